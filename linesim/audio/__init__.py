@@ -1,0 +1,1 @@
+"""Samples, levels, resampling, files and speech edges."""

@@ -1,0 +1,50 @@
+"""Audio is mono float32 with full scale at 1.0, everywhere."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import soxr
+from numpy.typing import NDArray
+
+Samples = NDArray[np.float32]
+
+SPEECH_RATE = 16_000
+"""The rate at which speech is kept before it meets a line, and at which models hear it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Audio:
+    samples: Samples
+    rate: int
+
+    @property
+    def duration_s(self) -> float:
+        return len(self.samples) / self.rate
+
+    def at(self, rate: int) -> "Audio":
+        if rate == self.rate:
+            return self
+        return Audio(soxr.resample(self.samples, self.rate, rate), rate)
+
+
+class Resampler:
+    """Changes the rate of a stream. Output keeps its place in time, but some comes a block later."""
+
+    def __init__(self, from_rate: int, to_rate: int) -> None:
+        same = from_rate == to_rate
+        self._stream = None if same else soxr.ResampleStream(from_rate, to_rate, 1, quality="LQ")
+
+    def __call__(self, samples: Samples) -> Samples:
+        return samples if self._stream is None else self._stream.resample_chunk(samples)
+
+
+def silence(length: int) -> Samples:
+    return np.zeros(length, np.float32)
+
+
+def to_int16(samples: Samples) -> NDArray[np.int16]:
+    return np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16)
+
+
+def from_int16(values: NDArray[np.int16]) -> Samples:
+    return values.astype(np.float32) / np.float32(32768)

@@ -1,0 +1,17 @@
+"""Errors that are shown to the user as a message, never as a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class LinesimError(Exception):
+    """Something could not be run. The message gives the cause and, where there is one, the cure."""
+
+
+def nearest(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest right one, or else all of them."""
+    known = sorted(choices)
+    close = difflib.get_close_matches(word.lower(), known, n=1)
+    if close:
+        return f'Did you mean "{close[0]}"?'
+    return f"Choose from: {', '.join(known)}." if known else "There are none to choose from."

@@ -1,0 +1,1 @@
+"""RTP (RFC 3550): packets, numbering, and the timeline on which received audio is placed."""

@@ -1,0 +1,43 @@
+"""Programs and data that are not ours. A missing one skips the test for users, and fails it in CI."""
+
+import gzip
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+REFERENCE_DATA = Path(__file__).parents[3] / "shared" / "data"
+_PROMPTS = Path("/usr/share/asterisk/sounds/en")
+_PROMPT_TEXTS = Path("/usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz")
+
+
+def missing(reason):
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def program(name, package):
+    found = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    return found or missing(f"{name} is not installed (Debian: {package})")
+
+
+def installed(path, package):
+    return Path(path) if Path(path).exists() else missing(f"{path} is not installed (Debian: {package})")
+
+
+def reference(name):
+    """ITU and IETF vectors, which may not be copied into the project, and so are optional everywhere."""
+    path = REFERENCE_DATA / name
+    return path if path.exists() else pytest.skip(f"the reference data {name} is not beside the checkout")
+
+
+def human_speech(name):
+    """One of Asterisk's prompts, read by a person: its 8 kHz WAV file."""
+    return installed(_PROMPTS / f"{name}.wav", "asterisk-core-sounds-en-wav")
+
+
+def human_words(name):
+    with gzip.open(installed(_PROMPT_TEXTS, "asterisk-core-sounds-en"), "rt") as lines:
+        return next(line.partition(":")[2].strip() for line in lines if line.startswith(f"{name}:"))
