@@ -1,0 +1,161 @@
+"""Text as a list of words that can be compared, with numbers by value: "fifteen" is "15".
+
+Numbers that follow one another with no punctuation between are one word, as "seven thirty" and a phone
+number are, so "seven" is not found in "seven thirty". A leading zero counts.
+"""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from text_to_num import alpha2digit
+
+from linesim.speech.spoken import CURRENCIES, base_language, unabbreviate
+
+_NUMBER_LANGUAGES = {"de", "en", "es", "fr", "it", "nl", "pt"}
+_DIGIT = r"(?:zero|one|two|three|four|five|six|seven|eight|nine|oh|\d)"
+_TOKEN = re.compile(
+    r"(?P<figures>\d+:\d\d(?!\d)|\d+(?:\.\d+)?)(?P<nth>(?:st|nd|rd|th)\b)?|[,.;:?!]|[^\s\d,.;:?!]+"
+)
+_SAME = {"ok": "okay", "dollar": "dollars", "euro": "euros", "pound": "pounds", "alright": "all right"}
+_PHONE_DIGITS = 7
+
+_BEFORE_NUMBERS = [
+    (r"\b([ap])\. ?m\b\.?|(?<=\d)([ap])m\b", r" \1\2m"),
+    (r"\b(?:pee em|p m)\b", "pm"),
+    (r"\b(?:ay em|a m)\b", "am"),
+    (r" ?\bo'? ?clock\b", ""),
+    (r"\bwon't\b", "will not"),
+    (r"\bcan(?:'t|not)\b", "can not"),
+    (r"n't\b", " not"),
+    (r"'m\b", " am"),
+    (r"'re\b", " are"),
+    (r"'ve\b", " have"),
+    (r"'ll\b", " will"),
+    (r"'d\b", " would"),
+    (r"\b(it|that|what|there|here|he|she|who|where|how|name|number)'s\b", r"\1 is"),
+    (r"\b(a|one|per) second\b", r"\1 sec"),
+    (r"\ba (hundred|thousand|million)\b", r"one \1"),
+    (rf"\bdouble ({_DIGIT})\b", r"\1 \1"),
+    (rf"\btriple ({_DIGIT})\b", r"\1 \1 \1"),
+    (r"(?<=\d),(?=\d{3}\b)", ""),
+    (r"\b(\d+)\.(\d+)\.(?=\d)", r"\1 \2 "),
+    (r"\+(?=\d)", "plus "),
+    (r"#(?=\d)", "number "),
+    *((rf"\{sign} ?(\d+(?:\.\d+)?(?: (?:thousand|[mb]illion))?)", rf"\1 {unit}s,")
+      for sign, (unit, _) in CURRENCIES.items()),
+]  # fmt: skip
+
+_AFTER_NUMBERS = [
+    (r"(?<=\d)((?:[ -]oh?\b)+)(?=[ -]\d)|(?<=\d\W\d)((?:[ -]oh\b)+)", lambda m: re.sub("oh?", "0", m[0])),
+    (r"\boh(?=(?: oh)? \d \d)", "0"),
+    (r"\b(\d+) (dollar|euro|pound)s?,?(?: and)? (\d\d?) (?:cents?|pence|penny)\b",
+     lambda m: f"{m[1]}.{m[3]:0>2} {m[2]}s,"),
+    (r"\b(\d\d?) cents?\b", lambda m: f"0.{m[1]:0>2} dollars,"),
+    (r"\bhalf past (\d\d?)\b", r"\1:30"),
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    also: str | None = None
+    """Another value that the same sound has: "twelve fifty" is 1250, and also 12.5."""
+
+    @property
+    def is_number(self) -> bool:
+        return self.text[0].isdigit()
+
+
+def words(text: str, language: str = "en") -> list[Word]:
+    found: list[Word] = []
+    run: list[str] = []
+    for token in _TOKEN.finditer(_in_figures(text, base_language(language))):
+        figures = token["figures"]
+        if figures and figures.isdigit() and not token["nth"]:
+            run.append(figures)
+            continue
+        found += _joined(run)
+        run = []
+        if figures:
+            found.append(_number(figures))
+        elif token[0] not in ",.;:?!":
+            found += [Word(part) for part in _SAME.get(token[0], token[0]).split()]
+    return found + _joined(run)
+
+
+def same(these: Sequence[Word], those: Sequence[Word]) -> bool:
+    """Whether they sound as one thing, wherever the spaces fell: "pick up" and "pickup"."""
+    if not _readings(these) & _readings(those):
+        return False
+    short_number = these[0].is_number and sum(len(word.text) for word in these) < 3
+    return not short_number or len(these) == len(those)  # "1, 5" is not fifteen
+
+
+def find(term: Sequence[Word], among: Sequence[Word]) -> range | None:
+    """Where the term first stands, as whole words."""
+    length = max(map(len, _readings(term))) if term else 0
+    for start in range(len(among) if term else 0):
+        if _inside_phone_number(term, among[start]):
+            return range(start, start + 1)
+        for stop in range(start + 1, min(len(among), start + length + 1) + 1):
+            if among[start].text[0] != term[0].text[0]:
+                break
+            if same(term, among[start:stop]):
+                return range(start, stop)
+    return None
+
+
+def contains(text: str, term: str, language: str = "en") -> bool:
+    return find(words(term, language), words(text, language)) is not None
+
+
+def _readings(run: Sequence[Word]) -> set[str]:
+    return {"".join(word.text for word in run), "".join(word.also or word.text for word in run)}
+
+
+def _inside_phone_number(term: Sequence[Word], word: Word) -> bool:
+    """Its last four digits, say; but not the whole of it less a digit or two."""
+    if len(term) > 1 or not word.text.isdigit() or len(word.text) < _PHONE_DIGITS:
+        return False
+    return 4 <= len(term[0].text) <= len(word.text) - 3 and word.text.endswith(term[0].text)
+
+
+def _in_figures(text: str, language: str) -> str:
+    text = unicodedata.normalize("NFKC", text).replace("’", "'")
+    text = re.sub(r"\d", lambda found: str(int(found[0])), text)
+    english = language == "en"
+    text = (unabbreviate(text) if english else text).casefold()
+    for pattern, replacement in _BEFORE_NUMBERS if english else ():
+        text = re.sub(pattern, replacement, text)
+    if language in _NUMBER_LANGUAGES:
+        text = alpha2digit(text, language, threshold=0)
+    for pattern, change in _AFTER_NUMBERS if english else ():
+        text = re.sub(pattern, change, text)  # type: ignore[call-overload]
+    return "".join(_plain(character) for character in text)
+
+
+def _plain(character: str) -> str:
+    """Letters, their marks, digits and the punctuation that parts numbers. An apostrophe just goes."""
+    if character in ",.;:?!" or unicodedata.category(character)[0] in "LMN":
+        return character
+    return "" if character == "'" or unicodedata.category(character) == "Cf" else " "
+
+
+def _joined(run: list[str]) -> list[Word]:
+    if len(run) == 2 and len(run[1]) == 2:
+        return [Word("".join(run), _decimal(".".join(run)))]
+    return [Word("".join(run))] if run else []
+
+
+def _number(figures: str) -> Word:
+    hour, colon, minute = figures.partition(":")
+    if not colon:
+        return Word(_decimal(figures))
+    hour = hour.lstrip("0") or "0"
+    return Word(hour, f"{hour}00") if minute == "00" else Word(hour + minute, _decimal(f"{hour}.{minute}"))
+
+
+def _decimal(figures: str) -> str:
+    return figures.rstrip("0").rstrip(".") if "." in figures else figures
