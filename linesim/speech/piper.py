@@ -1,0 +1,118 @@
+"""Piper voices: local, and the same samples for the same text every time."""
+
+import json
+import logging
+import re
+import threading
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from linesim.audio.levels import envelope_dbov
+from linesim.audio.samples import SPEECH_RATE, Audio, Samples, from_int16, silence, to_int16
+from linesim.errors import LinesimError, nearest
+from linesim.speech import hub
+from linesim.speech.cache import PhraseCache, fingerprint
+from linesim.speech.spoken import spell_out
+
+if TYPE_CHECKING:
+    import piper
+
+CALLER_VOICES = ("en_US-john-medium", "en_US-ljspeech-medium")
+"""In order of preference. The caller takes the first that is not the agent's."""
+DEMO_VOICE = "en_US-ljspeech-medium"
+TELEVISION_VOICE = "en_GB-cori-high"
+
+_REPO = "rhasspy/piper-voices"
+_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
+_RECIPE = 1  # part of the cache key: raise it when the same text would come out differently
+_SENTENCE_GAP_S = 0.25
+_PEAK = 0.7
+_EDGE_FRAME = SPEECH_RATE // 200
+_EDGE_UNDER_PEAK_DB = 40
+
+
+def open_piper(name: str) -> "PiperVoice":
+    """`name` is one of Piper's published voices, or the path of an .onnx file."""
+    if name.endswith(".onnx"):
+        model = Path(name).expanduser()
+        config = model.with_suffix(".onnx.json")
+        for file in (model, config):
+            if not file.is_file():
+                raise LinesimError(f"There is no {file}. A Piper voice is NAME.onnx beside NAME.onnx.json.")
+        return PiperVoice(model.stem, model, config)
+    unknown = (
+        f'There is no Piper voice called "{name}". {nearest(name, {*CALLER_VOICES, TELEVISION_VOICE})} '
+        f"Others are listed at https://huggingface.co/{_REPO}; the path of an .onnx file works too."
+    )
+    if not (parts := _NAME.fullmatch(name)):
+        raise LinesimError(unknown)
+    stem = "/".join([*parts.group(2, 1, 3, 4), name])
+    try:
+        return PiperVoice(name, hub.fetch(_REPO, f"{stem}.onnx"), hub.fetch(_REPO, f"{stem}.onnx.json"))
+    except hub.NotOnHub:
+        if name in (*CALLER_VOICES, TELEVISION_VOICE):
+            raise
+        raise LinesimError(unknown) from None
+
+
+class PiperVoice:
+    def __init__(self, name: str, model: Path, config: Path) -> None:
+        self.name = name
+        self._model = model
+        try:
+            self._config = json.loads(config.read_bytes())
+            self._language: str = self._config["espeak"]["voice"].partition("-")[0]
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            raise hub.damaged(config, error) from None
+        self._phrases = PhraseCache(f"{name}-{_RECIPE}-{fingerprint(model, config)}")
+        self._lock = threading.Lock()
+
+    def say(self, text: str) -> Audio:
+        spelled = " ".join(spell_out(text, language=self._language).split())
+        samples = self._phrases.get(spelled)
+        if samples is None:
+            sentences = self._synthesise(spelled) if any(map(str.isalnum, spelled)) else []
+            if not sentences:
+                raise LinesimError(f'There is nothing to pronounce in "{text}". Write it in words.')
+            gap = silence(round(_SENTENCE_GAP_S * SPEECH_RATE))
+            joined = np.concatenate([part for sentence in sentences for part in (gap, sentence)][1:])
+            samples = to_int16(joined * (_PEAK / np.abs(joined).max()))
+            self._phrases.put(spelled, samples)
+        return Audio(from_int16(samples), SPEECH_RATE)
+
+    def _synthesise(self, text: str) -> list[Samples]:
+        from piper import SynthesisConfig
+
+        steady = SynthesisConfig(noise_scale=0.0, noise_w_scale=0.0, normalize_audio=False)
+        with self._lock:
+            chunks = list(self._engine.synthesize(text, steady))
+        return [
+            _trimmed(Audio(chunk.audio_float_array, chunk.sample_rate).at(SPEECH_RATE).samples)
+            for chunk in chunks
+            if any(map(str.isalpha, chunk.phonemes)) and chunk.audio_float_array.any()
+        ]
+
+    @cached_property
+    def _engine(self) -> "piper.PiperVoice":
+        import onnxruntime
+        import piper
+
+        logging.getLogger("piper").setLevel(logging.ERROR)  # it warns of each phoneme that a voice lacks
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_cpu_mem_arena = False  # an arena keeps the longest sentence's memory for good
+        options.log_severity_level = 4
+        try:
+            session = onnxruntime.InferenceSession(str(self._model), options, ["CPUExecutionProvider"])
+            return piper.PiperVoice(session, piper.PiperConfig.from_dict(self._config))
+        except Exception as error:  # onnxruntime's errors have no common base
+            raise hub.damaged(self._model, error) from None
+
+
+def _trimmed(samples: Samples) -> Samples:
+    levels = envelope_dbov(samples, _EDGE_FRAME)
+    loud = np.flatnonzero(levels > levels.max() - _EDGE_UNDER_PEAK_DB)
+    return samples[loud[0] * _EDGE_FRAME : (loud[-1] + 1) * _EDGE_FRAME]

@@ -1,0 +1,92 @@
+"""Each case is a process of its own, because the hub's client reads its settings on import."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+PROGRAM = """
+import sys
+from linesim.errors import LinesimError
+from linesim.speech.engines import open_recogniser, open_voice
+try:
+    print({}.name)
+except LinesimError as error:
+    sys.exit(str(error))
+"""
+VOICE = {".onnx": bytes(6_000_000), ".json": b'{"espeak": {"voice": "en-us"}}'}
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        self.server.requests.append(self.path)
+        body = VOICE[self.path[-5:]] if "en_US-john-medium" in self.path else b""
+        self.send_response(self.server.status or (200 if body else 404))
+        self.send_header("Content-Length", len(body))
+        self.send_header("ETag", f'"{len(body):040x}"')
+        self.send_header("X-Repo-Commit", "a" * 40)
+        self.end_headers()
+        return body
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.requests, server.status = [], None
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def opening(call, port, home, **settings):
+    kept = {k: v for k, v in os.environ.items() if not k.startswith("HF_") and "proxy" not in k.lower()}
+    env = kept | {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HOME": str(home)} | settings
+    command = [sys.executable, "-c", PROGRAM.format(call)]
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+
+
+def test_a_download_is_announced_and_then_the_hub_is_left_alone(hub, tmp_path):
+    first = opening("open_voice()", hub.server_port, tmp_path)
+    assert first.stdout == "en_US-john-medium\n"
+    assert "Downloading en_US-john-medium.onnx from rhasspy/piper-voices (6 MB, once)." in first.stderr
+    hub.requests.clear()
+    second = opening("open_voice()", hub.server_port, tmp_path)
+    assert (second.stdout, second.stderr, hub.requests) == (first.stdout, "", [])
+
+
+@pytest.mark.parametrize(
+    ("call", "status", "settings", "message"),
+    [
+        ("open_voice('piper', 'en_US-jon-medium')", None, {}, 'Did you mean "en_US-john-medium"?'),
+        ("open_recogniser('whisper:openai/whisper-huge')", None, {}, "does not offer config.json"),
+        ("open_recogniser()", 503, {}, "(HTTP 503). Check the connection"),
+        ("open_recogniser()", None, {"HF_HUB_OFFLINE": "1"}, "HF_HUB_OFFLINE is set"),
+    ],
+)
+def test_a_refusal_is_one_line_and_is_not_tried_again(hub, tmp_path, call, status, settings, message):
+    hub.status = status
+    [line] = opening(call, hub.server_port, tmp_path, **settings).stderr.splitlines()
+    assert message in line
+    assert len([path for path in hub.requests if "/resolve/" in path]) <= 1
+
+
+def test_a_hub_out_of_reach_is_one_line(tmp_path):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        [line] = opening("open_voice()", not_listening.getsockname()[1], tmp_path).stderr.splitlines()
+    assert "cannot be downloaded from http://127.0.0.1" in line and "refused" in line
+
+
+def test_a_cache_that_cannot_be_written_is_named(hub, tmp_path):
+    (tmp_path / "file").touch()
+    assert "Set HF_HOME" in opening("open_voice()", hub.server_port, tmp_path / "file").stderr
