@@ -1,0 +1,174 @@
+"""Requests and responses (RFC 3261, section 7)."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from linesim.transports.sip.grammar import BLANKS, TOKEN, SipSyntaxError, number, printable
+from linesim.transports.sip.headers import UNSENDABLE, Address, CSeq, Field, Headers, Via, is_uri
+
+MAX_MESSAGE_BYTES = 16_384
+MAX_HEADERS = 128
+SDP_TYPE = "application/sdp"
+
+_LINE_END = re.compile(r"\r?\n")
+_HEAD_END = re.compile(rb"\r?\n\r?\n")
+_STATUS_LINE = re.compile(r"SIP/2\.0 ([1-6][0-9][0-9])(?: (.*))?", re.IGNORECASE)
+_REQUEST_LINE = re.compile(r"([^ ]+) ([^ ]+) SIP/2\.0", re.IGNORECASE)
+
+_PHRASES = {
+    100: "Trying",
+    180: "Ringing",
+    200: "OK",
+    400: "Bad Request",
+    415: "Unsupported Media Type",
+    420: "Bad Extension",
+    480: "Temporarily Unavailable",
+    481: "Call/Transaction Does Not Exist",
+    482: "Loop Detected",
+    486: "Busy Here",
+    487: "Request Terminated",
+    488: "Not Acceptable Here",
+    500: "Server Internal Error",
+    501: "Not Implemented",
+    503: "Service Unavailable",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Message:
+    headers: Headers
+    """Without Content-Length, which follows from the body."""
+    body: bytes = b""
+
+    @cached_property
+    def via(self) -> Via:
+        """The topmost."""
+        return Via.parse(next(iter(self.headers.items("Via")), ""))
+
+    @cached_property
+    def from_(self) -> Address:
+        return Address.parse(self.headers.one("From"))
+
+    @cached_property
+    def to(self) -> Address:
+        return Address.parse(self.headers.one("To"))
+
+    @cached_property
+    def call_id(self) -> str:
+        return self.headers.one("Call-ID")
+
+    @cached_property
+    def cseq(self) -> CSeq:
+        return CSeq.parse(self.headers.one("CSeq"))
+
+    @property
+    def sdp(self) -> bytes:
+        """The body if it is SDP, or else empty."""
+        kind = (self.headers.get("Content-Type") or SDP_TYPE).partition(";")[0]
+        return self.body if kind.strip().lower() == SDP_TYPE else b""
+
+    def _serialise(self, start_line: str) -> bytes:
+        fields = (*self.headers, ("Content-Length", len(self.body)))
+        lines = [start_line, *(f"{name}: {value}" for name, value in fields), "", ""]
+        return "\r\n".join(lines).encode(errors="surrogateescape") + self.body
+
+
+@dataclass(frozen=True)
+class Request(_Message):
+    method: str
+    uri: str
+
+    def __post_init__(self) -> None:
+        if not TOKEN.fullmatch(self.method) or not is_uri(self.uri):
+            raise SipSyntaxError(f'"{printable(f"{self.method} {self.uri}")}" is not a method and a URI')
+
+    def __bytes__(self) -> bytes:
+        return self._serialise(f"{self.method} {self.uri} SIP/2.0")
+
+
+@dataclass(frozen=True)
+class Response(_Message):
+    status: int
+    phrase: str
+
+    def __post_init__(self) -> None:
+        if found := UNSENDABLE.search(self.phrase):
+            raise SipSyntaxError(f"the reason phrase holds the character {found[0]!a}")
+
+    def __bytes__(self) -> bytes:
+        return self._serialise(f"SIP/2.0 {self.status} {self.phrase}")
+
+
+def parse(data: bytes) -> Request | Response:
+    """One datagram. The mandatory headers are checked here, so reading them never raises."""
+    start_line, headers, rest = parse_head(data)
+    message = _start(start_line, headers.without("Content-Length"), _body(headers, rest))
+    for required in ("via", "from_", "to", "call_id", "cseq"):
+        getattr(message, required)
+    if isinstance(message, Request) and message.cseq.method != message.method:
+        raise SipSyntaxError("the CSeq names another method")
+    return message
+
+
+def parse_head(data: bytes) -> tuple[str, Headers, bytes]:
+    """The first line, the header fields and what follows, with none of their meaning checked."""
+    if len(data) > MAX_MESSAGE_BYTES:
+        raise SipSyntaxError(f"the message is longer than {MAX_MESSAGE_BYTES} bytes")
+    parts = _HEAD_END.split(data.lstrip(b"\r\n"), maxsplit=1)
+    if len(parts) != 2:
+        raise SipSyntaxError("the headers do not end")
+    start_line, *lines = _LINE_END.split(parts[0].decode(errors="surrogateescape"))
+    unfolded = _unfold(lines)
+    if len(unfolded) > MAX_HEADERS:
+        raise SipSyntaxError(f"there are more than {MAX_HEADERS} headers")
+    return start_line, Headers(tuple(map(_field, unfolded))), parts[1]
+
+
+def response_to(
+    request: Headers, status: int, fields: Iterable[Field] = (), sdp: bytes = b"", tag: str = ""
+) -> Response:
+    """Section 8.2.6.2. It takes bare headers, so that a request which did not parse can be answered too."""
+    copied = [("Via", via) for via in request.items("Via")]
+    for name in ("From", "To", "Call-ID", "CSeq"):
+        suffix = f";tag={tag}" if tag and name == "To" else ""
+        copied += [(name, value + suffix) for value in request.lines(name)[:1]]
+    return Response(
+        status, _PHRASES[status], headers=Headers((*copied, *fields, *content_type(sdp))), body=sdp
+    )
+
+
+def content_type(sdp: bytes) -> list[Field]:
+    return [("Content-Type", SDP_TYPE)] if sdp else []
+
+
+def _start(line: str, headers: Headers, body: bytes) -> Request | Response:
+    if match := _STATUS_LINE.fullmatch(line):
+        return Response(int(match[1]), match[2] or "", headers=headers, body=body)
+    if match := _REQUEST_LINE.fullmatch(line):
+        return Request(match[1], match[2], headers=headers, body=body)
+    raise SipSyntaxError(f'"{printable(line)}" starts neither a request nor a response')
+
+
+def _body(headers: Headers, rest: bytes) -> bytes:
+    """Section 18.3: what lies past the stated length is dropped, and a body that falls short is an error."""
+    if headers.get("Content-Length") is None:
+        return rest
+    return rest[: number(headers.one("Content-Length"), "the Content-Length", len(rest))]
+
+
+def _unfold(lines: list[str]) -> list[str]:
+    folded: list[list[str]] = []
+    for line in lines:
+        if not (folded and line.startswith((" ", "\t"))):
+            folded.append([])
+        folded[-1].append(line.strip(BLANKS))
+    return [" ".join(parts) for parts in folded]
+
+
+def _field(line: str) -> Field:
+    name, colon, value = line.partition(":")
+    if not colon:
+        raise SipSyntaxError(f'"{printable(line)}" is not a header')
+    return name.strip(BLANKS), value.strip(BLANKS)
