@@ -1,0 +1,462 @@
+"""Whole calls over loopback sockets, on injected time."""
+
+import asyncio
+import contextlib
+import functools
+import inspect
+import random
+import socket
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from linesim.clock import now
+from linesim.errors import LinesimError
+from linesim.line.codecs import PCMA, PCMU
+from linesim.line.packets import Packet
+from linesim.transports.connection import CallFailed, Inbound, Target
+from linesim.transports.rtp.packet import RtpPacket
+from linesim.transports.sip.incoming import SipServer
+from linesim.transports.sip.message import Request, parse
+from linesim.transports.sip.outgoing import SipCall
+from linesim.transports.sip.peer import Peer
+from linesim.transports.sip.sdp import Description
+from linesim.transports.sip.udp import UdpSocket
+from tests.support import virtual
+from tests.transports.sip.wire import SDP, reply, request
+
+HOST = "127.0.0.1"
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs ICMP errors or /proc")
+
+
+def on_virtual_time(test):
+    """Gives the test `stack`, which closes what it opened."""
+
+    async def scenario(**arguments):
+        async with contextlib.AsyncExitStack() as stack:
+            await test(Stack(stack), **arguments)
+
+    def run(**arguments):
+        virtual.run(scenario(**arguments))
+
+    run.__signature__ = inspect.Signature(list(inspect.signature(test).parameters.values())[1:])
+    return functools.wraps(test)(run)
+
+
+class Far(asyncio.DatagramProtocol):
+    """A socket that the test speaks through."""
+
+    def connection_made(self, transport):
+        self.transport, self.port = transport, transport.get_extra_info("sockname")[1]
+        self.received = asyncio.Queue()
+
+    def datagram_received(self, data, source):
+        self.source = source
+        self.received.put_nowait(data)
+
+    def send(self, data, port=None):
+        self.transport.sendto(data, (HOST, port) if port else self.source)
+
+    async def expect(self, name):
+        """The next message with that method or status."""
+        while True:
+            message = parse(await self.received.get())
+            if name == (message.method if isinstance(message, Request) else message.status):
+                return message
+
+
+class LossyRelay(Far):
+    """Stays on the path of one call, by Record-Route, and loses a fifth of what it carries."""
+
+    def __init__(self, server_port, seed):
+        self.server, self.chance, self.lost = (HOST, server_port), random.Random(seed), 0
+
+    def datagram_received(self, data, source):
+        if source != self.server:
+            self.source = source
+        if data.startswith(b"INVITE"):
+            data = data.replace(b"\r\n", f"\r\nRecord-Route: <sip:{HOST}:{self.port};lr>\r\n".encode(), 1)
+        if self.chance.random() < 0.2:
+            self.lost += 1
+        else:
+            self.transport.sendto(data, self.source if source == self.server else self.server)
+
+
+class Stack:
+    def __init__(self, stack):
+        self._stack = stack
+        self.notes = []
+        self.ringing = asyncio.Queue()
+        self.ours = Inbound(8000, lambda kind, facts: self.notes.append((kind, *facts.values())))
+        self.theirs = Inbound(8000)
+
+    async def far(self, protocol=None):
+        loop = asyncio.get_running_loop()
+        transport, far = await loop.create_datagram_endpoint(lambda: protocol or Far(), (HOST, 0))
+        self._stack.callback(transport.close)
+        return far
+
+    def dead_port(self):
+        """Connected to itself, a socket refuses all others, and keeps other tests from taking its port."""
+        holder = self._stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+        holder.bind((HOST, 0))
+        holder.connect(holder.getsockname())
+        return holder.getsockname()[1]
+
+    async def server(self, on_call=None):
+        server = await SipServer.listen(HOST, 0, on_call or self.ringing.put_nowait)
+        self._stack.push_async_callback(server.close)
+        return server
+
+    def dial(self, to, call_id="call-1", **options):
+        call = SipCall(
+            Target(to if isinstance(to, str) else f"sip:agent@{HOST}:{to.port}", call_id, **options)
+        )
+        self._stack.push_async_callback(call.close)
+        return call, asyncio.create_task(call.open(self.ours))
+
+    async def connect(self, to, **options):
+        placed, opening = self.dial(to, **options)
+        taken = await self.ringing.get()
+        await asyncio.gather(opening, taken.open(self.theirs))
+        return placed, taken
+
+
+async def failure(opening):
+    with pytest.raises(CallFailed) as caught:
+        await opening
+    return caught.value
+
+
+async def speak(call, level):
+    call.send(Packet(call.wire.codec.encoder().encode(np.full(160, level, np.float32))[0], call.wire.codec))
+    await asyncio.sleep(0.02)
+
+
+def loudest(inbound):
+    return pytest.approx(inbound.track.take(inbound.track.end)[0].max(initial=0), abs=0.02)
+
+
+def sdp_of(far):
+    return SDP.replace(b"4000", b"%d" % far.port)
+
+
+@pytest.fixture(autouse=True)
+def resolver(monkeypatch):
+    def getaddrinfo(host, *_):
+        if host != "agent.test":
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        return [(socket.AF_INET6, 2, 17, "", ("::1", 0, 0, 0)), (socket.AF_INET, 2, 17, "", (HOST, 0))]
+
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+
+
+@pytest.mark.parametrize(("name", "codec"), [(None, PCMU), ("pcma", PCMA)])
+@on_virtual_time
+async def test_a_call_carries_audio_both_ways(stack, name, codec):
+    placed, taken = await stack.connect(await stack.server(), codec=name)
+    await speak(placed, 0.25)
+    await speak(taken, 0.5)
+    assert (loudest(stack.theirs), loudest(stack.ours)) == (0.25, 0.5)
+    assert placed.wire.codec is taken.wire.codec is codec
+    assert (taken.call_id, stack.notes) == ("call-1", [("ringing",)])
+
+
+@pytest.mark.parametrize("caller_hangs_up", [True, False])
+@on_virtual_time
+async def test_either_side_hangs_up(stack, caller_hangs_up):
+    placed, taken = await stack.connect(await stack.server())
+    await asyncio.sleep(600)
+    start = now()
+    await (placed if caller_hangs_up else taken).close()
+    assert (stack.theirs.hung_up, stack.ours.hung_up, now()) == (caller_hangs_up, not caller_hangs_up, start)
+    for call in (placed, taken):
+        await speak(call, 0.5)
+    assert stack.ours.packets == stack.theirs.packets == 0
+
+
+def test_calls_connect_and_end_when_a_fifth_of_the_signalling_is_lost():
+    @on_virtual_time
+    async def one_call(stack, seed):
+        relay = await stack.far(LossyRelay((await stack.server()).port, seed))
+        placed, taken = await stack.connect(relay)
+        await speak(placed, 0.25)
+        await (taken if seed % 2 else placed).close()
+        assert loudest(stack.theirs) == 0.25
+        assert (stack.ours if seed % 2 else stack.theirs).hung_up
+        assert stack.ringing.empty()
+        losses.append(relay.lost)
+
+    losses = []
+    for seed in range(40):
+        one_call(seed=seed)
+    assert sum(losses) > 40
+
+
+@on_virtual_time
+async def test_many_calls_at_once_stay_apart(stack):
+    server = await stack.server()
+    dialled = [stack.dial(server, call_id=str(n), codec=("pcmu", "pcma")[n % 2]) for n in range(50)]
+    taken = [await stack.ringing.get() for _ in dialled]
+    await asyncio.gather(*(call.open(Inbound(8000)) for call in taken), *(opening for _, opening in dialled))
+    assert {int(call.call_id): call.wire for call in taken} == dict(
+        enumerate(call.wire for call, _ in dialled)
+    )
+
+
+@on_virtual_time
+async def test_a_host_name_is_resolved_and_loopback_is_called_from_loopback(stack):
+    far = await stack.far()
+    call, opening = stack.dial(f"sip:agent@agent.test:{far.port}")
+    invite = await far.expect("INVITE")
+    assert invite.uri == f"sip:agent@agent.test:{far.port}"
+    assert invite.via.host == Description.parse(invite.body).host == HOST
+    if sys.platform == "linux":  # a socket bound to every address would hold this one too
+        with socket.socket(type=socket.SOCK_DGRAM) as neighbour:
+            neighbour.bind(("127.0.0.77", invite.via.port))
+    await call.close()
+    assert "closed before it was answered" in (await failure(opening)).reason
+
+
+@pytest.mark.parametrize(
+    ("address", "options", "stage", "reason"),
+    [
+        ("sip:agent@nowhere.test", {}, "resolve", '"nowhere.test" was not found'),
+        ("sip:agent@", {}, "resolve", "is not a SIP address"),
+        ("sips:agent@127.0.0.1:{}", {}, "connect", "SIP over TLS is not supported"),
+        ("sip:agent@127.0.0.1:{};transport=tcp", {}, "connect", "SIP over TCP is not supported"),
+        ("sip:agent@127.0.0.1:{}", {"codec": "pcmx"}, "connect", "Did you mean"),
+        ("sip:agent@127.0.0.1:{}", {"call_id": "a\r\nX: b"}, "connect", "holds the character"),
+    ],
+)
+@on_virtual_time
+async def test_a_call_that_cannot_be_placed_sends_nothing(stack, address, options, stage, reason):
+    far = await stack.far()
+    error = await failure(stack.dial(address.format(far.port), **options)[1])
+    await asyncio.sleep(1)
+    assert reason in error.reason
+    assert (error.stage, far.received.empty()) == (stage, True)
+
+
+@linux_only
+@on_virtual_time
+async def test_a_dead_port_fails_at_once(stack):
+    port, start = stack.dead_port(), now()
+    call, opening = stack.dial(f"sip:agent@{HOST}:{port}")
+    error = await failure(opening)
+    await call.close()
+    assert error.reason == f"nothing listens at {HOST}:{port} (UDP). Is the agent running?"
+    assert (error.stage, now()) == ("connect", start)
+
+
+@pytest.mark.parametrize(
+    ("status", "stage", "reason"),
+    [
+        ("302 Moved", "answer", "elsewhere (302 Moved: <sip:other@127.0.0.1>)"),
+        ("401 Unauthorized", "authenticate", "asks for a password (401"),
+        ("407 Proxy", "authenticate", "asks for a password (407"),
+        ("404 Not Found", "answer", "no such user"),
+        ("486 Busy Here", "answer", "is busy (486 Busy Here)"),
+        ("488 No", "answer", "Enable PCMU or PCMA"),
+        ("500 Oops", "answer", "failed while taking the call"),
+        ("503 Later", "answer", "cannot take calls now"),
+        ("499 \x1b[2J\x07\u202e{0}" + "x" * 5000, "answer", "refused the call (499 [2J{0}xx"),
+    ],
+    ids=lambda value: value[:3],
+)
+@on_virtual_time
+async def test_each_refusal_has_its_own_reason(stack, status, stage, reason):
+    far = await stack.far()
+    _, opening = stack.dial(far)
+    far.send(reply(await far.expect("INVITE"), status, extra="Contact: <sip:other@127.0.0.1>\r\n"))
+    error = await failure(opening)
+    await far.expect("ACK")
+    assert reason in error.reason
+    assert (error.stage, error.reason.isprintable(), len(error.reason) < 250) == (stage, True, True)
+
+
+@pytest.mark.parametrize(("timeout_s", "waited_s"), [(5, 5), (60, 32)])
+@on_virtual_time
+async def test_no_response(stack, timeout_s, waited_s):
+    far, start = await stack.far(), now()
+    call, opening = stack.dial(far, answer_timeout_s=timeout_s)
+    error = await failure(opening)
+    assert f"no response came from {HOST}:{far.port} (UDP) in {waited_s} s" in error.reason
+    assert (error.stage, now() - start) == ("connect", waited_s)
+    await call.close()
+    assert now() - start <= waited_s + 2
+
+
+@pytest.mark.parametrize(("status", "reason"), [("180 Ringing", "rang, but"), ("100 Trying", "neither rang")])
+@on_virtual_time
+async def test_no_answer_is_cancelled(stack, status, reason):
+    far, start = await stack.far(), now()
+    _, opening = stack.dial(far, answer_timeout_s=45)
+    far.send(reply(await far.expect("INVITE"), status))
+    error = await failure(opening)
+    await far.expect("CANCEL")
+    assert reason in error.reason
+    assert (error.stage, now() - start) == ("answer", 45)
+
+
+@pytest.mark.parametrize(
+    ("sdp", "reason"),
+    [
+        (
+            SDP.replace(b"AVP 0", b"AVP 96") + b"a=rtpmap:96 AMR/8000\r\n",
+            "no codec in common with ours, only AMR",
+        ),
+        (SDP + b"c=IN IP6 ::1\r\n", "cannot be reached from 127.0.0.1"),
+        (b"", "no SDP"),
+    ],
+    ids=["codec", "address", "none"],
+)
+@on_virtual_time
+async def test_an_answer_that_cannot_be_used_is_hung_up_on(stack, sdp, reason):
+    far = await stack.far()
+    _, opening = stack.dial(far)
+    far.send(reply(await far.expect("INVITE"), "200 OK", body=sdp))
+    assert reason in (await failure(opening)).reason
+    await far.expect("ACK")
+    await far.expect("BYE")
+
+
+@pytest.mark.parametrize(("early_sdp", "heard"), [(b"", 0.5), (SDP, 0)], ids=["greeting", "ringback"])
+@on_virtual_time
+async def test_a_greeting_that_overtakes_the_answer_is_kept_but_ringback_is_not(stack, early_sdp, heard):
+    far, media = await stack.far(), await stack.far()
+    _, opening = stack.dial(far)
+    invite = await far.expect("INVITE")
+    far.send(reply(invite, "183 Progress", body=early_sdp))
+    await asyncio.sleep(0.1)
+    [payload] = PCMU.encoder().encode(np.full(160, 0.5, np.float32))
+    media.send(bytes(RtpPacket(0, 1, 0, 1, payload)), Description.parse(invite.body).media[0].port)
+    await asyncio.sleep(0.1)
+    far.send(reply(invite, "200 OK", body=sdp_of(media)))
+    await opening
+    assert loudest(stack.ours) == heard
+
+
+@on_virtual_time
+async def test_audio_is_sent_with_the_answers_payload_type_and_close_waits_two_seconds_at_most(stack):
+    far, media = await stack.far(), await stack.far()
+    call, opening = stack.dial(far)
+    sdp = sdp_of(media).replace(b"AVP 0", b"AVP 97 0") + b"a=rtpmap:97 PCMA/8000\r\n"
+    far.send(reply(await far.expect("INVITE"), "200 OK", body=sdp))
+    await opening
+    await speak(call, 0.5)
+    assert (call.wire.codec, RtpPacket.parse(await media.received.get()).payload_type) == (PCMA, 97)
+    start = now()
+    await call.close()
+    await call.close()
+    assert now() - start == pytest.approx(2)
+
+
+@linux_only
+@pytest.mark.parametrize("turns", range(8))
+@on_virtual_time
+async def test_close_is_safe_wherever_open_was_cancelled(stack, turns):
+    server = await stack.server()
+    before = len(list(Path("/proc/self/fd").iterdir()))
+    call, opening = stack.dial(server)
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    opening.cancel()
+    await asyncio.wait([opening])
+    await call.close()
+    assert len(list(Path("/proc/self/fd").iterdir())) <= before
+    assert stack.ringing.qsize() == (turns > 0)
+    if turns:
+        assert "hung up before" in (await failure(stack.ringing.get_nowait().open(stack.theirs))).reason
+
+
+@on_virtual_time
+async def test_closing_a_ringing_call_turns_it_away_as_busy(stack):
+    _, opening = stack.dial(await stack.server())
+    await (await stack.ringing.get()).close()
+    assert "is busy (486" in (await failure(opening)).reason
+
+
+@on_virtual_time
+async def test_an_invite_without_an_offer_gets_ours(stack):
+    far, media, server = await stack.far(), await stack.far(), await stack.server()
+    far.send(request("INVITE"), server.port)
+    call = await stack.ringing.get()
+    opening = asyncio.create_task(call.open(stack.ours))
+    ok = await far.expect(200)
+    assert Description.parse(ok.body).media[0].formats == ("0", "8")
+    far.send(request("ACK", branch="2", tag=ok.to.tag, body=sdp_of(media).replace(b"AVP 0", b"AVP 8")))
+    await opening
+    await speak(call, 0.5)
+    assert (call.call_id, RtpPacket.parse(await media.received.get()).payload_type) == (None, 8)
+    for sequence in (2, 3):
+        far.send(request("REFER", sequence=sequence, tag=ok.to.tag))
+        await far.expect(501)
+    assert stack.notes == [("request_declined", "REFER")]
+    far.send(request("BYE", sequence=4, tag=ok.to.tag))
+    await stack.ours.ended.wait()
+
+
+@on_virtual_time
+async def test_an_offer_that_cannot_be_answered_never_rings(stack):
+    far, server = await stack.far(), await stack.server()
+    far.send(request("INVITE", body=SDP.replace(b"AVP 0", b"AVP 18")), server.port)
+    await far.expect(488)
+    assert stack.ringing.empty()
+
+
+@on_virtual_time
+async def test_an_answer_that_is_never_acknowledged_fails(stack):
+    far, server = await stack.far(), await stack.server()
+    contact = f"Contact: <sip:{HOST}:{far.port}>\r\n"
+    far.send(request("INVITE", extra=contact, body=sdp_of(far)), server.port)
+    call = await stack.ringing.get()
+    assert "never acknowledged" in (await failure(call.open(stack.theirs))).reason
+    await far.expect("BYE")
+
+
+@linux_only
+@on_virtual_time
+async def test_news_of_one_dead_peer_does_not_cost_another_its_datagram(stack):
+    far, dead, unreachable = await stack.far(), Peer(HOST, stack.dead_port()), []
+    udp = UdpSocket(HOST, 0, lambda *_: None, lambda peer, _: unreachable.append(peer))
+    udp.send(b"first", dead)
+    udp.send(b"second", Peer(HOST, far.port))
+    await asyncio.sleep(0.1)
+    udp.close()
+    assert (far.received.get_nowait(), unreachable) == (b"second", [dead])
+
+
+@on_virtual_time
+async def test_a_callback_that_raises_fails_only_its_own_call(stack):
+    def on_call(call):
+        if call.call_id == "bad":
+            raise ValueError("a bug")
+        stack.ringing.put_nowait(call)
+
+    reported = []
+    asyncio.get_running_loop().set_exception_handler(lambda _, context: reported.append(context["exception"]))
+    server = await stack.server(on_call)
+    assert "(500" in (await failure(stack.dial(server, call_id="bad")[1])).reason
+    await stack.connect(server)
+    assert [str(error) for error in reported] == ["a bug"]
+
+
+@on_virtual_time
+async def test_closing_the_server_ends_its_calls(stack):
+    server = await stack.server()
+    await stack.connect(server)
+    _, opening = stack.dial(server)
+    await stack.ringing.get()
+    await server.close()
+    assert "is busy" in (await failure(opening)).reason
+    assert (stack.ours.hung_up, stack.theirs.end_reason) == (True, "the SIP server was closed")
+
+
+@on_virtual_time
+async def test_a_port_that_is_taken(stack):
+    server = await stack.server()
+    with pytest.raises(LinesimError, match=rf"{server.port} \(UDP\).*choose another port"):
+        await SipServer.listen(HOST, server.port, stack.ringing.put_nowait)
