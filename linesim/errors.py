@@ -1,7 +1,9 @@
 """Errors that are shown to the user as a message, never as a traceback."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class LinesimError(Exception):
@@ -15,3 +17,10 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     if close:
         return f'Did you mean "{close[0]}"?'
     return f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
+
+
+def own_fault(error: BaseException) -> LinesimError:
+    """An error that nobody foresaw, with the place it came from, for a bug report."""
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+    return LinesimError(f"linesim itself failed ({type(error).__name__}{place}: {error})")

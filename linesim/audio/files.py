@@ -37,9 +37,9 @@ def decode_blocks(path: Path) -> Iterator[Audio]:
         options = {"format_whitelist": _CONTAINERS}
         with av.open(f"file:{path}", options=options, metadata_errors="ignore") as container:
             convert = av.AudioResampler(format="fltp")
-            for frame in container.decode(container.streams.audio[:1]) if container.streams.audio else ():
+            for frame in container.decode(container.streams.audio[0]) if container.streams.audio else ():
                 for part in convert.resample(frame):
-                    planes = [np.frombuffer(plane, np.float32, part.samples) for plane in part.planes]
+                    planes = [np.frombuffer(bytes(plane), np.float32, part.samples) for plane in part.planes]
                     found = found or part.samples > 0
                     yield Audio(np.nan_to_num(np.mean(planes, axis=0), posinf=0, neginf=0), part.sample_rate)
     except (av.FFmpegError, OSError, ValueError) as error:
@@ -74,6 +74,8 @@ def read_channel(path: Path, channel: int, start_ms: float, end_ms: float) -> Au
     import soundfile
 
     with soundfile.SoundFile(path) as file:
-        start, end = (min(max(round(ms * file.samplerate / 1000), 0), file.frames) for ms in (start_ms, end_ms))
+        start, end = (
+            min(max(round(ms * file.samplerate / 1000), 0), file.frames) for ms in (start_ms, end_ms)
+        )
         file.seek(start)
         return Audio(from_int16(file.read(end - start, "int16", always_2d=True)[:, channel]), file.samplerate)

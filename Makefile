@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+# Status 1 is a run that completed and found something broken, which on this line is a result, not a failure.
+demo: .venv/installed
+	@$(BIN)/linesim test --voice --background-noise 12 --packet-loss 0.05; status=$$?; \
+	case $$status in \
+	  0) echo "The run completed, and every golden held.";; \
+	  1) echo "The run completed, and the line broke some goldens: that is what linesim is for.";; \
+	  *) echo "The run did not complete."; exit $$status;; \
+	esac
+
+test: .venv/installed
+	$(BIN)/pytest -n 2
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit("linesim needs Python 3.11 or later: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --prefer-binary --editable '.[test,lint]'
+	@touch $@

@@ -1,0 +1,9 @@
+# Fifteen and fifty are one lost packet apart.
+input:
+  - say: I need 15 spring rolls for pickup.
+    expect: {says: [15 spring rolls], not: [fifty]}
+  - Yes, that's right.
+expect:
+  outcome:
+    fulfillment: pickup
+    items: [{name: spring_rolls, qty: 15}]

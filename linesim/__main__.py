@@ -1,0 +1,3 @@
+from linesim.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""Holds one conversation. `phone` runs on the media clock; `script` tells it what to do from outside."""

@@ -1,0 +1,45 @@
+"""The receiving half of a phone: takes both sides off their tracks in blocks, to record and to find speech."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from linesim.audio.files import StereoWriter
+from linesim.audio.finder import Span, SpeechFinder
+from linesim.audio.track import Track
+
+
+class Ear:
+    def __init__(
+        self, caller: Track, agent: Track, recording: Path, on_speech: Callable[[Span], None]
+    ) -> None:
+        self.finder = SpeechFinder(agent.rate)
+        self.answered_at: int | None = None
+        """What plays before this position is early media: recorded, and never taken for speech."""
+        self._caller, self._agent = caller, agent
+        self._writer = StereoWriter(recording, agent.rate)
+        self._on_speech = on_speech
+        self._told = 0
+
+    def hear(self, until: int) -> None:
+        start = self._agent.taken
+        (said, _), (heard, _) = self._caller.take(until), self._agent.take(until)
+        self._writer.write(said, heard)
+        heard[: None if self.answered_at is None else max(0, self.answered_at - start)] = 0
+        self.finder.feed(heard)
+        self._tell()
+
+    def close(self, until: int) -> None:
+        """What was still to play at `until` never did."""
+        try:
+            self._agent.clear(until)
+            self.hear(until)
+            self.finder.finish()
+            self._tell()
+        finally:
+            self._writer.close()
+
+    def _tell(self) -> None:
+        settled = len(self.finder.spans) - self.finder.speaking
+        for span in self.finder.spans[self._told : settled]:
+            self._on_speech(span)
+        self._told = settled

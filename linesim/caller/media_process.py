@@ -1,0 +1,73 @@
+"""The process in which calls run, apart from models and judges: one busy thread would make packets late."""
+
+import asyncio
+import contextlib
+import gc
+import socket
+import sys
+from typing import Any
+
+from linesim.audio.samples import SPEECH_RATE
+from linesim.audio.voicing import warm_up
+from linesim.caller.channel import Answer, Channel, Request
+from linesim.caller.exchange import LocalExchange
+from linesim.caller.phone import Handset
+from linesim.errors import LinesimError, own_fault
+from linesim.line.codecs import PCMA, PCMU
+
+
+class _Operator:
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._phones: dict[str, Handset] = {}
+        self._busy: dict[asyncio.Task[None], Request] = {}
+
+    async def serve(self) -> None:
+        while (request := await self._channel.receive()) is not None:
+            task = asyncio.create_task(self._answer(request))
+            self._busy[task] = request
+            task.add_done_callback(self._busy.pop)
+        # linesim has gone, perhaps killed. No call is left up, since calls cost money.
+        await asyncio.gather(*map(self._hang_up, list(self._phones)), *self._busy, return_exceptions=True)
+
+    async def _answer(self, request: Request) -> None:
+        try:
+            self._channel.send(Answer(request.number, await self._do(request)))
+        except LinesimError as error:
+            self._channel.send(Answer(request.number, error=error))
+        except Exception as error:
+            self._channel.send(Answer(request.number, error=own_fault(error)))
+
+    async def _do(self, request: Request) -> Any:
+        if request.method == "phone":
+            self._phones[request.call_id] = await LocalExchange().phone(
+                request.arguments[0], self._channel.send
+            )
+            return None
+        if request.method == "hang_up":
+            return await self._hang_up(request.call_id)
+        return await getattr(self._phones[request.call_id], request.method)(*request.arguments)
+
+    async def _hang_up(self, call_id: str) -> Any:
+        phone = self._phones.pop(call_id)
+        waiting = [
+            task
+            for task, asked in self._busy.items()
+            if asked.call_id == call_id and asked.method != "hang_up"
+        ]
+        for task in waiting:
+            task.cancel()
+        await asyncio.gather(*waiting, return_exceptions=True)
+        return await phone.hang_up()
+
+
+async def _main(descriptor: int) -> None:
+    warm_up(SPEECH_RATE // 2)
+    PCMU.encoder(), PCMA.encoder()
+    gc.freeze()  # a full collection over the imported modules would hold up a tick
+    with contextlib.closing(await Channel.over(socket.socket(fileno=descriptor))) as channel:
+        await _Operator(channel).serve()
+
+
+if __name__ == "__main__":
+    asyncio.run(_main(int(sys.argv[1])))

@@ -1,0 +1,200 @@
+"""One call on the media clock. It knows audio and time, and nothing of words."""
+
+import asyncio
+import contextlib
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from linesim.audio.finder import Span
+from linesim.audio.track import Track
+from linesim.caller.ear import Ear
+from linesim.caller.mouth import BLOCK_PACKETS, Mouth
+from linesim.caller.punctuality import Punctuality
+from linesim.clock import now, ticker
+from linesim.errors import LinesimError
+from linesim.line.renderer import LinePlan
+from linesim.line.speech import Speech
+from linesim.record.call import Delivered, Party, Received, Stall, Turn
+from linesim.record.events import Event, OnEvent
+from linesim.transports.connection import Connection, Inbound, Target
+
+LONGEST_REPLY_MS = 120_000
+_BEHIND_S = 0.1  # audio is read this long after it played, so that an overtaken packet still finds its hole
+_IN_FLIGHT_S = 0.06  # media may trail the signalling that ends the call
+
+Heard = Literal["reply", "nothing", "no_media", "endless"]
+
+
+@dataclass(frozen=True)
+class CallPlan:
+    target: Target
+    line: LinePlan
+    recording: Path
+
+
+@dataclass(frozen=True)
+class Ending:
+    """The far end's."""
+
+    reason: str
+    hung_up: bool
+
+
+@dataclass(frozen=True)
+class Listened:
+    heard: Heard
+    ending: Ending | None
+
+
+@dataclass(frozen=True)
+class Summary:
+    answered_ms: int | None
+    duration_ms: int
+    ended_by: Party | None
+    speech: list[Span]
+    delivered: Delivered
+    received: Received
+    stalls: list[Stall]
+
+
+class Handset(Protocol):
+    """A phone, in this process or another."""
+
+    async def dial(self) -> int:
+        """Returns when it was answered, or raises `CallFailed`."""
+
+    async def say(self, step: int, speech: Speech) -> Turn: ...
+
+    async def listen(self, since_ms: int, timeout_ms: float, gap_ms: float) -> Listened:
+        """Waits `timeout_ms` for speech after `since_ms`, and then for `gap_ms` without any."""
+
+    async def wait(self, duration_ms: float) -> Ending | None:
+        """Returns early if the far end ends the call."""
+
+    async def hang_up(self) -> Summary:
+        """Safe in any state. Every phone must be hung up, once."""
+
+
+class Phone:
+    def __init__(self, plan: CallPlan, connection: Connection, on_event: OnEvent) -> None:
+        self._plan, self._connection, self._on_event = plan, connection, on_event
+        self._inbound = Inbound(plan.line.rate, lambda kind, facts: self._emit(kind, **facts))
+        self._agent = self._inbound.track
+        caller = Track(plan.line.rate, self._agent.origin)
+        self._mouth = Mouth(connection, plan.line, caller)
+        self._ear = Ear(caller, self._agent, plan.recording, self._agent_spoke)
+        self._punctuality = Punctuality()
+        self._progress = asyncio.Event()
+        self._answered_ms: int | None = None
+        self._ended_at: float | None = None
+        self._fault: Exception | None = None
+        self._ticks = 0
+
+    async def dial(self) -> int:
+        self._emit("dialling")
+        ticker().add(self)
+        await self._connection.open(self._inbound)
+        self._check()
+        self._mouth.start(ticker().add(self))
+        self._ear.answered_at = self._agent.position(now())
+        self._answered_ms = self._ms(now())
+        self._emit("answered", codec=self._connection.wire.codec.name)
+        return self._answered_ms
+
+    async def say(self, step: int, speech: Speech) -> Turn:
+        turn = self._mouth.say(step, speech)
+        self._emit("caller_speaks", step=step, start_ms=turn.start_ms, end_ms=turn.end_ms)
+        await self.wait(turn.end_ms - self._ms(now()))
+        if self._inbound.ended.is_set() and (ended_ms := self._ms(self._ended_at or now())) < turn.end_ms:
+            turn.cut_short, turn.start_ms, turn.end_ms = True, min(turn.start_ms, ended_ms), ended_ms
+        return turn
+
+    async def listen(self, since_ms: int, timeout_ms: float, gap_ms: float) -> Listened:
+        finder = self._ear.finder
+        while True:
+            self._check()
+            spoke = bool(finder.spans) and finder.spans[-1].end_ms > since_ms
+            nothing: Heard = "nothing" if self._inbound.packets else "no_media"
+            if self._ended_at is not None and self._agent.taken >= self._agent.position(self._ended_at):
+                return Listened("reply" if spoke else nothing, self._ending())
+            if not spoke and finder.settled_ms >= since_ms + timeout_ms:
+                return Listened(nothing, self._ending())
+            if spoke and not finder.speaking and finder.settled_ms >= finder.spans[-1].end_ms + gap_ms:
+                return Listened("reply", self._ending())
+            if spoke and finder.spans[-1].end_ms >= since_ms + timeout_ms + LONGEST_REPLY_MS:
+                return Listened("endless", self._ending())
+            self._progress.clear()
+            await self._progress.wait()
+
+    async def wait(self, duration_ms: float) -> Ending | None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(duration_ms / 1000):
+                await self._inbound.ended.wait()
+        self._check()
+        return self._ending()
+
+    async def hang_up(self) -> Summary:
+        ticker().remove(self)
+        ending = self._ending()
+        last = now() if self._ended_at is None else min(now(), self._ended_at + _IN_FLIGHT_S)
+        ended_by: Party | None = None
+        if self._answered_ms is not None:
+            ended_by = "caller" if ending is None else "agent" if ending.hung_up else None
+        try:
+            self._ear.close(self._agent.position(last))
+            summary = self._summary(self._ms(last), ended_by)
+        finally:
+            await self._connection.close()
+        self._emit("ended", by=ended_by, reason=ending and ending.reason)
+        return summary
+
+    def tick(self, due: float) -> None:
+        if self._answered_ms is not None and not self._inbound.ended.is_set():
+            self._mouth.send()
+            self._punctuality.add((due - self._agent.origin) * 1000, (now() - due) * 1000)
+
+    def prepare(self) -> None:
+        if self._inbound.ended.is_set():
+            self._ended_at = self._ended_at or now()
+        elif self._answered_ms is not None:
+            self._mouth.refill()
+        self._ticks += 1
+        if self._ticks % BLOCK_PACKETS == 0:
+            until = min(now() - _BEHIND_S, (self._ended_at or now()) + _IN_FLIGHT_S)
+            self._ear.hear(self._agent.position(until))
+            self._progress.set()
+
+    def failed(self, error: Exception) -> None:
+        self._fault = error
+        self._progress.set()
+
+    def _check(self) -> None:
+        if isinstance(self._fault, OSError):
+            raise LinesimError(f"Cannot write {self._plan.recording}: {self._fault.strerror}.")
+        if self._fault is not None:
+            raise self._fault
+
+    def _ending(self) -> Ending | None:
+        reason = self._inbound.end_reason
+        return None if reason is None else Ending(reason, self._inbound.hung_up)
+
+    def _summary(self, duration_ms: int, ended_by: Party | None) -> Summary:
+        delivered = Delivered() if self._answered_ms is None else self._mouth.delivered()
+        delivered.send_late_p99_ms = self._punctuality.p99_ms()
+        received = Received(
+            packets=self._inbound.packets,
+            packets_lost=self._inbound.packets_lost,
+            unplayed_ms=self._agent.unplayed * 1000 // self._agent.rate,
+        )
+        speech, stalls = self._ear.finder.spans, self._punctuality.stalls
+        return Summary(self._answered_ms, duration_ms, ended_by, speech, delivered, received, stalls)
+
+    def _agent_spoke(self, span: Span) -> None:
+        self._emit("agent_spoke", **asdict(span))
+
+    def _emit(self, kind: str, /, **facts: Any) -> None:
+        self._on_event(Event(self._plan.target.call_id, kind, self._ms(now()), facts))
+
+    def _ms(self, moment: float) -> int:
+        return round((moment - self._agent.origin) * 1000)

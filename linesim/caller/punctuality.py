@@ -1,0 +1,32 @@
+"""How late our own packets left, in constant memory."""
+
+from collections import Counter
+
+from linesim.record.call import Stall
+
+STALL_MS = 40
+_MAX_STALLS = 500
+
+
+class Punctuality:
+    def __init__(self) -> None:
+        self.stalls: list[Stall] = []
+        self._tenths: Counter[int] = Counter()
+
+    def add(self, due_ms: float, late_ms: float) -> None:
+        self._tenths[int(late_ms * 10) if late_ms < STALL_MS else int(late_ms) * 10] += 1
+        if late_ms < STALL_MS:
+            return
+        last = self.stalls[-1] if self.stalls else None
+        if last and (due_ms <= last.at_ms + last.late_ms or len(self.stalls) >= _MAX_STALLS):
+            last.late_ms = max(last.late_ms, round(due_ms + late_ms - last.at_ms))
+        else:
+            self.stalls.append(Stall(at_ms=round(due_ms), late_ms=round(late_ms)))
+
+    def p99_ms(self) -> float | None:
+        remaining = self._tenths.total() * 0.01
+        for tenths in sorted(self._tenths, reverse=True):
+            remaining -= self._tenths[tenths]
+            if remaining < 0:
+                return (max(tenths, 0) + 1) / 10
+        return None

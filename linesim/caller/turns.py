@@ -1,0 +1,60 @@
+"""Makes turns of the speech that was found, and times them."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+
+from linesim.audio.finder import Span
+from linesim.record.call import Phrase, Turn
+
+_PHRASE_GAP_MS = 800
+_FILLER = re.compile(
+    r"(\b(u+[mh]+|hm+|e+r+|ok(ay)?|all ?right|right|sure|well|so|and|got it|great|thanks|thank you|please|of course"
+    r"|(just |give me |wait )?(one|a|1) (moment|second|sec|minute)|hold on|hang on|bear with me|(please )?(hold|wait)"
+    r"|(while i|let me|i'll|i will) (just )?(check|see|look|find|pull)( (that|this|it|into|on|up|for you|out))*"
+    r")\b\W*){1,12}",
+    re.IGNORECASE,
+)
+
+
+def interleave(said: Sequence[Turn], speech: Sequence[Span]) -> list[Turn]:
+    """The agent's speech belongs to the last step that had begun when it started."""
+    starts = [turn.start_ms for turn in said]
+    replies: dict[int, list[Phrase]] = {}
+    for span in speech:
+        index = bisect_right(starts, span.start_ms)
+        phrases = replies.setdefault(index, [])
+        # A word put in while the caller spoke stays apart from the reply, or it would hide the latency.
+        straddles = bool(index and phrases) and phrases[-1].end_ms <= said[index - 1].end_ms < span.end_ms
+        if phrases and span.start_ms - phrases[-1].end_ms < _PHRASE_GAP_MS and not straddles:
+            phrases[-1].end_ms = span.end_ms
+        else:
+            phrases.append(Phrase(start_ms=span.start_ms, end_ms=span.end_ms))
+    agent = [agent_turn(phrases, said[index - 1] if index else None) for index, phrases in replies.items()]
+    return sorted([*said, *agent], key=lambda turn: turn.start_ms)
+
+
+def agent_turn(phrases: list[Phrase], after: Turn | None) -> Turn:
+    """Latency is negative when the reply began before the caller had finished."""
+    turn = Turn(
+        speaker="agent",
+        step=after.step if after else 0,
+        start_ms=phrases[0].start_ms,
+        end_ms=phrases[-1].end_ms,
+        phrases=phrases,
+    )
+    if all(phrase.text is not None for phrase in phrases):
+        turn.text = " ".join(str(phrase.text) for phrase in phrases)
+    replying = [
+        phrase for phrase in phrases if after and not after.cut_short and phrase.end_ms > after.end_ms
+    ]
+    if after and replying:
+        turn.latency_ms = replying[0].start_ms - after.end_ms
+        if turn.text is not None:
+            answer = next((phrase for phrase in replying if not _is_filler(phrase)), replying[-1])
+            turn.answer_ms = answer.start_ms - after.end_ms
+    return turn
+
+
+def _is_filler(phrase: Phrase) -> bool:
+    return _FILLER.fullmatch((phrase.text or "").replace("’", "'").strip(" .")) is not None

@@ -1,0 +1,63 @@
+"""The command line. Each command's module imports what is heavy only when it runs."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from linesim import __version__
+from linesim.cli.demo_agent import demo_agent
+from linesim.cli.init import init
+from linesim.cli.test import test
+from linesim.errors import LinesimError, own_fault
+
+app = typer.Typer(
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+    no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (test, init, demo_agent):
+    app.command()(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"linesim {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _linesim(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """Tests voice agents with real calls over a spoiled line."""
+
+
+def main() -> None:
+    """Status 1 means that an agent broke, so no failure of our own may end with it."""
+    os.environ.setdefault(
+        "OPENBLAS_NUM_THREADS", "1"
+    )  # its idle threads spin, and two cores have none to spare
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="linesim")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        if os.environ.get("LINESIM_DEBUG"):
+            raise
+        _report(error)
+        sys.exit(2)
+
+
+def _report(error: Exception) -> None:
+    from linesim.config.secrets import Secrets
+    from linesim.reports.text import printable
+
+    known = isinstance(error, LinesimError)
+    message = str(error) if known else f"{own_fault(error)}. LINESIM_DEBUG=1 shows the traceback."
+    print(f"error: {printable(Secrets(os.environ).strike(message))}", file=sys.stderr)

@@ -1,0 +1,59 @@
+"""linesim test"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from linesim.cli import options
+from linesim.cli.options import flag, given
+from linesim.errors import LinesimError
+
+
+def test(
+    paths: Annotated[list[Path] | None, typer.Argument(help="Golden files or folders (goldens/).")] = None,
+    voice: Annotated[bool, typer.Option("--voice", help="Place real calls.")] = False,
+    agent: options.Agent = None,
+    agent_log: options.AgentLog = None,
+    fault: options.Faults = None,
+    background_noise: options.BackgroundNoise = None,
+    noise: options.Noise = None,
+    packet_loss: options.PacketLoss = None,
+    codec: options.Codec = None,
+    grep: options.Grep = None,
+    tag: options.Tags = None,
+    max_cases: options.MaxCases = None,
+    iterations: options.Iterations = None,
+    pass_rate: options.PassRate = None,
+    concurrency: options.Concurrency = None,
+    seed: options.Seed = None,
+    tts: options.Tts = None,
+    caller_voice: options.CallerVoice = None,
+    stt: options.Stt = None,
+    label: options.Label = None,
+    out: options.Out = None,
+    json: options.Json = False,
+    junit: options.Junit = None,
+) -> None:
+    """Call the agent with each golden, and judge the calls.
+
+    Exits with 0 when all held, 1 when something broke, and 2 when something could not be run or judged.
+    """
+    from linesim.cli.settings import line_of, with_run_flags
+    from linesim.config.project import Project
+    from linesim.scenarios.load import load_goldens, select
+
+    line_flags = given(background_noise=background_noise, noise=noise, packet_loss=packet_loss, codec=codec)
+    if line_flags and not voice:
+        raise LinesimError(f"{flag(next(iter(line_flags)))} spoils a real call. Add --voice to place one.")
+    line = line_of(line_flags)
+    run_flags = given(iterations=iterations, pass_rate=pass_rate, concurrency=concurrency, seed=seed)
+    project = with_run_flags(Project.find(), run_flags | given(tts=tts, caller_voice=caller_voice, stt=stt))
+    goldens = select(load_goldens(paths or [project.folder / "goldens"]), grep, tag or [], max_cases)
+    if not voice:
+        raise LinesimError("This version runs goldens as real calls only. Add --voice.")
+
+    from linesim.cli.running import Output, Spoken, run_spoken
+
+    spoken = Spoken(project, goldens, line, agent, agent_log, fault or [])
+    raise typer.Exit(run_spoken(spoken, Output(label, out, json, junit)))

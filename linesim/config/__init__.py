@@ -1,0 +1,1 @@
+"""linesim.toml, and the secrets that it names."""

@@ -1,0 +1,43 @@
+"""What linesim.toml may hold."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from linesim.scenarios.expect import Budgets
+from linesim.userfiles.document import Form
+from linesim.userfiles.values import Milliseconds, Share, Text
+
+MAX_CONCURRENCY = 1000
+MAX_ITERATIONS = 10_000
+
+
+class AgentConfig(Form):
+    spoken: Text | None = None
+    log: Text | None = None
+    language: Text | None = None
+    voice: Text | None = None
+    """The agent's own voice, so that the caller takes another."""
+
+
+class RunConfig(Form):
+    """Defaults for the run options. Flags override them."""
+
+    iterations: int = Field(default=1, ge=1, le=MAX_ITERATIONS)
+    pass_rate: Annotated[Share, Field(gt=0)] = 1.0
+    concurrency: int | None = Field(default=None, ge=1, le=MAX_CONCURRENCY)
+    seed: int = 0
+    tts: Text = "piper"
+    caller_voice: Text | None = None
+    stt: Text = "whisper"
+    answer_timeout_ms: Annotated[Milliseconds, Field(ge=500)] = 30_000
+    reply_timeout_ms: Annotated[Milliseconds, Field(ge=500)] = 10_000
+    reply_gap_ms: Annotated[Milliseconds, Field(ge=300)] = 2000
+    log_timeout_ms: Milliseconds = 10_000
+
+
+class Config(Form):
+    default_agent: Text | None = None
+    agents: dict[str, AgentConfig] = Field(default={})
+    budgets: Budgets = Budgets()
+    run: RunConfig = RunConfig()

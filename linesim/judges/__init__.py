@@ -1,0 +1,1 @@
+"""Judges read one call record, and nothing else."""

@@ -1,0 +1,90 @@
+"""`heard` and `intelligible`: whether each step got through, to the agent and to our reference listener."""
+
+from collections.abc import Iterator, Sequence
+
+from linesim.judges.alignment import align, content, has_any, heard_instead, is_negation
+from linesim.judges.checks import NO_LOG, Finding, either, quoted
+from linesim.record.call import CallRecord, Check, Turn
+from linesim.speech.spoken import spell_out
+from linesim.speech.words import Word, find, words
+
+_LEAST_SHARE = 0.5
+
+
+def heard(record: CallRecord) -> Iterator[Check]:
+    log = record.log
+    if log is None:
+        yield Check(judge="heard", verdict="skipped", reason=NO_LOG)
+    elif log.ended and not log.of("heard") and not log.of("said"):
+        yield Check(
+            judge="heard", verdict="skipped", reason='the agent\'s log has no "heard" or "said" events'
+        )
+    else:
+        for turn in _whole_turns(record):
+            verdict, reason = _compare(record, turn, turn.heard or "", "the agent")
+            if verdict == "broken" and not log.ended and not _log_went_past(record, turn):
+                verdict, reason = "not_judged", log.doubt
+            yield Check(judge="heard", verdict=verdict, reason=reason, step=turn.step)
+
+
+def intelligible(record: CallRecord) -> Iterator[Check]:
+    for turn in _whole_turns(record):
+        if turn.reference is not None:
+            verdict, reason = _compare(record, turn, turn.reference, "the reference listener")
+            yield Check(judge="intelligible", verdict=verdict, reason=reason, step=turn.step, decides=False)
+
+
+def _whole_turns(record: CallRecord) -> list[Turn]:
+    return [turn for turn in record.turns_of("caller") if not turn.cut_short]
+
+
+def _log_went_past(record: CallRecord, turn: Turn) -> bool:
+    """In a log that is sound so far, a reply shows that nothing more of the step is still to come."""
+    if record.log is None or record.log.problem or turn.log_index is None:
+        return False
+    return any(event.type == "said" for event in record.log.events[turn.log_index :])
+
+
+def _compare(record: CallRecord, turn: Turn, text: str, listener: str) -> Finding:
+    golden, step = record.golden, record.golden.input[turn.step - 1]
+    if turn.text is None:
+        return "skipped", 'the recording has no "transcript"'
+    language = golden.main_language
+    said, got = content(words(turn.text, language)), words(text, language)
+    if not got:
+        return "broken", f"said {quoted(turn.text)}, {listener} heard nothing"
+    places = align(said, got)
+    for term in step.key:
+        spellings = [words(spelling, language) for spelling in term]
+        if not has_any(spellings, got):
+            return "broken", f"{either(term)} was lost: {listener} heard {quoted(text)}"
+        _credit(spellings, said, places)
+    if sum(place is not None for place in places) < _LEAST_SHARE * len(said):
+        return "broken", f"said {quoted(turn.text)}, {listener} heard {quoted(text)}"
+    numbers = golden.numbers if step.numbers is None else step.numbers
+    for index, word in enumerate(said):
+        if places[index] is None and (is_negation(word) or (numbers and word.is_number)):
+            instead = [
+                other for other in heard_instead(index, places, got) if other.is_number and word.is_number
+            ]
+            if instead:
+                return (
+                    "broken",
+                    f"said {_aloud([word], language)}, {listener} heard {_aloud(instead, language)}",
+                )
+            return "broken", f"{_aloud([word], language)} was lost: {listener} heard {quoted(text)}"
+    return "held", f"{listener} heard {quoted(text)}"
+
+
+def _credit(spellings: Sequence[Sequence[Word]], said: Sequence[Word], places: list[int | None]) -> None:
+    """A key term that came through in any of its spellings was heard, in the one that was said."""
+    for spelling in spellings:
+        for index in find(spelling, said) or ():
+            if places[index] is None:
+                places[index] = max((place for place in places[:index] if place is not None), default=0)
+
+
+def _aloud(line: Sequence[Word], language: str) -> str:
+    return quoted(
+        " ".join(spell_out(word.text, language) if len(word.text) < 3 else word.text for word in line)
+    )

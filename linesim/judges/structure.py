@@ -1,0 +1,73 @@
+"""Compares structured data. Keys that are not expected are ignored, and lists may come in any order."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from pydantic import JsonValue
+
+_SHOWN = 200
+
+
+def differences(expected: JsonValue, actual: JsonValue, path: str = "") -> list[str]:
+    if isinstance(expected, dict) and isinstance(actual, dict):
+        found = []
+        for key, value in expected.items():
+            inner = f"{path}.{key}" if path else key
+            if key in actual:
+                found += differences(value, actual[key], inner)
+            elif value is not None:
+                found.append(f"{inner} is missing (expected {show(value)})")
+        return found
+    if isinstance(expected, list) and isinstance(actual, list):
+        return _list_differences(expected, actual, path or "the list")
+    return (
+        [] if _equal(expected, actual) else [f"{path or 'it'} is {show(actual)}, expected {show(expected)}"]
+    )
+
+
+def show(value: JsonValue) -> str:
+    text = json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}..."
+
+
+def pair_up(fits: Sequence[Sequence[int]]) -> dict[int, int]:
+    """The most pairs that can be made, as {right: left}, where `fits[left]` lists the rights that it may take."""
+    pairs: dict[int, int] = {}
+
+    def place(left: int, tried: set[int]) -> bool:
+        for right in sorted(fits[left], key=lambda right: right in pairs):
+            if right not in tried:
+                tried.add(right)
+                if right not in pairs or place(pairs[right], tried):
+                    pairs[right] = left
+                    return True
+        return False
+
+    for left in range(len(fits)):
+        place(left, set())
+    return pairs
+
+
+def _list_differences(expected: list[JsonValue], actual: list[JsonValue], path: str) -> list[str]:
+    pairs = pair_up(
+        [[n for n, item in enumerate(actual) if not differences(want, item)] for want in expected]
+    )
+    lacking = [item for n, item in enumerate(expected) if n not in pairs.values()]
+    extra = [item for n, item in enumerate(actual) if n not in pairs]
+    return [f"{path} {verb} {show(items)[1:].removesuffix(']')}" for verb, items in
+            (("lacks", lacking), ("also has", extra)) if items]  # fmt: skip
+
+
+def _equal(expected: JsonValue, actual: JsonValue) -> bool:
+    if isinstance(expected, dict | list) or isinstance(actual, dict | list):
+        return False
+    if expected is None or actual is None:
+        return expected is actual
+    return _value(expected) == _value(actual)
+
+
+def _value(scalar: str | int | float) -> str:
+    """Numbers by value, though a leading zero makes text; text without regard to case or outer spaces."""
+    text = str(scalar).strip().casefold()
+    return text.rstrip("0").rstrip(".") if re.fullmatch(r"-?(0|[1-9]\d*)\.\d+", text) else text

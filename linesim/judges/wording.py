@@ -1,0 +1,135 @@
+"""`says`, `says_any` and `not`: judged on what we heard the agent say.
+
+Our recogniser errs too. So a turn on which a check hangs is transcribed a second time, and where the agent's
+log has the words and the audio around them plainly played, the check is not judged rather than broken.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from rapidfuzz import fuzz
+
+from linesim.judges.alignment import align, has_any, heard_instead
+from linesim.judges.checks import Finding, Scope, either, quoted, scopes
+from linesim.record.call import CallRecord, Check, Turn
+from linesim.speech.words import Word, find
+
+_PLAYED_LIKENESS = 70
+_UNTRANSCRIBED: Finding = ("not_judged", "the agent's speech was not transcribed")
+
+
+def wording(record: CallRecord) -> Iterator[Check]:
+    for scope in scopes(record):
+        for term in scope.expect.says:
+            yield scope.check("says", _says(scope, term))
+        if scope.expect.says_any:
+            yield scope.check("says_any", _says(scope, _spellings(scope.expect.says_any)))
+        for term in scope.expect.not_:
+            yield scope.check("not", _never_says(scope, term))
+
+
+def in_doubt(record: CallRecord) -> list[Turn]:
+    """The agent's turns that deserve a second, more careful transcript."""
+    doubted: dict[int, Turn] = {}
+    for scope in scopes(record):
+        wanted = [*scope.expect.says, *([_spellings(scope.expect.says_any)] if scope.expect.says_any else [])]
+        if any(not any(_has(scope, term, turn.text) for turn in scope.replies()) for term in wanted):
+            doubted |= {turn.start_ms: turn for turn in scope.replies()}
+        for term in scope.expect.not_:
+            doubted |= {
+                turn.start_ms: turn for turn in scope.replies(greeting=True) if _near(scope, term, turn)
+            }
+    return list(doubted.values())
+
+
+def _spellings(terms: list[list[str]]) -> list[str]:
+    return [spelling for term in terms for spelling in term]
+
+
+def _has(scope: Scope, term: list[str], text: str | None) -> bool:
+    return has_any([scope.words(spelling) for spelling in term], scope.words(text or ""))
+
+
+def _near(scope: Scope, term: list[str], turn: Turn) -> bool:
+    """Whether the term is there, or something that may be a mishearing of it."""
+    text = _joined(scope.words(turn.text or ""))
+    close = any(fuzz.partial_ratio(_joined(scope.words(spelling)), text) >= 80 for spelling in term)
+    return close or _has(scope, term, turn.text)
+
+
+def _says(scope: Scope, term: list[str]) -> Finding:
+    turns = scope.replies()
+    if any(_has(scope, term, turn.text) for turn in turns):
+        return "held", f"the agent said {either(term)}"
+    if any(turn.text is None for turn in turns):
+        return _UNTRANSCRIBED
+    heard = quoted(" ".join(str(turn.text) for turn in turns)) if turns else "nothing"
+    logged = [event.text or "" for event in scope.events("said") or []]
+    having = [text for text in logged if _has(scope, term, text)]
+    if any(_has(scope, term, turn.second_text) for turn in turns):
+        if logged and not having:
+            return (
+                "not_judged",
+                f"our two transcripts disagree on {either(term)}, and the log lacks it: {heard}",
+            )
+        return "held", f"the agent said {either(term)}, by a second transcript"
+    for text in having:
+        if any(_played(scope, term, text, turn) for turn in turns):
+            return "not_judged", f"the agent logged {quoted(text)}, but our recogniser heard {heard}"
+    if having:
+        return "broken", f"the agent logged {quoted(having[0])}, but the caller heard {heard}"
+    return "broken", f"expected {either(term)}, the agent said {heard}"
+
+
+def _played(scope: Scope, term: list[str], logged: str, turn: Turn) -> bool:
+    """Whether the logged sentence is in the turn's audio, with some sound where the term should be."""
+    meant, heard = scope.words(logged), scope.words(turn.text or "")
+    longer = len(_joined(heard)) >= len(_joined(meant))
+    if (fuzz.partial_ratio if longer else fuzz.ratio)(_joined(meant), _joined(heard)) < _PLAYED_LIKENESS:
+        return False
+    places = align(meant, heard)
+    where = next(found for spelling in term if (found := find(scope.words(spelling), meant)))
+    if heard_instead(next((n for n in where if places[n] is None), where[0]), places, heard):
+        return True
+    return all(
+        any(place is not None for place in side) for side in (places[: where[0]], places[where.stop :])
+    )
+
+
+def _never_says(scope: Scope, term: list[str]) -> Finding:
+    logged = scope.events("said")
+    for event in logged or []:
+        if _has(scope, term, event.text):
+            return "broken", f"the agent logged {either(term)}: {quoted(event.text or '')}"
+    turns = scope.replies(greeting=True)
+    findings = [finding for turn in turns if (finding := _heard_in(scope, term, turn))]
+    if findings:
+        return min(findings, key=lambda finding: finding[0] != "broken")
+    if any(turn.text is None for turn in turns):
+        return _UNTRANSCRIBED
+    if not turns:
+        return "not_judged", "the agent said nothing to judge"
+    if scope.record.log is not None and not scope.record.log.ended:
+        return "not_judged", scope.record.log.doubt
+    return "held", f"the agent never said {either(term)}"
+
+
+def _heard_in(scope: Scope, term: list[str], turn: Turn) -> Finding | None:
+    transcripts = [text for text in (turn.text, turn.second_text) if text is not None]
+    having = [text for text in transcripts if _has(scope, term, text)]
+    if not having:
+        return None
+    if len(having) < len(transcripts):
+        return "not_judged", f"our two transcripts disagree on {either(term)}: {quoted(having[0])}"
+    heard = scope.words(having[0])
+    for event in scope.events("said") or []:
+        meant = scope.words(event.text or "")
+        if fuzz.ratio(_joined(meant), _joined(heard)) >= 90 and len(heard) <= len(meant) + 1:
+            return (
+                "not_judged",
+                f"we heard {quoted(having[0])}, but the agent logged {quoted(event.text or '')}",
+            )
+    return "broken", f"the agent said {either(term)}: {quoted(having[0])}"
+
+
+def _joined(line: Sequence[Word]) -> str:
+    return " ".join(word.text for word in line)

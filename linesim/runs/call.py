@@ -1,0 +1,134 @@
+"""One call, from dialling to its stored verdict."""
+
+import asyncio
+from collections.abc import Coroutine
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from linesim.caller.exchange import Exchange
+from linesim.caller.phone import CallPlan, Summary
+from linesim.caller.script import ScriptedCaller
+from linesim.caller.turns import interleave
+from linesim.errors import LinesimError, own_fault
+from linesim.judges.attribution import attribute_hearing
+from linesim.judges.panel import judge
+from linesim.record.call import Asked, CallRecord, LineRecord, Stop, Turn
+from linesim.record.events import Event, OnEvent
+from linesim.record.store import RunStore, new_call_id
+from linesim.runs.plan import Case
+from linesim.runs.transcription import Transcriber
+from linesim.transports.agent_log.sources import FinishedCall, read_log
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What all the calls of a run share."""
+
+    exchange: Exchange
+    transcriber: Transcriber
+    store: RunStore
+    log_timeout_s: float
+    interrupted: asyncio.Event
+    on_event: OnEvent
+
+
+class _Interrupted(Exception):
+    pass
+
+
+class Call:
+    def __init__(self, case: Case, bench: Bench) -> None:
+        self._case, self._bench = case, bench
+        self._record = _blank_record(case)
+        self._recording = bench.store.begin_call(self._record.id)
+
+    async def place(self) -> None:
+        """Whatever goes wrong, the call is hung up and what was recorded is kept."""
+        await self._guarded(self._talk())
+
+    async def conclude(self) -> CallRecord:
+        """Transcribes, reads the agent's log, judges and stores. The line is already free."""
+        record = self._record
+        if record.answered_ms is not None:
+            await self._guarded(self._unless_interrupted(self._gather_evidence()))
+        judge(record)
+        self._tell(Event(record.id, "judged", None, {"verdict": record.verdict}))
+        return self._bench.store.save_call(record)
+
+    async def _talk(self) -> None:
+        case, record = self._case, self._record
+        self._tell(Event(record.id, "planned", None, {"name": record.name, "iteration": record.iteration}))
+        target = replace(case.agent.target, call_id=record.id, codec=case.line.line.codec)
+        phone = await self._bench.exchange.phone(CallPlan(target, case.line, self._recording), self._tell)
+        caller = ScriptedCaller(case.script, phone)
+        try:
+            record.stopped = await self._unless_interrupted(caller.converse())
+        finally:
+            self._keep(await phone.hang_up(), caller.turns)
+
+    def _keep(self, summary: Summary, said: list[Turn]) -> None:
+        record = self._record
+        record.answered_ms, record.duration_ms = summary.answered_ms, summary.duration_ms
+        record.ended_by, record.stalls = summary.ended_by, summary.stalls
+        record.line.delivered, record.received = summary.delivered, summary.received
+        record.turns = interleave(said, summary.speech)
+        if summary.answered_ms is None and not summary.received.packets:
+            self._recording.unlink(missing_ok=True)
+        else:
+            record.recording = self._recording.relative_to(self._bench.store.folder).as_posix()
+
+    async def _gather_evidence(self) -> None:
+        record, transcriber = self._record, self._bench.transcriber
+        record.recogniser = transcriber.name
+        if source := self._case.agent.log:
+            record.log = await read_log(source, FinishedCall(record.id), self._bench.log_timeout_s)
+        await transcriber.transcribe(record, self._recording)
+        attribute_hearing(record)
+        await transcriber.reconsider(record, self._recording)
+
+    async def _unless_interrupted(self, work: Coroutine[Any, Any, T]) -> T:
+        task, interrupt = asyncio.create_task(work), asyncio.create_task(self._bench.interrupted.wait())
+        try:
+            await asyncio.wait([task, interrupt], return_when=asyncio.FIRST_COMPLETED)
+            if task.done():
+                return task.result()
+            raise _Interrupted
+        finally:
+            task.cancel()
+            interrupt.cancel()
+            await asyncio.gather(task, interrupt, return_exceptions=True)
+
+    async def _guarded(self, work: Coroutine[Any, Any, None]) -> None:
+        try:
+            await work
+        except _Interrupted:
+            self._record.stopped = Stop(cause="interrupted", reason="the run was interrupted")
+        except Exception as error:
+            reason = str(error if isinstance(error, LinesimError) else own_fault(error))
+            self._record.stopped = Stop(cause="fault", reason=reason)
+
+    def _tell(self, event: Event) -> None:
+        self._bench.store.append(event)
+        self._bench.on_event(event)
+
+
+def _blank_record(case: Case) -> CallRecord:
+    line, chance = case.line.line, case.line.chance
+    noise = None if line.snr_db is None else Path(line.noise).name
+    return CallRecord(
+        id=new_call_id(case.golden.name, chance.iteration),
+        name=case.golden.name,
+        agent=case.agent.name,
+        seed=chance.seed,
+        iteration=chance.iteration,
+        started=datetime.now(UTC),
+        line=LineRecord(
+            asked=Asked(snr_db=line.snr_db, noise=noise, packet_loss=line.packet_loss, codec=line.codec)
+        ),
+        golden=case.golden,
+        voice=case.voice,
+    )

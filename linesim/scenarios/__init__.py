@@ -1,0 +1,1 @@
+"""Goldens: the scripts that a caller follows, and what is expected of the agent."""

@@ -1,0 +1,56 @@
+"""What a golden expects, of one reply or of the whole call."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, JsonValue
+
+from linesim.userfiles.document import Form
+from linesim.userfiles.values import Listed, Lowered, Milliseconds, Text
+
+MAX_TEXT = 2000
+
+
+def _sayable(text: str) -> str:
+    if not any(character.isalnum() for character in text):
+        raise ValueError(f'"{text}" has no word in it.')
+    if len(text) > MAX_TEXT:
+        raise ValueError(f"this is longer than {MAX_TEXT} characters. Split it.")
+    return text
+
+
+Words = Annotated[Text, AfterValidator(_sayable)]
+Term = Annotated[list[Words], Listed, Field(min_length=1)]
+"""The spellings of one thing. Any of them will do."""
+Terms = Annotated[list[Term], Listed]
+
+
+class Tool(Form):
+    name: Text
+    args: dict[str, JsonValue] | None = None
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        return data if isinstance(data, dict | Tool) else {"name": data}
+
+
+class Budgets(Form):
+    latency_ms: Milliseconds | None = None
+
+
+class ReplyExpect(Budgets):
+    says: Terms = Field(default=[])
+    says_any: Terms = Field(default=[])
+    not_: Terms = Field(default=[], alias="not")
+    tools: Annotated[list[Tool], Listed] = Field(default=[])
+    not_tools: Annotated[list[Tool], Listed] = Field(default=[])
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        if data is None:
+            raise ValueError("this is empty. Indent what is expected under it, or take it out.")
+        return data
+
+
+class Expect(ReplyExpect):
+    outcome: Annotated[dict[str, JsonValue], Field(min_length=1)] | None = None
+    ended_by: Annotated[Literal["agent", "caller"], Lowered] | None = None

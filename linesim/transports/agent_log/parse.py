@@ -1,0 +1,88 @@
+"""The log's format: JSON Lines, or one array."""
+
+import json
+from typing import Any
+
+from pydantic import ValidationError
+
+from linesim.record.log import AgentLog, LogEvent
+from linesim.userfiles.text import decode
+
+MAX_LOG_BYTES = 8 << 20
+MAX_EVENTS = 10_000
+MAX_TEXT = 20_000
+_MAX_DEPTH = 32
+
+
+def parse_log(data: bytes) -> AgentLog:
+    """Keeps every event that can be read, and names the first that cannot."""
+    if len(data) > MAX_LOG_BYTES:
+        return AgentLog(problem=f"the agent's log is larger than {MAX_LOG_BYTES >> 20} MB")
+    try:
+        text = decode(data)
+    except UnicodeDecodeError:
+        return AgentLog(problem="the agent's log is not UTF-8 or UTF-16 text")
+    if not text.lstrip().startswith("["):
+        lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+        return _collect([(f"line {number}", _json(line)) for number, line in lines[: MAX_EVENTS + 1]])
+    entries = _json(text)
+    return (
+        log_of(entries)
+        if isinstance(entries, list)
+        else AgentLog(problem="the agent's log is not valid JSON")
+    )
+
+
+def log_of(entries: list[Any]) -> AgentLog:
+    return _collect([(f"event {number}", entry) for number, entry in enumerate(entries[: MAX_EVENTS + 1], 1)])
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text, parse_constant=lambda _: None)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _collect(entries: list[tuple[str, Any]]) -> AgentLog:
+    if len(entries) > MAX_EVENTS:
+        return AgentLog(problem=f"the agent's log has more than {MAX_EVENTS:,} events")
+    log = AgentLog()
+    for place, entry in entries:
+        try:
+            log.events.append(_event(entry))
+        except ValueError as error:
+            cause = _cause(error) if isinstance(error, ValidationError) else str(error)
+            log.problem = log.problem or f"{place} of the agent's log cannot be read: {cause}"
+    return log
+
+
+def _event(entry: Any) -> LogEvent:
+    if not isinstance(entry, dict):
+        raise ValueError("it is not a JSON object")
+    entry = _plain(entry, _MAX_DEPTH)
+    if isinstance(entry.get("type"), str):
+        entry["type"] = entry["type"].strip().lower()
+    if isinstance(entry.get("args"), str):  # as OpenAI-style tool calls carry them
+        entry["args"] = _plain(_json(entry["args"]), _MAX_DEPTH) or entry["args"]
+    event = LogEvent.model_validate(entry)
+    if len(event.text or "") > MAX_TEXT:
+        raise ValueError(f"its text is longer than {MAX_TEXT:,} characters")
+    return event
+
+
+def _plain(value: Any, depth: int) -> Any:
+    """Data that can be stored again: not too deep, and with no half of a surrogate pair."""
+    if depth < 0:
+        raise ValueError(f"it is nested more than {_MAX_DEPTH} deep")
+    if isinstance(value, dict):
+        return {_plain(str(key), depth): _plain(inner, depth - 1) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(inner, depth - 1) for inner in value]
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
+
+
+def _cause(error: ValidationError) -> str:
+    first = error.errors()[0]
+    message = first["msg"].removeprefix("Value error, ")
+    return f'"{first["loc"][0]}": {message.lower()}' if first["loc"] else message

@@ -1,0 +1,1 @@
+"""Files that people write: decoded however they were saved, and refused with a file, a line and a cure."""

@@ -1,0 +1,101 @@
+"""Parsed data that remembers its lines, and the check of it against a model."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from linesim.errors import nearest
+from linesim.userfiles.text import FileError
+
+Place = tuple[str | int, ...]
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+_KINDS = {
+    "model_type": "should be a set of keys and values.",
+    "dict_type": "should be a set of keys and values.",
+    "list_type": "should be a list.",
+    "missing": "is missing.",
+    "too_short": "is empty.",
+    "bool_parsing": "should be true or false.",
+}
+
+
+def plain_key(key: str | int) -> str | int:
+    """Keys are read without regard to case, and with "-" or " " for "_"."""
+    return key.strip().lower().replace("-", "_").replace(" ", "_") if isinstance(key, str) else key
+
+
+class Form(BaseModel):
+    """A part of a user's file. An unknown key is refused with the nearest right one."""
+
+    model_config = ConfigDict(frozen=True, populate_by_name=True, allow_inf_nan=False)
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        """Turns a short way of writing this form into its keys."""
+        return data
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, data: Any) -> Any:
+        data = cls.expand(data)
+        if not isinstance(data, dict):
+            return data
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        seen = set()
+        for key in data:
+            if plain_key(key) not in known:
+                raise _key_error(key, f'unknown key "{key}". {nearest(key, known)}')
+            if plain_key(key) in seen:
+                raise _key_error(key, f'"{key}" is given twice. Keep one.')
+            seen.add(plain_key(key))
+        return {plain_key(key): value for key, value in data.items()}
+
+
+def _key_error(key: str, message: str) -> PydanticCustomError:
+    return PydanticCustomError("key", "{message}", {"key": key, "message": message})
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    data: Any
+    lines: dict[Place, int]
+    """By place, with plain keys."""
+
+    def error(self, place: Place, cause: str) -> FileError:
+        known: Place = ()
+        for part in map(plain_key, place):
+            if (*known, part) in self.lines:
+                known = (*known, part)
+        return FileError(self.path, self.lines.get(known, 1), cause)
+
+    def read(self, model: type[ModelT], data: Any, place: Place = ()) -> ModelT:
+        """Checks `data`, which stands at `place`."""
+        try:
+            return model.model_validate(data)
+        except ValidationError as failure:
+            raise self._explain(failure.errors()[0], place) from None
+
+    def _explain(self, error: ErrorDetails, place: Place) -> FileError:
+        place = (*place, *error["loc"])
+        if error["type"] == "key":
+            return self.error((*place, error["ctx"]["key"]), error["msg"])
+        name = next((f'"{part}"' for part in reversed(place) if isinstance(part, str)), None)
+        cause = cause_of(error)
+        if name is not None:
+            cause = (
+                f"{name} {cause.removeprefix('this ')}" if cause.startswith("this ") else f"{name}: {cause}"
+            )
+        return self.error(place, cause)
+
+
+def cause_of(error: ErrorDetails) -> str:
+    if error["type"] == "value_error":
+        return str(error["ctx"]["error"])
+    rule = re.sub(r"^\w+ | after validation|, unable.*", "", error["msg"])
+    return "this " + _KINDS.get(error["type"], f"{rule}.")

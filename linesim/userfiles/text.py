@@ -1,0 +1,50 @@
+"""Text files in whatever encoding and line ending an editor chose."""
+
+import codecs
+from pathlib import Path
+
+from linesim.errors import LinesimError
+
+MAX_FILE_BYTES = 1 << 20
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class FileError(LinesimError):
+    def __init__(self, path: Path, line: int | None, cause: str) -> None:
+        super().__init__(f"{path}:{line}: {cause}" if line else f"{path}: {cause}")
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise FileError(path, None, f"cannot be read ({error.strerror}).") from None
+    if len(data) > limit:
+        raise FileError(path, None, f"is larger than {limit >> 20} MB. Split it into smaller files.")
+    try:
+        return decode(data)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise FileError(path, line, "this is not UTF-8 or UTF-16 text. Save the file as UTF-8.") from None
+
+
+def decode(data: bytes) -> str:
+    """Without a byte-order mark, and with plain line ends. Other encodings could only be guessed."""
+    text = data.decode(_encoding(data)).lstrip("\ufeff").removesuffix("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    if b"\0" in data[:2]:  # UTF-16 with no mark, beginning with an ASCII character
+        return "utf-16-be" if data[0] == 0 else "utf-16-le"
+    return "utf-8"

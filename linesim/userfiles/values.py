@@ -1,0 +1,64 @@
+"""Values as people type them, in files and in flags. Each parser raises `ValueError` with the cure."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e-?\d\d?)?"
+_MS_PER = {"ms": 1, "s": 1000, "sec": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000}
+
+
+def quantity(value: Any, units: str, example: str) -> tuple[float, str]:
+    """A number and its unit, one of the pattern `units`, or "" when bare."""
+    found = re.fullmatch(rf"\s*({_NUMBER})\s*({units})?\s*", str(value).lower())
+    if found is None:
+        raise ValueError(f'"{str(value)[:40]}" is not understood. Write it like {example}.')
+    return float(found[1]), found[2] or ""
+
+
+def share(value: Any) -> float:
+    number, unit = quantity(value, "%", "0.05 or 5%")
+    if not unit and 1 < number <= 100:
+        raise ValueError(
+            f"a share is at most 1. For {number:g} percent, write {number:g}% or {number / 100:g}."
+        )
+    number = round(number / 100, 12) if unit else number
+    if not 0 <= number <= 1:
+        raise ValueError("a share lies between 0 and 1, or 0% and 100%.")
+    return number
+
+
+def milliseconds(value: Any) -> float:
+    """A bare number is in milliseconds."""
+    number, unit = quantity(value, "|".join(_MS_PER), "2500, 2500ms or 2.5s")
+    number *= _MS_PER[unit or "ms"]
+    if not 0 <= number <= _MS_PER["h"]:
+        raise ValueError("a time lies between 0 and an hour.")
+    return number
+
+
+def text(value: Any) -> str:
+    if isinstance(value, bool | int | float):
+        return str(value).lower()
+    if isinstance(value, dict):
+        raise ValueError('this should be text. Put quotes around text that holds ": ".')
+    if not isinstance(value, str) or not value.strip():
+        raise ValueError("this should be text." if value and not isinstance(value, str) else "this is empty.")
+    return value.strip()
+
+
+def listed(value: Any) -> Any:
+    """One item may stand for a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
+def lowered(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Share = Annotated[float, BeforeValidator(share)]
+Milliseconds = Annotated[float, BeforeValidator(milliseconds)]
+Text = Annotated[str, BeforeValidator(text)]
+Listed = BeforeValidator(listed)
+Lowered = BeforeValidator(lowered)
