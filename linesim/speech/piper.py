@@ -27,8 +27,10 @@ TELEVISION_VOICE = "en_GB-cori-high"
 
 _REPO = "rhasspy/piper-voices"
 _NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
-_RECIPE = 1  # part of the cache key: raise it when the same text would come out differently
+_RECIPE = 2  # part of the cache key: raise it when the same text would come out differently
 _SENTENCE_GAP_S = 0.25
+# Some voices rest 600 ms at a comma, which an agent would rightly take for the end of the turn.
+_LONGEST_PAUSE_S = 0.2
 _PEAK = 0.7
 _EDGE_FRAME = SPEECH_RATE // 200
 _EDGE_UNDER_PEAK_DB = 40
@@ -69,6 +71,10 @@ class PiperVoice:
             raise hub.damaged(config, error) from None
         self._phrases = PhraseCache(f"{name}-{_RECIPE}-{fingerprint(model, config)}")
         self._lock = threading.Lock()
+
+    def load(self) -> None:
+        """For a process that could not afford the pause later: loading holds up all its threads."""
+        self._synthesise("Ready.")
 
     def say(self, text: str) -> Audio:
         spelled = " ".join(spell_out(text, language=self._language).split())
@@ -113,6 +119,10 @@ class PiperVoice:
 
 
 def _trimmed(samples: Samples) -> Samples:
+    """Without silence at the edges, and with the middle taken out of each long pause."""
     levels = envelope_dbov(samples, _EDGE_FRAME)
     loud = np.flatnonzero(levels > levels.max() - _EDGE_UNDER_PEAK_DB)
-    return samples[loud[0] * _EDGE_FRAME : (loud[-1] + 1) * _EDGE_FRAME]
+    half_pause = round(_LONGEST_PAUSE_S * SPEECH_RATE / _EDGE_FRAME / 2)
+    near_sound = np.unique(loud[:, np.newaxis] + np.arange(-half_pause, half_pause + 1))
+    kept = near_sound[(near_sound >= loud[0]) & (near_sound <= loud[-1])]
+    return samples[: len(levels) * _EDGE_FRAME].reshape(-1, _EDGE_FRAME)[kept].ravel()

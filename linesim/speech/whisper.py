@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from linesim.audio.levels import envelope_dbov, gain
-from linesim.audio.samples import SPEECH_RATE, Audio, Samples
+from linesim.audio.samples import SPEECH_RATE, Audio, Samples, silence
 from linesim.errors import LinesimError
 from linesim.speech import hub
 from linesim.speech.spoken import base_language
@@ -57,6 +57,11 @@ class Whisper:
         self.name = name
         self._folder = folder
         self._lock = threading.Lock()
+
+    def load(self) -> None:
+        """For a process that could not afford the pause later."""
+        with self._lock:
+            self._decode(silence(SPEECH_RATE), 1, self._prompt("en", None), 1, beam=1)
 
     def transcribe(
         self, audio: Audio, *, language: str = "en", vocabulary: str | None = None, careful: bool = False

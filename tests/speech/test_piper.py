@@ -1,7 +1,9 @@
+from itertools import groupby
+
 import numpy as np
 import pytest
 
-from linesim.audio.levels import level_dbov
+from linesim.audio.levels import envelope_dbov, level_dbov
 from linesim.errors import LinesimError
 from linesim.speech import hub
 from linesim.speech.cache import cache_dir
@@ -92,3 +94,9 @@ def test_a_damaged_voice_is_named_and_nothing_else_is_printed(tmp_path, capfd, n
 def test_unknown_names_get_the_nearest_right_one(tts, name, message):
     with pytest.raises(LinesimError, match=message):
         open_voice(tts, name)
+
+
+def test_a_comma_is_too_short_a_pause_to_end_a_turn():
+    quiet = envelope_dbov(open_voice().say("No, I won't buy it.").samples, 160) < -55
+    longest_ms = max(10 * len(list(run)) for is_quiet, run in groupby(quiet) if is_quiet)
+    assert 100 <= longest_ms <= 250

@@ -1,0 +1,88 @@
+"""`linesim demo-agent`"""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from linesim.demo.faults import FAULTS, known_faults
+
+if TYPE_CHECKING:
+    from linesim.demo.server import Served
+
+_FAULT_HELP = "Misbehave; may be repeated. " + " ".join(f"{name}: {what}." for name, what in FAULTS.items())
+
+
+def demo_agent(
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The SIP port (UDP); 0 for any.")] = 5060,
+    log_dir: Annotated[Path, typer.Option(help="Where each call's log goes.")] = Path(".linesim/demo-logs"),
+    fault: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_FAULT_HELP)] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Once ready, print its addresses as JSON.")] = False,
+    until_stdin_closes: Annotated[bool, typer.Option("--until-stdin-closes", hidden=True)] = False,
+) -> None:
+    """Serve the demo agent, a small restaurant line, until interrupted."""
+    faults = known_faults(fault or ())
+
+    import asyncio
+
+    from linesim.demo.server import serving
+    from linesim.speech.engines import DEMO_VOICE, open_recogniser, open_voice
+
+    voice, recogniser = open_voice("piper", DEMO_VOICE), open_recogniser()
+
+    async def serve() -> None:
+        _cancel_when_told(until_stdin_closes)
+        async with serving(host, port, log_dir, faults, voice, recogniser) as served:
+            print(_as_json(served) if as_json else _instructions(served, faults), flush=True)
+            await asyncio.Event().wait()
+
+    with contextlib.suppress(asyncio.CancelledError):
+        asyncio.run(serve())
+
+
+def _cancel_when_told(until_stdin_closes: bool) -> None:
+    """Cancels the running task, and only once, so that a second signal does not cut its hang-ups short."""
+    import asyncio
+    import signal
+    import threading
+
+    loop, task = asyncio.get_running_loop(), asyncio.current_task()
+
+    def stop() -> None:
+        if task is not None and not task.cancelling():
+            task.cancel()
+
+    def watch_stdin() -> None:
+        with contextlib.suppress(OSError):
+            while os.read(0, 4096):
+                pass
+        with contextlib.suppress(RuntimeError):  # the loop has ended already
+            loop.call_soon_threadsafe(stop)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        with contextlib.suppress(NotImplementedError):  # on Windows, asyncio cancels on Ctrl-C by itself
+            loop.add_signal_handler(number, stop)
+    if until_stdin_closes:
+        threading.Thread(target=watch_stdin, daemon=True).start()
+
+
+def _as_json(served: "Served") -> str:
+    import json
+
+    return json.dumps({"sip": served.sip, "log": served.log, "voice": served.voice})
+
+
+def _instructions(served: "Served", faults: frozenset[str]) -> str:
+    import shlex
+
+    command = ["linesim", "test", "--voice", "--agent", served.sip, "--agent-log", served.log]
+    return "\n".join(
+        [
+            f"The demo agent is listening at {served.sip}. Ctrl-C stops it.",
+            *(f"Fault {name}: it {FAULTS[name]}." for name in sorted(faults)),
+            f"Call it from another terminal:\n\n  {shlex.join(command)}",
+        ]
+    )

@@ -1,0 +1,1 @@
+"""The demo agent: a small restaurant line to try linesim on."""

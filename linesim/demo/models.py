@@ -1,0 +1,74 @@
+"""The agent's recogniser and voice, shared by its calls."""
+
+import asyncio
+import sys
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+
+from linesim.audio.levels import at_speech_level
+from linesim.audio.samples import Audio
+from linesim.demo.phrases import Say
+from linesim.speech.background import background
+from linesim.speech.engines import Recogniser, Voice
+
+VOCABULARY = (
+    "Golden Dragon restaurant. Orange chicken, kung pao chicken, spring rolls, fried rice, beef noodles, "
+    "dumplings, wonton soup. For pickup or delivery. Book a table. Specials, gift card."
+)
+
+_NICENESS = 5
+_SENTENCE_GAP_S = 0.2
+_WORTH_MENTIONING_S = 2.0
+
+
+@runtime_checkable
+class _Local(Protocol):
+    def load(self) -> None: ...
+
+
+class Models:
+    """Each has a thread, so that one call's sentence never waits in mid-reply for another's recognition."""
+
+    def __init__(self, voice: Voice, recogniser: Recogniser) -> None:
+        self._voice, self._recogniser = voice, recogniser
+        self._speaking, self._hearing = background(_NICENESS), background(_NICENESS)
+        self._fixed: dict[str, Audio] = {}
+
+    async def warm_up(self) -> None:
+        """Loading a model holds up every thread of the process, so it must be over before the first call."""
+        loop = asyncio.get_running_loop()
+        engines = ((self._speaking, self._voice), (self._hearing, self._recogniser))
+        await asyncio.gather(
+            *(loop.run_in_executor(thread, each.load) for thread, each in engines if isinstance(each, _Local))
+        )
+        await self.speak(Say.WELCOME)
+        notice = loop.call_later(_WORTH_MENTIONING_S, _mention_synthesis)
+        try:
+            self._fixed = {sentence: await self.speak(sentence) for sentence in Say}
+        finally:
+            notice.cancel()
+
+    async def hear(self, audio: Audio) -> str:
+        return await asyncio.get_running_loop().run_in_executor(self._hearing, self._transcribe, audio)
+
+    async def speak(self, sentence: str) -> Audio:
+        """At the nominal level, with the pause that follows a sentence."""
+        if sentence in self._fixed:
+            return self._fixed[sentence]
+        return await asyncio.get_running_loop().run_in_executor(self._speaking, self._synthesise, sentence)
+
+    def close(self) -> None:
+        for thread in (self._speaking, self._hearing):
+            thread.shutdown(wait=False, cancel_futures=True)
+
+    def _transcribe(self, audio: Audio) -> str:
+        return self._recogniser.transcribe(audio, vocabulary=VOCABULARY)
+
+    def _synthesise(self, sentence: str) -> Audio:
+        audio = at_speech_level(self._voice.say(sentence))
+        return Audio(np.pad(audio.samples, (0, round(_SENTENCE_GAP_S * audio.rate))), audio.rate)
+
+
+def _mention_synthesis() -> None:
+    print("The demo agent is synthesising its phrases. They are kept for next time.", file=sys.stderr)

@@ -1,0 +1,72 @@
+"""Serves the demo agent over SIP."""
+
+import asyncio
+import contextlib
+import tempfile
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from linesim.demo.call import take_call
+from linesim.demo.faults import known_faults
+from linesim.demo.models import Models
+from linesim.errors import LinesimError
+from linesim.speech.engines import Recogniser, Voice
+from linesim.transports.connection import IncomingCall
+from linesim.transports.sip.incoming import SipServer
+
+_LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@dataclass(frozen=True)
+class Served:
+    sip: str
+    log: str
+    """An absolute path with {call_id} in it."""
+    voice: str
+
+
+@contextlib.asynccontextmanager
+async def serving(
+    host: str, port: int, log_dir: Path, faults: Iterable[str], voice: Voice, recogniser: Recogniser
+) -> AsyncIterator[Served]:
+    """Enters once the agent is warm and listening. Leaving hangs up its calls."""
+    chosen, folder = known_faults(faults), _writable(log_dir)
+    calls: set[asyncio.Task[None]] = set()
+
+    def on_call(call: IncomingCall) -> None:
+        task = asyncio.create_task(take_call(call, models, folder, chosen))
+        calls.add(task)
+        task.add_done_callback(calls.discard)
+
+    with contextlib.closing(Models(voice, recogniser)) as models:
+        await models.warm_up()
+        server = await SipServer.listen(host, port, on_call)
+        try:
+            yield Served(_address(host, server.port), str(folder / "{call_id}.jsonl"), voice.name)
+        finally:
+            await _hang_up(calls)
+            await server.close()
+            await _hang_up(calls)  # any that rang meanwhile
+
+
+async def _hang_up(calls: set[asyncio.Task[None]]) -> None:
+    for task in calls:
+        task.cancel()
+    await asyncio.gather(*calls, return_exceptions=True)
+
+
+def _address(host: str, port: int) -> str:
+    host = _LOOPBACK_OF.get(host, host)
+    return f"sip:demo@[{host}]:{port}" if ":" in host else f"sip:demo@{host}:{port}"
+
+
+def _writable(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise LinesimError(
+            f"The demo agent cannot keep its logs in {folder} ({error.strerror}). Choose another --log-dir."
+        ) from None
+    return folder.resolve()
