@@ -22,7 +22,7 @@ class Say(StrEnum):
 
     HOW_MANY_PEOPLE = "For how many people?"
     WHICH_DAY = "Which day would you like?"
-    WHAT_TIME = "At what time?"
+    WHAT_TIME = "What time would you like?"
     WHAT_NAME = "What name is it under?"
     CLOSED_THEN = "We are closed at that time."
     BOOKED = "Your table is booked."
