@@ -9,7 +9,7 @@ POINT_MS = 2
 AUDIBLE_DBOV = -50.0
 _OVER_FLOOR_DB = 10.0
 _UNDER_PEAK_DB = 20.0
-_HOLE_POINTS = 50  # the silence before a "p" or a "t" is still inside the word
+HOLE_POINTS = 80  # the silence before a "p" or a "t" is still inside the word
 _FLOOR_FRAME_MS = 32
 
 
@@ -24,7 +24,7 @@ def threshold_dbov(floor_dbov: float) -> float:
 def reach(loud: np.ndarray[tuple[int, ...], np.dtype[np.bool_]], start: int) -> int:
     """The last point of the sound that goes on from the point `start`, across short holes."""
     points = np.flatnonzero(loud[start:])
-    holes = np.flatnonzero(np.diff(points) > _HOLE_POINTS)
+    holes = np.flatnonzero(np.diff(points) > HOLE_POINTS)
     return start + int(points[holes[0] if len(holes) else -1])
 
 

@@ -6,7 +6,7 @@ from statistics import median
 
 import numpy as np
 
-from linesim.audio.edges import AUDIBLE_DBOV, POINT_MS, envelope, reach, threshold_dbov
+from linesim.audio.edges import AUDIBLE_DBOV, HOLE_POINTS, POINT_MS, envelope, reach, threshold_dbov
 from linesim.audio.levels import SILENT_DBOV, power_dbov
 from linesim.audio.samples import Samples, silence
 from linesim.audio.voicing import FRAME_MS, Voicing
@@ -15,7 +15,7 @@ _POINTS = FRAME_MS // POINT_MS
 _STARTS_AT, _GOES_ON_AT = 0.5, 0.35
 _FRAMES_TO_START = 3
 _FRAMES_TO_END = 9
-_REACH_POINTS = 150  # how far an edge may lie outside what the detector took for speech
+_REACH_POINTS = 300  # how far an edge may lie outside what the detector took for speech
 _KEPT_POINTS = 1000
 _FLOOR_FRAMES = 24
 
@@ -96,8 +96,10 @@ class SpeechFinder:
         if not self._unvoiced_run:
             self._extend(now, now)
         elif self._unvoiced_run >= _FRAMES_TO_END:
-            self._extend(now - self._unvoiced_run * _POINTS, now)
-            self.speaking, self._voiced_run = False, 0
+            unvoiced = self._unvoiced_run * _POINTS
+            self._extend(now - unvoiced, now)
+            if unvoiced >= _REACH_POINTS or now - self.spans[-1].end_ms // POINT_MS > HOLE_POINTS:
+                self.speaking, self._voiced_run = False, 0
 
     def _extend(self, voiced_until: int, now: int) -> None:
         span = self.spans[-1]

@@ -30,9 +30,9 @@ class Audio:
 class Resampler:
     """Changes the rate of a stream. Output keeps its place in time, but some comes a block later."""
 
-    def __init__(self, from_rate: int, to_rate: int) -> None:
-        same = from_rate == to_rate
-        self._stream = None if same else soxr.ResampleStream(from_rate, to_rate, 1, quality="LQ")
+    def __init__(self, from_rate: int, to_rate: int, *, rough: bool = False) -> None:
+        same, quality = from_rate == to_rate, "QQ" if rough else "HQ"
+        self._stream = None if same else soxr.ResampleStream(from_rate, to_rate, 1, quality=quality)
 
     def __call__(self, samples: Samples) -> Samples:
         return samples if self._stream is None else self._stream.resample_chunk(samples)

@@ -18,7 +18,7 @@ _GATE_DBOV = -56  # quieter blocks are not worth the model's time
 
 
 @cache
-def load_model() -> Any:
+def _model() -> Any:
     import onnxruntime
 
     package = find_spec("faster_whisper")  # found, not imported: that would load a recogniser's libraries
@@ -37,9 +37,9 @@ class Voicing:
     """Follows one stream."""
 
     def __init__(self, rate: int) -> None:
-        self._resample = Resampler(rate, SPEECH_RATE)
+        self._resample = Resampler(rate, SPEECH_RATE, rough=True)
         self._pending = silence(_CONTEXT)
-        self._state = _blank_state()
+        self._state = _after_silence()
 
     def feed(self, samples: Samples) -> list[float]:
         """The chance of speech in each 32 ms frame that the samples complete."""
@@ -49,16 +49,23 @@ class Voicing:
         if not count:
             return []
         if envelope_dbov(pending[_CONTEXT:], _FRAME).max() < _GATE_DBOV:
-            self._state = _blank_state()
+            self._state = _after_silence()
             return [0.0] * count
         frames = np.stack([pending[n * _FRAME : (n + 1) * _FRAME + _CONTEXT] for n in range(count)])
-        chances, *state = load_model().run(None, {"input": frames, **self._state})
-        self._state = dict(zip("hc", state, strict=True))
-        return [float(chance) for chance in chances.ravel()]
+        chances, self._state = _run(frames, self._state)
+        return chances
 
 
-def _blank_state() -> dict[str, Samples]:
-    return {name: np.zeros((1, 1, 128), np.float32) for name in "hc"}
+@cache
+def _after_silence() -> dict[str, Samples]:
+    """From a blank state the model misses short words, so it starts from a second of silence instead."""
+    blank = np.zeros((1, 1, 128), np.float32)
+    return _run(np.zeros((32, _CONTEXT + _FRAME), np.float32), {"h": blank, "c": blank})[1]
+
+
+def _run(frames: Samples, state: dict[str, Samples]) -> tuple[list[float], dict[str, Samples]]:
+    chances, h, c = _model().run(None, {"input": frames, **state})
+    return chances.ravel().tolist(), {"h": h, "c": c}
 
 
 def warm_up(rate: int) -> None:

@@ -89,7 +89,7 @@ class Phone:
         self._answered_ms: int | None = None
         self._ended_at: float | None = None
         self._fault: Exception | None = None
-        self._ticks = 0
+        self._ticks = self._early_packets = 0
 
     async def dial(self) -> int:
         self._emit("dialling")
@@ -97,7 +97,8 @@ class Phone:
         await self._connection.open(self._inbound)
         self._check()
         self._mouth.start(ticker().add(self))
-        self._ear.answered_at = self._agent.position(now())
+        # A greeting can overtake the answer. Early media is never decoded, so all of the track is the agent's.
+        self._early_packets = self._inbound.packets if self._agent.end == 0 else 0
         self._answered_ms = self._ms(now())
         self._emit("answered", codec=self._connection.wire.codec.name)
         return self._answered_ms
@@ -115,7 +116,7 @@ class Phone:
         while True:
             self._check()
             spoke = bool(finder.spans) and finder.spans[-1].end_ms > since_ms
-            nothing: Heard = "nothing" if self._inbound.packets else "no_media"
+            nothing: Heard = "nothing" if self._inbound.packets > self._early_packets else "no_media"
             if self._ended_at is not None and self._agent.taken >= self._agent.position(self._ended_at):
                 return Listened("reply" if spoke else nothing, self._ending())
             if not spoke and finder.settled_ms >= since_ms + timeout_ms:

@@ -36,7 +36,7 @@ class ScriptedCaller:
             return Stop(cause="unreachable", reason=failure.reason, stage=failure.stage)
         if not self._golden.greeting:
             await self._phone.wait(_FIRST_BREATH_MS)
-        elif stop := await self._await_reply(0, answered_ms):
+        elif stop := await self._await_reply(0, 0, answered_ms):
             return stop
         for number, speech in enumerate(self._script.speech, 1):
             if stop := await self._step(number, speech):
@@ -54,12 +54,11 @@ class ScriptedCaller:
         self.turns.append(turn)
         if turn.cut_short and (ending := await self._phone.wait(0)):
             return _ended(ending, f"while the caller said {self._name(number)}", number)
-        return await self._await_reply(number, turn.end_ms)
+        return await self._await_reply(number, turn.end_ms, turn.end_ms)
 
-    async def _await_reply(self, number: int, since_ms: int) -> Stop | None:
-        listened = await self._phone.listen(
-            since_ms, self._script.reply_timeout_ms, self._script.reply_gap_ms
-        )
+    async def _await_reply(self, number: int, since_ms: int, waiting_from_ms: int) -> Stop | None:
+        timeout_ms = waiting_from_ms - since_ms + self._script.reply_timeout_ms
+        listened = await self._phone.listen(since_ms, timeout_ms, self._script.reply_gap_ms)
         if listened.heard == "reply":
             return None
         if listened.ending is None:

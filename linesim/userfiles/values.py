@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e-?\d\d?)?"
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e-\d{1,3})?"
 _MS_PER = {"ms": 1, "s": 1000, "sec": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000}
 
 

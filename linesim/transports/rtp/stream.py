@@ -47,7 +47,7 @@ class RtpStream:
 
     def _read(self) -> None:
         try:
-            data = self._socket.recv(_MAX_DATAGRAM)
+            data, _ = self._socket.recvfrom(_MAX_DATAGRAM)
         except OSError:
             return
         if packet := RtpPacket.parse(data):

@@ -1,0 +1,123 @@
+"""`linesim test` from the outside, with its processes and in real time."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from xml.etree.ElementTree import parse
+
+import pytest
+import soundfile
+
+from tests.support.baresip import free_port
+from tests.support.command import LINESIM, linesim
+
+
+@pytest.fixture
+def project(tmp_path):
+    assert linesim("init", cwd=tmp_path).returncode == 0
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--voice --packet-loss 5", "write 5% or 0.05"),
+        ("--voice --background-noise loud", '"loud" is not understood'),
+        ("--voice --noise television", "Add --background-noise"),
+        ("--voice --codec pcmx", "Did you mean"),
+        ("--packet-loss 0.05", "Add --voice"),
+        ("--voice --pass-rate 80", "write 80%"),
+        ("--voice --iterations 0", "--iterations 0: this should be greater"),
+        ("--voice --agent shop", "neither an address nor an agent"),
+        ("--voice --agent sip:", "sip:"),
+        ("--voice --fault def", 'Did you mean "deaf"'),
+        ("--voice --grep (", "not a regular expression"),
+        ("--voice fixtures", "No goldens in fixtures"),
+        ("--voice absent", "absent does not exist"),
+    ],
+)
+def test_bad_input_is_refused_with_status_2(project, arguments, message):
+    done = linesim("test", *arguments.split(), cwd=project)
+    assert done.returncode == 2 and message in done.stderr
+
+
+def test_missing_audio_names_the_golden_and_the_line(project):
+    (project / "fixtures/pickup.wav").unlink()
+    done = linesim("test", "--voice", cwd=project)
+    assert done.returncode == 2 and "order-with-correction.yaml:6: there is no audio file" in done.stderr
+
+
+def test_a_model_that_cannot_be_downloaded(project):
+    hub = f"http://127.0.0.1:{free_port()}"
+    done = linesim(
+        "test",
+        "--voice",
+        cwd=project,
+        HF_ENDPOINT=hub,
+        HF_HOME=str(project / "hub"),
+        LINESIM_CACHE=str(project / "c"),
+    )
+    assert done.returncode == 2 and "whisper-base" in done.stderr
+
+
+def test_a_dead_agent_is_status_2(project):
+    done = linesim(
+        "test", "--voice", "--grep", "hours", "--agent", f"sip:a@127.0.0.1:{free_port()}", cwd=project
+    )
+    assert done.returncode == 2 and "nothing listens" in done.stdout
+
+
+def test_the_headline_command_leaves_its_records(project):
+    flags = "--voice --background-noise 12 --packet-loss 5% --grep hours --iterations 2 --json --junit out/junit.xml"
+    done = linesim("test", *flags.split(), cwd=project)
+    run = json.loads(done.stdout)
+    assert done.returncode == {"held": 0, "broken": 1, "not_judged": 2}[run["verdict"]]
+    assert "television 12 dB under the caller, 5% of packets lost" in done.stderr
+    assert "since no agent is configured" in done.stderr
+    folder = project / ".linesim/runs" / run["id"]
+    assert json.loads((folder / "run.json").read_text()) == run
+    assert (project / ".linesim/.gitignore").read_text() == "*\n"
+    assert parse(project / "out/junit.xml").find("testsuite/testcase").get("name") == "hours"
+    assert [call["iteration"] for call in run["calls"]] == [1, 2]
+    for call in run["calls"]:
+        assert call["line"]["delivered"]["snr_db"] == pytest.approx(12, abs=1)
+        assert call["turns"][0]["text"] and soundfile.info(folder / call["recording"]).channels == 2
+        assert {file.name for file in (folder / "calls" / call["id"]).iterdir()} == {
+            "call.json",
+            "call.wav",
+            "events.jsonl",
+        }
+
+
+def test_ctrl_c_hangs_up_and_keeps_what_was_recorded(project):
+    command = [*LINESIM, "test", "--voice", "--out", "run"]
+    with subprocess.Popen(
+        command, cwd=project, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as process:
+        while not any(
+            "caller_speaks" in file.read_text() for file in project.glob("run/calls/*/events.jsonl")
+        ):
+            assert process.poll() is None, process.stdout.read()
+            time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+        shown, _ = process.communicate(timeout=120)
+    run = json.loads((project / "run/run.json").read_text())
+    assert process.returncode == 130 and "Interrupted" in shown and "Traceback" not in shown
+    assert run["interrupted"] and run["verdict"] == "not_judged" and len(run["calls"]) == 2
+    spoken = [call for call in run["calls"] if call["turns"]]
+    assert spoken and all(call["ended_by"] == "caller" for call in spoken)
+    assert all(soundfile.info(project / "run" / call["recording"]).duration > 1 for call in spoken)
+
+
+def test_init_leaves_existing_files_alone(project):
+    (project / "linesim.toml").write_text("# mine")
+    assert "kept   linesim.toml" in linesim("init", cwd=project).stdout
+    assert (project / "linesim.toml").read_text() == "# mine"
+
+
+def test_help_imports_nothing_heavy(tmp_path):
+    done = linesim("--help", cwd=tmp_path, command=[sys.executable, "-X", "importtime", "-m", "linesim"])
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported and not imported & {"numpy", "pydantic", "rich", "httpx", "asyncio"}

@@ -1,0 +1,68 @@
+"""The shipped goldens against the demo agent, with real speech and recognition, on injected time."""
+
+from pathlib import Path
+
+import pytest
+
+from linesim.config.model import AgentConfig
+from linesim.config.project import Project
+from linesim.demo.server import serving
+from linesim.line.conditions import Line
+from linesim.runs.agents import agent_of
+from linesim.runs.plan import Planner
+from linesim.scenarios.load import load_goldens
+from linesim.speech.engines import DEMO_VOICE
+from tests.support import virtual
+from tests.support.far_end import bench_of, place, recogniser, voice
+
+ROOT = Path(__file__).parents[2]
+
+
+def call_demo(folder, name, faults=(), line=None):
+    async def scenario():
+        project = Project.open(ROOT)
+        async with serving(
+            "127.0.0.1", 0, folder / "logs", faults, voice(DEMO_VOICE), recogniser()
+        ) as served:
+            agent = agent_of(project, "demo", AgentConfig(spoken=served.sip, log=served.log))
+            goldens = load_goldens([ROOT / "goldens" / f"{name}.yaml"])
+            (case,) = Planner(project.config, voice()).cases(goldens, agent, line or Line())
+            return await place(case, bench_of(folder, recogniser()))
+
+    return virtual.run(scenario())
+
+
+def broken(record):
+    return {check.judge for check in record.checks if check.verdict == "broken" and check.decides}
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in (ROOT / "goldens").iterdir()))
+def test_every_shipped_golden_holds_on_a_clean_line(tmp_path, name):
+    record = call_demo(tmp_path, name)
+    assert [check for check in record.checks if check.verdict != "held" and check.decides] == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "name", "must_break", "may_break"),
+    [
+        ("deaf", "fifteen-rolls", {"heard"}, {"says", "outcome", "completed"}),
+        ("mishears", "fifteen-rolls", {"heard", "outcome", "says", "not"}, set()),
+        ("wrong-outcome", "fifteen-rolls", {"outcome"}, set()),
+        ("mute", "hours", {"completed", "says"}, set()),
+        ("slow", "hours", {"latency_ms"}, set()),
+        ("drops", "hours", {"completed", "ended_by"}, {"says", "heard"}),
+        ("hangs-up", "no-is-not-goodbye", {"completed", "not"}, set()),
+    ],
+)
+def test_each_fault_breaks_its_judge(tmp_path, fault, name, must_break, may_break):
+    assert must_break <= broken(call_demo(tmp_path, name, [fault])) <= must_break | may_break
+
+
+def test_a_hopeless_line_breaks_the_call(tmp_path):
+    record = call_demo(tmp_path, "fifteen-rolls", line=Line(snr_db=0, packet_loss=0.3))
+    assert record.verdict == "broken"
+
+
+def test_the_agent_finishes_its_turns_with_the_television_on(tmp_path):
+    record = call_demo(tmp_path, "order-with-correction", line=Line(snr_db=12, packet_loss=0.05))
+    assert record.stopped is None and len(record.latencies_ms) == 4

@@ -1,0 +1,173 @@
+"""A far end that does exactly what a test tells it, and a way to call one."""
+
+import asyncio
+import contextlib
+from collections import deque
+from datetime import UTC, datetime
+from functools import cache
+
+import numpy as np
+
+from linesim.audio.levels import at_speech_level
+from linesim.audio.samples import Audio, silence
+from linesim.caller.exchange import LocalExchange
+from linesim.caller.script import Script
+from linesim.clock import TICK_S, now, ticker
+from linesim.config.secrets import Secrets
+from linesim.line.chance import Chance
+from linesim.line.conditions import Line
+from linesim.line.packets import Packet
+from linesim.line.renderer import LinePlan
+from linesim.line.speech import prepare_speech
+from linesim.record.store import RunStore
+from linesim.runs.agents import Agent
+from linesim.runs.call import Bench, Call
+from linesim.runs.plan import Case
+from linesim.runs.transcription import Transcriber
+from linesim.scenarios.golden import Golden
+from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, open_recogniser, open_voice
+from linesim.transports.connection import Inbound, Target
+from linesim.transports.sip.incoming import SipServer
+
+STARTED = datetime(2026, 1, 1, tzinfo=UTC)
+
+voice = cache(lambda name=DEFAULT_VOICE: open_voice("piper", name))
+recogniser = cache(open_recogniser)
+
+
+@cache
+def agent_speech(text):
+    return at_speech_level(voice(DEMO_VOICE).say(text))
+
+
+class Unheard:
+    """A recogniser for tests that are about time and not words."""
+
+    name = "unheard"
+
+    def transcribe(self, audio, **_):
+        return "some words"
+
+
+class FarEnd:
+    """One answered call. Between sounds it sends `idle`: silence, low noise, or (None) no packets."""
+
+    def __init__(self, call, idle="silence"):
+        self.call, self.idle = call, idle
+        self.inbound = Inbound(8000)
+        self._queue = deque()
+        self._noise = np.random.default_rng(0)
+
+    async def answer(self):
+        await self.call.open(self.inbound)
+        self._codec = self.call.wire.codec
+        self._encoder = self._codec.encoder()
+        ticker().add(self)
+
+    async def play(self, audio):
+        size = self._codec.packet_samples
+        samples = audio.at(self._codec.rate).samples
+        self._queue.extend(np.pad(samples, (0, -len(samples) % size)).reshape(-1, size))
+        while self._queue and not self.inbound.ended.is_set():
+            await asyncio.sleep(TICK_S)
+
+    async def say(self, text):
+        await self.play(agent_speech(text))
+
+    async def caller_starts(self):
+        while self._last_sound() is None:
+            await asyncio.sleep(TICK_S)
+
+    async def pause_after_caller(self, seconds):
+        """Returns that long after the caller's last sound, on a line with no noise."""
+        last = None
+        while last is None or now() < last + seconds:
+            await asyncio.sleep(TICK_S / 4)
+            last = self._last_sound() or last
+
+    def _last_sound(self):
+        track = self.inbound.track
+        start = track.taken
+        loud = np.flatnonzero(np.abs(track.take(track.position(now() - 0.06))[0]) > 0.006)
+        return track.moment(start + loud[-1]) if len(loud) else None
+
+    def tick(self, due):
+        size = self._codec.packet_samples
+        if self._queue:
+            samples = self._queue.popleft()
+        elif self.idle == "noise":
+            samples = self._noise.normal(0, 10 ** (-52 / 20), size).astype(np.float32)
+        elif self.idle == "silence":
+            samples = silence(size)
+        else:
+            return
+        self.call.send(Packet(self._encoder.encode(samples)[0], self._codec))
+
+    def prepare(self):
+        pass
+
+    def failed(self, error):
+        raise error
+
+
+@contextlib.asynccontextmanager
+async def answering(behave, idle="silence"):
+    """Yields a `Target`. `behave(far_end)` runs for each call, which is hung up if it returns "hang up"."""
+    tasks = []
+
+    async def take(call):
+        far = FarEnd(call, idle)
+        try:
+            await far.answer()
+            if await behave(far) != "hang up":
+                await far.inbound.ended.wait()
+        finally:
+            ticker().remove(far)
+            await call.close()
+
+    server = await SipServer.listen(
+        "127.0.0.1", 0, lambda call: tasks.append(asyncio.create_task(take(call)))
+    )
+    try:
+        yield Target(f"sip:far@127.0.0.1:{server.port}", "")
+    finally:
+        for task in tasks:
+            task.cancel()
+        ends = await asyncio.gather(*tasks, return_exceptions=True)
+        await server.close()
+        assert not [end for end in ends if isinstance(end, Exception)], ends
+
+
+def case_of(target, golden, line=None, log=None, seed=0):
+    golden = Golden.model_validate({"name": "test", **golden})
+    speech = [prepare_speech(voice().say(step.say), 8000, "the step") for step in golden.input]
+    plan = LinePlan.of(line or Line(), Chance(seed, golden.name), 8000)
+    return Case(Agent("far", target, log), Script(golden, speech, 10_000, 2000), plan, DEFAULT_VOICE)
+
+
+def bench_of(folder, listener=None, on_event=lambda event: None):
+    store = RunStore(folder, Secrets({}))
+    store.create()
+    return Bench(
+        LocalExchange(), Transcriber(listener or Unheard(), None), store, 2, asyncio.Event(), on_event
+    )
+
+
+async def place(case, bench):
+    call = Call(case, bench)
+    await call.place()
+    return await call.conclude()
+
+
+async def call(folder, behave, golden, *, line=None, idle="silence", listener=None, seed=0):
+    async with answering(behave, idle) as target:
+        return await place(case_of(target, golden, line, seed=seed), bench_of(folder, listener))
+
+
+def tone(seconds, *hertz, level=0.1):
+    times = np.arange(round(seconds * 8000)) / 8000
+    return Audio(sum(level * np.sin(2 * np.pi * f * times) for f in hertz).astype(np.float32), 8000)
+
+
+def verdicts(record, judge):
+    return [check.verdict for check in record.checks if check.judge == judge]

@@ -1,0 +1,143 @@
+"""Far ends as they are met in the field, packet by packet."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linesim.line.codecs import PCMU
+from linesim.transports.connection import Inbound
+from linesim.transports.rtp.packet import COMFORT_NOISE, RtpPacket
+from linesim.transports.rtp.receiver import Receiver
+from tests.support import virtual
+
+SOUND, QUIET = b"\x20", b"\xff"
+
+
+def received(arrivals, seconds):
+    """Feeds (arrival in seconds, packet) pairs. Returns the inbound side, and its sounds in milliseconds."""
+
+    async def feed():
+        inbound = Inbound(8000)
+        receiver = Receiver(inbound)
+        receiver.codecs = {0: PCMU}
+        blocks = []
+        for at, packet in arrivals:
+            blocks.append(inbound.track.take(round((at - 0.1) * 8000))[0])
+            receiver.receive(packet, inbound.track.origin + at)
+        blocks.append(inbound.track.take(round(seconds * 8000))[0])
+        return inbound, np.concatenate(blocks)
+
+    inbound, audio = virtual.run(feed())
+    edges = np.flatnonzero(np.diff(np.abs(audio) > 0.01, prepend=False, append=False)) / 8
+    return inbound, [tuple(pair) for pair in edges.reshape(-1, 2)]
+
+
+def stream(count, *, at=0.0, sequence=0, stamp=0, ssrc=1, fill=SOUND):
+    return [
+        (at + n * 0.02, RtpPacket(0, (sequence + n) % 2**16, (stamp + 160 * n) % 2**32, ssrc, fill * 160))
+        for n in range(count)
+    ]
+
+
+def test_a_new_source_with_lower_numbers_is_recorded_and_no_loss():
+    inbound, sounds = received(
+        stream(50, sequence=9000, stamp=700_000) + stream(50, at=2, sequence=12, ssrc=2), 4
+    )
+    assert (sounds, inbound.packets_lost) == ([(0, 1000), (2000, 3000)], 0)
+
+
+def test_wrapping_counters_go_unnoticed():
+    inbound, sounds = received(stream(100, sequence=2**16 - 30, stamp=2**32 - 8000), 3)
+    assert (sounds, inbound.packets_lost) == ([(0, 2000)], 0)
+
+
+def test_a_pause_with_no_packets_has_its_length_and_is_no_loss():
+    inbound, sounds = received(stream(50) + stream(50, at=2.5, sequence=50, stamp=20_000), 4)
+    assert (sounds, inbound.packets_lost) == ([(0, 1000), (2500, 3500)], 0)
+
+
+def test_comfort_noise_is_never_decoded():
+    comfort = [
+        (1 + n / 2, RtpPacket(COMFORT_NOISE, 50 + n, 8000 + 4000 * n, 1, SOUND * 160)) for n in range(3)
+    ]
+    inbound, sounds = received(stream(50) + comfort + stream(50, at=2.5, sequence=53, stamp=20_000), 4)
+    assert (sounds, inbound.packets_lost) == ([(0, 1000), (2500, 3500)], 0)
+
+
+def test_twelve_packets_at_once_are_unbroken_audio():
+    packets = stream(150, fill=QUIET) + stream(210, sequence=150, stamp=24_000)
+    _, sounds = received([(n // 12 * 0.24, packet) for n, (_, packet) in enumerate(packets)], 8)
+    assert sounds == [(3000, 7200)]
+
+
+def test_length_comes_from_the_payload():
+    uneven = [(n * 0.03 + n % 3 * 0.008, RtpPacket(0, n, n * 240, 1, SOUND * 240)) for n in range(40)]
+    assert received(uneven + stream(50, at=1.2, sequence=40, stamp=9600), 3)[1] == [(0, 2200)]
+
+
+def test_a_lost_packet_is_a_hole_of_its_own_length():
+    packets = stream(50)
+    inbound, sounds = received(packets[:20] + packets[21:], 2)
+    assert (sounds, inbound.packets_lost) == ([(0, 400), (420, 1000)], 1)
+
+
+def test_an_overtaken_packet_fills_its_hole_and_a_duplicate_changes_nothing():
+    packets = stream(50)
+    late = (packets[21][0] + 0.001, packets[20][1])
+    inbound, sounds = received([*packets[:20], packets[21], late, late, *packets[22:]], 2)
+    assert (sounds, inbound.packets_lost) == ([(0, 1000)], 0)
+
+
+@pytest.mark.parametrize("stamp", [8000, 0, 2**30], ids=["stalled", "reset", "leapt"])
+def test_sound_after_a_pause_starts_when_it_arrives_whatever_its_timestamp(stamp):
+    assert received(stream(50) + stream(50, at=5, sequence=50, stamp=stamp), 7)[1] == [
+        (0, 1000),
+        (5000, 6000),
+    ]
+
+
+@pytest.mark.parametrize("drift", [0.998, 1.002])
+def test_a_drifting_clock_leaves_no_error_at_the_end_of_a_long_call(drift):
+    packets = [
+        (n * 0.02 * drift, RtpPacket(0, n, 160 * n, 1, (SOUND if n % 500 >= 400 else QUIET) * 160))
+        for n in range(30_000)
+    ]
+    sounds = received(packets, 610)[1]
+    assert len(sounds) == 60
+    assert sounds[-1][0] == pytest.approx(29_900 * 20 * drift, abs=4)
+
+
+def test_one_slow_moment_does_not_delay_all_that_follows():
+    packets = stream(200, fill=QUIET) + stream(20, at=4, sequence=200, stamp=32_000)
+    held = [(1.5 if 1 <= at < 1.5 else at, packet) for at, packet in packets]
+    assert received(held, 5)[1] == [(4000, 4400)]
+
+
+_packets = st.builds(
+    RtpPacket,
+    st.sampled_from([0, 0, 13, 101]),
+    st.integers(0, 2**16 - 1) | st.integers(0, 9),
+    st.integers(0, 2**32 - 1) | st.integers(0, 9000),
+    st.integers(0, 1),
+    st.binary(max_size=400),
+    st.booleans(),
+)
+
+
+@given(_packets)
+def test_a_packet_survives_the_wire(packet):
+    assert RtpPacket.parse(bytes(packet)) == packet
+
+
+@given(st.binary(max_size=40))
+def test_any_bytes_are_a_packet_or_nothing(data):
+    packet = RtpPacket.parse(data)
+    assert packet is None or packet.payload in data
+
+
+@given(st.lists(_packets, max_size=40))
+def test_senseless_packets_stay_near_the_present(packets):
+    inbound, _ = received([(n * 0.02, packet) for n, packet in enumerate(packets)], 1)
+    assert inbound.packets == len(packets) and inbound.packets_lost >= 0
+    assert inbound.track.end <= (1 + 1.05 * len(packets)) * 8000
