@@ -13,9 +13,10 @@ class LinesimError(Exception):
 def nearest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest right one, or else all of them."""
     known = sorted(choices)
-    close = difflib.get_close_matches(word.lower(), known, n=1)
+    lowered = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), lowered, n=1)
     if close:
-        return f'Did you mean "{close[0]}"?'
+        return f'Did you mean "{lowered[close[0]]}"?'
     return f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from pydantic import JsonValue
@@ -69,5 +70,5 @@ def _equal(expected: JsonValue, actual: JsonValue) -> bool:
 
 def _value(scalar: str | int | float) -> str:
     """Numbers by value, though a leading zero makes text; text without regard to case or outer spaces."""
-    text = str(scalar).strip().casefold()
+    text = unicodedata.normalize("NFKC", str(scalar)).replace("’", "'").strip().casefold()
     return text.rstrip("0").rstrip(".") if re.fullmatch(r"-?(0|[1-9]\d*)\.\d+", text) else text

@@ -1,9 +1,9 @@
 """The call record. Times are milliseconds from the start of the recording; what was not measured is None."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_serializer
 
 from linesim.record.log import AgentLog
 from linesim.scenarios.golden import Golden
@@ -157,6 +157,10 @@ class CallRecord(CallSummary):
     received: Received | None = None
     stalls: list[Stall] = []
     log: AgentLog | None = None
+
+    @field_serializer("golden")
+    def _as_written(self, golden: Golden) -> dict[str, Any]:
+        return golden.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
     def summary(self) -> CallSummary:
         return CallSummary(**{name: getattr(self, name) for name in CallSummary.model_fields})

@@ -21,7 +21,7 @@ def _sayable(text: str) -> str:
 Words = Annotated[Text, AfterValidator(_sayable)]
 Term = Annotated[list[Words], Listed, Field(min_length=1)]
 """The spellings of one thing. Any of them will do."""
-Terms = Annotated[list[Term], Listed]
+Terms = Annotated[list[Term], Listed, Field(min_length=1)]
 
 
 class Tool(Form):
@@ -41,12 +41,12 @@ class ReplyExpect(Budgets):
     says: Terms = Field(default=[])
     says_any: Terms = Field(default=[])
     not_: Terms = Field(default=[], alias="not")
-    tools: Annotated[list[Tool], Listed] = Field(default=[])
-    not_tools: Annotated[list[Tool], Listed] = Field(default=[])
+    tools: Annotated[list[Tool], Listed, Field(min_length=1)] = Field(default=[])
+    not_tools: Annotated[list[Tool], Listed, Field(min_length=1)] = Field(default=[])
 
     @classmethod
     def expand(cls, data: Any) -> Any:
-        if data is None:
+        if data in (None, ""):
             raise ValueError("this is empty. Indent what is expected under it, or take it out.")
         return data
 

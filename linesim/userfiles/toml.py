@@ -11,7 +11,7 @@ _KEY = re.compile(r'"([^"]*)"|\'([^\']*)\'|([\w-]+)')
 
 
 def load_toml(path: Path) -> Document:
-    text = read_text(path)
+    text = re.sub(r"(?m)^[^\"'\n]+", lambda bare: bare[0].replace("\xa0", " "), read_text(path))
     try:
         return Document(path, tomllib.loads(text), _lines(text))
     except RecursionError:

@@ -19,13 +19,18 @@ MAX_DEPTH = 32
 MAX_VALUES = 100_000
 """With every alias counted as all that it stands for."""
 
-_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_WORDS = {
+    "true": True,
+    "false": False,
+    "null": None,
+    "~": None,
+}  # a blank stays text, so that it cannot switch a check off
 _QUOTE_HINT = 'Indent with spaces, and put quotes around text that holds ": " or starts with punctuation.'
 
 
 def load_yaml(path: Path) -> list[Document]:
     """Each document in the file that holds anything."""
-    text = read_text(path)
+    text = read_text(path).replace("\xa0", " ")  # as text copied from a web page has
     if path.suffix.lower() == ".json":
         text = text.replace("\t", " ")  # JSON may be indented with tabs, and has none inside its strings
     try:
@@ -52,7 +57,7 @@ class _Builder:
             if isinstance(event, events.DocumentStartEvent):
                 self._lines = {}
                 data = self._value(next(self._stream), ())
-                if data is not None:
+                if data not in (None, ""):
                     found.append(Document(self._path, data, self._lines))
         return found
 

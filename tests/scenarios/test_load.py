@@ -34,7 +34,7 @@ def test_short_forms_are_expanded(tmp_path):
         [["yes", "yeah"]],
     )
     assert (golden.expect.says, golden.expect.latency_ms) == ([["table"]], 2500)
-    assert Golden.model_validate(golden.model_dump(by_alias=True)) == golden
+    assert Golden.model_validate(golden.model_dump(by_alias=True, exclude_defaults=True)) == golden
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,7 @@ def test_short_forms_are_expanded(tmp_path):
         GOLDEN.encode("utf-16-be"),
         GOLDEN.replace("\n", "\r\n"),
         GOLDEN.replace("\n", "\r"),
+        GOLDEN.replace(" ", "\xa0"),
         GOLDEN.replace("input", "Input").replace("latency_ms", "LATENCY-MS"),
         f"---\n{GOLDEN}...\n",
     ],
@@ -79,7 +80,9 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         (GOLDEN.replace("2.5s", "soon"), 'a.yaml:7: "latency_ms": "soon" is not understood'),
         (GOLDEN + "  says: [chair]\n", 'a.yaml:8: "says" is given twice'),
         ("input:\n  - Listen to this: hello\n", 'a.yaml:2: "input": the colon makes'),
-        ("input:\n  - Hi.\n  -\n", 'a.yaml:3: "input": a step has one of'),
+        ("input:\n  - Hi.\n  -\n", 'a.yaml:3: "say" is empty'),
+        ("input: Hi.\nexpect:\n  latency_ms:\n", 'a.yaml:3: "latency_ms": "" is not understood'),
+        ("input: Hi.\nexpect:\n  tools: []\n", 'a.yaml:3: "tools" is empty'),
         ("input: Hi.\nexpect:\nsays: [ten]\n", 'a.yaml:3: unknown key "says"'),
         ("input: Hi.\nexpect: {says: ['...']}\n", "has no word in it"),
         ("input: Hi.\nexpect:\n  ended_by: nobody\n", "a.yaml:3: \"ended_by\" should be 'agent' or 'caller'"),
