@@ -125,4 +125,5 @@ def _trimmed(samples: Samples) -> Samples:
     half_pause = round(_LONGEST_PAUSE_S * SPEECH_RATE / _EDGE_FRAME / 2)
     near_sound = np.unique(loud[:, np.newaxis] + np.arange(-half_pause, half_pause + 1))
     kept = near_sound[(near_sound >= loud[0]) & (near_sound <= loud[-1])]
-    return samples[: len(levels) * _EDGE_FRAME].reshape(-1, _EDGE_FRAME)[kept].ravel()
+    frames: Samples = samples[: len(levels) * _EDGE_FRAME].reshape(-1, _EDGE_FRAME)[kept]
+    return frames.ravel()
