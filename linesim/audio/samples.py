@@ -38,6 +38,24 @@ class Resampler:
         return samples if self._stream is None else self._stream.resample_chunk(samples)
 
 
+class PromptResampler:
+    """For audio whose timing is measured: it holds back under 2 ms, where soxr holds back whole blocks."""
+
+    def __init__(self, from_rate: int, to_rate: int) -> None:
+        import av
+
+        self._av, self._from_rate = av, from_rate
+        self._stream = None if from_rate == to_rate else av.AudioResampler("flt", "mono", to_rate)
+
+    def __call__(self, samples: Samples) -> Samples:
+        if self._stream is None or not len(samples):
+            return samples
+        frame = self._av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[np.newaxis], "flt", "mono")
+        frame.sample_rate = self._from_rate
+        parts = [part.to_ndarray()[0] for part in self._stream.resample(frame)]
+        return np.concatenate([silence(0), *parts], dtype=np.float32)
+
+
 def silence(length: int) -> Samples:
     return np.zeros(length, np.float32)
 

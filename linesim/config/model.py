@@ -4,6 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
+from linesim.config.media import MediaSettings
+from linesim.config.sip import SipSettings, TrunkConfig
+from linesim.config.webrtc import WebRtcSettings
+from linesim.config.websocket import WebSocketSettings
 from linesim.scenarios.expect import Budgets
 from linesim.userfiles.document import Form
 from linesim.userfiles.values import Milliseconds, Share, Text
@@ -12,8 +16,14 @@ MAX_CONCURRENCY = 1000
 MAX_ITERATIONS = 10_000
 
 
-class AgentConfig(Form):
+class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings):
     spoken: Text | None = None
+    username: Text | None = None
+    password: Text | None = None
+    caller_id: Text | None = None
+    headers: dict[str, Text] = Field(default={})
+    ca_file: Text | None = None
+    """Certificates to trust for TLS, in place of the system's."""
     log: Text | None = None
     language: Text | None = None
     voice: Text | None = None
@@ -39,5 +49,6 @@ class RunConfig(Form):
 class Config(Form):
     default_agent: Text | None = None
     agents: dict[str, AgentConfig] = Field(default={})
+    trunks: dict[str, TrunkConfig] = Field(default={})
     budgets: Budgets = Budgets()
     run: RunConfig = RunConfig()

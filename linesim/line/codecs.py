@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Protocol
 
-from linesim.audio.samples import Samples
+import numpy as np
+
+from linesim.audio.samples import Samples, from_int16, to_int16
 from linesim.clock import TICK_MS
-from linesim.line import g711
+from linesim.line import g711, opus
 
 
 class Encoder(Protocol):
@@ -29,6 +32,9 @@ class Codec:
     clock_rate: int
     encoder: Callable[[], Encoder]
     decoder: Callable[[], Decoder]
+    rtp_channels: int = 1
+    """As SDP names it. The audio is mono whatever this says."""
+    rtp_parameters: str | None = None
 
     @property
     def packet_samples(self) -> int:
@@ -37,5 +43,23 @@ class Codec:
 
 PCMU = Codec("pcmu", "PCMU", 0, 8000, 8000, g711.mu_law, g711.mu_law)
 PCMA = Codec("pcma", "PCMA", 8, 8000, 8000, g711.a_law, g711.a_law)
+OPUS = Codec("opus", "opus", None, opus.RATE, 48_000, opus.OpusEncoder, opus.OpusDecoder, 2, "useinbandfec=1")
 
-CODECS = {codec.name: codec for codec in (PCMU, PCMA)}
+CODECS = {codec.name: codec for codec in (PCMU, PCMA, OPUS)}
+
+
+class _Linear:
+    def __init__(self, rate: int) -> None:
+        self._packet = rate * TICK_MS // 1000
+
+    def encode(self, samples: Samples) -> list[bytes]:
+        return [frame.tobytes() for frame in to_int16(samples).astype("<i2").reshape(-1, self._packet)]
+
+    def decode(self, payload: bytes) -> Samples:
+        return from_int16(np.frombuffer(payload, "<i2", len(payload) // 2))
+
+
+@cache
+def linear(rate: int) -> Codec:
+    """Plain 16-bit little-endian samples, as WebSockets carry them. 20 ms must be a whole number of them."""
+    return Codec("pcm", "", None, rate, rate, lambda: _Linear(rate), lambda: _Linear(rate))

@@ -11,6 +11,10 @@ class Wire:
     """What a connection carries."""
 
     codec: Codec
+    reliable: bool = False
+    """True over TCP, which loses nothing: the line then drops and conceals on a phone leg before it."""
+    digits: bool = False
+    """Whether it carries key presses apart from the audio."""
 
 
 class Packet(NamedTuple):

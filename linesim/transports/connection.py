@@ -2,17 +2,24 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Protocol
 
 from linesim.audio.track import Track
 from linesim.clock import now
+from linesim.config.model import AgentConfig
+from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
 from linesim.line.packets import Packet, Wire
 
 CALL_ID_HEADER = "X-Linesim-Call-Id"
+DIGITS = "0123456789*#ABCD"
+
+_MOST_KEPT = 10_000  # of each kind of thing that a far end can send without end
 
 Stage = Literal["resolve", "connect", "authenticate", "answer"]
+Pickup = Literal["hello", "voicemail", "busy", "no-answer"]
 Fact = str | int | float | bool | None
 
 
@@ -28,6 +35,10 @@ class CallFailed(LinesimError):
         return self.reason
 
 
+class CallDeclined(LinesimError):
+    """The agent called, and we did not pick up, as `Target.pickup` asked. Nothing went wrong."""
+
+
 @dataclass(frozen=True)
 class Target:
     """Whom to call, and how. It crosses to the media process, so it holds plain values only."""
@@ -37,6 +48,15 @@ class Target:
     codec: str | None = None
     """The codec to prefer, or None for the transport's usual one."""
     answer_timeout_s: float = 30.0
+    settings: AgentConfig = field(default_factory=AgentConfig)
+    """With their secrets filled in."""
+    trunk: TrunkConfig | None = None
+    """The one that the settings, or an `answer:` address, name."""
+    folder: Path = Path()
+    """What paths in the settings are relative to."""
+    pickup: Pickup = "hello"
+    trace: bool = False
+    sip_stack: str = "builtin"
 
 
 class Inbound:
@@ -47,15 +67,45 @@ class Inbound:
         self.packets = 0
         """Media packets or messages received, comfort noise included."""
         self.packets_lost = 0
+        self.far_end_lost: int | None = None
+        """How many of our packets the far end says that it lost (RTCP)."""
+        self.early_media = False
+        """Set while what comes is ringback or an announcement. It is recorded, and never taken for speech."""
+        self.identity: dict[str, str] = {}
+        """What a hosted platform may know the call by: `from`, `to`, `sip_call_id`, `call_sid`."""
+        self.transferred_to: str | None = None
+        self.digits = ""
+        self.log: list[dict[str, Any]] | None = None
+        """The agent's log, where the transport carries one. It is whole once the call has ended in order."""
         self.ended = asyncio.Event()
         self.end_reason: str | None = None
         self.hung_up = False
         self._on_note = on_note
+        self._notes = 0
 
     def note(self, kind: str, **facts: Fact) -> None:
         """Keeps a moment of the transport's own, such as `ringing`, in the call's events."""
-        if self._on_note is not None:
+        self._notes += 1
+        if self._on_note is not None and self._notes <= _MOST_KEPT:
             self._on_note(kind, facts)
+
+    def trace(self, direction: Literal["sent", "received"], text: str) -> None:
+        """Signalling, for `Target.trace`. Credentials and keys must already be taken out."""
+        self.note("trace", direction=direction, text=text[:16_384])
+
+    def warn(self, text: str) -> None:
+        """Something odd that the user should be told of, whatever the verdict."""
+        self.note("warning", text=text)
+
+    def pressed(self, digit: str) -> None:
+        if len(digit) == 1 and digit in DIGITS and len(self.digits) < _MOST_KEPT:
+            self.digits += digit
+            self.note("digit", digit=digit)
+
+    def logged(self, event: dict[str, Any]) -> None:
+        self.log = self.log or []
+        if len(self.log) <= _MOST_KEPT:  # one over, so that its reader sees that it was too long
+            self.log.append(event)
 
     def end(self, reason: str, *, hung_up: bool) -> None:
         """The far end hung up, or else the connection broke. Only the first end counts."""
@@ -74,6 +124,9 @@ class Connection(Protocol):
 
     def send(self, packet: Packet) -> None:
         """Runs on the 20 ms tick: it only numbers and sends, and never raises for the network's sake."""
+
+    def press(self, digit: str, duration_ms: int) -> None:
+        """Presses one of `DIGITS`, from the next packet on. Only where `wire.digits` says that it can."""
 
     async def close(self) -> None:
         """Hangs up or gives up dialling, and frees everything. Safe in any state, and quick."""

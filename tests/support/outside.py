@@ -27,6 +27,12 @@ def installed(path, package):
     return Path(path) if Path(path).exists() else missing(f"{path} is not installed (Debian: {package})")
 
 
+def pipecat_python():
+    """Pipecat is large, so it has an environment of its own."""
+    python = Path(__file__).parents[2] / ".venv-pipecat/bin/python"
+    return python if python.exists() else missing("Pipecat is not installed (make .venv-pipecat/installed)")
+
+
 def reference(name):
     """ITU and IETF vectors, which may not be copied into the project, and so are optional everywhere."""
     path = REFERENCE_DATA / name
