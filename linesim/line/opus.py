@@ -18,9 +18,7 @@ class OpusEncoder:
 
         self._opus = opus.Encoder(RATE, 1, opus.APPLICATION_VOIP)
         self._opus.bitrate, self._opus.complexity = _BITRATE, _COMPLEXITY
-        # The wrapper's own `inband_fec` setter drops its value.
-        opus.api.encoder.encoder_ctl(self._opus.encoder_state, opus.api.ctl.set_inband_fec, 1)
-        self._opus.packet_loss_perc = _EXPECTED_LOSS_PERCENT
+        self._opus.inband_fec, self._opus.packet_loss_perc = 1, _EXPECTED_LOSS_PERCENT
 
     def encode(self, samples: Samples) -> list[bytes]:
         return [self._opus.encode_float(frame.tobytes(), _PACKET) for frame in samples.reshape(-1, _PACKET)]
