@@ -24,3 +24,5 @@ class Packet(NamedTuple):
     codec: Codec
     lost: bool = False
     """A lost packet takes its number and never leaves."""
+    delay_s: float = 0.0
+    """It takes its number now and leaves this much later, so it may be overtaken."""
