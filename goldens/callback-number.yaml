@@ -1,5 +1,5 @@
-# Numbers are compared by value, and the zero counts.
+# Numbers are compared by value, and the leading zero counts.
 input:
-  - Please call me back at 555-0198.
+  - Please call me back on 020 7946 0958.
 expect:
-  says: [555-0198]
+  says: [020 7946 0958]
