@@ -26,3 +26,9 @@ lint: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --prefer-binary --editable '.[test,lint]'
 	@touch $@
+
+# An outside peer for the tests. It is large, so it has an environment of its own, and `make test` skips without it.
+.venv-pipecat/installed:
+	$(PYTHON) -m venv .venv-pipecat
+	.venv-pipecat/bin/pip install --quiet --prefer-binary 'pipecat-ai[webrtc,websocket]~=1.15.0' uvicorn
+	@touch $@

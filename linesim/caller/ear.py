@@ -13,14 +13,18 @@ class Ear:
         self, caller: Track, agent: Track, recording: Path, on_speech: Callable[[Span], None]
     ) -> None:
         self.finder = SpeechFinder(agent.rate)
+        self.early_until = 0
+        """What plays before this position is early media: recorded, and never taken for speech."""
         self._caller, self._agent = caller, agent
         self._writer = StereoWriter(recording, agent.rate)
         self._on_speech = on_speech
         self._told = 0
 
     def hear(self, until: int) -> None:
+        early = max(0, self.early_until - self._agent.taken)
         (said, _), (heard, _) = self._caller.take(until), self._agent.take(until)
         self._writer.write(said, heard)
+        heard[:early] = 0
         self.finder.feed(heard)
         self._tell()
 

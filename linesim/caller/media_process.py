@@ -11,7 +11,7 @@ from linesim.audio.samples import SPEECH_RATE
 from linesim.audio.voicing import warm_up
 from linesim.caller.channel import Answer, Channel, Request
 from linesim.caller.exchange import LocalExchange
-from linesim.caller.phone import Handset
+from linesim.caller.handset import Handset
 from linesim.errors import LinesimError, own_fault
 from linesim.line.codecs import PCMA, PCMU
 

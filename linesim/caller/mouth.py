@@ -9,6 +9,7 @@ from linesim.audio.track import Track
 from linesim.clock import TICK_MS
 from linesim.line.packets import Packet
 from linesim.line.renderer import Block, LinePlan, Renderer
+from linesim.line.route import Route
 from linesim.line.speech import Speech
 from linesim.record.call import Delivered, Turn
 from linesim.transports.connection import Connection
@@ -32,7 +33,7 @@ class Mouth:
         self._noisy = plan.noise is not None
         self._track = track
         self._first_position = 0
-        self._ready: deque[Packet] = deque()
+        self._ready: deque[tuple[Packet, bool]] = deque()
         self._rendered = self._sent = self._lost = self._lost_in_a_row = 0
         self._noise_energy = 0.0
         self._speech_levels: list[float] = []
@@ -43,25 +44,25 @@ class Mouth:
         self.refill()
 
     def send(self) -> None:
-        packet = self._ready.popleft()
+        packet, lost = self._ready.popleft()
         self._connection.send(packet)
         self._sent += 1
-        self._lost += packet.lost
+        self._lost += lost
         self._lost_in_a_row = self._lost_in_a_row + 1 if packet.lost else 0
 
     def refill(self) -> None:
         if self._ready:
             return
         block = self._renderer.render(BLOCK_PACKETS, self._connection.wire)
-        self._track.write(self._position(self._rendered), block.delivered)
+        self._track.write(self._position(self._rendered, -self._route.playing_delay_s), block.delivered)
         self._measure(block)
-        self._ready.extend(block.packets)
+        self._ready.extend(zip(block.packets, block.lost, strict=True))
         self._rendered += len(block.packets)
 
     def say(self, step: int, speech: Speech) -> Turn:
         """Begins with the next block. The turn's noise and losses are filled in as it is rendered."""
         self._renderer.begin(str(step), speech.samples)
-        position = self._position(self._rendered)
+        position = self._position(self._rendered, self._route.delay_s)
         start_ms, end_ms = self._ms(position + speech.start), self._ms(position + speech.end)
         turn = Turn(speaker="caller", step=step, start_ms=start_ms, end_ms=end_ms, lost_ms=[])
         count = -(-len(speech.samples) // self._renderer.packet_samples)
@@ -75,9 +76,14 @@ class Mouth:
         snr_db = None
         if self._noisy and self._speech_levels:
             snr_db = round(fmean(self._speech_levels) - power_dbov(self._noise_energy / self._rendered), 1)
-        codec = self._connection.wire.codec.name
+        route = self._route
         return Delivered(
-            snr_db=snr_db, codec=codec, packets=self._sent - unseen, packets_lost=self._lost - unseen
+            snr_db=snr_db,
+            codec=route.wire.codec.name,
+            leg_before=route.before.codec.name if route.before else None,
+            concealed=route.conceals,
+            packets=self._sent - unseen,
+            packets_lost=self._lost - unseen,
         )
 
     def _measure(self, block: Block) -> None:
@@ -86,14 +92,20 @@ class Mouth:
             return
         count = saying.packets.stop - self._rendered
         first_ms = self._ms(self._position(self._rendered))
-        lost = [first_ms + n * TICK_MS for n, packet in enumerate(block.packets[:count]) if packet.lost]
+        lost = [first_ms + n * TICK_MS for n, gone in enumerate(block.lost[:count]) if gone]
         saying.turn.lost_ms = [*(saying.turn.lost_ms or []), *lost]
         saying.noise_power += block.noise_power[:count]
         if self._noisy:
             saying.turn.snr_db = round(saying.level_dbov - power_dbov(fmean(saying.noise_power)), 1)
 
-    def _position(self, packet: int) -> int:
-        return self._first_position + packet * self._renderer.packet_samples
+    @property
+    def _route(self) -> Route:
+        return self._renderer.route(self._connection.wire)
+
+    def _position(self, packet: int, later_s: float = 0) -> int:
+        return (
+            self._first_position + packet * self._renderer.packet_samples + round(later_s * self._track.rate)
+        )
 
     def _ms(self, position: int) -> int:
         return round(position * 1000 / self._track.rate)

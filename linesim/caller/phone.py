@@ -2,78 +2,25 @@
 
 import asyncio
 import contextlib
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any, Literal, Protocol
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
 
 from linesim.audio.finder import Span
 from linesim.audio.track import Track
 from linesim.caller.ear import Ear
+from linesim.caller.handset import LONGEST_REPLY_MS, CallPlan, Ending, Heard, Listened, Summary
 from linesim.caller.mouth import BLOCK_PACKETS, Mouth
 from linesim.caller.punctuality import Punctuality
 from linesim.clock import now, ticker
 from linesim.errors import LinesimError
-from linesim.line.renderer import LinePlan
 from linesim.line.speech import Speech
-from linesim.record.call import Delivered, Party, Received, Stall, Turn
+from linesim.record.call import Delivered, Party, Received, Turn
 from linesim.record.events import Event, OnEvent
-from linesim.transports.connection import Connection, Inbound, Target
+from linesim.transports.connection import Connection, Inbound
 
-LONGEST_REPLY_MS = 120_000
 _BEHIND_S = 0.1  # audio is read this long after it played, so that an overtaken packet still finds its hole
 _IN_FLIGHT_S = 0.06  # media may trail the signalling that ends the call
-
-Heard = Literal["reply", "nothing", "no_media", "endless"]
-
-
-@dataclass(frozen=True)
-class CallPlan:
-    target: Target
-    line: LinePlan
-    recording: Path
-
-
-@dataclass(frozen=True)
-class Ending:
-    """The far end's."""
-
-    reason: str
-    hung_up: bool
-
-
-@dataclass(frozen=True)
-class Listened:
-    heard: Heard
-    ending: Ending | None
-
-
-@dataclass(frozen=True)
-class Summary:
-    answered_ms: int | None
-    duration_ms: int
-    ended_by: Party | None
-    speech: list[Span]
-    delivered: Delivered
-    received: Received
-    stalls: list[Stall]
-
-
-class Handset(Protocol):
-    """A phone, in this process or another."""
-
-    async def dial(self) -> int:
-        """Returns when it was answered, or raises `CallFailed`."""
-
-    async def say(self, step: int, speech: Speech) -> Turn: ...
-
-    async def listen(self, since_ms: int, timeout_ms: float, gap_ms: float) -> Listened:
-        """Waits `timeout_ms` for speech after `since_ms`, and then for `gap_ms` without any."""
-
-    async def wait(self, duration_ms: float) -> Ending | None:
-        """Returns early if the far end ends the call."""
-
-    async def hang_up(self) -> Summary:
-        """Safe in any state. Every phone must be hung up, once."""
 
 
 class Phone:
@@ -85,8 +32,10 @@ class Phone:
         self._mouth = Mouth(connection, plan.line, caller)
         self._ear = Ear(caller, self._agent, plan.recording, self._agent_spoke)
         self._punctuality = Punctuality()
+        self._started = datetime.now(UTC)
         self._progress = asyncio.Event()
         self._answered_ms: int | None = None
+        self._early_media_ms: int | None = None
         self._ended_at: float | None = None
         self._fault: Exception | None = None
         self._ticks = self._early_packets = 0
@@ -97,8 +46,10 @@ class Phone:
         await self._connection.open(self._inbound)
         self._check()
         self._mouth.start(ticker().add(self))
-        # A greeting can overtake the answer. Early media is never decoded, so all of the track is the agent's.
-        self._early_packets = self._inbound.packets if self._agent.end == 0 else 0
+        if (
+            self._early_media_ms is not None
+        ):  # without it, audio before the answer is a greeting that overtook it
+            self._ear.early_until, self._early_packets = self._agent.position(now()), self._inbound.packets
         self._answered_ms = self._ms(now())
         self._emit("answered", codec=self._connection.wire.codec.name)
         return self._answered_ms
@@ -144,11 +95,10 @@ class Phone:
             ended_by = "caller" if ending is None else "agent" if ending.hung_up else None
         try:
             self._ear.close(self._agent.position(last))
-            summary = self._summary(self._ms(last), ended_by)
         finally:
             await self._connection.close()
         self._emit("ended", by=ended_by, reason=ending and ending.reason)
-        return summary
+        return self._summary(self._ms(last), ended_by)
 
     def tick(self, due: float) -> None:
         if self._answered_ms is not None and not self._inbound.ended.is_set():
@@ -160,6 +110,9 @@ class Phone:
             self._ended_at = self._ended_at or now()
         elif self._answered_ms is not None:
             self._mouth.refill()
+        elif self._inbound.early_media:
+            self._early_media_ms = self._early_media_ms or self._ms(now())
+            self._ear.early_until = self._agent.position(now())
         self._ticks += 1
         if self._ticks % BLOCK_PACKETS == 0:
             until = min(now() - _BEHIND_S, (self._ended_at or now()) + _IN_FLIGHT_S)
@@ -182,14 +135,28 @@ class Phone:
 
     def _summary(self, duration_ms: int, ended_by: Party | None) -> Summary:
         delivered = Delivered() if self._answered_ms is None else self._mouth.delivered()
+        delivered.far_end_lost = self._inbound.far_end_lost
         delivered.send_late_p99_ms = self._punctuality.p99_ms()
         received = Received(
             packets=self._inbound.packets,
             packets_lost=self._inbound.packets_lost,
             unplayed_ms=self._agent.unplayed * 1000 // self._agent.rate,
+            digits=self._inbound.digits,
         )
-        speech, stalls = self._ear.finder.spans, self._punctuality.stalls
-        return Summary(self._answered_ms, duration_ms, ended_by, speech, delivered, received, stalls)
+        return Summary(
+            answered_ms=self._answered_ms,
+            early_media_ms=self._early_media_ms,
+            duration_ms=duration_ms,
+            ended_by=ended_by,
+            transferred_to=self._inbound.transferred_to,
+            speech=self._ear.finder.spans,
+            delivered=delivered,
+            received=received,
+            stalls=self._punctuality.stalls,
+            started=self._started,
+            identity=self._inbound.identity,
+            log=self._inbound.log,
+        )
 
     def _agent_spoke(self, span: Span) -> None:
         self._emit("agent_spoke", **asdict(span))

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from typing import Any, cast
 
 from linesim.caller.channel import Answer, Channel, Request
-from linesim.caller.phone import CallPlan, Ending, Handset, Listened, Summary
+from linesim.caller.handset import CallPlan, Ending, Handset, Listened, Summary
 from linesim.errors import LinesimError
 from linesim.line.speech import Speech
 from linesim.record.call import Turn

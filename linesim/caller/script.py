@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from linesim.caller.phone import LONGEST_REPLY_MS, Ending, Handset, Listened
+from linesim.caller.handset import LONGEST_REPLY_MS, Ending, Handset, Listened
+from linesim.caller.pickup import OPENINGS
 from linesim.line.speech import Speech
 from linesim.record.call import Stop, Turn
 from linesim.scenarios.golden import Golden
-from linesim.transports.connection import CallFailed
+from linesim.transports.connection import CallDeclined, CallFailed
+
+NO_MEDIA_ADVICE = "Look for a firewall or NAT between the two, or a wrong address in the agent's answer"
 
 _FIRST_BREATH_MS = 500
 _LAST_MOMENT_MS = 1000
@@ -21,6 +24,8 @@ class Script:
     """One for each step."""
     reply_timeout_ms: float
     reply_gap_ms: float
+    opening: Speech | None = None
+    """Said on picking up, when it is the agent that calls."""
 
 
 class ScriptedCaller:
@@ -34,17 +39,26 @@ class ScriptedCaller:
             answered_ms = await self._phone.dial()
         except CallFailed as failure:
             return Stop(cause="unreachable", reason=failure.reason, stage=failure.stage)
-        if not self._golden.greeting:
-            await self._phone.wait(_FIRST_BREATH_MS)
-        elif stop := await self._await_reply(0, 0, answered_ms):
+        except CallDeclined:
+            return None
+        if stop := await self._begin(answered_ms):
             return stop
         for number, speech in enumerate(self._script.speech, 1):
             if stop := await self._step(number, speech):
                 return stop
-        ending = await self._phone.wait(
-            _AWAIT_HANG_UP_MS if self._golden.expect.ended_by else _LAST_MOMENT_MS
-        )
+        ending = await self._phone.wait(_AWAIT_HANG_UP_MS if self._minds_the_end else _LAST_MOMENT_MS)
         return _ended(ending, "after the last step", None) if ending and not ending.hung_up else None
+
+    async def _begin(self, answered_ms: int) -> Stop | None:
+        if self._script.opening is not None or not self._golden.greeting:
+            await self._phone.wait(_FIRST_BREATH_MS)
+        if self._script.opening is not None:
+            self.turns.append(await self._phone.say(0, self._script.opening))
+            self.turns[0].text, answered_ms = OPENINGS[self._golden.pickup], self.turns[0].end_ms
+        if self._golden.pickup == "voicemail":  # the agent may leave a message, or just hang up
+            stop = await self._await_reply(0, answered_ms, answered_ms)
+            return None if stop and stop.cause == "hung_up" else stop
+        return await self._await_reply(0, 0, answered_ms) if self._golden.greeting else None
 
     async def _step(self, number: int, speech: Speech) -> Stop | None:
         if ending := await self._phone.wait(0):
@@ -64,7 +78,7 @@ class ScriptedCaller:
         if listened.ending is None:
             return self._unanswered(number, listened)
         last = number == len(self._script.speech)
-        if last and listened.ending.hung_up and self._golden.expect.ended_by == "agent":
+        if last and listened.ending.hung_up and self._golden.expect.agent_leaves:
             return None
         when = f"with no reply to {self._name(number)}" if number else "before any greeting"
         return _ended(listened.ending, when, number)
@@ -72,10 +86,7 @@ class ScriptedCaller:
     def _unanswered(self, number: int, listened: Listened) -> Stop:
         waited = f"{self._script.reply_timeout_ms / 1000:g} s"
         if listened.heard == "no_media":
-            reason = (
-                f"no media: the call was answered, but not one audio packet came in {waited}. "
-                "Look for a firewall or NAT between the two, or a wrong address in the agent's answer"
-            )
+            reason = f"no media: the call was answered, but not one audio packet came in {waited}. {NO_MEDIA_ADVICE}"
             return Stop(cause="no_media", reason=reason, step=number, stage="media in")
         if listened.heard == "endless":
             reason = (
@@ -90,6 +101,10 @@ class ScriptedCaller:
             f"audio came, but no greeting within {waited} (for an agent with none, set `greeting: false`)"
         )
         return Stop(cause="silent", reason=reason, step=0, stage="speech")
+
+    @property
+    def _minds_the_end(self) -> bool:
+        return bool(self._golden.expect.ended_by or self._golden.expect.transferred_to)
 
     def _name(self, number: int) -> str:
         return f"step {number} of {len(self._script.speech)}"

@@ -17,8 +17,9 @@ _FILLER = re.compile(
 )
 
 
-def interleave(said: Sequence[Turn], speech: Sequence[Span]) -> list[Turn]:
+def interleave(turns: Sequence[Turn], speech: Sequence[Span]) -> list[Turn]:
     """The agent's speech belongs to the last step that had begun when it started."""
+    said = [turn for turn in turns if turn.step]
     starts = [turn.start_ms for turn in said]
     replies: dict[int, list[Phrase]] = {}
     for span in speech:
@@ -31,7 +32,7 @@ def interleave(said: Sequence[Turn], speech: Sequence[Span]) -> list[Turn]:
         else:
             phrases.append(Phrase(start_ms=span.start_ms, end_ms=span.end_ms))
     agent = [agent_turn(phrases, said[index - 1] if index else None) for index, phrases in replies.items()]
-    return sorted([*said, *agent], key=lambda turn: turn.start_ms)
+    return sorted([*turns, *agent], key=lambda turn: turn.start_ms)
 
 
 def agent_turn(phrases: list[Phrase], after: Turn | None) -> Turn:

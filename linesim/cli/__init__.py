@@ -8,6 +8,7 @@ import typer
 
 from linesim import __version__
 from linesim.cli.demo_agent import demo_agent
+from linesim.cli.doctor import doctor
 from linesim.cli.init import init
 from linesim.cli.test import test
 from linesim.errors import LinesimError, own_fault
@@ -19,7 +20,7 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (test, init, demo_agent):
+for command in (test, init, doctor, demo_agent):
     app.command()(command)
 
 

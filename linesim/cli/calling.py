@@ -11,8 +11,9 @@ from linesim.caller.remote import end_process
 from linesim.config.model import AgentConfig
 from linesim.config.project import Project
 from linesim.demo.faults import known_faults
-from linesim.errors import LinesimError
+from linesim.errors import LinesimError, nearest
 from linesim.runs.agents import DEMO, Agent, agent_of, find_agent, is_demo
+from linesim.transports.servers import ADDRESSES
 
 
 def reach_agent(
@@ -23,14 +24,20 @@ def reach_agent(
         if faults:
             raise LinesimError("--fault makes the demo agent misbehave. Use it with --agent demo.")
         return contextlib.nullcontext(find_agent(project, name, log))
-    return _demo_agent(project, log, sorted(known_faults(faults)))
+    transport = name.partition(":")[2] or "sip"
+    if transport not in ADDRESSES:
+        raise LinesimError(f'The demo agent has no transport "{transport}". {nearest(transport, ADDRESSES)}')
+    return _demo_agent(project, transport, log, sorted(known_faults(faults)))
 
 
 @contextlib.asynccontextmanager
-async def _demo_agent(project: Project, log: str | None, faults: Sequence[str]) -> AsyncIterator[Agent]:
+async def _demo_agent(
+    project: Project, transport: str, log: str | None, faults: Sequence[str]
+) -> AsyncIterator[Agent]:
     with tempfile.TemporaryDirectory(prefix="linesim-demo-") as logs:
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "linesim", "demo-agent", "--port", "0", "--log-dir", logs),
+            *(sys.executable, "-P", "-m", "linesim", "demo-agent", "--only", ADDRESSES[transport][0]),
+            *("--port", "0", "--webrtc-port", "0", "--websocket-port", "0", "--log-dir", logs),
             *("--json", "--until-stdin-closes", *(f"--fault={fault}" for fault in faults)),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
@@ -41,7 +48,7 @@ async def _demo_agent(project: Project, log: str | None, faults: Sequence[str]) 
             if not (line := await process.stdout.readline()):
                 raise LinesimError("The demo agent could not start, for the reason above.")
             served = json.loads(line)
-            config = AgentConfig(spoken=served["sip"], log=served["log"], voice=served["voice"])
+            config = AgentConfig(spoken=served[transport], log=served["log"], voice=served["voice"])
             yield agent_of(project, DEMO, config, log)
         finally:
             process.stdin.close()

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from linesim.demo.faults import FAULTS, known_faults
+from linesim.errors import LinesimError, nearest
 
 if TYPE_CHECKING:
     from linesim.demo.server import Served
@@ -18,6 +19,13 @@ _FAULT_HELP = "Misbehave; may be repeated. " + " ".join(f"{name}: {what}." for n
 def demo_agent(
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The SIP port (UDP); 0 for any.")] = 5060,
+    webrtc_port: Annotated[int, typer.Option(min=0, max=65535, help="The port for WebRTC offers.")] = 7860,
+    websocket_port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port for Twilio and PCM.")
+    ] = 8765,
+    only: Annotated[
+        str | None, typer.Option(metavar="SERVER", help="Serve sip, webrtc or websocket alone.")
+    ] = None,
     log_dir: Annotated[Path, typer.Option(help="Where each call's log goes.")] = Path(".linesim/demo-logs"),
     fault: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_FAULT_HELP)] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Once ready, print its addresses as JSON.")] = False,
@@ -25,6 +33,10 @@ def demo_agent(
 ) -> None:
     """Serve the demo agent, a small restaurant line, until interrupted."""
     faults = known_faults(fault or ())
+    ports = {"sip": port, "webrtc": webrtc_port, "websocket": websocket_port}
+    if only is not None and only not in ports:
+        raise LinesimError(f'--only: there is no server "{only}". {nearest(only, ports)}')
+    ports = {only: ports[only]} if only else ports
 
     import asyncio
 
@@ -35,7 +47,7 @@ def demo_agent(
 
     async def serve() -> None:
         _cancel_when_told(until_stdin_closes)
-        async with serving(host, port, log_dir, faults, voice, recogniser) as served:
+        async with serving(host, ports, log_dir, faults, voice, recogniser) as served:
             print(_as_json(served) if as_json else _instructions(served, faults), flush=True)
             await asyncio.Event().wait()
 
@@ -72,16 +84,25 @@ def _cancel_when_told(until_stdin_closes: bool) -> None:
 def _as_json(served: "Served") -> str:
     import json
 
-    return json.dumps({"sip": served.sip, "log": served.log, "voice": served.voice})
+    return json.dumps({**served.addresses, "log": served.log, "voice": served.voice})
 
 
 def _instructions(served: "Served", faults: frozenset[str]) -> str:
     import shlex
 
-    command = ["linesim", "test", "--voice", "--agent", served.sip, "--agent-log", served.log]
+    command = [
+        "linesim",
+        "test",
+        "--voice",
+        "--agent",
+        next(iter(served.addresses.values())),
+        "--agent-log",
+        served.log,
+    ]
     return "\n".join(
         [
-            f"The demo agent is listening at {served.sip}. Ctrl-C stops it.",
+            "The demo agent is listening at these addresses. Ctrl-C stops it.",
+            *(f"  {address}" for address in served.addresses.values()),
             *(f"Fault {name}: it {FAULTS[name]}." for name in sorted(faults)),
             f"Call it from another terminal:\n\n  {shlex.join(command)}",
         ]

@@ -15,8 +15,12 @@ def _option(help: str, metavar: str | None = None, *names: str) -> Any:
     return typer.Option(*names, help=help, metavar=metavar, show_default=False)
 
 
-Agent = Annotated[str | None, _option("An address, a name from linesim.toml, or demo.", "AGENT")]
+Agent = Annotated[
+    str | None, _option("An address, a name from linesim.toml, demo, or demo:TRANSPORT.", "AGENT")
+]
 AgentLog = Annotated[str | None, _option("The agent's log: a URL or path with {call_id} in it.", "WHERE")]
+SipStack = Annotated[str | None, _option("What signals SIP calls: builtin, or pjsua2.", "NAME")]
+Trace = Annotated[bool, _option("Keep the signalling, less its secrets.", None, "--trace")]
 Faults = Annotated[list[str] | None, _option("Make the demo agent misbehave.", "NAME", "--fault")]
 
 BackgroundNoise = Annotated[
@@ -24,7 +28,7 @@ BackgroundNoise = Annotated[
 ]
 Noise = Annotated[str | None, _option("television (the default), or a recording.", "KIND|FILE")]
 PacketLoss = Annotated[str | None, _option("The share of packets lost: 0.05 or 5%.", "SHARE")]
-Codec = Annotated[str | None, _option("pcmu (the default) or pcma.", "NAME")]
+Codec = Annotated[str | None, _option("pcmu, pcma or opus (the transport's usual one).", "NAME")]
 
 Grep = Annotated[str | None, _option("Only goldens whose name matches.", "REGEX")]
 Tags = Annotated[

@@ -16,6 +16,7 @@ from linesim.caller.exchange import Exchange
 from linesim.caller.remote import media_process
 from linesim.cli.calling import reach_agent
 from linesim.config.project import Project
+from linesim.errors import LinesimError
 from linesim.line.conditions import Line
 from linesim.record.run import Run
 from linesim.record.store import RunStore, new_run_id, private_home, write_whole
@@ -95,6 +96,11 @@ class _Session:
     async def _call(self, cases: list[Case], exchange: Exchange, transcriber: Transcriber) -> int:
         settings, store = self._settings, self._store
         concurrency = min(settings.concurrency or (_DEMO_CONCURRENCY if self._demo else 1), len(cases))
+        most = cases[0].agent.transport.most_calls
+        if most is not None and concurrency > most:
+            raise LinesimError(
+                f"This build of pjsua2 holds {most} calls at once. Lower --concurrency, or use --sip-stack builtin."
+            )
         self._say("Calls", f"{counted(len(cases), 'call')}, {concurrency} at a time, seed {settings.seed}")
         self._console.print()
         store.create()
@@ -112,9 +118,7 @@ class _Session:
             _interruptible() as interrupted,
             progress.live if self._console.is_terminal else contextlib.nullcontext(),
         ):
-            bench = Bench(
-                exchange, transcriber, store, settings.log_timeout_ms / 1000, interrupted, progress.event
-            )
+            bench = Bench(exchange, transcriber, store, settings.log_timeout_ms, interrupted, progress.event)
             await Suite(run, cases, bench, report.call).carry_out(concurrency)
         return self._publish(report)
 

@@ -16,6 +16,8 @@ def test(
     agent: options.Agent = None,
     agent_log: options.AgentLog = None,
     fault: options.Faults = None,
+    sip_stack: options.SipStack = None,
+    trace: options.Trace = False,
     background_noise: options.BackgroundNoise = None,
     noise: options.Noise = None,
     packet_loss: options.PacketLoss = None,
@@ -48,6 +50,7 @@ def test(
         raise LinesimError(f"{flag(next(iter(line_flags)))} spoils a real call. Add --voice to place one.")
     line = line_of(line_flags)
     run_flags = given(iterations=iterations, pass_rate=pass_rate, concurrency=concurrency, seed=seed)
+    run_flags |= given(sip_stack=sip_stack, trace=trace or None)
     project = with_run_flags(Project.find(), run_flags | given(tts=tts, caller_voice=caller_voice, stt=stt))
     goldens = select(load_goldens(paths or [project.folder / "goldens"]), grep, tag or [], max_cases)
     if not voice:

@@ -1,6 +1,6 @@
 """What linesim.toml may hold."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -10,7 +10,7 @@ from linesim.config.webrtc import WebRtcSettings
 from linesim.config.websocket import WebSocketSettings
 from linesim.scenarios.expect import Budgets
 from linesim.userfiles.document import Form
-from linesim.userfiles.values import Milliseconds, Share, Text
+from linesim.userfiles.values import Lowered, Milliseconds, Share, Text
 
 MAX_CONCURRENCY = 1000
 MAX_ITERATIONS = 10_000
@@ -43,7 +43,9 @@ class RunConfig(Form):
     answer_timeout_ms: Annotated[Milliseconds, Field(ge=500)] = 30_000
     reply_timeout_ms: Annotated[Milliseconds, Field(ge=500)] = 10_000
     reply_gap_ms: Annotated[Milliseconds, Field(ge=300)] = 2000
-    log_timeout_ms: Milliseconds = 10_000
+    log_timeout_ms: Milliseconds | None = None
+    sip_stack: Annotated[Literal["builtin", "pjsua2"], Lowered] = "builtin"
+    trace: bool = False
 
 
 class Config(Form):

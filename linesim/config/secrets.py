@@ -16,7 +16,7 @@ from linesim.userfiles.text import read_text
 REDACTED = "[redacted]"
 
 _SHORTEST = 6  # striking a shorter value, such as a port, would garble ordinary words and numbers
-_SECRET_NAME = re.compile(r"key|token|secret|passw|auth|sig|credential|jwt", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"key|token|secret|passw|auth|\bsig\b|signature|credential|jwt", re.IGNORECASE)
 _SECRET_VARIABLE = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$")
 _URL_PASSWORD = re.compile(
     r"(\b(?:sips?:|[a-z]{2,8}://)[^\s:/@]{0,200}:)([^\s/@]{1,500})(?=@)", re.IGNORECASE
@@ -55,8 +55,21 @@ class Secrets:
         if len(value) >= _SHORTEST:
             self._known |= {value, quote(value, safe=""), unquote(value)}
 
-    def keep_those_in(self, address: str) -> None:
-        """An address's password and tokens, in case the far end echoes them back bare."""
+    def keep_those_in(self, settings: Any, name: str = "") -> None:
+        """Passwords and tokens that were written out, in case the far end echoes them back."""
+        if isinstance(settings, dict):
+            for key, value in settings.items():
+                self.keep_those_in(value, key)
+        elif isinstance(settings, list):
+            for value in settings:
+                self.keep_those_in(value, name)
+        elif isinstance(settings, str) and _SECRET_NAME.search(name):
+            self.keep(settings)
+            self.keep(settings.rpartition(" ")[2])  # less a scheme, such as Bearer
+        elif isinstance(settings, str):
+            self._keep_from_address(settings)
+
+    def _keep_from_address(self, address: str) -> None:
         for found in _URL_PASSWORD.finditer(address):
             self.keep(found[2])
         for found in _URL_PARAMETER.finditer(address):

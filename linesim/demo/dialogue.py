@@ -64,7 +64,7 @@ class Dialogue:
         return reply
 
     def _business(self, heard: Heard) -> Reply | None:
-        if heard.has("specials?"):
+        if heard.has("specials|(the|a|your|todays) special"):
             return Reply((*_SPECIALS, *(self._next_question() if self._tasks else [Say.OFFER])))
         if answer := _answer(heard):
             return Reply((*answer, *self._next_question()))

@@ -1,9 +1,9 @@
-"""Serves the demo agent over SIP."""
+"""Serves the demo agent over SIP, WebRTC and WebSockets, from one core."""
 
 import asyncio
 import contextlib
 import tempfile
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,14 +13,13 @@ from linesim.demo.models import Models
 from linesim.errors import LinesimError
 from linesim.speech.engines import Recogniser, Voice
 from linesim.transports.connection import IncomingCall
-from linesim.transports.sip.incoming import SipServer
-
-_LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+from linesim.transports.servers import listening
 
 
 @dataclass(frozen=True)
 class Served:
-    sip: str
+    addresses: dict[str, str]
+    """By transport."""
     log: str
     """An absolute path with {call_id} in it."""
     voice: str
@@ -28,7 +27,12 @@ class Served:
 
 @contextlib.asynccontextmanager
 async def serving(
-    host: str, port: int, log_dir: Path, faults: Iterable[str], voice: Voice, recogniser: Recogniser
+    host: str,
+    ports: Mapping[str, int],
+    log_dir: Path,
+    faults: Iterable[str],
+    voice: Voice,
+    recogniser: Recogniser,
 ) -> AsyncIterator[Served]:
     """Enters once the agent is warm and listening. Leaving hangs up its calls."""
     chosen, folder = known_faults(faults), _writable(log_dir)
@@ -41,12 +45,13 @@ async def serving(
 
     with contextlib.closing(Models(voice, recogniser)) as models:
         await models.warm_up()
-        server = await SipServer.listen(host, port, on_call)
         try:
-            yield Served(_address(host, server.port), str(folder / "{call_id}.jsonl"), voice.name)
+            async with listening(host, ports, on_call) as addresses:
+                try:
+                    yield Served(addresses, str(folder / "{call_id}.jsonl"), voice.name)
+                finally:
+                    await _hang_up(calls)
         finally:
-            await _hang_up(calls)
-            await server.close()
             await _hang_up(calls)  # any that rang meanwhile
 
 
@@ -54,11 +59,6 @@ async def _hang_up(calls: set[asyncio.Task[None]]) -> None:
     for task in calls:
         task.cancel()
     await asyncio.gather(*calls, return_exceptions=True)
-
-
-def _address(host: str, port: int) -> str:
-    host = _LOOPBACK_OF.get(host, host)
-    return f"sip:demo@[{host}]:{port}" if ":" in host else f"sip:demo@{host}:{port}"
 
 
 def _writable(folder: Path) -> Path:

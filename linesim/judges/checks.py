@@ -32,7 +32,8 @@ class Scope:
     def replies(self, *, greeting: bool = False) -> list[Turn]:
         turns = self.record.turns_of("agent")
         if self.step is None:
-            return [turn for turn in turns if turn.step or greeting]
+            message = self.record.golden.pickup == "voicemail"  # which is all that the agent gets to say
+            return [turn for turn in turns if turn.step or greeting or message]
         return [turn for turn in turns if turn.step == self.step]
 
     def events(self, kind: str) -> list[LogEvent] | None:

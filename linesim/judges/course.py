@@ -1,6 +1,8 @@
-"""`completed` and `ended_by`: how the call went as a whole."""
+"""`completed`, `ended_by` and `transferred_to`: how the call went as a whole."""
 
+import re
 from collections.abc import Iterator
+from urllib.parse import unquote
 
 from linesim.judges.checks import Finding
 from linesim.record.call import CallRecord, Check
@@ -30,13 +32,44 @@ def ended_by(record: CallRecord) -> Iterator[Check]:
         yield Check(judge="ended_by", verdict="broken", reason=reason)
 
 
+def transferred_to(record: CallRecord) -> Iterator[Check]:
+    if (expected := record.golden.expect.transferred_to) is not None:
+        verdict, reason = _transfer(record, expected)
+        yield Check(judge="transferred_to", verdict=verdict, reason=reason)
+
+
+def _transfer(record: CallRecord, expected: str) -> Finding:
+    if record.transferred_to is not None:
+        if _is_destination(expected, record.transferred_to):
+            return "held", f"the call was transferred to {record.transferred_to}"
+        return "broken", f"the call was transferred to {record.transferred_to}, not to {expected}"
+    if record.transport != "sip":
+        return "not_judged", f"a transfer shows only over SIP, and this call was over {record.transport}"
+    return "broken", f"the call was not transferred to {expected}"
+
+
+def _is_destination(expected: str, actual: str) -> bool:
+    """A user or a number alone matches at any host."""
+    (user, host), (actual_user, actual_host) = _destination(expected), _destination(actual)
+    return user == actual_user and host in ("", actual_host, actual_host.rpartition(":")[0])
+
+
+def _destination(address: str) -> tuple[str, str]:
+    bare = re.sub(r"^.*<|>.*$|\?.*$", "", address.strip().lower())
+    user, _, host = re.sub(r"^(sips?|tel):", "", bare).partition("@")
+    user = unquote(user.partition(";")[0])
+    return re.sub(r"\D", "", user) if re.fullmatch(r"[-+(). \d]+", user) else user, host.partition(";")[0]
+
+
 def _completed(record: CallRecord) -> Finding:
     if record.stopped is not None:
         return "broken" if record.stopped.blames_agent else "not_judged", record.stopped.reason
     golden, steps = record.golden, len(record.golden.input)
+    if golden.pickup != "hello":
+        return "held", f"the agent called, and got {golden.pickup}"
     if any(record.turn("caller", number) is None for number in range(1, steps + 1)):
         return "not_judged", "the record lacks some of the steps"
-    may_just_leave = record.ended_by == golden.expect.ended_by == "agent"
+    may_just_leave = record.ended_by == "agent" and golden.expect.agent_leaves
     for number in range(0 if golden.greeting else 1, steps + 1 - may_just_leave):
         if record.turn("agent", number) is None:
             when = f"after step {number}" if number else "for a greeting"

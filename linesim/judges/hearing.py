@@ -35,7 +35,7 @@ def intelligible(record: CallRecord) -> Iterator[Check]:
 
 
 def _whole_turns(record: CallRecord) -> list[Turn]:
-    return [turn for turn in record.turns_of("caller") if not turn.cut_short]
+    return [turn for turn in record.steps_said if not turn.cut_short]
 
 
 def _log_went_past(record: CallRecord, turn: Turn) -> bool:

@@ -19,6 +19,7 @@ JUDGES: dict[str, Judge] = {
     "tools": actions.tools,
     "outcome": actions.outcome,
     "ended_by": course.ended_by,
+    "transferred_to": course.transferred_to,
     "latency_ms": timing.latency,
 }
 

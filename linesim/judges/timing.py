@@ -30,7 +30,7 @@ def _slowest(scope: Scope, budget_ms: float) -> Finding:
     record = scope.record
     timed: list[tuple[int, int]] = []
     doubts = []
-    for said in record.turns_of("caller"):
+    for said in record.steps_said:
         if scope.step not in (None, said.step) or _has_own_budget(scope, said.step):
             continue
         reply = record.turn("agent", said.step)
@@ -45,7 +45,7 @@ def _slowest(scope: Scope, budget_ms: float) -> Finding:
     if slowest is not None and slowest > budget_ms:
         return "broken", f"the reply to step {step} took {slowest} ms, over the budget of {budget_ms:g}"
     if slowest is None and all(_has_own_budget(scope, n + 1) for n in range(len(record.golden.input))):
-        return "skipped", "every step has a budget of its own"
+        return "skipped", "there is no step without a budget of its own"
     if doubts or slowest is None:
         return "not_judged", doubts[0] if doubts else "there was no reply to time"
     return "held", f"the slowest reply took {slowest} ms, within the budget of {budget_ms:g}"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -22,6 +22,14 @@ class Decoder(Protocol):
         """A payload of any length. One that makes no sense gives no samples."""
 
 
+@runtime_checkable
+class Repairing(Decoder, Protocol):
+    """A decoder that hides losses by itself."""
+
+    def recover(self, following: bytes | None) -> Samples:
+        """A lost packet's 20 ms, given the next packet if that one came."""
+
+
 @dataclass(frozen=True)
 class Codec:
     name: str
@@ -35,6 +43,8 @@ class Codec:
     rtp_channels: int = 1
     """As SDP names it. The audio is mono whatever this says."""
     rtp_parameters: str | None = None
+    delay_s: float = 0.0
+    """How much later a sound comes out of the decoder than it went into the encoder."""
 
     @property
     def packet_samples(self) -> int:
@@ -43,7 +53,18 @@ class Codec:
 
 PCMU = Codec("pcmu", "PCMU", 0, 8000, 8000, g711.mu_law, g711.mu_law)
 PCMA = Codec("pcma", "PCMA", 8, 8000, 8000, g711.a_law, g711.a_law)
-OPUS = Codec("opus", "opus", None, opus.RATE, 48_000, opus.OpusEncoder, opus.OpusDecoder, 2, "useinbandfec=1")
+OPUS = Codec(
+    "opus",
+    "opus",
+    None,
+    opus.RATE,
+    48_000,
+    opus.OpusEncoder,
+    opus.OpusDecoder,
+    2,
+    "useinbandfec=1",
+    opus.DELAY_S,
+)
 
 CODECS = {codec.name: codec for codec in (PCMU, PCMA, OPUS)}
 

@@ -5,6 +5,7 @@ import numpy as np
 from linesim.audio.samples import Samples, silence
 
 RATE = 16_000
+DELAY_S = 0.0065
 _PACKET = RATE // 50
 _LONGEST_PACKET = 6 * _PACKET
 _BITRATE = 32_000
@@ -34,7 +35,6 @@ class OpusDecoder:
         return self._decode(payload, _LONGEST_PACKET, repair=False) if payload else silence(0)
 
     def recover(self, following: bytes | None) -> Samples:
-        """20 ms that were lost: from the redundancy in the packet after them, or else concealed."""
         return self._decode(following or b"", _PACKET, repair=following is not None)
 
     def _decode(self, payload: bytes, most: int, *, repair: bool) -> Samples:

@@ -8,10 +8,10 @@ from linesim.audio.levels import SPEECH_DBOV
 from linesim.audio.samples import Samples, silence
 from linesim.clock import TICK_MS
 from linesim.line.chance import Chance
-from linesim.line.codecs import Codec
 from linesim.line.conditions import Line
 from linesim.line.noise import Room, noise_loop
 from linesim.line.packets import Packet, Wire
+from linesim.line.route import Route
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +31,10 @@ class LinePlan:
 @dataclass(frozen=True, eq=False)
 class Block:
     packets: list[Packet]
+    lost: list[bool]
+    """On the wire, or on a leg before it."""
     delivered: Samples
-    """What the packets that leave decode to, with silence in place of the lost ones."""
+    """What the packets that leave decode to."""
     noise_power: list[float]
     """The noise's mean square in each packet."""
 
@@ -44,7 +46,7 @@ class Renderer:
         self._room = None
         if plan.noise is not None and plan.line.snr_db is not None:
             self._room = Room(plan.noise, SPEECH_DBOV - plan.line.snr_db, plan.rate)
-        self._codec: Codec | None = None
+        self._route: Route | None = None
         self._first = True
         self.begin("start", silence(0))
 
@@ -65,15 +67,12 @@ class Renderer:
         lost = self._loss.random(count) < self._plan.line.packet_loss
         if self._first:  # nobody can tell that a stream's first packet is missing
             lost[0] = self._first = False
-        payloads, delivered = self._code(sound, wire.codec)
-        delivered.reshape(count, -1)[lost] = 0
-        packets = [
-            Packet(payload, wire.codec, gone) for payload, gone in zip(payloads, lost.tolist(), strict=True)
-        ]
-        return Block(packets, delivered, noise_power)
+        packets, delivered = self.route(wire).carry(sound, lost)
+        return Block(packets, lost.tolist(), delivered, noise_power)
 
-    def _code(self, sound: Samples, codec: Codec) -> tuple[list[bytes], Samples]:
-        if codec != self._codec:
-            self._codec, self._encoder, self._decoder = codec, codec.encoder(), codec.decoder()
-        payloads = self._encoder.encode(sound)
-        return payloads, self._decoder.decode(b"".join(payloads))
+    def route(self, wire: Wire) -> Route:
+        """Made anew when a renegotiation changes the wire."""
+        if self._route is None or self._route.wire != wire:
+            line = self._plan.line
+            self._route = Route(line.codec, self._plan.rate, wire, lossy=line.packet_loss > 0)
+        return self._route

@@ -38,7 +38,7 @@ class Phrase(Stored):
 class Turn(Stored):
     speaker: Party
     step: int
-    """The step said or replied to, from 1. The greeting is 0."""
+    """The step said or replied to, from 1. The greeting is 0, as is what the caller says on picking up."""
     start_ms: int
     end_ms: int
     text: str | None = None
@@ -79,8 +79,14 @@ class Asked(Stored):
 class Delivered(Stored):
     snr_db: float | None = None
     codec: str | None = None
+    leg_before: str | None = None
+    """The codec of a leg before the wire: one that the wire cannot carry, or where losses fell before TCP."""
+    concealed: bool = False
+    """Whether the recording has the losses concealed, rather than as holes."""
     packets: int | None = None
     packets_lost: int | None = None
+    far_end_lost: int | None = None
+    """What the agent's own RTCP last reported."""
     send_late_p99_ms: float | None = None
 
 
@@ -95,6 +101,8 @@ class Received(Stored):
     packets: int
     packets_lost: int
     unplayed_ms: int
+    """Audio that was cleared, or still queued at the hang-up. It is not in the recording."""
+    digits: str = ""
 
 
 Cause = Literal[
@@ -124,16 +132,22 @@ class CallSummary(Stored):
     verdict: Verdict = "not_judged"
     agent: str
     mode: Literal["spoken"] = "spoken"
+    transport: str | None = None
     seed: int
     iteration: int
     started: datetime
     answered_ms: int | None = None
+    early_media_ms: int | None = None
+    """From here until the answer, the agent's side holds ringback or an announcement."""
     duration_ms: int | None = None
     ended_by: Party | None = None
+    transferred_to: str | None = None
     stopped: Stop | None = None
+    warnings: list[str] = []
     recording: str | None = None
     """Relative to the run's folder."""
     line: LineRecord = LineRecord()
+    received: Received | None = None
     turns: list[Turn] = []
     checks: list[Check] = []
 
@@ -142,6 +156,10 @@ class CallSummary(Stored):
 
     def turns_of(self, speaker: Party) -> list[Turn]:
         return [turn for turn in self.turns if turn.speaker == speaker]
+
+    @property
+    def steps_said(self) -> list[Turn]:
+        return [turn for turn in self.turns_of("caller") if turn.step]
 
     @property
     def latencies_ms(self) -> list[int]:
@@ -154,7 +172,6 @@ class CallRecord(CallSummary):
     """With the project's budgets and language filled in, so that the record can be judged by itself."""
     voice: str | None = None
     recogniser: str | None = None
-    received: Received | None = None
     stalls: list[Stall] = []
     log: AgentLog | None = None
 

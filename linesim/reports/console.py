@@ -6,8 +6,6 @@ from pathlib import Path
 from statistics import fmean
 
 from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
 from linesim.record.call import CallRecord, CallSummary, Verdict
@@ -37,6 +35,8 @@ class ConsoleReport:
         self._line(badge(call.verdict), f"{name:<{self._name_width}}  ", (latency, "dim"))
         if call.verdict in ("broken", "not_judged"):
             self._details(call)
+        for warning in call.warnings:
+            self._wrapped(Text(f"warning: {one_line(warning)}", "yellow"))
 
     def summary(self, run: Run) -> None:
         self._console.print()
@@ -60,23 +60,25 @@ class ConsoleReport:
         self._line(f"The run is in {self._folder}")
 
     def _details(self, call: CallSummary) -> None:
+        if call.stopped and call.stopped.stage:
+            self._wrapped(Text(f"the call stopped at the stage: {call.stopped.stage}", "dim"))
         for check in troubles(call):
-            self._indented(
-                Text.assemble((f"{title(check)}: ", STYLES[check.verdict]), one_line(check.reason))
-            )
+            self._wrapped(Text.assemble((f"{title(check)}: ", STYLES[check.verdict]), one_line(check.reason)))
             if why := explanation(call, check):
-                self._indented(Text(f"({one_line(why)})", "dim"))
-        table = Table.grid(padding=(0, 2))
-        table.add_column(style="dim", no_wrap=True)
-        for who, what in conversation(call):
-            table.add_row(who, Text(one_line(what), "italic" if who == "heard as" else ""))
-        if table.row_count and not (call.stopped and call.stopped.cause == "interrupted"):
-            self._indented(table)
+                self._wrapped(Text(f"({one_line(why)})", "dim"))
+        if not (call.stopped and call.stopped.cause == "interrupted"):
+            for who, what in conversation(call):
+                self._wrapped(Text(one_line(what), "italic" if who == "heard as" else ""), label=who)
         if call.recording:
             self._line(" " * _INDENT, ("recording ", "dim"), str(self._folder / call.recording))
 
-    def _indented(self, what: Text | Table) -> None:
-        self._console.print(Padding(what, (0, 0, 0, _INDENT), expand=False))
+    def _wrapped(self, text: Text, label: str = "") -> None:
+        """In a log, which has no width, it stays one line that can be searched for."""
+        label = f"{label:<{len('recording ')}}" if label else ""
+        width = max(self._console.width - _INDENT - len(label), 20)
+        for line in text.wrap(self._console, width) if self._console.is_terminal else [text]:
+            self._line(" " * _INDENT, (label, "dim"), line)
+            label = " " * len(label)
 
     def _line(self, *parts: str | Text | tuple[str, str]) -> None:
         self._console.print(Text.assemble(*parts), soft_wrap=True)

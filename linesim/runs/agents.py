@@ -5,8 +5,9 @@ from pathlib import Path
 
 from linesim.config.model import AgentConfig
 from linesim.config.project import Project
+from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError, nearest
-from linesim.transports.addresses import transport_for
+from linesim.transports.addresses import Transport, scheme_of, transport_for
 from linesim.transports.agent_log.sources import LogSource, open_log
 from linesim.transports.connection import Target
 
@@ -19,8 +20,14 @@ class Agent:
     target: Target
     """With no call id yet."""
     log: LogSource | None = None
-    language: str | None = None
-    voice: str | None = None
+
+    @property
+    def transport(self) -> Transport:
+        return transport_for(self.target)
+
+    @property
+    def calls_us(self) -> bool:
+        return scheme_of(self.target.address) == "answer"
 
 
 def chosen_name(project: Project, asked: str | None) -> str:
@@ -33,7 +40,8 @@ def chosen_name(project: Project, asked: str | None) -> str:
 
 
 def is_demo(project: Project, name: str) -> bool:
-    return name == DEMO and DEMO not in project.config.agents
+    """`demo`, or `demo:TRANSPORT`."""
+    return name.partition(":")[0] == DEMO and name not in project.config.agents
 
 
 def find_agent(project: Project, name: str, log: str | None = None) -> Agent:
@@ -47,15 +55,37 @@ def find_agent(project: Project, name: str, log: str | None = None) -> Agent:
     try:
         return agent_of(project, name, config, log)
     except LinesimError as error:
-        raise project.document.error(("agents", name), str(error)) from None
+        raise project.document.error(("agents", name), project.secrets.strike(str(error))) from None
 
 
 def agent_of(project: Project, name: str, config: AgentConfig, log: str | None = None) -> Agent:
     if config.spoken is None:
         raise LinesimError(f'The agent "{name}" has no address. Give it one, as in spoken = "sip:bot@host".')
-    for address in (config.spoken, log or config.log or ""):
-        project.secrets.keep_those_in(address)
-    target = Target(config.spoken, "", answer_timeout_s=project.config.run.answer_timeout_ms / 1000)
-    transport_for(target.address).connect(target)  # refuses a malformed address before any call is placed
-    source = open_log(log, Path()) if log else open_log(config.log, project.folder) if config.log else None
-    return Agent(project.secrets.strike(name), target, source, config.language, config.voice)
+    run, trunk = project.config.run, _trunk(project, config.spoken, config.trunk)
+    project.secrets.keep_those_in([config.model_dump(), trunk and trunk.model_dump(), log])
+    target = Target(
+        config.spoken,
+        "",
+        answer_timeout_s=run.answer_timeout_ms / 1000,
+        settings=config,
+        trunk=trunk,
+        folder=project.folder.absolute(),
+        trace=run.trace,
+        sip_stack=run.sip_stack,
+    )
+    transport_for(target).connect(target)  # refuses a bad address or setting before any call is placed
+    location = log or config.log
+    source = open_log(location, Path() if log else project.folder, project.secrets) if location else None
+    return Agent(project.secrets.strike(name), target, source)
+
+
+def _trunk(project: Project, address: str, name: str | None) -> TrunkConfig | None:
+    """The one that is named, or for a phone number the only one there is."""
+    trunks, scheme, rest = project.config.trunks, scheme_of(address), address.partition(":")[2]
+    if name is None and scheme == "answer" and ":" not in rest:
+        name = rest
+    if name is None and scheme == "tel" and len(trunks) == 1:
+        name = next(iter(trunks))
+    if name is not None and name not in trunks:
+        raise LinesimError(f"There is no [trunks.{name}] in linesim.toml. {nearest(name, trunks)}")
+    return None if name is None else project.filled(trunks[name], ("trunks", name))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from linesim.audio.files import read_audio
+from linesim.caller.pickup import opening
 from linesim.caller.script import Script
 from linesim.config.model import Config, RunConfig
 from linesim.errors import LinesimError
@@ -18,7 +19,6 @@ from linesim.scenarios.golden import Golden, Step
 from linesim.scenarios.load import Found
 from linesim.speech.engines import CALLER_VOICES, Voice
 from linesim.speech.spoken import base_language
-from linesim.transports.addresses import transport_for
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,17 @@ class Case:
     def golden(self) -> Golden:
         return self.script.golden
 
+    @property
+    def inapplicable(self) -> str | None:
+        """Why the call is skipped, if it is."""
+        if self.golden.pickup != "hello" and not self.agent.calls_us:
+            return f"`pickup: {self.golden.pickup}` is for an agent that calls us"
+        return None
+
 
 def caller_voice(asked: str | None, agents: Sequence[Agent]) -> str:
     """Never an agent's own: its echo canceller, or its speaker filter, could take the caller for itself."""
-    taken = {_stem(agent.voice) for agent in agents if agent.voice}
+    taken = {_stem(voice) for agent in agents if (voice := agent.target.settings.voice)}
     if asked is not None and _stem(asked) in taken:
         raise LinesimError(
             f'"{asked}" is the agent\'s own voice. Give the caller another with --caller-voice.'
@@ -63,9 +70,7 @@ class Planner:
 
     def cases(self, goldens: Sequence[Found], agent: Agent, line: Line) -> Iterator[Case]:
         run = self._config.run
-        rate = (
-            CODECS[line.codec].rate if line.codec else transport_for(agent.target.address).rate(agent.target)
-        )
+        rate = CODECS[line.codec].rate if line.codec else agent.transport.rate
         plan = LinePlan.of(line, Chance(), rate)
         scripts = [self._script(found, agent, rate, run) for found in goldens]
         for iteration in range(1, run.iterations + 1):
@@ -82,7 +87,12 @@ class Planner:
             except LinesimError as error:
                 raise found.error(("input", index), str(error)) from None
         timeout_ms = golden.reply_timeout_ms or max(run.reply_timeout_ms, _longest_budget_ms(golden) + 1000)
-        return Script(golden, speech, timeout_ms, golden.reply_gap_ms or run.reply_gap_ms)
+        first = None
+        if agent.calls_us and (
+            golden.pickup == "voicemail" or (golden.pickup == "hello" and golden.greeting)
+        ):
+            first = prepare_speech(opening(golden.pickup, self._voice), rate, golden.pickup)
+        return Script(golden, speech, timeout_ms, golden.reply_gap_ms or run.reply_gap_ms, first)
 
     def _speech(self, found: Found, step: Step, language: str, rate: int) -> Speech:
         if step.play is not None:
@@ -93,9 +103,9 @@ class Planner:
         return prepare_speech(self._voice.say(str(step.say)), rate, f'"{step.say}"')
 
     def _with_defaults(self, golden: Golden, agent: Agent) -> Golden:
-        budgets = self._config.budgets.model_dump(exclude_none=True)
+        budgets = self._config.budgets.model_dump(exclude_none=True) if golden.input else {}
         unset = {name: value for name, value in budgets.items() if getattr(golden.expect, name) is None}
-        language = golden.language or ([agent.language] if agent.language else [])
+        language = golden.language or ([spoken] if (spoken := agent.target.settings.language) else [])
         return golden.model_copy(
             update={"expect": golden.expect.model_copy(update=unset), "language": language}
         )

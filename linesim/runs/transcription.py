@@ -32,10 +32,12 @@ class Transcriber:
         turns = []
         for turn in record.turns:
             if turn.speaker == "caller":
-                turn.reference = await self._words(_as_delivered(recording, turn), language)
+                turn.reference = await self._words(
+                    _as_delivered(recording, turn, record.line.delivered.concealed), language
+                )
                 turns.append(turn)
             elif phrases := await self.phrases(turn, recording, language):
-                turns.append(agent_turn(phrases, record.turn("caller", turn.step)))
+                turns.append(agent_turn(phrases, record.turn("caller", turn.step) if turn.step else None))
         record.turns = turns
 
     async def reconsider(self, record: CallRecord, recording: Path) -> None:
@@ -59,9 +61,9 @@ def _agent_audio(recording: Path, phrase: Phrase) -> Audio:
     return read_channel(recording, AGENT, phrase.start_ms - _MARGIN_MS, phrase.end_ms + _MARGIN_MS)
 
 
-def _as_delivered(recording: Path, turn: Turn) -> Audio:
+def _as_delivered(recording: Path, turn: Turn, concealed: bool) -> Audio:
     """Exactly the audio that left, with its lost packets concealed as any phone would."""
-    lost_ms = turn.lost_ms or []
+    lost_ms = [] if concealed else turn.lost_ms or []
     start_ms = max(turn.start_ms - _MARGIN_MS, 0)
     start_ms += (lost_ms[0] - start_ms) % TICK_MS if lost_ms else 0
     audio = read_channel(recording, CALLER, start_ms, turn.end_ms + _MARGIN_MS)

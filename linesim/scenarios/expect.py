@@ -54,3 +54,9 @@ class ReplyExpect(Budgets):
 class Expect(ReplyExpect):
     outcome: Annotated[dict[str, JsonValue], Field(min_length=1)] | None = None
     ended_by: Annotated[Literal["agent", "caller"], Lowered] | None = None
+    transferred_to: Text | None = None
+
+    @property
+    def agent_leaves(self) -> bool:
+        """Then it owes the last step no reply."""
+        return self.ended_by == "agent" or self.transferred_to is not None

@@ -1,12 +1,12 @@
 """A golden: what the caller says, step by step, and what must come of it."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from linesim.scenarios.expect import Expect, ReplyExpect, Terms, Words
 from linesim.userfiles.document import Form, plain_key
-from linesim.userfiles.values import Listed, Milliseconds, Text
+from linesim.userfiles.values import Listed, Lowered, Milliseconds, Text
 
 MAX_STEPS = 200
 
@@ -46,11 +46,12 @@ class Golden(Form):
     description: Text | None = None
     tags: Annotated[list[Text], Listed] = Field(default=[])
     language: Annotated[list[Text], Listed] = Field(default=[])
+    pickup: Annotated[Literal["hello", "voicemail", "busy", "no-answer"], Lowered] = "hello"
     greeting: bool = True
     numbers: bool = True
     reply_gap_ms: Annotated[Milliseconds, Field(ge=300)] | None = None
     reply_timeout_ms: Annotated[Milliseconds, Field(ge=500)] | None = None
-    input: Annotated[list[Step], Listed, Field(min_length=1, max_length=MAX_STEPS)]
+    input: Annotated[list[Step], Listed, Field(max_length=MAX_STEPS)] = Field(default=[])
     expect: Expect = Expect()
 
     @classmethod
@@ -58,6 +59,20 @@ class Golden(Form):
         if isinstance(data, dict) and "name" not in map(plain_key, data):
             return {"name" if plain_key(key) == "id" else key: value for key, value in data.items()}
         return data
+
+    @model_validator(mode="after")
+    def _has_steps_if_anybody_talks(self) -> Self:
+        if self.pickup == "hello" and not self.input:
+            raise ValueError('"input" is missing: it lists what the caller says.')
+        if self.pickup != "hello" and self.input:
+            raise ValueError(
+                f'with "pickup: {self.pickup}" nobody is there to say the steps. Take "input" out.'
+            )
+        return self
+
+    @property
+    def declines(self) -> bool:
+        return self.pickup in ("busy", "no-answer")
 
     @property
     def main_language(self) -> str:

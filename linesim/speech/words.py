@@ -62,6 +62,8 @@ class Word:
     text: str
     also: str | None = None
     """Another value that the same sound has: "twelve fifty" is 1250, and also 12.5."""
+    chained: bool = False
+    """A number that only a comma parts from the one before."""
 
     @property
     def is_number(self) -> bool:
@@ -71,18 +73,19 @@ class Word:
 def words(text: str, language: str = "en") -> list[Word]:
     found: list[Word] = []
     run: list[str] = []
+    chained = False
     for token in _TOKEN.finditer(_in_figures(text, base_language(language))):
         figures = token["figures"]
         if figures and figures.isdigit() and not token["nth"]:
             run.append(figures)
             continue
-        found += _joined(run)
-        run = []
+        found += _joined(run, chained)
+        run, chained = [], bool(run) and token[0] == ","
         if figures:
             found.append(_number(figures))
         elif token[0] not in ",.;:?!":
             found += [Word(part) for part in _SAME.get(token[0], token[0]).split()]
-    return found + _joined(run)
+    return found + _joined(run, chained)
 
 
 def same(these: Sequence[Word], those: Sequence[Word]) -> bool:
@@ -102,7 +105,7 @@ def find(term: Sequence[Word], among: Sequence[Word]) -> range | None:
         for stop in range(start + 1, min(len(among), start + length + 1) + 1):
             if among[start].text[0] != term[0].text[0]:
                 break
-            if same(term, among[start:stop]):
+            if same(term, among[start:stop]) and not _has_stray_digits(among, start, stop):
                 return range(start, stop)
     return None
 
@@ -113,6 +116,15 @@ def contains(text: str, term: str, language: str = "en") -> bool:
 
 def _readings(run: Sequence[Word]) -> set[str]:
     return {"".join(word.text for word in run), "".join(word.also or word.text for word in run)}
+
+
+def _has_stray_digits(among: Sequence[Word], start: int, stop: int) -> bool:
+    """Whether a phone number that was read in groups has a digit too many at either end."""
+    digits = "".join(word.text for word in among[start:stop])
+    if not digits.isdigit() or len(digits) < _PHONE_DIGITS:
+        return False
+    before = among[start].chained and len(among[start - 1].text) == 1 and not among[start - 1].chained
+    return before or any(word.chained for word in among[stop : stop + 1])
 
 
 def _inside_phone_number(term: Sequence[Word], word: Word) -> bool:
@@ -143,10 +155,9 @@ def _plain(character: str) -> str:
     return "" if character == "'" or unicodedata.category(character) == "Cf" else " "
 
 
-def _joined(run: list[str]) -> list[Word]:
-    if len(run) == 2 and len(run[1]) == 2:
-        return [Word("".join(run), _decimal(".".join(run)))]
-    return [Word("".join(run))] if run else []
+def _joined(run: list[str], chained: bool) -> list[Word]:
+    also = _decimal(".".join(run)) if len(run) == 2 and len(run[1]) == 2 else None
+    return [Word("".join(run), also, chained)] if run else []
 
 
 def _number(figures: str) -> Word:

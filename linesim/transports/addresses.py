@@ -3,34 +3,58 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from linesim.errors import LinesimError
+from linesim.errors import LinesimError, nearest
 from linesim.transports.connection import Connection, Target
 
 
 @dataclass(frozen=True)
 class Transport:
+    name: str
     connect: Callable[[Target], Connection]
-    """Makes a connection that is not yet open. Raises `LinesimError` for an address that is not well formed."""
-    rate: Callable[[Target], int]
-    """The sample rate of its usual codec."""
+    """Makes a connection that is not yet open. Raises `LinesimError` for a bad address or setting."""
+    rate: int
+    """The sample rate at which the line runs, unless a codec is asked for."""
+    most_calls: int | None = None
 
 
-def _sip() -> Transport:
-    from linesim.transports.sip.outgoing import SipCall
-    from linesim.transports.sip.uri import SipUri
+def _sip(target: Target) -> Transport:
+    if target.sip_stack == "pjsua2":
+        from linesim.transports.pjsip import connect as pjsip
 
-    def connect(target: Target) -> Connection:
-        SipUri.parse(target.address)
-        return SipCall(target)
+        return Transport("sip", pjsip.connect, 8000, pjsip.call_limit())
+    from linesim.transports.sip.connect import connect
 
-    return Transport(connect, lambda _: 8000)
-
-
-_SCHEMES = {"sip": _sip}
+    return Transport("sip", connect, 8000)
 
 
-def transport_for(address: str) -> Transport:
-    scheme = address.partition(":")[0].lower()
+def _webrtc(target: Target) -> Transport:
+    from linesim.transports.webrtc.connect import connect
+
+    return Transport("webrtc", connect, 16_000)
+
+
+def _websocket(target: Target) -> Transport:
+    from linesim.transports.websocket.connect import connect, rate
+
+    return Transport(scheme_of(target.address).partition("+")[0], connect, rate(target))
+
+
+_SCHEMES = {
+    **dict.fromkeys(["sip", "sips", "tel", "answer"], _sip),
+    **dict.fromkeys(["webrtc+http", "webrtc+https"], _webrtc),
+    **dict.fromkeys(["twilio+http", "twilio+https"], _websocket),
+    **{f"{kind}+{ws}": _websocket for kind in ("twilio", "telnyx", "plivo", "pcm") for ws in ("ws", "wss")},
+}
+
+
+def scheme_of(address: str) -> str:
+    return address.partition(":")[0].lower()
+
+
+def transport_for(target: Target) -> Transport:
+    scheme = scheme_of(target.address)
     if scheme not in _SCHEMES:
-        raise LinesimError(f'"{address}" is not an address that linesim can call. Write sip:user@host:port.')
-    return _SCHEMES[scheme]()
+        spoken = [name for name in _SCHEMES if name.endswith(f"+{scheme}")]
+        hint = f"Say what it speaks: {', '.join(spoken)}." if spoken else nearest(scheme, _SCHEMES)
+        raise LinesimError(f'linesim cannot place a call to an address that begins "{scheme}:". {hint}')
+    return _SCHEMES[scheme](target)

@@ -1,4 +1,4 @@
-"""Whole calls over SIP, on injected time, against a far end with known habits."""
+"""One suite of whole calls for every transport, on injected time, against a far end with known habits."""
 
 import asyncio
 
@@ -7,16 +7,34 @@ import pytest
 import soundfile
 
 from linesim.audio.files import read_audio
-from linesim.audio.levels import at_speech_level
+from linesim.audio.levels import at_speech_level, level_dbov
 from linesim.audio.samples import Audio, silence
+from linesim.clock import now
+from linesim.line.conditions import Line
 from linesim.transports.connection import Target
+from linesim.transports.servers import ADDRESSES, listening
 from tests.support import virtual
 from tests.support.baresip import free_port
-from tests.support.far_end import answering, bench_of, call, case_of, place, recogniser, tone, verdicts
+from tests.support.far_end import (
+    TRANSPORTS,
+    answering,
+    bench_of,
+    call,
+    case_of,
+    place,
+    recogniser,
+    tone,
+    verdicts,
+)
 from tests.support.outside import installed
 
 ASK = {"input": ["What time do you close?"]}
 GREETING, ANSWER = "Hello, how can I help?", "We close at ten."
+
+
+@pytest.fixture(params=["sip", "webrtc", "twilio", "pcm"])
+def transport(request):
+    return request.param
 
 
 def replying(delay_s=1.0):
@@ -30,8 +48,10 @@ def replying(delay_s=1.0):
 
 
 @pytest.mark.parametrize("idle", ["silence", "noise", None])
-def test_turns_are_the_same_whatever_fills_the_pauses(tmp_path, idle):
-    record = virtual.run(call(tmp_path, replying(), {"input": ["What time do you close?"] * 2}, idle=idle))
+def test_turns_are_the_same_whatever_fills_the_pauses(tmp_path, transport, idle):
+    record = virtual.run(
+        call(tmp_path, replying(), {"input": ["What time do you close?"] * 2}, idle=idle, transport=transport)
+    )
     assert [(turn.speaker, turn.step) for turn in record.turns] == [
         ("agent", 0), ("caller", 1), ("agent", 1), ("caller", 2), ("agent", 2),
     ]  # fmt: skip
@@ -39,8 +59,8 @@ def test_turns_are_the_same_whatever_fills_the_pauses(tmp_path, idle):
     assert (record.verdict, record.ended_by) == ("held", "caller")
 
 
-def test_the_recording_has_the_caller_left_and_the_agent_right(tmp_path):
-    record = virtual.run(call(tmp_path, replying(), ASK))
+def test_the_recording_has_the_caller_left_and_the_agent_right(tmp_path, transport):
+    record = virtual.run(call(tmp_path, replying(), ASK, transport=transport))
     audio, rate = soundfile.read(tmp_path / record.recording)
     assert len(audio) / rate * 1000 == pytest.approx(record.duration_ms, abs=1)
     for turn in record.turns:
@@ -54,24 +74,24 @@ def test_latency_is_judged_against_its_budget(tmp_path, budget_ms, verdict):
     assert verdicts(record, "latency_ms") == [verdict]
 
 
-def test_a_time_taken_while_our_clock_was_late_is_not_judged(tmp_path):
+def test_a_time_taken_while_our_clock_was_late_is_not_judged(tmp_path, transport):
     async def behave(far):
         await far.say(GREETING)
         await far.pause_after_caller(1)
         asyncio.get_running_loop().stall(0.3)
         await far.say(ANSWER)
 
-    record = virtual.run(call(tmp_path, behave, ASK | {"expect": {"latency_ms": 4000}}))
+    record = virtual.run(call(tmp_path, behave, ASK | {"expect": {"latency_ms": 4000}}, transport=transport))
     assert verdicts(record, "latency_ms") == ["not_judged"]
     assert record.line.delivered.send_late_p99_ms > 100
 
 
-def test_no_media_is_not_a_silent_agent(tmp_path):
+def test_no_media_is_not_a_silent_agent(tmp_path, transport):
     async def say_nothing(far):
         pass
 
-    without = virtual.run(call(tmp_path / "a", say_nothing, ASK, idle=None))
-    silent = virtual.run(call(tmp_path / "b", say_nothing, ASK))
+    without = virtual.run(call(tmp_path / "a", say_nothing, ASK, idle=None, transport=transport))
+    silent = virtual.run(call(tmp_path / "b", say_nothing, ASK, transport=transport))
     assert (without.verdict, without.stopped.cause, without.stopped.stage) == (
         "not_judged",
         "no_media",
@@ -81,16 +101,16 @@ def test_no_media_is_not_a_silent_agent(tmp_path):
     assert "greeting: false" in silent.stopped.reason
 
 
-def test_an_agent_with_no_greeting_is_spoken_to_first(tmp_path):
+def test_an_agent_with_no_greeting_is_spoken_to_first(tmp_path, transport):
     async def behave(far):
         await far.pause_after_caller(1)
         await far.say(ANSWER)
 
-    record = virtual.run(call(tmp_path, behave, ASK | {"greeting": False}, idle=None))
+    record = virtual.run(call(tmp_path, behave, ASK | {"greeting": False}, idle=None, transport=transport))
     assert (record.verdict, record.turns[0].speaker) == ("held", "caller")
 
 
-def test_a_hang_up_while_we_speak_leaves_a_whole_recording_and_a_broken_script(tmp_path):
+def test_a_hang_up_while_we_speak_leaves_a_whole_recording_and_a_broken_script(tmp_path, transport):
     async def behave(far):
         await far.say(GREETING)
         await far.caller_starts()
@@ -99,7 +119,7 @@ def test_a_hang_up_while_we_speak_leaves_a_whole_recording_and_a_broken_script(t
 
     long_line = "I would like to book a table for the whole family, some time next week, if you have one."
     golden = {"input": [long_line, "Thanks."], "expect": {"ended_by": "agent", "not": ["sorry"]}}
-    record = virtual.run(call(tmp_path, behave, golden))
+    record = virtual.run(call(tmp_path, behave, golden, transport=transport))
     assert (record.verdict, record.ended_by) == ("broken", "agent")
     assert record.stopped.reason == "the agent hung up while the caller said step 1 of 2"
     assert record.turn("caller", 1).cut_short and record.turn("agent", 1).latency_ms is None
@@ -136,7 +156,7 @@ def test_sounds_that_are_not_speech_are_no_reply(tmp_path, sound):
     assert (record.verdict, record.stopped.reason) == ("broken", "no reply to step 1 of 1 within 10 s")
 
 
-def test_an_answer_after_one_moment_belongs_to_that_reply(tmp_path):
+def test_an_answer_after_one_moment_belongs_to_that_reply(tmp_path, transport):
     async def behave(far):
         await far.say(GREETING)
         await far.pause_after_caller(0.6)
@@ -144,7 +164,9 @@ def test_an_answer_after_one_moment_belongs_to_that_reply(tmp_path):
         await asyncio.sleep(1.5)
         await far.say(ANSWER)
 
-    record = virtual.run(call(tmp_path, behave, ASK | {"expect": {"says": ["10"]}}, listener=recogniser()))
+    record = virtual.run(
+        call(tmp_path, behave, ASK | {"expect": {"says": ["10"]}}, listener=recogniser(), transport=transport)
+    )
     reply = record.turn("agent", 1)
     assert record.verdict == "held"
     assert reply.latency_ms == pytest.approx(620, abs=50)
@@ -162,7 +184,7 @@ def test_an_agent_that_never_stops_talking_is_given_up_on(tmp_path):
     assert (record.verdict, record.stopped.cause) == ("broken", "endless")
 
 
-def test_an_interrupt_hangs_up_and_keeps_the_recording(tmp_path):
+def test_an_interrupt_hangs_up_and_keeps_the_recording(tmp_path, transport):
     far_ends = []
 
     async def scenario():
@@ -174,7 +196,7 @@ def test_an_interrupt_hangs_up_and_keeps_the_recording(tmp_path):
             await far.pause_after_caller(0.5)
             bench.interrupted.set()
 
-        async with answering(behave) as target:
+        async with answering(behave, transport=transport) as target:
             return await place(case_of(target, ASK), bench)
 
     record = virtual.run(scenario())
@@ -183,12 +205,53 @@ def test_an_interrupt_hangs_up_and_keeps_the_recording(tmp_path):
     assert soundfile.info(tmp_path / record.recording).duration > 4
 
 
-def test_a_dead_agent_is_not_judged(tmp_path):
+def test_a_dead_agent_is_not_judged(tmp_path, transport):
     async def scenario():
-        target = Target(f"sip:nobody@127.0.0.1:{free_port()}", "")
+        target = Target(ADDRESSES[transport][1].format(f"127.0.0.1:{free_port()}"), "")
         return await place(case_of(target, ASK | {"expect": {"not": ["sorry"]}}), bench_of(tmp_path))
 
     record = virtual.run(scenario())
     assert (record.verdict, record.stopped.stage, record.recording) == ("not_judged", "connect", None)
     assert {check.verdict for check in record.checks} == {"not_judged", "skipped"}
     assert record.line.delivered.packets is None
+
+
+@pytest.mark.parametrize("transport", TRANSPORTS)
+def test_the_far_end_hears_the_line_that_was_asked_for(tmp_path, transport):
+    heard = []
+
+    async def behave(far):
+        await far.say(GREETING)
+        await asyncio.sleep(5)
+        await far.say(ANSWER)
+        track = far.inbound.track
+        heard.append((far.call.call_id, *track.take(track.position(now() - 0.2))))
+
+    record = virtual.run(
+        call(tmp_path, behave, ASK, line=Line(snr_db=12, packet_loss=0.2), transport=transport)
+    )
+    ((call_id, samples, arrived),), delivered = heard, record.line.delivered
+    assert (record.verdict, record.transport, call_id) == ("held", transport, record.id)
+    assert delivered.packets_lost / delivered.packets == pytest.approx(0.2, abs=0.07)
+    holes = 1 - arrived[4000:].mean()
+    assert holes == (
+        pytest.approx(0.2, abs=0.07) if transport in ("sip", "webrtc") else pytest.approx(0, abs=0.01)
+    )
+    assert -26 - level_dbov(samples[-24_000:][arrived[-24_000:]]) == pytest.approx(12, abs=2)
+
+
+def test_a_busy_agent_is_not_judged(tmp_path, transport):
+    async def scenario():
+        turned_away = []
+        async with listening(
+            "127.0.0.1",
+            {ADDRESSES[transport][0]: 0},
+            lambda call: turned_away.append(asyncio.create_task(call.close())),
+        ) as addresses:
+            return await place(case_of(Target(addresses[transport], ""), ASK), bench_of(tmp_path))
+
+    record = virtual.run(scenario())
+    assert (record.verdict, record.stopped.stage) == (
+        "not_judged",
+        "answer",
+    ) and "busy" in record.stopped.reason

@@ -12,6 +12,7 @@ from linesim.audio.levels import SPEECH_DBOV, level_dbov
 from linesim.line.codecs import PCMU
 from linesim.line.conditions import Line
 from linesim.transports.rtp import stream
+from linesim.transports.rtp.rtcp import is_rtcp
 from tests.caller.test_calls import replying
 from tests.support import virtual
 from tests.support.far_end import call
@@ -22,22 +23,24 @@ GOLDEN = {"input": ["What time do you close tonight?", "And on Sunday, is it the
 
 @pytest.fixture
 def arrivals(monkeypatch):
-    """Every datagram that each RTP socket takes from the kernel, by port, in the order that they were bound."""
+    """Every RTP datagram that each socket takes from the kernel, by port, in the order that they were bound."""
     taken = {}
 
     class Counting(socket.socket):
         def recvfrom(self, size):
             data, source = super().recvfrom(size)
-            taken[self.getsockname()[1]].append(data)
+            if not is_rtcp(data):
+                taken[self.getsockname()[1]].append(data)
             return data, source
 
-    def bind(*arguments, real=stream._bind_even):
-        bound = Counting(fileno=real(*arguments).detach())
+    def bind(*arguments, real=stream.bind_pair):
+        media, control = real(*arguments)
+        bound = Counting(fileno=media.detach())
         bound.setblocking(False)
         taken[bound.getsockname()[1]] = []
-        return bound
+        return bound, control
 
-    monkeypatch.setattr(stream, "_bind_even", bind)
+    monkeypatch.setattr(stream, "bind_pair", bind)
     return taken
 
 

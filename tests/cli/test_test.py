@@ -121,3 +121,21 @@ def test_help_imports_nothing_heavy(tmp_path):
     done = linesim("--help", cwd=tmp_path, command=[sys.executable, "-X", "importtime", "-m", "linesim"])
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported and not imported & {"numpy", "pydantic", "rich", "httpx", "asyncio"}
+
+
+def test_the_doctor_names_a_missing_key_and_the_stage_that_failed(tmp_path):
+    agents = f'[agents.a]\nspoken = "pcm+ws://127.0.0.1:{free_port()}/?token=hunter22"\n'
+    agents += '[agents.b]\nspoken = "sip:${UNSET}@x"'
+    (tmp_path / "linesim.toml").write_text(agents)
+    listed, called = linesim("doctor", cwd=tmp_path), linesim("doctor", "--agent", "a", cwd=tmp_path)
+    assert (
+        listed.returncode == 2
+        and "UNSET is not set" in listed.stdout
+        and "ok          models" in listed.stdout
+    )
+    assert (
+        called.returncode == 2
+        and "failed      connect" in called.stdout
+        and "not reached speech" in called.stdout
+    )
+    assert "hunter22" not in listed.stdout + called.stdout

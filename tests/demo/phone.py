@@ -58,7 +58,7 @@ class ScriptedRecogniser:
 class Phone:
     def __init__(self, served, call_id="one", snr_db=None, loss=0.0, seed=0):
         self._log = Path(served.log.format(call_id=call_id))
-        self._call = SipCall(Target(served.sip, call_id))
+        self._call = SipCall(Target(served.addresses["sip"], call_id))
         self._chance, self._loss = np.random.default_rng(seed), loss
         self._room = silence(RATE) if snr_db is None else television(snr_db)
         self._position = self._chance.integers(len(self._room))
@@ -121,6 +121,9 @@ class Phone:
 @contextlib.asynccontextmanager
 async def greeted(folder, *lines, faults=(), voice=None, recogniser=None, **line):
     engines = voice or HummingVoice(), recogniser or ScriptedRecogniser(*lines)
-    async with serving("127.0.0.1", 0, folder, faults, *engines) as served, Phone(served, **line) as phone:
+    async with (
+        serving("127.0.0.1", {"sip": 0}, folder, faults, *engines) as served,
+        Phone(served, **line) as phone,
+    ):
         assert await phone.listen()
         yield phone

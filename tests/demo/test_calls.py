@@ -129,7 +129,7 @@ def test_it_gives_up_on_a_caller_who_says_nothing(tmp_path):
 
 def test_stopping_hangs_up_every_call_and_ends_its_log(tmp_path):
     async def scenario():
-        agent = serving("127.0.0.1", 0, tmp_path, (), HummingVoice(), ScriptedRecogniser())
+        agent = serving("127.0.0.1", {"sip": 0}, tmp_path, (), HummingVoice(), ScriptedRecogniser())
         served = await agent.__aenter__()
         async with Phone(served, "a") as first, Phone(served, "b") as second:
             await asyncio.sleep(1)

@@ -21,7 +21,8 @@ def start(tmp_path):
     started = []
 
     def start(*flags):
-        command = [sys.executable, "-c", PROGRAM, "--port", "0", "--log-dir", "logs", *flags]
+        command = [sys.executable, "-c", PROGRAM, "--log-dir", "logs", *flags]
+        command += ["--port", "0", "--webrtc-port", "0", "--websocket-port", "0"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         started.append(subprocess.Popen(command, cwd=tmp_path, text=True, **pipes))
         return started[-1]
@@ -34,7 +35,9 @@ def start(tmp_path):
 
 def test_it_announces_itself_and_hangs_up_when_its_stdin_closes(start, tmp_path):
     process = start("--json", "--until-stdin-closes")
-    served = Served(**json.loads(process.stdout.readline()))
+    announced = json.loads(process.stdout.readline())
+    served = Served(announced, announced.pop("log"), announced.pop("voice"))
+    assert set(served.addresses) == {"sip", "webrtc", "twilio", "telnyx", "plivo", "pcm"}
     assert (served.log, served.voice) == (str(tmp_path / "logs" / "{call_id}.jsonl"), "en_US-ljspeech-medium")
 
     async def scenario():

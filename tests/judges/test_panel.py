@@ -13,6 +13,24 @@ def test_ended_by(expected, actual):
     assert check(record, "ended_by").verdict == ("held" if expected == actual else "broken")
 
 
+@pytest.mark.parametrize(
+    ("expected", "actual", "transport", "verdict"),
+    [
+        ("+1 555 555 0142", "sip:+15555550142@carrier;user=phone", "sip", "held"),
+        ("tel:+15555550142", "<sip:%2B15555550142@carrier>", "sip", "held"),
+        ("sip:desk@pbx", "sip:desk@pbx:5060?Replaces=1", "sip", "held"),
+        ("desk", "sip:desk@pbx", "sip", "held"),
+        ("sip:desk@pbx", "sip:desk@elsewhere", "sip", "broken"),
+        ("0142", "tel:+15555550142", "sip", "broken"),
+        ("desk", None, "sip", "broken"),
+        ("desk", None, "twilio", "not_judged"),
+    ],
+)
+def test_transferred_to(expected, actual, transport, verdict):
+    record = judged(expect={"transferred_to": expected}, transferred_to=actual, transport=transport)
+    assert check(record, "transferred_to").verdict == verdict
+
+
 def test_the_slowest_reply_decides_unless_its_step_has_its_own_budget():
     replies = [{"latency_ms": 900}, {"latency_ms": 5000}]
     assert judged(["One.", "Two."], {"latency_ms": 2000}, replies=replies).verdict == "broken"

@@ -12,19 +12,19 @@ from linesim.runs.agents import agent_of
 from linesim.runs.plan import Planner
 from linesim.scenarios.load import load_goldens
 from linesim.speech.engines import DEMO_VOICE
+from linesim.transports.servers import ADDRESSES
 from tests.support import virtual
 from tests.support.far_end import bench_of, place, recogniser, voice
 
 ROOT = Path(__file__).parents[2]
 
 
-def call_demo(folder, name, faults=(), line=None):
+def call_demo(folder, name, faults=(), line=None, transport="sip"):
     async def scenario():
         project = Project.open(ROOT)
-        async with serving(
-            "127.0.0.1", 0, folder / "logs", faults, voice(DEMO_VOICE), recogniser()
-        ) as served:
-            agent = agent_of(project, "demo", AgentConfig(spoken=served.sip, log=served.log))
+        ports, logs = {ADDRESSES[transport][0]: 0}, folder / "logs"
+        async with serving("127.0.0.1", ports, logs, faults, voice(DEMO_VOICE), recogniser()) as served:
+            agent = agent_of(project, "demo", AgentConfig(spoken=served.addresses[transport], log=served.log))
             goldens = load_goldens([ROOT / "goldens" / f"{name}.yaml"])
             (case,) = Planner(project.config, voice()).cases(goldens, agent, line or Line())
             return await place(case, bench_of(folder, recogniser()))
@@ -66,3 +66,8 @@ def test_a_hopeless_line_breaks_the_call(tmp_path):
 def test_the_agent_finishes_its_turns_with_the_television_on(tmp_path):
     record = call_demo(tmp_path, "order-with-correction", line=Line(snr_db=12, packet_loss=0.05))
     assert record.stopped is None and len(record.latencies_ms) == 4
+
+
+@pytest.mark.parametrize("transport", ["webrtc", "twilio", "pcm"])
+def test_a_golden_holds_on_the_other_transports(tmp_path, transport):
+    assert call_demo(tmp_path, "fifteen-rolls", transport=transport).verdict == "held"

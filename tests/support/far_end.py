@@ -5,30 +5,31 @@ import contextlib
 from collections import deque
 from datetime import UTC, datetime
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
 from linesim.audio.levels import at_speech_level
 from linesim.audio.samples import Audio, silence
 from linesim.caller.exchange import LocalExchange
-from linesim.caller.script import Script
 from linesim.clock import TICK_S, now, ticker
+from linesim.config.model import Config, RunConfig
 from linesim.config.secrets import Secrets
-from linesim.line.chance import Chance
 from linesim.line.conditions import Line
 from linesim.line.packets import Packet
-from linesim.line.renderer import LinePlan
-from linesim.line.speech import prepare_speech
 from linesim.record.store import RunStore
 from linesim.runs.agents import Agent
 from linesim.runs.call import Bench, Call
-from linesim.runs.plan import Case
+from linesim.runs.plan import Planner
 from linesim.runs.transcription import Transcriber
 from linesim.scenarios.golden import Golden
+from linesim.scenarios.load import Found
 from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, open_recogniser, open_voice
 from linesim.transports.connection import Inbound, Target
-from linesim.transports.sip.incoming import SipServer
+from linesim.transports.servers import ADDRESSES, listening
+from linesim.userfiles.document import Document
 
+TRANSPORTS = ["sip", "webrtc", "twilio", "telnyx", "plivo", "pcm"]
 STARTED = datetime(2026, 1, 1, tzinfo=UTC)
 
 voice = cache(lambda name=DEFAULT_VOICE: open_voice("piper", name))
@@ -111,7 +112,7 @@ class FarEnd:
 
 
 @contextlib.asynccontextmanager
-async def answering(behave, idle="silence"):
+async def answering(behave, idle="silence", transport="sip"):
     """Yields a `Target`. `behave(far_end)` runs for each call, which is hung up if it returns "hang up"."""
     tasks = []
 
@@ -125,31 +126,31 @@ async def answering(behave, idle="silence"):
             ticker().remove(far)
             await call.close()
 
-    server = await SipServer.listen(
-        "127.0.0.1", 0, lambda call: tasks.append(asyncio.create_task(take(call)))
-    )
-    try:
-        yield Target(f"sip:far@127.0.0.1:{server.port}", "")
-    finally:
-        for task in tasks:
-            task.cancel()
-        ends = await asyncio.gather(*tasks, return_exceptions=True)
-        await server.close()
-        assert not [end for end in ends if isinstance(end, Exception)], ends
+    def on_call(call):
+        tasks.append(asyncio.create_task(take(call)))
+
+    async with listening("127.0.0.1", {ADDRESSES[transport][0]: 0}, on_call) as addresses:
+        try:
+            yield Target(addresses[transport], "")
+        finally:
+            for task in tasks:
+                task.cancel()
+            ends = await asyncio.gather(*tasks, return_exceptions=True)
+    assert not [end for end in ends if isinstance(end, Exception)], ends
 
 
 def case_of(target, golden, line=None, log=None, seed=0):
-    golden = Golden.model_validate({"name": "test", **golden})
-    speech = [prepare_speech(voice().say(step.say), 8000, "the step") for step in golden.input]
-    plan = LinePlan.of(line or Line(), Chance(seed, golden.name), 8000)
-    return Case(Agent("far", target, log), Script(golden, speech, 10_000, 2000), plan, DEFAULT_VOICE)
+    found = Found(Golden.model_validate({"name": "test", **golden}), Document(Path("test.yaml"), {}, {}), ())
+    planner = Planner(Config(run=RunConfig(seed=seed)), voice())
+    (case,) = planner.cases([found], Agent("far", target, log), line or Line())
+    return case
 
 
 def bench_of(folder, listener=None, on_event=lambda event: None):
     store = RunStore(folder, Secrets({}))
     store.create()
     return Bench(
-        LocalExchange(), Transcriber(listener or Unheard(), None), store, 2, asyncio.Event(), on_event
+        LocalExchange(), Transcriber(listener or Unheard(), None), store, 2000, asyncio.Event(), on_event
     )
 
 
@@ -159,8 +160,8 @@ async def place(case, bench):
     return await call.conclude()
 
 
-async def call(folder, behave, golden, *, line=None, idle="silence", listener=None, seed=0):
-    async with answering(behave, idle) as target:
+async def call(folder, behave, golden, *, line=None, idle="silence", listener=None, seed=0, transport="sip"):
+    async with answering(behave, idle, transport) as target:
         return await place(case_of(target, golden, line, seed=seed), bench_of(folder, listener))
 
 

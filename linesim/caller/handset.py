@@ -1,0 +1,77 @@
+"""What a phone can be asked to do, and what it answers. All of it crosses between processes."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from linesim.audio.finder import Span
+from linesim.line.renderer import LinePlan
+from linesim.line.speech import Speech
+from linesim.record.call import Delivered, Party, Received, Stall, Turn
+from linesim.transports.agent_log.sources import FinishedCall
+from linesim.transports.connection import Target
+
+LONGEST_REPLY_MS = 120_000
+
+Heard = Literal["reply", "nothing", "no_media", "endless"]
+
+
+@dataclass(frozen=True)
+class CallPlan:
+    target: Target
+    line: LinePlan
+    recording: Path
+
+
+@dataclass(frozen=True)
+class Ending:
+    """The far end's."""
+
+    reason: str
+    hung_up: bool
+
+
+@dataclass(frozen=True)
+class Listened:
+    heard: Heard
+    ending: Ending | None
+
+
+@dataclass(frozen=True)
+class Summary:
+    answered_ms: int | None
+    early_media_ms: int | None
+    duration_ms: int
+    ended_by: Party | None
+    transferred_to: str | None
+    speech: list[Span]
+    delivered: Delivered
+    received: Received
+    stalls: list[Stall]
+    started: datetime
+    identity: dict[str, str]
+    log: list[dict[str, Any]] | None
+
+    def known_as(self, call_id: str) -> FinishedCall:
+        ended = self.started + timedelta(milliseconds=self.duration_ms)
+        numbers = self.identity.get("from"), self.identity.get("to")
+        return FinishedCall(call_id, self.started, ended, *numbers, self.identity)
+
+
+class Handset(Protocol):
+    """A phone, in this process or another."""
+
+    async def dial(self) -> int:
+        """Returns when it was answered, or raises `CallFailed`."""
+
+    async def say(self, step: int, speech: Speech) -> Turn: ...
+
+    async def listen(self, since_ms: int, timeout_ms: float, gap_ms: float) -> Listened:
+        """Waits `timeout_ms` for speech after `since_ms`, and then for `gap_ms` without any."""
+
+    async def wait(self, duration_ms: float) -> Ending | None:
+        """Returns early if the far end ends the call."""
+
+    async def hang_up(self) -> Summary:
+        """Safe in any state. Every phone must be hung up, once."""

@@ -1,0 +1,21 @@
+"""linesim doctor"""
+
+import typer
+
+from linesim.cli import options
+from linesim.cli.options import given
+
+
+def doctor(
+    agent: options.Agent = None,
+    agent_log: options.AgentLog = None,
+    sip_stack: options.SipStack = None,
+    trace: options.Trace = False,
+) -> None:
+    """Check the models, codecs and keys. With --agent, place one call and say how far it gets."""
+    from linesim.cli.examining import examine
+    from linesim.cli.settings import with_run_flags
+    from linesim.config.project import Project
+
+    project = with_run_flags(Project.find(), given(sip_stack=sip_stack, trace=trace or None))
+    raise typer.Exit(0 if examine(project, agent, agent_log) else 2)

@@ -1,0 +1,94 @@
+"""The doctor's checks, printed as they are made."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from linesim.caller.remote import media_process
+from linesim.cli.calling import reach_agent
+from linesim.config.project import Project
+from linesim.errors import LinesimError
+from linesim.line.codecs import CODECS
+from linesim.record.events import Event
+from linesim.reports.text import one_line, printable
+from linesim.runs.agents import Agent, find_agent
+from linesim.runs.plan import caller_voice
+from linesim.runs.reach import Finding, reach
+from linesim.speech.engines import Recogniser, Voice, open_recogniser, open_voice
+from linesim.speech.words import contains
+
+_MARKS = {True: ("ok", "green"), False: ("failed", "bold red"), None: ("not reached", "dim")}
+_PROBE, _PROBE_TERM = "We close at ten.", "10"
+
+
+def examine(project: Project, name: str | None, log: str | None) -> bool:
+    """Whether all is well."""
+    doctor = _Doctor(project)
+    reaching = None if name is None else reach_agent(project, name, log, [])
+    engines = doctor.speech()
+    doctor.show(Finding("codecs", True, ", ".join(CODECS)))
+    for finding in _configured(project, [name] if name else list(project.config.agents)):
+        doctor.show(finding)
+    if reaching is not None and engines is not None:
+        asyncio.run(doctor.call(reaching, *engines))
+    return doctor.well
+
+
+def _configured(project: Project, names: list[str]) -> Iterator[Finding]:
+    """Whether each agent's address and settings are sound, and its keys are set."""
+    for name in names:
+        if name in project.config.agents:
+            try:
+                yield Finding(f"agent {name}", True, find_agent(project, name).target.address)
+            except LinesimError as error:
+                yield Finding(f"agent {name}", False, str(error))
+
+
+class _Doctor:
+    def __init__(self, project: Project) -> None:
+        self.well = True
+        self._project, self._console = project, Console(highlight=False)
+
+    def show(self, finding: Finding) -> None:
+        self.well = self.well and finding.ok is not False
+        mark, style = _MARKS[finding.ok]
+        detail = one_line(self._project.secrets.strike(finding.detail))
+        rest = f"{one_line(finding.stage):<13} {detail}".rstrip()
+        self._console.print(Text.assemble((f"{mark:<12}", style), rest), soft_wrap=True)
+
+    def speech(self) -> tuple[Voice, Recogniser] | None:
+        run = self._project.config.run
+        try:
+            voice, recogniser = (
+                open_voice(run.tts, caller_voice(run.caller_voice, [])),
+                open_recogniser(run.stt),
+            )
+            heard = recogniser.transcribe(voice.say(_PROBE))
+        except LinesimError as error:
+            self.show(Finding("models", False, str(error)))
+            return None
+        detail = f'{voice.name} said "{_PROBE}" and {recogniser.name} heard "{heard}"'
+        self.show(Finding("models", contains(heard, _PROBE_TERM), detail))
+        return voice, recogniser
+
+    async def call(
+        self, reaching: contextlib.AbstractAsyncContextManager[Agent], voice: Voice, listener: Recogniser
+    ) -> None:
+        async with media_process() as exchange, reaching as agent:
+            self._print(f"\nCalling {agent.target.address}")
+            for finding in await reach(agent, exchange, voice, listener, self._event):
+                self.show(finding)
+
+    def _event(self, event: Event) -> None:
+        if event.type == "trace":
+            self._print(
+                f"--- {event.facts['direction']} at {event.at_ms} ms\n{event.facts['text']}".replace("\r", "")
+            )
+        elif event.type == "warning":
+            self._print(f"warning: {event.facts['text']}")
+
+    def _print(self, text: str) -> None:
+        self._console.print(Text(printable(self._project.secrets.strike(text))), soft_wrap=True)

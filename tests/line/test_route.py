@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from scipy.signal import correlate
+
+from linesim.audio.levels import level_dbov
+from linesim.line.codecs import OPUS, PCMA, PCMU, linear
+from linesim.line.packets import Wire
+from linesim.line.route import Route
+from linesim.line.speech import prepare_speech
+from tests.support.far_end import voice
+
+ROUTES = [
+    (None, 8000, Wire(PCMU)),
+    ("pcmu", 8000, Wire(PCMA)),
+    (None, 16_000, Wire(OPUS)),
+    (None, 16_000, Wire(PCMU)),
+    ("pcmu", 8000, Wire(OPUS)),
+    ("opus", 16_000, Wire(PCMU, reliable=True)),
+    (None, 8000, Wire(PCMU, reliable=True)),
+    (None, 16_000, Wire(linear(44_100), reliable=True)),
+]
+
+
+def carried(asked, rate, wire, every=None):
+    speech = prepare_speech(voice().say("A table for four on Saturday, at around seven."), rate, "it").samples
+    block = rate // 5
+    sound = np.pad(speech, (block, 2 * block - len(speech) % block))
+    route = Route(asked, rate, wire, lossy=True)
+    lost = np.arange(10) == every
+    packets, played = zip(*(route.carry(part, lost) for part in sound.reshape(-1, block)), strict=True)
+    return route, sound, [packet for some in packets for packet in some], np.concatenate(played)
+
+
+@pytest.mark.parametrize(("asked", "rate", "wire"), ROUTES)
+def test_a_route_knows_its_own_delay(asked, rate, wire):
+    route, sound, packets, played = carried(asked, rate, wire)
+    assert len(played) == len(sound) == len(packets) * rate // 50
+    lag_s = (correlate(played, sound).argmax() - len(sound) + 1) / rate
+    assert lag_s == pytest.approx(route.delay_s + route.playing_delay_s, abs=0.0005)
+    assert level_dbov(played) == pytest.approx(level_dbov(sound), abs=1.5)
+
+
+@pytest.mark.parametrize(("asked", "rate", "wire"), ROUTES)
+def test_losses_are_real_packets_or_else_concealed_before_the_wire(asked, rate, wire):
+    route, _, packets, played = carried(asked, rate, wire, every=4)
+    assert sum(packet.lost for packet in packets) == (0 if wire.reliable else len(packets) // 10)
+    assert not np.array_equal(played, carried(asked, rate, wire)[3])
+    start = round((0.088 + route.delay_s * wire.reliable + route.playing_delay_s) * rate)
+    in_the_holes = played.reshape(-1, rate // 5)[:, start : start + rate // 250].ravel()
+    assert level_dbov(in_the_holes) > -40 if route.conceals else level_dbov(in_the_holes) < -70
