@@ -1,6 +1,7 @@
 """baresip, a softphone that we did not write, as the far end of real calls on 127.0.0.1."""
 
 import contextlib
+import json
 import socket
 import subprocess
 import time
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import soundfile
+import trustme
 
 from tests.support.outside import installed, program
 
@@ -25,13 +27,25 @@ audio_player aubridge,nil
 audio_alert aubridge,alert
 audio_path {folder}
 rtp_stats yes
+rtp_ports 20002-30000
+sip_certificate {folder}/certificate.pem
 module_path {modules}
 module g711.so
+{more}
+module srtp.so
 module aufile.so
 module aubridge.so
 module_tmp account.so
 module_app menu.so
+module_app ctrl_tcp.so
+ctrl_tcp_listen {host}:{control_port}
 """
+_CODEC_MODULES = {
+    "opus": "module opus.so\nopus_stereo no\nopus_sprop_stereo no\nausrc_channels 1",
+    "g722": "module g722.so",
+    "gsm": "module gsm.so",
+    "g726": "module g726.so",
+}
 
 
 @dataclass
@@ -39,10 +53,19 @@ class Baresip:
     port: int
     process: subprocess.Popen
     log_path: Path
+    control_port: int
+    transport: str = "udp"
 
     @property
     def address(self):
-        return f"sip:agent@{HOST}:{self.port}"
+        """It takes TLS on the port after its usual one."""
+        port = self.port + (self.transport == "tls")
+        return f"sip:agent@{HOST}:{port}{_parameter(self.transport)}"
+
+    @property
+    def ca_file(self):
+        """The authority that signed its certificate, which is for 127.0.0.1."""
+        return self.log_path.with_name("ca.pem")
 
     @property
     def log(self):
@@ -57,32 +80,48 @@ class Baresip:
             time.sleep(0.02)
         return text in self.log
 
+    def command(self, name, parameters=""):
+        """One of its menu's commands, such as `hold`, `resume`, `reinvite` or `sndcode`, in the current call."""
+        request = json.dumps({"command": name, "params": parameters}).encode()
+        with socket.create_connection((HOST, self.control_port), _PATIENCE_S) as control:
+            control.sendall(b"%d:%b," % (len(request), request))
+            reply = b""
+            while b'"response"' not in reply:
+                reply += (part := control.recv(4096))
+                assert part, f"baresip did not take {name}:\n{self.log}"
+
     def hang_up(self):
         """It ends its calls with BYE, and then exits."""
         self.process.terminate()
 
 
 @contextlib.contextmanager
-def baresip(tmp_path, *, plays, dials=None, codec=None, lifetime_s=300):
+def baresip(
+    tmp_path, *, plays, dials=None, codec=None, transport="udp", srtp=False, registers=None, lifetime_s=300
+):
     """Picks up every call at once, or calls the address `dials`.
 
     It plays the 16-bit mono WAV `plays` into each call, and hangs up when that ends. `codec` is the only one
-    that it takes, such as "PCMA". After `lifetime_s` it exits, even if the test was killed.
+    that it takes, such as "PCMA" or "opus/48000/1". With `srtp` it insists on SRTP. `registers` is an address
+    of record, its password and the registrar's address: it has registered by the time that it is yielded.
+    After `lifetime_s` it exits, even if the test was killed.
     """
+    account = _account(codec, transport, srtp, registers)
     for _ in range(_START_TRIES):  # another process may take the free port before baresip does
-        port = free_port()
-        folder = _configure(tmp_path / f"baresip-{port}", port, Path(plays).resolve(), codec)
+        port, control_port = free_port(), free_port(socket.SOCK_STREAM)
+        folder = _configure(tmp_path / f"baresip-{port}", port, control_port, Path(plays).resolve(), codec)
+        (folder / "accounts").write_text(account)
         command = [program("baresip", "baresip-core"), "-4", "-s", "-f", folder, "-t", str(lifetime_s)]
         with running(command + (["-e", f"/dial {dials}"] if dials else []), folder / "log") as process:
-            peer = Baresip(port, process, folder / "log")
-            if peer.wait_for("baresip is ready"):
+            peer = Baresip(port, process, folder / "log", control_port, transport)
+            if peer.wait_for("baresip is ready") and (not registers or peer.wait_for("binding")):
                 yield peer
                 return
     raise AssertionError(f"baresip did not start:\n{peer.log}")
 
 
-def free_port():
-    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+def free_port(kind=socket.SOCK_DGRAM):
+    with socket.socket(type=kind) as probe:
         probe.bind((HOST, 0))
         return probe.getsockname()[1]
 
@@ -103,14 +142,35 @@ def running(command, log_path):
         process.wait()
 
 
-def _configure(folder, port, plays, codec):
+def _configure(folder, port, control_port, plays, codec):
     """From nothing, since the example configuration loads STUN and a sound card."""
     folder.mkdir(parents=True, exist_ok=True)
     program("baresip", "baresip-core")
-    modules = installed("/usr/lib/baresip/modules", "baresip-core")
-    rate = soundfile.info(plays).samplerate
-    config = _CONFIG.format(host=HOST, port=port, plays=plays, rate=rate, folder=folder, modules=modules)
+    config = _CONFIG.format(
+        host=HOST,
+        port=port,
+        control_port=control_port,
+        plays=plays,
+        rate=soundfile.info(plays).samplerate,
+        folder=folder,
+        modules=installed("/usr/lib/baresip/modules", "baresip-core"),
+        more=_CODEC_MODULES.get((codec or "").lower().split("/")[0].split("-")[0], ""),
+    )
     (folder / "config").write_text(config)
-    codecs = f";audio_codecs={codec}" if codec else ""
-    (folder / "accounts").write_text(f"<sip:agent@{HOST}>;regint=0;answermode=auto{codecs}\n")
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    authority.issue_cert(HOST).private_key_and_cert_chain_pem.write_to_path(folder / "certificate.pem")
     return folder
+
+
+def _account(codec, transport, srtp, registers):
+    record, password, registrar = registers or (f"sip:agent@{HOST}", None, None)
+    parts = [f"<{record}{_parameter(transport)}>", "answermode=auto"]
+    parts += ["regint=600", f"auth_pass={password}", f'outbound="{registrar}"'] if registers else ["regint=0"]
+    parts += [f"audio_codecs={codec}"] if codec else []
+    parts += ["mediaenc=srtp-mand"] if srtp else []
+    return ";".join(parts) + "\n"
+
+
+def _parameter(transport):
+    return "" if transport == "udp" else f";transport={transport}"

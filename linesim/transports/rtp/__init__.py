@@ -1,1 +1,1 @@
-"""RTP (RFC 3550): packets, numbering, and the timeline on which received audio is placed."""
+"""RTP (RFC 3550): packets, numbering, digits, reports, encryption, and the timeline of received audio."""

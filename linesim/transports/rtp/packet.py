@@ -6,7 +6,9 @@ from typing import NamedTuple
 _HEADER = struct.Struct("!BBHII")
 _VERSION = 2
 _RTCP_TYPES = range(64, 96)  # RFC 5761: RTCP on a shared port reads as one of these payload types
+_MAX_DROPOUT = 3000
 
+MAX_MISORDER = 100
 COMFORT_NOISE = 13
 
 
@@ -43,3 +45,8 @@ def distance(later: int, earlier: int, bits: int) -> int:
     """How far a wrapping counter moved, negative when it went back."""
     half = 1 << (bits - 1)
     return (later - earlier + half) % (1 << bits) - half
+
+
+def follows(ahead: int) -> bool:
+    """Appendix A.1: a sequence number that jumps further is a sender that started again, not loss."""
+    return -MAX_MISORDER < ahead < _MAX_DROPOUT

@@ -1,32 +1,55 @@
 """Follows an RTP stream's numbering, decodes it, and puts it on the call's timeline."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-from linesim.audio.samples import Audio, Samples
-from linesim.line.codecs import Codec, Decoder
+from linesim.audio.samples import PromptResampler, Samples
+from linesim.line.codecs import Codec
 from linesim.transports.connection import Inbound
-from linesim.transports.rtp.packet import RtpPacket, distance
+from linesim.transports.rtp.digits import DigitReader
+from linesim.transports.rtp.packet import MAX_MISORDER, RtpPacket, distance, follows
 from linesim.transports.rtp.timeline import Timeline
 
-# RFC 3550, appendix A.1: a jump past these is a sender that started again, not loss.
-_MAX_DROPOUT = 3000
-_MAX_MISORDER = 100
+
+class _Decoding:
+    """One codec's payloads, as samples at the track's rate."""
+
+    def __init__(self, codec: Codec, rate: int) -> None:
+        self._decoder, self._from_rate, self._rate = codec.decoder(), codec.rate, rate
+        self._resampler = PromptResampler(codec.rate, rate) if codec.rate != rate else None
+        self._taken = self._given = 0
+
+    def decode(self, payload: bytes) -> tuple[Samples, int]:
+        """The samples, and how many at their front the resampler had held back from the packet before."""
+        samples = self._decoder.decode(payload)
+        if self._resampler is None:
+            return samples, 0
+        held = self._taken * self._rate // self._from_rate - self._given
+        resampled = self._resampler(samples)
+        self._taken += len(samples)
+        self._given += len(resampled)
+        return resampled, held
 
 
 class Receiver:
     def __init__(self, inbound: Inbound) -> None:
         self.codecs: Mapping[int, Codec] = {}
         """By payload type. Any other type, comfort noise for one, is numbered but never decoded."""
+        self.digit_types: Collection[int] = ()
+        """The payload types of telephone events."""
         self._inbound = inbound
         self._timeline = Timeline(inbound.track)
-        self._decoders: dict[str, Decoder] = {}
+        self._decodings: dict[str, _Decoding] = {}
+        self._digits = DigitReader()
         self._newest: RtpPacket | None = None
         self._missing: set[int] = set()
         self._after_loss = False
         self._clock: tuple[int, int] | None = None  # the last audio timestamp: as sent, and unwrapped
+        self._clock_rate = 0
 
     def receive(self, packet: RtpPacket, arrived: float) -> None:
         self._inbound.packets += 1
+        if packet.payload_type in self.digit_types and (digit := self._digits.read(packet)):
+            self._inbound.pressed(digit)
         ahead = self._advance(packet)
         if ahead > 0:
             self._count_missing(packet, ahead)
@@ -41,7 +64,7 @@ class Receiver:
         newest = self._newest
         if newest is not None and newest.ssrc == packet.ssrc:
             ahead = distance(packet.sequence, newest.sequence, 16)
-            if -_MAX_MISORDER < ahead < _MAX_DROPOUT:
+            if follows(ahead):
                 return ahead
         self._timeline.restart()
         self._missing.clear()
@@ -53,24 +76,32 @@ class Receiver:
         if ahead > 1:
             self._inbound.packets_lost += ahead - 1
             self._after_loss = True
-            self._missing = {n for n in self._missing if distance(packet.sequence, n, 16) < _MAX_MISORDER}
-            self._missing.update((packet.sequence - n) & 0xFFFF for n in range(1, min(ahead, _MAX_MISORDER)))
+            self._missing = {n for n in self._missing if distance(packet.sequence, n, 16) < MAX_MISORDER}
+            self._missing.update((packet.sequence - n) & 0xFFFF for n in range(1, min(ahead, MAX_MISORDER)))
 
     def _place(self, packet: RtpPacket, arrived: float, *, overtaken: bool) -> None:
         codec = self.codecs.get(packet.payload_type)
-        if codec is None or not len(samples := self._decode(codec, packet.payload)):
+        if codec is None or (overtaken and codec.clock_rate != self._clock_rate):
             return
-        sent, unwrapped = self._clock or (packet.timestamp, 0)
-        unwrapped += distance(packet.timestamp, sent, 32)
-        stamp = unwrapped * self._inbound.track.rate // codec.clock_rate
+        samples, held = self._decoding(codec).decode(packet.payload)
+        if not len(samples):
+            return
+        rate, unwrapped = self._inbound.track.rate, self._unwrap(packet.timestamp, codec.clock_rate)
+        stamp, arrived = unwrapped * rate // codec.clock_rate - held, arrived - held / rate
         if overtaken:
             self._timeline.place_overtaken(stamp, samples, arrived)
         else:
             self._timeline.place(stamp, samples, arrived, after_loss=self._after_loss)
             self._clock, self._after_loss = (packet.timestamp, unwrapped), False
 
-    def _decode(self, codec: Codec, payload: bytes) -> Samples:
-        if codec.name not in self._decoders:
-            self._decoders[codec.name] = codec.decoder()
-        samples = self._decoders[codec.name].decode(payload)
-        return Audio(samples, codec.rate).at(self._inbound.track.rate).samples
+    def _unwrap(self, timestamp: int, clock_rate: int) -> int:
+        if clock_rate != self._clock_rate:  # RFC 7160: stamps of two clocks cannot be compared
+            self._timeline.restart()
+            self._clock, self._clock_rate = None, clock_rate
+        sent, unwrapped = self._clock or (timestamp, 0)
+        return unwrapped + distance(timestamp, sent, 32)
+
+    def _decoding(self, codec: Codec) -> _Decoding:
+        if codec.name not in self._decodings:
+            self._decodings[codec.name] = _Decoding(codec, self._inbound.track.rate)
+        return self._decodings[codec.name]

@@ -19,5 +19,13 @@ class Sender:
         rtp = RtpPacket(payload_type, self._sequence, self._timestamp, self.ssrc, packet.payload, self._first)
         self._first = False
         self._sequence = (self._sequence + 1) & 0xFFFF
-        self._timestamp = (self._timestamp + packet.codec.clock_rate * TICK_MS // 1000) & 0xFFFFFFFF
+        self._pass_time(packet)
         return rtp
+
+    def skip(self, packet: Packet) -> None:
+        """On hold, time passes and no number is used, so that the far end counts no loss."""
+        self._first = True
+        self._pass_time(packet)
+
+    def _pass_time(self, packet: Packet) -> None:
+        self._timestamp = (self._timestamp + packet.codec.clock_rate * TICK_MS // 1000) & 0xFFFFFFFF

@@ -1,68 +1,144 @@
-"""An RTP stream on a UDP socket of its own."""
+"""An RTP stream and its RTCP, on UDP sockets of their own."""
 
 import asyncio
-import contextlib
+import random
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable
+from dataclasses import dataclass
 
-from linesim.line.codecs import Codec
 from linesim.line.packets import Packet
 from linesim.transports.connection import Inbound
-from linesim.transports.rtp.packet import RtpPacket
-from linesim.transports.rtp.receiver import Receiver
+from linesim.transports.rtp.digits import DigitFormat, Keypad
+from linesim.transports.rtp.formats import Formats
+from linesim.transports.rtp.intake import Intake
+from linesim.transports.rtp.latch import Address
+from linesim.transports.rtp.ports import bind_pair
+from linesim.transports.rtp.reporter import Reporter
 from linesim.transports.rtp.sender import Sender
+from linesim.transports.rtp.srtp import Encrypter, Key
 
 _MAX_DATAGRAM = 4096
-_BIND_TRIES = 64
+_REPORT_INTERVAL_S = 5.0  # RFC 3550, section 6.2
+
+
+@dataclass(frozen=True)
+class Route:
+    """How packets leave."""
+
+    formats: Formats
+    encrypter: Encrypter | None = None
+    multiplexed: bool = False
+    """RTCP shares the RTP port (RFC 5761)."""
+    paused: bool = False
+    """On hold: reports go on, and audio does not."""
 
 
 class RtpStream:
-    def __init__(self, host: str, inbound: Inbound) -> None:
-        """Binds an even port on `host`, and receives from then on. Raises `OSError`."""
+    def __init__(self, host: str, inbound: Inbound, even_ports: range) -> None:
+        """Binds two ports on `host`. Raises `OSError`."""
         self._loop = asyncio.get_running_loop()
-        self._socket = _bind_even(host)
+        self._socket, self._control_socket = bind_pair(host, even_ports)
         self.port: int = self._socket.getsockname()[1]
-        self._sender = Sender()
-        self._receiver = Receiver(inbound)
-        self._remote: tuple[str, int] | None = None
+        self._sender, self._keypad = Sender(), Keypad()
+        self._reporter = Reporter(self._sender.ssrc, inbound)
+        self._intake = Intake(inbound, self._reporter)
+        self._route: Route | None = None
         self._payload_types: dict[str, int] = {}
-        self._loop.add_reader(self._socket, self._read)
+        self._digit_format: DigitFormat | None = None
+        self._report_timer: asyncio.TimerHandle | None = None
+        self._stopped = False
+        self._loop.add_reader(self._socket, self._read, self._socket, self._intake.on_media_port)
+        self._loop.add_reader(
+            self._control_socket, self._read, self._control_socket, self._intake.on_control_port
+        )
 
-    def aim(self, remote: tuple[str, int] | None, codecs: Mapping[int, Codec]) -> None:
-        """Sets where packets go (an IP address; None for nowhere), and the agreed payload types."""
-        self._remote = remote
-        self._receiver.codecs = codecs
-        self._payload_types |= {codec.name: payload_type for payload_type, codec in codecs.items()}
+    def await_key(self) -> None:
+        self._intake.await_key()
+
+    def listen(self, formats: Formats, key: Key | None = None) -> None:
+        self._intake.listen(formats, key)
+
+    def expect(self, media: Address | None, control: Address | None) -> None:
+        """Where the far end says that it is, by IP address."""
+        self._intake.media.expect(media, self._loop.time())
+        self._intake.control.expect(control, self._loop.time())
+
+    def aim(self, route: Route) -> None:
+        """Earlier codecs keep their types, for the packets that were rendered before a change."""
+        if self._stopped:
+            return
+        self._route, self._digit_format = route, route.formats.digit_format
+        self._payload_types |= {codec.name: kind for kind, codec in reversed([*route.formats.codecs.items()])}
+        if self._report_timer is None:
+            self._schedule_report(_REPORT_INTERVAL_S / 2)
+
+    def press(self, digit: str, duration_ms: int) -> None:
+        if self._digit_format is not None:
+            self._keypad.press(digit, duration_ms)
 
     def send(self, packet: Packet) -> None:
-        rtp = self._sender.number(packet, self._payload_types[packet.codec.name])
-        if not packet.lost and self._remote is not None:
-            with contextlib.suppress(OSError):  # a far end that has gone is for signalling to report
-                self._socket.sendto(bytes(rtp), self._remote)
+        route, destination = self._route, self._intake.media.destination
+        if route is None or route.paused or destination is None:
+            self._sender.skip(packet)
+            return
+        data = self._datagram(packet, route)
+        if packet.lost:
+            return
+        if packet.delay_s > 0:
+            self._loop.call_later(packet.delay_s, self._transmit, self._socket, data, destination)
+        else:
+            self._transmit(self._socket, data, destination)
+
+    def stop_sending(self) -> None:
+        """For good, and packets that are being delayed stay too."""
+        self._stopped, self._route = True, None
+        if self._report_timer is not None:
+            self._report_timer.cancel()
 
     def close(self) -> None:
-        if self._socket.fileno() >= 0:
-            self._loop.remove_reader(self._socket)
-            self._socket.close()
+        self._report(leaving=True)
+        self.stop_sending()
+        for each in (self._socket, self._control_socket):
+            if each.fileno() >= 0:
+                self._loop.remove_reader(each)
+                each.close()
 
-    def _read(self) -> None:
+    def _datagram(self, packet: Packet, route: Route) -> bytes:
+        rtp = audio = self._sender.number(packet, self._payload_types[packet.codec.name])
+        if self._keypad.waiting and self._digit_format is not None:
+            rtp = self._keypad.in_place_of(audio, self._digit_format)
+        self._reporter.sent(audio.timestamp, packet.codec.clock_rate, len(rtp.payload), self._loop.time())
+        return route.encrypter.rtp(bytes(rtp)) if route.encrypter else bytes(rtp)
+
+    def _schedule_report(self, interval_s: float) -> None:
+        """Section 6.3.1: spread out, so that calls that began together do not report together."""
+        self._report_timer = self._loop.call_later(interval_s * random.uniform(0.5, 1.5), self._report_due)
+
+    def _report_due(self) -> None:
+        self._schedule_report(_REPORT_INTERVAL_S)
+        self._report(leaving=False)
+
+    def _report(self, *, leaving: bool) -> None:
+        if (route := self._route) is None:
+            return
+        latch = self._intake.media if route.multiplexed else self._intake.control
+        if latch.destination is not None:
+            data = self._reporter.report(self._loop.time(), leaving=leaving)
+            data = route.encrypter.rtcp(data) if route.encrypter else data
+            self._transmit(
+                self._socket if route.multiplexed else self._control_socket, data, latch.destination
+            )
+
+    def _transmit(self, through: socket.socket, data: bytes, destination: Address) -> None:
+        if not self._stopped:
+            try:
+                through.sendto(data, destination)
+            except OSError:  # a far end that has gone is for signalling to report
+                return
+
+    def _read(self, through: socket.socket, take: Callable[[bytes, Address, float], None]) -> None:
         try:
-            data, _ = self._socket.recvfrom(_MAX_DATAGRAM)
+            data, source = through.recvfrom(_MAX_DATAGRAM)
         except OSError:
             return
-        if packet := RtpPacket.parse(data):
-            self._receiver.receive(packet, self._loop.time())
-
-
-def _bind_even(host: str) -> socket.socket:
-    """RFC 3550, section 11: RTP takes an even port, and some far ends round an odd one down."""
-    for _ in range(_BIND_TRIES):
-        with contextlib.ExitStack() as cleanup:
-            family = socket.AF_INET6 if ":" in host else socket.AF_INET
-            candidate = cleanup.enter_context(socket.socket(family, socket.SOCK_DGRAM))
-            candidate.bind((host, 0))
-            if candidate.getsockname()[1] % 2 == 0:
-                candidate.setblocking(False)
-                cleanup.pop_all()
-                return candidate
-    raise OSError("no even UDP port is free")
+        take(data, source[:2], self._loop.time())

@@ -1,19 +1,25 @@
 """Offer and answer (RFC 3264), for one stream of audio."""
 
-import secrets
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from linesim.clock import TICK_MS
+from linesim.config.media import SrtpPolicy
 from linesim.errors import LinesimError
 from linesim.line.codecs import CODECS, Codec
+from linesim.transports.rtp.formats import Formats
+from linesim.transports.rtp.latch import Address
+from linesim.transports.rtp.srtp import SUITES
+from linesim.transports.sip import sdp_audio
 from linesim.transports.sip.grammar import SipSyntaxError, ip_address, printable
-from linesim.transports.sip.sdp import Description, Media, network_address
+from linesim.transports.sip.sdp import Description, Media
+from linesim.transports.sip.sdp_audio import Crypto
 
-_PROTOCOL = "RTP/AVP"
-_DIRECTIONS = ("sendrecv", "sendonly", "recvonly", "inactive")
-_FIRST_DYNAMIC_TYPE = 96
-_PAYLOAD_TYPES = {str(payload_type): payload_type for payload_type in range(128)}
+PLAIN, SECURE = "RTP/AVP", "RTP/SAVP"
+
+_ANSWER_TO = {"sendrecv": "sendrecv", "sendonly": "recvonly", "recvonly": "sendonly", "inactive": "inactive"}
+_RTCP = re.compile(r"([0-9]{1,5})(?: +IN +IP[46] +([0-9A-F.:]+))?", re.IGNORECASE | re.ASCII)
 
 
 class NoAgreement(LinesimError):
@@ -26,53 +32,109 @@ class Agreement:
 
     description: Description
     stream: Media
-    remote: tuple[str, int]
-    codecs: Mapping[int, Codec]
-    """By payload type, in the far end's order of preference."""
+    remote: Address | None
+    """None where it names 0.0.0.0, the old way to hold a call."""
+    formats: Formats
+    crypto: Crypto | None
 
     @property
     def codec(self) -> Codec:
-        return next(iter(self.codecs.values()))
+        return self.formats.codec
+
+    @property
+    def direction(self) -> str:
+        """As the far end sees it."""
+        names = (name for name, _ in self.stream.attributes + self.description.attributes)
+        return next((name for name in names if name in _ANSWER_TO), "sendrecv")
+
+    @property
+    def held(self) -> bool:
+        return self.remote is None or self.direction in ("sendonly", "inactive")
+
+    @property
+    def multiplexed(self) -> bool:
+        return bool(self.stream.values("rtcp-mux"))
+
+    @property
+    def control(self) -> Address | None:
+        """Where it takes RTCP on a port apart: as it says (RFC 3605), or else on the next one."""
+        if self.remote is None:
+            return None
+        host, port = self.remote[0], self.remote[1] + 1
+        if found := _RTCP.fullmatch(next(iter(self.stream.values("rtcp")), "")):
+            named = ip_address(found[2] or "")
+            usable = named and not (named.is_unspecified or named.is_multicast)
+            host, port = str(named) if usable else host, int(found[1])
+        return (host, port) if 0 < port <= 65535 else None
 
 
-def codecs_to_offer(preferred: Codec) -> dict[int, Codec]:
-    """G.711 follows whatever is preferred, since every agent has one of its two laws."""
-    codecs = (preferred, CODECS["pcmu"], CODECS["pcma"])
-    return {
-        _FIRST_DYNAMIC_TYPE if codec.payload_type is None else codec.payload_type: codec for codec in codecs
-    }
+@dataclass(frozen=True)
+class Terms:
+    """Our side of the stream, as an offer or an answer states it."""
+
+    formats: Formats
+    protocol: str = PLAIN
+    cryptos: tuple[Crypto, ...] = ()
+    multiplexed: bool = True
+    direction: str = "sendrecv"
+
+    @classmethod
+    def answering(cls, offer: Agreement, crypto: Crypto | None) -> "Terms":
+        cryptos = (crypto,) if crypto else ()
+        protocol = offer.stream.protocol.upper()
+        return cls(offer.formats, protocol, cryptos, offer.multiplexed, _ANSWER_TO[offer.direction])
+
+    def media(self, port: int) -> Media:
+        attributes = (
+            *sdp_audio.format_attributes(self.formats),
+            *(("crypto", str(crypto)) for crypto in self.cryptos),
+            *([("rtcp-mux", None)] if self.multiplexed else []),
+            ("ptime", str(TICK_MS)),
+            (self.direction, None),
+        )
+        kinds = tuple(map(str, (*self.formats.codecs, *self.formats.digits)))
+        return Media("audio", port, self.protocol, kinds, attributes=attributes)
 
 
-def offer(host: str, port: int, codecs: Mapping[int, Codec]) -> Description:
-    return Description(_origin(host), host, (_audio(port, codecs, "sendrecv"),))
-
-
-def answer(host: str, port: int, agreement: Agreement) -> Description:
-    """Section 6: a stream for each one offered, in order, with port 0 for those that are turned down.
-
-    It names one codec, so that neither side may change codec without a new offer.
-    """
-    offered = agreement.description
-    direction = "sendonly" if _direction(offered, agreement.stream) == "recvonly" else "sendrecv"
-    audio = _audio(port, dict(list(agreement.codecs.items())[:1]), direction)
-    media = (
-        audio if m is agreement.stream else Media(m.kind, 0, m.protocol, m.formats[:1]) for m in offered.media
-    )
-    return Description(_origin(host), host, tuple(media), timing=offered.timing)
-
-
-def agree(sdp: bytes, codecs: Mapping[int, Codec] | None = None) -> Agreement:
+def agree(
+    sdp: bytes,
+    codecs: Iterable[Codec] | None = None,
+    *,
+    srtp: SrtpPolicy | None = None,
+    may_hold: bool = False,
+) -> Agreement:
     """Takes the first stream that will do. `codecs` are those that we offered, if this is the answer."""
     description = _read(sdp)
-    known = list((codecs or CODECS).values())
+    known = [codec for codec in codecs or CODECS.values() if codec.rtp_name]
     refusals = []
     for stream in description.media:
         if stream.kind == "audio" and stream.port:
             try:
-                return _agree_on(description, stream, known)
+                return _agree_on(description, stream, known, srtp, may_hold)
             except NoAgreement as refusal:
                 refusals.append(refusal)
     raise refusals[0] if refusals else NoAgreement(f"it takes no audio. {_codec_advice(known)}")
+
+
+def crypto_of(stream: Media, srtp: SrtpPolicy | None) -> Crypto | None:
+    """Keys beside the plain profile are an offer to encrypt that may be passed over (RFC 8643)."""
+    protocol = stream.protocol.upper()
+    if protocol not in (PLAIN, SECURE):
+        raise NoAgreement(
+            f"it wants {printable(stream.protocol)}. Let it take {PLAIN}, or {SECURE} with SDES."
+        )
+    if srtp == "off":
+        if protocol == SECURE:
+            raise NoAgreement(f'it wants encrypted audio ({SECURE}). Set srtp = "required" for it.')
+        return None
+    crypto = next(sdp_audio.usable_cryptos(stream), None)
+    if crypto is None and protocol == SECURE:
+        raise NoAgreement(
+            f"it gives no SRTP key that can be used. Enable {' or '.join(SUITES)}, with no MKI."
+        )
+    if crypto is None and srtp == "required":
+        raise NoAgreement('it does not encrypt its audio. Enable SRTP on it, or set srtp = "off".')
+    return crypto
 
 
 def _read(sdp: bytes) -> Description:
@@ -84,65 +146,30 @@ def _read(sdp: bytes) -> Description:
         raise NoAgreement(f"its SDP cannot be read ({error}). Check its media settings.") from None
 
 
-def _agree_on(description: Description, stream: Media, known: list[Codec]) -> Agreement:
-    if stream.protocol.upper() != _PROTOCOL:
-        raise NoAgreement(
-            f"it wants {printable(stream.protocol)}, not plain RTP. Let it take unencrypted RTP."
-        )
-    codecs = _common_codecs(stream, known)
-    if not codecs:
-        theirs = ", ".join(_encodings(stream).get(name, f"type {name}") for name in stream.formats)
+def _agree_on(
+    description: Description, stream: Media, known: list[Codec], srtp: SrtpPolicy | None, may_hold: bool
+) -> Agreement:
+    crypto, formats = crypto_of(stream, srtp), sdp_audio.common_formats(stream, known)
+    if not formats.codecs:
+        encodings = sdp_audio.encodings(stream)
+        theirs = ", ".join(encodings.get(name, f"type {name}") for name in stream.formats)
         raise NoAgreement(
             f"it has no codec in common with ours, only {printable(theirs) or 'none'}. {_codec_advice(known)}"
         )
-    return Agreement(description, stream, (_listener(description, stream), stream.port), codecs)
+    agreement = Agreement(description, stream, _listener(description, stream), formats, crypto)
+    if agreement.held and not may_hold:
+        raise NoAgreement(
+            "it starts on hold, and would hear nothing. Have it name its own IP address, with sendrecv."
+        )
+    return agreement
 
 
-def _listener(description: Description, stream: Media) -> str:
+def _listener(description: Description, stream: Media) -> Address | None:
     host = stream.host or description.host or ""
     address = ip_address(host)
     if address is None or address.is_multicast:
         raise NoAgreement(f'it wants audio sent to "{printable(host)}". Have it name its own IP address.')
-    if address.is_unspecified or _direction(description, stream) in ("sendonly", "inactive"):
-        raise NoAgreement(
-            "it starts on hold, and would hear nothing. Have it name its own IP address, with sendrecv."
-        )
-    return str(address)
-
-
-def _common_codecs(stream: Media, known: list[Codec]) -> dict[int, Codec]:
-    """A static payload type needs no rtpmap, but one that has it means what the rtpmap says."""
-    by_encoding = {_encoding(codec).upper(): codec for codec in known}
-    static = {str(codec.payload_type): _encoding(codec) for codec in known}
-    encodings = static | _encodings(stream)
-    found = {
-        name: by_encoding.get(encodings.get(name, "").upper().removesuffix("/1")) for name in stream.formats
-    }
-    return {_PAYLOAD_TYPES[name]: codec for name, codec in found.items() if codec and name in _PAYLOAD_TYPES}
-
-
-def _encodings(stream: Media) -> dict[str, str]:
-    maps = (value.split() for name, value in stream.attributes if name == "rtpmap" and value)
-    return {parts[0]: parts[1] for parts in maps if len(parts) > 1}
-
-
-def _encoding(codec: Codec) -> str:
-    return f"{codec.rtp_name}/{codec.clock_rate}"
-
-
-def _direction(description: Description, stream: Media) -> str:
-    names = (name for name, _ in stream.attributes + description.attributes)
-    return next((name for name in names if name in _DIRECTIONS), "sendrecv")
-
-
-def _audio(port: int, codecs: Mapping[int, Codec], direction: str) -> Media:
-    maps = (("rtpmap", f"{payload_type} {_encoding(codec)}") for payload_type, codec in codecs.items())
-    attributes = (*maps, ("ptime", str(TICK_MS)), (direction, None))
-    return Media("audio", port, _PROTOCOL, tuple(map(str, codecs)), attributes=attributes)
-
-
-def _origin(host: str) -> str:
-    return f"linesim {secrets.randbits(31)} 1 {network_address(host)}"
+    return None if address.is_unspecified else (str(address), stream.port)
 
 
 def _codec_advice(known: list[Codec]) -> str:

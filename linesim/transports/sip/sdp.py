@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from linesim.config.secrets import REDACTED
 from linesim.transports.sip.grammar import SipSyntaxError, number, printable
 
 Attributes = tuple[tuple[str, str | None], ...]
@@ -11,6 +12,7 @@ _Lines = list[tuple[str, str]]
 MAX_MEDIA = 16
 
 _LINE = re.compile(r"([a-z])=([^\r\0]*)")
+_KEY = re.compile(r"(inline:)[^\s|;]+", re.IGNORECASE)
 _CONNECTION = re.compile(r"IN +IP[46] +([A-Za-z0-9_.:-]+)(?:/[0-9/]+)?", re.IGNORECASE | re.ASCII)
 
 
@@ -22,6 +24,10 @@ class Media:
     formats: tuple[str, ...]
     host: str | None = None
     attributes: Attributes = ()
+
+    def values(self, name: str) -> list[str]:
+        """Of every attribute with that name. A flag's is empty."""
+        return [value or "" for each, value in self.attributes if each.lower() == name]
 
     def lines(self) -> list[str]:
         heading = " ".join((self.kind, str(self.port), self.protocol, *self.formats))
@@ -54,6 +60,11 @@ class Description:
         return "".join(f"{line}\r\n" for line in lines).encode()
 
 
+def without_keys(text: str) -> str:
+    """Any text that holds SDP, less its SRTP keys."""
+    return _KEY.sub(rf"\1{REDACTED}", text)
+
+
 def network_address(host: str) -> str:
     return f"IN {'IP6' if ':' in host else 'IP4'} {host}"
 
@@ -63,7 +74,7 @@ def _sections(text: str) -> list[_Lines]:
     for line in filter(None, map(str.strip, text.split("\n"))):
         match = _LINE.fullmatch(line)
         if match is None:
-            raise SipSyntaxError(f'"{printable(line)}" is not a line of SDP')
+            raise SipSyntaxError(f'"{printable(without_keys(line))}" is not a line of SDP')
         if match[1] == "m":
             sections.append([])
         sections[-1].append((match[1], match[2]))
