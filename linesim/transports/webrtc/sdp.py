@@ -1,0 +1,244 @@
+"""Offer and answer (RFC 9429), for one stream of audio and perhaps a data channel bundled with it."""
+
+import contextlib
+import re
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from aiortc import RTCDtlsFingerprint, RTCDtlsParameters, RTCIceCandidate, RTCIceParameters
+from aiortc.sdp import candidate_from_sdp, candidate_to_sdp
+
+from linesim.clock import TICK_MS
+from linesim.errors import LinesimError
+from linesim.line.codecs import OPUS, PCMA, PCMU, Codec
+from linesim.transports.rtp.formats import Formats
+from linesim.transports.sip.grammar import SipSyntaxError, ip_address, printable
+from linesim.transports.sip.sdp import Attributes, Description, Media
+
+MAX_SDP_BYTES = 64 << 10
+MAX_CANDIDATES = 32
+MAX_MESSAGE_BYTES = 256 << 10
+SCTP_PORT = 5000
+
+OFFERED = Formats({111: OPUS, 0: PCMU, 8: PCMA}, {110: 48_000, 126: 8000})
+
+_PAYLOAD_TYPES = {str(n): n for n in range(128) if not 64 <= n < 96}  # RFC 5761, section 4
+_DIRECTIONS = ("sendrecv", "sendonly", "recvonly", "inactive")
+_DISCARD_PORT = 9
+_KEYS = re.compile(r"(ice-pwd:|inline:)[^\r\n]*", re.IGNORECASE)
+
+
+class Unusable(LinesimError):
+    """The far end's SDP leaves no way to talk. The message is a clause about the SDP, and then what to try."""
+
+
+@dataclass(frozen=True)
+class Local:
+    ice: RTCIceParameters
+    candidates: list[RTCIceCandidate]
+    fingerprint: RTCDtlsFingerprint
+    ssrc: int
+
+
+@dataclass(frozen=True)
+class Remote:
+    """What we take from the far end's offer or answer."""
+
+    description: Description
+    audio: Media
+    channel: Media | None
+    formats: Formats
+    ice: RTCIceParameters
+    candidates: list[RTCIceCandidate]
+    dtls: RTCDtlsParameters
+    active: bool
+    """Whether it starts the DTLS handshake."""
+
+    @property
+    def sctp_port(self) -> int:
+        port = _value(self.channel.attributes if self.channel else (), "sctp-port") or ""
+        return int(port) & 0xFFFF if re.fullmatch("[0-9]{1,5}", port) else SCTP_PORT
+
+
+def offer(local: Local, preferred: Codec, *, channel: bool) -> bytes:
+    """Audio comes first, where Pipecat looks for it."""
+    codecs = dict(sorted(OFFERED.codecs.items(), key=lambda entry: entry[1] != preferred))
+    media = [_audio(local, "UDP/TLS/RTP/SAVPF", Formats(codecs, OFFERED.digits), "0", "actpass")]
+    if channel:
+        media.append(_channel(local, "1", "actpass"))
+    return _describe(media, [_mid(each) for each in media])
+
+
+def answer(local: Local, remote: Remote, formats: Formats) -> bytes:
+    setup = "passive" if remote.active else "active"
+    media = []
+    for offered in remote.description.media:
+        if offered is remote.audio:
+            media.append(_audio(local, offered.protocol, formats, _mid(offered), setup))
+        elif offered is remote.channel:
+            media.append(_channel(local, _mid(offered), setup))
+        else:
+            refusal = (("mid", _mid(offered)), ("inactive", None), *_identity(local, setup))
+            media.append(Media(offered.kind, 0, offered.protocol, offered.formats[:1], "0.0.0.0", refusal))
+    taken = [_mid(each) for each in media if each.port]
+    return _describe(media, [mid for mid in _bundle(remote.description) if mid in taken])
+
+
+def read(sdp: bytes) -> Remote:
+    """Raises `Unusable`."""
+    description = _parse(sdp)
+    audio = _two_way_audio(description)
+    bundle = _bundle(description)
+    channel = next((m for m in description.media if _is_channel(m, audio, bundle)), None)
+    # RFC 9143, section 7: a bundle's first stream speaks for its transport.
+    tagged = channel if channel and bundle.index(_mid(channel)) < bundle.index(_mid(audio)) else audio
+    facts = tagged.attributes + audio.attributes + description.attributes
+    candidates = list(_candidates(tagged.attributes))[:MAX_CANDIDATES]
+    active = _value(facts, "setup") == "active"
+    return Remote(description, audio, channel, _formats(audio), _ice(facts), candidates, _dtls(facts), active)
+
+
+def without_keys(sdp: bytes) -> str:
+    """For a trace. What is not SDP may hold anything, and is left out."""
+    if not sdp.lstrip().startswith(b"v=0"):
+        return f"[{len(sdp)} bytes that are not SDP]"
+    return _KEYS.sub(r"\1[redacted]", sdp[:MAX_SDP_BYTES].decode(errors="replace"))
+
+
+def _parse(sdp: bytes) -> Description:
+    if len(sdp) > MAX_SDP_BYTES:
+        raise Unusable(f"is larger than {MAX_SDP_BYTES >> 10} kB. Is that a WebRTC endpoint?")
+    try:
+        return Description.parse(sdp)
+    except SipSyntaxError:  # its message quotes the line, which may be part of a key
+        raise Unusable("cannot be read as SDP. Check the address, and webrtc_signalling.") from None
+
+
+def _two_way_audio(description: Description) -> Media:
+    audio = next((m for m in description.media if m.kind == "audio" and _is_live(m)), None)
+    if audio is None:
+        raise Unusable("takes no audio. Enable Opus, PCMU or PCMA there.")
+    names = (name for name, _ in audio.attributes + description.attributes)
+    if (direction := next((name for name in names if name in _DIRECTIONS), "sendrecv")) != "sendrecv":
+        raise Unusable(
+            f"is one-way ({direction}), as WHIP's and WHEP's are. A call needs an endpoint that both hears and speaks."
+        )
+    return audio
+
+
+def _is_live(media: Media) -> bool:
+    return bool(media.port) or ("bundle-only", None) in media.attributes
+
+
+def _is_channel(media: Media, audio: Media, bundle: list[str]) -> bool:
+    return (
+        media.formats == ("webrtc-datachannel",)
+        and _is_live(media)
+        and {_mid(media), _mid(audio)} <= {*bundle}
+    )
+
+
+def _formats(audio: Media) -> Formats:
+    maps = (value.lower().split() for value in _values(audio.attributes, "rtpmap"))
+    named = {"0": "pcmu/8000", "8": "pcma/8000"} | {words[0]: words[1] for words in maps if len(words) > 1}
+    listed = {
+        _PAYLOAD_TYPES[n]: named.get(n, "").removesuffix("/1") for n in audio.formats if n in _PAYLOAD_TYPES
+    }
+    known = {_encoding(codec).lower(): codec for codec in OFFERED.codecs.values()}
+    rates = {f"telephone-event/{rate}": rate for rate in OFFERED.digits.values()}
+    if not (codecs := {number: known[name] for number, name in listed.items() if name in known}):
+        theirs = printable(", ".join(filter(None, listed.values()))) or "none"
+        raise Unusable(f"has no codec in common with ours, only {theirs}. Enable Opus, PCMU or PCMA there.")
+    return Formats(codecs, {number: rates[name] for number, name in listed.items() if name in rates})
+
+
+def _ice(facts: Attributes) -> RTCIceParameters:
+    username, password = _value(facts, "ice-ufrag"), _value(facts, "ice-pwd")
+    if not username or not password or len(username) > 256:
+        raise Unusable("has no ICE credentials, so it is not WebRTC's. Check the address.")
+    return RTCIceParameters(username, password, iceLite=("ice-lite", None) in facts)
+
+
+def _dtls(facts: Attributes) -> RTCDtlsParameters:
+    prints = {tuple(value.split()) for value in _values(facts, "fingerprint")}
+    if not (fingerprints := [RTCDtlsFingerprint(*words) for words in prints if len(words) == 2]):
+        raise Unusable("has no DTLS fingerprint, so it is not WebRTC's. Check the address.")
+    return RTCDtlsParameters(fingerprints)
+
+
+def _candidates(attributes: Attributes) -> Iterator[RTCIceCandidate]:
+    """Only those at an IP address: a `.local` name would start multicast DNS."""
+    for value in _values(attributes, "candidate"):
+        with contextlib.suppress(ValueError):
+            found = candidate_from_sdp(value)
+            address = ip_address(found.ip)
+            usable = address is not None and not (address.is_multicast or address.is_unspecified)
+            if usable and found.component == 1 and found.protocol.lower() == "udp" and found.port:
+                yield found
+
+
+def _values(attributes: Attributes, name: str) -> list[str]:
+    return [value for key, value in attributes if key == name and value]
+
+
+def _value(attributes: Attributes, name: str) -> str | None:
+    return next(iter(_values(attributes, name)), None)
+
+
+def _mid(media: Media) -> str:
+    return _value(media.attributes, "mid") or "0"
+
+
+def _bundle(description: Description) -> list[str]:
+    groups = (value.split() for value in _values(description.attributes, "group"))
+    return next((group[1:] for group in groups if group[:1] == ["BUNDLE"]), [])
+
+
+def _encoding(codec: Codec) -> str:
+    return f"{codec.rtp_name}/{codec.clock_rate}/{codec.rtp_channels}".removesuffix("/1")
+
+
+def _describe(media: list[Media], bundle: list[str]) -> bytes:
+    group = (("group", " ".join(["BUNDLE", *bundle])),) if bundle else ()
+    return bytes(Description(f"- {secrets.randbits(62)} 1 IN IP4 0.0.0.0", None, tuple(media), group))
+
+
+def _audio(local: Local, protocol: str, formats: Formats, mid: str, setup: str) -> Media:
+    codecs, events = formats.codecs, formats.digits
+    attributes = (
+        *(
+            ("mid", mid),
+            ("sendrecv", None),
+            ("msid", "linesim audio"),
+            ("ssrc", f"{local.ssrc} cname:linesim"),
+        ),
+        *(("rtcp", f"{_DISCARD_PORT} IN IP4 0.0.0.0"), ("rtcp-mux", None), ("ptime", str(TICK_MS))),
+        *(("rtpmap", f"{number} {_encoding(codec)}") for number, codec in codecs.items()),
+        *(("fmtp", f"{number} {c.rtp_parameters}") for number, c in codecs.items() if c.rtp_parameters),
+        *(("rtpmap", f"{number} telephone-event/{rate}") for number, rate in events.items()),
+        *_transport(local, setup),
+    )
+    return Media("audio", _DISCARD_PORT, protocol, tuple(map(str, [*codecs, *events])), "0.0.0.0", attributes)
+
+
+def _channel(local: Local, mid: str, setup: str) -> Media:
+    sctp = (("sctp-port", str(SCTP_PORT)), ("max-message-size", str(MAX_MESSAGE_BYTES)))
+    attributes = (("mid", mid), *sctp, *_transport(local, setup))
+    return Media(
+        "application", _DISCARD_PORT, "UDP/DTLS/SCTP", ("webrtc-datachannel",), "0.0.0.0", attributes
+    )
+
+
+def _transport(local: Local, setup: str) -> Attributes:
+    candidates = (("candidate", candidate_to_sdp(each)) for each in local.candidates)
+    return (*_identity(local, setup), *candidates, ("end-of-candidates", None))
+
+
+def _identity(local: Local, setup: str) -> Attributes:
+    return (
+        ("ice-ufrag", local.ice.usernameFragment),
+        ("ice-pwd", local.ice.password),
+        ("fingerprint", f"{local.fingerprint.algorithm} {local.fingerprint.value}"),
+        ("setup", setup),
+    )

@@ -1,0 +1,151 @@
+"""Taking WebRTC calls: offers come to POST /api/offer, as Pipecat's JSON or as plain SDP."""
+
+import asyncio
+import contextlib
+import errno
+import secrets
+import socket
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from linesim.errors import LinesimError
+from linesim.transports.connection import CALL_ID_HEADER, IncomingCall
+from linesim.transports.sip import network
+from linesim.transports.sip.grammar import format_host_port, printable
+from linesim.transports.webrtc import sdp
+from linesim.transports.webrtc.incoming import IncomingWebRtcCall
+from linesim.transports.webrtc.messages import CALL_ID_KEY, json_object, part
+
+PATH = "/api/offer"
+MAX_CALLS = 1000
+MAX_BODY_BYTES = 128 << 10
+
+_BODY_S = 10.0
+_RING_S = 180.0
+
+
+class _Uvicorn(uvicorn.Server):
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+
+class WebRtcServer:
+    def __init__(self, listener: socket.socket, on_call: Callable[[IncomingCall], None]) -> None:
+        self.port: int = listener.getsockname()[1]
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a body waits for its headers' ACK
+        self._on_call = on_call
+        self._calls: dict[str, IncomingWebRtcCall] = {}
+        routes = [
+            Route(PATH, self._post, methods=["POST"]),
+            Route(PATH + "/{id}", self._delete, methods=["DELETE"]),
+        ]
+        config = uvicorn.Config(
+            Starlette(routes=routes),
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            proxy_headers=False,
+            limit_concurrency=2 * MAX_CALLS,
+            timeout_graceful_shutdown=1,
+        )
+        config.load()
+        self._http = _Uvicorn(config)
+        self._serving = asyncio.create_task(self._http.serve([listener]))
+
+    @classmethod
+    async def listen(cls, host: str, port: int, on_call: Callable[[IncomingCall], None]) -> "WebRtcServer":
+        """Port 0 takes any that is free. Whoever is given a call must close it."""
+        cannot = f"Cannot listen for WebRTC at {printable(format_host_port(host, port), 100)}"
+        if not 0 <= port <= 65535:
+            raise LinesimError(f"{cannot}: a port is a number up to 65535.")
+        try:
+            address = await network.resolve(host)
+            family = socket.AF_INET6 if ":" in address else socket.AF_INET
+            return cls(socket.create_server((address, port), family=family), on_call)
+        except OSError as error:
+            if error.errno == errno.EADDRINUSE:
+                raise LinesimError(
+                    f"{cannot}: it is in use. Stop what uses it, or choose another port."
+                ) from None
+            raise LinesimError(f"{cannot}: {error.strerror or error}. Check the host and the port.") from None
+
+    async def close(self) -> None:
+        """Hangs up every call, and frees the port."""
+        self._http.should_exit = True
+        await asyncio.gather(
+            *(c.drop("the WebRTC server was closed", hung_up=False) for c in self._calls.values())
+        )
+        await self._serving
+
+    async def _post(self, request: Request) -> Response:
+        body = await _body(request)
+        message = json_object(body) if body.lstrip().startswith(b"{") else None
+        try:
+            offer = sdp.read(body if message is None else str(message.get("sdp")).encode(errors="replace"))
+        except sdp.Unusable as refusal:
+            raise HTTPException(400, f"The offer {refusal}") from None
+        in_data = part(message or {}, "request_data").get(CALL_ID_KEY)
+        call_id = request.headers.get(CALL_ID_HEADER) or (in_data if isinstance(in_data, str) else None)
+        session = secrets.token_urlsafe()
+        answer = await _answer(self._ring(session, offer, call_id, request.scope["server"][0]), request)
+        if message is None:
+            return Response(answer, 201, {"Location": f"{PATH}/{session}"}, "application/sdp")
+        return JSONResponse({"sdp": answer.decode(), "type": "answer", "pc_id": session})
+
+    def _ring(self, session: str, offer: sdp.Remote, call_id: str | None, host: str) -> IncomingWebRtcCall:
+        if self._http.should_exit or len(self._calls) >= MAX_CALLS:
+            raise HTTPException(503, "Busy.")
+        call = self._calls[session] = IncomingWebRtcCall(
+            offer, call_id, host, lambda: self._calls.pop(session, None)
+        )
+        try:
+            self._on_call(call)
+        except Exception as error:  # one call's fault must not stop the others
+            del self._calls[session]
+            asyncio.get_running_loop().call_exception_handler(
+                {"message": "on_call raised", "exception": error}
+            )
+            raise HTTPException(500) from None
+        return call
+
+    async def _delete(self, request: Request) -> Response:
+        if (call := self._calls.get(request.path_params["id"])) is None:
+            raise HTTPException(404)
+        await call.drop("the caller hung up", hung_up=True)
+        return Response()
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_BODY_S):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BODY_BYTES:
+                    raise HTTPException(413, f"An offer may hold {MAX_BODY_BYTES >> 10} kB.")
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408) from None
+    return bytes(body)
+
+
+async def _answer(call: IncomingWebRtcCall, request: Request) -> bytes:
+    """It rings until it is picked up or turned away, or the caller gives up."""
+    gone: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait([call.answer, gone], timeout=_RING_S, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        gone.cancel()
+    if not call.answer.done():
+        await call.drop("the caller hung up", hung_up=True)
+    if (answer := call.answer.result()) is None:
+        raise HTTPException(503, "Busy.")
+    return answer
