@@ -1,0 +1,23 @@
+"""The way in for twilio+, telnyx+, plivo+ and pcm+ addresses."""
+
+from linesim.audio.samples import SPEECH_RATE
+from linesim.errors import LinesimError
+from linesim.transports.connection import Connection, Target
+from linesim.transports.websocket.address import Address, check_headers
+from linesim.transports.websocket.outgoing import WebSocketCall
+from linesim.transports.websocket.plivo import PLIVO
+
+
+def connect(target: Target) -> Connection:
+    """Checks the address and the settings, with no I/O. Raises `LinesimError`."""
+    address = Address.parse(target.address)
+    check_headers(target.settings.headers)
+    for name, value in target.settings.parameters.items():
+        if address.dialect is PLIVO and (";" in name + value or "=" in name):
+            raise LinesimError(f'Plivo joins parameters with "=" and ";", so {name!r} cannot hold them.')
+    return WebSocketCall(target, address)
+
+
+def rate(target: Target) -> int:
+    """The rate at which the line should run."""
+    return SPEECH_RATE if Address.parse(target.address).rate >= SPEECH_RATE else 8000

@@ -1,0 +1,129 @@
+"""What the two ends of a stream can tell each other, whatever the words that a dialect has for it."""
+
+import base64
+import binascii
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from linesim.config.websocket import PcmSettings
+from linesim.line.codecs import PCMU, Codec
+from linesim.line.packets import Wire
+
+CALL_ID_PARAMETER = "linesim_call_id"
+PHONE_WIRE = Wire(PCMU, reliable=True, digits=True)
+
+_MOST_VALUES = 20_000  # more would hold up the media clock while they were parsed
+
+Message = dict[str, Any] | bytes
+
+
+@dataclass(frozen=True)
+class Start:
+    call_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Sound:
+    payload: bytes
+
+
+@dataclass(frozen=True)
+class Mark:
+    """From the agent, a place in its audio. From the carrier, word that the place was reached."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Clear:
+    """From the agent, an order to drop what is queued. From the carrier, word that it did."""
+
+
+@dataclass(frozen=True)
+class Digits:
+    keys: str
+    caveat: str | None = None
+
+
+@dataclass(frozen=True)
+class Stop:
+    pass
+
+
+Signal = Start | Sound | Mark | Clear | Digits | Stop
+
+
+class Mistake(Exception):
+    """A message that a carrier would drop. It is described in fixed words, which follow "sent"."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a stream is told of its call."""
+
+    rate: int
+    call_id: str = ""
+    call_sid: str = ""
+    account: str = ""
+    from_number: str = ""
+    to_number: str = ""
+    parameters: dict[str, str] = field(default_factory=dict)
+    pcm: PcmSettings = field(default_factory=PcmSettings)
+
+
+class End(Protocol):
+    """The carrier's or the agent's end of one stream. It has no socket."""
+
+    wire: Wire
+    hears: Codec
+
+    def write(self, signal: Signal) -> list[Message]:
+        """None, where the dialect has no word for it."""
+
+    def read(self, message: Message) -> Signal | None:
+        """Raises `Mistake`."""
+
+
+@dataclass(frozen=True)
+class Dialect:
+    carrier: Callable[[Setup], End]
+    agent: Callable[[Setup], End]
+    new_call_sid: Callable[[], str]
+
+
+def parse(data: str | bytes) -> Message:
+    if isinstance(data, bytes):
+        return data
+    if data.count(",") + data.count("[") > _MOST_VALUES:
+        raise Mistake(f"a message of more than {_MOST_VALUES:,} values")
+    try:
+        message = json.loads(data)
+    except (ValueError, RecursionError):
+        message = None
+    if not isinstance(message, dict):
+        raise Mistake("text that is not a JSON object")
+    return message
+
+
+def to_base64(payload: bytes) -> str:
+    return base64.b64encode(payload).decode()
+
+
+def sound_of(text: str) -> Sound:
+    try:
+        return Sound(binascii.a2b_base64(text.replace("\n", ""), strict_mode=True))
+    except ValueError:
+        raise Mistake("audio that is not valid base64") from None
+
+
+def check_stream(message: Message, key: str, stream_id: str, *, required: bool) -> None:
+    if isinstance(message, bytes):
+        raise Mistake("a binary frame, where audio goes as base64 in JSON text")
+    if message.get(key, None if required else stream_id) != stream_id:
+        raise Mistake(f'a message whose "{key}" is not the one in the start message')
+
+
+def unknown(carrier: str, events: str) -> Mistake:
+    return Mistake(f"a message that is not a whole {events} of {carrier}'s")

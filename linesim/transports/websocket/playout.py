@@ -1,0 +1,95 @@
+"""A carrier's playout queue: audio plays in the order that it came, and what plays is what is recorded."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+
+import av  # noqa: F401  (the resampler would otherwise load it in mid-call)
+import numpy as np
+
+from linesim.audio.samples import PromptResampler, Samples
+from linesim.audio.track import Track
+from linesim.clock import now
+from linesim.line.codecs import Codec
+from linesim.transports.websocket.dialect import Mistake
+
+MOST_MARKS = 10_000
+LONGEST_MARK = 1000
+
+_QUIET_POWER = 10 ** (-50 / 10)
+_QUIET_PEAK = 0.02
+_PAUSE_S = 0.2
+_JITTER_S = 0.04  # audio this late is still joined to what came before, unless it begins a sound
+
+
+class Playout:
+    def __init__(self, track: Track, codec: Codec, on_played: Callable[[str], None]) -> None:
+        self._track, self._rate, self._on_played = track, codec.rate, on_played
+        self._decoder = codec.decoder()
+        self._sample_bytes = 2 if codec.name == "pcm" else 1
+        self._half_sample = b""
+        self._resample = PromptResampler(codec.rate, track.rate)
+        self._sound_end = -track.rate
+        self._owed = 0
+        self._marks: deque[tuple[int, str]] = deque()
+        self._timer: asyncio.TimerHandle | None = None
+
+    def play(self, payload: bytes, held_up_s: float = 0.0) -> None:
+        """`held_up_s` is how long it may have waited through no fault of its sender's.
+
+        A queue that has run dry stays late for as long as it is fed, so that much is won back in a pause.
+        """
+        samples = self._decode(payload)
+        if not len(samples):
+            return
+        track, arrival = self._track, self._track.position(now())
+        loud = float(samples @ samples) > _QUIET_POWER * len(samples) or np.abs(samples).max() > _QUIET_PEAK
+        in_pause = track.end - self._sound_end >= _PAUSE_S * track.rate
+        position, late = track.end, arrival - track.end
+        if (
+            late > (0 if loud and in_pause else _JITTER_S * track.rate)
+            or position < track.taken
+            or not position
+        ):
+            position = max(position, arrival)
+            self._owed = min(self._owed + max(late, 0), round(held_up_s * track.rate))
+        elif self._owed and in_pause and not loud:
+            skipped = max(0, min(self._owed, len(samples), -late))
+            samples, self._owed = samples[skipped:], self._owed - skipped
+        track.write(position, samples)
+        if loud:
+            self._sound_end = track.end
+
+    def mark(self, name: str) -> None:
+        """`on_played` gets the name once all that is queued now has played."""
+        if len(self._marks) >= MOST_MARKS or len(name) > LONGEST_MARK:
+            raise Mistake(
+                f"a mark beyond the limits of {MOST_MARKS:,} waiting, of {LONGEST_MARK:,} characters"
+            )
+        self._marks.append((self._track.end, name))
+        if self._timer is None:
+            self._return_marks(self._track.position(now()))
+
+    def clear(self) -> None:
+        """Drops what has not played, and returns every mark that waits."""
+        end = self._track.end
+        self._track.clear(self._track.position(now()))
+        self._resample = PromptResampler(self._rate, self._track.rate)
+        self._half_sample, self._owed, self._sound_end = b"", 0, -self._track.rate
+        self._return_marks(end)
+
+    def _decode(self, payload: bytes) -> Samples:
+        data = self._half_sample + payload
+        whole = len(data) - len(data) % self._sample_bytes
+        self._half_sample = data[whole:]
+        return self._resample(self._decoder.decode(data[:whole]))
+
+    def _return_marks(self, played: int) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer = None
+        while self._marks and self._marks[0][0] <= played:
+            self._on_played(self._marks.popleft()[1])
+        if self._marks:
+            due = self._marks[0][0]
+            self._timer = asyncio.get_running_loop().call_at(self._track.moment(due), self._return_marks, due)
