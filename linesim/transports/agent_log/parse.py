@@ -64,7 +64,8 @@ def _event(entry: Any) -> LogEvent:
     if isinstance(entry.get("type"), str):
         entry["type"] = entry["type"].strip().lower()
     if isinstance(entry.get("args"), str):  # as OpenAI-style tool calls carry them
-        entry["args"] = _plain(_json(entry["args"]), _MAX_DEPTH) or entry["args"]
+        parsed = _json(entry["args"])
+        entry["args"] = entry["args"] if parsed is None else _plain(parsed, _MAX_DEPTH)
     event = LogEvent.model_validate(entry)
     if len(event.text or "") > MAX_TEXT:
         raise ValueError(f"its text is longer than {MAX_TEXT:,} characters")

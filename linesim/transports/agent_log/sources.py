@@ -1,40 +1,39 @@
 """Where a log comes from, and the wait for it to end."""
 
 import asyncio
-import contextlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
-
-import httpx
 
 from linesim.clock import now
+from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.record.log import AgentLog
+from linesim.transports.agent_log.download import Unreadable, download
+from linesim.transports.agent_log.function import Function
+from linesim.transports.agent_log.hosted import Hosted, Platform
 from linesim.transports.agent_log.parse import MAX_LOG_BYTES, parse_log
+from linesim.transports.agent_log.retell import Retell
+from linesim.transports.agent_log.source import FinalLog, FinishedCall, LogSource
+from linesim.transports.agent_log.vapi import Vapi
+from linesim.transports.web import place
+
+__all__ = ["FinishedCall", "LogSource", "open_log", "read_log"]
 
 _POLL_S = 0.25
 _LONGEST_POLL_S = 2.0
-_REQUEST_S = 10.0
+_PLATFORMS: dict[str, Platform] = {"vapi": Vapi(), "retell": Retell()}
 
 
-@dataclass(frozen=True)
-class FinishedCall:
-    """What a log's source may find the call by."""
-
-    call_id: str
-
-
-class LogSource(Protocol):
-    async def fetch(self, call: FinishedCall) -> AgentLog:
-        """The log as it stands now. What went wrong goes into its `problem`."""
-
-
-def open_log(location: str, folder: Path = Path()) -> LogSource:
-    """A path is relative to `folder`."""
+def open_log(location: str, folder: Path = Path(), secrets: Secrets | None = None) -> LogSource:
+    """A path or a module is relative to `folder`, whose .env gives the secrets unless they are given."""
+    if platform := _PLATFORMS.get(location.strip().lower()):
+        return Hosted(platform, secrets or Secrets.from_environment(folder / ".env"))
+    if location.lower().startswith("python:"):
+        return Function.load(location, folder)
     if "{call_id}" not in location:
         raise LinesimError(
-            f'The agent\'s log "{location}" needs {{call_id}} in it, so that each call is judged on its own log.'
+            f'The agent\'s log "{location}" needs {{call_id}} in it, so that each call is judged on its own log. '
+            f"Or name one of {', '.join(_PLATFORMS)} and python:module:function."
         )
     if location.lower().startswith(("http://", "https://")):
         return _Url(location)
@@ -47,6 +46,8 @@ async def read_log(source: LogSource, call: FinishedCall, timeout_s: float) -> A
     best = AgentLog()
     while True:
         log = await source.fetch(call)
+        if isinstance(log, FinalLog):
+            return AgentLog(events=log.events, problem=log.problem)
         best = log if len(log.events) >= len(best.events) else best
         if log.of("end") or now() >= deadline:
             return best
@@ -57,6 +58,7 @@ async def read_log(source: LogSource, call: FinishedCall, timeout_s: float) -> A
 @dataclass(frozen=True)
 class _File:
     pattern: str
+    patience_s = 10.0
 
     async def fetch(self, call: FinishedCall) -> AgentLog:
         path = Path(self.pattern.replace("{call_id}", call.call_id))
@@ -70,24 +72,14 @@ class _File:
 @dataclass(frozen=True)
 class _Url:
     pattern: str
+    patience_s = 10.0
 
     async def fetch(self, call: FinishedCall) -> AgentLog:
         url = self.pattern.replace("{call_id}", call.call_id)
         try:
-            async with asyncio.timeout(_REQUEST_S), httpx.AsyncClient(follow_redirects=True) as client:
-                return await _download(client, url)
-        except (httpx.HTTPError, httpx.InvalidURL, TimeoutError) as error:
-            return AgentLog(problem=f"the agent's log {url} cannot be read ({str(error) or 'no answer'})")
-
-
-async def _download(client: httpx.AsyncClient, url: str) -> AgentLog:
-    async with client.stream("GET", url) as response:
-        if not response.is_success:
-            return AgentLog(problem=f"the agent's log {url} answered HTTP {response.status_code}")
-        body = bytearray()
-        async with contextlib.aclosing(response.aiter_bytes()) as chunks:  # type: ignore[type-var]
-            async for chunk in chunks:
-                body += chunk
-                if len(body) > MAX_LOG_BYTES:
-                    break
-        return parse_log(bytes(body))
+            reply = await download("GET", url, follow_redirects=True)
+        except Unreadable as error:
+            return AgentLog(problem=str(error))
+        if not 200 <= reply.status < 300:
+            return AgentLog(problem=f"the agent's log {place(url)} answered HTTP {reply.status}")
+        return parse_log(reply.body)

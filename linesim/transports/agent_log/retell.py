@@ -1,0 +1,84 @@
+"""Retell: POST /v3/list-calls, and GET /v2/get-call/{id} for the transcript, which the list leaves out."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from linesim.record.log import AgentLog
+from linesim.transports.agent_log.download import Unreadable
+from linesim.transports.agent_log.hosted import MOST_PAGES, Api, dig, items, seconds
+from linesim.transports.agent_log.matching import Listed
+from linesim.transports.agent_log.parse import log_of
+
+PAGE = 100
+
+_SPEAKERS = {"user": "heard", "agent": "said"}
+_RESULTS = ("call_summary", "call_successful", "user_sentiment", "custom_analysis_data")
+
+
+class Retell:
+    name, url = "Retell", "https://api.retellai.com"
+
+    async def calls(self, api: Api, earliest: float, latest: float) -> list[Listed]:
+        between = {"type": "range", "op": "bt", "value": [round(earliest * 1000), round(latest * 1000)]}
+        query: dict[str, Any] = {"filter_criteria": {"start_timestamp": between}, "limit": PAGE}
+        found: dict[str, Listed] = {}
+        for _ in range(MOST_PAGES):
+            page = await api.ask("POST", "v3", "list-calls", json=query)
+            calls = dig(page, "items")
+            if not isinstance(calls, list) or not all(
+                isinstance(dig(call, "call_id"), str) for call in calls
+            ):
+                raise api.senseless()
+            found |= {call["call_id"]: _listed(call) for call in calls}
+            if not page.get("has_more"):
+                return list(found.values())
+            if not isinstance(page.get("pagination_key"), str):
+                raise api.senseless()
+            query["pagination_key"] = page["pagination_key"]
+        raise api.endless()
+
+    async def log(self, api: Api, id: str) -> AgentLog:
+        call = await api.ask("GET", "v2", "get-call", id)
+        transcript = dig(call, "transcript_with_tool_calls")
+        if dig(call, "call_status") not in ("ended", "error"):
+            raise Unreadable("Retell does not yet show the call as ended")
+        if not isinstance(transcript, list):
+            raise Unreadable(
+                'Retell has no transcript of the call. Is the agent\'s data storage "everything"?'
+            )
+        started = seconds(call.get("start_timestamp"))
+        events = [event for entry in transcript for event in _events(entry, started)]
+        if all(dig(call, "call_analysis", result) in (None, "", {}) for result in _RESULTS):
+            return AgentLog(
+                events=log_of(events).events, problem="Retell has not finished its analysis of the call"
+            )
+        data = dig(call, "call_analysis", "custom_analysis_data")
+        outcome = [{"type": "outcome", "data": data}] if data else []
+        return log_of([*events, *outcome, {"type": "end", "reason": call.get("disconnection_reason")}])
+
+
+def _listed(call: dict[str, Any]) -> Listed:
+    return Listed(
+        call["call_id"],
+        seconds(call.get("start_timestamp")),
+        seconds(call.get("end_timestamp")),
+        call.get("from_number"),
+        call.get("to_number"),
+        [call.get("custom_sip_headers"), call.get("retell_llm_dynamic_variables")],
+        [dig(call, "telephony_identifier", "twilio_call_sid")],
+    )
+
+
+def _events(entry: Any, started: float | None) -> Iterator[dict[str, Any]]:
+    role = str(dig(entry, "role"))
+    if role in _SPEAKERS:
+        yield {"type": _SPEAKERS[role], "text": dig(entry, "content"), "at": _at(entry, started)}
+    elif role == "tool_call_invocation":
+        yield {"type": "tool", "name": dig(entry, "name"), "args": dig(entry, "arguments") or {}}
+
+
+def _at(entry: Any, started: float | None) -> float | None:
+    offset_s = dig(next(iter(items(dig(entry, "words"))), None), "start")
+    return (
+        started + offset_s if started and isinstance(offset_s, int | float) and 0 <= offset_s < 1e6 else None
+    )

@@ -1,0 +1,135 @@
+"""Vapi: GET /call, /call/{id} and /assistant/{id}."""
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from linesim.record.log import AgentLog
+from linesim.transports.agent_log.download import Unreadable
+from linesim.transports.agent_log.hosted import MOST_PAGES, Api, dig, items, seconds
+from linesim.transports.agent_log.matching import Listed
+from linesim.transports.agent_log.parse import log_of
+
+PAGE = 25  # each comes with its whole transcript
+
+_SETTLED_S = 30
+_SPEAKERS = {"user": "heard", "bot": "said", "assistant": "said"}
+
+
+class Vapi:
+    name, url = "Vapi", "https://api.vapi.ai"
+
+    async def calls(self, api: Api, earliest: float, latest: float) -> list[Listed]:
+        """It has no cursor: the newest come first, and each page asks for those no newer than the last."""
+        found: dict[str, Listed] = {}
+        for _ in range(MOST_PAGES):
+            query = {"limit": PAGE, "createdAtGe": _iso(earliest), "createdAtLe": _iso(latest)}
+            page = await api.ask("GET", "call", params=query)
+            if not isinstance(page, list) or not all(isinstance(dig(call, "id"), str) for call in page):
+                raise api.senseless()
+            found |= {call["id"]: _listed(call) for call in page}
+            if len(page) < PAGE:
+                return list(found.values())
+            oldest = min(_unix(call.get("createdAt")) or latest for call in page)
+            if oldest >= latest:
+                break
+            latest = oldest
+        raise api.endless()
+
+    async def log(self, api: Api, id: str) -> AgentLog:
+        call = await api.ask("GET", "call", id)
+        messages = dig(call, "artifact", "messages") or dig(call, "messages")
+        if dig(call, "status") != "ended":
+            raise Unreadable("Vapi does not yet show the call as ended")
+        if not items(messages):
+            raise Unreadable("Vapi has no transcript of the call. Does the assistant keep one?")
+        events = [event for message in messages for event in _events(message)]
+        if not _analysed(call, await _assistant(api, call)):
+            return AgentLog(
+                events=log_of(events).events, problem="Vapi has not finished its analysis of the call"
+            )
+        outcome = [{"type": "outcome", "data": data}] if (data := _outcome(call)) else []
+        return log_of([*events, *outcome, {"type": "end", "reason": call.get("endedReason")}])
+
+
+def _listed(call: dict[str, Any]) -> Listed:
+    variables = [dig(call, holder, "variableValues") for holder in ("assistantOverrides", "artifact")]
+    sip = [dig(call, holder, "sip", "headers") for holder in ("transport", "phoneCallProviderDetails")]
+    customer = dig(call, "customer", "number") or dig(call, "customer", "sipUri")
+    own = dig(call, "phoneNumber", "number") or dig(variables[1], "phoneNumber", "number")
+    numbers = (own, customer) if call.get("type") == "outboundPhoneCall" else (customer, own)
+    ids = [call.get("phoneCallProviderId"), dig(call, "transport", "callSid")]
+    return Listed(
+        call["id"], _unix(call.get("createdAt")), _unix(call.get("endedAt")), *numbers, variables + sip, ids
+    )
+
+
+def _events(message: Any) -> Iterator[dict[str, Any]]:
+    at = seconds(dig(message, "time"))
+    if kind := _SPEAKERS.get(str(dig(message, "role"))):
+        yield {"type": kind, "text": dig(message, "message"), "at": at}
+    for tool in items(dig(message, "toolCalls")):
+        function = dig(tool, "function")
+        yield {
+            "type": "tool",
+            "name": dig(function, "name"),
+            "args": dig(function, "arguments") or {},
+            "at": at,
+        }
+
+
+async def _assistant(api: Api, call: dict[str, Any]) -> Any:
+    """None for a squad or a workflow, which have no one plan."""
+    if any(call.get(key) for key in ("squad", "squadId", "workflow", "workflowId")):
+        return None
+    if not call.get("assistant") and isinstance(call.get("assistantId"), str):
+        return await api.ask("GET", "assistant", call["assistantId"])
+    return call.get("assistant")
+
+
+def _analysed(call: dict[str, Any], assistant: Any) -> bool:
+    """No field says so. The assistant's plans tell which results are still to come."""
+    if not isinstance(assistant, dict):
+        updated = _unix(call.get("updatedAt"))
+        begun = call.get("analysis") or dig(call, "artifact", "structuredOutputs")
+        return bool(begun) and updated is not None and time.time() - updated >= _SETTLED_S
+
+    def planned(*path: str) -> Any:
+        override = dig(call, "assistantOverrides", *path)
+        return dig(assistant, *path) if override is None else override
+
+    data_plan = "analysisPlan", "structuredDataPlan"
+    wants_data = planned(*data_plan, "enabled") or (
+        planned(*data_plan, "enabled") is None and planned(*data_plan, "schema")
+    )
+    wanted = sum(
+        len(items(planned("artifactPlan", key))) for key in ("structuredOutputIds", "structuredOutputs")
+    )
+    done = _table(call, "artifact", "structuredOutputs") | _table(
+        call, "artifact", "skippedStructuredOutputs"
+    )
+    return len(done) >= wanted and not (wants_data and dig(call, "analysis", "structuredData") is None)
+
+
+def _outcome(call: dict[str, Any]) -> dict[str, Any]:
+    outputs = _table(call, "artifact", "structuredOutputs")
+    named = {str(dig(output, "name") or id): dig(output, "result") for id, output in outputs.items()}
+    return _table(call, "analysis", "structuredData") | named
+
+
+def _table(data: Any, *path: str) -> dict[str, Any]:
+    found = dig(data, *path)
+    return found if isinstance(found, dict) else {}
+
+
+def _iso(unix: float) -> str:
+    return datetime.fromtimestamp(unix, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _unix(iso: Any) -> float | None:
+    try:
+        unix = datetime.fromisoformat(iso).timestamp()
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return unix if unix > 0 else None
