@@ -1,6 +1,7 @@
 """A call's audio: an RTP stream, aimed where each offer and answer say."""
 
 import secrets
+from collections.abc import Iterable
 from dataclasses import replace
 
 from linesim.config.media import MediaSettings, SrtpPolicy
@@ -107,9 +108,9 @@ class MediaLeg:
             self._terms = replace(self._terms, protocol=PLAIN, cryptos=())
         return self._describer.describe(self._terms)
 
-    def reanswer(self, sdp: bytes) -> bytes:
+    def reanswer(self, sdp: bytes, codecs: Iterable[Codec] | None = None) -> bytes:
         """The codec stays if it is still offered. Raises `NoAgreement`, and then nothing has changed."""
-        offer = check_reach(agree(sdp, srtp=self._policy(), may_hold=True), self._host)
+        offer = check_reach(agree(sdp, codecs, srtp=self._policy(), may_hold=True), self._host)
         return self.answer(offer, self.agreement.codec if self.agreement else None)
 
     def send(self, packet: Packet) -> None:

@@ -1,26 +1,29 @@
 """Far ends as they are met in the field, packet by packet."""
 
+import struct
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linesim.line.codecs import PCMU
+from linesim.line.codecs import PCMA, PCMU, linear
 from linesim.transports.connection import Inbound
 from linesim.transports.rtp.packet import COMFORT_NOISE, RtpPacket
 from linesim.transports.rtp.receiver import Receiver
 from tests.support import virtual
+from tests.support.outside import installed
 
 SOUND, QUIET = b"\x20", b"\xff"
 
 
-def received(arrivals, seconds):
+def received(arrivals, seconds, codecs=None):
     """Feeds (arrival in seconds, packet) pairs. Returns the inbound side, and its sounds in milliseconds."""
 
     async def feed():
         inbound = Inbound(8000)
         receiver = Receiver(inbound)
-        receiver.codecs = {0: PCMU}
+        receiver.codecs, receiver.digit_types = codecs or {0: PCMU}, {101}
         blocks = []
         for at, packet in arrivals:
             blocks.append(inbound.track.take(round((at - 0.1) * 8000))[0])
@@ -112,6 +115,79 @@ def test_one_slow_moment_does_not_delay_all_that_follows():
     packets = stream(200, fill=QUIET) + stream(20, at=4, sequence=200, stamp=32_000)
     held = [(1.5 if 1 <= at < 1.5 else at, packet) for at, packet in packets]
     assert received(held, 5)[1] == [(4000, 4400)]
+
+
+def steady(rate, numbers, *, kind=96, at=0.0, sequence=0):
+    payload = np.full(rate // 50, 8000, "<i2").tobytes()
+    return [(at + n * 0.02, RtpPacket(kind, sequence + n, n * rate // 50, 1, payload)) for n in numbers]
+
+
+@pytest.mark.parametrize("rate", [16_000, 44_100, 48_000])
+def test_audio_at_another_rate_keeps_its_time_and_a_loss_its_length(rate):
+    _, [(start, gap), (resumed, end)] = received(
+        steady(rate, [*range(300), *range(301, 500)]), 11, {96: linear(rate)}
+    )
+    assert (start, resumed - gap) == (0, 20)
+    assert (gap, end) == pytest.approx((6000, 10_000), abs=2.5)
+
+
+def test_a_tone_at_another_rate_has_no_seams():
+    async def feed():
+        inbound = Inbound(8000)
+        receiver = Receiver(inbound)
+        receiver.codecs = {96: linear(16_000)}
+        for n, payload in enumerate(linear(16_000).encoder().encode(tone(16_000))):
+            receiver.receive(RtpPacket(96, n, 320 * n, 1, payload), inbound.track.origin + n * 0.02)
+        return inbound.track.take(7900)
+
+    def tone(rate):
+        return (0.5 * np.sin(2 * np.pi * 730 * np.arange(rate) / rate)).astype(np.float32)
+
+    audio, written = virtual.run(feed())
+    assert written.all() and np.abs(audio - tone(8000)[:7900])[50:].max() < 0.002
+
+
+def test_a_change_of_clock_rate_leaves_no_gap():
+    packets = steady(16_000, range(50)) + stream(50, at=1, sequence=50, stamp=16_000)
+    _, sounds = received(packets, 3, {96: linear(16_000), 0: PCMU})
+    assert sum(end - start for start, end in sounds) > 1997 and sounds[-1][1] == pytest.approx(2000, abs=3)
+
+
+def captured(name):
+    """The RTP in one of SIPp's captures: pcap of Ethernet, IPv4 and UDP."""
+    data, start, packets = installed(f"/usr/share/sip-tester/{name}.pcap", "sip-tester").read_bytes(), 24, []
+    while start < len(data):
+        seconds, microseconds, length, _ = struct.unpack_from("<4I", data, start)
+        udp = data[start + 16 + 34 : start + 16 + length]
+        packets.append((seconds + microseconds / 1e6, RtpPacket.parse(udp[8 : int.from_bytes(udp[4:6])])))
+        start += 16 + length
+    return [(at - packets[0][0], packet) for at, packet in packets]
+
+
+def test_a_real_capture_of_30_ms_packets_is_recorded_whole():
+    async def feed():
+        inbound = Inbound(8000)
+        receiver = Receiver(inbound)
+        receiver.codecs = {8: PCMA}
+        for at, packet in packets:
+            receiver.receive(packet, inbound.track.origin + at)
+        return inbound
+
+    packets = captured("g711a")
+    inbound = virtual.run(feed())
+    audio, sent = inbound.track.take(inbound.track.end)[0], b"".join(packet.payload for _, packet in packets)
+    assert ({len(packet.payload) for _, packet in packets}, inbound.packets_lost) == ({240}, 0)
+    assert len(audio) == pytest.approx(len(sent), abs=320)
+    assert np.square(audio).sum() == pytest.approx(np.square(PCMA.decoder().decode(sent)).sum(), rel=0.001)
+
+
+def test_real_captures_of_digits_give_each_once():
+    names = [*"0123456789", "star", "pound"]
+    packets = [
+        (n + at, packet) for n, name in enumerate(names) for at, packet in captured(f"dtmf_2833_{name}")
+    ]
+    inbound, sounds = received(packets, 13)
+    assert (inbound.digits, sounds) == ("0123456789*#", [])
 
 
 _packets = st.builds(
