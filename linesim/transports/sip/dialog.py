@@ -2,16 +2,25 @@
 
 import secrets
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from linesim.transports.sip.grammar import SipSyntaxError
-from linesim.transports.sip.headers import Address, CSeq, Field, Headers, Via
-from linesim.transports.sip.message import Request, Response, content_type
+from linesim.transports.sip.digest import ANSWER_HEADERS, Login
+from linesim.transports.sip.expiry import EXTENSION
+from linesim.transports.sip.grammar import SipSyntaxError, printable
+from linesim.transports.sip.headers import Address, CSeq, Field, Via
+from linesim.transports.sip.message import SDP_TYPE, Request, Response, typed
 from linesim.transports.sip.peer import Peer, next_hop
+from linesim.transports.sip.plan import USER, party
 from linesim.transports.sip.uri import SipUri
 
 DialogId = tuple[str, str, str]
 """The Call-ID, our tag, and theirs."""
+
+CAPABILITIES = (
+    ("Allow", "INVITE, ACK, CANCEL, BYE, OPTIONS, UPDATE, INFO, REFER"),
+    ("Accept", SDP_TYPE),
+    ("Supported", EXTENSION),
+)
 
 _BRANCH_COOKIE = "z9hG4bK"  # section 8.1.1.7
 
@@ -30,6 +39,13 @@ class Dialog:
     routes: tuple[str, ...] = ()
     local_sequence: int = 0
     remote_sequence: int = -1
+    ours: bool = False
+    """We began it."""
+    login: Login = field(default_factory=Login)
+    user: str = USER
+    """The one in our Contact."""
+    min_se_s: int | None = None
+    """The longest session interval that a 422 has demanded."""
 
     @classmethod
     def invited(cls, invite: Request, tag: str, sent_by: Peer, source: Peer) -> "Dialog":
@@ -51,13 +67,46 @@ class Dialog:
         return self.call_id, self.local.tag, self.remote.tag
 
     @property
+    def identity(self) -> dict[str, str]:
+        caller, callee = (self.local, self.remote) if self.ours else (self.remote, self.local)
+        return {"from": party(caller), "to": party(callee), "sip_call_id": printable(self.call_id, 256)}
+
+    @property
     def peer(self) -> Peer:
+        """A first request goes where DNS said. Over a stream all do: only that path is open and verified."""
+        if self.source.reliable or (self.ours and not self.remote.tag):
+            return self.source
         named = _sip_uri(self.routes[0] if self.routes else f"<{self.target}>")
         return self.source if named is None else next_hop(named, self.source)
 
-    def request(self, method: str, fields: Iterable[Field] = (), sdp: bytes = b"") -> Request:
-        """Section 12.2.1.1. An ACK takes the number of the INVITE that it follows."""
-        self.local_sequence += method != "ACK"
+    @property
+    def contact(self) -> str:
+        """Section 8.1.1.8: a call to a `sips:` address gives one in return."""
+        if self.sent_by.transport == "tls" and self.target.lower().startswith("sips:"):
+            return str(SipUri(self.sent_by.host, self.sent_by.port, self.user, scheme="sips"))
+        return str(self.sent_by.uri(self.user))
+
+    def introduction(self) -> list[Field]:
+        return [("Contact", f"<{self.contact}>"), *CAPABILITIES]
+
+    def least_interval(self) -> list[Field]:
+        return [("Min-SE", str(self.min_se_s))] if self.min_se_s else []
+
+    def retarget(self, message: Request | Response) -> None:
+        """Section 12.2: a re-INVITE or an UPDATE may move the far end."""
+        self.target = _contact(message) or self.target
+
+    def request(self, method: str, fields: Iterable[Field] = (), body: bytes = b"") -> Request:
+        """Section 12.2.1.1."""
+        self.local_sequence += 1
+        return self._request(CSeq(self.local_sequence, method), fields, body)
+
+    def ack(self, invite: Request) -> Request:
+        """Section 13.2.2.4: it has the number and the credentials of its INVITE."""
+        proofs = [(name, value) for name, value in invite.headers if name in ANSWER_HEADERS.values()]
+        return self._request(CSeq(invite.cseq.number, "ACK"), proofs, b"")
+
+    def _request(self, cseq: CSeq, fields: Iterable[Field], body: bytes) -> Request:
         uri, routes = self._path()
         parameters = (("branch", _BRANCH_COOKIE + secrets.token_hex(12)), ("rport", None))
         via = Via(self.sent_by.transport.upper(), self.sent_by.host, self.sent_by.port, parameters)
@@ -68,9 +117,9 @@ class Dialog:
             ("From", str(self.local)),
             ("To", str(self.remote)),
             ("Call-ID", self.call_id),
-            ("CSeq", str(CSeq(self.local_sequence, method))),
+            ("CSeq", str(cseq)),
         ]
-        return Request(method, uri, headers=Headers((*own, *fields, *content_type(sdp))), body=sdp)
+        return Request(cseq.method, uri, headers=typed((*own, *fields), body), body=body)
 
     def admit(self, request: Request) -> bool:
         """Section 12.2.2: false for a request that is out of order."""

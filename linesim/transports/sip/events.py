@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-from linesim.transports.sip.message import Request, Response
+from linesim.transports.sip.message import Response
 from linesim.transports.sip.transactions import NoReply
 
 
 @dataclass(frozen=True)
 class Invited:
     """A call has come in, and waits to be answered or rejected."""
-
-    invite: Request
 
 
 @dataclass(frozen=True)
@@ -45,8 +43,34 @@ class Declined:
 
 
 @dataclass(frozen=True)
+class Pressed:
+    """A digit came in an INFO request."""
+
+    digit: str
+
+
+@dataclass(frozen=True)
+class Transferred:
+    """The far end handed the call on with REFER, and so is done with it."""
+
+    uri: str
+
+
+@dataclass(frozen=True)
+class Broken:
+    """The call ended without anyone hanging up."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
 class Closed:
     """Nothing more is owed or awaited. It is every session's last event."""
 
+    bye_refused: bool = False
+    """For want of the right credentials."""
 
-Event = Invited | Progressed | Established | Failed | HungUp | Declined | Closed
+
+Event = (
+    Invited | Progressed | Established | Failed | HungUp | Declined | Pressed | Transferred | Broken | Closed
+)

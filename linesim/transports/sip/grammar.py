@@ -34,6 +34,14 @@ def number(text: str, what: str, most: int, least: int = 0) -> int:
     return int(text)
 
 
+def seconds(text: str) -> int | None:
+    """None for what is not a number."""
+    try:
+        return number(text.strip(BLANKS), "the time", 2**32 - 1)
+    except SipSyntaxError:
+        return None
+
+
 def split(text: str, separator: str) -> list[str]:
     """Splits at each comma or semicolon that stands outside quotes and angle brackets."""
     parts: list[list[str]] = [[]]

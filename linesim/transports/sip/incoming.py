@@ -2,40 +2,60 @@
 
 import asyncio
 import errno
+import os
 from collections.abc import Callable
+from weakref import WeakSet
 
+from linesim.config.media import MediaSettings
 from linesim.errors import LinesimError
-from linesim.line.codecs import PCMU
+from linesim.line.codecs import PCMU, Codec
 from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Inbound, IncomingCall
-from linesim.transports.sip import negotiation, network
-from linesim.transports.sip.answering import Answering
+from linesim.transports.sip import network
+from linesim.transports.sip.answering import MAX_RINGING_S, Answering
 from linesim.transports.sip.call import Call
 from linesim.transports.sip.endpoint import Endpoint
-from linesim.transports.sip.events import Closed, Established, Event, Failed, HungUp, Invited
+from linesim.transports.sip.events import Closed, Established, Event, Failed, HungUp
 from linesim.transports.sip.grammar import format_host_port, printable
 from linesim.transports.sip.media import check_reach
-from linesim.transports.sip.message import Request
-from linesim.transports.sip.negotiation import NoAgreement
-from linesim.transports.sip.session import Session
+from linesim.transports.sip.negotiation import NoAgreement, agree
 
 
 class IncomingSipCall(Call):
-    def __init__(self, endpoint: Endpoint, session: Answering, invite: Request) -> None:
-        """Raises `NoAgreement` for an offer that we cannot answer."""
-        super().__init__()
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        session: Answering,
+        settings: MediaSettings,
+        codec: Codec | None = None,
+        hung_up_reason: str = "the far end hung up",
+    ) -> None:
+        """Raises `NoAgreement` for an offer that we cannot answer. `codec` is the one to prefer."""
+        super().__init__(settings, hung_up_reason)
+        invite = session.invite
         self.call_id = invite.headers.get(CALL_ID_HEADER)
         self._signalling = self._endpoint, self._session = endpoint, session
-        self._host = session.dialog.sent_by.host
-        self._offer = check_reach(negotiation.agree(invite.sdp), self._host) if invite.sdp else None
+        self._host = endpoint.sockets.address_for(session.dialog.source).host
+        self._offer = check_reach(agree(invite.sdp, srtp=settings.srtp), self._host) if invite.sdp else None
+        self._codec = codec
+        self._cancelled = False
+        endpoint.handlers[session] = self.handle
 
     async def open(self, inbound: Inbound) -> None:
         """Returns on the ACK, so that a greeting is never spoken to a caller who still hears it ring."""
         self._raise_if_failed()
-        media = self._open_media(self._host, inbound)
+        inbound.identity |= self._session.dialog.identity
+        media = self._open_media(self._host, self._session.dialog.source, inbound)
+        sdp = media.answer(self._offer, self._codec) if self._offer else media.offer(self._codec or PCMU)
         with self._endpoint.acting():
-            self._session.answer(media.answer(self._offer) if self._offer else media.offer(PCMU))
+            self._session.answer(sdp, media)
         await self._settled.wait()
         self._raise_if_failed()
+
+    async def ring_out(self) -> None:
+        """Lets it ring until the far end gives up. Raises `CallFailed` if it ends in any other way."""
+        await self._settled.wait()
+        if not self._cancelled:
+            self._raise_if_failed()
 
     async def drop(self) -> None:
         """Closes it from under its owner, who learns of that as of a broken connection."""
@@ -50,11 +70,16 @@ class IncomingSipCall(Call):
             case HungUp() if self._media is not None and self._media.agreement is not None:
                 self._settled.set()  # a BYE shows that our answer arrived, though its ACK did not
             case HungUp():
+                self._cancelled = True
                 self._fail(CallFailed("the far end hung up before the call was answered.", "answer"))
             case Closed():
                 self._fail(CallFailed("the call was turned away.", "answer"))
             case Failed() if self._media is None:
-                self._fail(CallFailed("the call rang for too long, and was turned away.", "answer"))
+                self._fail(
+                    CallFailed(
+                        f"the far end let the call ring for {MAX_RINGING_S} s, and was turned away.", "answer"
+                    )
+                )
             case Failed():
                 here = self._session.dialog.sent_by
                 reason = f"the far end never acknowledged the answer. Check that it can reach {here}."
@@ -71,47 +96,33 @@ class IncomingSipCall(Call):
 
 
 class SipServer:
-    def __init__(self, host: str, port: int, on_call: Callable[[IncomingCall], None]) -> None:
+    def __init__(self, on_call: Callable[[IncomingCall], None]) -> None:
+        self.port = 0
         self._on_call = on_call
-        self._calls: dict[Session, IncomingSipCall] = {}
-        self._endpoint = Endpoint(host, port, self._on_event, takes_calls=True)
-        self.port = self._endpoint.address.port
+        self._calls: WeakSet[IncomingSipCall] = WeakSet()
+        self._endpoint = Endpoint(self._on_invite)
 
     @classmethod
-    async def listen(cls, host: str, port: int, on_call: Callable[[IncomingCall], None]) -> "SipServer":
-        """Port 0 takes any that is free. Whoever is given a call must close it."""
-        place = printable(format_host_port(host, port), 100)
-        if not 0 <= port <= 65535:
-            raise LinesimError(f"Cannot listen for SIP at {place}: a port is a number up to 65535.")
-        try:
-            return cls(await network.resolve(host), port, on_call)
-        except OSError as error:
-            taken = error.errno == errno.EADDRINUSE
-            cure = "Stop what uses it, or choose another port." if taken else "Check the host and the port."
-            raise LinesimError(
-                f"Cannot listen for SIP at {place} (UDP): {error.strerror or error}. {cure}"
-            ) from None
+    async def listen(
+        cls, host: str, port: int, on_call: Callable[[IncomingCall], None], *, tcp: bool = False
+    ) -> "SipServer":
+        """On UDP, and with `tcp` on TCP too. Port 0 takes any that is free. Whoever gets a call closes it."""
+        server = cls(on_call)
+        server.port = await listen(server._endpoint, host, port, tcp=tcp)
+        return server
 
     async def close(self) -> None:
         """Hangs up every call, and frees the port."""
         with self._endpoint.acting() as core:
             core.takes_calls = False
         try:
-            await asyncio.gather(*(call.drop() for call in self._calls.values()))
+            await asyncio.gather(*(call.drop() for call in self._calls))
         finally:
             self._endpoint.close()
 
-    def _on_event(self, session: Session, event: Event) -> None:
-        if isinstance(event, Invited) and isinstance(session, Answering):
-            self._on_invite(session, event.invite)
-        elif call := self._calls.get(session):
-            call.handle(event)
-            if isinstance(event, Closed):
-                del self._calls[session]
-
-    def _on_invite(self, session: Answering, invite: Request) -> None:
+    def _on_invite(self, session: Answering) -> None:
         try:
-            call = self._calls[session] = IncomingSipCall(self._endpoint, session, invite)
+            self._calls.add(call := IncomingSipCall(self._endpoint, session, MediaSettings()))
         except NoAgreement:
             session.reject(488)
             return
@@ -123,3 +134,21 @@ class SipServer:
             asyncio.get_running_loop().call_exception_handler(
                 {"message": "on_call raised", "exception": error}
             )
+
+
+async def listen(endpoint: Endpoint, host: str, port: int, *, tcp: bool) -> int:
+    """Returns the port. Raises `LinesimError`."""
+    place = printable(format_host_port(host, port), 100)
+    if not 0 <= port <= 65535:
+        raise LinesimError(f"Cannot listen for SIP at {place}: a port is a number up to 65535.")
+    try:
+        host = await network.resolve(host)
+        return await endpoint.sockets.listen(host, port) if tcp else endpoint.sockets.bind(host, port)
+    except OSError as error:
+        endpoint.close()
+        taken = error.errno == errno.EADDRINUSE
+        cure = "Stop what uses it, or choose another port." if taken else "Check the host and the port."
+        cause = os.strerror(errno.EADDRINUSE) if taken else error.strerror or error
+        raise LinesimError(
+            f"Cannot listen for SIP at {place} ({'UDP and TCP' if tcp else 'UDP'}): {cause}. {cure}"
+        ) from None

@@ -13,7 +13,7 @@ MAX_HEADERS = 128
 SDP_TYPE = "application/sdp"
 
 _LINE_END = re.compile(r"\r?\n")
-_HEAD_END = re.compile(rb"\r?\n\r?\n")
+HEAD_END = re.compile(rb"\r?\n\r?\n")
 _STATUS_LINE = re.compile(r"SIP/2\.0 ([1-6][0-9][0-9])(?: (.*))?", re.IGNORECASE)
 _REQUEST_LINE = re.compile(r"([^ ]+) ([^ ]+) SIP/2\.0", re.IGNORECASE)
 
@@ -21,15 +21,18 @@ _PHRASES = {
     100: "Trying",
     180: "Ringing",
     200: "OK",
+    202: "Accepted",
     400: "Bad Request",
     415: "Unsupported Media Type",
     420: "Bad Extension",
+    422: "Session Interval Too Small",
     480: "Temporarily Unavailable",
     481: "Call/Transaction Does Not Exist",
     482: "Loop Detected",
     486: "Busy Here",
     487: "Request Terminated",
     488: "Not Acceptable Here",
+    491: "Request Pending",
     500: "Server Internal Error",
     501: "Not Implemented",
     503: "Service Unavailable",
@@ -64,10 +67,13 @@ class _Message:
         return CSeq.parse(self.headers.one("CSeq"))
 
     @property
+    def content_type(self) -> str:
+        return (self.headers.get("Content-Type") or SDP_TYPE).partition(";")[0].strip().lower()
+
+    @property
     def sdp(self) -> bytes:
         """The body if it is SDP, or else empty."""
-        kind = (self.headers.get("Content-Type") or SDP_TYPE).partition(";")[0]
-        return self.body if kind.strip().lower() == SDP_TYPE else b""
+        return self.body if self.content_type == SDP_TYPE else b""
 
     def _serialise(self, start_line: str) -> bytes:
         fields = (*self.headers, ("Content-Length", len(self.body)))
@@ -116,7 +122,7 @@ def parse_head(data: bytes) -> tuple[str, Headers, bytes]:
     """The first line, the header fields and what follows, with none of their meaning checked."""
     if len(data) > MAX_MESSAGE_BYTES:
         raise SipSyntaxError(f"the message is longer than {MAX_MESSAGE_BYTES} bytes")
-    parts = _HEAD_END.split(data.lstrip(b"\r\n"), maxsplit=1)
+    parts = HEAD_END.split(data.lstrip(b"\r\n"), maxsplit=1)
     if len(parts) != 2:
         raise SipSyntaxError("the headers do not end")
     start_line, *lines = _LINE_END.split(parts[0].decode(errors="surrogateescape"))
@@ -134,13 +140,17 @@ def response_to(
     for name in ("From", "To", "Call-ID", "CSeq"):
         suffix = f";tag={tag}" if tag and name == "To" else ""
         copied += [(name, value + suffix) for value in request.lines(name)[:1]]
-    return Response(
-        status, _PHRASES[status], headers=Headers((*copied, *fields, *content_type(sdp))), body=sdp
+    return Response(status, _PHRASES[status], headers=typed((*copied, *fields), sdp), body=sdp)
+
+
+def typed(fields: Iterable[Field], body: bytes) -> Headers:
+    """A body is SDP, unless the fields say otherwise."""
+    headers = Headers(tuple(fields))
+    return (
+        Headers((*headers, ("Content-Type", SDP_TYPE)))
+        if body and not headers.get("Content-Type")
+        else headers
     )
-
-
-def content_type(sdp: bytes) -> list[Field]:
-    return [("Content-Type", SDP_TYPE)] if sdp else []
 
 
 def _start(line: str, headers: Headers, body: bytes) -> Request | Response:

@@ -1,129 +1,163 @@
 """A SIP call that we place. Each has a socket of its own, so no call's trouble reaches another."""
 
 import asyncio
-import errno
+from functools import partial
 
 from linesim.clock import now
-from linesim.errors import nearest
-from linesim.line.codecs import CODECS, PCMU, Codec
+from linesim.errors import LinesimError
 from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Inbound, Target
-from linesim.transports.sip import network, reasons
+from linesim.transports.sip import locating, reasons, trace
 from linesim.transports.sip.call import Call, wait
 from linesim.transports.sip.endpoint import Endpoint
 from linesim.transports.sip.events import Established, Event, Failed, Progressed
-from linesim.transports.sip.grammar import SipSyntaxError, printable
 from linesim.transports.sip.media import MediaLeg
 from linesim.transports.sip.message import Response
 from linesim.transports.sip.negotiation import NoAgreement
 from linesim.transports.sip.peer import Peer
+from linesim.transports.sip.plan import Plan, plan_call, preferred_codec
+from linesim.transports.sip.redirects import MAX_REDIRECTS, REDIRECTED, follow
 from linesim.transports.sip.timers import TIMEOUT_S
 from linesim.transports.sip.transactions import NoReply
-from linesim.transports.sip.uri import SipUri
 
 
 class SipCall(Call):
-    _hung_up_reason = "the agent hung up"
-
     def __init__(self, target: Target) -> None:
-        super().__init__()
+        super().__init__(target.settings, "the agent hung up")
         self._target = target
-        self._endpoint: Endpoint | None = None
-        self._reached = False
-        self._rang = False
+        self._endpoints: list[Endpoint] = []
+        """One for each server tried. Those given up on stay open, to cancel a call that rings late."""
+        self._dialling: asyncio.Task[None] | None = None
 
     async def open(self, inbound: Inbound) -> None:
-        deadline = now() + self._target.answer_timeout_s
-        uri, codec = self._uri(), self._codec()
-        local_host, peer = await _locate(uri, deadline)
-        self._raise_if_failed()  # it may have been closed meanwhile
-        self._dial(uri, peer, local_host, self._open_media(local_host, inbound), codec)
-        await wait(self._settled, deadline - now())
-        self._fail(self._timed_out(peer))
         self._raise_if_failed()
+        self._dialling = asyncio.create_task(self._dial(inbound))
+        self._dialling.add_done_callback(lambda _: self._settled.set())
+        await self._settled.wait()
+        self._raise_if_failed()
+        if self._dialling.done() and not self._dialling.cancelled():
+            self._dialling.result()  # a fault of our own must not look like an answer
 
     async def close(self) -> None:
+        if self._dialling is not None:
+            self._dialling.cancel()
         try:
             await super().close()
         finally:
-            if self._endpoint is not None:
-                self._endpoint.close()
+            for endpoint in self._endpoints:
+                endpoint.close()
 
-    def _uri(self) -> SipUri:
+    async def _dial(self, inbound: Inbound) -> None:
+        deadline = now() + self._target.answer_timeout_s
         try:
-            uri = SipUri.parse(self._target.address)
-        except SipSyntaxError as error:
-            raise CallFailed(str(error), "resolve") from None
-        if uri.transport != "udp":
-            raise reasons.unsupported_transport(uri.transport)
-        return uri
+            preferred_codec(self._target)
+            await self._follow_redirects(plan_call(self._target), inbound, deadline)
+        except CallFailed as failure:
+            self._fail(CallFailed(failure.reason, failure.stage))
+        except LinesimError as error:
+            self._fail(CallFailed(str(error), "resolve"))
 
-    def _codec(self) -> Codec:
-        name = self._target.codec or PCMU.name
-        if name not in CODECS:
-            raise CallFailed(f'there is no codec "{printable(name)}". {nearest(name, CODECS)}', "connect")
-        return CODECS[name]
+    async def _follow_redirects(self, plan: Plan, inbound: Inbound, deadline: float) -> None:
+        for _ in range(MAX_REDIRECTS + 1):
+            attempt = partial(self._attempt, plan, inbound, deadline)
+            redirect = await locating.first_that_works(plan.first_hop, deadline, attempt)
+            if redirect is None:
+                return
+            plan = follow(plan, redirect, inbound)
+        raise CallFailed(
+            f"the call was redirected more than {MAX_REDIRECTS} times. Look for a loop in its routing.",
+            "answer",
+        )
 
-    def _dial(self, uri: SipUri, peer: Peer, local_host: str, media: MediaLeg, codec: Codec) -> None:
-        try:
-            self._endpoint = Endpoint(
-                local_host, 0, lambda _, event: self._on_event(event, peer, media), takes_calls=False
-            )
-            with self._endpoint.acting() as core:
-                session = core.dial(uri, peer, media.offer(codec), [(CALL_ID_HEADER, self._target.call_id)])
-                self._signalling = self._endpoint, session
-        except OSError as error:
-            raise reasons.no_socket(error) from None
-        except SipSyntaxError as error:
-            raise CallFailed(f"the call cannot be placed: {error}.", "connect") from None
+    async def _attempt(
+        self, plan: Plan, inbound: Inbound, deadline: float, server: locating.Server, alive_by: float
+    ) -> Response | None:
+        """Returns a redirect, or None once the call is answered."""
+        tap = partial(trace.keep, self._target, inbound)
+        endpoint = Endpoint(public_host=self._settings.public_address, tap=tap)
+        self._endpoints.append(endpoint)
+        started = now()
+        peer = await locating.reach(endpoint, self._target, plan.first_hop, server, alive_by)
+        progress = self._invite(endpoint, plan, peer, inbound)
+        await wait(progress.alive, alive_by - now())
+        if not progress.alive.is_set():
+            self._hang_up()
+            raise locating.down(reasons.silent(peer, round(alive_by - started, 1)))
+        await wait(progress.over, deadline - now())
+        return self._conclude(progress, plan, peer)
 
-    def _on_event(self, event: Event, peer: Peer, media: MediaLeg) -> None:
+    def _invite(self, endpoint: Endpoint, plan: Plan, peer: Peer, inbound: Inbound) -> "_Progress":
+        media = self._open_media(endpoint.sockets.address_for(peer).host, peer, inbound)
+        offer, progress = media.offer(preferred_codec(self._target)), _Progress()
+        with endpoint.acting() as core:
+            session = core.dial(plan, peer, offer, media, [(CALL_ID_HEADER, self._target.call_id)])
+            endpoint.handlers[session] = partial(self._on_event, endpoint, progress, media)
+        self._signalling = endpoint, session
+        self._closed.clear()
+        inbound.identity |= session.dialog.identity
+        return progress
+
+    def _conclude(self, progress: "_Progress", plan: Plan, peer: Peer) -> Response | None:
+        match progress.outcome:
+            case None:
+                raise reasons.unanswered(peer, self._target.answer_timeout_s, rang=progress.rang)
+            case NoAgreement() as refusal:
+                raise CallFailed(f"the agent at {peer} picked up, but {refusal}", "answer")
+            case NoReply(error) if error and progress.reached:
+                raise reasons.dropped(peer, error)
+            case NoReply(error):
+                raise locating.down(
+                    reasons.unreachable(peer, error) if error else reasons.silent(peer, TIMEOUT_S)
+                )
+            case Response() as response if response.status in REDIRECTED:
+                return response
+            case Response() as response:
+                failure = reasons.refused(response, peer, plan)
+                raise locating.down(failure) if response.status == 503 else failure
+        return None
+
+    def _on_event(self, endpoint: Endpoint, progress: "_Progress", media: MediaLeg, event: Event) -> None:
+        if endpoint is not self._endpoints[-1]:
+            return
         match event:
             case Progressed(response):
+                progress.advance(response)
                 self._on_progress(response, media)
             case Established(sdp):
-                self._on_answer(sdp, peer, media)
-            case Failed(NoReply(error)):
-                self._fail(reasons.unreachable(peer, error) if error else reasons.silent(peer, TIMEOUT_S))
-            case Failed(Response() as response):
-                self._fail(reasons.refused(response, peer))
+                progress.end(self._on_answer(sdp, media) or event)
+            case Failed(cause):
+                progress.end(cause)
             case _:
                 self.handle(event)
 
     def _on_progress(self, response: Response, media: MediaLeg) -> None:
-        self._reached = True
         if response.status > 100:
-            self._rang = True
             self._note_once("ringing")
         if response.sdp:  # ringback or an announcement follows, which must not be taken for the greeting
-            media.ignore_until_answered()
+            media.take_early_media(response.sdp)
             self._note_once("early_media")
 
-    def _on_answer(self, sdp: bytes, peer: Peer, media: MediaLeg) -> None:
+    def _on_answer(self, sdp: bytes, media: MediaLeg) -> NoAgreement | None:
         try:
             media.take_answer(sdp)
         except NoAgreement as refusal:
-            self._fail(CallFailed(f"the agent at {peer} picked up, but {refusal}", "answer"))
+            return refusal
         self._settled.set()
-
-    def _timed_out(self, peer: Peer) -> CallFailed:
-        waited_s = self._target.answer_timeout_s
-        return (
-            reasons.unanswered(peer, waited_s, rang=self._rang)
-            if self._reached
-            else reasons.silent(peer, waited_s)
-        )
+        return None
 
 
-async def _locate(uri: SipUri, deadline: float) -> tuple[str, Peer]:
-    """The one local address to bind, so that a call to loopback is open to no network, and the agent's."""
-    try:
-        async with asyncio.timeout_at(deadline):
-            peer = Peer(await network.resolve(uri.host), uri.port_or_default, uri.transport)
-    except OSError as error:
-        raise reasons.unknown_host(uri.host, error) from None
-    try:
-        local_host, remote_host = network.route(peer.host, peer.port)
-    except OSError as error:
-        exhausted = error.errno in (errno.EMFILE, errno.ENFILE)
-        raise (reasons.no_socket(error) if exhausted else reasons.unreachable(peer, error)) from None
-    return local_host, peer._replace(host=remote_host)
+class _Progress:
+    """How far one INVITE has come."""
+
+    def __init__(self) -> None:
+        self.alive, self.over = asyncio.Event(), asyncio.Event()
+        self.reached = self.rang = False
+        self.outcome: Established | Response | NoReply | NoAgreement | None = None
+
+    def advance(self, response: Response) -> None:
+        self.reached, self.rang = True, self.rang or response.status > 100
+        self.alive.set()
+
+    def end(self, outcome: Established | Response | NoReply | NoAgreement) -> None:
+        self.outcome = outcome
+        self.alive.set()
+        self.over.set()

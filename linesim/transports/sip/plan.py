@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError, nearest
@@ -58,13 +58,21 @@ class Plan:
         parameters = dict(self.proxy.parameters) | {"lr": None}
         return (f"<{replace(self.proxy, parameters=tuple(parameters.items()))}>",)
 
+    @property
+    def account(self) -> str:
+        """Its address is in the server's domain, which is where servers look it up."""
+        name = self.credentials.username.partition("@")[0] if self.credentials else USER
+        return str(SipUri(self.uri.host, user=quote(name, safe="+"), scheme=self.uri.scheme))
+
+    @property
+    def asserts_identity(self) -> bool:
+        return bool(self.caller_id) and all(name.lower() != "p-asserted-identity" for name, _ in self.headers)
+
     def caller(self, local_host: str) -> str:
-        """Our address. An account belongs to the server's domain, which is where servers look it up."""
-        if self.caller_id and ":" in self.caller_id:
-            return self.caller_id
+        if self.caller_id is None:
+            return self.account if self.credentials else str(SipUri(local_host, user=USER))
         host = self.uri.host if self.credentials else local_host
-        account = self.credentials.username.partition("@")[0] if self.credentials else ""
-        return str(SipUri(host, user=self.caller_id or (account if _USER.fullmatch(account) else USER)))
+        return self.caller_id if ":" in self.caller_id else str(SipUri(host, user=self.caller_id))
 
     def redirected(self, uri: SipUri) -> "Plan":
         """What may be secret was meant for one host alone."""

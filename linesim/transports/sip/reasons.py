@@ -1,23 +1,25 @@
 """Why a call that we placed was not answered, in words that say what to try."""
 
 import errno
+import os
+import ssl
 
-from linesim.transports.connection import CallFailed
-from linesim.transports.sip.grammar import printable
+from linesim.transports import web
+from linesim.transports.connection import CallFailed, Stage
+from linesim.transports.sip.digest import CHALLENGED, challenges
+from linesim.transports.sip.grammar import format_host_port, printable
 from linesim.transports.sip.message import Response
 from linesim.transports.sip.peer import Peer
+from linesim.transports.sip.plan import Plan
+from linesim.transports.sip.stream import StreamBroken
+from linesim.transports.sip.transactions import NoReply
 
-_CREDENTIALS = (
-    "asks for a password ({}), and linesim has none to give. Let it take calls from this machine without one."
-)
 _UNKNOWN_USER = "knows no such user or number ({}). Check the part of the address before the @."
 _BUSY = "is busy ({}). Try again, or place fewer calls at once."
-_NO_MEDIA = "takes none of the audio that was offered ({}). Enable PCMU or PCMA on it, over unencrypted RTP."
+_NO_MEDIA = "takes none of the audio that was offered ({}). Enable PCMU or PCMA on it, and check whether it needs srtp."
 _BY_STATUS = {
-    401: _CREDENTIALS,
     403: "forbids the call ({}). Check that it allows calls from this machine.",
     404: _UNKNOWN_USER,
-    407: _CREDENTIALS,
     408: "was not reached in time by the proxy in front of it ({}). Is the agent running?",
     410: _UNKNOWN_USER,
     415: _NO_MEDIA,
@@ -38,31 +40,79 @@ _BY_CLASS = {
 _OTHER = "refused the call ({}). Its log may say why."
 
 
-def refused(response: Response, peer: Peer) -> CallFailed:
+def refused(response: Response, peer: Peer, plan: Plan) -> CallFailed:
     status = response.status
-    said = f"{status} {printable(response.phrase)}".rstrip()
-    if detail := response.headers.get("Contact" if status < 400 else "Warning"):
-        said += f": {printable(detail, 100)}"
+    if why := _login_trouble(response, plan):
+        return CallFailed(f"the agent at {peer} {why}", "authenticate")
     template = _BY_STATUS.get(status) or _BY_CLASS.get(status // 100, _OTHER)
-    stage_is_login = status in (401, 403, 407)
-    return CallFailed(
-        f"the agent at {peer} {template.format(said)}", "authenticate" if stage_is_login else "answer"
+    stage: Stage = "authenticate" if status == 403 else "answer"
+    return CallFailed(f"the agent at {peer} {template.format(_said(response))}", stage)
+
+
+def not_registered(result: Response | NoReply, peer: Peer, plan: Plan) -> CallFailed:
+    if isinstance(result, NoReply):
+        silence = CallFailed(f"the trunk at {peer} did not reply to REGISTER. Check its address.", "connect")
+        return unreachable(peer, result.error) if result.error else silence
+    why = (
+        _login_trouble(result, plan)
+        or f"refused the registration ({_said(result)}). Check that it takes one."
     )
+    return CallFailed(f"the trunk at {peer} {why}", "authenticate")
+
+
+def _login_trouble(response: Response, plan: Plan) -> str | None:
+    said = _said(response)
+    if plan.credentials and response.status == 403:
+        user = printable(plan.credentials.username)
+        return (
+            f'forbids it ({said}). Check the username "{user}" and its password, and that the account may '
+            "use this caller_id, this number and this machine."
+        )
+    if response.status not in CHALLENGED:
+        return None
+    if plan.credentials is None:
+        return (
+            f"asks for a password ({said}), and linesim has none for that host. "
+            "Give a username and a password in linesim.toml."
+        )
+    if not challenges(response):
+        return f"asks for a kind of login that linesim lacks ({said}). Enable MD5 or SHA-256 digest on it."
+    return f'refused the username "{printable(plan.credentials.username)}" and its password ({said}). Check both.'
+
+
+def _said(response: Response) -> str:
+    said = f"{response.status} {printable(response.phrase)}".rstrip()
+    detail = response.headers.get("Contact" if response.status < 400 else "Warning")
+    return f"{said}: {printable(detail, 100)}" if detail else said
 
 
 def unreachable(peer: Peer, error: OSError) -> CallFailed:
+    if isinstance(error, ssl.SSLError):
+        return web.unreachable(f"tls://{format_host_port(peer.host, peer.port)}", error)
     if error.errno == errno.ECONNREFUSED:
         return CallFailed(f"nothing listens at {peer}. Is the agent running?", "connect")
+    if isinstance(error, StreamBroken | ConnectionError):
+        return CallFailed(
+            f"the connection to {peer} ended before any reply ({str(error) or 'the far end closed it'}). "
+            f"Does that port speak SIP over {peer.transport.upper()}?",
+            "connect",
+        )
+    cause = os.strerror(error.errno) if error.errno else error
     return CallFailed(
-        f"{peer} cannot be reached ({error.strerror}). Check the address and this machine's network.",
-        "connect",
+        f"{peer} cannot be reached ({cause}). Check the address and this machine's network.", "connect"
+    )
+
+
+def dropped(peer: Peer, error: OSError) -> CallFailed:
+    return CallFailed(
+        f"the connection to {peer} broke before the agent answered ({error}). Its log may say why.", "answer"
     )
 
 
 def silent(peer: Peer, waited_s: float) -> CallFailed:
     return CallFailed(
         f"no response came from {peer} in {waited_s:g} s. Check the address, that the agent takes SIP over "
-        "UDP there, and any firewall on the way.",
+        f"{peer.transport.upper()} there, and any firewall on the way.",
         "connect",
     )
 
@@ -79,17 +129,9 @@ def unknown_host(host: str, error: OSError) -> CallFailed:
     return CallFailed(f'the host "{host}" was not found ({cause}). Check its spelling.', "resolve")
 
 
-def unsupported_transport(transport: str) -> CallFailed:
-    return CallFailed(
-        f"SIP over {printable(transport).upper()} is not supported. "
-        "Use the agent's UDP address, like sip:agent@host:5060.",
-        "connect",
-    )
-
-
 def no_socket(error: OSError) -> CallFailed:
     return CallFailed(
-        f"linesim could not open a UDP port ({error.strerror or error}). This is no fault of the agent's: "
+        f"linesim could not open a port ({error.strerror or error}). This is no fault of the agent's: "
         "place fewer calls at once, or raise the limit on open files.",
         "connect",
     )

@@ -67,8 +67,9 @@ class Transactions:
         return self.servers.get(_server_key(request, method))
 
     def unreachable(self, peer: Peer, error: OSError) -> None:
+        hopeless = ("trying", "proceeding") if peer.reliable else ("trying",)
         for transaction in tuple(self.clients.values()):
-            if transaction.peer == peer and transaction.state == "trying":
+            if transaction.peer == peer and transaction.state in hopeless:
                 transaction.fail(error)
 
 

@@ -9,17 +9,21 @@ import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from linesim.transports.sip import expiry
 from linesim.transports.sip.answering import Answering
 from linesim.transports.sip.dialling import Dialling
-from linesim.transports.sip.dialog import Dialog
+from linesim.transports.sip.dialog import CAPABILITIES, Dialog
+from linesim.transports.sip.digest import Login
 from linesim.transports.sip.events import Event
 from linesim.transports.sip.grammar import SipSyntaxError
 from linesim.transports.sip.headers import Address, Field
 from linesim.transports.sip.message import Request, Response, parse, parse_head, response_to
 from linesim.transports.sip.peer import Peer, return_path
-from linesim.transports.sip.session import CAPABILITIES, USER, Session, Switchboard
-from linesim.transports.sip.transactions import ServerTransaction, new_tag
-from linesim.transports.sip.uri import SipUri
+from linesim.transports.sip.plan import Plan, user_of
+from linesim.transports.sip.registration import Registration
+from linesim.transports.sip.renegotiation import Negotiator
+from linesim.transports.sip.session import Session, Switchboard
+from linesim.transports.sip.transactions import NoReply, OnResult, ServerTransaction, new_tag
 
 MAX_CALLS = 1024
 """Fewer than there may be server transactions, so that calls which ring can never fill that table."""
@@ -32,6 +36,7 @@ class UserAgent:
         self.takes_calls = takes_calls
         self._board = Switchboard()
         self._transactions = self._board.transactions
+        self._registration: Registration | None = None
 
     @property
     def next_deadline(self) -> float | None:
@@ -51,15 +56,32 @@ class UserAgent:
     def next_event(self) -> tuple[Session, Event] | None:
         return self._board.events.popleft() if self._board.events else None
 
-    def dial(self, uri: SipUri, peer: Peer, offer: bytes, fields: Iterable[Field] = ()) -> Dialling:
-        local = self._address_for(peer)
-        caller = Address(str(SipUri(local.host, user=USER)), (("tag", new_tag()),))
-        target = str(uri.for_request())
-        makings = Dialog(secrets.token_hex(16), caller, Address(target), target, local, peer)
-        return Dialling(self._board, makings, fields, offer)
+    def dial(
+        self, plan: Plan, peer: Peer, offer: bytes, media: Negotiator, fields: Iterable[Field] = ()
+    ) -> Dialling:
+        caller = plan.caller(self._address_for(peer).host)
+        asserted = [("P-Asserted-Identity", f"<{caller}>")] if plan.asserts_identity else []  # RFC 3325
+        makings = self._makings(plan, peer, caller, str(plan.uri))
+        return Dialling(self._board, makings, (*asserted, *fields, *plan.headers), offer, media)
+
+    def register(self, plan: Plan, peer: Peer, on_result: OnResult) -> Registration:
+        makings = replace(self._makings(plan, peer, plan.account, plan.account), user=user_of(plan.account))
+        self._registration = Registration(self._transactions, makings, on_result)
+        return self._registration
 
     def unreachable(self, peer: Peer, error: OSError) -> None:
+        """A datagram could not be delivered, or a stream has ended."""
+        if peer.reliable:
+            for session in [each for each in self._board.sessions.values() if each.dialog.source == peer]:
+                session.disconnected(f"the SIP connection to {peer} broke in mid-call ({error})")
+            if self._registration is not None and self._registration.dialog.source == peer:
+                self._registration.disconnected(NoReply(error))
         self._transactions.unreachable(peer, error)
+
+    def _makings(self, plan: Plan, peer: Peer, sender: str, receiver: str) -> Dialog:
+        local, remote = Address(sender, (("tag", new_tag()),)), Address(receiver)
+        makings = Dialog(secrets.token_hex(16), local, remote, str(plan.uri), self._address_for(peer), peer)
+        return replace(makings, routes=plan.routes, ours=True, login=Login(plan.credentials))
 
     def receive(self, data: bytes, source: Peer) -> None:
         try:
@@ -102,7 +124,9 @@ class UserAgent:
         request = transaction.request
         if request.method == "CANCEL":
             self._on_cancel(transaction)
-        elif required := request.headers.items("Require"):
+        elif required := [
+            name for name in request.headers.items("Require") if name.lower() != expiry.EXTENSION
+        ]:
             transaction.respond(420, [("Unsupported", ", ".join(required))])
         elif session := self._session_of(request):
             session.serve(transaction)
@@ -134,6 +158,8 @@ class UserAgent:
             transaction.respond(482)
         elif invite.body and not invite.sdp:
             transaction.respond(415, CAPABILITIES)
+        elif expiry.too_brief(invite):
+            transaction.respond(422, [("Min-SE", str(expiry.MIN_SE_S))])
         else:
             Answering(self._board, transaction, self._address_for(transaction.peer))
 
