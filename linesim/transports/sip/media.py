@@ -16,7 +16,6 @@ from linesim.transports.sip.network import within_reach
 from linesim.transports.sip.sdp import Description, Media, network_address
 from linesim.transports.sip.sdp_audio import G711, Crypto, formats_to_offer
 
-_USUAL = MediaSettings()
 _UNENCRYPTED = (
     "the agent does not take SRTP, so the audio is not encrypted, though the signalling is. "
     'Set srtp = "required" to refuse such a call, or "off" to accept it.'
@@ -28,7 +27,7 @@ class MediaLeg:
         self,
         host: str,
         inbound: Inbound,
-        settings: MediaSettings = _USUAL,
+        settings: MediaSettings,
         *,
         secure_signalling: bool = False,
     ) -> None:
@@ -67,9 +66,6 @@ class MediaLeg:
         self._secure_signalling = False
         self._inbound.warn(_UNENCRYPTED)
         return self.offer(self._terms.formats.codec)
-
-    def ignore_until_answered(self) -> None:
-        self._stream.listen(Formats())
 
     def take_early_media(self, sdp: bytes) -> None:
         """Ringback is decoded, with `inbound.early_media` set until the answer. Nothing is sent."""
