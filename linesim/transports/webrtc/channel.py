@@ -95,6 +95,7 @@ class ClientChannel(Channel):
         self.send(message)
 
     async def leave(self) -> None:
+        """A client hangs up by closing DTLS. Pipecat takes no `peerLeft` from one, and would log an error."""
         await self._catch_up()
         self._finished = True
         if not (self._left or self._flushed):
@@ -104,7 +105,6 @@ class ClientChannel(Channel):
                 "Keys were pressed as RTVI messages, but the bot speaks no RTVI and missed them."
             )
         self.log.finish()
-        await super().leave()
 
     async def _catch_up(self) -> None:
         """RTVI refuses a message of an unknown type. The channel is ordered, so the refusal follows all before it."""
