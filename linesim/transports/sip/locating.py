@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import dns.exception
 import dns.resolver
+from dns.rdtypes.IN.SRV import SRV
 
 from linesim.clock import now
 from linesim.transports import web
@@ -98,7 +99,6 @@ def _look_up(service: str, limit_s: float) -> list[Server]:
         records = dns.resolver.resolve(service, "SRV", lifetime=limit_s).rrset
     except (dns.exception.DNSException, OSError):
         return []
-    found = (
-        [(str(each.target).rstrip("."), each.port) for each in records.processing_order()] if records else []
-    )
+    ordered = records.processing_order() if records else []
+    found = [(str(each.target).rstrip("."), each.port) for each in ordered if isinstance(each, SRV)]
     return [(host, port) for host, port in found if host and port]

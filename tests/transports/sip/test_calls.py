@@ -1,10 +1,6 @@
 """Whole calls over loopback sockets, on injected time."""
 
 import asyncio
-import contextlib
-import functools
-import inspect
-import random
 import socket
 import sys
 from pathlib import Path
@@ -15,132 +11,24 @@ import pytest
 from linesim.clock import now
 from linesim.errors import LinesimError
 from linesim.line.codecs import PCMA, PCMU
-from linesim.line.packets import Packet
-from linesim.transports.connection import CallFailed, Inbound, Target
+from linesim.transports.connection import Inbound
 from linesim.transports.rtp.packet import RtpPacket
 from linesim.transports.sip.incoming import SipServer
-from linesim.transports.sip.message import Request, parse
 from linesim.transports.sip.outgoing import SipCall
 from linesim.transports.sip.peer import Peer
 from linesim.transports.sip.sdp import Description
 from linesim.transports.sip.udp import UdpSocket
-from tests.support import virtual
+from tests.transports.sip.stack import (
+    HOST,
+    LossyRelay,
+    failure,
+    linux_only,
+    loudest,
+    on_virtual_time,
+    sdp_of,
+    speak,
+)
 from tests.transports.sip.wire import SDP, reply, request
-
-HOST = "127.0.0.1"
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs ICMP errors or /proc")
-
-
-def on_virtual_time(test):
-    """Gives the test `stack`, which closes what it opened."""
-
-    async def scenario(**arguments):
-        async with contextlib.AsyncExitStack() as stack:
-            await test(Stack(stack), **arguments)
-
-    def run(**arguments):
-        virtual.run(scenario(**arguments))
-
-    run.__signature__ = inspect.Signature(list(inspect.signature(test).parameters.values())[1:])
-    return functools.wraps(test)(run)
-
-
-class Far(asyncio.DatagramProtocol):
-    """A socket that the test speaks through."""
-
-    def connection_made(self, transport):
-        self.transport, self.port = transport, transport.get_extra_info("sockname")[1]
-        self.received = asyncio.Queue()
-
-    def datagram_received(self, data, source):
-        self.source = source
-        self.received.put_nowait(data)
-
-    def send(self, data, port=None):
-        self.transport.sendto(data, (HOST, port) if port else self.source)
-
-    async def expect(self, name):
-        """The next message with that method or status."""
-        while True:
-            message = parse(await self.received.get())
-            if name == (message.method if isinstance(message, Request) else message.status):
-                return message
-
-
-class LossyRelay(Far):
-    """Stays on the path of one call, by Record-Route, and loses a fifth of what it carries."""
-
-    def __init__(self, server_port, seed):
-        self.server, self.chance, self.lost = (HOST, server_port), random.Random(seed), 0
-
-    def datagram_received(self, data, source):
-        if source != self.server:
-            self.source = source
-        if data.startswith(b"INVITE"):
-            data = data.replace(b"\r\n", f"\r\nRecord-Route: <sip:{HOST}:{self.port};lr>\r\n".encode(), 1)
-        if self.chance.random() < 0.2:
-            self.lost += 1
-        else:
-            self.transport.sendto(data, self.source if source == self.server else self.server)
-
-
-class Stack:
-    def __init__(self, stack):
-        self._stack = stack
-        self.notes = []
-        self.ringing = asyncio.Queue()
-        self.ours = Inbound(8000, lambda kind, facts: self.notes.append((kind, *facts.values())))
-        self.theirs = Inbound(8000)
-
-    async def far(self, protocol=None):
-        loop = asyncio.get_running_loop()
-        transport, far = await loop.create_datagram_endpoint(lambda: protocol or Far(), (HOST, 0))
-        self._stack.callback(transport.close)
-        return far
-
-    def dead_port(self):
-        """Connected to itself, a socket refuses all others, and keeps other tests from taking its port."""
-        holder = self._stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
-        holder.bind((HOST, 0))
-        holder.connect(holder.getsockname())
-        return holder.getsockname()[1]
-
-    async def server(self, on_call=None):
-        server = await SipServer.listen(HOST, 0, on_call or self.ringing.put_nowait)
-        self._stack.push_async_callback(server.close)
-        return server
-
-    def dial(self, to, call_id="call-1", **options):
-        call = SipCall(
-            Target(to if isinstance(to, str) else f"sip:agent@{HOST}:{to.port}", call_id, **options)
-        )
-        self._stack.push_async_callback(call.close)
-        return call, asyncio.create_task(call.open(self.ours))
-
-    async def connect(self, to, **options):
-        placed, opening = self.dial(to, **options)
-        taken = await self.ringing.get()
-        await asyncio.gather(opening, taken.open(self.theirs))
-        return placed, taken
-
-
-async def failure(opening):
-    with pytest.raises(CallFailed) as caught:
-        await opening
-    return caught.value
-
-
-async def speak(call, level):
-    call.send(Packet(call.wire.codec.encoder().encode(np.full(160, level, np.float32))[0], call.wire.codec))
-    await asyncio.sleep(0.02)
-
-
-def loudest(inbound):
-    return pytest.approx(inbound.track.take(inbound.track.end)[0].max(initial=0), abs=0.02)
-
-
-def sdp_of(far):
-    return SDP.replace(b"4000", b"%d" % far.port)
 
 
 @pytest.fixture(autouse=True)
@@ -223,18 +111,18 @@ async def test_a_host_name_is_resolved_and_loopback_is_called_from_loopback(stac
 @pytest.mark.parametrize(
     ("address", "options", "stage", "reason"),
     [
-        ("sip:agent@nowhere.test", {}, "resolve", '"nowhere.test" was not found'),
+        ("sip:agent@nowhere.test:{}", {}, "resolve", '"nowhere.test" was not found'),
         ("sip:agent@", {}, "resolve", "is not a SIP address"),
-        ("sips:agent@127.0.0.1:{}", {}, "connect", "SIP over TLS is not supported"),
-        ("sip:agent@127.0.0.1:{};transport=tcp", {}, "connect", "SIP over TCP is not supported"),
-        ("sip:agent@127.0.0.1:{}", {"codec": "pcmx"}, "connect", "Did you mean"),
-        ("sip:agent@127.0.0.1:{}", {"call_id": "a\r\nX: b"}, "connect", "holds the character"),
+        ("sip:agent@127.0.0.1:{};transport=sctp", {}, "resolve", "SIP over SCTP is not supported"),
+        ("sip:agent@127.0.0.1:{}", {"codec": "pcmx"}, "resolve", "Did you mean"),
+        ("sip:agent@127.0.0.1:{}", {"call_id": "a\r\nX: b"}, "resolve", "holds the character"),
+        ("sip:911@127.0.0.1:{}", {}, "resolve", "emergency number"),
     ],
 )
 @on_virtual_time
 async def test_a_call_that_cannot_be_placed_sends_nothing(stack, address, options, stage, reason):
     far = await stack.far()
-    error = await failure(stack.dial(address.format(far.port), **options)[1])
+    error = await failure(stack.dial(address.format(far.port), make=SipCall, **options)[1])
     await asyncio.sleep(1)
     assert reason in error.reason
     assert (error.stage, far.received.empty()) == (stage, True)
@@ -254,7 +142,7 @@ async def test_a_dead_port_fails_at_once(stack):
 @pytest.mark.parametrize(
     ("status", "stage", "reason"),
     [
-        ("302 Moved", "answer", "elsewhere (302 Moved: <sip:other@127.0.0.1>)"),
+        ("305 Use Proxy", "answer", "elsewhere (305 Use Proxy: <sip:other@127.0.0.1>)"),
         ("401 Unauthorized", "authenticate", "asks for a password (401"),
         ("407 Proxy", "authenticate", "asks for a password (407"),
         ("404 Not Found", "answer", "no such user"),
@@ -323,24 +211,25 @@ async def test_an_answer_that_cannot_be_used_is_hung_up_on(stack, sdp, reason):
     await far.expect("BYE")
 
 
-@pytest.mark.parametrize(("early_sdp", "heard"), [(b"", 0.5), (SDP, 0)], ids=["greeting", "ringback"])
+@pytest.mark.parametrize("ringback", [False, True])
 @on_virtual_time
-async def test_a_greeting_that_overtakes_the_answer_is_kept_but_ringback_is_not(stack, early_sdp, heard):
+async def test_what_overtakes_the_answer_is_kept_and_only_ringback_is_marked_as_early(stack, ringback):
     far, media = await stack.far(), await stack.far()
     _, opening = stack.dial(far)
     invite = await far.expect("INVITE")
-    far.send(reply(invite, "183 Progress", body=early_sdp))
+    far.send(reply(invite, "183 Progress", body=sdp_of(media) if ringback else b""))
     await asyncio.sleep(0.1)
     [payload] = PCMU.encoder().encode(np.full(160, 0.5, np.float32))
     media.send(bytes(RtpPacket(0, 1, 0, 1, payload)), Description.parse(invite.body).media[0].port)
     await asyncio.sleep(0.1)
+    assert (stack.ours.early_media, opening.done()) == (ringback, False)
     far.send(reply(invite, "200 OK", body=sdp_of(media)))
     await opening
-    assert loudest(stack.ours) == heard
+    assert (loudest(stack.ours), stack.ours.early_media) == (0.5, False)
 
 
 @on_virtual_time
-async def test_audio_is_sent_with_the_answers_payload_type_and_close_waits_two_seconds_at_most(stack):
+async def test_audio_is_sent_with_the_answers_payload_type_and_close_waits_four_seconds_at_most(stack):
     far, media = await stack.far(), await stack.far()
     call, opening = stack.dial(far)
     sdp = sdp_of(media).replace(b"AVP 0", b"AVP 97 0") + b"a=rtpmap:97 PCMA/8000\r\n"
@@ -351,7 +240,7 @@ async def test_audio_is_sent_with_the_answers_payload_type_and_close_waits_two_s
     start = now()
     await call.close()
     await call.close()
-    assert now() - start == pytest.approx(2)
+    assert now() - start == pytest.approx(4)
 
 
 @linux_only
@@ -386,15 +275,15 @@ async def test_an_invite_without_an_offer_gets_ours(stack):
     call = await stack.ringing.get()
     opening = asyncio.create_task(call.open(stack.ours))
     ok = await far.expect(200)
-    assert Description.parse(ok.body).media[0].formats == ("0", "8")
+    assert Description.parse(ok.body).media[0].formats[:2] == ("0", "8")
     far.send(request("ACK", branch="2", tag=ok.to.tag, body=sdp_of(media).replace(b"AVP 0", b"AVP 8")))
     await opening
     await speak(call, 0.5)
     assert (call.call_id, RtpPacket.parse(await media.received.get()).payload_type) == (None, 8)
     for sequence in (2, 3):
-        far.send(request("REFER", sequence=sequence, tag=ok.to.tag))
+        far.send(request("MESSAGE", sequence=sequence, tag=ok.to.tag))
         await far.expect(501)
-    assert stack.notes == [("request_declined", "REFER")]
+    assert stack.notes == [("request_declined", "MESSAGE")]
     far.send(request("BYE", sequence=4, tag=ok.to.tag))
     await stack.ours.ended.wait()
 

@@ -11,6 +11,7 @@ from linesim.transports.sip import transactions, useragent
 from linesim.transports.sip.events import Closed, Declined, Established, Failed, HungUp, Invited, Progressed
 from linesim.transports.sip.message import parse, parse_head
 from linesim.transports.sip.peer import Peer, next_hop
+from linesim.transports.sip.plan import Plan
 from linesim.transports.sip.transactions import NoReply
 from linesim.transports.sip.uri import SipUri
 from linesim.transports.sip.useragent import UserAgent
@@ -19,6 +20,18 @@ from tests.transports.sip.wire import INVITE, SDP, damaged, reply, request
 US, FAR = Peer("127.0.0.1", 5060), Peer("127.0.0.2", 5070)
 DOUBLING = [0.5, 1.5, 3.5, 7.5, 15.5, 31.5]
 CAPPED = [0.5, 1.5, 3.5, 7.5, 11.5, 15.5, 19.5, 23.5, 27.5, 31.5]
+
+
+class Agreeable:
+    """Audio that takes whatever is offered."""
+
+    def reanswer(self, sdp=b""):
+        return SDP
+
+    def take_answer(self, sdp=b""):
+        pass
+
+    reoffer, fall_back = reanswer, take_answer
 
 
 class Bench:
@@ -50,7 +63,7 @@ class Bench:
         return log
 
     def dial(self, peer=FAR):
-        session = self.core.dial(SipUri.parse("sip:far:secret@127.0.0.2:5070"), peer, SDP)
+        session = self.core.dial(Plan(SipUri.parse("sip:far@127.0.0.2:5070")), peer, SDP, Agreeable())
         return session, *self.sent()
 
     def connected(self, extra=""):
@@ -67,7 +80,7 @@ class Bench:
 
     def answered(self):
         session = self.invited()
-        session.answer(SDP)
+        session.answer(SDP, Agreeable())
         return session, self.sent()[0].to.tag
 
     def established(self):
@@ -88,8 +101,7 @@ def bench():
 
 class TestDialling:
     def test_the_invite_is_repeated_until_it_times_out(self, bench):
-        _, invite = bench.dial()
-        assert b"secret" not in bytes(invite)
+        bench.dial()
         assert bench.wait(31.9) == [(moment, "INVITE") for moment in DOUBLING]
         assert bench.events() == []
         bench.wait(0.2)
@@ -274,7 +286,7 @@ class TestAnswering:
         session = bench.invited()
         ok, terminated = bench.feed(request("CANCEL"))
         assert (ok.status, ok.cseq.method, terminated.status, terminated.to) == (200, "CANCEL", 487, ok.to)
-        session.answer(SDP)
+        session.answer(SDP, Agreeable())
         assert (bench.sent(), bench.events()) == ([], [HungUp(), Closed()])
 
     def test_cancel_after_the_answer_changes_nothing(self, bench):
@@ -302,8 +314,11 @@ class TestAnswering:
         ("method", "sequence", "status", "events"),
         [
             ("OPTIONS", 2, 200, []),
-            ("INVITE", 2, 488, [Declined("INVITE")]),
-            ("REFER", 2, 501, [Declined("REFER")]),
+            ("INVITE", 2, 200, []),
+            ("UPDATE", 2, 200, []),
+            ("INFO", 2, 200, []),
+            ("REFER", 2, 400, []),
+            ("MESSAGE", 2, 501, [Declined("MESSAGE")]),
             ("BYE", 0, 500, []),
         ],
     )
@@ -312,10 +327,29 @@ class TestAnswering:
         assert names(bench.feed(request(method, sequence=sequence, branch="3", tag=tag))) == [status]
         assert (bench.events(), session.state) == (events, "established")
 
+    def test_a_later_request_stands_in_for_a_lost_ack(self, bench):
+        _, tag = bench.answered()
+        assert names(bench.feed(request("UPDATE", sequence=2, branch="3", tag=tag))) == [200]
+        assert (bench.events(), bench.wait(60)) == ([Established(b"")], [])
+
+    @pytest.mark.parametrize(
+        ("asked", "granted", "first"),
+        [
+            ("x: 120\r\nRequire: timer\r\n", "120;refresher=uac", (88, "BYE")),
+            ("x: 120;refresher=uas\r\nk: timer\r\nAllow: UPDATE\r\n", "120;refresher=uas", (60, "UPDATE")),
+            ("x: 120\r\n", "120;refresher=uas", (60, "INVITE")),
+        ],
+    )
+    def test_a_session_timer_is_granted_and_kept(self, bench, asked, granted, first):
+        bench.invited(request("INVITE", extra=asked, body=SDP)).answer(SDP, Agreeable())
+        [ok] = bench.sent()
+        bench.feed(request("ACK", branch="2", tag=ok.to.tag))
+        assert (ok.headers.get("Session-Expires"), bench.wait(100)[0]) == (granted, first)
+
     def test_the_recorded_route_is_echoed_and_followed(self, bench):
         routes = ["<sip:127.0.0.4;lr>", "<sip:127.0.0.5;lr>"]
         session = bench.invited(request("INVITE", extra=f"Record-Route: {','.join(routes)}\r\n"))
-        session.answer(SDP)
+        session.answer(SDP, Agreeable())
         [ok] = bench.sent()
         session.hang_up()
         [bye] = bench.feed(request("ACK", branch="2", tag=ok.to.tag))
@@ -334,6 +368,7 @@ class TestOutsideACall:
             (request("CANCEL"), [481]),
             (request("DANCE"), [501]),
             (request("INVITE", extra="Require: 100rel\r\n"), [420]),
+            (request("INVITE", extra="k: timer\r\nx: 30\r\n"), [422]),
             (request("INVITE", extra="c: text/plain\r\n", body=b"hi"), [415]),
             (request("INVITE", extra="l: 99\r\n"), [400]),
             (INVITE.replace(b"Call-ID: c1\r\n", b""), [400]),
@@ -389,6 +424,11 @@ def test_whatever_comes_in_whatever_order_every_call_closes_once_and_leaves_noth
     route = "Contact: <sip:x@127.0.0.3>\r\nRecord-Route: <sip:127.0.0.4>\r\n"
     messages = [INVITE, request("CANCEL"), request("ACK", tag=tag), request("BYE", sequence=2, tag=tag)]
     messages += [reply(invite, status, extra=route) for status in ("180 Ringing", "200 OK", "486 Busy")]
+    more = "x: 90;refresher=uas\r\nk: timer\r\nr: <tel:+15555550100>\r\n"
+    messages += [
+        request(name, sequence=2, branch=name, tag=tag, extra=more) for name in ("INVITE", "UPDATE", "REFER")
+    ]
+    messages += [reply(invite, "422 Short", extra="Min-SE: 3600\r\n")]
     whole = st.sampled_from(messages)
     steps = whole | whole.flatmap(damaged) | st.sampled_from([placed, taken, 1.0, 33.0])
     now = 0
