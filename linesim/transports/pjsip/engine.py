@@ -7,6 +7,7 @@ so it is kept away from the media clock and from other calls.
 import contextlib
 import json
 import re
+import resource
 import select
 import socket
 import sys
@@ -91,6 +92,21 @@ class _Call(pj.Call):  # type: ignore[misc]
             self._owner.tell(News("ended", f"{info.lastStatusCode} {info.lastReason}"))
 
 
+def _create(endpoint: Any) -> None:
+    """To seed its random numbers, PJSIP looks up this machine's name and probes the route to a public address.
+
+    No setting stops that, but it does without both when it can open no descriptor.
+    """
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+    try:
+        endpoint.libCreate()
+    except pj.Error:  # a build on epoll or kqueue needs a descriptor of its own
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        endpoint.libCreate()
+    resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
 def _start(endpoint: Any, log: _Log, order: Order) -> None:
     config = pj.EpConfig()
     config.uaConfig.threadCnt = config.medConfig.threadCnt = 0
@@ -158,7 +174,7 @@ def main(descriptor: int) -> None:
     if (order := owner.read()) is None:
         return
     endpoint = pj.Endpoint()
-    endpoint.libCreate()
+    _create(endpoint)
     try:
         _signal(endpoint, owner, Order(*order))
     except pj.Error as error:
