@@ -1,4 +1,4 @@
-"""SIPp's built-in scenarios, as the far end of real calls on 127.0.0.1."""
+"""SIPp, as the far end of real calls on 127.0.0.1."""
 
 import contextlib
 import subprocess
@@ -33,9 +33,16 @@ class Sipp:
 
 
 @contextlib.contextmanager
-def sipp(tmp_path, *, calls, dials_port=None):
-    """Takes that many calls and echoes their audio (`uas`), or places them to `dials_port` (`uac`)."""
+def sipp(tmp_path, *, calls, dials_port=None, scenario=None):
+    """Takes that many calls and echoes their audio (`uas`), or places them to `dials_port` (`uac`).
+
+    Given the XML steps of a `scenario`, it takes calls by those.
+    """
     role = ["-sn", "uac", f"{HOST}:{dials_port}", "-d", "200"] if dials_port else ["-sn", "uas", "-rtp_echo"]
+    if scenario:
+        path = tmp_path / f"scenario-{len(list(tmp_path.glob('scenario-*')))}.xml"
+        path.write_text(f'<?xml version="1.0"?>\n<scenario name="test">\n{scenario}\n</scenario>\n')
+        role = ["-sf", path, "-rtp_echo"]
     for _ in range(_START_TRIES):  # another process may take a free port before SIPp does
         port = free_port()
         folder = tmp_path / f"sipp-{port}"

@@ -10,12 +10,13 @@ from linesim.transports.connection import CallDeclined, CallFailed, Inbound, Tar
 from linesim.transports.sip import trace, trigger
 from linesim.transports.sip.answering import Answering
 from linesim.transports.sip.call import wait
+from linesim.transports.sip.digest import Login
 from linesim.transports.sip.endpoint import Direction, Endpoint
 from linesim.transports.sip.grammar import SipSyntaxError, format_host_port, parse_host_port, printable
 from linesim.transports.sip.incoming import IncomingSipCall
 from linesim.transports.sip.listener import OWN_USER_PREFIX, Expected, Listener, Place
 from linesim.transports.sip.negotiation import NoAgreement
-from linesim.transports.sip.plan import Plan, caller_id, plan_trunk, preferred_codec, user_of
+from linesim.transports.sip.plan import Plan, caller_id, credentials_of, plan_trunk, preferred_codec, user_of
 from linesim.transports.sip.uri import SipUri
 
 
@@ -25,6 +26,7 @@ class AwaitedCall:
         self._target = target
         self._place = _place(target)
         self._number = _number(target, self._place)
+        self._credentials = credentials_of(None, target.settings.username, target.settings.password)
         if (asked := target.settings.trigger) is not None:
             trigger.check(asked)
         user = user_of(self._number) if ":" in self._number else self._number
@@ -83,6 +85,8 @@ class AwaitedCall:
     def invited(self, endpoint: Endpoint, session: Answering) -> None:
         self.sip_call_id = session.invite.call_id
         self.tap("received", bytes(session.invite))
+        if not isinstance(self._place, Plan):
+            session.dialog.login = Login(self._credentials)
         if self._inbound is not None:
             self._inbound.identity |= session.dialog.identity
         codec = preferred_codec(self._target) if self._target.codec else None

@@ -67,10 +67,21 @@ class Dialling(Session):
             self._lengthenings += 1
             self._makings.min_se_s = longer_s
             return True
+        if self._wants_sips_contact(refusal):
+            self._makings.sips_contact = True
+            return True
         if refusal.status in (488, 606) and (plainer := self._media.fall_back()):
             self._offer = plainer
             return True
         return False
+
+    def _wants_sips_contact(self, refusal: Response) -> bool:
+        """Section 8.1.1.8 has a `sips:` call give a `sips:` Contact, but baresip then never sends its BYE.
+
+        So that form waits for a far end that asks, as with RFC 5630's warning 381.
+        """
+        asked = refusal.status in (400, 416) or (refusal.headers.get("Warning") or "").startswith("381")
+        return asked and self._makings.target.startswith("sips:") and not self._makings.sips_contact
 
     def _on_answer(self, response: Response) -> None:
         """Section 13.2.2.4: every answer is acknowledged, and one that is not wanted is then hung up on."""

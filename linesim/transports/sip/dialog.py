@@ -44,6 +44,7 @@ class Dialog:
     login: Login = field(default_factory=Login)
     user: str = USER
     """The one in our Contact."""
+    sips_contact: bool = False
     min_se_s: int | None = None
     """The longest session interval that a 422 has demanded."""
 
@@ -81,8 +82,7 @@ class Dialog:
 
     @property
     def contact(self) -> str:
-        """Section 8.1.1.8: a call to a `sips:` address gives one in return."""
-        if self.sent_by.transport == "tls" and self.target.lower().startswith("sips:"):
+        if self.sips_contact:
             return str(SipUri(self.sent_by.host, self.sent_by.port, self.user, scheme="sips"))
         return str(self.sent_by.uri(self.user))
 

@@ -77,6 +77,10 @@ class Login:
         self._credentials = credentials
         self._challenges: dict[Realm, Challenge] = {}
 
+    def anew(self) -> "Login":
+        """For another call."""
+        return Login(self._credentials)
+
     def learn(self, response: Response, answered: set[Realm]) -> bool:
         """Whether to try again. `answered` gathers the realms that one request has been challenged for."""
         found = challenges(response)

@@ -124,7 +124,8 @@ class Listener:
         was_registered, self._reply = self._registered, reply
         self._replied.set()
         if was_registered and not self._registered:
-            self._fail(reasons.not_registered(reply, peer, plan))
+            failure = reasons.not_registered(reply, peer, plan)
+            self._fail(CallFailed(f"the registration was lost: {failure.reason}", failure.stage))
 
     @property
     def _registered(self) -> bool:
@@ -154,7 +155,14 @@ class Listener:
             session.reject(486)
         else:
             self.waiting.remove(guest)
+            self._lend_login(session)
             guest.invited(self._endpoint, session)
+
+    def _lend_login(self, session: Answering) -> None:
+        """A trunk may challenge our BYE. No other host that rings here is given its credentials."""
+        trunk = self._registration
+        if trunk is not None and trunk.dialog.source.host == session.dialog.peer.host:
+            session.dialog.login = trunk.dialog.login.anew()
 
     def _whose(self, invite: Request) -> Guest | None:
         """A call that may be another's is never guessed at: it would be judged by the wrong log."""

@@ -89,7 +89,7 @@ def plan_call(target: Target) -> Plan:
         plan = _through_trunk(target)
     else:
         uri = SipUri.parse(target.address)
-        credentials = _credentials(uri, settings.username, settings.password)
+        credentials = credentials_of(uri, settings.username, settings.password)
         plan = Plan(uri.for_request(), _proxy(settings.outbound_proxy), credentials, caller_id(target))
     Headers(((CALL_ID_HEADER, target.call_id),))
     return replace(plan, headers=custom_headers(target))
@@ -100,7 +100,7 @@ def plan_trunk(target: Target, trunk: TrunkConfig) -> Plan:
     return Plan(
         replace(uri.for_request(), user=None),
         _proxy(target.settings.outbound_proxy or trunk.outbound_proxy),
-        _credentials(uri, trunk.username, trunk.password),
+        credentials_of(uri, trunk.username, trunk.password),
         caller_id(target),
     )
 
@@ -182,8 +182,8 @@ def _proxy(text: str | None) -> SipUri | None:
     )
 
 
-def _credentials(uri: SipUri, username: str | None, password: str | None) -> Credentials | None:
-    if password is None and uri.password is not None:
+def credentials_of(uri: SipUri | None, username: str | None, password: str | None) -> Credentials | None:
+    if password is None and uri is not None and uri.password is not None:
         username, password = username or unquote(uri.user or ""), unquote(uri.password)
     if password is not None and not username:
         raise LinesimError("there is a SIP password, but no username. Give both.")

@@ -88,10 +88,9 @@ class FarStream(Far):
 
     async def serve(self, reader, writer):
         self.writer, framer = writer, Framer()
-        with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.CancelledError):
-            while data := await reader.read(4096):
-                for message in framer.feed(data):
-                    self.received.put_nowait(message)
+        while data := await reader.read(4096):
+            for message in framer.feed(data):
+                self.received.put_nowait(message)
 
     def send(self, data):
         self.writer.write(bytes(parse(data)))  # which states its length
@@ -130,10 +129,17 @@ class Stack:
 
     async def far_stream(self, tls=None):
         far = FarStream()
-        server = await asyncio.start_server(far.serve, HOST, 0, ssl=tls)
-        self._stack.callback(server.close)
-        far.port = server.sockets[0].getsockname()[1]
+        far.port = await self.serve(far.serve, tls)
         return far
+
+    async def serve(self, handler, tls=None):
+        async def until_cancelled(reader, writer):
+            with contextlib.closing(writer), contextlib.suppress(OSError, asyncio.CancelledError):
+                await handler(reader, writer)
+
+        server = await asyncio.start_server(until_cancelled, HOST, 0, ssl=tls)
+        self._stack.callback(server.close)
+        return server.sockets[0].getsockname()[1]
 
     def dead_stream_port(self):
         holder = self._stack.enter_context(socket.socket())
@@ -156,7 +162,11 @@ class Stack:
         address = to if isinstance(to, str) else f"sip:agent@{HOST}:{to.port}"
         call = make(Target(address, call_id, settings=AgentConfig(**settings or {}), **options))
         self._stack.push_async_callback(call.close)
-        return call, asyncio.create_task(call.open(inbound or self.ours))
+        opening = asyncio.create_task(call.open(inbound or self.ours))
+        opening.add_done_callback(
+            lambda task: task.cancelled() or task.exception()
+        )  # not every test awaits it
+        return call, opening
 
     async def answered(self, extra="", **options):
         """A call of ours that a scripted far end has picked up, that far end, and its audio socket."""

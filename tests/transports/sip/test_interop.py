@@ -2,18 +2,24 @@
 
 import asyncio
 import contextlib
+import json
 
 import numpy as np
 import pytest
 import soundfile
 
+from linesim.config.model import AgentConfig
+from linesim.config.sip import TrunkConfig
 from linesim.line.codecs import PCMA, PCMU
 from linesim.line.packets import Packet
 from linesim.transports.connection import CallFailed, Inbound, Target
+from linesim.transports.sip.connect import connect
 from linesim.transports.sip.incoming import SipServer
-from linesim.transports.sip.outgoing import SipCall
-from tests.support.baresip import baresip
+from tests.support.baresip import HOST, baresip, free_port
+from tests.support.http import serving_http
+from tests.support.kamailio import PASSWORD, kamailio
 from tests.support.sipp import sipp
+from tests.transports.sip import scenarios
 
 RATE = 8000
 TONE_HZ = 700
@@ -35,8 +41,9 @@ def run(coroutine):
 
 
 @contextlib.asynccontextmanager
-async def calling(address, codec=None):
-    call, inbound = SipCall(Target(address, "call-1", codec)), Inbound(RATE)
+async def calling(address, codec=None, trunk=None, **settings):
+    call = connect(Target(address, "call-1", codec, settings=AgentConfig(**settings), trunk=trunk))
+    inbound = Inbound(RATE)
     try:
         await call.open(inbound)
         yield call, inbound
@@ -143,3 +150,135 @@ def test_sipp_calls_us(tmp_path):
         await server.close()
 
     run(scenario())
+
+
+async def talk(address, until_ended=None, **options):
+    """A call in which the tone must come. `until_ended` makes the far end hang up."""
+    async with calling(address, **options) as (call, inbound):
+        assert await hear_tone(call, inbound) == pytest.approx(TONE_HZ, abs=30)
+        if until_ended:
+            until_ended()
+            await inbound.ended.wait()
+    return inbound
+
+
+@pytest.mark.parametrize("form", ["tcp", "tls", "sips"])
+@pytest.mark.parametrize("it_hangs_up", [False, True])
+def test_we_call_baresip_over_a_stream(tmp_path, long_tone, form, it_hangs_up):
+    with baresip(
+        tmp_path, plays=long_tone, transport=form.replace("sips", "tls"), srtp=form != "tcp"
+    ) as peer:
+        address = peer.address.replace("sip:", "sips:").partition(";")[0] if form == "sips" else peer.address
+        inbound = run(talk(address, it_hangs_up and peer.hang_up, ca_file=str(peer.ca_file)))
+        assert peer.wait_for(CALL_ENDED)
+        assert inbound.hung_up == it_hangs_up, inbound.end_reason
+        assert "BYE sip" in peer.log
+
+
+def test_baresip_dies_in_mid_call(tmp_path, long_tone):
+    with baresip(tmp_path, plays=long_tone, transport="tcp") as peer:
+        inbound = run(talk(peer.address, peer.process.kill))
+    assert (inbound.hung_up, "broke in mid-call" in inbound.end_reason) == (False, True)
+
+
+def test_baresip_transfers_the_call(tmp_path, long_tone):
+    with baresip(tmp_path, plays=long_tone) as peer:
+        desk = f"sip:desk@{HOST}:{peer.port}"
+        inbound = run(talk(peer.address, lambda: peer.command("transfer", desk)))
+        assert peer.wait_for(CALL_ENDED)
+        assert (inbound.transferred_to, inbound.hung_up, "INVITE sip:desk" in peer.log) == (desk, True, False)
+
+
+def dialler(peer, suffix=""):
+    def dial(request):
+        peer.command("dial", json.loads(request.body)["to"] + suffix)
+        return 201, "{}"
+
+    return serving_http(dial)
+
+
+@pytest.mark.parametrize("transport", ["udp", "tcp"])
+def test_baresip_is_triggered_to_call_us(tmp_path, long_tone, transport):
+    with baresip(tmp_path, plays=long_tone) as peer, dialler(peer, f";transport={transport}") as url:
+        trigger = {"url": url, "json": {"to": "{number}"}}
+        inbound = run(talk(f"answer:{HOST}:{free_port()}", trigger=trigger))
+        assert peer.wait_for(CALL_ENDED)
+    assert inbound.identity["from"] == f"sip:agent@{HOST}"
+
+
+@contextlib.contextmanager
+def behind_kamailio(tmp_path, plays, user="agent"):
+    with (
+        kamailio(tmp_path) as proxy,
+        baresip(
+            tmp_path, plays=plays, registers=(f"sip:{user}@{HOST}", f'"{PASSWORD}"', proxy.address)
+        ) as peer,
+    ):
+        yield proxy, peer
+
+
+@pytest.mark.parametrize("transport", ["udp", "tcp"])
+def test_a_number_is_dialled_through_kamailio(tmp_path, long_tone, transport):
+    with behind_kamailio(tmp_path, long_tone, "+15555550100") as (proxy, peer):
+        address = f"{proxy.address};transport={transport}"
+        trunk = TrunkConfig(address=address, username="acct", password=PASSWORD, caller_id="+15555550199")
+        run(talk("tel:+1-555-555-0100", trunk=trunk))
+        assert peer.wait_for(CALL_ENDED)
+        assert "relayed BYE from +15555550199" in proxy.log
+        assert f"P-Asserted-Identity: <sip:+15555550199@{HOST}>" in peer.log
+
+
+def test_kamailio_as_the_outbound_proxy(tmp_path, long_tone):
+    with behind_kamailio(tmp_path, long_tone) as (proxy, peer):
+        options = {"outbound_proxy": proxy.address, "username": "tester"}
+        with pytest.raises(CallFailed, match='refused the username "tester" and its password') as caught:
+            run(talk("sip:agent@shop.invalid", password="wrong", **options))
+        assert caught.value.stage == "authenticate"
+        run(talk("sip:agent@shop.invalid", password=PASSWORD, **options))
+        assert peer.wait_for(CALL_ENDED)
+
+
+def test_kamailio_takes_sha_256(tmp_path):
+    with kamailio(tmp_path, "SHA-256") as proxy:
+        for password, reason in (("wrong", "refused the username"), (PASSWORD, "no such user")):
+            with pytest.raises(CallFailed, match=reason):
+                run(talk(f"sip:nobody@{HOST}:{proxy.port}", username="tester", password=password))
+
+
+@pytest.mark.parametrize("transport", ["udp", "tcp"])
+def test_we_register_with_kamailio_and_baresip_calls_us_there(tmp_path, long_tone, transport):
+    with behind_kamailio(tmp_path, long_tone) as (proxy, peer), dialler(peer) as url:
+        trunk = TrunkConfig(
+            address=f"{proxy.address};transport={transport}", username="acct", password=PASSWORD
+        )
+        run(talk("answer:carrier", trunk=trunk, trigger={"url": url, "json": {"to": "{number}"}}))
+        assert peer.wait_for(CALL_ENDED)
+        assert "relayed BYE from acct" in proxy.log
+        assert proxy.wait_for("registered acct for 0")
+
+
+def test_sipp_checks_our_digest(tmp_path):
+    with sipp(tmp_path, calls=1, scenario=scenarios.CHALLENGES) as peer:
+        run(talk(peer.address, username="tester", password="sesame"))
+        assert peer.verdict() == 0, peer.log
+
+
+def test_sipp_changes_the_call_and_then_transfers_it(tmp_path):
+    async def scenario(peer):
+        async with calling(peer.address) as (_, inbound):
+            await inbound.ended.wait()
+        return inbound
+
+    with sipp(tmp_path, calls=1, scenario=scenarios.CHANGES_AND_TRANSFERS) as peer:
+        inbound = run(scenario(peer))
+        assert peer.verdict() == 0, peer.log
+    assert (inbound.transferred_to, inbound.hung_up) == ("tel:+15555550123", True)
+
+
+def test_sipp_redirects_the_call(tmp_path):
+    with (
+        sipp(tmp_path, calls=1) as agent,
+        sipp(tmp_path, calls=1, scenario=scenarios.redirects(agent.address)) as first,
+    ):
+        run(talk(first.address))
+        assert first.verdict() == 0, first.log

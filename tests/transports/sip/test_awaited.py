@@ -1,0 +1,228 @@
+"""`answer:` calls. The outbound agent is played by a call of our own, and its dialler by a stand-in."""
+
+import asyncio
+import json
+import os
+import socket
+from urllib.parse import parse_qs
+
+import pytest
+
+from linesim.clock import now
+from linesim.config.sip import TrunkConfig
+from linesim.transports.connection import CallDeclined, Inbound
+from tests.transports.sip.stack import HOST, failure, loudest, on_virtual_time, sdp_of, speak
+from tests.transports.sip.wire import SDP, reply, request
+
+BODY = {"json": {"to": "{number}", "tags": ["{call_id}", 1]}}
+
+
+@pytest.fixture
+def port():
+    """Free for UDP and TCP, and under the range that the system hands out to other tests."""
+    for candidate in range(5100 + os.getpid() % 4000, 9999):
+        with socket.socket() as stream, socket.socket(type=socket.SOCK_DGRAM) as datagram:
+            try:
+                stream.bind((HOST, candidate))
+                datagram.bind((HOST, candidate))
+            except OSError:
+                continue
+        return candidate
+    raise AssertionError("no port is free")
+
+
+async def dialler(stack, status=200):
+    """Its URL, and a queue of the head and body of each request. With no `status` it never replies."""
+    asked = asyncio.Queue()
+
+    async def serve(reader, writer):
+        head = (await reader.readuntil(b"\r\n\r\n")).decode()
+        length = int(head.partition("Content-Length: ")[2].partition("\r")[0] or 0)
+        asked.put_nowait((head, (await reader.readexactly(length)).decode()))
+        if status:
+            writer.write(b"HTTP/1.1 %d Done\r\nContent-Length: 0\r\n\r\n" % status)
+        await reader.read()
+        writer.close()
+
+    return f"http://{HOST}:{await stack.serve(serve)}", asked
+
+
+async def ring(stack, port, user="agent", extra="", body=None, name="c1"):
+    """Sends a bare INVITE, and returns its socket."""
+    far = await stack.far()
+    invite = request("INVITE", extra=f"Contact: <sip:{HOST}:{far.port}>\r\n{extra}", body=body or sdp_of(far))
+    far.send(invite.replace(b"agent@", f"{user}@".encode()).replace(b"ID: c1", f"ID: {name}".encode()), port)
+    return far
+
+
+async def pick_up(far, name="c1"):
+    ack = request("ACK", branch="2", tag=(await far.expect(200)).to.tag)
+    far.send(ack.replace(b"ID: c1", f"ID: {name}".encode()))
+
+
+@pytest.mark.parametrize(("transport", "status"), [("udp", 200), ("tcp", None)])
+@on_virtual_time
+async def test_the_agent_is_triggered_and_answered(stack, port, transport, status):
+    url, asked = await dialler(stack, status)
+    trigger = {"url": url + "/calls/{call_id}", "headers": {"Authorization": "Bearer k"}, **BODY}
+    call, opening = stack.dial(f"answer:{HOST}:{port}", settings={"trigger": trigger}, trace=True)
+    head, body = await asked.get()
+    assert (head.split()[:2], "Bearer k" in head) == (["POST", "/calls/call-1"], True)
+    assert json.loads(body)["tags"] == ["call-1", 1]
+    agent, dialling = stack.dial(f"{json.loads(body)['to']};transport={transport}", inbound=stack.theirs)
+    await asyncio.gather(opening, dialling)
+    await speak(call, 0.25)
+    await speak(agent, 0.5)
+    assert (loudest(stack.theirs), loudest(stack.ours)) == (0.25, 0.5)
+    await asyncio.sleep(60)
+    await agent.close()
+    assert (stack.ours.end_reason, stack.ours.identity) == ("the agent hung up", stack.theirs.identity)
+    assert [text[:3] for text in stack.noted("trace")] == ["INV", "SIP", "SIP", "SIP", "ACK", "BYE", "SIP"]
+
+
+@pytest.mark.parametrize(
+    ("pickup", "reason", "after_s"), [("busy", "is busy", 0), ("no-answer", "rang, but", 50)]
+)
+@on_virtual_time
+async def test_not_picking_up(stack, port, pickup, reason, after_s):
+    _, opening = stack.dial(f"answer:{HOST}:{port}", pickup=pickup)
+    await asyncio.sleep(1)
+    start = now()
+    _, dialling = stack.dial(f"sip:a@{HOST}:{port}", answer_timeout_s=50, inbound=stack.theirs)
+    with pytest.raises(CallDeclined):
+        await opening
+    assert (reason in (await failure(dialling)).reason, now() - start) == (True, pytest.approx(after_s))
+
+
+@on_virtual_time
+async def test_an_agent_that_never_gives_up_fails(stack, port):
+    _, opening = stack.dial(f"answer:{HOST}:{port}", pickup="no-answer")
+    await asyncio.sleep(1)
+    await ring(stack, port)
+    assert "ring for 180 s" in (await failure(opening)).reason
+
+
+@pytest.mark.parametrize(
+    ("status", "stage", "reason"),
+    [(401, "authenticate", "the trigger failed"), (200, "answer", "did not call +15555550199 within 30 s")],
+)
+@on_virtual_time
+async def test_no_call_comes(stack, port, status, stage, reason):
+    url, asked = await dialler(stack, status)
+    settings = {
+        "caller_id": "+15555550199",
+        "trigger": {"url": url + "?to={number}", "form": {"To": "{number}"}},
+    }
+    error = await failure(stack.dial(f"answer:{HOST}:{port}", settings=settings)[1])
+    head, body = asked.get_nowait()
+    assert (error.stage, reason in error.reason) == (stage, True)
+    assert ("?to=%2B15555550199 " in head, parse_qs(body)) == (True, {"To": ["+15555550199"]})
+
+
+@on_virtual_time
+async def test_an_offer_that_cannot_be_taken_and_a_port_that_is(stack, port):
+    _, opening = stack.dial(f"answer:{HOST}:{port}")
+    await asyncio.sleep(1)
+    await (await ring(stack, port, body=SDP.replace(b"AVP 0", b"AVP 99"))).expect(488)
+    assert "the agent called, but it has no codec" in (await failure(opening)).reason
+    error = await failure(stack.dial(f"answer:{HOST}:{(await stack.far()).port}")[1])
+    assert (error.stage, "choose another port" in error.reason) == ("connect", True)
+
+
+@pytest.mark.parametrize("by", ["header", "number", "turns"])
+@on_virtual_time
+async def test_concurrent_calls_each_get_their_own(stack, port, by):
+    async def call_back(body):
+        call_id, user = json.loads(body)["tags"][0], json.loads(body)["to"][4:].partition("@")[0]
+        extra = f"X-Linesim-Call-Id: {call_id}\r\n" if by == "header" else ""
+        await pick_up(
+            await ring(stack, port, user if by == "number" else "desk", extra, name=call_id), call_id
+        )
+
+    url, asked = await dialler(stack)
+    inbounds = {f"call-{n}": Inbound(8000) for n in range(4)}
+    settings = {"trigger": {"url": url, **BODY}}
+    dialled = [stack.dial(f"answer:{HOST}:{port}", name, settings, each) for name, each in inbounds.items()]
+    for expected in [1, 1, 1, 1] if by == "turns" else [1, 3]:
+        await asyncio.sleep(5)
+        assert asked.qsize() == expected
+        await (await ring(stack, port, extra="X-Linesim-Call-Id: stale\r\n", name=f"stray{now()}")).expect(
+            486
+        )
+        for _, body in reversed([asked.get_nowait() for _ in range(expected)]):
+            await call_back(body)
+    await asyncio.gather(*(opening for _, opening in dialled))
+    assert [each.identity["sip_call_id"] for each in inbounds.values()] == list(inbounds)
+    await asyncio.gather(*(call.close() for call, _ in dialled))
+    with socket.socket(type=socket.SOCK_DGRAM) as freed:
+        freed.bind((HOST, port))
+
+
+def trunk_at(far, parameters=""):
+    return TrunkConfig(address=f"{HOST}:{far.port}{parameters}", username="acct", password="sesame")
+
+
+@on_virtual_time
+async def test_calls_share_a_registration_which_is_refreshed_and_taken_back(stack):
+    far = await stack.far()
+    calls = [
+        stack.dial("answer:carrier", str(n), trunk=trunk_at(far), answer_timeout_s=500)[0] for n in range(2)
+    ]
+    challenge = 'WWW-Authenticate: Digest realm="t", nonce="n"\r\n'
+    far.send(reply(await far.expect("REGISTER"), "401 Who", extra=challenge))
+    far.send(reply(await far.expect("REGISTER"), "423 Brief", extra="Min-Expires: 600\r\n"))
+    first, start = await far.expect("REGISTER"), now()
+    assert (first.to.uri, first.headers.get("Expires")) == (f"sip:acct@{HOST}", "600")
+    contacts = f"Contact: <sip:other@{HOST}>;expires=5, {first.headers.get('Contact')};expires=60\r\n"
+    far.send(reply(first, "200 OK", extra=contacts))
+    assert await far.received.get() == b"\r\n\r\n"
+    again = await far.expect("REGISTER")
+    assert (now() - start, again.call_id, again.cseq.number) == (pytest.approx(30), first.call_id, 4)
+    far.send(reply(again, "200 OK"))
+    await calls[0].close()
+    assert far.received.empty()
+    await calls[1].close()
+    assert (await far.expect("REGISTER")).headers.get("Expires") == "0"
+
+
+@on_virtual_time
+async def test_a_registration_with_the_wrong_password(stack):
+    far = await stack.far()
+    _, opening = stack.dial("answer:carrier", trunk=trunk_at(far))
+    for _ in range(2):
+        far.send(
+            reply(await far.expect("REGISTER"), "401 Who", extra='WWW-Authenticate: Digest nonce="n"\r\n')
+        )
+    error = await failure(opening)
+    assert (error.stage, 'refused the username "acct"' in error.reason) == ("authenticate", True)
+
+
+@on_virtual_time
+async def test_a_registration_that_is_lost_fails_the_waiting_call_and_the_next_registers_anew(stack):
+    far = await stack.far_stream()
+    _, opening = stack.dial("answer:carrier", trunk=trunk_at(far, ";transport=tcp"))
+    far.send(reply(first := await far.expect("REGISTER"), "200 OK"))
+    await asyncio.sleep(1)
+    far.writer.close()
+    error = await failure(opening)
+    assert (error.stage, "the registration was lost" in error.reason) == ("connect", True)
+    stack.dial("answer:carrier", trunk=trunk_at(far, ";transport=tcp"))
+    assert (await far.expect("REGISTER")).call_id != first.call_id
+
+
+@pytest.mark.parametrize("host", [HOST, "127.0.0.2"])
+@on_virtual_time
+async def test_only_the_trunks_host_gets_its_credentials_for_our_bye(stack, host):
+    trunk, far = await stack.far(), await stack.far(host=host)
+    call, opening = stack.dial("answer:carrier", trunk=trunk_at(trunk))
+    trunk.send(reply(await trunk.expect("REGISTER"), "200 OK"))
+    await asyncio.sleep(1)
+    far.send(
+        request("INVITE", extra=f"Contact: <sip:{host}:{far.port}>\r\n", body=sdp_of(trunk)), trunk.source[1]
+    )
+    await pick_up(far)
+    await opening
+    closing = asyncio.create_task(call.close())
+    far.send(reply(await far.expect("BYE"), "407 Who", extra='Proxy-Authenticate: Digest nonce="n"\r\n'))
+    await closing
+    assert (not far.received.empty() and b"response=" in far.received.get_nowait()) == (host == HOST)
