@@ -182,6 +182,7 @@ class Stack:
     async def connect(self, to, **options):
         placed, opening = self.dial(to, **options)
         taken = await self.ringing.get()
+        self._stack.push_async_callback(taken.close)
         await asyncio.gather(opening, taken.open(self.theirs))
         return placed, taken
 
