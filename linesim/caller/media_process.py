@@ -3,17 +3,22 @@
 import asyncio
 import contextlib
 import gc
+import resource
 import socket
 import sys
 from typing import Any
 
-from linesim.audio.samples import SPEECH_RATE
+from linesim.audio.samples import SPEECH_RATE, PromptResampler, silence
 from linesim.audio.voicing import warm_up
 from linesim.caller.channel import Answer, Channel, Request
 from linesim.caller.exchange import LocalExchange
 from linesim.caller.handset import Handset
 from linesim.errors import LinesimError, own_fault
-from linesim.line.codecs import PCMA, PCMU
+from linesim.line.codecs import OPUS, PCMA, PCMU
+from linesim.transports import web
+from linesim.transports.addresses import transport_for
+
+_OPEN_FILES = 10_240
 
 
 class _Operator:
@@ -39,6 +44,10 @@ class _Operator:
             self._channel.send(Answer(request.number, error=own_fault(error)))
 
     async def _do(self, request: Request) -> Any:
+        if request.method == "prepare":
+            transport_for(request.arguments[0])
+            gc.freeze()
+            return None
         if request.method == "phone":
             self._phones[request.call_id] = await LocalExchange().phone(
                 request.arguments[0], self._channel.send
@@ -61,9 +70,20 @@ class _Operator:
         return await phone.hang_up()
 
 
+def _allow_many_sockets() -> None:
+    """A SIP call holds three, and the usual limit is 1024 files or fewer."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    with contextlib.suppress(OSError, ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
 async def _main(descriptor: int) -> None:
+    _allow_many_sockets()
     warm_up(SPEECH_RATE // 2)
-    PCMU.encoder(), PCMA.encoder()
+    PCMU.encoder(), PCMA.encoder(), OPUS.encoder()
+    PromptResampler(SPEECH_RATE, PCMU.rate)(silence(SPEECH_RATE))
+    await web.warm_up()
     gc.freeze()  # a full collection over the imported modules would hold up a tick
     with contextlib.closing(await Channel.over(socket.socket(fileno=descriptor))) as channel:
         await _Operator(channel).serve()

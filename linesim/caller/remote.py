@@ -15,6 +15,7 @@ from linesim.errors import LinesimError
 from linesim.line.speech import Speech
 from linesim.record.call import Turn
 from linesim.record.events import OnEvent
+from linesim.transports.connection import Target
 
 _EXIT_S = 10
 _GONE = "linesim's own media process ended unexpectedly"
@@ -60,6 +61,10 @@ class RemoteExchange:
         self._waiting: dict[int, asyncio.Future[Answer]] = {}
         self._listeners: dict[str, OnEvent] = {}
         self._gone = False
+
+    async def prepare(self, target: Target) -> None:
+        """Imports the target's transport, which is too slow to do once calls are up."""
+        await self.ask("", "prepare", target)
 
     async def phone(self, plan: CallPlan, on_event: OnEvent) -> Handset:
         self._listeners[plan.target.call_id] = on_event

@@ -87,6 +87,7 @@ class _Session:
         recogniser = open_recogniser(settings.stt)
         async with media_process() as exchange, reaching as agent:
             self._say("Agent", self._about(agent.name, agent.target.address))
+            await exchange.prepare(agent.target)
             voice = open_voice(settings.tts, caller_voice(settings.caller_voice, [agent]))
             with self._console.status("Preparing the caller's lines"):
                 cases = list(Planner(self._project.config, voice).cases(spoken.goldens, agent, spoken.line))
@@ -99,7 +100,7 @@ class _Session:
         most = cases[0].agent.transport.most_calls
         if most is not None and concurrency > most:
             raise LinesimError(
-                f"This build of pjsua2 holds {most} calls at once. Lower --concurrency, or use --sip-stack builtin."
+                f"The pjsua2 engine holds {most} calls at once. Lower --concurrency, or use --sip-stack builtin."
             )
         self._say("Calls", f"{counted(len(cases), 'call')}, {concurrency} at a time, seed {settings.seed}")
         self._console.print()

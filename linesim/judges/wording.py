@@ -13,7 +13,7 @@ from linesim.judges.checks import Finding, Scope, either, quoted, scopes
 from linesim.record.call import CallRecord, Check, Turn
 from linesim.speech.words import Word, find
 
-_PLAYED_LIKENESS = 70
+_PLAYED_LIKENESS, _NEAR_LIKENESS = 70, 80
 _UNTRANSCRIBED: Finding = ("not_judged", "the agent's speech was not transcribed")
 
 
@@ -52,7 +52,9 @@ def _has(scope: Scope, term: list[str], text: str | None) -> bool:
 def _near(scope: Scope, term: list[str], turn: Turn) -> bool:
     """Whether the term is there, or something that may be a mishearing of it."""
     text = _joined(scope.words(turn.text or ""))
-    close = any(fuzz.partial_ratio(_joined(scope.words(spelling)), text) >= 80 for spelling in term)
+    close = any(
+        fuzz.partial_ratio(_joined(scope.words(spelling)), text) >= _NEAR_LIKENESS for spelling in term
+    )
     return close or _has(scope, term, turn.text)
 
 
@@ -77,7 +79,25 @@ def _says(scope: Scope, term: list[str]) -> Finding:
             return "not_judged", f"the agent logged {quoted(text)}, but our recogniser heard {heard}"
     if having:
         return "broken", f"the agent logged {quoted(having[0])}, but the caller heard {heard}"
+    if not logged and any(
+        _sounds_like(scope, term, text) for turn in turns for text in (turn.text, turn.second_text)
+    ):
+        return (
+            "not_judged",
+            f"we heard {heard}, which may be our mishearing of {either(term)}, and no log tells",
+        )
     return "broken", f"expected {either(term)}, the agent said {heard}"
+
+
+def _sounds_like(scope: Scope, term: list[str], text: str | None) -> bool:
+    """A letter or so from the term. A number that differs is never a near miss."""
+    heard = scope.words(text or "")
+    for wanted in map(scope.words, term):
+        for run in (heard[start : start + len(wanted)] for start in range(len(heard) - len(wanted) + 1)):
+            numbers_agree = all(a.text == b.text for a, b in zip(wanted, run, strict=True) if a.is_number)
+            if numbers_agree and fuzz.ratio(_joined(wanted), _joined(run)) >= _NEAR_LIKENESS:
+                return True
+    return False
 
 
 def _played(scope: Scope, term: list[str], logged: str, turn: Turn) -> bool:

@@ -19,12 +19,16 @@ class Transport:
 
 def _sip(target: Target) -> Transport:
     if target.sip_stack == "pjsua2":
-        from linesim.transports.pjsip import connect as pjsip
-
-        return Transport("sip", pjsip.connect, 8000, pjsip.call_limit())
+        return _pjsip()
     from linesim.transports.sip.connect import connect
 
     return Transport("sip", connect, 8000)
+
+
+def _pjsip() -> Transport:
+    from linesim.transports.pjsip.connect import call_limit, connect
+
+    return Transport("sip", connect, 8000, call_limit())
 
 
 def _webrtc(target: Target) -> Transport:

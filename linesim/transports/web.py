@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import importlib
 import ipaddress
 import socket
 import ssl
@@ -38,6 +39,12 @@ async def ssl_context(target: Target) -> ssl.SSLContext:
 @lru_cache(maxsize=16)
 def _trusting(ca_file: Path | None) -> ssl.SSLContext:
     return ssl.create_default_context(cafile=ca_file)
+
+
+async def warm_up() -> None:
+    """httpx imports most of itself on first use, which would hold up the clock of calls already going."""
+    async with httpx.AsyncClient(verify=False, trust_env=False):  # it sends nothing
+        importlib.import_module("anyio._backends._asyncio")
 
 
 def is_loopback(host: str) -> bool:

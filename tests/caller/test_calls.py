@@ -64,7 +64,7 @@ def test_the_recording_has_the_caller_left_and_the_agent_right(tmp_path, transpo
     audio, rate = soundfile.read(tmp_path / record.recording)
     assert len(audio) / rate * 1000 == pytest.approx(record.duration_ms, abs=1)
     for turn in record.turns:
-        left, right = audio[turn.start_ms * 8 : turn.end_ms * 8].std(axis=0)
+        left, right = audio[turn.start_ms * rate // 1000 : turn.end_ms * rate // 1000].std(axis=0)
         assert (left > 100 * right) if turn.speaker == "caller" else (right > 100 * left)
 
 
@@ -222,7 +222,7 @@ def test_the_far_end_hears_the_line_that_was_asked_for(tmp_path, transport):
 
     async def behave(far):
         await far.say(GREETING)
-        await asyncio.sleep(5)
+        await asyncio.sleep(8)
         await far.say(ANSWER)
         track = far.inbound.track
         heard.append((far.call.call_id, *track.take(track.position(now() - 0.2))))
@@ -233,11 +233,11 @@ def test_the_far_end_hears_the_line_that_was_asked_for(tmp_path, transport):
     ((call_id, samples, arrived),), delivered = heard, record.line.delivered
     assert (record.verdict, record.transport, call_id) == ("held", transport, record.id)
     assert delivered.packets_lost / delivered.packets == pytest.approx(0.2, abs=0.07)
-    holes = 1 - arrived[4000:].mean()
+    holes = 1 - arrived[8000:].mean()
     assert holes == (
         pytest.approx(0.2, abs=0.07) if transport in ("sip", "webrtc") else pytest.approx(0, abs=0.01)
     )
-    assert -26 - level_dbov(samples[-24_000:][arrived[-24_000:]]) == pytest.approx(12, abs=2)
+    assert -26 - level_dbov(samples[-80_000:][arrived[-80_000:]]) == pytest.approx(12, abs=2)
 
 
 def test_a_busy_agent_is_not_judged(tmp_path, transport):

@@ -11,6 +11,8 @@ from tests.support.records import END, check, heard, judged, said
         ({"says": "ten"}, "We close at 10 p.m.", "held"),
         ({"says": "ten"}, "We often close at nine.", "broken"),
         ({"says": [["kung pao", "kung pow"]]}, "One kung pow.", "held"),
+        ({"says": "table"}, "Your cable is ready.", "not_judged"),
+        ({"says": "15 spring rolls"}, "That is 16 spring rolls.", "broken"),
         ({"says": "welcome"}, "We close at ten.", "broken"),
         ({"says_any": ["pickup", "delivery"]}, "That is for delivery.", "held"),
         ({"says_any": ["pickup", "delivery"]}, "That is all.", "broken"),

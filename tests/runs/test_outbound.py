@@ -55,7 +55,7 @@ def test_we_say_hello_first_and_then_run_the_golden(tmp_path):
     assert (record.turns[0].text, record.verdict) == ("Hello?", "held")
 
 
-@pytest.mark.parametrize(("message", "verdict"), [("Your table is ready.", "held"), (None, "broken")])
+@pytest.mark.parametrize(("message", "verdict"), [("Your order is ready.", "held"), (None, "broken")])
 def test_the_message_left_on_voicemail_is_judged(tmp_path, message, verdict):
     async def behave(far):
         await far.pause_after_caller(1)
@@ -64,7 +64,7 @@ def test_the_message_left_on_voicemail_is_judged(tmp_path, message, verdict):
             await asyncio.sleep(0.3)
 
     record, _ = called(
-        tmp_path, behave, {"pickup": "voicemail", "expect": {"says": "table", "ended_by": "agent"}}
+        tmp_path, behave, {"pickup": "voicemail", "expect": {"says": "ready", "ended_by": "agent"}}
     )
     assert (verdicts(record, "completed"), verdicts(record, "says"), record.ended_by) == (
         ["held"],

@@ -55,7 +55,7 @@ class FarEnd:
 
     def __init__(self, call, idle="silence"):
         self.call, self.idle = call, idle
-        self.inbound = Inbound(8000)
+        self.inbound = Inbound(16_000)
         self._queue = deque()
         self._noise = np.random.default_rng(0)
 
