@@ -1,56 +1,43 @@
-"""Keeps a call's secrets out of its trace and its reasons."""
+"""Keeps a call's secrets out of its trace and its reasons, those that only its TwiML knew included."""
 
 import json
 import re
-from collections.abc import Mapping
 from typing import Any
 
 from linesim.config.secrets import REDACTED, Secrets
 
-_SECRET_NAME = re.compile(r"key|token|secret|passw|auth|sig|credential|jwt|cookie", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"key|token|secret|passw|auth|signature|credential|jwt|cookie", re.IGNORECASE)
 _PAIR = re.compile(r"((?:^|;)([^=;]{1,60})=)[^;]+")  # as in Plivo's extra_headers
 _DEEPEST = 16
 _LONGEST = 16_384
 
 
 class Discretion:
-    def __init__(self) -> None:
+    def __init__(self, *holders: Any) -> None:
+        """Takes the settings and addresses whose secrets the far end might echo."""
         self._secrets = Secrets({})
-
-    def keep(self, named: Mapping[str, Any]) -> None:
-        """Remembers the values whose names sound secret, in case the far end echoes them under another."""
-        for name, value in named.items():
-            if isinstance(value, Mapping):
-                self.keep(value)
-            elif isinstance(value, str) and _SECRET_NAME.search(name):
-                self._secrets.keep(value)
-                self._secrets.keep(value.rpartition(" ")[2])  # less its "Bearer"
-
-    def keep_those_in(self, url: str) -> None:
-        self._secrets.keep_those_in(url)
+        self._secrets.keep_those_in(list(holders))
 
     def text(self, text: str) -> str:
         """Fit to be shown."""
         return "".join(filter(str.isprintable, self._secrets.strike(text)))
 
     def message(self, message: dict[str, Any]) -> str:
-        if (length := len(json.dumps(self._cut(message, _DEEPEST, strike=False)))) > _LONGEST:
+        kept = _pruned(message, _DEEPEST)
+        if (length := len(json.dumps(kept))) > _LONGEST:
             return f"(a message of {length:,} characters)"
-        return json.dumps(self._cut(message, _DEEPEST, strike=True))
+        return json.dumps(self._secrets.strike_all(kept))
 
-    def _cut(self, value: Any, depth: int, *, strike: bool) -> Any:
-        if depth < 0:
-            return "..."
-        if isinstance(value, dict):
-            return {
-                name: REDACTED if _SECRET_NAME.search(name) else self._cut(inner, depth - 1, strike=strike)
-                for name, inner in value.items()
-            }
-        if isinstance(value, list):
-            return [self._cut(inner, depth - 1, strike=strike) for inner in value]
-        if isinstance(value, str) and strike:
-            value = self._secrets.strike(value)
-            return _PAIR.sub(
-                lambda pair: pair[1] + REDACTED if _SECRET_NAME.search(pair[2]) else pair[0], value
-            )
-        return value
+
+def _pruned(value: Any, depth: int, name: str = "") -> Any:
+    if _SECRET_NAME.search(name[:100]):
+        return REDACTED
+    if depth < 0 or name == "payload":
+        return "..."
+    if isinstance(value, dict):
+        return {key: _pruned(inner, depth - 1, key) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_pruned(inner, depth - 1) for inner in value]
+    if isinstance(value, str) and len(value) <= _LONGEST:
+        return _PAIR.sub(lambda pair: pair[1] + REDACTED if _SECRET_NAME.search(pair[2]) else pair[0], value)
+    return value

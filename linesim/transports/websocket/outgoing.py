@@ -81,7 +81,7 @@ class WebSocketCall:
             inbound,
             far_end="the agent",
             held_up_s=lambda: self._stall_s if now() < self._stall_end + _AFTER_STALL_S else 0.0,
-            discretion=_discretion(target, url, setup),
+            discretion=Discretion(target.settings.model_dump(), setup.parameters, target.address, url),
             trace=target.trace,
         )
         self._stream.tell(Start())
@@ -118,14 +118,3 @@ def _setup(target: Target, address: Address) -> Setup:
         parameters=settings.parameters | {CALL_ID_PARAMETER: target.call_id},
         pcm=settings.pcm,
     )
-
-
-def _discretion(target: Target, url: str, setup: Setup) -> Discretion:
-    settings, discretion = target.settings, Discretion()
-    discretion.keep({"token": settings.auth_token, "password": settings.password})
-    discretion.keep({"headers": settings.headers, "parameters": setup.parameters})
-    for named in settings.pcm.start:
-        discretion.keep(named)
-    for address in (target.address, url):
-        discretion.keep_those_in(address)
-    return discretion

@@ -101,7 +101,7 @@ class Stream:
             return signal
         finally:
             if self._trace and isinstance(message, dict) and not isinstance(signal, Sound):
-                self._inbound.trace("received", self._discretion.message(_less_audio(message)))
+                self._inbound.trace("received", self._discretion.message(message))
 
     async def _play(self, payload: bytes) -> None:
         self._inbound.packets += 1
@@ -134,10 +134,3 @@ class Stream:
         if not self._over:
             self._over = True
             self._playout.clear()
-
-
-def _less_audio(message: dict[str, object]) -> dict[str, object]:
-    media = message.get("media")
-    if isinstance(media, dict) and "payload" in media:
-        return message | {"media": media | {"payload": "..."}}
-    return message
