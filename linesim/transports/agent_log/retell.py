@@ -54,7 +54,9 @@ class Retell:
             )
         data = dig(call, "call_analysis", "custom_analysis_data")
         outcome = [{"type": "outcome", "data": data}] if data else []
-        return log_of([*events, *outcome, {"type": "end", "reason": call.get("disconnection_reason")}])
+        return log_of(
+            [*events, *outcome, {"type": "end", "reason": call.get("disconnection_reason") or "unknown"}]
+        )
 
 
 def _listed(call: dict[str, Any]) -> Listed:

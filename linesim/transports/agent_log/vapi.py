@@ -50,7 +50,7 @@ class Vapi:
                 events=log_of(events).events, problem="Vapi has not finished its analysis of the call"
             )
         outcome = [{"type": "outcome", "data": data}] if (data := _outcome(call)) else []
-        return log_of([*events, *outcome, {"type": "end", "reason": call.get("endedReason")}])
+        return log_of([*events, *outcome, {"type": "end", "reason": call.get("endedReason") or "unknown"}])
 
 
 def _listed(call: dict[str, Any]) -> Listed:
@@ -99,10 +99,7 @@ def _analysed(call: dict[str, Any], assistant: Any) -> bool:
         override = dig(call, "assistantOverrides", *path)
         return dig(assistant, *path) if override is None else override
 
-    data_plan = "analysisPlan", "structuredDataPlan"
-    wants_data = planned(*data_plan, "enabled") or (
-        planned(*data_plan, "enabled") is None and planned(*data_plan, "schema")
-    )
+    wants_data = planned("analysisPlan", "structuredDataPlan", "enabled")
     wanted = sum(
         len(items(planned("artifactPlan", key))) for key in ("structuredOutputIds", "structuredOutputs")
     )

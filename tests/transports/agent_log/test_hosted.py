@@ -1,0 +1,241 @@
+"""Against stand-ins, whose shapes are those of the platforms' published API references."""
+
+import asyncio
+import contextlib
+import json
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linesim.config.secrets import Secrets
+from linesim.errors import LinesimError
+from linesim.record.log import AgentLog
+from linesim.transports.agent_log.download import Unreadable
+from linesim.transports.agent_log.hosted import Api
+from linesim.transports.agent_log.retell import Retell
+from linesim.transports.agent_log.sources import FinishedCall, open_log, read_log
+from linesim.transports.agent_log.vapi import Vapi
+from tests.support.http import serving_http
+
+KEY = "private-key"
+STARTED = datetime(2026, 1, 1, tzinfo=UTC)
+CALL = FinishedCall("ours", STARTED, STARTED + timedelta(seconds=20), "+1 (555) 555-0199", "+15555550100")
+EVENTS = [
+    {"type": "said", "text": "Hello.", "at": STARTED.timestamp() + 2},
+    {"type": "heard", "text": "Two rolls."},
+    {"type": "tool", "name": "order", "args": {"qty": 2}},
+    {"type": "tool", "name": "end_call", "args": {}},
+]
+TOOLS = [{"name": "order", "arguments": '{"qty": 2}'}, {"name": "end_call", "arguments": "{}"}]
+
+
+def iso(seconds):
+    return (STARTED + timedelta(seconds=seconds)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def ms(seconds):
+    return round((STARTED.timestamp() + seconds) * 1000)
+
+
+def vapi_call(id, start=1, end=20, header=None, number="+15555550199", analysed=True):
+    messages = [
+        {"role": "system", "message": "You sell rolls."},
+        {"role": "bot", "message": "Hello.", "time": ms(2)},
+        {"role": "user", "message": "Two rolls."},
+        {"role": "tool_calls", "toolCalls": [{"type": "function", "function": tool} for tool in TOOLS]},
+        {"role": "tool_call_result", "name": "order", "result": "done"},
+    ]
+    return {
+        "id": id,
+        "type": "inboundPhoneCall",
+        "status": "ended",
+        "assistantId": "shop",
+        "createdAt": iso(start),
+        "endedAt": iso(end),
+        "updatedAt": iso(end),
+        "customer": {"number": number},
+        "assistantOverrides": {"variableValues": {"linesim-call-id": header} if header else {}},
+        "artifact": {"messages": messages},
+        "analysis": {"structuredData": {"of": id}} if analysed else {"summary": "Rolls."},
+    }
+
+
+def retell_call(id, start=1, end=20, header=None, number="+15555550199", analysed=True):
+    transcript = [
+        {"role": "agent", "content": "Hello.", "words": [{"word": "Hello.", "start": 2 - start}]},
+        {"role": "user", "content": "Two rolls.", "words": []},
+        *({"role": "tool_call_invocation", **tool} for tool in TOOLS),
+        {"role": "tool_call_result", "content": "done"},
+    ]
+    return {
+        "call_id": id,
+        "call_status": "ended",
+        "start_timestamp": ms(start),
+        "end_timestamp": ms(end),
+        "from_number": number,
+        "to_number": "+15555550100",
+        "transcript_with_tool_calls": transcript,
+        "custom_sip_headers": {"x-linesim-call-id": header} if header else {},
+        "call_analysis": {"call_successful": False, "custom_analysis_data": {"of": id}} if analysed else {},
+    }
+
+
+def vapi_answer(request, calls):
+    url = urlsplit(request.path)
+    if url.path == "/assistant/shop":
+        return {"analysisPlan": {"structuredDataPlan": {"enabled": True}}}
+    if url.path != "/call":
+        return next(call for call in calls if url.path == f"/call/{call['id']}")
+    query = dict(parse_qsl(url.query))
+    within = [call for call in calls if query["createdAtGe"] <= call["createdAt"] <= query["createdAtLe"]]
+    return sorted(within, key=lambda call: call["createdAt"], reverse=True)[: int(query["limit"])]
+
+
+def retell_answer(request, calls):
+    if (request.command, request.path) != ("POST", "/v3/list-calls"):
+        return next(call for call in calls if request.path == f"/v2/get-call/{call['call_id']}")
+    query = json.loads(request.body)
+    earliest, latest = query["filter_criteria"]["start_timestamp"]["value"]
+    within = [
+        call | {"transcript_with_tool_calls": None}
+        for call in calls
+        if earliest <= call["start_timestamp"] <= latest
+    ]
+    first = int(query.get("pagination_key", 0))
+    last = first + query["limit"]
+    return {"items": within[first:last], "has_more": last < len(within), "pagination_key": str(last)}
+
+
+MAKERS = {"vapi": vapi_call, "retell": retell_call}
+both = pytest.mark.parametrize("name", MAKERS)
+
+
+@contextlib.contextmanager
+def platform(name, calls, key=KEY, refusals=None):
+    def answer(request):
+        if request.headers["Authorization"] != f"Bearer {KEY}":
+            return 401, "{}"
+        if refusals:
+            return refusals.pop(0)
+        return 200, json.dumps({"vapi": vapi_answer, "retell": retell_answer}[name](request, calls))
+
+    with serving_http(answer) as url:
+        yield open_log(
+            name, secrets=Secrets({f"{name.upper()}_API_KEY": key, f"{name.upper()}_BASE_URL": url})
+        )
+
+
+def read(name, calls, call=CALL, timeout_s=0, **options):
+    with platform(name, calls, **options) as source:
+        return asyncio.run(read_log(source, call, timeout_s))
+
+
+@both
+def test_the_call_is_found_by_its_header_on_a_later_page_and_mapped(name):
+    make = MAKERS[name]
+    others = [make(f"other-{n}", start=1.1 + n / 10) for n in range(110)]
+    log = read(name, [*others, make("a", header="ours")])
+    assert log.model_dump()["events"] == [
+        *EVENTS,
+        {"type": "outcome", "data": {"of": "a"}},
+        {"type": "end", "reason": "unknown"},
+    ]
+    assert log.ended
+
+
+@both
+def test_with_no_header_it_is_found_by_numbers_and_times(name):
+    make = MAKERS[name]
+    others = [make("before", -15, -1), make("after", 21, 40), make("stranger", number="+15555550111")]
+    log = read(name, [*others, make("beside", header="theirs"), make("a")])
+    assert log.of("outcome")[0].data == {"of": "a"}
+
+
+@both
+def test_it_never_guesses(name):
+    make = MAKERS[name]
+    twins = read(name, [make("a"), make("b", start=4)], timeout_s=3600)
+    assert "2 of" in twins.problem and not twins.events
+    outlasting = read(name, [make("b", 10, 60)])
+    numberless = read(name, [make("a")], replace(CALL, from_number=None, to_number=None))
+    assert "lists no call" in outlasting.problem and "lists no call" in numberless.problem
+
+
+@both
+def test_the_log_ends_only_with_the_analysis(name):
+    calls = [MAKERS[name]("a", analysed=False)]
+    with platform(name, calls) as source:
+        early = asyncio.run(source.fetch(CALL))
+        calls[0] = MAKERS[name]("a")
+        assert asyncio.run(source.fetch(CALL)).ended and source.patience_s > 10
+    assert early.model_dump()["events"] == EVENTS and "analysis" in early.problem
+
+
+def test_vapi_is_waited_for_until_each_structured_output_is_made_or_skipped():
+    call = vapi_call("a") | {"assistant": {"artifactPlan": {"structuredOutputIds": ["x", "y"]}}}
+    call["artifact"]["structuredOutputs"] = {"x": {"name": "order", "result": {"qty": 2}}}
+    assert not read("vapi", [call]).ended
+    call["artifact"]["skippedStructuredOutputs"] = {"y": {"name": "refund"}}
+    assert read("vapi", [call]).of("outcome")[0].data == {"of": "a", "order": {"qty": 2}}
+
+
+def test_a_vapi_squad_has_finished_once_its_analysis_has_lain_still():
+    call = vapi_call("a") | {"squadId": "s"}
+    assert read("vapi", [call]).ended
+    assert not read(
+        "vapi", [call | {"updatedAt": (datetime.now(UTC) + timedelta(hours=1)).isoformat()}]
+    ).ended
+
+
+@both
+def test_a_call_with_no_transcript_never_ends(name):
+    log = read(name, [MAKERS[name]("a") | {"artifact": {}, "transcript_with_tool_calls": None}])
+    assert "no transcript" in log.problem and not log.events
+
+
+@both
+def test_a_missing_key_is_found_at_once_and_a_wrong_one_is_not_waited_on(name):
+    with pytest.raises(LinesimError, match=f"{name.upper()}_API_KEY is not set"):
+        open_log(name, secrets=Secrets({}))
+    problem = read(name, [], timeout_s=3600, key="wrong-key").problem
+    assert "HTTP 401" in problem and "wrong-key" not in problem
+
+
+def test_passing_refusals_are_outwaited_and_retry_after_is_obeyed():
+    refusals = [(429, "", {"Retry-After": "0"}), (200, "{")]
+    assert read("retell", [retell_call("a")], timeout_s=60, refusals=refusals).ended
+    refusals = [(429, "", {"Retry-After": "60"}), (500, "")]
+    assert "HTTP 429" in read("retell", [], timeout_s=0.3, refusals=refusals).problem and refusals
+
+
+def damaged(data, draw):
+    """One value somewhere in it is replaced."""
+    if isinstance(data, dict | list) and data and draw(st.integers(0, 5)):
+        key, copy = (
+            draw(st.sampled_from(list(data) if isinstance(data, dict) else range(len(data)))),
+            data.copy(),
+        )
+        copy[key] = damaged(data[key], draw)
+        return copy
+    return draw(
+        st.sampled_from([None, True, 10**400, -1.5, "", "\ud800", "0001-01-01", [], [[]], {}, {"a": []}])
+    )
+
+
+@given(st.sampled_from([Vapi(), Retell()]), st.data())
+def test_a_senseless_answer_gives_a_problem_or_a_log_that_can_be_stored(reader, data):
+    call = damaged(MAKERS[reader.name.lower()]("a"), data.draw)
+
+    class Canned(Api):
+        async def ask(self, method, *path, **options):
+            return {"items": [call]} if method == "POST" else [call] if path == ("call",) else call
+
+    api = Canned("Canned", "http://127.0.0.1", Secrets({"CANNED_API_KEY": KEY}))
+    with contextlib.suppress(Unreadable):
+        assert len(asyncio.run(reader.calls(api, 0, 1))) == 1
+        log = asyncio.run(reader.log(api, "a"))
+        assert AgentLog.model_validate_json(log.model_dump_json()) == log
