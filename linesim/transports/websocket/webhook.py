@@ -1,9 +1,7 @@
 """Twilio's voice webhook: a signed form goes in, and TwiML that names the stream comes out."""
 
 import base64
-import contextlib
 import hmac
-import importlib
 from dataclasses import dataclass, field
 from urllib.parse import urljoin, urlsplit
 from xml.etree.ElementTree import Element, ParseError
@@ -21,11 +19,6 @@ MAX_TWIML_BYTES = 64 << 10  # Twilio's own limit
 MOST_REDIRECTS = 5
 
 _UNPERFORMED = ("Say", "Play", "Pause", "Gather", "Dial", "Record")
-
-# httpx would load these during the first request, and hold up the media clock for 80 ms.
-for _module in ("httpcore", "anyio._backends._asyncio"):
-    with contextlib.suppress(ImportError):
-        importlib.import_module(_module)
 
 
 @dataclass(frozen=True)
