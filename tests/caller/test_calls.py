@@ -227,17 +227,14 @@ def test_the_far_end_hears_the_line_that_was_asked_for(tmp_path, transport):
         track = far.inbound.track
         heard.append((far.call.call_id, *track.take(track.position(now() - 0.2))))
 
-    record = virtual.run(
-        call(tmp_path, behave, ASK, line=Line(snr_db=12, packet_loss=0.2), transport=transport)
-    )
-    ((call_id, samples, arrived),), delivered = heard, record.line.delivered
+    record = virtual.run(call(tmp_path / "a", behave, ASK, line=Line(packet_loss=0.2), transport=transport))
+    virtual.run(call(tmp_path / "b", behave, ASK, line=Line(snr_db=12), transport=transport))
+    ((call_id, _, arrived), (_, noisy, _)), delivered = heard, record.line.delivered
     assert (record.verdict, record.transport, call_id) == ("held", transport, record.id)
     assert delivered.packets_lost / delivered.packets == pytest.approx(0.2, abs=0.07)
-    holes = 1 - arrived[8000:].mean()
-    assert holes == (
-        pytest.approx(0.2, abs=0.07) if transport in ("sip", "webrtc") else pytest.approx(0, abs=0.01)
-    )
-    assert -26 - level_dbov(samples[-80_000:][arrived[-80_000:]]) == pytest.approx(12, abs=2)
+    on_packets = transport in ("sip", "webrtc")
+    assert 1 - arrived[8000:].mean() == pytest.approx(0.2 * on_packets, abs=0.07 if on_packets else 0.01)
+    assert -26 - level_dbov(noisy[-80_000:]) == pytest.approx(12, abs=1)
 
 
 def test_a_busy_agent_is_not_judged(tmp_path, transport):
