@@ -63,7 +63,7 @@ class Models:
             thread.shutdown(wait=False, cancel_futures=True)
 
     def _transcribe(self, audio: Audio) -> str:
-        return self._recogniser.transcribe(audio, vocabulary=VOCABULARY)
+        return self._recogniser.transcribe(audio, vocabulary=VOCABULARY, effort="hurried")
 
     def _synthesise(self, sentence: str) -> Audio:
         audio = at_speech_level(self._voice.say(sentence))

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from linesim.audio.files import read_audio
-from linesim.audio.levels import gain, level_dbov
+from linesim.audio.levels import envelope_dbov, gain, level_dbov
 from linesim.audio.samples import Samples
 from linesim.errors import LinesimError
 from linesim.line.band import in_band
@@ -17,6 +17,7 @@ _FOLDER = Path(__file__).with_name("noises")
 _SHORTEST_S = 0.5
 _QUIETEST_DBOV = -80
 _FADE_S = 0.02
+_RIDE_S, _RIDE_PASSES = 0.35, 4
 
 
 @lru_cache(maxsize=8)
@@ -29,7 +30,22 @@ def noise_loop(noise: str, rate: int) -> Samples:
     loop = np.concatenate([cross_fade(samples[-fade:], samples[:fade]), samples[fade:-fade]])
     if level_dbov(loop) < _QUIETEST_DBOV:
         raise LinesimError(f"{noise} is silent in the telephone band, so it cannot be the noise.")
+    if noise in KINDS:
+        loop = _steadied(loop, rate)
     return loop * gain(-level_dbov(loop))
+
+
+def _steadied(loop: Samples, rate: int) -> Samples:
+    """Rides the gain slowly, as a broadcaster does, so that any few seconds have the level of the whole."""
+    from scipy.ndimage import gaussian_filter1d
+
+    frame = round(_FADE_S * rate)
+    power = 10 ** (envelope_dbov(loop, frame).astype(float) / 10)
+    gains = np.ones(len(power))
+    for _ in range(_RIDE_PASSES):
+        gains /= np.sqrt(gaussian_filter1d(power * gains**2, _RIDE_S / _FADE_S, mode="wrap"))
+    smooth = np.interp(np.arange(len(loop)), (np.arange(len(gains)) + 0.5) * frame, gains, period=len(loop))
+    return (loop * smooth).astype(np.float32)
 
 
 def cross_fade(fading: Samples, rising: Samples) -> Samples:

@@ -13,7 +13,7 @@ from linesim.clock import TICK_MS
 from linesim.judges.wording import in_doubt
 from linesim.line.conceal import FRAME_MS, Concealer
 from linesim.record.call import CallRecord, Phrase, Turn
-from linesim.speech.engines import Recogniser
+from linesim.speech.engines import Effort, Recogniser
 from linesim.speech.spoken import base_language
 from linesim.speech.words import words
 
@@ -44,16 +44,18 @@ class Transcriber:
         language = base_language(record.golden.main_language)
         for turn in in_doubt(record):
             parts = [_agent_audio(recording, phrase) for phrase in turn.phrases or []]
-            turn.second_text = " ".join([await self._words(audio, language, careful=True) for audio in parts])
+            turn.second_text = " ".join(
+                [await self._words(audio, language, effort="careful") for audio in parts]
+            )
 
     async def phrases(self, turn: Turn, recording: Path, language: str) -> list[Phrase]:
         for phrase in turn.phrases or []:
             phrase.text = await self._words(_agent_audio(recording, phrase), language)
         return [phrase for phrase in turn.phrases or [] if words(phrase.text or "")]
 
-    async def _words(self, audio: Audio, language: str, *, careful: bool = False) -> str:
+    async def _words(self, audio: Audio, language: str, *, effort: Effort = "usual") -> str:
         return await asyncio.get_running_loop().run_in_executor(
-            self._worker, lambda: self._recogniser.transcribe(audio, language=language, careful=careful)
+            self._worker, lambda: self._recogniser.transcribe(audio, language=language, effort=effort)
         )
 
 

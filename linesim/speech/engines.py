@@ -9,13 +9,14 @@ from typing import Protocol
 from linesim.audio.samples import Audio
 from linesim.errors import LinesimError, nearest
 from linesim.speech.piper import CALLER_VOICES, DEMO_VOICE, TELEVISION_VOICE, open_piper
-from linesim.speech.whisper import open_whisper
+from linesim.speech.whisper import Effort, open_whisper
 
 __all__ = [
     "CALLER_VOICES",
     "DEFAULT_VOICE",
     "DEMO_VOICE",
     "TELEVISION_VOICE",
+    "Effort",
     "Recogniser",
     "Voice",
     "open_recogniser",
@@ -38,9 +39,9 @@ class Recogniser(Protocol):
     def name(self) -> str: ...
 
     def transcribe(
-        self, audio: Audio, *, language: str = "en", vocabulary: str | None = None, careful: bool = False
+        self, audio: Audio, *, language: str = "en", vocabulary: str | None = None, effort: Effort = "usual"
     ) -> str:
-        """Audio of any rate and length. `vocabulary` is text to lean towards; `careful` trades time."""
+        """Audio of any rate and length. `vocabulary` is text to lean towards."""
 
 
 VOICES: dict[str, Callable[[str], Voice]] = {"piper": open_piper}

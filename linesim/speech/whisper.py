@@ -4,7 +4,7 @@ import re
 import threading
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from linesim.speech.whisper_files import ready_folder
 from linesim.speech.whisper_input import cut_at_pauses, log_mel
 
 DEFAULT_MODEL = "openai/whisper-base"
+
+Effort = Literal["hurried", "usual", "careful"]
+"""A hurried transcript, for a caller who is waiting, is never made twice."""
 
 _FULL_WINDOW_S = 30
 _SHORT_WINDOW_S = 10  # a quarter of the time, and no less accurate on what fits
@@ -64,17 +67,17 @@ class Whisper:
             self._decode(silence(SPEECH_RATE), 1, self._prompt("en", None), 1, beam=1)
 
     def transcribe(
-        self, audio: Audio, *, language: str = "en", vocabulary: str | None = None, careful: bool = False
+        self, audio: Audio, *, language: str = "en", vocabulary: str | None = None, effort: Effort = "usual"
     ) -> str:
         code = base_language(language)
         pieces = cut_at_pauses(audio.at(SPEECH_RATE).samples, _FULL_WINDOW_S - _LEAD_S - _TAIL_S)
         with self._lock:
             texts = [
-                self._piece(piece, code, vocabulary, careful) for piece in pieces if _may_be_speech(piece)
+                self._piece(piece, code, vocabulary, effort) for piece in pieces if _may_be_speech(piece)
             ]
         return " ".join(filter(None, texts))
 
-    def _piece(self, samples: Samples, language: str, vocabulary: str | None, careful: bool) -> str:
+    def _piece(self, samples: Samples, language: str, vocabulary: str | None, effort: Effort) -> str:
         samples = samples * gain(_LOUDEST_DBOV - float(envelope_dbov(samples, _FRAME).max()))
         samples = np.pad(samples, (round(_LEAD_S * SPEECH_RATE), 0))
         seconds = len(samples) / SPEECH_RATE
@@ -82,12 +85,12 @@ class Whisper:
         cap = min(
             _SPARE_TOKENS + round(seconds * _TOKENS_PER_S.get(language, _OTHER_TOKENS_PER_S)), _MAX_TOKENS
         )
-        if not careful and seconds + _TAIL_S <= _SHORT_WINDOW_S:
+        if effort != "careful" and seconds + _TAIL_S <= _SHORT_WINDOW_S:
             attempt = self._decode(samples, _SHORT_WINDOW_S, prompt, cap, beam=1)
             # A short window sometimes says a phrase twice. So do people: the full window tells which.
-            if not attempt.ran_on and not echoes(attempt.text):
-                return tidied(attempt.text)
-        attempt = self._decode(samples, _FULL_WINDOW_S, prompt, cap, beam=_BEAM if careful else 1)
+            if effort == "hurried" or not (attempt.ran_on or echoes(attempt.text)):
+                return tidied(unlooped(attempt.text) if attempt.ran_on else attempt.text)
+        attempt = self._decode(samples, _FULL_WINDOW_S, prompt, cap, beam=_BEAM if effort == "careful" else 1)
         return tidied(unlooped(attempt.text) if attempt.ran_on else attempt.text)
 
     def _decode(self, samples: Samples, window_s: int, prompt: list[int], cap: int, *, beam: int) -> _Attempt:

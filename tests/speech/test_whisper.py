@@ -30,11 +30,9 @@ def question():
     return open_voice().say("What time do you close?")
 
 
-@pytest.mark.parametrize(("rate", "careful"), [(8000, False), (44_100, False), (16_000, True)])
-def test_speech_is_heard_at_any_rate(whisper, question, rate, careful):
-    assert (
-        whisper.transcribe(question.at(rate), language="en-US", careful=careful) == "What time do you close?"
-    )
+@pytest.mark.parametrize(("rate", "effort"), [(8000, "usual"), (44_100, "hurried"), (16_000, "careful")])
+def test_speech_is_heard_at_any_rate(whisper, question, rate, effort):
+    assert whisper.transcribe(question.at(rate), language="en-US", effort=effort) == "What time do you close?"
 
 
 def test_a_person_is_heard(whisper):
