@@ -1,15 +1,23 @@
 """Audio files: any common format in, WAV out."""
 
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, from_int16, to_int16
+from linesim.audio.truncation import is_cut_short
 from linesim.errors import LinesimError
+
+if TYPE_CHECKING:
+    import av
 
 MAX_FILE_S = 600
 """The longest recording that is read whole."""
+
+_BLOCK_SAMPLES = 1 << 17
 
 # Playlists and the like can name other files and URLs, so only plain containers are opened.
 _CONTAINERS = "wav,w64,flac,ogg,mp3,mov,aac,aiff,au,caf,matroska,amr,gsm,asf"
@@ -32,23 +40,38 @@ def decode_blocks(path: Path) -> Iterator[Audio]:
 
     if not path.is_file():
         raise LinesimError(f"There is no audio file at {path}. Check the path.")
-    found = False
+    decoded_s = 0.0
     try:
-        options = {"format_whitelist": _CONTAINERS}
-        with av.open(f"file:{path}", options=options, metadata_errors="ignore") as container:
-            convert = av.AudioResampler(format="fltp")
-            for frame in container.decode(container.streams.audio[0]) if container.streams.audio else ():
-                for part in convert.resample(frame):
-                    planes = [np.frombuffer(bytes(plane), np.float32, part.samples) for plane in part.planes]
-                    found = found or part.samples > 0
-                    yield Audio(np.nan_to_num(np.mean(planes, axis=0), posinf=0, neginf=0), part.sample_rate)
+        with av.open(
+            f"file:{path}", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore"
+        ) as file:
+            declared_s = file.duration and file.duration / av.time_base
+            for block in _mono(file) if file.streams.audio else ():
+                decoded_s += block.duration_s
+                yield block
     except (av.FFmpegError, OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise LinesimError(
-            f"{path} cannot be read as audio ({cause}). Save it as WAV, FLAC, OGG, MP3 or M4A."
+            f"{path} cannot be read as audio ({cause}). It may be cut short; save it as WAV, FLAC, OGG, MP3 or M4A."
         ) from None
-    if not found:
+    if not decoded_s:
         raise LinesimError(f"{path} holds no audio. Record or export it again.")
+    if is_cut_short(path, declared_s, decoded_s):
+        raise LinesimError(f"{path} is cut short, after {decoded_s:.1f} s. Copy or export it again.")
+
+
+def _mono(file: "av.container.InputContainer") -> Iterator[Audio]:
+    import av
+
+    # Packed, since PyAV mishandles more than eight planes; in long frames, since each costs a trip through Python.
+    convert = av.AudioResampler(format="flt", frame_size=_BLOCK_SAMPLES)
+    for frame in itertools.chain(file.decode(file.streams.audio[0]), [None]):
+        for part in convert.resample(frame):
+            channels = part.layout.nb_channels
+            mixed = part.to_ndarray().reshape(-1, channels) @ np.full(channels, 1 / channels, np.float32)
+            yield Audio(
+                np.nan_to_num(mixed, posinf=0, neginf=0).astype(np.float32, copy=False), part.sample_rate
+            )
 
 
 class StereoWriter:

@@ -1,6 +1,7 @@
 """Finds speech in a stream: the voice detector says whether, and the energy envelope says exactly when."""
 
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -11,6 +12,10 @@ from linesim.audio.levels import SILENT_DBOV, power_dbov
 from linesim.audio.samples import Samples, silence
 from linesim.audio.voicing import FRAME_MS, Voicing
 
+STOP_MS = 700
+"""A shorter silence may be a breath between sentences."""
+
+_ABRUPT_DB, _ABRUPT_POINTS = 10, 6
 _POINTS = FRAME_MS // POINT_MS
 _STARTS_AT, _GOES_ON_AT = 0.5, 0.35
 _FRAMES_TO_START = 3
@@ -24,6 +29,17 @@ _FLOOR_FRAMES = 24
 class Span:
     start_ms: int
     end_ms: int
+    abrupt: bool = False
+    """Whether it broke off at full voice, rather than dying away as a finished word does."""
+
+
+def last_before_stop(spans: Sequence[Span], at_ms: int) -> Span | None:
+    """Follows the speech that was going on at `at_ms` across its pauses. None if there was none."""
+    last = None
+    for span in spans:
+        if span.start_ms <= at_ms or (last is not None and span.start_ms - last.end_ms < STOP_MS):
+            last = span
+    return last if last is not None and last.end_ms > at_ms else None
 
 
 class SpeechFinder:
@@ -108,3 +124,5 @@ class SpeechFinder:
         inside = np.flatnonzero(loud[: max(voiced_until - first, 1)])
         if len(inside):
             span.end_ms = (first + reach(loud, int(inside[-1])) + 1) * POINT_MS
+            ending = self._points(span.end_ms // POINT_MS - _ABRUPT_POINTS, span.end_ms // POINT_MS)
+            span.abrupt = float(np.median(ending)) > self._threshold + _ABRUPT_DB

@@ -37,6 +37,9 @@ class Resampler:
     def __call__(self, samples: Samples) -> Samples:
         return samples if self._stream is None else self._stream.resample_chunk(samples)
 
+    def finish(self) -> Samples:
+        return silence(0) if self._stream is None else self._stream.resample_chunk(silence(0), last=True)
+
 
 class PromptResampler:
     """For audio whose timing is measured: it holds back under 2 ms, where soxr holds back whole blocks."""

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from linesim.audio.samples import Samples, silence
 
+MEMORY_S = 1
 MAX_AHEAD_S = 300
 """Audio further ahead of the present than this is counted as unplayed, and not kept."""
 
@@ -59,12 +60,21 @@ class Track:
         self.taken = until
         return self._samples[span].copy(), self._written[span].copy()
 
+    def peek(self, start: int, length: int) -> Samples:
+        """Takes nothing. It reaches back `MEMORY_S` behind what was taken, and is silent before that."""
+        first, stop = max(start, self._base), min(start + length, self._base + len(self._samples))
+        samples = silence(length)
+        if first < stop:
+            samples[first - start : stop - start] = self._samples[first - self._base : stop - self._base]
+        return samples
+
     def _span(self, start: int, stop: int) -> slice:
         if stop - self._base > len(self._samples):
-            kept = slice(self.taken - self._base, None)
-            size = 2 * (max(stop, self.end) - self.taken) + self.rate
+            base = max(self.taken - MEMORY_S * self.rate, self._base)
+            kept = slice(base - self._base, None)
+            size = 2 * (max(stop, self.end) - base) + self.rate
             samples, written = self._samples[kept][:size], self._written[kept][:size]
             self._samples, self._written = silence(size), np.zeros(size, np.bool_)
             self._samples[: len(samples)], self._written[: len(written)] = samples, written
-            self._base = self.taken
+            self._base = base
         return slice(start - self._base, stop - self._base)

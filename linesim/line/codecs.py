@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from linesim.audio.samples import Samples, from_int16, to_int16
 from linesim.clock import TICK_MS
+from linesim.line import ffmpeg_codecs as ffmpeg
 from linesim.line import g711, opus
+from linesim.line import native_codecs as native
 
 
 class Encoder(Protocol):
@@ -34,6 +36,7 @@ class Repairing(Decoder, Protocol):
 class Codec:
     name: str
     rtp_name: str
+    """Empty for one that never goes on an RTP wire."""
     payload_type: int | None
     """Static (RFC 3551), or None where it is negotiated."""
     rate: int
@@ -66,7 +69,45 @@ OPUS = Codec(
     opus.DELAY_S,
 )
 
-CODECS = {codec.name: codec for codec in (PCMU, PCMA, OPUS)}
+# G.722 samples at 16 kHz, but RFC 3551 keeps its RTP clock at 8 kHz, after an error in RFC 1890.
+G722 = Codec(
+    "g722",
+    "G722",
+    9,
+    16_000,
+    8000,
+    partial(ffmpeg.Encoder, "g722", 16_000, 160),
+    partial(ffmpeg.Decoder, "g722", 16_000),
+    delay_s=22 / 16_000,
+)
+GSM = Codec(
+    "gsm", "GSM", 3, 8000, 8000, native.GsmEncoder, partial(ffmpeg.Decoder, "gsm", 8000, native.GSM_BYTES)
+)
+_G726_DELAY_S = 0.26  # FFmpeg codes it 2048 samples at a time
+# RFC 3551, section 4.5.4: RTP packs G.726 from the low bits up.
+G726 = Codec(
+    "g726",
+    "G726-32",
+    None,
+    8000,
+    8000,
+    partial(ffmpeg.Encoder, "g726le", 8000, 80, _G726_DELAY_S),
+    partial(ffmpeg.Decoder, "g726le", 8000, bits_per_coded_sample="4"),
+    delay_s=_G726_DELAY_S,
+)
+
+
+def _mobile(name: str, rate: int, encoder: Callable[[], Encoder], frame_bytes: int, delay_s: float) -> Codec:
+    """One that is only ever a leg before the wire."""
+    decoder = partial(ffmpeg.Decoder, name.replace("-", ""), rate, frame_bytes)
+    return Codec(name, "", None, rate, rate, encoder, decoder, delay_s=delay_s)
+
+
+AMR_NB = _mobile("amr-nb", 8000, native.amr_nb_encoder, native.AMR_NB_BYTES, 0.005)
+AMR_WB = _mobile("amr-wb", 16_000, native.amr_wb_encoder, native.AMR_WB_BYTES, 0.0059)
+G729 = _mobile("g729", 8000, native.g729_encoder, native.G729_BYTES, 0.005)
+
+CODECS = {codec.name: codec for codec in (PCMU, PCMA, G722, OPUS, GSM, G726, AMR_NB, AMR_WB, G729)}
 
 
 class _Linear:

@@ -1,67 +1,176 @@
 """What a line is asked to do."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from linesim.errors import LinesimError, nearest
+from linesim.line.band import HANDSETS
 from linesim.line.codecs import CODECS
 from linesim.line.noise import KINDS
-from linesim.userfiles.values import quantity, share
+from linesim.userfiles.values import milliseconds, quantity, share
 
-SNR_RANGE_DB = (-20, 80)
+_JITTERS_OF_DELAY = 3
+_NEEDS = {
+    "noise": "background_noise",
+    "echo_delay": "echo",
+    "loss_burst": "packet_loss",
+    "outage_every": "outage",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Line:
+    """The conditions of a line. The defaults are a clean one. A bad value raises `LinesimError`."""
+
     snr_db: float | None = None
     """How far the noise lies under the caller's active speech level. None for no noise."""
     noise: str = "television"
     """A kind, or the path of a recording."""
-    packet_loss: float = 0.0
+    handset: str = "normal"
+    echo_db: float | None = None
+    """How far down the agent's own voice comes back to it. None for no echo."""
+    echo_delay_ms: float = 150.0
     codec: str | None = None
     """None for the transport's usual one."""
+    packet_loss: float = 0.0
+    loss_burst: float | None = None
+    """The mean number of packets lost in a row. None for independent losses."""
+    jitter_ms: float = 0.0
+    """The standard deviation of the delay."""
+    delay_ms: float = 0.0
+    outage_ms: float = 0.0
+    """How long the line goes dead at a time."""
+    outage_every_ms: float = 10_000.0
+    """The mean time from the end of one outage to the next."""
+    name: str | None = None
 
     def __post_init__(self) -> None:
-        for name, parse in (("snr_db", parse_snr), ("packet_loss", share), ("codec", parse_codec)):
+        for field, parse in PARSERS.items():
             try:
-                object.__setattr__(self, name, parse(getattr(self, name)))
+                object.__setattr__(self, field, parse(getattr(self, field)))
             except ValueError as error:
-                raise LinesimError(f"{name}: {error}") from None
+                raise LinesimError(f"{field}: {error}") from None
+        if self.loss_burst is not None and self.packet_loss > self.loss_burst / (self.loss_burst + 1):
+            raise LinesimError(
+                f"Bursts of {self.loss_burst:g} cannot lose {self.packet_loss:.0%} of packets. Make them longer."
+            )
+
+    @property
+    def mean_delay_ms(self) -> float:
+        """Jitter needs room: no packet can leave before it was made."""
+        return max(self.delay_ms, _JITTERS_OF_DELAY * self.jitter_ms)
+
+    @property
+    def label(self) -> str:
+        return self.name or self.describe()
+
+    def in_words(self) -> str:
+        return self.describe() if self.name in (None, self.describe()) else f"{self.name}: {self.describe()}"
+
+    def changed(self, **fields: Any) -> "Line":
+        return replace(self, **fields)
 
     def describe(self) -> str:
+        return ", ".join(
+            [*(self._sound() + self._network() or ["clean"]), *([self.codec] if self.codec else [])]
+        )
+
+    def _sound(self) -> list[str]:
         parts = []
         if self.snr_db is not None:
             side = "under" if self.snr_db >= 0 else "over"
             parts.append(f"{Path(self.noise).name} {abs(self.snr_db):g} dB {side} the caller")
+        if self.handset != "normal":
+            parts.append(f"a {self.handset} handset")
+        if self.echo_db is not None:
+            parts.append(f"echo {self.echo_db:g} dB down after {self.echo_delay_ms:g} ms")
+        return parts
+
+    def _network(self) -> list[str]:
+        parts = []
         if self.packet_loss:
-            parts.append(f"{self.packet_loss * 100:g}% of packets lost")
-        return ", ".join([*(parts or ["clean"]), *([self.codec] if self.codec else [])])
+            bursts = f" in bursts of {self.loss_burst:g}" if self.loss_burst else ""
+            parts.append(f"{self.packet_loss * 100:g}% of packets lost{bursts}")
+        if self.jitter_ms:
+            parts.append(f"{self.jitter_ms:g} ms of jitter")
+        if self.mean_delay_ms:
+            raised = " (raised to three times the jitter)" if self.mean_delay_ms > self.delay_ms else ""
+            parts.append(f"{self.mean_delay_ms:g} ms of delay{raised}")
+        if self.outage_ms:
+            parts.append(f"an outage of {self.outage_ms:g} ms about every {self.outage_every_ms / 1000:g} s")
+        return parts
 
 
-def parse_snr(value: Any) -> float | None:
-    if value is None or value is False or str(value).strip().lower() == "off":
-        return None
-    snr_db, _ = quantity(value, "db", "12 (dB under the caller's voice: higher is cleaner), or off")
-    if not SNR_RANGE_DB[0] <= snr_db <= SNR_RANGE_DB[1]:
-        raise ValueError(
-            "it lies between {} and {} dB under the caller's voice, or is off.".format(*SNR_RANGE_DB)
-        )
-    return snr_db
+def _is_off(value: Any) -> bool:
+    return value is None or value is False or str(value).strip().lower() == "off"
 
 
-def parse_codec(value: Any) -> str | None:
-    name = None if value is None else str(value).strip().lower()
-    if name is not None and name not in CODECS:
-        raise ValueError(f'there is no codec "{value}". {nearest(name, CODECS)}')
+def _within(least: float, most: float, unit: str, number: float) -> float:
+    if not least <= number <= most:
+        raise ValueError(f"it lies between {least:g} and {most:g} {unit}.")
+    return number
+
+
+def _decibels(least: float, example: str, value: Any) -> float | None:
+    return None if _is_off(value) else _within(least, 80, "dB, or is off", quantity(value, "db", example)[0])
+
+
+def _time(least: float, most: float, value: Any) -> float:
+    return _within(least, most, "ms", milliseconds(value))
+
+
+def _burst(value: Any) -> float | None:
+    return (
+        None if _is_off(value) else _within(1, 500, "packets", quantity(value, "packets?", "3 (packets)")[0])
+    )
+
+
+def _one_of(choices: Any, what: str, value: Any) -> str:
+    name = str(value).strip().lower()
+    if name not in choices:
+        raise ValueError(f'there is no {what} "{value}". {nearest(name, choices)}')
     return name
 
 
-def parse_noise(value: str, folder: Path = Path()) -> str:
-    """A kind, or a recording's path, which is relative to `folder`."""
-    if value.lower() in KINDS:
-        return value.lower()
-    path = folder / Path(value.replace("\\", "/")).expanduser()
+PARSERS: dict[str, Callable[[Any], Any]] = {
+    "snr_db": partial(_decibels, -20, "12 (dB under the caller's voice: higher is cleaner), or off"),
+    "noise": str,
+    "handset": partial(_one_of, HANDSETS, "handset"),
+    "echo_db": partial(_decibels, 0, "20 (dB down), or off"),
+    "echo_delay_ms": partial(_time, 60, 1000),
+    "codec": lambda value: None if value is None else _one_of(CODECS, "codec", value),
+    "packet_loss": share,
+    "loss_burst": _burst,
+    "jitter_ms": partial(_time, 0, 500),
+    "delay_ms": partial(_time, 0, 2000),
+    "outage_ms": partial(_time, 0, 60_000),
+    "outage_every_ms": partial(_time, 100, 3_600_000),
+}
+"""For each field of `Line`. They take values as people type them, and raise `ValueError` with the cure."""
+
+SETTINGS = {
+    "background_noise": "snr_db",
+    **{field.removesuffix("_ms").removesuffix("_db"): field for field in PARSERS if field != "snr_db"},
+}
+"""The field that each flag, and each key of a line in linesim.toml, sets."""
+
+
+def idle_setting(name: str, line: Line) -> str | None:
+    """For a setting that does nothing on this line, the one that it needs."""
+    needed = _NEEDS.get(name)
+    return needed if needed and getattr(line, SETTINGS[needed]) == getattr(Line(), SETTINGS[needed]) else None
+
+
+def parse_setting(name: str, value: Any, folder: Path = Path()) -> Any:
+    """A recording's path is relative to `folder`."""
+    if name != "noise":
+        return PARSERS[SETTINGS[name]](value)
+    if (text := str(value)).lower() in KINDS:
+        return text.lower()
+    path = folder / Path(text.replace("\\", "/")).expanduser()
     if not path.is_file():
-        raise ValueError(f'"{value}" is neither a recording that exists nor a kind. {nearest(value, KINDS)}')
+        raise ValueError(f'"{text}" is neither a recording that exists nor a kind. {nearest(text, KINDS)}')
     return str(path.absolute())

@@ -11,7 +11,7 @@ from linesim.audio.samples import Samples
 from linesim.errors import LinesimError
 from linesim.line.band import in_band
 
-KINDS = ("television",)
+KINDS = ("television", "babble", "street", "car", "kitchen", "white")
 
 _FOLDER = Path(__file__).with_name("noises")
 _SHORTEST_S = 0.5
@@ -20,13 +20,13 @@ _FADE_S = 0.02
 _RIDE_S, _RIDE_PASSES = 0.35, 4
 
 
-@lru_cache(maxsize=8)
-def noise_loop(noise: str, rate: int) -> Samples:
+@lru_cache(maxsize=16)
+def noise_loop(noise: str, rate: int, handset: str = "normal") -> Samples:
     """A kind or a recording, in the telephone band, at 0 dBov, with its end blended into its start."""
     audio = read_audio(_FOLDER / f"{noise}.ogg" if noise in KINDS else Path(noise))
     if audio.duration_s < _SHORTEST_S:
         raise LinesimError(f"{noise} is too short to loop as noise. Give at least {_SHORTEST_S} s.")
-    samples, fade = in_band(audio, rate).samples, round(_FADE_S * rate)
+    samples, fade = in_band(audio, rate, handset).samples, round(_FADE_S * rate)
     loop = np.concatenate([cross_fade(samples[-fade:], samples[:fade]), samples[fade:-fade]])
     if level_dbov(loop) < _QUIETEST_DBOV:
         raise LinesimError(f"{noise} is silent in the telephone band, so it cannot be the noise.")

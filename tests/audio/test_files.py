@@ -11,8 +11,8 @@ from tests.support.far_end import tone
 SOUND = tone(1, 440)
 
 
-def save(path, rate, channels, subtype=None):
-    samples = np.tile(SOUND.at(rate).samples[:, None], channels)
+def save(path, rate, channels, subtype=None, seconds=1):
+    samples = np.tile(SOUND.at(rate).samples[:, None], (seconds, channels))
     if path.suffix.lower() != ".m4a":
         return soundfile.write(path, samples, rate, subtype)
     with av.open(path, "w") as container:

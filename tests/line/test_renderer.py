@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from linesim.audio.levels import SPEECH_DBOV, active_level_dbov, level_dbov
 from linesim.audio.samples import Audio, silence
 from linesim.errors import LinesimError
-from linesim.line.band import in_band
+from linesim.line.band import HANDSETS, in_band
 from linesim.line.chance import Chance
 from linesim.line.codecs import PCMU
 from linesim.line.conditions import Line
@@ -35,7 +35,12 @@ def test_noise_and_loss_are_delivered_as_asked(seed, snr_db, loss):
 @settings(max_examples=25)
 @given(st.integers(), st.lists(st.integers(1, 20), min_size=1, max_size=8))
 def test_the_size_of_the_blocks_changes_nothing(seed, counts):
-    whole, pieces = (renderer(seed, snr_db=10, packet_loss=0.2) for _ in range(2))
+    whole, pieces = (
+        renderer(
+            seed, snr_db=10, packet_loss=0.2, loss_burst=3, jitter_ms=9, outage_ms=90, outage_every_ms=400
+        )
+        for _ in range(2)
+    )
     assert whole.render(sum(counts), WIRE).packets == [
         p for n in counts for p in pieces.render(n, WIRE).packets
     ]
@@ -79,3 +84,21 @@ def test_silence_is_refused_as_speech_and_as_noise(tmp_path):
         prepare_speech(Audio(silence(8000), 8000), 8000, "it")
     with pytest.raises(LinesimError, match="silent"):
         renderer(snr_db=10, noise=str(tmp_path / "nothing.wav"))
+
+
+def test_handsets():
+    said = voice().say("Six fresh fish, please.")
+    normal, quiet, muffled, speakerphone = (prepare_speech(said, 8000, "it", handset) for handset in HANDSETS)
+
+    def treble_db(speech):
+        power = np.abs(np.fft.rfft(speech.samples, 32_000)) ** 2
+        return 10 * np.log10(power[8000:].sum() / power.sum())
+
+    assert quiet.level_dbov == pytest.approx(normal.level_dbov - 14, abs=0.2)
+    assert treble_db(muffled) < treble_db(normal) - 10
+    assert (speakerphone.start, speakerphone.end) == (normal.start, normal.end)
+    click = Audio(np.eye(1, 8000, 800, np.float32)[0], 8000)
+    dry, wet = (
+        level_dbov(in_band(click, 8000, handset).samples[1200:1600]) for handset in ("normal", "speakerphone")
+    )
+    assert wet > -70 > dry + 30

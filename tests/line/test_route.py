@@ -3,11 +3,15 @@ import pytest
 from scipy.signal import correlate
 
 from linesim.audio.levels import level_dbov
-from linesim.line.codecs import OPUS, PCMA, PCMU, linear
+from linesim.errors import LinesimError
+from linesim.line.codecs import CODECS, OPUS, PCMA, PCMU, linear
+from linesim.line.conditions import Line
+from linesim.line.network import Fates
 from linesim.line.packets import Wire
 from linesim.line.route import Route
 from linesim.line.speech import prepare_speech
 from tests.support.far_end import voice
+from tests.support.outside import missing
 
 ROUTES = [
     (None, 8000, Wire(PCMU)),
@@ -24,10 +28,10 @@ ROUTES = [
 def carried(asked, rate, wire, every=None):
     speech = prepare_speech(voice().say("A table for four on Saturday, at around seven."), rate, "it").samples
     block = rate // 5
-    sound = np.pad(speech, (block, 2 * block - len(speech) % block))
-    route = Route(asked, rate, wire, lossy=True)
-    lost = np.arange(10) == every
-    packets, played = zip(*(route.carry(part, lost) for part in sound.reshape(-1, block)), strict=True)
+    sound = np.pad(speech, (block, 3 * block - len(speech) % block))
+    route = Route(Line(codec=asked), rate, wire)
+    fates = Fates(np.arange(10) == every, np.zeros(10))
+    packets, played, _ = zip(*(route.carry(part, fates) for part in sound.reshape(-1, block)), strict=True)
     return route, sound, [packet for some in packets for packet in some], np.concatenate(played)
 
 
@@ -48,3 +52,22 @@ def test_losses_are_real_packets_or_else_concealed_before_the_wire(asked, rate, 
     start = round((0.088 + route.delay_s * wire.reliable + route.playing_delay_s) * rate)
     in_the_holes = played.reshape(-1, rate // 5)[:, start : start + rate // 250].ravel()
     assert level_dbov(in_the_holes) > -40 if route.conceals else level_dbov(in_the_holes) < -70
+
+
+@pytest.mark.parametrize("name", CODECS)
+def test_every_codec_carries_speech_and_knows_its_delay(name):
+    try:
+        CODECS[name].encoder()
+    except LinesimError as error:
+        missing(str(error))
+    rate = CODECS[name].rate
+    test_a_route_knows_its_own_delay(name, rate, Wire(linear(rate), reliable=True))
+    _, sound, _, played = carried(name, rate, Wire(linear(rate), reliable=True), every=4)
+    assert level_dbov(played) == pytest.approx(level_dbov(sound), abs=4)
+
+
+def test_a_jitter_buffer_drops_what_comes_too_late_and_delays_the_rest():
+    route = Route(Line(jitter_ms=30), 8000, Wire(PCMU, reliable=True))
+    done = route.carry(np.zeros(480, np.float32), Fates(np.zeros(3, bool), np.array([90.0, 149, 151])))
+    assert (done.late.tolist(), route.buffered_s) == ([False, False, True], 0.15)
+    assert [packet.delay_s for packet in done.packets] == [0, 0, 0]

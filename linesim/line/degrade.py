@@ -1,0 +1,110 @@
+"""Passes an audio file through a line, in constant memory."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import soundfile
+
+from linesim.audio.files import decode_blocks
+from linesim.audio.levels import SPEECH_DBOV, SpeechMeter, gain
+from linesim.audio.samples import Resampler, Samples, silence, to_int16
+from linesim.errors import LinesimError
+from linesim.line.band import HANDSETS, Band
+from linesim.line.chance import Chance
+from linesim.line.codecs import PCMU, linear
+from linesim.line.conditions import Line
+from linesim.line.meter import Meter
+from linesim.line.packets import Wire
+from linesim.line.renderer import LinePlan, Renderer
+from linesim.line.report import LineRecord
+
+FORMATS = {".wav": "WAV", ".flac": "FLAC", ".ogg": "OGG", ".mp3": "MP3"}
+_BLOCK_PACKETS = 500
+
+
+def degrade(source: Path, target: Path, line: Line, seed: int) -> LineRecord:
+    """The output lines up with the input, but for the delay that was asked for."""
+    if target.suffix.lower() not in FORMATS:
+        raise LinesimError(f"Cannot write {target}. Its name must end in one of {', '.join(FORMATS)}.")
+    if target.exists() and source.exists() and target.samefile(source):
+        raise LinesimError(f"{target} is the input. Give the output another name.")
+    record = LineRecord.of(line)
+    plan = LinePlan.of(line.changed(codec=line.codec or PCMU.name), Chance(seed), PCMU.rate)
+    # The level is known only at the end, so the filtered speech waits on disk beside the output.
+    with _whole(target, plan.rate) as output, tempfile.TemporaryFile(dir=target.parent) as spool:
+        level_dbov = _filter_into(spool, source, plan)
+        rendering = _Rendering(plan, SPEECH_DBOV + HANDSETS[line.handset] - level_dbov)
+        for block in rendering.blocks(spool):
+            output.write(to_int16(block))
+    record.delivered = rendering.meter.delivered(rendering.route)
+    record.delivered.codec, record.delivered.leg_before = plan.line.codec, None
+    return record
+
+
+def _filter_into(spool: IO[bytes], source: Path, plan: LinePlan) -> float:
+    """Returns the active speech level."""
+    meter = SpeechMeter(plan.rate)
+    for samples in _in_band(source, plan):
+        meter.add(samples)
+        spool.write(samples.tobytes())
+    if (level := meter.active_dbov()) is None:
+        raise LinesimError(
+            f"{source} is silent, so no noise can be set against it. Give a recording of speech."
+        )
+    return level
+
+
+def _in_band(source: Path, plan: LinePlan) -> Iterator[Samples]:
+    band, resample = Band(plan.rate, plan.line.handset), None
+    for block in decode_blocks(source):
+        resample = resample or Resampler(block.rate, plan.rate)
+        yield band(resample(block.samples))
+    if resample is not None:
+        yield band(resample.finish())
+    yield band.finish()
+
+
+class _Rendering:
+    def __init__(self, plan: LinePlan, gain_db: float) -> None:
+        self._renderer, self._wire = Renderer(plan), Wire(linear(plan.rate), reliable=True)
+        self._rate, self._gain = plan.rate, gain(gain_db)
+        self.route, self.meter = self._renderer.route(self._wire), Meter()
+        self.meter.speech_levels_dbov.append(SPEECH_DBOV + HANDSETS[plan.line.handset])
+
+    def blocks(self, spool: IO[bytes]) -> Iterator[Samples]:
+        size = self._renderer.packet_samples
+        early = round((self.route.delay_s - self.route.buffered_s) * self._rate)  # the codecs' own delay
+        left = spool.tell() // silence(0).itemsize + round(self.route.delay_s * self._rate)
+        spool.seek(0)
+        while left > 0:
+            count = min(_BLOCK_PACKETS, -(-left // size))
+            speech = np.frombuffer(spool.read(count * size * silence(0).itemsize), np.float32)
+            block = self._renderer.render(count, self._wire, speech * self._gain)
+            self.meter.add(block)
+            yield block.delivered[early:left]
+            early, left = 0, left - count * size
+
+
+@contextlib.contextmanager
+def _whole(target: Path, rate: int) -> Iterator[soundfile.SoundFile]:
+    """The target appears only once all of it is written."""
+    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        with (
+            partial.open("wb") as file,
+            soundfile.SoundFile(
+                file.fileno(), "w", rate, 1, format=FORMATS[target.suffix.lower()], closefd=False
+            ) as output,
+        ):
+            yield output
+        partial.replace(target)
+    except (OSError, soundfile.SoundFileError) as error:
+        raise LinesimError(f"Cannot write {target}: {getattr(error, 'strerror', None) or error}.") from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()

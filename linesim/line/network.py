@@ -1,0 +1,90 @@
+"""Each packet's fate: lost or not, and how late. Each stage takes a fixed number of draws for a packet."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linesim.clock import TICK_MS
+from linesim.line.chance import Chance
+from linesim.line.conditions import Line
+
+Flags = NDArray[np.bool_]
+
+# Queues fill and drain slowly. This much correlation reorders 3% of packets at 30 ms of jitter, as traces
+# do; independent delays would reorder 30%.
+_JITTER_MEMORY = 0.937
+_FURTHEST_JITTERS = 3
+
+
+class Fates(NamedTuple):
+    lost: Flags
+    delay_ms: NDArray[np.float64]
+
+
+class _Loss:
+    """Two states (Gilbert): every packet of a burst is lost, and none between."""
+
+    def __init__(self, share: float, burst: float | None, draws: np.random.Generator) -> None:
+        self._share, self._burst, self._draws = share, burst, draws
+        self._chance = share
+
+    def __call__(self, count: int) -> Flags:
+        draws = self._draws.random(count)
+        if self._burst is None:
+            return draws < self._share
+        staying, entering = 1 - 1 / self._burst, self._share / self._burst / (1 - self._share)
+        lost = []
+        for draw in draws.tolist():
+            lost.append(draw < self._chance)
+            self._chance = staying if lost[-1] else entering
+        return np.array(lost)
+
+
+class _Outages:
+    def __init__(self, length_ms: float, every_ms: float, draws: np.random.Generator) -> None:
+        self._length, self._chance, self._draws = math.ceil(length_ms / TICK_MS), TICK_MS / every_ms, draws
+        self._left = 0
+
+    def __call__(self, count: int) -> Flags:
+        out = np.arange(count) < self._left
+        for start in np.flatnonzero(self._draws.random(count) < self._chance).tolist():
+            if start >= self._left:
+                out[start : start + self._length], self._left = True, start + self._length
+        self._left = max(self._left - count, 0)
+        return out
+
+
+class _Jitter:
+    def __init__(self, draws: np.random.Generator) -> None:
+        self._draws = draws
+        self._value = float(draws.normal())
+
+    def __call__(self, count: int) -> NDArray[np.float64]:
+        """In standard deviations."""
+        values = []
+        for step in (self._draws.normal(size=count) * math.sqrt(1 - _JITTER_MEMORY**2)).tolist():
+            self._value = _JITTER_MEMORY * self._value + step
+            values.append(self._value)
+        return np.array(values).clip(-_FURTHEST_JITTERS, _FURTHEST_JITTERS)
+
+
+class Network:
+    """For one step, from its first packet on."""
+
+    def __init__(self, line: Line, chance: Chance, step: str) -> None:
+        self._line = line
+        self._loss = _Loss(line.packet_loss, line.loss_burst, chance.of(step, "loss"))
+        self._jitter = _Jitter(chance.of(step, "jitter")) if line.jitter_ms else None
+        self._outages = None
+        if line.outage_ms:
+            self._outages = _Outages(line.outage_ms, line.outage_every_ms, chance.of(step, "outage"))
+
+    def fates(self, count: int) -> Fates:
+        lost, delay_ms = self._loss(count), np.full(count, self._line.mean_delay_ms, np.float64)
+        if self._outages is not None:
+            lost |= self._outages(count)
+        if self._jitter is not None:
+            delay_ms += self._line.jitter_ms * self._jitter(count)
+        return Fates(lost, delay_ms)
