@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from linesim.audio.edges import AUDIBLE_DBOV, POINT_MS, envelope
 from linesim.audio.files import StereoWriter
 from linesim.audio.finder import Span, SpeechFinder
 from linesim.audio.track import Track
@@ -13,6 +14,7 @@ class Ear:
         self, caller: Track, agent: Track, recording: Path, on_speech: Callable[[Span], None]
     ) -> None:
         self.finder = SpeechFinder(agent.rate)
+        self.clipped_ms = 0
         self.early_until = 0
         """What plays before this position is early media: recorded, and never taken for speech."""
         self._caller, self._agent = caller, agent
@@ -31,6 +33,8 @@ class Ear:
     def close(self, until: int) -> None:
         """What was still to play at `until` never did."""
         try:
+            queued = self._agent.peek(until, max(self._agent.end - until, 0))
+            self.clipped_ms = int((envelope(queued, self._agent.rate) > AUDIBLE_DBOV).sum()) * POINT_MS
             self._agent.clear(until)
             self.hear(until)
             self.finder.finish()

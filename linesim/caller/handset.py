@@ -7,8 +7,9 @@ from typing import Any, Literal, Protocol
 
 from linesim.audio.finder import Span
 from linesim.line.renderer import LinePlan
+from linesim.line.report import Delivered
 from linesim.line.speech import Speech
-from linesim.record.call import Delivered, Party, Received, Stall, Turn
+from linesim.record.call import Party, Received, Stall, Turn
 from linesim.transports.agent_log.sources import FinishedCall
 from linesim.transports.connection import Target
 
@@ -33,8 +34,31 @@ class Ending:
 
 
 @dataclass(frozen=True)
+class Cue:
+    """Which turn to say, and when: at `at_ms`, or else as soon as can be."""
+
+    step: int
+    attempt: int = 0
+    kind: str = "say"
+    at_ms: float = 0
+
+
+@dataclass(frozen=True)
+class Patience:
+    """Wait `timeout_ms` for speech after `since_ms`, and then for `gap_ms` without any."""
+
+    since_ms: int
+    timeout_ms: float
+    gap_ms: float | None
+    """None to return as soon as the reply has begun."""
+    over: bool = False
+    """Whether speech that was going on at `since_ms` is what we interrupted, and so no reply."""
+
+
+@dataclass(frozen=True)
 class Listened:
     heard: Heard
+    speech: list[Span]
     ending: Ending | None
 
 
@@ -65,10 +89,9 @@ class Handset(Protocol):
     async def dial(self) -> int:
         """Returns when it was answered, or raises `CallFailed`."""
 
-    async def say(self, step: int, speech: Speech) -> Turn: ...
+    async def say(self, cue: Cue, speech: Speech) -> Turn: ...
 
-    async def listen(self, since_ms: int, timeout_ms: float, gap_ms: float) -> Listened:
-        """Waits `timeout_ms` for speech after `since_ms`, and then for `gap_ms` without any."""
+    async def listen(self, patience: Patience) -> Listened: ...
 
     async def wait(self, duration_ms: float) -> Ending | None:
         """Returns early if the far end ends the call."""

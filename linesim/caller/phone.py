@@ -9,16 +9,19 @@ from typing import Any
 from linesim.audio.finder import Span
 from linesim.audio.track import Track
 from linesim.caller.ear import Ear
-from linesim.caller.handset import LONGEST_REPLY_MS, CallPlan, Ending, Heard, Listened, Summary
+from linesim.caller.handset import CallPlan, Cue, Ending, Listened, Patience, Summary
 from linesim.caller.mouth import BLOCK_PACKETS, Mouth
 from linesim.caller.punctuality import Punctuality
+from linesim.caller.waiting import outcome, reply_in
 from linesim.clock import now, ticker
 from linesim.errors import LinesimError
+from linesim.line.report import Delivered
 from linesim.line.speech import Speech
-from linesim.record.call import Delivered, Party, Received, Turn
+from linesim.record.call import Party, Received, Turn
 from linesim.record.events import Event, OnEvent
 from linesim.transports.connection import Connection, Inbound
 
+_BRISK_PACKETS = 2
 _BEHIND_S = 0.1  # audio is read this long after it played, so that an overtaken packet still finds its hole
 _IN_FLIGHT_S = 0.06  # media may trail the signalling that ends the call
 
@@ -29,7 +32,7 @@ class Phone:
         self._inbound = Inbound(plan.line.rate, lambda kind, facts: self._emit(kind, **facts))
         self._agent = self._inbound.track
         caller = Track(plan.line.rate, self._agent.origin)
-        self._mouth = Mouth(connection, plan.line, caller)
+        self._mouth = Mouth(connection, plan.line, caller, self._agent)
         self._ear = Ear(caller, self._agent, plan.recording, self._agent_spoke)
         self._punctuality = Punctuality()
         self._started = datetime.now(UTC)
@@ -54,30 +57,31 @@ class Phone:
         self._emit("answered", codec=self._connection.wire.codec.name)
         return self._answered_ms
 
-    async def say(self, step: int, speech: Speech) -> Turn:
-        turn = self._mouth.say(step, speech)
-        self._emit("caller_speaks", step=step, start_ms=turn.start_ms, end_ms=turn.end_ms)
+    async def say(self, cue: Cue, speech: Speech) -> Turn:
+        turn = Turn(speaker="caller", step=cue.step, attempt=cue.attempt, kind=cue.kind, start_ms=0, end_ms=0)
+        self._mouth.say(turn, speech, cue.at_ms)
+        self._mouth.block_packets = BLOCK_PACKETS
+        self._emit(
+            "caller_speaks", step=cue.step, action=cue.kind, start_ms=turn.start_ms, end_ms=turn.end_ms
+        )
         await self.wait(turn.end_ms - self._ms(now()))
         if self._inbound.ended.is_set() and (ended_ms := self._ms(self._ended_at or now())) < turn.end_ms:
             turn.cut_short, turn.start_ms, turn.end_ms = True, min(turn.start_ms, ended_ms), ended_ms
         return turn
 
-    async def listen(self, since_ms: int, timeout_ms: float, gap_ms: float) -> Listened:
+    async def listen(self, patience: Patience) -> Listened:
         finder = self._ear.finder
-        while True:
-            self._check()
-            spoke = bool(finder.spans) and finder.spans[-1].end_ms > since_ms
-            nothing: Heard = "nothing" if self._inbound.packets > self._early_packets else "no_media"
-            if self._ended_at is not None and self._agent.taken >= self._agent.position(self._ended_at):
-                return Listened("reply" if spoke else nothing, self._ending())
-            if not spoke and finder.settled_ms >= since_ms + timeout_ms:
-                return Listened(nothing, self._ending())
-            if spoke and not finder.speaking and finder.settled_ms >= finder.spans[-1].end_ms + gap_ms:
-                return Listened("reply", self._ending())
-            if spoke and finder.spans[-1].end_ms >= since_ms + timeout_ms + LONGEST_REPLY_MS:
-                return Listened("endless", self._ending())
+        if patience.gap_ms is None:  # the caller is about to talk over the agent, and must be quick
+            self._mouth.block_packets = _BRISK_PACKETS
+        while (heard := outcome(finder, patience)) is None and not self._heard_all():
             self._progress.clear()
+            self._check()
             await self._progress.wait()
+        speech = reply_in(finder, patience)
+        heard = heard or ("reply" if speech else "nothing")
+        if heard == "nothing" and self._inbound.packets <= self._early_packets:
+            heard = "no_media"
+        return Listened(heard, speech, self._ending())
 
     async def wait(self, duration_ms: float) -> Ending | None:
         with contextlib.suppress(TimeoutError):
@@ -114,7 +118,7 @@ class Phone:
             self._early_media_ms = self._early_media_ms or self._ms(now())
             self._ear.early_until = self._agent.position(now())
         self._ticks += 1
-        if self._ticks % BLOCK_PACKETS == 0:
+        if self._ticks % self._mouth.block_packets == 0:
             until = min(now() - _BEHIND_S, (self._ended_at or now()) + _IN_FLIGHT_S)
             self._ear.hear(self._agent.position(until))
             self._progress.set()
@@ -122,6 +126,9 @@ class Phone:
     def failed(self, error: Exception) -> None:
         self._fault = error
         self._progress.set()
+
+    def _heard_all(self) -> bool:
+        return self._ended_at is not None and self._agent.taken >= self._agent.position(self._ended_at)
 
     def _check(self) -> None:
         if isinstance(self._fault, OSError):
@@ -134,13 +141,14 @@ class Phone:
         return None if reason is None else Ending(reason, self._inbound.hung_up)
 
     def _summary(self, duration_ms: int, ended_by: Party | None) -> Summary:
-        delivered = Delivered() if self._answered_ms is None else self._mouth.delivered()
+        delivered = Delivered() if self._answered_ms is None else self._mouth.finish()
         delivered.far_end_lost = self._inbound.far_end_lost
         delivered.send_late_p99_ms = self._punctuality.p99_ms()
         received = Received(
             packets=self._inbound.packets,
             packets_lost=self._inbound.packets_lost,
             unplayed_ms=self._agent.unplayed * 1000 // self._agent.rate,
+            clipped_ms=self._ear.clipped_ms if ended_by == "agent" else 0,
             digits=self._inbound.digits,
         )
         return Summary(

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from typing import Any, cast
 
 from linesim.caller.channel import Answer, Channel, Request
-from linesim.caller.handset import CallPlan, Ending, Handset, Listened, Summary
+from linesim.caller.handset import CallPlan, Cue, Ending, Handset, Listened, Patience, Summary
 from linesim.errors import LinesimError
 from linesim.line.speech import Speech
 from linesim.record.call import Turn
@@ -112,11 +112,11 @@ class _RemotePhone:
     async def dial(self) -> int:
         return cast(int, await self._exchange.ask(self._call_id, "dial"))
 
-    async def say(self, step: int, speech: Speech) -> Turn:
-        return cast(Turn, await self._exchange.ask(self._call_id, "say", step, speech))
+    async def say(self, cue: Cue, speech: Speech) -> Turn:
+        return cast(Turn, await self._exchange.ask(self._call_id, "say", cue, speech))
 
-    async def listen(self, since_ms: int, timeout_ms: float, gap_ms: float) -> Listened:
-        return cast(Listened, await self._exchange.ask(self._call_id, "listen", since_ms, timeout_ms, gap_ms))
+    async def listen(self, patience: Patience) -> Listened:
+        return cast(Listened, await self._exchange.ask(self._call_id, "listen", patience))
 
     async def wait(self, duration_ms: float) -> Ending | None:
         return cast(Ending | None, await self._exchange.ask(self._call_id, "wait", duration_ms))

@@ -1,20 +1,24 @@
-"""Follows a golden: waits for the greeting, says each step, and waits for the end of each reply."""
+"""Follows a golden: waits for the greeting, takes each step, and waits for the end of each reply."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
 
-from linesim.caller.handset import LONGEST_REPLY_MS, Ending, Handset, Listened
+from linesim.audio.finder import Span
+from linesim.caller.handset import Cue, Handset, Listened, Patience
+from linesim.caller.listening import Answers, asks_again
 from linesim.caller.pickup import OPENINGS
+from linesim.caller.stops import Stopped, ended, unanswered
 from linesim.line.speech import Speech
 from linesim.record.call import Stop, Turn
 from linesim.scenarios.golden import Golden
+from linesim.scenarios.step import Step
 from linesim.transports.connection import CallDeclined, CallFailed
-
-NO_MEDIA_ADVICE = "Look for a firewall or NAT between the two, or a wrong address in the agent's answer"
 
 _FIRST_BREATH_MS = 500
 _LAST_MOMENT_MS = 1000
 _AWAIT_HANG_UP_MS = 5000
+_UNOWED_REPLY_MS = 4000
+_DEAD_AIR_MARGIN_MS = 300
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,8 @@ class Script:
     golden: Golden
     speech: Sequence[Speech]
     """One for each step."""
+    answers: Sequence[Speech]
+    """One for each `when`."""
     reply_timeout_ms: float
     reply_gap_ms: float
     opening: Speech | None = None
@@ -29,88 +35,140 @@ class Script:
 
 
 class ScriptedCaller:
-    def __init__(self, script: Script, phone: Handset) -> None:
+    def __init__(
+        self, script: Script, phone: Handset, understand: Callable[[list[Span]], Awaitable[str]]
+    ) -> None:
         self.turns: list[Turn] = []
-        self._script, self._golden, self._phone = script, script.golden, phone
+        self._script, self._golden, self._phone, self._understand = script, script.golden, phone, understand
+        self._answers = Answers(self._golden.when, self._golden.main_language)
+        self._steps = dict(enumerate(self._golden.input, 1))
+        self._floor = Patience(0, 0, 0)
+        """How the reply that the agent is giving, or owes, is listened to."""
 
     async def converse(self) -> Stop | None:
         """Returns why the script could not be finished, if so. The phone is left for its owner to hang up."""
         try:
-            answered_ms = await self._phone.dial()
+            await self._begin(await self._phone.dial())
+            for number in self._steps:
+                await self._step(number)
+            await self._linger()
         except CallFailed as failure:
             return Stop(cause="unreachable", reason=failure.reason, stage=failure.stage)
+        except Stopped as stopped:
+            return stopped.stop
         except CallDeclined:
-            return None
-        if stop := await self._begin(answered_ms):
-            return stop
-        for number, speech in enumerate(self._script.speech, 1):
-            if stop := await self._step(number, speech):
-                return stop
-        ending = await self._phone.wait(_AWAIT_HANG_UP_MS if self._minds_the_end else _LAST_MOMENT_MS)
-        return _ended(ending, "after the last step", None) if ending and not ending.hung_up else None
+            pass
+        return None
 
-    async def _begin(self, answered_ms: int) -> Stop | None:
-        if self._script.opening is not None or not self._golden.greeting:
+    async def _begin(self, answered_ms: int) -> None:
+        golden, opening = self._golden, self._script.opening
+        if golden.input and golden.input[0].before_greeting:
+            return
+        if opening is not None or not golden.greeting:
             await self._phone.wait(_FIRST_BREATH_MS)
-        if self._script.opening is not None:
-            self.turns.append(await self._phone.say(0, self._script.opening))
-            self.turns[0].text, answered_ms = OPENINGS[self._golden.pickup], self.turns[0].end_ms
-        if self._golden.pickup == "voicemail":  # the agent may leave a message, or just hang up
-            stop = await self._await_reply(0, answered_ms, answered_ms)
-            return None if stop and stop.cause == "hung_up" else stop
-        return await self._await_reply(0, 0, answered_ms) if self._golden.greeting else None
+        if opening is not None:
+            answered_ms = (await self._say(0, "pickup", OPENINGS[golden.pickup], opening)).end_ms
+        self._floor = self._patience(0, answered_ms)
+        if golden.pickup == "voicemail":  # the agent may leave a message, or just hang up
+            listened = await self._phone.listen(self._floor)
+            if listened.heard != "reply" and not (listened.ending and listened.ending.hung_up):
+                raise self._stopped(0, listened)
+        elif golden.greeting:  # which may have begun before the answer, or over our hello
+            self._floor = replace(self._floor, since_ms=0, timeout_ms=answered_ms + self._floor.timeout_ms)
+            await self._hear_out(0, owed=True)
 
-    async def _step(self, number: int, speech: Speech) -> Stop | None:
-        if ending := await self._phone.wait(0):
-            return _ended(ending, f"before {self._name(number)}", number)
-        turn = await self._phone.say(number, speech)
-        turn.text = self._golden.input[number - 1].text
-        self.turns.append(turn)
-        if turn.cut_short and (ending := await self._phone.wait(0)):
-            return _ended(ending, f"while the caller said {self._name(number)}", number)
-        return await self._await_reply(number, turn.end_ms, turn.end_ms)
+    async def _step(self, number: int) -> None:
+        step, speech = self._steps[number], self._script.speech[number - 1]
+        turn = await self._say(number, step.action, step.text, speech, await self._cue(number, step))
+        if step.is_incidental and step.after_ms is not None:
+            self._floor = replace(
+                self._floor, since_ms=turn.start_ms, over=False, timeout_ms=_UNOWED_REPLY_MS
+            )
+        else:
+            self._floor = self._patience(number, turn.end_ms, turn)
+        await self._hear_out(number, owed=step.is_owed_a_reply)
 
-    async def _await_reply(self, number: int, since_ms: int, waiting_from_ms: int) -> Stop | None:
-        timeout_ms = waiting_from_ms - since_ms + self._script.reply_timeout_ms
-        listened = await self._phone.listen(since_ms, timeout_ms, self._script.reply_gap_ms)
+    async def _cue(self, number: int, step: Step) -> float:
+        """When a step that talks over the agent begins."""
+        if step.after_ms is None:
+            return 0
+        before = self._steps.get(number - 1)
+        if before is not None and before.is_incidental and before.after_ms is not None:
+            return self.turns[-1].end_ms + step.after_ms
+        listened = await self._phone.listen(replace(self._floor, gap_ms=None))
         if listened.heard == "reply":
-            return None
-        if listened.ending is None:
-            return self._unanswered(number, listened)
-        last = number == len(self._script.speech)
-        if last and listened.ending.hung_up and self._golden.expect.agent_leaves:
-            return None
-        when = f"with no reply to {self._name(number)}" if number else "before any greeting"
-        return _ended(listened.ending, when, number)
+            return listened.speech[0].start_ms + step.after_ms
+        if self._golden.greeting if before is None else before.is_owed_a_reply:
+            raise self._stopped(number - 1, listened)
+        return 0
 
-    def _unanswered(self, number: int, listened: Listened) -> Stop:
-        waited = f"{self._script.reply_timeout_ms / 1000:g} s"
-        if listened.heard == "no_media":
-            reason = f"no media: the call was answered, but not one audio packet came in {waited}. {NO_MEDIA_ADVICE}"
-            return Stop(cause="no_media", reason=reason, step=number, stage="media in")
-        if listened.heard == "endless":
-            reason = (
-                f"the agent talked for over {LONGEST_REPLY_MS // 1000} s without giving the caller a turn"
-            )
-            return Stop(cause="endless", reason=reason, step=number)
-        if number:
-            return Stop(
-                cause="silent", reason=f"no reply to {self._name(number)} within {waited}", step=number
-            )
-        reason = (
-            f"audio came, but no greeting within {waited} (for an agent with none, set `greeting: false`)"
+    async def _hear_out(self, number: int, *, owed: bool) -> None:
+        """Listens to the reply, and deals with what it asks. A step that talks over it cuts this short."""
+        step, following = self._steps.get(number), self._steps.get(number + 1)
+        if following is not None and following.after_ms is not None:
+            return
+        repeats = 0 if step is None else self._golden.repeats_of(step)
+        while (listened := await self._phone.listen(self._floor)).heard == "reply":
+            if listened.ending or not (repeats or self._golden.when):
+                return
+            reply = await self._understand(listened.speech)
+            if (rule := self._answers.take(reply)) is not None:
+                text = Step(say=self._golden.when[rule].say).text
+                turn = await self._say(number, "answer", text, self._script.answers[rule])
+            elif step is not None and repeats and asks_again(reply):
+                repeats -= 1
+                turn = await self._say(number, "repeat", step.text, self._script.speech[number - 1])
+            else:
+                return
+            self._floor, owed = self._patience(number, turn.end_ms), True
+        leaves = listened.ending and listened.ending.hung_up and self._golden.expect.agent_leaves
+        if listened.heard != "nothing" or (owed and not (leaves and following is None)):
+            raise self._stopped(number, listened)
+
+    async def _say(self, number: int, kind: str, text: str | None, speech: Speech, at_ms: float = 0) -> Turn:
+        if ending := await self._phone.wait(0):
+            raise ended(ending, f"before {self._name(number)}", number)
+        attempt = sum(turn.step == number for turn in self.turns) or int(kind == "answer")
+        turn = await self._phone.say(Cue(number, attempt, kind, at_ms), speech)
+        step = self._steps.get(number) if not attempt else None
+        turn.text, turn.over_agent = (
+            text,
+            step is not None and (step.after_ms is not None or step.before_greeting),
         )
-        return Stop(cause="silent", reason=reason, step=0, stage="speech")
+        self.turns.append(turn)
+        last_silence = kind == "silence" and number == len(self._steps)
+        if turn.cut_short and (ending := await self._phone.wait(0)) and not (last_silence and ending.hung_up):
+            raise ended(ending, f"while the caller said {self._name(number)}", number)
+        return turn
 
-    @property
-    def _minds_the_end(self) -> bool:
-        return bool(self._golden.expect.ended_by or self._golden.expect.transferred_to)
+    async def _linger(self) -> None:
+        expect = self._golden.expect
+        ending = await self._phone.wait(
+            _AWAIT_HANG_UP_MS if expect.ended_by or expect.transferred_to else _LAST_MOMENT_MS
+        )
+        if ending and not ending.hung_up:
+            raise ended(ending, "after the last step", None)
+
+    def _patience(self, number: int, since_ms: int, turn: Turn | None = None) -> Patience:
+        step = self._steps.get(number)
+        dead_air_ms = self._golden.budget("dead_air_ms", number)
+        gap_ms = max(
+            self._script.reply_gap_ms, 0 if dead_air_ms is None else dead_air_ms + _DEAD_AIR_MARGIN_MS
+        )
+        timeout_ms, wait_ms = self._script.reply_timeout_ms, (step and step.wait_for) or 0
+        if step is not None and turn is not None and not step.is_owed_a_reply:
+            timeout_ms = 0 if step.silence or not step.reply else _UNOWED_REPLY_MS
+            if step.silence or step.interrupt:
+                timeout_ms, since_ms = timeout_ms + since_ms - turn.start_ms, turn.start_ms
+        over = turn is not None and turn.kind == "interrupt"
+        return Patience(since_ms, max(timeout_ms, wait_ms), max(gap_ms, wait_ms), over)
+
+    def _stopped(self, number: int, listened: Listened) -> Stopped:
+        if listened.ending is not None:
+            when = f"with no reply to {self._name(number)}" if number else "before any greeting"
+            return ended(listened.ending, when, number)
+        wait_ms = self._steps[number].wait_for or 0 if number else 0
+        return unanswered(listened, number, self._name(number), max(self._script.reply_timeout_ms, wait_ms))
 
     def _name(self, number: int) -> str:
-        return f"step {number} of {len(self._script.speech)}"
-
-
-def _ended(ending: Ending, when: str, step: int | None) -> Stop:
-    if ending.hung_up:
-        return Stop(cause="hung_up", reason=f"the agent hung up {when}", step=step)
-    return Stop(cause="disconnected", reason=f"the connection broke {when}: {ending.reason}", step=step)
+        return f"step {number} of {len(self._steps)}" if number else "its first words"

@@ -4,10 +4,10 @@ import re
 from bisect import bisect_right
 from collections.abc import Sequence
 
-from linesim.audio.finder import Span
+from linesim.audio.finder import Span, last_before_stop
 from linesim.record.call import Phrase, Turn
 
-_PHRASE_GAP_MS = 800
+_PHRASE_GAP_MS = 700
 _FILLER = re.compile(
     r"(\b(u+[mh]+|hm+|e+r+|ok(ay)?|all ?right|right|sure|well|so|and|got it|great|thanks|thank you|please|of course"
     r"|(just |give me |wait )?(one|a|1) (moment|second|sec|minute)|hold on|hang on|bear with me|(please )?(hold|wait)"
@@ -18,9 +18,12 @@ _FILLER = re.compile(
 
 
 def interleave(turns: Sequence[Turn], speech: Sequence[Span]) -> list[Turn]:
-    """The agent's speech belongs to the last step that had begun when it started."""
-    said = [turn for turn in turns if turn.step]
-    starts = [turn.start_ms for turn in said]
+    """The agent's speech belongs to the last turn that had taken the floor when it started."""
+    for turn in turns:
+        if turn.kind == "interrupt":
+            _time_yield(turn, speech)
+    said = [turn for turn in turns if turn.takes_floor]
+    starts = [turn.start_ms + (turn.yield_ms or 0) for turn in said]
     replies: dict[int, list[Phrase]] = {}
     for span in speech:
         index = bisect_right(starts, span.start_ms)
@@ -38,23 +41,27 @@ def interleave(turns: Sequence[Turn], speech: Sequence[Span]) -> list[Turn]:
 def agent_turn(phrases: list[Phrase], after: Turn | None) -> Turn:
     """Latency is negative when the reply began before the caller had finished."""
     turn = Turn(
-        speaker="agent",
-        step=after.step if after else 0,
-        start_ms=phrases[0].start_ms,
-        end_ms=phrases[-1].end_ms,
-        phrases=phrases,
+        speaker="agent", step=0, start_ms=phrases[0].start_ms, end_ms=phrases[-1].end_ms, phrases=phrases
     )
     if all(phrase.text is not None for phrase in phrases):
         turn.text = " ".join(str(phrase.text) for phrase in phrases)
-    replying = [
-        phrase for phrase in phrases if after and not after.cut_short and phrase.end_ms > after.end_ms
-    ]
-    if after and replying:
+    if after is None:
+        return turn
+    turn.step, turn.attempt = after.step, after.attempt
+    replying = [phrase for phrase in phrases if phrase.end_ms > after.end_ms]
+    if replying and after.is_timed:
         turn.latency_ms = replying[0].start_ms - after.end_ms
         if turn.text is not None:
             answer = next((phrase for phrase in replying if not _is_filler(phrase)), replying[-1])
             turn.answer_ms = answer.start_ms - after.end_ms
     return turn
+
+
+def _time_yield(turn: Turn, speech: Sequence[Span]) -> None:
+    if (last := last_before_stop(speech, turn.start_ms)) is not None:
+        turn.yield_ms = last.end_ms - turn.start_ms
+        resumed = [span for span in speech if last.end_ms <= span.start_ms < turn.end_ms]
+        turn.after_yield_ms = sum(min(span.end_ms, turn.end_ms) - span.start_ms for span in resumed)
 
 
 def _is_filler(phrase: Phrase) -> bool:

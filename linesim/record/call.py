@@ -1,10 +1,15 @@
 """The call record. Times are milliseconds from the start of the recording; what was not measured is None."""
 
+import math
+from collections.abc import Sequence
 from datetime import datetime
+from statistics import fmean, median
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, field_serializer
 
+from linesim.audio.finder import Span
+from linesim.line.report import LineRecord
 from linesim.record.log import AgentLog
 from linesim.scenarios.golden import Golden
 
@@ -39,10 +44,20 @@ class Turn(Stored):
     speaker: Party
     step: int
     """The step said or replied to, from 1. The greeting is 0, as is what the caller says on picking up."""
+    attempt: int = 0
+    """Counts on within a step when the caller repeats it, or answers a question that is off the script."""
+    kind: str | None = None
+    """Of the caller's turn: its step's action, or `repeat`, `answer` or `pickup`."""
     start_ms: int
     end_ms: int
     text: str | None = None
 
+    over_agent: bool = False
+    """Whether the caller meant not to wait for its turn."""
+    yield_ms: int | None = None
+    """From an interruption's first sample to the agent's last. None if the agent was silent already."""
+    after_yield_ms: int | None = None
+    """How much the agent said over the rest of the interruption, after it had stopped."""
     heard: str | None = None
     """The caller's turn as the agent's log has it."""
     log_index: int | None = None
@@ -61,38 +76,30 @@ class Turn(Stored):
     second_text: str | None = None
     """The agent's turn transcribed again with more care, where a check hung on it."""
 
+    @property
+    def takes_floor(self) -> bool:
+        """Whether what the agent says next is a reply to this turn of the caller's."""
+        return self.kind != "pickup" and not (
+            self.over_agent and self.kind in ("backchannel", "cough", "aside")
+        )
+
+    @property
+    def is_words(self) -> bool:
+        """Whether the caller's turn is speech that the agent should take in."""
+        return self.kind in ("say", "play", "interrupt", "repeat", "answer") and not self.cut_short
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether the reply has a latency. What follows words said before the greeting may be the greeting."""
+        asks = self.is_words or (self.kind == "dtmf" and not self.cut_short)
+        return asks and (self.kind == "interrupt" or not self.over_agent)
+
 
 class Stall(Stored):
     """Our own clock was late by `late_ms`, from `at_ms` on."""
 
     at_ms: int
     late_ms: int
-
-
-class Asked(Stored):
-    snr_db: float | None = None
-    noise: str | None = None
-    packet_loss: float = 0.0
-    codec: str | None = None
-
-
-class Delivered(Stored):
-    snr_db: float | None = None
-    codec: str | None = None
-    leg_before: str | None = None
-    """The codec of a leg before the wire: one that the wire cannot carry, or where losses fell before TCP."""
-    concealed: bool = False
-    """Whether the recording has the losses concealed, rather than as holes."""
-    packets: int | None = None
-    packets_lost: int | None = None
-    far_end_lost: int | None = None
-    """What the agent's own RTCP last reported."""
-    send_late_p99_ms: float | None = None
-
-
-class LineRecord(Stored):
-    asked: Asked = Asked()
-    delivered: Delivered = Delivered()
 
 
 class Received(Stored):
@@ -102,7 +109,31 @@ class Received(Stored):
     packets_lost: int
     unplayed_ms: int
     """Audio that was cleared, or still queued at the hang-up. It is not in the recording."""
+    clipped_ms: int = 0
+    """How much sound was still queued when the agent hung up."""
     digits: str = ""
+
+
+class Timing(Stored):
+    greeting_ms: int | None = None
+    """From the answer, or from our hello, to the agent's first sound."""
+    latency_p50_ms: int | None = None
+    latency_p95_ms: int | None = None
+    latency_mean_ms: int | None = None
+    latency_worst_ms: int | None = None
+
+    @classmethod
+    def of(cls, latencies_ms: Sequence[int], greeting_ms: int | None = None) -> "Timing":
+        if not latencies_ms:
+            return cls(greeting_ms=greeting_ms)
+        ranked = sorted(latencies_ms)
+        return cls(
+            greeting_ms=greeting_ms,
+            latency_p50_ms=round(median(ranked)),
+            latency_p95_ms=ranked[math.ceil(0.95 * len(ranked)) - 1],
+            latency_mean_ms=round(fmean(ranked)),
+            latency_worst_ms=ranked[-1],
+        )
 
 
 Cause = Literal[
@@ -148,6 +179,7 @@ class CallSummary(Stored):
     """Relative to the run's folder."""
     line: LineRecord = LineRecord()
     received: Received | None = None
+    timing: Timing = Timing()
     turns: list[Turn] = []
     checks: list[Check] = []
 
@@ -157,9 +189,24 @@ class CallSummary(Stored):
     def turns_of(self, speaker: Party) -> list[Turn]:
         return [turn for turn in self.turns if turn.speaker == speaker]
 
-    @property
-    def steps_said(self) -> list[Turn]:
-        return [turn for turn in self.turns_of("caller") if turn.step]
+    def reply_to(self, said: Turn) -> Turn | None:
+        return self._partner("agent", said) if said.takes_floor else None
+
+    def prompt_of(self, reply: Turn) -> Turn | None:
+        """None for the greeting."""
+        said = self._partner("caller", reply)
+        return said if said is not None and said.takes_floor else None
+
+    def _partner(self, speaker: Party, other: Turn) -> Turn | None:
+        place = (other.step, other.attempt)
+        return next((turn for turn in self.turns_of(speaker) if (turn.step, turn.attempt) == place), None)
+
+    def measured(self) -> Timing:
+        greeting, hello = self.turn("agent", 0), self.turn("caller", 0)
+        since_ms = hello.end_ms if hello is not None and hello.kind == "pickup" else self.answered_ms
+        return Timing.of(
+            self.latencies_ms, greeting.start_ms - since_ms if greeting and since_ms is not None else None
+        )
 
     @property
     def latencies_ms(self) -> list[int]:
@@ -172,6 +219,8 @@ class CallRecord(CallSummary):
     """With the project's budgets and language filled in, so that the record can be judged by itself."""
     voice: str | None = None
     recogniser: str | None = None
+    speech: list[Span] = []
+    """The agent's, as it was found, before it was made into turns."""
     stalls: list[Stall] = []
     log: AgentLog | None = None
 

@@ -10,13 +10,34 @@ from linesim.record.call import FORMAT, CallSummary, Stored, Verdict
 _ROUNDING = 1e-9
 
 
+Cell = tuple[str, str, str]
+"""A place in the matrix: the golden, the agent and the line."""
+
+
+class Naming:
+    """Names a cell by its golden, and by whichever of the agent and the line vary in the run."""
+
+    def __init__(self, cells: Sequence[Cell]) -> None:
+        self._varying = [part for part in (1, 2) if len({cell[part] for cell in cells}) > 1]
+        self.is_matrix = bool(self._varying)
+
+    def __call__(self, cell: Cell) -> str:
+        return f"{cell[0]} [{'; '.join(cell[part] for part in self._varying)}]" if self.is_matrix else cell[0]
+
+
 class Result(Stored):
-    """One golden, over all its iterations."""
+    """One golden with one agent on one line, over all its iterations."""
 
     name: str
+    agent: str
+    line: str
     verdict: Verdict
     calls: int
     held: int
+
+    @property
+    def cell(self) -> Cell:
+        return self.name, self.agent, self.line
 
 
 class Run(Stored):
@@ -33,7 +54,7 @@ class Run(Stored):
     calls: list[CallSummary] = Field(default=[])
 
     def calls_of(self, result: Result) -> list[CallSummary]:
-        return [call for call in self.calls if call.name == result.name]
+        return [call for call in self.calls if (call.name, call.agent, call.line.label) == result.cell]
 
     @property
     def exit_status(self) -> int:
@@ -46,7 +67,7 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return next((verdict for verdict in order if verdict in found), "skipped")
 
 
-def tally(name: str, calls: Sequence[CallSummary], planned: int, pass_rate: float) -> Result:
+def tally(cell: Cell, calls: Sequence[CallSummary], planned: int, pass_rate: float) -> Result:
     """Calls that were not judged, or never placed, count against the rate."""
     verdicts = [call.verdict for call in calls]
     held, counted = verdicts.count("held"), planned - verdicts.count("skipped")
@@ -57,4 +78,4 @@ def tally(name: str, calls: Sequence[CallSummary], planned: int, pass_rate: floa
         verdict = "held"
     else:
         verdict = "broken" if "broken" in verdicts else "not_judged"
-    return Result(name=name, verdict=verdict, calls=planned, held=held)
+    return Result(name=cell[0], agent=cell[1], line=cell[2], verdict=verdict, calls=planned, held=held)

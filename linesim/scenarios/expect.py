@@ -33,11 +33,30 @@ class Tool(Form):
         return data if isinstance(data, dict | Tool) else {"name": data}
 
 
-class Budgets(Form):
+Count = Annotated[int, Field(ge=0)]
+
+
+class ReplyBudgets(Form):
     latency_ms: Milliseconds | None = None
+    answer_ms: Milliseconds | None = None
+    yield_ms: Milliseconds | None = None
+    after_yield_ms: Milliseconds | None = None
+    talk_over_ms: Milliseconds | None = None
+    dead_air_ms: Milliseconds | None = None
 
 
-class ReplyExpect(Budgets):
+class Budgets(ReplyBudgets):
+    greeting_ms: Milliseconds | None = None
+    latency_p50_ms: Milliseconds | None = None
+    latency_p95_ms: Milliseconds | None = None
+    latency_mean_ms: Milliseconds | None = None
+    clipped_ms: Milliseconds | None = None
+    false_stops: Count | None = None
+    aside_replies: Count | None = None
+    echo_stops: Count | None = None
+
+
+class ReplyExpect(ReplyBudgets):
     says: Terms = Field(default=[])
     says_any: Terms = Field(default=[])
     not_: Terms = Field(default=[], alias="not")
@@ -51,7 +70,7 @@ class ReplyExpect(Budgets):
         return data
 
 
-class Expect(ReplyExpect):
+class Expect(ReplyExpect, Budgets):
     outcome: Annotated[dict[str, JsonValue], Field(min_length=1)] | None = None
     ended_by: Annotated[Literal["agent", "caller"], Lowered] | None = None
     transferred_to: Text | None = None

@@ -4,41 +4,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from linesim.scenarios.expect import Expect, ReplyExpect, Terms, Words
+from linesim.scenarios.expect import Expect
+from linesim.scenarios.step import MAX_REPEATS, Step, When
 from linesim.userfiles.document import Form, plain_key
 from linesim.userfiles.values import Listed, Lowered, Milliseconds, Text
 
 MAX_STEPS = 200
-
-
-class Step(Form):
-    say: Words | None = None
-    play: Text | None = None
-    transcript: Words | None = None
-    key: Terms = Field(default=[])
-    numbers: bool | None = None
-    expect: ReplyExpect = ReplyExpect()
-
-    @classmethod
-    def expand(cls, data: Any) -> Any:
-        if isinstance(data, dict) and len(data) == 1 and " " in (key := next(iter(data)).strip()):
-            raise ValueError(f'the colon makes "{key}" a key. Put the whole line in quotes.')
-        return data if isinstance(data, dict | Step) else {"say": data}
-
-    @model_validator(mode="after")
-    def _does_one_thing(self) -> Self:
-        if (self.say is None) == (self.play is None):
-            raise ValueError('a step has one of "say" and "play".')
-        if self.transcript is not None and self.play is None:
-            raise ValueError('"transcript" goes with "play": it is what the recording says.')
-        if self.key and self.text is None:
-            raise ValueError('"key" needs the recording\'s "transcript".')
-        return self
-
-    @property
-    def text(self) -> str | None:
-        """What the caller says, where that is known."""
-        return self.say or self.transcript
 
 
 class Golden(Form):
@@ -52,6 +23,8 @@ class Golden(Form):
     reply_gap_ms: Annotated[Milliseconds, Field(ge=300)] | None = None
     reply_timeout_ms: Annotated[Milliseconds, Field(ge=500)] | None = None
     input: Annotated[list[Step], Listed, Field(max_length=MAX_STEPS)] = Field(default=[])
+    repeat: int = Field(default=0, ge=0, le=MAX_REPEATS)
+    when: Annotated[list[When], Listed, Field(max_length=MAX_STEPS)] = Field(default=[])
     expect: Expect = Expect()
 
     @classmethod
@@ -68,11 +41,20 @@ class Golden(Form):
             raise ValueError(
                 f'with "pickup: {self.pickup}" nobody is there to say the steps. Take "input" out.'
             )
+        if any(step.before_greeting for step in self.input[1:]):
+            raise ValueError('only the first step can be said "before_greeting".')
         return self
 
-    @property
-    def declines(self) -> bool:
-        return self.pickup in ("busy", "no-answer")
+    def budget(self, name: str, step: int = 0) -> float | None:
+        """A step's own budget replaces the call's."""
+        own = getattr(self.input[step - 1].expect, name, None) if step else None
+        budget: float | None = getattr(self.expect, name) if own is None else own
+        return budget
+
+    def repeats_of(self, step: Step) -> int:
+        if step.is_incidental or step.silence:
+            return 0
+        return self.repeat if step.repeat is None else step.repeat
 
     @property
     def main_language(self) -> str:

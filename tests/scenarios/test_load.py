@@ -89,6 +89,12 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("expect: {says: [ten]}\n", 'a.yaml:1: "input" is missing'),
         ("input:\n\t- Hi.\n", "a.yaml:2: this is not valid YAML"),
         ("- {name: x, input: Hi.}\n- {name: X, input: Ho.}\n", 'a.yaml:2: "X" is already the name'),
+        ("input:\n  - {say: Hi., after: 1s}\n", 'a.yaml:2: "input": "after" goes with interrupt'),
+        ("input:\n  - {say: Hi., dtmf: '1'}\n", "exactly one of"),
+        ("input:\n  - dtmf: 12x\n", "the keys are 0-9"),
+        ("input:\n  - '[pause] Hi.'\n", "stands between words"),
+        ("input:\n  - {backchannel: Yeah, expect: {says: ten}}\n", "gets no reply"),
+        ("input: [Hi., {say: Ho., before_greeting: true}]\n", "only the first step"),
         ("# nothing\n", "holds no golden"),
         ("input: Café\n".encode("cp1252"), "a.yaml:1: this is not UTF-8"),
         (BOMB, "grows past 100,000 values"),
@@ -107,6 +113,16 @@ def test_mistakes_name_the_file_the_line_and_the_cause(tmp_path, content, messag
 def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path, at, cut, junk):
     with contextlib.suppress(LinesimError):
         assert all(golden.input for golden in load(tmp_path, GOLDEN[:at] + junk + GOLDEN[at + cut :]))
+
+
+def test_every_kind_of_step(tmp_path):
+    steps = "- cough\n- cough:\n- dtmf: 0110\n- silence: 4s\n- aside: Hi\n- I want [Pause 0.8s] rice\n"
+    (golden,) = load(tmp_path, f"input:\n{steps}")
+    assert [(step.action, step.text, step.after_ms) for step in golden.input] == [
+        ("cough", None, 1000), ("cough", None, 1000), ("dtmf", "0110", None), ("silence", None, None),
+        ("aside", "Hi", None), ("say", "I want rice", None),
+    ]  # fmt: skip
+    assert Golden.model_validate(golden.model_dump(by_alias=True, exclude_defaults=True)) == golden
 
 
 def test_selection():

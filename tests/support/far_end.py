@@ -75,7 +75,12 @@ class FarEnd:
     async def say(self, text):
         await self.play(agent_speech(text))
 
+    def hush(self):
+        """Breaks off whatever is playing."""
+        self._queue.clear()
+
     async def caller_starts(self):
+        self._last_sound()
         while self._last_sound() is None:
             await asyncio.sleep(TICK_S)
 
@@ -142,7 +147,7 @@ async def answering(behave, idle="silence", transport="sip"):
 def case_of(target, golden, line=None, log=None, seed=0):
     found = Found(Golden.model_validate({"name": "test", **golden}), Document(Path("test.yaml"), {}, {}), ())
     planner = Planner(Config(run=RunConfig(seed=seed)), voice())
-    (case,) = planner.cases([found], Agent("far", target, log), line or Line())
+    (case,) = planner.cases([found], [Agent("far", target, log)], [line or Line()])
     return case
 
 

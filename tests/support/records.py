@@ -35,6 +35,7 @@ def judged(
         turns.append(
             Turn(
                 speaker="caller",
+                kind=golden.input[number - 1].action,
                 step=number,
                 start_ms=at,
                 end_ms=at + 2000,
