@@ -42,11 +42,16 @@ class Scope:
             return None
         events = self.record.log.events
         if self.step is not None:
-            starts = {turn.step: turn.log_index for turn in self.record.turns_of("caller")}
-            if starts.get(self.step) is None:
+            said = [turn for turn in self.record.turns_of("caller") if turn.takes_floor]
+            starts = [(turn.step, turn.log_index) for turn in said if turn.log_index is not None]
+            first = min((start for step, start in starts if step == self.step), default=None)
+            if first is None and self.step:
                 return None
-            later = (start for step, start in starts.items() if step > self.step and start is not None)
-            events = events[starts[self.step] : min(later, default=None)]
+            events = events[
+                first if self.step else 0 : min(
+                    (start for step, start in starts if step > self.step), default=None
+                )
+            ]
         return [event for event in events if event.type == kind]
 
 

@@ -70,7 +70,13 @@ def _completed(record: CallRecord) -> Finding:
     if any(record.turn("caller", number) is None for number in range(1, steps + 1)):
         return "not_judged", "the record lacks some of the steps"
     may_just_leave = record.ended_by == "agent" and golden.expect.agent_leaves
-    for number in range(0 if golden.greeting else 1, steps + 1 - may_just_leave):
+    greeted = golden.greeting and not golden.input[0].before_greeting
+    owed = [
+        number
+        for number, step in enumerate(golden.input[: steps - may_just_leave], 1)
+        if step.is_owed_a_reply
+    ]
+    for number in [0] * greeted + owed:
         if record.turn("agent", number) is None:
             when = f"after step {number}" if number else "for a greeting"
             return "not_judged", f"a sound came {when}, but no words of a reply were found in it"

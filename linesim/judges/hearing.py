@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from linesim.judges.alignment import align, content, has_any, heard_instead, is_negation
 from linesim.judges.checks import NO_LOG, Finding, either, quoted
 from linesim.record.call import CallRecord, Check, Turn
+from linesim.scenarios.step import Step
 from linesim.speech.spoken import spell_out
 from linesim.speech.words import Word, find, words
 
@@ -35,7 +36,14 @@ def intelligible(record: CallRecord) -> Iterator[Check]:
 
 
 def _whole_turns(record: CallRecord) -> list[Turn]:
-    return [turn for turn in record.steps_said if not turn.cut_short]
+    """A step that the agent asked to hear again is judged on its last telling."""
+    turns = [turn for turn in record.turns_of("caller") if turn.is_words]
+    tellings = {(turn.step, turn.attempt if turn.kind == "answer" else None): turn for turn in turns}
+    return [
+        turn
+        for turn in tellings.values()
+        if turn.kind == "answer" or not record.golden.input[turn.step - 1].dtmf
+    ]
 
 
 def _log_went_past(record: CallRecord, turn: Turn) -> bool:
@@ -46,7 +54,8 @@ def _log_went_past(record: CallRecord, turn: Turn) -> bool:
 
 
 def _compare(record: CallRecord, turn: Turn, text: str, listener: str) -> Finding:
-    golden, step = record.golden, record.golden.input[turn.step - 1]
+    golden = record.golden
+    step = Step(say=turn.text) if turn.kind == "answer" else golden.input[turn.step - 1]
     if turn.text is None:
         return "skipped", 'the recording has no "transcript"'
     language = golden.main_language

@@ -6,7 +6,8 @@ Nothing passes in a call that did not finish, and nothing is the agent's fault w
 from collections.abc import Callable, Iterable
 
 from linesim.errors import own_fault
-from linesim.judges import actions, course, hearing, timing, wording
+from linesim.judges import actions, course, delivery, hearing, overlap, timing, wording
+from linesim.judges.budgets import own_lateness, stall_during
 from linesim.record.call import CallRecord, Check, Verdict
 from linesim.record.run import worst
 
@@ -20,7 +21,15 @@ JUDGES: dict[str, Judge] = {
     "outcome": actions.outcome,
     "ended_by": course.ended_by,
     "transferred_to": course.transferred_to,
+    "greeting_ms": timing.greeting,
     "latency_ms": timing.latency,
+    "yield_ms": overlap.yields,
+    "false_stops": overlap.false_stops,
+    "aside_replies": overlap.aside_replies,
+    "talk_over_ms": overlap.talk_over,
+    "dead_air_ms": delivery.dead_air,
+    "echo_stops": delivery.echo_stops,
+    "clipped_ms": delivery.clipped,
 }
 
 _UNASKED = ("completed", "heard", "intelligible")
@@ -38,9 +47,9 @@ def judge(record: CallRecord) -> None:
         _withhold(checks, "not_judged", "the script did not finish")
     record.checks = [completed, *checks]
     for turn in record.turns_of("caller"):
-        stall = timing.stall_during(record, turn.start_ms, turn.end_ms)
+        stall = stall_during(record, turn.start_ms, turn.end_ms)
         if stall is not None and stall.late_ms >= _AUDIBLE_STALL_MS:
-            _withhold(record.checks, "broken", f"{timing.own_lateness(stall)} in step {turn.step}", keep=True)
+            _withhold(record.checks, "broken", f"{own_lateness(stall)} in step {turn.step}", keep=True)
     record.verdict = _verdict(record.checks)
 
 

@@ -1,59 +1,51 @@
-"""`latency_ms`. A time taken while our own clock was late is not judged."""
+"""`greeting_ms`, `answer_ms`, and `latency_ms` with its percentiles: how long the caller waited."""
 
 from collections.abc import Iterator
 
-from linesim.judges.checks import Finding, Scope, scopes
-from linesim.record.call import CallRecord, Check, Stall
+from linesim.judges.budgets import Reading, timed, worst_of
+from linesim.record.call import CallRecord, Check, Timing, Turn
 
-_AROUND_EDGE_MS = 100
+_STATISTICS = {"latency_p50_ms": "median", "latency_p95_ms": "95th percentile", "latency_mean_ms": "mean"}
+
+
+def greeting(record: CallRecord) -> Iterator[Check]:
+    golden, first = record.golden, record.turn("agent", 0)
+    readings = []
+    if golden.greeting and golden.input and not golden.input[0].before_greeting:
+        if first is None or (delay_ms := record.measured().greeting_ms) is None:
+            readings.append(Reading(0, None, "there was no greeting to time"))
+        else:
+            readings.append(
+                timed(record, 0, first.start_ms - delay_ms, first.start_ms, "the greeting took {}")
+            )
+    return worst_of(record, "greeting_ms", readings)
 
 
 def latency(record: CallRecord) -> Iterator[Check]:
-    for scope in scopes(record):
-        if scope.expect.latency_ms is not None:
-            yield scope.check("latency_ms", _slowest(scope, scope.expect.latency_ms))
+    readings = _waits(record, "latency_ms", "reply")
+    yield from worst_of(record, "latency_ms", readings)
+    yield from worst_of(record, "answer_ms", _waits(record, "answer_ms", "answer"))
+    doubts = [reading for reading in readings if reading.value is None]
+    timing = Timing.of([int(reading.value) for reading in readings if reading.value is not None])
+    for judge, name in _STATISTICS.items():
+        value = getattr(timing, judge)
+        overall = [] if value is None else [Reading(0, value, f"the {name} latency was {value} ms")]
+        yield from worst_of(record, judge, doubts or overall)
 
 
-def stall_during(record: CallRecord, start_ms: int, end_ms: int) -> Stall | None:
-    """The worst one."""
-    stalls = [
-        stall for stall in record.stalls if stall.at_ms <= end_ms and stall.at_ms + stall.late_ms >= start_ms
-    ]
-    return max(stalls, key=lambda stall: stall.late_ms, default=None)
+def _waits(record: CallRecord, field: str, name: str) -> list[Reading]:
+    readings = []
+    for said in record.turns_of("caller"):
+        wait_ms = getattr(record.reply_to(said), field, None)
+        if wait_ms is not None:
+            what = f"the {name} to step {said.step} took {{}}"
+            readings.append(timed(record, said.step, said.end_ms, said.end_ms + wait_ms, what))
+        elif said.is_timed and _was_owed(record, said):
+            readings.append(Reading(said.step, None, f"step {said.step} got no {name} to time"))
+    return readings
 
 
-def own_lateness(stall: Stall) -> str:
-    return f"linesim's own clock was {stall.late_ms} ms late (the machine is overloaded)"
-
-
-def _slowest(scope: Scope, budget_ms: float) -> Finding:
-    record = scope.record
-    timed: list[tuple[int, int]] = []
-    doubts = []
-    for said in record.steps_said:
-        if scope.step not in (None, said.step) or _has_own_budget(scope, said.step):
-            continue
-        reply = record.turn("agent", said.step)
-        if reply is None or reply.latency_ms is None:
-            if said.step < len(record.golden.input) or record.ended_by != "agent":
-                doubts.append(f"step {said.step} got no reply to time")
-        elif stall := _stall_at(record, said.end_ms) or _stall_at(record, said.end_ms + reply.latency_ms):
-            doubts.append(own_lateness(stall))
-        else:
-            timed.append((reply.latency_ms, said.step))
-    slowest, step = max(timed, default=(None, None))
-    if slowest is not None and slowest > budget_ms:
-        return "broken", f"the reply to step {step} took {slowest} ms, over the budget of {budget_ms:g}"
-    if slowest is None and all(_has_own_budget(scope, n + 1) for n in range(len(record.golden.input))):
-        return "skipped", "there is no step without a budget of its own"
-    if doubts or slowest is None:
-        return "not_judged", doubts[0] if doubts else "there was no reply to time"
-    return "held", f"the slowest reply took {slowest} ms, within the budget of {budget_ms:g}"
-
-
-def _has_own_budget(scope: Scope, step: int) -> bool:
-    return scope.step is None and scope.record.golden.input[step - 1].expect.latency_ms is not None
-
-
-def _stall_at(record: CallRecord, edge_ms: int) -> Stall | None:
-    return stall_during(record, edge_ms - _AROUND_EDGE_MS, edge_ms + _AROUND_EDGE_MS)
+def _was_owed(record: CallRecord, said: Turn) -> bool:
+    steps = record.golden.input
+    left = said.step == len(steps) and record.ended_by == "agent" and record.stopped is None
+    return not left and (said.attempt > 0 or steps[said.step - 1].is_owed_a_reply)

@@ -1,0 +1,86 @@
+"""Holds readings against budgets. A time taken while our own clock was late is not judged."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from linesim.judges.checks import Finding
+from linesim.record.call import CallRecord, Check, Stall
+
+_AROUND_EDGE_MS = 100
+
+
+@dataclass(frozen=True)
+class Reading:
+    step: int
+    value: float | None
+    """None when it could not be measured."""
+    what: str
+    """What was measured, or why it could not be."""
+
+
+def stall_during(record: CallRecord, start_ms: int, end_ms: int) -> Stall | None:
+    """The worst one."""
+    stalls = [
+        stall for stall in record.stalls if stall.at_ms <= end_ms and stall.at_ms + stall.late_ms >= start_ms
+    ]
+    return max(stalls, key=lambda stall: stall.late_ms, default=None)
+
+
+def own_lateness(stall: Stall) -> str:
+    return f"linesim's own clock was {stall.late_ms} ms late (the machine is overloaded)"
+
+
+def timed(record: CallRecord, step: int, start_ms: int, end_ms: int, what: str) -> Reading:
+    """The time between two edges. `what` has a place for it."""
+    for edge_ms in (start_ms, end_ms):
+        if stall := stall_during(record, edge_ms - _AROUND_EDGE_MS, edge_ms + _AROUND_EDGE_MS):
+            return Reading(step, None, own_lateness(stall))
+    return Reading(step, end_ms - start_ms, what.format(f"{end_ms - start_ms} ms"))
+
+
+def worst_of(
+    record: CallRecord, judge: str, readings: Sequence[Reading], usual: float | None = None
+) -> Iterator[Check]:
+    """A check for each step with a budget of its own, and one for the rest, whose budget may be the `usual` one."""
+    golden = record.golden
+    own = {number: getattr(step.expect, judge, None) for number, step in enumerate(golden.input, 1)}
+    for number, budget in own.items():
+        if budget is not None:
+            finding = _worst([reading for reading in readings if reading.step == number], budget)
+            yield _check(judge, finding or ("not_judged", "there was nothing to measure"), number)
+    budget = usual if golden.budget(judge) is None else golden.budget(judge)
+    if budget is not None:
+        if finding := _worst([reading for reading in readings if own.get(reading.step) is None], budget):
+            yield _check(judge, finding)
+        elif golden.budget(judge) is not None:
+            yield _check(judge, ("skipped", "nothing in the call is measured by it"))
+
+
+def count_of(record: CallRecord, judge: str, readings: Sequence[Reading]) -> Iterator[Check]:
+    """Each reading is 1 for a fault or 0. None is allowed unless a budget says so."""
+    if not readings:
+        return
+    budget = record.golden.budget(judge) or 0
+    faults = [reading.what for reading in readings if reading.value]
+    doubts = [reading.what for reading in readings if reading.value is None]
+    if len(faults) > budget:
+        yield _check(judge, ("broken", "; ".join(faults)))
+    elif len(faults) + len(doubts) > budget:
+        yield _check(judge, ("not_judged", doubts[0]))
+    else:
+        yield _check(
+            judge, ("held", f"{len(faults)}, within the budget of {budget}" if budget else readings[0].what)
+        )
+
+
+def _worst(readings: Sequence[Reading], budget: float) -> Finding | None:
+    measured = [(reading.value, reading.what) for reading in readings if reading.value is not None]
+    if measured and max(measured)[0] > budget:
+        return "broken", f"{max(measured)[1]}, over the budget of {budget:g} ms"
+    if doubts := [reading.what for reading in readings if reading.value is None]:
+        return "not_judged", doubts[0]
+    return ("held", f"{max(measured)[1]}, within the budget of {budget:g} ms") if measured else None
+
+
+def _check(judge: str, finding: Finding, step: int | None = None) -> Check:
+    return Check(judge=judge, verdict=finding[0], reason=finding[1], step=step)
