@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from linesim import __version__
+from linesim.cli.degrade import degrade
 from linesim.cli.demo_agent import demo_agent
 from linesim.cli.doctor import doctor
 from linesim.cli.init import init
@@ -20,7 +21,7 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (test, init, doctor, demo_agent):
+for command in (test, degrade, init, doctor, demo_agent):
     app.command()(command)
 
 

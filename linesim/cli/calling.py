@@ -12,33 +12,46 @@ from linesim.config.model import AgentConfig
 from linesim.config.project import Project
 from linesim.demo.faults import known_faults
 from linesim.errors import LinesimError, nearest
-from linesim.runs.agents import DEMO, Agent, agent_of, find_agent, is_demo
+from linesim.runs.agents import Agent, agent_of, find_agent, is_demo
 from linesim.transports.servers import ADDRESSES
 
 
-def reach_agent(
-    project: Project, name: str, log: str | None, faults: Sequence[str]
-) -> contextlib.AbstractAsyncContextManager[Agent]:
+def reach_agents(
+    project: Project, names: Sequence[str], log: str | None, faults: Sequence[str]
+) -> contextlib.AbstractAsyncContextManager[list[Agent]]:
     """Mistakes in the arguments are refused at once, before anything is started."""
-    if not is_demo(project, name):
+    demos = {name: name.partition(":")[2] or "sip" for name in names if is_demo(project, name)}
+    found = {name: find_agent(project, name, log) for name in names if name not in demos}
+    if not demos:
         if faults:
             raise LinesimError("--fault makes the demo agent misbehave. Use it with --agent demo.")
-        return contextlib.nullcontext(find_agent(project, name, log))
-    transport = name.partition(":")[2] or "sip"
-    if transport not in ADDRESSES:
-        raise LinesimError(f'The demo agent has no transport "{transport}". {nearest(transport, ADDRESSES)}')
-    return _demo_agent(project, transport, log, sorted(known_faults(faults)))
+        return contextlib.nullcontext(list(found.values()))
+    for transport in demos.values():
+        if transport not in ADDRESSES:
+            raise LinesimError(
+                f'The demo agent has no transport "{transport}". {nearest(transport, ADDRESSES)}'
+            )
+    flags = [f"--fault={fault}" for fault in sorted(known_faults(faults))]
+    if len(servers := {ADDRESSES[transport][0] for transport in demos.values()}) == 1:
+        flags += ["--only", *servers]
+
+    @contextlib.asynccontextmanager
+    async def with_demo() -> AsyncIterator[list[Agent]]:
+        async with _demo_agent(flags) as served:
+            for name, transport in demos.items():
+                config = AgentConfig(spoken=served[transport], log=served["log"], voice=served["voice"])
+                found[name] = agent_of(project, name, config, None if len(demos) < len(names) else log)
+            yield [found[name] for name in names]
+
+    return with_demo()
 
 
 @contextlib.asynccontextmanager
-async def _demo_agent(
-    project: Project, transport: str, log: str | None, faults: Sequence[str]
-) -> AsyncIterator[Agent]:
+async def _demo_agent(flags: Sequence[str]) -> AsyncIterator[dict[str, str]]:
     with tempfile.TemporaryDirectory(prefix="linesim-demo-") as logs:
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "linesim", "demo-agent", "--only", ADDRESSES[transport][0]),
+            *(sys.executable, "-P", "-m", "linesim", "demo-agent", "--json", "--until-stdin-closes", *flags),
             *("--port", "0", "--webrtc-port", "0", "--websocket-port", "0", "--log-dir", logs),
-            *("--json", "--until-stdin-closes", *(f"--fault={fault}" for fault in faults)),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             start_new_session=True,
@@ -47,9 +60,7 @@ async def _demo_agent(
         try:
             if not (line := await process.stdout.readline()):
                 raise LinesimError("The demo agent could not start, for the reason above.")
-            served = json.loads(line)
-            config = AgentConfig(spoken=served[transport], log=served["log"], voice=served["voice"])
-            yield agent_of(project, DEMO, config, log)
+            yield json.loads(line)
         finally:
             process.stdin.close()
             with contextlib.suppress(ProcessLookupError):

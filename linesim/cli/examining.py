@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from linesim.caller.remote import media_process
-from linesim.cli.calling import reach_agent
+from linesim.cli.calling import reach_agents
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.line.codecs import CODECS
@@ -27,14 +27,26 @@ _PROBE, _PROBE_TERM = "We close at ten.", "10"
 def examine(project: Project, name: str | None, log: str | None) -> bool:
     """Whether all is well."""
     doctor = _Doctor(project)
-    reaching = None if name is None else reach_agent(project, name, log, [])
+    reaching = None if name is None else reach_agents(project, [name], log, [])
     engines = doctor.speech()
-    doctor.show(Finding("codecs", True, ", ".join(CODECS)))
+    doctor.show(Finding("codecs", True, _codecs()))
     for finding in _configured(project, [name] if name else list(project.config.agents)):
         doctor.show(finding)
     if reaching is not None and engines is not None:
         asyncio.run(doctor.call(reaching, *engines))
     return doctor.well
+
+
+def _codecs() -> str:
+    """One that is missing is no failure, until it is asked for."""
+    present, advice = [], []
+    for name, codec in CODECS.items():
+        try:
+            codec.encoder()
+            present.append(name)
+        except LinesimError as error:
+            advice.append(str(error))
+    return " ".join([f"{', '.join(present)}.", *advice])
 
 
 def _configured(project: Project, names: list[str]) -> Iterator[Finding]:
@@ -75,9 +87,12 @@ class _Doctor:
         return voice, recogniser
 
     async def call(
-        self, reaching: contextlib.AbstractAsyncContextManager[Agent], voice: Voice, listener: Recogniser
+        self,
+        reaching: contextlib.AbstractAsyncContextManager[list[Agent]],
+        voice: Voice,
+        listener: Recogniser,
     ) -> None:
-        async with media_process() as exchange, reaching as agent:
+        async with media_process() as exchange, reaching as (agent,):
             self._print(f"\nCalling {agent.target.address}")
             for finding in await reach(agent, exchange, voice, listener, self._event):
                 self.show(finding)

@@ -1,14 +1,9 @@
 """Options that commands share. Values arrive as text, so that our own parsers word the errors."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
-
-from linesim.errors import LinesimError
-
-T = TypeVar("T")
 
 
 def _option(help: str, metavar: str | None = None, *names: str) -> Any:
@@ -18,17 +13,18 @@ def _option(help: str, metavar: str | None = None, *names: str) -> Any:
 Agent = Annotated[
     str | None, _option("An address, a name from linesim.toml, demo, or demo:TRANSPORT.", "AGENT")
 ]
+Agents = Annotated[
+    list[str] | None,
+    _option(
+        "An address, a name from linesim.toml, demo, or demo:TRANSPORT. Repeat to compare.",
+        "AGENT",
+        "--agent",
+    ),
+]
 AgentLog = Annotated[str | None, _option("The agent's log: a URL or path with {call_id} in it.", "WHERE")]
 SipStack = Annotated[str | None, _option("What signals SIP calls: builtin, or pjsua2.", "NAME")]
 Trace = Annotated[bool, _option("Keep the signalling, less its secrets.", None, "--trace")]
 Faults = Annotated[list[str] | None, _option("Make the demo agent misbehave.", "NAME", "--fault")]
-
-BackgroundNoise = Annotated[
-    str | None, _option("Noise this far under the caller: higher is cleaner; off.", "DB")
-]
-Noise = Annotated[str | None, _option("television (the default), or a recording.", "KIND|FILE")]
-PacketLoss = Annotated[str | None, _option("The share of packets lost: 0.05 or 5%.", "SHARE")]
-Codec = Annotated[str | None, _option("pcmu, pcma or opus (the transport's usual one).", "NAME")]
 
 Grep = Annotated[str | None, _option("Only goldens whose name matches.", "REGEX")]
 Tags = Annotated[
@@ -51,13 +47,6 @@ Junit = Annotated[Path | None, _option("Write JUnit XML.", "FILE")]
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
-
-
-def parsed(name: str, value: Any, parse: Callable[[Any], T]) -> T:
-    try:
-        return parse(value)
-    except ValueError as error:
-        raise LinesimError(f"{flag(name)} {value}: {error}") from None
 
 
 def given(**values: Any) -> dict[str, Any]:

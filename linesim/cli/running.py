@@ -14,7 +14,7 @@ from rich.text import Text
 
 from linesim.caller.exchange import Exchange
 from linesim.caller.remote import media_process
-from linesim.cli.calling import reach_agent
+from linesim.cli.calling import reach_agents
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
@@ -41,8 +41,8 @@ _NICENESS = 15  # under the demo agent's recogniser, whose speed is being measur
 class Spoken:
     project: Project
     goldens: list[Found]
-    line: Line
-    agent: str | None
+    lines: list[Line]
+    agents: list[str]
     agent_log: str | None
     faults: list[str]
 
@@ -73,8 +73,8 @@ class _Session:
         self._spoken, self._output, self._project = spoken, output, spoken.project
         self._settings = spoken.project.config.run
         self._console = Console(stderr=output.json, highlight=False)
-        self._agent_name = chosen_name(self._project, spoken.agent)
-        self._demo = is_demo(self._project, self._agent_name)
+        self._names = list(dict.fromkeys(spoken.agents)) or [chosen_name(self._project, None)]
+        self._demo = all(is_demo(self._project, name) for name in self._names)
         self._run_id = new_run_id(datetime.now(UTC))
         folder = output.folder or private_home(self._project.folder) / "runs" / self._run_id
         self._store = RunStore(folder, self._project.secrets)
@@ -82,31 +82,32 @@ class _Session:
     async def run(self) -> int:
         spoken, settings = self._spoken, self._settings
         self._store.check_free()
-        reaching = reach_agent(self._project, self._agent_name, spoken.agent_log, spoken.faults)
-        self._say("Line", spoken.line.describe())
+        reaching = reach_agents(self._project, self._names, spoken.agent_log, spoken.faults)
+        for line in spoken.lines:
+            self._say("Line", line.in_words())
         recogniser = open_recogniser(settings.stt)
-        async with media_process() as exchange, reaching as agent:
-            self._say("Agent", self._about(agent.name, agent.target.address))
-            await exchange.prepare(agent.target)
-            voice = open_voice(settings.tts, caller_voice(settings.caller_voice, [agent]))
+        async with media_process() as exchange, reaching as agents:
+            for name, agent in zip(self._names, agents, strict=True):
+                self._say("Agent", self._about(name, agent.target.address))
+                await exchange.prepare(agent.target)
+            voice = open_voice(settings.tts, caller_voice(settings.caller_voice, agents))
             with self._console.status("Preparing the caller's lines"):
-                cases = list(Planner(self._project.config, voice).cases(spoken.goldens, agent, spoken.line))
+                cases = Planner(self._project.config, voice).cases(spoken.goldens, agents, spoken.lines)
             with background(_NICENESS) as worker:
                 return await self._call(cases, exchange, Transcriber(recogniser, worker))
 
     async def _call(self, cases: list[Case], exchange: Exchange, transcriber: Transcriber) -> int:
         settings, store = self._settings, self._store
         concurrency = min(settings.concurrency or (_DEMO_CONCURRENCY if self._demo else 1), len(cases))
-        most = cases[0].agent.transport.most_calls
-        if most is not None and concurrency > most:
+        targets = {case.agent.name: case.agent for case in cases}.values()
+        if concurrency > (most := min(agent.transport.most_calls or concurrency for agent in targets)):
             raise LinesimError(
                 f"The pjsua2 engine holds {most} calls at once. Lower --concurrency, or use --sip-stack builtin."
             )
         self._say("Calls", f"{counted(len(cases), 'call')}, {concurrency} at a time, seed {settings.seed}")
         self._console.print()
         store.create()
-        width = max(len(case.golden.name) for case in cases)
-        report = ConsoleReport(self._console, store.folder, name_width=width, iterations=settings.iterations)
+        report = ConsoleReport(self._console, store.folder, [case.cell for case in cases])
         progress = Progress(self._console, len(cases))
         run = Run(
             id=self._run_id,
@@ -133,10 +134,10 @@ class _Session:
         return run.exit_status
 
     def _about(self, name: str, address: str) -> str:
-        if not self._demo:
-            return name if ":" in self._agent_name else f"{name} at {address}"
+        if not is_demo(self._project, name):
+            return name if ":" in name else f"{name} at {address}"
         faults = f", with the fault {' and '.join(self._spoken.faults)}" if self._spoken.faults else ""
-        unasked = self._spoken.agent is None and self._project.config.default_agent is None
+        unasked = not self._spoken.agents and self._project.config.default_agent is None
         return f"the demo agent at {address}{faults}{', since no agent is configured' * unasked}"
 
     def _say(self, label: str, text: str) -> None:

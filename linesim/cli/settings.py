@@ -1,34 +1,54 @@
 """Turns flags into settings. A flag overrides linesim.toml."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from linesim.cli.options import flag, parsed
+from linesim.cli.options import flag
 from linesim.config.model import RunConfig
 from linesim.config.project import Project
 from linesim.errors import LinesimError
-from linesim.line.conditions import Line, parse_codec, parse_noise, parse_snr
+from linesim.line.conditions import SETTINGS, Line, idle_setting, parse_setting
 from linesim.userfiles.document import cause_of
-from linesim.userfiles.values import share
 
-_LINE_FLAGS = {
-    "background_noise": ("snr_db", parse_snr),
-    "noise": ("noise", parse_noise),
-    "packet_loss": ("packet_loss", share),
-    "codec": ("codec", parse_codec),
-}
+MAX_LINES = 200
 
 
-def line_of(flags: dict[str, Any]) -> Line:
-    fields: dict[str, Any] = {}
-    for name, value in flags.items():
-        field, parse = _LINE_FLAGS[name]
-        fields[field] = parsed(name, value, parse)  # type: ignore[arg-type]
-    if "noise" in fields and "snr_db" not in fields:
-        raise LinesimError("--noise says what plays, but not how loud. Add --background-noise, such as 12.")
-    return Line(**fields)
+def lines_of(project: Project, names: Sequence[str], flags: dict[str, str]) -> list[Line]:
+    """Each named line with the flags laid over it. A flag that holds a list multiplies them."""
+    bases = [project.line(name.strip()) for each in names for name in each.split(",")] or [Line()]
+    choices = [[(name, text, _parsed(name, text)) for text in _listed(name, flags[name])] for name in flags]
+    combinations = list(itertools.islice(itertools.product(bases, *choices), MAX_LINES + 1))
+    if len(combinations) > MAX_LINES:
+        raise LinesimError(f"The lists make over {MAX_LINES} lines. Shorten them.")
+    varied = {choice[0][0] for choice in choices if len(choice) > 1}
+    lines = [_line(base, settings, varied) for base, *settings in combinations]
+    for name in flags:
+        if all(needed := [idle_setting(name, line) for line in lines]):
+            raise LinesimError(f"{flag(name)} does nothing by itself. Add {flag(str(needed[0]))}.")
+    return list({line.label: line for line in lines}.values())
+
+
+def _listed(name: str, text: str) -> list[str]:
+    return [text] if name == "noise" and Path(text).is_file() else [part.strip() for part in text.split(",")]
+
+
+def _parsed(name: str, text: str) -> Any:
+    try:
+        return parse_setting(name, text)
+    except ValueError as error:
+        raise LinesimError(f"{flag(name)} {text}: {error}") from None
+
+
+def _line(base: Line, settings: Sequence[tuple[str, str, Any]], varied: set[str]) -> Line:
+    """In a matrix, a line is named for what sets it apart."""
+    apart = [f"{name.replace('_', ' ')} {text}" for name, text, _ in settings if name in varied]
+    name = ", ".join([*filter(None, [base.name]), *apart]) or None
+    return replace(base, name=name, **{SETTINGS[setting]: value for setting, _, value in settings})
 
 
 def with_run_flags(project: Project, flags: dict[str, Any]) -> Project:

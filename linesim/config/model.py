@@ -1,6 +1,6 @@
 """What linesim.toml may hold."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -52,5 +52,6 @@ class Config(Form):
     default_agent: Text | None = None
     agents: dict[str, AgentConfig] = Field(default={})
     trunks: dict[str, TrunkConfig] = Field(default={})
+    lines: dict[str, dict[str, Any]] = Field(default={})
     budgets: Budgets = Budgets()
     run: RunConfig = RunConfig()

@@ -6,8 +6,10 @@ from typing import Any
 
 from linesim.config.model import Config
 from linesim.config.secrets import Secrets, UnsetVariable
-from linesim.errors import nearest
-from linesim.userfiles.document import Document, ModelT, Place
+from linesim.errors import LinesimError, nearest
+from linesim.line.conditions import SETTINGS, Line, idle_setting, parse_setting
+from linesim.line.presets import PRESETS
+from linesim.userfiles.document import Document, ModelT, Place, plain_key
 from linesim.userfiles.toml import load_toml
 
 FILE_NAME = "linesim.toml"
@@ -33,7 +35,36 @@ class Project:
         if config.default_agent not in (None, "demo", *config.agents):
             hint = nearest(str(config.default_agent), config.agents)
             raise document.error(("default_agent",), f"there is no [agents.{config.default_agent}]. {hint}")
-        return cls(folder, config, Secrets.from_environment(folder / ".env"), document)
+        project = cls(folder, config, Secrets.from_environment(folder / ".env"), document)
+        for name in config.lines:
+            project.line(name)
+        return project
+
+    def line(self, name: str) -> Line:
+        """One from linesim.toml, or else a preset."""
+        own = {each.lower(): each for each in self.config.lines}
+        if name.lower() in own:
+            return self._own_line(own[name.lower()])
+        if name.lower() not in PRESETS:
+            raise LinesimError(f'There is no line "{name}". {nearest(name, [*PRESETS, *self.config.lines])}')
+        return PRESETS[name.lower()]
+
+    def _own_line(self, name: str) -> Line:
+        written = {str(plain_key(key)): value for key, value in self.config.lines[name].items()}
+        line = Line(name=name)
+        key = ""
+        try:
+            for key, value in written.items():
+                if key not in SETTINGS:
+                    raise LinesimError(f'unknown key "{key}". {nearest(key, SETTINGS)}')
+                line = line.changed(**{SETTINGS[key]: parse_setting(key, value, self.folder)})
+            for key in written:
+                if needed := idle_setting(key, line):
+                    raise ValueError(f'it does nothing by itself. Add "{needed}".')
+        except (ValueError, LinesimError) as error:
+            cause = f'"{key}": {error}' if isinstance(error, ValueError) else str(error)
+            raise self.document.error(("lines", name, key), cause) from None
+        return line
 
     def filled(self, part: ModelT, place: Place) -> ModelT:
         """The part with each ${NAME} filled in. Only parts that are used need their variables set."""

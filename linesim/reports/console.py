@@ -2,37 +2,55 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
 
 from rich.console import Console
 from rich.text import Text
 
-from linesim.record.call import CallRecord, CallSummary, Verdict
-from linesim.record.run import Run
-from linesim.reports.text import conversation, counted, explanation, one_line, title, troubles
+from linesim.record.call import CallRecord, CallSummary, Timing, Verdict
+from linesim.record.run import Cell, Naming, Run
+from linesim.reports.grid import grids
+from linesim.reports.text import (
+    STYLES,
+    conversation,
+    counted,
+    delivered,
+    explanation,
+    in_words,
+    one_line,
+    title,
+    troubles,
+)
 
-STYLES: dict[Verdict, str] = {"held": "green", "broken": "bold red", "not_judged": "yellow", "skipped": "dim"}
 _INDENT = 12
 _LATE_MS = 10
 
 
 def badge(verdict: Verdict) -> Text:
-    return Text(f"{verdict.replace('_', ' '):<{_INDENT}}", STYLES[verdict])
+    return Text(f"{in_words(verdict):<{_INDENT}}", STYLES[verdict])
 
 
 class ConsoleReport:
-    def __init__(self, console: Console, folder: Path, *, name_width: int, iterations: int) -> None:
+    def __init__(self, console: Console, folder: Path, cells: Sequence[Cell]) -> None:
+        """`cells` has one entry for each call that is planned."""
         self._console, self._folder = console, Path(os.path.relpath(folder))
         if ".." in self._folder.parts:
             self._folder = folder.absolute()
-        self._name_width = min(name_width, 40) + (len(f" #{iterations}") if iterations > 1 else 0)
+        self._naming, iterations = Naming(cells), len(cells) // len(set(cells))
         self._numbered = iterations > 1
+        self._name_width = (
+            min(max(len(self._naming(cell)) for cell in cells), 56) + len(f" #{iterations}") * self._numbered
+        )
 
     def call(self, call: CallRecord) -> None:
-        name = one_line(call.name) + f" #{call.iteration}" * self._numbered
-        latency = f"latency {max(call.latencies_ms)} ms" if call.latencies_ms else ""
-        self._line(badge(call.verdict), f"{name:<{self._name_width}}  ", (latency, "dim"))
+        name = (
+            one_line(self._naming((call.name, call.agent, call.line.label)))
+            + f" #{call.iteration}" * self._numbered
+        )
+        times = [f"latency {max(call.latencies_ms)} ms"] if call.latencies_ms else []
+        times += [f"yield {turn.yield_ms} ms" for turn in call.turns if turn.yield_ms is not None]
+        self._line(badge(call.verdict), f"{name:<{self._name_width}}  ", (", ".join(times), "dim"))
         if call.verdict in ("broken", "not_judged"):
             self._details(call)
         for warning in call.warnings:
@@ -40,19 +58,15 @@ class ConsoleReport:
 
     def summary(self, run: Run) -> None:
         self._console.print()
-        if self._numbered:
-            for result in run.results:
-                name = f"{one_line(result.name):<{self._name_width}}"
-                self._line(badge(result.verdict), f"{name}  {result.held} of {result.calls} held")
-            self._console.print()
+        if self._naming.is_matrix or self._numbered:
+            for grid in grids(run):
+                self._console.print(grid, "")
         for note in _notes(run.calls):
-            self._line((note, "dim"))
+            self._line((one_line(note), "dim"))
         counts = Counter(result.verdict for result in run.results)
-        tally = ", ".join(
-            f"{counts[verdict]} {verdict.replace('_', ' ')}" for verdict in STYLES if counts[verdict]
-        )
+        tally = ", ".join(f"{counts[verdict]} {in_words(verdict)}" for verdict in STYLES if counts[verdict])
         seconds = ((run.finished or run.started) - run.started).total_seconds()
-        head = "Interrupted" if run.interrupted else run.verdict.replace("_", " ").capitalize()
+        head = "Interrupted" if run.interrupted else in_words(run.verdict).capitalize()
         self._line(
             (f"{head}: ", STYLES[run.verdict]),
             f"{tally} ({counted(len(run.calls), 'call')}, {seconds:.0f} s)",
@@ -85,20 +99,20 @@ class ConsoleReport:
 
 
 def _notes(calls: list[CallSummary]) -> list[str]:
-    lines = [call.line.delivered for call in calls if call.line.delivered.packets]
+    carried = [call for call in calls if call.line.delivered.packets]
+    labels = dict.fromkeys(call.line.label for call in carried)
     notes = []
-    if lines:
-        packets, lost = (
-            sum(line.packets or 0 for line in lines),
-            sum(line.packets_lost or 0 for line in lines),
+    for label in labels:
+        lines = [call.line.delivered for call in carried if call.line.label == label]
+        notes.append(f"Delivered{f' on {label}' * (len(labels) > 1)}: {delivered(lines)}.")
+    if latencies := [latency for call in calls for latency in call.latencies_ms]:
+        timing = Timing.of(latencies)
+        middle = f"p50 {timing.latency_p50_ms} ms, p95 {timing.latency_p95_ms} ms, mean {timing.latency_mean_ms} ms"
+        notes.append(f"Latency: {middle}, worst {timing.latency_worst_ms} ms.")
+    if (late_ms := max((call.line.delivered.send_late_p99_ms or 0 for call in calls), default=0)) > _LATE_MS:
+        notes.append(
+            f"This machine is busy: packets left up to {late_ms:g} ms late (p99). Try a lower --concurrency."
         )
-        ratios = [line.snr_db for line in lines if line.snr_db is not None]
-        noise = f"noise {fmean(ratios):.1f} dB under the caller, " if ratios else ""
-        notes.append(f"Delivered: {noise}{lost} of {packets} packets lost ({lost / packets:.1%}).")
-        if (late_ms := max(line.send_late_p99_ms or 0 for line in lines)) > _LATE_MS:
-            notes.append(
-                f"This machine is busy: packets left up to {late_ms:g} ms late (p99). Try a lower --concurrency."
-            )
-    skipped = {(check.judge, check.reason) for call in calls for check in call.checks
-               if check.verdict == "skipped" and check.decides}  # fmt: skip
-    return notes + [f"Skipped: {judge}, since {one_line(reason)}." for judge, reason in sorted(skipped)]
+    checks = [check for call in calls for check in call.checks if check.verdict == "skipped"]
+    skipped = {(check.judge, check.reason) for check in checks if check.judge in ("completed", "heard")}
+    return notes + [f"Skipped: {judge}, since {reason}." for judge, reason in sorted(skipped)]

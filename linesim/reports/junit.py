@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from linesim.record.call import CallSummary
-from linesim.record.run import Result, Run
+from linesim.record.run import Naming, Result, Run
 from linesim.reports.text import conversation, one_line, printable, title, troubles
 
 _TAGS = {"broken": "failure", "not_judged": "error", "skipped": "skipped"}
@@ -20,14 +20,15 @@ def junit(run: Run) -> str:
     root = Element("testsuites", totals)
     suite = SubElement(root, "testsuite", totals, name="linesim", skipped=str(verdicts.count("skipped")))
     suite.set("timestamp", f"{run.started:%Y-%m-%dT%H:%M:%S}")
-    suite.extend(_case(result, run.calls_of(result)) for result in run.results)
+    naming = Naming([result.cell for result in run.results])
+    suite.extend(_case(naming(result.cell), result, run.calls_of(result)) for result in run.results)
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, encoding="unicode") + "\n"
 
 
-def _case(result: Result, calls: list[CallSummary]) -> Element:
+def _case(name: str, result: Result, calls: list[CallSummary]) -> Element:
     seconds = sum(call.duration_ms or 0 for call in calls) / 1000
-    case = Element("testcase", classname="linesim", name=one_line(result.name), time=f"{seconds:.3f}")
+    case = Element("testcase", classname="linesim", name=one_line(name), time=f"{seconds:.3f}")
     if result.verdict in _TAGS:
         reasons = [f"{title(check)}: {check.reason}" for call in calls for check in troubles(call)]
         rate = f"{result.held} of {result.calls} calls held; " if result.calls > 1 else ""

@@ -1,8 +1,13 @@
 """Wording that the reports share."""
 
 import re
+from collections.abc import Sequence
+from statistics import fmean
 
-from linesim.record.call import CallSummary, Check
+from linesim.line.report import Delivered
+from linesim.record.call import CallSummary, Check, Turn, Verdict
+
+STYLES: dict[Verdict, str] = {"held": "green", "broken": "bold red", "not_judged": "yellow", "skipped": "dim"}
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -20,6 +25,33 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
+def in_words(verdict: Verdict) -> str:
+    return verdict.replace("_", " ")
+
+
+def delivered(lines: Sequence[Delivered]) -> str:
+    """What a line did, over one call or many."""
+
+    def total(field: str) -> int:
+        return sum(getattr(line, field) or 0 for line in lines)
+
+    def mean(field: str) -> float | None:
+        known = [value for line in lines if (value := getattr(line, field)) is not None]
+        return fmean(known) if known else None
+
+    parts = [] if (snr_db := mean("snr_db")) is None else [f"noise {snr_db:.1f} dB under the caller"]
+    lost, bursts = total("packets_lost"), total("bursts")
+    parts.append(f"{lost} of {total('packets')} packets lost ({lost / total('packets'):.1%})")
+    parts[-1] += f" in bursts of {lost / bursts:.1f}" if bursts else ""
+    parts += [f"{late} more too late to play"] if (late := total("packets_late")) else []
+    parts += [f"{value:.0f} ms of {name}" for name in ("jitter", "delay") if (value := mean(f"{name}_ms"))]
+    routes = {
+        f"{line.leg_before} and then {line.codec}" if line.leg_before else str(line.codec) for line in lines
+    }
+    parts.append(" or ".join(sorted(routes)))
+    return ", ".join(parts + ([] if (mos := mean("mos")) is None else [f"MOS about {mos:.1f} before noise"]))
+
+
 def title(check: Check) -> str:
     return f"{check.judge}, step {check.step}" if check.step and check.judge != "completed" else check.judge
 
@@ -31,7 +63,7 @@ def troubles(call: CallSummary) -> list[Check]:
     unjudged = [check for check in deciding if check.verdict == "not_judged"]
     if any(check.judge == "completed" for check in broken + unjudged):
         unjudged = [check for check in unjudged if check.judge == "completed"]
-    return broken + unjudged
+    return list({(title(check), check.reason): check for check in broken + unjudged}.values())
 
 
 def explanation(call: CallSummary, check: Check) -> str | None:
@@ -51,8 +83,15 @@ def conversation(call: CallSummary) -> list[tuple[str, str]]:
     """Who, and what."""
     lines: list[tuple[str, str]] = []
     for turn in call.turns:
-        text = turn.text or ("(a recording)" if turn.speaker == "caller" else "(not transcribed)")
-        lines.append((turn.speaker, text + " (cut short)" * turn.cut_short))
+        lines.append((turn.speaker, _wording(turn) + " (cut short)" * turn.cut_short))
         if turn.heard is not None:
             lines.append(("heard as", turn.heard))
     return lines
+
+
+def _wording(turn: Turn) -> str:
+    if turn.speaker == "agent":
+        return turn.text or "(not transcribed)"
+    if turn.kind in ("say", "play", "pickup"):
+        return turn.text or "(a recording)"
+    return f"({turn.kind}) {turn.text or ''}".rstrip()

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
+from functools import partial
 from typing import Any, TypeVar
 
 from linesim.caller.exchange import Exchange
@@ -14,7 +14,8 @@ from linesim.caller.turns import interleave
 from linesim.errors import LinesimError, own_fault
 from linesim.judges.attribution import attribute_hearing
 from linesim.judges.panel import judge
-from linesim.record.call import Asked, CallRecord, Check, LineRecord, Stop, Turn
+from linesim.line.report import LineRecord
+from linesim.record.call import CallRecord, Check, Stop, Turn
 from linesim.record.events import Event, OnEvent
 from linesim.record.store import RunStore, new_call_id
 from linesim.runs.plan import Case
@@ -60,6 +61,7 @@ class Call:
         record = self._record
         if self._summary is not None and (record.answered_ms is not None or record.stopped is None):
             await self._guarded(self._unless_interrupted(self._gather_evidence(self._summary)))
+        record.timing = record.measured()
         if reason := self._case.inapplicable:
             record.verdict, record.checks = (
                 "skipped",
@@ -76,7 +78,8 @@ class Call:
             case.agent.target, call_id=record.id, codec=case.line.line.codec, pickup=case.golden.pickup
         )
         phone = await self._bench.exchange.phone(CallPlan(target, case.line, self._recording), self._tell)
-        caller = ScriptedCaller(case.script, phone)
+        understand = partial(self._bench.transcriber.understand, self._recording, case.golden.main_language)
+        caller = ScriptedCaller(case.script, phone, understand)
         try:
             record.stopped = await self._unless_interrupted(caller.converse())
         finally:
@@ -88,7 +91,7 @@ class Call:
         record.answered_ms, record.duration_ms = summary.answered_ms, summary.duration_ms
         record.ended_by, record.stalls = summary.ended_by, summary.stalls
         record.line.delivered, record.received = summary.delivered, summary.received
-        record.turns = interleave(said, summary.speech)
+        record.speech, record.turns = summary.speech, interleave(said, summary.speech)
         if summary.answered_ms is None and not summary.received.packets:
             self._recording.unlink(missing_ok=True)
         else:
@@ -137,7 +140,6 @@ class Call:
 
 def _blank_record(case: Case) -> CallRecord:
     line, chance = case.line.line, case.line.chance
-    noise = None if line.snr_db is None else Path(line.noise).name
     return CallRecord(
         id=new_call_id(case.golden.name, chance.iteration),
         name=case.golden.name,
@@ -146,9 +148,7 @@ def _blank_record(case: Case) -> CallRecord:
         seed=chance.seed,
         iteration=chance.iteration,
         started=datetime.now(UTC),
-        line=LineRecord(
-            asked=Asked(snr_db=line.snr_db, noise=noise, packet_loss=line.packet_loss, codec=line.codec)
-        ),
+        line=LineRecord.of(line),
         golden=case.golden,
         voice=case.voice,
     )

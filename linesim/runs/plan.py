@@ -1,24 +1,30 @@
 """Everything that can be settled before dialling: which calls to place, and the audio that they will say."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from linesim.audio.files import read_audio
 from linesim.caller.pickup import opening
+from linesim.caller.rehearsal import Rehearsal
 from linesim.caller.script import Script
-from linesim.config.model import Config, RunConfig
+from linesim.config.model import Config
 from linesim.errors import LinesimError
 from linesim.line.chance import Chance
-from linesim.line.codecs import CODECS
 from linesim.line.conditions import Line
 from linesim.line.renderer import LinePlan
-from linesim.line.speech import Speech, prepare_speech
+from linesim.line.speech import Speech
+from linesim.record.run import Cell
 from linesim.runs.agents import Agent
-from linesim.scenarios.golden import Golden, Step
+from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import Found
-from linesim.speech.engines import CALLER_VOICES, Voice
+from linesim.scenarios.step import Step
+from linesim.speech.engines import CALLER_VOICES, TELEVISION_VOICE, Voice, open_voice
 from linesim.speech.spoken import base_language
+from linesim.userfiles.document import Place
+
+MAX_CALLS = 100_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,10 @@ class Case:
     @property
     def golden(self) -> Golden:
         return self.script.golden
+
+    @property
+    def cell(self) -> Cell:
+        return self.golden.name, self.agent.name, self.line.line.label
 
     @property
     def inapplicable(self) -> str | None:
@@ -55,6 +65,14 @@ def caller_voice(asked: str | None, agents: Sequence[Agent]) -> str:
     return free
 
 
+def second_voice(tts: str, caller: Voice, agent: Agent) -> Voice:
+    """For an aside: neither the caller's nor the agent's."""
+    taken = {_stem(caller.name), _stem(agent.target.settings.voice or "")}
+    return open_voice(
+        tts, next(name for name in (TELEVISION_VOICE, *CALLER_VOICES) if _stem(name) not in taken)
+    )
+
+
 def check_recordings(goldens: Sequence[Found]) -> None:
     """A missing file is reported at once, before any model is fetched."""
     for found in goldens:
@@ -68,39 +86,54 @@ class Planner:
     def __init__(self, config: Config, voice: Voice) -> None:
         self._config, self._voice = config, voice
 
-    def cases(self, goldens: Sequence[Found], agent: Agent, line: Line) -> Iterator[Case]:
-        run = self._config.run
-        rate = CODECS[line.codec].rate if line.codec else agent.transport.rate
-        plan = LinePlan.of(line, Chance(), rate)
-        scripts = [self._script(found, agent, rate, run) for found in goldens]
-        for iteration in range(1, run.iterations + 1):
-            for script in scripts:
-                chance = Chance(run.seed, script.golden.name, iteration)
-                yield Case(agent, script, replace(plan, chance=chance), self._voice.name)
+    def cases(self, goldens: Sequence[Found], agents: Sequence[Agent], lines: Sequence[Line]) -> list[Case]:
+        """The whole matrix. A golden has the same chance on every line and with every agent."""
+        run, cells = self._config.run, []
+        for agent, line in itertools.product(agents, lines):
+            plan = LinePlan.of(line, Chance(), agent.transport.rate)
+            cells += [
+                Case(agent, self._script(found, agent, plan), plan, self._voice.name) for found in goldens
+            ]
+        if len(cells) * run.iterations > MAX_CALLS:
+            raise LinesimError(
+                f"That is {len(cells) * run.iterations:,} calls. A run places {MAX_CALLS:,} at most."
+            )
+        return [
+            replace(cell, line=replace(cell.line, chance=Chance(run.seed, cell.golden.name, iteration)))
+            for iteration in range(1, run.iterations + 1)
+            for cell in cells
+        ]
 
-    def _script(self, found: Found, agent: Agent, rate: int, run: RunConfig) -> Script:
-        golden = self._with_defaults(found.golden, agent)
-        speech = []
-        for index, step in enumerate(golden.input):
-            try:
-                speech.append(self._speech(found, step, golden.main_language, rate))
-            except LinesimError as error:
-                raise found.error(("input", index), str(error)) from None
-        timeout_ms = golden.reply_timeout_ms or max(run.reply_timeout_ms, _longest_budget_ms(golden) + 1000)
+    def _script(self, found: Found, agent: Agent, plan: LinePlan) -> Script:
+        golden, run = self._with_defaults(found.golden, agent), self._config.run
+        second = partial(second_voice, run.tts, self._voice, agent)
+        rehearsal = Rehearsal(self._voice, second, plan.rate, plan.line.handset, golden.main_language)
+        speech = [self._speech(found, ("input", n), step, rehearsal) for n, step in enumerate(golden.input)]
+        answers = [
+            self._speech(found, ("when", n), Step(say=when.say), rehearsal)
+            for n, when in enumerate(golden.when)
+        ]
         first = None
         if agent.calls_us and (
             golden.pickup == "voicemail" or (golden.pickup == "hello" and golden.greeting)
         ):
-            first = prepare_speech(opening(golden.pickup, self._voice), rate, golden.pickup)
-        return Script(golden, speech, timeout_ms, golden.reply_gap_ms or run.reply_gap_ms, first)
+            first = rehearsal.sound(opening(golden.pickup, self._voice), golden.pickup)
+        timeout_ms = golden.reply_timeout_ms or max(run.reply_timeout_ms, _longest_budget_ms(golden) + 1000)
+        return Script(golden, speech, answers, timeout_ms, golden.reply_gap_ms or run.reply_gap_ms, first)
 
-    def _speech(self, found: Found, step: Step, language: str, rate: int) -> Speech:
-        if step.play is not None:
-            path = found.path_of(step.play)
-            return prepare_speech(read_audio(path), rate, str(path))
-        if base_language(language) != "en" and self._config.run.caller_voice is None:
-            raise LinesimError(f'the default voices speak English. For "{language}", give --caller-voice.')
-        return prepare_speech(self._voice.say(str(step.say)), rate, f'"{step.say}"')
+    def _speech(self, found: Found, place: Place, step: Step, rehearsal: Rehearsal) -> Speech:
+        try:
+            if (
+                step.spoken
+                and base_language(rehearsal.language) != "en"
+                and self._config.run.caller_voice is None
+            ):
+                raise LinesimError(
+                    f'the default voices speak English. For "{rehearsal.language}", give --caller-voice.'
+                )
+            return rehearsal.step(step, found.path_of)
+        except LinesimError as error:
+            raise found.error(place, str(error)) from None
 
     def _with_defaults(self, golden: Golden, agent: Agent) -> Golden:
         budgets = self._config.budgets.model_dump(exclude_none=True) if golden.input else {}
@@ -112,7 +145,8 @@ class Planner:
 
 
 def _longest_budget_ms(golden: Golden) -> float:
-    return max(expect.latency_ms or 0 for expect in (golden.expect, *(step.expect for step in golden.input)))
+    names, steps = ("latency_ms", "answer_ms", "greeting_ms"), range(len(golden.input) + 1)
+    return max(golden.budget(name, step) or 0 for name in names for step in steps)
 
 
 def _stem(voice: str) -> str:

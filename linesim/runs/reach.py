@@ -6,9 +6,9 @@ from pathlib import Path
 
 from linesim.audio.files import read_channel
 from linesim.caller.exchange import Exchange
-from linesim.caller.handset import CallPlan, Handset, Summary
+from linesim.caller.handset import CallPlan, Cue, Handset, Patience, Summary
 from linesim.caller.pickup import OPENINGS
-from linesim.caller.script import NO_MEDIA_ADVICE
+from linesim.caller.stops import NO_MEDIA_ADVICE
 from linesim.line.chance import Chance
 from linesim.line.conditions import Line
 from linesim.line.renderer import LinePlan
@@ -63,9 +63,9 @@ async def reach(
 
 async def _listen(phone: Handset, hello: Speech) -> bool:
     """Whether the agent spoke first."""
-    first = await phone.listen(0, await phone.dial() + _WAIT_MS, _GAP_MS)
+    first = await phone.listen(Patience(0, await phone.dial() + _WAIT_MS, _GAP_MS))
     if first.heard in ("nothing", "no_media") and first.ending is None:
-        await phone.listen((await phone.say(0, hello)).end_ms, _WAIT_MS, _GAP_MS)
+        await phone.listen(Patience((await phone.say(Cue(0), hello)).end_ms, _WAIT_MS, _GAP_MS))
         return False
     return True
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from linesim.clock import now
 from linesim.record.call import CallRecord, CallSummary
-from linesim.record.run import Run, tally, worst
+from linesim.record.run import Cell, Run, tally, worst
 from linesim.runs.call import Bench, Call
 from linesim.runs.plan import Case
 
@@ -52,12 +52,12 @@ class Suite:
 
     def _finish(self, *, interrupted: bool) -> None:
         run = self._run
-        by_name: dict[str, list[CallSummary]] = {}
+        by_cell: dict[Cell, list[CallSummary]] = {}
         for number, call in self._calls.items():
-            by_name.setdefault(self._cases[number].golden.name, []).append(call)
-        planned = Counter(case.golden.name for case in self._cases)
+            by_cell.setdefault(self._cases[number].cell, []).append(call)
+        planned = Counter(case.cell for case in self._cases)
         run.results = [
-            tally(name, by_name.get(name, []), count, run.pass_rate) for name, count in planned.items()
+            tally(cell, by_cell.get(cell, []), count, run.pass_rate) for cell, count in planned.items()
         ]
         run.verdict = worst(result.verdict for result in run.results)
         if interrupted and run.verdict == "held":

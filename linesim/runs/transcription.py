@@ -1,14 +1,16 @@
 """Puts words to a finished call. Only detected speech is transcribed, and never with a hint from the golden."""
 
 import asyncio
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 
 import numpy as np
 
 from linesim.audio.files import read_channel
+from linesim.audio.finder import Span
 from linesim.audio.samples import Audio
-from linesim.caller.turns import agent_turn
+from linesim.caller.turns import agent_turn, interleave
 from linesim.clock import TICK_MS
 from linesim.judges.wording import in_doubt
 from linesim.line.conceal import FRAME_MS, Concealer
@@ -32,12 +34,12 @@ class Transcriber:
         turns = []
         for turn in record.turns:
             if turn.speaker == "caller":
-                turn.reference = await self._words(
-                    _as_delivered(recording, turn, record.line.delivered.concealed), language
-                )
+                if turn.is_words:
+                    audio = _as_delivered(recording, turn, record.line.delivered.concealed)
+                    turn.reference = await self._words(audio, language)
                 turns.append(turn)
-            elif phrases := await self.phrases(turn, recording, language):
-                turns.append(agent_turn(phrases, record.turn("caller", turn.step) if turn.step else None))
+            elif phrases := await self._phrases(turn, recording, language):
+                turns.append(agent_turn(phrases, record.prompt_of(turn)))
         record.turns = turns
 
     async def reconsider(self, record: CallRecord, recording: Path) -> None:
@@ -48,7 +50,14 @@ class Transcriber:
                 [await self._words(audio, language, effort="careful") for audio in parts]
             )
 
-    async def phrases(self, turn: Turn, recording: Path, language: str) -> list[Phrase]:
+    async def understand(self, recording: Path, language: str, speech: Sequence[Span]) -> str:
+        """A reply, while the call is still going on."""
+        turn = interleave([], speech)[0]
+        return " ".join(
+            str(phrase.text) for phrase in await self._phrases(turn, recording, base_language(language))
+        )
+
+    async def _phrases(self, turn: Turn, recording: Path, language: str) -> list[Phrase]:
         for phrase in turn.phrases or []:
             phrase.text = await self._words(_agent_audio(recording, phrase), language)
         return [phrase for phrase in turn.phrases or [] if words(phrase.text or "")]

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from linesim.cli.settings import lines_of
 from linesim.config.project import Project
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
@@ -75,3 +76,40 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path, at, cut, 
 )
 def test_secrets_in_addresses_are_struck(text):
     assert Secrets({}).strike(text) == text.replace("hunter22", "[redacted]")
+
+
+TRUCK_STOP = '[lines.Truck-Stop]\nbackground_noise = 9\nnoise = "hum.wav"\npacket_loss = "3%"\n'
+
+
+def test_flags_override_a_line_and_lists_multiply_it(tmp_path):
+    (tmp_path / "hum.wav").touch()
+    lines = lines_of(
+        project(tmp_path, TRUCK_STOP), ["truck-stop", "Mobile"], {"background_noise": "20,off", "delay": "90"}
+    )
+    assert [(line.label, line.snr_db, line.packet_loss, line.delay_ms) for line in lines] == [
+        ("Truck-Stop, background noise 20", 20, 0.03, 90),
+        ("Truck-Stop, background noise off", None, 0.03, 90),
+        ("mobile, background noise 20", 20, 0.01, 90),
+        ("mobile, background noise off", None, 0.01, 90),
+    ]
+    assert lines[0].noise == str(tmp_path / "hum.wav")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"3%"', "3", 'linesim.toml:4: "packet_loss": a share is at most 1'),
+        (
+            "packet_loss",
+            "paket_loss",
+            'linesim.toml:4: unknown key "paket_loss". Did you mean "packet_loss"?',
+        ),
+        ("hum.wav", "absent.wav", "linesim.toml:3:"),
+        ("background_noise = 9", "", 'linesim.toml:3: "noise": it does nothing by itself'),
+    ],
+)
+def test_mistakes_in_a_line(tmp_path, old, new, message):
+    (tmp_path / "hum.wav").touch()
+    with pytest.raises(LinesimError) as raised:
+        project(tmp_path, TRUCK_STOP.replace(old, new))
+    assert message in str(raised.value)

@@ -14,7 +14,7 @@ HOSTILE = "[bold]<b>&\x1b[2J\x00"
 
 
 def run_of(**calls):
-    results = [tally(name, [call], 1, 1) for name, call in calls.items()]
+    results = [tally((name, "agent", "clean"), [call], 1, 1) for name, call in calls.items()]
     summaries = [call.model_copy(update={"name": name}).summary() for name, call in calls.items()]
     return Run(id="run", started=STARTED, seed=0, pass_rate=1, results=results, calls=summaries)
 
@@ -34,7 +34,7 @@ def test_the_console_shows_what_was_said_what_was_heard_and_the_recording():
         ["Fifteen rolls."], replies=[HOSTILE], log=[heard("50 rolls"), END], recording="calls/id/call.wav"
     )
     console = Console(file=io.StringIO(), width=200)
-    ConsoleReport(console, Path("run"), name_width=4, iterations=1).call(call)
+    ConsoleReport(console, Path("run"), [("test", "agent", "clean")]).call(call)
     shown = console.file.getvalue()
     for part in (
         "latency 1000 ms",
@@ -44,3 +44,26 @@ def test_the_console_shows_what_was_said_what_was_heard_and_the_recording():
     ):
         assert part in shown
     assert "[bold]<b>&" in shown and "\x1b" not in shown
+
+
+def test_a_matrix_is_a_grid_and_each_cell_is_a_test_case():
+    calls = {"clean": judged(), "[cafe]": judged(expect={"says": "ten"})}
+    for label, call in calls.items():
+        call.line.label = label
+    results = [tally(("test", "agent", label), [call], 1, 1) for label, call in calls.items()]
+    run = Run(
+        id="run",
+        started=STARTED,
+        seed=0,
+        pass_rate=1,
+        results=results,
+        calls=[c.summary() for c in calls.values()],
+    )
+    console = Console(file=io.StringIO(), width=200)
+    ConsoleReport(console, Path("run"), [result.cell for result in results]).summary(run)
+    rows = [row.split() for row in console.file.getvalue().splitlines()]
+    assert ["agent", "clean", "[cafe]"] in rows and ["test", "held", "broken"] in rows
+    assert [case.get("name") for case in fromstring(junit(run).encode()).iter("testcase")] == [
+        "test [clean]",
+        "test [[cafe]]",
+    ]

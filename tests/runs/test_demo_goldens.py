@@ -26,7 +26,7 @@ def call_demo(folder, name, faults=(), line=None, transport="sip"):
         async with serving("127.0.0.1", ports, logs, faults, voice(DEMO_VOICE), recogniser()) as served:
             agent = agent_of(project, "demo", AgentConfig(spoken=served.addresses[transport], log=served.log))
             goldens = load_goldens([ROOT / "goldens" / f"{name}.yaml"])
-            (case,) = Planner(project.config, voice()).cases(goldens, agent, line or Line())
+            (case,) = Planner(project.config, voice()).cases(goldens, [agent], [line or Line()])
             return await place(case, bench_of(folder, recogniser()))
 
     return virtual.run(scenario())
