@@ -17,7 +17,9 @@ _FOLDER = Path(__file__).with_name("noises")
 _SHORTEST_S = 0.5
 _QUIETEST_DBOV = -80
 _FADE_S = 0.02
-_RIDE_S, _RIDE_PASSES = 0.35, 4
+_RIDE_PASSES = 4
+_BROADCAST_RIDE_S = 0.35
+_SCENE_RIDE_S = 1.4  # any quicker would flatten a passing car
 
 
 @lru_cache(maxsize=16)
@@ -31,19 +33,19 @@ def noise_loop(noise: str, rate: int, handset: str = "normal") -> Samples:
     if level_dbov(loop) < _QUIETEST_DBOV:
         raise LinesimError(f"{noise} is silent in the telephone band, so it cannot be the noise.")
     if noise in KINDS:
-        loop = _steadied(loop, rate)
+        loop = _steadied(loop, rate, _BROADCAST_RIDE_S if noise == "television" else _SCENE_RIDE_S)
     return loop * gain(-level_dbov(loop))
 
 
-def _steadied(loop: Samples, rate: int) -> Samples:
-    """Rides the gain slowly, as a broadcaster does, so that any few seconds have the level of the whole."""
+def _steadied(loop: Samples, rate: int, ride_s: float) -> Samples:
+    """Rides the gain slowly, so that any ten seconds have the level of the whole."""
     from scipy.ndimage import gaussian_filter1d
 
     frame = round(_FADE_S * rate)
     power = 10 ** (envelope_dbov(loop, frame).astype(float) / 10)
     gains = np.ones(len(power))
     for _ in range(_RIDE_PASSES):
-        gains /= np.sqrt(gaussian_filter1d(power * gains**2, _RIDE_S / _FADE_S, mode="wrap"))
+        gains /= np.sqrt(gaussian_filter1d(power * gains**2, ride_s / _FADE_S, mode="wrap"))
     smooth = np.interp(np.arange(len(loop)), (np.arange(len(gains)) + 0.5) * frame, gains, period=len(loop))
     return (loop * smooth).astype(np.float32)
 
