@@ -23,10 +23,10 @@ def degrade(
     ] = False,
 ) -> None:
     """Pass an audio file through a line."""
-    from linesim.cli.settings import lines_of
     from linesim.config.project import Project
     from linesim.line.degrade import degrade as through_line
     from linesim.reports.text import delivered, one_line
+    from linesim.runs.settings import lines_of
 
     project = Project.find()
     chosen, *others = lines_of(project, line.names, line.values)

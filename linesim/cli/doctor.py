@@ -14,8 +14,8 @@ def doctor(
 ) -> None:
     """Check the models, codecs and keys. With --agent, place one call and say how far it gets."""
     from linesim.cli.examining import examine
-    from linesim.cli.settings import with_run_flags
     from linesim.config.project import Project
+    from linesim.runs.settings import with_run_flags
 
     project = with_run_flags(Project.find(), given(sip_stack=sip_stack, trace=trace or None))
     raise typer.Exit(0 if examine(project, agent, agent_log) else 2)

@@ -1,20 +1,19 @@
 """The doctor's checks, printed as they are made."""
 
 import asyncio
-import contextlib
 from collections.abc import Iterator
 
 from rich.console import Console
 from rich.text import Text
 
 from linesim.caller.remote import media_process
-from linesim.cli.calling import reach_agents
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.line.codecs import CODECS
 from linesim.record.events import Event
 from linesim.reports.text import one_line, printable
-from linesim.runs.agents import Agent, find_agent
+from linesim.runs.agents import find_agent
+from linesim.runs.calling import Reaching, reach_agents
 from linesim.runs.plan import caller_voice
 from linesim.runs.reach import Finding, reach
 from linesim.speech.engines import Recogniser, Voice, open_recogniser, open_voice
@@ -86,12 +85,7 @@ class _Doctor:
         self.show(Finding("models", contains(heard, _PROBE_TERM), detail))
         return voice, recogniser
 
-    async def call(
-        self,
-        reaching: contextlib.AbstractAsyncContextManager[list[Agent]],
-        voice: Voice,
-        listener: Recogniser,
-    ) -> None:
+    async def call(self, reaching: Reaching, voice: Voice, listener: Recogniser) -> None:
         async with media_process() as exchange, reaching as (agent,):
             self._print(f"\nCalling {agent.target.address}")
             for finding in await reach(agent, exchange, voice, listener, self._event):

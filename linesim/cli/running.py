@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import signal
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,29 +11,23 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from linesim.caller.exchange import Exchange
-from linesim.caller.remote import media_process
-from linesim.cli.calling import reach_agents
 from linesim.config.project import Project
+from linesim.demo.faults import known_faults
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
-from linesim.record.run import Run
-from linesim.record.store import RunStore, new_run_id, private_home, write_whole
+from linesim.record.store import new_run_id, write_whole
 from linesim.reports.console import ConsoleReport
 from linesim.reports.junit import junit
 from linesim.reports.progress import Progress
 from linesim.reports.text import counted, one_line
-from linesim.runs.agents import chosen_name, is_demo
-from linesim.runs.call import Bench
-from linesim.runs.plan import Case, Planner, caller_voice, check_recordings
+from linesim.runs.agents import is_demo
+from linesim.runs.calling import reach_agents
+from linesim.runs.plan import Case, check_recordings
+from linesim.runs.rig import Rig, agent_names, blank_run, interruptible, open_rig, store_for
 from linesim.runs.suite import Suite
-from linesim.runs.transcription import Transcriber
 from linesim.scenarios.load import Found
-from linesim.speech.background import background
-from linesim.speech.engines import open_recogniser, open_voice
 
 _DEMO_CONCURRENCY = 2
-_NICENESS = 15  # under the demo agent's recogniser, whose speed is being measured
 
 
 @dataclass(frozen=True)
@@ -58,6 +51,7 @@ class Output:
 def run_spoken(spoken: Spoken, output: Output) -> int:
     """Returns the exit status."""
     check_recordings(spoken.goldens)
+    known_faults(spoken.faults)
     session = _Session(spoken, output)
     signal.signal(signal.SIGINT, _interrupt)
     return asyncio.run(session.run())
@@ -73,30 +67,26 @@ class _Session:
         self._spoken, self._output, self._project = spoken, output, spoken.project
         self._settings = spoken.project.config.run
         self._console = Console(stderr=output.json, highlight=False)
-        self._names = list(dict.fromkeys(spoken.agents)) or [chosen_name(self._project, None)]
+        self._names = agent_names(self._project, spoken.agents)
         self._demo = all(is_demo(self._project, name) for name in self._names)
         self._run_id = new_run_id(datetime.now(UTC))
-        folder = output.folder or private_home(self._project.folder) / "runs" / self._run_id
-        self._store = RunStore(folder, self._project.secrets)
+        self._store = store_for(self._project, self._run_id, output.folder)
 
     async def run(self) -> int:
-        spoken, settings = self._spoken, self._settings
+        spoken = self._spoken
         self._store.check_free()
         reaching = reach_agents(self._project, self._names, spoken.agent_log, spoken.faults)
         for line in spoken.lines:
             self._say("Line", line.in_words())
-        recogniser = open_recogniser(settings.stt)
-        async with media_process() as exchange, reaching as agents:
+        async with open_rig(self._project) as rig:
+            agents = await rig.reach(reaching)
             for name, agent in zip(self._names, agents, strict=True):
                 self._say("Agent", self._about(name, agent.target.address))
-                await exchange.prepare(agent.target)
-            voice = open_voice(settings.tts, caller_voice(settings.caller_voice, agents))
             with self._console.status("Preparing the caller's lines"):
-                cases = Planner(self._project.config, voice).cases(spoken.goldens, agents, spoken.lines)
-            with background(_NICENESS) as worker:
-                return await self._call(cases, exchange, Transcriber(recogniser, worker))
+                cases = rig.planner(agents).cases(spoken.goldens, agents, spoken.lines)
+            return await self._call(cases, rig)
 
-    async def _call(self, cases: list[Case], exchange: Exchange, transcriber: Transcriber) -> int:
+    async def _call(self, cases: list[Case], rig: Rig) -> int:
         settings, store = self._settings, self._store
         concurrency = min(settings.concurrency or (_DEMO_CONCURRENCY if self._demo else 1), len(cases))
         targets = {case.agent.name: case.agent for case in cases}.values()
@@ -109,18 +99,12 @@ class _Session:
         store.create()
         report = ConsoleReport(self._console, store.folder, [case.cell for case in cases])
         progress = Progress(self._console, len(cases))
-        run = Run(
-            id=self._run_id,
-            label=self._output.label,
-            started=datetime.now(UTC),
-            seed=settings.seed,
-            pass_rate=settings.pass_rate,
-        )
+        run = blank_run(self._project, self._run_id, self._output.label)
         with (
-            _interruptible() as interrupted,
+            interruptible() as interrupted,
             progress.live if self._console.is_terminal else contextlib.nullcontext(),
         ):
-            bench = Bench(exchange, transcriber, store, settings.log_timeout_ms, interrupted, progress.event)
+            bench = rig.bench(store, interrupted, progress.event)
             await Suite(run, cases, bench, report.call).carry_out(concurrency)
         return self._publish(report)
 
@@ -143,16 +127,3 @@ class _Session:
     def _say(self, label: str, text: str) -> None:
         shown = one_line(self._project.secrets.strike(text))
         self._console.print(Text.assemble((f"{label + ':':<7}", "bold"), shown), soft_wrap=True)
-
-
-@contextlib.contextmanager
-def _interruptible() -> Iterator[asyncio.Event]:
-    """While calls are up, Ctrl-C only asks: each is hung up and kept before the run ends."""
-    loop, interrupted = asyncio.get_running_loop(), asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        loop.add_signal_handler(number, interrupted.set)
-    try:
-        yield interrupted
-    finally:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            loop.remove_signal_handler(number)

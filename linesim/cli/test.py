@@ -43,8 +43,8 @@ def test(
 
     Exits with 0 when all held, 1 when something broke, and 2 when something could not be run or judged.
     """
-    from linesim.cli.settings import lines_of, with_run_flags
     from linesim.config.project import Project
+    from linesim.runs.settings import lines_of, with_run_flags
     from linesim.scenarios.load import load_goldens, select
 
     if line.first and not voice:

@@ -10,16 +10,15 @@ from collections.abc import AsyncIterator, Sequence
 from linesim.caller.remote import end_process
 from linesim.config.model import AgentConfig
 from linesim.config.project import Project
-from linesim.demo.faults import known_faults
 from linesim.errors import LinesimError, nearest
 from linesim.runs.agents import Agent, agent_of, find_agent, is_demo
 from linesim.transports.servers import ADDRESSES
 
+Reaching = contextlib.AbstractAsyncContextManager[list[Agent]]
 
-def reach_agents(
-    project: Project, names: Sequence[str], log: str | None, faults: Sequence[str]
-) -> contextlib.AbstractAsyncContextManager[list[Agent]]:
-    """Mistakes in the arguments are refused at once, before anything is started."""
+
+def reach_agents(project: Project, names: Sequence[str], log: str | None, faults: Sequence[str]) -> Reaching:
+    """Mistakes in the arguments are refused at once, before anything is started. `faults` must be known ones."""
     demos = {name: name.partition(":")[2] or "sip" for name in names if is_demo(project, name)}
     found = {name: find_agent(project, name, log) for name in names if name not in demos}
     if not demos:
@@ -31,7 +30,7 @@ def reach_agents(
             raise LinesimError(
                 f'The demo agent has no transport "{transport}". {nearest(transport, ADDRESSES)}'
             )
-    flags = [f"--fault={fault}" for fault in sorted(known_faults(faults))]
+    flags = [f"--fault={fault}" for fault in sorted(set(faults))]
     if len(servers := {ADDRESSES[transport][0] for transport in demos.values()}) == 1:
         flags += ["--only", *servers]
 

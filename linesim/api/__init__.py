@@ -1,0 +1,20 @@
+"""The public API. Users take these names from `linesim`, which imports this on first use."""
+
+from linesim.api.calls import Call, call
+from linesim.api.results import Delivered, Disconnected, HungUp, NoReply, Reply, Turn, Unreachable
+from linesim.errors import LinesimError
+from linesim.line.conditions import Line
+
+__all__ = [
+    "Call",
+    "Delivered",
+    "Disconnected",
+    "HungUp",
+    "Line",
+    "LinesimError",
+    "NoReply",
+    "Reply",
+    "Turn",
+    "Unreachable",
+    "call",
+]

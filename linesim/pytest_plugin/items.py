@@ -1,0 +1,125 @@
+"""A golden file as a collector, and each of its calls as a test."""
+
+import io
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+from rich.console import Console
+
+from linesim.errors import LinesimError
+from linesim.line.conditions import Line
+from linesim.pytest_plugin.calling import Calling
+from linesim.pytest_plugin.settings import Settings, in_pytest_terms
+from linesim.record.call import CallRecord
+from linesim.record.run import Cell, Naming, tally
+from linesim.reports.console import ConsoleReport
+from linesim.reports.text import in_words, one_line
+from linesim.runs.plan import check_recordings
+from linesim.scenarios.load import Found, load_goldens
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the goldens of a session share."""
+
+    settings: Settings
+    calling: Callable[[], Calling]
+    files_by_name: dict[str, Path]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The calls behind one test."""
+
+    found: Found
+    agent: str
+    line: Line
+    cell: Cell
+    iterations: Sequence[int]
+
+
+class GoldenFile(pytest.File):
+    def __init__(self, *, context: Context, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._context = context
+
+    def collect(self) -> Iterator["GoldenItem"]:
+        try:
+            goldens = load_goldens([self.path])
+            check_recordings(goldens)
+            self._claim_names(goldens)
+        except LinesimError as error:
+            raise self.CollectError(in_pytest_terms(error, self._context.settings.project.secrets)) from None
+        for found in goldens:
+            for name, trial in _trials(found, self._context.settings):
+                yield GoldenItem.from_parent(self, name=one_line(name), context=self._context, trial=trial)
+
+    def _claim_names(self, goldens: Sequence[Found]) -> None:
+        for found in goldens:
+            name = found.golden.name
+            if (first := self._context.files_by_name.setdefault(name.casefold(), self.path)) != self.path:
+                raise found.error(
+                    ("name",), f'"{name}" is already the name of a golden in {first}. Rename one.'
+                )
+
+
+def _trials(found: Found, settings: Settings) -> Iterator[tuple[str, Trial]]:
+    """A test for each call, unless a pass rate judges a golden's iterations together."""
+    run, strike = settings.project.config.run, settings.project.secrets.strike
+    places = list(itertools.product(settings.agents, settings.lines))
+    cells = [(found.golden.name, strike(agent), line.label) for agent, line in places]
+    naming, iterations = Naming(cells), range(1, run.iterations + 1)
+    for (agent, line), cell in zip(places, cells, strict=True):
+        if run.iterations == 1 or run.pass_rate < 1:
+            yield naming(cell), Trial(found, agent, line, cell, iterations)
+        else:
+            yield from ((f"{naming(cell)} #{n}", Trial(found, agent, line, cell, [n])) for n in iterations)
+
+
+class GoldenItem(pytest.Item):
+    def __init__(self, *, context: Context, trial: Trial, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.trial, self._context = trial, context
+        self.add_marker("linesim")
+        # Not markers: a tag such as "skip" or "xfail" would then change the verdict.
+        self.extra_keyword_matches.update(trial.found.golden.tags)
+
+    def runtest(self) -> None:
+        trial, settings = self.trial, self._context.settings
+        if settings.reaching is None:
+            raise LinesimError("This version runs goldens as real calls only. Add --voice.")
+        calling = self._context.calling()
+        calls = calling.place(trial.found, trial.agent, trial.line, trial.iterations)
+        folder = calling.store.folder
+        self.user_properties += [
+            ("recording", str(folder / each.recording)) for each in calls if each.recording
+        ]
+        result = tally(trial.cell, calls, len(calls), settings.project.config.run.pass_rate)
+        if result.verdict == "skipped":
+            reasons = {check.reason: None for check in calls[0].checks if check.verdict == "skipped"}
+            pytest.skip(one_line(f"{self.name}: {'; '.join(reasons)}"))
+        if result.verdict != "held":
+            rate = f": {result.held} of {result.calls} calls held" * (result.calls > 1)
+            head = f"{in_words(result.verdict)}{rate}, on this line: {one_line(trial.line.in_words())}"
+            pytest.fail(f"{head}\n{_account(calls, folder, trial.cell)}", pytrace=False)
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        if isinstance(excinfo.value, LinesimError):
+            return f"not judged: {in_pytest_terms(excinfo.value, self._context.settings.project.secrets)}"
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        found = self.trial.found
+        return self.path, found.document.lines.get(found.place, 1) - 1, f"golden {self.name}"
+
+
+def _account(calls: Sequence[CallRecord], folder: Path, cell: Cell) -> str:
+    text = io.StringIO()
+    report = ConsoleReport(Console(file=text, force_terminal=False), folder, [cell] * len(calls))
+    for call in calls:
+        report.call(call)
+    return text.getvalue().rstrip()

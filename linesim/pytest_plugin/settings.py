@@ -1,0 +1,73 @@
+"""What pytest's options and ini settings ask for, checked before anything is collected."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from linesim.config.project import Project
+from linesim.config.secrets import Secrets
+from linesim.demo.faults import known_faults
+from linesim.errors import LinesimError
+from linesim.line.conditions import Line
+from linesim.reports.text import printable
+from linesim.runs.calling import Reaching, reach_agents
+from linesim.runs.flags import LINE_FLAGS, OTHER_FLAGS, REPEATED_FLAGS, RUN_FLAGS, SWITCHES, flag
+from linesim.runs.rig import agent_names, anchored_project
+from linesim.runs.settings import lines_of, with_run_flags
+
+_NAMES = (*LINE_FLAGS, *OTHER_FLAGS, *REPEATED_FLAGS, *RUN_FLAGS, *SWITCHES)
+_FLAG = re.compile(rf"(?<![\w-])({'|'.join(map(flag, _NAMES))})(?![\w-])")
+
+
+@dataclass(frozen=True)
+class Settings:
+    project: Project
+    paths: list[Path]
+    tags: list[str]
+    agents: list[str]
+    lines: list[Line]
+    reaching: Reaching | None
+    """None unless real calls were asked for."""
+    label: str | None
+    out: Path | None
+
+    @classmethod
+    def of(cls, config: pytest.Config, asked: dict[str, Any]) -> "Settings":
+        spoiling = [name for name in ("line", *LINE_FLAGS) if name in asked]
+        if spoiling and "voice" not in asked:
+            raise LinesimError(f"{flag(spoiling[0])} spoils a real call. Add --voice to place one.")
+        run_flags = {name: asked[name] for name in (*RUN_FLAGS, "trace") if name in asked}
+        project = with_run_flags(anchored_project(), run_flags)
+        agents, faults = (
+            agent_names(project, asked.get("agent", [])),
+            sorted(known_faults(asked.get("fault", []))),
+        )
+        line_flags = {name: asked[name] for name in LINE_FLAGS if name in asked}
+        return cls(
+            project,
+            [_path(config, "goldens", each) for each in asked.get("goldens", [])]
+            or [project.folder / "goldens"],
+            asked.get("tag", []),
+            agents,
+            lines_of(project, asked.get("line", []), line_flags),
+            reach_agents(project, agents, asked.get("agent_log"), faults) if "voice" in asked else None,
+            asked.get("label"),
+            _path(config, "out", asked["out"]) if "out" in asked else None,
+        )
+
+
+def in_pytest_terms(error: LinesimError, secrets: Secrets | None = None) -> str:
+    """Messages name the command line's flags, which have a prefix here."""
+    message = printable((secrets or Secrets(os.environ)).strike(str(error)))
+    return _FLAG.sub(lambda found: f"--linesim{found[1][1:]}", message)
+
+
+def _path(config: pytest.Config, name: str, written: str) -> Path:
+    """One from the ini file is relative to that file."""
+    in_file = config.inipath is not None and not config.getoption(f"linesim_{name}")
+    folder = config.inipath.parent if config.inipath and in_file else config.invocation_params.dir
+    return Path(os.path.normpath(folder / Path(written).expanduser()))

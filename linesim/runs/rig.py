@@ -1,0 +1,99 @@
+"""How a run is set up, whether the command line, pytest or a Python program asks for it."""
+
+import asyncio
+import contextlib
+import signal
+import threading
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+
+from linesim.caller.remote import RemoteExchange, media_process
+from linesim.config.project import Project
+from linesim.record.events import OnEvent
+from linesim.record.run import Run
+from linesim.record.store import RunStore, private_home
+from linesim.runs.agents import Agent, chosen_name
+from linesim.runs.call import Bench
+from linesim.runs.calling import Reaching
+from linesim.runs.plan import Planner, caller_voice
+from linesim.runs.transcription import Transcriber
+from linesim.speech.background import background
+from linesim.speech.engines import Voice, open_recogniser, open_voice
+
+_NICENESS = 15  # under the demo agent's recogniser, whose speed is being measured
+
+_voice, _recogniser = cache(open_voice), cache(open_recogniser)
+
+
+@dataclass(frozen=True)
+class Rig:
+    """The media process and the models."""
+
+    project: Project
+    exchange: RemoteExchange
+    transcriber: Transcriber
+    _started: contextlib.AsyncExitStack
+
+    async def reach(self, reaching: Reaching) -> list[Agent]:
+        """A demo agent that this starts runs for as long as the rig."""
+        agents = await self._started.enter_async_context(reaching)
+        for agent in agents:
+            await self.exchange.prepare(agent.target)
+        return agents
+
+    def voice(self, agents: Sequence[Agent]) -> Voice:
+        run = self.project.config.run
+        return _voice(run.tts, caller_voice(run.caller_voice, agents))
+
+    def planner(self, agents: Sequence[Agent]) -> Planner:
+        return Planner(self.project.config, self.voice(agents))
+
+    def bench(self, store: RunStore, interrupted: asyncio.Event, on_event: OnEvent) -> Bench:
+        log_timeout_ms = self.project.config.run.log_timeout_ms
+        return Bench(self.exchange, self.transcriber, store, log_timeout_ms, interrupted, on_event)
+
+
+@contextlib.asynccontextmanager
+async def open_rig(project: Project) -> AsyncIterator[Rig]:
+    recogniser = _recogniser(project.config.run.stt)
+    async with media_process() as exchange, contextlib.AsyncExitStack() as started:
+        with background(_NICENESS) as worker:
+            yield Rig(project, exchange, Transcriber(recogniser, worker), started)
+
+
+def anchored_project() -> Project:
+    """The nearest one, for use in a program that may change its directory."""
+    project = Project.find()
+    return replace(project, folder=project.folder.resolve())
+
+
+def agent_names(project: Project, asked: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(asked)) or [chosen_name(project, None)]
+
+
+def store_for(project: Project, run_id: str, folder: Path | None = None) -> RunStore:
+    return RunStore(folder or private_home(project.folder) / "runs" / run_id, project.secrets)
+
+
+def blank_run(project: Project, run_id: str, label: str | None = None) -> Run:
+    run = project.config.run
+    return Run(id=run_id, label=label, started=datetime.now(UTC), seed=run.seed, pass_rate=run.pass_rate)
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[asyncio.Event]:
+    """While calls are up, Ctrl-C only asks: each is hung up and kept before the run ends."""
+    loop, interrupted = asyncio.get_running_loop(), asyncio.Event()
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.getsignal(number) for number in numbers}
+    for number in numbers:
+        loop.add_signal_handler(number, interrupted.set)
+    try:
+        yield interrupted
+    finally:
+        for number, handler in before.items():
+            loop.remove_signal_handler(number)
+            signal.signal(number, handler or signal.SIG_DFL)

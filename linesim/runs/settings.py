@@ -1,0 +1,61 @@
+"""Turns flags into settings. A flag overrides linesim.toml."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from linesim.config.model import RunConfig
+from linesim.config.project import Project
+from linesim.errors import LinesimError
+from linesim.line.conditions import SETTINGS, Line, idle_setting, parse_setting
+from linesim.runs.flags import flag
+from linesim.userfiles.document import cause_of
+
+MAX_LINES = 200
+
+
+def lines_of(project: Project, names: Sequence[str], flags: dict[str, str]) -> list[Line]:
+    """Each named line with the flags laid over it. A flag that holds a list multiplies them."""
+    bases = [project.line(name.strip()) for each in names for name in each.split(",")] or [Line()]
+    choices = [[(name, text, _parsed(name, text)) for text in _listed(name, flags[name])] for name in flags]
+    combinations = list(itertools.islice(itertools.product(bases, *choices), MAX_LINES + 1))
+    if len(combinations) > MAX_LINES:
+        raise LinesimError(f"The lists make over {MAX_LINES} lines. Shorten them.")
+    varied = {choice[0][0] for choice in choices if len(choice) > 1}
+    lines = [_line(base, settings, varied) for base, *settings in combinations]
+    for name in flags:
+        if all(needed := [idle_setting(name, line) for line in lines]):
+            raise LinesimError(f"{flag(name)} does nothing by itself. Add {flag(str(needed[0]))}.")
+    return list({line.label: line for line in lines}.values())
+
+
+def _listed(name: str, text: str) -> list[str]:
+    return [text] if name == "noise" and Path(text).is_file() else [part.strip() for part in text.split(",")]
+
+
+def _parsed(name: str, text: str) -> Any:
+    try:
+        return parse_setting(name, text)
+    except ValueError as error:
+        raise LinesimError(f"{flag(name)} {text}: {error}") from None
+
+
+def _line(base: Line, settings: Sequence[tuple[str, str, Any]], varied: set[str]) -> Line:
+    """In a matrix, a line is named for what sets it apart."""
+    apart = [f"{name.replace('_', ' ')} {text}" for name, text, _ in settings if name in varied]
+    name = ", ".join([*filter(None, [base.name]), *apart]) or None
+    return replace(base, name=name, **{SETTINGS[setting]: value for setting, _, value in settings})
+
+
+def with_run_flags(project: Project, flags: dict[str, Any]) -> Project:
+    try:
+        run = RunConfig.model_validate(project.config.run.model_dump() | flags)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        name = str(error["loc"][0])
+        raise LinesimError(f"{flag(name)} {flags[name]}: {cause_of(error)}") from None
+    return replace(project, config=project.config.model_copy(update={"run": run}))

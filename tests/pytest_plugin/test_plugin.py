@@ -1,0 +1,191 @@
+"""Goldens as tests. Sessions run in this process on injected time, where a far end stands in for the demo agent."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import soundfile
+
+from linesim.caller.exchange import LocalExchange
+from linesim.runs import calling, rig
+from linesim.speech.engines import DEMO_VOICE
+from tests.support.baresip import free_port
+from tests.support.far_end import Unheard, answering
+from tests.support.virtual import VirtualLoop
+
+pytest_plugins = ["pytester"]
+
+HOME = str(Path.home())
+PLUGIN = ("-p", "linesim.pytest_plugin")
+HOLDS = "tags: [smoke, xfail]\ninput: ['What time do you close?']\nexpect: {says: [words]}"
+BREAKS = "tags: [xfail]\ninput: ['What time do you close?']\nexpect: {says: [pineapple]}"
+
+
+class Here(LocalExchange):
+    async def prepare(self, target):
+        pass
+
+
+@pytest.fixture(autouse=True)
+def environment(pytester, monkeypatch):
+    monkeypatch.setenv("HOME", HOME)  # pytester moves it, and the models are kept there
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+
+@pytest.fixture
+def demos():
+    return []
+
+
+@pytest.fixture
+def session(pytester, monkeypatch, demos):
+    async def behave(far):
+        await far.say("Hello, how can I help?")
+        await far.pause_after_caller(1)
+        await far.say("We close at ten.")
+
+    @contextlib.asynccontextmanager
+    async def demo(flags):
+        demos.append("started")
+        async with answering(behave) as far:
+            yield {"sip": far.address, "log": None, "voice": DEMO_VOICE}
+        demos.append("stopped")
+
+    # pytester would unload what a session imported, and compiled modules cannot be loaded twice.
+    monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", lambda self: None)
+    monkeypatch.setattr(asyncio, "new_event_loop", VirtualLoop)
+    monkeypatch.setattr(calling, "_demo_agent", demo)
+    monkeypatch.setattr(rig, "media_process", lambda: contextlib.nullcontext(Here()))
+    monkeypatch.setattr(rig, "_recogniser", lambda name: Unheard())
+    write(pytester, holds=HOLDS)
+    return lambda flags="": pytester.runpytest_inprocess(*PLUGIN, "--strict-markers", *flags.split())
+
+
+def write(pytester, **goldens):
+    pytester.makefile(".yaml", **{f"goldens/{name}": text for name, text in goldens.items()})
+
+
+def run_of(pytester):
+    (run_file,) = pytester.path.rglob("run.json")
+    return json.loads(run_file.read_text())
+
+
+def collected(result):
+    return [line.partition("::")[2] for line in result.outlines if "::" in line]
+
+
+def test_a_project_that_does_not_ask_sees_nothing(session, pytester):
+    write(pytester, bad="input: [")
+    result = session("-q")
+    assert result.ret == pytest.ExitCode.NO_TESTS_COLLECTED and "linesim" not in result.stdout.str()
+    assert not (pytester.path / ".linesim").exists()
+    assert "--linesim-packet-loss" in session("--help").stdout.str()
+
+
+def test_each_verdict_has_its_outcome_in_one_run_with_one_demo_agent(session, pytester, demos):
+    unjudged = "input: ['What time do you close?']\nexpect: {tools: [place_order]}"
+    write(pytester, breaks=BREAKS, unjudged=unjudged, skipped="pickup: busy")
+    result = session("--linesim-voice -rsf")
+    result.assert_outcomes(passed=1, failed=2, skipped=1)
+    shown = ["*golden breaks*", "broken, on this line: clean", "*says: *pineapple*", "*caller*What time*"]
+    result.stdout.fnmatch_lines([*shown, "*agent*some words", "*recording *call.wav", "not judged, on this*"])
+    result.stdout.fnmatch_lines(["linesim: the run is in *", "SKIPPED*for an agent that calls us"])
+    result.stdout.no_fnmatch_line("*runtest*")
+    verdicts = {each["name"]: each["verdict"] for each in run_of(pytester)["results"]}
+    assert verdicts == {"breaks": "broken", "holds": "held", "skipped": "skipped", "unjudged": "not_judged"}
+    assert demos == ["started", "stopped"]
+
+
+def test_a_run_that_stops_early_has_not_held(session, pytester):
+    write(pytester, later=HOLDS)
+    pytester.makeconftest("def pytest_runtest_teardown(item): item.session.shouldstop = 'enough'")
+    session("--linesim-voice --import-mode=importlib").assert_outcomes(passed=1)
+    assert run_of(pytester)["verdict"] == "not_judged"
+
+
+def test_an_unreachable_agent_fails_and_its_secret_is_not_shown(session):
+    result = session(f"--linesim-voice --linesim-agent pcm+ws://127.0.0.1:{free_port()}/?token=hunter22")
+    result.assert_outcomes(failed=1)
+    assert "not judged" in result.stdout.str() and "hunter22" not in result.stdout.str()
+
+
+def test_without_voice_a_golden_fails_and_testpaths_does_not_hide_it(session, pytester):
+    pytester.mkdir("tests")
+    pytester.makeini("[pytest]\ntestpaths = tests\nlinesim_goldens = goldens")
+    result = session()
+    result.assert_outcomes(failed=1)
+    assert "Add --linesim-voice." in result.stdout.str()
+
+
+def test_the_matrix_and_the_selection(session, pytester):
+    write(pytester, breaks=BREAKS)
+    pytester.makefile(".yaml", compose="services: {}")
+    pytester.makeini("[pytest]\nlinesim_voice = true\nlinesim_line = clean mobile")
+    assert collected(session("--co -q -k smoke --linesim-iterations 2")) == [
+        f"holds [{line}] #{iteration}" for line in ("clean", "mobile") for iteration in (1, 2)
+    ]
+    assert collected(session("--co -q --linesim-line car --linesim-tag SMOKE -m linesim")) == ["holds"]
+
+
+def test_a_pass_rate_judges_the_iterations_together(session, pytester):
+    session("--linesim-voice --linesim-iterations 2 --linesim-pass-rate 50%").assert_outcomes(passed=1)
+    assert [call["iteration"] for call in run_of(pytester)["calls"]] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("input: [Hi]\nexpct: {}", 'other.yaml:2: unknown key "expct"'),
+        ("input:\n  - play: absent.wav", "other.yaml:2: there is no audio file"),
+        ("input: [Hi]\nname: holds", 'other.yaml:2: "holds" is already the name'),
+    ],
+)
+def test_a_bad_file_is_a_collection_error_with_its_line(session, pytester, text, message):
+    write(pytester, other=text)
+    result = session("--linesim-voice")
+    result.assert_outcomes(errors=1)
+    assert message in result.stdout.str() and ".py:" not in result.stdout.str()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--linesim-voice --linesim-packet-loss 5", "--linesim-packet-loss 5: "),
+        ("--linesim-packet-loss 5%", "Add --linesim-voice"),
+        ("--linesim-voice --linesim-seed x", "--linesim-seed x: "),
+        ("--linesim-voice --linesim-agent shop", "neither an address nor an agent"),
+        ("--linesim-voice --linesim-fault def", 'Did you mean "deaf"'),
+        ("--linesim-voice --linesim-goldens absent", "No goldens in"),
+    ],
+)
+def test_a_bad_option_is_a_usage_error(session, flags, message):
+    result = session(flags)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR and message in result.stderr.str()
+
+
+def test_ctrl_c_under_xdist_hangs_up_a_real_call_and_keeps_it(pytester):
+    write(pytester, holds=HOLDS, skipped="pickup: busy")
+    command = [sys.executable, "-m", "pytest", *PLUGIN, "-p", "xdist.plugin", "-n", "2", "--linesim-voice"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
+    ) as process:
+        while not all(
+            any(event in file.read_text() for file in pytester.path.rglob("events.jsonl"))
+            for event in ("agent_spoke", "judged")
+        ):
+            assert process.poll() is None, process.stdout.read()
+            time.sleep(0.1)
+        os.killpg(process.pid, signal.SIGINT)
+        shown, _ = process.communicate(timeout=120)
+    run = run_of(pytester)
+    assert process.returncode == pytest.ExitCode.INTERRUPTED and "Traceback" not in shown
+    assert (run["interrupted"], run["verdict"]) == (True, "not_judged")
+    assert {call["name"]: call["ended_by"] for call in run["calls"]} == {"holds": "caller", "skipped": None}
+    assert soundfile.info(next(pytester.path.rglob("call.wav"))).duration > 1
