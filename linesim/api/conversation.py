@@ -107,6 +107,7 @@ class Conversation:
 
     async def _listen(self, patience: Patience) -> Listened:
         listened = await self._phone.listen(patience)
+        self._transcript.stalls = listened.stalls
         if listened.ending is not None and not listened.ending.hung_up:
             _check(listened.ending, "while the caller listened")
         if listened.heard == "endless":

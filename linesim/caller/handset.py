@@ -60,6 +60,8 @@ class Listened:
     heard: Heard
     speech: list[Span]
     ending: Ending | None
+    stalls: list[Stall]
+    """Of the call so far."""
 
 
 @dataclass(frozen=True)

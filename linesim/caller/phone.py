@@ -81,7 +81,7 @@ class Phone:
         heard = heard or ("reply" if speech else "nothing")
         if heard == "nothing" and self._inbound.packets <= self._early_packets:
             heard = "no_media"
-        return Listened(heard, speech, self._ending())
+        return Listened(heard, speech, self._ending(), self._punctuality.stalls)
 
     async def wait(self, duration_ms: float) -> Ending | None:
         with contextlib.suppress(TimeoutError):

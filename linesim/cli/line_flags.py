@@ -8,28 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from linesim.cli.options import flag, given
-
-_FLAGS = {
-    "background_noise": ("DB", "Noise this far under the caller: higher is cleaner; off."),
-    "noise": ("KIND|FILE", "television (the default), babble, street, car, kitchen, white, or a recording."),
-    "handset": ("KIND", "normal, quiet, muffled or speakerphone."),
-    "echo": ("DB", "The agent's own voice returns this far down; off."),
-    "echo_delay": ("MS", "How late the echo is (150)."),
-    "codec": (
-        "NAME",
-        "pcmu, pcma, g722, opus, gsm, g726, amr-nb, amr-wb or g729 (the transport's usual one).",
-    ),
-    "packet_loss": ("SHARE", "The share of packets lost: 0.05 or 5%."),
-    "loss_burst": ("N", "The mean number lost in a row (independent losses)."),
-    "jitter": ("MS", "The standard deviation of the added delay."),
-    "delay": ("MS", "The mean added delay: three times the jitter at least."),
-    "outage": ("MS", "The line goes dead for this long, now and then."),
-    "outage_every": ("MS", "The mean time between outages (10s)."),
-}
-_PRESETS = (
-    "clean, landline, mobile, bad-mobile, speakerphone, car, cafe, bad-wifi, or a line from linesim.toml."
-)
+from linesim.cli.options import given
+from linesim.runs.flags import LINE_FLAGS, REPEATED_FLAGS, flag
 
 
 @dataclass(frozen=True)
@@ -48,11 +28,11 @@ def with_line_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def gathering(line: list[str] | None, **arguments: Any) -> None:
-        values = given(**{name: arguments.pop(name) for name in _FLAGS})
+        values = given(**{name: arguments.pop(name) for name in LINE_FLAGS})
         command(line=LineFlags(line or [], values), **arguments)
 
-    added = [_parameter("line", list[str] | None, "NAME", _PRESETS)]
-    added += [_parameter(name, str | None, *words) for name, words in _FLAGS.items()]
+    added = [_parameter("line", list[str] | None, *REPEATED_FLAGS["line"])]
+    added += [_parameter(name, str | None, *words) for name, words in LINE_FLAGS.items()]
     own = [each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(command).parameters.values()]
     parameters = [new for each in own for new in (added if each.name == "line" else [each])]
     gathering.__dict__["__signature__"] = inspect.Signature(parameters)

@@ -129,7 +129,8 @@ def test_a_time_taken_while_our_clock_was_late_is_none():
         asyncio.get_running_loop().stall(0.3)
         await far.say(ANSWER)
 
-    call, _ = talk(behave, ask)
+    call, reply = talk(behave, ask)
+    assert (reply.latency_ms, reply.answer_ms) == (None, None)
     assert (call.turns[-1].speaker, call.turns[-1].latency_ms, call.turns[-1].answer_ms) == (
         "agent",
         None,

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linesim.cli.settings import lines_of
 from linesim.config.project import Project
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.runs.agents import chosen_name, find_agent
+from linesim.runs.settings import lines_of
 
 CONFIG = """\
 default_agent = "shop"

@@ -1,3 +1,0 @@
-from linesim.runs.settings import lines_of
-
-__all__ = ["lines_of"]
