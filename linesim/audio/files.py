@@ -1,7 +1,8 @@
 """Audio files: any common format in, WAV out."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,10 +18,12 @@ if TYPE_CHECKING:
 MAX_FILE_S = 600
 """The longest recording that is read whole."""
 
-_BLOCK_SAMPLES = 1 << 17
+_BLOCK_SAMPLES = 1 << 18
 
 # Playlists and the like can name other files and URLs, so only plain containers are opened.
 _CONTAINERS = "wav,w64,flac,ogg,mp3,mov,aac,aiff,au,caf,matroska,amr,gsm,asf"
+_OPTIONS = {"format_whitelist": _CONTAINERS, "max_size": str(1 << 15)}  # the second is a WAV packet's size
+_TAGS = (b"ID3", b"TAG", b"APETAGEX")  # where MP3 files were joined, these stand between their frames
 
 
 def read_audio(path: Path, rate: int = SPEECH_RATE) -> Audio:
@@ -35,24 +38,24 @@ def read_audio(path: Path, rate: int = SPEECH_RATE) -> Audio:
 
 
 def decode_blocks(path: Path) -> Iterator[Audio]:
-    """Mono blocks at the file's own rate: at least one, or an error."""
+    """Mono blocks at the rate that the file starts with: at least one, or an error."""
     import av
 
     if not path.is_file():
         raise LinesimError(f"There is no audio file at {path}. Check the path.")
-    decoded_s = 0.0
+    declared_s = decoded_s = 0.0
     try:
-        with av.open(
-            f"file:{path}", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore"
-        ) as file:
-            declared_s = file.duration and file.duration / av.time_base
-            for block in _mono(file) if file.streams.audio else ():
-                decoded_s += block.duration_s
-                yield block
+        with av.open(f"file:{path}", options=_OPTIONS, metadata_errors="ignore") as file:
+            for stream in file.streams.audio[:1]:
+                declared_s = float((stream.duration or 0) * (stream.time_base or 0))
+                for block in _mono(_frames(file.demux(stream))):
+                    decoded_s += block.duration_s
+                    yield block
     except (av.FFmpegError, OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
+        doubt = " It may be damaged or cut short." if isinstance(error, ValueError | EOFError) else ""
         raise LinesimError(
-            f"{path} cannot be read as audio ({cause}). It may be cut short; save it as WAV, FLAC, OGG, MP3 or M4A."
+            f"{path} cannot be read as audio ({cause}).{doubt} Save it again as WAV, FLAC, OGG, MP3 or M4A."
         ) from None
     if not decoded_s:
         raise LinesimError(f"{path} holds no audio. Record or export it again.")
@@ -60,18 +63,51 @@ def decode_blocks(path: Path) -> Iterator[Audio]:
         raise LinesimError(f"{path} is cut short, after {decoded_s:.1f} s. Copy or export it again.")
 
 
-def _mono(file: "av.container.InputContainer") -> Iterator[Audio]:
+def _frames(packets: Iterable["av.Packet[av.AudioStream]"]) -> Iterator["av.AudioFrame"]:
     import av
 
-    # Packed, since PyAV mishandles more than eight planes; in long frames, since each costs a trip through Python.
-    convert = av.AudioResampler(format="flt", frame_size=_BLOCK_SAMPLES)
-    for frame in itertools.chain(file.decode(file.streams.audio[0]), [None]):
-        for part in convert.resample(frame):
-            channels = part.layout.nb_channels
-            mixed = part.to_ndarray().reshape(-1, channels) @ np.full(channels, 1 / channels, np.float32)
-            yield Audio(
-                np.nan_to_num(mixed, posinf=0, neginf=0).astype(np.float32, copy=False), part.sample_rate
-            )
+    for packet in packets:
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            if not bytes(packet).startswith(_TAGS):
+                raise
+
+
+def _mono(frames: Iterable["av.AudioFrame"]) -> Iterator[Audio]:
+    """Files that were joined may change their rate or their channels on the way."""
+    import av
+
+    rate = 0
+    for _, alike in itertools.groupby(frames, attrgetter("sample_rate", "format.name", "layout.nb_channels")):
+        first = next(alike)
+        rate = rate or first.sample_rate
+        convert = av.AudioResampler(format="flt", rate=rate)  # packed: PyAV mishandles more than eight planes
+        for frame in itertools.chain(_lengthened(itertools.chain([first], alike)), [None]):
+            yield from map(_mixed, convert.resample(frame))
+
+
+def _lengthened(frames: Iterable["av.AudioFrame"]) -> Iterator["av.AudioFrame | None"]:
+    """Each frame costs a trip through Python at every later stage, so they are joined first."""
+    import av
+
+    waiting = av.AudioFifo()
+    for frame in frames:
+        frame.pts = None
+        waiting.write(frame)
+        if waiting.samples >= _BLOCK_SAMPLES:
+            yield waiting.read()
+    if waiting.samples:
+        yield waiting.read()
+
+
+def _mixed(frame: "av.AudioFrame") -> Audio:
+    samples, channels = frame.to_ndarray()[0].astype(np.float32, copy=False), frame.layout.nb_channels
+    if not np.isfinite(samples).all():
+        samples = np.nan_to_num(samples, posinf=0, neginf=0)
+    if channels > 1:
+        samples = samples.reshape(-1, channels) @ np.full(channels, 1 / channels, np.float32)
+    return Audio(samples, frame.sample_rate)
 
 
 class StereoWriter:

@@ -1,7 +1,8 @@
 """Loss concealment after ITU-T G.711 Appendix I: repeat the last pitch period, and fade."""
 
+from functools import cache
+
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from linesim.audio.samples import Samples, silence
@@ -28,7 +29,7 @@ class Concealer:
     def process(self, samples: Samples, lost: NDArray[np.bool_]) -> Samples:
         """`lost` has a flag for each frame, whose samples are then ignored."""
         pieces, start = [silence(0)], 0
-        for index in [*np.flatnonzero(lost), len(lost)]:
+        for index in [*np.flatnonzero(lost).tolist(), len(lost)]:
             if index > start:
                 pieces.append(self._receive(samples[start * self.frame : index * self.frame]))
             if index < len(lost):
@@ -37,7 +38,7 @@ class Concealer:
         return np.concatenate(pieces)
 
     def _emit(self, samples: Samples) -> Samples:
-        joined = np.concatenate([self._history, samples])
+        joined = np.concatenate([self._history, samples], dtype=np.float32)
         self._history = joined[-len(self._history) :].copy()
         return joined[-len(samples) - self.delay : -self.delay]
 
@@ -57,8 +58,7 @@ class Concealer:
         if erased >= _AUDIBLE_FRAMES:
             return silence(self.frame)
         frame = self._widen(erased + 1) if erased < _MAX_PERIODS else self._play(self.frame)
-        fade = 1 - _FADE_PER_FRAME * (erased - 1 + np.arange(self.frame, dtype=np.float32) / self.frame)
-        return (frame * fade).astype(np.float32)
+        return frame * _fade(erased, self.frame)
 
     def _begin(self) -> Samples:
         self._before = self._history.copy()
@@ -92,7 +92,9 @@ class Concealer:
         """The lag, 5 to 15 ms, at which the last 20 ms best match: roughly first, then exactly."""
         window, longest, shortest = (size * self._scale for size in (160, 120, 40))
         recent = self._before[-window:]
-        earlier = sliding_window_view(self._before[-window - longest : -shortest], window)
+        span = self._before[-window - longest : -shortest]
+        # Every window of the span. sliding_window_view takes longer to make them than the search takes.
+        earlier: Samples = np.ndarray((longest - shortest + 1, window), np.float32, span, 0, span.strides * 2)
         step = 2 * self._scale
         rough = _likeness(earlier[::step, ::step], recent[::step])
         best = (len(rough) - 1 - int(rough[::-1].argmax())) * step
@@ -107,5 +109,16 @@ def _likeness(candidates: Samples, recent: Samples) -> Samples:
 
 
 def _blend(fading: Samples, rising: Samples) -> Samples:
-    ramp = np.arange(1, len(fading) + 1, dtype=np.float32) / np.float32(len(fading))
-    return fading + (rising - fading) * ramp
+    return fading + (rising - fading) * _ramp(len(fading))
+
+
+@cache
+def _ramp(length: int) -> Samples:
+    return np.arange(1, length + 1, dtype=np.float32) / np.float32(length)
+
+
+@cache
+def _fade(erased: int, frame: int) -> Samples:
+    return (1 - _FADE_PER_FRAME * (erased - 1 + np.arange(frame, dtype=np.float32) / frame)).astype(
+        np.float32
+    )

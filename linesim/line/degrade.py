@@ -1,11 +1,13 @@
 """Passes an audio file through a line, in constant memory."""
 
 import contextlib
+import io
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import soundfile
@@ -90,21 +92,45 @@ class _Rendering:
             early, left = 0, left - count * size
 
 
+class _Sink(io.FileIO):
+    """Keeps a failed write for later: libsndfile hides the reason, and overlooks one made as it closes."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data)
+        try:
+            while left:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.failure = error
+        return len(data)
+
+
 @contextlib.contextmanager
 def _whole(target: Path, rate: int) -> Iterator[soundfile.SoundFile]:
-    """The target appears only once all of it is written."""
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    """The file has no name until all of it is written, so even a killed process leaves nothing behind."""
     try:
         with (
-            partial.open("wb") as file,
-            soundfile.SoundFile(
-                file.fileno(), "w", rate, 1, format=FORMATS[target.suffix.lower()], closefd=False
-            ) as output,
+            tempfile.TemporaryFile(dir=target.parent) as nameless,
+            _Sink(nameless.fileno(), "r+", closefd=False) as sink,
         ):
-            yield output
-        partial.replace(target)
+            with soundfile.SoundFile(sink, "w", rate, 1, format=FORMATS[target.suffix.lower()]) as output:
+                yield output
+            if sink.failure:
+                raise sink.failure
+            _publish(sink, target)
     except (OSError, soundfile.SoundFileError) as error:
-        raise LinesimError(f"Cannot write {target}: {getattr(error, 'strerror', None) or error}.") from None
+        cause = getattr(error, "strerror", None) or str(error).rstrip(".")
+        raise LinesimError(f"Cannot write {target}: {cause}. Choose another place for it.") from None
+
+
+def _publish(written: _Sink, target: Path) -> None:
+    partial = target.with_name(f".linesim-{os.getpid()}.partial")
+    written.seek(0)
+    try:
+        with partial.open("wb") as file:
+            shutil.copyfileobj(written, file)
+        partial.replace(target)
     finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
+        partial.unlink(missing_ok=True)
