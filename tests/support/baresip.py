@@ -11,6 +11,7 @@ from pathlib import Path
 import soundfile
 import trustme
 
+from linesim.audio.samples import Audio
 from tests.support.outside import installed, program
 
 HOST = "127.0.0.1"
@@ -40,6 +41,7 @@ module_app menu.so
 module_app ctrl_tcp.so
 ctrl_tcp_listen {host}:{control_port}
 """
+_RECORDING = "module sndfile.so\nsnd_path {folder}\n"
 _CODEC_MODULES = {
     "opus": "module opus.so\nopus_stereo no\nopus_sprop_stereo no\nausrc_channels 1",
     "g722": "module g722.so",
@@ -72,6 +74,11 @@ class Baresip:
         """All that it has printed, with every SIP message."""
         return self.log_path.read_text(errors="replace")
 
+    def heard(self):
+        """What it decoded of its one call, with `records`. The file is whole once it has exited."""
+        (path,) = self.log_path.parent.glob("dump-*-dec.wav")
+        return Audio(*soundfile.read(path, dtype="float32"))
+
     def wait_for(self, text):
         """Blocks until the log holds `text`. False if baresip exits first."""
         deadline = time.monotonic() + _PATIENCE_S
@@ -97,20 +104,31 @@ class Baresip:
 
 @contextlib.contextmanager
 def baresip(
-    tmp_path, *, plays, dials=None, codec=None, transport="udp", srtp=False, registers=None, lifetime_s=300
+    tmp_path,
+    *,
+    plays,
+    dials=None,
+    codec=None,
+    transport="udp",
+    srtp=False,
+    registers=None,
+    records=False,
+    lifetime_s=300,
 ):
     """Picks up every call at once, or calls the address `dials`.
 
     It plays the 16-bit mono WAV `plays` into each call, and hangs up when that ends. `codec` is the only one
     that it takes, such as "PCMA" or "opus/48000/1". With `srtp` it insists on SRTP. `registers` is an address
     of record, its password and the registrar's address: it has registered by the time that it is yielded.
-    After `lifetime_s` it exits, even if the test was killed.
+    With `records` it keeps what it hears. After `lifetime_s` it exits, even if the test was killed.
     """
     account = _account(codec, transport, srtp, registers)
     for _ in range(_START_TRIES):  # another process may take the free port before baresip does
         port, control_port = free_port(), free_port(socket.SOCK_STREAM)
         folder = _configure(tmp_path / f"baresip-{port}", port, control_port, Path(plays).resolve(), codec)
         (folder / "accounts").write_text(account)
+        with (folder / "config").open("a") as config:
+            config.write(_RECORDING.format(folder=folder) if records else "")
         command = [program("baresip", "baresip-core"), "-4", "-s", "-f", folder, "-t", str(lifetime_s)]
         with running(command + (["-e", f"/dial {dials}"] if dials else []), folder / "log") as process:
             peer = Baresip(port, process, folder / "log", control_port, transport)
