@@ -1,5 +1,6 @@
 """Makes the audio for a step, before the call."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,13 +9,14 @@ import numpy as np
 
 from linesim.audio.files import read_audio
 from linesim.audio.samples import SPEECH_RATE, Audio, silence
-from linesim.caller.sounds import cough, key_tones
+from linesim.caller.sounds import cough, hum, key_tones, pitch_hz
 from linesim.line.speech import Speech, prepare_speech
 from linesim.scenarios.step import Step, pieces
 from linesim.speech.engines import Voice
 from linesim.speech.locate import locate
 
 _UNDER_DB = {"backchannel": 4, "aside": 12}  # a murmur, and somebody across the room
+_HUM = re.compile(r"\W*(m+[- ]?h+m+|m{2,}|hm+)\W*", re.IGNORECASE)  # a voice would spell out the letters
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Rehearsal:
 
 def _read(text: str, voice: Voice) -> Audio:
     """A piece before a pause is read as unfinished."""
+    if _HUM.fullmatch(text):
+        return hum(pitch_hz(voice.say("Well, all right.")))
     parts = []
     for words, pause_ms in pieces(text):
         parts.append(voice.say(f"{words}," if pause_ms and words[-1].isalnum() else words).samples)

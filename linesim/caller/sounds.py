@@ -1,4 +1,4 @@
-"""What a caller does that no voice can read: a cough, key presses, an answering machine's beep."""
+"""What a caller does that no voice can read: a cough, a hum, key presses, an answering machine's beep."""
 
 import numpy as np
 
@@ -9,6 +9,8 @@ KEY_MS, BETWEEN_KEYS_MS = 100, 100
 _KEYPAD = ("123A", "456B", "789C", "*0#D")
 _ROW_HZ, _COLUMN_HZ = (697, 770, 852, 941), (1209, 1336, 1477, 1633)  # ITU-T Q.23
 _COUGH_FORMANTS_HZ = ((450, 160), (1400, 300), (2500, 450))
+_NASAL_FORMANTS_HZ = ((250, 90, 1.0), (1100, 200, 0.04), (2200, 250, 0.03))
+_VOICE_HZ = (70, 320)
 
 
 def tones(seconds: float, *hertz: float, peak: float = 0.15) -> Samples:
@@ -23,6 +25,32 @@ def key_tones(keys: str) -> Audio:
     return Audio(
         np.concatenate([part for pair in pairs for part in (tones(KEY_MS / 1000, *pair), gap)]), SPEECH_RATE
     )
+
+
+def pitch_hz(speech: Audio) -> float:
+    """The median over its louder frames."""
+    size, (shortest, longest) = speech.rate // 20, (speech.rate // hertz for hertz in reversed(_VOICE_HZ))
+    frames = np.pad(speech.samples, (0, -len(speech.samples) % size)).reshape(-1, size)
+    likeness = np.fft.irfft(np.abs(np.fft.rfft(frames, 2 * size)) ** 2)
+    loud = likeness[likeness[:, 0] >= np.median(likeness[:, 0])]
+    return speech.rate / float(shortest + np.median(loud[:, shortest:longest].argmax(axis=1)))
+
+
+def hum(voice_hz: float) -> Audio:
+    """An "mm-hm": two notes through the nose, the second rising, with a breath between them."""
+    times = np.arange(round(0.52 * SPEECH_RATE)) / SPEECH_RATE
+    draws, hertz = np.random.default_rng(0), np.fft.rfftfreq(len(times), 1 / SPEECH_RATE)
+    pitch = voice_hz * np.interp(times, (0, 0.18, 0.28, 0.42, 0.52), (1, 0.93, 1.15, 1.35, 1.42))
+    pitch *= 1 + 0.012 * np.interp(times, np.linspace(0, 0.52, 50), draws.normal(size=50))
+    phase = 2 * np.pi * np.cumsum(pitch) / SPEECH_RATE
+    voice = sum(np.sin(n * phase) / n for n in range(1, int(4000 / voice_hz)))
+    voice *= np.interp(
+        times, (0, 0.03, 0.15, 0.21, 0.26, 0.31, 0.44, 0.52), (0, 0.8, 0.8, 0.05, 0.05, 1, 0.9, 0)
+    )
+    breath = draws.normal(size=len(times)) * np.interp(times, (0.16, 0.23, 0.32), (0.02, 0.25, 0.02))
+    nose = sum(gain / (1 + 1j * (hertz - centre) / width) for centre, width, gain in _NASAL_FORMANTS_HZ)
+    sound = np.fft.irfft(np.fft.rfft(voice + breath) * nose, len(times))
+    return Audio((0.5 * sound / np.abs(sound).max()).astype(np.float32), SPEECH_RATE)
 
 
 def cough() -> Audio:

@@ -7,6 +7,11 @@ from linesim.demo.phrases import Say
 
 _NUMBER = r"\d(?: ?\d){6,14}"
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+_SIGNS = {"*": "star", "#": "pound"}
+
+
+def spelt(keys: str) -> str:
+    return " ".join(_DIGITS[int(key)] if key.isdigit() else _SIGNS.get(key, key) for key in keys)
 
 
 class Callback:
@@ -33,7 +38,7 @@ class Callback:
     def read_back(self) -> list[str]:
         last_two_groups = 7 if len(self._phone) <= 10 else 8
         groups = self._phone[:-last_two_groups], self._phone[-last_two_groups:-4], self._phone[-4:]
-        spoken = ", ".join(" ".join(_DIGITS[int(digit)] for digit in group) for group in groups if group)
+        spoken = ", ".join(spelt(group) for group in groups if group)
         return [f"Your number is {spoken}."]
 
     def arguments(self) -> dict[str, Any]:

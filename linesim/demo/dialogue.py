@@ -1,10 +1,12 @@
 """The agent's side of one conversation. Text goes in and a reply comes out: no audio, no I/O."""
 
+import re
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
 from linesim.demo.booking import Booking
-from linesim.demo.callback import Callback
+from linesim.demo.callback import Callback, spelt
 from linesim.demo.faults import as_filed
 from linesim.demo.hearing import Heard
 from linesim.demo.menu import mentions
@@ -62,6 +64,16 @@ class Dialogue:
             self._last = reply
             self._asked = reply.sentences[-1] if reply.sentences[-1] in _QUESTIONS else self._asked
         return reply
+
+    def understands(self, text: str) -> bool:
+        return deepcopy(self).reply(text).understood
+
+    def keyed(self, keys: str) -> Reply:
+        """Enough digits are a phone number. Any other keys are only read back."""
+        entry = keys.removesuffix("#") or keys
+        if re.fullmatch(r"\d{7,15}", entry):
+            return self.reply(f"My number is {spelt(entry)}.")
+        return Reply((Say.NOTED, f"You pressed {spelt(entry)}.", *self._next_question()))
 
     def _business(self, heard: Heard) -> Reply | None:
         if heard.has("specials|(the|a|your|todays) special"):

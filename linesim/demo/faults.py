@@ -6,17 +6,39 @@ from typing import Any
 
 from linesim.errors import LinesimError, nearest
 
-FAULTS = {
-    "deaf": "loses the first words of each line, and a short line whole",
-    "mishears": "takes fifteen for fifty, changes other numbers too, and acts on them",
-    "wrong-outcome": "says the right thing, but its outcome lacks a field",
-    "mute": "greets, then logs replies that never reach the line",
-    "slow": "answers about 5 s late",
-    "drops": "disconnects after the caller's first line, without a reply",
-    "hangs-up": 'takes "no, I won\'t buy it" for a goodbye, and misses a real one',
-}
+_FLAKY = re.compile(r"flaky(?:=([1-9][0-9]{0,5}))?")
+_USUALLY_ONE_IN = 3
+
+
+class _Faults(dict[str, str]):
+    def __missing__(self, name: str) -> str:
+        if flaky := _FLAKY.fullmatch(name):
+            return f"is mute on one call in {flaky[1]}"
+        raise KeyError(name)
+
+
+FAULTS = _Faults(
+    {
+        "deaf": "loses the first words of each line, and a short line whole",
+        "mishears": "takes fifteen for fifty, changes other numbers too, and acts on them",
+        "wrong-outcome": "says the right thing, but its outcome lacks a field",
+        "mute": "greets, then logs replies that never reach the line",
+        "slow": "answers about 5 s late",
+        "drops": "disconnects after the caller's first line, without a reply",
+        "hangs-up": 'takes "no, I won\'t buy it" for a goodbye, and misses a real one',
+        "dead-air": "stops halfway through each answer, until the caller speaks again",
+        "no-barge-in": "talks on when interrupted",
+        "jumpy": 'drops its answer for a cough or an "mm-hm"',
+        "talks-over": "starts in a short pause inside the caller's sentence",
+        "self-interrupts": "stops for its own echo (add --echo 20)",
+        "eavesdrops": "answers a second voice in the caller's room",
+        "cut-off": "hangs up before its goodbye has played",
+        "flaky": f"is mute on one call in {_USUALLY_ONE_IN}, or in N with flaky=N",
+    }
+)
 
 SLOW_BY_S = 5.0
+CUT_OFF_AFTER_S = 0.8
 
 _WORDS_LOST = 4
 _FIELDS_LOST = {"fulfillment", "time", "phone", "value"}
@@ -32,9 +54,23 @@ _MISTAKEN = {
 
 def known_faults(names: Iterable[str]) -> frozenset[str]:
     faults = frozenset(names)
-    if unknown := sorted(faults - FAULTS.keys()):
+    if unknown := sorted(name for name in faults - FAULTS.keys() if not _FLAKY.fullmatch(name)):
+        if unknown[0].startswith("flaky="):
+            raise LinesimError(f'In "{unknown[0]}", give a whole number of calls from 1 to 999999: flaky=5.')
         raise LinesimError(f'The demo agent has no fault "{unknown[0]}". {nearest(unknown[0], FAULTS)}')
     return faults
+
+
+def of_call(number: int, faults: frozenset[str]) -> frozenset[str]:
+    """Calls count from 1, and it is every Nth that is flaky."""
+    periods = [int(flaky[1] or _USUALLY_ONE_IN) for name in faults if (flaky := _FLAKY.fullmatch(name))]
+    return faults | {"mute"} if any(number % period == 0 for period in periods) else faults
+
+
+def as_played(sentences: tuple[str, ...], faults: frozenset[str]) -> tuple[str, ...]:
+    if "mute" in faults:
+        return ()
+    return sentences[: max(len(sentences) // 2, 1)] if "dead-air" in faults else sentences
 
 
 def as_heard(text: str, faults: frozenset[str]) -> str:

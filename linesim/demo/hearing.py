@@ -6,6 +6,8 @@ from linesim.speech.words import words
 
 _SOUNDS_LIKE = {"won": 1, "to": 2, "too": 2, "tree": 3, "free": 3, "for": 4, "fore": 4, "ate": 8}
 _SHORT_ANSWER_WORDS = 5
+_MURMUR = "^((m+|h+m+|m+h+m+|uh|huh|um|ah|oh|okay|yeah|right|sure|i see|thanks|thank you) ?)*$"
+_CUT_IN = "no|wait|weight|stop|sorry|excuse me|(hold|hang) on|(just )?(a|1) (moment|second|sec|minute)|please"
 
 
 class Heard:
@@ -22,6 +24,15 @@ class Heard:
     @property
     def is_short(self) -> bool:
         return len(self.words) <= _SHORT_ANSWER_WORDS
+
+    @property
+    def is_murmur(self) -> bool:
+        return bool(self.has(_MURMUR))
+
+    @property
+    def only_cuts_in(self) -> bool:
+        """It asks for the floor, and says nothing yet. A bare "no" is an answer."""
+        return bool(self.has(f"^(({_CUT_IN}) ?)+$")) and self.plain != "no"
 
     @property
     def refuses(self) -> bool:

@@ -12,6 +12,7 @@ class Say(StrEnum):
     CHOICES = "I can take an order, or book a table."
     GO_ON = "Sure, go ahead."
     ANYTHING_ELSE = "Anything else?"
+    STILL_THERE = "Are you still there?"
     NO_PROBLEM = "No problem."
     GOODBYE = "Thanks for calling, goodbye."
 

@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import itertools
 import tempfile
 from collections.abc import AsyncIterator, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from linesim.demo.call import take_call
-from linesim.demo.faults import known_faults
+from linesim.demo.faults import known_faults, of_call
 from linesim.demo.models import Models
 from linesim.errors import LinesimError
 from linesim.speech.engines import Recogniser, Voice
@@ -37,9 +38,10 @@ async def serving(
     """Enters once the agent is warm and listening. Leaving hangs up its calls."""
     chosen, folder = known_faults(faults), _writable(log_dir)
     calls: set[asyncio.Task[None]] = set()
+    numbers = itertools.count(1)
 
     def on_call(call: IncomingCall) -> None:
-        task = asyncio.create_task(take_call(call, models, folder, chosen))
+        task = asyncio.create_task(take_call(call, models, folder, of_call(next(numbers), chosen)))
         calls.add(task)
         task.add_done_callback(calls.discard)
 

@@ -79,15 +79,18 @@ def test_drops_disconnects_without_a_reply(tmp_path):
     assert phone.logged("said") == [Say.WELCOME] and phone.events()[-1]["type"] == "end"
 
 
-@pytest.mark.parametrize(("text", "seconds", "stops"), [("No, wait.", 0.8, True), ("Mm-hmm.", 0.4, False)])
-def test_it_stops_for_an_interruption_and_not_for_a_murmur(tmp_path, text, seconds, stops):
+@pytest.mark.parametrize(
+    ("text", "seconds", "stops"),
+    [("No, wait.", 0.8, True), ("Stop!", 0.3, True), ("Mm-hmm.", 0.4, False), (ORDER, 0.4, False)],
+)
+def test_it_stops_and_waits_for_an_interruption_and_not_for_a_murmur(tmp_path, text, seconds, stops):
     async def scenario():
         async with greeted(tmp_path, "What are the specials?", text) as phone:
             await phone.say(hum(1))
             await asyncio.sleep(3)
             await phone.say(hum(seconds))
             _, last_sound_s = await phone.listen()
-        assert (last_sound_s < 4, Say.GO_ON in phone.logged("said")) == (stops, stops)
+        assert (last_sound_s < 1) == stops and len(phone.logged("said")) == 2
 
     run(scenario())
 
@@ -118,13 +121,28 @@ def test_a_recogniser_that_fails_ends_that_call_with_an_error(tmp_path):
     assert run(scenario()) == ["said", "error", "end"]
 
 
-def test_it_gives_up_on_a_caller_who_says_nothing(tmp_path):
+def test_it_asks_after_a_caller_who_says_nothing_and_then_gives_up(tmp_path):
     async def scenario():
         async with greeted(tmp_path) as phone:
+            asked_s, _ = await phone.listen(patience_s=15)
             await asyncio.wait_for(phone.inbound.ended.wait(), 130)
-            return phone.inbound.hung_up
+            assert 9 < asked_s < 11 and phone.inbound.hung_up
+            return phone.logged("said")
 
-    assert run(scenario())
+    assert run(scenario()) == [Say.WELCOME, Say.STILL_THERE]
+
+
+def test_flaky_is_mute_on_every_nth_call(tmp_path):
+    async def scenario():
+        engines, answered = (HummingVoice(), ScriptedRecogniser(*["Hello."] * 4)), []
+        async with serving("127.0.0.1", {"sip": 0}, tmp_path, ["flaky=2"], *engines) as served:
+            for _ in range(4):
+                async with Phone(served) as phone:
+                    await phone.listen()
+                    answered.append(await phone.ask(hum(1)) is not None)
+        return answered
+
+    assert run(scenario()) == [True, False, True, False]
 
 
 def test_stopping_hangs_up_every_call_and_ends_its_log(tmp_path):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linesim.demo.dialogue import Dialogue, ToolCall
-from linesim.demo.faults import as_heard, known_faults
+from linesim.demo.faults import FAULTS, as_heard, known_faults, of_call
 from linesim.demo.phrases import Say
 from linesim.errors import LinesimError
 
@@ -164,6 +164,21 @@ def test_the_faults_of_hearing():
     assert as_heard("What time do you close?", known_faults(["deaf"])) == ""
     with pytest.raises(LinesimError, match='Did you mean "deaf"'):
         known_faults(["def"])
+
+
+def test_flaky_takes_a_number_of_calls():
+    assert [n for n in range(1, 8) if "mute" in of_call(n, known_faults(["flaky"]))] == [3, 6]
+    assert FAULTS["flaky=20"] == "is mute on one call in 20"
+    for bad in ("flaky=0", "flaky=", "flaky=x", "flaky=" + "9" * 5000):
+        with pytest.raises(LinesimError, match="give a whole number"):
+            known_faults([bad])
+
+
+def test_keys_are_a_phone_number_or_else_only_read_back():
+    dialogue = Dialogue()
+    assert "You pressed four two star." in dialogue.keyed("42*#").text
+    assert "zero two zero, seven nine four six" in dialogue.keyed("02079460958#").text
+    assert dialogue.reply("Yes.").outcome == {"intent": "request_callback", "phone": "02079460958"}
 
 
 PIECES = (

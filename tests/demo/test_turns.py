@@ -15,7 +15,7 @@ def turns(samples, written=None):
     finder = TurnFinder(RATE)
     written = np.ones(len(samples), bool) if written is None else written
     return [
-        (start / RATE + 0.1, turn)
+        (start / RATE + 0.1, turn.audio)
         for start in range(0, len(samples) - BLOCK, BLOCK)
         for turn in finder.feed(samples[start : start + BLOCK], written[start : start + BLOCK])
     ]

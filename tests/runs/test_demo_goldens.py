@@ -1,5 +1,6 @@
 """The shipped goldens against the demo agent, with real speech and recognition, on injected time."""
 
+import hashlib
 from pathlib import Path
 
 import pytest
@@ -19,15 +20,33 @@ from tests.support.far_end import bench_of, place, recogniser, voice
 ROOT = Path(__file__).parents[2]
 
 
+class Remembering:
+    """The real recogniser. Injected time makes much of the audio the same from test to test."""
+
+    name = "whisper"
+
+    def __init__(self):
+        self._texts = {}
+
+    def transcribe(self, audio, **how):
+        key = hashlib.sha256(audio.samples.tobytes()).digest(), audio.rate, repr(how)
+        if key not in self._texts:
+            self._texts[key] = recogniser().transcribe(audio, **how)
+        return self._texts[key]
+
+
+EARS = Remembering()
+
+
 def call_demo(folder, name, faults=(), line=None, transport="sip"):
     async def scenario():
         project = Project.open(ROOT)
         ports, logs = {ADDRESSES[transport][0]: 0}, folder / "logs"
-        async with serving("127.0.0.1", ports, logs, faults, voice(DEMO_VOICE), recogniser()) as served:
+        async with serving("127.0.0.1", ports, logs, faults, voice(DEMO_VOICE), EARS) as served:
             agent = agent_of(project, "demo", AgentConfig(spoken=served.addresses[transport], log=served.log))
             goldens = load_goldens([ROOT / "goldens" / f"{name}.yaml"])
             (case,) = Planner(project.config, voice()).cases(goldens, [agent], [line or Line()])
-            return await place(case, bench_of(folder, recogniser()))
+            return await place(case, bench_of(folder, EARS))
 
     return virtual.run(scenario())
 
@@ -52,6 +71,12 @@ def test_every_shipped_golden_holds_on_a_clean_line(tmp_path, name):
         ("slow", "hours", {"latency_ms"}, set()),
         ("drops", "hours", {"completed", "ended_by"}, {"says", "heard"}),
         ("hangs-up", "no-is-not-goodbye", {"completed", "not"}, set()),
+        ("dead-air", "hours", {"dead_air_ms"}, set()),
+        ("flaky=1", "hours", {"completed", "says"}, set()),
+        ("jumpy", "crowded-room", {"false_stops"}, {"says"}),
+        ("talks-over", "crowded-room", {"talk_over_ms"}, set()),
+        ("eavesdrops", "crowded-room", {"aside_replies"}, set()),
+        ("cut-off", "no-is-not-goodbye", {"clipped_ms"}, set()),
     ],
 )
 def test_each_fault_breaks_its_judge(tmp_path, fault, name, must_break, may_break):
@@ -70,4 +95,4 @@ def test_the_agent_finishes_its_turns_with_the_television_on(tmp_path):
 
 @pytest.mark.parametrize("transport", ["webrtc", "twilio", "pcm"])
 def test_a_golden_holds_on_the_other_transports(tmp_path, transport):
-    assert call_demo(tmp_path, "fifteen-rolls", transport=transport).verdict == "held"
+    assert call_demo(tmp_path, "hours", transport=transport).verdict == "held"
