@@ -3,26 +3,38 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median
 
 import numpy as np
 
-from linesim.audio.edges import AUDIBLE_DBOV, HOLE_POINTS, POINT_MS, envelope, reach, threshold_dbov
-from linesim.audio.levels import SILENT_DBOV, power_dbov
+from linesim.audio.edges import (
+    AUDIBLE_DBOV,
+    FAINT_DBOV,
+    HOLE_POINTS,
+    POINT_MS,
+    REACH_POINTS,
+    envelope,
+    floor_dbov,
+    outer_edge,
+    threshold_dbov,
+)
+from linesim.audio.evidence import foreign_frames, is_speech, is_voiced, may_be_speech
+from linesim.audio.levels import SILENT_DBOV
+from linesim.audio.partials import Flags
 from linesim.audio.samples import Samples, silence
-from linesim.audio.voicing import FRAME_MS, Voicing
+from linesim.audio.voicing import FRAME_MS, Frame, Voicing
 
 STOP_MS = 700
 """A shorter silence may be a breath between sentences."""
 
-_ABRUPT_DB, _ABRUPT_POINTS = 10, 6
 _POINTS = FRAME_MS // POINT_MS
-_STARTS_AT, _GOES_ON_AT = 0.5, 0.35
-_FRAMES_TO_START = 3
-_FRAMES_TO_END = 9
-_REACH_POINTS = 300  # how far an edge may lie outside what the detector took for speech
-_KEPT_POINTS = 1000
-_FLOOR_FRAMES = 24
+_EVIDENCE_FRAMES = 16
+_SCRAP_DB, _SCRAP_FRAMES, _SCRAP_QUIET_FRAMES = 10, 4, 3
+_VOICED_FRAMES, _UNVOICED_FRAMES = 32, 5  # how far back speech is traced once it is known, and across what
+_FRAMES_TO_END = 10
+_INSIDE_FRAMES = 10  # how far an edge may lie inside what the detector took for speech
+_OUTSIDE_FRAMES = (REACH_POINTS + HOLE_POINTS) // _POINTS + 1
+_KEPT_FRAMES = _VOICED_FRAMES + _OUTSIDE_FRAMES
+_ABRUPT_DBOV, _ABRUPT_DB, _ABRUPT_POINTS = -40, 5, 6
 
 
 @dataclass
@@ -43,6 +55,8 @@ def last_before_stop(spans: Sequence[Span], at_ms: int) -> Span | None:
 
 
 class SpeechFinder:
+    """Frames and points are counted from the start of the stream."""
+
     def __init__(self, rate: int) -> None:
         self.spans: list[Span] = []
         self.speaking = False
@@ -50,79 +64,111 @@ class SpeechFinder:
         self._rate = rate
         self._voicing = Voicing(rate)
         self._pending = silence(0)
-        self._levels = silence(0)
-        self._first_point = 0
-        self._frames = 0
-        self._voiced_run = self._unvoiced_run = 0
-        self._background: deque[float] = deque(maxlen=_FLOOR_FRAMES)
-        self._threshold = AUDIBLE_DBOV
+        self._levels = np.full(_KEPT_FRAMES * _POINTS, SILENT_DBOV, np.float32)
+        self._first_point = -len(self._levels)
+        self._frames = deque([Frame()] * _KEPT_FRAMES, maxlen=_KEPT_FRAMES)
+        self._now = 0
+        self._voiced_until = -_KEPT_FRAMES
+        self._floor_dbov = self._closed_dbov = SILENT_DBOV
 
     @property
     def settled_ms(self) -> int:
         """Whether there is speech is known up to here."""
-        return (self._frames - (0 if self.speaking else self._voiced_run)) * FRAME_MS
+        return (self._now if self.speaking else self._voiced_from()) * FRAME_MS
 
     def feed(self, samples: Samples) -> None:
         pending = np.concatenate([self._pending, samples])
         levels = envelope(pending, self._rate)
         self._pending = pending[len(levels) * self._rate * POINT_MS // 1000 :]
-        stale = max(0, self._frames * _POINTS - _KEPT_POINTS - self._first_point)
+        stale = (self._now - _KEPT_FRAMES) * _POINTS - self._first_point
         self._levels = np.concatenate([self._levels[stale:], levels])
         self._first_point += stale
-        for chance in self._voicing.feed(samples):
-            self._frames += 1
-            (self._follow if self.speaking else self._await)(chance)
+        for frame in self._voicing.feed(samples):
+            self._frames.append(frame)
+            self._now += 1
+            if self.speaking:
+                self._follow(frame)
+            elif frame.chance and is_speech(self._recent()):
+                self._open(self._voiced_from())
+            elif self._ends_scrap():
+                self._open(self._now - _SCRAP_QUIET_FRAMES - 1)
 
     def finish(self) -> None:
         """The stream is over: settles what was still open."""
-        self.feed(silence(self._rate // 2))
+        self.feed(silence(self._rate))
 
     def _points(self, start: int, stop: int) -> Samples:
-        return self._levels[max(start - self._first_point, 0) : stop - self._first_point]
+        return self._levels[start - self._first_point : stop - self._first_point]
 
-    def _await(self, chance: float) -> None:
-        now = self._frames * _POINTS
-        self._voiced_run = self._voiced_run + 1 if chance >= _STARTS_AT else 0
-        if not self._voiced_run:
-            self._background.append(power_dbov(float(np.mean(10 ** (self._points(now - _POINTS, now) / 10)))))
-        elif self._voiced_run >= _FRAMES_TO_START:
-            self._open(now - min(self._voiced_run, _FRAMES_TO_END) * _POINTS, now)
+    def _since(self, first: int) -> list[Frame]:
+        return list(self._frames)[_KEPT_FRAMES - (self._now - first) :]
 
-    def _open(self, voiced_from: int, now: int) -> None:
-        earliest = max(voiced_from - _REACH_POINTS, self.spans[-1].end_ms // POINT_MS if self.spans else 0)
-        levels = self._points(earliest, now)
-        if levels.max() <= AUDIBLE_DBOV:
-            return
-        # The newest frames may be the speech's own start, which the detector was slow to call.
-        floor = median(list(self._background)[:-6] or [SILENT_DBOV])
-        self._threshold = max(AUDIBLE_DBOV, min(threshold_dbov(floor), float(levels.max()) - 6))
-        loud = levels > self._threshold
-        inside = np.flatnonzero(loud[max(voiced_from - earliest, 0) :])
-        point = (
-            max(voiced_from - earliest, 0) + int(inside[0]) if len(inside) else int(np.flatnonzero(loud)[-1])
+    def _recent(self) -> list[Frame]:
+        """Since the last span, whose evidence is spent."""
+        return self._since(max(self._now - _EVIDENCE_FRAMES, self._voiced_until))
+
+    def _voiced_from(self) -> int:
+        """The first frame of what may turn out to be speech."""
+        first = self._now
+        for back, frame in enumerate(reversed(self._since(self._now - _VOICED_FRAMES)), 1):
+            if is_voiced(frame, going_on=False):
+                first = self._now - back
+            elif first - (self._now - back) > _UNVOICED_FRAMES:
+                break
+        return first
+
+    def _sounds(self, first: int) -> tuple[Samples, Flags]:
+        """The points from that frame on, and which of them hold a tone or music."""
+        foreign = foreign_frames(self._since(first), in_quiet=self._floor_dbov <= FAINT_DBOV)
+        return self._points(first * _POINTS, self._now * _POINTS), np.repeat(foreign, _POINTS)
+
+    def _ends_scrap(self) -> bool:
+        """Whether speech went on after a pause, and was cut off before there was enough of it to tell by."""
+        last = self._now - _SCRAP_QUIET_FRAMES - 1
+        if not self.spans or last * FRAME_MS - self.spans[-1].end_ms > STOP_MS:
+            return False
+        levels = np.median(self._points(last * _POINTS, self._now * _POINTS).reshape(-1, _POINTS), axis=1)
+        cut = levels[1:].max() < self._closed_dbov < levels[0] - _SCRAP_DB
+        return bool(cut) and may_be_speech(self._since(last - _SCRAP_FRAMES))
+
+    def _open(self, voiced_from: int) -> None:
+        first, voiced = voiced_from - _OUTSIDE_FRAMES, (self._now - voiced_from) * _POINTS
+        self._floor_dbov = floor_dbov(self._points(first * _POINTS, voiced_from * _POINTS), _POINTS)
+        levels, foreign = self._sounds(first)
+        free = self._now * _POINTS - (self.spans[-1].end_ms // POINT_MS if self.spans else 0)
+        edge = outer_edge(levels[::-1][:free], foreign[::-1][:free], min(voiced, free), self._floor_dbov)
+        if levels[len(levels) - voiced :].max(initial=SILENT_DBOV) > AUDIBLE_DBOV:
+            start_ms = (self._now * _POINTS - (edge.point or min(voiced, free))) * POINT_MS
+            self.spans.append(Span(start_ms, start_ms + POINT_MS))
+            self.speaking = True
+            self._grow(voiced_from)
+
+    def _follow(self, frame: Frame) -> None:
+        if is_voiced(frame, going_on=True):
+            self._grow(self._now - 1)
+        elif self._now - self._voiced_until >= _FRAMES_TO_END:
+            self._close()
+
+    def _grow(self, first: int) -> None:
+        """Only roughly, until the span is closed."""
+        self._voiced_until = self._now
+        loud = np.flatnonzero(
+            self._points(first * _POINTS, self._now * _POINTS) > threshold_dbov(self._floor_dbov)
         )
-        start = now - 1 - reach(loud[::-1], len(loud) - 1 - point)
-        self.spans.append(Span(start * POINT_MS, (earliest + point + 1) * POINT_MS))
-        self.speaking, self._unvoiced_run = True, 0
-        self._extend(now, now)
+        if len(loud):
+            self.spans[-1].end_ms = (first * _POINTS + int(loud[-1]) + 1) * POINT_MS
 
-    def _follow(self, chance: float) -> None:
-        now = self._frames * _POINTS
-        self._unvoiced_run = 0 if chance >= _GOES_ON_AT else self._unvoiced_run + 1
-        if not self._unvoiced_run:
-            self._extend(now, now)
-        elif self._unvoiced_run >= _FRAMES_TO_END:
-            unvoiced = self._unvoiced_run * _POINTS
-            self._extend(now - unvoiced, now)
-            if unvoiced >= _REACH_POINTS or now - self.spans[-1].end_ms // POINT_MS > HOLE_POINTS:
-                self.speaking, self._voiced_run = False, 0
-
-    def _extend(self, voiced_until: int, now: int) -> None:
-        span = self.spans[-1]
-        first = max(span.end_ms // POINT_MS - 1, self._first_point)
-        loud = self._points(first, now) > self._threshold
-        inside = np.flatnonzero(loud[: max(voiced_until - first, 1)])
-        if len(inside):
-            span.end_ms = (first + reach(loud, int(inside[-1])) + 1) * POINT_MS
-            ending = self._points(span.end_ms // POINT_MS - _ABRUPT_POINTS, span.end_ms // POINT_MS)
-            span.abrupt = float(np.median(ending)) > self._threshold + _ABRUPT_DB
+    def _close(self) -> None:
+        span, first = self.spans[-1], self._voiced_until - _INSIDE_FRAMES
+        levels, foreign = self._sounds(first)
+        voiced = _INSIDE_FRAMES * _POINTS
+        # What played before the speech may have stopped since.
+        floor = min(self._floor_dbov, floor_dbov(levels[voiced:], _POINTS))
+        edge = outer_edge(levels, foreign, voiced, floor)
+        if len(levels) - edge.point <= HOLE_POINTS and self._now - self._voiced_until < _OUTSIDE_FRAMES:
+            return
+        self.speaking, self._closed_dbov = False, edge.threshold_dbov
+        if (end := first * _POINTS + edge.point) * POINT_MS > span.start_ms and edge.point:
+            span.end_ms = end * POINT_MS
+            ending_dbov = float(np.median(self._points(end - _ABRUPT_POINTS, end)))
+            span.abrupt = ending_dbov > max(_ABRUPT_DBOV, edge.threshold_dbov + _ABRUPT_DB)
