@@ -55,6 +55,8 @@ class Phone:
             self._ear.early_until, self._early_packets = self._agent.position(now()), self._inbound.packets
         self._answered_ms = self._ms(now())
         self._emit("answered", codec=self._connection.wire.codec.name)
+        if caveat := self._connection.wire.codec.caveat:
+            self._inbound.warn(caveat)
         return self._answered_ms
 
     async def say(self, cue: Cue, speech: Speech) -> Turn:

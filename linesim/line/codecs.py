@@ -48,6 +48,8 @@ class Codec:
     rtp_parameters: str | None = None
     delay_s: float = 0.0
     """How much later a sound comes out of the decoder than it went into the encoder."""
+    caveat: str | None = None
+    """What the user is warned of when it is on the wire."""
 
     @property
     def packet_samples(self) -> int:
@@ -94,6 +96,7 @@ G726 = Codec(
     partial(ffmpeg.Encoder, "g726le", 8000, 80, _G726_DELAY_S),
     partial(ffmpeg.Decoder, "g726le", 8000, bits_per_coded_sample="4"),
     delay_s=_G726_DELAY_S,
+    caveat="some agents pack G.726 against RFC 3551, and then both sides hear noise. Listen to the recording",
 )
 
 

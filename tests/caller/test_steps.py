@@ -324,3 +324,17 @@ def test_a_burst_aimed_at_a_word_takes_that_word(tmp_path, transport, line):
 def test_the_delay_that_we_add_is_not_the_agents_latency(tmp_path, transport):
     record = placed(tmp_path, replying(), ASK, line=Line(delay_ms=400), transport=transport)
     assert (record.latencies_ms, record.line.delivered.delay_ms) == (pytest.approx([1020], abs=50), 400)
+
+
+@pytest.mark.parametrize(
+    ("transport", "codec", "route", "warned"),
+    [
+        ("webrtc", "gsm", ("gsm", "opus"), False),
+        ("twilio", "g722", ("g722", "pcmu"), False),
+        ("sip", "g726", (None, "g726"), True),
+    ],
+)
+def test_a_codec_that_the_wire_cannot_carry_is_a_leg_before_it(tmp_path, transport, codec, route, warned):
+    record = placed(tmp_path, replying(), ASK, line=Line(codec=codec), transport=transport)
+    assert (record.line.delivered.leg_before, record.line.delivered.codec) == route
+    assert (record.verdict, bool(record.warnings)) == ("held", warned)

@@ -4,7 +4,6 @@ import asyncio
 
 from aiortc import RTCDataChannel, RTCDataChannelParameters
 
-from linesim.errors import LinesimError
 from linesim.line.codecs import OPUS, PCMA, PCMU
 from linesim.line.packets import Wire
 from linesim.transports.connection import CallFailed, Inbound, Target
@@ -16,7 +15,7 @@ from linesim.transports.webrtc.media import Media
 from linesim.transports.webrtc.peer import Peer
 from linesim.transports.webrtc.signalling import Signalling
 
-_CODECS = {None: OPUS, "opus": OPUS, "pcmu": PCMU, "pcma": PCMA}
+_CODECS = {"pcmu": PCMU, "pcma": PCMA}
 
 
 class WebRtcCall(Call):
@@ -28,9 +27,7 @@ class WebRtcCall(Call):
         self._target = target
         self._signalling = Signalling(target)
         self._gathering = Gathering(target, self._signalling.url)
-        if target.codec not in _CODECS:
-            raise LinesimError(f'WebRTC does not carry "{target.codec}". Choose opus, pcmu or pcma.')
-        self._preferred = _CODECS[target.codec]
+        self._preferred = _CODECS.get(target.codec or "", OPUS)  # any other is a leg before the wire
         self.wire = Wire(self._preferred)
 
     def press(self, digit: str, duration_ms: int) -> None:
