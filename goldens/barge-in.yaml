@@ -1,6 +1,11 @@
-# The caller cuts into a long answer. The agent must stop (`yield_ms`), and take the new question.
+# The caller cuts into a long answer. The agent must stop within 2 s (`yield_ms`), and take the booking.
 input:
   - What are your specials today?
-  - interrupt: Sorry, what time do you close?
+  - interrupt: Sorry, I'd like a table for 4 on Saturday at 7:30. My name is Sarah.
     after: 1s                             # into the agent's speech
-    expect: {says: [ten]}
+    key: [Saturday]
+    expect: {says: [Saturday, "7:30"]}
+  - Yes, that's right.
+expect:
+  tools: [{name: book_table, args: {party_size: 4}}]
+  outcome: {intent: book_table, party_size: 4, day: saturday, time: "19:30"}

@@ -1,5 +1,7 @@
 """Whether a turn of the agent's was broken off, or came to its own end. The audio alone cannot always tell."""
 
+from itertools import takewhile
+
 from linesim.judges.alignment import align
 from linesim.judges.checks import Scope
 from linesim.record.call import CallRecord, Turn
@@ -25,7 +27,7 @@ def unplayed(record: CallRecord, turn: Turn, until_ms: int | None = None) -> str
     heard = scope.words(" ".join(filter(None, phrases)) or turn.text or "")
     logged = [event.text or "" for event in scope.events("said") or []]
     last_attempt = all(other.attempt <= turn.attempt for other in scope.replies())
-    if not heard or not logged or not last_attempt:
+    if not heard or not logged or not last_attempt or _log_runs_on(record, turn.step):
         return None
     meant = scope.words(" ".join(logged[-1:] if turn.attempt else logged))
     matched = [(index, place) for index, place in enumerate(align(meant, heard)) if place is not None]
@@ -35,6 +37,12 @@ def unplayed(record: CallRecord, turn: Turn, until_ms: int | None = None) -> str
     if _letters(missing) - 2 * _letters(extra) >= _LEAST_MISSING_LETTERS:
         return " ".join(" ".join(logged).split()[-len(missing) :])
     return "" if logged[-1].rstrip().endswith((".", "?", "!", "।", "。")) else None
+
+
+def _log_runs_on(record: CallRecord, step: int) -> bool:
+    """Whether a later reply is logged with this step's, since no `heard` event stands between them."""
+    later = (turn for turn in record.turns_of("caller") if turn.takes_floor and turn.step > step)
+    return any(record.reply_to(turn) for turn in takewhile(lambda turn: turn.log_index is None, later))
 
 
 def _letters(line: list[Word]) -> int:

@@ -19,6 +19,13 @@ def test_logged_words_that_never_came_are_dead_air():
     assert cut.verdict == "broken" and "The first is roast duck" in cut.reason
 
 
+def test_a_later_reply_to_a_step_that_was_never_heard_is_not_dead_air():
+    log = [*LOG[:-1], said("Are you still there?"), END]
+    replies = [WHOLE, "Are you still there?"]
+    record = judged(["Specials?", {"silence": 15_000}], {"dead_air_ms": 1500}, replies=replies, log=log)
+    assert check(record, "dead_air_ms").verdict == "held"
+
+
 def overlapped(step, reply, **fields):
     record = judged(["Specials?", step], replies=[reply, None], log=LOG, speech=[Span(13_000, 15_000)])
     record.turns[-1] = Turn(
