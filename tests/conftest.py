@@ -13,3 +13,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+# No test may find a real key or endpoint of the developer's.
+for name in [
+    name for name in os.environ if name.startswith(("ANTHROPIC_", "OPENAI_", "ELEVEN", "VAPI_", "RETELL_"))
+]:
+    del os.environ[name]
+
+pytest_plugins = ["tests.support.project"]

@@ -26,10 +26,10 @@ _OPTIONS = {"format_whitelist": _CONTAINERS, "max_size": str(1 << 15)}  # the se
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")  # where MP3 files were joined, these stand between their frames
 
 
-def read_audio(path: Path, rate: int = SPEECH_RATE) -> Audio:
-    """The file's first audio stream, mixed to mono."""
+def read_audio(path: Path, rate: int = SPEECH_RATE, channel: int | None = None) -> Audio:
+    """The file's first audio stream: one of two channels, or else all of them mixed."""
     blocks, seconds = [], 0.0
-    for block in decode_blocks(path):
+    for block in decode_blocks(path, channel):
         blocks.append(block)
         seconds += block.duration_s
         if seconds > MAX_FILE_S:
@@ -37,7 +37,7 @@ def read_audio(path: Path, rate: int = SPEECH_RATE) -> Audio:
     return Audio(np.concatenate([block.samples for block in blocks]), blocks[0].rate).at(rate)
 
 
-def decode_blocks(path: Path) -> Iterator[Audio]:
+def decode_blocks(path: Path, channel: int | None = None) -> Iterator[Audio]:
     """Mono blocks at the rate that the file starts with: at least one, or an error."""
     import av
 
@@ -48,7 +48,10 @@ def decode_blocks(path: Path) -> Iterator[Audio]:
         with av.open(f"file:{path}", options=_OPTIONS, metadata_errors="ignore") as file:
             for stream in file.streams.audio[:1]:
                 declared_s = float((stream.duration or 0) * (stream.time_base or 0))
-                for block in _mono(_frames(file.demux(stream))):
+                if channel is not None and stream.channels != 2:
+                    has = "one channel" if stream.channels == 1 else f"{stream.channels} channels"
+                    raise LinesimError(f"{path} has {has}. Give a recording with each side on one of two.")
+                for block in _mono(_frames(file.demux(stream)), channel):
                     decoded_s += block.duration_s
                     yield block
     except (av.FFmpegError, OSError, ValueError) as error:
@@ -74,7 +77,7 @@ def _frames(packets: Iterable["av.Packet[av.AudioStream]"]) -> Iterator["av.Audi
                 raise
 
 
-def _mono(frames: Iterable["av.AudioFrame"]) -> Iterator[Audio]:
+def _mono(frames: Iterable["av.AudioFrame"], channel: int | None) -> Iterator[Audio]:
     """Files that were joined may change their rate or their channels on the way."""
     import av
 
@@ -84,7 +87,7 @@ def _mono(frames: Iterable["av.AudioFrame"]) -> Iterator[Audio]:
         rate = rate or first.sample_rate
         convert = av.AudioResampler(format="flt", rate=rate)  # packed: PyAV mishandles more than eight planes
         for frame in itertools.chain(_lengthened(itertools.chain([first], alike)), [None]):
-            yield from map(_mixed, convert.resample(frame))
+            yield from (_mixed(part, channel) for part in convert.resample(frame))
 
 
 def _lengthened(frames: Iterable["av.AudioFrame"]) -> Iterator["av.AudioFrame | None"]:
@@ -101,11 +104,13 @@ def _lengthened(frames: Iterable["av.AudioFrame"]) -> Iterator["av.AudioFrame | 
         yield waiting.read()
 
 
-def _mixed(frame: "av.AudioFrame") -> Audio:
+def _mixed(frame: "av.AudioFrame", channel: int | None) -> Audio:
     samples, channels = frame.to_ndarray()[0].astype(np.float32, copy=False), frame.layout.nb_channels
     if not np.isfinite(samples).all():
         samples = np.nan_to_num(samples, posinf=0, neginf=0)
-    if channels > 1:
+    if channel is not None:
+        samples = samples[channel % channels :: channels]
+    elif channels > 1:
         samples = samples.reshape(-1, channels) @ np.full(channels, 1 / channels, np.float32)
     return Audio(samples, frame.sample_rate)
 

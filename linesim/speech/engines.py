@@ -3,10 +3,12 @@
 Opening fetches whatever files are missing. A model is loaded by the thread that first uses it.
 """
 
+import os
 from collections.abc import Callable
 from typing import Protocol
 
 from linesim.audio.samples import Audio
+from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError, nearest
 from linesim.speech.piper import CALLER_VOICES, DEMO_VOICE, TELEVISION_VOICE, open_piper
 from linesim.speech.whisper import Effort, open_whisper
@@ -44,19 +46,39 @@ class Recogniser(Protocol):
         """Audio of any rate and length. `vocabulary` is text to lean towards."""
 
 
-VOICES: dict[str, Callable[[str], Voice]] = {"piper": open_piper}
-RECOGNISERS: dict[str, Callable[[str | None], Recogniser]] = {"whisper": open_whisper}
+def _eleven_voice(name: str, language: str, secrets: Secrets) -> Voice:
+    from linesim.speech.elevenlabs import ElevenVoice
+
+    return ElevenVoice(name, language, secrets)
 
 
-def open_voice(tts: str = "piper", name: str = DEFAULT_VOICE) -> Voice:
+def _eleven_recogniser(model: str | None, secrets: Secrets) -> Recogniser:
+    from linesim.speech.elevenlabs import ElevenRecogniser
+
+    return ElevenRecogniser(model, secrets)
+
+
+VOICES: dict[str, Callable[[str, str, Secrets], Voice]] = {
+    "piper": lambda name, language, secrets: open_piper(name),
+    "elevenlabs": _eleven_voice,
+}
+RECOGNISERS: dict[str, Callable[[str | None, Secrets], Recogniser]] = {
+    "whisper": lambda model, secrets: open_whisper(model),
+    "elevenlabs": _eleven_recogniser,
+}
+
+
+def open_voice(
+    tts: str = "piper", name: str = DEFAULT_VOICE, language: str = "en", secrets: Secrets | None = None
+) -> Voice:
     if tts not in VOICES:
         raise LinesimError(f'There is no speech synthesiser called "{tts}". {nearest(tts, VOICES)}')
-    return VOICES[tts](name)
+    return VOICES[tts](name, language, secrets or Secrets(os.environ))
 
 
-def open_recogniser(name: str = "whisper") -> Recogniser:
+def open_recogniser(name: str = "whisper", secrets: Secrets | None = None) -> Recogniser:
     """`name` is an engine, or ENGINE:MODEL."""
     engine, _, model = name.partition(":")
     if engine not in RECOGNISERS:
         raise LinesimError(f'There is no recogniser called "{engine}". {nearest(engine, RECOGNISERS)}')
-    return RECOGNISERS[engine](model or None)
+    return RECOGNISERS[engine](model or None, secrets or Secrets(os.environ))

@@ -18,6 +18,7 @@ _DIGIT = r"(?:zero|one|two|three|four|five|six|seven|eight|nine|oh|\d)"
 _TOKEN = re.compile(
     r"(?P<figures>\d+:\d\d(?!\d)|\d+(?:\.\d+)?)(?P<nth>(?:st|nd|rd|th)\b)?|[,.;:?!]|[^\s\d,.;:?!]+"
 )
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana and Han part no words
 _SAME = {"ok": "okay", "dollar": "dollars", "euro": "euros", "pound": "pounds", "alright": "all right"}
 _PHONE_DIGITS = 7
 
@@ -141,8 +142,12 @@ def _in_figures(text: str, language: str) -> str:
     text = (unabbreviate(text) if english else text).casefold()
     for pattern, replacement in _BEFORE_NUMBERS if english else ():
         text = re.sub(pattern, replacement, text)
-    if language in _NUMBER_LANGUAGES:
-        text = alpha2digit(text, language, threshold=0)
+    if english:  # which borrows words with or without their accents. Elsewhere an accent makes another word
+        text = re.sub("(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFD", text))
+    text = unicodedata.normalize("NFC", text)
+    # Speakers of other languages often give numbers in English.
+    text = alpha2digit(text, language if language in _NUMBER_LANGUAGES else "en", threshold=0)
+    text = _UNSPACED.sub(r" \g<0> ", text)
     for pattern, change in _AFTER_NUMBERS if english else ():
         text = re.sub(pattern, change, text)  # type: ignore[call-overload]
     return "".join(_plain(character) for character in text)

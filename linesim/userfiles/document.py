@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
@@ -34,6 +34,11 @@ class Form(BaseModel):
 
     model_config = ConfigDict(frozen=True, populate_by_name=True, allow_inf_nan=False)
 
+    other_keys: ClassVar[tuple[tuple[str, str], ...]] = ()
+    """Other names for its keys, each with the key that it stands for."""
+    short_forms: ClassVar[tuple[str, ...]] = ()
+    """The JSON types that `expand` takes, for the schema."""
+
     @classmethod
     def expand(cls, data: Any) -> Any:
         """Turns a short way of writing this form into its keys."""
@@ -46,14 +51,15 @@ class Form(BaseModel):
         if not isinstance(data, dict):
             return data
         known = {field.alias or name for name, field in cls.model_fields.items()}
-        seen = set()
-        for key in data:
-            if plain_key(key) not in known:
+        plain: dict[str, Any] = {}
+        for key, value in data.items():
+            name = dict(cls.other_keys).get(str(plain_key(key)), str(plain_key(key)))
+            if name not in known:
                 raise _key_error(key, f'unknown key "{key}". {nearest(key, known)}')
-            if plain_key(key) in seen:
-                raise _key_error(key, f'"{key}" is given twice. Keep one.')
-            seen.add(plain_key(key))
-        return {plain_key(key): value for key, value in data.items()}
+            if name in plain:
+                raise _key_error(key, f'"{name}" is given twice. Keep one.')
+            plain[name] = value
+        return plain
 
 
 def _key_error(key: str, message: str) -> PydanticCustomError:

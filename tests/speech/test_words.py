@@ -63,6 +63,23 @@ def test_does_not_find(text, term):
     assert not contains(text, term)
 
 
+@pytest.mark.parametrize(
+    ("text", "term", "language", "found"),
+    [
+        ("Two jalapeños, please.", "jalapenos", "en", True),
+        ("¿Mañana a las QUINCE?", "man\u0303ana a las 15", "es", True),
+        ("Hace un año.", "ano", "es", False),
+        ("Es mi papá.", "papa", "es-MX", False),
+        ("मेरा नंबर पचपन तीस है", "पचपन", "hi", True),
+        ("मुझे fifteen चाहिए", "१५", "hi", True),
+        ("दिन", "दान", "hi", False),
+        ("明日の予約をお願いします", "予約", "ja", True),
+    ],
+)
+def test_other_languages(text, term, language, found):
+    assert contains(text, term, language) == found
+
+
 _written = st.one_of(
     st.integers(0, 10**7).map(str),
     st.integers(1000, 10**8).map("{:,}".format),

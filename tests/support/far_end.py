@@ -6,6 +6,7 @@ from collections import deque
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -14,17 +15,21 @@ from linesim.audio.samples import Audio, silence
 from linesim.caller.exchange import LocalExchange
 from linesim.clock import TICK_S, now, ticker
 from linesim.config.model import Config, RunConfig
+from linesim.config.project import Project
 from linesim.config.secrets import Secrets
+from linesim.judges.jury import Jury
+from linesim.judges.model import ModelJudge
 from linesim.line.conditions import Line
 from linesim.line.packets import Packet
 from linesim.record.store import RunStore
 from linesim.runs.agents import Agent
-from linesim.runs.call import Bench, Call
+from linesim.runs.call import Desk
 from linesim.runs.plan import Planner
+from linesim.runs.spoken import Phones, SpokenCall
 from linesim.runs.transcription import Transcriber
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import Found
-from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, open_recogniser, open_voice
+from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE, open_recogniser, open_voice
 from linesim.transports.connection import Inbound, Target
 from linesim.transports.servers import ADDRESSES, listening
 from linesim.userfiles.document import Document
@@ -34,6 +39,7 @@ STARTED = datetime(2026, 1, 1, tzinfo=UTC)
 
 voice = cache(lambda name=DEFAULT_VOICE: open_voice("piper", name))
 recogniser = cache(open_recogniser)
+CASTING = SimpleNamespace(caller=lambda language: voice(), bystander=lambda language: voice(TELEVISION_VOICE))
 
 
 @cache
@@ -146,21 +152,28 @@ async def answering(behave, idle="silence", transport="sip"):
 
 def case_of(target, golden, line=None, log=None, seed=0):
     found = Found(Golden.model_validate({"name": "test", **golden}), Document(Path("test.yaml"), {}, {}), ())
-    planner = Planner(Config(run=RunConfig(seed=seed)), voice())
+    planner = planner_of(Config(run=RunConfig(seed=seed)))
     (case,) = planner.cases([found], [Agent("far", target, log)], [line or Line()])
     return case
+
+
+def planner_of(config):
+    return Planner(Project(Path(), config, Secrets({}), Document(Path(), {}, {})), CASTING)
 
 
 def bench_of(folder, listener=None, on_event=lambda event: None):
     store = RunStore(folder, Secrets({}))
     store.create()
-    return Bench(
-        LocalExchange(), Transcriber(listener or Unheard(), None), store, 2000, asyncio.Event(), on_event
+    desk = Desk(store, Jury(ModelJudge(None)), 2000, asyncio.Event(), on_event)
+    return SimpleNamespace(
+        desk=desk,
+        interrupted=desk.interrupted,
+        phones=Phones(LocalExchange(), Transcriber(listener or Unheard(), None)),
     )
 
 
-async def place(case, bench):
-    call = Call(case, bench)
+async def place(case, bench, start=SpokenCall):
+    call = start(case, bench.phones, bench.desk)
     await call.place()
     return await call.conclude()
 

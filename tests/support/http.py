@@ -14,14 +14,15 @@ def serving_http(answer):
         def respond(self):
             self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, text, *headers = answer(self)
+            body = text if isinstance(text, bytes) else text.encode()
             self.send_response(status)
             for name, value in {
-                "Content-Length": len(text.encode()),
+                "Content-Length": len(body),
                 **(headers[0] if headers else {}),
             }.items():
                 self.send_header(name, str(value))
             self.end_headers()
-            self.wfile.write(text.encode())
+            self.wfile.write(body)
 
         do_GET = do_POST = do_DELETE = respond
 

@@ -1,0 +1,1 @@
+"""Language models: Anthropic's, or any behind an OpenAI-compatible server."""

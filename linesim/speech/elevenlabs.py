@@ -1,0 +1,145 @@
+"""ElevenLabs as a voice and as a recogniser. Both cost money, so both are cached."""
+
+import contextlib
+import hashlib
+import io
+import json
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import httpx
+import numpy as np
+
+from linesim.audio.edges import sound_edges
+from linesim.audio.levels import at_speech_level
+from linesim.audio.samples import SPEECH_RATE, Audio, from_int16, to_int16
+from linesim.config.secrets import Secrets
+from linesim.errors import LinesimError
+from linesim.record.store import write_whole
+from linesim.speech.cache import PhraseCache, cache_dir
+from linesim.speech.spoken import base_language, spell_out
+
+T = TypeVar("T")
+
+_API = "https://api.elevenlabs.io"
+_VOICE_MODEL, _RECOGNISER_MODEL = "eleven_multilingual_v2", "scribe_v2"
+_AT_ONCE = threading.BoundedSemaphore(2)  # what the free plan allows
+_WAITS_S = (1.0, 3.0, 8.0, None)
+_TIMEOUT_S = 60
+_OURS_ALONE: Any = {"max_retries": 0}
+_MARGIN = SPEECH_RATE // 50
+
+
+class _Service:
+    def __init__(self, secrets: Secrets) -> None:
+        key = secrets.require("ELEVENLABS_API_KEY")
+        from elevenlabs.client import ElevenLabs
+
+        self.base_url = secrets.variables.get("ELEVENLABS_BASE_URL") or _API
+        self.client = ElevenLabs(base_url=self.base_url, api_key=key, timeout=_TIMEOUT_S)
+
+    def ask(self, request: Callable[[], T]) -> T:
+        from elevenlabs.core.api_error import ApiError
+
+        for wait_s in _WAITS_S:
+            try:
+                with _AT_ONCE:
+                    return request()
+            except ApiError as error:
+                status = error.status_code or 0
+                failure, may_pass = _refusal(status, error.body), status == 429 or status >= 500
+            except httpx.HTTPError as error:
+                failure, may_pass = f"ElevenLabs did not answer ({type(error).__name__}).", True
+            except Exception as error:  # the SDK's own parsing errors have no common base
+                failure, may_pass = f"ElevenLabs sent what cannot be read ({type(error).__name__}).", False
+            if wait_s is None or not may_pass:
+                break
+            time.sleep(wait_s)
+        raise LinesimError(failure)
+
+
+def _refusal(status: int, body: Any) -> str:
+    detail = body.get("detail", body) if isinstance(body, dict) else getattr(body, "detail", body)
+    if status == 401:
+        spent = "quota" in str(detail).lower()
+        return (
+            "The ElevenLabs quota is spent."
+            if spent
+            else "ElevenLabs refused the key. Check ELEVENLABS_API_KEY."
+        )
+    first = detail[0] if isinstance(detail, list) and detail else detail
+    words = (
+        first.get("message") or first.get("msg") if isinstance(first, dict) else getattr(first, "msg", first)
+    )
+    meaning = "is busy, or has too many requests at once" if status == 429 else "failed"
+    return f"ElevenLabs {meaning} (HTTP {status}): {str(words)[:200]}"
+
+
+class ElevenVoice:
+    def __init__(self, name: str, language: str, secrets: Secrets) -> None:
+        """`name` is a voice's id."""
+        if not name.isalnum():
+            raise LinesimError(
+                f'"{name}" is not the id of an ElevenLabs voice. Copy one from its voice library.'
+            )
+        self.name, self._language, self._service = name, language, _Service(secrets)
+        self._phrases = PhraseCache(f"elevenlabs-{name}-{_VOICE_MODEL}")
+
+    def say(self, text: str) -> Audio:
+        spelled = spell_out(text, self._language)
+        key = f"{self._service.base_url} {spelled}"
+        if (samples := self._phrases.get(key)) is None:
+            pcm = self._service.ask(lambda: self._convert(spelled))
+            audio = Audio(from_int16(np.frombuffer(pcm, "<i2", len(pcm) // 2)), SPEECH_RATE)
+            if (edges := sound_edges(at_speech_level(audio))) is None:
+                raise LinesimError(f'ElevenLabs sent no sound for "{text}".')
+            samples = to_int16(audio.samples[max(edges[0] - _MARGIN, 0) : edges[1] + _MARGIN])
+            self._phrases.put(key, samples)
+        return Audio(from_int16(samples), SPEECH_RATE)
+
+    def _convert(self, text: str) -> bytes:
+        """The request is made, and fails, only as its chunks are read."""
+        chunks = self._service.client.text_to_speech.convert(
+            self.name,
+            text=text,
+            model_id=_VOICE_MODEL,
+            output_format="pcm_16000",
+            seed=0,
+            request_options=_OURS_ALONE,
+        )
+        return b"".join(chunks)
+
+
+class ElevenRecogniser:
+    def __init__(self, model: str | None, secrets: Secrets) -> None:
+        self._model, self._service = model or _RECOGNISER_MODEL, _Service(secrets)
+        self.name = f"elevenlabs:{self._model}"
+
+    def transcribe(
+        self, audio: Audio, *, language: str = "en", vocabulary: str | None = None, effort: str = "usual"
+    ) -> str:
+        """It takes no vocabulary, and has one level of effort."""
+        import soundfile
+
+        wav = io.BytesIO()
+        soundfile.write(wav, to_int16(audio.samples), audio.rate, format="WAV")
+        asked = json.dumps([self._service.base_url, self._model, language]).encode()
+        kept = cache_dir() / "transcripts" / hashlib.sha256(asked + wav.getvalue()).hexdigest()
+        with contextlib.suppress(OSError, ValueError):
+            return kept.read_text(encoding="utf-8")
+        text = self._service.ask(lambda: self._convert(wav.getvalue(), base_language(language)))
+        with contextlib.suppress(LinesimError):
+            write_whole(kept, text)
+        return text
+
+    def _convert(self, wav: bytes, language: str) -> str:
+        result: Any = self._service.client.speech_to_text.convert(
+            model_id=self._model,
+            file=("speech.wav", wav, "audio/wav"),
+            language_code=language,
+            tag_audio_events=False,
+            request_options=_OURS_ALONE,
+        )
+        return " ".join(word.text for word in result.words if word.type == "word")
