@@ -8,6 +8,7 @@ from linesim.config.media import MediaSettings
 from linesim.config.sip import SipSettings, TrunkConfig
 from linesim.config.webrtc import WebRtcSettings
 from linesim.config.websocket import WebSocketSettings
+from linesim.config.written import WrittenSettings
 from linesim.scenarios.expect import Budgets
 from linesim.userfiles.document import Form
 from linesim.userfiles.values import Lowered, Milliseconds, Share, Text
@@ -16,7 +17,7 @@ MAX_CONCURRENCY = 1000
 MAX_ITERATIONS = 10_000
 
 
-class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings):
+class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings, WrittenSettings):
     spoken: Text | None = None
     username: Text | None = None
     password: Text | None = None
@@ -46,6 +47,10 @@ class RunConfig(Form):
     log_timeout_ms: Milliseconds | None = None
     sip_stack: Annotated[Literal["builtin", "pjsua2"], Lowered] = "builtin"
     trace: bool = False
+    written_timeout_ms: Annotated[Milliseconds, Field(ge=100)] = 120_000
+    judge_model: Text | None = None
+    model_judge: bool = True
+    allow_missing_credentials: bool = False
 
 
 class Config(Form):

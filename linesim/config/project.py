@@ -1,5 +1,6 @@
 """The project: the nearest folder with a linesim.toml, or else the current one."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,22 +50,18 @@ class Project:
             raise LinesimError(f'There is no line "{name}". {nearest(name, [*PRESETS, *self.config.lines])}')
         return PRESETS[name.lower()]
 
+    def written_line(self, line: str | dict[str, Any], folder: Path) -> Line:
+        """As a golden or a persona gives it: a name, or settings."""
+        return self.line(line) if isinstance(line, str) else _line_of(line, None, folder)
+
+    def relative(self, path: Path) -> str:
+        return Path(os.path.relpath(path, self.folder)).as_posix()
+
     def _own_line(self, name: str) -> Line:
-        written = {str(plain_key(key)): value for key, value in self.config.lines[name].items()}
-        line = Line(name=name)
-        key = ""
         try:
-            for key, value in written.items():
-                if key not in SETTINGS:
-                    raise LinesimError(f'unknown key "{key}". {nearest(key, SETTINGS)}')
-                line = line.changed(**{SETTINGS[key]: parse_setting(key, value, self.folder)})
-            for key in written:
-                if needed := idle_setting(key, line):
-                    raise ValueError(f'it does nothing by itself. Add "{needed}".')
-        except (ValueError, LinesimError) as error:
-            cause = f'"{key}": {error}' if isinstance(error, ValueError) else str(error)
-            raise self.document.error(("lines", name, key), cause) from None
-        return line
+            return _line_of(self.config.lines[name], name, self.folder)
+        except _BadSetting as error:
+            raise self.document.error(("lines", name, error.key), str(error)) from None
 
     def filled(self, part: ModelT, place: Place) -> ModelT:
         """The part with each ${NAME} filled in. Only parts that are used need their variables set."""
@@ -79,3 +76,24 @@ class Project:
             return self.secrets.fill(value) if isinstance(value, str) else value
         except UnsetVariable as error:
             raise self.document.error(place, str(error)) from None
+
+
+class _BadSetting(LinesimError):
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(cause)
+        self.key = key
+
+
+def _line_of(settings: dict[str, Any], name: str | None, folder: Path) -> Line:
+    written, line = {str(plain_key(key)): value for key, value in settings.items()}, Line(name=name)
+    for key, value in written.items():
+        if key not in SETTINGS:
+            raise _BadSetting(key, f'unknown key "{key}". {nearest(key, SETTINGS)}')
+        try:
+            line = line.changed(**{SETTINGS[key]: parse_setting(key, value, folder)})
+        except (ValueError, LinesimError) as error:
+            raise _BadSetting(key, f'"{key}": {error}') from None
+    for key in written:
+        if needed := idle_setting(key, line):
+            raise _BadSetting(key, f'"{key}": it does nothing by itself. Add "{needed}".')
+    return line

@@ -4,10 +4,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, JsonValue
 
+from linesim.scenarios.matchers import checked, compiled
 from linesim.userfiles.document import Form
 from linesim.userfiles.values import Listed, Lowered, Milliseconds, Text
 
-MAX_TEXT = 2000
+MAX_TEXT = 200_000
 
 
 def _sayable(text: str) -> str:
@@ -24,9 +25,29 @@ Term = Annotated[list[Words], Listed, Field(min_length=1)]
 Terms = Annotated[list[Term], Listed, Field(min_length=1)]
 
 
+Structure = Annotated[dict[str, JsonValue], AfterValidator(checked)]
+Patterns = Annotated[list[Annotated[Text, AfterValidator(compiled)]], Listed, Field(min_length=1)]
+
+
+class Retrieval(Form):
+    short_forms = ("string", "array")
+
+    ids: Annotated[list[Text], Listed] = Field(default=[])
+    least_score: float | None = None
+    none_above: float | None = None
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        if data in ({}, []):
+            raise ValueError("this is empty. Give ids, least_score or none_above.")
+        return data if isinstance(data, dict | Retrieval) else {"ids": data}
+
+
 class Tool(Form):
+    short_forms = ("string",)
+
     name: Text
-    args: dict[str, JsonValue] | None = None
+    args: Structure | None = None
 
     @classmethod
     def expand(cls, data: Any) -> Any:
@@ -60,7 +81,12 @@ class ReplyExpect(ReplyBudgets):
     says: Terms = Field(default=[])
     says_any: Terms = Field(default=[])
     not_: Terms = Field(default=[], alias="not")
+    regex: Patterns = Field(default=[])
+    silent: bool = False
+    rubric: Annotated[list[Text], Listed, Field(min_length=1)] = Field(default=[])
+    retrieval: Retrieval | None = None
     tools: Annotated[list[Tool], Listed, Field(min_length=1)] = Field(default=[])
+    tools_in_order: Annotated[list[Tool], Listed, Field(min_length=1)] = Field(default=[])
     not_tools: Annotated[list[Tool], Listed, Field(min_length=1)] = Field(default=[])
 
     @classmethod
@@ -71,7 +97,8 @@ class ReplyExpect(ReplyBudgets):
 
 
 class Expect(ReplyExpect, Budgets):
-    outcome: Annotated[dict[str, JsonValue], Field(min_length=1)] | None = None
+    outcome: Annotated[Structure, Field(min_length=1)] | None = None
+    python: Annotated[list[Text], Listed, Field(min_length=1)] = Field(default=[])
     ended_by: Annotated[Literal["agent", "caller"], Lowered] | None = None
     transferred_to: Text | None = None
 

@@ -1,18 +1,30 @@
 """A golden: what the caller says, step by step, and what must come of it."""
 
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Iterator
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
+from linesim.scenarios.assertion import Assertion
 from linesim.scenarios.expect import Expect
+from linesim.scenarios.history import Message, inline
 from linesim.scenarios.step import MAX_REPEATS, Step, When
-from linesim.userfiles.document import Form, plain_key
+from linesim.userfiles.document import Form
 from linesim.userfiles.values import Listed, Lowered, Milliseconds, Text
 
 MAX_STEPS = 200
 
 
+class Replay(Form):
+    """The call whose noise and losses a golden takes over: they derive from its name and iteration."""
+
+    name: Text
+    iteration: int = Field(default=1, ge=1)
+
+
 class Golden(Form):
+    other_keys = (("id", "name"),)
+
     name: Annotated[Text, Field(max_length=200)]
     description: Text | None = None
     tags: Annotated[list[Text], Listed] = Field(default=[])
@@ -22,16 +34,28 @@ class Golden(Form):
     numbers: bool = True
     reply_gap_ms: Annotated[Milliseconds, Field(ge=300)] | None = None
     reply_timeout_ms: Annotated[Milliseconds, Field(ge=500)] | None = None
+    history: Annotated[list[Message], BeforeValidator(inline), Field(max_length=1000)] | None = None
+    audio: Text | None = None
+    """A recording of all the steps, as a fixture has."""
+    replies: bool = True
+    """False where the agent need not say anything, as a pipeline that gives only an outcome."""
+    facts: dict[str, Text] = Field(default={})
+    """What the caller tells, by label. The agent must not ask for one again."""
     input: Annotated[list[Step], Listed, Field(max_length=MAX_STEPS)] = Field(default=[])
     repeat: int = Field(default=0, ge=0, le=MAX_REPEATS)
     when: Annotated[list[When], Listed, Field(max_length=MAX_STEPS)] = Field(default=[])
     expect: Expect = Expect()
-
-    @classmethod
-    def expand(cls, data: Any) -> Any:
-        if isinstance(data, dict) and "name" not in map(plain_key, data):
-            return {"name" if plain_key(key) == "id" else key: value for key, value in data.items()}
-        return data
+    assertions: Annotated[list[Assertion], Listed, Field(min_length=1)] = Field(default=[], alias="assert")
+    threshold: float | None = Field(default=None, gt=0, le=1)
+    """The weighted share of the assertions that must hold, in place of all of them."""
+    vars: dict[str, JsonValue] = Field(default={})
+    """For Python assertions and providers."""
+    line: Text | dict[str, JsonValue] | None = None
+    """For runs that name none: a line's name, or its settings."""
+    seed: int | None = None
+    replays: Replay | None = None
+    draft: bool = False
+    """Not yet confirmed, and so skipped."""
 
     @model_validator(mode="after")
     def _has_steps_if_anybody_talks(self) -> Self:
@@ -50,6 +74,31 @@ class Golden(Form):
         own = getattr(self.input[step - 1].expect, name, None) if step else None
         budget: float | None = getattr(self.expect, name) if own is None else own
         return budget
+
+    def owes_reply(self, step: Step) -> bool:
+        return step.is_owed_a_reply and self.replies and not self.expect.silent
+
+    def as_recorded(self) -> "Golden":
+        """A fixture with its recording in the place of its lines."""
+        if self.audio is None:
+            return self
+        transcript = " ".join(filter(None, (step.text for step in self.input))) or None
+        return self.model_copy(
+            update={"audio": None, "input": [Step(play=self.audio, transcript=transcript)]}
+        )
+
+    def variants(self) -> Iterator[tuple[str | None, "Golden"]]:
+        """Itself, and then each variant of a line in that line's place."""
+        yield None, self
+        for index, step in enumerate(self.input):
+            for line in step.variants:
+                changed = Step(say=line, repeat=step.repeat, reply=step.reply, expect=step.expect)
+                yield (
+                    line,
+                    self.model_copy(
+                        update={"input": [*self.input[:index], changed, *self.input[index + 1 :]]}
+                    ),
+                )
 
     def repeats_of(self, step: Step) -> int:
         if step.is_incidental or step.silence:

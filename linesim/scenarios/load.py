@@ -1,5 +1,6 @@
 """Finds golden files and reads them."""
 
+import contextlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,12 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from linesim.errors import LinesimError
+from linesim.scenarios import promptfoo
 from linesim.scenarios.golden import Golden
+from linesim.scenarios.shapes import plain_golden
 from linesim.userfiles.document import Document, Place, plain_key
-from linesim.userfiles.text import FileError
+from linesim.userfiles.references import path_of
+from linesim.userfiles.text import FileError, read_text
+from linesim.userfiles.values import listed
 from linesim.userfiles.yaml import load_yaml
 
 SUFFIXES = (".yaml", ".yml", ".json")
+_REFERENCE = re.compile(r"(?m)^[^#\n]*?(file://[^\"'\n,\]}#]*[^\"'\s,\]}#])")
 
 
 @dataclass(frozen=True)
@@ -26,16 +32,22 @@ class Found:
     def error(self, place: Place, cause: str) -> FileError:
         return self.document.error((*self.place, *place), cause)
 
+    @property
+    def providers(self) -> list[Any]:
+        """Those of the promptfoo config that it came from."""
+        data = self.document.data
+        return list(listed(data.get("providers") or [])) if promptfoo.is_config(data) else []
+
     def path_of(self, written: str) -> Path:
-        """Paths in a golden are relative to its file, with either kind of slash."""
-        return self.document.path.parent / Path(written.replace("\\", "/")).expanduser()
+        """Paths in a golden are relative to its file."""
+        return path_of(written, self.document.path.parent)
 
 
 def load_goldens(paths: Sequence[Path]) -> list[Found]:
     """Every golden in the files and folders. Reports the first mistake of each file, all at once."""
     goldens: dict[str, Found] = {}
     errors = []
-    for file in {file.resolve(): file for path in paths for file in _files(path)}.values():
+    for file in _without_parts({file.resolve(): file for path in paths for file in _files(path)}):
         try:
             for found in load_file(file):
                 if (first := goldens.setdefault(found.golden.name.casefold(), found)) is not found:
@@ -63,6 +75,7 @@ def load_file(path: Path) -> list[Found]:
             raise document.error(place, 'a golden is a set of keys, with its steps under "input".')
         if not {"name", "id"} & set(map(plain_key, data)):
             data = {"name": path.stem if len(entries) == 1 else f"{path.stem}-{number}", **data}
+        data = plain_golden(data, document, place, path.parent)
         found.append(Found(document.read(Golden, data, place), document, place))
     return found
 
@@ -85,10 +98,25 @@ def select(goldens: list[Found], grep: str | None, tags: Sequence[str], most: in
 
 
 def _entries(document: Document) -> Iterator[tuple[Place, Any]]:
-    if isinstance(document.data, list):
+    if promptfoo.is_config(document.data):
+        yield from promptfoo.goldens_of(document)
+    elif isinstance(document.data, list):
         yield from (((index,), data) for index, data in enumerate(document.data))
     else:
         yield (), document.data
+
+
+def _without_parts(files: dict[Path, Path]) -> list[Path]:
+    """A file that another names with file://, such as a history, is a part of that one and no golden itself."""
+    parts = set()
+    for file in files.values():
+        with contextlib.suppress(
+            FileError, OSError, ValueError, RuntimeError
+        ):  # reported when the file is loaded
+            parts |= {
+                path_of(name, file.parent).resolve() for name in _REFERENCE.findall(read_text(file))
+            } - {file.resolve()}
+    return [file for resolved, file in files.items() if resolved not in parts]
 
 
 def _files(path: Path) -> list[Path]:

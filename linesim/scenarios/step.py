@@ -18,6 +18,7 @@ _USUAL_AFTER_MS = 1000
 _ONLY_WITH = {
     "transcript": ("play",),
     "after": ("interrupt", "backchannel", "cough", "aside"),
+    "variants": ("say", "play", "interrupt"),
     "key": ("say", "play", "interrupt"),
     "drop": ("say", "play", "interrupt"),
     "repeat": ("say", "play", "interrupt", "dtmf"),
@@ -52,6 +53,8 @@ Sentence = Annotated[Words, AfterValidator(_pausable)]
 
 
 class Step(Form):
+    short_forms = ("string", "number", "boolean")
+
     say: Sentence | None = None
     play: Text | None = None
     interrupt: Sentence | None = None
@@ -65,6 +68,7 @@ class Step(Form):
     after: Annotated[Milliseconds, Field(le=60_000)] | None = None
     before_greeting: bool = False
     key: Terms = Field(default=[])
+    variants: Annotated[list[Words], Listed, Field(max_length=100)] = Field(default=[])
     numbers: bool | None = None
     drop: Annotated[list[Words], Listed] = Field(default=[])
     repeat: int | None = Field(default=None, ge=0, le=MAX_REPEATS)
@@ -125,7 +129,12 @@ class Step(Form):
     @property
     def is_owed_a_reply(self) -> bool:
         """An interruption is not: the agent may rightly fall silent and wait."""
-        return self.reply and self.action in ("say", "play", "dtmf")
+        return self.reply and not self.expect.silent and self.action in ("say", "play", "dtmf")
+
+    @property
+    def is_audio_only(self) -> bool:
+        """A written run leaves it out."""
+        return self.is_incidental or self.silence is not None
 
     @property
     def has_pause(self) -> bool:

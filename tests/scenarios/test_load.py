@@ -95,6 +95,12 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("input:\n  - '[pause] Hi.'\n", "stands between words"),
         ("input:\n  - {backchannel: Yeah, expect: {says: ten}}\n", "gets no reply"),
         ("input: [Hi., {say: Ho., before_greeting: true}]\n", "only the first step"),
+        (
+            "input: Hi.\nexpect:\n  outcome: {n: {$rnage: [1, 2]}}\n",
+            'a.yaml:3: "outcome": there is no $rnage. Did you mean "$range"?',
+        ),
+        ("input: Hi.\nexpect:\n  regex: '('\n", "is not a regular expression"),
+        ("history: [{agent: Hi.}]\n", "ends with the caller"),
         ("# nothing\n", "holds no golden"),
         ("input: Café\n".encode("cp1252"), "a.yaml:1: this is not UTF-8"),
         (BOMB, "grows past 100,000 values"),

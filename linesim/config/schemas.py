@@ -1,0 +1,50 @@
+"""JSON Schemas for editors, made from the models that read the files, with the short forms that they accept."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from linesim.config.model import Config
+from linesim.scenarios.golden import Golden
+from linesim.scenarios.history import inline
+from linesim.scenarios.persona import Persona
+from linesim.userfiles import values
+from linesim.userfiles.document import Form
+
+_MODELS: dict[str, type[Form]] = {"golden": Golden, "persona": Persona, "config": Config}
+_SCALAR = {"type": ["string", "number", "boolean"]}
+_FIXTURE = {"type": "object", "required": ["transcript", "expect"], "not": {"required": ["input"]}}
+
+
+class _AsTyped(GenerateJsonSchema):
+    def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
+        """What comes out of one of our parsers is narrower than what goes in."""
+        inner, parser = self.generate_inner(schema["schema"]), schema["function"]["function"]
+        if parser is values.listed:
+            return {"anyOf": [inner, inner["items"]]}
+        if parser is inline:
+            return {"anyOf": [inner, {"type": "string", "pattern": "^file://"}]}
+        if parser is values.lowered or getattr(parser, "__self__", None) is not None:
+            return inner
+        return dict(_SCALAR)
+
+    def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
+        form, keys = schema["cls"], super().model_schema(schema)
+        assert issubclass(form, Form)
+        keys["additionalProperties"] = False
+        keys["required"] = [name for name in keys.get("required", []) if name != "name" or form.short_forms]
+        keys["properties"] |= {name: keys["properties"][own] for name, own in form.other_keys}
+        return {"anyOf": [keys, {"type": list(form.short_forms)}]} if form.short_forms else keys
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def schema_of(kind: str) -> dict[str, Any]:
+    schema = _MODELS[kind].model_json_schema(by_alias=True, schema_generator=_AsTyped)
+    if kind == "golden":
+        definitions = schema.pop("$defs") | {"Golden": {"anyOf": [schema, _FIXTURE]}}
+        one = {"$ref": "#/$defs/Golden"}
+        schema = {"$defs": definitions, "anyOf": [one, {"type": "array", "items": one}]}
+    return {"$schema": GenerateJsonSchema.schema_dialect, **schema}

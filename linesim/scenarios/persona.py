@@ -1,0 +1,104 @@
+"""A persona: a caller with a goal and no script."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, JsonValue
+
+from linesim.errors import LinesimError, nearest
+from linesim.scenarios.expect import Expect, Words
+from linesim.scenarios.golden import Golden
+from linesim.scenarios.load import SUFFIXES
+from linesim.scenarios.step import Step
+from linesim.userfiles.document import Form, plain_key
+from linesim.userfiles.text import FileError
+from linesim.userfiles.values import Listed, Text, milliseconds, share
+from linesim.userfiles.yaml import load_yaml
+
+_PACES = {"slow": 0.85, "normal": 1.0, "fast": 1.2}
+_PATIENCES_MS = {"low": 1500, "normal": 4000, "high": 10_000}
+_HOW_OFTEN = {
+    "never": 0,
+    "false": 0,
+    "rarely": 0.15,
+    "sometimes": 0.4,
+    "often": 0.75,
+    "true": 0.75,
+    "always": 1,
+}
+
+
+def _or_word(words: dict[str, Any], parse: Any) -> BeforeValidator:
+    def read(value: Any) -> Any:
+        try:
+            return words[str(value).lower()] if str(value).lower() in words else parse(value)
+        except (ValueError, TypeError):
+            raise ValueError(
+                f'"{value}" is neither a fitting number nor one of {", ".join(words)}.'
+            ) from None
+
+    return BeforeValidator(read)
+
+
+class Behaviour(Form):
+    pace: Annotated[float, _or_word(_PACES, float), Field(ge=0.5, le=2)] = 1.0
+    patience: Annotated[float, _or_word(_PATIENCES_MS, milliseconds), Field(ge=500, le=60_000)] = 4000
+    """How long it listens to a reply before it may cut in."""
+    interruptions: Annotated[float, _or_word(_HOW_OFTEN, share)] = 0
+    """The share of replies past its patience that it cuts into."""
+    backchannels: Annotated[float, _or_word(_HOW_OFTEN, share)] = 0
+
+
+class Persona(Form):
+    other_keys = (("behavior", "behaviour"),)
+
+    name: Annotated[Text, Field(max_length=200)]
+    about: Text | None = None
+    goal: Words
+    style: Text | None = None
+    facts: dict[str, Words] = Field(default={})
+    language: Annotated[list[Text], Listed] = Field(default=[])
+    tts: Text | None = None
+    voice: Text | None = None
+    llm: Text | None = None
+    line: Text | dict[str, JsonValue] | None = None
+    behaviour: Behaviour = Behaviour()
+    expect: Expect = Expect()
+    accepts_when: Text | None = None
+    declines_when: Text | None = None
+
+    def as_golden(self, steps: list[Step], *, judge_goal: bool) -> Golden:
+        """What it turned out to say, so that its call has the same judges as any other."""
+        rubrics = list(self.expect.rubric)
+        if judge_goal:
+            rubrics.append(
+                f"The caller got what it called for, or was rightly told why not. Its goal: {self.goal}"
+            )
+        if self.accepts_when:
+            rubrics.append(
+                f"The agent treats the caller as having accepted if, and only if: {self.accepts_when}"
+            )
+        if self.declines_when:
+            rubrics.append(
+                f"The agent treats the caller as having declined, and stops pressing, if: {self.declines_when}"
+            )
+        expect = self.expect.model_copy(update={"rubric": rubrics})
+        steps = steps or [Step(say=self.goal)]
+        return Golden(name=self.name, input=steps, expect=expect, facts=self.facts, language=self.language)
+
+
+def find_persona(name: str, folders: list[Path]) -> tuple[Persona, Path]:
+    """By its file's path or stem. The first folder that has it wins."""
+    files = [file for folder in folders if folder.is_dir() for file in sorted(folder.iterdir())]
+    known = {file.stem.casefold(): file for file in reversed(files) if file.suffix.lower() in SUFFIXES}
+    path = Path(name) if Path(name).is_file() else known.get(name.casefold())
+    if path is None:
+        raise LinesimError(f'There is no persona "{name}". {nearest(name, known)}')
+    return load_persona(path), path
+
+
+def load_persona(path: Path) -> Persona:
+    documents = load_yaml(path)
+    if len(documents) != 1 or not isinstance(data := documents[0].data, dict):
+        raise FileError(path, 1, 'a persona\'s file holds one set of keys, with a "goal".')
+    return documents[0].read(Persona, data if "name" in map(plain_key, data) else {"name": path.stem, **data})
