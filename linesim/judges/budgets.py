@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from linesim.judges.checks import Finding
 from linesim.record.call import CallRecord, Check, Stall
 
+NOTHING_TO_MEASURE = "nothing in the call is measured by it"
 _AROUND_EDGE_MS = 100
 
 
@@ -53,7 +54,7 @@ def worst_of(
         if finding := _worst([reading for reading in readings if own.get(reading.step) is None], budget):
             yield _check(judge, finding)
         elif golden.budget(judge) is not None:
-            yield _check(judge, ("skipped", "nothing in the call is measured by it"))
+            yield _check(judge, ("skipped", NOTHING_TO_MEASURE))
 
 
 def count_of(record: CallRecord, judge: str, readings: Sequence[Reading]) -> Iterator[Check]:

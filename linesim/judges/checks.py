@@ -10,6 +10,7 @@ from linesim.speech.words import Word, words
 
 Finding = tuple[Verdict, str]
 NO_LOG = "there is no agent's log (see --agent-log)"
+NEEDS_AUDIO = "it needs a spoken call (--voice)"
 _QUOTED = 240
 
 
@@ -22,7 +23,13 @@ class Scope:
     step: int | None = None
 
     def check(self, judge: str, finding: Finding) -> Check:
-        if self.step is not None and self.record.turn("caller", self.step) is None:
+        if (
+            self.step
+            and self.record.mode == "written"
+            and self.record.golden.input[self.step - 1].is_audio_only
+        ):
+            finding = ("skipped", NEEDS_AUDIO)
+        elif self.step is not None and self.record.turn("caller", self.step) is None:
             finding = ("not_judged", "the call never reached this step")
         return Check(judge=judge, verdict=finding[0], reason=finding[1], step=self.step)
 

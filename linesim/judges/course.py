@@ -22,6 +22,9 @@ def ended_by(record: CallRecord) -> Iterator[Check]:
     expected = record.golden.expect.ended_by
     if expected is None:
         return
+    if record.mode == "written" and record.ended_by is None and record.stopped is None:
+        yield Check(judge="ended_by", verdict="skipped", reason="this written agent has no way to hang up")
+        return
     gave_up = record.stopped is not None and record.ended_by == "caller"
     if record.ended_by is None or gave_up:
         yield Check(judge="ended_by", verdict="not_judged", reason="the call did not come to its end")
@@ -65,6 +68,12 @@ def _completed(record: CallRecord) -> Finding:
     if record.stopped is not None:
         return "broken" if record.stopped.blames_agent else "not_judged", record.stopped.reason
     golden, steps = record.golden, len(record.golden.input)
+    if record.mode == "written":  # which stops at the first reply that is missing
+        return (
+            ("held", "every step was sent and answered")
+            if record.turns
+            else ("not_judged", "no step was sent")
+        )
     if golden.pickup != "hello":
         return "held", f"the agent called, and got {golden.pickup}"
     if any(record.turn("caller", number) is None for number in range(1, steps + 1)):
@@ -74,7 +83,7 @@ def _completed(record: CallRecord) -> Finding:
     owed = [
         number
         for number, step in enumerate(golden.input[: steps - may_just_leave], 1)
-        if step.is_owed_a_reply
+        if golden.owes_reply(step)
     ]
     for number in [0] * greeted + owed:
         if record.turn("agent", number) is None:

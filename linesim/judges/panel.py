@@ -3,23 +3,29 @@
 Nothing passes in a call that did not finish, and nothing is the agent's fault when the fault was ours.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from linesim.errors import own_fault
-from linesim.judges import actions, course, delivery, hearing, overlap, timing, wording
+from linesim.judges import actions, course, delivery, hearing, knowledge, overlap, timing, wording
 from linesim.judges.budgets import own_lateness, stall_during
+from linesim.judges.checks import NEEDS_AUDIO
 from linesim.record.call import CallRecord, Check, Verdict
 from linesim.record.run import worst
+from linesim.scenarios.expect import Budgets
+from linesim.scenarios.golden import Golden
 
 Judge = Callable[[CallRecord], Iterable[Check]]
 
 JUDGES: dict[str, Judge] = {
-    "heard": hearing.heard,
-    "intelligible": hearing.intelligible,
     "says": wording.wording,
     "tools": actions.tools,
     "outcome": actions.outcome,
+    "retrieval": knowledge.retrieval,
+    "repeats": knowledge.repeats,
     "ended_by": course.ended_by,
+}
+HEARING_JUDGES: dict[str, Judge] = {"heard": hearing.heard, "intelligible": hearing.intelligible}
+AUDIO_JUDGES: dict[str, Judge] = {
     "transferred_to": course.transferred_to,
     "greeting_ms": timing.greeting,
     "latency_ms": timing.latency,
@@ -32,14 +38,32 @@ JUDGES: dict[str, Judge] = {
     "clipped_ms": delivery.clipped,
 }
 
+_BY_CHANCE = ("yield_ms", "after_yield_ms", "false_stops")  # a persona cannot know how long a reply will be
+_OF_SUBSTANCE = (
+    "says",
+    "says_any",
+    "regex",
+    "tools",
+    "tools_in_order",
+    "outcome",
+    "retrieval",
+    "transferred_to",
+    "python",
+)
 _UNASKED = ("completed", "heard", "intelligible")
 _AUDIBLE_STALL_MS = 200  # more than any jitter buffer hides
 
 
-def judge(record: CallRecord) -> None:
-    """Fills in the record's checks and its verdict."""
+def judge(record: CallRecord, outside: Sequence[Check] = ()) -> None:
+    """Fills in the record's checks and its verdict. `outside` are those of models and of the user's own code."""
     completed = course.completed(record)
-    checks = [check for name in JUDGES for check in _ask(name, record)]
+    judges = HEARING_JUDGES | JUDGES | AUDIO_JUDGES if record.mode == "spoken" else JUDGES
+    checks = [*(check for name, each in judges.items() for check in _ask(name, each, record)), *outside]
+    if record.mode == "written":
+        checks += _left_out(record.golden)
+    for check in checks if record.persona is not None else ():
+        if check.judge in _BY_CHANCE and check.verdict == "not_judged":
+            check.verdict = "skipped"
     if completed.verdict != "held":
         _withhold(checks, "held", "the script did not finish")
     if record.stopped is not None and not record.stopped.blames_agent:
@@ -50,12 +74,24 @@ def judge(record: CallRecord) -> None:
         stall = stall_during(record, turn.start_ms, turn.end_ms)
         if stall is not None and stall.late_ms >= _AUDIBLE_STALL_MS:
             _withhold(record.checks, "broken", f"{own_lateness(stall)} in step {turn.step}", keep=True)
-    record.verdict = _verdict(record.checks)
+    record.verdict = _verdict(record)
 
 
-def _ask(name: str, record: CallRecord) -> list[Check]:
+def _left_out(golden: Golden) -> Iterator[Check]:
+    """The steps and the checks that a written run cannot have."""
+    for number, expect in [*enumerate((step.expect for step in golden.input), 1), (None, golden.expect)]:
+        for name in (*Budgets.model_fields, "transferred_to"):
+            if getattr(expect, name, None) is not None:
+                yield Check(judge=name, verdict="skipped", reason=NEEDS_AUDIO, step=number)
+    for number, step in enumerate(golden.input, 1):
+        if step.is_audio_only or step.interrupt:
+            name = "yield_ms" if step.interrupt else step.action
+            yield Check(judge=name, verdict="skipped", reason=NEEDS_AUDIO, step=number)
+
+
+def _ask(name: str, each: Judge, record: CallRecord) -> list[Check]:
     try:
-        return list(JUDGES[name](record))
+        return list(each(record))
     except Exception as error:
         return [Check(judge=name, verdict="not_judged", reason=str(own_fault(error)))]
 
@@ -66,8 +102,22 @@ def _withhold(checks: list[Check], verdict: Verdict, reason: str, *, keep: bool 
             check.verdict, check.reason = "not_judged", f"{reason}; {check.reason}" if keep else reason
 
 
-def _verdict(checks: list[Check]) -> Verdict:
+def _verdict(record: CallRecord) -> Verdict:
+    checks = record.checks
     verdict = worst(check.verdict for check in checks if check.decides)
     asked = [check for check in checks if check.judge not in _UNASKED]
+    if (
+        record.persona is not None
+        and verdict == "held"
+        and not any(check.judge in _OF_SUBSTANCE or check.model for check in asked)
+    ):
+        record.checks.append(
+            Check(
+                judge="goal",
+                verdict="not_judged",
+                reason="nothing says what reaching the goal is. Give the persona `expect`, or use --judge",
+            )
+        )
+        return "not_judged"
     all_skipped = bool(asked) and all(check.verdict == "skipped" for check in asked)
     return "skipped" if verdict == "held" and all_skipped else verdict

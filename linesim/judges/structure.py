@@ -4,20 +4,25 @@ import json
 import re
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 from pydantic import JsonValue
+
+from linesim.scenarios.matchers import matcher_of
 
 _SHOWN = 200
 
 
 def differences(expected: JsonValue, actual: JsonValue, path: str = "") -> list[str]:
+    if matcher := matcher_of(expected):
+        return _unmatched(*matcher, actual, path or "it")
     if isinstance(expected, dict) and isinstance(actual, dict):
         found = []
         for key, value in expected.items():
             inner = f"{path}.{key}" if path else key
             if key in actual:
                 found += differences(value, actual[key], inner)
-            elif value is not None:
+            elif value is not None and not (isinstance(value, dict) and "$ignore" in value):
                 found.append(f"{inner} is missing (expected {show(value)})")
         return found
     if isinstance(expected, list) and isinstance(actual, list):
@@ -50,12 +55,41 @@ def pair_up(fits: Sequence[Sequence[int]]) -> dict[int, int]:
     return pairs
 
 
-def _list_differences(expected: list[JsonValue], actual: list[JsonValue], path: str) -> list[str]:
+def _unmatched(name: str, argument: Any, actual: JsonValue, path: str) -> list[str]:
+    """A `$rubric` asks only that the field is there: a model judges the rest."""
+    if name == "$includes" and isinstance(actual, list):
+        return _list_differences(argument, actual, path, whole=False)
+    if name == "$ordered" and isinstance(actual, list) and len(actual) == len(argument):
+        pairs = enumerate(zip(argument, actual, strict=True))
+        return [each for n, (want, item) in pairs for each in differences(want, item, f"{path}[{n}]")]
+    scalar = isinstance(actual, str | int | float) and not isinstance(actual, bool)
+    fits = (
+        name in ("$ignore", "$rubric")
+        or (name == "$one_of" and any(not differences(choice, actual) for choice in argument))
+        or (name == "$regex" and scalar and re.search(argument, str(actual)) is not None)
+        or (name == "$range" and scalar and _within(str(actual), *argument))
+    )
+    return (
+        [] if fits else [f"{path} is {show(actual)}, expected {name[1:].replace('_', ' ')} {show(argument)}"]
+    )
+
+
+def _within(actual: str, least: Any, most: Any) -> bool:
+    if not re.fullmatch(r"\s*-?\d+(\.\d+)?\s*", actual):
+        return False
+    return (least is None or float(least) <= float(actual)) and (most is None or float(actual) <= float(most))
+
+
+def _list_differences(
+    expected: list[JsonValue], actual: list[JsonValue], path: str, *, whole: bool = True
+) -> list[str]:
     pairs = pair_up(
         [[n for n, item in enumerate(actual) if not differences(want, item)] for want in expected]
     )
     lacking = [item for n, item in enumerate(expected) if n not in pairs.values()]
-    extra = [item for n, item in enumerate(actual) if n not in pairs]
+    extra = [item for n, item in enumerate(actual) if n not in pairs and whole]
+    if len(lacking) == len(extra) == 1 and isinstance(lacking[0], dict):
+        return differences(lacking[0], extra[0], f"{path}[{actual.index(extra[0])}]")
     return [f"{path} {verb} {show(items)[1:].removesuffix(']')}" for verb, items in
             (("lacks", lacking), ("also has", extra)) if items]  # fmt: skip
 

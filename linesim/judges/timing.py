@@ -48,4 +48,4 @@ def _waits(record: CallRecord, field: str, name: str) -> list[Reading]:
 def _was_owed(record: CallRecord, said: Turn) -> bool:
     steps = record.golden.input
     left = said.step == len(steps) and record.ended_by == "agent" and record.stopped is None
-    return not left and (said.attempt > 0 or steps[said.step - 1].is_owed_a_reply)
+    return not left and (said.attempt > 0 or record.golden.owes_reply(steps[said.step - 1]))

@@ -1,9 +1,10 @@
-"""`says`, `says_any` and `not`: judged on what we heard the agent say.
+"""`says`, `says_any`, `not`, `regex` and `silent`: judged on what we heard the agent say.
 
 Our recogniser errs too. So a turn on which a check hangs is transcribed a second time, and where the agent's
 log has the words and the audio around them plainly played, the check is not judged rather than broken.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 
 from rapidfuzz import fuzz
@@ -25,6 +26,10 @@ def wording(record: CallRecord) -> Iterator[Check]:
             yield scope.check("says_any", _says(scope, _spellings(scope.expect.says_any)))
         for term in scope.expect.not_:
             yield scope.check("not", _never_says(scope, term))
+        for pattern in scope.expect.regex:
+            yield scope.check("regex", _matches(scope, pattern))
+        if scope.expect.silent:
+            yield scope.check("silent", _silent(scope))
 
 
 def in_doubt(record: CallRecord) -> list[Turn]:
@@ -33,6 +38,8 @@ def in_doubt(record: CallRecord) -> list[Turn]:
     for scope in scopes(record):
         wanted = [*scope.expect.says, *([_spellings(scope.expect.says_any)] if scope.expect.says_any else [])]
         if any(not any(_has(scope, term, turn.text) for turn in scope.replies()) for term in wanted):
+            doubted |= {turn.start_ms: turn for turn in scope.replies()}
+        if any(_matches(scope, pattern)[0] != "held" for pattern in scope.expect.regex):
             doubted |= {turn.start_ms: turn for turn in scope.replies()}
         for term in scope.expect.not_:
             doubted |= {
@@ -79,8 +86,10 @@ def _says(scope: Scope, term: list[str]) -> Finding:
             return "not_judged", f"the agent logged {quoted(text)}, but our recogniser heard {heard}"
     if having:
         return "broken", f"the agent logged {quoted(having[0])}, but the caller heard {heard}"
-    if not logged and any(
-        _sounds_like(scope, term, text) for turn in turns for text in (turn.text, turn.second_text)
+    if (
+        scope.record.mode == "spoken"
+        and not logged
+        and any(_sounds_like(scope, term, text) for turn in turns for text in (turn.text, turn.second_text))
     ):
         return (
             "not_judged",
@@ -126,7 +135,7 @@ def _never_says(scope: Scope, term: list[str]) -> Finding:
         return min(findings, key=lambda finding: finding[0] != "broken")
     if any(turn.text is None for turn in turns):
         return _UNTRANSCRIBED
-    if not turns:
+    if not turns and scope.record.mode == "spoken":
         return "not_judged", "the agent said nothing to judge"
     if scope.record.log is not None and not scope.record.log.ended:
         return "not_judged", scope.record.log.doubt
@@ -149,6 +158,30 @@ def _heard_in(scope: Scope, term: list[str], turn: Turn) -> Finding | None:
                 f"we heard {quoted(having[0])}, but the agent logged {quoted(event.text or '')}",
             )
     return "broken", f"the agent said {either(term)}: {quoted(having[0])}"
+
+
+def _matches(scope: Scope, pattern: str) -> Finding:
+    """A transcript's case is the recogniser's choice, so in a spoken call it does not count."""
+    turns, flags = scope.replies(), re.IGNORECASE if scope.record.mode == "spoken" else re.NOFLAG
+    for text in (text for turn in turns for text in (turn.text, turn.second_text) if text):
+        if found := re.search(pattern, text, flags):
+            return "held", f"the agent said {quoted(found[0])}"
+    if any(turn.text is None for turn in turns):
+        return _UNTRANSCRIBED
+    heard = " ".join(str(turn.text) for turn in turns)
+    for text in (event.text or "" for event in scope.events("said") or []):
+        if (
+            re.search(pattern, text, flags)
+            and fuzz.ratio(*(_joined(scope.words(each)) for each in (text, heard))) >= _NEAR_LIKENESS
+        ):
+            return "not_judged", f"the agent logged {quoted(text)}, but our recogniser wrote {quoted(heard)}"
+    return "broken", f"nothing matches /{pattern}/ in {quoted(heard) if turns else 'a silence'}"
+
+
+def _silent(scope: Scope) -> Finding:
+    if turns := scope.replies():
+        return "broken", f"the agent said {quoted(' '.join(turn.text or '...' for turn in turns))}"
+    return "held", "the agent stayed silent"
 
 
 def _joined(line: Sequence[Word]) -> str:

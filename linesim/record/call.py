@@ -23,6 +23,13 @@ class Stored(BaseModel):
     model_config = ConfigDict(serialize_by_alias=True)
 
 
+class Tokens(Stored):
+    """Both are 0 for a verdict that came from the cache."""
+
+    input: int | None = None
+    output: int | None = None
+
+
 class Check(Stored):
     judge: str
     verdict: Verdict
@@ -30,6 +37,16 @@ class Check(Stored):
     step: int | None = None
     decides: bool = True
     """False for a check that only explains, and never changes the call's verdict."""
+    model: str | None = None
+    tokens: Tokens | None = None
+
+
+class Earlier(Stored):
+    """A verdict that stood until the record was judged again."""
+
+    until: datetime
+    verdict: Verdict
+    checks: list[Check] = []
 
 
 class Phrase(Stored):
@@ -162,7 +179,9 @@ class CallSummary(Stored):
     name: str
     verdict: Verdict = "not_judged"
     agent: str
-    mode: Literal["spoken"] = "spoken"
+    mode: Literal["spoken", "written"] = "spoken"
+    variant: str | None = None
+    """The line that stood in for a step's own."""
     transport: str | None = None
     seed: int
     iteration: int
@@ -179,9 +198,14 @@ class CallSummary(Stored):
     """Relative to the run's folder."""
     line: LineRecord = LineRecord()
     received: Received | None = None
+    persona_tokens: Tokens | None = None
     timing: Timing = Timing()
     turns: list[Turn] = []
     checks: list[Check] = []
+
+    @property
+    def cell(self) -> tuple[str, str, str]:
+        return self.name, self.agent, self.line.label
 
     def turn(self, speaker: Party, step: int) -> Turn | None:
         return next((turn for turn in self.turns if turn.speaker == speaker and turn.step == step), None)
@@ -217,12 +241,17 @@ class CallRecord(CallSummary):
     format: int = FORMAT
     golden: Golden
     """With the project's budgets and language filled in, so that the record can be judged by itself."""
+    persona: dict[str, Any] | None = None
+    """For an improvised call, whose golden is what the persona turned out to say."""
+    source: str | None = None
+    """The golden's file."""
     voice: str | None = None
     recogniser: str | None = None
     speech: list[Span] = []
     """The agent's, as it was found, before it was made into turns."""
     stalls: list[Stall] = []
     log: AgentLog | None = None
+    earlier: list[Earlier] = []
 
     @field_serializer("golden")
     def _as_written(self, golden: Golden) -> dict[str, Any]:

@@ -34,6 +34,8 @@ class AgentLog(BaseModel):
     events: list[LogEvent] = []
     problem: str | None = None
     """Why it may be incomplete."""
+    words_only: bool = False
+    """From a written agent that shows nothing of what it does, so that no absence means anything."""
 
     @property
     def ended(self) -> bool:

@@ -1,11 +1,11 @@
 """The record of a run, and how verdicts add up."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 
 from pydantic import Field
 
-from linesim.record.call import FORMAT, CallSummary, Stored, Verdict
+from linesim.record.call import FORMAT, CallSummary, Earlier, Stored, Verdict
 
 _ROUNDING = 1e-9
 
@@ -52,9 +52,22 @@ class Run(Stored):
     pass_rate: float
     results: list[Result] = Field(default=[])
     calls: list[CallSummary] = Field(default=[])
+    earlier: list[Earlier] = Field(default=[])
+
+    def settle(self, planned: Mapping[Cell, int]) -> None:
+        """Works out its results and its verdict. `planned` has how many calls each cell was to get."""
+        by_cell: dict[Cell, list[CallSummary]] = {cell: [] for cell in planned}
+        for call in self.calls:
+            by_cell.setdefault(call.cell, []).append(call)
+        self.results = [
+            tally(cell, calls, max(planned.get(cell, 0), len(calls)), self.pass_rate)
+            for cell, calls in by_cell.items()
+        ]
+        verdict = worst(result.verdict for result in self.results) if self.calls else "not_judged"
+        self.verdict = "not_judged" if self.interrupted and verdict == "held" else verdict
 
     def calls_of(self, result: Result) -> list[CallSummary]:
-        return [call for call in self.calls if (call.name, call.agent, call.line.label) == result.cell]
+        return [call for call in self.calls if call.cell == result.cell]
 
     @property
     def exit_status(self) -> int:

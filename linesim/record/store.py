@@ -26,10 +26,13 @@ def new_run_id(started: datetime) -> str:
     return f"{started:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
 
 
-def new_call_id(name: str, iteration: int) -> str:
+def slug(name: str) -> str:
     """Safe as a file name, in a URL and in a header, whatever the golden is called."""
-    slug = re.sub("[^a-z0-9]+", "-", name.lower())[:40].strip("-") or "call"
-    return f"{slug}-{iteration}-{secrets.token_hex(4)}"
+    return re.sub("[^a-z0-9]+", "-", name.lower())[:40].strip("-") or "call"
+
+
+def new_call_id(name: str, iteration: int) -> str:
+    return f"{slug(name)}-{iteration}-{secrets.token_hex(4)}"
 
 
 def private_home(project: Path) -> Path:
@@ -75,6 +78,9 @@ class RunStore:
         """Returns where its recording goes."""
         with _writing(self.folder):
             self._call_folder(call_id).mkdir()
+        return self.recording_of(call_id)
+
+    def recording_of(self, call_id: str) -> Path:
         return self._call_folder(call_id) / "call.wav"
 
     def append(self, event: Event) -> None:

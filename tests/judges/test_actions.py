@@ -82,3 +82,74 @@ _data = st.recursive(
 def test_order_in_a_list_does_not_matter_and_length_does(items):
     assert not differences(items, items[::-1])
     assert differences(items, [*items, None])
+
+
+@pytest.mark.parametrize(
+    ("expected", "fits", "misfits"),
+    [
+        ({"$range": [1, 3]}, [1, 2.5, "3"], [0, 4, True, None, "two"]),
+        ({"$range": [None, 3]}, [-9], [4]),
+        ({"$regex": "^A-\\d+$"}, ["A-12"], ["B-12", None, ["A-12"]]),
+        ({"$one_of": ["pickup", {"at": 1}]}, ["Pickup", {"at": 1}], ["delivery"]),
+        ({"$ignore": True}, [None, [1]], []),
+        ({"$ordered": [1, 2]}, [[1, 2]], [[2, 1], [1, 2, 3], "12"]),
+        ({"$includes": [1, 1]}, [[1, 2, 1]], [[1, 2], 1]),
+    ],
+)
+def test_one_field_can_be_loosened(expected, fits, misfits):
+    assert not any(differences({"x": expected}, {"x": value}) for value in fits)
+    assert all(differences({"x": expected}, {"x": value}) for value in misfits)
+    assert bool(differences({"x": expected}, {})) == ("$ignore" not in expected)
+
+
+def test_the_one_item_that_differs_is_shown_by_its_field():
+    assert differences([{"a": 1}, {"a": 2, "n": 1}], [{"a": 2, "n": 5}, {"a": 1}], "items") == [
+        "items[0].n is 5, expected 1"
+    ]
+
+
+@pytest.mark.parametrize(("order", "verdict"), [("abc", "held"), ("cba", "broken"), ("ab", "broken")])
+def test_tools_in_order(order, verdict):
+    record = judged(expect={"tools_in_order": ["a", "c"]}, log=[*map(tool, order), END])
+    assert check(record, "tools_in_order").verdict == verdict
+
+
+def retrieved(**scores):
+    return {
+        "type": "retrieved",
+        "documents": [{"id": name, "score": score} for name, score in scores.items()],
+    }
+
+
+@pytest.mark.parametrize(
+    ("wanted", "log", "verdict"),
+    [
+        ("faq", [retrieved(faq=0.2)], "held"),
+        ("faq", [retrieved(menu=0.9)], "broken"),
+        ({"ids": "faq", "least_score": 0.7}, [retrieved(faq=0.8, menu=0.1)], "held"),
+        ({"ids": "faq", "least_score": 0.7}, [retrieved(faq=0.6, menu=0.9)], "broken"),
+        ({"least_score": 0.7}, [retrieved()], "broken"),
+        ({"least_score": 0.7}, [retrieved(faq=None)], "not_judged"),
+        ({"none_above": 0.5}, [retrieved(faq=0.4)], "held"),
+        ({"none_above": 0.5}, [retrieved(faq=0.6)], "broken"),
+        ({"none_above": 0.5}, [], "not_judged"),
+    ],
+)
+def test_retrieval(wanted, log, verdict):
+    assert check(judged(expect={"retrieval": wanted}, log=[*log, END]), "retrieval").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("got", "reply", "verdict"),
+    [
+        ("my name is Miller", "Thanks. Which day?", "held"),
+        ("my name is Miller", "Is the name Miller?", "held"),
+        ("my name is Miller", "All right, what name is it under", "broken"),
+        ("my name is", "What name is it under?", "skipped"),
+    ],
+)
+def test_repeats(got, reply, verdict):
+    record = judged(
+        ["My name is Miller."], replies=[reply], log=[heard(got), END], golden={"facts": {"name": "Miller"}}
+    )
+    assert check(record, "repeats").verdict == verdict

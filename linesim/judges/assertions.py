@@ -1,0 +1,155 @@
+"""A promptfoo-style `assert` list, held against the agent's last reply."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from rapidfuzz.distance import Levenshtein
+
+from linesim.errors import LinesimError
+from linesim.judges.budgets import timed
+from linesim.judges.checks import Finding, quoted
+from linesim.judges.model import ModelJudge
+from linesim.record.call import CallRecord, Check, Turn, Verdict
+from linesim.scenarios.assertion import Assertion
+from linesim.speech.words import contains, words
+from linesim.userfiles.code import UserFunction
+from linesim.userfiles.references import path_of
+
+_USUAL_DISTANCE = 5
+_LONGEST_S = 60
+_OPPOSITE: dict[Verdict, Verdict] = {"held": "broken", "broken": "held"}
+
+
+async def assertion_checks(record: CallRecord, model: ModelJudge, folder: Path) -> list[Check]:
+    """`folder` is the golden's own."""
+    golden, checks = record.golden, []
+    for assertion in golden.assertions:
+        check = await _check(assertion, record, model, folder)
+        if assertion.negated:  # what was not judged stays so
+            check.verdict = _OPPOSITE.get(check.verdict, check.verdict)
+        check.decides = assertion.weight > 0 and golden.threshold is None
+        checks.append(check)
+    return (
+        checks
+        if golden.threshold is None or not checks
+        else [*checks, _weighed(record, checks, golden.threshold)]
+    )
+
+
+def _weighed(record: CallRecord, checks: list[Check], threshold: float) -> Check:
+    weights: dict[Verdict, float] = dict.fromkeys(("held", "broken", "not_judged", "skipped"), 0.0)
+    for assertion, check in zip(record.golden.assertions, checks, strict=True):
+        weights[check.verdict] += assertion.weight
+    if not (total := sum(weights.values()) - weights["skipped"]):
+        return Check(judge="threshold", verdict="skipped", reason="no assertion counts")
+    score, best = weights["held"] / total, 1 - weights["broken"] / total
+    verdict: Verdict = "held" if score >= threshold else "broken" if best < threshold else "not_judged"
+    failed = "".join(f"; {check.judge}: {check.reason}" for check in checks if check.verdict != "held")
+    return Check(
+        judge="threshold", verdict=verdict, reason=f"the score is {score:.2f} against {threshold:g}{failed}"
+    )
+
+
+async def _check(assertion: Assertion, record: CallRecord, model: ModelJudge, folder: Path) -> Check:
+    said = [turn for turn in record.turns_of("caller") if turn.takes_floor]
+    reply = record.reply_to(said[-1]) if said else None
+    finding: Finding
+    if reply is None or reply.text is None:
+        finding = "not_judged", "there is no reply to hold it against"
+    elif assertion.kind == "llm-rubric":
+        return await model.check(assertion.type, f"Of the agent's last reply: {assertion.texts[0]}", record)
+    elif assertion.kind == "python":
+        finding = await _python(assertion, reply.text, record, folder)
+    elif assertion.kind == "latency":
+        finding = _latency(assertion, reply, record)
+    else:
+        met = _spoken(assertion, reply.text, record) if record.mode == "spoken" else None
+        met = _written(assertion, reply.text) if met is None else met
+        wanted = (
+            ""
+            if assertion.value is None
+            else f"{json.dumps(assertion.value, ensure_ascii=False)[:200]}, and "
+        )
+        finding = "held" if met else "broken", f"{wanted}the reply was {quoted(reply.text)}"
+    return Check(judge=assertion.type, verdict=finding[0], reason=finding[1])
+
+
+def _written(assertion: Assertion, output: str) -> bool:
+    kind = assertion.kind
+    if kind == "is-json" or (kind == "equals" and isinstance(assertion.value, dict | list)):
+        try:
+            return bool(json.loads(output) == assertion.value or kind == "is-json")
+        except (ValueError, RecursionError):
+            return False
+    if kind == "equals":
+        return output == (
+            assertion.value if isinstance(assertion.value, str) else json.dumps(assertion.value)
+        )
+    texts = assertion.texts
+    if kind == "starts-with":
+        return output.startswith(texts[0])
+    if kind == "regex":
+        return re.search(texts[0], output) is not None
+    if kind == "levenshtein":
+        return Levenshtein.distance(output, texts[0]) <= (
+            _USUAL_DISTANCE if assertion.threshold is None else assertion.threshold
+        )
+    found = (
+        text.casefold() in output.casefold() if kind.startswith("i") else text in output for text in texts
+    )
+    return any(found) if kind.endswith("-any") else all(found)
+
+
+def _spoken(assertion: Assertion, output: str, record: CallRecord) -> bool | None:
+    """Case, punctuation and the form of numbers are the recogniser's choice, so words are compared."""
+    language = record.golden.main_language
+    if "contains" in assertion.kind:
+        found = (
+            contains(output, text, language) or text.casefold() in output.casefold()
+            for text in assertion.texts
+        )
+        return any(found) if assertion.kind.endswith("-any") else all(found)
+    if assertion.kind in ("equals", "starts-with") and isinstance(assertion.value, str):
+        wanted, heard = ([word.text for word in words(text, language)] for text in (assertion.value, output))
+        return wanted == (heard if assertion.kind == "equals" else heard[: len(wanted) or None])
+    return None
+
+
+def _latency(assertion: Assertion, reply: Turn, record: CallRecord) -> Finding:
+    said = record.prompt_of(reply)
+    if said is None or reply.latency_ms is None:
+        return "not_judged", "the reply was not timed"
+    reading = timed(record, reply.step, said.end_ms, said.end_ms + reply.latency_ms, "the reply took {}")
+    if reading.value is None:
+        return "not_judged", reading.what
+    return "held" if reading.value <= (
+        assertion.threshold or 0
+    ) else "broken", f"{reading.what}, against {assertion.threshold:g} ms"
+
+
+async def _python(assertion: Assertion, output: str, record: CallRecord, folder: Path) -> Finding:
+    file, _, name = assertion.texts[0].partition(".py:")
+    location = f"{path_of(file + '.py' * bool(name), folder).resolve()}:{name or 'get_assert'}"
+    context = {
+        "vars": record.golden.vars,
+        "prompt": record.golden.input[-1].text,
+        "test": {"vars": record.golden.vars},
+    }
+    try:
+        result = await UserFunction.load(location, folder).call(_LONGEST_S, output, context)
+    except LinesimError as error:
+        return "not_judged", str(error)
+    return _graded(result, assertion.threshold)
+
+
+def _graded(result: Any, threshold: float | None) -> Finding:
+    """True or False, a score, or a dict with `pass` and perhaps `score` and `reason`."""
+    given = result if isinstance(result, dict) else {"pass" if isinstance(result, bool) else "score": result}
+    passed, score = given.get("pass", given.get("pass_")), given.get("score")
+    if isinstance(score, int | float) and (passed is None or (passed is True and threshold is not None)):
+        passed = score > 0 if threshold is None else score >= threshold
+    if not isinstance(passed, bool):
+        return "not_judged", f"the function returned {result!r:.80}, which is no verdict"
+    return "held" if passed else "broken", str(given.get("reason") or f"the function returned {result!r:.80}")
