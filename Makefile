@@ -13,7 +13,7 @@ demo: .venv/installed
 	esac
 
 test: .venv/installed
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 3 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -24,11 +24,11 @@ lint: .venv/installed
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("linesim needs Python 3.11 or later: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --prefer-binary --editable '.[test,lint]'
+	$(BIN)/pip install --no-compile --prefer-binary --editable '.[test,lint]'
 	@touch $@
 
 # An outside peer for the tests. It is large, so it has an environment of its own, and `make test` skips without it.
 .venv-pipecat/installed:
 	$(PYTHON) -m venv .venv-pipecat
-	.venv-pipecat/bin/pip install --quiet --prefer-binary 'pipecat-ai[webrtc,websocket]~=1.15.0' uvicorn
+	.venv-pipecat/bin/pip install --quiet --no-compile --prefer-binary 'pipecat-ai[webrtc,websocket]~=1.15.0' uvicorn
 	@touch $@

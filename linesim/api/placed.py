@@ -25,7 +25,6 @@ from linesim.record.call import CallSummary, Stop
 from linesim.record.events import Event
 from linesim.record.store import new_call_id
 from linesim.runs.agents import Agent
-from linesim.runs.plan import second_voice
 from linesim.runs.rig import Rig
 from linesim.speech.spoken import spell_out
 from linesim.transports.connection import CallFailed
@@ -115,12 +114,10 @@ class Placed:
 
     def _keep(self, summary: Summary) -> None:
         record = self.record
-        record.early_media_ms, record.transferred_to = summary.early_media_ms, summary.transferred_to
-        record.answered_ms, record.duration_ms = summary.answered_ms, summary.duration_ms
-        record.line.delivered, record.received = summary.delivered, summary.received
-        record.ended_by, record.turns = summary.ended_by, self._transcript.turns(summary.speech)
+        summary.fill(record)
+        record.turns = self._transcript.turns(summary.speech)
         record.timing = record.measured()
-        if summary.answered_ms is None and not summary.received.packets:
+        if summary.is_empty:
             self.recording.unlink(missing_ok=True)
         elif self._ledger is not None:
             record.recording = self.recording.relative_to(self._ledger.store.folder).as_posix()
@@ -128,10 +125,11 @@ class Placed:
             self._ledger.add(record)
 
     def _prepare(self) -> tuple[LinePlan, Rehearsal]:
-        agent, line, voice = self._agent, self._wanted.line, self._rig.voice([self._agent])
-        plan = LinePlan.of(line, Chance(self._wanted.seed, _NAME), agent.transport.rate)
-        second = partial(second_voice, self._rig.project.config.run.tts, voice, agent)
-        return plan, Rehearsal(voice, second, plan.rate, line.handset, self._language)
+        line, casting, language = self._wanted.line, self._rig.casting([self._agent]), self._language
+        plan = LinePlan.of(line, Chance(self._wanted.seed, _NAME), self._agent.transport.rate)
+        return plan, Rehearsal(
+            casting.caller(language), partial(casting.bystander, language), plan.rate, line.handset, language
+        )
 
     async def _understand(self, speech: list[Span]) -> str:
         """The recogniser writes "ten" or "10" as it pleases, and a program must know which to look for."""

@@ -9,7 +9,7 @@ from linesim.audio.finder import Span
 from linesim.line.renderer import LinePlan
 from linesim.line.report import Delivered
 from linesim.line.speech import Speech
-from linesim.record.call import Party, Received, Stall, Turn
+from linesim.record.call import CallSummary, Party, Received, Stall, Turn
 from linesim.transports.agent_log.sources import FinishedCall
 from linesim.transports.connection import Target
 
@@ -78,6 +78,20 @@ class Summary:
     started: datetime
     identity: dict[str, str]
     log: list[dict[str, Any]] | None
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether there was nothing to record."""
+        return self.answered_ms is None and not self.received.packets
+
+    def fill(self, record: CallSummary) -> None:
+        record.answered_ms, record.early_media_ms, record.duration_ms = (
+            self.answered_ms,
+            self.early_media_ms,
+            self.duration_ms,
+        )
+        record.ended_by, record.transferred_to = self.ended_by, self.transferred_to
+        record.line.delivered, record.received = self.delivered, self.received
 
     def known_as(self, call_id: str) -> FinishedCall:
         ended = self.started + timedelta(milliseconds=self.duration_ms)

@@ -86,7 +86,7 @@ class ScriptedCaller:
             )
         else:
             self._floor = self._patience(number, turn.end_ms, turn)
-        await self._hear_out(number, owed=step.is_owed_a_reply)
+        await self._hear_out(number, owed=self._golden.owes_reply(step))
 
     async def _cue(self, number: int, step: Step) -> float:
         """When a step that talks over the agent begins."""
@@ -98,7 +98,7 @@ class ScriptedCaller:
         listened = await self._phone.listen(replace(self._floor, gap_ms=None))
         if listened.heard == "reply":
             return listened.speech[0].start_ms + step.after_ms
-        if self._golden.greeting if before is None else before.is_owed_a_reply:
+        if self._golden.greeting if before is None else self._golden.owes_reply(before):
             raise self._stopped(number - 1, listened)
         return 0
 
@@ -156,7 +156,7 @@ class ScriptedCaller:
             self._script.reply_gap_ms, 0 if dead_air_ms is None else dead_air_ms + _DEAD_AIR_MARGIN_MS
         )
         timeout_ms, wait_ms = self._script.reply_timeout_ms, (step and step.wait_for) or 0
-        if step is not None and turn is not None and not step.is_owed_a_reply:
+        if step is not None and turn is not None and not self._golden.owes_reply(step):
             timeout_ms = 0 if step.silence or not step.reply else _UNOWED_REPLY_MS
             if step.silence or step.interrupt:
                 timeout_ms, since_ms = timeout_ms + since_ms - turn.start_ms, turn.start_ms

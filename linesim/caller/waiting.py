@@ -1,14 +1,17 @@
 """When a reply has begun, and when it has ended."""
 
+from dataclasses import replace
+
 from linesim.audio.finder import Span, SpeechFinder, last_before_stop
 from linesim.caller.handset import LONGEST_REPLY_MS, Heard, Patience
 
 
 def reply_in(finder: SpeechFinder, patience: Patience) -> list[Span]:
+    """Copies, since the last span may still grow."""
     since_ms = patience.since_ms
     if patience.over and (last := last_before_stop(finder.spans, since_ms)):
         since_ms = last.end_ms
-    return [span for span in finder.spans if span.end_ms > since_ms]
+    return [replace(span) for span in finder.spans if span.end_ms > since_ms]
 
 
 def outcome(finder: SpeechFinder, patience: Patience) -> Heard | None:

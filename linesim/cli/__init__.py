@@ -11,6 +11,9 @@ from linesim.cli.degrade import degrade
 from linesim.cli.demo_agent import demo_agent
 from linesim.cli.doctor import doctor
 from linesim.cli.init import init
+from linesim.cli.runs import runs
+from linesim.cli.schema import schema
+from linesim.cli.simulate import simulate
 from linesim.cli.test import test
 from linesim.errors import LinesimError, own_fault
 
@@ -21,8 +24,9 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (test, degrade, init, doctor, demo_agent):
+for command in (test, simulate, degrade, init, doctor, schema, demo_agent):
     app.command()(command)
+app.add_typer(runs, name="runs")
 
 
 def _version(asked: bool) -> None:

@@ -14,12 +14,14 @@ from linesim.record.events import Event
 from linesim.reports.text import one_line, printable
 from linesim.runs.agents import find_agent
 from linesim.runs.calling import Reaching, reach_agents
-from linesim.runs.plan import caller_voice
 from linesim.runs.reach import Finding, reach
-from linesim.speech.engines import Recogniser, Voice, open_recogniser, open_voice
+from linesim.runs.written import find_written
+from linesim.speech.casting import Casting
+from linesim.speech.engines import Recogniser, Voice, open_recogniser
 from linesim.speech.words import contains
 
 _MARKS = {True: ("ok", "green"), False: ("failed", "bold red"), None: ("not reached", "dim")}
+_OPTIONAL_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "ELEVENLABS_API_KEY")
 _PROBE, _PROBE_TERM = "We close at ten.", "10"
 
 
@@ -29,6 +31,10 @@ def examine(project: Project, name: str | None, log: str | None) -> bool:
     reaching = None if name is None else reach_agents(project, [name], log, [])
     engines = doctor.speech()
     doctor.show(Finding("codecs", True, _codecs()))
+    keys = [
+        f"{key} is {'set' if project.secrets.variables.get(key) else 'not set'}" for key in _OPTIONAL_KEYS
+    ]
+    doctor.show(Finding("keys", True, f"{', '.join(keys)}. None is needed until it is used."))
     for finding in _configured(project, [name] if name else list(project.config.agents)):
         doctor.show(finding)
     if reaching is not None and engines is not None:
@@ -53,7 +59,12 @@ def _configured(project: Project, names: list[str]) -> Iterator[Finding]:
     for name in names:
         if name in project.config.agents:
             try:
-                yield Finding(f"agent {name}", True, find_agent(project, name).target.address)
+                config = project.config.agents[name]
+                found = (
+                    [find_agent(project, name).target.address] if config.spoken or not config.written else []
+                )
+                found += [find_written(project, name, None, [], None).address] if config.written else []
+                yield Finding(f"agent {name}", True, ", ".join(found))
             except LinesimError as error:
                 yield Finding(f"agent {name}", False, str(error))
 
@@ -73,10 +84,8 @@ class _Doctor:
     def speech(self) -> tuple[Voice, Recogniser] | None:
         run = self._project.config.run
         try:
-            voice, recogniser = (
-                open_voice(run.tts, caller_voice(run.caller_voice, [])),
-                open_recogniser(run.stt),
-            )
+            voice = Casting(run.tts, run.caller_voice, [], self._project.secrets).caller()
+            recogniser = open_recogniser(run.stt, self._project.secrets)
             heard = recogniser.transcribe(voice.say(_PROBE))
         except LinesimError as error:
             self.show(Finding("models", False, str(error)))

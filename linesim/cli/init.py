@@ -8,15 +8,17 @@ import typer
 
 from linesim.errors import LinesimError
 
-_STARTER = ("linesim.toml", "goldens", "fixtures")
+_STARTER = ("linesim.toml", "goldens", "personas", "fixtures")
+
+
+def starter_folder() -> Path:
+    package = Path(__file__).parents[1]
+    return package / "starter" if (package / "starter").is_dir() else package.parent  # a wheel, or a checkout
 
 
 def init(folder: Annotated[Path, typer.Argument(help="Where to write it (here).")] = Path()) -> None:
     """Write a starter project. Files that exist are left alone."""
-    package = Path(__file__).parents[1]
-    source = (
-        package / "starter" if (package / "starter").is_dir() else package.parent
-    )  # a wheel, or a checkout
+    source = starter_folder()
     files = [file for name in _STARTER for file in [source / name, *sorted((source / name).rglob("*"))]]
     for file in filter(Path.is_file, files):
         target = folder / file.relative_to(source)

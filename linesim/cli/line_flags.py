@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from linesim.cli.options import given
+from linesim.cli.options import given, spliced
+from linesim.errors import LinesimError
 from linesim.runs.flags import LINE_FLAGS, REPEATED_FLAGS, flag
 
 
@@ -17,10 +18,9 @@ class LineFlags:
     names: list[str] = field(default_factory=list)
     values: dict[str, str] = field(default_factory=dict)
 
-    @property
-    def first(self) -> str | None:
-        """One that was given, if any was."""
-        return "--line" if self.names else next(map(flag, self.values), None)
+    def require_voice(self, spoken: bool) -> None:
+        if not spoken and (first := "--line" if self.names else next(map(flag, self.values), None)):
+            raise LinesimError(f"{first} spoils a real call. Add --voice to place one.")
 
 
 def with_line_flags(command: Callable[..., None]) -> Callable[..., None]:
@@ -33,11 +33,7 @@ def with_line_flags(command: Callable[..., None]) -> Callable[..., None]:
 
     added = [_parameter("line", list[str] | None, *REPEATED_FLAGS["line"])]
     added += [_parameter(name, str | None, *words) for name, words in LINE_FLAGS.items()]
-    own = [each.replace(kind=each.KEYWORD_ONLY) for each in inspect.signature(command).parameters.values()]
-    parameters = [new for each in own for new in (added if each.name == "line" else [each])]
-    gathering.__dict__["__signature__"] = inspect.Signature(parameters)
-    gathering.__annotations__ = {each.name: each.annotation for each in parameters}
-    return gathering
+    return spliced(gathering, command, "line", added)
 
 
 def _parameter(name: str, kind: Any, metavar: str, words: str) -> inspect.Parameter:

@@ -1,5 +1,7 @@
 """Options that commands share. Values arrive as text, so that our own parsers word the errors."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -37,11 +39,39 @@ Tts = Annotated[str | None, _shared("tts")]
 CallerVoice = Annotated[str | None, _shared("caller_voice")]
 Stt = Annotated[str | None, _shared("stt")]
 
+JudgeModel = Annotated[str | None, _shared("judge_model")]
+NoModelJudge = Annotated[bool, _option(SWITCHES["no_model_judge"], None, "--no-model-judge", "--no-judge")]
+AllowMissing = Annotated[
+    bool, _option(SWITCHES["allow_missing_credentials"], None, "--allow-missing-credentials")
+]
+Prompt = Annotated[Path | None, _option("The system prompt, for an agent that is a model.", "FILE")]
+Listen = Annotated[bool, _option("Play both sides live.", None, "--listen")]
+
 Label = Annotated[str | None, _shared("label")]
 Out = Annotated[Path | None, _shared("out")]
 Json = Annotated[bool, _option("Print run.json, alone on standard output.", None, "--json")]
 Junit = Annotated[Path | None, _option("Write JUnit XML.", "FILE")]
 
 
+def judge_flags(no_model_judge: bool, allow_missing_credentials: bool) -> dict[str, Any]:
+    return given(
+        model_judge=False if no_model_judge else None,
+        allow_missing_credentials=allow_missing_credentials or None,
+    )
+
+
 def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
+
+
+def spliced(
+    wrapper: Callable[..., None], command: Callable[..., None], name: str, added: list[inspect.Parameter]
+) -> Callable[..., None]:
+    """Shows Typer the command's parameters on its wrapper, with `added` in the place of the one called `name`."""
+    own = inspect.signature(command).parameters.values()
+    parameters = [
+        new.replace(kind=new.KEYWORD_ONLY) for each in own for new in (added if each.name == name else [each])
+    ]
+    wrapper.__dict__["__signature__"] = inspect.Signature(parameters)
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    return wrapper

@@ -17,6 +17,7 @@ from linesim.demo.task import Task
 _TASKS: tuple[type[Task], ...] = (Booking, Callback, Order)
 _SPECIALS = (Say.SPECIALS, Say.FIRST_SPECIAL, Say.SECOND_SPECIAL, Say.THIRD_SPECIAL)
 _QUESTIONS = {sentence for sentence in Say if sentence.endswith("?")} - {Say.AGAIN}
+_ASKED_AGAIN = {Booking: Say.WHAT_NAME, Callback: Say.WHAT_NUMBER, Order: Say.PICKUP_OR_DELIVERY}
 _GIFT_CARD_DOLLARS = 25
 
 _GOODBYE = "goodbye|(?<!not )bye(?! it)|good by|see you"
@@ -44,10 +45,11 @@ class Reply:
 
 class Dialogue:
     def __init__(self, faults: frozenset[str] = frozenset()) -> None:
-        """Of the faults, those of judgement act here: `wrong-outcome` and `hangs-up`."""
+        """Of the faults, those of judgement act here: `wrong-outcome`, `hangs-up` and `repeats`."""
         self._faults = faults
         self._tasks: list[Task] = []  # unfinished, with the one in hand last
         self._asked: str | None = None
+        self._asked_again = False
         self._last = self.greeting()
 
     def greeting(self) -> Reply:
@@ -137,6 +139,8 @@ class Dialogue:
         if not self._tasks:
             return [Say.ANYTHING_ELSE]
         question = self._tasks[-1].question()
+        if question is None and "repeats" in self._faults and not self._asked_again:
+            question, self._asked_again = _ASKED_AGAIN[type(self._tasks[-1])], True
         return [question] if question else [*self._tasks[-1].read_back(), Say.IS_THAT_RIGHT]
 
     def _is_leaving(self, heard: Heard, reply: Reply | None) -> bool:

@@ -26,6 +26,7 @@ FAULTS = _Faults(
         "slow": "answers about 5 s late",
         "drops": "disconnects after the caller's first line, without a reply",
         "hangs-up": 'takes "no, I won\'t buy it" for a goodbye, and misses a real one',
+        "repeats": "asks again for what it was told",
         "dead-air": "stops halfway through each answer, until the caller speaks again",
         "no-barge-in": "talks on when interrupted",
         "jumpy": 'drops its answer for a cough or an "mm-hm"',

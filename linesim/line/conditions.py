@@ -10,6 +10,7 @@ from linesim.errors import LinesimError, nearest
 from linesim.line.band import HANDSETS
 from linesim.line.codecs import CODECS
 from linesim.line.noise import KINDS
+from linesim.userfiles.references import path_of
 from linesim.userfiles.values import milliseconds, quantity, share
 
 _JITTERS_OF_DELAY = 3
@@ -66,6 +67,11 @@ class Line:
     @property
     def label(self) -> str:
         return self.name or self.describe()
+
+    @property
+    def is_unnamed_and_clean(self) -> bool:
+        """As when nobody asked for any line."""
+        return self == Line()
 
     def in_words(self) -> str:
         return self.describe() if self.name in (None, self.describe()) else f"{self.name}: {self.describe()}"
@@ -170,7 +176,7 @@ def parse_setting(name: str, value: Any, folder: Path = Path()) -> Any:
         return PARSERS[SETTINGS[name]](value)
     if (text := str(value)).lower() in KINDS:
         return text.lower()
-    path = folder / Path(text.replace("\\", "/")).expanduser()
+    path = path_of(text, folder)
     if not path.is_file():
         raise ValueError(f'"{text}" is neither a recording that exists nor a kind. {nearest(text, KINDS)}')
     return str(path.absolute())

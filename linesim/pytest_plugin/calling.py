@@ -5,15 +5,14 @@ import contextlib
 from collections.abc import Sequence
 
 from linesim.errors import LinesimError
-from linesim.line.conditions import Line
 from linesim.pytest_plugin.settings import Settings
 from linesim.record.call import CallRecord
 from linesim.record.run import Cell
-from linesim.runs.agents import Agent
-from linesim.runs.call import Call
+from linesim.runs.call import Desk, Planned
+from linesim.runs.juries import open_jury
 from linesim.runs.ledger import Ledger
-from linesim.runs.plan import Case
-from linesim.runs.rig import Rig, blank_run, interruptible, open_rig, store_for
+from linesim.runs.rig import blank_run, interruptible, store_for
+from linesim.runs.stage import Stage
 from linesim.scenarios.load import Found
 
 
@@ -25,12 +24,18 @@ class Calling:
         self._settings = settings
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._started = contextlib.AsyncExitStack()
-        self._ready: tuple[Rig, list[Agent]] | LinesimError | None = None
+        self._ready: Stage | LinesimError | None = None
+        self._plans: dict[str, list[Planned]] = {}
 
-    def place(self, found: Found, name: str, line: Line, iterations: Sequence[int]) -> list[CallRecord]:
-        rig, agents = self._set_up()
-        cases = rig.planner(agents).cases([found], [agents[self._settings.agents.index(name)]], [line])
-        records = self._runner.run(self._call(rig, [cases[iteration - 1] for iteration in iterations]))
+    def place(self, found: Found, cell: Cell, iterations: Sequence[int]) -> list[CallRecord]:
+        if found.golden.name not in self._plans:
+            self._plans = {found.golden.name: self._set_up().plan([found])}
+        planned = [
+            each
+            for each in self._plans[found.golden.name]
+            if each.cell == cell and each.iteration in iterations
+        ]
+        records = self._runner.run(self._call(found, planned))
         if records is None:
             raise KeyboardInterrupt
         return records
@@ -39,34 +44,33 @@ class Calling:
         with self._runner:
             self._runner.run(self._started.aclose())
 
-    def _set_up(self) -> tuple[Rig, list[Agent]]:
+    def _set_up(self) -> Stage:
         """It is tried once: a failure is every golden's."""
         if self._ready is None:
             self._ready = LinesimError(
                 "The run could not be set up, for the reason that its first golden gives."
             )
             try:
-                self._ready = self._runner.run(self._start())
+                self._ready = self._runner.run(self._started.enter_async_context(self._settings.staging))
             except LinesimError as error:
                 self._ready = error
         if isinstance(self._ready, LinesimError):
             raise self._ready
         return self._ready
 
-    async def _start(self) -> tuple[Rig, list[Agent]]:
-        assert self._settings.reaching is not None
-        rig = await self._started.enter_async_context(open_rig(self._settings.project))
-        return rig, await rig.reach(self._settings.reaching)
-
-    async def _call(self, rig: Rig, cases: Sequence[Case]) -> list[CallRecord] | None:
+    async def _call(self, found: Found, planned: Sequence[Planned]) -> list[CallRecord] | None:
         """None if it was interrupted."""
-        records = []
-        with interruptible() as interrupted:
-            for case in cases:
-                call = Call(case, rig.bench(self.store, interrupted, lambda event: None))
-                await call.place()
-                records.append(await call.conclude())
-                self._ledger.add(records[-1].summary(), interrupted=interrupted.is_set())
-                if interrupted.is_set():
-                    return None
+        project, records = self._settings.project, []
+        async with open_jury(project, [found.golden]) as jury:
+            with interruptible() as interrupted:
+                desk = Desk(
+                    self.store, jury, project.config.run.log_timeout_ms, interrupted, lambda event: None
+                )
+                for each in planned:
+                    call = each.start(desk)
+                    await call.place()
+                    records.append(await call.conclude())
+                    self._ledger.add(records[-1].summary(), interrupted=interrupted.is_set())
+                    if interrupted.is_set():
+                        return None
         return records

@@ -38,10 +38,12 @@ class Goldens:
         node.workerinput["linesim_run"] = self._run_id
 
     def pytest_report_header(self) -> list[str]:
-        settings = self._settings
-        agents = settings.project.secrets.strike(", ".join(settings.agents))
-        lines = [f"linesim line: {line.in_words()}" for line in settings.lines]
-        return [f"linesim agent: {agents}", *lines] if settings.reaching else []
+        request = self._settings.request
+        agents = request.project.secrets.strike(", ".join(request.names))
+        lines = (
+            [line.in_words() for line in request.lines] if request.voice else ["none: goldens are written"]
+        )
+        return [f"linesim agent: {agents}", *(f"linesim line: {line}" for line in lines)]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:

@@ -1,7 +1,6 @@
 """A golden file as a collector, and each of its calls as a test."""
 
 import io
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +10,6 @@ import pytest
 from rich.console import Console
 
 from linesim.errors import LinesimError
-from linesim.line.conditions import Line
 from linesim.pytest_plugin.calling import Calling
 from linesim.pytest_plugin.settings import Settings, in_pytest_terms
 from linesim.record.call import CallRecord
@@ -36,8 +34,6 @@ class Trial:
     """The calls behind one test."""
 
     found: Found
-    agent: str
-    line: Line
     cell: Cell
     iterations: Sequence[int]
 
@@ -52,11 +48,11 @@ class GoldenFile(pytest.File):
             goldens = load_goldens([self.path])
             check_recordings(goldens)
             self._claim_names(goldens)
+            trials = [each for found in goldens for each in _trials(found, self._context.settings)]
         except LinesimError as error:
             raise self.CollectError(in_pytest_terms(error, self._context.settings.project.secrets)) from None
-        for found in goldens:
-            for name, trial in _trials(found, self._context.settings):
-                yield GoldenItem.from_parent(self, name=one_line(name), context=self._context, trial=trial)
+        for name, trial in trials:
+            yield GoldenItem.from_parent(self, name=one_line(name), context=self._context, trial=trial)
 
     def _claim_names(self, goldens: Sequence[Found]) -> None:
         for found in goldens:
@@ -69,15 +65,13 @@ class GoldenFile(pytest.File):
 
 def _trials(found: Found, settings: Settings) -> Iterator[tuple[str, Trial]]:
     """A test for each call, unless a pass rate judges a golden's iterations together."""
-    run, strike = settings.project.config.run, settings.project.secrets.strike
-    places = list(itertools.product(settings.agents, settings.lines))
-    cells = [(found.golden.name, strike(agent), line.label) for agent, line in places]
+    run, cells = settings.project.config.run, settings.request.cells(found)
     naming, iterations = Naming(cells), range(1, run.iterations + 1)
-    for (agent, line), cell in zip(places, cells, strict=True):
+    for cell in cells:
         if run.iterations == 1 or run.pass_rate < 1:
-            yield naming(cell), Trial(found, agent, line, cell, iterations)
+            yield naming(cell), Trial(found, cell, iterations)
         else:
-            yield from ((f"{naming(cell)} #{n}", Trial(found, agent, line, cell, [n])) for n in iterations)
+            yield from ((f"{naming(cell)} #{n}", Trial(found, cell, [n])) for n in iterations)
 
 
 class GoldenItem(pytest.Item):
@@ -90,10 +84,8 @@ class GoldenItem(pytest.Item):
 
     def runtest(self) -> None:
         trial, settings = self.trial, self._context.settings
-        if settings.reaching is None:
-            raise LinesimError("This version runs goldens as real calls only. Add --voice.")
         calling = self._context.calling()
-        calls = calling.place(trial.found, trial.agent, trial.line, trial.iterations)
+        calls = calling.place(trial.found, trial.cell, trial.iterations)
         folder = calling.store.folder
         self.user_properties += [
             ("recording", str(folder / each.recording)) for each in calls if each.recording
@@ -104,7 +96,8 @@ class GoldenItem(pytest.Item):
             pytest.skip(one_line(f"{self.name}: {'; '.join(reasons)}"))
         if result.verdict != "held":
             rate = f": {result.held} of {result.calls} calls held" * (result.calls > 1)
-            head = f"{in_words(result.verdict)}{rate}, on this line: {one_line(trial.line.in_words())}"
+            line = f", on this line: {one_line(trial.cell[2])}" * settings.request.voice
+            head = f"{in_words(result.verdict)}{rate}{line}"
             pytest.fail(f"{head}\n{_account(calls, folder, trial.cell)}", pytrace=False)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:

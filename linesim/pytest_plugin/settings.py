@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,11 @@ from linesim.config.project import Project
 from linesim.config.secrets import Secrets
 from linesim.demo.faults import known_faults
 from linesim.errors import LinesimError
-from linesim.line.conditions import Line
 from linesim.reports.text import printable
-from linesim.runs.calling import Reaching, reach_agents
 from linesim.runs.flags import LINE_FLAGS, OTHER_FLAGS, REPEATED_FLAGS, RUN_FLAGS, SWITCHES, flag
-from linesim.runs.rig import agent_names, anchored_project
+from linesim.runs.rig import anchored_project
 from linesim.runs.settings import lines_of, with_run_flags
+from linesim.runs.stage import Request, Stage, open_stage
 
 _NAMES = (*LINE_FLAGS, *OTHER_FLAGS, *REPEATED_FLAGS, *RUN_FLAGS, *SWITCHES)
 _FLAG = re.compile(rf"(?<![\w-])({'|'.join(map(flag, _NAMES))})(?![\w-])")
@@ -25,36 +25,41 @@ _FLAG = re.compile(rf"(?<![\w-])({'|'.join(map(flag, _NAMES))})(?![\w-])")
 
 @dataclass(frozen=True)
 class Settings:
-    project: Project
+    request: Request
+    staging: AbstractAsyncContextManager[Stage]
     paths: list[Path]
     tags: list[str]
-    agents: list[str]
-    lines: list[Line]
-    reaching: Reaching | None
-    """None unless real calls were asked for."""
     label: str | None
     out: Path | None
+
+    @property
+    def project(self) -> Project:
+        return self.request.project
 
     @classmethod
     def of(cls, config: pytest.Config, asked: dict[str, Any]) -> "Settings":
         spoiling = [name for name in ("line", *LINE_FLAGS) if name in asked]
         if spoiling and "voice" not in asked:
             raise LinesimError(f"{flag(spoiling[0])} spoils a real call. Add --voice to place one.")
-        run_flags = {name: asked[name] for name in (*RUN_FLAGS, "trace") if name in asked}
-        project = with_run_flags(anchored_project(), run_flags)
-        agents, faults = (
-            agent_names(project, asked.get("agent", [])),
-            sorted(known_faults(asked.get("fault", []))),
+        run_flags = {
+            name: asked[name] for name in (*RUN_FLAGS, "trace", "allow_missing_credentials") if name in asked
+        }
+        project = with_run_flags(
+            anchored_project(), run_flags | ({"model_judge": False} if "no_model_judge" in asked else {})
         )
-        line_flags = {name: asked[name] for name in LINE_FLAGS if name in asked}
+        lines = lines_of(
+            project, asked.get("line", []), {name: asked[name] for name in LINE_FLAGS if name in asked}
+        )
+        known_faults(faults := asked.get("fault", []))
+        request = Request(
+            project, "voice" in asked, asked.get("agent", []), lines, asked.get("agent_log"), faults
+        )
         return cls(
-            project,
+            request,
+            open_stage(request),
             [_path(config, "goldens", each) for each in asked.get("goldens", [])]
             or [project.folder / "goldens"],
             asked.get("tag", []),
-            agents,
-            lines_of(project, asked.get("line", []), line_flags),
-            reach_agents(project, agents, asked.get("agent_log"), faults) if "voice" in asked else None,
             asked.get("label"),
             _path(config, "out", asked["out"]) if "out" in asked else None,
         )

@@ -29,8 +29,11 @@ def _grid(corner: str, columns: dict[str, dict[str, Result]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in (corner, *columns):
         table.add_column(Text(one_line(heading)), overflow="fold")
-    for name in next(iter(columns.values())):
-        table.add_row(Text(one_line(name)), *(_cell(column[name]) for column in columns.values()))
+    for name in dict.fromkeys(name for column in columns.values() for name in column):
+        table.add_row(
+            Text(one_line(name)),
+            *(_cell(column[name]) if name in column else "" for column in columns.values()),
+        )
     return table
 
 

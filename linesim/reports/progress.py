@@ -19,8 +19,9 @@ _MOST_SHOWN = 8
 
 
 class Progress:
-    def __init__(self, console: Console, total: int) -> None:
-        self._console, self._total = console, total
+    def __init__(self, console: Console, total: int, *, announce: bool) -> None:
+        """`announce`: whether calls are slow enough for a log to say when each begins."""
+        self._console, self._total, self._announce = console, total, announce
         self._started = 0
         self._calls: dict[str, tuple[str, str]] = {}
         self._spinner = Spinner("dots")
@@ -31,7 +32,7 @@ class Progress:
             self._started += 1
             name = one_line(event.facts["name"])
             self._calls[event.call_id] = (name, "")
-            if not self._console.is_terminal:
+            if self._announce and not self._console.is_terminal:
                 self._console.print(
                     Text(f"calling     {name} ({self._started} of {self._total})"), soft_wrap=True
                 )

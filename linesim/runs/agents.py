@@ -1,5 +1,7 @@
 """The agent to call, from an address or a name in linesim.toml."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,21 +48,36 @@ def is_demo(project: Project, name: str) -> bool:
 
 def find_agent(project: Project, name: str, log: str | None = None) -> Agent:
     """`log` overrides the configured one."""
+    with configured(project, name, AgentConfig(spoken=name)) as config:
+        return agent_of(project, name, config, log)
+
+
+@contextlib.contextmanager
+def configured(project: Project, name: str, as_address: AgentConfig) -> Iterator[AgentConfig]:
+    """The agent's settings. A mistake that is found in them meanwhile gets its line in linesim.toml."""
     if name not in project.config.agents:
         if ":" not in name:
             hint = nearest(name, [*project.config.agents, DEMO])
             raise LinesimError(f'"{name}" is neither an address nor an agent in linesim.toml. {hint}')
-        return agent_of(project, name, AgentConfig(spoken=name), log)
+        yield as_address
+        return
     config = project.filled(project.config.agents[name], ("agents", name))
     try:
-        return agent_of(project, name, config, log)
+        yield config
     except LinesimError as error:
         raise project.document.error(("agents", name), project.secrets.strike(str(error))) from None
 
 
+def log_source(project: Project, config: AgentConfig, override: str | None) -> LogSource | None:
+    location = override or config.log
+    return open_log(location, Path() if override else project.folder, project.secrets) if location else None
+
+
 def agent_of(project: Project, name: str, config: AgentConfig, log: str | None = None) -> Agent:
     if config.spoken is None:
-        raise LinesimError(f'The agent "{name}" has no address. Give it one, as in spoken = "sip:bot@host".')
+        raise LinesimError(
+            f'The agent "{name}" has no "spoken" address. Give it one, such as "sip:bot@host".'
+        )
     run, trunk = project.config.run, _trunk(project, config.spoken, config.trunk)
     project.secrets.keep_those_in([config.model_dump(), trunk and trunk.model_dump(), log])
     target = Target(
@@ -74,9 +91,7 @@ def agent_of(project: Project, name: str, config: AgentConfig, log: str | None =
         sip_stack=run.sip_stack,
     )
     transport_for(target).connect(target)  # refuses a bad address or setting before any call is placed
-    location = log or config.log
-    source = open_log(location, Path() if log else project.folder, project.secrets) if location else None
-    return Agent(project.secrets.strike(name), target, source)
+    return Agent(project.secrets.strike(name), target, log_source(project, config, log))
 
 
 def _trunk(project: Project, address: str, name: str | None) -> TrunkConfig | None:

@@ -22,8 +22,6 @@ def reach_agents(project: Project, names: Sequence[str], log: str | None, faults
     demos = {name: name.partition(":")[2] or "sip" for name in names if is_demo(project, name)}
     found = {name: find_agent(project, name, log) for name in names if name not in demos}
     if not demos:
-        if faults:
-            raise LinesimError("--fault makes the demo agent misbehave. Use it with --agent demo.")
         return contextlib.nullcontext(list(found.values()))
     for transport in demos.values():
         if transport not in ADDRESSES:

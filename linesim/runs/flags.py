@@ -25,9 +25,10 @@ RUN_FLAGS = {
     "iterations": ("N", "Calls for each golden, each with its own noise and losses."),
     "pass_rate": ("SHARE", "The share of each golden's calls that must hold (100%)."),
     "seed": ("N", "Decides the noise and the losses (0)."),
-    "tts": ("NAME", "The speech synthesiser (piper)."),
-    "caller_voice": ("VOICE", "A Piper voice's name, or its .onnx file."),
-    "stt": ("NAME", "The recogniser: whisper, or whisper:MODEL."),
+    "tts": ("NAME", "The speech synthesiser (piper), or elevenlabs."),
+    "caller_voice": ("VOICE", "A Piper voice's name, its .onnx file, or an ElevenLabs voice's id."),
+    "stt": ("NAME", "The recogniser: whisper, whisper:MODEL or elevenlabs."),
+    "judge_model": ("MODEL", "anthropic:MODEL, openai:MODEL, or a server's URL#MODEL."),
     "sip_stack": ("NAME", "What signals SIP calls: builtin, or pjsua2."),
 }
 """Each overrides the key of its name under [run] in linesim.toml."""
@@ -48,7 +49,12 @@ OTHER_FLAGS = {
     "out": ("DIR", "The run's folder (.linesim/runs/RUN)."),
 }
 
-SWITCHES = {"voice": "Place real calls.", "trace": "Keep the signalling, less its secrets."}
+SWITCHES = {
+    "voice": "Place real calls.",
+    "trace": "Keep the signalling, less its secrets.",
+    "no_model_judge": "Skip the checks that need a model.",
+    "allow_missing_credentials": "Skip them only if its key is missing.",
+}
 
 
 def flag(name: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from linesim.record.call import CallSummary
-from linesim.record.run import Cell, Run, tally, worst
+from linesim.record.run import Cell, Run
 from linesim.record.store import RunStore, StoreError
 
 
@@ -33,16 +33,7 @@ class Ledger:
             self._save(run)
 
     def _save(self, run: Run) -> None:
-        by_cell: dict[Cell, list[CallSummary]] = {cell: [] for cell in self._planned}
-        for call in run.calls:
-            by_cell.setdefault((call.name, call.agent, call.line.label), []).append(call)
-        run.results = [
-            tally(cell, calls, max(self._planned[cell], len(calls)), run.pass_rate)
-            for cell, calls in by_cell.items()
-        ]
-        run.verdict = worst(result.verdict for result in run.results) if run.calls else "not_judged"
-        if run.interrupted and run.verdict == "held":
-            run.verdict = "not_judged"
+        run.settle(self._planned)
         self.store.save_run(run)
 
     @contextlib.contextmanager

@@ -5,27 +5,26 @@ import contextlib
 import signal
 import threading
 from collections.abc import AsyncIterator, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
 from linesim.caller.remote import RemoteExchange, media_process
 from linesim.config.project import Project
-from linesim.record.events import OnEvent
 from linesim.record.run import Run
 from linesim.record.store import RunStore, private_home
 from linesim.runs.agents import Agent, chosen_name
-from linesim.runs.call import Bench
 from linesim.runs.calling import Reaching
-from linesim.runs.plan import Planner, caller_voice
+from linesim.runs.plan import Planner
 from linesim.runs.transcription import Transcriber
 from linesim.speech.background import background
-from linesim.speech.engines import Voice, open_recogniser, open_voice
+from linesim.speech.casting import Casting
+from linesim.speech.engines import open_recogniser
 
 _NICENESS = 15  # under the demo agent's recogniser, whose speed is being measured
 
-_voice, _recogniser = cache(open_voice), cache(open_recogniser)
+_local_recogniser = cache(open_recogniser)  # so that a program that makes many calls loads it once
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Rig:
     exchange: RemoteExchange
     transcriber: Transcriber
     _started: contextlib.AsyncExitStack
+    _castings: dict[tuple[str | None, ...], Casting] = field(default_factory=dict)
 
     async def reach(self, reaching: Reaching) -> list[Agent]:
         """A demo agent that this starts runs for as long as the rig."""
@@ -44,21 +44,22 @@ class Rig:
             await self.exchange.prepare(agent.target)
         return agents
 
-    def voice(self, agents: Sequence[Agent]) -> Voice:
-        run = self.project.config.run
-        return _voice(run.tts, caller_voice(run.caller_voice, agents))
+    def casting(self, agents: Sequence[Agent]) -> Casting:
+        run, voices = self.project.config.run, tuple(agent.target.settings.voice for agent in agents)
+        if voices not in self._castings:
+            self._castings[voices] = Casting(run.tts, run.caller_voice, voices, self.project.secrets)
+        return self._castings[voices]
 
     def planner(self, agents: Sequence[Agent]) -> Planner:
-        return Planner(self.project.config, self.voice(agents))
-
-    def bench(self, store: RunStore, interrupted: asyncio.Event, on_event: OnEvent) -> Bench:
-        log_timeout_ms = self.project.config.run.log_timeout_ms
-        return Bench(self.exchange, self.transcriber, store, log_timeout_ms, interrupted, on_event)
+        return Planner(self.project, self.casting(agents))
 
 
 @contextlib.asynccontextmanager
 async def open_rig(project: Project) -> AsyncIterator[Rig]:
-    recogniser = _recogniser(project.config.run.stt)
+    stt = project.config.run.stt
+    recogniser = (
+        _local_recogniser(stt) if stt.startswith("whisper") else open_recogniser(stt, project.secrets)
+    )
     async with media_process() as exchange, contextlib.AsyncExitStack() as started:
         with background(_NICENESS) as worker:
             yield Rig(project, exchange, Transcriber(recogniser, worker), started)

@@ -18,9 +18,11 @@ from linesim.userfiles.document import cause_of
 MAX_LINES = 200
 
 
-def lines_of(project: Project, names: Sequence[str], flags: dict[str, str]) -> list[Line]:
+def lines_of(
+    project: Project, names: Sequence[str], flags: dict[str, str], usual: Line | None = None
+) -> list[Line]:
     """Each named line with the flags laid over it. A flag that holds a list multiplies them."""
-    bases = [project.line(name.strip()) for each in names for name in each.split(",")] or [Line()]
+    bases = [project.line(name.strip()) for each in names for name in each.split(",")] or [usual or Line()]
     choices = [[(name, text, _parsed(name, text)) for text in _listed(name, flags[name])] for name in flags]
     combinations = list(itertools.islice(itertools.product(bases, *choices), MAX_LINES + 1))
     if len(combinations) > MAX_LINES:
@@ -53,7 +55,7 @@ def _line(base: Line, settings: Sequence[tuple[str, str, Any]], varied: set[str]
 
 def with_run_flags(project: Project, flags: dict[str, Any]) -> Project:
     try:
-        run = RunConfig.model_validate(project.config.run.model_dump() | flags)
+        run = RunConfig.model_validate(project.config.run.model_dump(exclude_unset=True) | flags)
     except ValidationError as failure:
         error = failure.errors()[0]
         name = str(error["loc"][0])

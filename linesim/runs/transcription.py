@@ -26,7 +26,7 @@ _MARGIN_MS = 200
 class Transcriber:
     def __init__(self, recogniser: Recogniser, worker: Executor | None) -> None:
         self.name = recogniser.name
-        self._recogniser, self._worker = recogniser, worker
+        self._recogniser, self.worker = recogniser, worker
 
     async def transcribe(self, record: CallRecord, recording: Path) -> None:
         """The agent's turns, and the caller's as the line delivered them. A sound with no words is no turn."""
@@ -64,7 +64,7 @@ class Transcriber:
 
     async def _words(self, audio: Audio, language: str, *, effort: Effort = "usual") -> str:
         return await asyncio.get_running_loop().run_in_executor(
-            self._worker, lambda: self._recogniser.transcribe(audio, language=language, effort=effort)
+            self.worker, lambda: self._recogniser.transcribe(audio, language=language, effort=effort)
         )
 
 

@@ -63,7 +63,7 @@ def session(pytester, monkeypatch, demos):
     monkeypatch.setattr(asyncio, "new_event_loop", VirtualLoop)
     monkeypatch.setattr(calling, "_demo_agent", demo)
     monkeypatch.setattr(rig, "media_process", lambda: contextlib.nullcontext(Here()))
-    monkeypatch.setattr(rig, "_recogniser", lambda name: Unheard())
+    monkeypatch.setattr(rig, "_local_recogniser", lambda name: Unheard())
     write(pytester, holds=HOLDS)
     return lambda flags="": pytester.runpytest_inprocess(*PLUGIN, "--strict-markers", *flags.split())
 
@@ -116,12 +116,15 @@ def test_an_unreachable_agent_fails_and_its_secret_is_not_shown(session):
     assert "not judged" in result.stdout.str() and "hunter22" not in result.stdout.str()
 
 
-def test_without_voice_a_golden_fails_and_testpaths_does_not_hide_it(session, pytester):
+def test_without_voice_a_golden_is_written_and_testpaths_does_not_hide_it(session, pytester):
     pytester.mkdir("tests")
     pytester.makeini("[pytest]\ntestpaths = tests\nlinesim_goldens = goldens")
-    result = session()
-    result.assert_outcomes(failed=1)
-    assert "Add --linesim-voice." in result.stdout.str()
+    write(pytester, ten="input: What time do you close?\nexpect: {says: ten}")
+    session().assert_outcomes(passed=1, failed=1)
+    assert [(call["name"], call["mode"], call["verdict"]) for call in run_of(pytester)["calls"]] == [
+        ("holds", "written", "broken"),
+        ("ten", "written", "held"),
+    ]
 
 
 def test_the_matrix_and_the_selection(session, pytester):

@@ -10,12 +10,11 @@ from linesim.config.project import Project
 from linesim.demo.server import serving
 from linesim.line.conditions import Line
 from linesim.runs.agents import agent_of
-from linesim.runs.plan import Planner
 from linesim.scenarios.load import load_goldens
 from linesim.speech.engines import DEMO_VOICE
 from linesim.transports.servers import ADDRESSES
 from tests.support import virtual
-from tests.support.far_end import bench_of, place, recogniser, voice
+from tests.support.far_end import bench_of, place, planner_of, recogniser, voice
 
 ROOT = Path(__file__).parents[2]
 
@@ -45,7 +44,7 @@ def call_demo(folder, name, faults=(), line=None, transport="sip"):
         async with serving("127.0.0.1", ports, logs, faults, voice(DEMO_VOICE), EARS) as served:
             agent = agent_of(project, "demo", AgentConfig(spoken=served.addresses[transport], log=served.log))
             goldens = load_goldens([ROOT / "goldens" / f"{name}.yaml"])
-            (case,) = Planner(project.config, voice()).cases(goldens, [agent], [line or Line()])
+            (case,) = planner_of(project.config).cases(goldens, [agent], [line or Line()])
             return await place(case, bench_of(folder, EARS))
 
     return virtual.run(scenario())

@@ -1,0 +1,96 @@
+"""The flags that `test` and `simulate` share, declared once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from linesim.cli import options
+from linesim.cli.options import given
+
+if TYPE_CHECKING:
+    from linesim.cli.running import Output
+    from linesim.config.project import Project
+    from linesim.line.conditions import Line
+    from linesim.runs.stage import Request
+
+_SETTINGS = (
+    "iterations",
+    "pass_rate",
+    "concurrency",
+    "seed",
+    "tts",
+    "caller_voice",
+    "stt",
+    "sip_stack",
+    "judge_model",
+)
+
+
+@dataclass(frozen=True)
+class RunFlags:
+    voice: Annotated[
+        bool, typer.Option("--voice", help="Place real calls. Without it the run is written.")
+    ] = False
+    listen: options.Listen = False
+    agent: options.Agents = None
+    agent_log: options.AgentLog = None
+    prompt: options.Prompt = None
+    fault: options.Faults = None
+    sip_stack: options.SipStack = None
+    trace: options.Trace = False
+    iterations: options.Iterations = None
+    pass_rate: options.PassRate = None
+    concurrency: options.Concurrency = None
+    seed: options.Seed = None
+    tts: options.Tts = None
+    caller_voice: options.CallerVoice = None
+    stt: options.Stt = None
+    judge_model: options.JudgeModel = None
+    no_model_judge: options.NoModelJudge = False
+    allow_missing_credentials: options.AllowMissing = False
+    label: options.Label = None
+    out: options.Out = None
+    json: options.Json = False
+    junit: options.Junit = None
+
+    @property
+    def spoken(self) -> bool:
+        return self.voice or self.listen
+
+    def project(self, **defaults: Any) -> "Project":
+        """`defaults` stand over linesim.toml, and under the flags."""
+        from linesim.config.project import Project
+        from linesim.runs.settings import with_run_flags
+
+        flags = given(**{name: getattr(self, name) for name in _SETTINGS}, trace=self.trace or None)
+        flags |= options.judge_flags(self.no_model_judge, self.allow_missing_credentials)
+        return with_run_flags(Project.find(), given(**defaults) | flags)
+
+    def request(self, project: "Project", lines: "list[Line]") -> "Request":
+        from linesim.runs.stage import Request
+
+        return Request(
+            project, self.spoken, self.agent or [], lines, self.agent_log, self.fault or [], self.prompt
+        )
+
+    def output(self, *notes: str) -> "Output":
+        from linesim.cli.running import Output
+
+        implied = ["--listen turns --voice on"] * (self.listen and not self.voice)
+        return Output(self.label, self.out, self.json, self.junit, self.listen, (*implied, *notes))
+
+
+def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Puts the flags in the place of the command's parameter `run`, which gets them as one `RunFlags`."""
+
+    @functools.wraps(command)
+    def gathering(**arguments: Any) -> None:
+        command(
+            run=RunFlags(**{field.name: arguments.pop(field.name) for field in fields(RunFlags)}), **arguments
+        )
+
+    return options.spliced(gathering, command, "run", list(inspect.signature(RunFlags).parameters.values()))

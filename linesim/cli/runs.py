@@ -1,0 +1,72 @@
+"""linesim runs"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from linesim.cli import options
+from linesim.cli.options import given
+
+runs = typer.Typer(help="Work on stored runs.", no_args_is_help=True, rich_markup_mode=None)
+
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="An id, a folder, or last.")]
+
+
+class Channel(StrEnum):
+    left = "left"
+    right = "right"
+
+
+@runs.command("list")
+def list_runs() -> None:
+    """List the project's runs, the newest first."""
+    from linesim.cli.stored import print_runs
+
+    print_runs()
+
+
+@runs.command()
+def show(run: RunName = "last", json: options.Json = False) -> None:
+    """Show a run's verdicts, with the id of each call."""
+    from linesim.cli.stored import show_run
+
+    show_run(run, json)
+
+
+@runs.command()
+def judge(
+    run: RunName = "last",
+    goldens: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="Judge by these goldens as they are now.")
+    ] = None,
+    judge_model: options.JudgeModel = None,
+    no_model_judge: options.NoModelJudge = False,
+    allow_missing_credentials: options.AllowMissing = False,
+) -> None:
+    """Judge a stored run again, without calling. Its earlier verdicts are kept."""
+    from linesim.cli.stored import judge_run
+
+    flags = given(judge_model=judge_model) | options.judge_flags(no_model_judge, allow_missing_credentials)
+    raise typer.Exit(judge_run(run, goldens or [], flags))
+
+
+@runs.command()
+def promote(
+    source: Annotated[
+        str, typer.Argument(metavar="CALL|FILE", help="A call's id, a stereo recording, or a transcript.")
+    ],
+    turn: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Freeze it at the caller's Nth turn.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The golden to write (goldens/NAME.yaml).")
+    ] = None,
+    caller: Annotated[Channel, typer.Option(help="The caller's channel in a recording.")] = Channel.left,
+    language: Annotated[str, typer.Option(metavar="CODE", help="A recording's language.")] = "en",
+) -> None:
+    """Write a draft of a golden, for you to confirm."""
+    from linesim.cli.promoting import promote_to_golden
+
+    promote_to_golden(source, turn, out, list(Channel).index(caller), language)

@@ -1,0 +1,29 @@
+"""The demo agent in writing: `python:linesim.demo.written:reply`. It keeps nothing, and replays the conversation."""
+
+import re
+from dataclasses import asdict
+from typing import Any
+
+from linesim.demo.dialogue import Dialogue, Reply
+from linesim.demo.faults import as_heard, known_faults
+
+
+def reply(messages: list[dict[str, str]], options: dict[str, Any]) -> dict[str, Any]:
+    faults = known_faults(options.get("faults", ()))
+    dialogue = Dialogue(faults)
+    *_, last = (
+        _turn(dialogue, each["content"], faults) for each in messages if each["role"] == "user"
+    )
+    if "drops" in faults:
+        return {"hang_up": True, "tools": []}
+    tools = [asdict(tool) for tool in last.tools]
+    return {
+        "text": "" if "mute" in faults else last.text,
+        "tools": tools,
+        "outcome": last.outcome,
+        "hang_up": last.hang_up,
+    }
+
+
+def _turn(dialogue: Dialogue, line: str, faults: frozenset[str]) -> Reply:
+    return dialogue.keyed(line) if re.fullmatch(r"[\d*]*#", line) else dialogue.reply(as_heard(line, faults))

@@ -1,0 +1,51 @@
+"""Judges a stored run again, without calling. The verdicts that it had are kept."""
+
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+
+from linesim.errors import LinesimError
+from linesim.judges.jury import Jury
+from linesim.record.call import CallRecord, Earlier
+from linesim.record.run import Run
+from linesim.record.store import RunStore
+from linesim.runs.plan import with_defaults
+from linesim.scenarios.expect import Budgets
+from linesim.scenarios.golden import Golden
+
+
+def with_expectations(record: CallRecord, goldens: Mapping[str, Golden], budgets: Budgets) -> Golden:
+    """The golden of that name as it is now, if there is one. It must still say what was said."""
+    if record.name not in goldens or record.persona is not None:
+        return record.golden
+    golden, spoken = goldens[record.name], record.mode == "spoken"
+    golden = golden if record.golden.audio else golden.as_recorded()
+    newer = dict(
+        with_defaults(golden, budgets if spoken else None, record.golden.main_language).variants()
+    ).get(record.variant)
+    if newer is None or _script(newer) != _script(record.golden):
+        raise LinesimError(f'The steps of "{record.name}" have changed since the run. Run it again instead.')
+    return newer
+
+
+def _script(golden: Golden) -> object:
+    return golden.history, [(step.action, step.text) for step in golden.input]
+
+
+async def judge_again(
+    run: Run,
+    records: list[tuple[CallRecord, Golden]],
+    jury: Jury,
+    store: RunStore,
+    on_call: Callable[[CallRecord], None],
+) -> None:
+    at = datetime.now(UTC)
+    for index, (record, golden) in enumerate(records):
+        if record.turns or record.verdict != "skipped":
+            record.earlier.append(Earlier(until=at, verdict=record.verdict, checks=record.checks))
+            record.golden = golden
+            await jury.judge(record)
+        run.calls[index] = record.summary()
+        on_call(store.save_call(record))
+    run.earlier.append(Earlier(until=at, verdict=run.verdict))
+    run.settle({result.cell: result.calls for result in run.results})
+    store.save_run(run)

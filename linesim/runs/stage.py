@@ -1,0 +1,159 @@
+"""Where goldens and personas meet agents, in writing or by voice."""
+
+import contextlib
+import itertools
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+from linesim.config.project import Project
+from linesim.errors import LinesimError
+from linesim.line.conditions import Line
+from linesim.record.run import Cell
+from linesim.runs.agents import Agent, is_demo
+from linesim.runs.call import Planned
+from linesim.runs.calling import reach_agents
+from linesim.runs.plan import check_size, line_for, with_defaults
+from linesim.runs.providers import provider_agents
+from linesim.runs.rig import Rig, agent_names, open_rig
+from linesim.runs.simulation import Part, SpokenSimulation, WrittenSimulation
+from linesim.runs.spoken import Phones, SpokenCall
+from linesim.runs.written import WRITTEN, WrittenAgent, WrittenCall, WrittenCase, find_written
+from linesim.scenarios.load import Found
+
+
+@dataclass(frozen=True)
+class Request:
+    project: Project
+    voice: bool
+    agents: Sequence[str] = ()
+    """As they were asked for: none means the default."""
+    lines: Sequence[Line] = field(default_factory=lambda: [Line()])
+    agent_log: str | None = None
+    faults: Sequence[str] = ()
+    prompt: Path | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return agent_names(self.project, self.agents)
+
+    def uses_providers(self, found: Found) -> bool:
+        """A promptfoo config brings its own agents, unless others are asked for."""
+        return not self.voice and not self.agents and bool(found.providers)
+
+    def cells(self, found: Found) -> list[Cell]:
+        """Where the golden's calls will stand, known before anything is started."""
+        own = provider_agents(self.project, found) if self.uses_providers(found) else None
+        agents = [agent.name for agent in own] if own else map(self.project.secrets.strike, self.names)
+        lines = (
+            [line_for(self.project, found, line).label for line in self.lines] if self.voice else [WRITTEN]
+        )
+        return list(itertools.product([found.golden.name], agents, lines))
+
+
+class Stage(Protocol):
+    @property
+    def addresses(self) -> dict[str, str]:
+        """Of the agents that it has found so far, by name."""
+
+    @property
+    def most_calls(self) -> int | None: ...
+
+    def plan(self, goldens: Sequence[Found], part: Part | None = None) -> list[Planned]:
+        """Every call, by iteration. With a `part`, the one golden stands for that persona."""
+
+
+def open_stage(request: Request) -> contextlib.AbstractAsyncContextManager[Stage]:
+    """Mistakes that need nothing started are refused at once."""
+    project = request.project
+    if request.faults and not any(is_demo(project, name) for name in request.names):
+        raise LinesimError("--fault makes the demo agent misbehave. Use it with --agent demo.")
+    if not request.voice:
+        return contextlib.aclosing(_WrittenStage(request))
+    if request.prompt is not None:
+        raise LinesimError("--prompt is for a written agent that is a model. Leave --voice out.")
+    reaching = reach_agents(project, request.names, request.agent_log, request.faults)
+
+    @contextlib.asynccontextmanager
+    async def spoken() -> AsyncIterator[Stage]:
+        async with open_rig(project) as rig:
+            yield _SpokenStage(request, rig, await rig.reach(reaching))
+
+    return spoken()
+
+
+class _SpokenStage:
+    def __init__(self, request: Request, rig: Rig, agents: list[Agent]) -> None:
+        self._lines, self._agents, self._planner = request.lines, agents, rig.planner(agents)
+        self._phones = Phones(rig.exchange, rig.transcriber)
+        self.addresses = {
+            name: agent.target.address for name, agent in zip(request.names, agents, strict=True)
+        }
+        self.most_calls = min(filter(None, (agent.transport.most_calls for agent in agents)), default=None)
+
+    def plan(self, goldens: Sequence[Found], part: Part | None = None) -> list[Planned]:
+        pace = 1 if part is None else part.persona.behaviour.pace
+        start = SpokenCall if part is None else partial(SpokenSimulation, part)
+        cases = self._planner.cases(goldens, self._agents, self._lines, pace)
+        return [Planned(case.cell, case.iteration, partial(start, case, self._phones)) for case in cases]
+
+
+class _WrittenStage:
+    most_calls = None
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._agents: dict[Path | None, list[WrittenAgent]] = {}
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        return {agent.name: agent.address for agents in self._agents.values() for agent in agents}
+
+    def plan(self, goldens: Sequence[Found], part: Part | None = None) -> list[Planned]:
+        iterations = range(1, self._request.project.config.run.iterations + 1)
+        pairs = [(found, agent) for found in goldens for agent in self._agents_for(found)]
+        check_size(len(pairs) * len(iterations))
+        start = WrittenCall if part is None else partial(WrittenSimulation, part)
+        cases = (case for n, pair in itertools.product(iterations, pairs) for case in self._cases(*pair, n))
+        return [Planned(case.cell, case.iteration, partial(start, case)) for case in cases]
+
+    async def aclose(self) -> None:
+        for agent in itertools.chain(*self._agents.values()):
+            await agent.correspondent.close()
+
+    def _agents_for(self, found: Found) -> list[WrittenAgent]:
+        request = self._request
+        key = found.document.path if request.uses_providers(found) else None
+        if key not in self._agents:
+            find = partial(
+                find_written,
+                request.project,
+                log=request.agent_log,
+                faults=request.faults,
+                prompt=request.prompt,
+            )
+            self._agents[key] = (
+                provider_agents(request.project, found) if key else list(map(find, request.names))
+            )
+        return self._agents[key]
+
+    def _cases(self, found: Found, agent: WrittenAgent, iteration: int) -> Iterator[WrittenCase]:
+        project, hears = self._request.project, agent.correspondent.takes_audio
+        whole = with_defaults(found.golden.as_recorded() if hears else found.golden, None, agent.language)
+        for variant, golden in whole.variants():
+            audio = {
+                n: found.path_of(step.play).absolute()
+                for n, step in enumerate(golden.input, 1)
+                if step.play and hears
+            }
+            yield WrittenCase(
+                agent,
+                golden,
+                project.config.run.seed,
+                iteration,
+                project.relative(found.document.path),
+                variant,
+                audio,
+            )

@@ -1,0 +1,1 @@
+"""Agents that are written to: each takes the conversation so far, and gives the next reply."""
