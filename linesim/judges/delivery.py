@@ -68,8 +68,10 @@ def _silences(record: CallRecord, turn: Turn) -> Iterator[Reading]:
         return
     yield Reading(turn.step, 0, "the agent never fell silent inside a reply")
     spans = [span for span in record.speech if turn.start_ms <= span.start_ms < turn.end_ms]
+    # After a question it is the caller's turn, however slow we are to take it.
+    asked = {phrase.end_ms for phrase in turn.phrases or [] if (phrase.text or "").rstrip().endswith("?")}
     for before, after in pairwise(spans):
-        if not _disturbed(record, before.end_ms):
+        if before.end_ms not in asked and not _disturbed(record, before.end_ms):
             yield timed(
                 record,
                 turn.step,

@@ -2,7 +2,7 @@
 
 from linesim.audio.finder import Span
 from linesim.judges.panel import judge
-from linesim.record.call import Received, Turn
+from linesim.record.call import Phrase, Received, Turn
 from tests.support.far_end import verdicts
 from tests.support.records import END, check, heard, judged, said
 
@@ -59,3 +59,14 @@ def test_heard_is_judged_on_the_last_telling_of_a_step():
     record.turns.append(record.turn("caller", 1).model_copy(update=again))
     judge(record)
     assert verdicts(record, "heard") == ["held"]
+
+
+def test_the_silence_after_a_question_is_the_callers_and_no_dead_air():
+    def verdict(first):
+        speech = [Span(13_000, 13_200), Span(14_800, 15_000)]
+        phrases = [Phrase(start_ms=13_000, end_ms=13_200, text=first), Phrase(start_ms=14_800, end_ms=15_000)]
+        return verdicts(
+            judged(expect={"dead_air_ms": 1000}, replies=[{"phrases": phrases}], speech=speech), "dead_air_ms"
+        )
+
+    assert (verdict("Is that right?"), verdict("Let me see.")) == (["held"], ["broken"])

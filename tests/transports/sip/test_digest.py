@@ -74,7 +74,7 @@ def test_a_damaged_challenge_is_answered_or_passed_over(data):
             "auth",
         ),
     ],
-    ids=["C7", "no-qop", "auth-int", "sha-256"],
+    ids=["qop-list", "no-qop", "auth-int", "sha-256"],
 )
 @on_virtual_time
 async def test_a_challenge_is_acknowledged_and_answered(stack, status, offered, algorithm, qop):
@@ -98,7 +98,7 @@ async def test_a_challenge_is_acknowledged_and_answered(stack, status, offered, 
         (f"{OFFERED}, stale=TRUE", 6, 'refused the username "tester"'),
         ('Basic realm="shop"', 1, "a kind of login that linesim lacks"),
     ],
-    ids=["C7", "always-stale", "basic"],
+    ids=["qop-list", "always-stale", "basic"],
 )
 @on_virtual_time
 async def test_a_second_refusal_names_the_credentials(stack, offered, tries, reason):
