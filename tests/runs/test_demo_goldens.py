@@ -57,7 +57,10 @@ def broken(record):
 @pytest.mark.parametrize("name", sorted(file.stem for file in (ROOT / "goldens").iterdir()))
 def test_every_shipped_golden_holds_on_a_clean_line(tmp_path, name):
     record = call_demo(tmp_path, name)
-    assert [check for check in record.checks if check.verdict != "held" and check.decides] == []
+    not_held = [
+        (check.judge, check.verdict) for check in record.checks if check.verdict != "held" and check.decides
+    ]
+    assert not_held == ([("talk_over_ms", "skipped")] if name == "digits" else [])  # no words to talk over
 
 
 @pytest.mark.parametrize(
