@@ -35,6 +35,7 @@ def test_importing_linesim_and_its_pytest_plugin_is_light(tmp_path):
 def test_the_manuals_example_calls_the_demo_agent_in_real_time(tmp_path):
     example = re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1]
     done = run("-W", "error::ResourceWarning", "-c", example, cwd=tmp_path, command=[sys.executable])
-    assert (done.returncode, done.stderr) == (0, "")
+    complaints = [line for line in done.stderr.splitlines() if "Warning" in line or "Error" in line]
+    assert (done.returncode, complaints) == (0, [])  # a first run also says what it downloads and synthesises
     text, _, snr_db, recording = done.stdout.splitlines()
     assert text and abs(float(snr_db) - 12) < 1 and soundfile.info(recording).channels == 2

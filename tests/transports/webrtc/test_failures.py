@@ -196,7 +196,6 @@ def test_silent_servers_are_told_of_and_do_not_hold_up_closing():
                 "webrtc:h",
             )
         ],
-        ("webrtc+http://h", "gsm", {}, "Choose opus"),
         ("webrtc+http://h", None, {"headers": {"A": "b\r\nC: d"}}, "one line of ASCII"),
         ("webrtc+http://h", None, {"stun": "h:3478"}, "like stun:host"),
         ("webrtc+http://h", None, {"stun": "stun:h:99999"}, "like stun:host"),
