@@ -11,9 +11,7 @@ from linesim.demo.faults import as_heard, known_faults
 def reply(messages: list[dict[str, str]], options: dict[str, Any]) -> dict[str, Any]:
     faults = known_faults(options.get("faults", ()))
     dialogue = Dialogue(faults)
-    *_, last = (
-        _turn(dialogue, each["content"], faults) for each in messages if each["role"] == "user"
-    )
+    *_, last = (_turn(dialogue, each["content"], faults) for each in messages if each["role"] == "user")
     if "drops" in faults:
         return {"hang_up": True, "tools": []}
     tools = [asdict(tool) for tool in last.tools]
