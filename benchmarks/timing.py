@@ -1,0 +1,223 @@
+"""How exactly linesim measures latency and the time to yield, in real time, against a far end that knows.
+
+    python -m benchmarks.timing
+
+It needs Debian's asterisk-core-sounds-en-wav and pocketsphinx-testdata.
+"""
+
+import asyncio
+import contextlib
+import gc
+import math
+import multiprocessing
+import tempfile
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from benchmarks.timing_clips import RATE, draw, for_caller, summary
+from benchmarks.timing_far_end import Account, FarEnd, Round
+from linesim.audio.samples import SPEECH_RATE, Audio
+from linesim.caller.exchange import Exchange
+from linesim.caller.remote import media_process
+from linesim.config.model import Config
+from linesim.config.project import Project
+from linesim.config.secrets import Secrets
+from linesim.judges.jury import Jury
+from linesim.judges.model import ModelJudge
+from linesim.line.conditions import Line
+from linesim.record.call import CallRecord
+from linesim.record.store import RunStore
+from linesim.runs.agents import Agent
+from linesim.runs.call import Desk
+from linesim.runs.plan import Case, Planner
+from linesim.runs.spoken import Phones, SpokenCall
+from linesim.runs.transcription import Transcriber
+from linesim.scenarios.golden import Golden
+from linesim.scenarios.load import Found
+from linesim.transports.connection import Target
+from linesim.transports.servers import ADDRESSES, listening
+from linesim.userfiles.document import Document
+
+RATES = {"sip": 8000, "webrtc": 16_000, "twilio": 8000}
+LOSSES = (0.0, 0.05)
+_CALLS_A_CELL, _ROUNDS = 3, 20
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One call."""
+
+    transport: str
+    loss: float
+    seed: int
+    rounds: list[Round]
+
+    @classmethod
+    def drawn(cls, transport: str, loss: float, seed: int, count: int) -> "Trial":
+        chance = np.random.default_rng(seed)
+        return cls(transport, loss, seed, [_round(chance) for _ in range(count)])
+
+
+def _round(chance: np.random.Generator) -> Round:
+    return Round(
+        question=for_caller(draw(chance, longest_s=3)),
+        reply_after_s=chance.uniform(0.3, 1.2),
+        reply=draw(chance, shortest_s=2.5),
+        interrupt_after_s=chance.uniform(0.6, 1.2),
+        interruption=for_caller(draw(chance, longest_s=3)),
+        stop_after_s=chance.uniform(0.2, 0.9),
+        answer_after_s=chance.uniform(0.3, 1.2),
+        answer=draw(chance, longest_s=3),
+    )
+
+
+class _Recorded:
+    """Stands in for the voice, since `interrupt` takes no file, and for the recogniser: words do not matter."""
+
+    name = "recorded"
+
+    def __init__(self, rounds: list[Round]) -> None:
+        self._rounds = rounds
+
+    def caller(self, language: str = "en") -> "_Recorded":
+        return self
+
+    bystander = caller
+
+    def say(self, text: str) -> Audio:
+        return Audio(self._rounds[int(text)].interruption.at(SPEECH_RATE), SPEECH_RATE)
+
+    def transcribe(self, audio: Audio, **_: object) -> str:
+        return "some words"
+
+
+def case_of(trial: Trial, address: str, folder: Path) -> Case:
+    steps: list[dict[str, object]] = []
+    for number, each in enumerate(trial.rounds):
+        path = folder / f"{trial.seed}-{number}.wav"
+        soundfile.write(path, each.question.samples, RATE)
+        steps += [
+            {"play": str(path)},
+            {"interrupt": str(number), "after": round(each.interrupt_after_s * 1000)},
+        ]
+    golden = {"name": f"timing-{trial.seed}", "greeting": False, "reply_gap_ms": 1000, "input": steps}
+    found = Found(Golden.model_validate(golden), Document(folder / "timing.yaml", {}, {}), ())
+    agent, line = Agent("far", Target(address, ""), None), Line(packet_loss=trial.loss)
+    project = Project(folder, Config(), Secrets({}), found.document)
+    return Planner(project, _Recorded(trial.rounds)).cases([found], [agent], [line])[0]
+
+
+async def place(cases: list[Case], exchange: Exchange, folder: Path) -> list[CallRecord]:
+    store = RunStore(folder / "run", Secrets({}))
+    store.create()
+    desk = Desk(store, Jury(ModelJudge(None)), None, asyncio.Event(), lambda _: None)
+    phones = Phones(exchange, Transcriber(_Recorded([]), None))
+    calls = [SpokenCall(case, phones, desk) for case in cases]
+
+    async def start(number: int) -> None:
+        await asyncio.sleep(number * 0.25)
+        await calls[number].place()
+
+    await asyncio.gather(*map(start, range(len(calls))))
+    return [await call.conclude() for call in calls]
+
+
+@contextlib.asynccontextmanager
+async def answering(trial: Trial) -> AsyncIterator[tuple[str, asyncio.Task[Account]]]:
+    ringing = asyncio.get_running_loop().create_future()
+
+    async def answer() -> Account:
+        return await FarEnd(await ringing, RATES[trial.transport], trial.loss, trial.seed).converse(
+            trial.rounds
+        )
+
+    async with listening("127.0.0.1", {ADDRESSES[trial.transport][0]: 0}, ringing.set_result) as addresses:
+        yield addresses[trial.transport], asyncio.create_task(answer())
+
+
+def errors_ms(trial: Trial, record: CallRecord, account: Account) -> tuple[list[float], list[float]]:
+    """Of each latency, and of each time to yield."""
+    latencies, yields = [], []
+    for number, each in enumerate(trial.rounds):
+        truths = account.truth_ms(number, each) if number < len(account.moments) else (math.inf,) * 3
+        reply, answer = record.turn("agent", 2 * number + 1), record.turn("agent", 2 * number + 2)
+        interruption = record.turn("caller", 2 * number + 2)
+        read = (
+            reply and reply.latency_ms,
+            interruption and interruption.yield_ms,
+            answer and answer.latency_ms,
+        )
+        errors = [
+            math.inf if ours is None else ours - truth for ours, truth in zip(read, truths, strict=True)
+        ]
+        latencies += errors[::2]
+        if truths[1] > 0 or read[1] is not None:  # else both agree that it found the agent in a pause
+            yields.append(errors[1])
+    return latencies, yields
+
+
+def _far_process(pipe: Connection, trials: list[Trial]) -> None:
+    async def serve() -> None:
+        async with contextlib.AsyncExitStack() as stack:
+            ends = [await stack.enter_async_context(answering(trial)) for trial in trials]
+            gc.disable()  # a collection would hold up its clock
+            pipe.send([address for address, _ in ends])
+            pipe.send([await account for _, account in ends])
+
+    asyncio.run(serve())
+
+
+async def _measure(trials: list[Trial], addresses: list[str]) -> list[CallRecord]:
+    with tempfile.TemporaryDirectory() as folder:
+        cases = [
+            case_of(trial, address, Path(folder)) for trial, address in zip(trials, addresses, strict=True)
+        ]
+        async with media_process() as exchange:
+            for case in cases:
+                await exchange.prepare(case.agent.target)
+            return await place(cases, exchange, Path(folder))
+
+
+def _row(cell: tuple[str, float], results: list[tuple[list[float], list[float]]]) -> str:
+    columns = [cell[0], f"{cell[1]:.0%}"]
+    for kind in zip(*results, strict=True):
+        errors = [error for call in kind for error in call]
+        median, p95 = summary(errors)
+        measured = np.abs(errors)[np.isfinite(errors)]
+        columns += [
+            f"{len(measured)} of {len(errors)}",
+            f"{median:+.1f}",
+            f"{p95:.1f}",
+            f"{max(measured):.0f}",
+        ]
+    return f"| {' | '.join(columns)} |"
+
+
+def main() -> None:
+    cells = [(transport, loss) for transport in RATES for loss in LOSSES]
+    trials = [Trial.drawn(*cell, seed, _ROUNDS) for seed, cell in enumerate(cells * _CALLS_A_CELL)]
+    ours, theirs = multiprocessing.Pipe()
+    multiprocessing.get_context("spawn").Process(
+        target=_far_process, args=(theirs, trials), daemon=True
+    ).start()
+    theirs.close()
+    records = asyncio.run(_measure(trials, ours.recv()))
+    if not ours.poll(30):
+        raise SystemExit(f"Some calls never reached the far end: {[record.stopped for record in records]}")
+    results = list(map(errors_ms, trials, records, ours.recv()))
+    print("| transport | loss | latencies | median | p95 | worst | yields | median | p95 | worst |")
+    print("| --- " * 10 + "|")
+    for number, cell in enumerate(cells):
+        print(_row(cell, results[number :: len(cells)]))
+    print(
+        f"linesim's clock stalled {sum(len(record.stalls) for record in records)} times in {len(records)} calls"
+    )
+
+
+if __name__ == "__main__":
+    main()
