@@ -45,7 +45,7 @@ from linesim.userfiles.document import Document
 
 RATES = {"sip": 8000, "webrtc": 16_000, "twilio": 8000}
 LOSSES = (0.0, 0.05)
-_CALLS_A_CELL, _ROUNDS = 3, 20
+_CALLS_A_CELL, _ROUNDS = 1, 40
 
 
 @dataclass(frozen=True)
@@ -161,15 +161,25 @@ def errors_ms(trial: Trial, record: CallRecord, account: Account) -> tuple[list[
     return latencies, yields
 
 
-def _far_process(pipe: Connection, trials: list[Trial]) -> None:
+def _far_process(pipe: Connection) -> None:
+    trial = pipe.recv()
+
     async def serve() -> None:
-        async with contextlib.AsyncExitStack() as stack:
-            ends = [await stack.enter_async_context(answering(trial)) for trial in trials]
-            gc.disable()  # a collection would hold up its clock
-            pipe.send([address for address, _ in ends])
-            pipe.send([await account for _, account in ends])
+        async with answering(trial) as (address, account):
+            gc.freeze()  # a full collection would hold up its clock
+            pipe.send(address)
+            pipe.send(await account)
 
     asyncio.run(serve())
+
+
+def _start_far_end(trial: Trial) -> Connection:
+    """Each has a process of its own, so that none makes another's packets late."""
+    ours, theirs = multiprocessing.Pipe()
+    with theirs:
+        multiprocessing.get_context("spawn").Process(target=_far_process, args=(theirs,), daemon=True).start()
+    ours.send(trial)  # as an argument, it would block for ever if the process died while starting
+    return ours
 
 
 async def _measure(trials: list[Trial], addresses: list[str]) -> list[CallRecord]:
@@ -201,15 +211,11 @@ def _row(cell: tuple[str, float], results: list[tuple[list[float], list[float]]]
 def main() -> None:
     cells = [(transport, loss) for transport in RATES for loss in LOSSES]
     trials = [Trial.drawn(*cell, seed, _ROUNDS) for seed, cell in enumerate(cells * _CALLS_A_CELL)]
-    ours, theirs = multiprocessing.Pipe()
-    multiprocessing.get_context("spawn").Process(
-        target=_far_process, args=(theirs, trials), daemon=True
-    ).start()
-    theirs.close()
-    records = asyncio.run(_measure(trials, ours.recv()))
-    if not ours.poll(30):
+    pipes = [_start_far_end(trial) for trial in trials]
+    records = asyncio.run(_measure(trials, [pipe.recv() for pipe in pipes]))
+    if not all(pipe.poll(30) for pipe in pipes):
         raise SystemExit(f"Some calls never reached the far end: {[record.stopped for record in records]}")
-    results = list(map(errors_ms, trials, records, ours.recv()))
+    results = list(map(errors_ms, trials, records, [pipe.recv() for pipe in pipes]))
     print("| transport | loss | latencies | median | p95 | worst | yields | median | p95 | worst |")
     print("| --- " * 10 + "|")
     for number, cell in enumerate(cells):

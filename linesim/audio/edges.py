@@ -18,6 +18,7 @@ FAINT_DBOV = -56.0
 _MUSIC_PEAKS_DB = 6.0
 _GAP_DB, _GAP_POINTS = 15.0, 5
 _VOWEL_POINTS = 96
+_FULL_VOICE_DB, _CLIFF_DB, _RINGING_DB, _RINGING_POINTS = 18.0, 15.0, 18.0, 6
 _OVER_MUSIC_DB, _OVER_NOISE_DB = 3.0, 5.0
 _SHORT_HOLE_POINTS, _MUSIC_REACH_POINTS = 50, 100
 _FLOOR_FRAME_MS = 32
@@ -92,6 +93,14 @@ def _reach(loud: Flags, voiced: int, hole: int) -> int:
     points = points[np.searchsorted(points, voiced) - 1 :]
     holes = np.flatnonzero(np.diff(points) > hole)
     return int(points[holes[0] if len(holes) else -1]) + 1
+
+
+def ringing_points(levels: Samples, threshold: float) -> int:
+    """How many of a sound's last points are a codec ringing on, after the sound was cut off at full voice."""
+    peak = float(levels.max())
+    ringing = levels[np.flatnonzero(levels > peak - _CLIFF_DB)[-1] + 1 :]
+    cut = peak > threshold + _FULL_VOICE_DB and 0 < len(ringing) <= _RINGING_POINTS
+    return len(ringing) if cut and np.median(ringing) < peak - _RINGING_DB else 0
 
 
 def sound_edges(audio: Audio) -> tuple[int, int] | None:

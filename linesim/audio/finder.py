@@ -15,6 +15,7 @@ from linesim.audio.edges import (
     envelope,
     floor_dbov,
     outer_edge,
+    ringing_points,
     threshold_dbov,
 )
 from linesim.audio.evidence import foreign_frames, is_speech, is_voiced, may_be_speech
@@ -34,6 +35,7 @@ _FRAMES_TO_END = 10
 _INSIDE_FRAMES = 10  # how far an edge may lie inside what the detector took for speech
 _OUTSIDE_FRAMES = (REACH_POINTS + HOLE_POINTS) // _POINTS + 1
 _KEPT_FRAMES = _VOICED_FRAMES + _OUTSIDE_FRAMES
+_ENDING_POINTS = 22
 _ABRUPT_DBOV, _ABRUPT_DB, _ABRUPT_POINTS = -40, 5, 6
 
 
@@ -169,6 +171,7 @@ class SpeechFinder:
             return
         self.speaking, self._closed_dbov = False, edge.threshold_dbov
         if (end := first * _POINTS + edge.point) * POINT_MS > span.start_ms and edge.point:
-            span.end_ms = end * POINT_MS
+            end -= ringing_points(self._points(end - _ENDING_POINTS, end), edge.threshold_dbov)
+            span.end_ms = max(end * POINT_MS, span.start_ms + POINT_MS)
             ending_dbov = float(np.median(self._points(end - _ABRUPT_POINTS, end)))
             span.abrupt = ending_dbov > max(_ABRUPT_DBOV, edge.threshold_dbov + _ABRUPT_DB)

@@ -8,12 +8,14 @@ from collections import deque
 
 from linesim.audio.samples import Samples
 from linesim.audio.track import Track
+from linesim.transports.lookout import Lookout
 
 _QUIET_POWER = 10 ** (-50 / 10)
 _PAUSE_S = 0.2
 _JITTER_S = 0.04  # inside a sound, a packet this late is still joined to the one before, as a phone would
 _LEAP_S = 1.0
-_LEAD_WINDOW_S = 1.0
+_LEAD_WINDOW_S, _MOST_LEADS = 1.0, 200
+_TREMOR_S = 0.008  # silence this late moves nothing: no sender keeps time better
 
 
 class Timeline:
@@ -25,7 +27,8 @@ class Timeline:
         self._next_stamp = 0
         self._sound_end = -track.rate
         self._sounding = False
-        self._leads: deque[tuple[int, int]] = deque()
+        self._leads: deque[tuple[int, int]] = deque(maxlen=_MOST_LEADS)
+        self._lookout = Lookout()
 
     def restart(self) -> None:
         """The source changed, so its stamps say nothing about the ones before."""
@@ -34,12 +37,14 @@ class Timeline:
     def place(self, stamp: int, samples: Samples, arrived: float, *, after_loss: bool) -> None:
         arrival = self._track.position(arrived)
         loud = float(samples @ samples) > _QUIET_POWER * len(samples)
-        position = self._position(stamp, arrival, after_loss)
-        slack = self._least_lead(arrival, position - arrival)
+        earliest = self._track.position(arrived - self._lookout.waited_s())
+        position = self._position(stamp, earliest, after_loss, loud)
+        slack = self._slack(arrival, position - earliest)
         if slack > 0 and not loud:
             position = self._catch_up(position, slack)
         self._offset, self._next_stamp = position - stamp, stamp + len(samples)
         self._track.write(position, samples)
+        self._lookout.expect(self._track.moment(position + len(samples)))
         if loud:
             self._sound_end = position + len(samples)
         self._sounding = position + len(samples) - self._sound_end < _PAUSE_S * self._track.rate
@@ -51,7 +56,7 @@ class Timeline:
             if position >= self._track.position(arrived - _JITTER_S):
                 self._track.write(position, samples)
 
-    def _position(self, stamp: int, arrival: int, after_loss: bool) -> int:
+    def _position(self, stamp: int, arrival: int, after_loss: bool, loud: bool) -> int:
         rate = self._track.rate
         if self._offset is None:
             return max(arrival, min(self._sound_end, self._track.end))
@@ -61,23 +66,21 @@ class Timeline:
         if paused or skipped > _LEAP_S * rate:
             return max(arrival, follows)
         position = follows + max(skipped, 0)
-        if self._sounding and arrival - position <= _JITTER_S * rate:
-            return position
-        return max(position, arrival)
+        joined_s = _JITTER_S if self._sounding else 0 if loud else _TREMOR_S
+        return position if arrival - position <= joined_s * rate else arrival
 
-    def _least_lead(self, arrival: int, lead: int) -> int:
-        """The least that any recent packet came early. Bursts need their lead; drift does not."""
-        while self._leads and self._leads[-1][1] >= lead:
-            self._leads.pop()
-        if not self._leads or self._leads[-1][0] < arrival:
-            self._leads.append((arrival, lead))
+    def _slack(self, arrival: int, lead: int) -> int:
+        """How early recent packets came. Bursts need their lead; drift and a sender's tremor do not."""
+        self._leads.append((arrival, lead))
         while self._leads[0][0] < arrival - _LEAD_WINDOW_S * self._track.rate:
             self._leads.popleft()
-        return self._leads[0][1]
+        leads = sorted(lead for _, lead in self._leads)
+        usual, least = leads[len(leads) // 2], leads[0]
+        return usual if usual - least <= _TREMOR_S * self._track.rate else least
 
     def _catch_up(self, position: int, slack: int) -> int:
         shift = min(slack, position - self._sound_end - round(_PAUSE_S * self._track.rate))
         if shift <= 0:
             return position
-        self._leads = deque((arrival, lead - shift) for arrival, lead in self._leads)
+        self._leads = deque(((arrival, lead - shift) for arrival, lead in self._leads), _MOST_LEADS)
         return position - shift

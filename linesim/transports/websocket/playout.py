@@ -11,6 +11,7 @@ from linesim.audio.samples import PromptResampler, Samples
 from linesim.audio.track import Track
 from linesim.clock import now
 from linesim.line.codecs import Codec
+from linesim.transports.lookout import Lookout
 from linesim.transports.websocket.dialect import Mistake
 
 MOST_MARKS = 10_000
@@ -20,6 +21,7 @@ _QUIET_POWER = 10 ** (-50 / 10)
 _QUIET_PEAK = 0.02
 _PAUSE_S = 0.2
 _JITTER_S = 0.04  # audio this late is still joined to what came before, unless it begins a sound
+_TREMOR_S = 0.008  # no sender keeps time better, so a pause does not keep a queue this short
 
 
 class Playout:
@@ -33,6 +35,8 @@ class Playout:
         self._owed = 0
         self._marks: deque[tuple[int, str]] = deque()
         self._timer: asyncio.TimerHandle | None = None
+        self._lookout = Lookout()
+        self._lookout.expect(now())
 
     def play(self, payload: bytes, held_up_s: float = 0.0) -> None:
         """`held_up_s` is how long it may have waited through no fault of its sender's.
@@ -42,7 +46,7 @@ class Playout:
         samples = self._decode(payload)
         if not len(samples):
             return
-        track, arrival = self._track, self._track.position(now())
+        track, arrival = self._track, self._track.position(now() - self._lookout.waited_s())
         loud = float(samples @ samples) > _QUIET_POWER * len(samples) or np.abs(samples).max() > _QUIET_PEAK
         in_pause = track.end - self._sound_end >= _PAUSE_S * track.rate
         position, late = track.end, arrival - track.end
@@ -56,7 +60,10 @@ class Playout:
         elif self._owed and in_pause and not loud:
             skipped = max(0, min(self._owed, len(samples), -late))
             samples, self._owed = samples[skipped:], self._owed - skipped
+        elif in_pause and not loud and 0 < -late <= _TREMOR_S * track.rate:
+            samples = samples[-late:]
         track.write(position, samples)
+        self._lookout.expect(track.moment(track.end))
         if loud:
             self._sound_end = track.end
 
