@@ -1,0 +1,154 @@
+"""The daemon's API from Python. Every failure is a `LinesimError`."""
+
+import contextlib
+import json
+from collections.abc import AsyncGenerator, Mapping
+from typing import Any, Self
+from urllib.parse import quote, urlsplit
+
+import httpx
+from websockets.asyncio.client import connect
+from websockets.exceptions import ConnectionClosedError, InvalidStatus, WebSocketException
+
+from linesim.daemon.shapes import TOKEN_VARIABLE, RunInfo, ScheduleInfo
+from linesim.errors import LinesimError
+from linesim.record.call import CallRecord
+from linesim.record.events import Event
+from linesim.transports.web import is_loopback, place
+
+_TIMEOUT_S = 60
+_LONGEST_MESSAGE_BYTES = 16 << 20
+
+
+class Client:
+    """Use it with `async with`, or call `aclose`."""
+
+    def __init__(self, url: str, token: str | None = None) -> None:
+        self.url = _checked(url)
+        if token and not (token.isascii() and token.isprintable()):
+            raise LinesimError(f"{TOKEN_VARIABLE} may hold only printable ASCII.")
+        self._headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
+        self._local = is_loopback(urlsplit(self.url).hostname or "")
+        self._http = httpx.AsyncClient(headers=self._headers, timeout=_TIMEOUT_S, trust_env=not self._local)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def submit(self, order: Mapping[str, Any]) -> RunInfo:
+        return RunInfo(**await self._json("POST", "runs", json=order))
+
+    async def runs(self, limit: int = 100) -> list[RunInfo]:
+        """The newest first."""
+        return [RunInfo(**run) for run in await self._json("GET", "runs", params={"limit": limit})]
+
+    async def run(self, run_id: str) -> RunInfo:
+        return RunInfo(**await self._json("GET", "runs", run_id))
+
+    async def record(self, run_id: str) -> bytes:
+        """Its run.json."""
+        return (await self._ask("GET", "runs", run_id, "run.json")).content
+
+    async def calls(self, run_id: str) -> list[dict[str, Any]]:
+        """The facts of each call's `judged` event, with its id as `call`."""
+        return list(await self._json("GET", "runs", run_id, "calls"))
+
+    async def call(self, run_id: str, call_id: str) -> CallRecord:
+        return CallRecord.model_validate(await self._json("GET", "runs", run_id, "calls", call_id))
+
+    async def call_events(self, run_id: str, call_id: str) -> list[Event]:
+        return list(map(Event.from_line, await self._json("GET", "runs", run_id, "calls", call_id, "events")))
+
+    async def cancel(self, run_id: str) -> None:
+        await self._ask("POST", "runs", run_id, "cancel")
+
+    async def hang_up(self, run_id: str, call_id: str) -> None:
+        await self._ask("POST", "runs", run_id, "calls", call_id, "hang-up")
+
+    async def rerun(self, run_id: str, call_id: str) -> RunInfo:
+        """A new run of that one call, on the same line and with the same seed."""
+        return RunInfo(**await self._json("POST", "runs", run_id, "calls", call_id, "rerun"))
+
+    async def schedules(self) -> list[ScheduleInfo]:
+        return [ScheduleInfo(**each) for each in await self._json("GET", "schedules")]
+
+    async def events(self, run_id: str, *, past_calls: bool = False) -> AsyncGenerator[Event, None]:
+        """From the run's start until it is over. Of calls that have ended it has only the first and last
+        events, unless `past_calls`."""
+        async with contextlib.aclosing(
+            self._messages(self._address("runs", run_id, "events") + "?past_calls=true" * past_calls)
+        ) as messages:
+            async for message in messages:
+                yield Event.from_line(json.loads(message))
+
+    async def audio(self, run_id: str, call_id: str) -> AsyncGenerator[int | bytes, None]:
+        """The sample rate, then 16-bit stereo with the caller on the left: from now on if the call is live."""
+        address = self._address("runs", run_id, "calls", call_id, "audio")
+        async with contextlib.aclosing(self._messages(address)) as messages:
+            async for message in messages:
+                yield message if isinstance(message, bytes) else int(json.loads(message)["rate"])
+
+    def _address(self, *parts: str) -> str:
+        return "/".join([self.url, *(quote(part, safe="") for part in parts)])
+
+    async def _json(self, method: str, *parts: str, **options: Any) -> Any:
+        try:
+            return (await self._ask(method, *parts, **options)).json()
+        except ValueError:
+            raise self._refusal(200, b"") from None
+
+    async def _ask(self, method: str, *parts: str, **options: Any) -> httpx.Response:
+        try:
+            response = await self._http.request(method, self._address(*parts), **options)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise self._unreachable(error) from None
+        if not response.is_success:
+            raise self._refusal(response.status_code, response.content)
+        return response
+
+    async def _messages(self, address: str) -> AsyncGenerator[str | bytes, None]:
+        try:
+            async with connect(
+                "ws" + address.removeprefix("http"),
+                additional_headers=self._headers,
+                proxy=None if self._local else True,
+                max_size=_LONGEST_MESSAGE_BYTES,
+                open_timeout=_TIMEOUT_S,
+                ping_timeout=None,  # its answer waits behind whatever we have not read yet
+                close_timeout=1,
+            ) as socket:
+                async for message in socket:
+                    yield message
+        except InvalidStatus as error:
+            raise self._refusal(error.response.status_code, bytes(error.response.body or b"")) from None
+        except ConnectionClosedError as error:
+            why = f" ({error.rcvd.reason})" if error.rcvd and error.rcvd.reason else ""
+            raise LinesimError(f"The connection to the daemon at {place(self.url)} was lost{why}.") from None
+        except (OSError, WebSocketException) as error:
+            raise self._unreachable(error) from None
+
+    def _unreachable(self, error: Exception) -> LinesimError:
+        cause = str(error) or type(error).__name__
+        return LinesimError(f"No daemon answers at {place(self.url)} ({cause}). Is `linesim serve` running?")
+
+    def _refusal(self, status: int, body: bytes) -> LinesimError:
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            return LinesimError(str(json.loads(body)["detail"])[:2000])
+        return LinesimError(f"{place(self.url)} answered HTTP {status}, and not as a linesim daemon does.")
+
+
+def _checked(url: str) -> str:
+    whole = (url if "://" in url else f"http://{url}").rstrip("/")
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(whole)
+        plain = not (parts.username or parts.query or parts.fragment)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and plain:
+            return parts.geturl()
+    raise LinesimError(
+        f"--daemon takes a URL such as http://127.0.0.1:8750. A token goes in {TOKEN_VARIABLE}, not in the URL."
+    )
