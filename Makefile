@@ -24,7 +24,7 @@ lint: .venv/installed
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("linesim needs Python 3.11 or later: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --no-compile --prefer-binary --editable '.[test,lint]'
+	$(BIN)/pip install --no-compile --prefer-binary --editable '.[cluster,test,lint]'
 	@touch $@
 
 # An outside peer for the tests. It is large, so it has an environment of its own, and `make test` skips without it.

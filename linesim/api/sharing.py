@@ -12,8 +12,8 @@ from linesim.config.project import Project
 from linesim.record.store import new_run_id
 from linesim.runs.agents import Agent
 from linesim.runs.calling import reach_agents
-from linesim.runs.ledger import Ledger
 from linesim.runs.rig import Rig, blank_run, open_rig, store_for
+from linesim.runs.shared_ledger import SharedLedger
 
 
 class Shared:
@@ -34,9 +34,9 @@ class Shared:
             return self._rig, self._agents[name]
 
     @cached_property
-    def ledger(self) -> Ledger:
+    def ledger(self) -> SharedLedger:
         run_id = new_run_id(datetime.now(UTC))
-        return Ledger(store_for(self.project, run_id), blank_run(self.project, run_id))
+        return SharedLedger(store_for(self.project, run_id), blank_run(self.project, run_id))
 
 
 _in_use: dict[tuple[asyncio.AbstractEventLoop, Path], Shared] = {}

@@ -7,11 +7,12 @@ from linesim.audio.edges import AUDIBLE_DBOV, POINT_MS, envelope
 from linesim.audio.files import StereoWriter
 from linesim.audio.finder import Span, SpeechFinder
 from linesim.audio.track import Track
+from linesim.caller.gauge import Gauge
 
 
 class Ear:
     def __init__(
-        self, caller: Track, agent: Track, recording: Path, on_speech: Callable[[Span], None]
+        self, caller: Track, agent: Track, recording: Path, on_speech: Callable[[Span], None], gauge: Gauge
     ) -> None:
         self.finder = SpeechFinder(agent.rate)
         self.clipped_ms = 0
@@ -19,14 +20,17 @@ class Ear:
         """What plays before this position is early media: recorded, and never taken for speech."""
         self._caller, self._agent = caller, agent
         self._writer = StereoWriter(recording, agent.rate)
-        self._on_speech = on_speech
+        self._on_speech, self._gauge = on_speech, gauge
         self._told = 0
 
     def hear(self, until: int) -> None:
         early = max(0, self.early_until - self._agent.taken)
         (said, _), (heard, _) = self._caller.take(until), self._agent.take(until)
         self._writer.write(said, heard)
-        heard[:early] = 0
+        self._gauge.add(said, heard)
+        if early:
+            heard = heard.copy()
+            heard[:early] = 0
         self.finder.feed(heard)
         self._tell()
 
@@ -37,6 +41,7 @@ class Ear:
             self.clipped_ms = int((envelope(queued, self._agent.rate) > AUDIBLE_DBOV).sum()) * POINT_MS
             self._agent.clear(until)
             self.hear(until)
+            self._gauge.flush()
             self.finder.finish()
             self._tell()
         finally:

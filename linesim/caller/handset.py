@@ -41,6 +41,8 @@ class Cue:
     attempt: int = 0
     kind: str = "say"
     at_ms: float = 0
+    text: str | None = None
+    """Only for those who watch."""
 
 
 @dataclass(frozen=True)

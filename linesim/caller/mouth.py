@@ -1,7 +1,9 @@
 """The sending half of a phone: keeps the line rendered a block ahead, and measures what it delivered."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +46,8 @@ class Mouth:
         self._rendered = self._sent = 0
         self._saying: _Saying | None = None
         self._presses: dict[int, str] = {}
+        self._lost: deque[int] = deque()
+        self._lost_told = 0
 
     def start(self, first_due: float) -> None:
         self._first_position = self._caller.position(first_due)
@@ -85,6 +89,17 @@ class Mouth:
         if speech.level_dbov is not None:
             self._meter.speech_levels_dbov.append(speech.level_dbov)
 
+    def losses(self, until_ms: int) -> dict[str, Any]:
+        """When each packet was lost since this was last asked, and the counts until then."""
+        lost_ms, packets = [], 0
+        if self._rendered:
+            first_ms = self._ms(self._position(0, self._route.delay_s - self._route.loss_delay_s))
+            packets = min(max(-((first_ms - until_ms) // TICK_MS), 0), self._sent)
+            while self._lost and self._lost[0] < packets:
+                lost_ms.append(first_ms + self._lost.popleft() * TICK_MS)
+        self._lost_told += len(lost_ms)
+        return {"lost_ms": lost_ms, "packets": packets, "packets_lost": self._lost_told}
+
     def finish(self) -> Delivered:
         if self._block is not None:
             self._meter.add(self._block, len(self._block.packets) - (self._rendered - self._sent))
@@ -119,6 +134,7 @@ class Mouth:
 
     def _keep(self, block: Block) -> None:
         route, saying, heard = self._route, self._saying, block.delivered
+        self._lost.extend(self._rendered + n for n in (block.fates.lost | block.late).nonzero()[0].tolist())
         if saying is not None and self._rendered in saying.packets:
             self._measure(saying, block)
             if saying.keyed:  # they never were audio, but whoever listens to the recording should hear them

@@ -9,6 +9,7 @@ from typing import Any
 from linesim.audio.finder import Span
 from linesim.audio.track import Track
 from linesim.caller.ear import Ear
+from linesim.caller.gauge import Gauge
 from linesim.caller.handset import CallPlan, Cue, Ending, Listened, Patience, Summary
 from linesim.caller.mouth import BLOCK_PACKETS, Mouth
 from linesim.caller.punctuality import Punctuality
@@ -33,7 +34,9 @@ class Phone:
         self._agent = self._inbound.track
         caller = Track(plan.line.rate, self._agent.origin)
         self._mouth = Mouth(connection, plan.line, caller, self._agent)
-        self._ear = Ear(caller, self._agent, plan.recording, self._agent_spoke)
+        self._ear = Ear(
+            caller, self._agent, plan.recording, self._agent_spoke, Gauge(plan.line.rate, self._levels)
+        )
         self._punctuality = Punctuality()
         self._started = datetime.now(UTC)
         self._progress = asyncio.Event()
@@ -64,7 +67,12 @@ class Phone:
         self._mouth.say(turn, speech, cue.at_ms)
         self._mouth.block_packets = BLOCK_PACKETS
         self._emit(
-            "caller_speaks", step=cue.step, action=cue.kind, start_ms=turn.start_ms, end_ms=turn.end_ms
+            "caller_speaks",
+            step=cue.step,
+            action=cue.kind,
+            text=cue.text,
+            start_ms=turn.start_ms,
+            end_ms=turn.end_ms,
         )
         await self.wait(turn.end_ms - self._ms(now()))
         if self._inbound.ended.is_set() and (ended_ms := self._ms(self._ended_at or now())) < turn.end_ms:
@@ -109,7 +117,8 @@ class Phone:
     def tick(self, due: float) -> None:
         if self._answered_ms is not None and not self._inbound.ended.is_set():
             self._mouth.send()
-            self._punctuality.add((due - self._agent.origin) * 1000, (now() - due) * 1000)
+            if self._punctuality.add((due - self._agent.origin) * 1000, (now() - due) * 1000):
+                self._emit("overloaded", late_ms=self._punctuality.stalls[-1].late_ms)
 
     def prepare(self) -> None:
         if self._inbound.ended.is_set():
@@ -170,6 +179,10 @@ class Phone:
 
     def _agent_spoke(self, span: Span) -> None:
         self._emit("agent_spoke", **asdict(span))
+
+    def _levels(self, levels: dict[str, Any]) -> None:
+        until_ms = levels["start_ms"] + len(levels["caller"]) * levels["step_ms"]
+        self._emit("levels", **levels, **self._mouth.losses(until_ms))
 
     def _emit(self, kind: str, /, **facts: Any) -> None:
         self._on_event(Event(self._plan.target.call_id, kind, self._ms(now()), facts))

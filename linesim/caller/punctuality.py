@@ -13,15 +13,17 @@ class Punctuality:
         self.stalls: list[Stall] = []
         self._tenths: Counter[int] = Counter()
 
-    def add(self, due_ms: float, late_ms: float) -> None:
+    def add(self, due_ms: float, late_ms: float) -> bool:
+        """Whether a stall begins with this packet."""
         self._tenths[int(late_ms * 10) if late_ms < STALL_MS else int(late_ms) * 10] += 1
         if late_ms < STALL_MS:
-            return
+            return False
         last = self.stalls[-1] if self.stalls else None
         if last and (due_ms <= last.at_ms + last.late_ms or len(self.stalls) >= _MAX_STALLS):
             last.late_ms = max(last.late_ms, round(due_ms + late_ms - last.at_ms))
-        else:
-            self.stalls.append(Stall(at_ms=round(due_ms), late_ms=round(late_ms)))
+            return False
+        self.stalls.append(Stall(at_ms=round(due_ms), late_ms=round(late_ms)))
+        return True
 
     def p99_ms(self) -> float | None:
         remaining = self._tenths.total() * 0.01

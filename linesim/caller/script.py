@@ -129,7 +129,7 @@ class ScriptedCaller:
         if ending := await self._phone.wait(0):
             raise ended(ending, f"before {self._name(number)}", number)
         attempt = sum(turn.step == number for turn in self.turns) or int(kind == "answer")
-        turn = await self._phone.say(Cue(number, attempt, kind, at_ms), speech)
+        turn = await self._phone.say(Cue(number, attempt, kind, at_ms, text), speech)
         step = self._steps.get(number) if not attempt else None
         turn.text, turn.over_agent = (
             text,

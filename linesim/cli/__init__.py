@@ -1,5 +1,6 @@
 """The command line. Each command's module imports what is heavy only when it runs."""
 
+import importlib.util
 import os
 import sys
 from typing import Annotated
@@ -26,6 +27,9 @@ app = typer.Typer(
 )
 for command in (test, simulate, degrade, init, doctor, schema, demo_agent):
     app.command()(command)
+for _name in ("soak", "serve", "watch"):
+    if importlib.util.find_spec(f"linesim.cli.{_name}"):
+        app.command()(getattr(importlib.import_module(f"linesim.cli.{_name}"), _name))
 app.add_typer(runs, name="runs")
 
 

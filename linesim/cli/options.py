@@ -38,6 +38,7 @@ Seed = Annotated[int | None, _shared("seed")]
 Tts = Annotated[str | None, _shared("tts")]
 CallerVoice = Annotated[str | None, _shared("caller_voice")]
 Stt = Annotated[str | None, _shared("stt")]
+Recognise = Annotated[str | None, _shared("recognise")]
 
 JudgeModel = Annotated[str | None, _shared("judge_model")]
 NoModelJudge = Annotated[bool, _option(SWITCHES["no_model_judge"], None, "--no-model-judge", "--no-judge")]
@@ -46,6 +47,9 @@ AllowMissing = Annotated[
 ]
 Prompt = Annotated[Path | None, _option("The system prompt, for an agent that is a model.", "FILE")]
 Listen = Annotated[bool, _option("Play both sides live.", None, "--listen")]
+Tui = Annotated[bool, _option("Watch the calls in the terminal, as `linesim watch` does.", None, "--tui")]
+Daemon = Annotated[str | None, _option("Have the daemon at this address carry the run out.", "URL")]
+Cluster = Annotated[str | None, _option("Place the calls on the workers of this Dask scheduler.", "ADDRESS")]
 
 Label = Annotated[str | None, _shared("label")]
 Out = Annotated[Path | None, _shared("out")]

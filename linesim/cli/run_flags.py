@@ -1,4 +1,4 @@
-"""The flags that `test` and `simulate` share, declared once."""
+"""The flags that the run commands share, declared once."""
 
 import functools
 import inspect
@@ -25,6 +25,7 @@ _SETTINGS = (
     "tts",
     "caller_voice",
     "stt",
+    "recognise",
     "sip_stack",
     "judge_model",
 )
@@ -49,6 +50,7 @@ class RunFlags:
     tts: options.Tts = None
     caller_voice: options.CallerVoice = None
     stt: options.Stt = None
+    recognise: options.Recognise = None
     judge_model: options.JudgeModel = None
     no_model_judge: options.NoModelJudge = False
     allow_missing_credentials: options.AllowMissing = False
@@ -56,6 +58,9 @@ class RunFlags:
     out: options.Out = None
     json: options.Json = False
     junit: options.Junit = None
+    tui: options.Tui = False
+    daemon: options.Daemon = None
+    cluster: options.Cluster = None
 
     @property
     def spoken(self) -> bool:
@@ -73,15 +78,14 @@ class RunFlags:
     def request(self, project: "Project", lines: "list[Line]") -> "Request":
         from linesim.runs.stage import Request
 
-        return Request(
-            project, self.spoken, self.agent or [], lines, self.agent_log, self.fault or [], self.prompt
-        )
+        agents, faults = self.agent or [], self.fault or []
+        return Request(project, self.spoken, agents, lines, self.agent_log, faults, self.prompt, self.cluster)
 
     def output(self, *notes: str) -> "Output":
         from linesim.cli.running import Output
 
         implied = ["--listen turns --voice on"] * (self.listen and not self.voice)
-        return Output(self.label, self.out, self.json, self.junit, self.listen, (*implied, *notes))
+        return Output(self.label, self.out, self.json, self.junit, self.listen, (*implied, *notes), self.tui)
 
 
 def with_run_options(command: Callable[..., None]) -> Callable[..., None]:

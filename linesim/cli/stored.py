@@ -11,7 +11,7 @@ from rich.text import Text
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.record.store import RunStore
-from linesim.record.stored import find_run, open_calls, open_run, run_folders
+from linesim.record.stored import find_run, open_calls, open_head, open_run, run_folders
 from linesim.reports.console import ConsoleReport, badge
 from linesim.reports.text import counted, in_words, one_line
 from linesim.runs.juries import open_jury
@@ -24,8 +24,8 @@ def print_runs() -> None:
     console, folders = Console(highlight=False, soft_wrap=True), run_folders(Project.find().folder)
     for folder in folders:
         try:
-            run = open_run(folder)
-            about = f"{run.id}  {counted(len(run.calls), 'call')}  {one_line(run.label or '')}".rstrip()
+            run = open_head(folder)
+            about = f"{run.id}  {counted(run.placed or 0, 'call')}  {one_line(run.label or '')}".rstrip()
             console.print(Text.assemble(badge(run.verdict), about))
         except LinesimError as error:
             console.print(Text(one_line(str(error)), "yellow"))

@@ -41,6 +41,7 @@ class RunConfig(Form):
     tts: Text = "piper"
     caller_voice: Text | None = None
     stt: Text = "whisper"
+    recognise: Share = 1.0
     answer_timeout_ms: Annotated[Milliseconds, Field(ge=500)] = 30_000
     reply_timeout_ms: Annotated[Milliseconds, Field(ge=500)] = 10_000
     reply_gap_ms: Annotated[Milliseconds, Field(ge=300)] = 2000

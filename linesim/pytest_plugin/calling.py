@@ -10,8 +10,8 @@ from linesim.record.call import CallRecord
 from linesim.record.run import Cell
 from linesim.runs.call import Desk, Planned
 from linesim.runs.juries import open_jury
-from linesim.runs.ledger import Ledger
 from linesim.runs.rig import blank_run, interruptible, store_for
+from linesim.runs.shared_ledger import SharedLedger
 from linesim.runs.stage import Stage
 from linesim.scenarios.load import Found
 
@@ -20,7 +20,7 @@ class Calling:
     def __init__(self, settings: Settings, run_id: str, planned: Sequence[Cell]) -> None:
         project = settings.project
         self.store = store_for(project, run_id, settings.out)
-        self._ledger = Ledger(self.store, blank_run(project, run_id, settings.label), planned)
+        self._ledger = SharedLedger(self.store, blank_run(project, run_id, settings.label), planned)
         self._settings = settings
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._started = contextlib.AsyncExitStack()

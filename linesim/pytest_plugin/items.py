@@ -1,6 +1,7 @@
 """A golden file as a collector, and each of its calls as a test."""
 
 import io
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,7 +91,12 @@ class GoldenItem(pytest.Item):
         self.user_properties += [
             ("recording", str(folder / each.recording)) for each in calls if each.recording
         ]
-        result = tally(trial.cell, calls, len(calls), settings.project.config.run.pass_rate)
+        result = tally(
+            trial.cell,
+            Counter(call.verdict for call in calls),
+            len(calls),
+            settings.project.config.run.pass_rate,
+        )
         if result.verdict == "skipped":
             reasons = {check.reason: None for check in calls[0].checks if check.verdict == "skipped"}
             pytest.skip(one_line(f"{self.name}: {'; '.join(reasons)}"))

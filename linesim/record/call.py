@@ -193,6 +193,8 @@ class CallSummary(Stored):
     ended_by: Party | None = None
     transferred_to: str | None = None
     stopped: Stop | None = None
+    listened: bool = True
+    """False where recognition was sampled and this call was passed over. It can break, but never hold."""
     warnings: list[str] = []
     recording: str | None = None
     """Relative to the run's folder."""

@@ -1,7 +1,9 @@
 """The record of a run, and how verdicts add up."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from typing import Literal
 
 from pydantic import Field
 
@@ -10,6 +12,7 @@ from linesim.record.call import FORMAT, CallSummary, Earlier, Stored, Verdict
 _ROUNDING = 1e-9
 
 
+Kind = Literal["test", "simulate", "soak", "margin"]
 Cell = tuple[str, str, str]
 """A place in the matrix: the golden, the agent and the line."""
 
@@ -44,6 +47,7 @@ class Run(Stored):
     format: int = FORMAT
     id: str
     label: str | None = None
+    kind: Kind = "test"
     verdict: Verdict = "not_judged"
     started: datetime
     finished: datetime | None = None
@@ -51,19 +55,26 @@ class Run(Stored):
     seed: int
     pass_rate: float
     results: list[Result] = Field(default=[])
+    placed: int | None = None
+    """How many calls it has, for a reader that leaves them out."""
     calls: list[CallSummary] = Field(default=[])
     earlier: list[Earlier] = Field(default=[])
 
-    def settle(self, planned: Mapping[Cell, int]) -> None:
-        """Works out its results and its verdict. `planned` has how many calls each cell was to get."""
-        by_cell: dict[Cell, list[CallSummary]] = {cell: [] for cell in planned}
-        for call in self.calls:
-            by_cell.setdefault(call.cell, []).append(call)
+    def settle(
+        self, planned: Mapping[Cell, int], counted: Mapping[Cell, Counter[Verdict]] | None = None
+    ) -> None:
+        """Works out its results and its verdict, from its calls or else from their verdicts as `counted`.
+
+        `planned` has how many calls each cell was to get.
+        """
+        by_cell = {cell: Counter[Verdict]() for cell in planned} | dict(counted or {})
+        for call in self.calls if counted is None else ():
+            by_cell.setdefault(call.cell, Counter())[call.verdict] += 1
         self.results = [
-            tally(cell, calls, max(planned.get(cell, 0), len(calls)), self.pass_rate)
-            for cell, calls in by_cell.items()
+            tally(cell, verdicts, max(planned.get(cell, 0), verdicts.total()), self.pass_rate)
+            for cell, verdicts in by_cell.items()
         ]
-        verdict = worst(result.verdict for result in self.results) if self.calls else "not_judged"
+        verdict = worst(result.verdict for result in self.results) if any(by_cell.values()) else "not_judged"
         self.verdict = "not_judged" if self.interrupted and verdict == "held" else verdict
 
     def calls_of(self, result: Result) -> list[CallSummary]:
@@ -80,15 +91,14 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return next((verdict for verdict in order if verdict in found), "skipped")
 
 
-def tally(cell: Cell, calls: Sequence[CallSummary], planned: int, pass_rate: float) -> Result:
+def tally(cell: Cell, verdicts: Counter[Verdict], planned: int, pass_rate: float) -> Result:
     """Calls that were not judged, or never placed, count against the rate."""
-    verdicts = [call.verdict for call in calls]
-    held, counted = verdicts.count("held"), planned - verdicts.count("skipped")
+    held, counted = verdicts["held"], planned - verdicts["skipped"]
     verdict: Verdict
     if not counted:
         verdict = "skipped"
     elif held / counted >= pass_rate - _ROUNDING:
         verdict = "held"
     else:
-        verdict = "broken" if "broken" in verdicts else "not_judged"
+        verdict = "broken" if verdicts["broken"] else "not_judged"
     return Result(name=cell[0], agent=cell[1], line=cell[2], verdict=verdict, calls=planned, held=held)

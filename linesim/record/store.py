@@ -1,21 +1,30 @@
 """A run's folder. Secrets are struck from everything on its way in."""
 
 import contextlib
+import errno
 import json
+import os
 import re
 import secrets
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.record.call import CallRecord, Stored
+from linesim.record.call import CallRecord, CallSummary, Stored
 from linesim.record.events import Event
 from linesim.record.run import Run
 
 HOME = ".linesim"
+EVENTS = "events.jsonl"
+BEGUN = "begun.json"
+"""A call's record as it stood before dialling, in case linesim dies. It goes when call.json comes."""
+CALLS_BEGIN = b'\n  "calls": ['
+"""They stand last in run.json, so that the rest can be read without them."""
 
 
 class StoreError(LinesimError):
@@ -38,20 +47,21 @@ def new_call_id(name: str, iteration: int) -> str:
 def private_home(project: Path) -> Path:
     """Git is told to ignore it, since it holds people's voices."""
     home = project / HOME
-    with _writing(home):
+    with writing(home):
         home.mkdir(exist_ok=True)
         if not (home / ".gitignore").exists():
             (home / ".gitignore").write_text("*\n")
     return home
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_whole(path: Path, text: str | Iterable[bytes]) -> None:
     """A reader sees the old file or the new one, never half of one."""
-    with _writing(path):
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
         try:
-            partial.write_text(text, encoding="utf-8", errors="replace")
+            with partial.open("wb") as file:
+                file.writelines([text.encode(errors="replace")] if isinstance(text, str) else text)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
@@ -71,12 +81,12 @@ class RunStore:
 
     def create(self) -> None:
         self.check_free()
-        with _writing(self.folder):
+        with writing(self.folder):
             (self.folder / "calls").mkdir(parents=True, exist_ok=True)
 
     def begin_call(self, call_id: str) -> Path:
         """Returns where its recording goes."""
-        with _writing(self.folder):
+        with writing(self.folder):
             self._call_folder(call_id).mkdir()
         return self.recording_of(call_id)
 
@@ -84,16 +94,43 @@ class RunStore:
         return self._call_folder(call_id) / "call.wav"
 
     def append(self, event: Event) -> None:
-        path = self._call_folder(event.call_id) / "events.jsonl"
-        with _writing(path), path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(self._secrets.strike_all(event.as_json())) + "\n")
+        """The run's journal has its own events, and in brief the first and the last of each call."""
+        if event.type != "levels":  # which are many, and hold only numbers
+            event = replace(event, facts=self._secrets.strike_all(event.facts))
+        if event.call_id:
+            _append(self._events_of(event.call_id), json.dumps(event.as_json()))
+        if not event.call_id or (event.type in ("planned", "judged") and (self.folder / EVENTS).exists()):
+            line = event.as_line() | {"time": round(time.time(), 3)}
+            line.pop("checks", None)
+            _append(self.folder / EVENTS, json.dumps(line))
+
+    def end_line(self, call_id: str) -> None:
+        """A writer that died may have left half an event, which must not spoil the next."""
+        with contextlib.suppress(OSError), self._events_of(call_id).open("rb+") as file:
+            file.seek(-1, os.SEEK_END)
+            if file.read() != b"\n":
+                file.write(b"\n")
+
+    def save_begun(self, record: CallRecord) -> None:
+        write_whole(self._call_folder(record.id) / BEGUN, json.dumps(self._struck(record)))
 
     def save_call(self, record: CallRecord) -> CallRecord:
         """Returns the record as it was stored."""
-        return CallRecord.model_validate(self._save(self._call_folder(record.id) / "call.json", record))
+        folder, data = self._call_folder(record.id), self._struck(record)
+        write_whole(folder / "call.json", _indented(data) + "\n")
+        with writing(folder):
+            (folder / BEGUN).unlink(missing_ok=True)
+        return CallRecord.model_validate(data)
 
-    def save_run(self, run: Run) -> None:
-        self._save(self.run_file, run)
+    def save_run(self, run: Run, entries: Iterable[bytes] | None = None) -> None:
+        """`entries`, each made by `entry_of`, stand for its calls."""
+        head = self._struck(run, "calls") | {"placed": len(run.calls) if entries is None else run.placed}
+        write_whole(
+            self.run_file, _run_file(head, map(self.entry_of, run.calls) if entries is None else entries)
+        )
+
+    def entry_of(self, call: CallSummary) -> bytes:
+        return ("\n" + _indented(self._struck(call))).replace("\n", "\n    ").encode(errors="replace")
 
     def load_run(self) -> Run:
         return Run.model_validate_json(self.run_file.read_bytes())
@@ -101,15 +138,34 @@ class RunStore:
     def _call_folder(self, call_id: str) -> Path:
         return self.folder / "calls" / call_id
 
-    def _save(self, path: Path, stored: Stored) -> Any:
-        data = self._secrets.strike_all(stored.model_dump(mode="json", by_alias=True))
-        write_whole(path, json.dumps(data, indent=2, ensure_ascii=False) + "\n")
-        return data
+    def _events_of(self, call_id: str) -> Path:
+        return (self._call_folder(call_id) if call_id else self.folder) / EVENTS
+
+    def _struck(self, stored: Stored, *without: str) -> Any:
+        return self._secrets.strike_all(stored.model_dump(mode="json", by_alias=True, exclude={*without}))
+
+
+def _indented(data: Any) -> str:
+    return json.dumps(data, indent=2, ensure_ascii=False)
+
+
+def _run_file(head: dict[str, Any], entries: Iterable[bytes]) -> Iterator[bytes]:
+    yield _indented(head).removesuffix("\n}").encode(errors="replace") + b"," + CALLS_BEGIN
+    for number, entry in enumerate(entries):
+        yield b"," + entry if number else entry
+    yield b"\n  ]\n}\n"
+
+
+def _append(path: Path, line: str) -> None:
+    with writing(path), path.open("ab") as file:
+        file.write(f"{line}\n".encode())
 
 
 @contextlib.contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise StoreError(f"Cannot write {path}: {error.strerror}.") from None
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        cure = " Free some space, for example with `linesim runs prune`. Earlier runs are whole." * full
+        raise StoreError(f"Cannot write {path}: {error.strerror}.{cure}") from None

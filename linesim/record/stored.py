@@ -1,6 +1,7 @@
 """Finds runs and calls that were stored, and opens them."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,7 +10,7 @@ from pydantic import ValidationError
 from linesim.errors import LinesimError
 from linesim.record.call import FORMAT, CallRecord, Stored
 from linesim.record.run import Run
-from linesim.record.store import HOME
+from linesim.record.store import CALLS_BEGIN, HOME
 
 StoredT = TypeVar("StoredT", bound=Stored)
 
@@ -26,7 +27,7 @@ def find_run(project: Path, name: str) -> Path:
     folders = run_folders(project)
     if name == "last":
         newest = [folder for folder in folders if folder.name[:15] == folders[0].name[:15]]
-        return _only(sorted(newest, key=lambda folder: open_run(folder).started)[-1:], "run", name)
+        return _only(sorted(newest, key=lambda folder: open_head(folder).started)[-1:], "run", name)
     return _only([folder for folder in folders if folder.name.startswith(name)], "run", name)
 
 
@@ -47,8 +48,18 @@ def open_run(folder: Path) -> Run:
     return _open(Run, folder / "run.json")
 
 
-def open_call(folder: Path) -> CallRecord:
-    return _open(CallRecord, folder / "call.json")
+def open_head(folder: Path) -> Run:
+    """The run without its calls, which may be very many."""
+    run = _open(Run, folder / "run.json", _head)
+    if run.placed is None:
+        run = open_run(folder)
+        run.placed = len(run.calls)
+    run.calls = []
+    return run
+
+
+def open_call(folder: Path, name: str = "call.json") -> CallRecord:
+    return _open(CallRecord, folder / name)
 
 
 def open_calls(folder: Path, run: Run) -> list[CallRecord]:
@@ -67,9 +78,19 @@ def _only(folders: list[Path], kind: str, name: str) -> Path:
     return folders[0]
 
 
-def _open(model: type[StoredT], path: Path) -> StoredT:
+def _head(path: Path) -> bytes:
+    lines: list[bytes] = []
+    with path.open("rb") as file:
+        for line in file:
+            if line.startswith(CALLS_BEGIN[1:]):
+                return b"".join(lines).rstrip(b",\r\n") + b"}"
+            lines.append(line)
+    return b"".join(lines)
+
+
+def _open(model: type[StoredT], path: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> StoredT:
     try:
-        data = json.loads(path.read_bytes())
+        data = json.loads(read(path))
         if data["format"] > FORMAT:
             raise LinesimError(
                 f"{path} was written by a later linesim (format {data['format']}). Upgrade to open it."

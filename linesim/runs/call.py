@@ -3,17 +3,18 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
 from linesim.errors import LinesimError, own_fault
 from linesim.judges.jury import Jury
+from linesim.record import events
 from linesim.record.call import CallRecord, Check, Stop
 from linesim.record.events import Event, OnEvent
 from linesim.record.log import AgentLog
 from linesim.record.run import Cell
-from linesim.record.store import RunStore, new_call_id
+from linesim.record.store import RunStore, StoreError, new_call_id
 from linesim.scenarios.golden import Golden
 from linesim.transports.agent_log.sources import FinishedCall, LogSource, read_log
 
@@ -30,13 +31,52 @@ class Desk:
     log_timeout_ms: float | None
     interrupted: asyncio.Event
     on_event: OnEvent
+    live: dict[str, "Call"] = field(default_factory=dict)
+    """The calls that hold a line, by id."""
+    failures: list[Exception] = field(default_factory=list)
+
+    def tell(self, event: Event) -> None:
+        try:
+            self.store.append(event)
+        except StoreError as error:
+            self.fail(error)
+        self.on_event(event)
+
+    def fail(self, error: Exception) -> None:
+        """Results can no longer be kept, so every call is hung up. The run ends with the first such error."""
+        self.failures[:] = self.failures or [error]
+        self.interrupted.set()
+
+
+class AnyCase(Protocol):
+    @property
+    def cell(self) -> Cell: ...
+
+    @property
+    def iteration(self) -> int: ...
+
+    def with_seed(self, seed: int) -> Self: ...
 
 
 @dataclass(frozen=True)
 class Planned:
-    cell: Cell
-    iteration: int
-    start: Callable[[Desk], "Call"]
+    case: AnyCase
+    make: Callable[[Any, Desk], "Call"]
+
+    @property
+    def cell(self) -> Cell:
+        return self.case.cell
+
+    @property
+    def iteration(self) -> int:
+        return self.case.iteration
+
+    def with_seed(self, seed: int) -> "Planned":
+        """The call that `--seed` would place."""
+        return Planned(self.case.with_seed(seed), self.make)
+
+    def start(self, desk: Desk) -> "Call":
+        return self.make(self.case, desk)
 
 
 class _Interrupted(Exception):
@@ -49,12 +89,23 @@ class Call(ABC):
         self._record, self._desk = record, desk
         self._inapplicable = "it is a draft, not yet confirmed" if record.golden.draft else inapplicable
         self._recording = desk.store.begin_call(record.id)
+        self._hung_up = asyncio.Event()
 
     async def place(self) -> None:
         """Whatever goes wrong, the call is ended and what happened is kept."""
-        self._tell(Event(self._record.id, "planned", None, {"name": self._record.name}))
+        self._desk.store.save_begun(self._record)
+        self._tell(events.planned(self._record))
         if self._inapplicable is None:
-            await self._guarded(self._talk())
+            self._desk.live[self._record.id] = self
+            try:
+                await self._guarded(self._talk())
+            finally:
+                del self._desk.live[self._record.id]
+                self._hung_up.clear()
+
+    def hang_up(self) -> None:
+        """At the user's wish. What was said until then is still transcribed."""
+        self._hung_up.set()
 
     async def conclude(self) -> CallRecord:
         """Gathers the evidence, judges and stores. The line is already free."""
@@ -66,8 +117,9 @@ class Call(ABC):
         else:
             record.checks = [Check(judge="completed", verdict="skipped", reason=self._inapplicable)]
             record.verdict = "skipped"
-        self._tell(Event(record.id, "judged", None, {"verdict": record.verdict}))
-        return self._desk.store.save_call(record)
+        stored = self._desk.store.save_call(record)
+        self._tell(events.judged(stored))
+        return stored
 
     @abstractmethod
     async def _talk(self) -> None: ...
@@ -77,6 +129,7 @@ class Call(ABC):
 
     async def _gather_and_judge(self) -> None:
         await self._gather_evidence()
+        self._tell(events.transcribed(self._record))
         await self._desk.jury.judge(self._record)
 
     async def _read_log(self, source: LogSource, call: FinishedCall) -> AgentLog:
@@ -84,22 +137,28 @@ class Call(ABC):
         return await read_log(source, call, source.patience_s if timeout_ms is None else timeout_ms / 1000)
 
     async def _unless_interrupted(self, work: Coroutine[Any, Any, T]) -> T:
-        task, interrupt = asyncio.create_task(work), asyncio.create_task(self._desk.interrupted.wait())
+        task = asyncio.create_task(work)
+        tasks = [
+            task,
+            *(asyncio.create_task(each.wait()) for each in (self._desk.interrupted, self._hung_up)),
+        ]
         try:
-            await asyncio.wait([task, interrupt], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             if task.done():
                 return task.result()
-            raise _Interrupted
+            raise _Interrupted(
+                "the call was hung up by hand" if self._hung_up.is_set() else "the run was interrupted"
+            )
         finally:
-            task.cancel()
-            interrupt.cancel()
-            await asyncio.gather(task, interrupt, return_exceptions=True)
+            for each in tasks:
+                each.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _guarded(self, work: Coroutine[Any, Any, None]) -> None:
         try:
             await work
-        except _Interrupted:
-            self._record.stopped = Stop(cause="interrupted", reason="the run was interrupted")
+        except _Interrupted as why:
+            self._record.stopped = Stop(cause="interrupted", reason=str(why))
         except Exception as error:
             reason = str(error if isinstance(error, LinesimError) else own_fault(error))
             self._record.stopped = Stop(cause="fault", reason=reason)
@@ -107,8 +166,7 @@ class Call(ABC):
     def _tell(self, event: Event) -> None:
         if event.type == "warning" and len(self._record.warnings) < _MOST_WARNINGS:
             self._record.warnings.append(str(event.facts["text"]))
-        self._desk.store.append(event)
-        self._desk.on_event(event)
+        self._desk.tell(event)
 
 
 def blank_record(golden: Golden, agent: str, seed: int, iteration: int, **facts: Any) -> CallRecord:

@@ -28,6 +28,7 @@ RUN_FLAGS = {
     "tts": ("NAME", "The speech synthesiser (piper), or elevenlabs."),
     "caller_voice": ("VOICE", "A Piper voice's name, its .onnx file, or an ElevenLabs voice's id."),
     "stt": ("NAME", "The recogniser: whisper, whisper:MODEL or elevenlabs."),
+    "recognise": ("SHARE", "Transcribe only this share of the calls. The others can break, but never hold."),
     "judge_model": ("MODEL", "anthropic:MODEL, openai:MODEL, or a server's URL#MODEL."),
     "sip_stack": ("NAME", "What signals SIP calls: builtin, or pjsua2."),
 }

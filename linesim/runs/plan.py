@@ -54,6 +54,9 @@ class Case:
             return f"`pickup: {self.golden.pickup}` is for an agent that calls us"
         return None
 
+    def with_seed(self, seed: int) -> "Case":
+        return replace(self, line=replace(self.line, chance=replace(self.line.chance, seed=seed)))
+
 
 def check_size(calls: int) -> None:
     if calls > MAX_CALLS:

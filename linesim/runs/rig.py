@@ -12,7 +12,7 @@ from pathlib import Path
 
 from linesim.caller.remote import RemoteExchange, media_process
 from linesim.config.project import Project
-from linesim.record.run import Run
+from linesim.record.run import Kind, Run
 from linesim.record.store import RunStore, private_home
 from linesim.runs.agents import Agent, chosen_name
 from linesim.runs.calling import Reaching
@@ -79,9 +79,11 @@ def store_for(project: Project, run_id: str, folder: Path | None = None) -> RunS
     return RunStore(folder or private_home(project.folder) / "runs" / run_id, project.secrets)
 
 
-def blank_run(project: Project, run_id: str, label: str | None = None) -> Run:
+def blank_run(project: Project, run_id: str, label: str | None = None, kind: Kind = "test") -> Run:
     run = project.config.run
-    return Run(id=run_id, label=label, started=datetime.now(UTC), seed=run.seed, pass_rate=run.pass_rate)
+    return Run(
+        id=run_id, label=label, kind=kind, started=datetime.now(UTC), seed=run.seed, pass_rate=run.pass_rate
+    )
 
 
 @contextlib.contextmanager

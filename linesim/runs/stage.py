@@ -34,6 +34,8 @@ class Request:
     agent_log: str | None = None
     faults: Sequence[str] = ()
     prompt: Path | None = None
+    cluster: str | None = None
+    """The address of a Dask scheduler, whose workers place the calls."""
 
     @property
     def names(self) -> list[str]:
@@ -61,12 +63,17 @@ class Stage(Protocol):
     @property
     def most_calls(self) -> int | None: ...
 
-    def plan(self, goldens: Sequence[Found], part: Part | None = None) -> list[Planned]:
-        """Every call, by iteration. With a `part`, the one golden stands for that persona."""
+    def plan(
+        self, goldens: Sequence[Found], part: Part | None = None, lines: Sequence[Line] | None = None
+    ) -> list[Planned]:
+        """Every call, by iteration, on the request's lines unless others are given.
+
+        With a `part`, the one golden stands for that persona.
+        """
 
 
-def open_stage(request: Request) -> contextlib.AbstractAsyncContextManager[Stage]:
-    """Mistakes that need nothing started are refused at once."""
+def open_stage(request: Request, rig: Rig | None = None) -> contextlib.AbstractAsyncContextManager[Stage]:
+    """Mistakes that need nothing started are refused at once. A `rig` that is given outlives the stage."""
     project = request.project
     if request.faults and not any(is_demo(project, name) for name in request.names):
         raise LinesimError("--fault makes the demo agent misbehave. Use it with --agent demo.")
@@ -78,8 +85,8 @@ def open_stage(request: Request) -> contextlib.AbstractAsyncContextManager[Stage
 
     @contextlib.asynccontextmanager
     async def spoken() -> AsyncIterator[Stage]:
-        async with open_rig(project) as rig:
-            yield _SpokenStage(request, rig, await rig.reach(reaching))
+        async with contextlib.nullcontext(rig) if rig else open_rig(project) as ready:
+            yield _SpokenStage(request, ready, await ready.reach(reaching))
 
     return spoken()
 
@@ -93,11 +100,13 @@ class _SpokenStage:
         }
         self.most_calls = min(filter(None, (agent.transport.most_calls for agent in agents)), default=None)
 
-    def plan(self, goldens: Sequence[Found], part: Part | None = None) -> list[Planned]:
+    def plan(
+        self, goldens: Sequence[Found], part: Part | None = None, lines: Sequence[Line] | None = None
+    ) -> list[Planned]:
         pace = 1 if part is None else part.persona.behaviour.pace
         start = SpokenCall if part is None else partial(SpokenSimulation, part)
-        cases = self._planner.cases(goldens, self._agents, self._lines, pace)
-        return [Planned(case.cell, case.iteration, partial(start, case, self._phones)) for case in cases]
+        cases = self._planner.cases(goldens, self._agents, lines or self._lines, pace)
+        return [Planned(case, lambda case, desk: start(case, self._phones, desk)) for case in cases]
 
 
 class _WrittenStage:
@@ -111,13 +120,15 @@ class _WrittenStage:
     def addresses(self) -> dict[str, str]:
         return {agent.name: agent.address for agents in self._agents.values() for agent in agents}
 
-    def plan(self, goldens: Sequence[Found], part: Part | None = None) -> list[Planned]:
+    def plan(
+        self, goldens: Sequence[Found], part: Part | None = None, lines: Sequence[Line] | None = None
+    ) -> list[Planned]:
         iterations = range(1, self._request.project.config.run.iterations + 1)
         pairs = [(found, agent) for found in goldens for agent in self._agents_for(found)]
         check_size(len(pairs) * len(iterations))
         start = WrittenCall if part is None else partial(WrittenSimulation, part)
         cases = (case for n, pair in itertools.product(iterations, pairs) for case in self._cases(*pair, n))
-        return [Planned(case.cell, case.iteration, partial(start, case)) for case in cases]
+        return [Planned(case, start) for case in cases]
 
     async def aclose(self) -> None:
         for agent in itertools.chain(*self._agents.values()):

@@ -1,7 +1,7 @@
 """A written call, and the agents that take one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
@@ -83,6 +83,9 @@ class WrittenCase:
         if not self.agent.correspondent.takes_audio and any(step.text is None for step in steps):
             return 'a recording has no "transcript" to send'
         return None
+
+    def with_seed(self, seed: int) -> "WrittenCase":
+        return replace(self, seed=seed)
 
 
 class Writer(Protocol):

@@ -1,3 +1,4 @@
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -24,7 +25,10 @@ from tests.support.records import END, heard, judged
 )
 def test_a_golden_holds_at_its_pass_rate(verdicts, planned, rate, expected):
     calls = [SimpleNamespace(verdict=verdict) for verdict in verdicts.split()]
-    assert tally(("name", "agent", "line"), calls, planned, rate).verdict == expected
+    assert (
+        tally(("name", "agent", "line"), Counter(call.verdict for call in calls), planned, rate).verdict
+        == expected
+    )
 
 
 def test_a_stored_call_opens_whole(tmp_path):

@@ -1,4 +1,5 @@
 import io
+from collections import Counter
 from pathlib import Path
 from xml.etree.ElementTree import fromstring
 
@@ -14,7 +15,7 @@ HOSTILE = "[bold]<b>&\x1b[2J\x00"
 
 
 def run_of(**calls):
-    results = [tally((name, "agent", "clean"), [call], 1, 1) for name, call in calls.items()]
+    results = [tally((name, "agent", "clean"), Counter([call.verdict]), 1, 1) for name, call in calls.items()]
     summaries = [call.model_copy(update={"name": name}).summary() for name, call in calls.items()]
     return Run(id="run", started=STARTED, seed=0, pass_rate=1, results=results, calls=summaries)
 
@@ -50,7 +51,9 @@ def test_a_matrix_is_a_grid_and_each_cell_is_a_test_case():
     calls = {"clean": judged(), "[cafe]": judged(expect={"says": "ten"})}
     for label, call in calls.items():
         call.line.label = label
-    results = [tally(("test", "agent", label), [call], 1, 1) for label, call in calls.items()]
+    results = [
+        tally(("test", "agent", label), Counter([call.verdict]), 1, 1) for label, call in calls.items()
+    ]
     run = Run(
         id="run",
         started=STARTED,

@@ -163,7 +163,7 @@ class SpokenPersona:
             raise ended(ending, f"before turn {number}", number - 1)
         self.steps.append(step)
         await self._role.on_line("caller", str(step.text) if step.say else f"({step.action}) {step.text}")
-        turn = await self._phone.say(Cue(number, kind=step.action), speech)
+        turn = await self._phone.say(Cue(number, kind=step.action, text=step.text), speech)
         turn.text, turn.over_agent = step.text, step.say is None
         self.turns.append(turn)
         if turn.cut_short and step.reply and (ending := await self._phone.wait(0)):

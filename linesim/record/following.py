@@ -1,0 +1,83 @@
+"""Reads a run's events from its folder, while it goes on or after. A reader can never hold a call up."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from linesim.record.control import is_running
+from linesim.record.events import Event, judged
+from linesim.record.store import EVENTS
+from linesim.record.stored import open_run
+
+
+class _Tail:
+    def __init__(self, path: Path, call_id: str = "") -> None:
+        self._path, self._call_id, self._read = path, call_id, 0
+
+    def events(self) -> list[Event]:
+        """Those since the last time. A line that is half written waits, and a damaged one is passed over."""
+        events = []
+        with contextlib.suppress(OSError), self._path.open("rb") as file:
+            file.seek(self._read)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self._read += len(line)
+                with contextlib.suppress(ValueError, LookupError, AttributeError, RecursionError):
+                    events.append(Event.from_line(json.loads(line), self._call_id))
+        return events
+
+
+def _tail_of(folder: Path, call_id: str) -> _Tail:
+    return _Tail(folder / "calls" / Path(call_id).name / EVENTS, call_id)
+
+
+class Follower:
+    def __init__(self, folder: Path, past_calls: bool = False) -> None:
+        """Without `past_calls`, a call that is over already gives only what the journal has of it."""
+        self.over = False
+        """Whether the run has ended or died, and all its events have been given."""
+        self._folder, self._journal = folder, _Tail(folder / EVENTS)
+        self._live: dict[str, _Tail] = {}
+        self._catching_up = not past_calls
+
+    def poll(self) -> list[Event]:
+        self.over = (self._folder / "run.json").exists() and not is_running(self._folder)
+        entries = self._journal.events()
+        past = {each.call_id for each in entries if self._catching_up and each.type == "judged"}
+        self._catching_up = False
+        events = [event for entry in entries for event in self._unfolded(entry, entry.call_id in past)]
+        return events + [event for call_id in list(self._live) for event in self._of_call(call_id)]
+
+    def _unfolded(self, entry: Event, is_past: bool) -> Iterator[Event]:
+        if is_past or not entry.call_id:
+            yield entry
+        elif entry.type == "planned":
+            self._live[entry.call_id] = _tail_of(self._folder, entry.call_id)
+        elif entry.call_id in self._live:
+            yield from self._of_call(entry.call_id)
+            if self._live.pop(entry.call_id, None) is not None:  # its own file has gone
+                yield entry
+
+    def _of_call(self, call_id: str) -> list[Event]:
+        events = self._live[call_id].events()
+        if any(event.type == "judged" for event in events):
+            del self._live[call_id]
+        return events
+
+
+def call_events(folder: Path, call_id: str) -> list[Event]:
+    return _tail_of(folder, call_id).events()
+
+
+def listed_calls(folder: Path) -> list[dict[str, Any]]:
+    """The run's finished calls in brief, each as it was last judged."""
+    has_journal = (folder / EVENTS).exists()
+    events = _Tail(folder / EVENTS).events() if has_journal else map(judged, open_run(folder).calls)
+    last = {event.call_id: event.facts for event in events if event.type == "judged"}
+    return [
+        {"call": call_id} | {name: value for name, value in facts.items() if name != "checks"}
+        for call_id, facts in last.items()
+    ]
