@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from linesim.config.media import MediaSettings
+from linesim.config.schedule import Schedule
 from linesim.config.sip import SipSettings, TrunkConfig
 from linesim.config.webrtc import WebRtcSettings
 from linesim.config.websocket import WebSocketSettings
@@ -61,3 +62,4 @@ class Config(Form):
     lines: dict[str, dict[str, Any]] = Field(default={})
     budgets: Budgets = Budgets()
     run: RunConfig = RunConfig()
+    schedules: dict[str, Schedule] = Field(default={})

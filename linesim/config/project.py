@@ -1,11 +1,13 @@
 """The project: the nearest folder with a linesim.toml, or else the current one."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from linesim.config.model import Config
+from linesim.config.schedule import Schedule
 from linesim.config.secrets import Secrets, UnsetVariable
 from linesim.errors import LinesimError, nearest
 from linesim.line.conditions import SETTINGS, Line, idle_setting, parse_setting
@@ -39,6 +41,8 @@ class Project:
         project = cls(folder, config, Secrets.from_environment(folder / ".env"), document)
         for name in config.lines:
             project.line(name)
+        for name, schedule in config.schedules.items():
+            project._check_schedule(name, schedule)
         return project
 
     def line(self, name: str) -> Line:
@@ -56,6 +60,34 @@ class Project:
 
     def relative(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.folder)).as_posix()
+
+    def webhook_of(self, schedule: str) -> str:
+        """Whoever has the URL can post to it, so all of it is a secret."""
+        place = ("schedules", schedule, "notify")
+        url = str(self._fill(self.config.schedules[schedule].notify, place)).strip()
+        self.secrets.keep(url)
+        if not re.match(r"(?i)https?://[^/\s]", url):
+            raise self.document.error(place, '"notify": its variable should hold an http or https URL.')
+        return url
+
+    def _check_schedule(self, name: str, schedule: Schedule) -> None:
+        def error(key: str, cause: str) -> LinesimError:
+            written = key if ("schedules", plain_key(name), key) in self.document.lines else key[:-1]
+            return self.document.error(("schedules", name, written), cause)
+
+        if not re.fullmatch(r"\w[\w .-]{0,63}", name):
+            raise error("", "a schedule's name is up to 64 letters, digits, spaces, dots and dashes.")
+        for agent in schedule.agents:
+            if agent not in self.config.agents and agent.partition(":")[0] != "demo":
+                raise error(
+                    "agents",
+                    f"there is no [agents.{self.secrets.strike(agent)}]. {nearest(agent, self.config.agents)}",
+                )
+        for line in schedule.lines:
+            try:
+                self.line(line)
+            except LinesimError as failure:
+                raise error("lines", str(failure)) from None
 
     def _own_line(self, name: str) -> Line:
         try:

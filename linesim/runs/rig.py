@@ -12,6 +12,7 @@ from pathlib import Path
 
 from linesim.caller.remote import RemoteExchange, media_process
 from linesim.config.project import Project
+from linesim.errors import LinesimError
 from linesim.record.run import Kind, Run
 from linesim.record.store import RunStore, private_home
 from linesim.runs.agents import Agent, chosen_name
@@ -20,9 +21,11 @@ from linesim.runs.plan import Planner
 from linesim.runs.transcription import Transcriber
 from linesim.speech.background import background
 from linesim.speech.casting import Casting
-from linesim.speech.engines import open_recogniser
+from linesim.speech.engines import Recogniser, open_recogniser
+from linesim.transports.connection import Target
 
 _NICENESS = 15  # under the demo agent's recogniser, whose speed is being measured
+_ANSWER_S = 30
 
 _local_recogniser = cache(open_recogniser)  # so that a program that makes many calls loads it once
 
@@ -44,22 +47,39 @@ class Rig:
             await self.exchange.prepare(agent.target)
         return agents
 
+    @contextlib.asynccontextmanager
+    async def lent(self, project: Project) -> AsyncIterator["Rig"]:
+        """To one run of many, with that run's settings. What the run starts ends with it."""
+        async with contextlib.AsyncExitStack() as started:
+            yield replace(self, project=project, _started=started)
+
+    async def answers(self) -> bool:
+        """Whether the media process still does. Nothing is dialled."""
+        try:
+            await asyncio.wait_for(self.exchange.prepare(Target("sip:nobody@127.0.0.1", "")), _ANSWER_S)
+        except (LinesimError, OSError):
+            return False
+        return True
+
     def casting(self, agents: Sequence[Agent]) -> Casting:
         run, voices = self.project.config.run, tuple(agent.target.settings.voice for agent in agents)
-        if voices not in self._castings:
-            self._castings[voices] = Casting(run.tts, run.caller_voice, voices, self.project.secrets)
-        return self._castings[voices]
+        key = (run.tts, run.caller_voice, *voices)
+        if key not in self._castings:
+            self._castings[key] = Casting(run.tts, run.caller_voice, voices, self.project.secrets)
+        return self._castings[key]
 
     def planner(self, agents: Sequence[Agent]) -> Planner:
         return Planner(self.project, self.casting(agents))
 
 
+def recogniser_of(project: Project) -> Recogniser:
+    stt = project.config.run.stt
+    return _local_recogniser(stt) if stt.startswith("whisper") else open_recogniser(stt, project.secrets)
+
+
 @contextlib.asynccontextmanager
 async def open_rig(project: Project) -> AsyncIterator[Rig]:
-    stt = project.config.run.stt
-    recogniser = (
-        _local_recogniser(stt) if stt.startswith("whisper") else open_recogniser(stt, project.secrets)
-    )
+    recogniser = recogniser_of(project)
     async with media_process() as exchange, contextlib.AsyncExitStack() as started:
         with background(_NICENESS) as worker:
             yield Rig(project, exchange, Transcriber(recogniser, worker), started)

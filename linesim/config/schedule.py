@@ -1,0 +1,109 @@
+"""[schedules.NAME] in linesim.toml: a run that the daemon begins by the clock."""
+
+import re
+from datetime import UTC, datetime
+from functools import cache
+from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+from pydantic import BeforeValidator, Field, model_validator
+
+from linesim.config.soak import SoakSettings
+from linesim.errors import nearest
+from linesim.userfiles.values import Listed, Share, Text, text
+
+_SHORT_CRONS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+}
+_CRON_FORM = 'Write minute, hour, day, month and weekday, like "0 2 * * *" for 02:00 each night.'
+_LONGEST_CRON = 300
+
+Name = Annotated[Text, Field(max_length=200, pattern=r"^[^\x00]*$")]
+Names = Annotated[list[Name], Field(max_length=200), Listed]
+
+
+def cron_line(value: Any) -> str:
+    line = " ".join(text(value).split())
+    line = _SHORT_CRONS.get(line.lower(), line)
+    if len(line.split()) != 5 or len(line) > _LONGEST_CRON:
+        raise ValueError(f"this is not five fields. {_CRON_FORM}")
+    try:
+        next(CronSim(line, datetime.now(UTC)))
+    except StopIteration:
+        raise ValueError("that day never comes.") from None
+    except (CronSimError, TypeError, AssertionError) as error:  # the last two for oddities such as "1#2/3"
+        cause = str(error).lower() if isinstance(error, CronSimError) else "it is not understood"
+        raise ValueError(f"{cause}. {_CRON_FORM}") from None
+    return line
+
+
+@cache
+def _zones() -> list[str]:
+    return sorted(available_timezones())
+
+
+def zone_name(value: Any) -> str:
+    name, known = text(value)[:60].replace(" ", "_"), _zones()
+    if found := next((zone for zone in known if zone.lower() == name.lower()), None):
+        return found
+    cities = [zone for zone in known if zone.lower().endswith(f"/{name.lower()}")]
+    hint = f'Did you mean "{cities[0]}"?' if cities else nearest(name, known)
+    hint = hint if hint.startswith("Did") else 'Write it like "Europe/Madrid" or "UTC".'
+    raise ValueError(f'there is no time zone "{name}". {hint}')
+
+
+def webhook(value: Any) -> str:
+    if not re.match(r"(?i)https?://[^/\s]|\$\{\w+\}", url := text(value)):
+        raise ValueError('this should be an http or https URL, or name one, like "${ALERT_WEBHOOK}".')
+    return url
+
+
+class Schedule(SoakSettings):
+    """A soak if it sets any of a soak's keys but `concurrency`, and else each golden once on each line."""
+
+    other_keys = (("agent", "agents"), ("line", "lines"), ("tag", "tags"), ("time_zone", "timezone"))
+
+    cron: Annotated[str, BeforeValidator(cron_line)]
+    timezone: Annotated[str, BeforeValidator(zone_name)] = "UTC"
+    voice: bool = True
+    agents: Names = Field(default=[])
+    lines: Names = Field(default=[])
+    goldens: Names = Field(default=[])
+    tags: Names = Field(default=[])
+    grep: Name | None = None
+    personas: Names = Field(default=[])
+    faults: Names = Field(default=[])
+    iterations: int | None = Field(default=None, ge=1)
+    pass_rate: Annotated[Share, Field(gt=0)] | None = None
+    seed: int | None = Field(default=None, ge=-(2**63), lt=2**63)
+    notify: Annotated[str, BeforeValidator(webhook)] | None = None
+    baseline: Text | None = None
+    """A run's id."""
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.lines and not self.voice:
+            raise ValueError('"lines" spoil real calls. Remove them, or "voice = false".')
+        if self.personas and self.soak is None:
+            raise ValueError('"personas" are for a soak. Add "max_calls" or "duration".')
+        if self.soak is not None and (self.iterations or self.pass_rate):
+            raise ValueError('a soak has "max_calls" and "max_failures", not "iterations" or "pass_rate".')
+        return self
+
+    @property
+    def soak(self) -> SoakSettings | None:
+        given = self.model_fields_set & SoakSettings.model_fields.keys()
+        return SoakSettings(**self.model_dump(include=given)) if given - {"concurrency"} else None
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    def after(self, moment: datetime) -> datetime | None:
+        """Its next time, in UTC. In an hour that the clocks repeat, cronsim may offer one that has passed."""
+        times = (time.astimezone(UTC) for time in CronSim(self.cron, moment.astimezone(self.zone)))
+        return next((time for time in times if time > moment), None)

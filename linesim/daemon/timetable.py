@@ -1,0 +1,114 @@
+"""When each schedule runs, and what becomes of a time that it cannot keep."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from linesim.config.model import Config
+from linesim.config.schedule import Schedule
+from linesim.daemon.book import Job, Standing
+from linesim.daemon.orders import order_of
+from linesim.daemon.shapes import ScheduleInfo
+from linesim.errors import LinesimError
+
+if TYPE_CHECKING:  # `linesim watch` wants only `upcoming`
+    from linesim.daemon.foreman import Foreman
+    from linesim.daemon.home import Home
+    from linesim.daemon.metrics import Metrics
+
+CATCH_UP = timedelta(hours=1)
+_LOOK_EVERY_S = 1.0  # and never a long sleep, which would not notice the clock being set
+_log = logging.getLogger("linesim.daemon")
+
+
+def upcoming(config: Config, now: datetime) -> list[ScheduleInfo]:
+    """The soonest first. `now` has a time zone."""
+    return _sorted(
+        [_info(name, schedule, schedule.after(now)) for name, schedule in config.schedules.items()]
+    )
+
+
+class Timetable:
+    def __init__(
+        self, home: "Home", foreman: "Foreman", metrics: "Metrics", on_over: Callable[[Job], None]
+    ) -> None:
+        self._home, self._foreman, self._book, self._metrics = home, foreman, foreman.book, metrics
+        self._on_over = on_over
+
+    async def keep(self) -> None:
+        while True:
+            self.look(datetime.now(UTC))
+            await asyncio.sleep(_LOOK_EVERY_S)
+
+    def look(self, now: datetime) -> None:
+        self._home.refresh()
+        schedules = self._home.project.config.schedules
+        for gone in [
+            each for each in self._book.standings.values() if each.name not in schedules and each.times
+        ]:
+            gone.times = ""  # so that one that is put back has missed nothing
+            self._book.note(gone)
+        for name, schedule in schedules.items():
+            standing = self._standing(name, schedule, now)
+            if standing.due is not None and standing.due <= now:
+                self._metrics.times.labels(name, self._keep_time(standing, schedule, now)).inc()
+
+    def listed(self) -> list[ScheduleInfo]:
+        found = []
+        for name, schedule in self._home.project.config.schedules.items():
+            standing = self._standing(name, schedule, datetime.now(UTC))
+            facts = {"last_run": standing.last_run, "baseline": schedule.baseline or standing.baseline}
+            found.append(_info(name, schedule, standing.due).model_copy(update=facts))
+        return _sorted(found)
+
+    def open_job(self, name: str) -> Job | None:
+        return next((job for job in self._foreman.jobs("queued", "running") if job.schedule == name), None)
+
+    def begin(self, name: str) -> Job:
+        """The job and the schedule's next time are written together, so no time is kept twice."""
+        schedule = self._home.project.config.schedules[name]
+        standing = self._standing(name, schedule, datetime.now(UTC))
+        job = self._foreman.new_job(order_of(name, schedule))
+        job.schedule, standing.last_run = name, job.id
+        try:
+            self._foreman.submit(job, standing)
+        except LinesimError as error:
+            job.state, job.error = "failed", str(error)
+            self._book.note(job, standing)
+            self._on_over(job)
+        return job
+
+    def _standing(self, name: str, schedule: Schedule, now: datetime) -> Standing:
+        times = f"{schedule.cron} {schedule.timezone}"
+        standing = self._book.standings.get(name) or Standing(name=name, times="", due=None)
+        if standing.times != times:
+            standing.times, standing.due = times, schedule.after(now)
+            self._book.note(standing)
+        return standing
+
+    def _keep_time(self, standing: Standing, schedule: Schedule, now: datetime) -> str:
+        """However many times have passed, there is one run at most."""
+        name, due, recent = standing.name, standing.due or now, schedule.after(now - CATCH_UP)
+        standing.due = schedule.after(now)
+        if recent is None or recent > now:
+            _log.warning('The schedule "%s" missed its time, %s, by over an hour.', name, due.isoformat())
+            outcome = "missed"
+        elif job := self.open_job(name):
+            _log.warning('The schedule "%s" skips a time, since run %s is not over.', name, job.id)
+            outcome = "overlapped"
+        else:
+            self.begin(name)
+            return "run"
+        self._book.note(standing)
+        return outcome
+
+
+def _info(name: str, schedule: Schedule, due: datetime | None) -> ScheduleInfo:
+    local = due and due.astimezone(schedule.zone)
+    return ScheduleInfo(name=name, cron=schedule.cron, timezone=schedule.timezone, next=local)
+
+
+def _sorted(schedules: list[ScheduleInfo]) -> list[ScheduleInfo]:
+    return sorted(schedules, key=lambda each: each.next.timestamp() if each.next else float("inf"))
