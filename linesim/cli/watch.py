@@ -1,0 +1,48 @@
+"""linesim watch"""
+
+from typing import Annotated
+
+import typer
+
+
+def watch(
+    run: Annotated[
+        str | None,
+        typer.Argument(metavar="[RUN]", help="An id, a folder, or last. Without it: all in progress."),
+    ] = None,
+    daemon: Annotated[
+        str | None, typer.Option(metavar="URL", help="Watch the daemon at this address.")
+    ] = None,
+) -> None:
+    """Watch calls as they go, and browse past runs, in the terminal.
+
+    It only reads: closing it leaves every run going. Press ? in it for the keys.
+    """
+    import asyncio
+
+    raise typer.Exit(asyncio.run(_watch(run, daemon)))
+
+
+async def _watch(run: str | None, url: str | None) -> int:
+    from linesim.config.project import Project
+    from linesim.record.stored import find_run
+    from linesim.tui.terminal import require_terminal
+
+    require_terminal("linesim watch", "`linesim runs show` prints a run as plain text.")
+    project = Project.find()
+
+    from linesim.tui.app import Watch, show
+
+    if url is None:
+        from linesim.tui.local import LocalSource
+
+        return await show(Watch(LocalSource(project), str(find_run(project.folder, run)) if run else ""))
+
+    from linesim.daemon.client import Client
+    from linesim.daemon.shapes import TOKEN_VARIABLE
+    from linesim.tui.remote import DaemonSource
+
+    async with Client(url, project.secrets.variables.get(TOKEN_VARIABLE)) as client:
+        source = DaemonSource(client)
+        await source.runs()  # a wrong address or token is refused before the screen is taken
+        return await show(Watch(source, await source.find(run) if run else ""))

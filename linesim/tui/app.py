@@ -1,0 +1,172 @@
+"""The screen: what stands where, and keeping it up to date."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+
+from linesim.reports.text import one_line
+from linesim.tui import totals
+from linesim.tui.board import Tally
+from linesim.tui.call_view import CallView
+from linesim.tui.controls import Controls
+from linesim.tui.dialogs import ALL_RUNS, Help, keys
+from linesim.tui.feed import Feed
+from linesim.tui.look import THEME, apart
+from linesim.tui.overview import Overview
+from linesim.tui.panes import Pane
+from linesim.tui.source import Source
+from linesim.tui.table import CallTable
+
+_REDRAW_S = 0.25
+
+
+class Watch(App[None]):
+    CSS_PATH = "watch.tcss"
+    TITLE = "linesim watch"
+    AUTO_FOCUS = "#calls, OptionList"
+    ENABLE_COMMAND_PALETTE = ALLOW_SELECT = False
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (120, "wide")]  # noqa: RUF012
+    VERTICAL_BREAKPOINTS = [(0, "short"), (32, "middling"), (42, "tall")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("q", "quit"),
+        Binding("ctrl+c", "quit", priority=True),
+        Binding("enter", "zoom"),
+        Binding("escape", "reset"),
+        Binding("b", "only_broken"),
+        Binding("question_mark", "help"),
+        Binding("l", "control('listen')"),
+        Binding("h", "control('hang_up')"),
+        Binding("r", "control('rerun')"),
+        Binding("x", "control('cancel')"),
+        Binding("p", "control('browse')"),
+    ]
+
+    def __init__(
+        self, source: Source, run: str = ALL_RUNS, is_wanted: Callable[[], bool] = lambda: True
+    ) -> None:
+        """It closes itself once `is_wanted` is false."""
+        super().__init__()
+        self.register_theme(THEME)
+        self.theme = THEME.name
+        self._source, self._named, self._is_wanted = source, run, is_wanted
+        self._all, self.feed = Feed(source), Feed(source)
+        self.table, self._view, self._overview = CallTable(), CallView(source), Overview()
+        self._controls = Controls(self, source, self.open)
+        self._heading = Pane(
+            lambda width, _: [totals.heading(self.feed.board, self._place, width)], id="heading"
+        )
+        self._notice = Pane(self._draw_notice, id="notice")
+        self._keys = Pane(self._draw_keys, id="keys")
+
+    def compose(self) -> ComposeResult:
+        yield from (self._heading, self._notice, self._overview, self.table, self._view, self._keys)
+
+    def on_mount(self) -> None:
+        self.run_worker(self._all.run(), group="all")
+        self.open(self._named)
+        self.set_interval(_REDRAW_S, self.redraw)
+
+    def open(self, run: str) -> None:
+        """The runs in progress are followed all the while, so that going back to them loses nothing."""
+        self.workers.cancel_group(self, "named")
+        self._named, self.feed = run, Feed(self._source, [run]) if run else self._all
+        if run:
+            self.run_worker(self.feed.run(), group="named")
+        self.action_reset()
+
+    def redraw(self) -> None:
+        if not self._is_wanted():
+            self.exit()
+        if not self.screen_stack:
+            return
+        self.table.show(self.feed.board, self._why_empty())
+        self._view.show(self.table.selected, self._controls.heard)
+        self._overview.show(self._tally(), self._all.coming)
+        self._notice.display = bool(self._news())
+        self.screen_stack[0].set_class(self.table.selected is None, "empty")
+        for pane in (self._heading, self._notice, self._keys):
+            pane.redraw()
+
+    def on_call_table_moved(self) -> None:
+        self.redraw()
+
+    def action_zoom(self) -> None:
+        self.table.picked = True
+        self.screen.toggle_class("zoomed")
+
+    def action_reset(self) -> None:
+        if not self.screen.has_class("zoomed"):
+            self.table.picked = self.table.only_broken = False
+        self.screen.remove_class("zoomed")
+        self.table.focus()
+        self.redraw()
+
+    def action_only_broken(self) -> None:
+        self.table.only_broken = not self.table.only_broken
+        self.redraw()
+
+    def action_help(self) -> None:
+        self.push_screen(Help())
+
+    def action_control(self, name: str) -> None:
+        self._controls.do(name, self.table.selected, self._tally())
+
+    @property
+    def _place(self) -> str:
+        tally = self.feed.board.runs.get(self._named)
+        return one_line(self._source.place) + (f" · {tally.title}" if tally else "")
+
+    def _tally(self) -> Tally | None:
+        """Of the selected call's run, or else of the newest."""
+        runs, row = self.feed.board.runs, self.table.selected
+        return (runs.get(row.run) if row else None) or next(reversed(runs.values()), None)
+
+    def _news(self) -> str:
+        if troubles := self.feed.troubles or self._all.troubles:
+            return f"{one_line(next(iter(troubles.values())))} Trying again."
+        if (late_ms := self.feed.board.late_ms) is not None:
+            return (
+                f"linesim is overloaded: its own clock ran {late_ms} ms late. "
+                "The timings that this touched are not judged. Lower --concurrency."
+            )
+        return (tally.warning if (tally := self._tally()) else None) or ""
+
+    def _why_empty(self) -> str:
+        if self.table.only_broken:
+            return "No call is broken.\nPress b to see all calls."
+        if runs := self.feed.board.runs.values():
+            return (
+                "The run has no calls."
+                if all(tally.over for tally in runs)
+                else "Waiting for the first call."
+            )
+        return "No run is in progress. One that begins will show here.\nPress p for past runs."
+
+    def _draw_notice(self, width: int, _: int) -> list[Text]:
+        return list(Text(self._news(), "bold").wrap(self.console, width))
+
+    def _draw_keys(self, width: int, _: int) -> list[Text]:
+        row = self.table.selected
+        offered = {
+            ("enter", "zoom"): row is not None,
+            ("l", "mute" if self._controls.heard else "listen"): row is not None and row.line != "written",
+            ("h", "hang up"): row is not None and row.is_up,
+            ("r", "rerun"): row is not None and row.verdict is not None,
+            ("b", "all" if self.table.only_broken else "broken"): True,
+            ("p", "past runs"): True,
+        }
+        left = keys(*(pair for pair, applies in offered.items() if applies))
+        return [apart(left, keys(("?", "help"), ("q", "quit")), width)]
+
+
+async def show(app: Watch) -> int:
+    """Returns the exit status. A signal closes it as `q` does, so that the terminal is restored."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, app.exit)
+    await app.run_async()
+    return 2 if app.return_code else 0

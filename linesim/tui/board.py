@@ -1,0 +1,182 @@
+"""What is known of the runs being watched. However long they go on, it keeps only so much."""
+
+from collections import Counter, deque
+from dataclasses import dataclass, field
+
+from linesim.clock import now
+from linesim.record.call import Verdict
+from linesim.record.events import Event
+from linesim.tui.facts import Facts
+from linesim.tui.story import Story
+
+MOST_FINISHED = 1000
+"""Of broken calls, and as many again of the others: a night of calls that held must not push out the broken."""
+MOST_RUNS = 50
+_MOST_LATENCIES = 1000
+_OVERLOAD_SHOWN_S = 30
+_STATES = {
+    "dialling": "dialling",
+    "ringing": "ringing",
+    "answered": "answered",
+    "caller_speaks": "talking",
+    "line": "talking",
+    "ended": "judging",
+    "transcribed": "judging",
+}
+
+
+@dataclass(eq=False, slots=True)
+class Row:
+    """One call."""
+
+    run: str
+    id: str
+    name: str = ""
+    agent: str = ""
+    line: str = ""
+    seed: int | None = None
+    iteration: int | None = None
+    state: str = "starting"
+    step: int | None = None
+    packets: int | None = None
+    packets_lost: int | None = None
+    latency_ms: int | None = None
+    duration_ms: int | None = None
+    verdict: Verdict | None = None
+    note: str = ""
+    """What the caller last said, and in the end the reason for the verdict."""
+    story: Story | None = None
+    """Only while the call is live. That of a finished call is fetched when it is selected."""
+    order: int = 0
+
+    @property
+    def is_up(self) -> bool:
+        return self.verdict is None and self.state != "judging"
+
+
+@dataclass(eq=False)
+class Tally:
+    """One run."""
+
+    name: str
+    """What its source knows it by."""
+    head: Facts = field(default_factory=lambda: Facts({}))
+    soak: Facts | None = None
+    counts: Counter[Verdict] = field(default_factory=Counter)
+    latencies_ms: deque[int] = field(default_factory=lambda: deque(maxlen=_MOST_LATENCIES))
+    ending: Facts | None = None
+    warning: str | None = None
+    over: bool = False
+
+    @property
+    def title(self) -> str:
+        return self.head.text("id") or Facts({"name": self.name}).text("name") or ""
+
+
+class Board:
+    def __init__(self) -> None:
+        self.runs: dict[str, Tally] = {}
+        self.live: dict[tuple[str, str], Row] = {}
+        self.counts: Counter[Verdict] = Counter()
+        self.changes = 0
+        self._broken: deque[Row] = deque(maxlen=MOST_FINISHED)
+        self._others: deque[Row] = deque(maxlen=MOST_FINISHED)
+        self._finished: list[Row] | None = []
+        self._overload: tuple[float, int] | None = None
+
+    def rows(self, *, only_broken: bool = False) -> list[Row]:
+        """Live calls, the oldest first, and then finished ones, the newest first."""
+        if only_broken:
+            return list(reversed(self._broken))
+        if self._finished is None:
+            self._finished = sorted([*self._broken, *self._others], key=lambda row: -row.order)
+        return [*self.live.values(), *self._finished]
+
+    @property
+    def late_ms(self) -> int | None:
+        """How late linesim's own clock has run, if it did so just now."""
+        recent = self._overload is not None and now() - self._overload[0] < _OVERLOAD_SHOWN_S
+        return self._overload[1] if self._overload and recent else None
+
+    def begin(self, run: str) -> Tally:
+        if run not in self.runs:
+            self.runs[run] = Tally(run)
+            self.changes += 1
+            for name in [name for name, tally in self.runs.items() if tally.over][:-MOST_RUNS]:
+                del self.runs[name]
+        return self.runs[run]
+
+    def add(self, run: str, event: Event) -> None:
+        tally, facts = self.begin(run), Facts(event.facts)
+        self.changes += 1
+        if event.type == "overloaded":
+            self._overload = now(), facts.whole("late_ms") or 0
+        if not event.call_id:
+            _run_event(tally, event.type, facts)
+        elif event.type == "judged":
+            self._judged(tally, self.live.pop((run, event.call_id), Row(run, event.call_id)), facts)
+        elif event.type == "planned":
+            _introduce(
+                self.live.setdefault((run, event.call_id), Row(run, event.call_id, story=Story())), facts
+            )
+        elif row := self.live.get((run, event.call_id)):
+            _call_event(row, event, facts)
+
+    def end(self, run: str) -> None:
+        """No more is coming. A call that is still live was cut off."""
+        tally, cut = self.begin(run), Facts({"reason": "the run stopped before this call was judged"})
+        tally.over = True
+        self.changes += 1
+        for key in [key for key in self.live if key[0] == run]:
+            self._judged(tally, self.live.pop(key), cut)
+
+    def forget(self, run: str) -> None:
+        """Before its events are told again from the start."""
+        if (tally := self.runs.pop(run, None)) is not None:
+            self.counts -= tally.counts
+            self.live = {key: row for key, row in self.live.items() if row.run != run}
+            self._broken = deque((row for row in self._broken if row.run != run), MOST_FINISHED)
+            self._others = deque((row for row in self._others if row.run != run), MOST_FINISHED)
+            self._finished = None
+
+    def _judged(self, tally: Tally, row: Row, facts: Facts) -> None:
+        _introduce(row, facts)
+        row.verdict, row.note, row.story = facts.verdict(), facts.text("reason") or "", None
+        row.packets, row.packets_lost = facts.whole("packets"), facts.whole("packets_lost")
+        row.latency_ms, row.duration_ms = facts.whole("latency_ms"), facts.whole("duration_ms")
+        row.order = self.changes = self.changes + 1
+        self.counts[row.verdict] += 1
+        tally.counts[row.verdict] += 1
+        if row.latency_ms is not None:
+            tally.latencies_ms.append(row.latency_ms)
+        (self._broken if row.verdict == "broken" else self._others).append(row)
+        self._finished = None
+
+
+def _run_event(tally: Tally, kind: str, facts: Facts) -> None:
+    if kind == "run_started":
+        tally.head = facts
+    elif kind == "soak":
+        tally.soak = facts
+    elif kind == "run_ended":
+        tally.ending = facts
+    elif kind == "warning":
+        tally.warning = facts.text("text")
+
+
+def _introduce(row: Row, facts: Facts) -> None:
+    row.name = facts.text("name") or row.name
+    row.agent, row.line = facts.text("agent") or row.agent, facts.text("line") or row.line
+    if facts.whole("iteration") is not None:
+        row.seed, row.iteration = facts.whole("seed"), facts.whole("iteration")
+
+
+def _call_event(row: Row, event: Event, facts: Facts) -> None:
+    assert row.story is not None
+    row.story.add(event)
+    row.state, row.latency_ms = _STATES.get(event.type, row.state), row.story.latency_ms
+    row.duration_ms = Facts({"at_ms": event.at_ms}).whole("at_ms") or row.duration_ms
+    if event.type == "levels":
+        row.packets, row.packets_lost = facts.whole("packets"), facts.whole("packets_lost")
+    elif event.type in ("caller_speaks", "line"):
+        row.step, row.note = facts.whole("step") or row.step, facts.text("text") or facts.text("action") or ""
