@@ -17,6 +17,7 @@ from linesim.reports.text import counted, in_words, one_line
 from linesim.runs.juries import open_jury
 from linesim.runs.rejudge import judge_again, with_expectations
 from linesim.runs.settings import with_run_flags
+from linesim.runs.soak.recount import recount
 from linesim.scenarios.load import load_goldens
 
 
@@ -35,12 +36,16 @@ def print_runs() -> None:
 
 def show_run(name: str, json: bool) -> None:
     folder = find_run(Project.find().folder, name)
-    run = open_run(folder)
+    run = open_head(folder)
     if json:
         sys.stdout.buffer.write((folder / "run.json").read_bytes())
         return
+    if run.soak is None or run.soak.ended is None:
+        run = open_run(folder)
+    if run.soak is not None and run.soak.ended is None:
+        recount(run, folder)
     report = ConsoleReport(Console(highlight=False), folder, [call.cell for call in run.calls], with_ids=True)
-    for call in run.calls:
+    for call in run.calls if run.soak is None else ():
         report.call(call)
     report.summary(run)
 
@@ -61,7 +66,8 @@ def judge_run(name: str, paths: list[Path], flags: dict[str, Any]) -> int:
 
     async def judge() -> None:
         async with open_jury(project, [golden for _, golden in records]) as jury:
-            await judge_again(run, records, jury, RunStore(folder, project.secrets), report.call)
+            on_call = report.call if run.soak is None else lambda call: None
+            await judge_again(run, records, jury, RunStore(folder, project.secrets), on_call)
 
     asyncio.run(judge())
     report.summary(run)

@@ -7,6 +7,9 @@ from urllib.parse import unquote
 from linesim.judges.checks import Finding
 from linesim.record.call import CallRecord, Check
 
+_OUR_OWN = re.compile(r"no fault of the agent's|^no UDP port could be opened|^ca_file |pjsua2")
+"""The reasons of calls that failed on this machine, before the agent had any say."""
+
 
 def completed(record: CallRecord) -> Check:
     verdict, reason = _completed(record)
@@ -16,6 +19,15 @@ def completed(record: CallRecord) -> Check:
         reason=reason,
         step=record.stopped.step if record.stopped else None,
     )
+
+
+def blame_refusal(record: CallRecord) -> None:
+    """For a judged call of a soak, where one that the agent refused or left unanswered is broken."""
+    stop = record.stopped
+    if stop is not None and stop.cause == "unreachable" and not _OUR_OWN.search(stop.reason):
+        for check in record.checks:
+            if check.judge == "completed":
+                check.verdict = record.verdict = "broken"
 
 
 def ended_by(record: CallRecord) -> Iterator[Check]:

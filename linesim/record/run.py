@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import Field
 
 from linesim.record.call import FORMAT, CallSummary, Earlier, Stored, Verdict
+from linesim.record.soak import SoakSummary
 
 _ROUNDING = 1e-9
 
@@ -55,6 +56,7 @@ class Run(Stored):
     seed: int
     pass_rate: float
     results: list[Result] = Field(default=[])
+    soak: SoakSummary | None = None
     placed: int | None = None
     """How many calls it has, for a reader that leaves them out."""
     calls: list[CallSummary] = Field(default=[])

@@ -12,6 +12,7 @@ from linesim.record.call import CallSummary, Verdict
 from linesim.record.run import Cell, Naming, Run
 from linesim.reports.grid import grids
 from linesim.reports.notes import notes
+from linesim.reports.soak import soak_summary
 from linesim.reports.text import (
     STYLES,
     conversation,
@@ -64,6 +65,14 @@ class ConsoleReport:
 
     def summary(self, run: Run) -> None:
         self._console.print()
+        if run.soak is None:
+            self._results(run)
+        else:
+            for part in soak_summary(run, self._folder):
+                self._console.print(part, soft_wrap=isinstance(part, Text))
+        self._line(f"The run is in {self._folder}")
+
+    def _results(self, run: Run) -> None:
         if self._naming.is_matrix or self._numbered:
             for grid in grids(run):
                 self._console.print(grid, "")
@@ -77,7 +86,6 @@ class ConsoleReport:
             (f"{head}: ", STYLES[run.verdict]),
             f"{tally} ({counted(len(run.calls), 'call')}, {seconds:.0f} s)",
         )
-        self._line(f"The run is in {self._folder}")
 
     def _details(self, call: CallSummary) -> None:
         if call.stopped and call.stopped.stage:

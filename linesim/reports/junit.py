@@ -1,16 +1,23 @@
-"""JUnit XML: a test case for each golden, which fails exactly when the golden does."""
+"""JUnit XML: a test case for each golden, which fails exactly when the golden does. A soak is one case."""
 
+import io
+from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from rich.console import Console
+from rich.text import Text
 
 from linesim.record.call import CallSummary
 from linesim.record.run import Naming, Result, Run
+from linesim.record.soak import SoakSummary
+from linesim.reports.soak import soak_summary
 from linesim.reports.text import conversation, one_line, printable, title, troubles
 
 _TAGS = {"broken": "failure", "not_judged": "error", "skipped": "skipped"}
 
 
 def junit(run: Run) -> str:
-    verdicts = [result.verdict for result in run.results]
+    verdicts = [run.verdict] if run.soak else [result.verdict for result in run.results]
     totals = {
         "tests": str(len(verdicts)),
         "failures": str(verdicts.count("broken")),
@@ -20,10 +27,28 @@ def junit(run: Run) -> str:
     root = Element("testsuites", totals)
     suite = SubElement(root, "testsuite", totals, name="linesim", skipped=str(verdicts.count("skipped")))
     suite.set("timestamp", f"{run.started:%Y-%m-%dT%H:%M:%S}")
-    naming = Naming([result.cell for result in run.results])
-    suite.extend(_case(naming(result.cell), result, run.calls_of(result)) for result in run.results)
+    if run.soak is None:
+        naming = Naming([result.cell for result in run.results])
+        suite.extend(_case(naming(result.cell), result, run.calls_of(result)) for result in run.results)
+    else:
+        suite.append(_soak_case(run, run.soak, totals["time"]))
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, encoding="unicode") + "\n"
+
+
+def _soak_case(run: Run, soak: SoakSummary, seconds: str) -> Element:
+    case = Element("testcase", classname="linesim", name="soak", time=seconds)
+    if run.verdict in _TAGS:
+        reasons = [f"{each.call}: {each.reason}\n{each.replay or ''}" for each in soak.failures]
+        reasons += [f"{each.calls} not judged: {each.example}" for each in soak.doubts]
+        SubElement(case, _TAGS[run.verdict], message=one_line(soak.reason)).text = printable(
+            "\n".join(reasons)
+        )
+    console = Console(file=(shown := io.StringIO()), width=110, color_system=None, force_terminal=False)
+    for part in soak_summary(run, Path()):
+        console.print(part, soft_wrap=isinstance(part, Text))
+    SubElement(case, "system-out").text = printable(shown.getvalue())
+    return case
 
 
 def _case(name: str, result: Result, calls: list[CallSummary]) -> Element:

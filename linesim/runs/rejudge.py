@@ -4,11 +4,15 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
 from linesim.errors import LinesimError
+from linesim.judges.course import blame_refusal
 from linesim.judges.jury import Jury
 from linesim.record.call import CallRecord, Earlier
+from linesim.record.events import judged
 from linesim.record.run import Run
-from linesim.record.store import RunStore
+from linesim.record.soak import FAILURES_FILE
+from linesim.record.store import EVENTS, RunStore, write_whole
 from linesim.runs.plan import with_defaults
+from linesim.runs.soak.recount import recount
 from linesim.scenarios.expect import Budgets
 from linesim.scenarios.golden import Golden
 
@@ -38,14 +42,22 @@ async def judge_again(
     store: RunStore,
     on_call: Callable[[CallRecord], None],
 ) -> None:
-    at = datetime.now(UTC)
+    at, has_journal = datetime.now(UTC), (store.folder / EVENTS).exists()
     for index, (record, golden) in enumerate(records):
         if record.turns or record.verdict != "skipped":
             record.earlier.append(Earlier(until=at, verdict=record.verdict, checks=record.checks))
             record.golden = golden
             await jury.judge(record)
+            if run.kind == "soak":
+                blame_refusal(record)
         run.calls[index] = record.summary()
-        on_call(store.save_call(record))
+        stored = store.save_call(record)
+        if has_journal and record.earlier and record.verdict != record.earlier[-1].verdict:
+            store.append(judged(stored))
+        on_call(stored)
     run.earlier.append(Earlier(until=at, verdict=run.verdict))
-    run.settle({result.cell: result.calls for result in run.results})
+    if run.soak is None:
+        run.settle({result.cell: result.calls for result in run.results})
+    else:
+        write_whole(store.folder / FAILURES_FILE, recount(run, store.folder))
     store.save_run(run)

@@ -1,0 +1,106 @@
+"""What run.json says of a soak. Its size does not grow with the calls. Rates are shares, with 95% intervals."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from linesim.config.soak import SoakSettings
+from linesim.record.call import Stored, Timing
+
+FAILURES_FILE = "failures.txt"
+
+Ending = Literal["max_calls", "duration", "usual_cap", "refused", "nothing_to_call", "interrupted"]
+"""Why dialling stopped. The `usual_cap` is one that nobody asked for, reached before the duration was over."""
+
+
+class Rate(Stored):
+    name: str = ""
+    broken: int = 0
+    rate: float | None = None
+    """Among the calls that were judged. An estimate where recognition was sampled."""
+    low: float | None = None
+    high: float | None = None
+
+
+class Group(Rate):
+    calls: int = 0
+    """Less those that were skipped."""
+    held: int = 0
+    not_judged: int = 0
+    """Less the `unlistened`."""
+    unlistened: int = 0
+    """Passed over by the sampling of recognition, and not broken in any way that shows without it."""
+    timing: Timing = Timing()
+
+
+class Period(Group):
+    """The calls that were dialled in it."""
+
+    start_s: float
+    end_s: float
+
+
+class Doubt(Stored):
+    """The calls that were not judged for one cause."""
+
+    name: str
+    calls: int
+    example: str
+
+
+class Failure(Stored):
+    call: str
+    kinds: list[str]
+    reason: str
+    recording: str | None
+    replay: str | None
+
+
+class Load(Stored):
+    """What was reached while linesim dialled, and what held it back."""
+
+    dialling_s: float = 0
+    most_at_once: int = 0
+    mean_at_once: float | None = None
+    calls_a_second: float | None = None
+    missed: int = 0
+    """Calls that the rate asked for and that could not be dialled in time."""
+    waited_for_lines_s: float = 0
+    waited_for_judging_s: float = 0
+    waited_for_agent_s: float = 0
+    """While every agent was refusing."""
+    stalled_calls: int = 0
+    """Those in which linesim's own clock was late."""
+
+
+class KeptAudio(Stored):
+    failures: int = 0
+    others: int = 0
+    size_bytes: int = 0
+    failures_dropped: int = 0
+    """For want of room in the disk budget."""
+
+
+class SoakSummary(Stored):
+    settings: SoakSettings
+    cap: int
+    ended: Ending | None = None
+    """None while it goes on, and if linesim died."""
+    given_up: list[str] = Field(default=[])
+    """The agents that kept refusing."""
+    reason: str = ""
+    """For the run's verdict."""
+    total: Group = Group()
+    skipped: int = 0
+    by_kind: list[Rate] = Field(default=[])
+    """A call may break in several ways."""
+    by_golden: list[Group] = Field(default=[])
+    by_line: list[Group] = Field(default=[])
+    by_agent: list[Group] = Field(default=[])
+    by_concurrency: list[Group] = Field(default=[])
+    over_time: list[Period] = Field(default=[])
+    doubts: list[Doubt] = Field(default=[])
+    failures: list[Failure] = Field(default=[])
+    """The first few of each kind. FAILURES_FILE has them all."""
+    load: Load = Load()
+    audio: KeptAudio = KeptAudio()
