@@ -24,6 +24,11 @@ def simulate(
     line: LineFlags,
 ) -> None:
     """Have a persona improvise a call, written or spoken, and judge it."""
+    if run.daemon is not None:
+        from linesim.cli.submitting import submit
+
+        raise typer.Exit(submit("simulate", run, line, personas=[persona], turns=turns, judge=judge, llm=llm))
+
     from linesim.cli.simulating import simulate_persona
 
     line.require_voice(run.spoken)

@@ -27,6 +27,13 @@ def test(
 
     Exits with 0 when all held, 1 when something broke, and 2 when something could not be run or judged.
     """
+    if run.daemon is not None:
+        from linesim.cli.submitting import submit
+
+        raise typer.Exit(
+            submit("test", run, line, paths=paths, grep=grep or None, tags=tag, max_cases=max_cases)
+        )
+
     from linesim.runs.settings import lines_of
     from linesim.scenarios.load import load_goldens, select
 

@@ -95,6 +95,12 @@ class Book:
             self._unsaved |= {id(entry): entry for entry in entries}
             self._remember(entries)
 
+    def mend(self) -> None:
+        """Tries a write, to learn whether there is room again."""
+        with contextlib.suppress(sqlite3.Error):
+            self._database.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
+            self.note()
+
     def _write(self, entry: Job | Standing) -> None:
         if isinstance(entry, Job):
             self._database.execute(_SAVE_JOB, [entry.id, entry.is_settled, entry.model_dump_json()])

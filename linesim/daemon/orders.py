@@ -24,7 +24,7 @@ RUN_SETTINGS = {
 _IDLE = {
     "test": ("personas", "turns", "judge", "llm", "soak"),
     "simulate": ("goldens", "tags", "grep", "max_cases", "soak"),
-    "soak": ("iterations", "pass_rate", "concurrency"),
+    "soak": ("iterations", "pass_rate"),
 }
 
 
@@ -76,7 +76,7 @@ class Order(BaseModel):
                 raise ValueError(f'"{name}" does nothing in a run of the kind "{self.kind}". Leave it out.')
         if self.kind == "simulate" and len(self.personas) != 1:
             raise ValueError('a run of the kind "simulate" has exactly one of "personas".')
-        if (self.lines or self.line) and not self.voice:
+        if (self.lines or self.line) and not self.voice and self.kind != "soak":  # which may turn it on
             raise ValueError('a line spoils a real call. Add "voice": true to place one.')
         return self
 

@@ -44,6 +44,8 @@ class Timetable:
 
     def look(self, now: datetime) -> None:
         self._home.refresh()
+        if self._book.problem:
+            self._book.mend()
         schedules = self._home.project.config.schedules
         for gone in [
             each for each in self._book.standings.values() if each.name not in schedules and each.times

@@ -1,0 +1,163 @@
+"""Follows a run on a daemon, shows it, and writes its reports."""
+
+import asyncio
+import contextlib
+import signal
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from linesim.cli.run_flags import RunFlags
+from linesim.daemon.client import Client
+from linesim.errors import LinesimError
+from linesim.record.events import Event
+from linesim.record.run import Run
+from linesim.record.store import write_whole
+from linesim.reports.console import ConsoleReport
+from linesim.reports.junit import junit
+from linesim.reports.listen import find_player, play
+from linesim.reports.progress import Progress
+from linesim.reports.soak_progress import SoakProgress
+from linesim.reports.text import counted, one_line
+
+_INTERRUPTED = 130
+_DRAIN_S = 3
+_MOST_FETCHED = 200
+
+
+class Spectator:
+    def __init__(self, client: Client, flags: RunFlags) -> None:
+        self._client, self._flags = client, flags
+        self._console = Console(stderr=flags.json, highlight=False)
+        self._player = find_player("--listen") if flags.listen else None
+        self._playing: list[asyncio.Task[None]] = []
+        self._showing = contextlib.ExitStack()
+        self._report: ConsoleReport | None = None
+        self._progress: Progress | SoakProgress | None = None
+        self._interrupted = asyncio.Event()
+        self._id = self._kind = ""
+        self._fetched: Counter[str] = Counter()
+
+    async def see_through(self, order: dict[str, Any]) -> int:
+        """Returns the exit status."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self._interrupt, asyncio.current_task())
+        try:
+            self._id, self._kind = (await self._client.submit(order)).id, order["kind"]
+            cancelling = asyncio.create_task(self._cancel_when_asked())
+            if self._flags.tui:
+                await self._watch()
+            await self._follow()
+            cancelling.cancel()
+            return await self._publish()
+        except asyncio.CancelledError:
+            return _INTERRUPTED
+
+    def _interrupt(self, waiting: asyncio.Task[Any]) -> None:
+        """The first cancels the run. The second leaves without waiting for it."""
+        if self._interrupted.is_set():
+            waiting.cancel()
+        self._interrupted.set()
+
+    async def _cancel_when_asked(self) -> None:
+        await self._interrupted.wait()
+        try:
+            await self._client.cancel(self._id)
+        except LinesimError as error:
+            self._say("Note", f"the run {self._id} could not be cancelled. {error}")
+
+    async def _watch(self) -> None:
+        command = (sys.executable, "-P", "-m", "linesim", "watch", self._id, "--daemon", self._client.url)
+        await (
+            await asyncio.create_subprocess_exec(*command, stdout=sys.stderr if self._flags.json else None)
+        ).wait()
+
+    async def _follow(self) -> None:
+        if self._flags.listen and not self._flags.voice:
+            self._say("Note", "--listen turns --voice on")
+        try:
+            with self._showing:
+                async for event in self._client.events(self._id, past_calls=self._kind == "simulate"):
+                    await (self._of_call(event) if event.call_id else self._of_run(event))
+        except LinesimError as error:
+            raise LinesimError(f"{error} The run is {self._id}, and may be going on.") from None
+        for played in (await asyncio.wait(self._playing, timeout=_DRAIN_S))[0] if self._playing else ():
+            if isinstance(played.exception(), LinesimError):
+                self._say("Note", str(played.exception()))
+                break
+
+    async def _of_run(self, event: Event) -> None:
+        facts = event.facts
+        if event.type == "queued":
+            self._say("Note", f"the daemon has {counted(facts['ahead'], 'run')} to carry out first")
+        elif event.type == "notice":
+            self._say(facts["label"], facts["text"])
+        elif event.type == "cells":
+            cells = [(name, agent, line) for name, agent, line, calls in facts["cells"] for _ in range(calls)]
+            self._console.print()
+            self._report = ConsoleReport(self._console, Path(facts["folder"]), cells)
+            if self._kind == "soak":
+                self._progress = SoakProgress(self._console)
+            else:
+                self._progress = Progress(self._console, len(cells), announce=self._flags.spoken)
+            if self._console.is_terminal:
+                self._showing.enter_context(self._progress.live)
+        elif self._progress is not None:
+            self._progress.event(event)
+
+    async def _of_call(self, event: Event) -> None:
+        if self._report is None or self._progress is None:
+            return
+        self._progress.event(event)
+        if isinstance(self._progress, SoakProgress):
+            await self._of_soak(event, self._progress)
+        elif event.type == "line":
+            self._report.line(event.facts["who"], event.facts["text"])
+        elif event.type == "judged":
+            self._report.call(await self._client.call(self._id, event.call_id))
+        elif event.type == "dialling" and self._player is not None:
+            self._playing.append(
+                asyncio.create_task(play(self._player, self._client.audio(self._id, event.call_id)))
+            )
+
+    async def _of_soak(self, event: Event, progress: SoakProgress) -> None:
+        """It shows only its first failures, so the others' records are not fetched."""
+        verdict = event.facts.get("verdict")
+        if (
+            event.type == "judged"
+            and verdict in ("broken", "not_judged")
+            and self._fetched[verdict] < _MOST_FETCHED
+        ):
+            self._fetched[verdict] += 1
+            progress.call(await self._client.call(self._id, event.call_id))
+
+    async def _publish(self) -> int:
+        info = await self._client.run(self._id)
+        if info.state == "failed" or (info.folder is None and info.error):
+            raise LinesimError(str(info.error))
+        if info.folder is None:
+            self._say("Note", "the run was cancelled before its first call")
+            return _INTERRUPTED
+        record = await self._client.record(self._id)
+        run, folder = Run.model_validate_json(record), Path(info.folder)
+        (self._report or ConsoleReport(self._console, folder, [each.cell for each in run.calls])).summary(run)
+        if info.error:
+            self._say("Note", info.error)
+        if not folder.is_dir():
+            self._say(
+                "Note", f"that is on the daemon's machine. From here it is {self._client.url}/runs/{self._id}"
+            )
+        if self._flags.json:
+            sys.stdout.buffer.write(record)
+        if self._flags.junit:
+            write_whole(self._flags.junit, junit(run))
+        return run.exit_status
+
+    def _say(self, label: str, text: str) -> None:
+        self._console.print(
+            Text.assemble((f"{one_line(label) + ':':<7}", "bold"), one_line(text)), soft_wrap=True
+        )

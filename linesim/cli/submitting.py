@@ -1,0 +1,83 @@
+"""--daemon URL: the flags become an order, and the daemon's run is shown as one here would be."""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from linesim.cli.line_flags import LineFlags
+from linesim.cli.options import given, judge_flags
+from linesim.cli.run_flags import RunFlags
+from linesim.cli.spectating import Spectator
+from linesim.config.project import FILE_NAME
+from linesim.config.secrets import Secrets
+from linesim.daemon.client import Client
+from linesim.daemon.shapes import TOKEN_VARIABLE
+from linesim.errors import LinesimError
+from linesim.runs.flags import flag
+
+_IN_ITS_CONFIG = "Set it under [run] in the daemon's linesim.toml."
+_WITH_ITS_AGENT = "Set it for the agent in the daemon's linesim.toml."
+_STAYING = {
+    "agent_log": _WITH_ITS_AGENT,
+    "prompt": _WITH_ITS_AGENT,
+    "tts": _IN_ITS_CONFIG,
+    "caller_voice": _IN_ITS_CONFIG,
+    "stt": _IN_ITS_CONFIG,
+    "judge_model": _IN_ITS_CONFIG,
+    "out": "The daemon keeps the run in its own project. --json and --junit bring the results here.",
+    "cluster": "Give it to `linesim serve` instead.",
+}
+_TRAVELLING = ("iterations", "pass_rate", "concurrency", "seed", "recognise", "sip_stack", "label")
+
+
+def submit(kind: str, run: RunFlags, line: LineFlags, **what: Any) -> int:
+    """`what` has the keys of an `Order` that are the command's own, and `paths`. Returns the exit status."""
+    _refuse_what_cannot_travel(run, what)
+    line.require_voice(run.spoken or kind == "soak")  # a soak may turn --voice on by itself
+    order = given(**{name: getattr(run, name) for name in _TRAVELLING}, trace=run.trace or None)
+    order |= judge_flags(run.no_model_judge, run.allow_missing_credentials)
+    order |= {"kind": kind, "voice": run.spoken, "agents": run.agent or [], "faults": run.fault or []}
+    order |= {"lines": line.names, "line": line.values}
+    order |= {name: _plain(value) for name, value in given(**what).items() if name != "paths"}
+    if run.listen:
+        order["concurrency"] = 1
+    return asyncio.run(_submitted(order, run))
+
+
+def token() -> str | None:
+    """From the environment, or the .env of the nearest project, whose other files are none of our business."""
+    folder = next(
+        (each for each in (Path.cwd(), *Path.cwd().parents) if (each / FILE_NAME).is_file()), Path()
+    )
+    return os.environ.get(TOKEN_VARIABLE) or Secrets.from_environment(folder / ".env").variables.get(
+        TOKEN_VARIABLE
+    )
+
+
+async def _submitted(order: dict[str, Any], run: RunFlags) -> int:
+    async with Client(str(run.daemon), token()) as client:
+        return await Spectator(client, run).see_through(order)
+
+
+def _plain(value: Any) -> Any:
+    return value.model_dump(exclude_unset=True) if isinstance(value, BaseModel) else value
+
+
+def _refuse_what_cannot_travel(run: RunFlags, what: dict[str, Any]) -> None:
+    for name, cure in _STAYING.items():
+        if getattr(run, name) is not None:
+            raise LinesimError(f"{flag(name)} cannot be sent to a daemon. {cure}")
+    if what.get("paths"):
+        raise LinesimError(
+            "A path cannot be sent to a daemon, which runs its own goldens/. Choose from those with --grep or --tag."
+        )
+    if what.get("llm") not in (None, "none"):
+        raise LinesimError(
+            '--llm cannot name a model to a daemon. Set "llm" in the persona\'s file, or say none.'
+        )
+    if run.tui and not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise LinesimError("--tui needs a terminal. Leave it out here.")

@@ -1,0 +1,118 @@
+"""Looks a scheduled run over when it ends, and tells the schedule's webhook if it failed or drifted."""
+
+import asyncio
+import logging
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import escape
+
+from linesim.config.schedule import Schedule
+from linesim.daemon.archive import Archive
+from linesim.daemon.book import Book, Job
+from linesim.daemon.home import Home
+from linesim.daemon.metrics import Metrics
+from linesim.daemon.webhook import deliver
+from linesim.errors import LinesimError, own_fault
+from linesim.record.following import listed_calls
+from linesim.runs.comparison import Change, Outcome, changes
+
+_log = logging.getLogger("linesim.daemon")
+
+
+class Alerts:
+    def __init__(self, home: Home, book: Book, archive: Archive, metrics: Metrics) -> None:
+        self._home, self._book, self._archive, self._metrics = home, book, archive, metrics
+        self.pending: set[asyncio.Task[None]] = set()
+
+    def review(self, job: Job) -> None:
+        """In the background, so that a slow webhook holds no run up."""
+        if job.schedule is not None and not job.reviewed:
+            task = asyncio.create_task(self._review(job, job.schedule))
+            self.pending.add(task)
+            task.add_done_callback(self.pending.discard)
+
+    async def _review(self, job: Job, name: str) -> None:
+        schedule = self._home.project.config.schedules.get(name)
+        if schedule is not None and job.state != "cancelled":
+            try:
+                alert = await self._alert(job, name, schedule)
+            except Exception as error:
+                cause = error if isinstance(error, LinesimError) else own_fault(error)
+                alert = _worded("failed", job, f"could not be checked: {cause}")
+            if alert is not None:
+                await self._send(alert, name, schedule)
+        job.reviewed = True
+        self._book.note(job)
+
+    async def _alert(self, job: Job, name: str, schedule: Schedule) -> dict[str, Any] | None:
+        verdict = (await asyncio.to_thread(self._archive.info, job.id)).verdict
+        held = job.state == "finished" and verdict == "held"
+        self._metrics.scheduled_run(name, held=held)
+        if job.state != "finished":
+            return _worded("failed", job, f"did not finish. {job.error}", verdict=verdict)
+        baseline = self._baseline(job, name, schedule, held=held)
+        calls = await asyncio.to_thread(_outcomes, self._archive.folder_for(job.id))
+        worse = (
+            [] if baseline in (None, job.id) else await asyncio.to_thread(self._worse, str(baseline), calls)
+        )
+        counts = Counter(call.verdict for call in calls)
+        facts = {
+            "verdict": verdict,
+            "calls": counts,
+            "baseline": baseline,
+            "changes": list(map(asdict, worse)),
+        }
+        drift = f" Since {baseline}, {', and '.join(each.in_words() for each in worse)}." * bool(worse)
+        if held:
+            return _worded("drifted", job, f"held, but has drifted.{drift}", **facts) if worse else None
+        tally = ", ".join(f"{count} {each}" for each, count in sorted(counts.items())) or "none"
+        return _worded("failed", job, f"is {verdict} (calls: {tally}).".replace("_", " ") + drift, **facts)
+
+    def _baseline(self, job: Job, name: str, schedule: Schedule, *, held: bool) -> str | None:
+        """The first that held, and not the last: against the last, a slow creep would never show."""
+        if schedule.baseline is not None:
+            return schedule.baseline
+        standing = self._book.standings[name]
+        same = (
+            standing.baseline_order is not None
+            and standing.baseline_order.model_dump() == job.order.model_dump()
+        )
+        if not same or not self._archive.holds(standing.baseline or ""):
+            standing.baseline, standing.baseline_order = (job.id, job.order) if held else (None, None)
+            self._book.note(standing)
+        return standing.baseline
+
+    def _worse(self, baseline: str, calls: list[Outcome]) -> list[Change]:
+        return [
+            each for each in changes(_outcomes(self._archive.folder_for(baseline)), calls) if each.is_worse
+        ]
+
+    async def _send(self, alert: dict[str, Any], name: str, schedule: Schedule) -> None:
+        project = self._home.project
+        alert = project.secrets.strike_all(alert)
+        _log.warning("%s", alert["text"])
+        if schedule.notify is None:
+            return
+        try:  # Slack reads < and > as markup
+            trouble = await deliver(project.webhook_of(name), alert | {"text": escape(alert["text"])})
+        except LinesimError as error:
+            trouble = str(error)
+        self._metrics.alerts.labels(name, alert["event"], "lost" if trouble else "sent").inc()
+        if trouble:
+            _log.error('The webhook of "%s" was not told of run %s: %s', name, alert["run"], trouble)
+
+
+def _worded(event: str, job: Job, what: str, **facts: Any) -> dict[str, Any]:
+    text = f'linesim: run {job.id} of the schedule "{job.schedule}" {what}'
+    blank = {"verdict": None, "calls": None, "baseline": None, "changes": list[Any]()}
+    head = {"text": text, "event": event, "schedule": job.schedule, "run": job.id}
+    return head | {"state": job.state, "error": job.error} | blank | facts
+
+
+def _outcomes(folder: Path) -> list[Outcome]:
+    return [
+        Outcome((call["name"], call["agent"], call["line"]), call["verdict"], call["latency_ms"])
+        for call in listed_calls(folder)
+    ]

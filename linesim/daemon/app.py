@@ -1,0 +1,71 @@
+"""The ASGI application: the routes behind the guard, with every error in words."""
+
+import logging
+from typing import Any
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.requests import HTTPConnection
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp
+
+from linesim import __version__
+from linesim.daemon.archive import Unknown
+from linesim.daemon.foreman import Busy
+from linesim.daemon.guard import Access, Guard
+from linesim.daemon.orders import Order
+from linesim.daemon.routes import router
+from linesim.daemon.service import Conflict, Service
+from linesim.errors import LinesimError, nearest, own_fault
+from linesim.record.store import StoreError
+from linesim.userfiles.document import cause_of
+
+_STATUSES = {Unknown: 404, Conflict: 409, Busy: 429, StoreError: 507}
+_ABOUT = """Submits, follows and cancels linesim's runs. OpenAPI cannot describe its two WebSockets:
+
+- `/runs/{run}/events` sends one JSON event in each message, and closes when the run is over.
+- `/runs/{run}/calls/{call}/audio` sends `{"rate": N}`, and then 16-bit stereo in binary messages."""
+_log = logging.getLogger("linesim.daemon")
+
+
+def application(service: Service, access: Access) -> ASGIApp:
+    # The docs pages would load their scripts from a CDN.
+    app = FastAPI(title="linesim", version=__version__, description=_ABOUT, docs_url=None, redoc_url=None)
+    app.state.service, app.router.redirect_slashes = service, False
+    app.include_router(router)
+    if access.token is not None:
+        _require_token(app.openapi())
+
+    async def refuse(_: HTTPConnection, error: Exception) -> Response:
+        status, detail = _explained(error)
+        detail = service.home.project.secrets.strike(detail)[:2000].encode(errors="replace").decode()
+        if status >= 500:
+            _log.error("%s", detail)
+        return JSONResponse({"detail": detail}, status)
+
+    for kind in (LinesimError, RequestValidationError, OSError, Exception):
+        app.add_exception_handler(kind, refuse)
+    return Guard(app, access)
+
+
+def _require_token(spec: dict[str, Any]) -> None:
+    spec["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    spec["security"], spec["paths"]["/health"]["get"]["security"] = [{"token": []}], []
+
+
+def _explained(error: Exception) -> tuple[int, str]:
+    if isinstance(error, RequestValidationError):
+        return 422, _mistake(error.errors()[0])
+    if isinstance(error, LinesimError):
+        return _STATUSES.get(type(error), 422), str(error)
+    return 500, str(own_fault(error))
+
+
+def _mistake(error: Any) -> str:
+    name = ".".join(str(part)[:60] for part in error["loc"][1:])
+    if error["type"] == "extra_forbidden":
+        return f'A request cannot set "{name}". {nearest(name, Order.model_fields)}'
+    if error["type"] == "json_invalid" or (not name and error["type"] != "value_error"):
+        return "The body should be a JSON object, sent with Content-Type: application/json."
+    cause = error["msg"] if error["type"] == "key" else cause_of(error)
+    return f'"{name}": {cause}' if name else cause

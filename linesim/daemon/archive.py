@@ -1,0 +1,99 @@
+"""Finds runs and calls by the ids that a request brings. An id is one plain name, and never a path."""
+
+import contextlib
+import re
+from pathlib import Path
+
+from linesim.daemon.book import Book, Job
+from linesim.daemon.shapes import RunInfo, State
+from linesim.errors import LinesimError
+from linesim.record.control import is_running
+from linesim.record.run import Run
+from linesim.record.store import HOME
+from linesim.record.stored import open_head
+
+_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+
+
+class Unknown(LinesimError):
+    pass
+
+
+class Archive:
+    """Its methods read files, so the daemon calls them in threads."""
+
+    def __init__(self, project: Path, book: Book) -> None:
+        self._runs, self._book = project / HOME / "runs", book
+
+    def folder_for(self, run_id: str) -> Path:
+        """Where the run is, or will be."""
+        if not (_ID.fullmatch(run_id) and (run_id in self._book.jobs or self.holds(run_id))):
+            raise Unknown(f'There is no run "{run_id[:100]}".')
+        return self._runs / run_id
+
+    def holds(self, run_id: str) -> bool:
+        return bool(_ID.fullmatch(run_id)) and (self._runs / run_id / "run.json").is_file()
+
+    def run_file(self, run_id: str) -> Path:
+        return self._file(self.folder_for(run_id) / "run.json", f"The run {run_id} has not begun.")
+
+    def call_folder(self, run_id: str, call_id: str) -> Path:
+        calls = self.folder_for(run_id) / "calls"
+        if not (_ID.fullmatch(call_id) and (calls / call_id).is_dir()):
+            raise Unknown(f'The run {run_id} has no call "{call_id[:100]}".')
+        return calls / call_id
+
+    def call_file(self, run_id: str, call_id: str) -> Path:
+        return self._file(self.call_folder(run_id, call_id) / "call.json", f"The call {call_id} is not over.")
+
+    def recording(self, run_id: str, call_id: str) -> Path:
+        absent = f"The call {call_id} has no recording: it was written, or its audio was not kept."
+        return self._file(self.call_folder(run_id, call_id) / "call.wav", absent)
+
+    def info(self, run_id: str) -> RunInfo:
+        folder, job = self.folder_for(run_id), self._book.jobs.get(run_id)
+        info = RunInfo(id=run_id, state="queued") if job is None else _of_job(job)
+        if job is not None and not self.holds(run_id):
+            return info
+        running = is_running(folder)  # first: a run that ends in between has its verdict by then
+        run = open_head(folder)
+        facts = run.model_dump(include={"kind", "label", "started", "finished"})
+        facts |= {"placed": run.placed, "folder": str(folder), "verdict": run.finished and run.verdict}
+        return info.model_copy(update=facts | {"state": info.state if job else _state_of(run, running)})
+
+    def listed(self, limit: int) -> list[RunInfo]:
+        """The newest first. One that is damaged is listed with its error."""
+        stored = {file.parent.name for file in self._runs.glob("*/run.json")}
+        # A finished run whose folder was pruned is gone.
+        waiting = {job.id for job in list(self._book.jobs.values()) if job.state != "finished"}
+        found = []
+        for run_id in sorted(stored | waiting, reverse=True)[:limit]:
+            with contextlib.suppress(Unknown):
+                found.append(self._info_or_error(run_id))
+        return found
+
+    def _info_or_error(self, run_id: str) -> RunInfo:
+        try:
+            return self.info(run_id)
+        except Unknown:
+            raise
+        except LinesimError as error:
+            return RunInfo(id=run_id, state="failed", error=str(error))
+
+    def _file(self, path: Path, absent: str) -> Path:
+        if not path.is_file() or path.is_symlink():
+            raise Unknown(absent)
+        return path
+
+
+def _of_job(job: Job) -> RunInfo:
+    order = job.order
+    return RunInfo(
+        id=job.id, state=job.state, kind=order.kind, label=order.label, schedule=job.schedule, error=job.error
+    )
+
+
+def _state_of(run: Run, running: bool) -> State:
+    if run.finished is None:
+        return "running" if running else "interrupted"
+    return "interrupted" if run.interrupted else "finished"

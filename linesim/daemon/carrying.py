@@ -1,0 +1,117 @@
+"""Carries one job out. What the command line would print before the calls goes to the run's followers."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from linesim.config.project import Project
+from linesim.daemon.foreman import Shift
+from linesim.daemon.home import Home
+from linesim.daemon.orders import Order
+from linesim.daemon.warmth import Warmth
+from linesim.daemon.work import Terms, Work, work_of
+from linesim.errors import LinesimError
+from linesim.record.events import Event
+from linesim.record.run import Run
+from linesim.reports.soak_notes import cap_in_words, pace_in_words
+from linesim.reports.text import counted
+from linesim.runs.briefing import about_agents, about_lines, concurrency_of
+from linesim.runs.call import Desk, Planned
+from linesim.runs.flags import flag
+from linesim.runs.juries import open_jury
+from linesim.runs.replay import Unrecorded
+from linesim.runs.rig import blank_run, store_for
+from linesim.runs.soak import replayer, soak
+from linesim.runs.soak_setup import plan_mix
+from linesim.runs.stage import Stage, open_stage
+from linesim.runs.suite import Suite
+
+
+async def carry(home: Home, terms: Terms, warmth: Warmth, shift: Shift) -> Run | None:
+    home.check_code()
+    work = await asyncio.to_thread(work_of, home.current(), shift.job, terms)
+    request, project = work.request, work.request.project
+    judged = [
+        found.golden for found in work.everything if not (request.voice and found.golden.history is not None)
+    ]
+    async with contextlib.AsyncExitStack() as stack:
+        stack.push_async_callback(work.aclose)
+        jury = await stack.enter_async_context(open_jury(project, judged))
+        _say(shift, project, [("Cap", cap_in_words(work.soak))] if work.soak else [])
+        _say(
+            shift, project, [*(("Note", note) for note in work.notes), *about_lines(request, work.everything)]
+        )
+        here = request.voice and request.cluster is None
+        rig = await stack.enter_async_context(warmth.rig(project)) if here else None
+        stage = await stack.enter_async_context(open_stage(request, rig))
+        planned = await asyncio.to_thread(_plan, work, stage)  # which speaks every step, and may take minutes
+        terms.check(shift.job, len(planned), 1)
+        _say(shift, project, about_agents(request, stage))
+        if shift.interrupted.is_set():
+            return None
+        store = store_for(project, shift.job.id)
+        desk = Desk(store, jury, project.config.run.log_timeout_ms, shift.interrupted, shift.on_event)
+        run = blank_run(project, shift.job.id, shift.job.order.label, shift.job.order.kind)
+        return await (_soak if work.soak else _suite)(run, work, stage, planned, desk, shift)
+
+
+def _plan(work: Work, stage: Stage) -> list[Planned]:
+    if work.soak is not None:
+        return plan_mix(work.request, stage, work.goldens, work.parts)
+    planned = stage.plan(work.everything, work.parts[0][1] if work.parts else None)
+    if (first := work.repeats) is None:
+        return planned
+    wanted = first.iteration, first.variant
+    for each in planned:
+        if (each.iteration, getattr(each.case, "variant", None)) == wanted:
+            return [each]
+    raise LinesimError(f'The golden "{first.name}" no longer has the variant "{first.variant}".')
+
+
+async def _suite(
+    run: Run, work: Work, stage: Stage, planned: Sequence[Planned], desk: Desk, shift: Shift
+) -> Run:
+    request = work.request
+    concurrency = concurrency_of(request, stage, len(planned), followed=bool(work.parts))
+    calls = f"{counted(len(planned), 'call')}, {concurrency} at a time{f', seed {run.seed}' * request.voice}"
+    _begin(shift, request.project, calls, planned, desk)
+    return await Suite(run, planned, desk, shift.on_call).carry_out(concurrency)
+
+
+async def _soak(
+    run: Run, work: Work, stage: Stage, planned: Sequence[Planned], desk: Desk, shift: Shift
+) -> Run:
+    assert work.soak is not None
+    request, order = work.request, shift.job.order
+    settings = work.soak.model_copy(update={"concurrency": concurrency_of(request, stage, work.soak.cap)})
+    _begin(shift, request.project, f"{pace_in_words(settings)}, seed {run.seed}", planned, desk)
+    given = Unrecorded(
+        request.lines,
+        _flags(order, "sip_stack", "allow_missing_credentials")
+        + ["--no-model-judge"] * (order.model_judge is False),
+        _flags(order, "turns", "judge", "llm"),
+        order.faults,
+        default_agent=not order.agents,
+    )
+    return await soak(run, planned, desk, settings, shift.on_call, replayer(request.project, given))
+
+
+def _begin(shift: Shift, project: Project, calls: str, planned: Sequence[Planned], desk: Desk) -> None:
+    _say(shift, project, [("Calls", calls)])
+    desk.store.create()
+    cells = [[*cell, count] for cell, count in Counter(each.cell for each in planned).items()]
+    facts = {"cells": project.secrets.strike_all(cells), "folder": str(desk.store.folder)}
+    shift.notice(Event("", "cells", None, facts))
+
+
+def _say(shift: Shift, project: Project, notices: Iterable[tuple[str, str]]) -> None:
+    for label, text in notices:
+        shift.notice(Event("", "notice", None, {"label": label, "text": project.secrets.strike(text)}))
+
+
+def _flags(order: Order, *names: str) -> list[str]:
+    values = {name: getattr(order, name) for name in names if getattr(order, name)}
+    return [
+        word for name, value in values.items() for word in [flag(name)] + [str(value)] * (value is not True)
+    ]

@@ -1,0 +1,61 @@
+"""The daemon's project as it is now, so that a run here judges what a run at the command line would."""
+
+import sys
+import time
+from pathlib import Path
+
+import linesim
+from linesim.config.project import FILE_NAME, Project
+from linesim.errors import LinesimError
+
+
+class Home:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        self._stamps = self._stamped()
+        self.project = Project.open(self.folder)
+        """As it last could be read."""
+        self.problem: str | None = None
+        self._imported_s: dict[Path, float] = {}
+        self._checked_s = time.time()
+
+    def refresh(self) -> None:
+        """Reads linesim.toml and .env again if they have changed."""
+        stamps = self._stamped()
+        if stamps != self._stamps or self.problem:
+            try:
+                self.project, self.problem = Project.open(self.folder), None
+            except LinesimError as error:
+                self.problem = self.project.secrets.strike(str(error))
+            self._stamps = stamps
+
+    def current(self) -> Project:
+        self.refresh()
+        if self.problem:
+            raise LinesimError(self.problem)
+        return self.project
+
+    def check_code(self) -> None:
+        """Python cannot safely import a module anew, and a run on old code could pass what is now broken."""
+        now_s = time.time()
+        for file in self._own_modules():
+            self._imported_s.setdefault(file, self._checked_s)
+        self._checked_s = now_s
+        for file, imported_s in self._imported_s.items():
+            if not file.exists() or now_s >= file.stat().st_mtime > imported_s:
+                raise LinesimError(
+                    f"{file} has changed since the daemon imported it. Restart `linesim serve`."
+                )
+
+    def _own_modules(self) -> list[Path]:
+        names = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+        inside = [
+            Path(name) for name in names if isinstance(name, str) and name.startswith(f"{self.folder}/")
+        ]
+        installed = (Path(linesim.__file__).parent, Path(sys.prefix), Path(sys.base_prefix))
+        others = [folder for folder in installed if not self.folder.is_relative_to(folder)]
+        return [file for file in inside if not any(map(file.is_relative_to, others))]
+
+    def _stamped(self) -> list[tuple[int, int] | None]:
+        files = (self.folder / FILE_NAME, self.folder / ".env")
+        return [(file.stat().st_mtime_ns, file.stat().st_size) if file.is_file() else None for file in files]

@@ -1,0 +1,130 @@
+"""Events and audio for followers. Each reads the run's files at its own pace, so nothing is queued for it."""
+
+import asyncio
+import contextlib
+import json
+import os
+from collections.abc import AsyncGenerator, Sequence
+from pathlib import Path
+
+from starlette.responses import Response, StreamingResponse
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from linesim.daemon.foreman import Busy, Foreman
+from linesim.record.control import is_running
+from linesim.record.events import Event
+from linesim.record.following import Follower
+from linesim.reports.listen import sound_of
+
+Batches = AsyncGenerator[Sequence[str | bytes], None]
+
+MAX_FOLLOWERS = 64
+PATIENCE_S = 30.0
+"""For one batch. The next holds what happened meanwhile, so this bounds its size."""
+_POLL_S = 0.1
+_FRAME_BYTES = 4
+_BLOCK_BYTES = 256 << 10
+_TRY_AGAIN_LATER = 1013
+
+
+class Relay:
+    def __init__(self) -> None:
+        self.followers = 0
+
+    async def carry(self, socket: WebSocket, batches: Batches) -> None:
+        """Until they end, or the follower leaves or falls behind."""
+        if self.followers >= MAX_FOLLOWERS:
+            raise Busy(f"The daemon has {MAX_FOLLOWERS} followers already. Close one.")
+        self.followers += 1
+        tasks: list[asyncio.Task[None]] = []
+        try:
+            await socket.accept()
+            tasks += [asyncio.create_task(_send(socket, batches)), asyncio.create_task(_until_gone(socket))]
+            for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+                task.result()
+        finally:
+            self.followers -= 1
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await batches.aclose()
+
+    async def drain(self, patience_s: float) -> None:
+        """Gives followers the time to learn how their run ended."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(patience_s):
+                while self.followers:
+                    await asyncio.sleep(_POLL_S)
+
+
+def whole_file(path: Path, media_type: str) -> Response:
+    """As it is at this moment, though a run may replace it or add to it meanwhile."""
+    file = path.open("rb")
+    size = os.fstat(file.fileno()).st_size
+
+    async def blocks() -> AsyncGenerator[bytes, None]:
+        with file:
+            for start in range(0, size, _BLOCK_BYTES):
+                yield file.read(min(_BLOCK_BYTES, size - start))
+                await asyncio.sleep(0)
+
+    return StreamingResponse(blocks(), media_type=media_type, headers={"Content-Length": str(size)})
+
+
+async def _send(socket: WebSocket, batches: Batches) -> None:
+    with contextlib.suppress(WebSocketDisconnect, TimeoutError):
+        code, reason = 1000, ""
+        try:
+            async for batch in batches:
+                async with asyncio.timeout(PATIENCE_S):
+                    for each in batch:
+                        await (socket.send_text(each) if isinstance(each, str) else socket.send_bytes(each))
+                        await asyncio.sleep(0)  # a send that need not wait would keep the loop from the calls
+        except TimeoutError:
+            code, reason = _TRY_AGAIN_LATER, "this follower fell too far behind"
+        await asyncio.wait_for(socket.close(code, reason), 1)
+
+
+async def _until_gone(socket: WebSocket) -> None:
+    while (await socket.receive())["type"] != "websocket.disconnect":
+        pass
+
+
+async def events(foreman: Foreman, folder: Path, *, past_calls: bool) -> Batches:
+    """What the daemon has to say of the run, and then its journal."""
+    run_id, told, ahead = folder.name, 0, 0
+    follower = Follower(folder, past_calls)
+    while True:
+        job = foreman.book.jobs.get(run_id)
+        is_open = job is not None and job.is_open
+        begun = (folder / "run.json").exists()
+        news, told = foreman.notices(run_id)[told:], len(foreman.notices(run_id))
+        if ahead != (ahead := foreman.ahead_of(run_id)) and ahead:
+            news.append(Event("", "queued", None, {"ahead": ahead}))
+        yield _lines(news)
+        if begun:
+            yield await asyncio.to_thread(lambda: _lines(follower.poll()))
+        if not is_open and (follower.over or not begun):
+            return
+        await asyncio.sleep(_POLL_S)
+
+
+def _lines(batch: Sequence[Event]) -> list[str]:
+    return [json.dumps(event.as_line()) for event in batch]
+
+
+async def audio(call: Path) -> Batches:
+    """A live call from now on, and a stored one from its start."""
+
+    def is_over() -> bool:
+        return (call / "call.json").exists() or not is_running(call.parents[1])
+
+    pending = b""
+    with contextlib.suppress(FileNotFoundError):  # a soak keeps only some of its audio
+        async with contextlib.aclosing(sound_of(call / "call.wav", is_over, from_now=not is_over())) as sound:
+            async for piece in sound:
+                if isinstance(piece, int):
+                    yield [json.dumps({"rate": piece})]
+                elif whole := len(pending := pending + piece) // _FRAME_BYTES * _FRAME_BYTES:
+                    yield [pending[:whole]]
+                    pending = pending[whole:]
