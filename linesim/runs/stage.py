@@ -1,6 +1,7 @@
 """Where goldens and personas meet agents, in writing or by voice."""
 
 import contextlib
+import importlib.util
 import itertools
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ from linesim.line.conditions import Line
 from linesim.record.run import Cell
 from linesim.runs.agents import Agent, is_demo
 from linesim.runs.call import Planned
-from linesim.runs.calling import reach_agents
+from linesim.runs.calling import Reaching, reach_agents
 from linesim.runs.plan import check_size, line_for, with_defaults
 from linesim.runs.providers import provider_agents
 from linesim.runs.rig import Rig, agent_names, open_rig
@@ -77,11 +78,15 @@ def open_stage(request: Request, rig: Rig | None = None) -> contextlib.AbstractA
     project = request.project
     if request.faults and not any(is_demo(project, name) for name in request.names):
         raise LinesimError("--fault makes the demo agent misbehave. Use it with --agent demo.")
+    if request.cluster is not None and not request.voice:
+        raise LinesimError("--cluster places spoken calls. Add --voice, or leave it out for a written run.")
     if not request.voice:
         return contextlib.aclosing(_WrittenStage(request))
     if request.prompt is not None:
         raise LinesimError("--prompt is for a written agent that is a model. Leave --voice out.")
     reaching = reach_agents(project, request.names, request.agent_log, request.faults)
+    if request.cluster is not None:
+        return _on_cluster(request, request.cluster, reaching)
 
     @contextlib.asynccontextmanager
     async def spoken() -> AsyncIterator[Stage]:
@@ -91,7 +96,23 @@ def open_stage(request: Request, rig: Rig | None = None) -> contextlib.AbstractA
     return spoken()
 
 
+@contextlib.asynccontextmanager
+async def _on_cluster(request: Request, address: str, reaching: Reaching) -> AsyncIterator[Stage]:
+    if importlib.util.find_spec("distributed") is None:
+        raise LinesimError("--cluster needs Dask. In linesim's checkout, run: pip install '.[cluster]'")
+    from linesim.runs.cluster.calls import ClusterCall, ClusterSimulation
+    from linesim.runs.cluster.rig import open_cluster_rig
+
+    async with open_cluster_rig(request.project, address, request.names, reaching) as (rig, agents):
+        stage = _SpokenStage(request, rig, agents)
+        stage.call, stage.simulation = ClusterCall, ClusterSimulation
+        yield stage
+
+
 class _SpokenStage:
+    call: type[SpokenCall] = SpokenCall
+    simulation: type[SpokenSimulation] = SpokenSimulation
+
     def __init__(self, request: Request, rig: Rig, agents: list[Agent]) -> None:
         self._lines, self._agents, self._planner = request.lines, agents, rig.planner(agents)
         self._phones = Phones(rig.exchange, rig.transcriber)
@@ -104,7 +125,7 @@ class _SpokenStage:
         self, goldens: Sequence[Found], part: Part | None = None, lines: Sequence[Line] | None = None
     ) -> list[Planned]:
         pace = 1 if part is None else part.persona.behaviour.pace
-        start = SpokenCall if part is None else partial(SpokenSimulation, part)
+        start = self.call if part is None else partial(self.simulation, part)
         cases = self._planner.cases(goldens, self._agents, lines or self._lines, pace)
         return [Planned(case, lambda case, desk: start(case, self._phones, desk)) for case in cases]
 
