@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# pip is told not to compile all that it installs. What is used must then be kept, or every start compiles it again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint
 

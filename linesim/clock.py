@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from operator import methodcaller
 from typing import Protocol
 from weakref import WeakKeyDictionary
 
@@ -52,8 +53,8 @@ class Ticker:
     def _tick(self) -> None:
         due = self._due
         self._schedule(due + TICK_S)
-        self._each(lambda member: member.tick(due))
-        self._each(lambda member: member.prepare())
+        self._each(methodcaller("tick", due))
+        self._each(methodcaller("prepare"))
 
     def _each(self, action: Callable[[Paced], None]) -> None:
         for member in tuple(self._members):

@@ -1,6 +1,8 @@
 """Audio files: any common format in, WAV out."""
 
 import itertools
+import os
+import struct
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
@@ -19,6 +21,7 @@ MAX_FILE_S = 600
 """The longest recording that is read whole."""
 
 _BLOCK_SAMPLES = 1 << 18
+_WAV_HEADER = struct.Struct("<4sI4s4sIHHIIHH4sI")
 
 # Playlists and the like can name other files and URLs, so only plain containers are opened.
 _CONTAINERS = "wav,w64,flac,ogg,mp3,mov,aac,aiff,au,caf,matroska,amr,gsm,asf"
@@ -119,18 +122,39 @@ class StereoWriter:
     """A 16-bit WAV that grows block by block, and is a whole file after each."""
 
     def __init__(self, path: Path, rate: int) -> None:
-        import wave
-
-        self._file = path.open("wb")
-        self._wave = wave.open(self._file, "wb")  # noqa: SIM115
-        self._wave.setparams((2, 2, rate, 0, "NONE", ""))
+        self._file, self._rate, self._bytes = path.open("wb", buffering=0), rate, 0
+        self._put(self._header(), 0)
 
     def write(self, left: Samples, right: Samples) -> None:
-        self._wave.writeframes(to_int16(np.column_stack([left, right])).tobytes())
+        both = np.empty((len(left), 2), np.float32)
+        both[:, 0], both[:, 1] = left, right
+        self._put(to_int16(both).tobytes(), _WAV_HEADER.size + self._bytes)
+        self._bytes += 4 * len(left)
+        self._put(self._header(), 0)
 
     def close(self) -> None:
-        with self._file:
-            self._wave.close()
+        self._file.close()
+
+    def _header(self) -> bytes:
+        """The wave module would make seven system calls for each block, to mend this."""
+        form = (b"fmt ", 16, 1, 2, self._rate, 4 * self._rate, 4, 16)
+        return _WAV_HEADER.pack(
+            b"RIFF", _WAV_HEADER.size - 8 + self._bytes, b"WAVE", *form, b"data", self._bytes
+        )
+
+    def _put(self, data: bytes, at: int) -> None:
+        while data:
+            written = os.pwrite(self._file.fileno(), data, at)
+            data, at = data[written:], at + written
+
+
+def channel_blocks(path: Path, channel: int) -> Iterator[Audio]:
+    """One side of a call's recording, however long."""
+    import soundfile
+
+    with soundfile.SoundFile(path) as file:
+        for block in file.blocks(file.samplerate, dtype="int16", always_2d=True):
+            yield Audio(from_int16(block[:, channel]), file.samplerate)
 
 
 def read_channel(path: Path, channel: int, start_ms: float, end_ms: float) -> Audio:

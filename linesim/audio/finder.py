@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -45,6 +46,18 @@ class Span:
     end_ms: int
     abrupt: bool = False
     """Whether it broke off at full voice, rather than dying away as a finished word does."""
+
+
+class Finder(Protocol):
+    spans: list[Span]
+    speaking: bool
+
+    @property
+    def settled_ms(self) -> int: ...
+
+    def feed(self, samples: Samples) -> None: ...
+
+    def finish(self) -> None: ...
 
 
 def last_before_stop(spans: Sequence[Span], at_ms: int) -> Span | None:

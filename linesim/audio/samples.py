@@ -64,7 +64,12 @@ def silence(length: int) -> Samples:
 
 
 def to_int16(samples: Samples) -> NDArray[np.int16]:
-    return np.rint(samples * 32768).clip(-32768, 32767).astype(np.int16)
+    scaled = (
+        samples * 32768
+    )  # and the rest in place: `clip` alone costs more than all of this, on a short block
+    return np.maximum(np.minimum(np.rint(scaled, scaled), 32767, out=scaled), -32768, out=scaled).astype(
+        np.int16
+    )
 
 
 def from_int16(values: NDArray[np.int16]) -> Samples:

@@ -1,25 +1,26 @@
 """The receiving half of a phone: takes both sides off their tracks in blocks, to record and to find speech."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from linesim.audio.edges import AUDIBLE_DBOV, POINT_MS, envelope
+from linesim.audio.energy import EnergyFinder
 from linesim.audio.files import StereoWriter
-from linesim.audio.finder import Span, SpeechFinder
+from linesim.audio.finder import Finder, Span, SpeechFinder
 from linesim.audio.track import Track
 from linesim.caller.gauge import Gauge
+from linesim.caller.handset import CallPlan
 
 
 class Ear:
     def __init__(
-        self, caller: Track, agent: Track, recording: Path, on_speech: Callable[[Span], None], gauge: Gauge
+        self, plan: CallPlan, caller: Track, agent: Track, on_speech: Callable[[Span], None], gauge: Gauge
     ) -> None:
-        self.finder = SpeechFinder(agent.rate)
+        self.finder: Finder = EnergyFinder(agent.rate) if plan.crowded else SpeechFinder(agent.rate)
         self.clipped_ms = 0
         self.early_until = 0
         """What plays before this position is early media: recorded, and never taken for speech."""
         self._caller, self._agent = caller, agent
-        self._writer = StereoWriter(recording, agent.rate)
+        self._writer = StereoWriter(plan.recording, agent.rate)
         self._on_speech, self._gauge = on_speech, gauge
         self._told = 0
 

@@ -1,15 +1,15 @@
 """Both sides' levels, coarsely, for those who watch a call."""
 
 from collections.abc import Callable
+from math import log10
 from typing import Any
 
 import numpy as np
 
-from linesim.audio.levels import envelope_dbov
 from linesim.audio.samples import Samples
 
 _STEP_MS = 100
-_FLOOR_DBOV = -90
+_FLOOR = 1e-9  # -90 dBov
 
 
 class Gauge:
@@ -43,4 +43,7 @@ class Gauge:
     def _levels(self, side: list[Samples], steps: int) -> list[int]:
         samples = np.concatenate(side)
         side[:] = [samples[steps * self._step :]]
-        return [max(round(level), _FLOOR_DBOV) for level in envelope_dbov(samples, self._step).tolist()]
+        frames = samples[: steps * self._step].reshape(steps, -1)
+        return [
+            round(10 * log10(energy / self._step + _FLOOR)) for energy in np.vecdot(frames, frames).tolist()
+        ]

@@ -23,6 +23,8 @@ class CallPlan:
     target: Target
     line: LinePlan
     recording: Path
+    crowded: bool = False
+    """Among very many calls: audio goes in long blocks, and turns are found by energy, to be confirmed later."""
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,12 @@ import gc
 import resource
 import socket
 import sys
+from dataclasses import replace
 from typing import Any
 
-from linesim.audio.samples import SPEECH_RATE, PromptResampler, silence
+from linesim.audio.samples import SPEECH_RATE, PromptResampler, Samples, silence
 from linesim.audio.voicing import warm_up
-from linesim.caller.channel import Answer, Channel, Request
+from linesim.caller.channel import Answer, Channel, Noise, Request
 from linesim.caller.exchange import LocalExchange
 from linesim.caller.handset import Handset
 from linesim.errors import LinesimError, own_fault
@@ -19,6 +20,7 @@ from linesim.transports import web
 from linesim.transports.addresses import transport_for
 
 _OPEN_FILES = 10_240
+_BETWEEN_DIALS_S = 0.01  # calls that began in one tick would all want their blocks in one tick ever after
 
 
 class _Operator:
@@ -26,12 +28,19 @@ class _Operator:
         self._channel = channel
         self._phones: dict[str, Handset] = {}
         self._busy: dict[asyncio.Task[None], Request] = {}
+        self._noises: dict[int, Samples] = {}
+        self._dialling = asyncio.Lock()
 
     async def serve(self) -> None:
-        while (request := await self._channel.receive()) is not None:
-            task = asyncio.create_task(self._answer(request))
-            self._busy[task] = request
-            task.add_done_callback(self._busy.pop)
+        while (message := await self._channel.receive()) is not None:
+            if isinstance(message, Noise):
+                noises = self._noises | {message.number: message.samples}
+                self._noises = {number: noises[number] for number in message.kept}
+            else:
+                task = asyncio.create_task(self._answer(message))
+                self._busy[task] = message
+                task.add_done_callback(self._busy.pop)
+            await asyncio.sleep(0)  # a backlog of requests must let the ticks by
         # linesim has gone, perhaps killed. No call is left up, since calls cost money.
         await asyncio.gather(*map(self._hang_up, list(self._phones)), *self._busy, return_exceptions=True)
 
@@ -49,10 +58,13 @@ class _Operator:
             gc.freeze()
             return None
         if request.method == "phone":
-            self._phones[request.call_id] = await LocalExchange().phone(
-                request.arguments[0], self._channel.send
-            )
+            plan, noise = request.arguments
+            plan = replace(plan, line=replace(plan.line, noise=self._noises.get(noise)))
+            self._phones[request.call_id] = await LocalExchange().phone(plan, self._channel.send_soon)
             return None
+        if request.method == "dial":
+            async with self._dialling:
+                await asyncio.sleep(_BETWEEN_DIALS_S)
         if request.method == "hang_up":
             return await self._hang_up(request.call_id)
         return await getattr(self._phones[request.call_id], request.method)(*request.arguments)

@@ -20,7 +20,6 @@ from linesim.line.speech import Speech
 from linesim.record.call import Turn
 from linesim.transports.connection import Connection
 
-BLOCK_PACKETS = 10
 _UNSEEN_LOSSES = 50
 _ECHO_SLACK_PACKETS = 2  # a block is rendered a tick early, and the agent's packets are not quite on time
 
@@ -36,8 +35,10 @@ class _Saying:
 
 
 class Mouth:
-    def __init__(self, connection: Connection, plan: LinePlan, caller: Track, agent: Track) -> None:
-        self.block_packets = BLOCK_PACKETS
+    def __init__(
+        self, connection: Connection, plan: LinePlan, caller: Track, agent: Track, block_packets: int
+    ) -> None:
+        self.block_packets = block_packets
         self._connection, self._line = connection, plan.line
         self._renderer, self._meter = Renderer(plan), Meter()
         self._caller, self._agent = caller, agent
@@ -60,15 +61,16 @@ class Mouth:
         self._connection.send(self._block.packets[self._sent - self._rendered])
         self._sent += 1
 
-    def refill(self) -> None:
-        if self._sent < self._rendered:
-            return
-        if self._block is not None:
-            self._meter.add(self._block)
-        count = self._begin_block()
-        self._block = self._renderer.render(count, self._connection.wire, self._echo(count))
-        self._keep(self._block)
-        self._rendered += count
+    def refill(self) -> int:
+        """Returns how many packets are ready."""
+        if self._sent == self._rendered:
+            if self._block is not None:
+                self._meter.add(self._block)
+            count = self._begin_block()
+            self._block = self._renderer.render(count, self._connection.wire, self._echo(count))
+            self._keep(self._block)
+            self._rendered += count
+        return self._rendered - self._sent
 
     def say(self, turn: Turn, speech: Speech, at_ms: float = 0) -> None:
         """Its first sound leaves at `at_ms`, or as soon as it can. The turn is filled in as it is rendered."""

@@ -11,7 +11,7 @@ from linesim.audio.track import Track
 from linesim.caller.ear import Ear
 from linesim.caller.gauge import Gauge
 from linesim.caller.handset import CallPlan, Cue, Ending, Listened, Patience, Summary
-from linesim.caller.mouth import BLOCK_PACKETS, Mouth
+from linesim.caller.mouth import Mouth
 from linesim.caller.punctuality import Punctuality
 from linesim.caller.waiting import outcome, reply_in
 from linesim.clock import now, ticker
@@ -22,7 +22,8 @@ from linesim.record.call import Party, Received, Turn
 from linesim.record.events import Event, OnEvent
 from linesim.transports.connection import Connection, Inbound
 
-_BRISK_PACKETS = 2
+_BLOCK_PACKETS, _CROWDED_PACKETS, _BRISK_PACKETS = 10, 50, 2
+_CUE_PACKETS = 5  # time for the script to hear of a reply's end and give its next step
 _BEHIND_S = 0.1  # audio is read this long after it played, so that an overtaken packet still finds its hole
 _IN_FLIGHT_S = 0.06  # media may trail the signalling that ends the call
 
@@ -33,11 +34,10 @@ class Phone:
         self._inbound = Inbound(plan.line.rate, lambda kind, facts: self._emit(kind, **facts))
         self._agent = self._inbound.track
         caller = Track(plan.line.rate, self._agent.origin)
-        self._mouth = Mouth(connection, plan.line, caller, self._agent)
-        self._ear = Ear(
-            caller, self._agent, plan.recording, self._agent_spoke, Gauge(plan.line.rate, self._levels)
-        )
-        self._punctuality = Punctuality()
+        self._block_packets = _CROWDED_PACKETS if plan.crowded else _BLOCK_PACKETS
+        self._mouth = Mouth(connection, plan.line, caller, self._agent, self._block_packets)
+        self._ear = Ear(plan, caller, self._agent, self._agent_spoke, Gauge(plan.line.rate, self._levels))
+        self._punctuality, self._now = Punctuality(), asyncio.get_running_loop().time
         self._started = datetime.now(UTC)
         self._progress = asyncio.Event()
         self._answered_ms: int | None = None
@@ -57,6 +57,7 @@ class Phone:
         ):  # without it, audio before the answer is a greeting that overtook it
             self._ear.early_until, self._early_packets = self._agent.position(now()), self._inbound.packets
         self._answered_ms = self._ms(now())
+        self._inbound.in_blocks = self._plan.crowded and self._plan.line.line.echo_db is None
         self._emit("answered", codec=self._connection.wire.codec.name)
         if caveat := self._connection.wire.codec.caveat:
             self._inbound.warn(caveat)
@@ -65,7 +66,7 @@ class Phone:
     async def say(self, cue: Cue, speech: Speech) -> Turn:
         turn = Turn(speaker="caller", step=cue.step, attempt=cue.attempt, kind=cue.kind, start_ms=0, end_ms=0)
         self._mouth.say(turn, speech, cue.at_ms)
-        self._mouth.block_packets = BLOCK_PACKETS
+        self._mouth.block_packets = self._block_packets
         self._emit(
             "caller_speaks",
             step=cue.step,
@@ -108,6 +109,7 @@ class Phone:
         if self._answered_ms is not None:
             ended_by = "caller" if ending is None else "agent" if ending.hung_up else None
         try:
+            self._inbound.collect()
             self._ear.close(self._agent.position(last))
         finally:
             await self._connection.close()
@@ -117,20 +119,24 @@ class Phone:
     def tick(self, due: float) -> None:
         if self._answered_ms is not None and not self._inbound.ended.is_set():
             self._mouth.send()
-            if self._punctuality.add((due - self._agent.origin) * 1000, (now() - due) * 1000):
+            if self._punctuality.add((due - self._agent.origin) * 1000, (self._now() - due) * 1000):
                 self._emit("overloaded", late_ms=self._punctuality.stalls[-1].late_ms)
 
     def prepare(self) -> None:
+        self._ticks += 1
+        time_to_hear = self._ticks % self._mouth.block_packets == 0
         if self._inbound.ended.is_set():
             self._ended_at = self._ended_at or now()
         elif self._answered_ms is not None:
-            self._mouth.refill()
+            ahead = self._mouth.refill()
+            if self._inbound.in_blocks and self._mouth.block_packets == _CROWDED_PACKETS:
+                time_to_hear = ahead == _CUE_PACKETS  # so that a step need not wait out another long block
         elif self._inbound.early_media:
             self._early_media_ms = self._early_media_ms or self._ms(now())
             self._ear.early_until = self._agent.position(now())
-        self._ticks += 1
-        if self._ticks % self._mouth.block_packets == 0:
+        if time_to_hear:
             until = min(now() - _BEHIND_S, (self._ended_at or now()) + _IN_FLIGHT_S)
+            self._inbound.collect()
             self._ear.hear(self._agent.position(until))
             self._progress.set()
 

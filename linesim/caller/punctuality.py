@@ -1,7 +1,5 @@
 """How late our own packets left, in constant memory."""
 
-from collections import Counter
-
 from linesim.record.call import Stall
 
 STALL_MS = 40
@@ -11,11 +9,12 @@ _MAX_STALLS = 500
 class Punctuality:
     def __init__(self) -> None:
         self.stalls: list[Stall] = []
-        self._tenths: Counter[int] = Counter()
+        self._tenths: dict[int, int] = {}
 
     def add(self, due_ms: float, late_ms: float) -> bool:
         """Whether a stall begins with this packet."""
-        self._tenths[int(late_ms * 10) if late_ms < STALL_MS else int(late_ms) * 10] += 1
+        tenths = int(late_ms * 10) if late_ms < STALL_MS else int(late_ms) * 10
+        self._tenths[tenths] = self._tenths.get(tenths, 0) + 1
         if late_ms < STALL_MS:
             return False
         last = self.stalls[-1] if self.stalls else None
@@ -26,7 +25,7 @@ class Punctuality:
         return True
 
     def p99_ms(self) -> float | None:
-        remaining = self._tenths.total() * 0.01
+        remaining = sum(self._tenths.values()) * 0.01
         for tenths in sorted(self._tenths, reverse=True):
             remaining -= self._tenths[tenths]
             if remaining < 0:

@@ -7,9 +7,11 @@ import os
 import socket
 import sys
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import Any, cast
 
-from linesim.caller.channel import Answer, Channel, Request
+from linesim.audio.samples import Samples
+from linesim.caller.channel import Answer, Channel, Noise, Request
 from linesim.caller.handset import CallPlan, Cue, Ending, Handset, Listened, Patience, Summary
 from linesim.errors import LinesimError
 from linesim.line.speech import Speech
@@ -18,6 +20,7 @@ from linesim.record.events import OnEvent
 from linesim.transports.connection import Target
 
 _EXIT_S = 10
+_MOST_NOISES = 32
 _GONE = "linesim's own media process ended unexpectedly"
 
 
@@ -60,6 +63,7 @@ class RemoteExchange:
         self._numbers = itertools.count()
         self._waiting: dict[int, asyncio.Future[Answer]] = {}
         self._listeners: dict[str, OnEvent] = {}
+        self._noises: dict[int, Samples] = {}
         self._gone = False
 
     async def prepare(self, target: Target) -> None:
@@ -68,7 +72,10 @@ class RemoteExchange:
 
     async def phone(self, plan: CallPlan, on_event: OnEvent) -> Handset:
         self._listeners[plan.target.call_id] = on_event
-        await self.ask(plan.target.call_id, "phone", plan)
+        noise = self._share(plan.line.noise)
+        await self.ask(
+            plan.target.call_id, "phone", replace(plan, line=replace(plan.line, noise=None)), noise
+        )
         return _RemotePhone(self, plan.target.call_id)
 
     async def ask(self, call_id: str, method: str, *arguments: Any) -> Any:
@@ -98,6 +105,15 @@ class RemoteExchange:
             self._gone = True
             for number in self._waiting:
                 self._settle(Answer(number, error=LinesimError(_GONE)))
+
+    def _share(self, noise: Samples | None) -> int | None:
+        """A noise is megabytes long, so it crosses once, and calls name it by a number."""
+        if noise is None:
+            return None
+        if id(noise) not in self._noises:
+            self._noises = dict(list(self._noises.items())[-_MOST_NOISES:]) | {id(noise): noise}
+            self._channel.send(Noise(id(noise), noise, tuple(self._noises)))
+        return id(noise)
 
     def _settle(self, answer: Answer) -> None:
         waiting = self._waiting.get(answer.number)

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from linesim.audio.finder import Span, SpeechFinder, last_before_stop
+from linesim.audio.finder import Finder, Span, last_before_stop
 from linesim.caller.handset import LONGEST_REPLY_MS, Heard, Patience
 
 
-def reply_in(finder: SpeechFinder, patience: Patience) -> list[Span]:
+def reply_in(finder: Finder, patience: Patience) -> list[Span]:
     """Copies, since the last span may still grow."""
     since_ms = patience.since_ms
     if patience.over and (last := last_before_stop(finder.spans, since_ms)):
@@ -14,7 +14,7 @@ def reply_in(finder: SpeechFinder, patience: Patience) -> list[Span]:
     return [replace(span) for span in finder.spans if span.end_ms > since_ms]
 
 
-def outcome(finder: SpeechFinder, patience: Patience) -> Heard | None:
+def outcome(finder: Finder, patience: Patience) -> Heard | None:
     """None while there is still something to wait for."""
     last_ms = finder.spans[-1].end_ms if finder.spans else 0
     deadline_ms = patience.since_ms + patience.timeout_ms

@@ -28,7 +28,7 @@ class Jury:
     async def judge(self, record: CallRecord) -> None:
         """Fills in the record's checks and its verdict."""
         try:
-            outside = [] if record.stopped is not None else await self._outside(record)
+            outside = [] if record.stopped is not None or not record.listened else await self._outside(record)
         except Exception as error:
             outside = [Check(judge="rubric", verdict="not_judged", reason=str(own_fault(error)))]
         judge(record, outside)

@@ -51,6 +51,18 @@ _OF_SUBSTANCE = (
     "python",
 )
 _UNASKED = ("completed", "heard", "intelligible")
+_PLAIN_WITHOUT_WORDS = (
+    *("heard", "not", "tools", "tools_in_order", "not_tools", "outcome", "retrieval"),  # from the agent's log
+    *("ended_by", "transferred_to"),
+    *(
+        "greeting_ms",
+        "latency_ms",
+        "latency_p50_ms",
+        "latency_p95_ms",
+        "latency_mean_ms",
+    ),  # words come no sooner
+)
+NOT_LISTENED = "this call was not transcribed, since --recognise samples them"
 _AUDIBLE_STALL_MS = 200  # more than any jitter buffer hides
 
 
@@ -70,6 +82,9 @@ def judge(record: CallRecord, outside: Sequence[Check] = ()) -> None:
         _withhold(checks, "broken", "the script did not finish")
         _withhold(checks, "not_judged", "the script did not finish")
     record.checks = [completed, *checks]
+    if not record.listened:
+        _withhold([each for each in checks if each.judge not in _PLAIN_WITHOUT_WORDS], "broken", NOT_LISTENED)
+        _withhold(record.checks, "held", NOT_LISTENED)
     for turn in record.turns_of("caller"):
         stall = stall_during(record, turn.start_ms, turn.end_ms)
         if stall is not None and stall.late_ms >= _AUDIBLE_STALL_MS:

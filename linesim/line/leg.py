@@ -42,7 +42,8 @@ class Leg:
         """How much later a sound stands in the packets than it went in."""
         self.playing_delay_s = self._outward.delay_s
         """And how much later again it is played."""
-        self.repairs = isinstance(self._decoder, Repairing)
+        self._repairer = self._decoder if isinstance(self._decoder, Repairing) else None
+        self.repairs = self._repairer is not None
         if self.repairs:
             self.playing_delay_s += TICK_S
         elif conceals:
@@ -54,9 +55,9 @@ class Leg:
 
     def play(self, payloads: list[bytes], lost: NDArray[np.bool_]) -> Samples:
         """A lost packet is repaired where the codec can, or else concealed, or else left as silence."""
-        if isinstance(self._decoder, Repairing):
+        if self._repairer is not None:
             arrived = [None if gone else payload for payload, gone in zip(payloads, lost, strict=True)]
-            return self._outward(np.concatenate([self._repair(self._decoder, each) for each in arrived]))
+            return self._outward(np.concatenate([self._repair(self._repairer, each) for each in arrived]))
         sound = silence(len(payloads) * self.codec.packet_samples)
         arrived_bytes = b"".join(
             payload for payload, gone in zip(payloads, lost.tolist(), strict=True) if not gone

@@ -21,13 +21,12 @@ class Meter:
 
     def add(self, block: Block, count: int | None = None) -> None:
         """Its first `count` packets."""
-        lost, delay_ms = block.fates.lost[:count], block.fates.delay_ms[:count]
-        self._noise_energy += float(block.noise_power[:count].sum())
-        self._late += int(block.late[:count].sum())
-        self._delay_sum += float(delay_ms.sum())
-        self._delay_squares += float(delay_ms @ delay_ms)
-        for gone, late_ms in zip(lost.tolist(), delay_ms.tolist(), strict=True):
-            self._count(gone, self._packets * TICK_MS + late_ms)
+        self._noise_energy += sum(block.noise_power.tolist()[:count])
+        self._late += sum(block.late.tolist()[:count])
+        for lost, delay_ms in zip(
+            block.fates.lost.tolist()[:count], block.fates.delay_ms.tolist(), strict=False
+        ):
+            self._count(lost, delay_ms)
 
     def forget_trailing_losses(self, most: int) -> None:
         """A loss shows only when a later packet arrives, so a few at the very end were never seen as losses."""
@@ -67,8 +66,14 @@ class Meter:
         found.mos = estimate_mos(found, lost_before=route.wire.reliable)
         return found
 
-    def _count(self, lost: bool, departure_ms: float) -> None:
+    def _count(self, lost: bool, delay_ms: float) -> None:
+        departure_ms = self._packets * TICK_MS + delay_ms
         self._packets += 1
+        if delay_ms:
+            self._delay_sum, self._delay_squares = (
+                self._delay_sum + delay_ms,
+                self._delay_squares + delay_ms**2,
+            )
         if lost:
             self._lost, self._bursts, self._burst = (
                 self._lost + 1,
@@ -76,6 +81,7 @@ class Meter:
                 self._burst + 1,
             )
             return
-        self._longest_burst, self._burst = max(self._longest_burst, self._burst), 0
+        if self._burst:
+            self._longest_burst, self._burst = max(self._longest_burst, self._burst), 0
         self._reordered += departure_ms < self._last_departure_ms
         self._last_departure_ms = max(self._last_departure_ms, departure_ms)

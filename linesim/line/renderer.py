@@ -74,19 +74,20 @@ class Renderer:
         length = count * self.packet_samples
         sound = silence(length) if self._room is None else self._room.play(length)
         frames = sound.reshape(count, -1)
-        noise_power = np.einsum("ij,ij->i", frames, frames) / self.packet_samples
+        noise_power = np.vecdot(frames, frames) / self.packet_samples
         spoken = self._speech[self._position : self._position + length]
         sound[: len(spoken)] += spoken
         if added is not None:
             sound[: len(added)] += added
-        fates = self._fates(count, self.route(wire))
+        route = self.route(wire)
+        fates = self._fates(count, route)
         self._position += length
-        carried = self.route(wire).carry(sound, fates)
+        carried = route.carry(sound, fates)
         return Block(carried.packets, carried.played, fates, carried.late, noise_power)
 
     def route(self, wire: Wire) -> Route:
         """Made anew when a renegotiation changes the wire."""
-        if self._route is None or self._route.wire != wire:
+        if self._route is None or (self._route.wire is not wire and self._route.wire != wire):
             self._route = Route(self._plan.line, self._plan.rate, wire)
         return self._route
 

@@ -5,6 +5,7 @@ it, as on a mobile call. TCP loses nothing, so before a reliable wire the networ
 in a jitter buffer and concealment, as at a carrier.
 """
 
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -57,7 +58,7 @@ class Route:
         self.conceals = wire.reliable or self._last.repairs
 
     def carry(self, sound: Samples, fates: Fates) -> Carried:
-        none = np.zeros_like(fates.lost)
+        none = np.zeros(len(fates.lost), np.bool_)
         late, missing = none, none
         if self.wire.reliable:
             late = (fates.delay_ms > self._deadline_ms) & ~fates.lost
@@ -65,8 +66,8 @@ class Route:
         if self.before is not None:
             sound = self._delayed(self.before.play(self.before.encode(sound), missing))
         payloads = self._last.encode(sound)
-        each = zip(payloads, fates.lost.tolist(), (fates.delay_ms / 1000).tolist(), strict=True)
-        packets = [Packet(payload, self.wire.codec, lost, delay_s) for payload, lost, delay_s in each]
+        each = zip(payloads, repeat(self.wire.codec), fates.lost.tolist(), (fates.delay_ms / 1000).tolist())
+        packets = list(map(Packet._make, each))
         return Carried(packets, self._last.play(payloads, fates.lost), late)
 
     def _delayed(self, sound: Samples) -> Samples:

@@ -24,6 +24,7 @@ from linesim.speech.casting import Cast
 from linesim.userfiles.document import Place
 
 MAX_CALLS = 100_000
+_CROWD = 16  # the voice detector takes up to 1.5% of a core for each call
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,13 @@ class Case:
     rehearsal: Rehearsal
     source: str | None
     iteration: int = 1
+    crowded: bool = False
+    recognise: float = 1.0
+
+    @property
+    def listened(self) -> bool:
+        """Whether it is in the sample of calls that are transcribed."""
+        return self.line.chance.of("call", "recognition").random() < self.recognise
 
     @property
     def golden(self) -> Golden:
@@ -132,7 +140,8 @@ class Planner:
             self._run.reply_timeout_ms, _longest_budget_ms(golden) + 1000
         )
         script = Script(golden, [], [], timeout_ms, golden.reply_gap_ms or self._run.reply_gap_ms)
-        case = Case(agent, script, plan, rehearsal, self._project.relative(found.document.path))
+        source, crowded = self._project.relative(found.document.path), (self._run.concurrency or 1) > _CROWD
+        case = Case(agent, script, plan, rehearsal, source, crowded=crowded, recognise=self._run.recognise)
         return case if case.inapplicable or golden.draft else replace(case, script=_rehearsed(found, case))
 
 

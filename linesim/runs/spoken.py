@@ -1,5 +1,6 @@
 """A spoken call: dialled, recorded, and then transcribed."""
 
+import asyncio
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -9,9 +10,11 @@ from linesim.caller.handset import CallPlan, Handset, Summary
 from linesim.caller.script import ScriptedCaller
 from linesim.caller.turns import interleave
 from linesim.judges.attribution import attribute_hearing
+from linesim.judges.panel import judge
 from linesim.line.report import LineRecord
-from linesim.record.call import Stop, Turn
+from linesim.record.call import CallRecord, Stop, Turn
 from linesim.runs.call import Call, Desk, blank_record
+from linesim.runs.confirming import confirm, speech_in
 from linesim.runs.plan import Case
 from linesim.runs.transcription import Transcriber
 from linesim.transports.agent_log.parse import log_of
@@ -35,6 +38,7 @@ class SpokenCall(Call):
             "transport": case.agent.transport.name,
             "line": LineRecord.of(case.line.line),
             "voice": case.rehearsal.voice.name,
+            "listened": case.listened,
         }
         record = blank_record(
             case.golden, case.agent.name, case.line.chance.seed, case.iteration, source=case.source, **facts
@@ -56,7 +60,8 @@ class SpokenCall(Call):
         target = replace(
             case.agent.target, call_id=record.id, codec=case.line.line.codec, pickup=case.golden.pickup
         )
-        phone = await self._phones.exchange.phone(CallPlan(target, case.line, self._recording), self._tell)
+        plan = CallPlan(target, case.line, self._recording, case.crowded)
+        phone = await self._phones.exchange.phone(plan, self._tell)
         caller = self._caller(phone)
         try:
             record.stopped = await self._unless_interrupted(caller.converse())
@@ -81,12 +86,26 @@ class SpokenCall(Call):
         record, summary, transcriber = self._record, self._summary, self._phones.transcriber
         if summary is None or (record.answered_ms is None and record.stopped is not None):
             return
-        record.recogniser = transcriber.name
         if source := self._case.agent.log:
             record.log = await self._read_log(source, summary.known_as(record.id))
         elif summary.log is not None:
             record.log = log_of(summary.log)
-        await transcriber.transcribe(record, self._recording)
+        if self._case.crowded and (record.listened or _seems_broken(record)):
+            loop = asyncio.get_running_loop()
+            confirm(
+                record, await loop.run_in_executor(transcriber.worker, speech_in, record, self._recording)
+            )
+        if record.listened:
+            record.recogniser = transcriber.name
+            await transcriber.transcribe(record, self._recording)
         record.timing = record.measured()
         attribute_hearing(record)
-        await transcriber.reconsider(record, self._recording)
+        if record.listened:
+            await transcriber.reconsider(record, self._recording)
+
+
+def _seems_broken(record: CallRecord) -> bool:
+    trial = record.model_copy(update={"turns": [turn.model_copy() for turn in record.turns]})
+    attribute_hearing(trial)
+    judge(trial)
+    return trial.verdict == "broken"

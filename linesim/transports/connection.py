@@ -77,6 +77,9 @@ class Inbound:
         self.digits = ""
         self.log: list[dict[str, Any]] | None = None
         """The agent's log, where the transport carries one. It is whole once the call has ended in order."""
+        self.in_blocks = False
+        """Set by a reader that calls `collect` before it looks. A transport may then leave audio waiting."""
+        self.collect: Callable[[], None] = lambda: None
         self.ended = asyncio.Event()
         self.end_reason: str | None = None
         self.hung_up = False

@@ -27,11 +27,11 @@ def arrivals(monkeypatch):
     taken = {}
 
     class Counting(socket.socket):
-        def recvfrom(self, size):
-            data, source = super().recvfrom(size)
+        def recvmsg(self, *sizes):
+            data, *rest = super().recvmsg(*sizes)
             if not is_rtcp(data):
                 taken[self.getsockname()[1]].append(data)
-            return data, source
+            return data, *rest
 
     def bind(*arguments, real=stream.bind_pair):
         media, control = real(*arguments)

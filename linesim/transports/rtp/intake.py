@@ -4,8 +4,9 @@ from collections import deque
 
 from linesim.transports.connection import Inbound
 from linesim.transports.rtp.formats import Formats
+from linesim.transports.rtp.inbox import Datagram
 from linesim.transports.rtp.latch import Address, Latch
-from linesim.transports.rtp.packet import COMFORT_NOISE, RtpPacket
+from linesim.transports.rtp.packet import COMFORT_NOISE, HEADER, PLAIN, RtpPacket
 from linesim.transports.rtp.receiver import Receiver
 from linesim.transports.rtp.reporter import Reporter
 from linesim.transports.rtp.rtcp import is_rtcp, reports_in
@@ -21,12 +22,12 @@ _UNREADABLE = "audio came that SRTP could not decrypt. Check that the agent uses
 
 
 class Intake:
-    def __init__(self, inbound: Inbound, reporter: Reporter) -> None:
+    def __init__(self, inbound: Inbound, reporter: Reporter, *, stamped: bool) -> None:
         self.media, self.control = Latch(), Latch()
         self._inbound, self._reporter = inbound, reporter
-        self._receiver = Receiver(inbound)
+        self._receiver = Receiver(inbound, stamped=stamped)
         self._decrypters: list[Decrypter] = []
-        self._waiting: deque[tuple[bytes, Address, float]] | None = None
+        self._waiting: deque[Datagram] | None = None
         self._dropped = {_STRANGER: 0, _UNREADABLE: 0}
 
     def await_key(self) -> None:
@@ -42,6 +43,35 @@ class Intake:
         waiting, self._waiting = self._waiting, None
         for datagram in waiting or ():
             self.on_media_port(*datagram)
+
+    def on_media_block(self, datagrams: list[Datagram]) -> None:
+        """Packets that only go on from the one before are taken together, which costs far less."""
+        index = 0
+        while index < len(datagrams):
+            steady = self._steady(datagrams[index:]) if len(datagrams) > 1 else []
+            if len(steady) > 1:
+                arrivals = [arrived for _, _, arrived in steady]
+                payloads = b"".join([data[HEADER.size :] for data, _, _ in steady])
+                before = self._receiver.go_on(payloads, arrivals)
+                self._reporter.went_on(before, arrivals)
+                index += len(steady)
+            else:
+                self.on_media_port(*datagrams[index])
+                index += 1
+
+    def _steady(self, datagrams: list[Datagram]) -> list[Datagram]:
+        """Those at the front that differ from the newest packet only by counting on."""
+        before, held = self._receiver.joinable, self.media.held
+        if before is None or self._decrypters or self._waiting is not None:
+            return []
+        kind, sequence, timestamp, ssrc, payload, _ = before
+        size, length = len(payload), HEADER.size + len(payload)
+        for count, (data, source, _) in enumerate(datagrams):
+            sequence, timestamp = (sequence + 1) & 0xFFFF, (timestamp + size) & 0xFFFFFFFF
+            header = HEADER.pack(PLAIN, kind, sequence, timestamp, ssrc)
+            if len(data) != length or not data.startswith(header) or source != held:
+                return datagrams[:count]
+        return datagrams
 
     def on_media_port(self, data: bytes, source: Address, arrived: float) -> None:
         if self._waiting is not None:

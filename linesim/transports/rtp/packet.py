@@ -3,11 +3,13 @@
 import struct
 from typing import NamedTuple
 
-_HEADER = struct.Struct("!BBHII")
+HEADER = struct.Struct("!BBHII")
 _VERSION = 2
 _RTCP_TYPES = range(64, 96)  # RFC 5761: RTCP on a shared port reads as one of these payload types
 _MAX_DROPOUT = 3000
 
+PLAIN = _VERSION << 6
+"""The first byte of a packet with no padding, extension or list of sources."""
 MAX_MISORDER = 100
 COMFORT_NOISE = 13
 
@@ -22,17 +24,17 @@ class RtpPacket(NamedTuple):
 
     def __bytes__(self) -> bytes:
         second = self.marker << 7 | self.payload_type
-        return _HEADER.pack(_VERSION << 6, second, self.sequence, self.timestamp, self.ssrc) + self.payload
+        return HEADER.pack(PLAIN, second, self.sequence, self.timestamp, self.ssrc) + self.payload
 
     @classmethod
     def parse(cls, data: bytes) -> "RtpPacket | None":
         """None for anything that is not a whole RTP packet."""
-        if len(data) < _HEADER.size:
+        if len(data) < HEADER.size:
             return None
-        first, second, sequence, timestamp, ssrc = _HEADER.unpack_from(data)
+        first, second, sequence, timestamp, ssrc = HEADER.unpack_from(data)
         if first >> 6 != _VERSION or second & 0x7F in _RTCP_TYPES:
             return None
-        start = _HEADER.size + 4 * (first & 0x0F)
+        start = HEADER.size + 4 * (first & 0x0F)
         if first & 0x10:
             start += 4 + 4 * int.from_bytes(data[start + 2 : start + 4])
         end = len(data) - (data[-1] if first & 0x20 else 0)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from linesim.audio.samples import PromptResampler, Samples
-from linesim.line.codecs import Codec
+from linesim.line.codecs import PCMA, PCMU, Codec
 from linesim.transports.connection import Inbound
 from linesim.transports.rtp.digits import DigitReader
 from linesim.transports.rtp.packet import MAX_MISORDER, RtpPacket, distance, follows
@@ -31,13 +31,14 @@ class _Decoding:
 
 
 class Receiver:
-    def __init__(self, inbound: Inbound) -> None:
+    def __init__(self, inbound: Inbound, *, stamped: bool = False) -> None:
+        """`stamped`: arrival times are the kernel's, and owe nothing to how busy we were."""
         self.codecs: Mapping[int, Codec] = {}
         """By payload type. Any other type, comfort noise for one, is numbered but never decoded."""
         self.digit_types: Collection[int] = ()
         """The payload types of telephone events."""
         self._inbound = inbound
-        self._timeline = Timeline(inbound.track)
+        self._timeline = Timeline(inbound.track, stamped=stamped)
         self._decodings: dict[str, _Decoding] = {}
         self._digits = DigitReader()
         self._newest: RtpPacket | None = None
@@ -58,6 +59,30 @@ class Receiver:
             self._missing.remove(packet.sequence)
             self._inbound.packets_lost -= 1
             self._place(packet, arrived, overtaken=True)
+
+    @property
+    def joinable(self) -> RtpPacket | None:
+        """The newest packet, if those after it can be decoded as one. G.711 has no state, and a byte a sample."""
+        newest = self._newest
+        if newest is None or self._clock is None or self._clock[0] != newest.timestamp or not newest.payload:
+            return None
+        codec = self.codecs.get(newest.payload_type)
+        return newest if (codec is PCMU or codec is PCMA) and codec.rate == self._inbound.track.rate else None
+
+    def go_on(self, payloads: bytes, arrivals: list[float]) -> RtpPacket:
+        """Takes the packets that followed the `joinable` one, each like it, and returns that one."""
+        assert self._newest is not None and self._clock is not None
+        before, unwrapped, count = self._newest, self._clock[1], len(arrivals)
+        samples, _ = self._decoding(self.codecs[before.payload_type]).decode(payloads)
+        self._timeline.place_run(unwrapped + len(before.payload), samples, arrivals)
+        sequence, timestamp = (
+            (before.sequence + count) & 0xFFFF,
+            (before.timestamp + len(payloads)) & 0xFFFFFFFF,
+        )
+        self._newest = RtpPacket(before.payload_type, sequence, timestamp, before.ssrc, before.payload)
+        self._clock = timestamp, unwrapped + len(payloads)
+        self._inbound.packets += count
+        return before
 
     def _advance(self, packet: RtpPacket) -> int:
         """How far past the newest packet this one is: 1 when it is simply the next, or starts a stream."""

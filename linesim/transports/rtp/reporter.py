@@ -9,6 +9,7 @@ from linesim.transports.rtp.rtcp import MOST_LOST, Block, Report, SenderInfo
 
 _NTP_TO_UNIX_S = 2_208_988_800
 _WORD = 0xFFFFFFFF
+_G711_RATE = 8000
 
 
 class _Source:
@@ -29,6 +30,15 @@ class _Source:
                 change = (arrived - moment) * clock_rate - distance(packet.timestamp, timestamp, 32)
                 self._jitter += (abs(change) - self._jitter) / 16
             self._previous = packet.timestamp, arrived
+
+    def count_on(self, before: RtpPacket, arrivals: list[float]) -> None:
+        step, jitter = len(before.payload), self._jitter
+        moment = self._previous[1] if self._previous else arrivals[0]
+        for arrived in arrivals:
+            jitter += (abs((arrived - moment) * _G711_RATE - step) - jitter) / 16
+            moment = arrived
+        self._received, self.highest = self._received + len(arrivals), self.highest + len(arrivals)
+        self._jitter, self._previous = jitter, ((before.timestamp + step * len(arrivals)) & _WORD, moment)
 
     def block(self, last_report: int, since: int) -> Block:
         expected = self.highest - self._first + 1
@@ -63,6 +73,11 @@ class Reporter:
             source, ahead = _Source(packet), 0
             self._source = source
         source.count(packet, ahead, arrived, clock_rate)
+
+    def went_on(self, before: RtpPacket, arrivals: list[float]) -> None:
+        """G.711 packets like `before` followed it, with none missing."""
+        if self._source is not None:
+            self._source.count_on(before, arrivals)
 
     def read(self, report: Report, arrived: float) -> None:
         if report.sender is not None:

@@ -3,21 +3,21 @@
 import asyncio
 import random
 import socket
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from linesim.line.packets import Packet
 from linesim.transports.connection import Inbound
 from linesim.transports.rtp.digits import DigitFormat, Keypad
 from linesim.transports.rtp.formats import Formats
+from linesim.transports.rtp.inbox import Datagram, Inbox
 from linesim.transports.rtp.intake import Intake
 from linesim.transports.rtp.latch import Address
+from linesim.transports.rtp.packet import HEADER
 from linesim.transports.rtp.ports import bind_pair
 from linesim.transports.rtp.reporter import Reporter
 from linesim.transports.rtp.sender import Sender
 from linesim.transports.rtp.srtp import Encrypter, Key
 
-_MAX_DATAGRAM = 4096
 _REPORT_INTERVAL_S = 5.0  # RFC 3550, section 6.2
 
 
@@ -41,25 +41,28 @@ class RtpStream:
         self.port: int = self._socket.getsockname()[1]
         self._sender, self._keypad = Sender(), Keypad()
         self._reporter = Reporter(self._sender.ssrc, inbound)
-        self._intake = Intake(inbound, self._reporter)
+        self._inbox, self._control_inbox = (
+            Inbox(self._socket, self._on_media),
+            Inbox(self._control_socket, self._on_control),
+        )
+        self._inbound, self._intake = inbound, Intake(inbound, self._reporter, stamped=self._inbox.stamped)
+        inbound.collect = self._inbox.collect
         self._route: Route | None = None
         self._payload_types: dict[str, int] = {}
         self._digit_format: DigitFormat | None = None
         self._report_timer: asyncio.TimerHandle | None = None
         self._stopped = False
-        self._loop.add_reader(self._socket, self._read, self._socket, self._intake.on_media_port)
-        self._loop.add_reader(
-            self._control_socket, self._read, self._control_socket, self._intake.on_control_port
-        )
 
     def await_key(self) -> None:
         self._intake.await_key()
 
     def listen(self, formats: Formats, key: Key | None = None) -> None:
+        self._inbox.resume()
         self._intake.listen(formats, key)
 
     def expect(self, media: Address | None, control: Address | None) -> None:
         """Where the far end says that it is, by IP address."""
+        self._inbox.resume()
         self._intake.media.expect(media, self._loop.time())
         self._intake.control.expect(control, self._loop.time())
 
@@ -98,17 +101,19 @@ class RtpStream:
     def close(self) -> None:
         self._report(leaving=True)
         self.stop_sending()
-        for each in (self._socket, self._control_socket):
-            if each.fileno() >= 0:
-                self._loop.remove_reader(each)
-                each.close()
+        self._inbox.close()
+        self._control_inbox.close()
 
     def _datagram(self, packet: Packet, route: Route) -> bytes:
-        rtp = audio = self._sender.number(packet, self._payload_types[packet.codec.name])
+        timestamp, payload_type = self._sender.timestamp, self._payload_types[packet.codec.name]
         if self._keypad.waiting and self._digit_format is not None:
-            rtp = self._keypad.in_place_of(audio, self._digit_format)
-        self._reporter.sent(audio.timestamp, packet.codec.clock_rate, len(rtp.payload), self._loop.time())
-        return route.encrypter.rtp(bytes(rtp)) if route.encrypter else bytes(rtp)
+            data = bytes(
+                self._keypad.in_place_of(self._sender.number(packet, payload_type), self._digit_format)
+            )
+        else:
+            data = self._sender.datagram(packet, payload_type)
+        self._reporter.sent(timestamp, packet.codec.clock_rate, len(data) - HEADER.size, self._loop.time())
+        return route.encrypter.rtp(data) if route.encrypter else data
 
     def _schedule_report(self, interval_s: float) -> None:
         """Section 6.3.1: spread out, so that calls that began together do not report together."""
@@ -136,9 +141,11 @@ class RtpStream:
             except OSError:  # a far end that has gone is for signalling to report
                 return
 
-    def _read(self, through: socket.socket, take: Callable[[bytes, Address, float], None]) -> None:
-        try:
-            data, source = through.recvfrom(_MAX_DATAGRAM)
-        except OSError:
-            return
-        take(data, source[:2], self._loop.time())
+    def _on_media(self, datagrams: list[Datagram]) -> None:
+        self._intake.on_media_block(datagrams)
+        if self._inbound.in_blocks and self._intake.media.held is not None:
+            self._inbox.defer()
+
+    def _on_control(self, datagrams: list[Datagram]) -> None:
+        for datagram in datagrams:
+            self._intake.on_control_port(*datagram)

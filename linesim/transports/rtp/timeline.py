@@ -6,6 +6,8 @@ drift their clocks, so the tie between their clock and ours is made anew in ever
 
 from collections import deque
 
+import numpy as np
+
 from linesim.audio.samples import Samples
 from linesim.audio.track import Track
 from linesim.transports.lookout import Lookout
@@ -21,14 +23,14 @@ _TREMOR_S = 0.008  # silence this late moves nothing: no sender keeps time bette
 class Timeline:
     """Stamps are the sender's clock, unwrapped, in the track's samples."""
 
-    def __init__(self, track: Track) -> None:
+    def __init__(self, track: Track, *, stamped: bool = False) -> None:
         self._track = track
         self._offset: int | None = None
         self._next_stamp = 0
         self._sound_end = -track.rate
         self._sounding = False
         self._leads: deque[tuple[int, int]] = deque(maxlen=_MOST_LEADS)
-        self._lookout = Lookout()
+        self._lookout = None if stamped else Lookout()
 
     def restart(self) -> None:
         """The source changed, so its stamps say nothing about the ones before."""
@@ -37,17 +39,44 @@ class Timeline:
     def place(self, stamp: int, samples: Samples, arrived: float, *, after_loss: bool) -> None:
         arrival = self._track.position(arrived)
         loud = float(samples @ samples) > _QUIET_POWER * len(samples)
-        earliest = self._track.position(arrived - self._lookout.waited_s())
+        earliest = self._track.position(arrived - self._lookout.waited_s()) if self._lookout else arrival
         position = self._position(stamp, earliest, after_loss, loud)
         slack = self._slack(arrival, position - earliest)
         if slack > 0 and not loud:
             position = self._catch_up(position, slack)
         self._offset, self._next_stamp = position - stamp, stamp + len(samples)
         self._track.write(position, samples)
-        self._lookout.expect(self._track.moment(position + len(samples)))
+        if self._lookout is not None:
+            self._lookout.expect(self._track.moment(position + len(samples)))
         if loud:
             self._sound_end = position + len(samples)
         self._sounding = position + len(samples) - self._sound_end < _PAUSE_S * self._track.rate
+
+    def place_run(self, stamp: int, samples: Samples, arrivals: list[float]) -> None:
+        """Packets of one size that go on from the last. As `place` for each, but only the last may catch up."""
+        assert self._offset is not None
+        frames, rate, origin = samples.reshape(len(arrivals), -1), self._track.rate, self._track.origin
+        size, position, first = frames.shape[1], stamp + self._offset, 0
+        quiet, pause, jitter, tremor = (
+            _QUIET_POWER * size,
+            _PAUSE_S * rate,
+            _JITTER_S * rate,
+            _TREMOR_S * rate,
+        )
+        for number, energy in enumerate(np.vecdot(frames[:-1], frames[:-1]).tolist()):
+            arrival = round((arrivals[number] - origin) * rate)
+            if arrival - position > (jitter if self._sounding else 0 if energy > quiet else tremor):
+                self._track.write(position - (number - first) * size, samples[first * size : number * size])
+                position, first = arrival, number
+            self._leads.append((arrival, position - arrival))
+            position += size
+            if energy > quiet:
+                self._sound_end = position
+            self._sounding = position - self._sound_end < pause
+        self._track.write(position - (len(samples) - size - first * size), samples[first * size : -size])
+        self._next_stamp = stamp + len(samples) - size
+        self._offset = position - self._next_stamp
+        self.place(self._next_stamp, frames[-1], arrivals[-1], after_loss=False)
 
     def place_overtaken(self, stamp: int, samples: Samples, arrived: float) -> None:
         """A packet that came after its successors fills its hole, unless it is too late to be played."""
