@@ -57,9 +57,9 @@ class Spectator:
         except asyncio.CancelledError:
             return _INTERRUPTED
 
-    def _interrupt(self, waiting: asyncio.Task[Any]) -> None:
+    def _interrupt(self, waiting: asyncio.Task[Any] | None) -> None:
         """The first cancels the run. The second leaves without waiting for it."""
-        if self._interrupted.is_set():
+        if self._interrupted.is_set() and waiting is not None:
             waiting.cancel()
         self._interrupted.set()
 
@@ -79,16 +79,31 @@ class Spectator:
     async def _follow(self) -> None:
         if self._flags.listen and not self._flags.voice:
             self._say("Note", "--listen turns --voice on")
+        waiting: asyncio.Queue[Event | None] = asyncio.Queue()
+        receiving = asyncio.create_task(self._receive(waiting))
         try:
             with self._showing:
-                async for event in self._client.events(self._id, past_calls=self._kind == "simulate"):
+                while (event := await waiting.get()) is not None:
                     await (self._of_call(event) if event.call_id else self._of_run(event))
+            await receiving
         except LinesimError as error:
             raise LinesimError(f"{error} The run is {self._id}, and may be going on.") from None
+        finally:
+            receiving.cancel()
+            await asyncio.gather(receiving, return_exceptions=True)
         for played in (await asyncio.wait(self._playing, timeout=_DRAIN_S))[0] if self._playing else ():
             if isinstance(played.exception(), LinesimError):
                 self._say("Note", str(played.exception()))
                 break
+
+    async def _receive(self, waiting: asyncio.Queue[Event | None]) -> None:
+        """Apart from the showing, which fetches records: the daemon drops a follower that falls behind."""
+        try:
+            async for event in self._client.events(self._id, past_calls=self._kind == "simulate"):
+                if event.type not in ("levels", "transcribed"):
+                    waiting.put_nowait(event)
+        finally:
+            waiting.put_nowait(None)
 
     async def _of_run(self, event: Event) -> None:
         facts = event.facts

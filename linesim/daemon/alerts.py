@@ -13,6 +13,7 @@ from linesim.daemon.archive import Archive
 from linesim.daemon.book import Book, Job
 from linesim.daemon.home import Home
 from linesim.daemon.metrics import Metrics
+from linesim.daemon.reading import read
 from linesim.daemon.webhook import deliver
 from linesim.errors import LinesimError, own_fault
 from linesim.record.following import listed_calls
@@ -47,16 +48,14 @@ class Alerts:
         self._book.note(job)
 
     async def _alert(self, job: Job, name: str, schedule: Schedule) -> dict[str, Any] | None:
-        verdict = (await asyncio.to_thread(self._archive.info, job.id)).verdict
+        verdict = (await read(self._archive.info, job.id)).verdict
         held = job.state == "finished" and verdict == "held"
         self._metrics.scheduled_run(name, held=held)
         if job.state != "finished":
             return _worded("failed", job, f"did not finish. {job.error}", verdict=verdict)
         baseline = self._baseline(job, name, schedule, held=held)
-        calls = await asyncio.to_thread(_outcomes, self._archive.folder_for(job.id))
-        worse = (
-            [] if baseline in (None, job.id) else await asyncio.to_thread(self._worse, str(baseline), calls)
-        )
+        calls = await read(_outcomes, self._archive.folder_for(job.id))
+        worse = [] if baseline in (None, job.id) else await read(self._worse, str(baseline), calls)
         counts = Counter(call.verdict for call in calls)
         facts = {
             "verdict": verdict,
@@ -73,6 +72,8 @@ class Alerts:
     def _baseline(self, job: Job, name: str, schedule: Schedule, *, held: bool) -> str | None:
         """The first that held, and not the last: against the last, a slow creep would never show."""
         if schedule.baseline is not None:
+            if not self._archive.holds(schedule.baseline):
+                raise LinesimError(f'its baseline, "{schedule.baseline}", is no longer stored.')
             return schedule.baseline
         standing = self._book.standings[name]
         same = (

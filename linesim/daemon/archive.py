@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from datetime import UTC, datetime
 from pathlib import Path
 
 from linesim.daemon.book import Book, Job
@@ -13,6 +14,7 @@ from linesim.record.store import HOME
 from linesim.record.stored import open_head
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+_NOT_YET = datetime.max.replace(tzinfo=UTC)
 
 
 class Unknown(LinesimError):
@@ -70,7 +72,8 @@ class Archive:
         for run_id in sorted(stored | waiting, reverse=True)[:limit]:
             with contextlib.suppress(Unknown):
                 found.append(self._info_or_error(run_id))
-        return found
+        # An id tells the time only to the second.
+        return sorted(found, key=lambda run: (run.id[:15], run.started or _NOT_YET), reverse=True)
 
     def _info_or_error(self, run_id: str) -> RunInfo:
         try:

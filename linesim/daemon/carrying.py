@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 from linesim.config.project import Project
 from linesim.daemon.foreman import Shift
@@ -94,7 +97,8 @@ async def _soak(
         order.faults,
         default_agent=not order.agents,
     )
-    return await soak(run, planned, desk, settings, shift.on_call, replayer(request.project, given))
+    as_typed = replace(request.project, folder=Path(os.path.relpath(request.project.folder)))
+    return await soak(run, planned, desk, settings, shift.on_call, replayer(as_typed, given))
 
 
 def _begin(shift: Shift, project: Project, calls: str, planned: Sequence[Planned], desk: Desk) -> None:

@@ -24,7 +24,7 @@ class Client:
     """Use it with `async with`, or call `aclose`."""
 
     def __init__(self, url: str, token: str | None = None) -> None:
-        self.url = _checked(url)
+        self.url = checked_url(url)
         if token and not (token.isascii() and token.isprintable()):
             raise LinesimError(f"{TOKEN_VARIABLE} may hold only printable ASCII.")
         self._headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
@@ -142,7 +142,7 @@ class Client:
         return LinesimError(f"{place(self.url)} answered HTTP {status}, and not as a linesim daemon does.")
 
 
-def _checked(url: str) -> str:
+def checked_url(url: str) -> str:
     whole = (url if "://" in url else f"http://{url}").rstrip("/")
     with contextlib.suppress(ValueError):
         parts = urlsplit(whole)

@@ -1,12 +1,16 @@
 """The daemon's project as it is now, so that a run here judges what a run at the command line would."""
 
+import contextlib
+import logging
 import sys
 import time
 from pathlib import Path
 
 import linesim
 from linesim.config.project import FILE_NAME, Project
-from linesim.errors import LinesimError
+from linesim.errors import LinesimError, own_fault
+
+_log = logging.getLogger("linesim.daemon")
 
 
 class Home:
@@ -25,8 +29,12 @@ class Home:
         if stamps != self._stamps or self.problem:
             try:
                 self.project, self.problem = Project.open(self.folder), None
-            except LinesimError as error:
-                self.problem = self.project.secrets.strike(str(error))
+            except Exception as error:
+                self.problem = self.project.secrets.strike(
+                    str(error if isinstance(error, LinesimError) else own_fault(error))
+                )
+            if stamps != self._stamps:
+                _log.info("Read the settings again. %s", self.problem or "")
             self._stamps = stamps
 
     def current(self) -> Project:
@@ -56,6 +64,10 @@ class Home:
         others = [folder for folder in installed if not self.folder.is_relative_to(folder)]
         return [file for file in inside if not any(map(file.is_relative_to, others))]
 
-    def _stamped(self) -> list[tuple[int, int] | None]:
-        files = (self.folder / FILE_NAME, self.folder / ".env")
-        return [(file.stat().st_mtime_ns, file.stat().st_size) if file.is_file() else None for file in files]
+    def _stamped(self) -> dict[str, tuple[int, int]]:
+        stamps = {}
+        for name in (FILE_NAME, ".env"):
+            with contextlib.suppress(OSError):
+                facts = (self.folder / name).stat()
+                stamps[name] = facts.st_mtime_ns, facts.st_size
+        return stamps

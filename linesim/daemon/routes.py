@@ -1,6 +1,5 @@
 """The HTTP API. Each docstring here goes into its OpenAPI spec."""
 
-import asyncio
 import json
 from typing import Annotated, Any, cast
 
@@ -11,6 +10,7 @@ from starlette.requests import HTTPConnection
 
 from linesim.daemon import streams
 from linesim.daemon.orders import Order
+from linesim.daemon.reading import read
 from linesim.daemon.service import Service
 from linesim.daemon.shapes import Health, Refusal, RunInfo, ScheduleInfo
 from linesim.record.following import call_events, listed_calls
@@ -63,12 +63,12 @@ async def submit_run(daemon: Daemon, order: Order) -> RunInfo:
 @router.get("/runs")
 async def list_runs(daemon: Daemon, limit: Annotated[int, Query(ge=1, le=10_000)] = 100) -> list[RunInfo]:
     """The newest first, with those that were begun at the command line."""
-    return await asyncio.to_thread(daemon.archive.listed, limit)
+    return await read(daemon.archive.listed, limit)
 
 
 @router.get("/runs/{run}")
 async def get_run(daemon: Daemon, run: str) -> RunInfo:
-    return await asyncio.to_thread(daemon.archive.info, run)
+    return await read(daemon.archive.info, run)
 
 
 @router.get("/runs/{run}/run.json", response_model=dict[str, Any])
@@ -86,7 +86,7 @@ async def cancel_run(daemon: Daemon, run: str) -> None:
 async def list_calls(daemon: Daemon, run: str) -> Response:
     """Those that are over, each with the facts of its `judged` event, and its id as `call`."""
     folder, begun = daemon.archive.folder_for(run), daemon.archive.holds(run)
-    text = await asyncio.to_thread(lambda: json.dumps(listed_calls(folder) if begun else []))
+    text = await read(lambda: json.dumps(listed_calls(folder) if begun else []))
     return Response(text, media_type=_JSON)
 
 
@@ -99,7 +99,7 @@ async def get_call(daemon: Daemon, run: str, call: str) -> Response:
 @router.get(f"{_CALL}/events")
 async def get_call_events(daemon: Daemon, run: str, call: str) -> list[dict[str, Any]]:
     folder = daemon.archive.call_folder(run, call).parents[1]
-    return [event.as_line() for event in await asyncio.to_thread(call_events, folder, call)]
+    return [event.as_line() for event in await read(call_events, folder, call)]
 
 
 @router.get(
@@ -130,7 +130,7 @@ async def rerun_call(daemon: Daemon, run: str, call: str) -> RunInfo:
 @router.websocket("/runs/{run}/events")
 async def follow_events(daemon: Daemon, socket: WebSocket, run: str, past_calls: bool = False) -> None:
     folder = daemon.archive.folder_for(run)
-    few = past_calls and (await asyncio.to_thread(daemon.archive.info, run)).placed <= _MOST_PAST_CALLS
+    few = past_calls and (await read(daemon.archive.info, run)).placed <= _MOST_PAST_CALLS
     await daemon.relay.carry(socket, streams.events(daemon.foreman, folder, past_calls=few))
 
 

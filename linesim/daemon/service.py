@@ -15,6 +15,7 @@ from linesim.daemon.foreman import Foreman
 from linesim.daemon.home import Home
 from linesim.daemon.metrics import Metrics
 from linesim.daemon.orders import Order, order_of
+from linesim.daemon.reading import read
 from linesim.daemon.shapes import Health, RunInfo
 from linesim.daemon.streams import Relay
 from linesim.daemon.timetable import Timetable
@@ -47,15 +48,16 @@ class Service:
     async def submit(self, order: Order, repeats: tuple[str, str] | None = None) -> RunInfo:
         """A mistake is refused now, and not when its turn comes."""
         job = self.foreman.new_job(order)
+        order.label = order.label and self.home.project.secrets.strike(order.label)[:200]
         job.repeats = repeats
         async with self._checking:  # one at a time, so that a flood of them leaves threads for the calls
-            work = await asyncio.to_thread(work_of, self.home.current(), job, self._terms)
+            work = await read(work_of, self.home.current(), job, self._terms)
         await work.aclose()
         self.foreman.submit(job)
         return self.archive.info(job.id)
 
     async def rerun(self, run_id: str, call_id: str) -> RunInfo:
-        record = await asyncio.to_thread(open_call, self.archive.call_file(run_id, call_id).parent)
+        record = await read(open_call, self.archive.call_file(run_id, call_id).parent)
         first = self.book.jobs.get(run_id)
         return await self.submit(again(record, first.order if first else Order()), (run_id, call_id))
 

@@ -11,6 +11,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from linesim.daemon.foreman import Busy, Foreman
+from linesim.daemon.reading import read
 from linesim.record.control import is_running
 from linesim.record.events import Event
 from linesim.record.following import Follower
@@ -103,7 +104,7 @@ async def events(foreman: Foreman, folder: Path, *, past_calls: bool) -> Batches
             news.append(Event("", "queued", None, {"ahead": ahead}))
         yield _lines(news)
         if begun:
-            yield await asyncio.to_thread(lambda: _lines(follower.poll()))
+            yield await read(lambda: _lines(follower.poll()))
         if not is_open and (follower.over or not begun):
             return
         await asyncio.sleep(_POLL_S)

@@ -1,0 +1,69 @@
+"""A daemon in a thread of the test's own process, in a project whose agent can be made to wait."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import threading
+
+import httpx
+import pytest
+
+from linesim.daemon import server, webhook
+from linesim.daemon.guard import Access
+from linesim.daemon.home import Home
+from linesim.daemon.work import Terms
+from tests.support.daemon import Api, write_project
+
+
+@pytest.fixture
+def shop(project, monkeypatch):
+    monkeypatch.delenv("LINESIM_TOKEN", raising=False)
+    monkeypatch.setattr(webhook, "WAITS_S", (0, 0, 0, 0))
+    write_project(project)
+    return project
+
+
+@pytest.fixture
+def serve(shop):
+    @contextlib.contextmanager
+    def serve(token=None, names=(), **terms):
+        ready = concurrent.futures.Future()
+
+        async def main(listener):
+            stop = asyncio.Event()
+            access = Access.of("127.0.0.1", names, token)
+            async with server.serving(Home(shop.folder), Terms(**terms), access, listener) as service:
+                ready.set_result((service, asyncio.get_running_loop(), stop))
+                await stop.wait()
+
+        def run(listener):
+            try:
+                asyncio.run(main(listener))
+            except Exception as error:
+                ready.set_exception(error)
+
+        with server.listen("127.0.0.1", 0) as listener:
+            url, thread = server.url_of(listener), threading.Thread(target=run, args=[listener])
+            thread.start()
+            service, loop, stop = ready.result(60)
+
+            async def call(function, *arguments):
+                return function(*arguments)
+
+            try:
+                with httpx.Client(base_url=url, trust_env=False, timeout=60, verify=False) as http:
+                    api = Api(url, http)
+                    api.service = service
+                    api.inside = lambda *what: asyncio.run_coroutine_threadsafe(call(*what), loop).result(60)
+                    yield api
+            finally:
+                loop.call_soon_threadsafe(stop.set)
+                thread.join()
+
+    return serve
+
+
+@pytest.fixture
+def daemon(serve):
+    with serve() as api:
+        yield api

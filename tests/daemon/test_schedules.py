@@ -1,0 +1,139 @@
+import json
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from linesim.errors import LinesimError
+from tests.support.daemon import CONFIG, dialled, until
+from tests.support.http import serving_http
+
+# Each test hands the timetable its own moments, all far ahead, so the real clock never finds a time due.
+YEARLY = CONFIG + '[schedules.nightly]\ncron = "0,20 2 29 2 *"\nvoice = false\n'
+DUE = datetime(2096, 2, 29, 2, tzinfo=UTC)
+
+
+def look(daemon, **since_due):
+    daemon.inside(daemon.service.timetable.look, DUE + timedelta(**since_due))
+    return [run["id"] for run in daemon.get("/runs")]
+
+
+def scheduled(serve, shop, keys, **options):
+    shop.write("linesim.toml", YEARLY + keys)
+    return serve(**options)
+
+
+def make_due(daemon):
+    standing = daemon.service.book.standings["nightly"]
+    standing.due = DUE
+    daemon.inside(daemon.service.book.save, standing)
+
+
+def reviewed(daemon):
+    run = daemon.post("/schedules/nightly/run")
+    until(lambda: daemon.service.book.jobs[run].reviewed)
+    return run
+
+
+@pytest.fixture
+def hook(shop):
+    """Its `statuses` are answered in turn, and then 200."""
+
+    class Hook(list):
+        statuses = ()
+
+    def answer(request):
+        hook.append(json.loads(request.body))
+        return [*hook.statuses, *[200] * len(hook)][len(hook) - 1], ""
+
+    hook = Hook()
+    with serving_http(answer) as url:
+        shop.setenv("ALERT_WEBHOOK", f"{url}/T0/s3cr3t")
+        yield hook
+
+
+NOTIFY = 'notify = "${ALERT_WEBHOOK}"\n'
+
+
+def test_a_time_is_kept_once_and_never_over_the_last_run(serve, shop):
+    with scheduled(serve, shop, 'goldens = "waits"\n') as daemon:
+        make_due(daemon)
+        assert look(daemon, seconds=-1) == []
+        (run,) = look(daemon)
+        assert look(daemon, seconds=1) == look(daemon, minutes=20) == [run]
+        assert daemon.http.post("/schedules/nightly/run").status_code == 409
+        shop.write("go", "")
+        assert daemon.over(run)["schedule"] == "nightly"
+        assert (
+            look(daemon, minutes=21) == look(daemon, minutes=-5) == look(daemon) == [run]
+        )  # the clock is set back
+        assert 'times_total{outcome="overlapped",schedule="nightly"} 1.0' in daemon.http.get("/metrics").text
+    with serve() as daemon:
+        assert look(daemon, minutes=22) == [run]
+        (schedule,) = daemon.get("/schedules")
+        assert (schedule["next"], schedule["last_run"]) == ("2104-02-29T02:00:00Z", run)
+
+
+@pytest.mark.parametrize(("late_minutes", "runs"), [(30, 1), (79, 1), (81, 0)])
+def test_missed_times_are_made_up_by_one_run_within_an_hour_of_the_last(serve, shop, late_minutes, runs):
+    with scheduled(serve, shop, 'tags = "ok"\n') as daemon:
+        make_due(daemon)
+        assert len(look(daemon, minutes=late_minutes)) == runs
+        assert ('outcome="missed"' in daemon.http.get("/metrics").text) == (not runs)
+
+
+def test_the_webhook_hears_of_failure_and_of_drift_and_of_nothing_else(serve, shop, hook):
+    keys = NOTIFY + 'tags = "ok"\nmax_calls = 12\nconcurrency = 12\nmax_failures = "100%"\n'
+    with scheduled(serve, shop, keys, max_calls=1) as daemon:
+        baseline, _ = reviewed(daemon), reviewed(daemon)
+        assert hook == [] and daemon.get("/schedules")[0]["baseline"] == baseline
+        shop.write("wrong", "")
+        run = reviewed(daemon)
+        assert hook[0].items() >= {"event": "drifted", "run": run, "baseline": baseline}.items()
+        assert "the failure rate went from 0.0% to 100.0% (12 and 12 calls" in hook[0]["text"]
+
+        shop.write("linesim.toml", YEARLY + keys.replace("100%", "10%"))
+        reviewed(daemon)
+        assert hook[1].items() >= {"event": "failed", "calls": {"broken": 12}, "baseline": None}.items()
+        shop.write("linesim.toml", YEARLY + keys + f'baseline = "{run}"\n')
+        reviewed(daemon)
+        assert len(hook) == 2
+        shutil.rmtree(shop.folder / ".linesim/runs" / run)
+        reviewed(daemon)
+        assert f'could not be checked: its baseline, "{run}", is no longer' in hook[2]["text"]
+
+
+@pytest.mark.parametrize(
+    ("statuses", "tries", "outcome"), [([503, 429], 3, "sent"), ([500] * 9, 4, "lost"), ([302], 1, "lost")]
+)
+def test_tries_are_bounded_and_the_url_stays_secret(serve, shop, hook, caplog, statuses, tries, outcome):
+    hook.statuses = statuses
+    with scheduled(serve, shop, NOTIFY + 'tags = "ok"\n') as daemon:
+        shutil.rmtree(shop.folder / "goldens")
+        reviewed(daemon)
+        shown = "".join(daemon.http.get(path).text for path in ("/metrics", "/schedules", "/runs"))
+    assert len(hook) == tries and "did not finish. No goldens" in hook[0]["text"]
+    assert f'alerts_total{{event="failed",outcome="{outcome}",schedule="nightly"}} 1.0' in shown
+    assert "s3cr3t" not in shown + caplog.text + (shop.folder / ".linesim/daemon.sqlite").read_text("latin-1")
+
+
+def test_a_cancelled_run_raises_no_alert(serve, shop, hook):
+    with scheduled(serve, shop, NOTIFY + 'goldens = "waits"\n') as daemon:
+        run = daemon.post("/schedules/nightly/run")
+        until(lambda: dialled(shop))
+        daemon.post(f"/runs/{run}/cancel")
+        until(lambda: daemon.service.book.jobs[run].reviewed)
+    assert hook == []
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        (NOTIFY, ":6: ALERT_WEBHOOK is not set"),
+        ('goldens = "hour"\n', ':3: There is no golden "hour"'),
+        ('baseline = "20270101"\n', ":6: there is no run"),
+    ],
+)
+def test_a_schedule_that_could_not_run_stops_the_start(serve, shop, keys, message):
+    with pytest.raises(LinesimError, match=f"linesim.toml{message}"), scheduled(serve, shop, keys):
+        pass
