@@ -93,6 +93,8 @@ class Booth:
             self._on_over(request.call_id)
 
     async def _do(self, request: Request, exchange: RemoteExchange, folder: Path) -> Any:
+        if request.method == "prepare":
+            return await exchange.prepare(*request.arguments)
         if request.method != "phone":
             return await exchange.ask(request.call_id, request.method, *request.arguments)
         plan = arrived(request.arguments[0], request.arguments[1], folder)

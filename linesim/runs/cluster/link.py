@@ -14,7 +14,7 @@ from distributed.protocol.serialize import to_serialize
 
 from linesim.caller.channel import Channel, Request
 from linesim.caller.handset import CallPlan, Handset
-from linesim.caller.remote import RemoteExchange
+from linesim.caller.remote import RemoteExchange, _RemotePhone
 from linesim.clock import now
 from linesim.errors import LinesimError
 from linesim.record.events import Event, OnEvent
@@ -114,14 +114,13 @@ class WorkerExchange(RemoteExchange):
             self._prepared.add(target.address)
 
     async def phone(self, plan: CallPlan, on_event: OnEvent) -> Handset:
-        self._recordings[plan.target.call_id] = plan.recording
-        return await super().phone(plan, on_event)
+        call_id, certificates = plan.target.call_id, certificates_of(plan.target)
+        self._recordings[call_id], self._listeners[call_id] = plan.recording, on_event
+        sent = replace(plan, target=for_travel(plan.target), recording=Path())
+        await self.ask(call_id, "phone", sent, certificates)
+        return _RemotePhone(self, call_id)
 
     async def ask(self, call_id: str, method: str, *arguments: Any) -> Any:
-        if method == "phone":
-            plan: CallPlan = arguments[0]
-            sent = replace(plan, target=for_travel(plan.target), recording=Path())
-            arguments = sent, certificates_of(plan.target)
         try:
             value = await super().ask(call_id, method, *arguments)
         except LinesimError:

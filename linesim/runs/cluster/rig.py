@@ -14,6 +14,7 @@ from linesim.runs.agents import Agent, is_demo
 from linesim.runs.calling import Reaching
 from linesim.runs.cluster.cluster import Cluster, open_cluster
 from linesim.runs.cluster.joining import recogniser_name
+from linesim.runs.cluster.tasks import NICENESS
 from linesim.runs.cluster.travel import certificates_of, check_agent, is_here
 from linesim.runs.rig import Rig
 from linesim.runs.transcription import Transcriber
@@ -42,7 +43,7 @@ async def open_cluster_rig(
             certificates_of(agent.target)
             for worker, host in cluster.hosts.items():
                 check_agent(agent, worker, host)
-        thread = started.enter_context(background(0))
+        thread = started.enter_context(background(NICENESS))
         transcriber = await _transcriber(project, cluster, thread)
         yield Rig(project, cast(RemoteExchange, cluster), transcriber, started), agents
 

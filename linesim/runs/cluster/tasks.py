@@ -27,8 +27,8 @@ if TYPE_CHECKING:
 
 CLAIMS = "linesim-claims"
 PUBLIC_ADDRESS = "LINESIM_PUBLIC_ADDRESS"
+NICENESS = 15
 
-_NICENESS = 15
 _opening = threading.Lock()
 
 
@@ -116,4 +116,4 @@ def _recogniser(stt: str) -> tuple["Recogniser", ThreadPoolExecutor]:
     from linesim.speech.background import background
     from linesim.speech.engines import open_recogniser
 
-    return open_recogniser(stt), background(_NICENESS)
+    return open_recogniser(stt), background(NICENESS)

@@ -125,8 +125,9 @@ def test_killing_a_worker_interrupts_its_calls_and_none_is_dialled_twice(dask, s
         finally:
             far.reply.set()
 
+    flags = ["--iterations", 2, "--concurrency", 4, "--background-noise", 30, "--noise", "white"]
     with meanwhile(kill_one) as killing:
-        run = shop.judged(*shop.calls("goldens", "other", "--iterations", 2, "--concurrency", 4))
+        run = shop.judged(*shop.calls("goldens", "other", *flags))
     lost = killing.result()
     assert 0 < len(lost) < 4 and run.status in (1, 2)
     assert far.invites == {call["id"]: 1 for call in run.calls} and len(run.calls) == 4
@@ -137,6 +138,7 @@ def test_killing_a_worker_interrupts_its_calls_and_none_is_dialled_twice(dask, s
             assert "was lost" in call["stopped"]["reason"] and audio.duration > 0.5
         else:
             assert call["verdict"] == {"hours": "held", "wrong": "broken"}[call["name"]]
+            assert call["line"]["delivered"]["snr_db"] == pytest.approx(30, abs=2)
             assert "close" in call["turns"][-1]["text"]
             assert audio.duration == pytest.approx(call["duration_ms"] / 1000, abs=0.05)
     logs = dask.logs()
@@ -172,7 +174,7 @@ def test_a_hang_up_and_ctrl_c_reach_the_worker_and_a_second_claim_gets_nothing(d
 
 def test_a_run_that_is_killed_leaves_no_call_up(dask, shop, far):
     dask.make_whole(1)
-    variables = os.environ | dask.variables | {"DASK_LINESIM__PATIENCE": "4s"}
+    variables = os.environ | dask.variables | {"DASK_LINESIM__PATIENCE": "5s"}
     with subprocess.Popen([*LINESIM, *shop.calls()], env=variables, stdout=subprocess.DEVNULL) as run:
         try:
             until(lambda: far.up or run.poll() is not None)
@@ -204,6 +206,7 @@ def test_a_worker_with_other_code_is_refused(dask, shop, far, monkeypatch):
 
 def test_a_lost_scheduler_ends_the_run_with_an_error(dask, shop, far):
     dask.make_whole(1)
+    shop.write("personas/curt.json", {"about": "In a hurry.", "goal": "When do you close?"})
 
     def kill():
         until(lambda: shop.events("answered"))
@@ -211,7 +214,7 @@ def test_a_lost_scheduler_ends_the_run_with_an_error(dask, shop, far):
         dask.scheduler.wait()
 
     with meanwhile(kill):
-        done = shop.run(*shop.calls("--iterations", 3))
+        done = shop.run("simulate", "--persona", "curt", *shop.calls("--iterations", 3)[1:])
     assert done.status == 2 and "No more calls can be placed: the scheduler" in done.err
     calls = json.loads((shop.folder / "run/run.json").read_text())["calls"]
     assert set(stops(calls).values()) == {("not_judged", "interrupted")}
@@ -221,6 +224,6 @@ def test_a_lost_scheduler_ends_the_run_with_an_error(dask, shop, far):
 def test_no_workers_is_an_error(dask, shop):
     dask.stop()
     dask.make_whole(0)
-    with config.set({"linesim.patience": "2s"}):
+    with config.set({"linesim.patience": "3s"}):
         done = shop.run(*shop.calls())
     assert done.status == 2 and "has no workers. Start some" in done.err
