@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from linesim.judges.checks import Finding
 from linesim.record.call import CallRecord, Check
 
-_OUR_OWN = re.compile(r"no fault of the agent's|^no UDP port could be opened|^ca_file |pjsua2")
+_OUR_OWN = re.compile(r"no fault of the agent's|^no UDP port could be opened|^ca_file ")
 """The reasons of calls that failed on this machine, before the agent had any say."""
 
 

@@ -12,7 +12,7 @@ from rich.text import Text
 from linesim.record.run import Run
 from linesim.record.soak import FAILURES_FILE, Group, Rate, SoakSummary
 from linesim.reports.soak_notes import notes, shortfalls
-from linesim.reports.text import STYLES, counted, in_words, one_line
+from linesim.reports.text import STYLES, in_words, one_line
 
 _MOST_ROWS, _MOST_FAILURES = 15, 10
 _BAR = 12
@@ -119,5 +119,4 @@ def _failures(soak: SoakSummary, folder: Path) -> Iterator[Text]:
         if failure.replay:
             yield Text.assemble(("        replay    ", "dim"), one_line(failure.replay))
     if listed:
-        failures = counted(soak.total.broken, "failure")
-        yield from (Text(f"{folder / FAILURES_FILE} has the commands that replay the {failures}."), Text())
+        yield from (Text(f"{folder / FAILURES_FILE} has the command that replays each failure."), Text())

@@ -35,13 +35,14 @@ class Unrecorded:
 def line_of(project: Project, call: CallSummary, known: Sequence[Line] = ()) -> Line:
     """Raises `LinesimError` if its noise was a recording that cannot be found."""
     asked = call.line.asked
+    line = Line(**asked.model_dump(exclude_none=True))
     if asked.noise is None or asked.noise in KINDS:
-        return Line(**asked.model_dump(exclude_none=True))
+        return line
     lines = [*known, *_written_lines(project, call), *map(project.line, project.config.lines)]
-    paths = [Path(line.noise) for line in sorted(lines, key=lambda line: Asked.of(line) != asked)]
+    paths = [Path(each.noise) for each in sorted(lines, key=lambda each: Asked.of(each) != asked)]
     for path in [*paths, project.folder / "fixtures" / asked.noise, project.folder / asked.noise]:
         if path.name == asked.noise and path.is_file():
-            return Line(**asked.model_dump(exclude_none=True) | {"noise": str(path.absolute())})
+            return line.changed(noise=str(path.absolute()))
     raise LinesimError(f'The noise of that call, "{asked.noise}", cannot be found. Put it in fixtures/.')
 
 
@@ -57,7 +58,7 @@ def replay_arguments(project: Project, record: CallRecord, given: Unrecorded | N
     if record.mode == "spoken" or (_can_be_named(project, record.agent) and not given.default_agent):
         arguments += ["--agent", record.agent]
     if is_demo(project, record.agent):
-        arguments += [word for fault in given.faults for word in ("--fault", fault)]
+        arguments += [word for fault in given.faults for word in ("--fault", _as_met(fault, record))]
     if record.mode == "spoken":
         line = line_of(project, record, given.lines)
         arguments += ["--voice", *_line_flags(project, record, line), "--seed", str(record.seed)]
@@ -83,6 +84,12 @@ def _voice_flags(project: Project, record: CallRecord) -> list[str]:
         return []
     run = project.config.run
     return ["--tts", run.tts, "--caller-voice", run.caller_voice or record.voice]
+
+
+def _as_met(fault: str, record: CallRecord) -> str:
+    """`flaky` goes by the count of calls, and a replay is the demo agent's first."""
+    was_mute = record.stopped is not None and record.stopped.cause == "silent"
+    return "flaky=1" if fault.startswith("flaky") and was_mute else fault
 
 
 def _can_be_named(project: Project, agent: str) -> bool:

@@ -8,9 +8,9 @@ two are counted apart, and the sample speaks only for the calls that nothing els
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from linesim.judges.panel import _PLAIN_WITHOUT_WORDS
 from linesim.record.call import CallSummary, Check
 from linesim.runs.statistics import Latencies, interval
-from linesim.scenarios.expect import Budgets
 
 _STOPS = {
     "unreachable": "refused or unanswered",
@@ -20,15 +20,11 @@ _STOPS = {
     "hung_up": "hung up",
     "fault": "linesim's own fault",
 }
-_WITHOUT_WORDS = {
-    *("completed", "ended_by", "transferred_to", "heard", "tools", "not_tools", "tools_in_order", "outcome"),
-    *("retrieval", *Budgets.model_fields),
-} - {"answer_ms"}
 
 
 def needs_words(check: Check) -> bool:
     """Whether it can break only in a call that was listened to."""
-    return check.judge not in _WITHOUT_WORDS
+    return check.judge not in ("completed", *_PLAIN_WITHOUT_WORDS)
 
 
 def causes(call: CallSummary) -> dict[str, Check]:
@@ -68,7 +64,6 @@ class Counts:
             self.broken_in_words += 1
         else:
             self.broken_plainly += 1
-        self.latencies.add(call.latencies_ms)
 
     def absorb(self, other: "Counts") -> None:
         for each in fields(self):

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from linesim.clock import now
 from linesim.config.soak import SoakSettings
@@ -13,19 +12,12 @@ from linesim.record.soak import Ending, Load
 from linesim.record.store import StoreError
 from linesim.runs.call import Call, Desk, Planned
 from linesim.runs.soak.mix import Mix, seed_of
+from linesim.runs.soak.moment import Moment, sound_latencies_ms
 from linesim.runs.soak.pace import Pace
 from linesim.runs.soak.refusals import Refusals
 
 _OPEN_A_LINE = 3
 _LEAST_WAIT_S = 1e-6
-
-
-@dataclass(frozen=True)
-class Moment:
-    """When a call was dialled, and how many were up during it, on average and with itself."""
-
-    at_s: float
-    at_once: int | None
 
 
 class _Occupancy:
@@ -162,7 +154,8 @@ class Dialler:
         refused = record.stopped is not None and record.stopped.cause == "unreachable"
         self._refusals[planned.cell[1]].learn(ticket, self.elapsed_s, refused=refused)
         self.load.stalled_calls += bool(record.stalls)
-        self._on_call(record, Moment(round(at_s, 3), min(max(at_once, 1), self._lines.most)))
+        at_once = min(max(at_once, 1), self._lines.most)
+        self._on_call(record, Moment(round(at_s, 3), at_once, sound_latencies_ms(record)))
 
     def _start(self, planned: Planned) -> Call:
         try:

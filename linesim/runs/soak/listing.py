@@ -3,19 +3,20 @@
 import contextlib
 import json
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 
 from linesim.record.call import CallSummary
 from linesim.record.soak import FAILURES_FILE
 from linesim.record.store import writing
-from linesim.runs.soak.dialler import Moment
+from linesim.runs.soak.moment import Moment
 from linesim.runs.soak.tally import failure_of
 
 _FILE = "soak.jsonl"
 
 
 def list_call(folder: Path, call: CallSummary, moment: Moment, replay: str | None) -> None:
-    row = {"call": call.id, "at_s": moment.at_s, "at_once": moment.at_once, "replay": replay}
+    row = {"call": call.id, **asdict(moment), "replay": replay}
     _append(folder / _FILE, json.dumps(row) + "\n")
     if call.verdict == "broken":
         _append(folder / FAILURES_FILE, failure_entry(call, replay))
@@ -36,7 +37,11 @@ def listed(folder: Path) -> Iterator[tuple[str, Moment, str | None]]:
         for line in file:
             with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError, OverflowError):
                 row = json.loads(line)
-                moment = Moment(round(float(row["at_s"]) * 1000) / 1000, int(row["at_once"]))
+                at_s, latencies_ms = (
+                    round(float(row["at_s"]) * 1000) / 1000,
+                    list(map(int, row["latencies_ms"])),
+                )
+                moment = Moment(at_s, int(row["at_once"]), latencies_ms)
                 yield str(row["call"]), moment, row["replay"] and str(row["replay"])
 
 

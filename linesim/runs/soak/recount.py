@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from linesim.record.run import Run
-from linesim.runs.soak.dialler import Moment
 from linesim.runs.soak.listing import failure_entry, listed
+from linesim.runs.soak.moment import Moment
 from linesim.runs.soak.tally import Tally
 from linesim.runs.soak.verdict import conclude
 

@@ -12,16 +12,17 @@ from linesim.errors import LinesimError
 from linesim.judges.course import blame_refusal
 from linesim.judges.jury import Jury
 from linesim.record.call import CallRecord
-from linesim.record.events import Event, judged
+from linesim.record.events import Event
 from linesim.record.run import Run
 from linesim.record.soak import SoakSummary
 from linesim.runs.call import Desk, Planned
 from linesim.runs.ledger import Ledger, keeping
 from linesim.runs.replay import Unrecorded, replay_arguments
 from linesim.runs.soak.audio import AudioKeeper
-from linesim.runs.soak.dialler import Dialler, Moment
+from linesim.runs.soak.dialler import Dialler
 from linesim.runs.soak.listing import list_call
 from linesim.runs.soak.mix import Mix
+from linesim.runs.soak.moment import Moment
 from linesim.runs.soak.tally import Tally
 from linesim.runs.soak.verdict import conclude
 
@@ -62,17 +63,11 @@ class _SoakJury(Jury):
     """It has the last word on a record before that is stored, so it also settles what becomes of the audio."""
 
     audio: AudioKeeper = field(kw_only=True)
-    settled: set[str] = field(default_factory=set)
 
     async def judge(self, record: CallRecord) -> None:
         await super().judge(record)
-        self.settle(record)
-
-    def settle(self, record: CallRecord) -> None:
         blame_refusal(record)
-        if record.id not in self.settled:
-            self.settled.add(record.id)
-            self.audio.settle(record)
+        self.audio.settle(record)
 
 
 class _Soak:
@@ -89,13 +84,10 @@ class _Soak:
         self._replay, self._on_call = replay, on_call
         seed, settings = ledger.run.seed, summary.settings
         self._tally = Tally(each.cell for each in planned)
-        self._jury = _SoakJury(
-            desk.jury.model, desk.jury.folder, audio=AudioKeeper(desk.store.folder, settings)
-        )
-        self._dialler = Dialler(
-            Mix(planned, seed), seed, settings, replace(desk, jury=self._jury), self._keep
-        )
-        summary.load, summary.audio = self._dialler.load, self._jury.audio.kept
+        audio = AudioKeeper(desk.store.folder, settings)
+        strict = replace(desk, jury=_SoakJury(desk.jury.model, desk.jury.folder, audio=audio))
+        self._dialler = Dialler(Mix(planned, seed), seed, settings, strict, self._keep)
+        summary.load, summary.audio = self._dialler.load, audio.kept
         ledger.conclude = lambda run: conclude(run, summary, self._tally)
 
     async def carry_out(self) -> None:
@@ -108,17 +100,10 @@ class _Soak:
         self._tell()
 
     def _keep(self, record: CallRecord, moment: Moment) -> None:
-        store = self._desk.store
-        if record.id not in self._jury.settled:  # it was judged on another machine, or not at all
-            before = record.verdict, record.recording
-            self._jury.settle(record)
-            if (record.verdict, record.recording) != before:
-                store.append(judged(store.save_call(record)))
-        self._jury.settled.discard(record.id)
         replay = self._replay(record)
         self._ledger.add(record, round(moment.at_s * 1000))
         self._tally.add(record, moment, replay)
-        list_call(store.folder, record, moment, replay)
+        list_call(self._desk.store.folder, record, moment, replay)
         self._on_call(record)
 
     async def _keep_telling(self) -> None:

@@ -8,7 +8,7 @@ from linesim.record.call import CallSummary
 from linesim.record.run import Cell
 from linesim.record.soak import Doubt, Failure, Group, Period, Rate, SoakSummary
 from linesim.runs.soak.counts import Counts, causes, is_unlistened, needs_words, rate_of
-from linesim.runs.soak.dialler import Moment
+from linesim.runs.soak.moment import Moment
 
 _MOST_BANDS, _MOST_PERIODS = 8, 12
 _PERIODS_S = (1, 5, 15, 30, 60, 300, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400, 604_800)
@@ -45,6 +45,7 @@ class Tally:
         groups += [self._period_of(moment.at_s), *([self._levels[moment.at_once]] if moment.at_once else [])]
         for counts in groups:
             counts.add(call)
+            counts.latencies.add(moment.latencies_ms)
         self._listened += call.listened and call.verdict != "not_judged"
         if call.verdict == "broken":
             self._note_failure(call, replay)

@@ -1,0 +1,130 @@
+"""A replay's command is given to the real command line, and what that would place is set beside the call."""
+
+import shlex
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import soundfile
+
+from linesim.config.project import Project
+from linesim.config.soak import SoakSettings
+from linesim.errors import LinesimError
+from linesim.line.conditions import Line
+from linesim.line.report import LineRecord
+from linesim.record.stored import open_calls, open_run
+from linesim.runs.agents import Agent
+from linesim.runs.call import Planned, blank_record
+from linesim.runs.plan import Planner, line_for
+from linesim.runs.replay import Unrecorded, line_of, replay_arguments
+from linesim.runs.rig import blank_run
+from linesim.runs.settings import lines_of
+from linesim.runs.soak import replayer, soak
+from linesim.runs.spoken import SpokenCall
+from linesim.scenarios.golden import Golden
+from linesim.scenarios.load import load_goldens
+from tests.support import virtual
+from tests.support.far_end import CASTING, answering, bench_of, place, tone
+
+NAME = "c++ (it's $5)"
+
+
+@pytest.fixture
+def parsed(project, monkeypatch):
+    def keep(request, goldens, output, part=None):
+        asked.request, asked.goldens, asked.part = request, goldens, part
+        return 0
+
+    def parse(arguments):
+        done = project.run(*arguments)
+        assert done.status == 0, done.err
+        return asked
+
+    asked = SimpleNamespace()
+    for module in ("simulating", "running"):  # in this order, or the one would import the stand-in for good
+        monkeypatch.setattr(f"linesim.cli.{module}.carry_out", keep)
+    project.write("linesim.toml", '[run]\niterations = 3\nseed = 9\nrecognise = "99%"')
+    step = {"input": ["Hello."], "greeting": False, "seed": 4, "reply_timeout_ms": 500}
+    project.write(
+        "goldens/some.json", [{"name": NAME, "line": "cafe", **step}, {"name": f"{NAME} 2", **step}]
+    )
+    project.write("personas/plain.yaml", "goal: Ask when you close.")
+    project.write("personas/driver.yaml", "{goal: Ask when you close., line: car}")
+    Path("my noise").mkdir()
+    soundfile.write("my noise/hum.wav", np.random.default_rng(0).normal(0, 0.1, 40_000), 8000)
+    return parse
+
+
+def test_a_failure_of_a_soak_is_replayed_with_the_same_damage(project, parsed):
+    found = Project.find()
+    lines = lines_of(found, [], {"background_noise": "9", "noise": "my noise/hum.wav", "packet_loss": "20%"})
+
+    async def mute(far):
+        await far.play(tone(0.1, 0, level=0))
+
+    async def scenario():
+        async with answering(mute) as target:
+            agents, bench = [Agent("demo", target)], bench_of(Path("soak"))
+            cases = Planner(found, CASTING).cases(load_goldens([Path("goldens")])[:1], agents, lines)
+            planned = [
+                Planned(case, lambda case, desk: SpokenCall(case, bench.phones, desk)) for case in cases
+            ]
+            replay = replayer(found, Unrecorded(lines, faults=["slow", "flaky"]))
+            await soak(blank_run(found, "run"), planned, bench.desk, SoakSettings(max_calls=2), print, replay)
+
+    async def replayed():
+        async with answering(mute) as target:
+            planner = Planner(asked.request.project, CASTING)
+            (case,) = planner.cases(asked.goldens, [Agent("demo", target)], asked.request.lines)
+            return await place(case, bench_of(Path("again")))
+
+    def step(folder, record):
+        said, (samples, rate) = record.turn("caller", 1), soundfile.read(Path(folder, record.recording))
+        lost_ms = [at_ms - said.start_ms for at_ms in said.lost_ms]
+        return lost_ms, samples[said.start_ms * rate // 1000 : said.end_ms * rate // 1000, 0].tolist()
+
+    virtual.run(scenario())
+    run = open_run(Path("soak"))
+    asked = parsed(shlex.split(run.soak.failures[1].replay)[1:])
+    first, second = (step("soak", record) for record in open_calls(Path("soak"), run))
+    assert step("again", virtual.run(replayed())) == second != first
+    assert (asked.request.agents, asked.request.faults) == (["demo"], ["slow", "flaky=1"])
+    assert asked.request.project.config.run.recognise == 1
+
+
+def record_on(line, persona=None):
+    golden = load_goldens([Path("goldens")])[0].golden if persona is None else Golden(name="p", input=["Hi."])
+    source = "goldens/some.json" if persona is None else f"personas/{persona}.yaml"
+    own = persona and {"goal": "Ask."} | ({"line": "car"} if persona == "driver" else {})
+    return blank_record(
+        golden, "sip:a@127.0.0.1", 77, 1, line=LineRecord.of(line), source=source, persona=own
+    )
+
+
+@pytest.mark.parametrize("persona", [None, "plain", "driver"])
+@pytest.mark.parametrize(
+    ("names", "flags"),
+    [
+        ([], {}),
+        (["bad-wifi"], {}),
+        (["car"], {"packet_loss": "0.123456%", "background_noise": "-3.25"}),
+        ([], {"packet_loss": "1"}),
+        (["speakerphone"], {"noise": "my noise/hum.wav", "echo_delay": "300", "outage": "1s"}),
+    ],
+)
+def test_every_line_comes_back_as_it_was(parsed, persona, names, flags):
+    (line,) = lines_of(project := Project.find(), names, flags)
+    asked = parsed(replay_arguments(project, record_on(line, persona), Unrecorded([line])))
+    (found,), request = asked.goldens, asked.request
+    assert line_for(project, found, *request.lines).changed(name=None) == line.changed(name=None)
+    assert (request.agents, request.voice, request.project.config.run.seed) == (["sip:a@127.0.0.1"], True, 77)
+    assert found.golden.name == (persona or NAME)
+
+
+def test_a_noise_recording_is_found_in_the_project_or_said_to_be_missing(project, parsed):
+    line = Line(snr_db=9, noise=str(Path("my noise/hum.wav").absolute()))
+    with pytest.raises(LinesimError, match=r"hum\.wav"):
+        line_of(Project.find(), record_on(line))
+    project.write("linesim.toml", '[lines.hum]\nbackground_noise = 20\nnoise = "my noise/hum.wav"')
+    assert line_of(Project.find(), record_on(line)) == line
