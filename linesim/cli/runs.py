@@ -20,11 +20,14 @@ class Channel(StrEnum):
 
 
 @runs.command("list")
-def list_runs() -> None:
+def list_runs(
+    run: Annotated[str | None, typer.Argument(metavar="RUN", help="Only this run, with its calls.")] = None,
+    calls: Annotated[bool, typer.Option("--calls", help="List each run's calls too.")] = False,
+) -> None:
     """List the project's runs, the newest first."""
-    from linesim.cli.stored import print_runs
+    from linesim.cli.listing import print_runs
 
-    print_runs()
+    print_runs(run, calls)
 
 
 @runs.command()
