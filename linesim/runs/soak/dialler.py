@@ -166,6 +166,7 @@ class Dialler:
     def _measure(self) -> None:
         load, at_s = self.load, self.elapsed_s
         load.dialling_s, load.most_at_once, load.missed = round(at_s, 3), self._lines.most, self._pace.missed
-        if self.placed > 1 and at_s > _LEAST_WAIT_S:
+        at_first = self._settings.most_at_once if self._settings.rate is None else 1  # which show no pace
+        if self.placed > at_first and at_s > _LEAST_WAIT_S:
             load.mean_at_once = round(self._lines.change() / at_s, 2)
             load.calls_a_second = (self.placed - 1) / at_s
