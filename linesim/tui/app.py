@@ -1,13 +1,15 @@
 """The screen: what stands where, and keeping it up to date."""
 
 import asyncio
+import os
 import signal
-from collections.abc import Callable
 from typing import ClassVar
 
 from rich.text import Text
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
+from textual.events import DescendantFocus
+from textual.screen import Screen
 
 from linesim.reports.text import one_line
 from linesim.tui import totals
@@ -18,7 +20,7 @@ from linesim.tui.dialogs import ALL_RUNS, Help, keys
 from linesim.tui.feed import Feed
 from linesim.tui.look import THEME, apart
 from linesim.tui.overview import Overview
-from linesim.tui.panes import Pane
+from linesim.tui.panes import Pane, Scroller
 from linesim.tui.source import Source
 from linesim.tui.table import CallTable
 
@@ -46,15 +48,13 @@ class Watch(App[None]):
         Binding("p", "control('browse')"),
     ]
 
-    def __init__(
-        self, source: Source, run: str = ALL_RUNS, is_wanted: Callable[[], bool] = lambda: True
-    ) -> None:
-        """It closes itself once `is_wanted` is false."""
+    def __init__(self, source: Source, run: str = ALL_RUNS, parent: int | None = None) -> None:
+        """`parent` is the process of the run that it stands beside, and that it must not outlive."""
         super().__init__()
         self.register_theme(THEME)
         self.theme = THEME.name
-        self._source, self._named, self._is_wanted = source, run, is_wanted
-        self._all, self.feed = Feed(source), Feed(source)
+        self._source, self._named, self._beside = source, run, parent
+        self.feed = self._all = Feed(source)
         self.table, self._view, self._overview = CallTable(), CallView(source), Overview()
         self._controls = Controls(self, source, self.open)
         self._heading = Pane(
@@ -67,54 +67,62 @@ class Watch(App[None]):
         yield from (self._heading, self._notice, self._overview, self.table, self._view, self._keys)
 
     def on_mount(self) -> None:
-        self.run_worker(self._all.run(), group="all")
         self.open(self._named)
         self.set_interval(_REDRAW_S, self.redraw)
 
-    def open(self, run: str) -> None:
-        """The runs in progress are followed all the while, so that going back to them loses nothing."""
+    def open(self, run: str) -> Feed:
+        """Once shown, the runs in progress stay followed, so that going back to them loses nothing."""
         self.workers.cancel_group(self, "named")
         self._named, self.feed = run, Feed(self._source, [run]) if run else self._all
-        if run:
-            self.run_worker(self.feed.run(), group="named")
+        if run or all(worker.group != "all" for worker in self.workers):
+            self.run_worker(self.feed.run, group="named" if run else "all")
         self.action_reset()
+        return self.feed
 
     def redraw(self) -> None:
-        if not self._is_wanted():
+        if self._beside not in (None, os.getppid()):
             self.exit()
         if not self.screen_stack:
             return
         self.table.show(self.feed.board, self._why_empty())
         self._view.show(self.table.selected, self._controls.heard)
-        self._overview.show(self._tally(), self._all.coming)
+        self._overview.show(self._tally(), self.feed.coming)
         self._notice.display = bool(self._news())
-        self.screen_stack[0].set_class(self.table.selected is None, "empty")
+        self._main.set_class(self.table.selected is None, "empty")
         for pane in (self._heading, self._notice, self._keys):
             pane.redraw()
 
     def on_call_table_moved(self) -> None:
         self.redraw()
 
+    def on_descendant_focus(self, event: DescendantFocus) -> None:
+        self.table.picked |= isinstance(event.widget, Scroller)
+
     def action_zoom(self) -> None:
         self.table.picked = True
-        self.screen.toggle_class("zoomed")
+        self._main.toggle_class("zoomed")
 
     def action_reset(self) -> None:
-        if not self.screen.has_class("zoomed"):
+        if not self._main.has_class("zoomed"):
             self.table.picked = self.table.only_broken = False
-        self.screen.remove_class("zoomed")
+        self._main.remove_class("zoomed")
         self.table.focus()
         self.redraw()
 
     def action_only_broken(self) -> None:
-        self.table.only_broken = not self.table.only_broken
+        self.table.toggle_filter()
         self.redraw()
 
     def action_help(self) -> None:
         self.push_screen(Help())
 
     def action_control(self, name: str) -> None:
+        self.table.picked |= name == "listen"
         self._controls.do(name, self.table.selected, self._tally())
+
+    @property
+    def _main(self) -> Screen[object]:
+        return self.screen_stack[0]
 
     @property
     def _place(self) -> str:
@@ -127,7 +135,7 @@ class Watch(App[None]):
         return (runs.get(row.run) if row else None) or next(reversed(runs.values()), None)
 
     def _news(self) -> str:
-        if troubles := self.feed.troubles or self._all.troubles:
+        if troubles := self.feed.troubles:
             return f"{one_line(next(iter(troubles.values())))} Trying again."
         if (late_ms := self.feed.board.late_ms) is not None:
             return (
@@ -154,14 +162,16 @@ class Watch(App[None]):
         row = self.table.selected
         offered = {
             ("enter", "zoom"): row is not None,
-            ("l", "mute" if self._controls.heard else "listen"): row is not None and row.line != "written",
+            ("l", "mute" if self._controls.heard else "listen"): row is not None and not row.written,
             ("h", "hang up"): row is not None and row.is_up,
             ("r", "rerun"): row is not None and row.verdict is not None,
             ("b", "all" if self.table.only_broken else "broken"): True,
             ("p", "past runs"): True,
         }
+        tally = self.feed.board.runs.get(self._named)
+        closing = "quit" if self._beside is None else "summary" if tally and tally.over else "close"
         left = keys(*(pair for pair, applies in offered.items() if applies))
-        return [apart(left, keys(("?", "help"), ("q", "quit")), width)]
+        return [apart(left, keys(("?", "help"), ("q", closing)), width)]
 
 
 async def show(app: Watch) -> int:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from linesim.errors import LinesimError
+from linesim.record.control import is_running
 from linesim.record.stored import open_head
 from linesim.runs.rig import interruptible
 from linesim.tui.terminal import SCREEN, require_terminal, restorer
@@ -27,7 +28,7 @@ async def showing(folder: Path) -> AsyncIterator[None]:
     """It stays open after a run that was not interrupted, until the user closes it."""
     check_terminal()
     with tempfile.TemporaryFile("ab+", buffering=0) as spool, os.fdopen(os.dup(SCREEN), "wb") as screen:
-        restore, held = restorer(SCREEN), _HeldOutput(spool, screen)
+        restore, held = restorer(screen.fileno()), _HeldOutput(spool, screen)
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "linesim.tui", str(folder), str(os.getpid())), stdout=screen
         )
@@ -39,6 +40,10 @@ async def showing(folder: Path) -> AsyncIterator[None]:
                 await held.catch_up()
             finally:
                 held.release()
+            if is_running(folder):
+                print(
+                    "The run goes on. Ctrl-C interrupts it; `linesim watch` shows it again.", file=sys.stderr
+                )
 
         held.hold()
         closed = asyncio.create_task(give_back())

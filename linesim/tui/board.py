@@ -1,5 +1,6 @@
 """What is known of the runs being watched. However long they go on, it keeps only so much."""
 
+import itertools
 from collections import Counter, deque
 from dataclasses import dataclass, field
 
@@ -34,6 +35,7 @@ class Row:
     name: str = ""
     agent: str = ""
     line: str = ""
+    written: bool = False
     seed: int | None = None
     iteration: int | None = None
     state: str = "starting"
@@ -69,6 +71,10 @@ class Tally:
     over: bool = False
 
     @property
+    def planned(self) -> int | None:
+        return (self.soak.whole("cap") if self.soak else None) or self.head.whole("calls")
+
+    @property
     def title(self) -> str:
         return self.head.text("id") or Facts({"name": self.name}).text("name") or ""
 
@@ -78,7 +84,7 @@ class Board:
         self.runs: dict[str, Tally] = {}
         self.live: dict[tuple[str, str], Row] = {}
         self.counts: Counter[Verdict] = Counter()
-        self.changes = 0
+        self._orders = itertools.count()
         self._broken: deque[Row] = deque(maxlen=MOST_FINISHED)
         self._others: deque[Row] = deque(maxlen=MOST_FINISHED)
         self._finished: list[Row] | None = []
@@ -93,6 +99,12 @@ class Board:
         return [*self.live.values(), *self._finished]
 
     @property
+    def most_calls(self) -> int | None:
+        """How many calls it will come to, where that is known."""
+        sizes = [tally.counts.total() if tally.over else tally.planned for tally in self.runs.values()]
+        return None if None in sizes or not sizes else sum(filter(None, sizes))
+
+    @property
     def late_ms(self) -> int | None:
         """How late linesim's own clock has run, if it did so just now."""
         recent = self._overload is not None and now() - self._overload[0] < _OVERLOAD_SHOWN_S
@@ -101,14 +113,12 @@ class Board:
     def begin(self, run: str) -> Tally:
         if run not in self.runs:
             self.runs[run] = Tally(run)
-            self.changes += 1
             for name in [name for name, tally in self.runs.items() if tally.over][:-MOST_RUNS]:
                 del self.runs[name]
         return self.runs[run]
 
     def add(self, run: str, event: Event) -> None:
         tally, facts = self.begin(run), Facts(event.facts)
-        self.changes += 1
         if event.type == "overloaded":
             self._overload = now(), facts.whole("late_ms") or 0
         if not event.call_id:
@@ -126,7 +136,6 @@ class Board:
         """No more is coming. A call that is still live was cut off."""
         tally, cut = self.begin(run), Facts({"reason": "the run stopped before this call was judged"})
         tally.over = True
-        self.changes += 1
         for key in [key for key in self.live if key[0] == run]:
             self._judged(tally, self.live.pop(key), cut)
 
@@ -144,7 +153,7 @@ class Board:
         row.verdict, row.note, row.story = facts.verdict(), facts.text("reason") or "", None
         row.packets, row.packets_lost = facts.whole("packets"), facts.whole("packets_lost")
         row.latency_ms, row.duration_ms = facts.whole("latency_ms"), facts.whole("duration_ms")
-        row.order = self.changes = self.changes + 1
+        row.order = next(self._orders)
         self.counts[row.verdict] += 1
         tally.counts[row.verdict] += 1
         if row.latency_ms is not None:
@@ -167,6 +176,7 @@ def _run_event(tally: Tally, kind: str, facts: Facts) -> None:
 def _introduce(row: Row, facts: Facts) -> None:
     row.name = facts.text("name") or row.name
     row.agent, row.line = facts.text("agent") or row.agent, facts.text("line") or row.line
+    row.written = row.written or facts.text("mode") == "written"
     if facts.whole("iteration") is not None:
         row.seed, row.iteration = facts.whole("seed"), facts.whole("iteration")
 

@@ -16,6 +16,7 @@ from linesim.tui.source import Source
 from linesim.tui.story import Story
 from linesim.tui.timeline import timeline
 
+_ID_FROM = 110
 _SETTLE_S = 0.05  # a key that is held down passes over calls without fetching each
 
 
@@ -65,10 +66,11 @@ class CallView(Vertical):
         title = Text.assemble(columns.name(row), "  ", columns.state(row), ("  ♪ listening" * heard, GREEN))
         lost = f"{row.packets_lost} of {row.packets} packets lost" if row.packets else ""
         about = [lost, f"seed {row.seed}" * (row.seed is not None and bool(row.packets)), one_line(row.id)]
+        about = about[:-1] if self.size.width < _ID_FROM else about
         self._timeline.entitle(title, Text(" · ".join(filter(None, about)), QUIET))
         self._transcript.entitle(Text("Said and heard", "bold"))
         self._verdicts.entitle(Text("Verdicts", "bold"))
-        self.set_class(row.line == "written", "written")
+        self.set_class(row.written, "written")
 
     def _redraw(self) -> None:
         for pane in (self._timeline, self._transcript, self._verdicts):
@@ -77,7 +79,7 @@ class CallView(Vertical):
     def _draw_timeline(self, width: int, height: int) -> list[Text]:
         if self._story is None or self._row is None:
             return []
-        if self._row.line == "written":
+        if self._row.written:
             return [Text("A written call has no sound.", QUIET)]
         if not self._story.trace.end_ms and not self._was_live:
             return [Text("No sound of this call was kept.", QUIET)]
@@ -89,11 +91,11 @@ class CallView(Vertical):
         nothing = Text(
             "Nothing has been said yet." if self._was_live else "No words of this call were kept.", QUIET
         )
-        return details.transcript(self._story.transcript, width, live=self._was_live) or [nothing]
+        return details.transcript(self._story.transcript, width - 1, live=self._was_live) or [nothing]
 
     def _draw_verdicts(self, width: int, _: int) -> list[Text]:
         return (
             []
             if self._story is None or self._row is None
-            else details.verdicts(self._row, self._story, width)
+            else details.verdicts(self._row, self._story, width - 1)
         )

@@ -16,8 +16,8 @@ class Column:
     title: str
     cell: Callable[[Row], Text]
     width: int
-    share: int = 0
-    """Of the room that is left over."""
+    widest: int = 0
+    """For one that grows with its text."""
     needs: int = 0
     """The narrowest table that has it."""
     right: bool = False
@@ -55,23 +55,39 @@ def _note(row: Row) -> Text:
     return Text(row.note, INK if row.verdict == "broken" else QUIET)
 
 
+def _line(row: Row) -> Text:
+    return Text(row.line.replace(" under the caller", "").replace(" of packets lost", " lost"), QUIET)
+
+
 _COLUMNS = (
     Column("state", state, 12),
-    Column("call", name, 14, share=2),
-    Column("agent", lambda row: Text(row.agent, QUIET), 10, needs=136),
-    Column("line", lambda row: Text(row.line, QUIET), 10, share=2),
+    Column("call", name, 10, widest=36),
+    Column("agent", lambda row: Text(row.agent, QUIET), 5, widest=24, needs=130),
+    Column("line", _line, 6, widest=36),
     Column("time", _length, 5, needs=70, right=True),
     Column("loss", _loss, 6, right=True),
     Column("latency", _latency, 8, right=True),
-    Column("last said, or what broke", _note, 20, share=5, needs=110),
+    Column("last said, or what broke", _note, 30, needs=110),
 )
 
 
-def fit(width: int) -> list[Column]:
-    shown = [column for column in _COLUMNS if width >= column.needs]
-    spare = max(width - sum(column.width + _GAP for column in shown), 0)
-    shares = sum(column.share for column in shown)
-    return [replace(column, width=column.width + spare * column.share // shares) for column in shown]
+class Widths:
+    """A column grows to its longest text so far, and never shrinks back, so that the table stands still."""
+
+    def __init__(self) -> None:
+        self._wanted = {column: column.width for column in _COLUMNS}
+
+    def fit(self, rows: Sequence[Row], width: int) -> list[Column]:
+        widths = {column: column.width for column in _COLUMNS if width >= column.needs}
+        growing = [column for column in widths if column.widest]
+        for column in growing:
+            longest = max(column.cell(row).cell_len for row in rows)
+            self._wanted[column] = min(max(self._wanted[column], longest), column.widest)
+        filler = _COLUMNS[-1] if _COLUMNS[-1] in widths else growing[-1]
+        for _ in range(width - sum(widths.values()) - _GAP * len(widths)):
+            short = [column for column in growing if widths[column] < self._wanted[column]]
+            widths[min(short, key=widths.__getitem__, default=filler)] += 1
+        return [replace(column, width=cells) for column, cells in widths.items()]
 
 
 def titles(columns: Sequence[Column]) -> Text:

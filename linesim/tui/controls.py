@@ -9,11 +9,12 @@ from linesim.reports.listen import find_player, play
 from linesim.reports.text import counted, one_line
 from linesim.tui.board import Row, Tally
 from linesim.tui.dialogs import ALL_RUNS, Question, Runs
+from linesim.tui.feed import Feed
 from linesim.tui.source import Source
 
 
 class Controls:
-    def __init__(self, app: App[None], source: Source, open_run: Callable[[str], None]) -> None:
+    def __init__(self, app: App[None], source: Source, open_run: Callable[[str], Feed]) -> None:
         self.heard: Row | None = None
         self._app, self._source, self._open = app, source, open_run
 
@@ -45,7 +46,7 @@ class Controls:
             self._open(run)
 
     async def _listen(self, row: Row) -> None:
-        if row.line == "written":
+        if row.written:
             raise LinesimError("A written call has no sound.")
         player, self.heard = find_player("Listening"), row
         try:
@@ -74,7 +75,8 @@ class Controls:
             raise LinesimError("A call can be placed again once it has been judged.")
         calls = counted(max(row.iteration or 1, 1), "new call")
         cost = f"It places {calls} to {row.agent}, on the same line and with the same seed. Calls may cost money."
-        if await self._agreed(f"Rerun {row.name}?", cost):
-            self._open(ALL_RUNS)
+        command = one_line(await self._source.rerun_command(row.run, row.id) or "")
+        if await self._agreed(f"Rerun {row.name}?", f"{cost}\n\n{command}".strip()):
+            await self._open(ALL_RUNS).has_looked.wait()
             self._app.notify(f"Starting {row.name} again, as a new run.", markup=False)
             await self._source.rerun(row.run, row.id)

@@ -8,12 +8,12 @@ from rich.text import Text
 
 from linesim.tui.board import Row
 from linesim.tui.differences import differing
-from linesim.tui.look import AGENT, AMBER, CALLER, COLOURS, FAINT, INK, QUIET, RED, SIGNS, clock
+from linesim.tui.look import AGENT, AMBER, CALLER, COLOURS, INK, QUIET, RED, SIGNS, clock, fitted
 from linesim.tui.story import MOST_TURNS, Finding, Said, Story
 
 MISSED, MISHEARD = f"bold underline {AMBER}", f"bold underline {RED}"
 _PLAIN_ACTIONS = (None, "say", "play", "pickup")
-_TIMES_FROM = 70
+_TIMES_FROM, _WRAPPED_FROM = 70, 40
 _WRAPPER = Console()
 
 
@@ -28,7 +28,7 @@ def _turn(turn: Said, width: int, timed: bool, live: bool) -> list[Text]:
     time = clock(turn.start_ms / 1000) if turn.start_ms is not None else ""
 
     def part(label: str, colour: str, text: Text, time: str = "") -> list[Text]:
-        return _hanging(Text.assemble((f"{time:>5}  " * timed, FAINT), (f"{label:<7}", colour)), text, width)
+        return _hanging(Text.assemble((f"{time:>5}  " * timed, QUIET), (f"{label:<7}", colour)), text, width)
 
     if turn.speaker == "agent":
         late = (f"  {turn.latency_ms}\u00a0ms" if turn.latency_ms is not None else "", QUIET)
@@ -85,6 +85,8 @@ def _finding(finding: Finding, width: int) -> list[Text]:
     name = finding.judge + (f", step {finding.step}" if finding.step else "")
     name += " (explains only)" * (not finding.decides)
     text = Text.assemble((f"{name}  " * bool(name), colour), (finding.reason, INK if matters else QUIET))
+    if width < _WRAPPED_FROM and not matters:
+        return [fitted(Text.assemble((f"{SIGNS[finding.verdict]} ", colour), text), width)]
     return _hanging(Text(f"{SIGNS[finding.verdict]} ", colour), text, width)
 
 

@@ -17,6 +17,8 @@ class Feed:
         self.board = Board()
         self.coming: list[Coming] = []
         self.troubles: dict[str, str] = {}
+        self.has_looked = asyncio.Event()
+        """From then on, no run that begins is missed."""
         self._source, self._named = source, runs
         self._tasks = asyncio.TaskGroup()
 
@@ -34,8 +36,11 @@ class Feed:
             self._tasks.create_task(self._follow(run))
 
     async def _look(self) -> None:
-        for run in await self._source.fresh():
-            self._start(run)
+        try:
+            for run in await self._source.fresh():
+                self._start(run)
+        finally:
+            self.has_looked.set()
 
     async def _read_schedules(self) -> None:
         self.coming = await self._source.schedules()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,7 @@ from linesim.errors import LinesimError
 from linesim.record.control import ask_cancel, ask_hang_up, is_running
 from linesim.record.events import Event
 from linesim.record.following import Follower, call_events, listed_calls
-from linesim.record.store import HOME
+from linesim.record.store import EVENTS, HOME
 from linesim.record.stored import open_call, open_head, run_folders
 from linesim.reports.listen import Sound, sound_of
 from linesim.tui.retelling import past_call, past_run
@@ -38,7 +39,10 @@ class LocalSource:
         folders, seen = set((self._project.folder / HOME / "runs").glob("*")), self._seen
         new = {folder for folder in folders - (seen or set()) if (folder / "run.json").exists()}
         self._seen = (seen or set()) & folders | new
-        return [str(folder) for folder in sorted(new) if seen is not None or is_running(folder)]
+        followed = (
+            folder for folder in sorted(new) if (folder / EVENTS).exists()
+        )  # pytest's keep no journal
+        return [str(folder) for folder in followed if seen is not None or is_running(folder)]
 
     async def runs(self) -> list[Listed]:
         def listed(folder: Path) -> Listed:
@@ -102,11 +106,23 @@ class LocalSource:
     async def cancel(self, run: str) -> None:
         ask_cancel(Path(run))
 
+    async def rerun_command(self, run: str, call: str) -> str:
+        return shlex.join(["linesim", *await asyncio.to_thread(self._replay, run, call)])
+
+    def _replay(self, run: str, call: str) -> list[str]:
+        """A soak keeps each call's command, with flags such as --agent-log that a record does not hold."""
+        from linesim.runs.replay import replay_arguments
+        from linesim.runs.soak.listing import listed
+
+        kept = next((command for each, _, command in listed(Path(run)) if each == call), None)
+        with contextlib.suppress(ValueError):
+            if (words := shlex.split(kept or ""))[1:2] in (["test"], ["simulate"]):
+                return words[1:]
+        return replay_arguments(self._project, open_call(_call_folder(run, call)))
+
     async def rerun(self, run: str, call: str) -> None:
         """Returns when the new run is over. It has a session of its own, and so outlives the TUI."""
-        from linesim.runs.replay import replay_arguments
-
-        arguments = replay_arguments(self._project, open_call(_call_folder(run, call)))
+        arguments = await asyncio.to_thread(self._replay, run, call)
         with tempfile.TemporaryFile() as errors:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "linesim", *arguments],

@@ -1,5 +1,6 @@
 """Colours, signs and small drawings. No meaning rests on a colour alone."""
 
+import re
 from collections.abc import Sequence
 
 from rich.text import Text
@@ -32,6 +33,7 @@ COLOURS: dict[Verdict, str] = {"held": GREEN, "broken": RED, "not_judged": AMBER
 SIGNS: dict[Verdict, str] = {"held": "✓", "broken": "✗", "not_judged": "?", "skipped": "-"}
 UNMEASURED = "–"
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
+_FULL = re.compile("█+")
 
 
 def badge(verdict: Verdict) -> Text:
@@ -54,6 +56,14 @@ def block(share: float, row: int, rows: int) -> str:
     """One cell of an upright bar, counting rows from the top. Anything at all shows as a sliver."""
     eighths = max(round(min(share, 1) * rows * 8), 1) - (rows - 1 - row) * 8
     return _EIGHTHS[min(max(eighths, 0), 8)]
+
+
+def solid(text: Text, colour: str, start: int = 0, stop: int | None = None) -> Text:
+    """Colours upright bars. Full cells are filled behind too, since many fonts leave gaps between lines."""
+    text.stylize(colour, start, stop)
+    for full in _FULL.finditer(text.plain, start, len(text) if stop is None else stop):
+        text.stylize(f"on {colour}", *full.span())
+    return text
 
 
 def bar(parts: Sequence[tuple[float, str]], width: int) -> Text:

@@ -29,7 +29,7 @@ class Overview(Container):
 
     def show(self, tally: Tally | None, coming: Sequence[Coming]) -> None:
         self._tally, self._coming = tally or Tally(""), coming
-        self.display = bool(tally or coming)
+        self.set_class(not (tally or coming), "idle")
         self._totals.display = self._latency.display = tally is not None
         self._schedules.display = bool(coming)
         self._totals.entitle(totals.run_title(self._tally))

@@ -25,6 +25,9 @@ class Pane(ScrollView, can_focus=False):
             self.refresh()
 
     def entitle(self, title: Text, subtitle: Text | None = None) -> None:
+        """Without a lower border, both stand on the upper one."""
+        if not self.styles.border_bottom[0]:
+            title, subtitle = Text.assemble(" ", title, *(("  ", subtitle) if subtitle else ()), " "), None
         if (titles := (title, subtitle or Text())) != self._titles:
             self._titles = titles
             self.border_title, self.border_subtitle = titles

@@ -73,6 +73,9 @@ class DaemonSource:
     async def cancel(self, run: str) -> None:
         await self._client.cancel(run)
 
+    async def rerun_command(self, run: str, call: str) -> None:
+        return None
+
     async def rerun(self, run: str, call: str) -> None:
         await self._client.rerun(run, call)
 

@@ -58,5 +58,8 @@ class Source(Protocol):
 
     async def cancel(self, run: str) -> None: ...
 
+    async def rerun_command(self, run: str, call: str) -> str | None:
+        """What `rerun` would start on this machine, for the user to see first."""
+
     async def rerun(self, run: str, call: str) -> None:
         """Places the call again, as a new run."""

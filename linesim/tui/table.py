@@ -39,6 +39,7 @@ class CallTable(Pane, can_focus=True, inherit_bindings=False):
         self._empty = ""
         self._at = self._top = 0
         self._live_at = 0.0
+        self._widths = columns.Widths()
 
     def show(self, board: Board, empty: str) -> None:
         self.rows, self._empty = board.rows(only_broken=self.only_broken), empty
@@ -47,12 +48,17 @@ class CallTable(Pane, can_focus=True, inherit_bindings=False):
         moves_on = not self.picked and (not board.live or now() > self._live_at + _LINGER_S)
         stays = self.selected in self.rows and not (moves_on and self.selected and self.selected.verdict)
         self._select(self.rows.index(self.selected) if stays and self.selected else self._at * self.picked)
+        most = board.most_calls
+        self.styles.max_height = max(most, 2) + 1 + self.styles.gutter.height if most and self.rows else None
         total = board.counts["broken"] if self.only_broken else board.counts.total() + len(board.live)
         kept = f" kept, of {total:,}" * (total > len(self.rows))
         self.entitle(
             Text("Broken calls", f"bold {RED}") if self.only_broken else Text("Calls", "bold"),
             Text(f"{self._at + 1:,} of {len(self.rows):,}{kept}" if self.rows else "", QUIET),
         )
+
+    def toggle_filter(self) -> None:
+        self.only_broken, self.picked, self._at = not self.only_broken, True, 0
 
     def action_move(self, rows: int) -> None:
         self.picked = True
@@ -80,9 +86,10 @@ class CallTable(Pane, can_focus=True, inherit_bindings=False):
     def _visible(self, width: int, height: int) -> list[Text]:
         if not self.rows:
             return [Text(), *(Text(line.center(width), QUIET) for line in self._empty.splitlines())]
-        room, fitting = max(height - 1, 1), columns.fit(width)
+        room = max(height - 1, 1)
         self._top = max(min(self._top, self._at, len(self.rows) - room), self._at - room + 1, 0)
         rows = self.rows[self._top : self._top + room]
+        fitting = self._widths.fit(rows, width)
         return [
             columns.titles(fitting),
             *(columns.line(fitting, row, width, selected=row is self.selected) for row in rows),

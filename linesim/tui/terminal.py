@@ -28,7 +28,8 @@ def restorer(screen: int) -> Callable[[], None]:
 
     def restore() -> None:
         with contextlib.suppress(OSError, termios.error):
-            termios.tcsetattr(screen, termios.TCSANOW, modes)
-            os.write(screen, _AS_IT_WAS)
+            if termios.tcgetattr(screen) != modes:
+                termios.tcsetattr(screen, termios.TCSANOW, modes)
+                os.write(screen, _AS_IT_WAS)
 
     return restore

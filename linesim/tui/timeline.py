@@ -3,15 +3,16 @@
 from rich.text import Text
 
 from linesim.clock import TICK_MS
-from linesim.tui.look import AGENT, CALLER, FAINT, QUIET, RED, block, clock
+from linesim.tui.look import AGENT, CALLER, FAINT, QUIET, RED, block, clock, solid
 from linesim.tui.story import Said, Story
 from linesim.tui.trace import UNKNOWN
 
 _LABEL = 7
-_FLOOR_DBOV, _TOP_DBOV = -60, -15
+_FLOOR_DBOV, _TOP_DBOV = -54, -18
 _SPANS_S = (15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800, 3600)
 _TICKS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600)
 _TICK_CELLS = 9
+_TAIL_MS = 100  # a turn's last level reaches up to a step past its end
 
 
 def timeline(story: Story, width: int, height: int, *, live: bool) -> list[Text]:
@@ -40,7 +41,7 @@ def _labelled(label: str, drawing: Text, colour: str) -> Text:
 def _cells_of(turn: Said, cell_ms: float) -> range:
     if turn.start_ms is None or turn.end_ms is None:
         return range(0)
-    return range(int(turn.start_ms // cell_ms), int(turn.end_ms // cell_ms) + 1)
+    return range(max(int(turn.start_ms // cell_ms), 0), max(int((turn.end_ms + _TAIL_MS) // cell_ms) + 1, 0))
 
 
 def _speaking(story: Story, speaker: str, cell_ms: float) -> list[range]:
@@ -58,9 +59,10 @@ def _side(name: str, levels: tuple[int, ...], speaking: list[range], rows: int, 
     ]
     lines = []
     for row in range(rows):
-        line = Text("".join(" " if share is None else block(share, row, rows) for share in shares), FAINT)
+        line = Text("".join(" " if share is None else block(share, row, rows) for share in shares))
+        solid(line, FAINT)
         for span in speaking:
-            line.stylize(colour, max(span.start, 0), max(span.stop, 0))
+            solid(line, colour, min(span.start, len(line)), min(span.stop, len(line)))
         lines.append(_labelled(name if row == rows - 1 else "", line, colour))
     return lines
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from rich.text import Text
 
 from linesim.record.call import Timing, Verdict
-from linesim.reports.text import in_words
+from linesim.reports.text import counted, in_words
 from linesim.tui.board import Board, Tally
 from linesim.tui.facts import Facts
 from linesim.tui.look import (
@@ -26,6 +26,7 @@ from linesim.tui.look import (
     bar,
     block,
     clock,
+    solid,
 )
 from linesim.tui.source import Coming
 
@@ -38,14 +39,14 @@ def heading(board: Board, place: str, width: int) -> Text:
     return apart(left, Text.assemble(live, "  ", counts(board.counts), " "), width)
 
 
-def counts(counted: Counter[Verdict]) -> Text:
+def counts(verdicts: Counter[Verdict]) -> Text:
     return Text("  ").join(
         Text(
-            f"{SIGNS[verdict]} {counted[verdict]:,} {in_words(verdict)}",
-            colour if counted[verdict] else QUIET,
+            f"{SIGNS[verdict]} {verdicts[verdict]:,} {in_words(verdict)}",
+            colour if verdicts[verdict] else QUIET,
         )
         for verdict, colour in COLOURS.items()
-        if counted[verdict] or verdict in ("held", "broken")
+        if verdicts[verdict] or verdict in ("held", "broken")
     )
 
 
@@ -66,12 +67,8 @@ def run_totals(tally: Tally, width: int, height: int) -> list[Text]:
     return [apart(progress, _standing(tally), width), _bar(tally, width), counts(tally.counts), _rate(tally)]
 
 
-def _planned(tally: Tally) -> int | None:
-    return (tally.soak.whole("cap") if tally.soak else None) or tally.head.whole("calls")
-
-
 def _progress(tally: Tally) -> Text:
-    done, planned, soak = tally.counts.total(), _planned(tally), tally.soak or Facts({})
+    done, planned, soak = tally.counts.total(), tally.planned, tally.soak or Facts({})
     text = Text.assemble(
         (f"{done:,}", f"bold {INK}"), (f" of {planned:,}" if planned else "", QUIET), (" calls", QUIET)
     )
@@ -91,7 +88,7 @@ def _bar(tally: Tally, width: int) -> Text:
     """A soak ends at its cap or at its time, whichever comes first."""
     done, soak = tally.counts.total(), tally.soak or Facts({})
     by_time = (soak.number("elapsed_s") or 0) / duration_s if (duration_s := soak.number("duration_s")) else 0
-    reached = min(max(done / (_planned(tally) or done or 1), by_time), 1)
+    reached = min(max(done / (tally.planned or done or 1), by_time), 1)
     return bar(
         [(reached * tally.counts[each] / (done or 1), colour) for each, colour in COLOURS.items()], width
     )
@@ -118,7 +115,10 @@ def latency(tally: Tally, width: int, height: int) -> list[Text]:
     timing, top_ms, rows = Timing.of(shown), max(*shown, 1), max(height - 1, 1)
     thick = min(cells // len(shown), 3)
     bars = [
-        Text("".join((block(ms / top_ms, row, rows) * max(thick - 1, 1)).ljust(thick) for ms in shown), AGENT)
+        solid(
+            Text("".join((block(ms / top_ms, row, rows) * max(thick - 1, 1)).ljust(thick) for ms in shown)),
+            AGENT,
+        )
         for row in range(rows)
     ]
     figures = [
@@ -128,7 +128,12 @@ def latency(tally: Tally, width: int, height: int) -> list[Text]:
     ]
     told = Text("  ").join(Text.assemble((f"{name} ", QUIET), (f"{ms}", INK)) for name, ms in figures)
     told.append(" ms", QUIET)
-    return [*bars, told] if height > 1 else [Text.assemble(bars[0], "  ", told)]
+    last = Text(f"the last {counted(len(shown), 'call')}", QUIET)
+    return (
+        [*bars, apart(told, last if width >= 56 else Text(), width)]
+        if height > 1
+        else [Text.assemble(bars[0], "  ", told)]
+    )
 
 
 def schedules(coming: Sequence[Coming], width: int, height: int) -> list[Text]:

@@ -1,0 +1,165 @@
+"""What is kept of events, and what is drawn of it."""
+
+import asyncio
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from linesim.errors import LinesimError
+from linesim.record.events import Event
+from linesim.tui import columns, details, totals
+from linesim.tui.board import MOST_FINISHED, MOST_RUNS, Board
+from linesim.tui.differences import differing
+from linesim.tui.feed import Feed
+from linesim.tui.story import MOST_TURNS, Story
+from linesim.tui.timeline import timeline
+from linesim.tui.trace import MOST_POINTS
+from tests.support import virtual
+from tests.tui.screens import HOSTILE
+
+
+@pytest.mark.parametrize(
+    ("said", "heard", "missed", "added"),
+    [
+        ("Fifteen rolls, please.", "15 rolls please", "", ""),
+        ("Fifteen rolls", "Fifty rolls", "Fifteen", "Fifty"),
+        ("That's for pick up.", "that is for pickup", "", ""),
+        ("twenty one rolls", "21 roles", "rolls", "roles"),
+        ("I do not want it", "I do want it", "not", ""),
+        ("No", "", "No", ""),
+        ("yes - yes", "yes yes indeed", "", "indeed"),
+    ],
+)
+def test_only_words_that_differ_in_more_than_spelling_are_marked(said, heard, missed, added):
+    marked = [
+        " ".join(text.split()[at] for at in sorted(places))
+        for text, places in zip((said, heard), differing(said, heard), strict=True)
+    ]
+    assert marked == [missed, added]
+
+
+def test_a_long_soak_keeps_its_counts_and_its_broken_calls_in_bounded_room():
+    board, calls = Board(), 3 * MOST_FINISHED
+    for number in range(calls):
+        board.add("soak", Event(str(number), "planned", None))
+        board.add("soak", Event(str(number), "judged", None, {"verdict": "held" if number else "broken"}))
+    assert board.counts == {"held": calls - 1, "broken": 1} and len(board.rows()) == MOST_FINISHED + 1
+    assert [row.id for row in board.rows(only_broken=True)] == ["0"]
+    assert not any(row.story for row in board.rows())
+    for number in range(3 * MOST_RUNS):
+        board.end(str(number))
+    assert len(board.runs) <= MOST_RUNS + 2 and "soak" in board.runs
+
+
+def test_a_call_of_an_hour_is_kept_coarsely_and_every_lost_packet_still_counts():
+    story = Story()
+    for at_ms in range(0, 3_600_000, 10_000):
+        loud = -20 if at_ms == 1_800_000 else -60
+        levels = {"start_ms": at_ms, "step_ms": 1000, "caller": [-60] * 10, "agent": [loud] * 10}
+        story.add(Event("call", "levels", at_ms, levels | {"lost_ms": [at_ms]}))
+        story.add(Event("call", "caller_speaks", at_ms, {"text": "again"}))
+    assert len(story.trace.caller) <= MOST_POINTS and len(story.turns) == MOST_TURNS
+    assert sum(story.trace.between(n * 36_000, (n + 1) * 36_000)[2] for n in range(100)) == 360
+    assert timeline(story, 107, 4, live=False)[2].plain[7:].rindex("█") == 50
+
+
+def test_a_personas_words_show_as_they_come():
+    told = [("agent", "Hello."), ("caller", "Fifteen."), ("heard as", "Fifty."), ("agent", "Fifty it is.")]
+    story = Story(Event("call", "line", None, {"who": who, "text": text}) for who, text in told)
+    shown = [line.plain for line in details.transcript(story.transcript, 60, live=True)]
+    assert shown == ["agent  Hello.", "caller Fifteen.", " heard Fifty.", "agent  Fifty it is."]
+
+
+def test_the_notice_of_overload_goes_when_the_overload_has():
+    async def scenario():
+        board = Board()
+        board.add("run", Event("call", "overloaded", 0, {"late_ms": 80}))
+        before = board.late_ms
+        await asyncio.sleep(31)
+        return before, board.late_ms
+
+    assert virtual.run(scenario()) == (80, None)
+
+
+def test_a_connection_that_is_lost_is_said_to_be_and_no_call_counts_twice(placed):
+    class Failing:
+        tries = 0
+
+        async def schedules(self):
+            return []
+
+        async def events(self, run):
+            self.tries += 1
+            for event in placed.events[: -5 if self.tries == 1 else None]:
+                yield event
+            if self.tries == 1:
+                raise LinesimError("lost")
+
+    async def scenario():
+        feed = Feed(Failing(), ["run"])
+        running = asyncio.create_task(feed.run())
+        await asyncio.sleep(0.01)
+        assert feed.troubles == {"run": "lost"} and feed.board.counts == {"held": 1}
+        await asyncio.sleep(5)
+        running.cancel()
+        return feed
+
+    feed = virtual.run(scenario())
+    assert feed.board.counts == {"held": 1, "broken": 1} and len(feed.board.rows()) == 2 and not feed.troubles
+
+
+ODD = [
+    None,
+    True,
+    -5,
+    0,
+    7,
+    10**11,
+    10**400,
+    float("nan"),
+    "",
+    " ",
+    HOSTILE,
+    "9" * 5000,
+    [],
+    [None, -1, 10**11],
+    [{}],
+    {},
+]
+
+
+@settings(max_examples=50)
+@given(st.data())
+def test_real_events_with_any_fact_spoiled_are_still_drawn_as_text(placed, data):
+    def spoiled(facts):
+        name, odd = data.draw(st.sampled_from(sorted(facts))), data.draw(st.sampled_from(ODD))
+        nested = name in ("turns", "checks") and odd is not None
+        return facts | {name: [spoiled(each) for each in facts[name][:3]] if nested else odd}
+
+    soak = Event(
+        "", "soak", None, {"cap": 9, "elapsed_s": 1, "duration_s": 9, "rate": 0, "low": 0, "high": 1}
+    )
+    real = {
+        event.type: event for event in [*placed.events, soak] if event.facts and event.type != "run_ended"
+    }
+    events = [Event(each.call_id, each.type, each.at_ms, spoiled(each.facts)) for each in real.values()]
+    board, story, width = Board(), Story(events), data.draw(st.sampled_from([1, 40, 150]))
+    for event in events:
+        if event.type != "overloaded":
+            board.add("run", event)
+    (row,), tally = board.rows(), board.runs["run"]
+    drawn = [
+        *timeline(story, width, 9, live=True),
+        *details.transcript(story.transcript, width, live=True),
+        *details.verdicts(row, story, width),
+        *(
+            line
+            for height in (1, 4)
+            for draw in (totals.run_totals, totals.latency)
+            for line in draw(tally, width, height)
+        ),
+        columns.line(columns.Widths().fit([row], width), row, width, selected=True),
+    ]
+    assert all(line.plain.replace("\u00a0", " ").isprintable() for line in drawn)
+    assert row.verdict != "held"
