@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from linesim.daemon.client import Client
 from linesim.daemon.shapes import TOKEN_VARIABLE
 from linesim.errors import LinesimError
 from linesim.runs.flags import flag
+from linesim.tui.terminal import require_terminal
 
 _IN_ITS_CONFIG = "Set it under [run] in the daemon's linesim.toml."
 _WITH_ITS_AGENT = "Set it for the agent in the daemon's linesim.toml."
@@ -79,5 +79,5 @@ def _refuse_what_cannot_travel(run: RunFlags, what: dict[str, Any]) -> None:
         raise LinesimError(
             '--llm cannot name a model to a daemon. Set "llm" in the persona\'s file, or say none.'
         )
-    if run.tui and not (sys.stdin.isatty() and sys.stderr.isatty()):
-        raise LinesimError("--tui needs a terminal. Leave it out here.")
+    if run.tui:
+        require_terminal("--tui", "Leave it out.")

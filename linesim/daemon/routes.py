@@ -96,10 +96,11 @@ async def get_call(daemon: Daemon, run: str, call: str) -> Response:
     return streams.whole_file(daemon.archive.call_file(run, call), _JSON)
 
 
-@router.get(f"{_CALL}/events")
-async def get_call_events(daemon: Daemon, run: str, call: str) -> list[dict[str, Any]]:
+@router.get(f"{_CALL}/events", response_model=list[dict[str, Any]])
+async def get_call_events(daemon: Daemon, run: str, call: str) -> Response:
     folder = daemon.archive.call_folder(run, call).parents[1]
-    return [event.as_line() for event in await read(call_events, folder, call)]
+    text = await read(lambda: json.dumps([event.as_line() for event in call_events(folder, call)]))
+    return Response(text, media_type=_JSON)
 
 
 @router.get(

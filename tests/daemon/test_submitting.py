@@ -76,3 +76,16 @@ def test_what_cannot_travel_is_refused(shop, arguments):
 def test_a_daemon_that_is_not_there(shop):
     done = shop.run("test", "--daemon", f"127.0.0.1:{free_port()}")
     assert done.status == 2 and "Is `linesim serve` running?" in done.err
+
+
+def test_tui_hands_over_to_watch_and_then_reports(daemon, shop, monkeypatch):
+    arguments = ("test", "--tag", "bad", "--tui", "--daemon", daemon.url)
+    assert "needs a terminal" in shop.run(*arguments).err and daemon.get("/runs") == []
+    shop.write("python", '#!/bin/sh\necho "$@" > asked\n')
+    (shop.folder / "python").chmod(0o755)
+    monkeypatch.setattr("sys.executable", str(shop.folder / "python"))
+    monkeypatch.setattr("linesim.cli.submitting.require_terminal", lambda *_: None)
+    done = shop.run(*arguments)
+    assert done.status == 1 and "Broken: 1 broken" in done.out
+    asked = (shop.folder / "asked").read_text().split()
+    assert asked[-4:] == ["watch", daemon.get("/runs")[0]["id"], "--daemon", daemon.url]

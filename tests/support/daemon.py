@@ -15,8 +15,6 @@ AGENT = """
             print(call_id, file=file)
         while "wait" in text and not (HERE / "go").exists():
             await asyncio.sleep(0.01)
-        if (HERE / "slow").exists():
-            await asyncio.sleep(0.15)
         return "Sorry." if (HERE / "wrong").exists() else f"You said {text}"
 """
 
