@@ -1,6 +1,8 @@
 # mypy: allow-untyped-calls
 """A run's use of a Dask cluster. Dask chooses the worker for each call, and the run grants the call to it, once."""
 
+from __future__ import annotations  # older Dasks cannot subscript Future
+
 import asyncio
 import contextlib
 import secrets

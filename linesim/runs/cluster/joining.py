@@ -33,9 +33,7 @@ def check_address(address: str) -> None:
 
 @contextlib.asynccontextmanager
 async def connected(address: str, patience_s: float) -> AsyncIterator[Client]:
-    # What goes wrong is told in our own words, and Dask's would come with tracebacks.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
-    warnings.filterwarnings("ignore", category=VersionMismatchWarning)
+    _hush()
     client = Client(
         address,
         asynchronous=True,
@@ -50,6 +48,14 @@ async def connected(address: str, patience_s: float) -> AsyncIterator[Client]:
     finally:
         with contextlib.suppress(Exception):
             await within(_CLOSE_S, client.close())
+
+
+def _hush() -> None:
+    """What goes wrong is told in our own words. Dask's would come with tracebacks."""
+    for name in ("distributed", "distributed.client"):
+        log = logging.getLogger(name)
+        log.handlers, log.propagate = [logging.NullHandler()], False
+    warnings.filterwarnings("ignore", category=VersionMismatchWarning)
 
 
 def _security(address: str) -> Security:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 _SHARED_FROM_BYTES = 16_384
-_MOST_SHARED_BYTES = 256 << 20
+_MOST_SHARED_BYTES = 64 << 20
 
 
 @dataclass(frozen=True, repr=False)

@@ -216,6 +216,7 @@ def test_a_lost_scheduler_ends_the_run_with_an_error(dask, shop, far):
     with meanwhile(kill):
         done = shop.run("simulate", "--persona", "curt", *shop.calls("--iterations", 3)[1:])
     assert done.status == 2 and "No more calls can be placed: the scheduler" in done.err
+    assert "Traceback" not in done.err
     calls = json.loads((shop.folder / "run/run.json").read_text())["calls"]
     assert set(stops(calls).values()) == {("not_judged", "interrupted")}
     assert sum(far.invites.values()) == 1 and until(lambda: far.hung_up)
