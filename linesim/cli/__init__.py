@@ -1,6 +1,5 @@
 """The command line. Each command's module imports what is heavy only when it runs."""
 
-import importlib.util
 import os
 import sys
 from typing import Annotated
@@ -12,10 +11,14 @@ from linesim.cli.degrade import degrade
 from linesim.cli.demo_agent import demo_agent
 from linesim.cli.doctor import doctor
 from linesim.cli.init import init
+from linesim.cli.margin import margin
 from linesim.cli.runs import runs
 from linesim.cli.schema import schema
+from linesim.cli.serve import serve
 from linesim.cli.simulate import simulate
+from linesim.cli.soak import soak
 from linesim.cli.test import test
+from linesim.cli.watch import watch
 from linesim.errors import LinesimError, own_fault
 
 app = typer.Typer(
@@ -25,11 +28,8 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (test, simulate, degrade, init, doctor, schema, demo_agent):
+for command in (test, simulate, margin, soak, serve, watch, degrade, init, doctor, schema, demo_agent):
     app.command()(command)
-for _name in ("soak", "serve", "watch"):
-    if importlib.util.find_spec(f"linesim.cli.{_name}"):
-        app.command()(getattr(importlib.import_module(f"linesim.cli.{_name}"), _name))
 app.add_typer(runs, name="runs")
 
 

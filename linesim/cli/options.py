@@ -50,6 +50,10 @@ Listen = Annotated[bool, _option("Play both sides live.", None, "--listen")]
 Tui = Annotated[bool, _option("Watch the calls in the terminal, as `linesim watch` does.", None, "--tui")]
 Daemon = Annotated[str | None, _option("Have the daemon at this address carry the run out.", "URL")]
 Cluster = Annotated[str | None, _option("Place the calls on the workers of this Dask scheduler.", "ADDRESS")]
+Explain = Annotated[
+    bool, _option("Place each broken call again, to find out why it broke.", None, "--explain")
+]
+Baseline = Annotated[str | None, _option("Compare with this run, and fail on a regression.", "RUN")]
 
 Label = Annotated[str | None, _shared("label")]
 Out = Annotated[Path | None, _shared("out")]

@@ -10,6 +10,8 @@ import typer
 
 from linesim.cli import options
 from linesim.cli.options import given
+from linesim.errors import LinesimError
+from linesim.runs.flags import flag
 
 if TYPE_CHECKING:
     from linesim.cli.running import Output
@@ -61,10 +63,18 @@ class RunFlags:
     tui: options.Tui = False
     daemon: options.Daemon = None
     cluster: options.Cluster = None
+    explain: options.Explain = False
+    baseline: options.Baseline = None
 
     @property
     def spoken(self) -> bool:
         return self.voice or self.listen
+
+    def refuse(self, cures: dict[str, str], where: str) -> None:
+        """Those of these flags that were given."""
+        for name, cure in cures.items():
+            if getattr(self, name) != getattr(RunFlags(), name):
+                raise LinesimError(f"{flag(name)} does not apply to {where}. {cure}")
 
     def project(self, **defaults: Any) -> "Project":
         """`defaults` stand over linesim.toml, and under the flags."""
@@ -85,7 +95,8 @@ class RunFlags:
         from linesim.cli.running import Output
 
         implied = ["--listen turns --voice on"] * (self.listen and not self.voice)
-        return Output(self.label, self.out, self.json, self.junit, self.listen, (*implied, *notes), self.tui)
+        shown = self.label, self.out, self.json, self.junit, self.listen, (*implied, *notes)
+        return Output(*shown, tui=self.tui, explain=self.explain, baseline=self.baseline)
 
 
 def with_run_options(command: Callable[..., None]) -> Callable[..., None]:

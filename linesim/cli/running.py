@@ -13,8 +13,8 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from linesim.cli.explaining import explain_failures, failures_of
 from linesim.demo.faults import known_faults
-from linesim.errors import LinesimError
 from linesim.judges.jury import Jury
 from linesim.record.events import Event, OnEvent
 from linesim.record.run import Kind, Run
@@ -25,17 +25,16 @@ from linesim.reports.junit import junit
 from linesim.reports.listen import Speaker
 from linesim.reports.progress import Progress
 from linesim.reports.text import counted, one_line
-from linesim.runs.agents import is_demo
+from linesim.runs.blame.explaining import worth_explaining
+from linesim.runs.briefing import about_agents, about_lines, concurrency_of
 from linesim.runs.call import Desk
 from linesim.runs.juries import open_jury
 from linesim.runs.plan import check_recordings
-from linesim.runs.rig import blank_run, interruptible, store_for
+from linesim.runs.rig import interruptible, store_for
 from linesim.runs.simulation import Part
 from linesim.runs.stage import Request, Stage, open_stage
 from linesim.runs.suite import Suite
 from linesim.scenarios.load import Found
-
-_DEMO_CONCURRENCY = 2
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,8 @@ class Output:
     notes: tuple[str, ...] = ()
     """What was assumed in reading the flags."""
     tui: bool = False
+    explain: bool = False
+    baseline: str | None = None
 
 
 def carry_out(request: Request, goldens: list[Found], output: Output, part: Part | None = None) -> int:
@@ -89,8 +90,14 @@ async def _suite(session: "Session", goldens: list[Found], part: Part | None) ->
                 progress.live if console.is_terminal and not session.output.tui else contextlib.nullcontext()
             ):
                 await Suite(run, planned, desk, report.call).carry_out(concurrency)
-        report.summary(session.store.load_run())
-        return session.publish()
+        run, interrupted = session.store.load_run(), False
+        report.summary(run)
+        if session.output.explain and not run.interrupted and (calls := worth_explaining(run)):
+            console.print()
+            failures = failures_of(session, session.store, calls)
+            interrupted = await explain_failures(session, session.store, failures, stage, jury)
+        status = session.publish()
+        return 130 if interrupted else status
 
 
 class Session:
@@ -104,7 +111,7 @@ class Session:
         self._speaker = Speaker(self.store.recording_of) if output.listen else None
 
     def blank_run(self, kind: Kind) -> Run:
-        return blank_run(self._project, self._run_id, self.output.label, kind)
+        return self.request.blank_run(self._run_id, self.output.label, kind)
 
     @contextlib.asynccontextmanager
     async def staged(
@@ -122,7 +129,8 @@ class Session:
             for part in parts:
                 if part.model is not None:
                     stack.push_async_callback(part.model.close)
-            self._introduce(goldens)
+            for notice in (*(("Note", note) for note in self.output.notes), *about_lines(request, goldens)):
+                self.say(*notice)
             yield await stack.enter_async_context(staging), jury
 
     @contextlib.asynccontextmanager
@@ -144,16 +152,7 @@ class Session:
             self.say("Note", trouble)
 
     def concurrency(self, stage: Stage, calls: int, *, followed: bool = False) -> int:
-        """One at a time when a person follows along."""
-        demo = all(is_demo(self._project, name) for name in stage.addresses)
-        usual = _DEMO_CONCURRENCY if demo and not followed else 1
-        concurrency = 1 if self.output.listen else min(self._project.config.run.concurrency or usual, calls)
-        if stage.most_calls is not None and concurrency > stage.most_calls:
-            raise LinesimError(
-                f"The pjsua2 engine holds {stage.most_calls} calls at once. "
-                "Lower --concurrency, or use --sip-stack builtin."
-            )
-        return concurrency
+        return 1 if self.output.listen else concurrency_of(self.request, stage, calls, followed=followed)
 
     def publish(self) -> int:
         """Returns the exit status."""
@@ -164,26 +163,9 @@ class Session:
         return open_head(self.store.folder).exit_status
 
     def name_agents(self, stage: Stage) -> None:
-        for name, address in stage.addresses.items():
-            self.say("Agent", self._about(name, address))
+        for notice in about_agents(self.request, stage):
+            self.say(*notice)
 
     def say(self, label: str, text: str) -> None:
         shown = one_line(self._project.secrets.strike(text))
         self.console.print(Text.assemble((f"{label + ':':<7}", "bold"), shown), soft_wrap=True)
-
-    def _introduce(self, goldens: Sequence[Found]) -> None:
-        for note in self.output.notes:
-            self.say("Note", note)
-        if not self.request.voice:
-            self.say("Line", "none: this run is written. Add --voice for real calls")
-        for line in self.request.lines if self.request.voice else ():
-            own = line.is_unnamed_and_clean and any(found.golden.line is not None for found in goldens)
-            self.say("Line", line.in_words() + ", but for goldens that name their own" * own)
-
-    def _about(self, name: str, address: str) -> str:
-        request = self.request
-        if not is_demo(self._project, name):
-            return name if ":" in name else f"{name} at {address}"
-        faults = f", with the fault {' and '.join(request.faults)}" if request.faults else ""
-        unasked = not request.agents and self._project.config.default_agent is None
-        return f"the demo agent{f' at {address}' * request.voice}{faults}{', since no agent is configured' * unasked}"

@@ -1,5 +1,7 @@
 """linesim runs"""
 
+import contextlib
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -31,11 +33,30 @@ def list_runs(
 
 
 @runs.command()
-def show(run: RunName = "last", json: options.Json = False) -> None:
+def show(run: RunName = "last", json: options.Json = False, explain: options.Explain = False) -> None:
     """Show a run's verdicts, with the id of each call."""
     from linesim.cli.stored import show_run
 
+    if explain:
+        from linesim.cli.stored_blame import explain_stored
+
+        with contextlib.redirect_stdout(sys.stderr):
+            explain_stored(run)
     show_run(run, json)
+
+
+@runs.command()
+def explain(
+    run: Annotated[str, typer.Argument(metavar="RUN|CALL", help="A run, or the id of one call.")] = "last",
+    agent_log: options.AgentLog = None,
+) -> None:
+    """Place a stored run's broken calls again, to find out why they broke.
+
+    Exits with 0 when every cause was found, and with 2 when one was not.
+    """
+    from linesim.cli.stored_blame import explain_stored
+
+    raise typer.Exit(explain_stored(run, agent_log))
 
 
 @runs.command()

@@ -33,6 +33,7 @@ _NOT_FOR_A_SOAK = {
     "iterations": "Give --max-calls or --duration.",
     "pass_rate": "Give --max-failures.",
     "listen": "Add --tui, and listen to the call that you choose.",
+    "explain": "Afterwards, run `linesim runs explain`.",
 }
 _KEPT_IN_A_REPLAY = (
     *("agent_log", "prompt", "sip_stack", "tts", "caller_voice", "stt"),
@@ -129,9 +130,7 @@ async def _soak(
 
 
 def _refuse_strays(choice: Choice, run: RunFlags) -> None:
-    for name, cure in _NOT_FOR_A_SOAK.items():
-        if getattr(run, name) != getattr(RunFlags(), name):
-            raise LinesimError(f"{flag(name)} does not apply to a soak. {cure}")
+    run.refuse(_NOT_FOR_A_SOAK, "a soak")
     if choice.playing and not choice.personas:
         raise LinesimError(f"{flag(next(iter(choice.playing)))} is for personas. Add --persona.")
 

@@ -30,6 +30,8 @@ _STAYING = {
     "judge_model": _IN_ITS_CONFIG,
     "out": "The daemon keeps the run in its own project. --json and --junit bring the results here.",
     "cluster": "Give it to `linesim serve` instead.",
+    "explain": "Afterwards, run `linesim runs explain` in the daemon's project.",
+    "baseline": "Afterwards, run `linesim runs diff` in the daemon's project.",
 }
 _TRAVELLING = ("iterations", "pass_rate", "concurrency", "seed", "recognise", "sip_stack", "label")
 
@@ -69,7 +71,7 @@ def _plain(value: Any) -> Any:
 
 def _refuse_what_cannot_travel(run: RunFlags, what: dict[str, Any]) -> None:
     for name, cure in _STAYING.items():
-        if getattr(run, name) is not None:
+        if getattr(run, name) not in (None, False):
             raise LinesimError(f"{flag(name)} cannot be sent to a daemon. {cure}")
     if what.get("paths"):
         raise LinesimError(

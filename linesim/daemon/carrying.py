@@ -24,7 +24,7 @@ from linesim.runs.call import Desk, Planned
 from linesim.runs.flags import flag
 from linesim.runs.juries import open_jury
 from linesim.runs.replay import Unrecorded
-from linesim.runs.rig import blank_run, store_for
+from linesim.runs.rig import store_for
 from linesim.runs.soak import replayer, soak
 from linesim.runs.soak_setup import plan_mix
 from linesim.runs.stage import Stage, open_stage
@@ -55,7 +55,7 @@ async def carry(home: Home, terms: Terms, warmth: Warmth, shift: Shift) -> Run |
             return None
         store = store_for(project, shift.job.id)
         desk = Desk(store, jury, project.config.run.log_timeout_ms, shift.interrupted, shift.on_event)
-        run = blank_run(project, shift.job.id, shift.job.order.label, shift.job.order.kind)
+        run = request.blank_run(shift.job.id, shift.job.order.label, shift.job.order.kind)
         return await (_soak if work.soak else _suite)(run, work, stage, planned, desk, shift)
 
 

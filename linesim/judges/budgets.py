@@ -7,6 +7,7 @@ from linesim.judges.checks import Finding
 from linesim.record.call import CallRecord, Check, Stall
 
 NOTHING_TO_MEASURE = "nothing in the call is measured by it"
+OWN_CLOCK = "linesim's own clock"
 _AROUND_EDGE_MS = 100
 
 
@@ -28,7 +29,7 @@ def stall_during(record: CallRecord, start_ms: int, end_ms: int) -> Stall | None
 
 
 def own_lateness(stall: Stall) -> str:
-    return f"linesim's own clock was {stall.late_ms} ms late (the machine is overloaded)"
+    return f"{OWN_CLOCK} was {stall.late_ms} ms late (the machine is overloaded)"
 
 
 def timed(record: CallRecord, step: int, start_ms: int, end_ms: int, what: str) -> Reading:

@@ -51,7 +51,7 @@ _OF_SUBSTANCE = (
     "python",
 )
 _UNASKED = ("completed", "heard", "intelligible")
-_PLAIN_WITHOUT_WORDS = (
+PLAIN_WITHOUT_WORDS = (
     *("heard", "not", "tools", "tools_in_order", "not_tools", "outcome", "retrieval"),  # from the agent's log
     *("ended_by", "transferred_to"),
     *(
@@ -83,7 +83,7 @@ def judge(record: CallRecord, outside: Sequence[Check] = ()) -> None:
         _withhold(checks, "not_judged", "the script did not finish")
     record.checks = [completed, *checks]
     if not record.listened:
-        _withhold([each for each in checks if each.judge not in _PLAIN_WITHOUT_WORDS], "broken", NOT_LISTENED)
+        _withhold([each for each in checks if each.judge not in PLAIN_WITHOUT_WORDS], "broken", NOT_LISTENED)
         _withhold(record.checks, "held", NOT_LISTENED)
     for turn in record.turns_of("caller"):
         stall = stall_during(record, turn.start_ms, turn.end_ms)

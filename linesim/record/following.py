@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import from_json
+
 from linesim.record.control import is_running
 from linesim.record.events import Event, judged
 from linesim.record.store import EVENTS
@@ -16,7 +18,7 @@ class _Tail:
     def __init__(self, path: Path, call_id: str = "") -> None:
         self._path, self._call_id, self._read = path, call_id, 0
 
-    def events(self) -> list[Event]:
+    def events(self, having: bytes = b"") -> list[Event]:
         """Those since the last time. A line that is half written waits, and a damaged one is passed over."""
         events = []
         with contextlib.suppress(OSError), self._path.open("rb") as file:
@@ -25,9 +27,17 @@ class _Tail:
                 if not line.endswith(b"\n"):
                     break
                 self._read += len(line)
-                with contextlib.suppress(ValueError, LookupError, AttributeError, RecursionError):
-                    events.append(Event.from_line(json.loads(line), self._call_id))
+                if having in line:
+                    with contextlib.suppress(ValueError, LookupError, AttributeError, RecursionError):
+                        events.append(Event.from_line(_parsed(line), self._call_id))
         return events
+
+
+def _parsed(line: bytes) -> Any:
+    try:
+        return from_json(line)
+    except ValueError:  # it is several times as quick, but refuses half a surrogate pair
+        return json.loads(line)
 
 
 def _tail_of(folder: Path, call_id: str) -> _Tail:
@@ -75,7 +85,9 @@ def call_events(folder: Path, call_id: str) -> list[Event]:
 def listed_calls(folder: Path) -> list[dict[str, Any]]:
     """The run's finished calls in brief, each as it was last judged."""
     has_journal = (folder / EVENTS).exists()
-    events = _Tail(folder / EVENTS).events() if has_journal else map(judged, open_run(folder).calls)
+    events = (
+        _Tail(folder / EVENTS).events(b'"judged"') if has_journal else map(judged, open_run(folder).calls)
+    )
     last = {event.call_id: event.facts for event in events if event.type == "judged"}
     return [
         {"call": call_id} | {name: value for name, value in facts.items() if name != "checks"}

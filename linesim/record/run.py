@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
+from linesim.record.blame import Blame
 from linesim.record.call import FORMAT, CallSummary, Earlier, Stored, Verdict
+from linesim.record.margin import Margin
 from linesim.record.soak import SoakSummary
 
 _ROUNDING = 1e-9
@@ -44,6 +46,16 @@ class Result(Stored):
         return self.name, self.agent, self.line
 
 
+class Setup(Stored):
+    """What the run was given that its calls do not show, so that they can be placed again."""
+
+    settings: dict[str, Any] = Field(default={})
+    """Those of `[run]` that were set, in linesim.toml or by a flag."""
+    agent_log: str | None = None
+    faults: list[str] = Field(default=[])
+    prompt: str | None = None
+
+
 class Run(Stored):
     format: int = FORMAT
     id: str
@@ -55,7 +67,10 @@ class Run(Stored):
     interrupted: bool = False
     seed: int
     pass_rate: float
+    setup: Setup = Setup()
     results: list[Result] = Field(default=[])
+    margins: list[Margin] = Field(default=[])
+    blames: list[Blame] = Field(default=[])
     soak: SoakSummary | None = None
     placed: int | None = None
     """How many calls it has, for a reader that leaves them out."""

@@ -41,7 +41,7 @@ def slug(name: str) -> str:
 
 
 def new_call_id(name: str, iteration: int) -> str:
-    return f"{slug(name)}-{iteration}-{secrets.token_hex(4)}"
+    return f"{slug(name)}-{iteration}-{secrets.token_hex(6)}"
 
 
 def private_home(project: Path) -> Path:

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from linesim.record.call import CallSummary, Verdict
 from linesim.record.run import Cell, Naming, Run
+from linesim.reports import blames, margins
 from linesim.reports.grid import grids
 from linesim.reports.notes import notes
 from linesim.reports.soak import soak_summary
@@ -65,11 +66,17 @@ class ConsoleReport:
 
     def summary(self, run: Run) -> None:
         self._console.print()
-        if run.soak is None:
+        if run.kind == "margin":
+            for line in margins.lines(run):
+                self._line(line)
+            self._tally(run, [margin.verdict for margin in run.margins])
+        elif run.soak is None:
             self._results(run)
         else:
             for part in soak_summary(run, self._folder):
                 self._console.print(part, soft_wrap=isinstance(part, Text))
+        for line in (line for blame in run.blames for line in blames.lines(blame)):
+            self._line(line)
         self._line(f"The run is in {self._folder}")
 
     def _results(self, run: Run) -> None:
@@ -78,13 +85,16 @@ class ConsoleReport:
                 self._console.print(grid, "")
         for note in notes(run):
             self._line((one_line(note), "dim"))
-        counts = Counter(result.verdict for result in run.results)
+        self._tally(run, [result.verdict for result in run.results])
+
+    def _tally(self, run: Run, verdicts: list[Verdict]) -> None:
+        counts = Counter(verdicts)
         tally = ", ".join(f"{counts[verdict]} {in_words(verdict)}" for verdict in STYLES if counts[verdict])
         seconds = ((run.finished or run.started) - run.started).total_seconds()
         head = "Interrupted" if run.interrupted else in_words(run.verdict).capitalize()
         self._line(
             (f"{head}: ", STYLES[run.verdict]),
-            f"{tally} ({counted(len(run.calls), 'call')}, {seconds:.0f} s)",
+            f"{tally} ({counted(len(run.calls) or run.placed or 0, 'call')}, {seconds:.0f} s)",
         )
 
     def _details(self, call: CallSummary) -> None:

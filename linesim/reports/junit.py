@@ -8,8 +8,10 @@ from rich.console import Console
 from rich.text import Text
 
 from linesim.record.call import CallSummary
+from linesim.record.margin import Margin
 from linesim.record.run import Naming, Result, Run
 from linesim.record.soak import SoakSummary
+from linesim.reports import margins
 from linesim.reports.soak import soak_summary
 from linesim.reports.text import conversation, one_line, printable, title, troubles
 
@@ -17,7 +19,8 @@ _TAGS = {"broken": "failure", "not_judged": "error", "skipped": "skipped"}
 
 
 def junit(run: Run) -> str:
-    verdicts = [run.verdict] if run.soak else [result.verdict for result in run.results]
+    parts = run.margins if run.kind == "margin" else run.results
+    verdicts = [run.verdict] if run.soak else [part.verdict for part in parts]
     totals = {
         "tests": str(len(verdicts)),
         "failures": str(verdicts.count("broken")),
@@ -27,13 +30,24 @@ def junit(run: Run) -> str:
     root = Element("testsuites", totals)
     suite = SubElement(root, "testsuite", totals, name="linesim", skipped=str(verdicts.count("skipped")))
     suite.set("timestamp", f"{run.started:%Y-%m-%dT%H:%M:%S}")
-    if run.soak is None:
+    if run.kind == "margin":
+        suite.extend(map(_margin_case, margins.names(run), run.margins))
+    elif run.soak is None:
         naming = Naming([result.cell for result in run.results])
         suite.extend(_case(naming(result.cell), result, run.calls_of(result)) for result in run.results)
     else:
         suite.append(_soak_case(run, run.soak, totals["time"]))
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, encoding="unicode") + "\n"
+
+
+def _margin_case(name: str, margin: Margin) -> Element:
+    case = Element("testcase", classname="linesim", name=one_line(name))
+    details = printable("\n".join(map(margins.detail, margin.searches)))
+    if margin.verdict in _TAGS:
+        SubElement(case, _TAGS[margin.verdict], message=margins.headline(margin)).text = details
+    SubElement(case, "system-out").text = f"{margins.headline(margin)}\n{details}"
+    return case
 
 
 def _soak_case(run: Run, soak: SoakSummary, seconds: str) -> Element:

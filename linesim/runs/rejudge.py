@@ -56,6 +56,10 @@ async def judge_again(
             store.append(judged(stored))
         on_call(stored)
     run.earlier.append(Earlier(until=at, verdict=run.verdict))
+    unchanged = {
+        record.id for record, _ in records if record.earlier and record.earlier[-1].verdict == record.verdict
+    }
+    run.blames = [blame for blame in run.blames if blame.call in unchanged]
     if run.soak is None:
         run.settle({result.cell: result.calls for result in run.results})
     else:

@@ -13,7 +13,7 @@ from pathlib import Path
 from linesim.caller.remote import RemoteExchange, media_process
 from linesim.config.project import Project
 from linesim.errors import LinesimError
-from linesim.record.run import Kind, Run
+from linesim.record.run import Kind, Run, Setup
 from linesim.record.store import RunStore, private_home
 from linesim.runs.agents import Agent, chosen_name
 from linesim.runs.calling import Reaching
@@ -101,8 +101,15 @@ def store_for(project: Project, run_id: str, folder: Path | None = None) -> RunS
 
 def blank_run(project: Project, run_id: str, label: str | None = None, kind: Kind = "test") -> Run:
     run = project.config.run
+    setup, started = Setup(settings=run.model_dump(mode="json", exclude_unset=True)), datetime.now(UTC)
     return Run(
-        id=run_id, label=label, kind=kind, started=datetime.now(UTC), seed=run.seed, pass_rate=run.pass_rate
+        id=run_id,
+        label=label,
+        kind=kind,
+        started=started,
+        seed=run.seed,
+        pass_rate=run.pass_rate,
+        setup=setup,
     )
 
 

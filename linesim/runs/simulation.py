@@ -11,7 +11,7 @@ from linesim.caller.written import Correspondence
 from linesim.llm.model import Model
 from linesim.record.call import CallRecord, Tokens
 from linesim.record.events import Event, OnEvent
-from linesim.runs.call import Desk
+from linesim.runs.call import Call, Desk
 from linesim.runs.plan import Case
 from linesim.runs.spoken import Caller, Phones, SpokenCall
 from linesim.runs.written import Writer, WrittenCall, WrittenCase
@@ -57,7 +57,15 @@ async def _say(tell: OnEvent, call_id: str, who: str, text: str) -> None:
     tell(Event(call_id, "line", None, {"who": who, "text": text}))
 
 
-class WrittenSimulation(WrittenCall):
+class _Simulation(Call):
+    _playing: _Playing
+
+    async def place(self) -> None:
+        await super().place()
+        self._playing.finish()
+
+
+class WrittenSimulation(_Simulation, WrittenCall):
     def __init__(self, part: Part, case: WrittenCase, desk: Desk) -> None:
         super().__init__(case, desk)
         self._playing = _Playing(part, self._record, partial(_say, self._tell, self._record.id))
@@ -67,12 +75,8 @@ class WrittenSimulation(WrittenCall):
         self._playing.steps = writer.steps
         return writer
 
-    async def place(self) -> None:
-        await super().place()
-        self._playing.finish()
 
-
-class SpokenSimulation(SpokenCall):
+class SpokenSimulation(_Simulation, SpokenCall):
     def __init__(self, part: Part, case: Case, phones: Phones, desk: Desk) -> None:
         super().__init__(case, phones, desk)
         self._playing = _Playing(part, self._record, self._on_line)
@@ -91,10 +95,6 @@ class SpokenSimulation(SpokenCall):
         caller = SpokenPersona(self._playing.role, phone, senses)
         self._playing.steps = caller.steps
         return caller
-
-    async def place(self) -> None:
-        await super().place()
-        self._playing.finish()
 
     async def _on_line(self, who: str, text: str) -> None:
         """Before the agent's reply comes what its log says that it heard."""

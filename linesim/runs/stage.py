@@ -12,13 +12,13 @@ from typing import Protocol
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
-from linesim.record.run import Cell
+from linesim.record.run import Cell, Kind, Run
 from linesim.runs.agents import Agent, is_demo
 from linesim.runs.call import Planned
 from linesim.runs.calling import Reaching, reach_agents
 from linesim.runs.plan import check_size, line_for, with_defaults
 from linesim.runs.providers import provider_agents
-from linesim.runs.rig import Rig, agent_names, open_rig
+from linesim.runs.rig import Rig, agent_names, blank_run, open_rig
 from linesim.runs.simulation import Part, SpokenSimulation, WrittenSimulation
 from linesim.runs.spoken import Phones, SpokenCall
 from linesim.runs.written import WRITTEN, WrittenAgent, WrittenCall, WrittenCase, find_written
@@ -41,6 +41,12 @@ class Request:
     @property
     def names(self) -> list[str]:
         return agent_names(self.project, self.agents)
+
+    def blank_run(self, run_id: str, label: str | None, kind: Kind) -> Run:
+        run = blank_run(self.project, run_id, label, kind)
+        run.setup.agent_log, run.setup.faults = self.agent_log, list(self.faults)
+        run.setup.prompt = None if self.prompt is None else self.project.relative(self.prompt)
+        return run
 
     def uses_providers(self, found: Found) -> bool:
         """A promptfoo config brings its own agents, unless others are asked for."""
@@ -81,7 +87,7 @@ def open_stage(request: Request, rig: Rig | None = None) -> contextlib.AbstractA
     if request.cluster is not None and not request.voice:
         raise LinesimError("--cluster places spoken calls. Add --voice, or leave it out for a written run.")
     if not request.voice:
-        return contextlib.aclosing(_WrittenStage(request))
+        return contextlib.aclosing(WrittenStage(request))
     if request.prompt is not None:
         raise LinesimError("--prompt is for a written agent that is a model. Leave --voice out.")
     reaching = reach_agents(project, request.names, request.agent_log, request.faults)
@@ -130,7 +136,7 @@ class _SpokenStage:
         return [Planned(case, lambda case, desk: start(case, self._phones, desk)) for case in cases]
 
 
-class _WrittenStage:
+class WrittenStage:
     most_calls = None
 
     def __init__(self, request: Request) -> None:

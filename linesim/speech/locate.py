@@ -32,6 +32,19 @@ def locate(term: str, text: str, audio: Audio, voice: Voice, language: str = "en
     return min(inside) * _HOP / SPEECH_RATE, (max(inside) * _HOP + _WINDOW) / SPEECH_RATE
 
 
+def word_times(text: str, audio: Audio, voice: Voice) -> list[tuple[str, float, float]]:
+    """Each word as it is written, with its start and its end in seconds. Empty for audio past the limit."""
+    written = [word for word in text.split() if any(map(str.isalnum, word))]
+    if not written or audio.duration_s > _LONGEST_S:
+        return []
+    parts = [_features(voice.say(word).samples) for word in written]
+    path = _warp(_normalised(np.concatenate(parts)), _normalised(_features(audio.at(SPEECH_RATE).samples)))
+    firsts = dict(path)  # the path runs backwards, so each frame of the model keeps its earliest partner
+    edges = [firsts[first] * _HOP / SPEECH_RATE for first in np.cumsum([0, *map(len, parts[:-1])]).tolist()]
+    names = [word.strip('.,;:!?"') for word in written]
+    return list(zip(names, edges, [*edges[1:], audio.duration_s], strict=True))
+
+
 def _split(term: str, text: str, language: str) -> tuple[str, str, str]:
     written, wanted = text.split(), words(term, language)
     for start in range(len(written)):

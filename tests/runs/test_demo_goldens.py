@@ -1,6 +1,5 @@
 """The shipped goldens against the demo agent, with real speech and recognition, on injected time."""
 
-import hashlib
 from pathlib import Path
 
 import pytest
@@ -14,27 +13,9 @@ from linesim.scenarios.load import load_goldens
 from linesim.speech.engines import DEMO_VOICE
 from linesim.transports.servers import ADDRESSES
 from tests.support import virtual
-from tests.support.far_end import bench_of, place, planner_of, recogniser, voice
+from tests.support.far_end import EARS, bench_of, place, planner_of, voice
 
 ROOT = Path(__file__).parents[2]
-
-
-class Remembering:
-    """The real recogniser. Injected time makes much of the audio the same from test to test."""
-
-    name = "whisper"
-
-    def __init__(self):
-        self._texts = {}
-
-    def transcribe(self, audio, **how):
-        key = hashlib.sha256(audio.samples.tobytes()).digest(), audio.rate, repr(how)
-        if key not in self._texts:
-            self._texts[key] = recogniser().transcribe(audio, **how)
-        return self._texts[key]
-
-
-EARS = Remembering()
 
 
 def call_demo(folder, name, faults=(), line=None, transport="sip"):

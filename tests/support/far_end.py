@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 from collections import deque
 from datetime import UTC, datetime
 from functools import cache
@@ -54,6 +55,24 @@ class Unheard:
 
     def transcribe(self, audio, **_):
         return "some words"
+
+
+class Remembering:
+    """The real recogniser. Injected time makes much of the audio the same from test to test."""
+
+    name = "whisper"
+
+    def __init__(self):
+        self._texts = {}
+
+    def transcribe(self, audio, **how):
+        key = hashlib.sha256(audio.samples.tobytes()).digest(), audio.rate, repr(how)
+        if key not in self._texts:
+            self._texts[key] = recogniser().transcribe(audio, **how)
+        return self._texts[key]
+
+
+EARS = Remembering()
 
 
 class FarEnd:

@@ -8,7 +8,7 @@ two are counted apart, and the sample speaks only for the calls that nothing els
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from linesim.judges.panel import _PLAIN_WITHOUT_WORDS
+from linesim.judges.panel import PLAIN_WITHOUT_WORDS
 from linesim.record.call import CallSummary, Check
 from linesim.runs.statistics import Latencies, interval
 
@@ -24,7 +24,7 @@ _STOPS = {
 
 def needs_words(check: Check) -> bool:
     """Whether it can break only in a call that was listened to."""
-    return check.judge not in ("completed", *_PLAIN_WITHOUT_WORDS)
+    return check.judge not in ("completed", *PLAIN_WITHOUT_WORDS)
 
 
 def causes(call: CallSummary) -> dict[str, Check]:

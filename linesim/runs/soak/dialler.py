@@ -9,8 +9,7 @@ from linesim.clock import now
 from linesim.config.soak import SoakSettings
 from linesim.record.call import CallRecord
 from linesim.record.soak import Ending, Load
-from linesim.record.store import StoreError
-from linesim.runs.call import Call, Desk, Planned
+from linesim.runs.call import Desk, Planned
 from linesim.runs.soak.mix import Mix, seed_of
 from linesim.runs.soak.moment import Moment, sound_latencies_ms
 from linesim.runs.soak.pace import Pace
@@ -141,7 +140,7 @@ class Dialler:
 
     async def _call(self, index: int, planned: Planned, ticket: int, at_s: float, before_s: float) -> None:
         try:
-            call = self._start(planned)
+            call = planned.start(self._desk)
             await call.place()
         finally:
             call_seconds, length_s = self._lines.change(-1) - before_s, self.elapsed_s - at_s
@@ -156,12 +155,6 @@ class Dialler:
         self.load.stalled_calls += bool(record.stalls)
         at_once = min(max(at_once, 1), self._lines.most)
         self._on_call(record, Moment(round(at_s, 3), at_once, sound_latencies_ms(record)))
-
-    def _start(self, planned: Planned) -> Call:
-        try:
-            return planned.start(self._desk)
-        except StoreError:  # among so many calls, two may draw the same id
-            return planned.start(self._desk)
 
     def _measure(self) -> None:
         load, at_s = self.load, self.elapsed_s

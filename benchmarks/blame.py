@@ -1,0 +1,168 @@
+"""How often blame names a cause that was planted.
+
+    python -m benchmarks.blame [CASES_OF_EACH]
+
+The calls are real ones to the demo agent, with real speech and recognition, on the tests' injected clock. Each case
+has a seed of its own, and the goldens take turns. A planted fault that fails no call leaves nothing to explain.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import re
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from linesim.audio.levels import envelope_dbov, gain
+from linesim.audio.samples import Audio
+from linesim.config.model import AgentConfig
+from linesim.config.project import Project
+from linesim.demo.server import serving
+from linesim.line.conditions import Line
+from linesim.record.blame import Blame
+from linesim.record.events import Event
+from linesim.runs.agents import agent_of
+from linesim.runs.blame.explaining import Failure, blame_for
+from linesim.runs.blame.lab import Bench
+from linesim.runs.blame.reasoning import is_explicable
+from linesim.runs.call import Planned
+from linesim.runs.plan import Planner
+from linesim.runs.spoken import SpokenCall
+from linesim.runs.stage import Request, WrittenStage
+from linesim.scenarios.load import load_goldens
+from linesim.speech.engines import DEMO_VOICE
+from tests.support import virtual
+from tests.support.far_end import CASTING, EARS, bench_of, voice
+
+ROOT = Path(__file__).parents[1]
+FAIR = Line(snr_db=25, packet_loss=0.02)
+
+
+@dataclass(frozen=True)
+class Plant:
+    goldens: tuple[str, ...]
+    line: Line = FAIR
+    faults: tuple[str, ...] = ()
+    log: bool = True
+    agent_hears: Callable[[Audio], Audio] = lambda audio: audio
+    caller_says: Callable[[Audio], Audio] = lambda audio: audio
+    we_write: Callable[[str], str] = lambda text: text
+    stall_s: float = 0
+
+
+def _thrown_by_noise(audio: Audio) -> Audio:
+    """A front end that makes any noise 30 dB louder."""
+    floor_dbov = np.percentile(envelope_dbov(audio.samples, audio.rate // 50), 10)
+    hiss = np.random.default_rng(0).normal(0, gain(floor_dbov + 30), len(audio.samples))
+    return Audio(audio.samples + hiss.astype(np.float32), audio.rate)
+
+
+def _slurred(audio: Audio) -> Audio:
+    half = len(audio.samples) // 4
+    return Audio(np.concatenate([audio.samples[:half], audio.samples[half:][::-1]]), audio.rate)
+
+
+def _misspelt(text: str) -> str:
+    return re.sub(r"(?i)\b(ten|10|spring)\b", "blue", text)
+
+
+ORDERS = ("fifteen-rolls", "order-with-correction")
+PLANTS = {
+    "logic": [Plant(ORDERS, faults=("wrong-outcome",)), Plant(("hours",), faults=("slow",))],
+    "ears": [
+        Plant(ORDERS, faults=("mishears",)),
+        Plant(("hours", *ORDERS), Line(snr_db=22, noise="white", jitter_ms=3), agent_hears=_thrown_by_noise),
+    ],
+    "line": [Plant(("hours", *ORDERS), Line(snr_db=-3, noise="babble", packet_loss=0.3))],
+    "chance": [Plant(("hours", *ORDERS), faults=("flaky=3",))],
+    "voice": [Plant(("hours", *ORDERS), caller_says=_slurred)],
+    "recogniser": [Plant(("hours", "fifteen-rolls"), log=log, we_write=_misspelt) for log in (False, True)],
+    "clock": [Plant(("hours", *ORDERS), stall_s=stall_s) for stall_s in (0.15, 0.4)],
+}
+
+
+def _through(**transcribe: Callable[..., str]) -> SimpleNamespace:
+    return SimpleNamespace(name="whisper", **transcribe)
+
+
+class _Scene:
+    """The stage of the planted call and of its retrials."""
+
+    def __init__(self, plant: Plant, folder: Path) -> None:
+        self.project, self._plant = Project.open(ROOT), plant
+        self.listener = _through(
+            transcribe=lambda audio, **how: plant.we_write(EARS.transcribe(audio, **how))
+        )
+        self.agents_ears = _through(
+            transcribe=lambda audio, **how: EARS.transcribe(plant.agent_hears(audio), **how)
+        )
+        caller = SimpleNamespace(name="caller", say=lambda text: plant.caller_says(voice().say(text)))
+        self._planner = Planner(
+            self.project, SimpleNamespace(caller=lambda _: caller, bystander=CASTING.bystander)
+        )
+        self.bench, self.stalls, self.agents = bench_of(folder, self.listener, self._on_event), False, []
+
+    def plan(self, goldens, lines) -> list[Planned]:
+        cases = self._planner.cases(goldens, self.agents, lines)
+        return [Planned(case, lambda case, desk: SpokenCall(case, self.bench.phones, desk)) for case in cases]
+
+    async def place(self, planned: Planned):
+        call = planned.start(self.bench.desk)
+        await call.place()
+        return await call.conclude()
+
+    def _on_event(self, event: Event) -> None:
+        if self.stalls and event.type == "caller_speaks":
+            loop = asyncio.get_running_loop()
+            for at_ms in range(event.facts["start_ms"], event.facts["end_ms"], 450):
+                loop.call_later((at_ms - event.at_ms) / 1000, loop.stall, self._plant.stall_s)
+
+
+def planted(folder: Path, plant: Plant, golden: str, seed: int) -> Blame | None:
+    async def scenario() -> Blame | None:
+        scene = _Scene(plant, folder)
+        demo = serving(
+            "127.0.0.1", {"sip": 0}, folder / "logs", plant.faults, voice(DEMO_VOICE), scene.agents_ears
+        )
+        written = WrittenStage(Request(scene.project, False, ["demo"], faults=plant.faults))
+        async with demo as served, contextlib.aclosing(written):
+            config = AgentConfig(spoken=served.addresses["sip"], log=served.log if plant.log else None)
+            scene.agents, scene.stalls = [agent_of(scene.project, "demo", config)], bool(plant.stall_s)
+            (planned,) = scene.plan(load_goldens([ROOT / "goldens" / f"{golden}.yaml"]), [plant.line])
+            for _ in range(3 if "flaky=3" in plant.faults else 1):
+                record = await scene.place(planned.with_seed(seed))
+            scene.stalls = False
+            if not is_explicable(record.verdict, record.checks):
+                return None
+            bench = Bench(scene.project, scene, lambda agent: written, scene.place, lambda: scene.listener)
+            return await blame_for(Failure(record, plant.line), bench)
+
+    return virtual.run(scenario())
+
+
+def main(cases: int = 10, *kinds: str) -> None:
+    for kind in kinds or PLANTS:
+        named, plants = Counter[str](), PLANTS[kind]
+        for seed in itertools.islice(itertools.count(), 3 * cases):
+            plant = plants[seed % len(plants)]
+            with tempfile.TemporaryDirectory() as folder:
+                blame = planted(
+                    Path(folder), plant, plant.goldens[seed // len(plants) % len(plant.goldens)], seed
+                )
+            named.update([blame.cause] if blame else [])
+            if blame and blame.cause != kind:
+                print(f"  seed {seed}, {blame.name}: {blame.cause}, since {blame.reason}")
+            if named.total() == cases:
+                break
+        print(f"{kind}: named in {named[kind]} of {named.total()}, from {seed + 1} calls")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:2]), *sys.argv[2:])

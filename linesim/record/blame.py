@@ -1,0 +1,38 @@
+"""Why a call failed, and what was tried to find that out."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from linesim.record.call import Stored, Verdict
+
+Culprit = Literal["logic", "ears", "line", "chance", "voice", "recogniser", "clock", "unknown"]
+"""The agent's logic or its ears; the line; chance; linesim's own voice, recogniser or clock."""
+
+
+class Retrial(Stored):
+    what: str
+    verdict: Verdict
+    call: str
+
+
+class DamagedWord(Stored):
+    step: int
+    word: str
+    start_ms: int
+    end_ms: int
+    lost_ms: list[int]
+    """When each lost packet that fell on it would have left."""
+
+
+class Blame(Stored):
+    call: str
+    name: str
+    cause: Culprit
+    reason: str
+    impairments: list[str] = Field(default=[])
+    """Those that break the call by themselves."""
+    words: list[DamagedWord] = Field(default=[])
+    retrials: list[Retrial] = Field(default=[])
+    folder: str | None = None
+    """The retrials' own run, relative to this one's folder."""

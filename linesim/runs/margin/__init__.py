@@ -1,0 +1,1 @@
+"""Finds the worst line on which each golden still holds."""
