@@ -13,6 +13,9 @@ import sys
 import tempfile
 from pathlib import Path
 
+import av
+import numpy as np
+
 from linesim.config.project import Project
 from linesim.tui.app import Watch
 from linesim.tui.board import Row
@@ -41,25 +44,42 @@ max_calls = 50
 """
 CHROMIUM = (
     "chromium --headless --no-sandbox --disable-gpu --disable-quic --no-first-run --disable-sync "
-    "--disable-background-networking --disable-component-update --hide-scrollbars --default-background-color=00000000"
+    "--disable-background-networking --disable-component-update --hide-scrollbars --disable-lcd-text "
+    "--default-background-color=292929ff"
 )
-SIZE = 140, 44
+SIZE = 140, 46
 CALLS_FIRST = 12
 
 
-def render(svg: str, picture: Path, scale: float = 1) -> None:
+def render(svg: str, picture: Path) -> None:
     """Without the fonts that Textual's SVG would fetch."""
     svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL).replace("Fira Code", "DejaVu Sans Mono")
-    svg = svg.replace("font-size: 20px", "font-size: 21px; translate: 0 -2px")  # to fill its cells
+    svg = svg.replace("font-size: 20px", "font-size: 21px; translate: 0 0.8px")  # to fill its cells
     width, height = (round(float(size)) for size in re.findall(r'viewBox="0 0 (\S+) (\S+)"', svg)[0])
     with tempfile.TemporaryDirectory() as scratch:
         page = Path(scratch, "page.html")
         page.write_text(f'<meta charset="utf-8"><body style="margin: 0">{svg}', encoding="utf-8")
         flags = [f"--user-data-dir={scratch}/profile", f"--window-size={width},{height}"]
-        flags += [f"--force-device-scale-factor={scale}", f"--screenshot={picture}"]
+        flags += [f"--screenshot={picture}"]
         subprocess.run(
             [*CHROMIUM.split(), *flags, page.as_uri()], check=True, capture_output=True, timeout=120
         )
+
+
+def shrink(picture: Path) -> None:
+    """To its 256 commonest colours, which makes it a third of the size."""
+    with av.open(str(picture)) as file:
+        pixels = next(file.decode(video=0)).to_ndarray(format="rgb24")
+    colours, places, counts = np.unique(
+        pixels.reshape(-1, 3), axis=0, return_inverse=True, return_counts=True
+    )
+    palette = colours[np.argsort(-counts)[:256]]
+    nearest = np.abs(colours[:, None].astype(int) - palette).sum(axis=2).argmin(axis=1).astype(np.uint8)
+    opaque = np.insert(palette, 0, 255, axis=1)
+    frame = av.VideoFrame.from_ndarray((nearest[places].reshape(pixels.shape[:2]), opaque), format="pal8")
+    encoder = av.CodecContext.create("png", "w")
+    encoder.width, encoder.height, encoder.pix_fmt = frame.width, frame.height, "pal8"
+    picture.write_bytes(b"".join(map(bytes, encoder.encode(frame) + encoder.encode())))
 
 
 def misheard(app: Watch) -> Row | None:
@@ -94,6 +114,7 @@ def main() -> None:
             finally:
                 soak.terminate()
     render(svg, PICTURE)
+    shrink(PICTURE)
 
 
 if __name__ == "__main__":

@@ -20,10 +20,10 @@ def watch(
     """
     import asyncio
 
-    raise typer.Exit(asyncio.run(_watch(run, daemon)))
+    asyncio.run(_watch(run, daemon))
 
 
-async def _watch(run: str | None, url: str | None) -> int:
+async def _watch(run: str | None, url: str | None) -> None:
     from linesim.config.project import Project
     from linesim.record.stored import find_run
     from linesim.tui.terminal import require_terminal
@@ -36,7 +36,8 @@ async def _watch(run: str | None, url: str | None) -> int:
     if url is None:
         from linesim.tui.local import LocalSource
 
-        return await show(Watch(LocalSource(project), str(find_run(project.folder, run)) if run else ""))
+        await show(Watch(LocalSource(project), str(find_run(project.folder, run)) if run else ""))
+        return
 
     from linesim.daemon.client import Client
     from linesim.daemon.shapes import TOKEN_VARIABLE
@@ -45,4 +46,4 @@ async def _watch(run: str | None, url: str | None) -> int:
     async with Client(url, project.secrets.variables.get(TOKEN_VARIABLE)) as client:
         source = DaemonSource(client)
         await source.runs()  # a wrong address or token is refused before the screen is taken
-        return await show(Watch(source, await source.find(run) if run else ""))
+        await show(Watch(source, await source.find(run) if run else ""))

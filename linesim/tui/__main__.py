@@ -4,8 +4,13 @@ import asyncio
 import sys
 
 from linesim.config.project import Project
+from linesim.errors import own_fault
+from linesim.reports.text import printable
 from linesim.tui.app import Watch, show
 from linesim.tui.local import LocalSource
 
 folder, parent = sys.argv[1:]
-sys.exit(asyncio.run(show(Watch(LocalSource(Project.find()), folder, int(parent)))))
+try:
+    asyncio.run(show(Watch(LocalSource(Project.find()), folder, int(parent))))
+except Exception as error:
+    sys.exit(f"The screen closed: {printable(str(own_fault(error)))}")

@@ -10,6 +10,7 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.events import DescendantFocus
 from textual.screen import Screen
+from textual.worker import WorkerFailed
 
 from linesim.reports.text import one_line
 from linesim.tui import totals
@@ -75,7 +76,7 @@ class Watch(App[None]):
         self.workers.cancel_group(self, "named")
         self._named, self.feed = run, Feed(self._source, [run]) if run else self._all
         if run or all(worker.group != "all" for worker in self.workers):
-            self.run_worker(self.feed.run, group="named" if run else "all")
+            self.run_worker(self.feed.run(), group="named" if run else "all")
         self.action_reset()
         return self.feed
 
@@ -88,6 +89,7 @@ class Watch(App[None]):
         self._view.show(self.table.selected, self._controls.heard)
         self._overview.show(self._tally(), self.feed.coming)
         self._notice.display = bool(self._news())
+        self._notice.styles.height = len(self._draw_notice(max(self.size.width - 2, 1), 0))
         self._main.set_class(self.table.selected is None, "empty")
         for pane in (self._heading, self._notice, self._keys):
             pane.redraw()
@@ -119,6 +121,10 @@ class Watch(App[None]):
     def action_control(self, name: str) -> None:
         self.table.picked |= name == "listen"
         self._controls.do(name, self.table.selected, self._tally())
+
+    def _fatal_error(self) -> None:
+        """Textual's own prints every local variable, and one may hold a token. `show` raises the error."""
+        self.panic()
 
     @property
     def _main(self) -> Screen[object]:
@@ -174,9 +180,10 @@ class Watch(App[None]):
         return [apart(left, keys(("?", "help"), ("q", closing)), width)]
 
 
-async def show(app: Watch) -> int:
-    """Returns the exit status. A signal closes it as `q` does, so that the terminal is restored."""
+async def show(app: Watch) -> None:
+    """A signal closes it as `q` does, so that the terminal is restored."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, app.exit)
     await app.run_async()
-    return 2 if app.return_code else 0
+    if error := app._exception:
+        raise error.error if isinstance(error, WorkerFailed) else error

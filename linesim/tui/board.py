@@ -177,6 +177,7 @@ def _introduce(row: Row, facts: Facts) -> None:
     row.name = facts.text("name") or row.name
     row.agent, row.line = facts.text("agent") or row.agent, facts.text("line") or row.line
     row.written = row.written or facts.text("mode") == "written"
+    row.state = "talking" if row.written else row.state
     if facts.whole("iteration") is not None:
         row.seed, row.iteration = facts.whole("seed"), facts.whole("iteration")
 

@@ -8,7 +8,20 @@ from rich.text import Text
 
 from linesim.tui.board import Row
 from linesim.tui.differences import differing
-from linesim.tui.look import AGENT, AMBER, CALLER, COLOURS, INK, QUIET, RED, SIGNS, clock, fitted
+from linesim.tui.look import (
+    AGENT,
+    AMBER,
+    CALLER,
+    COLOURS,
+    INK,
+    QUIET,
+    RED,
+    SIGNS,
+    apart,
+    clock,
+    fitted,
+    in_ms,
+)
 from linesim.tui.story import MOST_TURNS, Finding, Said, Story
 
 MISSED, MISHEARD = f"bold underline {AMBER}", f"bold underline {RED}"
@@ -31,8 +44,12 @@ def _turn(turn: Said, width: int, timed: bool, live: bool) -> list[Text]:
         return _hanging(Text.assemble((f"{time:>5}  " * timed, QUIET), (f"{label:<7}", colour)), text, width)
 
     if turn.speaker == "agent":
-        late = (f"  {turn.latency_ms}\u00a0ms" if turn.latency_ms is not None else "", QUIET)
-        return part("agent", AGENT, Text.assemble(_agent_words(turn, live), late), time)
+        lines = part("agent", AGENT, _agent_words(turn, live), time)
+        if turn.latency_ms is not None:
+            late = Text(in_ms(turn.latency_ms), QUIET)
+            fits = lines[-1].cell_len + late.cell_len + 2 <= width
+            lines.append(apart(lines.pop() if fits else Text(), late, width))
+        return lines
     said = turn.text or ""
     missed, misheard = differing(said, turn.heard) if turn.heard is not None else (frozenset(), frozenset())
     action = "" if turn.action in _PLAIN_ACTIONS else f"({turn.action}) "

@@ -17,7 +17,7 @@ from linesim.tui.source import Listed
 
 ALL_RUNS = ""
 _KEYS = {
-    "↑ ↓  j k": "select a call; also page up, page down, home, end and the mouse",
+    "↑ ↓  j k": "select a call; also the page keys and the mouse",
     "enter": "give the call the whole screen, and back",
     "tab": "go to the transcript or the verdicts, to scroll them",
     "escape": "back to all calls, following the live ones",
@@ -62,8 +62,8 @@ class Help(ModalScreen[None]):
             table.add_row(Text(key, f"bold {CALLER}"), Text(what, INK))
         table.add_row()
         table.add_row(Text("╵ ╹ ▀", RED), Text("packets lost there: some, 15% or more, half or more", QUIET))
-        table.add_row(Text("word", MISSED), Text("said, and not heard", QUIET))
-        table.add_row(Text("word", MISHEARD), Text("heard, and not said", QUIET))
+        table.add_row(Text.assemble(("word", MISSED)), Text("said, and not heard", QUIET))
+        table.add_row(Text.assemble(("word", MISHEARD)), Text("heard, and not said", QUIET))
         table.add_row(
             Text("ours", QUIET), Text("what linesim's own recogniser made of the same audio", QUIET)
         )
@@ -101,7 +101,7 @@ def _run_line(run: Listed) -> Text:
         standing = badge(run.verdict)
     return Text(" ").join(
         [
-            fitted(standing, 13),
+            fitted(standing, 14),
             fitted(Text(f"{run.started.astimezone():%d %b %H:%M}" if run.started else "", INK), 13),
             fitted(Text(one_line(run.kind), QUIET), 8),
             fitted(Text("" if run.calls is None else counted(run.calls, "call"), QUIET), 11, right=True),

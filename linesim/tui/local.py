@@ -18,6 +18,7 @@ from linesim.record.following import Follower, call_events, listed_calls
 from linesim.record.store import EVENTS, HOME
 from linesim.record.stored import open_call, open_head, run_folders
 from linesim.reports.listen import Sound, sound_of
+from linesim.reports.text import one_line
 from linesim.tui.retelling import past_call, past_run
 from linesim.tui.source import MOST_LISTED, Coming, Listed
 
@@ -84,7 +85,7 @@ class LocalSource:
         from linesim.daemon.timetable import upcoming
 
         coming = upcoming(self._project.config, datetime.now(UTC))
-        return [Coming(each.name, each.next) for each in coming if each.next]
+        return [Coming(one_line(each.name), each.next) for each in coming if each.next]
 
     async def sound(self, run: str, call: str) -> Sound:
         folder = _call_folder(run, call)

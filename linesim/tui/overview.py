@@ -48,7 +48,9 @@ class Overview(Container):
         )
 
     def _draw_schedules(self, width: int, height: int) -> list[Text]:
-        return _labelled("next", totals.schedules(self._coming, width, height), height)
+        return _labelled(
+            "next", totals.schedules(self._coming, width - _LABEL * (height == 1), height), height
+        )
 
 
 def _labelled(label: str, lines: list[Text], height: int) -> list[Text]:

@@ -8,6 +8,7 @@ from linesim.daemon.shapes import RunInfo
 from linesim.errors import LinesimError
 from linesim.record.events import Event
 from linesim.reports.listen import Sound
+from linesim.reports.text import one_line
 from linesim.tui.retelling import past_call, past_run
 from linesim.tui.source import MOST_LISTED, Coming, Listed
 
@@ -61,7 +62,9 @@ class DaemonSource:
             return told
 
     async def schedules(self) -> list[Coming]:
-        coming = [Coming(each.name, each.next) for each in await self._client.schedules() if each.next]
+        coming = [
+            Coming(one_line(each.name), each.next) for each in await self._client.schedules() if each.next
+        ]
         return sorted(coming, key=lambda each: each.at)
 
     def sound(self, run: str, call: str) -> Sound:

@@ -1,8 +1,9 @@
 """Draws what stands over the table: the heading, a run's totals, its latency, and the next schedules."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from rich.text import Text
 
@@ -26,6 +27,7 @@ from linesim.tui.look import (
     bar,
     block,
     clock,
+    fitted,
     solid,
 )
 from linesim.tui.source import Coming
@@ -98,12 +100,12 @@ def _rate(tally: Tally, *, brief: bool = False) -> Text:
     """A soak tells its own rate, so that the screen and its summary never differ."""
     soak = tally.soak or Facts({})
     rate, low, high = soak.number("rate"), soak.number("low"), soak.number("high")
-    if brief and (tally.over or rate is None):
-        return _standing(tally)
     if rate is None or low is None or high is None:
-        return Text(tally.title if tally.head.text("label") else "", QUIET)
-    interval = f" ({low:.1%}–{high:.1%})" if brief else f", and at 95% between {low:.1%} and {high:.1%}"
-    return Text.assemble((f"{rate:.1%} failed", f"bold {RED if rate else INK}"), (interval, QUIET))
+        return _standing(tally) if brief else Text(tally.title if tally.head.text("label") else "", QUIET)
+    failed = Text(f"{rate:.1%} failed", f"bold {RED if rate else INK}")
+    if brief and tally.over:
+        return Text.assemble(failed, "  ", _standing(tally))
+    return Text.assemble(failed, (f" ({'95% interval ' * (not brief)}{low:.1%}–{high:.1%})", QUIET))
 
 
 def latency(tally: Tally, width: int, height: int) -> list[Text]:
@@ -138,20 +140,22 @@ def latency(tally: Tally, width: int, height: int) -> list[Text]:
 
 def schedules(coming: Sequence[Coming], width: int, height: int) -> list[Text]:
     if height == 1:
-        return [
-            Text(" · ", FAINT).join(Text.assemble((each.name, INK), " ", _when(each.at)) for each in coming)
-        ]
-    return [apart(Text(each.name, INK), _when(each.at), width) for each in coming[:height]]
+        told = (Text.assemble((each.name, INK), " ", _time(each.at), _wait(each.at)) for each in coming)
+        return [fitted(Text(" · ", FAINT).join(told), width)]
+    roomy = width >= max((len(each.name) for each in coming), default=0) + len(" Sat 02:00 in 16 h 55 min")
+    return [
+        apart(Text(each.name, INK), Text.assemble(_time(each.at) if roomy else "", _wait(each.at)), width)
+        for each in coming[:height]
+    ]
 
 
-def _when(at: datetime) -> Text:
-    minutes = max(int((at - datetime.now(UTC)).total_seconds() + 59) // 60, 0)
-    hours = minutes // 60
-    wait = (
-        f"{hours // 24} days"
-        if hours >= 48
-        else f"{hours} h {minutes % 60:02} min"
-        if hours
-        else f"{minutes} min"
-    )
-    return Text.assemble((f"{at.astimezone():%a %H:%M}", QUIET), (f" in {wait}", CALLER))
+def _time(at: datetime) -> Text:
+    this_week = at - datetime.now(UTC) < timedelta(days=6)
+    return Text(at.astimezone().strftime("%a %H:%M" if this_week else "%d %b %H:%M"), QUIET)
+
+
+def _wait(at: datetime) -> Text:
+    hours, minutes = divmod(max(math.ceil((at - datetime.now(UTC)) / timedelta(minutes=1)), 0), 60)
+    if hours >= 48:
+        return Text(f" in {hours // 24} days", CALLER)
+    return Text(f" in {hours} h {minutes:02} min" if hours else f" in {minutes} min", CALLER)

@@ -161,5 +161,5 @@ def test_real_events_with_any_fact_spoiled_are_still_drawn_as_text(placed, data)
         ),
         columns.line(columns.Widths().fit([row], width), row, width, selected=True),
     ]
-    assert all(line.plain.replace("\u00a0", " ").isprintable() for line in drawn)
+    assert all(line.plain.isprintable() for line in drawn)
     assert row.verdict != "held"

@@ -4,13 +4,19 @@ import asyncio
 import contextlib
 import json
 import re
+from functools import partial
 
+import pytest
+
+from linesim.config.project import Project
 from linesim.config.secrets import Secrets
 from linesim.record.control import holding
 from linesim.record.events import Event, judged
 from linesim.record.run import Run
 from linesim.record.store import RunStore
 from linesim.record.stored import open_calls, open_run
+from linesim.tui.app import Watch, show
+from linesim.tui.local import LocalSource
 from tests.support.far_end import STARTED
 from tests.tui.screens import AS_TEXT, HOSTILE, SMALL, watching
 
@@ -101,7 +107,7 @@ def test_a_soak_shows_its_totals_beside_the_schedules_and_names_stay_text(placed
             )
             async with watching(tmp_path) as viewer:
                 await viewer.sees(
-                    "1 of 300 calls · 1:15 of 1:00:00", "2.0% failed", "0.5% and 7.0%", "nightly"
+                    "1 of 300 calls · 1:15 of 1:00:00", "2.0% failed", "95% interval 0.5%–7.0%", "nightly"
                 )
                 await viewer.sees(f"soak {AS_TEXT}", f"╭─ {AS_TEXT}")
                 assert f"p50 {of_call(placed, 'right')[-1].facts['latency_ms']}" in viewer.text
@@ -153,3 +159,19 @@ def test_a_call_that_was_judged_again_counts_once_as_it_stands_now(stored, tmp_p
             await viewer.sees("✓ 0 held  ✗ 2 broken", "on second thoughts", "1 of 2")
 
     asyncio.run(scenario())
+
+
+def test_a_fault_of_its_own_closes_it_with_the_error_and_shows_no_variables(tmp_path, capfd, monkeypatch):
+    async def runs():
+        token = "".join(["hunter", "two"])
+        raise ZeroDivisionError(len(token))
+
+    async def press(pilot):
+        await pilot.press("p")
+
+    source = LocalSource(Project.open(tmp_path))
+    source.runs, app = runs, Watch(source)
+    monkeypatch.setattr(app, "run_async", partial(app.run_async, headless=True, auto_pilot=press))
+    with pytest.raises(ZeroDivisionError):
+        asyncio.run(show(app))
+    assert "huntertwo" not in "".join(capfd.readouterr())
