@@ -1,6 +1,6 @@
 """Very many calls at once, in real time, against SIPp: how late packets leave, CPU beside SIPp's, and growth.
 
-    python -m benchmarks.crowd [CALLS [AT_ONCE [STEPS]]]
+    python -m benchmarks.crowd [CALLS [AT_ONCE [STEPS [PERCENT_RECOGNISED]]]]
 
 It needs Debian's sip-tester. 2,000 calls show whether memory, sockets and threads stay flat.
 """
@@ -20,8 +20,6 @@ import psutil
 
 from benchmarks.sipp_agent import PERIOD_S, sipp_agent, write_golden
 from linesim.record.following import Follower
-
-_RECOGNISED = "1%"
 
 
 @dataclass(frozen=True)
@@ -59,10 +57,10 @@ def _watch(linesim: psutil.Popen, sipp: psutil.Process, folder: Path) -> list[Sa
     return samples
 
 
-def measure(folder: Path, calls: int, at_once: int, steps: int) -> tuple[list[Sample], dict]:
+def measure(folder: Path, calls: int, at_once: int, steps: int, percent: int) -> tuple[list[Sample], dict]:
     write_golden(folder, steps)
     with sipp_agent(folder, 120 + 2 * PERIOD_S * (steps + 2) * calls / at_once) as (address, sipp):
-        flags = f"--voice --agent {address} --background-noise 12 --packet-loss 5% --recognise {_RECOGNISED}"
+        flags = f"--voice --agent {address} --background-noise 12 --packet-loss 5% --recognise {percent}%"
         flags += f" --max-calls {calls} --concurrency {at_once} --seed 0 --out run"
         command = [sys.executable, "-m", "linesim", "soak", *flags.split()]
         with psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as linesim:
@@ -90,9 +88,9 @@ def report(samples: list[Sample], run: dict, at_once: int) -> None:
         )
 
 
-def main(calls: int = 600, at_once: int = 200, steps: int = 3) -> None:
+def main(calls: int = 600, at_once: int = 200, steps: int = 3, percent: int = 1) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        report(*measure(Path(folder), calls, at_once, steps), at_once)
+        report(*measure(Path(folder), calls, at_once, steps, percent), at_once)
 
 
 if __name__ == "__main__":

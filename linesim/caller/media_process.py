@@ -20,6 +20,7 @@ from linesim.transports import web
 from linesim.transports.addresses import transport_for
 
 _OPEN_FILES = 10_240
+_SWEEP_EVERY_S = 60
 _BETWEEN_DIALS_S = 0.01  # calls that began in one tick would all want their blocks in one tick ever after
 
 
@@ -90,13 +91,21 @@ def _allow_many_sockets() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
+def _sweep() -> None:
+    """Left to itself, the collector holds up tick after tick once there are hundreds of calls."""
+    gc.collect()
+    asyncio.get_running_loop().call_later(_SWEEP_EVERY_S, _sweep)
+
+
 async def _main(descriptor: int) -> None:
     _allow_many_sockets()
     warm_up(SPEECH_RATE // 2)
     PCMU.encoder(), PCMA.encoder(), OPUS.encoder()
     PromptResampler(SPEECH_RATE, PCMU.rate)(silence(SPEECH_RATE))
     await web.warm_up()
-    gc.freeze()  # a full collection over the imported modules would hold up a tick
+    gc.disable()
+    _sweep()
+    gc.freeze()  # a collection over the imported modules would hold up a tick
     with contextlib.closing(await Channel.over(socket.socket(fileno=descriptor))) as channel:
         await _Operator(channel).serve()
 

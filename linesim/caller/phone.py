@@ -114,7 +114,10 @@ class Phone:
         finally:
             await self._connection.close()
         self._emit("ended", by=ended_by, reason=ending and ending.reason)
-        return self._summary(self._ms(last), ended_by)
+        summary = self._summary(self._ms(last), ended_by)
+        self._agent.release()
+        del self._mouth, self._ear
+        return summary
 
     def tick(self, due: float) -> None:
         if self._answered_ms is not None and not self._inbound.ended.is_set():

@@ -28,14 +28,15 @@ _GONE = "linesim's own media process ended unexpectedly"
 async def media_process() -> AsyncIterator["RemoteExchange"]:
     ours, theirs = socket.socketpair()
     with theirs:
-        # In a session of its own, so that Ctrl-C reaches us alone, and we hang up in order.
+        # In a group of its own, so that Ctrl-C reaches us alone, and we hang up in order. Not in a session of its
+        # own: Linux shares the cores evenly between sessions, however nice our recogniser is.
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "linesim.caller.media_process", str(theirs.fileno())),
             pass_fds=[theirs.fileno()],
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.DEVNULL,
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-            start_new_session=True,
+            process_group=0,
         )
     channel = await Channel.over(ours)
     exchange = RemoteExchange(channel)

@@ -14,12 +14,13 @@ from rich.console import Console
 from rich.text import Text
 
 from linesim.cli.explaining import explain_failures, failures_of
+from linesim.config.project import Project
 from linesim.demo.faults import known_faults
 from linesim.judges.jury import Jury
 from linesim.record.events import Event, OnEvent
 from linesim.record.run import Kind, Run
 from linesim.record.store import new_run_id, write_whole
-from linesim.record.stored import open_head
+from linesim.record.stored import find_run, open_head, open_run
 from linesim.reports.console import ConsoleReport
 from linesim.reports.junit import junit
 from linesim.reports.listen import Speaker
@@ -90,6 +91,7 @@ async def _suite(session: "Session", goldens: list[Found], part: Part | None) ->
                 progress.live if console.is_terminal and not session.output.tui else contextlib.nullcontext()
             ):
                 await Suite(run, planned, desk, report.call).carry_out(concurrency)
+        session.compare()
         run, interrupted = session.store.load_run(), False
         report.summary(run)
         if session.output.explain and not run.interrupted and (calls := worth_explaining(run)):
@@ -98,6 +100,14 @@ async def _suite(session: "Session", goldens: list[Found], part: Part | None) ->
             interrupted = await explain_failures(session, session.store, failures, stage, jury)
         status = session.publish()
         return 130 if interrupted else status
+
+
+def baseline_run(project: Project, name: str) -> Run:
+    """Opened before any call is placed, and before `last` comes to mean this run."""
+    from linesim.runs.comparison import check_comparable
+
+    check_comparable(run := open_run(find_run(project.folder, name)))
+    return run
 
 
 class Session:
@@ -109,6 +119,7 @@ class Session:
         self._run_id = new_run_id(datetime.now(UTC))
         self.store = store_for(self._project, self._run_id, output.folder)
         self._speaker = Speaker(self.store.recording_of) if output.listen else None
+        self._baseline = None if output.baseline is None else baseline_run(self._project, output.baseline)
 
     def blank_run(self, kind: Kind) -> Run:
         return self.request.blank_run(self._run_id, self.output.label, kind)
@@ -153,6 +164,13 @@ class Session:
 
     def concurrency(self, stage: Stage, calls: int, *, followed: bool = False) -> int:
         return 1 if self.output.listen else concurrency_of(self.request, stage, calls, followed=followed)
+
+    def compare(self) -> None:
+        if self._baseline is not None:
+            from linesim.runs.comparison import hold_to  # whose statistics are slow to import
+
+            hold_to(self._baseline, run := self.store.load_run())
+            self.store.save_run(run)
 
     def publish(self) -> int:
         """Returns the exit status."""

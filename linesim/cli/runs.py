@@ -13,7 +13,7 @@ from linesim.cli.options import given
 
 runs = typer.Typer(help="Work on stored runs.", no_args_is_help=True, rich_markup_mode=None)
 
-RunName = Annotated[str, typer.Argument(metavar="RUN", help="An id, a folder, or last.")]
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="An id, a label, a folder, or last.")]
 
 
 class Channel(StrEnum):
@@ -57,6 +57,22 @@ def explain(
     from linesim.cli.stored_blame import explain_stored
 
     raise typer.Exit(explain_stored(run, agent_log))
+
+
+@runs.command()
+def diff(
+    names: Annotated[
+        list[str], typer.Argument(metavar="RUN...", help="The baseline, then the others (last).")
+    ],
+    json: Annotated[bool, typer.Option("--json", help="Print the comparisons as JSON.")] = False,
+) -> None:
+    """Put runs side by side, and say how each differs from the first.
+
+    Exits with 1 for a regression that stands out from the noise, and with 2 when not all could be compared.
+    """
+    from linesim.cli.diffing import diff_runs
+
+    raise typer.Exit(diff_runs(names, json))
 
 
 @runs.command()

@@ -125,6 +125,7 @@ async def _soak(
             ):
                 run = session.blank_run("soak")
                 await soak(run, planned, desk, settings, progress.call, replayer(project, unrecorded))
+        session.compare()
         ConsoleReport(console, session.store.folder, []).summary(open_head(session.store.folder))
         return session.publish()
 

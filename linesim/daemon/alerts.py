@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
@@ -16,8 +15,9 @@ from linesim.daemon.metrics import Metrics
 from linesim.daemon.reading import read
 from linesim.daemon.webhook import deliver
 from linesim.errors import LinesimError, own_fault
+from linesim.record.comparison import Change
 from linesim.record.following import listed_calls
-from linesim.runs.comparison import Change, Outcome, changes
+from linesim.runs.significance import Outcome, changes
 
 _log = logging.getLogger("linesim.daemon")
 
@@ -61,7 +61,7 @@ class Alerts:
             "verdict": verdict,
             "calls": counts,
             "baseline": baseline,
-            "changes": list(map(asdict, worse)),
+            "changes": [change.model_dump() for change in worse],
         }
         drift = f" Since {baseline}, {', and '.join(each.in_words() for each in worse)}." * bool(worse)
         if held:

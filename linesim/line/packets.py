@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from linesim.line.codecs import Codec
 
+_new = tuple.__new__  # which spares a call in Python
+
 
 @dataclass(frozen=True)
 class Wire:
@@ -26,3 +28,19 @@ class Packet(NamedTuple):
     """A lost packet takes its number and never leaves."""
     delay_s: float = 0.0
     """It takes its number now and leaves this much later, so it may be overtaken."""
+
+
+@dataclass(frozen=True)
+class Packets:
+    """A block of them. Each is made when it is wanted, since thousands that waited would slow the collector."""
+
+    payloads: list[bytes]
+    codec: Codec
+    lost: list[bool]
+    delays_s: list[float]
+
+    def __len__(self) -> int:
+        return len(self.payloads)
+
+    def __getitem__(self, index: int) -> Packet:
+        return _new(Packet, (self.payloads[index], self.codec, self.lost[index], self.delays_s[index]))

@@ -13,7 +13,7 @@ from linesim.line.codecs import CODECS
 from linesim.line.conditions import Line
 from linesim.line.network import Fates, Flags, Network
 from linesim.line.noise import Room, noise_loop
-from linesim.line.packets import Packet, Wire
+from linesim.line.packets import Packets, Wire
 from linesim.line.route import Route
 
 
@@ -40,7 +40,7 @@ class LinePlan:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    packets: list[Packet]
+    packets: Packets
     delivered: Samples
     """What the packets that leave decode to."""
     fates: Fates

@@ -5,7 +5,6 @@ it, as on a mobile call. TCP loses nothing, so before a reliable wire the networ
 in a jitter buffer and concealment, as at a carrier.
 """
 
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -16,13 +15,13 @@ from linesim.line.codecs import CODECS, linear
 from linesim.line.conditions import Line
 from linesim.line.leg import Leg
 from linesim.line.network import Fates, Flags
-from linesim.line.packets import Packet, Wire
+from linesim.line.packets import Packets, Wire
 
 _BUFFERED_JITTERS = 2  # where an adaptive buffer settles; about 2% of packets then come too late
 
 
 class Carried(NamedTuple):
-    packets: list[Packet]
+    packets: Packets
     played: Samples
     """What they decode to."""
     late: Flags
@@ -66,8 +65,7 @@ class Route:
         if self.before is not None:
             sound = self._delayed(self.before.play(self.before.encode(sound), missing))
         payloads = self._last.encode(sound)
-        each = zip(payloads, repeat(self.wire.codec), fates.lost.tolist(), (fates.delay_ms / 1000).tolist())
-        packets = list(map(Packet._make, each))
+        packets = Packets(payloads, self.wire.codec, fates.lost.tolist(), (fates.delay_ms / 1000).tolist())
         return Carried(packets, self._last.play(payloads, fates.lost), late)
 
     def _delayed(self, sound: Samples) -> Samples:

@@ -1,5 +1,6 @@
 """The agent's own log: evidence of what it heard and did, never proof that the caller heard anything."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, JsonValue, model_serializer, model_validator
@@ -28,6 +29,21 @@ class LogEvent(BaseModel):
     @model_serializer(mode="wrap")
     def _without_blanks(self, dump: Any) -> Any:
         return {key: value for key, value in dump(self).items() if value is not None}
+
+    def stages_ms(self) -> Iterator[tuple[str, float]]:
+        """What a `timing` event measured: one stage, or Pipecat's metrics, which are in seconds."""
+        own = self.model_extra or {}
+        if isinstance(own.get("stage"), str) and isinstance(own.get("ms"), int | float):
+            yield own["stage"], own["ms"]
+        for kind in ("ttfb", "processing"):
+            metrics = self.data.get(kind) if isinstance(self.data, dict) else None
+            for each in metrics if isinstance(metrics, list) else ():
+                if (
+                    isinstance(each, dict)
+                    and isinstance(seconds := each.get("value"), int | float)
+                    and seconds
+                ):
+                    yield f"{str(each.get('processor')).partition('#')[0]} {kind}", 1000 * seconds
 
 
 class AgentLog(BaseModel):

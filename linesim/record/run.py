@@ -9,6 +9,7 @@ from pydantic import Field
 
 from linesim.record.blame import Blame
 from linesim.record.call import FORMAT, CallSummary, Earlier, Stored, Verdict
+from linesim.record.comparison import Comparison
 from linesim.record.margin import Margin
 from linesim.record.soak import SoakSummary
 
@@ -70,6 +71,7 @@ class Run(Stored):
     setup: Setup = Setup()
     results: list[Result] = Field(default=[])
     margins: list[Margin] = Field(default=[])
+    baseline: Comparison | None = None
     blames: list[Blame] = Field(default=[])
     soak: SoakSummary | None = None
     placed: int | None = None

@@ -21,14 +21,23 @@ def run_folders(project: Path) -> list[Path]:
 
 
 def find_run(project: Path, name: str) -> Path:
-    """`last`, a folder, or an id or the start of one."""
+    """`last`, a folder, an id or the start of one, or else the newest run with that label."""
     if (Path(name) / "run.json").is_file():
         return Path(name)
     folders = run_folders(project)
-    if name == "last":
-        newest = [folder for folder in folders if folder.name[:15] == folders[0].name[:15]]
-        return _only(sorted(newest, key=lambda folder: open_head(folder).started)[-1:], "run", name)
-    return _only([folder for folder in folders if folder.name.startswith(name)], "run", name)
+    if name != "last":
+        if by_id := [folder for folder in folders if folder.name.startswith(name)]:
+            return _only(by_id, "run", name)
+        folders = [folder for folder in folders if _label_of(folder) == name]
+    newest = [folder for folder in folders if folder.name[:15] == folders[0].name[:15]]
+    return _only(sorted(newest, key=lambda folder: open_head(folder).started)[-1:], "run", name)
+
+
+def _label_of(folder: Path) -> str | None:
+    try:
+        return open_head(folder).label
+    except LinesimError:
+        return None
 
 
 def find_call(project: Path, name: str) -> Path:

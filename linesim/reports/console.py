@@ -10,7 +10,7 @@ from rich.text import Text
 
 from linesim.record.call import CallSummary, Verdict
 from linesim.record.run import Cell, Naming, Run
-from linesim.reports import blames, margins
+from linesim.reports import blames, differences, margins
 from linesim.reports.grid import grids
 from linesim.reports.notes import notes
 from linesim.reports.soak import soak_summary
@@ -75,6 +75,8 @@ class ConsoleReport:
         else:
             for part in soak_summary(run, self._folder):
                 self._console.print(part, soft_wrap=isinstance(part, Text))
+        for line in differences.lines(run.baseline) if run.baseline else ():
+            self._line(line)
         for line in (line for blame in run.blames for line in blames.lines(blame)):
             self._line(line)
         self._line(f"The run is in {self._folder}")

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from linesim.record.run import Result, Run
-from linesim.reports.text import STYLES, in_words, one_line
+from linesim.reports.text import STYLES, in_words, one_line, rate_in_words
 
 _MOST_COLUMNS = 5
 
@@ -32,11 +32,11 @@ def _grid(corner: str, columns: dict[str, dict[str, Result]]) -> Table:
     for name in dict.fromkeys(name for column in columns.values() for name in column):
         table.add_row(
             Text(one_line(name)),
-            *(_cell(column[name]) if name in column else "" for column in columns.values()),
+            *(result_cell(column[name]) if name in column else "" for column in columns.values()),
         )
     return table
 
 
-def _cell(result: Result) -> Text:
-    rate = f" {result.held}/{result.calls}" if result.calls > 1 else ""
+def result_cell(result: Result) -> Text:
+    rate = f" {rate_in_words(result.held, result.calls)}" if result.calls > 1 else ""
     return Text(in_words(result.verdict) + rate, STYLES[result.verdict])

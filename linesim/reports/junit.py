@@ -8,10 +8,11 @@ from rich.console import Console
 from rich.text import Text
 
 from linesim.record.call import CallSummary
+from linesim.record.comparison import Comparison
 from linesim.record.margin import Margin
 from linesim.record.run import Naming, Result, Run
 from linesim.record.soak import SoakSummary
-from linesim.reports import margins
+from linesim.reports import differences, margins
 from linesim.reports.soak import soak_summary
 from linesim.reports.text import conversation, one_line, printable, title, troubles
 
@@ -21,6 +22,7 @@ _TAGS = {"broken": "failure", "not_judged": "error", "skipped": "skipped"}
 def junit(run: Run) -> str:
     parts = run.margins if run.kind == "margin" else run.results
     verdicts = [run.verdict] if run.soak else [part.verdict for part in parts]
+    verdicts += [run.baseline.verdict] if run.baseline else []
     totals = {
         "tests": str(len(verdicts)),
         "failures": str(verdicts.count("broken")),
@@ -37,8 +39,21 @@ def junit(run: Run) -> str:
         suite.extend(_case(naming(result.cell), result, run.calls_of(result)) for result in run.results)
     else:
         suite.append(_soak_case(run, run.soak, totals["time"]))
+    if run.baseline is not None:
+        suite.append(_baseline_case(run.baseline))
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, encoding="unicode") + "\n"
+
+
+def _baseline_case(comparison: Comparison) -> Element:
+    case = Element("testcase", classname="linesim", name="baseline")
+    details = printable("\n".join(line.plain for line in differences.lines(comparison)))
+    if comparison.verdict in _TAGS:
+        SubElement(
+            case, _TAGS[comparison.verdict], message=one_line(differences.headline(comparison))
+        ).text = details
+    SubElement(case, "system-out").text = details
+    return case
 
 
 def _margin_case(name: str, margin: Margin) -> Element:

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from linesim.line.report import Delivered
 from linesim.record.call import CallSummary, Check, Turn, Verdict
+from linesim.runs.statistics import interval
 
 STYLES: dict[Verdict, str] = {"held": "green", "broken": "bold red", "not_judged": "yellow", "skipped": "dim"}
 
@@ -23,6 +24,12 @@ def one_line(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def rate_in_words(hits: int, total: int) -> str:
+    """With its 95% interval."""
+    low, high = interval(hits, total)
+    return f"{hits} of {total}" + f" ({low * 100:.0f}-{high:.0%})" * (total > 1)
 
 
 def in_words(verdict: Verdict) -> str:

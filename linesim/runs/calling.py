@@ -51,7 +51,7 @@ async def _demo_agent(flags: Sequence[str]) -> AsyncIterator[dict[str, str]]:
             *("--port", "0", "--webrtc-port", "0", "--websocket-port", "0", "--log-dir", logs),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            start_new_session=True,
+            process_group=0,
         )
         assert process.stdin is not None and process.stdout is not None
         try:

@@ -1,92 +1,81 @@
-"""Whether two runs differ by more than noise. The call is the unit: the turns of one call are not independent."""
+"""Compares a run with an earlier one."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from statistics import median
-from typing import Literal
 
-from scipy.stats import fisher_exact, mannwhitneyu
-
-from linesim.record.call import Verdict
-from linesim.record.run import Cell
-
-SIGNIFICANCE = 0.01
-# With thousands of calls any shift stands out from the noise, so it must also be one that a caller could notice.
-_LEAST_SHIFT_MS = 50
-_LEAST_SHIFT_SHARE = 0.1
+from linesim.caller.punctuality import STALL_MS
+from linesim.errors import LinesimError
+from linesim.record.call import CallSummary, Verdict
+from linesim.record.comparison import Comparison, Flip
+from linesim.record.run import Cell, Naming, Run, worst
+from linesim.runs.significance import Outcome, changes
+from linesim.speech.words import word_errors
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """Of one call."""
-
-    cell: Cell
-    verdict: Verdict
-    latency_ms: float | None
-
-
-@dataclass(frozen=True)
-class Change:
-    measure: Literal["failure_rate", "latency_ms"]
-    before: float
-    after: float
-    calls_before: int
-    calls_after: int
-    p: float
-    """The chance of a difference as great, either way, if nothing had changed."""
-    stands_out: bool
-
-    @property
-    def is_worse(self) -> bool:
-        return self.stands_out and self.after > self.before
-
-    def in_words(self) -> str:
-        if self.measure == "failure_rate":
-            shift = f"the failure rate went from {self.before:.1%} to {self.after:.1%}"
-        else:
-            shift = f"the median latency went from {self.before:.0f} ms to {self.after:.0f} ms"
-        return f"{shift} ({self.calls_before} and {self.calls_after} calls, p = {self.p:.1g})"
-
-
-def failure_change(before: Sequence[Verdict], after: Sequence[Verdict]) -> Change | None:
-    """Fisher's exact test on the calls that were judged. None if either run has none."""
-    table = [(verdicts.count("broken"), verdicts.count("held")) for verdicts in (before, after)]
-    calls = [broken + held for broken, held in table]
-    if not all(calls):
-        return None
-    p = float(fisher_exact(table).pvalue)
-    return Change(
-        "failure_rate",
-        table[0][0] / calls[0],
-        table[1][0] / calls[1],
-        calls[0],
-        calls[1],
-        p,
-        p < SIGNIFICANCE,
-    )
-
-
-def latency_change(before_ms: Sequence[float], after_ms: Sequence[float]) -> Change | None:
-    """Mann and Whitney's test, on one figure for each call. None if either run has none."""
-    if not before_ms or not after_ms:
-        return None
-    was, now = median(before_ms), median(after_ms)
-    p = float(mannwhitneyu(before_ms, after_ms).pvalue) if len({*before_ms, *after_ms}) > 1 else 1.0
-    noticed = abs(now - was) >= max(_LEAST_SHIFT_MS, _LEAST_SHIFT_SHARE * was)
-    return Change("latency_ms", was, now, len(before_ms), len(after_ms), p, noticed and p < SIGNIFICANCE)
-
-
-def changes(before: Sequence[Outcome], after: Sequence[Outcome]) -> list[Change]:
-    """Over the cells that both runs judged, since a new golden or line is no change in the agent."""
-    judged = [[call for call in run if call.verdict in ("held", "broken")] for run in (before, after)]
-    shared = {call.cell for call in judged[0]} & {call.cell for call in judged[1]}
-    was, now = ([call for call in run if call.cell in shared] for run in judged)
-    found = [
-        failure_change([call.verdict for call in was], [call.verdict for call in now]),
-        latency_change(_latencies_ms(was), _latencies_ms(now)),
+def compare(before: Run, after: Run) -> Comparison:
+    for run in (before, after):
+        check_comparable(run)
+    key = matching([before, after])
+    found = changes(*([_outcome(call, key) for call in run.calls] for run in (before, after)))
+    was, now = _verdicts(before, key), _verdicts(after, key)
+    naming = Naming([*was, *now])
+    flips = [
+        Flip(name=naming(cell), before=was.get(cell), after=now.get(cell))
+        for cell in was | now
+        if was.get(cell) != now.get(cell)
     ]
-    return [change for change in found if change is not None]
+    unseen = not found or any(flip.after == "not_judged" and flip.before == "held" for flip in flips)
+    verdict: Verdict = (
+        "broken" if any(each.is_worse for each in found) else "not_judged" if unseen else "held"
+    )
+    return Comparison(before=before.id, after=after.id, verdict=verdict, changes=found, flips=flips)
 
 
-def _latencies_ms(calls: Sequence[Outcome]) -> list[float]:
-    return [call.latency_ms for call in calls if call.latency_ms is not None]
+def check_comparable(run: Run) -> None:
+    if run.finished is None:
+        raise LinesimError(f"The run {run.id} has not finished.")
+    if run.kind == "margin":
+        raise LinesimError(
+            f"The run {run.id} is a margin, whose calls are meant to break. Compare tests or soaks."
+        )
+
+
+def matching(runs: Iterable[Run]) -> Callable[[Cell], Cell]:
+    """Where each run has one agent, they are matched whatever they are called, and so with lines.
+
+    That is how one setting is changed at a time.
+    """
+    cells = [{result.cell for result in run.results} for run in runs]
+    agents, lines = (any(len({cell[part] for cell in each}) > 1 for each in cells) for part in (1, 2))
+    return lambda cell: (cell[0], cell[1] * agents, cell[2] * lines)
+
+
+def hearing(calls: Iterable[CallSummary]) -> float | None:
+    """The agent's word error rate, by its log. A step that it missed whole counts only if the log shows others."""
+    counts = [
+        word_errors(turn.text, turn.heard or "")
+        for call in calls
+        if any(turn.heard is not None for turn in call.turns)
+        for turn in call.turns
+        if turn.is_words and turn.text
+    ]
+    said = sum(length for _, length in counts)
+    return sum(errors for errors, _ in counts) / said if said else None
+
+
+def _outcome(call: CallSummary, key: Callable[[Cell], Cell]) -> Outcome:
+    """A call that our own clock upset says nothing of the agent's speed."""
+    is_late = (call.line.delivered.send_late_p99_ms or 0) >= STALL_MS
+    latency_ms = median(call.latencies_ms) if call.latencies_ms and not is_late else None
+    return Outcome(key(call.cell), call.verdict, latency_ms, hearing([call]))
+
+
+def _verdicts(run: Run, key: Callable[[Cell], Cell]) -> dict[Cell, Verdict]:
+    return {key(result.cell): result.verdict for result in run.results if result.verdict != "skipped"}
+
+
+def hold_to(baseline: Run, run: Run) -> None:
+    """A regression breaks the run. Being no worse than the baseline mends nothing."""
+    run.baseline = compare(baseline, run)
+    if not run.interrupted:
+        run.verdict = worst([run.verdict, run.baseline.verdict])

@@ -8,7 +8,7 @@ from linesim.judges.course import blame_refusal
 from linesim.judges.jury import Jury
 from linesim.record.call import CallRecord, Earlier
 from linesim.record.events import judged
-from linesim.record.run import Run
+from linesim.record.run import Run, worst
 from linesim.record.soak import FAILURES_FILE
 from linesim.record.store import EVENTS, RunStore, write_whole
 from linesim.runs.plan import with_defaults
@@ -64,4 +64,6 @@ async def judge_again(
         run.settle({result.cell: result.calls for result in run.results})
     else:
         write_whole(store.folder / FAILURES_FILE, recount(run, store.folder))
+    if run.baseline is not None:  # whose calls are not judged again, so the comparison stands
+        run.verdict = worst([run.verdict, run.baseline.verdict])
     store.save_run(run)

@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rapidfuzz.distance import Levenshtein
 from text_to_num import alpha2digit
 
 from linesim.speech.spoken import CURRENCIES, base_language, unabbreviate
@@ -87,6 +88,12 @@ def words(text: str, language: str = "en") -> list[Word]:
         elif token[0] not in ",.;:?!":
             found += [Word(part) for part in _SAME.get(token[0], token[0]).split()]
     return found + _joined(run, chained)
+
+
+def word_errors(said: str, heard: str, language: str = "en") -> tuple[int, int]:
+    """How many words were changed, lost or added, and how many were said. A number is a word, by its value."""
+    meant, got = ([word.text for word in words(text, language)] for text in (said, heard))
+    return Levenshtein.distance(meant, got), len(meant)
 
 
 def same(these: Sequence[Word], those: Sequence[Word]) -> bool:

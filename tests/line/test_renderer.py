@@ -41,7 +41,7 @@ def test_the_size_of_the_blocks_changes_nothing(seed, counts):
         )
         for _ in range(2)
     )
-    assert whole.render(sum(counts), WIRE).packets == [
+    assert list(whole.render(sum(counts), WIRE).packets) == [
         p for n in counts for p in pieces.render(n, WIRE).packets
     ]
 

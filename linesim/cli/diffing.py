@@ -1,0 +1,39 @@
+"""Prints runs side by side, and how each differs from the first."""
+
+import json
+
+from rich.console import Console
+from rich.text import Text
+
+from linesim.cli.listing import settled
+from linesim.config.project import Project
+from linesim.errors import LinesimError
+from linesim.record.run import worst
+from linesim.record.stored import find_run, open_run
+from linesim.reports import differences
+from linesim.reports.side_by_side import side_by_side
+from linesim.reports.text import one_line
+from linesim.runs.comparison import compare
+
+_MOST_RUNS = 12
+
+
+def diff_runs(names: list[str], as_json: bool) -> int:
+    """Returns the exit status."""
+    if len(names) > _MOST_RUNS:
+        raise LinesimError(f"Give {_MOST_RUNS} runs at most.")
+    project = Project.find()
+    folders = [find_run(project.folder, name) for name in names + ["last"] * (len(names) == 1)]
+    for folder in folders:
+        settled(folder, project)
+    runs = [open_run(folder) for folder in folders]
+    comparisons = [compare(runs[0], run) for run in runs[1:]]
+    if as_json:
+        print(json.dumps([each.model_dump(mode="json") for each in comparisons], indent=2))
+    else:
+        console = Console(highlight=False)
+        console.print(side_by_side(runs, folders))
+        for run, comparison in zip(runs[1:], comparisons, strict=True):
+            console.print(Text(f"\n{one_line(run.label or run.id)}" * (len(comparisons) > 1), "bold"))
+            console.print(*differences.lines(comparison), sep="\n", soft_wrap=True)
+    return {"held": 0, "broken": 1}.get(worst(each.verdict for each in comparisons), 2)

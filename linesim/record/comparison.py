@@ -1,0 +1,62 @@
+"""How a run differs from an earlier one."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from linesim.record.call import Stored, Verdict
+
+Measure = Literal["failure_rate", "latency_ms", "word_error_rate"]
+
+_NAMES: dict[Measure, str] = {
+    "failure_rate": "the failure rate",
+    "latency_ms": "the latency",
+    "word_error_rate": "the agent's word error rate",
+}
+
+
+class Change(Stored):
+    measure: Measure
+    before: float
+    after: float
+    calls_before: int
+    calls_after: int
+    p: float | None
+    """The chance of a change as great, in that direction, if nothing had changed. None if too few calls to say."""
+    stands_out: bool
+
+    @property
+    def is_worse(self) -> bool:
+        return self.stands_out and self.after > self.before
+
+    def in_words(self) -> str:
+        before, after = (
+            f"{x:.0f} ms" if self.measure == "latency_ms" else f"{x:.1%}" for x in (self.before, self.after)
+        )
+        shift = f"stayed at {after}" if before == after else f"went from {before} to {after}"
+        chance = (
+            ""
+            if self.p is None or before == after
+            else f", p = {self.p:.1g}"
+            if self.p >= 1e-4
+            else ", p < 0.0001"
+        )
+        return f"{_NAMES[self.measure]} {shift} ({self.calls_before} and {self.calls_after} calls{chance})"
+
+
+class Flip(Stored):
+    """A golden whose verdict changed."""
+
+    name: str
+    before: Verdict | None
+    after: Verdict | None
+    """None in a run that lacks it."""
+
+
+class Comparison(Stored):
+    before: str
+    after: str
+    verdict: Verdict
+    """Broken for a regression, and not judged where no call could be compared."""
+    changes: list[Change] = Field(default=[])
+    flips: list[Flip] = Field(default=[])
