@@ -7,14 +7,19 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 
-def background(niceness: int) -> ThreadPoolExecutor:
-    """One thread, `niceness` below its maker. Threads that a model starts from it inherit that."""
-    return ThreadPoolExecutor(1, "linesim-background", initializer=_lower_priority, initargs=(niceness,))
+def background(niceness: int, *, last: bool = False) -> ThreadPoolExecutor:
+    """One thread, `niceness` below its maker. Threads that a model starts from it inherit that.
+
+    One that comes `last` runs only on a core that nothing else wants, so any steady load can starve it.
+    """
+    return ThreadPoolExecutor(1, "linesim-background", initializer=_lower_priority, initargs=(niceness, last))
 
 
-def _lower_priority(niceness: int) -> None:
+def _lower_priority(niceness: int, last: bool) -> None:
     # Only Linux keeps a priority for each thread: elsewhere this number would name some other process.
     if sys.platform == "linux":
         thread = threading.get_native_id()
         with contextlib.suppress(OSError):
             os.setpriority(os.PRIO_PROCESS, thread, os.getpriority(os.PRIO_PROCESS, thread) + niceness)
+            if last:
+                os.sched_setscheduler(thread, os.SCHED_IDLE, os.sched_param(0))
