@@ -6,8 +6,8 @@ from functools import lru_cache
 from rich.console import Console
 from rich.text import Text
 
+from linesim.reports.misheard import differing
 from linesim.tui.board import Row
-from linesim.tui.differences import differing
 from linesim.tui.look import (
     AGENT,
     AMBER,

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from linesim.errors import LinesimError
 from linesim.record.events import Event
+from linesim.reports.misheard import differing
 from linesim.tui import columns, details, totals
 from linesim.tui.board import MOST_FINISHED, MOST_RUNS, Board
-from linesim.tui.differences import differing
 from linesim.tui.feed import Feed
 from linesim.tui.story import MOST_TURNS, Story
 from linesim.tui.timeline import timeline
