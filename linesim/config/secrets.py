@@ -1,12 +1,15 @@
 """Secrets come from the environment or .env, and are struck from all that is stored or shown."""
 
+import base64
+import html
 import io
+import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
 from dotenv import dotenv_values
 
@@ -16,12 +19,19 @@ from linesim.userfiles.text import read_text
 REDACTED = "[redacted]"
 
 _SHORTEST = 6  # striking a shorter value, such as a port, would garble ordinary words and numbers
-_SECRET_NAME = re.compile(r"key|token|secret|passw|auth|\bsig\b|signature|credential|jwt", re.IGNORECASE)
-_SECRET_VARIABLE = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD)$")
+_SECRET_NAME = re.compile(
+    r"key|token|secret|passw|auth|\bsig\b|signature|credential|jwt|cookie", re.IGNORECASE
+)
+_SECRET_VARIABLE = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE)$")
+_TOKEN_LIKE = re.compile(r"(?=.*[A-Za-z])(?:(?=.*\d)\S{8,}|\S{16,})")
+_PLAIN_KEY = re.compile(r"[a-z]{1,12}(_[a-z]{1,12}|_p\d\d){0,4}")
+_STUMP = 10  # of a secret that was cut short: fewer characters tell too little to matter
 _URL_PASSWORD = re.compile(
     r"(\b(?:sips?:|[a-z]{2,8}://)[^\s:/@]{0,200}:)([^\s/@]{1,500})(?=@)", re.IGNORECASE
 )
 _URL_PARAMETER = re.compile(r"([?&]([\w.-]{1,60})=)([^\s&#\"']+)")
+_URL_USER = re.compile(r"\b(?:http|ws)s?://([^\s:/@?#\"']{1,500}):?@", re.IGNORECASE)  # alone, it is a token
+_SIP_PARAMETER = re.compile(r";([\w.-]{1,60})=([^\s;?&>\"']+)")
 
 
 class UnsetVariable(LinesimError):
@@ -31,7 +41,8 @@ class UnsetVariable(LinesimError):
 class Secrets:
     def __init__(self, variables: Mapping[str, str]) -> None:
         self.variables = variables
-        self._known: set[str] = set()
+        self._known: list[str] = []
+        """The longest first, so that none is spoilt by the striking of one within it."""
         for name, value in variables.items():
             if _SECRET_VARIABLE.search(name):
                 self.keep(value)
@@ -52,14 +63,17 @@ class Secrets:
         return value
 
     def keep(self, value: str) -> None:
-        if len(value) >= _SHORTEST:
-            self._known |= {value, quote(value, safe=""), unquote(value)}
+        if len(value) >= _SHORTEST and value not in self._known:
+            forms = {form for form in _forms(value) if len(form) >= _SHORTEST}
+            self._known = sorted({*self._known, *forms}, key=lambda form: (-len(form), form))
 
     def keep_those_in(self, settings: Any, name: str = "") -> None:
         """Passwords and tokens that were written out, in case the far end echoes them back."""
         if isinstance(settings, dict):
             for key, value in settings.items():
                 self.keep_those_in(value, key)
+                if name == "headers" and isinstance(value, str):
+                    self._keep_from_header(value)
         elif isinstance(settings, list):
             for value in settings:
                 self.keep_those_in(value, name)
@@ -69,7 +83,18 @@ class Secrets:
         elif isinstance(settings, str):
             self._keep_from_address(settings)
 
+    def _keep_from_header(self, header: str) -> None:
+        """Whatever its name. A plain word such as "staging" is left, or it would go from transcripts too."""
+        for part in (header, *re.split(r"[\s;,]+|=(?=[^=])", header)):
+            if _TOKEN_LIKE.fullmatch(part) and not part.startswith(("application/", "text/", "audio/")):
+                self.keep(part)
+
     def _keep_from_address(self, address: str) -> None:
+        for found in _URL_USER.finditer(address):
+            self.keep(found[1])
+        for found in _SIP_PARAMETER.finditer(address):
+            if _SECRET_NAME.search(found[1]):
+                self.keep(found[2])
         for found in _URL_PASSWORD.finditer(address):
             self.keep(found[2])
         for found in _URL_PARAMETER.finditer(address):
@@ -77,15 +102,44 @@ class Secrets:
                 self.keep(found[3])
 
     def strike(self, text: str) -> str:
-        for secret in sorted(self._known, key=len, reverse=True):
+        if len(text) < _SHORTEST:
+            return text
+        for secret in self._known:
             text = text.replace(secret, REDACTED)
+        for secret in self._known:
+            if secret[:_STUMP] in text and not re.search(r"[\s:]|%3A", secret[:_STUMP], re.IGNORECASE):
+                text = _without_stumps(text, secret)
         text = _URL_PASSWORD.sub(rf"\1{REDACTED}", text)
         return _URL_PARAMETER.sub(lambda m: m[1] + REDACTED if _SECRET_NAME.search(m[2]) else m[0], text)
 
     def strike_all(self, data: Any) -> Any:
         """Plain data, with every string in it struck."""
         if isinstance(data, dict):
-            return {key: self.strike_all(value) for key, value in data.items()}
+            return {self._struck_key(key): self.strike_all(value) for key, value in data.items()}
         if isinstance(data, list):
             return [self.strike_all(value) for value in data]
         return self.strike(data) if isinstance(data, str) else data
+
+    def _struck_key(self, key: Any) -> Any:
+        """A record's own keys are plain words, and must outlive a password such as "verdict"."""
+        return self.strike(key) if isinstance(key, str) and not _PLAIN_KEY.fullmatch(key) else key
+
+
+def _forms(value: str) -> Iterator[str]:
+    """As a far end may echo it: in a URL, in JSON, in HTML, or within base64 such as Basic's."""
+    for plain in {value, unquote(value)}:
+        data = plain.encode(errors="replace")
+        yield from (plain, quote(data, safe=""), quote(data), quote_plus(data), html.escape(plain))
+        yield from (json.dumps(plain)[1:-1], json.dumps(plain)[1:-1].replace("/", "\\/"))
+        for before in range(3):  # the characters at its ends depend on its neighbours
+            coded = base64.b64encode(bytes(before) + data).decode()
+            yield coded[(0, 2, 3)[before] : (before + len(data)) * 4 // 3]
+
+
+def _without_stumps(text: str, secret: str) -> str:
+    """A long reason is shortened before it is struck, perhaps in the middle of a secret."""
+
+    def struck(found: re.Match[str]) -> str:
+        return REDACTED if secret.startswith(found[0]) else found[0]
+
+    return re.sub(rf"{re.escape(secret[:_STUMP])}\S{{0,2000}}?(?=\.\.\.|$)", struck, text)
