@@ -1,0 +1,84 @@
+// What is said of the run as a whole. A section with nothing to show is left out.
+
+function section(id, title, about, ...content) {
+  document.querySelector("nav").append(h("a", { href: `#${id}` }, title));
+  return h("section.card", { id }, h("header", h("h2", title), about && h("p", about)), content);
+}
+
+function tiles() {
+  const tile = ({ name, value, about, counts }) => h("div.tile", h("h2", name), h("b", value), counts && tallyBar(counts), h("p", about));
+  return h("div.tiles", report.tiles.map(tile));
+}
+
+function troubles() {
+  if (!report.troubles.length) return null;
+  const row = ({ verdict, judge, calls, reason, call, name }) =>
+    h("li", h("a", { href: linkTo({ verdict, judge, call }) }, mark(verdict), h("b", judge),
+      h("span.quiet", `${counted(calls, "call")} ${inWords(verdict)}`), h("span.why", h("span.quiet", `${name}: `), reason)));
+  const culprit = ({ culprit, calls, call }) => h("a.chip", { href: linkTo({ call }) }, `${culprit}: ${counted(calls, "call")}`);
+  return section("troubles", "Failures", "By judge, with one example of each.", folded(h("ul.troubles", report.troubles.map(row)), undefined, 6),
+    report.culprits.length > 0 && h("p.chips", h("b", "Blame"), report.culprits.map(culprit)));
+}
+
+function matrix() {
+  if (!report.matrix) return null;
+  const { columns, rows, about } = report.matrix;
+  const cell = (result) => h("td", result && h(`a.cell.${result.verdict}`, { href: linkTo(result.filter) },
+    h("span.state", badge(result.verdict), result.flaky && h("span.flaky", "flaky")),
+    result.text && h("span.rate", result.text), result.interval ? intervalBar(result.verdict, result.interval) : result.text && tallyBar(result.counts)));
+  const body = h("tbody", rows.map(({ name, cells }) => h("tr", h("th", { scope: "row" }, name), cells.map(cell))));
+  const head = h("thead", h("tr", h("th", "golden"), columns.map((name) => h("th", { scope: "col" }, name))));
+  return section("matrix", "Matrix", about, folded(h("div.scroll", h(`table.matrix${columns.length === 1 ? ".single" : ""}`, head, body)), body, 25));
+}
+
+function margins() {
+  if (!report.margins) return null;
+  const search = (each) => h("figure", marginChart(each), h("figcaption", mark(each.verdict), h("span", each.detail)));
+  const margin = ({ name, verdict, headline, searches }) =>
+    h("article.margin", h("h3", badge(verdict), h("span", name, h("span.plain", ` ${headline}`))), h("div.halves", searches.map(search)));
+  return section("margins", "Margins", report.margins.about, report.margins.goldens.map(margin),
+    legend(["held", "surely holds"], ["unsure", "not sure"], ["broken", "mostly breaks"], ["held.dot", "a call that held"], ["cross", "one that broke"], ["not_judged.dot", "one not judged"]));
+}
+
+function baseline() {
+  if (!report.baseline) return null;
+  const { verdict, headline, findings } = report.baseline;
+  return section("baseline", "Baseline", "A change counts only when it stands out from the noise.", h("h3", mark(verdict), headline),
+    pairs(findings.map(({ label, text, tone }) => [h(`span.tone.${tone}`, label), text])));
+}
+
+function soak() {
+  if (!report.soak) return null;
+  const { about, periods, tables } = report.soak;
+  const top = Math.max(0.01, ...tables.flatMap(({ groups }) => groups.map((group) => group.high ?? 0)));
+  const rate = (group) => h("div.rated", h("span", group.text), intervalBar(group.broken ? "broken" : "skipped", group, top));
+  const groups = ({ name, groups }) => (groups[0].calls == null
+    ? table([name, ">broken", "failure rate"], groups.map((each) => [each.name, figure(each.broken), rate(each)]))
+    : table([name, ">calls", ">broken", ">not judged", "failure rate", ">p95"], groups.map((each) =>
+      [each.name, figure(each.calls), figure(each.broken), figure(each.counts.not_judged), rate(each), inMs(each.p95)])));
+  return section("soak", "Soak", about,
+    periods.length > 0 && [periodsChart(periods), legend(["p50", "latency p50"], ["p95", "latency p95"], ["held", "held"], ["not_judged", "not judged"], ["broken", "broken"])],
+    h("div.groups", tables.map(groups)));
+}
+
+function latency() {
+  if (!report.latency) return null;
+  const strips = ({ name, groups }) => table([name, "replies", ">p50", ">p95"],
+    groups.map((group) => [group.name, latencyStrip(group, report.latency), inMs(group.p50), inMs(group.p95)]), ".strips");
+  return section("latency", "Latency", "From the caller's last sound to the reply's first. A dot leads to its call.",
+    h("div.halves", latencyHistogram(report.latency), h("div.groups", report.latency.tables.map(strips))));
+}
+
+function lines() {
+  if (!report.lines.length) return null;
+  const row = ({ label, calls, asked, delivered }) => [h("a", { href: linkTo({ line: label }) }, label), counted(calls, "call"), asked, delivered];
+  return section("lines", "Lines", "What each was asked to do to the caller's side, and what it did.",
+    table(["line", "", "asked", "delivered"], report.lines.map(row), ".stacked"));
+}
+
+function notes() {
+  return report.notes.length > 0 && section("notes", "Notes", null, folded(h("ul.notes", report.notes.map((note) => h("li", note)))));
+}
+
+const overview = () => [tiles(), report.warnings.map((text) => h("p.notice", text)),
+  margins(), baseline(), troubles(), soak(), matrix(), latency(), lines(), notes()];
