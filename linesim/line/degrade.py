@@ -1,11 +1,11 @@
-"""Passes an audio file through a line, in constant memory."""
+"""Passes audio through a line: a file, in constant memory, or a phrase."""
 
 import contextlib
 import io
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,7 +14,7 @@ import soundfile
 
 from linesim.audio.files import decode_blocks
 from linesim.audio.levels import SPEECH_DBOV, SpeechMeter, gain
-from linesim.audio.samples import Resampler, Samples, silence, to_int16
+from linesim.audio.samples import Audio, Resampler, Samples, silence, to_int16
 from linesim.errors import LinesimError
 from linesim.line.band import HANDSETS, Band
 from linesim.line.chance import Chance
@@ -23,7 +23,7 @@ from linesim.line.conditions import Line
 from linesim.line.meter import Meter
 from linesim.line.packets import Wire
 from linesim.line.renderer import LinePlan, Renderer
-from linesim.line.report import LineRecord
+from linesim.line.report import Delivered, LineRecord
 
 FORMATS = {".wav": "WAV", ".flac": "FLAC", ".ogg": "OGG", ".mp3": "MP3"}
 _BLOCK_PACKETS = 500
@@ -36,34 +36,43 @@ def degrade(source: Path, target: Path, line: Line, seed: int) -> LineRecord:
     if target.exists() and source.exists() and target.samefile(source):
         raise LinesimError(f"{target} is the input. Give the output another name.")
     record = LineRecord.of(line)
-    plan = LinePlan.of(line.changed(codec=line.codec or PCMU.name), Chance(seed), PCMU.rate)
+    plan = plan_of(line, Chance(seed))
     # The level is known only at the end, so the filtered speech waits on disk beside the output.
     with _whole(target, plan.rate) as output, tempfile.TemporaryFile(dir=target.parent) as spool:
-        level_dbov = _filter_into(spool, source, plan)
-        rendering = _Rendering(plan, SPEECH_DBOV + HANDSETS[line.handset] - level_dbov)
+        rendering = _Rendering(plan, _filter_into(spool, decode_blocks(source), plan, str(source)))
         for block in rendering.blocks(spool):
             output.write(to_int16(block))
-    record.delivered = rendering.meter.delivered(rendering.route)
-    record.delivered.codec, record.delivered.leg_before = plan.line.codec, None
+    record.delivered = rendering.delivered()
     return record
 
 
-def _filter_into(spool: IO[bytes], source: Path, plan: LinePlan) -> float:
+def plan_of(line: Line, chance: Chance) -> LinePlan:
+    return LinePlan.of(line.changed(codec=line.codec or PCMU.name), chance, PCMU.rate)
+
+
+def carried(audio: Audio, plan: LinePlan, name: str) -> tuple[Audio, Delivered]:
+    """What comes out at the far end. `name` is for errors."""
+    spool = io.BytesIO()
+    rendering = _Rendering(plan, _filter_into(spool, [audio], plan, name))
+    return Audio(np.concatenate(list(rendering.blocks(spool))), plan.rate), rendering.delivered()
+
+
+def _filter_into(spool: IO[bytes], blocks: Iterable[Audio], plan: LinePlan, name: str) -> float:
     """Returns the active speech level."""
     meter = SpeechMeter(plan.rate)
-    for samples in _in_band(source, plan):
+    for samples in _in_band(blocks, plan):
         meter.add(samples)
         spool.write(samples.tobytes())
     if (level := meter.active_dbov()) is None:
         raise LinesimError(
-            f"{source} is silent, so no noise can be set against it. Give a recording of speech."
+            f"{name} is silent, so no noise can be set against it. Give a recording of speech."
         )
     return level
 
 
-def _in_band(source: Path, plan: LinePlan) -> Iterator[Samples]:
+def _in_band(blocks: Iterable[Audio], plan: LinePlan) -> Iterator[Samples]:
     band, resample = Band(plan.rate, plan.line.handset), None
-    for block in decode_blocks(source):
+    for block in blocks:
         resample = resample or Resampler(block.rate, plan.rate)
         yield band(resample(block.samples))
     if resample is not None:
@@ -72,11 +81,15 @@ def _in_band(source: Path, plan: LinePlan) -> Iterator[Samples]:
 
 
 class _Rendering:
-    def __init__(self, plan: LinePlan, gain_db: float) -> None:
+    def __init__(self, plan: LinePlan, level_dbov: float) -> None:
+        wanted_dbov, self._codec = SPEECH_DBOV + HANDSETS[plan.line.handset], plan.line.codec
         self._renderer, self._wire = Renderer(plan), Wire(linear(plan.rate), reliable=True)
-        self._rate, self._gain = plan.rate, gain(gain_db)
+        self._rate, self._gain = plan.rate, gain(wanted_dbov - level_dbov)
         self.route, self.meter = self._renderer.route(self._wire), Meter()
-        self.meter.speech_levels_dbov.append(SPEECH_DBOV + HANDSETS[plan.line.handset])
+        self.meter.speech_levels_dbov.append(wanted_dbov)
+
+    def delivered(self) -> Delivered:
+        return self.meter.delivered(self.route).model_copy(update={"codec": self._codec, "leg_before": None})
 
     def blocks(self, spool: IO[bytes]) -> Iterator[Samples]:
         size = self._renderer.packet_samples

@@ -21,6 +21,10 @@ _PIPER = {
 _ELEVENLABS = ("JBFqnCBsd6RMkjVDRZzb", "EXAVITQu4vr4xnSDxMaL")  # stock voices, which speak every language
 
 
+def usual_voices(language: str) -> tuple[str, ...]:
+    return _PIPER.get(base_language(language), ())
+
+
 class Cast(Protocol):
     def caller(self, language: str = "en") -> Voice: ...
 
@@ -48,7 +52,7 @@ class Casting:
         return self._voice(self._free(language, {_stem(self.caller(language).name)}, last=True), language)
 
     def _free(self, language: str, besides: set[str], *, last: bool = False) -> str:
-        names = _ELEVENLABS if self._tts == "elevenlabs" else _PIPER.get(base_language(language), ())
+        names = _ELEVENLABS if self._tts == "elevenlabs" else usual_voices(language)
         free = [name for name in names if _stem(name) not in self._taken | besides]
         if not free:
             raise LinesimError(

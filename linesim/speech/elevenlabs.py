@@ -1,12 +1,12 @@
-"""ElevenLabs as a voice and as a recogniser. Both cost money, so both are cached."""
+"""ElevenLabs as a voice and as a recogniser. Both cost money, so both are cached, unless they are being timed."""
 
 import contextlib
 import hashlib
-import io
 import json
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import httpx
@@ -19,6 +19,7 @@ from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.record.store import write_whole
 from linesim.speech.cache import PhraseCache, cache_dir
+from linesim.speech.payloads import terms_of, wav_bytes
 from linesim.speech.spoken import base_language, spell_out
 
 T = TypeVar("T")
@@ -91,13 +92,16 @@ class ElevenVoice:
         spelled = spell_out(text, self._language)
         key = f"{self._service.base_url} {spelled}"
         if (samples := self._phrases.get(key)) is None:
-            pcm = self._service.ask(lambda: self._convert(spelled))
-            audio = Audio(from_int16(np.frombuffer(pcm, "<i2", len(pcm) // 2)), SPEECH_RATE)
+            audio = self.read(spelled)
             if (edges := sound_edges(at_speech_level(audio))) is None:
                 raise LinesimError(f'ElevenLabs sent no sound for "{text}".')
             samples = to_int16(audio.samples[max(edges[0] - _MARGIN, 0) : edges[1] + _MARGIN])
             self._phrases.put(key, samples)
         return Audio(from_int16(samples), SPEECH_RATE)
+
+    def read(self, text: str) -> Audio:
+        pcm = self._service.ask(lambda: self._convert(text))
+        return Audio(from_int16(np.frombuffer(pcm, "<i2", len(pcm) // 2)), SPEECH_RATE)
 
     def _convert(self, text: str) -> bytes:
         """The request is made, and fails, only as its chunks are read."""
@@ -113,33 +117,35 @@ class ElevenVoice:
 
 
 class ElevenRecogniser:
-    def __init__(self, model: str | None, secrets: Secrets) -> None:
-        self._model, self._service = model or _RECOGNISER_MODEL, _Service(secrets)
+    def __init__(self, model: str | None, secrets: Secrets, *, cached: bool = True) -> None:
+        self._model, self._service, self._cached = model or _RECOGNISER_MODEL, _Service(secrets), cached
         self.name = f"elevenlabs:{self._model}"
 
     def transcribe(
         self, audio: Audio, *, language: str = "en", vocabulary: str | None = None, effort: str = "usual"
     ) -> str:
-        """It takes no vocabulary, and has one level of effort."""
-        import soundfile
-
-        wav = io.BytesIO()
-        soundfile.write(wav, to_int16(audio.samples), audio.rate, format="WAV")
-        asked = json.dumps([self._service.base_url, self._model, language]).encode()
-        kept = cache_dir() / "transcripts" / hashlib.sha256(asked + wav.getvalue()).hexdigest()
+        """It has one level of effort. The vocabulary's terms, between commas, go as key terms."""
+        wav, terms = wav_bytes(audio), terms_of(vocabulary)
+        request = partial(self._convert, wav, base_language(language), terms)
+        if not self._cached:
+            return self._service.ask(request)
+        asked = json.dumps([self._service.base_url, self._model, language, *terms]).encode()
+        kept = cache_dir() / "transcripts" / hashlib.sha256(asked + wav).hexdigest()
         with contextlib.suppress(OSError, ValueError):
             return kept.read_text(encoding="utf-8")
-        text = self._service.ask(lambda: self._convert(wav.getvalue(), base_language(language)))
+        text = self._service.ask(request)
         with contextlib.suppress(LinesimError):
             write_whole(kept, text)
         return text
 
-    def _convert(self, wav: bytes, language: str) -> str:
+    def _convert(self, wav: bytes, language: str, terms: list[str]) -> str:
+        hint: dict[str, Any] = {"keyterms": terms} if terms else {}
         result: Any = self._service.client.speech_to_text.convert(
             model_id=self._model,
             file=("speech.wav", wav, "audio/wav"),
             language_code=language,
             tag_audio_events=False,
             request_options=_OURS_ALONE,
+            **hint,
         )
         return " ".join(word.text for word in result.words if word.type == "word")

@@ -5,7 +5,8 @@ Opening fetches whatever files are missing. A model is loaded by the thread that
 
 import os
 from collections.abc import Callable
-from typing import Protocol
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from linesim.audio.samples import Audio
 from linesim.config.secrets import Secrets
@@ -13,12 +14,16 @@ from linesim.errors import LinesimError, nearest
 from linesim.speech.piper import CALLER_VOICES, DEMO_VOICE, TELEVISION_VOICE, open_piper
 from linesim.speech.whisper import Effort, open_whisper
 
+if TYPE_CHECKING:
+    from linesim.speech.elevenlabs import ElevenVoice
+
 __all__ = [
     "CALLER_VOICES",
     "DEFAULT_VOICE",
     "DEMO_VOICE",
     "TELEVISION_VOICE",
     "Effort",
+    "Reader",
     "Recogniser",
     "Voice",
     "open_recogniser",
@@ -36,6 +41,13 @@ class Voice(Protocol):
         """At 16 kHz, with no silence at either edge. The level is the engine's own."""
 
 
+class Reader(Protocol):
+    """A voice under test."""
+
+    def read(self, text: str) -> Audio:
+        """The text just as it is written, made anew: nothing is spelt out, trimmed or cached."""
+
+
 class Recogniser(Protocol):
     @property
     def name(self) -> str: ...
@@ -46,16 +58,28 @@ class Recogniser(Protocol):
         """Audio of any rate and length. `vocabulary` is text to lean towards."""
 
 
-def _eleven_voice(name: str, language: str, secrets: Secrets) -> Voice:
+def _eleven_voice(name: str, language: str, secrets: Secrets) -> "ElevenVoice":
     from linesim.speech.elevenlabs import ElevenVoice
 
     return ElevenVoice(name, language, secrets)
 
 
-def _eleven_recogniser(model: str | None, secrets: Secrets) -> Recogniser:
+def _eleven_recogniser(model: str | None, secrets: Secrets, *, cached: bool = True) -> Recogniser:
     from linesim.speech.elevenlabs import ElevenRecogniser
 
-    return ElevenRecogniser(model, secrets)
+    return ElevenRecogniser(model, secrets, cached=cached)
+
+
+def _own_voice(location: str, language: str, secrets: Secrets, folder: Path) -> Reader:
+    from linesim.speech.own import OwnVoice
+
+    return OwnVoice(f"python:{location}", language, folder)
+
+
+def _own_recogniser(location: str, secrets: Secrets, folder: Path) -> Recogniser:
+    from linesim.speech.own import OwnRecogniser
+
+    return OwnRecogniser(f"python:{location}", folder)
 
 
 VOICES: dict[str, Callable[[str, str, Secrets], Voice]] = {
@@ -65,6 +89,19 @@ VOICES: dict[str, Callable[[str, str, Secrets], Voice]] = {
 RECOGNISERS: dict[str, Callable[[str | None, Secrets], Recogniser]] = {
     "whisper": lambda model, secrets: open_whisper(model),
     "elevenlabs": _eleven_recogniser,
+}
+
+# A bench times its engines, so none answers from a cache. Only a bench runs the user's own: the names of
+# the others also arrive over the network, in a daemon's orders.
+BENCH_VOICES: dict[str, Callable[[str, str, Secrets, Path], Reader]] = {
+    "piper": lambda name, language, secrets, folder: open_piper(name),
+    "elevenlabs": lambda name, language, secrets, folder: _eleven_voice(name, language, secrets),
+    "python": _own_voice,
+}
+BENCH_RECOGNISERS: dict[str, Callable[[str, Secrets, Path], Recogniser]] = {
+    "whisper": lambda model, secrets, folder: open_whisper(model or None),
+    "elevenlabs": lambda model, secrets, folder: _eleven_recogniser(model or None, secrets, cached=False),
+    "python": _own_recogniser,
 }
 
 

@@ -81,13 +81,12 @@ class PiperVoice:
         samples = self._phrases.get(spelled)
         if samples is None:
             sentences = self._synthesise(spelled) if any(map(str.isalnum, spelled)) else []
-            if not sentences:
-                raise LinesimError(f'There is nothing to pronounce in "{text}". Write it in words.')
-            gap = silence(round(_SENTENCE_GAP_S * SPEECH_RATE))
-            joined = np.concatenate([part for sentence in sentences for part in (gap, sentence)][1:])
-            samples = to_int16(joined * (_PEAK / np.abs(joined).max()))
+            samples = to_int16(_joined([_trimmed(sentence) for sentence in sentences], text))
             self._phrases.put(spelled, samples)
         return Audio(from_int16(samples), SPEECH_RATE)
+
+    def read(self, text: str) -> Audio:
+        return Audio(_joined(self._synthesise(text), text), SPEECH_RATE)
 
     def _synthesise(self, text: str) -> list[Samples]:
         from piper import SynthesisConfig
@@ -96,7 +95,7 @@ class PiperVoice:
         with self._lock:
             chunks = list(self._engine.synthesize(text, steady))
         return [
-            _trimmed(Audio(chunk.audio_float_array, chunk.sample_rate).at(SPEECH_RATE).samples)
+            Audio(chunk.audio_float_array, chunk.sample_rate).at(SPEECH_RATE).samples
             for chunk in chunks
             if any(map(str.isalpha, chunk.phonemes)) and chunk.audio_float_array.any()
         ]
@@ -116,6 +115,15 @@ class PiperVoice:
             return piper.PiperVoice(session, piper.PiperConfig.from_dict(self._config))
         except Exception as error:  # onnxruntime's errors have no common base
             raise hub.damaged(self._model, error) from None
+
+
+def _joined(sentences: list[Samples], text: str) -> Samples:
+    if not sentences:
+        raise LinesimError(f'There is nothing to pronounce in "{text}". Write it in words.')
+    gap = silence(round(_SENTENCE_GAP_S * SPEECH_RATE))
+    joined: Samples = np.concatenate([part for sentence in sentences for part in (gap, sentence)][1:])
+    scaled: Samples = joined * (_PEAK / np.abs(joined).max())
+    return scaled
 
 
 def _trimmed(samples: Samples) -> Samples:

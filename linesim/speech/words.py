@@ -14,7 +14,7 @@ from text_to_num import alpha2digit
 
 from linesim.speech.spoken import CURRENCIES, base_language, unabbreviate
 
-_NUMBER_LANGUAGES = {"de", "en", "es", "fr", "it", "nl", "pt"}
+NUMBER_LANGUAGES = {"de", "en", "es", "fr", "it", "nl", "pt"}
 _DIGIT = r"(?:zero|one|two|three|four|five|six|seven|eight|nine|oh|\d)"
 _TOKEN = re.compile(
     r"(?P<figures>\d+:\d\d(?!\d)|\d+(?:\.\d+)?)(?P<nth>(?:st|nd|rd|th)\b)?|[,.;:?!]|[^\s\d,.;:?!]+"
@@ -153,7 +153,7 @@ def _in_figures(text: str, language: str) -> str:
         text = re.sub("(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFD", text))
     text = unicodedata.normalize("NFC", text)
     # Speakers of other languages often give numbers in English.
-    text = alpha2digit(text, language if language in _NUMBER_LANGUAGES else "en", threshold=0)
+    text = alpha2digit(text, language if language in NUMBER_LANGUAGES else "en", threshold=0)
     text = _UNSPACED.sub(r" \g<0> ", text)
     for pattern, change in _AFTER_NUMBERS if english else ():
         text = re.sub(pattern, change, text)  # type: ignore[call-overload]

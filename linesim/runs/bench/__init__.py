@@ -1,0 +1,1 @@
+"""Compares recognisers, and voices, over the same damage."""
