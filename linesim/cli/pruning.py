@@ -50,6 +50,10 @@ def prune_runs(limits: Limits, *, dry_run: bool, yes: bool) -> int:
         _ask(f"Delete {_gain(gone, limits, planned.total_bytes)}?", yes)
         gone, status = _remove_all(gone, limits)
         print(f"Deleted {_gain(gone, limits, planned.total_bytes)}.")
+    if limits.audio_only and any(
+        (run.folder / name).is_dir() for run in gone for name in ("report", "evidence")
+    ):
+        print("Reports and evidence in those runs' folders keep their own copies of the audio.")
     left = planned.total_bytes - sum(run.frees(limits) for run in gone)
     if limits.most_bytes is not None and left > limits.most_bytes:
         print(f"What must stay takes {_in_units(left)}, which is still over --max-size.")

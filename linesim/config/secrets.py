@@ -23,7 +23,8 @@ _SECRET_NAME = re.compile(
     r"key|token|secret|passw|auth|\bsig\b|signature|credential|jwt|cookie", re.IGNORECASE
 )
 _SECRET_VARIABLE = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE)$")
-_TOKEN_LIKE = re.compile(r"(?=.*[A-Za-z])(?:(?=.*\d)\S{8,}|\S{16,})")
+_DOUBTFUL_NAME = re.compile(r"code|pass|pwd|session|ticket|access", re.IGNORECASE)
+_TOKEN_LIKE = re.compile(r"(?=.*[A-Za-z])(?:(?=.*\d)\S{12,}|\S{16,})")
 _PLAIN_KEY = re.compile(r"[a-z]{1,12}(_[a-z]{1,12}|_p\d\d){0,4}")
 _STUMP = 10  # of a secret that was cut short: fewer characters tell too little to matter
 _URL_PASSWORD = re.compile(
@@ -98,7 +99,8 @@ class Secrets:
         for found in _URL_PASSWORD.finditer(address):
             self.keep(found[2])
         for found in _URL_PARAMETER.finditer(address):
-            if _SECRET_NAME.search(found[2]):
+            doubtful = _DOUBTFUL_NAME.search(found[2]) and _TOKEN_LIKE.fullmatch(found[3])
+            if doubtful or _SECRET_NAME.search(found[2]):
                 self.keep(found[3])
 
     def strike(self, text: str) -> str:
@@ -140,6 +142,7 @@ def _without_stumps(text: str, secret: str) -> str:
     """A long reason is shortened before it is struck, perhaps in the middle of a secret."""
 
     def struck(found: re.Match[str]) -> str:
-        return REDACTED if secret.startswith(found[0]) else found[0]
+        is_word = found[0].isalpha() and found[0][1:].islower()
+        return REDACTED if secret.startswith(found[0]) and not is_word else found[0]
 
     return re.sub(rf"{re.escape(secret[:_STUMP])}\S{{0,2000}}?(?=\.\.\.|$)", struck, text)

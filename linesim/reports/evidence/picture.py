@@ -144,7 +144,7 @@ class Picture:
 
 def _label(turn: Turn) -> str:
     if turn.speaker == "caller":
-        action = f"step {turn.step}" if turn.kind == "say" else f"{turn.kind} {turn.step or ''}"
+        action = f"step {turn.step}" + f" ({turn.kind})" * (turn.kind != "say") if turn.step else "pickup"
         return action + f", agent stopped in {turn.yield_ms} ms" * (turn.yield_ms is not None)
     return (
         "greeting"

@@ -17,7 +17,7 @@ class Stage(Stored):
     state: State
     at_ms: int | None = None
     """On the recording's timeline."""
-    took_ms: float | None = None
+    took_ms: int | None = None
     by_ms: int | None = None
     """For one that was not timed by itself: it had come by then."""
     note: str | None = None
@@ -92,7 +92,7 @@ def _greeting(record: CallRecord) -> Stage:
 
 def _steps(record: CallRecord) -> Iterator[Stage]:
     said = [turn for turn in record.turns_of("caller") if turn.step]
-    for number in range(1, max([len(record.golden.input), *(turn.step for turn in said)]) + 1):
+    for number in sorted({*range(1, len(record.golden.input) + 1), *(turn.step for turn in said)}):
         turns = [turn for turn in said if turn.step == number]
         if not turns and record.mode == "written" and record.golden.input[number - 1].is_audio_only:
             yield Stage(stage=f"step_{number}", state="not_applicable", note="it cannot be written")

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def write_evidence(run_folder: Path, out: Path, project: Project, calls: Sequenc
         raise LinesimError("The run is still going on. Ask for its evidence when it has ended.")
     run, secrets = open_run(run_folder), secrets_of(project)
     gathered = _gathered(run, _chosen(run, calls), run_folder, project, secrets)
-    indexed = [write_call(sources, out, secrets) for sources in gathered]
+    indexed = [write_call(sources, out, secrets) for sources in _counted_off(gathered)]
     about = secrets.strike_all(run.model_dump(include={"id", "label", "verdict", "started"}))
     with writing(out):
         files = [File.of(out, path) for path in sorted(_plain_files(out))]
@@ -127,6 +128,14 @@ def _gathered(
     if missing:
         raise LinesimError(secrets.strike(_complaint(missing, len(calls))))
     return gathered
+
+
+def _counted_off(gathered: list[Sources]) -> Iterator[Sources]:
+    """A video takes seconds, so whoever waits at a terminal is told how far it has got."""
+    for number, sources in enumerate(gathered, 1):
+        if sys.stderr.isatty() and "video" not in sources.gaps:
+            print(one_line(f"filming   {sources.record.id} ({number} of {len(gathered)})"), file=sys.stderr)
+        yield sources
 
 
 def _struck(record: CallRecord, secrets: Secrets) -> CallRecord:
