@@ -1,6 +1,7 @@
 """SIPp as a light far end, which says the same thing every few seconds, and a project that calls it."""
 
 import contextlib
+import os
 import socket
 import subprocess
 from collections.abc import Iterator
@@ -74,6 +75,7 @@ def sipp_agent(folder: Path, lifetime_s: float) -> Iterator[tuple[str, psutil.Pr
     command = ["sipp", "-sf", "agent.xml", *hosts, *ports, "-nostdin", "-timeout", f"{lifetime_s:.0f}s"]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as sipp:
         try:
+            psutil.Process(sipp.pid).cpu_affinity([max(os.sched_getaffinity(0))])
             yield f"sip:agent@{HOST}:{port}", psutil.Process(sipp.pid)
         finally:
             sipp.kill()

@@ -9,6 +9,9 @@ from weakref import WeakKeyDictionary
 TICK_MS = 20
 TICK_S = TICK_MS / 1000
 
+_ON_A_BEAT = 32
+_OFFSETS = (0, 0.5, 0.25, 0.75)  # in ticks
+
 
 def now() -> float:
     return asyncio.get_running_loop().time()
@@ -25,39 +28,32 @@ class Paced(Protocol):
         """Learns that it raised, and that the ticker has let it go."""
 
 
-class Ticker:
-    """One 20 ms clock for all the calls of a process. Ticks are counted, not slept, so they never drift."""
+class _Beat:
+    """The calls that send at one moment of each 20 ms. Ticks are counted, not slept, so they never drift."""
 
     def __init__(self) -> None:
-        self._members: dict[Paced, None] = {}
+        self.members: dict[Paced, None] = {}
+        self.due = 0.0
         self._timer: asyncio.TimerHandle | None = None
-        self._due = 0.0
-
-    def add(self, member: Paced) -> float:
-        """Returns the moment of the member's first tick."""
-        self._members[member] = None
-        if self._timer is None:
-            self._schedule(now() + TICK_S)
-        return self._due
 
     def remove(self, member: Paced) -> None:
-        self._members.pop(member, None)
-        if not self._members and self._timer is not None:
+        self.members.pop(member, None)
+        if not self.members and self._timer is not None:
             self._timer.cancel()
             self._timer = None
 
-    def _schedule(self, due: float) -> None:
-        self._due = due
+    def schedule(self, due: float) -> None:
+        self.due = due
         self._timer = asyncio.get_running_loop().call_at(due, self._tick)
 
     def _tick(self) -> None:
-        due = self._due
-        self._schedule(due + TICK_S)
+        due = self.due
+        self.schedule(due + TICK_S)
         self._each(methodcaller("tick", due))
         self._each(methodcaller("prepare"))
 
     def _each(self, action: Callable[[Paced], None]) -> None:
-        for member in tuple(self._members):
+        for member in tuple(self.members):
             try:
                 action(member)
             except Exception as error:  # one call's fault must not stop the others' audio
@@ -65,9 +61,41 @@ class Ticker:
                 member.failed(error)
 
 
+class Ticker:
+    """One 20 ms clock for all the calls of a process.
+
+    Sending for 200 calls takes 5 ms, by which the last would be late. So a crowd is spread over several beats.
+    """
+
+    def __init__(self) -> None:
+        self._beats = [_Beat() for _ in _OFFSETS]
+
+    def add(self, member: Paced) -> float:
+        """Returns the moment of the member's next tick."""
+        roomy = (beat for beat in self._beats if len(beat.members) < _ON_A_BEAT)
+        beat = next((beat for beat in self._beats if member in beat.members), None) or next(roomy, None)
+        beat = beat or min(self._beats, key=lambda beat: len(beat.members))
+        if not beat.members:
+            beat.schedule(self._first_due(beat))
+        beat.members[member] = None
+        return beat.due
+
+    def remove(self, member: Paced) -> None:
+        for beat in self._beats:
+            beat.remove(member)
+
+    def _first_due(self, new: _Beat) -> float:
+        offsets = dict(zip(self._beats, _OFFSETS, strict=True))
+        for beat in self._beats:
+            if beat.members:
+                return beat.due + (offsets[new] - offsets[beat]) % 1 * TICK_S
+        return now() + TICK_S
+
+
 _tickers: WeakKeyDictionary[asyncio.AbstractEventLoop, Ticker] = WeakKeyDictionary()
 
 
 def ticker() -> Ticker:
     """The running loop's ticker."""
-    return _tickers.setdefault(asyncio.get_running_loop(), Ticker())
+    loop = asyncio.get_running_loop()
+    return _tickers.get(loop) or _tickers.setdefault(loop, Ticker())

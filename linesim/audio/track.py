@@ -68,10 +68,6 @@ class Track:
             samples[first - start : stop - start] = self._samples[first - self._base : stop - self._base]
         return samples
 
-    def release(self) -> None:
-        """Frees its audio at once. What is left of a call may wait a minute for the collector."""
-        self._base, self._samples, self._written = self.taken, silence(0), np.zeros(0, np.bool_)
-
     def _span(self, start: int, stop: int) -> slice:
         if stop - self._base > len(self._samples):
             base = max(self.taken - MEMORY_S * self.rate, self._base)

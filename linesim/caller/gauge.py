@@ -13,9 +13,8 @@ _FLOOR = 1e-9  # -90 dBov
 
 
 class Gauge:
-    def __init__(self, rate: int, tell: Callable[[dict[str, Any]], None]) -> None:
-        """Tells about once a second."""
-        self._rate, self._step, self._tell = rate, rate * _STEP_MS // 1000, tell
+    def __init__(self, rate: int, every_s: int, tell: Callable[[dict[str, Any]], None]) -> None:
+        self._enough, self._step, self._tell = rate * every_s, rate * _STEP_MS // 1000, tell
         self._sides: tuple[list[Samples], list[Samples]] = [], []
         self._waiting = self._told_steps = 0
 
@@ -23,7 +22,7 @@ class Gauge:
         self._sides[0].append(caller)
         self._sides[1].append(agent)
         self._waiting += len(caller)
-        if self._waiting >= self._rate:
+        if self._waiting >= self._enough:
             self.flush()
 
     def flush(self) -> None:

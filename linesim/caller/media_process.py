@@ -20,8 +20,10 @@ from linesim.transports import web
 from linesim.transports.addresses import transport_for
 
 _OPEN_FILES = 10_240
-_SWEEP_EVERY_S = 60
-_BETWEEN_DIALS_S = 0.01  # calls that began in one tick would all want their blocks in one tick ever after
+_SWEEP_EVERY_S, _FEW_CALLS, _MOST_BLOCKS = 5, 16, 500_000
+_BETWEEN_DIALS_S = (
+    0.03  # a dial costs 5 ms, and calls that begin in one tick want their blocks in one tick ever after
+)
 
 
 class _Operator:
@@ -31,6 +33,10 @@ class _Operator:
         self._busy: dict[asyncio.Task[None], Request] = {}
         self._noises: dict[int, Samples] = {}
         self._dialling = asyncio.Lock()
+
+    @property
+    def calls(self) -> int:
+        return len(self._phones)
 
     async def serve(self) -> None:
         while (message := await self._channel.receive()) is not None:
@@ -91,10 +97,17 @@ def _allow_many_sockets() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
-def _sweep() -> None:
-    """Left to itself, the collector holds up tick after tick once there are hundreds of calls."""
-    gc.collect()
-    asyncio.get_running_loop().call_later(_SWEEP_EVERY_S, _sweep)
+async def _sweep(operator: _Operator) -> None:
+    """Left to itself, the collector holds up tick after tick once there are hundreds of calls.
+
+    Even one collection then takes 60 ms or more, so it waits until there is much to free.
+    """
+    blocks = sys.getallocatedblocks()
+    while True:
+        await asyncio.sleep(_SWEEP_EVERY_S)
+        if operator.calls <= _FEW_CALLS or sys.getallocatedblocks() > blocks + _MOST_BLOCKS:
+            gc.collect()
+            blocks = sys.getallocatedblocks()
 
 
 async def _main(descriptor: int) -> None:
@@ -104,10 +117,14 @@ async def _main(descriptor: int) -> None:
     PromptResampler(SPEECH_RATE, PCMU.rate)(silence(SPEECH_RATE))
     await web.warm_up()
     gc.disable()
-    _sweep()
     gc.freeze()  # a collection over the imported modules would hold up a tick
     with contextlib.closing(await Channel.over(socket.socket(fileno=descriptor))) as channel:
-        await _Operator(channel).serve()
+        operator = _Operator(channel)
+        sweeping = asyncio.create_task(_sweep(operator))
+        await operator.serve()
+        sweeping.cancel()
+    gc.unfreeze()  # or soxr's bindings report, on the way out, what they take for a leak
+    gc.collect()
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from linesim.caller.ear import Ear
 from linesim.caller.gauge import Gauge
 from linesim.caller.handset import CallPlan, Cue, Ending, Listened, Patience, Summary
 from linesim.caller.mouth import Mouth
-from linesim.caller.punctuality import Punctuality
+from linesim.caller.punctuality import STALL_MS, Punctuality
 from linesim.caller.waiting import outcome, reply_in
 from linesim.clock import now, ticker
 from linesim.errors import LinesimError
@@ -36,15 +36,21 @@ class Phone:
         caller = Track(plan.line.rate, self._agent.origin)
         self._block_packets = _CROWDED_PACKETS if plan.crowded else _BLOCK_PACKETS
         self._mouth = Mouth(connection, plan.line, caller, self._agent, self._block_packets)
-        self._ear = Ear(plan, caller, self._agent, self._agent_spoke, Gauge(plan.line.rate, self._levels))
+        self._ear = Ear(
+            plan,
+            caller,
+            self._agent,
+            self._agent_spoke,
+            Gauge(plan.line.rate, 2 if plan.crowded else 1, self._levels),
+        )
         self._punctuality, self._now = Punctuality(), asyncio.get_running_loop().time
         self._started = datetime.now(UTC)
         self._progress = asyncio.Event()
         self._answered_ms: int | None = None
         self._early_media_ms: int | None = None
-        self._ended_at: float | None = None
+        self._lates_ms: list[float] = []
         self._fault: Exception | None = None
-        self._ticks = self._early_packets = 0
+        self._ticks = self._idle_ticks = self._early_packets = 0
 
     async def dial(self) -> int:
         self._emit("dialling")
@@ -76,14 +82,17 @@ class Phone:
             end_ms=turn.end_ms,
         )
         await self.wait(turn.end_ms - self._ms(now()))
-        if self._inbound.ended.is_set() and (ended_ms := self._ms(self._ended_at or now())) < turn.end_ms:
+        if (
+            self._inbound.ended_at is not None
+            and (ended_ms := self._ms(self._inbound.ended_at)) < turn.end_ms
+        ):
             turn.cut_short, turn.start_ms, turn.end_ms = True, min(turn.start_ms, ended_ms), ended_ms
         return turn
 
     async def listen(self, patience: Patience) -> Listened:
         finder = self._ear.finder
         if patience.gap_ms is None:  # the caller is about to talk over the agent, and must be quick
-            self._mouth.block_packets = _BRISK_PACKETS
+            self._mouth.block_packets, self._idle_ticks = _BRISK_PACKETS, 0
         while (heard := outcome(finder, patience)) is None and not self._heard_all():
             self._progress.clear()
             self._check()
@@ -104,7 +113,7 @@ class Phone:
     async def hang_up(self) -> Summary:
         ticker().remove(self)
         ending = self._ending()
-        last = now() if self._ended_at is None else min(now(), self._ended_at + _IN_FLIGHT_S)
+        last = self._last_moment()
         ended_by: Party | None = None
         if self._answered_ms is not None:
             ended_by = "caller" if ending is None else "agent" if ending.hung_up else None
@@ -115,40 +124,58 @@ class Phone:
             await self._connection.close()
         self._emit("ended", by=ended_by, reason=ending and ending.reason)
         summary = self._summary(self._ms(last), ended_by)
-        self._agent.release()
-        del self._mouth, self._ear
+        self._inbound.forget()
+        del self._ear
         return summary
 
     def tick(self, due: float) -> None:
-        if self._answered_ms is not None and not self._inbound.ended.is_set():
+        """With hundreds of calls, each object that this touches is a miss in the cache, so it touches few."""
+        if self._answered_ms is not None and self._inbound.end_reason is None:
             self._mouth.send()
-            if self._punctuality.add((due - self._agent.origin) * 1000, (self._now() - due) * 1000):
-                self._emit("overloaded", late_ms=self._punctuality.stalls[-1].late_ms)
+            self._lates_ms.append(late_ms := (self._now() - due) * 1000)
+            if late_ms >= STALL_MS and self._punctuality.stalled((due - self._agent.origin) * 1000, late_ms):
+                self._emit("overloaded", late_ms=round(late_ms))
 
     def prepare(self) -> None:
         self._ticks += 1
+        if self._idle_ticks:
+            self._idle_ticks -= 1
+            return
         time_to_hear = self._ticks % self._mouth.block_packets == 0
-        if self._inbound.ended.is_set():
-            self._ended_at = self._ended_at or now()
-        elif self._answered_ms is not None:
+        is_over = self._inbound.ended.is_set()
+        if self._answered_ms is not None and not is_over:
             ahead = self._mouth.refill()
             if self._inbound.in_blocks and self._mouth.block_packets == _CROWDED_PACKETS:
                 time_to_hear = ahead == _CUE_PACKETS  # so that a step need not wait out another long block
-        elif self._inbound.early_media:
+                self._idle_ticks = (ahead - _CUE_PACKETS if ahead > _CUE_PACKETS else ahead) - 1
+        elif self._inbound.early_media and not is_over:
             self._early_media_ms = self._early_media_ms or self._ms(now())
             self._ear.early_until = self._agent.position(now())
         if time_to_hear:
-            until = min(now() - _BEHIND_S, (self._ended_at or now()) + _IN_FLIGHT_S)
-            self._inbound.collect()
-            self._ear.hear(self._agent.position(until))
-            self._progress.set()
+            self._hear()
 
     def failed(self, error: Exception) -> None:
         self._fault = error
         self._progress.set()
 
+    def _hear(self) -> None:
+        self._count_lateness()
+        self._inbound.collect()
+        self._ear.hear(self._agent.position(min(now() - _BEHIND_S, self._last_moment())))
+        self._progress.set()
+
+    def _last_moment(self) -> float:
+        """Of the call so far."""
+        ended_at = self._inbound.ended_at
+        return now() if ended_at is None else min(now(), ended_at + _IN_FLIGHT_S)
+
+    def _count_lateness(self) -> None:
+        self._punctuality.count(self._lates_ms)
+        self._lates_ms.clear()
+
     def _heard_all(self) -> bool:
-        return self._ended_at is not None and self._agent.taken >= self._agent.position(self._ended_at)
+        ended_at = self._inbound.ended_at
+        return ended_at is not None and self._agent.taken >= self._agent.position(ended_at)
 
     def _check(self) -> None:
         if isinstance(self._fault, OSError):
@@ -163,6 +190,7 @@ class Phone:
     def _summary(self, duration_ms: int, ended_by: Party | None) -> Summary:
         delivered = Delivered() if self._answered_ms is None else self._mouth.finish()
         delivered.far_end_lost = self._inbound.far_end_lost
+        self._count_lateness()
         delivered.send_late_p99_ms = self._punctuality.p99_ms()
         received = Received(
             packets=self._inbound.packets,

@@ -1,5 +1,8 @@
 """How late our own packets left, in constant memory."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from linesim.record.call import Stall
 
 STALL_MS = 40
@@ -9,14 +12,13 @@ _MAX_STALLS = 500
 class Punctuality:
     def __init__(self) -> None:
         self.stalls: list[Stall] = []
-        self._tenths: dict[int, int] = {}
+        self._tenths: Counter[int] = Counter()
 
-    def add(self, due_ms: float, late_ms: float) -> bool:
-        """Whether a stall begins with this packet."""
-        tenths = int(late_ms * 10) if late_ms < STALL_MS else int(late_ms) * 10
-        self._tenths[tenths] = self._tenths.get(tenths, 0) + 1
-        if late_ms < STALL_MS:
-            return False
+    def count(self, lates_ms: Sequence[float]) -> None:
+        self._tenths.update([int(each * 10) if each < STALL_MS else int(each) * 10 for each in lates_ms])
+
+    def stalled(self, due_ms: float, late_ms: float) -> bool:
+        """Whether a new stall begins with this packet."""
         last = self.stalls[-1] if self.stalls else None
         if last and (due_ms <= last.at_ms + last.late_ms or len(self.stalls) >= _MAX_STALLS):
             last.late_ms = max(last.late_ms, round(due_ms + late_ms - last.at_ms))
@@ -25,7 +27,7 @@ class Punctuality:
         return True
 
     def p99_ms(self) -> float | None:
-        remaining = sum(self._tenths.values()) * 0.01
+        remaining = self._tenths.total() * 0.01
         for tenths in sorted(self._tenths, reverse=True):
             remaining -= self._tenths[tenths]
             if remaining < 0:

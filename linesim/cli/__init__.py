@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from linesim import __version__
+from linesim.cli.bench import bench
 from linesim.cli.degrade import degrade
 from linesim.cli.demo_agent import demo_agent
 from linesim.cli.doctor import doctor
@@ -31,6 +32,7 @@ app = typer.Typer(
 for command in (test, simulate, margin, soak, serve, watch, degrade, init, doctor, schema, demo_agent):
     app.command()(command)
 app.add_typer(runs, name="runs")
+app.add_typer(bench, name="bench")
 
 
 def _version(asked: bool) -> None:

@@ -36,6 +36,7 @@ from linesim.runs.simulation import Part
 from linesim.runs.stage import Request, Stage, open_stage
 from linesim.runs.suite import Suite
 from linesim.scenarios.load import Found
+from linesim.tui.beside import check_terminal, showing
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,8 @@ class Session:
     """What every run command does around its calls."""
 
     def __init__(self, request: Request, output: Output) -> None:
+        if output.tui:
+            check_terminal()
         self.request, self.output, self._project = request, output, request.project
         self.console = Console(stderr=output.json, highlight=False)
         self._run_id = new_run_id(datetime.now(UTC))
@@ -155,8 +158,6 @@ class Session:
             self.store.create()
             interrupted = stack.enter_context(interruptible())
             if self.output.tui:
-                from linesim.tui.beside import showing
-
                 await stack.enter_async_context(showing(self.store.folder))
             yield Desk(self.store, jury, self._project.config.run.log_timeout_ms, interrupted, tell)
         if self._speaker is not None and (trouble := await self._speaker.finish()):

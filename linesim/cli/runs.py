@@ -10,6 +10,9 @@ import typer
 
 from linesim.cli import options
 from linesim.cli.options import given
+from linesim.cli.prune import prune
+from linesim.cli.report import report
+from linesim.cli.verify import verify
 
 runs = typer.Typer(help="Work on stored runs.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -110,3 +113,7 @@ def promote(
     from linesim.cli.promoting import promote_to_golden
 
     promote_to_golden(source, turn, out, list(Channel).index(caller), language)
+
+
+for command in (report, verify, prune):
+    runs.command()(command)

@@ -16,6 +16,7 @@ from linesim.userfiles.values import Lowered, Milliseconds, Share, Text
 
 MAX_CONCURRENCY = 1000
 MAX_ITERATIONS = 10_000
+_FEW_CALLS = 16
 
 
 class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings, WrittenSettings):
@@ -53,6 +54,11 @@ class RunConfig(Form):
     judge_model: Text | None = None
     model_judge: bool = True
     allow_missing_credentials: bool = False
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether calls must be light: the voice detector alone takes up to 1.5% of a core for each."""
+        return (self.concurrency or 1) > _FEW_CALLS
 
 
 class Config(Form):

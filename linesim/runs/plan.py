@@ -24,7 +24,6 @@ from linesim.speech.casting import Cast
 from linesim.userfiles.document import Place
 
 MAX_CALLS = 100_000
-_CROWD = 16  # the voice detector takes up to 1.5% of a core for each call
 
 
 @dataclass(frozen=True)
@@ -140,7 +139,7 @@ class Planner:
             self._run.reply_timeout_ms, _longest_budget_ms(golden) + 1000
         )
         script = Script(golden, [], [], timeout_ms, golden.reply_gap_ms or self._run.reply_gap_ms)
-        source, crowded = self._project.relative(found.document.path), (self._run.concurrency or 1) > _CROWD
+        source, crowded = self._project.relative(found.document.path), self._run.is_crowded
         case = Case(agent, script, plan, rehearsal, source, crowded=crowded, recognise=self._run.recognise)
         return case if case.inapplicable or golden.draft else replace(case, script=_rehearsed(found, case))
 

@@ -14,9 +14,12 @@ from linesim.line.conditions import SETTINGS, Line, idle_setting
 from linesim.line.noise import KINDS
 from linesim.line.report import Asked
 from linesim.record.call import CallRecord, CallSummary
+from linesim.record.run import Setup
 from linesim.runs.agents import is_demo
 from linesim.runs.flags import flag
 from linesim.userfiles.document import plain_key
+
+_KEPT_SETTINGS = ("sip_stack", "tts", "caller_voice", "stt", "judge_model")
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,19 @@ class Unrecorded:
     faults: Sequence[str] = ()
     default_agent: bool = False
     """Whether no agent was named, so that a promptfoo config's own providers were called."""
+
+    @classmethod
+    def of(cls, setup: Setup) -> "Unrecorded":
+        """From what a stored run kept."""
+        kept = {name: setup.settings.get(name) for name in _KEPT_SETTINGS} | {
+            "agent_log": setup.agent_log,
+            "prompt": setup.prompt,
+        }
+        flags = [word for name, value in kept.items() if value for word in (flag(name), str(value))]
+        return cls(
+            flags=flags + ["--no-model-judge"] * (setup.settings.get("model_judge") is False),
+            faults=setup.faults,
+        )
 
 
 def line_of(project: Project, call: CallSummary, known: Sequence[Line] = ()) -> Line:

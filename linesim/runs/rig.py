@@ -81,7 +81,7 @@ def recogniser_of(project: Project) -> Recogniser:
 async def open_rig(project: Project) -> AsyncIterator[Rig]:
     recogniser = recogniser_of(project)
     async with media_process() as exchange, contextlib.AsyncExitStack() as started:
-        with background(_NICENESS) as worker:
+        with background(_NICENESS, last=project.config.run.is_crowded) as worker:
             yield Rig(project, exchange, Transcriber(recogniser, worker), started)
 
 

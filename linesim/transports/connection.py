@@ -82,6 +82,7 @@ class Inbound:
         self.collect: Callable[[], None] = lambda: None
         self.ended = asyncio.Event()
         self.end_reason: str | None = None
+        self.ended_at: float | None = None
         self.hung_up = False
         self._on_note = on_note
         self._notes = 0
@@ -91,6 +92,10 @@ class Inbound:
         self._notes += 1
         if self._on_note is not None and self._notes <= _MOST_KEPT:
             self._on_note(kind, facts)
+
+    def forget(self) -> None:
+        """The call is over, and its reader can be freed without waiting for the collector."""
+        self._on_note = None
 
     def trace(self, direction: Literal["sent", "received"], text: str) -> None:
         """Signalling, for `Target.trace`. Credentials and keys must already be taken out."""
@@ -113,7 +118,7 @@ class Inbound:
     def end(self, reason: str, *, hung_up: bool) -> None:
         """The far end hung up, or else the connection broke. Only the first end counts."""
         if not self.ended.is_set():
-            self.end_reason, self.hung_up = reason, hung_up
+            self.end_reason, self.hung_up, self.ended_at = reason, hung_up, now()
             self.ended.set()
 
 

@@ -111,15 +111,17 @@ class LocalSource:
         return shlex.join(["linesim", *await asyncio.to_thread(self._replay, run, call)])
 
     def _replay(self, run: str, call: str) -> list[str]:
-        """A soak keeps each call's command, with flags such as --agent-log that a record does not hold."""
-        from linesim.runs.replay import replay_arguments
+        """A soak keeps each call's command, with the flags of its personas."""
+        from linesim.runs.replay import Unrecorded, replay_arguments
         from linesim.runs.soak.listing import listed
 
         kept = next((command for each, _, command in listed(Path(run)) if each == call), None)
         with contextlib.suppress(ValueError):
             if (words := shlex.split(kept or ""))[1:2] in (["test"], ["simulate"]):
                 return words[1:]
-        return replay_arguments(self._project, open_call(_call_folder(run, call)))
+        return replay_arguments(
+            self._project, open_call(_call_folder(run, call)), Unrecorded.of(open_head(Path(run)).setup)
+        )
 
     async def rerun(self, run: str, call: str) -> None:
         """Returns when the new run is over. It has a session of its own, and so outlives the TUI."""

@@ -1,6 +1,7 @@
 """Calls among very many: read in blocks, with turns found by energy, and perhaps never transcribed."""
 
 import asyncio
+import gc
 import socket
 import time
 from dataclasses import replace
@@ -10,17 +11,26 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks import crowd
 from linesim.audio.energy import EnergyFinder
+from linesim.caller.exchange import LocalExchange
+from linesim.caller.handset import CallPlan
+from linesim.caller.phone import Phone
+from linesim.line.chance import Chance
 from linesim.line.codecs import PCMU
 from linesim.line.conditions import Line
-from linesim.transports.connection import Inbound
+from linesim.line.renderer import LinePlan
+from linesim.transports.connection import Inbound, Target
 from linesim.transports.rtp.formats import Formats
 from linesim.transports.rtp.inbox import Inbox
 from linesim.transports.rtp.intake import Intake
 from linesim.transports.rtp.packet import RtpPacket
 from linesim.transports.rtp.reporter import Reporter
+from linesim.transports.sip.dialling import Dialling
 from tests.support import virtual
 from tests.support.far_end import answering, bench_of, case_of, place, tone, verdicts
+from tests.support.outside import program
+from tests.support.sipp import sipp
 
 GOLDEN = {"input": ["What time do you close?", "And on Sunday?"], "expect": {"latency_ms": 1500}}
 
@@ -152,3 +162,51 @@ def test_a_datagram_that_waited_keeps_the_time_at_which_it_came():
         return False
 
     assert asyncio.run(read())
+
+
+def test_an_overloaded_clock_is_told_of_and_its_timings_are_not_judged(tmp_path):
+    async def behave(far):
+        await far.say("Hello, how can I help?")
+        for _ in GOLDEN["input"]:
+            await far.pause_after_caller(0.8)
+            asyncio.get_running_loop().stall(0.12)
+            await far.say("We close at ten.")
+
+    events = []
+    record = call(tmp_path, behave, events=events)
+    assert verdicts(record, "latency_ms") == ["not_judged"] and record.verdict == "not_judged"
+    assert [event.facts["late_ms"] >= 100 for event in events if event.type == "overloaded"] == [True, True]
+
+
+def test_an_ended_sip_call_leaves_nothing_for_the_collector(tmp_path):
+    async def placed(address):
+        plan = CallPlan(
+            Target(address, "id"), LinePlan.of(Line(), Chance(), 8000), tmp_path / "call.wav", True
+        )
+        phone = await LocalExchange().phone(plan, lambda event: None)
+        await phone.dial()
+        await phone.wait(300)
+        await phone.hang_up()
+
+    def alive():
+        return {id(each) for each in gc.get_objects() if type(each) in (Phone, Inbound, Dialling)}
+
+    with sipp(tmp_path, calls=1) as agent:
+        gc.collect()
+        gc.disable()
+        before = alive()
+        try:
+            asyncio.run(placed(agent.address))
+            assert alive() <= before
+        finally:
+            gc.enable()
+
+
+def test_the_benchmark_runs_small(tmp_path):
+    program("sipp", "sip-tester")
+    samples, run = crowd.measure(tmp_path, calls=20, at_once=20, steps=1, percent=0)
+    assert max(sample.live for sample in samples) > 16 and len(run["calls"]) == 20
+    assert not any(call["listened"] or call["verdict"] == "held" for call in run["calls"])
+    assert all(
+        call["line"]["delivered"]["packets_lost"] and call["received"]["packets"] for call in run["calls"]
+    )

@@ -50,7 +50,7 @@ class Inbox:
         self._deferred = False
 
     def close(self) -> None:
-        self._deferred = False
+        self._deferred, self._take = False, lambda _: None
         if self._socket.fileno() >= 0:
             self._loop.remove_reader(self._socket)
             self._socket.close()

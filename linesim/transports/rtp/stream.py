@@ -46,6 +46,7 @@ class RtpStream:
             Inbox(self._control_socket, self._on_control),
         )
         self._inbound, self._intake = inbound, Intake(inbound, self._reporter, stamped=self._inbox.stamped)
+        self._latch = self._intake.media
         inbound.collect = self._inbox.collect
         self._route: Route | None = None
         self._payload_types: dict[str, int] = {}
@@ -80,7 +81,7 @@ class RtpStream:
             self._keypad.press(digit, duration_ms)
 
     def send(self, packet: Packet) -> None:
-        route, destination = self._route, self._intake.media.destination
+        route, destination = self._route, self._latch.destination
         if route is None or route.paused or destination is None:
             self._sender.skip(packet)
             return

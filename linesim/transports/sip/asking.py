@@ -36,6 +36,9 @@ class Asking:
         if self._invite is not None:
             self._invite.cancel()
 
+    def forget(self) -> None:
+        self._invite, self._on_result = None, lambda _: None
+
     def _send(self) -> None:
         self._tries_left -= 1
         self.request = self._dialog.login.sign(self._dialog.request(*self._parts))

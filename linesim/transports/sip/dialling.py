@@ -29,6 +29,10 @@ class Dialling(Session):
         self._lengthenings = 0
         self._send_invite()
 
+    def forget(self) -> None:
+        super().forget()
+        self._invite.forget()
+
     @property
     def _interval_s(self) -> int:
         return self._makings.min_se_s or expiry.USUAL_S

@@ -53,6 +53,12 @@ class Endpoint:
         self.sockets.close()
         self._set_timer(None)
 
+    def forget(self) -> None:
+        """Once it is closed, unties its cycles: collecting those of hundreds of calls would stall the rest."""
+        self._core.forget()
+        self.sockets.forget()
+        self.handlers.clear()
+
     def _flush(self) -> None:
         try:
             while reported := self._core.next_event():

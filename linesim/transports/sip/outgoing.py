@@ -45,6 +45,9 @@ class SipCall(Call):
         finally:
             for endpoint in self._endpoints:
                 endpoint.close()
+                endpoint.forget()
+            if self._signalling is not None:
+                self._signalling[1].forget()
 
     async def _dial(self, inbound: Inbound) -> None:
         deadline = now() + self._target.answer_timeout_s

@@ -82,6 +82,10 @@ class Session(ABC):
         if self._changes is not None and self.state == "established":
             self._changes.acknowledged(ack)
 
+    def forget(self) -> None:
+        """Once its endpoint has closed, unties its cycles."""
+        self.state, self._changes = "closed", None
+
     @abstractmethod
     def _abandon(self) -> None:
         """Ends a call that has not been answered."""

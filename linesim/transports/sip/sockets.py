@@ -78,6 +78,10 @@ class Sockets:
             if each is not None:
                 each.close()
 
+    def forget(self) -> None:
+        self._udp, self._streams = None, {}
+        self._on_message = self._on_unreachable = lambda *_: None
+
     async def _listen_on_both(self, host: str, port: int) -> int:
         port = self.bind(host, port)
         self._listener = await asyncio.get_running_loop().create_server(

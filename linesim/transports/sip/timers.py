@@ -50,6 +50,10 @@ class Timers:
             if action := heapq.heappop(self._heap).action:
                 action()
 
+    def clear(self) -> None:
+        while self._heap:
+            self._heap.pop().cancel()
+
     def _sweep(self) -> None:
         """Or else a flood of requests would leave a cancelled timer each, until its time came."""
         self._heap = sorted(timer for timer in self._heap if timer.action)

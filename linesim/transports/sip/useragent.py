@@ -49,6 +49,12 @@ class UserAgent:
     def expire(self) -> None:
         self._board.timers.fire()
 
+    def forget(self) -> None:
+        self._address_for = lambda peer: peer
+        self._board.timers.clear()
+        for table in (self._board.sessions, self._transactions.clients, self._transactions.servers):
+            table.clear()
+
     def take_datagrams(self) -> list[tuple[bytes, Peer]]:
         taken, self._transactions.outbox = self._transactions.outbox, []
         return taken

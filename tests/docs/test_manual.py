@@ -1,0 +1,125 @@
+"""Every command that a page shows is run, in the page's order, in a project that `linesim init` made.
+
+Calls are real but on the injected clock, with one golden and a stand-in for the recognisers.
+"""
+
+import asyncio
+import contextlib
+import os
+import re
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import typer
+
+from linesim.caller.exchange import LocalExchange
+from linesim.cli import app, examining
+from linesim.demo.server import serving
+from linesim.record.stored import open_head
+from linesim.runs import calling, rig
+from linesim.speech import engines
+from tests.support import virtual
+from tests.support.baresip import free_port
+from tests.support.far_end import voice
+from tests.support.manual import PAGES, ROOT, commands, needs_processes
+
+EARS = SimpleNamespace(name="stand-in", transcribe=lambda audio, **_: "What time do you close tonight? Ten.")
+FEWER_CALLS = {"soak": ["--max-calls", "3"], "margin": ["--max-calls", "4"]}
+
+
+class _Exchange(LocalExchange):
+    async def prepare(self, target):
+        pass
+
+
+def _demo(ports, faults=()):
+    return serving("127.0.0.1", ports, Path("logs"), faults, voice(engines.DEMO_VOICE), EARS)
+
+
+@contextlib.asynccontextmanager
+async def _demo_agent(flags):
+    async with _demo({"sip": 0}, [flag[8:] for flag in flags if flag.startswith("--fault=")]) as served:
+        yield served.addresses | asdict(served)
+
+
+@pytest.fixture
+def reader(project, monkeypatch):
+    """Runs a command, with agents at the addresses that the pages give."""
+    ports = {}
+
+    async def beside_an_agent(work):
+        async with _demo(ports) if ports else contextlib.nullcontext():
+            return await work
+
+    monkeypatch.setattr(asyncio, "run", lambda work: virtual.run(beside_an_agent(work)))
+    for module in (rig, examining):
+        monkeypatch.setattr(module, "media_process", lambda: contextlib.nullcontext(_Exchange()))
+    monkeypatch.setattr(rig, "_local_recogniser", lambda name: EARS)
+    monkeypatch.setitem(engines.RECOGNISERS, "whisper", lambda model, secrets: EARS)
+    monkeypatch.setattr(calling, "_demo_agent", _demo_agent)
+    project.write("bin/ffplay", "#!/bin/sh\ncat > /dev/null")
+    (project.folder / "bin/ffplay").chmod(0o755)
+    project.setenv("PATH", f"{project.folder / 'bin'}{os.pathsep}{os.environ['PATH']}")
+
+    def run(words):
+        if words[0] == "cd":
+            monkeypatch.chdir(words[1])
+            return _trim()
+        ports.clear()
+        if any(re.search(r":5060|:7860|^shop$", word) for word in words):
+            ports.update(sip=free_port(), webrtc=free_port())
+            local = {"127.0.0.1:5060": ports["sip"], "localhost:7860": ports["webrtc"]}
+            words = [
+                re.sub("|".join(local), lambda found: f"127.0.0.1:{local[found[0]]}", word) for word in words
+            ]
+            words = [f"sip:bot@127.0.0.1:{ports['sip']}" if word == "shop" else word for word in words]
+        return project.run(*words[1:], *FEWER_CALLS.get(words[1], []))
+
+    project.run("init", ".")
+    _trim()
+    return run
+
+
+def _trim():
+    for golden in Path("goldens").iterdir():
+        if golden.stem != "hours":
+            golden.unlink()
+    shutil.copy("fixtures/pickup.wav", "in.wav")
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and not needs_processes(page)])
+def test_a_pages_commands_run(reader, page):
+    for words in commands(page):
+        before = set(Path().glob(".linesim/runs/*"))
+        if (done := reader(words)) is None:
+            continue
+        assert not re.search(r"^(error|Usage):", done.err, re.MULTILINE), (words, done.err)
+        made = [open_head(folder) for folder in set(Path().glob(".linesim/runs/*")) - before]
+        assert done.status == (made[0].exit_status if made else 0), (words, done.out)
+        assert all(run.placed and run.finished for run in made) and "stopped at the stage" not in done.out, (
+            words
+        )
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_commands_in_the_prose_exist_with_their_flags(page):
+    for text in re.findall(r"`linesim ([a-z][^`]*)`", (ROOT / page).read_text()):
+        command, words = typer.main.get_command(app), text.replace("[", "").replace("]", "").split()
+        while hasattr(command, "commands") and words:
+            command = command.commands[words.pop(0).split("\\|")[0]]
+        known = {name for parameter in command.params for name in parameter.opts} | {"--help"}
+        assert {word for word in words if word.startswith("--")} <= known, text
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
+        target = (ROOT / page).parent / file if file else ROOT / page
+        assert target.exists(), file
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
+        ]
