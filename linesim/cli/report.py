@@ -39,6 +39,8 @@ def report(
     """
     from linesim.config.project import Project
     from linesim.record.stored import find_run
+    from linesim.reports.evidence import write_evidence
+    from linesim.reports.evidence.redacting import secrets_of
     from linesim.reports.page.folder import write_report
     from linesim.reports.text import counted, in_words, one_line
 
@@ -48,17 +50,14 @@ def report(
     folder = find_run(project.folder, run)
     whole = _whole_run(folder, project)
     out = out or folder / ("evidence" if evidence else "report")
-    written = write_report(whole, folder, out, project.secrets, audio_budget * 1_000_000)
+    written = write_report(whole, folder, out, secrets_of(project), audio_budget * 1_000_000)
     size = f"{written.page.stat().st_size / 1e6:.1f} MB"
     about = f"{in_words(whole.verdict)}, {counted(len(whole.calls), 'call')}, {len(written.calls.sounds)} with audio"
     print(one_line(f"Wrote {written.page} ({about}, {size}), with junit.xml and summary.md beside it."))
     for note in written.calls.left_out():
         print(note)
     if evidence:
-        from linesim.reports.evidence import write_evidence
-
         write_evidence(folder, out, project, calls or ())
-        print(one_line(f"Added the evidence. `linesim runs verify {out}` checks it."))
 
 
 def _whole_run(folder: Path, project: "Project") -> "Run":
@@ -78,6 +77,4 @@ def _whole_run(folder: Path, project: "Project") -> "Run":
         run.verdict = "broken" if run.verdict == "broken" else "not_judged"
     if run.soak is not None and run.soak.ended is None:
         recount(run, folder)
-    for agent in project.config.agents.values():
-        project.secrets.keep_those_in(agent.model_dump())
     return run

@@ -69,7 +69,7 @@ def _head(run: Run) -> Iterator[str]:
     yield f"## {_SIGNS[run.verdict]} linesim: {head.word.lower()}\n"
     yield code(head.reason) if run.soak or run.baseline else head.reason
     if run.calls:
-        yield f"Of {counted(len(run.calls), 'call')}: {tally_in_words(call.verdict for call in run.calls)}."
+        yield f"{counted(len(run.calls), 'call')}: {tally_in_words(call.verdict for call in run.calls)}."
     yield "\n" + " · ".join(f"{name} {code(value)}" for name, value in head.facts)
     yield from (f"\n> {code(warning)}" for warning in warnings_of(run))
 

@@ -66,7 +66,7 @@ class Tab:
         self.ask("new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
 
     def _go(self, url):
-        self.send("Page.navigate", url=url)
+        assert "errorText" not in (answer := self.send("Page.navigate", url=url)), (url, answer)
         self.until(f"location.protocol === '{url.partition(':')[0]}:' && document.readyState === 'complete'")
 
     def resize(self, width, height):

@@ -11,6 +11,7 @@ from typing import Any
 from linesim.record.blame import Blame
 from linesim.record.call import CallRecord, CallSummary, Check
 from linesim.reports import blames
+from linesim.reports.evidence.redacting import without_secret_fields
 from linesim.reports.page.head import ORDER
 from linesim.reports.page.lines import lines_of
 from linesim.reports.page.turns import turn_data
@@ -130,7 +131,9 @@ def _log(record: CallRecord) -> Iterator[tuple[str, str]]:
         yield "incomplete", record.log.problem
     acts = [event for event in record.log.events if event.type in ("tool", "outcome")]
     for event in acts[:_MOST_LOGGED]:
-        values = json.dumps(event.args if event.type == "tool" else event.data, ensure_ascii=False)
+        values = json.dumps(
+            without_secret_fields(event.args if event.type == "tool" else event.data), ensure_ascii=False
+        )
         text = f"{event.name or ''} {values.removeprefix('null')}".strip()
         yield event.type, text[:_LONGEST_LOGGED] + "…" * (len(text) > _LONGEST_LOGGED)
     if len(acts) > _MOST_LOGGED:

@@ -7,7 +7,7 @@ from datetime import UTC
 
 from linesim.record.call import CallSummary, Verdict
 from linesim.record.run import Cell, Run
-from linesim.reports import differences, notes, soak_notes
+from linesim.reports import differences, margins, notes, soak_notes
 from linesim.reports.text import counted, in_words, troubles
 
 ORDER: tuple[Verdict, ...] = ("broken", "not_judged", "held", "skipped")
@@ -90,10 +90,12 @@ def _reason(run: Run) -> str:
     verdicts = [part.verdict for part in (run.margins if run.kind == "margin" else run.results)]
     if run.soak is not None and run.soak.reason:
         reason = run.soak.reason[0].upper() + run.soak.reason[1:]
+    elif len(run.margins) == 1:
+        reason = f"The golden {margins.headline(run.margins[0])}"
     elif verdicts:
-        is_matrix = len({result.name for result in run.results}) < len(verdicts)
-        noun = "margin" if run.kind == "margin" else "cell" if is_matrix else "golden"
-        reason = f"Of {counted(len(verdicts), noun)}{' in the matrix' * (noun == 'cell')}: {tally_in_words(verdicts)}"
+        is_matrix = run.kind != "margin" and len({result.name for result in run.results}) < len(verdicts)
+        parts = f"{len(verdicts):,} cells in the matrix" if is_matrix else counted(len(verdicts), "golden")
+        reason = f"{parts}: {tally_in_words(verdicts)}"
     else:
         reason = "Nothing was judged"
     return f"{reason}." + (f" {differences.headline(run.baseline)}." if run.baseline else "")

@@ -33,7 +33,7 @@ def overview(run: Run) -> Data:
         "margins": plots.margins_of(run) if run.margins else None,
         "baseline": run.baseline and _baseline(run.baseline),
         "soak": run.soak and plots.soak_of(run.soak),
-        "latency": plots.latency_of(run.calls),
+        "latency": plots.latency_of(run),
         "lines": [asdict(each) for each in lines_of(run.calls)],
         "notes": [note for note in notes_of(run) if not note.startswith(_DRAWN)],
     }

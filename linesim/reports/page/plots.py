@@ -74,7 +74,8 @@ def _share_of(scale: Scale, level: float | None) -> float:
     return 1
 
 
-def latency_of(calls: Sequence[CallSummary]) -> Data | None:
+def latency_of(run: Run) -> Data | None:
+    calls = run.calls
     latencies_ms = [each for call in calls for each in call.latencies_ms]
     if not latencies_ms:
         return None
@@ -85,7 +86,10 @@ def latency_of(calls: Sequence[CallSummary]) -> Data | None:
     bins = [0] * (most // size - first + 2)
     for each in latencies_ms:
         bins[each // size - first] += 1
-    tables = [{"name": name, "groups": _strips(calls, key)} for name, key in _GROUPINGS.items()]
+    groupings = [
+        name for name in _GROUPINGS if (name, run.kind) != ("line", "margin")
+    ]  # it has one for each level
+    tables = [{"name": name, "groups": _strips(calls, _GROUPINGS[name])} for name in groupings]
     return _percentiles(Timing.of(latencies_ms)) | {
         "low": first * size,
         "high": (first + len(bins)) * size,
@@ -100,7 +104,7 @@ def _strips(calls: Sequence[CallSummary], key: Callable[[CallSummary], str]) -> 
     for call in calls:
         for each in call.latencies_ms:
             groups[key(call)].append((each, call.id))
-    strips = [
+    strips: list[Data] = [
         _percentiles(Timing.of([ms for ms, _ in replies]))
         | {"name": name, "dots": sorted(replies, reverse=True)[:: math.ceil(len(replies) / _MOST_DOTS)]}
         for name, replies in groups.items()

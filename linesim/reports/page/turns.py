@@ -13,13 +13,14 @@ _LONGEST_TEXT = 5000
 
 def turn_data(turn: Turn, damaged: Sequence[DamagedWord]) -> dict[str, Any]:
     said = _clipped(turn.text or "")
-    versions = {"agent heard": turn.heard, "we heard": turn.reference, "heard again": turn.second_text}
+    versions = {"agent heard": turn.heard, "linesim heard": turn.reference, "heard again": turn.second_text}
     heard = {name: _clipped(text) for name, text in versions.items() if text is not None}
     marks = {
         name: differing(said, text) if said else (frozenset(), frozenset()) for name, text in heard.items()
     }
-    if "agent heard" in marks and not any(any(pair) for pair in marks.values()):
-        heard.pop("we heard", None)
+    for repeating, name in (("agent heard", "linesim heard"), ("heard again", "heard again")):
+        if repeating in marks and not any(marks[repeating]):  # it would add nothing
+            heard.pop(name, None)
     hits = [
         {"word": each.word, "packets": len(each.lost_ms), "start_ms": each.start_ms}
         for each in damaged
@@ -31,6 +32,7 @@ def turn_data(turn: Turn, damaged: Sequence[DamagedWord]) -> dict[str, Any]:
         "speaker": turn.speaker,
         "start_ms": turn.start_ms,
         "end_ms": turn.end_ms,
+        "latency_ms": turn.latency_ms,
         "text": said or _wordless(turn),
         "missed": sorted(marks["agent heard"][0]) if "agent heard" in marks else [],
         "versions": [

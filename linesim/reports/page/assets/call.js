@@ -22,7 +22,7 @@ function turnRow(turn, isTimed) {
 
 function checkRow({ verdict, title, reason, why, decides }) {
   return h(`li.check.${decides ? verdict : "aside"}`, badge(verdict),
-    h("div", h("b", title), " ", reason, why && h("p.quiet", why), !decides && h("span.quiet", " (explains, and does not decide)")));
+    h("div", h("b", title), ": ", reason, why && h("p.quiet", why), !decides && h("span.quiet", " (explains, and does not decide)")));
 }
 
 function callView(call) {
@@ -36,9 +36,9 @@ function callView(call) {
     h("header", h("h3", badge(call.verdict), call.title), h("a.id", { href: linkTo({ call: call.id }), title: "The link to this call" }, call.id)),
     h("p.quiet", call.facts.join(" · ")),
     call.warnings.map((text) => h("p.notice", text)),
+    player?.element,
     urgent.length > 0 && h("ul.checks.urgent", urgent.map(checkRow)),
     call.blame && h("div.blame", h("h4", "Blame: ", call.blame.culprit), pairs(call.blame.details)),
-    player?.element,
     rows.length > 0 && part("Conversation", h("ol.turns", rows)),
     others.length > 0 && part(urgent.length ? "Other verdicts" : "Verdicts", h("ul.checks", others.map(checkRow))),
     call.line_facts.length > 0 && part("Line", pairs(call.line_facts)),

@@ -26,19 +26,24 @@ function intervalBar(verdict, { rate, low, high }, top = 1) {
   return svg(`svg.chart.interval.${verdict}`, { height: 12, "aria-hidden": "true" }, parts);
 }
 
-function marginChart(search) {
+function stacksOf({ trials }) {
   const stacks = new Map();
-  for (const trial of search.trials) stacks.set(trial.at, [...(stacks.get(trial.at) ?? []), trial]);
-  const tallest = Math.max(1, ...[...stacks.values()].map((stack) => stack.length));
+  for (const trial of trials) stacks.set(trial.at, [...(stacks.get(trial.at) ?? []), trial]);
+  return [...stacks.values()];
+}
+
+/** It is as tall as the others in its `row`. */
+function marginChart(search, row) {
+  const tallest = Math.max(1, ...row.flatMap(stacksOf).map((stack) => stack.length));
   const rise = Math.min(13, 104 / tallest);
   const y = 34 + tallest * rise;
-  const dots = [...stacks.values()].flatMap((stack) => stack.map((trial, n) =>
+  const dots = stacksOf(search).flatMap((stack) => stack.map((trial, n) =>
     svg("a", { href: linkTo({ call: trial.call }), tabindex: -1 }, tip(`${inWords(trial.verdict)} at ${trial.level}`),
       svg("svg", { x: across(trial.at), y: y - 10 - n * rise, overflow: "visible" }, trialShape(trial.verdict)))));
   const reach = search.level && [upright("reach", search.level.at, 18, y + 16), caption("strong", search.level.at, 12, search.level.text)];
   const required = search.required && [upright("required", search.required.at, y - 4, y + 38),
     caption("strong", search.required.at, y + 50, `required: ${search.required.text}`, search.required.at < 0.2 ? "start" : search.required.at > 0.8 ? "end" : "middle")];
-  return picture(y + (required ? 56 : 36), search.detail,
+  return picture(y + (row.some((each) => each.required) ? 56 : 36), search.detail,
     block("zone.unsure", 0, 1, y, 12), block("zone.held", 0, search.sure, y, 12), block("zone.broken", search.lost, 1, y, 12),
     search.ticks.map(({ at, text }) => [upright("grid", at, y + 12, y + 17), caption("axis", at, y + 30, text)]),
     reach, required, dots);

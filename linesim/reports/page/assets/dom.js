@@ -33,11 +33,11 @@ const badge = (verdict) => h(`span.badge.${verdict}`, h(`span.mark.${verdict}`, 
 const linkTo = (fields) => `#${new URLSearchParams(fields)}`;
 const pairs = (rows) => h("dl.pairs", rows.map(([name, value]) => [h("dt", name), h("dd", value)]));
 
-function table(headings, rows, kind = "") {
+function table(headings, rows, kind = "", most = undefined) {
   const heading = (text) => (text.startsWith(">") ? h("th.number", text.slice(1)) : h("th", text));
   const cell = (content, n) => h(headings[n].startsWith(">") ? "td.number" : "td", { "data-name": headings[n] }, content);
   const body = h("tbody", rows.map((row) => h("tr", row.map(cell))));
-  return folded(h("div.scroll", h(`table${kind}`, h("thead", h("tr", headings.map(heading))), body)), body);
+  return folded(h("div.scroll", h(`table${kind}`, h("thead", h("tr", headings.map(heading))), body)), body, most);
 }
 
 /** Shows the first few of `holder`'s children, and the rest on request. */

@@ -33,7 +33,7 @@ function matrix() {
 
 function margins() {
   if (!report.margins) return null;
-  const search = (each) => h("figure", marginChart(each), h("figcaption", mark(each.verdict), h("span", each.detail)));
+  const search = (each, _, row) => h("figure", marginChart(each, row), h("figcaption", mark(each.verdict), h("span", each.detail)));
   const margin = ({ name, verdict, headline, searches }) =>
     h("article.margin", h("h3", badge(verdict), h("span", name, h("span.plain", ` ${headline}`))), h("div.halves", searches.map(search)));
   return section("margins", "Margins", report.margins.about, report.margins.goldens.map(margin),
@@ -64,7 +64,7 @@ function soak() {
 function latency() {
   if (!report.latency) return null;
   const strips = ({ name, groups }) => table([name, "replies", ">p50", ">p95"],
-    groups.map((group) => [group.name, latencyStrip(group, report.latency), inMs(group.p50), inMs(group.p95)]), ".strips");
+    groups.map((group) => [group.name, latencyStrip(group, report.latency), inMs(group.p50), inMs(group.p95)]), ".strips", 6);
   return section("latency", "Latency", "From the caller's last sound to the reply's first. A dot leads to its call.",
     h("div.halves", latencyHistogram(report.latency), h("div.groups", report.latency.tables.map(strips))));
 }
@@ -73,7 +73,7 @@ function lines() {
   if (!report.lines.length) return null;
   const row = ({ label, calls, asked, delivered }) => [h("a", { href: linkTo({ line: label }) }, label), counted(calls, "call"), asked, delivered];
   return section("lines", "Lines", "What each was asked to do to the caller's side, and what it did.",
-    table(["line", "", "asked", "delivered"], report.lines.map(row), ".stacked"));
+    table(["line", "", "asked", "delivered"], report.lines.map(row), ".stacked", 6));
 }
 
 function notes() {

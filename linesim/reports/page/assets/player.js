@@ -38,7 +38,10 @@ class Player {
   track(speaker) {
     const { peaks, lost } = this.call.wave;
     const label = (turn) => h("span.turn", { style: this.span(turn.start_ms, turn.end_ms), title: turn.text }, turn.text);
-    const labels = h("div.labels", this.call.turns.filter((turn) => turn.speaker === speaker).map(label));
+    const wait = ({ start_ms, latency_ms }) => latency_ms > 0 &&
+      h("span.wait", { style: this.span(start_ms - latency_ms, start_ms), title: `latency ${inMs(latency_ms)}` }, h("span", `${(latency_ms / 1000).toFixed(1)} s`));
+    const turns = this.call.turns.filter((turn) => turn.speaker === speaker);
+    const labels = h("div.labels", turns.map(wait), turns.map(label));
     const wave = peaks ? wavePath(peaks[speaker]) : h("div.unseen");
     if (speaker === "agent") return h("div.track.agent", wave, labels);
     return h("div.track.caller", labels, wave, h("div.losses", lost.map(([from, to]) => h("i.lost", { style: this.span(from, to) }))));

@@ -1,0 +1,89 @@
+"""How long a report on 1,000 calls takes to write, and to open in headless Chromium.
+
+    python -m benchmarks.report [CALLS]
+
+The calls are copies of a real one over loopback, on the tests' injected clock. One in ten is marked broken.
+"""
+
+import os
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+from linesim.config.secrets import Secrets
+from linesim.line.conditions import Line
+from linesim.record.call import CallRecord, Check
+from linesim.record.run import Run
+from linesim.record.store import RunStore
+from linesim.reports.page.folder import write_report
+from tests.support import virtual
+from tests.support.chromium import Tab, chromium
+from tests.support.far_end import call
+
+_BUDGET_BYTES = 20_000_000
+_GOLDENS = 25
+
+
+def real_call(folder: Path, turns: int = 3) -> CallRecord:
+    async def behave(far) -> None:
+        await far.say("Hello, how can I help?")
+        for _ in range(turns):
+            await far.pause_after_caller(1)
+            await far.say("We close at ten tonight, and at nine on Sundays.")
+
+    golden = {"input": ["What time do you close?"] * turns, "expect": {"latency_ms": 2000}}
+    return virtual.run(call(folder, behave, golden, line=Line(packet_loss=0.05)))
+
+
+def copies(record: CallRecord, source: Path, folder: Path, calls: int) -> Run:
+    """`source` is the folder of the record's run."""
+    now = datetime.now(UTC)
+    run, store = (
+        Run(id="copies", started=now, finished=now, seed=0, pass_rate=1),
+        RunStore(folder, Secrets({})),
+    )
+    store.create()
+    for number in range(calls):
+        copy = record.model_copy(update={"id": f"call-{number}", "name": f"golden-{number % _GOLDENS}"})
+        copy.iteration, copy.recording = number // _GOLDENS + 1, f"calls/{copy.id}/call.wav"
+        if number % 10 == 1:
+            copy.verdict, copy.checks = (
+                "broken",
+                [*copy.checks, Check(judge="says", verdict="broken", reason="no")],
+            )
+        store.begin_call(copy.id)
+        for name in ("call.wav", "events.jsonl"):
+            os.link(source / "calls" / record.id / name, folder / "calls" / copy.id / name)
+        run.calls.append(store.save_call(copy).summary())
+    run.settle({})
+    store.save_run(run)
+    return run
+
+
+def opening_s(tab: Tab, page: Path, calls: int) -> float:
+    """From asking for the page until all of it has loaded, and it is drawn with every call listed."""
+    started = time.monotonic()
+    tab.open(page)
+    assert tab.ask("document.querySelectorAll('.row').length") == calls and not tab.complaints
+    return time.monotonic() - started
+
+
+def main(calls: int = 1000) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        source, folder = Path(name, "source"), Path(name, "run")
+        record = real_call(source)
+        run, started = copies(record, source, folder, calls), time.monotonic()
+        written = write_report(run, folder, Path(name, "report"), Secrets({}), _BUDGET_BYTES)
+        print(
+            f"{calls} calls of {record.duration_ms / 1000:.0f} s, {len(written.calls.sounds)} with audio: "
+            f"{written.page.stat().st_size / 1e6:.1f} MB, written in {time.monotonic() - started:.1f} s"
+        )
+        with chromium() as tab:
+            times = ", ".join(f"{opening_s(tab, written.page, calls):.2f}" for _ in range(5))
+        print(f"opened in {times} s (load average {os.getloadavg()[0]:.1f})")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
