@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from rich.console import Console, RenderableType
 from rich.progress import Progress
+from rich.text import Text
 
 from linesim.cli.line_flags import LineFlags
 from linesim.config.project import Project
@@ -107,10 +108,10 @@ class Benching:
             with Progress(console=terminal, transient=True, disable=not terminal.is_terminal) as progress:
                 for attempt in progress.track(attempts, total, description="Listening"):
                     made.append(attempt)
-        except (KeyboardInterrupt, LinesimError) as error:
+        except (KeyboardInterrupt, Exception) as error:
             stopped = error
         status = self._finish(result(made, stopped is not None), report) if made else 2
-        if isinstance(stopped, LinesimError):
+        if isinstance(stopped, Exception):
             raise stopped
         return 130 if stopped else status
 
@@ -118,7 +119,7 @@ class Benching:
         data = self.project.secrets.strike_all(bench.model_dump(mode="json"))
         console, text = Console(file=self._shown, highlight=False), json.dumps(data, indent=2)
         for part in report(bench.model_validate(data)):
-            console.print(part)
+            console.print(part, soft_wrap=isinstance(part, Text))
         if self._as_json:
             print(text, file=self._stdout)
         if self._out:

@@ -46,6 +46,20 @@ def figure(cell: Cell, words: str, *, coloured: bool = True) -> Text:
     return Text(words, _STYLES[cell.verdict] if coloured else "")
 
 
+def compared(bench: Bench, what: str) -> Iterator[Text]:
+    if bench.differences:
+        yield heading(f"Against {one_line(bench.differences[0].against)}, over all lines")
+    for each in bench.differences:
+        change = (
+            f"{abs(each.by) * 100:.1f} points {'higher' if each.by > 0 else 'lower'}"
+            if each.by
+            else "the same"
+        )
+        odds = "p < 0.001" if each.p < 0.001 else f"p = {each.p:.3f}"
+        doubt = "which stands out from the noise" if each.stands_out else "which could be chance"
+        yield Text(one_line(f"{each.name}: {what} is {change}" + f", {doubt} ({odds})" * bool(each.by) + "."))
+
+
 def errors(failures: Iterable[tuple[str, str | None]]) -> Iterator[Text]:
     """From who was asked, and the error if there was one."""
     counts = Counter(failure for failure in failures if failure[1])

@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from linesim.reports.bench.parts import ending, errors, figure, heading, more, span, tables
+from linesim.reports.bench.parts import compared, ending, errors, figure, heading, more, span, tables
 from linesim.reports.text import one_line
-from linesim.runs.bench.results import Spellings, SttBench, SttCell, Transcript
+from linesim.runs.bench.results import Spellings, SttBench, SttCell, Transcript, column_name
 
 _MOST_TERMS, _MOST_SPELLINGS = 20, 5
 
 
 def report(bench: SttBench) -> Iterator[RenderableType]:
     yield from _by_line(bench, "Word error rate", _word_errors)
+    yield from compared(bench, "the word error rate")
     if bench.spellings:
         yield from _by_line(bench, "Key terms and numbers heard", _key_terms)
         yield from _spellings(bench)
@@ -32,7 +33,7 @@ def report(bench: SttBench) -> Iterator[RenderableType]:
 
 
 def _name(each: SttCell | Spellings | Transcript) -> str:
-    return each.recogniser + " + vocabulary" * each.hinted
+    return column_name(each.recogniser, each.hinted)
 
 
 def _columns(bench: SttBench) -> list[str]:

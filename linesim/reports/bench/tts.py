@@ -1,18 +1,23 @@
 """Voices side by side, with the control beside them."""
 
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from rich.console import RenderableType
 from rich.text import Text
 
-from linesim.reports.bench.parts import ending, errors, figure, heading, more, span, tables
+from linesim.reports.bench.parts import compared, ending, errors, figure, heading, more, span, tables
 from linesim.reports.text import one_line
+from linesim.runs.bench.items import KINDS
 from linesim.runs.bench.results import CONTROL, Cause, Reading, TtsBench, TtsCell
 
 _CAUSES: dict[Cause, tuple[str, str]] = {
     "voice": ("likely the voice", "wrong on the clean line too, where the listener got the control right"),
     "line": ("the line", "right on the clean line"),
-    "listener": ("perhaps the listener", "on the clean line it did not get the control right either"),
+    "listener": (
+        "perhaps the listener",
+        "it missed the control too, or got this very reading right on a worse line",
+    ),
 }
 _MOST_FAILURES = 8
 
@@ -29,6 +34,7 @@ def report(bench: TtsBench) -> Iterator[RenderableType]:
         ),
         "dim",
     )
+    yield from compared(bench, "the share heard right")
     tested = [voice for voice in voices if voice != CONTROL]
     yield heading("Failures by cause, and time")
     yield from tables([""], tested, _summary(tested, totals))
@@ -64,14 +70,15 @@ def _count(cells: list[TtsCell], cause: Cause) -> str:
 
 
 def _failures(cause: Cause, readings: list[Reading]) -> Iterator[Text]:
-    """Each voice's failure on an item is shown once, on the first line where it came."""
+    """Each voice's failure on an item is shown once, on the first line where it came. The kinds take turns."""
     firsts: dict[tuple[str, int], Reading] = {}
     for each in readings:
         firsts.setdefault((each.voice, each.item), each)
     if firsts:
         name, meaning = _CAUSES[cause]
         yield Text.assemble(heading(name.capitalize()), f": {meaning}")
-    for each in list(firsts.values())[:_MOST_FAILURES]:
+    by_kind = [[each for each in firsts.values() if each.kind == kind] for kind in KINDS]
+    for each in [each for turn in zip_longest(*by_kind) for each in turn if each][:_MOST_FAILURES]:
         yield Text(one_line(f"{each.voice}, on {each.line}" + f" ({each.audio})" * bool(each.audio)), "dim")
         yield Text(f"  written  {one_line(each.text)}\n  heard    {one_line(each.heard or '(nothing)'):.300}")
     yield from more(len(firsts) - _MOST_FAILURES)

@@ -28,7 +28,7 @@ _COLUMNS = {
 }  # fmt: skip
 _LONGEST_TEXT, _LONGEST_TO_SAY = 20_000, 1000
 _CHARACTERS_PER_S = 15
-_AUDIO_NAME = re.compile(rf"(?i)\S({'|'.join(map(re.escape, _AUDIO))})$")
+_AUDIO_NAME = re.compile(rf"(?i)\S({'|'.join(map(re.escape, _AUDIO))})\b")
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,9 @@ class Clip:
 def load_clips(paths: Sequence[Path], language: str) -> list[Clip]:
     """What comes twice is heard once, with the key terms of both."""
     clips: dict[tuple[str, Path | None, str], Clip] = {}
-    for clip in (clip for path in paths for clip in _clips(path, language)):
+    transcripts = _transcripts(list(paths))  # as the shell gives them, for calls/*
+    paired = {_beside(path, transcripts) for path in paths if path.suffix.lower() in _AUDIO}
+    for clip in (clip for path in paths if path not in paired for clip in _clips(path, language)):
         key = clip.text, clip.recording and clip.recording.resolve(), clip.language
         first = clips.get(key, clip)
         clips[key] = replace(first, terms=tuple(dict.fromkeys(first.terms + clip.terms)))
@@ -134,8 +136,8 @@ def _of_row(row: Row, language: str) -> Clip:
         if len(row.get("audio")) > 255 or not recording.is_file():
             cure = "Paths are relative to the manifest."
             raise row.error(f'there is no audio file "{row.get("audio"):.200}". {cure}')
-    elif any(map(_AUDIO_NAME.search, row.others)):
-        raise row.error('this row names a recording in a column that is not called "audio". Rename it.')
+    elif any(map(_AUDIO_NAME.search, [row.get("text"), *row.others])):
+        raise row.error('this row names a recording. That needs a .csv or .tsv with a column called "audio".')
     terms = tuple(filter(None, map(alternatives, re.split(r";|,(?!\d{3})", row.get("key")))))
     return _checked(Clip(row.get("text"), recording, row.get("language") or language, terms), row)
 

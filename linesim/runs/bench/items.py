@@ -42,12 +42,14 @@ class Item:
 
     @property
     def dictated(self) -> str:
-        """The text as one would dictate it, for the control: its digits and its letters one by one."""
+        """The text as one would dictate it, for the control: symbols one by one, and a name in its last spelling."""
         value = self.spellings[0]
         if self.kind == "phone":
             slowly = ", ".join(" ".join(group) for group in re.findall(r"\w+", value))
         elif self.kind == "code":
             slowly = ", ".join(filter(str.isalnum, value.upper()))
+        elif self.kind == "name":
+            slowly = self.spellings[-1]
         else:
             slowly = re.sub(r"\b\d{3,}\b", lambda found: " ".join(found[0]), value)
         return self.text.replace(value, slowly)

@@ -12,11 +12,12 @@ from linesim.runs.bench.values import Kind
 
 Draws = np.random.Generator
 
+# After a name come other spellings of its sound. The control reads the last.
 _GIVEN = (
     *(
         "Dana|Dayna",
         "Marcus|Markus",
-        "Priya|Pria",
+        "Priya|Pria|Preeya",
         "Sean|Shawn|Shaun",
         "Elena|Alaina|Elaina",
         "Omar",
@@ -29,7 +30,7 @@ _GIVEN = (
         "Aisha|Ayesha",
         "Siobhan|Shivon|Shavon",
         "Kenji",
-        "Joaquin",
+        "Joaquin|Wakeen",
         "Helen",
     ),
 )
@@ -67,7 +68,7 @@ def made_up(kinds: Sequence[Kind], count: int, seed: int) -> list[Item]:
 
 
 def _pick(draws: Draws, choices: Sequence[str]) -> str:
-    return choices[draws.integers(len(choices))]
+    return choices[int(draws.integers(len(choices)))]
 
 
 def _filled(draws: Draws, pattern: str) -> str:

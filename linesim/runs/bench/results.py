@@ -15,12 +15,26 @@ Cause = Literal["voice", "line", "listener"]
 CONTROL = "control"
 
 
+def column_name(recogniser: str, hinted: bool) -> str:
+    return recogniser + " + vocabulary" * hinted
+
+
 class Rate(BaseModel):
     count: int
     total: int
     share: float
     low: float
     high: float
+
+
+class Difference(BaseModel):
+    """In the word error rate, or in the share of values heard right, over all lines."""
+
+    name: str
+    against: str
+    by: float
+    p: float
+    stands_out: bool
 
 
 class Attempt(BaseModel):
@@ -100,6 +114,7 @@ class Bench(BaseModel):
     iterations: int
     lines: dict[str, Asked]
     pass_rate: float | None
+    differences: list[Difference]
 
 
 class SttBench(Bench):

@@ -54,7 +54,7 @@ class Rig:
     def keep(self, audio: Audio, stem: str, line: Line, iteration: int) -> str | None:
         if self.out is None:
             return None
-        name = f"audio/{stem}-{numbered(self.lines.index(line) + 1, line.label)}-{iteration}.wav"
+        name = f"audio/{stem}_{numbered(self.lines.index(line) + 1, line.label)}_{iteration}.wav"
         write_whole(self.out / name, [wav_bytes(audio)])
         return name
 

@@ -9,8 +9,8 @@ from linesim.audio.files import read_audio
 from linesim.audio.samples import Audio
 from linesim.errors import LinesimError
 from linesim.runs.bench.clips import Clip
-from linesim.runs.bench.rates import median_ms, rate, worst
-from linesim.runs.bench.results import Spellings, SttBench, SttCell, Transcript, Verdict
+from linesim.runs.bench.rates import Scores, differences, median_ms, rate, worst
+from linesim.runs.bench.results import Spellings, SttBench, SttCell, Transcript, Verdict, column_name
 from linesim.runs.bench.rig import Provider, Rig, numbered
 from linesim.runs.bench.tables import rows_of
 from linesim.runs.bench.terms import terms_heard
@@ -76,7 +76,7 @@ class SttTrial:
                         recogniser=recogniser.name,
                         hinted=hinted,
                         clip=number,
-                        recording=clip.recording and clip.recording.as_posix(),
+                        recording=clip.recording.as_posix() if clip.recording else None,
                         text=clip.text,
                         line=line.label,
                         iteration=iteration,
@@ -87,7 +87,11 @@ class SttTrial:
 
     def result(self, transcripts: list[Transcript], interrupted: bool) -> SttBench:
         groups = defaultdict(list)
+        scores: dict[str, Scores] = {column_name(each.name, hinted): {} for each, hinted in self.columns}
         for each in transcripts:
+            if each.word_errors is not None and each.words:
+                column = scores[column_name(each.recogniser, each.hinted)]
+                column[each.clip, each.line, each.iteration] = each.word_errors, each.words
             groups[each.line, each.recogniser, each.hinted].append(each)
         cells = [
             self._cell(*key, len(self.clips) * self.rig.rounds(line), groups[key])
@@ -103,6 +107,7 @@ class SttTrial:
             vocabulary=self.vocabulary,
             takes_no_vocabulary=[each.name for each in self.recognisers if not _takes_vocabulary(each)],
             results=cells,
+            differences=differences(scores),
             spellings=_spellings(transcripts),
             transcripts=transcripts,
         )

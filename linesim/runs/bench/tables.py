@@ -43,8 +43,8 @@ def rows_of(path: Path, columns: Columns) -> list[Row]:
     read = _plain if suffix not in SUFFIXES else _separated if suffix.endswith("sv") else _json_lines
     rows: list[Row] = []
     for row in read(path, text, columns):
-        if "\0" in "".join(row.cells.values()):
-            raise row.error("this is not text. Save the file as UTF-8.")
+        if re.search("[\x00-\x1f\x7f]", "".join(row.cells.values())):
+            raise row.error("this row holds a control character. Save the file as plain text, in UTF-8.")
         if len(rows) == MAX_ROWS:
             raise row.error(f"there are over {MAX_ROWS:,} rows. Split the file.")
         rows.append(row)
@@ -116,9 +116,13 @@ def _records(path: Path, text: str, delimiter: str, above: int) -> list[tuple[in
     """Data sets in TSV leave their quotation marks bare, and spreadsheets do not."""
     if delimiter != "\t":  # a space may follow a closing quote
         text = re.sub(rf'(?<=[^"\n{delimiter}]") +(?=[{delimiter}\n]|\Z)', "", text)
-    for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE)[: 1 + (delimiter == "\t")]:
+    for bare in (False, True)[: 1 + (delimiter == "\t")]:
         reader = csv.reader(
-            io.StringIO(text), delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True
+            io.StringIO(text),
+            delimiter=delimiter,
+            quoting=csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL,
+            strict=True,
+            skipinitialspace=True,
         )
         records, number = [], above + 1
         try:

@@ -4,7 +4,7 @@ So that its errors are not taken for a voice's, it also hears a control: linesim
 same value over the same damage.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,8 +12,8 @@ from linesim.audio.levels import active_level_dbov
 from linesim.audio.samples import Audio
 from linesim.errors import LinesimError
 from linesim.runs.bench.items import KINDS, Item
-from linesim.runs.bench.rates import median_ms, rate, worst
-from linesim.runs.bench.results import CONTROL, Cause, Reading, TtsBench, TtsCell, Verdict
+from linesim.runs.bench.rates import Scores, differences, median_ms, rate, worst
+from linesim.runs.bench.results import CONTROL, Reading, TtsBench, TtsCell, Verdict
 from linesim.runs.bench.rig import Provider, Rig, numbered
 from linesim.runs.bench.values import Kind
 from linesim.speech.engines import Reader, Recogniser, Voice
@@ -43,8 +43,14 @@ class TtsTrial:
     def result(self, readings: list[Reading], interrupted: bool) -> TtsBench:
         _explain(readings, self.rig.lines[0].label)
         kinds = [kind for kind in KINDS if any(item.kind == kind for item in self.items)]
+        groups = defaultdict(list)
+        scores: dict[str, Scores] = {voice.name: {} for voice in self.voices if voice.name != CONTROL}
+        for each in readings:
+            groups[each.voice, each.line].append(each)
+            if each.right is not None and each.voice != CONTROL:
+                scores[each.voice][each.item, each.line, each.iteration] = each.right, 1
         cells = [
-            self._cell(voice.name, line.label, kind, self.rig.rounds(line), readings)
+            self._cell(voice.name, line.label, kind, self.rig.rounds(line), groups[voice.name, line.label])
             for line in self.rig.lines
             for voice in self.voices
             for kind in (*kinds, None)
@@ -57,6 +63,7 @@ class TtsTrial:
             listener=self.listener.name,
             control_voice=self.control_voice,
             results=cells,
+            differences=differences(scores),
             readings=readings,
         )
 
@@ -67,7 +74,7 @@ class TtsTrial:
             audio, took_ms = voice.ask(number, lambda engine: engine.read(text))
         except LinesimError as error:
             failure = str(error)
-        stem = f"{numbered(number, item.spellings[0])}-{numbered(self.voices.index(voice) + 1, voice.name)}"
+        stem = f"{numbered(number, item.kind)}_{numbered(self.voices.index(voice) + 1, voice.name)}"
         silent = audio is not None and active_level_dbov(audio) is None
         for line, iteration in self.rig.passes:
             reading = Reading(
@@ -107,11 +114,7 @@ class TtsTrial:
         self, voice: str, line: str, kind: Kind | None, rounds: int, readings: list[Reading]
     ) -> TtsCell:
         asked = rounds * sum(kind in (None, item.kind) for item in self.items)
-        made = [
-            each
-            for each in readings
-            if (each.voice, each.line) == (voice, line) and kind in (None, each.kind)
-        ]
+        made = [each for each in readings if kind in (None, each.kind)]
         judged = [each for each in made if each.right is not None]
         return TtsCell(
             voice=voice,
@@ -141,14 +144,14 @@ def _verdict(judged: list[Reading], asked: int, pass_rate: float | None) -> Verd
 
 def _explain(readings: list[Reading], clean: str) -> None:
     right = {(each.voice, each.item, each.line, each.iteration): each.right for each in readings}
+    understood = {(each.voice, each.item) for each in readings if each.right}
     for each in readings:
-        if each.voice != CONTROL:
-            each.control_right = right.get((CONTROL, each.item, each.line, each.iteration))
-            if each.right is False and each.cause is None:
-                each.cause = _cause(*(right.get((who, each.item, clean, 1)) for who in (each.voice, CONTROL)))
-
-
-def _cause(right_when_clean: bool | None, control_right_when_clean: bool | None) -> Cause:
-    if right_when_clean:
-        return "line"
-    return "voice" if right_when_clean is False and control_right_when_clean else "listener"
+        if each.voice == CONTROL:
+            continue
+        each.control_right = right.get((CONTROL, each.item, each.line, each.iteration))
+        if each.right is not False or each.cause:
+            continue
+        own, control = (right.get((who, each.item, clean, 1)) for who in (each.voice, CONTROL))
+        # A reading that was understood on any line had the value in it.
+        is_the_voice = own is False and control and (each.voice, each.item) not in understood
+        each.cause = "line" if own else "voice" if is_the_voice else "listener"
