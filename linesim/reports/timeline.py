@@ -94,9 +94,9 @@ def lost(call: CallSummary, run_folder: Path) -> list[Stretch]:
 def _agent_speech(call: CallSummary) -> list[Stretch]:
     if isinstance(call, CallRecord) and call.speech:
         return [(span.start_ms, span.end_ms) for span in call.speech]
-    return [
-        (part.start_ms, part.end_ms) for turn in call.turns_of("agent") for part in turn.phrases or [turn]
-    ]
+    turns = call.turns_of("agent")
+    whole = [(turn.start_ms, turn.end_ms) for turn in turns if not turn.phrases]
+    return whole + [(phrase.start_ms, phrase.end_ms) for turn in turns for phrase in turn.phrases or ()]
 
 
 def _joined(stretches: Iterable[Stretch]) -> list[Stretch]:

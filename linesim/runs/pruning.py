@@ -21,6 +21,7 @@ RUNNING = "it is in progress"
 _GOING = (
     "run.json.pruned"  # so that a prune that was cut off leaves no half of a run, and is finished by the next
 )
+_QUIET_S = 3600  # a run without a journal holds no lock, so only its stillness shows that it is over
 _AUDIO = "call.wav"
 _RECORDS = ("run.json", "call.json", EVENTS)
 _POINTER = re.compile(rb'(?<="recording": )"calls/[^"\\/]+/call\.wav"')
@@ -43,6 +44,8 @@ class StoredRun:
     """None if nothing tells."""
     size_bytes: int
     audio_bytes: int
+    written_s: float
+    """The Unix time at which any of its files last changed."""
 
     def frees(self, limits: Limits) -> int:
         return self.audio_bytes if limits.audio_only else self.size_bytes
@@ -72,7 +75,7 @@ def plan(project: Path, limits: Limits, needed: Mapping[str, str], now: datetime
         by_count = limits.keep is not None and limits.older_than is None and limits.most_bytes is None
         if run.folder in kept or not (is_old or is_over or by_count) or not run.frees(limits):
             continue
-        if why := _why_it_stays(run, needed):
+        if why := _why_it_stays(run, needed, now):
             spared.append((run, why))
         else:
             going.append(run)
@@ -97,12 +100,13 @@ def remove(run: StoredRun, *, audio_only: bool) -> bool:
 def _stored(project: Path) -> Iterator[StoredRun]:
     for folder in (project / HOME / "runs").glob("*"):
         if not folder.is_symlink() and any((folder / name).is_file() for name in ("run.json", _GOING)):
-            size_bytes = audio_bytes = 0
+            size_bytes, audio_bytes, written_s = 0, 0, 0.0
             for path in _files(folder):
                 with contextlib.suppress(OSError):
-                    size_bytes += (own := path.lstat().st_size)
-                    audio_bytes += own * _is_audio(path)
-            yield StoredRun(folder, _started(folder), size_bytes, audio_bytes)
+                    size_bytes += (own := path.lstat()).st_size
+                    audio_bytes += own.st_size * _is_audio(path)
+                    written_s = max(written_s, own.st_mtime)
+            yield StoredRun(folder, _started(folder), size_bytes, audio_bytes, written_s)
 
 
 def _started(folder: Path) -> datetime | None:
@@ -113,9 +117,11 @@ def _started(folder: Path) -> datetime | None:
     return None
 
 
-def _why_it_stays(run: StoredRun, needed: Mapping[str, str]) -> str | None:
+def _why_it_stays(run: StoredRun, needed: Mapping[str, str], now: datetime) -> str | None:
     if any(is_running(journal.parent) for journal in _journals(run.folder)):
         return RUNNING
+    if not (run.folder / EVENTS).exists() and now.timestamp() - run.written_s < _QUIET_S:
+        return "it may be in progress, in pytest or another Python program, having changed in the last hour"
     return "its age cannot be read" if run.started is None else needed.get(run.folder.name)
 
 

@@ -102,9 +102,18 @@ def test_baselines_and_runs_in_use_stay(project, runs):
     assert len(left(runs)) == 4 and all(why in shown for why in ('"pinned"', '"nightly"', "in progress"))
     (runs[3] / "retrials" / "one").mkdir(parents=True)
     with holding(runs[3] / "retrials" / "one"):
-        assert not pruning.remove(pruning.StoredRun(runs[3], None, 0, 0), audio_only=False)
+        assert not pruning.remove(pruning.StoredRun(runs[3], None, 0, 0, 0), audio_only=False)
     (project.folder / ".linesim" / "daemon.sqlite").write_text("damaged" * 100)
     assert (project.run("runs", "prune", "--keep", 0, "--yes").status, len(left(runs))) == (2, 4)
+
+
+def test_a_run_of_pytests_holds_no_lock_and_stays_until_it_is_still(project, runs):
+    for run in runs[:2]:
+        (run / "events.jsonl").unlink()
+    for path in runs[0].rglob("*"):
+        os.utime(path, (0, 0))
+    assert "may be in progress" in project.run("runs", "prune", "--keep", 0, "--yes").out
+    assert left(runs) == [20]
 
 
 @pytest.mark.parametrize("flags", [[], ["--audio-only"]])

@@ -11,13 +11,14 @@ from linesim.record.call import Stored
 from linesim.record.events import Event
 from linesim.record.store import write_whole, writing
 from linesim.reports.evidence.barge_in import barge_in_of
-from linesim.reports.evidence.index import FILES, Artifact, IndexedCall, Name
+from linesim.reports.evidence.index import FILES, Artifact, IndexedCall, Name, State
 from linesim.reports.evidence.sources import Sources
 from linesim.reports.evidence.stages import stages_of
 from linesim.reports.timeline import timeline_of
 
 ARTIFACTS = "artifacts"
 
+_PRESENT: tuple[State, str | None] = "present", None
 _OF_THE_RECORD = ("transcribed", "judged")
 
 
@@ -36,7 +37,7 @@ def write_call(sources: Sources, out: Path, secrets: Secrets) -> IndexedCall:
     }
     artifacts = {}
     for name, write in writers.items():
-        state, reason = sources.gaps.get(name, ("present", None))
+        state, reason = sources.gaps.get(name, _PRESENT)
         path = f"{ARTIFACTS}/{sources.folder.name}/{FILES[name]}" if state in ("present", "partial") else None
         if path is not None:
             with writing(out / path):

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import unicodedata
 from collections.abc import Collection
 from functools import cache
 
@@ -32,8 +33,16 @@ def font(size: int) -> Font:
     return ImageFont.load_default(size)
 
 
-def fitted(text: str, size: int, width: float) -> str:
+def _drawable(text: str) -> str:
+    """A letter without its accent reads better than the box that Pillow's own font has for it."""
     text = one_line(text[:_MOST_CHARACTERS])
+    if isinstance(getattr(font(16), "path", None), str | bytes):
+        return text
+    return "".join(each for each in unicodedata.normalize("NFD", text) if not unicodedata.combining(each))
+
+
+def fitted(text: str, size: int, width: float) -> str:
+    text = _drawable(text)
     while (length := font(size).getlength(text)) > width and len(text) > 3:
         text = text[: max(min(int(len(text) * width / length), len(text) - 1) - 3, 0)] + "..."
     return text
@@ -51,26 +60,27 @@ def paragraph(
     left, top, width, height = box
     for size in (24, 20, 16):
         pitch = size * 5 // 4
-        placed = _placed(one_line(text[:_MOST_CHARACTERS]).split(), size, width)
+        placed = _placed(_drawable(text).split(), size, width)
         if not placed or (placed[-1][2] + 1) * pitch <= height:
             break
     shown = [each for each in placed if (each[2] + 1) * pitch <= height]
     if len(shown) < len(placed) or len(text) > _MOST_CHARACTERS:
         shown[-1:] = [("...", *each[1:]) for each in shown[-1:]]
-    for number, (word, x, row) in enumerate(shown):
+    for word, x, row, number in shown:
         at = left + x, top + row * pitch + size
         draw.text(at, word, mark if number in marked else colour, font(size), "ls")
         if number in marked:
             draw.line([at[0], at[1] + 4, at[0] + font(size).getlength(word), at[1] + 4], mark, 2)
 
 
-def _placed(words: list[str], size: int, width: int) -> list[tuple[str, float, int]]:
-    """Each word with its offset and its row. One that is wider than a row, as Chinese is, goes in pieces."""
+def _placed(words: list[str], size: int, width: int) -> list[tuple[str, float, int, int]]:
+    """Each word with its offset, row and number. One that is wider than a row, as Chinese is, goes in pieces."""
     placed, x, row, most = [], 0.0, 0, width // size
-    for piece in (word[at : at + most] for word in words for at in range(0, len(word), most)):
+    pieces = ((n, word[at : at + most]) for n, word in enumerate(words) for at in range(0, len(word), most))
+    for number, piece in pieces:
         length = font(size).getlength(piece)
         if x and x + length > width:
             x, row = 0, row + 1
-        placed.append((piece, x, row))
+        placed.append((piece, x, row, number))
         x += length + font(size).getlength(" ")
     return placed

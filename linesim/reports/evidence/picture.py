@@ -110,14 +110,22 @@ class Picture:
 
     def _damage(self) -> None:
         self._text(_MARGIN, _LOST + 8, "lost", _RED if self._timeline.lost else _FAINT, 15, "lm")
-        for start_ms, end_ms in self._timeline.lost:
-            self._draw.rectangle(
-                [self.x(start_ms), _LOST, max(self.x(end_ms), self.x(start_ms) + 1), _LOST + 16], _RED
-            )
+        for x, share in enumerate(self._lost_shares(), _LEFT):
+            if share > 0.001:  # by height, or a little loss would fill the row of a long call
+                self._draw.line([x, _LOST + 15 - round(15 * share**0.7), x, _LOST + 16], _RED)
         if self._timeline.overlaps:
             self._text(_MARGIN, _LOST + 25, "overlap", _AMBER, 15, "lm")
         for start_ms, end_ms in self._timeline.overlaps:
             self._draw.rectangle([self.x(start_ms), _LOST + 21, self.x(end_ms), _LOST + 27], _AMBER)
+
+    def _lost_shares(self) -> list[float]:
+        """Of the time that each column stands for."""
+        shares = [0.0] * (_RIGHT - _LEFT + 1)
+        for stretch in self._timeline.lost:
+            left, right = (self.x(at_ms) - _LEFT for at_ms in stretch)
+            for column in range(int(left), int(right) + 1):
+                shares[column] += min(right, column + 1) - max(left, column)
+        return shares
 
     def _axis(self) -> None:
         length_s = self._timeline.duration_ms // 1000

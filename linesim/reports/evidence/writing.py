@@ -118,7 +118,7 @@ def _gathered(
                 sources := sources_of(_struck(open_call(folder), secrets), folder, has_log=has_log)
             )
         except LinesimError as error:
-            missing[call.id] = [f"the record: {error} Restore the file, or place the call again"]
+            missing[call.id] = [f"the record: {_without_record(call, error)}"]
             continue
         if sources.missing:
             missing[call.id] = [
@@ -128,6 +128,12 @@ def _gathered(
     if missing:
         raise LinesimError(secrets.strike(_complaint(missing, len(calls))))
     return gathered
+
+
+def _without_record(call: CallSummary, error: LinesimError) -> str:
+    if not call.checks:  # every other call is judged
+        return "a call placed with `linesim.call` keeps none. Write it as a golden, and run that"
+    return f"{error} Restore the file, or place the call again"
 
 
 def _counted_off(gathered: list[Sources]) -> Iterator[Sources]:

@@ -18,6 +18,7 @@ from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
 from linesim.record.control import holding
+from linesim.record.events import Event
 from linesim.record.stored import open_calls, open_run
 from linesim.reports.evidence import artifacts, video, write_evidence, writing
 from linesim.reports.evidence.barge_in import barge_in_of
@@ -202,6 +203,13 @@ def test_a_missing_artifact_fails_it_and_leaves_nothing_that_verifies(case, proj
     assert project.run("runs", "verify", case.out).status == 2
 
 
+def test_a_call_from_python_has_no_record_to_show(case, project):
+    (case.call / "call.json").unlink()
+    edit(case.run / "run.json", lambda run: run["calls"][0].update(checks=[]))
+    done = project.run("runs", "report", "--evidence", "--out", "new")
+    assert done.status == 2 and "Write it as a golden" in done.err
+
+
 def test_a_log_that_never_ended_is_partial(case, no_video, capfd):
     edit(case.call / "call.json", lambda data: data["log"]["events"].pop())
     assert case.write()["agent_log"] == "partial" and 'no "end" event' in capfd.readouterr().out
@@ -255,6 +263,13 @@ def test_what_a_cut_record_cannot_tell_is_unknown():
     )
     record.turns = []
     assert {stage.state for stage in stages_of(record, []).stages[3:]} == {"unknown"}
+
+
+def test_first_media_is_timed_by_its_event_or_else_only_bounded(case):
+    told, untold = (
+        stages_of(case.record, events).stages[3] for events in ([Event("", "first_media", 40)], [])
+    )
+    assert (told.at_ms, untold.at_ms, untold.by_ms) == (40, None, case.record.speech[0].start_ms)
 
 
 def test_a_barge_in_that_broke_or_was_never_checked_says_so(case):

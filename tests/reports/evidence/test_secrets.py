@@ -12,10 +12,8 @@ from hypothesis import strategies as st
 from websockets.asyncio.server import serve
 
 from linesim.audio.samples import to_int16
-from linesim.config.project import Project
 from linesim.config.secrets import Secrets
 from linesim.record.stored import open_calls, open_run
-from linesim.reports.evidence import write_evidence
 from linesim.reports.evidence.verifying import verify_folder
 from linesim.transports.webrtc.messages import rtvi
 from tests.support import virtual
@@ -152,7 +150,7 @@ def traces_in(folder):
         ("pcm", True, True),
     ],
 )
-def test_no_byte_holds_a_planted_secret(tmp_path, monkeypatch, capsys, transport, trace, refuses):
+def test_no_byte_holds_a_planted_secret(project, tmp_path, monkeypatch, transport, trace, refuses):
     monkeypatch.setenv("SHOP_PASSED_ON", PLANTED["variable"])
     monkeypatch.setenv("OTHER_API_KEY", PLANTED["unused"])
 
@@ -163,9 +161,9 @@ def test_no_byte_holds_a_planted_secret(tmp_path, monkeypatch, capsys, transport
             return await store_run(tmp_path, config, GOLDEN)
 
     run, out = virtual.run(running()), tmp_path / "evidence"
-    write_evidence(run, out, Project.open(tmp_path))
-    (out.parent / "shown").mkdir()
-    (out.parent / "shown" / "out").write_text(capsys.readouterr().out)
+    done = project.run("runs", "report", "--evidence", "--out", out)
+    project.write("shown/out", done.out + done.err)
+    assert done.status == 0 and (out / "index.html").exists()
     assert traces_in(run) + traces_in(out) + traces_in(out.parent / "shown") == []
     (record,), verified = open_calls(run, open_run(run)), verify_folder(out)
     assert not verified.faults and (record.answered_ms is None) == refuses
