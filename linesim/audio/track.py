@@ -16,6 +16,8 @@ class Track:
         self.origin = origin
         self.taken = 0
         """Everything before this position has been read, and can no longer be written."""
+        self.start: int | None = None
+        """The position of the first sample written."""
         self.end = 0
         """The position just past the last sample written."""
         self.unplayed = 0
@@ -41,6 +43,7 @@ class Track:
             span = self._span(position, position + len(samples))
             self._samples[span] = samples
             self._written[span] = True
+            self.start = position if self.start is None else self.start
             self.end = max(self.end, position + len(samples))
 
     def clear(self, position: int) -> None:

@@ -79,6 +79,7 @@ class Summary:
     delivered: Delivered
     received: Received
     stalls: list[Stall]
+    longest_pause_ms: int
     started: datetime
     identity: dict[str, str]
     log: list[dict[str, Any]] | None

@@ -12,6 +12,7 @@ from linesim.caller.ear import Ear
 from linesim.caller.gauge import Gauge
 from linesim.caller.handset import CallPlan, Cue, Ending, Listened, Patience, Summary
 from linesim.caller.mouth import Mouth
+from linesim.caller.promptness import Promptness
 from linesim.caller.punctuality import STALL_MS, Punctuality
 from linesim.caller.waiting import outcome, reply_in
 from linesim.clock import now, ticker
@@ -44,11 +45,13 @@ class Phone:
             Gauge(plan.line.rate, 2 if plan.crowded else 1, self._levels),
         )
         self._punctuality, self._now = Punctuality(), asyncio.get_running_loop().time
+        self._promptness = Promptness()
         self._started = datetime.now(UTC)
         self._progress = asyncio.Event()
         self._answered_ms: int | None = None
         self._early_media_ms: int | None = None
         self._lates_ms: list[float] = []
+        self._has_media = False
         self._fault: Exception | None = None
         self._ticks = self._idle_ticks = self._early_packets = 0
 
@@ -93,10 +96,11 @@ class Phone:
         finder = self._ear.finder
         if patience.gap_ms is None:  # the caller is about to talk over the agent, and must be quick
             self._mouth.block_packets, self._idle_ticks = _BRISK_PACKETS, 0
-        while (heard := outcome(finder, patience)) is None and not self._heard_all():
-            self._progress.clear()
-            self._check()
-            await self._progress.wait()
+        with self._promptness.acting():
+            while (heard := outcome(finder, patience)) is None and not self._heard_all():
+                self._progress.clear()
+                self._check()
+                await self._progress.wait()
         speech = reply_in(finder, patience)
         heard = heard or ("reply" if speech else "nothing")
         if heard == "nothing" and self._inbound.packets <= self._early_packets:
@@ -104,7 +108,7 @@ class Phone:
         return Listened(heard, speech, self._ending(), self._punctuality.stalls)
 
     async def wait(self, duration_ms: float) -> Ending | None:
-        with contextlib.suppress(TimeoutError):
+        with self._promptness.acting(), contextlib.suppress(TimeoutError):
             async with asyncio.timeout(duration_ms / 1000):
                 await self._inbound.ended.wait()
         self._check()
@@ -161,8 +165,14 @@ class Phone:
     def _hear(self) -> None:
         self._count_lateness()
         self._inbound.collect()
+        self._tell_first_media()
         self._ear.hear(self._agent.position(min(now() - _BEHIND_S, self._last_moment())))
         self._progress.set()
+
+    def _tell_first_media(self) -> None:
+        if not self._has_media and self._agent.start is not None:
+            self._has_media, at_ms = True, self._agent.start * 1000 // self._agent.rate
+            self._on_event(Event(self._plan.target.call_id, "first_media", at_ms))
 
     def _last_moment(self) -> float:
         """Of the call so far."""
@@ -209,6 +219,7 @@ class Phone:
             delivered=delivered,
             received=received,
             stalls=self._punctuality.stalls,
+            longest_pause_ms=self._promptness.longest_pause_ms,
             started=self._started,
             identity=self._inbound.identity,
             log=self._inbound.log,

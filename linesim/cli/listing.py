@@ -33,10 +33,13 @@ def settled(folder: Path, project: Project) -> Run:
     run = open_head(folder)
     if run.finished is not None:
         return run
-    from linesim.record.store import RunStore
+    from linesim.record.store import RunStore, StoreError
     from linesim.runs.recovery import recover
 
-    return recover(RunStore(folder, project.secrets))
+    try:
+        return recover(RunStore(folder, project.secrets))
+    except StoreError:  # on a disk that is full or read-only, it can still be looked at
+        return run
 
 
 def _about(folder: Path, project: Project) -> str:

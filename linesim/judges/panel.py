@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from linesim.errors import own_fault
 from linesim.judges import actions, course, delivery, hearing, knowledge, overlap, timing, wording
-from linesim.judges.budgets import own_lateness, stall_during
+from linesim.judges.budgets import OWN_CLOCK, own_lateness, stall_during
 from linesim.judges.checks import NEEDS_AUDIO
 from linesim.record.call import CallRecord, Check, Verdict
 from linesim.record.run import worst
@@ -63,6 +63,7 @@ PLAIN_WITHOUT_WORDS = (
     ),  # words come no sooner
 )
 NOT_LISTENED = "this call was not transcribed, since --recognise samples them"
+_LONG_PAUSE_MS = 6000  # by then an agent may ask whether anybody is there, or hang up
 _AUDIBLE_STALL_MS = 200  # more than any jitter buffer hides
 
 
@@ -89,6 +90,9 @@ def judge(record: CallRecord, outside: Sequence[Check] = ()) -> None:
         stall = stall_during(record, turn.start_ms, turn.end_ms)
         if stall is not None and stall.late_ms >= _AUDIBLE_STALL_MS:
             _withhold(record.checks, "broken", f"{own_lateness(stall)} in step {turn.step}", keep=True)
+    if (pause_ms := record.longest_pause_ms or 0) >= _LONG_PAUSE_MS:
+        slow = f"{OWN_CLOCK} kept the agent waiting {pause_ms / 1000:.0f} s (a busy machine, or a slow model)"
+        _withhold(record.checks, "broken", slow, keep=True)
     record.verdict = _verdict(record)
 
 

@@ -252,6 +252,8 @@ class CallRecord(CallSummary):
     speech: list[Span] = []
     """The agent's, as it was found, before it was made into turns."""
     stalls: list[Stall] = []
+    longest_pause_ms: int | None = None
+    """That the caller took over its next action, beyond the waits that were meant."""
     log: AgentLog | None = None
     earlier: list[Earlier] = []
 

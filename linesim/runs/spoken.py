@@ -76,7 +76,7 @@ class SpokenCall(Call):
             interleave(said, summary.speech),
             summary.stalls,
         )
-        record.timing = record.measured()
+        record.timing, record.longest_pause_ms = record.measured(), summary.longest_pause_ms
         if summary.is_empty:
             self._recording.unlink(missing_ok=True)
         else:

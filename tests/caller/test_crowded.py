@@ -210,3 +210,24 @@ def test_the_benchmark_runs_small(tmp_path):
     assert all(
         call["line"]["delivered"]["packets_lost"] and call["received"]["packets"] for call in run["calls"]
     )
+
+
+@pytest.mark.parametrize(("slow_s", "verdict"), [(0, "broken"), (8, "not_judged")])
+def test_an_agent_that_we_kept_waiting_is_not_blamed_for_hanging_up(tmp_path, slow_s, verdict):
+    async def impatient(far):
+        await far.say("Hello, how can I help?")
+        await asyncio.sleep(7)
+        return "hang up"
+
+    async def understand(*_):
+        await asyncio.sleep(slow_s)
+        return "hello"
+
+    async def placed():
+        async with answering(impatient) as target:
+            bench = bench_of(tmp_path)
+            bench.phones.transcriber.understand = understand
+            return await place(case_of(target, GOLDEN | {"when": {"asked": "name", "say": "Dana."}}), bench)
+
+    record = virtual.run(placed())
+    assert (record.stopped.cause, record.verdict) == ("hung_up", verdict)

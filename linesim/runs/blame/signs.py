@@ -31,21 +31,28 @@ def on_any_line(clean: CallRecord, written: CallRecord | None) -> Finding:
 
 
 def on_this_line(failure: CallRecord, clean: CallRecord) -> Finding:
-    """The reference listener is a witness only for the steps that it understands on a clean line."""
-    misheard, unclear, no_witness = misheard_steps(failure), unclear_steps(failure), unclear_steps(clean)
-    if step := min(misheard - unclear, default=None):
+    """The first step that was lost decides, since the rest may follow from it.
+
+    The reference listener is a witness only for the steps that it understands on a clean line.
+    """
+    unclear, no_witness = unclear_steps(failure), unclear_steps(clean)
+    step = min(misheard_steps(failure) if shows_hearing(failure) else unclear - no_witness, default=None)
+    if step is None:
+        return (
+            "ears",
+            "the steps got through, and it holds on a clean line: this one throws its listening off",
+        )
+    if step not in unclear:
         return (
             "ears",
             f"our reference listener understood step {step} from the same audio, and the agent did not",
         )
-    if step := min((misheard if shows_hearing(failure) else unclear) - no_witness, default=None):
-        return (
-            "line",
-            f"our reference listener could not make out step {step} either: {_reference(failure, step)}",
-        )
-    if step := min(misheard, default=None):
+    if step in no_witness:
         return "unknown", f"it is its ears or the line: our listener misses step {step} even on a clean line"
-    return "ears", "the steps got through, and it holds on a clean line: this one throws its listening off"
+    return (
+        "line",
+        f"our reference listener could not make out step {step} either: {_reference(failure, step)}",
+    )
 
 
 def unheard_terms(call: CallRecord, written: CallRecord | None) -> Iterator[tuple[list[str], str]]:
