@@ -10,6 +10,7 @@ from linesim.reports.bench.parts import compared, ending, errors, figure, headin
 from linesim.reports.text import one_line
 from linesim.runs.bench.items import KINDS
 from linesim.runs.bench.results import CONTROL, Cause, Reading, TtsBench, TtsCell
+from linesim.runs.bench.values import doubt
 
 _CAUSES: dict[Cause, tuple[str, str]] = {
     "voice": ("likely the voice", "wrong on the clean line too, where the listener got the control right"),
@@ -81,4 +82,6 @@ def _failures(cause: Cause, readings: list[Reading]) -> Iterator[Text]:
     for each in [each for turn in zip_longest(*by_kind) for each in turn if each][:_MOST_FAILURES]:
         yield Text(one_line(f"{each.voice}, on {each.line}" + f" ({each.audio})" * bool(each.audio)), "dim")
         yield Text(f"  written  {one_line(each.text)}\n  heard    {one_line(each.heard or '(nothing)'):.300}")
+        if reason := doubt(each.heard or "", each.kind):
+            yield Text(f"           ({reason})", "dim")
     yield from more(len(firsts) - _MOST_FAILURES)

@@ -7,8 +7,8 @@ from typing import get_args
 
 from linesim.errors import nearest
 from linesim.runs.bench.tables import Row, alternatives, rows_of
-from linesim.runs.bench.values import Kind, gives_back
-from linesim.speech.spoken import base_language
+from linesim.runs.bench.values import SHORT_FORMS, Kind, as_sounded, gives_back
+from linesim.speech.spoken import base_language, unabbreviate
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
@@ -38,7 +38,11 @@ class Item:
         return cls(kind, spellings, sentence.format(spellings[0].removesuffix(".")), language)
 
     def is_in(self, heard: str) -> bool:
-        return gives_back(heard, self.spellings, self.text, self.kind, self.language)
+        return gives_back(as_sounded(heard, self.kind), self.spellings, self.text, self.kind, self.language)
+
+    @property
+    def is_in_its_text(self) -> bool:
+        return gives_back(self.text, self.spellings, self.text, self.kind, self.language)
 
     @property
     def dictated(self) -> str:
@@ -52,7 +56,13 @@ class Item:
             slowly = self.spellings[-1]
         else:
             slowly = re.sub(r"\b\d{3,}\b", lambda found: " ".join(found[0]), value)
+            if base_language(self.language) == "en":
+                slowly = re.sub(r"\b(\w+)\b\.?", _in_full, unabbreviate(slowly))
         return self.text.replace(value, slowly)
+
+
+def _in_full(word: re.Match[str]) -> str:
+    return SHORT_FORMS.get(word[1].lower(), word[0])
 
 
 def load_items(path: Path, language: str) -> list[Item]:
@@ -84,7 +94,7 @@ def _item(row: Row, language: str) -> Item:
         raise row.error(str(error)) from None
     text = row.get("text")
     item = Item(kind, spellings, text, language) if text else Item.of(kind, spellings, language)
-    if not item.is_in(item.text):
+    if not item.is_in_its_text:
         raise row.error(f'the text "{item.text}" does not hold the value "{spellings[0]}". Make them agree.')
     return item
 

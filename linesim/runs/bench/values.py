@@ -24,7 +24,7 @@ _SOUNDS = {
     "u": "you", "v": "vee", "x": "ex", "y": "why", "z": "zee zed",
 }  # fmt: skip
 _SYMBOLS = {word: symbol for symbol, spellings in _SOUNDS.items() for word in spellings.split()}
-_SHORT_FORMS = {
+SHORT_FORMS = {
     "apt": "apartment",
     "ste": "suite",
     "ln": "lane",
@@ -39,6 +39,9 @@ _SHORT_FORMS = {
     "pkwy": "parkway",
 }
 _COMPASS = {"n": "north", "s": "south", "e": "east", "w": "west"}
+_TITLES = {"st": "Saint", "dr": "Doctor"}
+_TWO_WAYS = re.compile(r"(?i)\b(?:st|dr)\b")
+_AS_AN_AMOUNT = re.compile(r"(?i)[mb]illion|\b\d{1,3}(?:,\d{3}){2,}(?![,-]?\d)")
 _PUNCTUATION = {"dash", "hyphen"}
 _TIMES = {"double": 2, "triple": 3}
 _OH = "zzohzz"  # text2num would take the letter for a zero
@@ -51,6 +54,22 @@ class _Token:
     """What it may stand for, since a recogniser must choose between "4" and "for"."""
     is_symbol: bool
     """Whether it could be a part of a code."""
+
+
+def doubt(heard: str, kind: Kind) -> str | None:
+    """Why a transcript that looks right does not show that the value was said so."""
+    if kind == "phone" and _AS_AN_AMOUNT.search(heard):
+        return "it was read as an amount"
+    if kind == "address" and (found := _TWO_WAYS.search(heard)):
+        return f'"{found[0]}" is also how a listener writes "{_TITLES[found[0].lower()]}"'
+    return None
+
+
+def as_sounded(heard: str, kind: Kind) -> str:
+    """With each doubt settled against the voice."""
+    if kind == "address":
+        return _TWO_WAYS.sub(lambda found: _TITLES[found[0].lower()], heard)
+    return "" if doubt(heard, kind) else heard
 
 
 def gives_back(heard: str, spellings: Sequence[str], sent: str, kind: Kind, language: str = "en") -> bool:
@@ -121,7 +140,7 @@ def _token(word: str, capitals: bool, kind: Kind, english: bool, oh_is_zero: boo
         readings |= {_SYMBOLS.get(word, word)} | ({"0"} if oh_is_zero and word in ("o", "oh") else set())
     is_symbol = capitals or word.isdigit() or any(len(each) == 1 and each.isascii() for each in readings)
     if english and kind == "address":
-        word = _SHORT_FORMS.get(word, word)
+        word = SHORT_FORMS.get(word, word)
         readings |= {word, _COMPASS.get(word, word)} | {
             short for short in _COMPASS if _COMPASS[short] == word
         }

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from linesim.runs.bench.items import KINDS, Item
 from linesim.runs.bench.made_up import made_up
+from linesim.speech.spoken import unabbreviate
 
 PHONE, ZERO, MIXED = ("phone", "(415) 555-0140"), ("code", "00713"), ("code", "K0B4U8")
 HOME, NAME = ("address", "418 Maple St., Apt. 4B, Springfield 02139"), ("name", "Sean Lee", "Shawn Lee")
@@ -31,7 +32,9 @@ def item(kind, *spellings):
         (("code", "1ST2AM"), "one S T two a.m."),
         (("code", "O7O"), "oh seven O"),
         (HOME, "The address is four eighteen Maple Street, apartment four B, Springfield, 0 2 1 3 9."),
-        (HOME, "the address is 418 maple st apt 4b springfield 02139"),
+        (HOME, "the address is 418 maple street apt 4b springfield 02139"),
+        (("address", "9 Elm Rd., St. Louis"), "9 Elm Rd., St. Louis"),
+        (PHONE, "415,555,0140"),
         (("address", "12 N 5th Ave."), "The address is twelve North Fifth Avenue."),
         (NAME, "The looking is under Shawn Lee."),
         (("name", "José O'Brien"), "Jose OBrien"),
@@ -56,6 +59,8 @@ def test_the_same_value_in_another_form_is_right(value, heard):
         (PHONE, "415-555-0140 and 9"),
         (PHONE, "four fifty 555 0140"),
         (PHONE, "415 minus 555 minus 0140"),
+        (PHONE, "4,155,550,140"),
+        (("address", "74 Elm Dr."), "74 Elm Dr."),
         (ZERO, "713"),
         (ZERO, "zero seven one three"),
         (ZERO, "000713"),
@@ -99,7 +104,8 @@ def test_any_single_change_to_a_value_fails(made, data):
     at = data.draw(st.sampled_from([at for at, each in enumerate(value) if each.isdigit()]))
     others = [each for each in "0123456789XQ" if each != value[at]]
     new = data.draw(st.sampled_from(["", value[at] * 2, *others]))
-    assert not made.is_in(made.text.replace(value, value[:at] + new + value[at + 1 :]))
+    assert made.is_in(unabbreviate(made.text))
+    assert not made.is_in(unabbreviate(made.text.replace(value, value[:at] + new + value[at + 1 :])))
 
 
 @settings(max_examples=60)
@@ -112,6 +118,6 @@ def test_made_up_items_are_seeded_fictional_and_right_when_heard_as_written():
     items = made_up(KINDS, 30, seed=1)
     assert len(set(items)) == 120 and items == made_up(KINDS, 30, seed=1) != made_up(KINDS, 30, seed=2)
     assert set(made_up(KINDS, 4, seed=1)) < set(items)
-    assert all(each.is_in(each.text) and each.is_in(each.dictated) for each in items)
+    assert all(each.is_in_its_text and each.is_in(each.dictated) for each in items)
     phones = ["".join(filter(str.isdigit, each.spellings[0])) for each in items if each.kind == "phone"]
     assert {phone[3:8] for phone in phones} == {"55501"}
