@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from linesim.config.project import Project
     from linesim.record.run import Run
 
+_SLOW_AUDIO_MS = 20 * 60_000
 _MOST_AUDIO_MB = 400  # a browser cannot hold a much longer page
 
 
@@ -50,6 +51,10 @@ def report(
     folder = find_run(project.folder, run)
     whole = _whole_run(folder, project)
     out = out or folder / ("evidence" if evidence else "report")
+    if audio_budget and sum(call.duration_ms or 0 for call in whole.calls if call.recording) > _SLOW_AUDIO_MS:
+        print(
+            "Compressing the audio, which may take a minute. A lower --audio-budget is quicker.", flush=True
+        )
     written = write_report(whole, folder, out, secrets_of(project), audio_budget * 1_000_000)
     size = f"{written.page.stat().st_size / 1e6:.1f} MB"
     about = f"{in_words(whole.verdict)}, {counted(len(whole.calls), 'call')}, {len(written.calls.sounds)} with audio"

@@ -67,7 +67,7 @@ def _more(rows: int) -> list[str]:
 def _head(run: Run) -> Iterator[str]:
     head = head_of(run)
     yield f"## {_SIGNS[run.verdict]} linesim: {head.word.lower()}\n"
-    yield code(head.reason) if run.soak or run.baseline else head.reason
+    yield code(head.reason) if run.soak or run.baseline or run.margins else head.reason
     if run.calls:
         yield f"{counted(len(run.calls), 'call')}: {tally_in_words(call.verdict for call in run.calls)}."
     yield "\n" + " · ".join(f"{name} {code(value)}" for name, value in head.facts)
@@ -132,6 +132,7 @@ def _results(run: Run) -> Iterator[str]:
         if result is None:
             return ""
         rate = f" {rate_in_words(result.held, result.calls)}" if result.calls > 1 and not run.soak else ""
+        rate = ", held" + rate if rate and result.verdict != "held" else rate
         return _verdict(result.verdict) + rate + ", **flaky**" * (result.cell in flaky)
 
     results = sorted(run.results if run.kind != "margin" else [], key=lambda each: ORDER.index(each.verdict))

@@ -63,3 +63,6 @@ def test_only_what_held_has_a_tick_and_a_flaky_golden_is_named():
     run.calls, run.pass_rate = [CALL, CALL.model_copy(update={"verdict": "broken"})], 0.5
     run.settle({})
     assert "| `test` | ✅ held 1 of 2 (9-91%), **flaky** |" in markdown(run)
+    run.pass_rate = 1
+    run.settle({})
+    assert "❌ broken, held 1 of 2" in markdown(run)

@@ -8,6 +8,8 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
+
 from linesim.record.blame import Blame
 from linesim.record.call import CallRecord, CallSummary, Check
 from linesim.reports import blames
@@ -119,7 +121,7 @@ def _packed(sides: dict[str, list[float]]) -> dict[str, str]:
     """A byte for each peak. Both sides share one scale, so that a quiet one looks it."""
     top = max(_QUIETEST_FULL_SCALE, *map(max, sides.values()))
     return {
-        side: base64.b64encode(bytes(int(255 * (peak / top) ** 0.75) for peak in peaks)).decode()
+        side: base64.b64encode((255 * (np.array(peaks) / top) ** 0.75).astype(np.uint8).tobytes()).decode()
         for side, peaks in sides.items()
     }
 

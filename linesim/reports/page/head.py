@@ -91,7 +91,8 @@ def _reason(run: Run) -> str:
     if run.soak is not None and run.soak.reason:
         reason = run.soak.reason[0].upper() + run.soak.reason[1:]
     elif len(run.margins) == 1:
-        reason = f"The golden {margins.headline(run.margins[0])}"
+        failed = [search.reason for search in run.margins[0].searches if search.verdict != "held"]
+        reason = "; ".join([f"The golden {margins.headline(run.margins[0])}", *filter(None, failed)])
     elif verdicts:
         is_matrix = run.kind != "margin" and len({result.name for result in run.results}) < len(verdicts)
         parts = f"{len(verdicts):,} cells in the matrix" if is_matrix else counted(len(verdicts), "golden")

@@ -11,7 +11,14 @@ from linesim.record.run import Cell, Result, Run
 from linesim.reports import differences
 from linesim.reports.blames import CULPRITS
 from linesim.reports.page import plots
-from linesim.reports.page.head import flaky_cells, notes_of, tally_in_words, troubles_of, warnings_of
+from linesim.reports.page.head import (
+    flaky_cells,
+    notes_of,
+    reasons_of,
+    tally_in_words,
+    troubles_of,
+    warnings_of,
+)
 from linesim.reports.page.lines import lines_of
 from linesim.reports.soak import percent
 from linesim.reports.text import STYLES, counted, rate_in_words
@@ -112,7 +119,8 @@ def _cell(run: Run, result: Result, calls: list[CallSummary], is_flaky: bool) ->
     if run.soak is not None:
         return cell | {"text": f"{counts['broken']:,} broken of {counted(result.calls, 'call')}"}
     if result.calls == 1 or result.verdict == "skipped":
-        return cell
+        reasons = (reason for call in calls for reason in reasons_of(call).values())
+        return cell | {"why": next(reasons, None) if calls else "it was never called"}
     low, high = interval(result.held, result.calls)
     rate = {"rate": result.held / result.calls, "low": low, "high": high}
     return cell | {"text": rate_in_words(result.held, result.calls), "interval": rate}

@@ -20,6 +20,10 @@ Data = dict[str, Any]
 MOST_UNSORTED = 25
 _MOST_BINS, _MOST_DOTS, _MOST_GROUPS = 40, 60, 200
 _TICKS = {"background-noise": (None, 20, 10, 0), "packet-loss": (0, 0.1, 0.2, 0.3, 0.4)}
+_LATENCY_MEANS = {
+    "spoken": "From the caller's last sound to the reply's first.",
+    "written": "From sending a message to having the reply. A caller would wait longer.",
+}
 _GROUPINGS: dict[str, Callable[[CallSummary], str]] = {
     "golden": lambda call: call.name,
     "line": lambda call: call.line.label,
@@ -80,7 +84,7 @@ def latency_of(run: Run) -> Data | None:
     if not latencies_ms:
         return None
     least, most = min(*latencies_ms, 0), max(*latencies_ms, 0)
-    sizes = (digit * 10**power for power in range(1, 99) for digit in (1, 2, 5))
+    sizes = (digit * 10**power for power in range(99) for digit in (1, 2, 5))
     size = next(each for each in sizes if each * _MOST_BINS >= most - least)
     first = least // size
     bins = [0] * (most // size - first + 2)
@@ -89,23 +93,29 @@ def latency_of(run: Run) -> Data | None:
     groupings = [
         name for name in _GROUPINGS if (name, run.kind) != ("line", "margin")
     ]  # it has one for each level
-    tables = [{"name": name, "groups": _strips(calls, _GROUPINGS[name])} for name in groupings]
-    return _percentiles(Timing.of(latencies_ms)) | {
+    tables = [{"name": name, "groups": _strips(run, name)} for name in groupings]
+    return _percentiles(run.soak.total.timing if run.soak else Timing.of(latencies_ms)) | {
         "low": first * size,
         "high": (first + len(bins)) * size,
         "bins": bins,
+        "about": _LATENCY_MEANS[calls[0].mode],
         "tables": [table for table in tables if len(table["groups"]) > 1] or tables[:1],
     }
 
 
-def _strips(calls: Sequence[CallSummary], key: Callable[[CallSummary], str]) -> list[Data]:
+def _strips(run: Run, grouping: str) -> list[Data]:
     """The slowest first. Of many replies, an even sample is drawn, which has the worst."""
     groups: dict[str, list[tuple[int, str]]] = defaultdict(list)
-    for call in calls:
+    for call in run.calls:
         for each in call.latencies_ms:
-            groups[key(call)].append((each, call.id))
+            groups[_GROUPINGS[grouping](call)].append((each, call.id))
+    soaked = {  # a soak's own percentiles are rounded, and one page should not give two figures for one thing
+        group.name: group.timing
+        for group in getattr(run.soak, f"by_{grouping}", ())
+        if group.timing.latency_p95_ms is not None
+    }
     strips: list[Data] = [
-        _percentiles(Timing.of([ms for ms, _ in replies]))
+        _percentiles(soaked.get(name) or Timing.of([ms for ms, _ in replies]))
         | {"name": name, "dots": sorted(replies, reverse=True)[:: math.ceil(len(replies) / _MOST_DOTS)]}
         for name, replies in groups.items()
     ]
@@ -144,5 +154,6 @@ def _group(group: Rate) -> Data:
             "broken": group.broken,
             "not_judged": group.not_judged + group.unlistened,
         }
+        data |= group.model_dump(include={"start_s", "end_s"})
         data |= {"calls": group.calls, "counts": counts} | _percentiles(group.timing)
     return data

@@ -16,13 +16,12 @@ ModelT = TypeVar("ModelT", bound=BaseModel)
 
 # These name files and choose what is drawn. A secret that happens to spell one must not change them.
 _OURS = {"id", "call", "verdict", "speaker", "kind", "mode", "cause", "vary", "measure", "before", "after"}
-_LEFT_ALONE = _OURS | {"golden", "persona", "speech", "phrases"}  # the others are never shown
 
 
 def struck(model: ModelT, known: Secrets) -> ModelT:
     """Changes it in place."""
     for name, value in model:
-        if value and name not in _LEFT_ALONE and (clean := _struck(value, known)) is not value:
+        if value and name not in _OURS and (clean := _struck(value, known)) is not value:
             setattr(model, name, clean)
     return model
 
@@ -40,7 +39,9 @@ def _struck(value: Any, known: Secrets) -> Any:
 
 
 def fullest(call: CallSummary, folder: Path, known: Secrets) -> CallSummary:
-    """Its own record where it has one. Calls from Python have none."""
+    """Its own record where it has one. Calls from Python have none. Of its text, only the log is for showing."""
     with contextlib.suppress(LinesimError):
-        return struck(open_call(folder / "calls" / Path(call.id).name), known)
+        record = open_call(folder / "calls" / Path(call.id).name)
+        record.log = record.log and struck(record.log, known)
+        return record
     return call

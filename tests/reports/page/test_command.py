@@ -14,11 +14,16 @@ from linesim.reports.page.folder import FILES
 from tests.support.http import serving_http
 
 ROOT = Path(__file__).parents[3]
+SHOP = """
+    def reply(text):
+        args = {"who": "hunter22", "api_key": "the-agents-own"}
+        return {"text": "We close at ten, says hunter22.", "tools": [{"name": "look_up", "args": args}]}
+"""
 
 
 @pytest.fixture(autouse=True)
 def shop(project):
-    project.write("shop.py", "def reply(text):\n    return 'We close at ten, says hunter22.'")
+    project.write("shop.py", SHOP)
     project.write("goldens/hours.yaml", "{input: [When do you close], expect: {says: ten}}")
     assert project.run("test", "--agent", "python:shop:reply", "--out", "run").status == 0
 
@@ -103,6 +108,8 @@ def test_a_secret_in_a_url_a_header_or_the_environment_is_in_no_file(project):
 
 def test_a_secret_that_was_not_known_when_the_run_was_stored_is_struck_too(project):
     project.run("runs", "report", "run", "--out", "before")
+    page = Path("before/index.html").read_text()
+    assert "look_up" in page and "the-agents-own" not in page
     project.setenv("NEW_PASSWORD", "hunter22")
     project.run("runs", "report", "run", "--out", "after")
     for name in ("index.html", "junit.xml"):

@@ -2,17 +2,22 @@
 
 import json
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from benchmarks import report as benchmark
+from linesim.audio.files import read_audio
+from linesim.audio.levels import envelope_dbov
 from linesim.config.secrets import Secrets
 from linesim.record.blame import Blame, DamagedWord
 from linesim.record.call import Check, Turn
 from linesim.record.margin import Margin, Search, Trial
 from linesim.reports.page import calls as listing
 from linesim.reports.page.folder import write_report
+from linesim.reports.page.sound import compressed
 from tests.support.chromium import chromium
 
 HOSTILE = "</script><script>window.hacked=1</script><!--<script><img src=//127.0.0.1:9/x onerror=hacked=1>"
@@ -65,6 +70,18 @@ def test_a_click_on_the_waveform_plays_from_there_and_nothing_is_fetched(tab, ma
     assert tab.ask(f"{AUDIO}.paused")
     assert [url for url in tab.requests if not url.startswith(("blob:", "data:"))] == [page.as_uri()]
     assert not tab.complaints
+
+
+def test_each_side_sounds_in_its_own_ear_at_its_own_time(source, tmp_path):
+    recording = source.folder / source.record.recording
+    (small := tmp_path / "call.webm").write_bytes(compressed(recording))
+    for channel in (0, 1):
+        was, now = (
+            envelope_dbov(read_audio(path, 8000, channel).samples, 160) for path in (recording, small)
+        )
+        loud_was, loud_now = (np.flatnonzero(each > -40) for each in (was, now))
+        assert loud_now[[0, -1]] == pytest.approx(loud_was[[0, -1]], abs=2)
+    assert compressed(Path(__file__)) is None
 
 
 def test_what_anybody_wrote_stays_text_and_the_policy_stops_the_rest(tab, made):

@@ -11,6 +11,7 @@ const fields = {};
 let shown = [];
 let chosen = null;
 
+const isStacked = () => detail.offsetLeft === 0;
 const valuesOf = (call, name) => (name === "judge" ? call.judges : [call[name]]);
 const filters = () => Object.fromEntries(FILTERS.map((name) => [name, fields[name].value]).filter(([, value]) => value));
 
@@ -26,7 +27,7 @@ function rowOf(call) {
     event.preventDefault();
     choose(call);
     remember();
-    if (detail.offsetTop > list.offsetTop || detail.getBoundingClientRect().top < 0) detail.scrollIntoView();
+    if (isStacked() || detail.getBoundingClientRect().top < 0) detail.scrollIntoView();
   };
   return (call.row ??= h("a.row", { href: linkTo({ call: call.id }), tabindex: -1, onclick }, mark(call.verdict),
     h("b", call.title), h("span.where", call.where), h("span.why", call.why)));
@@ -82,7 +83,7 @@ function followAddress() {
     choose(null);
     detail.replaceChildren(h("p.notice", `The call ${asked.get("call")} is not in this report.`));
   }
-  (asked.has("call") && detail.offsetTop > list.offsetTop ? detail : document.getElementById("calls")).scrollIntoView();
+  (asked.has("call") && isStacked() ? detail : document.getElementById("calls")).scrollIntoView();
   return true;
 }
 

@@ -10,6 +10,7 @@ const caption = (kind, x, y, text, anchor = x < 0.04 ? "start" : x > 0.94 ? "end
   svg(`text.${kind}`, { x: across(x), y, "text-anchor": anchor }, text);
 const legend = (...entries) => h("p.legend", entries.map(([kind, text]) => h("span", h(`i.key.${kind}`), text)));
 const inSeconds = (ms) => `${ms / 1000} s`;
+const axisTime = (ms, longestMs) => (longestMs < 1000 ? inMs(ms) : inSeconds(ms));
 
 function tallyBar(counts) {
   const parts = ["held", "not_judged", "broken", "skipped"].filter((verdict) => counts[verdict]);
@@ -64,7 +65,7 @@ function latencyHistogram({ low, high, bins, p50, p95 }) {
   });
   const flag = (name, ms, y) => [upright("reach", at(ms), y + 4, floor), caption("strong", at(ms), y, `${name} ${inMs(ms)}`, at(ms) > 0.8 ? "end" : at(ms) < 0.2 ? "start" : "middle")];
   return picture(floor + 22, "How many replies took how long", bars, level("grid", 0, 1, floor),
-    ticks(low, high, 6).map((ms) => caption("axis", at(ms), floor + 16, inSeconds(ms))), flag("p95", p95, 11), flag("p50", p50, 28));
+    ticks(low, high, Math.min(6, high - low)).map((ms) => caption("axis", at(ms), floor + 16, axisTime(ms, high))), flag("p95", p95, 11), flag("p50", p50, 28));
 }
 
 function latencyStrip(group, { low, high }) {
@@ -76,14 +77,15 @@ function latencyStrip(group, { low, high }) {
 
 function periodsChart(periods) {
   const top = Math.max(1, ...periods.map((period) => period.p95 ?? 0)) * 1.1;
-  const x = (n) => 0.1 + (0.9 * (n + 0.5)) / periods.length;
+  const at = (seconds) => 0.1 + (0.9 * seconds) / (periods.at(-1).end_s || 1);
+  const x = (n) => at((periods[n].start_s + periods[n].end_s) / 2);
   const y = (ms) => 140 - (130 * Math.max(ms, 0)) / top;
   const series = (name) => periods.map((period, n) => period[name] != null && [
     periods[n - 1]?.[name] != null &&
       svg(`line.series.${name}`, { x1: across(x(n - 1)), x2: across(x(n)), y1: y(periods[n - 1][name]), y2: y(period[name]) }),
     svg(`circle.series.${name}`, { cx: across(x(n)), cy: y(period[name]), r: 3.5 }, tip(`${period.name}: ${name} ${inMs(period[name])}`))]);
   const most = Math.max(1, ...periods.map((period) => period.calls));
-  const half = Math.min(0.36 / periods.length, 0.04);
+  const half = Math.min(0.4 * (at(periods[0].end_s) - at(periods[0].start_s)), 0.04);
   const columns = periods.map((period, n) => {
     let floor = 210;
     return ["broken", "not_judged", "held"].map((verdict) => {
@@ -92,9 +94,9 @@ function periodsChart(periods) {
       return height > 0 && block(`column.${verdict}`, x(n) - half, x(n) + half, (floor -= height), height, tip(words));
     });
   });
-  const every = Math.ceil(periods.length / 5);
+  const named = periods.reduce((kept, _, n) => (n && x(n) - x(kept.at(-1)) < 0.18 ? kept : [...kept, n]), []);
   return picture(232, "Latency and verdicts over time",
-    ticks(0, top, 4).map((ms) => [level("grid", 0.1, 1, y(ms)), caption("axis", 0, y(ms) + 4, inSeconds(ms))]),
+    ticks(0, top, 4).map((ms) => [level("grid", 0.1, 1, y(ms)), caption("axis", 0, y(ms) + 4, axisTime(ms, top))]),
     series("p95"), series("p50"), columns, caption("axis", 0, 200, "calls"),
-    periods.map((period, n) => n % every === 0 && caption("axis", x(n), 226, period.name)));
+    named.map((n) => caption("axis", x(n), 226, periods[n].name, x(n) > 0.97 ? "end" : "middle")));
 }

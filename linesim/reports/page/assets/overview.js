@@ -25,7 +25,8 @@ function matrix() {
   const { columns, rows, about } = report.matrix;
   const cell = (result) => h("td", result && h(`a.cell.${result.verdict}`, { href: linkTo(result.filter) },
     h("span.state", badge(result.verdict), result.flaky && h("span.flaky", "flaky")),
-    result.text && h("span.rate", result.text), result.interval ? intervalBar(result.verdict, result.interval) : result.text && tallyBar(result.counts)));
+    result.text && h("span.rate", result.text), result.interval ? intervalBar(result.verdict, result.interval) : result.text && tallyBar(result.counts),
+    columns.length === 1 && result.why && h("span.why", result.why)));
   const body = h("tbody", rows.map(({ name, cells }) => h("tr", h("th", { scope: "row" }, name), cells.map(cell))));
   const head = h("thead", h("tr", h("th", "golden"), columns.map((name) => h("th", { scope: "col" }, name))));
   return section("matrix", "Matrix", about, folded(h("div.scroll", h(`table.matrix${columns.length === 1 ? ".single" : ""}`, head, body)), body, 25));
@@ -52,10 +53,10 @@ function soak() {
   const { about, periods, tables } = report.soak;
   const top = Math.max(0.01, ...tables.flatMap(({ groups }) => groups.map((group) => group.high ?? 0)));
   const rate = (group) => h("div.rated", h("span", group.text), intervalBar(group.broken ? "broken" : "skipped", group, top));
-  const groups = ({ name, groups }) => (groups[0].calls == null
-    ? table([name, ">broken", "failure rate"], groups.map((each) => [each.name, figure(each.broken), rate(each)]))
-    : table([name, ">calls", ">broken", ">not judged", "failure rate", ">p95"], groups.map((each) =>
-      [each.name, figure(each.calls), figure(each.broken), figure(each.counts.not_judged), rate(each), inMs(each.p95)])));
+  const row = (each) => [each.name, rate(each), figure(each.broken),
+    ...(each.counts ? [figure(each.calls), figure(each.counts.not_judged), inMs(each.p95)] : ["", "", ""])];
+  const groups = ({ name, groups }) =>
+    table([name, "failure rate", ">broken", ...(groups[0].counts ? [">calls", ">not judged", ">p95"] : [">", ">", ">"])], groups.map(row));
   return section("soak", "Soak", about,
     periods.length > 0 && [periodsChart(periods), legend(["p50", "latency p50"], ["p95", "latency p95"], ["held", "held"], ["not_judged", "not judged"], ["broken", "broken"])],
     h("div.groups", tables.map(groups)));
@@ -65,7 +66,7 @@ function latency() {
   if (!report.latency) return null;
   const strips = ({ name, groups }) => table([name, "replies", ">p50", ">p95"],
     groups.map((group) => [group.name, latencyStrip(group, report.latency), inMs(group.p50), inMs(group.p95)]), ".strips", 6);
-  return section("latency", "Latency", "From the caller's last sound to the reply's first. A dot leads to its call.",
+  return section("latency", "Latency", `${report.latency.about} A dot leads to its call.`,
     h("div.halves", latencyHistogram(report.latency), h("div.groups", report.latency.tables.map(strips))));
 }
 
