@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
+from linesim.cli.session import Session
 from linesim.errors import LinesimError
 from linesim.judges.jury import Jury
 from linesim.record.blame import Blame
@@ -16,11 +16,8 @@ from linesim.runs.call import Desk
 from linesim.runs.rig import blank_run, interruptible
 from linesim.runs.stage import Stage
 
-if TYPE_CHECKING:
-    from linesim.cli.running import Session
 
-
-def failures_of(session: "Session", store: RunStore, calls: Sequence[CallSummary]) -> list[Failure]:
+def failures_of(session: Session, store: RunStore, calls: Sequence[CallSummary]) -> list[Failure]:
     failures = []
     for call in calls[:MOST_EXPLAINED]:
         try:
@@ -34,7 +31,7 @@ def failures_of(session: "Session", store: RunStore, calls: Sequence[CallSummary
 
 
 async def explain_failures(
-    session: "Session", store: RunStore, failures: list[Failure], stage: Stage, jury: Jury
+    session: Session, store: RunStore, failures: list[Failure], stage: Stage, jury: Jury
 ) -> bool:
     """Returns whether it was interrupted."""
     project, run_id = session.request.project, new_run_id(datetime.now(UTC))

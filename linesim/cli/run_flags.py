@@ -14,7 +14,7 @@ from linesim.errors import LinesimError
 from linesim.runs.flags import flag
 
 if TYPE_CHECKING:
-    from linesim.cli.running import Output
+    from linesim.cli.session import Output
     from linesim.config.project import Project
     from linesim.line.conditions import Line
     from linesim.runs.stage import Request
@@ -92,7 +92,7 @@ class RunFlags:
         return Request(project, self.spoken, agents, lines, self.agent_log, faults, self.prompt, self.cluster)
 
     def output(self, *notes: str) -> "Output":
-        from linesim.cli.running import Output
+        from linesim.cli.session import Output
 
         implied = ["--listen turns --voice on"] * (self.listen and not self.voice)
         shown = self.label, self.out, self.json, self.junit, self.listen, (*implied, *notes)

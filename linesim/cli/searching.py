@@ -8,7 +8,7 @@ from rich.text import Text
 
 from linesim.cli.line_flags import LineFlags
 from linesim.cli.run_flags import RunFlags
-from linesim.cli.running import Session, run_session
+from linesim.cli.session import Session, run_session
 from linesim.config.project import Project
 from linesim.errors import LinesimError, nearest
 from linesim.line.conditions import Line

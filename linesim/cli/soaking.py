@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from linesim.cli.line_flags import LineFlags
 from linesim.cli.options import given
 from linesim.cli.run_flags import RunFlags
-from linesim.cli.running import Session, run_session
+from linesim.cli.session import Session, run_session
 from linesim.config.project import Project
 from linesim.config.soak import SoakSettings
 from linesim.errors import LinesimError

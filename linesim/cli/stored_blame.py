@@ -4,7 +4,7 @@ from pathlib import Path
 
 from linesim.cli.explaining import explain_failures, failures_of
 from linesim.cli.listing import settled
-from linesim.cli.running import Output, Session, run_session
+from linesim.cli.session import Output, Session, run_session
 from linesim.config.project import Project
 from linesim.config.secrets import REDACTED
 from linesim.errors import LinesimError

@@ -1,0 +1,143 @@
+"""What every run command does around its calls: sets them up, says what it will do, and gives the results."""
+
+import asyncio
+import contextlib
+import signal
+import sys
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from linesim.config.project import Project
+from linesim.demo.faults import known_faults
+from linesim.judges.jury import Jury
+from linesim.record.events import Event, OnEvent
+from linesim.record.run import Kind, Run
+from linesim.record.store import new_run_id, write_whole
+from linesim.record.stored import find_run, open_head, open_run
+from linesim.reports.junit import junit
+from linesim.reports.listen import Speaker
+from linesim.reports.text import one_line
+from linesim.runs.briefing import about_agents, about_lines, concurrency_of
+from linesim.runs.call import Desk
+from linesim.runs.juries import open_jury
+from linesim.runs.plan import check_recordings
+from linesim.runs.rig import interruptible, store_for
+from linesim.runs.simulation import Part
+from linesim.runs.stage import Request, Stage, open_stage
+from linesim.scenarios.load import Found
+from linesim.tui.beside import check_terminal, showing
+
+
+@dataclass(frozen=True)
+class Output:
+    label: str | None
+    folder: Path | None
+    json: bool
+    junit: Path | None
+    listen: bool = False
+    notes: tuple[str, ...] = ()
+    """What was assumed in reading the flags."""
+    tui: bool = False
+    explain: bool = False
+    baseline: str | None = None
+
+
+def run_session(work: Coroutine[Any, Any, int]) -> int:
+    signal.signal(signal.SIGINT, _interrupt)
+    return asyncio.run(work)
+
+
+def _interrupt(*_: object) -> None:
+    """asyncio's own handler would wait for the next `await`, and a download or a synthesis has none."""
+    raise KeyboardInterrupt
+
+
+def _baseline_run(project: Project, name: str) -> Run:
+    """Opened before any call is placed, and before `last` comes to mean this run."""
+    from linesim.runs.comparison import check_comparable
+
+    check_comparable(run := open_run(find_run(project.folder, name)))
+    return run
+
+
+class Session:
+    def __init__(self, request: Request, output: Output) -> None:
+        if output.tui:
+            check_terminal()
+        self.request, self.output, self._project = request, output, request.project
+        self.console = Console(stderr=output.json, highlight=False)
+        self._run_id = new_run_id(datetime.now(UTC))
+        self.store = store_for(self._project, self._run_id, output.folder)
+        self._speaker = Speaker(self.store.recording_of) if output.listen else None
+        self._baseline = None if output.baseline is None else _baseline_run(self._project, output.baseline)
+
+    def blank_run(self, kind: Kind) -> Run:
+        return self.request.blank_run(self._run_id, self.output.label, kind)
+
+    @contextlib.asynccontextmanager
+    async def staged(
+        self, goldens: Sequence[Found], parts: Sequence[Part] = ()
+    ) -> AsyncIterator[tuple[Stage, Jury]]:
+        request = self.request
+        check_recordings(goldens)
+        known_faults(request.faults)
+        self.store.check_free()
+        staging = open_stage(request)
+        judged = [
+            found.golden for found in goldens if not (request.voice and found.golden.history is not None)
+        ]
+        async with open_jury(self._project, judged) as jury, contextlib.AsyncExitStack() as stack:
+            for part in parts:
+                if part.model is not None:
+                    stack.push_async_callback(part.model.close)
+            for notice in (*(("Note", note) for note in self.output.notes), *about_lines(request, goldens)):
+                self.say(*notice)
+            yield await stack.enter_async_context(staging), jury
+
+    @contextlib.asynccontextmanager
+    async def calling(self, jury: Jury, on_event: OnEvent = lambda event: None) -> AsyncIterator[Desk]:
+        def tell(event: Event) -> None:
+            on_event(event)
+            if self._speaker is not None:
+                self._speaker.event(event)
+
+        async with contextlib.AsyncExitStack() as stack:
+            self.store.create()
+            interrupted = stack.enter_context(interruptible())
+            if self.output.tui:
+                await stack.enter_async_context(showing(self.store.folder))
+            yield Desk(self.store, jury, self._project.config.run.log_timeout_ms, interrupted, tell)
+        if self._speaker is not None and (trouble := await self._speaker.finish()):
+            self.say("Note", trouble)
+
+    def concurrency(self, stage: Stage, calls: int, *, followed: bool = False) -> int:
+        return 1 if self.output.listen else concurrency_of(self.request, stage, calls, followed=followed)
+
+    def compare(self) -> None:
+        if self._baseline is not None:
+            from linesim.runs.comparison import hold_to  # whose statistics are slow to import
+
+            hold_to(self._baseline, run := self.store.load_run())
+            self.store.save_run(run)
+
+    def publish(self) -> int:
+        """Returns the exit status."""
+        if self.output.json:
+            sys.stdout.buffer.write(self.store.run_file.read_bytes())
+        if self.output.junit:
+            write_whole(self.output.junit, junit(self.store.load_run()))
+        return open_head(self.store.folder).exit_status
+
+    def name_agents(self, stage: Stage) -> None:
+        for notice in about_agents(self.request, stage):
+            self.say(*notice)
+
+    def say(self, label: str, text: str) -> None:
+        shown = one_line(self._project.secrets.strike(text))
+        self.console.print(Text.assemble((f"{label + ':':<7}", "bold"), shown), soft_wrap=True)
