@@ -10,13 +10,15 @@ from linesim.reports.page.head import (
     ORDER,
     flaky_cells,
     head_of,
+    held_in_words,
     notes_of,
     tally_in_words,
     troubles_of,
+    unjudged_in,
     warnings_of,
 )
 from linesim.reports.soak import with_interval
-from linesim.reports.text import counted, in_words, one_line, rate_in_words
+from linesim.reports.text import counted, in_words, one_line
 
 MOST_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment. The rest is left for whoever posts it."""
@@ -126,12 +128,12 @@ def _soak(run: Run) -> Iterator[str]:
 
 def _results(run: Run) -> Iterator[str]:
     """The worst first. With many lines and agents, each cell of the matrix has a row."""
-    flaky = flaky_cells(run)
+    flaky, unjudged = flaky_cells(run), unjudged_in(run)
 
     def cell(result: Result | None) -> str:
         if result is None:
             return ""
-        rate = f" {rate_in_words(result.held, result.calls)}" if result.calls > 1 and not run.soak else ""
+        rate = f" {held_in_words(result, unjudged[result.cell])}" if result.calls > 1 and not run.soak else ""
         rate = ", held" + rate if rate and result.verdict != "held" else rate
         return _verdict(result.verdict) + rate + ", **flaky**" * (result.cell in flaky)
 

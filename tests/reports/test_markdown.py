@@ -66,3 +66,9 @@ def test_only_what_held_has_a_tick_and_a_flaky_golden_is_named():
     run.pass_rate = 1
     run.settle({})
     assert "❌ broken, held 1 of 2" in markdown(run)
+
+
+def test_calls_that_were_never_placed_get_no_interval():
+    run = Run(id="run", started=STARTED, seed=0, pass_rate=1, calls=[CALL], interrupted=True)
+    run.settle({CALL.cell: 3})
+    assert "| `test` | ⚠️ not judged, held 1 of 3 (2 not judged) |" in markdown(run)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC
 
 from linesim.record.call import CallSummary, Verdict
-from linesim.record.run import Cell, Run
+from linesim.record.run import Cell, Result, Run
 from linesim.reports import differences, margins, notes, soak_notes
-from linesim.reports.text import counted, in_words, troubles
+from linesim.reports.text import counted, in_words, rate_in_words, troubles
 
 ORDER: tuple[Verdict, ...] = ("broken", "not_judged", "held", "skipped")
 _MOST_AGENTS = 4
@@ -43,6 +43,18 @@ def head_of(run: Run) -> Head:
 def tally_in_words(verdicts: Iterable[Verdict]) -> str:
     counts = Counter(verdicts)
     return ", ".join(f"{counts[each]:,} {in_words(each)}" for each in ORDER if counts[each])
+
+
+def unjudged_in(run: Run) -> Counter[Cell]:
+    """How many of each cell's calls were not judged, or never placed. An interval over those would be made up."""
+    missing = Counter({result.cell: result.calls for result in run.results})
+    return missing - Counter(call.cell for call in run.calls if call.verdict != "not_judged")
+
+
+def held_in_words(result: Result, unjudged: int) -> str:
+    if unjudged:
+        return f"{result.held} of {result.calls} ({unjudged} not judged)"
+    return rate_in_words(result.held, result.calls)
 
 
 def flaky_cells(run: Run) -> set[Cell]:
@@ -94,8 +106,9 @@ def _reason(run: Run) -> str:
         failed = [search.reason for search in run.margins[0].searches if search.verdict != "held"]
         reason = "; ".join([f"The golden {margins.headline(run.margins[0])}", *filter(None, failed)])
     elif verdicts:
+        noun = "persona" if run.kind == "simulate" else "golden"
         is_matrix = run.kind != "margin" and len({result.name for result in run.results}) < len(verdicts)
-        parts = f"{len(verdicts):,} cells in the matrix" if is_matrix else counted(len(verdicts), "golden")
+        parts = f"{len(verdicts):,} cells in the matrix" if is_matrix else counted(len(verdicts), noun)
         reason = f"{parts}: {tally_in_words(verdicts)}"
     else:
         reason = "Nothing was judged"

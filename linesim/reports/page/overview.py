@@ -13,15 +13,17 @@ from linesim.reports.blames import CULPRITS
 from linesim.reports.page import plots
 from linesim.reports.page.head import (
     flaky_cells,
+    held_in_words,
     notes_of,
     reasons_of,
     tally_in_words,
     troubles_of,
+    unjudged_in,
     warnings_of,
 )
 from linesim.reports.page.lines import lines_of
 from linesim.reports.soak import percent
-from linesim.reports.text import STYLES, counted, rate_in_words
+from linesim.reports.text import STYLES, counted
 from linesim.runs.statistics import interval
 
 Data = dict[str, Any]
@@ -53,11 +55,7 @@ def _tiles(run: Run) -> Iterator[Data]:
     if run.soak is not None:
         yield _rate_tile("Failure rate", run.soak.total.rate, run.soak.total.low, run.soak.total.high)
     elif run.kind != "margin":
-        held = verdicts.count("held")
-        due = max(sum(result.calls for result in run.results), len(verdicts)) - verdicts.count("skipped")
-        yield _rate_tile(
-            "Calls that held", held / due if held or "broken" in verdicts else None, *interval(held, due)
-        )
+        yield _held_tile(verdicts.count("held"), verdicts.count("broken"), unjudged_in(run).total())
     latencies_ms = [each for call in run.calls for each in call.latencies_ms]
     timing = run.soak.total.timing if run.soak else Timing.of(latencies_ms)
     if timing.latency_p50_ms is not None and timing.latency_p95_ms is not None:
@@ -65,6 +63,13 @@ def _tiles(run: Run) -> Iterator[Data]:
         yield {"name": "Latency p50", "value": f"{timing.latency_p50_ms:,} ms", "about": replies}
         worst = f"worst {timing.latency_worst_ms:,} ms"
         yield {"name": "Latency p95", "value": f"{timing.latency_p95_ms:,} ms", "about": worst}
+
+
+def _held_tile(held: int, broken: int, unjudged: int) -> Data:
+    due = held + broken + unjudged
+    tile = _rate_tile("Calls that held", held / due if held or broken else None, *interval(held, due))
+    doubt = f"{held:,} of {due:,}; {unjudged:,} not judged, or never placed"
+    return tile | {"about": doubt} if unjudged else tile
 
 
 def _rate_tile(name: str, rate: float | None, low: float | None, high: float | None) -> Data:
@@ -92,8 +97,11 @@ def _matrix(run: Run) -> Data:
     calls: dict[Cell, list[CallSummary]] = defaultdict(list)
     for call in run.calls:
         calls[call.cell].append(call)
-    flaky = flaky_cells(run)
-    cells = {each.cell: _cell(run, each, calls[each.cell], each.cell in flaky) for each in run.results}
+    flaky, unjudged = flaky_cells(run), unjudged_in(run)
+    cells = {
+        each.cell: _cell(run, each, calls[each.cell], each.cell in flaky, unjudged[each.cell])
+        for each in run.results
+    }
     rows = [
         {"name": name, "cells": [cells.get((name, *column)) for column in columns]}
         for name in dict.fromkeys(result.name for result in run.results)
@@ -108,9 +116,9 @@ def _matrix(run: Run) -> Data:
     return {"columns": names, "rows": rows, "about": about}
 
 
-def _cell(run: Run, result: Result, calls: list[CallSummary], is_flaky: bool) -> Data:
+def _cell(run: Run, result: Result, calls: list[CallSummary], is_flaky: bool, unjudged: int) -> Data:
     counts: Counter[Verdict] = Counter(call.verdict for call in calls)
-    cell = {
+    cell: Data = {
         "verdict": result.verdict,
         "flaky": is_flaky,
         "counts": counts,
@@ -121,6 +129,9 @@ def _cell(run: Run, result: Result, calls: list[CallSummary], is_flaky: bool) ->
     if result.calls == 1 or result.verdict == "skipped":
         reasons = (reason for call in calls for reason in reasons_of(call).values())
         return cell | {"why": next(reasons, None) if calls else "it was never called"}
+    cell["text"] = held_in_words(result, unjudged)
+    if unjudged:
+        return cell | {"counts": {**counts, "not_judged": unjudged}}
     low, high = interval(result.held, result.calls)
     rate = {"rate": result.held / result.calls, "low": low, "high": high}
-    return cell | {"text": rate_in_words(result.held, result.calls), "interval": rate}
+    return cell | {"interval": rate}

@@ -144,6 +144,7 @@ def test_not_judged_never_looks_like_a_pass(tab, made, scheme, width):
     made.run.settle({})
     tab.open(made.page(), scheme=scheme, width=width)
     assert tab.texts("h1") == ["Not judged"] and tab.texts(".tile b")[1] == "75.0%"
+    assert tab.texts(".tile p")[1] == "3 of 4; 1 not judged, or never placed"
 
     def look(selector):
         mark = f"document.querySelector({json.dumps(selector)})"
