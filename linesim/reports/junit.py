@@ -23,6 +23,8 @@ def junit(run: Run) -> str:
     parts = run.margins if run.kind == "margin" else run.results
     verdicts = [run.verdict] if run.soak else [part.verdict for part in parts]
     verdicts += [run.baseline.verdict] if run.baseline else []
+    seems_held = run.verdict != "held" and not {"broken", "not_judged"} & set(verdicts)
+    verdicts += ["not_judged"] * seems_held
     totals = {
         "tests": str(len(verdicts)),
         "failures": str(verdicts.count("broken")),
@@ -41,6 +43,11 @@ def junit(run: Run) -> str:
         suite.append(_soak_case(run, run.soak, totals["time"]))
     if run.baseline is not None:
         suite.append(_baseline_case(run.baseline))
+    if seems_held:  # a run that was cut short, or judged nothing, must not read as a pass
+        case = SubElement(suite, "testcase", classname="linesim", name="run")
+        SubElement(
+            case, "error", message="the run was interrupted" if run.interrupted else "nothing was judged"
+        )
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, encoding="unicode") + "\n"
 

@@ -8,15 +8,13 @@ from linesim.record.run import Naming, Result, Run
 from linesim.reports import blames, differences, margins
 from linesim.reports.page.head import (
     ORDER,
-    flaky_cells,
     head_of,
-    held_in_words,
     notes_of,
     tally_in_words,
     troubles_of,
-    unjudged_in,
     warnings_of,
 )
+from linesim.reports.rates import flaky_cells, held_in_words, unjudged_in
 from linesim.reports.soak import with_interval
 from linesim.reports.text import counted, in_words, one_line
 

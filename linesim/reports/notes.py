@@ -3,7 +3,8 @@
 from linesim.judges.budgets import NOTHING_TO_MEASURE
 from linesim.record.call import CallSummary, Timing
 from linesim.record.run import Naming, Result, Run
-from linesim.reports.text import delivered, in_words, rate_in_words
+from linesim.reports.rates import flaky_cells, held_in_words, unjudged_in
+from linesim.reports.text import delivered, in_words
 
 _LATE_MS = 10
 _MOST_NAMED = 20
@@ -16,12 +17,11 @@ def notes(run: Run) -> list[str]:
 def _flaky(run: Run) -> list[str]:
     """The goldens that both held and broke, with one agent on one line."""
     naming = Naming([result.cell for result in run.results])
-    broke = {(call.cell, call.variant) for call in run.calls if call.verdict == "broken"}
-    cells = {call.cell for call in run.calls if call.verdict == "held" and (call.cell, call.variant) in broke}
+    cells, unjudged = flaky_cells(run), unjudged_in(run)
     flaky = sorted(
-        (result for result in run.results if result.cell in cells), key=lambda each: each.held / each.calls
+        (each for each in run.results if each.cell in cells), key=lambda each: each.held / each.calls
     )
-    found = [f"Flaky: {naming(each.cell)} held {rate_in_words(each.held, each.calls)}." for each in flaky]
+    found = [f"Flaky: {naming(each.cell)} held {held_in_words(each, unjudged[each.cell])}." for each in flaky]
     more = len(found) - _MOST_NAMED
     return found[:_MOST_NAMED] + [f"{more} more are flaky."] * (more > 0)
 

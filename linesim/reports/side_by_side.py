@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import median
 
@@ -13,9 +13,10 @@ from rich.text import Text
 from linesim.errors import LinesimError
 from linesim.record.call import Timing
 from linesim.record.log import LogEvent
-from linesim.record.run import Naming, Run
+from linesim.record.run import Cell, Naming, Run
 from linesim.record.stored import open_call
 from linesim.reports.grid import result_cell
+from linesim.reports.rates import unjudged_in
 from linesim.reports.text import one_line, rate_in_words
 from linesim.runs.comparison import hearing, matching
 
@@ -91,13 +92,18 @@ def _medians_ms(timings: Iterable[LogEvent]) -> dict[str, float]:
 def _goldens(runs: Sequence[Run]) -> Iterator[Row]:
     """Where there are many, only those that differ."""
     key = matching(runs)
-    each = [{key(result.cell): result for result in run.results} for run in runs]
+    each = [_results(run, key) for run in runs]
     cells = list(dict.fromkeys(cell for results in each for cell in results))
     naming = Naming(cells)
     if len(cells) > _MOST_GOLDENS:
-        cells = [cell for cell in cells if len({cell in found and found[cell].verdict for found in each}) > 1]
+        cells = [cell for cell in cells if len({cell in found and found[cell].style for found in each}) > 1]
     for cell in cells[:_MOST_GOLDENS]:
-        yield naming(cell), [result_cell(found[cell]) if cell in found else _NOTHING for found in each]
+        yield naming(cell), [found.get(cell, _NOTHING) for found in each]
+
+
+def _results(run: Run, key: Callable[[Cell], Cell]) -> dict[Cell, Text]:
+    unjudged = unjudged_in(run)
+    return {key(result.cell): result_cell(result, unjudged[result.cell]) for result in run.results}
 
 
 def _ms(value: float | None) -> str:

@@ -40,7 +40,7 @@ def _levels(record: CallRecord, recording: Path) -> list[Event]:
     found: list[dict[str, Any]] = [{"start_ms": 0, "step_ms": 1, "lost_ms": lost_ms}]
     try:
         with wave.open(str(recording)) as file:
-            gauge = Gauge(file.getframerate(), found.append)
+            gauge = Gauge(file.getframerate(), 10, found.append)
             while frames := file.readframes(10 * file.getframerate()):
                 gauge.add(*from_int16(np.frombuffer(frames, "<i2")).reshape(-1, 2).T)
             gauge.flush()

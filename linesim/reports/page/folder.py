@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from xml.etree.ElementTree import SubElement, fromstring, indent, tostring
 
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
@@ -12,7 +11,6 @@ from linesim.reports.junit import junit
 from linesim.reports.markdown import markdown
 from linesim.reports.page.calls import Calls, gather
 from linesim.reports.page.document import document
-from linesim.reports.page.head import head_of
 from linesim.reports.page.reading import struck
 
 FILES = ("index.html", "junit.xml", "summary.md")
@@ -34,7 +32,7 @@ def write_report(run: Run, folder: Path, out: Path, known: Secrets, audio_budget
     run = struck(run, known)
     calls = gather(run, folder, known, audio_budget_bytes)
     write_whole(page, document(run, calls, MARK))
-    write_whole(xml, _junit(run).replace("\n", f"\n{MARK}\n", 1))
+    write_whole(xml, junit(run).replace("\n", f"\n{MARK}\n", 1))
     write_whole(summary, f"{MARK}\n{markdown(run)}")
     return Written(page, calls)
 
@@ -57,17 +55,3 @@ def _is_ours(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return MARK.encode() in file.read(_MARK_WITHIN)
-
-
-def _junit(run: Run) -> str:
-    """A run that was cut short may have no case that failed, and must still not read as a pass."""
-    declaration, _, body = (text := junit(run)).partition("\n")
-    root = fromstring(body)
-    if run.verdict == "held" or root.get("failures") != "0" or root.get("errors") != "0":
-        return text
-    case = SubElement(root[0], "testcase", classname="linesim", name="run")
-    SubElement(case, "error", message=head_of(run).reason)
-    for totals in (root, root[0]):
-        totals.attrib.update(tests=str(len(root[0])), errors="1")
-    indent(root)
-    return f"{declaration}\n{tostring(root, encoding='unicode')}\n"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC
 
 from linesim.record.call import CallSummary, Verdict
-from linesim.record.run import Cell, Result, Run
+from linesim.record.run import Run
 from linesim.reports import differences, margins, notes, soak_notes
-from linesim.reports.text import counted, in_words, rate_in_words, troubles
+from linesim.reports.text import counted, in_words, troubles
 
 ORDER: tuple[Verdict, ...] = ("broken", "not_judged", "held", "skipped")
 _MOST_AGENTS = 4
@@ -43,24 +43,6 @@ def head_of(run: Run) -> Head:
 def tally_in_words(verdicts: Iterable[Verdict]) -> str:
     counts = Counter(verdicts)
     return ", ".join(f"{counts[each]:,} {in_words(each)}" for each in ORDER if counts[each])
-
-
-def unjudged_in(run: Run) -> Counter[Cell]:
-    """How many of each cell's calls were not judged, or never placed. An interval over those would be made up."""
-    missing = Counter({result.cell: result.calls for result in run.results})
-    return missing - Counter(call.cell for call in run.calls if call.verdict != "not_judged")
-
-
-def held_in_words(result: Result, unjudged: int) -> str:
-    if unjudged:
-        return f"{result.held} of {result.calls} ({unjudged} not judged)"
-    return rate_in_words(result.held, result.calls)
-
-
-def flaky_cells(run: Run) -> set[Cell]:
-    """Those in which the same call both held and broke."""
-    broke = {(call.cell, call.variant) for call in run.calls if call.verdict == "broken"}
-    return {call.cell for call in run.calls if call.verdict == "held" and (call.cell, call.variant) in broke}
 
 
 def troubles_of(run: Run) -> list[Trouble]:

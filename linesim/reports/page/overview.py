@@ -12,16 +12,14 @@ from linesim.reports import differences
 from linesim.reports.blames import CULPRITS
 from linesim.reports.page import plots
 from linesim.reports.page.head import (
-    flaky_cells,
-    held_in_words,
     notes_of,
     reasons_of,
     tally_in_words,
     troubles_of,
-    unjudged_in,
     warnings_of,
 )
 from linesim.reports.page.lines import lines_of
+from linesim.reports.rates import flaky_cells, held_in_words, unjudged_in
 from linesim.reports.soak import percent
 from linesim.reports.text import STYLES, counted
 from linesim.runs.statistics import interval

@@ -80,7 +80,7 @@ class Sockets:
 
     def forget(self) -> None:
         self._udp, self._streams = None, {}
-        self._on_message = self._on_unreachable = lambda *_: None
+        self._on_message, self._on_unreachable = lambda *_: None, lambda *_: None
 
     async def _listen_on_both(self, host: str, port: int) -> int:
         port = self.bind(host, port)

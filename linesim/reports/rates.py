@@ -1,0 +1,24 @@
+"""Pass rates, for every report."""
+
+from collections import Counter
+
+from linesim.record.run import Cell, Result, Run
+from linesim.reports.text import rate_in_words
+
+
+def unjudged_in(run: Run) -> Counter[Cell]:
+    """How many of each cell's calls were not judged, or never placed. An interval over those would be made up."""
+    missing = Counter({result.cell: result.calls for result in run.results})
+    return missing - Counter(call.cell for call in run.calls if call.verdict != "not_judged")
+
+
+def held_in_words(result: Result, unjudged: int) -> str:
+    if unjudged:
+        return f"{result.held} of {result.calls} ({unjudged} not judged)"
+    return rate_in_words(result.held, result.calls)
+
+
+def flaky_cells(run: Run) -> set[Cell]:
+    """Those in which the same call both held and broke."""
+    broke = {(call.cell, call.variant) for call in run.calls if call.verdict == "broken"}
+    return {call.cell for call in run.calls if call.verdict == "held" and (call.cell, call.variant) in broke}
