@@ -87,7 +87,7 @@ def test_a_soak_that_died_is_shown_from_its_calls(project):
     project.run("soak", "--max-calls", 3, "--out", "run")
     run = json.loads(Path("run/run.json").read_text())
     project.write("run/run.json", run | {"finished": None, "soak": {"settings": {}, "cap": 100}})
-    assert "Unfinished: it did not come to its end; so far 0 of 3" in project.run("runs", "show", "run").out
+    assert "Interrupted: it did not come to its end; so far 0 of 3" in project.run("runs", "show", "run").out
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from tests.support.daemon import dialled, until
 
 def steady(text):
     """Without what differs between any two runs."""
-    text = re.sub(r"\d{8}-\d{6}-\w{4}|(?<=-1-)\w{8}", "ID", text)
+    text = re.sub(r"\d{8}-\d{6}-\w{4}|(?<=-1-)\w{12}", "ID", text)
     return [re.sub(r"[\d.,]+", "N", line) for line in text.splitlines() if not re.match(r" *\d|Load|─", line)]
 
 

@@ -8,6 +8,8 @@ import contextlib
 import os
 import re
 import shutil
+import subprocess
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
@@ -25,6 +27,7 @@ from tests.support import virtual
 from tests.support.baresip import free_port
 from tests.support.far_end import voice
 from tests.support.manual import PAGES, ROOT, commands, needs_processes
+from tests.support.outside import human_speech
 
 EARS = SimpleNamespace(name="stand-in", transcribe=lambda audio, **_: "What time do you close tonight? Ten.")
 FEWER_CALLS = {"soak": ["--max-calls", "3"], "margin": ["--max-calls", "4"]}
@@ -68,6 +71,10 @@ def reader(project, monkeypatch):
         if words[0] == "cd":
             monkeypatch.chdir(words[1])
             return _trim()
+        if words[0] == "python":
+            human_speech("conf-getpin")
+            subprocess.run([sys.executable, ROOT / words[1], *words[2:]], check=True)
+            return None
         ports.clear()
         if any(re.search(r":5060|:7860|^shop$", word) for word in words):
             ports.update(sip=free_port(), webrtc=free_port())

@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PAGES = ["README.md", *sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob("docs/**/*.md"))]
-PROGRAMS = ("linesim", "pytest", "curl", "dask", "cd")
+PROGRAMS = ("linesim", "pytest", "curl", "dask", "cd", "python")
 
 _BLOCK = re.compile(r"^```(?:sh|console|text)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
@@ -19,4 +19,4 @@ def commands(page):
 
 
 def needs_processes(page):
-    return any(words[0] not in ("linesim", "cd") or "--daemon" in words for words in commands(page))
+    return any(words[0] not in ("linesim", "cd", "python") or "--daemon" in words for words in commands(page))
