@@ -21,9 +21,8 @@ from linesim.transports.addresses import transport_for
 
 _OPEN_FILES = 10_240
 _SWEEP_EVERY_S, _FEW_CALLS, _MOST_BLOCKS = 5, 16, 500_000
-_BETWEEN_DIALS_S = (
-    0.03  # a dial costs 5 ms, and calls that begin in one tick want their blocks in one tick ever after
-)
+# A dial costs 5 ms, and calls that begin in one tick want their blocks in one tick ever after.
+_BETWEEN_DIALS_S = 0.03
 
 
 class _Operator:

@@ -31,7 +31,10 @@ from linesim.runs.rig import interruptible, store_for
 from linesim.runs.simulation import Part
 from linesim.runs.stage import Request, Stage, open_stage
 from linesim.scenarios.load import Found
+from linesim.speech.background import lower_priority
 from linesim.tui.beside import check_terminal, showing
+
+_UNDER_THE_CALLS = 10  # judging a wave of 200 calls would take the core from those that follow
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,8 @@ class Session:
 
         async with contextlib.AsyncExitStack() as stack:
             self.store.create()
+            if self.request.voice and self._project.config.run.is_crowded:
+                lower_priority(_UNDER_THE_CALLS)
             interrupted = stack.enter_context(interruptible())
             if self.output.tui:
                 await stack.enter_async_context(showing(self.store.folder))

@@ -12,10 +12,11 @@ def background(niceness: int, *, last: bool = False) -> ThreadPoolExecutor:
 
     One that comes `last` runs only on a core that nothing else wants, so any steady load can starve it.
     """
-    return ThreadPoolExecutor(1, "linesim-background", initializer=_lower_priority, initargs=(niceness, last))
+    return ThreadPoolExecutor(1, "linesim-background", initializer=lower_priority, initargs=(niceness, last))
 
 
-def _lower_priority(niceness: int, last: bool) -> None:
+def lower_priority(niceness: int, last: bool = False) -> None:
+    """Of this thread, for good."""
     # Only Linux keeps a priority for each thread: elsewhere this number would name some other process.
     if sys.platform == "linux":
         thread = threading.get_native_id()

@@ -61,7 +61,7 @@ def reader(project, monkeypatch):
     for module in (rig, examining):
         monkeypatch.setattr(module, "media_process", lambda: contextlib.nullcontext(_Exchange()))
     monkeypatch.setattr(rig, "_local_recogniser", lambda name: EARS)
-    monkeypatch.setitem(engines.RECOGNISERS, "whisper", lambda model, secrets: EARS)
+    monkeypatch.setattr(engines, "open_whisper", lambda model: EARS)
     monkeypatch.setattr(calling, "_demo_agent", _demo_agent)
     project.write("bin/ffplay", "#!/bin/sh\ncat > /dev/null")
     (project.folder / "bin/ffplay").chmod(0o755)
