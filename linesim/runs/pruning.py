@@ -18,9 +18,8 @@ from linesim.record.stored import open_head
 
 RUNNING = "it is in progress"
 
-_GOING = (
-    "run.json.pruned"  # so that a prune that was cut off leaves no half of a run, and is finished by the next
-)
+# So that a prune that was cut off leaves no half of a run, and is finished by the next.
+_GOING = "run.json.pruned"
 _QUIET_S = 3600  # a run without a journal holds no lock, so only its stillness shows that it is over
 _AUDIO = "call.wav"
 _RECORDS = ("run.json", "call.json", EVENTS)

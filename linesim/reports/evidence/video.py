@@ -39,9 +39,8 @@ def write_video(path: Path, record: CallRecord, timeline: Timeline, recording: P
             video = file.add_stream(encoder, rate, _ENCODERS[encoder] | {"g": str(rate * _KEY_EVERY_S)})
             assert isinstance(video, av.VideoStream)
             video.width, video.height, video.pix_fmt = WIDTH, HEIGHT, "yuv420p"
-            video.codec_context.colorspace = (
-                6  # BT.601, by which frames are converted; players guess otherwise
-            )
+            # BT.601, by which frames are converted: players guess otherwise.
+            video.codec_context.colorspace = 6
             audio = file.add_stream("aac", _SOUND_RATE, {"aac_coder": "fast", "b": "64k"}, layout="stereo")
             seconds = _seconds(recording)
             for number, frame in enumerate(_frames(Picture(record, timeline), timeline.duration_ms, rate)):
