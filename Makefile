@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 # pip is told not to compile all that it installs. What is used must then be kept, or every start compiles it again.
 unexport PYTHONDONTWRITEBYTECODE
+EXTRAS ?= cluster,test,lint
+# Into the environment $(1). With UV_PROGRAM set to uv, which is five times as quick, pip is only the fallback.
+install = $(if $(UV_PROGRAM),$(UV_PROGRAM) pip install --python $(1) $(2) ||) $(1)/bin/pip install --no-compile --prefer-binary $(2)
 
 .PHONY: demo test lint
 
@@ -26,11 +29,12 @@ lint: .venv/installed
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("linesim needs Python 3.11 or later: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --no-compile --prefer-binary --editable '.[cluster,test,lint]'
+	$(call install,.venv,--editable '.[$(EXTRAS)]')
 	@touch $@
 
 # An outside peer for the tests. It is large, so it has an environment of its own, and `make test` skips without it.
+PIPECAT := pipecat-ai[webrtc,websocket]~=1.15.0
 .venv-pipecat/installed:
 	$(PYTHON) -m venv .venv-pipecat
-	.venv-pipecat/bin/pip install --quiet --no-compile --prefer-binary 'pipecat-ai[webrtc,websocket]~=1.15.0' uvicorn
+	$(call install,.venv-pipecat,--quiet '$(PIPECAT)' uvicorn)
 	@touch $@
