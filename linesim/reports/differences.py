@@ -26,10 +26,14 @@ def findings(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
     for change in comparison.changes:
         label, style = _weighed(change)
         yield label, change.in_words(), style
+        if (
+            change.measure == "failure_rate"
+            and ("newly broken", STYLES["broken"]) in groups
+            and not change.is_worse
+        ):
+            yield "", "So few calls cannot tell that from chance: repeat them, with --iterations 10.", "dim"
     if not comparison.changes:
         yield "nothing", "the runs have no golden in common that both judged", "yellow"
-    elif ("newly broken", STYLES["broken"]) in groups and not comparison.changes[0].is_worse:
-        yield "", "So few calls cannot tell that from chance: repeat them, with --iterations 10.", "dim"
 
 
 def lines(comparison: Comparison) -> Iterator[Text]:
