@@ -14,6 +14,8 @@ from tests.support.daemon import dialled, until
 def steady(text):
     """Without what differs between any two runs."""
     text = re.sub(r"\d{8}-\d{6}-\w{4}|(?<=-1-)\w{12}", "ID", text)
+    # A table's last column is a measured time, set to the right. It keeps its width, whether 9 ms or 10.
+    text = re.sub(r"(?m) {2,}\d+$", lambda cell: "0".rjust(len(cell[0])), text)
     return [re.sub(r"[\d.,]+", "N", line) for line in text.splitlines() if not re.match(r" *\d|Load|─", line)]
 
 
