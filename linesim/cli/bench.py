@@ -1,23 +1,20 @@
 """linesim bench"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from linesim.cli import options
 from linesim.cli.line_flags import LineFlags, with_line_flags
+from linesim.cli.options import option
 
 bench = typer.Typer(help="Compare speech providers over a line.", no_args_is_help=True, rich_markup_mode=None)
 
 
-def _option(metavar: str, words: str, **limits: Any) -> Any:
-    return typer.Option(metavar=metavar, help=words, show_default=False, **limits)
-
-
-Language = Annotated[str, _option("CODE", "What is spoken, where the file does not say (en).")]
-Iterations = Annotated[int | None, _option("N", "Passes over each line, each with its own noise and losses.")]
-Out = Annotated[Path | None, _option("DIR", "Keep bench.json and the audio in this folder.")]
+Language = Annotated[str, option("What is spoken, where the file does not say (en).", "CODE")]
+Iterations = Annotated[int | None, option("Passes over each line, each with its own noise and losses.", "N")]
+Out = Annotated[Path | None, option("Keep bench.json and the audio in this folder.", "DIR")]
 Json = Annotated[bool, typer.Option("--json", help="Print bench.json, alone on standard output.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say how much it would do.")]
 
@@ -32,28 +29,26 @@ def stt(
     *,
     stt: Annotated[
         list[str] | None,
-        _option("NAME", "whisper, whisper:MODEL, elevenlabs or python:module:function. Repeat to compare."),
+        option("whisper, whisper:MODEL, elevenlabs or python:module:function. Repeat to compare.", "NAME"),
     ] = None,
     term: Annotated[
-        list[str] | None, _option("TERM", "A key term, with its other spellings after bars. Repeat for more.")
+        list[str] | None, option("A key term, with its other spellings after bars. Repeat for more.", "TERM")
     ] = None,
     vocabulary: Annotated[
-        list[str] | None, _option("TERMS|FILE", "Also try each recogniser with these terms as a hint.")
+        list[str] | None, option("Also try each recogniser with these terms as a hint.", "TERMS|FILE")
     ] = None,
     recordings_only: Annotated[
         bool, typer.Option("--recordings-only", help="Leave out the lines that would be synthesised.")
     ] = False,
-    max_cases: Annotated[int | None, _option("N", "Only the first N clips.", min=1)] = None,
+    max_cases: Annotated[int | None, option("Only the first N clips.", "N", min=1)] = None,
     language: Language = "en",
     tts: options.Tts = None,
     caller_voice: options.CallerVoice = None,
     line: LineFlags,
     seed: options.Seed = None,
     iterations: Iterations = None,
-    max_wer: Annotated[str | None, _option("SHARE", "Fail on a word error rate above this.")] = None,
-    pass_rate: Annotated[
-        str | None, _option("SHARE", "Fail unless this share of key terms is heard.")
-    ] = None,
+    max_wer: Annotated[str | None, option("Fail on a word error rate above this.", "SHARE")] = None,
+    pass_rate: Annotated[str | None, option("Fail unless this share of key terms is heard.", "SHARE")] = None,
     out: Out = None,
     json: Json = False,
     dry_run: DryRun = False,
@@ -83,31 +78,31 @@ def tts(
     *,
     voice: Annotated[
         list[str] | None,
-        _option(
-            "VOICE", "A Piper voice or its file, elevenlabs:ID or python:module:function. Repeat to compare."
+        option(
+            "A Piper voice or its file, elevenlabs:ID or python:module:function. Repeat to compare.", "VOICE"
         ),
     ] = None,
     kind: Annotated[
-        list[str] | None, _option("KIND", "Only name, phone, code or address. Repeat for more.")
+        list[str] | None, option("Only name, phone, code or address. Repeat for more.", "KIND")
     ] = None,
     count: Annotated[
-        int | None, _option("N", "Items of each kind (4 made-up ones, or all of yours).", min=1, max=200)
+        int | None, option("Items of each kind (4 made-up ones, or all of yours).", "N", min=1, max=200)
     ] = None,
     stt: Annotated[
         str | None,
-        _option("NAME", "The listener: whisper, whisper:MODEL, elevenlabs or python:module:function."),
+        option("The listener: whisper, whisper:MODEL, elevenlabs or python:module:function.", "NAME"),
     ] = None,
     control_voice: Annotated[
         str | None,
-        _option("VOICE", "The Piper voice that dictates each value, to show the listener's own errors."),
+        option("The Piper voice that dictates each value, to show the listener's own errors.", "VOICE"),
     ] = None,
     language: Language = "en",
     line: LineFlags,
     seed: Annotated[
-        int | None, _option("N", "Decides the made-up items, the noise and the losses (0).")
+        int | None, option("Decides the made-up items, the noise and the losses (0).", "N")
     ] = None,
     iterations: Iterations = None,
-    pass_rate: Annotated[str | None, _option("SHARE", "Fail unless this share of values comes back.")] = None,
+    pass_rate: Annotated[str | None, option("Fail unless this share of values comes back.", "SHARE")] = None,
     out: Out = None,
     json: Json = False,
     dry_run: DryRun = False,

@@ -10,30 +10,30 @@ import typer
 from linesim.runs.flags import OTHER_FLAGS, REPEATED_FLAGS, RUN_FLAGS, SWITCHES, flag
 
 
-def _option(help: str, metavar: str | None = None, *names: str) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, show_default=False)
+def option(help: str, metavar: str | None = None, *names: str, **limits: Any) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, show_default=False, **limits)
 
 
 def _shared(name: str) -> Any:
     metavar, words = (RUN_FLAGS | REPEATED_FLAGS | OTHER_FLAGS)[name]
-    return _option(words, metavar, flag(name))
+    return option(words, metavar, flag(name))
 
 
 Agent = Annotated[
-    str | None, _option("An address, a name from linesim.toml, demo, or demo:TRANSPORT.", "AGENT")
+    str | None, option("An address, a name from linesim.toml, demo, or demo:TRANSPORT.", "AGENT")
 ]
 Agents = Annotated[list[str] | None, _shared("agent")]
 AgentLog = Annotated[str | None, _shared("agent_log")]
 SipStack = Annotated[str | None, _shared("sip_stack")]
-Trace = Annotated[bool, _option(SWITCHES["trace"], None, "--trace")]
+Trace = Annotated[bool, option(SWITCHES["trace"], None, "--trace")]
 Faults = Annotated[list[str] | None, _shared("fault")]
 
-Grep = Annotated[str | None, _option("Only goldens whose name matches.", "REGEX")]
+Grep = Annotated[str | None, option("Only goldens whose name matches.", "REGEX")]
 Tags = Annotated[list[str] | None, _shared("tag")]
 MaxCases = Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first N goldens.")]
 Iterations = Annotated[int | None, _shared("iterations")]
 PassRate = Annotated[str | None, _shared("pass_rate")]
-Concurrency = Annotated[int | None, _option("Calls at once (1; 2 for the demo agent).", "N")]
+Concurrency = Annotated[int | None, option("Calls at once (1; 2 for the demo agent).", "N")]
 Seed = Annotated[int | None, _shared("seed")]
 Tts = Annotated[str | None, _shared("tts")]
 CallerVoice = Annotated[str | None, _shared("caller_voice")]
@@ -41,24 +41,24 @@ Stt = Annotated[str | None, _shared("stt")]
 Recognise = Annotated[str | None, _shared("recognise")]
 
 JudgeModel = Annotated[str | None, _shared("judge_model")]
-NoModelJudge = Annotated[bool, _option(SWITCHES["no_model_judge"], None, "--no-model-judge", "--no-judge")]
+NoModelJudge = Annotated[bool, option(SWITCHES["no_model_judge"], None, "--no-model-judge", "--no-judge")]
 AllowMissing = Annotated[
-    bool, _option(SWITCHES["allow_missing_credentials"], None, "--allow-missing-credentials")
+    bool, option(SWITCHES["allow_missing_credentials"], None, "--allow-missing-credentials")
 ]
-Prompt = Annotated[Path | None, _option("The system prompt, for an agent that is a model.", "FILE")]
-Listen = Annotated[bool, _option("Play both sides live.", None, "--listen")]
-Tui = Annotated[bool, _option("Watch the calls in the terminal, as `linesim watch` does.", None, "--tui")]
-Daemon = Annotated[str | None, _option("Have the daemon at this address carry the run out.", "URL")]
-Cluster = Annotated[str | None, _option("Place the calls on the workers of this Dask scheduler.", "ADDRESS")]
+Prompt = Annotated[Path | None, option("The system prompt, for an agent that is a model.", "FILE")]
+Listen = Annotated[bool, option("Play both sides live.", None, "--listen")]
+Tui = Annotated[bool, option("Watch the calls in the terminal, as `linesim watch` does.", None, "--tui")]
+Daemon = Annotated[str | None, option("Have the daemon at this address carry the run out.", "URL")]
+Cluster = Annotated[str | None, option("Place the calls on the workers of this Dask scheduler.", "ADDRESS")]
 Explain = Annotated[
-    bool, _option("Place each broken call again, to find out why it broke.", None, "--explain")
+    bool, option("Place each broken call again, to find out why it broke.", None, "--explain")
 ]
-Baseline = Annotated[str | None, _option("Compare with this run, and fail on a regression.", "RUN")]
+Baseline = Annotated[str | None, option("Compare with this run, and fail on a regression.", "RUN")]
 
 Label = Annotated[str | None, _shared("label")]
 Out = Annotated[Path | None, _shared("out")]
-Json = Annotated[bool, _option("Print run.json, alone on standard output.", None, "--json")]
-Junit = Annotated[Path | None, _option("Write JUnit XML.", "FILE")]
+Json = Annotated[bool, option("Print run.json, alone on standard output.", None, "--json")]
+Junit = Annotated[Path | None, option("Write JUnit XML.", "FILE")]
 
 
 def judge_flags(no_model_judge: bool, allow_missing_credentials: bool) -> dict[str, Any]:

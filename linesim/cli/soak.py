@@ -1,17 +1,14 @@
 """linesim soak"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from linesim.cli import options
 from linesim.cli.line_flags import LineFlags, with_line_flags
+from linesim.cli.options import option
 from linesim.cli.run_flags import RunFlags, with_run_options
-
-
-def _option(metavar: str, words: str) -> Any:
-    return typer.Option(metavar=metavar, help=words, show_default=False)
 
 
 @with_run_options
@@ -19,28 +16,28 @@ def _option(metavar: str, words: str) -> Any:
 def soak(
     paths: Annotated[list[Path] | None, typer.Argument(help="Golden files or folders (goldens/).")] = None,
     *,
-    duration: Annotated[str | None, _option("TIME", "How long to dial: 90s, 45m, 8h.")] = None,
+    duration: Annotated[str | None, option("How long to dial: 90s, 45m, 8h.", "TIME")] = None,
     max_calls: Annotated[
-        int | None, _option("N", "The cap (100; with --duration 1,000, or what --rate makes of it).")
+        int | None, option("The cap (100; with --duration 1,000, or what --rate makes of it).", "N")
     ] = None,
-    rate: Annotated[str | None, _option("N/TIME", "Dial at this rate: 2/s, 30/min.")] = None,
+    rate: Annotated[str | None, option("Dial at this rate: 2/s, 30/min.", "N/TIME")] = None,
     ramp: Annotated[
-        str | None, _option("TIME", "Rise to the rate, or the concurrency, over this time.")
+        str | None, option("Rise to the rate, or the concurrency, over this time.", "TIME")
     ] = None,
-    max_failures: Annotated[str | None, _option("SHARE|N", "How many calls may fail: 2% or 3 (0).")] = None,
+    max_failures: Annotated[str | None, option("How many calls may fail: 2% or 3 (0).", "SHARE|N")] = None,
     keep_audio: Annotated[
-        str | None, _option("SHARE", "Keep the audio of failures, and of this share of the rest (5%).")
+        str | None, option("Keep the audio of failures, and of this share of the rest (5%).", "SHARE")
     ] = None,
-    disk_budget: Annotated[str | None, _option("SIZE", "For the audio that is kept (1GB).")] = None,
+    disk_budget: Annotated[str | None, option("For the audio that is kept (1GB).", "SIZE")] = None,
     persona: Annotated[
         list[str] | None,
-        _option("NAME", "A persona, in place of the goldens unless PATHS are given. Repeat."),
+        option("A persona, in place of the goldens unless PATHS are given. Repeat.", "NAME"),
     ] = None,
     turns: Annotated[
         int | None, typer.Option(min=1, max=40, metavar="N", help="A persona's turns, at most (15).")
     ] = None,
     judge: Annotated[bool, typer.Option("--judge", help="Have a model judge each persona's goal.")] = False,
-    llm: Annotated[str | None, _option("MODEL", "The model that plays the personas, or none.")] = None,
+    llm: Annotated[str | None, option("The model that plays the personas, or none.", "MODEL")] = None,
     run: RunFlags,
     line: LineFlags,
     grep: options.Grep = None,

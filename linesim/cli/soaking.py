@@ -20,7 +20,7 @@ from linesim.reports.console import ConsoleReport
 from linesim.reports.soak_notes import cap_in_words, pace_in_words
 from linesim.reports.soak_progress import SoakProgress
 from linesim.runs.casting import Direction, cast, played_by
-from linesim.runs.flags import flag
+from linesim.runs.flags import as_typed, flag
 from linesim.runs.replay import Unrecorded
 from linesim.runs.settings import lines_of, with_run_flags
 from linesim.runs.simulation import Part
@@ -80,8 +80,8 @@ def soak_agents(choice: Choice, asked: dict[str, Any], run: RunFlags, line: Line
     )
     unrecorded = Unrecorded(
         lines,
-        _words({name: getattr(run, name) for name in _KEPT_IN_A_REPLAY}),
-        _words(choice.playing),
+        as_typed({name: getattr(run, name) for name in _KEPT_IN_A_REPLAY}),
+        as_typed(choice.playing),
         run.fault or [],
         default_agent=not run.agent,
     )
@@ -143,8 +143,3 @@ def _settings(asked: dict[str, Any]) -> SoakSettings:
         error = failure.errors()[0]
         name = str(error["loc"][0]) if error["loc"] else "ramp"
         raise LinesimError(f"{flag(name)} {str(asked[name])[:40]}: {cause_of(error)}") from None
-
-
-def _words(values: dict[str, Any]) -> list[str]:
-    pairs = ([flag(name)] + [str(value)] * (value is not True) for name, value in values.items() if value)
-    return [word for pair in pairs for word in pair]

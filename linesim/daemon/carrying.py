@@ -11,7 +11,6 @@ from pathlib import Path
 from linesim.config.project import Project
 from linesim.daemon.foreman import Shift
 from linesim.daemon.home import Home
-from linesim.daemon.orders import Order
 from linesim.daemon.warmth import Warmth
 from linesim.daemon.work import Terms, Work, work_of
 from linesim.errors import LinesimError
@@ -21,7 +20,7 @@ from linesim.reports.soak_notes import cap_in_words, pace_in_words
 from linesim.reports.text import counted
 from linesim.runs.briefing import about_agents, about_lines, concurrency_of
 from linesim.runs.call import Desk, Planned
-from linesim.runs.flags import flag
+from linesim.runs.flags import as_typed
 from linesim.runs.juries import open_jury
 from linesim.runs.replay import Unrecorded
 from linesim.runs.rig import store_for
@@ -89,16 +88,16 @@ async def _soak(
     request, order = work.request, shift.job.order
     settings = work.soak.model_copy(update={"concurrency": concurrency_of(request, stage, work.soak.cap)})
     _begin(shift, request.project, f"{pace_in_words(settings)}, seed {run.seed}", planned, desk)
+    kept = {"sip_stack": order.sip_stack, "allow_missing_credentials": order.allow_missing_credentials}
     given = Unrecorded(
         request.lines,
-        _flags(order, "sip_stack", "allow_missing_credentials")
-        + ["--no-model-judge"] * (order.model_judge is False),
-        _flags(order, "turns", "judge", "llm"),
+        as_typed(kept | {"no_model_judge": order.model_judge is False}),
+        as_typed({"turns": order.turns, "judge": order.judge, "llm": order.llm}),
         order.faults,
         default_agent=not order.agents,
     )
-    as_typed = replace(request.project, folder=Path(os.path.relpath(request.project.folder)))
-    return await soak(run, planned, desk, settings, shift.on_call, replayer(as_typed, given))
+    from_here = replace(request.project, folder=Path(os.path.relpath(request.project.folder)))
+    return await soak(run, planned, desk, settings, shift.on_call, replayer(from_here, given))
 
 
 def _begin(shift: Shift, project: Project, calls: str, planned: Sequence[Planned], desk: Desk) -> None:
@@ -112,10 +111,3 @@ def _begin(shift: Shift, project: Project, calls: str, planned: Sequence[Planned
 def _say(shift: Shift, project: Project, notices: Iterable[tuple[str, str]]) -> None:
     for label, text in notices:
         shift.notice(Event("", "notice", None, {"label": label, "text": project.secrets.strike(text)}))
-
-
-def _flags(order: Order, *names: str) -> list[str]:
-    values = {name: getattr(order, name) for name in names if getattr(order, name)}
-    return [
-        word for name, value in values.items() for word in [flag(name)] + [str(value)] * (value is not True)
-    ]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from linesim.errors import LinesimError
-from linesim.record.store import EVENTS, writing
+from linesim.record.store import EVENTS, call_folder, writing
 
 CANCEL = "cancel"
 _REQUESTS = "requests"
@@ -31,7 +31,7 @@ def is_running(folder: Path) -> bool:
 
 
 def ask_hang_up(folder: Path, call_id: str) -> None:
-    if Path(call_id).name != call_id or not (folder / "calls" / call_id / EVENTS).is_file():
+    if Path(call_id).name != call_id or not (call_folder(folder, call_id) / EVENTS).is_file():
         raise LinesimError(f'The run has no call "{call_id}".')
     _ask(folder, call_id)
 

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from linesim.record.control import is_running
 from linesim.record.events import Event, judged
-from linesim.record.store import EVENTS
+from linesim.record.store import EVENTS, call_folder
 from linesim.record.stored import open_run
 
 
@@ -41,7 +41,7 @@ def _parsed(line: bytes) -> Any:
 
 
 def _tail_of(folder: Path, call_id: str) -> _Tail:
-    return _Tail(folder / "calls" / Path(call_id).name / EVENTS, call_id)
+    return _Tail(call_folder(folder, call_id) / EVENTS, call_id)
 
 
 class Follower:

@@ -44,6 +44,11 @@ def new_call_id(name: str, iteration: int) -> str:
     return f"{slug(name)}-{iteration}-{secrets.token_hex(6)}"
 
 
+def call_folder(run_folder: Path, call_id: str) -> Path:
+    """An id may come from a file or a request, so only its last part counts."""
+    return run_folder / "calls" / Path(call_id).name
+
+
 def private_home(project: Path) -> Path:
     """Git is told to ignore it, since it holds people's voices."""
     home = project / HOME
@@ -136,7 +141,7 @@ class RunStore:
         return Run.model_validate_json(self.run_file.read_bytes())
 
     def _call_folder(self, call_id: str) -> Path:
-        return self.folder / "calls" / call_id
+        return call_folder(self.folder, call_id)
 
     def _events_of(self, call_id: str) -> Path:
         return (self._call_folder(call_id) if call_id else self.folder) / EVENTS

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from linesim.errors import LinesimError
 from linesim.record.call import FORMAT, CallRecord, Stored
 from linesim.record.run import Run
-from linesim.record.store import CALLS_BEGIN, HOME
+from linesim.record.store import CALLS_BEGIN, HOME, call_folder
 
 StoredT = TypeVar("StoredT", bound=Stored)
 
@@ -72,7 +72,7 @@ def open_call(folder: Path, name: str = "call.json") -> CallRecord:
 
 
 def open_calls(folder: Path, run: Run) -> list[CallRecord]:
-    return [open_call(folder / "calls" / Path(call.id).name) for call in run.calls]
+    return [open_call(call_folder(folder, call.id)) for call in run.calls]
 
 
 def _only(folders: list[Path], kind: str, name: str) -> Path:

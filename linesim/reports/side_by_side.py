@@ -14,6 +14,7 @@ from linesim.errors import LinesimError
 from linesim.record.call import Timing
 from linesim.record.log import LogEvent
 from linesim.record.run import Cell, Naming, Run
+from linesim.record.store import call_folder
 from linesim.record.stored import open_call
 from linesim.reports.grid import result_cell
 from linesim.reports.rates import unjudged_in
@@ -77,7 +78,7 @@ def _stages(runs: Sequence[Run], folders: Sequence[Path]) -> Iterator[Row]:
 def _timings(run: Run, folder: Path) -> Iterator[LogEvent]:
     for call in run.calls[:: -(-len(run.calls) // _MOST_OPENED) or 1]:
         with contextlib.suppress(LinesimError):
-            log = open_call(folder / "calls" / Path(call.id).name).log
+            log = open_call(call_folder(folder, call.id)).log
             yield from log.of("timing") if log else ()
 
 

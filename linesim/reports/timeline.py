@@ -11,6 +11,7 @@ from linesim.clock import TICK_MS
 from linesim.errors import LinesimError
 from linesim.record.call import CallRecord, CallSummary, Turn
 from linesim.record.following import call_events
+from linesim.record.store import call_folder
 
 Stretch = tuple[int, int]
 """Its start and its end."""
@@ -41,7 +42,7 @@ class Timeline:
 def timeline_of(call: CallSummary, run_folder: Path, parts: int = 600) -> Timeline:
     """A recording that has gone or is damaged gives no peaks."""
     try:
-        peaks = peaks_of(run_folder / "calls" / Path(call.id).name / "call.wav", parts)
+        peaks = peaks_of(call_folder(run_folder, call.id) / "call.wav", parts)
     except LinesimError:
         peaks = None
     ends_ms = [call.duration_ms or 0, *(turn.end_ms for turn in call.turns)]

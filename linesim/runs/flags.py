@@ -1,7 +1,9 @@
 """The options of a run, each with its placeholder and its help, for the command line and for pytest.
 
-Both load this on every start, so it imports nothing.
+Both load this on every start, so it imports nothing of linesim's.
 """
+
+from collections.abc import Mapping
 
 LINE_FLAGS = {
     "background_noise": ("DB", "Noise this far under the caller: higher is cleaner; off."),
@@ -60,3 +62,9 @@ SWITCHES = {
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def as_typed(values: Mapping[str, object]) -> list[str]:
+    """The flags that would give these values. One that is not set needs none, and a switch takes no value."""
+    pairs = ([flag(name)] + [str(value)] * (value is not True) for name, value in values.items() if value)
+    return [word for pair in pairs for word in pair]

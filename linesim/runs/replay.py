@@ -16,7 +16,7 @@ from linesim.line.report import Asked
 from linesim.record.call import CallRecord, CallSummary
 from linesim.record.run import Setup
 from linesim.runs.agents import is_demo
-from linesim.runs.flags import flag
+from linesim.runs.flags import as_typed, flag
 from linesim.userfiles.document import plain_key
 
 _KEPT_SETTINGS = ("sip_stack", "tts", "caller_voice", "stt", "judge_model")
@@ -37,15 +37,10 @@ class Unrecorded:
     @classmethod
     def of(cls, setup: Setup) -> "Unrecorded":
         """From what a stored run kept."""
-        kept = {name: setup.settings.get(name) for name in _KEPT_SETTINGS} | {
-            "agent_log": setup.agent_log,
-            "prompt": setup.prompt,
-        }
-        flags = [word for name, value in kept.items() if value for word in (flag(name), str(value))]
-        return cls(
-            flags=flags + ["--no-model-judge"] * (setup.settings.get("model_judge") is False),
-            faults=setup.faults,
-        )
+        kept = {name: setup.settings.get(name) for name in _KEPT_SETTINGS}
+        kept |= {"agent_log": setup.agent_log, "prompt": setup.prompt}
+        kept["no_model_judge"] = setup.settings.get("model_judge") is False
+        return cls(flags=as_typed(kept), faults=setup.faults)
 
 
 def line_of(project: Project, call: CallSummary, known: Sequence[Line] = ()) -> Line:

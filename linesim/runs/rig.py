@@ -19,12 +19,11 @@ from linesim.runs.agents import Agent, chosen_name
 from linesim.runs.calling import Reaching
 from linesim.runs.plan import Planner
 from linesim.runs.transcription import Transcriber
-from linesim.speech.background import background
+from linesim.speech.background import RECOGNISER_NICENESS, background
 from linesim.speech.casting import Casting
 from linesim.speech.engines import Recogniser, open_recogniser
 from linesim.transports.connection import Target
 
-_NICENESS = 15  # under the demo agent's recogniser, whose speed is being measured
 _ANSWER_S = 30
 
 _local_recogniser = cache(open_recogniser)  # so that a program that makes many calls loads it once
@@ -81,7 +80,7 @@ def recogniser_of(project: Project) -> Recogniser:
 async def open_rig(project: Project) -> AsyncIterator[Rig]:
     recogniser = recogniser_of(project)
     async with media_process() as exchange, contextlib.AsyncExitStack() as started:
-        with background(_NICENESS, last=project.config.run.is_crowded) as worker:
+        with background(RECOGNISER_NICENESS, last=project.config.run.is_crowded) as worker:
             yield Rig(project, exchange, Transcriber(recogniser, worker), started)
 
 

@@ -6,6 +6,8 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+RECOGNISER_NICENESS = 15  # under the demo agent's recogniser, whose speed is being measured
+
 
 def background(niceness: int, *, last: bool = False) -> ThreadPoolExecutor:
     """One thread, `niceness` below its maker. Threads that a model starts from it inherit that.

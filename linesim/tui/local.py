@@ -15,7 +15,7 @@ from linesim.errors import LinesimError
 from linesim.record.control import ask_cancel, ask_hang_up, is_running
 from linesim.record.events import Event
 from linesim.record.following import Follower, call_events, listed_calls
-from linesim.record.store import EVENTS, HOME
+from linesim.record.store import EVENTS, HOME, call_folder
 from linesim.record.stored import open_call, open_head, run_folders
 from linesim.reports.listen import Sound, sound_of
 from linesim.reports.text import one_line
@@ -72,7 +72,7 @@ class LocalSource:
 
     async def call_events(self, run: str, call: str) -> list[Event]:
         def read() -> list[Event]:
-            told, folder = call_events(Path(run), call), _call_folder(run, call)
+            told, folder = call_events(Path(run), call), call_folder(Path(run), call)
             if not (folder / "call.json").exists():
                 return told
             return past_call(open_call(folder), told, folder / "call.wav")
@@ -88,7 +88,7 @@ class LocalSource:
         return [Coming(one_line(each.name), each.next) for each in coming if each.next]
 
     async def sound(self, run: str, call: str) -> Sound:
-        folder = _call_folder(run, call)
+        folder = call_folder(Path(run), call)
 
         def is_over() -> bool:
             return (folder / "call.json").exists() or not is_running(Path(run))
@@ -120,7 +120,7 @@ class LocalSource:
             if (words := shlex.split(kept or ""))[1:2] in (["test"], ["simulate"]):
                 return words[1:]
         return replay_arguments(
-            self._project, open_call(_call_folder(run, call)), Unrecorded.of(open_head(Path(run)).setup)
+            self._project, open_call(call_folder(Path(run), call)), Unrecorded.of(open_head(Path(run)).setup)
         )
 
     async def rerun(self, run: str, call: str) -> None:
@@ -140,10 +140,6 @@ class LocalSource:
             _, failed, cause = errors.read().decode(errors="replace").partition("error: ")
         if failed and process.returncode == 2:
             raise LinesimError(f"The call could not be placed again. {cause}")
-
-
-def _call_folder(run: str, call: str) -> Path:
-    return Path(run) / "calls" / Path(call).name
 
 
 def _listed(folder: Path) -> Listed:

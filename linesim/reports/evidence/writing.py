@@ -13,7 +13,7 @@ from linesim.errors import LinesimError
 from linesim.record.call import CallRecord, CallSummary
 from linesim.record.control import is_running
 from linesim.record.run import Run
-from linesim.record.store import HOME, write_whole, writing
+from linesim.record.store import HOME, call_folder, write_whole, writing
 from linesim.record.stored import open_call, open_run
 from linesim.reports.evidence import summary
 from linesim.reports.evidence.artifacts import ARTIFACTS, write_call
@@ -109,7 +109,7 @@ def _gathered(
     """Finds all that is missing before any video is made."""
     gathered, missing = [], {}
     for call in calls:
-        folder, agent = run_folder / "calls" / Path(call.id).name, project.config.agents.get(call.agent)
+        folder, agent = call_folder(run_folder, call.id), project.config.agents.get(call.agent)
         has_log = bool(
             run.setup.agent_log or (agent.log if agent else call.agent.partition(":")[0] == "demo")
         )

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.record.call import CallSummary
+from linesim.record.store import call_folder
 from linesim.record.stored import open_call
 from linesim.reports.text import printable
 
@@ -41,7 +42,7 @@ def _struck(value: Any, known: Secrets) -> Any:
 def fullest(call: CallSummary, folder: Path, known: Secrets) -> CallSummary:
     """Its own record where it has one. Calls from Python have none. Of its text, only the log is for showing."""
     with contextlib.suppress(LinesimError):
-        record = open_call(folder / "calls" / Path(call.id).name)
+        record = open_call(call_folder(folder, call.id))
         record.log = record.log and struck(record.log, known)
         return record
     return call

@@ -12,6 +12,7 @@ from linesim.line.conditions import Line
 from linesim.record.blame import Blame
 from linesim.record.call import CallRecord, CallSummary
 from linesim.record.run import Run
+from linesim.record.store import call_folder
 from linesim.record.stored import open_call
 from linesim.runs.blame.lab import Bench, CallLab
 from linesim.runs.blame.reasoning import Inquest, is_explicable, most_calls
@@ -33,7 +34,7 @@ class Failure:
 
     @classmethod
     def of(cls, request: Request, folder: Path, call: CallSummary) -> "Failure":
-        record = open_call(folder / "calls" / Path(call.id).name)
+        record = open_call(call_folder(folder, call.id))
         return cls(record, line_of(request.project, record, request.lines))
 
     @property

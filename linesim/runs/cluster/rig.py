@@ -14,11 +14,10 @@ from linesim.runs.agents import Agent, is_demo
 from linesim.runs.calling import Reaching
 from linesim.runs.cluster.cluster import Cluster, open_cluster
 from linesim.runs.cluster.joining import recogniser_name
-from linesim.runs.cluster.tasks import NICENESS
 from linesim.runs.cluster.travel import certificates_of, check_agent, is_here
 from linesim.runs.rig import Rig
 from linesim.runs.transcription import Transcriber
-from linesim.speech.background import background
+from linesim.speech.background import RECOGNISER_NICENESS, background
 from linesim.speech.engines import Effort, Recogniser, open_recogniser
 
 
@@ -43,7 +42,7 @@ async def open_cluster_rig(
             certificates_of(agent.target)
             for worker, host in cluster.hosts.items():
                 check_agent(agent, worker, host)
-        thread = started.enter_context(background(NICENESS))
+        thread = started.enter_context(background(RECOGNISER_NICENESS))
         transcriber = await _transcriber(project, cluster, thread)
         yield Rig(project, cast(RemoteExchange, cluster), transcriber, started), agents
 

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 CLAIMS = "linesim-claims"
 PUBLIC_ADDRESS = "LINESIM_PUBLIC_ADDRESS"
-NICENESS = 15
 
 _opening = threading.Lock()
 
@@ -113,7 +112,7 @@ def _open(stt: str) -> tuple["Recogniser", ThreadPoolExecutor]:
 
 @cache
 def _recogniser(stt: str) -> tuple["Recogniser", ThreadPoolExecutor]:
-    from linesim.speech.background import background
+    from linesim.speech.background import RECOGNISER_NICENESS, background
     from linesim.speech.engines import open_recogniser
 
-    return open_recogniser(stt), background(NICENESS)
+    return open_recogniser(stt), background(RECOGNISER_NICENESS)
