@@ -45,6 +45,7 @@ NoModelJudge = Annotated[bool, option(SWITCHES["no_model_judge"], None, "--no-mo
 AllowMissing = Annotated[
     bool, option(SWITCHES["allow_missing_credentials"], None, "--allow-missing-credentials")
 ]
+BlackBox = Annotated[bool, option(SWITCHES["black_box"], None, "--black-box")]
 Prompt = Annotated[Path | None, option("The system prompt, for an agent that is a model.", "FILE")]
 Listen = Annotated[bool, option("Play both sides live.", None, "--listen")]
 Tui = Annotated[bool, option("Watch the calls in the terminal, as `linesim watch` does.", None, "--tui")]

@@ -56,6 +56,7 @@ class RunFlags:
     judge_model: options.JudgeModel = None
     no_model_judge: options.NoModelJudge = False
     allow_missing_credentials: options.AllowMissing = False
+    black_box: options.BlackBox = False
     label: options.Label = None
     out: options.Out = None
     json: options.Json = False
@@ -81,7 +82,8 @@ class RunFlags:
         from linesim.config.project import Project
         from linesim.runs.settings import with_run_flags
 
-        flags = given(**{name: getattr(self, name) for name in _SETTINGS}, trace=self.trace or None)
+        flags = given(**{name: getattr(self, name) for name in _SETTINGS})
+        flags |= given(trace=self.trace or None, black_box=self.black_box or None)
         flags |= options.judge_flags(self.no_model_judge, self.allow_missing_credentials)
         return with_run_flags(Project.find(), given(**defaults) | flags)
 

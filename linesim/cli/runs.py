@@ -87,11 +87,13 @@ def judge(
     judge_model: options.JudgeModel = None,
     no_model_judge: options.NoModelJudge = False,
     allow_missing_credentials: options.AllowMissing = False,
+    black_box: options.BlackBox = False,
 ) -> None:
     """Judge a stored run again, without calling. Its earlier verdicts are kept."""
     from linesim.cli.stored import judge_run
 
-    flags = given(judge_model=judge_model) | options.judge_flags(no_model_judge, allow_missing_credentials)
+    flags = given(judge_model=judge_model, black_box=black_box or None)
+    flags |= options.judge_flags(no_model_judge, allow_missing_credentials)
     raise typer.Exit(judge_run(run, goldens or [], flags))
 
 

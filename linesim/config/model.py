@@ -54,6 +54,8 @@ class RunConfig(Form):
     judge_model: Text | None = None
     model_judge: bool = True
     allow_missing_credentials: bool = False
+    black_box: bool = False
+    """Whether the checks that need the agent's log are skipped where there is no log."""
 
     @property
     def is_crowded(self) -> bool:

@@ -57,6 +57,7 @@ SWITCHES = {
     "trace": "Keep the signalling, less its secrets.",
     "no_model_judge": "Skip the checks that need a model.",
     "allow_missing_credentials": "Skip them only if its key is missing.",
+    "black_box": "Skip the checks that need the agent's log, if it has none.",
 }
 
 
