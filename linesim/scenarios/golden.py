@@ -54,6 +54,8 @@ class Golden(Form):
     """For runs that name none: a line's name, or its settings."""
     seed: int | None = None
     replays: Replay | None = None
+    spoken_only: bool = False
+    """A written run leaves the golden out, and counts it as skipped."""
     draft: bool = False
     """Not yet confirmed, and so skipped."""
 
