@@ -1,0 +1,54 @@
+"""Keeps what people said in calls out of git, and from the machine's other users."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+GITIGNORE = ".gitignore"
+IGNORE_ALL = b"*\n"
+PRIVATE_FILE = 0o600
+PRIVATE_FOLDER = 0o700
+
+
+def private_folder(folder: Path, names: Iterable[str] = ()) -> None:
+    """Makes a folder that only its owner can open, and that git ignores. Raises `OSError`.
+
+    A folder that exists already is the user's, and keeps its mode. Git is told to ignore only `names` in it,
+    which the caller must create as private files or folders.
+    """
+    try:
+        folder.mkdir(PRIVATE_FOLDER, parents=True)
+    except FileExistsError:
+        if not folder.is_dir():
+            raise
+        ignore_names(folder, names)
+    else:
+        (folder / GITIGNORE).write_bytes(IGNORE_ALL)
+
+
+def private_opener(path: str, flags: int) -> int:
+    """An `opener` for `open`, which creates a file that only its owner can read."""
+    return os.open(path, flags, PRIVATE_FILE)
+
+
+def ignore_names(folder: Path, names: Iterable[str]) -> None:
+    """Tells git to ignore these entries of a user's folder, and no others."""
+    patterns = ["/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in names]
+    is_top = any((folder / name).exists() for name in (".git", "linesim.toml"))
+    if patterns and not is_top and not (folder / GITIGNORE).exists():
+        patterns.append(f"/{GITIGNORE}")  # A file's name may be a customer's, so the list stays out too.
+    add_to_gitignore(folder, patterns)
+
+
+def add_to_gitignore(folder: Path, patterns: Iterable[str]) -> bool:
+    """Appends the patterns that the folder's .gitignore lacks, and returns whether there were any."""
+    path = folder / GITIGNORE
+    text = path.read_bytes() if path.exists() else b""
+    lines = text.splitlines()
+    lacking = [line for line in map(os.fsencode, patterns) if line not in lines and text != IGNORE_ALL]
+    if lacking:
+        start = b"\n" if text and not text.endswith(b"\n") else b""
+        with path.open("ab") as file:
+            file.write(start + b"\n".join(lacking) + b"\n")
+    return bool(lacking)
