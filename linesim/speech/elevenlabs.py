@@ -1,7 +1,5 @@
 """ElevenLabs as a voice and as a recogniser. Both cost money, so both are cached, unless they are being timed."""
 
-import contextlib
-import hashlib
 import json
 import threading
 import time
@@ -17,8 +15,7 @@ from linesim.audio.levels import at_speech_level
 from linesim.audio.samples import SPEECH_RATE, Audio, from_int16, to_int16
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.record.store import write_whole
-from linesim.speech.cache import PhraseCache, cache_dir
+from linesim.speech.cache import PhraseCache, TranscriptCache
 from linesim.speech.payloads import terms_of, wav_bytes
 from linesim.speech.spoken import base_language, spell_out
 
@@ -118,7 +115,8 @@ class ElevenVoice:
 
 class ElevenRecogniser:
     def __init__(self, model: str | None, secrets: Secrets, *, cached: bool = True) -> None:
-        self._model, self._service, self._cached = model or _RECOGNISER_MODEL, _Service(secrets), cached
+        self._model, self._service = model or _RECOGNISER_MODEL, _Service(secrets)
+        self._transcripts = TranscriptCache() if cached else None
         self.name = f"elevenlabs:{self._model}"
 
     def transcribe(
@@ -127,15 +125,12 @@ class ElevenRecogniser:
         """It has one level of effort. The vocabulary's terms, between commas, go as key terms."""
         wav, terms = wav_bytes(audio), terms_of(vocabulary)
         request = partial(self._convert, wav, base_language(language), terms)
-        if not self._cached:
+        if self._transcripts is None:
             return self._service.ask(request)
-        asked = json.dumps([self._service.base_url, self._model, language, *terms]).encode()
-        kept = cache_dir() / "transcripts" / hashlib.sha256(asked + wav).hexdigest()
-        with contextlib.suppress(OSError, ValueError):
-            return kept.read_text(encoding="utf-8")
-        text = self._service.ask(request)
-        with contextlib.suppress(LinesimError):
-            write_whole(kept, text)
+        asked = json.dumps([self._service.base_url, self._model, language, *terms]).encode() + wav
+        if (text := self._transcripts.get(asked)) is None:
+            text = self._service.ask(request)
+            self._transcripts.put(asked, text)
         return text
 
     def _convert(self, wav: bytes, language: str, terms: list[str]) -> str:

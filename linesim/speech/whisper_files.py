@@ -67,7 +67,8 @@ def _convert_once(source: Path, target: Path) -> Path:
         return target
     from filelock import FileLock
 
-    target.parent.mkdir(parents=True, exist_ok=True)
+    for folder in (target.parent.parent, target.parent):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(target.with_suffix(".lock")):
         if not _is_whole(target):
             print("Converting the Whisper model to 8 bits (a few seconds, once).", file=sys.stderr)
