@@ -1,7 +1,6 @@
 """python:module:function, the user's own voice or recogniser. It is given what its parameters ask for by name."""
 
 import asyncio
-import inspect
 import os
 import tempfile
 from collections.abc import Sequence
@@ -24,10 +23,7 @@ _RATES = range(4000, 384_001)
 class _Function:
     def __init__(self, location: str, folder: Path, inputs: Sequence[str], extras: Sequence[str]) -> None:
         self._function, offered = UserFunction.load(location, folder), [*inputs, *extras]
-        try:
-            parameters = list(inspect.signature(self._function.function).parameters.values())
-        except ValueError:
-            parameters = []
+        parameters = self._function.signature().parameters.values()
         named = [each for each in parameters if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
         self.wants = {each.name for each in named if each.name in offered}
         unknown = [each.name for each in named if each.name not in offered and each.default is each.empty]

@@ -16,6 +16,13 @@ from typing import Any
 
 from linesim.errors import LinesimError
 
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _UNEVALUATED: dict[str, Any] = {"annotation_format": Format.STRING}
+else:
+    _UNEVALUATED: dict[str, Any] = {}
+
 
 class UserFunctionFailed(LinesimError):
     def __init__(self, message: str, error: BaseException | None = None) -> None:
@@ -40,6 +47,15 @@ class UserFunction:
         if not callable(function):
             raise LinesimError(f'The module {module} has no function "{name}". Define it there.')
         return cls(location, function)
+
+    def signature(self) -> inspect.Signature:
+        """Leaves annotations unevaluated, since they may name types that are imported only for a type checker."""
+        try:
+            return inspect.signature(self.function, **_UNEVALUATED)
+        except (TypeError, ValueError):
+            raise LinesimError(
+                f"The parameters of {self.name} cannot be read. Wrap it in a function written in Python."
+            ) from None
 
     async def call(self, timeout_s: float, /, *arguments: Any, **named: Any) -> Any:
         """It may be plain or async."""
