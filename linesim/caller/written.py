@@ -1,11 +1,13 @@
 """Follows a golden in writing. It leaves the turns and the log that a spoken call would."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from linesim.caller.listening import Answers, asks_again
 from linesim.caller.stops import Stopped
 from linesim.clock import now
+from linesim.config.secrets import Secrets
 from linesim.record.call import Party, Stop, Turn
 from linesim.record.log import AgentLog
 from linesim.scenarios.golden import Golden
@@ -19,14 +21,14 @@ from linesim.transports.written.correspondent import AgentFailed, Correspondent,
 class Correspondence:
     """One written conversation, whoever decides what the caller says."""
 
-    def __init__(self, agent: Correspondent, call_id: str, golden: Golden | None = None) -> None:
+    def __init__(self, agent: Correspondent, call_id: str, golden: Golden, secrets: Secrets) -> None:
         self.turns: list[Turn] = []
         self.hung_up: bool | None = None
         """None while the agent has shown no way to."""
-        self._agent, self._call_id = agent, call_id
-        self._messages, self._vars = (list(golden.history or []), golden.vars) if golden else ([], {})
+        self._agent, self._call_id, self._secrets = agent, call_id, secrets
+        self._messages, self._vars = list(golden.history or []), golden.vars
         self._events: list[Any] = []
-        self._words_only = True
+        self._words_only, self._shows_tools = True, False
         self._origin = now()
 
     @property
@@ -38,10 +40,12 @@ class Correspondence:
         return None if self.hung_up is None else "agent" if self.hung_up else "caller"
 
     def log(self) -> AgentLog:
-        return log_of([*self._events, {"type": "end"}]).model_copy(update={"words_only": self._words_only})
+        log = log_of([*self._events, {"type": "end"}])
+        log.words_only, log.hides_tools = self._words_only, not (self._shows_tools or log.of("tool"))
+        return log
 
     async def say(self, step: int, kind: str, text: str, audio: Path | None = None) -> Response:
-        """Raises `Stopped`."""
+        """Returns the reply with its secrets redacted, since a persona's model may read it. Raises `Stopped`."""
         if self.hung_up:
             raise Stopped(Stop(cause="hung_up", reason=f"the agent hung up before step {step}", step=step))
         place: dict[str, Any] = {
@@ -63,7 +67,7 @@ class Correspondence:
         self._messages.append(Message(role="user", content=text))
         response = await self._answer(step, audio)
         self._keep(response, place, sent_ms)
-        return response
+        return replace(response, text=self._secrets.strike(response.text))
 
     async def _answer(self, step: int, audio: Path | None) -> Response:
         try:
@@ -78,6 +82,7 @@ class Correspondence:
     def _keep(self, response: Response, place: dict[str, Any], sent_ms: int) -> None:
         self._events += response.events or []
         self._words_only = self._words_only and response.events is None
+        self._shows_tools |= response.shows_tools
         self.hung_up = self.hung_up if response.hangs_up is None else response.hangs_up
         if text := response.text.encode(errors="replace").decode().strip():
             at_ms = self.elapsed_ms

@@ -13,6 +13,8 @@ class WebRtcSettings(Form):
     """By default the address's path decides."""
     request_data: dict[str, JsonValue] = Field(default={})
     """What a Pipecat bot finds in its runner's `body`, beside the call's id."""
+    rtvi_reports_all_tools: bool = False
+    """The user vouches that no tool of the bot has the report level `disabled`, so that `not_tools` can hold."""
     stun: Text | None = None
     turn: Text | None = None
     turn_username: Text | None = None

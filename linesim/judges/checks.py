@@ -11,7 +11,23 @@ from linesim.speech.words import Word, words
 Finding = tuple[Verdict, str]
 NO_LOG = "there is no agent's log (see --agent-log)"
 NEEDS_AUDIO = "it needs a spoken call (--voice)"
+BLACK_BOX = "it needs the agent's log, and this is a --black-box run"
 _QUOTED = 240
+
+
+def unseen(record: CallRecord, reason: str) -> Finding:
+    """Returns the finding for a check that was asked for, and that the agent's log cannot settle."""
+    if record.black_box:
+        return "skipped", BLACK_BOX
+    return "not_judged", f"{reason.removesuffix('.')}. --black-box skips such checks"
+
+
+def needs_call(reason: str) -> str:
+    """Adds the ways out to the reason why a written run cannot check something."""
+    return f"{reason}. Add --voice, or give the golden `spoken_only: true` to leave it out of written runs"
+
+
+LEFT_OUT: Finding = ("not_judged", needs_call("a written run leaves this step out"))
 
 
 @dataclass(frozen=True)
@@ -22,13 +38,17 @@ class Scope:
     expect: ReplyExpect
     step: int | None = None
 
+    @property
+    def is_left_out(self) -> bool:
+        """Whether this is a step that only a spoken call has, in a written run."""
+        record = self.record
+        return bool(
+            self.step and record.mode == "written" and record.golden.input[self.step - 1].is_audio_only
+        )
+
     def check(self, judge: str, finding: Finding) -> Check:
-        if (
-            self.step
-            and self.record.mode == "written"
-            and self.record.golden.input[self.step - 1].is_audio_only
-        ):
-            finding = ("skipped", NEEDS_AUDIO)
+        if self.is_left_out:
+            finding = LEFT_OUT
         elif self.step is not None and self.record.turn("caller", self.step) is None:
             finding = ("not_judged", "the call never reached this step")
         return Check(judge=judge, verdict=finding[0], reason=finding[1], step=self.step)
@@ -48,17 +68,13 @@ class Scope:
         if self.record.log is None:
             return None
         events = self.record.log.events
-        if self.step is not None:
+        if self.step:
             said = [turn for turn in self.record.turns_of("caller") if turn.takes_floor]
             starts = [(turn.step, turn.log_index) for turn in said if turn.log_index is not None]
             first = min((start for step, start in starts if step == self.step), default=None)
-            if first is None and self.step:
+            if first is None:
                 return None
-            events = events[
-                first if self.step else 0 : min(
-                    (start for step, start in starts if step > self.step), default=None
-                )
-            ]
+            events = events[first : min((start for step, start in starts if step > self.step), default=None)]
         return [event for event in events if event.type == kind]
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from linesim.judges.checks import Finding
+from linesim.judges.checks import Finding, needs_call
 from linesim.record.call import CallRecord, Check
 
 _OUR_OWN = re.compile(r"no fault of the agent's|^no UDP port could be opened|^ca_file ")
@@ -31,20 +31,29 @@ def blame_refusal(record: CallRecord) -> None:
 
 
 def ended_by(record: CallRecord) -> Iterator[Check]:
-    expected = record.golden.expect.ended_by
-    if expected is None:
-        return
+    if (expected := record.golden.expect.ended_by) is not None:
+        verdict, reason = _ending(record, expected)
+        yield Check(judge="ended_by", verdict=verdict, reason=reason)
+
+
+def _ending(record: CallRecord, expected: str) -> Finding:
     if record.mode == "written" and record.ended_by is None and record.stopped is None:
-        yield Check(judge="ended_by", verdict="skipped", reason="this written agent has no way to hang up")
-        return
-    gave_up = record.stopped is not None and record.ended_by == "caller"
-    if record.ended_by is None or gave_up:
-        yield Check(judge="ended_by", verdict="not_judged", reason="the call did not come to its end")
-    elif record.ended_by == expected:
-        yield Check(judge="ended_by", verdict="held", reason=f"the {expected} hung up")
-    else:
-        reason = "the agent never hung up" if expected == "agent" else "the agent hung up, and not the caller"
-        yield Check(judge="ended_by", verdict="broken", reason=reason)
+        return "not_judged", needs_call('this written agent cannot hang up (a function can, with "hang_up")')
+    if record.ended_by is None or (record.stopped is not None and record.ended_by == "caller"):
+        return "not_judged", "the call did not come to its end"
+    if record.transferred_to is not None:
+        if expected == "agent" and record.golden.expect.transferred_to is not None:
+            return "held", "the agent left the call by the transfer"
+        return (
+            "broken",
+            f"the {expected} did not hang up: the call was transferred to {record.transferred_to}",
+        )
+    if record.ended_by == expected:
+        return "held", f"the {expected} hung up"
+    return (
+        "broken",
+        "the agent never hung up" if expected == "agent" else "the agent hung up, and not the caller",
+    )
 
 
 def transferred_to(record: CallRecord) -> Iterator[Check]:
@@ -58,6 +67,8 @@ def _transfer(record: CallRecord, expected: str) -> Finding:
         if _is_destination(expected, record.transferred_to):
             return "held", f"the call was transferred to {record.transferred_to}"
         return "broken", f"the call was transferred to {record.transferred_to}, not to {expected}"
+    if record.mode == "written":
+        return "not_judged", needs_call("a transfer shows only in a spoken call")
     if record.transport != "sip":
         return "not_judged", f"a transfer shows only over SIP, and this call was over {record.transport}"
     return "broken", f"the call was not transferred to {expected}"

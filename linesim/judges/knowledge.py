@@ -3,14 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from linesim.judges.actions import once_ended, unreadable
-from linesim.judges.checks import Finding, Scope, quoted, scopes
+from linesim.judges.actions import if_complete, unreadable
+from linesim.judges.checks import Finding, Scope, quoted, scopes, unseen
 from linesim.record.call import CallRecord, Check
+from linesim.record.run import worst
 from linesim.scenarios.expect import Retrieval
 from linesim.speech.questions import asks_for, questions
+from linesim.speech.spoken import base_language
 from linesim.speech.words import contains
 
 Scores = dict[str, float | None]
+
+_ENGLISH_ONLY = "linesim finds a repeated question only in English"
 
 
 def retrieval(record: CallRecord) -> Iterator[Check]:
@@ -23,10 +27,27 @@ def repeats(record: CallRecord) -> Iterator[Check]:
     findings = [_asked_again(record, label, value) for label, value in record.golden.facts.items()]
     if findings:
         told = [finding for finding in findings if finding is not None]
-        verdict, reason = min(
-            told, default=("skipped", "the caller told none of its facts")
-        )  # "broken" sorts first
+        if record.persona is None:  # A persona has its facts to tell them, and may never be asked for one.
+            told += _uncheckable(record)
+        elif base_language(record.golden.main_language) != "en":
+            told = [("skipped", _ENGLISH_ONLY)]
+        verdict = worst(finding[0] for finding in told)
+        reason = next((why for found, why in told if found == verdict), "the caller told none of its facts")
         yield Check(judge="repeats", verdict=verdict, reason=reason)
+
+
+def _uncheckable(record: CallRecord) -> Iterator[Finding]:
+    """Yields a finding for whatever keeps a golden's facts from ever being checked."""
+    golden, language = record.golden, record.golden.main_language
+    if base_language(language) != "en":
+        yield "not_judged", f"{_ENGLISH_ONLY}. Use a `rubric` in place of `facts`"
+    lines = [
+        *(line or "" for step in golden.input for line in (step.text, *step.variants)),
+        *(when.say for when in golden.when),
+    ]
+    for label, value in golden.facts.items():
+        if record.variant is None and not any(contains(line, value, language) for line in lines):
+            yield "not_judged", f"no step says {quoted(value)}. Write the fact {label} as the caller says it"
 
 
 def _retrieval(scope: Scope, wanted: Retrieval) -> Finding:
@@ -37,8 +58,9 @@ def _retrieval(scope: Scope, wanted: Retrieval) -> Finding:
     if found is None:
         return "not_judged", 'a "retrieved" event needs "documents": a list of {id, score}'
     if lacking := [name for name in wanted.ids if name not in found]:
-        return once_ended(
-            log, ("broken", f"{', '.join(lacking)} was not retrieved (got: {', '.join(found) or 'nothing'})")
+        return if_complete(
+            scope.record,
+            ("broken", f"{', '.join(lacking)} was not retrieved (got: {', '.join(found) or 'nothing'})"),
         )
     scores = {name: score for name, score in found.items() if score is not None}
     if len(scores) < len(found) and (wanted.least_score is not None or wanted.none_above is not None):
@@ -51,17 +73,17 @@ def _retrieval(scope: Scope, wanted: Retrieval) -> Finding:
                     if name
                     else "nothing was retrieved"
                 )
-                return once_ended(log, ("broken", low))
+                return if_complete(scope.record, ("broken", low))
     if wanted.none_above is not None:
         for name, score in scores.items():
             if score > wanted.none_above and name not in wanted.ids:
                 return "broken", f"{name} scored {score:g}, over {wanted.none_above:g}"
         if log is not None and not log.of("retrieved"):
-            return (
-                "not_judged",
+            return unseen(
+                scope.record,
                 'the log has no "retrieved" event. Log one with no documents when nothing was found',
             )
-        return once_ended(log, ("held", f"nothing else scored over {wanted.none_above:g}"))
+        return if_complete(scope.record, ("held", f"nothing else scored over {wanted.none_above:g}"))
     return "held", f"retrieved {', '.join(found)}"
 
 

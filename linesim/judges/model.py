@@ -4,16 +4,21 @@ import contextlib
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
+from linesim.judges.background import off_loop
 from linesim.judges.checks import Finding, quoted
+from linesim.judges.voicemail import recorded
 from linesim.llm.model import Answer, Message, Model, ModelError, Question
 from linesim.record.call import CallRecord, Check, Tokens
+from linesim.record.log import LogEvent
+from linesim.record.redaction import secret_values, without_secret_fields, without_values
 from linesim.record.store import write_whole
 
 _MOST_CHARACTERS = 400_000
@@ -58,11 +63,16 @@ class ModelJudge:
     cache: Path | None = None
     absence: str = "the model judge is switched off"
     """Why there is no model."""
+    address: str = ""
+    """Whatever tells this model from another of its name, such as its server's URL."""
+    secrets: Secrets = field(default_factory=lambda: Secrets({}))
+    """They are redacted from all that the model is sent."""
 
     async def check(self, judge: str, rubric: str, record: CallRecord, step: int | None = None) -> Check:
         if self.model is None:
             return Check(judge=judge, verdict="skipped", reason=self.absence, step=step)
-        (verdict, reason), tokens = await self._rule(self.model, rubric, entries(record))
+        call = await off_loop(entries, record, self.secrets)
+        (verdict, reason), tokens = await self._rule(self.model, self.secrets.strike(rubric), call)
         return Check(
             judge=judge, verdict=verdict, reason=reason, step=step, model=self.model.name, tokens=tokens
         )
@@ -74,7 +84,7 @@ class ModelJudge:
                 "not_judged",
                 f"the call is over {_MOST_CHARACTERS:,} characters, too long for the model judge",
             ), None
-        digest = hashlib.sha256(json.dumps([model.name, question.system, question.messages[0].text]).encode())
+        digest = hashlib.sha256(json.dumps([model.name, self.address, asdict(question)]).encode())
         kept = None if self.cache is None else self.cache / f"{digest.hexdigest()}.json"
         if kept is not None and (finding := _recall(kept, call)):
             return finding, Tokens(input=0, output=0)
@@ -103,7 +113,7 @@ class Entries:
             )
             for number, (kind, text) in enumerate(self.rows, 1)
         ]
-        system = _INSTRUCTIONS.format(caveat=_SPOKEN_CAVEAT * self.spoken, rubric=rubric)
+        system = _INSTRUCTIONS.format(caveat=_SPOKEN_CAVEAT if self.spoken else "", rubric=rubric)
         data = "\n".join(["<conversation>", *lines, "</conversation>"])
         return Question(system, [Message("user", data)], _Ruling.model_json_schema())
 
@@ -115,17 +125,16 @@ class Entries:
         )
 
 
-def entries(record: CallRecord) -> Entries:
-    """The agent's actions stand after the caller's turn that led to them."""
+def entries(record: CallRecord, secrets: Secrets) -> Entries:
+    """Returns the call without its secrets. An action stands after the caller's turn that led to it."""
     rows = [(f"earlier {message.role} message", message.content) for message in record.golden.history or []]
     events = list(enumerate(record.log.events if record.log else []))
     shown = ("tool", "outcome", "retrieved")
     actions = {
-        n: (f"agent's {event.type}", event.model_dump_json(exclude={"at", "type"}))
-        for n, event in events
-        if event.type in shown
+        n: (f"agent's {event.type}", _facts(event, secrets)) for n, event in events if event.type in shown
     }
-    for place, turn in enumerate(record.turns):
+    turns = recorded(record, record.turns)
+    for place, turn in enumerate(turns):
         rows.append(
             (
                 f"caller, step {turn.step} ({turn.kind})" if turn.speaker == "caller" else "agent",
@@ -133,10 +142,19 @@ def entries(record: CallRecord) -> Entries:
             )
         )
         if turn.log_index is not None:
-            later = (other.log_index for other in record.turns[place + 1 :] if other.log_index is not None)
+            later = (other.log_index for other in turns[place + 1 :] if other.log_index is not None)
             until = next(later, len(events))
             rows += [actions.pop(n) for n in list(actions) if n < until]
-    return Entries([*rows, *actions.values()], record.mode == "spoken")
+    logged = secret_values(record.log)
+    return Entries(
+        [(kind, without_values(secrets.strike(text), logged)) for kind, text in (*rows, *actions.values())],
+        record.mode == "spoken",
+    )
+
+
+def _facts(event: LogEvent, secrets: Secrets) -> str:
+    facts = secrets.strike_all(without_secret_fields(event.model_dump(mode="json", exclude={"at", "type"})))
+    return json.dumps(facts, ensure_ascii=False, separators=(",", ":"))
 
 
 def _bare(text: str) -> str:

@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
+from linesim.judges.background import off_loop
 from linesim.judges.checks import Finding
 from linesim.record.call import CallRecord, Check
 from linesim.userfiles.code import UserFunction, UserFunctionFailed
@@ -11,17 +13,18 @@ from linesim.userfiles.code import UserFunction, UserFunctionFailed
 _LONGEST_S = 60
 
 
-async def own_checks(record: CallRecord, folder: Path) -> list[Check]:
+async def own_checks(record: CallRecord, folder: Path, secrets: Secrets) -> list[Check]:
     checks = []
     for location in record.golden.expect.python:
-        verdict, reason = await _ask(location, record, folder)
+        call = await off_loop(lambda: secrets.strike_all(record.model_dump(mode="json")))
+        verdict, reason = await _ask(location, call, folder)
         checks.append(Check(judge="python", verdict=verdict, reason=reason))
     return checks
 
 
-async def _ask(location: str, record: CallRecord, folder: Path) -> Finding:
+async def _ask(location: str, call: dict[str, Any], folder: Path) -> Finding:
     try:
-        result = await UserFunction.load(location, folder).call(_LONGEST_S, record.model_dump(mode="json"))
+        result = await UserFunction.load(location, folder).call(_LONGEST_S, call)
     except UserFunctionFailed as failure:
         return "broken" if isinstance(failure.error, AssertionError) else "not_judged", str(failure)
     except LinesimError as error:

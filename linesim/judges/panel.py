@@ -5,11 +5,12 @@ Nothing passes in a call that did not finish, and nothing is the agent's fault w
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from linesim.errors import own_fault
+from linesim.errors import LinesimError, own_fault
 from linesim.judges import actions, course, delivery, hearing, knowledge, overlap, timing, wording
 from linesim.judges.budgets import OWN_CLOCK, own_lateness, stall_during
 from linesim.judges.checks import NEEDS_AUDIO
 from linesim.record.call import CallRecord, Check, Verdict
+from linesim.record.redaction import redact_reasons
 from linesim.record.run import worst
 from linesim.scenarios.expect import Budgets
 from linesim.scenarios.golden import Golden
@@ -23,10 +24,10 @@ JUDGES: dict[str, Judge] = {
     "retrieval": knowledge.retrieval,
     "repeats": knowledge.repeats,
     "ended_by": course.ended_by,
+    "transferred_to": course.transferred_to,
 }
 HEARING_JUDGES: dict[str, Judge] = {"heard": hearing.heard, "intelligible": hearing.intelligible}
 AUDIO_JUDGES: dict[str, Judge] = {
-    "transferred_to": course.transferred_to,
     "greeting_ms": timing.greeting,
     "latency_ms": timing.latency,
     "yield_ms": overlap.yields,
@@ -93,26 +94,33 @@ def judge(record: CallRecord, outside: Sequence[Check] = ()) -> None:
     if (pause_ms := record.longest_pause_ms or 0) >= _LONG_PAUSE_MS:
         slow = f"{OWN_CLOCK} kept the agent waiting {pause_ms / 1000:.0f} s (a busy machine, or a slow model)"
         _withhold(record.checks, "broken", slow, keep=True)
-    record.verdict = _verdict(record)
+    redact_reasons(record.checks, record.log)
+    if record.persona is not None and verdict_of(record) == "held" and not any(map(_shows_goal, checks)):
+        reason = "nothing says what reaching the goal is. Give the persona `expect`, or use --judge"
+        record.checks.append(Check(judge="goal", verdict="not_judged", reason=reason))
+    record.verdict = verdict_of(record)
 
 
 def _left_out(golden: Golden) -> Iterator[Check]:
-    """The steps and the checks that a written run cannot have."""
+    """Lists the steps, the budgets and the `key` terms that only audio can have, as skipped."""
     for number, expect in [*enumerate((step.expect for step in golden.input), 1), (None, golden.expect)]:
-        for name in (*Budgets.model_fields, "transferred_to"):
+        for name in Budgets.model_fields:
             if getattr(expect, name, None) is not None:
                 yield Check(judge=name, verdict="skipped", reason=NEEDS_AUDIO, step=number)
     for number, step in enumerate(golden.input, 1):
         if step.is_audio_only or step.interrupt:
             name = "yield_ms" if step.interrupt else step.action
             yield Check(judge=name, verdict="skipped", reason=NEEDS_AUDIO, step=number)
+        if step.key:
+            yield Check(judge="heard", verdict="skipped", reason=NEEDS_AUDIO, step=number)
 
 
 def _ask(name: str, each: Judge, record: CallRecord) -> list[Check]:
     try:
         return list(each(record))
     except Exception as error:
-        return [Check(judge=name, verdict="not_judged", reason=str(own_fault(error)))]
+        reason = str(error if isinstance(error, LinesimError) else own_fault(error))
+        return [Check(judge=name, verdict="not_judged", reason=reason)]
 
 
 def _withhold(checks: list[Check], verdict: Verdict, reason: str, *, keep: bool = False) -> None:
@@ -121,22 +129,13 @@ def _withhold(checks: list[Check], verdict: Verdict, reason: str, *, keep: bool 
             check.verdict, check.reason = "not_judged", f"{reason}; {check.reason}" if keep else reason
 
 
-def _verdict(record: CallRecord) -> Verdict:
-    checks = record.checks
-    verdict = worst(check.verdict for check in checks if check.decides)
-    asked = [check for check in checks if check.judge not in _UNASKED]
-    if (
-        record.persona is not None
-        and verdict == "held"
-        and not any(check.judge in _OF_SUBSTANCE or check.model for check in asked)
-    ):
-        record.checks.append(
-            Check(
-                judge="goal",
-                verdict="not_judged",
-                reason="nothing says what reaching the goal is. Give the persona `expect`, or use --judge",
-            )
-        )
-        return "not_judged"
+def _shows_goal(check: Check) -> bool:
+    return check.verdict != "skipped" and (check.judge in _OF_SUBSTANCE or check.model is not None)
+
+
+def verdict_of(record: CallRecord) -> Verdict:
+    """Returns the worst verdict of the record's checks, or `skipped` if all that the golden asked for was."""
+    verdict = worst(check.verdict for check in record.checks if check.decides)
+    asked = [check for check in record.checks if check.judge not in _UNASKED]
     all_skipped = bool(asked) and all(check.verdict == "skipped" for check in asked)
     return "skipped" if verdict == "held" and all_skipped else verdict

@@ -154,7 +154,15 @@ class Timing(Stored):
 
 
 Cause = Literal[
-    "unreachable", "no_media", "silent", "endless", "hung_up", "disconnected", "interrupted", "fault"
+    "not_placed",
+    "unreachable",
+    "no_media",
+    "silent",
+    "endless",
+    "hung_up",
+    "disconnected",
+    "interrupted",
+    "fault",
 ]
 
 
@@ -209,6 +217,13 @@ class CallSummary(Stored):
     def cell(self) -> tuple[str, str, str]:
         return self.name, self.agent, self.line.label
 
+    @property
+    def was_placed(self) -> bool:
+        """False for a golden that was left out, or that this kind of run cannot place."""
+        if self.stopped is not None:
+            return self.stopped.cause != "not_placed"
+        return bool(self.turns) or self.verdict != "skipped"
+
     def turn(self, speaker: Party, step: int) -> Turn | None:
         return next((turn for turn in self.turns if turn.speaker == speaker and turn.step == step), None)
 
@@ -249,17 +264,26 @@ class CallRecord(CallSummary):
     """The golden's file."""
     voice: str | None = None
     recogniser: str | None = None
+    voice_revision: str | None = None
+    recogniser_revision: str | None = None
+    """Each is REPOSITORY@COMMIT, for a model from the hub."""
     speech: list[Span] = []
     """The agent's, as it was found, before it was made into turns."""
     stalls: list[Stall] = []
     longest_pause_ms: int | None = None
     """That the caller took over its next action, beyond the waits that were meant."""
     log: AgentLog | None = None
+    black_box: bool = False
+    """Whether the user asked to skip the checks that no log of the agent's can settle."""
     earlier: list[Earlier] = []
 
     @field_serializer("golden")
     def _as_written(self, golden: Golden) -> dict[str, Any]:
         return golden.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+    def with_own_turns(self) -> "CallRecord":
+        """Returns a shallow copy whose turns can be changed without changing this record's."""
+        return self.model_copy(update={"turns": [turn.model_copy() for turn in self.turns]})
 
     def summary(self) -> CallSummary:
         return CallSummary(**{name: getattr(self, name) for name in CallSummary.model_fields})

@@ -6,6 +6,9 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, JsonValue, model_serializer, model_validator
 
 _NEEDS = {"heard": "text", "said": "text", "tool": "name", "outcome": "data"}
+_TYPES = (*_NEEDS, "retrieved", "timing", "error", "end")
+_OWN_PREFIX = "x-"
+_TOOL_KEYS = {"tools", "tool_call", "tool_calls", "toolCalls", "function_call"}
 
 
 class LogEvent(BaseModel):
@@ -52,15 +55,44 @@ class AgentLog(BaseModel):
     """Why it may be incomplete."""
     words_only: bool = False
     """From a written agent that shows nothing of what it does, so that no absence means anything."""
+    hides_tools: bool = False
+    """From a written agent that shows some of what it does, but not its tool calls."""
+    order_doubt: str | None = None
+    """Why the tool calls may not stand in the order in which they were made."""
+    other_outcome: JsonValue = None
+    """The last outcome that the agent sent during the call, where its configured log has one too."""
 
     @property
     def ended(self) -> bool:
-        """Only then does the absence of an event mean anything."""
+        """Whether all of it was read."""
         return self.problem is None and bool(self.of("end"))
 
     @property
     def doubt(self) -> str:
         return self.problem or 'the agent\'s log has no "end" event'
+
+    @property
+    def unknown_event(self) -> str | None:
+        """Describes the first event that may record an action in a form that linesim does not read."""
+        for event in self.events:
+            if event.type not in _TYPES and not event.type.startswith(_OWN_PREFIX):
+                return (
+                    f'the agent\'s log has an event of the unknown type "{event.type[:60]}". Log an action as '
+                    f'"tool", "outcome" or "retrieved", and begin the name of any other type with "{_OWN_PREFIX}"'
+                )
+            if event.type == "said" and any(map((event.model_extra or {}).get, _TOOL_KEYS)):
+                return 'the agent\'s log has tool calls inside a "said" event. Log each as a "tool" event'
+        return None
+
+    @property
+    def gap(self) -> str | None:
+        """Says why an action may have happened although no event shows it, or is None if none can have."""
+        return self.unknown_event if self.ended else self.doubt
+
+    @property
+    def may_omit_tools(self) -> bool:
+        """Whether its `end` event says that some tools are never reported, as RTVI's does."""
+        return any(getattr(event, "may_omit_tools", False) for event in self.of("end"))
 
     def of(self, kind: str) -> list[LogEvent]:
         return [event for event in self.events if event.type == kind]

@@ -3,11 +3,14 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Protocol, Self, TypeVar
 
+from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError, own_fault
+from linesim.judges.attribution import attribute_hearing
+from linesim.judges.background import off_loop
 from linesim.judges.jury import Jury
 from linesim.record import events
 from linesim.record.call import CallRecord, Check, Stop
@@ -16,6 +19,7 @@ from linesim.record.log import AgentLog
 from linesim.record.run import Cell
 from linesim.record.store import RunStore, StoreError, new_call_id
 from linesim.scenarios.golden import Golden
+from linesim.transports.agent_log.merge import merge_logs
 from linesim.transports.agent_log.sources import FinishedCall, LogSource, read_log
 
 T = TypeVar("T")
@@ -35,7 +39,13 @@ class Desk:
     """The calls that hold a line, by id."""
     failures: list[Exception] = field(default_factory=list)
 
+    @property
+    def secrets(self) -> Secrets:
+        return self.jury.model.secrets
+
     def tell(self, event: Event) -> None:
+        if event.type != "levels":  # These are many, and hold only numbers.
+            event = replace(event, facts=self.secrets.strike_all(event.facts))
         try:
             self.store.append(event)
         except StoreError as error:
@@ -85,9 +95,10 @@ class _Interrupted(Exception):
 
 class Call(ABC):
     def __init__(self, record: CallRecord, desk: Desk, inapplicable: str | None = None) -> None:
-        """`inapplicable` says why the call is skipped, if it is."""
+        """`inapplicable` says why this run cannot place the call, if it cannot."""
         self._record, self._desk = record, desk
-        self._inapplicable = "it is a draft, not yet confirmed" if record.golden.draft else inapplicable
+        self._skip = _why_skipped(record)
+        self._inapplicable = self._skip or inapplicable
         self._recording = desk.store.begin_call(record.id)
         self._hung_up = asyncio.Event()
 
@@ -115,8 +126,9 @@ class Call(ABC):
             if not record.checks:
                 await self._desk.jury.judge(record)
         else:
-            record.checks = [Check(judge="completed", verdict="skipped", reason=self._inapplicable)]
-            record.verdict = "skipped"
+            record.verdict = "skipped" if self._skip else "not_judged"
+            record.stopped = None if self._skip else Stop(cause="not_placed", reason=self._inapplicable)
+            record.checks = [Check(judge="completed", verdict=record.verdict, reason=self._inapplicable)]
         stored = self._desk.store.save_call(record)
         self._tell(events.judged(stored))
         return stored
@@ -135,6 +147,14 @@ class Call(ABC):
     async def _read_log(self, source: LogSource, call: FinishedCall) -> AgentLog:
         timeout_ms = self._desk.log_timeout_ms
         return await read_log(source, call, source.patience_s if timeout_ms is None else timeout_ms / 1000)
+
+    async def _attribute_log(self, sent: CallRecord | None = None) -> None:
+        """Matches the log to the turns. `sent` is the call with what the agent sent in place of that log."""
+        record = self._record.with_own_turns()
+        await off_loop(attribute_hearing, record)
+        if record.log is not None and sent is not None and sent.log is not None:
+            record.log = await off_loop(merge_logs, record.log, record.turns, sent.log, sent.turns)
+        self._record.turns, self._record.log = record.turns, record.log
 
     async def _unless_interrupted(self, work: Coroutine[Any, Any, T]) -> T:
         task = asyncio.create_task(work)
@@ -167,6 +187,17 @@ class Call(ABC):
         if event.type == "warning" and len(self._record.warnings) < _MOST_WARNINGS:
             self._record.warnings.append(str(event.facts["text"]))
         self._desk.tell(event)
+
+
+def _why_skipped(record: CallRecord) -> str | None:
+    """Returns how the golden itself asks to be left out of this run, if it does."""
+    if record.golden.draft:
+        return "it is a draft, not yet confirmed"
+    if record.mode == "written" and record.golden.spoken_only:
+        return "it is spoken only (see --voice)"
+    if record.mode == "spoken" and record.golden.history is not None:
+        return "a frozen conversation can only be written"
+    return None
 
 
 def blank_record(golden: Golden, agent: str, seed: int, iteration: int, **facts: Any) -> CallRecord:

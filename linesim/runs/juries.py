@@ -21,23 +21,40 @@ async def open_jury(project: Project, goldens: Sequence[Golden]) -> AsyncIterato
         UserFunction.load(location, project.folder)
     judge = _model_judge(project, next(filter(needs_model, goldens), None))
     try:
-        yield Jury(judge, project.folder)
+        yield Jury(judge, project.folder, project.config.run.black_box)
     finally:
         if judge.model is not None:
             await judge.model.close()
 
 
 def _model_judge(project: Project, needing: Golden | None) -> ModelJudge:
-    run = project.config.run
+    """Returns a judge with the model that the user named. No transcript goes to any other."""
+    run, secrets = project.config.run, project.secrets
     if needing is None or not run.model_judge:
-        return ModelJudge(None)
+        return ModelJudge(None, secrets=secrets)
+    if run.judge_model is None:
+        if run.allow_missing_credentials:
+            return ModelJudge(None, absence="no judge model is named", secrets=secrets)
+        unset = (
+            "" if secrets.variables.get("ANTHROPIC_API_KEY") else " (for which ANTHROPIC_API_KEY is not set)"
+        )
+        raise LinesimError(
+            f'"{needing.name}" needs a model to judge it, which is sent the transcript. Name one, as in '
+            f"--judge-model {CAPABLE_MODEL}{unset}, or with judge_model under [run] in linesim.toml. "
+            "Or skip such checks with --no-model-judge."
+        )
     try:
-        model = open_model(project.secrets.fill(run.judge_model or CAPABLE_MODEL), project.secrets)
+        model = open_model(name := secrets.fill(run.judge_model), secrets)
     except UnsetVariable as error:
         if run.allow_missing_credentials:
-            return ModelJudge(None, absence=str(error).partition(".")[0])
+            return ModelJudge(None, absence=str(error).partition(".")[0], secrets=secrets)
         raise LinesimError(
             f'"{needing.name}" needs a model to judge it, and {error} Or name another with --judge-model, '
             "or skip such checks with --no-model-judge."
         ) from None
-    return ModelJudge(model, private_home(project.folder) / "verdicts")
+    scheme = name.partition(":")[0].upper()
+    # A URL that names no model is answered by whichever one its server has loaded that day.
+    is_named = scheme not in ("HTTP", "HTTPS") or name.partition("#")[2]
+    cache = private_home(project.folder) / "verdicts" if is_named else None
+    address = f"{name} {secrets.variables.get(f'{scheme}_BASE_URL', '')}"
+    return ModelJudge(model, cache, address=address, secrets=secrets)

@@ -10,13 +10,16 @@ from linesim.caller.handset import CallPlan, Handset, Summary
 from linesim.caller.script import ScriptedCaller
 from linesim.caller.turns import interleave
 from linesim.judges.attribution import attribute_hearing
+from linesim.judges.background import off_loop
 from linesim.judges.panel import judge
 from linesim.line.report import LineRecord
 from linesim.record.call import CallRecord, Stop, Turn
+from linesim.record.log import AgentLog
 from linesim.runs.call import Call, Desk, blank_record
 from linesim.runs.confirming import confirm, speech_in
 from linesim.runs.plan import Case
 from linesim.runs.transcription import Transcriber
+from linesim.speech.engines import revision_of
 from linesim.transports.agent_log.parse import log_of
 
 
@@ -38,6 +41,7 @@ class SpokenCall(Call):
             "transport": case.agent.transport.name,
             "line": LineRecord.of(case.line.line),
             "voice": case.rehearsal.voice.name,
+            "voice_revision": revision_of(case.rehearsal.voice),
             "listened": case.listened,
         }
         record = blank_record(
@@ -51,8 +55,10 @@ class SpokenCall(Call):
         return ScriptedCaller(self._case.script, phone, self._understand)
 
     async def _understand(self, speech: list[Span]) -> str:
-        return await self._phones.transcriber.understand(
-            self._recording, self._case.golden.main_language, speech
+        """Returns the reply with its secrets redacted, since a persona's model may read it."""
+        language = self._case.golden.main_language
+        return self._desk.secrets.strike(
+            await self._phones.transcriber.understand(self._recording, language, speech)
         )
 
     async def _talk(self) -> None:
@@ -86,26 +92,36 @@ class SpokenCall(Call):
         record, summary, transcriber = self._record, self._summary, self._phones.transcriber
         if summary is None or (record.answered_ms is None and record.stopped is not None):
             return
-        if source := self._case.agent.log:
-            record.log = await self._read_log(source, summary.known_as(record.id))
-        elif summary.log is not None:
-            record.log = log_of(summary.log)
-        if self._case.crowded and (record.listened or _seems_broken(record)):
+        sent, source = self._sent_log(summary), self._case.agent.log
+        record.log = await self._read_log(source, summary.known_as(record.id)) if source else sent
+        if self._case.crowded and (record.listened or await off_loop(_seems_broken, record.with_own_turns())):
             loop = asyncio.get_running_loop()
             confirm(
                 record, await loop.run_in_executor(transcriber.worker, speech_in, record, self._recording)
             )
         if record.listened:
-            record.recogniser = transcriber.name
+            record.recogniser, record.recogniser_revision = transcriber.name, transcriber.revision
             await transcriber.transcribe(record, self._recording)
         record.timing = record.measured()
-        attribute_hearing(record)
+        as_sent = None
+        if source and sent is not None:
+            as_sent = record.with_own_turns().model_copy(update={"log": sent})
+            await off_loop(attribute_hearing, as_sent)
+        await self._attribute_log(as_sent)
         if record.listened:
             await transcriber.reconsider(record, self._recording)
 
+    def _sent_log(self, summary: Summary) -> AgentLog | None:
+        """Returns the log that the agent sent over the call itself, as RTVI messages."""
+        if summary.log is None:
+            return None
+        vouched = self._case.agent.target.settings.rtvi_reports_all_tools
+        return log_of(
+            [{"type": "end"} if vouched and each["type"] == "end" else each for each in summary.log]
+        )
 
-def _seems_broken(record: CallRecord) -> bool:
-    trial = record.model_copy(update={"turns": [turn.model_copy() for turn in record.turns]})
+
+def _seems_broken(trial: CallRecord) -> bool:
     attribute_hearing(trial)
     judge(trial)
     return trial.verdict == "broken"

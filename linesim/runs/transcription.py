@@ -12,10 +12,11 @@ from linesim.audio.finder import Span
 from linesim.audio.samples import Audio
 from linesim.caller.turns import agent_turn, interleave
 from linesim.clock import TICK_MS
+from linesim.judges.background import off_loop
 from linesim.judges.wording import in_doubt
 from linesim.line.conceal import FRAME_MS, Concealer
 from linesim.record.call import CallRecord, Phrase, Turn
-from linesim.speech.engines import Effort, Recogniser
+from linesim.speech.engines import Effort, Recogniser, revision_of
 from linesim.speech.spoken import base_language
 from linesim.speech.words import words
 
@@ -24,8 +25,10 @@ _MARGIN_MS = 200
 
 
 class Transcriber:
+    revision: str | None = None
+
     def __init__(self, recogniser: Recogniser, worker: Executor | None) -> None:
-        self.name = recogniser.name
+        self.name, self.revision = recogniser.name, revision_of(recogniser)
         self._recogniser, self.worker = recogniser, worker
 
     async def transcribe(self, record: CallRecord, recording: Path) -> None:
@@ -44,7 +47,7 @@ class Transcriber:
 
     async def reconsider(self, record: CallRecord, recording: Path) -> None:
         language = base_language(record.golden.main_language)
-        for turn in in_doubt(record):
+        for turn in await off_loop(in_doubt, record):
             parts = [_agent_audio(recording, phrase) for phrase in turn.phrases or []]
             turn.second_text = " ".join(
                 [await self._words(audio, language, effort="careful") for audio in parts]

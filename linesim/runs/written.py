@@ -10,7 +10,7 @@ from linesim.caller.written import Correspondence, WrittenCaller
 from linesim.config.model import AgentConfig
 from linesim.config.project import Project
 from linesim.errors import LinesimError
-from linesim.judges.attribution import attribute_hearing
+from linesim.judges.checks import needs_call
 from linesim.line.report import LineRecord
 from linesim.record.call import Stop
 from linesim.record.run import Cell
@@ -20,6 +20,7 @@ from linesim.scenarios.golden import Golden
 from linesim.transports.agent_log.sources import FinishedCall, LogSource
 from linesim.transports.written.addresses import correspondent
 from linesim.transports.written.correspondent import Correspondent
+from linesim.transports.written.function import ProviderAgent
 
 WRITTEN = "written"
 _DEMO_ADDRESS = "python:linesim.demo.written:reply"
@@ -47,14 +48,21 @@ def find_written(
         return written_agent(project, name, config.model_copy(update=override), log)
 
 
-def written_agent(project: Project, name: str, config: AgentConfig, log: str | None) -> WrittenAgent:
+def written_agent(
+    project: Project, name: str, config: AgentConfig, log: str | None, *, provider: bool = False
+) -> WrittenAgent:
+    """With `provider`, a Python function is called as promptfoo calls its providers."""
     if config.written is None:
         raise LinesimError(
             f'The agent "{name}" has no "written" address. Give it one, or add --voice to call it.'
         )
     project.secrets.keep_those_in([config.model_dump(), log])
     timeout_s = project.config.run.written_timeout_ms / 1000
-    agent = correspondent(config.written, config, project.folder, project.secrets, timeout_s)
+    agent: Correspondent
+    if provider and config.written.startswith("python:"):
+        agent = ProviderAgent(config.written, project.folder, config.options, timeout_s)
+    else:
+        agent = correspondent(config.written, config, project.folder, project.secrets, timeout_s)
     hosted = log is None and config.log in ("vapi", "retell")  # which know only of spoken calls
     source = None if hosted else log_source(project, config, log)
     return WrittenAgent(project.secrets.strike(name), config.written, agent, source, config.language)
@@ -79,9 +87,9 @@ class WrittenCase:
     def inapplicable(self) -> str | None:
         steps = [step for step in self.golden.input if not step.is_audio_only]
         if not steps:
-            return "it has no step that can be written (see --voice)"
+            return needs_call("it has no step that can be written")
         if not self.agent.correspondent.takes_audio and any(step.text is None for step in steps):
-            return 'a recording has no "transcript" to send'
+            return needs_call('a recording has no "transcript" to send')
         return None
 
     def with_seed(self, seed: int) -> "WrittenCase":
@@ -112,7 +120,9 @@ class WrittenCall(Call):
 
     async def _talk(self) -> None:
         record = self._record
-        correspondence = Correspondence(self._case.agent.correspondent, record.id, record.golden)
+        correspondence = Correspondence(
+            self._case.agent.correspondent, record.id, record.golden, self._desk.secrets
+        )
         try:
             record.stopped = await self._unless_interrupted(self._writer(correspondence).converse())
         finally:
@@ -123,9 +133,10 @@ class WrittenCall(Call):
     async def _gather_evidence(self) -> None:
         record, source = self._record, self._case.agent.log
         if source is not None and (record.stopped is None or record.stopped.blames_agent):
+            sent = record.with_own_turns()
             record.log = await self._read_log(
                 source, FinishedCall(record.id, record.started, datetime.now(UTC))
             )
             for turn in record.turns:
                 turn.log_index = None
-            attribute_hearing(record)
+            await self._attribute_log(sent)

@@ -66,7 +66,7 @@ def test_an_agent_that_shows_only_words_cannot_pass_a_check_on_what_it_did(proje
         2,
         ["held"],
         ["not_judged"],
-        ["skipped"],
+        ["not_judged"],
     )
 
 

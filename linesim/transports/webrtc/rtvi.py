@@ -77,7 +77,8 @@ class RtviLog:
         if not any(self._kinds[kind] for kind in ("heard", "said", "tool")):
             self.doubt("the bot reported nothing that it heard, said or did. Is its RTVIObserver on?")
         if self._doubt is None:
-            self._inbound.logged({"type": "end"})
+            # Pipecat sends nothing at all for a tool whose report level is `disabled`.
+            self._inbound.logged({"type": "end", "may_omit_tools": True})
         else:
             self._inbound.log = self._inbound.log or []
             self._inbound.warn(f"The log from RTVI cannot show what did not happen: {self._doubt}")

@@ -30,6 +30,8 @@ class Response:
     """What the agent did, as in its log. None from an agent that shows only its words."""
     hangs_up: bool | None = None
     """None from an agent that has no way to."""
+    shows_tools: bool = False
+    """Whether every tool that the agent called is among the events."""
 
 
 class Correspondent(Protocol):

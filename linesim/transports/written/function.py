@@ -16,17 +16,21 @@ _ACTIONS = ("tools", "outcome", "retrieved", "events")
 
 
 class FunctionAgent:
+    _positional: tuple[str, ...] = ("text",)
+
     def __init__(self, address: str, folder: Path, options: dict[str, Any], timeout_s: float) -> None:
         self._function = UserFunction.load(address, folder)
         self._options, self._timeout_s = options, timeout_s
-        self._parameters = _named(address, inspect.signature(self._function.function))
+        self._parameters = _named(address, self._function.signature(), self._positional)
         self.takes_audio = "audio" in self._parameters.values()
 
     async def answer(self, letter: Letter) -> Response:
         said = [message.content for message in letter.messages if message.role == "user"]
+        messages = [message.model_dump() for message in letter.messages]
         offered = {
-            "messages": [message.model_dump() for message in letter.messages],
+            "messages": messages,
             "text": said[-1],
+            "prompt": said[-1] if len(messages) == 1 else json.dumps(messages, ensure_ascii=False),
             "transcript": "\n".join(said),
             "audio": None if letter.audio is None else str(letter.audio),
             "call_id": letter.call_id,
@@ -45,14 +49,20 @@ class FunctionAgent:
         """It holds nothing."""
 
 
-def _named(address: str, signature: inspect.Signature) -> dict[str, str]:
-    """What each parameter gets. A first one with another name gets the caller's latest line."""
+class ProviderAgent(FunctionAgent):
+    """A promptfoo provider, which gets the whole prompt: one message as text, and a chat as JSON."""
+
+    _positional = ("prompt", "options", "context")
+
+
+def _named(address: str, signature: inspect.Signature, positional: tuple[str, ...]) -> dict[str, str]:
+    """Returns what each parameter gets. The first ones get `positional`, unless their names ask for another."""
     named = {}
     for index, parameter in enumerate(signature.parameters.values()):
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        if parameter.name in _OFFERED or index == 0:
-            named[parameter.name] = parameter.name if parameter.name in _OFFERED else "text"
+        if parameter.name in _OFFERED or index < len(positional):
+            named[parameter.name] = parameter.name if parameter.name in _OFFERED else positional[index]
         elif parameter.default is parameter.empty:
             raise LinesimError(
                 f'{address} needs "{parameter.name}". linesim can give: {", ".join(_OFFERED)}.'
@@ -75,7 +85,8 @@ def _response(result: Any) -> Response:
     text = next((data[key] for key in _WORDS if data.get(key)), "")
     if not isinstance(text, str):
         raise TypeError("its reply is not text")
-    return Response(text, _events(data), bool(data["hang_up"]) if "hang_up" in data else None)
+    shows_tools = data.get("tools") is not None or data.get("events") is not None
+    return Response(text, _events(data), bool(data["hang_up"]) if "hang_up" in data else None, shows_tools)
 
 
 def _events(data: dict[str, Any]) -> list[Any] | None:

@@ -1,0 +1,67 @@
+"""Redacts the agent's own secrets, which are known only by the names of the fields that hold them.
+
+A run keeps such fields in the agent's log, because a judge may have to compare them again. They are kept out
+of checks' reasons, of what a model is sent, and of evidence.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from linesim.config.secrets import REDACTED
+from linesim.record.call import Check
+from linesim.record.log import AgentLog
+
+_SECRET_FIELD = re.compile(
+    r"(^|[-_ .]|(?-i:(?<=[a-z])(?=[A-Z])))"
+    r"(authorization|cookie|pass(wd|word|phrase|code)|secret|token|signature|jwt"
+    r"|(api|access|private|secret)[-_]?key)$",
+    re.IGNORECASE,
+)
+_SHORTEST = 4  # Striking a shorter value from a sentence would garble its ordinary words and numbers.
+
+
+def without_secret_fields(data: Any) -> Any:
+    """Returns plain data in which the value of every field with a name such as `password` is redacted."""
+    if isinstance(data, dict):
+        return {
+            key: REDACTED if _is_secret(key, value) else without_secret_fields(value)
+            for key, value in data.items()
+        }
+    return [without_secret_fields(value) for value in data] if isinstance(data, list) else data
+
+
+def secret_values(log: AgentLog | None) -> list[str]:
+    """Returns the values of the log's secret fields, plain and as JSON writes them, the longest first."""
+    values = {value for event in (log.events if log else ()) for value in _values_in(event.model_dump())}
+    forms = values | {json.dumps(value, ensure_ascii=False)[1:-1] for value in values}
+    return sorted((form for form in forms if len(form) >= _SHORTEST), key=len, reverse=True)
+
+
+def without_values(text: str, values: Iterable[str]) -> str:
+    for value in values:
+        text = text.replace(value, REDACTED)
+    return text
+
+
+def redact_reasons(checks: Iterable[Check], log: AgentLog | None) -> None:
+    """Strikes the values of the log's secret fields from the checks' reasons."""
+    values = secret_values(log)
+    for check in checks:
+        check.reason = without_values(check.reason, values)
+
+
+def _is_secret(key: str, value: Any) -> bool:
+    return not isinstance(value, bool | None) and _SECRET_FIELD.search(key) is not None
+
+
+def _values_in(data: Any, *, secret: bool = False) -> Iterator[str]:
+    if isinstance(data, dict):
+        for key, value in data.items():
+            yield from _values_in(value, secret=_is_secret(key, value))
+    elif isinstance(data, list):
+        for value in data:
+            yield from _values_in(value, secret=secret)
+    elif secret:
+        yield str(data)
