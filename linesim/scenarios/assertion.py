@@ -5,8 +5,8 @@ from typing import Annotated, Self
 from pydantic import Field, JsonValue, model_validator
 
 from linesim.errors import nearest
-from linesim.scenarios.matchers import compiled
 from linesim.userfiles.document import Form
+from linesim.userfiles.patterns import valid_pattern
 from linesim.userfiles.references import is_reference
 from linesim.userfiles.values import Lowered, Text, text
 
@@ -40,7 +40,7 @@ class Assertion(Form):
             )
         texts = self.texts if self.kind in (*_OF_TEXT, *_OF_LISTS) else []
         if self.kind == "regex":
-            compiled(texts[0])
+            valid_pattern(texts[0])
         return self
 
     @property

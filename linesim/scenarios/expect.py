@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, JsonValue
 
-from linesim.scenarios.matchers import checked, compiled
+from linesim.scenarios.matchers import checked
 from linesim.userfiles.document import Form
+from linesim.userfiles.patterns import valid_pattern
 from linesim.userfiles.values import Listed, Lowered, Milliseconds, Text
 
 MAX_TEXT = 200_000
@@ -26,7 +27,7 @@ Terms = Annotated[list[Term], Listed, Field(min_length=1)]
 
 
 Structure = Annotated[dict[str, JsonValue], AfterValidator(checked)]
-Patterns = Annotated[list[Annotated[Text, AfterValidator(compiled)]], Listed, Field(min_length=1)]
+Patterns = Annotated[list[Annotated[Text, AfterValidator(valid_pattern)]], Listed, Field(min_length=1)]
 
 
 class Retrieval(Form):

@@ -50,6 +50,8 @@ class Golden(Form):
     """The weighted share of the assertions that must hold, in place of all of them."""
     vars: dict[str, JsonValue] = Field(default={})
     """For Python assertions and providers."""
+    send_as_chat: bool = False
+    """A promptfoo provider gets even a single message as a JSON list, because its prompt was written as one."""
     line: Text | dict[str, JsonValue] | None = None
     """For runs that name none: a line's name, or its settings."""
     seed: int | None = None

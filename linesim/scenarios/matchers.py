@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from linesim.errors import nearest
+from linesim.userfiles.patterns import valid_pattern
 
 MATCHERS = ("$range", "$regex", "$one_of", "$ignore", "$rubric", "$ordered", "$includes")
 
@@ -15,14 +16,6 @@ def matcher_of(value: JsonValue) -> tuple[str, Any] | None:
     if isinstance(value, dict) and len(value) == 1 and (name := next(iter(value))) in MATCHERS:
         return name, value[name]
     return None
-
-
-def compiled(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except (re.error, RecursionError, OverflowError) as error:
-        raise ValueError(f'"{pattern}" is not a regular expression: {error}.') from None
-    return pattern
 
 
 def checked(expected: dict[str, JsonValue]) -> dict[str, JsonValue]:
@@ -62,9 +55,9 @@ def _check(value: dict[str, JsonValue]) -> None:
     if name in ("$regex", "$rubric") and not (isinstance(argument, str) and argument.strip()):
         raise ValueError(f"{name} takes text. Put it in quotes.")
     if name == "$regex":
-        compiled(argument)
+        valid_pattern(argument)
     bounds = argument if isinstance(argument, list) and len(argument) == 2 else ["neither"]
     if name == "$range" and not all(
-        end is None or re.fullmatch(r"-?\d+(\.\d+)?", str(end)) for end in bounds
+        end is None or re.fullmatch(r"-?\d+(\.\d+)?(e[-+]?\d+)?", str(end)) for end in bounds
     ):
         raise ValueError("$range takes the least and the most, as in [1, 3]. Either may be null.")

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, JsonValue
 
 from linesim.errors import LinesimError, nearest
+from linesim.scenarios.documents import load_documents, without_blanks
 from linesim.scenarios.expect import Expect, Words
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import SUFFIXES
@@ -13,7 +14,6 @@ from linesim.scenarios.step import Step
 from linesim.userfiles.document import Form, plain_key
 from linesim.userfiles.text import FileError
 from linesim.userfiles.values import Listed, Text, milliseconds, share
-from linesim.userfiles.yaml import load_yaml
 
 _PACES = {"slow": 0.85, "normal": 1.0, "fast": 1.2}
 _PATIENCES_MS = {"low": 1500, "normal": 4000, "high": 10_000}
@@ -98,7 +98,8 @@ def find_persona(name: str, folders: list[Path]) -> tuple[Persona, Path]:
 
 
 def load_persona(path: Path) -> Persona:
-    documents = load_yaml(path)
+    documents = load_documents(path)
     if len(documents) != 1 or not isinstance(data := documents[0].data, dict):
         raise FileError(path, 1, 'a persona\'s file holds one set of keys, with a "goal".')
+    data = without_blanks(data)
     return documents[0].read(Persona, data if "name" in map(plain_key, data) else {"name": path.stem, **data})

@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 from typing import Any
 
+from linesim.scenarios.documents import referenced_data
 from linesim.scenarios.expect import Expect
 from linesim.scenarios.history import Message, role_of
 from linesim.userfiles.document import Document, Place, plain_key
-from linesim.userfiles.references import data_of, is_reference, path_of, text_of
+from linesim.userfiles.references import is_reference, path_of, text_of
 from linesim.userfiles.text import FileError
 from linesim.userfiles.values import listed
 
@@ -23,7 +24,7 @@ def plain_golden(data: dict[str, Any], document: Document, place: Place, folder:
             keys["assert"]: [_with_content(each, folder) for each in listed(data[keys["assert"]])],
         }
     if "history" in keys:
-        history = data_of(data[keys["history"]], folder)
+        history = referenced_data(data[keys["history"]], folder, "history")
         history = history.get("messages", history) if isinstance(history, dict) else history
         data = {**data, keys["history"]: history}
         if "input" not in keys and isinstance(history, list) and history:
@@ -45,7 +46,9 @@ def _with_content(assertion: Any, folder: Path) -> Any:
             raise FileError(path_of(value, folder), None, "there is no such file for the Python assertion.")
         return assertion
     is_data = value.lower().endswith((".json", ".yaml", ".yml"))
-    return assertion | {"value": data_of(value, folder) if is_data else text_of(value, folder).strip()}
+    return assertion | {
+        "value": referenced_data(value, folder, "value") if is_data else text_of(value, folder).strip()
+    }
 
 
 def _next_reply_only(history: list[Any], key: str, document: Document, place: Place) -> dict[str, Any]:

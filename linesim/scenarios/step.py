@@ -3,7 +3,14 @@
 import re
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
 from linesim.scenarios.expect import ReplyExpect, Terms, Words
 from linesim.userfiles.document import Form
@@ -49,7 +56,12 @@ def _keys(text: str) -> str:
     return keys
 
 
-Sentence = Annotated[Words, AfterValidator(_pausable)]
+def _or_tilde(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """YAML's sign for null is text in a step, although it has no letter in it."""
+    return value if value == "~" else validate(value)
+
+
+Sentence = Annotated[Words, AfterValidator(_pausable), WrapValidator(_or_tilde)]
 
 
 class Step(Form):
@@ -80,6 +92,8 @@ class Step(Form):
     def expand(cls, data: Any) -> Any:
         if isinstance(data, dict) and len(data) == 1 and " " in (key := next(iter(data)).strip()):
             raise ValueError(f'the colon makes "{key}" a key. Put the whole line in quotes.')
+        if data is None:
+            raise ValueError("a step is empty. Write what the caller says, or take it out.")
         if data == "cough":
             return {"cough": True}
         return data if isinstance(data, dict | Step) else {"say": data}

@@ -1,7 +1,7 @@
 """Parsed data that remembers its lines, and the check of it against a model."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -50,7 +50,7 @@ class Form(BaseModel):
         data = cls.expand(data)
         if not isinstance(data, dict):
             return data
-        known = {field.alias or name for name, field in cls.model_fields.items()}
+        known = {info.alias or name for name, info in cls.model_fields.items()}
         plain: dict[str, Any] = {}
         for key, value in data.items():
             name = dict(cls.other_keys).get(str(plain_key(key)), str(plain_key(key)))
@@ -67,11 +67,27 @@ def _key_error(key: str, message: str) -> PydanticCustomError:
 
 
 @dataclass(frozen=True)
+class Scalar:
+    """One value of a YAML or JSON file, and where it stands in the file's text."""
+
+    path: Place
+    """The keys, as they were typed, and the indexes that lead to it."""
+    text: str
+    style: str
+    """The quote, "|" or ">" that it begins with. It is empty for a bare value."""
+    start: int
+    end: int
+    in_brackets: bool
+
+
+@dataclass(frozen=True)
 class Document:
     path: Path
     data: Any
     lines: dict[Place, int]
     """By place, with plain keys."""
+    source: str = field(default="", repr=False)
+    scalars: list[Scalar] = field(default_factory=list, repr=False)
 
     def error(self, place: Place, cause: str) -> FileError:
         known: Place = ()

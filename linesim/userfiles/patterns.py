@@ -1,10 +1,14 @@
 """Compiles and searches the regular expressions that users write, within a time limit."""
 
+from functools import lru_cache
+
 import regex
 
 from linesim.errors import LinesimError
 
 TIME_LIMIT_S = 1.0
+_MAX_EXPANDED_SIZE = 200_000
+_TOKEN = regex.compile(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{\s*(\d{1,12})[\d,\s]*\}|.")
 
 
 class PatternTimeout(LinesimError):
@@ -27,8 +31,29 @@ def search(pattern: str, text: str, *, ignore_case: bool = False) -> regex.Match
         ) from None
 
 
+@lru_cache(maxsize=256)
 def _compile(pattern: str, flags: int) -> regex.Pattern[str]:
+    if _is_too_large(pattern):
+        raise ValueError(f'"{pattern[:200]}" repeats too much. Use smaller counts, and fewer nested repeats.')
     try:
         return regex.compile(pattern, flags)
-    except (regex.error, RecursionError, OverflowError) as error:
+    except (regex.error, RecursionError, OverflowError, KeyError, ValueError) as error:
         raise ValueError(f'"{pattern}" is not a regular expression: {error}.') from None
+
+
+def _is_too_large(pattern: str) -> bool:
+    """Compiling has no time limit, and it copies a repeated part once for each repeat that is required."""
+    group_starts: list[int] = []
+    size = last_part = 0
+    for token in _TOKEN.finditer(pattern):
+        if token[0] == "(":
+            group_starts.append(size)
+        elif token[0] == ")" and group_starts:
+            last_part = size - group_starts.pop()
+        elif token[0] == "+" or token[1]:
+            size += last_part * int(token[1] or 1)
+        else:
+            size, last_part = size + 1, 1
+        if size > _MAX_EXPANDED_SIZE:
+            return True
+    return False

@@ -8,6 +8,22 @@ from linesim.userfiles.document import Document, Place, plain_key
 from linesim.userfiles.text import FileError, read_text
 
 _KEY = re.compile(r'"([^"]*)"|\'([^\']*)\'|([\w-]+)')
+_ADVICE = (
+    (
+        "Unescaped|hex value|Escaped",
+        "Text with a backslash goes in single quotes, as in 'C:\\certs\\ca.pem'.",
+    ),
+    ("twice|overwrite|Duplicate|redefine", "This key or table is given twice. Keep one."),
+    ("Expected '='", 'A setting is written as key = "value", and a comment begins with #.'),
+    ("table declaration", 'A table is written as [agents.shop], or as [agents."my shop"] if it has a space.'),
+    (
+        "Unclosed|Unterminated|Illegal character",
+        "Close each quote and bracket, and put commas between items.",
+    ),
+)
+_USUAL_ADVICE = (
+    'Text and values with units go in straight quotes, as in "2s". true and false are in lower case.'
+)
 
 
 def load_toml(path: Path) -> Document:
@@ -22,8 +38,12 @@ def load_toml(path: Path) -> Document:
         raise FileError(
             path,
             int(line[1]) if line else text.count("\n") + 1,
-            f'this is not valid TOML ({cause}). Text goes in straight quotes, as in spoken = "sip:...".',
+            f"this is not valid TOML ({cause}). {_advice(cause)}",
         ) from None
+
+
+def _advice(cause: str) -> str:
+    return next((advice for pattern, advice in _ADVICE if re.search(pattern, cause)), _USUAL_ADVICE)
 
 
 def _lines(text: str) -> dict[Place, int]:

@@ -5,16 +5,30 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e-\d{1,3})?"
+_NUMBER = r"[-+]?(?:\d+[.,]\d+|\d+\.?|\.\d+)(?:e-\d{1,3}|e\+?\d{1,2})?"
 _MS_PER = {"ms": 1, "s": 1000, "sec": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000}
+_UNIT_WORDS = {
+    "ms": "milliseconds?|millis|msecs?",
+    "s": "seconds?|secs",
+    "min": "minutes?|mins",
+    "h": "hours?|hrs?",
+    "d": "days?",
+    "%": "per ?cent",
+}
 
 
 def quantity(value: Any, units: str, example: str) -> tuple[float, str]:
     """A number and its unit, one of the pattern `units`, or "" when bare."""
-    found = re.fullmatch(rf"\s*({_NUMBER})\s*({units})?\s*", str(value).lower())
+    typed = str(value).strip().lower()
+    for unit, words in _UNIT_WORDS.items():
+        typed = re.sub(rf"(?<![a-z])(?:{words})$", unit, typed)
+    found = re.fullmatch(rf"({_NUMBER})\s*({units})?", typed)
     if found is None:
         raise ValueError(f'"{str(value)[:40]}" is not understood. Write it like {example}.')
-    return float(found[1]), found[2] or ""
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", found[1]):
+        whole, decimal = typed.replace(",", ""), typed.replace(",", ".")
+        raise ValueError(f'the comma in "{value}" can be read in two ways. Write {whole} or {decimal}.')
+    return float(found[1].replace(",", ".")), found[2] or ""
 
 
 def share(value: Any) -> float:

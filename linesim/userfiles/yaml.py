@@ -1,9 +1,11 @@
 """YAML and JSON, without YAML's traps.
 
-A bare scalar becomes a number, a truth value or null only if writing it back gives what was typed, so
-`No`, `7:30`, `0198` and `2025-03-01` stay text.
+In YAML, a bare scalar becomes a number, a truth value or null only if writing it back gives what was typed, so
+`No`, `7:30`, `0198` and `2025-03-01` stay text. In JSON, every number is a number.
 """
 
+import json
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,8 +14,10 @@ from typing import Any
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
 
-from linesim.userfiles.document import Document, Place, plain_key
+from linesim.userfiles.document import Document, Place, Scalar, plain_key
+from linesim.userfiles.syntax_errors import json_error, mended_line, yaml_error
 from linesim.userfiles.text import FileError, read_text
+from linesim.userfiles.values import listed
 
 MAX_DEPTH = 32
 MAX_VALUES = 100_000
@@ -25,28 +29,41 @@ _WORDS = {
     "null": None,
     "~": None,
 }  # a blank stays text, so that it cannot switch a check off
-_QUOTE_HINT = 'Indent with spaces, and put quotes around text that holds ": " or starts with punctuation.'
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_NOT_JSON = re.compile(r'["“”]|(^|\s)(//|/\*)')
 
 
 def load_yaml(path: Path) -> list[Document]:
     """Each document in the file that holds anything."""
-    text = read_text(path).replace("\xa0", " ")  # as text copied from a web page has
-    if path.suffix.lower() == ".json":
-        text = text.replace("\t", " ")  # JSON may be indented with tabs, and has none inside its strings
+    source = read_text(path).replace("\xa0", " ")  # as text copied from a web page has
     try:
-        return _Builder(path, YAML(typ="safe", pure=True).parse(text)).documents()
+        return _documents(path, source)
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
-        mark = getattr(error, "problem_mark", None)
-        line = mark.line + 1 if mark else text.count("\n", 0, getattr(error, "position", 0)) + 1
-        problem = getattr(error, "problem", None) or getattr(error, "reason", error)
-        raise FileError(path, line, f"this is not valid YAML ({problem}). {_QUOTE_HINT}") from None
+        raise (is_json(path) and json_error(path, source)) or yaml_error(path, source, error) from None
+
+
+def is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
+def _documents(path: Path, source: str) -> list[Document]:
+    """The parser takes a tab only inside quotes and blocks. Any other is read as a space, unless it indents YAML."""
+    if is_json(path):
+        return _Builder(path, source, source.replace("\t", " ")).documents()
+    try:
+        return _Builder(path, source, source).documents()
+    except YAMLError:
+        spaced = re.sub(r"(?m)\S.*|^[ \t]+$", lambda line: line[0].replace("\t", " "), source)
+        return _Builder(path, source, spaced).documents()
 
 
 class _Builder:
-    def __init__(self, path: Path, stream: Iterator[Any]) -> None:
-        self._path = path
-        self._stream = stream
+    def __init__(self, path: Path, source: str, parsed_text: str) -> None:
+        self._path, self._source = path, source
+        self._stream: Iterator[Any] = YAML(typ="safe", pure=True).parse(parsed_text)
         self._lines: dict[Place, int] = {}
+        self._scalars: list[Scalar] = []
+        self._in_brackets = False
         self._anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its size, its depth
         self._values = 0
         self._deepest = 0
@@ -55,14 +72,14 @@ class _Builder:
         found = []
         for event in self._stream:
             if isinstance(event, events.DocumentStartEvent):
-                self._lines = {}
+                self._lines, self._scalars = {}, []
                 data = self._value(next(self._stream), ())
                 if data not in (None, ""):
-                    found.append(Document(self._path, data, self._lines))
+                    found.append(Document(self._path, data, self._lines, self._source, self._scalars))
         return found
 
     def _value(self, event: Any, place: Place) -> Any:
-        self._lines.setdefault(place, event.start_mark.line + 1)
+        self._lines.setdefault(tuple(map(plain_key, place)), event.start_mark.line + 1)
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(event, f"*{event.anchor} names no anchor. If it is text, put it in quotes.")
@@ -79,9 +96,17 @@ class _Builder:
 
     def _build(self, event: Any, place: Place) -> Any:
         if isinstance(event, events.ScalarEvent):
-            return _scalar(event)
-        if isinstance(event, events.SequenceStartEvent):
-            return [self._value(item, (*place, index)) for index, item in enumerate(self._members())]
+            return self._scalar(event, place)
+        outer, self._in_brackets = self._in_brackets, bool(event.flow_style)
+        value = (
+            [self._value(item, (*place, index)) for index, item in enumerate(self._members())]
+            if isinstance(event, events.SequenceStartEvent)
+            else self._mapping(place)
+        )
+        self._in_brackets = outer
+        return value
+
+    def _mapping(self, place: Place) -> dict[str, Any]:
         merged: dict[str, Any] = {}
         own: dict[str, Any] = {}
         for key in self._members():
@@ -89,14 +114,59 @@ class _Builder:
                 raise self._error(key, "a key must be plain text. If this is text, put it in quotes.")
             if key.value in own:
                 raise self._error(key, f'"{key.value}" is given twice. Keep one.')
-            inner = (*place, plain_key(key.value))
-            self._lines[inner] = key.start_mark.line + 1
-            value = self._value(next(self._stream), inner)
-            if key.value == "<<" and isinstance(value, dict):
-                merged |= value
+            self._check_json(key)
+            inner = (*place, _whole(key.value))
+            self._lines[tuple(map(plain_key, inner))] = key.start_mark.line + 1
+            event = next(self._stream)
+            if isinstance(event, events.ScalarEvent) and not (event.value or event.style):
+                self._place_blank(key, event, inner)
+            value = self._value(event, inner)
+            if key.value == "<<" and all(isinstance(each, dict) for each in listed(value)):
+                for each in listed(value):
+                    merged = each | merged
             else:
                 own[_whole(key.value)] = value
         return merged | own
+
+    def _place_blank(self, key: Any, blank: Any, place: Place) -> None:
+        """Puts a blank value right after its colon. In braces, refuses a key that is a piece of a value."""
+        start, end = key.start_mark.index, key.end_mark.index
+        if colon := re.compile(" *:").match(self._source, end):
+            blank.start_mark.index = blank.end_mark.index = colon.end()
+        elif self._in_brackets and ":" in key.value:
+            mended = mended_line(self._source, start, end, key.value.replace(":", ": ", 1))
+            raise self._error(key, f"a colon needs a space after it. Write: {mended}")
+        elif self._in_brackets and self._scalars and (last := self._scalars[-1]).path[:-1] == place[:-1]:
+            if last.style or not last.text:
+                raise self._error(key, f'"{key.value}" has no value. Give it one, or put a list in [ ].')
+            whole = json.dumps(self._source[last.start : end], ensure_ascii=False)
+            mended = mended_line(self._source, last.start, end, whole)
+            raise self._error(key, f'the comma makes "{key.value}" a key with no value. Write: {mended}')
+
+    def _scalar(self, event: Any, place: Place) -> Any:
+        text, start, end = _whole(event.value), event.start_mark.index, event.end_mark.index
+        self._check_json(event)
+        if event.tag and not event.tag.startswith("tag:yaml.org"):
+            mended = mended_line(
+                self._source, start, end, json.dumps(self._source[start:end], ensure_ascii=False)
+            )
+            raise self._error(event, f'YAML drops a first word that begins with "!". Write: {mended}')
+        style = '"' if event.tag else event.style or ""
+        self._scalars.append(Scalar(place, text, style, start, end, self._in_brackets))
+        if style:
+            return text
+        if is_json(self._path) and _JSON_NUMBER.fullmatch(text):
+            if not math.isfinite(number := json.loads(text)):
+                raise self._error(
+                    event, f"the number {text[:40]} is too large. If it is text, put it in quotes."
+                )
+            return number
+        return _bare(text)
+
+    def _check_json(self, event: Any) -> None:
+        """YAML would read a comment or a typographic quote in JSON as a part of some text."""
+        if is_json(self._path) and not event.style and _NOT_JSON.search(event.value):
+            raise ValueError("a comment or a stray quote")
 
     def _members(self) -> Iterator[Any]:
         while not isinstance(event := next(self._stream), events.CollectionEndEvent):
@@ -114,10 +184,7 @@ class _Builder:
         return FileError(self._path, event.start_mark.line + 1, cause)
 
 
-def _scalar(event: Any) -> Any:
-    text: str = _whole(event.value)
-    if event.style or event.tag:
-        return text
+def _bare(text: str) -> Any:
     if re.fullmatch(r"-?[0-9]{1,15}(\.[0-9]{1,15})?", text):
         number = float(text) if "." in text else int(text)
         return number if str(number) == text else text

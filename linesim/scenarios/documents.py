@@ -1,0 +1,86 @@
+"""Reads the YAML or JSON of a golden, a persona or a promptfoo config, and of the files that they name."""
+
+import contextlib
+import re
+from pathlib import Path
+from typing import Any, get_args
+
+from linesim.scenarios.mistakes import (
+    SPOKEN_KEYS,
+    STRUCTURE_KEYS,
+    TERM_KEYS,
+    Value,
+    refuse_mistakes,
+    values_of,
+)
+from linesim.scenarios.step import Action
+from linesim.userfiles.document import Document, plain_key
+from linesim.userfiles.references import is_reference, path_of
+from linesim.userfiles.yaml import load_yaml
+
+_MAY_BE_BLANK = {
+    "description",
+    "tags",
+    "language",
+    "facts",
+    "vars",
+    "about",
+    "style",
+    "behaviour",
+    "behavior",
+}
+
+
+def load_documents(path: Path, under: str = "") -> list[Document]:
+    """Refuses a value that YAML would misread, and gives each other value the type that its key calls for."""
+    documents = load_yaml(path)
+    for document in documents:
+        values = list(values_of(document, under))
+        refuse_mistakes(document, values)
+        for value in values:
+            _retype(document.data, value)
+    return documents
+
+
+def referenced_data(value: Any, folder: Path, under: str) -> Any:
+    """A file:// value of the key `under` is read as YAML or JSON. Any other value is returned as it is."""
+    if not is_reference(value):
+        return value
+    return next((document.data for document in load_documents(path_of(value, folder), under)), None)
+
+
+def without_blanks(data: dict[str, Any]) -> dict[str, Any]:
+    """A key that only describes may be left blank. A blank check stays in, so that it is refused."""
+    return {
+        key: value
+        for key, value in data.items()
+        if plain_key(key) not in _MAY_BE_BLANK or not (value is None or str(value).strip() == "")
+    }
+
+
+def _retype(data: Any, value: Value) -> None:
+    if not value.is_bare:
+        return
+    *parents, last = value.scalar.path
+    with contextlib.suppress(LookupError, TypeError):  # a value under a merge key has moved
+        for part in parents:
+            data = data[part]
+        if _is_text(value, data):
+            data[last] = value.text
+        elif value.key in STRUCTURE_KEYS and re.fullmatch(r"-?\d\.\d+[eE][-+]?\d\d?", value.text):
+            data[last] = float(value.text)
+
+
+def _is_text(value: Value, parent: Any) -> bool:
+    if value.in_json:  # 12.50 is said, and is searched for, with its last zero
+        is_worded = (
+            value.key in SPOKEN_KEYS | TERM_KEYS | {"facts", "regex"} or value.scalar.path[-1] == "value"
+        )
+        return is_worded and re.fullmatch(r"-?\d+\.\d*0", value.text) is not None
+    if value.text not in ("null", "~"):
+        return False
+    if value.is_item:
+        return value.key in SPOKEN_KEYS | TERM_KEYS
+    if value.key not in SPOKEN_KEYS - {"input", "transcript", "variants"}:
+        return False
+    return not any(plain_key(key) in get_args(Action) and each is not None for key, each in parent.items())
