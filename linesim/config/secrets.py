@@ -2,7 +2,6 @@
 
 import base64
 import html
-import io
 import json
 import os
 import re
@@ -11,10 +10,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
-from dotenv import dotenv_values
-
 from linesim.errors import LinesimError
-from linesim.userfiles.text import read_text
+from linesim.userfiles.env import load_env
 
 REDACTED = "[redacted]"
 
@@ -50,8 +47,7 @@ class Secrets:
 
     @classmethod
     def from_environment(cls, dotenv: Path) -> "Secrets":
-        stored = dotenv_values(stream=io.StringIO(read_text(dotenv))) if dotenv.is_file() else {}
-        return cls({name: value for name, value in stored.items() if value is not None} | dict(os.environ))
+        return cls((load_env(dotenv) if dotenv.is_file() else {}) | dict(os.environ))
 
     def fill(self, text: str) -> str:
         return re.sub(r"\$\{(\w+)\}", lambda found: self.require(found[1]), text)
