@@ -17,5 +17,7 @@ class WrittenSettings(Form):
     tools: list[dict[str, Any]] | Text | None = None
     """What the model may call, or file://PATH."""
     tool_results: dict[str, Any] = Field(default={})
+    extra_body: dict[str, Any] = Field(default={})
+    """These fields are added to each request to a chat endpoint or a model."""
     options: dict[str, Any] = Field(default={})
     """For a Python function that asks for them."""

@@ -59,6 +59,7 @@ class Anthropic:
             "output_config": question.schema
             and {"format": {"type": "json_schema", "schema": question.schema}},
             "extra_headers": question.headers,
+            "extra_body": question.extra_body,
         }
         return {key: value for key, value in request.items() if value}
 

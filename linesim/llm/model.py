@@ -36,6 +36,8 @@ class Question:
     """Each has `name`, `description` and `parameters`."""
     max_tokens: int = 4096
     headers: dict[str, str] = field(default_factory=dict)
+    extra_body: dict[str, Any] = field(default_factory=dict)
+    """These fields are added to the request as they are."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from linesim.llm.model import Model
 
 CAPABLE_MODEL = "anthropic:claude-sonnet-5-6"
 QUICK_MODEL = "anthropic:claude-haiku-5-5"
-_OPENAI_URL = "https://api.openai.com/v1"
+OPENAI_URL = "https://api.openai.com/v1"
 
 
 def open_model(
@@ -33,7 +33,7 @@ def open_model(
     if scheme == "openai" and rest:
         base = variables.get("OPENAI_BASE_URL")
         api_key = api_key or (variables.get("OPENAI_API_KEY") if base else secrets.require("OPENAI_API_KEY"))
-        return OpenAiCompatible(name, base or _OPENAI_URL, rest, api_key, headers or {}, timeout_s)
+        return OpenAiCompatible(name, base or OPENAI_URL, rest, api_key, headers or {}, timeout_s)
     if scheme in ("http", "https"):
         secrets.keep_those_in(name)
         url, _, named = name.partition("#")

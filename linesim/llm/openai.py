@@ -64,7 +64,7 @@ class OpenAiCompatible:
             "tools": [{"type": "function", "function": tool} for tool in question.tools],
             "response_format": question.schema and {"type": "json_schema", "json_schema": schema},
         }
-        return {key: value for key, value in request.items() if value}
+        return {key: value for key, value in request.items() if value} | question.extra_body
 
     async def _post(self, request: dict[str, Any], headers: Mapping[str, str]) -> Any:
         local = urlsplit(self._url).hostname in ("127.0.0.1", "localhost", "::1")

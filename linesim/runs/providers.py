@@ -1,11 +1,14 @@
 """The providers of a promptfoo config, as written agents."""
 
+import json
 import re
+from pathlib import Path
 from typing import Any
 
 from linesim.config.model import AgentConfig
 from linesim.config.project import Project
 from linesim.errors import LinesimError
+from linesim.llm.models import OPENAI_URL
 from linesim.runs.written import WrittenAgent, written_agent
 from linesim.scenarios.load import Found
 from linesim.userfiles.references import data_of
@@ -14,13 +17,17 @@ _MODEL = re.compile(
     r"(openai|anthropic):(?:chat:|messages:)?(?!(?:completion|responses|assistant|embedding)s?:)(.+)"
 )
 _SCRIPT = re.compile(r"(?:file://|python:)(.+\.py)(?::(\w+))?")
+_CONNECTION_KEYS = {"apiBaseUrl", "apiKey", "apiKeyEnvar", "apiKeyRequired", "headers"}
+_SAMPLING_KEYS = {"temperature", "top_p", "top_k", "seed", "presence_penalty", "frequency_penalty"}
+_UNSENT_KEYS = _SAMPLING_KEYS | {"max_tokens", "max_completion_tokens", "cost", "inputCost", "outputCost"}
+_OPENAI_REQUEST_KEYS = {"response_format", "stop", "reasoning_effort", "parallel_tool_calls"}
 
 
 def provider_agents(project: Project, found: Found) -> list[WrittenAgent]:
     agents = []
     for index, provider in enumerate(found.providers):
         try:
-            agents.append(written_agent(project, *_settings(project, found, provider), None))
+            agents.append(written_agent(project, *_settings(project, found, provider), None, provider=True))
         except (LinesimError, ValueError) as error:
             raise found.document.error(("providers", index), project.secrets.strike(str(error))) from None
     if len({agent.name for agent in agents}) < len(agents):
@@ -34,16 +41,46 @@ def _settings(project: Project, found: Found, provider: Any) -> tuple[str, Agent
     label = str(entry.get("label") or name)
     if not isinstance(config, dict):
         raise LinesimError('a provider\'s "config" is a set of keys.')
+    _refuse_unknown(entry, {"id", "label", "config", "delay"})
     if script := _SCRIPT.fullmatch(name):
         address = f"python:{found.path_of(script[1]).resolve()}:{script[2] or 'call_api'}"
         return label, AgentConfig(written=address, options={"config": config})
     if not (model := _MODEL.fullmatch(name)):
         raise LinesimError(f'the provider "{name}" is not supported. Name an agent with --agent.')
-    base = config.get("apiBaseUrl")
+    if "{{" in json.dumps([config.get(key) for key in _CONNECTION_KEYS]):
+        raise LinesimError('a provider\'s settings cannot hold a template. Name its key with "apiKeyEnvar".')
+    base, folder = str(config.get("apiBaseUrl") or "").rstrip("/"), found.document.path.parent
     if base and model[1] == "anthropic":
         raise LinesimError('"apiBaseUrl" is not supported for Anthropic. Set ANTHROPIC_BASE_URL.')
-    key = project.secrets.require(config["apiKeyEnvar"]) if "apiKeyEnvar" in config else config.get("apiKey")
-    address = f"{str(base).rstrip('/')}/chat/completions#{model[2]}" if base else f"{model[1]}:{model[2]}"
-    tools = data_of(config.get("tools"), found.document.path.parent)
-    key = key or (project.secrets.variables.get("OPENAI_API_KEY") if base else None)
-    return label, AgentConfig(written=address, api_key=key, tools=tools, headers=config.get("headers") or {})
+    request_keys = _OPENAI_REQUEST_KEYS if model[1] == "openai" else set()
+    settings = {key: value for key, value in config.items() if (key, value) != ("tool_choice", "auto")}
+    _refuse_unknown(settings, _CONNECTION_KEYS | _UNSENT_KEYS | request_keys | {"tools"})
+    return label, AgentConfig(
+        written=f"{base}/chat/completions#{model[2]}" if base else f"{model[1]}:{model[2]}",
+        api_key=_key(project, config, base),
+        tools=data_of(config.get("tools"), folder),
+        headers=config.get("headers") or {},
+        extra_body={key: _with_files(value, folder) for key, value in config.items() if key in request_keys},
+    )
+
+
+def _refuse_unknown(settings: dict[str, Any], known: set[str]) -> None:
+    for key in settings:
+        if key not in known:
+            raise LinesimError(f'a provider\'s "{key}" is not supported. Take it out.')
+
+
+def _key(project: Project, config: dict[str, Any], base: str) -> str | None:
+    """OPENAI_API_KEY goes only to OpenAI, or to the server that the user's own OPENAI_BASE_URL names."""
+    if "apiKeyEnvar" in config:
+        return project.secrets.require(str(config["apiKeyEnvar"]))
+    variables = project.secrets.variables
+    is_its_service = base and base in (OPENAI_URL, variables.get("OPENAI_BASE_URL", "").rstrip("/"))
+    return config.get("apiKey") or (variables.get("OPENAI_API_KEY") if is_its_service else None)
+
+
+def _with_files(value: Any, folder: Path) -> Any:
+    """A response format, or the schema inside it, may stand in a file."""
+    if isinstance(value, dict):
+        return {key: _with_files(inner, folder) for key, inner in value.items()}
+    return data_of(value, folder)

@@ -40,7 +40,9 @@ def correspondent(
         timeout_s=timeout_s,
     )
     prompt = None if settings.prompt is None else text_of(settings.prompt, folder)
-    return ChatAgent(model, prompt, _tools(data_of(settings.tools, folder)), settings.tool_results)
+    return ChatAgent(
+        model, prompt, _tools(data_of(settings.tools, folder)), settings.tool_results, settings.extra_body
+    )
 
 
 def _tools(declared: Any) -> list[dict[str, Any]]:

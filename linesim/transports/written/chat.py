@@ -20,9 +20,15 @@ class ChatAgent:
     takes_audio = False
 
     def __init__(
-        self, model: Model, prompt: str | None, tools: Sequence[dict[str, Any]], results: dict[str, Any]
+        self,
+        model: Model,
+        prompt: str | None,
+        tools: Sequence[dict[str, Any]],
+        results: dict[str, Any],
+        extra_body: dict[str, Any],
     ) -> None:
         self._model, self._prompt, self._tools, self._results = model, prompt, tools, results
+        self._extra_body = extra_body
 
     async def answer(self, letter: Letter) -> Response:
         system = [
@@ -37,7 +43,9 @@ class ChatAgent:
             texts += filter(None, [answer.text.strip()])
             if not answer.tool_uses:
                 events += _outcome(answer.text)
-                return Response(" ".join(texts), events if events or self._tools else None)
+                return Response(
+                    " ".join(texts), events if events or self._tools else None, shows_tools=bool(self._tools)
+                )
             events += [{"type": "tool", "name": use.name, "args": use.args} for use in answer.tool_uses]
             messages.append(Message("assistant", answer.text, answer.tool_uses))
             for use in answer.tool_uses:
@@ -52,7 +60,13 @@ class ChatAgent:
     async def _ask(self, system: str | None, messages: list[Message], call_id: str) -> Answer:
         try:
             answer = await self._model.ask(
-                Question(system, messages, tools=self._tools, headers={CALL_ID_HEADER: call_id})
+                Question(
+                    system,
+                    messages,
+                    tools=self._tools,
+                    headers={CALL_ID_HEADER: call_id},
+                    extra_body=self._extra_body,
+                )
             )
         except ModelError as error:
             raise CallFailed(str(error), "answer") from None
