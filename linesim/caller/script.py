@@ -136,8 +136,8 @@ class ScriptedCaller:
             step is not None and (step.after_ms is not None or step.before_greeting),
         )
         self.turns.append(turn)
-        last_silence = kind == "silence" and number == len(self._steps)
-        if turn.cut_short and (ending := await self._phone.wait(0)) and not (last_silence and ending.hung_up):
+        may_leave = self._golden.pickup == "voicemail" or (kind == "silence" and number == len(self._steps))
+        if turn.cut_short and (ending := await self._phone.wait(0)) and not (may_leave and ending.hung_up):
             raise ended(ending, f"while the caller said {self._name(number)}", number)
         return turn
 

@@ -3,8 +3,10 @@
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
 
 from linesim.audio.finder import Span, last_before_stop
+from linesim.caller.pickup import OPENINGS
 from linesim.record.call import Phrase, Turn
 
 _PHRASE_GAP_MS = 700
@@ -19,6 +21,8 @@ _FILLER = re.compile(
 
 def interleave(turns: Sequence[Turn], speech: Sequence[Span]) -> list[Turn]:
     """The agent's speech belongs to the last turn that had taken the floor when it started."""
+    if turns and turns[0].kind == "pickup" and turns[0].text == OPENINGS["voicemail"]:
+        return [*turns, *_around_beep(speech, turns[0].end_ms)]
     for turn in turns:
         if turn.kind == "interrupt":
             _time_yield(turn, speech)
@@ -36,6 +40,14 @@ def interleave(turns: Sequence[Turn], speech: Sequence[Span]) -> list[Turn]:
             phrases.append(Phrase(start_ms=span.start_ms, end_ms=span.end_ms))
     agent = [agent_turn(phrases, said[index - 1] if index else None) for index, phrases in replies.items()]
     return sorted([*turns, *agent], key=lambda turn: turn.start_ms)
+
+
+def _around_beep(speech: Sequence[Span], beep_end_ms: int) -> list[Turn]:
+    """What an answering machine recorded is a turn of its own, so that it is transcribed without the rest."""
+    before = [replace(span, end_ms=min(span.end_ms, beep_end_ms)) for span in speech]
+    after = [replace(span, start_ms=max(span.start_ms, beep_end_ms)) for span in speech]
+    sides = ([span for span in side if span.start_ms < span.end_ms] for side in (before, after))
+    return [turn for side in sides for turn in interleave([], side)]
 
 
 def agent_turn(phrases: list[Phrase], after: Turn | None) -> Turn:

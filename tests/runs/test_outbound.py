@@ -73,6 +73,35 @@ def test_the_message_left_on_voicemail_is_judged(tmp_path, message, verdict):
     )
 
 
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_what_is_said_before_the_beep_is_not_in_the_message(tmp_path, goes_on):
+    async def behave(far):
+        await far.caller_starts()
+        await far.say("Your order is ready.")
+        if goes_on:
+            await far.pause_after_caller(1)
+            await far.say("Thank you for waiting.")
+        await asyncio.sleep(0.3)
+
+    record, _ = called(tmp_path, behave, {"pickup": "voicemail", "expect": {"says": ["ready", "thank you"]}})
+    assert verdicts(record, "completed") == ["held"]
+    assert verdicts(record, "says") == ["broken", "held" if goes_on else "broken"]
+
+
+def test_a_message_that_runs_across_the_beep_counts_from_the_beep(tmp_path):
+    async def behave(far):
+        await far.caller_starts()
+        await asyncio.sleep(2)
+        await far.say(
+            "Your order is ready, and we will keep it warm for you in the kitchen, for as long as you like, "
+            "until we close the restaurant tonight."
+        )
+        await asyncio.sleep(0.3)
+
+    record, _ = called(tmp_path, behave, {"pickup": "voicemail", "expect": {"says": ["ready", "tonight"]}})
+    assert verdicts(record, "says") == ["broken", "held"]
+
+
 @pytest.mark.parametrize(("pickup", "told"), [("busy", "486"), ("no-answer", "rang")])
 def test_a_call_that_we_do_not_pick_up(tmp_path, pickup, told):
     record, failure = called(tmp_path, None, {"pickup": pickup})
