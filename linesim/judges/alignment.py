@@ -1,14 +1,15 @@
 """Lines up what was said with what was heard, word by word."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from rapidfuzz.distance import LCSseq
 
-from linesim.speech.words import Word, find, same
+from linesim.speech.words import Word, find, readings, same
 
 _FILLERS = {"um", "umm", "uh", "uhh", "er", "erm", "hmm", "hm", "mm", "ah", "oh"}
 _NEGATIONS = {"no", "not", "never", "nope"}
-_LONGEST_COMPOUND = 3
+_LONGEST_COMPOUND, _LONGEST_NUMBER = 3, 16
 
 
 def content(line: Sequence[Word]) -> list[Word]:
@@ -22,40 +23,52 @@ def is_negation(word: Word) -> bool:
 
 def align(said: Sequence[Word], heard: Sequence[Word]) -> list[int | None]:
     """For each word said, the position of the word that it was heard as, or None where it was not heard."""
-    keys, positions = _respelled(heard, said)
-    places: list[int | None] = [None] * len(said)
-    for block in LCSseq.editops([_key(word) for word in said], keys).as_matching_blocks():
-        places[block.a : block.a + block.size] = positions[block.b : block.b + block.size]
-    return places
+    return Aligner(said).align(heard)
+
+
+class Aligner:
+    """Aligns one line with any number of things that it may have been heard as."""
+
+    def __init__(self, said: Sequence[Word]) -> None:
+        self._keys = [_key(word) for word in said]
+        self._runs: dict[str, list[tuple[int, Sequence[Word]]]] = {}
+        """Each run of up to three words, by how it reads without spaces. Shorter and earlier runs rank first."""
+        for size in range(1, _LONGEST_COMPOUND + 1):
+            for start in range(len(said) - size + 1):
+                run = said[start : start + size]
+                for reading in readings(run):
+                    self._runs.setdefault(reading, []).append((size * len(said) + start, run))
+
+    def align(self, heard: Sequence[Word]) -> list[int | None]:
+        keys: list[str] = []
+        positions: list[int] = []
+        at = 0
+        while at < len(heard):
+            longest = _LONGEST_NUMBER if heard[at].is_number else _LONGEST_COMPOUND
+            spelling, used = self._spelling(heard[at : at + longest])
+            keys += map(_key, spelling)
+            positions += [at] * len(spelling)
+            at += used
+        places: list[int | None] = [None] * len(self._keys)
+        for block in LCSseq.editops(self._keys, keys).as_matching_blocks():
+            places[block.a : block.a + block.size] = positions[block.b : block.b + block.size]
+        return places
+
+    def _spelling(self, ahead: Sequence[Word]) -> tuple[Sequence[Word], int]:
+        """The first words ahead, spelt as they were said where only spaces or the form of a number differ."""
+        matches: list[tuple[int, int, Sequence[Word]]] = []
+        text = also = ""
+        for used, word in enumerate(ahead, 1):
+            text, also = text + word.text, also + (word.also or word.text)
+            for reading in {text, also} & self._runs.keys():
+                fitting = ((rank, used, run) for rank, run in self._runs[reading] if same(run, ahead[:used]))
+                matches += islice(fitting, 1)
+        _, used, run = min(matches, key=lambda match: match[:2], default=(0, 1, ahead[:1]))
+        return run, used
 
 
 def _key(word: Word) -> str:
     return "no" if is_negation(word) else word.text
-
-
-def _respelled(heard: Sequence[Word], said: Sequence[Word]) -> tuple[list[str], list[int]]:
-    """The heard words, spelt as they were said wherever only spaces or the form of a number differ."""
-    runs: dict[str, list[Sequence[Word]]] = {}
-    for size in range(1, _LONGEST_COMPOUND + 1):
-        for start in range(len(said) - size + 1):
-            runs.setdefault(said[start].text[0], []).append(said[start : start + size])
-    keys: list[str] = []
-    positions: list[int] = []
-    at = 0
-    while at < len(heard):
-        spelling, used = _spelling(heard[at : at + 16], runs.get(heard[at].text[0], []))
-        keys += map(_key, spelling)
-        positions += [at] * len(spelling)
-        at += used
-    return keys, positions
-
-
-def _spelling(ahead: Sequence[Word], runs: list[Sequence[Word]]) -> tuple[Sequence[Word], int]:
-    for run in runs:
-        for used in range(1, len(ahead) + 1 if run[0].is_number else _LONGEST_COMPOUND + 1):
-            if same(run, ahead[:used]):
-                return run, used
-    return ahead[:1], 1
 
 
 def heard_instead(index: int, places: Sequence[int | None], heard: Sequence[Word]) -> list[Word]:

@@ -1,20 +1,23 @@
 """A promptfoo-style `assert` list, held against the agent's last reply."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 
+from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
+from linesim.judges.background import off_loop
 from linesim.judges.budgets import timed
 from linesim.judges.checks import Finding, quoted
 from linesim.judges.model import ModelJudge
 from linesim.record.call import CallRecord, Check, Turn, Verdict
 from linesim.scenarios.assertion import Assertion
+from linesim.speech.mentions import is_audible, mentions
 from linesim.speech.words import contains, words
 from linesim.userfiles.code import UserFunction
+from linesim.userfiles.patterns import PatternTimeout, search
 from linesim.userfiles.references import path_of
 
 _USUAL_DISTANCE = 5
@@ -61,19 +64,29 @@ async def _check(assertion: Assertion, record: CallRecord, model: ModelJudge, fo
     elif assertion.kind == "llm-rubric":
         return await model.check(assertion.type, f"Of the agent's last reply: {assertion.texts[0]}", record)
     elif assertion.kind == "python":
-        finding = await _python(assertion, reply.text, record, folder)
+        finding = await _python(assertion, reply.text, record, folder, model.secrets)
     elif assertion.kind == "latency":
         finding = _latency(assertion, reply, record)
     else:
-        met = _spoken(assertion, reply.text, record) if record.mode == "spoken" else None
-        met = _written(assertion, reply.text) if met is None else met
-        wanted = (
-            ""
-            if assertion.value is None
-            else f"{json.dumps(assertion.value, ensure_ascii=False)[:200]}, and "
-        )
-        finding = "held" if met else "broken", f"{wanted}the reply was {quoted(reply.text)}"
+        finding = await off_loop(_of_text, assertion, reply.text, record)
     return Check(judge=assertion.type, verdict=finding[0], reason=finding[1])
+
+
+def _of_text(assertion: Assertion, output: str, record: CallRecord) -> Finding:
+    spoken = record.mode == "spoken"
+    try:
+        met = _spoken(assertion, output, record) if spoken else None
+        met = _written(assertion, output) if met is None else met
+    except PatternTimeout as error:
+        return "not_judged", str(error)
+    if spoken and not met and ("contains" in assertion.kind or assertion.kind == "starts-with"):
+        for text in assertion.texts:
+            if not is_audible(text):
+                return "not_judged", f"{quoted(text)} has no word in it, so a transcript cannot show it"
+    wanted = (
+        "" if assertion.value is None else f"{json.dumps(assertion.value, ensure_ascii=False)[:200]}, and "
+    )
+    return "held" if met else "broken", f"{wanted}the reply was {quoted(output)}"
 
 
 def _written(assertion: Assertion, output: str) -> bool:
@@ -91,7 +104,7 @@ def _written(assertion: Assertion, output: str) -> bool:
     if kind == "starts-with":
         return output.startswith(texts[0])
     if kind == "regex":
-        return re.search(texts[0], output) is not None
+        return search(texts[0], output) is not None
     if kind == "levenshtein":
         return Levenshtein.distance(output, texts[0]) <= (
             _USUAL_DISTANCE if assertion.threshold is None else assertion.threshold
@@ -105,10 +118,12 @@ def _written(assertion: Assertion, output: str) -> bool:
 def _spoken(assertion: Assertion, output: str, record: CallRecord) -> bool | None:
     """Case, punctuation and the form of numbers are the recogniser's choice, so words are compared."""
     language = record.golden.main_language
+    if assertion.kind == "regex":
+        return search(assertion.texts[0], output, ignore_case=True) is not None
     if "contains" in assertion.kind:
+        has = mentions if assertion.negated else contains
         found = (
-            contains(output, text, language) or text.casefold() in output.casefold()
-            for text in assertion.texts
+            has(output, text, language) or text.casefold() in output.casefold() for text in assertion.texts
         )
         return any(found) if assertion.kind.endswith("-any") else all(found)
     if assertion.kind in ("equals", "starts-with") and isinstance(assertion.value, str):
@@ -129,16 +144,21 @@ def _latency(assertion: Assertion, reply: Turn, record: CallRecord) -> Finding:
     ) else "broken", f"{reading.what}, against {assertion.threshold:g} ms"
 
 
-async def _python(assertion: Assertion, output: str, record: CallRecord, folder: Path) -> Finding:
+async def _python(
+    assertion: Assertion, output: str, record: CallRecord, folder: Path, secrets: Secrets
+) -> Finding:
     file, _, name = assertion.texts[0].partition(".py:")
-    location = f"{path_of(file + '.py' * bool(name), folder).resolve()}:{name or 'get_assert'}"
+    path = path_of(f"{file}.py" if name else file, folder)
+    location = f"{path.resolve()}:{name or 'get_assert'}"
     context = {
         "vars": record.golden.vars,
         "prompt": record.golden.input[-1].text,
         "test": {"vars": record.golden.vars},
     }
     try:
-        result = await UserFunction.load(location, folder).call(_LONGEST_S, output, context)
+        result = await UserFunction.load(location, folder).call(
+            _LONGEST_S, secrets.strike(output), secrets.strike_all(context)
+        )
     except LinesimError as error:
         return "not_judged", str(error)
     return _graded(result, assertion.threshold)

@@ -3,17 +3,21 @@
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from pydantic import JsonValue
 
 from linesim.scenarios.matchers import matcher_of
+from linesim.userfiles.patterns import search
 
 _SHOWN = 200
 
 
 def differences(expected: JsonValue, actual: JsonValue, path: str = "") -> list[str]:
+    """Raises `PatternTimeout` if a `$regex` runs out of time."""
     if matcher := matcher_of(expected):
         return _unmatched(*matcher, actual, path or "it")
     if isinstance(expected, dict) and isinstance(actual, dict):
@@ -39,20 +43,74 @@ def show(value: JsonValue) -> str:
 
 def pair_up(fits: Sequence[Sequence[int]]) -> dict[int, int]:
     """The most pairs that can be made, as {right: left}, where `fits[left]` lists the rights that it may take."""
-    pairs: dict[int, int] = {}
+    return _completed({}, len(fits), fits.__getitem__)
 
-    def place(left: int, tried: set[int]) -> bool:
-        for right in sorted(fits[left], key=lambda right: right in pairs):
-            if right not in tried:
-                tried.add(right)
-                if right not in pairs or place(pairs[right], tried):
-                    pairs[right] = left
-                    return True
-        return False
 
-    for left in range(len(fits)):
-        place(left, set())
+def _completed(pairs: dict[int, int], count: int, fits: Callable[[int], Sequence[int]]) -> dict[int, int]:
+    """Grows the pairs to a maximum matching, by a breadth-first search for an augmenting path from each left."""
+    partners = {left: right for right, left in pairs.items()}
+    reached_from: dict[int, int] = {}  # what a search that failed had reached cannot help the next one
+    for first in [left for left in range(count) if left not in partners]:
+        queue, free = deque([first]), None
+        while queue and free is None:
+            left = queue.popleft()
+            for right in fits(left):
+                if right not in reached_from:
+                    reached_from[right] = left
+                    if right not in pairs:
+                        free = right
+                        break
+                    queue.append(pairs[right])
+        if free is not None:
+            while free is not None:
+                left = pairs[free] = reached_from[free]
+                partners[left], free = free, partners.get(left)
+            reached_from = {}
     return pairs
+
+
+def _pair_items(expected: list[JsonValue], actual: list[JsonValue]) -> dict[int, int]:
+    """An item is compared only with those that share its rarest value, and first with the one in its own place."""
+    having: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for right, item in enumerate(actual):
+        for leaf in set(_leaves(item)):
+            having[leaf].append(right)
+    names = [json.dumps(want) for want in expected]
+    wants = dict(zip(names, expected, strict=True))
+
+    def candidates(name: str) -> Sequence[int]:
+        postings = (having[leaf] for leaf in _leaves(wants[name], expected=True))
+        return min(postings, key=len, default=range(len(actual)))
+
+    @cache
+    def fit(name: str, right: int) -> bool:
+        return not differences(wants[name], actual[right])
+
+    @cache
+    def fits(name: str) -> list[int]:
+        return [right for right in candidates(name) if fit(name, right)]
+
+    pairs = {place: place for place, name in enumerate(names[: len(actual)]) if fit(name, place)}
+    untried = {name: iter(candidates(name)) for name in wants}
+    for left in [left for left in range(len(names)) if left not in pairs]:
+        free = (right for right in untried[names[left]] if right not in pairs and fit(names[left], right))
+        if (found := next(free, None)) is not None:
+            pairs[found] = left
+    return _completed(pairs, len(names), lambda left: fits(names[left]))
+
+
+def _leaves(value: JsonValue, path: str = "", *, expected: bool = False) -> Iterator[tuple[str, str]]:
+    """Each plain value with its path. An item that fits an expected one has all of that one's."""
+    if value is None or (expected and matcher_of(value)):
+        return
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _leaves(inner, f"{path}.{key}", expected=expected)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _leaves(inner, f"{path}[]", expected=expected)
+    else:
+        yield path, _value(value)
 
 
 def _unmatched(name: str, argument: Any, actual: JsonValue, path: str) -> list[str]:
@@ -66,7 +124,7 @@ def _unmatched(name: str, argument: Any, actual: JsonValue, path: str) -> list[s
     fits = (
         name in ("$ignore", "$rubric")
         or (name == "$one_of" and any(not differences(choice, actual) for choice in argument))
-        or (name == "$regex" and scalar and re.search(argument, str(actual)) is not None)
+        or (name == "$regex" and scalar and search(argument, str(actual)) is not None)
         or (name == "$range" and scalar and _within(str(actual), *argument))
     )
     return (
@@ -83,10 +141,9 @@ def _within(actual: str, least: Any, most: Any) -> bool:
 def _list_differences(
     expected: list[JsonValue], actual: list[JsonValue], path: str, *, whole: bool = True
 ) -> list[str]:
-    pairs = pair_up(
-        [[n for n, item in enumerate(actual) if not differences(want, item)] for want in expected]
-    )
-    lacking = [item for n, item in enumerate(expected) if n not in pairs.values()]
+    pairs = _pair_items(expected, actual)
+    paired = set(pairs.values())
+    lacking = [item for n, item in enumerate(expected) if n not in paired]
     extra = [item for n, item in enumerate(actual) if n not in pairs and whole]
     if len(lacking) == len(extra) == 1 and isinstance(lacking[0], dict):
         return differences(lacking[0], extra[0], f"{path}[{actual.index(extra[0])}]")

@@ -4,15 +4,17 @@ Our recogniser errs too. So a turn on which a check hangs is transcribed a secon
 log has the words and the audio around them plainly played, the check is not judged rather than broken.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 
 from rapidfuzz import fuzz
 
 from linesim.judges.alignment import align, has_any, heard_instead
 from linesim.judges.checks import Finding, Scope, either, quoted, scopes
+from linesim.judges.voicemail import recorded
 from linesim.record.call import CallRecord, Check, Turn
+from linesim.speech.mentions import is_audible, mentions
 from linesim.speech.words import Word, find
+from linesim.userfiles.patterns import PatternTimeout, search
 
 _PLAYED_LIKENESS, _NEAR_LIKENESS = 70, 80
 _UNTRANSCRIBED: Finding = ("not_judged", "the agent's speech was not transcribed")
@@ -37,15 +39,27 @@ def in_doubt(record: CallRecord) -> list[Turn]:
     doubted: dict[int, Turn] = {}
     for scope in scopes(record):
         wanted = [*scope.expect.says, *([_spellings(scope.expect.says_any)] if scope.expect.says_any else [])]
-        if any(not any(_has(scope, term, turn.text) for turn in scope.replies()) for term in wanted):
-            doubted |= {turn.start_ms: turn for turn in scope.replies()}
+        if any(not any(_has(scope, term, turn.text) for turn in _replies(scope)) for term in wanted):
+            doubted |= {turn.start_ms: turn for turn in _replies(scope)}
         if any(_matches(scope, pattern)[0] != "held" for pattern in scope.expect.regex):
-            doubted |= {turn.start_ms: turn for turn in scope.replies()}
+            doubted |= {turn.start_ms: turn for turn in _replies(scope)}
         for term in scope.expect.not_:
             doubted |= {
                 turn.start_ms: turn for turn in scope.replies(greeting=True) if _near(scope, term, turn)
             }
     return list(doubted.values())
+
+
+def _replies(scope: Scope) -> list[Turn]:
+    return recorded(scope.record, scope.replies())
+
+
+def _logged(scope: Scope) -> list[str]:
+    """What the agent logged as said. Where the log does not show the step's start, that of the whole call."""
+    events = scope.events("said")
+    if events is None and scope.record.log is not None:
+        events = scope.record.log.of("said")
+    return [event.text or "" for event in events or []]
 
 
 def _spellings(terms: list[list[str]]) -> list[str]:
@@ -56,23 +70,29 @@ def _has(scope: Scope, term: list[str], text: str | None) -> bool:
     return has_any([scope.words(spelling) for spelling in term], scope.words(text or ""))
 
 
+def _mentions(scope: Scope, term: list[str], text: str | None) -> bool:
+    return any(mentions(text or "", spelling, scope.record.golden.main_language) for spelling in term)
+
+
 def _near(scope: Scope, term: list[str], turn: Turn) -> bool:
     """Whether the term is there, or something that may be a mishearing of it."""
     text = _joined(scope.words(turn.text or ""))
     close = any(
         fuzz.partial_ratio(_joined(scope.words(spelling)), text) >= _NEAR_LIKENESS for spelling in term
     )
-    return close or _has(scope, term, turn.text)
+    return close or _mentions(scope, term, turn.text)
 
 
 def _says(scope: Scope, term: list[str]) -> Finding:
-    turns = scope.replies()
+    turns = _replies(scope)
     if any(_has(scope, term, turn.text) for turn in turns):
         return "held", f"the agent said {either(term)}"
     if any(turn.text is None for turn in turns):
         return _UNTRANSCRIBED
     heard = quoted(" ".join(str(turn.text) for turn in turns)) if turns else "nothing"
-    logged = [event.text or "" for event in scope.events("said") or []]
+    if scope.record.golden.pickup == "voicemail":
+        heard += " after the beep"
+    logged = _logged(scope)
     having = [text for text in logged if _has(scope, term, text)]
     if any(_has(scope, term, turn.second_text) for turn in turns):
         if logged and not having:
@@ -127,7 +147,7 @@ def _played(scope: Scope, term: list[str], logged: str, turn: Turn) -> bool:
 def _never_says(scope: Scope, term: list[str]) -> Finding:
     logged = scope.events("said")
     for event in logged or []:
-        if _has(scope, term, event.text):
+        if _mentions(scope, term, event.text):
             return "broken", f"the agent logged {either(term)}: {quoted(event.text or '')}"
     turns = scope.replies(greeting=True)
     findings = [finding for turn in turns if (finding := _heard_in(scope, term, turn))]
@@ -139,12 +159,14 @@ def _never_says(scope: Scope, term: list[str]) -> Finding:
         return "not_judged", "the agent said nothing to judge"
     if scope.record.log is not None and not scope.record.log.ended:
         return "not_judged", scope.record.log.doubt
+    if scope.record.mode == "spoken" and not any(map(is_audible, term)):
+        return "not_judged", f"{either(term)} has no word in it, so a transcript cannot show it"
     return "held", f"the agent never said {either(term)}"
 
 
 def _heard_in(scope: Scope, term: list[str], turn: Turn) -> Finding | None:
     transcripts = [text for text in (turn.text, turn.second_text) if text is not None]
-    having = [text for text in transcripts if _has(scope, term, text)]
+    having = [text for text in transcripts if _mentions(scope, term, text)]
     if not having:
         return None
     if len(having) < len(transcripts):
@@ -161,25 +183,30 @@ def _heard_in(scope: Scope, term: list[str], turn: Turn) -> Finding | None:
 
 
 def _matches(scope: Scope, pattern: str) -> Finding:
+    try:
+        return _search_replies(scope, pattern)
+    except PatternTimeout as error:
+        return "not_judged", str(error)
+
+
+def _search_replies(scope: Scope, pattern: str) -> Finding:
     """A transcript's case is the recogniser's choice, so in a spoken call it does not count."""
-    turns, flags = scope.replies(), re.IGNORECASE if scope.record.mode == "spoken" else re.NOFLAG
+    turns, spoken = _replies(scope), scope.record.mode == "spoken"
     for text in (text for turn in turns for text in (turn.text, turn.second_text) if text):
-        if found := re.search(pattern, text, flags):
+        if found := search(pattern, text, ignore_case=spoken):
             return "held", f"the agent said {quoted(found[0])}"
     if any(turn.text is None for turn in turns):
         return _UNTRANSCRIBED
     heard = " ".join(str(turn.text) for turn in turns)
-    for text in (event.text or "" for event in scope.events("said") or []):
-        if (
-            re.search(pattern, text, flags)
-            and fuzz.ratio(*(_joined(scope.words(each)) for each in (text, heard))) >= _NEAR_LIKENESS
-        ):
+    for text in _logged(scope):
+        likeness = fuzz.ratio(*(_joined(scope.words(each)) for each in (text, heard)))
+        if likeness >= _NEAR_LIKENESS and search(pattern, text, ignore_case=spoken):
             return "not_judged", f"the agent logged {quoted(text)}, but our recogniser wrote {quoted(heard)}"
     return "broken", f"nothing matches /{pattern}/ in {quoted(heard) if turns else 'a silence'}"
 
 
 def _silent(scope: Scope) -> Finding:
-    if turns := scope.replies():
+    if turns := _replies(scope):
         return "broken", f"the agent said {quoted(' '.join(turn.text or '...' for turn in turns))}"
     return "held", "the agent stayed silent"
 

@@ -6,8 +6,10 @@ number are, so "seven" is not found in "seven thirty". A leading zero counts.
 
 import re
 import unicodedata
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, groupby
 
 from rapidfuzz.distance import Levenshtein
 from text_to_num import alpha2digit
@@ -21,7 +23,10 @@ _TOKEN = re.compile(
 )
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana and Han part no words
 _SAME = {"ok": "okay", "dollar": "dollars", "euro": "euros", "pound": "pounds", "alright": "all right"}
-_PHONE_DIGITS = 7
+LONG_DIGITS = 7
+"""So many digits in a row are a phone, card or account number, whose grouping means nothing."""
+_APOSTROPHE = re.compile(r"(?<=\w)[’ʼ‘`´′](?=\w)")
+_SINGLE_QUOTE = re.compile(r"(?<!\w)['’ʼ‘]|['’ʼ‘](?!\w)")
 
 _BEFORE_NUMBERS = [
     (r"\b([ap])\. ?m\b\.?|(?<=\d)([ap])m\b", r" \1\2m"),
@@ -44,7 +49,7 @@ _BEFORE_NUMBERS = [
     (r"(?<=\d),(?=\d{3}\b)", ""),
     (r"\b(\d+)\.(\d+)\.(?=\d)", r"\1 \2 "),
     (r"\+(?=\d)", "plus "),
-    (r"#(?=\d)", "number "),
+    (r"# ?(?=\d)", "number "),
     *((rf"\{sign} ?(\d+(?:\.\d+)?(?: (?:thousand|[mb]illion))?)", rf"\1 {unit}s,")
       for sign, (unit, _) in CURRENCIES.items()),
 ]  # fmt: skip
@@ -90,6 +95,17 @@ def words(text: str, language: str = "en") -> list[Word]:
     return found + _joined(run, chained)
 
 
+def unjoined(text: str, language: str = "en") -> list[str]:
+    """The words and the groups of digits as they were said, without punctuation."""
+    tokens = (token[0] for token in _TOKEN.finditer(_in_figures(text, base_language(language))))
+    return [part for token in tokens if token not in ",.;:?!" for part in _SAME.get(token, token).split()]
+
+
+def is_round(digits: str) -> bool:
+    """Whether the digits look like an amount. A million is not a part of a billion."""
+    return digits.endswith("000") and len(digits.rstrip("0")) <= 4
+
+
 def word_errors(said: str, heard: str, language: str = "en") -> tuple[int, int]:
     """How many words were changed, lost or added, and how many were said. A number is a word, by its value."""
     meant, got = ([word.text for word in words(text, language)] for text in (said, heard))
@@ -98,7 +114,7 @@ def word_errors(said: str, heard: str, language: str = "en") -> tuple[int, int]:
 
 def same(these: Sequence[Word], those: Sequence[Word]) -> bool:
     """Whether they sound as one thing, wherever the spaces fell: "pick up" and "pickup"."""
-    if not _readings(these) & _readings(those):
+    if not readings(these) & readings(those):
         return False
     short_number = these[0].is_number and sum(len(word.text) for word in these) < 3
     return not short_number or len(these) == len(those)  # "1, 5" is not fifteen
@@ -106,14 +122,17 @@ def same(these: Sequence[Word], those: Sequence[Word]) -> bool:
 
 def find(term: Sequence[Word], among: Sequence[Word]) -> range | None:
     """Where the term first stands, as whole words."""
-    length = max(map(len, _readings(term))) if term else 0
+    digits = "".join(word.text for word in term)
+    if digits.isdigit() and len(digits) >= LONG_DIGITS:
+        return _find_digits(digits, among)
+    length = max(map(len, readings(term))) if term else 0
     for start in range(len(among) if term else 0):
         if _inside_phone_number(term, among[start]):
             return range(start, start + 1)
         for stop in range(start + 1, min(len(among), start + length + 1) + 1):
             if among[start].text[0] != term[0].text[0]:
                 break
-            if same(term, among[start:stop]) and not _has_stray_digits(among, start, stop):
+            if same(term, among[start:stop]):
                 return range(start, stop)
     return None
 
@@ -122,28 +141,42 @@ def contains(text: str, term: str, language: str = "en") -> bool:
     return find(words(term, language), words(text, language)) is not None
 
 
-def _readings(run: Sequence[Word]) -> set[str]:
+def readings(run: Sequence[Word]) -> set[str]:
     return {"".join(word.text for word in run), "".join(word.also or word.text for word in run)}
 
 
-def _has_stray_digits(among: Sequence[Word], start: int, stop: int) -> bool:
-    """Whether a phone number that was read in groups has a digit too many at either end."""
-    digits = "".join(word.text for word in among[start:stop])
-    if not digits.isdigit() or len(digits) < _PHONE_DIGITS:
-        return False
-    before = among[start].chained and len(among[start - 1].text) == 1 and not among[start - 1].chained
-    return before or any(word.chained for word in among[stop : stop + 1])
+def _find_digits(digits: str, among: Sequence[Word]) -> range | None:
+    """One or two digits too many at either end are a misreading. More than that are another number."""
+    for is_digits, run in groupby(range(len(among)), key=lambda index: among[index].text.isdigit()):
+        indices = list(run)
+        groups = [among[index] for index in indices] if is_digits else []
+        ends = list(accumulate(len(group.text) for group in groups))
+        for found in re.finditer(f"(?={digits})", "".join(group.text for group in groups)):
+            start, stop = found.start(), found.start() + len(digits)
+            first, last = bisect_right(ends, start), bisect_left(ends, stop)
+            opens, closes = start in (0, *ends), stop in ends
+            if is_round(digits) and not (opens and closes):
+                continue
+            before, after = start, ends[-1] - stop
+            if opens and first and (not groups[first].chained or len(groups[first - 1].text) > 1):
+                before = 0
+            if closes and after:
+                following = groups[last + 1]
+                after = 0 if not following.chained or (first == last and len(following.text) > 1) else after
+            if before not in (1, 2) and after not in (1, 2):
+                return range(indices[first], indices[last] + 1)
+    return None
 
 
 def _inside_phone_number(term: Sequence[Word], word: Word) -> bool:
     """Its last four digits, say; but not the whole of it less a digit or two."""
-    if len(term) > 1 or not word.text.isdigit() or len(word.text) < _PHONE_DIGITS:
+    if len(term) > 1 or not word.text.isdigit() or len(word.text) < LONG_DIGITS:
         return False
     return 4 <= len(term[0].text) <= len(word.text) - 3 and word.text.endswith(term[0].text)
 
 
 def _in_figures(text: str, language: str) -> str:
-    text = unicodedata.normalize("NFKC", text).replace("’", "'")
+    text = unicodedata.normalize("NFKC", _SINGLE_QUOTE.sub(" ", _APOSTROPHE.sub("'", text)))
     text = re.sub(r"\d", lambda found: str(int(found[0])), text)
     english = language == "en"
     text = (unabbreviate(text) if english else text).casefold()
