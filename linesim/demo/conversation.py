@@ -110,7 +110,9 @@ class Conversation:
 
     async def _hear(self, turn: Turn) -> str:
         started = now()
-        if text := as_heard(await self._models.hear(turn.audio), self._faults):
+        recognised = await self._models.hear(turn.audio)
+        text = as_heard(recognised, self._faults)
+        if recognised:  # a log with no `heard` event would say that the agent does not log its hearing
             self._log.write("heard", text=text)
         self._log.write("timing", stage="recognition", ms=round((now() - started) * 1000))
         return text

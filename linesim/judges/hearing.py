@@ -3,52 +3,71 @@
 from collections.abc import Iterator, Sequence
 
 from linesim.judges.alignment import align, content, has_any, heard_instead, is_negation
-from linesim.judges.checks import NO_LOG, Finding, either, quoted
+from linesim.judges.attribution import presses_keys
+from linesim.judges.checks import NO_LOG, Finding, either, quoted, unseen
+from linesim.judges.keys import compare_keys, keys_in
 from linesim.record.call import CallRecord, Check, Turn
 from linesim.scenarios.step import Step
 from linesim.speech.spoken import spell_out
 from linesim.speech.words import Word, find, words
 
+_NO_HEARD_EVENTS = 'the agent\'s log has no "heard" event'
 _LEAST_SHARE = 0.5
 
 
 def heard(record: CallRecord) -> Iterator[Check]:
     log = record.log
-    if log is None:
-        yield Check(judge="heard", verdict="skipped", reason=NO_LOG)
-    elif log.ended and not log.of("heard") and not log.of("said"):
-        yield Check(
-            judge="heard", verdict="skipped", reason='the agent\'s log has no "heard" or "said" events'
-        )
-    else:
-        for turn in _whole_turns(record):
+    if log is None or (log.ended and not log.of("heard")):
+        yield from _unchecked(record, NO_LOG if log is None else _NO_HEARD_EVENTS)
+        return
+    logs_keys = any(turn.heard and presses_keys(record, turn) for turn in record.turns_of("caller"))
+    for turn in _whole_turns(record):
+        if not presses_keys(record, turn):
             verdict, reason = _compare(record, turn, turn.heard or "", "the agent")
-            if verdict == "broken" and not log.ended and not _log_went_past(record, turn):
-                verdict, reason = "not_judged", log.doubt
-            yield Check(judge="heard", verdict=verdict, reason=reason, step=turn.step)
+        elif logs_keys:
+            pressed = turn.text or ""
+            got = keys_in(turn.heard or "", pressed, record.golden.main_language)
+            verdict, reason = compare_keys(pressed, got)
+        else:
+            verdict, reason = "skipped", 'the agent\'s log has no "heard" event with keys in it'
+        if verdict == "broken" and not log.ended and not _log_went_past(record, turn):
+            verdict, reason = "not_judged", log.doubt
+        yield Check(judge="heard", verdict=verdict, reason=reason, step=turn.step)
 
 
 def intelligible(record: CallRecord) -> Iterator[Check]:
     for turn in _whole_turns(record):
-        if turn.reference is not None:
+        if turn.reference is not None and not presses_keys(record, turn):
             verdict, reason = _compare(record, turn, turn.reference, "the reference listener")
             yield Check(judge="intelligible", verdict=verdict, reason=reason, step=turn.step, decides=False)
 
 
+def _unchecked(record: CallRecord, reason: str) -> list[Check]:
+    """A step with `key` terms or `numbers: true` asks for this check, so only a black-box run may skip it."""
+    verdict, advice = unseen(record, reason)
+    asked = [
+        Check(judge="heard", verdict=verdict, reason=advice, step=number)
+        for number, step in enumerate(record.golden.input, 1)
+        if step.key or step.numbers
+    ]
+    return asked or [Check(judge="heard", verdict="skipped", reason=reason)]
+
+
 def _whole_turns(record: CallRecord) -> list[Turn]:
     """A step that the agent asked to hear again is judged on its last telling."""
-    turns = [turn for turn in record.turns_of("caller") if turn.is_words]
-    tellings = {(turn.step, turn.attempt if turn.kind == "answer" else None): turn for turn in turns}
-    return [
+    turns = [
         turn
-        for turn in tellings.values()
-        if turn.kind == "answer" or not record.golden.input[turn.step - 1].dtmf
+        for turn in record.turns_of("caller")
+        if turn.is_words or (turn.kind == "dtmf" and not turn.cut_short)
     ]
+    return list(
+        {(turn.step, turn.attempt if turn.kind == "answer" else None): turn for turn in turns}.values()
+    )
 
 
 def _log_went_past(record: CallRecord, turn: Turn) -> bool:
     """In a log that is sound so far, a reply shows that nothing more of the step is still to come."""
-    if record.log is None or record.log.problem or turn.log_index is None:
+    if record.log is None or record.log.problem or turn.heard is None:
         return False
     return any(event.type == "said" for event in record.log.events[turn.log_index :])
 

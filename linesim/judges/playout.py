@@ -42,7 +42,7 @@ def unplayed(record: CallRecord, turn: Turn, until_ms: int | None = None) -> str
 def _log_runs_on(record: CallRecord, step: int) -> bool:
     """Whether a later reply is logged with this step's, since no `heard` event stands between them."""
     later = (turn for turn in record.turns_of("caller") if turn.takes_floor and turn.step > step)
-    return any(record.reply_to(turn) for turn in takewhile(lambda turn: turn.log_index is None, later))
+    return any(record.reply_to(turn) for turn in takewhile(lambda turn: turn.heard is None, later))
 
 
 def _letters(line: list[Word]) -> int:

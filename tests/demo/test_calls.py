@@ -59,9 +59,9 @@ def test_mishears_logs_what_it_acts_on(tmp_path):
     assert "50 spring rolls" in phone.logged("said")[-1]
 
 
-def test_deaf_logs_nothing_of_a_short_line(tmp_path):
+def test_deaf_logs_no_word_of_a_short_line(tmp_path):
     phone = one_line(tmp_path, "When do you close?", "deaf")
-    assert phone.logged("heard") == [] and Say.PARDON in phone.logged("said")[-1]
+    assert phone.logged("heard") == [""] and Say.PARDON in phone.logged("said")[-1]
 
 
 def test_mute_logs_a_reply_that_never_plays(tmp_path):

@@ -70,9 +70,27 @@ def test_without_a_log_it_is_skipped():
     assert (check(record, "heard").verdict, record.verdict) == ("skipped", "held")
 
 
-def test_an_agent_that_logs_speech_and_heard_nothing_is_deaf():
-    assert check(judged(log=[said("Welcome."), END]), "heard").verdict == "broken"
-    assert check(judged(log=[END]), "heard").verdict == "skipped"
+@pytest.mark.parametrize("log", [[END], [said("Welcome."), said("All right."), END]])
+def test_a_log_that_does_not_report_hearing_breaks_no_step(log):
+    record = judged(log=log)
+    assert (check(record, "heard").verdict, record.verdict) == ("skipped", "held")
+
+
+def test_an_agent_that_logs_an_empty_hearing_is_deaf():
+    assert check(judged(log=[said("Welcome."), heard(""), END]), "heard").verdict == "broken"
+
+
+@pytest.mark.parametrize("log", [None, [END], [said("Welcome."), said("All right."), END]])
+@pytest.mark.parametrize("step", [KUNG_PAO, {"say": "Fifteen.", "numbers": True}])
+def test_key_terms_that_no_log_shows_are_not_judged(step, log):
+    record = judged(["Hello.", step], log=log)
+    found = check(record, "heard")
+    assert (found.verdict, found.step, record.verdict) == ("not_judged", 2, "not_judged")
+
+
+def test_a_black_box_run_skips_key_terms():
+    record = judged([KUNG_PAO], black_box=True)
+    assert (check(record, "heard").verdict, record.verdict) == ("skipped", "held")
 
 
 def test_a_line_missing_from_an_unfinished_log_is_not_judged():
