@@ -12,6 +12,7 @@ from linesim.errors import LinesimError
 from linesim.line.conditions import Line
 from linesim.scenarios.step import Step
 from linesim.userfiles.document import cause_of
+from linesim.userfiles.output import AUDIO_KINDS, check_output
 
 _LONGEST_WAIT_MS = 600_000
 
@@ -42,6 +43,7 @@ def writable_wav(recording: str | os.PathLike[str]) -> Path:
     path = Path(recording).absolute()
     if path.suffix.lower() != ".wav" or path.is_dir():
         raise LinesimError(f"recording is {path}. Give the path of a file that ends in .wav.")
+    check_output(path, AUDIO_KINDS[".wav"])
     with contextlib.suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
     if not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):

@@ -128,9 +128,10 @@ async def call(
     wanted = Wanted(
         line_of(project, line), seed, greeting, None if recording is None else writable_wav(recording)
     )
+    name = chosen_name(project, agent)
     async with sharing(project) as shared:
         answered = Call()
-        answered._placed = placed = Placed(shared, *await shared.reach(chosen_name(project, agent)), wanted)
+        answered._placed = placed = Placed(shared, *await shared.reach(name), wanted)
         await placed.pick_up_phone()
         try:
             await placed.dial()

@@ -1,7 +1,9 @@
 """The command line. Each command's module imports what is heavy only when it runs."""
 
+import contextlib
 import os
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -18,6 +20,7 @@ from linesim.cli.schema import schema
 from linesim.cli.serve import serve
 from linesim.cli.simulate import simulate
 from linesim.cli.soak import soak
+from linesim.cli.streams import surviving_closed_pipes
 from linesim.cli.test import test
 from linesim.cli.watch import watch
 from linesim.errors import LinesimError, own_fault
@@ -53,23 +56,27 @@ def main() -> None:
     os.environ.setdefault(
         "OPENBLAS_NUM_THREADS", "1"
     )  # its idle threads spin, and two cores have none to spare
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
-        app(prog_name="linesim")
-    except KeyboardInterrupt:
-        sys.exit(130)
-    except Exception as error:
-        if os.environ.get("LINESIM_DEBUG"):
-            raise
-        _report(error)
-        sys.exit(2)
+        with surviving_closed_pipes():
+            app(prog_name="linesim")
+    except SystemExit:
+        raise
+    except BaseException as error:
+        from linesim.record.status import INTERRUPTED, NOT_JUDGED
+
+        if isinstance(error, KeyboardInterrupt):
+            sys.exit(INTERRUPTED)
+        with contextlib.suppress(LinesimError), surviving_closed_pipes():
+            _report(error)
+        sys.exit(NOT_JUDGED)
 
 
-def _report(error: Exception) -> None:
+def _report(error: BaseException) -> None:
     from linesim.config.secrets import Secrets
     from linesim.reports.text import printable
 
     known = isinstance(error, LinesimError)
     message = str(error) if known else f"{own_fault(error)}. LINESIM_DEBUG=1 shows the traceback."
+    if os.environ.get("LINESIM_DEBUG"):
+        message = "".join(traceback.format_exception(error))
     print(f"error: {printable(Secrets(os.environ).strike(message))}", file=sys.stderr)

@@ -8,7 +8,7 @@ from rich.text import Text
 from linesim.cli.listing import settled
 from linesim.config.project import Project
 from linesim.errors import LinesimError
-from linesim.record.run import worst
+from linesim.record.status import exit_status
 from linesim.record.stored import find_run, open_run
 from linesim.reports import differences
 from linesim.reports.side_by_side import side_by_side
@@ -27,6 +27,10 @@ def diff_runs(names: list[str], as_json: bool) -> int:
     for folder in folders:
         settled(folder, project)
     runs = [open_run(folder) for folder in folders]
+    if any(run.id == runs[0].id for run in runs[1:]):
+        raise LinesimError(
+            f"That would compare the run {runs[0].id} with itself. Name the earlier run, and then the later one."
+        )
     comparisons = [compare(runs[0], run) for run in runs[1:]]
     if as_json:
         print(json.dumps([each.model_dump(mode="json") for each in comparisons], indent=2))
@@ -36,4 +40,4 @@ def diff_runs(names: list[str], as_json: bool) -> int:
         for run, comparison in zip(runs[1:], comparisons, strict=True):
             console.print(Text(f"\n{one_line(run.label or run.id)}" * (len(comparisons) > 1), "bold"))
             console.print(*differences.lines(comparison), sep="\n", soft_wrap=True)
-    return {"held": 0, "broken": 1}.get(worst(each.verdict for each in comparisons), 2)
+    return exit_status(each.verdict for each in comparisons)

@@ -41,9 +41,9 @@ def margin(
     line, and 2 when that could not be told.
     """
     from linesim.cli.searching import Asked, search_margins
-    from linesim.scenarios.load import load_goldens, select
+    from linesim.scenarios.load import select
 
-    project = run.project(iterations=1, recognise=1)
-    goldens = select(load_goldens(paths or [project.folder / "goldens"]), grep, tag or [], max_cases)
+    project, goldens = run.project_and_goldens(paths, iterations=1, recognise=1)
+    goldens = select(goldens, grep, tag or [], max_cases)
     asked = Asked(vary or [], require or [], max_calls, dry_run)
     raise typer.Exit(search_margins(project, goldens, asked, run, line))

@@ -2,22 +2,25 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from linesim.cli import options
+from linesim.cli.line_flags import LineFlags
 from linesim.cli.options import given
 from linesim.errors import LinesimError
-from linesim.runs.flags import flag
+from linesim.runs.flags import CALL_FLAGS, flag
 
 if TYPE_CHECKING:
     from linesim.cli.session import Output
     from linesim.config.project import Project
     from linesim.line.conditions import Line
     from linesim.runs.stage import Request
+    from linesim.scenarios.load import Found
 
 _SETTINGS = (
     "iterations",
@@ -77,15 +80,32 @@ class RunFlags:
             if getattr(self, name) != getattr(RunFlags(), name):
                 raise LinesimError(f"{flag(name)} does not apply to {where}. {cure}")
 
-    def project(self, **defaults: Any) -> "Project":
-        """`defaults` stand over linesim.toml, and under the flags."""
+    def require_voice(self, line: LineFlags) -> None:
+        """Refuses the flags that a written run would ignore."""
+        line.require_voice(self.spoken)
+        for name in () if self.spoken else CALL_FLAGS:
+            if getattr(self, name) not in (None, False):
+                raise LinesimError(f"{flag(name)} applies only to a real call. Add --voice to place one.")
+
+    def project(self, files: Iterable[Path] = (), **defaults: Any) -> "Project":
+        """`files` are the run's goldens or personas. `defaults` stand over linesim.toml, and under the flags."""
         from linesim.config.project import Project
         from linesim.runs.settings import with_run_flags
 
         flags = given(**{name: getattr(self, name) for name in _SETTINGS})
         flags |= given(trace=self.trace or None, black_box=self.black_box or None)
         flags |= options.judge_flags(self.no_model_judge, self.allow_missing_credentials)
-        return with_run_flags(Project.find(), given(**defaults) | flags)
+        return with_run_flags(Project.find(files, self.agent or []), given(**defaults) | flags)
+
+    def project_and_goldens(self, paths: list[Path] | None, **defaults: Any) -> "tuple[Project, list[Found]]":
+        """With no `paths`, the goldens are those of the current folder's project."""
+        from linesim.scenarios.load import load_goldens
+
+        if not paths:
+            project = self.project(**defaults)
+            return project, load_goldens([project.folder / "goldens"])
+        goldens = load_goldens(paths)
+        return self.project([found.document.path for found in goldens], **defaults), goldens
 
     def request(self, project: "Project", lines: "list[Line]") -> "Request":
         from linesim.runs.stage import Request
@@ -96,7 +116,7 @@ class RunFlags:
     def output(self, *notes: str) -> "Output":
         from linesim.cli.session import Output
 
-        implied = ["--listen turns --voice on"] * (self.listen and not self.voice)
+        implied = ["--listen turns --voice on"] if self.listen and not self.voice else []
         shown = self.label, self.out, self.json, self.junit, self.listen, (*implied, *notes)
         return Output(*shown, tui=self.tui, explain=self.explain, baseline=self.baseline)
 

@@ -5,6 +5,7 @@ import contextlib
 from linesim.cli.explaining import explain_failures, failures_of
 from linesim.cli.session import Output, Session, run_session
 from linesim.record.events import Event
+from linesim.record.status import INTERRUPTED
 from linesim.reports.console import ConsoleReport
 from linesim.reports.progress import Progress
 from linesim.reports.text import counted
@@ -27,7 +28,7 @@ async def _suite(session: Session, goldens: list[Found], part: Part | None) -> i
             planned = stage.plan(goldens, part)
         session.name_agents(stage)
         concurrency = session.concurrency(stage, len(planned), followed=part is not None)
-        seed = f", seed {project.config.run.seed}" * voice
+        seed = f", seed {project.config.run.seed}" if voice else ""
         session.say("Calls", f"{counted(len(planned), 'call')}, {concurrency} at a time{seed}")
         console.print()
         report = ConsoleReport(console, session.store.folder, [each.cell for each in planned])
@@ -52,4 +53,4 @@ async def _suite(session: Session, goldens: list[Found], part: Part | None) -> i
             failures = failures_of(session, session.store, calls)
             interrupted = await explain_failures(session, session.store, failures, stage, jury)
         status = session.publish()
-        return 130 if interrupted else status
+        return INTERRUPTED if interrupted else status

@@ -37,15 +37,21 @@ def list_runs(
 
 @runs.command()
 def show(run: RunName = "last", json: options.Json = False, explain: options.Explain = False) -> None:
-    """Show a run's verdicts, with the id of each call."""
-    from linesim.cli.stored import show_run
+    """Show a run's verdicts, with the id of each call.
 
+    It checks nothing, so it exits with 0 whatever they are. With --explain it exits as `runs explain` does.
+    """
+    from linesim.cli.stored import show_run
+    from linesim.record.status import HELD
+
+    status = HELD
     if explain:
         from linesim.cli.stored_blame import explain_stored
 
         with contextlib.redirect_stdout(sys.stderr):
-            explain_stored(run)
+            status = explain_stored(run)
     show_run(run, json)
+    raise typer.Exit(status)
 
 
 @runs.command()
@@ -71,7 +77,8 @@ def diff(
 ) -> None:
     """Put runs side by side, and say how each differs from the first.
 
-    Exits with 1 for a regression that stands out from the noise, and with 2 when not all could be compared.
+    Exits with 1 for a regression that stands out from the noise, and with 2 when not all could be compared,
+    or a golden newly broke in too few calls to tell that from chance.
     """
     from linesim.cli.diffing import diff_runs
 

@@ -13,6 +13,7 @@ from linesim.config.project import Project
 from linesim.errors import LinesimError, nearest
 from linesim.line.conditions import Line
 from linesim.record.call import CallRecord
+from linesim.record.status import HELD
 from linesim.record.stored import open_head
 from linesim.reports.console import ConsoleReport, badge
 from linesim.reports.text import counted, one_line
@@ -61,7 +62,7 @@ def search_margins(
     check_size(most)
     searches = " and ".join(f"{quest.most_calls} for {quest.scale.vary}" for quest in quests)
     session.say("Cap", f"{counted(most, 'call')} at most: for each golden, {searches}")
-    return 0 if asked.dry_run else run_session(_search(session, goldens, quests, subjects * len(quests)))
+    return HELD if asked.dry_run else run_session(_search(session, goldens, quests, subjects * len(quests)))
 
 
 def _pass_rate(project: Project, run: RunFlags) -> float:

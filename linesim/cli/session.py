@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import signal
 import sys
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from dataclasses import dataclass
@@ -13,8 +12,10 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from linesim.cli.interrupts import exit_on_interrupt, ignore_interrupts, raise_on_interrupt
 from linesim.config.project import Project
 from linesim.demo.faults import known_faults
+from linesim.errors import LinesimError
 from linesim.judges.jury import Jury
 from linesim.record.events import Event, OnEvent
 from linesim.record.run import Kind, Run
@@ -33,6 +34,7 @@ from linesim.runs.stage import Request, Stage, open_stage
 from linesim.scenarios.load import Found
 from linesim.speech.background import lower_priority
 from linesim.tui.beside import check_terminal, showing
+from linesim.userfiles.output import JUNIT, check_output
 
 _UNDER_THE_CALLS = 10  # judging a wave of 200 calls would take the core from those that follow
 
@@ -52,13 +54,8 @@ class Output:
 
 
 def run_session(work: Coroutine[Any, Any, int]) -> int:
-    signal.signal(signal.SIGINT, _interrupt)
+    raise_on_interrupt()
     return asyncio.run(work)
-
-
-def _interrupt(*_: object) -> None:
-    """asyncio's own handler would wait for the next `await`, and a download or a synthesis has none."""
-    raise KeyboardInterrupt
 
 
 def _baseline_run(project: Project, name: str) -> Run:
@@ -69,10 +66,22 @@ def _baseline_run(project: Project, name: str) -> Run:
     return run
 
 
+def _check_junit(path: Path, run_folder: Path | None) -> None:
+    check_output(path, JUNIT)
+    if run_folder is not None:
+        target, folder = path.resolve(), run_folder.resolve()
+        if folder.is_relative_to(target) or (target.is_relative_to(folder) and target.suffix != ".xml"):
+            raise LinesimError(
+                f"--junit {path} may take the place of the run's own files. End its name in .xml."
+            )
+
+
 class Session:
     def __init__(self, request: Request, output: Output) -> None:
         if output.tui:
             check_terminal()
+        if output.junit:
+            _check_junit(output.junit, output.folder)
         self.request, self.output, self._project = request, output, request.project
         self.console = Console(stderr=output.json, highlight=False)
         self._run_id = new_run_id(datetime.now(UTC))
@@ -101,7 +110,9 @@ class Session:
                     stack.push_async_callback(part.model.close)
             for notice in (*(("Note", note) for note in self.output.notes), *about_lines(request, goldens)):
                 self.say(*notice)
-            yield await stack.enter_async_context(staging), jury
+            stage = await stack.enter_async_context(staging)
+            stack.callback(exit_on_interrupt)
+            yield stage, jury
 
     @contextlib.asynccontextmanager
     async def calling(self, jury: Jury, on_event: OnEvent = lambda event: None) -> AsyncIterator[Desk]:
@@ -114,6 +125,7 @@ class Session:
             self.store.create()
             if self.request.voice and self._project.config.run.is_crowded:
                 lower_priority(_UNDER_THE_CALLS)
+            stack.callback(lambda: ignore_interrupts() if interrupted.is_set() else None)
             interrupted = stack.enter_context(interruptible())
             if self.output.tui:
                 await stack.enter_async_context(showing(self.store.folder))
@@ -135,6 +147,7 @@ class Session:
         """Returns the exit status."""
         if self.output.json:
             sys.stdout.buffer.write(self.store.run_file.read_bytes())
+        sys.stdout.flush()
         if self.output.junit:
             write_whole(self.output.junit, junit(self.store.load_run()))
         return open_head(self.store.folder).exit_status

@@ -31,5 +31,5 @@ def simulate(
 
     from linesim.cli.simulating import simulate_persona
 
-    line.require_voice(run.spoken)
+    run.require_voice(line)
     raise typer.Exit(simulate_persona(persona, turns, judge, llm, run, line))

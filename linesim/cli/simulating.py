@@ -3,9 +3,8 @@
 from linesim.cli.line_flags import LineFlags
 from linesim.cli.run_flags import RunFlags
 from linesim.cli.running import carry_out
-from linesim.config.project import Project
 from linesim.line.conditions import Line
-from linesim.runs.casting import Direction, cast, persona_folders, played_by
+from linesim.runs.casting import Direction, cast, persona_files, persona_folders, played_by
 from linesim.runs.persona_lines import persona_lines
 from linesim.scenarios.persona import find_persona
 
@@ -14,8 +13,9 @@ def simulate_persona(
     name: str, turns: int, judge: bool, llm: str | None, run: RunFlags, line: LineFlags
 ) -> int:
     """Returns the exit status."""
-    persona, _ = find_persona(name, persona_folders(Project.find()))
-    project = run.project(tts=persona.tts, caller_voice=persona.voice)
+    files = persona_files([name])
+    persona, _ = find_persona(name, persona_folders(run.project(files)))
+    project = run.project(files, tts=persona.tts, caller_voice=persona.voice)
     found, part = cast(project, name, Direction(turns, judge, llm))
     lines, notes = (
         persona_lines(project, found, part, line.names, line.values) if run.spoken else ([Line()], [])

@@ -50,7 +50,7 @@ def soak(
     unless --seed gives one. A call that the agent refuses or leaves unanswered is broken.
 
     Exits with 0 when the failures stay within --max-failures, 1 when they do not or the agent keeps refusing,
-    and 2 when too little could be run or judged.
+    and 2 when a golden had no call, the load was not reached, or too few calls were judged to show the share.
     """
     from linesim.cli.soaking import Choice, soak_agents
 

@@ -19,12 +19,13 @@ from linesim.record.stored import open_head
 from linesim.reports.console import ConsoleReport
 from linesim.reports.soak_notes import cap_in_words, pace_in_words
 from linesim.reports.soak_progress import SoakProgress
-from linesim.runs.casting import Direction, cast, played_by
+from linesim.runs.casting import Direction, cast, persona_files, played_by
 from linesim.runs.flags import as_typed, flag
 from linesim.runs.replay import Unrecorded
 from linesim.runs.settings import lines_of, with_run_flags
 from linesim.runs.simulation import Part
 from linesim.runs.soak import replayer, soak
+from linesim.runs.soak.claims import reasons_it_cannot_hold, with_concurrency
 from linesim.runs.soak_setup import plan_mix, reasons_for_voice, with_their_voice
 from linesim.scenarios.load import Found, load_goldens, select
 from linesim.userfiles.document import cause_of
@@ -37,7 +38,7 @@ _NOT_FOR_A_SOAK = {
 }
 _KEPT_IN_A_REPLAY = (
     *("agent_log", "prompt", "sip_stack", "tts", "caller_voice", "stt"),
-    *("judge_model", "no_model_judge", "allow_missing_credentials"),
+    *("judge_model", "no_model_judge", "allow_missing_credentials", "black_box"),
 )
 
 
@@ -52,11 +53,14 @@ class Choice:
     personas: list[str]
     playing: dict[str, Any]
 
-    def goldens(self, project: Project) -> list[Found]:
+    def project_and_goldens(self, run: RunFlags, **defaults: Any) -> tuple[Project, list[Found]]:
+        goldens = load_goldens(self.paths) if self.paths else []
+        files = [*(found.document.path for found in goldens), *persona_files(self.personas)]
+        project = run.project(files, **defaults)
         if self.personas and not (self.paths or self.grep or self.tags):
-            return []
-        paths = self.paths or [project.folder / "goldens"]
-        return select(load_goldens(paths), self.grep, self.tags, self.max_cases)
+            return project, []
+        goldens = goldens or load_goldens([project.folder / "goldens"])
+        return project, select(goldens, self.grep, self.tags, self.max_cases)
 
 
 def soak_agents(choice: Choice, asked: dict[str, Any], run: RunFlags, line: LineFlags) -> int:
@@ -65,13 +69,13 @@ def soak_agents(choice: Choice, asked: dict[str, Any], run: RunFlags, line: Line
     settings = _settings(asked | given(concurrency=run.concurrency))
     if run.daemon is not None:
         return _submit(choice, settings, run, line)
-    project = run.project(seed=secrets.randbelow(10**9), iterations=1)
+    project, goldens = choice.project_and_goldens(run, seed=secrets.randbelow(10**9), iterations=1)
     notes = [] if run.voice else reasons_for_voice(project, run.agent or [], run.fault or [])[:1]
     run = replace(run, voice=run.voice or bool(notes))
-    line.require_voice(run.voice)
+    run.require_voice(line)
     if settings.rate is not None and project.config.run.concurrency is None:
         project = with_run_flags(project, {"concurrency": min(settings.most_at_once, settings.cap)})
-    lines, goldens = lines_of(project, line.names, line.values), choice.goldens(project)
+    lines = lines_of(project, line.names, line.values)
     parts = [cast(project, name, Direction(**choice.playing)) for name in choice.personas]
     if run.voice and not (run.caller_voice or run.tts):
         project = with_their_voice(project, [part for _, part in parts], notes, alone=not goldens)
@@ -115,7 +119,9 @@ async def _soak(
         with console.status("Preparing the calls"):
             planned = plan_mix(request, stage, goldens, parts)
         session.name_agents(stage)
-        settings = settings.model_copy(update={"concurrency": session.concurrency(stage, settings.cap)})
+        settings = with_concurrency(settings, session.concurrency(stage, settings.cap))
+        for reason in reasons_it_cannot_hold(settings, planned):
+            session.say("Note", reason)
         session.say("Calls", f"{pace_in_words(settings)}, seed {project.config.run.seed}")
         console.print()
         progress = SoakProgress(console)

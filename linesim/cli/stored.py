@@ -6,19 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from rich.console import Console
+from rich.text import Text
 
 from linesim.cli.listing import settled
 from linesim.config.project import Project
+from linesim.config.secrets import REDACTED
 from linesim.errors import LinesimError
+from linesim.record.run import Run
 from linesim.record.store import RunStore
 from linesim.record.stored import find_run, open_calls, open_run
 from linesim.reports.console import ConsoleReport
-from linesim.reports.text import in_words
+from linesim.reports.text import in_words, one_line
 from linesim.runs.juries import open_jury
-from linesim.runs.rejudge import judge_again, with_expectations
-from linesim.runs.settings import with_run_flags
+from linesim.runs.rejudge import goldens_to_judge_by, judge_again, with_expectations
+from linesim.runs.settings import stored_settings, with_run_flags
 from linesim.runs.soak.recount import recount
-from linesim.scenarios.load import load_goldens
+
+_JUDGE_SETTINGS = ("judge_model", "model_judge", "allow_missing_credentials", "black_box")
 
 
 def show_run(name: str, json: bool) -> None:
@@ -28,9 +32,9 @@ def show_run(name: str, json: bool) -> None:
     if json:
         sys.stdout.buffer.write((folder / "run.json").read_bytes())
         return
-    if run.soak is None or run.soak.ended is None:
+    if run.soak is None or not run.soak.reason:
         run = open_run(folder)
-    if run.soak is not None and run.soak.ended is None:
+    if run.soak is not None and not run.soak.reason:
         recount(run, folder)
     report = ConsoleReport(Console(highlight=False), folder, [call.cell for call in run.calls], with_ids=True)
     for call in run.calls if run.kind in ("test", "simulate") else ():
@@ -40,7 +44,7 @@ def show_run(name: str, json: bool) -> None:
 
 def judge_run(name: str, paths: list[Path], flags: dict[str, Any]) -> int:
     """Returns the exit status."""
-    project = with_run_flags(Project.find(), flags)
+    project = Project.find()
     folder = find_run(project.folder, name)
     settled(folder, project)
     run, console = open_run(folder), Console(highlight=False)
@@ -50,11 +54,9 @@ def judge_run(name: str, paths: list[Path], flags: dict[str, Any]) -> int:
         raise LinesimError(
             "Each verdict of a margin chose its next call, so none can be changed. Search again."
         )
-    newer = {found.golden.name: found.golden for found in load_goldens(paths)} if paths else {}
-    records = [
-        (record, with_expectations(record, newer, project.config.budgets))
-        for record in open_calls(folder, run)
-    ]
+    project, calls = _with_judge_settings(project, run, flags), open_calls(folder, run)
+    newer = goldens_to_judge_by(paths, calls) if paths else {}
+    records = [(record, with_expectations(record, newer, project.config.budgets)) for record in calls]
     report = ConsoleReport(console, folder, [call.cell for call in run.calls])
 
     async def judge() -> None:
@@ -63,8 +65,26 @@ def judge_run(name: str, paths: list[Path], flags: dict[str, Any]) -> int:
             await judge_again(run, records, jury, RunStore(folder, project.secrets), on_call)
 
     asyncio.run(judge())
-    report.summary(run)
+    if paths and (kept := sorted({call.name for call in calls} - newer.keys())):
+        console.print(Text(one_line(f"Judged by their old expectations: {', '.join(kept)}.")), soft_wrap=True)
     console.print(
         f"It was {in_words(run.earlier[-1].verdict)} before. The earlier verdicts are kept in its records."
     )
+    report.summary(run)
     return run.exit_status
+
+
+def _with_judge_settings(project: Project, run: Run, flags: dict[str, Any]) -> Project:
+    """The run's own settings stand over linesim.toml, and under the flags. A model named now is kept with it."""
+    if "judge_model" in flags:
+        flags = {"model_judge": True} | flags
+    own = {name: value for name, value in stored_settings(project, run).items() if name in _JUDGE_SETTINGS}
+    settings = own | flags
+    if REDACTED in (settings.get("judge_model") or "") and settings.get("model_judge", True):
+        raise LinesimError(
+            "A secret was struck from the address of that run's judge model. Give it again with --judge-model."
+        )
+    if "judge_model" in flags:
+        run.setup.settings |= {name: flags[name] for name in ("judge_model", "model_judge")}
+        project.secrets.keep_those_in(flags["judge_model"])
+    return with_run_flags(project, settings)

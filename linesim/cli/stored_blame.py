@@ -10,11 +10,12 @@ from linesim.config.secrets import REDACTED
 from linesim.errors import LinesimError
 from linesim.record.call import CallSummary
 from linesim.record.run import Run
+from linesim.record.status import HELD, exit_status
 from linesim.record.store import RunStore
 from linesim.record.stored import find_call, find_run, open_run
 from linesim.runs.blame.explaining import worth_explaining
 from linesim.runs.blame.reasoning import is_explicable
-from linesim.runs.settings import with_run_flags
+from linesim.runs.settings import stored_settings, with_run_flags
 from linesim.runs.stage import Request
 from linesim.scenarios.load import Found
 from linesim.userfiles.document import Document
@@ -26,7 +27,7 @@ def explain_stored(name: str, agent_log: str | None = None) -> int:
     folder, run, calls = _chosen(project, name)
     if not calls:
         print("Nothing broke, so there is nothing to explain.")
-        return 0
+        return HELD
     log, agents = agent_log or run.setup.agent_log, list(dict.fromkeys(call.agent for call in calls))
     if any(REDACTED in each for each in (*agents, log or "")):
         raise LinesimError(
@@ -34,7 +35,7 @@ def explain_stored(name: str, agent_log: str | None = None) -> int:
             "Name the agent in linesim.toml, or give --agent-log."
         )
     project = with_run_flags(
-        project, run.setup.settings | {"iterations": 1, "concurrency": 1, "recognise": 1}
+        project, stored_settings(project, run) | {"iterations": 1, "concurrency": 1, "recognise": 1}
     )
     prompt = None if run.setup.prompt is None else project.folder / run.setup.prompt
     request = Request(project, calls[0].mode == "spoken", agents, (), log, run.setup.faults, prompt)
@@ -65,7 +66,8 @@ async def _explain(session: Session, store: RunStore, calls: list[CallSummary]) 
         for each in failures
     ]
     async with session.staged(goldens) as (stage, jury):
-        if await explain_failures(session, store, failures, stage, jury):
-            return 130
+        interrupted = await explain_failures(session, store, failures, stage, jury)
     known = {blame.call for blame in store.load_run().blames if blame.cause != "unknown"}
-    return 0 if failures and all(each.record.id in known for each in failures) else 2
+    return exit_status(
+        ("held" if call.id in known else "not_judged" for call in calls), interrupted=interrupted
+    )

@@ -35,12 +35,12 @@ def test(
         )
 
     from linesim.runs.settings import lines_of
-    from linesim.scenarios.load import load_goldens, select
+    from linesim.scenarios.load import select
 
-    line.require_voice(run.spoken)
-    project = run.project()
+    run.require_voice(line)
+    project, goldens = run.project_and_goldens(paths)
     lines = lines_of(project, line.names, line.values)
-    goldens = select(load_goldens(paths or [project.folder / "goldens"]), grep, tag or [], max_cases)
+    goldens = select(goldens, grep, tag or [], max_cases)
 
     from linesim.cli.running import carry_out
 

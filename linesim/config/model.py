@@ -65,6 +65,8 @@ class RunConfig(Form):
 
 class Config(Form):
     default_agent: Text | None = None
+    fallback_agent: Literal["demo"] | None = None
+    """The agent to call for as long as none is configured. The starter project sets it."""
     agents: dict[str, AgentConfig] = Field(default={})
     trunks: dict[str, TrunkConfig] = Field(default={})
     lines: dict[str, dict[str, Any]] = Field(default={})

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,9 +27,24 @@ class Project:
     document: Document
 
     @classmethod
-    def find(cls) -> "Project":
-        upward = (Path(*[".."] * steps) for steps in range(len(Path.cwd().parents) + 1))
-        return cls.open(next((folder for folder in upward if (folder / FILE_NAME).is_file()), Path()))
+    def find(cls, files: Iterable[Path] = (), agents: Collection[str] = ()) -> "Project":
+        """Looks above the current folder, and above `files`, which are the goldens or personas of a run.
+
+        Of several projects it takes the one that has the `agents` that were asked for, or else the only one
+        that configures an agent.
+        """
+        starts = dict.fromkeys([Path(), *(file.parent for file in files)])
+        projects = [cls.open(folder) for folder in dict.fromkeys(map(_nearest_folder, starts)) if folder]
+        fitting = [
+            each for each in projects if any(not agents or name in agents for name in each.config.agents)
+        ]
+        if len(fitting) > 1 and not agents:
+            first, second = (each.document.path for each in fitting[:2])
+            raise LinesimError(
+                f"Both {first} and {second} apply to this run, and each configures an agent. "
+                "Run one project's files from its own folder, or name the agent with --agent."
+            )
+        return next(iter(fitting or projects), None) or cls.open(Path())
 
     @classmethod
     def open(cls, folder: Path) -> "Project":
@@ -108,6 +124,13 @@ class Project:
             return self.secrets.fill(value) if isinstance(value, str) else value
         except UnsetVariable as error:
             raise self.document.error(place, str(error)) from None
+
+
+def _nearest_folder(start: Path) -> Path | None:
+    """Returns the first folder from `start` upward that has a linesim.toml, relative to the current one."""
+    start = Path(os.path.normpath(start.absolute()))
+    found = next((folder for folder in (start, *start.parents) if (folder / FILE_NAME).is_file()), None)
+    return found and Path(os.path.relpath(found))
 
 
 class _BadSetting(LinesimError):

@@ -57,6 +57,10 @@ class Comparison(Stored):
     before: str
     after: str
     verdict: Verdict
-    """Broken for a regression, and not judged where no call could be compared."""
+    """Broken for a regression, and not judged where one was neither shown nor ruled out."""
     changes: list[Change] = Field(default=[])
     flips: list[Flip] = Field(default=[])
+    unsettled: bool = False
+    """Whether a golden went from held to broken in too few calls to tell that from chance."""
+    calls_to_settle: int | None = None
+    """How many calls for each golden, in each run, would tell."""

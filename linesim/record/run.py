@@ -12,6 +12,7 @@ from linesim.record.call import FORMAT, CallSummary, Earlier, Stored, Verdict
 from linesim.record.comparison import Comparison
 from linesim.record.margin import Margin
 from linesim.record.soak import SoakSummary
+from linesim.record.status import NOT_JUDGED, exit_status
 
 _ROUNDING = 1e-9
 
@@ -66,6 +67,8 @@ class Run(Stored):
     started: datetime
     finished: datetime | None = None
     interrupted: bool = False
+    error: str | None = None
+    """The cause, if it was a failure of linesim's or of the disk that interrupted the run."""
     seed: int
     pass_rate: float
     setup: Setup = Setup()
@@ -101,7 +104,9 @@ class Run(Stored):
 
     @property
     def exit_status(self) -> int:
-        return 130 if self.interrupted else {"held": 0, "broken": 1}.get(self.verdict, 2)
+        if self.error is not None:
+            return NOT_JUDGED
+        return exit_status([self.verdict], interrupted=self.interrupted)
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:

@@ -92,6 +92,9 @@ class SoakSummary(Stored):
     """For the run's verdict."""
     total: Group = Group()
     skipped: int = 0
+    skipped_checks: int = 0
+    uncalled: int = 0
+    """How many of the calls that make one round were never placed."""
     by_kind: list[Rate] = Field(default=[])
     """A call may break in several ways."""
     by_golden: list[Group] = Field(default=[])

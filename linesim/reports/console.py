@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from linesim.record.call import CallSummary, Verdict
+from linesim.record.control import is_running
 from linesim.record.run import Cell, Naming, Run
 from linesim.reports import blames, differences, margins
 from linesim.reports.grid import grids
@@ -19,17 +20,33 @@ from linesim.reports.text import (
     conversation,
     counted,
     explanation,
+    headline,
     in_words,
     one_line,
     title,
     troubles,
 )
+from linesim.runs.skips import skipped_checks
 
 _INDENT = 12
 
 
 def badge(verdict: Verdict) -> Text:
     return Text(f"{in_words(verdict):<{_INDENT}}", STYLES[verdict])
+
+
+def _tally(run: Run, verdicts: list[Verdict]) -> Text:
+    counts = Counter(verdicts)
+    tally = ", ".join(f"{counts[verdict]} {in_words(verdict)}" for verdict in STYLES if counts[verdict])
+    checks = sum(check.judge != "completed" for call in run.calls for check in skipped_checks(call))
+    parts = [tally or "no call was finished", *([f"{counted(checks, 'check')} skipped"] if checks else [])]
+    if counts.keys() == {"skipped"}:
+        parts.append("nothing was checked")
+    seconds = ((run.finished or run.started) - run.started).total_seconds()
+    return Text.assemble(
+        (f"{headline(run)}: ", STYLES[run.verdict]),
+        f"{'; '.join(parts)} ({counted(len(run.calls) or run.placed or 0, 'call')}, {seconds:.0f} s)",
+    )
 
 
 class ConsoleReport:
@@ -65,38 +82,38 @@ class ConsoleReport:
             self._wrapped(Text(f"warning: {one_line(warning)}", "yellow"))
 
     def summary(self, run: Run) -> None:
+        """The last line has the run's verdict, and counts what was skipped."""
         self._console.print()
+        *parts, last = self._findings(run)
+        parts += differences.lines(run.baseline) if run.baseline else ()
+        parts += (line for blame in run.blames for line in blames.lines(blame))
+        if cause := self._why_cut_short(run):
+            parts.append(Text(one_line(cause), "yellow"))
+        for part in (*parts, Text(f"The run is in {self._folder}"), last):
+            self._console.print(part, soft_wrap=isinstance(part, Text))
+
+    def _findings(self, run: Run) -> list[RenderableType]:
         if run.kind == "margin":
-            for line in margins.lines(run):
-                self._line(line)
-            self._tally(run, [margin.verdict for margin in run.margins])
-        elif run.soak is None:
-            self._results(run)
-        else:
-            for part in soak_summary(run, self._folder):
-                self._console.print(part, soft_wrap=isinstance(part, Text))
-        for line in differences.lines(run.baseline) if run.baseline else ():
-            self._line(line)
-        for line in (line for blame in run.blames for line in blames.lines(blame)):
-            self._line(line)
-        self._line(f"The run is in {self._folder}")
+            return [*margins.lines(run), _tally(run, [margin.verdict for margin in run.margins])]
+        if run.soak is not None:
+            return list(soak_summary(run, self._folder))
+        tables = grids(run) if self._naming.is_matrix or self._numbered else ()
+        return [
+            *(part for table in tables for part in (table, Text())),
+            *(Text(one_line(note), "dim") for note in notes(run)),
+            _tally(run, [each.verdict for each in run.results or run.calls]),
+        ]
 
-    def _results(self, run: Run) -> None:
-        if self._naming.is_matrix or self._numbered:
-            for grid in grids(run):
-                self._console.print(grid, "")
-        for note in notes(run):
-            self._line((one_line(note), "dim"))
-        self._tally(run, [result.verdict for result in run.results])
-
-    def _tally(self, run: Run, verdicts: list[Verdict]) -> None:
-        counts = Counter(verdicts)
-        tally = ", ".join(f"{counts[verdict]} {in_words(verdict)}" for verdict in STYLES if counts[verdict])
-        seconds = ((run.finished or run.started) - run.started).total_seconds()
-        head = "Interrupted" if run.interrupted else in_words(run.verdict).capitalize()
-        self._line(
-            (f"{head}: ", STYLES[run.verdict]),
-            f"{tally} ({counted(len(run.calls) or run.placed or 0, 'call')}, {seconds:.0f} s)",
+    def _why_cut_short(self, run: Run) -> str | None:
+        if run.error is not None:
+            return f"linesim had to stop the run. {run.error}"
+        if run.finished is not None:
+            return None
+        if is_running(self._folder):
+            return "The run is still going on."
+        return (
+            "linesim stopped before it could store the run's results, and cannot store them now. "
+            "The disk is full or read-only: free some space, and show the run again."
         )
 
     def _details(self, call: CallSummary) -> None:

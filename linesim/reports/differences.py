@@ -12,6 +12,8 @@ _HEADLINES = {"broken": "A regression", "held": "No regression", "not_judged": "
 
 
 def headline(comparison: Comparison) -> str:
+    if comparison.unsettled:
+        return f"A possible regression since {comparison.before}"
     return f"{_HEADLINES[comparison.verdict]} since {comparison.before}"
 
 
@@ -26,12 +28,12 @@ def findings(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
     for change in comparison.changes:
         label, style = _weighed(change)
         yield label, change.in_words(), style
-        if (
-            change.measure == "failure_rate"
-            and ("newly broken", STYLES["broken"]) in groups
-            and not change.is_worse
-        ):
-            yield "", "So few calls cannot tell that from chance: repeat them, with --iterations 10.", "dim"
+        if change.measure == "failure_rate" and comparison.unsettled:
+            yield (
+                "",
+                f"So few calls cannot tell that from chance. {_advice(comparison.calls_to_settle)}",
+                "yellow",
+            )
     if not comparison.changes:
         yield "nothing", "the runs have no golden in common that both judged", "yellow"
 
@@ -40,6 +42,12 @@ def lines(comparison: Comparison) -> Iterator[Text]:
     for label, text, style in findings(comparison):
         yield Text.assemble((f"{label:<16}", style), one_line(text))
     yield Text(one_line(headline(comparison)), STYLES[comparison.verdict])
+
+
+def _advice(calls: int | None) -> str:
+    if calls is None:
+        return "Repeat both runs with many more calls."
+    return f"{calls:,} calls for each golden would settle it: repeat both runs, with --iterations {calls}."
 
 
 def _kind(flip: Flip) -> tuple[str, str]:

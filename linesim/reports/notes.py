@@ -1,10 +1,10 @@
 """What a run's summary says beside its verdicts."""
 
-from linesim.judges.budgets import NOTHING_TO_MEASURE
 from linesim.record.call import CallSummary, Timing
 from linesim.record.run import Naming, Result, Run
 from linesim.reports.rates import flaky_cells, held_in_words, unjudged_in
 from linesim.reports.text import delivered, in_words
+from linesim.runs.skips import skipped_checks
 
 _LATE_MS = 10
 _MOST_NAMED = 20
@@ -79,14 +79,11 @@ def _tokens(calls: list[CallSummary]) -> list[str]:
 
 
 def _skips(calls: list[CallSummary]) -> list[str]:
-    """A budget that found nothing to measure is not worth a line."""
     by_reason: dict[str, dict[str, None]] = {}
     for call in calls:
-        for check in call.checks:
-            if check.verdict == "skipped" and check.decides and check.reason != NOTHING_TO_MEASURE:
-                by_reason.setdefault(check.reason, {})[
-                    call.name if check.judge == "completed" else check.judge
-                ] = None
+        for check in skipped_checks(call):
+            name = call.name if check.judge == "completed" else check.judge
+            by_reason.setdefault(check.reason, {})[name] = None
     return [
         f"Skipped: {', '.join(list(names)[:_MOST_NAMED])}, since {reason}."
         for reason, names in by_reason.items()

@@ -12,7 +12,7 @@ from rich.text import Text
 from linesim.record.run import Run
 from linesim.record.soak import FAILURES_FILE, Group, Rate, SoakSummary
 from linesim.reports.soak_notes import notes, shortfalls
-from linesim.reports.text import STYLES, in_words, one_line
+from linesim.reports.text import STYLES, counted, headline, one_line
 
 _MOST_ROWS, _MOST_FAILURES = 15, 10
 _BAR = 12
@@ -39,11 +39,12 @@ def soak_summary(run: Run, folder: Path) -> Iterator[RenderableType]:
     yield from (Text(one_line(shortfall), "yellow") for shortfall in shortfalls(soak))
     total = soak.total
     yield Text(f"Failure rate, with its 95% interval: {with_interval(total.rate, total.low, total.high)}")
-    head = "Interrupted" if run.interrupted else in_words(run.verdict).capitalize()
-    seconds = f", {(run.finished - run.started).total_seconds():.0f} s" if run.finished else ""
+    facts = [f"seed {run.seed}"]
+    facts += [f"{(run.finished - run.started).total_seconds():.0f} s"] if run.finished else []
+    skips = [counted(n, noun) for n, noun in ((soak.skipped, "call"), (soak.skipped_checks, "check")) if n]
+    skipped = f"; {' and '.join(skips)} skipped" if skips else ""
     yield Text.assemble(
-        (f"{head if run.finished else 'Unfinished'}: ", STYLES[run.verdict]),
-        one_line(f"{soak.reason} (seed {run.seed}{seconds})"),
+        (f"{headline(run)}: ", STYLES[run.verdict]), one_line(f"{soak.reason}{skipped} ({', '.join(facts)})")
     )
 
 

@@ -35,7 +35,7 @@ def pace_in_words(settings: SoakSettings) -> str:
 
 
 def notes(soak: SoakSummary) -> Iterator[str]:
-    total, load, audio, allowed = soak.total, soak.load, soak.audio, soak.settings.allowed_share
+    total, load, audio = soak.total, soak.load, soak.audio
     for doubt in soak.doubts[:_MOST_DOUBTS]:
         yield f"Not judged: {counted(doubt.calls, 'call')}, {doubt.name}: {doubt.example}"
     if total.unlistened:
@@ -46,10 +46,8 @@ def notes(soak: SoakSummary) -> Iterator[str]:
     if soak.skipped:
         yield f"Skipped: {counted(soak.skipped, 'call')}, for goldens that do not apply to this run."
     for noun, groups in (("golden", soak.by_golden), ("line", soak.by_line), ("agent", soak.by_agent)):
-        if total.calls and (uncalled := sum(not group.calls for group in groups)):
+        if soak.uncalled and total.calls and (uncalled := sum(not group.calls for group in groups)):
             yield f"Never called: {uncalled} of {counted(len(groups), noun)}. The soak was too short for them."
-    if allowed and total.rate is not None and total.high is not None and total.rate <= allowed < total.high:
-        yield f"These calls are too few to show that the true rate is under {soak.settings.max_failures}."
     if (timing := total.timing).latency_worst_ms is not None:
         middle = f"p50 {timing.latency_p50_ms} ms, p95 {timing.latency_p95_ms} ms"
         yield f"Latency: {middle}, worst {timing.latency_worst_ms} ms."
@@ -76,7 +74,7 @@ def shortfalls(soak: SoakSummary) -> Iterator[str]:
     elif settings.rate is None and waited_s >= WORTH_SAYING_S and not soak.given_up:
         yield f"linesim could not keep up {settings.most_at_once} at a time: {why}."
     if settings.ramp > load.dialling_s and soak.ended == "max_calls":
-        yield "The cap came before the ramp was over, so the full load was never reached."
+        yield "The cap came before the ramp was over. Raise --max-calls, or shorten --ramp."
     if load.stalled_calls:
         late = f"linesim's own clock was late in {counted(load.stalled_calls, 'call')}"
         yield f"This machine was overloaded: {late}. Timings taken at those moments are not judged."

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from linesim.line.report import Delivered
 from linesim.record.call import CallSummary, Check, Turn, Verdict
+from linesim.record.run import Run
 from linesim.runs.statistics import interval
 
 STYLES: dict[Verdict, str] = {"held": "green", "broken": "bold red", "not_judged": "yellow", "skipped": "dim"}
@@ -34,6 +35,15 @@ def rate_in_words(hits: int, total: int) -> str:
 
 def in_words(verdict: Verdict) -> str:
     return verdict.replace("_", " ")
+
+
+def headline(run: Run) -> str:
+    """Returns the word that a run's last line begins with."""
+    if run.finished is None:
+        return "Unfinished"
+    if run.error is not None:
+        return "Stopped"
+    return "Interrupted" if run.interrupted else in_words(run.verdict).capitalize()
 
 
 def delivered(lines: Sequence[Delivered]) -> str:

@@ -33,12 +33,20 @@ class Agent:
 
 
 def chosen_name(project: Project, asked: str | None) -> str:
-    """The demo agent stands in only where no agent is configured at all."""
+    """The demo agent is called only where the user or linesim.toml names it."""
     agents = project.config.agents
     name = asked or project.config.default_agent
     if name is None and len(agents) > 1:
         raise LinesimError(f"Say which agent to call, with --agent or default_agent: {', '.join(agents)}.")
-    return name or next(iter(agents), DEMO)
+    name = name or next(iter(agents), project.config.fallback_agent)
+    if name is None:
+        path = project.document.path
+        cause = f"{path} configures none" if path.is_file() else "no linesim.toml was found"
+        raise LinesimError(
+            f"There is no agent to call: {cause}. Name yours with --agent, or in linesim.toml. "
+            "To try linesim's demo agent, give --agent demo, or run `linesim init`."
+        )
+    return name
 
 
 def is_demo(project: Project, name: str) -> bool:

@@ -21,10 +21,11 @@ def about_lines(request: Request, goldens: Sequence[Found]) -> Iterator[tuple[st
 def about_agents(request: Request, stage: Stage) -> Iterator[tuple[str, str]]:
     faults = f", with the fault {' and '.join(request.faults)}" if request.faults else ""
     unasked = not request.agents and request.project.config.default_agent is None
+    why = ", since no agent is configured" if unasked else ""
     for name, address in stage.addresses.items():
         if is_demo(request.project, name):
             place = f" at {address}" * request.voice
-            yield "Agent", f"the demo agent{place}{faults}{', since no agent is configured' * unasked}"
+            yield "Agent", f"the demo agent{place}{faults}{why}"
         else:
             yield "Agent", name if ":" in name else f"{name} at {address}"
 

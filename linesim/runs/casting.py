@@ -1,5 +1,6 @@
 """Casts a persona: its file, its model and its line."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
 from linesim.llm.model import Model
-from linesim.llm.models import QUICK_MODEL, open_model
+from linesim.llm.models import open_model
 from linesim.runs.simulation import Part
 from linesim.scenarios.load import Found
 from linesim.scenarios.persona import Persona, find_persona
@@ -35,6 +36,11 @@ def cast(project: Project, name: str, direction: Direction | None = None) -> tup
     return Found(part.golden, Document(path, {}, {}), ()), part
 
 
+def persona_files(names: Iterable[str]) -> list[Path]:
+    """Returns those of the names that are paths of files."""
+    return [path for path in map(Path, names) if path.is_file()]
+
+
 def persona_folders(project: Project) -> list[Path]:
     package = Path(__file__).parents[1]
     starter = package / "starter" if (package / "starter").is_dir() else package.parent  # as `init` finds it
@@ -57,8 +63,8 @@ def played_by(part: Part) -> str:
 
 
 def _model(project: Project, persona: Persona, asked: str | None) -> Model | None:
-    usual = QUICK_MODEL if project.secrets.variables.get("ANTHROPIC_API_KEY") else "none"
-    name = asked or persona.llm or usual
+    """A conversation goes only to a model that the user named, whichever keys are set."""
+    name = asked or persona.llm or "none"
     if name.lower() != "none":
         return open_model(project.secrets.fill(name), project.secrets)
     if persona.language and base_language(persona.language[0]) != "en":

@@ -8,7 +8,7 @@ from linesim.errors import LinesimError
 from linesim.record.call import CallSummary, Verdict
 from linesim.record.comparison import Comparison, Flip
 from linesim.record.run import Cell, Naming, Run, worst
-from linesim.runs.significance import Outcome, changes
+from linesim.runs.significance import Outcome, calls_to_settle, changes, is_surely_no_worse
 from linesim.speech.words import word_errors
 
 
@@ -16,7 +16,7 @@ def compare(before: Run, after: Run) -> Comparison:
     for run in (before, after):
         check_comparable(run)
     key = matching([before, after])
-    found = changes(*([_outcome(call, key) for call in run.calls] for run in (before, after)))
+    earlier, later = ([_outcome(call, key) for call in run.calls] for run in (before, after))
     was, now = _verdicts(before, key), _verdicts(after, key)
     naming = Naming([*was, *now])
     flips = [
@@ -24,11 +24,28 @@ def compare(before: Run, after: Run) -> Comparison:
         for cell in was | now
         if was.get(cell) != now.get(cell)
     ]
-    unseen = not found or any(flip.after == "not_judged" and flip.before == "held" for flip in flips)
-    verdict: Verdict = (
-        "broken" if any(each.is_worse for each in found) else "not_judged" if unseen else "held"
+    found = Comparison(
+        before=before.id, after=after.id, verdict="held", changes=changes(earlier, later), flips=flips
     )
-    return Comparison(before=before.id, after=after.id, verdict=verdict, changes=found, flips=flips)
+    # A soak's cells may break or go unjudged within its allowance, since only its total decides.
+    is_allowed = after.kind == "soak" and after.verdict == "held"
+    shared = {} if is_allowed else {cell: (was[cell], now[cell]) for cell in was if cell in now}
+    broke = {cell for cell, verdicts in shared.items() if verdicts == ("held", "broken")}
+    if any(each.is_worse for each in found.changes):
+        found.verdict = "broken"
+    elif not is_surely_no_worse(
+        *([each for each in side if each.cell in broke] for side in (earlier, later))
+    ):
+        found.verdict, found.unsettled = "not_judged", True
+        found.calls_to_settle = calls_to_settle(earlier, later, broke)
+    elif not found.changes or after.interrupted or any(map(_is_unknown, shared.values())):
+        found.verdict = "not_judged"
+    return found
+
+
+def _is_unknown(verdicts: tuple[Verdict, Verdict]) -> bool:
+    """Whether a missing verdict, before or after, may hide a regression."""
+    return "not_judged" in verdicts and verdicts[1] != "held"
 
 
 def check_comparable(run: Run) -> None:

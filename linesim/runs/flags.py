@@ -31,7 +31,7 @@ RUN_FLAGS = {
     "caller_voice": ("VOICE", "A Piper voice's name, its .onnx file, or an ElevenLabs voice's id."),
     "stt": ("NAME", "The recogniser: whisper, whisper:MODEL or elevenlabs."),
     "recognise": ("SHARE", "Transcribe only this share of the calls. The others can break, but never hold."),
-    "judge_model": ("MODEL", "anthropic:MODEL, openai:MODEL, or a server's URL#MODEL."),
+    "judge_model": ("MODEL", "What judges a rubric: anthropic:MODEL, openai:MODEL, or a server's URL#MODEL."),
     "sip_stack": ("NAME", "What signals SIP calls: builtin, or pjsua2."),
 }
 """Each overrides the key of its name under [run] in linesim.toml."""
@@ -59,6 +59,9 @@ SWITCHES = {
     "allow_missing_credentials": "Skip them only if its key is missing.",
     "black_box": "Skip the checks that need the agent's log, if it has none.",
 }
+
+CALL_FLAGS = ("tts", "caller_voice", "stt", "recognise", "sip_stack", "trace")
+"""Only a real call can use these, so a written run refuses them, as it does the line's flags."""
 
 
 def flag(name: str) -> str:

@@ -95,6 +95,8 @@ def _speech(summary: Summary, recording: Path, listener: Recogniser, *, greeted:
     start_ms = summary.speech[0].start_ms
     end_ms = min(summary.speech[-1].end_ms, start_ms + _MOST_SHOWN_MS)
     text = listener.transcribe(read_channel(recording, AGENT, start_ms - _MARGIN_MS, end_ms + _MARGIN_MS))
+    if not text.strip():
+        return Finding("speech", False, "a sound came, but no words. Check the agent's voice and its codec.")
     return Finding(
         "speech",
         True,

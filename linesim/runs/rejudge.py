@@ -1,9 +1,10 @@
 """Judges a stored run again, without calling. The verdicts that it had are kept."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 
-from linesim.errors import LinesimError
+from linesim.errors import LinesimError, nearest
 from linesim.judges.course import blame_refusal
 from linesim.judges.jury import Jury
 from linesim.record.call import CallRecord, Earlier
@@ -15,6 +16,27 @@ from linesim.runs.plan import with_defaults
 from linesim.runs.soak.recount import recount
 from linesim.scenarios.expect import Budgets
 from linesim.scenarios.golden import Golden
+from linesim.scenarios.load import load_goldens
+
+
+def goldens_to_judge_by(paths: Sequence[Path], records: Sequence[CallRecord]) -> dict[str, Golden]:
+    """Loads the goldens at `paths`, by name. Raises `LinesimError` if they do not fit the run's calls."""
+    called = {record.name for record in records if record.persona is None}
+    for path in paths:
+        names = [found.golden.name for found in load_goldens([path])]
+        if called.isdisjoint(names):
+            raise LinesimError(
+                f"No golden in {path} has the name of one that this run called, so nothing would be judged by it. "
+                f'It has "{names[0]}". {nearest(names[0], called)}'
+            )
+    goldens = {found.golden.name: found.golden for found in load_goldens(paths)}
+    unmatched, uncalled = sorted(called - goldens.keys()), sorted(goldens.keys() - called)
+    if unmatched and uncalled:
+        raise LinesimError(
+            f'The run called "{unmatched[0]}", which these goldens lack, and never called "{uncalled[0]}". '
+            "If a golden was renamed, run it again. Otherwise give --goldens only the files that the run used."
+        )
+    return goldens
 
 
 def with_expectations(record: CallRecord, goldens: Mapping[str, Golden], budgets: Budgets) -> Golden:
@@ -28,6 +50,11 @@ def with_expectations(record: CallRecord, goldens: Mapping[str, Golden], budgets
     ).get(record.variant)
     if newer is None or _script(newer) != _script(record.golden):
         raise LinesimError(f'The steps of "{record.name}" have changed since the run. Run it again instead.')
+    if not record.was_placed and (newer.draft, newer.spoken_only) != (
+        record.golden.draft,
+        record.golden.spoken_only,
+    ):
+        raise LinesimError(f'The run placed no call for "{record.name}". Run it again instead.')
     return newer
 
 
@@ -44,7 +71,7 @@ async def judge_again(
 ) -> None:
     at, has_journal = datetime.now(UTC), (store.folder / EVENTS).exists()
     for index, (record, golden) in enumerate(records):
-        if record.turns or record.verdict != "skipped":
+        if record.was_placed:
             record.earlier.append(Earlier(until=at, verdict=record.verdict, checks=record.checks))
             record.golden = golden
             await jury.judge(record)
@@ -63,7 +90,7 @@ async def judge_again(
     if run.soak is None:
         run.settle({result.cell: result.calls for result in run.results})
     else:
-        write_whole(store.folder / FAILURES_FILE, recount(run, store.folder))
+        write_whole(store.folder / FAILURES_FILE, recount(run, store.folder), private=True)
     if run.baseline is not None:  # whose calls are not judged again, so the comparison stands
         run.verdict = worst([run.verdict, run.baseline.verdict])
     store.save_run(run)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import signal
 import threading
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
@@ -84,9 +84,9 @@ async def open_rig(project: Project) -> AsyncIterator[Rig]:
             yield Rig(project, exchange, Transcriber(recogniser, worker), started)
 
 
-def anchored_project() -> Project:
-    """The nearest one, for use in a program that may change its directory."""
-    project = Project.find()
+def anchored_project(files: Iterable[Path] = (), agents: Sequence[str] = ()) -> Project:
+    """As `Project.find`, for use in a program that may change its directory."""
+    project = Project.find(files, agents)
     return replace(project, folder=project.folder.resolve())
 
 

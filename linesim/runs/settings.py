@@ -12,6 +12,7 @@ from linesim.config.model import RunConfig
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.line.conditions import SETTINGS, Line, idle_setting, parse_setting
+from linesim.record.run import Run
 from linesim.runs.flags import flag
 from linesim.userfiles.document import cause_of
 
@@ -51,6 +52,15 @@ def _line(base: Line, settings: Sequence[tuple[str, str, Any]], varied: set[str]
     apart = [f"{name.replace('_', ' ')} {text}" for name, text, _ in settings if name in varied]
     name = ", ".join([*filter(None, [base.name]), *apart]) or None
     return replace(base, name=name, **{SETTINGS[setting]: value for setting, _, value in settings})
+
+
+def stored_settings(project: Project, run: Run) -> dict[str, Any]:
+    """Returns the settings that a run had. A secret that was struck from one is taken from linesim.toml again."""
+    now = project.config.run.model_dump(mode="json")
+    return {
+        name: now[name] if name in now and project.secrets.strike_all(now[name]) == value else value
+        for name, value in run.setup.settings.items()
+    }
 
 
 def with_run_flags(project: Project, flags: dict[str, Any]) -> Project:

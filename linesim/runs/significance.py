@@ -5,8 +5,9 @@ goldens differ from each other far more than runs do. Each test asks one way, an
 on at most one pair of like runs in twenty.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -16,10 +17,13 @@ from scipy import stats
 
 from linesim.record.call import Verdict
 from linesim.record.comparison import Change, Measure
+from linesim.runs.statistics import interval
 
 SIGNIFICANCE = 0.05 / 3
 # With thousands of calls any shift stands out from the noise, so it must also be one that a caller could notice.
 _LEAST_SHIFTS: dict[Measure, float] = {"failure_rate": 0, "latency_ms": 100, "word_error_rate": 0.02}
+_TOLERATED_RISE = 0.05
+_ROUND_NUMBERS = (2, 3, 4, 5, 6, 8, 10, 15, 20, 30, 50, 100, 200, 300, 500, 1000, 2000, 5000, 10_000)
 _RANKED_FROM = 5  # degrees of freedom; with fewer, ranks could show nothing
 
 Values = NDArray[np.float64]
@@ -45,10 +49,48 @@ def changes(before: Sequence[Outcome], after: Sequence[Outcome]) -> list[Change]
     """Over the cells that both runs judged, since a new golden or line is no change in the agent."""
     found = []
     for measure, test in _TESTS.items():
-        was, now = _by_cell(before, measure), _by_cell(after, measure)
-        if pairs := [(np.array(was[cell]), np.array(now[cell])) for cell in was if cell in now]:
+        if pairs := _pairs(before, after, measure):
             found.append(_change(measure, pairs, test))
+            if measure == "failure_rate" and not found[-1].is_worse and _fails_more(pairs) < SIGNIFICANCE:
+                # Goldens that were mended must not cancel out those that broke.
+                found[-1] = _change_in_the_worse(pairs)
     return found
+
+
+def is_surely_no_worse(before: Sequence[Outcome], after: Sequence[Outcome]) -> bool:
+    """Whether the calls show that no cell's failure rate rose by more than a few points."""
+    return all(map(_is_surely_no_worse, _pairs(before, after, "failure_rate")))
+
+
+def calls_to_settle(
+    before: Sequence[Outcome], after: Sequence[Outcome], cells: Container[Hashable]
+) -> int | None:
+    """Returns the calls for each cell, in each run, that would settle the rise in `cells` if the rates stay."""
+    was, now = _by_cell(before, "failure_rate"), _by_cell(after, "failure_rate")
+    shared = [cell for cell in was if cell in now]
+    least = min(len(side[cell]) for side in (was, now) for cell in shared if cell in cells)
+    for calls in (each for each in _ROUND_NUMBERS if each > least):
+        pairs = {cell: (_scaled(was[cell], calls), _scaled(now[cell], calls)) for cell in shared}
+        flipped = [pair for cell, pair in pairs.items() if cell in cells]
+        if all(map(_is_surely_no_worse, flipped)) or _fails_more(list(pairs.values())) < SIGNIFICANCE:
+            return calls
+    return None
+
+
+def _scaled(failures: list[float], calls: int) -> Values:
+    return (np.arange(calls) < round(np.mean(failures) * calls)).astype(float)
+
+
+def _is_surely_no_worse(pair: tuple[Values, Values]) -> bool:
+    """Newcombe's 95% interval for the difference of two rates must end within the tolerance."""
+    was, now = pair
+    low, high = interval(int(was.sum()), len(was))[0], interval(int(now.sum()), len(now))[1]
+    return bool(now.mean() - was.mean() + math.hypot(was.mean() - low, high - now.mean()) <= _TOLERATED_RISE)
+
+
+def _pairs(before: Sequence[Outcome], after: Sequence[Outcome], measure: Measure) -> Pairs:
+    was, now = _by_cell(before, measure), _by_cell(after, measure)
+    return [(np.array(was[cell]), np.array(now[cell])) for cell in was if cell in now]
 
 
 def _by_cell(calls: Sequence[Outcome], measure: Measure) -> dict[Hashable, list[float]]:
@@ -77,12 +119,20 @@ def _change(measure: Measure, pairs: Pairs, test: Callable[[Pairs], float | None
     )
 
 
+def _change_in_the_worse(pairs: Pairs) -> Change:
+    """Gives the rates of the cells that fail more, with the chance that was worked out over all cells."""
+    worse = [(was, now) for was, now in pairs if now.mean() > was.mean()]
+    return _change("failure_rate", worse, lambda _: _fails_more(pairs))
+
+
 def _weights(pairs: Pairs) -> Values:
     return np.array([len(was) * len(now) / (len(was) + len(now)) for was, now in pairs])
 
 
 def _fails_more(pairs: Pairs) -> float:
     """The exact Mantel-Haenszel test; and Fisher's in each cell, so that the others' noise cannot hide one."""
+    if all(len(was) == len(now) == 1 for was, now in pairs):
+        return _flips_more(pairs)
     tails, chances = [], []
     for was, now in pairs:
         broken = int(was.sum() + now.sum())
@@ -91,6 +141,20 @@ def _fails_more(pairs: Pairs) -> float:
             tails.append(chances[-1][int(now.sum()) :].sum())
     together = reduce(np.convolve, chances)[int(sum(now.sum() for _, now in pairs)) :].sum()
     return float(min(1, together if len(tails) < 2 else 2 * min(together, len(tails) * min(tails))))
+
+
+def _flips_more(pairs: Pairs) -> float:
+    """The exact unconditional McNemar test (Suissa and Shuster), for one call on each side of every cell.
+
+    Two like calls differ half of the time at most, so many flips are evidence as well as their direction.
+    """
+    worse, better = (sum(int(pair[side][0] > pair[1 - side][0]) for pair in pairs) for side in (1, 0))
+    if worse <= better:
+        return 1.0
+    z, flips = (worse - better) / math.sqrt(worse + better), np.arange(1, len(pairs) + 1)
+    as_great = stats.binom.sf(np.ceil((flips + z * np.sqrt(flips)) / 2 - 1e-9) - 1, flips, 0.5)
+    chances = np.geomspace(0.5 / len(pairs), 0.5, 50)[:, np.newaxis]
+    return float((stats.binom.pmf(flips, len(pairs), chances) @ as_great).max())
 
 
 def _is_greater(pairs: Pairs) -> float | None:

@@ -23,6 +23,8 @@ def reasons_for_voice(project: Project, agents: Sequence[str], faults: Sequence[
             return project.config.agents[name].written is None
         return ":" in name and not is_written(name)
 
+    if not (agents or project.config.agents or project.config.default_agent or faults):
+        return []  # a promptfoo config may bring its own agents, and those are written
     names = agent_names(project, agents)
     reasons = ["the agent takes only real calls"] * all(map(only_speaks, names))
     if any(fault.startswith("flaky") for fault in faults) and all(is_demo(project, name) for name in names):

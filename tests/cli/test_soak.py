@@ -28,7 +28,7 @@ def shop(project):
     )
 
 
-@pytest.mark.parametrize(("allowed", "status"), [("25%", 0), ("24%", 1), ("2", 0), ("1", 1)])
+@pytest.mark.parametrize(("allowed", "status"), [("60%", 0), ("24%", 1), ("2", 0), ("1", 1)])
 def test_the_allowance_decides_in_every_report(project, allowed, status):
     run = project.judged("soak", *AGENT, "--max-calls", 8, "--max-failures", allowed, "--junit", "out.xml")
     assert (run.status, run.verdict, run.kind) == (status, ["held", "broken"][status], "soak")

@@ -60,7 +60,7 @@ def test_mistakes_name_their_line(tmp_path, old, new, message):
 
 
 def test_the_demo_agent_stands_in_only_where_no_agent_is_configured(tmp_path):
-    assert chosen_name(Project.open(tmp_path), None) == "demo"
+    assert chosen_name(project(tmp_path, 'fallback_agent = "demo"'), None) == "demo"
     with pytest.raises(LinesimError, match="Say which agent"):
         chosen_name(project(tmp_path, CONFIG.partition("\n")[2]), None)
 

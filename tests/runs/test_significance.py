@@ -1,9 +1,10 @@
 import json
+import random
 
 import pytest
 
 from benchmarks.differences import alarms
-from linesim.runs.significance import Outcome, changes
+from linesim.runs.significance import Outcome, changes, is_surely_no_worse
 
 
 def calls(broken, total, cell="golden", latency_ms=None):
@@ -28,6 +29,24 @@ def test_a_failure_rate_has_changed_only_when_it_stands_out(before, after, stand
 def test_one_golden_that_now_always_breaks_is_seen_among_many_flaky_ones():
     others = [call for cell in range(60) for call in calls(5, 10, cell)]
     assert changes(others + calls(0, 10), others + calls(10, 10))[0].is_worse
+
+
+@pytest.mark.parametrize("goldens", [3, 4, 7, 20])
+@pytest.mark.parametrize("flaky", [3, 20])
+def test_flips_by_chance_seldom_raise_an_alarm_even_among_goldens_that_break_half_of_the_time(goldens, flaky):
+    chance = random.Random(0)
+
+    def run():
+        return [
+            call for cell in range(goldens) for call in calls(cell < flaky and chance.random() < 0.5, 1, cell)
+        ]
+
+    assert sum(changes(run(), run())[0].is_worse for _ in range(400)) <= 0.035 * 400
+
+
+def test_a_rare_failure_among_many_calls_is_surely_no_great_rise():
+    assert is_surely_no_worse(calls(0, 200), calls(1, 200))
+    assert not is_surely_no_worse(calls(0, 30), calls(1, 30))
 
 
 def test_calls_that_were_not_judged_are_no_evidence():
@@ -89,13 +108,13 @@ def test_runs_are_compared_by_their_labels_and_stand_side_by_side(shop):
     assert (worse.status, better.status) == (1, 0)
     assert "newly broken    close" in worse.out and "A regression" in worse.out
     assert "mended          close" in better.out and "python:agent:flaky" in better.out
-    assert json.loads(shop.run("runs", "diff", "good", "good", "--json").out)[0]["verdict"] == "held"
+    assert json.loads(shop.run("runs", "diff", "bad", "good", "--json").out)[0]["verdict"] == "held"
 
 
-def test_one_newly_broken_call_is_named_but_is_no_regression(shop):
+def test_one_newly_broken_call_is_named_but_not_settled(shop):
     shop.test("good"), shop.test("bad")
     done = shop.run("runs", "diff", "good")
-    assert done.status == 0 and "newly broken" in done.out and "--iterations" in done.out
+    assert done.status == 2 and "newly broken" in done.out and "--iterations" in done.out
 
 
 def test_a_baseline_breaks_a_run_that_would_have_held_and_mends_none(shop):

@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 LINESIM = [sys.executable, "-m", "linesim"]
 
 
 def linesim(*arguments, cwd, command=LINESIM, **variables):
+    name_the_demo(cwd, arguments)
     done = subprocess.run(
         [*command, *map(str, arguments)],
         cwd=cwd,
@@ -18,3 +20,12 @@ def linesim(*arguments, cwd, command=LINESIM, **variables):
     )
     assert "Traceback" not in done.stderr + done.stdout, done.stderr
     return done
+
+
+def name_the_demo(folder, arguments):
+    """A test that names no agent, in a folder with no linesim.toml, means the demo agent as the starter does."""
+    folder, arguments = Path(folder).absolute(), list(map(str, arguments))
+    calls = arguments[:1] in (["test"], ["simulate"], ["soak"], ["margin"])
+    configured = any((each / "linesim.toml").exists() for each in (folder, *folder.parents))
+    if calls and not configured and not {"--agent", "--daemon"} & set(arguments):
+        (folder / "linesim.toml").write_text('fallback_agent = "demo"\n')

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from linesim.cli import main
+from tests.support.command import name_the_demo
 
 
 @pytest.fixture
@@ -23,7 +24,10 @@ def project(tmp_path, monkeypatch, capfd):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(textwrap.dedent(text) if isinstance(text, str) else json.dumps(text))
 
-    def run(*arguments):
+    def run(*arguments, demo=True):
+        """With `demo=False`, a folder that has no linesim.toml is not given one that names the demo agent."""
+        if demo:
+            name_the_demo(".", arguments)
         monkeypatch.setattr(sys, "argv", ["linesim", *map(str, arguments)])
         with pytest.raises(SystemExit) as exit:
             main()

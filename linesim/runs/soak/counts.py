@@ -13,6 +13,7 @@ from linesim.record.call import CallSummary, Check
 from linesim.runs.statistics import Latencies, interval
 
 _STOPS = {
+    "not_placed": "could not be placed",
     "unreachable": "refused or unanswered",
     "no_media": "no media",
     "silent": "no reply",

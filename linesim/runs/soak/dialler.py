@@ -59,6 +59,10 @@ class Dialler:
         return self._lines.live
 
     @property
+    def uncalled(self) -> int:
+        return len(self._mix.owed)
+
+    @property
     def given_up(self) -> list[str]:
         return sorted(agent for agent, refusals in self._refusals.items() if refusals.given_up)
 
@@ -147,7 +151,9 @@ class Dialler:
             at_once = round(call_seconds / length_s) if length_s > _LEAST_WAIT_S else self.live + 1
             self._changed.set()
         record = await call.conclude()
-        if record.verdict == "skipped" and not record.turns:  # nothing was dialled, and nothing ever will be
+        if record.was_placed or record.verdict == "skipped":
+            self._mix.owed.discard(index)
+        if not record.was_placed:  # Nothing was dialled, and nothing ever will be.
             self._mix.drop(index)
             self.placed -= 1
         refused = record.stopped is not None and record.stopped.cause == "unreachable"

@@ -11,6 +11,7 @@ from linesim.record.soak import FAILURES_FILE
 from linesim.record.store import writing
 from linesim.runs.soak.moment import Moment
 from linesim.runs.soak.tally import failure_of
+from linesim.userfiles.private import private_opener
 
 _FILE = "soak.jsonl"
 
@@ -46,5 +47,5 @@ def listed(folder: Path) -> Iterator[tuple[str, Moment, str | None]]:
 
 
 def _append(path: Path, text: str) -> None:
-    with writing(path), path.open("a", encoding="utf-8") as file:
+    with writing(path), open(path, "a", encoding="utf-8", opener=private_opener) as file:
         file.write(text)

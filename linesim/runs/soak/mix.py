@@ -5,6 +5,7 @@ import random
 from collections.abc import Container, Sequence
 
 from linesim.runs.call import Planned
+from linesim.runs.soak.claims import to_be_called
 
 _SEEDS = 2**31
 _STRIDE = 1_327_217_885  # odd, so that no seed comes twice
@@ -23,6 +24,8 @@ class Mix:
         self._round: list[int] = []
         self._chance = random.Random(seed)
         self.agents = {each.cell[1] for each in self._calls.values()}
+        self.owed = {index for index, each in self._calls.items() if to_be_called(each)}
+        """The calls of a round that have not yet been placed once."""
 
     def take(self, agents: Container[str]) -> tuple[int, Planned]:
         """One of `agents` must be in the mix. The calls to the others miss their turn."""

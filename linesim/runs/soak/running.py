@@ -85,7 +85,7 @@ class _Soak:
         seed, settings = ledger.run.seed, summary.settings
         self._tally = Tally(each.cell for each in planned)
         audio = AudioKeeper(desk.store.folder, settings)
-        strict = replace(desk, jury=_SoakJury(desk.jury.model, desk.jury.folder, audio=audio))
+        strict = replace(desk, jury=_SoakJury(**vars(desk.jury), audio=audio))
         self._dialler = Dialler(Mix(planned, seed), seed, settings, strict, self._keep)
         summary.load, summary.audio = self._dialler.load, audio.kept
         ledger.conclude = lambda run: conclude(run, summary, self._tally)
@@ -96,7 +96,7 @@ class _Soak:
             self._summary.ended = await self._dialler.carry_out()
         finally:
             telling.cancel()
-            self._summary.given_up = self._dialler.given_up
+            self._summary.given_up, self._summary.uncalled = self._dialler.given_up, self._dialler.uncalled
         self._tell()
 
     def _keep(self, record: CallRecord, moment: Moment) -> None:

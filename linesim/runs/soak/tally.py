@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from linesim.record.call import CallSummary
 from linesim.record.run import Cell
 from linesim.record.soak import Doubt, Failure, Group, Period, Rate, SoakSummary
+from linesim.runs.skips import skipped_checks
 from linesim.runs.soak.counts import Counts, causes, is_unlistened, needs_words, rate_of
 from linesim.runs.soak.moment import Moment
 
@@ -28,6 +29,7 @@ class Tally:
         self.total = Counts()
         self.cells = {cell: Counts() for cell in cells}
         self.skipped: Counter[Cell] = Counter()
+        self._skipped_checks = 0
         self._levels: dict[int, Counts] = defaultdict(Counts)
         self._periods: dict[int, Counts] = defaultdict(Counts)
         self._period_s = _PERIODS_S[0]
@@ -42,6 +44,7 @@ class Tally:
         if call.verdict == "skipped":
             self.skipped[call.cell] += 1
             return
+        self._skipped_checks += len(skipped_checks(call))
         groups += [self._period_of(moment.at_s), *([self._levels[moment.at_once]] if moment.at_once else [])]
         for counts in groups:
             counts.add(call)
@@ -56,6 +59,7 @@ class Tally:
 
     def fill(self, summary: SoakSummary) -> None:
         summary.total, summary.skipped = Group(name="all", **self.total.facts()), self.skipped.total()
+        summary.skipped_checks = self._skipped_checks
         summary.by_kind = [self._kind(name, broken) for name, broken in self._kinds.most_common()]
         summary.by_golden, summary.by_agent, summary.by_line = map(self._by_part, range(3))
         summary.by_concurrency, summary.over_time = list(self._by_concurrency()), list(self._over_time())

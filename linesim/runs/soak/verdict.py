@@ -1,9 +1,13 @@
 """Whether a soak held. Calls that were not judged count against what it allows, and an early stop never passes."""
 
+import math
+from dataclasses import replace
+
 from linesim.config.soak import SoakSettings
 from linesim.judges.checks import Finding
 from linesim.record.run import Result, Run
 from linesim.record.soak import SoakSummary
+from linesim.runs.soak.claims import calls_needed, gaps
 from linesim.runs.soak.counts import Counts
 from linesim.runs.soak.tally import Tally
 
@@ -14,7 +18,7 @@ def conclude(run: Run, summary: SoakSummary, tally: Tally) -> None:
     """Each result has the allowance applied to its own calls. Only the total decides."""
     tally.fill(summary)
     run.soak = summary
-    run.verdict, summary.reason = _of_soak(summary, tally.total)
+    run.verdict, summary.reason = _of_soak(summary, tally.total, "concurrency" in run.setup.settings)
     run.results = [
         Result(
             name=cell[0],
@@ -29,19 +33,33 @@ def conclude(run: Run, summary: SoakSummary, tally: Tally) -> None:
     ]
 
 
-def _of_soak(summary: SoakSummary, total: Counts) -> Finding:
+def _of_soak(summary: SoakSummary, total: Counts, concurrency_was_set: bool) -> Finding:
     verdict, reason = _of_calls(total, summary.settings)
     if summary.given_up:
         refusing = f"{' and '.join(summary.given_up)} kept refusing calls, so linesim stopped dialling"
         return "broken" if total.broken else "not_judged", f"{refusing}; {reason}"
-    if verdict == "held" and summary.ended in (None, "interrupted"):
+    if verdict != "held":
+        return verdict, reason
+    if summary.ended in (None, "interrupted"):
         return "not_judged", f"it did not come to its end; so far {reason}"
-    if verdict == "held" and summary.ended == "usual_cap":
-        cap = (
-            f"the cap of {summary.cap:,} calls came before the duration was over (raise it with --max-calls)"
-        )
-        return "not_judged", f"{cap}; so far {reason}"
-    return verdict, reason
+    found = [*gaps(summary, concurrency_was_set=concurrency_was_set), *_too_few(total, summary.settings)]
+    return ("not_judged", f"{'; '.join(found)}; so far {_broke(total)}") if found else (verdict, reason)
+
+
+def _too_few(counts: Counts, settings: SoakSettings) -> list[str]:
+    """A share is a claim about the agent, so its whole interval must fit. A count is one about these calls."""
+    if not (share := settings.allowed_share):
+        return []
+    at_worst = replace(counts, broken_in_words=counts.broken_in_words + counts.not_judged, not_judged=0)
+    if (high := at_worst.rate()["high"]) <= share + _ROUNDING:
+        return []
+    needed = calls_needed(share, at_worst.broken)
+    if counts.unlistened:  # Only the sample bounds the failures that show in words.
+        needed = max(math.ceil(needed * counts.calls / at_worst.sample), counts.calls + 1)
+    return [
+        f"the failure rate may be up to {high:.1%}, and to show that it is within --max-failures "
+        f"{settings.max_failures} takes {'about ' if counts.unlistened else ''}{needed:,} calls, if no more fail"
+    ]
 
 
 def _of_calls(counts: Counts, settings: SoakSettings) -> Finding:
@@ -58,6 +76,7 @@ def _of_calls(counts: Counts, settings: SoakSettings) -> Finding:
 
 
 def _broke(counts: Counts) -> str:
-    hidden = round(counts.failures) > counts.broken
-    estimate = f" (about {counts.failures:,.0f}, going by those that were listened to)" * hidden
-    return f"{counts.broken:,} of {counts.judged:,} call{'s' * (counts.judged != 1)} broke{estimate}"
+    broke = f"{counts.broken:,} of {counts.judged:,} {'call' if counts.judged == 1 else 'calls'} broke"
+    if round(counts.failures) > counts.broken:
+        return f"{broke} (about {counts.failures:,.0f}, going by those that were listened to)"
+    return broke

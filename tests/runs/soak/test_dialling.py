@@ -94,6 +94,7 @@ def soaked(folder, far, names="a", agents="x", seed=1, on_call=lambda desk: None
         cells = [(name, agent, "clean") for name in names for agent in agents]
         planned = [Planned(Case(cell), lambda case, desk: StandIn(far, case, desk)) for cell in cells]
         run = Run(id="run", started=STARTED, seed=seed, pass_rate=1)
+        run.setup.settings = {name: settings[name] for name in ("concurrency",) if name in settings}
         await soak(run, planned, desk, SoakSettings(**settings), lambda _: on_call(desk), lambda _: "again")
 
     events = []
@@ -178,8 +179,24 @@ def test_a_short_outage_ends_nothing_and_does_not_burn_the_cap(tmp_path):
 
 
 def test_refusals_among_calls_that_are_still_up_are_not_in_a_row(tmp_path):
-    run = soaked(tmp_path, Far(every(2, "refuse")), max_calls=20, concurrency=10, max_failures="50%")
+    run = soaked(tmp_path, Far(every(2, "refuse")), max_calls=20, concurrency=10, max_failures=10)
     assert (run.verdict, run.soak.load.waited_for_agent_s) == ("held", 0)
+
+
+@pytest.mark.parametrize(
+    ("settings", "judging_s", "verdict"),
+    [
+        ({"rate": "1/s", "concurrency": 2, "duration": 60}, 0, "not_judged"),
+        ({"rate": "1/s", "concurrency": 20, "duration": 60}, 0, "held"),
+        ({"concurrency": 4, "max_calls": 40}, 20, "not_judged"),
+        ({"concurrency": 4, "max_calls": 40}, 1, "held"),
+        ({"max_calls": 10}, 20, "held"),
+        ({"concurrency": 4, "ramp": 600, "max_calls": 8}, 0, "not_judged"),
+        ({"concurrency": 4, "ramp": 20, "max_calls": 20}, 0, "held"),
+    ],
+)
+def test_a_soak_holds_only_at_the_load_that_was_asked_for(tmp_path, settings, judging_s, verdict):
+    assert soaked(tmp_path, Far(judging_s=judging_s), **settings).verdict == verdict
 
 
 def test_the_other_agents_are_still_called(tmp_path):
