@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from linesim.audio.formats import SAVE_AGAIN, open_container
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, from_int16, to_int16
 from linesim.audio.truncation import is_cut_short
 from linesim.errors import LinesimError
@@ -22,10 +23,7 @@ MAX_FILE_S = 600
 
 _BLOCK_SAMPLES = 1 << 18
 _WAV_HEADER = struct.Struct("<4sI4s4sIHHIIHH4sI")
-
-# Playlists and the like can name other files and URLs, so only plain containers are opened.
-_CONTAINERS = "wav,w64,flac,ogg,mp3,mov,aac,aiff,au,caf,matroska,amr,gsm,asf"
-_OPTIONS = {"format_whitelist": _CONTAINERS, "max_size": str(1 << 15)}  # the second is a WAV packet's size
+_OPPOSITE_PHASE = -0.1  # a correlation that unrelated channels do not reach
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")  # where MP3 files were joined, these stand between their frames
 
 
@@ -48,11 +46,13 @@ def decode_blocks(path: Path, channel: int | None = None) -> Iterator[Audio]:
         raise LinesimError(f"There is no audio file at {path}. Check the path.")
     declared_s = decoded_s = 0.0
     try:
-        with av.open(f"file:{path}", options=_OPTIONS, metadata_errors="ignore") as file:
+        with open_container(path) as file:
             for stream in file.streams.audio[:1]:
+                if stream.codec_context is None:
+                    raise LinesimError(f"{path} uses a codec that linesim cannot decode. {SAVE_AGAIN}")
                 declared_s = float((stream.duration or 0) * (stream.time_base or 0))
-                if channel is not None and stream.channels != 2:
-                    has = "one channel" if stream.channels == 1 else f"{stream.channels} channels"
+                if channel is not None and (channels := stream.codec_context.channels) != 2:
+                    has = "one channel" if channels == 1 else f"{channels} channels"
                     raise LinesimError(f"{path} has {has}. Give a recording with each side on one of two.")
                 for block in _mono(_frames(file.demux(stream)), channel):
                     decoded_s += block.duration_s
@@ -60,9 +60,7 @@ def decode_blocks(path: Path, channel: int | None = None) -> Iterator[Audio]:
     except (av.FFmpegError, OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         doubt = " It may be damaged or cut short." if isinstance(error, ValueError | EOFError) else ""
-        raise LinesimError(
-            f"{path} cannot be read as audio ({cause}).{doubt} Save it again as WAV, FLAC, OGG, MP3 or M4A."
-        ) from None
+        raise LinesimError(f"{path} cannot be read as audio ({cause}).{doubt} {SAVE_AGAIN}") from None
     if not decoded_s:
         raise LinesimError(f"{path} holds no audio. Record or export it again.")
     if is_cut_short(path, declared_s, decoded_s):
@@ -114,8 +112,17 @@ def _mixed(frame: "av.AudioFrame", channel: int | None) -> Audio:
     if channel is not None:
         samples = samples[channel % channels :: channels]
     elif channels > 1:
-        samples = samples.reshape(-1, channels) @ np.full(channels, 1 / channels, np.float32)
+        samples = _sum_in_phase(samples.reshape(-1, channels)) / np.float32(channels)
     return Audio(samples, frame.sample_rate)
+
+
+def _sum_in_phase(samples: Samples) -> Samples:
+    """Adds the channels, which are the columns, and inverts each one that would cancel those before it."""
+    total = samples[:, 0].copy()
+    for channel in samples.T[1:]:
+        a, b = (each - each.mean(dtype=np.float64) for each in (total, channel))
+        total += -channel if a @ b < _OPPOSITE_PHASE * np.sqrt((a @ a) * (b @ b)) else channel
+    return total
 
 
 class StereoWriter:

@@ -7,6 +7,7 @@ _UNKNOWN_SIZE = 0x7FFF0000  # a recorder that writes to a pipe puts a size from 
 _MOST_CHUNKS = 1000
 _OGG_TAIL = 1 << 17
 _XING_FRAMES_AND_BYTES = 0x03
+_EXACT_LENGTH = (b"fLaC", b"FORM", b"NIST_1A")
 _SLACK_S, _SLACK_SHARE = 0.2, 0.01
 
 
@@ -24,7 +25,7 @@ def is_cut_short(path: Path, declared_s: float, decoded_s: float) -> bool:
     if head.startswith(b"RF64"):  # EBU Tech 3306: the size of the audio is in the first chunk
         return size < int.from_bytes(head[28:36], "little") < 1 << 62
     # Any other format's length is only FFmpeg's guess from the bit rate.
-    exact = head.startswith((b"fLaC", b"FORM")) or head[4:8] == b"ftyp" or _mp3_bytes(head) > size - start
+    exact = head.startswith(_EXACT_LENGTH) or head[4:8] == b"ftyp" or _mp3_bytes(head) > size - start
     return exact and decoded_s < declared_s * (1 - _SLACK_SHARE) - _SLACK_S
 
 

@@ -19,7 +19,7 @@ def compressed(recording: Path) -> bytes | None:
     try:
         with soundfile.SoundFile(recording) as file, av.open(made, "w", format="webm") as container:
             stream = container.add_stream("libopus", rate=_RATE, options=_OPTIONS)
-            stream.layout, stream.bit_rate = "stereo", BITS_A_SECOND
+            stream.codec_context.layout, stream.codec_context.bit_rate = "stereo", BITS_A_SECOND
             for number, block in enumerate(file.blocks(_BLOCK_S * file.samplerate, dtype="int16")):
                 frame = av.AudioFrame.from_ndarray(block.reshape(1, -1), format="s16", layout="stereo")
                 frame.sample_rate, frame.pts = file.samplerate, number * _BLOCK_S * file.samplerate

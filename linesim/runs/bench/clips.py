@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from linesim.audio.files import read_audio
+from linesim.audio.formats import AUDIO_SUFFIXES
 from linesim.audio.levels import active_level_dbov
 from linesim.errors import LinesimError
 from linesim.runs.bench import tables
@@ -18,7 +19,6 @@ from linesim.userfiles.text import FileError, read_text
 Term = tuple[str, ...]
 """The spellings of one thing. The first is its name."""
 
-_AUDIO = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".au", ".amr", ".webm")
 _TRANSCRIPTS = (".txt", ".lab")
 _COLUMNS = {
     "text": ("transcript", "transcription", "sentence", "reference"),
@@ -28,7 +28,7 @@ _COLUMNS = {
 }  # fmt: skip
 _LONGEST_TEXT, _LONGEST_TO_SAY = 20_000, 1000
 _CHARACTERS_PER_S = 15
-_AUDIO_NAME = re.compile(rf"(?i)\S({'|'.join(map(re.escape, _AUDIO))})\b")
+_AUDIO_NAME = re.compile(rf"(?i)\S({'|'.join(map(re.escape, AUDIO_SUFFIXES))})\b")
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def load_clips(paths: Sequence[Path], language: str) -> list[Clip]:
     """What comes twice is heard once, with the key terms of both."""
     clips: dict[tuple[str, Path | None, str], Clip] = {}
     transcripts = _transcripts(list(paths))  # as the shell gives them, for calls/*
-    paired = {_beside(path, transcripts) for path in paths if path.suffix.lower() in _AUDIO}
+    paired = {_beside(path, transcripts) for path in paths if path.suffix.lower() in AUDIO_SUFFIXES}
     for clip in (clip for path in paths if path not in paired for clip in _clips(path, language)):
         key = clip.text, clip.recording and clip.recording.resolve(), clip.language
         first = clips.get(key, clip)
@@ -90,7 +90,7 @@ def _clips(path: Path, language: str) -> Iterator[Clip]:
         raise LinesimError(f"{path} does not exist. Name recordings, a manifest, a text file or goldens.")
     elif suffix in load.SUFFIXES:
         yield from _of_goldens(path, language)
-    elif suffix in _AUDIO:
+    elif suffix in AUDIO_SUFFIXES:
         yield _with_transcript(path, _transcripts(list(path.parent.iterdir())), language)
     elif suffix in (*tables.SUFFIXES, ".txt", ""):
         yield from (_of_row(row, language) for row in rows_of(path, _COLUMNS))
@@ -104,7 +104,10 @@ def _in_folder(folder: Path, language: str) -> Iterator[Clip]:
         for file in folder.rglob("*")
         if file.is_file() and not any(part.startswith(".") for part in file.relative_to(folder).parts)
     )
-    recordings, transcripts = [file for file in files if file.suffix.lower() in _AUDIO], _transcripts(files)
+    recordings, transcripts = (
+        [file for file in files if file.suffix.lower() in AUDIO_SUFFIXES],
+        _transcripts(files),
+    )
     paired = any(_beside(recording, transcripts) for recording in recordings)
     if not paired and any(file.suffix.lower() in load.SUFFIXES for file in files):
         yield from _of_goldens(folder, language)
