@@ -1,28 +1,19 @@
 """Chooses voices: in the right language, and never one that somebody else on the call has."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.speech.engines import CALLER_VOICES, TELEVISION_VOICE, Voice, open_voice
+from linesim.speech.engines import Voice, open_voice
+from linesim.speech.piper import DEFAULT_VOICES
 from linesim.speech.spoken import base_language
-
-_PIPER = {
-    "en": (*CALLER_VOICES, TELEVISION_VOICE),
-    "de": ("de_DE-thorsten-medium", "de_DE-kerstin-low"),
-    "es": ("es_ES-davefx-medium", "es_MX-ald-medium"),
-    "fr": ("fr_FR-siwis-medium", "fr_FR-tom-medium"),
-    "hi": ("hi_IN-pratham-medium", "hi_IN-priyamvada-medium"),
-    "it": ("it_IT-paola-medium", "it_IT-riccardo-x_low"),
-    "pt": ("pt_BR-faber-medium", "pt_BR-edresson-low"),
-}
-_ELEVENLABS = ("JBFqnCBsd6RMkjVDRZzb", "EXAVITQu4vr4xnSDxMaL")  # stock voices, which speak every language
 
 
 def usual_voices(language: str) -> tuple[str, ...]:
-    return _PIPER.get(base_language(language), ())
+    return DEFAULT_VOICES.get(base_language(language), ())
 
 
 class Cast(Protocol):
@@ -52,13 +43,27 @@ class Casting:
         return self._voice(self._free(language, {_stem(self.caller(language).name)}, last=True), language)
 
     def _free(self, language: str, besides: set[str], *, last: bool = False) -> str:
-        names = _ELEVENLABS if self._tts == "elevenlabs" else usual_voices(language)
+        from_account = self._tts == "elevenlabs"
+        names = self._account_voices if from_account else usual_voices(language)
         free = [name for name in names if _stem(name) not in self._taken | besides]
+        if from_account:
+            if not free:
+                raise LinesimError(
+                    "The ElevenLabs account has no voice that is not already on the call. "
+                    "Add a voice to it, or give the id of another with --caller-voice."
+                )
+            return free[0]
         if not free:
             raise LinesimError(
                 f'There is no default voice left for the language "{language}". Give --caller-voice.'
             )
         return free[-1 if last else 0]
+
+    @cached_property
+    def _account_voices(self) -> tuple[str, ...]:
+        from linesim.speech.elevenlabs import account_voices
+
+        return account_voices(self._secrets)
 
     def _voice(self, name: str, language: str) -> Voice:
         if (name, language) not in self._open:

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import httpx
 import numpy as np
@@ -19,6 +19,9 @@ from linesim.speech.cache import PhraseCache, TranscriptCache
 from linesim.speech.payloads import terms_of, wav_bytes
 from linesim.speech.spoken import base_language, spell_out
 
+if TYPE_CHECKING:
+    from elevenlabs import Voice
+
 T = TypeVar("T")
 
 _API = "https://api.elevenlabs.io"
@@ -27,6 +30,7 @@ _AT_ONCE = threading.BoundedSemaphore(2)  # what the free plan allows
 _WAITS_S = (1.0, 3.0, 8.0, None)
 _TIMEOUT_S = 60
 _OURS_ALONE: Any = {"max_retries": 0}
+_PAGE_SIZE, _MOST_PAGES = 100, 50
 _MARGIN = SPEECH_RATE // 50
 
 
@@ -60,6 +64,16 @@ class _Service:
 
 def _refusal(status: int, body: Any) -> str:
     detail = body.get("detail", body) if isinstance(body, dict) else getattr(body, "detail", body)
+    if "paid_plan_required" in str(detail):
+        return (
+            "ElevenLabs lets only a paid plan use this voice (HTTP 402, paid_plan_required): a free account cannot "
+            "use library voices through the API. Give --caller-voice the id of a voice that you made, or change plan."
+        )
+    if "voices_read" in str(detail):
+        return (
+            "The ElevenLabs key may not list the account's voices. "
+            "Give it the voices_read permission, or name a voice with --caller-voice."
+        )
     if status == 401:
         spent = "quota" in str(detail).lower()
         return (
@@ -73,6 +87,42 @@ def _refusal(status: int, body: Any) -> str:
     )
     meaning = "is busy, or has too many requests at once" if status == 429 else "failed"
     return f"ElevenLabs {meaning} (HTTP {status}): {str(words)[:200]}"
+
+
+def account_voices(secrets: Secrets) -> tuple[str, ...]:
+    """Returns the ids of the account's voices in order of preference, whatever order the service gives."""
+    service = _Service(secrets)
+    search = partial(service.client.voices.search, page_size=_PAGE_SIZE, request_options=_OURS_ALONE)
+
+    def read_page(token: str | None) -> tuple[list[_Rank], str | None]:
+        page = search(next_page_token=token)
+        return [_rank(voice) for voice in page.voices], page.next_page_token if page.has_more else None
+
+    ranks, token = set(), None
+    for _ in range(_MOST_PAGES):
+        more, token = service.ask(partial(read_page, token))
+        ranks.update(more)
+        if not token:
+            break
+    return tuple(rank.voice_id for rank in sorted(ranks))
+
+
+class _Rank(NamedTuple):
+    """Sorts the voices. The oldest wins a tie, so that adding a voice does not change the choice."""
+
+    from_library: bool  # a free account cannot use it
+    is_legacy: bool
+    is_clone: bool  # it is a real person's voice, and is likely to be the agent's
+    created: int
+    voice_id: str
+
+
+def _rank(voice: "Voice") -> _Rank:
+    from_library = voice.sharing is not None and not voice.is_owner and voice.category != "premade"
+    is_clone = voice.category in ("cloned", "professional")
+    return _Rank(
+        from_library, bool(voice.is_legacy), is_clone, int(voice.created_at_unix or 0), str(voice.voice_id)
+    )
 
 
 class ElevenVoice:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Protocol
 from linesim.audio.samples import Audio
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError, nearest
-from linesim.speech.piper import CALLER_VOICES, DEMO_VOICE, TELEVISION_VOICE, open_piper
-from linesim.speech.whisper import Effort, open_whisper
+from linesim.speech.piper import CALLER_VOICES, DEMO_VOICE, TELEVISION_VOICE, PiperVoice, open_piper
+from linesim.speech.whisper import Effort, Whisper, open_whisper
 
 if TYPE_CHECKING:
     from linesim.speech.elevenlabs import ElevenVoice
@@ -28,6 +28,7 @@ __all__ = [
     "Voice",
     "open_recogniser",
     "open_voice",
+    "revision_of",
 ]
 
 DEFAULT_VOICE = CALLER_VOICES[0]
@@ -111,6 +112,11 @@ def open_voice(
     if tts not in VOICES:
         raise LinesimError(f'There is no speech synthesiser called "{tts}". {nearest(tts, VOICES)}')
     return VOICES[tts](name, language, secrets or Secrets(os.environ))
+
+
+def revision_of(engine: Voice | Reader | Recogniser) -> str | None:
+    """Returns REPOSITORY@COMMIT for an engine whose model came from the hub."""
+    return engine.revision if isinstance(engine, PiperVoice | Whisper) else None
 
 
 def open_recogniser(name: str = "whisper", secrets: Secrets | None = None) -> Recogniser:

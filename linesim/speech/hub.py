@@ -1,10 +1,10 @@
-"""Model files from the Hugging Face hub. A file that is in its cache costs no request."""
+"""Models from the Hugging Face hub. A model that is whole in the hub's cache costs no request."""
 
 import contextlib
 import logging
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from linesim.errors import LinesimError
@@ -18,19 +18,49 @@ class NotOnHub(LinesimError):
     """The hub answered, and has no such file for us."""
 
 
-def cached(repo: str, filename: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
+def snapshot(
+    repo: str, pinned: str | None, is_whole: Callable[[Path], bool], download: Callable[[str], Path]
+) -> Path:
+    """Returns the folder of one revision of `repo` that holds the whole model. Its name is the revision.
 
-    found = try_to_load_from_cache(repo, filename)
-    return Path(found) if isinstance(found, str) else None
+    `download` fetches the model at the revision that it is given, and returns that revision's folder.
+    A pinned revision gives way to another only if it cannot be had, as with a mirror that lacks it.
+    """
+    if is_whole(wanted := _folder_of(repo, pinned or "main")):
+        return wanted
+    # A download of any other file of the repository moves "main" to a folder that lacks this model.
+    earlier = max(
+        filter(is_whole, wanted.parent.glob("*")), key=lambda each: each.stat().st_mtime, default=None
+    )
+    if pinned is None:
+        return earlier or download("main")
+    try:
+        return download(pinned)
+    except LinesimError as error:
+        if earlier is None and not isinstance(error, NotOnHub):
+            raise
+    folder = earlier or download("main")
+    if folder.name != pinned:
+        print(
+            f"Revision {pinned[:8]} of {repo} cannot be downloaded, so {folder.name[:8]} is used.",
+            file=sys.stderr,
+        )
+    return folder
 
 
-def fetch(repo: str, filename: str) -> Path:
-    if path := cached(repo, filename):
-        return path
+def _folder_of(repo: str, revision: str) -> Path:
+    from huggingface_hub import constants
+
+    root = Path(constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}")
+    with contextlib.suppress(OSError):
+        revision = (root / "refs" / revision).read_text().strip() or revision
+    return root / "snapshots" / revision
+
+
+def fetch(repo: str, filename: str, revision: str) -> Path:
     try:
         with _quiet():
-            return _download(repo, filename)
+            return _download(repo, filename, revision)
     except Exception as error:  # the client's errors change with its version and its HTTP library
         raise _explained(error, repo, filename) from None
 
@@ -43,14 +73,15 @@ def damaged(file: Path, cause: object) -> LinesimError:
     return LinesimError(f"{file} is damaged, or is not the right kind of file ({lines[0]}). {cure}")
 
 
-def _download(repo: str, filename: str) -> Path:
+def _download(repo: str, filename: str, revision: str) -> Path:
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     # Asked first because it fails at once, where a download tries again for half a minute.
-    size = get_hf_file_metadata(hf_hub_url(repo, filename), timeout=_ANSWER_TIMEOUT_S).size or 0
+    url = hf_hub_url(repo, filename, revision=revision)
+    size = get_hf_file_metadata(url, timeout=_ANSWER_TIMEOUT_S).size or 0
     if size >= _WORTH_ANNOUNCING_BYTES:  # the client draws its bar on a terminal only
         print(f"Downloading {Path(filename).name} from {repo} ({size / 1e6:.0f} MB, once).", file=sys.stderr)
-    return Path(hf_hub_download(repo, filename))
+    return Path(hf_hub_download(repo, filename, revision=revision))
 
 
 def _explained(error: Exception, repo: str, filename: str) -> LinesimError:

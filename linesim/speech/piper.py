@@ -24,8 +24,18 @@ CALLER_VOICES = ("en_US-john-medium", "en_US-ljspeech-medium")
 """In order of preference. The caller takes the first that is not the agent's."""
 DEMO_VOICE = "en_US-ljspeech-medium"
 TELEVISION_VOICE = "en_GB-cori-high"
+DEFAULT_VOICES = {
+    "en": (*CALLER_VOICES, TELEVISION_VOICE),
+    "de": ("de_DE-thorsten-medium", "de_DE-kerstin-low"),
+    "es": ("es_ES-davefx-medium", "es_MX-ald-medium"),
+    "fr": ("fr_FR-siwis-medium", "fr_FR-tom-medium"),
+    "hi": ("hi_IN-pratham-medium", "hi_IN-priyamvada-medium"),
+    "it": ("it_IT-paola-medium", "it_IT-riccardo-x_low"),
+    "pt": ("pt_BR-faber-medium", "pt_BR-edresson-low"),
+}
 
 _REPO = "rhasspy/piper-voices"
+_REVISION = "787e2bde51f316fdd6727dbe37b765f37c766413"  # of the default voices; others may be newer than it
 _NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
 _RECIPE = 2  # part of the cache key: raise it when the same text would come out differently
 _SENTENCE_GAP_S = 0.25
@@ -52,17 +62,27 @@ def open_piper(name: str) -> "PiperVoice":
     if not (parts := _NAME.fullmatch(name)):
         raise LinesimError(unknown)
     stem = "/".join([*parts.group(2, 1, 3, 4), name])
+    files = f"{stem}.onnx", f"{stem}.onnx.json"
+    is_default = any(name in names for names in DEFAULT_VOICES.values())
     try:
-        return PiperVoice(name, hub.fetch(_REPO, f"{stem}.onnx"), hub.fetch(_REPO, f"{stem}.onnx.json"))
+        folder = hub.snapshot(
+            _REPO,
+            _REVISION if is_default else None,
+            lambda folder: all((folder / file).is_file() for file in files),
+            lambda revision: [hub.fetch(_REPO, file, revision) for file in files][-1].parents[
+                stem.count("/")
+            ],
+        )
     except hub.NotOnHub:
-        if name in (*CALLER_VOICES, TELEVISION_VOICE):
+        if is_default:
             raise
         raise LinesimError(unknown) from None
+    return PiperVoice(name, folder / files[0], folder / files[1], f"{_REPO}@{folder.name}")
 
 
 class PiperVoice:
-    def __init__(self, name: str, model: Path, config: Path) -> None:
-        self.name = name
+    def __init__(self, name: str, model: Path, config: Path, revision: str | None = None) -> None:
+        self.name, self.revision = name, revision
         self._model = model
         try:
             self._config = json.loads(config.read_bytes())

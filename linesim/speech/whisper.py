@@ -13,10 +13,8 @@ from linesim.audio.samples import SPEECH_RATE, Audio, Samples, silence
 from linesim.errors import LinesimError
 from linesim.speech import hub
 from linesim.speech.spoken import base_language
-from linesim.speech.whisper_files import ready_folder
+from linesim.speech.whisper_files import DEFAULT_MODEL, find_model, ready_folder
 from linesim.speech.whisper_input import cut_at_pauses, log_mel
-
-DEFAULT_MODEL = "openai/whisper-base"
 
 Effort = Literal["hurried", "usual", "careful"]
 """A hurried transcript, for a caller who is waiting, is never made twice."""
@@ -52,12 +50,13 @@ class _Attempt(NamedTuple):
 
 
 def open_whisper(model: str | None) -> "Whisper":
-    return Whisper(f"whisper:{model}" if model else "whisper", ready_folder(model or DEFAULT_MODEL))
+    folder, revision = find_model(model or DEFAULT_MODEL)
+    return Whisper(f"whisper:{model}" if model else "whisper", ready_folder(folder), revision)
 
 
 class Whisper:
-    def __init__(self, name: str, folder: Path) -> None:
-        self.name = name
+    def __init__(self, name: str, folder: Path, revision: str | None = None) -> None:
+        self.name, self.revision = name, revision
         self._folder = folder
         self._lock = threading.Lock()
 

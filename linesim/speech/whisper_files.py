@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from linesim.errors import LinesimError
@@ -14,6 +15,9 @@ from linesim.speech import hub
 from linesim.speech.cache import cache_dir, fingerprint
 from linesim.speech.whisper_convert import WEIGHTS, convert
 
+DEFAULT_MODEL = "openai/whisper-base"
+
+_REVISIONS = {DEFAULT_MODEL: "e37978b90ca9030d5170a5c07aadb050351a65bb"}
 _READY_WEIGHTS = "model.bin"
 _NEEDED = ("config.json", "tokenizer.json")
 _OPTIONAL = ("generation_config.json", "vocabulary.json", "vocabulary.txt")
@@ -21,10 +25,17 @@ _HUB_NAME = re.compile(r"\w([\w.-]*\w)?/\w([\w.-]*\w)?", re.ASCII)
 _SIZES = "sizes.json"
 
 
-def ready_folder(model: str) -> Path:
-    source = Path(model).expanduser()
-    if not source.is_dir():
-        source = _download(model)
+def find_model(model: str) -> tuple[Path, str | None]:
+    """Returns the model's folder and, for a model from the hub, its name there with the revision."""
+    if (folder := Path(model).expanduser()).is_dir():
+        return folder, None
+    if not _HUB_NAME.fullmatch(model) or ".." in model or "--" in model:
+        raise LinesimError(f'"{model}" is neither a folder nor a hub name such as openai/whisper-small.')
+    folder = hub.snapshot(model, _REVISIONS.get(model), _is_downloaded, partial(_download, model))
+    return folder, f"{model}@{folder.name}"
+
+
+def ready_folder(source: Path) -> Path:
     weights = _READY_WEIGHTS if (source / _READY_WEIGHTS).is_file() else WEIGHTS
     if lacking := [name for name in (weights, *_NEEDED) if not (source / name).is_file()]:
         raise LinesimError(
@@ -34,17 +45,18 @@ def ready_folder(model: str) -> Path:
     return source if weights == _READY_WEIGHTS else _converted(source)
 
 
-def _download(repo: str) -> Path:
-    if not _HUB_NAME.fullmatch(repo) or ".." in repo or "--" in repo:
-        raise LinesimError(f'"{repo}" is neither a folder nor a hub name such as openai/whisper-small.')
-    folder = [hub.fetch(repo, name) for name in _NEEDED][-1].parent
+def _is_downloaded(folder: Path) -> bool:
+    has_weights = any((folder / name).is_file() for name in (WEIGHTS, _READY_WEIGHTS))
+    return has_weights and all((folder / name).is_file() for name in _NEEDED)
+
+
+def _download(repo: str, revision: str) -> Path:
+    folder = [hub.fetch(repo, name, revision) for name in _NEEDED][-1].parent
+    for name in _OPTIONAL:
+        with contextlib.suppress(hub.NotOnHub):
+            hub.fetch(repo, name, revision)
     # The weights come last, so having them means that nothing more needs to be asked for.
-    if not any((folder / name).is_file() for name in (WEIGHTS, _READY_WEIGHTS)):
-        for name in _OPTIONAL:
-            with contextlib.suppress(hub.NotOnHub):
-                hub.fetch(repo, name)
-        hub.fetch(repo, _READY_WEIGHTS if any(folder.glob("vocabulary.*")) else WEIGHTS)
-    return folder
+    return hub.fetch(repo, _READY_WEIGHTS if any(folder.glob("vocabulary.*")) else WEIGHTS, revision).parent
 
 
 def _converted(source: Path) -> Path:

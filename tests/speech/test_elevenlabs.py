@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -54,7 +55,7 @@ def service(tmp_path, monkeypatch):
 
 
 def voice(secrets, language="en"):
-    return Casting("elevenlabs", None, [], secrets).caller(language)
+    return Casting("elevenlabs", "voice1", [], secrets).caller(language)
 
 
 def test_a_line_is_retried_spelt_out_trimmed_and_cached(service):
@@ -82,11 +83,12 @@ def test_only_words_are_transcribed_in_the_language_asked_and_cached(service):
         ((401, json.dumps({"detail": {"status": "invalid_api_key"}})), "refused the key", 1),
         ((401, json.dumps({"detail": {"status": "quota_exceeded"}})), "quota is spent", 1),
         ((422, json.dumps({"detail": [{"loc": ["body"], "msg": "Too long.", "type": "x"}]})), "Too long.", 1),
+        ((402, json.dumps({"detail": {"code": "paid_plan_required"}})), "cannot use library voices", 1),
         (BUSY, "too many requests at once", 4),
         ((200, PCM[1][:999], {"Content-Length": 99_999}), "did not answer", 4),
         ((200, b""), "no sound", 1),
     ],
-    ids=["key", "quota", "invalid", "busy", "cut off", "empty"],
+    ids=["key", "quota", "invalid", "plan", "busy", "cut off", "empty"],
 )
 def test_failures_are_plain(service, answer, message, tries):
     secrets, requests = service(answer)
@@ -118,6 +120,42 @@ def test_no_more_than_two_requests_are_made_at_once(service):
     with ThreadPoolExecutor(6) as threads:
         list(threads.map(speaker.say, "abcdef"))
     assert len(most) == 6 and max(most) <= 2
+
+
+def page(*voices, token=None):
+    body = {"voices": voices, "has_more": bool(token), "total_count": 9, "next_page_token": token}
+    return 200, json.dumps(body)
+
+
+ACCOUNT = [
+    {"voice_id": "library", "category": "generated", "created_at_unix": 1, "sharing": {"status": "copied"}},
+    {"voice_id": "clone", "category": "cloned", "created_at_unix": 2},
+    {"voice_id": "agents", "category": "generated", "created_at_unix": 3},
+    {"voice_id": "newer", "category": "generated", "created_at_unix": 5},
+    {"voice_id": "older", "category": "generated", "created_at_unix": 4},
+]
+
+
+@pytest.mark.parametrize("voices", [ACCOUNT, ACCOUNT[::-1]])
+def test_two_voices_are_chosen_from_all_of_the_accounts_in_a_stable_order(service, voices):
+    secrets, requests = service(page(*voices[:2], token="more"), page(*voices[2:]))
+    casting = Casting("elevenlabs", None, ["agents"], secrets)
+    assert (casting.caller().name, casting.bystander().name) == ("older", "newer")
+    assert len(requests) == 2 and re.match(r"/v2/voices\?.*next_page_token=more", requests[1].path)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        page(),
+        page(ACCOUNT[2]),
+        (401, json.dumps({"detail": {"message": "missing the permission voices_read"}})),
+    ],
+    ids=["none", "only the agent's", "may not list"],
+)
+def test_with_no_voice_to_choose_one_is_asked_for(service, answer):
+    with pytest.raises(LinesimError, match="--caller-voice"):
+        Casting("elevenlabs", None, ["agents"], service(answer)[0]).caller()
 
 
 def test_a_missing_key_is_found_on_opening():

@@ -1,6 +1,7 @@
 """Each case is a process of its own, because the hub's client reads its settings on import."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -12,9 +13,10 @@ import pytest
 PROGRAM = """
 import sys
 from linesim.errors import LinesimError
+from linesim.speech import engines
 from linesim.speech.engines import open_recogniser, open_voice
 try:
-    print({}.name)
+    print({})
 except LinesimError as error:
     sys.exit(str(error))
 """
@@ -24,11 +26,13 @@ VOICE = {".onnx": bytes(6_000_000), ".json": b'{"espeak": {"voice": "en-us"}}'}
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.requests.append(self.path)
-        body = VOICE[self.path[-5:]] if "en_US-john-medium" in self.path else b""
+        revision = self.path.partition("/resolve/")[2].partition("/")[0]
+        offered = re.search("john|amy|joe", self.path) and (revision == "main" or self.server.has_history)
+        body = VOICE[self.path[-5:]] if offered else b""
         self.send_response(self.server.status or (200 if body else 404))
         self.send_header("Content-Length", len(body))
         self.send_header("ETag", f'"{len(body):040x}"')
-        self.send_header("X-Repo-Commit", "a" * 40)
+        self.send_header("X-Repo-Commit", self.server.main if revision == "main" else revision)
         self.end_headers()
         return body
 
@@ -42,7 +46,7 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub():
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.requests, server.status = [], None
+        server.requests, server.status, server.main, server.has_history = [], None, "a" * 40, True
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -56,12 +60,37 @@ def opening(call, port, home, **settings):
 
 
 def test_a_download_is_announced_and_then_the_hub_is_left_alone(hub, tmp_path):
-    first = opening("open_voice()", hub.server_port, tmp_path)
+    first = opening("open_voice().name", hub.server_port, tmp_path)
     assert first.stdout == "en_US-john-medium\n"
     assert "Downloading en_US-john-medium.onnx from rhasspy/piper-voices (6 MB, once)." in first.stderr
     hub.requests.clear()
-    second = opening("open_voice()", hub.server_port, tmp_path)
+    second = opening("open_voice().name", hub.server_port, tmp_path)
     assert (second.stdout, second.stderr, hub.requests) == (first.stdout, "", [])
+
+
+def test_the_default_voice_is_the_same_whatever_the_hub_has_added_since(hub, tmp_path):
+    loaded = []
+    for hub.main in ("a" * 40, "b" * 40):
+        opening("open_voice()", hub.server_port, tmp_path / hub.main)
+        loaded += [folder.name for folder in (tmp_path / hub.main).glob("hub/*/snapshots/*")]
+    assert len(loaded) == 2 and loaded[0] == loaded[1]
+    shown = opening("engines.revision_of(open_voice())", hub.server_port, tmp_path / hub.main).stdout
+    assert shown == f"rhasspy/piper-voices@{loaded[0]}\n"
+
+
+def test_a_later_download_does_not_hide_an_earlier_one(hub, tmp_path):
+    amy, joe = (f"open_voice('piper', 'en_US-{name}-medium').name" for name in ("amy", "joe"))
+    opening(amy, hub.server_port, tmp_path)
+    hub.main = "b" * 40
+    assert opening(joe, hub.server_port, tmp_path).stdout == "en_US-joe-medium\n"
+    assert opening(amy, hub.server_port, tmp_path, HF_HUB_OFFLINE="1").stdout == "en_US-amy-medium\n"
+
+
+def test_a_mirror_that_lacks_the_pinned_revision_serves_another_and_it_is_named(hub, tmp_path):
+    hub.has_history = False
+    for settings in ({}, {"HF_HUB_OFFLINE": "1"}):
+        done = opening("engines.revision_of(open_voice())", hub.server_port, tmp_path, **settings)
+        assert done.stdout == f"rhasspy/piper-voices@{hub.main}\n" and "so aaaaaaaa is used" in done.stderr
 
 
 @pytest.mark.parametrize(

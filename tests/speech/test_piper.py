@@ -2,12 +2,12 @@ from itertools import groupby
 
 import numpy as np
 import pytest
+from huggingface_hub import try_to_load_from_cache
 
 from linesim.audio.levels import envelope_dbov, level_dbov
 from linesim.errors import LinesimError
-from linesim.speech import hub
 from linesim.speech.cache import cache_dir
-from linesim.speech.engines import DEFAULT_VOICE, open_voice
+from linesim.speech.engines import DEFAULT_VOICE, open_voice, revision_of
 
 PUBLISHED = f"en/en_US/john/medium/{DEFAULT_VOICE}.onnx"
 
@@ -19,8 +19,11 @@ def cache(tmp_path, monkeypatch):
 
 
 def own_voice(folder):
+    repo, commit = revision_of(open_voice()).split("@")
     for suffix in ("", ".json"):
-        (folder / f"mine.onnx{suffix}").symlink_to(hub.fetch("rhasspy/piper-voices", PUBLISHED + suffix))
+        (folder / f"mine.onnx{suffix}").symlink_to(
+            try_to_load_from_cache(repo, PUBLISHED + suffix, revision=commit)
+        )
     return folder / "mine.onnx"
 
 

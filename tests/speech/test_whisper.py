@@ -8,10 +8,9 @@ from faster_whisper.feature_extractor import FeatureExtractor
 from linesim.audio.files import read_audio
 from linesim.audio.samples import Audio, silence
 from linesim.errors import LinesimError
-from linesim.speech import hub
 from linesim.speech.engines import open_recogniser, open_voice
-from linesim.speech.whisper import DEFAULT_MODEL, echoes, tidied, unlooped
-from linesim.speech.whisper_files import ready_folder
+from linesim.speech.whisper import echoes, tidied, unlooped
+from linesim.speech.whisper_files import DEFAULT_MODEL, find_model, ready_folder
 from linesim.speech.whisper_input import cut_at_pauses, log_mel
 from linesim.speech.words import contains
 from tests.support.outside import human_speech
@@ -102,9 +101,13 @@ def test_the_spectrogram_matches_faster_whispers(question, bands):
     assert np.abs(log_mel(question.samples, 10, bands) - theirs).max() < 1e-3
 
 
+def published_folder():
+    return find_model(DEFAULT_MODEL)[0]
+
+
 def test_the_converted_model_keeps_the_published_token_ids():
-    folder = ready_folder(DEFAULT_MODEL)
-    published = json.loads(hub.fetch(DEFAULT_MODEL, "generation_config.json").read_bytes())
+    folder = ready_folder(published_folder())
+    published = json.loads((published_folder() / "generation_config.json").read_bytes())
     config, tokens = (json.loads((folder / f"{name}.json").read_bytes()) for name in ("config", "vocabulary"))
     assert {tokens[number]: number for number in config["lang_ids"]} == published["lang_to_id"]
     assert config["suppress_ids"] == published["suppress_tokens"]
@@ -114,25 +117,24 @@ def test_the_converted_model_keeps_the_published_token_ids():
 
 
 def test_a_damaged_conversion_is_made_again(tmp_path, monkeypatch):
-    good = ready_folder(DEFAULT_MODEL)
+    good = ready_folder(published_folder())
     monkeypatch.setenv("LINESIM_CACHE", str(tmp_path))
     shutil.copytree(good, tmp_path / "models" / good.name, ignore=shutil.ignore_patterns("model.bin"))
-    again = ready_folder(DEFAULT_MODEL)
+    again = ready_folder(published_folder())
     assert again.parent == tmp_path / "models"
     assert (again / "model.bin").read_bytes() == (good / "model.bin").read_bytes()
 
 
 def test_a_ready_folder_is_used_as_it_is(question):
-    recogniser = open_recogniser(f"whisper:{ready_folder(DEFAULT_MODEL)}")
+    recogniser = open_recogniser(f"whisper:{ready_folder(published_folder())}")
     assert recogniser.transcribe(question) == "What time do you close?"
 
 
 @pytest.mark.parametrize("weights", ["model.safetensors", "model.bin"])
 def test_damaged_weights_are_named(tmp_path, monkeypatch, question, weights):
-    ready_folder(DEFAULT_MODEL)
     monkeypatch.setenv("LINESIM_CACHE", str(tmp_path / "cache"))
     for name in ("config.json", "tokenizer.json"):
-        shutil.copy(hub.fetch(DEFAULT_MODEL, name), tmp_path)
+        shutil.copy(published_folder() / name, tmp_path)
     (tmp_path / weights).write_text("<html>Please sign in</html>")
     with pytest.raises(LinesimError, match=f"{weights} is damaged"):
         open_recogniser(f"whisper:{tmp_path}").transcribe(question)
