@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import importlib
 import ipaddress
 import socket
 import ssl
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import anyio
 import httpx
 
 from linesim.transports.connection import CallFailed, Target
@@ -38,13 +38,17 @@ async def ssl_context(target: Target) -> ssl.SSLContext:
 
 @lru_cache(maxsize=16)
 def _trusting(ca_file: Path | None) -> ssl.SSLContext:
-    return ssl.create_default_context(cafile=ca_file)
+    context = ssl.create_default_context(cafile=ca_file)
+    if ca_file is not None:
+        # Python 3.13 sets this flag, which refuses an authority with no key usage, as `openssl req -x509` makes.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
 
 
 async def warm_up() -> None:
     """httpx imports most of itself on first use, which would hold up the clock of calls already going."""
     async with httpx.AsyncClient(verify=False, trust_env=False):  # it sends nothing
-        importlib.import_module("anyio._backends._asyncio")
+        await anyio.sleep(0)  # this loads the asyncio backend, which httpx connects through
 
 
 def is_loopback(host: str) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import sys
 from typing import ClassVar
 
 from rich.text import Text
@@ -10,8 +11,8 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.events import DescendantFocus
 from textual.screen import Screen
-from textual.worker import WorkerFailed
 
+from linesim.errors import LinesimError
 from linesim.reports.text import one_line
 from linesim.tui import totals
 from linesim.tui.board import Tally
@@ -55,6 +56,7 @@ class Watch(App[None]):
         self.register_theme(THEME)
         self.theme = THEME.name
         self._source, self._named, self._beside = source, run, parent
+        self.failure: BaseException | None = None
         self.feed = self._all = Feed(source)
         self.table, self._view, self._overview = CallTable(), CallView(source), Overview()
         self._controls = Controls(self, source, self.open)
@@ -123,7 +125,11 @@ class Watch(App[None]):
         self._controls.do(name, self.table.selected, self._tally())
 
     def _fatal_error(self) -> None:
-        """Textual's own prints every local variable, and one may hold a token. `show` raises the error."""
+        """Keeps the error for `show` to raise. Textual would print every local variable, and one may hold a token.
+
+        Textual has no public hook for this, so pyproject.toml admits only the major versions that were tested.
+        """
+        self.failure = self.failure or sys.exception()
         self.panic()
 
     @property
@@ -185,5 +191,7 @@ async def show(app: Watch) -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, app.exit)
     await app.run_async()
-    if error := app._exception:
-        raise error.error if isinstance(error, WorkerFailed) else error
+    if app.failure is not None:
+        raise app.failure
+    if app.return_code:
+        raise LinesimError("The screen stopped because of the error above.")
