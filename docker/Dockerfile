@@ -9,9 +9,9 @@ COPY fixtures fixtures
 RUN python -m venv /opt/linesim && /opt/linesim/bin/pip install --no-cache-dir --prefer-binary '.[cluster]'
 
 FROM python:3.11-slim-bookworm
-# The encoders for AMR and G.729, which no wheel has.
+# The encoders for AMR and G.729, which no wheel has, and the font for the captions of evidence videos.
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends libopencore-amrnb0 libvo-amrwbenc0 libbcg729-0 \
+    && apt-get install -y --no-install-recommends libopencore-amrnb0 libvo-amrwbenc0 libbcg729-0 fonts-dejavu-core \
     && rm -rf /var/lib/apt/lists/*
 # A new volume takes its owner from the folder that it covers, so each must exist already.
 RUN useradd --uid 1000 --create-home linesim \
