@@ -3,17 +3,18 @@
 import os
 import sys
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 from linesim.config.project import Project
 from linesim.errors import LinesimError
-from linesim.record.control import is_running
+from linesim.record.control import in_use, is_running
 from linesim.record.following import listed_calls
 from linesim.record.run import Run
-from linesim.record.stored import find_run, open_head, run_folders
+from linesim.record.stored import CLOCK_TOLERANCE, find_run, open_head, run_folders
 from linesim.reports.text import counted, in_words, one_line
 
-_COLOURS = {"held": "32", "broken": "1;31", "not judged": "33", "running": "36"}
+_COLOURS = {"held": "32", "broken": "1;31", "not judged": "33", "running": "36", "damaged": "33"}
 
 
 def print_runs(name: str | None, with_calls: bool) -> None:
@@ -23,7 +24,9 @@ def print_runs(name: str | None, with_calls: bool) -> None:
         try:
             sys.stdout.writelines([_about(folder, project), *(_calls(folder) if with_calls or name else ())])
         except LinesimError as error:
-            print(one_line(str(error)))
+            if name is not None:
+                raise
+            sys.stdout.write(_row("damaged", folder.name, str(error)))
     if not folders:
         print("There are no runs yet. `linesim test` makes one.")
 
@@ -37,7 +40,8 @@ def settled(folder: Path, project: Project) -> Run:
     from linesim.runs.recovery import recover
 
     try:
-        return recover(RunStore(folder, project.secrets))
+        with in_use(folder):
+            return recover(RunStore(folder, project.secrets))
     except StoreError:  # on a disk that is full or read-only, it can still be looked at
         return run
 
@@ -45,8 +49,12 @@ def settled(folder: Path, project: Project) -> Run:
 def _about(folder: Path, project: Project) -> str:
     run = settled(folder, project)
     state = "running" if run.finished is None and is_running(folder) else in_words(run.verdict)
-    facts = [run.id, run.kind * (run.kind != "test"), counted(run.placed or 0, "call")]
-    return _row(state, *facts, "interrupted" * run.interrupted, run.label or "")
+    facts = [run.id, "" if run.kind == "test" else run.kind, counted(run.placed or 0, "call")]
+    if run.interrupted:
+        facts.append("interrupted")
+    if run.started.astimezone(UTC) > datetime.now(UTC) + CLOCK_TOLERANCE:
+        facts.append("dated in the future")
+    return _row(state, *facts, run.label or "")
 
 
 def _calls(folder: Path) -> Iterator[str]:

@@ -23,7 +23,7 @@ def prune(
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
 ) -> None:
-    """Delete old runs, or only their audio.
+    """Delete old runs, or only their audio, and the cached phrases and transcripts that are as old.
 
     A run in progress and a schedule's baseline always stay.
     """

@@ -13,9 +13,11 @@ import typer
 from linesim.config.project import Project
 from linesim.config.soak import size_bytes
 from linesim.errors import LinesimError
+from linesim.record.status import HELD, NOT_JUDGED
 from linesim.record.store import HOME
 from linesim.reports.text import counted, one_line
-from linesim.runs.pruning import RUNNING, Limits, StoredRun, plan, remove
+from linesim.runs.pruning import IN_USE, REPORTS, Limits, Plan, StoredRun, plan, remove
+from linesim.speech.cache import Pruned, prune_cache
 from linesim.userfiles.values import quantity
 
 _HOURS_PER = {"min": 1 / 60, "h": 1, "d": 24, "day": 24, "days": 24, "w": 168}
@@ -31,33 +33,46 @@ def limits_of(keep: int | None, older_than: str | None, max_size: str | None, au
 
 
 def prune_runs(limits: Limits, *, dry_run: bool, yes: bool) -> int:
-    project = Project.find()
-    planned = plan(project.folder, limits, _needed(project), datetime.now(UTC))
-    for run, why in planned.spared:
-        print(one_line(f"keep {run.folder.name}: {why}"))
-    for run in planned.going[:_MOST_SHOWN]:
-        print(
-            f"{'audio of' if limits.audio_only else 'run'} {one_line(run.folder.name)}  {_in_units(run.frees(limits))}"
-        )
-    if len(planned.going) > _MOST_SHOWN:
-        print(f"and {len(planned.going) - _MOST_SHOWN} more")
-    gone, status = planned.going, 0
-    if not gone:
+    """Returns the exit status."""
+    project, now = Project.find(), datetime.now(UTC)
+    planned = plan(project.folder, limits, _needed(project), now)
+    _list(planned, limits)
+    cutoff = _cache_cutoff(planned, limits, now)
+    gone, cached, status = planned.going, prune_cache(cutoff, dry_run=True), HELD
+    gain = _gain(gone, cached, limits, planned.total_bytes)
+    if not gone and not cached.files:
         print(f"There is nothing to delete. The runs take {_in_units(planned.total_bytes)}.")
     elif dry_run:
-        print(f"Would delete {_gain(gone, limits, planned.total_bytes)}. Nothing was deleted.")
+        print(f"Would delete {gain}. Nothing was deleted.")
     else:
-        _ask(f"Delete {_gain(gone, limits, planned.total_bytes)}?", yes)
+        _ask(f"Delete {gain}?", yes)
         gone, status = _remove_all(gone, limits)
-        print(f"Deleted {_gain(gone, limits, planned.total_bytes)}.")
-    if limits.audio_only and any(
-        (run.folder / name).is_dir() for run in gone for name in ("report", "evidence")
-    ):
+        print(f"Deleted {_gain(gone, prune_cache(cutoff), limits, planned.total_bytes)}.")
+    if limits.audio_only and any((run.folder / name).is_dir() for run in gone for name in REPORTS):
         print("Reports and evidence in those runs' folders keep their own copies of the audio.")
     left = planned.total_bytes - sum(run.frees(limits) for run in gone)
     if limits.most_bytes is not None and left > limits.most_bytes:
         print(f"What must stay takes {_in_units(left)}, which is still over --max-size.")
     return status
+
+
+def _list(planned: Plan, limits: Limits) -> None:
+    for why in planned.damaged.values():
+        print(one_line(why if limits.keep is None else f"{why} That run does not count towards --keep."))
+    for run, why in planned.spared:
+        print(one_line(f"keep {run.folder.name}: {why}"))
+    for run in planned.going[:_MOST_SHOWN]:
+        what = "audio of" if limits.audio_only else "run"
+        print(f"{what} {one_line(run.folder.name)}  {_in_units(run.frees(limits))}")
+    if len(planned.going) > _MOST_SHOWN:
+        print(f"and {len(planned.going) - _MOST_SHOWN} more")
+
+
+def _cache_cutoff(planned: Plan, limits: Limits, now: datetime) -> datetime | None:
+    """Returns the time since which an entry of the speech cache must have been used if it is to stay."""
+    if limits.older_than is not None:
+        return min(now - limits.older_than, planned.audio_kept_since or now)
+    return (planned.audio_kept_since or now) if planned.going or limits.keep == 0 else None
 
 
 def _ask(question: str, yes: bool) -> None:
@@ -72,16 +87,16 @@ def _ask(question: str, yes: bool) -> None:
 
 
 def _remove_all(runs: list[StoredRun], limits: Limits) -> tuple[list[StoredRun], int]:
-    gone, status, needed = [], 0, _needed(Project.find())  # again: the question may have waited for hours
+    gone, status, needed = [], HELD, _needed(Project.find())  # again: the question may have waited for hours
     for run in runs:
         try:
             if run.folder.name not in needed and remove(run, audio_only=limits.audio_only):
                 gone.append(run)
             else:
-                print(one_line(f"keep {run.folder.name}: {needed.get(run.folder.name, RUNNING)}"))
+                print(one_line(f"keep {run.folder.name}: {needed.get(run.folder.name, IN_USE)}"))
         except LinesimError as error:
             print(f"error: {one_line(str(error))}", file=sys.stderr)
-            status = 2
+            status = NOT_JUDGED
     return gone, status
 
 
@@ -135,10 +150,13 @@ def _size(text: str) -> int:
         raise LinesimError(f"--max-size: {error}") from None
 
 
-def _gain(runs: list[StoredRun], limits: Limits, total_bytes: int) -> str:
+def _gain(runs: list[StoredRun], cached: Pruned, limits: Limits, total_bytes: int) -> str:
     freed = _in_units(sum(run.frees(limits) for run in runs))
-    what = "the audio of " * limits.audio_only + counted(len(runs), "run")
-    return f"{what}, freeing {freed} of {_in_units(total_bytes)}"
+    what = f"the audio of {counted(len(runs), 'run')}" if limits.audio_only else counted(len(runs), "run")
+    gain = f"{what}, freeing {freed} of {_in_units(total_bytes)}"
+    if cached.files:
+        gain += f", and {counted(cached.files, 'file')} of the speech cache ({_in_units(cached.size_bytes)})"
+    return gain
 
 
 def _in_units(size: int) -> str:

@@ -2,14 +2,15 @@
 
 import contextlib
 import fcntl
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from linesim.errors import LinesimError
-from linesim.record.store import EVENTS, call_folder, writing
+from linesim.record.store import EVENTS, REQUESTS, call_folder, writing
+from linesim.userfiles.private import private_opener
 
 CANCEL = "cancel"
-_REQUESTS = "requests"
 
 
 @contextlib.contextmanager
@@ -17,7 +18,35 @@ def holding(folder: Path) -> Iterator[None]:
     """The lock goes with its process, however that ends, so a dead run is never taken for a live one."""
     with contextlib.ExitStack() as stack:
         with writing(folder):
-            fcntl.flock(stack.enter_context((folder / EVENTS).open("a")), fcntl.LOCK_EX)
+            journal = stack.enter_context(open(folder / EVENTS, "a", opener=private_opener))
+            fcntl.flock(journal, fcntl.LOCK_EX)
+        yield
+
+
+@contextlib.contextmanager
+def locked(folder: Path, operation: int) -> Iterator[None]:
+    """Holds a `flock` lock on a folder. Raises `OSError`."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, operation)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextlib.contextmanager
+def in_use(folder: Path) -> Iterator[None]:
+    """Keeps `runs prune` away from a stored run. If it is being pruned already, this waits for the outcome."""
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(locked(folder, fcntl.LOCK_SH))
+            folder.stat()
+        except FileNotFoundError:
+            raise LinesimError(
+                f"The run {folder.name} has just been deleted, perhaps by `runs prune`."
+            ) from None
+        except OSError as error:
+            raise LinesimError(f"{folder} cannot be read ({error.strerror}).") from None
         yield
 
 
@@ -44,7 +73,7 @@ def take_requests(folder: Path) -> list[str]:
     """Each is `CANCEL`, or the id of a call to hang up."""
     taken = []
     with contextlib.suppress(OSError):
-        for request in (folder / _REQUESTS).iterdir():
+        for request in (folder / REQUESTS).iterdir():
             taken.append(request.name)
             request.unlink()
     return taken
@@ -53,5 +82,5 @@ def take_requests(folder: Path) -> list[str]:
 def _ask(folder: Path, name: str) -> None:
     if is_running(folder):
         with writing(folder):
-            (folder / _REQUESTS).mkdir(exist_ok=True)
-            (folder / _REQUESTS / name).touch()
+            (folder / REQUESTS).mkdir(exist_ok=True)
+            (folder / REQUESTS / name).touch()

@@ -2,16 +2,20 @@
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic_core import from_json
 
+from linesim.errors import LinesimError
+from linesim.record.call import Verdict
 from linesim.record.control import is_running
 from linesim.record.events import Event, judged
 from linesim.record.store import EVENTS, call_folder
-from linesim.record.stored import open_run
+from linesim.record.stored import open_head, open_run
+
+_VERDICTS = get_args(Verdict)
 
 
 class _Tail:
@@ -29,8 +33,19 @@ class _Tail:
                 self._read += len(line)
                 if having in line:
                     with contextlib.suppress(ValueError, LookupError, AttributeError, RecursionError):
-                        events.append(Event.from_line(_parsed(line), self._call_id))
+                        if _is_whole(event := Event.from_line(_parsed(line), self._call_id)):
+                            events.append(event)
         return events
+
+
+def _is_whole(event: Event) -> bool:
+    """Whether a line that is JSON also has what the readers of its type rely on."""
+    texts, facts = [event.type, event.call_id], event.facts
+    if event.type in ("planned", "judged"):
+        texts += [event.call_id or None, facts.get("name"), facts.get("agent"), facts.get("line")]
+    if event.type == "judged":
+        texts += [facts["verdict"] if facts["verdict"] in _VERDICTS else None, facts["reason"] or ""]
+    return all(isinstance(text, str) for text in texts) and isinstance(event.at_ms, int | float | None)
 
 
 def _parsed(line: bytes) -> Any:
@@ -84,10 +99,22 @@ def call_events(folder: Path, call_id: str) -> list[Event]:
 
 def listed_calls(folder: Path) -> list[dict[str, Any]]:
     """The run's finished calls in brief, each as it was last judged."""
-    has_journal = (folder / EVENTS).exists()
-    events = (
-        _Tail(folder / EVENTS).events(b'"judged"') if has_journal else map(judged, open_run(folder).calls)
-    )
+    if (folder / EVENTS).exists():
+        calls = _in_brief(_Tail(folder / EVENTS).events(b'"judged"'))
+        if not _disagrees_with_record(folder, len(calls)):
+            return calls
+    return _in_brief(map(judged, open_run(folder).calls))
+
+
+def _disagrees_with_record(folder: Path, calls: int) -> bool:
+    """Whether the journal of a finished run has lost calls, or gained some, by damage."""
+    with contextlib.suppress(LinesimError):
+        run = open_head(folder)
+        return run.finished is not None and run.placed != calls
+    return False
+
+
+def _in_brief(events: Iterable[Event]) -> list[dict[str, Any]]:
     last = {event.call_id: event.facts for event in events if event.type == "judged"}
     return [
         {"call": call_id} | {name: value for name, value in facts.items() if name != "checks"}

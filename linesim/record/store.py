@@ -18,13 +18,23 @@ from linesim.errors import LinesimError
 from linesim.record.call import CallRecord, CallSummary, Stored
 from linesim.record.events import Event
 from linesim.record.run import Run
+from linesim.record.soak import FAILURES_FILE
+from linesim.userfiles.private import PRIVATE_FILE, PRIVATE_FOLDER, claim_folder, private_folder
 
 HOME = ".linesim"
 EVENTS = "events.jsonl"
+ID_TIME = "%Y%m%d-%H%M%S"
+RUN_ORDER = "run-order"
+"""This file in HOME names the runs in the order of their making, which a wrong clock cannot change."""
 BEGUN = "begun.json"
 """A call's record as it stood before dialling, in case linesim dies. It goes when call.json comes."""
 CALLS_BEGIN = b'\n  "calls": ['
 """They stand last in run.json, so that the rest can be read without them."""
+CALLS_END = b"\n  ]\n}\n"
+RETRIALS = "retrials"
+REQUESTS = "requests"
+
+_RUN_ENTRIES = ("run.json", EVENTS, FAILURES_FILE, "soak.jsonl", "calls", RETRIALS, REQUESTS)
 
 
 class StoreError(LinesimError):
@@ -32,7 +42,7 @@ class StoreError(LinesimError):
 
 
 def new_run_id(started: datetime) -> str:
-    return f"{started:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    return f"{started:{ID_TIME}}-{secrets.token_hex(2)}"
 
 
 def slug(name: str) -> str:
@@ -50,21 +60,24 @@ def call_folder(run_folder: Path, call_id: str) -> Path:
 
 
 def private_home(project: Path) -> Path:
-    """Git is told to ignore it, since it holds people's voices."""
+    """Returns the project's .linesim folder, which holds people's voices and so is kept private."""
     home = project / HOME
     with writing(home):
-        home.mkdir(exist_ok=True)
-        if not (home / ".gitignore").exists():
-            (home / ".gitignore").write_text("*\n")
+        claim_folder(home)
     return home
 
 
-def write_whole(path: Path, text: str | Iterable[bytes]) -> None:
-    """A reader sees the old file or the new one, never half of one."""
+def write_whole(path: Path, text: str | Iterable[bytes], *, private: bool = False) -> None:
+    """Writes a file so that a reader sees the old one or the new one, never half of one.
+
+    Only its owner can read a `private` file. Any other keeps the mode of the file that it replaces.
+    """
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+        mode = PRIVATE_FILE if private else path.stat().st_mode & 0o777 if path.exists() else 0o666
         try:
+            partial.touch(mode | PRIVATE_FILE)
             with partial.open("wb") as file:
                 file.writelines([text.encode(errors="replace")] if isinstance(text, str) else text)
             partial.replace(path)
@@ -83,11 +96,22 @@ class RunStore:
             raise StoreError(
                 f"{self.folder} already holds a run. Give --out a new folder, or remove that one."
             )
+        if self.folder.exists() and not self.folder.is_dir():
+            raise StoreError(f"{self.folder} is a file. Give --out a folder.")
+        for path in (self.folder / EVENTS, self.folder / FAILURES_FILE):
+            if path.exists() and path.stat().st_size:
+                raise StoreError(f"{path} exists, and a run would write to it. Give --out a new folder.")
 
     def create(self) -> None:
         self.check_free()
+        home = self.folder.parent.parent
+        if self.folder.parent.name == "runs" and home.name == HOME:
+            _append(private_home(home.parent) / RUN_ORDER, self.folder.name)
         with writing(self.folder):
-            (self.folder / "calls").mkdir(parents=True, exist_ok=True)
+            if self.folder.parent.name == RETRIALS:
+                private_folder(self.folder.parent)
+            private_folder(self.folder, _RUN_ENTRIES)
+            (self.folder / "calls").mkdir(PRIVATE_FOLDER, exist_ok=True)
 
     def begin_call(self, call_id: str) -> Path:
         """Returns where its recording goes."""
@@ -130,9 +154,8 @@ class RunStore:
     def save_run(self, run: Run, entries: Iterable[bytes] | None = None) -> None:
         """`entries`, each made by `entry_of`, stand for its calls."""
         head = self._struck(run, "calls") | {"placed": len(run.calls) if entries is None else run.placed}
-        write_whole(
-            self.run_file, _run_file(head, map(self.entry_of, run.calls) if entries is None else entries)
-        )
+        calls = map(self.entry_of, run.calls) if entries is None else entries
+        write_whole(self.run_file, _run_file(head, calls), private=True)
 
     def entry_of(self, call: CallSummary) -> bytes:
         return ("\n" + _indented(self._struck(call))).replace("\n", "\n    ").encode(errors="replace")
@@ -158,7 +181,7 @@ def _run_file(head: dict[str, Any], entries: Iterable[bytes]) -> Iterator[bytes]
     yield _indented(head).removesuffix("\n}").encode(errors="replace") + b"," + CALLS_BEGIN
     for number, entry in enumerate(entries):
         yield b"," + entry if number else entry
-    yield b"\n  ]\n}\n"
+    yield CALLS_END
 
 
 def _append(path: Path, line: str) -> None:
@@ -172,5 +195,7 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        cure = " Free some space, for example with `linesim runs prune`. Earlier runs are whole." * full
+        cure = (
+            " Free some space, for example with `linesim runs prune`. Earlier runs are whole." if full else ""
+        )
         raise StoreError(f"Cannot write {path}: {error.strerror}.{cure}") from None

@@ -105,6 +105,7 @@ async def keeping(run: Run, desk: Desk, calls: int | None = None) -> AsyncIterat
             finished = True
         finally:
             clerk.cancel()
+            run.error = str(desk.failures[0]) if desk.failures else None
             ledger.close(interrupted=desk.interrupted.is_set() or not finished)
             desk.tell(ended(run))
         if desk.failures:

@@ -8,18 +8,25 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from linesim.errors import LinesimError
-from linesim.record.control import is_running
-from linesim.record.store import EVENTS, HOME, write_whole
-from linesim.record.stored import open_head
+from linesim.record.control import is_running, locked
+from linesim.record.store import EVENTS, HOME, RETRIALS, write_whole
+from linesim.record.stored import (
+    CLOCK_TOLERANCE,
+    PRUNED,
+    open_head,
+    open_run,
+    recorded_order,
+    run_folders,
+    started_at,
+)
 
-RUNNING = "it is in progress"
+IN_USE = "another command is using it"
+REPORTS = ("report", "evidence")
 
-# So that a prune that was cut off leaves no half of a run, and is finished by the next.
-_GOING = "run.json.pruned"
 _QUIET_S = 3600  # a run without a journal holds no lock, so only its stillness shows that it is over
 _AUDIO = "call.wav"
 _RECORDS = ("run.json", "call.json", EVENTS)
@@ -57,17 +64,21 @@ class Plan:
     spared: list[tuple[StoredRun, str]]
     """Those that the limits would let go, and why they stay."""
     total_bytes: int
+    damaged: dict[Path, str]
+    """Why each of some runs cannot be opened."""
+    audio_kept_since: datetime | None
+    """The start of the oldest run that the limits leave whole, or None if they leave none."""
 
 
 def plan(project: Path, limits: Limits, needed: Mapping[str, str], now: datetime) -> Plan:
     """`needed` says why each of some runs must stay."""
-    runs = sorted(_stored(project), key=lambda run: (run.started or now, run.folder.name))
-    halves = [run for run in runs if (run.folder / _GOING).exists()]
-    going, spared = [] if limits.audio_only else halves[:], []
-    runs, total = [run for run in runs if run not in halves], sum(run.size_bytes for run in runs)
+    runs = [_measured(folder) for folder in run_folders(project)[::-1] if not folder.is_symlink()]
+    remains = [_measured(folder) for folder in _remains(project)]
+    going, spared = [] if limits.audio_only else remains[:], []
+    total = sum(run.size_bytes for run in [*runs, *remains])
     left = total - sum(run.size_bytes for run in going)
-    dated = [run for run in runs if run.started is not None]
-    kept = {run.folder for run in dated[::-1][: limits.keep or 0]}
+    kept, damaged = _newest(runs, limits.keep or 0)
+    places = recorded_order(project)
     for run in runs:
         is_old = limits.older_than is not None and now - (run.started or now) > limits.older_than
         is_over = limits.most_bytes is not None and left > limits.most_bytes
@@ -76,56 +87,80 @@ def plan(project: Path, limits: Limits, needed: Mapping[str, str], now: datetime
             continue
         if why := _why_it_stays(run, needed, now):
             spared.append((run, why))
+        elif (run.started or now) > now + CLOCK_TOLERANCE and run.folder.name not in places:
+            spared.append((run, "it is dated in the future, so its age is not known"))
         else:
             going.append(run)
             left -= run.frees(limits)
-    return Plan(going, spared, total)
+    passed = {run.folder for run in going} | {run.folder for run, _ in spared}
+    starts = [min(run.started, now) for run in runs if run.started and run.folder not in passed]
+    return Plan(going, spared, total, damaged, min(starts, default=None))
+
+
+def _newest(runs: list[StoredRun], count: int) -> tuple[set[Path], dict[Path, str]]:
+    """Returns the runs back to the `count`th that can be opened, and why each damaged run cannot be.
+
+    A damaged run among them stays too, since it may be restored.
+    """
+    kept, damaged = set(), {}
+    for run in runs[::-1]:
+        if count:
+            kept.add(run.folder)
+        try:
+            (open_run if count else open_head)(run.folder)
+            count = max(count - 1, 0)
+        except LinesimError as error:
+            damaged[run.folder] = str(error)
+    return kept, damaged
 
 
 def remove(run: StoredRun, *, audio_only: bool) -> bool:
     """False if it has come into use since it was planned."""
     try:
         with contextlib.ExitStack() as stack:
+            stack.enter_context(locked(run.folder, fcntl.LOCK_EX | fcntl.LOCK_NB))
             for journal in filter(Path.is_file, _journals(run.folder)):
                 fcntl.flock(stack.enter_context(journal.open()), fcntl.LOCK_SH | fcntl.LOCK_NB)
             (_remove_audio if audio_only else _remove_whole)(run.folder)
     except BlockingIOError:
         return False
     except OSError as error:
+        if not run.folder.exists():  # Another prune came first.
+            return True
         raise LinesimError(f"{error.filename or run.folder} cannot be pruned ({error.strerror}).") from None
     return True
 
 
-def _stored(project: Path) -> Iterator[StoredRun]:
-    for folder in (project / HOME / "runs").glob("*"):
-        if not folder.is_symlink() and any((folder / name).is_file() for name in ("run.json", _GOING)):
-            size_bytes, audio_bytes, written_s = 0, 0, 0.0
-            for path in _files(folder):
-                with contextlib.suppress(OSError):
-                    size_bytes += (own := path.lstat()).st_size
-                    audio_bytes += own.st_size * _is_audio(path)
-                    written_s = max(written_s, own.st_mtime)
-            yield StoredRun(folder, _started(folder), size_bytes, audio_bytes, written_s)
+def _remains(project: Path) -> Iterator[Path]:
+    """Yields what is left of pruned runs: those whose pruning was cut off, and reports that outlived theirs."""
+    for folder in sorted((project / HOME / "runs").glob("*")):
+        with contextlib.suppress(OSError):
+            names = set() if folder.is_symlink() else {path.name for path in folder.iterdir()}
+            has_only_reports = names and names <= set(REPORTS) and started_at(folder) is not None
+            if (PRUNED in names and "run.json" not in names) or has_only_reports:
+                yield folder
 
 
-def _started(folder: Path) -> datetime | None:
-    with contextlib.suppress(LinesimError):
-        return open_head(folder).started.astimezone(UTC)
-    with contextlib.suppress(ValueError):
-        return datetime.strptime(folder.name[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
-    return None
+def _measured(folder: Path) -> StoredRun:
+    size_bytes, audio_bytes, written_s = 0, 0, 0.0
+    for path in _files(folder):
+        with contextlib.suppress(OSError):
+            size_bytes += (own := path.lstat()).st_size
+            audio_bytes += own.st_size if _is_audio(path) else 0
+            written_s = max(written_s, own.st_mtime)
+    return StoredRun(folder, started_at(folder), size_bytes, audio_bytes, written_s)
 
 
 def _why_it_stays(run: StoredRun, needed: Mapping[str, str], now: datetime) -> str | None:
     if any(is_running(journal.parent) for journal in _journals(run.folder)):
-        return RUNNING
+        return "it is in progress"
     if not (run.folder / EVENTS).exists() and now.timestamp() - run.written_s < _QUIET_S:
         return "it may be in progress, in pytest or another Python program, having changed in the last hour"
     return "its age cannot be read" if run.started is None else needed.get(run.folder.name)
 
 
 def _journals(folder: Path) -> list[Path]:
-    return [folder / EVENTS, *folder.glob(f"retrials/*/{EVENTS}")]
+    return [folder / EVENTS, *folder.glob(f"{RETRIALS}/*/{EVENTS}")]
 
 
 def _files(folder: Path) -> Iterator[Path]:
@@ -138,9 +173,9 @@ def _is_audio(path: Path) -> bool:
 
 def _remove_whole(folder: Path) -> None:
     with contextlib.suppress(OSError):  # a disk may be too full even for a name
-        (folder / "run.json").rename(folder / _GOING)
+        (folder / "run.json").rename(folder / PRUNED)
     (folder / "run.json").unlink(missing_ok=True)
-    for path in [path for path in folder.iterdir() if path.name != _GOING]:
+    for path in [path for path in folder.iterdir() if path.name != PRUNED]:
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:

@@ -1,13 +1,13 @@
 """Keeps run.json true for a run whose calls come one by one, perhaps from several processes."""
 
-import contextlib
 import fcntl
-import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 
 from linesim.record.call import CallSummary
+from linesim.record.control import locked
 from linesim.record.run import Cell, Run
 from linesim.record.store import RunStore, StoreError
 
@@ -36,11 +36,6 @@ class SharedLedger:
         run.settle(self._planned)
         self.store.save_run(run)
 
-    @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
-        folder = os.open(self.store.folder, os.O_RDONLY)
-        try:
-            fcntl.flock(folder, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(folder)
+    def _locked(self) -> AbstractContextManager[None]:
+        """The lock on the run's own folder is taken by readers, which must not hold a call up."""
+        return locked(self.store.folder / "calls", fcntl.LOCK_EX)

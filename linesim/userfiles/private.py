@@ -1,5 +1,7 @@
 """Keeps what people said in calls out of git, and from the machine's other users."""
 
+import contextlib
+import fnmatch
 import os
 import re
 from collections.abc import Iterable
@@ -27,6 +29,15 @@ def private_folder(folder: Path, names: Iterable[str] = ()) -> None:
         (folder / GITIGNORE).write_bytes(IGNORE_ALL)
 
 
+def claim_folder(folder: Path) -> None:
+    """Makes a folder of linesim's own private, whether or not it exists already. Raises `OSError`."""
+    private_folder(folder)
+    if not (folder / GITIGNORE).exists():
+        (folder / GITIGNORE).write_bytes(IGNORE_ALL)
+    with contextlib.suppress(PermissionError):  # A mounted volume may belong to another user.
+        folder.chmod(PRIVATE_FOLDER)
+
+
 def private_opener(path: str, flags: int) -> int:
     """An `opener` for `open`, which creates a file that only its owner can read."""
     return os.open(path, flags, PRIVATE_FILE)
@@ -46,9 +57,19 @@ def add_to_gitignore(folder: Path, patterns: Iterable[str]) -> bool:
     path = folder / GITIGNORE
     text = path.read_bytes() if path.exists() else b""
     lines = text.splitlines()
-    lacking = [line for line in map(os.fsencode, patterns) if line not in lines and text != IGNORE_ALL]
+    lacking = [line for line in map(os.fsencode, patterns) if not _has_rule(lines, line)]
     if lacking:
         start = b"\n" if text and not text.endswith(b"\n") else b""
         with path.open("ab") as file:
             file.write(start + b"\n".join(lacking) + b"\n")
     return bool(lacking)
+
+
+def _has_rule(lines: list[bytes], pattern: bytes) -> bool:
+    """The last rule that matches a name decides, so a later "!" rule may have undone this one."""
+    for line in reversed(lines):
+        if line in (pattern, IGNORE_ALL.strip()):
+            return True
+        if line.startswith(b"!") and fnmatch.fnmatchcase(pattern.strip(b"/"), line[1:].strip(b"/ ")):
+            return False
+    return False

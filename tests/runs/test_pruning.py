@@ -34,6 +34,7 @@ def original(tmp_path_factory):
 @pytest.fixture
 def runs(original, project):
     """The oldest first."""
+    project.setenv("LINESIM_CACHE", str(project.folder / "cache"))
     folders = []
     for days in AGES_DAYS:
         run = open_run(original)
