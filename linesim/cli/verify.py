@@ -21,6 +21,7 @@ def verify(
 
     Exits with 0 when it is whole, with 1 when it differs, and with 2 when there is no index to go by.
     """
+    from linesim.record.status import BROKEN
     from linesim.reports.evidence import summary
     from linesim.reports.evidence.index import INDEX
     from linesim.reports.evidence.verifying import verify_folder
@@ -29,14 +30,14 @@ def verify(
     if digest is not None and not re.fullmatch("[0-9a-fA-F]{64}", digest):
         raise LinesimError("--digest takes the 64 hexadecimal digits that were printed with the evidence.")
     found = verify_folder(folder)
-    faults = [("another digest", INDEX)] * (
-        digest is not None and digest.lower() != found.digest
-    ) + found.faults
+    faults = found.faults
+    if digest is not None and digest.lower() != found.digest:
+        faults = [("another digest", INDEX), *faults]
     for fault, path in faults[:_MOST_SHOWN]:
         print(f"{fault}: {one_line(path[:300])}")
     if faults:
         print(f"Not whole: {counted(len(faults), 'fault')}. The index's sha256 is {found.digest}.")
-        raise typer.Exit(1)
+        raise typer.Exit(BROKEN)
     print(*summary.lines(found.index, found.digest), sep="\n")
     trust = "whose digest is the one given" if digest else "whose own digest only --digest checks"
     print(f"Whole: all {len(found.index.files)} files match the index, {trust}.")

@@ -13,6 +13,7 @@ from linesim.record.margin import Margin
 from linesim.record.run import Naming, Result, Run
 from linesim.record.soak import SoakSummary
 from linesim.reports import differences, margins
+from linesim.reports.rates import omitted_in_words
 from linesim.reports.soak import soak_summary
 from linesim.reports.text import conversation, one_line, printable, title, troubles
 
@@ -20,7 +21,9 @@ _TAGS = {"broken": "failure", "not_judged": "error", "skipped": "skipped"}
 
 
 def junit(run: Run) -> str:
-    parts = run.margins if run.kind == "margin" else run.results
+    omitted = omitted_in_words(run)
+    by_margin = run.kind == "margin" and omitted is None
+    parts = run.margins if by_margin else run.results
     verdicts = [run.verdict] if run.soak else [part.verdict for part in parts]
     verdicts += [run.baseline.verdict] if run.baseline else []
     seems_held = run.verdict != "held" and not {"broken", "not_judged"} & set(verdicts)
@@ -34,7 +37,7 @@ def junit(run: Run) -> str:
     root = Element("testsuites", totals)
     suite = SubElement(root, "testsuite", totals, name="linesim", skipped=str(verdicts.count("skipped")))
     suite.set("timestamp", f"{run.started:%Y-%m-%dT%H:%M:%S}")
-    if run.kind == "margin":
+    if by_margin:
         suite.extend(map(_margin_case, margins.names(run), run.margins))
     elif run.soak is None:
         naming = Naming([result.cell for result in run.results])
@@ -45,9 +48,8 @@ def junit(run: Run) -> str:
         suite.append(_baseline_case(run.baseline))
     if seems_held:  # a run that was cut short, or judged nothing, must not read as a pass
         case = SubElement(suite, "testcase", classname="linesim", name="run")
-        SubElement(
-            case, "error", message="the run was interrupted" if run.interrupted else "nothing was judged"
-        )
+        cause = "the run was interrupted" if run.interrupted else "nothing was judged"
+        SubElement(case, "error", message=omitted or cause)
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, encoding="unicode") + "\n"
 

@@ -1,17 +1,15 @@
 """Evidence is made to be handed on, so it is struck again, and harder than a run's own folder."""
 
 import contextlib
-import re
 from typing import Any
 
 from linesim.config.project import Project
-from linesim.config.secrets import REDACTED, Secrets
+from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-
-# A run keeps these, since a judge may have to compare them again.
-_SECRET_FIELD = re.compile(
-    r"(^|[-_ ])(authorization|cookie|passw(or)?d|secret|token|api[-_]?key|signature|jwt)$", re.IGNORECASE
-)
+from linesim.record.call import CallRecord
+from linesim.record.redaction import redact_reasons, without_secret_fields
+from linesim.reports.page.reading import rewritten
+from linesim.reports.redaction import Redact, redacted_data
 
 
 def secrets_of(project: Project) -> Secrets:
@@ -24,13 +22,25 @@ def secrets_of(project: Project) -> Secrets:
     return project.secrets
 
 
-def without_secret_fields(data: Any) -> Any:
-    """For the agent's log, which may hold secrets of the agent's own."""
+def redacted_record(record: CallRecord, redact: Redact) -> CallRecord:
+    """Returns a copy without the agent's secrets in its log, its golden, its turns or any reason."""
+    data = record.model_dump(mode="json")
+    for part in ("log", "persona"):
+        data[part] = redacted_data(without_secret_fields(data[part]), redact)
+    data["golden"] = redacted_data(_golden_without_secret_fields(data["golden"]), redact)
+    copy = CallRecord.model_validate(data)
+    for judged in (copy, *copy.earlier):
+        redact_reasons(judged.checks, record.log)
+    return rewritten(copy, redact)
+
+
+def _golden_without_secret_fields(data: Any) -> Any:
+    """Only what is expected of arguments and outcomes is touched, so that the golden stays valid."""
     if isinstance(data, dict):
         return {
-            key: REDACTED
-            if isinstance(value, str) and _SECRET_FIELD.search(key)
-            else without_secret_fields(value)
+            key: without_secret_fields(value)
+            if key in ("args", "outcome")
+            else _golden_without_secret_fields(value)
             for key, value in data.items()
         }
-    return [without_secret_fields(value) for value in data] if isinstance(data, list) else data
+    return [_golden_without_secret_fields(value) for value in data] if isinstance(data, list) else data

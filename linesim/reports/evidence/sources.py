@@ -37,7 +37,7 @@ class Sources:
 
     @property
     def was_placed(self) -> bool:
-        return self.record.verdict != "skipped" or self.record.duration_ms is not None
+        return self.record.was_placed or self.record.duration_ms is not None
 
     def lacks(self, names: tuple[Name, ...], state: State, reason: str) -> None:
         self.gaps |= dict.fromkeys(names, (state, reason))

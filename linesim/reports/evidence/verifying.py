@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from linesim.errors import LinesimError
 from linesim.reports.evidence.index import INDEX, File, Index, entries
+from linesim.userfiles.private import GITIGNORE
 
 _LARGEST_INDEX_BYTES = 64_000_000
 
@@ -83,7 +84,7 @@ def _fault_of(file: File, folder: Path, found: dict[str, bool]) -> str | None:
     if file.path.startswith("/") or ".." in file.path.split("/"):
         return "outside the folder"
     if file.path not in found:
-        return "missing"
+        return None if file.path == GITIGNORE else "missing"  # A CI upload or a copy may drop hidden files.
     if not found[file.path]:
         return "not a plain file"
     same = (folder / file.path).stat().st_size == file.size_bytes and File.of(folder, file.path) == file

@@ -1,84 +1,62 @@
-"""Gathers the calls' artifacts. The index goes first and comes last, so that half a folder never verifies."""
+"""Gathers the chosen calls' report and artifacts, and indexes them."""
 
-import contextlib
 import hashlib
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from linesim import __version__
-from linesim.config.project import FILE_NAME, Project
+from linesim.config.project import Project
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.record.call import CallRecord, CallSummary
-from linesim.record.control import is_running
 from linesim.record.run import Run
-from linesim.record.store import HOME, call_folder, write_whole, writing
-from linesim.record.stored import open_call, open_run
+from linesim.record.store import call_folder, write_whole
+from linesim.record.stored import open_call
 from linesim.reports.evidence import summary
-from linesim.reports.evidence.artifacts import ARTIFACTS, write_call
-from linesim.reports.evidence.index import FILES, INDEX, File, Index, IndexedRun, entries
-from linesim.reports.evidence.redacting import secrets_of, without_secret_fields
+from linesim.reports.evidence.artifacts import write_call
+from linesim.reports.evidence.folder import plain_files, replacing, users_files
+from linesim.reports.evidence.index import INDEX, File, Index, IndexedRun
+from linesim.reports.evidence.redacting import redacted_record, secrets_of
 from linesim.reports.evidence.sources import Sources, sources_of
+from linesim.reports.page.folder import AUDIO_BUDGET_MB, write_report
+from linesim.reports.page.reading import whole_run, with_only
+from linesim.reports.redaction import redacted_data, redaction_for
 from linesim.reports.text import counted, one_line
 
 MOST_CALLS = 200
 _MOST_NAMED = 10
 
 
-def write_evidence(run_folder: Path, out: Path, project: Project, calls: Sequence[str] = ()) -> None:
-    """Indexes all that is in `out`, and prints what it holds. `calls` are ids or their starts: none means all."""
-    with writing(out):
-        _clear(out, run_folder)
-    if is_running(run_folder):
-        raise LinesimError("The run is still going on. Ask for its evidence when it has ended.")
-    run, secrets = open_run(run_folder), secrets_of(project)
-    gathered = _gathered(run, _chosen(run, calls), run_folder, project, secrets)
-    indexed = [write_call(sources, out, secrets) for sources in _counted_off(gathered)]
+def write_evidence(
+    run_folder: Path,
+    out: Path,
+    project: Project,
+    calls: Sequence[str] = (),
+    audio_budget_bytes: int = AUDIO_BUDGET_MB * 1_000_000,
+) -> None:
+    """Writes evidence into `out`, and prints what it holds. `calls` are ids or their starts: none means all."""
+    others = users_files(out, run_folder)
+    run, secrets = whole_run(run_folder), secrets_of(project)
+    chosen = _chosen(run, calls)
+    gathered = _gathered(run, chosen, run_folder, project, secrets)
     about = secrets.strike_all(run.model_dump(include={"id", "label", "verdict", "started"}))
-    with writing(out):
-        files = [File.of(out, path) for path in sorted(_plain_files(out))]
-    index = Index(
-        evidence_format=1,
-        linesim=__version__,
-        run=IndexedRun(**about, calls=len(run.calls)),
-        calls=indexed,
-        files=files,
-    )
-    data = index.model_dump_json(indent=2).encode() + b"\n"
-    write_whole(out / INDEX, [data])
-    print(*summary.lines(index, hashlib.sha256(data).hexdigest()), sep="\n")
-
-
-def _clear(out: Path, run_folder: Path) -> None:
-    """Takes away what earlier evidence left there, and nothing else."""
-    if run_folder.resolve().is_relative_to(out.resolve()) or any(
-        (out / name).exists() for name in (FILE_NAME, HOME, ".env", ".git")
-    ):
-        raise LinesimError(
-            f"All that is in {out} would be part of the evidence. Give --out a folder of its own."
+    with replacing(out) as new:
+        report = write_report(with_only(run, chosen), run_folder, new, secrets, audio_budget_bytes)
+        indexed = [write_call(sources, new, secrets) for sources in _counted_off(gathered)]
+        places = dict.fromkeys(others, out) | dict.fromkeys(plain_files(new), new)
+        index = Index(
+            evidence_format=1,
+            linesim=__version__,
+            run=IndexedRun(**about, calls=len(run.calls)),
+            calls=indexed,
+            files=[File.of(places[path], path) for path in sorted(places)],
         )
-    out.mkdir(parents=True, exist_ok=True)
-    if (index := out / INDEX).is_file():
-        with index.open("rb") as file:
-            if b'"evidence_format"' not in file.read(100) and not (out / ARTIFACTS).is_dir():
-                raise LinesimError(f"{index} is not linesim's. Give --out a folder of its own.")
-        index.unlink()
-    for path in map(Path, list(_plain_files(out))):
-        if len(path.parts) == 3 and path.parts[0] == ARTIFACTS and path.name in FILES.values():
-            (out / path).unlink()
-            with contextlib.suppress(OSError):
-                (out / path).parent.rmdir()
-
-
-def _plain_files(out: Path) -> Iterator[str]:
-    for path, is_plain in entries(out):
-        if not is_plain or not path.isprintable():
-            raise LinesimError(
-                f"{out / path} is a link, or otherwise not a plain file, so no checksum can vouch for it. "
-                "Remove it, or give --out a new folder."
-            )
-        yield path
+        data = index.model_dump_json(indent=2).encode() + b"\n"
+        write_whole(new / INDEX, [data], private=True)
+    print(*replace(report, page=out / report.page.name).lines(), sep="\n")
+    print(*summary.lines(index, hashlib.sha256(data).hexdigest()), sep="\n")
 
 
 def _chosen(run: Run, names: Sequence[str]) -> list[CallSummary]:
@@ -114,9 +92,7 @@ def _gathered(
             run.setup.agent_log or (agent.log if agent else call.agent.partition(":")[0] == "demo")
         )
         try:
-            gathered.append(
-                sources := sources_of(_struck(open_call(folder), secrets), folder, has_log=has_log)
-            )
+            gathered.append(sources := _redacted_sources(folder, secrets, has_log))
         except LinesimError as error:
             missing[call.id] = [f"the record: {_without_record(call, error)}"]
             continue
@@ -144,16 +120,19 @@ def _counted_off(gathered: list[Sources]) -> Iterator[Sources]:
         yield sources
 
 
-def _struck(record: CallRecord, secrets: Secrets) -> CallRecord:
-    data = secrets.strike_all(record.model_dump(mode="json"))
-    return CallRecord.model_validate(data | {"log": without_secret_fields(data["log"])})
+def _redacted_sources(folder: Path, secrets: Secrets, has_log: bool) -> Sources:
+    record = CallRecord.model_validate(secrets.strike_all(open_call(folder).model_dump(mode="json")))
+    redact = redaction_for(record.log)
+    sources = sources_of(redacted_record(record, redact), folder, has_log=has_log)
+    sources.events = [replace(event, facts=redacted_data(event.facts, redact)) for event in sources.events]
+    return sources
 
 
 def _complaint(missing: dict[str, list[str]], calls: int) -> str:
     lines = [one_line(f"{call} lacks {what}.") for call, own in missing.items() for what in own]
-    more = [f"and {len(lines) - _MOST_NAMED} more."] * (len(lines) > _MOST_NAMED)
+    more = [f"and {len(lines) - _MOST_NAMED} more."] if len(lines) > _MOST_NAMED else []
     head = (
         f"Artifacts are missing for {len(missing)} of {counted(calls, 'call')}, so no evidence was written."
     )
-    rest = "\n--call ID makes evidence of the others." * (len(missing) < calls)
+    rest = "\n--call ID makes evidence of the others." if len(missing) < calls else ""
     return "\n  ".join([head, *lines[:_MOST_NAMED], *more]) + rest

@@ -12,8 +12,8 @@ import numpy as np
 
 from linesim.record.blame import Blame
 from linesim.record.call import CallRecord, CallSummary, Check
+from linesim.record.redaction import without_secret_fields
 from linesim.reports import blames
-from linesim.reports.evidence.redacting import without_secret_fields
 from linesim.reports.page.head import ORDER
 from linesim.reports.page.lines import lines_of
 from linesim.reports.page.turns import turn_data

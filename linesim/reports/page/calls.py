@@ -51,10 +51,12 @@ def gather(run: Run, folder: Path, known: Secrets, budget_bytes: int) -> Calls:
     listed = sorted(run.calls, key=lambda call: (ORDER.index(call.verdict), call.id not in blames))[
         :MOST_CALLS
     ]
+    failures = {failure.call: failure for failure in run.soak.failures} if run.soak else {}
     repeats = Counter(call.cell for call in run.calls)
     has_agents = len({call.agent for call in run.calls}) > 1
     for number, call in enumerate(listed):
-        data = call_data(call, fullest(call, folder, known), folder, blames.get(call.id))
+        quoting = [each[call.id] for each in (blames, failures) if call.id in each]
+        data = call_data(call, fullest(call, folder, known, quoting), folder, blames.get(call.id))
         title = call.name + f" #{call.iteration}" * (repeats[call.cell] > 1)
         where = [call.agent] * has_agents + [call.line.label] * (call.mode == "spoken")
         calls.data.append(data | {"number": number, "title": title, "where": ", ".join(where)})

@@ -8,6 +8,7 @@ from datetime import UTC
 from linesim.record.call import CallSummary, Verdict
 from linesim.record.run import Run
 from linesim.reports import differences, margins, notes, soak_notes
+from linesim.reports.rates import omitted_in_words
 from linesim.reports.text import counted, in_words, troubles
 
 ORDER: tuple[Verdict, ...] = ("broken", "not_judged", "held", "skipped")
@@ -81,6 +82,8 @@ def warnings_of(run: Run) -> list[str]:
 
 
 def _reason(run: Run) -> str:
+    if omitted := omitted_in_words(run):
+        return omitted
     verdicts = [part.verdict for part in (run.margins if run.kind == "margin" else run.results)]
     if run.soak is not None and run.soak.reason:
         reason = run.soak.reason[0].upper() + run.soak.reason[1:]

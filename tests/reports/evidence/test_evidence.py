@@ -173,10 +173,11 @@ def test_chromium_seeks_and_plays_the_video(case, tmp_path):
 
 
 def test_with_no_encoder_there_is_no_evidence(case, monkeypatch):
+    shutil.rmtree(case.out)
     monkeypatch.setattr(video, "_ENCODERS", {"absent": {}})
     with pytest.raises(LinesimError, match="none of the encoders"):
         case.write()
-    assert not (case.out / "index.json").exists()
+    assert not case.out.exists() and not list(case.folder.glob(".linesim-*"))
 
 
 @pytest.mark.parametrize(
@@ -195,12 +196,13 @@ def test_with_no_encoder_there_is_no_evidence(case, monkeypatch):
         (lambda call: edit(call / "call.json", lambda data: data.update(log={})), "log: it was empty"),
     ],
 )
-def test_a_missing_artifact_fails_it_and_leaves_nothing_that_verifies(case, project, spoil, complaint):
+def test_a_missing_artifact_fails_it_and_leaves_the_earlier_evidence(case, project, spoil, complaint):
+    before = (case.out / "index.json").read_bytes()
     spoil(case.call)
     with pytest.raises(LinesimError, match=complaint) as failure:
         case.write()
     assert f"{case.record.id} lacks" in str(failure.value)
-    assert project.run("runs", "verify", case.out).status == 2
+    assert project.run("runs", "verify", case.out, "--digest", hashlib.sha256(before).hexdigest()).status == 0
 
 
 def test_a_call_from_python_has_no_record_to_show(case, project):

@@ -38,7 +38,9 @@ def test_it_writes_into_the_run_by_default_and_replaces_only_its_own(project):
     assert done.status == 0 and "run/report/index.html (held, 1 call" in done.out
     project.write("run/report/notes.txt", "mine")
     assert project.run("runs", "report", "run").status == 0
-    assert sorted(path.name for path in Path("run/report").iterdir()) == sorted([*FILES, "notes.txt"])
+    assert sorted(path.name for path in Path("run/report").iterdir()) == sorted(
+        [*FILES, ".gitignore", "notes.txt"]
+    )
     assert parse("run/report/junit.xml").getroot().attrib.items() >= {"tests": "1", "errors": "0"}.items()
 
 
