@@ -27,6 +27,7 @@ def degrade(
     from linesim.line.degrade import degrade as through_line
     from linesim.reports.text import delivered, one_line
     from linesim.runs.settings import lines_of
+    from linesim.userfiles.output import AUDIO_KINDS, check_output
 
     project = Project.find()
     chosen, *others = lines_of(project, line.names, line.values)
@@ -35,6 +36,8 @@ def degrade(
     if "echo" in line.values and chosen.echo_db is not None:
         raise LinesimError("--echo returns an agent's own voice, and a file has no agent. Leave it out.")
     chosen, shown = chosen.changed(echo_db=None), sys.stderr if json else sys.stdout
+    if kind := AUDIO_KINDS.get(target.suffix.lower()):
+        check_output(target, kind, [source, Path(chosen.noise)])
     print(f"Line: {one_line(chosen.in_words())}", file=shown, flush=True)
     record = through_line(source, target, chosen, project.config.run.seed if seed is None else seed)
     print(f"Delivered: {delivered([record.delivered])}.\nWrote {one_line(str(target))}", file=shown)

@@ -7,8 +7,10 @@ from typing import Annotated
 import typer
 
 from linesim.errors import LinesimError
+from linesim.userfiles.private import GITIGNORE, add_to_gitignore
 
 _STARTER = ("linesim.toml", "goldens", "personas", "fixtures")
+_IGNORED = (".env", ".linesim/")
 
 
 def starter_folder() -> Path:
@@ -17,19 +19,25 @@ def starter_folder() -> Path:
 
 
 def init(folder: Annotated[Path, typer.Argument(help="Where to write it (here).")] = Path()) -> None:
-    """Write a starter project. Files that exist are left alone."""
+    """Write a starter project, and tell git to ignore .env. Files that exist are not replaced."""
     source = starter_folder()
     files = [file for name in _STARTER for file in [source / name, *sorted((source / name).rglob("*"))]]
-    for file in filter(Path.is_file, files):
-        target = folder / file.relative_to(source)
-        if target.exists():
-            print(f"kept   {target}")
-            continue
-        try:
+    try:
+        for file in filter(Path.is_file, files):
+            target = folder / file.relative_to(source)
+            if target.exists() or target.is_symlink():
+                print(f"kept   {target}")
+                continue
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, target)
-        except OSError as error:
-            raise LinesimError(f"Cannot write {target}: {error.strerror}.") from None
-        print(f"wrote  {target}")
+            print(f"wrote  {target}")
+        target = folder / GITIGNORE
+        verb = "added" if target.exists() else "wrote"
+        if add_to_gitignore(folder, _IGNORED):
+            print(f"{verb}  {target}: git ignores {' and '.join(_IGNORED)}")
+        else:
+            print(f"kept   {target}")
+    except OSError as error:
+        raise LinesimError(f"Cannot write {target}: {error.strerror}.") from None
     there = "" if folder == Path() else f" in {folder}"
     print(f"\nNext{there}: linesim test --voice --background-noise 12 --packet-loss 0.05")

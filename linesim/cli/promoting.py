@@ -6,13 +6,20 @@ from pathlib import Path
 
 from linesim.config.project import Project
 from linesim.errors import LinesimError
-from linesim.record.store import slug, write_whole
+from linesim.record.store import slug, write_whole, writing
 from linesim.record.stored import find_call, open_call
-from linesim.runs.promote import Draft, from_call, from_recording, from_transcript
+from linesim.runs.promote import from_call, from_recording, from_transcript
 from linesim.speech.engines import open_recogniser
+from linesim.speech.payloads import wav_bytes
+from linesim.userfiles.private import private_folder
 
 _TRANSCRIPTS = (".txt", ".json", ".yaml", ".yml")
-_WARNING = "warning: this may hold a customer's {}. Check that you may keep it before you commit it."
+_WARNING = (
+    "warning: this may hold a customer's {}, so git ignores it. "
+    "Check that you may keep it before you commit it with `git add -f`."
+)
+_SHARED_FOLDERS = ("goldens", "fixtures")
+"""The user's own files go in these too, so they are never ignored whole, even when they are new."""
 
 
 def promote_to_golden(source: str, turn: int | None, out: Path | None, caller: int, language: str) -> None:
@@ -23,6 +30,8 @@ def promote_to_golden(source: str, turn: int | None, out: Path | None, caller: i
     stem = slug(file.stem) if record is None else f"{slug(record.name)}-{record.id[-8:]}"
     target = out or project.folder / "goldens" / f"{stem}{f'-turn-{turn}' if turn else ''}.yaml"
     _refuse_existing(target)
+    if target.suffix.lower() not in (".yaml", ".yml"):
+        raise LinesimError(f"{target} would not be read as a golden. Give --out a name that ends in .yaml.")
     if record is not None:
         draft = from_call(record, (project.folder / (record.source or "golden")).parent, target.parent, turn)
     elif file.suffix.lower() in _TRANSCRIPTS:
@@ -31,25 +40,34 @@ def promote_to_golden(source: str, turn: int | None, out: Path | None, caller: i
         clips = Path(os.path.relpath(project.folder / "fixtures" / target.stem, target.parent)).as_posix()
         recogniser = open_recogniser(project.config.run.stt, project.secrets)
         draft = from_recording(file, caller, recogniser, language, clips, turn)
-    _write(draft, target, project)
-    if record is None:
-        print(_WARNING.format("voice and words" if draft.clips else "words"), file=sys.stderr)
-
-
-def _write(draft: Draft, target: Path, project: Project) -> None:
-    import soundfile
-
     paths = {Path(os.path.normpath(target.parent / name)): clip for name, clip in draft.clips.items()}
     for path in paths:
         _refuse_existing(path)
-    write_whole(target, project.secrets.strike(draft.text(target.stem)))
+    is_customers = record is None
     for path, clip in paths.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        soundfile.write(path, clip.samples, clip.rate, "PCM_16")
-        print(f"wrote  {path}")
-    print(f"wrote  {target}\nIt is a draft: check its steps, say what to expect, and take `draft` out.")
+        _write(path, wav_bytes(clip), project, private=True)
+    _write(
+        target,
+        project.secrets.strike(draft.text(target.stem)).encode(errors="replace"),
+        project,
+        private=is_customers,
+    )
+    print("It is a draft: check its steps, say what to expect, and take `draft` out.")
+    if is_customers:
+        print(_WARNING.format("voice and words" if draft.clips else "words"), file=sys.stderr)
+
+
+def _write(path: Path, data: bytes, project: Project, *, private: bool) -> None:
+    """Git is told to ignore a private file before it is written."""
+    if private:
+        with writing(path):
+            if path.parent.resolve() in ((project.folder / name).resolve() for name in _SHARED_FOLDERS):
+                path.parent.mkdir(exist_ok=True)
+            private_folder(path.parent, [path.name])
+    write_whole(path, [data], private=private)
+    print(f"wrote  {path}")
 
 
 def _refuse_existing(path: Path) -> None:
-    if path.exists():
+    if path.exists() or path.is_symlink():
         raise LinesimError(f"{path} exists already. Give --out another name.")
