@@ -16,10 +16,11 @@ from linesim.line.report import Asked
 from linesim.record.call import CallRecord, CallSummary
 from linesim.record.run import Setup
 from linesim.runs.agents import is_demo
-from linesim.runs.flags import as_typed, flag
+from linesim.runs.flags import CALL_FLAGS, as_typed, flag
 from linesim.userfiles.document import plain_key
 
 _KEPT_SETTINGS = ("sip_stack", "tts", "caller_voice", "stt", "judge_model")
+_KEPT_SWITCHES = ("black_box", "allow_missing_credentials")
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Unrecorded:
         """From what a stored run kept."""
         kept = {name: setup.settings.get(name) for name in _KEPT_SETTINGS}
         kept |= {"agent_log": setup.agent_log, "prompt": setup.prompt}
+        kept |= {name: setup.settings.get(name) is True for name in _KEPT_SWITCHES}
         kept["no_model_judge"] = setup.settings.get("model_judge") is False
         return cls(flags=as_typed(kept), faults=setup.faults)
 
@@ -79,7 +81,17 @@ def replay_arguments(project: Project, record: CallRecord, given: Unrecorded | N
         arguments += ["--recognise", "100%"]
     if (record.iteration, written.iterations) != (1, 1):
         arguments += ["--iterations", str(record.iteration)]
-    return [*arguments, *given.flags]
+    return [*arguments, *(given.flags if record.mode == "spoken" else _without_call_flags(given.flags))]
+
+
+def _without_call_flags(words: Sequence[str]) -> Iterator[str]:
+    """A written run refuses the flags that only a real call can use. Each is followed by its value, if any."""
+    refused, is_kept = set(map(flag, CALL_FLAGS)), True
+    for word in words:
+        if word.startswith("--"):
+            is_kept = word not in refused
+        if is_kept:
+            yield word
 
 
 def _written_settings(project: Project) -> RunConfig:
