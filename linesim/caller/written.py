@@ -26,7 +26,7 @@ class Correspondence:
         self.hung_up: bool | None = None
         """None while the agent has shown no way to."""
         self._agent, self._call_id, self._secrets = agent, call_id, secrets
-        self._messages, self._vars = list(golden.history or []), golden.vars
+        self._messages, self._golden = list(golden.history or []), golden
         self._events: list[Any] = []
         self._words_only, self._shows_tools = True, False
         self._origin = now()
@@ -70,8 +70,10 @@ class Correspondence:
         return replace(response, text=self._secrets.strike(response.text))
 
     async def _answer(self, step: int, audio: Path | None) -> Response:
+        golden = self._golden
+        letter = Letter(self._call_id, tuple(self._messages), audio, golden.vars, golden.send_as_chat)
         try:
-            return await self._agent.answer(Letter(self._call_id, tuple(self._messages), audio, self._vars))
+            return await self._agent.answer(letter)
         except CallFailed as failure:
             raise Stopped(Stop(cause="unreachable", reason=failure.reason, step=step)) from None
         except AgentFailed as failure:

@@ -68,10 +68,11 @@ class Scope:
         if self.record.log is None:
             return None
         events = self.record.log.events
-        if self.step:
+        if self.step is not None:
             said = [turn for turn in self.record.turns_of("caller") if turn.takes_floor]
             starts = [(turn.step, turn.log_index) for turn in said if turn.log_index is not None]
-            first = min((start for step, start in starts if step == self.step), default=None)
+            own = (start for step, start in starts if step == self.step)
+            first = min(own, default=None) if self.step else 0  # The greeting, step 0, begins the log.
             if first is None:
                 return None
             events = events[first : min((start for step, start in starts if step > self.step), default=None)]

@@ -40,6 +40,10 @@ _SPOKEN_CAVEAT = """
 The agent's words were transcribed from a phone call by a speech recogniser, so they have recognition \
 errors. Do not hold a misspelling, or a word that sounds like the right one, against the agent.
 """
+_HIDDEN_CAVEAT = """
+The conversation may lack tool calls that the agent made. If the rubric depends on whether a tool was \
+called, and no entry shows that call, the verdict is "unsure".
+"""
 
 
 class _Evidence(BaseModel):
@@ -104,7 +108,8 @@ class Entries:
     """A call as the model sees it: who, and what. Nothing in it varies between two calls that went alike."""
 
     rows: list[tuple[str, str]]
-    spoken: bool
+    caveats: str
+    """What the model must know of how the rows came about."""
 
     def question(self, rubric: str) -> Question:
         lines = [
@@ -113,7 +118,7 @@ class Entries:
             )
             for number, (kind, text) in enumerate(self.rows, 1)
         ]
-        system = _INSTRUCTIONS.format(caveat=_SPOKEN_CAVEAT if self.spoken else "", rubric=rubric)
+        system = _INSTRUCTIONS.format(caveat=self.caveats, rubric=rubric)
         data = "\n".join(["<conversation>", *lines, "</conversation>"])
         return Question(system, [Message("user", data)], _Ruling.model_json_schema())
 
@@ -145,10 +150,11 @@ def entries(record: CallRecord, secrets: Secrets) -> Entries:
             later = (other.log_index for other in turns[place + 1 :] if other.log_index is not None)
             until = next(later, len(events))
             rows += [actions.pop(n) for n in list(actions) if n < until]
-    logged = secret_values(record.log)
+    log, logged = record.log, secret_values(record.log)
+    hides_tools = log is None or log.words_only or log.hides_tools or log.may_omit_tools or log.gap
     return Entries(
         [(kind, without_values(secrets.strike(text), logged)) for kind, text in (*rows, *actions.values())],
-        record.mode == "spoken",
+        (_SPOKEN_CAVEAT if record.mode == "spoken" else "") + (_HIDDEN_CAVEAT if hides_tools else ""),
     )
 
 

@@ -16,6 +16,7 @@ from linesim.record.log import AgentLog
 _SECRET_FIELD = re.compile(
     r"(^|[-_ .]|(?-i:(?<=[a-z])(?=[A-Z])))"
     r"(authorization|cookie|pass(wd|word|phrase|code)|secret|token|signature|jwt"
+    r"|credentials?|pin|otp|cvv|cvc"
     r"|(api|access|private|secret)[-_]?key)$",
     re.IGNORECASE,
 )
@@ -59,9 +60,9 @@ def _is_secret(key: str, value: Any) -> bool:
 def _values_in(data: Any, *, secret: bool = False) -> Iterator[str]:
     if isinstance(data, dict):
         for key, value in data.items():
-            yield from _values_in(value, secret=_is_secret(key, value))
+            yield from _values_in(value, secret=secret or _is_secret(key, value))
     elif isinstance(data, list):
         for value in data:
             yield from _values_in(value, secret=secret)
-    elif secret:
+    elif secret and not isinstance(data, bool | None):
         yield str(data)

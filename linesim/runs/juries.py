@@ -33,11 +33,10 @@ def _model_judge(project: Project, needing: Golden | None) -> ModelJudge:
     if needing is None or not run.model_judge:
         return ModelJudge(None, secrets=secrets)
     if run.judge_model is None:
-        if run.allow_missing_credentials:
+        has_key = bool(secrets.variables.get("ANTHROPIC_API_KEY"))
+        if run.allow_missing_credentials and not has_key:
             return ModelJudge(None, absence="no judge model is named", secrets=secrets)
-        unset = (
-            "" if secrets.variables.get("ANTHROPIC_API_KEY") else " (for which ANTHROPIC_API_KEY is not set)"
-        )
+        unset = "" if has_key else " (for which ANTHROPIC_API_KEY is not set)"
         raise LinesimError(
             f'"{needing.name}" needs a model to judge it, which is sent the transcript. Name one, as in '
             f"--judge-model {CAPABLE_MODEL}{unset}, or with judge_model under [run] in linesim.toml. "

@@ -9,6 +9,7 @@ import pytest
 from linesim.judges import panel
 from linesim.judges.jury import Jury
 from linesim.judges.model import ModelJudge
+from linesim.record.store import RunStore
 from tests.support.models import completion, model_server, ruling
 from tests.support.records import END, judged, tool
 
@@ -51,7 +52,7 @@ def test_a_personas_model_is_not_given_a_secret(bank):
     bank.write("p.yaml", "goal: Log in.\nexpect: {tools: login}")
     lines = [completion(json.dumps({"say": "Hello.", "hang_up": last})) for last in (False, True)]
     with model_server(*lines) as (url, requests):
-        done = bank.run("simulate", "p.yaml", *AGENT, "--persona-model", f"{url}/v1#m")
+        done = bank.run("simulate", "--persona", "p.yaml", *AGENT, "--llm", f"{url}/v1#m")
     sent = json.dumps([request.json for request in requests])
     assert done.status == 0 and "Done with" in sent and SECRET not in sent
 
@@ -82,7 +83,9 @@ def test_a_new_check_on_a_secret_cannot_be_judged_on_a_stored_call(bank):
     assert bank.run("runs", "judge", "last", "--goldens", "a.json").status == 2
 
 
-@pytest.mark.parametrize(("key", "value"), [("password", PASSWORD), ("newPassword", 987654), ("token", "z9")])
+@pytest.mark.parametrize(
+    ("key", "value"), [("password", PASSWORD), ("newPassword", 987654), ("token", "z9"), ("pin", "4821")]
+)
 @pytest.mark.parametrize("judge", ["not_tools", "tools", "outcome"])
 def test_a_secret_field_is_in_no_reason(judge, key, value):
     wanted = {"not_tools": "login", "tools": {"name": "login", "args": {key: "x"}}, "outcome": {key: "x"}}
@@ -101,12 +104,13 @@ def test_one_servers_verdict_does_not_answer_for_another(bank):
     assert len(asked) == 1
 
 
-def test_a_key_alone_sends_no_transcript_to_a_model(bank):
+@pytest.mark.parametrize("flags", [(), ("--allow-missing-credentials",)])
+def test_a_key_alone_sends_no_transcript_to_a_model(bank, flags):
     bank.write("a.yaml", "input: Hi.\nexpect: {rubric: Is polite.}")
     with model_server(PASS) as (url, requests):
         bank.setenv("ANTHROPIC_BASE_URL", url)
         bank.setenv("ANTHROPIC_API_KEY", "sk-test-key")
-        done = bank.run("test", "a.yaml", *AGENT)
+        done = bank.run("test", "a.yaml", *AGENT, *flags)
     assert done.status == 2 and "--judge-model" in done.err and not requests
 
 
@@ -127,3 +131,11 @@ def test_the_loop_goes_on_while_a_call_is_judged(monkeypatch):
     monkeypatch.setitem(panel.JUDGES, "outcome", slow)
     asyncio.run(scenario())
     assert record.verdict == "held"
+
+
+def test_whoever_follows_a_run_is_told_no_secret(bank, monkeypatch):
+    told = []
+    monkeypatch.setattr(RunStore, "append", lambda store, event: told.append(event))
+    bank.write("a.yaml", "input: Hi.")
+    assert bank.run("test", "a.yaml", *AGENT).status == 0
+    assert "Done with" in repr(told) and SECRET not in repr(told)

@@ -117,6 +117,6 @@ def test_an_agent_that_never_calls_is_not_judged(tmp_path):
     assert virtual.run(scenario()).verdict == "not_judged"
 
 
-def test_a_pickup_is_skipped_for_an_agent_that_we_call(tmp_path):
+def test_a_pickup_is_not_judged_for_an_agent_that_we_call(tmp_path):
     record = virtual.run(call(tmp_path, None, {"pickup": "busy"}))
-    assert (record.verdict, record.recording) == ("skipped", None)
+    assert (record.verdict, record.recording) == ("not_judged", None)

@@ -21,6 +21,8 @@ class Letter:
     audio: Path | None = None
     """A recording of what the caller said."""
     vars: dict[str, Any] = field(default_factory=dict)
+    send_as_chat: bool = False
+    """Whether a promptfoo prompt was written as a chat, even if of one message."""
 
 
 @dataclass(frozen=True)

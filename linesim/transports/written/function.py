@@ -27,10 +27,11 @@ class FunctionAgent:
     async def answer(self, letter: Letter) -> Response:
         said = [message.content for message in letter.messages if message.role == "user"]
         messages = [message.model_dump() for message in letter.messages]
+        is_chat = letter.send_as_chat or len(messages) > 1
         offered = {
             "messages": messages,
             "text": said[-1],
-            "prompt": said[-1] if len(messages) == 1 else json.dumps(messages, ensure_ascii=False),
+            "prompt": json.dumps(messages, ensure_ascii=False) if is_chat else said[-1],
             "transcript": "\n".join(said),
             "audio": None if letter.audio is None else str(letter.audio),
             "call_id": letter.call_id,
