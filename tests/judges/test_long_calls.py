@@ -10,28 +10,7 @@ from hypothesis import strategies as st
 from tests.support.far_end import verdicts
 from tests.support.records import END, check, heard, judged
 
-WORDS = [
-    "i",
-    "want",
-    "a",
-    "the",
-    "table",
-    "for",
-    "please",
-    "order",
-    "chicken",
-    "rolls",
-    "pickup",
-    "friday",
-    "name",
-    "is",
-    "and",
-    "can",
-    "get",
-    "soup",
-    "make",
-    "it",
-]
+SENTENCE = "i want a the table for please order chicken rolls pickup friday name is and can get soup make it"
 
 
 def function_calls(work):
@@ -51,7 +30,7 @@ def function_calls(work):
 
 def lines(count):
     chance = random.Random(0)
-    return [" ".join(chance.choices(WORDS, k=6)) for _ in range(count)]
+    return [" ".join(chance.choices(SENTENCE.split(), k=6)) for _ in range(count)]
 
 
 def outcome(expected, actual):
