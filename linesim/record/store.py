@@ -34,6 +34,7 @@ CALLS_END = b"\n  ]\n}\n"
 RETRIALS = "retrials"
 REQUESTS = "requests"
 
+_CALL_ID = re.compile(r"[a-z0-9-]+-\d+-[0-9a-f]+")
 _RUN_ENTRIES = ("run.json", EVENTS, FAILURES_FILE, "soak.jsonl", "calls", RETRIALS, REQUESTS)
 
 
@@ -101,6 +102,10 @@ class RunStore:
         for path in (self.folder / EVENTS, self.folder / FAILURES_FILE):
             if path.exists() and path.stat().st_size:
                 raise StoreError(f"{path} exists, and a run would write to it. Give --out a new folder.")
+        if any(not _CALL_ID.fullmatch(path.name) for path in self.folder.glob("calls/*")):
+            raise StoreError(
+                f"{self.folder / 'calls'} holds files that are not linesim's. Give --out a new folder."
+            )
 
     def create(self) -> None:
         self.check_free()

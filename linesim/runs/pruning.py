@@ -98,7 +98,7 @@ def plan(project: Path, limits: Limits, needed: Mapping[str, str], now: datetime
 
 
 def _newest(runs: list[StoredRun], count: int) -> tuple[set[Path], dict[Path, str]]:
-    """Returns the runs back to the `count`th that can be opened, and why each damaged run cannot be.
+    """Returns the runs back to the `count`th that is over and can be opened, and why each damaged run cannot be.
 
     A damaged run among them stays too, since it may be restored.
     """
@@ -108,7 +108,8 @@ def _newest(runs: list[StoredRun], count: int) -> tuple[set[Path], dict[Path, st
             kept.add(run.folder)
         try:
             (open_run if count else open_head)(run.folder)
-            count = max(count - 1, 0)
+            if count and not is_running(run.folder):
+                count -= 1
         except LinesimError as error:
             damaged[run.folder] = str(error)
     return kept, damaged

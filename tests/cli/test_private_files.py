@@ -104,10 +104,11 @@ def test_a_golden_promoted_from_a_test_call_can_be_committed(project, shop):
     assert seen_by_git() == shop | {"more/new.yaml"}
 
 
-def test_a_run_does_not_write_into_a_users_events_file(project, shop):
-    project.write("mine/events.jsonl", "mine\n")
+@pytest.mark.parametrize("name", ["mine/events.jsonl", "mine/calls/notes.txt"])
+def test_a_run_does_not_take_over_a_users_file_or_folder(project, shop, name):
+    project.write(name, "mine\n")
     assert project.run("test", "--agent", "shop", "--out", "mine").status == 2
-    assert Path("mine/events.jsonl").read_text() == "mine\n"
+    assert Path(name).read_text() == "mine\n" and name in seen_by_git()
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from linesim.record.control import holding
 from linesim.reports.page import folder as page
 
 DAMAGE = {
@@ -108,6 +109,13 @@ def test_a_run_that_is_being_reported_is_not_pruned(project, place, monkeypatch)
     monkeypatch.setattr(page, "gather", pruning_meanwhile)
     assert project.run("runs", "report").status == 0
     assert "another command is using it" in shown[0] and found(project, "last") == folder.name
+
+
+def test_a_run_in_progress_is_not_counted_as_kept(project, place):
+    finished, running = redated(place(), timedelta(days=-1)), place()
+    with holding(running):
+        project.run("runs", "prune", "--keep", 1, "--yes")
+    assert finished.exists() and running.exists()
 
 
 def test_a_report_that_outlived_its_run_is_pruned(project, place):

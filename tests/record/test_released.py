@@ -29,5 +29,7 @@ def test_it_opens_whole():
 def test_every_command_takes_it(project):
     shutil.copytree(RELEASED, project.folder / ".linesim/runs" / open_run(RELEASED).id)
     assert "hours-1-" in project.run("runs", "list", "--calls").out
-    for command in ("show", "diff last", "explain", "report --out page", "judge", "prune --keep 1 --dry-run"):
+    copy = shutil.copytree(RELEASED, project.folder / "copy") / "run.json"
+    copy.write_text(copy.read_text().replace(open_run(RELEASED).id, "20261101-090000-0000"))
+    for command in ("show", "diff copy", "explain", "report --out page", "judge", "prune --keep 1 --dry-run"):
         assert project.run("runs", *command.split()).status == 0, command
