@@ -48,11 +48,13 @@ def worst_of(
     own = {number: getattr(step.expect, judge, None) for number, step in enumerate(golden.input, 1)}
     for number, budget in own.items():
         if budget is not None:
-            finding = _worst([reading for reading in readings if reading.step == number], budget)
+            finding = _worst(record, [reading for reading in readings if reading.step == number], budget)
             yield _check(judge, finding or ("not_judged", "there was nothing to measure"), number)
     budget = usual if golden.budget(judge) is None else golden.budget(judge)
     if budget is not None:
-        if finding := _worst([reading for reading in readings if own.get(reading.step) is None], budget):
+        if finding := _worst(
+            record, [reading for reading in readings if own.get(reading.step) is None], budget
+        ):
             yield _check(judge, finding)
         elif golden.budget(judge) is not None:
             yield _check(judge, ("skipped", NOTHING_TO_MEASURE))
@@ -75,7 +77,19 @@ def count_of(record: CallRecord, judge: str, readings: Sequence[Reading]) -> Ite
         )
 
 
-def _worst(readings: Sequence[Reading], budget: float) -> Finding | None:
+def _allowing_for_stalls(record: CallRecord, reading: Reading, budget: float) -> Reading:
+    """Over WebRTC and WebSockets, a stall of our clock can lengthen later readings by about its own length."""
+    if record.transport in (None, "sip") or reading.value is None or reading.value <= budget:
+        return reading
+    until_ms = max((turn.end_ms for turn in record.turns if turn.step == reading.step), default=0)
+    earlier = [stall for stall in record.stalls if stall.at_ms <= until_ms]
+    if reading.value > budget + sum(stall.late_ms for stall in earlier):
+        return reading
+    return Reading(reading.step, None, own_lateness(max(earlier, key=lambda stall: stall.late_ms)))
+
+
+def _worst(record: CallRecord, readings: Sequence[Reading], budget: float) -> Finding | None:
+    readings = [_allowing_for_stalls(record, reading, budget) for reading in readings]
     measured = [(reading.value, reading.what) for reading in readings if reading.value is not None]
     if measured and max(measured)[0] > budget:
         return "broken", f"{max(measured)[1]}, over the budget of {budget:g} ms"

@@ -67,3 +67,19 @@ def test_a_judge_that_fails_is_no_pass(monkeypatch):
     monkeypatch.setitem(panel.JUDGES, "outcome", lambda record: 1 / 0)
     record = judged()
     assert record.verdict == "not_judged" and "ZeroDivisionError" in check(record, "outcome").reason
+
+
+@pytest.mark.parametrize(
+    ("transport", "latency_ms", "at_ms", "verdict"),
+    [
+        ("webrtc", 1100, 3000, "not_judged"),
+        ("webrtc", 1300, 3000, "broken"),
+        ("webrtc", 1100, 19_000, "broken"),
+        ("webrtc", 900, 3000, "held"),
+        ("sip", 1100, 3000, "broken"),
+    ],
+)
+def test_an_earlier_stall_may_explain_a_small_excess(transport, latency_ms, at_ms, verdict):
+    facts = {"transport": transport, "stalls": [Stall(at_ms=at_ms, late_ms=150)]}
+    record = judged(expect={"latency_ms": 1000}, replies=[{"latency_ms": latency_ms}], **facts)
+    assert check(record, "latency_ms").verdict == verdict
