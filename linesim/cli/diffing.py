@@ -1,6 +1,8 @@
 """Prints runs side by side, and how each differs from the first."""
 
+import contextlib
 import json
+from pathlib import Path
 
 from rich.console import Console
 from rich.text import Text
@@ -8,6 +10,7 @@ from rich.text import Text
 from linesim.cli.listing import settled
 from linesim.config.project import Project
 from linesim.errors import LinesimError
+from linesim.record.control import in_use
 from linesim.record.status import exit_status
 from linesim.record.stored import find_run, open_run
 from linesim.reports import differences
@@ -24,8 +27,14 @@ def diff_runs(names: list[str], as_json: bool) -> int:
         raise LinesimError(f"Give {_MOST_RUNS} runs at most.")
     project = Project.find()
     folders = [find_run(project.folder, name) for name in names + ["last"] * (len(names) == 1)]
-    for folder in folders:
-        settled(folder, project)
+    with contextlib.ExitStack() as stack:
+        for folder in folders:
+            stack.enter_context(in_use(folder))
+            settled(folder, project)
+        return _diff(folders, as_json)
+
+
+def _diff(folders: list[Path], as_json: bool) -> int:
     runs = [open_run(folder) for folder in folders]
     if any(run.id == runs[0].id for run in runs[1:]):
         raise LinesimError(

@@ -12,6 +12,7 @@ from linesim.cli.listing import settled
 from linesim.config.project import Project
 from linesim.config.secrets import REDACTED
 from linesim.errors import LinesimError
+from linesim.record.control import in_use
 from linesim.record.run import Run
 from linesim.record.store import RunStore
 from linesim.record.stored import find_run, open_calls, open_run
@@ -27,7 +28,11 @@ _JUDGE_SETTINGS = ("judge_model", "model_judge", "allow_missing_credentials", "b
 
 def show_run(name: str, json: bool) -> None:
     project = Project.find()
-    folder = find_run(project.folder, name)
+    with in_use(folder := find_run(project.folder, name)):
+        _show(project, folder, json)
+
+
+def _show(project: Project, folder: Path, json: bool) -> None:
     run = settled(folder, project)
     if json:
         sys.stdout.buffer.write((folder / "run.json").read_bytes())
@@ -45,7 +50,11 @@ def show_run(name: str, json: bool) -> None:
 def judge_run(name: str, paths: list[Path], flags: dict[str, Any]) -> int:
     """Returns the exit status."""
     project = Project.find()
-    folder = find_run(project.folder, name)
+    with in_use(folder := find_run(project.folder, name)):
+        return _judge(project, folder, paths, flags)
+
+
+def _judge(project: Project, folder: Path, paths: list[Path], flags: dict[str, Any]) -> int:
     settled(folder, project)
     run, console = open_run(folder), Console(highlight=False)
     if run.finished is None:

@@ -9,6 +9,7 @@ from linesim.config.project import Project
 from linesim.config.secrets import REDACTED
 from linesim.errors import LinesimError
 from linesim.record.call import CallSummary
+from linesim.record.control import in_use
 from linesim.record.run import Run
 from linesim.record.status import HELD, exit_status
 from linesim.record.store import RunStore
@@ -40,7 +41,8 @@ def explain_stored(name: str, agent_log: str | None = None) -> int:
     prompt = None if run.setup.prompt is None else project.folder / run.setup.prompt
     request = Request(project, calls[0].mode == "spoken", agents, (), log, run.setup.faults, prompt)
     session = Session(request, Output(None, None, json=False, junit=None))
-    return run_session(_explain(session, RunStore(folder, project.secrets), calls))
+    with in_use(folder):
+        return run_session(_explain(session, RunStore(folder, project.secrets), calls))
 
 
 def _chosen(project: Project, name: str) -> tuple[Path, Run, list[CallSummary]]:

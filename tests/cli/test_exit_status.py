@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.command import LINESIM
+from tests.support.command import LINESIM, linesim
 
 AGENT = """
     import sys
@@ -207,3 +207,25 @@ def test_a_run_that_could_not_be_written_is_shown_with_the_cause():
     assert run("test", *GOOD, "--iterations", "5").returncode == 2
     shown = run("runs", "show").stdout
     assert "Not judged:" not in shown and ("disk is full" in shown or "Cannot write" in shown)
+
+
+def test_more_interrupts_do_not_cut_the_results_of_an_interrupted_run_short(project):
+    project.write(
+        "impatient.py",
+        """
+        import asyncio, signal, sys
+        write = sys.stdout.write
+
+        def interrupting(text):
+            if "Failure rate" in text:
+                signal.raise_signal(signal.SIGINT), signal.raise_signal(signal.SIGINT)
+            return write(text)
+
+        async def reply(text):
+            sys.stdout.write = interrupting
+            signal.raise_signal(signal.SIGINT)
+            await asyncio.Event().wait()
+        """,
+    )
+    done = linesim("soak", "--agent", "python:impatient:reply", "--junit", "j.xml", cwd=project.folder)
+    assert done.returncode == 130 and "Interrupted:" in done.stdout and Path("j.xml").exists()

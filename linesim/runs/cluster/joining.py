@@ -17,17 +17,23 @@ from linesim.runs.cluster import tasks
 from linesim.runs.cluster.patience import within
 from linesim.runs.cluster.tasks import Host
 from linesim.runs.cluster.travel import check_worker
+from linesim.transports.web import is_loopback
 
-_ADDRESS = re.compile(r"(?:(tcp|tls)://)?(?:[\w.-]{1,253}|\[[0-9a-fA-F:.]{2,45}\]):([0-9]{1,5})", re.ASCII)
+_ADDRESS = re.compile(r"(?:(tcp|tls)://)?([\w.-]{1,253}|\[[0-9a-fA-F:.]{2,45}\]):([0-9]{1,5})", re.ASCII)
 _INSTALL = "Install the same linesim there, with pip install '.[cluster]' in its checkout."
 _TLS = "DASK_DISTRIBUTED__COMM__TLS__"
 _IMPORT_S, _DOWNLOAD_S, _CLOSE_S, _LOOK_EVERY_S = 60, 900, 3, 0.25
 
 
 def check_address(address: str) -> None:
-    if not (found := _ADDRESS.fullmatch(address)) or not 0 < int(found[2]) < 65536:
+    if not (found := _ADDRESS.fullmatch(address)) or not 0 < int(found[3]) < 65536:
         raise LinesimError(
             "--cluster takes a Dask scheduler's address, like tcp://host:8786 or tls://host:8786."
+        )
+    if found[1] is None and not is_loopback(found[2].strip("[]")):
+        raise LinesimError(
+            f"--cluster {address} would send the agent's secrets in the clear. Write tls://{address}, "
+            "or an address like tcp://host:8786 on a network of your own."
         )
 
 

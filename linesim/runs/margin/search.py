@@ -62,8 +62,8 @@ class Searcher:
         reason = next((check.reason for check in call.checks if check.verdict == call.verdict), "")
         self._doubt = reason if call.verdict == "not_judged" else self._doubt
         recent = [trial.verdict for trial in self._trials[-_MOST_UNJUDGED_IN_A_ROW:]]
-        if call.verdict == "skipped" or not call.was_placed:
-            self._trouble = call.verdict, reason
+        if call.verdict == "skipped":
+            self._trouble = "skipped", reason
         elif recent.count("not_judged") == _MOST_UNJUDGED_IN_A_ROW and call.stopped:
             self._trouble = "not_judged", f"{len(recent)} calls in a row were not judged: {reason}"
         else:  # a call that was not judged did not hold, as under --pass-rate

@@ -131,6 +131,13 @@ def test_no_address_makes_a_traceback(text):
         assert "tcp://host:8786" in str(error)
 
 
+def test_clear_text_to_another_machine_must_be_asked_for():
+    for address in ("127.0.0.1:8786", "[::1]:8786", "tcp://scheduler:8786", "tls://scheduler:8786"):
+        check_address(address)
+    with pytest.raises(LinesimError, match="in the clear"):
+        check_address("scheduler:8786")
+
+
 @given(st.text("0123456789.smh -e", max_size=6) | st.none() | st.floats() | st.lists(st.none(), max_size=1))
 def test_patience_is_in_range_or_refused(written):
     with config.set({"linesim.patience": written}):
