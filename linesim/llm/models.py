@@ -7,7 +7,6 @@ from linesim.errors import LinesimError
 from linesim.llm.model import Model
 
 CAPABLE_MODEL = "anthropic:claude-sonnet-5-6"
-QUICK_MODEL = "anthropic:claude-haiku-5-5"
 OPENAI_URL = "https://api.openai.com/v1"
 
 

@@ -47,7 +47,7 @@ def load_goldens(paths: Sequence[Path]) -> list[Found]:
     """Every golden in the files and folders. Reports the first mistake of each file, all at once."""
     goldens: dict[str, Found] = {}
     errors = []
-    for file in _without_parts({file.resolve(): file for path in paths for file in _files(path)}):
+    for file in golden_files(paths):
         try:
             for found in load_file(file):
                 if (first := goldens.setdefault(found.golden.name.casefold(), found)) is not found:
@@ -60,6 +60,11 @@ def load_goldens(paths: Sequence[Path]) -> list[Found]:
     if not goldens:
         raise _no_goldens(", ".join(map(str, paths)))
     return list(goldens.values())
+
+
+def golden_files(paths: Sequence[Path]) -> list[Path]:
+    """Lists the files that `load_goldens` reads, each once, without those that are parts of another."""
+    return _without_parts({file.resolve(): file for path in paths for file in _files(path)})
 
 
 def load_file(path: Path) -> list[Found]:

@@ -307,7 +307,7 @@ def _cannot_match(value: Value) -> str | None:
             f'"not" takes words, so the pattern {_quoted(text)} would never match as one. List each wording, '
             'or use an "assert" of the type "not-regex".'
         )
-    if value.key == "not_tools" and (found := re.fullmatch(r"name:(.+)|-(\w.*)|(.+)\(.*\)", text)):
+    if value.key == "not_tools" and (found := re.fullmatch(r"name:(.+)|-(\w.*)|(.+)\(.*\)|(.+)[.,;]", text)):
         name = next(filter(None, found.groups()))
         return f"no tool is named {_quoted(text)}. Give its name alone: {value.mended(_quoted(name))}"
     if value.key == "not_tools" and "*" in text:

@@ -7,7 +7,9 @@ from pathlib import Path
 from linesim.userfiles.text import FileError
 
 _SHOWN_CHARACTERS = 160
+FENCE_ADVICE = "Take out the lines of ``` that were copied with the text."
 _JSON_ADVICE = (
+    (r"^```", FENCE_ADVICE),
     (r"^(//|/\*|#)", "JSON has no comments. Take this one out."),
     (r"^[“”‘’']", 'Text goes in straight double quotes, as in "text".'),
     (r"^\\", "Write each backslash twice."),
@@ -15,6 +17,7 @@ _JSON_ADVICE = (
 )
 _USUAL_JSON_ADVICE = "Check the commas, quotes and brackets here and at the end of the line before."
 _YAML_ADVICE = (
+    (r"^```", FENCE_ADVICE),
     (r"^ *\t", "Indent with spaces, not tabs."),
     (
         r"^\s*[-–—•*][^\s-]|^\s*[–—•*] ",

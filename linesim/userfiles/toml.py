@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 
 from linesim.userfiles.document import Document, Place, plain_key
+from linesim.userfiles.syntax_errors import FENCE_ADVICE
 from linesim.userfiles.text import FileError, read_text
 
 _KEY = re.compile(r'"([^"]*)"|\'([^\']*)\'|([\w-]+)')
@@ -38,11 +39,13 @@ def load_toml(path: Path) -> Document:
         raise FileError(
             path,
             int(line[1]) if line else text.count("\n") + 1,
-            f"this is not valid TOML ({cause}). {_advice(cause)}",
+            f"this is not valid TOML ({cause}). {_advice(cause, text)}",
         ) from None
 
 
-def _advice(cause: str) -> str:
+def _advice(cause: str, text: str) -> str:
+    if text.lstrip().startswith("```"):
+        return FENCE_ADVICE
     return next((advice for pattern, advice in _ADVICE if re.search(pattern, cause)), _USUAL_ADVICE)
 
 

@@ -28,6 +28,8 @@ def quantity(value: Any, units: str, example: str) -> tuple[float, str]:
     if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", found[1]):
         whole, decimal = typed.replace(",", ""), typed.replace(",", ".")
         raise ValueError(f'the comma in "{value}" can be read in two ways. Write {whole} or {decimal}.')
+    if "," in found[1] and found[2] not in _MS_PER:  # some flags take a list, as in 10,20
+        raise ValueError(f'"{value}" is not understood. Give one number, as in {typed.replace(",", ".")}.')
     return float(found[1].replace(",", ".")), found[2] or ""
 
 

@@ -37,7 +37,7 @@ def test_a_line_of_dotenv_that_cannot_be_read_is_refused_without_its_value(tmp_p
 
 def test_times_and_shares_may_be_written_out(tmp_path):
     run = opened(
-        tmp_path, "linesim.toml", '[run]\nreply_gap_ms = "2,5 seconds"\npass_rate = "87,5 %"'
+        tmp_path, "linesim.toml", '[run]\nreply_gap_ms = "2,5 seconds"\npass_rate = "87.5 percent"'
     ).config.run
     assert (run.reply_gap_ms, run.pass_rate) == (2500, 0.875)
 
@@ -47,6 +47,7 @@ def test_times_and_shares_may_be_written_out(tmp_path):
     [
         ('[agents.a]\nca_file = "C:\\certs"', "single quotes"),
         ("[run]\nseed = 1\nseed = 2", "given twice"),
+        ('[lines.bad]\npacket_loss = "1,5%"', "as in 1.5%"),
         ("[run]\nseed: 1", 'key = "value"'),
         ("[run]\nreply_gap_ms = 2s", "straight quotes"),
     ],

@@ -46,6 +46,7 @@ def expecting(line):
         ("not_tools: book, cancel", 'not_tools: ["book", "cancel"]'),
         ('not_tools: "book, cancel"', 'not_tools: ["book", "cancel"]'),
         ("not_tools: [book cancel]", 'not_tools: ["book", "cancel"]'),
+        ("not_tools: book.", 'not_tools: "book"'),
         ("not_tools: [book()]", 'not_tools: ["book"]'),
         ("not_tools: [{name: pay, args: {sum:5}}]", "not_tools: [{name: pay, args: {sum: 5}}]"),
         ("outcome: {total: $1,250}", 'outcome: {total: "$1,250"}'),
@@ -182,6 +183,7 @@ def test_json_numbers_are_numbers_and_a_spoken_one_keeps_its_digits(tmp_path):
     [
         ('{"input": "Hi."\n "name": "a"}', "a.json:2: this is not valid JSON"),
         ('{"input": ["Hi.", // why\n "Bye."]}', "JSON has no comments"),
+        ('```json\n{"input": "Hi."}\n```', "lines of ```"),
         ("{“input”: “Hi.”}", "straight double quotes"),
         ('{"input": ["Hi."', "ends too early"),
         ('{"input": ["dtmf:1"]}', '[{"dtmf": "1"}]'),
