@@ -43,10 +43,11 @@ async def measure(folder: Path, calls: int, repeats: int = 5) -> dict[str, list[
     """Seconds for each request, with the client in the same process."""
     (folder / "goldens").mkdir()
     (folder / "goldens/hours.yaml").write_text(GOLDEN)
+    (folder / "linesim.toml").write_text('default_agent = "demo"\n')
     home, times = Home(folder), {"calls": list[float](), "runs": list[float]()}
     with server.listen("127.0.0.1", 0) as listener:
         async with (
-            server.serving(home, Terms(), Access(), listener),
+            server.serving(home, Terms(), Access.of("127.0.0.1", (), None), listener),
             Client(server.url_of(listener)) as client,
         ):
             run = (await client.submit({})).id

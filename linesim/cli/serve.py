@@ -27,6 +27,8 @@ def serve(
     """Run the caller daemon for this project: an HTTP API for runs, and the schedules in linesim.toml.
 
     Send it work with --daemon URL on test, simulate or soak. SIGTERM or Ctrl-C hangs up and keeps every call.
+
+    Requests need a token: LINESIM_TOKEN, or else one that it generates and your own commands find by themselves.
     """
     import asyncio
 

@@ -16,6 +16,7 @@ from linesim.daemon.client import Client
 from linesim.errors import LinesimError
 from linesim.record.events import Event
 from linesim.record.run import Run
+from linesim.record.status import INTERRUPTED
 from linesim.record.store import write_whole
 from linesim.reports.console import ConsoleReport
 from linesim.reports.junit import junit
@@ -24,7 +25,6 @@ from linesim.reports.progress import Progress
 from linesim.reports.soak_progress import SoakProgress
 from linesim.reports.text import counted, one_line
 
-_INTERRUPTED = 130
 _DRAIN_S = 3
 _MOST_FETCHED = 200
 
@@ -55,7 +55,7 @@ class Spectator:
             cancelling.cancel()
             return await self._publish()
         except asyncio.CancelledError:
-            return _INTERRUPTED
+            return INTERRUPTED
 
     def _interrupt(self, waiting: asyncio.Task[Any] | None) -> None:
         """The first cancels the run. The second leaves without waiting for it."""
@@ -156,18 +156,18 @@ class Spectator:
             raise LinesimError(str(info.error))
         if info.folder is None:
             self._say("Note", "the run was cancelled before its first call")
-            return _INTERRUPTED
+            return INTERRUPTED
         record = await self._client.record(self._id)
         run, folder = Run.model_validate_json(record), Path(info.folder)
-        (self._report or ConsoleReport(self._console, folder, [each.cell for each in run.calls])).summary(run)
         if info.error:
             self._say("Note", info.error)
         if not folder.is_dir():
-            self._say(
-                "Note", f"that is on the daemon's machine. From here it is {self._client.url}/runs/{self._id}"
-            )
+            here = f"{self._client.url}/runs/{self._id}"
+            self._say("Note", f"{folder} is on the daemon's machine. From here the run is at {here}")
+        (self._report or ConsoleReport(self._console, folder, [each.cell for each in run.calls])).summary(run)
         if self._flags.json:
             sys.stdout.buffer.write(record)
+        sys.stdout.flush()
         if self._flags.junit:
             write_whole(self._flags.junit, junit(run))
         return run.exit_status

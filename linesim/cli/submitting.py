@@ -1,8 +1,6 @@
 """--daemon URL: the flags become an order, and the daemon's run is shown as one here would be."""
 
 import asyncio
-import os
-from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
@@ -11,13 +9,11 @@ from linesim.cli.line_flags import LineFlags
 from linesim.cli.options import given, judge_flags
 from linesim.cli.run_flags import RunFlags
 from linesim.cli.spectating import Spectator
-from linesim.config.project import FILE_NAME
-from linesim.config.secrets import Secrets
 from linesim.daemon.client import Client
-from linesim.daemon.shapes import TOKEN_VARIABLE
 from linesim.errors import LinesimError
 from linesim.runs.flags import flag
 from linesim.tui.terminal import require_terminal
+from linesim.userfiles.output import JUNIT, check_output
 
 _IN_ITS_CONFIG = "Set it under [run] in the daemon's linesim.toml."
 _WITH_ITS_AGENT = "Set it for the agent in the daemon's linesim.toml."
@@ -39,8 +35,12 @@ _TRAVELLING = ("iterations", "pass_rate", "concurrency", "seed", "recognise", "s
 def submit(kind: str, run: RunFlags, line: LineFlags, **what: Any) -> int:
     """`what` has the keys of an `Order` that are the command's own, and `paths`. Returns the exit status."""
     _refuse_what_cannot_travel(run, what)
-    line.require_voice(run.spoken or kind == "soak")  # a soak may turn --voice on by itself
-    order = given(**{name: getattr(run, name) for name in _TRAVELLING}, trace=run.trace or None)
+    if kind != "soak":  # a soak may turn --voice on by itself, so the daemon decides
+        run.require_voice(line)
+    if run.junit is not None:
+        check_output(run.junit, JUNIT)
+    order = given(**{name: getattr(run, name) for name in _TRAVELLING})
+    order |= given(trace=run.trace or None, black_box=run.black_box or None)
     order |= judge_flags(run.no_model_judge, run.allow_missing_credentials)
     order |= {"kind": kind, "voice": run.spoken, "agents": run.agent or [], "faults": run.fault or []}
     order |= {"lines": line.names, "line": line.values}
@@ -50,18 +50,8 @@ def submit(kind: str, run: RunFlags, line: LineFlags, **what: Any) -> int:
     return asyncio.run(_submitted(order, run))
 
 
-def token() -> str | None:
-    """From the environment, or the .env of the nearest project, whose other files are none of our business."""
-    folder = next(
-        (each for each in (Path.cwd(), *Path.cwd().parents) if (each / FILE_NAME).is_file()), Path()
-    )
-    return os.environ.get(TOKEN_VARIABLE) or Secrets.from_environment(folder / ".env").variables.get(
-        TOKEN_VARIABLE
-    )
-
-
 async def _submitted(order: dict[str, Any], run: RunFlags) -> int:
-    async with Client(str(run.daemon), token()) as client:
+    async with Client(str(run.daemon)) as client:
         return await Spectator(client, run).see_through(order)
 
 

@@ -17,6 +17,8 @@ def watch(
     """Watch calls as they go, and browse past runs, in the terminal.
 
     It only reads: closing it leaves every run going. Press ? in it for the keys.
+
+    Exits with 0 when it is closed, whatever the runs' verdicts, and with 2 when it cannot show them.
     """
     import asyncio
 
@@ -29,21 +31,20 @@ async def _watch(run: str | None, url: str | None) -> None:
     from linesim.tui.terminal import require_terminal
 
     require_terminal("linesim watch", "`linesim runs show` prints a run as plain text.")
-    project = Project.find()
 
     from linesim.tui.app import Watch, show
 
     if url is None:
         from linesim.tui.local import LocalSource
 
+        project = Project.find()
         await show(Watch(LocalSource(project), str(find_run(project.folder, run)) if run else ""))
         return
 
     from linesim.daemon.client import Client
-    from linesim.daemon.shapes import TOKEN_VARIABLE
     from linesim.tui.remote import DaemonSource
 
-    async with Client(url, project.secrets.variables.get(TOKEN_VARIABLE)) as client:
+    async with Client(url) as client:
         source = DaemonSource(client)
         await source.runs()  # a wrong address or token is refused before the screen is taken
         await show(Watch(source, await source.find(run) if run else ""))

@@ -80,6 +80,7 @@ class Schedule(SoakSettings):
     iterations: int | None = Field(default=None, ge=1)
     pass_rate: Annotated[Share, Field(gt=0)] | None = None
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**63)
+    black_box: bool | None = None
     notify: Annotated[str, BeforeValidator(webhook)] | None = None
     baseline: Text | None = None
     """A run's id."""

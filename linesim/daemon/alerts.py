@@ -1,8 +1,11 @@
-"""Looks a scheduled run over when it ends, and tells the schedule's webhook if it failed or drifted."""
+"""Tells a schedule's webhook when its run did not hold, when it drifted, and when its time was missed."""
 
 import asyncio
+import contextlib
 import logging
 from collections import Counter
+from collections.abc import Coroutine
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape
@@ -30,9 +33,30 @@ class Alerts:
     def review(self, job: Job) -> None:
         """In the background, so that a slow webhook holds no run up."""
         if job.schedule is not None and not job.reviewed:
-            task = asyncio.create_task(self._review(job, job.schedule))
-            self.pending.add(task)
-            task.add_done_callback(self.pending.discard)
+            self._in_background(self._review(job, job.schedule))
+
+    def missed(self, name: str, schedule: Schedule, due: datetime) -> None:
+        """Alerts that nothing was checked at a time when the schedule should have run."""
+        when = due.astimezone(schedule.zone).isoformat()
+        text = f'linesim: the schedule "{name}" missed its time, {when}, by over an hour. No call was placed.'
+        self._in_background(self._send(_body(text, "missed", name), name, schedule))
+
+    async def restore_gauges(self) -> None:
+        """Sets each schedule's gauges from its last run, so that a restart does not clear a failure."""
+        last = {
+            job.schedule: job for job in self._book.jobs.values() if job.reviewed and job.state != "cancelled"
+        }
+        for name in self._home.project.config.schedules.keys() & last.keys():
+            with contextlib.suppress(LinesimError):
+                info = await read(self._archive.info, last[name].id)
+                held = info.state == "finished" and info.verdict == "held"
+                queued = datetime.strptime(info.id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
+                self._metrics.scheduled_run(name, info.finished or queued, held=held)
+
+    def _in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self.pending.add(task)
+        task.add_done_callback(self.pending.discard)
 
     async def _review(self, job: Job, name: str) -> None:
         schedule = self._home.project.config.schedules.get(name)
@@ -42,6 +66,8 @@ class Alerts:
             except Exception as error:
                 cause = error if isinstance(error, LinesimError) else own_fault(error)
                 alert = _worded("failed", job, f"could not be checked: {cause}")
+            held = alert is None or alert["event"] == "drifted"
+            self._metrics.scheduled_run(name, datetime.now(UTC), held=held)
             if alert is not None:
                 await self._send(alert, name, schedule)
         job.reviewed = True
@@ -50,7 +76,6 @@ class Alerts:
     async def _alert(self, job: Job, name: str, schedule: Schedule) -> dict[str, Any] | None:
         verdict = (await read(self._archive.info, job.id)).verdict
         held = job.state == "finished" and verdict == "held"
-        self._metrics.scheduled_run(name, held=held)
         if job.state != "finished":
             return _worded("failed", job, f"did not finish. {job.error}", verdict=verdict)
         baseline = self._baseline(job, name, schedule, held=held)
@@ -63,7 +88,7 @@ class Alerts:
             "baseline": baseline,
             "changes": [change.model_dump() for change in worse],
         }
-        drift = f" Since {baseline}, {', and '.join(each.in_words() for each in worse)}." * bool(worse)
+        drift = f" Since {baseline}, {', and '.join(each.in_words() for each in worse)}." if worse else ""
         if held:
             return _worded("drifted", job, f"held, but has drifted.{drift}", **facts) if worse else None
         tally = ", ".join(f"{count} {each}" for each, count in sorted(counts.items())) or "none"
@@ -102,14 +127,19 @@ class Alerts:
             trouble = str(error)
         self._metrics.alerts.labels(name, alert["event"], "lost" if trouble else "sent").inc()
         if trouble:
-            _log.error('The webhook of "%s" was not told of run %s: %s', name, alert["run"], trouble)
+            _log.error('The webhook of "%s" did not get the alert: %s', name, trouble)
 
 
 def _worded(event: str, job: Job, what: str, **facts: Any) -> dict[str, Any]:
     text = f'linesim: run {job.id} of the schedule "{job.schedule}" {what}'
-    blank = {"verdict": None, "calls": None, "baseline": None, "changes": list[Any]()}
-    head = {"text": text, "event": event, "schedule": job.schedule, "run": job.id}
-    return head | {"state": job.state, "error": job.error} | blank | facts
+    about_run = {"run": job.id, "state": job.state, "error": job.error}
+    return _body(text, event, job.schedule) | about_run | facts
+
+
+def _body(text: str, event: str, schedule: str | None) -> dict[str, Any]:
+    """Every alert has the same keys. Those that do not apply to it are null or empty."""
+    blank = dict.fromkeys(("run", "state", "error", "verdict", "calls", "baseline"))
+    return {"text": text, "event": event, "schedule": schedule, **blank, "changes": []}
 
 
 def _outcomes(folder: Path) -> list[Outcome]:

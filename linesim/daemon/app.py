@@ -11,6 +11,7 @@ from starlette.types import ASGIApp
 
 from linesim import __version__
 from linesim.daemon.archive import Unknown
+from linesim.daemon.book import StateRemoved
 from linesim.daemon.foreman import Busy
 from linesim.daemon.guard import Access, Guard
 from linesim.daemon.orders import Order
@@ -20,7 +21,7 @@ from linesim.errors import LinesimError, nearest, own_fault
 from linesim.record.store import StoreError
 from linesim.userfiles.document import cause_of
 
-_STATUSES = {Unknown: 404, Conflict: 409, Busy: 429, StoreError: 507}
+_STATUSES = {Unknown: 404, Conflict: 409, Busy: 429, StateRemoved: 503, StoreError: 507}
 _ABOUT = """Submits, follows and cancels linesim's runs. OpenAPI cannot describe its two WebSockets:
 
 - `/runs/{run}/events` sends one JSON event in each message, and closes when the run is over.
@@ -33,8 +34,7 @@ def application(service: Service, access: Access) -> ASGIApp:
     app = FastAPI(title="linesim", version=__version__, description=_ABOUT, docs_url=None, redoc_url=None)
     app.state.service, app.router.redirect_slashes = service, False
     app.include_router(router)
-    if access.token is not None:
-        _require_token(app.openapi())
+    _require_token(app.openapi())
 
     async def refuse(_: HTTPConnection, error: Exception) -> Response:
         status, detail = _explained(error)

@@ -1,8 +1,9 @@
 """Finds runs and calls by the ids that a request brings. An id is one plain name, and never a path."""
 
 import contextlib
+import heapq
+import itertools
 import re
-from datetime import UTC, datetime
 from pathlib import Path
 
 from linesim.daemon.book import Book, Job
@@ -11,10 +12,9 @@ from linesim.errors import LinesimError
 from linesim.record.control import is_running
 from linesim.record.run import Run
 from linesim.record.store import HOME
-from linesim.record.stored import open_head
+from linesim.record.stored import open_head, run_folders
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
-_NOT_YET = datetime.max.replace(tzinfo=UTC)
 
 
 class Unknown(LinesimError):
@@ -25,11 +25,12 @@ class Archive:
     """Its methods read files, so the daemon calls them in threads."""
 
     def __init__(self, project: Path, book: Book) -> None:
-        self._runs, self._book = project / HOME / "runs", book
+        self._project, self._runs, self._book = project, project / HOME / "runs", book
 
     def folder_for(self, run_id: str) -> Path:
         """Where the run is, or will be."""
         if not (_ID.fullmatch(run_id) and (run_id in self._book.jobs or self.holds(run_id))):
+            self._book.check_present()
             raise Unknown(f'There is no run "{run_id[:100]}".')
         return self._runs / run_id
 
@@ -56,6 +57,8 @@ class Archive:
         folder, job = self.folder_for(run_id), self._book.jobs.get(run_id)
         info = RunInfo(id=run_id, state="queued") if job is None else _of_job(job)
         if job is not None and not self.holds(run_id):
+            if job.state == "finished":
+                info.error = "The run finished, but its folder has been deleted."
             return info
         running = is_running(folder)  # first: a run that ends in between has its verdict by then
         run = open_head(folder)
@@ -65,15 +68,18 @@ class Archive:
 
     def listed(self, limit: int) -> list[RunInfo]:
         """The newest first. One that is damaged is listed with its error."""
-        stored = {file.parent.name for file in self._runs.glob("*/run.json")}
+        self._book.check_present()
+        stored = [folder.name for folder in run_folders(self._project) if self.holds(folder.name)]
         # A finished run whose folder was pruned is gone.
-        waiting = {job.id for job in list(self._book.jobs.values()) if job.state != "finished"}
+        jobs, known = list(self._book.jobs.values()), set(stored)
+        without_folder = [job.id for job in reversed(jobs) if job.state != "finished" and job.id not in known]
+        # An id begins with its time, to the second.
+        newest_first = heapq.merge(without_folder, stored, key=lambda run_id: run_id[:15], reverse=True)
         found = []
-        for run_id in sorted(stored | waiting, reverse=True)[:limit]:
+        for run_id in itertools.islice(newest_first, limit):
             with contextlib.suppress(Unknown):
                 found.append(self._info_or_error(run_id))
-        # An id tells the time only to the second.
-        return sorted(found, key=lambda run: (run.id[:15], run.started or _NOT_YET), reverse=True)
+        return found
 
     def _info_or_error(self, run_id: str) -> RunInfo:
         try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import os
 import sqlite3
 from collections.abc import Iterator
 from datetime import datetime
@@ -12,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from linesim.daemon.orders import Order
 from linesim.daemon.shapes import State
 from linesim.errors import LinesimError
-from linesim.record.store import StoreError, private_home
+from linesim.record.store import HOME, StoreError, private_home
 
 SCHEMA_VERSION = 1
 _MOST_JOBS = 1000
@@ -26,6 +27,10 @@ COMMIT;
 _SAVE_JOB = """INSERT INTO jobs (id, settled, job) VALUES (?, ?, ?)
 ON CONFLICT (id) DO UPDATE SET settled = excluded.settled, job = excluded.job"""
 _FORGET_OLD = "DELETE FROM jobs WHERE settled AND number <= (SELECT max(number) FROM jobs) - ?"
+
+
+class StateRemoved(StoreError):
+    """The daemon's database is no longer where it was opened, so nothing written to it would last."""
 
 
 class Job(BaseModel):
@@ -67,22 +72,43 @@ class Book:
     def __init__(self, database: sqlite3.Connection, path: Path) -> None:
         self._database, self._path = database, path
         self._unsaved: dict[int, Job | Standing] = {}
+        self._opened = {each: each.stat() for each in (path, path.parents[1])}
         self.problem: str | None = None
+        """SQLite's reason why the last write failed, if it did."""
         jobs = database.execute("SELECT id, job FROM jobs ORDER BY number")
         self.jobs = {key: Job.model_validate_json(text) for key, text in jobs}
         standings = database.execute("SELECT name, standing FROM schedules")
         self.standings = {key: Standing.model_validate_json(text) for key, text in standings}
 
+    def removal(self) -> str | None:
+        """Says what was deleted or moved from under the daemon, if anything was. It names no path."""
+        if self._is_in_place(self._path):
+            return None
+        if not self._is_in_place(self._path.parents[1]):
+            return "its project folder was deleted or moved: restore the folder, and restart `linesim serve`"
+        return f"its {HOME} folder or the database in it was deleted or replaced: restart `linesim serve`"
+
+    def _is_in_place(self, path: Path) -> bool:
+        try:
+            return os.path.samestat(path.stat(), self._opened[path])
+        except OSError:
+            return False
+
+    def check_present(self) -> None:
+        if removal := self.removal():
+            raise StateRemoved(f"The daemon of {self._path.parents[1]} cannot go on, since {removal}.")
+
     def save(self, *entries: Job | Standing) -> None:
         """All of them or, with a `StoreError`, none."""
+        self.check_present()
         try:
             with self._database:
                 for entry in (*self._unsaved.values(), *entries):
                     self._write(entry)
                 self._database.execute(_FORGET_OLD, [_MOST_JOBS])
         except sqlite3.Error as error:
-            self.problem = f"Cannot write {self._path}: {error}."
-            raise StoreError(self.problem) from None
+            self.problem = str(error)
+            raise StoreError(f"Cannot write {self._path}: {error}.") from None
         self.problem = None
         self._unsaved.clear()
         self._remember(entries)

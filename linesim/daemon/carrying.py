@@ -25,6 +25,7 @@ from linesim.runs.juries import open_jury
 from linesim.runs.replay import Unrecorded
 from linesim.runs.rig import store_for
 from linesim.runs.soak import replayer, soak
+from linesim.runs.soak.claims import reasons_it_cannot_hold, with_concurrency
 from linesim.runs.soak_setup import plan_mix
 from linesim.runs.stage import Stage, open_stage
 from linesim.runs.suite import Suite
@@ -76,7 +77,8 @@ async def _suite(
 ) -> Run:
     request = work.request
     concurrency = concurrency_of(request, stage, len(planned), followed=bool(work.parts))
-    calls = f"{counted(len(planned), 'call')}, {concurrency} at a time{f', seed {run.seed}' * request.voice}"
+    seed = f", seed {run.seed}" if request.voice else ""
+    calls = f"{counted(len(planned), 'call')}, {concurrency} at a time{seed}"
     _begin(shift, request.project, calls, planned, desk)
     return await Suite(run, planned, desk, shift.on_call).carry_out(concurrency)
 
@@ -86,9 +88,10 @@ async def _soak(
 ) -> Run:
     assert work.soak is not None
     request, order = work.request, shift.job.order
-    settings = work.soak.model_copy(update={"concurrency": concurrency_of(request, stage, work.soak.cap)})
+    settings = with_concurrency(work.soak, concurrency_of(request, stage, work.soak.cap))
+    _say(shift, request.project, [("Note", reason) for reason in reasons_it_cannot_hold(settings, planned)])
     _begin(shift, request.project, f"{pace_in_words(settings)}, seed {run.seed}", planned, desk)
-    kept = {"sip_stack": order.sip_stack, "allow_missing_credentials": order.allow_missing_credentials}
+    kept = {name: getattr(order, name) for name in ("sip_stack", "allow_missing_credentials", "black_box")}
     given = Unrecorded(
         request.lines,
         as_typed(kept | {"no_model_judge": order.model_judge is False}),

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from linesim.config.project import Project
 from linesim.daemon.orders import Order
-from linesim.daemon.patterns import matches
 from linesim.errors import LinesimError, nearest
 from linesim.line.conditions import SETTINGS
 from linesim.line.noise import KINDS
@@ -27,7 +26,8 @@ def check_agents(project: Project, names: Sequence[str]) -> None:
             )
         if config.agents and config.default_agent != "demo":
             raise LinesimError(
-                f"The demo agent stands in only where no agent is configured. {nearest('', config.agents)}"
+                "The demo agent is called only where no agent is configured, or where it is the default_agent. "
+                + nearest("", config.agents)
             )
 
 
@@ -49,13 +49,16 @@ def chosen_goldens(project: Project, order: Order) -> list[Found]:
             hint = nearest(name, [found.golden.name for found in goldens])
             raise LinesimError(f'There is no golden "{name}" in the daemon\'s goldens/. {hint}')
     if order.goldens:
+        fitting = {found.golden.name for found in select(goldens, order.grep, order.tags, None)}
         goldens = [known[name] for name in dict.fromkeys(map(str.casefold, order.goldens))]
-    if order.grep is not None:
-        fits = matches(order.grep, [found.golden.name for found in goldens])
-        if not any(fits):
-            raise LinesimError(f"None of the {len(goldens)} goldens matches --grep and --tag.")
-        goldens = [found for found, fit in zip(goldens, fits, strict=True) if fit]
-    return select(goldens, None, order.tags, order.max_cases)
+        for found in goldens:
+            if found.golden.name not in fitting:
+                raise LinesimError(
+                    f'The golden "{found.golden.name}" is named, but "tags" or "grep" leave it out. '
+                    "Remove the name, or widen the filter."
+                )
+        return goldens[: order.max_cases]
+    return select(goldens, order.grep, order.tags, order.max_cases)
 
 
 def persona_file(project: Project, name: str) -> Path:

@@ -11,6 +11,7 @@ from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosedError, InvalidStatus, WebSocketException
 
 from linesim.daemon.shapes import TOKEN_VARIABLE, RunInfo, ScheduleInfo
+from linesim.daemon.tokens import configured_token, generated_token
 from linesim.errors import LinesimError
 from linesim.record.call import CallRecord
 from linesim.record.events import Event
@@ -20,16 +21,23 @@ _TIMEOUT_S = 60
 _LONGEST_MESSAGE_BYTES = 16 << 20
 
 
+class _Connect(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        """Follows no redirect, since the token is for one address only."""
+        return exc
+
+
 class Client:
-    """Use it with `async with`, or call `aclose`."""
+    """Use it with `async with`, or call `aclose`.
+
+    Without a `token`, it sends the one that this user's daemon at `url` generated, or else LINESIM_TOKEN.
+    """
 
     def __init__(self, url: str, token: str | None = None) -> None:
         self.url = checked_url(url)
-        if token and not (token.isascii() and token.isprintable()):
-            raise LinesimError(f"{TOKEN_VARIABLE} may hold only printable ASCII.")
-        self._headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
+        self._given_headers = _authorization(token)
         self._local = is_loopback(urlsplit(self.url).hostname or "")
-        self._http = httpx.AsyncClient(headers=self._headers, timeout=_TIMEOUT_S, trust_env=not self._local)
+        self._http = httpx.AsyncClient(timeout=_TIMEOUT_S, trust_env=not self._local)
 
     async def __aenter__(self) -> Self:
         return self
@@ -80,21 +88,33 @@ class Client:
     async def events(self, run_id: str, *, past_calls: bool = False) -> AsyncGenerator[Event, None]:
         """From the run's start until it is over. Of calls that have ended it has only the first and last
         events, unless `past_calls`."""
-        async with contextlib.aclosing(
-            self._messages(self._address("runs", run_id, "events") + "?past_calls=true" * past_calls)
-        ) as messages:
+        path = _path("runs", run_id, "events") + ("?past_calls=true" if past_calls else "")
+        async with contextlib.aclosing(self._messages(path)) as messages:
             async for message in messages:
                 yield Event.from_line(json.loads(message))
 
     async def audio(self, run_id: str, call_id: str) -> AsyncGenerator[int | bytes, None]:
         """The sample rate, then 16-bit stereo with the caller on the left: from now on if the call is live."""
-        address = self._address("runs", run_id, "calls", call_id, "audio")
-        async with contextlib.aclosing(self._messages(address)) as messages:
+        path = _path("runs", run_id, "calls", call_id, "audio")
+        async with contextlib.aclosing(self._messages(path)) as messages:
             async for message in messages:
                 yield message if isinstance(message, bytes) else int(json.loads(message)["rate"])
 
-    def _address(self, *parts: str) -> str:
-        return "/".join([self.url, *(quote(part, safe="") for part in parts)])
+    def _destination(self) -> tuple[str, dict[str, str]]:
+        """Returns the base URL and the headers for one request. A daemon that restarts has a new token.
+
+        "localhost" is replaced by the daemon's own address, since another program may have the other one.
+        """
+        if self._given_headers:
+            return self.url, self._given_headers
+        parts = urlsplit(self.url)
+        if self._local:
+            port = parts.port or (443 if parts.scheme == "https" else 80)
+            for address in ("127.0.0.1", "::1") if parts.hostname == "localhost" else (str(parts.hostname),):
+                if token := generated_token(address, port):
+                    host = f"[{address}]" if ":" in address else address
+                    return parts._replace(netloc=f"{host}:{port}").geturl(), _authorization(token)
+        return self.url, _authorization(configured_token())
 
     async def _json(self, method: str, *parts: str, **options: Any) -> Any:
         try:
@@ -103,19 +123,21 @@ class Client:
             raise self._refusal(200, b"") from None
 
     async def _ask(self, method: str, *parts: str, **options: Any) -> httpx.Response:
+        base, headers = self._destination()
         try:
-            response = await self._http.request(method, self._address(*parts), **options)
+            response = await self._http.request(method, base + _path(*parts), headers=headers, **options)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise self._unreachable(error) from None
         if not response.is_success:
             raise self._refusal(response.status_code, response.content)
         return response
 
-    async def _messages(self, address: str) -> AsyncGenerator[str | bytes, None]:
+    async def _messages(self, path: str) -> AsyncGenerator[str | bytes, None]:
+        base, headers = self._destination()
         try:
-            async with connect(
-                "ws" + address.removeprefix("http"),
-                additional_headers=self._headers,
+            async with _Connect(
+                "ws" + base.removeprefix("http") + path,
+                additional_headers=headers,
                 proxy=None if self._local else True,
                 max_size=_LONGEST_MESSAGE_BYTES,
                 open_timeout=_TIMEOUT_S,
@@ -140,6 +162,17 @@ class Client:
         with contextlib.suppress(ValueError, LookupError, TypeError):
             return LinesimError(str(json.loads(body)["detail"])[:2000])
         return LinesimError(f"{place(self.url)} answered HTTP {status}, and not as a linesim daemon does.")
+
+
+def _path(*parts: str) -> str:
+    return "".join(f"/{quote(part, safe='')}" for part in parts)
+
+
+def _authorization(token: str | None) -> dict[str, str]:
+    token = (token or "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise LinesimError(f"{TOKEN_VARIABLE} may hold only printable ASCII.")
+    return {"Authorization": f"Bearer {token}"} if token else {}
 
 
 def checked_url(url: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from linesim.daemon.book import Book, Job, Standing
+from linesim.daemon.book import Book, Job, Standing, StateRemoved
 from linesim.daemon.home import Home
 from linesim.daemon.metrics import Metrics
 from linesim.daemon.orders import Order
@@ -120,7 +120,7 @@ class Foreman:
             run = await self._carry(self._shift)
         except Exception as error:
             await self._closed(job)
-            self._end(job, "failed", str(error if isinstance(error, LinesimError) else own_fault(error)))
+            self._end(job, "failed", self._cause_of(error))
         else:
             if run is not None and not run.interrupted:
                 self._end(job, "finished", run=run)
@@ -131,6 +131,14 @@ class Foreman:
         finally:
             self._shift = None
             self._metrics.live.set(0)
+
+    def _cause_of(self, error: Exception) -> str:
+        """A folder that is deleted during a run shows as any of many errors, none of which names the cause."""
+        try:
+            self.book.check_present()
+        except StateRemoved as removed:
+            error = removed
+        return str(error if isinstance(error, LinesimError) else own_fault(error))
 
     async def _closed(self, job: Job) -> Run | None:
         with contextlib.suppress(LinesimError):

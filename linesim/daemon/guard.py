@@ -4,6 +4,7 @@ import asyncio
 import hmac
 import ipaddress
 import re
+import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -20,27 +21,31 @@ _BODY_TIMEOUT_S = 10
 _SHORTEST_TOKEN = 16
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+))(?::[0-9]{1,5})?")
 _MAKE_ONE = f"Set {TOKEN_VARIABLE} to a long random text, such as `openssl rand -hex 24` prints."
+_WHERE_GENERATED = "It generated one, in the file that its log names, which only its own user can read."
 
 
 @dataclass(frozen=True)
 class Access:
-    token: str | None = None
+    token: str
     names: Collection[str] = ()
     """That the daemon goes by, beside localhost."""
+    generated: bool = False
+    """Whether the daemon made the token itself, which it does only on loopback."""
 
     @classmethod
     def of(cls, host: str, names: Collection[str], token: str | None) -> "Access":
-        """For a daemon that is to listen on `host`. Refuses one that would be open to others."""
+        """For a daemon that is to listen on `host`. Without a token, it generates one for this start."""
         token = (token or "").strip() or None
         if token is None and not is_loopback(host):
             raise LinesimError(
-                f'On "{host}" other machines could place calls, so it needs a token. {_MAKE_ONE}'
+                f'On "{host}" the daemon serves other machines, so it needs a token that they know. {_MAKE_ONE}'
             )
         if token is None and names:
             raise LinesimError(f"--allow-host lets other machines in, so it needs a token. {_MAKE_ONE}")
         if token and not (len(token) >= _SHORTEST_TOKEN and token.isascii() and token.isprintable()):
             raise LinesimError(f"A token has {_SHORTEST_TOKEN} ASCII characters at least. {_MAKE_ONE}")
-        return cls(token, {name.lower() for name in (host, *names)})
+        known = {name.lower() for name in (host, *names)}
+        return cls(token or secrets.token_hex(24), known, generated=token is None)
 
     def refusal(self, path: str, headers: Headers) -> tuple[int, str] | None:
         host = headers.get("host", "").lower()
@@ -51,7 +56,11 @@ class Access:
         if foreign or headers.get("sec-fetch-site") in ("cross-site", "same-site"):
             return 403, "The daemon takes no requests from other sites' pages."
         if path != "/health" and not self._admits(headers.get("authorization", "")):
-            return 401, f"The daemon wants its token. Set {TOKEN_VARIABLE}, or send it as a Bearer token."
+            where = f" {_WHERE_GENERATED}" if self.generated else ""
+            return (
+                401,
+                f"The daemon wants its token.{where} Set {TOKEN_VARIABLE}, or send it as a Bearer token.",
+            )
         return None
 
     def _is_ours(self, authority: str) -> bool:
@@ -59,11 +68,9 @@ class Access:
         if not (parts := _AUTHORITY.fullmatch(authority)):
             return False
         name = parts[1] or parts[2]
-        return is_loopback(name) or name in self.names or (self.token is not None and _is_address(name))
+        return is_loopback(name) or name in self.names or (not self.generated and _is_address(name))
 
     def _admits(self, authorization: str) -> bool:
-        if self.token is None:
-            return True
         scheme, _, given = authorization.partition(" ")
         return hmac.compare_digest(given.strip().encode(), self.token.encode()) and scheme.lower() == "bearer"
 

@@ -28,6 +28,7 @@ class Home:
         stamps = self._stamped()
         if stamps != self._stamps or self.problem:
             try:
+                self._check_config_present()
                 self.project, self.problem = Project.open(self.folder), None
             except Exception as error:
                 self.problem = self.project.secrets.strike(
@@ -36,6 +37,12 @@ class Home:
             if stamps != self._stamps:
                 _log.info("Read the settings again. %s", self.problem or "")
             self._stamps = stamps
+
+    def _check_config_present(self) -> None:
+        """Without this, a deleted linesim.toml would read as an empty one, and the schedules would just stop."""
+        file = self.folder / FILE_NAME
+        if self.project.document.data and not file.is_file():
+            raise LinesimError(f"{file} was deleted or moved. Put it back, or restart `linesim serve`.")
 
     def current(self) -> Project:
         self.refresh()

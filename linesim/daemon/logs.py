@@ -22,7 +22,7 @@ class _Plain(logging.Formatter):
         if error is not None:
             debug = os.environ.get("LINESIM_DEBUG") and record.exc_info
             text += f": {self.formatException(debug) if debug else own_fault(error)}"
-        level = f"{record.levelname.lower()}: " * (record.levelno > logging.INFO)
+        level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
         time = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
         return f"{time} {level}{one_line(self._home.project.secrets.strike(text))}"
 

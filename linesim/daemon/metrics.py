@@ -1,14 +1,22 @@
 """Prometheus metrics. A label holds a fixed word or a schedule's name, and never what a request brought."""
 
 import itertools
-import time
+from collections.abc import Iterable
+from datetime import datetime
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
+from linesim.daemon.orders import Order
 from linesim.record.call import CallSummary, Verdict
 
 _LATENCY_BUCKETS_S = (0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4, 6, 10)
+
+
+def _start_at_zero(counter: Counter, *values: Iterable[str]) -> None:
+    """Prometheus's `increase()` does not see the first event of a series that first appears at 1."""
+    for labels in itertools.product(*values):
+        counter.labels(*labels)
 
 
 class Metrics:
@@ -33,8 +41,14 @@ class Metrics:
             buckets=_LATENCY_BUCKETS_S,
             registry=self._registry,
         )
-        for labels in itertools.product(("spoken", "written"), get_args(Verdict)):
-            self._calls.labels(*labels)  # a series that begins at 1 shows no increase
+        _start_at_zero(self._calls, ("spoken", "written"), get_args(Verdict))
+        kinds = get_args(Order.model_fields["kind"].annotation)
+        _start_at_zero(self.runs, kinds, (*get_args(Verdict), "cancelled", "interrupted", "failed"))
+
+    def declare_schedule(self, name: str) -> None:
+        """Makes the schedule's counters appear. Those that are there already keep their values."""
+        _start_at_zero(self.times, [name], ("run", "overlapped", "missed"))
+        _start_at_zero(self.alerts, [name], ("failed", "drifted", "missed"), ("sent", "lost"))
 
     def call(self, call: CallSummary) -> None:
         self._calls.labels(call.mode, call.verdict).inc()
@@ -42,9 +56,9 @@ class Metrics:
             for latency_ms in call.latencies_ms:
                 self._latency.observe(latency_ms / 1000)
 
-    def scheduled_run(self, schedule: str, *, held: bool) -> None:
+    def scheduled_run(self, schedule: str, ended: datetime, *, held: bool) -> None:
         self._held.labels(schedule).set(held)
-        self._ran.labels(schedule).set(time.time())
+        self._ran.labels(schedule).set(ended.timestamp())
 
     def text(self) -> bytes:
         return generate_latest(self._registry)

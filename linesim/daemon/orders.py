@@ -20,6 +20,7 @@ RUN_SETTINGS = {
     "trace",
     "model_judge",
     "allow_missing_credentials",
+    "black_box",
 }
 _IDLE = {
     "test": ("personas", "turns", "judge", "llm", "soak"),
@@ -67,6 +68,7 @@ class Order(BaseModel):
     trace: bool | None = None
     model_judge: bool | None = None
     allow_missing_credentials: bool | None = None
+    black_box: bool | None = None
     soak: SoakSettings | None = Field(default=None, description='Units may be written: {"duration": "8h"}.')
 
     @model_validator(mode="after")

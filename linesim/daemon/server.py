@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
 
 import uvicorn
 
@@ -14,6 +15,8 @@ from linesim.daemon.app import application
 from linesim.daemon.guard import Access
 from linesim.daemon.home import Home
 from linesim.daemon.service import Service, open_service
+from linesim.daemon.shapes import TOKEN_VARIABLE
+from linesim.daemon.tokens import published, token_file
 from linesim.daemon.work import Terms
 from linesim.errors import LinesimError
 
@@ -49,17 +52,22 @@ async def serving(
     home: Home, terms: Terms, access: Access, listener: socket.socket
 ) -> AsyncIterator[Service]:
     server = None
-    try:
-        async with open_service(home, terms) as service:
-            server = _Server(_config(service, access))
-            answering = asyncio.create_task(server.serve([listener]))
-            service.duties.append(answering)
-            yield service
-    finally:
-        if server is not None:
-            await service.relay.drain(_LAST_WORDS_S)
-            server.should_exit = True
-            await answering
+    with published(access.token, _token_file(listener)) if access.generated else contextlib.nullcontext():
+        try:
+            async with open_service(home, terms) as service:
+                server = _Server(_config(service, access))
+                answering = asyncio.create_task(server.serve([listener]))
+                service.duties.append(answering)
+                yield service
+        finally:
+            if server is not None:
+                await service.relay.drain(_LAST_WORDS_S)
+                server.should_exit = True
+                await answering
+
+
+def _token_file(listener: socket.socket) -> Path:
+    return token_file(*listener.getsockname()[:2])
 
 
 async def serve(home: Home, terms: Terms, access: Access, listener: socket.socket) -> None:
@@ -73,7 +81,8 @@ async def serve(home: Home, terms: Terms, access: Access, listener: socket.socke
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
     async with serving(home, terms, access, listener) as service:
-        _log.info("Serving %s at %s%s.", home.folder, url_of(listener), ", with a token" * bool(access.token))
+        _log.info("Serving %s at %s.", home.folder, url_of(listener))
+        _log.info("Its token is in %s.", _token_file(listener) if access.generated else TOKEN_VARIABLE)
         for schedule in service.timetable.listed():
             _log.info(
                 'The schedule "%s" runs next at %s (%s).', schedule.name, schedule.next, schedule.timezone

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from linesim import __version__
+from linesim.config.project import FILE_NAME
 from linesim.daemon.alerts import Alerts
 from linesim.daemon.archive import Archive, Unknown
 from linesim.daemon.book import Book, Job, open_book
@@ -40,13 +41,14 @@ class Service:
         self.alerts = Alerts(home, book, self.archive, self.metrics)
         self.foreman = Foreman(home, book, self.metrics, partial(carry, home, terms, self.warmth))
         self.foreman.on_over = self.alerts.review
-        self.timetable = Timetable(home, self.foreman, self.metrics, self.alerts.review)
+        self.timetable = Timetable(home, self.foreman, self.metrics, self.alerts)
         self.duties: list[asyncio.Task[None]] = []
         """They end only when the daemon does."""
         self._checking = asyncio.Lock()
 
     async def submit(self, order: Order, repeats: tuple[str, str] | None = None) -> RunInfo:
         """A mistake is refused now, and not when its turn comes."""
+        self.book.check_present()
         job = self.foreman.new_job(order)
         order.label = order.label and self.home.project.secrets.strike(order.label)[:200]
         job.repeats = repeats
@@ -62,6 +64,7 @@ class Service:
         return await self.submit(again(record, first.order if first else Order()), (run_id, call_id))
 
     def begin(self, name: str) -> RunInfo:
+        self.book.check_present()
         schedules = self.home.current().config.schedules
         if name not in schedules:
             raise Unknown(f'There is no schedule "{name[:100]}". {nearest(name[:100], schedules)}')
@@ -86,10 +89,14 @@ class Service:
     def health(self) -> Health:
         """It needs no token, so it names no file."""
         problem = None
-        if self.book.problem:
-            problem = "its state cannot be written: is the disk full?"
+        if removal := self.book.removal():
+            problem = removal
+        elif self.book.problem:
+            problem = f"its state cannot be written: {self.book.problem}"
+        elif self.home.problem and not (self.home.folder / FILE_NAME).is_file():
+            problem = "linesim.toml was deleted or moved"
         elif self.home.problem:
-            problem = "linesim.toml has a mistake: `linesim doctor` shows it"
+            problem = "linesim.toml or .env has a mistake: `linesim doctor` shows it"
         return Health(
             status="degraded" if problem else "ok",
             version=__version__,
@@ -104,6 +111,7 @@ class Service:
         self.metrics.queued.set(health.queued)
         self.metrics.next_time.clear()
         for schedule in self.timetable.listed():
+            self.metrics.declare_schedule(schedule.name)
             if schedule.next is not None:
                 self.metrics.next_time.labels(schedule.name).set(schedule.next.timestamp())
         return self.metrics.text()
@@ -133,6 +141,7 @@ async def open_service(home: Home, terms: Terms) -> AsyncIterator[Service]:
     with open_book(home.folder) as book:
         service = Service(home, book, terms)
         await service.check_schedules()
+        await service.alerts.restore_gauges()
         for job in [job for job in book.jobs.values() if not job.is_open]:
             service.alerts.review(job)
         await service.foreman.recover()

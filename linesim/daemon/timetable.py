@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -14,6 +13,7 @@ from linesim.daemon.shapes import ScheduleInfo
 from linesim.errors import LinesimError
 
 if TYPE_CHECKING:  # `linesim watch` wants only `upcoming`
+    from linesim.daemon.alerts import Alerts
     from linesim.daemon.foreman import Foreman
     from linesim.daemon.home import Home
     from linesim.daemon.metrics import Metrics
@@ -31,11 +31,9 @@ def upcoming(config: Config, now: datetime) -> list[ScheduleInfo]:
 
 
 class Timetable:
-    def __init__(
-        self, home: "Home", foreman: "Foreman", metrics: "Metrics", on_over: Callable[[Job], None]
-    ) -> None:
+    def __init__(self, home: "Home", foreman: "Foreman", metrics: "Metrics", alerts: "Alerts") -> None:
         self._home, self._foreman, self._book, self._metrics = home, foreman, foreman.book, metrics
-        self._on_over = on_over
+        self._alerts = alerts
 
     async def keep(self) -> None:
         while True:
@@ -79,7 +77,8 @@ class Timetable:
         except LinesimError as error:
             job.state, job.error = "failed", str(error)
             self._book.note(job, standing)
-            self._on_over(job)
+            self._metrics.runs.labels(job.order.kind, job.state).inc()
+            self._alerts.review(job)
         return job
 
     def _standing(self, name: str, schedule: Schedule, now: datetime) -> Standing:
@@ -95,7 +94,7 @@ class Timetable:
         name, due, recent = standing.name, standing.due or now, schedule.after(now - CATCH_UP)
         standing.due = schedule.after(now)
         if recent is None or recent > now:
-            _log.warning('The schedule "%s" missed its time, %s, by over an hour.', name, due.isoformat())
+            self._alerts.missed(name, schedule, due)
             outcome = "missed"
         elif job := self.open_job(name):
             _log.warning('The schedule "%s" skips a time, since run %s is not over.', name, job.id)

@@ -16,6 +16,7 @@ from linesim.record.call import CallRecord
 from linesim.record.store import HOME
 from linesim.record.stored import open_call
 from linesim.runs.casting import USUAL_TURNS, Direction, cast, played_by
+from linesim.runs.flags import CALL_FLAGS, flag
 from linesim.runs.persona_lines import persona_lines
 from linesim.runs.plan import check_recordings
 from linesim.runs.replay import line_of
@@ -33,6 +34,7 @@ _KEPT_IN_A_RERUN = {
     "sip_stack",
     "model_judge",
     "allow_missing_credentials",
+    "black_box",
 }
 
 
@@ -45,13 +47,13 @@ class Terms:
     cluster: str | None = None
 
     def check(self, job: Job, calls: int, concurrency: int) -> None:
-        for asked, most, what, flag in (
+        for asked, most, what, option in (
             (calls, self.max_calls, "calls in a run", "--max-calls"),
             (concurrency, self.max_concurrency, "calls at once", "--max-concurrency"),
         ):
             if job.schedule is None and asked > most:
                 raise LinesimError(
-                    f"That is {asked:,} {what}, and this daemon allows {most:,}. `linesim serve {flag}` sets that."
+                    f"That is {asked:,} {what}, and this daemon allows {most:,}. `linesim serve {option}` sets that."
                 )
 
 
@@ -157,6 +159,9 @@ def _as_repeat(work: Work, run_id: str, call_id: str) -> None:
 
 def _check(work: Work, job: Job, terms: Terms) -> None:
     request, run = work.request, work.request.project.config.run
+    for name in () if request.voice or work.repeats else CALL_FLAGS:
+        if getattr(job.order, name, None):
+            raise LinesimError(f"{flag(name)} applies only to a real call. Add --voice to place one.")
     check_recordings(work.everything)
     for found in filter(request.uses_providers, work.goldens):
         cause = "the daemon dials only the agents in its linesim.toml, and not these. Name one with --agent."

@@ -5,14 +5,13 @@ import concurrent.futures
 import contextlib
 import threading
 
-import httpx
 import pytest
 
 from linesim.daemon import server, webhook
 from linesim.daemon.guard import Access
 from linesim.daemon.home import Home
 from linesim.daemon.work import Terms
-from tests.support.daemon import Api, write_project
+from tests.support.daemon import api_at, write_project
 
 
 @pytest.fixture
@@ -51,8 +50,7 @@ def serve(shop):
                 return function(*arguments)
 
             try:
-                with httpx.Client(base_url=url, trust_env=False, timeout=60, verify=False) as http:
-                    api = Api(url, http)
+                with api_at(url) as api:
                     api.service = service
                     api.inside = lambda *what: asyncio.run_coroutine_threadsafe(call(*what), loop).result(60)
                     yield api

@@ -8,7 +8,7 @@ from websockets.exceptions import InvalidStatus
 
 from linesim.daemon import carrying, foreman
 from linesim.errors import LinesimError
-from tests.support.daemon import CONFIG, dialled, until
+from tests.support.daemon import CONFIG, daemon_process, dialled, until
 
 
 def test_a_run_is_submitted_followed_and_listed(daemon, shop):
@@ -99,10 +99,15 @@ REFUSED = [
     ({"voice": True, "line": {"background_noise": 9, "noise": "car,shop.py"}}, "takes a kind"),
     ({"voice": True, "line": {"loss": "5%"}}, "no setting"),
     ({"voice": True, "line": {"packet_loss": 5}}, "write 5%"),
+    ({"trace": True}, "applies only to a real call"),
     ({"lines": ["mobile"]}, "spoils a real call"),
-    ({"grep": "(.*)*(.*)*x"}, "takes too long"),
+    ({"grep": r"^(.|.|\w)*\d$"}, "takes too long"),
     ({"grep": "("}, "not a regular expression"),
-    ({"tags": ["none"]}, "None of the"),
+    ({"tags": ["ok", "badd"]}, 'Did you mean "bad"'),
+    ({"goldens": ["hours"], "tags": ["okk"]}, 'Did you mean "ok"'),
+    ({"goldens": ["hours", "prise"]}, 'Did you mean "price"'),
+    ({"goldens": ["hours", "price"], "tags": ["ok"]}, '"price" is named, but'),
+    ({"kind": "soak", "tags": ["ok", "badd"], "soak": {"max_calls": 2}}, 'Did you mean "bad"'),
     ({"iterations": 30}, "this daemon allows 50"),
     ({"iterations": 9, "concurrency": 9}, "this daemon allows 4"),
     ({"kind": "soak", "soak": {"duration": "8h"}}, "this daemon allows 50"),
@@ -129,6 +134,32 @@ def test_what_a_request_may_not_ask_is_refused_in_words(serve, shop):
         assert "only the agents in its linesim.toml" in daemon.http.post("/runs", json={}).text
         assert daemon.get("/runs") == [] and not dialled(shop)
         assert daemon.over(daemon.submit(grep="^ho(u|o)rs?$"))["placed"] == 1
+
+
+def test_a_goldens_pattern_that_never_ends_is_not_judged_and_the_daemon_goes_on(shop):
+    said = "one, two, three, four, five, six, seven, eight, nine, ten, eleven, twelve, thirteen"
+    shop.write("goldens/d.json", {"input": [said], "expect": {"regex": [r"^(.|.|\w)*\d$"]}})
+    with daemon_process(shop.folder) as (_, daemon):
+        stuck, healthy = daemon.submit(goldens=["d"]), daemon.submit(tags=["ok"])
+        assert daemon.over(stuck)["verdict"] == "not_judged"
+        assert daemon.over(healthy)["verdict"] == "held"
+
+
+def test_black_box_is_asked_for_by_a_request_a_schedule_or_the_flag_and_is_kept_in_a_rerun(serve, shop):
+    schedule = '[schedules.rare]\ncron = "0 2 29 2 *"\nvoice = false\ntags = "ok"\nblack_box = true\n'
+    shop.write("linesim.toml", CONFIG + schedule)
+    with serve() as daemon:
+
+        def black_box(run):
+            daemon.over(run)
+            return daemon.get(f"/runs/{run}/run.json")["setup"]["settings"].get("black_box")
+
+        asked = daemon.submit(tags=["ok"], black_box=True)
+        assert black_box(asked) and not black_box(daemon.submit(tags=["ok"]))
+        (call,) = daemon.get(f"/runs/{asked}/calls")
+        assert black_box(daemon.post(f"/runs/{asked}/calls/{call['call']}/rerun"))
+        assert black_box(daemon.post("/schedules/rare/run"))
+        assert black_box(shop.judged("test", "--tag", "ok", "--black-box", "--daemon", daemon.url).id)
 
 
 def test_an_id_is_never_a_path(daemon, shop):

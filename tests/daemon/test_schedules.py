@@ -75,11 +75,51 @@ def test_a_time_is_kept_once_and_never_over_the_last_run(serve, shop):
 
 
 @pytest.mark.parametrize(("late_minutes", "runs"), [(30, 1), (79, 1), (81, 0)])
-def test_missed_times_are_made_up_by_one_run_within_an_hour_of_the_last(serve, shop, late_minutes, runs):
-    with scheduled(serve, shop, 'tags = "ok"\n') as daemon:
+def test_missed_times_are_made_up_within_an_hour_of_the_last_or_else_alert(
+    serve, shop, hook, late_minutes, runs
+):
+    with scheduled(serve, shop, NOTIFY + 'tags = "ok"\n') as daemon:
         make_due(daemon)
         assert len(look(daemon, minutes=late_minutes)) == runs
-        assert ('outcome="missed"' in daemon.http.get("/metrics").text) == (not runs)
+        assert f'outcome="missed",schedule="nightly"}} {1 - runs}.0' in daemon.http.get("/metrics").text
+        until(lambda: hook or (runs and daemon.get("/schedules")[0]["baseline"]))
+    assert [(alert["event"], alert["run"]) for alert in hook] == ([] if runs else [("missed", None)])
+
+
+def test_every_counter_is_there_at_zero_before_its_first_event(serve, shop):
+    with scheduled(serve, shop, "") as daemon:
+        shop.write("linesim.toml", YEARLY + '[schedules.added]\ncron = "0 2 29 2 *"\n')
+        until(lambda: len(daemon.get("/schedules")) == 2)
+        metrics = daemon.http.get("/metrics").text
+    for series in (
+        'runs_total{kind="test",result="broken"}',
+        'runs_total{kind="soak",result="failed"}',
+        'runs_total{kind="simulate",result="not_judged"}',
+        'schedule_times_total{outcome="missed",schedule="nightly"}',
+        'alerts_total{event="drifted",outcome="lost",schedule="nightly"}',
+        'alerts_total{event="failed",outcome="sent",schedule="added"}',
+    ):
+        assert f"linesim_{series} 0.0" in metrics
+
+
+@pytest.mark.parametrize(
+    "golden", ["expect: {not_tools: [book]}", "spoken_only: true", "expect: {transferred_to: desk}"]
+)
+def test_a_run_that_was_not_judged_alerts_and_stays_failed_after_a_restart(serve, shop, hook, golden):
+    shop.write("goldens/d.yaml", f"name: unseen\ninput: [ten]\n{golden}\n")
+    with scheduled(serve, shop, NOTIFY + 'goldens = "unseen"\n') as daemon:
+        reviewed(daemon)
+        assert [alert["event"] for alert in hook] == ["failed"]
+        assert shop.run("test", "--grep", "unseen", "--daemon", daemon.url).status == 2
+    with serve() as daemon:
+        assert 'schedule_last_held{schedule="nightly"} 0.0' in daemon.http.get("/metrics").text
+
+
+def test_a_schedule_alerts_when_one_of_its_tags_has_lost_its_last_golden(serve, shop, hook):
+    with scheduled(serve, shop, NOTIFY + 'tags = ["ok", "bad"]\n') as daemon:
+        (shop.folder / "goldens/b.yaml").unlink()
+        reviewed(daemon)
+    assert hook[0]["state"] == "failed" and '"bad"' in hook[0]["error"] and not dialled(shop)
 
 
 def test_the_webhook_hears_of_failure_and_of_drift_and_of_nothing_else(serve, shop, hook):
@@ -131,6 +171,7 @@ def test_a_cancelled_run_raises_no_alert(serve, shop, hook):
     [
         (NOTIFY, ":6: ALERT_WEBHOOK is not set"),
         ('goldens = "hour"\n', ':3: There is no golden "hour"'),
+        ('tags = ["ok", "badd"]\n', ':3: .*Did you mean "bad"'),
         ('baseline = "20270101"\n', ":6: there is no run"),
     ],
 )

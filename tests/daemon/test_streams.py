@@ -73,7 +73,7 @@ def humming(shop, monkeypatch):
     monkeypatch.setattr(
         rig, "_local_recogniser", lambda _: SimpleNamespace(name="deaf", transcribe=lambda *_, **__: "")
     )
-    shop.write("linesim.toml", "")
+    shop.write("linesim.toml", 'default_agent = "demo"')
     shop.write("goldens/d.yaml", "name: quiet\ngreeting: false\ninput: [{silence: 25s}]\n")
     with serve_websocket(hum, "127.0.0.1", 0) as server:
         threading.Thread(target=server.serve_forever).start()

@@ -44,6 +44,12 @@ def test_json_and_junit_come_back(daemon, shop):
     assert 'failures="1"' in (shop.folder / "out.xml").read_text()
 
 
+def test_junit_does_not_replace_another_file_and_no_run_is_begun(daemon, shop):
+    done = shop.run("test", "--junit", "goldens/a.yaml", "--daemon", daemon.url)
+    assert done.status == 2 and "name: hours" in (shop.folder / "goldens/a.yaml").read_text()
+    assert daemon.get("/runs") == []
+
+
 def test_ctrl_c_cancels_the_run(daemon, shop):
     pressing = threading.Thread(
         target=lambda: until(lambda: dialled(shop)) and os.kill(os.getpid(), signal.SIGINT)

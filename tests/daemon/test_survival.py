@@ -2,38 +2,20 @@
 
 import contextlib
 import json
-import re
 import resource
+import shutil
 import signal
 import sqlite3
-import subprocess
 from datetime import UTC, datetime, timedelta
 
-import httpx
 import pytest
 
 from linesim.daemon.book import Job, open_book
 from linesim.daemon.orders import Order
 from linesim.errors import LinesimError
 from linesim.record.store import StoreError
-from tests.support.command import LINESIM
-from tests.support.daemon import CONFIG, Api, dialled, until
+from tests.support.daemon import CONFIG, daemon_process, dialled, until
 from tests.support.http import serving_http
-
-
-@contextlib.contextmanager
-def process_of(shop):
-    with subprocess.Popen(
-        [*LINESIM, "serve", "--port", "0"], cwd=shop.folder, stderr=subprocess.PIPE, text=True
-    ) as process:
-        try:
-            url = next(
-                found[0] for line in process.stderr if (found := re.search(r"http://[\d.]+:\d+", line))
-            )
-            with httpx.Client(base_url=url, trust_env=False, timeout=60) as http:
-                yield process, Api(url, http)
-        finally:
-            process.kill()
 
 
 def files_in(folder):
@@ -45,7 +27,7 @@ def test_after_a_kill_calls_are_whole_or_marked_and_the_queue_and_the_schedule_g
     with serving_http(lambda request: (alerts.append(json.loads(request.body)), (200, ""))[1]) as hook:
         schedule = f'cron = "{recent.minute} {recent.hour} * * *"\nvoice = false\nnotify = "{hook}"\n'
         shop.write("linesim.toml", f'{CONFIG}[schedules.daily]\n{schedule}goldens = ["hours", "waits"]\n')
-        with process_of(shop) as (process, daemon):
+        with daemon_process(shop.folder) as (process, daemon):
             cut = daemon.post("/schedules/daily/run")
             (finished,) = until(lambda: len(dialled(shop)) == 2 and daemon.get(f"/runs/{cut}/calls"))
             waiting = daemon.submit(tags=["ok"])
@@ -73,7 +55,7 @@ def test_after_a_kill_calls_are_whole_or_marked_and_the_queue_and_the_schedule_g
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux can limit another process's files")
 def test_it_outlives_a_disk_that_takes_no_more_and_then_sigterm_hangs_up(shop):
-    with process_of(shop) as (process, daemon):
+    with daemon_process(shop.folder) as (process, daemon):
         earlier = shop.folder / ".linesim/runs" / daemon.over(daemon.submit(tags=["ok"]))["id"]
         before, run = files_in(earlier), daemon.submit(goldens=["waits"])
         until(lambda: len(dialled(shop)) == 2)
@@ -123,3 +105,41 @@ def test_a_project_has_one_daemon_and_a_later_or_damaged_state_is_refused(tmp_pa
     refused("a later linesim")
     file.write_text("not a database" * 99)
     refused("is damaged. Remove it")
+
+
+@pytest.mark.parametrize(
+    ("removed", "cause"),
+    [("", "project folder was deleted"), (".linesim", ".linesim folder or the database")],
+)
+def test_a_daemon_whose_folder_was_deleted_says_so_everywhere(shop, removed, cause):
+    alerts, folder = [], shop.folder / "deployed"
+    with serving_http(lambda request: (alerts.append(json.loads(request.body)), (200, ""))[1]) as hook:
+        schedule = f'cron = "0 2 29 2 *"\nvoice = false\ngoldens = "waits"\nnotify = "{hook}"\n'
+        shutil.copytree(shop.folder, folder)
+        shop.write("deployed/linesim.toml", f"{CONFIG}[schedules.rare]\n{schedule}")
+        with daemon_process(folder) as (_, daemon):
+            cut, waiting = daemon.post("/schedules/rare/run"), daemon.submit(tags=["ok"])
+            until((folder / "dialled").exists)
+            shutil.rmtree(folder / removed, ignore_errors=True)
+            health = daemon.http.get("/health")
+            refusals = [daemon.http.post("/runs", json={}), daemon.http.get("/runs")]
+            done = shop.run("test", "--daemon", daemon.url)
+            daemon.post(f"/runs/{cut}/cancel")
+            errors = [daemon.over(run)["error"] for run in (cut, waiting)]
+            until(lambda: alerts)
+    assert [each.status_code for each in (health, *refusals)] == [503] * 3 and done.status == 2
+    for text in (health.text, *(each.text for each in refusals), done.err, *errors, alerts[0]["text"]):
+        assert cause in text and "disk" not in text
+    assert str(folder) not in health.text
+
+
+def test_a_deleted_config_is_not_read_as_an_empty_one(serve, shop):
+    config = f'{CONFIG}[schedules.rare]\ncron = "0 2 29 2 *"\nvoice = false\n'
+    shop.write("linesim.toml", config)
+    with serve() as daemon:
+        (shop.folder / "linesim.toml").unlink()
+        assert "linesim.toml was deleted" in daemon.http.post("/runs", json={}).text
+        assert "linesim.toml was deleted" in daemon.http.get("/health").text
+        assert [each["name"] for each in daemon.get("/schedules")] == ["rare"]
+        shop.write("linesim.toml", config)
+        assert daemon.over(daemon.submit(tags=["ok"]))["verdict"] == "held"

@@ -79,9 +79,19 @@ def _watch(words):
     assert process.returncode == 0, shown[-2000:]
 
 
+def _expanded(word, folder):
+    """Stands in for the shell function `bearer` that the page defines."""
+    if word != "@<(bearer)":
+        return word
+    (file,) = (folder / "state/linesim/tokens").iterdir()
+    (folder / "header").write_text(f"Authorization: Bearer {file.read_text()}\n")
+    return f"@{folder / 'header'}"
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if needs_processes(page)])
 def test_a_pages_commands_run(shop, monkeypatch, page):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("XDG_STATE_HOME", str(shop / "state"))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     ports, shown = {port: str(free_port()) for port in ("8750", "8786", "8787")}, commands(page)
     if any("--daemon" in words for words in shown) and ["linesim", "serve"] not in shown:
@@ -96,7 +106,8 @@ def test_a_pages_commands_run(shop, monkeypatch, page):
             elif words[1] == "watch":
                 _watch(words)
             else:
-                words[0] = program("curl", "curl") if words[0] == "curl" else words[0]
+                if words[0] == "curl":
+                    words = [program("curl", "curl"), *(_expanded(word, shop) for word in words[1:])]
                 done = subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE_S)
                 assert done.returncode == 0, (words, done.stdout, done.stderr)
                 assert not words[0].endswith("curl") or "id" in json.loads(done.stdout), done.stdout
