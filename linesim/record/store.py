@@ -111,6 +111,8 @@ class RunStore:
         self.check_free()
         home = self.folder.parent.parent
         if self.folder.parent.name == "runs" and home.name == HOME:
+            with writing(home):
+                home.parent.mkdir(parents=True, exist_ok=True)
             _append(private_home(home.parent) / RUN_ORDER, self.folder.name)
         with writing(self.folder):
             if self.folder.parent.name == RETRIALS:

@@ -31,7 +31,7 @@ def private_folder(folder: Path, names: Iterable[str] = ()) -> None:
 
 def claim_folder(folder: Path) -> None:
     """Makes a folder of linesim's own private, whether or not it exists already. Raises `OSError`."""
-    private_folder(folder)
+    folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
     if not (folder / GITIGNORE).exists():
         (folder / GITIGNORE).write_bytes(IGNORE_ALL)
     with contextlib.suppress(PermissionError):  # A mounted volume may belong to another user.
