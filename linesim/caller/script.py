@@ -142,10 +142,12 @@ class ScriptedCaller:
         return turn
 
     async def _linger(self) -> None:
+        """An agent that has begun to speak again is heard out, or our own hang-up would cut its reply short."""
         expect = self._golden.expect
         ending = await self._phone.wait(
             _AWAIT_HANG_UP_MS if expect.ended_by or expect.transferred_to else _LAST_MOMENT_MS
         )
+        ending = ending or (await self._phone.listen(replace(self._floor, timeout_ms=0))).ending
         if ending and not ending.hung_up:
             raise ended(ending, "after the last step", None)
 

@@ -252,3 +252,18 @@ def test_a_busy_agent_is_not_judged(tmp_path, transport):
         "not_judged",
         "answer",
     ) and "busy" in record.stopped.reason
+
+
+def test_a_reply_that_resumes_as_we_are_about_to_hang_up_is_heard_out(tmp_path):
+    rest = "We close at ten, and the kitchen takes its last orders half an hour before that."
+
+    async def behave(far):
+        await far.say(GREETING)
+        await far.pause_after_caller(1)
+        await far.say("Let me check that.")
+        await asyncio.sleep(2.3)
+        await far.say(rest)
+
+    record = virtual.run(call(tmp_path, behave, ASK))
+    last = record.turn("agent", 1).phrases[-1]
+    assert last.end_ms - last.start_ms > 2500 and record.duration_ms - last.end_ms > 1000
