@@ -29,7 +29,8 @@ def latency(record: CallRecord) -> Iterator[Check]:
     timing = Timing.of([int(reading.value) for reading in readings if reading.value is not None])
     for judge, name in _STATISTICS.items():
         value = getattr(timing, judge)
-        overall = [] if value is None else [Reading(0, value, f"the {name} latency was {value} ms")]
+        what = f"the {name} latency was {value} ms"
+        overall = [] if value is None else [Reading(readings[-1].step, value, what)]
         yield from worst_of(record, judge, doubts or overall)
 
 
