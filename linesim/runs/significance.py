@@ -78,7 +78,7 @@ def calls_to_settle(
 
 
 def _scaled(failures: list[float], calls: int) -> Values:
-    return (np.arange(calls) < round(np.mean(failures) * calls)).astype(float)
+    return np.array(np.arange(calls) < round(np.mean(failures) * calls), dtype=float)
 
 
 def _is_surely_no_worse(pair: tuple[Values, Values]) -> bool:

@@ -229,3 +229,12 @@ def test_more_interrupts_do_not_cut_the_results_of_an_interrupted_run_short(proj
     )
     done = linesim("soak", "--agent", "python:impatient:reply", "--junit", "j.xml", cwd=project.folder)
     assert done.returncode == 130 and "Interrupted:" in done.stdout and Path("j.xml").exists()
+
+
+def test_explaining_only_some_of_the_failures_is_no_pass(project):
+    project.test("bad")
+    assert project.run("runs", "explain").status == 0
+    for number in range(8):
+        project.write(f"goldens/more-{number}.yaml", "{input: [Hello], expect: {says: [ten]}}")
+    project.test("bad")
+    assert project.run("runs", "explain").status == 2
