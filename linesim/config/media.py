@@ -54,7 +54,7 @@ class MediaSettings(Form):
     public_address: Annotated[Text, AfterValidator(_own_address)] | None = None
     """Named to the far end in place of this machine's own, from behind NAT."""
     srtp: Annotated[SrtpPolicy | None, BeforeValidator(_policy)] = None
-    """Unset, a call that we place over TLS asks for SRTP, and one that we answer takes what is offered."""
+    """When it is unset, a call over TLS requires SRTP. Any other call offers none, and takes it if offered."""
     rtp_ports: Annotated[Text, AfterValidator(_port_range)] = "10000-20000"
 
     @property

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import ConfigDict, Field, JsonValue, model_validator
 
 from linesim.userfiles.document import Form
-from linesim.userfiles.values import Lowered, Text
+from linesim.userfiles.values import Listed, Lowered, Text
 
 
 class Trigger(Form):
@@ -30,6 +30,11 @@ class SipSettings(Form):
     trunk: Text | None = None
     outbound_proxy: Text | None = None
     trigger: Trigger | None = None
+    calls_from: Annotated[list[Text], Listed] = Field(default=[])
+    """The numbers, SIP addresses or IP addresses that an outbound agent's calls come from."""
+    extensions: Annotated[list[Text], Listed] = Field(default=[])
+    """Extensions of the user's own PBX that may be dialled, though they are emergency numbers elsewhere."""
+    allow_premium_rate: bool = False
 
 
 class TrunkConfig(Form):

@@ -1,8 +1,9 @@
 """The codecs, each a record of facts with a way to start an encoder and a decoder."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -111,6 +112,23 @@ AMR_WB = _mobile("amr-wb", 16_000, native.amr_wb_encoder, native.AMR_WB_BYTES, 0
 G729 = _mobile("g729", 8000, native.g729_encoder, native.G729_BYTES, 0.005)
 
 CODECS = {codec.name: codec for codec in (PCMU, PCMA, G722, OPUS, GSM, G726, AMR_NB, AMR_WB, G729)}
+
+
+def within_limits(codec: Codec, parameters: str) -> Codec:
+    """Returns the codec as it must be sent to a far end whose SDP gives these format parameters (RFC 7587)."""
+    if codec.name != OPUS.name:
+        return codec
+    limits = dict(re.findall(r"([a-z-]+) *= *([0-9]{1,9})", parameters.lower()))
+    bitrate = min(max(int(limits.get("maxaveragebitrate", opus.BITRATE)), opus.LOWEST_BITRATE), opus.BITRATE)
+    return _limited_opus(bitrate, min(int(limits.get("maxplaybackrate", opus.RATE)), opus.RATE))
+
+
+@lru_cache(maxsize=64)
+def _limited_opus(bitrate: int, playback_rate: int) -> Codec:
+    """The same limits give the same codec, so a renegotiation that keeps them does not restart the encoder."""
+    if (bitrate, playback_rate) == (opus.BITRATE, opus.RATE):
+        return OPUS
+    return replace(OPUS, encoder=partial(opus.OpusEncoder, bitrate, playback_rate))
 
 
 class _Linear:

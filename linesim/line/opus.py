@@ -8,17 +8,22 @@ RATE = 16_000
 DELAY_S = 0.0065
 _PACKET = RATE // 50
 _LONGEST_PACKET = 6 * _PACKET
-_BITRATE = 32_000
+BITRATE = 32_000
+LOWEST_BITRATE = 6000
 _EXPECTED_LOSS_PERCENT = 10  # the encoder adds redundancy only when it is told to expect loss
 _COMPLEXITY = 3
 
 
 class OpusEncoder:
-    def __init__(self) -> None:
+    def __init__(self, bitrate: int = BITRATE, playback_rate: int = RATE) -> None:
+        """`playback_rate` is the highest sample rate that the far end can play."""
         import opuslib_next as opus
 
         self._opus = opus.Encoder(RATE, 1, opus.APPLICATION_VOIP)
-        self._opus.bitrate, self._opus.complexity = _BITRATE, _COMPLEXITY
+        self._opus.bitrate, self._opus.complexity = bitrate, _COMPLEXITY
+        if playback_rate < RATE:
+            medium = playback_rate >= 12_000
+            self._opus.max_bandwidth = opus.BANDWIDTH_MEDIUMBAND if medium else opus.BANDWIDTH_NARROWBAND
         self._opus.inband_fec, self._opus.packet_loss_perc = 1, _EXPECTED_LOSS_PERCENT
 
     def encode(self, samples: Samples) -> list[bytes]:

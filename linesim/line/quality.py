@@ -14,7 +14,7 @@ _CODECS: dict[str, tuple[float, float | None]] = {
     "g726": (7, None),
     "gsm": (20, None),
     "amr-nb": (5, 10),
-    "g729": (11, 19),
+    "g729": (10, 19),  # without silence suppression, which our encoder has off
 }
 
 

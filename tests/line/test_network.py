@@ -73,6 +73,7 @@ def test_bursts_too_short_for_the_share_are_refused():
 @pytest.mark.parametrize(
     ("line", "mos"),
     [
+        ({"codec": "g729"}, 4.14),
         ({}, 4.41),
         ({"packets_lost": 50, "loss_burst": 1.05}, 3.92),
         ({"codec": OPUS.name}, None),

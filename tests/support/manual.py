@@ -19,4 +19,7 @@ def commands(page):
 
 
 def needs_processes(page):
-    return any(words[0] not in ("linesim", "cd", "python") or "--daemon" in words for words in commands(page))
+    return any(
+        words[0] not in ("linesim", "cd", "python") or {"--daemon", "pjsua2"} & {*words}
+        for words in commands(page)
+    )

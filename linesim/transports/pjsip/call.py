@@ -43,6 +43,7 @@ class PjsipCall(Call):
             self._break(_engine_trouble("did not dial in time"))
         self._fail(progress.timed_out(self._target.answer_timeout_s))
         self._raise_if_failed()
+        await self._wait_for_media_address()
 
     async def close(self) -> None:
         await super().close()

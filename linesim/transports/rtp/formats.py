@@ -33,6 +33,6 @@ class Formats:
 
     def narrowed(self, wanted: Codec | None) -> "Formats":
         """One codec, which is `wanted` if that is here, and the digits that go with it."""
-        kind, codec = min(self.codecs.items(), key=lambda item: item[1] is not wanted)
+        kind, codec = min(self.codecs.items(), key=lambda item: wanted is None or item[1].name != wanted.name)
         form = Formats({kind: codec}, self.digits).digit_format
         return Formats({kind: codec}, dict([form]) if form else {})

@@ -6,7 +6,7 @@ import secrets
 
 from linesim.errors import LinesimError
 from linesim.line.packets import Packet, Wire
-from linesim.transports.connection import CallDeclined, CallFailed, Inbound, Target
+from linesim.transports.connection import CALL_ID_HEADER, CallDeclined, CallFailed, Inbound, Target
 from linesim.transports.sip import trace, trigger
 from linesim.transports.sip.answering import Answering
 from linesim.transports.sip.call import wait
@@ -17,6 +17,7 @@ from linesim.transports.sip.incoming import IncomingSipCall
 from linesim.transports.sip.listener import OWN_USER_PREFIX, Expected, Listener, Place
 from linesim.transports.sip.negotiation import NoAgreement
 from linesim.transports.sip.plan import Plan, caller_id, credentials_of, plan_trunk, preferred_codec, user_of
+from linesim.transports.sip.screening import AllowedCaller
 from linesim.transports.sip.uri import SipUri
 
 
@@ -30,7 +31,15 @@ class AwaitedCall:
         if (asked := target.settings.trigger) is not None:
             trigger.check(asked)
         user = user_of(self._number) if ":" in self._number else self._number
-        self.expected = Expected(target.call_id, user, asked is not None)
+        on_trunk = isinstance(self._place, Plan)
+        self.expected = Expected(
+            target.call_id,
+            user,
+            user_is_made_up=asked is not None and not on_trunk and caller_id(target) is None,
+            triggered=asked is not None,
+            callers=_callers(target, on_trunk=on_trunk),
+        )
+        self.turned_away = 0
         self.sip_call_id: str | None = None
         self._listener: Listener | None = None
         self._inbound: Inbound | None = None
@@ -134,6 +143,11 @@ class AwaitedCall:
         cure = (
             "Check that the trigger makes it call that." if self.expected.triggered else "Give it a trigger."
         )
+        if self.turned_away:
+            cure = (
+                f"Calls that were turned away, as nothing showed them to be the agent's: {self.turned_away}. "
+                f"Give the number that it calls from as calls_from, or have it send {CALL_ID_HEADER}."
+            )
         return CallFailed(
             f"the agent did not call {self._number} within {self._target.answer_timeout_s:g} s. {cure}",
             "answer",
@@ -155,6 +169,17 @@ def _place(target: Target) -> Place:
         f'"{printable(target.address)}" names neither a host with a port nor a trunk. Write it like '
         "answer:127.0.0.1:5060, or answer:NAME for [trunks.NAME] in linesim.toml."
     )
+
+
+def _callers(target: Target, *, on_trunk: bool) -> tuple[AllowedCaller, ...]:
+    callers = tuple(map(AllowedCaller.parse, target.settings.calls_from))
+    has_no_sign = not callers and target.settings.trigger is None
+    if on_trunk and (has_no_sign or any(caller.source for caller in callers)):
+        raise LinesimError(
+            "anyone may ring a trunk, and all its calls come from the trunk's IP address, so nothing would show "
+            'which is the agent\'s. Give the number that it calls from, like calls_from = "+15555550100".'
+        )
+    return callers
 
 
 def _number(target: Target, place: Place) -> str:

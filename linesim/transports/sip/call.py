@@ -10,10 +10,11 @@ from linesim.transports.sip.endpoint import Endpoint
 from linesim.transports.sip.events import Broken, Closed, Declined, Event, HungUp, Pressed, Transferred
 from linesim.transports.sip.grammar import SipSyntaxError, printable
 from linesim.transports.sip.media import MediaLeg
+from linesim.transports.sip.negotiation import NoAgreement
 from linesim.transports.sip.peer import Peer
 from linesim.transports.sip.reasons import no_socket
 from linesim.transports.sip.session import Session
-from linesim.transports.sip.uri import SipUri
+from linesim.transports.sip.uri import SipUri, redact_uris
 
 CLOSE_WAIT_S = 2.0
 BYE_WAIT_S = 4.0
@@ -96,6 +97,15 @@ class Call:
         self._inbound = inbound
         return self._media
 
+    async def _wait_for_media_address(self) -> None:
+        """Raises `CallFailed` if the far end's SDP names a host that audio cannot be sent to."""
+        try:
+            if self._media is not None:
+                await self._media.wait_for_address()
+        except NoAgreement as refusal:
+            self._hang_up()
+            raise CallFailed(f"the call was answered, but {refusal}", "answer") from None
+
     def _fail(self, failure: CallFailed) -> None:
         """Makes `open` raise, unless its outcome is settled already."""
         if not self._settled.is_set():
@@ -121,10 +131,10 @@ class Call:
 
 
 def _fit_to_keep(uri: str) -> str:
-    """Without a password or embedded headers, which may hold secrets."""
+    """Returns the address without the parts that may hold secrets."""
     with contextlib.suppress(SipSyntaxError):
         uri = str(SipUri.parse(uri).for_request())
-    return printable(uri, 256)
+    return printable(redact_uris(uri), 256)
 
 
 async def wait(event: asyncio.Event, limit_s: float) -> None:

@@ -17,6 +17,8 @@ MAX_FORKS = 8
 MAX_LENGTHENINGS = 3
 """Each proxy on the way may ask for a longer session timer, with a 422."""
 
+_OFFER_REFUSED = (400, 415, 488, 606)  # LiveKit answers 400 when it has no codec or SRTP suite in common
+
 
 class Dialling(Session):
     def __init__(
@@ -74,7 +76,7 @@ class Dialling(Session):
         if self._wants_sips_contact(refusal):
             self._makings.sips_contact = True
             return True
-        if refusal.status in (488, 606) and (plainer := self._media.fall_back()):
+        if refusal.status in _OFFER_REFUSED and (plainer := self._media.fall_back()):
             self._offer = plainer
             return True
         return False

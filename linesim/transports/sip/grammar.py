@@ -86,7 +86,11 @@ def ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | Non
         return None
 
 
+def is_host_name(host: str) -> bool:
+    return len(host) <= 253 and not host.isdigit() and bool(_HOST_NAME.fullmatch(host))
+
+
 def _is_host(host: str, *, bracketed: bool) -> bool:
     if address := ip_address(host):
         return bracketed == (address.version == 6)
-    return not bracketed and len(host) <= 253 and not host.isdigit() and bool(_HOST_NAME.fullmatch(host))
+    return not bracketed and is_host_name(host)

@@ -16,7 +16,7 @@ from linesim.transports.sip.call import Call
 from linesim.transports.sip.endpoint import Endpoint
 from linesim.transports.sip.events import Closed, Established, Event, Failed, HungUp
 from linesim.transports.sip.grammar import format_host_port, printable
-from linesim.transports.sip.media import check_reach
+from linesim.transports.sip.media import check_reach, srtp_policy
 from linesim.transports.sip.negotiation import NoAgreement, agree
 
 
@@ -35,7 +35,8 @@ class IncomingSipCall(Call):
         self.call_id = invite.headers.get(CALL_ID_HEADER)
         self._signalling = self._endpoint, self._session = endpoint, session
         self._host = endpoint.sockets.address_for(session.dialog.source).host
-        self._offer = check_reach(agree(invite.sdp, srtp=settings.srtp), self._host) if invite.sdp else None
+        srtp = srtp_policy(settings, secure_signalling=session.dialog.source.transport == "tls")
+        self._offer = check_reach(agree(invite.sdp, srtp=srtp), self._host) if invite.sdp else None
         self._codec = codec
         self._cancelled = False
         endpoint.handlers[session] = self.handle
@@ -50,6 +51,7 @@ class IncomingSipCall(Call):
             self._session.answer(sdp, media)
         await self._settled.wait()
         self._raise_if_failed()
+        await self._wait_for_media_address()
 
     async def ring_out(self) -> None:
         """Lets it ring until the far end gives up. Raises `CallFailed` if it ends in any other way."""

@@ -15,12 +15,13 @@ from linesim.transports.sip import locating, reasons
 from linesim.transports.sip.answering import Answering
 from linesim.transports.sip.call import CLOSE_WAIT_S, wait
 from linesim.transports.sip.endpoint import Direction, Endpoint
-from linesim.transports.sip.grammar import SipSyntaxError
+from linesim.transports.sip.grammar import SipSyntaxError, ip_address
 from linesim.transports.sip.incoming import listen
 from linesim.transports.sip.message import Request, Response, parse_head
 from linesim.transports.sip.peer import Peer
-from linesim.transports.sip.plan import USER, Plan, phone_number, user_of
+from linesim.transports.sip.plan import USER, Plan, user_of
 from linesim.transports.sip.registration import Registration
+from linesim.transports.sip.screening import AllowedCaller, same_user, unmapped
 from linesim.transports.sip.transactions import NoReply
 
 OWN_USER_PREFIX = f"{USER}-"
@@ -35,12 +36,17 @@ class Expected:
     call_id: str
     user: str
     """The number or the user name that the agent is to call."""
+    user_is_made_up: bool
+    """Only the trigger is told that user name, so whoever calls it is the agent."""
     triggered: bool
+    callers: tuple[AllowedCaller, ...]
 
 
 class Guest(Protocol):
     expected: Expected
     sip_call_id: str | None
+    turned_away: int
+    """How many calls were refused while it waited, because nothing showed that they were the agent's."""
 
     def invited(self, endpoint: Endpoint, session: Answering) -> None: ...
     def failed(self, failure: CallFailed) -> None: ...
@@ -150,7 +156,7 @@ class Listener:
             guest.failed(failure)
 
     def _on_invite(self, session: Answering) -> None:
-        guest = self._whose(session.invite)
+        guest = self._whose(session.invite, session.dialog.source.host)
         if guest is None:
             session.reject(486)
         else:
@@ -164,22 +170,38 @@ class Listener:
         if trunk is not None and trunk.dialog.source.host == session.dialog.peer.host:
             session.dialog.login = trunk.dialog.login.anew()
 
-    def _whose(self, invite: Request) -> Guest | None:
+    def _whose(self, invite: Request, source_host: str) -> Guest | None:
         """A call that may be another's is never guessed at: it would be judged by the wrong log."""
         call_id = invite.headers.get(CALL_ID_HEADER)
-        called = {_comparable(user_of(uri)) for uri in (invite.uri, invite.to.uri)}
-        by_number = [guest for guest in self.waiting if _comparable(guest.expected.user) in called]
+        called = {user_of(uri) for uri in (invite.uri, invite.to.uri)}
+        by_number = [
+            guest for guest in self.waiting if any(same_user(guest.expected.user, user) for user in called)
+        ]
+        allowed = [guest for guest in self.waiting if self._allows(guest.expected, invite, source_host)]
         if call_id is not None:
             named = [guest for guest in self.waiting if guest.expected.call_id == call_id]
-        elif any(user.startswith(OWN_USER_PREFIX) for user in called):
-            named = by_number
+        elif not isinstance(self._place, Plan) and any(user.startswith(OWN_USER_PREFIX) for user in called):
+            named = [guest for guest in by_number if guest.expected.user_is_made_up or guest in allowed]
         else:
-            named, self.tells_apart = [], False
-            if len(candidates := by_number or self.waiting) == 1:
+            named = []
+            self.tells_apart &= not allowed
+            if len(candidates := [guest for guest in by_number or allowed if guest in allowed]) == 1:
                 return candidates[0]
         self.tells_apart |= bool(named)
-        untriggered = [guest for guest in (*by_number, *self.waiting) if not guest.expected.triggered]
+        if not named and not allowed:
+            for guest in self.waiting:
+                guest.turned_away += 1
+        untriggered = [
+            guest for guest in (*by_number, *allowed) if guest in allowed and not guest.expected.triggered
+        ]
         return next(iter(named + untriggered), None)
+
+    def _allows(self, expected: Expected, invite: Request, source_host: str) -> bool:
+        """Without `calls_from`, only a call from this machine straight to our port is taken on trust."""
+        if expected.callers:
+            return any(caller.matches(invite, source_host) for caller in expected.callers)
+        source = ip_address(unmapped(source_host))
+        return not isinstance(self._place, Plan) and source is not None and source.is_loopback
 
     def _tap(self, direction: Direction, data: bytes) -> None:
         if not self._target.trace:
@@ -190,7 +212,3 @@ class Listener:
             for guest in self._guests:
                 if shared or guest.sip_call_id == sip_call_id:
                     guest.tap(direction, data)
-
-
-def _comparable(user: str) -> str:
-    return (phone_number(user) or user).removeprefix("+")

@@ -12,14 +12,14 @@ from linesim.transports.rtp.formats import Formats
 from linesim.transports.rtp.latch import Address
 from linesim.transports.rtp.srtp import SUITES
 from linesim.transports.sip import sdp_audio
-from linesim.transports.sip.grammar import SipSyntaxError, ip_address, printable
+from linesim.transports.sip.grammar import SipSyntaxError, ip_address, is_host_name, printable
 from linesim.transports.sip.sdp import Description, Media
 from linesim.transports.sip.sdp_audio import Crypto
 
 PLAIN, SECURE = "RTP/AVP", "RTP/SAVP"
 
 _ANSWER_TO = {"sendrecv": "sendrecv", "sendonly": "recvonly", "recvonly": "sendonly", "inactive": "inactive"}
-_RTCP = re.compile(r"([0-9]{1,5})(?: +IN +IP[46] +([0-9A-F.:]+))?", re.IGNORECASE | re.ASCII)
+_RTCP = re.compile(r"([0-9]{1,5})(?: +IN +IP[46] +(\S+))?", re.IGNORECASE | re.ASCII)
 
 
 class NoAgreement(LinesimError):
@@ -33,7 +33,7 @@ class Agreement:
     description: Description
     stream: Media
     remote: Address | None
-    """None where it names 0.0.0.0, the old way to hold a call."""
+    """An IP address or a host name, and a port. It is None for 0.0.0.0, the old way to hold a call."""
     formats: Formats
     crypto: Crypto | None
 
@@ -133,7 +133,7 @@ def crypto_of(stream: Media, srtp: SrtpPolicy | None) -> Crypto | None:
             f"it gives no SRTP key that can be used. Enable {' or '.join(SUITES)}, with no MKI."
         )
     if crypto is None and srtp == "required":
-        raise NoAgreement('it does not encrypt its audio. Enable SRTP on it, or set srtp = "off".')
+        raise NoAgreement('it does not encrypt its audio. Enable SRTP on it, or set srtp = "optional".')
     return crypto
 
 
@@ -167,6 +167,8 @@ def _agree_on(
 def _listener(description: Description, stream: Media) -> Address | None:
     host = stream.host or description.host or ""
     address = ip_address(host)
+    if address is None and is_host_name(host):
+        return host, stream.port
     if address is None or address.is_multicast:
         raise NoAgreement(f'it wants audio sent to "{printable(host)}". Have it name its own IP address.')
     return None if address.is_unspecified else (str(address), stream.port)

@@ -10,7 +10,7 @@ def udp_socket(host: str) -> socket.socket:
     return socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM)
 
 
-async def resolve(host: str) -> str:
+async def resolve(host: str, *, prefer_ipv6: bool = False) -> str:
     """One IP address. IPv4 goes first, since `localhost` has both and most agents listen on that alone."""
     if address := ip_address(host):
         return str(address)
@@ -18,7 +18,8 @@ async def resolve(host: str) -> str:
         found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_DGRAM)
     except UnicodeError:
         raise OSError("it is not a host name") from None
-    return str(min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0])
+    family = socket.AF_INET6 if prefer_ipv6 else socket.AF_INET
+    return str(min(found, key=lambda entry: entry[0] != family)[4][0])
 
 
 def route(host: str, port: int) -> tuple[str, str]:

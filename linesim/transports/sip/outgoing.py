@@ -36,6 +36,7 @@ class SipCall(Call):
         self._raise_if_failed()
         if self._dialling.done() and not self._dialling.cancelled():
             self._dialling.result()  # a fault of our own must not look like an answer
+        await self._wait_for_media_address()
 
     async def close(self) -> None:
         if self._dialling is not None:
@@ -65,7 +66,7 @@ class SipCall(Call):
             redirect = await locating.first_that_works(plan.first_hop, deadline, attempt)
             if redirect is None:
                 return
-            plan = follow(plan, redirect, inbound)
+            plan = follow(plan, redirect, self._target, inbound)
         raise CallFailed(
             f"the call was redirected more than {MAX_REDIRECTS} times. Look for a loop in its routing.",
             "answer",

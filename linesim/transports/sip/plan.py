@@ -8,11 +8,11 @@ from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError, nearest
 from linesim.line.codecs import CODECS, PCMU, Codec
 from linesim.transports.connection import CALL_ID_HEADER, Target
+from linesim.transports.sip.barring import refuse_barred
 from linesim.transports.sip.digest import Credentials
-from linesim.transports.sip.emergency import refuse_emergency
 from linesim.transports.sip.grammar import SipSyntaxError, printable
 from linesim.transports.sip.headers import Address, Field, Headers, canonical
-from linesim.transports.sip.uri import SipUri
+from linesim.transports.sip.uri import SipUri, redact_uris
 
 USER = "linesim"
 MAX_HEADER_BYTES = 4096
@@ -83,7 +83,7 @@ class Plan:
 
 def plan_call(target: Target) -> Plan:
     """For a `sip:`, `sips:` or `tel:` address. Raises `LinesimError`."""
-    refuse_emergency(target.address)
+    refuse_barred(target.address, target)
     settings = target.settings
     if target.address.lower().startswith("tel:"):
         plan = _through_trunk(target)
@@ -116,7 +116,7 @@ def caller_id(target: Target) -> str | None:
     text = target.settings.caller_id or (target.trunk and target.trunk.caller_id)
     if not text:
         return None
-    refuse_emergency(text)  # an outbound agent is told to ring it, and any other may ring it back
+    refuse_barred(text, target)  # an outbound agent is told to ring it, and any other may ring it back
     if re.match("(?i)sips?:", text):
         return str(SipUri.parse(text).for_request())
     if not (plain := phone_number(text) or (text if _USER.fullmatch(text) else None)):
@@ -155,7 +155,7 @@ def user_of(uri: str) -> str:
 
 def party(address: Address) -> str:
     """As a platform's records name it: its phone number if it has one, or else its address."""
-    return phone_number(user_of(address.uri)) or printable(address.uri, 200)
+    return phone_number(user_of(address.uri)) or printable(redact_uris(address.uri), 200)
 
 
 def _through_trunk(target: Target) -> Plan:

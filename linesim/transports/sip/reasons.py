@@ -13,11 +13,18 @@ from linesim.transports.sip.peer import Peer
 from linesim.transports.sip.plan import Plan
 from linesim.transports.sip.stream import StreamBroken
 from linesim.transports.sip.transactions import NoReply
+from linesim.transports.sip.uri import redact_uris
 
 _UNKNOWN_USER = "knows no such user or number ({}). Check the part of the address before the @."
 _BUSY = "is busy ({}). Try again, or place fewer calls at once."
 _NO_MEDIA = "takes none of the audio that was offered ({}). Enable PCMU or PCMA on it, and check whether it needs srtp."
+_BAD_REQUEST = (
+    "calls the request bad ({}), which may mean that it takes none of the audio that was offered. "
+    "Enable PCMU or PCMA on it, and check whether it needs srtp."
+)
+_SRTP_OVER_TLS = ' A call over TLS requires SRTP by default: srtp = "optional" allows plain audio.'
 _BY_STATUS = {
+    400: _BAD_REQUEST,
     403: "forbids the call ({}). Check that it allows calls from this machine.",
     404: _UNKNOWN_USER,
     408: "was not reached in time by the proxy in front of it ({}). Is the agent running?",
@@ -45,6 +52,8 @@ def refused(response: Response, peer: Peer, plan: Plan) -> CallFailed:
     if why := _login_trouble(response, plan):
         return CallFailed(f"the agent at {peer} {why}", "authenticate")
     template = _BY_STATUS.get(status) or _BY_CLASS.get(status // 100, _OTHER)
+    if template in (_NO_MEDIA, _BAD_REQUEST) and peer.transport == "tls":
+        template += _SRTP_OVER_TLS
     stage: Stage = "authenticate" if status == 403 else "answer"
     return CallFailed(f"the agent at {peer} {template.format(_said(response))}", stage)
 
@@ -83,7 +92,7 @@ def _login_trouble(response: Response, plan: Plan) -> str | None:
 def _said(response: Response) -> str:
     said = f"{response.status} {printable(response.phrase)}".rstrip()
     detail = response.headers.get("Contact" if response.status < 400 else "Warning")
-    return f"{said}: {printable(detail, 100)}" if detail else said
+    return f"{said}: {printable(redact_uris(detail), 100)}" if detail else said
 
 
 def unreachable(peer: Peer, error: OSError) -> CallFailed:

@@ -3,42 +3,43 @@
 import contextlib
 
 from linesim.errors import LinesimError
-from linesim.transports.connection import CallFailed, Inbound
-from linesim.transports.sip.emergency import refuse_emergency
+from linesim.transports.connection import CallFailed, Inbound, Target
+from linesim.transports.sip.barring import refuse_barred
 from linesim.transports.sip.grammar import SipSyntaxError, printable
 from linesim.transports.sip.headers import Address
 from linesim.transports.sip.message import Response
 from linesim.transports.sip.plan import Plan
-from linesim.transports.sip.uri import SipUri
+from linesim.transports.sip.uri import SipUri, redact_uris
 
 REDIRECTED = (300, 301, 302)
 MAX_REDIRECTS = 4
 
 
-def follow(plan: Plan, redirect: Response, inbound: Inbound) -> Plan:
+def follow(plan: Plan, redirect: Response, target: Target, inbound: Inbound) -> Plan:
     """Raises `CallFailed`."""
     try:
-        onward = plan.redirected(_destination(plan, redirect))
+        onward = plan.redirected(_destination(plan, redirect, target))
     except LinesimError as error:
         raise CallFailed(
             f"the agent redirected the call ({redirect.status}), but {error}", "answer"
         ) from None
-    inbound.note("redirected", to=printable(str(onward.uri), 200))
+    inbound.note("redirected", to=printable(redact_uris(str(onward.uri)), 200))
     if plan.headers and not onward.headers:
         inbound.warn("the call was redirected to another host, which was not sent the agent's headers.")
     return onward
 
 
-def _destination(plan: Plan, redirect: Response) -> SipUri:
+def _destination(plan: Plan, redirect: Response, target: Target) -> SipUri:
     contacts = sorted(_contacts(redirect), key=_preference, reverse=True)
     for contact in contacts:
-        refuse_emergency(contact.uri)
+        refuse_barred(contact.uri, target)
     named = next((each.uri for each in contacts if each.uri.lower().startswith(("sip:", "sips:"))), None)
     if named is None:
         raise LinesimError("it named no SIP address. Call the place that it means yourself.")
     uri = SipUri.parse(named).for_request()
     if plan.uri.transport == "tls" and uri.transport != "tls":
-        raise LinesimError(f"{printable(str(uri), 100)} is without TLS. Call that address, if you trust it.")
+        shown = printable(redact_uris(str(uri)), 100)
+        raise LinesimError(f"{shown} is without TLS. Call that address, if you trust it.")
     return uri
 
 

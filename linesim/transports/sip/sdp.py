@@ -29,6 +29,11 @@ class Media:
         """Of every attribute with that name. A flag's is empty."""
         return [value or "" for each, value in self.attributes if each.lower() == name]
 
+    def format_parameters(self, payload_type: int) -> str:
+        """Returns what the `fmtp` attributes say of that payload type."""
+        pairs = (value.strip().partition(" ") for value in self.values("fmtp"))
+        return ";".join(parameters for kind, _, parameters in pairs if kind == str(payload_type))
+
     def lines(self) -> list[str]:
         heading = " ".join((self.kind, str(self.port), self.protocol, *self.formats))
         return [f"m={heading}", *_connection_lines(self.host), *_attribute_lines(self.attributes)]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from linesim.line.codecs import PCMA, PCMU, Codec
+from linesim.line.codecs import PCMA, PCMU, Codec, within_limits
 from linesim.transports.rtp.formats import Formats
 from linesim.transports.rtp.srtp import SUITES, Key
 from linesim.transports.sip.sdp import Media
@@ -53,7 +53,11 @@ def common_formats(stream: Media, known: Iterable[Codec]) -> Formats:
     named = static | encodings(stream)
     listed = {_PAYLOAD_TYPES[name]: named.get(name, "") for name in stream.formats if name in _PAYLOAD_TYPES}
     return Formats(
-        {kind: codec for kind, name in listed.items() if (codec := by_encoding.get(name.upper()))},
+        {
+            kind: within_limits(codec, stream.format_parameters(kind))
+            for kind, name in listed.items()
+            if (codec := by_encoding.get(name.upper()))
+        },
         {kind: int(found[1]) for kind, name in listed.items() if (found := _DIGITS.fullmatch(name))},
     )
 

@@ -8,9 +8,10 @@ from linesim.transports.sip.endpoint import Direction
 from linesim.transports.sip.grammar import SipSyntaxError
 from linesim.transports.sip.headers import canonical
 from linesim.transports.sip.message import parse_head
+from linesim.transports.sip.uri import SECRET_NAME, redact_uris
 
 _SECRET_HEADER = re.compile(
-    rf"(proxy-)?(authorization|authentication-info)|(?!{CALL_ID_HEADER.lower()}$)x-.*"
+    rf"(?!(www|proxy)-authenticate$).*({SECRET_NAME}).*|identity|user-to-user|(?!{CALL_ID_HEADER.lower()}$)x-.*"
 )
 _KEY = re.compile(r"(inline:|^k=|^a=(?:ice-pwd|key-mgmt):)[^\r\n]*", re.IGNORECASE | re.MULTILINE)
 _CONTROL = re.compile(r"[^\n\t -~\xa0-\U0010ffff]")
@@ -32,4 +33,5 @@ def without_secrets(data: bytes, custom: set[str]) -> str:
         for name, value in headers
     ]
     head = "\n".join([start_line, *lines, "", ""]).encode(errors="surrogateescape")
-    return _CONTROL.sub("", _KEY.sub(rf"\1{REDACTED}", (head + body).decode(errors="replace")))
+    text = _CONTROL.sub("", (head + body).decode(errors="replace"))
+    return redact_uris(_KEY.sub(rf"\1{REDACTED}", text))

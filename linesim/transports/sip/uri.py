@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 
+from linesim.config.secrets import REDACTED
 from linesim.transports.sip.grammar import (
     Parameters,
     SipSyntaxError,
@@ -15,6 +16,19 @@ from linesim.transports.sip.grammar import (
 
 _FORBIDDEN = re.compile(r'[^!-~]|[<>"\\]')
 _PASSWORD = re.compile(r"^((?:sips?:)?+[^:@]*:).*@", re.IGNORECASE | re.DOTALL)
+SECRET_NAME = r"key|token|secret|passw|pwd|auth|signature|credential|jwt|cookie"
+_SECRET_PARTS = (
+    re.compile(r"(\bsips?:[^\s:@<>]{0,200}:)[^\s@<>]{1,500}(?=@)", re.IGNORECASE),
+    re.compile(r"(\b(?:sips?|https?):[^\s?<>]{0,500}\?)[^\s<>]+", re.IGNORECASE),
+    re.compile(rf'(;[\w.-]{{0,40}}(?:{SECRET_NAME})[\w.-]{{0,40}}=)(?:"[^"\n]*"|[^\s;,<>]+)', re.IGNORECASE),
+)
+
+
+def redact_uris(text: str) -> str:
+    """Redacts the passwords, the embedded headers and the secret parameters of every address in the text."""
+    for pattern in _SECRET_PARTS:
+        text = pattern.sub(rf"\1{REDACTED}", text)
+    return text
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from aiortc.sdp import candidate_from_sdp, candidate_to_sdp
 
 from linesim.clock import TICK_MS
 from linesim.errors import LinesimError
-from linesim.line.codecs import OPUS, PCMA, PCMU, Codec
+from linesim.line.codecs import OPUS, PCMA, PCMU, Codec, within_limits
 from linesim.transports.rtp.formats import Formats
 from linesim.transports.sip.grammar import SipSyntaxError, ip_address, printable
 from linesim.transports.sip.sdp import Attributes, Description, Media
@@ -147,7 +147,12 @@ def _formats(audio: Media) -> Formats:
     }
     known = {_encoding(codec).lower(): codec for codec in OFFERED.codecs.values()}
     rates = {f"telephone-event/{rate}": rate for rate in OFFERED.digits.values()}
-    if not (codecs := {number: known[name] for number, name in listed.items() if name in known}):
+    codecs = {
+        number: within_limits(known[name], audio.format_parameters(number))
+        for number, name in listed.items()
+        if name in known
+    }
+    if not codecs:
         theirs = printable(", ".join(filter(None, listed.values()))) or "none"
         raise Unusable(f"has no codec in common with ours, only {theirs}. Enable Opus, PCMU or PCMA there.")
     return Formats(codecs, {number: rates[name] for number, name in listed.items() if name in rates})

@@ -15,6 +15,7 @@ from tests.transports.sip.stack import HOST, failure, loudest, on_virtual_time, 
 from tests.transports.sip.wire import SDP, reply, request
 
 BODY = {"json": {"to": "{number}", "tags": ["{call_id}", 1]}}
+FROM_FAR = {"calls_from": "far"}
 
 
 @pytest.fixture
@@ -166,7 +167,8 @@ def trunk_at(far, parameters=""):
 async def test_calls_share_a_registration_which_is_refreshed_and_taken_back(stack):
     far = await stack.far()
     calls = [
-        stack.dial("answer:carrier", str(n), trunk=trunk_at(far), answer_timeout_s=500)[0] for n in range(2)
+        stack.dial("answer:carrier", str(n), settings=FROM_FAR, trunk=trunk_at(far), answer_timeout_s=500)[0]
+        for n in range(2)
     ]
     challenge = 'WWW-Authenticate: Digest realm="t", nonce="n"\r\n'
     far.send(reply(await far.expect("REGISTER"), "401 Who", extra=challenge))
@@ -188,7 +190,7 @@ async def test_calls_share_a_registration_which_is_refreshed_and_taken_back(stac
 @on_virtual_time
 async def test_a_registration_with_the_wrong_password(stack):
     far = await stack.far()
-    _, opening = stack.dial("answer:carrier", trunk=trunk_at(far))
+    _, opening = stack.dial("answer:carrier", settings=FROM_FAR, trunk=trunk_at(far))
     for _ in range(2):
         far.send(
             reply(await far.expect("REGISTER"), "401 Who", extra='WWW-Authenticate: Digest nonce="n"\r\n')
@@ -200,13 +202,13 @@ async def test_a_registration_with_the_wrong_password(stack):
 @on_virtual_time
 async def test_a_registration_that_is_lost_fails_the_waiting_call_and_the_next_registers_anew(stack):
     far = await stack.far_stream()
-    _, opening = stack.dial("answer:carrier", trunk=trunk_at(far, ";transport=tcp"))
+    _, opening = stack.dial("answer:carrier", settings=FROM_FAR, trunk=trunk_at(far, ";transport=tcp"))
     far.send(reply(first := await far.expect("REGISTER"), "200 OK"))
     await asyncio.sleep(1)
     far.writer.close()
     error = await failure(opening)
     assert (error.stage, "the registration was lost" in error.reason) == ("connect", True)
-    stack.dial("answer:carrier", trunk=trunk_at(far, ";transport=tcp"))
+    stack.dial("answer:carrier", settings=FROM_FAR, trunk=trunk_at(far, ";transport=tcp"))
     assert (await far.expect("REGISTER")).call_id != first.call_id
 
 
@@ -214,7 +216,7 @@ async def test_a_registration_that_is_lost_fails_the_waiting_call_and_the_next_r
 @on_virtual_time
 async def test_only_the_trunks_host_gets_its_credentials_for_our_bye(stack, host):
     trunk, far = await stack.far(), await stack.far(host=host)
-    call, opening = stack.dial("answer:carrier", trunk=trunk_at(trunk))
+    call, opening = stack.dial("answer:carrier", settings=FROM_FAR, trunk=trunk_at(trunk))
     trunk.send(reply(await trunk.expect("REGISTER"), "200 OK"))
     await asyncio.sleep(1)
     far.send(

@@ -251,7 +251,8 @@ def test_we_register_with_kamailio_and_baresip_calls_us_there(tmp_path, long_ton
         trunk = TrunkConfig(
             address=f"{proxy.address};transport={transport}", username="acct", password=PASSWORD
         )
-        run(talk("answer:carrier", trunk=trunk, trigger={"url": url, "json": {"to": "{number}"}}))
+        trigger = {"url": url, "json": {"to": "{number}"}}
+        run(talk("answer:carrier", trunk=trunk, trigger=trigger, calls_from=f"sip:agent@{HOST}"))
         assert peer.wait_for(CALL_ENDED)
         assert "relayed BYE from acct" in proxy.log
         assert proxy.wait_for("registered acct for 0")

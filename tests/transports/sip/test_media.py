@@ -321,25 +321,6 @@ async def test_early_media_is_decoded_and_marked_and_nothing_is_sent(own, srtp):
 
 
 @on_virtual_time
-async def test_srtp_that_only_tls_asked_for_falls_back_with_a_warning(own):
-    refused, answered, strict, far = (
-        own(Leg(True)),
-        own(Leg(True)),
-        own(Leg(True, srtp="required")),
-        own(Far()),
-    )
-    for leg in (refused, answered, strict):
-        leg.offer(PCMU)
-    assert b"crypto" not in refused.fall_back()
-    assert refused.fall_back() is strict.fall_back() is None
-    for leg in (refused, answered):
-        leg.take_answer(far.sdp())
-        assert ["not encrypted" in note for note in leg.notes] == [True]
-    with pytest.raises(NoAgreement, match="does not encrypt"):
-        strict.take_answer(far.sdp())
-
-
-@on_virtual_time
 async def test_the_port_range_is_kept_to_and_says_when_it_is_used_up(own):
     host, settings = "127.0.0.61", MediaSettings(rtp_ports="9001-9008")
     own(socket.socket(type=socket.SOCK_DGRAM)).bind((host, 9005))

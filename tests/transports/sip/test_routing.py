@@ -187,3 +187,25 @@ async def test_the_trace_keeps_each_message_less_its_secrets(stack, trace):
 
 def test_what_cannot_be_read_is_not_traced():
     assert without_secrets(b"Authorization: hush", set()) == "(19 bytes that are not SIP)"
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Api-Key: hush",
+        "Cookie: id=hush",
+        "Identity: hush;info=<https://a.invalid>",
+        "User-to-User: hush;encoding=hex",
+        "Refer-To: <sip:desk:hush@127.0.0.1>",
+        "Refer-To: <sip:desk@127.0.0.1?X-Session=hush>",
+        "Refer-To: <sip:desk@127.0.0.1;auth_token=hush>",
+        "Call-Info: <https://a.invalid/call?sig=hush>",
+    ],
+)
+@on_virtual_time
+async def test_the_far_ends_secrets_reach_neither_the_trace_nor_the_transfer(stack, header):
+    _, far, _ = await stack.answered(trace=True)
+    far.ask("REFER", f"{header}\r\n" + ("" if "Refer-To" in header else "Refer-To: <sip:desk@127.0.0.1>\r\n"))
+    await stack.ours.ended.wait()
+    assert "hush" not in f"{stack.notes} {stack.ours.transferred_to} {stack.ours.end_reason}"
+    assert stack.ours.transferred_to.startswith("sip:desk@127.0.0.1")

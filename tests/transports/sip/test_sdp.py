@@ -84,6 +84,7 @@ def test_every_codec_is_agreed_on_and_one_with_no_rtp_name_means_pcmu(codec):
         (None, True, b"RTP/SAVP", 2),
         ("off", True, b"RTP/AVP", 0),
         ("optional", False, b"RTP/AVP", 2),
+        ("optional", True, b"RTP/SAVP", 2),
         ("required", False, b"RTP/SAVP", 2),
     ],
 )
@@ -163,7 +164,7 @@ def test_a_far_end_that_only_listens_is_answered_with_sendonly():
         (SDP + b"c=IN IP4 0.0.0.0\r\n", "on hold"),
         (SDP + b"a=inactive\r\n", "on hold"),
         (SDP.replace(b"m=", b"a=sendonly\r\nm="), "on hold"),
-        (SDP + b"c=IN IP4 localhost\r\n", "own IP address"),
+        (SDP + b"c=IN IP4 1.2.3\r\n", "own IP address"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

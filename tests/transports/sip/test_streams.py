@@ -124,7 +124,8 @@ async def test_a_server_drops_senseless_and_surplus_streams_and_its_calls_go_on(
 @on_virtual_time
 async def test_a_call_over_tls_gives_a_sips_contact_and_plain_audio_to_an_agent_that_insists(stack, tmp_path):
     far, media = await stack.far_stream(certified(tmp_path, HOST)), await stack.far()
-    _, opening = stack.dial(f"sips:agent@{HOST}:{far.port}", settings={"ca_file": "ca.pem"}, folder=tmp_path)
+    settings = {"ca_file": "ca.pem", "srtp": "optional"}
+    _, opening = stack.dial(f"sips:agent@{HOST}:{far.port}", settings=settings, folder=tmp_path)
     first = await far.expect("INVITE")
     far.send(reply(first, "480 No", extra='Warning: 381 agent "SIPS Required"\r\n'))
     far.send(reply(await far.expect("INVITE"), "488 No"))

@@ -1,5 +1,6 @@
 import contextlib
 
+import numpy as np
 from aiortc import RTCDtlsFingerprint, RTCIceParameters
 from aiortc.sdp import candidate_from_sdp
 from hypothesis import given
@@ -31,6 +32,13 @@ def test_only_so_many_candidates_are_taken_and_only_udp_at_an_address():
     lines = "".join(f"a=candidate:1 1 {place} typ host\r\n" for place in places).encode()
     remote = sdp.read(OFFER.replace(b"a=candidate", lines + b"a=candidate", 1))
     assert [each.port for each in remote.candidates] == list(range(100, 100 + sdp.MAX_CANDIDATES))
+
+
+def test_opus_keeps_to_the_far_ends_bitrate():
+    remote = sdp.read(OFFER.replace(b"useinbandfec=1", b"useinbandfec=1;maxaveragebitrate=12000"))
+    noise = np.random.default_rng(0).normal(0, 0.1, 32_000).astype("f")
+    payloads = remote.formats.narrowed(OPUS).codec.encoder().encode(noise)
+    assert 6 < sum(map(len, payloads)) * 8 / 2000 < 13
 
 
 def answerable_or_refused(data):
