@@ -51,7 +51,9 @@ class PcmSettings(Form):
 
 class WebSocketSettings(Form):
     auth_token: Text | None = None
-    """Twilio's, which signs each request."""
+    """Twilio's or Plivo's, which signs each request."""
+    stream_origin: Text | None = None
+    """The scheme, host and port to use in place of those in the TwiML's <Stream>."""
     account_sid: Text | None = None
     called_number: Text | None = None
     parameters: dict[str, Text] = Field(default={})

@@ -4,6 +4,7 @@ from linesim.audio.samples import SPEECH_RATE
 from linesim.errors import LinesimError
 from linesim.transports.connection import Connection, Target
 from linesim.transports.websocket.address import Address, check_headers
+from linesim.transports.websocket.origins import check_stream_origin
 from linesim.transports.websocket.outgoing import WebSocketCall
 from linesim.transports.websocket.plivo import PLIVO
 
@@ -12,6 +13,7 @@ def connect(target: Target) -> Connection:
     """Checks the address and the settings, with no I/O. Raises `LinesimError`."""
     address = Address.parse(target.address)
     check_headers(target.settings.headers)
+    check_stream_origin(target.settings.stream_origin, address)
     for name, value in target.settings.parameters.items():
         if address.dialect is PLIVO and (";" in name + value or "=" in name):
             raise LinesimError(f'Plivo joins parameters with "=" and ";", so {name!r} cannot hold them.')

@@ -40,6 +40,9 @@ class Mark:
 class Clear:
     """From the agent, an order to drop what is queued. From the carrier, word that it did."""
 
+    returns_marks: bool = True
+    """Whether the marks of the dropped audio come back. Plivo confirms only audio that played."""
+
 
 @dataclass(frozen=True)
 class Digits:

@@ -2,20 +2,27 @@
 
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
+from urllib.parse import urlsplit
 
 from linesim.config.secrets import REDACTED, Secrets
 
-_SECRET_NAME = re.compile(r"key|token|secret|passw|auth|signature|credential|jwt|cookie", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"key|token|secret|passw|pwd|bearer|auth|signature|credential|jwt|cookie", re.IGNORECASE
+)
 _PAIR = re.compile(r"((?:^|;)([^=;]{1,60})=)[^;]+")  # as in Plivo's extra_headers
+_SHORTEST_PATH_TOKEN = 16
 _DEEPEST = 16
 _LONGEST = 16_384
 
 
 class Discretion:
-    def __init__(self, *holders: Any) -> None:
-        """Takes the settings and addresses whose secrets the far end might echo."""
+    def __init__(self, *holders: Any, values: Iterable[str] = ()) -> None:
+        """Takes the settings and addresses whose secrets the far end might echo, and values to redact whole."""
         self._secrets = Secrets({})
+        for value in values:
+            self._secrets.keep(value)
         self._secrets.keep_those_in(list(holders))
 
     def text(self, text: str) -> str:
@@ -27,6 +34,11 @@ class Discretion:
         if (length := len(json.dumps(kept))) > _LONGEST:
             return f"(a message of {length:,} characters)"
         return json.dumps(self._secrets.strike_all(kept))
+
+
+def path_tokens(url: str) -> list[str]:
+    """Returns the parts of a URL's path that may be tokens. A stream's URL has no query to carry one in."""
+    return [part for part in urlsplit(url).path.split("/") if len(part) >= _SHORTEST_PATH_TOKEN]
 
 
 def _pruned(value: Any, depth: int, name: str = "") -> Any:

@@ -78,7 +78,7 @@ class IncomingWebSocketCall:
         """Runs for as long as the socket is open."""
         assert self._inbound is not None
         self._stream = Stream(
-            Link(self._socket, _BACKLOG_BYTES),
+            Link(self._socket, _BACKLOG_BYTES, needs_close_frame=True),
             self._end,
             self._inbound,
             far_end="the caller",

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from websockets.asyncio.connection import Connection, broadcast
 from websockets.exceptions import ConnectionClosed
@@ -27,10 +27,19 @@ OPTIONS: dict[str, Any] = {
 }
 
 
+class Ending(NamedTuple):
+    reason: str
+    hung_up: bool
+    warning: str | None = None
+
+
 class Link:
-    def __init__(self, socket: Connection, backlog_bytes: int) -> None:
+    def __init__(self, socket: Connection, backlog_bytes: int, *, needs_close_frame: bool) -> None:
+        """Without `needs_close_frame`, a far end that only closes or resets TCP has hung up."""
         self._socket, self._backlog_bytes = socket, backlog_bytes
+        self._needs_close_frame = needs_close_frame
         self._choked = False
+        self._cause: BaseException | None = None
 
     def write(self, data: str | bytes) -> None:
         transport = self._socket.transport
@@ -45,27 +54,37 @@ class Link:
 
     async def messages(self) -> AsyncIterator[str | bytes]:
         """Until the socket closes, in any way."""
-        with contextlib.suppress(ConnectionClosed):
+        try:
             while True:
                 for _ in range(_MESSAGES_AT_ONCE):
                     yield await self._socket.recv()
                 await asyncio.sleep(0)
+        except ConnectionClosed as closed:
+            self._cause = closed.__cause__
 
-    def ending(self, far_end: str) -> tuple[str, bool]:
-        """Why the socket closed, and whether that was a hang-up."""
+    def ending(self, far_end: str) -> Ending:
+        """Returns why the socket closed, and whether that was a hang-up."""
         protocol = self._socket.protocol
         theirs, ours = protocol.close_rcvd, protocol.close_sent
         if self._choked:
-            return f"{far_end} stopped reading its WebSocket, and the audio for it piled up", False
+            return Ending(f"{far_end} stopped reading its WebSocket, and the audio for it piled up", False)
         if ours is not None and not protocol.close_rcvd_then_sent:
             if ours.code == CloseCode.MESSAGE_TOO_BIG:
-                return f"{far_end} sent a message of more than {MAX_MESSAGE_BYTES >> 20} MB", False
-            return f"{far_end} broke the WebSocket protocol ({ours.reason or ours.code})", False
+                return Ending(f"{far_end} sent a message of more than {MAX_MESSAGE_BYTES >> 20} MB", False)
+            return Ending(f"{far_end} broke the WebSocket protocol ({ours.reason or ours.code})", False)
         if theirs is None:
-            return f"the connection to {far_end} broke, with no WebSocket close", False
+            # Any other error, such as a time-out, means that the path failed, and not that the far end left.
+            left = isinstance(self._cause, EOFError | ConnectionResetError | BrokenPipeError | None)
+            if self._needs_close_frame or not left:
+                return Ending(f"the connection to {far_end} broke, with no WebSocket close", False)
+            warning = (
+                f"{far_end} ended the connection with no WebSocket close. That counts as a hang-up, since a "
+                "handler that returns ends it so, but a crash looks the same. Close the socket to hang up."
+            )
+            return Ending(f"{far_end} hung up", True, warning)
         if theirs.code in (CloseCode.NORMAL_CLOSURE, CloseCode.NO_STATUS_RCVD):
-            return f"{far_end} hung up", True
-        return f"{far_end} closed its WebSocket with code {theirs}", False
+            return Ending(f"{far_end} hung up", True)
+        return Ending(f"{far_end} closed its WebSocket with code {theirs}", False)
 
     async def close(self) -> None:
         try:

@@ -10,11 +10,13 @@ from linesim.transports.connection import CallFailed, Inbound, Target
 from linesim.transports.websocket.address import Address, headers_for
 from linesim.transports.websocket.dialect import CALL_ID_PARAMETER, Digits, Setup, Sound, Start
 from linesim.transports.websocket.dialling import open_socket
-from linesim.transports.websocket.discretion import Discretion
+from linesim.transports.websocket.discretion import Discretion, path_tokens
 from linesim.transports.websocket.link import Link
+from linesim.transports.websocket.plivo import PLIVO
+from linesim.transports.websocket.signatures import plivo_signature, twilio_signature
 from linesim.transports.websocket.stream import Stream
 from linesim.transports.websocket.twilio import TWILIO
-from linesim.transports.websocket.webhook import find_stream, sign
+from linesim.transports.websocket.webhook import find_stream
 
 _BACKLOG_BYTES = 128 << 10
 _FROM, _TO = "+15555550199", "+15555550100"  # reserved for fiction
@@ -70,21 +72,40 @@ class WebSocketCall:
         target, address = self._target, self._address
         deadline = now() + target.answer_timeout_s
         url, setup = await self._locate(inbound, deadline)
-        headers = headers_for(target, address.url, url)
-        if address.dialect is TWILIO:
-            sign(headers, target.settings.auth_token, url, {})
+        discretion = self._discretion(url, setup)
+        headers = headers_for(target, target.settings.stream_origin or address.url, url)
+        headers.update(self._signature(url))
         if target.trace:
-            inbound.trace("sent", f"GET {web.place(url)}")
+            inbound.trace("sent", discretion.text(f"GET {web.place(url)}"))
+        try:
+            socket = await open_socket(target, url, headers, deadline)
+        except CallFailed as failure:
+            raise CallFailed(discretion.text(failure.reason), failure.stage) from None
         self._stream = Stream(
-            Link(await open_socket(target, url, headers, deadline), _BACKLOG_BYTES),
+            Link(socket, _BACKLOG_BYTES, needs_close_frame=False),
             address.dialect.carrier(setup),
             inbound,
             far_end="the agent",
             held_up_s=lambda: self._stall_s if now() < self._stall_end + _AFTER_STALL_S else 0.0,
-            discretion=Discretion(target.settings.model_dump(), setup.parameters, target.address, url),
+            discretion=discretion,
             trace=target.trace,
         )
         self._stream.tell(Start())
+
+    def _signature(self, url: str) -> dict[str, str]:
+        token, dialect = self._target.settings.auth_token, self._address.dialect
+        if token is not None and dialect is TWILIO:
+            return twilio_signature(token, url, {})
+        if token is not None and dialect is PLIVO:
+            return plivo_signature(token, url)
+        return {}
+
+    def _discretion(self, url: str, setup: Setup) -> Discretion:
+        """A custom parameter may hold a token under any name, and so may the path that TwiML gives."""
+        values = {*setup.parameters.values(), *(path_tokens(url) if self._address.is_webhook else ())}
+        public = {setup.call_id, setup.call_sid, setup.from_number, setup.to_number}
+        settings = self._target.settings.model_dump()
+        return Discretion(settings, setup.parameters, self._target.address, url, values=values - public)
 
     async def _locate(self, inbound: Inbound, deadline: float) -> tuple[str, Setup]:
         url, setup = self._address.url, self._setup

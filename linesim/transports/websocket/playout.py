@@ -77,10 +77,12 @@ class Playout:
         if self._timer is None:
             self._return_marks(self._track.position(now()))
 
-    def clear(self) -> None:
-        """Drops what has not played, and returns every mark that waits."""
-        end = self._track.end
-        self._track.clear(self._track.position(now()))
+    def clear(self, *, returns_marks: bool = True) -> None:
+        """Drops what has not played. The marks in it are returned at once, or else dropped too."""
+        end, played = self._track.end, self._track.position(now())
+        if not returns_marks:
+            self._marks = deque(mark for mark in self._marks if mark[0] <= played)
+        self._track.clear(played)
         self._resample = PromptResampler(self._rate, self._track.rate)
         self._half_sample, self._owed, self._sound_end = b"", 0, -self._track.rate
         self._return_marks(end)

@@ -68,7 +68,7 @@ class _Carrier:
             case {"event": "checkpoint", "name": str(name)}:
                 return Mark(name)
             case {"event": "clearAudio"}:
-                return Clear()
+                return Clear(returns_marks=False)
             case {"event": "sendDTMF", "dtmf": str(keys)}:
                 return Digits(keys)
         raise unknown("Plivo", "playAudio, checkpoint, clearAudio or sendDTMF")

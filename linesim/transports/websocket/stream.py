@@ -75,7 +75,9 @@ class Stream:
                 self._warn(f"{mistake}. It was dropped, as a carrier would drop it")
             except Exception as error:  # or the call would go on deaf, and the agent be blamed
                 self._finish(str(own_fault(error)), hung_up=False)
-        reason, hung_up = self._link.ending(self._far_end)
+        reason, hung_up, warning = self._link.ending(self._far_end)
+        if warning is not None and not self._over:
+            self._inbound.warn(warning)
         self._finish(self._discretion.text(reason), hung_up=hung_up)
 
     async def _take(self, data: str | bytes) -> None:
@@ -84,8 +86,8 @@ class Stream:
                 await self._play(payload)
             case Mark(name):
                 self._playout.mark(name)
-            case Clear():
-                self._playout.clear()
+            case Clear(returns_marks):
+                self._playout.clear(returns_marks=returns_marks)
                 self.tell(Clear())
             case Digits() as digits:
                 self._press(digits)

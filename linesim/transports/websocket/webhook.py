@@ -1,18 +1,19 @@
 """Twilio's voice webhook: a signed form goes in, and TwiML that names the stream comes out."""
 
-import base64
-import hmac
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from urllib.parse import urljoin, urlsplit
 from xml.etree.ElementTree import Element, ParseError
 
 import httpx
+import phonenumbers
 from defusedxml.ElementTree import fromstring
 
 from linesim.transports import web
 from linesim.transports.connection import CallFailed, Inbound, Target
 from linesim.transports.websocket.address import SOCKET_SCHEMES, WEBHOOK_SCHEMES, checked_url, headers_for
 from linesim.transports.websocket.dialect import Setup
+from linesim.transports.websocket.origins import redirect_url, stream_url
+from linesim.transports.websocket.signatures import twilio_signature
 from linesim.transports.websocket.twilio import ANY_ACCOUNT
 
 MAX_TWIML_BYTES = 64 << 10  # Twilio's own limit
@@ -31,18 +32,8 @@ class Instruction:
     skipped: tuple[str, ...] = ()
 
 
-def sign(headers: httpx.Headers, token: str | None, url: str, form: dict[str, str]) -> httpx.Headers:
-    if token is not None:
-        parts = urlsplit(url)
-        text = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-        text += "".join(name + value for name, value in sorted(form.items()))
-        digest = hmac.digest(token.encode(), text.encode(), "sha1")
-        headers["X-Twilio-Signature"] = base64.b64encode(digest).decode()
-    return headers
-
-
 async def find_stream(target: Target, home: str, setup: Setup, inbound: Inbound) -> Instruction:
-    url, method = home, "POST"
+    url, method, origin = home, "POST", target.settings.stream_origin
     for _ in range(MOST_REDIRECTS + 1):
         twiml = await _fetch(target, home, method, url, setup, inbound)
         try:
@@ -53,16 +44,25 @@ async def find_stream(target: Target, home: str, setup: Setup, inbound: Inbound)
             verbs = ", ".join(f"<{verb}>" for verb in found.skipped)
             inbound.warn(f"the TwiML has {verbs} before its stream, which linesim does not perform.")
         if found.redirect_method is None:
-            return found
-        url, method = found.url, found.redirect_method
+            return replace(found, url=stream_url(_without_query(found.url, inbound), home, origin))
+        url, method = redirect_url(found.url, home, origin), found.redirect_method
     raise CallFailed(f"the TwiML of {web.place(home)} redirects more than {MOST_REDIRECTS} times.", "answer")
+
+
+def _without_query(url: str, inbound: Inbound) -> str:
+    parts = urlsplit(url)
+    if parts.query:
+        inbound.warn("the URL in <Stream> has a query, which Twilio does not send. Use <Parameter> instead.")
+    return parts._replace(query="").geturl()
 
 
 async def _fetch(target: Target, home: str, method: str, url: str, setup: Setup, inbound: Inbound) -> bytes:
     form, token = _form(setup), target.settings.auth_token
     if method == "GET":
         url, form = str(httpx.URL(url).copy_merge_params(form)), {}
-    headers = sign(headers_for(target, home, url), token, url, form)
+    headers = headers_for(target, home, url)
+    if token is not None:
+        headers.update(twilio_signature(token, url, form))
     if target.trace:
         inbound.trace("sent", f"{method} {web.place(url)}")
     reply = await web.request(target, method, url, headers=headers, data=form or None)
@@ -88,6 +88,25 @@ def _form(setup: Setup) -> dict[str, str]:
         "Caller": setup.from_number,
         "To": setup.to_number,
         "Called": setup.to_number,
+        **_location("From", setup.from_number),
+        **_location("To", setup.to_number),
+    }
+
+
+def _location(party: str, number: str) -> dict[str, str]:
+    """Only the country is known. The rest is made up, since a handler may take an empty field for a missing one."""
+    try:
+        parsed = phonenumbers.parse(number)
+    except phonenumbers.NumberParseException:
+        country = "US"
+    else:
+        main_country = phonenumbers.region_code_for_country_code(parsed.country_code or 0)
+        country = phonenumbers.region_code_for_number(parsed) or main_country
+    return {
+        f"{party}City": "ANYTOWN",
+        f"{party}State": "CA",
+        f"{party}Zip": "00000",
+        f"{party}Country": country,
     }
 
 
@@ -107,6 +126,16 @@ def read_twiml(twiml: bytes, source_url: str) -> Instruction:
             raise ValueError(f"its TwiML turns the call away with <{verb.tag}>. Does it know our numbers?")
         if verb.tag in _UNPERFORMED:
             skipped[verb.tag] = None
+    if response.find("Connect/ConversationRelay") is not None:
+        raise ValueError(
+            "its TwiML uses <ConversationRelay>, where Twilio itself listens and speaks. linesim does not "
+            "play that part: call the agent's phone number through a trunk."
+        )
+    if response.find("Dial") is not None:
+        raise ValueError(
+            "its TwiML passes the call on with <Dial>, which linesim does not perform. "
+            "Call the SIP address or the number in it."
+        )
     if response.find("Start/Stream") is not None:
         raise ValueError("its <Start><Stream> only listens. For the agent to speak, use <Connect><Stream>.")
     raise ValueError("its TwiML has no <Connect><Stream>, so there is no agent to talk to.")

@@ -163,7 +163,7 @@ def _close_and_linger(agent):
         (lambda agent: agent.socket.close(), True, "hung up"),
         (_close_and_linger, True, "hung up"),
         (lambda agent: agent.socket.close(1011, "oops"), False, "1011 (internal error) oops"),
-        (lambda agent: agent.socket.transport.abort(), False, "broke, with no WebSocket close"),
+        (lambda agent: agent.socket.transport.abort(), True, "hung up"),
         (lambda agent: agent.socket.transport.write(b"\xff\x00"), False, "broke the WebSocket protocol"),
         (lambda agent: agent.socket.transport.pause_reading(), False, "stopped reading"),
         (_send_too_much, False, "more than 4 MB"),
