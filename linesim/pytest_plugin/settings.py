@@ -9,17 +9,19 @@ from typing import Any
 
 import pytest
 
-from linesim.config.project import Project
+from linesim.config.project import FILE_NAME, Project
 from linesim.config.secrets import Secrets
 from linesim.demo.faults import known_faults
 from linesim.errors import LinesimError
 from linesim.reports.text import printable
-from linesim.runs.flags import LINE_FLAGS, OTHER_FLAGS, REPEATED_FLAGS, RUN_FLAGS, SWITCHES, flag
+from linesim.runs.flags import CALL_FLAGS, LINE_FLAGS, OTHER_FLAGS, REPEATED_FLAGS, RUN_FLAGS, SWITCHES, flag
 from linesim.runs.rig import anchored_project
 from linesim.runs.settings import lines_of, with_run_flags
 from linesim.runs.stage import Request, Stage, open_stage
+from linesim.scenarios.load import SUFFIXES
 
 _NAMES = (*LINE_FLAGS, *OTHER_FLAGS, *REPEATED_FLAGS, *RUN_FLAGS, *SWITCHES)
+_RUN_SETTINGS = (*RUN_FLAGS, "trace", "allow_missing_credentials", "black_box")
 _FLAG = re.compile(rf"(?<![\w-])({'|'.join(map(flag, _NAMES))})(?![\w-])")
 
 
@@ -28,6 +30,8 @@ class Settings:
     request: Request
     staging: AbstractAsyncContextManager[Stage]
     paths: list[Path]
+    named: list[Path]
+    """The golden files among pytest's own arguments."""
     tags: list[str]
     label: str | None
     out: Path | None
@@ -41,11 +45,17 @@ class Settings:
         spoiling = [name for name in ("line", *LINE_FLAGS) if name in asked]
         if spoiling and "voice" not in asked:
             raise LinesimError(f"{flag(spoiling[0])} spoils a real call. Add --voice to place one.")
-        run_flags = {
-            name: asked[name] for name in (*RUN_FLAGS, "trace", "allow_missing_credentials") if name in asked
-        }
+        for name in () if "voice" in asked else CALL_FLAGS:
+            if config.getoption(f"linesim_{name}"):
+                raise LinesimError(f"{flag(name)} applies only to a real call. Add --voice to place one.")
+        paths = [_path(config, "goldens", each) for each in asked.get("goldens", [])]
+        arguments = (config.invocation_params.dir / each.partition("::")[0] for each in config.args)
+        named = [path for path in arguments if path.suffix.lower() in SUFFIXES and path.is_file()]
+        inside = [path / FILE_NAME if path.is_dir() else path for path in (*paths, *named)]
+        run_flags = {name: asked[name] for name in _RUN_SETTINGS if name in asked}
         project = with_run_flags(
-            anchored_project(), run_flags | ({"model_judge": False} if "no_model_judge" in asked else {})
+            anchored_project(inside, asked.get("agent", [])),
+            run_flags | ({"model_judge": False} if "no_model_judge" in asked else {}),
         )
         lines = lines_of(
             project, asked.get("line", []), {name: asked[name] for name in LINE_FLAGS if name in asked}
@@ -57,8 +67,8 @@ class Settings:
         return cls(
             request,
             open_stage(request),
-            [_path(config, "goldens", each) for each in asked.get("goldens", [])]
-            or [project.folder / "goldens"],
+            paths or [project.folder / "goldens"],
+            named,
             asked.get("tag", []),
             asked.get("label"),
             _path(config, "out", asked["out"]) if "out" in asked else None,

@@ -26,6 +26,7 @@ HOME = str(Path.home())
 PLUGIN = ("-p", "linesim.pytest_plugin")
 HOLDS = "tags: [smoke, xfail]\ninput: ['What time do you close?']\nexpect: {says: [words]}"
 BREAKS = "tags: [xfail]\ninput: ['What time do you close?']\nexpect: {says: [pineapple]}"
+DRAFT = "draft: true\ninput: [Hello]"
 
 
 class Here(LocalExchange):
@@ -37,6 +38,7 @@ class Here(LocalExchange):
 def environment(pytester, monkeypatch):
     monkeypatch.setenv("HOME", HOME)  # pytester moves it, and the models are kept there
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    pytester.makefile(".toml", linesim='fallback_agent = "demo"')
 
 
 @pytest.fixture
@@ -91,12 +93,12 @@ def test_a_project_that_does_not_ask_sees_nothing(session, pytester):
 
 def test_each_verdict_has_its_outcome_in_one_run_with_one_demo_agent(session, pytester, demos):
     unjudged = "input: ['What time do you close?']\nexpect: {tools: [place_order]}"
-    write(pytester, breaks=BREAKS, unjudged=unjudged, skipped="pickup: busy")
+    write(pytester, breaks=BREAKS, unjudged=unjudged, skipped=DRAFT)
     result = session("--linesim-voice -rsf")
     result.assert_outcomes(passed=1, failed=2, skipped=1)
     shown = ["*golden breaks*", "broken, on this line: clean", "*says: *pineapple*", "*caller*What time*"]
     result.stdout.fnmatch_lines([*shown, "*agent*some words", "*recording *call.wav", "not judged, on this*"])
-    result.stdout.fnmatch_lines(["linesim: the run is in *", "SKIPPED*for an agent that calls us"])
+    result.stdout.fnmatch_lines(["linesim: the run is in *", "SKIPPED*it is a draft*"])
     result.stdout.no_fnmatch_line("*runtest*")
     verdicts = {each["name"]: each["verdict"] for each in run_of(pytester)["results"]}
     assert verdicts == {"breaks": "broken", "holds": "held", "skipped": "skipped", "unjudged": "not_judged"}
@@ -165,7 +167,9 @@ def test_a_bad_file_is_a_collection_error_with_its_line(session, pytester, text,
         ("--linesim-voice --linesim-seed x", "--linesim-seed x: "),
         ("--linesim-voice --linesim-agent shop", "neither an address nor an agent"),
         ("--linesim-voice --linesim-fault def", 'Did you mean "deaf"'),
-        ("--linesim-voice --linesim-goldens absent", "No goldens in"),
+        ("--linesim-voice --linesim-goldens absent", "Say where the goldens are"),
+        ("--linesim-tag smoek", 'Did you mean "smoke"'),
+        ("--linesim-stt whisper", "--linesim-stt applies only to a real call"),
     ],
 )
 def test_a_bad_option_is_a_usage_error(session, flags, message):
@@ -173,8 +177,66 @@ def test_a_bad_option_is_a_usage_error(session, flags, message):
     assert result.ret == pytest.ExitCode.USAGE_ERROR and message in result.stderr.str()
 
 
+@pytest.mark.parametrize(("file", "table"), [("pyproject", "tool.pytest"), ("pytest", "pytest")])
+def test_native_toml_settings_may_be_numbers(session, pytester, file, table):
+    settings = "linesim_voice = true\nlinesim_packet_loss = 0.05\nlinesim_background_noise = [20, 12]"
+    pytester.makefile(
+        ".toml", **{file: f"[{table}]\n{settings}\nlinesim_iterations = 2\nlinesim_tag = 'smoke'"}
+    )
+    result = session("--co -q")
+    assert collected(result) == [f"holds [background noise {db}] #{n}" for db in (20, 12) for n in (1, 2)]
+    session("--co").stdout.fnmatch_lines(["linesim line: *5%*"])
+    pytester.makefile(".toml", **{file: f"[{table}]\nlinesim_seed = true"})
+    result = session("--co")
+    assert result.ret == pytest.ExitCode.USAGE_ERROR and "linesim_seed" in result.stderr.str()
+
+
+def test_checks_that_need_a_log_fail_unless_the_user_skips_them(session, pytester):
+    write(pytester, holds=HOLDS.replace("says: [words]", "says: [words], not_tools: [place_order]"))
+    assert session("--linesim-voice").ret == pytest.ExitCode.TESTS_FAILED
+    result = session("--linesim-voice --linesim-black-box")
+    assert result.ret == pytest.ExitCode.OK
+    result.stdout.fnmatch_lines(["linesim: * skipped, since *log*"])
+
+
+def test_a_session_in_which_every_golden_is_skipped_fails(session, pytester):
+    write(pytester, skipped=DRAFT)
+    result = session("--linesim-voice goldens/skipped.yaml")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED and "nothing was checked" in result.stdout.str()
+    assert session("--linesim-voice").ret == pytest.ExitCode.OK
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        ("--linesim-voice test_other.py", pytest.ExitCode.TESTS_FAILED),
+        ("--linesim-voice -k other", pytest.ExitCode.OK),
+        ("--linesim-voice --co test_other.py", pytest.ExitCode.OK),
+        ("test_other.py", pytest.ExitCode.OK),
+    ],
+)
+def test_a_session_that_asks_for_goldens_and_runs_none_fails(session, pytester, flags, status):
+    pytester.makeini("[pytest]\nlinesim_seed = 1")
+    pytester.makepyfile(test_other="def test_other(): pass")
+    assert session(f"{flags} --import-mode=importlib").ret == status
+
+
+def test_it_collects_the_files_that_the_command_line_reads(session, pytester):
+    pytester.makefile(".yaml", **{"shared/linked": HOLDS, "goldens/build/built": HOLDS})
+    for link in ("goldens/first", "goldens/second"):
+        (pytester.path / link).symlink_to(pytester.path / "shared")
+    assert sorted(collected(session("--co -q --linesim-voice"))) == ["built", "holds", "linked"]
+
+
+def test_the_project_is_found_above_the_goldens(session, pytester):
+    pytester.makefile(".toml", **{"shop/linesim": '[agents.shop]\nspoken = "sip:bot@127.0.0.1:5999"'})
+    pytester.makefile(".yaml", **{"shop/goldens/hours": HOLDS})
+    for flags in ("--linesim-goldens shop/goldens", "shop/goldens/hours.yaml"):
+        session(f"--co --linesim-voice {flags}").stdout.fnmatch_lines(["linesim agent: shop"])
+
+
 def test_ctrl_c_under_xdist_hangs_up_a_real_call_and_keeps_it(pytester):
-    write(pytester, holds=HOLDS, skipped="pickup: busy")
+    write(pytester, holds=HOLDS, skipped=DRAFT)
     command = [sys.executable, "-m", "pytest", *PLUGIN, "-p", "xdist.plugin", "-n", "2", "--linesim-voice"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
