@@ -15,19 +15,21 @@ from linesim.cli.line_flags import LineFlags
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
+from linesim.record.call import Verdict
+from linesim.record.status import exit_status
 from linesim.record.store import write_whole, writing
 from linesim.reports.text import one_line
 from linesim.runs.bench.results import Bench
 from linesim.runs.bench.rig import Provider, Rig, engine_of, provider
 from linesim.runs.settings import lines_of, with_run_flags
 from linesim.speech.engines import BENCH_RECOGNISERS, Recogniser
+from linesim.userfiles.private import private_folder
 from linesim.userfiles.values import share
 
 A = TypeVar("A")
 B = TypeVar("B", bound=Bench)
 
 _MOST_TRANSCRIPTS = 100_000
-_STATUSES = {"measured": 0, "held": 0, "broken": 1, "not_judged": 2}
 
 
 def share_of(flag: str, text: str | None) -> float | None:
@@ -84,7 +86,7 @@ class Benching:
         """What the user's own code prints stays out of the JSON."""
         if self._out:
             with writing(self._out):
-                self._out.mkdir(parents=True, exist_ok=True)
+                private_folder(self._out, ["bench.json", "audio"])
         with contextlib.redirect_stdout(self._shown), contextlib.ExitStack() as stack:
             yield stack
 
@@ -110,12 +112,12 @@ class Benching:
                     made.append(attempt)
         except (KeyboardInterrupt, Exception) as error:
             stopped = error
-        status = self._finish(result(made, stopped is not None), report) if made else 2
+        verdict = self._finish(result(made, stopped is not None), report) if made else "not_judged"
         if isinstance(stopped, Exception):
             raise stopped
-        return 130 if stopped else status
+        return exit_status([verdict], interrupted=stopped is not None)
 
-    def _finish(self, bench: B, report: Callable[[B], Iterable[RenderableType]]) -> int:
+    def _finish(self, bench: B, report: Callable[[B], Iterable[RenderableType]]) -> Verdict:
         data = self.project.secrets.strike_all(bench.model_dump(mode="json"))
         console, text = Console(file=self._shown, highlight=False), json.dumps(data, indent=2)
         for part in report(bench.model_validate(data)):
@@ -123,9 +125,9 @@ class Benching:
         if self._as_json:
             print(text, file=self._stdout)
         if self._out:
-            write_whole(self._out / "bench.json", text + "\n")
+            write_whole(self._out / "bench.json", text + "\n", private=True)
             self._say(f"Wrote {self._out / 'bench.json'}, with the audio beside it.")
-        return _STATUSES[bench.verdict]
+        return "held" if bench.verdict == "measured" else bench.verdict
 
     def _say(self, words: str) -> None:
         print(one_line(self.project.secrets.strike(words)), file=self._shown, flush=True)

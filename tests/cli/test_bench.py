@@ -216,6 +216,8 @@ def test_voices_get_the_text_as_written_and_a_lost_zero_fails(bench, project):
     assert (outcomes(done, "as_file"), outcomes(done, "drops_zeros")) == ([True] * 3, ["voice", True, True])
     assert "written  Your confirmation code is 0713.\n  heard    713" in done.err
     assert done.status == 0 and len(list((project.folder / "kept/audio").iterdir())) == 9
+    assert (project.folder / "kept").stat().st_mode & 0o777 == 0o700
+    assert (project.folder / "kept/.gitignore").read_text() == "*\n"
 
 
 def test_the_line_is_blamed_for_what_was_right_when_clean(bench):

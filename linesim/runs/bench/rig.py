@@ -16,8 +16,9 @@ from linesim.line.chance import Chance
 from linesim.line.conditions import Line
 from linesim.line.degrade import carried, plan_of
 from linesim.line.report import Asked, Delivered
-from linesim.record.store import write_whole
+from linesim.record.store import write_whole, writing
 from linesim.speech.payloads import wav_bytes
+from linesim.userfiles.private import PRIVATE_FOLDER
 
 T = TypeVar("T")
 Engine = TypeVar("Engine")
@@ -55,6 +56,8 @@ class Rig:
         if self.out is None:
             return None
         name = f"audio/{stem}_{numbered(self.lines.index(line) + 1, line.label)}_{iteration}.wav"
+        with writing(self.out):
+            (self.out / "audio").mkdir(PRIVATE_FOLDER, exist_ok=True)
         write_whole(self.out / name, [wav_bytes(audio)])
         return name
 
