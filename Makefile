@@ -6,7 +6,12 @@ EXTRAS ?= cluster,test,lint
 # Into the environment $(1). With UV_PROGRAM set to uv, which is five times as quick, pip is only the fallback.
 install = $(if $(UV_PROGRAM),$(UV_PROGRAM) pip install --python $(1) $(2) ||) $(1)/bin/pip install --no-compile --prefer-binary $(2)
 
-.PHONY: demo test lint
+.PHONY: demo test lint check-python
+
+is_new_enough = $(1) -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+# An existing .venv is made again if its Python is gone or too old, or is not the PYTHON that was asked for.
+is_as_asked = $(if $(filter file,$(origin PYTHON)),true,[ "$$($(PYTHON) -V)" = "$$($(BIN)/python -V)" ])
+VENV_FITS := $(shell ($(call is_new_enough,$(BIN)/python) && $(is_as_asked)) 2>/dev/null && echo yes)
 
 # Status 1 is a run that completed and found something broken, which on this line is a result, not a failure.
 demo: .venv/installed
@@ -14,7 +19,7 @@ demo: .venv/installed
 	case $$status in \
 	  0) echo "The run completed, and every golden held.";; \
 	  1) echo "The run completed, and the line broke some goldens: that is what linesim is for.";; \
-	  *) echo "The run did not complete."; exit $$status;; \
+	  *) echo "The run could not be completed and judged."; exit $$status;; \
 	esac
 
 test: .venv/installed
@@ -26,9 +31,13 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.venv/installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit("linesim needs Python 3.11 or later: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
-	$(PYTHON) -m venv .venv
+check-python:
+	@$(call is_new_enough,$(PYTHON)) 2>/dev/null || { \
+	  echo "linesim needs Python 3.11 or later, and $(PYTHON) is $$(command -v $(PYTHON) >/dev/null && $(PYTHON) -V 2>&1 || echo missing)." >&2; \
+	  echo "Name a newer one, as in: make demo PYTHON=python3.11" >&2; exit 2; }
+
+.venv/installed: pyproject.toml $(if $(VENV_FITS),,check-python)
+	$(if $(VENV_FITS),@test -x $(BIN)/pip || $(BIN)/python -m ensurepip --default-pip,$(PYTHON) -m venv --clear .venv)
 	$(call install,.venv,--editable '.[$(EXTRAS)]')
 	@touch $@
 
