@@ -17,9 +17,9 @@ _HEADERS = (b"RIFF", b"RF64", b"FORM", b".snd", b"NIST_1A", b"OggS", b"fLaC", b"
 
 # Telephony files have no header, so the suffix gives the format and the rate, as it does in Asterisk and SoX.
 _HEADERLESS = {
-    **dict.fromkeys((".ul", ".ulaw", ".mulaw", ".mu", ".ulw", ".pcmu"), ("mulaw", 8000)),
+    **dict.fromkeys((".ul", ".ulaw", ".mulaw", ".ulw", ".pcmu"), ("mulaw", 8000)),
     **dict.fromkeys((".al", ".alaw", ".alw", ".pcma"), ("alaw", 8000)),
-    **dict.fromkeys((".g722", ".722"), ("g722", 16_000)),
+    ".g722": ("g722", 16_000),
     ".g729": ("g729", 8000),
     ".gsm": ("gsm", 8000),
     ".sln": ("s16le", 8000),
@@ -58,9 +58,10 @@ def open_container(path: Path) -> "av.container.InputContainer":
     if int(av.__version__.partition(".")[0]) < 19:  # these versions refuse a tag that is not UTF-8
         arguments["metadata_errors"] = "ignore"
     try:
-        return av.open(f"file:{path}", "r", **arguments)
+        container: av.container.InputContainer = av.open(f"file:{path}", "r", **arguments)
     except (ValueError, EOFError):
         raise LinesimError(
             f"{path} cannot be read as audio: it does not start with a whole header of a format that linesim "
             f"reads. {SAVE_AGAIN}"
         ) from None
+    return container
