@@ -20,6 +20,7 @@ from linesim.daemon.webhook import deliver
 from linesim.errors import LinesimError, own_fault
 from linesim.record.comparison import Change
 from linesim.record.following import listed_calls
+from linesim.record.stored import open_head
 from linesim.runs.significance import Outcome, changes
 
 _log = logging.getLogger("linesim.daemon")
@@ -92,7 +93,10 @@ class Alerts:
         if held:
             return _worded("drifted", job, f"held, but has drifted.{drift}", **facts) if worse else None
         tally = ", ".join(f"{count} {each}" for each, count in sorted(counts.items())) or "none"
-        return _worded("failed", job, f"is {verdict} (calls: {tally}).".replace("_", " ") + drift, **facts)
+        outcome = f"is {verdict} (calls: {tally})".replace("_", " ")
+        if soak := (await read(open_head, self._archive.folder_for(job.id))).soak:
+            outcome += f": {soak.reason}"
+        return _worded("failed", job, f"{outcome}.{drift}", **facts)
 
     def _baseline(self, job: Job, name: str, schedule: Schedule, *, held: bool) -> str | None:
         """The first that held, and not the last: against the last, a slow creep would never show."""

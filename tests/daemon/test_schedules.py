@@ -115,6 +115,12 @@ def test_a_run_that_was_not_judged_alerts_and_stays_failed_after_a_restart(serve
         assert 'schedule_last_held{schedule="nightly"} 0.0' in daemon.http.get("/metrics").text
 
 
+def test_a_soak_too_small_for_its_claim_alerts_with_the_reason(serve, shop, hook):
+    with scheduled(serve, shop, NOTIFY + 'tags = "ok"\nmax_calls = 2\nmax_failures = "2%"\n') as daemon:
+        assert "this soak cannot hold" in str(daemon.events(reviewed(daemon)))
+    assert hook[0]["verdict"] == "not_judged" and "takes 189 calls" in hook[0]["text"]
+
+
 def test_a_schedule_alerts_when_one_of_its_tags_has_lost_its_last_golden(serve, shop, hook):
     with scheduled(serve, shop, NOTIFY + 'tags = ["ok", "bad"]\n') as daemon:
         (shop.folder / "goldens/b.yaml").unlink()
