@@ -61,7 +61,7 @@ def open_container(path: Path) -> "av.container.InputContainer":
         container: av.container.InputContainer = av.open(f"file:{path}", "r", **arguments)
     except (ValueError, EOFError):
         raise LinesimError(
-            f"{path} cannot be read as audio: it does not start with a whole header of a format that linesim "
-            f"reads. {SAVE_AGAIN}"
+            f"{path} cannot be read as audio: it is cut short, or is not in a format that linesim reads. "
+            f"{SAVE_AGAIN}"
         ) from None
     return container
