@@ -6,7 +6,6 @@ That much must work with any version of pytest.
 
 from __future__ import annotations
 
-import tomllib
 from typing import Any, Literal
 
 import pytest
@@ -57,6 +56,8 @@ def _setting(config: pytest.Config, name: str) -> Any:
     try:
         return config.getini(key)
     except (TypeError, ValueError, pytest.UsageError) as error:
+        import tomllib
+
         path = config.inipath
         tables = tomllib.loads(path.read_text("utf-8")) if path and path.suffix == ".toml" else {}
         native = tables.get("tool", {}) if path and path.name == "pyproject.toml" else tables
