@@ -24,16 +24,15 @@ from linesim.audio.levels import envelope_dbov, gain
 from linesim.audio.samples import Audio
 from linesim.config.model import AgentConfig
 from linesim.config.project import Project
-from linesim.demo.server import serving
+from linesim.demo.server import serve_demo_agent
 from linesim.line.conditions import Line
 from linesim.record.blame import Blame
 from linesim.record.events import Event
-from linesim.runs.agents import agent_of
-from linesim.runs.blame.explaining import Failure, blame_for
-from linesim.runs.blame.lab import Bench
-from linesim.runs.blame.reasoning import is_explicable
+from linesim.runs.agents import build_agent
 from linesim.runs.call import Planned
-from linesim.runs.plan import Planner
+from linesim.runs.cases import Planner
+from linesim.runs.modes.blame.diagnosis import is_explicable
+from linesim.runs.modes.blame.mode import Bench, Failure, blame_for
 from linesim.runs.spoken import SpokenCall
 from linesim.runs.stage import Request, WrittenStage
 from linesim.scenarios.load import load_goldens
@@ -128,13 +127,13 @@ class _Scene:
 def planted(folder: Path, plant: Plant, golden: str, seed: int) -> Blame | None:
     async def scenario() -> Blame | None:
         scene = _Scene(plant, folder)
-        demo = serving(
+        demo = serve_demo_agent(
             "127.0.0.1", {"sip": 0}, folder / "logs", plant.faults, voice(DEMO_VOICE), scene.agents_ears
         )
         written = WrittenStage(Request(scene.project, False, ["demo"], faults=plant.faults))
         async with demo as served, contextlib.aclosing(written):
             config = AgentConfig(spoken=served.addresses["sip"], log=served.log if plant.log else None)
-            scene.agents, scene.stalls = [agent_of(scene.project, "demo", config)], bool(plant.stall_s)
+            scene.agents, scene.stalls = [build_agent(scene.project, "demo", config)], bool(plant.stall_s)
             (planned,) = scene.plan(load_goldens([ROOT / "goldens" / f"{golden}.yaml"]), [plant.line])
             for _ in range(3 if "flaky=3" in plant.faults else 1):
                 record = await scene.place(planned.with_seed(seed))

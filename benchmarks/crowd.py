@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 
 from benchmarks.sipp_agent import PERIOD_S, sipp_agent, write_golden
-from linesim.record.following import Follower
+from linesim.record.reader import EventFollower
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def _sample(processes: dict[str, psutil.Process], seen: Counter[str]) -> Sample:
 
 
 def _watch(linesim: psutil.Popen, sipp: psutil.Process, folder: Path) -> list[Sample]:
-    follower, seen, samples = Follower(folder, past_calls=True), Counter[str](), []
+    follower, seen, samples = EventFollower(folder, past_calls=True), Counter[str](), []
     while linesim.poll() is None:
         time.sleep(2)
         seen.update(event.type for event in follower.poll())

@@ -13,26 +13,26 @@ import time
 from pathlib import Path
 
 from linesim.daemon import server
+from linesim.daemon.access import AccessPolicy
 from linesim.daemon.client import Client
-from linesim.daemon.guard import Access
-from linesim.daemon.home import Home
-from linesim.daemon.work import Terms
+from linesim.daemon.execution import RequestLimits
+from linesim.daemon.loader import ProjectLoader
 from linesim.record import events
-from linesim.record.control import holding
+from linesim.record.control import hold_journal
+from linesim.record.reader import open_call, open_run_header
 from linesim.record.store import RunStore
-from linesim.record.stored import open_call, open_head
-from linesim.runs.rig import store_for
+from linesim.runs.runtime import store_for
 
 GOLDEN = "input: [What time do you close?, Thanks.]\nexpect: {says: [ten]}\n"
 
 
 def fill(store: RunStore, calls: int) -> None:
-    run, call = open_head(store.folder), open_call(next((store.folder / "calls").iterdir())).summary()
+    run, call = open_run_header(store.folder), open_call(next((store.folder / "calls").iterdir())).summary()
     run.placed = calls
     store.save_run(run, [store.entry_of(call)] * calls)
     journal = store.folder / "events.jsonl"
     journal.write_text("")
-    with holding(store.folder):
+    with hold_journal(store.folder):
         store.append(events.planned(call))
         store.append(events.judged(call))
     lines = journal.read_text()
@@ -44,10 +44,10 @@ async def measure(folder: Path, calls: int, repeats: int = 5) -> dict[str, list[
     (folder / "goldens").mkdir()
     (folder / "goldens/hours.yaml").write_text(GOLDEN)
     (folder / "linesim.toml").write_text('default_agent = "demo"\n')
-    home, times = Home(folder), {"calls": list[float](), "runs": list[float]()}
+    home, times = ProjectLoader(folder), {"calls": list[float](), "runs": list[float]()}
     with server.listen("127.0.0.1", 0) as listener:
         async with (
-            server.serving(home, Terms(), Access.of("127.0.0.1", (), None), listener),
+            server.serving(home, RequestLimits(), AccessPolicy.of("127.0.0.1", (), None), listener),
             Client(server.url_of(listener)) as client,
         ):
             run = (await client.submit({})).id

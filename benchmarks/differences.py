@@ -8,16 +8,16 @@ late one time in fifty, breaks one time in ten, and has some of its 20 words mis
 
 import numpy as np
 
-from linesim.runs.significance import Outcome, changes
+from linesim.results.comparison import CallOutcome, measure_changes
 
 
 def drawn(
     chance: np.random.Generator, goldens: int, calls: int, spread_ms: float, slower_ms: float
-) -> list[Outcome]:
-    def call(golden: int, usual_ms: float) -> Outcome:
+) -> list[CallOutcome]:
+    def call(golden: int, usual_ms: float) -> CallOutcome:
         late_ms = chance.gumbel(0, spread_ms * 6**0.5 / np.pi) + 2000 * (chance.random() < 0.02)
         verdict = "broken" if chance.random() < 0.1 else "held"
-        return Outcome(golden, verdict, usual_ms + slower_ms + late_ms, chance.binomial(20, 0.08) / 20)
+        return CallOutcome(golden, verdict, usual_ms + slower_ms + late_ms, chance.binomial(20, 0.08) / 20)
 
     return [call(*golden) for golden in enumerate(np.linspace(800, 3000, goldens)) for _ in range(calls)]
 
@@ -27,7 +27,7 @@ def alarms(pairs: int, goldens: int, calls: int, spread_ms: float, slower_ms: fl
     runs = (
         [drawn(chance, goldens, calls, spread_ms, by_ms) for by_ms in (0, slower_ms)] for _ in range(pairs)
     )
-    return float(np.mean([any(change.is_worse for change in changes(*pair)) for pair in runs]))
+    return float(np.mean([any(change.is_worse for change in measure_changes(*pair)) for pair in runs]))
 
 
 def main() -> None:

@@ -17,13 +17,13 @@ import numpy as np
 from linesim.audio.levels import SPEECH_DBOV, envelope_dbov
 from linesim.clock import now
 from linesim.line.conditions import Line
-from linesim.record.margin import Search
+from linesim.record.margin import SearchResult
+from linesim.record.reader import open_run
 from linesim.record.run import Run
-from linesim.record.stored import open_run
 from linesim.runs.call import Planned
-from linesim.runs.margin.scales import LOSS, NOISE
-from linesim.runs.margin.search import Quest
-from linesim.runs.margin.searching import Margins, Subject
+from linesim.runs.modes.margin.mode import Margins, Subject
+from linesim.runs.modes.margin.scales import LOSS, NOISE
+from linesim.runs.modes.margin.search import SearchSpec
 from linesim.runs.spoken import SpokenCall
 from tests.support import virtual
 from tests.support.far_end import FarEnd, answering, bench_of, case_of
@@ -51,7 +51,7 @@ async def fail_past(snr_db: float, loss: float, far: FarEnd) -> None:
         await far.say("At ten.")
 
 
-def search(folder: Path, snr_db: float, loss: float, quests: list[Quest], seed: int = 0) -> Run:
+def search(folder: Path, snr_db: float, loss: float, quests: list[SearchSpec], seed: int = 0) -> Run:
     async def searching() -> None:
         async with answering(partial(fail_past, snr_db, loss)) as target:
             bench = bench_of(folder)
@@ -69,7 +69,7 @@ def search(folder: Path, snr_db: float, loss: float, quests: list[Quest], seed: 
     return open_run(folder)
 
 
-def brackets(found: Search, limit: float) -> bool:
+def brackets(found: SearchResult, limit: float) -> bool:
     ends = [end for end in (found.at_least, found.at_most) if end is not None]
     return len(ends) == 2 and min(ends) <= limit <= max(ends)
 
@@ -80,7 +80,11 @@ def main(far_ends: int = 20) -> None:
         snr_db, loss = chance.uniform(2, 22), chance.uniform(0.04, 0.2)
         with tempfile.TemporaryDirectory() as folder:
             run = search(
-                Path(folder), snr_db, loss, [Quest(scale, 0.8, 16) for scale in (NOISE, LOSS)], 100 * number
+                Path(folder),
+                snr_db,
+                loss,
+                [SearchSpec(scale, 0.8, 16) for scale in (NOISE, LOSS)],
+                100 * number,
             )
         noise, lost = run.margins[0].searches
         rows.append((brackets(noise, snr_db), brackets(lost, loss), len(run.calls)))

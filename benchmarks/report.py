@@ -17,7 +17,7 @@ from linesim.line.conditions import Line
 from linesim.record.call import CallRecord, Check
 from linesim.record.run import Run
 from linesim.record.store import RunStore
-from linesim.reports.page.folder import write_report
+from linesim.reports.page.writer import write_report
 from tests.support import virtual
 from tests.support.chromium import Tab, chromium
 from tests.support.far_end import call

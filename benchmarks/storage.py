@@ -17,10 +17,10 @@ from linesim.config.secrets import Secrets
 from linesim.line.conditions import Line
 from linesim.record import events
 from linesim.record.call import CallRecord
-from linesim.record.control import holding
+from linesim.record.control import hold_journal
 from linesim.record.run import Run
 from linesim.record.store import RunStore
-from linesim.runs.ledger import Ledger
+from linesim.record.writer import Ledger
 from tests.support import virtual
 from tests.support.far_end import answering, bench_of, case_of, place
 
@@ -56,7 +56,7 @@ def store_copies(project: Path, record: CallRecord, runs: int, calls: int) -> No
         run = Run(id=f"20260101-000000-{number:04}", started=datetime.now(UTC), seed=0, pass_rate=1)
         store = RunStore(project / ".linesim" / "runs" / run.id, Secrets({}))
         store.create()
-        with holding(store.folder):
+        with hold_journal(store.folder):
             ledger = Ledger(run, store)
             for index in range(calls):
                 copy = record.model_copy(update={"id": f"call-{index}"})

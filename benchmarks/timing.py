@@ -22,26 +22,26 @@ import soundfile
 from benchmarks.timing_clips import RATE, draw, for_caller, summary
 from benchmarks.timing_far_end import Account, FarEnd, Round
 from linesim.audio.samples import SPEECH_RATE, Audio
-from linesim.caller.exchange import Exchange
-from linesim.caller.remote import media_process
 from linesim.config.model import Config
 from linesim.config.project import Project
 from linesim.config.secrets import Secrets
-from linesim.judges.jury import Jury
+from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from linesim.line.conditions import Line
+from linesim.media.phone import PhoneFactory
+from linesim.media.remote import media_process
 from linesim.record.call import CallRecord
 from linesim.record.store import RunStore
 from linesim.runs.agents import Agent
 from linesim.runs.call import Desk
-from linesim.runs.plan import Case, Planner
+from linesim.runs.cases import Case, Planner
 from linesim.runs.spoken import Phones, SpokenCall
 from linesim.runs.transcription import Transcriber
 from linesim.scenarios.golden import Golden
-from linesim.scenarios.load import Found
+from linesim.scenarios.load import LoadedGolden
 from linesim.transports.connection import Target
-from linesim.transports.servers import ADDRESSES, listening
-from linesim.userfiles.document import Document
+from linesim.transports.servers import DEMO_ADDRESSES, serve_transports
+from linesim.userfiles.validation import Document
 
 RATES = {"sip": 8000, "webrtc": 16_000, "twilio": 8000}
 LOSSES = (0.0, 0.05)
@@ -106,16 +106,16 @@ def case_of(trial: Trial, address: str, folder: Path) -> Case:
             {"interrupt": str(number), "after": round(each.interrupt_after_s * 1000)},
         ]
     golden = {"name": f"timing-{trial.seed}", "greeting": False, "reply_gap_ms": 1000, "input": steps}
-    found = Found(Golden.model_validate(golden), Document(folder / "timing.yaml", {}, {}), ())
+    found = LoadedGolden(Golden.model_validate(golden), Document(folder / "timing.yaml", {}, {}), ())
     agent, line = Agent("far", Target(address, ""), None), Line(packet_loss=trial.loss)
     project = Project(folder, Config(), Secrets({}), found.document)
     return Planner(project, _Recorded(trial.rounds)).cases([found], [agent], [line])[0]
 
 
-async def place(cases: list[Case], exchange: Exchange, folder: Path) -> list[CallRecord]:
+async def place(cases: list[Case], exchange: PhoneFactory, folder: Path) -> list[CallRecord]:
     store = RunStore(folder / "run", Secrets({}))
     store.create()
-    desk = Desk(store, Jury(ModelJudge(None)), None, asyncio.Event(), lambda _: None)
+    desk = Desk(store, Evaluator(ModelJudge(None)), None, asyncio.Event(), lambda _: None)
     phones = Phones(exchange, Transcriber(_Recorded([]), None))
     calls = [SpokenCall(case, phones, desk) for case in cases]
 
@@ -136,7 +136,9 @@ async def answering(trial: Trial) -> AsyncIterator[tuple[str, asyncio.Task[Accou
             trial.rounds
         )
 
-    async with listening("127.0.0.1", {ADDRESSES[trial.transport][0]: 0}, ringing.set_result) as addresses:
+    async with serve_transports(
+        "127.0.0.1", {DEMO_ADDRESSES[trial.transport][0]: 0}, ringing.set_result
+    ) as addresses:
         yield addresses[trial.transport], asyncio.create_task(answer())
 
 

@@ -14,7 +14,7 @@ from benchmarks.timing_clips import Clip
 from linesim.audio.samples import Samples
 from linesim.audio.track import Track
 from linesim.clock import TICK_S, now, ticker
-from linesim.line.packets import Packet
+from linesim.line.network import Packet
 from linesim.transports.connection import Inbound, IncomingCall
 
 _SEARCH_S = 0.6

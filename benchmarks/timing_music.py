@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.timing_clips import PROMPTS, RATE, Clip, draw, prompts, read, summary
-from linesim.audio.finder import Span, SpeechFinder
+from linesim.audio.detector import Span, SpeechDetector
 from linesim.audio.levels import SPEECH_DBOV, gain
 from linesim.audio.samples import Audio, Samples
-from linesim.caller.sounds import key_tones
+from linesim.caller.synthesis import key_tones
 from linesim.line.codecs import OPUS
 
 MUSIC = Path("/usr/share/asterisk/moh")
@@ -32,7 +32,7 @@ Scene = Callable[[Chance, Samples, slice], Samples]
 
 
 def found(samples: Samples, block_ms: int = 200) -> list[Span]:
-    finder, block = SpeechFinder(RATE), RATE * block_ms // 1000
+    finder, block = SpeechDetector(RATE), RATE * block_ms // 1000
     for start in range(0, len(samples), block):
         finder.feed(samples[start : start + block].astype(np.float32))
     finder.finish()

@@ -28,7 +28,7 @@ from statistics import median
 import psutil
 
 from linesim.config.secrets import Secrets
-from linesim.record.control import holding
+from linesim.record.control import hold_journal
 from linesim.record.events import Event
 from linesim.record.run import Run
 from linesim.record.store import RunStore
@@ -115,7 +115,7 @@ class Terminal:
 async def keys(folder: Path, calls: int, seconds: float) -> None:
     store = RunStore(folder / ".linesim" / "runs" / "benchmark", Secrets({}))
     store.create()
-    with holding(store.folder):
+    with hold_journal(store.folder):
         store.save_run(Run(id="benchmark", started=datetime.now(UTC), seed=0, pass_rate=1))
         lines = [asyncio.create_task(one_line(store, first, calls)) for first in range(calls)]
         terminal = Terminal(folder)

@@ -17,7 +17,7 @@ def now() -> float:
     return asyncio.get_running_loop().time()
 
 
-class Paced(Protocol):
+class Tickable(Protocol):
     def tick(self, due: float) -> None:
         """Sends what is ready for the moment `due`. Every other call waits on this: do nothing else."""
 
@@ -28,15 +28,15 @@ class Paced(Protocol):
         """Learns that it raised, and that the ticker has let it go."""
 
 
-class _Beat:
+class _TickGroup:
     """The calls that send at one moment of each 20 ms. Ticks are counted, not slept, so they never drift."""
 
     def __init__(self) -> None:
-        self.members: dict[Paced, None] = {}
+        self.members: dict[Tickable, None] = {}
         self.due = 0.0
         self._timer: asyncio.TimerHandle | None = None
 
-    def remove(self, member: Paced) -> None:
+    def remove(self, member: Tickable) -> None:
         self.members.pop(member, None)
         if not self.members and self._timer is not None:
             self._timer.cancel()
@@ -52,7 +52,7 @@ class _Beat:
         self._each(methodcaller("tick", due))
         self._each(methodcaller("prepare"))
 
-    def _each(self, action: Callable[[Paced], None]) -> None:
+    def _each(self, action: Callable[[Tickable], None]) -> None:
         for member in tuple(self.members):
             try:
                 action(member)
@@ -68,9 +68,9 @@ class Ticker:
     """
 
     def __init__(self) -> None:
-        self._beats = [_Beat() for _ in _OFFSETS]
+        self._beats = [_TickGroup() for _ in _OFFSETS]
 
-    def add(self, member: Paced) -> float:
+    def add(self, member: Tickable) -> float:
         """Returns the moment of the member's next tick."""
         roomy = (beat for beat in self._beats if len(beat.members) < _ON_A_BEAT)
         beat = next((beat for beat in self._beats if member in beat.members), None) or next(roomy, None)
@@ -80,11 +80,11 @@ class Ticker:
         beat.members[member] = None
         return beat.due
 
-    def remove(self, member: Paced) -> None:
+    def remove(self, member: Tickable) -> None:
         for beat in self._beats:
             beat.remove(member)
 
-    def _first_due(self, new: _Beat) -> float:
+    def _first_due(self, new: _TickGroup) -> float:
         offsets = dict(zip(self._beats, _OFFSETS, strict=True))
         for beat in self._beats:
             if beat.members:

@@ -10,7 +10,7 @@ class LinesimError(Exception):
     """Something could not be run. The message gives the cause and, where there is one, the cure."""
 
 
-def nearest(word: str, choices: Iterable[str]) -> str:
+def suggest_name(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown name: the nearest right one, or else all of them."""
     known = sorted(choices)
     lowered = {name.lower(): name for name in known}
@@ -20,7 +20,7 @@ def nearest(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
 
 
-def own_fault(error: BaseException) -> LinesimError:
+def internal_error(error: BaseException) -> LinesimError:
     """An error that nobody foresaw, with the place it came from, for a bug report."""
     frames = traceback.extract_tb(error.__traceback__)
     place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""

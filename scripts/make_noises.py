@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 
 import soundfile
+from linesim.line.chance import Chance
 from noises import places, talk
 
 from linesim.audio.samples import SPEECH_RATE
-from linesim.line.chance import Chance
 
 FOLDER = Path(__file__).parents[1] / "linesim" / "line" / "noises"
 SCENES = {

@@ -15,11 +15,11 @@ from pathlib import Path
 
 import av
 import numpy as np
+from linesim.tui.local import LocalSource
 
 from linesim.config.project import Project
 from linesim.tui.app import Watch
 from linesim.tui.board import Row
-from linesim.tui.local import LocalSource
 
 PICTURE = Path(__file__).absolute().parent.parent / "docs" / "watch.png"
 LINESIM = [sys.executable, "-m", "linesim"]

@@ -16,8 +16,8 @@ import soundfile
 
 import linesim
 from linesim.config.model import AgentConfig
-from linesim.reports.page.sound import compressed
-from linesim.speech.own import OwnVoice
+from linesim.reports.page.writer import compress_recording
+from linesim.speech.bench_engines import FunctionVoice
 from linesim.transports import web
 from linesim.transports.connection import CallFailed, Target
 from tests.support.outside import program
@@ -47,7 +47,7 @@ def test_the_built_in_noise_opens(project):
 @pytest.mark.filterwarnings("error::DeprecationWarning")
 def test_a_recording_is_compressed_without_deprecated_calls(tmp_path):
     soundfile.write(tmp_path / "call.wav", np.zeros((8000, 2)), 8000)
-    assert compressed(tmp_path / "call.wav")
+    assert compress_recording(tmp_path / "call.wav")
 
 
 @LAZY_ANNOTATIONS
@@ -60,7 +60,7 @@ def test_an_agents_annotations_may_name_types_that_are_not_imported(project):
 @LAZY_ANNOTATIONS
 def test_a_voices_annotations_may_name_types_that_are_not_imported(project):
     project.write("lazy_voice.py", "def say(text: Absent) -> Missing:\n    return [0.1] * 8000, 8000")
-    voice = OwnVoice("python:lazy_voice:say", "en", project.folder)
+    voice = FunctionVoice("python:lazy_voice:say", "en", project.folder)
     assert voice.read("Hello.").duration_s == 1
     voice.close()
 

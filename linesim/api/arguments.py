@@ -10,9 +10,9 @@ from pydantic import ValidationError
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
-from linesim.scenarios.step import Step
-from linesim.userfiles.document import cause_of
+from linesim.scenarios.golden import Step
 from linesim.userfiles.output import AUDIO_KINDS, check_output
+from linesim.userfiles.validation import validation_message
 
 _LONGEST_WAIT_MS = 600_000
 
@@ -23,7 +23,7 @@ def step_of(action: str, value: object, **more: Any) -> Step:
     except ValidationError as failure:
         error = failure.errors()[0]
         what = "after_ms" if error["loc"] == ("after",) else f"{action}()"
-        raise LinesimError(f"{what}: {cause_of(error)}") from None
+        raise LinesimError(f"{what}: {validation_message(error)}") from None
 
 
 def check_wait(name: str, value: object, least_ms: int) -> None:

@@ -14,8 +14,8 @@ from linesim.api.sharing import sharing
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
 from linesim.record.call import CallSummary
-from linesim.runs.agents import chosen_name
-from linesim.runs.rig import anchored_project
+from linesim.runs.agents import choose_agent
+from linesim.runs.runtime import anchored_project
 
 
 class Call:
@@ -128,7 +128,7 @@ async def call(
     wanted = Wanted(
         line_of(project, line), seed, greeting, None if recording is None else writable_wav(recording)
     )
-    name = chosen_name(project, agent)
+    name = choose_agent(project, agent)
     async with sharing(project) as shared:
         answered = Call()
         answered._placed = placed = Placed(shared, *await shared.reach(name), wanted)

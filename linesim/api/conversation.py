@@ -5,15 +5,15 @@ from dataclasses import replace
 
 from linesim.api.results import Disconnected, HungUp, NoReply, Unreachable
 from linesim.api.transcript import Transcript
-from linesim.audio.finder import STOP_MS, Span, last_before_stop
-from linesim.caller.handset import Cue, Ending, Handset, Listened, Patience
-from linesim.caller.rehearsal import Rehearsal
-from linesim.caller.stops import ended, unanswered
+from linesim.audio.detector import STOP_MS, Span, last_span_before_stop
+from linesim.caller.conversation import ended, unanswered
+from linesim.caller.synthesis import StepSynthesiser
 from linesim.clock import now
 from linesim.config.model import RunConfig
 from linesim.errors import LinesimError
+from linesim.media.protocol import Cue, Ending, Listened, ListenWindow, Phone
 from linesim.record.call import Turn
-from linesim.scenarios.step import Step
+from linesim.scenarios.golden import Step
 
 _TALKS_ON_MS = 1000  # as for the judge `false_stops`
 
@@ -21,8 +21,8 @@ _TALKS_ON_MS = 1000  # as for the judge `false_stops`
 class Conversation:
     def __init__(
         self,
-        phone: Handset,
-        rehearsal: Rehearsal,
+        phone: Phone,
+        rehearsal: StepSynthesiser,
         transcript: Transcript,
         settings: RunConfig,
         greeting: bool,
@@ -30,7 +30,7 @@ class Conversation:
         self._phone, self._rehearsal, self._transcript = phone, rehearsal, transcript
         self._settings = settings
         self._origin = now()
-        self._floor = Patience(0, 0, 0)
+        self._floor = ListenWindow(0, 0, 0)
         """Where the speech that has not been listened to begins."""
         self._prompt: Turn | None = None
         """What that speech answers."""
@@ -43,7 +43,7 @@ class Conversation:
         while reply is None:
             speech = await self._await_speech(deadline_ms, timeout_ms, gap_ms or self._settings.reply_gap_ms)
             reply = await self._transcript.reply(speech, self._prompt)
-            self._floor = Patience(speech[-1].end_ms, 0, 0)
+            self._floor = ListenWindow(speech[-1].end_ms, 0, 0)
             if reply is None and speech[-1].end_ms > deadline_ms:
                 raise NoReply(f"sounds came, but no words within {timeout_ms / 1000:g} s")
         self._prompt, self._owed = None, False
@@ -62,15 +62,15 @@ class Conversation:
         self._transcript.said.append(turn)
         if takes_floor:
             over = step.action == "interrupt"
-            self._prompt, self._floor = turn, Patience(turn.start_ms if over else turn.end_ms, 0, 0, over)
+            self._prompt, self._floor = turn, ListenWindow(turn.start_ms if over else turn.end_ms, 0, 0, over)
         if turn.cut_short:
             _check(await self._phone.wait(0), f"during the caller's {step.action}")
         return turn
 
     async def interrupt(self, step: Step) -> int | None:
         turn = await self.take(step)
-        speech = (await self._listen(Patience(0, turn.end_ms, STOP_MS))).speech
-        last = last_before_stop(speech, turn.start_ms)
+        speech = (await self._listen(ListenWindow(0, turn.end_ms, STOP_MS))).speech
+        last = last_span_before_stop(speech, turn.start_ms)
         return self._transcript.trusted(turn.start_ms, None if last is None else last.end_ms - turn.start_ms)
 
     async def distract(self, step: Step) -> bool | None:
@@ -78,8 +78,10 @@ class Conversation:
         turn = await self.take(step)
         if step.after_ms is None:
             return None
-        await self._listen(Patience(turn.end_ms + _TALKS_ON_MS, STOP_MS, None))
-        last = last_before_stop((await self._listen(Patience(0, turn.end_ms, None))).speech, turn.start_ms)
+        await self._listen(ListenWindow(turn.end_ms + _TALKS_ON_MS, STOP_MS, None))
+        last = last_span_before_stop(
+            (await self._listen(ListenWindow(0, turn.end_ms, None))).speech, turn.start_ms
+        )
         return None if last is None else last.end_ms > turn.end_ms + _TALKS_ON_MS
 
     async def keep_silent(self, duration_ms: float) -> None:
@@ -105,7 +107,7 @@ class Conversation:
             raise Unreachable(unanswered(listened, 0, "", timeout_ms).stop.reason)
         raise NoReply(f"the agent said nothing{more} {when}, in a wait of {timeout_ms / 1000:g} s")
 
-    async def _listen(self, patience: Patience) -> Listened:
+    async def _listen(self, patience: ListenWindow) -> Listened:
         listened = await self._phone.listen(patience)
         self._transcript.stalls = listened.stalls
         if listened.ending is not None and not listened.ending.hung_up:

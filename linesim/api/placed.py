@@ -12,20 +12,20 @@ from linesim.api.conversation import Conversation
 from linesim.api.results import Unreachable
 from linesim.api.sharing import Shared, to_the_end
 from linesim.api.transcript import Transcript
-from linesim.audio.finder import Span
-from linesim.caller.handset import CallPlan, Handset, Summary
-from linesim.caller.rehearsal import Rehearsal
+from linesim.audio.detector import Span
+from linesim.caller.synthesis import StepSynthesiser
 from linesim.caller.turns import interleave
 from linesim.errors import LinesimError
-from linesim.line.chance import Chance
 from linesim.line.conditions import Line
+from linesim.line.measurement import LineRecord
 from linesim.line.renderer import LinePlan
-from linesim.line.report import LineRecord
+from linesim.line.seeding import SeededRandom
+from linesim.media.protocol import CallPlan, Phone, PhoneSummary
 from linesim.record.call import CallSummary, Stop
 from linesim.record.events import Event
 from linesim.record.store import new_call_id
 from linesim.runs.agents import Agent
-from linesim.runs.rig import Rig
+from linesim.runs.runtime import Rig
 from linesim.speech.spoken import spell_out
 from linesim.transports.connection import CallFailed
 
@@ -42,7 +42,7 @@ class Wanted:
 
 
 class Placed:
-    _phone: Handset
+    _phone: Phone
     _conversation: Conversation
 
     def __init__(self, shared: Shared, rig: Rig, agent: Agent, wanted: Wanted) -> None:
@@ -69,7 +69,7 @@ class Placed:
             await self._phone.dial()
         except CallFailed as failure:
             self.record.stopped = Stop(cause="unreachable", reason=failure.reason, stage=failure.stage)
-            raise Unreachable(self.strike(failure.reason)) from None
+            raise Unreachable(self.redact(failure.reason)) from None
 
     async def do(self, step: Callable[[Conversation], Awaitable[T]]) -> T:
         if self.is_over or self._hanging_up.locked():
@@ -84,7 +84,7 @@ class Placed:
                 raise
             raise LinesimError("Another task hung up while this step was under way.") from None
         except LinesimError as error:
-            error.args = (self.strike(str(error)),)
+            error.args = (self.redact(str(error)),)
             raise error.with_traceback(None) from None
         finally:
             self._step = None
@@ -92,8 +92,8 @@ class Placed:
     async def hang_up(self, *, transcribe: bool = True) -> None:
         await to_the_end(self._hang_up(transcribe))
 
-    def strike(self, text: str) -> str:
-        return self._rig.project.secrets.strike(text)
+    def redact(self, text: str) -> str:
+        return self._rig.project.secrets.redact(text)
 
     async def _hang_up(self, transcribe: bool) -> None:
         async with self._hanging_up:
@@ -112,11 +112,11 @@ class Placed:
             finally:
                 self._keep(summary)
 
-    def _keep(self, summary: Summary) -> None:
+    def _keep(self, summary: PhoneSummary) -> None:
         record = self.record
-        summary.fill(record)
+        summary.copy_to(record)
         record.turns = self._transcript.turns(summary.speech)
-        record.timing = record.measured()
+        record.timing = record.measure_timing()
         if summary.is_empty:
             self.recording.unlink(missing_ok=True)
         elif self._ledger is not None:
@@ -124,17 +124,17 @@ class Placed:
         if self._ledger is not None:
             self._ledger.add(record)
 
-    def _prepare(self) -> tuple[LinePlan, Rehearsal]:
+    def _prepare(self) -> tuple[LinePlan, StepSynthesiser]:
         line, casting, language = self._wanted.line, self._rig.casting([self._agent]), self._language
-        plan = LinePlan.of(line, Chance(self._wanted.seed, _NAME), self._agent.transport.rate)
-        return plan, Rehearsal(
+        plan = LinePlan.of(line, SeededRandom(self._wanted.seed, _NAME), self._agent.transport.rate)
+        return plan, StepSynthesiser(
             casting.caller(language), partial(casting.bystander, language), plan.rate, line.handset, language
         )
 
     async def _understand(self, speech: list[Span]) -> str:
         """The recogniser writes "ten" or "10" as it pleases, and a program must know which to look for."""
         text = await self._rig.transcriber.understand(self.recording, self._language, speech)
-        return spell_out(self.strike(text), self._language)
+        return spell_out(self.redact(text), self._language)
 
     def _tell(self, event: Event) -> None:
         if self._ledger is not None:

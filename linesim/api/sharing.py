@@ -10,9 +10,8 @@ from typing import Any
 
 from linesim.config.project import Project
 from linesim.record.store import new_run_id
-from linesim.runs.agents import Agent
-from linesim.runs.calling import reach_agents
-from linesim.runs.rig import Rig, blank_run, open_rig, store_for
+from linesim.runs.agents import Agent, reach_agents
+from linesim.runs.runtime import Rig, blank_run, open_rig, store_for
 from linesim.runs.shared_ledger import SharedLedger
 
 

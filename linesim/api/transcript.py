@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 
-from linesim.audio.finder import Span
+from linesim.audio.detector import Span
 from linesim.caller.turns import agent_turn, interleave
-from linesim.judges.budgets import timed
+from linesim.judges.timing import measure_interval
 from linesim.record.call import CallRecord, Phrase, Stall, Turn
 
 
@@ -44,7 +44,7 @@ class Transcript:
         """None if our own clock was late at either end, by the judges' own rule."""
         if duration_ms is None:
             return None
-        reading = timed(
+        reading = measure_interval(
             CallRecord.model_construct(stalls=self.stalls), 0, since_ms, since_ms + duration_ms, ""
         )
         return None if reading.value is None else duration_ms

@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from linesim.audio.levels import SILENT_DBOV, envelope_dbov, power_dbov
-from linesim.audio.partials import Flags
 from linesim.audio.samples import Audio, Samples
+from linesim.audio.vad import Flags
 
 POINT_MS = 2
 AUDIBLE_DBOV = -50.0
 _OVER_FLOOR_DB = 10.0
 _UNDER_PEAK_DB = 20.0
-HOLE_POINTS = 150  # the silence before a "p", or after a breath drawn to speak, is still inside the speech
-REACH_POINTS = 450  # how far an edge may lie outside what the detector took for speech
+MAX_GAP_POINTS = 150  # the silence before a "p", or after a breath drawn to speak, is still inside the speech
+MAX_EXTENSION_POINTS = 450  # how far an edge may lie outside what the detector took for speech
 FAINT_DBOV = -56.0
 _MUSIC_PEAKS_DB = 6.0
 _GAP_DB, _GAP_POINTS = 15.0, 5
@@ -38,22 +38,22 @@ def floor_dbov(levels: Samples, frame_points: int) -> float:
     return power_dbov(float(powers[len(powers) // 5]))
 
 
-class Edge(NamedTuple):
+class SpeechEdge(NamedTuple):
     point: int
     """The first one past the speech."""
     threshold_dbov: float
 
 
-def outer_edge(levels: Samples, foreign: Flags, voiced: int, floor: float) -> Edge:
+def outer_edge(levels: Samples, foreign: Flags, voiced: int, floor: float) -> SpeechEdge:
     """Where speech stops, in points that run outwards from inside it: backwards in time, for its start.
 
     The detector took the first `voiced` points for speech, and the `foreign` ones for a tone or music.
     """
     other = voiced + np.flatnonzero((foreign & (levels > FAINT_DBOV))[voiced:])
     if not len(other):
-        if (edge := _over_floor(levels, voiced, floor)).point <= voiced + REACH_POINTS:
+        if (edge := _over_floor(levels, voiced, floor)).point <= voiced + MAX_EXTENSION_POINTS:
             return edge
-        other = np.arange(voiced + HOLE_POINTS, len(levels))  # it goes on too long to be a breath
+        other = np.arange(voiced + MAX_GAP_POINTS, len(levels))  # it goes on too long to be a breath
     else:
         # The nearest held points may be the speech's own vowel, with the gap behind them.
         for stop in other[0], other[min(len(other) // 2, _VOWEL_POINTS)]:
@@ -64,19 +64,19 @@ def outer_edge(levels: Samples, foreign: Flags, voiced: int, floor: float) -> Ed
     return _over_sound(levels[: voiced + _MUSIC_REACH_POINTS], voiced, threshold)
 
 
-def _over_floor(levels: Samples, voiced: int, floor: float) -> Edge:
+def _over_floor(levels: Samples, voiced: int, floor: float) -> SpeechEdge:
     threshold = threshold_dbov(floor)
-    point = _reach(levels > threshold, voiced, HOLE_POINTS)
+    point = _reach(levels > threshold, voiced, MAX_GAP_POINTS)
     if floor > FAINT_DBOV:
         return _over_sound(levels, max(voiced, point), floor + _OVER_NOISE_DB)
-    return Edge(point, threshold)
+    return SpeechEdge(point, threshold)
 
 
-def _over_sound(levels: Samples, voiced: int, threshold: float) -> Edge:
+def _over_sound(levels: Samples, voiced: int, threshold: float) -> SpeechEdge:
     """The threshold is close over another sound, so a point counts only if most around it do."""
     threshold = max(AUDIBLE_DBOV, threshold)
     loud = np.convolve(levels > threshold, np.ones(5), "same") >= 3
-    return Edge(_reach(loud, voiced, _SHORT_HOLE_POINTS), threshold)
+    return SpeechEdge(_reach(loud, voiced, _SHORT_HOLE_POINTS), threshold)
 
 
 def _gap(levels: Samples, voiced: int, other_dbov: float) -> int | None:

@@ -1,19 +1,67 @@
-"""Audio files: any common format in, WAV out."""
+"""Audio files: any common format in, WAV out.
 
+The audio formats that linesim reads, and how a file in one of them is opened.
+
+Notices a file that was cut short, which a decoder would read without complaint.
+
+Audio and hints in the forms that outside engines take.
+"""
+
+import io
 import itertools
 import os
 import struct
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from linesim.audio.formats import SAVE_AGAIN, open_container
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, from_int16, to_int16
-from linesim.audio.truncation import is_cut_short
 from linesim.errors import LinesimError
+
+if TYPE_CHECKING:
+    import av
+
+# Playlists and the like can name other files and URLs, so only plain containers are opened.
+_CONTAINERS = (
+    "wav,w64,flac,ogg,mp3,mov,aac,aiff,au,caf,matroska,amr,gsm,asf,nistsphere,voc,ircam,sox,wv,ape,ac3,eac3"
+)
+_OPTIONS = {"format_whitelist": _CONTAINERS, "max_size": str(1 << 15)}  # the second is a WAV packet's size
+_HEADERS = (b"RIFF", b"RF64", b"FORM", b".snd", b"NIST_1A", b"OggS", b"fLaC", b"ID3")
+
+# Telephony files have no header, so the suffix gives the format and the rate, as it does in Asterisk and SoX.
+_HEADERLESS = {
+    **dict.fromkeys((".ul", ".ulaw", ".mulaw", ".ulw", ".pcmu"), ("mulaw", 8000)),
+    **dict.fromkeys((".al", ".alaw", ".alw", ".pcma"), ("alaw", 8000)),
+    ".g722": ("g722", 16_000),
+    ".g729": ("g729", 8000),
+    ".gsm": ("gsm", 8000),
+    ".sln": ("s16le", 8000),
+    ".sln44": ("s16le", 44_100),
+    **{f".sln{khz}": ("s16le", khz * 1000) for khz in (12, 16, 24, 32, 48, 96, 192)},
+}
+_AMBIGUOUS = (".raw", ".pcm", ".s16", ".sw", ".l16", ".vox", ".g711", ".g726")
+
+AUDIO_SUFFIXES = frozenset(
+    (
+        *(".wav", ".w64", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".au"),
+        *(".caf", ".amr", ".awb", ".webm", ".mka", ".wma", ".sph", ".voc", ".wv", ".ape", ".ac3"),
+        *_HEADERLESS,
+        *_AMBIGUOUS,
+    )
+)
+"""The suffixes by which a recording is recognised in a folder."""
+
+_SAVE_AGAIN = "Save it again as WAV, FLAC, OGG, MP3 or M4A."
+
+_UNKNOWN_SIZE = 0x7FFF0000  # a recorder that writes to a pipe puts a size from here up, or 0
+_MOST_CHUNKS = 1000
+_OGG_TAIL = 1 << 17
+_XING_FRAMES_AND_BYTES = 0x03
+_EXACT_LENGTH = (b"fLaC", b"FORM", b"NIST_1A")
+_SLACK_S, _SLACK_SHARE = 0.2, 0.01
 
 if TYPE_CHECKING:
     import av
@@ -25,6 +73,84 @@ _BLOCK_SAMPLES = 1 << 18
 _WAV_HEADER = struct.Struct("<4sI4s4sIHHIIHH4sI")
 _OPPOSITE_PHASE = -0.1  # a correlation that unrelated channels do not reach
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")  # where MP3 files were joined, these stand between their frames
+
+
+def _open_container(path: Path) -> "av.container.InputContainer":
+    import av
+
+    with path.open("rb") as file:
+        suffix = "" if file.read(8).startswith(_HEADERS) else path.suffix.lower()
+    if suffix in _AMBIGUOUS:
+        raise LinesimError(
+            f"{path} has no header, and {suffix} does not say how it is encoded or at what rate. Save it as WAV, "
+            "or name it .ul, .al, .g722, .sln (16-bit samples at 8 kHz) or .sln16 (at 16 kHz), if it is one of those."
+        )
+    arguments: dict[str, Any] = {"options": _OPTIONS}
+    if suffix in _HEADERLESS:
+        name, rate = _HEADERLESS[suffix]
+        arguments = {"format": name, "options": {"sample_rate": str(rate)}}
+    if int(av.__version__.partition(".")[0]) < 19:  # these versions refuse a tag that is not UTF-8
+        arguments["metadata_errors"] = "ignore"
+    try:
+        container: av.container.InputContainer = av.open(f"file:{path}", "r", **arguments)
+    except (ValueError, EOFError):
+        raise LinesimError(
+            f"{path} cannot be read as audio: it is cut short, or is not in a format that linesim reads. "
+            f"{_SAVE_AGAIN}"
+        ) from None
+    return container
+
+
+def _is_truncated(path: Path, declared_s: float, decoded_s: float) -> bool:
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        start = _after_id3(file.read(10))
+        file.seek(start)
+        head = file.read(64)
+        if head.startswith(b"RIFF"):
+            return _wav_end(file, start) > size + 1
+        if head.startswith(b"OggS"):
+            file.seek(max(size - _OGG_TAIL, 0))
+            return not _ends_on_a_page(file.read())
+    if head.startswith(b"RF64"):  # EBU Tech 3306: the size of the audio is in the first chunk
+        return size < int.from_bytes(head[28:36], "little") < 1 << 62
+    # Any other format's length is only FFmpeg's guess from the bit rate.
+    exact = head.startswith(_EXACT_LENGTH) or head[4:8] == b"ftyp" or _mp3_bytes(head) > size - start
+    return exact and decoded_s < declared_s * (1 - _SLACK_SHARE) - _SLACK_S
+
+
+def _after_id3(head: bytes) -> int:
+    """An ID3v2 tag gives its size in four bytes of seven bits."""
+    if not head.startswith(b"ID3"):
+        return 0
+    return 10 + sum(byte << shift for byte, shift in zip(head[6:], (21, 14, 7, 0), strict=False))
+
+
+def _wav_end(file: BinaryIO, start: int) -> int:
+    """Where the header says that the audio ends, or 0 if it does not say."""
+    at = start + 12
+    for _ in range(_MOST_CHUNKS):
+        file.seek(at)
+        name, length = file.read(4), int.from_bytes(file.read(4), "little")
+        if name == b"data":
+            return at + 8 + length if length < _UNKNOWN_SIZE else 0
+        at += 8 + length + length % 2
+    return 0
+
+
+def _mp3_bytes(first_frame: bytes) -> int:
+    """The stream's size, by its Xing header, or 0."""
+    at = max(first_frame.find(b"Xing"), first_frame.find(b"Info"))
+    flags = int.from_bytes(first_frame[at + 4 : at + 8])
+    if at < 0 or flags & _XING_FRAMES_AND_BYTES != _XING_FRAMES_AND_BYTES:
+        return 0
+    return int.from_bytes(first_frame[at + 12 : at + 16])
+
+
+def _ends_on_a_page(tail: bytes) -> bool:
+    """RFC 3533, section 6. A live recorder may never mark a page as the last, so any whole one will do."""
+    page = tail[tail.rfind(b"OggS\0") :]
+    return len(page) >= 27 and len(page) >= 27 + page[26] + sum(page[27 : 27 + page[26]])
 
 
 def read_audio(path: Path, rate: int = SPEECH_RATE, channel: int | None = None) -> Audio:
@@ -46,10 +172,10 @@ def decode_blocks(path: Path, channel: int | None = None) -> Iterator[Audio]:
         raise LinesimError(f"There is no audio file at {path}. Check the path.")
     declared_s = decoded_s = 0.0
     try:
-        with open_container(path) as file:
+        with _open_container(path) as file:
             for stream in file.streams.audio[:1]:
                 if stream.codec_context is None:
-                    raise LinesimError(f"{path} uses a codec that linesim cannot decode. {SAVE_AGAIN}")
+                    raise LinesimError(f"{path} uses a codec that linesim cannot decode. {_SAVE_AGAIN}")
                 declared_s = float((stream.duration or 0) * (stream.time_base or 0))
                 if channel is not None and (channels := stream.codec_context.channels) != 2:
                     has = "one channel" if channels == 1 else f"{channels} channels"
@@ -60,10 +186,10 @@ def decode_blocks(path: Path, channel: int | None = None) -> Iterator[Audio]:
     except (av.FFmpegError, OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         doubt = " It may be damaged or cut short." if isinstance(error, ValueError | EOFError) else ""
-        raise LinesimError(f"{path} cannot be read as audio ({cause}).{doubt} {SAVE_AGAIN}") from None
+        raise LinesimError(f"{path} cannot be read as audio ({cause}).{doubt} {_SAVE_AGAIN}") from None
     if not decoded_s:
         raise LinesimError(f"{path} holds no audio. Record or export it again.")
-    if is_cut_short(path, declared_s, decoded_s):
+    if _is_truncated(path, declared_s, decoded_s):
         raise LinesimError(f"{path} is cut short, after {decoded_s:.1f} s. Copy or export it again.")
 
 
@@ -174,3 +300,15 @@ def read_channel(path: Path, channel: int, start_ms: float, end_ms: float) -> Au
         )
         file.seek(start)
         return Audio(from_int16(file.read(end - start, "int16", always_2d=True)[:, channel]), file.samplerate)
+
+
+def wav_bytes(audio: Audio) -> bytes:
+    import soundfile
+
+    wav = io.BytesIO()
+    soundfile.write(wav, to_int16(audio.samples), audio.rate, format="WAV")
+    return wav.getvalue()
+
+
+def vocabulary_terms(vocabulary: str | None) -> list[str]:
+    return [term.strip() for term in (vocabulary or "").split(",") if term.strip()]

@@ -1,5 +1,9 @@
-"""Audio is mono float32 with full scale at 1.0, everywhere."""
+"""Audio is mono float32 with full scale at 1.0, everywhere.
 
+Speeds speech up or slows it down, keeping its pitch.
+"""
+
+import contextlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,7 +45,7 @@ class Resampler:
         return silence(0) if self._stream is None else self._stream.resample_chunk(silence(0), last=True)
 
 
-class PromptResampler:
+class LowLatencyResampler:
     """For audio whose timing is measured: it holds back under 2 ms, where soxr holds back whole blocks."""
 
     def __init__(self, from_rate: int, to_rate: int) -> None:
@@ -74,3 +78,25 @@ def to_int16(samples: Samples) -> NDArray[np.int16]:
 
 def from_int16(values: NDArray[np.int16]) -> Samples:
     return values.astype(np.float32) / np.float32(32768)
+
+
+def change_tempo(audio: Audio, pace: float) -> Audio:
+    """From half to twice as fast."""
+    if pace == 1:
+        return audio
+    import av
+
+    graph = av.filter.Graph()
+    source = graph.add_abuffer(format="flt", sample_rate=audio.rate, layout="mono")
+    graph.link_nodes(source, graph.add("atempo", str(pace)), graph.add("abuffersink")).configure()
+    frame = av.AudioFrame.from_ndarray(
+        np.pad(audio.samples, (0, audio.rate // 10))[np.newaxis], "flt", "mono"
+    )
+    frame.sample_rate = audio.rate
+    graph.push(frame)
+    graph.push(None)
+    parts = []
+    with contextlib.suppress(EOFError):
+        while True:
+            parts.append(graph.pull().to_ndarray()[0])
+    return Audio(np.concatenate(parts, dtype=np.float32), audio.rate)

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from linesim.audio.samples import Samples, silence
 
-MEMORY_S = 1
+_HISTORY_S = 1
 MAX_AHEAD_S = 300
 """Audio further ahead of the present than this is counted as unplayed, and not kept."""
 
@@ -64,7 +64,7 @@ class Track:
         return self._samples[span].copy(), self._written[span].copy()
 
     def peek(self, start: int, length: int) -> Samples:
-        """Takes nothing. It reaches back `MEMORY_S` behind what was taken, and is silent before that."""
+        """Takes nothing. It reaches back `_HISTORY_S` behind what was taken, and is silent before that."""
         first, stop = max(start, self._base), min(start + length, self._base + len(self._samples))
         samples = silence(length)
         if first < stop:
@@ -73,7 +73,7 @@ class Track:
 
     def _span(self, start: int, stop: int) -> slice:
         if stop - self._base > len(self._samples):
-            base = max(self.taken - MEMORY_S * self.rate, self._base)
+            base = max(self.taken - _HISTORY_S * self.rate, self._base)
             kept = slice(base - self._base, None)
             size = 2 * (max(stop, self.end) - base) + self.rate
             samples, written = self._samples[kept][:size], self._written[kept][:size]

@@ -3,15 +3,14 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
-from linesim.audio.finder import Span
-from linesim.caller.handset import Cue, Handset, Listened, Patience
-from linesim.caller.listening import Answers, asks_again
-from linesim.caller.pickup import OPENINGS
-from linesim.caller.stops import Stopped, ended, unanswered
-from linesim.line.speech import Speech
+from linesim.audio.detector import Span
+from linesim.caller.conversation import Stopped, ended, unanswered
+from linesim.caller.replies import WhenRules, asks_again
+from linesim.caller.synthesis import OPENINGS
+from linesim.line.acoustics import PreparedSpeech
+from linesim.media.protocol import Cue, Listened, ListenWindow, Phone
 from linesim.record.call import Stop, Turn
-from linesim.scenarios.golden import Golden
-from linesim.scenarios.step import Step
+from linesim.scenarios.golden import Golden, Step
 from linesim.transports.connection import CallDeclined, CallFailed
 
 _FIRST_BREATH_MS = 500
@@ -24,25 +23,25 @@ _DEAD_AIR_MARGIN_MS = 300
 @dataclass(frozen=True)
 class Script:
     golden: Golden
-    speech: Sequence[Speech]
+    speech: Sequence[PreparedSpeech]
     """One for each step."""
-    answers: Sequence[Speech]
+    answers: Sequence[PreparedSpeech]
     """One for each `when`."""
     reply_timeout_ms: float
     reply_gap_ms: float
-    opening: Speech | None = None
+    opening: PreparedSpeech | None = None
     """Said on picking up, when it is the agent that calls."""
 
 
 class ScriptedCaller:
     def __init__(
-        self, script: Script, phone: Handset, understand: Callable[[list[Span]], Awaitable[str]]
+        self, script: Script, phone: Phone, understand: Callable[[list[Span]], Awaitable[str]]
     ) -> None:
         self.turns: list[Turn] = []
         self._script, self._golden, self._phone, self._understand = script, script.golden, phone, understand
-        self._answers = Answers(self._golden.when, self._golden.main_language)
+        self._answers = WhenRules(self._golden.when, self._golden.main_language)
         self._steps = dict(enumerate(self._golden.input, 1))
-        self._floor = Patience(0, 0, 0)
+        self._floor = ListenWindow(0, 0, 0)
         """How the reply that the agent is giving, or owes, is listened to."""
 
     async def converse(self) -> Stop | None:
@@ -82,7 +81,7 @@ class ScriptedCaller:
         turn = await self._say(number, step.action, step.text, speech, await self._cue(number, step))
         if step.is_incidental and step.after_ms is not None:
             self._floor = replace(
-                self._floor, since_ms=turn.start_ms, over=False, timeout_ms=_UNOWED_REPLY_MS
+                self._floor, since_ms=turn.start_ms, interrupting=False, timeout_ms=_UNOWED_REPLY_MS
             )
         else:
             self._floor = self._patience(number, turn.end_ms, turn)
@@ -125,7 +124,9 @@ class ScriptedCaller:
         if listened.heard != "nothing" or (owed and not (leaves and following is None)):
             raise self._stopped(number, listened)
 
-    async def _say(self, number: int, kind: str, text: str | None, speech: Speech, at_ms: float = 0) -> Turn:
+    async def _say(
+        self, number: int, kind: str, text: str | None, speech: PreparedSpeech, at_ms: float = 0
+    ) -> Turn:
         if ending := await self._phone.wait(0):
             raise ended(ending, f"before {self._name(number)}", number)
         attempt = sum(turn.step == number for turn in self.turns) or int(kind == "answer")
@@ -151,7 +152,7 @@ class ScriptedCaller:
         if ending and not ending.hung_up:
             raise ended(ending, "after the last step", None)
 
-    def _patience(self, number: int, since_ms: int, turn: Turn | None = None) -> Patience:
+    def _patience(self, number: int, since_ms: int, turn: Turn | None = None) -> ListenWindow:
         step = self._steps.get(number)
         dead_air_ms = self._golden.budget("dead_air_ms", number)
         gap_ms = max(
@@ -163,7 +164,7 @@ class ScriptedCaller:
             if step.silence or step.interrupt:
                 timeout_ms, since_ms = timeout_ms + since_ms - turn.start_ms, turn.start_ms
         over = turn is not None and turn.kind == "interrupt"
-        return Patience(since_ms, max(timeout_ms, wait_ms), max(gap_ms, wait_ms), over)
+        return ListenWindow(since_ms, max(timeout_ms, wait_ms), max(gap_ms, wait_ms), over)
 
     def _stopped(self, number: int, listened: Listened) -> Stopped:
         if listened.ending is not None:

@@ -5,8 +5,8 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 
-from linesim.audio.finder import Span, last_before_stop
-from linesim.caller.pickup import OPENINGS
+from linesim.audio.detector import Span, last_span_before_stop
+from linesim.caller.synthesis import OPENINGS
 from linesim.record.call import Phrase, Turn
 
 _PHRASE_GAP_MS = 700
@@ -70,7 +70,7 @@ def agent_turn(phrases: list[Phrase], after: Turn | None) -> Turn:
 
 
 def _time_yield(turn: Turn, speech: Sequence[Span]) -> None:
-    if (last := last_before_stop(speech, turn.start_ms)) is not None:
+    if (last := last_span_before_stop(speech, turn.start_ms)) is not None:
         turn.yield_ms = last.end_ms - turn.start_ms
         resumed = [span for span in speech if last.end_ms <= span.start_ms < turn.end_ms]
         turn.after_yield_ms = sum(min(span.end_ms, turn.end_ms) - span.start_ms for span in resumed)

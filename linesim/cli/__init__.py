@@ -15,15 +15,15 @@ from linesim.cli.demo_agent import demo_agent
 from linesim.cli.doctor import doctor
 from linesim.cli.init import init
 from linesim.cli.margin import margin
+from linesim.cli.process import surviving_closed_pipes
 from linesim.cli.runs import runs
 from linesim.cli.schema import schema
 from linesim.cli.serve import serve
 from linesim.cli.simulate import simulate
 from linesim.cli.soak import soak
-from linesim.cli.streams import surviving_closed_pipes
 from linesim.cli.test import test
 from linesim.cli.watch import watch
-from linesim.errors import LinesimError, own_fault
+from linesim.errors import LinesimError, internal_error
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -76,7 +76,7 @@ def _report(error: BaseException) -> None:
     from linesim.reports.text import printable
 
     known = isinstance(error, LinesimError)
-    message = str(error) if known else f"{own_fault(error)}. LINESIM_DEBUG=1 shows the traceback."
+    message = str(error) if known else f"{internal_error(error)}. LINESIM_DEBUG=1 shows the traceback."
     if os.environ.get("LINESIM_DEBUG"):
         message = "".join(traceback.format_exception(error))
-    print(f"error: {printable(Secrets(os.environ).strike(message))}", file=sys.stderr)
+    print(f"error: {printable(Secrets(os.environ).redact(message))}", file=sys.stderr)

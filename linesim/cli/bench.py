@@ -6,8 +6,7 @@ from typing import Annotated
 import typer
 
 from linesim.cli import options
-from linesim.cli.line_flags import LineFlags, with_line_flags
-from linesim.cli.options import option
+from linesim.cli.options import LineFlags, option, with_line_flags
 
 bench = typer.Typer(help="Compare speech providers over a line.", no_args_is_help=True, rich_markup_mode=None)
 

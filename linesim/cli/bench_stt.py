@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from linesim.bench.clips import Clip, load_clips, with_terms
+from linesim.bench.harness import engine_of
+from linesim.bench.stt import SttTrial, vocabulary_of
 from linesim.cli.benching import Benching, charged, share_of
 from linesim.errors import LinesimError
-from linesim.reports.bench.stt import report
-from linesim.reports.text import counted
-from linesim.runs.bench.clips import Clip, load_clips, with_terms
-from linesim.runs.bench.rig import engine_of
-from linesim.runs.bench.stt import SttTrial, vocabulary_of
-from linesim.runs.bench.tables import alternatives
-from linesim.speech.casting import Casting
-from linesim.speech.engines import BENCH_RECOGNISERS
+from linesim.reports.bench import stt_report
+from linesim.reports.text import pluralise
+from linesim.speech.engines import BENCH_RECOGNISERS, VoicePicker
+from linesim.userfiles.tables import alternatives
 
 _USUAL_LINES = ("clean", "mobile", "cafe")
 
@@ -42,10 +41,10 @@ def bench_stt(benching: Benching, asked: SttAsked) -> int:
         return 0
     with benching.engines() as stack:
         recognisers = [benching.recogniser(stack, name) for name in names]
-        casting = Casting(run.tts, run.caller_voice, [], benching.project.secrets)
+        casting = VoicePicker(run.tts, run.caller_voice, [], benching.project.secrets)
         trial = SttTrial(rig, clips, recognisers, casting.caller, vocabulary, max_wer, benching.pass_rate)
         total = len(clips) * len(rig.passes) * len(trial.columns)
-        return benching.carry_out(trial.attempts(), total, trial.result, report)
+        return benching.carry_out(trial.attempts(), total, trial.result, stt_report)
 
 
 def _clips(benching: Benching, asked: SttAsked) -> list[Clip]:
@@ -67,14 +66,14 @@ def _clips(benching: Benching, asked: SttAsked) -> list[Clip]:
 def _plan(clips: list[Clip], names: list[str], times: int, tts: str) -> Iterator[str]:
     minutes = sum(clip.duration_s() for clip in clips) * times / 60
     lines = [clip.text for clip in clips if clip.recording is None]
-    parts = [counted(len(clips) - len(lines), "recording")] * (len(lines) < len(clips))
+    parts = [pluralise(len(clips) - len(lines), "recording")] * (len(lines) < len(clips))
     if lines:
         parts.append(
-            f"{counted(len(lines), 'phrase')} for {tts} to say ({sum(map(len, lines)):,} characters)"
+            f"{pluralise(len(lines), 'phrase')} for {tts} to say ({sum(map(len, lines)):,} characters)"
         )
     yield f"Speech: {' and '.join(parts)}.{charged(tts) if lines else ''}"
     for name in names:
         yield (
-            f"{name} will get up to {counted(len(clips) * times, 'request')}, "
+            f"{name} will get up to {pluralise(len(clips) * times, 'request')}, "
             f"with about {max(minutes, 0.1):.1f} minutes of speech.{charged(name)}"
         )

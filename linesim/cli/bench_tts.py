@@ -4,17 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from linesim.bench.harness import Provider, engine_of, provider
+from linesim.bench.items import KINDS, Item, kind_named, load_items, made_up
+from linesim.bench.scores import CONTROL
+from linesim.bench.tts import Control, TtsTrial
 from linesim.cli.benching import Benching, charged
 from linesim.errors import LinesimError
-from linesim.reports.bench.tts import report
-from linesim.reports.text import counted
-from linesim.runs.bench.items import KINDS, Item, kind_named, load_items
-from linesim.runs.bench.made_up import made_up
-from linesim.runs.bench.results import CONTROL
-from linesim.runs.bench.rig import Provider, engine_of, provider
-from linesim.runs.bench.tts import Control, TtsTrial
-from linesim.speech.casting import Casting, usual_voices
-from linesim.speech.engines import BENCH_RECOGNISERS, BENCH_VOICES, Reader
+from linesim.reports.bench import tts_report
+from linesim.reports.text import pluralise
+from linesim.speech.engines import BENCH_RECOGNISERS, BENCH_VOICES, VerbatimVoice, VoicePicker, default_voices
 from linesim.speech.spoken import base_language
 
 _USUAL_LINES = ("mobile",)
@@ -33,7 +31,7 @@ class TtsAsked:
 def bench_tts(benching: Benching, asked: TtsAsked) -> int:
     project, language, stt = benching.project, benching.language, benching.project.config.run.stt
     engine_of(stt, BENCH_RECOGNISERS, "recogniser")
-    usual = usual_voices(language)[:2]
+    usual = default_voices(language)[:2]
     if not usual and not (asked.voices and asked.control_voice):
         raise LinesimError(f'There are no default voices for "{language}". Give --voice and --control-voice.')
     engines = {name: _engine(name) for name in asked.voices or usual}
@@ -49,12 +47,12 @@ def bench_tts(benching: Benching, asked: TtsAsked) -> int:
             )
             for name, (engine, rest) in engines.items()
         ]
-        control = Control(Casting("piper", asked.control_voice, [], project.secrets).caller(language))
-        voices.append(Provider[Reader](CONTROL, control))
+        control = Control(VoicePicker("piper", asked.control_voice, [], project.secrets).caller(language))
+        voices.append(Provider[VerbatimVoice](CONTROL, control))
         trial = TtsTrial(
             rig, items, voices, benching.recogniser(stack, stt), control.name, benching.pass_rate
         )
-        return benching.carry_out(trial.attempts(), total, trial.result, report)
+        return benching.carry_out(trial.attempts(), total, trial.result, tts_report)
 
 
 def _engine(voice: str) -> tuple[str, str]:
@@ -82,7 +80,7 @@ def _items(benching: Benching, asked: TtsAsked) -> list[Item]:
     own = dict.fromkeys(item for file in asked.files for item in load_items(file, benching.language))
     items = [item for kind in kinds for item in [each for each in own if each.kind == kind][: asked.count]]
     if not items:
-        raise LinesimError(f"None of the {counted(len(own), 'item')} is of a kind that --kind names.")
+        raise LinesimError(f"None of the {pluralise(len(own), 'item')} is of a kind that --kind names.")
     return items
 
 
@@ -91,5 +89,6 @@ def _plan(items: list[Item], voices: list[str], listener: str, total: int) -> It
     yield f"Items: {', '.join(f'{count} of kind {kind}' for kind, count in counts.items() if count)}."
     characters = sum(len(item.text) for item in items)
     for name in voices:
-        yield f"{name} will read {counted(len(items), 'sentence')}, of {characters:,} characters in all.{charged(name)}"
-    yield f"{listener} will listen to {counted(total, 'reading')}, the control's among them.{charged(listener)}"
+        sentences = pluralise(len(items), "sentence")
+        yield f"{name} will read {sentences}, of {characters:,} characters in all.{charged(name)}"
+    yield f"{listener} will listen to {pluralise(total, 'reading')}, the control's among them.{charged(listener)}"

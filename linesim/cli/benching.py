@@ -11,20 +11,20 @@ from rich.console import Console, RenderableType
 from rich.progress import Progress
 from rich.text import Text
 
-from linesim.cli.line_flags import LineFlags
+from linesim.bench.harness import Provider, Rig, engine_of, provider
+from linesim.bench.scores import Bench
+from linesim.cli.options import LineFlags
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
 from linesim.record.call import Verdict
 from linesim.record.status import exit_status
-from linesim.record.store import write_whole, writing
+from linesim.record.store import write_atomically, writing
 from linesim.reports.text import one_line
-from linesim.runs.bench.results import Bench
-from linesim.runs.bench.rig import Provider, Rig, engine_of, provider
-from linesim.runs.settings import lines_of, with_run_flags
+from linesim.runs.settings import resolve_lines, with_settings
 from linesim.speech.engines import BENCH_RECOGNISERS, Recogniser
-from linesim.userfiles.private import private_folder
-from linesim.userfiles.values import share
+from linesim.userfiles.output import create_private_folder
+from linesim.userfiles.validation import parse_share
 
 A = TypeVar("A")
 B = TypeVar("B", bound=Bench)
@@ -34,7 +34,7 @@ _MOST_TRANSCRIPTS = 100_000
 
 def share_of(flag: str, text: str | None) -> float | None:
     try:
-        return None if text is None else share(text)
+        return None if text is None else parse_share(text)
     except ValueError as error:
         raise LinesimError(f"{flag} {text}: {error}") from None
 
@@ -54,7 +54,7 @@ class Benching:
         as_json: bool,
         dry_run: bool,
     ) -> None:
-        self.project = with_run_flags(Project.find(), flags)
+        self.project = with_settings(Project.find(), flags)
         self.language, self.pass_rate, self.dry_run = language, share_of("--pass-rate", pass_rate), dry_run
         self._line, self._out, self._as_json = line, out, as_json
         self._stdout, self._shown = sys.stdout, sys.stderr if as_json else sys.stdout
@@ -63,7 +63,7 @@ class Benching:
 
     def rig(self, usual: Sequence[str], *, clean_first: bool = False) -> Rig:
         names, values, run = self._line.names, self._line.values, self.project.config.run
-        lines = lines_of(self.project, names if names or values else usual, values)
+        lines = resolve_lines(self.project, names if names or values else usual, values)
         if "echo" in values and any(line.echo_db is not None for line in lines):
             raise LinesimError("--echo returns an agent's own voice, and a bench has no agent. Leave it out.")
         lines = [line.changed(echo_db=None) for line in lines]
@@ -86,7 +86,7 @@ class Benching:
         """What the user's own code prints stays out of the JSON."""
         if self._out:
             with writing(self._out):
-                private_folder(self._out, ["bench.json", "audio"])
+                create_private_folder(self._out, ["bench.json", "audio"])
         with contextlib.redirect_stdout(self._shown), contextlib.ExitStack() as stack:
             yield stack
 
@@ -118,16 +118,16 @@ class Benching:
         return exit_status([verdict], interrupted=stopped is not None)
 
     def _finish(self, bench: B, report: Callable[[B], Iterable[RenderableType]]) -> Verdict:
-        data = self.project.secrets.strike_all(bench.model_dump(mode="json"))
+        data = self.project.secrets.redact_all(bench.model_dump(mode="json"))
         console, text = Console(file=self._shown, highlight=False), json.dumps(data, indent=2)
         for part in report(bench.model_validate(data)):
             console.print(part, soft_wrap=isinstance(part, Text))
         if self._as_json:
             print(text, file=self._stdout)
         if self._out:
-            write_whole(self._out / "bench.json", text + "\n", private=True)
+            write_atomically(self._out / "bench.json", text + "\n", private=True)
             self._say(f"Wrote {self._out / 'bench.json'}, with the audio beside it.")
         return "held" if bench.verdict == "measured" else bench.verdict
 
     def _say(self, words: str) -> None:
-        print(one_line(self.project.secrets.strike(words)), file=self._shown, flush=True)
+        print(one_line(self.project.secrets.redact(words)), file=self._shown, flush=True)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from linesim.cli import options
-from linesim.cli.line_flags import LineFlags, with_line_flags
+from linesim.cli.options import LineFlags, with_line_flags
 from linesim.errors import LinesimError
 
 
@@ -24,13 +24,13 @@ def degrade(
 ) -> None:
     """Pass an audio file through a line."""
     from linesim.config.project import Project
-    from linesim.line.degrade import degrade as through_line
-    from linesim.reports.text import delivered, one_line
-    from linesim.runs.settings import lines_of
+    from linesim.line.degrade import degrade_file as through_line
+    from linesim.reports.text import describe_delivered, one_line
+    from linesim.runs.settings import resolve_lines
     from linesim.userfiles.output import AUDIO_KINDS, check_output
 
     project = Project.find()
-    chosen, *others = lines_of(project, line.names, line.values)
+    chosen, *others = resolve_lines(project, line.names, line.values)
     if others:
         raise LinesimError("degrade writes one file, so it takes one line. Give each flag one value.")
     if "echo" in line.values and chosen.echo_db is not None:
@@ -40,6 +40,6 @@ def degrade(
         check_output(target, kind, [source, Path(chosen.noise)])
     print(f"Line: {one_line(chosen.in_words())}", file=shown, flush=True)
     record = through_line(source, target, chosen, project.config.run.seed if seed is None else seed)
-    print(f"Delivered: {delivered([record.delivered])}.\nWrote {one_line(str(target))}", file=shown)
+    print(f"Delivered: {describe_delivered([record.delivered])}.\nWrote {one_line(str(target))}", file=shown)
     if json:
         print(record.model_dump_json(indent=2))

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from linesim.demo.faults import FAULTS, known_faults
-from linesim.errors import LinesimError, nearest
+from linesim.demo.faults import FAULTS, parse_faults
+from linesim.errors import LinesimError, suggest_name
 
 if TYPE_CHECKING:
-    from linesim.demo.server import Served
+    from linesim.demo.server import RunningDemo
 
 _FAULT_HELP = "Misbehave; may be repeated. " + " ".join(f"{name}: {what}." for name, what in FAULTS.items())
 
@@ -32,22 +32,22 @@ def demo_agent(
     until_stdin_closes: Annotated[bool, typer.Option("--until-stdin-closes", hidden=True)] = False,
 ) -> None:
     """Serve the demo agent, a small restaurant line, until interrupted."""
-    faults = known_faults(fault or ())
+    faults = parse_faults(fault or ())
     ports = {"sip": port, "webrtc": webrtc_port, "websocket": websocket_port}
     if only is not None and only not in ports:
-        raise LinesimError(f'--only: there is no server "{only}". {nearest(only, ports)}')
+        raise LinesimError(f'--only: there is no server "{only}". {suggest_name(only, ports)}')
     ports = {only: ports[only]} if only else ports
 
     import asyncio
 
-    from linesim.demo.server import serving
+    from linesim.demo.server import serve_demo_agent
     from linesim.speech.engines import DEMO_VOICE, open_recogniser, open_voice
 
     voice, recogniser = open_voice("piper", DEMO_VOICE), open_recogniser()
 
     async def serve() -> None:
         _cancel_when_told(until_stdin_closes)
-        async with serving(host, ports, log_dir, faults, voice, recogniser) as served:
+        async with serve_demo_agent(host, ports, log_dir, faults, voice, recogniser) as served:
             print(_as_json(served) if as_json else _instructions(served, faults), flush=True)
             await asyncio.Event().wait()
 
@@ -81,13 +81,13 @@ def _cancel_when_told(until_stdin_closes: bool) -> None:
         threading.Thread(target=watch_stdin, daemon=True).start()
 
 
-def _as_json(served: "Served") -> str:
+def _as_json(served: "RunningDemo") -> str:
     import json
 
     return json.dumps({**served.addresses, "log": served.log, "voice": served.voice})
 
 
-def _instructions(served: "Served", faults: frozenset[str]) -> str:
+def _instructions(served: "RunningDemo", faults: frozenset[str]) -> str:
     import shlex
 
     command = [

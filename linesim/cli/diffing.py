@@ -7,16 +7,16 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from linesim.cli.listing import settled
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.record.control import in_use
+from linesim.record.reader import find_run, open_run
 from linesim.record.status import exit_status
-from linesim.record.stored import find_run, open_run
-from linesim.reports import differences
-from linesim.reports.side_by_side import side_by_side
+from linesim.reports import analyses
+from linesim.reports.side_by_side import runs_table
 from linesim.reports.text import one_line
-from linesim.runs.comparison import compare
+from linesim.results.comparison import compare_runs
+from linesim.results.recovery import open_and_recover
 
 _MOST_RUNS = 12
 
@@ -30,7 +30,7 @@ def diff_runs(names: list[str], as_json: bool) -> int:
     with contextlib.ExitStack() as stack:
         for folder in folders:
             stack.enter_context(in_use(folder))
-            settled(folder, project)
+            open_and_recover(folder, project)
         return _diff(folders, as_json)
 
 
@@ -40,13 +40,13 @@ def _diff(folders: list[Path], as_json: bool) -> int:
         raise LinesimError(
             f"That would compare the run {runs[0].id} with itself. Name the earlier run, and then the later one."
         )
-    comparisons = [compare(runs[0], run) for run in runs[1:]]
+    comparisons = [compare_runs(runs[0], run) for run in runs[1:]]
     if as_json:
         print(json.dumps([each.model_dump(mode="json") for each in comparisons], indent=2))
     else:
         console = Console(highlight=False)
-        console.print(side_by_side(runs, folders))
+        console.print(runs_table(runs, folders))
         for run, comparison in zip(runs[1:], comparisons, strict=True):
             console.print(Text(f"\n{one_line(run.label or run.id)}" * (len(comparisons) > 1), "bold"))
-            console.print(*differences.lines(comparison), sep="\n", soft_wrap=True)
+            console.print(*analyses.comparison_lines(comparison), sep="\n", soft_wrap=True)
     return exit_status(each.verdict for each in comparisons)

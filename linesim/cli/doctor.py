@@ -17,10 +17,10 @@ def doctor(
     from linesim.cli.examining import examine
     from linesim.config.project import Project
     from linesim.record.status import exit_status
-    from linesim.runs.settings import with_run_flags
+    from linesim.runs.settings import with_settings
 
     for name, value in (("--agent-log", agent_log), ("--trace", trace)):
         if value and agent is None:
             raise LinesimError(f"{name} applies only to a call. Add --agent to place one.")
-    project = with_run_flags(Project.find(), given(sip_stack=sip_stack, trace=trace or None))
+    project = with_settings(Project.find(), given(sip_stack=sip_stack, trace=trace or None))
     raise typer.Exit(exit_status(["held" if examine(project, agent, agent_log) else "not_judged"]))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from linesim.errors import LinesimError
-from linesim.userfiles.private import GITIGNORE, add_to_gitignore
+from linesim.userfiles.output import GITIGNORE, add_to_gitignore
 
 _STARTER = ("linesim.toml", "goldens", "personas", "fixtures")
 _IGNORED = (".env", ".linesim/")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from linesim.cli import options
-from linesim.cli.line_flags import LineFlags, with_line_flags
+from linesim.cli.options import LineFlags, with_line_flags
 from linesim.cli.run_flags import RunFlags, with_run_options
 
 
@@ -41,9 +41,9 @@ def margin(
     line, and 2 when that could not be told.
     """
     from linesim.cli.searching import Asked, search_margins
-    from linesim.scenarios.load import select
+    from linesim.scenarios.load import select_goldens
 
     project, goldens = run.project_and_goldens(paths, iterations=1, recognise=1)
-    goldens = select(goldens, grep, tag or [], max_cases)
+    goldens = select_goldens(goldens, grep, tag or [], max_cases)
     asked = Asked(vary or [], require or [], max_calls, dry_run)
     raise typer.Exit(search_margins(project, goldens, asked, run, line))

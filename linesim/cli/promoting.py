@@ -4,14 +4,14 @@ import os
 import sys
 from pathlib import Path
 
+from linesim.audio.files import wav_bytes
 from linesim.config.project import Project
 from linesim.errors import LinesimError
-from linesim.record.store import slug, write_whole, writing
-from linesim.record.stored import find_call, open_call
-from linesim.runs.promote import from_call, from_recording, from_transcript
+from linesim.record.reader import find_call, open_call
+from linesim.record.store import slug, write_atomically, writing
+from linesim.results.promotion import from_call, from_recording, from_transcript
 from linesim.speech.engines import open_recogniser
-from linesim.speech.payloads import wav_bytes
-from linesim.userfiles.private import private_folder
+from linesim.userfiles.output import create_private_folder
 
 _TRANSCRIPTS = (".txt", ".json", ".yaml", ".yml")
 _WARNING = (
@@ -48,7 +48,7 @@ def promote_to_golden(source: str, turn: int | None, out: Path | None, caller: i
         _write(path, wav_bytes(clip), project, private=True)
     _write(
         target,
-        project.secrets.strike(draft.text(target.stem)).encode(errors="replace"),
+        project.secrets.redact(draft.text(target.stem)).encode(errors="replace"),
         project,
         private=is_customers,
     )
@@ -63,8 +63,8 @@ def _write(path: Path, data: bytes, project: Project, *, private: bool) -> None:
         with writing(path):
             if path.parent.resolve() in ((project.folder / name).resolve() for name in _SHARED_FOLDERS):
                 path.parent.mkdir(exist_ok=True)
-            private_folder(path.parent, [path.name])
-    write_whole(path, [data], private=private)
+            create_private_folder(path.parent, [path.name])
+    write_atomically(path, [data], private=private)
     print(f"wrote  {path}")
 
 

@@ -11,14 +11,14 @@ from pathlib import Path
 import typer
 
 from linesim.config.project import Project
-from linesim.config.soak import size_bytes
+from linesim.config.soak import parse_size
 from linesim.errors import LinesimError
 from linesim.record.status import HELD, NOT_JUDGED
 from linesim.record.store import HOME
-from linesim.reports.text import counted, one_line
-from linesim.runs.pruning import IN_USE, REPORTS, Limits, Plan, StoredRun, plan, remove
-from linesim.speech.cache import Pruned, prune_cache
-from linesim.userfiles.values import quantity
+from linesim.reports.text import one_line, pluralise
+from linesim.results.pruning import IN_USE, REPORTS, Limits, Plan, StoredRun, plan, remove
+from linesim.speech.cache import PrunedCache, prune_cache
+from linesim.userfiles.validation import parse_quantity
 
 _HOURS_PER = {"min": 1 / 60, "h": 1, "d": 24, "day": 24, "days": 24, "w": 168}
 _LONGEST_HOURS = 100 * 365 * 24
@@ -133,7 +133,7 @@ def _in_book(path: Path) -> Iterator[tuple[str, str]]:
 
 def _age(text: str) -> timedelta:
     with contextlib.suppress(ValueError, KeyError):
-        number, unit = quantity(text[:40], "|".join(_HOURS_PER), "")
+        number, unit = parse_quantity(text[:40], "|".join(_HOURS_PER), "")
         if 0 <= (hours := number * _HOURS_PER[unit]) <= _LONGEST_HOURS:
             return timedelta(hours=hours)
     raise LinesimError(
@@ -145,17 +145,19 @@ def _size(text: str) -> int:
     try:
         if text.strip().isdigit() and text.strip("0 "):  # as bytes, it would let nearly all go
             raise ValueError(f"give it a unit, such as {text[:20]}MB.")
-        return size_bytes(text)
+        return parse_size(text)
     except ValueError as error:
         raise LinesimError(f"--max-size: {error}") from None
 
 
-def _gain(runs: list[StoredRun], cached: Pruned, limits: Limits, total_bytes: int) -> str:
+def _gain(runs: list[StoredRun], cached: PrunedCache, limits: Limits, total_bytes: int) -> str:
     freed = _in_units(sum(run.frees(limits) for run in runs))
-    what = f"the audio of {counted(len(runs), 'run')}" if limits.audio_only else counted(len(runs), "run")
+    what = f"the audio of {pluralise(len(runs), 'run')}" if limits.audio_only else pluralise(len(runs), "run")
     gain = f"{what}, freeing {freed} of {_in_units(total_bytes)}"
     if cached.files:
-        gain += f", and {counted(cached.files, 'file')} of the speech cache ({_in_units(cached.size_bytes)})"
+        gain += (
+            f", and {pluralise(cached.files, 'file')} of the speech cache ({_in_units(cached.size_bytes)})"
+        )
     return gain
 
 

@@ -10,17 +10,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from linesim.cli import options
-from linesim.cli.line_flags import LineFlags
-from linesim.cli.options import given
+from linesim.cli.options import LineFlags, given
+from linesim.config.options import CALL_FLAGS, flag
 from linesim.errors import LinesimError
-from linesim.runs.flags import CALL_FLAGS, flag
 
 if TYPE_CHECKING:
     from linesim.cli.session import Output
     from linesim.config.project import Project
     from linesim.line.conditions import Line
     from linesim.runs.stage import Request
-    from linesim.scenarios.load import Found
+    from linesim.scenarios.load import LoadedGolden
 
 _SETTINGS = (
     "iterations",
@@ -90,14 +89,16 @@ class RunFlags:
     def project(self, files: Iterable[Path] = (), **defaults: Any) -> "Project":
         """`files` are the run's goldens or personas. `defaults` stand over linesim.toml, and under the flags."""
         from linesim.config.project import Project
-        from linesim.runs.settings import with_run_flags
+        from linesim.runs.settings import with_settings
 
         flags = given(**{name: getattr(self, name) for name in _SETTINGS})
         flags |= given(trace=self.trace or None, black_box=self.black_box or None)
         flags |= options.judge_flags(self.no_model_judge, self.allow_missing_credentials)
-        return with_run_flags(Project.find(files, self.agent or []), given(**defaults) | flags)
+        return with_settings(Project.find(files, self.agent or []), given(**defaults) | flags)
 
-    def project_and_goldens(self, paths: list[Path] | None, **defaults: Any) -> "tuple[Project, list[Found]]":
+    def project_and_goldens(
+        self, paths: list[Path] | None, **defaults: Any
+    ) -> "tuple[Project, list[LoadedGolden]]":
         """With no `paths`, the goldens are those of the current folder's project."""
         from linesim.scenarios.load import load_goldens
 

@@ -2,26 +2,27 @@
 
 import contextlib
 
-from linesim.cli.explaining import explain_failures, failures_of
+from linesim.cli.explain import explain_failures, failures_of
 from linesim.cli.session import Output, Session, run_session
 from linesim.record.events import Event
 from linesim.record.status import INTERRUPTED
-from linesim.reports.console import ConsoleReport
-from linesim.reports.progress import Progress
-from linesim.reports.text import counted
-from linesim.runs.blame.explaining import worth_explaining
-from linesim.runs.simulation import Part
+from linesim.reports.console import ConsoleReport, RunProgress
+from linesim.reports.text import pluralise
+from linesim.runs.modes.blame.mode import worth_explaining
+from linesim.runs.modes.suite import Suite
+from linesim.runs.simulation import PersonaConfig
 from linesim.runs.stage import Request
-from linesim.runs.suite import Suite
-from linesim.scenarios.load import Found
+from linesim.scenarios.load import LoadedGolden
 
 
-def carry_out(request: Request, goldens: list[Found], output: Output, part: Part | None = None) -> int:
+def carry_out(
+    request: Request, goldens: list[LoadedGolden], output: Output, part: PersonaConfig | None = None
+) -> int:
     """Returns the exit status."""
     return run_session(_suite(Session(request, output), goldens, part))
 
 
-async def _suite(session: Session, goldens: list[Found], part: Part | None) -> int:
+async def _suite(session: Session, goldens: list[LoadedGolden], part: PersonaConfig | None) -> int:
     console, project, voice = session.console, session.request.project, session.request.voice
     async with session.staged(goldens, [part] if part else []) as (stage, jury):
         with console.status("Preparing the calls"):
@@ -29,15 +30,15 @@ async def _suite(session: Session, goldens: list[Found], part: Part | None) -> i
         session.name_agents(stage)
         concurrency = session.concurrency(stage, len(planned), followed=part is not None)
         seed = f", seed {project.config.run.seed}" if voice else ""
-        session.say("Calls", f"{counted(len(planned), 'call')}, {concurrency} at a time{seed}")
+        session.say("Calls", f"{pluralise(len(planned), 'call')}, {concurrency} at a time{seed}")
         console.print()
         report = ConsoleReport(console, session.store.folder, [each.cell for each in planned])
-        progress = Progress(console, len(planned), announce=voice)
+        progress = RunProgress(console, len(planned), announce=voice)
 
         def on_event(event: Event) -> None:
             progress.event(event)
             if event.type == "line":
-                report.line(event.facts["who"], project.secrets.strike(event.facts["text"]))
+                report.line(event.facts["who"], project.secrets.redact(event.facts["text"]))
 
         run = session.blank_run("test" if part is None else "simulate")
         async with session.calling(jury, on_event) as desk:

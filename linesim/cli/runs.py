@@ -11,8 +11,7 @@ import typer
 from linesim.cli import options
 from linesim.cli.options import given
 from linesim.cli.prune import prune
-from linesim.cli.report import report
-from linesim.cli.verify import verify
+from linesim.cli.report import report, verify
 
 runs = typer.Typer(help="Work on stored runs.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -30,7 +29,7 @@ def list_runs(
     calls: Annotated[bool, typer.Option("--calls", help="List each run's calls too.")] = False,
 ) -> None:
     """List the project's runs, the newest first."""
-    from linesim.cli.listing import print_runs
+    from linesim.results.recovery import print_runs
 
     print_runs(run, calls)
 
@@ -46,7 +45,7 @@ def show(run: RunName = "last", json: options.Json = False, explain: options.Exp
 
     status = HELD
     if explain:
-        from linesim.cli.stored_blame import explain_stored
+        from linesim.cli.explain import explain_stored
 
         with contextlib.redirect_stdout(sys.stderr):
             status = explain_stored(run)
@@ -63,7 +62,7 @@ def explain(
 
     Exits with 0 when every cause was found, and with 2 when one was not.
     """
-    from linesim.cli.stored_blame import explain_stored
+    from linesim.cli.explain import explain_stored
 
     raise typer.Exit(explain_stored(run, agent_log))
 

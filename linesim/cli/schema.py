@@ -16,6 +16,6 @@ def schema(kind: Annotated[Kind, typer.Argument(help="Which file.")]) -> None:
     """Print the JSON Schema of a golden, a persona or linesim.toml, for an editor."""
     import json
 
-    from linesim.config.schemas import schema_of
+    from linesim.config.schemas import json_schema_for
 
-    print(json.dumps(schema_of(kind.value), indent=2))
+    print(json.dumps(json_schema_for(kind.value), indent=2))

@@ -34,13 +34,13 @@ def serve(
 
     from linesim.config.project import Project
     from linesim.daemon import server
-    from linesim.daemon.guard import Access
-    from linesim.daemon.home import Home
-    from linesim.daemon.logs import log_to_stderr
-    from linesim.daemon.shapes import TOKEN_VARIABLE
-    from linesim.daemon.work import Terms
+    from linesim.daemon.access import AccessPolicy
+    from linesim.daemon.execution import RequestLimits
+    from linesim.daemon.loader import ProjectLoader
+    from linesim.daemon.responses import TOKEN_VARIABLE
+    from linesim.daemon.server import log_to_stderr
 
-    home = Home(Project.find().folder)
-    access = Access.of(host, allow_host or [], home.project.secrets.variables.get(TOKEN_VARIABLE))
+    home = ProjectLoader(Project.find().folder)
+    access = AccessPolicy.of(host, allow_host or [], home.project.secrets.variables.get(TOKEN_VARIABLE))
     with server.listen(host, port) as listener, log_to_stderr(home):
-        asyncio.run(server.serve(home, Terms(max_calls, max_concurrency, cluster), access, listener))
+        asyncio.run(server.serve(home, RequestLimits(max_calls, max_concurrency, cluster), access, listener))

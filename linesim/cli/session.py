@@ -12,28 +12,28 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from linesim.cli.interrupts import exit_on_interrupt, ignore_interrupts, raise_on_interrupt
+from linesim.cli.process import exit_on_interrupt, ignore_interrupts, raise_on_interrupt
 from linesim.config.project import Project
-from linesim.demo.faults import known_faults
+from linesim.demo.faults import parse_faults
 from linesim.errors import LinesimError
-from linesim.judges.jury import Jury
+from linesim.judges.evaluator import Evaluator
 from linesim.record.events import Event, OnEvent
-from linesim.record.run import Kind, Run
-from linesim.record.store import new_run_id, write_whole
-from linesim.record.stored import find_run, open_head, open_run
-from linesim.reports.junit import junit
-from linesim.reports.listen import Speaker
+from linesim.record.reader import find_run, open_run, open_run_header
+from linesim.record.run import Run, RunKind
+from linesim.record.store import new_run_id, write_atomically
+from linesim.reports.junit import render_junit
+from linesim.reports.playback import CallPlayer
 from linesim.reports.text import one_line
 from linesim.runs.briefing import about_agents, about_lines, concurrency_of
 from linesim.runs.call import Desk
-from linesim.runs.juries import open_jury
-from linesim.runs.plan import check_recordings
-from linesim.runs.rig import interruptible, store_for
-from linesim.runs.simulation import Part
+from linesim.runs.cases import check_recordings
+from linesim.runs.evaluation import open_evaluator
+from linesim.runs.runtime import interruptible, store_for
+from linesim.runs.simulation import PersonaConfig
 from linesim.runs.stage import Request, Stage, open_stage
-from linesim.scenarios.load import Found
-from linesim.speech.background import lower_priority
-from linesim.tui.beside import check_terminal, showing
+from linesim.scenarios.load import LoadedGolden
+from linesim.speech.priority import lower_priority
+from linesim.tui.process import check_terminal, tui_process
 from linesim.userfiles.output import JUNIT, check_output
 
 _UNDER_THE_CALLS = 10  # judging a wave of 200 calls would take the core from those that follow
@@ -60,7 +60,7 @@ def run_session(work: Coroutine[Any, Any, int]) -> int:
 
 def _baseline_run(project: Project, name: str) -> Run:
     """Opened before any call is placed, and before `last` comes to mean this run."""
-    from linesim.runs.comparison import check_comparable
+    from linesim.results.comparison import check_comparable
 
     check_comparable(run := open_run(find_run(project.folder, name)))
     return run
@@ -86,25 +86,25 @@ class Session:
         self.console = Console(stderr=output.json, highlight=False)
         self._run_id = new_run_id(datetime.now(UTC))
         self.store = store_for(self._project, self._run_id, output.folder)
-        self._speaker = Speaker(self.store.recording_of) if output.listen else None
+        self._speaker = CallPlayer(self.store.recording_of) if output.listen else None
         self._baseline = None if output.baseline is None else _baseline_run(self._project, output.baseline)
 
-    def blank_run(self, kind: Kind) -> Run:
+    def blank_run(self, kind: RunKind) -> Run:
         return self.request.blank_run(self._run_id, self.output.label, kind)
 
     @contextlib.asynccontextmanager
     async def staged(
-        self, goldens: Sequence[Found], parts: Sequence[Part] = ()
-    ) -> AsyncIterator[tuple[Stage, Jury]]:
+        self, goldens: Sequence[LoadedGolden], parts: Sequence[PersonaConfig] = ()
+    ) -> AsyncIterator[tuple[Stage, Evaluator]]:
         request = self.request
         check_recordings(goldens)
-        known_faults(request.faults)
+        parse_faults(request.faults)
         self.store.check_free()
         staging = open_stage(request)
         judged = [
             found.golden for found in goldens if not (request.voice and found.golden.history is not None)
         ]
-        async with open_jury(self._project, judged) as jury, contextlib.AsyncExitStack() as stack:
+        async with open_evaluator(self._project, judged) as jury, contextlib.AsyncExitStack() as stack:
             for part in parts:
                 if part.model is not None:
                     stack.push_async_callback(part.model.close)
@@ -115,7 +115,7 @@ class Session:
             yield stage, jury
 
     @contextlib.asynccontextmanager
-    async def calling(self, jury: Jury, on_event: OnEvent = lambda event: None) -> AsyncIterator[Desk]:
+    async def calling(self, jury: Evaluator, on_event: OnEvent = lambda event: None) -> AsyncIterator[Desk]:
         def tell(event: Event) -> None:
             on_event(event)
             if self._speaker is not None:
@@ -128,7 +128,7 @@ class Session:
             stack.callback(lambda: ignore_interrupts() if interrupted.is_set() else None)
             interrupted = stack.enter_context(interruptible())
             if self.output.tui:
-                await stack.enter_async_context(showing(self.store.folder))
+                await stack.enter_async_context(tui_process(self.store.folder))
             yield Desk(self.store, jury, self._project.config.run.log_timeout_ms, interrupted, tell)
         if self._speaker is not None and (trouble := await self._speaker.finish()):
             self.say("Note", trouble)
@@ -138,9 +138,9 @@ class Session:
 
     def compare(self) -> None:
         if self._baseline is not None:
-            from linesim.runs.comparison import hold_to  # whose statistics are slow to import
+            from linesim.results.comparison import apply_baseline
 
-            hold_to(self._baseline, run := self.store.load_run())
+            apply_baseline(self._baseline, run := self.store.load_run())
             self.store.save_run(run)
 
     def publish(self) -> int:
@@ -149,13 +149,13 @@ class Session:
             sys.stdout.buffer.write(self.store.run_file.read_bytes())
         sys.stdout.flush()
         if self.output.junit:
-            write_whole(self.output.junit, junit(self.store.load_run()))
-        return open_head(self.store.folder).exit_status
+            write_atomically(self.output.junit, render_junit(self.store.load_run()))
+        return open_run_header(self.store.folder).exit_status
 
     def name_agents(self, stage: Stage) -> None:
         for notice in about_agents(self.request, stage):
             self.say(*notice)
 
     def say(self, label: str, text: str) -> None:
-        shown = one_line(self._project.secrets.strike(text))
+        shown = one_line(self._project.secrets.redact(text))
         self.console.print(Text.assemble((f"{label + ':':<7}", "bold"), shown), soft_wrap=True)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from linesim.cli.line_flags import LineFlags, with_line_flags
+from linesim.cli.options import LineFlags, with_line_flags
 from linesim.cli.run_flags import RunFlags, with_run_options
 
 
@@ -25,7 +25,7 @@ def simulate(
 ) -> None:
     """Have a persona improvise a call, written or spoken, and judge it."""
     if run.daemon is not None:
-        from linesim.cli.submitting import submit
+        from linesim.cli.remote import submit
 
         raise typer.Exit(submit("simulate", run, line, personas=[persona], turns=turns, judge=judge, llm=llm))
 

@@ -1,11 +1,11 @@
 """Sets a persona's call up: its voice and its line."""
 
-from linesim.cli.line_flags import LineFlags
+from linesim.cli.options import LineFlags
 from linesim.cli.run_flags import RunFlags
 from linesim.cli.running import carry_out
 from linesim.line.conditions import Line
-from linesim.runs.casting import Direction, cast, persona_files, persona_folders, played_by
 from linesim.runs.persona_lines import persona_lines
+from linesim.runs.personas import PersonaOptions, load_persona, persona_files, persona_folders, played_by
 from linesim.scenarios.persona import find_persona
 
 
@@ -16,7 +16,7 @@ def simulate_persona(
     files = persona_files([name])
     persona, _ = find_persona(name, persona_folders(run.project(files)))
     project = run.project(files, tts=persona.tts, caller_voice=persona.voice)
-    found, part = cast(project, name, Direction(turns, judge, llm))
+    found, part = load_persona(project, name, PersonaOptions(turns, judge, llm))
     lines, notes = (
         persona_lines(project, found, part, line.names, line.values) if run.spoken else ([Line()], [])
     )

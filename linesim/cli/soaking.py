@@ -8,27 +8,25 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from linesim.cli.line_flags import LineFlags
-from linesim.cli.options import given
+from linesim.cli.options import LineFlags, given
 from linesim.cli.run_flags import RunFlags
 from linesim.cli.session import Session, run_session
+from linesim.config.options import as_typed, flag
 from linesim.config.project import Project
 from linesim.config.soak import SoakSettings
 from linesim.errors import LinesimError
-from linesim.record.stored import open_head
-from linesim.reports.console import ConsoleReport
-from linesim.reports.soak_notes import cap_in_words, pace_in_words
-from linesim.reports.soak_progress import SoakProgress
-from linesim.runs.casting import Direction, cast, persona_files, played_by
-from linesim.runs.flags import as_typed, flag
+from linesim.record.reader import open_run_header
+from linesim.reports.console import ConsoleReport, SoakProgress
+from linesim.reports.soak import describe_cap, describe_pace
+from linesim.runs.modes.soak import replayer, soak
+from linesim.runs.modes.soak.verdict import reasons_it_cannot_hold, with_concurrency
+from linesim.runs.personas import PersonaOptions, load_persona, persona_files, played_by
 from linesim.runs.replay import Unrecorded
-from linesim.runs.settings import lines_of, with_run_flags
-from linesim.runs.simulation import Part
-from linesim.runs.soak import replayer, soak
-from linesim.runs.soak.claims import reasons_it_cannot_hold, with_concurrency
+from linesim.runs.settings import resolve_lines, with_settings
+from linesim.runs.simulation import PersonaConfig
 from linesim.runs.soak_setup import plan_mix, reasons_for_voice, with_their_voice
-from linesim.scenarios.load import Found, load_goldens, select
-from linesim.userfiles.document import cause_of
+from linesim.scenarios.load import LoadedGolden, load_goldens, select_goldens
+from linesim.userfiles.validation import validation_message
 
 _NOT_FOR_A_SOAK = {
     "iterations": "Give --max-calls or --duration.",
@@ -53,14 +51,14 @@ class Choice:
     personas: list[str]
     playing: dict[str, Any]
 
-    def project_and_goldens(self, run: RunFlags, **defaults: Any) -> tuple[Project, list[Found]]:
+    def project_and_goldens(self, run: RunFlags, **defaults: Any) -> tuple[Project, list[LoadedGolden]]:
         goldens = load_goldens(self.paths) if self.paths else []
         files = [*(found.document.path for found in goldens), *persona_files(self.personas)]
         project = run.project(files, **defaults)
         if self.personas and not (self.paths or self.grep or self.tags):
             return project, []
         goldens = goldens or load_goldens([project.folder / "goldens"])
-        return project, select(goldens, self.grep, self.tags, self.max_cases)
+        return project, select_goldens(goldens, self.grep, self.tags, self.max_cases)
 
 
 def soak_agents(choice: Choice, asked: dict[str, Any], run: RunFlags, line: LineFlags) -> int:
@@ -74,9 +72,9 @@ def soak_agents(choice: Choice, asked: dict[str, Any], run: RunFlags, line: Line
     run = replace(run, voice=run.voice or bool(notes))
     run.require_voice(line)
     if settings.rate is not None and project.config.run.concurrency is None:
-        project = with_run_flags(project, {"concurrency": min(settings.most_at_once, settings.cap)})
-    lines = lines_of(project, line.names, line.values)
-    parts = [cast(project, name, Direction(**choice.playing)) for name in choice.personas]
+        project = with_settings(project, {"concurrency": min(settings.most_at_once, settings.cap)})
+    lines = resolve_lines(project, line.names, line.values)
+    parts = [load_persona(project, name, PersonaOptions(**choice.playing)) for name in choice.personas]
     if run.voice and not (run.caller_voice or run.tts):
         project = with_their_voice(project, [part for _, part in parts], notes, alone=not goldens)
     session = Session(
@@ -93,7 +91,7 @@ def soak_agents(choice: Choice, asked: dict[str, Any], run: RunFlags, line: Line
 
 
 def _submit(choice: Choice, settings: SoakSettings, run: RunFlags, line: LineFlags) -> int:
-    from linesim.cli.submitting import submit
+    from linesim.cli.remote import submit
 
     chosen = {
         "paths": choice.paths,
@@ -108,12 +106,12 @@ def _submit(choice: Choice, settings: SoakSettings, run: RunFlags, line: LineFla
 async def _soak(
     session: Session,
     settings: SoakSettings,
-    goldens: list[Found],
-    parts: list[tuple[Found, Part]],
+    goldens: list[LoadedGolden],
+    parts: list[tuple[LoadedGolden, PersonaConfig]],
     unrecorded: Unrecorded,
 ) -> int:
     console, request, project = session.console, session.request, session.request.project
-    session.say("Cap", cap_in_words(settings))
+    session.say("Cap", describe_cap(settings))
     everything = [*goldens, *(found for found, _ in parts)]
     async with session.staged(everything, [part for _, part in parts]) as (stage, jury):
         with console.status("Preparing the calls"):
@@ -122,7 +120,7 @@ async def _soak(
         settings = with_concurrency(settings, session.concurrency(stage, settings.cap))
         for reason in reasons_it_cannot_hold(settings, planned):
             session.say("Note", reason)
-        session.say("Calls", f"{pace_in_words(settings)}, seed {project.config.run.seed}")
+        session.say("Calls", f"{describe_pace(settings)}, seed {project.config.run.seed}")
         console.print()
         progress = SoakProgress(console)
         async with session.calling(jury, progress.event) as desk:
@@ -132,7 +130,7 @@ async def _soak(
                 run = session.blank_run("soak")
                 await soak(run, planned, desk, settings, progress.call, replayer(project, unrecorded))
         session.compare()
-        ConsoleReport(console, session.store.folder, []).summary(open_head(session.store.folder))
+        ConsoleReport(console, session.store.folder, []).summary(open_run_header(session.store.folder))
         return session.publish()
 
 
@@ -148,4 +146,4 @@ def _settings(asked: dict[str, Any]) -> SoakSettings:
     except ValidationError as failure:
         error = failure.errors()[0]
         name = str(error["loc"][0]) if error["loc"] else "ramp"
-        raise LinesimError(f"{flag(name)} {str(asked[name])[:40]}: {cause_of(error)}") from None
+        raise LinesimError(f"{flag(name)} {str(asked[name])[:40]}: {validation_message(error)}") from None

@@ -8,20 +8,20 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from linesim.cli.listing import settled
 from linesim.config.project import Project
 from linesim.config.secrets import REDACTED
 from linesim.errors import LinesimError
 from linesim.record.control import in_use
+from linesim.record.reader import find_run, open_calls, open_run
 from linesim.record.run import Run
 from linesim.record.store import RunStore
-from linesim.record.stored import find_run, open_calls, open_run
 from linesim.reports.console import ConsoleReport
-from linesim.reports.text import in_words, one_line
-from linesim.runs.juries import open_jury
-from linesim.runs.rejudge import goldens_to_judge_by, judge_again, with_expectations
-from linesim.runs.settings import stored_settings, with_run_flags
-from linesim.runs.soak.recount import recount
+from linesim.reports.text import one_line, verdict_text
+from linesim.results.recovery import open_and_recover
+from linesim.results.rejudging import goldens_to_judge_by, judge_again, with_expectations
+from linesim.runs.evaluation import open_evaluator
+from linesim.runs.modes.soak.verdict import recount
+from linesim.runs.settings import stored_settings, with_settings
 
 _JUDGE_SETTINGS = ("judge_model", "model_judge", "allow_missing_credentials", "black_box")
 
@@ -33,7 +33,7 @@ def show_run(name: str, json: bool) -> None:
 
 
 def _show(project: Project, folder: Path, json: bool) -> None:
-    run = settled(folder, project)
+    run = open_and_recover(folder, project)
     if json:
         sys.stdout.buffer.write((folder / "run.json").read_bytes())
         return
@@ -55,7 +55,7 @@ def judge_run(name: str, paths: list[Path], flags: dict[str, Any]) -> int:
 
 
 def _judge(project: Project, folder: Path, paths: list[Path], flags: dict[str, Any]) -> int:
-    settled(folder, project)
+    open_and_recover(folder, project)
     run, console = open_run(folder), Console(highlight=False)
     if run.finished is None:
         raise LinesimError(f"The run {run.id} has not finished.")
@@ -69,7 +69,7 @@ def _judge(project: Project, folder: Path, paths: list[Path], flags: dict[str, A
     report = ConsoleReport(console, folder, [call.cell for call in run.calls])
 
     async def judge() -> None:
-        async with open_jury(project, [golden for _, golden in records]) as jury:
+        async with open_evaluator(project, [golden for _, golden in records]) as jury:
             on_call = report.call if run.soak is None else lambda call: None
             await judge_again(run, records, jury, RunStore(folder, project.secrets), on_call)
 
@@ -77,7 +77,7 @@ def _judge(project: Project, folder: Path, paths: list[Path], flags: dict[str, A
     if paths and (kept := sorted({call.name for call in calls} - newer.keys())):
         console.print(Text(one_line(f"Judged by their old expectations: {', '.join(kept)}.")), soft_wrap=True)
     console.print(
-        f"It was {in_words(run.earlier[-1].verdict)} before. The earlier verdicts are kept in its records."
+        f"It was {verdict_text(run.earlier[-1].verdict)} before. The earlier verdicts are kept in its records."
     )
     report.summary(run)
     return run.exit_status
@@ -95,5 +95,5 @@ def _with_judge_settings(project: Project, run: Run, flags: dict[str, Any]) -> P
         )
     if "judge_model" in flags:
         run.setup.settings |= {name: flags[name] for name in ("judge_model", "model_judge")}
-        project.secrets.keep_those_in(flags["judge_model"])
-    return with_run_flags(project, settings)
+        project.secrets.register_from(flags["judge_model"])
+    return with_settings(project, settings)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from linesim.cli import options
-from linesim.cli.line_flags import LineFlags, with_line_flags
+from linesim.cli.options import LineFlags, with_line_flags
 from linesim.cli.run_flags import RunFlags, with_run_options
 
 
@@ -28,19 +28,19 @@ def test(
     Exits with 0 when all held, 1 when something broke, and 2 when something could not be run or judged.
     """
     if run.daemon is not None:
-        from linesim.cli.submitting import submit
+        from linesim.cli.remote import submit
 
         raise typer.Exit(
             submit("test", run, line, paths=paths, grep=grep or None, tags=tag, max_cases=max_cases)
         )
 
-    from linesim.runs.settings import lines_of
-    from linesim.scenarios.load import select
+    from linesim.runs.settings import resolve_lines
+    from linesim.scenarios.load import select_goldens
 
     run.require_voice(line)
     project, goldens = run.project_and_goldens(paths)
-    lines = lines_of(project, line.names, line.values)
-    goldens = select(goldens, grep, tag or [], max_cases)
+    lines = resolve_lines(project, line.names, line.values)
+    goldens = select_goldens(goldens, grep, tag or [], max_cases)
 
     from linesim.cli.running import carry_out
 

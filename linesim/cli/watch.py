@@ -27,24 +27,24 @@ def watch(
 
 async def _watch(run: str | None, url: str | None) -> None:
     from linesim.config.project import Project
-    from linesim.record.stored import find_run
+    from linesim.record.reader import find_run
     from linesim.tui.terminal import require_terminal
 
     require_terminal("linesim watch", "`linesim runs show` prints a run as plain text.")
 
-    from linesim.tui.app import Watch, show
+    from linesim.tui.app import WatchApp, run_app
 
     if url is None:
-        from linesim.tui.local import LocalSource
+        from linesim.tui.sources import LocalSource
 
         project = Project.find()
-        await show(Watch(LocalSource(project), str(find_run(project.folder, run)) if run else ""))
+        await run_app(WatchApp(LocalSource(project), str(find_run(project.folder, run)) if run else ""))
         return
 
     from linesim.daemon.client import Client
-    from linesim.tui.remote import DaemonSource
+    from linesim.tui.sources import DaemonSource
 
     async with Client(url) as client:
         source = DaemonSource(client)
         await source.runs()  # a wrong address or token is refused before the screen is taken
-        await show(Watch(source, await source.find(run) if run else ""))
+        await run_app(WatchApp(source, await source.find(run) if run else ""))

@@ -4,22 +4,18 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from linesim.config.media import MediaSettings
+from linesim.config.agent import TextSettings, WebRtcSettings, WebSocketSettings
 from linesim.config.schedule import Schedule
-from linesim.config.sip import SipSettings, TrunkConfig
-from linesim.config.webrtc import WebRtcSettings
-from linesim.config.websocket import WebSocketSettings
-from linesim.config.written import WrittenSettings
+from linesim.config.sip import MediaSettings, SipSettings, TrunkConfig
 from linesim.scenarios.expect import Budgets
-from linesim.userfiles.document import Form
-from linesim.userfiles.values import Lowered, Milliseconds, Share, Text
+from linesim.userfiles.validation import FileModel, Lowercase, Milliseconds, Share, Text
 
 MAX_CONCURRENCY = 1000
 MAX_ITERATIONS = 10_000
 _FEW_CALLS = 16
 
 
-class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings, WrittenSettings):
+class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings, TextSettings):
     spoken: Text | None = None
     username: Text | None = None
     password: Text | None = None
@@ -33,7 +29,7 @@ class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings,
     """The agent's own voice, so that the caller takes another."""
 
 
-class RunConfig(Form):
+class RunConfig(FileModel):
     """Defaults for the run options. Flags override them."""
 
     iterations: int = Field(default=1, ge=1, le=MAX_ITERATIONS)
@@ -48,7 +44,7 @@ class RunConfig(Form):
     reply_timeout_ms: Annotated[Milliseconds, Field(ge=500)] = 10_000
     reply_gap_ms: Annotated[Milliseconds, Field(ge=300)] = 2000
     log_timeout_ms: Milliseconds | None = None
-    sip_stack: Annotated[Literal["builtin", "pjsua2"], Lowered] = "builtin"
+    sip_stack: Annotated[Literal["builtin", "pjsua2"], Lowercase] = "builtin"
     trace: bool = False
     written_timeout_ms: Annotated[Milliseconds, Field(ge=100)] = 120_000
     judge_model: Text | None = None
@@ -63,7 +59,7 @@ class RunConfig(Form):
         return (self.concurrency or 1) > _FEW_CALLS
 
 
-class Config(Form):
+class Config(FileModel):
     default_agent: Text | None = None
     fallback_agent: Literal["demo"] | None = None
     """The agent to call for as long as none is configured. The starter project sets it."""

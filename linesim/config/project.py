@@ -10,13 +10,12 @@ from typing import Any
 from linesim.config.model import Config
 from linesim.config.schedule import Schedule
 from linesim.config.secrets import Secrets, UnsetVariable
-from linesim.errors import LinesimError, nearest
-from linesim.line.conditions import SETTINGS, Line, idle_setting, parse_setting
-from linesim.line.presets import PRESETS
-from linesim.userfiles.document import Document, ModelT, Place, plain_key
-from linesim.userfiles.toml import load_toml
+from linesim.errors import LinesimError, suggest_name
+from linesim.line.conditions import LINE_SETTINGS, PRESETS, Line, missing_prerequisite, parse_setting
+from linesim.userfiles.loaders import load_toml
+from linesim.userfiles.validation import Document, KeyPath, ModelT, normalise_key
 
-FILE_NAME = "linesim.toml"
+CONFIG_FILE_NAME = "linesim.toml"
 
 
 @dataclass(frozen=True)
@@ -48,11 +47,11 @@ class Project:
 
     @classmethod
     def open(cls, folder: Path) -> "Project":
-        path = folder / FILE_NAME
+        path = folder / CONFIG_FILE_NAME
         document = load_toml(path) if path.is_file() else Document(path, {}, {})
         config = document.read(Config, document.data)
         if config.default_agent not in (None, "demo", *config.agents):
-            hint = nearest(str(config.default_agent), config.agents)
+            hint = suggest_name(str(config.default_agent), config.agents)
             raise document.error(("default_agent",), f"there is no [agents.{config.default_agent}]. {hint}")
         project = cls(folder, config, Secrets.from_environment(folder / ".env"), document)
         for name in config.lines:
@@ -67,28 +66,30 @@ class Project:
         if name.lower() in own:
             return self._own_line(own[name.lower()])
         if name.lower() not in PRESETS:
-            raise LinesimError(f'There is no line "{name}". {nearest(name, [*PRESETS, *self.config.lines])}')
+            raise LinesimError(
+                f'There is no line "{name}". {suggest_name(name, [*PRESETS, *self.config.lines])}'
+            )
         return PRESETS[name.lower()]
 
-    def written_line(self, line: str | dict[str, Any], folder: Path) -> Line:
+    def resolve_line(self, line: str | dict[str, Any], folder: Path) -> Line:
         """As a golden or a persona gives it: a name, or settings."""
         return self.line(line) if isinstance(line, str) else _line_of(line, None, folder)
 
     def relative(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.folder)).as_posix()
 
-    def webhook_of(self, schedule: str) -> str:
+    def webhook_url(self, schedule: str) -> str:
         """Whoever has the URL can post to it, so all of it is a secret."""
         place = ("schedules", schedule, "notify")
         url = str(self._fill(self.config.schedules[schedule].notify, place)).strip()
-        self.secrets.keep(url)
+        self.secrets.register(url)
         if not re.match(r"(?i)https?://[^/\s]", url):
             raise self.document.error(place, '"notify": its variable should hold an http or https URL.')
         return url
 
     def _check_schedule(self, name: str, schedule: Schedule) -> None:
         def error(key: str, cause: str) -> LinesimError:
-            written = key if ("schedules", plain_key(name), key) in self.document.lines else key[:-1]
+            written = key if ("schedules", normalise_key(name), key) in self.document.lines else key[:-1]
             return self.document.error(("schedules", name, written), cause)
 
         if not re.fullmatch(r"\w[\w .-]{0,63}", name):
@@ -97,7 +98,7 @@ class Project:
             if agent not in self.config.agents and agent.partition(":")[0] != "demo":
                 raise error(
                     "agents",
-                    f"there is no [agents.{self.secrets.strike(agent)}]. {nearest(agent, self.config.agents)}",
+                    f"there is no [agents.{self.secrets.redact(agent)}]. {suggest_name(agent, self.config.agents)}",
                 )
         for line in schedule.lines:
             try:
@@ -111,17 +112,17 @@ class Project:
         except _BadSetting as error:
             raise self.document.error(("lines", name, error.key), str(error)) from None
 
-    def filled(self, part: ModelT, place: Place) -> ModelT:
+    def expand_variables(self, part: ModelT, place: KeyPath) -> ModelT:
         """The part with each ${NAME} filled in. Only parts that are used need their variables set."""
         return self.document.read(type(part), self._fill(part.model_dump(exclude_unset=True), place), place)
 
-    def _fill(self, value: Any, place: Place) -> Any:
+    def _fill(self, value: Any, place: KeyPath) -> Any:
         if isinstance(value, dict):
             return {key: self._fill(inner, (*place, key)) for key, inner in value.items()}
         if isinstance(value, list):
             return [self._fill(inner, place) for inner in value]
         try:
-            return self.secrets.fill(value) if isinstance(value, str) else value
+            return self.secrets.expand(value) if isinstance(value, str) else value
         except UnsetVariable as error:
             raise self.document.error(place, str(error)) from None
 
@@ -129,7 +130,9 @@ class Project:
 def _nearest_folder(start: Path) -> Path | None:
     """Returns the first folder from `start` upward that has a linesim.toml, relative to the current one."""
     start = Path(os.path.normpath(start.absolute()))
-    found = next((folder for folder in (start, *start.parents) if (folder / FILE_NAME).is_file()), None)
+    found = next(
+        (folder for folder in (start, *start.parents) if (folder / CONFIG_FILE_NAME).is_file()), None
+    )
     return found and Path(os.path.relpath(found))
 
 
@@ -140,15 +143,15 @@ class _BadSetting(LinesimError):
 
 
 def _line_of(settings: dict[str, Any], name: str | None, folder: Path) -> Line:
-    written, line = {str(plain_key(key)): value for key, value in settings.items()}, Line(name=name)
+    written, line = {str(normalise_key(key)): value for key, value in settings.items()}, Line(name=name)
     for key, value in written.items():
-        if key not in SETTINGS:
-            raise _BadSetting(key, f'unknown key "{key}". {nearest(key, SETTINGS)}')
+        if key not in LINE_SETTINGS:
+            raise _BadSetting(key, f'unknown key "{key}". {suggest_name(key, LINE_SETTINGS)}')
         try:
-            line = line.changed(**{SETTINGS[key]: parse_setting(key, value, folder)})
+            line = line.changed(**{LINE_SETTINGS[key]: parse_setting(key, value, folder)})
         except (ValueError, LinesimError) as error:
             raise _BadSetting(key, f'"{key}": {error}') from None
     for key in written:
-        if needed := idle_setting(key, line):
+        if needed := missing_prerequisite(key, line):
             raise _BadSetting(key, f'"{key}": it does nothing by itself. Add "{needed}".')
     return line

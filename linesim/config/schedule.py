@@ -10,8 +10,8 @@ from cronsim import CronSim, CronSimError
 from pydantic import BeforeValidator, Field, model_validator
 
 from linesim.config.soak import SoakSettings
-from linesim.errors import nearest
-from linesim.userfiles.values import Listed, Share, Text, text
+from linesim.errors import suggest_name
+from linesim.userfiles.validation import OneOrMany, Share, Text, parse_text
 
 _SHORT_CRONS = {
     "@hourly": "0 * * * *",
@@ -23,11 +23,11 @@ _CRON_FORM = 'Write minute, hour, day, month and weekday, like "0 2 * * *" for 0
 _LONGEST_CRON = 300
 
 Name = Annotated[Text, Field(max_length=200, pattern=r"^[^\x00]*$")]
-Names = Annotated[list[Name], Field(max_length=200), Listed]
+Names = Annotated[list[Name], Field(max_length=200), OneOrMany]
 
 
-def cron_line(value: Any) -> str:
-    line = " ".join(text(value).split())
+def parse_cron(value: Any) -> str:
+    line = " ".join(parse_text(value).split())
     line = _SHORT_CRONS.get(line.lower(), line)
     if len(line.split()) != 5 or len(line) > _LONGEST_CRON:
         raise ValueError(f"this is not five fields. {_CRON_FORM}")
@@ -47,17 +47,17 @@ def _zones() -> list[str]:
 
 
 def zone_name(value: Any) -> str:
-    name, known = text(value)[:60].replace(" ", "_"), _zones()
+    name, known = parse_text(value)[:60].replace(" ", "_"), _zones()
     if found := next((zone for zone in known if zone.lower() == name.lower()), None):
         return found
     cities = [zone for zone in known if zone.lower().endswith(f"/{name.lower()}")]
-    hint = f'Did you mean "{cities[0]}"?' if cities else nearest(name, known)
+    hint = f'Did you mean "{cities[0]}"?' if cities else suggest_name(name, known)
     hint = hint if hint.startswith("Did") else 'Write it like "Europe/Madrid" or "UTC".'
     raise ValueError(f'there is no time zone "{name}". {hint}')
 
 
 def webhook(value: Any) -> str:
-    if not re.match(r"(?i)https?://[^/\s]|\$\{\w+\}", url := text(value)):
+    if not re.match(r"(?i)https?://[^/\s]|\$\{\w+\}", url := parse_text(value)):
         raise ValueError('this should be an http or https URL, or name one, like "${ALERT_WEBHOOK}".')
     return url
 
@@ -67,7 +67,7 @@ class Schedule(SoakSettings):
 
     other_keys = (("agent", "agents"), ("line", "lines"), ("tag", "tags"), ("time_zone", "timezone"))
 
-    cron: Annotated[str, BeforeValidator(cron_line)]
+    cron: Annotated[str, BeforeValidator(parse_cron)]
     timezone: Annotated[str, BeforeValidator(zone_name)] = "UTC"
     voice: bool = True
     agents: Names = Field(default=[])
@@ -104,7 +104,7 @@ class Schedule(SoakSettings):
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone)
 
-    def after(self, moment: datetime) -> datetime | None:
+    def next_after(self, moment: datetime) -> datetime | None:
         """Its next time, in UTC. In an hour that the clocks repeat, cronsim may offer one that has passed."""
         times = (time.astimezone(UTC) for time in CronSim(self.cron, moment.astimezone(self.zone)))
         return next((time for time in times if time > moment), None)

@@ -6,13 +6,12 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from linesim.config.model import Config
-from linesim.scenarios.golden import Golden
-from linesim.scenarios.history import inline
+from linesim.scenarios.golden import Golden, require_message_list
 from linesim.scenarios.persona import Persona
-from linesim.userfiles import values
-from linesim.userfiles.document import Form
+from linesim.userfiles import validation
+from linesim.userfiles.validation import FileModel
 
-_MODELS: dict[str, type[Form]] = {"golden": Golden, "persona": Persona, "config": Config}
+_MODELS: dict[str, type[FileModel]] = {"golden": Golden, "persona": Persona, "config": Config}
 _SCALAR = {"type": ["string", "number", "boolean"]}
 _FIXTURE = {"type": "object", "required": ["transcript", "expect"], "not": {"required": ["input"]}}
 
@@ -21,17 +20,17 @@ class _AsTyped(GenerateJsonSchema):
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
         """What comes out of one of our parsers is narrower than what goes in."""
         inner, parser = self.generate_inner(schema["schema"]), schema["function"]["function"]
-        if parser is values.listed:
+        if parser is validation.as_list:
             return {"anyOf": [inner, inner["items"]]}
-        if parser is inline:
+        if parser is require_message_list:
             return {"anyOf": [inner, {"type": "string", "pattern": "^file://"}]}
-        if parser is values.lowered or getattr(parser, "__self__", None) is not None:
+        if parser is validation.to_lowercase or getattr(parser, "__self__", None) is not None:
             return inner
         return dict(_SCALAR)
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         form, keys = schema["cls"], super().model_schema(schema)
-        assert issubclass(form, Form)
+        assert issubclass(form, FileModel)
         keys["additionalProperties"] = False
         keys["required"] = [name for name in keys.get("required", []) if name != "name" or form.short_forms]
         keys["properties"] |= {name: keys["properties"][own] for name, own in form.other_keys}
@@ -41,7 +40,7 @@ class _AsTyped(GenerateJsonSchema):
         return False
 
 
-def schema_of(kind: str) -> dict[str, Any]:
+def json_schema_for(kind: str) -> dict[str, Any]:
     schema = _MODELS[kind].model_json_schema(by_alias=True, schema_generator=_AsTyped)
     if kind == "golden":
         definitions = schema.pop("$defs") | {"Golden": {"anyOf": [schema, _FIXTURE]}}

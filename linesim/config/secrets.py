@@ -1,17 +1,28 @@
-"""Secrets come from the environment or .env, and are struck from all that is stored or shown."""
+"""Secrets come from the environment or .env, and are struck from all that is stored or shown.
+
+Reads a .env file. Its errors never show a value, since any value may be a secret.
+"""
 
 import base64
 import html
+import io
 import json
 import os
 import re
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
+from dotenv.parser import parse_stream
+
 from linesim.errors import LinesimError
-from linesim.userfiles.env import load_env
+from linesim.userfiles.text import FileError, read_text
+
+_MAX_VALUE_LENGTH = 1 << 20
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^${}]*))?\}")
+_ASSIGNMENT = re.compile(r"(?i)(?:export +|set +|\$env:)?([\w.-]+) *[=:]")
 
 REDACTED = "[redacted]"
 
@@ -32,6 +43,43 @@ _URL_USER = re.compile(r"\b(?:http|ws)s?://([^\s:/@?#\"']{1,500}):?@", re.IGNORE
 _SIP_PARAMETER = re.compile(r";([\w.-]{1,60})=([^\s;?&>\"']+)")
 
 
+def load_env(path: Path) -> dict[str, str]:
+    """Lines that set no variable, such as a shell's commands, are left out."""
+    values: dict[str, str] = {}
+    for binding in parse_stream(io.StringIO(read_text(path))):
+        typed = binding.original.string.lstrip()
+        line = binding.original.line + binding.original.string.removesuffix(typed).count("\n")
+        if binding.key is None or binding.value is None or ":" in binding.key:
+            if meant := _ASSIGNMENT.match(typed):
+                cause = f"this line cannot be read. Write {meant[1]}='value', and close the quote."
+                raise FileError(path, line, cause)
+        elif (first := typed.partition("=")[2].lstrip(" \t")[:1]) in tuple("“”‘’„"):
+            cause = f"the value is in typographic quotes. Write {binding.key}='value', with straight ones."
+            raise FileError(path, line, cause)
+        elif first == "'":
+            values[binding.key] = binding.value
+        else:
+            known = ChainMap(values, os.environ)
+            if (
+                sum(len(known.get(name, "")) for name, _ in _VARIABLE.findall(binding.value))
+                > _MAX_VALUE_LENGTH
+            ):
+                raise FileError(path, line, "this value is over 1 MB once it is filled in. Shorten it.")
+            values[binding.key] = _expanded(binding.value, known)
+    return values
+
+
+def _expanded(value: str, known: Mapping[str, str]) -> str:
+    """An unset ${NAME} inside a longer value stays as it was typed, since it may be a part of a password."""
+
+    def replacement(found: re.Match[str]) -> str:
+        if found[2] is not None:
+            return known.get(found[1]) or found[2]
+        return known.get(found[1], "" if found[0] == value else found[0])
+
+    return _VARIABLE.sub(replacement, value)
+
+
 class UnsetVariable(LinesimError):
     pass
 
@@ -43,40 +91,40 @@ class Secrets:
         """The longest first, so that none is spoilt by the striking of one within it."""
         for name, value in variables.items():
             if _SECRET_VARIABLE.search(name):
-                self.keep(value)
+                self.register(value)
 
     @classmethod
     def from_environment(cls, dotenv: Path) -> "Secrets":
         return cls((load_env(dotenv) if dotenv.is_file() else {}) | dict(os.environ))
 
-    def fill(self, text: str) -> str:
+    def expand(self, text: str) -> str:
         return re.sub(r"\$\{(\w+)\}", lambda found: self.require(found[1]), text)
 
     def require(self, name: str) -> str:
         value = self.variables.get(name)
         if not value:
             raise UnsetVariable(f"{name} is not set. Set it in the environment, or in .env.")
-        self.keep(value)
+        self.register(value)
         return value
 
-    def keep(self, value: str) -> None:
+    def register(self, value: str) -> None:
         if len(value) >= _SHORTEST and value not in self._known:
             forms = {form for form in _forms(value) if len(form) >= _SHORTEST}
             self._known = sorted({*self._known, *forms}, key=lambda form: (-len(form), form))
 
-    def keep_those_in(self, settings: Any, name: str = "") -> None:
+    def register_from(self, settings: Any, name: str = "") -> None:
         """Passwords and tokens that were written out, in case the far end echoes them back."""
         if isinstance(settings, dict):
             for key, value in settings.items():
-                self.keep_those_in(value, key)
+                self.register_from(value, key)
                 if name == "headers" and isinstance(value, str):
                     self._keep_from_header(value)
         elif isinstance(settings, list):
             for value in settings:
-                self.keep_those_in(value, name)
+                self.register_from(value, name)
         elif isinstance(settings, str) and _SECRET_NAME.search(name):
-            self.keep(settings)
-            self.keep(settings.rpartition(" ")[2])  # less a scheme, such as Bearer
+            self.register(settings)
+            self.register(settings.rpartition(" ")[2])  # less a scheme, such as Bearer
         elif isinstance(settings, str):
             self._keep_from_address(settings)
 
@@ -84,22 +132,22 @@ class Secrets:
         """Whatever its name. A plain word such as "staging" is left, or it would go from transcripts too."""
         for part in (header, *re.split(r"[\s;,]+|=(?=[^=])", header)):
             if _TOKEN_LIKE.fullmatch(part) and not part.startswith(("application/", "text/", "audio/")):
-                self.keep(part)
+                self.register(part)
 
     def _keep_from_address(self, address: str) -> None:
         for found in _URL_USER.finditer(address):
-            self.keep(found[1])
+            self.register(found[1])
         for found in _SIP_PARAMETER.finditer(address):
             if _SECRET_NAME.search(found[1]):
-                self.keep(found[2])
+                self.register(found[2])
         for found in _URL_PASSWORD.finditer(address):
-            self.keep(found[2])
+            self.register(found[2])
         for found in _URL_PARAMETER.finditer(address):
             doubtful = _DOUBTFUL_NAME.search(found[2]) and _TOKEN_LIKE.fullmatch(found[3])
             if doubtful or _SECRET_NAME.search(found[2]):
-                self.keep(found[3])
+                self.register(found[3])
 
-    def strike(self, text: str) -> str:
+    def redact(self, text: str) -> str:
         if len(text) < _SHORTEST:
             return text
         for secret in self._known:
@@ -110,17 +158,17 @@ class Secrets:
         text = _URL_PASSWORD.sub(rf"\1{REDACTED}", text)
         return _URL_PARAMETER.sub(lambda m: m[1] + REDACTED if _SECRET_NAME.search(m[2]) else m[0], text)
 
-    def strike_all(self, data: Any) -> Any:
+    def redact_all(self, data: Any) -> Any:
         """Plain data, with every string in it struck."""
         if isinstance(data, dict):
-            return {self._struck_key(key): self.strike_all(value) for key, value in data.items()}
+            return {self._struck_key(key): self.redact_all(value) for key, value in data.items()}
         if isinstance(data, list):
-            return [self.strike_all(value) for value in data]
-        return self.strike(data) if isinstance(data, str) else data
+            return [self.redact_all(value) for value in data]
+        return self.redact(data) if isinstance(data, str) else data
 
     def _struck_key(self, key: Any) -> Any:
         """A record's own keys are plain words, and must outlive a password such as "verdict"."""
-        return self.strike(key) if isinstance(key, str) and not _PLAIN_KEY.fullmatch(key) else key
+        return self.redact(key) if isinstance(key, str) and not _PLAIN_KEY.fullmatch(key) else key
 
 
 def _forms(value: str) -> Iterator[str]:

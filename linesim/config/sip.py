@@ -1,20 +1,28 @@
-"""The settings of an agent that is reached over SIP, and of a trunk."""
+"""The settings of an agent that is reached over SIP, and of a trunk.
 
-from typing import Annotated, Literal, Self
+The settings of a SIP call's audio.
+"""
 
-from pydantic import ConfigDict, Field, JsonValue, model_validator
+import ipaddress
+import re
+from typing import Annotated, Any, Literal, Self
 
-from linesim.userfiles.document import Form
-from linesim.userfiles.values import Listed, Lowered, Text
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, JsonValue, model_validator
+
+from linesim.userfiles.validation import FileModel, Lowercase, OneOrMany, Text, to_lowercase
+
+SrtpPolicy = Literal["off", "optional", "required"]
+
+_UNFILLED = "${"  # such a value is checked again once its variable is filled in
 
 
-class Trigger(Form):
+class Trigger(FileModel):
     """The request that makes an outbound agent call. {number} and {call_id} are filled in."""
 
     model_config = ConfigDict(serialize_by_alias=True)
 
     url: Text
-    method: Annotated[Literal["get", "post", "put", "patch"], Lowered] = "post"
+    method: Annotated[Literal["get", "post", "put", "patch"], Lowercase] = "post"
     headers: dict[str, Text] = Field(default={})
     json_body: JsonValue = Field(default=None, alias="json")
     form: dict[str, Text] | None = None
@@ -26,20 +34,69 @@ class Trigger(Form):
         return self
 
 
-class SipSettings(Form):
+class SipSettings(FileModel):
     trunk: Text | None = None
     outbound_proxy: Text | None = None
     trigger: Trigger | None = None
-    calls_from: Annotated[list[Text], Listed] = Field(default=[])
+    calls_from: Annotated[list[Text], OneOrMany] = Field(default=[])
     """The numbers, SIP addresses or IP addresses that an outbound agent's calls come from."""
-    extensions: Annotated[list[Text], Listed] = Field(default=[])
+    extensions: Annotated[list[Text], OneOrMany] = Field(default=[])
     """Extensions of the user's own PBX that may be dialled, though they are emergency numbers elsewhere."""
     allow_premium_rate: bool = False
 
 
-class TrunkConfig(Form):
+class TrunkConfig(FileModel):
     address: Text
     username: Text | None = None
     password: Text | None = None
     caller_id: Text | None = None
     outbound_proxy: Text | None = None
+
+
+def _check_public_address(value: str) -> str:
+    if _UNFILLED in value:
+        return value
+    try:
+        address = ipaddress.ip_address(value)
+    except ValueError:
+        address = None
+    if address is None or address.is_unspecified or address.is_multicast or "%" in value:
+        raise ValueError(
+            "this should be the IP address at which agents reach this machine, like 203.0.113.7."
+        )
+    return str(address)
+
+
+def _even_ports(value: str) -> range:
+    found = re.fullmatch(r"([0-9]{1,5}) *- *([0-9]{1,5})", value)
+    if found is None:
+        raise ValueError('write the first port and the last, like "10000-20000".')
+    first, last = int(found[1]), int(found[2])
+    if not 1024 <= first <= last <= 65535:
+        raise ValueError("ports lie between 1024 and 65535, and the lower one comes first.")
+    if ports := range(first + first % 2, last, 2):
+        return ports
+    raise ValueError('a call needs an even port and the one after it, like "10000-10001".')
+
+
+def _check_port_range(value: str) -> str:
+    if _UNFILLED not in value:
+        _even_ports(value)
+    return value
+
+
+def _parse_srtp_policy(value: Any) -> Any:
+    return ("required" if value else "off") if isinstance(value, bool) else to_lowercase(value)
+
+
+class MediaSettings(FileModel):
+    public_address: Annotated[Text, AfterValidator(_check_public_address)] | None = None
+    """Named to the far end in place of this machine's own, from behind NAT."""
+    srtp: Annotated[SrtpPolicy | None, BeforeValidator(_parse_srtp_policy)] = None
+    """When it is unset, a call over TLS requires SRTP. Any other call offers none, and takes it if offered."""
+    rtp_ports: Annotated[Text, AfterValidator(_check_port_range)] = "10000-20000"
+
+    @property
+    def even_rtp_ports(self) -> range:
+        """Those that RTP may take. RTCP takes the one after."""
+        return _even_ports(self.rtp_ports)

@@ -6,8 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from linesim.userfiles.document import Form
-from linesim.userfiles.values import Share, quantity, share
+from linesim.userfiles.validation import FileModel, Share, parse_quantity, parse_share
 
 MOST_CALLS = 100_000
 USUAL_CALLS, USUAL_CALLS_IN_A_DURATION = 100, 1000
@@ -28,10 +27,10 @@ def _short(value: Any) -> str:
     return text
 
 
-def seconds(value: Any) -> float:
+def parse_seconds(value: Any) -> float:
     """A bare number is in seconds."""
     parts = re.split(r"(?<=[smhdnc])\s*(?=\d)", _short(value).lower())
-    read = [quantity(part, "|".join(_SECONDS_PER), "90s, 45m, 8h or 1h30m") for part in parts]
+    read = [parse_quantity(part, "|".join(_SECONDS_PER), "90s, 45m, 8h or 1h30m") for part in parts]
     if len(read) > 1 and not read[-1][1]:
         raise ValueError("its last number has no unit. Write it like 1h30m.")
     total = sum(number * _SECONDS_PER[unit or "s"] for number, unit in read)
@@ -40,11 +39,11 @@ def seconds(value: Any) -> float:
     return total
 
 
-def calls_a_second(value: Any) -> float:
+def parse_call_rate(value: Any) -> float:
     count, slash, period = _short(value).lower().partition("/")
     try:
-        period_s = seconds(period if period.strip()[:1].isdigit() else f"1{period}") if slash else 1
-        rate = quantity(count, "", "")[0] / period_s
+        period_s = parse_seconds(period if period.strip()[:1].isdigit() else f"1{period}") if slash else 1
+        rate = parse_quantity(count, "", "")[0] / period_s
     except (ValueError, ZeroDivisionError):
         raise ValueError(f'"{value}" is not understood. Write it like 2/s, 30/min or 1/5m.') from None
     if not 1 / _SECONDS_PER["d"] <= rate <= _MOST_A_SECOND:
@@ -52,8 +51,8 @@ def calls_a_second(value: Any) -> float:
     return rate
 
 
-def size_bytes(value: Any) -> int:
-    number, unit = quantity(_short(value), "|".join(_BYTES_PER), "500MB or 2GB")
+def parse_size(value: Any) -> int:
+    number, unit = parse_quantity(_short(value), "|".join(_BYTES_PER), "500MB or 2GB")
     if number < 0:
         raise ValueError("a size is 0 or more.")
     if not unit and 0 < number < _BYTES_PER["kb"] * 10 and not isinstance(value, int):
@@ -61,32 +60,32 @@ def size_bytes(value: Any) -> int:
     return round(number * _BYTES_PER[unit or "b"])
 
 
-def allowance(value: Any) -> str:
+def parse_failure_limit(value: Any) -> str:
     """A share as a percentage, or a count as a whole number."""
     text = _short(value)
-    number, unit = quantity(text, "%", "2% (a share of the calls) or 3 (a count)")
+    number, unit = parse_quantity(text, "%", "2% (a share of the calls) or 3 (a count)")
     if re.fullmatch("[0-9]+", text):
         return str(int(text))
     if not unit and number >= 1:
         raise ValueError(f"write {number:g}% for a share, or a whole number for a count.")
-    return f"{abs(share(text)) * 100:.10f}".rstrip("0").rstrip(".") + "%"
+    return f"{abs(parse_share(text)) * 100:.10f}".rstrip("0").rstrip(".") + "%"
 
 
-Seconds = Annotated[float, BeforeValidator(seconds)]
+Seconds = Annotated[float, BeforeValidator(parse_seconds)]
 
 
-class SoakSettings(Form):
+class SoakSettings(FileModel):
     """Times are in seconds, the rate is in calls a second, and the disk budget is in bytes."""
 
     duration: Annotated[Seconds, Field(gt=0)] | None = None
     max_calls: int | None = Field(default=None, ge=1, le=MOST_CALLS)
     concurrency: int | None = Field(default=None, ge=1, le=_MOST_AT_ONCE)
-    rate: Annotated[float, BeforeValidator(calls_a_second)] | None = None
+    rate: Annotated[float, BeforeValidator(parse_call_rate)] | None = None
     ramp: Seconds = 0.0
-    max_failures: Annotated[str, BeforeValidator(allowance)] = "0"
+    max_failures: Annotated[str, BeforeValidator(parse_failure_limit)] = "0"
     keep_audio: Share = 0.05
     """The share of the calls that did not fail whose recording is kept."""
-    disk_budget: Annotated[int, BeforeValidator(size_bytes)] = 10**9
+    disk_budget: Annotated[int, BeforeValidator(parse_size)] = 10**9
 
     @model_validator(mode="after")
     def _ramp_fits(self) -> Self:
@@ -115,7 +114,7 @@ class SoakSettings(Form):
     @property
     def allowed_share(self) -> float | None:
         """None where the failures are limited by count."""
-        return share(self.max_failures) if self.max_failures.endswith("%") else None
+        return parse_share(self.max_failures) if self.max_failures.endswith("%") else None
 
     def allowed_failures(self, calls: int) -> float:
         return int(self.max_failures) if self.allowed_share is None else self.allowed_share * calls

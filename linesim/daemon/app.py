@@ -10,18 +10,18 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp
 
 from linesim import __version__
-from linesim.daemon.archive import Unknown
-from linesim.daemon.book import StateRemoved
-from linesim.daemon.foreman import Busy
-from linesim.daemon.guard import Access, Guard
-from linesim.daemon.orders import Order
+from linesim.daemon.access import AccessMiddleware, AccessPolicy
+from linesim.daemon.archive import NotFound
+from linesim.daemon.queue import DaemonBusy
+from linesim.daemon.requests import RunRequest
 from linesim.daemon.routes import router
 from linesim.daemon.service import Conflict, Service
-from linesim.errors import LinesimError, nearest, own_fault
+from linesim.daemon.store import StateRemoved
+from linesim.errors import LinesimError, internal_error, suggest_name
 from linesim.record.store import StoreError
-from linesim.userfiles.document import cause_of
+from linesim.userfiles.validation import validation_message
 
-_STATUSES = {Unknown: 404, Conflict: 409, Busy: 429, StateRemoved: 503, StoreError: 507}
+_STATUSES = {NotFound: 404, Conflict: 409, DaemonBusy: 429, StateRemoved: 503, StoreError: 507}
 _ABOUT = """Submits, follows and cancels linesim's runs. OpenAPI cannot describe its two WebSockets:
 
 - `/runs/{run}/events` sends one JSON event in each message, and closes when the run is over.
@@ -29,7 +29,7 @@ _ABOUT = """Submits, follows and cancels linesim's runs. OpenAPI cannot describe
 _log = logging.getLogger("linesim.daemon")
 
 
-def application(service: Service, access: Access) -> ASGIApp:
+def create_app(service: Service, access: AccessPolicy) -> ASGIApp:
     # The docs pages would load their scripts from a CDN.
     app = FastAPI(title="linesim", version=__version__, description=_ABOUT, docs_url=None, redoc_url=None)
     app.state.service, app.router.redirect_slashes = service, False
@@ -38,14 +38,14 @@ def application(service: Service, access: Access) -> ASGIApp:
 
     async def refuse(_: HTTPConnection, error: Exception) -> Response:
         status, detail = _explained(error)
-        detail = service.home.project.secrets.strike(detail)[:2000].encode(errors="replace").decode()
+        detail = service.loader.project.secrets.redact(detail)[:2000].encode(errors="replace").decode()
         if status >= 500:
             _log.error("%s", detail)
         return JSONResponse({"detail": detail}, status)
 
     for kind in (LinesimError, RequestValidationError, OSError, Exception):
         app.add_exception_handler(kind, refuse)
-    return Guard(app, access)
+    return AccessMiddleware(app, access)
 
 
 def _require_token(spec: dict[str, Any]) -> None:
@@ -58,14 +58,14 @@ def _explained(error: Exception) -> tuple[int, str]:
         return 422, _mistake(error.errors()[0])
     if isinstance(error, LinesimError):
         return _STATUSES.get(type(error), 422), str(error)
-    return 500, str(own_fault(error))
+    return 500, str(internal_error(error))
 
 
 def _mistake(error: Any) -> str:
     name = ".".join(str(part)[:60] for part in error["loc"][1:])
     if error["type"] == "extra_forbidden":
-        return f'A request cannot set "{name}". {nearest(name, Order.model_fields)}'
+        return f'A request cannot set "{name}". {suggest_name(name, RunRequest.model_fields)}'
     if error["type"] == "json_invalid" or (not name and error["type"] != "value_error"):
         return "The body should be a JSON object, sent with Content-Type: application/json."
-    cause = error["msg"] if error["type"] == "key" else cause_of(error)
+    cause = error["msg"] if error["type"] == "key" else validation_message(error)
     return f'"{name}": {cause}' if name else cause

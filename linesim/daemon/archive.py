@@ -1,37 +1,49 @@
-"""Finds runs and calls by the ids that a request brings. An id is one plain name, and never a path."""
+"""Finds runs and calls by the ids that a request brings. An id is one plain name, and never a path.
 
+Files are read for requests in threads of their own, so that no call waits behind one for the usual threads.
+"""
+
+import asyncio
 import contextlib
 import heapq
 import itertools
 import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TypeVar, TypeVarTuple
 
-from linesim.daemon.book import Book, Job
-from linesim.daemon.shapes import RunInfo, State
+from linesim.daemon.responses import RunInfo, RunState
+from linesim.daemon.store import Job, JobStore
 from linesim.errors import LinesimError
 from linesim.record.control import is_running
+from linesim.record.reader import open_run_header, run_folders
 from linesim.record.run import Run
 from linesim.record.store import HOME
-from linesim.record.stored import open_head, run_folders
 
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
-class Unknown(LinesimError):
+_readers = ThreadPoolExecutor(3, "linesim-reader")
+
+
+class NotFound(LinesimError):
     pass
 
 
-class Archive:
+class RunArchive:
     """Its methods read files, so the daemon calls them in threads."""
 
-    def __init__(self, project: Path, book: Book) -> None:
+    def __init__(self, project: Path, book: JobStore) -> None:
         self._project, self._runs, self._book = project, project / HOME / "runs", book
 
     def folder_for(self, run_id: str) -> Path:
         """Where the run is, or will be."""
         if not (_ID.fullmatch(run_id) and (run_id in self._book.jobs or self.holds(run_id))):
             self._book.check_present()
-            raise Unknown(f'There is no run "{run_id[:100]}".')
+            raise NotFound(f'There is no run "{run_id[:100]}".')
         return self._runs / run_id
 
     def holds(self, run_id: str) -> bool:
@@ -43,7 +55,7 @@ class Archive:
     def call_folder(self, run_id: str, call_id: str) -> Path:
         calls = self.folder_for(run_id) / "calls"
         if not (_ID.fullmatch(call_id) and (calls / call_id).is_dir()):
-            raise Unknown(f'The run {run_id} has no call "{call_id[:100]}".')
+            raise NotFound(f'The run {run_id} has no call "{call_id[:100]}".')
         return calls / call_id
 
     def call_file(self, run_id: str, call_id: str) -> Path:
@@ -61,7 +73,7 @@ class Archive:
                 info.error = "The run finished, but its folder has been deleted."
             return info
         running = is_running(folder)  # first: a run that ends in between has its verdict by then
-        run = open_head(folder)
+        run = open_run_header(folder)
         facts = run.model_dump(include={"kind", "label", "started", "finished"})
         facts |= {"placed": run.placed, "folder": str(folder), "verdict": run.finished and run.verdict}
         return info.model_copy(update=facts | {"state": info.state if job else _state_of(run, running)})
@@ -77,21 +89,21 @@ class Archive:
         newest_first = heapq.merge(without_folder, stored, key=lambda run_id: run_id[:15], reverse=True)
         found = []
         for run_id in itertools.islice(newest_first, limit):
-            with contextlib.suppress(Unknown):
+            with contextlib.suppress(NotFound):
                 found.append(self._info_or_error(run_id))
         return found
 
     def _info_or_error(self, run_id: str) -> RunInfo:
         try:
             return self.info(run_id)
-        except Unknown:
+        except NotFound:
             raise
         except LinesimError as error:
             return RunInfo(id=run_id, state="failed", error=str(error))
 
     def _file(self, path: Path, absent: str) -> Path:
         if not path.is_file() or path.is_symlink():
-            raise Unknown(absent)
+            raise NotFound(absent)
         return path
 
 
@@ -102,7 +114,11 @@ def _of_job(job: Job) -> RunInfo:
     )
 
 
-def _state_of(run: Run, running: bool) -> State:
+def _state_of(run: Run, running: bool) -> RunState:
     if run.finished is None:
         return "running" if running else "interrupted"
     return "interrupted" if run.interrupted else "finished"
+
+
+async def in_reader_thread(work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    return await asyncio.get_running_loop().run_in_executor(_readers, work, *arguments)

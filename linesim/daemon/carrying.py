@@ -8,31 +8,31 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from linesim.config.options import as_typed
 from linesim.config.project import Project
-from linesim.daemon.foreman import Shift
-from linesim.daemon.home import Home
+from linesim.daemon.execution import RequestLimits, Work, work_of
+from linesim.daemon.loader import ProjectLoader
+from linesim.daemon.queue import ActiveJob
 from linesim.daemon.warmth import Warmth
-from linesim.daemon.work import Terms, Work, work_of
 from linesim.errors import LinesimError
 from linesim.record.events import Event
 from linesim.record.run import Run
-from linesim.reports.soak_notes import cap_in_words, pace_in_words
-from linesim.reports.text import counted
+from linesim.reports.soak import describe_cap, describe_pace
+from linesim.reports.text import pluralise
 from linesim.runs.briefing import about_agents, about_lines, concurrency_of
 from linesim.runs.call import Desk, Planned
-from linesim.runs.flags import as_typed
-from linesim.runs.juries import open_jury
+from linesim.runs.evaluation import open_evaluator
+from linesim.runs.modes.soak import replayer, soak
+from linesim.runs.modes.soak.verdict import reasons_it_cannot_hold, with_concurrency
+from linesim.runs.modes.suite import Suite
 from linesim.runs.replay import Unrecorded
-from linesim.runs.rig import store_for
-from linesim.runs.soak import replayer, soak
-from linesim.runs.soak.claims import reasons_it_cannot_hold, with_concurrency
+from linesim.runs.runtime import store_for
 from linesim.runs.soak_setup import plan_mix
 from linesim.runs.stage import Stage, open_stage
-from linesim.runs.suite import Suite
 
 
-async def carry(home: Home, terms: Terms, warmth: Warmth, shift: Shift) -> Run | None:
-    home.check_code()
+async def carry(home: ProjectLoader, terms: RequestLimits, warmth: Warmth, shift: ActiveJob) -> Run | None:
+    home.check_imports_unchanged()
     work = await asyncio.to_thread(work_of, home.current(), shift.job, terms)
     request, project = work.request, work.request.project
     judged = [
@@ -40,8 +40,8 @@ async def carry(home: Home, terms: Terms, warmth: Warmth, shift: Shift) -> Run |
     ]
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(work.aclose)
-        jury = await stack.enter_async_context(open_jury(project, judged))
-        _say(shift, project, [("Cap", cap_in_words(work.soak))] if work.soak else [])
+        jury = await stack.enter_async_context(open_evaluator(project, judged))
+        _say(shift, project, [("Cap", describe_cap(work.soak))] if work.soak else [])
         _say(
             shift, project, [*(("Note", note) for note in work.notes), *about_lines(request, work.everything)]
         )
@@ -73,24 +73,24 @@ def _plan(work: Work, stage: Stage) -> list[Planned]:
 
 
 async def _suite(
-    run: Run, work: Work, stage: Stage, planned: Sequence[Planned], desk: Desk, shift: Shift
+    run: Run, work: Work, stage: Stage, planned: Sequence[Planned], desk: Desk, shift: ActiveJob
 ) -> Run:
     request = work.request
     concurrency = concurrency_of(request, stage, len(planned), followed=bool(work.parts))
     seed = f", seed {run.seed}" if request.voice else ""
-    calls = f"{counted(len(planned), 'call')}, {concurrency} at a time{seed}"
+    calls = f"{pluralise(len(planned), 'call')}, {concurrency} at a time{seed}"
     _begin(shift, request.project, calls, planned, desk)
     return await Suite(run, planned, desk, shift.on_call).carry_out(concurrency)
 
 
 async def _soak(
-    run: Run, work: Work, stage: Stage, planned: Sequence[Planned], desk: Desk, shift: Shift
+    run: Run, work: Work, stage: Stage, planned: Sequence[Planned], desk: Desk, shift: ActiveJob
 ) -> Run:
     assert work.soak is not None
     request, order = work.request, shift.job.order
     settings = with_concurrency(work.soak, concurrency_of(request, stage, work.soak.cap))
     _say(shift, request.project, [("Note", reason) for reason in reasons_it_cannot_hold(settings, planned)])
-    _begin(shift, request.project, f"{pace_in_words(settings)}, seed {run.seed}", planned, desk)
+    _begin(shift, request.project, f"{describe_pace(settings)}, seed {run.seed}", planned, desk)
     kept = {name: getattr(order, name) for name in ("sip_stack", "allow_missing_credentials", "black_box")}
     given = Unrecorded(
         request.lines,
@@ -103,14 +103,14 @@ async def _soak(
     return await soak(run, planned, desk, settings, shift.on_call, replayer(from_here, given))
 
 
-def _begin(shift: Shift, project: Project, calls: str, planned: Sequence[Planned], desk: Desk) -> None:
+def _begin(shift: ActiveJob, project: Project, calls: str, planned: Sequence[Planned], desk: Desk) -> None:
     _say(shift, project, [("Calls", calls)])
     desk.store.create()
     cells = [[*cell, count] for cell, count in Counter(each.cell for each in planned).items()]
-    facts = {"cells": project.secrets.strike_all(cells), "folder": str(desk.store.folder)}
-    shift.notice(Event("", "cells", None, facts))
+    facts = {"cells": project.secrets.redact_all(cells), "folder": str(desk.store.folder)}
+    shift.on_notice(Event("", "cells", None, facts))
 
 
-def _say(shift: Shift, project: Project, notices: Iterable[tuple[str, str]]) -> None:
+def _say(shift: ActiveJob, project: Project, notices: Iterable[tuple[str, str]]) -> None:
     for label, text in notices:
-        shift.notice(Event("", "notice", None, {"label": label, "text": project.secrets.strike(text)}))
+        shift.on_notice(Event("", "notice", None, {"label": label, "text": project.secrets.redact(text)}))

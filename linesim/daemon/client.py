@@ -10,12 +10,12 @@ import httpx
 from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosedError, InvalidStatus, WebSocketException
 
-from linesim.daemon.shapes import TOKEN_VARIABLE, RunInfo, ScheduleInfo
+from linesim.daemon.responses import TOKEN_VARIABLE, RunInfo, ScheduleInfo
 from linesim.daemon.tokens import configured_token, generated_token
 from linesim.errors import LinesimError
 from linesim.record.call import CallRecord
 from linesim.record.events import Event
-from linesim.transports.web import is_loopback, place
+from linesim.transports.web import is_loopback, redact_url
 
 _TIMEOUT_S = 60
 _LONGEST_MESSAGE_BYTES = 16 << 20
@@ -150,18 +150,24 @@ class Client:
             raise self._refusal(error.response.status_code, bytes(error.response.body or b"")) from None
         except ConnectionClosedError as error:
             why = f" ({error.rcvd.reason})" if error.rcvd and error.rcvd.reason else ""
-            raise LinesimError(f"The connection to the daemon at {place(self.url)} was lost{why}.") from None
+            raise LinesimError(
+                f"The connection to the daemon at {redact_url(self.url)} was lost{why}."
+            ) from None
         except (OSError, WebSocketException) as error:
             raise self._unreachable(error) from None
 
     def _unreachable(self, error: Exception) -> LinesimError:
         cause = str(error) or type(error).__name__
-        return LinesimError(f"No daemon answers at {place(self.url)} ({cause}). Is `linesim serve` running?")
+        return LinesimError(
+            f"No daemon answers at {redact_url(self.url)} ({cause}). Is `linesim serve` running?"
+        )
 
     def _refusal(self, status: int, body: bytes) -> LinesimError:
         with contextlib.suppress(ValueError, LookupError, TypeError):
             return LinesimError(str(json.loads(body)["detail"])[:2000])
-        return LinesimError(f"{place(self.url)} answered HTTP {status}, and not as a linesim daemon does.")
+        return LinesimError(
+            f"{redact_url(self.url)} answered HTTP {status}, and not as a linesim daemon does."
+        )
 
 
 def _path(*parts: str) -> str:

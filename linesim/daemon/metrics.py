@@ -7,7 +7,7 @@ from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 
-from linesim.daemon.orders import Order
+from linesim.daemon.requests import RunRequest
 from linesim.record.call import CallSummary, Verdict
 
 _LATENCY_BUCKETS_S = (0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 4, 6, 10)
@@ -42,7 +42,7 @@ class Metrics:
             registry=self._registry,
         )
         _start_at_zero(self._calls, ("spoken", "written"), get_args(Verdict))
-        kinds = get_args(Order.model_fields["kind"].annotation)
+        kinds = get_args(RunRequest.model_fields["kind"].annotation)
         _start_at_zero(self.runs, kinds, (*get_args(Verdict), "cancelled", "interrupted", "failed"))
 
     def declare_schedule(self, name: str) -> None:

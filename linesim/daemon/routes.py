@@ -9,11 +9,11 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.requests import HTTPConnection
 
 from linesim.daemon import streams
-from linesim.daemon.orders import Order
-from linesim.daemon.reading import read
+from linesim.daemon.archive import in_reader_thread
+from linesim.daemon.requests import RunRequest
+from linesim.daemon.responses import Health, Refusal, RunInfo, ScheduleInfo
 from linesim.daemon.service import Service
-from linesim.daemon.shapes import Health, Refusal, RunInfo, ScheduleInfo
-from linesim.record.following import call_events, listed_calls
+from linesim.record.reader import call_events, finished_calls
 
 _JSON = "application/json"
 _CALL = "/runs/{run}/calls/{call}"
@@ -45,7 +45,7 @@ async def metrics(daemon: Daemon) -> Response:
 @router.get("/schedules")
 async def list_schedules(daemon: Daemon) -> list[ScheduleInfo]:
     """The soonest first."""
-    return daemon.timetable.listed()
+    return daemon.scheduler.listed()
 
 
 @router.post("/schedules/{name}/run", status_code=202)
@@ -55,7 +55,7 @@ async def run_schedule(daemon: Daemon, name: str) -> RunInfo:
 
 
 @router.post("/runs", status_code=202)
-async def submit_run(daemon: Daemon, order: Order) -> RunInfo:
+async def submit_run(daemon: Daemon, order: RunRequest) -> RunInfo:
     """Queues a run. Follow it with a WebSocket at /runs/{run}/events."""
     return await daemon.submit(order)
 
@@ -63,17 +63,17 @@ async def submit_run(daemon: Daemon, order: Order) -> RunInfo:
 @router.get("/runs")
 async def list_runs(daemon: Daemon, limit: Annotated[int, Query(ge=1, le=10_000)] = 100) -> list[RunInfo]:
     """The newest first, with those that were begun at the command line."""
-    return await read(daemon.archive.listed, limit)
+    return await in_reader_thread(daemon.archive.listed, limit)
 
 
 @router.get("/runs/{run}")
 async def get_run(daemon: Daemon, run: str) -> RunInfo:
-    return await read(daemon.archive.info, run)
+    return await in_reader_thread(daemon.archive.info, run)
 
 
 @router.get("/runs/{run}/run.json", response_model=dict[str, Any])
 async def get_run_record(daemon: Daemon, run: str) -> Response:
-    return streams.whole_file(daemon.archive.run_file(run), _JSON)
+    return streams.file_snapshot(daemon.archive.run_file(run), _JSON)
 
 
 @router.post("/runs/{run}/cancel", status_code=204)
@@ -86,20 +86,22 @@ async def cancel_run(daemon: Daemon, run: str) -> None:
 async def list_calls(daemon: Daemon, run: str) -> Response:
     """Those that are over, each with the facts of its `judged` event, and its id as `call`."""
     folder, begun = daemon.archive.folder_for(run), daemon.archive.holds(run)
-    text = await read(lambda: json.dumps(listed_calls(folder) if begun else []))
+    text = await in_reader_thread(lambda: json.dumps(finished_calls(folder) if begun else []))
     return Response(text, media_type=_JSON)
 
 
 @router.get(_CALL, response_model=dict[str, Any])
 async def get_call(daemon: Daemon, run: str, call: str) -> Response:
     """Its call.json."""
-    return streams.whole_file(daemon.archive.call_file(run, call), _JSON)
+    return streams.file_snapshot(daemon.archive.call_file(run, call), _JSON)
 
 
 @router.get(f"{_CALL}/events", response_model=list[dict[str, Any]])
 async def get_call_events(daemon: Daemon, run: str, call: str) -> Response:
     folder = daemon.archive.call_folder(run, call).parents[1]
-    text = await read(lambda: json.dumps([event.as_line() for event in call_events(folder, call)]))
+    text = await in_reader_thread(
+        lambda: json.dumps([event.as_line() for event in call_events(folder, call)])
+    )
     return Response(text, media_type=_JSON)
 
 
@@ -110,7 +112,7 @@ async def get_recording(daemon: Daemon, run: str, call: str) -> Response:
     """The caller on the left and the agent on the right. It takes a Range."""
     path = daemon.archive.recording(run, call)
     if not path.with_name("call.json").exists():  # it grows yet
-        return streams.whole_file(path, "audio/wav")
+        return streams.file_snapshot(path, "audio/wav")
     return FileResponse(
         path, media_type="audio/wav", filename=f"{call}.wav", content_disposition_type="inline"
     )
@@ -131,8 +133,8 @@ async def rerun_call(daemon: Daemon, run: str, call: str) -> RunInfo:
 @router.websocket("/runs/{run}/events")
 async def follow_events(daemon: Daemon, socket: WebSocket, run: str, past_calls: bool = False) -> None:
     folder = daemon.archive.folder_for(run)
-    few = past_calls and (await read(daemon.archive.info, run)).placed <= _MOST_PAST_CALLS
-    await daemon.relay.carry(socket, streams.events(daemon.foreman, folder, past_calls=few))
+    few = past_calls and (await in_reader_thread(daemon.archive.info, run)).placed <= _MOST_PAST_CALLS
+    await daemon.relay.carry(socket, streams.events(daemon.queue, folder, past_calls=few))
 
 
 @router.websocket(f"{_CALL}/audio")

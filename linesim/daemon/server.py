@@ -1,4 +1,7 @@
-"""Listens, until a signal says to stop."""
+"""Listens, until a signal says to stop.
+
+The daemon's log: a line for each thing that happened, with no secrets and no escape codes.
+"""
 
 import asyncio
 import contextlib
@@ -11,18 +14,21 @@ from pathlib import Path
 
 import uvicorn
 
-from linesim.daemon.app import application
-from linesim.daemon.guard import Access
-from linesim.daemon.home import Home
+from linesim.daemon.access import AccessPolicy
+from linesim.daemon.app import create_app
+from linesim.daemon.execution import RequestLimits
+from linesim.daemon.loader import ProjectLoader
+from linesim.daemon.responses import TOKEN_VARIABLE
 from linesim.daemon.service import Service, open_service
-from linesim.daemon.shapes import TOKEN_VARIABLE
-from linesim.daemon.tokens import published, token_file
-from linesim.daemon.work import Terms
-from linesim.errors import LinesimError
+from linesim.daemon.tokens import publish_token, token_file
+from linesim.errors import LinesimError, internal_error
+from linesim.reports.text import one_line
 
 _MOST_CONNECTIONS = 256
 _LAST_WORDS_S = 2
 _log = logging.getLogger("linesim.daemon")
+
+_LEVELS = {"linesim.daemon": logging.INFO, "uvicorn.error": logging.ERROR}
 
 
 class _Server(uvicorn.Server):
@@ -49,10 +55,10 @@ def url_of(listener: socket.socket) -> str:
 
 @contextlib.asynccontextmanager
 async def serving(
-    home: Home, terms: Terms, access: Access, listener: socket.socket
+    home: ProjectLoader, terms: RequestLimits, access: AccessPolicy, listener: socket.socket
 ) -> AsyncIterator[Service]:
     server = None
-    with published(access.token, _token_file(listener)) if access.generated else contextlib.nullcontext():
+    with publish_token(access.token, _token_file(listener)) if access.generated else contextlib.nullcontext():
         try:
             async with open_service(home, terms) as service:
                 server = _Server(_config(service, access))
@@ -70,7 +76,9 @@ def _token_file(listener: socket.socket) -> Path:
     return token_file(*listener.getsockname()[:2])
 
 
-async def serve(home: Home, terms: Terms, access: Access, listener: socket.socket) -> None:
+async def serve(
+    home: ProjectLoader, terms: RequestLimits, access: AccessPolicy, listener: socket.socket
+) -> None:
     stop = asyncio.Event()
 
     def on_signal(number: int) -> None:
@@ -83,7 +91,7 @@ async def serve(home: Home, terms: Terms, access: Access, listener: socket.socke
     async with serving(home, terms, access, listener) as service:
         _log.info("Serving %s at %s.", home.folder, url_of(listener))
         _log.info("Its token is in %s.", _token_file(listener) if access.generated else TOKEN_VARIABLE)
-        for schedule in service.timetable.listed():
+        for schedule in service.scheduler.listed():
             _log.info(
                 'The schedule "%s" runs next at %s (%s).', schedule.name, schedule.next, schedule.timezone
             )
@@ -93,9 +101,9 @@ async def serve(home: Home, terms: Terms, access: Access, listener: socket.socke
         _log.info("Stopping: any calls are hung up and kept.")
 
 
-def _config(service: Service, access: Access) -> uvicorn.Config:
+def _config(service: Service, access: AccessPolicy) -> uvicorn.Config:
     return uvicorn.Config(
-        application(service, access),
+        create_app(service, access),
         lifespan="off",
         log_config=None,
         access_log=False,
@@ -108,3 +116,33 @@ def _config(service: Service, access: Access) -> uvicorn.Config:
         ws_per_message_deflate=False,
         ws_ping_timeout=None,  # a slow follower's answer waits behind what it has not read
     )
+
+
+class _Plain(logging.Formatter):
+    def __init__(self, home: ProjectLoader) -> None:
+        super().__init__()
+        self._home = home
+
+    def format(self, record: logging.LogRecord) -> str:
+        text, error = record.getMessage().strip(), record.exc_info[1] if record.exc_info else None
+        if error is not None:
+            debug = os.environ.get("LINESIM_DEBUG") and record.exc_info
+            text += f": {self.formatException(debug) if debug else internal_error(error)}"
+        level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        time = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
+        return f"{time} {level}{one_line(self._home.project.secrets.redact(text))}"
+
+
+@contextlib.contextmanager
+def log_to_stderr(home: ProjectLoader) -> Iterator[None]:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Plain(home))
+    logging.raiseExceptions = False  # the log may be on the disk that is full
+    for name, level in _LEVELS.items():
+        logging.getLogger(name).setLevel(level)
+        logging.getLogger(name).addHandler(handler)
+    try:
+        yield
+    finally:
+        for name in _LEVELS:
+            logging.getLogger(name).removeHandler(handler)

@@ -10,17 +10,17 @@ from pathlib import Path
 from starlette.responses import Response, StreamingResponse
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from linesim.daemon.foreman import Busy, Foreman
-from linesim.daemon.reading import read
+from linesim.daemon.archive import in_reader_thread
+from linesim.daemon.queue import DaemonBusy, JobQueue
 from linesim.record.control import is_running
 from linesim.record.events import Event
-from linesim.record.following import Follower
-from linesim.reports.listen import sound_of
+from linesim.record.reader import EventFollower
+from linesim.reports.playback import stream_recording
 
 Batches = AsyncGenerator[Sequence[str | bytes], None]
 
 MAX_FOLLOWERS = 64
-PATIENCE_S = 30.0
+SEND_TIMEOUT_S = 30.0
 """For one batch. The next holds what happened meanwhile, so this bounds its size."""
 _POLL_S = 0.1
 _FRAME_BYTES = 4
@@ -28,14 +28,14 @@ _BLOCK_BYTES = 256 << 10
 _TRY_AGAIN_LATER = 1013
 
 
-class Relay:
+class StreamRelay:
     def __init__(self) -> None:
         self.followers = 0
 
     async def carry(self, socket: WebSocket, batches: Batches) -> None:
         """Until they end, or the follower leaves or falls behind."""
         if self.followers >= MAX_FOLLOWERS:
-            raise Busy(f"The daemon has {MAX_FOLLOWERS} followers already. Close one.")
+            raise DaemonBusy(f"The daemon has {MAX_FOLLOWERS} followers already. Close one.")
         self.followers += 1
         tasks: list[asyncio.Task[None]] = []
         try:
@@ -58,7 +58,7 @@ class Relay:
                     await asyncio.sleep(_POLL_S)
 
 
-def whole_file(path: Path, media_type: str) -> Response:
+def file_snapshot(path: Path, media_type: str) -> Response:
     """As it is at this moment, though a run may replace it or add to it meanwhile."""
     file = path.open("rb")
     size = os.fstat(file.fileno()).st_size
@@ -77,7 +77,7 @@ async def _send(socket: WebSocket, batches: Batches) -> None:
         code, reason = 1000, ""
         try:
             async for batch in batches:
-                async with asyncio.timeout(PATIENCE_S):
+                async with asyncio.timeout(SEND_TIMEOUT_S):
                     for each in batch:
                         await (socket.send_text(each) if isinstance(each, str) else socket.send_bytes(each))
                         await asyncio.sleep(0)  # a send that need not wait would keep the loop from the calls
@@ -91,12 +91,12 @@ async def _until_gone(socket: WebSocket) -> None:
         pass
 
 
-async def events(foreman: Foreman, folder: Path, *, past_calls: bool) -> Batches:
+async def events(foreman: JobQueue, folder: Path, *, past_calls: bool) -> Batches:
     """What the daemon has to say of the run, and then its journal."""
     run_id, told, ahead = folder.name, 0, 0
-    follower = Follower(folder, past_calls)
+    follower = EventFollower(folder, past_calls)
     while True:
-        job = foreman.book.jobs.get(run_id)
+        job = foreman.store.jobs.get(run_id)
         is_open = job is not None and job.is_open
         begun = (folder / "run.json").exists()
         news, told = foreman.notices(run_id)[told:], len(foreman.notices(run_id))
@@ -104,8 +104,8 @@ async def events(foreman: Foreman, folder: Path, *, past_calls: bool) -> Batches
             news.append(Event("", "queued", None, {"ahead": ahead}))
         yield _lines(news)
         if begun:
-            yield await read(lambda: _lines(follower.poll()))
-        if not is_open and (follower.over or not begun):
+            yield await in_reader_thread(lambda: _lines(follower.poll()))
+        if not is_open and (follower.finished or not begun):
             return
         await asyncio.sleep(_POLL_S)
 
@@ -122,7 +122,9 @@ async def audio(call: Path) -> Batches:
 
     pending = b""
     with contextlib.suppress(FileNotFoundError):  # a soak keeps only some of its audio
-        async with contextlib.aclosing(sound_of(call / "call.wav", is_over, from_now=not is_over())) as sound:
+        async with contextlib.aclosing(
+            stream_recording(call / "call.wav", is_over, from_now=not is_over())
+        ) as sound:
             async for piece in sound:
                 if isinstance(piece, int):
                     yield [json.dumps({"rate": piece})]

@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from linesim.config.project import FILE_NAME
+from linesim.config.project import CONFIG_FILE_NAME
 from linesim.config.secrets import Secrets
-from linesim.daemon.shapes import TOKEN_VARIABLE
+from linesim.daemon.responses import TOKEN_VARIABLE
 from linesim.errors import LinesimError
 
 
@@ -20,7 +20,7 @@ def token_file(address: str, port: int) -> Path:
 
 
 @contextlib.contextmanager
-def published(token: str, path: Path) -> Iterator[None]:
+def publish_token(token: str, path: Path) -> Iterator[None]:
     """Keeps the token in a file that only this user can read. The file is locked while the daemon lives."""
     with contextlib.ExitStack() as stack:
         try:
@@ -62,5 +62,5 @@ def configured_token() -> str | None:
     if token := os.environ.get(TOKEN_VARIABLE):
         return token
     here = Path.cwd()
-    folder = next((each for each in (here, *here.parents) if (each / FILE_NAME).is_file()), here)
+    folder = next((each for each in (here, *here.parents) if (each / CONFIG_FILE_NAME).is_file()), here)
     return Secrets.from_environment(folder / ".env").variables.get(TOKEN_VARIABLE)

@@ -6,7 +6,7 @@ import logging
 from collections.abc import AsyncIterator
 
 from linesim.config.project import Project
-from linesim.runs.rig import Rig, open_rig, recogniser_of
+from linesim.runs.runtime import Rig, open_rig, recogniser_of
 
 _log = logging.getLogger("linesim.daemon")
 

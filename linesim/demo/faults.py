@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from linesim.errors import LinesimError, nearest
+from linesim.errors import LinesimError, suggest_name
 
 _FLAKY = re.compile(r"flaky(?:=([1-9][0-9]{0,5}))?")
 _USUALLY_ONE_IN = 3
@@ -53,28 +53,28 @@ _MISTAKEN = {
 }
 
 
-def known_faults(names: Iterable[str]) -> frozenset[str]:
+def parse_faults(names: Iterable[str]) -> frozenset[str]:
     faults = frozenset(names)
     if unknown := sorted(name for name in faults - FAULTS.keys() if not _FLAKY.fullmatch(name)):
         if unknown[0].startswith("flaky="):
             raise LinesimError(f'In "{unknown[0]}", give a whole number of calls from 1 to 999999: flaky=5.')
-        raise LinesimError(f'The demo agent has no fault "{unknown[0]}". {nearest(unknown[0], FAULTS)}')
+        raise LinesimError(f'The demo agent has no fault "{unknown[0]}". {suggest_name(unknown[0], FAULTS)}')
     return faults
 
 
-def of_call(number: int, faults: frozenset[str]) -> frozenset[str]:
+def faults_for_call(number: int, faults: frozenset[str]) -> frozenset[str]:
     """Calls count from 1, and it is every Nth that is flaky."""
     periods = [int(flaky[1] or _USUALLY_ONE_IN) for name in faults if (flaky := _FLAKY.fullmatch(name))]
     return faults | {"mute"} if any(number % period == 0 for period in periods) else faults
 
 
-def as_played(sentences: tuple[str, ...], faults: frozenset[str]) -> tuple[str, ...]:
+def apply_speaking_faults(sentences: tuple[str, ...], faults: frozenset[str]) -> tuple[str, ...]:
     if "mute" in faults:
         return ()
     return sentences[: max(len(sentences) // 2, 1)] if "dead-air" in faults else sentences
 
 
-def as_heard(text: str, faults: frozenset[str]) -> str:
+def apply_hearing_faults(text: str, faults: frozenset[str]) -> str:
     if "deaf" in faults:
         rest = text.split()[_WORDS_LOST:]
         text = " ".join(rest) if len(rest) > 1 else ""
@@ -83,7 +83,7 @@ def as_heard(text: str, faults: frozenset[str]) -> str:
     return text
 
 
-def as_filed(outcome: dict[str, Any], faults: frozenset[str]) -> dict[str, Any]:
+def apply_outcome_faults(outcome: dict[str, Any], faults: frozenset[str]) -> dict[str, Any]:
     lost = _FIELDS_LOST if "wrong-outcome" in faults else set()
     return {field: value for field, value in outcome.items() if field not in lost}
 

@@ -1,13 +1,32 @@
-"""The agent's ears and mouth on one call, paced by the 20 ms clock, and the reflexes that need no words."""
+"""The agent's ears and mouth on one call, paced by the 20 ms clock, and the reflexes that need no words.
+
+The agent's speech on its way out: a packet on each tick, or all at once where the far end queues it.
+
+The keys that the caller presses: from the wire, or from their tones where it carries none.
+"""
 
 import asyncio
+from collections import deque
+from typing import Protocol, runtime_checkable
 
-from linesim.audio.samples import Audio, Samples
+import numpy as np
+
+from linesim.audio.samples import Audio, Samples, silence
 from linesim.clock import TICK_S, now
-from linesim.demo.keypad import Keypad, ToneReader
-from linesim.demo.playback import playback_on
-from linesim.demo.turns import Talk, Turn, TurnFinder
+from linesim.demo.turns import CallerTurn, OpenTurn, TurnDetector
+from linesim.line.network import Packet
 from linesim.transports.connection import Connection, Inbound
+
+_BLOCK_PACKETS = 5
+
+_KEYS = ("123A", "456B", "789C", "*0#D")
+_HERTZ = (697, 770, 852, 941, 1209, 1336, 1477, 1633)  # ITU-T Q.23: four rows, then four columns
+_WINDOW_S, _HOP_S = 0.02, 0.01
+_HOPS_TO_PRESS, _HOPS_TO_RELEASE = 3, 5  # a lost packet inside a tone must not make two keys of it
+_LEAST_SHARE, _LEAST_SHARE_EACH = 0.75, 0.2  # of the window's power, which no vowel puts in just these two
+_LEAST_POWER = 10 ** (-45 / 10)
+_PATIENCE_S = 2.5
+_MOST_KEYS = 32
 
 _LISTEN_EVERY_TICKS = 3
 _JITTER_BUFFER_S = 0.08  # enough on any line: the transport moves audio that came later than this
@@ -17,22 +36,165 @@ _HASTY_PAUSE_MS = 200
 _ECHO_DBOV, _ECHO_FOR_S = -52.0, 0.6
 
 
-class Media:
+class _Playback(Protocol):
+    @property
+    def left_s(self) -> float:
+        """How much is still to play."""
+
+    def say(self, audio: Audio) -> None:
+        """Plays after whatever is still unsaid."""
+
+    def hush(self) -> None: ...
+
+    def tick(self) -> None: ...
+
+    def prepare(self) -> None: ...
+
+
+@runtime_checkable
+class _QueueingConnection(Connection, Protocol):
+    def clear(self) -> None: ...
+
+
+def _playback_for(connection: Connection) -> _Playback:
+    return (
+        _QueuedPlayback(connection)
+        if isinstance(connection, _QueueingConnection)
+        else _PacedPlayback(connection)
+    )
+
+
+class _PacedPlayback:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._codec = connection.wire.codec
+        self._encoder = self._codec.encoder()
+        self._unsaid = silence(0)
+        self._ready: deque[Packet] = deque()
+
+    @property
+    def left_s(self) -> float:
+        return len(self._unsaid) / self._codec.rate
+
+    def say(self, audio: Audio) -> None:
+        self._unsaid = np.concatenate([self._unsaid, audio.at(self._codec.rate).samples])
+
+    def hush(self) -> None:
+        self._unsaid = silence(0)
+
+    def tick(self) -> None:
+        if self._ready:
+            self._connection.send(self._ready.popleft())
+
+    def prepare(self) -> None:
+        if self._ready:
+            return
+        if (codec := self._connection.wire.codec) != self._codec:
+            self._unsaid = Audio(self._unsaid, self._codec.rate).at(codec.rate).samples
+            self._codec, self._encoder = codec, codec.encoder()
+        block = silence(_BLOCK_PACKETS * codec.packet_samples)
+        spoken, self._unsaid = self._unsaid[: len(block)], self._unsaid[len(block) :]
+        block[: len(spoken)] = spoken
+        self._ready.extend(Packet(payload, codec) for payload in self._encoder.encode(block))
+
+
+class _QueuedPlayback:
+    """As agents do on a WebSocket: each sentence as soon as it is made, and nothing between replies."""
+
+    def __init__(self, connection: _QueueingConnection) -> None:
+        self._connection = connection
+        self._codec = connection.wire.codec
+        self._encoder = self._codec.encoder()
+        self._plays_until = now()
+
+    @property
+    def left_s(self) -> float:
+        return max(self._plays_until - now(), 0)
+
+    def say(self, audio: Audio) -> None:
+        samples = audio.at(self._codec.rate).samples
+        payloads = self._encoder.encode(np.pad(samples, (0, -len(samples) % self._codec.packet_samples)))
+        self._plays_until = max(self._plays_until, now()) + len(payloads) * TICK_S
+        for payload in payloads:
+            self._connection.send(Packet(payload, self._codec))
+
+    def hush(self) -> None:
+        if self.left_s:
+            self._connection.clear()
+            self._plays_until = now()
+
+    def tick(self) -> None:
+        """The far end does the pacing."""
+
+    prepare = tick
+
+
+class DtmfDetector:
+    def __init__(self, rate: int) -> None:
+        self._size, self._hop = round(_WINDOW_S * rate), round(_HOP_S * rate)
+        self._probes = np.exp(-2j * np.pi * np.outer(_HERTZ, np.arange(self._size)) / rate) / self._size
+        self._pending = silence(0)
+        self._seen = self._held = ""
+        self._run = 0
+
+    def feed(self, samples: Samples) -> str:
+        """The keys that went down."""
+        self._pending, pressed = np.concatenate([self._pending, samples]), ""
+        while len(self._pending) >= self._size:
+            key, self._pending = self._key_in(self._pending[: self._size]), self._pending[self._hop :]
+            self._seen, self._run = key, self._run + 1 if key == self._seen else 1
+            if key != self._held and self._run >= (_HOPS_TO_PRESS if key else _HOPS_TO_RELEASE):
+                self._held, pressed = key, pressed + key
+        return pressed
+
+    def _key_in(self, window: Samples) -> str:
+        if (power := float(window @ window) / len(window)) < _LEAST_POWER:
+            return ""
+        rows, columns = (2 * np.abs(self._probes @ window) ** 2 / power).reshape(2, 4)
+        pure = (
+            rows.max() + columns.max() > _LEAST_SHARE and min(rows.max(), columns.max()) > _LEAST_SHARE_EACH
+        )
+        return _KEYS[int(rows.argmax())][int(columns.argmax())] if pure else ""
+
+
+class KeyCollector:
+    """Gathers keys into entries. One ends with #, or when the caller stops pressing."""
+
+    def __init__(self) -> None:
+        self.pending = ""
+        self._last_press = 0.0
+
+    def feed(self, keys: str) -> list[str]:
+        entries = []
+        for key in keys:
+            self.pending, self._last_press = self.pending + key, now()
+            if key == "#" or len(self.pending) >= _MOST_KEYS:
+                entries.append(self._take())
+        if self.pending and now() - self._last_press > _PATIENCE_S:
+            entries.append(self._take())
+        return entries
+
+    def _take(self) -> str:
+        entry, self.pending = self.pending, ""
+        return entry
+
+
+class DemoMedia:
     def __init__(
         self, connection: Connection, inbound: Inbound, faults: frozenset[str], filler: Audio
     ) -> None:
         """`filler` is what `talks-over` jumps in with."""
-        self.turns: asyncio.Queue[Turn | str] = asyncio.Queue()
+        self.turns: asyncio.Queue[CallerTurn | str] = asyncio.Queue()
         """Speech, or keys."""
-        self.finder = TurnFinder(inbound.track.rate)
+        self.finder = TurnDetector(inbound.track.rate)
         self.interruptions = 0
         self.last_activity = now()
         self._connection, self._inbound, self._faults, self._filler = connection, inbound, faults, filler
-        self._playback = playback_on(connection)
-        self._tones, self._keypad = ToneReader(inbound.track.rate), Keypad()
+        self._playback = _playback_for(connection)
+        self._tones, self._keypad = DtmfDetector(inbound.track.rate), KeyCollector()
         self._ticks = self._digits_taken = 0
         self._tone_until = self._last_quiet = now()
-        self._jumped_into: Talk | None = None
+        self._jumped_into: OpenTurn | None = None
 
     @property
     def speaking(self) -> bool:
@@ -90,7 +252,7 @@ class Media:
             self.hush()
         return keys
 
-    def _react(self, talk: Talk | None) -> None:
+    def _react(self, talk: OpenTurn | None) -> None:
         if not self.speaking or self.finder.level_dbov < _ECHO_DBOV:
             self._last_quiet = now()
         if "self-interrupts" in self._faults and now() - self._last_quiet > _ECHO_FOR_S:

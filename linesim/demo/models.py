@@ -8,11 +8,11 @@ import numpy as np
 
 from linesim.audio.levels import at_speech_level
 from linesim.audio.samples import Audio
-from linesim.demo.phrases import Say
-from linesim.speech.background import background
+from linesim.demo.language import Prompt
 from linesim.speech.engines import Recogniser, Voice
+from linesim.speech.priority import low_priority_executor
 
-VOCABULARY = (
+_VOCABULARY = (
     "Golden Dragon restaurant. Orange chicken, kung pao chicken, spring rolls, fried rice, beef noodles, "
     "dumplings, wonton soup. For pickup or delivery. Book a table. Specials, gift card."
 )
@@ -27,12 +27,12 @@ class _Local(Protocol):
     def load(self) -> None: ...
 
 
-class Models:
+class SpeechModels:
     """Each has a thread, so that one call's sentence never waits in mid-reply for another's recognition."""
 
     def __init__(self, voice: Voice, recogniser: Recogniser) -> None:
         self._voice, self._recogniser = voice, recogniser
-        self._speaking, self._hearing = background(_NICENESS), background(_NICENESS)
+        self._speaking, self._hearing = low_priority_executor(_NICENESS), low_priority_executor(_NICENESS)
         self._fixed: dict[str, Audio] = {}
 
     async def warm_up(self) -> None:
@@ -42,10 +42,10 @@ class Models:
         await asyncio.gather(
             *(loop.run_in_executor(thread, each.load) for thread, each in engines if isinstance(each, _Local))
         )
-        await self.speak(Say.WELCOME)
+        await self.speak(Prompt.WELCOME)
         notice = loop.call_later(_WORTH_MENTIONING_S, _mention_synthesis)
         try:
-            self._fixed = {sentence: await self.speak(sentence) for sentence in Say}
+            self._fixed = {sentence: await self.speak(sentence) for sentence in Prompt}
         finally:
             notice.cancel()
 
@@ -63,7 +63,7 @@ class Models:
             thread.shutdown(wait=False, cancel_futures=True)
 
     def _transcribe(self, audio: Audio) -> str:
-        return self._recogniser.transcribe(audio, vocabulary=VOCABULARY, effort="hurried")
+        return self._recogniser.transcribe(audio, vocabulary=_VOCABULARY, effort="hurried")
 
     def _synthesise(self, sentence: str) -> Audio:
         audio = at_speech_level(self._voice.say(sentence))

@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from linesim.demo.call import take_call
-from linesim.demo.faults import known_faults, of_call
-from linesim.demo.models import Models
+from linesim.demo.faults import faults_for_call, parse_faults
+from linesim.demo.models import SpeechModels
 from linesim.errors import LinesimError
 from linesim.speech.engines import Recogniser, Voice
 from linesim.transports.connection import IncomingCall
-from linesim.transports.servers import listening
+from linesim.transports.servers import serve_transports
 
 
 @dataclass(frozen=True)
-class Served:
+class RunningDemo:
     addresses: dict[str, str]
     """By transport."""
     log: str
@@ -27,30 +27,30 @@ class Served:
 
 
 @contextlib.asynccontextmanager
-async def serving(
+async def serve_demo_agent(
     host: str,
     ports: Mapping[str, int],
     log_dir: Path,
     faults: Iterable[str],
     voice: Voice,
     recogniser: Recogniser,
-) -> AsyncIterator[Served]:
+) -> AsyncIterator[RunningDemo]:
     """Enters once the agent is warm and listening. Leaving hangs up its calls."""
-    chosen, folder = known_faults(faults), _writable(log_dir)
+    chosen, folder = parse_faults(faults), _writable(log_dir)
     calls: set[asyncio.Task[None]] = set()
     numbers = itertools.count(1)
 
     def on_call(call: IncomingCall) -> None:
-        task = asyncio.create_task(take_call(call, models, folder, of_call(next(numbers), chosen)))
+        task = asyncio.create_task(take_call(call, models, folder, faults_for_call(next(numbers), chosen)))
         calls.add(task)
         task.add_done_callback(calls.discard)
 
-    with contextlib.closing(Models(voice, recogniser)) as models:
+    with contextlib.closing(SpeechModels(voice, recogniser)) as models:
         await models.warm_up()
         try:
-            async with listening(host, ports, on_call) as addresses:
+            async with serve_transports(host, ports, on_call) as addresses:
                 try:
-                    yield Served(addresses, str(folder / "{call_id}.jsonl"), voice.name)
+                    yield RunningDemo(addresses, str(folder / "{call_id}.jsonl"), voice.name)
                 finally:
                     await _hang_up(calls)
         finally:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from linesim.audio.levels import SILENT_DBOV, active_level_dbov, power_dbov
 from linesim.audio.samples import Audio, Samples
-from linesim.line.conceal import FRAME_MS, Concealer
+from linesim.line.concealment import FRAME_MS, Concealer
 
 # Lengths, in frames.
 _WINDOW = 300 // FRAME_MS
@@ -34,7 +34,7 @@ _QUIETEST_DBOV = -52.0
 _UNLEARNT_DBOV = (-26.0, -33.0)  # to start and to hold, until the room is known: only a full voice counts
 
 
-class Turn(NamedTuple):
+class CallerTurn(NamedTuple):
     audio: Audio
     over_agent: bool
     in_passing: bool
@@ -42,7 +42,7 @@ class Turn(NamedTuple):
 
 
 @dataclass
-class Talk:
+class OpenTurn:
     """A turn that is still going on."""
 
     frames: list[Samples]
@@ -63,7 +63,7 @@ class Talk:
         return 0 if self.voice is None else (len(self.levels) - self.voice.stop) * FRAME_MS
 
 
-class TurnFinder:
+class TurnDetector:
     def __init__(self, rate: int) -> None:
         self.level_dbov = SILENT_DBOV
         self._rate = rate
@@ -75,11 +75,11 @@ class TurnFinder:
         self._echo: deque[float] = deque(maxlen=_MEMORY)  # the room again, but only while the agent speaks
         self._since_agent = _ECHO_TAIL
         self._caller_dbov: deque[float] = deque(maxlen=5)
-        self._talk: Talk | None = None
+        self._talk: OpenTurn | None = None
         self._has_media = False
 
     @property
-    def talk(self) -> Talk | None:
+    def talk(self) -> OpenTurn | None:
         """None between turns, and for a voice that is too far off to be the caller's."""
         return self._talk if self._talk is not None and self._talk.voice is not None else None
 
@@ -95,7 +95,9 @@ class TurnFinder:
         """What is sounding now is no speech."""
         self._talk = None
 
-    def feed(self, samples: Samples, written: NDArray[np.bool_], *, speaking: bool = False) -> list[Turn]:
+    def feed(
+        self, samples: Samples, written: NDArray[np.bool_], *, speaking: bool = False
+    ) -> list[CallerTurn]:
         """Takes whole frames, and returns the turns that have ended. A frame with a hole is concealed."""
         lost = written.reshape(-1, self.frame).mean(axis=1) < 0.9
         self._has_media = self._has_media or not lost.all()
@@ -130,12 +132,12 @@ class TurnFinder:
         for background in self._backgrounds():
             background.append(self.level_dbov)
         if self.level_dbov > start:
-            self._talk = Talk(list(self._recent), over_agent=not self._since_agent)
+            self._talk = OpenTurn(list(self._recent), over_agent=not self._since_agent)
             for background in self._backgrounds():  # that rise was the caller, not the room
                 for _ in range(min(_WINDOW, len(background))):
                     background.pop()
 
-    def _follow(self, talk: Talk, frame: Samples, start: float, hold: float) -> Turn | None:
+    def _follow(self, talk: OpenTurn, frame: Samples, start: float, hold: float) -> CallerTurn | None:
         talk.frames.append(frame)
         talk.levels.append(self.level_dbov)
         self._mark_voice(talk, start)
@@ -150,9 +152,9 @@ class TurnFinder:
         kept = len(talk.frames) - max(quiet_for - _POST_ROLL, 0)
         self._talk, self._recent = None, deque(talk.frames[kept:], _PRE_ROLL)
         audio = Audio(np.concatenate(talk.frames[:kept]), self._rate)
-        return None if talk.voice is None else Turn(audio, talk.over_agent, in_passing)
+        return None if talk.voice is None else CallerTurn(audio, talk.over_agent, in_passing)
 
-    def _mark_voice(self, talk: Talk, start: float) -> None:
+    def _mark_voice(self, talk: OpenTurn, start: float) -> None:
         talk.peak, count = max(talk.peak, self.level_dbov), len(talk.levels)
         if talk.voice is None:
             if not self._caller_dbov or talk.peak > median(self._caller_dbov) - _NEAR_UNDER_CALLER_DB:

@@ -4,12 +4,12 @@ import re
 from dataclasses import asdict
 from typing import Any
 
-from linesim.demo.dialogue import Dialogue, Reply
-from linesim.demo.faults import as_heard, known_faults
+from linesim.demo.dialogue import DemoReply, Dialogue
+from linesim.demo.faults import apply_hearing_faults, parse_faults
 
 
 def reply(messages: list[dict[str, str]], options: dict[str, Any]) -> dict[str, Any]:
-    faults = known_faults(options.get("faults", ()))
+    faults = parse_faults(options.get("faults", ()))
     dialogue = Dialogue(faults)
     *_, last = (_turn(dialogue, each["content"], faults) for each in messages if each["role"] == "user")
     if "drops" in faults:
@@ -23,5 +23,9 @@ def reply(messages: list[dict[str, str]], options: dict[str, Any]) -> dict[str, 
     }
 
 
-def _turn(dialogue: Dialogue, line: str, faults: frozenset[str]) -> Reply:
-    return dialogue.keyed(line) if re.fullmatch(r"[\d*]*#", line) else dialogue.reply(as_heard(line, faults))
+def _turn(dialogue: Dialogue, line: str, faults: frozenset[str]) -> DemoReply:
+    return (
+        dialogue.keyed(line)
+        if re.fullmatch(r"[\d*]*#", line)
+        else dialogue.reply(apply_hearing_faults(line, faults))
+    )

@@ -1,17 +1,32 @@
-"""`tools`, `tools_in_order`, `not_tools` and `outcome`: what the agent did, by its own log."""
+"""`tools`, `tools_in_order`, `not_tools` and `outcome`: what the agent did, by its own log.
 
-from collections.abc import Callable, Iterator
+Compares a name under `not_tools` with the names in the log. A name that can never match must not hold.
+
+`retrieval` and `repeats`: what the agent looked up, and what it should have remembered.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
 
 from pydantic import JsonValue
+from rapidfuzz.distance import OSA
 
-from linesim.judges.checks import NO_LOG, Finding, Scope, scopes, unseen
+from linesim.judges.checks import NO_LOG, Judgement, Scope, quoted, scopes, without_log_evidence
 from linesim.judges.structure import differences, pair_up, show
-from linesim.judges.tool_names import doubt_about, plain_name
 from linesim.record.call import CallRecord, Check
 from linesim.record.log import LogEvent
 from linesim.record.redaction import without_secret_fields
-from linesim.scenarios.expect import Tool
+from linesim.record.run import worst
+from linesim.scenarios.expect import ExpectedRetrieval, ExpectedTool
+from linesim.speech.questions import asks_for, find_questions
+from linesim.speech.spoken import base_language
+from linesim.speech.words import contains
 from linesim.userfiles.patterns import PatternTimeout
+
+_NAMESPACE = re.compile(r".*(?:[./:]|__)")
+_LIST_OR_PATTERN = re.compile(r"[,;|*?^$+{}\[\]，、]")
 
 _UNPLACED = 'the agent\'s log has no "heard" or "said" event to show where this step began'
 _WORDS_ONLY = "the agent shows only its words, and there is no log (see --agent-log)"
@@ -23,6 +38,42 @@ _MAY_BE_OMITTED = (
     "RTVI never reported {}, but it reports nothing of a tool whose report level is `disabled`. "
     "If the bot has no such tool, set rtvi_reports_all_tools = true for the agent"
 )
+
+Scores = dict[str, float | None]
+
+_ENGLISH_ONLY = "linesim finds a repeated question only in English"
+
+
+def plain_name(name: str) -> str:
+    """Returns the name without its case, quotes and separators, so that `bookTable` is `book_table`."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def doubt_about(name: str, called: Collection[str], expected: Collection[str]) -> str | None:
+    """Returns why a name that was not called may be a mistake, if it may.
+
+    `expected` has the tools that the golden asks for, which are therefore other tools than this one.
+    """
+    is_phrase = len(name.split()) > 1 and not any(" " in other for other in called)
+    if is_phrase or _LIST_OR_PATTERN.search(name) or not plain_name(name):
+        return f'"{name}" is not the name of one tool. List each name in full, as in [book, cancel]'
+    for other in called:
+        if other not in expected and _nearly_same(name, other):
+            return (
+                f"{name} was not called, but {other} was. Write the name as the agent does, "
+                f"or list {other} under `tools` if it is another tool"
+            )
+    return None
+
+
+def _nearly_same(one: str, other: str) -> bool:
+    """Returns whether they differ only in a namespace, or by a letter that is dropped, added or swapped."""
+    one_alone, other_alone = (plain_name(_NAMESPACE.sub("", name)) for name in (one, other))
+    one, other = plain_name(one), plain_name(other)
+    if one == other_alone or other == one_alone:
+        return True
+    is_replaced = len(one) == len(other) and sorted(one) != sorted(other)  # as in get_order and set_order
+    return OSA.distance(one, other) == 1 and not is_replaced
 
 
 def tools(record: CallRecord) -> Iterator[Check]:
@@ -47,30 +98,32 @@ def outcome(record: CallRecord) -> Iterator[Check]:
         yield scope.check("outcome", unreadable(scope) or _in_time(_outcome, record, expected))
 
 
-def unreadable(scope: Scope) -> Finding | None:
+def unreadable(scope: Scope) -> Judgement | None:
     """Returns the finding for a step or a call of which no log shows what the agent did."""
     record, log = scope.record, scope.record.log
     if log is None:
-        return unseen(record, NO_LOG)
+        return without_log_evidence(record, NO_LOG)
     if log.words_only:
-        return unseen(record, _WORDS_ONLY)
+        return without_log_evidence(record, _WORDS_ONLY)
     if scope.events("tool") is None:
-        return unseen(record, _UNPLACED if log.ended else log.doubt)
+        return without_log_evidence(record, _UNPLACED if log.ended else log.incomplete_reason)
     return None
 
 
-def tools_unreadable(scope: Scope) -> Finding | None:
+def tools_unreadable(scope: Scope) -> Judgement | None:
     log = scope.record.log
-    return unreadable(scope) or (unseen(scope.record, _TOOLS_HIDDEN) if log and log.hides_tools else None)
+    return unreadable(scope) or (
+        without_log_evidence(scope.record, _TOOLS_HIDDEN) if log and log.hides_tools else None
+    )
 
 
-def if_complete(record: CallRecord, finding: Finding) -> Finding:
+def if_complete(record: CallRecord, finding: Judgement) -> Judgement:
     """Returns a finding that rests on something's absence from the log, if the log can show an absence."""
-    gap = record.log and record.log.gap
-    return unseen(record, gap) if gap else finding
+    gap = record.log and record.log.omission_reason
+    return without_log_evidence(record, gap) if gap else finding
 
 
-def _in_time(find: Callable[..., Finding], *arguments: object) -> Finding:
+def _in_time(find: Callable[..., Judgement], *arguments: object) -> Judgement:
     """Returns what `find` finds, or `not_judged` if a `$regex` of the user's runs out of time."""
     try:
         return find(*arguments)
@@ -78,15 +131,15 @@ def _in_time(find: Callable[..., Finding], *arguments: object) -> Finding:
         return "not_judged", str(error)
 
 
-def _is(tool: Tool, call: LogEvent) -> bool:
+def _is(tool: ExpectedTool, call: LogEvent) -> bool:
     return call.name == tool.name and _has_args(tool, call)
 
 
-def _has_args(tool: Tool, call: LogEvent) -> bool:
+def _has_args(tool: ExpectedTool, call: LogEvent) -> bool:
     return not (tool.args and differences(tool.args, call.args or {}))
 
 
-def _all_called(record: CallRecord, calls: list[LogEvent], wanted: list[Tool]) -> list[Finding]:
+def _all_called(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTool]) -> list[Judgement]:
     """Returns a finding for each tool. One call satisfies only one of them."""
     try:
         fits = [[n for n, call in enumerate(calls) if _is(tool, call)] for tool in wanted]
@@ -96,7 +149,7 @@ def _all_called(record: CallRecord, calls: list[LogEvent], wanted: list[Tool]) -
     return [_in_time(_called, record, calls, tool, number in made) for number, tool in enumerate(wanted)]
 
 
-def _called(record: CallRecord, calls: list[LogEvent], tool: Tool, made: bool) -> Finding:
+def _called(record: CallRecord, calls: list[LogEvent], tool: ExpectedTool, made: bool) -> Judgement:
     if made:
         return "held", f"{tool.name} was called"
     named = [call for call in calls if call.name == tool.name]
@@ -110,11 +163,11 @@ def _called(record: CallRecord, calls: list[LogEvent], tool: Tool, made: bool) -
     return if_complete(record, ("broken", reason))
 
 
-def _in_order(record: CallRecord, calls: list[LogEvent], wanted: list[Tool]) -> Finding:
+def _in_order(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTool]) -> Judgement:
     """No listed tool may come before its turn. Other tools, and repeats of earlier ones, may come between."""
     assert record.log is not None
     if doubt := record.log.problem or record.log.order_doubt:
-        return unseen(record, doubt)
+        return without_log_evidence(record, doubt)
     order, done = ", ".join(str(call.name) for call in calls) or "none", 0
     for call in calls:
         fitting = [number for number, tool in enumerate(wanted) if _is(tool, call)]
@@ -126,11 +179,11 @@ def _in_order(record: CallRecord, calls: list[LogEvent], wanted: list[Tool]) -> 
         reason = f"{wanted[done].name} was not called in its turn (called: {order})"
         return if_complete(record, ("broken", reason))
     if record.log.unknown_event:  # It may be a call that came before its turn.
-        return unseen(record, record.log.unknown_event)
+        return without_log_evidence(record, record.log.unknown_event)
     return "held", f"called in order: {order}"
 
 
-def _not_called(record: CallRecord, calls: list[LogEvent], tool: Tool) -> Finding:
+def _not_called(record: CallRecord, calls: list[LogEvent], tool: ExpectedTool) -> Judgement:
     log, name = record.log, plain_name(tool.name)
     assert log is not None
     named = [call for call in calls if plain_name(str(call.name)) == name]
@@ -149,11 +202,11 @@ def _not_called(record: CallRecord, calls: list[LogEvent], tool: Tool) -> Findin
         ):
             return "not_judged", doubt
         if log.may_omit_tools:
-            return unseen(record, log.gap or _MAY_BE_OMITTED.format(tool.name))
+            return without_log_evidence(record, log.omission_reason or _MAY_BE_OMITTED.format(tool.name))
     return if_complete(record, ("held", f"{tool.name} was not called"))
 
 
-def _doubt_about_args(tool: Tool, call: LogEvent) -> str | None:
+def _doubt_about_args(tool: ExpectedTool, call: LogEvent) -> str | None:
     """Returns why the call may have had the forbidden arguments although they do not match, if it may."""
     if not isinstance(call.args, dict):
         return f'{call.name} was called, and the log has no "args" object to show with which arguments'
@@ -164,11 +217,11 @@ def _doubt_about_args(tool: Tool, call: LogEvent) -> str | None:
     return None
 
 
-def _outcome(record: CallRecord, expected: dict[str, JsonValue]) -> Finding:
+def _outcome(record: CallRecord, expected: dict[str, JsonValue]) -> Judgement:
     log = record.log
     assert log is not None
     if not log.ended:  # The outcome that counts is the last, and it may be in the part that was not read.
-        return unseen(record, log.doubt)
+        return without_log_evidence(record, log.incomplete_reason)
     if not (logged := log.of("outcome")):
         return if_complete(record, ("broken", "the agent logged no outcome"))
     if wrong := _what_differs(expected, logged[-1].data):
@@ -186,3 +239,111 @@ def _what_differs(expected: JsonValue, actual: JsonValue) -> str:
     if redacted != (expected, actual):
         wrong = differences(*redacted) or ["a secret field, such as a password, has another value"]
     return "; ".join(wrong)
+
+
+def retrieval(record: CallRecord) -> Iterator[Check]:
+    for scope in scopes(record):
+        if scope.expect.retrieval is not None:
+            yield scope.check("retrieval", unreadable(scope) or _retrieval(scope, scope.expect.retrieval))
+
+
+def repeats(record: CallRecord) -> Iterator[Check]:
+    findings = [_asked_again(record, label, value) for label, value in record.golden.facts.items()]
+    if findings:
+        told = [finding for finding in findings if finding is not None]
+        if record.persona is None:  # A persona has its facts to tell them, and may never be asked for one.
+            told += _uncheckable(record)
+        elif base_language(record.golden.main_language) != "en":
+            told = [("skipped", _ENGLISH_ONLY)]
+        verdict = worst(finding[0] for finding in told)
+        reason = next((why for found, why in told if found == verdict), "the caller told none of its facts")
+        yield Check(judge="repeats", verdict=verdict, reason=reason)
+
+
+def _uncheckable(record: CallRecord) -> Iterator[Judgement]:
+    """Yields a finding for whatever keeps a golden's facts from ever being checked."""
+    golden, language = record.golden, record.golden.main_language
+    if base_language(language) != "en":
+        yield "not_judged", f"{_ENGLISH_ONLY}. Use a `rubric` in place of `facts`"
+    lines = [
+        *(line or "" for step in golden.input for line in (step.text, *step.variants)),
+        *(when.say for when in golden.when),
+    ]
+    for label, value in golden.facts.items():
+        if record.variant is None and not any(contains(line, value, language) for line in lines):
+            yield "not_judged", f"no step says {quoted(value)}. Write the fact {label} as the caller says it"
+
+
+def _retrieval(scope: Scope, wanted: ExpectedRetrieval) -> Judgement:
+    log, found = (
+        scope.record.log,
+        _scores([getattr(event, "documents", None) for event in scope.events("retrieved") or []]),
+    )
+    if found is None:
+        return "not_judged", 'a "retrieved" event needs "documents": a list of {id, score}'
+    if lacking := [name for name in wanted.ids if name not in found]:
+        return if_complete(
+            scope.record,
+            ("broken", f"{', '.join(lacking)} was not retrieved (got: {', '.join(found) or 'nothing'})"),
+        )
+    scores = {name: score for name, score in found.items() if score is not None}
+    if len(scores) < len(found) and (wanted.least_score is not None or wanted.none_above is not None):
+        return "not_judged", "the log gives no score for some of the documents"
+    if wanted.least_score is not None:
+        for name in wanted.ids or [max(scores, key=scores.__getitem__, default="")]:
+            if name not in scores or scores[name] < wanted.least_score:
+                low = (
+                    f"{name} scored {scores[name]:g}, under {wanted.least_score:g}"
+                    if name
+                    else "nothing was retrieved"
+                )
+                return if_complete(scope.record, ("broken", low))
+    if wanted.none_above is not None:
+        for name, score in scores.items():
+            if score > wanted.none_above and name not in wanted.ids:
+                return "broken", f"{name} scored {score:g}, over {wanted.none_above:g}"
+        if log is not None and not log.of("retrieved"):
+            return without_log_evidence(
+                scope.record,
+                'the log has no "retrieved" event. Log one with no documents when nothing was found',
+            )
+        return if_complete(scope.record, ("held", f"nothing else scored over {wanted.none_above:g}"))
+    return "held", f"retrieved {', '.join(found)}"
+
+
+def _scores(retrievals: list[Any]) -> Scores | None:
+    """Each document's best score. None if the events cannot be read."""
+    scores: Scores = {}
+    for documents in retrievals:
+        if not isinstance(documents, list):
+            return None
+        for document in documents:
+            name, score = (
+                (document.get("id"), document.get("score"))
+                if isinstance(document, dict)
+                else (document, None)
+            )
+            if name is None or not isinstance(score, int | float | None):
+                return None
+            known = [each for each in (scores.get(str(name)), score) if each is not None]
+            scores[str(name)] = max(known, default=None)
+    return scores
+
+
+def _asked_again(record: CallRecord, label: str, value: str) -> Judgement | None:
+    """None if the agent never got the fact: one that misheard may rightly ask again, and so may a read-back."""
+    language, told = record.golden.main_language, None
+    for turn in record.turns:
+        if turn.speaker == "caller":
+            got = turn.heard if record.log is not None and record.log.of("heard") else turn.text
+            told = told or (turn if turn.is_speech and contains(got or "", value, language) else None)
+        elif told is not None and turn.text is None:
+            return "not_judged", "the agent's speech was not transcribed"
+        elif told is not None and not contains(turn.text or "", value, language):
+            for question in find_questions(turn.text or ""):
+                if asks_for(question, label):
+                    return (
+                        "broken",
+                        f"the agent asked {quoted(question)} after step {told.step} had told it {quoted(value)}",
+                    )
+    return None if told is None else ("held", "the agent asked for nothing that it had been told")

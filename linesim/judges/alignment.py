@@ -1,15 +1,43 @@
-"""Lines up what was said with what was heard, word by word."""
+"""Lines up what was said with what was heard, word by word.
 
-from collections.abc import Sequence
+Reads pressed keys out of the log's `heard` events, and compares them with a `dtmf` step.
+
+Works out which of the log's events belong to which of the caller's turns.
+
+Order and words decide, since the agent's clock is not ours. An agent may split a line in two, miss it, or
+take the television for the caller, so the events are shared out in the way that explains the most words.
+"""
+
+import re
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
 
-from rapidfuzz.distance import LCSseq
+from rapidfuzz.distance import Indel, LCSseq
 
-from linesim.speech.words import Word, find, readings, same
+from linesim.judges.checks import Judgement, quoted
+from linesim.record.call import CallRecord, Turn
+from linesim.record.log import LogEvent
+from linesim.speech.words import Word, find_term, readings, same_words, spoken_tokens, words
 
 _FILLERS = {"um", "umm", "uh", "uhh", "er", "erm", "hmm", "hm", "mm", "ah", "oh"}
 _NEGATIONS = {"no", "not", "never", "nope"}
 _LONGEST_COMPOUND, _LONGEST_NUMBER = 3, 16
+
+_NAMED = {"pound": "#", "pounds": "#", "hash": "#", "star": "*", "asterisk": "*"}
+_LABEL = re.compile(r"dtmf|key(s|ed|pad|press)?|press(ed)?|digits?|entered")
+_LEAST_LIKENESS = 0.5
+
+_MOST_PIECES = 6
+_NEXT, _NEAREST = 4, 2
+_KEPT = 5  # how many candidates each of the two rankings keeps
+# Among equal matches, a step takes an event rather than none, and fewer events rather than more.
+_FOR_AN_EVENT, _PER_EVENT, _PER_STRAY_WORD = 0.1, 0.01, 0.0001
+# Keys count for less than one word, so that they never take the event of a spoken number.
+_FOR_THE_KEYS, _PER_KEY_EVENT = 0.5, 0.2
+_LEAST_MATCHED = 0.5
 
 
 def content(line: Sequence[Word]) -> list[Word]:
@@ -59,9 +87,11 @@ class Aligner:
         matches: list[tuple[int, int, Sequence[Word]]] = []
         text = also = ""
         for used, word in enumerate(ahead, 1):
-            text, also = text + word.text, also + (word.also or word.text)
+            text, also = text + word.text, also + (word.alternative or word.text)
             for reading in {text, also} & self._runs.keys():
-                fitting = ((rank, used, run) for rank, run in self._runs[reading] if same(run, ahead[:used]))
+                fitting = (
+                    (rank, used, run) for rank, run in self._runs[reading] if same_words(run, ahead[:used])
+                )
                 matches += islice(fitting, 1)
         _, used, run = min(matches, key=lambda match: match[:2], default=(0, 1, ahead[:1]))
         return run, used
@@ -79,4 +109,241 @@ def heard_instead(index: int, places: Sequence[int | None], heard: Sequence[Word
 
 
 def has_any(spellings: Sequence[Sequence[Word]], among: Sequence[Word]) -> bool:
-    return any(find(spelling, among) is not None for spelling in spellings)
+    return any(find_term(spelling, among) is not None for spelling in spellings)
+
+
+def keys_in(text: str, pressed: str, language: str) -> str:
+    """The keys that an event reports, as in "4821#", "4 8 2 1 pound" or "DTMF: 4821". Speech has none.
+
+    Digits among other words count if a word names the keypad, or if they resemble the keys that were pressed.
+    """
+    keys, others = "", []
+    for piece in re.split(r"([*#])", text):
+        for token in [piece] if piece in ("*", "#") else spoken_tokens(piece, language):
+            if token[0].isdigit() or token in ("*", "#") or token in _NAMED:
+                keys += _NAMED.get(token, token)
+            elif re.fullmatch("[a-d]+", token) and re.search("[A-D]", pressed):
+                keys += token.upper()
+            else:
+                others.append(token)
+    labelled = any(_LABEL.fullmatch(token) for token in others)
+    alike = len(pressed) > 2 and Indel.normalized_similarity(keys, pressed) >= _LEAST_LIKENESS
+    return keys if not others or labelled or alike else ""
+
+
+def compare_keys(pressed: str, got: str) -> Judgement:
+    """A platform that ends an entry at # usually leaves it out of the log."""
+    if got == pressed or ("#" not in got and got == pressed.replace("#", "")):
+        return "held", f"the agent heard the keys {quoted(got or pressed)}"
+    if "**" in got and "**" not in pressed:
+        return "skipped", f"the agent's log masks the keys: {quoted(got)}"
+    return "broken", f"pressed {quoted(pressed)}, the agent heard {quoted(got) if got else 'no key'}"
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """One way to share out the events before `stop` among the lines so far."""
+
+    score: float = 0
+    stop: int = 0
+    passed_over: int = 0
+    share: range = range(0)
+    before: "_Candidate | None" = None
+
+
+class _Events:
+    """The log's events of one type, indexed by their words and by the first two letters of those."""
+
+    def __init__(self, events: Sequence[LogEvent], kind: str, language: str) -> None:
+        self.language = language
+        self.places = [place for place, event in enumerate(events) if event.type == kind]
+        self.texts = [events[place].text or "" for place in self.places]
+        self.words = [words(text, language) for text in self.texts]
+        self._having: dict[str, list[int]] = defaultdict(list)
+        for number, text in enumerate(self.texts):
+            for key in _index_keys(self.words[number]) | (
+                {"#"} if set(text) & set("0123456789*#") else set()
+            ):
+                self._having[key].append(number)
+
+    def worth_trying(self, keys: Iterable[str], start: int) -> Iterator[int]:
+        """The events at which a line may begin: the next few, and the nearest that have each of its keys."""
+        yield from range(start, min(start + _NEXT, len(self.places)))
+        for key in keys:
+            having = self._having.get(key, [])
+            first = bisect_left(having, start)
+            yield from having[first : first + _NEAREST]
+
+
+class _Speech:
+    """Scores runs of events as one spoken line. No run can score more than `most`."""
+
+    def __init__(self, text: str, events: _Events) -> None:
+        self._line, self.events = content(words(text, events.language)), events
+        self.keys = _index_keys(self._line)
+        self.most = len(self._line) + _FOR_AN_EVENT - _PER_EVENT
+        self._aligner = Aligner(self._line)
+
+    def stops(self, start: int) -> list[int]:
+        """Several events are one line only if the first and the last have something of it."""
+        last = min(start + _MOST_PIECES, len(self.events.words)) if self._is_related(start) else start
+        return [start + 1, *(stop for stop in range(start + 2, last + 1) if self._is_related(stop - 1))]
+
+    def score(self, share: range) -> float:
+        heard = [word for number in share for word in self.events.words[number]]
+        places = self._aligner.align(heard) if self._is_related(share.start) else []
+        matched = sum(place is not None for place in places)
+        stray = min(abs(len(heard) - len(self._line)), 50)
+        return matched + _FOR_AN_EVENT - _PER_EVENT * len(share) - _PER_STRAY_WORD * stray
+
+    def _is_related(self, number: int) -> bool:
+        return any(word.text[:2] in self.keys for word in self.events.words[number])
+
+
+class _Keys:
+    """A `dtmf` step takes only events that report keys, and as many of those in a row as it can."""
+
+    def __init__(self, pressed: str, events: _Events) -> None:
+        self._pressed, self.events, self._longest = pressed, events, 2 * len(pressed) + 1
+        self.keys = {"#"}
+        self.most = _FOR_AN_EVENT + _FOR_THE_KEYS + _PER_KEY_EVENT * self._longest
+        self._read: dict[int, str] = {}
+
+    def stops(self, start: int) -> list[int]:
+        stop, last = start, min(start + self._longest, len(self.events.texts))
+        while stop < last and self._keys_in(stop):
+            stop += 1
+        return list(range(start + 1, stop + 1))
+
+    def score(self, share: range) -> float:
+        likeness = Indel.normalized_similarity(self._pressed, "".join(map(self._keys_in, share)))
+        return _FOR_AN_EVENT + _FOR_THE_KEYS * likeness + _PER_KEY_EVENT * len(share)
+
+    def _keys_in(self, number: int) -> str:
+        if number not in self._read:
+            self._read[number] = keys_in(self.events.texts[number], self._pressed, self.events.language)
+        return self._read[number]
+
+
+def match_log_to_turns(record: CallRecord) -> None:
+    """Fills in `heard` and `log_index` on the caller's turns."""
+    if record.log is None:
+        return
+    heard = _Events(record.log.events, "heard", record.golden.main_language)
+    turns = record.turns_of("caller")
+    lines = (
+        _Keys(turn.text, heard)
+        if turn.text and presses_keys(record, turn)
+        else _Speech(turn.text or turn.reference or "", heard)
+        for turn in turns
+    )
+    for turn, share in zip(turns, _share_out(lines), strict=True):
+        if share:
+            turn.heard = " ".join(heard.texts[number].strip() for number in share)
+            turn.log_index = heard.places[share[0]]
+    unlogged = [
+        turn
+        for turn in turns
+        if turn.log_index is None and (presses_keys(record, turn) or (turn.is_speech and not heard.places))
+    ]
+    if unlogged:
+        _place_by_replies(record, record.log.events, unlogged)
+
+
+def presses_keys(record: CallRecord, turn: Turn) -> bool:
+    return turn.kind == "dtmf" or (turn.kind == "repeat" and bool(record.golden.input[turn.step - 1].dtmf))
+
+
+def _index_keys(line: Sequence[Word]) -> set[str]:
+    return {key for word in line for key in (word.text, word.text[:2])}
+
+
+def _share_out(lines: Iterable[_Speech | _Keys]) -> list[range]:
+    """A run of events for each line, in order. It is a beam search, so each line costs about the same."""
+    candidates = [_Candidate()]
+    for line in lines:
+        candidates = _most_promising(_extended(candidates, line))
+    shares, best = [], candidates[-1]
+    while best.before is not None:
+        shares.append(best.share)
+        best = best.before
+    return shares[::-1]
+
+
+def _extended(candidates: list[_Candidate], line: _Speech | _Keys) -> list[_Candidate]:
+    """In both lists, each candidate uses more events than the one before it, and scores higher."""
+    stops = [candidate.stop for candidate in candidates]
+    starts = {start for stop in stops for start in line.events.worth_trying(line.keys, stop)}
+    options = [(candidate.stop, -1, candidate) for candidate in candidates]
+    for start in starts:
+        before = candidates[bisect_left(stops, start + 1) - 1]
+        options += [(stop, start, before) for stop in line.stops(start)]
+    extended: list[_Candidate] = []
+    for stop, start, before in sorted(options, key=lambda option: option[:2]):
+        to_beat = extended[-1].score if extended else -1
+        if before.score + line.most <= to_beat:
+            continue
+        share = range(0) if start < 0 else range(start, stop)
+        score = before.score + (line.score(share) if share else 0)
+        if score > to_beat:
+            if extended and extended[-1].stop == stop:
+                extended.pop()
+            passed_over = before.passed_over + max(start - before.stop, 0)
+            extended.append(_Candidate(score, stop, passed_over, share, before))
+    return extended
+
+
+def _most_promising(candidates: list[_Candidate]) -> list[_Candidate]:
+    """The highest scores may come of a match far ahead, so those that passed over few events are kept too."""
+    thrifty = sorted(candidates, key=lambda candidate: candidate.passed_over - candidate.score)
+    kept = {candidate.stop for candidate in (*candidates[-_KEPT:], *thrifty[:_KEPT])}
+    return [candidate for candidate in candidates if candidate.stop in kept]
+
+
+def _place_by_replies(record: CallRecord, events: Sequence[LogEvent], unlogged: Sequence[Turn]) -> None:
+    """A turn that has no `heard` event begins after what the agent logged of the reply before it.
+
+    It is placed only if the next turn is, since the events of that one would otherwise count as its own.
+    """
+    logged, wanted = _logged_replies(record, events), {(turn.step, turn.attempt) for turn in unlogged}
+    replies = {(turn.step, turn.attempt): turn for turn in record.turns_of("agent")}
+    turns = [turn for turn in record.turns_of("caller") if turn.is_speech or turn.kind == "dtmf"]
+    for number, turn in reversed(list(enumerate(turns))):
+        place = turn.step, turn.attempt
+        earlier = (turns[number - 1].step, turns[number - 1].attempt) if number else (0, 0)
+        if place not in wanted or any(later.log_index is None for later in turns[number + 1 : number + 2]):
+            continue
+        if place in logged:
+            first = start = logged[place][0]
+            while start and events[start - 1].type not in ("said", "heard"):
+                start -= 1
+        else:
+            first = start = logged[earlier][-1] + 1 if earlier in logged else 0
+        if start and events[start - 1].type == "said" and earlier in replies:
+            waited_s = (turn.end_ms - replies[earlier].end_ms) / 1000
+            turn.log_index = start + _count_earlier(events[start - 1 : first + 1], waited_s)
+        elif not number:
+            turn.log_index = start
+
+
+def _logged_replies(record: CallRecord, events: Sequence[LogEvent]) -> dict[tuple[int, int], list[int]]:
+    """The places of the `said` events of each of the agent's turns, where the words or the count confirm them."""
+    said, replies = _Events(events, "said", record.golden.main_language), record.turns_of("agent")
+    shares = _share_out(_Speech(turn.text or "", said) for turn in replies)
+    one_each = len(replies) == len(said.places) and all(shares)
+    logged = {}
+    for turn, share in zip(replies, shares, strict=True):
+        meant = [word for number in share for word in said.words[number]]
+        played = words(turn.text or "", said.language)
+        matched = sum(place is not None for place in align(meant, played))
+        if one_each or matched >= max(_LEAST_MATCHED * min(len(meant), len(played)), 1):
+            logged[turn.step, turn.attempt] = [said.places[number] for number in share]
+    return logged
+
+
+def _count_earlier(events: Sequence[LogEvent], waited_s: float) -> int:
+    """How many of the events between two replies came, by their `at`, before the caller could have finished."""
+    times = [event.at for event in events if isinstance(event.at, float)]
+    if len(times) < len(events) or times[-1] - times[0] < waited_s:
+        return 0
+    return sum(at - times[0] < waited_s for at in times[1:-1])

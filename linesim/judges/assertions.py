@@ -1,4 +1,7 @@
-"""A promptfoo-style `assert` list, held against the agent's last reply."""
+"""A promptfoo-style `assert` list, held against the agent's last reply.
+
+`python`: the user's own judge. It gets the call's record as plain data, as call.json has it.
+"""
 
 import json
 from pathlib import Path
@@ -8,17 +11,16 @@ from rapidfuzz.distance import Levenshtein
 
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.judges.background import off_loop
-from linesim.judges.budgets import timed
-from linesim.judges.checks import Finding, quoted
+from linesim.judges.checks import Judgement, in_judge_thread, quoted
 from linesim.judges.model import ModelJudge
+from linesim.judges.timing import measure_interval
 from linesim.record.call import CallRecord, Check, Turn, Verdict
-from linesim.scenarios.assertion import Assertion
+from linesim.scenarios.expect import Assertion
 from linesim.speech.mentions import is_audible, mentions
 from linesim.speech.words import contains, words
-from linesim.userfiles.code import UserFunction
+from linesim.userfiles.functions import UserFunction, UserFunctionFailed
+from linesim.userfiles.loaders import resolve_path
 from linesim.userfiles.patterns import PatternTimeout, search
-from linesim.userfiles.references import path_of
 
 _USUAL_DISTANCE = 5
 _LONGEST_S = 60
@@ -58,7 +60,7 @@ def _weighed(record: CallRecord, checks: list[Check], threshold: float) -> Check
 async def _check(assertion: Assertion, record: CallRecord, model: ModelJudge, folder: Path) -> Check:
     said = [turn for turn in record.turns_of("caller") if turn.takes_floor]
     reply = record.reply_to(said[-1]) if said else None
-    finding: Finding
+    finding: Judgement
     if reply is None or reply.text is None:
         finding = "not_judged", "there is no reply to hold it against"
     elif assertion.kind == "llm-rubric":
@@ -68,11 +70,11 @@ async def _check(assertion: Assertion, record: CallRecord, model: ModelJudge, fo
     elif assertion.kind == "latency":
         finding = _latency(assertion, reply, record)
     else:
-        finding = await off_loop(_of_text, assertion, reply.text, record)
+        finding = await in_judge_thread(_of_text, assertion, reply.text, record)
     return Check(judge=assertion.type, verdict=finding[0], reason=finding[1])
 
 
-def _of_text(assertion: Assertion, output: str, record: CallRecord) -> Finding:
+def _of_text(assertion: Assertion, output: str, record: CallRecord) -> Judgement:
     spoken = record.mode == "spoken"
     try:
         met = _spoken(assertion, output, record) if spoken else None
@@ -132,11 +134,13 @@ def _spoken(assertion: Assertion, output: str, record: CallRecord) -> bool | Non
     return None
 
 
-def _latency(assertion: Assertion, reply: Turn, record: CallRecord) -> Finding:
+def _latency(assertion: Assertion, reply: Turn, record: CallRecord) -> Judgement:
     said = record.prompt_of(reply)
     if said is None or reply.latency_ms is None:
         return "not_judged", "the reply was not timed"
-    reading = timed(record, reply.step, said.end_ms, said.end_ms + reply.latency_ms, "the reply took {}")
+    reading = measure_interval(
+        record, reply.step, said.end_ms, said.end_ms + reply.latency_ms, "the reply took {}"
+    )
     if reading.value is None:
         return "not_judged", reading.what
     return "held" if reading.value <= (
@@ -146,9 +150,9 @@ def _latency(assertion: Assertion, reply: Turn, record: CallRecord) -> Finding:
 
 async def _python(
     assertion: Assertion, output: str, record: CallRecord, folder: Path, secrets: Secrets
-) -> Finding:
+) -> Judgement:
     file, _, name = assertion.texts[0].partition(".py:")
-    path = path_of(f"{file}.py" if name else file, folder)
+    path = resolve_path(f"{file}.py" if name else file, folder)
     location = f"{path.resolve()}:{name or 'get_assert'}"
     context = {
         "vars": record.golden.vars,
@@ -157,14 +161,14 @@ async def _python(
     }
     try:
         result = await UserFunction.load(location, folder).call(
-            _LONGEST_S, secrets.strike(output), secrets.strike_all(context)
+            _LONGEST_S, secrets.redact(output), secrets.redact_all(context)
         )
     except LinesimError as error:
         return "not_judged", str(error)
     return _graded(result, assertion.threshold)
 
 
-def _graded(result: Any, threshold: float | None) -> Finding:
+def _graded(result: Any, threshold: float | None) -> Judgement:
     """True or False, a score, or a dict with `pass` and perhaps `score` and `reason`."""
     given = result if isinstance(result, dict) else {"pass" if isinstance(result, bool) else "score": result}
     passed, score = given.get("pass", given.get("pass_")), given.get("score")
@@ -173,3 +177,32 @@ def _graded(result: Any, threshold: float | None) -> Finding:
     if not isinstance(passed, bool):
         return "not_judged", f"the function returned {result!r:.80}, which is no verdict"
     return "held" if passed else "broken", str(given.get("reason") or f"the function returned {result!r:.80}")
+
+
+async def python_checks(record: CallRecord, folder: Path, secrets: Secrets) -> list[Check]:
+    checks = []
+    for location in record.golden.expect.python:
+        call = await in_judge_thread(lambda: secrets.redact_all(record.model_dump(mode="json")))
+        verdict, reason = await _ask(location, call, folder)
+        checks.append(Check(judge="python", verdict=verdict, reason=reason))
+    return checks
+
+
+async def _ask(location: str, call: dict[str, Any], folder: Path) -> Judgement:
+    try:
+        result = await UserFunction.load(location, folder).call(_LONGEST_S, call)
+    except UserFunctionFailed as failure:
+        return "broken" if isinstance(failure.error, AssertionError) else "not_judged", str(failure)
+    except LinesimError as error:
+        return "not_judged", str(error)
+    return _python_judgement(location, result)
+
+
+def _python_judgement(location: str, result: Any) -> Judgement:
+    """Only True holds: a judge that forgot to return has not looked."""
+    held, reason = (
+        result if isinstance(result, tuple) and len(result) == 2 else (result, f"it returned {result!r:.80}")
+    )
+    if not isinstance(held, bool):
+        return "not_judged", f"{location}: {reason}. It should return True or False, or that and a reason"
+    return "held" if held else "broken", f"{location}: {reason}"

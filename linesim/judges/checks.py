@@ -1,33 +1,44 @@
-"""What every judge needs: the parts of a call that have expectations, and a way to word a check."""
+"""What every judge needs: the parts of a call that have expectations, and a way to word a check.
 
-from collections.abc import Iterator
+Runs judging outside the event loop, which is timing other calls meanwhile.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from linesim.record.call import CallRecord, Check, Turn, Verdict
 from linesim.record.log import LogEvent
 from linesim.scenarios.expect import ReplyExpect
 from linesim.speech.words import Word, words
 
-Finding = tuple[Verdict, str]
+Judgement = tuple[Verdict, str]
 NO_LOG = "there is no agent's log (see --agent-log)"
 NEEDS_AUDIO = "it needs a spoken call (--voice)"
 BLACK_BOX = "it needs the agent's log, and this is a --black-box run"
 _QUOTED = 240
 
+T = TypeVar("T")
 
-def unseen(record: CallRecord, reason: str) -> Finding:
+# There is one thread, because each further one would make the loop wait longer for the interpreter's lock.
+_THREAD = ThreadPoolExecutor(1, thread_name_prefix="linesim-judge")
+
+
+def without_log_evidence(record: CallRecord, reason: str) -> Judgement:
     """Returns the finding for a check that was asked for, and that the agent's log cannot settle."""
     if record.black_box:
         return "skipped", BLACK_BOX
     return "not_judged", f"{reason.removesuffix('.')}. --black-box skips such checks"
 
 
-def needs_call(reason: str) -> str:
+def with_voice_advice(reason: str) -> str:
     """Adds the ways out to the reason why a written run cannot check something."""
     return f"{reason}. Add --voice, or give the golden `spoken_only: true` to leave it out of written runs"
 
 
-LEFT_OUT: Finding = ("not_judged", needs_call("a written run leaves this step out"))
+LEFT_OUT: Judgement = ("not_judged", with_voice_advice("a written run leaves this step out"))
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,7 @@ class Scope:
             self.step and record.mode == "written" and record.golden.input[self.step - 1].is_audio_only
         )
 
-    def check(self, judge: str, finding: Finding) -> Check:
+    def check(self, judge: str, finding: Judgement) -> Check:
         if self.is_left_out:
             finding = LEFT_OUT
         elif self.step is not None and self.record.turn("caller", self.step) is None:
@@ -89,5 +100,10 @@ def quoted(text: str) -> str:
     return f'"{text}"' if len(text) <= _QUOTED else f'"{text[:_QUOTED]}..."'
 
 
-def either(spellings: list[str]) -> str:
+def quoted_alternatives(spellings: list[str]) -> str:
     return " or ".join(map(quoted, spellings))
+
+
+async def in_judge_thread(work: Callable[..., T], *arguments: Any) -> T:
+    """Returns what `work` returns. The work goes on if the wait is cancelled, so it must change nothing shared."""
+    return await asyncio.get_running_loop().run_in_executor(_THREAD, work, *arguments)

@@ -2,14 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
-from linesim.judges.alignment import align, content, has_any, heard_instead, is_negation
-from linesim.judges.attribution import presses_keys
-from linesim.judges.checks import NO_LOG, Finding, either, quoted, unseen
-from linesim.judges.keys import compare_keys, keys_in
+from linesim.judges.alignment import (
+    align,
+    compare_keys,
+    content,
+    has_any,
+    heard_instead,
+    is_negation,
+    keys_in,
+    presses_keys,
+)
+from linesim.judges.checks import NO_LOG, Judgement, quoted, quoted_alternatives, without_log_evidence
 from linesim.record.call import CallRecord, Check, Turn
-from linesim.scenarios.step import Step
+from linesim.scenarios.golden import Step
 from linesim.speech.spoken import spell_out
-from linesim.speech.words import Word, find, words
+from linesim.speech.words import Word, find_term, words
 
 _NO_HEARD_EVENTS = 'the agent\'s log has no "heard" event'
 _LEAST_SHARE = 0.5
@@ -31,7 +38,7 @@ def heard(record: CallRecord) -> Iterator[Check]:
         else:
             verdict, reason = "skipped", 'the agent\'s log has no "heard" event with keys in it'
         if verdict == "broken" and not log.ended and not _log_went_past(record, turn):
-            verdict, reason = "not_judged", log.doubt
+            verdict, reason = "not_judged", log.incomplete_reason
         yield Check(judge="heard", verdict=verdict, reason=reason, step=turn.step)
 
 
@@ -44,7 +51,7 @@ def intelligible(record: CallRecord) -> Iterator[Check]:
 
 def _unchecked(record: CallRecord, reason: str) -> list[Check]:
     """A step with `key` terms or `numbers: true` asks for this check, so only a black-box run may skip it."""
-    verdict, advice = unseen(record, reason)
+    verdict, advice = without_log_evidence(record, reason)
     asked = [
         Check(judge="heard", verdict=verdict, reason=advice, step=number)
         for number, step in enumerate(record.golden.input, 1)
@@ -58,7 +65,7 @@ def _whole_turns(record: CallRecord) -> list[Turn]:
     turns = [
         turn
         for turn in record.turns_of("caller")
-        if turn.is_words or (turn.kind == "dtmf" and not turn.cut_short)
+        if turn.is_speech or (turn.kind == "dtmf" and not turn.cut_short)
     ]
     return list(
         {(turn.step, turn.attempt if turn.kind == "answer" else None): turn for turn in turns}.values()
@@ -72,7 +79,7 @@ def _log_went_past(record: CallRecord, turn: Turn) -> bool:
     return any(event.type == "said" for event in record.log.events[turn.log_index :])
 
 
-def _compare(record: CallRecord, turn: Turn, text: str, listener: str) -> Finding:
+def _compare(record: CallRecord, turn: Turn, text: str, listener: str) -> Judgement:
     golden = record.golden
     step = Step(say=turn.text) if turn.kind == "answer" else golden.input[turn.step - 1]
     if turn.text is None:
@@ -85,7 +92,7 @@ def _compare(record: CallRecord, turn: Turn, text: str, listener: str) -> Findin
     for term in step.key:
         spellings = [words(spelling, language) for spelling in term]
         if not has_any(spellings, got):
-            return "broken", f"{either(term)} was lost: {listener} heard {quoted(text)}"
+            return "broken", f"{quoted_alternatives(term)} was lost: {listener} heard {quoted(text)}"
         _credit(spellings, said, places)
     if sum(place is not None for place in places) < _LEAST_SHARE * len(said):
         return "broken", f"said {quoted(turn.text)}, {listener} heard {quoted(text)}"
@@ -107,7 +114,7 @@ def _compare(record: CallRecord, turn: Turn, text: str, listener: str) -> Findin
 def _credit(spellings: Sequence[Sequence[Word]], said: Sequence[Word], places: list[int | None]) -> None:
     """A key term that came through in any of its spellings was heard, in the one that was said."""
     for spelling in spellings:
-        for index in find(spelling, said) or ():
+        for index in find_term(spelling, said) or ():
             if places[index] is None:
                 places[index] = max((place for place in places[:index] if place is not None), default=0)
 

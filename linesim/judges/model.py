@@ -12,14 +12,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.judges.background import off_loop
-from linesim.judges.checks import Finding, quoted
-from linesim.judges.voicemail import recorded
-from linesim.llm.model import Answer, Message, Model, ModelError, Question
-from linesim.record.call import CallRecord, Check, Tokens
+from linesim.judges.checks import Judgement, in_judge_thread, quoted
+from linesim.judges.wording import recorded_turns
+from linesim.llm.model import ChatMessage, LanguageModel, ModelError, ModelRequest, ModelResponse
+from linesim.record.call import CallRecord, Check, TokenUsage
 from linesim.record.log import LogEvent
 from linesim.record.redaction import secret_values, without_secret_fields, without_values
-from linesim.record.store import write_whole
+from linesim.record.store import write_atomically
 
 _MOST_CHARACTERS = 400_000
 _INSTRUCTIONS = """\
@@ -63,9 +62,9 @@ class _Ruling(BaseModel):
 
 @dataclass(frozen=True)
 class ModelJudge:
-    model: Model | None
+    model: LanguageModel | None
     cache: Path | None = None
-    absence: str = "the model judge is switched off"
+    skip_reason: str = "the model judge is switched off"
     """Why there is no model."""
     address: str = ""
     """Whatever tells this model from another of its name, such as its server's URL."""
@@ -74,14 +73,16 @@ class ModelJudge:
 
     async def check(self, judge: str, rubric: str, record: CallRecord, step: int | None = None) -> Check:
         if self.model is None:
-            return Check(judge=judge, verdict="skipped", reason=self.absence, step=step)
-        call = await off_loop(entries, record, self.secrets)
-        (verdict, reason), tokens = await self._rule(self.model, self.secrets.strike(rubric), call)
+            return Check(judge=judge, verdict="skipped", reason=self.skip_reason, step=step)
+        call = await in_judge_thread(model_transcript, record, self.secrets)
+        (verdict, reason), tokens = await self._rule(self.model, self.secrets.redact(rubric), call)
         return Check(
             judge=judge, verdict=verdict, reason=reason, step=step, model=self.model.name, tokens=tokens
         )
 
-    async def _rule(self, model: Model, rubric: str, call: "Entries") -> tuple[Finding, Tokens | None]:
+    async def _rule(
+        self, model: LanguageModel, rubric: str, call: "ModelTranscript"
+    ) -> tuple[Judgement, TokenUsage | None]:
         question = call.question(rubric)
         if len(question.messages[0].text) > _MOST_CHARACTERS:
             return (
@@ -91,7 +92,7 @@ class ModelJudge:
         digest = hashlib.sha256(json.dumps([model.name, self.address, asdict(question)]).encode())
         kept = None if self.cache is None else self.cache / f"{digest.hexdigest()}.json"
         if kept is not None and (finding := _recall(kept, call)):
-            return finding, Tokens(input=0, output=0)
+            return finding, TokenUsage(input=0, output=0)
         try:
             answer = await model.ask(question)
         except ModelError as error:
@@ -99,19 +100,19 @@ class ModelJudge:
         finding = _finding(answer, call)
         if kept is not None and finding[0] != "not_judged":
             with contextlib.suppress(LinesimError):
-                write_whole(kept, answer.text)
-        return finding, Tokens(input=answer.input_tokens, output=answer.output_tokens)
+                write_atomically(kept, answer.text)
+        return finding, TokenUsage(input=answer.input_tokens, output=answer.output_tokens)
 
 
 @dataclass(frozen=True)
-class Entries:
+class ModelTranscript:
     """A call as the model sees it: who, and what. Nothing in it varies between two calls that went alike."""
 
     rows: list[tuple[str, str]]
     caveats: str
     """What the model must know of how the rows came about."""
 
-    def question(self, rubric: str) -> Question:
+    def question(self, rubric: str) -> ModelRequest:
         lines = [
             json.dumps({"entry": number, "kind": kind, "text": text}, ensure_ascii=False).replace(
                 "<", "\\u003c"
@@ -120,7 +121,7 @@ class Entries:
         ]
         system = _INSTRUCTIONS.format(caveat=self.caveats, rubric=rubric)
         data = "\n".join(["<conversation>", *lines, "</conversation>"])
-        return Question(system, [Message("user", data)], _Ruling.model_json_schema())
+        return ModelRequest(system, [ChatMessage("user", data)], _Ruling.model_json_schema())
 
     def holds(self, evidence: _Evidence) -> bool:
         quote = [_bare(part) for part in re.split(r"\.\.\.|…", evidence.quote) if _bare(part)]
@@ -130,7 +131,7 @@ class Entries:
         )
 
 
-def entries(record: CallRecord, secrets: Secrets) -> Entries:
+def model_transcript(record: CallRecord, secrets: Secrets) -> ModelTranscript:
     """Returns the call without its secrets. An action stands after the caller's turn that led to it."""
     rows = [(f"earlier {message.role} message", message.content) for message in record.golden.history or []]
     events = list(enumerate(record.log.events if record.log else []))
@@ -138,7 +139,7 @@ def entries(record: CallRecord, secrets: Secrets) -> Entries:
     actions = {
         n: (f"agent's {event.type}", _facts(event, secrets)) for n, event in events if event.type in shown
     }
-    turns = recorded(record, record.turns)
+    turns = recorded_turns(record, record.turns)
     for place, turn in enumerate(turns):
         rows.append(
             (
@@ -151,15 +152,17 @@ def entries(record: CallRecord, secrets: Secrets) -> Entries:
             until = next(later, len(events))
             rows += [actions.pop(n) for n in list(actions) if n < until]
     log, logged = record.log, secret_values(record.log)
-    hides_tools = log is None or log.words_only or log.hides_tools or log.may_omit_tools or log.gap
-    return Entries(
-        [(kind, without_values(secrets.strike(text), logged)) for kind, text in (*rows, *actions.values())],
+    hides_tools = (
+        log is None or log.words_only or log.hides_tools or log.may_omit_tools or log.omission_reason
+    )
+    return ModelTranscript(
+        [(kind, without_values(secrets.redact(text), logged)) for kind, text in (*rows, *actions.values())],
         (_SPOKEN_CAVEAT if record.mode == "spoken" else "") + (_HIDDEN_CAVEAT if hides_tools else ""),
     )
 
 
 def _facts(event: LogEvent, secrets: Secrets) -> str:
-    facts = secrets.strike_all(without_secret_fields(event.model_dump(mode="json", exclude={"at", "type"})))
+    facts = secrets.redact_all(without_secret_fields(event.model_dump(mode="json", exclude={"at", "type"})))
     return json.dumps(facts, ensure_ascii=False, separators=(",", ":"))
 
 
@@ -167,15 +170,15 @@ def _bare(text: str) -> str:
     return " ".join(re.findall(r"\w+", text.casefold()))
 
 
-def _recall(path: Path, call: Entries) -> Finding | None:
+def _recall(path: Path, call: ModelTranscript) -> Judgement | None:
     try:
-        finding = _finding(Answer(path.read_text(encoding="utf-8"), "done"), call)
+        finding = _finding(ModelResponse(path.read_text(encoding="utf-8"), "done"), call)
     except (OSError, ValueError):
         return None
     return None if finding[0] == "not_judged" else finding
 
 
-def _finding(answer: Answer, call: Entries) -> Finding:
+def _finding(answer: ModelResponse, call: ModelTranscript) -> Judgement:
     if answer.stop != "done":
         return (
             "not_judged",

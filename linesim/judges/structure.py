@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from linesim.scenarios.matchers import matcher_of
+from linesim.scenarios.expect import matcher_of
 from linesim.userfiles.patterns import search
 
 _SHOWN = 200

@@ -2,6 +2,8 @@
 
 Our recogniser errs too. So a turn on which a check hangs is transcribed a second time, and where the agent's
 log has the words and the audio around them plainly played, the check is not judged rather than broken.
+
+Tells what an answering machine recorded from what the agent said before its beep.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,15 +11,40 @@ from collections.abc import Iterator, Sequence
 from rapidfuzz import fuzz
 
 from linesim.judges.alignment import align, has_any, heard_instead
-from linesim.judges.checks import Finding, Scope, either, quoted, scopes
-from linesim.judges.voicemail import recorded
-from linesim.record.call import CallRecord, Check, Turn
+from linesim.judges.checks import Judgement, Scope, quoted, quoted_alternatives, scopes
+from linesim.record.call import CallRecord, Check, Phrase, Turn
 from linesim.speech.mentions import is_audible, mentions
-from linesim.speech.words import Word, find
+from linesim.speech.words import Word, find_term
 from linesim.userfiles.patterns import PatternTimeout, search
 
 _PLAYED_LIKENESS, _NEAR_LIKENESS = 70, 80
-_UNTRANSCRIBED: Finding = ("not_judged", "the agent's speech was not transcribed")
+_UNTRANSCRIBED: Judgement = ("not_judged", "the agent's speech was not transcribed")
+
+
+def recorded_turns(record: CallRecord, turns: Sequence[Turn]) -> list[Turn]:
+    """The turns without the agent's speech before the beep. In a call with no voicemail, all of them."""
+    greeting = record.turn("caller", 0)
+    if record.golden.pickup != "voicemail" or greeting is None:
+        return list(turns)
+    return [
+        part
+        for turn in turns
+        for part in ([turn] if turn.speaker == "caller" else _after_beep(turn, greeting))
+    ]
+
+
+def _after_beep(turn: Turn, greeting: Turn) -> Iterator[Turn]:
+    """Where one transcript covers both sides of the beep, the recorded words are not known."""
+    if greeting.cut_short:
+        return
+    if turn.start_ms >= greeting.end_ms:
+        yield turn
+        return
+    parts: Sequence[Phrase | Turn] = turn.phrases or [turn]
+    for part in parts:
+        if part.end_ms > greeting.end_ms:
+            text = part.text if part.start_ms >= greeting.end_ms else None
+            yield Turn(speaker="agent", step=0, start_ms=part.start_ms, end_ms=part.end_ms, text=text)
 
 
 def wording(record: CallRecord) -> Iterator[Check]:
@@ -34,7 +61,7 @@ def wording(record: CallRecord) -> Iterator[Check]:
             yield scope.check("silent", _silent(scope))
 
 
-def in_doubt(record: CallRecord) -> list[Turn]:
+def turns_to_retranscribe(record: CallRecord) -> list[Turn]:
     """The agent's turns that deserve a second, more careful transcript."""
     doubted: dict[int, Turn] = {}
     for scope in scopes(record):
@@ -51,7 +78,7 @@ def in_doubt(record: CallRecord) -> list[Turn]:
 
 
 def _replies(scope: Scope) -> list[Turn]:
-    return recorded(scope.record, scope.replies())
+    return recorded_turns(scope.record, scope.replies())
 
 
 def _logged(scope: Scope) -> list[str]:
@@ -83,10 +110,10 @@ def _near(scope: Scope, term: list[str], turn: Turn) -> bool:
     return close or _mentions(scope, term, turn.text)
 
 
-def _says(scope: Scope, term: list[str]) -> Finding:
+def _says(scope: Scope, term: list[str]) -> Judgement:
     turns = _replies(scope)
     if any(_has(scope, term, turn.text) for turn in turns):
-        return "held", f"the agent said {either(term)}"
+        return "held", f"the agent said {quoted_alternatives(term)}"
     if any(turn.text is None for turn in turns):
         return _UNTRANSCRIBED
     heard = quoted(" ".join(str(turn.text) for turn in turns)) if turns else "nothing"
@@ -98,9 +125,9 @@ def _says(scope: Scope, term: list[str]) -> Finding:
         if logged and not having:
             return (
                 "not_judged",
-                f"our two transcripts disagree on {either(term)}, and the log lacks it: {heard}",
+                f"our two transcripts disagree on {quoted_alternatives(term)}, and the log lacks it: {heard}",
             )
-        return "held", f"the agent said {either(term)}, by a second transcript"
+        return "held", f"the agent said {quoted_alternatives(term)}, by a second transcript"
     for text in having:
         if any(_played(scope, term, text, turn) for turn in turns):
             return "not_judged", f"the agent logged {quoted(text)}, but our recogniser heard {heard}"
@@ -113,9 +140,9 @@ def _says(scope: Scope, term: list[str]) -> Finding:
     ):
         return (
             "not_judged",
-            f"we heard {heard}, which may be our mishearing of {either(term)}, and no log tells",
+            f"we heard {heard}, which may be our mishearing of {quoted_alternatives(term)}, and no log tells",
         )
-    return "broken", f"expected {either(term)}, the agent said {heard}"
+    return "broken", f"expected {quoted_alternatives(term)}, the agent said {heard}"
 
 
 def _sounds_like(scope: Scope, term: list[str], text: str | None) -> bool:
@@ -136,7 +163,7 @@ def _played(scope: Scope, term: list[str], logged: str, turn: Turn) -> bool:
     if (fuzz.partial_ratio if longer else fuzz.ratio)(_joined(meant), _joined(heard)) < _PLAYED_LIKENESS:
         return False
     places = align(meant, heard)
-    where = next(found for spelling in term if (found := find(scope.words(spelling), meant)))
+    where = next(found for spelling in term if (found := find_term(scope.words(spelling), meant)))
     if heard_instead(next((n for n in where if places[n] is None), where[0]), places, heard):
         return True
     return all(
@@ -144,11 +171,11 @@ def _played(scope: Scope, term: list[str], logged: str, turn: Turn) -> bool:
     )
 
 
-def _never_says(scope: Scope, term: list[str]) -> Finding:
+def _never_says(scope: Scope, term: list[str]) -> Judgement:
     logged = scope.events("said")
     for event in logged or []:
         if _mentions(scope, term, event.text):
-            return "broken", f"the agent logged {either(term)}: {quoted(event.text or '')}"
+            return "broken", f"the agent logged {quoted_alternatives(term)}: {quoted(event.text or '')}"
     turns = scope.replies(greeting=True)
     findings = [finding for turn in turns if (finding := _heard_in(scope, term, turn))]
     if findings:
@@ -158,19 +185,22 @@ def _never_says(scope: Scope, term: list[str]) -> Finding:
     if not turns and scope.record.mode == "spoken":
         return "not_judged", "the agent said nothing to judge"
     if scope.record.log is not None and not scope.record.log.ended:
-        return "not_judged", scope.record.log.doubt
+        return "not_judged", scope.record.log.incomplete_reason
     if scope.record.mode == "spoken" and not any(map(is_audible, term)):
-        return "not_judged", f"{either(term)} has no word in it, so a transcript cannot show it"
-    return "held", f"the agent never said {either(term)}"
+        return "not_judged", f"{quoted_alternatives(term)} has no word in it, so a transcript cannot show it"
+    return "held", f"the agent never said {quoted_alternatives(term)}"
 
 
-def _heard_in(scope: Scope, term: list[str], turn: Turn) -> Finding | None:
+def _heard_in(scope: Scope, term: list[str], turn: Turn) -> Judgement | None:
     transcripts = [text for text in (turn.text, turn.second_text) if text is not None]
     having = [text for text in transcripts if _mentions(scope, term, text)]
     if not having:
         return None
     if len(having) < len(transcripts):
-        return "not_judged", f"our two transcripts disagree on {either(term)}: {quoted(having[0])}"
+        return (
+            "not_judged",
+            f"our two transcripts disagree on {quoted_alternatives(term)}: {quoted(having[0])}",
+        )
     heard = scope.words(having[0])
     for event in scope.events("said") or []:
         meant = scope.words(event.text or "")
@@ -179,17 +209,17 @@ def _heard_in(scope: Scope, term: list[str], turn: Turn) -> Finding | None:
                 "not_judged",
                 f"we heard {quoted(having[0])}, but the agent logged {quoted(event.text or '')}",
             )
-    return "broken", f"the agent said {either(term)}: {quoted(having[0])}"
+    return "broken", f"the agent said {quoted_alternatives(term)}: {quoted(having[0])}"
 
 
-def _matches(scope: Scope, pattern: str) -> Finding:
+def _matches(scope: Scope, pattern: str) -> Judgement:
     try:
         return _search_replies(scope, pattern)
     except PatternTimeout as error:
         return "not_judged", str(error)
 
 
-def _search_replies(scope: Scope, pattern: str) -> Finding:
+def _search_replies(scope: Scope, pattern: str) -> Judgement:
     """A transcript's case is the recogniser's choice, so in a spoken call it does not count."""
     turns, spoken = _replies(scope), scope.record.mode == "spoken"
     for text in (text for turn in turns for text in (turn.text, turn.second_text) if text):
@@ -205,7 +235,7 @@ def _search_replies(scope: Scope, pattern: str) -> Finding:
     return "broken", f"nothing matches /{pattern}/ in {quoted(heard) if turns else 'a silence'}"
 
 
-def _silent(scope: Scope) -> Finding:
+def _silent(scope: Scope) -> Judgement:
     if turns := _replies(scope):
         return "broken", f"the agent said {quoted(' '.join(turn.text or '...' for turn in turns))}"
     return "held", "the agent stayed silent"

@@ -1,4 +1,7 @@
-"""What a line is asked to do."""
+"""What a line is asked to do.
+
+Lines that have names. The mobile figures follow published LTE traces.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -6,12 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from linesim.errors import LinesimError, nearest
-from linesim.line.band import HANDSETS
+from linesim.errors import LinesimError, suggest_name
+from linesim.line.acoustics import HANDSET_GAIN_DB, NOISE_KINDS
 from linesim.line.codecs import CODECS
-from linesim.line.noise import KINDS
-from linesim.userfiles.references import path_of
-from linesim.userfiles.values import milliseconds, quantity, share
+from linesim.userfiles.loaders import resolve_path
+from linesim.userfiles.validation import parse_milliseconds, parse_quantity, parse_share
 
 _JITTERS_OF_DELAY = 3
 _NEEDS = {
@@ -49,7 +51,7 @@ class Line:
     name: str | None = None
 
     def __post_init__(self) -> None:
-        for field, parse in PARSERS.items():
+        for field, parse in _PARSERS.items():
             try:
                 object.__setattr__(self, field, parse(getattr(self, field)))
             except ValueError as error:
@@ -121,34 +123,40 @@ def _within(least: float, most: float, unit: str, number: float) -> float:
 
 
 def _decibels(least: float, example: str, value: Any) -> float | None:
-    return None if _is_off(value) else _within(least, 80, "dB, or is off", quantity(value, "db", example)[0])
+    return (
+        None
+        if _is_off(value)
+        else _within(least, 80, "dB, or is off", parse_quantity(value, "db", example)[0])
+    )
 
 
 def _time(least: float, most: float, value: Any) -> float:
-    return _within(least, most, "ms", milliseconds(value))
+    return _within(least, most, "ms", parse_milliseconds(value))
 
 
 def _burst(value: Any) -> float | None:
     return (
-        None if _is_off(value) else _within(1, 500, "packets", quantity(value, "packets?", "3 (packets)")[0])
+        None
+        if _is_off(value)
+        else _within(1, 500, "packets", parse_quantity(value, "packets?", "3 (packets)")[0])
     )
 
 
 def _one_of(choices: Any, what: str, value: Any) -> str:
     name = str(value).strip().lower()
     if name not in choices:
-        raise ValueError(f'there is no {what} "{value}". {nearest(name, choices)}')
+        raise ValueError(f'there is no {what} "{value}". {suggest_name(name, choices)}')
     return name
 
 
-PARSERS: dict[str, Callable[[Any], Any]] = {
+_PARSERS: dict[str, Callable[[Any], Any]] = {
     "snr_db": partial(_decibels, -20, "12 (dB under the caller's voice: higher is cleaner), or off"),
     "noise": str,
-    "handset": partial(_one_of, HANDSETS, "handset"),
+    "handset": partial(_one_of, HANDSET_GAIN_DB, "handset"),
     "echo_db": partial(_decibels, 0, "20 (dB down), or off"),
     "echo_delay_ms": partial(_time, 60, 1000),
     "codec": lambda value: None if value is None else _one_of(CODECS, "codec", value),
-    "packet_loss": share,
+    "packet_loss": parse_share,
     "loss_burst": _burst,
     "jitter_ms": partial(_time, 0, 500),
     "delay_ms": partial(_time, 0, 2000),
@@ -157,26 +165,83 @@ PARSERS: dict[str, Callable[[Any], Any]] = {
 }
 """For each field of `Line`. They take values as people type them, and raise `ValueError` with the cure."""
 
-SETTINGS = {
+LINE_SETTINGS = {
     "background_noise": "snr_db",
-    **{field.removesuffix("_ms").removesuffix("_db"): field for field in PARSERS if field != "snr_db"},
+    **{field.removesuffix("_ms").removesuffix("_db"): field for field in _PARSERS if field != "snr_db"},
 }
 """The field that each flag, and each key of a line in linesim.toml, sets."""
 
 
-def idle_setting(name: str, line: Line) -> str | None:
+def missing_prerequisite(name: str, line: Line) -> str | None:
     """For a setting that does nothing on this line, the one that it needs."""
     needed = _NEEDS.get(name)
-    return needed if needed and getattr(line, SETTINGS[needed]) == getattr(Line(), SETTINGS[needed]) else None
+    return (
+        needed
+        if needed and getattr(line, LINE_SETTINGS[needed]) == getattr(Line(), LINE_SETTINGS[needed])
+        else None
+    )
 
 
 def parse_setting(name: str, value: Any, folder: Path = Path()) -> Any:
     """A recording's path is relative to `folder`."""
     if name != "noise":
-        return PARSERS[SETTINGS[name]](value)
-    if (text := str(value)).lower() in KINDS:
+        return _PARSERS[LINE_SETTINGS[name]](value)
+    if (text := str(value)).lower() in NOISE_KINDS:
         return text.lower()
-    path = path_of(text, folder)
+    path = resolve_path(text, folder)
     if not path.is_file():
-        raise ValueError(f'"{text}" is neither a recording that exists nor a kind. {nearest(text, KINDS)}')
+        raise ValueError(
+            f'"{text}" is neither a recording that exists nor a kind. {suggest_name(text, NOISE_KINDS)}'
+        )
     return str(path.absolute())
+
+
+PRESETS = {
+    line.label: line
+    for line in (
+        Line(name="clean"),
+        Line(name="landline", snr_db=40, noise="white", codec="pcmu"),
+        Line(
+            name="mobile",
+            snr_db=25,
+            noise="street",
+            codec="gsm",
+            packet_loss=0.01,
+            loss_burst=2,
+            jitter_ms=3,
+            delay_ms=80,
+        ),
+        Line(
+            name="bad-mobile",
+            snr_db=15,
+            noise="street",
+            codec="gsm",
+            packet_loss=0.062,
+            loss_burst=3,
+            jitter_ms=30,
+            delay_ms=150,
+        ),
+        Line(name="speakerphone", snr_db=20, noise="kitchen", handset="speakerphone", echo_db=25),
+        Line(
+            name="car",
+            snr_db=12,
+            noise="car",
+            handset="speakerphone",
+            codec="gsm",
+            packet_loss=0.02,
+            loss_burst=2,
+            jitter_ms=10,
+            delay_ms=100,
+        ),
+        Line(name="cafe", snr_db=10, noise="babble", packet_loss=0.01, loss_burst=2),
+        Line(
+            name="bad-wifi",
+            codec="opus",
+            packet_loss=0.05,
+            loss_burst=4,
+            jitter_ms=40,
+            outage_ms=400,
+            outage_every_ms=15_000,
+        ),
+    )
+}

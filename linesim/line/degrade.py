@@ -16,27 +16,26 @@ from linesim.audio.files import decode_blocks
 from linesim.audio.levels import SPEECH_DBOV, SpeechMeter, gain
 from linesim.audio.samples import Audio, Resampler, Samples, silence, to_int16
 from linesim.errors import LinesimError
-from linesim.line.band import HANDSETS, Band
-from linesim.line.chance import Chance
-from linesim.line.codecs import PCMU, linear
+from linesim.line.acoustics import HANDSET_GAIN_DB, BandFilter
+from linesim.line.codecs import PCMU, linear_pcm
 from linesim.line.conditions import Line
-from linesim.line.meter import Meter
-from linesim.line.packets import Wire
-from linesim.line.renderer import LinePlan, Renderer
-from linesim.line.report import Delivered, LineRecord
+from linesim.line.measurement import Delivered, LineMeter, LineRecord
+from linesim.line.network import WireFormat
+from linesim.line.renderer import LinePlan, LineRenderer
+from linesim.line.seeding import SeededRandom
 
-FORMATS = {".wav": "WAV", ".flac": "FLAC", ".ogg": "OGG", ".mp3": "MP3"}
+_FORMATS = {".wav": "WAV", ".flac": "FLAC", ".ogg": "OGG", ".mp3": "MP3"}
 _BLOCK_PACKETS = 500
 
 
-def degrade(source: Path, target: Path, line: Line, seed: int) -> LineRecord:
+def degrade_file(source: Path, target: Path, line: Line, seed: int) -> LineRecord:
     """The output lines up with the input, but for the delay that was asked for."""
-    if target.suffix.lower() not in FORMATS:
-        raise LinesimError(f"Cannot write {target}. Its name must end in one of {', '.join(FORMATS)}.")
+    if target.suffix.lower() not in _FORMATS:
+        raise LinesimError(f"Cannot write {target}. Its name must end in one of {', '.join(_FORMATS)}.")
     if target.exists() and source.exists() and target.samefile(source):
         raise LinesimError(f"{target} is the input. Give the output another name.")
     record = LineRecord.of(line)
-    plan = plan_of(line, Chance(seed))
+    plan = offline_plan(line, SeededRandom(seed))
     # The level is known only at the end, so the filtered speech waits on disk beside the output.
     with _whole(target, plan.rate) as output, tempfile.TemporaryFile(dir=target.parent) as spool:
         rendering = _Rendering(plan, _filter_into(spool, decode_blocks(source), plan, str(source)))
@@ -46,11 +45,11 @@ def degrade(source: Path, target: Path, line: Line, seed: int) -> LineRecord:
     return record
 
 
-def plan_of(line: Line, chance: Chance) -> LinePlan:
-    return LinePlan.of(line.changed(codec=line.codec or PCMU.name), chance, PCMU.rate)
+def offline_plan(line: Line, randomness: SeededRandom) -> LinePlan:
+    return LinePlan.of(line.changed(codec=line.codec or PCMU.name), randomness, PCMU.rate)
 
 
-def carried(audio: Audio, plan: LinePlan, name: str) -> tuple[Audio, Delivered]:
+def degrade_audio(audio: Audio, plan: LinePlan, name: str) -> tuple[Audio, Delivered]:
     """What comes out at the far end. `name` is for errors."""
     spool = io.BytesIO()
     rendering = _Rendering(plan, _filter_into(spool, [audio], plan, name))
@@ -71,7 +70,7 @@ def _filter_into(spool: IO[bytes], blocks: Iterable[Audio], plan: LinePlan, name
 
 
 def _in_band(blocks: Iterable[Audio], plan: LinePlan) -> Iterator[Samples]:
-    band, resample = Band(plan.rate, plan.line.handset), None
+    band, resample = BandFilter(plan.rate, plan.line.handset), None
     for block in blocks:
         resample = resample or Resampler(block.rate, plan.rate)
         yield band(resample(block.samples))
@@ -82,10 +81,10 @@ def _in_band(blocks: Iterable[Audio], plan: LinePlan) -> Iterator[Samples]:
 
 class _Rendering:
     def __init__(self, plan: LinePlan, level_dbov: float) -> None:
-        wanted_dbov, self._codec = SPEECH_DBOV + HANDSETS[plan.line.handset], plan.line.codec
-        self._renderer, self._wire = Renderer(plan), Wire(linear(plan.rate), reliable=True)
+        wanted_dbov, self._codec = SPEECH_DBOV + HANDSET_GAIN_DB[plan.line.handset], plan.line.codec
+        self._renderer, self._wire = LineRenderer(plan), WireFormat(linear_pcm(plan.rate), reliable=True)
         self._rate, self._gain = plan.rate, gain(wanted_dbov - level_dbov)
-        self.route, self.meter = self._renderer.route(self._wire), Meter()
+        self.route, self.meter = self._renderer.route(self._wire), LineMeter()
         self.meter.speech_levels_dbov.append(wanted_dbov)
 
     def delivered(self) -> Delivered:
@@ -128,7 +127,7 @@ def _whole(target: Path, rate: int) -> Iterator[soundfile.SoundFile]:
             tempfile.TemporaryFile(dir=target.parent) as nameless,
             _Sink(nameless.fileno(), "r+", closefd=False) as sink,
         ):
-            with soundfile.SoundFile(sink, "w", rate, 1, format=FORMATS[target.suffix.lower()]) as output:
+            with soundfile.SoundFile(sink, "w", rate, 1, format=_FORMATS[target.suffix.lower()]) as output:
                 yield output
             if sink.failure:
                 raise sink.failure

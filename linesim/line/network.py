@@ -1,14 +1,21 @@
-"""Each packet's fate: lost or not, and how late. Each stage takes a fixed number of draws for a packet."""
+"""What a line hands to a transport, and what it needs to know of one.
+
+Each packet's fate: lost or not, and how late. Each stage takes a fixed number of draws for a packet.
+"""
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from linesim.clock import TICK_MS
-from linesim.line.chance import Chance
+from linesim.line.codecs import Codec
 from linesim.line.conditions import Line
+from linesim.line.seeding import SeededRandom
+
+_new = tuple.__new__  # which spares a call in Python
 
 Flags = NDArray[np.bool_]
 
@@ -18,7 +25,45 @@ _JITTER_MEMORY = 0.937
 _FURTHEST_JITTERS = 3
 
 
-class Fates(NamedTuple):
+@dataclass(frozen=True)
+class WireFormat:
+    """What a connection carries."""
+
+    codec: Codec
+    reliable: bool = False
+    """True over TCP, which loses nothing: the line then drops and conceals on a phone leg before it."""
+    digits: bool = False
+    """Whether it carries key presses apart from the audio."""
+
+
+class Packet(NamedTuple):
+    """20 ms of coded audio, and its fate."""
+
+    payload: bytes
+    codec: Codec
+    lost: bool = False
+    """A lost packet takes its number and never leaves."""
+    delay_s: float = 0.0
+    """It takes its number now and leaves this much later, so it may be overtaken."""
+
+
+@dataclass(frozen=True)
+class PacketBlock:
+    """A block of them. Each is made when it is wanted, since thousands that waited would slow the collector."""
+
+    payloads: list[bytes]
+    codec: Codec
+    lost: list[bool]
+    delays_s: list[float]
+
+    def __len__(self) -> int:
+        return len(self.payloads)
+
+    def __getitem__(self, index: int) -> Packet:
+        return _new(Packet, (self.payloads[index], self.codec, self.lost[index], self.delays_s[index]))
+
+
+class PacketOutcomes(NamedTuple):
     lost: Flags
     delay_ms: NDArray[np.float64]
 
@@ -70,21 +115,21 @@ class _Jitter:
         return np.array(values).clip(-_FURTHEST_JITTERS, _FURTHEST_JITTERS)
 
 
-class Network:
+class NetworkModel:
     """For one step, from its first packet on."""
 
-    def __init__(self, line: Line, chance: Chance, step: str) -> None:
+    def __init__(self, line: Line, randomness: SeededRandom, step: str) -> None:
         self._line = line
-        self._loss = _Loss(line.packet_loss, line.loss_burst, chance.of(step, "loss"))
-        self._jitter = _Jitter(chance.of(step, "jitter")) if line.jitter_ms else None
+        self._loss = _Loss(line.packet_loss, line.loss_burst, randomness.of(step, "loss"))
+        self._jitter = _Jitter(randomness.of(step, "jitter")) if line.jitter_ms else None
         self._outages = None
         if line.outage_ms:
-            self._outages = _Outages(line.outage_ms, line.outage_every_ms, chance.of(step, "outage"))
+            self._outages = _Outages(line.outage_ms, line.outage_every_ms, randomness.of(step, "outage"))
 
-    def fates(self, count: int) -> Fates:
+    def outcomes(self, count: int) -> PacketOutcomes:
         lost, delay_ms = self._loss(count), np.full(count, self._line.mean_delay_ms, np.float64)
         if self._outages is not None:
             lost |= self._outages(count)
         if self._jitter is not None:
             delay_ms += self._line.jitter_ms * self._jitter(count)
-        return Fates(lost, delay_ms)
+        return PacketOutcomes(lost, delay_ms)

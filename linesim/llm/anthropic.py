@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import anthropic
 
-from linesim.llm.model import Answer, Message, ModelError, Question, ToolUse, refusal
+from linesim.llm.model import ChatMessage, ModelError, ModelRequest, ModelResponse, ToolUse, status_error
 
 _API = "https://api.anthropic.com"
 _STOPS: dict[str | None, Literal["done", "refused"]] = {
@@ -26,7 +26,7 @@ class Anthropic:
             api_key=key, base_url=base_url or _API, default_headers=headers, timeout=timeout_s
         )
 
-    async def ask(self, question: Question) -> Answer:
+    async def ask(self, question: ModelRequest) -> ModelResponse:
         try:
             async with asyncio.timeout(self._timeout_s):  # the SDK would obey any retry-after
                 reply = await self._client.messages.create(**self._request(question))
@@ -34,7 +34,7 @@ class Anthropic:
         except (TimeoutError, anthropic.APITimeoutError):
             raise ModelError(f"{self.name} did not answer within {self._timeout_s:g} s") from None
         except anthropic.APIStatusError as error:
-            raise refusal(self.name, error.status_code, error.body) from None
+            raise status_error(self.name, error.status_code, error.body) from None
         except anthropic.APIConnectionError:
             raise ModelError(
                 f"{self.name} cannot be reached. Check the network, and ANTHROPIC_BASE_URL"
@@ -45,7 +45,7 @@ class Anthropic:
     async def close(self) -> None:
         await self._client.close()
 
-    def _request(self, question: Question) -> dict[str, Any]:
+    def _request(self, question: ModelRequest) -> dict[str, Any]:
         tools = [
             {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
             for tool in question.tools
@@ -64,7 +64,7 @@ class Anthropic:
         return {key: value for key, value in request.items() if value}
 
 
-def _message(message: Message) -> dict[str, Any]:
+def _message(message: ChatMessage) -> dict[str, Any]:
     if message.role == "tool":
         result = {"type": "tool_result", "tool_use_id": message.tool_uses[0].id, "content": message.text}
         return {"role": "user", "content": [result]}
@@ -77,9 +77,9 @@ def _message(message: Message) -> dict[str, Any]:
     }
 
 
-def _answer(reply: Any) -> Answer:
+def _answer(reply: Any) -> ModelResponse:
     """Blocks are picked by type, since thinking may come first."""
-    return Answer(
+    return ModelResponse(
         "".join(block.text for block in reply.content if block.type == "text"),
         _STOPS.get(reply.stop_reason, "cut_off"),
         tuple(

@@ -19,7 +19,7 @@ class ToolUse:
 
 
 @dataclass(frozen=True)
-class Message:
+class ChatMessage:
     role: Literal["user", "assistant", "tool"]
     text: str
     tool_uses: tuple[ToolUse, ...] = ()
@@ -27,9 +27,9 @@ class Message:
 
 
 @dataclass(frozen=True)
-class Question:
+class ModelRequest:
     system: str | None
-    messages: Sequence[Message]
+    messages: Sequence[ChatMessage]
     schema: dict[str, Any] | None = None
     """The JSON Schema that the answer should follow. Not every server obeys it."""
     tools: Sequence[dict[str, Any]] = ()
@@ -41,7 +41,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Answer:
+class ModelResponse:
     text: str
     stop: Literal["done", "cut_off", "refused"]
     tool_uses: tuple[ToolUse, ...] = ()
@@ -49,17 +49,17 @@ class Answer:
     output_tokens: int | None = None
 
 
-class Model(Protocol):
+class LanguageModel(Protocol):
     @property
     def name(self) -> str: ...
 
-    async def ask(self, question: Question) -> Answer:
+    async def ask(self, question: ModelRequest) -> ModelResponse:
         """Retries what may pass, within a deadline, and then raises `ModelError`."""
 
     async def close(self) -> None: ...
 
 
-def refusal(name: str, status: int, body: Any) -> ModelError:
+def status_error(name: str, status: int, body: Any) -> ModelError:
     """Words an HTTP error. What a server says of a bad key may quote the key, so that is left out."""
     if status in (401, 403):
         return ModelError(f"{name} refused the key (HTTP {status}). Check it")

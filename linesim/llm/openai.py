@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from linesim.llm.model import Answer, Message, ModelError, Question, ToolUse, refusal
+from linesim.llm.model import ChatMessage, ModelError, ModelRequest, ModelResponse, ToolUse, status_error
 
 _PATH = "/chat/completions"
 _MAX_BYTES = 4 << 20
@@ -36,7 +36,7 @@ class OpenAiCompatible:
         self._headers = ({"Authorization": f"Bearer {key}"} if key else {}) | dict(headers)
         self._client: httpx.AsyncClient | None = None
 
-    async def ask(self, question: Question) -> Answer:
+    async def ask(self, question: ModelRequest) -> ModelResponse:
         try:
             async with asyncio.timeout(self._timeout_s):
                 return _answer(await self._post(self._request(question), question.headers))
@@ -54,7 +54,7 @@ class OpenAiCompatible:
             await self._client.aclose()
             self._client = None
 
-    def _request(self, question: Question) -> dict[str, Any]:
+    def _request(self, question: ModelRequest) -> dict[str, Any]:
         """It sets no limit on tokens, for which servers disagree on the name."""
         system = [{"role": "system", "content": question.system}] if question.system else []
         schema = {"name": "answer", "strict": True, "schema": question.schema}
@@ -82,7 +82,7 @@ class OpenAiCompatible:
             await asyncio.sleep(int(asked) if asked.isdecimal() else wait_s)
         with contextlib.suppress(ValueError):
             body = json.loads(body)
-        raise refusal(self.name, response.status_code, body)
+        raise status_error(self.name, response.status_code, body)
 
     async def _read(self, response: httpx.Response) -> str:
         body = bytearray()
@@ -93,7 +93,7 @@ class OpenAiCompatible:
         return body.decode(errors="replace").strip()
 
 
-def _message(message: Message) -> dict[str, Any]:
+def _message(message: ChatMessage) -> dict[str, Any]:
     plain: dict[str, Any] = {"role": message.role, "content": message.text}
     if message.role == "tool":
         return plain | {"tool_call_id": message.tool_uses[0].id}
@@ -127,7 +127,7 @@ def _streamed(body: str) -> Any:
     }
 
 
-def _answer(reply: Any) -> Answer:
+def _answer(reply: Any) -> ModelResponse:
     choice, usage = reply["choices"][0], reply.get("usage") or {}
     message, content = choice["message"], choice["message"].get("content") or ""
     text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
@@ -135,7 +135,7 @@ def _answer(reply: Any) -> Answer:
     stop = "refused" if message.get("refusal") else _STOPS.get(choice.get("finish_reason"))
     counts = [usage.get(key) for key in ("prompt_tokens", "completion_tokens")]
     used, made = (count if isinstance(count, int) else None for count in counts)
-    return Answer(text or str(message.get("refusal") or ""), stop or "done", uses, used, made)
+    return ModelResponse(text or str(message.get("refusal") or ""), stop or "done", uses, used, made)
 
 
 def _tool_use(number: int, call: Any) -> ToolUse:

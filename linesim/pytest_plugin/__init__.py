@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import pytest
 
-from linesim.runs.flags import LINE_FLAGS, OTHER_FLAGS, REPEATED_FLAGS, RUN_FLAGS, SWITCHES, flag
+from linesim.config.options import LINE_FLAGS, OTHER_FLAGS, REPEATED_FLAGS, RUN_FLAGS, SWITCHES, flag
 
 _REPEATED = {"goldens": ("PATH", "A golden file, or a folder of them (goldens/)."), **REPEATED_FLAGS}
 _VALUED = {**_REPEATED, **LINE_FLAGS, **RUN_FLAGS, **OTHER_FLAGS}

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from linesim.errors import LinesimError
 from linesim.pytest_plugin.settings import Settings
 from linesim.record.call import CallRecord
-from linesim.record.run import Cell
+from linesim.record.run import CaseKey
 from linesim.runs.call import Desk, Planned
-from linesim.runs.juries import open_jury
-from linesim.runs.rig import blank_run, interruptible, store_for
+from linesim.runs.evaluation import open_evaluator
+from linesim.runs.runtime import blank_run, interruptible, store_for
 from linesim.runs.shared_ledger import SharedLedger
 from linesim.runs.stage import Stage
-from linesim.scenarios.load import Found
+from linesim.scenarios.load import LoadedGolden
 
 
 class Calling:
-    def __init__(self, settings: Settings, run_id: str, planned: Sequence[Cell]) -> None:
+    def __init__(self, settings: Settings, run_id: str, planned: Sequence[CaseKey]) -> None:
         project = settings.project
         self.store = store_for(project, run_id, settings.out)
         self._ledger = SharedLedger(self.store, blank_run(project, run_id, settings.label), planned)
@@ -27,7 +27,7 @@ class Calling:
         self._ready: Stage | LinesimError | None = None
         self._plans: dict[str, list[Planned]] = {}
 
-    def place(self, found: Found, cell: Cell, iterations: Sequence[int]) -> list[CallRecord]:
+    def place(self, found: LoadedGolden, cell: CaseKey, iterations: Sequence[int]) -> list[CallRecord]:
         if found.golden.name not in self._plans:
             self._plans = {found.golden.name: self._set_up().plan([found])}
         planned = [
@@ -58,10 +58,10 @@ class Calling:
             raise self._ready
         return self._ready
 
-    async def _call(self, found: Found, planned: Sequence[Planned]) -> list[CallRecord] | None:
+    async def _call(self, found: LoadedGolden, planned: Sequence[Planned]) -> list[CallRecord] | None:
         """None if it was interrupted."""
         project, records = self._settings.project, []
-        async with open_jury(project, [found.golden]) as jury:
+        async with open_evaluator(project, [found.golden]) as jury:
             with interruptible() as interrupted:
                 desk = Desk(
                     self.store, jury, project.config.run.log_timeout_ms, interrupted, lambda event: None

@@ -12,10 +12,10 @@ from linesim.errors import LinesimError
 from linesim.pytest_plugin.calling import Calling
 from linesim.pytest_plugin.items import Context, GoldenFile, GoldenItem
 from linesim.pytest_plugin.settings import Settings, in_pytest_terms
-from linesim.record.run import Cell
+from linesim.record.run import CaseKey
 from linesim.record.store import HOME, RunStore, new_run_id
-from linesim.reports.text import counted, one_line
-from linesim.runs.skips import skipped_checks
+from linesim.record.summary import skipped_checks
+from linesim.reports.text import one_line, pluralise
 from linesim.scenarios.load import SUFFIXES, check_tags, golden_files, load_goldens
 
 # With these options of pytest's, the user chooses which tests run, or asks that none does.
@@ -27,7 +27,7 @@ class Goldens:
     def __init__(self, config: pytest.Config, asked: dict[str, Any]) -> None:
         from_controller = getattr(config, "workerinput", {}).get("linesim_run")
         self._run_id: str = from_controller or new_run_id(datetime.now(UTC))
-        self._planned: list[Cell] = []
+        self._planned: list[CaseKey] = []
         self._calling: Calling | None = None
         self._unchecked: str | None = None
         try:
@@ -37,7 +37,7 @@ class Goldens:
             if from_controller is None:
                 self._store.check_free()
             self._files = _find_goldens(settings, required=not _has_paths(config) or "goldens" in asked)
-            self._agents = settings.project.secrets.strike(", ".join(settings.request.names))
+            self._agents = settings.project.secrets.redact(", ".join(settings.request.names))
         except LinesimError as error:
             raise pytest.UsageError(in_pytest_terms(error)) from None
         self._context = Context(settings, self._start_calling, {})
@@ -109,7 +109,7 @@ class Goldens:
             for reason, count in Counter(
                 check.reason for call in calls for check in skipped_checks(call)
             ).items():
-                line = f"linesim: {counted(count, 'check')} skipped, since {reason}"
+                line = f"linesim: {pluralise(count, 'check')} skipped, since {reason}"
                 terminalreporter.write_line(one_line(line), yellow=True)
             terminalreporter.write_line(f"linesim: the run is in {self._folder}")
         elif not self._unchecked and _runs_tests(terminalreporter.config):

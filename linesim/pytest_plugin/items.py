@@ -14,11 +14,11 @@ from linesim.errors import LinesimError
 from linesim.pytest_plugin.calling import Calling
 from linesim.pytest_plugin.settings import Settings, in_pytest_terms
 from linesim.record.call import CallRecord
-from linesim.record.run import Cell, Naming, tally
+from linesim.record.run import CaseKey, CaseNamer, tally
 from linesim.reports.console import ConsoleReport
-from linesim.reports.text import in_words, one_line
-from linesim.runs.plan import check_recordings
-from linesim.scenarios.load import Found, load_goldens
+from linesim.reports.text import one_line, verdict_text
+from linesim.runs.cases import check_recordings
+from linesim.scenarios.load import LoadedGolden, load_goldens
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class Context:
 class Trial:
     """The calls behind one test."""
 
-    found: Found
-    cell: Cell
+    found: LoadedGolden
+    cell: CaseKey
     iterations: Sequence[int]
 
 
@@ -55,7 +55,7 @@ class GoldenFile(pytest.File):
         for name, trial in trials:
             yield GoldenItem.from_parent(self, name=one_line(name), context=self._context, trial=trial)
 
-    def _claim_names(self, goldens: Sequence[Found]) -> None:
+    def _claim_names(self, goldens: Sequence[LoadedGolden]) -> None:
         for found in goldens:
             name = found.golden.name
             if (first := self._context.files_by_name.setdefault(name.casefold(), self.path)) != self.path:
@@ -64,10 +64,10 @@ class GoldenFile(pytest.File):
                 )
 
 
-def _trials(found: Found, settings: Settings) -> Iterator[tuple[str, Trial]]:
+def _trials(found: LoadedGolden, settings: Settings) -> Iterator[tuple[str, Trial]]:
     """A test for each call, unless a pass rate judges a golden's iterations together."""
     run, cells = settings.project.config.run, settings.request.cells(found)
-    naming, iterations = Naming(cells), range(1, run.iterations + 1)
+    naming, iterations = CaseNamer(cells), range(1, run.iterations + 1)
     for cell in cells:
         if run.iterations == 1 or run.pass_rate < 1:
             yield naming(cell), Trial(found, cell, iterations)
@@ -103,7 +103,7 @@ class GoldenItem(pytest.Item):
         if result.verdict != "held":
             rate = f": {result.held} of {result.calls} calls held" * (result.calls > 1)
             line = f", on this line: {one_line(trial.cell[2])}" * settings.request.voice
-            head = f"{in_words(result.verdict)}{rate}{line}"
+            head = f"{verdict_text(result.verdict)}{rate}{line}"
             pytest.fail(f"{head}\n{_account(calls, folder, trial.cell)}", pytrace=False)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
@@ -116,7 +116,7 @@ class GoldenItem(pytest.Item):
         return self.path, found.document.lines.get(found.place, 1) - 1, f"golden {self.name}"
 
 
-def _account(calls: Sequence[CallRecord], folder: Path, cell: Cell) -> str:
+def _account(calls: Sequence[CallRecord], folder: Path, cell: CaseKey) -> str:
     text = io.StringIO()
     report = ConsoleReport(Console(file=text, force_terminal=False), folder, [cell] * len(calls))
     for call in calls:

@@ -9,14 +9,22 @@ from typing import Any
 
 import pytest
 
-from linesim.config.project import FILE_NAME, Project
+from linesim.config.options import (
+    CALL_FLAGS,
+    LINE_FLAGS,
+    OTHER_FLAGS,
+    REPEATED_FLAGS,
+    RUN_FLAGS,
+    SWITCHES,
+    flag,
+)
+from linesim.config.project import CONFIG_FILE_NAME, Project
 from linesim.config.secrets import Secrets
-from linesim.demo.faults import known_faults
+from linesim.demo.faults import parse_faults
 from linesim.errors import LinesimError
 from linesim.reports.text import printable
-from linesim.runs.flags import CALL_FLAGS, LINE_FLAGS, OTHER_FLAGS, REPEATED_FLAGS, RUN_FLAGS, SWITCHES, flag
-from linesim.runs.rig import anchored_project
-from linesim.runs.settings import lines_of, with_run_flags
+from linesim.runs.runtime import anchored_project
+from linesim.runs.settings import resolve_lines, with_settings
 from linesim.runs.stage import Request, Stage, open_stage
 from linesim.scenarios.load import SUFFIXES
 
@@ -51,16 +59,16 @@ class Settings:
         paths = [_path(config, "goldens", each) for each in asked.get("goldens", [])]
         arguments = (config.invocation_params.dir / each.partition("::")[0] for each in config.args)
         named = [path for path in arguments if path.suffix.lower() in SUFFIXES and path.is_file()]
-        inside = [path / FILE_NAME if path.is_dir() else path for path in (*paths, *named)]
+        inside = [path / CONFIG_FILE_NAME if path.is_dir() else path for path in (*paths, *named)]
         run_flags = {name: asked[name] for name in _RUN_SETTINGS if name in asked}
-        project = with_run_flags(
+        project = with_settings(
             anchored_project(inside, asked.get("agent", [])),
             run_flags | ({"model_judge": False} if "no_model_judge" in asked else {}),
         )
-        lines = lines_of(
+        lines = resolve_lines(
             project, asked.get("line", []), {name: asked[name] for name in LINE_FLAGS if name in asked}
         )
-        known_faults(faults := asked.get("fault", []))
+        parse_faults(faults := asked.get("fault", []))
         request = Request(
             project, "voice" in asked, asked.get("agent", []), lines, asked.get("agent_log"), faults
         )
@@ -77,7 +85,7 @@ class Settings:
 
 def in_pytest_terms(error: LinesimError, secrets: Secrets | None = None) -> str:
     """Messages name the command line's flags, which have a prefix here."""
-    message = printable((secrets or Secrets(os.environ)).strike(str(error)))
+    message = printable((secrets or Secrets(os.environ)).redact(str(error)))
     return _FLAG.sub(lambda found: f"--linesim{found[1][1:]}", message)
 
 

@@ -4,19 +4,19 @@ from typing import Literal
 
 from pydantic import Field
 
-from linesim.record.call import Stored, Verdict
+from linesim.record.call import StoredModel, Verdict
 
-Culprit = Literal["logic", "ears", "line", "chance", "voice", "recogniser", "clock", "unknown"]
+BlameCause = Literal["logic", "ears", "line", "chance", "voice", "recogniser", "clock", "unknown"]
 """The agent's logic or its ears; the line; chance; linesim's own voice, recogniser or clock."""
 
 
-class Retrial(Stored):
+class Retry(StoredModel):
     what: str
     verdict: Verdict
     call: str
 
 
-class DamagedWord(Stored):
+class DamagedWord(StoredModel):
     step: int
     word: str
     start_ms: int
@@ -25,14 +25,14 @@ class DamagedWord(Stored):
     """When each lost packet that fell on it would have left."""
 
 
-class Blame(Stored):
+class Blame(StoredModel):
     call: str
     name: str
-    cause: Culprit
+    cause: BlameCause
     reason: str
     impairments: list[str] = Field(default=[])
     """Those that break the call by themselves."""
     words: list[DamagedWord] = Field(default=[])
-    retrials: list[Retrial] = Field(default=[])
+    retrials: list[Retry] = Field(default=[])
     folder: str | None = None
     """The retrials' own run, relative to this one's folder."""

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, field_serializer
 
-from linesim.audio.finder import Span
-from linesim.line.report import LineRecord
+from linesim.audio.detector import Span
+from linesim.line.measurement import LineRecord
 from linesim.record.log import AgentLog
 from linesim.scenarios.golden import Golden
 
@@ -19,18 +19,18 @@ Verdict = Literal["held", "broken", "not_judged", "skipped"]
 Party = Literal["agent", "caller"]
 
 
-class Stored(BaseModel):
+class StoredModel(BaseModel):
     model_config = ConfigDict(serialize_by_alias=True)
 
 
-class Tokens(Stored):
+class TokenUsage(StoredModel):
     """Both are 0 for a verdict that came from the cache."""
 
     input: int | None = None
     output: int | None = None
 
 
-class Check(Stored):
+class Check(StoredModel):
     judge: str
     verdict: Verdict
     reason: str
@@ -38,10 +38,10 @@ class Check(Stored):
     decides: bool = True
     """False for a check that only explains, and never changes the call's verdict."""
     model: str | None = None
-    tokens: Tokens | None = None
+    tokens: TokenUsage | None = None
 
 
-class Earlier(Stored):
+class EarlierVerdict(StoredModel):
     """A verdict that stood until the record was judged again."""
 
     until: datetime
@@ -49,7 +49,7 @@ class Earlier(Stored):
     checks: list[Check] = []
 
 
-class Phrase(Stored):
+class Phrase(StoredModel):
     """A stretch of an agent's turn between pauses."""
 
     start_ms: int
@@ -57,7 +57,7 @@ class Phrase(Stored):
     text: str | None = None
 
 
-class Turn(Stored):
+class Turn(StoredModel):
     speaker: Party
     step: int
     """The step said or replied to, from 1. The greeting is 0, as is what the caller says on picking up."""
@@ -101,25 +101,25 @@ class Turn(Stored):
         )
 
     @property
-    def is_words(self) -> bool:
+    def is_speech(self) -> bool:
         """Whether the caller's turn is speech that the agent should take in."""
         return self.kind in ("say", "play", "interrupt", "repeat", "answer") and not self.cut_short
 
     @property
     def is_timed(self) -> bool:
         """Whether the reply has a latency. What follows words said before the greeting may be the greeting."""
-        asks = self.is_words or (self.kind == "dtmf" and not self.cut_short)
+        asks = self.is_speech or (self.kind == "dtmf" and not self.cut_short)
         return asks and (self.kind == "interrupt" or not self.over_agent)
 
 
-class Stall(Stored):
+class Stall(StoredModel):
     """Our own clock was late by `late_ms`, from `at_ms` on."""
 
     at_ms: int
     late_ms: int
 
 
-class Received(Stored):
+class ReceivedMedia(StoredModel):
     """What came from the agent, which our line never touches."""
 
     packets: int
@@ -131,7 +131,7 @@ class Received(Stored):
     digits: str = ""
 
 
-class Timing(Stored):
+class Timing(StoredModel):
     greeting_ms: int | None = None
     """From the answer, or from our hello, to the agent's first sound."""
     latency_p50_ms: int | None = None
@@ -153,7 +153,7 @@ class Timing(Stored):
         )
 
 
-Cause = Literal[
+StopCause = Literal[
     "not_placed",
     "unreachable",
     "no_media",
@@ -166,10 +166,10 @@ Cause = Literal[
 ]
 
 
-class Stop(Stored):
+class Stop(StoredModel):
     """Why a script did not run to its end. A `fault` is linesim's own."""
 
-    cause: Cause
+    cause: StopCause
     reason: str
     step: int | None = None
     stage: str | None = None
@@ -180,7 +180,7 @@ class Stop(Stored):
         return self.cause in ("silent", "endless", "hung_up", "disconnected")
 
 
-class CallSummary(Stored):
+class CallSummary(StoredModel):
     """What run.json says of a call."""
 
     id: str
@@ -207,8 +207,8 @@ class CallSummary(Stored):
     recording: str | None = None
     """Relative to the run's folder."""
     line: LineRecord = LineRecord()
-    received: Received | None = None
-    persona_tokens: Tokens | None = None
+    received: ReceivedMedia | None = None
+    persona_tokens: TokenUsage | None = None
     timing: Timing = Timing()
     turns: list[Turn] = []
     checks: list[Check] = []
@@ -242,7 +242,7 @@ class CallSummary(Stored):
         place = (other.step, other.attempt)
         return next((turn for turn in self.turns_of(speaker) if (turn.step, turn.attempt) == place), None)
 
-    def measured(self) -> Timing:
+    def measure_timing(self) -> Timing:
         greeting, hello = self.turn("agent", 0), self.turn("caller", 0)
         since_ms = hello.end_ms if hello is not None and hello.kind == "pickup" else self.answered_ms
         return Timing.of(
@@ -275,13 +275,13 @@ class CallRecord(CallSummary):
     log: AgentLog | None = None
     black_box: bool = False
     """Whether the user asked to skip the checks that no log of the agent's can settle."""
-    earlier: list[Earlier] = []
+    earlier: list[EarlierVerdict] = []
 
     @field_serializer("golden")
     def _as_written(self, golden: Golden) -> dict[str, Any]:
         return golden.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
-    def with_own_turns(self) -> "CallRecord":
+    def copy_with_turns(self) -> "CallRecord":
         """Returns a shallow copy whose turns can be changed without changing this record's."""
         return self.model_copy(update={"turns": [turn.model_copy() for turn in self.turns]})
 

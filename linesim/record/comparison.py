@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from linesim.record.call import Stored, Verdict
+from linesim.record.call import StoredModel, Verdict
 
 Measure = Literal["failure_rate", "latency_ms", "word_error_rate"]
 
@@ -15,7 +15,7 @@ _NAMES: dict[Measure, str] = {
 }
 
 
-class Change(Stored):
+class MeasureChange(StoredModel):
     measure: Measure
     before: float
     after: float
@@ -44,7 +44,7 @@ class Change(Stored):
         return f"{_NAMES[self.measure]} {shift} ({self.calls_before} and {self.calls_after} calls{chance})"
 
 
-class Flip(Stored):
+class VerdictChange(StoredModel):
     """A golden whose verdict changed."""
 
     name: str
@@ -53,13 +53,13 @@ class Flip(Stored):
     """None in a run that lacks it."""
 
 
-class Comparison(Stored):
+class Comparison(StoredModel):
     before: str
     after: str
     verdict: Verdict
     """Broken for a regression, and not judged where one was neither shown nor ruled out."""
-    changes: list[Change] = Field(default=[])
-    flips: list[Flip] = Field(default=[])
+    changes: list[MeasureChange] = Field(default=[])
+    flips: list[VerdictChange] = Field(default=[])
     unsettled: bool = False
     """Whether a golden went from held to broken in too few calls to tell that from chance."""
     calls_to_settle: int | None = None

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from linesim.errors import LinesimError
 from linesim.record.store import EVENTS, REQUESTS, call_folder, writing
-from linesim.userfiles.private import private_opener
+from linesim.userfiles.output import private_opener
 
 CANCEL = "cancel"
 
 
 @contextlib.contextmanager
-def holding(folder: Path) -> Iterator[None]:
+def hold_journal(folder: Path) -> Iterator[None]:
     """The lock goes with its process, however that ends, so a dead run is never taken for a live one."""
     with contextlib.ExitStack() as stack:
         with writing(folder):
@@ -59,13 +59,13 @@ def is_running(folder: Path) -> bool:
     return False
 
 
-def ask_hang_up(folder: Path, call_id: str) -> None:
+def request_hang_up(folder: Path, call_id: str) -> None:
     if Path(call_id).name != call_id or not (call_folder(folder, call_id) / EVENTS).is_file():
         raise LinesimError(f'The run has no call "{call_id}".')
     _ask(folder, call_id)
 
 
-def ask_cancel(folder: Path) -> None:
+def request_cancel(folder: Path) -> None:
     _ask(folder, CANCEL)
 
 

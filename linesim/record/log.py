@@ -68,7 +68,7 @@ class AgentLog(BaseModel):
         return self.problem is None and bool(self.of("end"))
 
     @property
-    def doubt(self) -> str:
+    def incomplete_reason(self) -> str:
         return self.problem or 'the agent\'s log has no "end" event'
 
     @property
@@ -85,9 +85,9 @@ class AgentLog(BaseModel):
         return None
 
     @property
-    def gap(self) -> str | None:
+    def omission_reason(self) -> str | None:
         """Says why an action may have happened although no event shows it, or is None if none can have."""
-        return self.unknown_event if self.ended else self.doubt
+        return self.unknown_event if self.ended else self.incomplete_reason
 
     @property
     def may_omit_tools(self) -> bool:

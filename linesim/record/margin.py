@@ -4,19 +4,19 @@ from typing import Literal
 
 from pydantic import Field
 
-from linesim.record.call import Stored, Verdict
+from linesim.record.call import StoredModel, Verdict
 
 Varied = Literal["background-noise", "packet-loss"]
 
 
-class Trial(Stored):
+class MarginTrial(StoredModel):
     level: float | None
     """In dB or as a share. None is no noise at all."""
     verdict: Verdict
     call: str
 
 
-class Search(Stored):
+class SearchResult(StoredModel):
     vary: Varied
     verdict: Verdict = "not_judged"
     reason: str = ""
@@ -28,10 +28,10 @@ class Search(Stored):
     at_most: float | None = None
     """It holds at the first, and most calls break by the second: each 95% sure, or None if off the scale."""
     required: float | None = None
-    trials: list[Trial] = Field(default=[])
+    trials: list[MarginTrial] = Field(default=[])
 
 
-class Margin(Stored):
+class Margin(StoredModel):
     name: str
     agent: str
     line: str
@@ -41,4 +41,4 @@ class Margin(Stored):
     packet_loss: float | None = None
     pass_rate: float
     """What "holds" means: this share of calls."""
-    searches: list[Search] = Field(default=[])
+    searches: list[SearchResult] = Field(default=[])

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from linesim.record.blame import Blame
-from linesim.record.call import FORMAT, CallSummary, Earlier, Stored, Verdict
+from linesim.record.call import FORMAT, CallSummary, EarlierVerdict, StoredModel, Verdict
 from linesim.record.comparison import Comparison
 from linesim.record.margin import Margin
 from linesim.record.soak import SoakSummary
@@ -17,23 +17,23 @@ from linesim.record.status import NOT_JUDGED, exit_status
 _ROUNDING = 1e-9
 
 
-Kind = Literal["test", "simulate", "soak", "margin"]
-Cell = tuple[str, str, str]
+RunKind = Literal["test", "simulate", "soak", "margin"]
+CaseKey = tuple[str, str, str]
 """A place in the matrix: the golden, the agent and the line."""
 
 
-class Naming:
+class CaseNamer:
     """Names a cell by its golden, and by whichever of the agent and the line vary in the run."""
 
-    def __init__(self, cells: Sequence[Cell]) -> None:
+    def __init__(self, cells: Sequence[CaseKey]) -> None:
         self._varying = [part for part in (1, 2) if len({cell[part] for cell in cells}) > 1]
         self.is_matrix = bool(self._varying)
 
-    def __call__(self, cell: Cell) -> str:
+    def __call__(self, cell: CaseKey) -> str:
         return f"{cell[0]} [{'; '.join(cell[part] for part in self._varying)}]" if self.is_matrix else cell[0]
 
 
-class Result(Stored):
+class CaseResult(StoredModel):
     """One golden with one agent on one line, over all its iterations."""
 
     name: str
@@ -44,11 +44,11 @@ class Result(Stored):
     held: int
 
     @property
-    def cell(self) -> Cell:
+    def cell(self) -> CaseKey:
         return self.name, self.agent, self.line
 
 
-class Setup(Stored):
+class Setup(StoredModel):
     """What the run was given that its calls do not show, so that they can be placed again."""
 
     settings: dict[str, Any] = Field(default={})
@@ -58,11 +58,11 @@ class Setup(Stored):
     prompt: str | None = None
 
 
-class Run(Stored):
+class Run(StoredModel):
     format: int = FORMAT
     id: str
     label: str | None = None
-    kind: Kind = "test"
+    kind: RunKind = "test"
     verdict: Verdict = "not_judged"
     started: datetime
     finished: datetime | None = None
@@ -72,7 +72,7 @@ class Run(Stored):
     seed: int
     pass_rate: float
     setup: Setup = Setup()
-    results: list[Result] = Field(default=[])
+    results: list[CaseResult] = Field(default=[])
     margins: list[Margin] = Field(default=[])
     baseline: Comparison | None = None
     blames: list[Blame] = Field(default=[])
@@ -80,10 +80,10 @@ class Run(Stored):
     placed: int | None = None
     """How many calls it has, for a reader that leaves them out."""
     calls: list[CallSummary] = Field(default=[])
-    earlier: list[Earlier] = Field(default=[])
+    earlier: list[EarlierVerdict] = Field(default=[])
 
     def settle(
-        self, planned: Mapping[Cell, int], counted: Mapping[Cell, Counter[Verdict]] | None = None
+        self, planned: Mapping[CaseKey, int], counted: Mapping[CaseKey, Counter[Verdict]] | None = None
     ) -> None:
         """Works out its results and its verdict, from its calls or else from their verdicts as `counted`.
 
@@ -99,7 +99,7 @@ class Run(Stored):
         verdict = worst(result.verdict for result in self.results) if any(by_cell.values()) else "not_judged"
         self.verdict = "not_judged" if self.interrupted and verdict == "held" else verdict
 
-    def calls_of(self, result: Result) -> list[CallSummary]:
+    def calls_of(self, result: CaseResult) -> list[CallSummary]:
         return [call for call in self.calls if call.cell == result.cell]
 
     @property
@@ -115,7 +115,7 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return next((verdict for verdict in order if verdict in found), "skipped")
 
 
-def tally(cell: Cell, verdicts: Counter[Verdict], planned: int, pass_rate: float) -> Result:
+def tally(cell: CaseKey, verdicts: Counter[Verdict], planned: int, pass_rate: float) -> CaseResult:
     """Calls that were not judged, or never placed, count against the rate."""
     held, counted = verdicts["held"], planned - verdicts["skipped"]
     verdict: Verdict
@@ -125,4 +125,4 @@ def tally(cell: Cell, verdicts: Counter[Verdict], planned: int, pass_rate: float
         verdict = "held"
     else:
         verdict = "broken" if verdicts["broken"] else "not_judged"
-    return Result(name=cell[0], agent=cell[1], line=cell[2], verdict=verdict, calls=planned, held=held)
+    return CaseResult(name=cell[0], agent=cell[1], line=cell[2], verdict=verdict, calls=planned, held=held)

@@ -5,15 +5,15 @@ from typing import Literal
 from pydantic import Field
 
 from linesim.config.soak import SoakSettings
-from linesim.record.call import Stored, Timing
+from linesim.record.call import StoredModel, Timing
 
 FAILURES_FILE = "failures.txt"
 
-Ending = Literal["max_calls", "duration", "usual_cap", "refused", "nothing_to_call", "interrupted"]
+SoakEnding = Literal["max_calls", "duration", "usual_cap", "refused", "nothing_to_call", "interrupted"]
 """Why dialling stopped. The `usual_cap` is one that nobody asked for, reached before the duration was over."""
 
 
-class Rate(Stored):
+class FailureRate(StoredModel):
     name: str = ""
     broken: int = 0
     rate: float | None = None
@@ -22,7 +22,7 @@ class Rate(Stored):
     high: float | None = None
 
 
-class Group(Rate):
+class CallGroup(FailureRate):
     calls: int = 0
     """Less those that were skipped."""
     held: int = 0
@@ -33,14 +33,14 @@ class Group(Rate):
     timing: Timing = Timing()
 
 
-class Period(Group):
+class Period(CallGroup):
     """The calls that were dialled in it."""
 
     start_s: float
     end_s: float
 
 
-class Doubt(Stored):
+class UnjudgedGroup(StoredModel):
     """The calls that were not judged for one cause."""
 
     name: str
@@ -48,7 +48,7 @@ class Doubt(Stored):
     example: str
 
 
-class Failure(Stored):
+class SoakFailure(StoredModel):
     call: str
     kinds: list[str]
     reason: str
@@ -56,7 +56,7 @@ class Failure(Stored):
     replay: str | None
 
 
-class Load(Stored):
+class SoakLoad(StoredModel):
     """What was reached while linesim dialled, and what held it back."""
 
     dialling_s: float = 0
@@ -73,7 +73,7 @@ class Load(Stored):
     """Those in which linesim's own clock was late."""
 
 
-class KeptAudio(Stored):
+class KeptAudio(StoredModel):
     failures: int = 0
     others: int = 0
     size_bytes: int = 0
@@ -81,29 +81,29 @@ class KeptAudio(Stored):
     """For want of room in the disk budget."""
 
 
-class SoakSummary(Stored):
+class SoakSummary(StoredModel):
     settings: SoakSettings
     cap: int
-    ended: Ending | None = None
+    ended: SoakEnding | None = None
     """None while it goes on, and if linesim died."""
     given_up: list[str] = Field(default=[])
     """The agents that kept refusing."""
     reason: str = ""
     """For the run's verdict."""
-    total: Group = Group()
+    total: CallGroup = CallGroup()
     skipped: int = 0
     skipped_checks: int = 0
     uncalled: int = 0
     """How many of the calls that make one round were never placed."""
-    by_kind: list[Rate] = Field(default=[])
+    by_kind: list[FailureRate] = Field(default=[])
     """A call may break in several ways."""
-    by_golden: list[Group] = Field(default=[])
-    by_line: list[Group] = Field(default=[])
-    by_agent: list[Group] = Field(default=[])
-    by_concurrency: list[Group] = Field(default=[])
+    by_golden: list[CallGroup] = Field(default=[])
+    by_line: list[CallGroup] = Field(default=[])
+    by_agent: list[CallGroup] = Field(default=[])
+    by_concurrency: list[CallGroup] = Field(default=[])
     over_time: list[Period] = Field(default=[])
-    doubts: list[Doubt] = Field(default=[])
-    failures: list[Failure] = Field(default=[])
+    doubts: list[UnjudgedGroup] = Field(default=[])
+    failures: list[SoakFailure] = Field(default=[])
     """The first few of each kind. FAILURES_FILE has them all."""
-    load: Load = Load()
+    load: SoakLoad = SoakLoad()
     audio: KeptAudio = KeptAudio()

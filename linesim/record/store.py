@@ -15,11 +15,11 @@ from typing import Any
 
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.record.call import CallRecord, CallSummary, Stored
+from linesim.record.call import CallRecord, CallSummary, StoredModel
 from linesim.record.events import Event
 from linesim.record.run import Run
 from linesim.record.soak import FAILURES_FILE
-from linesim.userfiles.private import PRIVATE_FILE, PRIVATE_FOLDER, claim_folder, private_folder
+from linesim.userfiles.output import PRIVATE_FILE, PRIVATE_FOLDER, create_private_folder, make_folder_private
 
 HOME = ".linesim"
 EVENTS = "events.jsonl"
@@ -64,11 +64,11 @@ def private_home(project: Path) -> Path:
     """Returns the project's .linesim folder, which holds people's voices and so is kept private."""
     home = project / HOME
     with writing(home):
-        claim_folder(home)
+        make_folder_private(home)
     return home
 
 
-def write_whole(path: Path, text: str | Iterable[bytes], *, private: bool = False) -> None:
+def write_atomically(path: Path, text: str | Iterable[bytes], *, private: bool = False) -> None:
     """Writes a file so that a reader sees the old one or the new one, never half of one.
 
     Only its owner can read a `private` file. Any other keeps the mode of the file that it replaces.
@@ -116,8 +116,8 @@ class RunStore:
             _append(private_home(home.parent) / RUN_ORDER, self.folder.name)
         with writing(self.folder):
             if self.folder.parent.name == RETRIALS:
-                private_folder(self.folder.parent)
-            private_folder(self.folder, _RUN_ENTRIES)
+                create_private_folder(self.folder.parent)
+            create_private_folder(self.folder, _RUN_ENTRIES)
             (self.folder / "calls").mkdir(PRIVATE_FOLDER, exist_ok=True)
 
     def begin_call(self, call_id: str) -> Path:
@@ -132,7 +132,7 @@ class RunStore:
     def append(self, event: Event) -> None:
         """The run's journal has its own events, and in brief the first and the last of each call."""
         if event.type != "levels":  # which are many, and hold only numbers
-            event = replace(event, facts=self._secrets.strike_all(event.facts))
+            event = replace(event, facts=self._secrets.redact_all(event.facts))
         if event.call_id:
             _append(self._events_of(event.call_id), json.dumps(event.as_json()))
         if not event.call_id or (event.type in ("planned", "judged") and (self.folder / EVENTS).exists()):
@@ -148,12 +148,12 @@ class RunStore:
                 file.write(b"\n")
 
     def save_begun(self, record: CallRecord) -> None:
-        write_whole(self._call_folder(record.id) / BEGUN, json.dumps(self._struck(record)))
+        write_atomically(self._call_folder(record.id) / BEGUN, json.dumps(self._struck(record)))
 
     def save_call(self, record: CallRecord) -> CallRecord:
         """Returns the record as it was stored."""
         folder, data = self._call_folder(record.id), self._struck(record)
-        write_whole(folder / "call.json", _indented(data) + "\n")
+        write_atomically(folder / "call.json", _indented(data) + "\n")
         with writing(folder):
             (folder / BEGUN).unlink(missing_ok=True)
         return CallRecord.model_validate(data)
@@ -162,7 +162,7 @@ class RunStore:
         """`entries`, each made by `entry_of`, stand for its calls."""
         head = self._struck(run, "calls") | {"placed": len(run.calls) if entries is None else run.placed}
         calls = map(self.entry_of, run.calls) if entries is None else entries
-        write_whole(self.run_file, _run_file(head, calls), private=True)
+        write_atomically(self.run_file, _run_file(head, calls), private=True)
 
     def entry_of(self, call: CallSummary) -> bytes:
         return ("\n" + _indented(self._struck(call))).replace("\n", "\n    ").encode(errors="replace")
@@ -176,8 +176,8 @@ class RunStore:
     def _events_of(self, call_id: str) -> Path:
         return (self._call_folder(call_id) if call_id else self.folder) / EVENTS
 
-    def _struck(self, stored: Stored, *without: str) -> Any:
-        return self._secrets.strike_all(stored.model_dump(mode="json", by_alias=True, exclude={*without}))
+    def _struck(self, stored: StoredModel, *without: str) -> Any:
+        return self._secrets.redact_all(stored.model_dump(mode="json", by_alias=True, exclude={*without}))
 
 
 def _indented(data: Any) -> str:

@@ -10,18 +10,24 @@ from rich.text import Text
 from linesim.record.call import CallSummary
 from linesim.record.comparison import Comparison
 from linesim.record.margin import Margin
-from linesim.record.run import Naming, Result, Run
+from linesim.record.run import CaseNamer, CaseResult, Run
 from linesim.record.soak import SoakSummary
-from linesim.reports import differences, margins
-from linesim.reports.rates import omitted_in_words
-from linesim.reports.soak import soak_summary
-from linesim.reports.text import conversation, one_line, printable, title, troubles
+from linesim.reports import analyses
+from linesim.reports.soak import render_soak
+from linesim.reports.text import (
+    check_title,
+    omitted_calls_note,
+    one_line,
+    printable,
+    problem_checks,
+    transcript_lines,
+)
 
 _TAGS = {"broken": "failure", "not_judged": "error", "skipped": "skipped"}
 
 
-def junit(run: Run) -> str:
-    omitted = omitted_in_words(run)
+def render_junit(run: Run) -> str:
+    omitted = omitted_calls_note(run)
     by_margin = run.kind == "margin" and omitted is None
     parts = run.margins if by_margin else run.results
     verdicts = [run.verdict] if run.soak else [part.verdict for part in parts]
@@ -38,9 +44,9 @@ def junit(run: Run) -> str:
     suite = SubElement(root, "testsuite", totals, name="linesim", skipped=str(verdicts.count("skipped")))
     suite.set("timestamp", f"{run.started:%Y-%m-%dT%H:%M:%S}")
     if by_margin:
-        suite.extend(map(_margin_case, margins.names(run), run.margins))
+        suite.extend(map(_margin_case, analyses.margin_names(run), run.margins))
     elif run.soak is None:
-        naming = Naming([result.cell for result in run.results])
+        naming = CaseNamer([result.cell for result in run.results])
         suite.extend(_case(naming(result.cell), result, run.calls_of(result)) for result in run.results)
     else:
         suite.append(_soak_case(run, run.soak, totals["time"]))
@@ -56,10 +62,10 @@ def junit(run: Run) -> str:
 
 def _baseline_case(comparison: Comparison) -> Element:
     case = Element("testcase", classname="linesim", name="baseline")
-    details = printable("\n".join(line.plain for line in differences.lines(comparison)))
+    details = printable("\n".join(line.plain for line in analyses.comparison_lines(comparison)))
     if comparison.verdict in _TAGS:
         SubElement(
-            case, _TAGS[comparison.verdict], message=one_line(differences.headline(comparison))
+            case, _TAGS[comparison.verdict], message=one_line(analyses.comparison_headline(comparison))
         ).text = details
     SubElement(case, "system-out").text = details
     return case
@@ -67,10 +73,10 @@ def _baseline_case(comparison: Comparison) -> Element:
 
 def _margin_case(name: str, margin: Margin) -> Element:
     case = Element("testcase", classname="linesim", name=one_line(name))
-    details = printable("\n".join(map(margins.detail, margin.searches)))
+    details = printable("\n".join(map(analyses.search_detail, margin.searches)))
     if margin.verdict in _TAGS:
-        SubElement(case, _TAGS[margin.verdict], message=margins.headline(margin)).text = details
-    SubElement(case, "system-out").text = f"{margins.headline(margin)}\n{details}"
+        SubElement(case, _TAGS[margin.verdict], message=analyses.margin_headline(margin)).text = details
+    SubElement(case, "system-out").text = f"{analyses.margin_headline(margin)}\n{details}"
     return case
 
 
@@ -83,17 +89,19 @@ def _soak_case(run: Run, soak: SoakSummary, seconds: str) -> Element:
             "\n".join(reasons)
         )
     console = Console(file=(shown := io.StringIO()), width=110, color_system=None, force_terminal=False)
-    for part in soak_summary(run, Path()):
+    for part in render_soak(run, Path()):
         console.print(part, soft_wrap=isinstance(part, Text))
     SubElement(case, "system-out").text = printable(shown.getvalue())
     return case
 
 
-def _case(name: str, result: Result, calls: list[CallSummary]) -> Element:
+def _case(name: str, result: CaseResult, calls: list[CallSummary]) -> Element:
     seconds = sum(call.duration_ms or 0 for call in calls) / 1000
     case = Element("testcase", classname="linesim", name=one_line(name), time=f"{seconds:.3f}")
     if result.verdict in _TAGS:
-        reasons = [f"{title(check)}: {check.reason}" for call in calls for check in troubles(call)]
+        reasons = [
+            f"{check_title(check)}: {check.reason}" for call in calls for check in problem_checks(call)
+        ]
         rate = f"{result.held} of {result.calls} calls held; " if result.calls > 1 else ""
         first = reasons[0] if reasons else "nothing was judged"
         SubElement(case, _TAGS[result.verdict], message=one_line(rate + first)).text = printable(
@@ -104,5 +112,9 @@ def _case(name: str, result: Result, calls: list[CallSummary]) -> Element:
 
 
 def _transcript(call: CallSummary) -> str:
-    lines = [(f"call {call.id}", call.verdict), *conversation(call), ("recording", call.recording or "none")]
+    lines = [
+        (f"call {call.id}", call.verdict),
+        *transcript_lines(call),
+        ("recording", call.recording or "none"),
+    ]
     return "\n".join(f"{who}: {one_line(what)}" for who, what in lines)

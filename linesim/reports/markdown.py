@@ -4,19 +4,25 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from linesim.record.call import Verdict
-from linesim.record.run import Naming, Result, Run
-from linesim.reports import blames, differences, margins
-from linesim.reports.page.head import (
-    ORDER,
-    head_of,
-    notes_of,
-    tally_in_words,
-    troubles_of,
-    warnings_of,
+from linesim.record.run import CaseNamer, CaseResult, Run
+from linesim.reports import analyses
+from linesim.reports.overview import (
+    WORST_FIRST,
+    failure_groups,
+    format_counts,
+    report_header,
+    run_notes,
+    run_warnings,
 )
-from linesim.reports.rates import flaky_cells, held_in_words, unjudged_in
-from linesim.reports.soak import with_interval
-from linesim.reports.text import counted, in_words, one_line
+from linesim.reports.soak import format_rate
+from linesim.reports.text import (
+    flaky_cells,
+    format_held_calls,
+    one_line,
+    pluralise,
+    unjudged_in,
+    verdict_text,
+)
 
 MOST_BYTES = 60_000
 """GitHub takes 65,536 characters in a comment. The rest is left for whoever posts it."""
@@ -26,7 +32,7 @@ _MOST_ROWS, _MOST_COLUMNS, _LONGEST = 30, 6, 300
 _CUT = "\n_The rest did not fit in a comment. It is in index.html._\n"
 
 
-def markdown(run: Run) -> str:
+def render_markdown(run: Run) -> str:
     parts = (_head, _baseline, _margins, _troubles, _blames, _soak, _results, _notes)
     text = "\n\n".join(filter(None, ("\n".join(part(run)) for part in parts))) + "\n"
     if len(whole := text.encode()) <= MOST_BYTES:
@@ -42,7 +48,7 @@ def code(text: str) -> str:
 
 
 def _verdict(verdict: Verdict) -> str:
-    return f"{_SIGNS[verdict]} {in_words(verdict)}"
+    return f"{_SIGNS[verdict]} {verdict_text(verdict)}"
 
 
 def _table(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -65,18 +71,18 @@ def _more(rows: int) -> list[str]:
 
 
 def _head(run: Run) -> Iterator[str]:
-    head = head_of(run)
+    head = report_header(run)
     yield f"## {_SIGNS[run.verdict]} linesim: {head.word.lower()}\n"
     yield code(head.reason) if run.soak or run.baseline or run.margins else head.reason
     if run.calls:
-        yield f"{counted(len(run.calls), 'call')}: {tally_in_words(call.verdict for call in run.calls)}."
+        yield f"{pluralise(len(run.calls), 'call')}: {format_counts(call.verdict for call in run.calls)}."
     yield "\n" + " · ".join(f"{name} {code(value)}" for name, value in head.facts)
-    yield from (f"\n> {code(warning)}" for warning in warnings_of(run))
+    yield from (f"\n> {code(warning)}" for warning in run_warnings(run))
 
 
 def _baseline(run: Run) -> Iterator[str]:
     if run.baseline is not None:
-        findings = [(label, code(text)) for label, text, _ in differences.findings(run.baseline)]
+        findings = [(label, code(text)) for label, text, _ in analyses.comparison_findings(run.baseline)]
         yield from _table(f"Baseline: {_verdict(run.baseline.verdict)}", ("", "finding"), findings)
 
 
@@ -85,11 +91,12 @@ def _margins(run: Run) -> Iterator[str]:
         (
             code(name),
             _verdict(each.verdict),
-            margins.headline(each),
-            "<br>".join(map(code, map(margins.detail, each.searches))),
+            analyses.margin_headline(each),
+            "<br>".join(map(code, map(analyses.search_detail, each.searches))),
         )
         for name, each in sorted(
-            zip(margins.names(run), run.margins, strict=True), key=lambda pair: ORDER.index(pair[1].verdict)
+            zip(analyses.margin_names(run), run.margins, strict=True),
+            key=lambda pair: WORST_FIRST.index(pair[1].verdict),
         )
     ]
     return _table("Margins", ("golden", "verdict", "margin", "searches"), rows)
@@ -103,7 +110,7 @@ def _troubles(run: Run) -> Iterator[str]:
             f"{each.calls:,}",
             f"{code(each.name)}: {code(each.reason)}",
         )
-        for each in troubles_of(run)
+        for each in failure_groups(run)
     ]
     return _table("Failures", ("verdict", "judge", "calls", "for example"), rows)
 
@@ -111,7 +118,10 @@ def _troubles(run: Run) -> Iterator[str]:
 def _blames(run: Run) -> Iterator[str]:
     return _list(
         "Blame",
-        (f"{code(each.name)}: **{blames.CULPRITS[each.cause]}**, {code(each.reason)}" for each in run.blames),
+        (
+            f"{code(each.name)}: **{analyses.CULPRIT_NAMES[each.cause]}**, {code(each.reason)}"
+            for each in run.blames
+        ),
     )
 
 
@@ -119,7 +129,7 @@ def _soak(run: Run) -> Iterator[str]:
     if run.soak is not None:
         named = [("**all**", run.soak.total), *((code(kind.name), kind) for kind in run.soak.by_kind)]
         rows = [
-            (name, f"{each.broken:,}", with_interval(each.rate, each.low, each.high)) for name, each in named
+            (name, f"{each.broken:,}", format_rate(each.rate, each.low, each.high)) for name, each in named
         ]
         yield from _table("Soak", ("kind of failure", "broken", "rate (95% interval)"), rows)
 
@@ -128,17 +138,23 @@ def _results(run: Run) -> Iterator[str]:
     """The worst first. With many lines and agents, each cell of the matrix has a row."""
     flaky, unjudged = flaky_cells(run), unjudged_in(run)
 
-    def cell(result: Result | None) -> str:
+    def cell(result: CaseResult | None) -> str:
         if result is None:
             return ""
-        rate = f" {held_in_words(result, unjudged[result.cell])}" if result.calls > 1 and not run.soak else ""
+        rate = (
+            f" {format_held_calls(result, unjudged[result.cell])}"
+            if result.calls > 1 and not run.soak
+            else ""
+        )
         rate = ", held" + rate if rate and result.verdict != "held" else rate
         return _verdict(result.verdict) + rate + ", **flaky**" * (result.cell in flaky)
 
-    results = sorted(run.results if run.kind != "margin" else [], key=lambda each: ORDER.index(each.verdict))
+    results = sorted(
+        run.results if run.kind != "margin" else [], key=lambda each: WORST_FIRST.index(each.verdict)
+    )
     columns = list(dict.fromkeys((each.agent, each.line) for each in run.results))
     if not 1 < len(columns) <= _MOST_COLUMNS:
-        naming = Naming([each.cell for each in results])
+        naming = CaseNamer([each.cell for each in results])
         return _table(
             "Results", ("golden", "verdict"), [(code(naming(each.cell)), cell(each)) for each in results]
         )
@@ -153,4 +169,4 @@ def _results(run: Run) -> Iterator[str]:
 
 
 def _notes(run: Run) -> Iterator[str]:
-    return _list("Notes", map(code, notes_of(run)))
+    return _list("Notes", map(code, run_notes(run)))

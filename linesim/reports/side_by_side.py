@@ -13,13 +13,12 @@ from rich.text import Text
 from linesim.errors import LinesimError
 from linesim.record.call import Timing
 from linesim.record.log import LogEvent
-from linesim.record.run import Cell, Naming, Run
+from linesim.record.reader import open_call
+from linesim.record.run import CaseKey, CaseNamer, Run
 from linesim.record.store import call_folder
-from linesim.record.stored import open_call
-from linesim.reports.grid import result_cell
-from linesim.reports.rates import unjudged_in
-from linesim.reports.text import one_line, rate_in_words
-from linesim.runs.comparison import hearing, matching
+from linesim.reports.console import result_cell
+from linesim.reports.text import format_pass_rate, one_line, unjudged_in
+from linesim.results.comparison import agent_word_error_rate, key_matcher
 
 Row = tuple[str, Sequence[str | Text]]
 
@@ -27,7 +26,7 @@ _MOST_OPENED, _MOST_STAGES, _MOST_GOLDENS = 500, 20, 60
 _NOTHING = "-"
 
 
-def side_by_side(runs: Sequence[Run], folders: Sequence[Path]) -> Table:
+def runs_table(runs: Sequence[Run], folders: Sequence[Path]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in ("", *(f"{one_line(run.label)}\n{run.id}" if run.label else run.id for run in runs)):
         table.add_column(Text(heading), overflow="fold")
@@ -59,13 +58,13 @@ def _settings(runs: Sequence[Run]) -> Iterator[Row]:
 
 def _measures(runs: Sequence[Run]) -> Iterator[Row]:
     verdicts = [[call.verdict for call in run.calls if call.verdict != "skipped"] for run in runs]
-    yield "calls held", [rate_in_words(each.count("held"), len(each)) for each in verdicts]
+    yield "calls held", [format_pass_rate(each.count("held"), len(each)) for each in verdicts]
     if any("not_judged" in each for each in verdicts):
         yield "not judged", [str(each.count("not_judged")) for each in verdicts]
     timings = [Timing.of([each for call in run.calls for each in call.latencies_ms]) for run in runs]
     yield "latency p50", [_ms(timing.latency_p50_ms) for timing in timings]
     yield "latency p95", [_ms(timing.latency_p95_ms) for timing in timings]
-    if set(rates := [hearing(run.calls) for run in runs]) != {None}:
+    if set(rates := [agent_word_error_rate(run.calls) for run in runs]) != {None}:
         yield "words misheard", [_NOTHING if rate is None else f"{rate:.1%}" for rate in rates]
 
 
@@ -92,17 +91,17 @@ def _medians_ms(timings: Iterable[LogEvent]) -> dict[str, float]:
 
 def _goldens(runs: Sequence[Run]) -> Iterator[Row]:
     """Where there are many, only those that differ."""
-    key = matching(runs)
+    key = key_matcher(runs)
     each = [_results(run, key) for run in runs]
     cells = list(dict.fromkeys(cell for results in each for cell in results))
-    naming = Naming(cells)
+    naming = CaseNamer(cells)
     if len(cells) > _MOST_GOLDENS:
         cells = [cell for cell in cells if len({cell in found and found[cell].style for found in each}) > 1]
     for cell in cells[:_MOST_GOLDENS]:
         yield naming(cell), [found.get(cell, _NOTHING) for found in each]
 
 
-def _results(run: Run, key: Callable[[Cell], Cell]) -> dict[Cell, Text]:
+def _results(run: Run, key: Callable[[CaseKey], CaseKey]) -> dict[CaseKey, Text]:
     unjudged = unjudged_in(run)
     return {key(result.cell): result_cell(result, unjudged[result.cell]) for result in run.results}
 

@@ -1,15 +1,24 @@
-"""Wording that the reports share."""
+"""Wording that the reports share.
+
+Pass rates, for every report.
+"""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 
-from linesim.line.report import Delivered
+from linesim.line.measurement import Delivered
 from linesim.record.call import CallSummary, Check, Turn, Verdict
-from linesim.record.run import Run
-from linesim.runs.statistics import interval
+from linesim.record.run import CaseKey, CaseResult, Run
+from linesim.record.statistics import wilson_interval
 
-STYLES: dict[Verdict, str] = {"held": "green", "broken": "bold red", "not_judged": "yellow", "skipped": "dim"}
+VERDICT_STYLES: dict[Verdict, str] = {
+    "held": "green",
+    "broken": "bold red",
+    "not_judged": "yellow",
+    "skipped": "dim",
+}
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -23,30 +32,30 @@ def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
-def counted(number: int, noun: str) -> str:
+def pluralise(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def rate_in_words(hits: int, total: int) -> str:
+def format_pass_rate(hits: int, total: int) -> str:
     """With its 95% interval."""
-    low, high = interval(hits, total)
+    low, high = wilson_interval(hits, total)
     return f"{hits} of {total}" + f" ({low * 100:.0f}-{high:.0%})" * (total > 1)
 
 
-def in_words(verdict: Verdict) -> str:
+def verdict_text(verdict: Verdict) -> str:
     return verdict.replace("_", " ")
 
 
-def headline(run: Run) -> str:
+def run_status(run: Run) -> str:
     """Returns the word that a run's last line begins with."""
     if run.finished is None:
         return "Unfinished"
     if run.error is not None:
         return "Stopped"
-    return "Interrupted" if run.interrupted else in_words(run.verdict).capitalize()
+    return "Interrupted" if run.interrupted else verdict_text(run.verdict).capitalize()
 
 
-def delivered(lines: Sequence[Delivered]) -> str:
+def describe_delivered(lines: Sequence[Delivered]) -> str:
     """What a line did, over one call or many."""
 
     def total(field: str) -> int:
@@ -69,21 +78,21 @@ def delivered(lines: Sequence[Delivered]) -> str:
     return ", ".join(parts + ([] if (mos := mean("mos")) is None else [f"MOS about {mos:.1f} before noise"]))
 
 
-def title(check: Check) -> str:
+def check_title(check: Check) -> str:
     return f"{check.judge}, step {check.step}" if check.step and check.judge != "completed" else check.judge
 
 
-def troubles(call: CallSummary) -> list[Check]:
+def problem_checks(call: CallSummary) -> list[Check]:
     """The checks behind a verdict other than held. Where a script stopped short, that is the whole story."""
     deciding = [check for check in call.checks if check.decides]
     broken = [check for check in deciding if check.verdict == "broken"]
     unjudged = [check for check in deciding if check.verdict == "not_judged"]
     if any(check.judge == "completed" for check in broken + unjudged):
         unjudged = [check for check in unjudged if check.judge == "completed"]
-    return list({(title(check), check.reason): check for check in broken + unjudged}.values())
+    return list({(check_title(check), check.reason): check for check in broken + unjudged}.values())
 
 
-def explanation(call: CallSummary, check: Check) -> str | None:
+def reference_listener_note(call: CallSummary, check: Check) -> str | None:
     """For a step that the agent misheard: whether anybody could have heard it."""
     if check.judge != "heard" or check.verdict != "broken":
         return None
@@ -96,7 +105,7 @@ def explanation(call: CallSummary, check: Check) -> str | None:
     return None
 
 
-def conversation(call: CallSummary) -> list[tuple[str, str]]:
+def transcript_lines(call: CallSummary) -> list[tuple[str, str]]:
     """Who, and what."""
     lines: list[tuple[str, str]] = []
     for turn in call.turns:
@@ -112,3 +121,31 @@ def _wording(turn: Turn) -> str:
     if turn.kind in ("say", "play", "pickup"):
         return turn.text or "(a recording)"
     return f"({turn.kind}) {turn.text or ''}".rstrip()
+
+
+def unjudged_in(run: Run) -> Counter[CaseKey]:
+    """How many of each cell's calls were not judged, or never placed. An interval over those would be made up."""
+    missing = Counter({result.cell: result.calls for result in run.results})
+    return missing - Counter(call.cell for call in run.calls if call.verdict != "not_judged")
+
+
+def omitted_calls_note(run: Run) -> str | None:
+    """Says that a report shows only some of the run's calls, or returns None if it shows them all."""
+    if (run.placed or 0) <= len(run.calls):
+        return None
+    return (
+        f"This shows only {len(run.calls):,} of the run's {run.placed:,} calls. "
+        f"The whole run was {verdict_text(run.verdict)}."
+    )
+
+
+def format_held_calls(result: CaseResult, unjudged: int) -> str:
+    if unjudged:
+        return f"{result.held} of {result.calls} ({unjudged} not judged)"
+    return format_pass_rate(result.held, result.calls)
+
+
+def flaky_cells(run: Run) -> set[CaseKey]:
+    """Those in which the same call both held and broke."""
+    broke = {(call.cell, call.variant) for call in run.calls if call.verdict == "broken"}
+    return {call.cell for call in run.calls if call.verdict == "held" and (call.cell, call.variant) in broke}

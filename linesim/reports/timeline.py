@@ -10,10 +10,10 @@ import numpy as np
 from linesim.clock import TICK_MS
 from linesim.errors import LinesimError
 from linesim.record.call import CallRecord, CallSummary, Turn
-from linesim.record.following import call_events
+from linesim.record.reader import call_events
 from linesim.record.store import call_folder
 
-Stretch = tuple[int, int]
+TimeRange = tuple[int, int]
 """Its start and its end."""
 
 _BLOCK_SAMPLES = 1 << 18
@@ -34,15 +34,15 @@ class Timeline:
     peaks: Peaks | None
     """None without a recording."""
     turns: list[Turn]
-    overlaps: list[Stretch]
-    lost: list[Stretch]
+    overlaps: list[TimeRange]
+    lost: list[TimeRange]
     """The caller's packets that never left. Those in a row make one stretch."""
 
 
-def timeline_of(call: CallSummary, run_folder: Path, parts: int = 600) -> Timeline:
+def call_timeline(call: CallSummary, run_folder: Path, parts: int = 600) -> Timeline:
     """A recording that has gone or is damaged gives no peaks."""
     try:
-        peaks = peaks_of(call_folder(run_folder, call.id) / "call.wav", parts)
+        peaks = read_peaks(call_folder(run_folder, call.id) / "call.wav", parts)
     except LinesimError:
         peaks = None
     ends_ms = [call.duration_ms or 0, *(turn.end_ms for turn in call.turns)]
@@ -50,7 +50,7 @@ def timeline_of(call: CallSummary, run_folder: Path, parts: int = 600) -> Timeli
     return Timeline(duration_ms, peaks, call.turns, overlaps(call), lost(call, run_folder))
 
 
-def peaks_of(recording: Path, parts: int) -> Peaks:
+def read_peaks(recording: Path, parts: int) -> Peaks:
     import soundfile
 
     try:
@@ -70,7 +70,7 @@ def peaks_of(recording: Path, parts: int) -> Peaks:
         raise LinesimError(f"{recording} cannot be read as audio.") from None
 
 
-def overlaps(call: CallSummary) -> list[Stretch]:
+def overlaps(call: CallSummary) -> list[TimeRange]:
     """Where both made a sound. A pause within the agent's turn is none."""
     if call.mode == "written":
         return []
@@ -83,7 +83,7 @@ def overlaps(call: CallSummary) -> list[Stretch]:
     return _joined(stretch for stretch in both if stretch[0] < stretch[1])
 
 
-def lost(call: CallSummary, run_folder: Path) -> list[Stretch]:
+def lost(call: CallSummary, run_folder: Path) -> list[TimeRange]:
     """The record has those within the caller's turns, and the events those between them too."""
     moments_ms = [at_ms for turn in call.turns for at_ms in turn.lost_ms or ()]
     for event in call_events(run_folder, call.id) if call.line.delivered.packets_lost != 0 else ():
@@ -92,7 +92,7 @@ def lost(call: CallSummary, run_folder: Path) -> list[Stretch]:
     return _joined((at_ms, at_ms + TICK_MS) for at_ms in moments_ms)
 
 
-def _agent_speech(call: CallSummary) -> list[Stretch]:
+def _agent_speech(call: CallSummary) -> list[TimeRange]:
     if isinstance(call, CallRecord) and call.speech:
         return [(span.start_ms, span.end_ms) for span in call.speech]
     turns = call.turns_of("agent")
@@ -100,8 +100,8 @@ def _agent_speech(call: CallSummary) -> list[Stretch]:
     return whole + [(phrase.start_ms, phrase.end_ms) for turn in turns for phrase in turn.phrases or ()]
 
 
-def _joined(stretches: Iterable[Stretch]) -> list[Stretch]:
-    joined: list[Stretch] = []
+def _joined(stretches: Iterable[TimeRange]) -> list[TimeRange]:
+    joined: list[TimeRange] = []
     for start_ms, end_ms in sorted(stretches):
         if joined and start_ms <= joined[-1][1] + 1:  # each was rounded by itself
             joined[-1] = joined[-1][0], max(joined[-1][1], end_ms)

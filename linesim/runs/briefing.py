@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from linesim.errors import LinesimError
 from linesim.runs.agents import is_demo
 from linesim.runs.stage import Request, Stage
-from linesim.scenarios.load import Found
+from linesim.scenarios.load import LoadedGolden
 
 _DEMO_CONCURRENCY = 2
 
 
-def about_lines(request: Request, goldens: Sequence[Found]) -> Iterator[tuple[str, str]]:
+def about_lines(request: Request, goldens: Sequence[LoadedGolden]) -> Iterator[tuple[str, str]]:
     if not request.voice:
         yield "Line", "none: this run is written. Add --voice for real calls"
     for line in request.lines if request.voice else ():
@@ -35,9 +35,9 @@ def concurrency_of(request: Request, stage: Stage, calls: int, *, followed: bool
     demo = all(is_demo(request.project, name) for name in stage.addresses)
     usual = _DEMO_CONCURRENCY if demo and not followed else 1
     concurrency = min(request.project.config.run.concurrency or usual, calls)
-    if stage.most_calls is not None and concurrency > stage.most_calls:
+    if stage.max_calls is not None and concurrency > stage.max_calls:
         raise LinesimError(
-            f"The pjsua2 engine holds {stage.most_calls} calls at once. "
+            f"The pjsua2 engine holds {stage.max_calls} calls at once. "
             "Lower --concurrency, or use --sip-stack builtin."
         )
     return concurrency

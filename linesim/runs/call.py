@@ -8,15 +8,15 @@ from datetime import UTC, datetime
 from typing import Any, Protocol, Self, TypeVar
 
 from linesim.config.secrets import Secrets
-from linesim.errors import LinesimError, own_fault
-from linesim.judges.attribution import attribute_hearing
-from linesim.judges.background import off_loop
-from linesim.judges.jury import Jury
+from linesim.errors import LinesimError, internal_error
+from linesim.judges.alignment import match_log_to_turns
+from linesim.judges.checks import in_judge_thread
+from linesim.judges.evaluator import Evaluator
 from linesim.record import events
 from linesim.record.call import CallRecord, Check, Stop
 from linesim.record.events import Event, OnEvent
 from linesim.record.log import AgentLog
-from linesim.record.run import Cell
+from linesim.record.run import CaseKey
 from linesim.record.store import RunStore, StoreError, new_call_id
 from linesim.scenarios.golden import Golden
 from linesim.transports.agent_log.merge import merge_logs
@@ -31,7 +31,7 @@ class Desk:
     """What all the calls of a run share."""
 
     store: RunStore
-    jury: Jury
+    jury: Evaluator
     log_timeout_ms: float | None
     interrupted: asyncio.Event
     on_event: OnEvent
@@ -45,7 +45,7 @@ class Desk:
 
     def tell(self, event: Event) -> None:
         if event.type != "levels":  # These are many, and hold only numbers.
-            event = replace(event, facts=self.secrets.strike_all(event.facts))
+            event = replace(event, facts=self.secrets.redact_all(event.facts))
         try:
             self.store.append(event)
         except StoreError as error:
@@ -60,7 +60,7 @@ class Desk:
 
 class AnyCase(Protocol):
     @property
-    def cell(self) -> Cell: ...
+    def cell(self) -> CaseKey: ...
 
     @property
     def iteration(self) -> int: ...
@@ -74,7 +74,7 @@ class Planned:
     make: Callable[[Any, Desk], "Call"]
 
     @property
-    def cell(self) -> Cell:
+    def cell(self) -> CaseKey:
         return self.case.cell
 
     @property
@@ -146,14 +146,16 @@ class Call(ABC):
 
     async def _read_log(self, source: LogSource, call: FinishedCall) -> AgentLog:
         timeout_ms = self._desk.log_timeout_ms
-        return await read_log(source, call, source.patience_s if timeout_ms is None else timeout_ms / 1000)
+        return await read_log(
+            source, call, source.default_timeout_s if timeout_ms is None else timeout_ms / 1000
+        )
 
     async def _attribute_log(self, sent: CallRecord | None = None) -> None:
         """Matches the log to the turns. `sent` is the call with what the agent sent in place of that log."""
-        record = self._record.with_own_turns()
-        await off_loop(attribute_hearing, record)
+        record = self._record.copy_with_turns()
+        await in_judge_thread(match_log_to_turns, record)
         if record.log is not None and sent is not None and sent.log is not None:
-            record.log = await off_loop(merge_logs, record.log, record.turns, sent.log, sent.turns)
+            record.log = await in_judge_thread(merge_logs, record.log, record.turns, sent.log, sent.turns)
         self._record.turns, self._record.log = record.turns, record.log
 
     async def _unless_interrupted(self, work: Coroutine[Any, Any, T]) -> T:
@@ -180,7 +182,7 @@ class Call(ABC):
         except _Interrupted as why:
             self._record.stopped = Stop(cause="interrupted", reason=str(why))
         except Exception as error:
-            reason = str(error if isinstance(error, LinesimError) else own_fault(error))
+            reason = str(error if isinstance(error, LinesimError) else internal_error(error))
             self._record.stopped = Stop(cause="fault", reason=reason)
 
     def _tell(self, event: Event) -> None:

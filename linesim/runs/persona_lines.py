@@ -5,20 +5,20 @@ from collections.abc import Mapping, Sequence
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
-from linesim.runs.casting import own_line
-from linesim.runs.settings import lines_of
-from linesim.runs.simulation import Part
-from linesim.scenarios.load import Found
-from linesim.userfiles.values import quantity
+from linesim.runs.personas import persona_line
+from linesim.runs.settings import resolve_lines
+from linesim.runs.simulation import PersonaConfig
+from linesim.scenarios.load import LoadedGolden
+from linesim.userfiles.validation import parse_quantity
 
 _TELEVISION_DB = "15"
 
 
 def persona_lines(
-    project: Project, found: Found, part: Part, names: Sequence[str], flags: Mapping[str, str]
+    project: Project, found: LoadedGolden, part: PersonaConfig, names: Sequence[str], flags: Mapping[str, str]
 ) -> tuple[list[Line], list[str]]:
     """The lines, and what was assumed."""
-    values, notes, own = dict(flags), list[str](), own_line(project, found, part)
+    values, notes, own = dict(flags), list[str](), persona_line(project, found, part)
     if "packet_loss" in values:
         values["packet_loss"] = ",".join(_as_share(each, notes) for each in values["packet_loss"].split(","))
         if set(values) == {"packet_loss"} and not names and part.persona.line is None:
@@ -26,12 +26,12 @@ def persona_lines(
             notes.append(
                 f"loss alone also puts the television on, at {_TELEVISION_DB} dB; --background-noise off does not"
             )
-    return lines_of(project, names, values, own), notes
+    return resolve_lines(project, names, values, own), notes
 
 
 def _as_share(text: str, notes: list[str]) -> str:
     try:
-        number, unit = quantity(text, "%", "")
+        number, unit = parse_quantity(text, "%", "")
     except ValueError:
         return text
     if not unit and number == 1:

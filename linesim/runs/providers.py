@@ -8,10 +8,10 @@ from typing import Any
 from linesim.config.model import AgentConfig
 from linesim.config.project import Project
 from linesim.errors import LinesimError
-from linesim.llm.models import OPENAI_URL
-from linesim.runs.written import WrittenAgent, written_agent
-from linesim.scenarios.load import Found
-from linesim.userfiles.references import data_of
+from linesim.llm.registry import OPENAI_URL
+from linesim.runs.written import TextTarget, build_text_agent
+from linesim.scenarios.load import LoadedGolden
+from linesim.userfiles.loaders import resolve_data
 
 _MODEL = re.compile(
     r"(openai|anthropic):(?:chat:|messages:)?(?!(?:completion|responses|assistant|embedding)s?:)(.+)"
@@ -23,19 +23,21 @@ _UNSENT_KEYS = _SAMPLING_KEYS | {"max_tokens", "max_completion_tokens", "cost", 
 _OPENAI_REQUEST_KEYS = {"response_format", "stop", "reasoning_effort", "parallel_tool_calls"}
 
 
-def provider_agents(project: Project, found: Found) -> list[WrittenAgent]:
+def provider_agents(project: Project, found: LoadedGolden) -> list[TextTarget]:
     agents = []
     for index, provider in enumerate(found.providers):
         try:
-            agents.append(written_agent(project, *_settings(project, found, provider), None, provider=True))
+            agents.append(
+                build_text_agent(project, *_settings(project, found, provider), None, provider=True)
+            )
         except (LinesimError, ValueError) as error:
-            raise found.document.error(("providers", index), project.secrets.strike(str(error))) from None
+            raise found.document.error(("providers", index), project.secrets.redact(str(error))) from None
     if len({agent.name for agent in agents}) < len(agents):
         raise found.document.error(("providers",), 'two providers have one name. Give each a "label".')
     return agents
 
 
-def _settings(project: Project, found: Found, provider: Any) -> tuple[str, AgentConfig]:
+def _settings(project: Project, found: LoadedGolden, provider: Any) -> tuple[str, AgentConfig]:
     entry = provider if isinstance(provider, dict) else {"id": provider}
     name, config = str(entry.get("id")), entry.get("config") or {}
     label = str(entry.get("label") or name)
@@ -58,7 +60,7 @@ def _settings(project: Project, found: Found, provider: Any) -> tuple[str, Agent
     return label, AgentConfig(
         written=f"{base}/chat/completions#{model[2]}" if base else f"{model[1]}:{model[2]}",
         api_key=_key(project, config, base),
-        tools=data_of(config.get("tools"), folder),
+        tools=resolve_data(config.get("tools"), folder),
         headers=config.get("headers") or {},
         extra_body={key: _with_files(value, folder) for key, value in config.items() if key in request_keys},
     )
@@ -83,4 +85,4 @@ def _with_files(value: Any, folder: Path) -> Any:
     """A response format, or the schema inside it, may stand in a file."""
     if isinstance(value, dict):
         return {key: _with_files(inner, folder) for key, inner in value.items()}
-    return data_of(value, folder)
+    return resolve_data(value, folder)

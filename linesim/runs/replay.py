@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from linesim.config.model import RunConfig
+from linesim.config.options import CALL_FLAGS, as_typed, flag
 from linesim.config.project import Project
 from linesim.errors import LinesimError
-from linesim.line.conditions import SETTINGS, Line, idle_setting
-from linesim.line.noise import KINDS
-from linesim.line.report import Asked
+from linesim.line.acoustics import NOISE_KINDS
+from linesim.line.conditions import LINE_SETTINGS, Line, missing_prerequisite
+from linesim.line.measurement import RequestedLine
 from linesim.record.call import CallRecord, CallSummary
 from linesim.record.run import Setup
 from linesim.runs.agents import is_demo
-from linesim.runs.flags import CALL_FLAGS, as_typed, flag
-from linesim.userfiles.document import plain_key
+from linesim.userfiles.validation import normalise_key
 
 _KEPT_SETTINGS = ("sip_stack", "tts", "caller_voice", "stt", "judge_model")
 _KEPT_SWITCHES = ("black_box", "allow_missing_credentials")
@@ -45,14 +45,14 @@ class Unrecorded:
         return cls(flags=as_typed(kept), faults=setup.faults)
 
 
-def line_of(project: Project, call: CallSummary, known: Sequence[Line] = ()) -> Line:
+def recorded_line(project: Project, call: CallSummary, known: Sequence[Line] = ()) -> Line:
     """Raises `LinesimError` if its noise was a recording that cannot be found."""
     asked = call.line.asked
     line = Line(**asked.model_dump(exclude_none=True))
-    if asked.noise is None or asked.noise in KINDS:
+    if asked.noise is None or asked.noise in NOISE_KINDS:
         return line
     lines = [*known, *_written_lines(project, call), *map(project.line, project.config.lines)]
-    paths = [Path(each.noise) for each in sorted(lines, key=lambda each: Asked.of(each) != asked)]
+    paths = [Path(each.noise) for each in sorted(lines, key=lambda each: RequestedLine.of(each) != asked)]
     for path in [*paths, project.folder / "fixtures" / asked.noise, project.folder / asked.noise]:
         if path.name == asked.noise and path.is_file():
             return line.changed(noise=str(path.absolute()))
@@ -73,7 +73,7 @@ def replay_arguments(project: Project, record: CallRecord, given: Unrecorded | N
     if is_demo(project, record.agent):
         arguments += [word for fault in given.faults for word in ("--fault", _as_met(fault, record))]
     if record.mode == "spoken":
-        line = line_of(project, record, given.lines)
+        line = recorded_line(project, record, given.lines)
         arguments += ["--voice", *_line_flags(project, record, line), "--seed", str(record.seed)]
         arguments += _voice_flags(project, record)
     written = _written_settings(project)
@@ -97,7 +97,7 @@ def _without_call_flags(words: Sequence[str]) -> Iterator[str]:
 def _written_settings(project: Project) -> RunConfig:
     """Those that the command will start from: the project's own may have flags laid over them."""
     return RunConfig.model_validate(
-        next((value for key, value in project.document.data.items() if plain_key(key) == "run"), {})
+        next((value for key, value in project.document.data.items() if normalise_key(key) == "run"), {})
     )
 
 
@@ -127,7 +127,7 @@ def _exactly(name: str) -> str:
 def _typed(project: Project, path: Path) -> str:
     """From where the project was found, and never taken for a flag."""
     text = os.path.normpath(path.absolute()) if project.folder.is_absolute() else os.path.relpath(path)
-    return f"./{text}" if text.startswith("-") or text.lower() in KINDS else text
+    return f"./{text}" if text.startswith("-") or text.lower() in NOISE_KINDS else text
 
 
 def _own_line(call: CallSummary) -> str | dict[str, object] | None:
@@ -140,7 +140,7 @@ def _own_line(call: CallSummary) -> str | dict[str, object] | None:
 def _written_lines(project: Project, call: CallSummary) -> Iterator[Line]:
     if isinstance(call, CallRecord) and call.source and (own := _own_line(call)) is not None:
         with suppress(LinesimError):
-            yield project.written_line(own, (project.folder / call.source).parent)
+            yield project.resolve_line(own, (project.folder / call.source).parent)
 
 
 def _line_flags(project: Project, record: CallRecord, line: Line) -> list[str]:
@@ -151,8 +151,8 @@ def _line_flags(project: Project, record: CallRecord, line: Line) -> list[str]:
         return []
     values = {
         name: _value(project, name, getattr(line, field))
-        for name, field in SETTINGS.items()
-        if getattr(line, field) != getattr(Line(), field) and not idle_setting(name, line)
+        for name, field in LINE_SETTINGS.items()
+        if getattr(line, field) != getattr(Line(), field) and not missing_prerequisite(name, line)
     }
     if record.persona is not None and list(values) == ["packet_loss"]:  # or `simulate` adds the television
         values["background_noise"] = "off"
@@ -163,5 +163,5 @@ def _line_flags(project: Project, record: CallRecord, line: Line) -> list[str]:
 
 def _value(project: Project, name: str, value: float | str) -> str:
     if isinstance(value, str):
-        return _typed(project, Path(value)) if name == "noise" and value not in KINDS else value
+        return _typed(project, Path(value)) if name == "noise" and value not in NOISE_KINDS else value
     return f"{value * 100:.12g}%" if name == "packet_loss" else f"{value:.15g}"

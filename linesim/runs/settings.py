@@ -9,17 +9,17 @@ from typing import Any
 from pydantic import ValidationError
 
 from linesim.config.model import RunConfig
+from linesim.config.options import flag
 from linesim.config.project import Project
 from linesim.errors import LinesimError
-from linesim.line.conditions import SETTINGS, Line, idle_setting, parse_setting
+from linesim.line.conditions import LINE_SETTINGS, Line, missing_prerequisite, parse_setting
 from linesim.record.run import Run
-from linesim.runs.flags import flag
-from linesim.userfiles.document import cause_of
+from linesim.userfiles.validation import validation_message
 
 MAX_LINES = 200
 
 
-def lines_of(
+def resolve_lines(
     project: Project, names: Sequence[str], flags: dict[str, str], usual: Line | None = None
 ) -> list[Line]:
     """Each named line with the flags laid over it. A flag that holds a list multiplies them."""
@@ -31,7 +31,7 @@ def lines_of(
     varied = {choice[0][0] for choice in choices if len(choice) > 1}
     lines = [_line(base, settings, varied) for base, *settings in combinations]
     for name in flags:
-        if all(needed := [idle_setting(name, line) for line in lines]):
+        if all(needed := [missing_prerequisite(name, line) for line in lines]):
             raise LinesimError(f"{flag(name)} does nothing by itself. Add {flag(str(needed[0]))}.")
     return list({line.label: line for line in lines}.values())
 
@@ -51,23 +51,23 @@ def _line(base: Line, settings: Sequence[tuple[str, str, Any]], varied: set[str]
     """In a matrix, a line is named for what sets it apart."""
     apart = [f"{name.replace('_', ' ')} {text}" for name, text, _ in settings if name in varied]
     name = ", ".join([*filter(None, [base.name]), *apart]) or None
-    return replace(base, name=name, **{SETTINGS[setting]: value for setting, _, value in settings})
+    return replace(base, name=name, **{LINE_SETTINGS[setting]: value for setting, _, value in settings})
 
 
 def stored_settings(project: Project, run: Run) -> dict[str, Any]:
     """Returns the settings that a run had. A secret that was struck from one is taken from linesim.toml again."""
     now = project.config.run.model_dump(mode="json")
     return {
-        name: now[name] if name in now and project.secrets.strike_all(now[name]) == value else value
+        name: now[name] if name in now and project.secrets.redact_all(now[name]) == value else value
         for name, value in run.setup.settings.items()
     }
 
 
-def with_run_flags(project: Project, flags: dict[str, Any]) -> Project:
+def with_settings(project: Project, flags: dict[str, Any]) -> Project:
     try:
         run = RunConfig.model_validate(project.config.run.model_dump(exclude_unset=True) | flags)
     except ValidationError as failure:
         error = failure.errors()[0]
         name = str(error["loc"][0])
-        raise LinesimError(f"{flag(name)} {flags[name]}: {cause_of(error)}") from None
+        raise LinesimError(f"{flag(name)} {flags[name]}: {validation_message(error)}") from None
     return replace(project, config=project.config.model_copy(update={"run": run}))

@@ -8,12 +8,12 @@ from datetime import UTC, datetime
 
 from linesim.record.call import CallSummary
 from linesim.record.control import locked
-from linesim.record.run import Cell, Run
+from linesim.record.run import CaseKey, Run
 from linesim.record.store import RunStore, StoreError
 
 
 class SharedLedger:
-    def __init__(self, store: RunStore, run: Run, planned: Iterable[Cell] = ()) -> None:
+    def __init__(self, store: RunStore, run: Run, planned: Iterable[CaseKey] = ()) -> None:
         """`planned` has one entry for each call that is known to be coming, in any process."""
         self.store, self._planned = store, Counter(planned)
         try:

@@ -3,32 +3,30 @@
 from dataclasses import dataclass
 from functools import partial
 
-from linesim.caller.handset import Handset
-from linesim.caller.personas.agenda import Agenda
-from linesim.caller.personas.conversation import OnLine, Role, Senses, SpokenPersona, WrittenPersona
-from linesim.caller.personas.improvising import Improviser
-from linesim.caller.written import Correspondence
-from linesim.llm.model import Model
-from linesim.record.call import CallRecord, Tokens
+from linesim.caller.persona import OnLine, PersonaCaller, PersonaTextCaller, Role, Senses
+from linesim.caller.policies import LlmPolicy, RulePolicy
+from linesim.caller.text import TextConversation
+from linesim.llm.model import LanguageModel
+from linesim.media.protocol import Phone
+from linesim.record.call import CallRecord, TokenUsage
 from linesim.record.events import Event, OnEvent
 from linesim.runs.call import Call, Desk
-from linesim.runs.plan import Case
+from linesim.runs.cases import Case
 from linesim.runs.spoken import Caller, Phones, SpokenCall
 from linesim.runs.written import Writer, WrittenCall, WrittenCase
-from linesim.scenarios.golden import Golden
+from linesim.scenarios.golden import Golden, Step
 from linesim.scenarios.persona import Persona
-from linesim.scenarios.step import Step
 from linesim.transports.agent_log.sources import FinishedCall
 
 _QUICK_LOG_S = 10  # a source that is more patient than this is a hosted one, with nothing to show mid-call
 
 
 @dataclass(frozen=True)
-class Part:
+class PersonaConfig:
     """A persona, and how it is to be played."""
 
     persona: Persona
-    model: Model | None
+    model: LanguageModel | None
     most_turns: int
     judge_goal: bool
 
@@ -39,9 +37,9 @@ class Part:
 
 
 class _Playing:
-    def __init__(self, part: Part, record: CallRecord, on_line: OnLine) -> None:
+    def __init__(self, part: PersonaConfig, record: CallRecord, on_line: OnLine) -> None:
         self._part, self._record = part, record
-        self._mind = Agenda(part.persona) if part.model is None else Improviser(part.persona, part.model)
+        self._mind = RulePolicy(part.persona) if part.model is None else LlmPolicy(part.persona, part.model)
         self.role = Role(self._mind, part.persona.behaviour, part.most_turns, on_line)
         self.steps: list[Step] = []
 
@@ -49,8 +47,8 @@ class _Playing:
         record, part = self._record, self._part
         record.golden = record.golden.model_copy(update={"input": self.steps or record.golden.input})
         record.persona = part.persona.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-        if isinstance(self._mind, Improviser):
-            record.persona_tokens = Tokens(input=self._mind.input_tokens, output=self._mind.output_tokens)
+        if isinstance(self._mind, LlmPolicy):
+            record.persona_tokens = TokenUsage(input=self._mind.input_tokens, output=self._mind.output_tokens)
 
 
 async def _say(tell: OnEvent, call_id: str, who: str, text: str) -> None:
@@ -66,40 +64,40 @@ class _Simulation(Call):
 
 
 class WrittenSimulation(_Simulation, WrittenCall):
-    def __init__(self, part: Part, case: WrittenCase, desk: Desk) -> None:
+    def __init__(self, part: PersonaConfig, case: WrittenCase, desk: Desk) -> None:
         super().__init__(case, desk)
         self._playing = _Playing(part, self._record, partial(_say, self._tell, self._record.id))
 
-    def _writer(self, correspondence: Correspondence) -> Writer:
-        writer = WrittenPersona(self._playing.role, correspondence)
+    def _writer(self, correspondence: TextConversation) -> Writer:
+        writer = PersonaTextCaller(self._playing.role, correspondence)
         self._playing.steps = writer.steps
         return writer
 
 
 class SpokenSimulation(_Simulation, SpokenCall):
-    def __init__(self, part: Part, case: Case, phones: Phones, desk: Desk) -> None:
+    def __init__(self, part: PersonaConfig, case: Case, phones: Phones, desk: Desk) -> None:
         super().__init__(case, phones, desk)
         self._playing = _Playing(part, self._record, self._on_line)
         self._heard_shown = 0
 
-    def _caller(self, phone: Handset) -> Caller:
+    def _caller(self, phone: Phone) -> Caller:
         case, script, worker = self._case, self._case.script, self._phones.transcriber.worker
         senses = Senses(
             self._understand,
             case.rehearsal.step,
             worker,
-            case.line.chance,
+            case.line.randomness,
             script.reply_timeout_ms,
             script.reply_gap_ms,
         )
-        caller = SpokenPersona(self._playing.role, phone, senses)
+        caller = PersonaCaller(self._playing.role, phone, senses)
         self._playing.steps = caller.steps
         return caller
 
     async def _on_line(self, who: str, text: str) -> None:
         """Before the agent's reply comes what its log says that it heard."""
         source = self._case.agent.log
-        if who == "agent" and source is not None and source.patience_s <= _QUICK_LOG_S:
+        if who == "agent" and source is not None and source.default_timeout_s <= _QUICK_LOG_S:
             heard = (await source.fetch(FinishedCall(self._record.id))).of("heard")
             if new := " ".join(event.text or "" for event in heard[self._heard_shown :]):
                 await _say(self._tell, self._record.id, "heard as", new)

@@ -6,13 +6,13 @@ from linesim.config.project import Project
 from linesim.line.conditions import Line
 from linesim.runs.agents import is_demo
 from linesim.runs.call import Planned
-from linesim.runs.casting import own_line
-from linesim.runs.rig import agent_names
-from linesim.runs.settings import with_run_flags
-from linesim.runs.simulation import Part
+from linesim.runs.personas import persona_line
+from linesim.runs.runtime import agent_names
+from linesim.runs.settings import with_settings
+from linesim.runs.simulation import PersonaConfig
 from linesim.runs.stage import Request, Stage
-from linesim.scenarios.load import Found
-from linesim.transports.written.addresses import is_written
+from linesim.scenarios.load import LoadedGolden
+from linesim.transports.text import is_text_address
 
 
 def reasons_for_voice(project: Project, agents: Sequence[str], faults: Sequence[str]) -> list[str]:
@@ -21,7 +21,7 @@ def reasons_for_voice(project: Project, agents: Sequence[str], faults: Sequence[
     def only_speaks(name: str) -> bool:
         if name in project.config.agents:
             return project.config.agents[name].written is None
-        return ":" in name and not is_written(name)
+        return ":" in name and not is_text_address(name)
 
     if not (agents or project.config.agents or project.config.default_agent or faults):
         return []  # a promptfoo config may bring its own agents, and those are written
@@ -32,7 +32,9 @@ def reasons_for_voice(project: Project, agents: Sequence[str], faults: Sequence[
     return [f"{reason}, so --voice is on" for reason in reasons]
 
 
-def with_their_voice(project: Project, parts: Sequence[Part], notes: list[str], *, alone: bool) -> Project:
+def with_their_voice(
+    project: Project, parts: Sequence[PersonaConfig], notes: list[str], *, alone: bool
+) -> Project:
     """All the calls of a run have one voice."""
     wishes = {(part.persona.tts, part.persona.voice) for part in parts}
     if wishes <= {(None, None)}:
@@ -41,16 +43,17 @@ def with_their_voice(project: Project, parts: Sequence[Part], notes: list[str], 
         notes.append("a soak has one caller's voice, so the personas' own are not used")
         return project
     ((tts, voice),) = wishes
-    return with_run_flags(
-        project, {name: own for name, own in (("tts", tts), ("caller_voice", voice)) if own}
-    )
+    return with_settings(project, {name: own for name, own in (("tts", tts), ("caller_voice", voice)) if own})
 
 
 def plan_mix(
-    request: Request, stage: Stage, goldens: Sequence[Found], parts: Sequence[tuple[Found, Part]]
+    request: Request,
+    stage: Stage,
+    goldens: Sequence[LoadedGolden],
+    parts: Sequence[tuple[LoadedGolden, PersonaConfig]],
 ) -> list[Planned]:
     planned = stage.plan(goldens) if goldens else []
     asked = request.voice and list(request.lines) != [Line()]
     for found, part in parts:
-        planned += stage.plan([found], part, None if asked else [own_line(request.project, found, part)])
+        planned += stage.plan([found], part, None if asked else [persona_line(request.project, found, part)])
     return planned

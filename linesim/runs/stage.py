@@ -12,17 +12,16 @@ from typing import Protocol
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
-from linesim.record.run import Cell, Kind, Run
-from linesim.runs.agents import Agent, is_demo
+from linesim.record.run import CaseKey, Run, RunKind
+from linesim.runs.agents import Agent, Reaching, is_demo, reach_agents
 from linesim.runs.call import Planned
-from linesim.runs.calling import Reaching, reach_agents
-from linesim.runs.plan import check_size, line_for, with_defaults
+from linesim.runs.cases import check_size, line_for, with_defaults
 from linesim.runs.providers import provider_agents
-from linesim.runs.rig import Rig, agent_names, blank_run, open_rig
-from linesim.runs.simulation import Part, SpokenSimulation, WrittenSimulation
+from linesim.runs.runtime import Rig, agent_names, blank_run, open_rig
+from linesim.runs.simulation import PersonaConfig, SpokenSimulation, WrittenSimulation
 from linesim.runs.spoken import Phones, SpokenCall
-from linesim.runs.written import WRITTEN, WrittenAgent, WrittenCall, WrittenCase, find_written
-from linesim.scenarios.load import Found
+from linesim.runs.written import WRITTEN, TextTarget, WrittenCall, WrittenCase, find_text_agent
+from linesim.scenarios.load import LoadedGolden
 
 
 @dataclass(frozen=True)
@@ -42,20 +41,20 @@ class Request:
     def names(self) -> list[str]:
         return agent_names(self.project, self.agents)
 
-    def blank_run(self, run_id: str, label: str | None, kind: Kind) -> Run:
+    def blank_run(self, run_id: str, label: str | None, kind: RunKind) -> Run:
         run = blank_run(self.project, run_id, label, kind)
         run.setup.agent_log, run.setup.faults = self.agent_log, list(self.faults)
         run.setup.prompt = None if self.prompt is None else self.project.relative(self.prompt)
         return run
 
-    def uses_providers(self, found: Found) -> bool:
+    def uses_providers(self, found: LoadedGolden) -> bool:
         """A promptfoo config brings its own agents, unless others are asked for."""
         return not self.voice and not self.agents and bool(found.providers)
 
-    def cells(self, found: Found) -> list[Cell]:
+    def cells(self, found: LoadedGolden) -> list[CaseKey]:
         """Where the golden's calls will stand, known before anything is started."""
         own = provider_agents(self.project, found) if self.uses_providers(found) else None
-        agents = [agent.name for agent in own] if own else map(self.project.secrets.strike, self.names)
+        agents = [agent.name for agent in own] if own else map(self.project.secrets.redact, self.names)
         lines = (
             [line_for(self.project, found, line).label for line in self.lines] if self.voice else [WRITTEN]
         )
@@ -68,10 +67,13 @@ class Stage(Protocol):
         """Of the agents that it has found so far, by name."""
 
     @property
-    def most_calls(self) -> int | None: ...
+    def max_calls(self) -> int | None: ...
 
     def plan(
-        self, goldens: Sequence[Found], part: Part | None = None, lines: Sequence[Line] | None = None
+        self,
+        goldens: Sequence[LoadedGolden],
+        part: PersonaConfig | None = None,
+        lines: Sequence[Line] | None = None,
     ) -> list[Planned]:
         """Every call, by iteration, on the request's lines unless others are given.
 
@@ -106,8 +108,8 @@ def open_stage(request: Request, rig: Rig | None = None) -> contextlib.AbstractA
 async def _on_cluster(request: Request, address: str, reaching: Reaching) -> AsyncIterator[Stage]:
     if importlib.util.find_spec("distributed") is None:
         raise LinesimError("--cluster needs Dask. In linesim's checkout, run: pip install '.[cluster]'")
-    from linesim.runs.cluster.calls import ClusterCall, ClusterSimulation
-    from linesim.runs.cluster.rig import open_cluster_rig
+    from linesim.runs.cluster_calls import ClusterCall, ClusterSimulation
+    from linesim.runs.cluster_rig import open_cluster_rig
 
     async with open_cluster_rig(request.project, address, request.names, reaching) as (rig, agents):
         stage = _SpokenStage(request, rig, agents)
@@ -125,10 +127,13 @@ class _SpokenStage:
         self.addresses = {
             name: agent.target.address for name, agent in zip(request.names, agents, strict=True)
         }
-        self.most_calls = min(filter(None, (agent.transport.most_calls for agent in agents)), default=None)
+        self.max_calls = min(filter(None, (agent.transport.max_calls for agent in agents)), default=None)
 
     def plan(
-        self, goldens: Sequence[Found], part: Part | None = None, lines: Sequence[Line] | None = None
+        self,
+        goldens: Sequence[LoadedGolden],
+        part: PersonaConfig | None = None,
+        lines: Sequence[Line] | None = None,
     ) -> list[Planned]:
         pace = 1 if part is None else part.persona.behaviour.pace
         start = self.call if part is None else partial(self.simulation, part)
@@ -137,18 +142,21 @@ class _SpokenStage:
 
 
 class WrittenStage:
-    most_calls = None
+    max_calls = None
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._agents: dict[Path | None, list[WrittenAgent]] = {}
+        self._agents: dict[Path | None, list[TextTarget]] = {}
 
     @property
     def addresses(self) -> dict[str, str]:
         return {agent.name: agent.address for agents in self._agents.values() for agent in agents}
 
     def plan(
-        self, goldens: Sequence[Found], part: Part | None = None, lines: Sequence[Line] | None = None
+        self,
+        goldens: Sequence[LoadedGolden],
+        part: PersonaConfig | None = None,
+        lines: Sequence[Line] | None = None,
     ) -> list[Planned]:
         iterations = range(1, self._request.project.config.run.iterations + 1)
         pairs = [(found, agent) for found in goldens for agent in self._agents_for(found)]
@@ -161,12 +169,12 @@ class WrittenStage:
         for agent in itertools.chain(*self._agents.values()):
             await agent.correspondent.close()
 
-    def _agents_for(self, found: Found) -> list[WrittenAgent]:
+    def _agents_for(self, found: LoadedGolden) -> list[TextTarget]:
         request = self._request
         key = found.document.path if request.uses_providers(found) else None
         if key not in self._agents:
             find = partial(
-                find_written,
+                find_text_agent,
                 request.project,
                 log=request.agent_log,
                 faults=request.faults,
@@ -177,7 +185,7 @@ class WrittenStage:
             )
         return self._agents[key]
 
-    def _cases(self, found: Found, agent: WrittenAgent, iteration: int) -> Iterator[WrittenCase]:
+    def _cases(self, found: LoadedGolden, agent: TextTarget, iteration: int) -> Iterator[WrittenCase]:
         project, hears = self._request.project, agent.correspondent.takes_audio
         whole = with_defaults(found.golden.as_recorded() if hears else found.golden, None, agent.language)
         for variant, golden in whole.variants():

@@ -1,4 +1,7 @@
-"""Puts words to a finished call. Only detected speech is transcribed, and never with a hint from the golden."""
+"""Puts words to a finished call. Only detected speech is transcribed, and never with a hint from the golden.
+
+Where a call's turns were found by energy, finds its speech again in the recording, with the voice detector.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -7,28 +10,34 @@ from pathlib import Path
 
 import numpy as np
 
-from linesim.audio.files import read_channel
-from linesim.audio.finder import Span
+from linesim.audio.detector import Span, SpeechDetector
+from linesim.audio.files import channel_blocks, read_channel
 from linesim.audio.samples import Audio
 from linesim.caller.turns import agent_turn, interleave
 from linesim.clock import TICK_MS
-from linesim.judges.background import off_loop
-from linesim.judges.wording import in_doubt
-from linesim.line.conceal import FRAME_MS, Concealer
-from linesim.record.call import CallRecord, Phrase, Turn
-from linesim.speech.engines import Effort, Recogniser, revision_of
+from linesim.judges.checks import in_judge_thread
+from linesim.judges.wording import turns_to_retranscribe
+from linesim.line.concealment import FRAME_MS, Concealer
+from linesim.record.call import CallRecord, Phrase, Stop, Turn
+from linesim.speech.engines import Effort, Recogniser, model_revision
 from linesim.speech.spoken import base_language
 from linesim.speech.words import words
 
 CALLER, AGENT = 0, 1
 _MARGIN_MS = 200
 
+_MISLED = (
+    "linesim found turns by energy, to hold so many calls, and took another sound for the agent's speech"
+)
+_MISSED = "linesim found turns by energy, to hold so many calls, and missed some of the agent's speech"
+_SLACK_MS = 1000
+
 
 class Transcriber:
     revision: str | None = None
 
     def __init__(self, recogniser: Recogniser, worker: Executor | None) -> None:
-        self.name, self.revision = recogniser.name, revision_of(recogniser)
+        self.name, self.revision = recogniser.name, model_revision(recogniser)
         self._recogniser, self.worker = recogniser, worker
 
     async def transcribe(self, record: CallRecord, recording: Path) -> None:
@@ -37,7 +46,7 @@ class Transcriber:
         turns = []
         for turn in record.turns:
             if turn.speaker == "caller":
-                if turn.is_words:
+                if turn.is_speech:
                     audio = _as_delivered(recording, turn, record.line.delivered.concealed)
                     turn.reference = await self._words(audio, language)
                 turns.append(turn)
@@ -47,7 +56,7 @@ class Transcriber:
 
     async def reconsider(self, record: CallRecord, recording: Path) -> None:
         language = base_language(record.golden.main_language)
-        for turn in await off_loop(in_doubt, record):
+        for turn in await in_judge_thread(turns_to_retranscribe, record):
             parts = [_agent_audio(recording, phrase) for phrase in turn.phrases or []]
             turn.second_text = " ".join(
                 [await self._words(audio, language, effort="careful") for audio in parts]
@@ -86,3 +95,35 @@ def _as_delivered(recording: Path, turn: Turn, concealed: bool) -> Audio:
     for at_ms in lost_ms:
         lost[max(at_ms - start_ms, 0) // FRAME_MS : max(at_ms - start_ms + TICK_MS, 0) // FRAME_MS] = True
     return Audio(concealer.process(audio.samples, lost), audio.rate)
+
+
+def detect_speech(record: CallRecord, recording: Path) -> list[Span]:
+    finder, read = None, 0
+    early_ms = 0 if record.early_media_ms is None else record.answered_ms or 0
+    for block in channel_blocks(recording, AGENT):
+        finder = finder or SpeechDetector(block.rate)
+        block.samples[: max(early_ms * block.rate // 1000 - read, 0)] = 0
+        finder.feed(block.samples)
+        read += len(block.samples)
+    if finder is None:
+        return []
+    finder.finish()
+    return finder.spans
+
+
+def replace_speech(record: CallRecord, speech: list[Span]) -> None:
+    """If the caller was misled, what followed is not the agent's fault."""
+    by_energy, found = record.speech, {(turn.step, turn.attempt) for turn in record.turns_of("agent")}
+    record.speech, record.turns = speech, interleave(record.turns_of("caller"), speech)
+    confirmed = {(turn.step, turn.attempt) for turn in record.turns_of("agent")}
+    cause = record.stopped and record.stopped.cause
+    if record.stopped is not None and not record.stopped.blames_agent:
+        return
+    if found - confirmed or (cause == "endless" and _last_ms(speech) < _last_ms(by_energy) - _SLACK_MS):
+        record.stopped = Stop(cause="fault", reason=_MISLED)
+    elif cause == "silent" and _last_ms(speech) > _last_ms(by_energy) + _SLACK_MS:
+        record.stopped = Stop(cause="fault", reason=_MISSED)
+
+
+def _last_ms(speech: Sequence[Span]) -> int:
+    return speech[-1].end_ms if speech else 0

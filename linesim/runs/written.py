@@ -6,71 +6,69 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Protocol
 
-from linesim.caller.written import Correspondence, WrittenCaller
+from linesim.caller.text import ScriptedTextCaller, TextConversation
 from linesim.config.model import AgentConfig
 from linesim.config.project import Project
 from linesim.errors import LinesimError
-from linesim.judges.checks import needs_call
-from linesim.line.report import LineRecord
+from linesim.judges.checks import with_voice_advice
+from linesim.line.measurement import LineRecord
 from linesim.record.call import Stop
-from linesim.record.run import Cell
+from linesim.record.run import CaseKey
 from linesim.runs.agents import configured, is_demo, log_source
 from linesim.runs.call import Call, Desk, blank_record
 from linesim.scenarios.golden import Golden
 from linesim.transports.agent_log.sources import FinishedCall, LogSource
-from linesim.transports.written.addresses import correspondent
-from linesim.transports.written.correspondent import Correspondent
-from linesim.transports.written.function import ProviderAgent
+from linesim.transports.text import ProviderAgent, TextAgent, open_text_agent
 
 WRITTEN = "written"
 _DEMO_ADDRESS = "python:linesim.demo.written:reply"
 
 
 @dataclass(frozen=True)
-class WrittenAgent:
+class TextTarget:
     name: str
     address: str
-    correspondent: Correspondent
+    correspondent: TextAgent
     log: LogSource | None = None
     language: str | None = None
 
 
-def find_written(
+def find_text_agent(
     project: Project, name: str, log: str | None, faults: Sequence[str], prompt: Path | None
-) -> WrittenAgent:
+) -> TextTarget:
     """`log` and `prompt` override the configured ones. Raises `LinesimError` before anything is sent."""
     if is_demo(project, name):
-        return written_agent(
+        return build_text_agent(
             project, name, AgentConfig(written=_DEMO_ADDRESS, options={"faults": list(faults)}), None
         )
     with configured(project, name, AgentConfig(written=name)) as config:
         override = {} if prompt is None else {"prompt": f"file://{prompt.absolute()}"}
-        return written_agent(project, name, config.model_copy(update=override), log)
+        return build_text_agent(project, name, config.model_copy(update=override), log)
 
 
-def written_agent(
+def build_text_agent(
     project: Project, name: str, config: AgentConfig, log: str | None, *, provider: bool = False
-) -> WrittenAgent:
+) -> TextTarget:
     """With `provider`, a Python function is called as promptfoo calls its providers."""
     if config.written is None:
         raise LinesimError(
             f'The agent "{name}" has no "written" address. Give it one, or add --voice to call it.'
         )
-    project.secrets.keep_those_in([config.model_dump(), log])
+    project.secrets.register_from([config.model_dump(), log])
     timeout_s = project.config.run.written_timeout_ms / 1000
-    agent: Correspondent
+    agent: TextAgent
     if provider and config.written.startswith("python:"):
         agent = ProviderAgent(config.written, project.folder, config.options, timeout_s)
     else:
-        agent = correspondent(config.written, config, project.folder, project.secrets, timeout_s)
+        agent = open_text_agent(config.written, config, project.folder, project.secrets, timeout_s)
     hosted = log is None and config.log in ("vapi", "retell")  # which know only of spoken calls
     source = None if hosted else log_source(project, config, log)
-    return WrittenAgent(project.secrets.strike(name), config.written, agent, source, config.language)
+    return TextTarget(project.secrets.redact(name), config.written, agent, source, config.language)
 
 
 @dataclass(frozen=True)
 class WrittenCase:
-    agent: WrittenAgent
+    agent: TextTarget
     golden: Golden
     seed: int
     iteration: int
@@ -80,16 +78,16 @@ class WrittenCase:
     """By step."""
 
     @property
-    def cell(self) -> Cell:
+    def cell(self) -> CaseKey:
         return self.golden.name, self.agent.name, WRITTEN
 
     @property
     def inapplicable(self) -> str | None:
         steps = [step for step in self.golden.input if not step.is_audio_only]
         if not steps:
-            return needs_call("it has no step that can be written")
+            return with_voice_advice("it has no step that can be written")
         if not self.agent.correspondent.takes_audio and any(step.text is None for step in steps):
-            return needs_call('a recording has no "transcript" to send')
+            return with_voice_advice('a recording has no "transcript" to send')
         return None
 
     def with_seed(self, seed: int) -> "WrittenCase":
@@ -115,12 +113,12 @@ class WrittenCall(Call):
         )
         self._case = case
 
-    def _writer(self, correspondence: Correspondence) -> Writer:
-        return WrittenCaller(self._case.golden, self._case.audio, correspondence)
+    def _writer(self, correspondence: TextConversation) -> Writer:
+        return ScriptedTextCaller(self._case.golden, self._case.audio, correspondence)
 
     async def _talk(self) -> None:
         record = self._record
-        correspondence = Correspondence(
+        correspondence = TextConversation(
             self._case.agent.correspondent, record.id, record.golden, self._desk.secrets
         )
         try:
@@ -128,12 +126,12 @@ class WrittenCall(Call):
         finally:
             record.turns, record.log = correspondence.turns, correspondence.log()
             record.ended_by, record.duration_ms = correspondence.ended_by, correspondence.elapsed_ms
-            record.timing = record.measured()
+            record.timing = record.measure_timing()
 
     async def _gather_evidence(self) -> None:
         record, source = self._record, self._case.agent.log
         if source is not None and (record.stopped is None or record.stopped.blames_agent):
-            sent = record.with_own_turns()
+            sent = record.copy_with_turns()
             record.log = await self._read_log(
                 source, FinishedCall(record.id, record.started, datetime.now(UTC))
             )

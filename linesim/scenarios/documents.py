@@ -5,18 +5,17 @@ import re
 from pathlib import Path
 from typing import Any, get_args
 
+from linesim.scenarios.golden import Action
 from linesim.scenarios.mistakes import (
     SPOKEN_KEYS,
     STRUCTURE_KEYS,
     TERM_KEYS,
-    Value,
+    KeyedScalar,
     refuse_mistakes,
     values_of,
 )
-from linesim.scenarios.step import Action
-from linesim.userfiles.document import Document, plain_key
-from linesim.userfiles.references import is_reference, path_of
-from linesim.userfiles.yaml import load_yaml
+from linesim.userfiles.loaders import is_reference, load_yaml, resolve_path
+from linesim.userfiles.validation import Document, normalise_key
 
 _MAY_BE_BLANK = {
     "description",
@@ -46,7 +45,7 @@ def referenced_data(value: Any, folder: Path, under: str) -> Any:
     """A file:// value of the key `under` is read as YAML or JSON. Any other value is returned as it is."""
     if not is_reference(value):
         return value
-    return next((document.data for document in load_documents(path_of(value, folder), under)), None)
+    return next((document.data for document in load_documents(resolve_path(value, folder), under)), None)
 
 
 def without_blanks(data: dict[str, Any]) -> dict[str, Any]:
@@ -54,11 +53,11 @@ def without_blanks(data: dict[str, Any]) -> dict[str, Any]:
     return {
         key: value
         for key, value in data.items()
-        if plain_key(key) not in _MAY_BE_BLANK or not (value is None or str(value).strip() == "")
+        if normalise_key(key) not in _MAY_BE_BLANK or not (value is None or str(value).strip() == "")
     }
 
 
-def _retype(data: Any, value: Value) -> None:
+def _retype(data: Any, value: KeyedScalar) -> None:
     if not value.is_bare:
         return
     *parents, last = value.scalar.path
@@ -71,7 +70,7 @@ def _retype(data: Any, value: Value) -> None:
             data[last] = float(value.text)
 
 
-def _is_text(value: Value, parent: Any) -> bool:
+def _is_text(value: KeyedScalar, parent: Any) -> bool:
     if value.in_json:  # 12.50 is said, and is searched for, with its last zero
         is_worded = (
             value.key in SPOKEN_KEYS | TERM_KEYS | {"facts", "regex"} or value.scalar.path[-1] == "value"
@@ -83,4 +82,6 @@ def _is_text(value: Value, parent: Any) -> bool:
         return value.key in SPOKEN_KEYS | TERM_KEYS
     if value.key not in SPOKEN_KEYS - {"input", "transcript", "variants"}:
         return False
-    return not any(plain_key(key) in get_args(Action) and each is not None for key, each in parent.items())
+    return not any(
+        normalise_key(key) in get_args(Action) and each is not None for key, each in parent.items()
+    )

@@ -1,15 +1,79 @@
-"""What a golden expects, of one reply or of the whole call."""
+"""What a golden expects, of one reply or of the whole call.
 
-from typing import Annotated, Any, Literal
+Ways to loosen one field of an outcome or of a tool's arguments, such as `{$range: [1, 3]}`.
 
-from pydantic import AfterValidator, Field, JsonValue
+An entry of a promptfoo-style `assert` list.
+"""
 
-from linesim.scenarios.matchers import checked
-from linesim.userfiles.document import Form
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, JsonValue, model_validator
+
+from linesim.errors import suggest_name
+from linesim.userfiles.loaders import is_reference
 from linesim.userfiles.patterns import valid_pattern
-from linesim.userfiles.values import Listed, Lowered, Milliseconds, Text
+from linesim.userfiles.validation import FileModel, Lowercase, Milliseconds, OneOrMany, Text, parse_text
+
+MATCHERS = ("$range", "$regex", "$one_of", "$ignore", "$rubric", "$ordered", "$includes")
 
 MAX_TEXT = 200_000
+
+_OF_LISTS = ("contains-any", "contains-all", "icontains-any", "icontains-all")
+_OF_TEXT = ("contains", "icontains", "starts-with", "regex", "levenshtein", "llm-rubric", "python")
+ASSERTION_TYPES = ("equals", "is-json", "latency", *_OF_TEXT, *_OF_LISTS)
+
+
+def matcher_of(value: JsonValue) -> tuple[str, Any] | None:
+    if isinstance(value, dict) and len(value) == 1 and (name := next(iter(value))) in MATCHERS:
+        return name, value[name]
+    return None
+
+
+def validate_matchers(expected: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    for _, value in _walk(expected, ""):
+        if isinstance(value, dict) and any(key.startswith("$") and key != "$ref" for key in value):
+            _check(value)
+    return expected
+
+
+def rubrics_in(expected: JsonValue) -> Iterator[tuple[str, str]]:
+    """Each field that is left to a model, by its path."""
+    for path, value in _walk(expected, ""):
+        if (matcher := matcher_of(value)) and matcher[0] == "$rubric":
+            yield path, matcher[1]
+
+
+def _walk(value: JsonValue, path: str) -> Iterator[tuple[str, JsonValue]]:
+    yield path, value
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _walk(inner, path if key in MATCHERS else f"{path}.{key}".lstrip("."))
+    for item in value if isinstance(value, list) else ():
+        yield from _walk(item, f"{path}[]")
+
+
+def _check(value: dict[str, JsonValue]) -> None:
+    if (matcher := matcher_of(value)) is None:
+        name = next(key for key in value if key.startswith("$"))
+        raise ValueError(
+            f"{name} must stand alone."
+            if name in MATCHERS
+            else f"there is no {name}. {suggest_name(name, MATCHERS)}"
+        )
+    name, argument = matcher
+    if name in ("$one_of", "$ordered", "$includes") and not isinstance(argument, list):
+        raise ValueError(f"{name} takes a list.")
+    if name in ("$regex", "$rubric") and not (isinstance(argument, str) and argument.strip()):
+        raise ValueError(f"{name} takes text. Put it in quotes.")
+    if name == "$regex":
+        valid_pattern(argument)
+    bounds = argument if isinstance(argument, list) and len(argument) == 2 else ["neither"]
+    if name == "$range" and not all(
+        end is None or re.fullmatch(r"-?\d+(\.\d+)?(e[-+]?\d+)?", str(end)) for end in bounds
+    ):
+        raise ValueError("$range takes the least and the most, as in [1, 3]. Either may be null.")
 
 
 def _sayable(text: str) -> str:
@@ -21,19 +85,19 @@ def _sayable(text: str) -> str:
 
 
 Words = Annotated[Text, AfterValidator(_sayable)]
-Term = Annotated[list[Words], Listed, Field(min_length=1)]
+Term = Annotated[list[Words], OneOrMany, Field(min_length=1)]
 """The spellings of one thing. Any of them will do."""
-Terms = Annotated[list[Term], Listed, Field(min_length=1)]
+Terms = Annotated[list[Term], OneOrMany, Field(min_length=1)]
 
 
-Structure = Annotated[dict[str, JsonValue], AfterValidator(checked)]
-Patterns = Annotated[list[Annotated[Text, AfterValidator(valid_pattern)]], Listed, Field(min_length=1)]
+Structure = Annotated[dict[str, JsonValue], AfterValidator(validate_matchers)]
+Patterns = Annotated[list[Annotated[Text, AfterValidator(valid_pattern)]], OneOrMany, Field(min_length=1)]
 
 
-class Retrieval(Form):
+class ExpectedRetrieval(FileModel):
     short_forms = ("string", "array")
 
-    ids: Annotated[list[Text], Listed] = Field(default=[])
+    ids: Annotated[list[Text], OneOrMany] = Field(default=[])
     least_score: float | None = None
     none_above: float | None = None
 
@@ -41,10 +105,10 @@ class Retrieval(Form):
     def expand(cls, data: Any) -> Any:
         if data in ({}, []):
             raise ValueError("this is empty. Give ids, least_score or none_above.")
-        return data if isinstance(data, dict | Retrieval) else {"ids": data}
+        return data if isinstance(data, dict | ExpectedRetrieval) else {"ids": data}
 
 
-class Tool(Form):
+class ExpectedTool(FileModel):
     short_forms = ("string",)
 
     name: Text
@@ -52,13 +116,13 @@ class Tool(Form):
 
     @classmethod
     def expand(cls, data: Any) -> Any:
-        return data if isinstance(data, dict | Tool) else {"name": data}
+        return data if isinstance(data, dict | ExpectedTool) else {"name": data}
 
 
 Count = Annotated[int, Field(ge=0)]
 
 
-class ReplyBudgets(Form):
+class ReplyBudgets(FileModel):
     latency_ms: Milliseconds | None = None
     answer_ms: Milliseconds | None = None
     yield_ms: Milliseconds | None = None
@@ -84,11 +148,11 @@ class ReplyExpect(ReplyBudgets):
     not_: Terms = Field(default=[], alias="not")
     regex: Patterns = Field(default=[])
     silent: bool = False
-    rubric: Annotated[list[Text], Listed, Field(min_length=1)] = Field(default=[])
-    retrieval: Retrieval | None = None
-    tools: Annotated[list[Tool], Listed, Field(min_length=1)] = Field(default=[])
-    tools_in_order: Annotated[list[Tool], Listed, Field(min_length=1)] = Field(default=[])
-    not_tools: Annotated[list[Tool], Listed, Field(min_length=1)] = Field(default=[])
+    rubric: Annotated[list[Text], OneOrMany, Field(min_length=1)] = Field(default=[])
+    retrieval: ExpectedRetrieval | None = None
+    tools: Annotated[list[ExpectedTool], OneOrMany, Field(min_length=1)] = Field(default=[])
+    tools_in_order: Annotated[list[ExpectedTool], OneOrMany, Field(min_length=1)] = Field(default=[])
+    not_tools: Annotated[list[ExpectedTool], OneOrMany, Field(min_length=1)] = Field(default=[])
 
     @classmethod
     def expand(cls, data: Any) -> Any:
@@ -99,11 +163,60 @@ class ReplyExpect(ReplyBudgets):
 
 class Expect(ReplyExpect, Budgets):
     outcome: Annotated[Structure, Field(min_length=1)] | None = None
-    python: Annotated[list[Text], Listed, Field(min_length=1)] = Field(default=[])
-    ended_by: Annotated[Literal["agent", "caller"], Lowered] | None = None
+    python: Annotated[list[Text], OneOrMany, Field(min_length=1)] = Field(default=[])
+    ended_by: Annotated[Literal["agent", "caller"], Lowercase] | None = None
     transferred_to: Text | None = None
 
     @property
     def agent_leaves(self) -> bool:
         """Then it owes the last step no reply."""
         return self.ended_by == "agent" or self.transferred_to is not None
+
+
+class Assertion(FileModel):
+    type: Annotated[Text, Lowercase]
+    value: JsonValue = None
+    threshold: float | None = None
+    weight: float = Field(default=1, ge=0)
+    metric: Text | None = None
+
+    @model_validator(mode="after")
+    def _is_supported(self) -> Self:
+        if self.kind not in ASSERTION_TYPES:
+            raise ValueError(
+                f'the assertion "{self.type}" is not supported. {suggest_name(self.kind, ASSERTION_TYPES)}'
+            )
+        if self.kind == "latency" and self.threshold is None:
+            raise ValueError('"latency" needs a "threshold", in milliseconds.')
+        if self.kind == "is-json" and self.value is not None:
+            raise ValueError(
+                '"is-json" with a schema is not supported. Compare the structure with "outcome".'
+            )
+        if self.kind not in ("latency", "is-json") and self.value is None:
+            raise ValueError(f'"{self.type}" needs a "value".')
+        if self.kind == "python" and not is_reference(self.value):
+            raise ValueError(
+                '"python" with inline code is not supported. Put it in a file, as file://check.py.'
+            )
+        texts = self.texts if self.kind in (*_OF_TEXT, *_OF_LISTS) else []
+        if self.kind == "regex":
+            valid_pattern(texts[0])
+        return self
+
+    @property
+    def kind(self) -> str:
+        return self.type.removeprefix("not-")
+
+    @property
+    def negated(self) -> bool:
+        return self.type.startswith("not-")
+
+    @property
+    def texts(self) -> list[str]:
+        """One, but for the types that take a list: there, text with commas is a list too."""
+        if self.kind not in _OF_LISTS:
+            return [self.value if isinstance(self.value, str) and self.value else parse_text(self.value)]
+        items = self.value.split(",") if isinstance(self.value, str) else self.value
+        if not items:
+            raise ValueError(f'"{self.type}" needs a list that is not empty.')
+        return [parse_text(item) for item in (items if isinstance(items, list) else [items])]

@@ -1,51 +1,252 @@
-"""A golden: what the caller says, step by step, and what must come of it."""
+"""A golden: what the caller says, step by step, and what must come of it.
 
+One thing that the caller does.
+
+A frozen conversation: what was said before a written golden's first step.
+"""
+
+import re
 from collections.abc import Iterator
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 
-from linesim.scenarios.assertion import Assertion
-from linesim.scenarios.expect import Expect
-from linesim.scenarios.history import Message, inline
-from linesim.scenarios.step import MAX_REPEATS, Step, When
-from linesim.userfiles.document import Form
-from linesim.userfiles.values import Listed, Lowered, Milliseconds, Text
+from linesim.scenarios.expect import Assertion, Expect, ReplyExpect, Terms, Words
+from linesim.userfiles.validation import (
+    FileModel,
+    Lowercase,
+    Milliseconds,
+    OneOrMany,
+    Text,
+    normalise_key,
+    parse_milliseconds,
+    parse_text,
+)
+
+Action = Literal["say", "play", "interrupt", "backchannel", "cough", "aside", "dtmf", "silence"]
+
+MAX_REPEATS = 5
+_PAUSE = re.compile(r"\s*\[\s*pause\s*([^\]]*)\]\s*", re.IGNORECASE)
+_USUAL_PAUSE_MS, _LONGEST_PAUSE_MS = 500, 10_000
+_USUAL_AFTER_MS = 1000
+_ONLY_WITH = {
+    "transcript": ("play",),
+    "after": ("interrupt", "backchannel", "cough", "aside"),
+    "variants": ("say", "play", "interrupt"),
+    "key": ("say", "play", "interrupt"),
+    "drop": ("say", "play", "interrupt"),
+    "repeat": ("say", "play", "interrupt", "dtmf"),
+    "before_greeting": ("say", "play", "dtmf"),
+}
+
+_ROLES = {
+    **dict.fromkeys(["user", "caller", "customer", "human"], "user"),
+    **dict.fromkeys(["assistant", "agent", "bot"], "assistant"),
+    **dict.fromkeys(["system", "developer"], "system"),
+}
 
 MAX_STEPS = 200
 
 
-class Replay(Form):
+def split_at_pauses(text: str) -> list[tuple[str, float]]:
+    """The text between its `[pause]` marks, each piece with the pause after it in milliseconds."""
+    parts = _PAUSE.split(text)
+    pauses = [parse_milliseconds(length) if length.strip() else _USUAL_PAUSE_MS for length in parts[1::2]]
+    return list(zip(parts[::2], [*pauses, 0], strict=True))
+
+
+def _pausable(text: str) -> str:
+    for words, pause_ms in split_at_pauses(text):
+        if not any(map(str.isalnum, words)) or pause_ms > _LONGEST_PAUSE_MS:
+            raise ValueError(
+                "a [pause] stands between words, and lasts 10 s at most. For more, use a `silence` step."
+            )
+    return text
+
+
+def _keys(text: str) -> str:
+    keys = re.sub(r"[\s-]", "", text.upper())
+    if not re.fullmatch(r"[0-9*#A-D]{1,64}", keys):
+        raise ValueError('the keys are 0-9, *, # and A-D, 64 at most. Put them in quotes: "1100#".')
+    return keys
+
+
+def _or_tilde(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+    """YAML's sign for null is text in a step, although it has no letter in it."""
+    return value if value == "~" else validate(value)
+
+
+Sentence = Annotated[Words, AfterValidator(_pausable), WrapValidator(_or_tilde)]
+
+
+class Step(FileModel):
+    short_forms = ("string", "number", "boolean")
+
+    say: Sentence | None = None
+    play: Text | None = None
+    interrupt: Sentence | None = None
+    backchannel: Words | None = None
+    cough: Annotated[bool, BeforeValidator(lambda value: value == "" or value)] = False
+    aside: Words | None = None
+    dtmf: Annotated[Text, AfterValidator(_keys)] | None = None
+    silence: Annotated[Milliseconds, Field(ge=100, le=600_000)] | None = None
+
+    transcript: Words | None = None
+    after: Annotated[Milliseconds, Field(le=60_000)] | None = None
+    before_greeting: bool = False
+    key: Terms = Field(default=[])
+    variants: Annotated[list[Words], OneOrMany, Field(max_length=100)] = Field(default=[])
+    numbers: bool | None = None
+    drop: Annotated[list[Words], OneOrMany] = Field(default=[])
+    repeat: int | None = Field(default=None, ge=0, le=MAX_REPEATS)
+    wait_for: Annotated[Milliseconds, Field(le=120_000)] | None = None
+    reply: bool = True
+    expect: ReplyExpect = ReplyExpect()
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        if isinstance(data, dict) and len(data) == 1 and " " in (key := next(iter(data)).strip()):
+            raise ValueError(f'the colon makes "{key}" a key. Put the whole line in quotes.')
+        if data is None:
+            raise ValueError("a step is empty. Write what the caller says, or take it out.")
+        if data == "cough":
+            return {"cough": True}
+        return data if isinstance(data, dict | Step) else {"say": data}
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        if sum(bool(getattr(self, action)) for action in get_args(Action)) != 1:
+            raise ValueError(f"a step has exactly one of {', '.join(get_args(Action))}.")
+        for key, actions in _ONLY_WITH.items():
+            if key in self.model_fields_set and self.action not in actions:
+                raise ValueError(f'"{key}" goes with {" or ".join(actions)}, not with {self.action}.')
+        if (self.key or self.drop) and self.text is None:
+            raise ValueError('"key" and "drop" need the recording\'s "transcript".')
+        if self.is_incidental and self.after_ms is not None and self.expect != ReplyExpect():
+            raise ValueError(
+                f"a {self.action} over the agent gets no reply. Put the expectation on the step before."
+            )
+        return self
+
+    @property
+    def action(self) -> Action:
+        actions: tuple[Action, ...] = get_args(Action)
+        return next(action for action in actions if getattr(self, action))
+
+    @property
+    def spoken(self) -> str | None:
+        """What a voice must read, with its pauses."""
+        return self.say or self.interrupt or self.backchannel or self.aside
+
+    @property
+    def text(self) -> str | None:
+        """What the caller says, where that is known."""
+        return _PAUSE.sub(" ", self.spoken) if self.spoken else self.transcript or self.dtmf
+
+    @property
+    def after_ms(self) -> float | None:
+        """How far into the agent's speech the step begins. None for one that waits its turn."""
+        if self.after is None and self.action in ("interrupt", "backchannel", "cough"):
+            return _USUAL_AFTER_MS
+        return self.after
+
+    @property
+    def is_incidental(self) -> bool:
+        """Not addressed to the agent, which should carry on as if it had not happened."""
+        return self.action in ("backchannel", "cough", "aside")
+
+    @property
+    def is_owed_a_reply(self) -> bool:
+        """An interruption is not: the agent may rightly fall silent and wait."""
+        return self.reply and not self.expect.silent and self.action in ("say", "play", "dtmf")
+
+    @property
+    def is_audio_only(self) -> bool:
+        """A written run leaves it out."""
+        return self.is_incidental or self.silence is not None
+
+    @property
+    def has_pause(self) -> bool:
+        return len(split_at_pauses(self.spoken or "")) > 1
+
+
+class ConditionalAnswer(FileModel):
+    """An answer to a question that is off the script."""
+
+    asked: Terms
+    say: Sentence
+    times: int = Field(default=2, ge=1, le=MAX_REPEATS)
+
+
+def role_of(name: Any) -> Any:
+    return _ROLES.get(str(name).strip().lower(), name)
+
+
+class HistoryMessage(FileModel):
+    other_keys = (("speaker", "role"), ("text", "content"), ("message", "content"))
+    short_forms = ("object",)
+
+    role: Annotated[Literal["user", "assistant", "system"], BeforeValidator(role_of)]
+    content: Annotated[
+        str, BeforeValidator(lambda value: value if isinstance(value, str) else parse_text(value))
+    ]
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        """Also `caller: Hello`."""
+        if isinstance(data, dict) and len(data) == 1 and normalise_key(role := next(iter(data))) in _ROLES:
+            return {"role": role, "content": data[role]}
+        return data
+
+
+def require_message_list(history: Any) -> Any:
+    """The loader has put a file:// history's content in its place by now."""
+    if not isinstance(history, list):
+        raise ValueError("this should be a list of messages, or file:// and a file that holds one.")
+    return history
+
+
+class ReplayedCall(FileModel):
     """The call whose noise and losses a golden takes over: they derive from its name and iteration."""
 
     name: Text
     iteration: int = Field(default=1, ge=1)
 
 
-class Golden(Form):
+class Golden(FileModel):
     other_keys = (("id", "name"),)
 
     name: Annotated[Text, Field(max_length=200)]
     description: Text | None = None
-    tags: Annotated[list[Text], Listed] = Field(default=[])
-    language: Annotated[list[Text], Listed] = Field(default=[])
-    pickup: Annotated[Literal["hello", "voicemail", "busy", "no-answer"], Lowered] = "hello"
+    tags: Annotated[list[Text], OneOrMany] = Field(default=[])
+    language: Annotated[list[Text], OneOrMany] = Field(default=[])
+    pickup: Annotated[Literal["hello", "voicemail", "busy", "no-answer"], Lowercase] = "hello"
     greeting: bool = True
     numbers: bool = True
     reply_gap_ms: Annotated[Milliseconds, Field(ge=300)] | None = None
     reply_timeout_ms: Annotated[Milliseconds, Field(ge=500)] | None = None
-    history: Annotated[list[Message], BeforeValidator(inline), Field(max_length=1000)] | None = None
+    history: (
+        Annotated[list[HistoryMessage], BeforeValidator(require_message_list), Field(max_length=1000)] | None
+    ) = None
     audio: Text | None = None
     """A recording of all the steps, as a fixture has."""
     replies: bool = True
     """False where the agent need not say anything, as a pipeline that gives only an outcome."""
     facts: dict[str, Text] = Field(default={})
     """What the caller tells, by label. The agent must not ask for one again."""
-    input: Annotated[list[Step], Listed, Field(max_length=MAX_STEPS)] = Field(default=[])
+    input: Annotated[list[Step], OneOrMany, Field(max_length=MAX_STEPS)] = Field(default=[])
     repeat: int = Field(default=0, ge=0, le=MAX_REPEATS)
-    when: Annotated[list[When], Listed, Field(max_length=MAX_STEPS)] = Field(default=[])
+    when: Annotated[list[ConditionalAnswer], OneOrMany, Field(max_length=MAX_STEPS)] = Field(default=[])
     expect: Expect = Expect()
-    assertions: Annotated[list[Assertion], Listed, Field(min_length=1)] = Field(default=[], alias="assert")
+    assertions: Annotated[list[Assertion], OneOrMany, Field(min_length=1)] = Field(default=[], alias="assert")
     threshold: float | None = Field(default=None, gt=0, le=1)
     """The weighted share of the assertions that must hold, in place of all of them."""
     vars: dict[str, JsonValue] = Field(default={})
@@ -55,7 +256,7 @@ class Golden(Form):
     line: Text | dict[str, JsonValue] | None = None
     """For runs that name none: a line's name, or its settings."""
     seed: int | None = None
-    replays: Replay | None = None
+    replays: ReplayedCall | None = None
     spoken_only: bool = False
     """A written run leaves the golden out, and counts it as skipped."""
     draft: bool = False

@@ -1,51 +1,131 @@
-"""Finds golden files and reads them."""
+"""Finds golden files and reads them.
+
+The other shapes in which a golden may be written, each turned into the plain one.
+"""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from linesim.errors import LinesimError, nearest
+from linesim.errors import LinesimError, suggest_name
 from linesim.scenarios import promptfoo
-from linesim.scenarios.documents import load_documents, without_blanks
-from linesim.scenarios.golden import Golden
-from linesim.scenarios.shapes import plain_golden
-from linesim.userfiles.document import Document, Place, plain_key
+from linesim.scenarios.documents import load_documents, referenced_data, without_blanks
+from linesim.scenarios.expect import Expect
+from linesim.scenarios.golden import Golden, HistoryMessage, role_of
+from linesim.userfiles.loaders import is_reference, load_yaml, resolve_path, resolve_text
 from linesim.userfiles.patterns import search
-from linesim.userfiles.references import is_reference, path_of
 from linesim.userfiles.text import FileError, read_text
-from linesim.userfiles.values import listed
-from linesim.userfiles.yaml import load_yaml
+from linesim.userfiles.validation import Document, KeyPath, as_list, normalise_key
+
+_JUDGES = {field.alias or name for name, field in Expect.model_fields.items()}
+_SPEAKER = re.compile(r"\s*(\w+):\s+(.*)")
 
 SUFFIXES = (".yaml", ".yml", ".json")
 
 
+def plain_golden(data: dict[str, Any], document: Document, place: KeyPath, folder: Path) -> dict[str, Any]:
+    keys = {normalise_key(key): key for key in data}
+    if "assert" in keys:
+        data = {
+            **data,
+            keys["assert"]: [_with_content(each, folder) for each in as_list(data[keys["assert"]])],
+        }
+    if "history" in keys:
+        history = referenced_data(data[keys["history"]], folder, "history")
+        history = history.get("messages", history) if isinstance(history, dict) else history
+        data = {**data, keys["history"]: history}
+        if "input" not in keys and isinstance(history, list) and history:
+            data |= _next_reply_only(
+                history, keys["history"], document, (*place, "history", len(history) - 1)
+            )
+    elif "transcript" in keys and "input" not in keys:
+        data = _replay(data, keys, document, place)
+    return data
+
+
+def _with_content(assertion: Any, folder: Path) -> Any:
+    """A file:// value stands for the file's content, but for a Python assertion, which runs it."""
+    if not isinstance(assertion, dict) or not is_reference(assertion.get("value")):
+        return assertion
+    value: str = assertion["value"]
+    if str(assertion.get("type")).endswith("python"):
+        if not resolve_path(value.partition(".py:")[0].removesuffix(".py") + ".py", folder).is_file():
+            raise FileError(
+                resolve_path(value, folder), None, "there is no such file for the Python assertion."
+            )
+        return assertion
+    is_data = value.lower().endswith((".json", ".yaml", ".yml"))
+    return assertion | {
+        "value": referenced_data(value, folder, "value") if is_data else resolve_text(value, folder).strip()
+    }
+
+
+def _next_reply_only(history: list[Any], key: str, document: Document, place: KeyPath) -> dict[str, Any]:
+    last = document.read(HistoryMessage, history[-1], place)
+    if last.role != "user":
+        raise document.error(place, 'a history with no "input" ends with the caller, so that a reply is due.')
+    return {key: history[:-1], "input": [{"say": last.content}]}
+
+
+def _replay(
+    data: dict[str, Any], keys: dict[str | int, str], document: Document, place: KeyPath
+) -> dict[str, Any]:
+    """A fixture: what a real caller said, and the structured result that should have come of it."""
+    rest = {key: value for key, value in data.items() if normalise_key(key) not in ("transcript", "expect")}
+    outcome, transcript = data.get(keys.get("expect", "")), data[keys["transcript"]]
+    if not isinstance(outcome, dict):
+        raise document.error(
+            (*place, "expect"), 'a fixture needs "expect": the outcome, as a set of keys and values.'
+        )
+    for key in outcome:
+        if normalise_key(key) in _JUDGES:
+            cause = f'"{key}" is a judge, but all of a fixture\'s "expect" is its outcome.'
+            raise document.error(
+                (*place, "expect", key), f'{cause} To use judges, write "input" for "transcript".'
+            )
+    lines = transcript.splitlines() if isinstance(transcript, str) else as_list(transcript)
+    steps = [{"say": said} for line in lines if (said := _callers(line)) not in (None, "")]
+    return {**rest, "input": steps, "expect": {"outcome": outcome}, "replies": False}
+
+
+def _callers(line: Any) -> Any:
+    """A line may name its speaker. The agent's are left out."""
+    if isinstance(line, dict) and len(line) == 1:
+        line = "{}: {}".format(*next(iter(line.items())))
+    found = _SPEAKER.fullmatch(line) if isinstance(line, str) else None
+    if found and role_of(found[1]) in ("user", "assistant"):
+        return found[2] if role_of(found[1]) == "user" else None
+    return line.strip() if isinstance(line, str) else line
+
+
 @dataclass(frozen=True)
-class Found:
+class LoadedGolden:
     """A golden, and where it was written."""
 
     golden: Golden
     document: Document
-    place: Place
+    place: KeyPath
 
-    def error(self, place: Place, cause: str) -> FileError:
+    def error(self, place: KeyPath, cause: str) -> FileError:
         return self.document.error((*self.place, *place), cause)
 
     @property
     def providers(self) -> list[Any]:
         """Those of the promptfoo config that it came from."""
         data = self.document.data
-        return list(listed(data.get("providers") or [])) if promptfoo.is_config(data) else []
+        return list(as_list(data.get("providers") or [])) if promptfoo.is_config(data) else []
 
     def path_of(self, written: str) -> Path:
         """Paths in a golden are relative to its file."""
-        return path_of(written, self.document.path.parent)
+        return resolve_path(written, self.document.path.parent)
 
 
-def load_goldens(paths: Sequence[Path]) -> list[Found]:
+def load_goldens(paths: Sequence[Path]) -> list[LoadedGolden]:
     """Every golden in the files and folders. Reports the first mistake of each file, all at once."""
-    goldens: dict[str, Found] = {}
+    goldens: dict[str, LoadedGolden] = {}
     errors = []
     for file in golden_files(paths):
         try:
@@ -67,7 +147,7 @@ def golden_files(paths: Sequence[Path]) -> list[Path]:
     return _without_parts({file.resolve(): file for path in paths for file in _files(path)})
 
 
-def load_file(path: Path) -> list[Found]:
+def load_file(path: Path) -> list[LoadedGolden]:
     entries = [(document, *entry) for document in load_documents(path) for entry in _entries(document)]
     if not entries:
         raise FileError(path, None, 'holds no golden. Write one, with its steps under "input", or remove it.')
@@ -75,14 +155,16 @@ def load_file(path: Path) -> list[Found]:
     for number, (document, place, data) in enumerate(entries, 1):
         if not isinstance(data, dict):
             raise document.error(place, 'a golden is a set of keys, with its steps under "input".')
-        if not {"name", "id"} & set(map(plain_key, data)):
+        if not {"name", "id"} & set(map(normalise_key, data)):
             data = {"name": path.stem if len(entries) == 1 else f"{path.stem}-{number}", **data}
         data = plain_golden(without_blanks(data), document, place, path.parent)
-        found.append(Found(document.read(Golden, data, place), document, place))
+        found.append(LoadedGolden(document.read(Golden, data, place), document, place))
     return found
 
 
-def select(goldens: list[Found], grep: str | None, tags: Sequence[str], most: int | None) -> list[Found]:
+def select_goldens(
+    goldens: list[LoadedGolden], grep: str | None, tags: Sequence[str], most: int | None
+) -> list[LoadedGolden]:
     """Refuses a pattern or a tag that matches no golden, since what it was meant to choose would go unchecked."""
     check_tags(goldens, tags)
     try:
@@ -90,7 +172,7 @@ def select(goldens: list[Found], grep: str | None, tags: Sequence[str], most: in
     except ValueError as error:
         raise LinesimError(f"--grep {error}") from None
     if not named:
-        hint = nearest(grep or "", [found.golden.name for found in goldens])
+        hint = suggest_name(grep or "", [found.golden.name for found in goldens])
         raise LinesimError(f'None of the {len(goldens)} goldens matches --grep "{grep}". {hint}')
     wanted = {tag.casefold() for tag in tags}
     chosen = [found for found in named if not wanted or wanted & set(map(str.casefold, found.golden.tags))]
@@ -99,16 +181,16 @@ def select(goldens: list[Found], grep: str | None, tags: Sequence[str], most: in
     return chosen[:most]
 
 
-def check_tags(goldens: Sequence[Found], tags: Sequence[str]) -> None:
+def check_tags(goldens: Sequence[LoadedGolden], tags: Sequence[str]) -> None:
     """Raises `LinesimError`, with the nearest tag, for the first of `tags` that no golden has."""
     known = {tag.casefold(): tag for found in goldens for tag in found.golden.tags}
     for tag in tags:
         if tag.casefold() not in known:
-            hint = "Give each tag by itself." if "," in tag else nearest(tag, known.values())
+            hint = "Give each tag by itself." if "," in tag else suggest_name(tag, known.values())
             raise LinesimError(f'None of the {len(goldens)} goldens has the tag "{tag}". {hint}')
 
 
-def _entries(document: Document) -> Iterator[tuple[Place, Any]]:
+def _entries(document: Document) -> Iterator[tuple[KeyPath, Any]]:
     if promptfoo.is_config(document.data):
         yield from promptfoo.goldens_of(document)
     elif isinstance(document.data, list):
@@ -123,7 +205,7 @@ def _without_parts(files: dict[Path, Path]) -> list[Path]:
     for resolved, file in files.items():
         # A file that cannot be read is reported when it is loaded.
         with contextlib.suppress(FileError, OSError, ValueError, RuntimeError):
-            parts |= {path_of(name, file.parent).resolve() for name in _references(file)} - {resolved}
+            parts |= {resolve_path(name, file.parent).resolve() for name in _references(file)} - {resolved}
     return [file for resolved, file in files.items() if resolved not in parts]
 
 

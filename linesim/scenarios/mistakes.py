@@ -8,10 +8,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from linesim.userfiles.document import Document, Place, Scalar, plain_key
-from linesim.userfiles.syntax_errors import mended_line
+from linesim.userfiles.loaders import corrected_line, is_json
 from linesim.userfiles.text import FileError
-from linesim.userfiles.yaml import is_json
+from linesim.userfiles.validation import Document, KeyPath, Scalar, normalise_key
 
 SPOKEN_KEYS = frozenset(
     {"input", "say", "interrupt", "backchannel", "aside", "transcript", "variants"}
@@ -55,7 +54,7 @@ _MOST_BARE_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Value:
+class KeyedScalar:
     """A scalar, with the key of a golden, a persona or a promptfoo config that it belongs to."""
 
     scalar: Scalar
@@ -76,7 +75,7 @@ class Value:
         return isinstance(self.scalar.path[-1], int)
 
     def mended(self, replacement: str, end: int | None = None) -> str:
-        return mended_line(self.source, self.scalar.start, end or self.scalar.end, replacement)
+        return corrected_line(self.source, self.scalar.start, end or self.scalar.end, replacement)
 
     def as_list(self, items: list[str]) -> str:
         listed = ", ".join(map(_quoted, items))
@@ -85,23 +84,23 @@ class Value:
         return self.mended(listed if self.is_item else f"[{listed}]")
 
 
-def values_of(document: Document, under: str) -> Iterator[Value]:
+def values_of(document: Document, under: str) -> Iterator[KeyedScalar]:
     """`under` is the key in another file whose value this document is, or else empty."""
     fixture_outcomes = set(_fixture_outcomes(document))
     for scalar in document.scalars:
         if not scalar.path:
             continue
-        path = tuple(map(plain_key, scalar.path))
+        path = tuple(map(normalise_key, scalar.path))
         keys = [under, *(part for part in path if isinstance(part, str))]
         key = next((key for key in keys if key in _OWN_KEYS_BELOW), keys[-1])
         if not under and fixture_outcomes & {path[:1], path[:2]}:
             key = "outcome"
         elif key == "name" and keys[-2] in _TOOL_KEYS:
             key = keys[-2]
-        yield Value(scalar, key, document.source, is_json(document.path))
+        yield KeyedScalar(scalar, key, document.source, is_json(document.path))
 
 
-def refuse_mistakes(document: Document, values: list[Value]) -> None:
+def refuse_mistakes(document: Document, values: list[KeyedScalar]) -> None:
     for index, value in enumerate(values):
         cause = (
             _text_in_comment(value)
@@ -117,11 +116,11 @@ def refuse_mistakes(document: Document, values: list[Value]) -> None:
             raise FileError(document.path, document.source.count("\n", 0, value.scalar.start) + 1, cause)
 
 
-def _fixture_outcomes(document: Document) -> Iterator[Place]:
+def _fixture_outcomes(document: Document) -> Iterator[KeyPath]:
     """All of a replay fixture's "expect" is an outcome, so the keys in it are the user's own."""
     is_list = isinstance(document.data, list)
     for index, golden in enumerate(document.data if is_list else [document.data]):
-        if isinstance(golden, dict) and {"transcript", "input"} & set(map(plain_key, golden)) == {
+        if isinstance(golden, dict) and {"transcript", "input"} & set(map(normalise_key, golden)) == {
             "transcript"
         }:
             yield (index, "expect") if is_list else ("expect",)
@@ -131,7 +130,7 @@ def _quoted(text: str) -> str:
     return f"'{text}'" if "\\" in text and "'" not in text else json.dumps(text, ensure_ascii=False)
 
 
-def _text_in_comment(value: Value) -> str | None:
+def _text_in_comment(value: KeyedScalar) -> str | None:
     found = _AFTER_VALUE.match(value.source, value.scalar.end)
     if not (found and value.is_bare and value.key in _TEXT_KEYS) or _is_comment(value, found[1], found[2]):
         return None
@@ -144,7 +143,7 @@ def _text_in_comment(value: Value) -> str | None:
     )
 
 
-def _is_comment(value: Value, gap: str, comment: str) -> bool:
+def _is_comment(value: KeyedScalar, gap: str, comment: str) -> bool:
     if value.key == "dtmf":
         if re.fullmatch(r"[\d*# -]*", re.split(r"\s{2,}# ", comment)[0]):
             return gap != " " and comment.startswith(" ")
@@ -161,7 +160,7 @@ def _is_comment(value: Value, gap: str, comment: str) -> bool:
     return is_spaced and not _WORD_BEFORE_SIGN.search(value.text) and not _WORD_AFTER_SIGN.match(comment)
 
 
-def _number_split_at_comma(values: list[Value], index: int) -> str | None:
+def _number_split_at_comma(values: list[KeyedScalar], index: int) -> str | None:
     """In brackets, `$1,250` is the two items `$1` and `250`."""
     first = last = values[index]
     if not (first.scalar.in_brackets and first.is_item and first.key in _TEXT_KEYS) or first.in_json:
@@ -187,7 +186,7 @@ def _number_split_at_comma(values: list[Value], index: int) -> str | None:
     )
 
 
-def _quotation_split_at_comma(value: Value) -> str | None:
+def _quotation_split_at_comma(value: KeyedScalar) -> str | None:
     if not (value.is_bare and value.scalar.in_brackets and value.key in _TEXT_KEYS):
         return None
     found = _CURLY_QUOTATION.match(value.source, value.scalar.start)
@@ -197,7 +196,7 @@ def _quotation_split_at_comma(value: Value) -> str | None:
     return f"typographic quotes do not keep a comma from splitting the text. Write: {mended}"
 
 
-def _lines_joined(value: Value) -> str | None:
+def _lines_joined(value: KeyedScalar) -> str | None:
     """YAML joins lines into one text unless each begins with a hyphen and a space, at the same depth."""
     takes_list = value.key in TERM_KEYS | _NAME_KEYS
     is_block = value.scalar.style == "|" and takes_list
@@ -225,7 +224,7 @@ def _lines_joined(value: Value) -> str | None:
     )
 
 
-def _list_without_brackets(value: Value) -> str | None:
+def _list_without_brackets(value: KeyedScalar) -> str | None:
     if value.key not in TERM_KEYS | _NAME_KEYS:
         return None
     items = _names_in(value) if value.key in _NAME_KEYS else _terms_in(value)
@@ -237,7 +236,7 @@ def _list_without_brackets(value: Value) -> str | None:
     return f"{cause}\n  If it is one item, write: {value.as_list([value.text])}"
 
 
-def _names_in(value: Value) -> list[str]:
+def _names_in(value: KeyedScalar) -> list[str]:
     """A tool's name never holds a comma. Any other name may, if it is in quotes."""
     if not (value.key in _TOOL_KEYS or value.is_bare or (value.in_json and not value.is_item)):
         return [value.text]
@@ -246,7 +245,7 @@ def _names_in(value: Value) -> list[str]:
     return value.text.split() if value.key == "not_tools" and is_loose and len(names) == 1 else names
 
 
-def _terms_in(value: Value) -> list[str]:
+def _terms_in(value: KeyedScalar) -> list[str]:
     """Splits text that is probably a list. A forbidden term gets the least benefit of the doubt."""
     text = value.text
     if all(isinstance(part, int) for part in value.scalar.path[-2:]):
@@ -264,7 +263,7 @@ def _terms_in(value: Value) -> list[str]:
     return terms if is_list else [text]
 
 
-def _step_without_space(value: Value) -> str | None:
+def _step_without_space(value: KeyedScalar) -> str | None:
     """A step such as `dtmf:1` is text to YAML, and would be spoken."""
     if value.key != "input":
         return None
@@ -290,7 +289,7 @@ def _step_without_space(value: Value) -> str | None:
     )
 
 
-def _cannot_match(value: Value) -> str | None:
+def _cannot_match(value: KeyedScalar) -> str | None:
     text = value.text
     if value.key in _EXACT_KEYS and value.is_bare and re.fullmatch("[“„‘«].*[”“’»]", text):
         return (
@@ -315,7 +314,7 @@ def _cannot_match(value: Value) -> str | None:
     return None
 
 
-def _time_without_unit(value: Value) -> str | None:
+def _time_without_unit(value: KeyedScalar) -> str | None:
     if value.key not in ("after", "wait_for") or not re.fullmatch(r"\d+([.,]\d+)?", value.text):
         return None
     if not 0 < float(value.text.replace(",", ".")) <= _MOST_BARE_SECONDS:

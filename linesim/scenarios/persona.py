@@ -5,15 +5,20 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, JsonValue
 
-from linesim.errors import LinesimError, nearest
+from linesim.errors import LinesimError, suggest_name
 from linesim.scenarios.documents import load_documents, without_blanks
 from linesim.scenarios.expect import Expect, Words
-from linesim.scenarios.golden import Golden
+from linesim.scenarios.golden import Golden, Step
 from linesim.scenarios.load import SUFFIXES
-from linesim.scenarios.step import Step
-from linesim.userfiles.document import Form, plain_key
 from linesim.userfiles.text import FileError
-from linesim.userfiles.values import Listed, Text, milliseconds, share
+from linesim.userfiles.validation import (
+    FileModel,
+    OneOrMany,
+    Text,
+    normalise_key,
+    parse_milliseconds,
+    parse_share,
+)
 
 _PACES = {"slow": 0.85, "normal": 1.0, "fast": 1.2}
 _PATIENCES_MS = {"low": 1500, "normal": 4000, "high": 10_000}
@@ -40,16 +45,16 @@ def _or_word(words: dict[str, Any], parse: Any) -> BeforeValidator:
     return BeforeValidator(read)
 
 
-class Behaviour(Form):
+class Behaviour(FileModel):
     pace: Annotated[float, _or_word(_PACES, float), Field(ge=0.5, le=2)] = 1.0
-    patience: Annotated[float, _or_word(_PATIENCES_MS, milliseconds), Field(ge=500, le=60_000)] = 4000
+    patience: Annotated[float, _or_word(_PATIENCES_MS, parse_milliseconds), Field(ge=500, le=60_000)] = 4000
     """How long it listens to a reply before it may cut in."""
-    interruptions: Annotated[float, _or_word(_HOW_OFTEN, share)] = 0
+    interruptions: Annotated[float, _or_word(_HOW_OFTEN, parse_share)] = 0
     """The share of replies past its patience that it cuts into."""
-    backchannels: Annotated[float, _or_word(_HOW_OFTEN, share)] = 0
+    backchannels: Annotated[float, _or_word(_HOW_OFTEN, parse_share)] = 0
 
 
-class Persona(Form):
+class Persona(FileModel):
     other_keys = (("behavior", "behaviour"),)
 
     name: Annotated[Text, Field(max_length=200)]
@@ -57,7 +62,7 @@ class Persona(Form):
     goal: Words
     style: Text | None = None
     facts: dict[str, Words] = Field(default={})
-    language: Annotated[list[Text], Listed] = Field(default=[])
+    language: Annotated[list[Text], OneOrMany] = Field(default=[])
     tts: Text | None = None
     voice: Text | None = None
     llm: Text | None = None
@@ -93,7 +98,7 @@ def find_persona(name: str, folders: list[Path]) -> tuple[Persona, Path]:
     known = {file.stem.casefold(): file for file in reversed(files) if file.suffix.lower() in SUFFIXES}
     path = Path(name) if Path(name).is_file() else known.get(name.casefold())
     if path is None:
-        raise LinesimError(f'There is no persona "{name}". {nearest(name, known)}')
+        raise LinesimError(f'There is no persona "{name}". {suggest_name(name, known)}')
     return load_persona(path), path
 
 
@@ -102,4 +107,6 @@ def load_persona(path: Path) -> Persona:
     if len(documents) != 1 or not isinstance(data := documents[0].data, dict):
         raise FileError(path, 1, 'a persona\'s file holds one set of keys, with a "goal".')
     data = without_blanks(data)
-    return documents[0].read(Persona, data if "name" in map(plain_key, data) else {"name": path.stem, **data})
+    return documents[0].read(
+        Persona, data if "name" in map(normalise_key, data) else {"name": path.stem, **data}
+    )

@@ -1,4 +1,9 @@
-"""A promptfoo config, read as goldens: one for each prompt and test."""
+"""A promptfoo config, read as goldens: one for each prompt and test.
+
+Fills in promptfoo's templates, in a child process that has limits on its time and memory.
+
+A template is a program, and only a process can be stopped in the middle of any operation.
+"""
 
 import contextlib
 import itertools
@@ -6,17 +11,26 @@ import json
 import math
 import os
 import re
+import signal
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from linesim.errors import LinesimError
 from linesim.scenarios.documents import referenced_data
-from linesim.scenarios.templates import Renderer
-from linesim.userfiles.document import Document, Place
-from linesim.userfiles.references import PREFIX, is_reference, path_of, text_of
+from linesim.userfiles.loaders import REFERENCE_PREFIX, is_reference, resolve_path, resolve_text
 from linesim.userfiles.text import FileError
-from linesim.userfiles.values import listed
+from linesim.userfiles.validation import Document, KeyPath, as_list
+
+MAX_CHARACTERS = 2_000_000
+_MAX_TOTAL_CHARACTERS = 200_000_000
+_MAX_VARIABLE_DEPTH = 20
+_WORKER = Path(__file__).with_name("template_worker.py")
+_TAG = re.compile(r"\{[{%#]")
+_EXPRESSION = re.compile(r"\{\{-?\s*(\w+)\b[^{}]*\}\}")
+_STATEMENT = re.compile(r"\{%[^{}%]*%\}")
 
 _CONFIG_KEYS = {
     "description",
@@ -38,12 +52,101 @@ _FILE_NAME = re.compile(
 )
 
 
+class TemplateRenderer:
+    """Renders the templates of one config. The process starts with the first template that needs it."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[str] | None = None
+        self._characters = 0
+
+    def close(self) -> None:
+        if self._process is not None:
+            with contextlib.suppress(BrokenPipeError), self._process:
+                self._process.kill()
+
+    def render(self, template: Any, variables: dict[str, Any]) -> Any:
+        """Fills in every text in `template`, which may be a list or a mapping."""
+        if isinstance(template, list):
+            return [self.render(item, variables) for item in template]
+        if isinstance(template, dict):
+            return {key: self.render(value, variables) for key, value in template.items()}
+        if not isinstance(template, str) or not _TAG.search(template):
+            return template
+        text = self._ask(template, variables)
+        self._characters += len(text)
+        if self._characters > _MAX_TOTAL_CHARACTERS:
+            raise LinesimError(
+                f"the templates make over {_MAX_TOTAL_CHARACTERS:,} characters. Split the config."
+            )
+        return text
+
+    def resolve(self, variables: dict[str, Any]) -> dict[str, Any]:
+        """Fills in the vars that name other vars. Braces around any other name stay text, as in promptfoo."""
+        resolved: dict[str, Any] = {}
+
+        def value_of(name: str, chain: tuple[str, ...]) -> Any:
+            if name in chain or len(chain) > _MAX_VARIABLE_DEPTH:
+                names = " -> ".join((*chain, name))
+                raise LinesimError(f"the vars name each other in a circle, or too deeply ({names}).")
+            if name not in resolved:
+                value = variables[name]
+                template = _as_template(value, variables) if isinstance(value, str) else None
+                if template is not None:
+                    used = {other: value_of(other, (*chain, name)) for other in _named(value, variables)}
+                    value = self.render(template, used)
+                resolved[name] = value
+            return resolved[name]
+
+        return {name: value_of(name, ()) for name in variables}
+
+    def _ask(self, template: str, variables: dict[str, Any]) -> str:
+        process = self._process = self._process or subprocess.Popen(
+            [sys.executable, "-P", _WORKER, str(MAX_CHARACTERS)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+        )
+        assert process.stdin is not None and process.stdout is not None
+        used = {name: value for name, value in variables.items() if name in template}
+        with contextlib.suppress(BrokenPipeError):
+            print(json.dumps([template, used]), file=process.stdin, flush=True)
+        if not (line := process.stdout.readline()).endswith("\n"):
+            if process.wait() == -signal.SIGPROF:
+                raise LinesimError("the template takes too long to fill in. Use smaller loops and numbers.")
+            raise LinesimError(f"the process that fills in templates ended with status {process.returncode}.")
+        answer = json.loads(line)
+        if "error" in answer:
+            raise LinesimError(f"the template cannot be filled in: {answer['error']}.")
+        return str(answer["text"])
+
+
+def _named(value: str, variables: dict[str, Any]) -> list[str]:
+    """Lists the vars that the tags in a var's value mention."""
+    tags = [found[0] for found in _EXPRESSION.finditer(value) if found[1] in variables]
+    code = re.sub(r"\"[^\"]*\"|'[^']*'|[.|]\s*\w+", " ", " ".join(tags + _STATEMENT.findall(value)))
+    return [name for name in dict.fromkeys(re.findall(r"\w+", code)) if name in variables]
+
+
+def _as_template(value: str, variables: dict[str, Any]) -> str | None:
+    """Returns None for a value that names no var. In any other, it escapes the braces that name none."""
+    if not _named(value, variables):
+        return None
+    if _STATEMENT.search(value):
+        return value
+
+    def escaped(found: re.Match[str]) -> str:
+        return found[0] if found[1] in variables else f"{{{{ {found[0]!r} }}}}"
+
+    return re.sub(f"{_EXPRESSION.pattern}|{_TAG.pattern}", escaped, value)
+
+
 def is_config(data: Any) -> bool:
     return isinstance(data, dict) and "input" not in data and bool({"prompts", "tests"} & set(data))
 
 
-def goldens_of(document: Document) -> Iterator[tuple[Place, dict[str, Any]]]:
-    with contextlib.closing(Renderer()) as renderer:
+def goldens_of(document: Document) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
+    with contextlib.closing(TemplateRenderer()) as renderer:
         yield from _goldens(document, renderer)
 
 
@@ -51,14 +154,14 @@ def prompt_reference(prompt: Any, folder: Path) -> Any:
     """promptfoo takes a bare file name as a prompt's file. This returns such a name with file:// before it."""
     if not isinstance(prompt, str) or is_reference(prompt) or "://" in prompt:
         return prompt
-    is_file = "." in prompt and not prompt.startswith("~") and os.path.isfile(path_of(prompt, folder))  # noqa: PTH113
-    return PREFIX + prompt if is_file or _FILE_NAME.fullmatch(prompt) else prompt
+    is_file = "." in prompt and not prompt.startswith("~") and os.path.isfile(resolve_path(prompt, folder))  # noqa: PTH113
+    return REFERENCE_PREFIX + prompt if is_file or _FILE_NAME.fullmatch(prompt) else prompt
 
 
-def _goldens(document: Document, renderer: Renderer) -> Iterator[tuple[Place, dict[str, Any]]]:
+def _goldens(document: Document, renderer: TemplateRenderer) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
     config, folder = document.data, document.path.parent
     _refuse_others(config, _CONFIG_KEYS, document, ())
-    prompts = [prompt for each in listed(config.get("prompts", [])) for prompt in _prompts(each, document)]
+    prompts = [prompt for each in as_list(config.get("prompts", [])) for prompt in _prompts(each, document)]
     if not prompts:
         raise document.error(("prompts",), 'a promptfoo config needs "prompts".')
     default = _test(
@@ -84,7 +187,7 @@ def _goldens(document: Document, renderer: Renderer) -> Iterator[tuple[Place, di
             yield place, {"name": f"{name} {names[name]}" if names[name] > 1 else name, **golden}
 
 
-def _refuse_others(data: dict[str, Any], known: set[str], document: Document, place: Place) -> None:
+def _refuse_others(data: dict[str, Any], known: set[str], document: Document, place: KeyPath) -> None:
     if (key := next((key for key in data if key not in known), None)) is not None:
         raise document.error((*place, key), f'promptfoo\'s "{key}" is not supported. Take it out.')
 
@@ -104,22 +207,22 @@ def _prompts(prompt: Any, document: Document) -> list[Any]:
         raise document.error(("prompts",), "a prompt is text, or file:// and a file of text or of messages.")
     if is_reference(prompt) and prompt.lower().endswith(_DATA[1:]):
         return [referenced_data(prompt, folder, "prompts")]
-    content = text_of(prompt, folder)
+    content = resolve_text(prompt, folder)
     if not is_reference(prompt):
         return [content]
     parts = [content] if prompt.lower().endswith((".md", ".j2")) else re.split(r"(?m)^ *--- *$", content)
     return [part.strip() for part in parts if part.strip()] or [""]
 
 
-def _tests(tests: Any, document: Document) -> Iterator[tuple[Place, dict[str, Any]]]:
-    for index, entry in enumerate(listed(tests)):
+def _tests(tests: Any, document: Document) -> Iterator[tuple[KeyPath, dict[str, Any]]]:
+    for index, entry in enumerate(as_list(tests)):
         if is_reference(entry) and not entry.lower().endswith(_DATA):
             raise document.error(("tests", index), "tests in a file must be YAML or JSON.")
-        for test in listed(referenced_data(entry, document.path.parent, "tests")):
+        for test in as_list(referenced_data(entry, document.path.parent, "tests")):
             yield ("tests", index), _test(test, document, ("tests", index))
 
 
-def _test(test: Any, document: Document, place: Place) -> dict[str, Any]:
+def _test(test: Any, document: Document, place: KeyPath) -> dict[str, Any]:
     variables = (
         referenced_data(test.get("vars") or {}, document.path.parent, "vars")
         if isinstance(test, dict)
@@ -128,10 +231,10 @@ def _test(test: Any, document: Document, place: Place) -> dict[str, Any]:
     if not isinstance(variables, dict):
         raise document.error(place, 'a test is a set of keys, and so are its "vars".')
     _refuse_others(test, _TEST_KEYS, document, place)
-    return {**test, "vars": variables, "assert": listed(test.get("assert") or [])}
+    return {**test, "vars": variables, "assert": as_list(test.get("assert") or [])}
 
 
-def _choices(variables: dict[str, Any], document: Document, place: Place) -> Iterator[dict[str, Any]]:
+def _choices(variables: dict[str, Any], document: Document, place: KeyPath) -> Iterator[dict[str, Any]]:
     """As in promptfoo, a list of strings makes a test of each."""
     lists = [
         value
@@ -150,17 +253,19 @@ def _choices(variables: dict[str, Any], document: Document, place: Place) -> Ite
 def _loaded(value: Any, folder: Path) -> Any:
     if not is_reference(value):
         return value
-    if path_of(value, folder).suffix.lower() in (".py", ".js"):
-        raise FileError(path_of(value, folder), None, "a var that is computed by a script is not supported.")
+    if resolve_path(value, folder).suffix.lower() in (".py", ".js"):
+        raise FileError(
+            resolve_path(value, folder), None, "a var that is computed by a script is not supported."
+        )
     return (
         referenced_data(value, folder, "vars")
         if value.lower().endswith(_DATA)
-        else text_of(value, folder).strip()
+        else resolve_text(value, folder).strip()
     )
 
 
 def _golden(
-    prompt: Any, variables: dict[str, Any], test: dict[str, Any], renderer: Renderer
+    prompt: Any, variables: dict[str, Any], test: dict[str, Any], renderer: TemplateRenderer
 ) -> dict[str, Any]:
     assertions = [
         each | {"value": renderer.render(each["value"], variables)}
@@ -181,7 +286,7 @@ def _golden(
     }
 
 
-def _filled_prompt(prompt: Any, variables: dict[str, Any], renderer: Renderer) -> Any:
+def _filled_prompt(prompt: Any, variables: dict[str, Any], renderer: TemplateRenderer) -> Any:
     """Returns text, or for a chat its list of messages."""
     if not (isinstance(prompt, str) and prompt.lstrip().startswith("[") and '"role"' in prompt):
         return renderer.render(prompt, variables)

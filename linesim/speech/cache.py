@@ -52,14 +52,14 @@ def fingerprint(*files: Path) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
-class Pruned(NamedTuple):
+class PrunedCache(NamedTuple):
     """How many phrases and transcripts were deleted, and how much of the disk they took."""
 
     files: int
     size_bytes: int
 
 
-def prune_cache(unused_since: datetime | None = None, *, dry_run: bool = False) -> Pruned:
+def prune_cache(unused_since: datetime | None = None, *, dry_run: bool = False) -> PrunedCache:
     """Deletes the phrases and transcripts that have expired, or that were last used before `unused_since`.
 
     It then deletes the least recently used until the rest fit in `MAX_BYTES`. A dry run only counts them.
@@ -73,7 +73,7 @@ def prune_cache(unused_since: datetime | None = None, *, dry_run: bool = False) 
                 if not dry_run:
                     path.unlink()
                 files, freed = files + 1, freed + size
-    return Pruned(files, freed)
+    return PrunedCache(files, freed)
 
 
 def _entries() -> Iterator[tuple[float, int, Path]]:

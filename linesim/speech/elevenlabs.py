@@ -11,12 +11,12 @@ import httpx
 import numpy as np
 
 from linesim.audio.edges import sound_edges
+from linesim.audio.files import vocabulary_terms, wav_bytes
 from linesim.audio.levels import at_speech_level
 from linesim.audio.samples import SPEECH_RATE, Audio, from_int16, to_int16
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.speech.cache import PhraseCache, TranscriptCache
-from linesim.speech.payloads import terms_of, wav_bytes
 from linesim.speech.spoken import base_language, spell_out
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ def _rank(voice: "Voice") -> _Rank:
     )
 
 
-class ElevenVoice:
+class ElevenLabsVoice:
     def __init__(self, name: str, language: str, secrets: Secrets) -> None:
         """`name` is a voice's id."""
         if not name.isalnum():
@@ -163,7 +163,7 @@ class ElevenVoice:
         return b"".join(chunks)
 
 
-class ElevenRecogniser:
+class ElevenLabsRecogniser:
     def __init__(self, model: str | None, secrets: Secrets, *, cached: bool = True) -> None:
         self._model, self._service = model or _RECOGNISER_MODEL, _Service(secrets)
         self._transcripts = TranscriptCache() if cached else None
@@ -173,7 +173,7 @@ class ElevenRecogniser:
         self, audio: Audio, *, language: str = "en", vocabulary: str | None = None, effort: str = "usual"
     ) -> str:
         """It has one level of effort. The vocabulary's terms, between commas, go as key terms."""
-        wav, terms = wav_bytes(audio), terms_of(vocabulary)
+        wav, terms = wav_bytes(audio), vocabulary_terms(vocabulary)
         request = partial(self._convert, wav, base_language(language), terms)
         if self._transcripts is None:
             return self._service.ask(request)

@@ -65,7 +65,7 @@ def fetch(repo: str, filename: str, revision: str) -> Path:
         raise _explained(error, repo, filename) from None
 
 
-def damaged(file: Path, cause: object) -> LinesimError:
+def damaged_file_error(file: Path, cause: object) -> LinesimError:
     """The error for a model file that is there, and will not load."""
     lines = str(cause).strip().splitlines() or [type(cause).__name__]
     folder = next((parent for parent in file.parents if parent.name.startswith("models--")), None)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from linesim.speech.spoken import CURRENCIES, base_language, spell_out
-from linesim.speech.words import LONG_DIGITS, contains, is_round, unjoined, words
+from linesim.speech.words import LONG_DIGITS, contains, is_round, spoken_tokens, words
 
 _LEAST_GROUP = 3  # "seven" is not in "seven thirty", but a security code is in a card number's read-back
 _LITERAL = re.compile(r"\d+(?:[.,:]\d+)*|[^\W\d_]+")
@@ -94,7 +94,7 @@ def _stands_as_written(text: str, term: str, language: str) -> bool:
 
 def _stands_among_digits(text: str, term: str, language: str) -> bool:
     """A long run of digits may begin and end anywhere. A shorter one must be whole groups."""
-    wanted, found = unjoined(term, language), unjoined(text, language)
+    wanted, found = spoken_tokens(term, language), spoken_tokens(text, language)
     runs = re.findall(r"\d+", "".join(_without_separators(wanted)))
     longest = max(map(len, runs), default=0)
     if longest < _LEAST_GROUP:

@@ -12,7 +12,7 @@ import numpy as np
 
 from linesim.audio.levels import envelope_dbov
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, from_int16, silence, to_int16
-from linesim.errors import LinesimError, nearest
+from linesim.errors import LinesimError, suggest_name
 from linesim.speech import hub
 from linesim.speech.cache import PhraseCache, fingerprint
 from linesim.speech.spoken import spell_out
@@ -56,7 +56,7 @@ def open_piper(name: str) -> "PiperVoice":
                 raise LinesimError(f"There is no {file}. A Piper voice is NAME.onnx beside NAME.onnx.json.")
         return PiperVoice(model.stem, model, config)
     unknown = (
-        f'There is no Piper voice called "{name}". {nearest(name, {*CALLER_VOICES, TELEVISION_VOICE})} '
+        f'There is no Piper voice called "{name}". {suggest_name(name, {*CALLER_VOICES, TELEVISION_VOICE})} '
         f"Others are listed at https://huggingface.co/{_REPO}; the path of an .onnx file works too."
     )
     if not (parts := _NAME.fullmatch(name)):
@@ -88,7 +88,7 @@ class PiperVoice:
             self._config = json.loads(config.read_bytes())
             self._language: str = self._config["espeak"]["voice"].partition("-")[0]
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            raise hub.damaged(config, error) from None
+            raise hub.damaged_file_error(config, error) from None
         self._phrases = PhraseCache(f"{name}-{_RECIPE}-{fingerprint(model, config)}")
         self._lock = threading.Lock()
 
@@ -134,7 +134,7 @@ class PiperVoice:
             session = onnxruntime.InferenceSession(str(self._model), options, ["CPUExecutionProvider"])
             return piper.PiperVoice(session, piper.PiperConfig.from_dict(self._config))
         except Exception as error:  # onnxruntime's errors have no common base
-            raise hub.damaged(self._model, error) from None
+            raise hub.damaged_file_error(self._model, error) from None
 
 
 def _joined(sentences: list[Samples], text: str) -> Samples:

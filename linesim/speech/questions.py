@@ -37,22 +37,22 @@ _KINDS = (
 )
 
 
-def questions(text: str) -> list[str]:
+def find_questions(text: str) -> list[str]:
     """A recogniser does not always write the question mark."""
     sentences = [each.strip() for each in re.findall(r"[^.?!]+[.?!]*", text)]
-    return [each for each in sentences if each.endswith("?") or _REQUEST.search(plain(each))]
+    return [each for each in sentences if each.endswith("?") or _REQUEST.search(normalised_text(each))]
 
 
 def asks_for(question: str, label: str) -> bool:
     kind = _kind(label)
     return (
-        bool(re.search(rf"\b({kind.asked})\b", plain(question)))
+        bool(re.search(rf"\b({kind.asked})\b", normalised_text(question)))
         if kind
         else contains(question, label.replace("_", " "))
     )
 
 
-def telling(label: str, value: str) -> str:
+def fact_sentence(label: str, value: str) -> str:
     """A value that is a whole sentence is said as it is."""
     if value.endswith((".", "!", "?")) and " " in value and value[0].isupper():
         return value
@@ -60,9 +60,11 @@ def telling(label: str, value: str) -> str:
     return kind.told.format(value) if kind else f"My {label.replace('_', ' ')} is {value}."
 
 
-def plain(text: str) -> str:
+def normalised_text(text: str) -> str:
     return " ".join(word.text for word in words(text))
 
 
 def _kind(label: str) -> _Kind | None:
-    return next((kind for kind in _KINDS if re.fullmatch(kind.labels, plain(label.replace("_", " ")))), None)
+    return next(
+        (kind for kind in _KINDS if re.fullmatch(kind.labels, normalised_text(label.replace("_", " ")))), None
+    )

@@ -27,13 +27,13 @@ def base_language(language: str) -> str:
 def spell_out(text: str, language: str = "en") -> str:
     language = base_language(language)
     if language == "en":
-        return _apply(_ENGLISH, unabbreviate(text))
+        return _apply(_ENGLISH, expand_abbreviations(text))
     if language in CONVERTER_CLASSES:
         return re.sub(r"(?<![\d.,:])\d+(?![.,:]?\d)", lambda found: _number(found[0], language), text)
     return text
 
 
-def unabbreviate(text: str) -> str:
+def expand_abbreviations(text: str) -> str:
     """Writes out English titles, street words and dates in figures."""
     return _apply(_SHORT_FORMS, text)
 

@@ -1,20 +1,28 @@
-"""Whisper on CTranslate2, kept from its habits: inventing words for silence, and repeating itself."""
+"""Whisper on CTranslate2, kept from its habits: inventing words for silence, and repeating itself.
+
+Audio as Whisper takes it: pieces that fit its window, each as a log-mel spectrogram.
+"""
 
 import re
 import threading
-from functools import cached_property
+from collections.abc import Iterator
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from linesim.audio.levels import envelope_dbov, gain
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, silence
 from linesim.errors import LinesimError
 from linesim.speech import hub
 from linesim.speech.spoken import base_language
-from linesim.speech.whisper_files import DEFAULT_MODEL, find_model, ready_folder
-from linesim.speech.whisper_input import cut_at_pauses, log_mel
+from linesim.speech.whisper_model import DEFAULT_MODEL, converted_folder, find_model
+
+_HOP = SPEECH_RATE // 100
+_FFT = 400
+_PAUSE_FRAMES = 30
 
 Effort = Literal["hurried", "usual", "careful"]
 """A hurried transcript, for a caller who is waiting, is never made twice."""
@@ -44,6 +52,43 @@ _LOOP = re.compile(r"(.+?)\1{2,}", re.DOTALL)
 _ECHO = re.compile(r"\b(\w+(?: \w+){2,}) \1\b")
 
 
+def cut_at_pauses(samples: Samples, longest_s: float) -> Iterator[Samples]:
+    """Each cut falls in the quietest 300 ms of the second half of the longest piece allowed."""
+    longest = round(longest_s * SPEECH_RATE)
+    while len(samples) > longest:
+        levels = envelope_dbov(samples[longest // 2 : longest], _HOP)
+        quietest = int(sliding_window_view(levels, _PAUSE_FRAMES).mean(axis=1).argmin())
+        cut = longest // 2 + (quietest + _PAUSE_FRAMES // 2) * _HOP
+        yield samples[:cut]
+        samples = samples[cut:]
+    yield samples
+
+
+def log_mel(samples: Samples, window_s: int, bands: int) -> Samples:
+    """Shaped (bands, frames), with silence after the samples to fill the window."""
+    padded = np.pad(np.pad(samples, (0, _FFT)), (_FFT // 2, 0), "reflect")
+    frames = sliding_window_view(padded, _FFT)[::_HOP][: window_s * SPEECH_RATE // _HOP]
+    power = np.abs(np.fft.rfft(frames * np.hanning(_FFT + 1)[:-1])) ** 2
+    mel = np.zeros((bands, window_s * SPEECH_RATE // _HOP))
+    # Not `@`: BLAS would share the work among threads of its own, which keep their full priority.
+    mel[:, : len(frames)] = np.einsum("bf,tf->bt", _filters(bands), power)
+    levels = np.log10(np.maximum(mel, 1e-10))
+    scaled: Samples = ((np.maximum(levels, levels.max() - 8) + 4) / 4).astype(np.float32)
+    return scaled
+
+
+@cache
+def _filters(bands: int) -> Any:
+    """Triangles of equal area on Slaney's mel scale, which is linear up to 1 kHz (15 mels)."""
+    step = np.log(6.4) / 27
+    mels = np.linspace(0, 15 + np.log(SPEECH_RATE / 2000) / step, bands + 2)
+    edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp((mels - 15) * step))[:, None]
+    low, middle, high = edges[:-2], edges[1:-1], edges[2:]
+    hertz = np.fft.rfftfreq(_FFT, 1 / SPEECH_RATE)
+    triangles = np.minimum((hertz - low) / (middle - low), (high - hertz) / (high - middle))
+    return np.maximum(triangles, 0) * 2 / (high - low)
+
+
 class _Attempt(NamedTuple):
     text: str
     ran_on: bool
@@ -51,7 +96,7 @@ class _Attempt(NamedTuple):
 
 def open_whisper(model: str | None) -> "Whisper":
     folder, revision = find_model(model or DEFAULT_MODEL)
-    return Whisper(f"whisper:{model}" if model else "whisper", ready_folder(folder), revision)
+    return Whisper(f"whisper:{model}" if model else "whisper", converted_folder(folder), revision)
 
 
 class Whisper:
@@ -87,10 +132,10 @@ class Whisper:
         if effort != "careful" and seconds + _TAIL_S <= _SHORT_WINDOW_S:
             attempt = self._decode(samples, _SHORT_WINDOW_S, prompt, cap, beam=1)
             # A short window sometimes says a phrase twice. So do people: the full window tells which.
-            if effort == "hurried" or not (attempt.ran_on or echoes(attempt.text)):
-                return tidied(unlooped(attempt.text) if attempt.ran_on else attempt.text)
+            if effort == "hurried" or not (attempt.ran_on or repeats_a_phrase(attempt.text)):
+                return without_tags(without_loop(attempt.text) if attempt.ran_on else attempt.text)
         attempt = self._decode(samples, _FULL_WINDOW_S, prompt, cap, beam=_BEAM if effort == "careful" else 1)
-        return tidied(unlooped(attempt.text) if attempt.ran_on else attempt.text)
+        return without_tags(without_loop(attempt.text) if attempt.ran_on else attempt.text)
 
     def _decode(self, samples: Samples, window_s: int, prompt: list[int], cap: int, *, beam: int) -> _Attempt:
         from ctranslate2 import StorageView
@@ -136,7 +181,7 @@ class Whisper:
         try:
             return Whisper(str(self._folder), compute_type="int8", inter_threads=1, intra_threads=1)
         except (RuntimeError, ValueError, IndexError, MemoryError) as error:
-            raise hub.damaged(self._folder / "model.bin", error) from None
+            raise hub.damaged_file_error(self._folder / "model.bin", error) from None
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -145,7 +190,7 @@ class Whisper:
         try:
             return Tokenizer.from_file(str(self._folder / "tokenizer.json"))
         except Exception as error:  # it raises nothing narrower
-            raise hub.damaged(self._folder / "tokenizer.json", error) from None
+            raise hub.damaged_file_error(self._folder / "tokenizer.json", error) from None
 
 
 def _may_be_speech(samples: Samples) -> bool:
@@ -154,18 +199,18 @@ def _may_be_speech(samples: Samples) -> bool:
     return len(levels) > 2 and bool(levels.max() > _SILENT_DBOV and np.ptp(levels) > _STEADY_DB)
 
 
-def echoes(text: str) -> bool:
+def repeats_a_phrase(text: str) -> bool:
     """Whether three words or more come twice running."""
     return bool(_ECHO.search(" ".join(re.findall(r"\w+", text.lower()))))
 
 
-def unlooped(text: str) -> str:
+def without_loop(text: str) -> str:
     """Text that ran on to the token cap, up to the end of the first round of its loop."""
     loops = [loop for loop in _LOOP.finditer(text) if loop[1].startswith(text[loop.end() :].rstrip("\ufffd"))]
     return text[: loops[0].end(1)] if loops else text
 
 
-def tidied(text: str) -> str:
+def without_tags(text: str) -> str:
     """Without tags such as "[music]", and empty if no word is left."""
     text = " ".join(_TAG.sub(" ", text).split())
     return text if any(map(str.isalnum, text)) else ""

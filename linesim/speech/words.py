@@ -14,7 +14,7 @@ from itertools import accumulate, groupby
 from rapidfuzz.distance import Levenshtein
 from text_to_num import alpha2digit
 
-from linesim.speech.spoken import CURRENCIES, base_language, unabbreviate
+from linesim.speech.spoken import CURRENCIES, base_language, expand_abbreviations
 
 NUMBER_LANGUAGES = {"de", "en", "es", "fr", "it", "nl", "pt"}
 _DIGIT = r"(?:zero|one|two|three|four|five|six|seven|eight|nine|oh|\d)"
@@ -67,7 +67,7 @@ _AFTER_NUMBERS = [
 @dataclass(frozen=True)
 class Word:
     text: str
-    also: str | None = None
+    alternative: str | None = None
     """Another value that the same sound has: "twelve fifty" is 1250, and also 12.5."""
     chained: bool = False
     """A number that only a comma parts from the one before."""
@@ -95,7 +95,7 @@ def words(text: str, language: str = "en") -> list[Word]:
     return found + _joined(run, chained)
 
 
-def unjoined(text: str, language: str = "en") -> list[str]:
+def spoken_tokens(text: str, language: str = "en") -> list[str]:
     """The words and the groups of digits as they were said, without punctuation."""
     tokens = (token[0] for token in _TOKEN.finditer(_in_figures(text, base_language(language))))
     return [part for token in tokens if token not in ",.;:?!" for part in _SAME.get(token, token).split()]
@@ -112,7 +112,7 @@ def word_errors(said: str, heard: str, language: str = "en") -> tuple[int, int]:
     return Levenshtein.distance(meant, got), len(meant)
 
 
-def same(these: Sequence[Word], those: Sequence[Word]) -> bool:
+def same_words(these: Sequence[Word], those: Sequence[Word]) -> bool:
     """Whether they sound as one thing, wherever the spaces fell: "pick up" and "pickup"."""
     if not readings(these) & readings(those):
         return False
@@ -120,7 +120,7 @@ def same(these: Sequence[Word], those: Sequence[Word]) -> bool:
     return not short_number or len(these) == len(those)  # "1, 5" is not fifteen
 
 
-def find(term: Sequence[Word], among: Sequence[Word]) -> range | None:
+def find_term(term: Sequence[Word], among: Sequence[Word]) -> range | None:
     """Where the term first stands, as whole words."""
     digits = "".join(word.text for word in term)
     if digits.isdigit() and len(digits) >= LONG_DIGITS:
@@ -132,17 +132,17 @@ def find(term: Sequence[Word], among: Sequence[Word]) -> range | None:
         for stop in range(start + 1, min(len(among), start + length + 1) + 1):
             if among[start].text[0] != term[0].text[0]:
                 break
-            if same(term, among[start:stop]):
+            if same_words(term, among[start:stop]):
                 return range(start, stop)
     return None
 
 
 def contains(text: str, term: str, language: str = "en") -> bool:
-    return find(words(term, language), words(text, language)) is not None
+    return find_term(words(term, language), words(text, language)) is not None
 
 
 def readings(run: Sequence[Word]) -> set[str]:
-    return {"".join(word.text for word in run), "".join(word.also or word.text for word in run)}
+    return {"".join(word.text for word in run), "".join(word.alternative or word.text for word in run)}
 
 
 def _find_digits(digits: str, among: Sequence[Word]) -> range | None:
@@ -179,7 +179,7 @@ def _in_figures(text: str, language: str) -> str:
     text = unicodedata.normalize("NFKC", _SINGLE_QUOTE.sub(" ", _APOSTROPHE.sub("'", text)))
     text = re.sub(r"\d", lambda found: str(int(found[0])), text)
     english = language == "en"
-    text = (unabbreviate(text) if english else text).casefold()
+    text = (expand_abbreviations(text) if english else text).casefold()
     for pattern, replacement in _BEFORE_NUMBERS if english else ():
         text = re.sub(pattern, replacement, text)
     if english:  # which borrows words with or without their accents. Elsewhere an accent makes another word

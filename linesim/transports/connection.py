@@ -11,14 +11,14 @@ from linesim.clock import now
 from linesim.config.model import AgentConfig
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
-from linesim.line.packets import Packet, Wire
+from linesim.line.network import Packet, WireFormat
 
 CALL_ID_HEADER = "X-Linesim-Call-Id"
 DIGITS = "0123456789*#ABCD"
 
-_MOST_KEPT = 10_000  # of each kind of thing that a far end can send without end
+_MAX_KEPT = 10_000  # of each kind of thing that a far end can send without end
 
-Stage = Literal["resolve", "connect", "authenticate", "answer"]
+DialStage = Literal["resolve", "connect", "authenticate", "answer"]
 Pickup = Literal["hello", "voicemail", "busy", "no-answer"]
 Fact = str | int | float | bool | None
 
@@ -26,7 +26,7 @@ Fact = str | int | float | bool | None
 class CallFailed(LinesimError):
     """The call was never answered. `stage` is the one that failed."""
 
-    def __init__(self, reason: str, stage: Stage) -> None:
+    def __init__(self, reason: str, stage: DialStage) -> None:
         super().__init__(reason, stage)
         self.reason = reason
         self.stage = stage
@@ -77,7 +77,7 @@ class Inbound:
         self.digits = ""
         self.log: list[dict[str, Any]] | None = None
         """The agent's log, where the transport carries one. It is whole once the call has ended in order."""
-        self.in_blocks = False
+        self.reads_in_blocks = False
         """Set by a reader that calls `collect` before it looks. A transport may then leave audio waiting."""
         self.collect: Callable[[], None] = lambda: None
         self.ended = asyncio.Event()
@@ -90,10 +90,10 @@ class Inbound:
     def note(self, kind: str, **facts: Fact) -> None:
         """Keeps a moment of the transport's own, such as `ringing`, in the call's events."""
         self._notes += 1
-        if self._on_note is not None and self._notes <= _MOST_KEPT:
+        if self._on_note is not None and self._notes <= _MAX_KEPT:
             self._on_note(kind, facts)
 
-    def forget(self) -> None:
+    def release(self) -> None:
         """The call is over, and its reader can be freed without waiting for the collector."""
         self._on_note = None
 
@@ -106,13 +106,13 @@ class Inbound:
         self.note("warning", text=text)
 
     def pressed(self, digit: str) -> None:
-        if len(digit) == 1 and digit in DIGITS and len(self.digits) < _MOST_KEPT:
+        if len(digit) == 1 and digit in DIGITS and len(self.digits) < _MAX_KEPT:
             self.digits += digit
             self.note("digit", digit=digit)
 
     def logged(self, event: dict[str, Any]) -> None:
         self.log = self.log or []
-        if len(self.log) <= _MOST_KEPT:  # one over, so that its reader sees that it was too long
+        if len(self.log) <= _MAX_KEPT:  # one over, so that its reader sees that it was too long
             self.log.append(event)
 
     def end(self, reason: str, *, hung_up: bool) -> None:
@@ -124,7 +124,7 @@ class Inbound:
 
 class Connection(Protocol):
     @property
-    def wire(self) -> Wire:
+    def wire(self) -> WireFormat:
         """Known once open. A renegotiation may change it."""
 
     async def open(self, inbound: Inbound) -> None:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from linesim.transports.connection import IncomingCall
 
-ADDRESSES = {
+DEMO_ADDRESSES = {
     "sip": ("sip", "sip:demo@{}"),
     "webrtc": ("webrtc", "webrtc+http://{}/api/offer"),
     "twilio": ("websocket", "twilio+ws://{}/twilio"),
@@ -27,7 +27,7 @@ class _Server(Protocol):
 
 
 @contextlib.asynccontextmanager
-async def listening(
+async def serve_transports(
     host: str, ports: Mapping[str, int], on_call: Callable[[IncomingCall], None]
 ) -> AsyncIterator[dict[str, str]]:
     """Starts a server on each of the ports (0 for any), and gives the address for each transport."""
@@ -38,7 +38,9 @@ async def listening(
             server = await _listen(kind, host, port, on_call)
             stack.push_async_callback(server.close)
             places[kind] = f"[{name}]:{server.port}" if ":" in name else f"{name}:{server.port}"
-        yield {each: form.format(places[kind]) for each, (kind, form) in ADDRESSES.items() if kind in places}
+        yield {
+            each: form.format(places[kind]) for each, (kind, form) in DEMO_ADDRESSES.items() if kind in places
+        }
 
 
 async def _listen(kind: str, host: str, port: int, on_call: Callable[[IncomingCall], None]) -> _Server:

@@ -20,7 +20,7 @@ MAX_BODY_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
-class Reply:
+class HttpReply:
     status: int
     headers: httpx.Headers
     body: bytes
@@ -58,13 +58,13 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def place(url: str) -> str:
+def redact_url(url: str) -> str:
     """The URL for a message, without the parts that may hold secrets."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"[:200]
 
 
-async def request(target: Target, method: str, url: str, **options: Any) -> Reply:
+async def request(target: Target, method: str, url: str, **options: Any) -> HttpReply:
     """Takes httpx's options, follows no redirect, and raises `CallFailed` when no whole reply comes."""
     try:
         verify, local = await ssl_context(target), is_loopback(urlsplit(url).hostname or "")
@@ -77,15 +77,17 @@ async def request(target: Target, method: str, url: str, **options: Any) -> Repl
             async for chunk in response.aiter_bytes():
                 body += chunk
                 if len(body) > MAX_BODY_BYTES:
-                    raise CallFailed(f"{place(url)} answered with over {MAX_BODY_BYTES >> 20} MB.", "answer")
-            return Reply(response.status_code, response.headers, bytes(body))
+                    raise CallFailed(
+                        f"{redact_url(url)} answered with over {MAX_BODY_BYTES >> 20} MB.", "answer"
+                    )
+            return HttpReply(response.status_code, response.headers, bytes(body))
     except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
-        raise unreachable(url, error) from None
+        raise connection_failure(url, error) from None
 
 
-def unreachable(url: str, error: BaseException) -> CallFailed:
+def connection_failure(url: str, error: BaseException) -> CallFailed:
     """Words a failure to connect, by the first cause in the error's chain that is understood."""
-    where = place(url)
+    where = redact_url(url)
     for cause in _chain(error):
         if isinstance(cause, socket.gaierror):
             return CallFailed(f"the host of {where} is not known. Check its spelling, and DNS.", "resolve")
@@ -105,8 +107,8 @@ def unreachable(url: str, error: BaseException) -> CallFailed:
     return CallFailed(f"the connection to {where} failed ({type(error).__name__}).", "connect")
 
 
-def refused(url: str, status: int) -> CallFailed:
-    said = f"{place(url)} answered HTTP {status}"
+def status_failure(url: str, status: int) -> CallFailed:
+    said = f"{redact_url(url)} answered HTTP {status}"
     if status in (401, 403, 407):
         return CallFailed(
             f"{said}: it wants other credentials. Check the agent's headers and tokens.", "authenticate"

@@ -4,13 +4,13 @@ import asyncio
 import sys
 
 from linesim.config.project import Project
-from linesim.errors import own_fault
+from linesim.errors import internal_error
 from linesim.reports.text import printable
-from linesim.tui.app import Watch, show
-from linesim.tui.local import LocalSource
+from linesim.tui.app import WatchApp, run_app
+from linesim.tui.sources import LocalSource
 
 folder, parent = sys.argv[1:]
 try:
-    asyncio.run(show(Watch(LocalSource(Project.find()), folder, int(parent))))
+    asyncio.run(run_app(WatchApp(LocalSource(Project.find()), folder, int(parent))))
 except Exception as error:
-    sys.exit(f"The screen closed: {printable(str(own_fault(error)))}")
+    sys.exit(f"The screen closed: {printable(str(internal_error(error)))}")

@@ -1,9 +1,13 @@
-"""The screen: what stands where, and keeping it up to date."""
+"""The screen: what stands where, and keeping it up to date.
+
+The keys that do something outside the screen. Whatever costs money or ends a call is asked about first.
+"""
 
 import asyncio
 import os
 import signal
 import sys
+from collections.abc import Awaitable, Callable
 from typing import ClassVar
 
 from rich.text import Text
@@ -13,23 +17,90 @@ from textual.events import DescendantFocus
 from textual.screen import Screen
 
 from linesim.errors import LinesimError
-from linesim.reports.text import one_line
-from linesim.tui import totals
-from linesim.tui.board import Tally
+from linesim.reports.playback import find_player, play
+from linesim.reports.text import one_line, pluralise
+from linesim.tui import overview
+from linesim.tui.board import CallRow, EventFeed, WatchedRun
 from linesim.tui.call_view import CallView
-from linesim.tui.controls import Controls
-from linesim.tui.dialogs import ALL_RUNS, Help, keys
-from linesim.tui.feed import Feed
-from linesim.tui.look import THEME, apart
+from linesim.tui.dialogs import ALL_RUNS, HelpDialog, Question, RunPicker, keys
 from linesim.tui.overview import Overview
-from linesim.tui.panes import Pane, Scroller
-from linesim.tui.source import Source
+from linesim.tui.sources import RunSource
 from linesim.tui.table import CallTable
+from linesim.tui.widgets import THEME, Pane, Scroller, justified
 
 _REDRAW_S = 0.25
 
 
-class Watch(App[None]):
+class Controls:
+    def __init__(self, app: App[None], source: RunSource, open_run: Callable[[str], EventFeed]) -> None:
+        self.heard: CallRow | None = None
+        self._app, self._source, self._open = app, source, open_run
+
+    def do(self, name: str, row: CallRow | None, tally: WatchedRun | None) -> None:
+        on_call = {"listen": self._listen, "hang_up": self._hang_up, "rerun": self._rerun}
+        if name == "listen" and self.heard is not None:
+            self._app.workers.cancel_group(self._app, name)
+        elif name == "browse":
+            self._start(name, self._browse())
+        elif name == "cancel" and tally is not None:
+            self._start(name, self._cancel(tally))
+        elif name in on_call and row is not None:
+            self._start(name, on_call[name](row))
+
+    def _start(self, name: str, work: Awaitable[None]) -> None:
+        async def telling() -> None:
+            try:
+                await work
+            except (LinesimError, OSError) as error:
+                self._app.notify(one_line(str(error)), severity="warning", timeout=10, markup=False)
+
+        self._app.run_worker(telling(), group=name, exclusive=name in ("listen", "browse"))
+
+    async def _agreed(self, question: str, consequence: str) -> bool:
+        return await self._app.push_screen_wait(Question(question, consequence))
+
+    async def _browse(self) -> None:
+        if (run := await self._app.push_screen_wait(RunPicker(await self._source.runs()))) is not None:
+            self._open(run)
+
+    async def _listen(self, row: CallRow) -> None:
+        if row.written:
+            raise LinesimError("A written call has no sound.")
+        player, self.heard = find_player("Listening"), row
+        try:
+            await play(player, self._source.sound(row.run, row.id))
+        finally:
+            self.heard = None
+
+    async def _hang_up(self, row: CallRow) -> None:
+        if not row.is_up:
+            raise LinesimError("That call has ended already.")
+        if await self._agreed(
+            f"Hang up {row.name}?", "It is kept as far as it got, and cannot hold. The run goes on."
+        ):
+            await self._source.hang_up(row.run, row.id)
+
+    async def _cancel(self, tally: WatchedRun) -> None:
+        if tally.over:
+            raise LinesimError("That run has ended already.")
+        if await self._agreed(
+            f"Stop the run {tally.title}?", "Its live calls are hung up, and no more are placed."
+        ):
+            await self._source.cancel(tally.name)
+
+    async def _rerun(self, row: CallRow) -> None:
+        if row.verdict is None:
+            raise LinesimError("A call can be placed again once it has been judged.")
+        calls = pluralise(max(row.iteration or 1, 1), "new call")
+        cost = f"It places {calls} to {row.agent}, on the same line and with the same seed. Calls may cost money."
+        command = one_line(await self._source.rerun_command(row.run, row.id) or "")
+        if await self._agreed(f"Rerun {row.name}?", f"{cost}\n\n{command}".strip()):
+            await self._open(ALL_RUNS).has_looked.wait()
+            self._app.notify(f"Starting {row.name} again, as a new run.", markup=False)
+            await self._source.rerun(row.run, row.id)
+
+
+class WatchApp(App[None]):
     CSS_PATH = "watch.tcss"
     TITLE = "linesim watch"
     AUTO_FOCUS = "#calls, OptionList"
@@ -50,18 +121,18 @@ class Watch(App[None]):
         Binding("p", "control('browse')"),
     ]
 
-    def __init__(self, source: Source, run: str = ALL_RUNS, parent: int | None = None) -> None:
+    def __init__(self, source: RunSource, run: str = ALL_RUNS, parent: int | None = None) -> None:
         """`parent` is the process of the run that it stands beside, and that it must not outlive."""
         super().__init__()
         self.register_theme(THEME)
         self.theme = THEME.name
         self._source, self._named, self._beside = source, run, parent
         self.failure: BaseException | None = None
-        self.feed = self._all = Feed(source)
+        self.feed = self._all = EventFeed(source)
         self.table, self._view, self._overview = CallTable(), CallView(source), Overview()
         self._controls = Controls(self, source, self.open)
         self._heading = Pane(
-            lambda width, _: [totals.heading(self.feed.board, self._place, width)], id="heading"
+            lambda width, _: [overview.draw_heading(self.feed.board, self._place, width)], id="heading"
         )
         self._notice = Pane(self._draw_notice, id="notice")
         self._keys = Pane(self._draw_keys, id="keys")
@@ -73,10 +144,10 @@ class Watch(App[None]):
         self.open(self._named)
         self.set_interval(_REDRAW_S, self.redraw)
 
-    def open(self, run: str) -> Feed:
+    def open(self, run: str) -> EventFeed:
         """Once shown, the runs in progress stay followed, so that going back to them loses nothing."""
         self.workers.cancel_group(self, "named")
-        self._named, self.feed = run, Feed(self._source, [run]) if run else self._all
+        self._named, self.feed = run, EventFeed(self._source, [run]) if run else self._all
         if run or all(worker.group != "all" for worker in self.workers):
             self.run_worker(self.feed.run(), group="named" if run else "all")
         self.action_reset()
@@ -118,7 +189,7 @@ class Watch(App[None]):
         self.redraw()
 
     def action_help(self) -> None:
-        self.push_screen(Help())
+        self.push_screen(HelpDialog())
 
     def action_control(self, name: str) -> None:
         self.table.picked |= name == "listen"
@@ -141,7 +212,7 @@ class Watch(App[None]):
         tally = self.feed.board.runs.get(self._named)
         return one_line(self._source.place) + (f" · {tally.title}" if tally else "")
 
-    def _tally(self) -> Tally | None:
+    def _tally(self) -> WatchedRun | None:
         """Of the selected call's run, or else of the newest."""
         runs, row = self.feed.board.runs, self.table.selected
         return (runs.get(row.run) if row else None) or next(reversed(runs.values()), None)
@@ -183,10 +254,10 @@ class Watch(App[None]):
         tally = self.feed.board.runs.get(self._named)
         closing = "quit" if self._beside is None else "summary" if tally and tally.over else "close"
         left = keys(*(pair for pair, applies in offered.items() if applies))
-        return [apart(left, keys(("?", "help"), ("q", closing)), width)]
+        return [justified(left, keys(("?", "help"), ("q", closing)), width)]
 
 
-async def show(app: Watch) -> None:
+async def run_app(app: WatchApp) -> None:
     """A signal closes it as `q` does, so that the terminal is restored."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, app.exit)

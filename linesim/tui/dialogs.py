@@ -10,10 +10,10 @@ from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
 from textual.widgets import OptionList, Static
 
-from linesim.reports.text import counted, one_line
-from linesim.tui.details import MISHEARD, MISSED
-from linesim.tui.look import AMBER, CALLER, INK, QUIET, RED, badge, fitted
-from linesim.tui.source import Listed
+from linesim.reports.text import one_line, pluralise
+from linesim.tui.call_view import MISHEARD, MISSED
+from linesim.tui.sources import ListedRun
+from linesim.tui.widgets import AMBER, CALLER, INK, QUIET, RED, badge, fitted
 
 ALL_RUNS = ""
 _KEYS = {
@@ -53,7 +53,7 @@ class Question(ModalScreen[bool]):
         yield Static(self._text, classes="dialog")
 
 
-class Help(ModalScreen[None]):
+class HelpDialog(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter", "dismiss")]
 
     def compose(self) -> ComposeResult:
@@ -70,12 +70,12 @@ class Help(ModalScreen[None]):
         yield Static(table, classes="dialog")
 
 
-class Runs(ModalScreen[str | None]):
+class RunPicker(ModalScreen[str | None]):
     """Gives the name of a run, or `ALL_RUNS`."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,p", "dismiss(None)")]
 
-    def __init__(self, runs: Sequence[Listed]) -> None:
+    def __init__(self, runs: Sequence[ListedRun]) -> None:
         super().__init__()
         self._runs = runs
 
@@ -92,7 +92,7 @@ class Runs(ModalScreen[str | None]):
         self.dismiss(self._runs[event.option_index - 1].name if event.option_index else ALL_RUNS)
 
 
-def _run_line(run: Listed) -> Text:
+def _run_line(run: ListedRun) -> Text:
     if run.running:
         standing = Text("● running", CALLER)
     elif run.verdict is None or run.interrupted:
@@ -104,7 +104,7 @@ def _run_line(run: Listed) -> Text:
             fitted(standing, 14),
             fitted(Text(f"{run.started.astimezone():%d %b %H:%M}" if run.started else "", INK), 13),
             fitted(Text(one_line(run.kind), QUIET), 8),
-            fitted(Text("" if run.calls is None else counted(run.calls, "call"), QUIET), 11, right=True),
+            fitted(Text("" if run.calls is None else pluralise(run.calls, "call"), QUIET), 11, right=True),
             Text(f" {one_line(run.label or run.id)}", INK if run.label else QUIET),
         ]
     )

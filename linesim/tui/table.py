@@ -1,5 +1,10 @@
-"""The table of calls. It draws only the rows in sight, so its cost does not grow with the calls."""
+"""The table of calls. It draws only the rows in sight, so its cost does not grow with the calls.
 
+The table's columns. Those that matter least are left out of a narrow terminal.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from rich.text import Text
@@ -8,12 +13,124 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 
 from linesim.clock import now
-from linesim.tui import columns
-from linesim.tui.board import Board, Row
-from linesim.tui.look import QUIET, RED
-from linesim.tui.panes import Pane
+from linesim.tui.board import Board, CallRow
+from linesim.tui.widgets import (
+    AGENT,
+    AMBER,
+    CALLER,
+    CHOSEN,
+    INK,
+    QUIET,
+    RED,
+    UNMEASURED,
+    Pane,
+    badge,
+    clock_time,
+    fitted,
+    in_ms,
+)
+
+_GAP = 2
 
 _LINGER_S = 4
+
+
+@dataclass(frozen=True)
+class Column:
+    title: str
+    cell: Callable[[CallRow], Text]
+    width: int
+    widest: int = 0
+    """For one that grows with its text."""
+    needs: int = 0
+    """The narrowest table that has it."""
+    right: bool = False
+
+
+def state_cell(row: CallRow) -> Text:
+    if row.verdict is not None:
+        return badge(row.verdict)
+    if row.state == "talking":
+        return Text(f"● step {row.step}" if row.step else "● talking", CALLER)
+    return Text(f"● {row.state}", CALLER) if row.state == "answered" else Text(f"○ {row.state}", AGENT)
+
+
+def name_cell(row: CallRow) -> Text:
+    return Text.assemble((row.name, INK), (f" #{row.iteration}" * ((row.iteration or 1) > 1), QUIET))
+
+
+def _loss(row: CallRow) -> Text:
+    if not row.packets or row.packets_lost is None:
+        return Text(UNMEASURED, QUIET)
+    return Text(f"{row.packets_lost / row.packets:.1%}", AMBER if row.packets_lost else QUIET)
+
+
+def _latency(row: CallRow) -> Text:
+    return Text(in_ms(row.latency_ms), QUIET if row.latency_ms is None else INK)
+
+
+def _length(row: CallRow) -> Text:
+    return Text(clock_time(row.duration_ms / 1000) if row.duration_ms else UNMEASURED, QUIET)
+
+
+def _note(row: CallRow) -> Text:
+    if row.verdict is None:
+        return Text(row.note and f"“{row.note}”", f"italic {QUIET}")
+    return Text(row.note, INK if row.verdict == "broken" else QUIET)
+
+
+def _line(row: CallRow) -> Text:
+    return Text(row.line.replace(" under the caller", "").replace(" of packets lost", " lost"), QUIET)
+
+
+_COLUMNS = (
+    Column("state", state_cell, 12),
+    Column("call", name_cell, 10, widest=36),
+    Column("agent", lambda row: Text(row.agent, QUIET), 5, widest=24, needs=130),
+    Column("line", _line, 6, widest=36),
+    Column("time", _length, 5, needs=70, right=True),
+    Column("loss", _loss, 6, right=True),
+    Column("latency", _latency, 8, right=True),
+    Column("last said, or what broke", _note, 30, needs=110),
+)
+
+
+class ColumnWidths:
+    """A column grows to its longest text so far, and never shrinks back, so that the table stands still."""
+
+    def __init__(self) -> None:
+        self._wanted = {column: column.width for column in _COLUMNS}
+
+    def fit(self, rows: Sequence[CallRow], width: int) -> list[Column]:
+        widths = {column: column.width for column in _COLUMNS if width >= column.needs}
+        growing = [column for column in widths if column.widest]
+        for column in growing:
+            longest = max(column.cell(row).cell_len for row in rows)
+            self._wanted[column] = min(max(self._wanted[column], longest), column.widest)
+        filler = _COLUMNS[-1] if _COLUMNS[-1] in widths else growing[-1]
+        for _ in range(width - sum(widths.values()) - _GAP * len(widths)):
+            short = [column for column in growing if widths[column] < self._wanted[column]]
+            widths[min(short, key=widths.__getitem__, default=filler)] += 1
+        return [replace(column, width=cells) for column, cells in widths.items()]
+
+
+def _title_line(columns: Sequence[Column]) -> Text:
+    return Text.assemble(" ", _joined(columns, [Text(column.title, f"bold {QUIET}") for column in columns]))
+
+
+def _row_line(columns: Sequence[Column], row: CallRow, width: int, *, selected: bool) -> Text:
+    text = Text.assemble(
+        ("▌" if selected else " ", CALLER), _joined(columns, [each.cell(row) for each in columns])
+    )
+    if selected:
+        text = fitted(text, width)
+        text.stylize(f"on {CHOSEN}")
+    return text
+
+
+def _joined(columns: Sequence[Column], cells: Sequence[Text]) -> Text:
+    pairs = zip(columns, cells, strict=True)
+    return Text(" " * _GAP).join(fitted(cell, column.width, right=column.right) for column, cell in pairs)
 
 
 class CallTable(Pane, can_focus=True, inherit_bindings=False):
@@ -33,13 +150,13 @@ class CallTable(Pane, can_focus=True, inherit_bindings=False):
 
     def __init__(self) -> None:
         super().__init__(self._visible, id="calls")
-        self.rows: list[Row] = []
-        self.selected: Row | None = None
+        self.rows: list[CallRow] = []
+        self.selected: CallRow | None = None
         self.picked = self.only_broken = False
         self._empty = ""
         self._at = self._top = 0
         self._live_at = 0.0
-        self._widths = columns.Widths()
+        self._widths = ColumnWidths()
 
     def show(self, board: Board, empty: str) -> None:
         self.rows, self._empty = board.rows(only_broken=self.only_broken), empty
@@ -91,6 +208,6 @@ class CallTable(Pane, can_focus=True, inherit_bindings=False):
         rows = self.rows[self._top : self._top + room]
         fitting = self._widths.fit(rows, width)
         return [
-            columns.titles(fitting),
-            *(columns.line(fitting, row, width, selected=row is self.selected) for row in rows),
+            _title_line(fitting),
+            *(_row_line(fitting, row, width, selected=row is self.selected) for row in rows),
         ]

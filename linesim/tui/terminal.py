@@ -22,7 +22,7 @@ def require_terminal(asker: str, otherwise: str) -> None:
         raise LinesimError(f"{asker} needs a terminal, and there is none here. {otherwise}")
 
 
-def restorer(screen: int) -> Callable[[], None]:
+def terminal_restorer(screen: int) -> Callable[[], None]:
     """For when the TUI was killed, and could not put the terminal back as it is now."""
     modes = termios.tcgetattr(screen)
 

@@ -1,5 +1,10 @@
-"""Checks a path that the user named for a command's output, before the command does its work."""
+"""Checks a path that the user named for a command's output, before the command does its work.
 
+Keeps what people said in calls out of git, and from the machine's other users.
+"""
+
+import contextlib
+import fnmatch
 import os
 import re
 from collections.abc import Iterable
@@ -9,6 +14,11 @@ from pathlib import Path
 from linesim.errors import LinesimError
 
 _START_BYTES = 4096
+
+GITIGNORE = ".gitignore"
+IGNORE_ALL = b"*\n"
+PRIVATE_FILE = 0o600
+PRIVATE_FOLDER = 0o700
 
 
 @dataclass(frozen=True)
@@ -57,3 +67,65 @@ def _check_replaceable(path: Path, kind: FileKind, inputs: Iterable[Path]) -> No
             f"{path} exists and is not {kind.name}, so it was not replaced. "
             "Give the output another name, or remove that file."
         )
+
+
+def create_private_folder(folder: Path, names: Iterable[str] = ()) -> None:
+    """Makes a folder that only its owner can open, and that git ignores. Raises `OSError`.
+
+    A folder that exists already is the user's, and keeps its mode. Git is told to ignore only `names` in it,
+    which the caller must create as private files or folders.
+    """
+    try:
+        folder.mkdir(PRIVATE_FOLDER, parents=True)
+    except FileExistsError:
+        if not folder.is_dir():
+            raise
+        ignore_names(folder, names)
+    else:
+        (folder / GITIGNORE).write_bytes(IGNORE_ALL)
+
+
+def make_folder_private(folder: Path) -> None:
+    """Makes a folder of linesim's own private, whether or not it exists already. Raises `OSError`."""
+    folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
+    if not (folder / GITIGNORE).exists():
+        (folder / GITIGNORE).write_bytes(IGNORE_ALL)
+    with contextlib.suppress(PermissionError):  # A mounted volume may belong to another user.
+        folder.chmod(PRIVATE_FOLDER)
+
+
+def private_opener(path: str, flags: int) -> int:
+    """An `opener` for `open`, which creates a file that only its owner can read."""
+    return os.open(path, flags, PRIVATE_FILE)
+
+
+def ignore_names(folder: Path, names: Iterable[str]) -> None:
+    """Tells git to ignore these entries of a user's folder, and no others."""
+    patterns = ["/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in names]
+    is_top = any((folder / name).exists() for name in (".git", "linesim.toml"))
+    if patterns and not is_top and not (folder / GITIGNORE).exists():
+        patterns.append(f"/{GITIGNORE}")  # A file's name may be a customer's, so the list stays out too.
+    add_to_gitignore(folder, patterns)
+
+
+def add_to_gitignore(folder: Path, patterns: Iterable[str]) -> bool:
+    """Appends the patterns that the folder's .gitignore lacks, and returns whether there were any."""
+    path = folder / GITIGNORE
+    text = path.read_bytes() if path.exists() else b""
+    lines = text.splitlines()
+    lacking = [line for line in map(os.fsencode, patterns) if not _has_rule(lines, line)]
+    if lacking:
+        start = b"\n" if text and not text.endswith(b"\n") else b""
+        with path.open("ab") as file:
+            file.write(start + b"\n".join(lacking) + b"\n")
+    return bool(lacking)
+
+
+def _has_rule(lines: list[bytes], pattern: bytes) -> bool:
+    """The last rule that matches a name decides, so a later "!" rule may have undone this one."""
+    for line in reversed(lines):
+        if line in (pattern, IGNORE_ALL.strip()):
+            return True
+        if line.startswith(b"!") and fnmatch.fnmatchcase(pattern.strip(b"/"), line[1:].strip(b"/ ")):
+            return False
+    return False

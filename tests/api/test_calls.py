@@ -8,8 +8,8 @@ import pytest
 import soundfile
 
 import linesim
-from linesim.caller.exchange import LocalExchange
-from linesim.runs import rig
+from linesim.media.phone import LocalPhoneFactory
+from linesim.runs import runtime
 from tests.support import virtual
 from tests.support.baresip import free_port
 from tests.support.far_end import Unheard, agent_speech, answering, recogniser
@@ -18,7 +18,7 @@ GREETING, ASK, ANSWER = "Hello, how can I help?", "What time do you close?", "We
 LONG = "We have orange chicken, kung pao chicken, spring rolls, fried rice, noodles and a soup of the day."
 
 
-class Here(LocalExchange):
+class Here(LocalPhoneFactory):
     async def prepare(self, target):
         pass
 
@@ -33,8 +33,8 @@ def exchanges(tmp_path, monkeypatch):
         return contextlib.nullcontext(started[-1])
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(rig, "media_process", start)
-    monkeypatch.setattr(rig, "_local_recogniser", lambda name: Unheard())
+    monkeypatch.setattr(runtime, "media_process", start)
+    monkeypatch.setattr(runtime, "_local_recogniser", lambda name: Unheard())
     return started
 
 
@@ -73,7 +73,7 @@ def test_a_reply_has_words_and_times_and_the_call_is_kept(monkeypatch, tmp_path)
         await asyncio.sleep(1.2)
         await far.say(ANSWER)
 
-    monkeypatch.setattr(rig, "_local_recogniser", lambda name: recogniser())
+    monkeypatch.setattr(runtime, "_local_recogniser", lambda name: recogniser())
     call, reply = talk(behave, ask)
     assert "close at ten" in reply.text and reply.latency_ms == pytest.approx(1020, abs=50)
     assert reply.answer_ms > reply.latency_ms + 1500

@@ -12,7 +12,7 @@ from linesim.audio.samples import Audio, silence
 from linesim.clock import now
 from linesim.line.conditions import Line
 from linesim.transports.connection import Target
-from linesim.transports.servers import ADDRESSES, listening
+from linesim.transports.servers import DEMO_ADDRESSES, serve_transports
 from tests.support import virtual
 from tests.support.baresip import free_port
 from tests.support.far_end import (
@@ -207,7 +207,7 @@ def test_an_interrupt_hangs_up_and_keeps_the_recording(tmp_path, transport):
 
 def test_a_dead_agent_is_not_judged(tmp_path, transport):
     async def scenario():
-        target = Target(ADDRESSES[transport][1].format(f"127.0.0.1:{free_port()}"), "")
+        target = Target(DEMO_ADDRESSES[transport][1].format(f"127.0.0.1:{free_port()}"), "")
         return await place(case_of(target, ASK | {"expect": {"not": ["sorry"]}}), bench_of(tmp_path))
 
     record = virtual.run(scenario())
@@ -240,9 +240,9 @@ def test_the_far_end_hears_the_line_that_was_asked_for(tmp_path, transport):
 def test_a_busy_agent_is_not_judged(tmp_path, transport):
     async def scenario():
         turned_away = []
-        async with listening(
+        async with serve_transports(
             "127.0.0.1",
-            {ADDRESSES[transport][0]: 0},
+            {DEMO_ADDRESSES[transport][0]: 0},
             lambda call: turned_away.append(asyncio.create_task(call.close())),
         ) as addresses:
             return await place(case_of(Target(addresses[transport], ""), ASK), bench_of(tmp_path))

@@ -8,7 +8,7 @@ import soundfile
 
 from linesim.audio.levels import level_dbov
 from linesim.audio.samples import Audio
-from linesim.caller.listening import asks_again
+from linesim.caller.replies import asks_again
 from linesim.clock import now
 from linesim.line.conditions import Line
 from tests.caller.test_calls import ANSWER, GREETING, replying

@@ -81,7 +81,7 @@ def bench(project, monkeypatch):
 
             return Audio(__import__("own").tones(text)[0].astype(np.float32), 16_000)
 
-    monkeypatch.setattr("linesim.speech.casting.open_voice", lambda *arguments: Dictation())
+    monkeypatch.setattr("linesim.speech.engines.open_voice", lambda *arguments: Dictation())
 
     def run(*arguments):
         words = [
@@ -167,7 +167,7 @@ def test_an_interrupted_bench_keeps_what_it_has(bench, monkeypatch):
             raise KeyboardInterrupt
         return answers.pop()
 
-    monkeypatch.setattr("linesim.speech.own.OwnRecogniser.transcribe", transcribe)
+    monkeypatch.setattr("linesim.speech.bench_engines.FunctionRecogniser.transcribe", transcribe)
     done = bench("stt calls --stt :right --line clean --max-wer 1")
     assert (done.status, done.bench["verdict"], len(done.bench["transcripts"])) == (130, "not_judged", 1)
 

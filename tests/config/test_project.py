@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from linesim.config.project import Project
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.runs.agents import chosen_name, find_agent
-from linesim.runs.settings import lines_of
+from linesim.runs.agents import choose_agent, find_agent
+from linesim.runs.settings import resolve_lines
 
 CONFIG = """\
 default_agent = "shop"
@@ -34,9 +34,9 @@ def project(folder, text=CONFIG, encoding="utf-8"):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_agent_is_found_with_its_secret_filled_in_and_kept(tmp_path, encoding):
     opened = project(tmp_path, CONFIG.replace("\n", "\r\n"), encoding)
-    agent = find_agent(opened, chosen_name(opened, None))
+    agent = find_agent(opened, choose_agent(opened, None))
     assert (agent.name, agent.log.pattern) == ("shop", "http://127.0.0.1/{call_id}?t=open/sesame")
-    assert opened.secrets.strike("open/sesame or open%2Fsesame") == "[redacted] or [redacted]"
+    assert opened.secrets.redact("open/sesame or open%2Fsesame") == "[redacted] or [redacted]"
 
 
 def test_only_the_agent_that_is_called_needs_its_variables(tmp_path):
@@ -60,9 +60,9 @@ def test_mistakes_name_their_line(tmp_path, old, new, message):
 
 
 def test_the_demo_agent_stands_in_only_where_no_agent_is_configured(tmp_path):
-    assert chosen_name(project(tmp_path, 'fallback_agent = "demo"'), None) == "demo"
+    assert choose_agent(project(tmp_path, 'fallback_agent = "demo"'), None) == "demo"
     with pytest.raises(LinesimError, match="Say which agent"):
-        chosen_name(project(tmp_path, CONFIG.partition("\n")[2]), None)
+        choose_agent(project(tmp_path, CONFIG.partition("\n")[2]), None)
 
 
 @given(st.integers(0, len(CONFIG)), st.integers(0, 9), st.text("[]=\"'.\n a1{}", max_size=6))
@@ -75,7 +75,7 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path, at, cut, 
     "text", ["sip:bot:hunter22@host", "https://a:hunter22@host/x", "wss://host/?rate=8&api_key=hunter22&b=1"]
 )
 def test_secrets_in_addresses_are_struck(text):
-    assert Secrets({}).strike(text) == text.replace("hunter22", "[redacted]")
+    assert Secrets({}).redact(text) == text.replace("hunter22", "[redacted]")
 
 
 TRUCK_STOP = '[lines.Truck-Stop]\nbackground_noise = 9\nnoise = "hum.wav"\npacket_loss = "3%"\n'
@@ -83,7 +83,7 @@ TRUCK_STOP = '[lines.Truck-Stop]\nbackground_noise = 9\nnoise = "hum.wav"\npacke
 
 def test_flags_override_a_line_and_lists_multiply_it(tmp_path):
     (tmp_path / "hum.wav").touch()
-    lines = lines_of(
+    lines = resolve_lines(
         project(tmp_path, TRUCK_STOP), ["truck-stop", "Mobile"], {"background_noise": "20,off", "delay": "90"}
     )
     assert [(line.label, line.snr_db, line.packet_loss, line.delay_ms) for line in lines] == [

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from linesim.config.project import Project
-from linesim.config.schedule import Schedule, cron_line
-from linesim.config.schemas import schema_of
-from linesim.daemon.orders import order_of
-from linesim.daemon.timetable import upcoming
+from linesim.config.schedule import Schedule, parse_cron
+from linesim.config.schemas import json_schema_for
+from linesim.daemon.requests import request_of_schedule
+from linesim.daemon.scheduler import upcoming
 from linesim.errors import LinesimError
 
 NIGHTLY = """[schedules.nightly]
@@ -33,14 +33,14 @@ def opened(folder, text):
 def times(cron, start, count):
     schedule, moment, found = Schedule(cron=cron, timezone="Europe/Madrid"), datetime.fromisoformat(start), []
     for _ in range(count):
-        moment = schedule.after(moment)
+        moment = schedule.next_after(moment)
         found.append(f"{moment.astimezone(schedule.zone):%d %H:%M%z}")
     return found
 
 
 def test_a_schedule_with_a_soaks_keys_is_a_soak_and_else_a_test(tmp_path):
     config = opened(tmp_path, NIGHTLY + '[schedules.often]\ncron = "@hourly"\nconcurrency = 3\n').config
-    nightly, often = (order_of(name, schedule) for name, schedule in config.schedules.items())
+    nightly, often = (request_of_schedule(name, schedule) for name, schedule in config.schedules.items())
     assert (nightly.kind, nightly.voice, nightly.lines) == ("soak", True, ["mobile", "cafe"])
     assert (nightly.soak.duration, nightly.soak.cap, nightly.soak.allowed_share) == (3600, 300, 0.02)
     assert (often.kind, often.concurrency) == ("test", 3)
@@ -49,7 +49,7 @@ def test_a_schedule_with_a_soaks_keys_is_a_soak_and_else_a_test(tmp_path):
         "2027-01-05T13:00:00+00:00",
         "2027-01-06T02:00:00+01:00",
     ]
-    Draft202012Validator(schema_of("config")).validate(tomllib.loads(NIGHTLY))
+    Draft202012Validator(json_schema_for("config")).validate(tomllib.loads(NIGHTLY))
 
 
 @pytest.mark.parametrize(
@@ -78,9 +78,9 @@ def test_a_mistake_is_given_its_line(tmp_path, old, new, message):
 
 def test_the_webhook_is_needed_only_when_used_and_is_then_a_secret(tmp_path, monkeypatch):
     with pytest.raises(LinesimError, match=":8: ALERT_WEBHOOK is not set"):
-        opened(tmp_path, NIGHTLY).webhook_of("nightly")
+        opened(tmp_path, NIGHTLY).webhook_url("nightly")
     project = opened(tmp_path, NIGHTLY.replace("${ALERT_WEBHOOK}", "http://127.0.0.1:9/T0/B0"))
-    assert project.secrets.strike(project.webhook_of("nightly")) == "[redacted]"
+    assert project.secrets.redact(project.webhook_url("nightly")) == "[redacted]"
 
 
 def test_a_time_that_the_clocks_skip_runs_as_they_change():
@@ -107,6 +107,6 @@ FIELD = st.sampled_from(["*", "1", "L", "LW", "5L", "1#2", "*/2", "1#2/3", "L,1"
 @given(st.lists(FIELD, min_size=3, max_size=3), st.integers(0, 365 * 24))
 def test_any_cron_line_is_refused_in_words_or_has_a_later_time(fields, hours):
     with contextlib.suppress(ValueError):
-        line = cron_line(" ".join(["30", "2", *fields]))
+        line = parse_cron(" ".join(["30", "2", *fields]))
         moment = datetime(2027, 1, 1, tzinfo=UTC) + timedelta(hours=hours)
-        assert Schedule(cron=line, timezone="Europe/Madrid").after(moment) > moment
+        assert Schedule(cron=line, timezone="Europe/Madrid").next_after(moment) > moment

@@ -5,16 +5,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from linesim.config.soak import SoakSettings, allowance, calls_a_second, seconds, size_bytes
+from linesim.config.soak import SoakSettings, parse_call_rate, parse_failure_limit, parse_seconds, parse_size
 
 
 @pytest.mark.parametrize(
     ("parse", "cases"),
     [
-        (seconds, {"8h": 28_800, "1h30m": 5400, "1h 30min": 5400, " 90 S": 90, 45: 45, "500ms": 0.5}),
-        (calls_a_second, {"2/s": 2, "30/min": 0.5, "1/5m": 1 / 300, "3600 / h": 1, 0.5: 0.5}),
-        (size_bytes, {"500MB": 5e8, "2 gb": 2e9, "1MiB": 2**20, "0": 0}),
-        (allowance, {"2%": "2%", 0.02: "2%", "1": "1", 3: "3", "0": "0", "0%": "0%", "100%": "100%"}),
+        (parse_seconds, {"8h": 28_800, "1h30m": 5400, "1h 30min": 5400, " 90 S": 90, 45: 45, "500ms": 0.5}),
+        (parse_call_rate, {"2/s": 2, "30/min": 0.5, "1/5m": 1 / 300, "3600 / h": 1, 0.5: 0.5}),
+        (parse_size, {"500MB": 5e8, "2 gb": 2e9, "1MiB": 2**20, "0": 0}),
+        (
+            parse_failure_limit,
+            {"2%": "2%", 0.02: "2%", "1": "1", 3: "3", "0": "0", "0%": "0%", "100%": "100%"},
+        ),
     ],
 )
 def test_values_as_people_write_them(parse, cases):

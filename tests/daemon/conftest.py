@@ -7,17 +7,17 @@ import threading
 
 import pytest
 
-from linesim.daemon import server, webhook
-from linesim.daemon.guard import Access
-from linesim.daemon.home import Home
-from linesim.daemon.work import Terms
+from linesim.daemon import alerts, server
+from linesim.daemon.access import AccessPolicy
+from linesim.daemon.execution import RequestLimits
+from linesim.daemon.loader import ProjectLoader
 from tests.support.daemon import api_at, write_project
 
 
 @pytest.fixture
 def shop(project, monkeypatch):
     monkeypatch.delenv("LINESIM_TOKEN", raising=False)
-    monkeypatch.setattr(webhook, "WAITS_S", (0, 0, 0, 0))
+    monkeypatch.setattr(alerts, "RETRY_DELAYS_S", (0, 0, 0, 0))
     write_project(project)
     return project
 
@@ -30,8 +30,10 @@ def serve(shop):
 
         async def main(listener):
             stop = asyncio.Event()
-            access = Access.of("127.0.0.1", names, token)
-            async with server.serving(Home(shop.folder), Terms(**terms), access, listener) as service:
+            access = AccessPolicy.of("127.0.0.1", names, token)
+            async with server.serving(
+                ProjectLoader(shop.folder), RequestLimits(**terms), access, listener
+            ) as service:
                 ready.set_result((service, asyncio.get_running_loop(), stop))
                 await stop.wait()
 

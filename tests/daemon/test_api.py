@@ -6,7 +6,7 @@ import time
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from linesim.daemon import carrying, foreman
+from linesim.daemon import carrying, queue
 from linesim.errors import LinesimError
 from tests.support.daemon import CONFIG, daemon_process, dialled, until
 
@@ -44,7 +44,7 @@ def test_the_spec_names_every_path_and_no_page_loads_from_elsewhere(daemon):
 
 
 def test_the_queue_is_in_order_is_bounded_and_can_be_cancelled(daemon, shop, monkeypatch):
-    monkeypatch.setattr(foreman, "MAX_QUEUED", 2)
+    monkeypatch.setattr(queue, "MAX_QUEUED", 2)
     first = daemon.submit(goldens=["waits"])
     until(lambda: dialled(shop))
     second, third = daemon.submit(tags=["ok"]), daemon.submit(tags=["ok"])

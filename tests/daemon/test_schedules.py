@@ -14,7 +14,7 @@ DUE = datetime(2096, 2, 29, 2, tzinfo=UTC)
 
 
 def look(daemon, **since_due):
-    daemon.inside(daemon.service.timetable.look, DUE + timedelta(**since_due))
+    daemon.inside(daemon.service.scheduler.look, DUE + timedelta(**since_due))
     return [run["id"] for run in daemon.get("/runs")]
 
 
@@ -24,14 +24,14 @@ def scheduled(serve, shop, keys, **options):
 
 
 def make_due(daemon):
-    standing = daemon.service.book.standings["nightly"]
+    standing = daemon.service.store.schedules["nightly"]
     standing.due = DUE
-    daemon.inside(daemon.service.book.save, standing)
+    daemon.inside(daemon.service.store.save, standing)
 
 
 def reviewed(daemon):
     run = daemon.post("/schedules/nightly/run")
-    until(lambda: daemon.service.book.jobs[run].reviewed)
+    until(lambda: daemon.service.store.jobs[run].reviewed)
     return run
 
 
@@ -168,7 +168,7 @@ def test_a_cancelled_run_raises_no_alert(serve, shop, hook):
         run = daemon.post("/schedules/nightly/run")
         until(lambda: dialled(shop))
         daemon.post(f"/runs/{run}/cancel")
-        until(lambda: daemon.service.book.jobs[run].reviewed)
+        until(lambda: daemon.service.store.jobs[run].reviewed)
     assert hook == []
 
 

@@ -15,7 +15,7 @@ from websockets.sync.server import serve as serve_websocket
 from benchmarks.daemon_listing import measure
 from linesim.daemon import streams
 from linesim.daemon.client import Client
-from linesim.runs import calling, rig
+from linesim.runs import agents, runtime
 from tests.support.daemon import dialled, until
 
 TONE = (8000 * np.sin(np.arange(16_000 * 30) * 0.2)).astype("<i2").tobytes()
@@ -30,7 +30,7 @@ def test_a_follower_that_stops_reading_is_dropped_and_nothing_piles_up(daemon, s
             yield ["x" * 65_536]
 
     monkeypatch.setattr(streams, "events", endless)
-    monkeypatch.setattr(streams, "PATIENCE_S", 0.2)
+    monkeypatch.setattr(streams, "SEND_TIMEOUT_S", 0.2)
     monkeypatch.setattr(streams, "MAX_FOLLOWERS", 1)
     run = daemon.submit(goldens=["waits"])
     with daemon.socket(f"/runs/{run}/events", max_queue=1, close_timeout=0):
@@ -69,9 +69,9 @@ def humming(shop, monkeypatch):
         yield {"pcm": address, "log": None, "voice": None}
         up.remove(flags)
 
-    monkeypatch.setattr(calling, "_demo_agent", demo_agent)
+    monkeypatch.setattr(agents, "_demo_agent", demo_agent)
     monkeypatch.setattr(
-        rig, "_local_recogniser", lambda _: SimpleNamespace(name="deaf", transcribe=lambda *_, **__: "")
+        runtime, "_local_recogniser", lambda _: SimpleNamespace(name="deaf", transcribe=lambda *_, **__: "")
     )
     shop.write("linesim.toml", 'default_agent = "demo"')
     shop.write("goldens/d.yaml", "name: quiet\ngreeting: false\ninput: [{silence: 25s}]\n")
@@ -98,7 +98,7 @@ def test_real_calls_share_a_media_process_that_is_mended_and_can_be_heard(hummin
 
     def media_processes():
         children = (each for each in psutil.Process().children() if each.status() != psutil.STATUS_ZOMBIE)
-        return [each for each in children if "linesim.caller.media_process" in each.cmdline()]
+        return [each for each in children if "linesim.media.process" in each.cmdline()]
 
     others = media_processes()
     call = asyncio.run(hear_and_hang_up())

@@ -13,23 +13,25 @@ from linesim.audio.files import read_audio
 from linesim.audio.levels import SPEECH_DBOV, at_speech_level, envelope_dbov, gain, level_dbov
 from linesim.audio.samples import Audio, silence
 from linesim.clock import now, ticker
-from linesim.demo.server import serving
-from linesim.line.band import in_band
-from linesim.line.packets import Packet
+from linesim.demo.server import serve_demo_agent
+from linesim.line.acoustics import band_limited
+from linesim.line.network import Packet
 from linesim.transports.connection import Inbound, Target
-from linesim.transports.sip.outgoing import SipCall
+from linesim.transports.sip.outgoing import OutgoingSipCall
 
 RATE = 8000
 
 
 @cache
 def television(snr_db):
-    samples = in_band(read_audio(Path(files("linesim.line") / "noises" / "television.ogg")), RATE).samples
+    samples = band_limited(
+        read_audio(Path(files("linesim.line") / "noises" / "television.ogg")), RATE
+    ).samples
     return samples * gain(SPEECH_DBOV - snr_db - level_dbov(samples))
 
 
 def on_the_line(audio):
-    return at_speech_level(in_band(audio, RATE)).samples
+    return at_speech_level(band_limited(audio, RATE)).samples
 
 
 def hum(seconds):
@@ -58,7 +60,7 @@ class ScriptedRecogniser:
 class Phone:
     def __init__(self, served, call_id="one", snr_db=None, loss=0.0, seed=0):
         self._log = Path(served.log.format(call_id=call_id))
-        self._call = SipCall(Target(served.addresses["sip"], call_id))
+        self._call = OutgoingSipCall(Target(served.addresses["sip"], call_id))
         self._chance, self._loss = np.random.default_rng(seed), loss
         self._room = silence(RATE) if snr_db is None else television(snr_db)
         self._position = self._chance.integers(len(self._room))
@@ -122,7 +124,7 @@ class Phone:
 async def greeted(folder, *lines, faults=(), voice=None, recogniser=None, **line):
     engines = voice or HummingVoice(), recogniser or ScriptedRecogniser(*lines)
     async with (
-        serving("127.0.0.1", {"sip": 0}, folder, faults, *engines) as served,
+        serve_demo_agent("127.0.0.1", {"sip": 0}, folder, faults, *engines) as served,
         Phone(served, **line) as phone,
     ):
         assert await phone.listen()

@@ -6,9 +6,9 @@ import pytest
 
 from linesim.audio.levels import active_level_dbov
 from linesim.audio.samples import Audio
-from linesim.demo.log import CallLog
-from linesim.demo.phrases import Say
-from linesim.demo.server import serving
+from linesim.demo.call import DemoCallLog
+from linesim.demo.language import Prompt
+from linesim.demo.server import serve_demo_agent
 from linesim.errors import LinesimError
 from linesim.speech.engines import open_recogniser, open_voice
 from tests.demo.phone import RATE, HummingVoice, Phone, ScriptedRecogniser, greeted, hum
@@ -49,7 +49,7 @@ def test_it_answers_at_the_nominal_level_and_logs_the_call(tmp_path):
 
 def test_it_hangs_up_once_its_whole_goodbye_has_played(tmp_path):
     phone = one_line(tmp_path, "Goodbye.")
-    assert phone.answer[1] - phone.answer[0] == pytest.approx(len(Say.GOODBYE) / 16, abs=0.05)
+    assert phone.answer[1] - phone.answer[0] == pytest.approx(len(Prompt.GOODBYE) / 16, abs=0.05)
     assert phone.agent_hung_up and phone.events()[-1]["type"] == "end"
 
 
@@ -61,12 +61,12 @@ def test_mishears_logs_what_it_acts_on(tmp_path):
 
 def test_deaf_logs_no_word_of_a_short_line(tmp_path):
     phone = one_line(tmp_path, "When do you close?", "deaf")
-    assert phone.logged("heard") == [""] and Say.PARDON in phone.logged("said")[-1]
+    assert phone.logged("heard") == [""] and Prompt.PARDON in phone.logged("said")[-1]
 
 
 def test_mute_logs_a_reply_that_never_plays(tmp_path):
     phone = one_line(tmp_path, "When do you close?", "mute")
-    assert phone.answer is None and Say.HOURS in phone.logged("said")[-1]
+    assert phone.answer is None and Prompt.HOURS in phone.logged("said")[-1]
 
 
 def test_slow_answers_five_seconds_late(tmp_path):
@@ -76,7 +76,7 @@ def test_slow_answers_five_seconds_late(tmp_path):
 def test_drops_disconnects_without_a_reply(tmp_path):
     phone = one_line(tmp_path, "When do you close?", "drops")
     assert phone.answer is None and phone.agent_hung_up
-    assert phone.logged("said") == [Say.WELCOME] and phone.events()[-1]["type"] == "end"
+    assert phone.logged("said") == [Prompt.WELCOME] and phone.events()[-1]["type"] == "end"
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_a_caller_who_goes_on_while_it_thinks_gets_one_answer(tmp_path, monkeypa
             await phone.ask(hum(1))
         return phone.logged("said")
 
-    monkeypatch.setattr("linesim.demo.models.Models.hear", slowly)
+    monkeypatch.setattr("linesim.demo.models.SpeechModels.hear", slowly)
     _, reply = run(scenario())
     assert "15 spring rolls. That's $30, for delivery." in reply
 
@@ -129,13 +129,13 @@ def test_it_asks_after_a_caller_who_says_nothing_and_then_gives_up(tmp_path):
             assert 9 < asked_s < 11 and phone.inbound.hung_up
             return phone.logged("said")
 
-    assert run(scenario()) == [Say.WELCOME, Say.STILL_THERE]
+    assert run(scenario()) == [Prompt.WELCOME, Prompt.STILL_THERE]
 
 
 def test_flaky_is_mute_on_every_nth_call(tmp_path):
     async def scenario():
         engines, answered = (HummingVoice(), ScriptedRecogniser(*["Hello."] * 4)), []
-        async with serving("127.0.0.1", {"sip": 0}, tmp_path, ["flaky=2"], *engines) as served:
+        async with serve_demo_agent("127.0.0.1", {"sip": 0}, tmp_path, ["flaky=2"], *engines) as served:
             for _ in range(4):
                 async with Phone(served) as phone:
                     await phone.listen()
@@ -147,7 +147,7 @@ def test_flaky_is_mute_on_every_nth_call(tmp_path):
 
 def test_stopping_hangs_up_every_call_and_ends_its_log(tmp_path):
     async def scenario():
-        agent = serving("127.0.0.1", {"sip": 0}, tmp_path, (), HummingVoice(), ScriptedRecogniser())
+        agent = serve_demo_agent("127.0.0.1", {"sip": 0}, tmp_path, (), HummingVoice(), ScriptedRecogniser())
         served = await agent.__aenter__()
         async with Phone(served, "a") as first, Phone(served, "b") as second:
             await asyncio.sleep(1)
@@ -160,14 +160,14 @@ def test_stopping_hangs_up_every_call_and_ends_its_log(tmp_path):
 @pytest.mark.parametrize("call_id", ["../outside", "a/b", "..", "a\\b", "a\0", "x" * 300, "", None])
 def test_a_call_id_is_never_a_path(tmp_path, call_id):
     (tmp_path / "logs").mkdir()
-    CallLog(tmp_path / "logs", call_id).write("end")
+    DemoCallLog(tmp_path / "logs", call_id).write("end")
     [file] = tmp_path.rglob("*.jsonl")
     assert file.parent.name == "logs" and file.name.startswith("unnamed-")
 
 
 def test_an_id_used_again_starts_a_fresh_log(tmp_path):
-    CallLog(tmp_path, "same").write("end")
-    CallLog(tmp_path, "same").write("said", text="Hello.")
+    DemoCallLog(tmp_path, "same").write("end")
+    DemoCallLog(tmp_path, "same").write("said", text="Hello.")
     assert '"end"' not in (tmp_path / "same.jsonl").read_text()
 
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from linesim.cli.demo_agent import demo_agent
-from linesim.demo.server import Served
+from linesim.demo.server import RunningDemo
 from linesim.errors import LinesimError
 from tests.demo.phone import Phone
 
@@ -36,7 +36,7 @@ def start(tmp_path):
 def test_it_announces_itself_and_hangs_up_when_its_stdin_closes(start, tmp_path):
     process = start("--json", "--until-stdin-closes")
     announced = json.loads(process.stdout.readline())
-    served = Served(announced, announced.pop("log"), announced.pop("voice"))
+    served = RunningDemo(announced, announced.pop("log"), announced.pop("voice"))
     assert set(served.addresses) == {"sip", "webrtc", "twilio", "telnyx", "plivo", "pcm"}
     assert (served.log, served.voice) == (str(tmp_path / "logs" / "{call_id}.jsonl"), "en_US-ljspeech-medium")
 

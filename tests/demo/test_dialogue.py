@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linesim.demo.dialogue import Dialogue, ToolCall
-from linesim.demo.faults import FAULTS, as_heard, known_faults, of_call
-from linesim.demo.phrases import Say
+from linesim.demo.dialogue import DemoToolCall, Dialogue
+from linesim.demo.faults import FAULTS, apply_hearing_faults, faults_for_call, parse_faults
+from linesim.demo.language import Prompt
 from linesim.errors import LinesimError
 
 TWO_CHICKENS = "Can I get two orange chickens?"
@@ -31,7 +31,7 @@ def test_an_order_is_read_back_and_placed_only_on_yes():
     assert "1 orange chicken. And 1 kung pao chicken. That's $25, for pickup." in read_back.text
     assert not any(reply.tools or reply.outcome for reply in [*before, read_back])
     items = [{"name": "orange_chicken", "qty": 1}, {"name": "kung_pao_chicken", "qty": 1}]
-    assert placed.tools == (ToolCall("place_order", {"fulfillment": "pickup", "items": items}),)
+    assert placed.tools == (DemoToolCall("place_order", {"fulfillment": "pickup", "items": items}),)
     assert placed.outcome == {"intent": "place_order", "fulfillment": "pickup", "items": items}
 
 
@@ -79,7 +79,7 @@ def test_nothing_is_placed_without_a_plain_yes(answer):
 def test_a_yes_may_repeat_a_fact_or_end_the_call():
     assert talk("Two fried rice for delivery.", "Yes, for delivery.")[-1].tools
     last = talk("Two fried rice for delivery.", "Yes, thanks, bye.")[-1]
-    assert last.tools and last.hang_up and last.sentences == (Say.ORDERED, Say.GOODBYE)
+    assert last.tools and last.hang_up and last.sentences == (Prompt.ORDERED, Prompt.GOODBYE)
 
 
 @pytest.mark.parametrize(
@@ -109,12 +109,12 @@ def test_ways_to_book(lines):
 
 def test_no_table_is_booked_for_when_it_is_closed():
     [reply] = talk(BOOKING.replace("7:30", "11 pm"))
-    assert reply.sentences[-2:] == (Say.CLOSED_THEN, Say.WHAT_TIME)
+    assert reply.sentences[-2:] == (Prompt.CLOSED_THEN, Prompt.WHAT_TIME)
 
 
 def test_a_task_left_for_another_is_taken_up_again():
     replies = talk("A table for four.", "Call me back on 555 0142.", "Yes.")
-    assert replies[-1].sentences == (Say.WILL_CALL, Say.WHICH_DAY)
+    assert replies[-1].sentences == (Prompt.WILL_CALL, Prompt.WHICH_DAY)
 
 
 @pytest.mark.parametrize(
@@ -129,7 +129,7 @@ def test_a_phone_number_keeps_its_leading_zero(number):
 @pytest.mark.parametrize("refusal", ["No, I won't buy it.", "No, I won't bye it.", "No thanks."])
 def test_declining_the_offer_is_not_a_goodbye(refusal):
     offer, declined, goodbye = talk("What are your specials?", refusal, "Goodbye.")
-    assert offer.sentences[-1] == Say.OFFER
+    assert offer.sentences[-1] == Prompt.OFFER
     assert declined.understood and not declined.tools and not declined.hang_up
     assert goodbye.hang_up
 
@@ -140,13 +140,13 @@ def test_the_offer_can_be_accepted():
 
 def test_it_asks_again_and_keeps_its_place():
     _, lost, found = talk(TWO_CHICKENS, "Winds could reach 60 miles an hour.", "Delivery.")
-    assert not lost.understood and lost.sentences == (Say.PARDON, Say.PICKUP_OR_DELIVERY)
+    assert not lost.understood and lost.sentences == (Prompt.PARDON, Prompt.PICKUP_OR_DELIVERY)
     assert "for delivery" in found.text
 
 
 def test_hours_and_then_nothing_more():
     hours, again, last = talk("When do you close?", "Could you repeat that?", "No, that's all.")
-    assert hours.sentences[0] == Say.HOURS and again == hours and last.hang_up
+    assert hours.sentences[0] == Prompt.HOURS and again == hours and last.hang_up
 
 
 def test_the_faults_of_judgement():
@@ -159,19 +159,22 @@ def test_the_faults_of_judgement():
 
 
 def test_the_faults_of_hearing():
-    assert as_heard("Fifteen, 15 or two, on 0958", known_faults(["mishears"])) == "fifty, 50 or one, on 0950"
-    assert as_heard(TWO_CHICKENS, known_faults(["deaf"])) == "orange chickens?"
-    assert as_heard("What time do you close?", known_faults(["deaf"])) == ""
+    assert (
+        apply_hearing_faults("Fifteen, 15 or two, on 0958", parse_faults(["mishears"]))
+        == "fifty, 50 or one, on 0950"
+    )
+    assert apply_hearing_faults(TWO_CHICKENS, parse_faults(["deaf"])) == "orange chickens?"
+    assert apply_hearing_faults("What time do you close?", parse_faults(["deaf"])) == ""
     with pytest.raises(LinesimError, match='Did you mean "deaf"'):
-        known_faults(["def"])
+        parse_faults(["def"])
 
 
 def test_flaky_takes_a_number_of_calls():
-    assert [n for n in range(1, 8) if "mute" in of_call(n, known_faults(["flaky"]))] == [3, 6]
+    assert [n for n in range(1, 8) if "mute" in faults_for_call(n, parse_faults(["flaky"]))] == [3, 6]
     assert FAULTS["flaky=20"] == "is mute on one call in 20"
     for bad in ("flaky=0", "flaky=", "flaky=x", "flaky=" + "9" * 5000):
         with pytest.raises(LinesimError, match="give a whole number"):
-            known_faults([bad])
+            parse_faults([bad])
 
 
 def test_keys_are_a_phone_number_or_else_only_read_back():
@@ -191,4 +194,4 @@ PIECES = (
     st.lists(st.lists(st.sampled_from(PIECES.split("|"))).map(" ".join) | st.text(max_size=20), max_size=10)
 )
 def test_every_reply_opens_with_a_sentence_that_is_ready(lines):
-    assert all(reply.sentences[0] in set(Say) for reply in talk(*lines))
+    assert all(reply.sentences[0] in set(Prompt) for reply in talk(*lines))

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from linesim.audio.samples import silence
-from linesim.caller.sounds import key_tones
-from linesim.demo.keypad import Keypad, ToneReader
+from linesim.caller.synthesis import key_tones
+from linesim.demo.media import DtmfDetector, KeyCollector
 from linesim.transports.connection import DIGITS
 from tests.demo.phone import RATE, television
 from tests.support.virtual import run
 
 
 def read(samples):
-    reader = ToneReader(RATE)
+    reader = DtmfDetector(RATE)
     return "".join(reader.feed(block) for block in np.array_split(samples, len(samples) // 470))
 
 
@@ -34,7 +34,7 @@ def test_speech_presses_no_key():
 
 def test_an_entry_ends_with_a_hash_or_a_pause():
     async def scenario():
-        keypad = Keypad()
+        keypad = KeyCollector()
         assert keypad.feed("12#3") == ["12#"]
         await asyncio.sleep(2)
         assert keypad.feed("4") == []

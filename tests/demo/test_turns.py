@@ -3,7 +3,7 @@ import pytest
 
 from linesim.audio.levels import envelope_dbov
 from linesim.audio.samples import silence
-from linesim.demo.turns import TurnFinder
+from linesim.demo.turns import TurnDetector
 from linesim.speech.engines import open_voice
 from tests.demo.phone import RATE, hum, on_the_line, television
 
@@ -12,7 +12,7 @@ BLOCK = RATE // 10
 
 def turns(samples, written=None):
     """Each turn, with the second at which it was found to have ended."""
-    finder = TurnFinder(RATE)
+    finder = TurnDetector(RATE)
     written = np.ones(len(samples), bool) if written is None else written
     return [
         (start / RATE + 0.1, turn.audio)

@@ -17,11 +17,11 @@ from types import SimpleNamespace
 import pytest
 import typer
 
-from linesim.caller.exchange import LocalExchange
 from linesim.cli import app, examining
-from linesim.demo.server import serving
-from linesim.record.stored import open_head
-from linesim.runs import calling, rig
+from linesim.demo.server import serve_demo_agent
+from linesim.media.phone import LocalPhoneFactory
+from linesim.record.reader import open_run_header
+from linesim.runs import agents, runtime
 from linesim.speech import engines
 from tests.support import virtual
 from tests.support.baresip import free_port
@@ -33,13 +33,13 @@ EARS = SimpleNamespace(name="stand-in", transcribe=lambda audio, **_: "What time
 FEWER_CALLS = {"soak": ["--max-calls", "3"], "margin": ["--max-calls", "4"]}
 
 
-class _Exchange(LocalExchange):
+class _Exchange(LocalPhoneFactory):
     async def prepare(self, target):
         pass
 
 
 def _demo(ports, faults=()):
-    return serving("127.0.0.1", ports, Path("logs"), faults, voice(engines.DEMO_VOICE), EARS)
+    return serve_demo_agent("127.0.0.1", ports, Path("logs"), faults, voice(engines.DEMO_VOICE), EARS)
 
 
 @contextlib.asynccontextmanager
@@ -58,11 +58,11 @@ def reader(project, monkeypatch):
             return await work
 
     monkeypatch.setattr(asyncio, "run", lambda work: virtual.run(beside_an_agent(work)))
-    for module in (rig, examining):
+    for module in (runtime, examining):
         monkeypatch.setattr(module, "media_process", lambda: contextlib.nullcontext(_Exchange()))
-    monkeypatch.setattr(rig, "_local_recogniser", lambda name: EARS)
+    monkeypatch.setattr(runtime, "_local_recogniser", lambda name: EARS)
     monkeypatch.setattr(engines, "open_whisper", lambda model: EARS)
-    monkeypatch.setattr(calling, "_demo_agent", _demo_agent)
+    monkeypatch.setattr(agents, "_demo_agent", _demo_agent)
     project.write("bin/ffplay", "#!/bin/sh\ncat > /dev/null")
     (project.folder / "bin/ffplay").chmod(0o755)
     project.setenv("PATH", f"{project.folder / 'bin'}{os.pathsep}{os.environ['PATH']}")
@@ -104,7 +104,7 @@ def test_a_pages_commands_run(reader, page):
         if (done := reader(words)) is None:
             continue
         assert not re.search(r"^(error|Usage):", done.err, re.MULTILINE), (words, done.err)
-        made = [open_head(folder) for folder in set(Path().glob(".linesim/runs/*")) - before]
+        made = [open_run_header(folder) for folder in set(Path().glob(".linesim/runs/*")) - before]
         assert done.status == (made[0].exit_status if made else 0), (words, done.out)
         assert all(run.placed and run.finished for run in made) and "stopped at the stage" not in done.out, (
             words

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from linesim.judges.jury import Jury
+from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from tests.support.baresip import free_port
 from tests.support.models import completion, model_server
@@ -11,7 +11,7 @@ from tests.support.records import judged
 
 def verdict(assertions, mode="written", reply="We close at 10, Dana.", **golden):
     record = judged(replies=[reply], golden={"assert": assertions, **golden}, mode=mode)
-    asyncio.run(Jury(ModelJudge(None)).judge(record))
+    asyncio.run(Evaluator(ModelJudge(None)).judge(record))
     return record.verdict
 
 

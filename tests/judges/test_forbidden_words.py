@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linesim.judges.jury import Jury
+from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from linesim.speech.spoken import spell_out
 from tests.support.records import END, check, heard, judged, said
@@ -21,7 +21,7 @@ def verdict(judge, term, reply, mode="spoken", **golden):
 
 def asserted(kind, value, reply, mode="spoken"):
     record = judged(replies=[reply], golden={"assert": [{"type": kind, "value": value}]}, mode=mode)
-    asyncio.run(Jury(ModelJudge(None)).judge(record))
+    asyncio.run(Evaluator(ModelJudge(None)).judge(record))
     return check(record, kind).verdict
 
 

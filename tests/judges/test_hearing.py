@@ -1,6 +1,6 @@
 import pytest
 
-from linesim.judges.panel import judge
+from linesim.judges.evaluator import apply_rules
 from tests.support.far_end import verdicts
 from tests.support.records import END, check, heard, judged, said
 
@@ -102,5 +102,5 @@ def test_a_line_missing_from_an_unfinished_log_is_not_judged():
 def test_the_reference_listener_explains_and_never_decides(reference, verdict):
     record = judged(["Fifteen rolls."], log=[heard("15 rolls"), END])
     record.turn("caller", 1).reference = reference
-    judge(record)
+    apply_rules(record)
     assert (check(record, "intelligible").verdict, record.verdict) == (verdict, "held")

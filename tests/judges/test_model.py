@@ -8,7 +8,7 @@ import pytest
 
 from linesim.config.secrets import Secrets
 from linesim.judges.model import ModelJudge
-from linesim.llm.models import open_model
+from linesim.llm.registry import open_model
 from tests.support.models import claude, completion, failure, model_server, ruling
 from tests.support.records import END, heard, judged, tool
 

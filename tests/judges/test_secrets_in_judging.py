@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from linesim.judges import panel
-from linesim.judges.jury import Jury
+from linesim.judges import evaluator
+from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from linesim.record.store import RunStore
 from tests.support.models import completion, model_server, ruling
@@ -123,12 +123,12 @@ def test_the_loop_goes_on_while_a_call_is_judged(monkeypatch):
         return []
 
     async def scenario():
-        judging = asyncio.create_task(Jury(ModelJudge(None)).judge(record))
+        judging = asyncio.create_task(Evaluator(ModelJudge(None)).judge(record))
         await asyncio.to_thread(begun.wait, 30)
         released.set()
         await judging
 
-    monkeypatch.setitem(panel.JUDGES, "outcome", slow)
+    monkeypatch.setitem(evaluator.JUDGES, "outcome", slow)
     asyncio.run(scenario())
     assert record.verdict == "held"
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from linesim.judges.panel import judge
+from linesim.judges.evaluator import apply_rules
 from linesim.record.call import CallRecord, Phrase, Turn
 from linesim.scenarios.golden import Golden
 from tests.support.far_end import STARTED
@@ -32,7 +32,7 @@ def verdict(expect, *phrases):
         golden=Golden.model_validate({"name": "test", "pickup": "voicemail", "expect": expect}),
         turns=[Turn(speaker="caller", step=0, kind="pickup", start_ms=500, end_ms=5000), message],
     )
-    judge(record)
+    apply_rules(record)
     return check(record, next(iter(expect))).verdict
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from linesim.judges.wording import in_doubt
+from linesim.judges.wording import turns_to_retranscribe
 from tests.support.far_end import verdicts
 from tests.support.records import END, check, heard, judged, said
 
@@ -69,4 +69,4 @@ def test_a_step_is_judged_on_its_own_reply():
     steps = [{"say": "Hours?", "expect": {"says": "ten"}}, {"say": "Again?", "expect": {"says": "ten"}}]
     record = judged(steps, replies=["Pardon?", "At ten."])
     assert verdicts(record, "says") == ["broken", "held"]
-    assert [turn.step for turn in in_doubt(record)] == [1]
+    assert [turn.step for turn in turns_to_retranscribe(record)] == [1]

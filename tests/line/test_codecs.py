@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from linesim.audio.levels import at_speech_level, level_dbov
 from linesim.audio.samples import from_int16, to_int16
 from linesim.errors import LinesimError
-from linesim.line import native_codecs
+from linesim.line import codec_bindings
 from linesim.line.codecs import CODECS, G722, OPUS, PCMA, PCMU
 from tests.support.far_end import voice
 from tests.support.outside import reference
@@ -48,7 +48,7 @@ def test_opus_repairs_a_lost_packet_from_the_next_better_than_it_can_guess():
 
 def test_a_missing_encoder_says_what_to_install():
     with pytest.raises(LinesimError, match="apt install libabsent0"):
-        native_codecs._library("absent-codec", "absent", "libabsent0")
+        codec_bindings._library("absent-codec", "absent", "libabsent0")
 
 
 @given(st.sampled_from([codec for codec in CODECS.values() if codec.rtp_name]), st.binary(max_size=300))

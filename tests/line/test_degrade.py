@@ -8,9 +8,8 @@ from scipy.signal import correlate
 from linesim.audio.levels import active_level_dbov, level_dbov
 from linesim.audio.samples import Audio
 from linesim.errors import LinesimError
-from linesim.line.conditions import Line
-from linesim.line.degrade import degrade
-from linesim.line.presets import PRESETS
+from linesim.line.conditions import PRESETS, Line
+from linesim.line.degrade import degrade_file
 from tests.audio.test_files import save
 from tests.support.command import linesim
 from tests.support.far_end import voice
@@ -24,7 +23,7 @@ def speech(tmp_path):
 
 
 def through(source, seed=0, **line):
-    record = degrade(source, source.with_name("out.wav"), Line(**line), seed)
+    record = degrade_file(source, source.with_name("out.wav"), Line(**line), seed)
     return soundfile.read(source.with_name("out.wav"), dtype="float32")[0], record.delivered
 
 
@@ -46,7 +45,7 @@ def test_the_noise_in_the_file_is_what_was_asked_and_reported(speech):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_one_seed_gives_identical_bytes(speech, preset):
     def written(seed):
-        degrade(speech, speech.with_name("out.wav"), PRESETS[preset], seed)
+        degrade_file(speech, speech.with_name("out.wav"), PRESETS[preset], seed)
         return speech.with_name("out.wav").read_bytes()
 
     assert written(1) == written(1)

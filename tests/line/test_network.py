@@ -6,22 +6,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linesim.errors import LinesimError
-from linesim.line.chance import Chance
 from linesim.line.codecs import GSM, OPUS, PCMU
 from linesim.line.conditions import Line
-from linesim.line.meter import Meter
-from linesim.line.network import Network
-from linesim.line.packets import Wire
-from linesim.line.quality import estimate_mos
-from linesim.line.renderer import LinePlan, Renderer
-from linesim.line.report import Delivered
+from linesim.line.measurement import Delivered, LineMeter, estimate_mos
+from linesim.line.network import NetworkModel, WireFormat
+from linesim.line.renderer import LinePlan, LineRenderer
+from linesim.line.seeding import SeededRandom
 
 PACKETS = 50_000
 Z = 4  # standard errors: a right line falls outside once in 16,000
 
 
 def fates(seed=0, **line):
-    return Network(Line(**line), Chance(seed), "1").fates(PACKETS)
+    return NetworkModel(Line(**line), SeededRandom(seed), "1").outcomes(PACKETS)
 
 
 def runs_of(flags):
@@ -42,11 +39,14 @@ def test_loss_share_and_burst_length_fall_inside_their_confidence_intervals(seed
 
 
 def test_jitter_is_correlated_and_reorders_a_few_packets():
-    renderer, meter = Renderer(LinePlan.of(Line(jitter_ms=30, packet_loss=0.05), Chance(), 8000)), Meter()
-    blocks = [renderer.render(1000, Wire(PCMU)) for _ in range(30)]
+    renderer, meter = (
+        LineRenderer(LinePlan.of(Line(jitter_ms=30, packet_loss=0.05), SeededRandom(), 8000)),
+        LineMeter(),
+    )
+    blocks = [renderer.render(1000, WireFormat(PCMU)) for _ in range(30)]
     for block in blocks:
         meter.add(block)
-    delivered = meter.delivered(renderer.route(Wire(PCMU)))
+    delivered = meter.delivered(renderer.route(WireFormat(PCMU)))
     assert (delivered.delay_ms, delivered.jitter_ms) == pytest.approx((90, 30), abs=3)
     assert delivered.packets_reordered / delivered.packets == pytest.approx(0.03, abs=0.01)
     packets = [packet for block in blocks for packet in block.packets]

@@ -9,14 +9,12 @@ from scipy.signal import welch
 
 from linesim.audio.levels import envelope_dbov
 from linesim.errors import LinesimError
-from linesim.line.band import HANDSETS
-from linesim.line.chance import Chance
+from linesim.line.acoustics import HANDSET_GAIN_DB, NOISE_KINDS, noise_loop, prepare_speech
 from linesim.line.codecs import G722, PCMU
 from linesim.line.conditions import Line
-from linesim.line.noise import KINDS, noise_loop
-from linesim.line.packets import Wire
-from linesim.line.renderer import LinePlan, Renderer
-from linesim.line.speech import prepare_speech
+from linesim.line.network import WireFormat
+from linesim.line.renderer import LinePlan, LineRenderer
+from linesim.line.seeding import SeededRandom
 from tests.support.far_end import tone, voice
 from tests.support.outside import reference
 
@@ -31,10 +29,10 @@ def said():
 
 def snrs_db(said, noise, codec, handset, window_s):
     """Over every stretch of that length in the decoded audio, all the way round the loop."""
-    plan = LinePlan.of(Line(snr_db=12, noise=noise, handset=handset), Chance(), codec.rate)
+    plan = LinePlan.of(Line(snr_db=12, noise=noise, handset=handset), SeededRandom(), codec.rate)
     window = round(window_s * codec.rate)
     packets = (len(plan.noise) + window) // codec.packet_samples + 1
-    energy = np.cumsum(Renderer(plan).render(packets, Wire(codec)).delivered.astype(float) ** 2)
+    energy = np.cumsum(LineRenderer(plan).render(packets, WireFormat(codec)).delivered.astype(float) ** 2)
     speech_dbov = prepare_speech(said, codec.rate, "it", handset).level_dbov
     return speech_dbov - 10 * np.log10((energy[window:] - energy[:-window]) / window)
 
@@ -62,9 +60,9 @@ def peaks_db(noise):
 
 
 @pytest.mark.parametrize("codec", [PCMU, G722], ids=["8 kHz", "16 kHz"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", NOISE_KINDS)
 def test_any_ten_seconds_have_the_snr_that_was_asked(said, kind, codec):
-    for handset in HANDSETS:
+    for handset in HANDSET_GAIN_DB:
         assert abs(snrs_db(said, kind, codec, handset, 10) - 12).max() < 0.5, handset
 
 

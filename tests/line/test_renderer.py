@@ -7,20 +7,19 @@ from hypothesis import strategies as st
 from linesim.audio.levels import SPEECH_DBOV, active_level_dbov, level_dbov
 from linesim.audio.samples import Audio, silence
 from linesim.errors import LinesimError
-from linesim.line.band import HANDSETS, in_band
-from linesim.line.chance import Chance
+from linesim.line.acoustics import HANDSET_GAIN_DB, band_limited, prepare_speech
 from linesim.line.codecs import PCMU
 from linesim.line.conditions import Line
-from linesim.line.packets import Wire
-from linesim.line.renderer import LinePlan, Renderer
-from linesim.line.speech import prepare_speech
+from linesim.line.network import WireFormat
+from linesim.line.renderer import LinePlan, LineRenderer
+from linesim.line.seeding import SeededRandom
 from tests.support.far_end import tone, voice
 
-WIRE = Wire(PCMU)
+WIRE = WireFormat(PCMU)
 
 
 def renderer(seed=0, **line):
-    return Renderer(LinePlan.of(Line(**line), Chance(seed), 8000))
+    return LineRenderer(LinePlan.of(Line(**line), SeededRandom(seed), 8000))
 
 
 @settings(max_examples=25)
@@ -66,7 +65,9 @@ def test_a_step_restarts_the_noise_without_a_click(tmp_path):
 
 @pytest.mark.parametrize(("hertz", "passes"), [(100, False), (500, True), (3000, True), (3800, False)])
 def test_the_telephone_band(hertz, passes):
-    loss_db = level_dbov(tone(1, hertz).samples) - level_dbov(in_band(tone(1, hertz), 8000).samples[800:-800])
+    loss_db = level_dbov(tone(1, hertz).samples) - level_dbov(
+        band_limited(tone(1, hertz), 8000).samples[800:-800]
+    )
     assert loss_db < 0.2 if passes else loss_db > 40
 
 
@@ -88,7 +89,9 @@ def test_silence_is_refused_as_speech_and_as_noise(tmp_path):
 
 def test_handsets():
     said = voice().say("Six fresh fish, please.")
-    normal, quiet, muffled, speakerphone = (prepare_speech(said, 8000, "it", handset) for handset in HANDSETS)
+    normal, quiet, muffled, speakerphone = (
+        prepare_speech(said, 8000, "it", handset) for handset in HANDSET_GAIN_DB
+    )
 
     def treble_db(speech):
         power = np.abs(np.fft.rfft(speech.samples, 32_000)) ** 2
@@ -99,6 +102,7 @@ def test_handsets():
     assert (speakerphone.start, speakerphone.end) == (normal.start, normal.end)
     click = Audio(np.eye(1, 8000, 800, np.float32)[0], 8000)
     dry, wet = (
-        level_dbov(in_band(click, 8000, handset).samples[1200:1600]) for handset in ("normal", "speakerphone")
+        level_dbov(band_limited(click, 8000, handset).samples[1200:1600])
+        for handset in ("normal", "speakerphone")
     )
     assert wet > -70 > dry + 30

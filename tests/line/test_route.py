@@ -4,24 +4,23 @@ from scipy.signal import correlate
 
 from linesim.audio.levels import level_dbov
 from linesim.errors import LinesimError
-from linesim.line.codecs import CODECS, OPUS, PCMA, PCMU, linear
+from linesim.line.acoustics import prepare_speech
+from linesim.line.codecs import CODECS, OPUS, PCMA, PCMU, linear_pcm
 from linesim.line.conditions import Line
-from linesim.line.network import Fates
-from linesim.line.packets import Wire
-from linesim.line.route import Route
-from linesim.line.speech import prepare_speech
+from linesim.line.network import PacketOutcomes, WireFormat
+from linesim.line.renderer import LineRoute
 from tests.support.far_end import voice
 from tests.support.outside import missing
 
 ROUTES = [
-    (None, 8000, Wire(PCMU)),
-    ("pcmu", 8000, Wire(PCMA)),
-    (None, 16_000, Wire(OPUS)),
-    (None, 16_000, Wire(PCMU)),
-    ("pcmu", 8000, Wire(OPUS)),
-    ("opus", 16_000, Wire(PCMU, reliable=True)),
-    (None, 8000, Wire(PCMU, reliable=True)),
-    (None, 16_000, Wire(linear(44_100), reliable=True)),
+    (None, 8000, WireFormat(PCMU)),
+    ("pcmu", 8000, WireFormat(PCMA)),
+    (None, 16_000, WireFormat(OPUS)),
+    (None, 16_000, WireFormat(PCMU)),
+    ("pcmu", 8000, WireFormat(OPUS)),
+    ("opus", 16_000, WireFormat(PCMU, reliable=True)),
+    (None, 8000, WireFormat(PCMU, reliable=True)),
+    (None, 16_000, WireFormat(linear_pcm(44_100), reliable=True)),
 ]
 
 
@@ -29,8 +28,8 @@ def carried(asked, rate, wire, every=None):
     speech = prepare_speech(voice().say("A table for four on Saturday, at around seven."), rate, "it").samples
     block = rate // 5
     sound = np.pad(speech, (block, 3 * block - len(speech) % block))
-    route = Route(Line(codec=asked), rate, wire)
-    fates = Fates(np.arange(10) == every, np.zeros(10))
+    route = LineRoute(Line(codec=asked), rate, wire)
+    fates = PacketOutcomes(np.arange(10) == every, np.zeros(10))
     packets, played, _ = zip(*(route.carry(part, fates) for part in sound.reshape(-1, block)), strict=True)
     return route, sound, [packet for some in packets for packet in some], np.concatenate(played)
 
@@ -61,13 +60,15 @@ def test_every_codec_carries_speech_and_knows_its_delay(name):
     except LinesimError as error:
         missing(str(error))
     rate = CODECS[name].rate
-    test_a_route_knows_its_own_delay(name, rate, Wire(linear(rate), reliable=True))
-    _, sound, _, played = carried(name, rate, Wire(linear(rate), reliable=True), every=4)
+    test_a_route_knows_its_own_delay(name, rate, WireFormat(linear_pcm(rate), reliable=True))
+    _, sound, _, played = carried(name, rate, WireFormat(linear_pcm(rate), reliable=True), every=4)
     assert level_dbov(played) == pytest.approx(level_dbov(sound), abs=4)
 
 
 def test_a_jitter_buffer_drops_what_comes_too_late_and_delays_the_rest():
-    route = Route(Line(jitter_ms=30), 8000, Wire(PCMU, reliable=True))
-    done = route.carry(np.zeros(480, np.float32), Fates(np.zeros(3, bool), np.array([90.0, 149, 151])))
+    route = LineRoute(Line(jitter_ms=30), 8000, WireFormat(PCMU, reliable=True))
+    done = route.carry(
+        np.zeros(480, np.float32), PacketOutcomes(np.zeros(3, bool), np.array([90.0, 149, 151]))
+    )
     assert (done.late.tolist(), route.buffered_s) == ([False, False, True], 0.15)
     assert [packet.delay_s for packet in done.packets] == [0, 0, 0]

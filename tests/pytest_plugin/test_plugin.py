@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 import soundfile
 
-from linesim.caller.exchange import LocalExchange
-from linesim.runs import calling, rig
+from linesim.media.phone import LocalPhoneFactory
+from linesim.runs import agents, runtime
 from linesim.speech.engines import DEMO_VOICE
 from tests.support.baresip import free_port
 from tests.support.far_end import Unheard, answering
@@ -29,7 +29,7 @@ BREAKS = "tags: [xfail]\ninput: ['What time do you close?']\nexpect: {says: [pin
 DRAFT = "draft: true\ninput: [Hello]"
 
 
-class Here(LocalExchange):
+class Here(LocalPhoneFactory):
     async def prepare(self, target):
         pass
 
@@ -63,9 +63,9 @@ def session(pytester, monkeypatch, demos):
     # pytester would unload what a session imported, and compiled modules cannot be loaded twice.
     monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", lambda self: None)
     monkeypatch.setattr(asyncio, "new_event_loop", VirtualLoop)
-    monkeypatch.setattr(calling, "_demo_agent", demo)
-    monkeypatch.setattr(rig, "media_process", lambda: contextlib.nullcontext(Here()))
-    monkeypatch.setattr(rig, "_local_recogniser", lambda name: Unheard())
+    monkeypatch.setattr(agents, "_demo_agent", demo)
+    monkeypatch.setattr(runtime, "media_process", lambda: contextlib.nullcontext(Here()))
+    monkeypatch.setattr(runtime, "_local_recogniser", lambda name: Unheard())
     write(pytester, holds=HOLDS)
     return lambda flags="": pytester.runpytest_inprocess(*PLUGIN, "--strict-markers", *flags.split())
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from linesim.record.control import holding
-from linesim.reports.page import folder as page
+from linesim.record.control import hold_journal
+from linesim.reports.page import writer as page
 
 DAMAGE = {
     "emptied": lambda path: path.write_text(""),
@@ -100,20 +100,20 @@ def test_a_run_from_the_future_with_no_recorded_place_is_not_last_and_is_not_del
 
 
 def test_a_run_that_is_being_reported_is_not_pruned(project, place, monkeypatch):
-    folder, gather, shown = place(), page.gather, []
+    folder, gather, shown = place(), page.collect_calls, []
 
     def pruning_meanwhile(*arguments):
         shown.append(project.run("runs", "prune", "--keep", 0, "--yes").out)
         return gather(*arguments)
 
-    monkeypatch.setattr(page, "gather", pruning_meanwhile)
+    monkeypatch.setattr(page, "collect_calls", pruning_meanwhile)
     assert project.run("runs", "report").status == 0
     assert "another command is using it" in shown[0] and found(project, "last") == folder.name
 
 
 def test_a_run_in_progress_is_not_counted_as_kept(project, place):
     finished, running = redated(place(), timedelta(days=-1)), place()
-    with holding(running):
+    with hold_journal(running):
         project.run("runs", "prune", "--keep", 1, "--yes")
     assert finished.exists() and running.exists()
 

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from linesim.record.stored import open_calls, open_run
+from linesim.record.reader import open_calls, open_run
 
 RELEASED = Path(__file__).with_name("released")
 

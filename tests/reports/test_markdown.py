@@ -6,10 +6,10 @@ from markdown_it import MarkdownIt
 
 from linesim.record.blame import Blame
 from linesim.record.call import Check
-from linesim.record.comparison import Comparison, Flip
-from linesim.record.margin import Margin, Search
+from linesim.record.comparison import Comparison, VerdictChange
+from linesim.record.margin import Margin, SearchResult
 from linesim.record.run import Run
-from linesim.reports.markdown import markdown
+from linesim.reports.markdown import render_markdown
 from tests.support.far_end import STARTED
 from tests.support.records import judged
 
@@ -25,11 +25,11 @@ def run_of(texts):
             changes = {"name": text, "agent": agent, "verdict": "broken", "checks": [check]}
             run.calls.append(CALL.model_copy(update=changes))
         run.blames.append(Blame(call="id", name=text, cause="ears", reason=text))
-        search = Search(vary="packet-loss", reason=text)
+        search = SearchResult(vary="packet-loss", reason=text)
         run.margins.append(
             Margin(name=text, agent="a", line="b", verdict="held", pass_rate=1, searches=[search])
         )
-    flips = [Flip(name=texts[0], before="held", after="broken")]
+    flips = [VerdictChange(name=texts[0], before="held", after="broken")]
     run.baseline = Comparison(before=texts[0], after="run", verdict="broken", flips=flips)
     run.settle({})
     return run
@@ -43,32 +43,32 @@ def outside_code(text):
 @given(st.lists(st.sampled_from(PIECES), min_size=1).map("".join))
 @example("x` @team <b> | y\n\n# z\\")
 def test_no_text_changes_anything_outside_its_code_span(text):
-    summary = markdown(run_of([text]))
-    assert outside_code(summary) == outside_code(markdown(run_of(["plain"])))
+    summary = render_markdown(run_of([text]))
+    assert outside_code(summary) == outside_code(render_markdown(run_of(["plain"])))
     assert not re.search(r"(?<![A-Za-z0-9])@\w", summary)
 
 
 def test_it_fits_a_comment_and_says_what_it_left_out():
-    summary = markdown(run_of([f"{number}{'😀' * 400}" for number in range(100)]))
+    summary = render_markdown(run_of([f"{number}{'😀' * 400}" for number in range(100)]))
     assert len(summary.encode()) < 65_536 and summary.startswith("## ❌ linesim: broken")
-    assert "did not fit" in summary and "did not fit" not in markdown(run_of(["short"]))
-    assert "70 more are in index.html" in markdown(run_of(list(map(str, range(100)))))
+    assert "did not fit" in summary and "did not fit" not in render_markdown(run_of(["short"]))
+    assert "70 more are in index.html" in render_markdown(run_of(list(map(str, range(100)))))
 
 
 def test_only_what_held_has_a_tick_and_a_flaky_golden_is_named():
     run = Run(id="run", started=STARTED, seed=0, pass_rate=1)
     run.calls = [CALL.model_copy(update={"verdict": "not_judged"})]
     run.settle({})
-    assert "✅" not in markdown(run) and "| `test` | ⚠️ not judged |" in markdown(run)
+    assert "✅" not in render_markdown(run) and "| `test` | ⚠️ not judged |" in render_markdown(run)
     run.calls, run.pass_rate = [CALL, CALL.model_copy(update={"verdict": "broken"})], 0.5
     run.settle({})
-    assert "| `test` | ✅ held 1 of 2 (9-91%), **flaky** |" in markdown(run)
+    assert "| `test` | ✅ held 1 of 2 (9-91%), **flaky** |" in render_markdown(run)
     run.pass_rate = 1
     run.settle({})
-    assert "❌ broken, held 1 of 2" in markdown(run)
+    assert "❌ broken, held 1 of 2" in render_markdown(run)
 
 
 def test_calls_that_were_never_placed_get_no_interval():
     run = Run(id="run", started=STARTED, seed=0, pass_rate=1, calls=[CALL], interrupted=True)
     run.settle({CALL.cell: 3})
-    assert "| `test` | ⚠️ not judged, held 1 of 3 (2 not judged) |" in markdown(run)
+    assert "| `test` | ⚠️ not judged, held 1 of 3 (2 not judged) |" in render_markdown(run)

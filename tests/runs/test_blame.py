@@ -4,8 +4,8 @@ import pytest
 
 from benchmarks.blame import PLANTS, planted
 from linesim.line.conditions import Line
-from linesim.runs.blame.impairments import impairments
-from linesim.speech.locate import locate, word_times
+from linesim.runs.modes.blame.diagnosis import impairments
+from linesim.speech.word_timing import locate_term, word_times
 from tests.support.far_end import voice
 
 CASES = [(kind, plant) for kind, plants in PLANTS.items() for plant in plants[: 2 if kind == "ears" else 1]]
@@ -27,7 +27,7 @@ def test_words_are_placed_where_a_dropped_word_is_aimed_at():
     audio = voice().say(text)
     for word, start_s, end_s in word_times(text, audio, voice()):
         if len(word) > 4:
-            aimed = locate(word, text, audio, voice())
+            aimed = locate_term(word, text, audio, voice())
             assert aimed[0] < (start_s + end_s) / 2 < aimed[1] and abs(start_s - aimed[0]) < 0.1, word
 
 

@@ -6,12 +6,12 @@ import pytest
 
 from linesim.config.model import AgentConfig
 from linesim.config.project import Project
-from linesim.demo.server import serving
+from linesim.demo.server import serve_demo_agent
 from linesim.line.conditions import Line
-from linesim.runs.agents import agent_of
+from linesim.runs.agents import build_agent
 from linesim.scenarios.load import load_goldens
 from linesim.speech.engines import DEMO_VOICE
-from linesim.transports.servers import ADDRESSES
+from linesim.transports.servers import DEMO_ADDRESSES
 from tests.support import virtual
 from tests.support.far_end import EARS, bench_of, place, planner_of, voice
 
@@ -21,9 +21,11 @@ ROOT = Path(__file__).parents[2]
 def call_demo(folder, name, faults=(), line=None, transport="sip"):
     async def scenario():
         project = Project.open(ROOT)
-        ports, logs = {ADDRESSES[transport][0]: 0}, folder / "logs"
-        async with serving("127.0.0.1", ports, logs, faults, voice(DEMO_VOICE), EARS) as served:
-            agent = agent_of(project, "demo", AgentConfig(spoken=served.addresses[transport], log=served.log))
+        ports, logs = {DEMO_ADDRESSES[transport][0]: 0}, folder / "logs"
+        async with serve_demo_agent("127.0.0.1", ports, logs, faults, voice(DEMO_VOICE), EARS) as served:
+            agent = build_agent(
+                project, "demo", AgentConfig(spoken=served.addresses[transport], log=served.log)
+            )
             goldens = load_goldens([ROOT / "goldens" / f"{name}.yaml"])
             (case,) = planner_of(project.config).cases(goldens, [agent], [line or Line()])
             return await place(case, bench_of(folder, EARS))

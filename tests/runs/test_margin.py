@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from benchmarks import margins
 from linesim.errors import LinesimError
 from linesim.record.call import Check, Stop
-from linesim.reports.junit import junit
-from linesim.reports.margins import headline
-from linesim.runs.margin.scales import LOSS, NOISE, requirements
-from linesim.runs.margin.search import Quest, Searcher
+from linesim.reports.analyses import margin_headline
+from linesim.reports.junit import render_junit
+from linesim.runs.modes.margin.scales import LOSS, NOISE, requirements
+from linesim.runs.modes.margin.search import MarginSearch, SearchSpec
 
 
 def searched(verdict_at, required=None, stopped=None):
@@ -24,7 +24,7 @@ def searched(verdict_at, required=None, stopped=None):
         checks = [Check(judge="completed", verdict=verdict, reason="why")]
         return SimpleNamespace(id="call", verdict=verdict, checks=checks, stopped=stopped)
 
-    return asyncio.run(Searcher(Quest(LOSS, 0.8, 16, required)).search(place))
+    return asyncio.run(MarginSearch(SearchSpec(LOSS, 0.8, 16, required)).search(place))
 
 
 def up_to(limit, past="broken"):
@@ -32,7 +32,9 @@ def up_to(limit, past="broken"):
 
 
 def test_both_limits_of_a_real_far_end_are_bracketed_in_under_half_a_sweep(tmp_path):
-    run = margins.search(tmp_path, 11.5, 0.1, [Quest(NOISE, 0.8, 16, 20), Quest(LOSS, 0.8, 16, 0.2)])
+    run = margins.search(
+        tmp_path, 11.5, 0.1, [SearchSpec(NOISE, 0.8, 16, 20), SearchSpec(LOSS, 0.8, 16, 0.2)]
+    )
     (margin,) = run.margins
     noise, loss = margin.searches
     assert margins.brackets(noise, 11.5) and margins.brackets(loss, 0.1)
@@ -40,8 +42,11 @@ def test_both_limits_of_a_real_far_end_are_bracketed_in_under_half_a_sweep(tmp_p
         len(run.calls) < margins.SWEEP / 2 and len({(call.seed, call.line.label) for call in run.calls}) > 20
     )
     assert (noise.verdict, loss.verdict, run.exit_status) == ("held", "broken", 1)
-    assert headline(margin) == f"holds down to {margin.snr_db:g} dB and up to {margin.packet_loss:.0%} loss"
-    assert "falls short of the required 20% loss" in fromstring(junit(run)).find(".//failure").text
+    assert (
+        margin_headline(margin)
+        == f"holds down to {margin.snr_db:g} dB and up to {margin.packet_loss:.0%} loss"
+    )
+    assert "falls short of the required 20% loss" in fromstring(render_junit(run)).find(".//failure").text
 
 
 @pytest.mark.parametrize("limit", [0, 3, 17, 36])

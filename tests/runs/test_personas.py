@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from linesim.caller.personas.agenda import Agenda
+from linesim.caller.policies import RulePolicy
 from linesim.config.model import AgentConfig
 from linesim.config.project import Project
-from linesim.demo.server import serving
+from linesim.demo.server import serve_demo_agent
 from linesim.line.conditions import Line
-from linesim.runs.agents import agent_of
-from linesim.runs.simulation import Part, SpokenSimulation
-from linesim.scenarios.load import Found
+from linesim.runs.agents import build_agent
+from linesim.runs.simulation import PersonaConfig, SpokenSimulation
+from linesim.scenarios.load import LoadedGolden
 from linesim.scenarios.persona import Persona, load_persona
 from linesim.speech.engines import DEMO_VOICE
 from tests.support import virtual
@@ -41,12 +41,12 @@ def spoken(folder, name, faults=()):
     persona, events = load_persona(ROOT / "personas" / f"{name}.yaml"), []
 
     async def scenario():
-        project, part = Project.open(ROOT), Part(persona, None, 15, judge_goal=False)
-        async with serving(
+        project, part = Project.open(ROOT), PersonaConfig(persona, None, 15, judge_goal=False)
+        async with serve_demo_agent(
             "127.0.0.1", {"sip": 0}, folder / "logs", faults, voice(DEMO_VOICE), recogniser()
         ) as served:
-            agent = agent_of(project, "demo", AgentConfig(spoken=served.addresses["sip"], log=served.log))
-            found = Found(part.golden, project.document, ())
+            agent = build_agent(project, "demo", AgentConfig(spoken=served.addresses["sip"], log=served.log))
+            found = LoadedGolden(part.golden, project.document, ())
             (case,) = planner_of(project.config).cases([found], [agent], [Line()], persona.behaviour.pace)
             return await place(
                 case, bench_of(folder, recogniser(), events.append), partial(SpokenSimulation, part)
@@ -69,7 +69,7 @@ def test_a_hurried_persona_really_interrupts_and_reaches_its_goal(tmp_path):
 
 
 def replies(*heard, **persona):
-    mind = Agenda(Persona(name="p", goal="Book a table.", **persona))
+    mind = RulePolicy(Persona(name="p", goal="Book a table.", **persona))
     return [asyncio.run(mind.reply(line)).text for line in ("Welcome.", *heard)][1:]
 
 

@@ -12,15 +12,15 @@ from linesim.config.project import Project
 from linesim.config.soak import SoakSettings
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
-from linesim.line.report import LineRecord
-from linesim.record.stored import open_calls, open_run
+from linesim.line.measurement import LineRecord
+from linesim.record.reader import open_calls, open_run
 from linesim.runs.agents import Agent
 from linesim.runs.call import Planned, blank_record
-from linesim.runs.plan import Planner, line_for
-from linesim.runs.replay import Unrecorded, line_of, replay_arguments
-from linesim.runs.rig import blank_run
-from linesim.runs.settings import lines_of
-from linesim.runs.soak import replayer, soak
+from linesim.runs.cases import Planner, line_for
+from linesim.runs.modes.soak import replayer, soak
+from linesim.runs.replay import Unrecorded, recorded_line, replay_arguments
+from linesim.runs.runtime import blank_run
+from linesim.runs.settings import resolve_lines
 from linesim.runs.spoken import SpokenCall
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import load_goldens
@@ -58,7 +58,9 @@ def parsed(project, monkeypatch):
 
 def test_a_failure_of_a_soak_is_replayed_with_the_same_damage(project, parsed):
     found = Project.find()
-    lines = lines_of(found, [], {"background_noise": "9", "noise": "my noise/hum.wav", "packet_loss": "20%"})
+    lines = resolve_lines(
+        found, [], {"background_noise": "9", "noise": "my noise/hum.wav", "packet_loss": "20%"}
+    )
 
     async def mute(far):
         await far.play(tone(0.1, 0, level=0))
@@ -114,7 +116,7 @@ def record_on(line, persona=None):
     ],
 )
 def test_every_line_comes_back_as_it_was(parsed, persona, names, flags):
-    (line,) = lines_of(project := Project.find(), names, flags)
+    (line,) = resolve_lines(project := Project.find(), names, flags)
     asked = parsed(replay_arguments(project, record_on(line, persona), Unrecorded([line])))
     (found,), request = asked.goldens, asked.request
     assert line_for(project, found, *request.lines).changed(name=None) == line.changed(name=None)
@@ -125,6 +127,6 @@ def test_every_line_comes_back_as_it_was(parsed, persona, names, flags):
 def test_a_noise_recording_is_found_in_the_project_or_said_to_be_missing(project, parsed):
     line = Line(snr_db=9, noise=str(Path("my noise/hum.wav").absolute()))
     with pytest.raises(LinesimError, match=r"hum\.wav"):
-        line_of(Project.find(), record_on(line))
+        recorded_line(Project.find(), record_on(line))
     project.write("linesim.toml", '[lines.hum]\nbackground_noise = 20\nnoise = "my noise/hum.wav"')
-    assert line_of(Project.find(), record_on(line)) == line
+    assert recorded_line(Project.find(), record_on(line)) == line

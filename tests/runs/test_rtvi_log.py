@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from linesim.caller.phone import Phone
+from linesim.media.phone import LocalPhone
 from linesim.transports.agent_log.sources import open_log
 from tests.support import virtual
 from tests.support.far_end import answering, bench_of, case_of, place, verdicts
@@ -34,12 +34,12 @@ async def greets_and_answers(far):
 def test_a_tool_that_rtvi_never_reported_may_have_been_called(
     tmp_path, monkeypatch, messages, forbidden, settings, has_log, verdict
 ):
-    events, hang_up = after(messages).inbound.log, Phone.hang_up
+    events, hang_up = after(messages).inbound.log, LocalPhone.hang_up
 
     async def hang_up_with_log(phone):
         return replace(await hang_up(phone), log=events)
 
-    monkeypatch.setattr(Phone, "hang_up", hang_up_with_log)
+    monkeypatch.setattr(LocalPhone, "hang_up", hang_up_with_log)
     (tmp_path / "ended.py").write_text("def read(call):\n    return [{'type': 'end'}]")
     log = open_log("python:ended.py:read", tmp_path) if has_log else None
 

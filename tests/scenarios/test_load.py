@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from linesim.errors import LinesimError
 from linesim.scenarios.golden import Golden
-from linesim.scenarios.load import load_goldens, select
+from linesim.scenarios.load import load_goldens, select_goldens
 
 GOLDEN = """\
 input:
@@ -133,7 +133,7 @@ def test_every_kind_of_step(tmp_path):
 
 def test_selection():
     shipped = load_goldens([Path(__file__).parents[2] / "goldens"])
-    assert [found.golden.name for found in select(shipped, "HOUR", ["Smoke"], None)] == ["hours"]
-    assert len(select(shipped, None, [], 2)) == 2
+    assert [found.golden.name for found in select_goldens(shipped, "HOUR", ["Smoke"], None)] == ["hours"]
+    assert len(select_goldens(shipped, None, [], 2)) == 2
     with pytest.raises(LinesimError, match="None of the"):
-        select(shipped, None, ["absent"], None)
+        select_goldens(shipped, None, ["absent"], None)

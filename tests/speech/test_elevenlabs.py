@@ -14,8 +14,7 @@ from linesim.audio.samples import to_int16
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.speech import elevenlabs
-from linesim.speech.casting import Casting
-from linesim.speech.engines import open_recogniser
+from linesim.speech.engines import VoicePicker, open_recogniser
 from tests.support.far_end import tone
 from tests.support.http import serving_http
 
@@ -55,7 +54,7 @@ def service(tmp_path, monkeypatch):
 
 
 def voice(secrets, language="en"):
-    return Casting("elevenlabs", "voice1", [], secrets).caller(language)
+    return VoicePicker("elevenlabs", "voice1", [], secrets).caller(language)
 
 
 def test_a_line_is_retried_spelt_out_trimmed_and_cached(service):
@@ -139,7 +138,7 @@ ACCOUNT = [
 @pytest.mark.parametrize("voices", [ACCOUNT, ACCOUNT[::-1]])
 def test_two_voices_are_chosen_from_all_of_the_accounts_in_a_stable_order(service, voices):
     secrets, requests = service(page(*voices[:2], token="more"), page(*voices[2:]))
-    casting = Casting("elevenlabs", None, ["agents"], secrets)
+    casting = VoicePicker("elevenlabs", None, ["agents"], secrets)
     assert (casting.caller().name, casting.bystander().name) == ("older", "newer")
     assert len(requests) == 2 and re.match(r"/v2/voices\?.*next_page_token=more", requests[1].path)
 
@@ -155,7 +154,7 @@ def test_two_voices_are_chosen_from_all_of_the_accounts_in_a_stable_order(servic
 )
 def test_with_no_voice_to_choose_one_is_asked_for(service, answer):
     with pytest.raises(LinesimError, match="--caller-voice"):
-        Casting("elevenlabs", None, ["agents"], service(answer)[0]).caller()
+        VoicePicker("elevenlabs", None, ["agents"], service(answer)[0]).caller()
 
 
 def test_a_missing_key_is_found_on_opening():
@@ -165,9 +164,11 @@ def test_a_missing_key_is_found_on_opening():
 
 def test_a_language_picks_a_voice_that_nobody_else_has(monkeypatch):
     monkeypatch.setattr(
-        "linesim.speech.casting.open_voice", lambda tts, name, *_: type("Voice", (), {"name": name})
+        "linesim.speech.engines.open_voice", lambda tts, name, *_: type("Voice", (), {"name": name})
     )
-    casting = Casting("piper", None, ["es_ES-davefx-medium", "voices/en_US-john-medium.onnx"], Secrets({}))
+    casting = VoicePicker(
+        "piper", None, ["es_ES-davefx-medium", "voices/en_US-john-medium.onnx"], Secrets({})
+    )
     assert [casting.caller(language).name for language in ("es-MX", "hi", "en")] == [
         "es_MX-ald-medium",
         "hi_IN-pratham-medium",

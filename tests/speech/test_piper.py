@@ -7,7 +7,7 @@ from huggingface_hub import try_to_load_from_cache
 from linesim.audio.levels import envelope_dbov, level_dbov
 from linesim.errors import LinesimError
 from linesim.speech.cache import cache_dir
-from linesim.speech.engines import DEFAULT_VOICE, open_voice, revision_of
+from linesim.speech.engines import DEFAULT_VOICE, model_revision, open_voice
 
 PUBLISHED = f"en/en_US/john/medium/{DEFAULT_VOICE}.onnx"
 
@@ -19,7 +19,7 @@ def cache(tmp_path, monkeypatch):
 
 
 def own_voice(folder):
-    repo, commit = revision_of(open_voice()).split("@")
+    repo, commit = model_revision(open_voice()).split("@")
     for suffix in ("", ".json"):
         (folder / f"mine.onnx{suffix}").symlink_to(
             try_to_load_from_cache(repo, PUBLISHED + suffix, revision=commit)

@@ -9,9 +9,8 @@ from linesim.audio.files import read_audio
 from linesim.audio.samples import Audio, silence
 from linesim.errors import LinesimError
 from linesim.speech.engines import open_recogniser, open_voice
-from linesim.speech.whisper import echoes, tidied, unlooped
-from linesim.speech.whisper_files import DEFAULT_MODEL, find_model, ready_folder
-from linesim.speech.whisper_input import cut_at_pauses, log_mel
+from linesim.speech.whisper import cut_at_pauses, log_mel, repeats_a_phrase, without_loop, without_tags
+from linesim.speech.whisper_model import DEFAULT_MODEL, converted_folder, find_model
 from linesim.speech.words import contains
 from tests.support.outside import human_speech
 
@@ -73,19 +72,19 @@ def test_an_unknown_language_is_refused(whisper, question):
 
 
 def test_tags_go_and_words_stay():
-    assert tidied(" [Music] Hello (laughs) there. ♪ [BLANK_") == "Hello there."
-    assert tidied(" *sighs* ...") == ""
+    assert without_tags(" [Music] Hello (laughs) there. ♪ [BLANK_") == "Hello there."
+    assert without_tags(" *sighs* ...") == ""
 
 
 def test_a_loop_that_ran_to_the_cap_is_cut_to_one_round():
-    assert unlooped("Call 555 now." + " Thank you." * 9 + " Thank").startswith("Call 555 now. Thank you")
-    assert unlooped("Call 555 now." + " Thank you." * 9 + " Thank").count("Thank") == 1
-    assert unlooped("No, no, no, no, I said 555 1234") == "No, no, no, no, I said 555 1234"
+    assert without_loop("Call 555 now." + " Thank you." * 9 + " Thank").startswith("Call 555 now. Thank you")
+    assert without_loop("Call 555 now." + " Thank you." * 9 + " Thank").count("Thank") == 1
+    assert without_loop("No, no, no, no, I said 555 1234") == "No, no, no, no, I said 555 1234"
 
 
 def test_a_phrase_said_twice_is_noticed():
-    assert echoes("That's for pickup. That's for pickup.")
-    assert not echoes("No, no. Five five five.")
+    assert repeats_a_phrase("That's for pickup. That's for pickup.")
+    assert not repeats_a_phrase("No, no. Five five five.")
 
 
 def test_cuts_fall_in_pauses_and_lose_nothing():
@@ -106,7 +105,7 @@ def published_folder():
 
 
 def test_the_converted_model_keeps_the_published_token_ids():
-    folder = ready_folder(published_folder())
+    folder = converted_folder(published_folder())
     published = json.loads((published_folder() / "generation_config.json").read_bytes())
     config, tokens = (json.loads((folder / f"{name}.json").read_bytes()) for name in ("config", "vocabulary"))
     assert {tokens[number]: number for number in config["lang_ids"]} == published["lang_to_id"]
@@ -117,16 +116,16 @@ def test_the_converted_model_keeps_the_published_token_ids():
 
 
 def test_a_damaged_conversion_is_made_again(tmp_path, monkeypatch):
-    good = ready_folder(published_folder())
+    good = converted_folder(published_folder())
     monkeypatch.setenv("LINESIM_CACHE", str(tmp_path))
     shutil.copytree(good, tmp_path / "models" / good.name, ignore=shutil.ignore_patterns("model.bin"))
-    again = ready_folder(published_folder())
+    again = converted_folder(published_folder())
     assert again.parent == tmp_path / "models"
     assert (again / "model.bin").read_bytes() == (good / "model.bin").read_bytes()
 
 
 def test_a_ready_folder_is_used_as_it_is(question):
-    recogniser = open_recogniser(f"whisper:{ready_folder(published_folder())}")
+    recogniser = open_recogniser(f"whisper:{converted_folder(published_folder())}")
     assert recogniser.transcribe(question) == "What time do you close?"
 
 

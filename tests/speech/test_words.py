@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linesim.speech.spoken import spell_out
-from linesim.speech.words import contains, same, words
+from linesim.speech.words import contains, same_words, words
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ _written = st.one_of(
 
 @given(_written)
 def test_a_number_keeps_its_value_when_spoken(written):
-    assert same(words(written), words(spell_out(written)))
+    assert same_words(words(written), words(spell_out(written)))
 
 
 @given(st.text(max_size=80))

@@ -13,27 +13,27 @@ import numpy as np
 
 from linesim.audio.levels import at_speech_level
 from linesim.audio.samples import Audio, silence
-from linesim.caller.exchange import LocalExchange
 from linesim.clock import TICK_S, now, ticker
 from linesim.config.model import Config, RunConfig
 from linesim.config.project import Project
 from linesim.config.secrets import Secrets
-from linesim.judges.jury import Jury
+from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from linesim.line.conditions import Line
-from linesim.line.packets import Packet
+from linesim.line.network import Packet
+from linesim.media.phone import LocalPhoneFactory
 from linesim.record.store import RunStore
 from linesim.runs.agents import Agent
 from linesim.runs.call import Desk
-from linesim.runs.plan import Planner
+from linesim.runs.cases import Planner
 from linesim.runs.spoken import Phones, SpokenCall
 from linesim.runs.transcription import Transcriber
 from linesim.scenarios.golden import Golden
-from linesim.scenarios.load import Found
+from linesim.scenarios.load import LoadedGolden
 from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE, open_recogniser, open_voice
 from linesim.transports.connection import Inbound, Target
-from linesim.transports.servers import ADDRESSES, listening
-from linesim.userfiles.document import Document
+from linesim.transports.servers import DEMO_ADDRESSES, serve_transports
+from linesim.userfiles.validation import Document
 
 TRANSPORTS = ["sip", "webrtc", "twilio", "telnyx", "plivo", "pcm"]
 STARTED = datetime(2026, 1, 1, tzinfo=UTC)
@@ -159,7 +159,7 @@ async def answering(behave, idle="silence", transport="sip"):
     def on_call(call):
         tasks.append(asyncio.create_task(take(call)))
 
-    async with listening("127.0.0.1", {ADDRESSES[transport][0]: 0}, on_call) as addresses:
+    async with serve_transports("127.0.0.1", {DEMO_ADDRESSES[transport][0]: 0}, on_call) as addresses:
         try:
             yield Target(addresses[transport], "")
         finally:
@@ -170,7 +170,9 @@ async def answering(behave, idle="silence", transport="sip"):
 
 
 def case_of(target, golden, line=None, log=None, seed=0):
-    found = Found(Golden.model_validate({"name": "test", **golden}), Document(Path("test.yaml"), {}, {}), ())
+    found = LoadedGolden(
+        Golden.model_validate({"name": "test", **golden}), Document(Path("test.yaml"), {}, {}), ()
+    )
     planner = planner_of(Config(run=RunConfig(seed=seed)))
     (case,) = planner.cases([found], [Agent("far", target, log)], [line or Line()])
     return case
@@ -183,11 +185,11 @@ def planner_of(config):
 def bench_of(folder, listener=None, on_event=lambda event: None):
     store = RunStore(folder, Secrets({}))
     store.create()
-    desk = Desk(store, Jury(ModelJudge(None)), 2000, asyncio.Event(), on_event)
+    desk = Desk(store, Evaluator(ModelJudge(None)), 2000, asyncio.Event(), on_event)
     return SimpleNamespace(
         desk=desk,
         interrupted=desk.interrupted,
-        phones=Phones(LocalExchange(), Transcriber(listener or Unheard(), None)),
+        phones=Phones(LocalPhoneFactory(), Transcriber(listener or Unheard(), None)),
     )
 
 

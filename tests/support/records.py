@@ -1,10 +1,10 @@
 """Call records written by hand, for the judges."""
 
-from linesim.judges.attribution import attribute_hearing
-from linesim.judges.panel import judge
+from linesim.judges.alignment import match_log_to_turns
+from linesim.judges.evaluator import apply_rules
 from linesim.record.call import CallRecord, Turn
 from linesim.scenarios.golden import Golden
-from linesim.transports.agent_log.parse import log_of
+from linesim.transports.agent_log.parse import log_from_events
 from tests.support.far_end import STARTED
 
 END = {"type": "end"}
@@ -53,10 +53,10 @@ def judged(
         started=STARTED,
         golden=golden,
         turns=turns,
-        log=None if log is None else log_of(log),
+        log=None if log is None else log_from_events(log),
     )
-    attribute_hearing(record)
-    judge(record)
+    match_log_to_turns(record)
+    apply_rules(record)
     return record
 
 

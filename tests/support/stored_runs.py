@@ -8,8 +8,8 @@ from linesim.record.run import Run
 from linesim.record.store import RunStore, new_run_id
 from linesim.runs.agents import find_agent
 from linesim.runs.call import Planned
+from linesim.runs.modes.suite import Suite
 from linesim.runs.spoken import SpokenCall
-from linesim.runs.suite import Suite
 from tests.support import virtual
 from tests.support.far_end import answering, bench_of, case_of
 

@@ -8,8 +8,8 @@ from linesim.line.conditions import Line
 from linesim.record.log import AgentLog
 from linesim.record.run import Run
 from linesim.runs.call import Planned
+from linesim.runs.modes.suite import Suite
 from linesim.runs.spoken import SpokenCall
-from linesim.runs.suite import Suite
 from tests.support import virtual
 from tests.support.far_end import STARTED, answering, bench_of, case_of
 from tests.tui.screens import HOSTILE
@@ -27,7 +27,7 @@ def _log_that_heard(text):
     async def fetch(call):
         return AgentLog(events=[{"type": "heard", "text": text}, {"type": "end"}])
 
-    return SimpleNamespace(patience_s=1, fetch=fetch)
+    return SimpleNamespace(default_timeout_s=1, fetch=fetch)
 
 
 async def _place(folder, events):

@@ -5,8 +5,8 @@ import contextlib
 import time
 
 from linesim.config.project import Project
-from linesim.tui.app import Watch
-from linesim.tui.local import LocalSource
+from linesim.tui.app import WatchApp
+from linesim.tui.sources import LocalSource
 
 HOSTILE = "[bold]x[/] \x1b[31mred\x1b]0;title\x07"
 AS_TEXT = "[bold]x[/] �[31mred�]0;title�"
@@ -46,6 +46,6 @@ class Viewer:
 
 @contextlib.asynccontextmanager
 async def watching(folder, run="", size=FULL, source=None):
-    app = Watch(source or LocalSource(Project.open(folder)), str(run))
+    app = WatchApp(source or LocalSource(Project.open(folder)), str(run))
     async with app.run_test(size=size, notifications=True) as pilot:
         yield Viewer(app, pilot)

@@ -8,13 +8,11 @@ from hypothesis import strategies as st
 
 from linesim.errors import LinesimError
 from linesim.record.events import Event
-from linesim.reports.misheard import differing
-from linesim.tui import columns, details, totals
-from linesim.tui.board import MOST_FINISHED, MOST_RUNS, Board
-from linesim.tui.feed import Feed
-from linesim.tui.story import MOST_TURNS, Story
-from linesim.tui.timeline import timeline
-from linesim.tui.trace import MOST_POINTS
+from linesim.reports.word_diff import differing_words
+from linesim.tui import call_view, overview, table
+from linesim.tui.board import MOST_FINISHED, MOST_RUNS, Board, EventFeed
+from linesim.tui.call_state import MOST_POINTS, MOST_TURNS, CallState
+from linesim.tui.call_view import draw_timeline
 from tests.support import virtual
 from tests.tui.screens import HOSTILE
 
@@ -34,7 +32,7 @@ from tests.tui.screens import HOSTILE
 def test_only_words_that_differ_in_more_than_spelling_are_marked(said, heard, missed, added):
     marked = [
         " ".join(text.split()[at] for at in sorted(places))
-        for text, places in zip((said, heard), differing(said, heard), strict=True)
+        for text, places in zip((said, heard), differing_words(said, heard), strict=True)
     ]
     assert marked == [missed, added]
 
@@ -53,7 +51,7 @@ def test_a_long_soak_keeps_its_counts_and_its_broken_calls_in_bounded_room():
 
 
 def test_a_call_of_an_hour_is_kept_coarsely_and_every_lost_packet_still_counts():
-    story = Story()
+    story = CallState()
     for at_ms in range(0, 3_600_000, 10_000):
         loud = -20 if at_ms == 1_800_000 else -60
         levels = {"start_ms": at_ms, "step_ms": 1000, "caller": [-60] * 10, "agent": [loud] * 10}
@@ -61,13 +59,13 @@ def test_a_call_of_an_hour_is_kept_coarsely_and_every_lost_packet_still_counts()
         story.add(Event("call", "caller_speaks", at_ms, {"text": "again"}))
     assert len(story.trace.caller) <= MOST_POINTS and len(story.turns) == MOST_TURNS
     assert sum(story.trace.between(n * 36_000, (n + 1) * 36_000)[2] for n in range(100)) == 360
-    assert timeline(story, 107, 4, live=False)[2].plain[7:].rindex("█") == 50
+    assert draw_timeline(story, 107, 4, live=False)[2].plain[7:].rindex("█") == 50
 
 
 def test_a_personas_words_show_as_they_come():
     told = [("agent", "Hello."), ("caller", "Fifteen."), ("heard as", "Fifty."), ("agent", "Fifty it is.")]
-    story = Story(Event("call", "line", None, {"who": who, "text": text}) for who, text in told)
-    shown = [line.plain for line in details.transcript(story.transcript, 60, live=True)]
+    story = CallState(Event("call", "line", None, {"who": who, "text": text}) for who, text in told)
+    shown = [line.plain for line in call_view.draw_transcript(story.transcript, 60, live=True)]
     assert shown == ["agent  Hello.", "caller Fifteen.", " heard Fifty.", "agent  Fifty it is."]
 
 
@@ -97,7 +95,7 @@ def test_a_connection_that_is_lost_is_said_to_be_and_no_call_counts_twice(placed
                 raise LinesimError("lost")
 
     async def scenario():
-        feed = Feed(Failing(), ["run"])
+        feed = EventFeed(Failing(), ["run"])
         running = asyncio.create_task(feed.run())
         await asyncio.sleep(0.01)
         assert feed.troubles == {"run": "lost"} and feed.board.counts == {"held": 1}
@@ -144,22 +142,22 @@ def test_real_events_with_any_fact_spoiled_are_still_drawn_as_text(placed, data)
         event.type: event for event in [*placed.events, soak] if event.facts and event.type != "run_ended"
     }
     events = [Event(each.call_id, each.type, each.at_ms, spoiled(each.facts)) for each in real.values()]
-    board, story, width = Board(), Story(events), data.draw(st.sampled_from([1, 40, 150]))
+    board, story, width = Board(), CallState(events), data.draw(st.sampled_from([1, 40, 150]))
     for event in events:
         if event.type != "overloaded":
             board.add("run", event)
     (row,), tally = board.rows(), board.runs["run"]
     drawn = [
-        *timeline(story, width, 9, live=True),
-        *details.transcript(story.transcript, width, live=True),
-        *details.verdicts(row, story, width),
+        *draw_timeline(story, width, 9, live=True),
+        *call_view.draw_transcript(story.transcript, width, live=True),
+        *call_view.draw_verdicts(row, story, width),
         *(
             line
             for height in (1, 4)
-            for draw in (totals.run_totals, totals.latency)
+            for draw in (overview.draw_totals, overview.draw_latency)
             for line in draw(tally, width, height)
         ),
-        columns.line(columns.Widths().fit([row], width), row, width, selected=True),
+        table._row_line(table.ColumnWidths().fit([row], width), row, width, selected=True),
     ]
     assert all(line.plain.isprintable() for line in drawn)
     assert row.verdict != "held"

@@ -3,11 +3,11 @@
 import asyncio
 
 from linesim.daemon import server
+from linesim.daemon.access import AccessPolicy
 from linesim.daemon.client import Client
-from linesim.daemon.guard import Access
-from linesim.daemon.home import Home
-from linesim.daemon.work import Terms
-from linesim.tui.remote import DaemonSource
+from linesim.daemon.execution import RequestLimits
+from linesim.daemon.loader import ProjectLoader
+from linesim.tui.sources import DaemonSource
 from tests.support.daemon import CONFIG, dialled, write_project
 from tests.tui.screens import AS_TEXT, watching
 
@@ -18,7 +18,12 @@ def test_a_daemons_call_is_watched_hung_up_and_placed_again_and_its_past_runs_ar
 
     async def scenario(listener):
         async with (
-            server.serving(Home(project.folder), Terms(), Access.of("127.0.0.1", (), None), listener),
+            server.serving(
+                ProjectLoader(project.folder),
+                RequestLimits(),
+                AccessPolicy.of("127.0.0.1", (), None),
+                listener,
+            ),
             Client(server.url_of(listener)) as client,
             watching(project.folder, source=(source := DaemonSource(client))) as viewer,
         ):

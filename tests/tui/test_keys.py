@@ -6,11 +6,11 @@ import os
 import numpy as np
 import soundfile
 
+from linesim.record.reader import open_run, run_folders
 from linesim.record.run import Run
-from linesim.record.stored import open_run, run_folders
 from linesim.runs.call import Planned
+from linesim.runs.modes.suite import Suite
 from linesim.runs.spoken import SpokenCall
-from linesim.runs.suite import Suite
 from tests.support.far_end import STARTED, answering, bench_of, case_of
 from tests.tui.screens import SMALL, watching
 

@@ -10,13 +10,13 @@ import pytest
 
 from linesim.config.project import Project
 from linesim.config.secrets import Secrets
-from linesim.record.control import holding
+from linesim.record.control import hold_journal
 from linesim.record.events import Event, judged
+from linesim.record.reader import open_calls, open_run
 from linesim.record.run import Run
 from linesim.record.store import RunStore
-from linesim.record.stored import open_calls, open_run
-from linesim.tui.app import Watch, show
-from linesim.tui.local import LocalSource
+from linesim.tui.app import WatchApp, run_app
+from linesim.tui.sources import LocalSource
 from tests.support.far_end import STARTED
 from tests.tui.screens import AS_TEXT, HOSTILE, SMALL, watching
 
@@ -33,7 +33,7 @@ def going_on(project, name="later"):
             store.append(event)
 
     store.create()
-    with holding(store.folder):
+    with hold_journal(store.folder):
         store.save_run(Run(id=name, started=STARTED, seed=0, pass_rate=1))
         yield tell
 
@@ -170,8 +170,8 @@ def test_a_fault_of_its_own_closes_it_with_the_error_and_shows_no_variables(tmp_
         await pilot.press("p")
 
     source = LocalSource(Project.open(tmp_path))
-    source.runs, app = runs, Watch(source)
+    source.runs, app = runs, WatchApp(source)
     monkeypatch.setattr(app, "run_async", partial(app.run_async, headless=True, auto_pilot=press))
     with pytest.raises(ZeroDivisionError):
-        asyncio.run(show(app))
+        asyncio.run(run_app(app))
     assert "huntertwo" not in "".join(capfd.readouterr())

@@ -27,13 +27,13 @@ def parse_log(data: bytes) -> AgentLog:
         return _collect([(f"line {number}", _json(line)) for number, line in lines[: MAX_EVENTS + 1]])
     entries = _json(text)
     return (
-        log_of(entries)
+        log_from_events(entries)
         if isinstance(entries, list)
         else AgentLog(problem="the agent's log is not valid JSON")
     )
 
 
-def log_of(entries: list[Any]) -> AgentLog:
+def log_from_events(entries: list[Any]) -> AgentLog:
     return _collect([(f"event {number}", entry) for number, entry in enumerate(entries[: MAX_EVENTS + 1], 1)])
 
 

@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from linesim.record.log import AgentLog
-from linesim.transports.agent_log.download import Unreadable
-from linesim.transports.agent_log.hosted import MOST_PAGES, Api, dig, items, seconds
-from linesim.transports.agent_log.matching import Listed
-from linesim.transports.agent_log.parse import log_of
+from linesim.transports.agent_log.hosted import MAX_PAGES, PlatformApi, PlatformCall, dig, items, seconds
+from linesim.transports.agent_log.parse import log_from_events
+from linesim.transports.agent_log.source import LogUnreadable
 
 PAGE = 100
 
@@ -18,11 +17,11 @@ _RESULTS = ("call_summary", "call_successful", "user_sentiment", "custom_analysi
 class Retell:
     name, url = "Retell", "https://api.retellai.com"
 
-    async def calls(self, api: Api, earliest: float, latest: float) -> list[Listed]:
+    async def calls(self, api: PlatformApi, earliest: float, latest: float) -> list[PlatformCall]:
         between = {"type": "range", "op": "bt", "value": [round(earliest * 1000), round(latest * 1000)]}
         query: dict[str, Any] = {"filter_criteria": {"start_timestamp": between}, "limit": PAGE}
-        found: dict[str, Listed] = {}
-        for _ in range(MOST_PAGES):
+        found: dict[str, PlatformCall] = {}
+        for _ in range(MAX_PAGES):
             page = await api.ask("POST", "v3", "list-calls", json=query)
             calls = dig(page, "items")
             if not isinstance(calls, list) or not all(
@@ -37,30 +36,31 @@ class Retell:
             query["pagination_key"] = page["pagination_key"]
         raise api.endless()
 
-    async def log(self, api: Api, id: str) -> AgentLog:
+    async def log(self, api: PlatformApi, id: str) -> AgentLog:
         call = await api.ask("GET", "v2", "get-call", id)
         transcript = dig(call, "transcript_with_tool_calls")
         if dig(call, "call_status") not in ("ended", "error"):
-            raise Unreadable("Retell does not yet show the call as ended")
+            raise LogUnreadable("Retell does not yet show the call as ended")
         if not isinstance(transcript, list):
-            raise Unreadable(
+            raise LogUnreadable(
                 'Retell has no transcript of the call. Is the agent\'s data storage "everything"?'
             )
         started = seconds(call.get("start_timestamp"))
         events = [event for entry in transcript for event in _events(entry, started)]
         if all(dig(call, "call_analysis", result) in (None, "", {}) for result in _RESULTS):
             return AgentLog(
-                events=log_of(events).events, problem="Retell has not finished its analysis of the call"
+                events=log_from_events(events).events,
+                problem="Retell has not finished its analysis of the call",
             )
         data = dig(call, "call_analysis", "custom_analysis_data")
         outcome = [{"type": "outcome", "data": data}] if data else []
-        return log_of(
+        return log_from_events(
             [*events, *outcome, {"type": "end", "reason": call.get("disconnection_reason") or "unknown"}]
         )
 
 
-def _listed(call: dict[str, Any]) -> Listed:
-    return Listed(
+def _listed(call: dict[str, Any]) -> PlatformCall:
+    return PlatformCall(
         call["call_id"],
         seconds(call.get("start_timestamp")),
         seconds(call.get("end_timestamp")),

@@ -8,14 +8,19 @@ from linesim.clock import now
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.record.log import AgentLog
-from linesim.transports.agent_log.download import Unreadable, download
-from linesim.transports.agent_log.function import Function
-from linesim.transports.agent_log.hosted import Hosted, Platform
+from linesim.transports.agent_log.hosted import HostedLog, Platform
 from linesim.transports.agent_log.parse import MAX_LOG_BYTES, parse_log
 from linesim.transports.agent_log.retell import Retell
-from linesim.transports.agent_log.source import FinalLog, FinishedCall, LogSource
+from linesim.transports.agent_log.source import (
+    FinalLog,
+    FinishedCall,
+    FunctionLog,
+    LogSource,
+    LogUnreadable,
+    download,
+)
 from linesim.transports.agent_log.vapi import Vapi
-from linesim.transports.web import place
+from linesim.transports.web import redact_url
 
 __all__ = ["FinishedCall", "LogSource", "open_log", "read_log"]
 
@@ -27,9 +32,9 @@ _PLATFORMS: dict[str, Platform] = {"vapi": Vapi(), "retell": Retell()}
 def open_log(location: str, folder: Path = Path(), secrets: Secrets | None = None) -> LogSource:
     """A path or a module is relative to `folder`, whose .env gives the secrets unless they are given."""
     if platform := _PLATFORMS.get(location.strip().lower()):
-        return Hosted(platform, secrets or Secrets.from_environment(folder / ".env"))
+        return HostedLog(platform, secrets or Secrets.from_environment(folder / ".env"))
     if location.lower().startswith("python:"):
-        return Function.load(location, folder)
+        return FunctionLog.load(location, folder)
     if "{call_id}" not in location:
         raise LinesimError(
             f'The agent\'s log "{location}" needs {{call_id}} in it, so that each call is judged on its own log. '
@@ -58,7 +63,7 @@ async def read_log(source: LogSource, call: FinishedCall, timeout_s: float) -> A
 @dataclass(frozen=True)
 class _File:
     pattern: str
-    patience_s = 10.0
+    default_timeout_s = 10.0
 
     async def fetch(self, call: FinishedCall) -> AgentLog:
         path = Path(self.pattern.replace("{call_id}", call.call_id))
@@ -72,14 +77,14 @@ class _File:
 @dataclass(frozen=True)
 class _Url:
     pattern: str
-    patience_s = 10.0
+    default_timeout_s = 10.0
 
     async def fetch(self, call: FinishedCall) -> AgentLog:
         url = self.pattern.replace("{call_id}", call.call_id)
         try:
             reply = await download("GET", url, follow_redirects=True)
-        except Unreadable as error:
+        except LogUnreadable as error:
             return AgentLog(problem=str(error))
         if not 200 <= reply.status < 300:
-            return AgentLog(problem=f"the agent's log {place(url)} answered HTTP {reply.status}")
+            return AgentLog(problem=f"the agent's log {redact_url(url)} answered HTTP {reply.status}")
         return parse_log(reply.body)

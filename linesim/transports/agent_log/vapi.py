@@ -6,10 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from linesim.record.log import AgentLog
-from linesim.transports.agent_log.download import Unreadable
-from linesim.transports.agent_log.hosted import MOST_PAGES, Api, dig, items, seconds
-from linesim.transports.agent_log.matching import Listed
-from linesim.transports.agent_log.parse import log_of
+from linesim.transports.agent_log.hosted import MAX_PAGES, PlatformApi, PlatformCall, dig, items, seconds
+from linesim.transports.agent_log.parse import log_from_events
+from linesim.transports.agent_log.source import LogUnreadable
 
 PAGE = 25  # each comes with its whole transcript
 
@@ -20,10 +19,10 @@ _SPEAKERS = {"user": "heard", "bot": "said", "assistant": "said"}
 class Vapi:
     name, url = "Vapi", "https://api.vapi.ai"
 
-    async def calls(self, api: Api, earliest: float, latest: float) -> list[Listed]:
+    async def calls(self, api: PlatformApi, earliest: float, latest: float) -> list[PlatformCall]:
         """It has no cursor: the newest come first, and each page asks for those no newer than the last."""
-        found: dict[str, Listed] = {}
-        for _ in range(MOST_PAGES):
+        found: dict[str, PlatformCall] = {}
+        for _ in range(MAX_PAGES):
             query = {"limit": PAGE, "createdAtGe": _iso(earliest), "createdAtLe": _iso(latest)}
             page = await api.ask("GET", "call", params=query)
             if not isinstance(page, list) or not all(isinstance(dig(call, "id"), str) for call in page):
@@ -37,30 +36,33 @@ class Vapi:
             latest = oldest
         raise api.endless()
 
-    async def log(self, api: Api, id: str) -> AgentLog:
+    async def log(self, api: PlatformApi, id: str) -> AgentLog:
         call = await api.ask("GET", "call", id)
         messages = dig(call, "artifact", "messages") or dig(call, "messages")
         if dig(call, "status") != "ended":
-            raise Unreadable("Vapi does not yet show the call as ended")
+            raise LogUnreadable("Vapi does not yet show the call as ended")
         if not items(messages):
-            raise Unreadable("Vapi has no transcript of the call. Does the assistant keep one?")
+            raise LogUnreadable("Vapi has no transcript of the call. Does the assistant keep one?")
         events = [event for message in messages for event in _events(message)]
         if not _analysed(call, await _assistant(api, call)):
             return AgentLog(
-                events=log_of(events).events, problem="Vapi has not finished its analysis of the call"
+                events=log_from_events(events).events,
+                problem="Vapi has not finished its analysis of the call",
             )
         outcome = [{"type": "outcome", "data": data}] if (data := _outcome(call)) else []
-        return log_of([*events, *outcome, {"type": "end", "reason": call.get("endedReason") or "unknown"}])
+        return log_from_events(
+            [*events, *outcome, {"type": "end", "reason": call.get("endedReason") or "unknown"}]
+        )
 
 
-def _listed(call: dict[str, Any]) -> Listed:
+def _listed(call: dict[str, Any]) -> PlatformCall:
     variables = [dig(call, holder, "variableValues") for holder in ("assistantOverrides", "artifact")]
     sip = [dig(call, holder, "sip", "headers") for holder in ("transport", "phoneCallProviderDetails")]
     customer = dig(call, "customer", "number") or dig(call, "customer", "sipUri")
     own = dig(call, "phoneNumber", "number") or dig(variables[1], "phoneNumber", "number")
     numbers = (own, customer) if call.get("type") == "outboundPhoneCall" else (customer, own)
     ids = [call.get("phoneCallProviderId"), dig(call, "transport", "callSid")]
-    return Listed(
+    return PlatformCall(
         call["id"], _unix(call.get("createdAt")), _unix(call.get("endedAt")), *numbers, variables + sip, ids
     )
 
@@ -79,7 +81,7 @@ def _events(message: Any) -> Iterator[dict[str, Any]]:
         }
 
 
-async def _assistant(api: Api, call: dict[str, Any]) -> Any:
+async def _assistant(api: PlatformApi, call: dict[str, Any]) -> Any:
     """None for a squad or a workflow, which have no one plan."""
     if any(call.get(key) for key in ("squad", "squadId", "workflow", "workflowId")):
         return None

@@ -16,23 +16,23 @@ from typing import Any
 
 import pjsua2 as pj
 
-from linesim.transports.pjsip.protocol import LINGER_S, News, Order, line
+from linesim.transports.pjsip.protocol import LINGER_S, DialRequest, EngineEvent, encode_line
 
 _POLL_MS = 10
 _MESSAGE_LOG_LEVEL = 4
 _LOGGED = re.compile(r"[. ]*([TR])X \d+ bytes [^\n]*\n(.*)\n--end msg--\s*", re.DOTALL)
-_LAST_WORD = re.compile(
+_FINAL_RESPONSE = re.compile(
     r"SIP/2\.0 (?:(?!40[17])[2-6].*\nCSeq: *\d+ +BYE|[3-6].*\nCSeq: *\d+ +INVITE)", re.DOTALL | re.IGNORECASE
 )
 
 
-class _Owner:
+class _ParentChannel:
     def __init__(self, channel: socket.socket) -> None:
         self._channel, self._lines = channel, channel.makefile("rb")
 
-    def tell(self, news: News) -> None:
+    def tell(self, news: EngineEvent) -> None:
         with contextlib.suppress(OSError):
-            self._channel.sendall(line(news))
+            self._channel.sendall(encode_line(news))
 
     def read(self) -> Any:
         try:
@@ -40,7 +40,7 @@ class _Owner:
         except (OSError, ValueError):
             return None
 
-    def ask(self, news: News) -> Any:
+    def ask(self, news: EngineEvent) -> Any:
         self.tell(news)
         return self.read()
 
@@ -48,51 +48,51 @@ class _Owner:
         return bool(select.select([self._channel], [], [], 0)[0])
 
 
-class _Log(pj.LogWriter):  # type: ignore[misc]
+class _MessageLog(pj.LogWriter):  # type: ignore[misc]
     """Only the log has every message whole: callbacks miss an ACK, and drop SDP of over 1024 bytes."""
 
-    def __init__(self, owner: _Owner) -> None:
+    def __init__(self, owner: _ParentChannel) -> None:
         super().__init__()
         self._owner = owner
         self.last_received = ""
 
     def write(self, entry: Any) -> None:
         if found := _LOGGED.fullmatch(entry.msg):
-            self._owner.tell(News("sent" if found[1] == "T" else "received", found[2]))
+            self._owner.tell(EngineEvent("sent" if found[1] == "T" else "received", found[2]))
             if found[1] == "R":
                 self.last_received = found[2]
 
 
-class _Call(pj.Call):  # type: ignore[misc]
-    def __init__(self, account: Any, owner: _Owner, offer: str) -> None:
+class _Pjsua2Call(pj.Call):  # type: ignore[misc]
+    def __init__(self, account: Any, owner: _ParentChannel, offer: str) -> None:
         super().__init__(account)
         self._owner = owner
         self._ready: str | None = offer
 
     def onCallSdpCreated(self, event: Any) -> None:
-        sdp, self._ready = self._ready or self._owner.ask(News("offer")), None
+        sdp, self._ready = self._ready or self._owner.ask(EngineEvent("offer")), None
         if sdp:
             event.sdp.wholeSdp = sdp
 
     def onCallRxOffer(self, event: Any) -> None:
-        self._ready = self._owner.ask(News("answer"))
+        self._ready = self._owner.ask(EngineEvent("answer"))
         if self._ready is None:
             event.statusCode = pj.PJSIP_SC_NOT_ACCEPTABLE_HERE
 
     def onCallTransferRequest(self, event: Any) -> None:
         """If it accepted, PJSIP would dial whatever number the far end named."""
         event.statusCode = pj.PJSIP_SC_DECLINE
-        self._owner.tell(News("transfer"))
+        self._owner.tell(EngineEvent("transfer"))
 
     def onCallState(self, event: Any) -> None:
         info = self.getInfo()
         if info.state == pj.PJSIP_INV_STATE_CONFIRMED:
-            self._owner.tell(News("confirmed"))
+            self._owner.tell(EngineEvent("confirmed"))
         elif info.state == pj.PJSIP_INV_STATE_DISCONNECTED:
-            self._owner.tell(News("ended", f"{info.lastStatusCode} {info.lastReason}"))
+            self._owner.tell(EngineEvent("ended", f"{info.lastStatusCode} {info.lastReason}"))
 
 
-def _create(endpoint: Any) -> None:
+def _create_library(endpoint: Any) -> None:
     """To seed its random numbers, PJSIP looks up this machine's name and probes the route to a public address.
 
     No setting stops that, but it does without both when it can open no descriptor.
@@ -107,7 +107,7 @@ def _create(endpoint: Any) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
-def _start(endpoint: Any, log: _Log, order: Order) -> None:
+def _start_library(endpoint: Any, log: _MessageLog, order: DialRequest) -> None:
     config = pj.EpConfig()
     config.uaConfig.threadCnt = config.medConfig.threadCnt = 0
     config.uaConfig.userAgent = f"linesim (PJSIP {endpoint.libVersion().full})"
@@ -122,7 +122,7 @@ def _start(endpoint: Any, log: _Log, order: Order) -> None:
     endpoint.audDevManager().setNoDev()
 
 
-def _account(order: Order) -> Any:
+def _create_account(order: DialRequest) -> Any:
     config = pj.AccountConfig()
     config.idUri, config.natConfig.sipOutboundUse = f"<{order.caller}>", 0
     for route in order.routes:
@@ -139,7 +139,7 @@ def _account(order: Order) -> Any:
     return account
 
 
-def _dial(call: _Call, order: Order) -> None:
+def _dial(call: _Pjsua2Call, order: DialRequest) -> None:
     options = pj.CallOpParam(True)
     options.opt.videoCount = 0
     for name, value in order.headers:
@@ -149,19 +149,19 @@ def _dial(call: _Call, order: Order) -> None:
     call.makeCall(f"<{order.uri}>", options)
 
 
-def _hang_up(endpoint: Any, call: _Call, log: _Log) -> None:
+def _hang_up(endpoint: Any, call: _Pjsua2Call, log: _MessageLog) -> None:
     if call.isActive():
         log.last_received, deadline = "", time.monotonic() + LINGER_S
         call.hangup(pj.CallOpParam())
-        while time.monotonic() < deadline and not _LAST_WORD.match(log.last_received):
+        while time.monotonic() < deadline and not _FINAL_RESPONSE.match(log.last_received):
             endpoint.libHandleEvents(_POLL_MS)
 
 
-def _signal(endpoint: Any, owner: _Owner, order: Order) -> None:
-    log = _Log(owner)
-    _start(endpoint, log, order)
-    account = _account(order)
-    call = _Call(account, owner, order.offer)
+def _run_call(endpoint: Any, owner: _ParentChannel, order: DialRequest) -> None:
+    log = _MessageLog(owner)
+    _start_library(endpoint, log, order)
+    account = _create_account(order)
+    call = _Pjsua2Call(account, owner, order.offer)
     if not owner.has_hung_up():
         _dial(call, order)
     while not owner.has_hung_up():
@@ -170,15 +170,15 @@ def _signal(endpoint: Any, owner: _Owner, order: Order) -> None:
 
 
 def main(descriptor: int) -> None:
-    owner = _Owner(socket.socket(fileno=descriptor))
+    owner = _ParentChannel(socket.socket(fileno=descriptor))
     if (order := owner.read()) is None:
         return
     endpoint = pj.Endpoint()
-    _create(endpoint)
+    _create_library(endpoint)
     try:
-        _signal(endpoint, owner, Order(*order))
+        _run_call(endpoint, owner, DialRequest(*order))
     except pj.Error as error:
-        owner.tell(News("failed", error.reason))
+        owner.tell(EngineEvent("failed", error.reason))
     endpoint.libDestroy(pj.PJSUA_DESTROY_NO_NETWORK)
 
 

@@ -1,6 +1,6 @@
 """What a call and its engine say to each other, as lines of JSON.
 
-The call sends one `Order`, and after that only the SDP that an `offer` or `answer` asks for (null refuses).
+The call sends one `DialRequest`, and after that only the SDP that an `offer` or `answer` asks for (null refuses).
 It hangs up by shutting its side, so a call whose owner has died is hung up too.
 """
 
@@ -11,7 +11,7 @@ LINGER_S = 1.5
 """How long an engine that has hung up waits to hear that the far end knows."""
 
 
-class Order(NamedTuple):
+class DialRequest(NamedTuple):
     uri: str
     caller: str
     transport: str
@@ -23,11 +23,11 @@ class Order(NamedTuple):
     offer: str
 
 
-class News(NamedTuple):
+class EngineEvent(NamedTuple):
     kind: Literal["sent", "received", "confirmed", "offer", "answer", "transfer", "ended", "failed"]
     text: str = ""
     """A whole SIP message, or else why the call ended or the engine failed."""
 
 
-def line(value: Any) -> bytes:
+def encode_line(value: Any) -> bytes:
     return json.dumps(value).encode() + b"\n"

@@ -13,28 +13,28 @@ SUITES = {
 KEY_BYTES = 30  # the master key, and its salt
 
 _REPLAY_WINDOW = 1024
-_MOST_SOURCES = 64
+_MAX_SOURCES = 64
 
 
 @dataclass(frozen=True)
-class Key:
+class SrtpKey:
     suite: str
     secret: bytes = field(repr=False)
 
 
-class Encrypter:
+class SrtpEncrypter:
     """Has a new key of its own. It must see every number, lost or not, to count the roll-overs."""
 
     def __init__(self, suite: str) -> None:
-        self.key = Key(suite, secrets.token_bytes(KEY_BYTES))
+        self.key = SrtpKey(suite, secrets.token_bytes(KEY_BYTES))
         session = _session(self.key, Policy.SSRC_ANY_OUTBOUND)
         self.rtp, self.rtcp = session.protect, session.protect_rtcp
 
 
-class Decrypter:
+class SrtpDecrypter:
     """Gives None for whatever is forged, damaged or played again."""
 
-    def __init__(self, key: Key) -> None:
+    def __init__(self, key: SrtpKey) -> None:
         self.key = key
         self._session = _session(key, Policy.SSRC_ANY_INBOUND)
         self._sources: dict[bytes, None] = {}
@@ -52,14 +52,14 @@ class Decrypter:
     def _admit(self, source: bytes) -> None:
         """libsrtp keeps a context for every SSRC that it has seen."""
         self._sources[source] = None
-        if len(self._sources) > _MOST_SOURCES:
+        if len(self._sources) > _MAX_SOURCES:
             oldest = next(iter(self._sources))
             del self._sources[oldest]
             with contextlib.suppress(Error):
                 self._session.remove_stream(int.from_bytes(oldest))
 
 
-def _session(key: Key, direction: int) -> Session:
+def _session(key: SrtpKey, direction: int) -> Session:
     policy = Policy(key.secret, direction, srtp_profile=SUITES[key.suite])
     policy.window_size = _REPLAY_WINDOW
     return Session(policy)

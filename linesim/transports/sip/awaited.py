@@ -1,56 +1,120 @@
-"""An `answer:` call: we ask an outbound agent to ring us, and take its call."""
+"""An `answer:` call: we ask an outbound agent to ring us, and take its call.
+
+The HTTP request that makes an outbound agent call us.
+"""
 
 import asyncio
 import contextlib
+import re
 import secrets
+from typing import Any
+from urllib.parse import quote
 
+import httpx
+
+from linesim.config.sip import Trigger
 from linesim.errors import LinesimError
-from linesim.line.packets import Packet, Wire
+from linesim.line.network import Packet, WireFormat
+from linesim.transports import web
 from linesim.transports.connection import CALL_ID_HEADER, CallDeclined, CallFailed, Inbound, Target
-from linesim.transports.sip import trace, trigger
-from linesim.transports.sip.answering import Answering
-from linesim.transports.sip.call import wait
-from linesim.transports.sip.digest import Login
-from linesim.transports.sip.endpoint import Direction, Endpoint
-from linesim.transports.sip.grammar import SipSyntaxError, format_host_port, parse_host_port, printable
+from linesim.transports.sip import call
+from linesim.transports.sip.authentication import Authenticator
+from linesim.transports.sip.call import wait_for_event
+from linesim.transports.sip.destination import (
+    SipDestination,
+    caller_id,
+    credentials_of,
+    preferred_codec,
+    trunk_destination,
+    user_of,
+)
+from linesim.transports.sip.endpoint import Direction, SipEndpoint
 from linesim.transports.sip.incoming import IncomingSipCall
-from linesim.transports.sip.listener import OWN_USER_PREFIX, Expected, Listener, Place
-from linesim.transports.sip.negotiation import NoAgreement
-from linesim.transports.sip.plan import Plan, caller_id, credentials_of, plan_trunk, preferred_codec, user_of
-from linesim.transports.sip.screening import AllowedCaller
-from linesim.transports.sip.uri import SipUri
+from linesim.transports.sip.listener import (
+    GENERATED_USER_PREFIX,
+    AllowedCaller,
+    ExpectedCall,
+    ListenAddress,
+    SharedListener,
+)
+from linesim.transports.sip.offer_answer import NegotiationError
+from linesim.transports.sip.syntax import (
+    TOKEN,
+    SipSyntaxError,
+    SipUri,
+    format_host_port,
+    parse_host_port,
+    printable,
+)
+from linesim.transports.sip.user_agent import UasSession
+
+_PLACEHOLDER = re.compile(r"\{(number|call_id)\}")
+
+
+def _check_trigger(trigger: Trigger) -> None:
+    try:
+        url = httpx.URL(_fill_placeholders(trigger.url, {"number": "0", "call_id": "0"}))
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host or not 0 < (url.port or 80) < 65536:
+        raise LinesimError("the trigger's url is not understood. Write it like https://example.com/calls.")
+    for name, value in trigger.headers.items():
+        if not (TOKEN.fullmatch(name) and value.isascii() and value.isprintable()):
+            raise LinesimError(
+                f'the trigger\'s header "{printable(name)}" cannot be sent. Keep it to one line of ASCII.'
+            )
+
+
+async def _send_trigger(target: Target, trigger: Trigger, number: str) -> None:
+    """Raises `CallFailed`."""
+    values = {"number": number, "call_id": target.call_id}
+    url = _fill_placeholders(trigger.url, {name: quote(value, safe="") for name, value in values.items()})
+    parts = {"headers": trigger.headers, "json": trigger.json_body, "data": trigger.form}
+    reply = await web.request(target, trigger.method.upper(), url, **_fill_placeholders(parts, values))
+    if not 200 <= reply.status < 300:
+        raise web.status_failure(url, reply.status)
+
+
+def _fill_placeholders(template: Any, values: dict[str, str]) -> Any:
+    if isinstance(template, dict):
+        return {key: _fill_placeholders(inner, values) for key, inner in template.items()}
+    if isinstance(template, list):
+        return [_fill_placeholders(inner, values) for inner in template]
+    return (
+        _PLACEHOLDER.sub(lambda found: values[found[1]], template) if isinstance(template, str) else template
+    )
 
 
 class AwaitedCall:
     def __init__(self, target: Target) -> None:
         """Does no I/O. Raises `LinesimError`."""
         self._target = target
-        self._place = _place(target)
-        self._number = _number(target, self._place)
+        self._place = _listen_address(target)
+        self._number = _number_to_call(target, self._place)
         self._credentials = credentials_of(None, target.settings.username, target.settings.password)
         if (asked := target.settings.trigger) is not None:
-            trigger.check(asked)
+            _check_trigger(asked)
         user = user_of(self._number) if ":" in self._number else self._number
-        on_trunk = isinstance(self._place, Plan)
-        self.expected = Expected(
+        on_trunk = isinstance(self._place, SipDestination)
+        self.expected = ExpectedCall(
             target.call_id,
             user,
-            user_is_made_up=asked is not None and not on_trunk and caller_id(target) is None,
+            user_is_generated=asked is not None and not on_trunk and caller_id(target) is None,
             triggered=asked is not None,
-            callers=_callers(target, on_trunk=on_trunk),
+            callers=_allowed_callers(target, on_trunk=on_trunk),
         )
-        self.turned_away = 0
+        self.rejected_calls = 0
         self.sip_call_id: str | None = None
-        self._listener: Listener | None = None
+        self._listener: SharedListener | None = None
         self._inbound: Inbound | None = None
         self._call: IncomingSipCall | None = None
         self._failure: CallFailed | None = None
-        self._settled = asyncio.Event()
+        self._setup_done = asyncio.Event()
         """Set once the agent's call has come, or cannot come."""
-        self._triggering: asyncio.Task[None] | None = None
+        self._trigger_task: asyncio.Task[None] | None = None
 
     @property
-    def wire(self) -> Wire:
+    def wire(self) -> WireFormat:
         if self._call is None:
             raise RuntimeError("a call has no wire until it is open")
         return self._call.wire
@@ -58,8 +122,8 @@ class AwaitedCall:
     async def open(self, inbound: Inbound) -> None:
         """Raises `CallDeclined` where `pickup` says not to pick up."""
         self._inbound = inbound
-        if not self._settled.is_set():
-            self._listener = Listener.join(self._place, self._target, self)
+        if not self._setup_done.is_set():
+            self._listener = SharedListener.join(self._place, self._target, self)
             await self._await_invite(self._listener)
         if self._call is None:
             raise self._failure or self._never_called()
@@ -67,7 +131,7 @@ class AwaitedCall:
             await self._call.close()
             raise CallDeclined("the agent called, and was told that the line is busy.")
         if self._target.pickup == "no-answer":
-            await self._call.ring_out()
+            await self._call.wait_for_cancel()
             raise CallDeclined("the agent called, and gave up when nobody answered.")
         await self._call.open(inbound)
 
@@ -82,8 +146,8 @@ class AwaitedCall:
     async def close(self) -> None:
         self.failed(CallFailed("the call was closed before the agent rang.", "answer"))
         listener, self._listener = self._listener, None
-        if self._triggering is not None:
-            self._triggering.cancel()
+        if self._trigger_task is not None:
+            self._trigger_task.cancel()
         try:
             if self._call is not None:
                 await self._call.close()
@@ -91,51 +155,51 @@ class AwaitedCall:
             if listener is not None:
                 await listener.leave(self)
 
-    def invited(self, endpoint: Endpoint, session: Answering) -> None:
+    def invited(self, endpoint: SipEndpoint, session: UasSession) -> None:
         self.sip_call_id = session.invite.call_id
         self.tap("received", bytes(session.invite))
-        if not isinstance(self._place, Plan):
-            session.dialog.login = Login(self._credentials)
+        if not isinstance(self._place, SipDestination):
+            session.dialog.authenticator = Authenticator(self._credentials)
         if self._inbound is not None:
             self._inbound.identity |= session.dialog.identity
         codec = preferred_codec(self._target) if self._target.codec else None
         try:
             self._call = IncomingSipCall(endpoint, session, self._target.settings, codec, "the agent hung up")
-        except NoAgreement as refusal:
+        except NegotiationError as refusal:
             session.reject(488)
             self.failed(CallFailed(f"the agent called, but {refusal}", "answer"))
         if self._target.pickup != "busy":
             session.ring()
-        self._settled.set()
+        self._setup_done.set()
 
     def failed(self, failure: CallFailed) -> None:
-        if not self._settled.is_set():
+        if not self._setup_done.is_set():
             self._failure = failure
-            self._settled.set()
+            self._setup_done.set()
             if self._listener is not None and self in self._listener.waiting:
                 self._listener.waiting.remove(self)
 
     def tap(self, direction: Direction, data: bytes) -> None:
         if self._inbound is not None:
-            trace.keep(self._target, self._inbound, direction, data)
+            call.trace_message(self._target, self._inbound, direction, data)
 
-    async def _await_invite(self, listener: Listener) -> None:
+    async def _await_invite(self, listener: SharedListener) -> None:
         await listener.ready()
         async with contextlib.AsyncExitStack() as turn:
             await turn.enter_async_context(listener.turn)
-            if listener.tells_apart or not self.expected.triggered:
+            if listener.calls_are_identified or not self.expected.triggered:
                 await turn.aclose()
-            if not self._settled.is_set():
+            if not self._setup_done.is_set():
                 listener.waiting.append(self)
-                self._triggering = asyncio.create_task(self._trigger())
-                await wait(self._settled, self._target.answer_timeout_s)
+                self._trigger_task = asyncio.create_task(self._trigger())
+                await wait_for_event(self._setup_done, self._target.answer_timeout_s)
                 self.failed(self._never_called())
 
     async def _trigger(self) -> None:
         """It runs beside the call, since some diallers reply only once their call is answered."""
         try:
             if self._target.settings.trigger is not None:
-                await trigger.send(self._target, self._target.settings.trigger, self._number)
+                await _send_trigger(self._target, self._target.settings.trigger, self._number)
         except CallFailed as failure:
             self.failed(CallFailed(f"the trigger failed: {failure.reason}", failure.stage))
 
@@ -143,9 +207,9 @@ class AwaitedCall:
         cure = (
             "Check that the trigger makes it call that." if self.expected.triggered else "Give it a trigger."
         )
-        if self.turned_away:
+        if self.rejected_calls:
             cure = (
-                f"Calls that were turned away, as nothing showed them to be the agent's: {self.turned_away}. "
+                f"Calls that were turned away, as nothing showed them to be the agent's: {self.rejected_calls}. "
                 f"Give the number that it calls from as calls_from, or have it send {CALL_ID_HEADER}."
             )
         return CallFailed(
@@ -154,10 +218,10 @@ class AwaitedCall:
         )
 
 
-def _place(target: Target) -> Place:
+def _listen_address(target: Target) -> ListenAddress:
     text = target.address.partition(":")[2]
     if ":" not in text and target.trunk is not None:
-        plan = plan_trunk(target, target.trunk)
+        plan = trunk_destination(target, target.trunk)
         if plan.credentials is None:
             raise LinesimError(f'to take calls on the trunk "{printable(text)}", give it a username.')
         return plan
@@ -171,7 +235,7 @@ def _place(target: Target) -> Place:
     )
 
 
-def _callers(target: Target, *, on_trunk: bool) -> tuple[AllowedCaller, ...]:
+def _allowed_callers(target: Target, *, on_trunk: bool) -> tuple[AllowedCaller, ...]:
     callers = tuple(map(AllowedCaller.parse, target.settings.calls_from))
     has_no_sign = not callers and target.settings.trigger is None
     if on_trunk and (has_no_sign or any(caller.source for caller in callers)):
@@ -182,11 +246,11 @@ def _callers(target: Target, *, on_trunk: bool) -> tuple[AllowedCaller, ...]:
     return callers
 
 
-def _number(target: Target, place: Place) -> str:
+def _number_to_call(target: Target, place: ListenAddress) -> str:
     """What the agent is to call: our caller id, or else a SIP address that reaches us."""
     if number := caller_id(target):
         return number
-    if isinstance(place, Plan):
+    if isinstance(place, SipDestination):
         return place.account
     host = target.settings.public_address or place[0]
     if host in ("0.0.0.0", "::") and target.settings.trigger and "{number}" in repr(target.settings.trigger):
@@ -194,5 +258,5 @@ def _number(target: Target, place: Place) -> str:
             f"{format_host_port(*place)} cannot be called, so the trigger has no {{number}}. "
             "Give the agent a public_address or a caller_id, or answer at one address of this machine."
         )
-    user = OWN_USER_PREFIX + secrets.token_hex(4) if target.settings.trigger else None
+    user = GENERATED_USER_PREFIX + secrets.token_hex(4) if target.settings.trigger else None
     return str(SipUri(host, place[1], user))

@@ -1,16 +1,42 @@
-"""Call barring: refuses emergency and premium-rate numbers before anything is sent."""
+"""Call barring: refuses emergency and premium-rate numbers before anything is sent.
+
+Reads an address as an exchange might, whatever escapes, separators and pauses it is written with.
+
+Recognises emergency numbers.
+
+Recognises premium-rate numbers.
+"""
 
 import contextlib
 import re
+import unicodedata
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
+from urllib.parse import unquote
+
+import phonenumbers
+from phonenumbers import PhoneNumber, PhoneNumberFormat, PhoneNumberType, ShortNumberCost
 
 from linesim.errors import LinesimError
 from linesim.transports.connection import Target
-from linesim.transports.sip.dialled import Dialled
-from linesim.transports.sip.emergency import emergency_region, is_emergency
-from linesim.transports.sip.grammar import SipSyntaxError, ip_address, printable
-from linesim.transports.sip.premium import premium_region, premium_short_code_region
-from linesim.transports.sip.uri import SipUri
+from linesim.transports.sip.syntax import SipSyntaxError, SipUri, parse_ip, printable
+
+_SERVICE_CODES = re.compile(r"^(?:[*#]+\d\d[*#]?)+")  # such as *67 and #31#, which hide the caller id
+_PAUSE = re.compile(r"[,pw#*]")
+_MAX_ESCAPE_DEPTH = 4
+
+_EMERGENCY = "(?:911|112|999|000|110|111|118|119|988|995|997|998)"
+_INTERNATIONAL_PREFIX = r"(?:\+|00|011)\d{0,3}0?"
+_ALWAYS_EMERGENCY = re.compile(rf"[09]?(?:{_INTERNATIONAL_PREFIX})?{_EMERGENCY}|(?:1|8|91|99)911|\+1911\d*")
+# A telephone exchange connects 911 as soon as it has those digits, whatever follows.
+_PSTN_EMERGENCY = re.compile(
+    rf"(?:{_INTERNATIONAL_PREFIX})?\d{{2,3}}|\d{{1,3}}{_EMERGENCY}|(?:9?1?911|112|999)\d*"
+)
+_INTERNATIONAL = re.compile(r"9?(?:\+|00|011)(\d+)")
+_AFTER_OUTSIDE_LINE = re.compile(r"[09](\d{3,})")
+
+_PREMIUM_AFTER_OUTSIDE_LINE = re.compile(r"9([01]\d+)")
 
 _Network = Literal["loopback", "private", "internet", "phone"]
 _INNERMOST_FIRST: tuple[_Network, ...] = ("loopback", "private", "internet", "phone")
@@ -21,9 +47,136 @@ _PRIVATE_NAME = re.compile(r"[^.]+|.*\.(?:local|internal|lan|home\.arpa|test|inv
 _LONGEST_EXTENSION = 8
 
 
-def refuse_barred(address: str, target: Target) -> None:
+@dataclass(frozen=True)
+class DialString:
+    callee: str
+    """The user part of the address, or the whole of a URN."""
+    numbers: frozenset[str]
+    """Every number that an exchange may make of the callee."""
+    is_phone_number: bool
+    """Whether the address itself says that it is for the public phone network."""
+
+    @classmethod
+    def parse(cls, address: str) -> "DialString":
+        """Takes a `tel:`, `sip:` or `urn:` address, or a bare number."""
+        text = _normalise(address)
+        callee = _callee(text)
+        return cls(callee, _possible_numbers(callee), text.startswith("tel:") or ";user=phone" in text)
+
+
+def _normalise(address: str) -> str:
+    for _ in range(_MAX_ESCAPE_DEPTH):
+        address = unquote(address)
+    text = unicodedata.normalize("NFKC", address).strip().lower()
+    return "".join(str(unicodedata.decimal(character, character)) for character in text)
+
+
+def _callee(text: str) -> str:
+    user = re.split(r"[@;?]", re.sub(r"^(?:sips?|tel):", "", text))[0]
+    return user if user.startswith("urn:") else user.partition(":")[0]
+
+
+def _possible_numbers(callee: str) -> frozenset[str]:
+    """A pause can end a prefix (9,911) or the number (911,1)."""
+    dialled = re.sub(r"[^\w+*#,]|_", "", callee)
+    readings = set()
+    for text in (dialled, _SERVICE_CODES.sub("", dialled)):
+        parts = _PAUSE.split(text)[:8]
+        readings |= {"".join(parts[: count + 1]) for count in range(len(parts))}
+        if len(parts) > 1 and len(parts[0]) < 7:  # after a whole number, the rest is keyed into the call
+            readings |= set(parts[1:])
+    return frozenset(filter(re.compile(r"\+?[0-9]{1,30}").fullmatch, readings))
+
+
+def is_emergency(address: str) -> bool:
+    """Returns whether the address may reach an emergency service, whatever any setting says."""
+    dialled = DialString.parse(address)
+    if re.fullmatch(r"urn:service:sos.*|sos(\..*)?", dialled.callee, re.DOTALL):
+        return True
+    return any(
+        _ALWAYS_EMERGENCY.fullmatch(number)
+        or (dialled.is_phone_number and (_PSTN_EMERGENCY.fullmatch(number) or emergency_region(number)))
+        for number in dialled.numbers
+    )
+
+
+@lru_cache(maxsize=1024)
+def emergency_region(number: str) -> str | None:
+    """Returns the code of a country where this is an emergency number, with or without a dialling prefix."""
+    everywhere = sorted(phonenumbers.SUPPORTED_SHORT_REGIONS)
+    readings = [(number.removeprefix("+"), everywhere)]
+    if found := _AFTER_OUTSIDE_LINE.fullmatch(number):
+        readings.append((found[1], everywhere))
+    if found := _INTERNATIONAL.fullmatch(number):
+        for length in (1, 2, 3):
+            regions = phonenumbers.region_codes_for_country_code(int(found[1][:length]))
+            readings.append((found[1][length:].removeprefix("0"), list(regions)))
+    for digits, countries in readings:
+        for region in countries:
+            if phonenumbers.is_emergency_number(digits, region):
+                return region
+    return None
+
+
+@lru_cache(maxsize=1024)
+def premium_region(number: str) -> str | None:
+    """Returns the code of a country where this is a premium-rate number.
+
+    A number without a plus is read both as an international one and as a national one of every country,
+    since only the trunk knows which it is.
+    """
+    if (found := _INTERNATIONAL.fullmatch(number)) and (region := _international_premium_region(found[1])):
+        return region
+    if number.startswith("+"):
+        return None
+    found = _PREMIUM_AFTER_OUTSIDE_LINE.fullmatch(number)
+    for digits in (number, found[1]) if found else (number,):
+        if region := _international_premium_region(digits) or _national_premium_region(digits):
+            return region
+    return None
+
+
+def premium_short_code_region(number: str, caller_id: str) -> str | None:
+    """Returns the caller's country if this is a premium short code there.
+
+    Nearly every short number is premium in some country, so only the caller's own is considered.
+    """
+    caller = _parse_phone_number(caller_id, None)
+    region = phonenumbers.region_code_for_number(caller) if caller else None
+    if region is None or (short := _parse_phone_number(number, region)) is None:
+        return None
+    cost = phonenumbers.expected_cost_for_region(short, region)
+    return region if cost == ShortNumberCost.PREMIUM_RATE else None
+
+
+def _international_premium_region(digits: str) -> str | None:
+    number = _parse_phone_number(f"+{digits}", None)
+    return phonenumbers.region_code_for_number(number) if number and _is_premium(number) else None
+
+
+def _national_premium_region(digits: str) -> str | None:
+    for region in sorted(phonenumbers.SUPPORTED_REGIONS):
+        if (number := _parse_phone_number(digits, region)) and _is_premium(number):
+            as_dialled_there = phonenumbers.format_number(number, PhoneNumberFormat.NATIONAL)
+            if phonenumbers.normalize_digits_only(as_dialled_there) == digits:
+                return phonenumbers.region_code_for_number(number)
+    return None
+
+
+def _is_premium(number: PhoneNumber) -> bool:
+    return phonenumbers.number_type(number) == PhoneNumberType.PREMIUM_RATE
+
+
+def _parse_phone_number(text: str, region: str | None) -> PhoneNumber | None:
+    try:
+        return phonenumbers.parse(text, region)
+    except phonenumbers.NumberParseException:
+        return None
+
+
+def check_not_barred(address: str, target: Target) -> None:
     """Raises `LinesimError` for an address, or a bare number, that this target must not dial or give out."""
-    dialled = Dialled.parse(address)
+    dialled = DialString.parse(address)
     shown = f'"{printable(dialled.callee)}"'
     if is_emergency(address):
         raise LinesimError(
@@ -85,7 +238,7 @@ def _host(address: str) -> str | None:
 def _network_of_host(host: str | None) -> _Network:
     if host is None:
         return "internet"
-    if address := ip_address(host):
+    if address := parse_ip(host):
         return "loopback" if address.is_loopback else "internet" if address.is_global else "private"
     if host.rpartition(".")[2] == "localhost":
         return "loopback"

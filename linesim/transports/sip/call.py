@@ -1,20 +1,40 @@
-"""What a SIP connection does whichever side dialled: it carries audio, and it ends."""
+"""What a SIP connection does whichever side dialled: it carries audio, and it ends.
+
+Signalling as `--trace` keeps it: without what would let its reader place or overhear a call.
+"""
 
 import asyncio
 import contextlib
+import re
 
-from linesim.config.media import MediaSettings
-from linesim.line.packets import Packet, Wire
-from linesim.transports.connection import CallFailed, Fact, Inbound
-from linesim.transports.sip.endpoint import Endpoint
-from linesim.transports.sip.events import Broken, Closed, Declined, Event, HungUp, Pressed, Transferred
-from linesim.transports.sip.grammar import SipSyntaxError, printable
-from linesim.transports.sip.media import MediaLeg
-from linesim.transports.sip.negotiation import NoAgreement
-from linesim.transports.sip.peer import Peer
-from linesim.transports.sip.reasons import no_socket
-from linesim.transports.sip.session import Session
-from linesim.transports.sip.uri import SipUri, redact_uris
+from linesim.config.secrets import REDACTED
+from linesim.config.sip import MediaSettings
+from linesim.line.network import Packet, WireFormat
+from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Fact, Inbound, Target
+from linesim.transports.sip.endpoint import Direction, SipEndpoint
+from linesim.transports.sip.events import (
+    DtmfReceived,
+    ReferReceived,
+    RemoteHangup,
+    RequestRejected,
+    SessionEvent,
+    SessionFailed,
+    SessionTerminated,
+)
+from linesim.transports.sip.failures import no_socket
+from linesim.transports.sip.media import MediaSession
+from linesim.transports.sip.message import parse_head
+from linesim.transports.sip.offer_answer import NegotiationError
+from linesim.transports.sip.session import InviteSession
+from linesim.transports.sip.syntax import (
+    SECRET_NAME,
+    SipSyntaxError,
+    SipUri,
+    canonical_name,
+    printable,
+    redact_uris,
+)
+from linesim.transports.sip.transport import SipPeer
 
 CLOSE_WAIT_S = 2.0
 BYE_WAIT_S = 4.0
@@ -24,22 +44,28 @@ _BYE_REFUSED = (
     "the hang-up was refused for want of the right SIP username and password: the call may be open."
 )
 
+_SECRET_HEADER = re.compile(
+    rf"(?!(www|proxy)-authenticate$).*({SECRET_NAME}).*|identity|user-to-user|(?!{CALL_ID_HEADER.lower()}$)x-.*"
+)
+_KEY = re.compile(r"(inline:|^k=|^a=(?:ice-pwd|key-mgmt):)[^\r\n]*", re.IGNORECASE | re.MULTILINE)
+_CONTROL = re.compile(r"[^\n\t -~\xa0-\U0010ffff]")
 
-class Call:
+
+class SipConnection:
     def __init__(self, settings: MediaSettings, hung_up_reason: str) -> None:
         self._settings = settings
         self._hung_up_reason = hung_up_reason
-        self._signalling: tuple[Endpoint, Session] | None = None
+        self._signalling: tuple[SipEndpoint, InviteSession] | None = None
         self._inbound: Inbound | None = None
-        self._media: MediaLeg | None = None
+        self._media: MediaSession | None = None
         self._failure: CallFailed | None = None
-        self._settled = asyncio.Event()
+        self._setup_done = asyncio.Event()
         """Set once the call is answered, or has failed."""
         self._closed = asyncio.Event()
         self._noted: set[object] = set()
 
     @property
-    def wire(self) -> Wire:
+    def wire(self) -> WireFormat:
         if self._media is None:
             raise RuntimeError("a call has no wire until it is open")
         return self._media.wire
@@ -59,25 +85,27 @@ class Call:
         if self._signalling is not None:
             self._hang_up()
             try:
-                await wait(self._closed, CLOSE_WAIT_S if self._signalling[1].state == "early" else BYE_WAIT_S)
+                await wait_for_event(
+                    self._closed, CLOSE_WAIT_S if self._signalling[1].state == "early" else BYE_WAIT_S
+                )
             finally:
                 self._closed.set()  # so that a second close does not wait again
 
-    def handle(self, event: Event) -> None:
+    def handle(self, event: SessionEvent) -> None:
         match event:
-            case HungUp():
+            case RemoteHangup():
                 self._end(self._hung_up_reason, hung_up=True)
-            case Broken(reason):
+            case SessionFailed(reason):
                 self._fail(CallFailed(f"{reason}.", "answer"))
                 self._end(reason, hung_up=False)
-            case Transferred(uri) if self._inbound is not None:
-                self._inbound.transferred_to = _fit_to_keep(uri)
+            case ReferReceived(uri) if self._inbound is not None:
+                self._inbound.transferred_to = _redact_target(uri)
                 self._end(f"the call was transferred to {self._inbound.transferred_to}", hung_up=True)
-            case Pressed(digit) if self._inbound is not None:
+            case DtmfReceived(digit) if self._inbound is not None:
                 self._inbound.pressed(digit)
-            case Declined(method):
+            case RequestRejected(method):
                 self._note_once("request_declined", method=printable(method, 20))
-            case Closed(bye_refused):
+            case SessionTerminated(bye_refused):
                 if bye_refused and self._inbound is not None:
                     self._inbound.warn(_BYE_REFUSED)
                 self._closed.set()
@@ -87,11 +115,13 @@ class Call:
             self._media.stop_sending()
             self._inbound.end(reason, hung_up=hung_up)
 
-    def _open_media(self, host: str, peer: Peer, inbound: Inbound) -> MediaLeg:
+    def _open_media(self, host: str, peer: SipPeer, inbound: Inbound) -> MediaSession:
         if self._media is not None:
             self._media.close()
         try:
-            self._media = MediaLeg(host, inbound, self._settings, secure_signalling=peer.transport == "tls")
+            self._media = MediaSession(
+                host, inbound, self._settings, secure_signalling=peer.transport == "tls"
+            )
         except OSError as error:
             raise no_socket(error) from None
         self._inbound = inbound
@@ -102,15 +132,15 @@ class Call:
         try:
             if self._media is not None:
                 await self._media.wait_for_address()
-        except NoAgreement as refusal:
+        except NegotiationError as refusal:
             self._hang_up()
             raise CallFailed(f"the call was answered, but {refusal}", "answer") from None
 
     def _fail(self, failure: CallFailed) -> None:
         """Makes `open` raise, unless its outcome is settled already."""
-        if not self._settled.is_set():
+        if not self._setup_done.is_set():
             self._failure = failure
-            self._settled.set()
+            self._setup_done.set()
             self._hang_up()
 
     def _raise_if_failed(self) -> None:
@@ -120,7 +150,7 @@ class Call:
     def _hang_up(self) -> None:
         if self._signalling is not None:
             endpoint, session = self._signalling
-            with endpoint.acting():
+            with endpoint.core():
                 session.hang_up()
 
     def _note_once(self, kind: str, **facts: Fact) -> None:
@@ -130,14 +160,34 @@ class Call:
             self._inbound.note(kind, **facts)
 
 
-def _fit_to_keep(uri: str) -> str:
+def _redact_target(uri: str) -> str:
     """Returns the address without the parts that may hold secrets."""
     with contextlib.suppress(SipSyntaxError):
         uri = str(SipUri.parse(uri).for_request())
     return printable(redact_uris(uri), 256)
 
 
-async def wait(event: asyncio.Event, limit_s: float) -> None:
+async def wait_for_event(event: asyncio.Event, limit_s: float) -> None:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(limit_s):
             await event.wait()
+
+
+def trace_message(target: Target, inbound: Inbound, direction: Direction, data: bytes) -> None:
+    if target.trace and data.strip():
+        inbound.trace(direction, redact_message(data, set(map(canonical_name, target.settings.headers))))
+
+
+def redact_message(data: bytes, custom: set[str]) -> str:
+    """Every X- header counts as custom, since the far end's may hold tokens too."""
+    try:
+        start_line, headers, body = parse_head(data)
+    except SipSyntaxError:
+        return f"({len(data)} bytes that are not SIP)"
+    lines = [
+        f"{name}: {REDACTED if canonical_name(name) in custom or _SECRET_HEADER.fullmatch(name.lower()) else value}"
+        for name, value in headers
+    ]
+    head = "\n".join([start_line, *lines, "", ""]).encode(errors="surrogateescape")
+    text = _CONTROL.sub("", (head + body).decode(errors="replace"))
+    return redact_uris(_KEY.sub(rf"\1{REDACTED}", text))

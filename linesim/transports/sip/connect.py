@@ -2,8 +2,8 @@
 
 from linesim.transports.connection import Connection, Target
 from linesim.transports.sip.awaited import AwaitedCall
-from linesim.transports.sip.outgoing import SipCall
-from linesim.transports.sip.plan import plan_call, preferred_codec
+from linesim.transports.sip.destination import call_destination, preferred_codec
+from linesim.transports.sip.outgoing import OutgoingSipCall
 
 
 def connect(target: Target) -> Connection:
@@ -11,5 +11,5 @@ def connect(target: Target) -> Connection:
     preferred_codec(target)
     if target.address.lower().startswith("answer:"):
         return AwaitedCall(target)
-    plan_call(target)
-    return SipCall(target)
+    call_destination(target)
+    return OutgoingSipCall(target)

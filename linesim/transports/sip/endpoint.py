@@ -6,40 +6,38 @@ from collections.abc import Callable, Iterator
 from typing import Literal
 
 from linesim.clock import now
-from linesim.transports.sip.answering import Answering
-from linesim.transports.sip.events import Closed, Event, Invited
-from linesim.transports.sip.peer import Peer
-from linesim.transports.sip.session import Session
-from linesim.transports.sip.sockets import Sockets
-from linesim.transports.sip.useragent import UserAgent
+from linesim.transports.sip.events import InviteReceived, SessionEvent, SessionTerminated
+from linesim.transports.sip.session import InviteSession
+from linesim.transports.sip.transport import SipPeer, TransportLayer
+from linesim.transports.sip.user_agent import UasSession, UserAgent
 
 Direction = Literal["sent", "received"]
-Tap = Callable[[Direction, bytes], None]
+MessageObserver = Callable[[Direction, bytes], None]
 
 
-class Endpoint:
+class SipEndpoint:
     def __init__(
         self,
-        on_invite: Callable[[Answering], None] | None = None,
+        on_invite: Callable[[UasSession], None] | None = None,
         public_host: str | None = None,
-        tap: Tap = lambda *_: None,
+        tap: MessageObserver = lambda *_: None,
     ) -> None:
         """It has no socket until `sockets` is told to open one. Without `on_invite` it takes no calls."""
-        self.sockets = Sockets(self._receive, self._unreachable)
-        self.handlers: dict[Session, Callable[[Event], None]] = {}
+        self.sockets = TransportLayer(self._receive, self._unreachable)
+        self.handlers: dict[InviteSession, Callable[[SessionEvent], None]] = {}
         """Who is told of each session's events. An entry goes when its session has closed."""
         self._on_invite, self._public_host, self._tap = on_invite, public_host, tap
         self._core = UserAgent(self.address_for, takes_calls=on_invite is not None)
         self._timer: asyncio.TimerHandle | None = None
         self._acting = False
 
-    def address_for(self, peer: Peer) -> Peer:
+    def address_for(self, peer: SipPeer) -> SipPeer:
         """Our own, as the peer should use it."""
         local = self.sockets.address_for(peer)
         return local._replace(host=self._public_host or local.host)
 
     @contextlib.contextmanager
-    def acting(self) -> Iterator[UserAgent]:
+    def core(self) -> Iterator[UserAgent]:
         """Surrounds anything done to the core or its sessions, and carries out what follows from it."""
         nested, self._acting = self._acting, True
         self._core.set_time(now())
@@ -71,12 +69,12 @@ class Endpoint:
                     self._tap("sent", data)
                 self._set_timer(self._core.next_deadline)
 
-    def _report(self, session: Session, event: Event) -> None:
-        if isinstance(event, Invited) and isinstance(session, Answering) and self._on_invite:
+    def _report(self, session: InviteSession, event: SessionEvent) -> None:
+        if isinstance(event, InviteReceived) and isinstance(session, UasSession) and self._on_invite:
             self._on_invite(session)
         elif handler := self.handlers.get(session):
             handler(event)
-            if isinstance(event, Closed):
+            if isinstance(event, SessionTerminated):
                 del self.handlers[session]
 
     def _set_timer(self, deadline: float | None) -> None:
@@ -89,15 +87,15 @@ class Endpoint:
 
     def _expire(self, deadline: float) -> None:
         self._timer = None
-        with self.acting() as core:
+        with self.core() as core:
             core.set_time(max(now(), deadline))  # the loop may wake a hair early
             core.expire()
 
-    def _receive(self, data: bytes, source: Peer) -> None:
+    def _receive(self, data: bytes, source: SipPeer) -> None:
         self._tap("received", data)
-        with self.acting() as core:
+        with self.core() as core:
             core.receive(data, source)
 
-    def _unreachable(self, peer: Peer, error: OSError) -> None:
-        with self.acting() as core:
+    def _unreachable(self, peer: SipPeer, error: OSError) -> None:
+        with self.core() as core:
             core.unreachable(peer, error)

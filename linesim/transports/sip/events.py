@@ -2,75 +2,84 @@
 
 from dataclasses import dataclass
 
-from linesim.transports.sip.message import Response
-from linesim.transports.sip.transactions import NoReply
+from linesim.transports.sip.message import SipResponse
+from linesim.transports.sip.transactions import NoResponse
 
 
 @dataclass(frozen=True)
-class Invited:
+class InviteReceived:
     """A call has come in, and waits to be answered or rejected."""
 
 
 @dataclass(frozen=True)
-class Progressed:
-    response: Response
+class ProvisionalReceived:
+    response: SipResponse
 
 
 @dataclass(frozen=True)
-class Established:
+class SessionEstablished:
     """Our INVITE has had its 2xx, or our 2xx its ACK. `sdp` is what that carried."""
 
     sdp: bytes
 
 
 @dataclass(frozen=True)
-class Failed:
+class InviteFailed:
     """Our INVITE was refused or had no reply, or a call that came in was never picked up or acknowledged."""
 
-    cause: Response | NoReply
+    cause: SipResponse | NoResponse
 
 
 @dataclass(frozen=True)
-class HungUp:
+class RemoteHangup:
     """The far end sent BYE or CANCEL."""
 
 
 @dataclass(frozen=True)
-class Declined:
+class RequestRejected:
     """The far end asked for something in mid-call that we do not do. The call goes on."""
 
     method: str
 
 
 @dataclass(frozen=True)
-class Pressed:
+class DtmfReceived:
     """A digit came in an INFO request."""
 
     digit: str
 
 
 @dataclass(frozen=True)
-class Transferred:
+class ReferReceived:
     """The far end handed the call on with REFER, and so is done with it."""
 
     uri: str
 
 
 @dataclass(frozen=True)
-class Broken:
+class SessionFailed:
     """The call ended without anyone hanging up."""
 
     reason: str
 
 
 @dataclass(frozen=True)
-class Closed:
+class SessionTerminated:
     """Nothing more is owed or awaited. It is every session's last event."""
 
     bye_refused: bool = False
     """For want of the right credentials."""
 
 
-Event = (
-    Invited | Progressed | Established | Failed | HungUp | Declined | Pressed | Transferred | Broken | Closed
+SessionEvent = (
+    InviteReceived
+    | ProvisionalReceived
+    | SessionEstablished
+    | InviteFailed
+    | RemoteHangup
+    | RequestRejected
+    | DtmfReceived
+    | ReferReceived
+    | SessionFailed
+    | SessionTerminated
 )

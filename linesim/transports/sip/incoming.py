@@ -6,37 +6,43 @@ import os
 from collections.abc import Callable
 from weakref import WeakSet
 
-from linesim.config.media import MediaSettings
+from linesim.config.sip import MediaSettings
 from linesim.errors import LinesimError
 from linesim.line.codecs import PCMU, Codec
 from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Inbound, IncomingCall
-from linesim.transports.sip import network
-from linesim.transports.sip.answering import MAX_RINGING_S, Answering
-from linesim.transports.sip.call import Call
-from linesim.transports.sip.endpoint import Endpoint
-from linesim.transports.sip.events import Closed, Established, Event, Failed, HungUp
-from linesim.transports.sip.grammar import format_host_port, printable
-from linesim.transports.sip.media import check_reach, srtp_policy
-from linesim.transports.sip.negotiation import NoAgreement, agree
+from linesim.transports.sip import transport
+from linesim.transports.sip.call import SipConnection
+from linesim.transports.sip.endpoint import SipEndpoint
+from linesim.transports.sip.events import (
+    InviteFailed,
+    RemoteHangup,
+    SessionEstablished,
+    SessionEvent,
+    SessionTerminated,
+)
+from linesim.transports.sip.media import check_reachable, srtp_policy
+from linesim.transports.sip.offer_answer import NegotiationError, negotiate
+from linesim.transports.sip.syntax import format_host_port, printable
+from linesim.transports.sip.user_agent import MAX_RINGING_S, UasSession
 
 
-class IncomingSipCall(Call):
+class IncomingSipCall(SipConnection):
     def __init__(
         self,
-        endpoint: Endpoint,
-        session: Answering,
+        endpoint: SipEndpoint,
+        session: UasSession,
         settings: MediaSettings,
         codec: Codec | None = None,
         hung_up_reason: str = "the far end hung up",
     ) -> None:
-        """Raises `NoAgreement` for an offer that we cannot answer. `codec` is the one to prefer."""
+        """Raises `NegotiationError` for an offer that we cannot answer. `codec` is the one to prefer."""
         super().__init__(settings, hung_up_reason)
         invite = session.invite
         self.call_id = invite.headers.get(CALL_ID_HEADER)
         self._signalling = self._endpoint, self._session = endpoint, session
         self._host = endpoint.sockets.address_for(session.dialog.source).host
         srtp = srtp_policy(settings, secure_signalling=session.dialog.source.transport == "tls")
-        self._offer = check_reach(agree(invite.sdp, srtp=srtp), self._host) if invite.sdp else None
+        self._offer = check_reachable(negotiate(invite.sdp, srtp=srtp), self._host) if invite.sdp else None
         self._codec = codec
         self._cancelled = False
         endpoint.handlers[session] = self.handle
@@ -47,15 +53,15 @@ class IncomingSipCall(Call):
         inbound.identity |= self._session.dialog.identity
         media = self._open_media(self._host, self._session.dialog.source, inbound)
         sdp = media.answer(self._offer, self._codec) if self._offer else media.offer(self._codec or PCMU)
-        with self._endpoint.acting():
+        with self._endpoint.core():
             self._session.answer(sdp, media)
-        await self._settled.wait()
+        await self._setup_done.wait()
         self._raise_if_failed()
         await self._wait_for_media_address()
 
-    async def ring_out(self) -> None:
+    async def wait_for_cancel(self) -> None:
         """Lets it ring until the far end gives up. Raises `CallFailed` if it ends in any other way."""
-        await self._settled.wait()
+        await self._setup_done.wait()
         if not self._cancelled:
             self._raise_if_failed()
 
@@ -65,24 +71,24 @@ class IncomingSipCall(Call):
             self._inbound.end("the SIP server was closed", hung_up=False)
         await self.close()
 
-    def handle(self, event: Event) -> None:
+    def handle(self, event: SessionEvent) -> None:
         match event:
-            case Established(sdp):
+            case SessionEstablished(sdp):
                 self._on_ack(sdp)
-            case HungUp() if self._media is not None and self._media.agreement is not None:
-                self._settled.set()  # a BYE shows that our answer arrived, though its ACK did not
-            case HungUp():
+            case RemoteHangup() if self._media is not None and self._media.remote_media is not None:
+                self._setup_done.set()  # a BYE shows that our answer arrived, though its ACK did not
+            case RemoteHangup():
                 self._cancelled = True
                 self._fail(CallFailed("the far end hung up before the call was answered.", "answer"))
-            case Closed():
+            case SessionTerminated():
                 self._fail(CallFailed("the call was turned away.", "answer"))
-            case Failed() if self._media is None:
+            case InviteFailed() if self._media is None:
                 self._fail(
                     CallFailed(
                         f"the far end let the call ring for {MAX_RINGING_S} s, and was turned away.", "answer"
                     )
                 )
-            case Failed():
+            case InviteFailed():
                 here = self._session.dialog.sent_by
                 reason = f"the far end never acknowledged the answer. Check that it can reach {here}."
                 self._fail(CallFailed(reason, "answer"))
@@ -92,9 +98,9 @@ class IncomingSipCall(Call):
         if self._offer is None and self._media is not None:
             try:
                 self._media.take_answer(sdp)
-            except NoAgreement as refusal:
+            except NegotiationError as refusal:
                 self._fail(CallFailed(f"the far end called, but {refusal}", "answer"))
-        self._settled.set()
+        self._setup_done.set()
 
 
 class SipServer:
@@ -102,7 +108,7 @@ class SipServer:
         self.port = 0
         self._on_call = on_call
         self._calls: WeakSet[IncomingSipCall] = WeakSet()
-        self._endpoint = Endpoint(self._on_invite)
+        self._endpoint = SipEndpoint(self._on_invite)
 
     @classmethod
     async def listen(
@@ -115,17 +121,17 @@ class SipServer:
 
     async def close(self) -> None:
         """Hangs up every call, and frees the port."""
-        with self._endpoint.acting() as core:
+        with self._endpoint.core() as core:
             core.takes_calls = False
         try:
             await asyncio.gather(*(call.drop() for call in self._calls))
         finally:
             self._endpoint.close()
 
-    def _on_invite(self, session: Answering) -> None:
+    def _on_invite(self, session: UasSession) -> None:
         try:
             self._calls.add(call := IncomingSipCall(self._endpoint, session, MediaSettings()))
-        except NoAgreement:
+        except NegotiationError:
             session.reject(488)
             return
         session.ring()
@@ -138,13 +144,13 @@ class SipServer:
             )
 
 
-async def listen(endpoint: Endpoint, host: str, port: int, *, tcp: bool) -> int:
+async def listen(endpoint: SipEndpoint, host: str, port: int, *, tcp: bool) -> int:
     """Returns the port. Raises `LinesimError`."""
     place = printable(format_host_port(host, port), 100)
     if not 0 <= port <= 65535:
         raise LinesimError(f"Cannot listen for SIP at {place}: a port is a number up to 65535.")
     try:
-        host = await network.resolve(host)
+        host = await transport.resolve_host(host)
         return await endpoint.sockets.listen(host, port) if tcp else endpoint.sockets.bind(host, port)
     except OSError as error:
         endpoint.close()

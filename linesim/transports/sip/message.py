@@ -1,19 +1,34 @@
-"""Requests and responses (RFC 3261, section 7)."""
+"""Requests and responses (RFC 3261, section 7).
+
+Finding the messages in a stream (RFC 3261, section 18.3).
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from linesim.transports.sip.grammar import BLANKS, TOKEN, SipSyntaxError, number, printable
-from linesim.transports.sip.headers import UNSENDABLE, Address, CSeq, Field, Headers, Via, is_uri
+from linesim.transports.sip.syntax import (
+    TOKEN,
+    UNSENDABLE,
+    WHITESPACE,
+    CSeq,
+    HeaderField,
+    Headers,
+    NameAddr,
+    SipSyntaxError,
+    Via,
+    is_uri,
+    parse_number,
+    printable,
+)
 
 MAX_MESSAGE_BYTES = 16_384
 MAX_HEADERS = 128
 SDP_TYPE = "application/sdp"
 
 _LINE_END = re.compile(r"\r?\n")
-HEAD_END = re.compile(rb"\r?\n\r?\n")
+_HEAD_END = re.compile(rb"\r?\n\r?\n")
 _STATUS_LINE = re.compile(r"SIP/2\.0 ([1-6][0-9][0-9])(?: (.*))?", re.IGNORECASE)
 _REQUEST_LINE = re.compile(r"([^ ]+) ([^ ]+) SIP/2\.0", re.IGNORECASE)
 
@@ -40,7 +55,7 @@ _PHRASES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Message:
+class _SipMessage:
     headers: Headers
     """Without Content-Length, which follows from the body."""
     body: bytes = b""
@@ -51,12 +66,12 @@ class _Message:
         return Via.parse(next(iter(self.headers.items("Via")), ""))
 
     @cached_property
-    def from_(self) -> Address:
-        return Address.parse(self.headers.one("From"))
+    def from_(self) -> NameAddr:
+        return NameAddr.parse(self.headers.one("From"))
 
     @cached_property
-    def to(self) -> Address:
-        return Address.parse(self.headers.one("To"))
+    def to(self) -> NameAddr:
+        return NameAddr.parse(self.headers.one("To"))
 
     @cached_property
     def call_id(self) -> str:
@@ -82,7 +97,7 @@ class _Message:
 
 
 @dataclass(frozen=True)
-class Request(_Message):
+class SipRequest(_SipMessage):
     method: str
     uri: str
 
@@ -95,7 +110,7 @@ class Request(_Message):
 
 
 @dataclass(frozen=True)
-class Response(_Message):
+class SipResponse(_SipMessage):
     status: int
     phrase: str
 
@@ -107,13 +122,13 @@ class Response(_Message):
         return self._serialise(f"SIP/2.0 {self.status} {self.phrase}")
 
 
-def parse(data: bytes) -> Request | Response:
+def parse_message(data: bytes) -> SipRequest | SipResponse:
     """One datagram. The mandatory headers are checked here, so reading them never raises."""
     start_line, headers, rest = parse_head(data)
-    message = _start(start_line, headers.without("Content-Length"), _body(headers, rest))
+    message = _parse_start_line(start_line, headers.without("Content-Length"), _extract_body(headers, rest))
     for required in ("via", "from_", "to", "call_id", "cseq"):
         getattr(message, required)
-    if isinstance(message, Request) and message.cseq.method != message.method:
+    if isinstance(message, SipRequest) and message.cseq.method != message.method:
         raise SipSyntaxError("the CSeq names another method")
     return message
 
@@ -122,28 +137,28 @@ def parse_head(data: bytes) -> tuple[str, Headers, bytes]:
     """The first line, the header fields and what follows, with none of their meaning checked."""
     if len(data) > MAX_MESSAGE_BYTES:
         raise SipSyntaxError(f"the message is longer than {MAX_MESSAGE_BYTES} bytes")
-    parts = HEAD_END.split(data.lstrip(b"\r\n"), maxsplit=1)
+    parts = _HEAD_END.split(data.lstrip(b"\r\n"), maxsplit=1)
     if len(parts) != 2:
         raise SipSyntaxError("the headers do not end")
     start_line, *lines = _LINE_END.split(parts[0].decode(errors="surrogateescape"))
     unfolded = _unfold(lines)
     if len(unfolded) > MAX_HEADERS:
         raise SipSyntaxError(f"there are more than {MAX_HEADERS} headers")
-    return start_line, Headers(tuple(map(_field, unfolded))), parts[1]
+    return start_line, Headers(tuple(map(_parse_field, unfolded))), parts[1]
 
 
-def response_to(
-    request: Headers, status: int, fields: Iterable[Field] = (), sdp: bytes = b"", tag: str = ""
-) -> Response:
+def build_response(
+    request: Headers, status: int, fields: Iterable[HeaderField] = (), sdp: bytes = b"", tag: str = ""
+) -> SipResponse:
     """Section 8.2.6.2. It takes bare headers, so that a request which did not parse can be answered too."""
     copied = [("Via", via) for via in request.items("Via")]
     for name in ("From", "To", "Call-ID", "CSeq"):
         suffix = f";tag={tag}" if tag and name == "To" else ""
         copied += [(name, value + suffix) for value in request.lines(name)[:1]]
-    return Response(status, _PHRASES[status], headers=typed((*copied, *fields), sdp), body=sdp)
+    return SipResponse(status, _PHRASES[status], headers=with_content_type((*copied, *fields), sdp), body=sdp)
 
 
-def typed(fields: Iterable[Field], body: bytes) -> Headers:
+def with_content_type(fields: Iterable[HeaderField], body: bytes) -> Headers:
     """A body is SDP, unless the fields say otherwise."""
     headers = Headers(tuple(fields))
     return (
@@ -153,19 +168,19 @@ def typed(fields: Iterable[Field], body: bytes) -> Headers:
     )
 
 
-def _start(line: str, headers: Headers, body: bytes) -> Request | Response:
+def _parse_start_line(line: str, headers: Headers, body: bytes) -> SipRequest | SipResponse:
     if match := _STATUS_LINE.fullmatch(line):
-        return Response(int(match[1]), match[2] or "", headers=headers, body=body)
+        return SipResponse(int(match[1]), match[2] or "", headers=headers, body=body)
     if match := _REQUEST_LINE.fullmatch(line):
-        return Request(match[1], match[2], headers=headers, body=body)
+        return SipRequest(match[1], match[2], headers=headers, body=body)
     raise SipSyntaxError(f'"{printable(line)}" starts neither a request nor a response')
 
 
-def _body(headers: Headers, rest: bytes) -> bytes:
+def _extract_body(headers: Headers, rest: bytes) -> bytes:
     """Section 18.3: what lies past the stated length is dropped, and a body that falls short is an error."""
     if headers.get("Content-Length") is None:
         return rest
-    return rest[: number(headers.one("Content-Length"), "the Content-Length", len(rest))]
+    return rest[: parse_number(headers.one("Content-Length"), "the Content-Length", len(rest))]
 
 
 def _unfold(lines: list[str]) -> list[str]:
@@ -173,12 +188,41 @@ def _unfold(lines: list[str]) -> list[str]:
     for line in lines:
         if not (folded and line.startswith((" ", "\t"))):
             folded.append([])
-        folded[-1].append(line.strip(BLANKS))
+        folded[-1].append(line.strip(WHITESPACE))
     return [" ".join(parts) for parts in folded]
 
 
-def _field(line: str) -> Field:
+def _parse_field(line: str) -> HeaderField:
     name, colon, value = line.partition(":")
     if not colon:
         raise SipSyntaxError(f'"{printable(line)}" is not a header')
-    return name.strip(BLANKS), value.strip(BLANKS)
+    return name.strip(WHITESPACE), value.strip(WHITESPACE)
+
+
+class StreamFramer:
+    def __init__(self) -> None:
+        self._waiting = b""
+        self._length: int | None = None
+        """Of the first message, once its head is whole."""
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        """Raises `SipSyntaxError` once the stream has lost its sense, which it cannot regain."""
+        self._waiting += data
+        while (length := self._length or self._measure()) and length <= len(self._waiting):
+            message, self._waiting, self._length = self._waiting[:length], self._waiting[length:], None
+            yield message
+
+    def _measure(self) -> int | None:
+        self._waiting = self._waiting.lstrip(b"\r\n")  # keep-alives
+        end = _HEAD_END.search(self._waiting, 0, MAX_MESSAGE_BYTES)
+        if end is not None:
+            start_line, headers, _ = parse_head(self._waiting[: end.end()])
+            if "SIP/2.0" not in start_line.upper():
+                raise SipSyntaxError("it is another protocol")
+            stated = headers.get("Content-Length") or "0"
+            self._length = end.end() + parse_number(
+                stated, "the Content-Length", MAX_MESSAGE_BYTES - end.end()
+            )
+        elif len(self._waiting) >= MAX_MESSAGE_BYTES:
+            raise SipSyntaxError(f"a message is longer than {MAX_MESSAGE_BYTES} bytes")
+        return self._length

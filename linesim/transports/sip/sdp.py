@@ -1,10 +1,19 @@
-"""Session descriptions (RFC 8866). Every attribute is kept; lines that no call needs are dropped."""
+"""Session descriptions (RFC 8866). Every attribute is kept; lines that no call needs are dropped.
 
+The attributes of an audio stream in SDP: its payload types, and its SRTP keys (RFC 4568).
+"""
+
+import base64
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from linesim.config.secrets import REDACTED
-from linesim.transports.sip.grammar import SipSyntaxError, number, printable
+from linesim.line.codecs import PCMA, PCMU, Codec, with_sdp_limits
+from linesim.transports.rtp.packet import PayloadFormats
+from linesim.transports.rtp.srtp import SUITES, SrtpKey
+from linesim.transports.sip.syntax import SipSyntaxError, parse_number, printable
 
 Attributes = tuple[tuple[str, str | None], ...]
 _Lines = list[tuple[str, str]]
@@ -15,9 +24,22 @@ _LINE = re.compile(r"([a-z])=([^\r\0]*)")
 _KEY = re.compile(r"(inline:)[^\s|;]+", re.IGNORECASE)
 _CONNECTION = re.compile(r"IN +IP[46] +([A-Za-z0-9_.:-]+)(?:/[0-9/]+)?", re.IGNORECASE | re.ASCII)
 
+G711 = PayloadFormats({0: PCMU, 8: PCMA})
+
+_FIRST_DYNAMIC_TYPE = 96
+_FIRST_DTMF_TYPE = 101
+# RFC 5761, section 4: the types between these would read as RTCP.
+_PAYLOAD_TYPES = {str(kind): kind for kind in (*range(64), *range(96, 128))}
+_TELEPHONE_EVENT = re.compile(r"telephone-event/([1-9][0-9]{3,5})(?:/1)?", re.IGNORECASE | re.ASCII)
+# A key may have a lifetime. An MKI, or a session parameter that is more than a hint, changes the packets.
+_CRYPTO = re.compile(
+    r"([0-9]{1,9}) +(\w+) +inline:([A-Z0-9+/]{40})(?:\|(?:2\^)?[0-9]+)?(?: +(?:WSH=|-)\S+)*",
+    re.IGNORECASE | re.ASCII,
+)
+
 
 @dataclass(frozen=True)
-class Media:
+class MediaDescription:
     kind: str
     port: int
     protocol: str
@@ -40,23 +62,29 @@ class Media:
 
 
 @dataclass(frozen=True)
-class Description:
+class SessionDescription:
     origin: str
     host: str | None
-    media: tuple[Media, ...]
+    media: tuple[MediaDescription, ...]
     attributes: Attributes = ()
     timing: str = "0 0"
 
     @classmethod
-    def parse(cls, data: bytes) -> "Description":
-        session, *media = _sections(data.decode(errors="replace"))
+    def parse(cls, data: bytes) -> "SessionDescription":
+        session, *media = _split_sections(data.decode(errors="replace"))
         if session[:1] != [("v", "0")]:
             raise SipSyntaxError('it does not start with "v=0"')
         if len(media) > MAX_MEDIA:
             raise SipSyntaxError(f"it describes more than {MAX_MEDIA} streams")
         values = dict(session)
         origin, timing = values.get("o", ""), values.get("t", "0 0")
-        return cls(origin, _host(session), tuple(map(_media, media)), _attributes(session), timing)
+        return cls(
+            origin,
+            _parse_connection(session),
+            tuple(map(_parse_media, media)),
+            _parse_attributes(session),
+            timing,
+        )
 
     def __bytes__(self) -> bytes:
         lines = ["v=0", f"o={self.origin}", "s=-", *_connection_lines(self.host), f"t={self.timing}"]
@@ -65,7 +93,7 @@ class Description:
         return "".join(f"{line}\r\n" for line in lines).encode()
 
 
-def without_keys(text: str) -> str:
+def _redact_keys(text: str) -> str:
     """Any text that holds SDP, less its SRTP keys."""
     return _KEY.sub(rf"\1{REDACTED}", text)
 
@@ -74,28 +102,30 @@ def network_address(host: str) -> str:
     return f"IN {'IP6' if ':' in host else 'IP4'} {host}"
 
 
-def _sections(text: str) -> list[_Lines]:
+def _split_sections(text: str) -> list[_Lines]:
     sections: list[_Lines] = [[]]
     for line in filter(None, map(str.strip, text.split("\n"))):
         match = _LINE.fullmatch(line)
         if match is None:
-            raise SipSyntaxError(f'"{printable(without_keys(line))}" is not a line of SDP')
+            raise SipSyntaxError(f'"{printable(_redact_keys(line))}" is not a line of SDP')
         if match[1] == "m":
             sections.append([])
         sections[-1].append((match[1], match[2]))
     return sections
 
 
-def _media(lines: _Lines) -> Media:
+def _parse_media(lines: _Lines) -> MediaDescription:
     heading = lines[0][1].split()
     if len(heading) < 3:
         raise SipSyntaxError(f'"m={printable(lines[0][1])}" does not describe a stream')
     kind, ports, protocol, *formats = heading
-    port = number(ports.partition("/")[0], "the port", 65535)
-    return Media(kind, port, protocol, tuple(formats), _host(lines), _attributes(lines))
+    port = parse_number(ports.partition("/")[0], "the port", 65535)
+    return MediaDescription(
+        kind, port, protocol, tuple(formats), _parse_connection(lines), _parse_attributes(lines)
+    )
 
 
-def _host(lines: _Lines) -> str | None:
+def _parse_connection(lines: _Lines) -> str | None:
     value = dict(lines).get("c")
     if value is None:
         return None
@@ -104,7 +134,7 @@ def _host(lines: _Lines) -> str | None:
     raise SipSyntaxError(f'"c={printable(value)}" is not an address')
 
 
-def _attributes(lines: _Lines) -> Attributes:
+def _parse_attributes(lines: _Lines) -> Attributes:
     pairs = (value.partition(":") for letter, value in lines if letter == "a")
     return tuple((name, value if colon else None) for name, colon, value in pairs)
 
@@ -115,3 +145,65 @@ def _connection_lines(host: str | None) -> list[str]:
 
 def _attribute_lines(attributes: Attributes) -> list[str]:
     return [f"a={name}" if value is None else f"a={name}:{value}" for name, value in attributes]
+
+
+class CryptoAttribute(NamedTuple):
+    tag: str
+    key: SrtpKey
+
+    def __str__(self) -> str:
+        return f"{self.tag} {self.key.suite} inline:{base64.b64encode(self.key.secret).decode()}"
+
+
+def usable_cryptos(stream: MediaDescription) -> Iterator[CryptoAttribute]:
+    for value in stream.values("crypto"):
+        if (found := _CRYPTO.fullmatch(value.strip())) and found[2].upper() in SUITES:
+            yield CryptoAttribute(found[1], SrtpKey(found[2].upper(), base64.b64decode(found[3])))
+
+
+def formats_to_offer(preferred: Codec) -> PayloadFormats:
+    """G.711 follows whatever is preferred, since every agent has one of its two laws."""
+    first = preferred if preferred.rtp_name else PCMU
+    kind = _FIRST_DYNAMIC_TYPE if first.payload_type is None else first.payload_type
+    clock_rates = sorted({PCMU.clock_rate, first.clock_rate})
+    return PayloadFormats({kind: first}, dict(enumerate(clock_rates, _FIRST_DTMF_TYPE))).merged_with(G711)
+
+
+def common_formats(stream: MediaDescription, known: Iterable[Codec]) -> PayloadFormats:
+    """A static payload type needs no rtpmap, but one that has it means what the rtpmap says."""
+    by_encoding = {name.upper(): codec for codec in known for name in _spellings(codec)}
+    static = {str(codec.payload_type): _encoding(codec) for codec in by_encoding.values()}
+    named = static | rtpmap_encodings(stream)
+    listed = {_PAYLOAD_TYPES[name]: named.get(name, "") for name in stream.formats if name in _PAYLOAD_TYPES}
+    return PayloadFormats(
+        {
+            kind: with_sdp_limits(codec, stream.format_parameters(kind))
+            for kind, name in listed.items()
+            if (codec := by_encoding.get(name.upper()))
+        },
+        {kind: int(found[1]) for kind, name in listed.items() if (found := _TELEPHONE_EVENT.fullmatch(name))},
+    )
+
+
+def rtpmap_encodings(stream: MediaDescription) -> dict[str, str]:
+    return {parts[0]: parts[1] for parts in map(str.split, stream.values("rtpmap")) if len(parts) > 1}
+
+
+def format_attributes(formats: PayloadFormats) -> Iterator[tuple[str, str]]:
+    for kind, codec in formats.codecs.items():
+        yield "rtpmap", f"{kind} {_encoding(codec)}"
+        if codec.rtp_parameters:
+            yield "fmtp", f"{kind} {codec.rtp_parameters}"
+    for kind, clock_rate in formats.digits.items():
+        yield "rtpmap", f"{kind} telephone-event/{clock_rate}"
+        yield "fmtp", f"{kind} 0-15"
+
+
+def _encoding(codec: Codec) -> str:
+    channels = f"/{codec.rtp_channels}" if codec.rtp_channels > 1 else ""
+    return f"{codec.rtp_name}/{codec.clock_rate}{channels}"
+
+
+def _spellings(codec: Codec) -> tuple[str, ...]:
+    plain = f"{codec.rtp_name}/{codec.clock_rate}"
+    return plain, f"{plain}/1", _encoding(codec)

@@ -1,36 +1,110 @@
-"""What a call placed and a call taken have in common."""
+"""What a call placed and a call taken have in common.
+
+The call's RTP and RTCP, which are linesim's own. aiortc only holds the keys and the path.
+"""
 
 import asyncio
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Coroutine
 from typing import Any
 
+from linesim.clock import now
 from linesim.line.codecs import OPUS
-from linesim.line.packets import Packet, Wire
+from linesim.line.network import Packet, WireFormat
 from linesim.transports.connection import CallFailed, Inbound
-from linesim.transports.webrtc.channel import Channel
-from linesim.transports.webrtc.hooks import Stop
-from linesim.transports.webrtc.media import Media
-from linesim.transports.webrtc.peer import Peer
+from linesim.transports.rtp.packet import DtmfFormat, DtmfSender, PayloadFormats, RtpPacket, RtpSender
+from linesim.transports.rtp.receiver import RtpReceiver
+from linesim.transports.rtp.rtcp import RtcpReporter, parse_reports
+from linesim.transports.webrtc.internals import Disconnection
+from linesim.transports.webrtc.peer import PeerConnection
+from linesim.transports.webrtc.rtvi import DataChannel
+
+_REPORT_INTERVAL_S = 1.0
 
 
-class Call(ABC):
+class WebRtcMedia:
+    def __init__(self, peer: PeerConnection, inbound: Inbound) -> None:
+        self._peer = peer
+        self._sender, self._keypad = RtpSender(), DtmfSender()
+        self.ssrc = self._sender.ssrc
+        self._receiver, self._reporter = RtpReceiver(inbound), RtcpReporter(self.ssrc, inbound)
+        self._payload_type = 0
+        self._dtmf_format: DtmfFormat | None = None
+        self._closed = False
+        peer.dtls.on_rtp, peer.dtls.on_rtcp = self._receive, self._read_reports
+
+    @property
+    def carries_digits(self) -> bool:
+        return self._dtmf_format is not None
+
+    def agree(self, sending: PayloadFormats, heard: PayloadFormats) -> None:
+        self._payload_type, self._dtmf_format = next(iter(sending.codecs)), sending.dtmf_format
+        self._receiver.codecs, self._receiver.dtmf_types = heard.codecs, heard.digits
+
+    def press(self, digit: str, duration_ms: int) -> None:
+        if self.carries_digits:
+            self._keypad.press(digit, duration_ms)
+
+    def send(self, packet: Packet) -> None:
+        """A lost packet is protected too, so that SRTP's rollover counter keeps up through any burst."""
+        rtp = audio = self._sender.packetize(packet, self._payload_type)
+        if self._keypad.waiting and self._dtmf_format is not None:
+            rtp = self._keypad.replace_audio(audio, self._dtmf_format)
+        self._reporter.sent(audio.timestamp, packet.codec.clock_rate, len(rtp.payload), now())
+        datagram = self._peer.dtls.protect(bytes(rtp))
+        if packet.lost:
+            return
+        if packet.delay_s > 0:
+            asyncio.get_running_loop().call_later(packet.delay_s, self._transmit, datagram)
+        else:
+            self._transmit(datagram)
+
+    async def report(self) -> None:
+        while True:
+            await asyncio.sleep(_REPORT_INTERVAL_S * random.uniform(0.5, 1.5))  # RFC 3550, section 6.3.1
+            self._report(leaving=False)
+
+    def close(self) -> None:
+        if self._peer.dtls.state == "connected":
+            self._report(leaving=True)
+        self._closed = True
+
+    def _report(self, *, leaving: bool) -> None:
+        self._transmit(self._peer.dtls.protect_rtcp(self._reporter.report(now(), leaving=leaving)))
+
+    def _transmit(self, datagram: bytes) -> None:
+        if not self._closed:
+            self._peer.ice.send_now(datagram)
+
+    def _receive(self, data: bytes) -> None:
+        if packet := RtpPacket.parse(data):
+            arrived, codec = now(), self._receiver.codecs.get(packet.payload_type)
+            self._reporter.received(packet, arrived, codec.clock_rate if codec else None)
+            self._receiver.receive(packet, arrived)
+
+    def _read_reports(self, data: bytes) -> None:
+        for report in parse_reports(data):
+            self._reporter.read(report, now())
+
+
+class WebRtcConnection(ABC):
     _far_end: str
 
     def __init__(self) -> None:
-        self.wire = Wire(OPUS)
+        self.wire = WireFormat(OPUS)
         self._inbound: Inbound | None = None
-        self._peer: Peer | None = None
-        self._media: Media | None = None
-        self._channel: Channel | None = None
+        self._peer: PeerConnection | None = None
+        self._media: WebRtcMedia | None = None
+        self._channel: DataChannel | None = None
         self._tasks: list[asyncio.Task[None]] = []
         self._closing: asyncio.Task[None] | None = None
         self._answered = False
 
     async def open(self, inbound: Inbound) -> None:
         if self._closing is None:
-            self._inbound, self._peer = inbound, Peer(self._stopped)
-            self._media = Media(self._peer, inbound)
+            self._inbound, self._peer = inbound, PeerConnection(self._stopped)
+            self._media = WebRtcMedia(self._peer, inbound)
             opening = self._spawn(self._open(self._peer, self._media, inbound))
             await asyncio.wait([opening])
             if not opening.cancelled():
@@ -51,14 +125,14 @@ class Call(ABC):
         await asyncio.shield(self._closing)
 
     @abstractmethod
-    async def _open(self, peer: Peer, media: Media, inbound: Inbound) -> None:
+    async def _open(self, peer: PeerConnection, media: WebRtcMedia, inbound: Inbound) -> None:
         """Signals and connects, and then calls `_begin`."""
 
     @abstractmethod
     async def _release(self) -> None:
         """Ends the signalling, once all else is closed."""
 
-    def _begin(self, peer: Peer, media: Media) -> None:
+    def _begin(self, peer: PeerConnection, media: WebRtcMedia) -> None:
         self._answered = True
         self._spawn(peer.watch())
         self._spawn(media.report())
@@ -83,7 +157,7 @@ class Call(ABC):
     def _left(self) -> None:
         self._stopped("closed")
 
-    def _stopped(self, how: Stop) -> None:
+    def _stopped(self, how: Disconnection) -> None:
         if self._inbound is not None and self._answered and self._closing is None:
             reason = {
                 "closed": f"{self._far_end} hung up",

@@ -1,39 +1,56 @@
-"""The path to the far end: ICE, DTLS over it, and SCTP over that."""
+"""The path to the far end: ICE, DTLS over it, and SCTP over that.
+
+The candidates that a caller offers. No server is asked unless the settings name it.
+"""
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+import socket
+import ssl
+from collections.abc import Awaitable, Callable
+from urllib.parse import urlsplit
 
+from aioice import stun
 from aiortc import RTCSctpCapabilities
 
-from linesim.transports.connection import CallFailed
-from linesim.transports.webrtc import hooks, sdp
+from linesim.errors import LinesimError
+from linesim.transports import web
+from linesim.transports.connection import CallFailed, Inbound, Target
+from linesim.transports.sip.syntax import parse_ip, printable
+from linesim.transports.webrtc import internals, sdp
 
 _QUIET_S = 1.0
 _CHECKS_MISSED = 2
 _CLOSE_S = 2.0  # a TURN server that has gone never confirms the release
 
+_SERVER_S = 5.0
+_SPOKEN = {"stun": {("stun", "udp")}, "turn": {("turn", "udp"), ("turn", "tcp"), ("turns", "tcp")}}
+_EXAMPLES = {
+    "stun": "stun:host:3478",
+    "turn": "turn:host:3478, turn:host:3478?transport=tcp or turns:host:5349",
+}
 
-class Peer:
-    def __init__(self, on_stop: Callable[[hooks.Stop], None]) -> None:
-        self.ice = hooks.Ice()
-        self.dtls = hooks.Dtls(self.ice, on_stop)
-        self.sctp = hooks.Sctp(self.dtls, sdp.SCTP_PORT)
+
+class PeerConnection:
+    def __init__(self, on_stop: Callable[[internals.Disconnection], None]) -> None:
+        self.ice = internals.IceTransport()
+        self.dtls = internals.DtlsTransport(self.ice, on_stop)
+        self.sctp = internals.SctpTransport(self.dtls, sdp.SCTP_PORT)
         self._on_stop = on_stop
-        self._remote: sdp.Remote | None = None
+        self._remote: sdp.RemoteDescription | None = None
 
     async def gather(self, addresses: list[str]) -> None:
         for address in addresses:
             await self.ice.gather_host(address)
 
-    def local(self, ssrc: int) -> sdp.Local:
+    def local(self, ssrc: int) -> sdp.LocalDescription:
         gatherer = self.ice.iceGatherer
         if not (candidates := gatherer.getLocalCandidates()):
             raise CallFailed("no UDP port could be opened for audio. Check ice_addresses.", "connect")
         fingerprint = self.dtls.getLocalParameters().fingerprints[0]
-        return sdp.Local(gatherer.getLocalParameters(), candidates, fingerprint, ssrc)
+        return sdp.LocalDescription(gatherer.getLocalParameters(), candidates, fingerprint, ssrc)
 
-    async def connect(self, remote: sdp.Remote) -> None:
+    async def connect(self, remote: sdp.RemoteDescription) -> None:
         self._remote = remote
         for candidate in remote.candidates:
             await self.ice.addRemoteCandidate(candidate)
@@ -80,3 +97,73 @@ class Peer:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_CLOSE_S):
                 await self.ice.stop()
+
+
+class CandidateGatherer:
+    def __init__(self, target: Target, url: str) -> None:
+        """Raises `LinesimError` for settings that make no sense."""
+        self._target, self._host = target, urlsplit(url).hostname or ""
+        settings = target.settings
+        self._stun, self._turn = _server("stun", settings.stun), _server("turn", settings.turn)
+        if self._turn and not (settings.turn_username and settings.turn_password):
+            raise LinesimError("A TURN server needs credentials. Set turn_username and turn_password.")
+        for text in settings.ice_addresses:
+            if (address := parse_ip(text)) is None or address.is_unspecified or address.is_multicast:
+                raise LinesimError(
+                    f'ice_addresses holds "{printable(text)}". List IP addresses of this machine.'
+                )
+
+    async def run(self, peer: PeerConnection, inbound: Inbound) -> None:
+        """A server that fails is only warned of, since the call may not need it."""
+        await peer.gather(await self._addresses())
+        settings = self._target.settings
+        if self._stun:
+            await _ask(self._stun, peer.ice.gather_reflexive(self._stun), inbound)
+        if self._turn:
+            tls = await web.ssl_context(self._target) if self._turn.scheme == "turns" else None
+            relaying = peer.ice.gather_relayed(
+                self._turn, settings.turn_username, settings.turn_password, tls
+            )
+            await _ask(self._turn, relaying, inbound)
+
+    async def _addresses(self) -> list[str]:
+        if self._target.settings.ice_addresses:
+            return self._target.settings.ice_addresses
+        if web.is_loopback(self._host):
+            return ["::1", "127.0.0.1"] if ":" in self._host else ["127.0.0.1"]
+        return await asyncio.get_running_loop().run_in_executor(None, internals.machine_addresses)
+
+
+def _server(setting: str, uri: str | None) -> internals.IceServer | None:
+    if uri is None:
+        return None
+    try:
+        server = internals.IceServer.parse(uri)
+    except ValueError:
+        server = None
+    if server is None or (server.scheme, server.transport) not in _SPOKEN[setting] or not _is_place(server):
+        raise LinesimError(f"The {setting} setting is not understood. Write it like {_EXAMPLES[setting]}.")
+    return server
+
+
+def _is_place(server: internals.IceServer) -> bool:
+    return 0 < server.port < 65536 and not set(server.host) & set("/@ ")
+
+
+async def _ask(server: internals.IceServer, asking: Awaitable[None], inbound: Inbound) -> None:
+    try:
+        async with asyncio.timeout(_SERVER_S):
+            await asking
+    except (OSError, ValueError, KeyError, stun.TransactionError) as error:
+        name = f"the {server.scheme[:4].upper()} server {server.host}:{server.port}"
+        inbound.warn(f"{name} {_trouble(error)} The call goes on without it.")
+
+
+def _trouble(error: Exception) -> str:
+    if isinstance(error, stun.TransactionFailed):
+        return "refused the request. Check turn_username and turn_password."
+    if isinstance(error, socket.gaierror):
+        return "is not known. Check its spelling, and DNS."
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return "has a certificate that is not trusted. Name its authority in ca_file."
+    return "did not answer. Check its address, and the firewall."

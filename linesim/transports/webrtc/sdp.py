@@ -11,17 +11,17 @@ from aiortc.sdp import candidate_from_sdp, candidate_to_sdp
 
 from linesim.clock import TICK_MS
 from linesim.errors import LinesimError
-from linesim.line.codecs import OPUS, PCMA, PCMU, Codec, within_limits
-from linesim.transports.rtp.formats import Formats
-from linesim.transports.sip.grammar import SipSyntaxError, ip_address, printable
-from linesim.transports.sip.sdp import Attributes, Description, Media
+from linesim.line.codecs import OPUS, PCMA, PCMU, Codec, with_sdp_limits
+from linesim.transports.rtp.packet import PayloadFormats
+from linesim.transports.sip.sdp import Attributes, MediaDescription, SessionDescription
+from linesim.transports.sip.syntax import SipSyntaxError, parse_ip, printable
 
 MAX_SDP_BYTES = 64 << 10
 MAX_CANDIDATES = 32
 MAX_MESSAGE_BYTES = 256 << 10
 SCTP_PORT = 5000
 
-OFFERED = Formats({111: OPUS, 0: PCMU, 8: PCMA}, {110: 48_000, 126: 8000})
+OFFERED = PayloadFormats({111: OPUS, 0: PCMU, 8: PCMA}, {110: 48_000, 126: 8000})
 
 _PAYLOAD_TYPES = {str(n): n for n in range(128) if not 64 <= n < 96}  # RFC 5761, section 4
 _DIRECTIONS = ("sendrecv", "sendonly", "recvonly", "inactive")
@@ -29,12 +29,12 @@ _DISCARD_PORT = 9
 _KEYS = re.compile(r"(ice-pwd:|inline:)[^\r\n]*", re.IGNORECASE)
 
 
-class Unusable(LinesimError):
+class UnusableSdp(LinesimError):
     """The far end's SDP leaves no way to talk. The message is a clause about the SDP, and then what to try."""
 
 
 @dataclass(frozen=True)
-class Local:
+class LocalDescription:
     ice: RTCIceParameters
     candidates: list[RTCIceCandidate]
     fingerprint: RTCDtlsFingerprint
@@ -42,13 +42,13 @@ class Local:
 
 
 @dataclass(frozen=True)
-class Remote:
+class RemoteDescription:
     """What we take from the far end's offer or answer."""
 
-    description: Description
-    audio: Media
-    channel: Media | None
-    formats: Formats
+    description: SessionDescription
+    audio: MediaDescription
+    channel: MediaDescription | None
+    formats: PayloadFormats
     ice: RTCIceParameters
     candidates: list[RTCIceCandidate]
     dtls: RTCDtlsParameters
@@ -61,16 +61,16 @@ class Remote:
         return int(port) & 0xFFFF if re.fullmatch("[0-9]{1,5}", port) else SCTP_PORT
 
 
-def offer(local: Local, preferred: Codec, *, channel: bool) -> bytes:
+def offer(local: LocalDescription, preferred: Codec, *, channel: bool) -> bytes:
     """Audio comes first, where Pipecat looks for it."""
     codecs = dict(sorted(OFFERED.codecs.items(), key=lambda entry: entry[1] != preferred))
-    media = [_audio(local, "UDP/TLS/RTP/SAVPF", Formats(codecs, OFFERED.digits), "0", "actpass")]
+    media = [_audio(local, "UDP/TLS/RTP/SAVPF", PayloadFormats(codecs, OFFERED.digits), "0", "actpass")]
     if channel:
         media.append(_channel(local, "1", "actpass"))
     return _describe(media, [_mid(each) for each in media])
 
 
-def answer(local: Local, remote: Remote, formats: Formats) -> bytes:
+def answer(local: LocalDescription, remote: RemoteDescription, formats: PayloadFormats) -> bytes:
     setup = "passive" if remote.active else "active"
     media = []
     for offered in remote.description.media:
@@ -80,13 +80,15 @@ def answer(local: Local, remote: Remote, formats: Formats) -> bytes:
             media.append(_channel(local, _mid(offered), setup))
         else:
             refusal = (("mid", _mid(offered)), ("inactive", None), *_identity(local, setup))
-            media.append(Media(offered.kind, 0, offered.protocol, offered.formats[:1], "0.0.0.0", refusal))
+            media.append(
+                MediaDescription(offered.kind, 0, offered.protocol, offered.formats[:1], "0.0.0.0", refusal)
+            )
     taken = [_mid(each) for each in media if each.port]
     return _describe(media, [mid for mid in _bundle(remote.description) if mid in taken])
 
 
-def read(sdp: bytes) -> Remote:
-    """Raises `Unusable`."""
+def read(sdp: bytes) -> RemoteDescription:
+    """Raises `UnusableSdp`."""
     description = _parse(sdp)
     audio = _two_way_audio(description)
     bundle = _bundle(description)
@@ -96,7 +98,9 @@ def read(sdp: bytes) -> Remote:
     facts = tagged.attributes + audio.attributes + description.attributes
     candidates = list(_candidates(tagged.attributes))[:MAX_CANDIDATES]
     active = _value(facts, "setup") == "active"
-    return Remote(description, audio, channel, _formats(audio), _ice(facts), candidates, _dtls(facts), active)
+    return RemoteDescription(
+        description, audio, channel, _formats(audio), _ice(facts), candidates, _dtls(facts), active
+    )
 
 
 def without_keys(sdp: bytes) -> str:
@@ -106,32 +110,32 @@ def without_keys(sdp: bytes) -> str:
     return _KEYS.sub(r"\1[redacted]", sdp[:MAX_SDP_BYTES].decode(errors="replace"))
 
 
-def _parse(sdp: bytes) -> Description:
+def _parse(sdp: bytes) -> SessionDescription:
     if len(sdp) > MAX_SDP_BYTES:
-        raise Unusable(f"is larger than {MAX_SDP_BYTES >> 10} kB. Is that a WebRTC endpoint?")
+        raise UnusableSdp(f"is larger than {MAX_SDP_BYTES >> 10} kB. Is that a WebRTC endpoint?")
     try:
-        return Description.parse(sdp)
+        return SessionDescription.parse(sdp)
     except SipSyntaxError:  # its message quotes the line, which may be part of a key
-        raise Unusable("cannot be read as SDP. Check the address, and webrtc_signalling.") from None
+        raise UnusableSdp("cannot be read as SDP. Check the address, and webrtc_signalling.") from None
 
 
-def _two_way_audio(description: Description) -> Media:
+def _two_way_audio(description: SessionDescription) -> MediaDescription:
     audio = next((m for m in description.media if m.kind == "audio" and _is_live(m)), None)
     if audio is None:
-        raise Unusable("takes no audio. Enable Opus, PCMU or PCMA there.")
+        raise UnusableSdp("takes no audio. Enable Opus, PCMU or PCMA there.")
     names = (name for name, _ in audio.attributes + description.attributes)
     if (direction := next((name for name in names if name in _DIRECTIONS), "sendrecv")) != "sendrecv":
-        raise Unusable(
+        raise UnusableSdp(
             f"is one-way ({direction}), as WHIP's and WHEP's are. A call needs an endpoint that both hears and speaks."
         )
     return audio
 
 
-def _is_live(media: Media) -> bool:
+def _is_live(media: MediaDescription) -> bool:
     return bool(media.port) or ("bundle-only", None) in media.attributes
 
 
-def _is_channel(media: Media, audio: Media, bundle: list[str]) -> bool:
+def _is_channel(media: MediaDescription, audio: MediaDescription, bundle: list[str]) -> bool:
     return (
         media.formats == ("webrtc-datachannel",)
         and _is_live(media)
@@ -139,7 +143,7 @@ def _is_channel(media: Media, audio: Media, bundle: list[str]) -> bool:
     )
 
 
-def _formats(audio: Media) -> Formats:
+def _formats(audio: MediaDescription) -> PayloadFormats:
     maps = (value.lower().split() for value in _values(audio.attributes, "rtpmap"))
     named = {"0": "pcmu/8000", "8": "pcma/8000"} | {words[0]: words[1] for words in maps if len(words) > 1}
     listed = {
@@ -148,27 +152,29 @@ def _formats(audio: Media) -> Formats:
     known = {_encoding(codec).lower(): codec for codec in OFFERED.codecs.values()}
     rates = {f"telephone-event/{rate}": rate for rate in OFFERED.digits.values()}
     codecs = {
-        number: within_limits(known[name], audio.format_parameters(number))
+        number: with_sdp_limits(known[name], audio.format_parameters(number))
         for number, name in listed.items()
         if name in known
     }
     if not codecs:
         theirs = printable(", ".join(filter(None, listed.values()))) or "none"
-        raise Unusable(f"has no codec in common with ours, only {theirs}. Enable Opus, PCMU or PCMA there.")
-    return Formats(codecs, {number: rates[name] for number, name in listed.items() if name in rates})
+        raise UnusableSdp(
+            f"has no codec in common with ours, only {theirs}. Enable Opus, PCMU or PCMA there."
+        )
+    return PayloadFormats(codecs, {number: rates[name] for number, name in listed.items() if name in rates})
 
 
 def _ice(facts: Attributes) -> RTCIceParameters:
     username, password = _value(facts, "ice-ufrag"), _value(facts, "ice-pwd")
     if not username or not password or len(username) > 256:
-        raise Unusable("has no ICE credentials, so it is not WebRTC's. Check the address.")
+        raise UnusableSdp("has no ICE credentials, so it is not WebRTC's. Check the address.")
     return RTCIceParameters(username, password, iceLite=("ice-lite", None) in facts)
 
 
 def _dtls(facts: Attributes) -> RTCDtlsParameters:
     prints = {tuple(value.split()) for value in _values(facts, "fingerprint")}
     if not (fingerprints := [RTCDtlsFingerprint(*words) for words in prints if len(words) == 2]):
-        raise Unusable("has no DTLS fingerprint, so it is not WebRTC's. Check the address.")
+        raise UnusableSdp("has no DTLS fingerprint, so it is not WebRTC's. Check the address.")
     return RTCDtlsParameters(fingerprints)
 
 
@@ -177,7 +183,7 @@ def _candidates(attributes: Attributes) -> Iterator[RTCIceCandidate]:
     for value in _values(attributes, "candidate"):
         with contextlib.suppress(ValueError):
             found = candidate_from_sdp(value)
-            address = ip_address(found.ip)
+            address = parse_ip(found.ip)
             usable = address is not None and not (address.is_multicast or address.is_unspecified)
             if usable and found.component == 1 and found.protocol.lower() == "udp" and found.port:
                 yield found
@@ -191,11 +197,11 @@ def _value(attributes: Attributes, name: str) -> str | None:
     return next(iter(_values(attributes, name)), None)
 
 
-def _mid(media: Media) -> str:
+def _mid(media: MediaDescription) -> str:
     return _value(media.attributes, "mid") or "0"
 
 
-def _bundle(description: Description) -> list[str]:
+def _bundle(description: SessionDescription) -> list[str]:
     groups = (value.split() for value in _values(description.attributes, "group"))
     return next((group[1:] for group in groups if group[:1] == ["BUNDLE"]), [])
 
@@ -204,12 +210,14 @@ def _encoding(codec: Codec) -> str:
     return f"{codec.rtp_name}/{codec.clock_rate}/{codec.rtp_channels}".removesuffix("/1")
 
 
-def _describe(media: list[Media], bundle: list[str]) -> bytes:
+def _describe(media: list[MediaDescription], bundle: list[str]) -> bytes:
     group = (("group", " ".join(["BUNDLE", *bundle])),) if bundle else ()
-    return bytes(Description(f"- {secrets.randbits(62)} 1 IN IP4 0.0.0.0", None, tuple(media), group))
+    return bytes(SessionDescription(f"- {secrets.randbits(62)} 1 IN IP4 0.0.0.0", None, tuple(media), group))
 
 
-def _audio(local: Local, protocol: str, formats: Formats, mid: str, setup: str) -> Media:
+def _audio(
+    local: LocalDescription, protocol: str, formats: PayloadFormats, mid: str, setup: str
+) -> MediaDescription:
     codecs, events = formats.codecs, formats.digits
     attributes = (
         *(
@@ -224,23 +232,25 @@ def _audio(local: Local, protocol: str, formats: Formats, mid: str, setup: str) 
         *(("rtpmap", f"{number} telephone-event/{rate}") for number, rate in events.items()),
         *_transport(local, setup),
     )
-    return Media("audio", _DISCARD_PORT, protocol, tuple(map(str, [*codecs, *events])), "0.0.0.0", attributes)
+    return MediaDescription(
+        "audio", _DISCARD_PORT, protocol, tuple(map(str, [*codecs, *events])), "0.0.0.0", attributes
+    )
 
 
-def _channel(local: Local, mid: str, setup: str) -> Media:
+def _channel(local: LocalDescription, mid: str, setup: str) -> MediaDescription:
     sctp = (("sctp-port", str(SCTP_PORT)), ("max-message-size", str(MAX_MESSAGE_BYTES)))
     attributes = (("mid", mid), *sctp, *_transport(local, setup))
-    return Media(
+    return MediaDescription(
         "application", _DISCARD_PORT, "UDP/DTLS/SCTP", ("webrtc-datachannel",), "0.0.0.0", attributes
     )
 
 
-def _transport(local: Local, setup: str) -> Attributes:
+def _transport(local: LocalDescription, setup: str) -> Attributes:
     candidates = (("candidate", candidate_to_sdp(each)) for each in local.candidates)
     return (*_identity(local, setup), *candidates, ("end-of-candidates", None))
 
 
-def _identity(local: Local, setup: str) -> Attributes:
+def _identity(local: LocalDescription, setup: str) -> Attributes:
     return (
         ("ice-ufrag", local.ice.usernameFragment),
         ("ice-pwd", local.ice.password),

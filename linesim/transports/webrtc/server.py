@@ -1,4 +1,7 @@
-"""Taking WebRTC calls: offers come to POST /api/offer, as Pipecat's JSON or as plain SDP."""
+"""Taking WebRTC calls: offers come to POST /api/offer, as Pipecat's JSON or as plain SDP.
+
+A WebRTC call that rings here, while its HTTP request waits for the answer.
+"""
 
 import asyncio
 import contextlib
@@ -9,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import uvicorn
+from aiortc import RTCDataChannel
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -16,12 +20,16 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from linesim.errors import LinesimError
-from linesim.transports.connection import CALL_ID_HEADER, IncomingCall
-from linesim.transports.sip import network
-from linesim.transports.sip.grammar import format_host_port, printable
+from linesim.line.network import WireFormat
+from linesim.transports.connection import CALL_ID_HEADER, Inbound, IncomingCall
+from linesim.transports.sip import transport
+from linesim.transports.sip.syntax import format_host_port, printable
 from linesim.transports.webrtc import sdp
-from linesim.transports.webrtc.incoming import IncomingWebRtcCall
-from linesim.transports.webrtc.messages import CALL_ID_KEY, json_object, part
+from linesim.transports.webrtc.call import WebRtcConnection, WebRtcMedia
+from linesim.transports.webrtc.peer import PeerConnection
+from linesim.transports.webrtc.rtvi import CALL_ID_KEY, DataChannel, json_object, nested_object
+
+_CONNECT_S = 30.0
 
 PATH = "/api/offer"
 MAX_CALLS = 1000
@@ -29,6 +37,50 @@ MAX_BODY_BYTES = 128 << 10
 
 _BODY_S = 10.0
 _RING_S = 180.0
+
+
+class IncomingWebRtcCall(WebRtcConnection):
+    _far_end = "the caller"
+
+    def __init__(
+        self, offer: sdp.RemoteDescription, call_id: str | None, host: str, on_closed: Callable[[], object]
+    ) -> None:
+        """`host` is the address of ours at which the offer came, and so one that the caller can reach."""
+        super().__init__()
+        self.call_id = call_id
+        self.answer: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
+        """None if it is turned away."""
+        self._offer, self._host, self._on_closed = offer, host, on_closed
+
+    async def drop(self, reason: str, *, hung_up: bool) -> None:
+        """Closes it from under its owner."""
+        if self._inbound is not None and self._closing is None:
+            self._inbound.end(reason, hung_up=hung_up)
+        await self.close()
+
+    async def _open(self, peer: PeerConnection, media: WebRtcMedia, inbound: Inbound) -> None:
+        if self._offer.ice.iceLite:
+            peer.ice.take_control()
+        peer.sctp.once("datachannel", lambda channel: self._take_channel(channel, inbound))
+        await peer.gather([self._host])
+        formats = self._offer.formats.with_one_codec(None)
+        media.agree(formats, self._offer.formats)
+        self.wire = WireFormat(formats.codec, digits=media.carries_digits)
+        self.answer.set_result(sdp.answer(peer.local(media.ssrc), self._offer, formats))
+        try:
+            async with asyncio.timeout(_CONNECT_S):
+                await peer.connect(self._offer)
+        except TimeoutError:
+            raise peer.failure() from None
+        self._begin(peer, media)
+
+    def _take_channel(self, channel: RTCDataChannel, inbound: Inbound) -> None:
+        self._channel = DataChannel(channel, inbound, self._left, trace=False)
+
+    async def _release(self) -> None:
+        if not self.answer.done():
+            self.answer.set_result(None)
+        self._on_closed()
 
 
 class _Uvicorn(uvicorn.Server):
@@ -68,7 +120,7 @@ class WebRtcServer:
         if not 0 <= port <= 65535:
             raise LinesimError(f"{cannot}: a port is a number up to 65535.")
         try:
-            address = await network.resolve(host)
+            address = await transport.resolve_host(host)
             family = socket.AF_INET6 if ":" in address else socket.AF_INET
             return cls(socket.create_server((address, port), family=family), on_call)
         except OSError as error:
@@ -91,9 +143,9 @@ class WebRtcServer:
         message = json_object(body) if body.lstrip().startswith(b"{") else None
         try:
             offer = sdp.read(body if message is None else str(message.get("sdp")).encode(errors="replace"))
-        except sdp.Unusable as refusal:
+        except sdp.UnusableSdp as refusal:
             raise HTTPException(400, f"The offer {refusal}") from None
-        in_data = part(message or {}, "request_data").get(CALL_ID_KEY)
+        in_data = nested_object(message or {}, "request_data").get(CALL_ID_KEY)
         call_id = request.headers.get(CALL_ID_HEADER) or (in_data if isinstance(in_data, str) else None)
         session = secrets.token_urlsafe()
         answer = await _answer(self._ring(session, offer, call_id, request.scope["server"][0]), request)
@@ -101,7 +153,9 @@ class WebRtcServer:
             return Response(answer, 201, {"Location": f"{PATH}/{session}"}, "application/sdp")
         return JSONResponse({"sdp": answer.decode(), "type": "answer", "pc_id": session})
 
-    def _ring(self, session: str, offer: sdp.Remote, call_id: str | None, host: str) -> IncomingWebRtcCall:
+    def _ring(
+        self, session: str, offer: sdp.RemoteDescription, call_id: str | None, host: str
+    ) -> IncomingWebRtcCall:
         if self._http.should_exit or len(self._calls) >= MAX_CALLS:
             raise HTTPException(503, "Busy.")
         call = self._calls[session] = IncomingWebRtcCall(

@@ -1,21 +1,23 @@
-"""An address such as twilio+wss://host/path, and the headers that go to it."""
+"""An address such as twilio+wss://host/path, and the headers that go to it.
+
+Signs requests as carriers do, so that an agent's own check of them can stay on.
+"""
 
 import base64
+import hmac
 import re
+import secrets
 from dataclasses import dataclass
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import SplitResult, parse_qs, parse_qsl, urlsplit
 
 import httpx
 
-from linesim.config.websocket import pcm_rate
+from linesim.config.agent import parse_pcm_rate
 from linesim.errors import LinesimError
 from linesim.transports.connection import CALL_ID_HEADER, Target
-from linesim.transports.web import place
-from linesim.transports.websocket.dialect import Dialect
-from linesim.transports.websocket.pcm import PCM
-from linesim.transports.websocket.plivo import PLIVO
-from linesim.transports.websocket.telnyx import TELNYX
-from linesim.transports.websocket.twilio import TWILIO
+from linesim.transports.web import redact_url
+from linesim.transports.websocket.dialects import PCM, PLIVO, TELNYX, TWILIO
+from linesim.transports.websocket.signals import Dialect
 
 DIALECTS = {"twilio": TWILIO, "telnyx": TELNYX, "plivo": PLIVO, "pcm": PCM}
 SOCKET_SCHEMES = ("ws", "wss")
@@ -29,20 +31,20 @@ _OWN_HEADERS = re.compile(
 
 
 @dataclass(frozen=True)
-class Address:
+class StreamAddress:
     dialect: Dialect
     url: str
     rate: int
     """The wire's."""
 
     @classmethod
-    def parse(cls, address: str) -> "Address":
+    def parse(cls, address: str) -> "StreamAddress":
         name, _, url = address.strip().partition("+")
         dialect = DIALECTS.get(name.lower())
         if dialect is None:
             raise LinesimError(f"A WebSocket address begins with {'+, '.join(DIALECTS)}+ and then wss://.")
         try:
-            url = checked_url(url, SOCKET_SCHEMES + (WEBHOOK_SCHEMES if dialect is TWILIO else ()))
+            url = normalise_url(url, SOCKET_SCHEMES + (WEBHOOK_SCHEMES if dialect is TWILIO else ()))
             return cls(dialect, url, wire_rate(dialect, url))
         except ValueError as error:
             example = f"{name.lower()}+wss://host/path{'?rate=16000' if dialect is PCM else ''}"
@@ -53,7 +55,7 @@ class Address:
         return urlsplit(self.url).scheme in WEBHOOK_SCHEMES
 
 
-def checked_url(url: str, schemes: tuple[str, ...]) -> str:
+def normalise_url(url: str, schemes: tuple[str, ...]) -> str:
     """As it goes on the wire. Raises `ValueError`, in words that never quote it: it may hold a secret."""
     try:
         parsed = httpx.URL(url)
@@ -67,14 +69,14 @@ def checked_url(url: str, schemes: tuple[str, ...]) -> str:
     if not usable:
         raise ValueError("it names no host and port that can be reached.")
     if parts.username is not None and parts.password is None:
-        raise ValueError(f"it has a user for {place(whole)}, but no password.")
+        raise ValueError(f"it has a user for {redact_url(whole)}, but no password.")
     return whole
 
 
 def wire_rate(dialect: Dialect, url: str) -> int:
     if dialect is not PCM:
         return 8000
-    return pcm_rate(parse_qs(urlsplit(url).query, keep_blank_values=True).get("rate", ["16000"])[-1])
+    return parse_pcm_rate(parse_qs(urlsplit(url).query, keep_blank_values=True).get("rate", ["16000"])[-1])
 
 
 def check_headers(headers: dict[str, str]) -> None:
@@ -100,3 +102,29 @@ def headers_for(target: Target, home: str, url: str) -> httpx.Headers:
     if there.username is not None:
         headers.pop("Authorization", None)  # the URL's own credentials take its place
     return headers
+
+
+def twilio_signature(token: str, url: str, form: dict[str, str]) -> dict[str, str]:
+    """Returns the header that signs the URL and the form."""
+    text = _without_login(url).geturl() + "".join(name + value for name, value in sorted(form.items()))
+    return {"X-Twilio-Signature": _digest(token, text, "sha1")}
+
+
+def plivo_signature(token: str, url: str) -> dict[str, str]:
+    """Returns the headers that sign a stream's URL. Plivo signs it as HTTP, with its query decoded and sorted."""
+    parts, nonce = _without_login(url), f"{secrets.randbelow(10**20):020}"
+    query = "&".join(map("=".join, sorted(parse_qsl(parts.query, keep_blank_values=True))))
+    text = parts._replace(scheme=parts.scheme.replace("ws", "http"), query=query).geturl()
+    return {
+        "X-Plivo-Signature-V3": _digest(token, f"{text}.{nonce}", "sha256"),
+        "X-Plivo-Signature-V3-Nonce": nonce,
+    }
+
+
+def _without_login(url: str) -> SplitResult:
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2])
+
+
+def _digest(token: str, text: str, algorithm: str) -> str:
+    return base64.b64encode(hmac.digest(token.encode(), text.encode(), algorithm)).decode()

@@ -3,15 +3,15 @@
 from linesim.audio.samples import SPEECH_RATE
 from linesim.errors import LinesimError
 from linesim.transports.connection import Connection, Target
-from linesim.transports.websocket.address import Address, check_headers
-from linesim.transports.websocket.origins import check_stream_origin
+from linesim.transports.websocket.address import StreamAddress, check_headers
+from linesim.transports.websocket.dialects import PLIVO
 from linesim.transports.websocket.outgoing import WebSocketCall
-from linesim.transports.websocket.plivo import PLIVO
+from linesim.transports.websocket.webhook import check_stream_origin
 
 
 def connect(target: Target) -> Connection:
     """Checks the address and the settings, with no I/O. Raises `LinesimError`."""
-    address = Address.parse(target.address)
+    address = StreamAddress.parse(target.address)
     check_headers(target.settings.headers)
     check_stream_origin(target.settings.stream_origin, address)
     for name, value in target.settings.parameters.items():
@@ -22,4 +22,4 @@ def connect(target: Target) -> Connection:
 
 def rate(target: Target) -> int:
     """The rate at which the line should run."""
-    return SPEECH_RATE if Address.parse(target.address).rate >= SPEECH_RATE else 8000
+    return SPEECH_RATE if StreamAddress.parse(target.address).rate >= SPEECH_RATE else 8000

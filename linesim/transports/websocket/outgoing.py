@@ -1,41 +1,113 @@
-"""Placing a call: linesim plays the carrier, which is the WebSocket's client."""
+"""Placing a call: linesim plays the carrier, which is the WebSocket's client.
+
+Opens the socket, or says in plain words how far it got.
+"""
 
 import asyncio
+import socket
 from dataclasses import replace
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import InvalidHandshake, InvalidProxy, InvalidStatus, InvalidURI, ProxyError
 
 from linesim.clock import TICK_S, now
-from linesim.line.packets import Packet, Wire
+from linesim.line.network import Packet, WireFormat
 from linesim.transports import web
 from linesim.transports.connection import CallFailed, Inbound, Target
-from linesim.transports.websocket.address import Address, headers_for
-from linesim.transports.websocket.dialect import CALL_ID_PARAMETER, Digits, Setup, Sound, Start
-from linesim.transports.websocket.dialling import open_socket
-from linesim.transports.websocket.discretion import Discretion, path_tokens
-from linesim.transports.websocket.link import Link
-from linesim.transports.websocket.plivo import PLIVO
-from linesim.transports.websocket.signatures import plivo_signature, twilio_signature
-from linesim.transports.websocket.stream import Stream
-from linesim.transports.websocket.twilio import TWILIO
+from linesim.transports.websocket.address import StreamAddress, headers_for, plivo_signature, twilio_signature
+from linesim.transports.websocket.dialects import PLIVO, TWILIO
+from linesim.transports.websocket.signals import CALL_ID_PARAMETER, Audio, Digits, StreamSetup, StreamStart
+from linesim.transports.websocket.stream import (
+    SOCKET_OPTIONS,
+    MediaStream,
+    SocketLink,
+    TraceRedactor,
+    path_tokens,
+)
 from linesim.transports.websocket.webhook import find_stream
+
+_KERNEL_BUFFER_BYTES = (
+    64 << 10
+)  # left alone it grows to minutes of audio, and hides an agent that never reads
 
 _BACKLOG_BYTES = 128 << 10
 _FROM, _TO = "+15555550199", "+15555550100"  # reserved for fiction
 _AFTER_STALL_S = 0.1
 
 
+class _ConnectWithoutRedirects(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        """Carriers follow none."""
+        return exc
+
+
+async def open_socket(target: Target, url: str, headers: httpx.Headers, deadline: float) -> ClientConnection:
+    reached: list[ClientConnection] = []
+
+    def create(*args: Any, **options: Any) -> ClientConnection:
+        reached.append(ClientConnection(*args, **options))
+        return reached[-1]
+
+    options = await _options(target, url, headers)
+    options["create_connection"] = create
+    try:
+        async with asyncio.timeout_at(deadline):
+            opened = await _ConnectWithoutRedirects(url, **options)
+    except (OSError, ValueError, ImportError, InvalidHandshake, InvalidProxy, InvalidURI) as error:
+        raise _failure(target, url, error, reached=bool(reached)) from None
+    if not opened.transport.is_closing():
+        tcp = opened.transport.get_extra_info("socket")
+        tcp.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _KERNEL_BUFFER_BYTES)
+    return opened
+
+
+async def _options(target: Target, url: str, headers: httpx.Headers) -> dict[str, Any]:
+    parts, protocols = urlsplit(url), headers.pop("Sec-WebSocket-Protocol", None)
+    return SOCKET_OPTIONS | {
+        "additional_headers": [(name.decode(), value.decode()) for name, value in headers.raw],
+        "subprotocols": protocols and [name.strip() for name in protocols.split(",")],
+        "ssl": await web.ssl_context(target) if parts.scheme == "wss" else None,
+        "proxy": None if web.is_loopback(parts.hostname or "") else True,
+        "open_timeout": None,
+        "ping_interval": None,
+    }
+
+
+def _failure(target: Target, url: str, error: Exception, *, reached: bool) -> CallFailed:
+    where = web.redact_url(url)
+    if isinstance(error, ProxyError | InvalidProxy | ImportError):  # the last: SOCKS needs another package
+        return CallFailed(f"the proxy did not lead to {where}. Check HTTPS_PROXY and NO_PROXY.", "connect")
+    if isinstance(error, InvalidStatus) and not 200 <= error.response.status_code < 300:
+        return web.status_failure(url, error.response.status_code)
+    if isinstance(error, InvalidStatus):
+        return CallFailed(
+            f"{where} is a web page or a webhook, not a WebSocket. Check the address.", "answer"
+        )
+    if isinstance(error, InvalidHandshake):
+        cure = "Check the port, and whether it is ws or wss"
+        return CallFailed(f"{where} did not answer as a WebSocket does. {cure}.", "connect")
+    if isinstance(error, TimeoutError) and reached:
+        reason = f"{where} took the connection, but did not answer within {target.answer_timeout_s:g} s"
+        return CallFailed(f"{reason}. If it is slow to start, raise answer_timeout_ms.", "answer")
+    return web.connection_failure(url, error)
+
+
 class WebSocketCall:
-    def __init__(self, target: Target, address: Address) -> None:
+    def __init__(self, target: Target, address: StreamAddress) -> None:
         self._target, self._address = target, address
         self._setup = _setup(target, address)
         self._wire = address.dialect.carrier(self._setup).wire
         self._dialling: asyncio.Task[None] | None = None
-        self._stream: Stream | None = None
+        self._stream: MediaStream | None = None
         self._closed = False
         self._last_sent: float | None = None
         self._stall_end = self._stall_s = 0.0
 
     @property
-    def wire(self) -> Wire:
+    def wire(self) -> WireFormat:
         return self._wire
 
     async def open(self, inbound: Inbound) -> None:
@@ -53,7 +125,7 @@ class WebSocketCall:
 
     def send(self, packet: Packet) -> None:
         if self._stream is not None:
-            self._stream.tell(Sound(packet.payload))
+            self._stream.tell(Audio(packet.payload))
             self._watch_clock()
 
     def press(self, digit: str, duration_ms: int) -> None:
@@ -76,13 +148,13 @@ class WebSocketCall:
         headers = headers_for(target, target.settings.stream_origin or address.url, url)
         headers.update(self._signature(url))
         if target.trace:
-            inbound.trace("sent", discretion.text(f"GET {web.place(url)}"))
+            inbound.trace("sent", discretion.text(f"GET {web.redact_url(url)}"))
         try:
             socket = await open_socket(target, url, headers, deadline)
         except CallFailed as failure:
             raise CallFailed(discretion.text(failure.reason), failure.stage) from None
-        self._stream = Stream(
-            Link(socket, _BACKLOG_BYTES, needs_close_frame=False),
+        self._stream = MediaStream(
+            SocketLink(socket, _BACKLOG_BYTES, needs_close_frame=False),
             address.dialect.carrier(setup),
             inbound,
             far_end="the agent",
@@ -90,7 +162,7 @@ class WebSocketCall:
             discretion=discretion,
             trace=target.trace,
         )
-        self._stream.tell(Start())
+        self._stream.tell(StreamStart())
 
     def _signature(self, url: str) -> dict[str, str]:
         token, dialect = self._target.settings.auth_token, self._address.dialect
@@ -100,14 +172,14 @@ class WebSocketCall:
             return plivo_signature(token, url)
         return {}
 
-    def _discretion(self, url: str, setup: Setup) -> Discretion:
+    def _discretion(self, url: str, setup: StreamSetup) -> TraceRedactor:
         """A custom parameter may hold a token under any name, and so may the path that TwiML gives."""
         values = {*setup.parameters.values(), *(path_tokens(url) if self._address.is_webhook else ())}
         public = {setup.call_id, setup.call_sid, setup.from_number, setup.to_number}
         settings = self._target.settings.model_dump()
-        return Discretion(settings, setup.parameters, self._target.address, url, values=values - public)
+        return TraceRedactor(settings, setup.parameters, self._target.address, url, values=values - public)
 
-    async def _locate(self, inbound: Inbound, deadline: float) -> tuple[str, Setup]:
+    async def _locate(self, inbound: Inbound, deadline: float) -> tuple[str, StreamSetup]:
         url, setup = self._address.url, self._setup
         if not self._address.is_webhook:
             return url, setup
@@ -115,7 +187,7 @@ class WebSocketCall:
             async with asyncio.timeout_at(deadline):
                 found = await find_stream(self._target, url, setup, inbound)
         except TimeoutError as error:
-            raise web.unreachable(url, error) from None
+            raise web.connection_failure(url, error) from None
         parameters = setup.parameters | found.parameters | {CALL_ID_PARAMETER: setup.call_id}
         return found.url, replace(setup, parameters=parameters)
 
@@ -127,9 +199,9 @@ class WebSocketCall:
         self._last_sent = moment
 
 
-def _setup(target: Target, address: Address) -> Setup:
+def _setup(target: Target, address: StreamAddress) -> StreamSetup:
     settings = target.settings
-    return Setup(
+    return StreamSetup(
         rate=address.rate,
         call_id=target.call_id,
         call_sid=address.dialect.new_call_sid(),

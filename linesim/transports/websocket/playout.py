@@ -7,15 +7,15 @@ from collections.abc import Callable
 import av  # noqa: F401  (the resampler would otherwise load it in mid-call)
 import numpy as np
 
-from linesim.audio.samples import PromptResampler, Samples
+from linesim.audio.samples import LowLatencyResampler, Samples
 from linesim.audio.track import Track
 from linesim.clock import now
 from linesim.line.codecs import Codec
-from linesim.transports.lookout import Lookout
-from linesim.transports.websocket.dialect import Mistake
+from linesim.transports.read_delay import ReadDelayTracker
+from linesim.transports.websocket.signals import InvalidMessage
 
-MOST_MARKS = 10_000
-LONGEST_MARK = 1000
+MAX_MARKS = 10_000
+MAX_MARK_LENGTH = 1000
 
 _QUIET_POWER = 10 ** (-50 / 10)
 _QUIET_PEAK = 0.02
@@ -24,18 +24,18 @@ _JITTER_S = 0.04  # audio this late is still joined to what came before, unless 
 _TREMOR_S = 0.008  # no sender keeps time better, so a pause does not keep a queue this short
 
 
-class Playout:
+class PlayoutQueue:
     def __init__(self, track: Track, codec: Codec, on_played: Callable[[str], None]) -> None:
         self._track, self._rate, self._on_played = track, codec.rate, on_played
         self._decoder = codec.decoder()
         self._sample_bytes = 2 if codec.name == "pcm" else 1
         self._half_sample = b""
-        self._resample = PromptResampler(codec.rate, track.rate)
+        self._resample = LowLatencyResampler(codec.rate, track.rate)
         self._sound_end = -track.rate
         self._owed = 0
         self._marks: deque[tuple[int, str]] = deque()
         self._timer: asyncio.TimerHandle | None = None
-        self._lookout = Lookout()
+        self._lookout = ReadDelayTracker()
         self._lookout.expect(now())
 
     def play(self, payload: bytes, held_up_s: float = 0.0) -> None:
@@ -69,9 +69,9 @@ class Playout:
 
     def mark(self, name: str) -> None:
         """`on_played` gets the name once all that is queued now has played."""
-        if len(self._marks) >= MOST_MARKS or len(name) > LONGEST_MARK:
-            raise Mistake(
-                f"a mark beyond the limits of {MOST_MARKS:,} waiting, of {LONGEST_MARK:,} characters"
+        if len(self._marks) >= MAX_MARKS or len(name) > MAX_MARK_LENGTH:
+            raise InvalidMessage(
+                f"a mark beyond the limits of {MAX_MARKS:,} waiting, of {MAX_MARK_LENGTH:,} characters"
             )
         self._marks.append((self._track.end, name))
         if self._timer is None:
@@ -83,7 +83,7 @@ class Playout:
         if not returns_marks:
             self._marks = deque(mark for mark in self._marks if mark[0] <= played)
         self._track.clear(played)
-        self._resample = PromptResampler(self._rate, self._track.rate)
+        self._resample = LowLatencyResampler(self._rate, self._track.rate)
         self._half_sample, self._owed, self._sound_end = b"", 0, -self._track.rate
         self._return_marks(end)
 

@@ -1,4 +1,7 @@
-"""Twilio's voice webhook: a signed form goes in, and TwiML that names the stream comes out."""
+"""Twilio's voice webhook: a signed form goes in, and TwiML that names the stream comes out.
+
+Keeps a call to a local webhook on this machine, though its TwiML names the agent's public address.
+"""
 
 from dataclasses import dataclass, field, replace
 from urllib.parse import urljoin, urlsplit
@@ -8,22 +11,91 @@ import httpx
 import phonenumbers
 from defusedxml.ElementTree import fromstring
 
+from linesim.errors import LinesimError
 from linesim.transports import web
 from linesim.transports.connection import CallFailed, Inbound, Target
-from linesim.transports.websocket.address import SOCKET_SCHEMES, WEBHOOK_SCHEMES, checked_url, headers_for
-from linesim.transports.websocket.dialect import Setup
-from linesim.transports.websocket.origins import redirect_url, stream_url
-from linesim.transports.websocket.signatures import twilio_signature
-from linesim.transports.websocket.twilio import ANY_ACCOUNT
+from linesim.transports.web import is_loopback
+from linesim.transports.websocket.address import (
+    SOCKET_SCHEMES,
+    WEBHOOK_SCHEMES,
+    StreamAddress,
+    headers_for,
+    normalise_url,
+    twilio_signature,
+)
+from linesim.transports.websocket.dialects import DEFAULT_ACCOUNT_SID
+from linesim.transports.websocket.signals import StreamSetup
 
 MAX_TWIML_BYTES = 64 << 10  # Twilio's own limit
-MOST_REDIRECTS = 5
+MAX_REDIRECTS = 5
 
 _UNPERFORMED = ("Say", "Play", "Pause", "Gather", "Dial", "Record")
 
 
+def check_stream_origin(origin: str | None, address: StreamAddress) -> None:
+    """Raises `LinesimError` for a `stream_origin` that is malformed, or that would do nothing."""
+    if origin is None:
+        return
+    if not address.is_webhook:
+        raise LinesimError(
+            "stream_origin applies only to the TwiML of a twilio+http or twilio+https address."
+        )
+    try:
+        parts = urlsplit(normalise_url(origin, SOCKET_SCHEMES))
+        if parts.path != "/" or parts.query or parts.username is not None:
+            raise ValueError("it holds more than a scheme, a host and a port.")
+    except ValueError as error:
+        raise LinesimError(
+            f"stream_origin cannot be used: {error} Write it like ws://127.0.0.1:7860."
+        ) from None
+
+
+def stream_url(url: str, webhook: str, stream_origin: str | None) -> str:
+    """Returns where to open the stream that the TwiML names. Raises `CallFailed`."""
+    if stream_origin is not None:
+        return _at(normalise_url(stream_origin, SOCKET_SCHEMES), url)
+    if _is_local(webhook) and not _is_local(url):
+        raise _leaves_machine("Stream", url, webhook)
+    return url
+
+
+def redirect_url(url: str, webhook: str, stream_origin: str | None) -> str:
+    """Returns where to fetch the TwiML that a `<Redirect>` names. Raises `CallFailed`."""
+    if _is_local(url) or not _is_local(webhook):
+        return url
+    if stream_origin is None:
+        raise _leaves_machine("Redirect", url, webhook)
+    return _at(webhook, url) if _is_local(stream_origin) else url
+
+
+def _leaves_machine(verb: str, url: str, webhook: str) -> CallFailed:
+    return CallFailed(
+        f"the webhook is on this machine, but its <{verb}> points to {_socket_origin(url)}, which may be "
+        f'another deployment. To stay here, give the agent stream_origin = "{_socket_origin(webhook)}". '
+        f'If that address does lead to this agent, give it stream_origin = "{_socket_origin(url)}".',
+        "answer",
+    )
+
+
+def _is_local(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    return is_loopback(host) or host in ("0.0.0.0", "::")
+
+
+def _at(origin: str, url: str) -> str:
+    """Returns the URL with another's scheme, host and port. It keeps its own user and password."""
+    there, parts = urlsplit(origin), urlsplit(url)
+    login, sign, _ = parts.netloc.rpartition("@")
+    return parts._replace(scheme=there.scheme, netloc=login + sign + there.netloc.rpartition("@")[2]).geturl()
+
+
+def _socket_origin(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme.replace('http', 'ws')}://{parts.netloc.rpartition('@')[2]}"
+
+
 @dataclass(frozen=True)
-class Instruction:
+class TwimlInstruction:
     """Where the TwiML sends the call: to a stream, or to more TwiML."""
 
     url: str
@@ -32,21 +104,23 @@ class Instruction:
     skipped: tuple[str, ...] = ()
 
 
-async def find_stream(target: Target, home: str, setup: Setup, inbound: Inbound) -> Instruction:
+async def find_stream(target: Target, home: str, setup: StreamSetup, inbound: Inbound) -> TwimlInstruction:
     url, method, origin = home, "POST", target.settings.stream_origin
-    for _ in range(MOST_REDIRECTS + 1):
+    for _ in range(MAX_REDIRECTS + 1):
         twiml = await _fetch(target, home, method, url, setup, inbound)
         try:
             found = read_twiml(twiml, url)
         except ValueError as error:
-            raise CallFailed(f"{web.place(url)} answered, but {error}", "answer") from None
+            raise CallFailed(f"{web.redact_url(url)} answered, but {error}", "answer") from None
         if found.skipped:
             verbs = ", ".join(f"<{verb}>" for verb in found.skipped)
             inbound.warn(f"the TwiML has {verbs} before its stream, which linesim does not perform.")
         if found.redirect_method is None:
             return replace(found, url=stream_url(_without_query(found.url, inbound), home, origin))
         url, method = redirect_url(found.url, home, origin), found.redirect_method
-    raise CallFailed(f"the TwiML of {web.place(home)} redirects more than {MOST_REDIRECTS} times.", "answer")
+    raise CallFailed(
+        f"the TwiML of {web.redact_url(home)} redirects more than {MAX_REDIRECTS} times.", "answer"
+    )
 
 
 def _without_query(url: str, inbound: Inbound) -> str:
@@ -56,7 +130,9 @@ def _without_query(url: str, inbound: Inbound) -> str:
     return parts._replace(query="").geturl()
 
 
-async def _fetch(target: Target, home: str, method: str, url: str, setup: Setup, inbound: Inbound) -> bytes:
+async def _fetch(
+    target: Target, home: str, method: str, url: str, setup: StreamSetup, inbound: Inbound
+) -> bytes:
     form, token = _form(setup), target.settings.auth_token
     if method == "GET":
         url, form = str(httpx.URL(url).copy_merge_params(form)), {}
@@ -64,22 +140,22 @@ async def _fetch(target: Target, home: str, method: str, url: str, setup: Setup,
     if token is not None:
         headers.update(twilio_signature(token, url, form))
     if target.trace:
-        inbound.trace("sent", f"{method} {web.place(url)}")
+        inbound.trace("sent", f"{method} {web.redact_url(url)}")
     reply = await web.request(target, method, url, headers=headers, data=form or None)
     if target.trace:
         inbound.trace("received", f"HTTP {reply.status}, {len(reply.body)} bytes")
     if reply.status in (401, 403):
         cure = "Check auth_token, and that the agent sees this very URL" if token else "Set auth_token"
-        reason = f"{web.refused(url, reply.status)} Does it check Twilio's signature? {cure}."
+        reason = f"{web.status_failure(url, reply.status)} Does it check Twilio's signature? {cure}."
         raise CallFailed(reason, "authenticate")
     if not 200 <= reply.status < 300:
-        raise web.refused(url, reply.status)
+        raise web.status_failure(url, reply.status)
     return reply.body
 
 
-def _form(setup: Setup) -> dict[str, str]:
+def _form(setup: StreamSetup) -> dict[str, str]:
     return {
-        "AccountSid": setup.account or ANY_ACCOUNT,
+        "AccountSid": setup.account or DEFAULT_ACCOUNT_SID,
         "ApiVersion": "2010-04-01",
         "CallSid": setup.call_sid,
         "CallStatus": "ringing",
@@ -110,18 +186,18 @@ def _location(party: str, number: str) -> dict[str, str]:
     }
 
 
-def read_twiml(twiml: bytes, source_url: str) -> Instruction:
+def read_twiml(twiml: bytes, source_url: str) -> TwimlInstruction:
     """Raises `ValueError`, in words that follow "but"."""
     response, skipped = _response(twiml), dict[str, None]()
     for verb in response:
         if verb.tag == "Connect" and (stream := verb.find("Stream")) is not None:
             given = {each.get("name", ""): each.get("value", "") for each in stream.findall("Parameter")}
-            return Instruction(
+            return TwimlInstruction(
                 _url("Stream", stream.get("url", ""), SOCKET_SCHEMES), given, None, (*skipped,)
             )
         if verb.tag == "Redirect":
             url = _url("Redirect", verb.text or "", WEBHOOK_SCHEMES, source_url)
-            return Instruction(url, {}, "GET" if verb.get("method") == "GET" else "POST", (*skipped,))
+            return TwimlInstruction(url, {}, "GET" if verb.get("method") == "GET" else "POST", (*skipped,))
         if verb.tag in ("Reject", "Hangup"):
             raise ValueError(f"its TwiML turns the call away with <{verb.tag}>. Does it know our numbers?")
         if verb.tag in _UNPERFORMED:
@@ -161,6 +237,6 @@ def _url(verb: str, url: str, schemes: tuple[str, ...], base: str = "") -> str:
     except ValueError:
         whole = url
     try:
-        return checked_url(whole, schemes)
+        return normalise_url(whole, schemes)
     except ValueError as error:
         raise ValueError(f"the URL in its <{verb}> cannot be used: {error}") from None

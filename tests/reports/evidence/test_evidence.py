@@ -17,15 +17,14 @@ from hypothesis import strategies as st
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
-from linesim.record.control import holding
+from linesim.record.control import hold_journal
 from linesim.record.events import Event
-from linesim.record.stored import open_calls, open_run
+from linesim.record.reader import open_calls, open_run
 from linesim.reports.evidence import artifacts, video, write_evidence, writing
-from linesim.reports.evidence.barge_in import barge_in_of
-from linesim.reports.evidence.picture import LANES, Picture
-from linesim.reports.evidence.stages import stages_of
-from linesim.reports.evidence.verifying import verify_folder
-from linesim.reports.timeline import timeline_of
+from linesim.reports.evidence.index import verify_folder
+from linesim.reports.evidence.measurements import barge_in_result, stage_timings
+from linesim.reports.evidence.video import LANES, FrameRenderer
+from linesim.reports.timeline import call_timeline
 from tests.support import outside, records, virtual
 from tests.support.far_end import answering
 from tests.support.stored_runs import store_run, stored_run
@@ -122,16 +121,16 @@ def test_it_holds_each_side_the_stages_the_barge_in_and_the_log(case):
 
 
 def test_the_timeline_has_the_overlap_and_every_lost_packet(case):
-    timeline, (said,) = timeline_of(case.record, case.run, 50), case.record.turns_of("caller")
+    timeline, (said,) = call_timeline(case.record, case.run, 50), case.record.turns_of("caller")
     assert timeline.overlaps[0][0] == said.start_ms and len(timeline.peaks.agent) == 50
     lost = sum(round((end - start) / 20) for start, end in timeline.lost)
     assert lost == case.record.line.delivered.packets_lost > 0
     (case.call / "call.wav").write_text("not audio")
-    assert timeline_of(case.record, case.run).peaks is None
+    assert call_timeline(case.record, case.run).peaks is None
 
 
 def test_the_videos_playhead_and_sound_keep_the_calls_time(case):
-    picture = Picture(case.record, timeline_of(case.record, case.run))
+    picture = FrameRenderer(case.record, call_timeline(case.record, case.run))
     with av.open(case.own / "call.mp4") as file:
         frames = [(frame.time, frame.to_ndarray()[LANES[0] + 128]) for frame in file.decode(video=0)]
     assert frames[-1][0] * 1000 == pytest.approx(case.record.duration_ms, abs=150)
@@ -144,9 +143,9 @@ def test_the_videos_playhead_and_sound_keep_the_calls_time(case):
 
 def test_any_words_fit_the_picture(case):
     said, reply = case.record.turns_of("caller")[0], case.record.turns[-1]
-    plain = np.asarray(Picture(case.record, timeline_of(case.record, case.run)).at(reply.start_ms))
+    plain = np.asarray(FrameRenderer(case.record, call_timeline(case.record, case.run)).at(reply.start_ms))
     said.text, said.heard, reply.text = "語" * 5000, "\x1b[2J\x00 <b>", "long words " * 500
-    odd = np.asarray(Picture(case.record, timeline_of(case.record, case.run)).at(reply.start_ms))
+    odd = np.asarray(FrameRenderer(case.record, call_timeline(case.record, case.run)).at(reply.start_ms))
     rows, columns = np.nonzero((plain != odd).any(axis=2))
     assert 440 < rows.min() < rows.max() < 662 and columns.max() < 1248
 
@@ -250,7 +249,7 @@ def test_a_written_call_says_that_it_has_no_sound(project, monkeypatch):
     case = Case(project.folder)
     assert case.write()["video"] == "not_applicable" and case.stages()["reply_1"]["state"] == "reached"
     assert "the call was written" in project.run("runs", "verify", "out").out
-    monkeypatch.setattr(writing, "MOST_CALLS", 1)
+    monkeypatch.setattr(writing, "MAX_CALLS", 1)
     for calls, complaint in (((), "1 calls at most"), (["hours"], "fits several"), (["x"], "has no call")):
         with pytest.raises(LinesimError, match=complaint):
             case.write(*calls)
@@ -264,12 +263,12 @@ def test_what_a_cut_record_cannot_tell_is_unknown():
         stopped={"cause": "interrupted", "reason": "stopped"}, answered_ms=5, ended_by=None
     )
     record.turns = []
-    assert {stage.state for stage in stages_of(record, []).stages[3:]} == {"unknown"}
+    assert {stage.state for stage in stage_timings(record, []).stages[3:]} == {"unknown"}
 
 
 def test_first_media_is_timed_by_its_event_or_else_only_bounded(case):
     told, untold = (
-        stages_of(case.record, events).stages[3] for events in ([Event("", "first_media", 40)], [])
+        stage_timings(case.record, events).stages[3] for events in ([Event("", "first_media", 40)], [])
     )
     assert (told.at_ms, untold.at_ms, untold.by_ms) == (40, None, case.record.speech[0].start_ms)
 
@@ -277,13 +276,13 @@ def test_first_media_is_timed_by_its_event_or_else_only_bounded(case):
 def test_a_barge_in_that_broke_or_was_never_checked_says_so(case):
     check = next(check for check in case.record.checks if check.judge == "yield_ms")
     check.verdict = "broken"
-    assert barge_in_of(case.record).verdict == "broken"
+    assert barge_in_result(case.record).verdict == "broken"
     case.record.checks.remove(check)
-    assert barge_in_of(case.record).verdict == "not_judged"
+    assert barge_in_result(case.record).verdict == "not_judged"
 
 
 def test_it_refuses_a_running_run_a_link_and_a_folder_with_other_things(case):
-    with holding(case.run), pytest.raises(LinesimError, match="still going on"):
+    with hold_journal(case.run), pytest.raises(LinesimError, match="still going on"):
         case.write()
     (case.out / "link").symlink_to(case.call)
     with pytest.raises(LinesimError, match="is a link"):

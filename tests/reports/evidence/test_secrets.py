@@ -13,9 +13,9 @@ from websockets.asyncio.server import serve
 
 from linesim.audio.samples import to_int16
 from linesim.config.secrets import Secrets
-from linesim.record.stored import open_calls, open_run
-from linesim.reports.evidence.verifying import verify_folder
-from linesim.transports.webrtc.messages import rtvi
+from linesim.record.reader import open_calls, open_run
+from linesim.reports.evidence.index import verify_folder
+from linesim.transports.webrtc.rtvi import rtvi_message
 from tests.support import virtual
 from tests.support.far_end import agent_speech, answering
 from tests.support.stored_runs import store_run
@@ -90,9 +90,9 @@ async def echoing(transport, folder, *, refuses):
         await far.pause_after_caller(0.3)
         for event in log_events()[:-1] if transport == "webrtc" else ():
             far.call._channel.send(
-                rtvi("server-message", **event)
+                rtvi_message("server-message", **event)
                 if event["type"] != "error"
-                else rtvi("error", error=event["message"])
+                else rtvi_message("error", error=event["message"])
             )
         await far.say("At ten.")
         return "hang up"
@@ -184,16 +184,16 @@ def test_a_secret_is_struck_however_it_is_echoed(secret, before):
         json.dumps(secret),
         base64.b64encode(before + secret.encode()).decode(),
     ):
-        assert "[redacted]" in secrets.strike(f"<{echo}>")
+        assert "[redacted]" in secrets.redact(f"<{echo}>")
 
 
 def test_plain_words_and_a_records_own_keys_are_left():
     secrets = Secrets({"DB_PASSWORD": "verdict"})
-    secrets.keep_those_in(
+    secrets.register_from(
         {"headers": {"X-Env": "staging-2", "Accept": "application/json", "X-From": "+15555550199"}}
     )
     record = {"verdict": "staging-2 sent application/json to +15555550199"}
-    assert secrets.strike_all(record) == record
+    assert secrets.redact_all(record) == record
 
 
 @pytest.mark.parametrize(
@@ -201,10 +201,10 @@ def test_plain_words_and_a_records_own_keys_are_left():
 )
 def test_a_secret_in_an_address_is_known_wherever_it_comes_back(address):
     secrets = Secrets({"SHOP_KEY": "production-eu"})
-    secrets.keep_those_in([address.format(PLANTED["url"]), "wss://host/?language_code=en-GB-x"])
-    assert secrets.strike(f"{PLANTED['url']} en-GB-x production") == "[redacted] en-GB-x production"
+    secrets.register_from([address.format(PLANTED["url"]), "wss://host/?language_code=en-GB-x"])
+    assert secrets.redact(f"{PLANTED['url']} en-GB-x production") == "[redacted] en-GB-x production"
 
 
 def test_a_secret_that_was_cut_short_is_struck():
     secrets = Secrets({"SHOP_TOKEN": PLANTED["url"]})
-    assert secrets.strike(f'heard "it is {PLANTED["url"][:14]}..."') == 'heard "it is [redacted]..."'
+    assert secrets.redact(f'heard "it is {PLANTED["url"][:14]}..."') == 'heard "it is [redacted]..."'

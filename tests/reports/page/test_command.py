@@ -9,8 +9,8 @@ from xml.etree.ElementTree import parse
 
 import pytest
 
-from linesim.record.control import holding
-from linesim.reports.page.folder import FILES
+from linesim.record.control import hold_journal
+from linesim.reports.page.writer import REPORT_FILES
 from tests.support.http import serving_http
 
 ROOT = Path(__file__).parents[3]
@@ -39,12 +39,12 @@ def test_it_writes_into_the_run_by_default_and_replaces_only_its_own(project):
     project.write("run/report/notes.txt", "mine")
     assert project.run("runs", "report", "run").status == 0
     assert sorted(path.name for path in Path("run/report").iterdir()) == sorted(
-        [*FILES, ".gitignore", "notes.txt"]
+        [*REPORT_FILES, ".gitignore", "notes.txt"]
     )
     assert parse("run/report/junit.xml").getroot().attrib.items() >= {"tests": "1", "errors": "0"}.items()
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", REPORT_FILES)
 def test_another_file_of_that_name_stops_it_before_anything_is_written(project, name):
     project.write(f"site/{name}", "mine")
     done = project.run("runs", "report", "run", "--out", "site")
@@ -65,7 +65,7 @@ def test_bad_requests_are_explained(project):
         done = project.run("runs", "report", *arguments)
         assert done.status == 2 and cause in done.err
     edit_run(finished=None)
-    with holding(Path("run")):
+    with hold_journal(Path("run")):
         assert "still going on" in project.run("runs", "report", "run").err
 
 
@@ -104,7 +104,7 @@ def test_a_secret_in_a_url_a_header_or_the_environment_is_in_no_file(project):
     assert project.run("runs", "report", "--out", "out", "--evidence").status == 0
     assert project.run("runs", "verify", "out").status == 0
     files = {path.name: path.read_bytes() for path in Path("out").rglob("*") if path.is_file()}
-    assert all(b"[redacted]" in files[name] for name in FILES)
+    assert all(b"[redacted]" in files[name] for name in REPORT_FILES)
     assert not [name for name, data in files.items() if b"s3cret" in data]
 
 

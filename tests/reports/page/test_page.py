@@ -14,10 +14,9 @@ from linesim.audio.levels import envelope_dbov
 from linesim.config.secrets import Secrets
 from linesim.record.blame import Blame, DamagedWord
 from linesim.record.call import Check, Turn
-from linesim.record.margin import Margin, Search, Trial
-from linesim.reports.page import calls as listing
-from linesim.reports.page.folder import write_report
-from linesim.reports.page.sound import compressed
+from linesim.record.margin import Margin, MarginTrial, SearchResult
+from linesim.reports.page import writer as listing
+from linesim.reports.page.writer import compress_recording, write_report
 from tests.support.chromium import chromium
 
 HOSTILE = "</script><script>window.hacked=1</script><!--<script><img src=//127.0.0.1:9/x onerror=hacked=1>"
@@ -74,14 +73,14 @@ def test_a_click_on_the_waveform_plays_from_there_and_nothing_is_fetched(tab, ma
 
 def test_each_side_sounds_in_its_own_ear_at_its_own_time(source, tmp_path):
     recording = source.folder / source.record.recording
-    (small := tmp_path / "call.webm").write_bytes(compressed(recording))
+    (small := tmp_path / "call.webm").write_bytes(compress_recording(recording))
     for channel in (0, 1):
         was, now = (
             envelope_dbov(read_audio(path, 8000, channel).samples, 160) for path in (recording, small)
         )
         loud_was, loud_now = (np.flatnonzero(each > -40) for each in (was, now))
         assert loud_now[[0, -1]] == pytest.approx(loud_was[[0, -1]], abs=2)
-    assert compressed(Path(__file__)) is None
+    assert compress_recording(Path(__file__)) is None
 
 
 def test_what_anybody_wrote_stays_text_and_the_policy_stops_the_rest(tab, made):
@@ -158,7 +157,7 @@ def test_not_judged_never_looks_like_a_pass(tab, made, scheme, width):
 
 
 def test_past_its_budgets_the_page_keeps_broken_calls_and_says_where_the_rest_are(tab, made, monkeypatch):
-    monkeypatch.setattr(listing, "MOST_CALLS", 3)
+    monkeypatch.setattr(listing, "MAX_CALLS", 3)
     (made.folder / "calls/call-2/call.wav").unlink()
     tab.open(made.page(budget_bytes=round(made.length_s * 6000)))
     (about,) = tab.texts("#calls > header p")
@@ -175,13 +174,13 @@ def test_past_its_budgets_the_page_keeps_broken_calls_and_says_where_the_rest_ar
 
 def test_a_margin_is_drawn_with_its_trials_which_lead_to_their_calls(tab, made):
     trials = [
-        Trial(level=0.1, verdict="held", call="call-3"),
-        Trial(level=0.3, verdict="broken", call="call-1"),
+        MarginTrial(level=0.1, verdict="held", call="call-3"),
+        MarginTrial(level=0.3, verdict="broken", call="call-1"),
     ]
-    loss = Search(
+    loss = SearchResult(
         vary="packet-loss", verdict="held", found=True, level=0.15, at_least=0.1, at_most=0.3, trials=trials
     )
-    none = Search(vary="background-noise", verdict="broken", reason="it never held")
+    none = SearchResult(vary="background-noise", verdict="broken", reason="it never held")
     made.run.kind = "margin"
     made.run.margins = [
         Margin(name="a", agent="far", line="clean", verdict="broken", pass_rate=1, searches=[loss, none])

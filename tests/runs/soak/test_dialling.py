@@ -12,19 +12,18 @@ import pytest
 from linesim.clock import now
 from linesim.config.secrets import Secrets
 from linesim.config.soak import SoakSettings
-from linesim.judges.jury import Jury
+from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from linesim.record.call import Stop, Turn
-from linesim.record.following import listed_calls
+from linesim.record.reader import finished_calls, open_calls, open_run
 from linesim.record.run import Run
 from linesim.record.store import RunStore, StoreError
-from linesim.record.stored import open_calls, open_run
-from linesim.reports.soak_notes import shortfalls
+from linesim.reports.soak import soak_warnings
 from linesim.runs.call import Call, Desk, Planned, blank_record
-from linesim.runs.soak import soak
-from linesim.runs.soak.recount import recount
+from linesim.runs.modes.soak import soak
+from linesim.runs.modes.soak.verdict import recount
 from linesim.scenarios.golden import Golden
-from linesim.transports.sip.reasons import no_socket
+from linesim.transports.sip.failures import no_socket
 from tests.support import virtual
 from tests.support.far_end import STARTED
 
@@ -90,7 +89,10 @@ def soaked(folder, far, names="a", agents="x", seed=1, on_call=lambda desk: None
     async def scenario():
         store = RunStore(folder, Secrets({}))
         store.create()
-        desk, far.started = Desk(store, Jury(ModelJudge(None)), None, asyncio.Event(), events.append), now()
+        desk, far.started = (
+            Desk(store, Evaluator(ModelJudge(None)), None, asyncio.Event(), events.append),
+            now(),
+        )
         cells = [(name, agent, "clean") for name in names for agent in agents]
         planned = [Planned(Case(cell), lambda case, desk: StandIn(far, case, desk)) for cell in cells]
         run = Run(id="run", started=STARTED, seed=seed, pass_rate=1)
@@ -136,7 +138,7 @@ def test_a_rate_is_reached_by_its_ramp_and_then_kept(tmp_path):
     gaps = [later.at - earlier.at for earlier, later in pairwise(far.dials)]
     assert gaps[:9] == sorted(gaps[:9], reverse=True) and gaps[0] > 5
     assert gaps[8:] == pytest.approx([1] * 9, abs=0.001)
-    assert (run.verdict, list(shortfalls(run.soak))) == ("held", [])
+    assert (run.verdict, list(soak_warnings(run.soak))) == ("held", [])
 
 
 def test_a_ramp_shows_at_what_concurrency_the_agent_fails(tmp_path):
@@ -154,13 +156,13 @@ def test_a_ramp_shows_at_what_concurrency_the_agent_fails(tmp_path):
 def test_a_rate_that_the_lines_cannot_carry_is_said_and_not_made_up_in_a_burst(tmp_path):
     run = soaked(tmp_path, far := Far(), rate="1/s", concurrency=2, duration=30)
     assert (len(far.dials), run.soak.load.missed) == (6, 24)
-    assert "could not keep up 1/s" in (said := next(shortfalls(run.soak))) and "2 lines were busy" in said
+    assert "could not keep up 1/s" in (said := next(soak_warnings(run.soak))) and "2 lines were busy" in said
 
 
 def test_judging_holds_no_line_until_its_backlog_is_full_and_then_it_is_said(tmp_path):
     run = soaked(tmp_path, far := Far(judging_s=100), max_calls=5)
     assert [round(dial.at) for dial in far.dials] == [0, 10, 20, 110, 210]
-    assert "judging was behind" in next(shortfalls(run.soak))
+    assert "judging was behind" in next(soak_warnings(run.soak))
 
 
 @pytest.mark.parametrize(("concurrency", "most"), [(1, 8), (10, 35)])
@@ -169,7 +171,7 @@ def test_an_agent_that_keeps_refusing_is_given_up_whatever_is_allowed(tmp_path, 
     assert len(far.dials) <= most and {call.verdict for call in run.calls} == {"broken"}
     assert (run.exit_status, run.soak.ended, run.soak.given_up) == (1, "refused", ["x"])
     assert [kind.name for kind in run.soak.by_kind] == ["refused or unanswered"]
-    assert {call["verdict"] for call in listed_calls(tmp_path)} == {"broken"}
+    assert {call["verdict"] for call in finished_calls(tmp_path)} == {"broken"}
 
 
 def test_a_short_outage_ends_nothing_and_does_not_burn_the_cap(tmp_path):
@@ -238,7 +240,7 @@ def test_audio_stays_in_its_budget_and_no_record_points_at_what_is_gone(tmp_path
     on_disk = {path.relative_to(tmp_path).as_posix() for path in tmp_path.glob("calls/*/*.wav")}
     for calls in (run.calls, open_calls(tmp_path, run), run.soak.failures):
         assert {call.recording for call in calls} - {None} <= on_disk
-    assert {call["recording"] for call in listed_calls(tmp_path)} - {None} == on_disk
+    assert {call["recording"] for call in finished_calls(tmp_path)} - {None} == on_disk
     kept = Counter(call.verdict for call in run.calls if call.recording)
     assert (kept["broken"], kept["held"], len(on_disk)) == (failures, others, failures + others)
     assert (run.soak.audio.size_bytes, run.soak.audio.failures_dropped) == (1000 * len(on_disk), 6 - failures)

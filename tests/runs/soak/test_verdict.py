@@ -6,9 +6,8 @@ from linesim.config.soak import SoakSettings
 from linesim.record.call import CallSummary, Check, Stall
 from linesim.record.run import Run
 from linesim.record.soak import SoakSummary
-from linesim.runs.soak.moment import Moment, sound_latencies_ms
-from linesim.runs.soak.tally import Tally
-from linesim.runs.soak.verdict import conclude
+from linesim.runs.modes.soak.tally import CallConditions, SoakTally, sound_latencies_ms
+from linesim.runs.modes.soak.verdict import conclude
 from tests.support.far_end import STARTED
 from tests.support.records import judged
 
@@ -24,14 +23,14 @@ CALLS = {
 
 
 def concluded(allowed, **numbers):
-    run, tally = Run(id="run", started=STARTED, seed=0, pass_rate=1), Tally([])
+    run, tally = Run(id="run", started=STARTED, seed=0, pass_rate=1), SoakTally([])
     for kind, number in numbers.items():
         verdict, judge, listened = CALLS[kind]
         checks = [Check(judge=judge, verdict=verdict, reason="because")]
         facts = {"id": kind, "name": "a", "agent": "x", "seed": 0, "iteration": 1, "started": STARTED}
         call = CallSummary(**facts, verdict=verdict, checks=checks, listened=listened)
         for _ in range(number):
-            tally.add(call, Moment(0, 1), None)
+            tally.add(call, CallConditions(0, 1), None)
     conclude(run, SoakSummary(settings=SoakSettings(max_failures=allowed), cap=100, ended="max_calls"), tally)
     return run
 

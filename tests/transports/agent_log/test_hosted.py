@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.record.log import AgentLog
-from linesim.transports.agent_log.download import Unreadable
-from linesim.transports.agent_log.hosted import Api
+from linesim.transports.agent_log.hosted import PlatformApi
 from linesim.transports.agent_log.retell import Retell
+from linesim.transports.agent_log.source import LogUnreadable
 from linesim.transports.agent_log.sources import FinishedCall, open_log, read_log
 from linesim.transports.agent_log.vapi import Vapi
 from tests.support.http import serving_http
@@ -171,7 +171,7 @@ def test_the_log_ends_only_with_the_analysis(name):
     with platform(name, calls) as source:
         early = asyncio.run(source.fetch(CALL))
         calls[0] = MAKERS[name]("a")
-        assert asyncio.run(source.fetch(CALL)).ended and source.patience_s > 10
+        assert asyncio.run(source.fetch(CALL)).ended and source.default_timeout_s > 10
     assert early.model_dump()["events"] == EVENTS and "analysis" in early.problem
 
 
@@ -230,12 +230,12 @@ def damaged(data, draw):
 def test_a_senseless_answer_gives_a_problem_or_a_log_that_can_be_stored(reader, data):
     call = damaged(MAKERS[reader.name.lower()]("a"), data.draw)
 
-    class Canned(Api):
+    class Canned(PlatformApi):
         async def ask(self, method, *path, **options):
             return {"items": [call]} if method == "POST" else [call] if path == ("call",) else call
 
     api = Canned("Canned", "http://127.0.0.1", Secrets({"CANNED_API_KEY": KEY}))
-    with contextlib.suppress(Unreadable):
+    with contextlib.suppress(LogUnreadable):
         assert len(asyncio.run(reader.calls(api, 0, 1))) == 1
         log = asyncio.run(reader.log(api, "a"))
         assert AgentLog.model_validate_json(log.model_dump_json()) == log

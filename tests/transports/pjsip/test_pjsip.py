@@ -14,15 +14,15 @@ from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
 from linesim.line.codecs import PCMA
 from linesim.transports.connection import CallFailed, Target
-from linesim.transports.pjsip.connect import connect
+from linesim.transports.pjsip.call import connect
 from linesim.transports.sip.incoming import SipServer
-from linesim.transports.sip.message import Request, parse
-from linesim.transports.sip.negotiation import agree
+from linesim.transports.sip.message import SipRequest, parse_message
+from linesim.transports.sip.offer_answer import negotiate
 from tests.support.baresip import HOST, baresip
 from tests.support.outside import missing
 from tests.transports.sip import test_media
+from tests.transports.sip.messages import reply
 from tests.transports.sip.test_media_peers import Talker, run, talking, tone_file
-from tests.transports.sip.wire import reply
 
 CHALLENGE = 'Proxy-Authenticate: Digest realm="trunk", nonce="n1"\r\n'
 SDP_TYPE = "Content-Type: application/sdp\r\n"
@@ -48,12 +48,12 @@ class Far(asyncio.DatagramProtocol):
         self._source = source
         if data not in self._seen:
             self._seen.add(data)
-            self._received.put_nowait(parse(data))
+            self._received.put_nowait(parse_message(data))
 
     async def expect(self, name):
         while True:
             message = await self._received.get()
-            if name == (message.method if isinstance(message, Request) else message.status):
+            if name == (message.method if isinstance(message, SipRequest) else message.status):
                 return message
 
     def reply(self, asked, status, extra="", body=b""):
@@ -249,7 +249,7 @@ def test_re_invites_are_followed_and_a_transfer_is_recorded_but_never_dialled():
             await far.expect(488)
             far.ask(invite, "ACK")
             far.ask(invite, "INVITE")
-            assert agree((await far.expect(200)).body).remote == agree(invite.body).remote
+            assert negotiate((await far.expect(200)).body).remote == negotiate(invite.body).remote
             far.ask(invite, "ACK", body=moved.sdp().replace(b"- 1 1", b"- 1 3"))
             await talker.until(moved.packets)
             far.ask(invite, "REFER", f"Refer-To: <sip:desk@{far.place}>\r\n")
@@ -296,6 +296,6 @@ def test_what_it_cannot_do_is_refused_before_dialling(address, settings, options
 
 
 def test_without_the_library_it_says_how_to_install_it(monkeypatch):
-    monkeypatch.setattr("linesim.transports.pjsip.connect.find_spec", lambda _: None)
+    monkeypatch.setattr("linesim.transports.pjsip.call.find_spec", lambda _: None)
     with pytest.raises(LinesimError, match=r"pip install '\.\[pjsua2\]'"):
         call_to("sip:agent@127.0.0.1")

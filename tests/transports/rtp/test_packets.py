@@ -5,19 +5,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linesim.transports.connection import DIGITS
-from linesim.transports.rtp.digits import DigitFormat, DigitReader, Keypad
-from linesim.transports.rtp.packet import RtpPacket
-from linesim.transports.rtp.rtcp import MOST_LOST, Block, Report, SenderInfo, is_rtcp, reports_in
-from linesim.transports.rtp.srtp import SUITES, Decrypter, Encrypter
-from tests.transports.sip.wire import damaged
+from linesim.transports.rtp.packet import DtmfFormat, DtmfReceiver, DtmfSender, RtpPacket
+from linesim.transports.rtp.rtcp import _MAX_LOST, ReportBlock, RtcpReport, SenderInfo, is_rtcp, parse_reports
+from linesim.transports.rtp.srtp import SUITES, SrtpDecrypter, SrtpEncrypter
+from tests.transports.sip.messages import damaged
 
 words = st.integers(0, 2**32 - 1)
-blocks = st.builds(Block, words, st.integers(0, 255), st.integers(-MOST_LOST, MOST_LOST), *[words] * 4)
+blocks = st.builds(ReportBlock, words, st.integers(0, 255), st.integers(-_MAX_LOST, _MAX_LOST), *[words] * 4)
 senders = st.builds(SenderInfo, st.integers(0, 2**64 - 1), words, words, words)
-reports = st.builds(Report, words, st.none() | senders, st.lists(blocks, max_size=3).map(tuple))
+reports = st.builds(RtcpReport, words, st.none() | senders, st.lists(blocks, max_size=3).map(tuple))
 suites = st.sampled_from(sorted(SUITES))
 
-COMPOUND = Report(1, SenderInfo(2, 3, 4, 5), (Block(6, 7, 8, 9, 10, 11, 12),)).compound(b"name", leaving=True)
+COMPOUND = RtcpReport(1, SenderInfo(2, 3, 4, 5), (ReportBlock(6, 7, 8, 9, 10, 11, 12),)).compound(
+    b"name", leaving=True
+)
 
 
 def audio(n, ssrc=1):
@@ -25,11 +26,11 @@ def audio(n, ssrc=1):
 
 
 def keyed(presses, clock_rate=8000):
-    keypad, packets = Keypad(), []
+    keypad, packets = DtmfSender(), []
     for press in presses:
         keypad.press(*press)
     while keypad.waiting:
-        packets.append(keypad.in_place_of(audio(5 + len(packets)), DigitFormat(101, clock_rate)))
+        packets.append(keypad.replace_audio(audio(5 + len(packets)), DtmfFormat(101, clock_rate)))
     return packets
 
 
@@ -47,13 +48,13 @@ def test_a_digit_on_the_wire():
     st.integers(0, 2),
 )
 def test_each_press_is_read_once_from_any_third_of_its_packets(presses, clock_rate, first):
-    reader = DigitReader()
+    reader = DtmfReceiver()
     read = [reader.read(packet) for packet in keyed(presses, clock_rate)[first::3]]
     assert list(filter(None, read)) == [digit for digit, _ in presses]
 
 
 def test_a_long_press_in_segments_is_one_digit():
-    reader = DigitReader()
+    reader = DtmfReceiver()
     segments = [(0, "050affff"), (0xFFFF, "050a00a0"), (0xFFFF, "058a0140")]
     read = [reader.read(RtpPacket(101, 0, stamp, 1, bytes.fromhex(event))) for stamp, event in segments]
     assert read == ["5", None, None]
@@ -61,13 +62,13 @@ def test_a_long_press_in_segments_is_one_digit():
 
 @given(st.binary(max_size=8))
 def test_any_payload_is_a_digit_or_nothing(payload):
-    assert DigitReader().read(RtpPacket(101, 0, 0, 1, payload)) in (None, *DIGITS)
+    assert DtmfReceiver().read(RtpPacket(101, 0, 0, 1, payload)) in (None, *DIGITS)
 
 
 @given(reports, st.binary(min_size=1, max_size=20), st.booleans())
 def test_a_report_survives_the_wire_and_aiortc_reads_it(report, name, leaving):
     data = report.compound(name, leaving=leaving)
-    assert is_rtcp(data) and reports_in(data) == [report]
+    assert is_rtcp(data) and parse_reports(data) == [report]
     first, description, *bye = RtcpPacket.parse(data)
     assert [(each.ssrc, each.packets_lost) for each in first.reports] == [
         (b.ssrc, b.lost) for b in report.blocks
@@ -78,13 +79,13 @@ def test_a_report_survives_the_wire_and_aiortc_reads_it(report, name, leaving):
 
 @given(st.binary() | damaged(COMPOUND) | st.integers(0, len(COMPOUND)).map(lambda size: COMPOUND[:size]))
 def test_any_bytes_are_whole_reports_or_nothing(data):
-    assert sum(8 + 24 * len(report.blocks) for report in reports_in(data)) <= len(data)
+    assert sum(8 + 24 * len(report.blocks) for report in parse_reports(data)) <= len(data)
 
 
 @given(suites, st.data())
 def test_only_what_was_encrypted_is_decrypted_and_only_once(suite, data):
-    encrypter = Encrypter(suite)
-    decrypter = Decrypter(encrypter.key)
+    encrypter = SrtpEncrypter(suite)
+    decrypter = SrtpDecrypter(encrypter.key)
     for plain, control in ((bytes(audio(7)), False), (COMPOUND, True)):
         sealed = (encrypter.rtcp if control else encrypter.rtp)(plain)
         place, mask = data.draw(st.integers(0, len(sealed) - 1)), data.draw(st.integers(1, 255))
@@ -95,8 +96,8 @@ def test_only_what_was_encrypted_is_decrypted_and_only_once(suite, data):
 
 
 def test_endless_new_sources_do_not_pile_up():
-    encrypter = Encrypter(next(iter(SUITES)))
-    decrypter = Decrypter(encrypter.key)
+    encrypter = SrtpEncrypter(next(iter(SUITES)))
+    decrypter = SrtpDecrypter(encrypter.key)
     sealed = [encrypter.rtp(bytes(audio(1, ssrc))) for ssrc in range(200)]
     assert all(decrypter.open(each, control=False) for each in sealed)
     remembered = [decrypter.open(each, control=False) is None for each in (sealed[-1], sealed[0])]

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linesim.line.codecs import PCMA, PCMU, linear
+from linesim.line.codecs import PCMA, PCMU, linear_pcm
 from linesim.transports.connection import Inbound
 from linesim.transports.rtp.packet import COMFORT_NOISE, RtpPacket
-from linesim.transports.rtp.receiver import Receiver
+from linesim.transports.rtp.receiver import RtpReceiver
 from tests.support import virtual
 from tests.support.outside import installed
 
@@ -22,8 +22,8 @@ def received(arrivals, seconds, codecs=None):
 
     async def feed():
         inbound = Inbound(8000)
-        receiver = Receiver(inbound)
-        receiver.codecs, receiver.digit_types = codecs or {0: PCMU}, {101}
+        receiver = RtpReceiver(inbound)
+        receiver.codecs, receiver.dtmf_types = codecs or {0: PCMU}, {101}
         blocks = []
         for at, packet in arrivals:
             blocks.append(inbound.track.take(round((at - 0.1) * 8000))[0])
@@ -125,7 +125,7 @@ def steady(rate, numbers, *, kind=96, at=0.0, sequence=0):
 @pytest.mark.parametrize("rate", [16_000, 44_100, 48_000])
 def test_audio_at_another_rate_keeps_its_time_and_a_loss_its_length(rate):
     _, [(start, gap), (resumed, end)] = received(
-        steady(rate, [*range(300), *range(301, 500)]), 11, {96: linear(rate)}
+        steady(rate, [*range(300), *range(301, 500)]), 11, {96: linear_pcm(rate)}
     )
     assert (start, resumed - gap) == (0, 20)
     assert (gap, end) == pytest.approx((6000, 10_000), abs=2.5)
@@ -134,9 +134,9 @@ def test_audio_at_another_rate_keeps_its_time_and_a_loss_its_length(rate):
 def test_a_tone_at_another_rate_has_no_seams():
     async def feed():
         inbound = Inbound(8000)
-        receiver = Receiver(inbound)
-        receiver.codecs = {96: linear(16_000)}
-        for n, payload in enumerate(linear(16_000).encoder().encode(tone(16_000))):
+        receiver = RtpReceiver(inbound)
+        receiver.codecs = {96: linear_pcm(16_000)}
+        for n, payload in enumerate(linear_pcm(16_000).encoder().encode(tone(16_000))):
             receiver.receive(RtpPacket(96, n, 320 * n, 1, payload), inbound.track.origin + n * 0.02)
         return inbound.track.take(7900)
 
@@ -149,7 +149,7 @@ def test_a_tone_at_another_rate_has_no_seams():
 
 def test_a_change_of_clock_rate_leaves_no_gap():
     packets = steady(16_000, range(50)) + stream(50, at=1, sequence=50, stamp=16_000)
-    _, sounds = received(packets, 3, {96: linear(16_000), 0: PCMU})
+    _, sounds = received(packets, 3, {96: linear_pcm(16_000), 0: PCMU})
     assert sum(end - start for start, end in sounds) > 1997 and sounds[-1][1] == pytest.approx(2000, abs=3)
 
 
@@ -167,7 +167,7 @@ def captured(name):
 def test_a_real_capture_of_30_ms_packets_is_recorded_whole():
     async def feed():
         inbound = Inbound(8000)
-        receiver = Receiver(inbound)
+        receiver = RtpReceiver(inbound)
         receiver.codecs = {8: PCMA}
         for at, packet in packets:
             receiver.receive(packet, inbound.track.origin + at)

@@ -11,8 +11,8 @@ import pytest
 from linesim.clock import now
 from linesim.config.sip import TrunkConfig
 from linesim.transports.connection import CallDeclined, Inbound
-from tests.transports.sip.stack import HOST, failure, loudest, on_virtual_time, sdp_of, speak
-from tests.transports.sip.wire import SDP, reply, request
+from tests.transports.sip.harness import HOST, failure, loudest, on_virtual_time, sdp_of, speak
+from tests.transports.sip.messages import SDP, reply, request
 
 BODY = {"json": {"to": "{number}", "tags": ["{call_id}", 1]}}
 FROM_FAR = {"calls_from": "far"}

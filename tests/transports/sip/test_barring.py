@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from linesim.config.model import AgentConfig
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
-from linesim.transports.addresses import transport_for
 from linesim.transports.connection import Target
-from tests.transports.sip.stack import HOST, failure, on_virtual_time
-from tests.transports.sip.wire import reply
+from linesim.transports.registry import transport_for
+from tests.transports.sip.harness import HOST, failure, on_virtual_time
+from tests.transports.sip.messages import reply
 
 TRUNK = TrunkConfig(address="trunk.invalid", username="acct", password="sesame")
 

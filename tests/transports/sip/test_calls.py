@@ -14,11 +14,10 @@ from linesim.line.codecs import PCMA, PCMU
 from linesim.transports.connection import Inbound
 from linesim.transports.rtp.packet import RtpPacket
 from linesim.transports.sip.incoming import SipServer
-from linesim.transports.sip.outgoing import SipCall
-from linesim.transports.sip.peer import Peer
-from linesim.transports.sip.sdp import Description
-from linesim.transports.sip.udp import UdpSocket
-from tests.transports.sip.stack import (
+from linesim.transports.sip.outgoing import OutgoingSipCall
+from linesim.transports.sip.sdp import SessionDescription
+from linesim.transports.sip.transport import SipPeer, UdpSocket
+from tests.transports.sip.harness import (
     HOST,
     LossyRelay,
     failure,
@@ -28,7 +27,7 @@ from tests.transports.sip.stack import (
     sdp_of,
     speak,
 )
-from tests.transports.sip.wire import SDP, reply, request
+from tests.transports.sip.messages import SDP, reply, request
 
 
 @pytest.fixture(autouse=True)
@@ -100,7 +99,7 @@ async def test_a_host_name_is_resolved_and_loopback_is_called_from_loopback(stac
     call, opening = stack.dial(f"sip:agent@agent.test:{far.port}")
     invite = await far.expect("INVITE")
     assert invite.uri == f"sip:agent@agent.test:{far.port}"
-    assert invite.via.host == Description.parse(invite.body).host == HOST
+    assert invite.via.host == SessionDescription.parse(invite.body).host == HOST
     if sys.platform == "linux":  # a socket bound to every address would hold this one too
         with socket.socket(type=socket.SOCK_DGRAM) as neighbour:
             neighbour.bind(("127.0.0.77", invite.via.port))
@@ -122,7 +121,7 @@ async def test_a_host_name_is_resolved_and_loopback_is_called_from_loopback(stac
 @on_virtual_time
 async def test_a_call_that_cannot_be_placed_sends_nothing(stack, address, options, stage, reason):
     far = await stack.far()
-    error = await failure(stack.dial(address.format(far.port), make=SipCall, **options)[1])
+    error = await failure(stack.dial(address.format(far.port), make=OutgoingSipCall, **options)[1])
     await asyncio.sleep(1)
     assert reason in error.reason
     assert (error.stage, far.received.empty()) == (stage, True)
@@ -220,7 +219,7 @@ async def test_what_overtakes_the_answer_is_kept_and_only_ringback_is_marked_as_
     far.send(reply(invite, "183 Progress", body=sdp_of(media) if ringback else b""))
     await asyncio.sleep(0.1)
     [payload] = PCMU.encoder().encode(np.full(160, 0.5, np.float32))
-    media.send(bytes(RtpPacket(0, 1, 0, 1, payload)), Description.parse(invite.body).media[0].port)
+    media.send(bytes(RtpPacket(0, 1, 0, 1, payload)), SessionDescription.parse(invite.body).media[0].port)
     await asyncio.sleep(0.1)
     assert (stack.ours.early_media, opening.done()) == (ringback, False)
     far.send(reply(invite, "200 OK", body=sdp_of(media)))
@@ -275,7 +274,7 @@ async def test_an_invite_without_an_offer_gets_ours(stack):
     call = await stack.ringing.get()
     opening = asyncio.create_task(call.open(stack.ours))
     ok = await far.expect(200)
-    assert Description.parse(ok.body).media[0].formats[:2] == ("0", "8")
+    assert SessionDescription.parse(ok.body).media[0].formats[:2] == ("0", "8")
     far.send(request("ACK", branch="2", tag=ok.to.tag, body=sdp_of(media).replace(b"AVP 0", b"AVP 8")))
     await opening
     await speak(call, 0.5)
@@ -309,10 +308,10 @@ async def test_an_answer_that_is_never_acknowledged_fails(stack):
 @linux_only
 @on_virtual_time
 async def test_news_of_one_dead_peer_does_not_cost_another_its_datagram(stack):
-    far, dead, unreachable = await stack.far(), Peer(HOST, stack.dead_port()), []
+    far, dead, unreachable = await stack.far(), SipPeer(HOST, stack.dead_port()), []
     udp = UdpSocket(HOST, 0, lambda *_: None, lambda peer, _: unreachable.append(peer))
     udp.send(b"first", dead)
-    udp.send(b"second", Peer(HOST, far.port))
+    udp.send(b"second", SipPeer(HOST, far.port))
     await asyncio.sleep(0.1)
     udp.close()
     assert (far.received.get_nowait(), unreachable) == (b"second", [dead])

@@ -9,12 +9,12 @@ from scipy.signal import correlate
 
 from linesim.audio.files import read_audio
 from linesim.audio.samples import Audio
-from linesim.line import ffmpeg_codecs
-from linesim.line.band import in_band
-from linesim.line.chance import Chance
+from linesim.line import codec_bindings
+from linesim.line.acoustics import band_limited
 from linesim.line.codecs import CODECS
 from linesim.line.conditions import Line
-from linesim.line.renderer import LinePlan, Renderer
+from linesim.line.renderer import LinePlan, LineRenderer
+from linesim.line.seeding import SeededRandom
 from linesim.transports.connection import Inbound, Target
 from linesim.transports.sip.connect import connect
 from tests.support.baresip import baresip
@@ -36,14 +36,14 @@ def likeness(heard, source):
 
 def speech(name, rate):
     return Audio(
-        in_band(read_audio(human_speech(name)), 8000).at(rate).samples[rate // 5 :][: 2 * rate] / 2, rate
+        band_limited(read_audio(human_speech(name)), 8000).at(rate).samples[rate // 5 :][: 2 * rate] / 2, rate
     )
 
 
 async def exchange(peer, codec, ours):
     """Returns what we heard."""
     call, inbound = connect(Target(peer.address, "call-1", codec)), Inbound(ours.rate)
-    renderer = Renderer(LinePlan.of(Line(codec=codec), Chance(), ours.rate))
+    renderer = LineRenderer(LinePlan.of(Line(codec=codec), SeededRandom(), ours.rate))
     try:
         await call.open(inbound)
         assert call.wire.codec.name == codec
@@ -62,9 +62,9 @@ def run(coroutine):
 @pytest.fixture
 def g726_packed_as_baresip_does(monkeypatch):
     """It packs G726-32 from the high bits down, against RFC 3551. So it can check all but our packing."""
-    context = ffmpeg_codecs._context
+    context = codec_bindings._ffmpeg_context
     monkeypatch.setattr(
-        ffmpeg_codecs, "_context", lambda name, *rest: context(name.removesuffix("le"), *rest)
+        codec_bindings, "_ffmpeg_context", lambda name, *rest: context(name.removesuffix("le"), *rest)
     )
 
 

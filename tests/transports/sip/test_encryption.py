@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from linesim.config.sip import TrunkConfig
-from tests.transports.sip.stack import HOST, failure, on_virtual_time, sdp_of
-from tests.transports.sip.test_streams import certified
-from tests.transports.sip.wire import reply, request
+from tests.transports.sip.harness import HOST, failure, on_virtual_time, sdp_of
+from tests.transports.sip.messages import reply, request
+from tests.transports.sip.test_tcp_tls import certified
 
 SDP_TYPE = "Content-Type: application/sdp\r\n"
 

@@ -11,7 +11,7 @@ import soundfile
 from linesim.config.model import AgentConfig
 from linesim.config.sip import TrunkConfig
 from linesim.line.codecs import PCMA, PCMU
-from linesim.line.packets import Packet
+from linesim.line.network import Packet
 from linesim.transports.connection import CallFailed, Inbound, Target
 from linesim.transports.sip.connect import connect
 from linesim.transports.sip.incoming import SipServer

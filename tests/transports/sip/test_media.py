@@ -10,23 +10,23 @@ import socket
 import numpy as np
 import pytest
 
-from linesim.config.media import MediaSettings
+from linesim.config.sip import MediaSettings
 from linesim.line.codecs import OPUS, PCMA, PCMU
-from linesim.line.packets import Packet
+from linesim.line.network import Packet
 from linesim.transports.connection import Inbound
 from linesim.transports.rtp.packet import RtpPacket
-from linesim.transports.rtp.ports import bind_pair
-from linesim.transports.rtp.rtcp import reports_in
-from linesim.transports.sip.media import MediaLeg
-from linesim.transports.sip.negotiation import NoAgreement, agree
+from linesim.transports.rtp.rtcp import parse_reports
+from linesim.transports.rtp.udp import bind_port_pair
+from linesim.transports.sip.media import MediaSession
+from linesim.transports.sip.offer_answer import NegotiationError, negotiate
 from tests.support import virtual
-from tests.transports.sip.wire import SDP
+from tests.transports.sip.messages import SDP
 
 HOST = "127.0.0.1"
 DIGIT_SDP = SDP.replace(b"AVP 0", b"AVP 0 99") + b"a=rtpmap:99 telephone-event/8000\r\n"
 
 
-class Leg(MediaLeg):
+class Leg(MediaSession):
     def __init__(self, tls=False, **settings):
         self.notes = []
         self.inbound = Inbound(8000, lambda kind, facts: self.notes.append(facts.get("text", kind)))
@@ -47,7 +47,7 @@ class Far:
     """A bare pair of sockets."""
 
     def __init__(self):
-        self.media, self.control = bind_pair(HOST, range(30_002, 32_000, 2))
+        self.media, self.control = bind_port_pair(HOST, range(30_002, 32_000, 2))
         self._sequence = 0
 
     def sdp(self, template=SDP):
@@ -89,13 +89,13 @@ def on_virtual_time(test):
 
 def joined(own, codec=PCMU, edit=lambda sdp: sdp, **settings):
     caller, agent = own(Leg(**settings)), own(Leg())
-    caller.take_answer(agent.answer(agree(edit(caller.offer(codec)))))
+    caller.take_answer(agent.answer(negotiate(edit(caller.offer(codec)))))
     return caller, agent
 
 
 def facing(own, template=SDP):
     leg, far = own(Leg()), own(Far())
-    address = agree(leg.offer(PCMU)).remote
+    address = negotiate(leg.offer(PCMU)).remote
     leg.take_answer(far.sdp(template))
     return leg, far, address
 
@@ -124,7 +124,7 @@ async def test_audio_digits_and_reports_go_both_ways(own, srtp, removed):
         0.5,
     )
     assert (agent.inbound.packets, agent.inbound.packets_lost, caller.inbound.far_end_lost) == (446, 4, 4)
-    assert (agent.inbound.far_end_lost, caller.agreement.crypto is None) == (1, srtp == "off")
+    assert (agent.inbound.far_end_lost, caller.remote_media.crypto is None) == (1, srtp == "off")
 
 
 @on_virtual_time
@@ -174,7 +174,7 @@ async def test_reports_count_both_ways_and_the_last_says_goodbye(own, monkeypatc
     await leg.talk(4, lost={1})
     leg.close()
     first, *_, last = drained(far.control)
-    [idle], [busy] = reports_in(first), reports_in(last)
+    [idle], [busy] = parse_reports(first), parse_reports(last)
     assert (idle.sender, idle.blocks[0][:4]) == (None, (1, 64, 2, 8))
     assert (busy.sender[2:], last[-8:]) == ((4, 640), b"\x81\xcb\0\1" + far.packets()[0].ssrc.to_bytes(4))
 
@@ -246,7 +246,7 @@ async def test_hold_stops_the_audio_and_costs_no_numbers(own, hold, direction):
 async def test_the_codec_changes_only_when_it_must_and_a_refusal_changes_nothing(own):
     leg, far, _ = facing(own)
     kept = leg.reanswer(far.sdp().replace(b"AVP 0", b"AVP 8 0"))
-    with pytest.raises(NoAgreement, match="no codec in common"):
+    with pytest.raises(NegotiationError, match="no codec in common"):
         leg.reanswer(SDP.replace(b"AVP 0", b"AVP 18"))
     await leg.talk(1)
     changed = leg.reanswer(far.sdp().replace(b"AVP 0", b"AVP 8"))
@@ -275,7 +275,7 @@ async def test_either_side_may_offer_again_and_an_unchanged_offer_keeps_its_vers
 async def test_a_new_key_is_followed_but_encryption_is_not_given_up(own):
     caller, agent = joined(own, srtp="required")
     await caller.talk(2)
-    with pytest.raises(NoAgreement, match="does not encrypt"):
+    with pytest.raises(NegotiationError, match="does not encrypt"):
         agent.reanswer(SDP)
     successor = own(Leg(srtp="required"))
     successor.take_answer(agent.reanswer(successor.offer(PCMU)))
@@ -297,7 +297,7 @@ async def test_a_wrong_key_gives_no_noise_and_a_warning(own):
 @on_virtual_time
 async def test_a_greeting_that_overtakes_the_answer_is_kept_whole(own, srtp):
     caller, agent = own(Leg(srtp=srtp)), own(Leg())
-    answer = agent.answer(agree(caller.offer(PCMU)))
+    answer = agent.answer(negotiate(caller.offer(PCMU)))
     await agent.talk(5)
     caller.take_answer(answer)
     assert caller.inbound.track.take(800)[0] == pytest.approx(0.5, abs=0.02)
@@ -307,9 +307,9 @@ async def test_a_greeting_that_overtakes_the_answer_is_kept_whole(own, srtp):
 @on_virtual_time
 async def test_early_media_is_decoded_and_marked_and_nothing_is_sent(own, srtp):
     caller, network, agent = own(Leg(srtp=srtp)), own(Leg()), own(Leg())
-    offer = agree(caller.offer(PCMU))
-    caller.take_early_media(b"senseless")
-    caller.take_early_media(network.answer(offer).replace(b"sendrecv", b"sendonly"))
+    offer = negotiate(caller.offer(PCMU))
+    caller.apply_early_media(b"senseless")
+    caller.apply_early_media(network.answer(offer).replace(b"sendrecv", b"sendonly"))
     caller.send(Packet(b"\x20" * 160, PCMU))
     await network.talk(400)
     assert (caller.loudest(), caller.inbound.early_media) == (0.5, True)
@@ -324,9 +324,9 @@ async def test_early_media_is_decoded_and_marked_and_nothing_is_sent(own, srtp):
 async def test_the_port_range_is_kept_to_and_says_when_it_is_used_up(own):
     host, settings = "127.0.0.61", MediaSettings(rtp_ports="9001-9008")
     own(socket.socket(type=socket.SOCK_DGRAM)).bind((host, 9005))
-    legs = [own(MediaLeg(host, Inbound(8000), settings)) for _ in range(2)]
-    assert {agree(leg.offer(PCMU)).remote[1] for leg in legs} == {9002, 9006}
+    legs = [own(MediaSession(host, Inbound(8000), settings)) for _ in range(2)]
+    assert {negotiate(leg.offer(PCMU)).remote[1] for leg in legs} == {9002, 9006}
     with pytest.raises(OSError, match=r"9002-9007 are used up.*widen rtp_ports"):
-        MediaLeg(host, Inbound(8000), settings)
+        MediaSession(host, Inbound(8000), settings)
     legs[0].close()
-    own(MediaLeg(host, Inbound(8000), settings))
+    own(MediaSession(host, Inbound(8000), settings))

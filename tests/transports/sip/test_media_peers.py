@@ -9,7 +9,7 @@ import soundfile
 
 from linesim.config.model import AgentConfig
 from linesim.line.codecs import OPUS
-from linesim.line.packets import Packet
+from linesim.line.network import Packet
 from linesim.transports.connection import Inbound, Target
 from linesim.transports.sip.connect import connect
 from linesim.transports.sip.incoming import SipServer

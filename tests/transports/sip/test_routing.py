@@ -11,9 +11,9 @@ import dns.rrset
 import pytest
 
 from linesim.config.sip import TrunkConfig
-from linesim.transports.sip.trace import without_secrets
-from tests.transports.sip.stack import HOST, failure, on_virtual_time, sdp_of
-from tests.transports.sip.wire import reply
+from linesim.transports.sip.call import redact_message
+from tests.transports.sip.harness import HOST, failure, on_virtual_time, sdp_of
+from tests.transports.sip.messages import reply
 
 LOGIN = {"username": "tester", "password": "sesame"}
 CHALLENGE = 'WWW-Authenticate: Digest realm="shop", nonce="n"\r\n'
@@ -186,7 +186,7 @@ async def test_the_trace_keeps_each_message_less_its_secrets(stack, trace):
 
 
 def test_what_cannot_be_read_is_not_traced():
-    assert without_secrets(b"Authorization: hush", set()) == "(19 bytes that are not SIP)"
+    assert redact_message(b"Authorization: hush", set()) == "(19 bytes that are not SIP)"
 
 
 @pytest.mark.parametrize(

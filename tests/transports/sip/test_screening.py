@@ -9,9 +9,9 @@ from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
 from linesim.transports.connection import Target
 from linesim.transports.sip.connect import connect
-from tests.transports.sip.stack import HOST, failure, on_virtual_time, sdp_of
+from tests.transports.sip.harness import HOST, failure, on_virtual_time, sdp_of
+from tests.transports.sip.messages import reply, request
 from tests.transports.sip.test_awaited import dialler, port  # noqa: F401
-from tests.transports.sip.wire import reply, request
 
 STRANGER = "+15555550142"
 

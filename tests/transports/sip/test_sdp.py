@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linesim.config.media import MediaSettings
+from linesim.config.sip import MediaSettings
 from linesim.line.codecs import CODECS, OPUS, PCMA, PCMU
 from linesim.transports.connection import Inbound
-from linesim.transports.sip.grammar import SipSyntaxError
-from linesim.transports.sip.media import MediaLeg
-from linesim.transports.sip.negotiation import NoAgreement, agree
-from linesim.transports.sip.sdp import Description, Media, without_keys
+from linesim.transports.sip.media import MediaSession
+from linesim.transports.sip.offer_answer import NegotiationError, negotiate
+from linesim.transports.sip.sdp import MediaDescription, SessionDescription, _redact_keys
+from linesim.transports.sip.syntax import SipSyntaxError
 from tests.support import virtual
-from tests.transports.sip.wire import SDP, damaged
+from tests.transports.sip.messages import SDP, damaged
 
 RICH = (
     b"v=0\no=- 1 1 IN IP4 127.0.0.9\ns= \nc=IN IP4 127.0.0.9\nt=5 6\n"
@@ -30,14 +30,16 @@ SECURE = SDP.replace(b"AVP", b"SAVP") + b"a=crypto:7 AES_CM_128_HMAC_SHA1_32 " +
 words = st.from_regex(r"[A-Za-z0-9/-]{1,8}", fullmatch=True)
 hosts = st.none() | st.ip_addresses().map(str)
 attributes = st.lists(st.tuples(words, st.none() | words), max_size=3).map(tuple)
-media = st.builds(Media, words, st.integers(0, 65535), words, st.lists(words).map(tuple), hosts, attributes)
+media = st.builds(
+    MediaDescription, words, st.integers(0, 65535), words, st.lists(words).map(tuple), hosts, attributes
+)
 
 
 def written(write, *, secure_signalling=False, **settings):
     """The SDP that a new leg writes, with 4000 for its port."""
 
     async def scenario():
-        leg = MediaLeg(
+        leg = MediaSession(
             "127.0.0.1", Inbound(8000), MediaSettings(**settings), secure_signalling=secure_signalling
         )
         with contextlib.closing(leg):
@@ -67,14 +69,14 @@ def test_the_offer_puts_the_preferred_codec_first_and_names_the_public_address()
 def test_opus_is_offered_from_its_record_with_digits_on_both_clocks():
     sdp = offer(OPUS)
     assert b"AVP 96 0 8 101 102\r\na=rtpmap:96 opus/48000/2\r\na=fmtp:96 useinbandfec=1\r\n" in sdp
-    assert b"AVP 96 102\r\n" in answer(agree(sdp))
+    assert b"AVP 96 102\r\n" in answer(negotiate(sdp))
 
 
 @pytest.mark.parametrize(
     "codec", [*CODECS.values(), replace(PCMA, rtp_name="")], ids=lambda codec: codec.name
 )
 def test_every_codec_is_agreed_on_and_one_with_no_rtp_name_means_pcmu(codec):
-    assert agree(answer(agree(offer(codec)))).codec is (codec if codec.rtp_name else PCMU)
+    assert negotiate(answer(negotiate(offer(codec)))).codec is (codec if codec.rtp_name else PCMU)
 
 
 @pytest.mark.parametrize(
@@ -94,23 +96,23 @@ def test_the_offer_follows_the_srtp_setting(srtp, tls, protocol, keys):
 
 
 def test_the_answer_takes_the_tag_and_the_suite_with_a_key_of_its_own():
-    sdp = answer(agree(SECURE))
+    sdp = answer(negotiate(SECURE))
     assert b"RTP/SAVP 0" in sdp and b"a=crypto:7 AES_CM_128_HMAC_SHA1_32 inline:" in sdp and KEY not in sdp
-    assert b"crypto" not in answer(agree(SECURE.replace(b"SAVP", b"AVP")), srtp="off")
+    assert b"crypto" not in answer(negotiate(SECURE.replace(b"SAVP", b"AVP")), srtp="off")
 
 
 @pytest.mark.parametrize(
     ("sdp", "srtp", "reason"), [(SDP, "required", "not encrypt"), (SECURE, "off", "wants enc")]
 )
 def test_a_setting_that_was_given_is_held_to_when_answering(sdp, srtp, reason):
-    with pytest.raises(NoAgreement, match=reason):
-        answer(agree(sdp), srtp=srtp)
+    with pytest.raises(NegotiationError, match=reason):
+        answer(negotiate(sdp), srtp=srtp)
 
 
 def test_keys_are_kept_out_of_messages():
-    with pytest.raises(NoAgreement) as caught:
-        agree(SDP + KEY)
-    assert "Secret" not in str(caught.value) + without_keys(SECURE.decode()) + repr(agree(SECURE).crypto)
+    with pytest.raises(NegotiationError) as caught:
+        negotiate(SDP + KEY)
+    assert "Secret" not in str(caught.value) + _redact_keys(SECURE.decode()) + repr(negotiate(SECURE).crypto)
 
 
 @pytest.mark.parametrize(
@@ -124,16 +126,16 @@ def test_keys_are_kept_out_of_messages():
     ],
 )
 def test_where_reports_go(sdp, control):
-    assert agree(sdp).control == control
+    assert negotiate(sdp).control == control
 
 
 def test_a_static_payload_type_needs_no_rtpmap():
-    agreement = agree(SDP)
+    agreement = negotiate(SDP)
     assert (agreement.remote, agreement.formats.codecs) == (("127.0.0.1", 4000), {0: PCMU})
 
 
 def test_the_answer_takes_one_stream_and_turns_down_the_others():
-    agreement = agree(RICH)
+    agreement = negotiate(RICH)
     assert (agreement.remote, agreement.formats.codecs) == (("127.0.0.3", 5004), {97: PCMA, 0: PCMU})
     assert answer(agreement).endswith(
         b"t=5 6\r\nm=video 0 RTP/AVP 31\r\nm=audio 0 RTP/SAVP 0\r\nm=audio 4000 RTP/AVP 97 101\r\n"
@@ -143,7 +145,7 @@ def test_the_answer_takes_one_stream_and_turns_down_the_others():
 
 
 def test_a_far_end_that_only_listens_is_answered_with_sendonly():
-    assert answer(agree(SDP + b"a=recvonly\r\n")).endswith(b"a=sendonly\r\n")
+    assert answer(negotiate(SDP + b"a=recvonly\r\n")).endswith(b"a=sendonly\r\n")
 
 
 @pytest.mark.parametrize(
@@ -169,13 +171,13 @@ def test_a_far_end_that_only_listens_is_answered_with_sendonly():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_sdp_that_leaves_no_way_to_talk(sdp, reason):
-    with pytest.raises(NoAgreement, match=reason):
-        agree(sdp)
+    with pytest.raises(NegotiationError, match=reason):
+        negotiate(sdp)
 
 
-@given(st.builds(Description, words, hosts, st.lists(media, max_size=3).map(tuple), attributes))
+@given(st.builds(SessionDescription, words, hosts, st.lists(media, max_size=3).map(tuple), attributes))
 def test_a_description_survives_the_round_trip(description):
-    assert Description.parse(bytes(description)) == description
+    assert SessionDescription.parse(bytes(description)) == description
 
 
 @given(
@@ -186,12 +188,12 @@ def test_a_description_survives_the_round_trip(description):
 )
 def test_senseless_sdp_is_refused_or_else_answered(data):
     try:
-        assert isinstance(Description.parse(data), Description)
-        agreement = agree(data)
-    except (SipSyntaxError, NoAgreement) as error:
+        assert isinstance(SessionDescription.parse(data), SessionDescription)
+        agreement = negotiate(data)
+    except (SipSyntaxError, NegotiationError) as error:
         assert str(error).isprintable()
     else:
-        assert agree(answer(agreement)).codec is agreement.codec
+        assert negotiate(answer(agreement)).codec is agreement.codec
 
 
 @pytest.mark.parametrize(

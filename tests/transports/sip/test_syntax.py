@@ -5,12 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linesim.errors import LinesimError
-from linesim.transports.sip.grammar import SipSyntaxError
-from linesim.transports.sip.headers import Address, Headers, Via
-from linesim.transports.sip.message import Request, Response, parse
-from linesim.transports.sip.uri import SipUri
+from linesim.transports.sip.message import SipRequest, SipResponse, parse_message
+from linesim.transports.sip.syntax import Headers, NameAddr, SipSyntaxError, SipUri, Via
 from tests.support.outside import reference
-from tests.transports.sip.wire import INVITE, damaged
+from tests.transports.sip.messages import INVITE, damaged
 
 tokens = st.from_regex(r"[a-z0-9.!*_+~-]{1,8}", fullmatch=True)
 hosts = st.ip_addresses().map(str) | st.from_regex(r"([a-z0-9-]{1,6}\.){0,2}[a-z]{1,6}", fullmatch=True)
@@ -19,7 +17,7 @@ parameters = st.lists(st.tuples(tokens, st.none() | tokens), max_size=3).map(tup
 values = st.text(st.characters(codec="utf-8", exclude_characters="\r\n"), max_size=30).map(str.strip)
 uris = st.builds(SipUri, hosts, ports, st.none() | tokens, st.none(), parameters, st.just("") | tokens)
 vias = st.builds(Via, st.sampled_from(["UDP", "TLS"]), hosts, ports, parameters)
-addresses = st.builds(Address, uris.map(str), parameters, st.sampled_from(["", "Al B", r'"a, <b>; \" c"']))
+addresses = st.builds(NameAddr, uris.map(str), parameters, st.sampled_from(["", "Al B", r'"a, <b>; \" c"']))
 
 
 @pytest.mark.parametrize(
@@ -41,18 +39,18 @@ addresses = st.builds(Address, uris.map(str), parameters, st.sampled_from(["", "
     ],
 )
 def test_the_valid_messages_of_rfc_4475_parse(name, start, sequence, body_bytes):
-    message = parse(reference(f"sip-messages/{name}.dat").read_bytes())
-    assert (message.method if isinstance(message, Request) else message.status) == start
+    message = parse_message(reference(f"sip-messages/{name}.dat").read_bytes())
+    assert (message.method if isinstance(message, SipRequest) else message.status) == start
     assert (message.cseq.number, len(message.body)) == (sequence, body_bytes)
-    assert parse(bytes(message)) == message
+    assert parse_message(bytes(message)) == message
     for via in message.headers.items("Via"):
         assert Via.parse(via).host
-    if isinstance(message, Request):
+    if isinstance(message, SipRequest):
         assert str(SipUri.parse(message.uri)) == message.uri
 
 
 def test_compact_names_folding_and_lists():
-    message = parse(
+    message = parse_message(
         b"\r\nOPTIONS sip:a@127.0.0.1 SIP/2.0\r\n"
         b"v: SIP / 2.0 / udp one : 5070 ; Branch = z9hG4bK1 ,\r\n\tSIP/2.0/TCP [::1]\r\n"
         b"VIA: SIP/2.0/UDP three\n"
@@ -85,7 +83,7 @@ def test_compact_names_folding_and_lists():
 )
 def test_a_malformed_message_is_refused(old, new, reason):
     with pytest.raises(SipSyntaxError, match=reason):
-        parse(INVITE.replace(old, new))
+        parse_message(INVITE.replace(old, new))
 
 
 @pytest.mark.parametrize("text", ["a\r\nVia: b", "a\nb", "a\rb", "a\ud800"])
@@ -93,8 +91,8 @@ def test_nothing_can_carry_a_line_break_into_a_message(text):
     for build in (
         lambda: Headers((("X", text),)),
         lambda: Headers(((text, "x"),)),
-        lambda: Request("BYE", f"sip:{text}", headers=Headers(())),
-        lambda: Response(200, text, headers=Headers(())),
+        lambda: SipRequest("BYE", f"sip:{text}", headers=Headers(())),
+        lambda: SipResponse(200, text, headers=Headers(())),
         lambda: SipUri.parse(f"sip:{text}@host"),
     ):
         with pytest.raises(SipSyntaxError) as error:
@@ -139,22 +137,22 @@ def test_a_message_survives_the_round_trip(via, party, uri, extra, body, phrase)
     required = {"Via": via, "From": party, "To": party, "Call-ID": "c", "CSeq": "1 INFO"}
     fields = [(name, str(value)) for name, value in required.items()] + [(f"X-{n}", v) for n, v in extra]
     parts = {"headers": Headers(tuple(fields)), "body": body}
-    for message in (Request("INFO", str(uri), **parts), Response(486, phrase, **parts)):
-        assert parse(bytes(message)) == message
+    for message in (SipRequest("INFO", str(uri), **parts), SipResponse(486, phrase, **parts)):
+        assert parse_message(bytes(message)) == message
 
 
 def test_every_truncation_is_refused():
-    whole = bytes(parse(INVITE))
+    whole = bytes(parse_message(INVITE))
     for length in range(len(whole)):
         with pytest.raises(SipSyntaxError):
-            parse(whole[:length])
+            parse_message(whole[:length])
 
 
 @given(st.binary() | damaged(INVITE))
 def test_a_senseless_message_is_refused_or_else_read_consistently(data):
     with contextlib.suppress(SipSyntaxError):
-        message = parse(data)
-        assert parse(bytes(message)) == message
+        message = parse_message(data)
+        assert parse_message(bytes(message)) == message
 
 
 @given(
@@ -164,7 +162,7 @@ def test_a_senseless_message_is_refused_or_else_read_consistently(data):
     ).map(lambda data: data.decode("latin-1"))
 )
 def test_a_senseless_value_is_refused_with_a_printable_reason(text):
-    for kind in (SipUri, Via, Address):
+    for kind in (SipUri, Via, NameAddr):
         try:
             assert isinstance(kind.parse(text), kind)
         except SipSyntaxError as error:

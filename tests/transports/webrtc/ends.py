@@ -9,9 +9,9 @@ import pytest
 
 from linesim.clock import TICK_S, now
 from linesim.config.model import AgentConfig
-from linesim.line.packets import Packet
+from linesim.line.network import Packet
 from linesim.transports.connection import CallFailed, Connection, Inbound, Target
-from linesim.transports.webrtc.connect import connect
+from linesim.transports.webrtc.outgoing import connect
 from linesim.transports.webrtc.server import WebRtcServer
 
 RATE = 16_000

@@ -12,8 +12,8 @@ from linesim.clock import now
 from linesim.errors import LinesimError
 from linesim.transports.connection import CallFailed
 from linesim.transports.webrtc import server
-from linesim.transports.webrtc.connect import connect
-from linesim.transports.webrtc.messages import rtvi
+from linesim.transports.webrtc.outgoing import connect
+from linesim.transports.webrtc.rtvi import rtvi_message
 from tests.support.virtual import run
 from tests.transports.webrtc.ends import (
     RATE,
@@ -92,7 +92,7 @@ def test_a_delayed_packet_is_overtaken():
 def test_the_answering_end_takes_pipecats_dtmf_message():
     async def scenario():
         async with both_ends() as (caller, agent):
-            caller.call._channel.send(rtvi("dtmf", buttons=["4", 5, "x", "#"]))
+            caller.call._channel.send(rtvi_message("dtmf", buttons=["4", 5, "x", "#"]))
             await asyncio.sleep(0.1)
             return agent.inbound.digits
 

@@ -16,7 +16,7 @@ from linesim.config.model import AgentConfig
 from linesim.errors import LinesimError
 from linesim.transports.connection import Target
 from linesim.transports.webrtc import sdp
-from linesim.transports.webrtc.connect import connect
+from linesim.transports.webrtc.outgoing import connect
 from tests.support.virtual import run
 from tests.transports.webrtc.ends import End, both_ends, failure, other_tasks, pick_up, serving, target
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from linesim.transports.agent_log.parse import log_of
+from linesim.transports.agent_log.parse import log_from_events
 from tests.support.outside import pipecat_python
 from tests.transports.webrtc.ends import calling, pitch, target, until
 
@@ -44,7 +44,7 @@ def bot(tmp_path_factory):
 
 
 def logged(caller, kind):
-    return log_of(caller.inbound.log or []).of(kind)
+    return log_from_events(caller.inbound.log or []).of(kind)
 
 
 async def order(caller):
@@ -76,7 +76,7 @@ def test_a_whole_call_and_its_log(bot):
     assert caller.call.wire.codec.name == "opus" and caller.call.wire.digits
     assert pitch(caller.heard()[0]) == pytest.approx(600, abs=10)
     assert caller.inbound.far_end_lost == 1
-    assert log_of(caller.inbound.log).ended
+    assert log_from_events(caller.inbound.log).ended
     assert [event.text for event in logged(caller, "heard")] == ["two rolls", "key 5", "key #"]
     assert [event.text for event in logged(caller, "said")] == ["Two rolls it is."]
     assert [(event.name, event.args) for event in logged(caller, "tool")] == [("place_order", {"qty": 2})]
@@ -97,7 +97,7 @@ def test_a_session_from_start_on_g711_which_the_bot_ends(bot):
     caller = asyncio.run(scenario())
     assert caller.call.wire.codec.name == "pcmu"
     assert pitch(caller.heard()[0]) == pytest.approx(600, abs=10)
-    assert caller.inbound.hung_up and log_of(caller.inbound.log).ended
+    assert caller.inbound.hung_up and log_from_events(caller.inbound.log).ended
     assert "/sessions/" in caller.noted("trace")
 
 
@@ -108,5 +108,5 @@ def test_pipecats_default_hides_tools_so_the_log_never_ends(bot):
         return caller
 
     caller = asyncio.run(scenario())
-    assert logged(caller, "outcome") and not log_of(caller.inbound.log).ended
+    assert logged(caller, "outcome") and not log_from_events(caller.inbound.log).ended
     assert "function_call_report_level" in caller.noted("warning")

@@ -9,25 +9,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyee import EventEmitter
 
-from linesim.transports.agent_log.parse import MAX_EVENTS, log_of
-from linesim.transports.webrtc.channel import ClientChannel
-from linesim.transports.webrtc.messages import PEER_LEFT, rtvi
+from linesim.transports.agent_log.parse import MAX_EVENTS, log_from_events
+from linesim.transports.webrtc.rtvi import PEER_LEFT, ClientChannel, rtvi_message
 from tests.support.virtual import run
 from tests.transports.webrtc.ends import End
 
-HEARD = rtvi("user-input", text="yes", input_type="transcription", final=True)
-HEARD_AS_OF_OLD = rtvi("user-transcription", text="yes", final=True)
-STARTED = rtvi("llm-function-call-started")
-STOPPED = rtvi("llm-function-call-stopped", tool_call_id="1")
+HEARD = rtvi_message("user-input", text="yes", input_type="transcription", final=True)
+HEARD_AS_OF_OLD = rtvi_message("user-transcription", text="yes", final=True)
+STARTED = rtvi_message("llm-function-call-started")
+STOPPED = rtvi_message("llm-function-call-stopped", tool_call_id="1")
 
 
 def tool(**data):
-    return rtvi("llm-function-call-in-progress", tool_call_id="1", **data)
+    return rtvi_message("llm-function-call-in-progress", tool_call_id="1", **data)
 
 
 def segment(number, status, so_far=""):
     progress = {"accumulated_text": so_far}
-    return rtvi(
+    return rtvi_message(
         "bot-output", text="One two.", segment_id=number, spoken_status=status, spoken_progress=progress
     )
 
@@ -60,7 +59,7 @@ def after(messages, *, responsive=True, broken=False):
 
 
 def log_after(*messages, **how):
-    return log_of(after(messages, **how).inbound.log)
+    return log_from_events(after(messages, **how).inbound.log)
 
 
 def texts(log, kind):
@@ -72,7 +71,7 @@ def test_without_rtvi_there_is_no_log():
 
 
 def test_each_thing_heard_counts_once_and_a_repeat_counts_again():
-    interim = rtvi("user-transcription", text="ye", final=False)
+    interim = rtvi_message("user-transcription", text="ye", final=False)
     log = log_after(interim, HEARD, HEARD_AS_OF_OLD, HEARD, HEARD_AS_OF_OLD)
     assert texts(log, "heard") == ["yes", "yes"] and log.ended
     assert texts(log_after(HEARD_AS_OF_OLD), "heard") == ["yes"]
@@ -80,29 +79,31 @@ def test_each_thing_heard_counts_once_and_a_repeat_counts_again():
 
 def test_a_segment_is_said_once_and_only_as_far_as_it_got():
     log = log_after(
-        *(segment(1, "new"), segment(1, "in-progress", "One"), rtvi("bot-tts-text", text="One")),
-        *(rtvi("bot-stopped-speaking"), segment(1, "completed"), segment(1, "completed")),
-        *(segment(2, "in-progress", "One"), segment(3, "new"), rtvi("bot-interrupted")),
+        *(segment(1, "new"), segment(1, "in-progress", "One"), rtvi_message("bot-tts-text", text="One")),
+        *(rtvi_message("bot-stopped-speaking"), segment(1, "completed"), segment(1, "completed")),
+        *(segment(2, "in-progress", "One"), segment(3, "new"), rtvi_message("bot-interrupted")),
     )
     assert texts(log, "said") == ["One two.", "One"]
 
 
 def test_a_bot_with_no_segments_says_the_words_that_it_voices():
-    words = [rtvi("bot-tts-text", text=word) for word in ("Good", "day.")]
-    assert texts(log_after(*words, rtvi("bot-stopped-speaking")), "said") == ["Good day."]
+    words = [rtvi_message("bot-tts-text", text=word) for word in ("Good", "day.")]
+    assert texts(log_after(*words, rtvi_message("bot-stopped-speaking")), "said") == ["Good day."]
 
 
 def test_a_tool_counts_once_however_it_is_told_even_when_its_id_is_used_again():
     called = tool(function_name="pay", arguments={})
-    old = rtvi("llm-function-call", tool_call_id="1", function_name="pay", args={})
-    published = rtvi("server-message", type="tool", name="pay", args={})
+    old = rtvi_message("llm-function-call", tool_call_id="1", function_name="pay", args={})
+    published = rtvi_message("server-message", type="tool", name="pay", args={})
     log = log_after(STARTED, called, called, old, published, STOPPED, STARTED, called, STOPPED)
     assert [event.name for event in log.of("tool")] == ["pay", "pay"] and log.ended
 
 
 def test_only_server_messages_that_are_log_events_are_taken():
     log = log_after(
-        HEARD, rtvi("server-message", type="outcome", data={"a": 1}), rtvi("server-message", type="ui")
+        HEARD,
+        rtvi_message("server-message", type="outcome", data={"a": 1}),
+        rtvi_message("server-message", type="ui"),
     )
     assert [event.type for event in log.events] == ["heard", "outcome", "end"]
 
@@ -112,11 +113,11 @@ def test_only_server_messages_that_are_log_events_are_taken():
     [
         ([HEARD, STARTED, tool(), STOPPED], {}, "function_call_report_level"),
         ([HEARD, STARTED, tool(function_name="pay"), STOPPED], {}, "function_call_report_level"),
-        ([HEARD, tool(), rtvi("server-message", type=" End")], {}, "function_call_report_level"),
+        ([HEARD, tool(), rtvi_message("server-message", type=" End")], {}, "function_call_report_level"),
         ([HEARD, STARTED], {}, "had announced"),
         ([HEARD, STOPPED], {}, "never gave"),
-        ([rtvi("bot-ready", version="1.0.0"), HEARD], {}, "RTVI 1"),
-        ([rtvi("bot-ready", version="2.3.0")], {}, "RTVIObserver"),
+        ([rtvi_message("bot-ready", version="1.0.0"), HEARD], {}, "RTVI 1"),
+        ([rtvi_message("bot-ready", version="2.3.0")], {}, "RTVIObserver"),
         ([HEARD, '{"label": "rtvi'], {}, "not JSON"),
         ([HEARD, tool(function_name="x" * 300_000)], {}, "256 kB"),
         ([HEARD], {"responsive": False}, "no sign"),
@@ -127,7 +128,7 @@ def test_only_server_messages_that_are_log_events_are_taken():
 )
 def test_a_log_that_may_lack_something_never_ends(messages, how, words):
     end = after(messages, **how)
-    assert not log_of(end.inbound.log).ended and words in end.noted("warning")
+    assert not log_from_events(end.inbound.log).ended and words in end.noted("warning")
 
 
 def test_the_bots_own_farewell_shows_that_all_arrived():
@@ -138,7 +139,7 @@ def test_a_flood_does_not_grow_memory():
     def flood():
         for number in range(300):
             text = f"{number}" + "x" * 200_000
-            yield rtvi(
+            yield rtvi_message(
                 "llm-function-call-in-progress", tool_call_id=number, function_name="f", arguments=text
             )
             yield segment(number, "in-progress", text)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from linesim.line.codecs import OPUS, PCMA, PCMU
 from linesim.transports.webrtc import sdp
 
-LOCAL = sdp.Local(
+LOCAL = sdp.LocalDescription(
     RTCIceParameters("user", "hush" * 6),
     [candidate_from_sdp("1 1 udp 1 127.0.0.1 4000 typ host")],
     RTCDtlsFingerprint("sha-256", "00:11"),
@@ -42,7 +42,7 @@ def test_opus_keeps_to_the_far_ends_bitrate():
 
 
 def answerable_or_refused(data):
-    with contextlib.suppress(sdp.Unusable):
+    with contextlib.suppress(sdp.UnusableSdp):
         remote = sdp.read(data)
         assert 0 <= remote.sctp_port < 65536
         answer = sdp.read(sdp.answer(LOCAL, remote, remote.formats.narrowed(None)))

@@ -14,7 +14,7 @@ from websockets.exceptions import ConnectionClosed
 from linesim.clock import now
 from linesim.config.model import AgentConfig
 from linesim.line.codecs import PCMU
-from linesim.line.packets import Packet
+from linesim.line.network import Packet
 from linesim.transports.connection import Inbound, Target
 from linesim.transports.websocket.connect import connect, rate
 

@@ -10,8 +10,8 @@ from linesim.clock import TICK_S
 from linesim.errors import LinesimError
 from linesim.transports.connection import CallFailed, Inbound
 from linesim.transports.websocket.address import DIALECTS
-from linesim.transports.websocket.dialect import Setup, Start
 from linesim.transports.websocket.server import WebSocketServer
+from linesim.transports.websocket.signals import StreamSetup, StreamStart
 from tests.support import virtual
 from tests.transports.websocket.ends import HOST, Caller, assert_no_task_is_left, packets, tone
 
@@ -161,8 +161,8 @@ def test_a_caller_may_give_up_while_it_rings(how):
 def test_with_no_header_the_call_id_is_the_parameter(dialect):
     async def carrier(port):
         async with bare_connect(f"ws://{HOST}:{port}/{dialect}", proxy=None) as socket:
-            end = DIALECTS[dialect].carrier(Setup(8000, parameters={"a": "b", "linesim_call_id": "9"}))
-            for message in end.write(Start()):
+            end = DIALECTS[dialect].carrier(StreamSetup(8000, parameters={"a": "b", "linesim_call_id": "9"}))
+            for message in end.write(StreamStart()):
                 await socket.send(json.dumps(message))
             await socket.wait_closed()
 

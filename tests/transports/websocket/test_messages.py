@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from linesim.clock import TICK_S
 from linesim.config.model import AgentConfig
 from linesim.transports.websocket.address import DIALECTS
-from linesim.transports.websocket.dialect import Mistake, Setup, parse
+from linesim.transports.websocket.signals import InvalidMessage, StreamSetup, parse_message
 from tests.support import virtual
 from tests.transports.websocket.ends import bare_call, mu_law, packets, tone
 
@@ -143,6 +143,6 @@ def test_no_message_from_the_agent_ends_the_call_or_piles_up_warnings(dialect, m
 @given(st.sampled_from(list(DIALECTS.values())), _data)
 def test_the_agents_end_reads_any_message_or_names_the_mistake(dialect, data):
     try:
-        dialect.agent(Setup(8000)).read(parse(data))
-    except Mistake as mistake:
+        dialect.agent(StreamSetup(8000)).read(parse_message(data))
+    except InvalidMessage as mistake:
         assert str(mistake)

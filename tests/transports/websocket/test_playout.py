@@ -6,9 +6,9 @@ import pytest
 from linesim.audio.samples import silence
 from linesim.audio.track import Track
 from linesim.clock import TICK_S, now
-from linesim.line.codecs import PCMU, linear
-from linesim.transports.websocket.dialect import Mistake
-from linesim.transports.websocket.playout import MOST_MARKS, Playout
+from linesim.line.codecs import PCMU, linear_pcm
+from linesim.transports.websocket.playout import MAX_MARKS, PlayoutQueue
+from linesim.transports.websocket.signals import InvalidMessage
 from tests.support import virtual
 from tests.transports.websocket.ends import bare_call, mu_law, packets, tone
 
@@ -22,7 +22,7 @@ def onset(track):
 def test_a_paced_stream_with_jitter_has_no_holes_and_never_starts_early(seed):
     async def scenario():
         track = Track(8000, now() - 1)
-        playout, began, arrivals = Playout(track, PCMU, print), now(), []
+        playout, began, arrivals = PlayoutQueue(track, PCMU, print), now(), []
         sent = packets(np.concatenate([silence(4000), tone(2)]))
         for number, late_s in enumerate(np.random.default_rng(seed).uniform(0, 0.015, len(sent))):
             await asyncio.sleep(began + number * TICK_S + late_s - now())
@@ -111,7 +111,7 @@ def test_plivo_confirms_checkpoints_and_clears_and_refuses_another_format():
 
 
 def test_frames_may_be_cut_in_the_middle_of_a_sample():
-    data = b"".join(packet.payload for packet in packets(tone(0.2, 16_000), linear(16_000)))
+    data = b"".join(packet.payload for packet in packets(tone(0.2, 16_000), linear_pcm(16_000)))
 
     async def scenario():
         async with bare_call("pcm") as (caller, agent):
@@ -122,18 +122,18 @@ def test_frames_may_be_cut_in_the_middle_of_a_sample():
             samples, written = caller.played()
             return samples[written]
 
-    assert np.array_equal(virtual.run(scenario()), linear(16_000).decoder().decode(data))
+    assert np.array_equal(virtual.run(scenario()), linear_pcm(16_000).decoder().decode(data))
 
 
 def test_the_queue_and_the_marks_are_bounded():
     async def scenario():
         track = Track(8000, now())
-        playout = Playout(track, PCMU, lambda name: None)
+        playout = PlayoutQueue(track, PCMU, lambda name: None)
         for _ in range(10):
             playout.play(bytes(8000 * 60))
-        for _ in range(MOST_MARKS):
+        for _ in range(MAX_MARKS):
             playout.mark("x")
-        with pytest.raises(Mistake):
+        with pytest.raises(InvalidMessage):
             playout.mark("x")
         return track.end / 8000, track.unplayed / 8000
 

@@ -1,1 +1,0 @@
-"""Callers who improvise: a mind decides what to say, and a conversation says it."""

@@ -1,0 +1,35 @@
+"""What a caller makes of the agent's words during a call."""
+
+import re
+from collections.abc import Sequence
+
+from linesim.scenarios.golden import ConditionalAnswer
+from linesim.speech.words import contains, words
+
+_ASKS_AGAIN = re.compile(
+    r"\b(pardon|come again|1 more time|once more|(you|please) repeat|say (that |it |this )?again|what was that"
+    r"|(did|could|can) not (quite )?(catch|get|hear|understand)|missed that|trouble (hearing|understanding)"
+    r"|breaking up)\b|^(i am )?(sorry|excuse me)( (how|what|which|when|where|who|was that|did you say)\b|$)"
+)
+
+
+def asks_again(reply: str) -> bool:
+    """In English."""
+    return _ASKS_AGAIN.search(" ".join(word.text for word in words(reply))) is not None
+
+
+class WhenRules:
+    """A golden's `when` rules, each of which may be used only so often."""
+
+    def __init__(self, rules: Sequence[ConditionalAnswer], language: str) -> None:
+        self._rules, self._language = rules, language
+        self._left = [rule.times for rule in rules]
+
+    def take(self, reply: str) -> int | None:
+        """Which rule answers the reply."""
+        for index, rule in enumerate(self._rules):
+            spellings = (spelling for term in rule.asked for spelling in term)
+            if self._left[index] and any(contains(reply, spelling, self._language) for spelling in spellings):
+                self._left[index] -= 1
+                return index
+        return None

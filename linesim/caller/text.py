@@ -1,0 +1,135 @@
+"""Follows a golden in writing. It leaves the turns and the log that a spoken call would."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from linesim.caller.conversation import Stopped
+from linesim.caller.replies import WhenRules, asks_again
+from linesim.clock import now
+from linesim.config.secrets import Secrets
+from linesim.record.call import Party, Stop, Turn
+from linesim.record.log import AgentLog
+from linesim.scenarios.golden import Golden, HistoryMessage, Step
+from linesim.transports.agent_log.parse import log_from_events
+from linesim.transports.connection import CallFailed
+from linesim.transports.text import AgentFailed, TextAgent, TextRequest, TextResponse
+
+
+class TextConversation:
+    """One written conversation, whoever decides what the caller says."""
+
+    def __init__(self, agent: TextAgent, call_id: str, golden: Golden, secrets: Secrets) -> None:
+        self.turns: list[Turn] = []
+        self.hung_up: bool | None = None
+        """None while the agent has shown no way to."""
+        self._agent, self._call_id, self._secrets = agent, call_id, secrets
+        self._messages, self._golden = list(golden.history or []), golden
+        self._events: list[Any] = []
+        self._words_only, self._shows_tools = True, False
+        self._origin = now()
+
+    @property
+    def elapsed_ms(self) -> int:
+        return round((now() - self._origin) * 1000)
+
+    @property
+    def ended_by(self) -> Party | None:
+        return None if self.hung_up is None else "agent" if self.hung_up else "caller"
+
+    def log(self) -> AgentLog:
+        log = log_from_events([*self._events, {"type": "end"}])
+        log.words_only, log.hides_tools = self._words_only, not (self._shows_tools or log.of("tool"))
+        return log
+
+    async def say(self, step: int, kind: str, text: str, audio: Path | None = None) -> TextResponse:
+        """Returns the reply with its secrets redacted, since a persona's model may read it. Raises `Stopped`."""
+        if self.hung_up:
+            raise Stopped(Stop(cause="hung_up", reason=f"the agent hung up before step {step}", step=step))
+        place: dict[str, Any] = {
+            "step": step,
+            "attempt": sum(turn.step == step and turn.speaker == "caller" for turn in self.turns),
+        }
+        sent_ms = self.elapsed_ms
+        self.turns.append(
+            Turn(
+                speaker="caller",
+                kind=kind,
+                start_ms=sent_ms,
+                end_ms=sent_ms,
+                text=text,
+                log_index=len(self._events),
+                **place,
+            )
+        )
+        self._messages.append(HistoryMessage(role="user", content=text))
+        response = await self._answer(step, audio)
+        self._keep(response, place, sent_ms)
+        return replace(response, text=self._secrets.redact(response.text))
+
+    async def _answer(self, step: int, audio: Path | None) -> TextResponse:
+        golden = self._golden
+        letter = TextRequest(self._call_id, tuple(self._messages), audio, golden.vars, golden.send_as_chat)
+        try:
+            return await self._agent.answer(letter)
+        except CallFailed as failure:
+            raise Stopped(Stop(cause="unreachable", reason=failure.reason, step=step)) from None
+        except AgentFailed as failure:
+            raise Stopped(
+                Stop(cause="disconnected", reason=f"at step {step}, {failure}", step=step)
+            ) from None
+
+    def _keep(self, response: TextResponse, place: dict[str, Any], sent_ms: int) -> None:
+        self._events += response.events or []
+        self._words_only = self._words_only and response.events is None
+        self._shows_tools |= response.shows_tools
+        self.hung_up = self.hung_up if response.hangs_up is None else response.hangs_up
+        if text := response.text.encode(errors="replace").decode().strip():
+            at_ms = self.elapsed_ms
+            self.turns.append(
+                Turn(
+                    speaker="agent",
+                    start_ms=at_ms,
+                    end_ms=at_ms,
+                    text=text,
+                    latency_ms=at_ms - sent_ms,
+                    **place,
+                )
+            )
+            self._messages.append(HistoryMessage(role="assistant", content=text))
+
+
+class ScriptedTextCaller:
+    def __init__(self, golden: Golden, audio: dict[int, Path], correspondence: TextConversation) -> None:
+        """`audio` has the recording of each step that has one, for an agent that takes it."""
+        self._golden, self._audio, self._correspondence = golden, audio, correspondence
+        self._answers = WhenRules(golden.when, golden.main_language)
+
+    async def converse(self) -> Stop | None:
+        try:
+            for number, step in enumerate(self._golden.input, 1):
+                if not step.is_audio_only:
+                    await self._step(number, step)
+        except Stopped as stopped:
+            return stopped.stop
+        return None
+
+    async def _step(self, number: int, step: Step) -> None:
+        golden, say, repeats = self._golden, self._correspondence.say, self._golden.repeats_of(step)
+        response = await say(
+            number, "say" if step.interrupt else step.action, step.text or "", self._audio.get(number)
+        )
+        while response.text.strip() and not response.hangs_up:
+            if (rule := self._answers.take(response.text)) is not None:
+                response = await say(number, "answer", str(Step(say=golden.when[rule].say).text))
+            elif repeats and asks_again(response.text):
+                repeats -= 1
+                response = await say(number, "repeat", step.text or "", self._audio.get(number))
+            else:
+                return
+        leaves = response.hangs_up and number == len(golden.input) and golden.expect.agent_leaves
+        if not (response.text.strip() or response.events or leaves) and golden.owes_reply(step):
+            cause = "the agent hung up with no reply" if response.hangs_up else "no reply"
+            raise Stopped(
+                Stop(cause="silent", reason=f"{cause} to step {number} of {len(golden.input)}", step=number)
+            )

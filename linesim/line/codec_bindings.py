@@ -1,0 +1,208 @@
+"""Opus (RFC 6716) as voice calls use it: wideband, 20 ms, with in-band error correction.
+
+Encoders and decoders from FFmpeg, through PyAV.
+
+Encoders that FFmpeg's wheels lack: GSM from libsndfile, and AMR and G.729 from the system's libraries.
+"""
+
+import ctypes
+import ctypes.util
+import io
+import weakref
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from linesim.audio.samples import Samples, from_int16, silence, to_int16
+from linesim.clock import TICK_MS
+from linesim.errors import LinesimError
+
+OPUS_RATE = 16_000
+OPUS_DELAY_S = 0.0065
+_OPUS_PACKET = OPUS_RATE // 50
+_OPUS_MAX_PACKET = 6 * _OPUS_PACKET
+OPUS_BITRATE = 32_000
+OPUS_MIN_BITRATE = 6000
+_EXPECTED_LOSS_PERCENT = 10  # the encoder adds redundancy only when it is told to expect loss
+_OPUS_COMPLEXITY = 3
+
+_PACKETS_A_SECOND = 1000 // TICK_MS
+
+GSM_BYTES, AMR_NB_BYTES, AMR_WB_BYTES, G729_BYTES = 33, 32, 33, 10
+_AMR_NB_12_2, _AMR_WB_12_65 = 7, 2
+
+
+class OpusEncoder:
+    def __init__(self, bitrate: int = OPUS_BITRATE, playback_rate: int = OPUS_RATE) -> None:
+        """`playback_rate` is the highest sample rate that the far end can play."""
+        import opuslib_next as opus
+
+        self._opus = opus.Encoder(OPUS_RATE, 1, opus.APPLICATION_VOIP)
+        self._opus.bitrate, self._opus.complexity = bitrate, _OPUS_COMPLEXITY
+        if playback_rate < OPUS_RATE:
+            medium = playback_rate >= 12_000
+            self._opus.max_bandwidth = opus.BANDWIDTH_MEDIUMBAND if medium else opus.BANDWIDTH_NARROWBAND
+        self._opus.inband_fec, self._opus.packet_loss_perc = 1, _EXPECTED_LOSS_PERCENT
+
+    def encode(self, samples: Samples) -> list[bytes]:
+        return [
+            self._opus.encode_float(frame.tobytes(), _OPUS_PACKET)
+            for frame in samples.reshape(-1, _OPUS_PACKET)
+        ]
+
+
+class OpusDecoder:
+    def __init__(self) -> None:
+        import opuslib_next as opus
+
+        self._opus, self._error = opus.Decoder(OPUS_RATE, 1), opus.OpusError
+
+    def decode(self, payload: bytes) -> Samples:
+        return self._decode(payload, _OPUS_MAX_PACKET, repair=False) if payload else silence(0)
+
+    def recover(self, following: bytes | None) -> Samples:
+        return self._decode(following or b"", _OPUS_PACKET, repair=following is not None)
+
+    def _decode(self, payload: bytes, most: int, *, repair: bool) -> Samples:
+        try:
+            return np.frombuffer(self._opus.decode_float(payload, most, repair), np.float32).copy()
+        except self._error:
+            return silence(0)
+
+
+def _ffmpeg_context(name: str, mode: str, rate: int, options: dict[str, str]) -> Any:
+    import av
+
+    context = av.CodecContext.create(name, mode)  # type: ignore[call-overload]
+    context.sample_rate, context.layout, context.options = rate, "mono", options
+    return context
+
+
+class FfmpegEncoder:
+    """For codecs that give a fixed number of bytes for each sample."""
+
+    def __init__(self, name: str, rate: int, packet_bytes: int, delay_s: float = 0) -> None:
+        """`delay_s` is a lead of silence, for an encoder that gives nothing until it has a long frame."""
+        self._context = _ffmpeg_context(name, "w", rate, {})
+        self._context.format, self._context.bit_rate = "s16", packet_bytes * 8 * _PACKETS_A_SECOND
+        self._context.open()
+        self._rate, self._packet_bytes = rate, packet_bytes
+        self._coded = self._code(silence(round(delay_s * rate))) if delay_s else b""
+
+    def encode(self, samples: Samples) -> list[bytes]:
+        coded, size = self._coded + self._code(samples), self._packet_bytes
+        length = len(samples) * _PACKETS_A_SECOND // self._rate * size
+        self._coded = coded[length:]
+        return [coded[at : at + size] for at in range(0, length, size)]
+
+    def _code(self, samples: Samples) -> bytes:
+        import av
+
+        frame = av.AudioFrame.from_ndarray(to_int16(samples)[np.newaxis], "s16", "mono")
+        frame.sample_rate = self._rate
+        return b"".join(map(bytes, self._context.encode(frame)))
+
+
+class FfmpegDecoder:
+    def __init__(self, name: str, rate: int, frame_bytes: int | None = None, **options: str) -> None:
+        """`frame_bytes` is for a codec that must be fed one frame at a time."""
+        self._context = _ffmpeg_context(name, "r", rate, options)
+        self._frame_bytes = frame_bytes
+
+    def decode(self, payload: bytes) -> Samples:
+        import av
+
+        size = self._frame_bytes or max(len(payload), 1)
+        packets = [av.Packet(payload[at : at + size]) for at in range(0, len(payload) - size + 1, size)]
+        try:
+            parts = [frame.to_ndarray()[0] for packet in packets for frame in self._context.decode(packet)]
+        except av.FFmpegError:
+            return silence(0)
+        return np.concatenate(
+            [silence(0), *(from_int16(part) if part.dtype == np.int16 else part for part in parts)]
+        )
+
+
+class GsmEncoder:
+    def __init__(self) -> None:
+        import soundfile
+
+        self._coded = io.BytesIO()
+        self._file = soundfile.SoundFile(self._coded, "w", 8000, 1, "GSM610", format="RAW")
+        weakref.finalize(self, self._file.close)
+
+    def encode(self, samples: Samples) -> list[bytes]:
+        self._file.buffer_write(to_int16(samples), "int16")
+        coded = self._coded.getvalue()
+        self._coded.seek(0)
+        self._coded.truncate()
+        return [coded[at : at + GSM_BYTES] for at in range(0, len(coded), GSM_BYTES)]
+
+
+@cache
+def _library(name: str, codec: str, package: str) -> Any:
+    try:
+        return ctypes.CDLL(ctypes.util.find_library(name) or f"lib{name}.so.0")
+    except OSError:
+        raise LinesimError(
+            f"The {codec} encoder is not installed. It is the system library {name} "
+            f"(on Debian and Ubuntu: apt install {package})."
+        ) from None
+
+
+class _NativeEncoder:
+    """`code(state, samples, output)` encodes one frame."""
+
+    def __init__(
+        self,
+        start: Any,
+        stop: Any,
+        code: Callable[[Any, bytes, Any], Any],
+        frame: int,
+        size: int,
+        per_packet: int = 1,
+    ) -> None:
+        start.restype = ctypes.c_void_p
+        self._state = ctypes.c_void_p(start(0))  # 0: no silence suppression
+        weakref.finalize(self, stop, self._state)
+        self._code, self._frame, self._size, self._per_packet = code, frame, size, per_packet
+        self._output = ctypes.create_string_buffer(128)
+
+    def encode(self, samples: Samples) -> list[bytes]:
+        packets = to_int16(samples).reshape(-1, self._per_packet, self._frame)
+        return [b"".join(self._one(frame.tobytes()) for frame in packet) for packet in packets]
+
+    def _one(self, frame: bytes) -> bytes:
+        self._code(self._state, frame, self._output)
+        return self._output.raw[: self._size]
+
+
+def amr_nb_encoder() -> _NativeEncoder:
+    amr = _library("opencore-amrnb", "amr-nb", "libopencore-amrnb0")
+
+    def code(state: Any, frame: bytes, output: Any) -> None:
+        amr.Encoder_Interface_Encode(state, _AMR_NB_12_2, frame, output, 0)
+
+    return _NativeEncoder(amr.Encoder_Interface_init, amr.Encoder_Interface_exit, code, 160, AMR_NB_BYTES)
+
+
+def amr_wb_encoder() -> _NativeEncoder:
+    amr = _library("vo-amrwbenc", "amr-wb", "libvo-amrwbenc0")
+
+    def code(state: Any, frame: bytes, output: Any) -> None:
+        amr.E_IF_encode(state, _AMR_WB_12_65, frame, output, 0)
+
+    return _NativeEncoder(amr.E_IF_init, amr.E_IF_exit, code, 320, AMR_WB_BYTES)
+
+
+def g729_encoder() -> _NativeEncoder:
+    g729 = _library("bcg729", "g729", "libbcg729-0")
+
+    def code(state: Any, frame: bytes, output: Any) -> None:
+        g729.bcg729Encoder(state, frame, output, ctypes.byref(ctypes.c_uint8()))
+
+    return _NativeEncoder(
+        g729.initBcg729EncoderChannel, g729.closeBcg729EncoderChannel, code, 80, G729_BYTES, 2
+    )

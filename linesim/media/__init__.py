@@ -1,0 +1,1 @@
+"""Phones, and the media process in which they send and receive audio."""

@@ -1,0 +1,308 @@
+"""Finds runs and calls that were stored, and opens them.
+
+Reads a run's events from its folder, while it goes on or after. A reader can never hold a call up.
+"""
+
+import contextlib
+import json
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import ValidationError
+from pydantic_core import from_json
+
+from linesim.errors import LinesimError
+from linesim.record.call import FORMAT, CallRecord, StoredModel, Verdict
+from linesim.record.control import is_running
+from linesim.record.events import Event, judged
+from linesim.record.run import Run
+from linesim.record.store import CALLS_BEGIN, CALLS_END, EVENTS, HOME, ID_TIME, RUN_ORDER, call_folder
+
+PRUNED = "run.json.pruned"
+"""A prune first gives run.json this name, so that it leaves no half of a run if it is cut off."""
+CLOCK_TOLERANCE = timedelta(minutes=1)
+"""Machines that share a project's folder may disagree on the time by this much."""
+
+StoredT = TypeVar("StoredT", bound=StoredModel)
+
+_VERDICTS = get_args(Verdict)
+
+
+def run_folders(project: Path) -> list[Path]:
+    """Returns the folders of the project's runs, the newest first. Damaged runs are among them.
+
+    An id begins with its run's time, but the clock may have been wrong. So no run counts as newer than one
+    that was made after it, and one that is dated in the future, with no record of its place, comes last.
+    """
+    stamps = {folder: _stamp(folder) for folder in (project / HOME / "runs").glob("*") if _is_run(folder)}
+    places, latest = creation_order(project), f"{datetime.now(UTC) + CLOCK_TOLERANCE:{ID_TIME}}"
+    keys = {}
+    bound = latest
+    for folder in sorted(
+        (each for each in stamps if each.name in places), key=lambda each: -places[each.name]
+    ):
+        bound = min(bound, stamps[folder])
+        keys[folder] = (True, bound, float(places[folder.name]))
+    sharing = Counter(stamps.values())
+    for folder in stamps.keys() - keys.keys():
+        started = started_at(folder) if sharing[stamps[folder]] > 1 else None
+        keys[folder] = (
+            stamps[folder] <= latest,
+            stamps[folder],
+            started.microsecond / 1e6 - 1 if started else 0,
+        )
+    return sorted(keys, key=lambda folder: (keys[folder], folder.name), reverse=True)
+
+
+def started_at(folder: Path) -> datetime | None:
+    """Returns when a run began, by its record or else by its id. Returns None if neither tells."""
+    with contextlib.suppress(LinesimError):
+        return open_run_header(folder).started.astimezone(UTC)
+    with contextlib.suppress(ValueError):
+        return datetime.strptime(folder.name[:15], ID_TIME).replace(tzinfo=UTC)
+    return None
+
+
+def _is_run(folder: Path) -> bool:
+    """A run writes its run.json before its journal, so one with only a journal has lost that file."""
+    with contextlib.suppress(OSError):
+        return (folder / "run.json").is_file() or (
+            (folder / EVENTS).stat().st_size > 0 and not (folder / PRUNED).exists()
+        )
+    return False
+
+
+def _stamp(folder: Path) -> str:
+    if re.match(r"\d{8}-\d{6}", folder.name):
+        return folder.name[:15]
+    return f"{started:{ID_TIME}}" if (started := started_at(folder)) else ""
+
+
+def creation_order(project: Path) -> dict[str, int]:
+    """Returns the place of each run in the order of their making, for those whose place was recorded."""
+    with contextlib.suppress(OSError):
+        names = (project / HOME / RUN_ORDER).read_text(encoding="utf-8", errors="replace").splitlines()
+        return {name: place for place, name in enumerate(names, 1)}
+    return {}
+
+
+def find_run(project: Path, name: str) -> Path:
+    """Finds `last`, a folder, an id or the start of one, or else the newest run with that label.
+
+    An older run never stands in for one that is damaged.
+    """
+    if not name:
+        raise LinesimError("The run's name is empty. Give an id, a label, a folder, or last.")
+    if (Path(name) / "run.json").is_file():
+        return Path(name)
+    folders = run_folders(project)
+    if name != "last" and (by_id := [folder for folder in folders if folder.name.startswith(name)]):
+        return _only(by_id, "run", name)
+    for folder in folders:
+        try:
+            if open_run_header(folder).label == name or name == "last":
+                return folder
+        except LinesimError as error:
+            if name == "last" or _may_have_label(folder, name):
+                raise LinesimError(
+                    f'{error} It may be the run that "{name}" means. '
+                    "Restore the file, remove that run's folder, or name another run by its id."
+                ) from None
+    return _only([], "run", name)
+
+
+def _may_have_label(folder: Path, label: str) -> bool:
+    """The first line of a damaged run's journal may still tell its label."""
+    with (
+        contextlib.suppress(OSError, ValueError, LookupError, TypeError),
+        (folder / EVENTS).open("rb") as file,
+    ):
+        return bool(json.loads(file.readline())["label"] == label)
+    return True
+
+
+def find_call(project: Path, name: str) -> Path:
+    """A folder, or an id or the start of one, looked for in the newest run that has it."""
+    for folder in (Path(name), Path(name).parent):
+        if Path(name).exists() and (folder / "call.json").is_file():
+            return folder
+    for run in run_folders(project):
+        if calls := [
+            file.parent for file in run.glob("calls/*/call.json") if file.parent.name.startswith(name)
+        ]:
+            return _only(calls, "call", name)
+    return _only([], "call", name)
+
+
+def open_run(folder: Path) -> Run:
+    return _open(Run, folder / "run.json")
+
+
+def open_run_header(folder: Path) -> Run:
+    """The run without its calls, which may be very many."""
+    run = _open(Run, folder / "run.json", _head)
+    if run.placed is None:
+        run = open_run(folder)
+        run.placed = len(run.calls)
+    run.calls = []
+    return run
+
+
+def open_call(folder: Path, name: str = "call.json") -> CallRecord:
+    return _open(CallRecord, folder / name)
+
+
+def open_calls(folder: Path, run: Run) -> list[CallRecord]:
+    return [open_call(call_folder(folder, call.id)) for call in run.calls]
+
+
+def _only(folders: list[Path], kind: str, name: str) -> Path:
+    if len(folders) > 1:
+        raise LinesimError(
+            f'"{name}" fits several: {", ".join(folder.name for folder in folders[:5])}. Give more of it.'
+        )
+    if not folders:
+        raise LinesimError(
+            f'There is no {kind} "{name}". `linesim runs list` and `linesim runs show` name them.'
+        )
+    return folders[0]
+
+
+def _head(path: Path) -> bytes:
+    lines: list[bytes] = []
+    with path.open("rb") as file:
+        for line in file:
+            if line.startswith(CALLS_BEGIN[1:]):
+                file.seek(-len(CALLS_END), os.SEEK_END)
+                if file.read() != CALLS_END:  # It may have been cut short, which only all of it can show.
+                    return path.read_bytes()
+                return b"".join(lines).rstrip(b",\r\n") + b"}"
+            lines.append(line)
+    return b"".join(lines)
+
+
+def _open(model: type[StoredT], path: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> StoredT:
+    try:
+        if not (text := read(path)):
+            raise ValueError("it is empty")
+        data = json.loads(text)
+        if data["format"] > FORMAT:
+            raise LinesimError(
+                f"{path} was written by a later linesim (format {data['format']}). Upgrade to open it."
+            )
+        return model.model_validate(data)
+    except OSError as error:
+        raise LinesimError(f"{path} cannot be read ({error.strerror}).") from None
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+        raise LinesimError(f"{path} is damaged ({cause}).") from None
+
+
+class _Tail:
+    def __init__(self, path: Path, call_id: str = "") -> None:
+        self._path, self._call_id, self._read = path, call_id, 0
+
+    def events(self, having: bytes = b"") -> list[Event]:
+        """Those since the last time. A line that is half written waits, and a damaged one is passed over."""
+        events = []
+        with contextlib.suppress(OSError), self._path.open("rb") as file:
+            file.seek(self._read)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self._read += len(line)
+                if having in line:
+                    with contextlib.suppress(ValueError, LookupError, AttributeError, RecursionError):
+                        if _is_whole(event := Event.from_line(_parsed(line), self._call_id)):
+                            events.append(event)
+        return events
+
+
+def _is_whole(event: Event) -> bool:
+    """Whether a line that is JSON also has what the readers of its type rely on."""
+    texts: list[object] = [event.type, event.call_id]
+    facts = event.facts
+    if event.type in ("planned", "judged"):
+        texts += [event.call_id or None, facts.get("name"), facts.get("agent"), facts.get("line")]
+    if event.type == "judged":
+        texts += [facts["verdict"] if facts["verdict"] in _VERDICTS else None, facts["reason"] or ""]
+    return all(isinstance(text, str) for text in texts) and isinstance(event.at_ms, int | float | None)
+
+
+def _parsed(line: bytes) -> Any:
+    try:
+        return from_json(line)
+    except ValueError:  # it is several times as quick, but refuses half a surrogate pair
+        return json.loads(line)
+
+
+def _tail_of(folder: Path, call_id: str) -> _Tail:
+    return _Tail(call_folder(folder, call_id) / EVENTS, call_id)
+
+
+class EventFollower:
+    def __init__(self, folder: Path, past_calls: bool = False) -> None:
+        """Without `past_calls`, a call that is over already gives only what the journal has of it."""
+        self.finished = False
+        """Whether the run has ended or died, and all its events have been given."""
+        self._folder, self._journal = folder, _Tail(folder / EVENTS)
+        self._live: dict[str, _Tail] = {}
+        self._catching_up = not past_calls
+
+    def poll(self) -> list[Event]:
+        self.finished = (self._folder / "run.json").exists() and not is_running(self._folder)
+        entries = self._journal.events()
+        past = {each.call_id for each in entries if self._catching_up and each.type == "judged"}
+        self._catching_up = False
+        events = [event for entry in entries for event in self._unfolded(entry, entry.call_id in past)]
+        return events + [event for call_id in list(self._live) for event in self._of_call(call_id)]
+
+    def _unfolded(self, entry: Event, is_past: bool) -> Iterator[Event]:
+        if is_past or not entry.call_id:
+            yield entry
+        elif entry.type == "planned":
+            self._live[entry.call_id] = _tail_of(self._folder, entry.call_id)
+        elif entry.call_id in self._live:
+            yield from self._of_call(entry.call_id)
+            if self._live.pop(entry.call_id, None) is not None:  # its own file has gone
+                yield entry
+
+    def _of_call(self, call_id: str) -> list[Event]:
+        events = self._live[call_id].events()
+        if any(event.type == "judged" for event in events):
+            del self._live[call_id]
+        return events
+
+
+def call_events(folder: Path, call_id: str) -> list[Event]:
+    return _tail_of(folder, call_id).events()
+
+
+def finished_calls(folder: Path) -> list[dict[str, Any]]:
+    """The run's finished calls in brief, each as it was last judged."""
+    if (folder / EVENTS).exists():
+        calls = _in_brief(_Tail(folder / EVENTS).events(b'"judged"'))
+        if not _disagrees_with_record(folder, len(calls)):
+            return calls
+    return _in_brief(map(judged, open_run(folder).calls))
+
+
+def _disagrees_with_record(folder: Path, calls: int) -> bool:
+    """Whether the journal of a finished run has lost calls, or gained some, by damage."""
+    with contextlib.suppress(LinesimError):
+        run = open_run_header(folder)
+        return run.finished is not None and run.placed != calls
+    return False
+
+
+def _in_brief(events: Iterable[Event]) -> list[dict[str, Any]]:
+    last = {event.call_id: event.facts for event in events if event.type == "judged"}
+    return [
+        {"call": call_id} | {name: value for name, value in facts.items() if name != "checks"}
+        for call_id, facts in last.items()
+    ]

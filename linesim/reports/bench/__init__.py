@@ -1,1 +1,0 @@
-"""The results of a bench, for the terminal."""

@@ -1,0 +1,1 @@
+"""Works on stored runs: compares, judges again, promotes, prunes and recovers them."""

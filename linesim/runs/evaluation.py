@@ -1,0 +1,59 @@
+"""Sets the judges of a run up, so that a missing key or function is found before any call is placed."""
+
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+
+from linesim.config.project import Project
+from linesim.config.secrets import UnsetVariable
+from linesim.errors import LinesimError
+from linesim.judges.evaluator import Evaluator, needs_model
+from linesim.judges.model import ModelJudge
+from linesim.llm.registry import DEFAULT_JUDGE_MODEL, open_model
+from linesim.record.store import private_home
+from linesim.scenarios.golden import Golden
+from linesim.userfiles.functions import UserFunction
+
+
+@contextlib.asynccontextmanager
+async def open_evaluator(project: Project, goldens: Sequence[Golden]) -> AsyncIterator[Evaluator]:
+    goldens = [golden for golden in goldens if not golden.draft]
+    for location in {location for golden in goldens for location in golden.expect.python}:
+        UserFunction.load(location, project.folder)
+    judge = _model_judge(project, next(filter(needs_model, goldens), None))
+    try:
+        yield Evaluator(judge, project.folder, project.config.run.black_box)
+    finally:
+        if judge.model is not None:
+            await judge.model.close()
+
+
+def _model_judge(project: Project, needing: Golden | None) -> ModelJudge:
+    """Returns a judge with the model that the user named. No transcript goes to any other."""
+    run, secrets = project.config.run, project.secrets
+    if needing is None or not run.model_judge:
+        return ModelJudge(None, secrets=secrets)
+    if run.judge_model is None:
+        has_key = bool(secrets.variables.get("ANTHROPIC_API_KEY"))
+        if run.allow_missing_credentials and not has_key:
+            return ModelJudge(None, skip_reason="no judge model is named", secrets=secrets)
+        unset = "" if has_key else " (for which ANTHROPIC_API_KEY is not set)"
+        raise LinesimError(
+            f'"{needing.name}" needs a model to judge it, which is sent the transcript. Name one, as in '
+            f"--judge-model {DEFAULT_JUDGE_MODEL}{unset}, or with judge_model under [run] in linesim.toml. "
+            "Or skip such checks with --no-model-judge."
+        )
+    try:
+        model = open_model(name := secrets.expand(run.judge_model), secrets)
+    except UnsetVariable as error:
+        if run.allow_missing_credentials:
+            return ModelJudge(None, skip_reason=str(error).partition(".")[0], secrets=secrets)
+        raise LinesimError(
+            f'"{needing.name}" needs a model to judge it, and {error} Or name another with --judge-model, '
+            "or skip such checks with --no-model-judge."
+        ) from None
+    scheme = name.partition(":")[0].upper()
+    # A URL that names no model is answered by whichever one its server has loaded that day.
+    is_named = scheme not in ("HTTP", "HTTPS") or name.partition("#")[2]
+    cache = private_home(project.folder) / "verdicts" if is_named else None
+    address = f"{name} {secrets.variables.get(f'{scheme}_BASE_URL', '')}"
+    return ModelJudge(model, cache, address=address, secrets=secrets)

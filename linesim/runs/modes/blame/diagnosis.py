@@ -1,0 +1,275 @@
+"""The order of the retrials, and what follows from each.
+
+What the records of calls show of a cause.
+
+A line taken apart.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import Protocol
+
+from linesim.judges import hearing
+from linesim.judges.checks import quoted, scopes
+from linesim.judges.timing import OWN_CLOCK
+from linesim.line.conditions import Line
+from linesim.record.blame import Blame, BlameCause, Retry
+from linesim.record.call import CallRecord, Check, Verdict
+from linesim.speech.words import contains
+
+Explanation = tuple[BlameCause, str]
+
+_OWN_RECOGNISER = ("our recogniser", "our two transcripts", "our mishearing", "but the agent logged")
+
+_PARTS = {
+    "noise": ("snr_db", "noise"),
+    "packet loss": ("packet_loss", "loss_burst"),
+    "jitter and delay": ("jitter_ms", "delay_ms"),
+    "outages": ("outage_ms", "outage_every_ms"),
+    "echo": ("echo_db", "echo_delay_ms"),
+    "the codec": ("codec",),
+    "the handset": ("handset",),
+}
+
+_REPLAYS, _CLEAN_TRIES = 3, 2
+_LATE_MS = 20
+
+
+def on_any_line(clean: CallRecord, written: CallRecord | None) -> Explanation:
+    """For a call that breaks on a clean line too."""
+    misheard, unclear, is_blind = misheard_steps(clean), unclear_steps(clean), not shows_hearing(clean)
+    if step := min(misheard - unclear, default=None):
+        return "ears", f"it mishears step {step} even on a clean line, where our reference listener does not"
+    if step := min(unclear if is_blind and is_of_content(clean) else misheard, default=None):
+        return "voice", f"even on a clean line, we hear step {step} as {_reference(clean, step)}. Reword it"
+    if is_blind and is_of_content(clean) and written is not None and written.verdict == "held":
+        return "ears", "it holds in writing, and breaks on clear speech. Its log would show what it heard"
+    return (
+        "logic",
+        f"it breaks on a clean line too{', having heard every step' * (not is_blind)}: {first_reason(clean)}",
+    )
+
+
+def on_this_line(failure: CallRecord, clean: CallRecord) -> Explanation:
+    """The first step that was lost decides, since the rest may follow from it.
+
+    The reference listener is a witness only for the steps that it understands on a clean line.
+    """
+    unclear, no_witness = unclear_steps(failure), unclear_steps(clean)
+    step = min(misheard_steps(failure) if shows_hearing(failure) else unclear - no_witness, default=None)
+    if step is None:
+        return (
+            "ears",
+            "the steps got through, and it holds on a clean line: this one throws its listening off",
+        )
+    if step not in unclear:
+        return (
+            "ears",
+            f"our reference listener understood step {step} from the same audio, and the agent did not",
+        )
+    if step in no_witness:
+        return "unknown", f"it is its ears or the line: our listener misses step {step} even on a clean line"
+    return (
+        "line",
+        f"our reference listener could not make out step {step} either: {_reference(failure, step)}",
+    )
+
+
+def unheard_terms(call: CallRecord, written: CallRecord | None) -> Iterator[tuple[list[str], str]]:
+    """Words that the agent may well have said though we did not hear them, each with a sentence that has it."""
+    if not broken_judges(call) <= {"says", "says_any"}:
+        return
+    logged = [event.text or "" for event in call.log.of("said")] if call.log else []
+    meant = logged or [turn.text or "" for turn in (written.turns_of("agent") if written else ())]
+    for scope in scopes(call):
+        heard = " ".join(turn.text or "" for turn in scope.replies())
+        for term in (*scope.expect.says, list(chain(*scope.expect.says_any))):
+            sentences = [
+                each for each in meant or [f"I said {word}." for word in term] if has_term(call, each, term)
+            ]
+            if heard and sentences and not has_term(call, heard, term):
+                yield term, sentences[0]
+
+
+def has_term(call: CallRecord, text: str, term: list[str]) -> bool:
+    return any(contains(text, spelling, call.golden.main_language) for spelling in term)
+
+
+def _reference(record: CallRecord, step: int) -> str:
+    turn = record.turn("caller", step)
+    return quoted(turn.reference) if turn and turn.reference else "nothing"
+
+
+def own_doubt(checks: Iterable[Check]) -> Explanation | None:
+    for check in (check for check in checks if check.verdict == "not_judged" and check.decides):
+        if OWN_CLOCK in check.reason:
+            return "clock", check.reason
+        if any(words in check.reason for words in _OWN_RECOGNISER):
+            return "recogniser", check.reason
+    return None
+
+
+def _steps_broken(judge: Callable[[CallRecord], Iterable[Check]], record: CallRecord) -> set[int]:
+    """Asked of the judge itself, since the panel withholds what held in a call that did not finish."""
+    checks = judge(record) if record.mode == "spoken" else ()
+    return {check.step for check in checks if check.verdict == "broken" and check.step is not None}
+
+
+def misheard_steps(record: CallRecord) -> set[int]:
+    return _steps_broken(hearing.heard, record)
+
+
+def unclear_steps(record: CallRecord) -> set[int]:
+    return _steps_broken(hearing.intelligible, record)
+
+
+def broken_judges(record: CallRecord) -> set[str]:
+    return {check.judge for check in record.checks if check.decides and check.verdict == "broken"}
+
+
+def is_of_content(record: CallRecord) -> bool:
+    """Whether what broke could follow from a mishearing, as a slow reply or a dropped call does not."""
+    return any(not judge.endswith("_ms") and judge != "completed" for judge in broken_judges(record))
+
+
+def first_reason(record: CallRecord) -> str:
+    return next(
+        (each.reason for each in record.checks if each.decides and each.verdict == record.verdict), ""
+    )
+
+
+def shows_hearing(record: CallRecord) -> bool:
+    """Whether the agent's log tells what it heard."""
+    return any(check.verdict in ("held", "broken") for check in hearing.heard(record))
+
+
+def impairments(line: Line) -> dict[str, Line]:
+    """Each by itself, on a line that is otherwise clean."""
+    alone = {
+        name: Line(**{field: getattr(line, field) for field in fields}) for name, fields in _PARTS.items()
+    }
+    return {name: each for name, each in alone.items() if each.describe() != Line().describe()}
+
+
+class Retries(Protocol):
+    async def again(self, line: Line) -> CallRecord:
+        """The call as it was made, with the same chance, on that line."""
+
+    async def written(self) -> CallRecord | None:
+        """None if the agent takes no written calls."""
+
+    async def read_back(self, sentence: str) -> str:
+        """What our recogniser makes of it, said clearly in a second voice."""
+
+
+def is_explicable(call_verdict: Verdict, checks: Iterable[Check]) -> bool:
+    return call_verdict == "broken" or (call_verdict == "not_judged" and own_doubt(checks) is not None)
+
+
+def most_calls(record: CallRecord, line: Line) -> int:
+    if record.verdict != "broken":
+        return 0
+    parts = len(impairments(line))
+    return _REPLAYS + (record.mode == "spoken") * (1 + _CLEAN_TRIES * bool(parts) + parts * (parts > 1))
+
+
+class Diagnosis:
+    def __init__(self, record: CallRecord, line: Line, lab: Retries) -> None:
+        self._record, self._line, self._lab = record, line, lab
+        self._retrials: list[Retry] = []
+        self._guilty: list[str] = []
+
+    async def hold(self) -> Blame:
+        record = self._record
+        doubt = own_doubt(record.checks) if record.verdict == "not_judged" else None
+        cause, reason = doubt or await self._find()
+        return Blame(
+            call=record.id,
+            name=record.name,
+            cause=cause,
+            reason=reason,
+            impairments=self._guilty,
+            retrials=self._retrials,
+        )
+
+    async def _find(self) -> Explanation:
+        replays = await self._replays()
+        broken = [replay for replay in replays if replay.verdict == "broken"]
+        held = sum(replay.verdict == "held" for replay in replays)
+        if held and not (misheard_steps(self._record) and len(broken) > held):
+            return self._by_chance(held, len(broken))
+        if not broken:
+            return "unknown", f"no replay could be judged: {first_reason(replays[-1])}"
+        if self._record.mode == "written":
+            return "logic", "it breaks every time, in writing"
+        written = self._note("written", await self._lab.written())
+        # Where it misheard, that broke this call whatever else is wrong, and a clean line tells more.
+        if (
+            written
+            and broken_judges(written) & broken_judges(self._record)
+            and not misheard_steps(self._record)
+        ):
+            return "logic", f"it breaks in writing too, with no line at all: {first_reason(written)}"
+        failure = self._record if self._record.listened else broken[0]
+        clean = await self._clean() if impairments(self._line) else failure
+        if clean.verdict == "broken":
+            return await self._on_any_line(clean, written)
+        if clean.verdict != "held":
+            return own_doubt(clean.checks) or (
+                "unknown",
+                f"on a clean line it was not judged: {first_reason(clean)}",
+            )
+        await self._take_line_apart()
+        return on_this_line(failure, clean)
+
+    async def _replays(self) -> list[CallRecord]:
+        """One that holds is enough to show chance, unless words were misheard, which may be by a hair."""
+        replays: list[CallRecord] = []
+        while len(replays) < _REPLAYS and (
+            misheard_steps(self._record) or all(r.verdict != "held" for r in replays)
+        ):
+            replays.append(await self._again("the same again", self._line))
+        return replays
+
+    def _by_chance(self, held: int, broken: int) -> Explanation:
+        record, same = (
+            self._record,
+            "with the same noise and losses" if self._record.mode == "spoken" else "again",
+        )
+        late_ms = max(
+            [record.line.delivered.send_late_p99_ms or 0, *(stall.late_ms for stall in record.stalls)]
+        )
+        if late_ms > _LATE_MS and not broken:
+            return "clock", f"our packets left up to {late_ms:.0f} ms late. Sent on time, the same call holds"
+        return "chance", f"placed {same}, it held in {held} of {held + broken} tries"
+
+    async def _clean(self) -> CallRecord:
+        for _ in range(_CLEAN_TRIES):
+            if (clean := await self._again("a clean line", Line())).verdict != "not_judged":
+                break
+        return clean
+
+    async def _take_line_apart(self) -> None:
+        parts = impairments(self._line)
+        for name, line in parts.items():
+            if len(parts) == 1 or (await self._again(f"only {name}", line)).verdict == "broken":
+                self._guilty.append(name)
+
+    async def _on_any_line(self, clean: CallRecord, written: CallRecord | None) -> Explanation:
+        for term, sentence in unheard_terms(clean, written):
+            if not has_term(clean, back := await self._lab.read_back(sentence), term):
+                return (
+                    "recogniser",
+                    f"it misses {quoted(term[0])} in a clear voice too, and writes {quoted(back)}",
+                )
+        return on_any_line(clean, written)
+
+    async def _again(self, what: str, line: Line) -> CallRecord:
+        record = await self._lab.again(line)
+        self._note(what, record)
+        return record
+
+    def _note(self, what: str, record: CallRecord | None) -> CallRecord | None:
+        if record is not None and record.verdict != "skipped":
+            self._retrials.append(Retry(what=what, verdict=record.verdict, call=record.id))
+        return record

@@ -1,0 +1,144 @@
+"""Why a call that we placed was not answered, in words that say what to try."""
+
+import errno
+import os
+import ssl
+
+from linesim.transports import web
+from linesim.transports.connection import CallFailed, DialStage
+from linesim.transports.sip.authentication import CHALLENGE_STATUSES, parse_challenges
+from linesim.transports.sip.destination import SipDestination
+from linesim.transports.sip.message import SipResponse
+from linesim.transports.sip.syntax import format_host_port, printable, redact_uris
+from linesim.transports.sip.transactions import NoResponse
+from linesim.transports.sip.transport import ConnectionLost, SipPeer
+
+_UNKNOWN_USER = "knows no such user or number ({}). Check the part of the address before the @."
+_BUSY = "is busy ({}). Try again, or place fewer calls at once."
+_NO_MEDIA = "takes none of the audio that was offered ({}). Enable PCMU or PCMA on it, and check whether it needs srtp."
+_BAD_REQUEST = (
+    "calls the request bad ({}), which may mean that it takes none of the audio that was offered. "
+    "Enable PCMU or PCMA on it, and check whether it needs srtp."
+)
+_SRTP_OVER_TLS = ' A call over TLS requires SRTP by default: srtp = "optional" allows plain audio.'
+_BY_STATUS = {
+    400: _BAD_REQUEST,
+    403: "forbids the call ({}). Check that it allows calls from this machine.",
+    404: _UNKNOWN_USER,
+    408: "was not reached in time by the proxy in front of it ({}). Is the agent running?",
+    410: _UNKNOWN_USER,
+    415: _NO_MEDIA,
+    480: "is not available ({}). Check that it is running, and registered if it has to be.",
+    484: _UNKNOWN_USER,
+    486: _BUSY,
+    488: _NO_MEDIA,
+    503: "cannot take calls now ({}). Check that it has started, or place fewer calls at once.",
+    600: _BUSY,
+    603: "declined the call ({}). Its log may say why.",
+    604: _UNKNOWN_USER,
+    606: _NO_MEDIA,
+}
+_BY_CLASS = {
+    3: "sends its calls elsewhere ({}). Call that address instead.",
+    5: "failed while taking the call ({}). Its log should say why.",
+}
+_OTHER = "refused the call ({}). Its log may say why."
+
+
+def rejected(response: SipResponse, peer: SipPeer, plan: SipDestination) -> CallFailed:
+    status = response.status
+    if why := _authentication_problem(response, plan):
+        return CallFailed(f"the agent at {peer} {why}", "authenticate")
+    template = _BY_STATUS.get(status) or _BY_CLASS.get(status // 100, _OTHER)
+    if template in (_NO_MEDIA, _BAD_REQUEST) and peer.transport == "tls":
+        template += _SRTP_OVER_TLS
+    stage: DialStage = "authenticate" if status == 403 else "answer"
+    return CallFailed(f"the agent at {peer} {template.format(_describe_response(response))}", stage)
+
+
+def not_registered(result: SipResponse | NoResponse, peer: SipPeer, plan: SipDestination) -> CallFailed:
+    if isinstance(result, NoResponse):
+        silence = CallFailed(f"the trunk at {peer} did not reply to REGISTER. Check its address.", "connect")
+        return unreachable(peer, result.error) if result.error else silence
+    why = (
+        _authentication_problem(result, plan)
+        or f"refused the registration ({_describe_response(result)}). Check that it takes one."
+    )
+    return CallFailed(f"the trunk at {peer} {why}", "authenticate")
+
+
+def _authentication_problem(response: SipResponse, plan: SipDestination) -> str | None:
+    said = _describe_response(response)
+    if plan.credentials and response.status == 403:
+        user = printable(plan.credentials.username)
+        return (
+            f'forbids it ({said}). Check the username "{user}" and its password, and that the account may '
+            "use this caller_id, this number and this machine."
+        )
+    if response.status not in CHALLENGE_STATUSES:
+        return None
+    if plan.credentials is None:
+        return (
+            f"asks for a password ({said}), and linesim has none for that host. "
+            "Give a username and a password in linesim.toml."
+        )
+    if not parse_challenges(response):
+        return f"asks for a kind of login that linesim lacks ({said}). Enable MD5 or SHA-256 digest on it."
+    return f'refused the username "{printable(plan.credentials.username)}" and its password ({said}). Check both.'
+
+
+def _describe_response(response: SipResponse) -> str:
+    said = f"{response.status} {printable(response.phrase)}".rstrip()
+    detail = response.headers.get("Contact" if response.status < 400 else "Warning")
+    return f"{said}: {printable(redact_uris(detail), 100)}" if detail else said
+
+
+def unreachable(peer: SipPeer, error: OSError) -> CallFailed:
+    if isinstance(error, ssl.SSLError):
+        return web.connection_failure(f"tls://{format_host_port(peer.host, peer.port)}", error)
+    if error.errno == errno.ECONNREFUSED:
+        return CallFailed(f"nothing listens at {peer}. Is the agent running?", "connect")
+    if isinstance(error, ConnectionLost | ConnectionError):
+        return CallFailed(
+            f"the connection to {peer} ended before any reply ({str(error) or 'the far end closed it'}). "
+            f"Does that port speak SIP over {peer.transport.upper()}?",
+            "connect",
+        )
+    cause = os.strerror(error.errno) if error.errno else error
+    return CallFailed(
+        f"{peer} cannot be reached ({cause}). Check the address and this machine's network.", "connect"
+    )
+
+
+def connection_lost(peer: SipPeer, error: OSError) -> CallFailed:
+    return CallFailed(
+        f"the connection to {peer} broke before the agent answered ({error}). Its log may say why.", "answer"
+    )
+
+
+def no_response(peer: SipPeer, waited_s: float) -> CallFailed:
+    return CallFailed(
+        f"no response came from {peer} in {waited_s:g} s. Check the address, that the agent takes SIP over "
+        f"{peer.transport.upper()} there, and any firewall on the way.",
+        "connect",
+    )
+
+
+def unanswered(peer: SipPeer, waited_s: float, *, rang: bool) -> CallFailed:
+    what = "rang, but did not answer" if rang else "received the call, but neither rang nor answered"
+    return CallFailed(
+        f"the agent at {peer} {what} within {waited_s:g} s. Check that it picks up by itself.", "answer"
+    )
+
+
+def unknown_host(host: str, error: OSError) -> CallFailed:
+    cause = error.strerror or str(error) or "the look-up took too long"
+    return CallFailed(f'the host "{host}" was not found ({cause}). Check its spelling.', "resolve")
+
+
+def no_socket(error: OSError) -> CallFailed:
+    return CallFailed(
+        f"linesim could not open a port ({error.strerror or error}). This is no fault of the agent's: "
+        "place fewer calls at once, or raise the limit on open files.",
+        "connect",
+    )

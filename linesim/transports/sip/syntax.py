@@ -1,0 +1,321 @@
+"""The pieces of syntax that SIP's parts share (RFC 3261, section 25).
+
+A SIP address (RFC 3261, section 19.1).
+
+A message's header fields, and the few whose structure matters (RFC 3261, section 20).
+"""
+
+import ipaddress
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from linesim.config.secrets import REDACTED
+from linesim.errors import LinesimError
+
+Parameters = tuple[tuple[str, str | None], ...]
+"""In order, with names in lower case. A flag has the value None."""
+
+TOKEN = re.compile(r"[A-Za-z0-9.!%*_+`'~-]+")
+WHITESPACE = " \t"
+
+_HOST_PORT = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([^:\[\]]+))(?::(.*))?")
+_HOST_NAME = re.compile(r"(?:[A-Za-z0-9_-]{1,63}\.)*[A-Za-z_][A-Za-z0-9_-]{0,62}\.?|[0-9][A-Za-z0-9_-]{0,62}")
+# An unclosed quote or bracket runs to the end, so that no input makes the search start over.
+_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"?|<[^>]*>?|[,;]|[^"<,;]+', re.DOTALL)
+
+_FORBIDDEN = re.compile(r'[^!-~]|[<>"\\]')
+_PASSWORD = re.compile(r"^((?:sips?:)?+[^:@]*:).*@", re.IGNORECASE | re.DOTALL)
+SECRET_NAME = r"key|token|secret|passw|pwd|auth|signature|credential|jwt|cookie"
+_SECRET_PARTS = (
+    re.compile(r"(\bsips?:[^\s:@<>]{0,200}:)[^\s@<>]{1,500}(?=@)", re.IGNORECASE),
+    re.compile(r"(\b(?:sips?|https?):[^\s?<>]{0,500}\?)[^\s<>]+", re.IGNORECASE),
+    re.compile(rf'(;[\w.-]{{0,40}}(?:{SECRET_NAME})[\w.-]{{0,40}}=)(?:"[^"\n]*"|[^\s;,<>]+)', re.IGNORECASE),
+)
+
+HeaderField = tuple[str, str]
+
+_COMPACT = {
+    "b": "referred-by",
+    "c": "content-type",
+    "e": "content-encoding",
+    "f": "from",
+    "i": "call-id",
+    "k": "supported",
+    "l": "content-length",
+    "m": "contact",
+    "o": "event",
+    "r": "refer-to",
+    "s": "subject",
+    "t": "to",
+    "u": "allow-events",
+    "v": "via",
+    "x": "session-expires",
+}
+# Bytes that are not UTF-8 are carried as the surrogates from DC80 to DCFF. No other surrogate can be sent.
+UNSENDABLE = re.compile("[\r\n\ud800-\udc7f\udd00-\udfff]")
+_VIA = re.compile(rf"SIP\s*/\s*2\.0\s*/\s*({TOKEN.pattern})\s+(\S.*)", re.IGNORECASE | re.ASCII)
+_BRACKETED = re.compile(r'("(?:[^"\\]|\\.)*+"[ \t]*|[^"<]*)<([^<>]+)>')
+_URI = re.compile(r'[A-Za-z][A-Za-z0-9+.-]*:[^\x00-\x20<>"]+')
+
+
+class SipSyntaxError(LinesimError):
+    """Text that is not the SIP message, address or SDP that it should be."""
+
+
+def printable(text: str, limit: int = 60) -> str:
+    """Someone else's text, made fit to be shown in a message of ours."""
+    kept = "".join(character for character in text[:limit] if character.isprintable())
+    return kept + "..." if len(text) > limit else kept
+
+
+def parse_number(text: str, what: str, most: int, least: int = 0) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) <= 20 and least <= int(text) <= most):
+        raise SipSyntaxError(f'{what} "{printable(text)}" is not a number from {least} to {most}')
+    return int(text)
+
+
+def parse_seconds(text: str) -> int | None:
+    """None for what is not a number."""
+    try:
+        return parse_number(text.strip(WHITESPACE), "the time", 2**32 - 1)
+    except SipSyntaxError:
+        return None
+
+
+def split_unquoted(text: str, separator: str) -> list[str]:
+    """Splits at each comma or semicolon that stands outside quotes and angle brackets."""
+    parts: list[list[str]] = [[]]
+    for piece in _PIECE.findall(text):
+        if piece == separator:
+            parts.append([])
+        else:
+            parts[-1].append(piece)
+    return ["".join(part).strip(WHITESPACE) for part in parts]
+
+
+def parse_parameters(parts: Iterable[str]) -> Parameters:
+    pairs = (part.partition("=") for part in parts if part)
+    return tuple(
+        (name.strip(WHITESPACE).lower(), value.strip(WHITESPACE) if sign else None)
+        for name, sign, value in pairs
+    )
+
+
+def format_parameters(parameters: Parameters) -> str:
+    return "".join(f";{name}" if value is None else f";{name}={value}" for name, value in parameters)
+
+
+def parse_host_port(text: str) -> tuple[str, int | None]:
+    """An IPv6 host comes back without its brackets."""
+    match = _HOST_PORT.fullmatch(text)
+    if match is None or not _is_host(host := match[1] or match[2], bracketed=bool(match[1])):
+        raise SipSyntaxError(
+            f'"{printable(text)}" is not a host name or an IP address' if text else "it has no host"
+        )
+    return host, None if match[3] is None else parse_number(match[3], "the port", 65535, least=1)
+
+
+def format_host_port(host: str, port: int | None) -> str:
+    return (f"[{host}]" if ":" in host else host) + ("" if port is None else f":{port}")
+
+
+def parse_ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    """None for a name."""
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def is_host_name(host: str) -> bool:
+    return len(host) <= 253 and not host.isdigit() and bool(_HOST_NAME.fullmatch(host))
+
+
+def _is_host(host: str, *, bracketed: bool) -> bool:
+    if address := parse_ip(host):
+        return bracketed == (address.version == 6)
+    return not bracketed and is_host_name(host)
+
+
+def redact_uris(text: str) -> str:
+    """Redacts the passwords, the embedded headers and the secret parameters of every address in the text."""
+    for pattern in _SECRET_PARTS:
+        text = pattern.sub(rf"\1{REDACTED}", text)
+    return text
+
+
+@dataclass(frozen=True)
+class SipUri:
+    """Every part keeps its percent escapes."""
+
+    host: str
+    port: int | None = None
+    user: str | None = None
+    password: str | None = field(default=None, repr=False)
+    parameters: Parameters = ()
+    headers: str = ""
+    scheme: str = "sip"
+
+    @classmethod
+    def parse(cls, text: str) -> "SipUri":
+        try:
+            return cls._parse(text)
+        except SipSyntaxError as error:
+            shown = printable(_PASSWORD.sub(r"\1***@", text), 100)
+            raise SipSyntaxError(
+                f'"{shown}" is not a SIP address: {error}. Write it like sip:agent@127.0.0.1:5060.'
+            ) from None
+
+    @classmethod
+    def _parse(cls, text: str) -> "SipUri":
+        if forbidden := _FORBIDDEN.search(text):
+            raise SipSyntaxError(f"it holds the character {forbidden[0]!a}")
+        scheme, _, rest = text.partition(":")
+        if scheme.lower() not in ("sip", "sips"):
+            raise SipSyntaxError('it does not start with "sip:"')
+        identity, at, rest = rest.rpartition("@")
+        user, colon, password = identity.partition(":")
+        if "@" in identity or (at and not user):
+            raise SipSyntaxError('"@" belongs once, between the user and the host')
+        rest, _, headers = rest.partition("?")
+        host_port, *parts = rest.split(";")
+        host, port = parse_host_port(host_port)
+        parameters = parse_parameters(parts)
+        return cls(host, port, user or None, password if colon else None, parameters, headers, scheme.lower())
+
+    def __str__(self) -> str:
+        password = "" if self.password is None else f":{self.password}"
+        identity = f"{self.user}{password}@" if self.user else ""
+        place = format_host_port(self.host, self.port) + format_parameters(self.parameters)
+        return f"{self.scheme}:{identity}{place}" + (f"?{self.headers}" if self.headers else "")
+
+    @property
+    def transport(self) -> str:
+        if self.scheme == "sips":
+            return "tls"
+        return (dict(self.parameters).get("transport") or "udp").lower()
+
+    @property
+    def port_or_default(self) -> int:
+        return self.port or (5061 if self.transport == "tls" else 5060)
+
+    def for_request(self) -> "SipUri":
+        """Without the parts that must not go on the wire."""
+        return replace(self, password=None, headers="")
+
+
+def canonical_name(name: str) -> str:
+    return _COMPACT.get(name.lower(), name.lower())
+
+
+def is_uri(text: str) -> bool:
+    """Of any scheme: the parties to a SIP call may be `tel:` numbers."""
+    return bool(_URI.fullmatch(text)) and not UNSENDABLE.search(text)
+
+
+@dataclass(frozen=True)
+class Headers:
+    """In order, and as they were spelt. No field can hold a line break, so none can smuggle in another."""
+
+    fields: tuple[HeaderField, ...]
+
+    def __post_init__(self) -> None:
+        for name, value in self.fields:
+            if not TOKEN.fullmatch(name):
+                raise SipSyntaxError(f'"{printable(name)}" is not a header name')
+            if found := UNSENDABLE.search(value):
+                raise SipSyntaxError(f"the {printable(name)} header holds the character {found[0]!a}")
+
+    def __iter__(self) -> Iterator[HeaderField]:
+        return iter(self.fields)
+
+    def lines(self, name: str) -> list[str]:
+        wanted = canonical_name(name)
+        return [value for spelt, value in self.fields if canonical_name(spelt) == wanted]
+
+    def get(self, name: str) -> str | None:
+        return next(iter(self.lines(name)), None)
+
+    def one(self, name: str) -> str:
+        values = set(self.lines(name))
+        if len(values) != 1 or "" in values:
+            raise SipSyntaxError(f"there must be one {name} header")
+        return values.pop()
+
+    def items(self, name: str) -> list[str]:
+        """A list's members, whether they came on one line or on several."""
+        return [item for line in self.lines(name) for item in split_unquoted(line, ",") if item]
+
+    def without(self, name: str) -> "Headers":
+        return Headers(
+            tuple(field for field in self.fields if canonical_name(field[0]) != canonical_name(name))
+        )
+
+
+@dataclass(frozen=True)
+class Via:
+    transport: str
+    host: str
+    port: int | None
+    parameters: Parameters
+
+    @classmethod
+    def parse(cls, text: str) -> "Via":
+        hop, *parts = split_unquoted(text, ";")
+        match = _VIA.fullmatch(hop)
+        if match is None:
+            raise SipSyntaxError(f'"{printable(text)}" is not a Via')
+        sent_by = ":".join(part.strip(WHITESPACE) for part in match[2].split(":"))
+        return cls(match[1].upper(), *parse_host_port(sent_by), parse_parameters(parts))
+
+    def __str__(self) -> str:
+        sent_by = format_host_port(self.host, self.port)
+        return f"SIP/2.0/{self.transport} {sent_by}{format_parameters(self.parameters)}"
+
+    @property
+    def branch(self) -> str:
+        return dict(self.parameters).get("branch") or ""
+
+
+@dataclass(frozen=True)
+class NameAddr:
+    """The value of From, To, Contact or Route."""
+
+    uri: str
+    parameters: Parameters = ()
+    display_name: str = ""
+    """With its quotes, if it had any."""
+
+    @classmethod
+    def parse(cls, text: str) -> "NameAddr":
+        address, *parts = split_unquoted(text, ";")
+        match = _BRACKETED.fullmatch(address)
+        display_name, uri = match.groups() if match else ("", address)
+        if not is_uri(uri := uri.strip(WHITESPACE)):
+            raise SipSyntaxError(f'"{printable(text)}" is not an address')
+        return cls(uri, parse_parameters(parts), display_name.strip(WHITESPACE))
+
+    def __str__(self) -> str:
+        return f"{self.display_name} <{self.uri}>{format_parameters(self.parameters)}".lstrip(" ")
+
+    @property
+    def tag(self) -> str:
+        """Empty where there is none."""
+        return dict(self.parameters).get("tag") or ""
+
+
+class CSeq(NamedTuple):
+    number: int
+    method: str
+
+    @classmethod
+    def parse(cls, text: str) -> "CSeq":
+        parts = text.split()
+        if len(parts) != 2 or not TOKEN.fullmatch(parts[1]):
+            raise SipSyntaxError(f'"{printable(text)}" is not a CSeq')
+        return cls(parse_number(parts[0], "the CSeq", 2**32 - 1), parts[1])
+
+    def __str__(self) -> str:
+        return f"{self.number} {self.method}"

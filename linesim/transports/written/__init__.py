@@ -1,1 +1,0 @@
-"""Agents that are written to: each takes the conversation so far, and gives the next reply."""

@@ -1,0 +1,111 @@
+"""The user's own Python functions: found by name, and called so that a hang or a crash harms nothing else."""
+
+import asyncio
+import concurrent.futures
+import importlib
+import importlib.util
+import inspect
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from linesim.errors import LinesimError
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _UNEVALUATED: dict[str, Any] = {"annotation_format": Format.STRING}
+else:
+    _UNEVALUATED: dict[str, Any] = {}
+
+
+class UserFunctionFailed(LinesimError):
+    def __init__(self, message: str, error: BaseException | None = None) -> None:
+        super().__init__(message)
+        self.error = error
+        """What it raised. None if it ran out of time."""
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    name: str
+    function: Callable[..., Any]
+
+    @classmethod
+    def load(cls, location: str, folder: Path) -> "UserFunction":
+        """`python:module:function`, importable from `folder`. The module may also be the path of a .py file."""
+        module, _, name = location.removeprefix("python:").rpartition(":")
+        is_file = module.endswith(".py")
+        if not all(part.isidentifier() for part in [*([] if is_file else module.split(".")), name]):
+            raise LinesimError(f'"{location}" names no function. Write it like python:my_module:my_function.')
+        function = getattr(_import(module, folder.resolve(), is_file), name, None)
+        if not callable(function):
+            raise LinesimError(f'The module {module} has no function "{name}". Define it there.')
+        return cls(location, function)
+
+    def signature(self) -> inspect.Signature:
+        """Leaves annotations unevaluated, since they may name types that are imported only for a type checker."""
+        try:
+            return inspect.signature(self.function, **_UNEVALUATED)
+        except (TypeError, ValueError):
+            raise LinesimError(
+                f"The parameters of {self.name} cannot be read. Wrap it in a function written in Python."
+            ) from None
+
+    async def call(self, timeout_s: float, /, *arguments: Any, **named: Any) -> Any:
+        """It may be plain or async."""
+        limit = asyncio.timeout(timeout_s)
+        try:
+            async with limit:
+                result = await _in_thread(partial(self.function, *arguments, **named))
+                return await result if inspect.isawaitable(result) else result
+        except (Exception, SystemExit) as error:
+            if limit.expired():
+                raise UserFunctionFailed(f"{self.name} did not return within {timeout_s:g} s") from None
+            raise UserFunctionFailed(f"{self.name} raised {describe_error(error)}", error) from None
+
+
+def describe_error(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"[:300].encode(errors="replace").decode().removesuffix(": ")
+
+
+def _import(module: str, folder: Path, is_file: bool) -> ModuleType:
+    home = (folder / module).parent if is_file else folder
+    if str(home) not in sys.path:
+        sys.path.insert(0, str(home))
+    try:
+        return _from_file(folder / module) if is_file else importlib.import_module(module)
+    except (Exception, SystemExit) as error:
+        raise LinesimError(f"Cannot import {module} from {folder}: {describe_error(error)}") from None
+
+
+@cache
+def _from_file(path: Path) -> ModuleType:
+    spec = importlib.util.spec_from_file_location(f"linesim_user_{len(sys.modules)}_{path.stem}", path)
+    assert spec is not None and spec.loader is not None
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+async def _in_thread(work: Callable[[], Any]) -> Any:
+    """A daemon thread, since Python waits at exit for those of an executor, and this one may hang."""
+    done: concurrent.futures.Future[tuple[Any, BaseException | None]] = concurrent.futures.Future()
+    done.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            done.set_result((work(), None))
+        except (Exception, SystemExit) as error:
+            done.set_result((None, error))
+
+    threading.Thread(target=run, daemon=True).start()
+    result, error = await asyncio.wrap_future(done)
+    if error is not None:
+        raise error
+    return result
