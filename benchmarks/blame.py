@@ -7,7 +7,6 @@ has a seed of its own, and the goldens take turns. A planted fault that fails no
 """
 
 import asyncio
-import contextlib
 import itertools
 import re
 import sys
@@ -24,21 +23,20 @@ from linesim.audio.levels import envelope_dbov, gain
 from linesim.audio.samples import Audio
 from linesim.config.model import AgentConfig
 from linesim.config.project import Project
+from linesim.config.spec import RunSpec
 from linesim.demo.server import serve_demo_agent
 from linesim.line.conditions import Line
 from linesim.record.blame import Blame
 from linesim.record.events import Event
 from linesim.runs.agents import build_agent
-from linesim.runs.call import Planned
-from linesim.runs.cases import Planner
+from linesim.runs.cases import SpokenPlanner
 from linesim.runs.modes.blame.diagnosis import is_explicable
-from linesim.runs.modes.blame.mode import Bench, Failure, blame_for
-from linesim.runs.spoken import SpokenCall
-from linesim.runs.stage import Request, WrittenStage
+from linesim.runs.modes.blame.mode import FailedCall, RetryRunner
+from linesim.runs.plan import RunPlan
 from linesim.scenarios.load import load_goldens
 from linesim.speech.engines import DEMO_VOICE
 from tests.support import virtual
-from tests.support.far_end import CASTING, EARS, bench_of, voice
+from tests.support.far_end import EARS, VOICES, runner_of, voice
 
 ROOT = Path(__file__).parents[1]
 FAIR = Line(snr_db=25, packet_loss=0.02)
@@ -103,19 +101,9 @@ class _Scene:
             transcribe=lambda audio, **how: EARS.transcribe(plant.agent_hears(audio), **how)
         )
         caller = SimpleNamespace(name="caller", say=lambda text: plant.caller_says(voice().say(text)))
-        self._planner = Planner(
-            self.project, SimpleNamespace(caller=lambda _: caller, bystander=CASTING.bystander)
-        )
-        self.bench, self.stalls, self.agents = bench_of(folder, self.listener, self._on_event), False, []
-
-    def plan(self, goldens, lines) -> list[Planned]:
-        cases = self._planner.cases(goldens, self.agents, lines)
-        return [Planned(case, lambda case, desk: SpokenCall(case, self.bench.phones, desk)) for case in cases]
-
-    async def place(self, planned: Planned):
-        call = planned.start(self.bench.desk)
-        await call.place()
-        return await call.conclude()
+        self.voices = SimpleNamespace(caller=lambda _: caller, bystander=VOICES.bystander)
+        plan = RunPlan(self.project, RunSpec(voice=True, faults=list(plant.faults)))
+        self.runner, self.stalls = runner_of(folder, self.listener, self._on_event, plan=plan), False
 
     def _on_event(self, event: Event) -> None:
         if self.stalls and event.type == "caller_speaks":
@@ -130,18 +118,23 @@ def planted(folder: Path, plant: Plant, golden: str, seed: int) -> Blame | None:
         demo = serve_demo_agent(
             "127.0.0.1", {"sip": 0}, folder / "logs", plant.faults, voice(DEMO_VOICE), scene.agents_ears
         )
-        written = WrittenStage(Request(scene.project, False, ["demo"], faults=plant.faults))
-        async with demo as served, contextlib.aclosing(written):
+        runner = scene.runner
+        async with demo as served, runner.writing():
             config = AgentConfig(spoken=served.addresses["sip"], log=served.log if plant.log else None)
-            scene.agents, scene.stalls = [build_agent(scene.project, "demo", config)], bool(plant.stall_s)
-            (planned,) = scene.plan(load_goldens([ROOT / "goldens" / f"{golden}.yaml"]), [plant.line])
+            agents = {"demo": build_agent(scene.project, "demo", config)}
+            runner.planner, scene.stalls = (
+                SpokenPlanner(runner.plan, agents, scene.voices),
+                bool(plant.stall_s),
+            )
+            (case,) = runner.planner.cases(
+                load_goldens([ROOT / "goldens" / f"{golden}.yaml"]), lines=[plant.line]
+            )
             for _ in range(3 if "flaky=3" in plant.faults else 1):
-                record = await scene.place(planned.with_seed(seed))
+                record = await runner.place(case.with_seed(seed))
             scene.stalls = False
             if not is_explicable(record.verdict, record.checks):
                 return None
-            bench = Bench(scene.project, scene, lambda agent: written, scene.place, lambda: scene.listener)
-            return await blame_for(Failure(record, plant.line), bench)
+            return await RetryRunner(runner, FailedCall(record, plant.line)).explain()
 
     return virtual.run(scenario())
 

@@ -21,7 +21,7 @@ from linesim.record import events
 from linesim.record.control import hold_journal
 from linesim.record.reader import open_call, open_run_header
 from linesim.record.store import RunStore
-from linesim.runs.runtime import store_for
+from linesim.runs.runner import run_store
 
 GOLDEN = "input: [What time do you close?, Thanks.]\nexpect: {says: [ten]}\n"
 
@@ -53,7 +53,7 @@ async def measure(folder: Path, calls: int, repeats: int = 5) -> dict[str, list[
             run = (await client.submit({})).id
             async for _ in client.events(run):
                 pass
-            fill(store_for(home.project, run), calls)
+            fill(run_store(home.project, run), calls)
             for _ in range(repeats):
                 with timed(times["calls"]):
                     assert len(await client.calls(run)) == calls

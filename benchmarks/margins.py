@@ -8,7 +8,6 @@ The calls are real ones over loopback, on the tests' injected clock.
 import asyncio
 import sys
 import tempfile
-from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -16,17 +15,21 @@ import numpy as np
 
 from linesim.audio.levels import SPEECH_DBOV, envelope_dbov
 from linesim.clock import now
-from linesim.line.conditions import Line
+from linesim.config.spec import RunSpec
 from linesim.record.margin import SearchResult
 from linesim.record.reader import open_run
 from linesim.record.run import Run
-from linesim.runs.call import Planned
-from linesim.runs.modes.margin.mode import Margins, Subject
+from linesim.runs.agents import Agent
+from linesim.runs.cases import SpokenPlanner
+from linesim.runs.modes.margin.mode import MarginMode
 from linesim.runs.modes.margin.scales import LOSS, NOISE
 from linesim.runs.modes.margin.search import SearchSpec
-from linesim.runs.spoken import SpokenCall
+from linesim.runs.runner import Workload
+from linesim.scenarios.golden import Golden
+from linesim.scenarios.load import LoadedGolden
+from linesim.userfiles.validation import Document
 from tests.support import virtual
-from tests.support.far_end import FarEnd, answering, bench_of, case_of
+from tests.support.far_end import VOICES, FarEnd, answering, project_of, runner_of
 
 GOLDEN = {
     "input": ["What time do you close?"],
@@ -51,19 +54,17 @@ async def fail_past(snr_db: float, loss: float, far: FarEnd) -> None:
         await far.say("At ten.")
 
 
-def search(folder: Path, snr_db: float, loss: float, quests: list[SearchSpec], seed: int = 0) -> Run:
+def search(folder: Path, snr_db: float, loss: float, searches: list[SearchSpec], seed: int = 0) -> Run:
     async def searching() -> None:
         async with answering(partial(fail_past, snr_db, loss)) as target:
-            bench = bench_of(folder)
-
-            def plan(line: Line) -> Planned:
-                return Planned(
-                    case_of(target, GOLDEN, line), lambda case, desk: SpokenCall(case, bench.phones, desk)
-                )
-
-            run = Run(id="margin", kind="margin", started=datetime.now(UTC), seed=seed, pass_rate=1)
-            margins = Margins(run, bench.desk, quests, lambda call: None)
-            await margins.find([Subject("test", "far", Line(noise="white"), plan)], 1)
+            golden = Golden.model_validate({"name": "test", **GOLDEN})
+            loaded = LoadedGolden(golden, Document(Path("test.yaml"), {}, {}), ())
+            spec = RunSpec(mode="margin", agents=["demo"], line={"noise": "white"}, settings={"seed": seed})
+            mode = MarginMode(spec, project_of(), [loaded])
+            mode.searches, runner = searches, runner_of(folder, plan=mode.plan)
+            runner.planner = SpokenPlanner(mode.plan, {"demo": Agent("demo", target)}, VOICES)
+            runner.workload = Workload([], 1)
+            await runner.run(mode)
 
     virtual.run(searching())
     return open_run(folder)

@@ -20,9 +20,9 @@ from linesim.record.call import CallRecord
 from linesim.record.control import hold_journal
 from linesim.record.run import Run
 from linesim.record.store import RunStore
-from linesim.record.writer import Ledger
+from linesim.record.writer import RunWriter
 from tests.support import virtual
-from tests.support.far_end import answering, bench_of, case_of, place
+from tests.support.far_end import answering, case_of, place, runner_of
 
 _TURN_S = 10
 
@@ -44,7 +44,7 @@ def long_call(folder: Path, minutes: float) -> tuple[CallRecord, int]:
             case = case_of(target, {"input": ["What time do you close?"] * turns}, Line(packet_loss=0.05))
             tracemalloc.start()
             try:
-                return await place(case, bench_of(folder)), tracemalloc.get_traced_memory()[1]
+                return await place(case, runner_of(folder)), tracemalloc.get_traced_memory()[1]
             finally:
                 tracemalloc.stop()
 
@@ -57,14 +57,14 @@ def store_copies(project: Path, record: CallRecord, runs: int, calls: int) -> No
         store = RunStore(project / ".linesim" / "runs" / run.id, Secrets({}))
         store.create()
         with hold_journal(store.folder):
-            ledger = Ledger(run, store)
+            writer = RunWriter(run, store)
             for index in range(calls):
                 copy = record.model_copy(update={"id": f"call-{index}"})
                 store.begin_call(copy.id)
                 store.append(events.planned(copy))
                 store.append(events.judged(copy))
-                ledger.add(copy)
-            ledger.close(interrupted=False)
+                writer.add(copy.summary())
+            writer.close(interrupted=False)
 
 
 def listing(project: Path) -> tuple[int, float]:

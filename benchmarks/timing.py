@@ -25,17 +25,19 @@ from linesim.audio.samples import SPEECH_RATE, Audio
 from linesim.config.model import Config
 from linesim.config.project import Project
 from linesim.config.secrets import Secrets
+from linesim.config.spec import RunSpec
 from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from linesim.line.conditions import Line
 from linesim.media.phone import PhoneFactory
 from linesim.media.remote import media_process
 from linesim.record.call import CallRecord
-from linesim.record.store import RunStore
 from linesim.runs.agents import Agent
-from linesim.runs.call import Desk
-from linesim.runs.cases import Case, Planner
-from linesim.runs.spoken import Phones, SpokenCall
+from linesim.runs.call import Session
+from linesim.runs.cases import Case, SpokenPlanner
+from linesim.runs.plan import RunPlan
+from linesim.runs.runner import Runner
+from linesim.runs.runtime import LocalPhones, Runtime
 from linesim.runs.transcription import Transcriber
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import LoadedGolden
@@ -109,22 +111,23 @@ def case_of(trial: Trial, address: str, folder: Path) -> Case:
     found = LoadedGolden(Golden.model_validate(golden), Document(folder / "timing.yaml", {}, {}), ())
     agent, line = Agent("far", Target(address, ""), None), Line(packet_loss=trial.loss)
     project = Project(folder, Config(), Secrets({}), found.document)
-    return Planner(project, _Recorded(trial.rounds)).cases([found], [agent], [line])[0]
+    plan = RunPlan(project, RunSpec(voice=True), lines=[line])
+    return SpokenPlanner(plan, {agent.name: agent}, _Recorded(trial.rounds)).cases([found])[0]
 
 
 async def place(cases: list[Case], exchange: PhoneFactory, folder: Path) -> list[CallRecord]:
-    store = RunStore(folder / "run", Secrets({}))
-    store.create()
-    desk = Desk(store, Evaluator(ModelJudge(None)), None, asyncio.Event(), lambda _: None)
-    phones = Phones(exchange, Transcriber(_Recorded([]), None))
-    calls = [SpokenCall(case, phones, desk) for case in cases]
+    project = Project(folder, Config(), Secrets({}), Document(folder, {}, {}))
+    runner = Runner(RunPlan(project, RunSpec(voice=True)), Runtime(), folder=folder / "run")
+    runner.media = LocalPhones(exchange), Transcriber(_Recorded([]), None)
+    runner.evaluator = Evaluator(ModelJudge(None))
 
-    async def start(number: int) -> None:
+    async def dial(number: int) -> Session:
         await asyncio.sleep(number * 0.25)
-        await calls[number].place()
+        return await runner.dial(cases[number])
 
-    await asyncio.gather(*map(start, range(len(calls))))
-    return [await call.conclude() for call in calls]
+    async with runner.writing():
+        sessions = await asyncio.gather(*map(dial, range(len(cases))))
+        return [await runner.conclude(session) for session in sessions]
 
 
 @contextlib.asynccontextmanager

@@ -1,4 +1,4 @@
-"""`linesim.call`, and the call that it gives."""
+"""`linesim.call`, and the call that it yields. Arguments are checked by the rules that hold for a golden."""
 
 import contextlib
 import os
@@ -7,103 +7,111 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
-from linesim.api.arguments import check_wait, line_of, step_of, writable_wav
-from linesim.api.placed import Placed, Wanted
+from pydantic import ValidationError
+
+from linesim.api.live import LiveCall, shared_runner
 from linesim.api.results import Delivered, Reply, Turn
-from linesim.api.sharing import sharing
+from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
 from linesim.record.call import CallSummary
 from linesim.runs.agents import choose_agent
-from linesim.runs.runtime import anchored_project
+from linesim.runs.plan import anchored_project
+from linesim.scenarios.golden import Step
+from linesim.userfiles.output import AUDIO_KINDS, check_output
+from linesim.userfiles.validation import validation_message
+
+_MAX_WAIT_MS = 600_000
 
 
 class Call:
     """A call that has been answered. Only `linesim.call` makes one."""
 
-    _placed: Placed
+    _live: LiveCall
 
     async def listen(self, *, timeout_ms: float | None = None, gap_ms: float | None = None) -> Reply:
-        """What the agent says next: it must begin within `timeout_ms`, and has ended after `gap_ms` of quiet."""
+        """Return what the agent says next. It must begin within `timeout_ms`, and has ended after `gap_ms` of quiet."""
         if timeout_ms is not None:
-            check_wait("timeout_ms", timeout_ms, 500)
+            _check_wait("timeout_ms", timeout_ms, 500)
         if gap_ms is not None:
-            check_wait("gap_ms", gap_ms, 300)
-        return Reply(**_shown(Reply, await self._placed.do(lambda it: it.listen(timeout_ms, gap_ms))))
+            _check_wait("gap_ms", gap_ms, 300)
+        return Reply(
+            **_public_fields(Reply, await self._live.do(lambda steps: steps.listen(timeout_ms, gap_ms)))
+        )
 
     async def say(self, text: str) -> None:
-        """Speaks now, and returns after the last word. `[pause 800ms]` in the text is a pause."""
-        await self._placed.do(lambda it: it.take(step_of("say", text)))
+        """Speak now, and return after the last word. `[pause 800ms]` in the text is a pause."""
+        await self._live.do(lambda steps: steps.take(_step("say", text)))
 
     async def play(self, path: str | os.PathLike[str]) -> None:
-        """As `say`, with a recording."""
-        await self._placed.do(lambda it: it.take(step_of("play", os.fspath(path))))
+        """Play a recording now, and return at its end."""
+        await self._live.do(lambda steps: steps.take(_step("play", os.fspath(path))))
 
     async def dtmf(self, keys: str) -> None:
-        """Presses keys: 0-9, *, # and A-D."""
-        await self._placed.do(lambda it: it.take(step_of("dtmf", keys)))
+        """Press keys: 0-9, *, # and A-D."""
+        await self._live.do(lambda steps: steps.take(_step("dtmf", keys)))
 
     async def interrupt(self, text: str, *, after_ms: float = 1000) -> int | None:
-        """Speaks `after_ms` into the agent's reply. Returns for how many milliseconds the agent talked on.
+        """Speak `after_ms` into the agent's reply, and return for how many milliseconds the agent talked on.
 
-        None if it was silent already.
+        The result is None if it was silent already.
         """
-        return await self._placed.do(lambda it: it.interrupt(step_of("interrupt", text, after=after_ms)))
+        return await self._live.do(lambda steps: steps.interrupt(_step("interrupt", text, after=after_ms)))
 
     async def backchannel(self, text: str = "mm-hm", *, after_ms: float = 1000) -> bool | None:
-        """Murmurs `after_ms` into the agent's reply. Returns whether the agent was still talking a second later.
+        """Murmur `after_ms` into the agent's reply, and return whether it was still talking a second later.
 
-        None if it was silent already.
+        The result is None if it was silent already.
         """
-        return await self._placed.do(lambda it: it.distract(step_of("backchannel", text, after=after_ms)))
+        return await self._live.do(lambda steps: steps.distract(_step("backchannel", text, after=after_ms)))
 
     async def cough(self, *, after_ms: float = 1000) -> bool | None:
-        """As `backchannel`."""
-        return await self._placed.do(lambda it: it.distract(step_of("cough", True, after=after_ms)))
+        """Cough `after_ms` into the agent's reply, and return what `backchannel` would."""
+        return await self._live.do(lambda steps: steps.distract(_step("cough", True, after=after_ms)))
 
     async def aside(self, text: str, *, after_ms: float | None = None) -> bool | None:
-        """A second voice across the room. With `after_ms` as `backchannel`; without, it speaks now and gives None."""
-        return await self._placed.do(lambda it: it.distract(step_of("aside", text, after=after_ms)))
+        """Have a second voice speak across the room: now, or with `after_ms` in the way of `backchannel`."""
+        return await self._live.do(lambda steps: steps.distract(_step("aside", text, after=after_ms)))
 
     async def silence(self, duration_ms: float) -> None:
-        """Says nothing. What the agent says meanwhile is kept for `listen`."""
-        check_wait("duration_ms", duration_ms, 100)
-        await self._placed.do(lambda it: it.keep_silent(duration_ms))
+        """Say nothing. What the agent says meanwhile is kept for `listen`."""
+        _check_wait("duration_ms", duration_ms, 100)
+        await self._live.do(lambda steps: steps.keep_silent(duration_ms))
 
     async def hang_up(self) -> None:
-        """Leaving the block does this too. It is safe to repeat."""
-        await self._placed.hang_up()
+        """Hang up, as leaving the block does. It is safe to repeat."""
+        await self._live.hang_up()
 
     @property
     def id(self) -> str:
         """What the agent got as `X-Linesim-Call-Id`."""
-        return self._placed.record.id
+        return self._live.record.id
 
     @property
     def recording(self) -> Path:
         """A stereo WAV file: the caller as delivered on the left, the agent on the right."""
-        return self._placed.recording
+        return self._live.recording
 
     @property
     def turns(self) -> tuple[Turn, ...]:
-        return tuple(Turn(**_shown(Turn, turn)) for turn in self._ended("turns").turns)
+        return tuple(Turn(**_public_fields(Turn, turn)) for turn in self._ended("turns").turns)
 
     @property
     def ended_by(self) -> Literal["agent", "caller"] | None:
-        """None if the connection broke."""
+        """Who hung up, or None if the connection broke."""
         return self._ended("ended_by").ended_by
 
     @property
     def delivered(self) -> Delivered:
-        return Delivered(**_shown(Delivered, self._ended("delivered").line.delivered))
+        return Delivered(**_public_fields(Delivered, self._ended("delivered").line.delivered))
 
     def _ended(self, name: str) -> CallSummary:
-        if self._placed.record.duration_ms is None:
+        if self._live.record.duration_ms is None:
             raise LinesimError(f"call.{name} is known once the call is over: after the block, or hang_up().")
-        return self._placed.record
+        return self._live.record
 
 
-def _shown(public: type[Reply | Turn | Delivered], source: object) -> dict[str, Any]:
+def _public_fields(public: type[Reply | Turn | Delivered], source: object) -> dict[str, Any]:
     return {field.name: getattr(source, field.name) for field in fields(public)}
 
 
@@ -116,7 +124,7 @@ async def call(
     greeting: bool = True,
     recording: str | os.PathLike[str] | None = None,
 ) -> AsyncIterator[Call]:
-    """Calls an address, a name from linesim.toml or "demo", and hangs up when the block is left.
+    """Call an address, a name from linesim.toml or "demo", and hang up when the block is left.
 
     `line` may be the name of a preset, or of a line in linesim.toml. `seed` decides its noise and losses.
     `greeting=False` is for an agent that does not speak first. `recording` takes the place of a run folder.
@@ -125,19 +133,51 @@ async def call(
     seed = project.config.run.seed if seed is None else seed
     if not isinstance(seed, int):
         raise LinesimError(f"seed is {seed!r}. Give a whole number.")
-    wanted = Wanted(
-        line_of(project, line), seed, greeting, None if recording is None else writable_wav(recording)
-    )
+    resolved, path = _resolve_line(project, line), None if recording is None else _writable_wav(recording)
     name = choose_agent(project, agent)
-    async with sharing(project) as shared:
+    async with shared_runner(project, name) as shared:
+        opening = await shared.open_call(name, resolved, seed, path)
         answered = Call()
-        answered._placed = placed = Placed(shared, *await shared.reach(name), wanted)
-        await placed.pick_up_phone()
+        answered._live = live = LiveCall()
         try:
-            await placed.dial()
+            await live.dial(opening, greeting=greeting)
             yield answered
         except BaseException as error:
-            with contextlib.suppress(LinesimError):  # which would hide the first error
-                await placed.hang_up(transcribe=isinstance(error, Exception))
+            with contextlib.suppress(LinesimError):  # It would hide the first error.
+                await live.hang_up(transcribe=isinstance(error, Exception))
             raise
-        await placed.hang_up()
+        await live.hang_up()
+
+
+def _step(action: str, value: object, **more: Any) -> Step:
+    try:
+        return Step.model_validate({action: value} | {key: v for key, v in more.items() if v is not None})
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        what = "after_ms" if error["loc"] == ("after",) else f"{action}()"
+        raise LinesimError(f"{what}: {validation_message(error)}") from None
+
+
+def _check_wait(name: str, value: object, least_ms: int) -> None:
+    if not isinstance(value, int | float) or not least_ms <= value <= _MAX_WAIT_MS:
+        raise LinesimError(f"{name} is {value!r}. Give milliseconds, from {least_ms} to {_MAX_WAIT_MS}.")
+
+
+def _resolve_line(project: Project, line: object) -> Line:
+    if isinstance(line, str):
+        return project.line(line)
+    if line is not None and not isinstance(line, Line):
+        raise LinesimError(f"line is {line!r}. Give a linesim.Line, or the name of one.")
+    return line or Line()
+
+
+def _writable_wav(recording: str | os.PathLike[str]) -> Path:
+    path = Path(recording).absolute()
+    if path.suffix.lower() != ".wav" or path.is_dir():
+        raise LinesimError(f"recording is {path}. Give the path of a file that ends in .wav.")
+    check_output(path, AUDIO_KINDS[".wav"])
+    with contextlib.suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise LinesimError(f"Cannot write {path}. Give the recording another place.")
+    return path

@@ -1,4 +1,4 @@
-"""What a call gives and raises. Times are milliseconds into the recording; what was not measured is None."""
+"""What a call returns and raises. Times are milliseconds into the recording, and what was not measured is None."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -24,21 +24,25 @@ class Disconnected(LinesimError):
 
 @dataclass(frozen=True, kw_only=True)
 class Reply:
+    """What the agent said in one turn."""
+
     text: str
-    """As linesim's recogniser heard it, with numbers in words."""
+    """The words as linesim's recogniser heard them, with numbers in words."""
     start_ms: int
     end_ms: int
     latency_ms: int | None
-    """From the caller's last sound to the reply's first. Negative if the agent began before that."""
+    """The time from the caller's last sound to the reply's first. It is negative if the agent began before that."""
     answer_ms: int | None
     """The latency past a filler such as "One moment"."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
+    """One turn of a finished call."""
+
     speaker: Literal["agent", "caller"]
     kind: str | None
-    """The method that made the caller's turn, such as "say". None for the agent's."""
+    """The method that made the caller's turn, such as "say". It is None for the agent's."""
     text: str | None
     start_ms: int
     end_ms: int

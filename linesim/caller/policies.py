@@ -1,8 +1,6 @@
-"""What decides a persona's next words, from nothing but what it heard.
+"""Decides a persona's next words from what it heard, by rules or with a language model.
 
-A persona with no model: it states its goal, answers from its facts, and checks what is read back. English only.
-
-A persona played by a language model. It is never shown what the judges expect.
+Neither policy is shown what the judges expect.
 """
 
 import json
@@ -31,18 +29,18 @@ _OPEN = re.compile(r"\b(how (can|may) i help|what can i do|go ahead|still there)
 _SPOKEN_AS_IT_IS = re.compile(
     r"(i|my|we|can|could|do|does|is|are|what|when|where|how|please|hi|hello)\b", re.IGNORECASE
 )
-_RIVALS = (
+_ALTERNATIVES = (
     {"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday", "today", "tomorrow"},
     {"pickup", "delivery"},
 )
 _CURRENCIES = ("dollars", "euros", "pounds")
-_MOST_CORRECTIONS = 2
-_SOUNDS_ALIKE = 70
+_MAX_CORRECTIONS = 2
+_MIN_NAME_SIMILARITY = 70
 
-_LONGEST_LINE = 400
+_MAX_UTTERANCE_LENGTH = 400
 _TRIES = 3
 _SMALL_NUMBER_DIGITS = 2
-_ROLE = """\
+_SYSTEM_PROMPT = """\
 You are a person on the phone to a business's automated agent. You are the caller, never the agent.
 
 {persona}
@@ -61,23 +59,29 @@ Answer with one JSON object and nothing else: {{"say": "your words", "hang_up": 
 
 @dataclass(frozen=True)
 class Utterance:
+    """What a persona says next, and whether it then hangs up."""
+
     text: str
-    """Empty to hang up without a word."""
+    """It is empty if the persona hangs up without a word."""
     last: bool = False
 
 
 class PersonaPolicy(Protocol):
-    @property
-    def doubt(self) -> str | None:
-        """Why a call that got nowhere may be its own fault, if it may."""
+    """Chooses a persona's next utterance."""
 
-    async def reply(self, heard: str, *, cutting_in: bool = False) -> Utterance:
-        """With `cutting_in`, the agent is still talking, and `heard` is what it has said so far."""
+    @property
+    def own_fault(self) -> str | None:
+        """The reason why the persona may be to blame for a call that never ends, if there is one."""
+
+    async def reply(self, heard: str, *, interrupting: bool = False) -> Utterance:
+        """With `interrupting`, the agent is still talking, and `heard` is what it has said so far."""
 
 
 class RulePolicy:
+    """States the goal, answers from the facts and checks what is read back, in English and with no model."""
+
     def __init__(self, persona: Persona) -> None:
-        self.doubt: str | None = None
+        self.own_fault: str | None = None
         self._facts, goal = persona.facts, persona.goal
         self._goal = (
             goal
@@ -88,12 +92,12 @@ class RulePolicy:
         self._corrections: Counter[str] = Counter()
         self._confirmed = False
 
-    async def reply(self, heard: str, *, cutting_in: bool = False) -> Utterance:
-        utterance = self._cut_in() if cutting_in else self._decide(heard)
+    async def reply(self, heard: str, *, interrupting: bool = False) -> Utterance:
+        utterance = self._interrupt() if interrupting else self._decide(heard)
         self._said.append(utterance.text)
         return utterance
 
-    def _cut_in(self) -> Utterance:
+    def _interrupt(self) -> Utterance:
         untold = [label for label, value in self._facts.items() if not self._has_told(value)]
         if not self._said:
             return Utterance(self._goal)
@@ -117,13 +121,13 @@ class RulePolicy:
         if _OFFER.search(last):
             return Utterance("No, thank you.")
         if asked and not _OPEN.search(last):
-            self.doubt = "the persona met a question that its facts do not answer"
+            self.own_fault = "the persona met a question that its facts do not answer"
             return Utterance("Sorry, I don't know.")
         return Utterance(self._goal)
 
     def _check(self, read_back: str) -> Utterance:
         for label, value in self._facts.items():
-            if self._corrections[label] < _MOST_CORRECTIONS and self._is_wrong(label, value, read_back):
+            if self._corrections[label] < _MAX_CORRECTIONS and self._is_wrong(label, value, read_back):
                 self._corrections[label] += 1
                 return Utterance(f"No. {self._tell(label)}")
         self._confirmed = True
@@ -141,12 +145,13 @@ class RulePolicy:
                 word.is_number and n not in prices and not contains(known, word.text)
                 for n, word in enumerate(got)
             )
-        for rivals in _RIVALS:
-            if normalised_text(value) in rivals:
-                return any(contains(read_back, rival) for rival in rivals)
+        for alternatives in _ALTERNATIVES:
+            if normalised_text(value) in alternatives:
+                return any(contains(read_back, other) for other in alternatives)
         named = asks_for("What is your name?", label) and self._corrections[label] == 0
         return (
-            named and fuzz.partial_ratio(normalised_text(value), normalised_text(read_back)) < _SOUNDS_ALIKE
+            named
+            and fuzz.partial_ratio(normalised_text(value), normalised_text(read_back)) < _MIN_NAME_SIMILARITY
         )
 
     def _has_told(self, value: str) -> bool:
@@ -156,7 +161,7 @@ class RulePolicy:
         return fact_sentence(label, self._facts[label])
 
 
-class _Line(BaseModel):
+class _ModelReply(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     say: str
@@ -164,7 +169,9 @@ class _Line(BaseModel):
 
 
 class LlmPolicy:
-    doubt = "the model that plays the persona may be why"
+    """Has a language model play the persona."""
+
+    own_fault = "the model that plays the persona may be why"
 
     def __init__(self, persona: Persona, model: LanguageModel) -> None:
         self.input_tokens = self.output_tokens = 0
@@ -175,10 +182,10 @@ class LlmPolicy:
         self._known = json.dumps(known, ensure_ascii=False, indent=1)
         self._messages: list[ChatMessage] = []
 
-    async def reply(self, heard: str, *, cutting_in: bool = False) -> Utterance:
-        """Raises `ModelError`."""
+    async def reply(self, heard: str, *, interrupting: bool = False) -> Utterance:
+        """Raise `ModelError` if the model gives no usable reply in several tries."""
         told = {"heard": heard or "(nothing yet: you speak first)"}
-        told |= {"note": "The agent is still talking. You are impatient, and cut in."} if cutting_in else {}
+        told |= {"note": "The agent is still talking. You are impatient, and cut in."} if interrupting else {}
         self._messages.append(ChatMessage("user", json.dumps(told, ensure_ascii=False)))
         retries: list[ChatMessage] = []
         for _ in range(_TRIES):
@@ -195,7 +202,9 @@ class LlmPolicy:
 
     async def _ask(self, messages: list[ChatMessage]) -> str:
         answer = await self._model.ask(
-            ModelRequest(_ROLE.format(persona=self._known), messages, _Line.model_json_schema())
+            ModelRequest(
+                _SYSTEM_PROMPT.format(persona=self._known), messages, _ModelReply.model_json_schema()
+            )
         )
         self.input_tokens += answer.input_tokens or 0
         self.output_tokens += answer.output_tokens or 0
@@ -205,13 +214,13 @@ class LlmPolicy:
             )
         return answer.text
 
-    def _read(self, text: str) -> tuple[_Line | None, str]:
-        """The line, or else what is wrong with it."""
+    def _read(self, text: str) -> tuple[_ModelReply | None, str]:
+        """Return the model's reply, or else what is wrong with it."""
         try:
-            line = _Line.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
+            line = _ModelReply.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
         except ValidationError:
             return None, "the answer must be the JSON object"
-        if len(line.say) > _LONGEST_LINE or not (words(line.say) or line.hang_up):
+        if len(line.say) > _MAX_UTTERANCE_LENGTH or not (words(line.say) or line.hang_up):
             return None, "the line must be one or two short sentences"
         sources = " ; ".join([self._known, *(message.text for message in self._messages)])
         digits = "".join(filter(str.isdigit, " ".join(word.text for word in words(sources))))

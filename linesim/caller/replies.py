@@ -1,4 +1,4 @@
-"""What a caller makes of the agent's words during a call."""
+"""Decides during a call whether the agent's reply asks for a repeat, or for an answer that the golden has ready."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _ASKS_AGAIN = re.compile(
 
 
 def asks_again(reply: str) -> bool:
-    """In English."""
+    """Return whether an English reply asks the caller to repeat."""
     return _ASKS_AGAIN.search(" ".join(word.text for word in words(reply))) is not None
 
 
@@ -26,7 +26,7 @@ class WhenRules:
         self._left = [rule.times for rule in rules]
 
     def take(self, reply: str) -> int | None:
-        """Which rule answers the reply."""
+        """Return the index of the rule that answers the reply, and count one use of it."""
         for index, rule in enumerate(self._rules):
             spellings = (spelling for term in rule.asked for spelling in term)
             if self._left[index] and any(contains(reply, spelling, self._language) for spelling in spellings):

@@ -1,9 +1,4 @@
-"""Makes the audio for a step, before the call.
-
-What a caller does that no voice can read: a cough, a hum, key presses, an answering machine's beep.
-
-What the caller says on picking up, when it is the agent that calls.
-"""
+"""Makes the audio of the caller's steps: speech, key presses, a cough, a hum and an answering machine's beep."""
 
 import re
 from collections.abc import Callable
@@ -16,11 +11,10 @@ from linesim.audio.files import read_audio
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, change_tempo, silence
 from linesim.errors import LinesimError
 from linesim.line.acoustics import PreparedSpeech, prepare_speech
+from linesim.media.protocol import BETWEEN_KEYS_MS, KEY_MS
 from linesim.scenarios.golden import Step, split_at_pauses
 from linesim.speech.engines import Voice
 from linesim.speech.word_timing import locate_term
-
-KEY_MS, BETWEEN_KEYS_MS = 100, 100
 
 _KEYPAD = ("123A", "456B", "789C", "*0#D")
 _ROW_HZ, _COLUMN_HZ = (697, 770, 852, 941), (1209, 1336, 1477, 1633)  # ITU-T Q.23
@@ -28,9 +22,9 @@ _COUGH_FORMANTS_HZ = ((450, 160), (1400, 300), (2500, 450))
 _NASAL_FORMANTS_HZ = ((250, 90, 1.0), (1100, 200, 0.04), (2200, 250, 0.03))
 _VOICE_HZ = (70, 320)
 
-_LONGEST_LINE = 2000
-_UNDER_DB = {"backchannel": 4, "aside": 12}  # a murmur, and somebody across the room
-_HUM = re.compile(r"\W*(m+[- ]?h+m+|m{2,}|hm+)\W*", re.IGNORECASE)  # a voice would spell out the letters
+_MAX_TEXT_LENGTH = 2000
+_UNDER_DB = {"backchannel": 4, "aside": 12}  # These are a murmur, and somebody across the room.
+_HUM = re.compile(r"\W*(m+[- ]?h+m+|m{2,}|hm+)\W*", re.IGNORECASE)  # A voice would spell these out.
 
 OPENINGS = {
     "hello": "Hello?",
@@ -55,7 +49,7 @@ def key_tones(keys: str) -> Audio:
 
 
 def pitch_hz(speech: Audio) -> float:
-    """The median over its louder frames."""
+    """Return the median pitch of the louder frames."""
     size, (shortest, longest) = speech.rate // 20, (speech.rate // hertz for hertz in reversed(_VOICE_HZ))
     frames = np.pad(speech.samples, (0, -len(speech.samples) % size)).reshape(-1, size)
     likeness = np.fft.irfft(np.abs(np.fft.rfft(frames, 2 * size)) ** 2)
@@ -64,7 +58,7 @@ def pitch_hz(speech: Audio) -> float:
 
 
 def hum(voice_hz: float) -> Audio:
-    """An "mm-hm": two notes through the nose, the second rising, with a breath between them."""
+    """Return an "mm-hm": two notes through the nose, the second rising, with a breath between them."""
     times = np.arange(round(0.52 * SPEECH_RATE)) / SPEECH_RATE
     draws, hertz = np.random.default_rng(0), np.fft.rfftfreq(len(times), 1 / SPEECH_RATE)
     pitch = voice_hz * np.interp(times, (0, 0.18, 0.28, 0.42, 0.52), (1, 0.93, 1.15, 1.35, 1.42))
@@ -81,7 +75,7 @@ def hum(voice_hz: float) -> Audio:
 
 
 def cough() -> Audio:
-    """Two bursts of breath through an open vocal tract, each ending in a little voice. It is always the same."""
+    """Return two bursts of breath through an open vocal tract, each ending in a little voice."""
     draws = np.random.default_rng(0)
     times = np.arange(round(0.26 * SPEECH_RATE)) / SPEECH_RATE
     hertz = np.fft.rfftfreq(len(times), 1 / SPEECH_RATE)
@@ -98,6 +92,8 @@ def cough() -> Audio:
 
 @dataclass(frozen=True)
 class StepSynthesiser:
+    """Makes the audio of steps in one voice, for one line."""
+
     voice: Voice
     second_voice: Callable[[], Voice]
     rate: int
@@ -106,8 +102,8 @@ class StepSynthesiser:
     pace: float = 1
 
     def step(self, step: Step, path_of: Callable[[str], Path] = Path) -> PreparedSpeech:
-        if len(step.spoken or "") > _LONGEST_LINE:
-            raise LinesimError(f"a spoken line has {_LONGEST_LINE} characters at most. Split it.")
+        if len(step.spoken or "") > _MAX_TEXT_LENGTH:
+            raise LinesimError(f"a spoken line has {_MAX_TEXT_LENGTH} characters at most. Split it.")
         if step.silence is not None:
             return PreparedSpeech(silence(0), 0, round(step.silence * self.rate / 1000), None)
         if step.dtmf is not None:
@@ -130,7 +126,7 @@ class StepSynthesiser:
 
 
 def _read(text: str, voice: Voice) -> Audio:
-    """A piece before a pause is read as unfinished."""
+    """Synthesise text with pauses. The words before a pause get the intonation of an unfinished sentence."""
     if _HUM.fullmatch(text):
         return hum(pitch_hz(voice.say("Well, all right.")))
     parts = []

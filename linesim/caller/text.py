@@ -1,4 +1,4 @@
-"""Follows a golden in writing. It leaves the turns and the log that a spoken call would."""
+"""A conversation in text. It leaves the same turns and the same log as a spoken call."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -17,12 +17,12 @@ from linesim.transports.text import AgentFailed, TextAgent, TextRequest, TextRes
 
 
 class TextConversation:
-    """One written conversation, whoever decides what the caller says."""
+    """One conversation in text, whether a golden or a persona decides what is said."""
 
     def __init__(self, agent: TextAgent, call_id: str, golden: Golden, secrets: Secrets) -> None:
         self.turns: list[Turn] = []
         self.hung_up: bool | None = None
-        """None while the agent has shown no way to."""
+        """It is None until the agent shows that it is able to hang up."""
         self._agent, self._call_id, self._secrets = agent, call_id, secrets
         self._messages, self._golden = list(golden.history or []), golden
         self._events: list[Any] = []
@@ -43,7 +43,7 @@ class TextConversation:
         return log
 
     async def say(self, step: int, kind: str, text: str, audio: Path | None = None) -> TextResponse:
-        """Returns the reply with its secrets redacted, since a persona's model may read it. Raises `Stopped`."""
+        """Return the reply with its secrets redacted, since a persona's model may read it, or raise `Stopped`."""
         if self.hung_up:
             raise Stopped(Stop(cause="hung_up", reason=f"the agent hung up before step {step}", step=step))
         place: dict[str, Any] = {
@@ -69,9 +69,9 @@ class TextConversation:
 
     async def _answer(self, step: int, audio: Path | None) -> TextResponse:
         golden = self._golden
-        letter = TextRequest(self._call_id, tuple(self._messages), audio, golden.vars, golden.send_as_chat)
+        request = TextRequest(self._call_id, tuple(self._messages), audio, golden.vars, golden.send_as_chat)
         try:
-            return await self._agent.answer(letter)
+            return await self._agent.answer(request)
         except CallFailed as failure:
             raise Stopped(Stop(cause="unreachable", reason=failure.reason, step=step)) from None
         except AgentFailed as failure:
@@ -100,22 +100,21 @@ class TextConversation:
 
 
 class ScriptedTextCaller:
-    def __init__(self, golden: Golden, audio: dict[int, Path], correspondence: TextConversation) -> None:
+    """A caller that sends a golden's steps as text."""
+
+    def __init__(self, golden: Golden, audio: dict[int, Path], conversation: TextConversation) -> None:
         """`audio` has the recording of each step that has one, for an agent that takes it."""
-        self._golden, self._audio, self._correspondence = golden, audio, correspondence
+        self._golden, self._audio, self._conversation = golden, audio, conversation
         self._answers = WhenRules(golden.when, golden.main_language)
 
     async def converse(self) -> Stop | None:
-        try:
-            for number, step in enumerate(self._golden.input, 1):
-                if not step.is_audio_only:
-                    await self._step(number, step)
-        except Stopped as stopped:
-            return stopped.stop
+        for number, step in enumerate(self._golden.input, 1):
+            if not step.is_audio_only:
+                await self._step(number, step)
         return None
 
     async def _step(self, number: int, step: Step) -> None:
-        golden, say, repeats = self._golden, self._correspondence.say, self._golden.repeats_of(step)
+        golden, say, repeats = self._golden, self._conversation.say, self._golden.repeats_of(step)
         response = await say(
             number, "say" if step.interrupt else step.action, step.text or "", self._audio.get(number)
         )

@@ -1,4 +1,4 @@
-"""Makes turns of the speech that was found, and times them."""
+"""Groups the agent's detected speech into turns, and times them."""
 
 import re
 from bisect import bisect_right
@@ -20,7 +20,7 @@ _FILLER = re.compile(
 
 
 def interleave(turns: Sequence[Turn], speech: Sequence[Span]) -> list[Turn]:
-    """The agent's speech belongs to the last turn that had taken the floor when it started."""
+    """Return the turns of both sides in order. Speech replies to the last turn that took the floor before it."""
     if turns and turns[0].kind == "pickup" and turns[0].text == OPENINGS["voicemail"]:
         return [*turns, *_around_beep(speech, turns[0].end_ms)]
     for turn in turns:
@@ -51,7 +51,7 @@ def _around_beep(speech: Sequence[Span], beep_end_ms: int) -> list[Turn]:
 
 
 def agent_turn(phrases: list[Phrase], after: Turn | None) -> Turn:
-    """Latency is negative when the reply began before the caller had finished."""
+    """Build and time the agent's turn. Latency is negative when the reply began before the caller had finished."""
     turn = Turn(
         speaker="agent", step=0, start_ms=phrases[0].start_ms, end_ms=phrases[-1].end_ms, phrases=phrases
     )

@@ -12,16 +12,12 @@ from linesim import __version__
 from linesim.cli.bench import bench
 from linesim.cli.degrade import degrade
 from linesim.cli.demo_agent import demo_agent
-from linesim.cli.doctor import doctor
 from linesim.cli.init import init
-from linesim.cli.margin import margin
 from linesim.cli.process import surviving_closed_pipes
+from linesim.cli.run_commands import doctor, margin, simulate, soak, test
 from linesim.cli.runs import runs
 from linesim.cli.schema import schema
 from linesim.cli.serve import serve
-from linesim.cli.simulate import simulate
-from linesim.cli.soak import soak
-from linesim.cli.test import test
 from linesim.cli.watch import watch
 from linesim.errors import LinesimError, internal_error
 
@@ -48,14 +44,14 @@ def _version(asked: bool) -> None:
 def _linesim(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
 ) -> None:
-    """Tests voice agents with real calls over a spoiled line."""
+    """Tests voice agents with real calls over a degraded line."""
 
 
 def main() -> None:
     """Status 1 means that an agent broke, so no failure of our own may end with it."""
     os.environ.setdefault(
         "OPENBLAS_NUM_THREADS", "1"
-    )  # its idle threads spin, and two cores have none to spare
+    )  # Its idle threads spin, and take a core from the calls.
     try:
         with surviving_closed_pipes():
             app(prog_name="linesim")

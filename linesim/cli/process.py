@@ -1,6 +1,6 @@
-"""What Ctrl-C does before a run's calls and after them. While calls are up, `runs.rig.interruptible` has it.
+"""How the command behaves as a process: Ctrl-C before and after the calls, and output that a reader closes early.
 
-Standard output and standard error that a reader may close early, as `head` does.
+While calls are up, `runs.runtime.interruptible` handles Ctrl-C.
 """
 
 import contextlib
@@ -16,17 +16,17 @@ from linesim.record.status import INTERRUPTED
 
 
 def raise_on_interrupt() -> None:
-    """asyncio's own handler would wait for the next `await`, and a download or a synthesis has none."""
+    """Raise at once on Ctrl-C. asyncio's handler would wait for an `await`, and a download has none."""
     signal.signal(signal.SIGINT, _raise)
 
 
 def ignore_interrupts() -> None:
-    """Lets a run that is already ending show and write its results."""
+    """Let a run that is already ending show and write its results."""
     signal.signal(signal.SIGINT, lambda *_: None)
 
 
 def exit_on_interrupt() -> None:
-    """For the time in which linesim waits for its threads to end.
+    """Exit at once on Ctrl-C, while linesim waits for its threads to end.
 
     An exception would cut that wait short, and a recogniser that still runs when Python exits aborts the process.
     """
@@ -50,7 +50,7 @@ class _Descriptor(io.FileIO):
 
 @contextlib.contextmanager
 def surviving_closed_pipes() -> Iterator[None]:
-    """Discards the output that nobody reads any more, so that the command ends with its own exit status."""
+    """Discard the output that nobody reads any more, so that the command ends with its own exit status."""
     out, err = _reopened(sys.stdout), _reopened(sys.stderr)
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         try:

@@ -1,243 +1,170 @@
-"""--daemon URL: the flags become an order, and the daemon's run is shown as one here would be.
-
-Follows a run on a daemon, shows it, and writes its reports.
-"""
+"""`--daemon URL`: sends the run to a daemon as a request, and shows it as a run here would be shown."""
 
 import asyncio
-import contextlib
 import signal
 import sys
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-from rich.console import Console
-from rich.text import Text
-
-from linesim.cli.options import LineFlags, given, judge_flags
-from linesim.cli.run_flags import RunFlags
-from linesim.config.options import flag
+from linesim.cli.display import Output, RunDisplay
+from linesim.config.options import OPTIONS, SETTINGS, flag
+from linesim.config.spec import RunKind, RunSpec
 from linesim.daemon.client import Client
 from linesim.errors import LinesimError
+from linesim.formatting import pluralise
 from linesim.record.events import Event
 from linesim.record.run import Run
 from linesim.record.status import INTERRUPTED
-from linesim.record.store import write_atomically
-from linesim.reports.console import ConsoleReport, RunProgress, SoakProgress
-from linesim.reports.junit import render_junit
 from linesim.reports.playback import find_player, play
-from linesim.reports.text import one_line, pluralise
-from linesim.tui.terminal import require_terminal
-from linesim.userfiles.output import JUNIT, check_output
 
-_DRAIN_S = 3
-_MOST_FETCHED = 200
-
-_IN_ITS_CONFIG = "Set it under [run] in the daemon's linesim.toml."
-_WITH_ITS_AGENT = "Set it for the agent in the daemon's linesim.toml."
-_STAYING = {
-    "agent_log": _WITH_ITS_AGENT,
-    "prompt": _WITH_ITS_AGENT,
-    "tts": _IN_ITS_CONFIG,
-    "caller_voice": _IN_ITS_CONFIG,
-    "stt": _IN_ITS_CONFIG,
-    "judge_model": _IN_ITS_CONFIG,
+_FINISH_PLAYING_S = 3
+_MAX_SOAK_RECORDS = 200
+_SET_FOR_THE_AGENT = "Set it for the agent in the daemon's linesim.toml."
+_ADVICE = {
+    "agent_log": _SET_FOR_THE_AGENT,
+    "prompt": _SET_FOR_THE_AGENT,
     "out": "The daemon keeps the run in its own project. --json and --junit bring the results here.",
     "cluster": "Give it to `linesim serve` instead.",
     "explain": "Afterwards, run `linesim runs explain` in the daemon's project.",
     "baseline": "Afterwards, run `linesim runs diff` in the daemon's project.",
+} | {
+    name: "Set it under [run] in the daemon's linesim.toml." for name, row in SETTINGS.items() if not row.http
 }
-_TRAVELLING = ("iterations", "pass_rate", "concurrency", "seed", "recognise", "sip_stack", "label")
+"""What to do instead, for each option that cannot be sent."""
 
 
-class Spectator:
-    def __init__(self, client: Client, flags: RunFlags) -> None:
-        self._client, self._flags = client, flags
-        self._console = Console(stderr=flags.json, highlight=False)
-        self._player = find_player("--listen") if flags.listen else None
+def run_on_daemon(spec: RunSpec, output: Output, options: Mapping[str, Any]) -> int:
+    """Have the daemon carry out the run, and return the exit status."""
+    for name in (name for name in options if name in _ADVICE):
+        raise LinesimError(f"{flag(name)} cannot be sent to a daemon. {_ADVICE[name]}")
+    if spec.paths:
+        raise LinesimError(
+            "A path cannot be sent to a daemon, which runs its own goldens/. Choose from those with --grep or --tag."
+        )
+    if spec.llm not in (None, "none"):
+        raise LinesimError(
+            '--llm cannot name a model to a daemon. Set "llm" in the persona\'s file, or say none.'
+        )
+    if spec.mode != "soak":  # A soak may turn --voice on by itself, so the daemon decides.
+        spec.check_voice()
+    fields = {row.target for row in OPTIONS.values() if row.http} | {"line", "personas"}
+    request = (
+        {name: value for name, value in spec if name in fields and value}
+        | spec.settings
+        | {"kind": spec.mode}
+    )
+    if spec.soak is not None:
+        request["soak"] = spec.soak.model_dump(exclude_unset=True)
+
+    async def follow() -> int:
+        async with Client(str(output.daemon)) as client:
+            return await _RemoteRun(client, output, spec.mode).run(request)
+
+    return asyncio.run(follow())
+
+
+class _RemoteRun:
+    def __init__(self, client: Client, output: Output, mode: RunKind) -> None:
+        self._client, self._output, self._mode = client, output, mode
+        self._player = find_player("--listen") if output.listen else None
+        self._display = RunDisplay(output, mode)
         self._playing: list[asyncio.Task[None]] = []
-        self._showing = contextlib.ExitStack()
-        self._report: ConsoleReport | None = None
-        self._progress: RunProgress | SoakProgress | None = None
         self._interrupted = asyncio.Event()
-        self._id = self._kind = ""
+        self._id = ""
         self._fetched: Counter[str] = Counter()
 
-    async def see_through(self, order: dict[str, Any]) -> int:
-        """Returns the exit status."""
+    async def run(self, request: dict[str, Any]) -> int:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, self._interrupt, asyncio.current_task())
         try:
-            self._id, self._kind = (await self._client.submit(order)).id, order["kind"]
-            cancelling = asyncio.create_task(self._cancel_when_asked())
-            if self._flags.tui:
-                await self._watch()
+            self._id = (await self._client.submit(request)).id
+            cancelling = asyncio.create_task(self._cancel_when_interrupted())
+            if self._output.tui:
+                command = ("-P", "-m", "linesim", "watch", self._id, "--daemon", self._client.url)
+                screen = sys.stderr if self._output.json else None
+                await (await asyncio.create_subprocess_exec(sys.executable, *command, stdout=screen)).wait()
             await self._follow()
             cancelling.cancel()
-            return await self._publish()
+            return await self._show_results()
         except asyncio.CancelledError:
             return INTERRUPTED
 
     def _interrupt(self, waiting: asyncio.Task[Any] | None) -> None:
-        """The first cancels the run. The second leaves without waiting for it."""
+        """The first signal cancels the run. The second leaves without waiting for it."""
         if self._interrupted.is_set() and waiting is not None:
             waiting.cancel()
         self._interrupted.set()
 
-    async def _cancel_when_asked(self) -> None:
+    async def _cancel_when_interrupted(self) -> None:
         await self._interrupted.wait()
         try:
             await self._client.cancel(self._id)
         except LinesimError as error:
-            self._say("Note", f"the run {self._id} could not be cancelled. {error}")
-
-    async def _watch(self) -> None:
-        command = (sys.executable, "-P", "-m", "linesim", "watch", self._id, "--daemon", self._client.url)
-        await (
-            await asyncio.create_subprocess_exec(*command, stdout=sys.stderr if self._flags.json else None)
-        ).wait()
+            self._display.say("Note", f"the run {self._id} could not be cancelled. {error}")
 
     async def _follow(self) -> None:
-        if self._flags.listen and not self._flags.voice:
-            self._say("Note", "--listen turns --voice on")
         waiting: asyncio.Queue[Event | None] = asyncio.Queue()
         receiving = asyncio.create_task(self._receive(waiting))
         try:
-            with self._showing:
-                while (event := await waiting.get()) is not None:
-                    await (self._of_call(event) if event.call_id else self._of_run(event))
+            while (event := await waiting.get()) is not None:
+                await self._show(event)
             await receiving
         except LinesimError as error:
             raise LinesimError(f"{error} The run is {self._id}, and may be going on.") from None
         finally:
+            self._display.stop_progress()
             receiving.cancel()
             await asyncio.gather(receiving, return_exceptions=True)
-        for played in (await asyncio.wait(self._playing, timeout=_DRAIN_S))[0] if self._playing else ():
+        for played in (
+            (await asyncio.wait(self._playing, timeout=_FINISH_PLAYING_S))[0] if self._playing else ()
+        ):
             if isinstance(played.exception(), LinesimError):
-                self._say("Note", str(played.exception()))
+                self._display.say("Note", str(played.exception()))
                 break
 
     async def _receive(self, waiting: asyncio.Queue[Event | None]) -> None:
-        """Apart from the showing, which fetches records: the daemon drops a follower that falls behind."""
+        """Read events in a task of their own: showing them is slower, and the daemon drops a slow follower."""
         try:
-            async for event in self._client.events(self._id, past_calls=self._kind == "simulate"):
+            async for event in self._client.events(self._id, past_calls=self._mode == "simulate"):
                 if event.type not in ("levels", "transcribed"):
                     waiting.put_nowait(event)
         finally:
             waiting.put_nowait(None)
 
-    async def _of_run(self, event: Event) -> None:
-        facts = event.facts
+    async def _show(self, event: Event) -> None:
+        self._display.event(event)
         if event.type == "queued":
-            self._say("Note", f"the daemon has {pluralise(facts['ahead'], 'run')} to carry out first")
-        elif event.type == "notice":
-            self._say(facts["label"], facts["text"])
-        elif event.type == "cells":
-            cells = [(name, agent, line) for name, agent, line, calls in facts["cells"] for _ in range(calls)]
-            self._console.print()
-            self._report = ConsoleReport(self._console, Path(facts["folder"]), cells)
-            if self._kind == "soak":
-                self._progress = SoakProgress(self._console)
-            else:
-                self._progress = RunProgress(self._console, len(cells), announce=self._flags.spoken)
-            if self._console.is_terminal:
-                self._showing.enter_context(self._progress.live)
-        elif self._progress is not None:
-            self._progress.event(event)
-
-    async def _of_call(self, event: Event) -> None:
-        if self._report is None or self._progress is None:
-            return
-        self._progress.event(event)
-        if isinstance(self._progress, SoakProgress):
-            await self._of_soak(event, self._progress)
-        elif event.type == "line":
-            self._report.line(event.facts["who"], event.facts["text"])
-        elif event.type == "judged":
-            self._report.call(await self._client.call(self._id, event.call_id))
-        elif event.type == "dialling" and self._player is not None:
-            self._playing.append(
-                asyncio.create_task(play(self._player, self._client.audio(self._id, event.call_id)))
+            self._display.say(
+                "Note", f"the daemon has {pluralise(event.facts['ahead'], 'run')} to carry out first"
             )
+        elif event.type == "judged" and self._is_shown(event.facts["verdict"]):
+            self._display.call(await self._client.call(self._id, event.call_id))
+        elif event.type == "dialling" and self._player is not None:
+            audio = self._client.audio(self._id, event.call_id)
+            self._playing.append(asyncio.create_task(play(self._player, audio)))
 
-    async def _of_soak(self, event: Event, progress: SoakProgress) -> None:
-        """It shows only its first failures, so the others' records are not fetched."""
-        verdict = event.facts.get("verdict")
-        if (
-            event.type == "judged"
-            and verdict in ("broken", "not_judged")
-            and self._fetched[verdict] < _MOST_FETCHED
-        ):
-            self._fetched[verdict] += 1
-            progress.call(await self._client.call(self._id, event.call_id))
+    def _is_shown(self, verdict: str) -> bool:
+        """A soak shows only its first failures, so the other records are not fetched."""
+        self._fetched[verdict] += 1
+        is_early_failure = verdict in ("broken", "not_judged") and self._fetched[verdict] <= _MAX_SOAK_RECORDS
+        return self._mode != "soak" or is_early_failure
 
-    async def _publish(self) -> int:
-        info = await self._client.run(self._id)
+    async def _show_results(self) -> int:
+        info, display = await self._client.run(self._id), self._display
         if info.state == "failed" or (info.folder is None and info.error):
             raise LinesimError(str(info.error))
         if info.folder is None:
-            self._say("Note", "the run was cancelled before its first call")
+            display.say("Note", "the run was cancelled before its first call")
             return INTERRUPTED
-        record = await self._client.record(self._id)
-        run, folder = Run.model_validate_json(record), Path(info.folder)
+        run_file = await self._client.record(self._id)
+        run, folder = Run.model_validate_json(run_file), Path(info.folder)
         if info.error:
-            self._say("Note", info.error)
+            display.say("Note", info.error)
         if not folder.is_dir():
             here = f"{self._client.url}/runs/{self._id}"
-            self._say("Note", f"{folder} is on the daemon's machine. From here the run is at {here}")
-        (self._report or ConsoleReport(self._console, folder, [each.cell for each in run.calls])).summary(run)
-        if self._flags.json:
-            sys.stdout.buffer.write(record)
-        sys.stdout.flush()
-        if self._flags.junit:
-            write_atomically(self._flags.junit, render_junit(run))
+            display.say("Note", f"{folder} is on the daemon's machine. From here the run is at {here}")
+        display.summary(run, folder)
+        display.write_results(run_file)
         return run.exit_status
-
-    def _say(self, label: str, text: str) -> None:
-        self._console.print(
-            Text.assemble((f"{one_line(label) + ':':<7}", "bold"), one_line(text)), soft_wrap=True
-        )
-
-
-def submit(kind: str, run: RunFlags, line: LineFlags, **what: Any) -> int:
-    """`what` has the keys of an `Order` that are the command's own, and `paths`. Returns the exit status."""
-    _refuse_what_cannot_travel(run, what)
-    if kind != "soak":  # a soak may turn --voice on by itself, so the daemon decides
-        run.require_voice(line)
-    if run.junit is not None:
-        check_output(run.junit, JUNIT)
-    order = given(**{name: getattr(run, name) for name in _TRAVELLING})
-    order |= given(trace=run.trace or None, black_box=run.black_box or None)
-    order |= judge_flags(run.no_model_judge, run.allow_missing_credentials)
-    order |= {"kind": kind, "voice": run.spoken, "agents": run.agent or [], "faults": run.fault or []}
-    order |= {"lines": line.names, "line": line.values}
-    order |= {name: _plain(value) for name, value in given(**what).items() if name != "paths"}
-    if run.listen:
-        order["concurrency"] = 1
-    return asyncio.run(_submitted(order, run))
-
-
-async def _submitted(order: dict[str, Any], run: RunFlags) -> int:
-    async with Client(str(run.daemon)) as client:
-        return await Spectator(client, run).see_through(order)
-
-
-def _plain(value: Any) -> Any:
-    return value.model_dump(exclude_unset=True) if isinstance(value, BaseModel) else value
-
-
-def _refuse_what_cannot_travel(run: RunFlags, what: dict[str, Any]) -> None:
-    for name, cure in _STAYING.items():
-        if getattr(run, name) not in (None, False):
-            raise LinesimError(f"{flag(name)} cannot be sent to a daemon. {cure}")
-    if what.get("paths"):
-        raise LinesimError(
-            "A path cannot be sent to a daemon, which runs its own goldens/. Choose from those with --grep or --tag."
-        )
-    if what.get("llm") not in (None, "none"):
-        raise LinesimError(
-            '--llm cannot name a model to a daemon. Set "llm" in the persona\'s file, or say none.'
-        )
-    if run.tui:
-        require_terminal("--tui", "Leave it out.")

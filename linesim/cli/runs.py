@@ -45,7 +45,7 @@ def show(run: RunName = "last", json: options.Json = False, explain: options.Exp
 
     status = HELD
     if explain:
-        from linesim.cli.explain import explain_stored
+        from linesim.cli.session import explain_stored
 
         with contextlib.redirect_stdout(sys.stderr):
             status = explain_stored(run)
@@ -62,7 +62,7 @@ def explain(
 
     Exits with 0 when every cause was found, and with 2 when one was not.
     """
-    from linesim.cli.explain import explain_stored
+    from linesim.cli.session import explain_stored
 
     raise typer.Exit(explain_stored(run, agent_log))
 

@@ -1,161 +1,212 @@
-"""What every run command does around its calls: sets them up, says what it will do, and gives the results."""
+"""Carries out a run in this process, and explains the failures of a run that has just ended or is stored."""
 
 import asyncio
 import contextlib
-import sys
 from collections.abc import AsyncIterator, Coroutine, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.text import Text
-
+from linesim.cli.display import Output, RunDisplay
 from linesim.cli.process import exit_on_interrupt, ignore_interrupts, raise_on_interrupt
 from linesim.config.project import Project
-from linesim.demo.faults import parse_faults
+from linesim.config.secrets import REDACTED
+from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
-from linesim.judges.evaluator import Evaluator
-from linesim.record.events import Event, OnEvent
-from linesim.record.reader import find_run, open_run, open_run_header
-from linesim.record.run import Run, RunKind
-from linesim.record.store import new_run_id, write_atomically
-from linesim.reports.junit import render_junit
+from linesim.formatting import pluralise
+from linesim.record.blame import Blame
+from linesim.record.call import CallSummary
+from linesim.record.control import in_use
+from linesim.record.events import Event
+from linesim.record.reader import find_call, find_run, open_run, open_run_header
+from linesim.record.run import Run
+from linesim.record.status import HELD, INTERRUPTED, exit_status
+from linesim.record.store import RETRIALS, RunStore, new_run_id
+from linesim.reports.analyses import blame_lines
 from linesim.reports.playback import CallPlayer
-from linesim.reports.text import one_line
-from linesim.runs.briefing import about_agents, about_lines, concurrency_of
-from linesim.runs.call import Desk
-from linesim.runs.cases import check_recordings
-from linesim.runs.evaluation import open_evaluator
-from linesim.runs.runtime import interruptible, store_for
-from linesim.runs.simulation import PersonaConfig
-from linesim.runs.stage import Request, Stage, open_stage
-from linesim.scenarios.load import LoadedGolden
+from linesim.results.recovery import open_and_recover
+from linesim.runs.modes import create_mode
+from linesim.runs.modes.blame.diagnosis import is_explicable
+from linesim.runs.modes.blame.mode import MAX_EXPLAINED, RETRY_SETTINGS, FailedCall, explain, worth_explaining
+from linesim.runs.plan import RunPlan, check_recordings, load_project, plan_run
+from linesim.runs.runner import Mode, Runner
+from linesim.runs.runtime import Runtime, interruptible, is_crowded
+from linesim.runs.settings import stored_settings, with_settings
 from linesim.speech.priority import lower_priority
-from linesim.tui.process import check_terminal, tui_process
-from linesim.userfiles.output import JUNIT, check_output
+from linesim.tui.process import tui_process
 
-_UNDER_THE_CALLS = 10  # judging a wave of 200 calls would take the core from those that follow
-
-
-@dataclass(frozen=True)
-class Output:
-    label: str | None
-    folder: Path | None
-    json: bool
-    junit: Path | None
-    listen: bool = False
-    notes: tuple[str, ...] = ()
-    """What was assumed in reading the flags."""
-    tui: bool = False
-    explain: bool = False
-    baseline: str | None = None
+_CROWDED_NICENESS = 10  # Judging a wave of 200 calls would take the core from the calls that follow.
 
 
-def run_session(work: Coroutine[Any, Any, int]) -> int:
+def run_here(spec: RunSpec, output: Output) -> int:
+    """Carry out the run, and return the exit status."""
+    mode = create_mode(spec, *load_project(spec))
+    display = RunDisplay(output, spec.mode)
+    if output.dry_run:
+        display.say(*mode.plan.notices[0])
+        return HELD
+    return _run_loop(_carry_out(mode, output, display))
+
+
+def explain_stored(name: str, agent_log: str | None = None) -> int:
+    """Explain a stored run or call, with the settings that it had. Return 0 if every cause was found."""
+    project = Project.find()
+    folder, run, calls = _failures_named(project, name)
+    if not calls:
+        print("Nothing broke, so there is nothing to explain.")
+        return HELD
+    setup, agents = run.setup, list(dict.fromkeys(call.agent for call in calls))
+    spec = RunSpec(
+        voice=calls[0].mode == "spoken",
+        agents=agents,
+        agent_log=agent_log or setup.agent_log,
+        faults=setup.faults,
+        prompt=setup.prompt and str(project.folder / setup.prompt),
+    )
+    if any(REDACTED in each for each in (*agents, spec.agent_log or "")):
+        raise LinesimError(
+            "A secret was redacted from that run's addresses, so it cannot be called again. "
+            "Name the agent in linesim.toml, or give --agent-log."
+        )
+    plan = plan_run(spec, with_settings(project, stored_settings(project, run) | RETRY_SETTINGS))
+    store, display = RunStore(folder, project.secrets), RunDisplay(Output())
+
+    async def retry() -> int:
+        failures = _load_failures(plan, store, calls, display)
+        check_recordings(goldens := [failure.golden(project) for failure in failures])
+        async with _started(replace(plan, goldens=goldens, lines=[]), display) as runner:
+            interrupted = await _explain(runner, store, failures, display)
+        known = {blame.call for blame in store.load_run().blames if blame.cause != "unknown"}
+        return exit_status(
+            ("held" if call.id in known else "not_judged" for call in calls), interrupted=interrupted
+        )
+
+    with in_use(folder):
+        return _run_loop(retry())
+
+
+def _run_loop(work: Coroutine[Any, Any, int]) -> int:
     raise_on_interrupt()
     return asyncio.run(work)
 
 
-def _baseline_run(project: Project, name: str) -> Run:
-    """Opened before any call is placed, and before `last` comes to mean this run."""
-    from linesim.results.comparison import check_comparable
+@contextlib.asynccontextmanager
+async def _started(plan: RunPlan, display: RunDisplay, output: Output = Output()) -> AsyncIterator[Runner]:  # noqa: B008
+    def on_event(event: Event) -> None:
+        display.event(event)
+        if player is not None:
+            player.event(event)
+        if event.type == "cells" and plan.spec.voice and is_crowded(plan.project.config.run.concurrency):
+            lower_priority(_CROWDED_NICENESS)
+
+    async with (
+        Runtime() as runtime,
+        Runner(plan, runtime, on_event, display.call, folder=output.out) as runner,
+    ):
+        player = CallPlayer(runner.store.recording_of) if output.listen else None
+        await runner.start()
+        try:
+            yield runner
+            if player is not None and (trouble := await player.finish()):
+                display.say("Note", trouble)
+        finally:
+            exit_on_interrupt()
+
+
+async def _carry_out(mode: Mode, output: Output, display: RunDisplay) -> int:
+    baseline = None if output.baseline is None else _open_baseline(mode.plan.project, output.baseline)
+    async with _started(mode.plan, display, output) as runner:
+        store = runner.store
+        with display.console.status("Preparing the calls"):
+            await runner.prepare(mode)
+        if await _place_calls(runner, mode, output, display) is None:
+            return INTERRUPTED
+        if baseline is not None:
+            from linesim.results.comparison import apply_baseline
+
+            apply_baseline(baseline, run := store.load_run())
+            store.save_run(run)
+        run = (
+            store.load_run() if mode.plan.spec.mode in ("test", "simulate") else open_run_header(store.folder)
+        )
+        display.summary(run, store.folder)
+        interrupted = False
+        if output.explain and not run.interrupted and (calls := worth_explaining(run)):
+            display.console.print()
+            interrupted = await _explain(
+                runner, store, _load_failures(mode.plan, store, calls, display), display
+            )
+        if output.json or output.junit:
+            display.write_results(store.run_file.read_bytes())
+        return INTERRUPTED if interrupted else run.exit_status
+
+
+async def _place_calls(runner: Runner, mode: Mode, output: Output, display: RunDisplay) -> Run | None:
+    async with contextlib.AsyncExitStack() as stack:
+        stack.callback(lambda: ignore_interrupts() if runner.interrupted.is_set() else None)
+        stack.enter_context(interruptible(runner.interrupted))
+        if output.tui:
+            await stack.enter_async_context(tui_process(runner.store.folder))
+        stack.callback(display.stop_progress)
+        return await runner.run(mode)
+
+
+def _open_baseline(project: Project, name: str) -> Run:
+    """Open the baseline before any call is placed, and before `last` comes to mean this run."""
+    from linesim.results.comparison import check_comparable  # Its statistics are slow to import.
 
     check_comparable(run := open_run(find_run(project.folder, name)))
     return run
 
 
-def _check_junit(path: Path, run_folder: Path | None) -> None:
-    check_output(path, JUNIT)
-    if run_folder is not None:
-        target, folder = path.resolve(), run_folder.resolve()
-        if folder.is_relative_to(target) or (target.is_relative_to(folder) and target.suffix != ".xml"):
-            raise LinesimError(
-                f"--junit {path} may take the place of the run's own files. End its name in .xml."
-            )
+def _failures_named(project: Project, name: str) -> tuple[Path, Run, list[CallSummary]]:
+    try:
+        folder, call_id = find_run(project.folder, name), None
+    except LinesimError as no_run:
+        try:
+            call = find_call(project.folder, name)
+        except LinesimError:
+            raise no_run from None
+        folder, call_id = call.parents[1], call.name
+    if open_and_recover(folder, project).finished is None:
+        raise LinesimError("That run has not finished.")
+    run = open_run(folder)
+    named = [call for call in run.calls if call.id == call_id and is_explicable(call.verdict, call.checks)]
+    return folder, run, worth_explaining(run) if call_id is None else named
 
 
-class Session:
-    def __init__(self, request: Request, output: Output) -> None:
-        if output.tui:
-            check_terminal()
-        if output.junit:
-            _check_junit(output.junit, output.folder)
-        self.request, self.output, self._project = request, output, request.project
-        self.console = Console(stderr=output.json, highlight=False)
-        self._run_id = new_run_id(datetime.now(UTC))
-        self.store = store_for(self._project, self._run_id, output.folder)
-        self._speaker = CallPlayer(self.store.recording_of) if output.listen else None
-        self._baseline = None if output.baseline is None else _baseline_run(self._project, output.baseline)
+def _load_failures(
+    plan: RunPlan, store: RunStore, calls: Sequence[CallSummary], display: RunDisplay
+) -> list[FailedCall]:
+    """Load the calls to explain, and say how many retries that may take."""
+    failures = []
+    for call in calls[:MAX_EXPLAINED]:
+        try:
+            failures.append(FailedCall.load(plan, store.folder, call))
+        except LinesimError as error:
+            display.say("Note", plan.project.secrets.redact(f"{call.id} cannot be explained. {error}"))
+    most = pluralise(sum(failure.max_retries for failure in failures), "call")
+    rest = f", and not {len(calls) - MAX_EXPLAINED} more" if len(calls) > MAX_EXPLAINED else ""
+    display.say("Blame", f"{pluralise(len(failures), 'failure')} to explain{rest}: {most} at most")
+    return failures
 
-    def blank_run(self, kind: RunKind) -> Run:
-        return self.request.blank_run(self._run_id, self.output.label, kind)
 
-    @contextlib.asynccontextmanager
-    async def staged(
-        self, goldens: Sequence[LoadedGolden], parts: Sequence[PersonaConfig] = ()
-    ) -> AsyncIterator[tuple[Stage, Evaluator]]:
-        request = self.request
-        check_recordings(goldens)
-        parse_faults(request.faults)
-        self.store.check_free()
-        staging = open_stage(request)
-        judged = [
-            found.golden for found in goldens if not (request.voice and found.golden.history is not None)
-        ]
-        async with open_evaluator(self._project, judged) as jury, contextlib.AsyncExitStack() as stack:
-            for part in parts:
-                if part.model is not None:
-                    stack.push_async_callback(part.model.close)
-            for notice in (*(("Note", note) for note in self.output.notes), *about_lines(request, goldens)):
-                self.say(*notice)
-            stage = await stack.enter_async_context(staging)
-            stack.callback(exit_on_interrupt)
-            yield stage, jury
+async def _explain(runner: Runner, store: RunStore, failures: list[FailedCall], display: RunDisplay) -> bool:
+    """Place the retries, and add their findings to the run in `store`. Return whether they were interrupted."""
+    plan, secrets = runner.plan, runner.plan.project.secrets
+    plan = replace(
+        plan, project=with_settings(plan.project, RETRY_SETTINGS), spec=plan.spec.changed(mode="test")
+    )
+    retries = runner.for_retries(plan, store.folder / RETRIALS / new_run_id(datetime.now(UTC)))
 
-    @contextlib.asynccontextmanager
-    async def calling(self, jury: Evaluator, on_event: OnEvent = lambda event: None) -> AsyncIterator[Desk]:
-        def tell(event: Event) -> None:
-            on_event(event)
-            if self._speaker is not None:
-                self._speaker.event(event)
+    def show(blame: Blame) -> None:
+        for line in blame_lines(Blame.model_validate(secrets.redact_all(blame.model_dump()))):
+            display.console.print(line, soft_wrap=True)
 
-        async with contextlib.AsyncExitStack() as stack:
-            self.store.create()
-            if self.request.voice and self._project.config.run.is_crowded:
-                lower_priority(_UNDER_THE_CALLS)
-            stack.callback(lambda: ignore_interrupts() if interrupted.is_set() else None)
-            interrupted = stack.enter_context(interruptible())
-            if self.output.tui:
-                await stack.enter_async_context(tui_process(self.store.folder))
-            yield Desk(self.store, jury, self._project.config.run.log_timeout_ms, interrupted, tell)
-        if self._speaker is not None and (trouble := await self._speaker.finish()):
-            self.say("Note", trouble)
-
-    def concurrency(self, stage: Stage, calls: int, *, followed: bool = False) -> int:
-        return 1 if self.output.listen else concurrency_of(self.request, stage, calls, followed=followed)
-
-    def compare(self) -> None:
-        if self._baseline is not None:
-            from linesim.results.comparison import apply_baseline
-
-            apply_baseline(self._baseline, run := self.store.load_run())
-            self.store.save_run(run)
-
-    def publish(self) -> int:
-        """Returns the exit status."""
-        if self.output.json:
-            sys.stdout.buffer.write(self.store.run_file.read_bytes())
-        sys.stdout.flush()
-        if self.output.junit:
-            write_atomically(self.output.junit, render_junit(self.store.load_run()))
-        return open_run_header(self.store.folder).exit_status
-
-    def name_agents(self, stage: Stage) -> None:
-        for notice in about_agents(self.request, stage):
-            self.say(*notice)
-
-    def say(self, label: str, text: str) -> None:
-        shown = one_line(self._project.secrets.redact(text))
-        self.console.print(Text.assemble((f"{label + ':':<7}", "bold"), shown), soft_wrap=True)
+    with interruptible(retries.interrupted):
+        found = await explain(retries, failures, show)
+    run = store.load_run()
+    run.blames = list({blame.call: blame for blame in (*run.blames, *found)}.values())
+    store.save_run(run)
+    return retries.interrupted.is_set()

@@ -94,6 +94,6 @@ def _with_judge_settings(project: Project, run: Run, flags: dict[str, Any]) -> P
             "A secret was struck from the address of that run's judge model. Give it again with --judge-model."
         )
     if "judge_model" in flags:
-        run.setup.settings |= {name: flags[name] for name in ("judge_model", "model_judge")}
+        run.setup.settings.update({name: flags[name] for name in ("judge_model", "model_judge")})
         project.secrets.register_from(flags["judge_model"])
     return with_settings(project, settings)

@@ -20,12 +20,14 @@ from distributed.versions import VersionMismatchWarning
 
 from linesim.audio.samples import Audio
 from linesim.cluster import tasks
-from linesim.cluster.link import WorkerLost, WorkerPhoneFactory, configured_timeout_s, with_timeout
-from linesim.cluster.portability import check_agent, check_worker
+from linesim.cluster.link import WorkerPhoneFactory, configured_timeout_s, with_timeout
+from linesim.cluster.portability import check_agent, check_worker, is_here, read_certificates
 from linesim.cluster.tasks import WorkerInfo
 from linesim.errors import LinesimError
-from linesim.runs.agents import Agent
+from linesim.media.protocol import WorkerLost
+from linesim.record.events import Event, OnEvent
 from linesim.speech.engines import Effort
+from linesim.transports.connection import Target
 from linesim.transports.web import is_loopback
 
 _ADDRESS = re.compile(r"(?:(tcp|tls)://)?([\w.-]{1,253}|\[[0-9a-fA-F:.]{2,45}\]):([0-9]{1,5})", re.ASCII)
@@ -173,6 +175,33 @@ class Cluster:
         if self._down.done():
             raise WorkerLost(f"No more calls can be placed: {self._down.result()}.")
 
+    def check_agent(self, name: str, target: Target) -> None:
+        """Refuse an agent that one of the workers could not call."""
+        read_certificates(target)
+        for worker, host in self.hosts.items():
+            check_agent(name, target, worker, host)
+
+    def check_demo(self) -> None:
+        for worker, host in self.hosts.items():
+            if not is_here(host):
+                raise LinesimError(
+                    f"The demo agent would start on this machine's loopback, which the worker {worker} cannot reach. "
+                    "Run `linesim demo-agent --host ADDRESS`, and give its address with --agent."
+                )
+
+    async def recogniser_name(self, stt: str) -> str:
+        return await recogniser_name(self.client, stt)
+
+    @contextlib.asynccontextmanager
+    async def reserve(
+        self, name: str, target: Target, on_event: OnEvent
+    ) -> AsyncIterator[WorkerPhoneFactory]:
+        """Wait for a worker to claim the call, and yield that worker's phones."""
+        with self.offering(target.call_id) as task:
+            phones = await self.grant(task, name, target)
+            on_event(Event(target.call_id, "claimed", None, {"worker": phones.worker}))
+            yield phones
+
     @contextlib.contextmanager
     def offering(self, call_id: str) -> Iterator[Future[None]]:
         """Asks Dask for a worker. The offer stands until the first claim, or until this is left."""
@@ -183,20 +212,20 @@ class Cluster:
         finally:
             del self._unclaimed[call_id]
 
-    async def grant(self, call_id: str, task: Future[None], agent: Agent) -> WorkerPhoneFactory:
+    async def grant(self, task: Future[None], name: str, target: Target) -> WorkerPhoneFactory:
         """The phones of the first worker to claim the call. Only that one will ever learn whom to dial."""
         try:
-            claim = await self._outcome(_CLAIM_S, task, self._unclaimed[call_id])
+            claim = await self._outcome(_CLAIM_S, task, self._unclaimed[target.call_id])
         except TimeoutError:
             claim = None
         if claim is None:
             raise LinesimError(f"no worker took the call in {_CLAIM_S} s. Other work may fill the cluster")
         worker = claim["address"]
-        check_agent(agent, worker, host_of(worker, claim["host"]))
+        check_agent(name, target, worker, host_of(worker, claim["host"]))
         if worker not in self._exchanges or self._exchanges[worker].link.lost:
             self._exchanges[worker] = WorkerPhoneFactory(self._relay, worker, self._patience_s)
         exchange = self._exchanges[worker]
-        await exchange.prepare(agent.target)
+        await exchange.prepare(target)
         return exchange
 
     async def recognise(self, stt: str, audio: Audio, language: str, effort: Effort) -> str:

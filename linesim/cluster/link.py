@@ -28,7 +28,7 @@ from distributed.protocol.serialize import to_serialize
 from linesim.clock import now
 from linesim.cluster.portability import portable_target, read_certificates
 from linesim.errors import LinesimError
-from linesim.media.protocol import CallPlan, Phone
+from linesim.media.protocol import CallPlan, Phone, WorkerLost
 from linesim.media.remote import MediaRequest, MessageChannel, RemotePhone, RemotePhoneFactory
 from linesim.record.events import Event, OnEvent
 from linesim.transports.connection import Target
@@ -145,10 +145,6 @@ def append_chunk(path: Path, growth: RecordingChunk) -> None:
         file.write(growth.data)
         file.seek(0)
         file.write(growth.header)
-
-
-class WorkerLost(LinesimError):
-    """A part of the cluster has gone. That says nothing of the agent."""
 
 
 def configured_timeout_s() -> float:

@@ -13,8 +13,8 @@ from linesim.config.agent import TextSettings
 from linesim.config.model import AgentConfig
 from linesim.errors import LinesimError
 from linesim.media.protocol import CallPlan
-from linesim.runs.agents import Agent
 from linesim.transports.connection import Target
+from linesim.transports.registry import scheme_of
 
 _KEPT_HOME = {"log", *TextSettings.model_fields}
 _HOST = re.compile(r"(?:[\w+]+://(?:[^/?#]*@)?|(?:sips?:)?(?:[^@]*@)?)(\[[^\]]*\]|[^:;/?#]*)", re.IGNORECASE)
@@ -34,29 +34,29 @@ def is_here(host: WorkerInfo) -> bool:
     return bool(host.network == tasks.describe()["network"])
 
 
-def check_agent(agent: Agent, worker: str, host: WorkerInfo) -> None:
-    settings, trunk = agent.target.settings, agent.target.trunk
-    if agent.calls_us:
+def check_agent(name: str, target: Target, worker: str, host: WorkerInfo) -> None:
+    settings, trunk = target.settings, target.trunk
+    if scheme_of(target.address) == "answer":
         raise LinesimError(
-            f'The agent "{agent.name}" calls us, and cannot know which worker waits for it. Leave --cluster out.'
+            f'The agent "{name}" calls us, and cannot know which worker waits for it. Leave --cluster out.'
         )
     if is_here(host):
         return
-    ways = [agent.target.address, settings.outbound_proxy]
+    ways = [target.address, settings.outbound_proxy]
     ways += [trunk.address, trunk.outbound_proxy] if trunk else []
     if any(is_loopback(address) for address in ways if address):
         raise LinesimError(
-            f'The agent "{agent.name}" is on this machine\'s loopback, which the worker {worker} cannot reach. '
+            f'The agent "{name}" is on this machine\'s loopback, which the worker {worker} cannot reach. '
             "Give an address that the workers can."
         )
     if settings.public_address and not host.public_address:
         raise LinesimError(
-            f'The public_address of "{agent.name}" is this machine\'s, and not that of the worker {worker}. '
+            f'The public_address of "{name}" is this machine\'s, and not that of the worker {worker}. '
             f"Start each worker with its own in {PUBLIC_ADDRESS}."
         )
     if settings.ice_addresses:
         raise LinesimError(
-            f'The ice_addresses of "{agent.name}" are this machine\'s, and not those of the worker {worker}. '
+            f'The ice_addresses of "{name}" are this machine\'s, and not those of the worker {worker}. '
             "Leave them out."
         )
 

@@ -1,18 +1,16 @@
 """What linesim.toml may hold."""
 
-from typing import Annotated, Any, Literal
+from dataclasses import fields
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, create_model
 
 from linesim.config.agent import TextSettings, WebRtcSettings, WebSocketSettings
+from linesim.config.options import SETTINGS, RunOptions
 from linesim.config.schedule import Schedule
 from linesim.config.sip import MediaSettings, SipSettings, TrunkConfig
 from linesim.scenarios.expect import Budgets
 from linesim.userfiles.validation import FileModel, Lowercase, Milliseconds, Share, Text
-
-MAX_CONCURRENCY = 1000
-MAX_ITERATIONS = 10_000
-_FEW_CALLS = 16
 
 
 class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings, TextSettings):
@@ -29,34 +27,28 @@ class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings,
     """The agent's own voice, so that the caller takes another."""
 
 
-class RunConfig(FileModel):
-    """Defaults for the run options. Flags override them."""
+def _validated_field(name: str, default: Any) -> Any:
+    """Return the type and default with which pydantic validates one field of `RunOptions`."""
+    option = next(option for option in SETTINGS.values() if option.target == name)
+    types = {"switch": bool, "integer": int, "text": Text, "share": Share, "milliseconds": Milliseconds}
+    kind: Any = Annotated[Literal[option.choices], Lowercase] if option.choices else types[option.kind]
+    limits: dict[str, Any] = dict(option.limits)
+    kind = Annotated[kind, Field(**limits)]
+    return (kind | None if default is None else kind), default
 
-    iterations: int = Field(default=1, ge=1, le=MAX_ITERATIONS)
-    pass_rate: Annotated[Share, Field(gt=0)] = 1.0
-    concurrency: int | None = Field(default=None, ge=1, le=MAX_CONCURRENCY)
-    seed: int = 0
-    tts: Text = "piper"
-    caller_voice: Text | None = None
-    stt: Text = "whisper"
-    recognise: Share = 1.0
-    answer_timeout_ms: Annotated[Milliseconds, Field(ge=500)] = 30_000
-    reply_timeout_ms: Annotated[Milliseconds, Field(ge=500)] = 10_000
-    reply_gap_ms: Annotated[Milliseconds, Field(ge=300)] = 2000
-    log_timeout_ms: Milliseconds | None = None
-    sip_stack: Annotated[Literal["builtin", "pjsua2"], Lowercase] = "builtin"
-    trace: bool = False
-    written_timeout_ms: Annotated[Milliseconds, Field(ge=100)] = 120_000
-    judge_model: Text | None = None
-    model_judge: bool = True
-    allow_missing_credentials: bool = False
-    black_box: bool = False
-    """Whether the checks that need the agent's log are skipped where there is no log."""
 
-    @property
-    def is_crowded(self) -> bool:
-        """Whether calls must be light: the voice detector alone takes up to 1.5% of a core for each."""
-        return (self.concurrency or 1) > _FEW_CALLS
+if TYPE_CHECKING:
+
+    class RunConfig(RunOptions, FileModel): ...  # type: ignore[misc]
+
+else:
+    RunConfig = create_model(
+        "RunConfig",
+        __base__=FileModel,
+        __doc__="Defaults for the run options. Flags override them.",
+        __module__=__name__,
+        **{each.name: _validated_field(each.name, each.default) for each in fields(RunOptions)},
+    )
 
 
 class Config(FileModel):

@@ -1,74 +1,296 @@
-"""The options of a run, each with its placeholder and its help, for the command line and for pytest.
+"""Every option of a run, declared once for linesim.toml, the command line, pytest and the daemon.
 
-Both load this on every start, so it imports nothing of linesim's.
+Every pytest session and `linesim --help` import this module, so it uses only the standard library.
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal
 
-LINE_FLAGS = {
-    "background_noise": ("DB", "Noise this far under the caller: higher is cleaner; off."),
-    "noise": ("KIND|FILE", "television (the default), babble, street, car, kitchen, white, or a recording."),
-    "handset": ("KIND", "normal, quiet, muffled or speakerphone."),
-    "echo": ("DB", "The agent's own voice returns this far down; off."),
-    "echo_delay": ("MS", "How late the echo is (150)."),
-    "codec": (
-        "NAME",
-        "pcmu, pcma, g722, opus, gsm, g726, amr-nb, amr-wb or g729 (the transport's usual one).",
-    ),
-    "packet_loss": ("SHARE", "The share of packets lost: 0.05 or 5%."),
-    "loss_burst": ("N", "The mean number lost in a row (independent losses)."),
-    "jitter": ("MS", "The standard deviation of the added delay."),
-    "delay": ("MS", "The mean added delay: three times the jitter at least."),
-    "outage": ("MS", "The line goes dead for this long, now and then."),
-    "outage_every": ("MS", "The mean time between outages (10s)."),
-}
+MAX_CONCURRENCY = 1000
+MAX_ITERATIONS = 10_000
+MAX_TURNS = 40
 
-RUN_FLAGS = {
-    "iterations": ("N", "Calls for each golden, each with its own noise and losses."),
-    "pass_rate": ("SHARE", "The share of each golden's calls that must hold (100%)."),
-    "seed": ("N", "Decides the noise and the losses (0)."),
-    "tts": ("NAME", "The speech synthesiser (piper), or elevenlabs."),
-    "caller_voice": ("VOICE", "A Piper voice's name, its .onnx file, or an ElevenLabs voice's id."),
-    "stt": ("NAME", "The recogniser: whisper, whisper:MODEL or elevenlabs."),
-    "recognise": ("SHARE", "Transcribe only this share of the calls. The others can break, but never hold."),
-    "judge_model": ("MODEL", "What judges a rubric: anthropic:MODEL, openai:MODEL, or a server's URL#MODEL."),
-    "sip_stack": ("NAME", "What signals SIP calls: builtin, or pjsua2."),
-}
-"""Each overrides the key of its name under [run] in linesim.toml."""
+ValueKind = Literal["switch", "integer", "text", "path", "share", "milliseconds"]
 
-REPEATED_FLAGS = {
-    "agent": ("AGENT", "An address, a name from linesim.toml, demo, or demo:TRANSPORT. Repeat to compare."),
-    "line": (
-        "NAME",
-        "clean, landline, mobile, bad-mobile, speakerphone, car, cafe, bad-wifi, or a line from linesim.toml.",
-    ),
-    "fault": ("NAME", "Make the demo agent misbehave."),
-    "tag": ("TAG", "Only goldens with this tag. Repeat for any of several."),
-}
 
-OTHER_FLAGS = {
-    "agent_log": ("WHERE", "The agent's log: a URL or path with {call_id} in it."),
-    "label": ("TEXT", "A name for the run."),
-    "out": ("DIR", "The run's folder (.linesim/runs/RUN)."),
-}
+@dataclass(frozen=True)
+class Option:
+    """One option of a run, with its help and the places that accept it."""
 
-SWITCHES = {
-    "voice": "Place real calls.",
-    "trace": "Keep the signalling, less its secrets.",
-    "no_model_judge": "Skip the checks that need a model.",
-    "allow_missing_credentials": "Skip them only if its key is missing.",
-    "black_box": "Skip the checks that need the agent's log, if it has none.",
-}
+    name: str
+    """The flag's name, with underscores for dashes and without the leading dashes."""
+    kind: ValueKind
+    metavar: str | None
+    help: str
+    key: str = ""
+    """The key under `[run]` or the field of `RunSpec` that it sets, if that differs from its name."""
+    limits: Mapping[str, float] = field(default_factory=dict)
+    choices: tuple[str, ...] = ()
+    repeated: bool = False
+    needs_voice: bool = False
+    """Only a real call can use it, so a text run refuses it."""
+    has_flag: bool = True
+    pytest: bool = True
+    http: bool = False
+    """A request to the daemon may set it. An address, a path or code must never be accepted there."""
+    replay: bool = False
+    """The command that places one call again must repeat it."""
 
-CALL_FLAGS = ("tts", "caller_voice", "stt", "recognise", "sip_stack", "trace")
-"""Only a real call can use these, so a written run refuses them, as it does the line's flags."""
+    @property
+    def flag(self) -> str:
+        return flag(self.name)
+
+    @property
+    def target(self) -> str:
+        return self.key or self.name
+
+    @property
+    def switch_value(self) -> bool:
+        """The value that giving this switch sets."""
+        return not self.name.startswith("no_")
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def as_typed(values: Mapping[str, object]) -> list[str]:
-    """The flags that would give these values. One that is not set needs none, and a switch takes no value."""
-    pairs = ([flag(name)] + [str(value)] * (value is not True) for name, value in values.items() if value)
-    return [word for pair in pairs for word in pair]
+def _setting(default: Any, kind: ValueKind, metavar: str | None, help: str, **facts: Any) -> Any:
+    return field(default=default, metadata={"option": Option("", kind, metavar, help, **facts)})
+
+
+def _timeout(default: float | None, help: str, minimum: float = 0) -> Any:
+    limits = {"ge": minimum} if minimum else {}
+    return _setting(default, "milliseconds", "MS", help, limits=limits, has_flag=False, pytest=False)
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """The keys under `[run]` in linesim.toml. A flag of the same name overrides each one that has a flag."""
+
+    iterations: int = _setting(
+        1,
+        "integer",
+        "N",
+        "Calls for each golden, each with its own noise and losses.",
+        limits={"ge": 1, "le": MAX_ITERATIONS},
+        http=True,
+    )
+    pass_rate: float = _setting(
+        1.0,
+        "share",
+        "SHARE",
+        "The share of each golden's calls that must hold (100%).",
+        limits={"gt": 0},
+        http=True,
+    )
+    concurrency: int | None = _setting(
+        None,
+        "integer",
+        "N",
+        "Calls at once (1; 2 for the demo agent).",
+        limits={"ge": 1, "le": MAX_CONCURRENCY},
+        pytest=False,
+        http=True,
+    )
+    seed: int = _setting(0, "integer", "N", "Decides the noise and the losses (0).", http=True)
+    tts: str = _setting(
+        "piper", "text", "NAME", "The speech synthesiser: piper or elevenlabs.", needs_voice=True, replay=True
+    )
+    caller_voice: str | None = _setting(
+        None,
+        "text",
+        "VOICE",
+        "A Piper voice's name, its .onnx file, or an ElevenLabs voice's id.",
+        needs_voice=True,
+        replay=True,
+    )
+    stt: str = _setting(
+        "whisper",
+        "text",
+        "NAME",
+        "The speech recogniser: whisper, whisper:MODEL or elevenlabs.",
+        needs_voice=True,
+        replay=True,
+    )
+    recognise: float = _setting(
+        1.0,
+        "share",
+        "SHARE",
+        "Transcribe only this share of the calls. The others can break, but never hold.",
+        needs_voice=True,
+        http=True,
+    )
+    sip_stack: str = _setting(
+        "builtin",
+        "text",
+        "NAME",
+        "The SIP implementation: builtin or pjsua2.",
+        choices=("builtin", "pjsua2"),
+        needs_voice=True,
+        http=True,
+        replay=True,
+    )
+    trace: bool = _setting(
+        False, "switch", None, "Keep the signalling, with its secrets redacted.", needs_voice=True, http=True
+    )
+    judge_model: str | None = _setting(
+        None,
+        "text",
+        "MODEL",
+        "The model that judges a rubric: anthropic:MODEL, openai:MODEL, or a server's URL#MODEL.",
+        replay=True,
+    )
+    model_judge: bool = _setting(
+        True, "switch", None, "Skip the checks that need a model.", http=True, replay=True
+    )
+    allow_missing_credentials: bool = _setting(
+        False, "switch", None, "Skip those checks only if the key is missing.", http=True, replay=True
+    )
+    black_box: bool = _setting(
+        False,
+        "switch",
+        None,
+        "Skip the checks that need the agent's log, if it has none.",
+        http=True,
+        replay=True,
+    )
+    answer_timeout_ms: float = _timeout(30_000, "How long to wait for the agent to answer.", 500)
+    reply_timeout_ms: float = _timeout(10_000, "How long to wait for a reply to begin.", 500)
+    reply_gap_ms: float = _timeout(2000, "How long a silence ends a reply.", 300)
+    log_timeout_ms: float | None = _timeout(None, "How long to wait for the agent's log after a call.")
+    written_timeout_ms: float = _timeout(120_000, "How long to wait for a reply in a text run.", 100)
+
+
+def _by_name(*options: Option) -> dict[str, Option]:
+    return {option.name: option for option in options}
+
+
+SETTINGS = _by_name(
+    *(  # The switch for a key that is true by default turns it off.
+        replace(
+            each.metadata["option"],
+            name=f"no_{each.name}" if each.default is True else each.name,
+            key=each.name,
+        )
+        for each in fields(RunOptions)
+    )
+)
+"""The options that set a key under `[run]`."""
+
+LINE_OPTIONS = _by_name(
+    *(
+        Option(name, "text", metavar, help, needs_voice=True, http=True)
+        for name, metavar, help in (
+            ("background_noise", "DB", "The signal-to-noise ratio: higher is cleaner (off)."),
+            (
+                "noise",
+                "KIND|FILE",
+                "television (the default), babble, street, car, kitchen, white, or a recording.",
+            ),
+            ("handset", "KIND", "normal, quiet, muffled or speakerphone."),
+            ("echo", "DB", "The agent's own voice returns this much quieter (off)."),
+            ("echo_delay", "MS", "How late the echo is (150)."),
+            (
+                "codec",
+                "NAME",
+                "pcmu, pcma, g722, opus, gsm, g726, amr-nb, amr-wb or g729 (the transport's usual one).",
+            ),
+            ("packet_loss", "SHARE", "The share of packets lost: 0.05 or 5%."),
+            ("loss_burst", "N", "The mean number lost in a row (independent losses)."),
+            ("jitter", "MS", "The standard deviation of the added delay."),
+            ("delay", "MS", "The mean added delay, which is at least three times the jitter."),
+            ("outage", "MS", "The line goes dead for this long, now and then."),
+            ("outage_every", "MS", "The mean time between outages (10s)."),
+        )
+    )
+)
+"""The options that degrade the line."""
+
+SPEC_OPTIONS = _by_name(
+    Option("voice", "switch", None, "Place real calls. Without it, the run is in text.", http=True),
+    Option(
+        "agent",
+        "text",
+        "AGENT",
+        "An address, a name from linesim.toml, demo, or demo:TRANSPORT. Repeat to compare.",
+        key="agents",
+        repeated=True,
+        http=True,
+    ),
+    Option("agent_log", "text", "WHERE", "The agent's log: a URL or path with {call_id} in it.", replay=True),
+    Option(
+        "prompt",
+        "path",
+        "FILE",
+        "The system prompt, for an agent that is a model.",
+        pytest=False,
+        replay=True,
+    ),
+    Option("fault", "text", "NAME", "Make the demo agent misbehave.", key="faults", repeated=True, http=True),
+    Option("label", "text", "TEXT", "A name for the run.", http=True),
+    Option(
+        "cluster", "text", "ADDRESS", "Place the calls on the workers of this Dask scheduler.", pytest=False
+    ),
+    Option(
+        "line",
+        "text",
+        "NAME",
+        "clean, landline, mobile, bad-mobile, speakerphone, car, cafe, bad-wifi, or a line from linesim.toml.",
+        key="lines",
+        repeated=True,
+        needs_voice=True,
+        http=True,
+    ),
+)
+"""The options that set a field of `RunSpec` in every kind of run."""
+
+GOLDEN_OPTIONS = _by_name(
+    Option("grep", "text", "REGEX", "Only goldens whose name matches.", pytest=False, http=True),
+    Option(
+        "tag",
+        "text",
+        "TAG",
+        "Only goldens with this tag. Repeat for any of several.",
+        key="tags",
+        repeated=True,
+        http=True,
+    ),
+    Option(
+        "max_cases", "integer", "N", "Only the first N goldens.", limits={"ge": 1}, pytest=False, http=True
+    ),
+)
+"""The options that select goldens."""
+
+PERSONA_OPTIONS = _by_name(
+    Option(
+        "turns",
+        "integer",
+        "N",
+        "The most turns that a persona takes (15).",
+        limits={"ge": 1, "le": MAX_TURNS},
+        pytest=False,
+        http=True,
+    ),
+    Option(
+        "judge", "switch", None, "Have a model judge whether the goal was reached.", pytest=False, http=True
+    ),
+    Option("llm", "text", "MODEL", "The model that plays the persona, or none.", pytest=False, http=True),
+)
+"""The options that say how personas are played."""
+
+OUT = Option("out", "path", "DIR", "The run's folder (.linesim/runs/RUN).")
+
+OPTIONS = SPEC_OPTIONS | SETTINGS | LINE_OPTIONS | GOLDEN_OPTIONS | PERSONA_OPTIONS
+
+
+def as_arguments(options: Mapping[str, Option], values: Mapping[str, Any]) -> list[str]:
+    """Return the command-line words that give `options` these values, which are listed by their keys."""
+    words = []
+    for option in options.values():
+        value = values.get(option.target)
+        if option.kind == "switch":
+            words += [option.flag] if value is option.switch_value else []
+        elif value is not None:
+            words += [option.flag, str(value)]
+    return words

@@ -18,7 +18,7 @@ from linesim.record.events import Event, OnEvent
 from linesim.record.run import Run
 from linesim.record.store import new_run_id
 from linesim.results.recovery import recover_run
-from linesim.runs.runtime import store_for
+from linesim.runs.runner import run_store
 
 MAX_QUEUED = 100
 _NOTICES_KEPT = 20
@@ -142,7 +142,7 @@ class JobQueue:
 
     async def _closed(self, job: Job) -> Run | None:
         with contextlib.suppress(LinesimError):
-            store = store_for(self._home.project, job.id)
+            store = run_store(self._home.project, job.id)
             return await asyncio.to_thread(recover_run, store) if store.run_file.exists() else None
         return None
 

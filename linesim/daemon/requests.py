@@ -1,20 +1,24 @@
-"""What a request may ask for. It holds names and numbers: no address, no file and no code has a place here.
+"""The body of a request for a run, and its translation into a `RunSpec`.
 
-Looks the names in an order up in the daemon's own project. A name is never opened as a path, or dialled.
+A request holds only names and numbers. Each name is looked up in the daemon's own project, and is never opened as a
+path or dialled as an address.
 """
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
 
+from linesim.config.options import MAX_TURNS, SETTINGS
 from linesim.config.project import Project
 from linesim.config.schedule import Schedule
 from linesim.config.soak import SoakSettings
+from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError, suggest_name
 from linesim.line.acoustics import NOISE_KINDS
 from linesim.line.conditions import LINE_SETTINGS
+from linesim.record.call import CallRecord
 from linesim.runs.agents import is_demo
 from linesim.runs.personas import persona_folders
 from linesim.scenarios.load import SUFFIXES, LoadedGolden, load_goldens, select_goldens
@@ -23,27 +27,33 @@ from linesim.transports.servers import DEMO_ADDRESSES
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 Names = Annotated[list[Name], Field(max_length=200)]
 
-RUN_SETTINGS = {
-    "iterations",
-    "pass_rate",
-    "concurrency",
-    "seed",
-    "recognise",
-    "sip_stack",
-    "trace",
-    "model_judge",
-    "allow_missing_credentials",
-    "black_box",
+_HTTP_SETTINGS = {option.target: option for option in SETTINGS.values() if option.http}
+_SETTING_TYPES = {"switch": bool, "integer": Annotated[int, Field(ge=-(2**63), lt=2**63)]}
+_KEPT_IN_A_RERUN = {
+    "faults",
+    "turns",
+    "judge",
+    "llm",
+    *(key for key, each in _HTTP_SETTINGS.items() if each.replay),
 }
-_IDLE = {
+_UNUSED_KEYS = {
     "test": ("personas", "turns", "judge", "llm", "soak"),
     "simulate": ("goldens", "tags", "grep", "max_cases", "soak"),
     "soak": ("iterations", "pass_rate"),
 }
 
 
-class RunRequest(BaseModel):
-    """A run to carry out. A key means what the flag of its name does, and is written as that is."""
+if TYPE_CHECKING:
+    _Settings = BaseModel
+else:
+    _Settings = create_model(
+        "Settings",
+        **{key: (_SETTING_TYPES.get(each.kind, Name) | None, None) for key, each in _HTTP_SETTINGS.items()},
+    )
+
+
+class RunRequest(_Settings):
+    """A run to carry out. Each key means what the flag of the same name means, and is written the same way."""
 
     model_config = ConfigDict(
         extra="forbid",
@@ -56,14 +66,14 @@ class RunRequest(BaseModel):
     voice: bool = False
     label: Name | None = None
     agents: Names = Field(default=[], description="Names from the daemon's linesim.toml.")
-    faults: Names = []
+    faults: Names = Field(default=[])
 
     goldens: Names = Field(default=[], description="Names of goldens in the daemon's goldens/.")
-    tags: Names = []
+    tags: Names = Field(default=[])
     grep: Name | None = None
     max_cases: int | None = Field(default=None, ge=1)
     personas: Names = Field(default=[], description="File names in the daemon's personas/, less the suffix.")
-    turns: int | None = Field(default=None, ge=1, le=40)
+    turns: int | None = Field(default=None, ge=1, le=MAX_TURNS)
     judge: bool = False
     llm: Literal["none"] | None = None
 
@@ -72,27 +82,17 @@ class RunRequest(BaseModel):
         default={}, description="Laid over each line. `noise` is a kind, not a file."
     )
 
-    iterations: int | None = None
-    pass_rate: Name | None = None
-    concurrency: int | None = None
-    seed: int | None = Field(default=None, ge=-(2**63), lt=2**63)
-    recognise: Name | None = None
-    sip_stack: Name | None = None
-    trace: bool | None = None
-    model_judge: bool | None = None
-    allow_missing_credentials: bool | None = None
-    black_box: bool | None = None
     soak: SoakSettings | None = Field(default=None, description='Units may be written: {"duration": "8h"}.')
 
     @model_validator(mode="after")
     def _fits_its_kind(self) -> Self:
-        for name in _IDLE[self.kind]:
+        for name in _UNUSED_KEYS[self.kind]:
             if getattr(self, name) != RunRequest.model_fields[name].default:
                 raise ValueError(f'"{name}" does nothing in a run of the kind "{self.kind}". Leave it out.')
         if self.kind == "simulate" and len(self.personas) != 1:
             raise ValueError('a run of the kind "simulate" has exactly one of "personas".')
-        if (self.lines or self.line) and not self.voice and self.kind != "soak":  # which may turn it on
-            raise ValueError('a line spoils a real call. Add "voice": true to place one.')
+        if (self.lines or self.line) and not self.voice and self.kind != "soak":  # A soak may turn it on.
+            raise ValueError('a line degrades a real call. Add "voice": true to place one.')
         return self
 
 
@@ -101,10 +101,44 @@ def request_of_schedule(name: str, schedule: Schedule) -> RunRequest:
     if schedule.soak is not None:
         return RunRequest(kind="soak", label=name, soak=schedule.soak, **shared)
     pass_rate = None if schedule.pass_rate is None else str(schedule.pass_rate)
-    return RunRequest(label=name, pass_rate=pass_rate, concurrency=schedule.concurrency, **shared)
+    return RunRequest.model_validate(
+        shared | {"label": name, "pass_rate": pass_rate, "concurrency": schedule.concurrency}
+    )
 
 
-def check_agents(project: Project, names: Sequence[str]) -> None:
+def rerun_request(record: CallRecord, first: RunRequest) -> RunRequest:
+    """Return the request that places a call again. Its line is read from the record when its turn comes."""
+    if record.source is None:
+        raise LinesimError("That call was placed from Python, and no file holds its steps.")
+    kept = first.model_dump(include=_KEPT_IN_A_RERUN)
+    if record.persona is None:
+        kept |= {"goldens": [record.name[:200]], "turns": None, "judge": False, "llm": None}
+    else:
+        kept |= {"kind": "simulate", "personas": [Path(record.source).stem[:200]]}
+    kept |= {
+        "agents": [record.agent[:200]],
+        "seed": record.seed,
+        "iterations": record.iteration,
+        "recognise": "1",
+    }
+    return RunRequest(voice=record.mode == "spoken", label=f"{record.id} again", **kept)
+
+
+def to_spec(project: Project, request: RunRequest) -> tuple[RunSpec, list[LoadedGolden]]:
+    """Return the request's spec and the goldens that it selects, or refuse a name that the project lacks."""
+    _check_agents(project, request.agents)
+    _check_line(request.line)
+    fields = request.model_dump(include=set(RunSpec.model_fields)) | {
+        "mode": request.kind,
+        "soak": (request.soak or SoakSettings()) if request.kind == "soak" else None,
+        "personas": [str(_persona_file(project, name)) for name in request.personas],
+        "settings": request.model_dump(include=set(_HTTP_SETTINGS), exclude_none=True),
+    }
+    wants_goldens = not request.personas or request.goldens or request.tags or request.grep
+    return RunSpec.model_validate(fields), _select_goldens(project, request) if wants_goldens else []
+
+
+def _check_agents(project: Project, names: Sequence[str]) -> None:
     config = project.config
     for name in names:
         if name in config.agents:
@@ -121,7 +155,7 @@ def check_agents(project: Project, names: Sequence[str]) -> None:
             )
 
 
-def check_line(settings: dict[str, str]) -> None:
+def _check_line(settings: dict[str, str]) -> None:
     for name in settings.keys() - LINE_SETTINGS.keys():
         raise LinesimError(f'A line has no setting "{name}". {suggest_name(name, LINE_SETTINGS)}')
     if "noise" in settings and {kind.strip().lower() for kind in settings["noise"].split(",")} - set(
@@ -133,27 +167,27 @@ def check_line(settings: dict[str, str]) -> None:
         )
 
 
-def chosen_goldens(project: Project, order: RunRequest) -> list[LoadedGolden]:
+def _select_goldens(project: Project, request: RunRequest) -> list[LoadedGolden]:
     goldens = load_goldens([project.folder / "goldens"])
     known = {found.golden.name.casefold(): found for found in goldens}
-    for name in order.goldens:
+    for name in request.goldens:
         if name.casefold() not in known:
             hint = suggest_name(name, [found.golden.name for found in goldens])
             raise LinesimError(f'There is no golden "{name}" in the daemon\'s goldens/. {hint}')
-    if order.goldens:
-        fitting = {found.golden.name for found in select_goldens(goldens, order.grep, order.tags, None)}
-        goldens = [known[name] for name in dict.fromkeys(map(str.casefold, order.goldens))]
+    if request.goldens:
+        fitting = {found.golden.name for found in select_goldens(goldens, request.grep, request.tags, None)}
+        goldens = [known[name] for name in dict.fromkeys(map(str.casefold, request.goldens))]
         for found in goldens:
             if found.golden.name not in fitting:
                 raise LinesimError(
                     f'The golden "{found.golden.name}" is named, but "tags" or "grep" leave it out. '
                     "Remove the name, or widen the filter."
                 )
-        return goldens[: order.max_cases]
-    return select_goldens(goldens, order.grep, order.tags, order.max_cases)
+        return goldens[: request.max_cases]
+    return select_goldens(goldens, request.grep, request.tags, request.max_cases)
 
 
-def persona_file(project: Project, name: str) -> Path:
+def _persona_file(project: Project, name: str) -> Path:
     files = [file for folder in persona_folders(project) for file in sorted(folder.glob("*"))]
     known = {file.stem.casefold(): file for file in reversed(files) if file.suffix.lower() in SUFFIXES}
     if name.casefold() not in known:

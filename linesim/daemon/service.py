@@ -10,20 +10,19 @@ from linesim import __version__
 from linesim.config.project import CONFIG_FILE_NAME
 from linesim.daemon.alerts import Alerts
 from linesim.daemon.archive import NotFound, RunArchive, in_reader_thread
-from linesim.daemon.carrying import carry
-from linesim.daemon.execution import RequestLimits, rerun_request, work_of
+from linesim.daemon.execution import RequestLimits, execute, plan_job
 from linesim.daemon.loader import ProjectLoader
 from linesim.daemon.metrics import Metrics
 from linesim.daemon.queue import JobQueue
-from linesim.daemon.requests import RunRequest, request_of_schedule
+from linesim.daemon.requests import RunRequest, request_of_schedule, rerun_request
 from linesim.daemon.responses import Health, RunInfo
 from linesim.daemon.scheduler import Scheduler
 from linesim.daemon.store import Job, JobStore, open_job_store
 from linesim.daemon.streams import StreamRelay
-from linesim.daemon.warmth import Warmth
 from linesim.errors import LinesimError, suggest_name
 from linesim.record.control import is_running, request_cancel, request_hang_up
 from linesim.record.reader import open_call
+from linesim.runs.runtime import Runtime
 
 _LAST_ALERTS_S = 3
 
@@ -35,10 +34,11 @@ class Conflict(LinesimError):
 class Service:
     def __init__(self, home: ProjectLoader, book: JobStore, terms: RequestLimits) -> None:
         self.loader, self.store, self._terms = home, book, terms
-        self.archive, self.metrics, self.warmth = RunArchive(home.folder, book), Metrics(), Warmth()
+        self.archive, self.metrics = RunArchive(home.folder, book), Metrics()
+        self.runtime = Runtime(terms.max_concurrency)
         self.relay = StreamRelay()
         self.alerts = Alerts(home, book, self.archive, self.metrics)
-        self.queue = JobQueue(home, book, self.metrics, partial(carry, home, terms, self.warmth))
+        self.queue = JobQueue(home, book, self.metrics, partial(execute, home, terms, self.runtime))
         self.queue.on_over = self.alerts.review
         self.scheduler = Scheduler(home, self.queue, self.metrics, self.alerts)
         self.duties: list[asyncio.Task[None]] = []
@@ -52,8 +52,8 @@ class Service:
         order.label = order.label and self.loader.project.secrets.redact(order.label)[:200]
         job.repeats = repeats
         async with self._checking:  # one at a time, so that a flood of them leaves threads for the calls
-            work = await in_reader_thread(work_of, self.loader.current(), job, self._terms)
-        await work.aclose()
+            mode = await in_reader_thread(plan_job, self.loader.current(), job, self._terms)
+        await mode.plan.close_models()
         self.queue.submit(job)
         return self.archive.info(job.id)
 
@@ -127,9 +127,9 @@ class Service:
                 cause = f'there is no run "{schedule.baseline}". `linesim runs list` names them.'
                 raise project.document.error(("schedules", name, "baseline"), cause)
             try:
-                await work_of(
+                await plan_job(
                     project, Job(id="", order=request_of_schedule(name, schedule), schedule=name), self._terms
-                ).aclose()
+                ).plan.close_models()
             except LinesimError as error:
                 raise project.document.error(
                     ("schedules", name), project.secrets.redact(str(error))
@@ -158,7 +158,7 @@ async def open_service(home: ProjectLoader, terms: RequestLimits) -> AsyncIterat
             keeping.cancel()
             service.queue.stop()
             await asyncio.wait([working])
-            await service.warmth.aclose()
+            await service.runtime.aclose()
             if service.alerts.pending:
                 for late in (await asyncio.wait(service.alerts.pending, timeout=_LAST_ALERTS_S))[1]:
                     late.cancel()

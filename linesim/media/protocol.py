@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from linesim.audio.detector import Span
+from linesim.errors import LinesimError
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.measurement import Delivered
 from linesim.line.renderer import LinePlan
@@ -14,8 +15,13 @@ from linesim.transports.agent_log.sources import FinishedCall
 from linesim.transports.connection import Target
 
 MAX_REPLY_MS = 120_000
+KEY_MS, BETWEEN_KEYS_MS = 100, 100
 
 ListenOutcome = Literal["reply", "nothing", "no_media", "endless"]
+
+
+class WorkerLost(LinesimError):
+    """A part of the cluster has gone. That says nothing about the agent."""
 
 
 @dataclass(frozen=True)

@@ -141,6 +141,14 @@ class RemotePhoneFactory:
         """Imports the target's transport, which is too slow to do once calls are up."""
         await self.ask("", "prepare", target)
 
+    async def is_alive(self) -> bool:
+        """Return whether the media process still answers. Nothing is dialled."""
+        try:
+            await asyncio.wait_for(self.prepare(Target("sip:nobody@127.0.0.1", "")), 30)
+        except (LinesimError, OSError):
+            return False
+        return True
+
     async def phone(self, plan: CallPlan, on_event: OnEvent) -> Phone:
         self._listeners[plan.target.call_id] = on_event
         noise = self._share(plan.line.noise)

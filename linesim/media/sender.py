@@ -10,11 +10,11 @@ import numpy as np
 from linesim.audio.levels import gain, power_dbov
 from linesim.audio.samples import Samples
 from linesim.audio.track import Track
-from linesim.caller.synthesis import BETWEEN_KEYS_MS, KEY_MS
 from linesim.clock import TICK_MS, TICK_S
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.measurement import Delivered, LineMeter
 from linesim.line.renderer import LinePlan, LineRenderer, LineRoute, RenderedBlock
+from linesim.media.protocol import BETWEEN_KEYS_MS, KEY_MS
 from linesim.record.call import Turn
 from linesim.transports.connection import Connection
 

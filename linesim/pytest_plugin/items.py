@@ -2,7 +2,7 @@
 
 import io
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,114 +11,113 @@ import pytest
 from rich.console import Console
 
 from linesim.errors import LinesimError
-from linesim.pytest_plugin.calling import Calling
-from linesim.pytest_plugin.settings import Settings, in_pytest_terms
-from linesim.record.call import CallRecord
-from linesim.record.run import CaseKey, CaseNamer, tally
+from linesim.pytest_plugin.session import GoldenSession, in_pytest_terms
+from linesim.record.call import CallRecord, CaseKey
+from linesim.record.run import CaseNamer, tally
 from linesim.reports.console import ConsoleReport
 from linesim.reports.text import one_line, verdict_text
-from linesim.runs.cases import check_recordings
+from linesim.runs.plan import RunPlan, check_recordings
 from linesim.scenarios.load import LoadedGolden, load_goldens
 
 
 @dataclass(frozen=True)
-class Context:
-    """What the goldens of a session share."""
-
-    settings: Settings
-    calling: Callable[[], Calling]
-    files_by_name: dict[str, Path]
-
-
-@dataclass(frozen=True)
-class Trial:
+class GoldenTest:
     """The calls behind one test."""
 
-    found: LoadedGolden
-    cell: CaseKey
+    loaded: LoadedGolden
+    key: CaseKey
     iterations: Sequence[int]
 
 
 class GoldenFile(pytest.File):
-    def __init__(self, *, context: Context, **arguments: Any) -> None:
+    """Collects the tests of one golden file."""
+
+    def __init__(self, *, golden_session: GoldenSession, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._context = context
+        self._golden_session = golden_session
 
     def collect(self) -> Iterator["GoldenItem"]:
         try:
             goldens = load_goldens([self.path])
             check_recordings(goldens)
             self._claim_names(goldens)
-            trials = [each for found in goldens for each in _trials(found, self._context.settings)]
+            tests = [each for loaded in goldens for each in _tests_of(loaded, self._golden_session.plan)]
         except LinesimError as error:
-            raise self.CollectError(in_pytest_terms(error, self._context.settings.project.secrets)) from None
-        for name, trial in trials:
-            yield GoldenItem.from_parent(self, name=one_line(name), context=self._context, trial=trial)
+            raise self.CollectError(
+                in_pytest_terms(error, self._golden_session.plan.project.secrets)
+            ) from None
+        for name, test in tests:
+            yield GoldenItem.from_parent(
+                self, name=one_line(name), golden_session=self._golden_session, test=test
+            )
 
     def _claim_names(self, goldens: Sequence[LoadedGolden]) -> None:
-        for found in goldens:
-            name = found.golden.name
-            if (first := self._context.files_by_name.setdefault(name.casefold(), self.path)) != self.path:
-                raise found.error(
+        for loaded in goldens:
+            name = loaded.golden.name
+            if (
+                first := self._golden_session.files_by_name.setdefault(name.casefold(), self.path)
+            ) != self.path:
+                raise loaded.error(
                     ("name",), f'"{name}" is already the name of a golden in {first}. Rename one.'
                 )
 
 
-def _trials(found: LoadedGolden, settings: Settings) -> Iterator[tuple[str, Trial]]:
-    """A test for each call, unless a pass rate judges a golden's iterations together."""
-    run, cells = settings.project.config.run, settings.request.cells(found)
-    naming, iterations = CaseNamer(cells), range(1, run.iterations + 1)
-    for cell in cells:
+def _tests_of(loaded: LoadedGolden, plan: RunPlan) -> Iterator[tuple[str, GoldenTest]]:
+    """Yield a test for each call, unless a pass rate judges a golden's iterations together."""
+    run, keys = plan.project.config.run, plan.keys_of(loaded)
+    naming, iterations = CaseNamer(keys), range(1, run.iterations + 1)
+    for key in keys:
         if run.iterations == 1 or run.pass_rate < 1:
-            yield naming(cell), Trial(found, cell, iterations)
+            yield naming(key), GoldenTest(loaded, key, iterations)
         else:
-            yield from ((f"{naming(cell)} #{n}", Trial(found, cell, [n])) for n in iterations)
+            yield from ((f"{naming(key)} #{n}", GoldenTest(loaded, key, [n])) for n in iterations)
 
 
 class GoldenItem(pytest.Item):
-    def __init__(self, *, context: Context, trial: Trial, **arguments: Any) -> None:
+    """One test, which places its calls when it runs."""
+
+    def __init__(self, *, golden_session: GoldenSession, test: GoldenTest, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self.trial, self._context = trial, context
+        self.test, self._golden_session = test, golden_session
         self.add_marker("linesim")
-        # Not markers: a tag such as "skip" or "xfail" would then change the verdict.
-        self.extra_keyword_matches.update(trial.found.golden.tags)
+        # Tags are not markers: one such as "skip" or "xfail" would then change the verdict.
+        self.extra_keyword_matches.update(test.loaded.golden.tags)
 
     def runtest(self) -> None:
-        trial, settings = self.trial, self._context.settings
-        calling = self._context.calling()
-        calls = calling.place(trial.found, trial.cell, trial.iterations)
-        folder = calling.store.folder
+        test, plan = self.test, self._golden_session.plan
+        calls = self._golden_session.place(test.loaded, test.key, test.iterations)
+        folder = self._golden_session.runner.store.folder
         self.user_properties += [
             ("recording", str(folder / each.recording)) for each in calls if each.recording
         ]
         result = tally(
-            trial.cell,
+            test.key,
             Counter(call.verdict for call in calls),
             len(calls),
-            settings.project.config.run.pass_rate,
+            plan.project.config.run.pass_rate,
         )
         if result.verdict == "skipped":
             reasons = {check.reason: None for check in calls[0].checks if check.verdict == "skipped"}
             pytest.skip(one_line(f"{self.name}: {'; '.join(reasons)}"))
         if result.verdict != "held":
-            rate = f": {result.held} of {result.calls} calls held" * (result.calls > 1)
-            line = f", on this line: {one_line(trial.cell[2])}" * settings.request.voice
+            rate = f": {result.held} of {result.calls} calls held" if result.calls > 1 else ""
+            line = f", on this line: {one_line(test.key.line)}" if plan.spec.voice else ""
             head = f"{verdict_text(result.verdict)}{rate}{line}"
-            pytest.fail(f"{head}\n{_account(calls, folder, trial.cell)}", pytrace=False)
+            pytest.fail(f"{head}\n{_describe_calls(calls, folder, test.key)}", pytrace=False)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, LinesimError):
-            return f"not judged: {in_pytest_terms(excinfo.value, self._context.settings.project.secrets)}"
+            return f"not judged: {in_pytest_terms(excinfo.value, self._golden_session.plan.project.secrets)}"
         return super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        found = self.trial.found
-        return self.path, found.document.lines.get(found.place, 1) - 1, f"golden {self.name}"
+        loaded = self.test.loaded
+        return self.path, loaded.document.lines.get(loaded.place, 1) - 1, f"golden {self.name}"
 
 
-def _account(calls: Sequence[CallRecord], folder: Path, cell: CaseKey) -> str:
+def _describe_calls(calls: Sequence[CallRecord], folder: Path, key: CaseKey) -> str:
     text = io.StringIO()
-    report = ConsoleReport(Console(file=text, force_terminal=False), folder, [cell] * len(calls))
+    report = ConsoleReport(Console(file=text, force_terminal=False), folder, [key] * len(calls))
     for call in calls:
         report.call(call)
     return text.getvalue().rstrip()

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from datetime import datetime
 from statistics import fmean, median
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, field_serializer
 
@@ -17,6 +17,15 @@ FORMAT = 1
 
 Verdict = Literal["held", "broken", "not_judged", "skipped"]
 Party = Literal["agent", "caller"]
+
+
+class CaseKey(NamedTuple):
+    """A call's place in a run's matrix."""
+
+    scenario: str
+    """The name of the golden or the persona."""
+    agent: str
+    line: str
 
 
 class StoredModel(BaseModel):
@@ -214,8 +223,8 @@ class CallSummary(StoredModel):
     checks: list[Check] = []
 
     @property
-    def cell(self) -> tuple[str, str, str]:
-        return self.name, self.agent, self.line.label
+    def cell(self) -> CaseKey:
+        return CaseKey(self.name, self.agent, self.line.label)
 
     @property
     def was_placed(self) -> bool:

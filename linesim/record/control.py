@@ -3,7 +3,8 @@
 import contextlib
 import fcntl
 import os
-from collections.abc import Iterator
+import secrets
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from linesim.errors import LinesimError
@@ -11,15 +12,21 @@ from linesim.record.store import EVENTS, REQUESTS, call_folder, writing
 from linesim.userfiles.output import private_opener
 
 CANCEL = "cancel"
+_WRITER = ".writer-"
 
 
 @contextlib.contextmanager
-def hold_journal(folder: Path) -> Iterator[None]:
-    """The lock goes with its process, however that ends, so a dead run is never taken for a live one."""
+def hold_journal(folder: Path, *, shared: bool = False) -> Iterator[None]:
+    """Mark the run as going on, with a lock that ends with this process, however that ends.
+
+    Each of the processes that write a `shared` run locks a file of its own in place of the journal.
+    """
+    path = folder / (f"{_WRITER}{secrets.token_hex(4)}" if shared else EVENTS)
     with contextlib.ExitStack() as stack:
         with writing(folder):
-            journal = stack.enter_context(open(folder / EVENTS, "a", opener=private_opener))
-            fcntl.flock(journal, fcntl.LOCK_EX)
+            fcntl.flock(stack.enter_context(open(path, "a", opener=private_opener)), fcntl.LOCK_EX)
+        if shared:
+            stack.callback(path.unlink, missing_ok=True)
         yield
 
 
@@ -51,9 +58,13 @@ def in_use(folder: Path) -> Iterator[None]:
 
 
 def is_running(folder: Path) -> bool:
+    return _is_locked(folder / EVENTS) or any(map(_is_locked, folder.glob(f"{_WRITER}*")))
+
+
+def _is_locked(path: Path) -> bool:
     try:
-        with (folder / EVENTS).open() as journal:
-            fcntl.flock(journal, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with path.open() as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False
@@ -69,13 +80,14 @@ def request_cancel(folder: Path) -> None:
     _ask(folder, CANCEL)
 
 
-def take_requests(folder: Path) -> list[str]:
-    """Each is `CANCEL`, or the id of a call to hang up."""
+def take_requests(folder: Path, wanted: Container[str]) -> list[str]:
+    """Remove and return the wanted requests. Each is `CANCEL`, or the id of a call to hang up."""
     taken = []
     with contextlib.suppress(OSError):
         for request in (folder / REQUESTS).iterdir():
-            taken.append(request.name)
-            request.unlink()
+            if request.name in wanted:
+                taken.append(request.name)
+                request.unlink()
     return taken
 
 

@@ -3,23 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Literal
 
 from pydantic import Field
 
+from linesim.config.spec import RunKind, RunSpec
 from linesim.record.blame import Blame
-from linesim.record.call import FORMAT, CallSummary, EarlierVerdict, StoredModel, Verdict
+from linesim.record.call import FORMAT, CallSummary, CaseKey, EarlierVerdict, StoredModel, Verdict
 from linesim.record.comparison import Comparison
 from linesim.record.margin import Margin
 from linesim.record.soak import SoakSummary
 from linesim.record.status import NOT_JUDGED, exit_status
 
 _ROUNDING = 1e-9
-
-
-RunKind = Literal["test", "simulate", "soak", "margin"]
-CaseKey = tuple[str, str, str]
-"""A place in the matrix: the golden, the agent and the line."""
 
 
 class CaseNamer:
@@ -45,17 +40,7 @@ class CaseResult(StoredModel):
 
     @property
     def cell(self) -> CaseKey:
-        return self.name, self.agent, self.line
-
-
-class Setup(StoredModel):
-    """What the run was given that its calls do not show, so that they can be placed again."""
-
-    settings: dict[str, Any] = Field(default={})
-    """Those of `[run]` that were set, in linesim.toml or by a flag."""
-    agent_log: str | None = None
-    faults: list[str] = Field(default=[])
-    prompt: str | None = None
+        return CaseKey(self.name, self.agent, self.line)
 
 
 class Run(StoredModel):
@@ -71,7 +56,7 @@ class Run(StoredModel):
     """The cause, if it was a failure of linesim's or of the disk that interrupted the run."""
     seed: int
     pass_rate: float
-    setup: Setup = Setup()
+    setup: RunSpec = RunSpec()
     results: list[CaseResult] = Field(default=[])
     margins: list[Margin] = Field(default=[])
     baseline: Comparison | None = None

@@ -1,116 +1,128 @@
-"""Keeps a run's folder true while it goes on, in memory that does not grow with its calls."""
+"""Writes a run's folder while the run goes on, in memory that does not grow with its calls."""
 
-import asyncio
 import contextlib
+import fcntl
 import tempfile
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 
-from linesim.clock import now
-from linesim.record.call import CallRecord, Verdict
-from linesim.record.control import CANCEL, hold_journal, take_requests
+from linesim.record.call import CallRecord, CallSummary, CaseKey, Verdict
+from linesim.record.control import hold_journal, is_running, locked
 from linesim.record.events import Event
-from linesim.record.run import CaseKey, Run
+from linesim.record.run import Run
 from linesim.record.store import RunStore, StoreError, writing
-from linesim.runs.call import Desk
-
-_SAVE_EVERY_S = 2.0
-_SAVING_SHARE = 0.02  # of a run's time, at most: run.json grows with every call
-_REQUESTS_EVERY_S = 0.25
 
 
-class Ledger:
-    """The calls wait in a file without a name, as run.json will have them. `run.calls` stays empty."""
+class RunWriter:
+    """Keeps run.json up to date. The calls wait in an unnamed file, and `run.calls` stays empty."""
 
-    def __init__(self, run: Run, store: RunStore) -> None:
-        self.run = run
-        self.planned: Counter[CaseKey] = Counter()
+    def __init__(self, run: Run, store: RunStore, planned: Iterable[CaseKey] = ()) -> None:
+        """`planned` has one key for each call that is known to be coming."""
+        self.run, self.store, self._planned = run, store, Counter(planned)
         self.conclude: Callable[[Run], None] = lambda run: None
-        """Has the last word on the verdict."""
-        self._store = store
+        """Replaces the verdict, in a run whose verdict is not the worst of its results."""
         with writing(store.folder):
             self._spool = tempfile.TemporaryFile(dir=store.folder, buffering=0)  # noqa: SIM115
-        self._places, self._ends = array("q"), array("q", [0])
+        self._positions, self._ends = array("q"), array("q", [0])
         self._verdicts: dict[CaseKey, Counter[Verdict]] = defaultdict(Counter)
+        self._lock = contextlib.ExitStack()
         run.placed = 0
 
-    def add(self, record: CallRecord, place: int | None = None) -> None:
-        """Calls stand in run.json by their `place`, or else as they came."""
-        entry = memoryview(self._store.entry_of(record.summary()))
+    def open(self, calls: int | None) -> None:
+        """Mark the run as going on, and begin its journal. `calls` is how many are planned, if that is known."""
+        self._lock.enter_context(hold_journal(self.store.folder))
+        self.save()
+        self.store.append(run_started(self.run, calls))
+
+    def save_call(self, record: CallRecord, position: int | None = None) -> CallRecord:
+        """Store a finished call, and return it as it was stored, with its secrets redacted."""
+        stored = self.store.save_call(record)
+        self.add(stored.summary(), position)
+        return stored
+
+    def add(self, call: CallSummary, position: int | None = None) -> None:
+        """List a call in run.json. Calls are ordered by their `position`, or else as they were added."""
+        entry = memoryview(self.store.entry_of(call))
         end = self._ends[-1] + len(entry)
-        with writing(self._store.run_file):
+        with writing(self.store.run_file):
             self._spool.seek(self._ends[-1])
             while entry:
                 entry = entry[self._spool.write(entry) :]
-        self._places.append(len(self._places) if place is None else place)
+        self._positions.append(len(self._positions) if position is None else position)
         self._ends.append(end)
-        self._verdicts[record.cell][record.verdict] += 1
-        self.run.placed = len(self._places)
+        self._verdicts[call.cell][call.verdict] += 1
+        self.run.placed = len(self._positions)
 
     def save(self) -> None:
-        self._store.save_run(self.run, self._entries())
+        self.store.save_run(self.run, self._entries())
 
     def close(self, *, interrupted: bool) -> None:
-        with self._spool:
-            self.run.interrupted, self.run.finished = interrupted, self.run.finished or datetime.now(UTC)
-            self.run.settle(self.planned, self._verdicts)
+        """Work out the run's verdict, write run.json for the last time, and end the journal."""
+        with self._lock, self._spool:
+            self.run.interrupted |= interrupted
+            self.run.finished = self.run.finished or datetime.now(UTC)
+            self.run.settle(self._planned, self._verdicts)
             self.conclude(self.run)
-            self.save()
+            self.store.save_run(self.run, self._entries())
+            with contextlib.suppress(StoreError):  # run.json already has all that the event says.
+                self.store.append(run_ended(self.run))
 
     def _entries(self) -> Iterator[bytes]:
-        for index in sorted(range(len(self._places)), key=self._places.__getitem__):
+        for index in sorted(range(len(self._positions)), key=self._positions.__getitem__):
             self._spool.seek(self._ends[index])
             yield self._spool.read(self._ends[index + 1] - self._ends[index])
 
 
-class _Clerk:
-    def __init__(self, ledger: Ledger, desk: Desk) -> None:
-        self._ledger, self._desk = ledger, desk
-        self._saved, self._next_save = ledger.run.placed, 0.0
+class SharedRunWriter(RunWriter):
+    """One of several writers of a run, each in its own process. The last one to close ends the run."""
 
-    async def attend(self) -> None:
-        while True:
-            await asyncio.sleep(_REQUESTS_EVERY_S)
-            for request in take_requests(self._desk.store.folder):
-                if request == CANCEL:
-                    self._desk.interrupted.set()
-                elif request in self._desk.live:
-                    self._desk.live[request].hang_up()
-            if self._ledger.run.placed != self._saved and now() >= self._next_save:
-                self._save()
+    def __init__(self, run: Run, store: RunStore, planned: Iterable[CaseKey] = ()) -> None:
+        super().__init__(run, store, planned)
+        self._listed: set[str] = set()
 
-    def _save(self) -> None:
-        started, self._saved = now(), self._ledger.run.placed
-        try:
-            self._ledger.save()
-        except StoreError as error:
-            self._desk.fail(error)
-        self._next_save = now() + max(_SAVE_EVERY_S, (now() - started) / _SAVING_SHARE)
+    def open(self, calls: int | None) -> None:
+        with self._exclusively():
+            self._lock.enter_context(hold_journal(self.store.folder, shared=True))
+            if not self.store.run_file.exists():
+                self.store.append(run_started(self.run, calls))
+            self._merge_and_save()
 
+    def add(self, call: CallSummary, position: int | None = None) -> None:
+        self._listed.add(call.id)
+        super().add(call, round(call.started.timestamp() * 1e6))
 
-@contextlib.asynccontextmanager
-async def keeping(run: Run, desk: Desk, calls: int | None = None) -> AsyncIterator[Ledger]:
-    """`calls` is how many are planned. Raises `StoreError` at the end if results could not be kept."""
-    with hold_journal(desk.store.folder):
-        ledger = Ledger(run, desk.store)
-        ledger.save()
-        desk.tell(
-            Event("", "run_started", None, run.model_dump(include={"id", "label", "kind"}) | {"calls": calls})
-        )
-        clerk, finished = asyncio.create_task(_Clerk(ledger, desk).attend()), False
-        try:
-            yield ledger
-            finished = True
-        finally:
-            clerk.cancel()
-            run.error = str(desk.failures[0]) if desk.failures else None
-            ledger.close(interrupted=desk.interrupted.is_set() or not finished)
-            desk.tell(ended(run))
-        if desk.failures:
-            raise desk.failures[0]
+    def save(self) -> None:
+        with self._exclusively():
+            self._merge_and_save()
+
+    def close(self, *, interrupted: bool) -> None:
+        with self._exclusively(), self._spool:
+            self.run.interrupted |= interrupted
+            self._merge_and_save()
+            self._lock.close()
+            if not is_running(self.store.folder):
+                super().close(interrupted=interrupted)
+
+    def _merge_and_save(self) -> None:
+        if self.store.run_file.exists():
+            stored = self.store.load_run()
+            self.run.started, self.run.error = stored.started, self.run.error or stored.error
+            self.run.interrupted |= stored.interrupted
+            for call in stored.calls:
+                if call.id not in self._listed:
+                    self.add(call)
+        super().save()
+
+    def _exclusively(self) -> contextlib.AbstractContextManager[None]:
+        """Lock out the other writers. Readers lock the run's own folder, and must not hold up a call."""
+        return locked(self.store.folder / "calls", fcntl.LOCK_EX)
 
 
-def ended(run: Run) -> Event:
+def run_started(run: Run, calls: int | None) -> Event:
+    return Event("", "run_started", None, run.model_dump(include={"id", "label", "kind"}) | {"calls": calls})
+
+
+def run_ended(run: Run) -> Event:
     return Event("", "run_ended", None, run.model_dump(include={"verdict", "interrupted"}))

@@ -11,6 +11,7 @@ from itertools import groupby
 from rich.text import Text
 
 from linesim.record.blame import Blame, BlameCause
+from linesim.record.call import CaseKey
 from linesim.record.comparison import Comparison, MeasureChange, VerdictChange
 from linesim.record.margin import Margin, SearchResult
 from linesim.record.run import CaseNamer, Run
@@ -64,7 +65,7 @@ def blame_lines(blame: Blame) -> Iterator[Text]:
 
 
 def margin_names(run: Run) -> list[str]:
-    cells = [(margin.name, margin.agent, margin.line) for margin in run.margins]
+    cells = [CaseKey(margin.name, margin.agent, margin.line) for margin in run.margins]
     return list(map(CaseNamer(cells), cells))
 
 

@@ -20,10 +20,10 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from linesim.record.call import CallSummary, Verdict
+from linesim.record.call import CallSummary, CaseKey, Verdict
 from linesim.record.control import is_running
 from linesim.record.events import Event
-from linesim.record.run import CaseKey, CaseNamer, CaseResult, Run
+from linesim.record.run import CaseNamer, CaseResult, Run
 from linesim.record.summary import skipped_checks
 from linesim.reports import analyses
 from linesim.reports.overview import suite_notes

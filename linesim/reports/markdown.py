@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from linesim.record.call import Verdict
+from linesim.record.call import CaseKey, Verdict
 from linesim.record.run import CaseNamer, CaseResult, Run
 from linesim.reports import analyses
 from linesim.reports.overview import (
@@ -160,7 +160,7 @@ def _results(run: Run) -> Iterator[str]:
         )
     has_agents, by_cell = len({agent for agent, _ in columns}) > 1, {each.cell: each for each in results}
     rows = [
-        (code(name), *(cell(by_cell.get((name, *column))) for column in columns))
+        (code(name), *(cell(by_cell.get(CaseKey(name, *column))) for column in columns))
         for name in dict.fromkeys(each.name for each in results)
     ]
     return _table(

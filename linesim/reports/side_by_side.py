@@ -11,10 +11,10 @@ from rich.table import Table
 from rich.text import Text
 
 from linesim.errors import LinesimError
-from linesim.record.call import Timing
+from linesim.record.call import CaseKey, Timing
 from linesim.record.log import LogEvent
 from linesim.record.reader import open_call
-from linesim.record.run import CaseKey, CaseNamer, Run
+from linesim.record.run import CaseNamer, Run
 from linesim.record.store import call_folder
 from linesim.reports.console import result_cell
 from linesim.reports.text import format_pass_rate, one_line, unjudged_in

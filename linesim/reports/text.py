@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from linesim.line.measurement import Delivered
-from linesim.record.call import CallSummary, Check, Turn, Verdict
-from linesim.record.run import CaseKey, CaseResult, Run
+from linesim.record.call import CallSummary, CaseKey, Check, Turn, Verdict
+from linesim.record.run import CaseResult, Run
 from linesim.record.statistics import wilson_interval
 
 VERDICT_STYLES: dict[Verdict, str] = {

@@ -20,9 +20,9 @@ from scipy import stats
 
 from linesim.errors import LinesimError
 from linesim.media.timing import STALL_MS
-from linesim.record.call import CallSummary, Verdict
+from linesim.record.call import CallSummary, CaseKey, Verdict
 from linesim.record.comparison import Comparison, Measure, MeasureChange, VerdictChange
-from linesim.record.run import CaseKey, CaseNamer, Run, worst
+from linesim.record.run import CaseNamer, Run, worst
 from linesim.record.statistics import wilson_interval
 from linesim.speech.words import word_errors
 
@@ -240,7 +240,7 @@ def key_matcher(runs: Iterable[Run]) -> Callable[[CaseKey], CaseKey]:
     """
     cells = [{result.cell for result in run.results} for run in runs]
     agents, lines = (any(len({cell[part] for cell in each}) > 1 for each in cells) for part in (1, 2))
-    return lambda cell: (cell[0], cell[1] * agents, cell[2] * lines)
+    return lambda cell: CaseKey(cell.scenario, cell.agent if agents else "", cell.line if lines else "")
 
 
 def agent_word_error_rate(calls: Iterable[CallSummary]) -> float | None:

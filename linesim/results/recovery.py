@@ -26,7 +26,7 @@ from linesim.record.reader import (
 )
 from linesim.record.run import Run
 from linesim.record.store import BEGUN, EVENTS, RunStore
-from linesim.record.writer import Ledger, ended
+from linesim.record.writer import RunWriter
 from linesim.reports.text import one_line, pluralise, verdict_text
 
 _COLOURS = {"held": "32", "broken": "1;31", "not judged": "33", "running": "36", "damaged": "33"}
@@ -45,19 +45,18 @@ def recover_run(store: RunStore) -> Run:
 
 
 def _close(run: Run, store: RunStore) -> None:
-    ledger, told = Ledger(run, store), {call["call"] for call in finished_calls(store.folder)}
+    writer, told = RunWriter(run, store), {call["call"] for call in finished_calls(store.folder)}
     store.end_line("")
     for folder in (store.folder / "calls").glob("*"):
         with contextlib.suppress(_Unopened):
             record = _record_in(folder, store)
-            ledger.add(record, round(record.started.timestamp() * 1e6))
+            writer.add(record.summary(), round(record.started.timestamp() * 1e6))
             if record.id not in told:
                 store.end_line(record.id)
                 store.append(judged(record))
     if run.kind in ("soak", "margin"):  # whose verdict is not the worst of their calls'
-        ledger.conclude = lambda run: setattr(run, "verdict", "not_judged")
-    ledger.close(interrupted=True)
-    store.append(ended(run))
+        writer.conclude = lambda run: setattr(run, "verdict", "not_judged")
+    writer.close(interrupted=True)
 
 
 class _Unopened(Exception):

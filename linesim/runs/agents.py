@@ -1,7 +1,4 @@
-"""The agent to call, from an address or a name in linesim.toml.
-
-Reaches the agent that was named, starting the demo agent in a process of its own if that is the one.
-"""
+"""Finds the agents that a run calls, by address or by their names in linesim.toml, and starts the demo agent."""
 
 import asyncio
 import contextlib
@@ -21,15 +18,19 @@ from linesim.transports.agent_log.sources import LogSource, open_log
 from linesim.transports.connection import Target
 from linesim.transports.registry import Transport, scheme_of, transport_for
 from linesim.transports.servers import DEMO_ADDRESSES
+from linesim.transports.text import ProviderAgent, TextAgent, open_text_agent
 
 DEMO = "demo"
+_DEMO_TEXT_ADDRESS = "python:linesim.demo.written:reply"
 
 
 @dataclass(frozen=True)
 class Agent:
+    """An agent that takes real calls."""
+
     name: str
     target: Target
-    """With no call id yet."""
+    """It has no call id yet."""
     log: LogSource | None = None
 
     @property
@@ -41,8 +42,19 @@ class Agent:
         return scheme_of(self.target.address) == "answer"
 
 
+@dataclass(frozen=True)
+class TextTarget:
+    """An agent that takes a conversation in text."""
+
+    name: str
+    address: str
+    client: TextAgent
+    log: LogSource | None = None
+    language: str | None = None
+
+
 def choose_agent(project: Project, asked: str | None) -> str:
-    """The demo agent is called only where the user or linesim.toml names it."""
+    """Return the name of the agent to call. The demo agent is called only where the user or linesim.toml names it."""
     agents = project.config.agents
     name = asked or project.config.default_agent
     if name is None and len(agents) > 1:
@@ -59,19 +71,19 @@ def choose_agent(project: Project, asked: str | None) -> str:
 
 
 def is_demo(project: Project, name: str) -> bool:
-    """`demo`, or `demo:TRANSPORT`."""
+    """Return whether the name is `demo` or `demo:TRANSPORT`, and no configured agent has it."""
     return name.partition(":")[0] == DEMO and name not in project.config.agents
 
 
 def find_agent(project: Project, name: str, log: str | None = None) -> Agent:
-    """`log` overrides the configured one."""
-    with configured(project, name, AgentConfig(spoken=name)) as config:
+    """Return the agent with that name or address. `log` overrides its configured log."""
+    with _configured(project, name, AgentConfig(spoken=name)) as config:
         return build_agent(project, name, config, log)
 
 
 @contextlib.contextmanager
-def configured(project: Project, name: str, as_address: AgentConfig) -> Iterator[AgentConfig]:
-    """The agent's settings. A mistake that is found in them meanwhile gets its line in linesim.toml."""
+def _configured(project: Project, name: str, as_address: AgentConfig) -> Iterator[AgentConfig]:
+    """Yield the agent's settings. An error raised inside the block gets the agent's line in linesim.toml."""
     if name not in project.config.agents:
         if ":" not in name:
             hint = suggest_name(name, [*project.config.agents, DEMO])
@@ -85,7 +97,7 @@ def configured(project: Project, name: str, as_address: AgentConfig) -> Iterator
         raise project.document.error(("agents", name), project.secrets.redact(str(error))) from None
 
 
-def log_source(project: Project, config: AgentConfig, override: str | None) -> LogSource | None:
+def _log_source(project: Project, config: AgentConfig, override: str | None) -> LogSource | None:
     location = override or config.log
     return open_log(location, Path() if override else project.folder, project.secrets) if location else None
 
@@ -107,12 +119,12 @@ def build_agent(project: Project, name: str, config: AgentConfig, log: str | Non
         trace=run.trace,
         sip_stack=run.sip_stack,
     )
-    transport_for(target).connect(target)  # refuses a bad address or setting before any call is placed
-    return Agent(project.secrets.redact(name), target, log_source(project, config, log))
+    transport_for(target).connect(target)  # This refuses a bad address or setting, and dials nothing.
+    return Agent(project.secrets.redact(name), target, _log_source(project, config, log))
 
 
 def _trunk(project: Project, address: str, name: str | None) -> TrunkConfig | None:
-    """The one that is named, or for a phone number the only one there is."""
+    """Return the trunk that is named or, for a phone number, the only one that is configured."""
     trunks, scheme, rest = project.config.trunks, scheme_of(address), address.partition(":")[2]
     if name is None and scheme == "answer" and ":" not in rest:
         name = rest
@@ -123,33 +135,68 @@ def _trunk(project: Project, address: str, name: str | None) -> TrunkConfig | No
     return None if name is None else project.expand_variables(trunks[name], ("trunks", name))
 
 
-Reaching = contextlib.AbstractAsyncContextManager[list[Agent]]
+def find_text_agent(
+    project: Project, name: str, log: str | None = None, faults: Sequence[str] = (), prompt: str | None = None
+) -> TextTarget:
+    """Return the text agent with that name or address. `log` and `prompt` override its configured ones."""
+    if is_demo(project, name):
+        config = AgentConfig(written=_DEMO_TEXT_ADDRESS, options={"faults": list(faults)})
+        return build_text_agent(project, name, config, None)
+    with _configured(project, name, AgentConfig(written=name)) as config:
+        override = {} if prompt is None else {"prompt": f"file://{Path(prompt).absolute()}"}
+        return build_text_agent(project, name, config.model_copy(update=override), log)
 
 
-def reach_agents(project: Project, names: Sequence[str], log: str | None, faults: Sequence[str]) -> Reaching:
-    """Mistakes in the arguments are refused at once, before anything is started. `faults` must be known ones."""
-    demos = {name: name.partition(":")[2] or "sip" for name in names if is_demo(project, name)}
-    found = {name: find_agent(project, name, log) for name in names if name not in demos}
-    if not demos:
-        return contextlib.nullcontext(list(found.values()))
-    for transport in demos.values():
-        if transport not in DEMO_ADDRESSES:
+def build_text_agent(
+    project: Project, name: str, config: AgentConfig, log: str | None, *, provider: bool = False
+) -> TextTarget:
+    """With `provider`, a Python function is called as promptfoo calls its providers."""
+    if config.written is None:
+        raise LinesimError(
+            f'The agent "{name}" has no "written" address. Give it one, or add --voice to call it.'
+        )
+    project.secrets.register_from([config.model_dump(), log])
+    timeout_s = project.config.run.written_timeout_ms / 1000
+    client: TextAgent
+    if provider and config.written.startswith("python:"):
+        client = ProviderAgent(config.written, project.folder, config.options, timeout_s)
+    else:
+        client = open_text_agent(config.written, config, project.folder, project.secrets, timeout_s)
+    hosted = log is None and config.log in ("vapi", "retell")  # These know only of real calls.
+    source = None if hosted else _log_source(project, config, log)
+    return TextTarget(project.secrets.redact(name), config.written, client, source, config.language)
+
+
+def check_agents(project: Project, names: Sequence[str], log: str | None) -> None:
+    """Refuse an unknown name, a bad address or a bad setting. Nothing is started or dialled."""
+    for name in names:
+        if not is_demo(project, name):
+            find_agent(project, name, log)
+        elif (transport := _demo_transport(name)) not in DEMO_ADDRESSES:
             raise LinesimError(
                 f'The demo agent has no transport "{transport}". {suggest_name(transport, DEMO_ADDRESSES)}'
             )
+
+
+@contextlib.asynccontextmanager
+async def open_agents(
+    project: Project, names: Sequence[str], log: str | None, faults: Sequence[str]
+) -> AsyncIterator[list[Agent]]:
+    """Yield the agents, which `check_agents` has accepted. The demo agent runs until the block ends."""
+    demos = {name: _demo_transport(name) for name in names if is_demo(project, name)}
+    agents = {name: find_agent(project, name, log) for name in names if name not in demos}
     flags = [f"--fault={fault}" for fault in sorted(set(faults))]
     if len(servers := {DEMO_ADDRESSES[transport][0] for transport in demos.values()}) == 1:
         flags += ["--only", *servers]
+    async with _demo_agent(flags) if demos else contextlib.nullcontext(dict[str, str]()) as served:
+        for name, transport in demos.items():
+            config = AgentConfig(spoken=served[transport], log=served["log"], voice=served["voice"])
+            agents[name] = build_agent(project, name, config, None if len(demos) < len(names) else log)
+        yield [agents[name] for name in names]
 
-    @contextlib.asynccontextmanager
-    async def with_demo() -> AsyncIterator[list[Agent]]:
-        async with _demo_agent(flags) as served:
-            for name, transport in demos.items():
-                config = AgentConfig(spoken=served[transport], log=served["log"], voice=served["voice"])
-                found[name] = build_agent(project, name, config, None if len(demos) < len(names) else log)
-            yield [found[name] for name in names]
 
-    return with_demo()
+def _demo_transport(name: str) -> str:
+    return name.partition(":")[2] or "sip"
 
 
 @contextlib.asynccontextmanager

@@ -1,216 +1,309 @@
-"""One call of any kind, from its start to its stored verdict."""
+"""One call from dialling until its evidence is collected, as a real call or in text."""
 
 import asyncio
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine
-from dataclasses import dataclass, field, replace
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, Protocol, Self, TypeVar
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
-from linesim.config.secrets import Secrets
-from linesim.errors import LinesimError, internal_error
+from linesim.audio.detector import Span
+from linesim.caller.conversation import Caller, Conversation, Stopped
+from linesim.caller.persona import PersonaCaller, PersonaState, PersonaTextCaller
+from linesim.caller.script import ScriptedCaller
+from linesim.caller.text import ScriptedTextCaller, TextConversation
+from linesim.caller.turns import interleave
+from linesim.config.project import Project
+from linesim.errors import LinesimError
 from linesim.judges.alignment import match_log_to_turns
 from linesim.judges.checks import in_judge_thread
-from linesim.judges.evaluator import Evaluator
-from linesim.record import events
-from linesim.record.call import CallRecord, Check, Stop
+from linesim.judges.evaluator import apply_rules
+from linesim.line.acoustics import PreparedSpeech
+from linesim.line.measurement import LineRecord
+from linesim.media.protocol import CallPlan, Phone, PhoneSummary
+from linesim.record.call import CallRecord, Stop
 from linesim.record.events import Event, OnEvent
 from linesim.record.log import AgentLog
-from linesim.record.run import CaseKey
-from linesim.record.store import RunStore, StoreError, new_call_id
-from linesim.scenarios.golden import Golden
+from linesim.record.store import new_call_id
+from linesim.runs.cases import Case, SpokenSetup, TextSetup
+from linesim.runs.plan import TEXT_LINE
+from linesim.runs.runtime import PhoneProvider
+from linesim.runs.transcription import Transcriber, detect_speech, replace_speech
+from linesim.scenarios.golden import Step
+from linesim.speech.engines import model_revision
 from linesim.transports.agent_log.merge import merge_logs
+from linesim.transports.agent_log.parse import log_from_events
 from linesim.transports.agent_log.sources import FinishedCall, LogSource, read_log
+from linesim.transports.connection import CallDeclined, CallFailed
 
 T = TypeVar("T")
-_MOST_WARNINGS = 20
+
+_MAX_WARNINGS = 20
+_LIVE_LOG_TIMEOUT_S = 10  # A source with a longer timeout is a hosted one, which has nothing during a call.
 
 
-@dataclass(frozen=True)
-class Desk:
-    """What all the calls of a run share."""
+class Interrupted(LinesimError):
+    """The user hung up the call, or interrupted the run."""
 
-    store: RunStore
-    jury: Evaluator
-    log_timeout_ms: float | None
-    interrupted: asyncio.Event
-    on_event: OnEvent
-    live: dict[str, "Call"] = field(default_factory=dict)
-    """The calls that hold a line, by id."""
-    failures: list[Exception] = field(default_factory=list)
 
-    @property
-    def secrets(self) -> Secrets:
-        return self.jury.model.secrets
+class Call:
+    """The state of one call that the runner and the call's session share."""
 
-    def tell(self, event: Event) -> None:
-        if event.type != "levels":  # These are many, and hold only numbers.
-            event = replace(event, facts=self.secrets.redact_all(event.facts))
+    def __init__(self, case: Case, project: Project, interrupted: asyncio.Event, on_event: OnEvent) -> None:
+        self.case, self.project = case, project
+        self.record = CallRecord(
+            id=new_call_id(case.golden.name, case.iteration),
+            name=case.golden.name,
+            agent=case.setup.agent.name,
+            seed=case.random.seed,
+            iteration=case.iteration,
+            started=datetime.now(UTC),
+            golden=case.golden,
+            source=case.source,
+        )
+        self.recording = Path()
+        self.hang_up_requested = asyncio.Event()
+        self._interrupted, self._on_event = interrupted, on_event
+
+    def emit(self, event: Event) -> None:
+        if event.type == "warning" and len(self.record.warnings) < _MAX_WARNINGS:
+            self.record.warnings.append(str(event.facts["text"]))
+        elif event.type == "answered":  # The phone's summary has this too, but a lost worker never sends one.
+            self.record.answered_ms = event.at_ms
+        self._on_event(event)
+
+    async def unless_interrupted(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await the work, or cancel it and raise `Interrupted` if the user ends the call or the run first."""
+        with contextlib.suppress(EventSet):
+            return await unless_set([self._interrupted, self.hang_up_requested], work)
+        by_hand = self.hang_up_requested.is_set()
+        raise Interrupted("the call was hung up by hand" if by_hand else "the run was interrupted")
+
+    async def converse(self, caller: Caller) -> None:
         try:
-            self.store.append(event)
-        except StoreError as error:
-            self.fail(error)
-        self.on_event(event)
+            self.record.stopped = await self.unless_interrupted(caller.converse())
+        except CallFailed as failure:
+            self.record.stopped = failed_dial(failure)
+        except Stopped as stopped:
+            self.record.stopped = stopped.stop
+        except CallDeclined:
+            pass
 
-    def fail(self, error: Exception) -> None:
-        """Results can no longer be kept, so every call is hung up. The run ends with the first such error."""
-        self.failures[:] = self.failures or [error]
-        self.interrupted.set()
+    async def emit_utterance(self, who: str, text: str) -> None:
+        self.emit(Event(self.record.id, "line", None, {"who": who, "text": text}))
 
-
-class AnyCase(Protocol):
-    @property
-    def cell(self) -> CaseKey: ...
-
-    @property
-    def iteration(self) -> int: ...
-
-    def with_seed(self, seed: int) -> Self: ...
-
-
-@dataclass(frozen=True)
-class Planned:
-    case: AnyCase
-    make: Callable[[Any, Desk], "Call"]
-
-    @property
-    def cell(self) -> CaseKey:
-        return self.case.cell
-
-    @property
-    def iteration(self) -> int:
-        return self.case.iteration
-
-    def with_seed(self, seed: int) -> "Planned":
-        """The call that `--seed` would place."""
-        return Planned(self.case.with_seed(seed), self.make)
-
-    def start(self, desk: Desk) -> "Call":
-        return self.make(self.case, desk)
-
-
-class _Interrupted(Exception):
-    pass
-
-
-class Call(ABC):
-    def __init__(self, record: CallRecord, desk: Desk, inapplicable: str | None = None) -> None:
-        """`inapplicable` says why this run cannot place the call, if it cannot."""
-        self._record, self._desk = record, desk
-        self._skip = _why_skipped(record)
-        self._inapplicable = self._skip or inapplicable
-        self._recording = desk.store.begin_call(record.id)
-        self._hung_up = asyncio.Event()
-
-    async def place(self) -> None:
-        """Whatever goes wrong, the call is ended and what happened is kept."""
-        self._desk.store.save_begun(self._record)
-        self._tell(events.planned(self._record))
-        if self._inapplicable is None:
-            self._desk.live[self._record.id] = self
-            try:
-                await self._guarded(self._talk())
-            finally:
-                del self._desk.live[self._record.id]
-                self._hung_up.clear()
-
-    def hang_up(self) -> None:
-        """At the user's wish. What was said until then is still transcribed."""
-        self._hung_up.set()
-
-    async def conclude(self) -> CallRecord:
-        """Gathers the evidence, judges and stores. The line is already free."""
-        record = self._record
-        if self._inapplicable is None:
-            await self._guarded(self._unless_interrupted(self._gather_and_judge()))
-            if not record.checks:
-                await self._desk.jury.judge(record)
-        else:
-            record.verdict = "skipped" if self._skip else "not_judged"
-            record.stopped = None if self._skip else Stop(cause="not_placed", reason=self._inapplicable)
-            record.checks = [Check(judge="completed", verdict=record.verdict, reason=self._inapplicable)]
-        stored = self._desk.store.save_call(record)
-        self._tell(events.judged(stored))
-        return stored
-
-    @abstractmethod
-    async def _talk(self) -> None: ...
-
-    @abstractmethod
-    async def _gather_evidence(self) -> None: ...
-
-    async def _gather_and_judge(self) -> None:
-        await self._gather_evidence()
-        self._tell(events.transcribed(self._record))
-        await self._desk.jury.judge(self._record)
-
-    async def _read_log(self, source: LogSource, call: FinishedCall) -> AgentLog:
-        timeout_ms = self._desk.log_timeout_ms
+    async def fetch_log(self, source: LogSource, finished: FinishedCall) -> AgentLog:
+        timeout_ms = self.project.config.run.log_timeout_ms
         return await read_log(
-            source, call, source.default_timeout_s if timeout_ms is None else timeout_ms / 1000
+            source, finished, source.default_timeout_s if timeout_ms is None else timeout_ms / 1000
         )
 
-    async def _attribute_log(self, sent: CallRecord | None = None) -> None:
-        """Matches the log to the turns. `sent` is the call with what the agent sent in place of that log."""
-        record = self._record.copy_with_turns()
+    async def match_log(self, sent: CallRecord | None) -> None:
+        """Match the fetched log to the turns, and merge in the log of `sent`, which came over the call itself."""
+        record = self.record.copy_with_turns()
         await in_judge_thread(match_log_to_turns, record)
         if record.log is not None and sent is not None and sent.log is not None:
             record.log = await in_judge_thread(merge_logs, record.log, record.turns, sent.log, sent.turns)
-        self._record.turns, self._record.log = record.turns, record.log
+        self.record.turns, self.record.log = record.turns, record.log
 
-    async def _unless_interrupted(self, work: Coroutine[Any, Any, T]) -> T:
-        task = asyncio.create_task(work)
-        tasks = [
-            task,
-            *(asyncio.create_task(each.wait()) for each in (self._desk.interrupted, self._hung_up)),
-        ]
+
+class Session(Protocol):
+    """The part of a call that differs between a real call and one in text."""
+
+    @property
+    def call(self) -> Call: ...
+
+    def on_utterance(self, who: str, text: str) -> Awaitable[None]:
+        """Report what a persona or the agent has just said."""
+
+    async def talk(self, persona: PersonaState | None) -> None:
+        """Conduct the call to its end, and put its turns in the record, whatever goes wrong."""
+
+    async def collect_evidence(self) -> None:
+        """Add the agent's log and the transcript to the record. The line is already free."""
+
+
+class SpokenSession:
+    """A real call, which is dialled, recorded and then transcribed."""
+
+    def __init__(
+        self,
+        call: Call,
+        setup: SpokenSetup,
+        phones: PhoneProvider,
+        transcriber: Transcriber,
+        *,
+        crowded: bool,
+    ) -> None:
+        self.call, self.setup, self._phones, self._transcriber = call, setup, phones, transcriber
+        self.summary: PhoneSummary | None = None
+        self._crowded, self._heard_shown = crowded, 0
+        record, voice = call.record, setup.synthesiser.voice
+        record.transport, record.line = setup.agent.transport.name, LineRecord.of(setup.line.line)
+        record.voice, record.voice_revision = voice.name, model_revision(voice)
+        draw = call.case.random.of("call", "recognition").random()
+        record.listened = draw < call.project.config.run.recognise
+
+    @contextlib.asynccontextmanager
+    async def conversation(self) -> AsyncIterator[Conversation]:
+        """Yield the call before it is dialled. Leaving the block hangs up, and puts the turns in the record."""
+        call, setup = self.call, self.setup
+        target = replace(
+            setup.agent.target,
+            call_id=call.record.id,
+            codec=setup.line.line.codec,
+            pickup=call.case.golden.pickup,
+        )
+        plan = CallPlan(
+            target, replace(setup.line, randomness=call.case.random), call.recording, self._crowded
+        )
+        async with contextlib.AsyncExitStack() as stack:
+            reserving = self._phones.reserve(setup.agent.name, target, call.emit)
+            factory = await call.unless_interrupted(stack.enter_async_context(reserving))
+            phone = await factory.phone(plan, call.emit)
+            conversation = Conversation(phone, self._transcribe_reply)
+            stack.push_async_callback(self._hang_up, phone, conversation)
+            yield conversation
+
+    async def talk(self, persona: PersonaState | None) -> None:
+        script, random = self.setup.script, self.call.case.random
+        async with self.conversation() as conversation:
+            if persona is None:
+                await self.call.converse(ScriptedCaller(script, conversation))
+            else:
+                await self.call.converse(
+                    PersonaCaller(persona, conversation, script, self._synthesise, random)
+                )
+
+    async def on_utterance(self, who: str, text: str) -> None:
+        """Before the agent's reply, report what its log says that it heard."""
+        source = self.setup.agent.log
+        if who == "agent" and source is not None and source.default_timeout_s <= _LIVE_LOG_TIMEOUT_S:
+            heard = (await source.fetch(FinishedCall(self.call.record.id))).of("heard")
+            if new := " ".join(event.text or "" for event in heard[self._heard_shown :]):
+                await self.call.emit_utterance("heard as", new)
+            self._heard_shown = max(self._heard_shown, len(heard))
+        await self.call.emit_utterance(who, text)
+
+    async def collect_evidence(self) -> None:
+        call, record, summary, transcriber = self.call, self.call.record, self.summary, self._transcriber
+        if summary is None or (record.answered_ms is None and record.stopped is not None):
+            return
+        sent, source = self._log_sent_in_call(summary), self.setup.agent.log
+        record.log = await call.fetch_log(source, summary.to_finished_call(record.id)) if source else sent
+        if self._crowded and (
+            record.listened or await in_judge_thread(_seems_broken, record.copy_with_turns())
+        ):
+            replace_speech(record, await self._in_worker(detect_speech, record, call.recording))
+        if record.listened:
+            record.recogniser, record.recogniser_revision = transcriber.name, transcriber.revision
+            await transcriber.transcribe(record, call.recording)
+        record.timing = record.measure_timing()
+        as_sent = None
+        if source and sent is not None:
+            as_sent = record.copy_with_turns().model_copy(update={"log": sent})
+            await in_judge_thread(match_log_to_turns, as_sent)
+        await call.match_log(as_sent)
+        if record.listened:
+            await transcriber.retranscribe(record, call.recording)
+
+    async def _hang_up(self, phone: Phone, conversation: Conversation) -> None:
+        record = self.call.record
+        summary = self.summary = await phone.hang_up()
+        summary.copy_to(record)
+        record.speech, record.stalls = summary.speech, summary.stalls
+        record.turns = interleave(conversation.turns, summary.speech)
+        record.timing, record.longest_pause_ms = record.measure_timing(), summary.longest_pause_ms
+        if summary.is_empty:
+            self.call.recording.unlink(missing_ok=True)
+
+    async def _transcribe_reply(self, speech: list[Span]) -> str:
+        call = self.call
+        text = await self._transcriber.transcribe_reply(
+            call.recording, call.case.golden.main_language, speech
+        )
+        return call.project.secrets.redact(text)
+
+    async def _synthesise(self, step: Step) -> PreparedSpeech:
+        return await self._in_worker(self.setup.synthesiser.step, step)
+
+    async def _in_worker(self, function: Callable[..., T], *arguments: Any) -> T:
+        return await asyncio.get_running_loop().run_in_executor(
+            self._transcriber.worker, function, *arguments
+        )
+
+    def _log_sent_in_call(self, summary: PhoneSummary) -> AgentLog | None:
+        """Return the log that the agent sent over the call itself, as RTVI messages."""
+        if summary.log is None:
+            return None
+        is_complete = self.setup.agent.target.settings.rtvi_reports_all_tools
+        return log_from_events(
+            [{"type": "end"} if is_complete and each["type"] == "end" else each for each in summary.log]
+        )
+
+
+class TextSession:
+    """A call in text."""
+
+    def __init__(self, call: Call, setup: TextSetup) -> None:
+        self.call, self._setup = call, setup
+        call.record.mode, call.record.variant = "written", setup.variant
+        call.record.line = LineRecord(label=TEXT_LINE)
+
+    async def on_utterance(self, who: str, text: str) -> None:
+        await self.call.emit_utterance(who, text)
+
+    async def talk(self, persona: PersonaState | None) -> None:
+        call, record = self.call, self.call.record
+        conversation = TextConversation(
+            self._setup.agent.client, record.id, record.golden, call.project.secrets
+        )
         try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            if task.done():
-                return task.result()
-            raise _Interrupted(
-                "the call was hung up by hand" if self._hung_up.is_set() else "the run was interrupted"
-            )
+            if persona is None:
+                await call.converse(ScriptedTextCaller(record.golden, self._setup.audio, conversation))
+            else:
+                await call.converse(PersonaTextCaller(persona, conversation))
         finally:
-            for each in tasks:
-                each.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            record.turns, record.log = conversation.turns, conversation.log()
+            record.ended_by, record.duration_ms = conversation.ended_by, conversation.elapsed_ms
+            record.timing = record.measure_timing()
 
-    async def _guarded(self, work: Coroutine[Any, Any, None]) -> None:
-        try:
-            await work
-        except _Interrupted as why:
-            self._record.stopped = Stop(cause="interrupted", reason=str(why))
-        except Exception as error:
-            reason = str(error if isinstance(error, LinesimError) else internal_error(error))
-            self._record.stopped = Stop(cause="fault", reason=reason)
-
-    def _tell(self, event: Event) -> None:
-        if event.type == "warning" and len(self._record.warnings) < _MOST_WARNINGS:
-            self._record.warnings.append(str(event.facts["text"]))
-        self._desk.tell(event)
+    async def collect_evidence(self) -> None:
+        record, source = self.call.record, self._setup.agent.log
+        if source is not None and (record.stopped is None or record.stopped.blames_agent):
+            sent = record.copy_with_turns()
+            finished = FinishedCall(record.id, record.started, datetime.now(UTC))
+            record.log = await self.call.fetch_log(source, finished)
+            for turn in record.turns:
+                turn.log_index = None
+            await self.call.match_log(sent)
 
 
-def _why_skipped(record: CallRecord) -> str | None:
-    """Returns how the golden itself asks to be left out of this run, if it does."""
-    if record.golden.draft:
-        return "it is a draft, not yet confirmed"
-    if record.mode == "written" and record.golden.spoken_only:
-        return "it is spoken only (see --voice)"
-    if record.mode == "spoken" and record.golden.history is not None:
-        return "a frozen conversation can only be written"
-    return None
+class EventSet(Exception):
+    """An event was set before the work was done."""
 
 
-def blank_record(golden: Golden, agent: str, seed: int, iteration: int, **facts: Any) -> CallRecord:
-    call_id, started = new_call_id(golden.name, iteration), datetime.now(UTC)
-    return CallRecord(
-        id=call_id,
-        name=golden.name,
-        agent=agent,
-        seed=seed,
-        iteration=iteration,
-        started=started,
-        golden=golden,
-        **facts,
-    )
+async def unless_set(events: Sequence[asyncio.Event], work: Coroutine[Any, Any, T]) -> T:
+    """Await the work, or cancel it and raise `EventSet` if one of the events is set first."""
+    task = asyncio.create_task(work)
+    tasks = [task, *(asyncio.create_task(event.wait()) for event in events)]
+    try:
+        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        if task.done():
+            return task.result()
+        raise EventSet
+    finally:
+        for each in tasks:
+            each.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def failed_dial(failure: CallFailed) -> Stop:
+    return Stop(cause="unreachable", reason=failure.reason, stage=failure.stage)
+
+
+def _seems_broken(record: CallRecord) -> bool:
+    match_log_to_turns(record)
+    apply_rules(record)
+    return record.verdict == "broken"

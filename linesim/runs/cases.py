@@ -1,20 +1,25 @@
-"""Everything that can be settled before dialling: which calls to place, and the audio that they will say."""
+"""Plans the calls of a run, and synthesises what they will say, before any of them is dialled."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
+from typing import Protocol
 
 from linesim.caller.script import Script
 from linesim.caller.synthesis import StepSynthesiser, opening
-from linesim.config.project import Project
 from linesim.errors import LinesimError
+from linesim.judges.checks import with_voice_advice
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.conditions import Line
 from linesim.line.renderer import LinePlan
 from linesim.line.seeding import SeededRandom
-from linesim.record.run import CaseKey
-from linesim.runs.agents import Agent
+from linesim.record.call import CaseKey
+from linesim.runs.agents import Agent, TextTarget, find_text_agent
+from linesim.runs.personas import PersonaConfig
+from linesim.runs.plan import TEXT_LINE, RunPlan
+from linesim.runs.providers import provider_agents
 from linesim.scenarios.expect import Budgets
 from linesim.scenarios.golden import Golden, ReplayedCall, Step
 from linesim.scenarios.load import LoadedGolden
@@ -25,42 +30,213 @@ MAX_CALLS = 100_000
 
 
 @dataclass(frozen=True)
-class Case:
-    """One call to place."""
+class SpokenSetup:
+    """What a real call needs: the agent, the line and the caller's audio."""
 
     agent: Agent
-    script: Script
     line: LinePlan
-    rehearsal: StepSynthesiser
-    source: str | None
-    iteration: int = 1
-    crowded: bool = False
-    recognise: float = 1.0
+    script: Script
+    synthesiser: StepSynthesiser
 
-    @property
-    def listened(self) -> bool:
-        """Whether it is in the sample of calls that are transcribed."""
-        return self.line.randomness.of("call", "recognition").random() < self.recognise
-
-    @property
-    def golden(self) -> Golden:
-        return self.script.golden
-
-    @property
-    def cell(self) -> CaseKey:
-        return self.golden.name, self.agent.name, self.line.line.label
-
-    @property
-    def inapplicable(self) -> str | None:
-        """Why the call is skipped, if it is."""
-        if self.golden.history is not None:
-            return "a frozen conversation can only be written"
-        if self.golden.pickup != "hello" and not self.agent.calls_us:
-            return f"`pickup: {self.golden.pickup}` is for an agent that calls us"
+    def obstacle(self, golden: Golden) -> str | None:
+        if golden.pickup != "hello" and not self.agent.calls_us:
+            return f"`pickup: {golden.pickup}` is for an agent that calls us"
         return None
 
+
+@dataclass(frozen=True)
+class TextSetup:
+    """What a call in text needs."""
+
+    agent: TextTarget
+    variant: str | None = None
+    audio: dict[int, Path] = field(default_factory=dict)
+    """The recording of each step that has one, for an agent that takes audio."""
+
+    def obstacle(self, golden: Golden) -> str | None:
+        steps = [step for step in golden.input if not step.is_audio_only]
+        if not steps:
+            return with_voice_advice("it has no step that can be written")
+        if not self.agent.client.takes_audio and any(step.text is None for step in steps):
+            return with_voice_advice('a recording has no "transcript" to send')
+        return None
+
+
+@dataclass(frozen=True)
+class Case:
+    """One planned call."""
+
+    golden: Golden
+    setup: SpokenSetup | TextSetup
+    random: SeededRandom
+    iteration: int = 1
+    source: str | None = None
+    """The file of the golden or the persona, relative to the project."""
+    persona: PersonaConfig | None = None
+
+    @property
+    def key(self) -> CaseKey:
+        line = self.setup.line.line.label if isinstance(self.setup, SpokenSetup) else TEXT_LINE
+        return CaseKey(self.golden.name, self.setup.agent.name, line)
+
+    @property
+    def skip_reason(self) -> str | None:
+        """How the golden itself asks to be left out of this kind of run, if it does."""
+        if self.golden.draft:
+            return "it is a draft, not yet confirmed"
+        if isinstance(self.setup, TextSetup):
+            return "it is spoken only (see --voice)" if self.golden.spoken_only else None
+        return "a frozen conversation can only be written" if self.golden.history is not None else None
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the call will not be placed, if it will not."""
+        return self.skip_reason or self.setup.obstacle(self.golden)
+
     def with_seed(self, seed: int) -> "Case":
-        return replace(self, line=replace(self.line, randomness=replace(self.line.randomness, seed=seed)))
+        return replace(self, random=replace(self.random, seed=seed))
+
+
+class Planner(Protocol):
+    """Makes the cases for a run's agents."""
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        """The address of each agent that it has found so far, by name."""
+
+    @property
+    def max_concurrency(self) -> int | None:
+        """How many calls the agents' transports can hold at once, if there is a limit."""
+
+    def cases(
+        self,
+        goldens: Sequence[LoadedGolden],
+        persona: PersonaConfig | None = None,
+        lines: Sequence[Line] | None = None,
+    ) -> list[Case]:
+        """Return a case for each iteration, agent, line and golden. With a `persona`, the one golden is its own."""
+
+
+class SpokenPlanner:
+    """Plans real calls."""
+
+    def __init__(self, plan: RunPlan, agents: dict[str, Agent], voices: VoiceSource) -> None:
+        self._plan, self._settings, self._voices = plan, plan.project.config.run, voices
+        self.agents = list(agents.values())
+        self.addresses = {name: agent.target.address for name, agent in agents.items()}
+        limits = (agent.transport.max_calls for agent in self.agents)
+        self.max_concurrency = min(filter(None, limits), default=None)
+
+    def cases(
+        self,
+        goldens: Sequence[LoadedGolden],
+        persona: PersonaConfig | None = None,
+        lines: Sequence[Line] | None = None,
+    ) -> list[Case]:
+        matrix = list(itertools.product(self.agents, lines or self._plan.lines, goldens))
+        check_size(len(matrix) * self._settings.iterations)
+        cases = [self._case(loaded, agent, line, persona) for agent, line, loaded in matrix]
+        return [
+            replace(case, iteration=iteration, random=self._random(case.golden, iteration))
+            for iteration in range(1, self._settings.iterations + 1)
+            for case in cases
+        ]
+
+    def unscripted_case(self, name: str, line: Line, seed: int) -> Case:
+        """Return a call to the first agent, for a program that decides each step as the call goes on."""
+        agent, random = self.agents[0], SeededRandom(seed, name)
+        golden = with_defaults(
+            Golden(name=name, input=[Step(silence=1000)]), None, agent.target.settings.language
+        )
+        return Case(golden, self._setup(golden, agent, line, golden.main_language), random)
+
+    def _random(self, golden: Golden, iteration: int) -> SeededRandom:
+        """A golden gets the same noise and losses on every line and with every agent."""
+        is_overridden = golden.seed is None or "seed" in self._settings.model_fields_set
+        replays = golden.replays or ReplayedCall(name=golden.name)
+        seed = self._settings.seed if is_overridden else golden.seed
+        return SeededRandom(seed or 0, replays.name, replays.iteration + iteration - 1)
+
+    def _case(self, loaded: LoadedGolden, agent: Agent, line: Line, persona: PersonaConfig | None) -> Case:
+        project = self._plan.project
+        golden = with_defaults(
+            loaded.golden.as_recorded(), project.config.budgets, agent.target.settings.language
+        )
+        language = golden.main_language if any(step.spoken for step in golden.input) else "en"
+        pace = 1 if persona is None else persona.persona.behaviour.pace
+        setup = self._setup(golden, agent, self._plan.line_for(loaded, line), language, pace)
+        case = Case(
+            golden, setup, SeededRandom(), source=project.relative(loaded.document.path), persona=persona
+        )
+        return case if case.obstacle else replace(case, setup=_with_audio(setup, loaded))
+
+    def _setup(
+        self, golden: Golden, agent: Agent, line: Line, voice_language: str, pace: float = 1
+    ) -> SpokenSetup:
+        plan, language = LinePlan.of(line, SeededRandom(), agent.transport.rate), golden.main_language
+        voice, bystander = self._voices.caller(voice_language), partial(self._voices.bystander, language)
+        synthesiser = StepSynthesiser(voice, bystander, plan.rate, line.handset, language, pace)
+        timeout_ms = golden.reply_timeout_ms or max(
+            self._settings.reply_timeout_ms, _longest_budget_ms(golden) + 1000
+        )
+        script = Script(golden, [], [], timeout_ms, golden.reply_gap_ms or self._settings.reply_gap_ms)
+        return SpokenSetup(agent, plan, script, synthesiser)
+
+
+class TextPlanner:
+    """Plans calls in text. It opens each agent when a golden first needs it, and must be closed."""
+
+    max_concurrency = None
+
+    def __init__(self, plan: RunPlan) -> None:
+        self._plan = plan
+        self._agents: dict[Path | None, list[TextTarget]] = {}
+
+    @property
+    def addresses(self) -> dict[str, str]:
+        return {agent.name: agent.address for agents in self._agents.values() for agent in agents}
+
+    def cases(
+        self,
+        goldens: Sequence[LoadedGolden],
+        persona: PersonaConfig | None = None,
+        lines: Sequence[Line] | None = None,
+    ) -> list[Case]:
+        iterations = range(1, self._plan.project.config.run.iterations + 1)
+        pairs = [(loaded, agent) for loaded in goldens for agent in self._agents_for(loaded)]
+        check_size(len(pairs) * len(iterations))
+        cases = [case for loaded, agent in pairs for case in self._variants(loaded, agent)]
+        return [replace(case, iteration=each, persona=persona) for each in iterations for case in cases]
+
+    async def aclose(self) -> None:
+        for agent in itertools.chain(*self._agents.values()):
+            await agent.client.close()
+
+    def _agents_for(self, loaded: LoadedGolden) -> list[TextTarget]:
+        project, spec = self._plan.project, self._plan.spec
+        config_file = loaded.document.path if self._plan.uses_providers(loaded) else None
+        if config_file not in self._agents:
+            find = partial(
+                find_text_agent, project, log=spec.agent_log, faults=spec.faults, prompt=spec.prompt
+            )
+            self._agents[config_file] = (
+                provider_agents(project, loaded) if config_file else list(map(find, self._plan.agent_names))
+            )
+        return self._agents[config_file]
+
+    def _variants(self, loaded: LoadedGolden, agent: TextTarget) -> Iterator[Case]:
+        project, takes_audio = self._plan.project, agent.client.takes_audio
+        whole = with_defaults(
+            loaded.golden.as_recorded() if takes_audio else loaded.golden, None, agent.language
+        )
+        random, source = SeededRandom(project.config.run.seed), project.relative(loaded.document.path)
+        for variant, golden in whole.variants():
+            audio = {
+                number: loaded.path_of(step.play).absolute()
+                for number, step in enumerate(golden.input, 1)
+                if step.play and takes_audio
+            }
+            yield Case(golden, TextSetup(agent, variant, audio), random, source=source)
 
 
 def check_size(calls: int) -> None:
@@ -69,95 +245,28 @@ def check_size(calls: int) -> None:
 
 
 def with_defaults(golden: Golden, budgets: Budgets | None, language: str | None) -> Golden:
+    """Return the golden with the project's budgets and the agent's language, where it sets none of its own."""
     given = budgets.model_dump(exclude_none=True) if budgets and golden.input else {}
     unset = {name: value for name, value in given.items() if getattr(golden.expect, name) is None}
     languages = golden.language or ([language] if language else [])
     return golden.model_copy(update={"expect": golden.expect.model_copy(update=unset), "language": languages})
 
 
-def line_for(project: Project, found: LoadedGolden, asked: Line) -> Line:
-    """The golden's own, where the run names none."""
-    if found.golden.line is None or not asked.is_unnamed_and_clean:
-        return asked
-    try:
-        return project.resolve_line(found.golden.line, found.document.path.parent)
-    except LinesimError as error:
-        raise found.error(("line",), str(error)) from None
+def _with_audio(setup: SpokenSetup, loaded: LoadedGolden) -> SpokenSetup:
+    golden, synthesiser, first = setup.script.golden, setup.synthesiser, None
 
-
-def check_recordings(goldens: Sequence[LoadedGolden]) -> None:
-    """A missing file is reported at once, before any model is fetched."""
-    for found in goldens:
-        steps = [(("input", index, "play"), step.play) for index, step in enumerate(found.golden.input)]
-        for place, written in [(("audio",), found.golden.audio), *steps]:
-            if written is not None and not (path := found.path_of(written)).is_file():
-                cause = f"there is no audio file at {path}. Paths are relative to the golden's own file."
-                raise found.error(place, cause)
-
-
-class Planner:
-    def __init__(self, project: Project, casting: VoiceSource) -> None:
-        self._project, self._run, self._casting = project, project.config.run, casting
-
-    def cases(
-        self, goldens: Sequence[LoadedGolden], agents: Sequence[Agent], lines: Sequence[Line], pace: float = 1
-    ) -> list[Case]:
-        """The whole matrix. A golden has the same chance on every line and with every agent."""
-        check_size(len(goldens) * len(agents) * len(lines) * self._run.iterations)
-        cells = [
-            self._case(found, agent, line, pace)
-            for agent, line, found in itertools.product(agents, lines, goldens)
-        ]
-        return [
-            replace(
-                cell,
-                iteration=iteration,
-                line=replace(cell.line, randomness=self._chance(cell.golden, iteration)),
-            )
-            for iteration in range(1, self._run.iterations + 1)
-            for cell in cells
-        ]
-
-    def _chance(self, golden: Golden, iteration: int) -> SeededRandom:
-        seed = self._run.seed if golden.seed is None or "seed" in self._run.model_fields_set else golden.seed
-        replays = golden.replays or ReplayedCall(name=golden.name)
-        return SeededRandom(seed, replays.name, replays.iteration + iteration - 1)
-
-    def _case(self, found: LoadedGolden, agent: Agent, line: Line, pace: float) -> Case:
-        golden = with_defaults(
-            found.golden.as_recorded(), self._project.config.budgets, agent.target.settings.language
-        )
-        plan = LinePlan.of(line_for(self._project, found, line), SeededRandom(), agent.transport.rate)
-        language = golden.main_language
-        voice = self._casting.caller(language if any(step.spoken for step in golden.input) else "en")
-        rehearsal = StepSynthesiser(
-            voice, partial(self._casting.bystander, language), plan.rate, plan.line.handset, language, pace
-        )
-        timeout_ms = golden.reply_timeout_ms or max(
-            self._run.reply_timeout_ms, _longest_budget_ms(golden) + 1000
-        )
-        script = Script(golden, [], [], timeout_ms, golden.reply_gap_ms or self._run.reply_gap_ms)
-        source, crowded = self._project.relative(found.document.path), self._run.is_crowded
-        case = Case(agent, script, plan, rehearsal, source, crowded=crowded, recognise=self._run.recognise)
-        return case if case.inapplicable or golden.draft else replace(case, script=_rehearsed(found, case))
-
-
-def _rehearsed(found: LoadedGolden, case: Case) -> Script:
-    golden, rehearsal, first = case.golden, case.rehearsal, None
-
-    def speech(place: KeyPath, step: Step) -> PreparedSpeech:
+    def synthesise(place: KeyPath, step: Step) -> PreparedSpeech:
         try:
-            return rehearsal.step(step, found.path_of)
+            return synthesiser.step(step, loaded.path_of)
         except LinesimError as error:
-            raise found.error(place, str(error)) from None
+            raise loaded.error(place, str(error)) from None
 
-    steps = [speech(("input", n), step) for n, step in enumerate(golden.input)]
-    answers = [speech(("when", n), Step(say=when.say)) for n, when in enumerate(golden.when)]
-    if case.agent.calls_us and (
-        golden.pickup == "voicemail" or (golden.pickup == "hello" and golden.greeting)
-    ):
-        first = rehearsal.sound(opening(golden.pickup, rehearsal.voice), golden.pickup)
-    return replace(case.script, speech=steps, answers=answers, opening=first)
+    steps = [synthesise(("input", index), step) for index, step in enumerate(golden.input)]
+    answers = [synthesise(("when", index), Step(say=when.say)) for index, when in enumerate(golden.when)]
+    speaks_first = golden.pickup == "voicemail" or (golden.pickup == "hello" and golden.greeting)
+    if setup.agent.calls_us and speaks_first:
+        first = synthesiser.sound(opening(golden.pickup, synthesiser.voice), golden.pickup)
+    return replace(setup, script=replace(setup.script, speech=steps, answers=answers, opening=first))
 
 
 def _longest_budget_ms(golden: Golden) -> float:

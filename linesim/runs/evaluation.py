@@ -1,4 +1,4 @@
-"""Sets the judges of a run up, so that a missing key or function is found before any call is placed."""
+"""Sets up the judges of a run, so that a missing key or function is found before any call is placed."""
 
 import contextlib
 from collections.abc import AsyncIterator, Sequence
@@ -28,7 +28,7 @@ async def open_evaluator(project: Project, goldens: Sequence[Golden]) -> AsyncIt
 
 
 def _model_judge(project: Project, needing: Golden | None) -> ModelJudge:
-    """Returns a judge with the model that the user named. No transcript goes to any other."""
+    """Return a judge with the model that the user named. No transcript goes to any other."""
     run, secrets = project.config.run, project.secrets
     if needing is None or not run.model_judge:
         return ModelJudge(None, secrets=secrets)

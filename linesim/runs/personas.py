@@ -1,70 +1,110 @@
-"""Casts a persona: its file, its model and its line."""
+"""Loads a persona with its model and its line, and plays it in one call."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from linesim.caller.persona import PersonaState
+from linesim.caller.policies import LlmPolicy, RulePolicy
 from linesim.config.project import Project
+from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
 from linesim.llm.model import LanguageModel
 from linesim.llm.registry import open_model
-from linesim.runs.simulation import PersonaConfig
+from linesim.record.call import CallRecord, TokenUsage
+from linesim.runs.settings import resolve_lines
 from linesim.scenarios.load import LoadedGolden
 from linesim.scenarios.persona import Persona, find_persona
 from linesim.speech.spoken import base_language
 from linesim.userfiles.text import FileError
-from linesim.userfiles.validation import Document
+from linesim.userfiles.validation import Document, parse_quantity
 
-USUAL_TURNS = 15
+_DEFAULT_TURNS = 15
+_TELEVISION_DB = "15"
 
 
 @dataclass(frozen=True)
-class PersonaOptions:
-    """How personas are to be played."""
+class PersonaConfig:
+    """A persona, and how this run plays it. Whoever loads it closes its model."""
 
-    turns: int = USUAL_TURNS
-    judge: bool = False
-    llm: str | None = None
+    persona: Persona
+    path: Path
+    model: LanguageModel | None
+    max_turns: int
+    judge_goal: bool
+
+    @property
+    def loaded(self) -> LoadedGolden:
+        """The golden that stands for the persona until it has said anything."""
+        golden = self.persona.as_golden([], judge_goal=self.judge_goal)
+        return LoadedGolden(golden, Document(self.path, {}, {}), ())
+
+    def describe(self) -> str:
+        return f"{self.persona.name} is played by {self.model.name if self.model else 'rules, with no model'}"
+
+    def own_line(self, project: Project) -> Line:
+        """Return the line that the persona's file names, or else a clean one."""
+        line = self.persona.line
+        try:
+            return Line() if line is None else project.resolve_line(line, self.path.parent)
+        except LinesimError as error:
+            raise FileError(self.path, None, f'"line": {error}') from None
+
+    def begin_call(self, on_utterance: Callable[[str, str], Awaitable[None]]) -> PersonaState:
+        policy = RulePolicy(self.persona) if self.model is None else LlmPolicy(self.persona, self.model)
+        return PersonaState(policy, self.persona.behaviour, self.max_turns, on_utterance)
+
+    def end_call(self, state: PersonaState, record: CallRecord) -> None:
+        """Make what the persona said the record's golden, so that the call has the same judges as any other."""
+        record.golden = record.golden.model_copy(update={"input": state.steps or record.golden.input})
+        record.persona = self.persona.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        if isinstance(policy := state.policy, LlmPolicy):
+            record.persona_tokens = TokenUsage(input=policy.input_tokens, output=policy.output_tokens)
 
 
-def load_persona(
-    project: Project, name: str, direction: PersonaOptions | None = None
-) -> tuple[LoadedGolden, PersonaConfig]:
-    """`name` is a stem in personas/, a starter persona, or a file's path. The caller closes the part's model."""
-    direction = direction or PersonaOptions()
+def load_persona(project: Project, name: str, spec: RunSpec) -> PersonaConfig:
+    """Load a persona by its stem in personas/, by the name of a starter persona, or by its file's path."""
     persona, path = find_persona(name, persona_folders(project))
-    part = PersonaConfig(persona, _model(project, persona, direction.llm), direction.turns, direction.judge)
-    return LoadedGolden(part.golden, Document(path, {}, {}), ()), part
-
-
-def persona_files(names: Iterable[str]) -> list[Path]:
-    """Returns those of the names that are paths of files."""
-    return [path for path in map(Path, names) if path.is_file()]
+    model = _open_model(project, persona, spec.llm)
+    return PersonaConfig(persona, path, model, spec.turns or _DEFAULT_TURNS, spec.judge)
 
 
 def persona_folders(project: Project) -> list[Path]:
     package = Path(__file__).parents[1]
-    starter = package / "starter" if (package / "starter").is_dir() else package.parent  # as `init` finds it
+    starter = package / "starter" if (package / "starter").is_dir() else package.parent
     return [project.folder / "personas", starter / "personas"]
 
 
-def persona_line(project: Project, found: LoadedGolden, part: PersonaConfig) -> Line:
-    """A clean one for a persona that names none."""
-    path, line = found.document.path, part.persona.line
+def simulation_lines(
+    project: Project, persona: PersonaConfig, names: Sequence[str], flags: Mapping[str, str], notes: list[str]
+) -> list[Line]:
+    """Return the lines for `simulate`, which reads the flags more freely than `test`. Add its guesses to `notes`."""
+    values = dict(flags)
+    if "packet_loss" in values:
+        values["packet_loss"] = ",".join(_as_share(each, notes) for each in values["packet_loss"].split(","))
+        if set(values) == {"packet_loss"} and not names and persona.persona.line is None:
+            values["background_noise"] = _TELEVISION_DB
+            notes.append(
+                f"loss alone also puts the television on, at {_TELEVISION_DB} dB; --background-noise off does not"
+            )
+    return resolve_lines(project, names, values, persona.own_line(project))
+
+
+def _as_share(text: str, notes: list[str]) -> str:
     try:
-        return Line() if line is None else project.resolve_line(line, path.parent)
-    except LinesimError as error:
-        raise FileError(path, None, f'"line": {error}') from None
+        number, unit = parse_quantity(text, "%", "")
+    except ValueError:
+        return text
+    if not unit and number == 1:
+        raise LinesimError("--packet-loss 1 could mean 1% or all. Write 1% or 100%.")
+    if not unit and number > 1:
+        notes.append(f"--packet-loss {text} is read as {text}%")
+        return f"{text}%"
+    return text
 
 
-def played_by(part: PersonaConfig) -> str:
-    return (
-        f"{part.persona.name} is played by {part.model.name if part.model else 'its agenda, with no model'}"
-    )
-
-
-def _model(project: Project, persona: Persona, asked: str | None) -> LanguageModel | None:
+def _open_model(project: Project, persona: Persona, asked: str | None) -> LanguageModel | None:
     """A conversation goes only to a model that the user named, whichever keys are set."""
     name = asked or persona.llm or "none"
     if name.lower() != "none":

@@ -1,80 +1,85 @@
-"""How far a call to an agent gets, stage by stage."""
+"""Places one call for `linesim doctor`, and reports how far it gets, stage by stage."""
 
+import contextlib
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from linesim.audio.files import read_channel
-from linesim.caller.conversation import NO_MEDIA_ADVICE
+from linesim.caller.conversation import NO_MEDIA_ADVICE, Conversation, Stopped
 from linesim.caller.synthesis import OPENINGS
-from linesim.line.acoustics import PreparedSpeech, prepare_speech
+from linesim.line.acoustics import PreparedSpeech
 from linesim.line.conditions import Line
-from linesim.line.renderer import LinePlan
-from linesim.line.seeding import SeededRandom
-from linesim.media.phone import PhoneFactory
-from linesim.media.protocol import CallPlan, Cue, ListenWindow, Phone, PhoneSummary
-from linesim.record.events import OnEvent
-from linesim.record.store import new_call_id
-from linesim.runs.agents import Agent
+from linesim.media.protocol import Cue, ListenWindow, PhoneSummary
+from linesim.runs.cases import SpokenPlanner
+from linesim.runs.runner import Runner
 from linesim.runs.transcription import AGENT
-from linesim.speech.engines import Recogniser, Voice
-from linesim.transports.agent_log.sources import FinishedCall, read_log
+from linesim.scenarios.golden import Step
+from linesim.speech.engines import Recogniser
+from linesim.transports.agent_log.sources import read_log
 from linesim.transports.connection import CallFailed
 
 STAGES = ("resolve", "connect", "authenticate", "answer", "media in", "speech")
-
-_WAIT_MS, _GAP_MS, _MARGIN_MS, _MOST_SHOWN_MS = 6000, 1000, 200, 10_000
+_WAIT_MS, _GAP_MS, _MARGIN_MS, _MAX_SHOWN_MS = 6000, 1000, 200, 10_000
 
 
 @dataclass(frozen=True)
 class ProbeResult:
+    """The outcome of one stage."""
+
     stage: str
     ok: bool | None
-    """None for a stage that was not reached."""
+    """It is None for a stage that was not reached."""
     detail: str = ""
 
 
-async def probe(
-    agent: Agent, exchange: PhoneFactory, voice: Voice, listener: Recogniser, on_event: OnEvent
-) -> list[ProbeResult]:
-    """Places one call on a clean line. It says hello if the agent does not."""
-    rate, target = agent.transport.rate, replace(agent.target, call_id=new_call_id("doctor", 1))
-    hello = prepare_speech(voice.say(OPENINGS["hello"]), rate, "hello")
+async def probe(runner: Runner, planner: SpokenPlanner, recogniser: Recogniser) -> list[ProbeResult]:
+    """Call the planner's agent on a clean line, and say hello if it does not. Nothing is stored."""
     with tempfile.TemporaryDirectory() as folder:
-        plan = CallPlan(target, LinePlan.of(Line(), SeededRandom(), rate), Path(folder, "call.wav"))
-        phone = await exchange.phone(plan, on_event)
-        try:
-            greeted = await _listen(phone, hello)
-        except CallFailed as failure:
-            passed = [ProbeResult(stage, True) for stage in STAGES[: STAGES.index(failure.stage)]]
-            return _completed([*passed, ProbeResult(failure.stage, False, failure.reason)])
-        finally:
-            summary = await phone.hang_up()
-        answer = f"after {summary.answered_ms} ms, with {summary.delivered.codec}"
-        findings = [
+        recording = Path(folder, "call.wav")
+        async with runner.open_call(planner.unscripted_case("doctor", Line(), 0), recording) as session:
+            hello = session.setup.synthesiser.step(Step(say=OPENINGS["hello"]))
+            try:
+                async with session.conversation() as conversation:
+                    greeted = await _listen(conversation, hello)
+            except CallFailed as failure:
+                passed = [ProbeResult(stage, True) for stage in STAGES[: STAGES.index(failure.stage)]]
+                return _with_unreached([*passed, ProbeResult(failure.stage, False, failure.reason)])
+        summary = session.summary
+        assert summary is not None
+        results = [
             *(ProbeResult(stage, True) for stage in STAGES[:3]),
-            ProbeResult("answer", True, answer),
-            _media(summary),
+            ProbeResult("answer", True, f"after {summary.answered_ms} ms, with {summary.delivered.codec}"),
+            _check_media(summary),
         ]
-        if findings[-1].ok:
-            findings.append(_speech(summary, plan.recording, listener, greeted=greeted))
-    return [*_completed(findings), *await _log(agent, summary.to_finished_call(target.call_id))]
+        if results[-1].ok:
+            results.append(_check_speech(summary, recording, recogniser, greeted=greeted))
+    results = _with_unreached(results)
+    if (source := session.setup.agent.log) is not None:
+        log = await read_log(
+            source, summary.to_finished_call(session.call.record.id), source.default_timeout_s
+        )
+        detail = f"{len(log.events)} events" if log.ended else log.incomplete_reason
+        results.append(ProbeResult("log", log.ended, detail))
+    return results
 
 
-async def _listen(phone: Phone, hello: PreparedSpeech) -> bool:
-    """Whether the agent spoke first."""
-    first = await phone.listen(ListenWindow(0, await phone.dial() + _WAIT_MS, _GAP_MS))
-    if first.heard in ("nothing", "no_media") and first.ending is None:
-        await phone.listen(ListenWindow((await phone.say(Cue(0), hello)).end_ms, _WAIT_MS, _GAP_MS))
-        return False
-    return True
+async def _listen(conversation: Conversation, hello: PreparedSpeech) -> bool:
+    """Return whether the agent spoke first."""
+    first = await conversation.listen(ListenWindow(0, await conversation.dial() + _WAIT_MS, _GAP_MS))
+    if first.heard not in ("nothing", "no_media") or first.ending is not None:
+        return True
+    with contextlib.suppress(Stopped):
+        turn = await conversation.say(Cue(0), hello, "during our hello", over_agent=False)
+        await conversation.listen(ListenWindow(turn.end_ms, _WAIT_MS, _GAP_MS))
+    return False
 
 
-def _completed(findings: list[ProbeResult]) -> list[ProbeResult]:
-    return [*findings, *(ProbeResult(stage, None) for stage in STAGES[len(findings) :])]
+def _with_unreached(results: list[ProbeResult]) -> list[ProbeResult]:
+    return [*results, *(ProbeResult(stage, None) for stage in STAGES[len(results) :])]
 
 
-def _media(summary: PhoneSummary) -> ProbeResult:
+def _check_media(summary: PhoneSummary) -> ProbeResult:
     received = summary.received
     if received.packets:
         return ProbeResult("media in", True, f"{received.packets} packets, {received.packets_lost} lost")
@@ -85,31 +90,16 @@ def _media(summary: PhoneSummary) -> ProbeResult:
     return ProbeResult("media in", False, f"not one audio packet came. {NO_MEDIA_ADVICE}.")
 
 
-def _speech(summary: PhoneSummary, recording: Path, listener: Recogniser, *, greeted: bool) -> ProbeResult:
+def _check_speech(
+    summary: PhoneSummary, recording: Path, recogniser: Recogniser, *, greeted: bool
+) -> ProbeResult:
+    advice = "Check the agent's voice and its codec."
     if not summary.speech:
-        return ProbeResult(
-            "speech",
-            False,
-            "audio came, but no speech, even after a hello. Check the agent's voice and its codec.",
-        )
+        return ProbeResult("speech", False, f"audio came, but no speech, even after a hello. {advice}")
     start_ms = summary.speech[0].start_ms
-    end_ms = min(summary.speech[-1].end_ms, start_ms + _MOST_SHOWN_MS)
-    text = listener.transcribe(read_channel(recording, AGENT, start_ms - _MARGIN_MS, end_ms + _MARGIN_MS))
+    end_ms = min(summary.speech[-1].end_ms, start_ms + _MAX_SHOWN_MS)
+    text = recogniser.transcribe(read_channel(recording, AGENT, start_ms - _MARGIN_MS, end_ms + _MARGIN_MS))
     if not text.strip():
-        return ProbeResult(
-            "speech", False, "a sound came, but no words. Check the agent's voice and its codec."
-        )
-    return ProbeResult(
-        "speech",
-        True,
-        f'"{text}"' + ("" if greeted else ", after our hello. Its goldens need `greeting: false`."),
-    )
-
-
-async def _log(agent: Agent, call: FinishedCall) -> list[ProbeResult]:
-    if agent.log is None:
-        return []
-    log = await read_log(agent.log, call, agent.log.default_timeout_s)
-    return [
-        ProbeResult("log", log.ended, f"{len(log.events)} events" if log.ended else log.incomplete_reason)
-    ]
+        return ProbeResult("speech", False, f"a sound came, but no words. {advice}")
+    note = "" if greeted else ", after our hello. Its goldens need `greeting: false`."
+    return ProbeResult("speech", True, f'"{text}"{note}')

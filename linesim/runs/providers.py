@@ -1,4 +1,4 @@
-"""The providers of a promptfoo config, as written agents."""
+"""Turns the providers of a promptfoo config into text agents."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from linesim.config.model import AgentConfig
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.llm.registry import OPENAI_URL
-from linesim.runs.written import TextTarget, build_text_agent
+from linesim.runs.agents import TextTarget, build_text_agent
 from linesim.scenarios.load import LoadedGolden
 from linesim.userfiles.loaders import resolve_data
 

@@ -1,119 +1,182 @@
-"""How a run is set up, whether the command line, pytest or a Python program asks for it."""
+"""What runs share: the media process, the speech models and the limit on calls at once."""
 
 import asyncio
 import contextlib
+import importlib.util
+import logging
 import signal
 import threading
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from functools import cache
-from pathlib import Path
+from typing import Protocol, Self, TypeVar
 
 from linesim.config.project import Project
+from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
+from linesim.media.phone import PhoneFactory
 from linesim.media.remote import RemotePhoneFactory, media_process
-from linesim.record.run import Run, RunKind, Setup
-from linesim.record.store import RunStore, private_home
-from linesim.runs.agents import Agent, Reaching, choose_agent
-from linesim.runs.cases import Planner
+from linesim.record.events import OnEvent
+from linesim.runs.agents import Agent
 from linesim.runs.transcription import Transcriber
 from linesim.speech.engines import Recogniser, VoicePicker, open_recogniser
 from linesim.speech.priority import RECOGNISER_NICENESS, low_priority_executor
 from linesim.transports.connection import Target
 
-_ANSWER_S = 30
+T = TypeVar("T")
 
-_local_recogniser = cache(open_recogniser)  # so that a program that makes many calls loads it once
+_MAX_UNCROWDED_CALLS = 16
+_local_recogniser = cache(open_recogniser)  # A program that places many calls loads each model once.
+_log = logging.getLogger("linesim.daemon")
 
 
-@dataclass(frozen=True)
-class Rig:
-    """The media process and the models."""
+def is_crowded(calls_at_once: int | None) -> bool:
+    """Return whether calls must be light on CPU. The voice detector alone takes up to 1.5% of a core for each."""
+    return (calls_at_once or 1) > _MAX_UNCROWDED_CALLS
 
-    project: Project
-    exchange: RemotePhoneFactory
-    transcriber: Transcriber
-    _started: contextlib.AsyncExitStack
-    _castings: dict[tuple[str | None, ...], VoicePicker] = field(default_factory=dict)
 
-    async def reach(self, reaching: Reaching) -> list[Agent]:
-        """A demo agent that this starts runs for as long as the rig."""
-        agents = await self._started.enter_async_context(reaching)
-        for agent in agents:
-            await self.exchange.prepare(agent.target)
-        return agents
+class PhoneProvider(Protocol):
+    """Where a run's phones are: in the media process, or on a cluster's workers."""
+
+    def check_up(self) -> None:
+        """Raise `LinesimError` if no more calls can be placed."""
+
+    async def prepare(self, agent: Agent) -> None:
+        """Get ready to call the agent, or raise `LinesimError`."""
+
+    def reserve(
+        self, name: str, target: Target, on_event: OnEvent
+    ) -> contextlib.AbstractAsyncContextManager[PhoneFactory]:
+        """Wait for a place for one call, and hold it until the block ends."""
+
+
+class LocalPhones:
+    """Provides phones in this machine's media process."""
+
+    def __init__(self, factory: RemotePhoneFactory) -> None:
+        self.factory = factory
+
+    def check_up(self) -> None:
+        """A dead media process fails each call by itself, so there is nothing to check."""
+
+    async def prepare(self, agent: Agent) -> None:
+        await self.factory.prepare(agent.target)
+
+    def reserve(
+        self, name: str, target: Target, on_event: OnEvent
+    ) -> contextlib.AbstractAsyncContextManager[PhoneFactory]:
+        return contextlib.nullcontext(self.factory)
+
+
+class Runtime:
+    """Holds what is slow to start, for one run or for many. Nothing starts before the first real call needs it."""
+
+    def __init__(self, max_calls: int | None = None) -> None:
+        """With `max_calls`, the runtime serves several runs that together hold at most that many calls at once."""
+        self._max_calls, self._reserved = max_calls, 0
+        self._next_in_line, self._released = asyncio.Lock(), asyncio.Event()
+        self._starting, self._blocking = asyncio.Lock(), asyncio.Lock()
+        self._phones: LocalPhones | None = None
+        self._media_process, self._threads = contextlib.AsyncExitStack(), contextlib.ExitStack()
+        self._workers: dict[bool, Executor] = {}
+        self._voices: dict[tuple[str | None, ...], VoicePicker] = {}
+        self._secrets: Secrets | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        self._threads.close()
+        await self._stop_media_process()
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether all the runs together hold so many calls that each must be light on CPU."""
+        return is_crowded(self._reserved)
 
     @contextlib.asynccontextmanager
-    async def lent(self, project: Project) -> AsyncIterator["Rig"]:
-        """To one run of many, with that run's settings. What the run starts ends with it."""
-        async with contextlib.AsyncExitStack() as started:
-            yield replace(self, project=project, _started=started)
-
-    async def answers(self) -> bool:
-        """Whether the media process still does. Nothing is dialled."""
+    async def reserve_calls(self, count: int) -> AsyncIterator[None]:
+        """Wait for room for `count` calls at once, and keep it. A run that needs more than the limit runs alone."""
+        async with self._next_in_line:
+            while self._max_calls is not None and self._reserved and self._reserved + count > self._max_calls:
+                self._released.clear()
+                await self._released.wait()
+            self._reserved += count
         try:
-            await asyncio.wait_for(self.exchange.prepare(Target("sip:nobody@127.0.0.1", "")), _ANSWER_S)
-        except (LinesimError, OSError):
-            return False
-        return True
+            yield
+        finally:
+            self._reserved -= count
+            self._released.set()
 
-    def casting(self, agents: Sequence[Agent]) -> VoicePicker:
-        run, voices = self.project.config.run, tuple(agent.target.settings.voice for agent in agents)
-        key = (run.tts, run.caller_voice, *voices)
-        if key not in self._castings:
-            self._castings[key] = VoicePicker(run.tts, run.caller_voice, voices, self.project.secrets)
-        return self._castings[key]
+    async def run_blocking(self, work: Callable[[], T]) -> T:
+        """Run a download or a synthesis.
 
-    def planner(self, agents: Sequence[Agent]) -> Planner:
-        return Planner(self.project, self.casting(agents))
+        With other runs to serve, it runs in a thread. Otherwise it runs here, where Ctrl-C can stop it.
+        """
+        if self._max_calls is None:
+            return work()
+        async with self._blocking:
+            return await asyncio.to_thread(work)
+
+    @contextlib.asynccontextmanager
+    async def open_media(
+        self, project: Project, cluster: str | None, *, with_demo: bool
+    ) -> AsyncIterator[tuple[PhoneProvider, Transcriber]]:
+        """Yield one run's phones and transcriber, which are on the cluster at that address, if there is one."""
+        if cluster is None:
+            recogniser = await self.run_blocking(lambda: recogniser_for(project))
+            worker = self._worker(idle_only=is_crowded(project.config.run.concurrency))
+            yield await self._local_phones(), Transcriber(recogniser, worker)
+            return
+        if importlib.util.find_spec("distributed") is None:
+            raise LinesimError("--cluster needs Dask. In linesim's checkout, run: pip install '.[cluster]'")
+        from linesim.runs.cluster import open_cluster_media
+
+        async with open_cluster_media(project, cluster, self._worker(idle_only=False), with_demo) as media:
+            yield media
+
+    def voices(self, project: Project, agents: Sequence[Agent]) -> VoicePicker:
+        """Return the caller's voices, which are loaded again once the project's secrets have been."""
+        if project.secrets is not self._secrets:
+            self._secrets, self._voices = project.secrets, {}
+        run, taken = project.config.run, [agent.target.settings.voice for agent in agents]
+        if (key := (run.tts, run.caller_voice, *taken)) not in self._voices:
+            self._voices[key] = VoicePicker(run.tts, run.caller_voice, taken, project.secrets)
+        return self._voices[key]
+
+    def _worker(self, *, idle_only: bool) -> Executor:
+        if idle_only not in self._workers:
+            executor = low_priority_executor(RECOGNISER_NICENESS, idle_only=idle_only)
+            self._workers[idle_only] = self._threads.enter_context(executor)
+        return self._workers[idle_only]
+
+    async def _local_phones(self) -> LocalPhones:
+        async with self._starting:
+            if self._phones is not None and not await self._phones.factory.is_alive():
+                _log.warning("The media process has gone. Starting another.")
+                await self._stop_media_process()
+            if self._phones is None:
+                self._phones = LocalPhones(await self._media_process.enter_async_context(media_process()))
+            return self._phones
+
+    async def _stop_media_process(self) -> None:
+        self._phones = None
+        with contextlib.suppress(OSError):  # The channel to a process that died raises this.
+            await self._media_process.aclose()
 
 
-def recogniser_of(project: Project) -> Recogniser:
+def recogniser_for(project: Project) -> Recogniser:
     stt = project.config.run.stt
     return _local_recogniser(stt) if stt.startswith("whisper") else open_recogniser(stt, project.secrets)
 
 
-@contextlib.asynccontextmanager
-async def open_rig(project: Project) -> AsyncIterator[Rig]:
-    recogniser = recogniser_of(project)
-    async with media_process() as exchange, contextlib.AsyncExitStack() as started:
-        with low_priority_executor(RECOGNISER_NICENESS, idle_only=project.config.run.is_crowded) as worker:
-            yield Rig(project, exchange, Transcriber(recogniser, worker), started)
-
-
-def anchored_project(files: Iterable[Path] = (), agents: Sequence[str] = ()) -> Project:
-    """As `Project.find`, for use in a program that may change its directory."""
-    project = Project.find(files, agents)
-    return replace(project, folder=project.folder.resolve())
-
-
-def agent_names(project: Project, asked: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys(asked)) or [choose_agent(project, None)]
-
-
-def store_for(project: Project, run_id: str, folder: Path | None = None) -> RunStore:
-    return RunStore(folder or private_home(project.folder) / "runs" / run_id, project.secrets)
-
-
-def blank_run(project: Project, run_id: str, label: str | None = None, kind: RunKind = "test") -> Run:
-    run = project.config.run
-    setup, started = Setup(settings=run.model_dump(mode="json", exclude_unset=True)), datetime.now(UTC)
-    return Run(
-        id=run_id,
-        label=label,
-        kind=kind,
-        started=started,
-        seed=run.seed,
-        pass_rate=run.pass_rate,
-        setup=setup,
-    )
-
-
 @contextlib.contextmanager
-def interruptible() -> Iterator[asyncio.Event]:
-    """While calls are up, Ctrl-C only asks: each is hung up and kept before the run ends."""
-    loop, interrupted = asyncio.get_running_loop(), asyncio.Event()
+def interruptible(interrupted: asyncio.Event | None = None) -> Iterator[asyncio.Event]:
+    """Make SIGINT and SIGTERM only set the event, so that each call is hung up and stored before the run ends."""
+    loop, interrupted = asyncio.get_running_loop(), interrupted or asyncio.Event()
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.getsignal(number) for number in numbers}
     for number in numbers:

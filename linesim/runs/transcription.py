@@ -1,7 +1,4 @@
-"""Puts words to a finished call. Only detected speech is transcribed, and never with a hint from the golden.
-
-Where a call's turns were found by energy, finds its speech again in the recording, with the voice detector.
-"""
+"""Transcribes a call's recording. Only detected speech is transcribed, and never with a hint from the golden."""
 
 import asyncio
 from collections.abc import Sequence
@@ -34,36 +31,37 @@ _SLACK_MS = 1000
 
 
 class Transcriber:
-    revision: str | None = None
+    """Runs a speech recogniser on parts of recordings, in a worker thread."""
 
     def __init__(self, recogniser: Recogniser, worker: Executor | None) -> None:
         self.name, self.revision = recogniser.name, model_revision(recogniser)
         self._recogniser, self.worker = recogniser, worker
 
     async def transcribe(self, record: CallRecord, recording: Path) -> None:
-        """The agent's turns, and the caller's as the line delivered them. A sound with no words is no turn."""
+        """Transcribe both sides, the caller as the line delivered it. Drop the agent's sounds that have no words."""
         language = base_language(record.golden.main_language)
         turns = []
         for turn in record.turns:
             if turn.speaker == "caller":
                 if turn.is_speech:
                     audio = _as_delivered(recording, turn, record.line.delivered.concealed)
-                    turn.reference = await self._words(audio, language)
+                    turn.reference = await self.recognise(audio, language)
                 turns.append(turn)
             elif phrases := await self._phrases(turn, recording, language):
                 turns.append(agent_turn(phrases, record.prompt_of(turn)))
         record.turns = turns
 
-    async def reconsider(self, record: CallRecord, recording: Path) -> None:
+    async def retranscribe(self, record: CallRecord, recording: Path) -> None:
+        """Transcribe again, with more care, each turn on which a check's verdict depends."""
         language = base_language(record.golden.main_language)
         for turn in await in_judge_thread(turns_to_retranscribe, record):
             parts = [_agent_audio(recording, phrase) for phrase in turn.phrases or []]
             turn.second_text = " ".join(
-                [await self._words(audio, language, effort="careful") for audio in parts]
+                [await self.recognise(audio, language, effort="careful") for audio in parts]
             )
 
-    async def understand(self, recording: Path, language: str, speech: Sequence[Span]) -> str:
-        """A reply, while the call is still going on."""
+    async def transcribe_reply(self, recording: Path, language: str, speech: Sequence[Span]) -> str:
+        """Transcribe one reply while the call is still going on."""
         turn = interleave([], speech)[0]
         return " ".join(
             str(phrase.text) for phrase in await self._phrases(turn, recording, base_language(language))
@@ -71,10 +69,10 @@ class Transcriber:
 
     async def _phrases(self, turn: Turn, recording: Path, language: str) -> list[Phrase]:
         for phrase in turn.phrases or []:
-            phrase.text = await self._words(_agent_audio(recording, phrase), language)
+            phrase.text = await self.recognise(_agent_audio(recording, phrase), language)
         return [phrase for phrase in turn.phrases or [] if words(phrase.text or "")]
 
-    async def _words(self, audio: Audio, language: str, *, effort: Effort = "usual") -> str:
+    async def recognise(self, audio: Audio, language: str, *, effort: Effort = "usual") -> str:
         return await asyncio.get_running_loop().run_in_executor(
             self.worker, lambda: self._recogniser.transcribe(audio, language=language, effort=effort)
         )
@@ -85,7 +83,7 @@ def _agent_audio(recording: Path, phrase: Phrase) -> Audio:
 
 
 def _as_delivered(recording: Path, turn: Turn, concealed: bool) -> Audio:
-    """Exactly the audio that left, with its lost packets concealed as any phone would."""
+    """Return the audio that was sent, with its lost packets concealed as any phone would."""
     lost_ms = [] if concealed else turn.lost_ms or []
     start_ms = max(turn.start_ms - _MARGIN_MS, 0)
     start_ms += (lost_ms[0] - start_ms) % TICK_MS if lost_ms else 0
@@ -98,21 +96,22 @@ def _as_delivered(recording: Path, turn: Turn, concealed: bool) -> Audio:
 
 
 def detect_speech(record: CallRecord, recording: Path) -> list[Span]:
-    finder, read = None, 0
+    """Find the agent's speech with the voice detector, which a crowded run cannot afford during its calls."""
+    detector, read = None, 0
     early_ms = 0 if record.early_media_ms is None else record.answered_ms or 0
     for block in channel_blocks(recording, AGENT):
-        finder = finder or SpeechDetector(block.rate)
+        detector = detector or SpeechDetector(block.rate)
         block.samples[: max(early_ms * block.rate // 1000 - read, 0)] = 0
-        finder.feed(block.samples)
+        detector.feed(block.samples)
         read += len(block.samples)
-    if finder is None:
+    if detector is None:
         return []
-    finder.finish()
-    return finder.spans
+    detector.finish()
+    return detector.spans
 
 
 def replace_speech(record: CallRecord, speech: list[Span]) -> None:
-    """If the caller was misled, what followed is not the agent's fault."""
+    """Replace the speech that energy detection found. If that misled the caller, the call is our own fault."""
     by_energy, found = record.speech, {(turn.step, turn.attempt) for turn in record.turns_of("agent")}
     record.speech, record.turns = speech, interleave(record.turns_of("caller"), speech)
     confirmed = {(turn.step, turn.attempt) for turn in record.turns_of("agent")}

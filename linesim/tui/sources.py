@@ -228,7 +228,7 @@ class LocalSource:
     def _replay(self, run: str, call: str) -> list[str]:
         """A soak keeps each call's command, with the flags of its personas."""
         from linesim.runs.modes.soak.verdict import listed_soak_calls
-        from linesim.runs.replay import Unrecorded, replay_arguments
+        from linesim.runs.replay import replay_arguments
 
         kept = next((command for each, _, command in listed_soak_calls(Path(run)) if each == call), None)
         with contextlib.suppress(ValueError):
@@ -237,7 +237,7 @@ class LocalSource:
         return replay_arguments(
             self._project,
             open_call(call_folder(Path(run), call)),
-            Unrecorded.of(open_run_header(Path(run)).setup),
+            open_run_header(Path(run)).setup,
         )
 
     async def rerun(self, run: str, call: str) -> None:

@@ -29,7 +29,7 @@ def test_importing_linesim_and_its_pytest_plugin_is_light(tmp_path):
         "import sys, pytest; had = {*sys.modules}; import linesim.pytest_plugin; print(*{*sys.modules} - had)"
     )
     loaded = run("-c", program, cwd=tmp_path, command=[sys.executable]).stdout.split()
-    assert set(loaded) == {"linesim", "linesim.pytest_plugin", "linesim.runs", "linesim.config.options"}
+    assert set(loaded) == {"linesim", "linesim.pytest_plugin", "linesim.config", "linesim.config.options"}
 
 
 def test_the_manuals_example_calls_the_demo_agent_in_real_time(tmp_path):

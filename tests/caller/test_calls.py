@@ -18,11 +18,11 @@ from tests.support.baresip import free_port
 from tests.support.far_end import (
     TRANSPORTS,
     answering,
-    bench_of,
     call,
     case_of,
     place,
     recogniser,
+    runner_of,
     tone,
     verdicts,
 )
@@ -188,7 +188,7 @@ def test_an_interrupt_hangs_up_and_keeps_the_recording(tmp_path, transport):
     far_ends = []
 
     async def scenario():
-        bench = bench_of(tmp_path)
+        bench = runner_of(tmp_path)
 
         async def behave(far):
             far_ends.append(far)
@@ -208,7 +208,7 @@ def test_an_interrupt_hangs_up_and_keeps_the_recording(tmp_path, transport):
 def test_a_dead_agent_is_not_judged(tmp_path, transport):
     async def scenario():
         target = Target(DEMO_ADDRESSES[transport][1].format(f"127.0.0.1:{free_port()}"), "")
-        return await place(case_of(target, ASK | {"expect": {"not": ["sorry"]}}), bench_of(tmp_path))
+        return await place(case_of(target, ASK | {"expect": {"not": ["sorry"]}}), runner_of(tmp_path))
 
     record = virtual.run(scenario())
     assert (record.verdict, record.stopped.stage, record.recording) == ("not_judged", "connect", None)
@@ -245,7 +245,7 @@ def test_a_busy_agent_is_not_judged(tmp_path, transport):
             {DEMO_ADDRESSES[transport][0]: 0},
             lambda call: turned_away.append(asyncio.create_task(call.close())),
         ) as addresses:
-            return await place(case_of(Target(addresses[transport], ""), ASK), bench_of(tmp_path))
+            return await place(case_of(Target(addresses[transport], ""), ASK), runner_of(tmp_path))
 
     record = virtual.run(scenario())
     assert (record.verdict, record.stopped.stage) == (

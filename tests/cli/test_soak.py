@@ -101,10 +101,10 @@ def test_a_soak_that_died_is_shown_from_its_calls(project):
     ],
 )
 def test_voice_is_on_where_a_written_soak_cannot_be_meant(project, monkeypatch, flags, spoken):
-    async def instead(session, *_):
-        return 7 if session.request.voice else 8
+    async def instead(mode, *_):
+        return 7 if mode.plan.spec.voice else 8
 
-    monkeypatch.setattr("linesim.cli.soaking._soak", instead)
+    monkeypatch.setattr("linesim.cli.session._carry_out", instead)
     assert project.run("soak", *flags.split()).status == (7 if spoken else 8)
 
 

@@ -3,21 +3,12 @@
 import asyncio
 import json
 
-import pytest
-
 import linesim
 from tests.contracts.scenes import greeting_agent
 from tests.contracts.surface import run_pytest
 from tests.support.daemon import write_project
 
 
-def known_fault(reason):
-    return pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True)
-
-
-@known_fault(
-    "A run made through pytest keeps no journal, and not the set-up that `runs explain` retries with."
-)
 def test_a_run_made_through_pytest_keeps_its_set_up_and_a_journal(project):
     write_project(project)
     run_pytest(project.folder, "--linesim-tag", "ok", "--linesim-no-model-judge")
@@ -26,7 +17,6 @@ def test_a_run_made_through_pytest_keeps_its_set_up_and_a_journal(project):
     assert (folder / "events.jsonl").is_file()
 
 
-@known_fault("`linesim.call` leaves no call.json, and keeps no journal.")
 def test_a_call_from_python_leaves_its_record_and_a_journal(project):
     async def place(address):
         async with linesim.call(address, greeting=False) as call:

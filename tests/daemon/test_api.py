@@ -6,8 +6,9 @@ import time
 import pytest
 from websockets.exceptions import InvalidStatus
 
-from linesim.daemon import carrying, queue
+from linesim.daemon import queue
 from linesim.errors import LinesimError
+from linesim.runs.runtime import Runtime
 from tests.support.daemon import CONFIG, daemon_process, dialled, until
 
 
@@ -207,10 +208,10 @@ def test_it_follows_changes_to_the_project_or_says_that_it_cannot(daemon, shop):
 
 
 def test_a_cluster_is_handed_to_spoken_runs_only(serve, shop, monkeypatch):
-    def refuse(request, rig):
-        raise LinesimError(f"{request.cluster} and {rig}")
+    def refuse(runtime, project, cluster, **_):
+        raise LinesimError(cluster)
 
-    monkeypatch.setattr(carrying, "open_stage", refuse)
+    monkeypatch.setattr(Runtime, "open_media", refuse)
     with serve(cluster="tcp://127.0.0.1:9") as daemon:
         errors = [daemon.over(daemon.submit(voice=voice))["error"] for voice in (True, False)]
-    assert errors == ["tcp://127.0.0.1:9 and None", "None and None"]
+    assert errors == ["tcp://127.0.0.1:9", None]

@@ -13,7 +13,7 @@ from linesim.transports.connection import Target
 from linesim.transports.servers import DEMO_ADDRESSES
 from tests.demo.phone import ScriptedRecogniser
 from tests.support import virtual
-from tests.support.far_end import bench_of, case_of, place, voice
+from tests.support.far_end import case_of, place, runner_of, voice
 
 ECHO = Line(echo_db=20, echo_delay_ms=150)
 SPECIALS, INTERRUPTION = "What are your specials?", {"interrupt": "No, wait.", "after": 300}
@@ -49,7 +49,7 @@ def call(folder, steps, ears, transport, faults=(), line=None, **expect):
             "127.0.0.1", ports, folder / "logs", faults, voice(DEMO_VOICE), ears
         ) as served:
             case = case_of(Target(served.addresses[transport], ""), {"input": steps, "expect": expect}, line)
-            return await place(case, bench_of(folder))
+            return await place(case, runner_of(folder))
 
     return virtual.run(scenario())
 

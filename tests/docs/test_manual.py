@@ -17,7 +17,7 @@ from types import SimpleNamespace
 import pytest
 import typer
 
-from linesim.cli import app, examining
+from linesim.cli import app
 from linesim.demo.server import serve_demo_agent
 from linesim.media.phone import LocalPhoneFactory
 from linesim.record.reader import open_run_header
@@ -58,8 +58,7 @@ def reader(project, monkeypatch):
             return await work
 
     monkeypatch.setattr(asyncio, "run", lambda work: virtual.run(beside_an_agent(work)))
-    for module in (runtime, examining):
-        monkeypatch.setattr(module, "media_process", lambda: contextlib.nullcontext(_Exchange()))
+    monkeypatch.setattr(runtime, "media_process", lambda: contextlib.nullcontext(_Exchange()))
     monkeypatch.setattr(runtime, "_local_recogniser", lambda name: EARS)
     monkeypatch.setattr(engines, "open_whisper", lambda model: EARS)
     monkeypatch.setattr(agents, "_demo_agent", _demo_agent)

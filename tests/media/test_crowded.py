@@ -4,14 +4,13 @@ import asyncio
 import gc
 import socket
 import time
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from runnermarks import crowd
 
-from benchmarks import crowd
 from linesim.audio.detector import EnergyDetector
 from linesim.line.codecs import PCMU
 from linesim.line.conditions import Line
@@ -26,7 +25,7 @@ from linesim.transports.rtp.stream import PacketFilter
 from linesim.transports.rtp.udp import DatagramReader
 from linesim.transports.sip.user_agent import UacSession
 from tests.support import virtual
-from tests.support.far_end import answering, bench_of, case_of, place, tone, verdicts
+from tests.support.far_end import answering, case_of, place, project_of, runner_of, tone, verdicts
 from tests.support.outside import program
 from tests.support.sipp import sipp
 
@@ -46,8 +45,9 @@ def replying(delay_s=0.8, reply=None):
 def call(folder, behave, *, crowded=True, recognise=1.0, line=None, events=None, golden=GOLDEN):
     async def placed():
         async with answering(behave) as target:
-            case = replace(case_of(target, golden, line), crowded=crowded, recognise=recognise)
-            return await place(case, bench_of(folder, on_event=([] if events is None else events).append))
+            project = project_of(concurrency=100 if crowded else 1, recognise=recognise)
+            runner = runner_of(folder, on_event=([] if events is None else events).append, project=project)
+            return await place(case_of(target, golden, line), runner)
 
     return virtual.run(placed())
 
@@ -200,7 +200,7 @@ def test_an_ended_sip_call_leaves_nothing_for_the_collector(tmp_path):
             gc.enable()
 
 
-def test_the_benchmark_runs_small(tmp_path):
+def test_the_runnermark_runs_small(tmp_path):
     program("sipp", "sip-tester")
     samples, run = crowd.measure(tmp_path, calls=20, at_once=20, steps=1, percent=0)
     assert max(sample.live for sample in samples) > 16 and len(run["calls"]) == 20
@@ -223,9 +223,9 @@ def test_an_agent_that_we_kept_waiting_is_not_blamed_for_hanging_up(tmp_path, sl
 
     async def placed():
         async with answering(impatient) as target:
-            bench = bench_of(tmp_path)
-            bench.phones.transcriber.understand = understand
-            return await place(case_of(target, GOLDEN | {"when": {"asked": "name", "say": "Dana."}}), bench)
+            runner = runner_of(tmp_path)
+            runner.media[1].transcribe_reply = understand
+            return await place(case_of(target, GOLDEN | {"when": {"asked": "name", "say": "Dana."}}), runner)
 
     record = virtual.run(placed())
     assert (record.stopped.cause, record.verdict) == ("hung_up", verdict)

@@ -5,7 +5,6 @@ import errno
 import json
 import os
 import shutil
-from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -24,14 +23,10 @@ from linesim.record.reader import (
     open_run,
     open_run_header,
 )
-from linesim.record.run import Run
 from linesim.record.store import RunStore, StoreError
 from linesim.results.recovery import recover_run
-from linesim.runs.call import Planned
-from linesim.runs.modes.suite import Suite
-from linesim.runs.spoken import SpokenCall
 from tests.support import virtual
-from tests.support.far_end import answering, bench_of, case_of
+from tests.support.far_end import answering, case_of, run_cases, runner_of
 
 GOLDEN = {"input": ["What time do you close?"], "expect": {"latency_ms": 2000}}
 
@@ -47,12 +42,8 @@ def run_watched(folder, watch, calls=2):
 
     async def running():
         async with answering(behave) as target:
-            bench, follower, seen = bench_of(folder), EventFollower(folder), []
-            planned = [
-                Planned(case_of(target, GOLDEN), lambda case, desk: SpokenCall(case, bench.phones, desk))
-            ]
-            run = Run(id="run", started=datetime.now(UTC), seed=0, pass_rate=1)
-            suite = asyncio.create_task(Suite(run, planned * calls, bench.desk, lambda _: None).carry_out(1))
+            runner, follower, seen = runner_of(folder), EventFollower(folder), []
+            suite = asyncio.create_task(run_cases([case_of(target, GOLDEN)] * calls, runner))
             while not (follower.finished or (suite.done() and suite.exception())):
                 await asyncio.sleep(0.1)
                 seen += follower.poll()

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import soundfile
 
-from linesim.config.model import Config
 from linesim.config.secrets import Secrets
 from linesim.line.conditions import Line
 from linesim.record.store import RunStore
@@ -12,7 +11,7 @@ from linesim.runs.agents import Agent
 from linesim.scenarios.load import load_goldens
 from tests.media.test_wire import timed
 from tests.support import virtual
-from tests.support.far_end import agent_speech, answering, bench_of, call, place, planner_of, voice
+from tests.support.far_end import agent_speech, answering, call, place, planner_of, runner_of, voice
 
 
 def confirmed(project, name="new.yaml"):
@@ -33,8 +32,8 @@ def test_a_promoted_call_is_a_draft_and_then_meets_the_same_noise_and_losses(pro
 
     async def again():
         async with answering(timed(1)) as target:
-            (case,) = planner_of(Config()).cases([confirmed(project)], [Agent("far", target)], [Line()])
-            return await place(case, bench_of(project.folder / "b"))
+            (case,) = planner_of(Agent("far", target)).cases([confirmed(project)])
+            return await place(case, runner_of(project.folder / "b"))
 
     second = virtual.run(again())
     before, after = (

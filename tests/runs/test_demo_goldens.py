@@ -13,7 +13,7 @@ from linesim.scenarios.load import load_goldens
 from linesim.speech.engines import DEMO_VOICE
 from linesim.transports.servers import DEMO_ADDRESSES
 from tests.support import virtual
-from tests.support.far_end import EARS, bench_of, place, planner_of, voice
+from tests.support.far_end import EARS, place, planner_of, runner_of, voice
 
 ROOT = Path(__file__).parents[2]
 
@@ -27,8 +27,8 @@ def call_demo(folder, name, faults=(), line=None, transport="sip"):
                 project, "demo", AgentConfig(spoken=served.addresses[transport], log=served.log)
             )
             goldens = load_goldens([ROOT / "goldens" / f"{name}.yaml"])
-            (case,) = planner_of(project.config).cases(goldens, [agent], [line or Line()])
-            return await place(case, bench_of(folder, EARS))
+            (case,) = planner_of(agent, project).cases(goldens, lines=[line or Line()])
+            return await place(case, runner_of(folder, EARS))
 
     return virtual.run(scenario())
 

@@ -10,7 +10,7 @@ from linesim.transports.connection import CallFailed, Target
 from linesim.transports.sip.connect import connect
 from tests.support import virtual
 from tests.support.baresip import free_port
-from tests.support.far_end import FarEnd, bench_of, call, case_of, place, recogniser, verdicts
+from tests.support.far_end import FarEnd, call, case_of, place, recogniser, runner_of, verdicts
 
 
 def called(folder, behave, golden):
@@ -31,7 +31,7 @@ def called(folder, behave, golden):
 
     async def scenario():
         case = case_of(Target(f"answer:127.0.0.1:{port}", ""), golden)
-        return await asyncio.gather(place(case, bench_of(folder, recogniser())), agent())
+        return await asyncio.gather(place(case, runner_of(folder, recogniser())), agent())
 
     return virtual.run(scenario())
 
@@ -111,7 +111,7 @@ def test_a_call_that_we_do_not_pick_up(tmp_path, pickup, told):
 def test_an_agent_that_never_calls_is_not_judged(tmp_path):
     async def scenario():
         return await place(
-            case_of(Target(f"answer:127.0.0.1:{free_port()}", ""), {"pickup": "busy"}), bench_of(tmp_path)
+            case_of(Target(f"answer:127.0.0.1:{free_port()}", ""), {"pickup": "busy"}), runner_of(tmp_path)
         )
 
     assert virtual.run(scenario()).verdict == "not_judged"

@@ -1,7 +1,6 @@
 import asyncio
 import json
 import os
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,15 +9,13 @@ from linesim.caller.policies import RulePolicy
 from linesim.config.model import AgentConfig
 from linesim.config.project import Project
 from linesim.demo.server import serve_demo_agent
-from linesim.line.conditions import Line
 from linesim.runs.agents import build_agent
-from linesim.runs.simulation import PersonaConfig, SpokenSimulation
-from linesim.scenarios.load import LoadedGolden
+from linesim.runs.personas import PersonaConfig
 from linesim.scenarios.persona import Persona, load_persona
 from linesim.speech.engines import DEMO_VOICE
 from tests.support import virtual
 from tests.support.baresip import free_port
-from tests.support.far_end import bench_of, place, planner_of, recogniser, voice
+from tests.support.far_end import place, planner_of, recogniser, runner_of, voice
 from tests.support.models import completion, model_server, ruling
 
 ROOT = Path(__file__).parents[2]
@@ -41,16 +38,16 @@ def spoken(folder, name, faults=()):
     persona, events = load_persona(ROOT / "personas" / f"{name}.yaml"), []
 
     async def scenario():
-        project, part = Project.open(ROOT), PersonaConfig(persona, None, 15, judge_goal=False)
+        project, part = (
+            Project.open(ROOT),
+            PersonaConfig(persona, ROOT / "personas" / f"{name}.yaml", None, 15, judge_goal=False),
+        )
         async with serve_demo_agent(
             "127.0.0.1", {"sip": 0}, folder / "logs", faults, voice(DEMO_VOICE), recogniser()
         ) as served:
             agent = build_agent(project, "demo", AgentConfig(spoken=served.addresses["sip"], log=served.log))
-            found = LoadedGolden(part.golden, project.document, ())
-            (case,) = planner_of(project.config).cases([found], [agent], [Line()], persona.behaviour.pace)
-            return await place(
-                case, bench_of(folder, recogniser(), events.append), partial(SpokenSimulation, part)
-            )
+            (case,) = planner_of(agent, project).cases([part.loaded], part)
+            return await place(case, runner_of(folder, recogniser(), events.append))
 
     return virtual.run(scenario()), [event.facts["who"] for event in events if event.type == "line"]
 

@@ -1,16 +1,18 @@
+import tempfile
+
 import pytest
 
-from linesim.media.phone import LocalPhoneFactory
 from linesim.runs.agents import Agent
 from linesim.runs.probe import STAGES, probe
 from linesim.transports.connection import Target
 from tests.support import virtual
 from tests.support.baresip import free_port
-from tests.support.far_end import answering, recogniser, voice
+from tests.support.far_end import answering, planner_of, recogniser, runner_of
 
 
 async def examine(target):
-    return await probe(Agent("far", target), LocalPhoneFactory(), voice(), recogniser(), lambda event: None)
+    with tempfile.TemporaryDirectory() as folder:
+        return await probe(runner_of(folder), planner_of(Agent("far", target)), recogniser())
 
 
 async def greets(far):

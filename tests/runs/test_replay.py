@@ -10,30 +10,30 @@ import soundfile
 
 from linesim.config.project import Project
 from linesim.config.soak import SoakSettings
+from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
 from linesim.line.measurement import LineRecord
+from linesim.record.call import CallRecord
 from linesim.record.reader import open_calls, open_run
 from linesim.runs.agents import Agent
-from linesim.runs.call import Planned, blank_record
-from linesim.runs.cases import Planner, line_for
-from linesim.runs.modes.soak import replayer, soak
-from linesim.runs.replay import Unrecorded, recorded_line, replay_arguments
-from linesim.runs.runtime import blank_run
+from linesim.runs.cases import SpokenPlanner
+from linesim.runs.modes.soak.mode import SoakMode
+from linesim.runs.plan import load_project
+from linesim.runs.replay import recorded_line, replay_arguments
 from linesim.runs.settings import resolve_lines
-from linesim.runs.spoken import SpokenCall
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import load_goldens
 from tests.support import virtual
-from tests.support.far_end import CASTING, answering, bench_of, place, tone
+from tests.support.far_end import STARTED, VOICES, answering, place, runner_of, tone
 
 NAME = "c++ (it's $5)"
 
 
 @pytest.fixture
 def parsed(project, monkeypatch):
-    def keep(request, goldens, output, part=None):
-        asked.request, asked.goldens, asked.part = request, goldens, part
+    async def keep(mode, *_):
+        asked.plan = mode.plan
         return 0
 
     def parse(arguments):
@@ -42,8 +42,7 @@ def parsed(project, monkeypatch):
         return asked
 
     asked = SimpleNamespace()
-    for module in ("simulating", "running"):  # in this order, or the one would import the stand-in for good
-        monkeypatch.setattr(f"linesim.cli.{module}.carry_out", keep)
+    monkeypatch.setattr("linesim.cli.session._carry_out", keep)
     project.write("linesim.toml", '[run]\niterations = 3\nseed = 9\nrecognise = "99%"')
     step = {"input": ["Hello."], "greeting": False, "seed": 4, "reply_timeout_ms": 500}
     project.write(
@@ -57,29 +56,25 @@ def parsed(project, monkeypatch):
 
 
 def test_a_failure_of_a_soak_is_replayed_with_the_same_damage(project, parsed):
-    found = Project.find()
-    lines = resolve_lines(
-        found, [], {"background_noise": "9", "noise": "my noise/hum.wav", "packet_loss": "20%"}
-    )
+    line = {"background_noise": "9", "noise": "my noise/hum.wav", "packet_loss": "20%"}
+    spec = RunSpec(mode="soak", voice=True, agents=["demo"], faults=["slow", "flaky"], line=line, max_cases=1)
+    mode = SoakMode(spec.changed(soak=SoakSettings(max_calls=2)), *load_project(spec))
 
     async def mute(far):
         await far.play(tone(0.1, 0, level=0))
 
     async def scenario():
         async with answering(mute) as target:
-            agents, bench = [Agent("demo", target)], bench_of(Path("soak"))
-            cases = Planner(found, CASTING).cases(load_goldens([Path("goldens")])[:1], agents, lines)
-            planned = [
-                Planned(case, lambda case, desk: SpokenCall(case, bench.phones, desk)) for case in cases
-            ]
-            replay = replayer(found, Unrecorded(lines, faults=["slow", "flaky"]))
-            await soak(blank_run(found, "run"), planned, bench.desk, SoakSettings(max_calls=2), print, replay)
+            runner = runner_of("soak", plan=mode.plan)
+            runner.planner = SpokenPlanner(mode.plan, {"demo": Agent("demo", target)}, VOICES)
+            await runner.prepare(mode)
+            await runner.run(mode)
 
     async def replayed():
         async with answering(mute) as target:
-            planner = Planner(asked.request.project, CASTING)
-            (case,) = planner.cases(asked.goldens, [Agent("demo", target)], asked.request.lines)
-            return await place(case, bench_of(Path("again")))
+            planner = SpokenPlanner(asked.plan, {"demo": Agent("demo", target)}, VOICES)
+            (case,) = planner.cases(asked.plan.goldens)
+            return await place(case, runner_of("again"))
 
     def step(folder, record):
         said, (samples, rate) = record.turn("caller", 1), soundfile.read(Path(folder, record.recording))
@@ -91,17 +86,23 @@ def test_a_failure_of_a_soak_is_replayed_with_the_same_damage(project, parsed):
     asked = parsed(shlex.split(run.soak.failures[1].replay)[1:])
     first, second = (step("soak", record) for record in open_calls(Path("soak"), run))
     assert step("again", virtual.run(replayed())) == second != first
-    assert (asked.request.agents, asked.request.faults) == (["demo"], ["slow", "flaky=1"])
-    assert asked.request.project.config.run.recognise == 1
+    assert (asked.plan.spec.agents, asked.plan.spec.faults) == (["demo"], ["slow", "flaky=1"])
+    assert asked.plan.project.config.run.recognise == 1
 
 
 def record_on(line, persona=None):
     golden = load_goldens([Path("goldens")])[0].golden if persona is None else Golden(name="p", input=["Hi."])
     source = "goldens/some.json" if persona is None else f"personas/{persona}.yaml"
     own = persona and {"goal": "Ask."} | ({"line": "car"} if persona == "driver" else {})
-    return blank_record(
-        golden, "sip:a@127.0.0.1", 77, 1, line=LineRecord.of(line), source=source, persona=own
-    )
+    facts = {
+        "id": "a",
+        "name": golden.name,
+        "agent": "sip:a@127.0.0.1",
+        "seed": 77,
+        "iteration": 1,
+        "started": STARTED,
+    }
+    return CallRecord(golden=golden, line=LineRecord.of(line), source=source, persona=own, **facts)
 
 
 @pytest.mark.parametrize("persona", [None, "plain", "driver"])
@@ -117,10 +118,14 @@ def record_on(line, persona=None):
 )
 def test_every_line_comes_back_as_it_was(parsed, persona, names, flags):
     (line,) = resolve_lines(project := Project.find(), names, flags)
-    asked = parsed(replay_arguments(project, record_on(line, persona), Unrecorded([line])))
-    (found,), request = asked.goldens, asked.request
-    assert line_for(project, found, *request.lines).changed(name=None) == line.changed(name=None)
-    assert (request.agents, request.voice, request.project.config.run.seed) == (["sip:a@127.0.0.1"], True, 77)
+    asked = parsed(replay_arguments(project, record_on(line, persona), RunSpec(), [line]))
+    (found,), plan = asked.plan.scenarios, asked.plan
+    assert plan.line_for(found, *plan.lines).changed(name=None) == line.changed(name=None)
+    assert (plan.spec.agents, plan.spec.voice, plan.project.config.run.seed) == (
+        ["sip:a@127.0.0.1"],
+        True,
+        77,
+    )
     assert found.golden.name == (persona or NAME)
 
 

@@ -7,7 +7,7 @@ import pytest
 from linesim.media.phone import LocalPhone
 from linesim.transports.agent_log.sources import open_log
 from tests.support import virtual
-from tests.support.far_end import answering, bench_of, case_of, place, verdicts
+from tests.support.far_end import answering, case_of, place, runner_of, verdicts
 from tests.transports.webrtc.test_rtvi import HEARD, after, tool
 
 BOOKED = tool(function_name="book", arguments={"size": 4})
@@ -47,6 +47,6 @@ def test_a_tool_that_rtvi_never_reported_may_have_been_called(
         async with answering(greets_and_answers, "silence", "sip") as target:
             target = replace(target, settings=target.settings.model_copy(update=settings))
             case = case_of(target, {"input": ["Yes."], "expect": {"not_tools": forbidden}}, log=log)
-            return await place(case, bench_of(tmp_path / "run"))
+            return await place(case, runner_of(tmp_path / "run"))
 
     assert verdicts(virtual.run(scenario()), "not_tools") == [verdict]

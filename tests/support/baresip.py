@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import secrets
 import socket
 import subprocess
 import time
@@ -139,9 +140,11 @@ def baresip(
 
 
 def free_port(kind=socket.SOCK_DGRAM):
-    with socket.socket(type=kind) as probe:
-        probe.bind((HOST, 0))
-        return probe.getsockname()[1]
+    """It lies between RTP's ports and those that the kernel hands out, so no other socket takes it by chance."""
+    while True:
+        with socket.socket(type=kind) as probe, contextlib.suppress(OSError):
+            probe.bind((HOST, 20_001 + secrets.randbelow(12_000)))
+            return probe.getsockname()[1]
 
 
 @contextlib.contextmanager

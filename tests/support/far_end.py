@@ -17,16 +17,19 @@ from linesim.clock import TICK_S, now, ticker
 from linesim.config.model import Config, RunConfig
 from linesim.config.project import Project
 from linesim.config.secrets import Secrets
+from linesim.config.spec import RunSpec
 from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from linesim.line.conditions import Line
 from linesim.line.network import Packet
 from linesim.media.phone import LocalPhoneFactory
-from linesim.record.store import RunStore
+from linesim.record.writer import RunWriter
 from linesim.runs.agents import Agent
-from linesim.runs.call import Desk
-from linesim.runs.cases import Planner
-from linesim.runs.spoken import Phones, SpokenCall
+from linesim.runs.cases import SpokenPlanner
+from linesim.runs.modes.suite import SuiteMode
+from linesim.runs.plan import RunPlan
+from linesim.runs.runner import Runner, Workload
+from linesim.runs.runtime import LocalPhones, Runtime
 from linesim.runs.transcription import Transcriber
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import LoadedGolden
@@ -40,7 +43,7 @@ STARTED = datetime(2026, 1, 1, tzinfo=UTC)
 
 voice = cache(lambda name=DEFAULT_VOICE: open_voice("piper", name))
 recogniser = cache(open_recogniser)
-CASTING = SimpleNamespace(caller=lambda language: voice(), bystander=lambda language: voice(TELEVISION_VOICE))
+VOICES = SimpleNamespace(caller=lambda language: voice(), bystander=lambda language: voice(TELEVISION_VOICE))
 
 
 @cache
@@ -169,39 +172,51 @@ async def answering(behave, idle="silence", transport="sip"):
     assert not [end for end in ends if isinstance(end, Exception)], ends
 
 
-def case_of(target, golden, line=None, log=None, seed=0):
-    found = LoadedGolden(
+def project_of(config=None, **settings):
+    config = config or Config(run=RunConfig(log_timeout_ms=2000, **settings))
+    return Project(Path(), config, Secrets({}), Document(Path(), {}, {}))
+
+
+def planner_of(agent, project=None):
+    plan = RunPlan(project or project_of(), RunSpec(voice=True))
+    return SpokenPlanner(plan, {agent.name: agent}, VOICES)
+
+
+def case_of(target, golden, line=None, log=None, seed=0, name="far"):
+    loaded = LoadedGolden(
         Golden.model_validate({"name": "test", **golden}), Document(Path("test.yaml"), {}, {}), ()
     )
-    planner = planner_of(Config(run=RunConfig(seed=seed)))
-    (case,) = planner.cases([found], [Agent("far", target, log)], [line or Line()])
+    (case,) = planner_of(Agent(name, target, log), project_of(seed=seed)).cases(
+        [loaded], lines=[line or Line()]
+    )
     return case
 
 
-def planner_of(config):
-    return Planner(Project(Path(), config, Secrets({}), Document(Path(), {}, {})), CASTING)
+def runner_of(folder, listener=None, on_event=lambda event: None, project=None, plan=None, phones=None):
+    """A runner whose phones are on the test's own event loop, and which is ready for `place`."""
+    plan = plan or RunPlan(project or project_of(), RunSpec(voice=True))
+    runner = Runner(plan, Runtime(), on_event, run_id=Path(folder).name, folder=Path(folder))
+    runner.evaluator = Evaluator(ModelJudge(None))
+    runner.media = LocalPhones(phones or LocalPhoneFactory()), Transcriber(listener or Unheard(), None)
+    runner.store.create()
+    runner.writer = RunWriter(plan.new_run(runner.run_id), runner.store)
+    return runner
 
 
-def bench_of(folder, listener=None, on_event=lambda event: None):
-    store = RunStore(folder, Secrets({}))
-    store.create()
-    desk = Desk(store, Evaluator(ModelJudge(None)), 2000, asyncio.Event(), on_event)
-    return SimpleNamespace(
-        desk=desk,
-        interrupted=desk.interrupted,
-        phones=Phones(LocalPhoneFactory(), Transcriber(listener or Unheard(), None)),
-    )
+async def place(case, runner):
+    """Places one call, and leaves no run.json."""
+    return await runner.conclude(await runner.dial(case))
 
 
-async def place(case, bench, start=SpokenCall):
-    call = start(case, bench.phones, bench.desk)
-    await call.place()
-    return await call.conclude()
+async def run_cases(cases, runner):
+    """Places the calls one at a time as a whole run, and returns it."""
+    runner.workload = Workload(cases, 1, total=len(cases), required=[case.key for case in cases])
+    return await runner.run(SuiteMode(runner.plan))
 
 
 async def call(folder, behave, golden, *, line=None, idle="silence", listener=None, seed=0, transport="sip"):
     async with answering(behave, idle, transport) as target:
-        return await place(case_of(target, golden, line, seed=seed), bench_of(folder, listener))
+        return await place(case_of(target, golden, line, seed=seed), runner_of(folder, listener))
 
 
 def tone(seconds, *hertz, level=0.1):

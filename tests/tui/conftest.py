@@ -4,14 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from linesim.config.spec import RunSpec
 from linesim.line.conditions import Line
 from linesim.record.log import AgentLog
-from linesim.record.run import Run
-from linesim.runs.call import Planned
-from linesim.runs.modes.suite import Suite
-from linesim.runs.spoken import SpokenCall
+from linesim.runs.plan import RunPlan
 from tests.support import virtual
-from tests.support.far_end import STARTED, answering, bench_of, case_of
+from tests.support.far_end import answering, case_of, project_of, run_cases, runner_of
 from tests.tui.screens import HOSTILE
 
 RUN = "20260101-000000-aaaa"
@@ -32,7 +30,8 @@ def _log_that_heard(text):
 
 async def _place(folder, events):
     recogniser = SimpleNamespace(name="stub", transcribe=lambda audio, **_: f"We close at ten. {HOSTILE}")
-    bench = bench_of(folder, recogniser, events.append)
+    plan = RunPlan(project_of(), RunSpec(voice=True, label="first"))
+    runner = runner_of(folder, recogniser, events.append, plan=plan)
     lossy = Line(name="lossy", packet_loss=0.1)
     async with answering(_replying) as target:
         cases = [
@@ -47,9 +46,7 @@ async def _place(folder, events):
                 ("wrong", lossy, f"Fifty spring rolls, please. {HOSTILE}"),
             ]
         ]
-        planned = [Planned(case, lambda case, desk: SpokenCall(case, bench.phones, desk)) for case in cases]
-        run = Run(id=RUN, label="first", started=STARTED, seed=0, pass_rate=1)
-        await Suite(run, planned, bench.desk, lambda record: None).carry_out(1)
+        await run_cases(cases, runner)
 
 
 @pytest.fixture(scope="session")

@@ -7,27 +7,19 @@ import numpy as np
 import soundfile
 
 from linesim.record.reader import open_run, run_folders
-from linesim.record.run import Run
-from linesim.runs.call import Planned
-from linesim.runs.modes.suite import Suite
-from linesim.runs.spoken import SpokenCall
-from tests.support.far_end import STARTED, answering, bench_of, case_of
+from tests.support.far_end import answering, case_of, run_cases, runner_of
 from tests.tui.screens import SMALL, watching
 
 
 def test_a_real_call_is_hung_up_and_then_its_run_is_stopped(tmp_path):
     folder = tmp_path / ".linesim" / "runs" / "live"
-    bench = bench_of(folder)
+    runner = runner_of(folder)
     golden = {"greeting": False, "input": [{"silence": "100s"}]}
 
     async def scenario():
         async with answering(lambda far: asyncio.sleep(0)) as target:
             cases = [case_of(target, golden | {"name": name}) for name in ("one", "two", "three")]
-            planned = [
-                Planned(case, lambda case, desk: SpokenCall(case, bench.phones, desk)) for case in cases
-            ]
-            run = Run(id="live", started=STARTED, seed=0, pass_rate=1)
-            running = asyncio.create_task(Suite(run, planned, bench.desk, lambda record: None).carry_out(1))
+            running = asyncio.create_task(run_cases(cases, runner))
             async with watching(tmp_path, folder, SMALL) as viewer:
                 await viewer.sees("● step 1")
                 await viewer.press("h", "Hang up one?")

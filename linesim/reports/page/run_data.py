@@ -11,10 +11,10 @@ from dataclasses import asdict
 from typing import Any
 
 from linesim.errors import LinesimError
-from linesim.record.call import CallSummary, Timing, Verdict
+from linesim.record.call import CallSummary, CaseKey, Timing, Verdict
 from linesim.record.comparison import Comparison
 from linesim.record.margin import SearchResult
-from linesim.record.run import CaseKey, CaseResult, Run
+from linesim.record.run import CaseResult, Run
 from linesim.record.soak import CallGroup, FailureRate, SoakSummary
 from linesim.record.statistics import wilson_interval
 from linesim.reports import analyses
@@ -254,7 +254,7 @@ def _matrix(run: Run) -> Data:
         for each in run.results
     }
     rows = [
-        {"name": name, "cells": [cells.get((name, *column)) for column in columns]}
+        {"name": name, "cells": [cells.get(CaseKey(name, *column)) for column in columns]}
         for name in dict.fromkeys(result.name for result in run.results)
     ]
     if len(rows) > MOST_UNSORTED:  # the page folds a long table, which must not hide what failed

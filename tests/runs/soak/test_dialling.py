@@ -3,45 +3,38 @@
 import asyncio
 import json
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
 
 from linesim.clock import now
-from linesim.config.secrets import Secrets
 from linesim.config.soak import SoakSettings
+from linesim.config.spec import RunSpec
 from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
+from linesim.line.seeding import SeededRandom
 from linesim.record.call import Stop, Turn
 from linesim.record.reader import finished_calls, open_calls, open_run
-from linesim.record.run import Run
-from linesim.record.store import RunStore, StoreError
+from linesim.record.store import StoreError
 from linesim.reports.soak import soak_warnings
-from linesim.runs.call import Call, Desk, Planned, blank_record
-from linesim.runs.modes.soak import soak
+from linesim.runs.agents import TextTarget
+from linesim.runs.cases import Case, TextSetup
+from linesim.runs.modes.soak.mode import SoakMode
 from linesim.runs.modes.soak.verdict import recount
+from linesim.runs.runner import Runner, Workload
+from linesim.runs.runtime import Runtime
 from linesim.scenarios.golden import Golden
 from linesim.transports.sip.failures import no_socket
 from tests.support import virtual
-from tests.support.far_end import STARTED
+from tests.support.far_end import project_of
 
 STOPS = {
     "refuse": Stop(cause="unreachable", reason="486 Busy Here"),
     "no port": Stop(cause="unreachable", reason=no_socket(OSError(24, "Too many open files")).reason),
     "mute": Stop(cause="silent", reason="no reply", step=1),
 }
-
-
-@dataclass(frozen=True)
-class Case:
-    cell: tuple
-    iteration: int = 1
-    seed: int = 0
-
-    def with_seed(self, seed):
-        return replace(self, seed=seed)
 
 
 @dataclass
@@ -55,23 +48,22 @@ class Far:
     judging: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
-class StandIn(Call):
-    def __init__(self, far, case, desk):
-        name, agent, _ = case.cell
-        golden = Golden(name=name, input=["Hello."], draft=name == "draft")
-        super().__init__(blank_record(golden, agent, case.seed, 1, mode="written"), desk)
-        self._far = far
+class StandIn:
+    """A session that goes as `far` says."""
 
-    async def _talk(self):
-        far, record = self._far, self._record
+    def __init__(self, far, call):
+        self._far, self.call = far, call
+        call.record.mode, call.record.line.label = "written", "written"
+
+    async def talk(self, persona):
+        far, record = self._far, self.call.record
         far.live += 1
         dial = SimpleNamespace(n=len(far.dials) + 1, at=now() - far.started, live=far.live, record=record)
         far.dials.append(dial)
         try:
             if (stop := STOPS.get(far.behave(dial))) is None or stop.blames_agent:
-                await self._unless_interrupted(asyncio.sleep(far.call_s))
-                self._recording.write_bytes(bytes(1000))
-                record.recording = f"calls/{record.id}/call.wav"
+                await self.call.unless_interrupted(asyncio.sleep(far.call_s))
+                self.call.recording.write_bytes(bytes(1000))
                 record.turns = [
                     Turn(speaker="agent", step=1, start_ms=0, end_ms=1, latency_ms=100 * dial.live)
                 ]
@@ -79,25 +71,36 @@ class StandIn(Call):
         finally:
             far.live -= 1
 
-    async def _gather_evidence(self):
-        if self._far.judging_s and self._record.turns:
+    async def collect_evidence(self):
+        if self._far.judging_s and self.call.record.turns:
             async with self._far.judging:
                 await asyncio.sleep(self._far.judging_s)
 
 
-def soaked(folder, far, names="a", agents="x", seed=1, on_call=lambda desk: None, **settings):
+def text_setup(agent):
+    return TextSetup(TextTarget(agent, "", SimpleNamespace(takes_audio=False)))
+
+
+def soaked(folder, far, names="a", agents="x", seed=1, on_call=lambda runner: None, **settings):
     async def scenario():
-        store = RunStore(folder, Secrets({}))
-        store.create()
-        desk, far.started = (
-            Desk(store, Evaluator(ModelJudge(None)), None, asyncio.Event(), events.append),
-            now(),
+        spec = RunSpec(mode="soak", agents=["demo"], settings={"seed": seed}, soak=SoakSettings(**settings))
+        mode = SoakMode(spec, project_of(), [])
+        cases = [
+            Case(
+                Golden(name=name, input=["Hello."], draft=name == "draft"),
+                text_setup(agent),
+                SeededRandom(),
+                source="a.yaml",
+            )
+            for name in names
+            for agent in agents
+        ]
+        runner = Runner(
+            mode.plan, Runtime(), events.append, lambda _: on_call(runner), run_id="run", folder=folder
         )
-        cells = [(name, agent, "clean") for name in names for agent in agents]
-        planned = [Planned(Case(cell), lambda case, desk: StandIn(far, case, desk)) for cell in cells]
-        run = Run(id="run", started=STARTED, seed=seed, pass_rate=1)
-        run.setup.settings = {name: settings[name] for name in ("concurrency",) if name in settings}
-        await soak(run, planned, desk, SoakSettings(**settings), lambda _: on_call(desk), lambda _: "again")
+        runner.evaluator, runner.workload = Evaluator(ModelJudge(None)), Workload(cases, 1)
+        runner._open_session, far.started = lambda call: StandIn(far, call), now()
+        await runner.run(mode)
 
     events = []
     virtual.run(scenario())
@@ -220,12 +223,12 @@ def test_a_skipped_golden_leaves_the_mix_and_uses_none_of_the_cap(tmp_path):
 
 
 def test_an_interrupted_soak_does_not_pass(tmp_path):
-    run = soaked(tmp_path, Far(), on_call=lambda desk: desk.interrupted.set(), max_failures="100%")
+    run = soaked(tmp_path, Far(), on_call=lambda runner: runner.interrupted.set(), max_failures="100%")
     assert (run.verdict, run.exit_status, run.soak.ended) == ("not_judged", 130, "interrupted")
 
 
 def test_a_store_that_fails_ends_the_soak(tmp_path):
-    def full(desk):
+    def full(runner):
         raise StoreError("No space left")
 
     with pytest.raises(StoreError):
@@ -249,7 +252,7 @@ def test_audio_stays_in_its_budget_and_no_record_points_at_what_is_gone(tmp_path
 def test_the_summary_is_bounded_and_the_same_when_counted_again(tmp_path):
     run = soaked(tmp_path, Far(every(2, "mute")), "ab", max_calls=40, concurrency=3)
     listed = (tmp_path / "failures.txt").read_text()
-    assert (len(run.soak.failures), listed.count("\nagain\n")) == (5, 20)
+    assert (len(run.soak.failures), listed.count("\nlinesim test ")) == (5, 20)
     before = json.loads(run.model_dump_json(exclude={"calls": True, "soak": {"failures"}}))
     assert sorted(recount(run, tmp_path).splitlines()) == sorted(listed.splitlines())
     assert json.loads(run.model_dump_json(exclude={"calls": True, "soak": {"failures"}})) == before

@@ -18,7 +18,7 @@ from linesim.line.seeding import SeededRandom
 from linesim.transports.connection import Inbound, Target
 from linesim.transports.sip.connect import connect
 from tests.support.baresip import baresip
-from tests.support.far_end import bench_of, case_of, place
+from tests.support.far_end import case_of, place, runner_of
 from tests.support.outside import human_speech
 
 CALL_ENDED = "Transmit:"
@@ -94,6 +94,6 @@ def test_a_codec_that_baresip_lacks_is_a_leg_before_g711(tmp_path):
     soundfile.write(tmp_path / "theirs.wav", speech("vm-intro", 8000).samples, 8000, "PCM_16")
     with baresip(tmp_path, plays=tmp_path / "theirs.wav") as peer:
         case = case_of(Target(peer.address, ""), {"input": "Hello."}, Line(codec="gsm"))
-        delivered = run(place(case, bench_of(tmp_path / "run"))).line.delivered
+        delivered = run(place(case, runner_of(tmp_path / "run"))).line.delivered
         assert "GSM/8000" in peer.log and "Set audio decoder: PCMU" in peer.log
     assert (delivered.leg_before, delivered.codec) == ("gsm", "pcmu")

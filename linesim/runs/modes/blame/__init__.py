@@ -1,1 +1,1 @@
-"""Finds out why a call failed, by placing it again with one thing changed at a time."""
+"""`--explain`: retries a broken call under other conditions, to find out why it broke."""

@@ -1,9 +1,4 @@
-"""The order of the retrials, and what follows from each.
-
-What the records of calls show of a cause.
-
-A line taken apart.
-"""
+"""Decides which retries to place for a failed call, and what cause their records show."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -36,27 +31,25 @@ _LATE_MS = 20
 
 
 def on_any_line(clean: CallRecord, written: CallRecord | None) -> Explanation:
-    """For a call that breaks on a clean line too."""
-    misheard, unclear, is_blind = misheard_steps(clean), unclear_steps(clean), not shows_hearing(clean)
+    """Explain a call that breaks on a clean line too."""
+    misheard, unclear, hides_hearing = misheard_steps(clean), unclear_steps(clean), not shows_hearing(clean)
     if step := min(misheard - unclear, default=None):
         return "ears", f"it mishears step {step} even on a clean line, where our reference listener does not"
-    if step := min(unclear if is_blind and is_of_content(clean) else misheard, default=None):
+    if step := min(unclear if hides_hearing and may_be_mishearing(clean) else misheard, default=None):
         return "voice", f"even on a clean line, we hear step {step} as {_reference(clean, step)}. Reword it"
-    if is_blind and is_of_content(clean) and written is not None and written.verdict == "held":
+    if hides_hearing and may_be_mishearing(clean) and written is not None and written.verdict == "held":
         return "ears", "it holds in writing, and breaks on clear speech. Its log would show what it heard"
-    return (
-        "logic",
-        f"it breaks on a clean line too{', having heard every step' * (not is_blind)}: {first_reason(clean)}",
-    )
+    heard = "" if hides_hearing else ", having heard every step"
+    return "logic", f"it breaks on a clean line too{heard}: {first_reason(clean)}"
 
 
 def on_this_line(failure: CallRecord, clean: CallRecord) -> Explanation:
-    """The first step that was lost decides, since the rest may follow from it.
+    """Explain a call that holds on a clean line, by the first step that was lost: the rest may follow from it.
 
-    The reference listener is a witness only for the steps that it understands on a clean line.
+    The reference listener counts only for the steps that it understands on a clean line.
     """
-    unclear, no_witness = unclear_steps(failure), unclear_steps(clean)
-    step = min(misheard_steps(failure) if shows_hearing(failure) else unclear - no_witness, default=None)
+    unclear, always_unclear = unclear_steps(failure), unclear_steps(clean)
+    step = min(misheard_steps(failure) if shows_hearing(failure) else unclear - always_unclear, default=None)
     if step is None:
         return (
             "ears",
@@ -67,7 +60,7 @@ def on_this_line(failure: CallRecord, clean: CallRecord) -> Explanation:
             "ears",
             f"our reference listener understood step {step} from the same audio, and the agent did not",
         )
-    if step in no_witness:
+    if step in always_unclear:
         return "unknown", f"it is its ears or the line: our listener misses step {step} even on a clean line"
     return (
         "line",
@@ -76,7 +69,7 @@ def on_this_line(failure: CallRecord, clean: CallRecord) -> Explanation:
 
 
 def unheard_terms(call: CallRecord, written: CallRecord | None) -> Iterator[tuple[list[str], str]]:
-    """Words that the agent may well have said though we did not hear them, each with a sentence that has it."""
+    """Yield the terms that the agent may have said though we did not hear them, each with its sentence."""
     if not broken_judges(call) <= {"says", "says_any"}:
         return
     logged = [event.text or "" for event in call.log.of("said")] if call.log else []
@@ -100,7 +93,7 @@ def _reference(record: CallRecord, step: int) -> str:
     return quoted(turn.reference) if turn and turn.reference else "nothing"
 
 
-def own_doubt(checks: Iterable[Check]) -> Explanation | None:
+def own_cause(checks: Iterable[Check]) -> Explanation | None:
     for check in (check for check in checks if check.verdict == "not_judged" and check.decides):
         if OWN_CLOCK in check.reason:
             return "clock", check.reason
@@ -110,7 +103,7 @@ def own_doubt(checks: Iterable[Check]) -> Explanation | None:
 
 
 def _steps_broken(judge: Callable[[CallRecord], Iterable[Check]], record: CallRecord) -> set[int]:
-    """Asked of the judge itself, since the panel withholds what held in a call that did not finish."""
+    """Ask the judge itself, since the evaluator withholds what held in a call that did not finish."""
     checks = judge(record) if record.mode == "spoken" else ()
     return {check.step for check in checks if check.verdict == "broken" and check.step is not None}
 
@@ -127,8 +120,8 @@ def broken_judges(record: CallRecord) -> set[str]:
     return {check.judge for check in record.checks if check.decides and check.verdict == "broken"}
 
 
-def is_of_content(record: CallRecord) -> bool:
-    """Whether what broke could follow from a mishearing, as a slow reply or a dropped call does not."""
+def may_be_mishearing(record: CallRecord) -> bool:
+    """Return whether what broke could follow from a mishearing, as a slow reply or a dropped call does not."""
     return any(not judge.endswith("_ms") and judge != "completed" for judge in broken_judges(record))
 
 
@@ -139,12 +132,12 @@ def first_reason(record: CallRecord) -> str:
 
 
 def shows_hearing(record: CallRecord) -> bool:
-    """Whether the agent's log tells what it heard."""
+    """Return whether the agent's log tells what it heard."""
     return any(check.verdict in ("held", "broken") for check in hearing.heard(record))
 
 
 def impairments(line: Line) -> dict[str, Line]:
-    """Each by itself, on a line that is otherwise clean."""
+    """Return each impairment by itself, on a line that is otherwise clean."""
     alone = {
         name: Line(**{field: getattr(line, field) for field in fields}) for name, fields in _PARTS.items()
     }
@@ -152,44 +145,50 @@ def impairments(line: Line) -> dict[str, Line]:
 
 
 class Retries(Protocol):
-    async def again(self, line: Line) -> CallRecord:
-        """The call as it was made, with the same chance, on that line."""
+    """The experiments that a diagnosis can ask for."""
 
-    async def written(self) -> CallRecord | None:
-        """None if the agent takes no written calls."""
+    async def on_line(self, line: Line) -> CallRecord:
+        """Place the call again on that line, with the same seed."""
+
+    async def in_text(self) -> CallRecord | None:
+        """Place the call again in text, or return None if the agent takes no text."""
 
     async def read_back(self, sentence: str) -> str:
-        """What our recogniser makes of it, said clearly in a second voice."""
+        """Return what our recogniser makes of the sentence, said clearly in a second voice."""
 
 
 def is_explicable(call_verdict: Verdict, checks: Iterable[Check]) -> bool:
-    return call_verdict == "broken" or (call_verdict == "not_judged" and own_doubt(checks) is not None)
+    return call_verdict == "broken" or (call_verdict == "not_judged" and own_cause(checks) is not None)
 
 
-def most_calls(record: CallRecord, line: Line) -> int:
+def max_retries(record: CallRecord, line: Line) -> int:
     if record.verdict != "broken":
         return 0
     parts = len(impairments(line))
-    return _REPLAYS + (record.mode == "spoken") * (1 + _CLEAN_TRIES * bool(parts) + parts * (parts > 1))
+    if record.mode != "spoken":
+        return _REPLAYS
+    return _REPLAYS + 1 + (_CLEAN_TRIES if parts else 0) + (parts if parts > 1 else 0)
 
 
 class Diagnosis:
-    def __init__(self, record: CallRecord, line: Line, lab: Retries) -> None:
-        self._record, self._line, self._lab = record, line, lab
-        self._retrials: list[Retry] = []
-        self._guilty: list[str] = []
+    """Finds the cause of one failure."""
 
-    async def hold(self) -> Blame:
+    def __init__(self, record: CallRecord, line: Line, retries: Retries) -> None:
+        self._record, self._line, self._retries = record, line, retries
+        self._tried: list[Retry] = []
+        self._breaking_impairments: list[str] = []
+
+    async def run(self) -> Blame:
         record = self._record
-        doubt = own_doubt(record.checks) if record.verdict == "not_judged" else None
+        doubt = own_cause(record.checks) if record.verdict == "not_judged" else None
         cause, reason = doubt or await self._find()
         return Blame(
             call=record.id,
             name=record.name,
             cause=cause,
             reason=reason,
-            impairments=self._guilty,
-            retrials=self._retrials,
+            impairments=self._breaking_impairments,
+            retrials=self._tried,
         )
 
     async def _find(self) -> Explanation:
@@ -202,7 +201,7 @@ class Diagnosis:
             return "unknown", f"no replay could be judged: {first_reason(replays[-1])}"
         if self._record.mode == "written":
             return "logic", "it breaks every time, in writing"
-        written = self._note("written", await self._lab.written())
+        written = self._note("written", await self._retries.in_text())
         # Where it misheard, that broke this call whatever else is wrong, and a clean line tells more.
         if (
             written
@@ -215,7 +214,7 @@ class Diagnosis:
         if clean.verdict == "broken":
             return await self._on_any_line(clean, written)
         if clean.verdict != "held":
-            return own_doubt(clean.checks) or (
+            return own_cause(clean.checks) or (
                 "unknown",
                 f"on a clean line it was not judged: {first_reason(clean)}",
             )
@@ -223,7 +222,7 @@ class Diagnosis:
         return on_this_line(failure, clean)
 
     async def _replays(self) -> list[CallRecord]:
-        """One that holds is enough to show chance, unless words were misheard, which may be by a hair."""
+        """Place the same call again. One that holds shows chance, unless words were misheard, perhaps narrowly."""
         replays: list[CallRecord] = []
         while len(replays) < _REPLAYS and (
             misheard_steps(self._record) or all(r.verdict != "held" for r in replays)
@@ -253,11 +252,11 @@ class Diagnosis:
         parts = impairments(self._line)
         for name, line in parts.items():
             if len(parts) == 1 or (await self._again(f"only {name}", line)).verdict == "broken":
-                self._guilty.append(name)
+                self._breaking_impairments.append(name)
 
     async def _on_any_line(self, clean: CallRecord, written: CallRecord | None) -> Explanation:
         for term, sentence in unheard_terms(clean, written):
-            if not has_term(clean, back := await self._lab.read_back(sentence), term):
+            if not has_term(clean, back := await self._retries.read_back(sentence), term):
                 return (
                     "recogniser",
                     f"it misses {quoted(term[0])} in a clear voice too, and writes {quoted(back)}",
@@ -265,11 +264,11 @@ class Diagnosis:
         return on_any_line(clean, written)
 
     async def _again(self, what: str, line: Line) -> CallRecord:
-        record = await self._lab.again(line)
+        record = await self._retries.on_line(line)
         self._note(what, record)
         return record
 
     def _note(self, what: str, record: CallRecord | None) -> CallRecord | None:
         if record is not None and record.verdict != "skipped":
-            self._retrials.append(Retry(what=what, verdict=record.verdict, call=record.id))
+            self._tried.append(Retry(what=what, verdict=record.verdict, call=record.id))
         return record

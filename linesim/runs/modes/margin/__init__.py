@@ -1,1 +1,1 @@
-"""Finds the worst line on which each golden still holds."""
+"""`margin`: finds the worst line on which each golden still holds."""

@@ -1,83 +1,128 @@
-"""Carries every search of a run out, side by side."""
+"""Carries out the searches of a margin run side by side."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
 
+from linesim.config.project import Project
+from linesim.config.spec import MarginSettings, RunSpec
+from linesim.errors import LinesimError, suggest_name
+from linesim.formatting import pluralise
 from linesim.line.conditions import Line
 from linesim.record.call import CallRecord
 from linesim.record.margin import Margin, SearchResult
 from linesim.record.run import Run, worst
-from linesim.record.writer import Ledger, keeping
-from linesim.runs.call import Desk, Planned
+from linesim.runs.cases import Planner, check_size
+from linesim.runs.modes.margin.scales import SCALES, requirements
 from linesim.runs.modes.margin.search import MarginSearch, SearchSpec
-from linesim.runs.modes.suite import Lines
+from linesim.runs.plan import Notice, plan_run
+from linesim.runs.runner import Runner, Workload, choose_concurrency
+from linesim.scenarios.load import LoadedGolden
+
+_DEFAULT_PASS_RATE, _MIN_PASS_RATE, _MAX_PASS_RATE = 0.8, 0.5, 0.95
+_PLACEHOLDER_LEVELS = {"background_noise": "20", "packet_loss": "1%"}
+"""These stand in for the varied levels while the lines are resolved, so that flags such as --noise are accepted."""
 
 
-@dataclass(frozen=True)
-class Subject:
-    """A golden with an agent."""
+class MarginMode:
+    """Searches along each scale, for each golden with each agent on each line."""
 
-    name: str
-    agent: str
-    base: Line
-    plan: Callable[[Line], Planned]
-
-
-class Margins:
-    def __init__(
-        self, run: Run, desk: Desk, quests: Sequence[SearchSpec], on_call: Callable[[CallRecord], None]
-    ) -> None:
-        self._run, self._desk, self._quests, self._on_call = run, desk, quests, on_call
-
-    async def find(self, subjects: Sequence[Subject], concurrency: int) -> None:
-        lines = Lines(self._desk, concurrency)
-        async with keeping(self._run, self._desk) as ledger:
-            ledger.conclude = conclude
-            self._run.margins = await asyncio.gather(
-                *(self._margin(each, lines, ledger) for each in subjects)
-            )
-
-    async def _margin(self, subject: Subject, lines: Lines, ledger: Ledger) -> Margin:
-        searches = await asyncio.gather(
-            *(self._search(subject, quest, lines, ledger) for quest in self._quests)
+    def __init__(self, spec: RunSpec, project: Project, goldens: Sequence[LoadedGolden]) -> None:
+        settings = spec.margin or MarginSettings()
+        searches = _search_specs(settings, spec)
+        varied = {each.scale.setting: _PLACEHOLDER_LEVELS[each.scale.setting] for each in searches}
+        spec = spec.changed(voice=True).with_defaults(iterations=1, recognise=1)
+        plan = plan_run(spec.changed(line=spec.line | varied), project, goldens)
+        self.searches = [replace(each, pass_rate=_pass_rate(plan.project, spec)) for each in searches]
+        lines = [self._without_placeholders(line, project, spec.lines) for line in plan.lines]
+        self._subjects = list(itertools.product(goldens, range(len(plan.agent_names)), lines))
+        check_size(most := len(self._subjects) * sum(each.most_calls for each in searches))
+        shares = " and ".join(f"{each.most_calls} for {each.scale.vary}" for each in searches)
+        cap = Notice("Cap", f"{pluralise(most, 'call')} at most: for each golden, {shares}")
+        self.plan = replace(
+            plan, spec=plan.spec.changed(line=spec.line), lines=lines, notices=[cap, *plan.notices]
         )
-        levels = {
-            quest.scale.field: search.level for quest, search in zip(self._quests, searches, strict=True)
-        }
+
+    def prepare(self, planner: Planner) -> Workload:
+        cases = planner.cases(self.plan.goldens)
+        concurrency = choose_concurrency(self.plan, planner, len(self._subjects) * len(self.searches))
+        seed = self.plan.project.config.run.seed
+        return Workload(cases, concurrency, [Notice("Calls", f"{concurrency} at a time, from seed {seed}")])
+
+    async def run(self, runner: Runner) -> None:
+        runner.writer.conclude = _conclude
+        runner.writer.run.margins = await asyncio.gather(
+            *(self._margin(runner, *each) for each in self._subjects)
+        )
+
+    async def _margin(self, runner: Runner, loaded: LoadedGolden, agent: int, line: Line) -> Margin:
+        base = self.plan.line_for(loaded, line)
+        results = await asyncio.gather(
+            *(_search(runner, each, loaded, agent, base) for each in self.searches)
+        )
         return Margin(
-            name=subject.name,
-            agent=subject.agent,
-            line=subject.base.label,
-            verdict=worst(search.verdict for search in searches),
-            pass_rate=self._quests[0].pass_rate,
-            searches=searches,
-            **levels,
+            name=loaded.golden.name,
+            agent=self.plan.project.secrets.redact(self.plan.agent_names[agent]),
+            line=base.label,
+            verdict=worst(result.verdict for result in results),
+            pass_rate=self.searches[0].pass_rate,
+            searches=results,
+            **{each.scale.field: result.level for each, result in zip(self.searches, results, strict=True)},
         )
 
-    async def _search(
-        self, subject: Subject, quest: SearchSpec, lines: Lines, ledger: Ledger
-    ) -> SearchResult:
-        seed = self._run.seed
-
-        async def place(step: int) -> CallRecord | None:
-            nonlocal seed
-            try:
-                record = await lines.call(
-                    subject.plan(quest.scale.line_at(subject.base, step)).with_seed(seed)
-                )
-                if record is not None:
-                    ledger.add(record)
-                    self._on_call(record)
-            except Exception as error:
-                self._desk.fail(error)
-                return None
-            seed += 1
-            return None if self._desk.interrupted.is_set() else record
-
-        return await MarginSearch(quest).search(place)
+    def _without_placeholders(self, line: Line, project: Project, names: Sequence[str]) -> Line:
+        named = (project.line(name.strip()) for each in names for name in each.split(","))
+        own = next((each for each in named if (line.name or "").partition(", ")[0] == each.name), Line())
+        return line.changed(**{each.scale.field: getattr(own, each.scale.field) for each in self.searches})
 
 
-def conclude(run: Run) -> None:
+async def _search(
+    runner: Runner, spec: SearchSpec, loaded: LoadedGolden, agent: int, base: Line
+) -> SearchResult:
+    seeds = itertools.count(runner.writer.run.seed)
+
+    async def place(step: int) -> CallRecord | None:
+        line = spec.scale.line_at(base, step)
+        if line.is_unnamed_and_clean:  # Without a name, it would give way to the golden's own line.
+            line = line.changed(name="clean")
+        try:
+            case = runner.planner.cases([loaded], lines=[line])[agent]
+        except LinesimError as error:
+            runner.fail(error)
+            return None
+        record = await runner.place(case.with_seed(next(seeds)))
+        return None if runner.interrupted.is_set() else record
+
+    return await MarginSearch(spec).search(place)
+
+
+def _conclude(run: Run) -> None:
     """Calls that broke are how a margin is found, so they do not decide the run."""
     run.verdict = worst(margin.verdict for margin in run.margins) if run.margins else "not_judged"
+
+
+def _pass_rate(project: Project, spec: RunSpec) -> float:
+    if _MIN_PASS_RATE <= (rate := project.config.run.pass_rate) <= _MAX_PASS_RATE:
+        return rate
+    if "pass_rate" in spec.settings:
+        raise LinesimError(f"--pass-rate {rate:.0%} is out of range for a margin search. Use 50% to 95%.")
+    return _DEFAULT_PASS_RATE
+
+
+def _search_specs(settings: MarginSettings, spec: RunSpec) -> list[SearchSpec]:
+    required = requirements(settings.require)
+    names = [part.strip().lower().replace("_", "-") for each in settings.vary for part in each.split(",")]
+    if unknown := [name for name in names if name not in SCALES]:
+        raise LinesimError(f'--vary cannot be "{unknown[0]}". {suggest_name(unknown[0], SCALES)}')
+    unfixed = [name for name, scale in SCALES.items() if scale.setting not in spec.line]
+    scales = [scale for name, scale in SCALES.items() if name in (names or required or unfixed)]
+    for scale in scales or SCALES.values():
+        if scale.setting in spec.line:
+            raise LinesimError(f"--{scale.vary} fixes what the margin is to vary. Leave it out.")
+    if unvaried := required.keys() - {scale.vary for scale in scales}:
+        raise LinesimError(f"--require names {unvaried.pop()}, which --vary leaves out.")
+    return [
+        SearchSpec(scale, _DEFAULT_PASS_RATE, settings.max_calls, required.get(scale.vary))
+        for scale in scales
+    ]

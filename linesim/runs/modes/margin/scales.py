@@ -1,4 +1,4 @@
-"""What a margin is searched along, and what may be required of it."""
+"""The scales along which a margin is searched, and the levels that --require can ask for."""
 
 import re
 from collections.abc import Sequence
@@ -13,10 +13,12 @@ from linesim.record.margin import Varied
 
 @dataclass(frozen=True)
 class Scale:
+    """The levels of one impairment."""
+
     vary: Varied
     field: str
     levels: tuple[float | None, ...]
-    """From the cleanest to the worst."""
+    """They run from the cleanest to the worst."""
 
     @property
     def setting(self) -> str:
@@ -27,7 +29,7 @@ class Scale:
         return base.changed(name=name, **{self.field: self.levels[step]})
 
     def place_of(self, level: float) -> float:
-        """In steps."""
+        """Return the level's position on the scale, in steps."""
         levels, steps = zip(
             *sorted((each, n) for n, each in enumerate(self.levels) if each is not None), strict=True
         )
@@ -52,7 +54,7 @@ SCALES: dict[str, Scale] = {scale.vary: scale for scale in (NOISE, LOSS)}
 
 
 def requirements(texts: Sequence[str]) -> dict[Varied, float]:
-    """Such as `12dB,5%`, or `background-noise=12`."""
+    """Parse requirements such as `12dB,5%`, or `background-noise=12`."""
     found = {}
     for text in (part.strip() for each in texts for part in each.split(",")):
         name, _, value = text.lower().replace("_", "-").rpartition("=")

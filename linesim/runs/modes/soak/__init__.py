@@ -1,5 +1,1 @@
-"""A soak: the same calls again and again, each with a new seed, judged by how often they fail."""
-
-from linesim.runs.modes.soak.mode import replayer, soak
-
-__all__ = ["replayer", "soak"]
+"""`soak`: places the same cases again and again, each with a new seed, and judges how often they fail."""

@@ -1,11 +1,4 @@
-"""Keeps calls coming until the soak is over. A call is judged once its line is free, but only so many may wait.
-
-When calls are due, and how many may be up. Times are seconds from the start of the soak.
-
-Backs away from an agent that refuses calls, and gives it up if it goes on.
-
-Which call comes next, and with which seed.
-"""
+"""Decides when a soak dials, which case it dials, and when it stops. Times are seconds from the soak's start."""
 
 import asyncio
 import contextlib
@@ -19,28 +12,28 @@ from linesim.clock import now
 from linesim.config.soak import SoakSettings
 from linesim.record.call import CallRecord
 from linesim.record.soak import SoakEnding, SoakLoad
-from linesim.runs.call import Desk, Planned
+from linesim.runs.cases import Case
 from linesim.runs.modes.soak.tally import CallConditions, sound_latencies_ms
-from linesim.runs.modes.soak.verdict import to_be_called
+from linesim.runs.runner import Runner
 
-_LATE_S = 0.5  # calls that are later than this are left out: catching up would be a burst nobody asked for
+_LATE_S = 0.5  # A call that is later than this is left out, since catching up would be a burst.
 _ROUNDING = 1e-6
 
-IN_A_ROW = 3
-PAUSES_S = (1, 2, 4, 8)
-"""Before each of the single calls that try whether it is back."""
+_REFUSALS_IN_A_ROW = 3
+_PAUSES_S = (1, 2, 4, 8)
+"""The pause before each of the single calls that test whether the agent is back."""
 
-_REMEMBERED = 4000  # as many as can be dialled and not yet judged
+_MAX_REMEMBERED = 4000  # This many calls can be dialled and not yet judged.
 
 _SEEDS = 2**31
-_STRIDE = 1_327_217_885  # odd, so that no seed comes twice
+_STRIDE = 1_327_217_885  # It is odd, so no seed comes twice.
 
-_OPEN_A_LINE = 3
+_UNJUDGED_CALLS_PER_LINE = 3
 _LEAST_WAIT_S = 1e-6
 
 
 class DialSchedule:
-    """The ramp raises the rate where there is one, and else the concurrency."""
+    """Says when calls are due, and how many may be up. The ramp raises the rate or, with none, the concurrency."""
 
     def __init__(self, settings: SoakSettings) -> None:
         self._rate, self._ramp_s, self._most = settings.rate, settings.ramp, settings.most_at_once
@@ -57,7 +50,7 @@ class DialSchedule:
         return self._slot / self._rate + self._ramp_s / 2
 
     def room_at_s(self, live: int) -> float:
-        """From when one more call may be up."""
+        """Return the time from which one more call may be up."""
         return live * self._step_s if live < self._most else math.inf
 
     def take(self, at_s: float) -> None:
@@ -80,31 +73,34 @@ class DialSchedule:
 
 
 class Backoff:
-    """One agent's. Calls are in a row as they were dialled: a refusal is judged far sooner than a whole call."""
+    """Pauses the calls to an agent that refuses them, and gives the agent up if it goes on.
+
+    Refusals are counted in the order of dialling, because a refusal is judged far sooner than a whole call.
+    """
 
     def __init__(self) -> None:
         self.open_at_s = 0.0
         self._dialled = 0
-        self._refused: deque[int] = deque(maxlen=_REMEMBERED)
+        self._refused: deque[int] = deque(maxlen=_MAX_REMEMBERED)
         self._first_trial: int | None = None
         self._trials_refused = self._back_from = 0
 
     @property
     def given_up(self) -> bool:
-        return self._trials_refused == len(PAUSES_S)
+        return self._trials_refused == len(_PAUSES_S)
 
     def dial(self, at_s: float) -> int:
-        """Returns the call's ticket."""
+        """Return the number with which `learn` is to be told of this call."""
         ticket, self._dialled = self._dialled, self._dialled + 1
         if self._first_trial is not None:
             tried = self._dialled - self._first_trial
-            self.open_at_s = at_s + PAUSES_S[tried] if tried < len(PAUSES_S) else math.inf
+            self.open_at_s = at_s + _PAUSES_S[tried] if tried < len(_PAUSES_S) else math.inf
         return ticket
 
     def learn(self, ticket: int, at_s: float, *, refused: bool) -> None:
         if self._first_trial is None:
             if refused and ticket >= self._back_from and self._completes_a_row(ticket):
-                self._first_trial, self.open_at_s = self._dialled, at_s + PAUSES_S[0]
+                self._first_trial, self.open_at_s = self._dialled, at_s + _PAUSES_S[0]
         elif ticket >= self._first_trial and refused:
             self._trials_refused += 1
         elif ticket >= self._first_trial:
@@ -113,8 +109,11 @@ class Backoff:
 
     def _completes_a_row(self, ticket: int) -> bool:
         self._refused.append(ticket)
-        firsts = range(ticket - IN_A_ROW + 1, ticket + 1)
-        return any(all(each in self._refused for each in range(first, first + IN_A_ROW)) for first in firsts)
+        firsts = range(ticket - _REFUSALS_IN_A_ROW + 1, ticket + 1)
+        return any(
+            all(each in self._refused for each in range(first, first + _REFUSALS_IN_A_ROW))
+            for first in firsts
+        )
 
 
 def seed_of(run_seed: int, number: int) -> int:
@@ -123,28 +122,28 @@ def seed_of(run_seed: int, number: int) -> int:
 
 
 class CaseRotation:
-    """Rounds in which each call comes once. They are shuffled, or a fault of every third call could hit one golden."""
+    """Gives each case once a round. Rounds are shuffled, or a fault in every third call could hit one golden."""
 
-    def __init__(self, planned: Sequence[Planned], seed: int) -> None:
-        self._calls = {index: each for index, each in enumerate(planned) if each.iteration == 1}
+    def __init__(self, cases: Sequence[Case], seed: int) -> None:
+        self._calls = dict(enumerate(cases))
         self._round: list[int] = []
-        self._chance = random.Random(seed)
-        self.agents = {each.cell[1] for each in self._calls.values()}
-        self.owed = {index for index, each in self._calls.items() if to_be_called(each)}
-        """The calls of a round that have not yet been placed once."""
+        self._random = random.Random(seed)
+        self.agents = {each.key.agent for each in self._calls.values()}
+        self.uncalled = {index for index, each in self._calls.items() if each.skip_reason is None}
+        """The indexes of the cases that have not been placed yet."""
 
-    def take(self, agents: Container[str]) -> tuple[int, Planned]:
-        """One of `agents` must be in the mix. The calls to the others miss their turn."""
+    def take(self, agents: Container[str]) -> tuple[int, Case]:
+        """Return the next case for one of `agents`, with its index. The other agents' cases miss their turn."""
         while True:
             if not self._round:
-                self._round = self._chance.sample(list(self._calls), len(self._calls))
+                self._round = self._random.sample(list(self._calls), len(self._calls))
             index = self._round.pop()
-            if index in self._calls and self._calls[index].cell[1] in agents:
+            if index in self._calls and self._calls[index].key.agent in agents:
                 return index, self._calls[index]
 
     def drop(self, index: int) -> None:
         self._calls.pop(index, None)
-        self.agents = {each.cell[1] for each in self._calls.values()}
+        self.agents = {each.key.agent for each in self._calls.values()}
 
 
 class _Occupancy:
@@ -153,7 +152,7 @@ class _Occupancy:
         self._call_seconds, self._since = 0.0, now()
 
     def change(self, by: int = 0) -> float:
-        """Returns the time that all calls have been up so far."""
+        """Change the number of live calls, and return the seconds that all calls have been up so far."""
         at = now()
         self._call_seconds += self.live * (at - self._since)
         self.live, self._since = self.live + by, at
@@ -162,17 +161,20 @@ class _Occupancy:
 
 
 class Dialler:
+    """Keeps calls coming until the soak is over. A call is judged once its line is free, but only so many may wait."""
+
     def __init__(
         self,
-        mix: CaseRotation,
-        seed: int,
+        runner: Runner,
         settings: SoakSettings,
-        desk: Desk,
+        review: Callable[[CallRecord], None],
         on_call: Callable[[CallRecord, CallConditions], None],
     ) -> None:
-        self._mix, self._seed, self._settings, self._desk, self._on_call = mix, seed, settings, desk, on_call
-        self._pace, self._lines, self._started = DialSchedule(settings), _Occupancy(), now()
-        self._refusals = {agent: Backoff() for agent in mix.agents}
+        self._runner, self._settings, self._review, self._on_call = runner, settings, review, on_call
+        self._seed = runner.writer.run.seed
+        self._rotation = CaseRotation(runner.workload.cases, self._seed)
+        self._schedule, self._lines, self._started = DialSchedule(settings), _Occupancy(), now()
+        self._backoffs = {agent: Backoff() for agent in self._rotation.agents}
         self._open: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
         self._dialled = self.placed = 0
@@ -188,22 +190,22 @@ class Dialler:
 
     @property
     def uncalled(self) -> int:
-        return len(self._mix.owed)
+        return len(self._rotation.uncalled)
 
     @property
     def given_up(self) -> list[str]:
-        return sorted(agent for agent, refusals in self._refusals.items() if refusals.given_up)
+        return sorted(agent for agent, backoff in self._backoffs.items() if backoff.given_up)
 
-    async def carry_out(self) -> SoakEnding:
+    async def run(self) -> SoakEnding:
         """Calls that are up when dialling stops run to their end."""
-        watch = asyncio.create_task(self._desk.interrupted.wait())
+        watch = asyncio.create_task(self._runner.interrupted.wait())
         watch.add_done_callback(lambda _: self._changed.set())
         try:
             while (ending := self._ending()) is None:
                 await self._step()
             while self._open:
                 await self._wait(math.inf)
-            return "interrupted" if self._desk.interrupted.is_set() else ending
+            return "interrupted" if self._runner.interrupted.is_set() else ending
         finally:
             for task in (tasks := [watch, *self._open]):
                 task.cancel()
@@ -211,41 +213,43 @@ class Dialler:
 
     def _ending(self) -> SoakEnding | None:
         settings = self._settings
-        if self._desk.interrupted.is_set():
+        if self._runner.interrupted.is_set():
             return "interrupted"
-        if self._mix.agents <= set(self.given_up):
-            return "refused" if self._mix.agents else "nothing_to_call"
+        if self._rotation.agents <= set(self.given_up):
+            return "refused" if self._rotation.agents else "nothing_to_call"
         if self.placed >= settings.cap:
-            if self._open:  # one of them may turn out to be skipped, and not to count
+            if self._open:  # One of them may turn out to be skipped, and not to count.
                 return None
             if settings.duration is None or settings.max_calls is not None:
                 return "max_calls"
-            return "duration" if self._pace.due_s >= settings.duration - _LEAST_WAIT_S else "usual_cap"
+            return "duration" if self._schedule.due_s >= settings.duration - _LEAST_WAIT_S else "usual_cap"
         if settings.duration is not None and self.elapsed_s >= settings.duration:
-            self._pace.end(settings.duration)
+            self._schedule.end(settings.duration)
             self._measure()
             return "duration"
         return None
 
     async def _step(self) -> None:
         at_s, load = self.elapsed_s, self.load
-        opening = {agent: self._refusals[agent].open_at_s for agent in self._mix.agents}
+        opening = {agent: self._backoffs[agent].open_at_s for agent in self._rotation.agents}
         if self.placed >= self._settings.cap:
             await self._wait(math.inf)
-        elif self._pace.due_s > at_s:
-            await self._wait(self._pace.due_s)
-        elif (room_at_s := self._pace.room_at_s(self.live)) > at_s:
-            load.waited_for_lines_s += await self._wait(room_at_s) * (self._settings.rate is not None)
+        elif self._schedule.due_s > at_s:
+            await self._wait(self._schedule.due_s)
+        elif (room_at_s := self._schedule.room_at_s(self.live)) > at_s:
+            waited_s = await self._wait(room_at_s)
+            if self._settings.rate is not None:
+                load.waited_for_lines_s += waited_s
         elif min(opening.values()) > at_s:
             load.waited_for_agent_s += await self._wait(min(opening.values()))
-        elif len(self._open) >= self._settings.most_at_once * _OPEN_A_LINE:
+        elif len(self._open) >= self._settings.most_at_once * _UNJUDGED_CALLS_PER_LINE:
             load.waited_for_judging_s += await self._wait(math.inf)
         else:
-            self._dial(*self._mix.take([agent for agent in opening if opening[agent] <= at_s]))
+            self._dial(*self._rotation.take([agent for agent in opening if opening[agent] <= at_s]))
             await asyncio.sleep(0)
 
     async def _wait(self, until_s: float) -> float:
-        """Or until something changes, or the duration ends. Returns how long it waited."""
+        """Wait until that time, a change, or the end of the duration. Return how long it took."""
         from_s, duration_s = self.elapsed_s, self._settings.duration
         until_s = min(until_s, duration_s) if duration_s and from_s < duration_s else until_s
         self._changed.clear()
@@ -254,11 +258,11 @@ class Dialler:
                 await self._changed.wait()
         return self.elapsed_s - from_s
 
-    def _dial(self, index: int, planned: Planned) -> None:
-        self._pace.take(self.elapsed_s)
+    def _dial(self, index: int, case: Case) -> None:
+        self._schedule.take(self.elapsed_s)
         self._dialled, self.placed = self._dialled + 1, self.placed + 1
-        ticket = self._refusals[planned.cell[1]].dial(self.elapsed_s)
-        seeded = planned.with_seed(seed_of(self._seed, self._dialled))
+        ticket = self._backoffs[case.key.agent].dial(self.elapsed_s)
+        seeded = case.with_seed(seed_of(self._seed, self._dialled))
         task = asyncio.create_task(self._call(index, seeded, ticket, self.elapsed_s, self._lines.change(+1)))
         self._open.add(task)
         task.add_done_callback(self._close)
@@ -268,32 +272,36 @@ class Dialler:
         self._open.discard(task)
         self._changed.set()
         if not task.cancelled() and isinstance(error := task.exception(), Exception):
-            self._desk.fail(error)
+            self._runner.fail(error)
 
-    async def _call(self, index: int, planned: Planned, ticket: int, at_s: float, before_s: float) -> None:
+    async def _call(self, index: int, case: Case, ticket: int, at_s: float, before_s: float) -> None:
         try:
-            call = planned.start(self._desk)
-            await call.place()
+            session = await self._runner.dial(case)
         finally:
             call_seconds, length_s = self._lines.change(-1) - before_s, self.elapsed_s - at_s
             at_once = round(call_seconds / length_s) if length_s > _LEAST_WAIT_S else self.live + 1
             self._changed.set()
-        record = await call.conclude()
+        record = await self._runner.conclude(session, round(at_s * 1000), self._review)
         if record.was_placed or record.verdict == "skipped":
-            self._mix.owed.discard(index)
+            self._rotation.uncalled.discard(index)
         if not record.was_placed:  # Nothing was dialled, and nothing ever will be.
-            self._mix.drop(index)
+            self._rotation.drop(index)
             self.placed -= 1
         refused = record.stopped is not None and record.stopped.cause == "unreachable"
-        self._refusals[planned.cell[1]].learn(ticket, self.elapsed_s, refused=refused)
-        self.load.stalled_calls += bool(record.stalls)
+        self._backoffs[case.key.agent].learn(ticket, self.elapsed_s, refused=refused)
+        if record.stalls:
+            self.load.stalled_calls += 1
         at_once = min(max(at_once, 1), self._lines.most)
         self._on_call(record, CallConditions(round(at_s, 3), at_once, sound_latencies_ms(record)))
 
     def _measure(self) -> None:
         load, at_s = self.load, self.elapsed_s
-        load.dialling_s, load.most_at_once, load.missed = round(at_s, 3), self._lines.most, self._pace.missed
-        at_first = self._settings.most_at_once if self._settings.rate is None else 1  # which show no pace
+        load.dialling_s, load.most_at_once, load.missed = (
+            round(at_s, 3),
+            self._lines.most,
+            self._schedule.missed,
+        )
+        at_first = self._settings.most_at_once if self._settings.rate is None else 1  # These show no pace.
         if self.placed > at_first and at_s > _LEAST_WAIT_S:
             load.mean_at_once = round(self._lines.change() / at_s, 2)
             load.calls_a_second = (self.placed - 1) / at_s

@@ -1,166 +1,210 @@
-"""Carries a soak out: dials, keeps the books, and tells how it goes.
-
-Which recordings a soak keeps. It is settled before a call's record is stored, so none points at a deleted file.
-"""
+"""Carries out a soak: plans its cases, counts its calls, keeps some recordings and reports its progress."""
 
 import asyncio
 import contextlib
+import os
+import secrets
 import shlex
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from linesim.config.project import Project
 from linesim.config.soak import SoakSettings
+from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
+from linesim.formatting import format_call_rate, format_duration
 from linesim.judges.completion import fail_refused_call
-from linesim.judges.evaluator import Evaluator
+from linesim.line.conditions import Line
 from linesim.record.call import CallRecord
 from linesim.record.events import Event
-from linesim.record.run import Run
 from linesim.record.soak import KeptAudio, SoakSummary
-from linesim.record.writer import Ledger, keeping
-from linesim.runs.call import Desk, Planned
-from linesim.runs.modes.soak.dialler import CaseRotation, Dialler
+from linesim.runs.agents import choose_agent, is_demo
+from linesim.runs.cases import Planner
+from linesim.runs.modes.soak.dialler import Dialler
 from linesim.runs.modes.soak.tally import CallConditions, SoakTally, is_unlistened
-from linesim.runs.modes.soak.verdict import conclude, list_call
-from linesim.runs.replay import Unrecorded, replay_arguments
+from linesim.runs.modes.soak.verdict import conclude, list_call, reasons_it_cannot_hold
+from linesim.runs.plan import Notice, plan_run
+from linesim.runs.replay import replay_arguments
+from linesim.runs.runner import Runner, Workload, choose_concurrency
+from linesim.scenarios.load import LoadedGolden
+from linesim.transports.text import is_text_address
 
-_FOR_OTHERS = 0.25  # of the budget, at most: the rest waits for failures
-
-_TELL_EVERY_S, _TELL_UNCHANGED_EVERY_S, _FILL_EVERY_S = 1, 10, 10
-
-Replay = Callable[[CallRecord], str | None]
-
-
-class RecordingBudget:
-    def __init__(self, folder: Path, settings: SoakSettings) -> None:
-        self._folder, self._share, self._budget = folder, settings.keep_audio, settings.disk_budget
-        self._for_others = self._budget * (1 if settings.keep_audio == 1 else _FOR_OTHERS)
-        self._of_others = 0
-        self._owed = 1.0 if self._share else 0.0
-        self.kept = KeptAudio()
-
-    def settle(self, record: CallRecord) -> None:
-        if record.recording is None:
-            return
-        path = self._folder / record.recording
-        with contextlib.suppress(OSError):
-            if not self._keeps(record, path.stat().st_size):
-                path.unlink()
-                record.recording = None
-
-    def _keeps(self, record: CallRecord, size: int) -> bool:
-        kept, fits = self.kept, self.kept.size_bytes + size <= self._budget
-        if record.verdict == "broken":
-            kept.failures, kept.failures_dropped = kept.failures + fits, kept.failures_dropped + (not fits)
-        else:
-            doubted = record.verdict == "not_judged" and not is_unlistened(record)
-            fits = (doubted or self._is_sampled()) and fits and self._of_others + size <= self._for_others
-            kept.others, self._of_others = kept.others + fits, self._of_others + size * fits
-        kept.size_bytes += size * fits
-        return fits
-
-    def _is_sampled(self) -> bool:
-        """The sample thins out once it has used half its room, so that the end of a long soak is in it too."""
-        sampled = self._owed >= 1 - 1e-9
-        room = 1 - self._of_others / max(self._for_others, 1)
-        self._owed += (1 if self._share == 1 else self._share * min(2 * room, 1)) - sampled
-        return sampled
+_REPORT_EVERY_S, _REPORT_UNCHANGED_EVERY_S, _SUMMARISE_EVERY_S = 1, 10, 10
+_SHARE_FOR_OTHERS = 0.25  # Calls that did not fail take at most this share of the disk budget.
 
 
-def replayer(project: Project, given: Unrecorded | None = None) -> Replay:
-    def command(record: CallRecord) -> str | None:
-        with contextlib.suppress(LinesimError):
-            return shlex.join(
-                map(project.secrets.redact, ["linesim", *replay_arguments(project, record, given)])
+class SoakMode:
+    """Dials round the goldens, personas, lines and agents until the cap or the duration is reached."""
+
+    def __init__(self, spec: RunSpec, project: Project, goldens: Sequence[LoadedGolden]) -> None:
+        settings = self.settings = spec.soak or SoakSettings()
+        spec = spec.with_defaults(seed=secrets.randbelow(10**9), iterations=1)
+        is_set = "concurrency" in spec.settings or project.config.run.concurrency is not None
+        if settings.concurrency or (settings.rate is not None and not is_set):
+            spec = spec.changed(
+                settings=spec.settings | {"concurrency": min(settings.most_at_once, settings.cap)}
             )
-        return None
+        notices = [Notice("Cap", _describe_cap(settings))]
+        if not spec.voice and (reason := _reason_for_voice(project, spec)):
+            spec = spec.changed(voice=True)
+            notices.append(Notice("Note", f"{reason}, so --voice is on"))
+        plan = plan_run(spec, project, goldens)
+        self.plan = replace(plan, notices=[*notices, *plan.notices])
 
-    return command
+    def prepare(self, planner: Planner) -> Workload:
+        plan = self.plan
+        cases = planner.cases(plan.goldens)
+        names_lines = list(plan.lines) != [Line()]
+        for persona in plan.personas:
+            lines = None if names_lines else [persona.own_line(plan.project)]
+            cases += planner.cases([persona.loaded], persona, lines)
+        concurrency = choose_concurrency(plan, planner, self.settings.cap)
+        # A concurrency that was asked for stays in the settings even if the cap is under it.
+        settings = self.settings = self.settings.model_copy(
+            update={"concurrency": max(concurrency, self.settings.concurrency or 1)}
+        )
+        notices = [Notice("Note", reason) for reason in reasons_it_cannot_hold(settings, cases)]
+        notices.append(Notice("Calls", f"{describe_pace(settings)}, seed {plan.project.config.run.seed}"))
+        return Workload(cases, concurrency, notices, settings.cap if settings.duration is None else None)
 
-
-async def soak(
-    run: Run,
-    planned: Sequence[Planned],
-    desk: Desk,
-    settings: SoakSettings,
-    on_call: Callable[[CallRecord], None],
-    replay: Replay | None = None,
-) -> Run:
-    """`planned` has one call for each cell of the mix. Returns the run without its calls, which are in its folder."""
-    run.kind, run.soak = "soak", SoakSummary(settings=settings, cap=settings.cap)
-    replay = replay or replayer(Project.open(desk.jury.folder))
-    async with keeping(run, desk, settings.cap if settings.duration is None else None) as ledger:
-        await _Soak(run.soak, planned, desk, ledger, replay, on_call).carry_out()
-    return run
-
-
-@dataclass(frozen=True)
-class _SoakJury(Evaluator):
-    """It has the last word on a record before that is stored, so it also settles what becomes of the audio."""
-
-    audio: RecordingBudget = field(kw_only=True)
-
-    async def judge(self, record: CallRecord) -> None:
-        await super().judge(record)
-        fail_refused_call(record)
-        self.audio.settle(record)
+    async def run(self, runner: Runner) -> None:
+        await _Soak(runner, self.settings).run()
 
 
 class _Soak:
-    def __init__(
-        self,
-        summary: SoakSummary,
-        planned: Sequence[Planned],
-        desk: Desk,
-        ledger: Ledger,
-        replay: Replay,
-        on_call: Callable[[CallRecord], None],
-    ) -> None:
-        self._summary, self._desk, self._ledger = summary, desk, ledger
-        self._replay, self._on_call = replay, on_call
-        seed, settings = ledger.run.seed, summary.settings
-        self._tally = SoakTally(each.cell for each in planned)
-        audio = RecordingBudget(desk.store.folder, settings)
-        strict = replace(desk, jury=_SoakJury(**vars(desk.jury), audio=audio))
-        self._dialler = Dialler(CaseRotation(planned, seed), seed, settings, strict, self._keep)
-        summary.load, summary.audio = self._dialler.load, audio.kept
-        ledger.conclude = lambda run: conclude(run, summary, self._tally)
+    def __init__(self, runner: Runner, settings: SoakSettings) -> None:
+        self._runner, cases = runner, runner.workload.cases
+        self._summary = runner.writer.run.soak = SoakSummary(settings=settings, cap=settings.cap)
+        self._tally = SoakTally(case.key for case in cases)
+        self._recordings = RecordingBudget(runner.store.folder, settings)
+        self._dialler = Dialler(runner, settings, self._review, self._count)
+        self._summary.load, self._summary.audio = self._dialler.load, self._recordings.kept
+        runner.writer.conclude = lambda run: conclude(run, self._summary, self._tally)
+        runner.writer.save()
 
-    async def carry_out(self) -> None:
-        telling = asyncio.create_task(self._keep_telling())
+    async def run(self) -> None:
+        reporting = asyncio.create_task(self._keep_reporting())
         try:
-            self._summary.ended = await self._dialler.carry_out()
+            self._summary.ended = await self._dialler.run()
         finally:
-            telling.cancel()
+            reporting.cancel()
             self._summary.given_up, self._summary.uncalled = self._dialler.given_up, self._dialler.uncalled
-        self._tell()
+        self._report()
 
-    def _keep(self, record: CallRecord, moment: CallConditions) -> None:
-        replay = self._replay(record)
-        self._ledger.add(record, round(moment.at_s * 1000))
-        self._tally.add(record, moment, replay)
-        list_call(self._desk.store.folder, record, moment, replay)
-        self._on_call(record)
+    def _review(self, record: CallRecord) -> None:
+        fail_refused_call(record)
+        self._recordings.keep_or_delete(record)
 
-    async def _keep_telling(self) -> None:
-        told, told_at_s, filled_at_s = None, 0.0, 0.0
+    def _count(self, record: CallRecord, conditions: CallConditions) -> None:
+        replay = self._replay_command(record)
+        self._tally.add(record, conditions, replay)
+        list_call(self._runner.store.folder, record, conditions, replay)
+
+    def _replay_command(self, record: CallRecord) -> str | None:
+        plan = self._runner.plan
+        project = replace(plan.project, folder=Path(os.path.relpath(plan.project.folder)))
+        with contextlib.suppress(LinesimError):
+            words = ["linesim", *replay_arguments(project, record, plan.spec, plan.lines)]
+            return shlex.join(map(project.secrets.redact, words))
+        return None
+
+    async def _keep_reporting(self) -> None:
+        dialler, reported, reported_at_s, summarised_at_s = self._dialler, None, 0.0, 0.0
         while True:
-            dialler = self._dialler
             state = dialler.placed, dialler.live, self._tally.total.calls
-            if state != told or dialler.elapsed_s >= told_at_s + _TELL_UNCHANGED_EVERY_S:
-                told, told_at_s = state, dialler.elapsed_s
-                self._tell()
-            if dialler.elapsed_s >= filled_at_s + _FILL_EVERY_S:  # for those who read run.json meanwhile
-                filled_at_s = dialler.elapsed_s
+            if state != reported or dialler.elapsed_s >= reported_at_s + _REPORT_UNCHANGED_EVERY_S:
+                reported, reported_at_s = state, dialler.elapsed_s
+                self._report()
+            if dialler.elapsed_s >= summarised_at_s + _SUMMARISE_EVERY_S:  # Some read run.json meanwhile.
+                summarised_at_s = dialler.elapsed_s
                 self._tally.fill(self._summary)
-            await asyncio.sleep(_TELL_EVERY_S)
+            await asyncio.sleep(_REPORT_EVERY_S)
 
-    def _tell(self) -> None:
+    def _report(self) -> None:
         dialler, total, load = self._dialler, self._tally.total, self._dialler.load
         facts = {name: getattr(total, name) for name in ("held", "broken", "not_judged", "unlistened")}
         facts |= {"placed": dialler.placed, "live": dialler.live, "cap": self._summary.cap}
         facts |= {"elapsed_s": round(dialler.elapsed_s, 1), "duration_s": self._summary.settings.duration}
         facts |= {"missed": load.missed, "waited_for_judging_s": round(load.waited_for_judging_s, 1)}
-        self._desk.tell(Event("", "soak", None, facts | total.rate()))
+        self._runner.emit(Event("", "soak", None, facts | total.rate()))
+
+
+class RecordingBudget:
+    """Decides which recordings a soak keeps, before each record is stored, so that none names a deleted file."""
+
+    def __init__(self, folder: Path, settings: SoakSettings) -> None:
+        self._folder, self._share, self._budget = folder, settings.keep_audio, settings.disk_budget
+        self._budget_for_others = self._budget * (1 if settings.keep_audio == 1 else _SHARE_FOR_OTHERS)
+        self._bytes_of_others = 0
+        self._sample_credit = 1.0 if self._share else 0.0
+        self.kept = KeptAudio()
+
+    def keep_or_delete(self, record: CallRecord) -> None:
+        if record.recording is None:
+            return
+        path = self._folder / record.recording
+        with contextlib.suppress(OSError):
+            if self._admit(record, size := path.stat().st_size):
+                self.kept.size_bytes += size
+            else:
+                path.unlink()
+                record.recording = None
+
+    def _admit(self, record: CallRecord, size: int) -> bool:
+        fits = self.kept.size_bytes + size <= self._budget
+        if record.verdict == "broken":
+            if fits:
+                self.kept.failures += 1
+            else:
+                self.kept.failures_dropped += 1
+            return fits
+        is_wanted = (record.verdict == "not_judged" and not is_unlistened(record)) or self._is_sampled()
+        if not (is_wanted and fits and self._bytes_of_others + size <= self._budget_for_others):
+            return False
+        self.kept.others += 1
+        self._bytes_of_others += size
+        return True
+
+    def _is_sampled(self) -> bool:
+        """The sample thins out once it has used half its room, so that the end of a long soak is in it too."""
+        if sampled := self._sample_credit >= 1 - 1e-9:
+            self._sample_credit -= 1
+        room = 1 - self._bytes_of_others / max(self._budget_for_others, 1)
+        self._sample_credit += 1 if self._share == 1 else self._share * min(2 * room, 1)
+        return sampled
+
+
+def describe_pace(settings: SoakSettings) -> str:
+    pace = f"{settings.most_at_once} at a time"
+    pace = pace if settings.rate is None else f"{format_call_rate(settings.rate)}, at most {pace}"
+    return pace + (f", after a ramp of {format_duration(settings.ramp)}" if settings.ramp else "")
+
+
+def _describe_cap(settings: SoakSettings) -> str:
+    cap = f"at most {settings.cap:,} {'call' if settings.cap == 1 else 'calls'}"
+    duration = "" if settings.duration is None else f", for up to {format_duration(settings.duration)}"
+    return cap + duration + (" (--max-calls sets another cap)" if settings.max_calls is None else "")
+
+
+def _reason_for_voice(project: Project, spec: RunSpec) -> str | None:
+    """Return why a soak in text cannot be what the user meant, if it cannot."""
+    config = project.config
+
+    def takes_only_calls(name: str) -> bool:
+        return (
+            config.agents[name].written is None
+            if name in config.agents
+            else ":" in name and not is_text_address(name)
+        )
+
+    if not (spec.agents or config.agents or config.default_agent or spec.faults):
+        return None  # A promptfoo config may bring its own agents, and those take text.
+    names = spec.agents or [choose_agent(project, None)]
+    if all(map(takes_only_calls, names)):
+        return "the agent takes only real calls"
+    if any(fault.startswith("flaky") for fault in spec.faults) and all(
+        is_demo(project, name) for name in names
+    ):
+        return "the fault flaky shows only in real calls"
+    return None

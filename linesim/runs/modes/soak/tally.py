@@ -17,8 +17,7 @@ from typing import Any
 
 from linesim.judges.evaluator import PLAIN_WITHOUT_WORDS
 from linesim.judges.timing import measure_interval
-from linesim.record.call import CallRecord, CallSummary, Check, Turn
-from linesim.record.run import CaseKey
+from linesim.record.call import CallRecord, CallSummary, CaseKey, Check, Turn
 from linesim.record.soak import CallGroup, FailureRate, Period, SoakFailure, SoakSummary, UnjudgedGroup
 from linesim.record.statistics import LatencyHistogram, wilson_interval
 from linesim.record.summary import skipped_checks

@@ -1,10 +1,7 @@
-"""Whether a soak held. Calls that were not judged count against what it allows, and an early stop never passes.
+"""Decides whether a soak held, and keeps the list of its calls from which a stored soak is counted again.
 
-What a soak that holds has shown: a failure rate under the limit, for every golden, at the load asked for.
-
-Adds a stored soak up again: after its calls were judged anew, or where linesim died before it could.
-
-What a soak keeps of each call beside its record: its moment, and the command that replays it.
+A soak holds only if it shows a failure rate under the limit, for every golden, at the load that was asked for.
+Calls that were not judged count against the limit, and a soak that stopped early never holds.
 """
 
 import bisect
@@ -22,53 +19,38 @@ from linesim.record.run import CaseResult, Run
 from linesim.record.soak import FAILURES_FILE, SoakSummary
 from linesim.record.statistics import wilson_interval
 from linesim.record.store import writing
-from linesim.runs.call import Planned
+from linesim.runs.cases import Case
 from linesim.runs.modes.soak.tally import CallConditions, SoakCounts, SoakTally, describe_failure
-from linesim.runs.written import WrittenCase
 from linesim.userfiles.output import private_opener
 
-_MOST_COUNTED = 10**12
+_MAX_COUNTED = 10**12
 _LOAD_TOLERANCE = 0.05
 _LEAST_SHORTFALL_S = 1.0
 
 _ROUNDING = 1e-9
 
-_FILE = "soak.jsonl"
-
-
-def with_concurrency(settings: SoakSettings, concurrency: int) -> SoakSettings:
-    """Fills in the number of calls at once. One that was asked for stays, even if the cap is under it."""
-    return settings.model_copy(update={"concurrency": max(concurrency, settings.concurrency or 1)})
-
-
-def to_be_called(planned: Planned) -> bool:
-    """Whether the soak owes this call. A golden that asks to be left out of this kind of run is not owed."""
-    golden = getattr(planned.case, "golden", None)
-    if golden is None:
-        return True
-    other_kind = golden.spoken_only if isinstance(planned.case, WrittenCase) else golden.history is not None
-    return not (golden.draft or other_kind)
+_CALLS_FILE = "soak.jsonl"
 
 
 def calls_needed(share: float, failures: int = 0) -> int:
-    """Returns the fewest calls with which so many failures have a 95% interval that ends within `share`."""
+    """Return the fewest calls with which so many failures have a 95% interval that ends within `share`."""
     return bisect.bisect_left(
-        range(_MOST_COUNTED),
+        range(_MAX_COUNTED),
         True,
         max(failures, 1),
         key=lambda calls: wilson_interval(failures, calls)[1] <= share,
     )
 
 
-def reasons_it_cannot_hold(settings: SoakSettings, planned: Sequence[Planned]) -> Iterator[str]:
-    """Yields what is known before dialling. Such a soak can still break, so it is worth placing."""
+def reasons_it_cannot_hold(settings: SoakSettings, cases: Sequence[Case]) -> Iterator[str]:
+    """Yield what is known before dialling. Such a soak can still break, so it is worth placing."""
     cap, start = settings.cap, "this soak cannot hold"
     if settings.allowed_share and cap < (needed := calls_needed(settings.allowed_share)):
         yield (
             f"{start}: --max-failures {settings.max_failures} needs {needed:,} calls even if none fails, "
             f"and the cap is {cap:,}. Raise --max-calls"
         )
-    if cap < (owed := sum(map(to_be_called, planned))):
+    if cap < (owed := sum(case.skip_reason is None for case in cases)):
         yield (
             f"{start}: it takes {owed:,} calls to call each golden on each line with each agent, "
             f"and the cap is {cap:,}. Raise --max-calls"
@@ -77,8 +59,8 @@ def reasons_it_cannot_hold(settings: SoakSettings, planned: Sequence[Planned]) -
         yield f"{start}: {cause}"
 
 
-def gaps(summary: SoakSummary, *, concurrency_was_set: bool) -> Iterator[str]:
-    """Yields what was asked of a soak that has ended, and was not done."""
+def _shortfalls(summary: SoakSummary, *, concurrency_was_set: bool) -> Iterator[str]:
+    """Yield what was asked of a soak that has ended, and was not done."""
     settings, load = summary.settings, summary.load
     if summary.ended == "usual_cap":
         yield f"the cap of {summary.cap:,} calls came before the duration was over (raise it with --max-calls)"
@@ -109,16 +91,16 @@ def _capped_under_concurrency(settings: SoakSettings) -> str | None:
 
 
 def conclude(run: Run, summary: SoakSummary, tally: SoakTally) -> None:
-    """Each result has the allowance applied to its own calls. Only the total decides."""
+    """Fill in the verdict. Each result has the limit applied to its own calls, but only the total decides."""
     tally.fill(summary)
     run.soak = summary
-    run.verdict, summary.reason = _of_soak(summary, tally.total, "concurrency" in run.setup.settings)
+    run.verdict, summary.reason = _soak_verdict(summary, tally.total, "concurrency" in run.setup.settings)
     run.results = [
         CaseResult(
             name=cell[0],
             agent=cell[1],
             line=cell[2],
-            verdict=_of_calls(counts, summary.settings)[0] if counts.calls else "skipped",
+            verdict=_calls_verdict(counts, summary.settings)[0] if counts.calls else "skipped",
             calls=counts.calls + tally.skipped[cell],
             held=counts.held,
         )
@@ -127,8 +109,8 @@ def conclude(run: Run, summary: SoakSummary, tally: SoakTally) -> None:
     ]
 
 
-def _of_soak(summary: SoakSummary, total: SoakCounts, concurrency_was_set: bool) -> Judgement:
-    verdict, reason = _of_calls(total, summary.settings)
+def _soak_verdict(summary: SoakSummary, total: SoakCounts, concurrency_was_set: bool) -> Judgement:
+    verdict, reason = _calls_verdict(total, summary.settings)
     if summary.given_up:
         refusing = f"{' and '.join(summary.given_up)} kept refusing calls, so linesim stopped dialling"
         return "broken" if total.broken else "not_judged", f"{refusing}; {reason}"
@@ -136,11 +118,18 @@ def _of_soak(summary: SoakSummary, total: SoakCounts, concurrency_was_set: bool)
         return verdict, reason
     if summary.ended in (None, "interrupted"):
         return "not_judged", f"it did not come to its end; so far {reason}"
-    found = [*gaps(summary, concurrency_was_set=concurrency_was_set), *_too_few(total, summary.settings)]
-    return ("not_judged", f"{'; '.join(found)}; so far {_broke(total)}") if found else (verdict, reason)
+    found = [
+        *_shortfalls(summary, concurrency_was_set=concurrency_was_set),
+        *_too_few_calls(total, summary.settings),
+    ]
+    return (
+        ("not_judged", f"{'; '.join(found)}; so far {_describe_failures(total)}")
+        if found
+        else (verdict, reason)
+    )
 
 
-def _too_few(counts: SoakCounts, settings: SoakSettings) -> list[str]:
+def _too_few_calls(counts: SoakCounts, settings: SoakSettings) -> list[str]:
     """A share is a claim about the agent, so its whole interval must fit. A count is one about these calls."""
     if not (share := settings.allowed_share):
         return []
@@ -158,10 +147,10 @@ def _too_few(counts: SoakCounts, settings: SoakSettings) -> list[str]:
     ]
 
 
-def _of_calls(counts: SoakCounts, settings: SoakSettings) -> Judgement:
+def _calls_verdict(counts: SoakCounts, settings: SoakSettings) -> Judgement:
     if not counts.judged:
         return "not_judged", "no call was judged"
-    broke, limit = _broke(counts), f"--max-failures {settings.max_failures}"
+    broke, limit = _describe_failures(counts), f"--max-failures {settings.max_failures}"
     if counts.failures > settings.allowed_failures(counts.judged) + _ROUNDING:
         return "broken", f"{broke}, over {limit}"
     if counts.unlistened and not counts.sample:
@@ -171,21 +160,21 @@ def _of_calls(counts: SoakCounts, settings: SoakSettings) -> Judgement:
     return "held", f"{broke}, within {limit}"
 
 
-def _broke(counts: SoakCounts) -> str:
+def _describe_failures(counts: SoakCounts) -> str:
     broke = f"{counts.broken:,} of {counts.judged:,} {'call' if counts.judged == 1 else 'calls'} broke"
     if round(counts.failures) > counts.broken:
         return f"{broke} (about {counts.failures:,.0f}, going by those that were listened to)"
     return broke
 
 
-def list_call(folder: Path, call: CallSummary, moment: CallConditions, replay: str | None) -> None:
-    row = {"call": call.id, **asdict(moment), "replay": replay}
-    _append_line(folder / _FILE, json.dumps(row) + "\n")
+def list_call(folder: Path, call: CallSummary, conditions: CallConditions, replay: str | None) -> None:
+    row = {"call": call.id, **asdict(conditions), "replay": replay}
+    _append_line(folder / _CALLS_FILE, json.dumps(row) + "\n")
     if call.verdict == "broken":
-        _append_line(folder / FAILURES_FILE, failure_entry(call, replay))
+        _append_line(folder / FAILURES_FILE, _failure_entry(call, replay))
 
 
-def failure_entry(call: CallSummary, replay: str | None) -> str:
+def _failure_entry(call: CallSummary, replay: str | None) -> str:
     failure = describe_failure(call, replay)
     lines = [
         f"# {call.id}: {', '.join(failure.kinds)}: {failure.reason}",
@@ -195,8 +184,8 @@ def failure_entry(call: CallSummary, replay: str | None) -> str:
 
 
 def listed_soak_calls(folder: Path) -> Iterator[tuple[str, CallConditions, str | None]]:
-    """A damaged line is passed over."""
-    with contextlib.suppress(OSError), (folder / _FILE).open("rb") as file:
+    """Yield each call's id, conditions and replay command. A damaged line is passed over."""
+    with contextlib.suppress(OSError), (folder / _CALLS_FILE).open("rb") as file:
         for line in file:
             with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError, OverflowError):
                 row = json.loads(line)
@@ -204,8 +193,8 @@ def listed_soak_calls(folder: Path) -> Iterator[tuple[str, CallConditions, str |
                     round(float(row["at_s"]) * 1000) / 1000,
                     list(map(int, row["latencies_ms"])),
                 )
-                moment = CallConditions(at_s, int(row["at_once"]), latencies_ms)
-                yield str(row["call"]), moment, row["replay"] and str(row["replay"])
+                conditions = CallConditions(at_s, int(row["at_once"]), latencies_ms)
+                yield str(row["call"]), conditions, row["replay"] and str(row["replay"])
 
 
 def _append_line(path: Path, text: str) -> None:
@@ -214,17 +203,17 @@ def _append_line(path: Path, text: str) -> None:
 
 
 def recount(run: Run, folder: Path) -> str:
-    """Changes only `run`, which must have its calls. Returns what the file of failures should hold."""
+    """Count a stored soak again in `run`, which must have its calls. Return the text for its file of failures."""
     assert run.soak is not None
-    rows = {call_id: (moment, replay) for call_id, moment, replay in listed_soak_calls(folder)}
+    rows = {call_id: (conditions, replay) for call_id, conditions, replay in listed_soak_calls(folder)}
     tally, entries = SoakTally(result.cell for result in run.results), []
     for call in run.calls:
-        moment, replay = rows.get(call.id) or (
+        conditions, replay = rows.get(call.id) or (
             CallConditions((call.started - run.started).total_seconds(), None),
             None,
         )
-        tally.add(call, moment, replay)
+        tally.add(call, conditions, replay)
         if call.verdict == "broken":
-            entries.append(failure_entry(call, replay))
+            entries.append(_failure_entry(call, replay))
     conclude(run, run.soak, tally)
     return "".join(entries)

@@ -1,0 +1,167 @@
+"""`linesim test`, `simulate`, `soak`, `margin` and `doctor`. Each turns its options into a `RunSpec`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from linesim.cli.options import OUTPUT_OPTIONS, given, option, with_options
+from linesim.config.options import GOLDEN_OPTIONS, LINE_OPTIONS, PERSONA_OPTIONS, SETTINGS, SPEC_OPTIONS, flag
+from linesim.errors import LinesimError
+
+Paths = Annotated[list[Path] | None, typer.Argument(help="Golden files or folders (goldens/).")]
+
+_RUN_OPTIONS = (*SPEC_OPTIONS, *LINE_OPTIONS, *SETTINGS, *OUTPUT_OPTIONS)
+_NOT_FOR_A_SOAK = {
+    "iterations": "Give --max-calls or --duration.",
+    "pass_rate": "Give --max-failures.",
+    "listen": "Add --tui, and listen to the call that you choose.",
+    "explain": "Afterwards, run `linesim runs explain`.",
+}
+_NOT_FOR_A_MARGIN = {
+    "iterations": "Give --max-calls.",
+    "recognise": "Each of its calls must be judged whole.",
+    "daemon": "Run it here, or with --cluster.",
+    "explain": "Afterwards, give `linesim runs explain` the id of a call.",
+    "baseline": "Give --require.",
+}
+
+
+@with_options(GOLDEN_OPTIONS, _RUN_OPTIONS)
+def test(paths: Paths = None, *, options: dict[str, Any]) -> None:
+    """Run each golden against the agent and judge it: in text, or with --voice as a real call.
+
+    Repeating --agent or --line, or a list such as --background-noise 20,12,6, runs the matrix.
+
+    Exits with 0 when all held, 1 when something broke, and 2 when something could not be run or judged.
+    """
+    _run(options, paths, mode="test")
+
+
+@with_options(PERSONA_OPTIONS, _RUN_OPTIONS)
+def simulate(
+    *,
+    persona: Annotated[str, typer.Option(metavar="NAME", help="One from personas/, or its file.")],
+    options: dict[str, Any],
+) -> None:
+    """Have a persona improvise a call, in text or spoken, and judge it."""
+    _run(options, None, mode="simulate", personas=[persona])
+
+
+@with_options(GOLDEN_OPTIONS, PERSONA_OPTIONS, _RUN_OPTIONS)
+def soak(
+    paths: Paths = None,
+    *,
+    duration: Annotated[str | None, option("How long to dial: 90s, 45m, 8h.", "TIME")] = None,
+    max_calls: Annotated[
+        int | None, option("The cap (100; with --duration 1,000, or what --rate makes of it).", "N")
+    ] = None,
+    rate: Annotated[str | None, option("Dial at this rate: 2/s, 30/min.", "N/TIME")] = None,
+    ramp: Annotated[
+        str | None, option("Rise to the rate, or the concurrency, over this time.", "TIME")
+    ] = None,
+    max_failures: Annotated[str | None, option("How many calls may fail: 2% or 3 (0).", "SHARE|N")] = None,
+    keep_audio: Annotated[
+        str | None, option("Keep the audio of failures, and of this share of the rest (5%).", "SHARE")
+    ] = None,
+    disk_budget: Annotated[str | None, option("The most audio to keep (1GB).", "SIZE")] = None,
+    persona: Annotated[
+        list[str] | None, option("A persona, in place of the goldens unless PATHS are given. Repeat.", "NAME")
+    ] = None,
+    options: dict[str, Any],
+) -> None:
+    """Call again and again, with a new seed each time, and report how often it fails.
+
+    The calls go round the goldens, the personas, the lines and the agents. The soak's seed is drawn and printed,
+    unless --seed gives one. A call that the agent refuses or leaves unanswered is broken.
+
+    Exits with 0 when the failures stay within --max-failures, 1 when they do not or the agent keeps refusing,
+    and 2 when a golden had no call, the load was not reached, or too few calls were judged to show the share.
+    """
+    from pydantic import ValidationError
+
+    from linesim.config.soak import SoakSettings
+    from linesim.userfiles.validation import validation_message
+
+    _refuse(options, _NOT_FOR_A_SOAK, "a soak")
+    for name in () if persona else options.keys() & PERSONA_OPTIONS:
+        raise LinesimError(f"{flag(name)} is for personas. Add --persona.")
+    asked = given(duration=duration, max_calls=max_calls, rate=rate, ramp=ramp, max_failures=max_failures)
+    asked |= given(
+        keep_audio=keep_audio, disk_budget=disk_budget, concurrency=options.pop("concurrency", None)
+    )
+    try:
+        settings = SoakSettings.model_validate(asked)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        name = str(error["loc"][0]) if error["loc"] else "ramp"
+        raise LinesimError(f"{flag(name)} {str(asked[name])[:40]}: {validation_message(error)}") from None
+    _run(options, paths, mode="soak", soak=settings, personas=persona or [])
+
+
+@with_options(GOLDEN_OPTIONS, _RUN_OPTIONS)
+def margin(
+    paths: Paths = None,
+    *,
+    vary: Annotated[
+        list[str] | None, option("background-noise or packet-loss (each that no flag fixes).", "WHAT")
+    ] = None,
+    require: Annotated[
+        list[str] | None, option("Fail unless each golden holds so far: 12dB,5%.", "LEVEL")
+    ] = None,
+    max_calls: Annotated[
+        int,
+        typer.Option(min=4, max=500, metavar="N", help="For each search, and as many again for --require."),
+    ] = 16,
+    dry_run: Annotated[bool, option("Only say how many calls it may place.", None, "--dry-run")] = False,
+    options: dict[str, Any],
+) -> None:
+    """Find the worst line on which each golden still holds, with real calls.
+
+    "Holds" means 80% of calls, or --pass-rate. The line's flags give the rest of the line.
+
+    Exits with 0 when each margin was found and meets --require, 1 when one falls short or a golden holds on no
+    line, and 2 when that could not be told.
+    """
+    _refuse(options, _NOT_FOR_A_MARGIN, "a margin")
+    settings = {"vary": vary or [], "require": require or [], "max_calls": max_calls}
+    _run(options | {"voice": True, "dry_run": dry_run}, paths, mode="margin", margin=settings)
+
+
+@with_options(["agent_log", "sip_stack", "trace"])
+def doctor(
+    agent: Annotated[
+        str | None, option("An address, a name from linesim.toml, demo, or demo:TRANSPORT.", "AGENT")
+    ] = None,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Check the models, codecs and keys. With --agent, place one call and say how far it gets."""
+    from linesim.cli.checkup import run_checks
+    from linesim.config.spec import RunSpec
+
+    for name in () if agent else options.keys() & {"agent_log", "trace"}:
+        raise LinesimError(f"{flag(name)} applies only to a call. Add --agent to place one.")
+    raise typer.Exit(run_checks(RunSpec.from_options(options, voice=True, agents=[agent] if agent else [])))
+
+
+def _refuse(options: dict[str, Any], advice: dict[str, str], where: str) -> None:
+    for name in advice.keys() & options:
+        raise LinesimError(f"{flag(name)} does not apply to {where}. {advice[name]}")
+
+
+def _run(options: dict[str, Any], paths: list[Path] | None, **fields: Any) -> None:
+    from linesim.cli.display import Output
+    from linesim.config.spec import RunSpec
+
+    output = Output.from_options(options)
+    if output.listen:
+        options = options | {"voice": True, "concurrency": 1}
+    spec = RunSpec.from_options(options, paths=list(map(str, paths or [])), **fields)
+    if output.daemon is not None:
+        from linesim.cli.remote import run_on_daemon
+
+        raise typer.Exit(run_on_daemon(spec, output, options))
+    from linesim.cli.session import run_here
+
+    raise typer.Exit(run_here(spec, output))

@@ -1,0 +1,192 @@
+"""Resolves a `RunSpec` against the project's files. It starts nothing, and refuses every mistake that it can see."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from linesim.config.project import Project
+from linesim.config.spec import RunSpec
+from linesim.demo.faults import parse_faults
+from linesim.errors import LinesimError
+from linesim.line.conditions import Line
+from linesim.record.call import CaseKey
+from linesim.record.run import Run
+from linesim.runs.agents import check_agents, choose_agent, is_demo
+from linesim.runs.personas import PersonaConfig, load_persona, simulation_lines
+from linesim.runs.providers import provider_agents
+from linesim.runs.settings import resolve_lines, with_settings
+from linesim.scenarios.load import LoadedGolden, load_goldens, select_goldens
+
+TEXT_LINE = "written"
+"""The label that a call in text has in place of a line's."""
+
+
+class Notice(NamedTuple):
+    """Something that the user is told before the first call."""
+
+    label: str
+    text: str
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    """A spec with its goldens, personas and lines loaded, and its settings laid over the project's."""
+
+    project: Project
+    spec: RunSpec
+    goldens: Sequence[LoadedGolden] = ()
+    personas: Sequence[PersonaConfig] = ()
+    lines: Sequence[Line] = (Line(),)
+    notices: Sequence[Notice] = ()
+    """These say what was assumed in reading the spec."""
+
+    @property
+    def scenarios(self) -> list[LoadedGolden]:
+        return [*self.goldens, *(persona.loaded for persona in self.personas)]
+
+    @property
+    def agent_names(self) -> list[str]:
+        return self.spec.agents or [choose_agent(self.project, None)]
+
+    def uses_providers(self, loaded: LoadedGolden) -> bool:
+        """Return whether the golden is from a promptfoo config whose own agents are to be called."""
+        return not self.spec.voice and not self.spec.agents and bool(loaded.providers)
+
+    def line_for(self, loaded: LoadedGolden, line: Line) -> Line:
+        """Return the golden's own line if it has one and the run names none, or else the run's."""
+        if loaded.golden.line is None or not line.is_unnamed_and_clean:
+            return line
+        try:
+            return self.project.resolve_line(loaded.golden.line, loaded.document.path.parent)
+        except LinesimError as error:
+            raise loaded.error(("line",), str(error)) from None
+
+    def keys_of(self, loaded: LoadedGolden) -> list[CaseKey]:
+        """Return the keys that the golden's calls will have."""
+        if self.uses_providers(loaded):
+            agents = [agent.name for agent in provider_agents(self.project, loaded)]
+        else:
+            agents = list(map(self.project.secrets.redact, self.agent_names))
+        lines = [self.line_for(loaded, line).label for line in self.lines] if self.spec.voice else [TEXT_LINE]
+        return [CaseKey(loaded.golden.name, *rest) for rest in itertools.product(agents, lines)]
+
+    def new_run(self, run_id: str) -> Run:
+        """Return the run's record before its first call. Its paths are relative to the project."""
+        project, spec, settings = self.project, self.spec, self.project.config.run
+        setup = spec.changed(
+            settings=settings.model_dump(mode="json", exclude_unset=True),
+            paths=[project.relative(Path(path)) for path in spec.paths],
+            personas=[persona.path.stem for persona in self.personas],
+            prompt=spec.prompt and project.relative(Path(spec.prompt)),
+        )
+        return Run(
+            id=run_id,
+            label=spec.label,
+            kind=spec.mode,
+            started=datetime.now(UTC),
+            seed=settings.seed,
+            pass_rate=settings.pass_rate,
+            setup=setup,
+        )
+
+    def line_notices(self) -> Iterator[Notice]:
+        if not self.spec.voice:
+            yield Notice("Line", "none: this is a text run. Add --voice for real calls")
+            return
+        has_own = any(loaded.golden.line is not None for loaded in self.goldens)
+        for line in self.lines:
+            exception = (
+                ", but for goldens that name their own" if has_own and line.is_unnamed_and_clean else ""
+            )
+            yield Notice("Line", line.in_words() + exception)
+
+    def agent_notices(self, addresses: Mapping[str, str]) -> Iterator[Notice]:
+        spec = self.spec
+        faults = f", with the fault {' and '.join(spec.faults)}" if spec.faults else ""
+        unnamed = not spec.agents and self.project.config.default_agent is None
+        why = ", since no agent is configured" if unnamed else ""
+        for name, address in addresses.items():
+            if is_demo(self.project, name):
+                yield Notice("Agent", f"the demo agent{f' at {address}' if spec.voice else ''}{faults}{why}")
+            else:
+                yield Notice("Agent", name if ":" in name else f"{name} at {address}")
+
+    async def close_models(self) -> None:
+        for persona in self.personas:
+            if persona.model is not None:
+                await persona.model.close()
+
+
+def load_project(spec: RunSpec) -> tuple[Project, list[LoadedGolden]]:
+    """Find the project above the spec's files or the current folder, and load the goldens that the spec selects."""
+    goldens = load_goldens(list(map(Path, spec.paths))) if spec.paths else []
+    persona_files = [path for path in map(Path, spec.personas) if path.is_file()]
+    project = Project.find([*(loaded.document.path for loaded in goldens), *persona_files], spec.agents)
+    if spec.personas and not (spec.paths or spec.grep or spec.tags):
+        return project, []
+    goldens = goldens or load_goldens([project.folder / "goldens"])
+    return project, select_goldens(goldens, spec.grep, spec.tags, spec.max_cases)
+
+
+def anchored_project(files: Iterable[Path] = (), agents: Sequence[str] = ()) -> Project:
+    """Find the project as `Project.find` does, for a program that may change its directory afterwards."""
+    project = Project.find(files, agents)
+    return replace(project, folder=project.folder.resolve())
+
+
+def plan_run(spec: RunSpec, project: Project, goldens: Sequence[LoadedGolden] = ()) -> RunPlan:
+    """Resolve the spec. `goldens` are the ones that it selects."""
+    spec = spec.changed(agents=list(dict.fromkeys(spec.agents)))
+    spec.check_voice()
+    parse_faults(spec.faults)
+    project.secrets.register_from([spec.agents, spec.agent_log, spec.llm, spec.cluster])
+    project, notes = with_settings(project, spec.settings), list[str]()
+    personas = [load_persona(project, name, spec) for name in dict.fromkeys(spec.personas)]
+    if spec.voice:
+        project = _with_persona_voice(project, spec, personas, notes, alone=not goldens)
+    if spec.mode == "simulate":
+        (persona,) = personas
+        lines = simulation_lines(project, persona, spec.lines, spec.line, notes) if spec.voice else [Line()]
+        notes.append(f"{persona.describe()}. Its goal: {persona.persona.goal}")
+    else:
+        lines = resolve_lines(project, spec.lines, spec.line)
+        notes += [persona.describe() for persona in personas]
+    plan = RunPlan(project, spec, goldens, personas, lines, [Notice("Note", note) for note in notes])
+    check_recordings(goldens)
+    if spec.faults and not any(is_demo(project, name) for name in plan.agent_names):
+        raise LinesimError("--fault makes the demo agent misbehave. Use it with --agent demo.")
+    if spec.voice and spec.prompt is not None:
+        raise LinesimError("--prompt is for a text agent that is a model. Leave --voice out.")
+    if spec.voice:
+        check_agents(project, plan.agent_names, spec.agent_log)
+    return plan
+
+
+def check_recordings(goldens: Sequence[LoadedGolden]) -> None:
+    """Refuse a golden whose audio file is missing, before any model is fetched."""
+    for loaded in goldens:
+        steps = [(("input", index, "play"), step.play) for index, step in enumerate(loaded.golden.input)]
+        for place, written in [(("audio",), loaded.golden.audio), *steps]:
+            if written is not None and not (path := loaded.path_of(written)).is_file():
+                cause = f"there is no audio file at {path}. Paths are relative to the golden's own file."
+                raise loaded.error(place, cause)
+
+
+def _with_persona_voice(
+    project: Project, spec: RunSpec, personas: Sequence[PersonaConfig], notes: list[str], *, alone: bool
+) -> Project:
+    """Use the personas' own voice, under the spec's settings, if it can be the voice of every call of the run."""
+    voices = {(each.persona.tts, each.persona.voice) for each in personas}
+    if voices <= {(None, None)}:
+        return project
+    if len(voices) > 1 or not alone:
+        notes.append("a soak has one caller's voice, so the personas' own are not used")
+        return project
+    ((tts, voice),) = voices
+    if tts is not None and spec.settings.get("tts", tts) != tts:
+        return project
+    own = {name: value for name, value in (("tts", tts), ("caller_voice", voice)) if value}
+    return with_settings(project, own | spec.settings)
