@@ -1,30 +1,38 @@
-"""What happens in a call or a run, told as it happens. docs/runs.md lists the types."""
+"""The events of a call or a run, and the facts that each type of event carries.
+
+`EVENT_TYPES` lists every type. The docstring of a type's class is its entry in the reference.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, TypedDict, TypeVar, cast
 
-from linesim.record.call import CallSummary
+from linesim.record.call import CallSummary, Party, Verdict
 
-_TURN_FACTS = {"speaker", "step", "kind", "start_ms", "end_ms", "text", "heard", "reference", "latency_ms"}
-_CHECK_FACTS = {"judge", "step", "verdict", "reason", "decides"}
-_LONGEST_REASON = 300
+Facts = TypeVar("Facts")
+_MAX_REASON_LENGTH = 300
 
 
 @dataclass(frozen=True)
 class Event:
+    """One thing that happened in a call or a run."""
+
     call_id: str
-    """Empty for an event of the run itself."""
+    """It is empty for an event of the run itself."""
     type: str
     at_ms: int | None
-    """On the recording's timeline; None outside the call."""
+    """The time on the recording's timeline, or None outside the call."""
     facts: dict[str, Any] = field(default_factory=dict)
+
+    def facts_as(self, model: Callable[..., Facts]) -> Facts:
+        """Return the facts, typed as the class that `EVENT_TYPES` gives for this type. Nothing is validated."""
+        return cast(Facts, self.facts)
 
     def as_json(self) -> dict[str, Any]:
         return {"type": self.type, "at_ms": self.at_ms} | self.facts
 
     def as_line(self) -> dict[str, Any]:
-        """For a stream that holds many calls."""
+        """Return the JSON with the call's id, for a stream that holds many calls."""
         return {"call": self.call_id or None} | self.as_json()
 
     @classmethod
@@ -36,14 +44,250 @@ class Event:
 OnEvent = Callable[[Event], None]
 
 
+class PlannedFacts(TypedDict):
+    """The call is about to start. This is its first event."""
+
+    name: str
+    agent: str
+    line: str
+    mode: Literal["spoken", "written"]
+    seed: int
+    iteration: int
+
+
+class ClaimedFacts(TypedDict):
+    """A worker of the cluster took the call."""
+
+    worker: str
+
+
+class ProgressFacts(TypedDict):
+    """The call reached the signalling or media state that the type names."""
+
+
+class RedirectedFacts(TypedDict):
+    """The SIP server redirected the call to another address."""
+
+    to: str
+
+
+class RequestDeclinedFacts(TypedDict):
+    """The agent sent a SIP request that linesim declined."""
+
+    method: str
+
+
+class AnsweredFacts(TypedDict):
+    """The agent answered."""
+
+    codec: str
+
+
+class CallerSpeaksFacts(TypedDict):
+    """The caller started a turn, which is due to end at `end_ms`."""
+
+    step: int
+    action: str
+    text: str | None
+    start_ms: int
+    end_ms: int
+
+
+class AgentSpokeFacts(TypedDict):
+    """The agent finished a stretch of speech. It is `abrupt` if it broke off at full volume."""
+
+    start_ms: int
+    end_ms: int
+    abrupt: bool
+
+
+class LevelsFacts(TypedDict):
+    """Each side's level in dBov for every `step_ms` from `start_ms`, sent every second or two.
+
+    `lost_ms` has the times of the packets lost since the last such event. The counts are for the call so far.
+    """
+
+    start_ms: int
+    step_ms: int
+    caller: list[int]
+    agent: list[int]
+    lost_ms: list[int]
+    packets: int
+    packets_lost: int
+
+
+class LineFacts(TypedDict):
+    """One line of a persona's conversation. `who` is `caller`, `agent` or `heard as`."""
+
+    who: str
+    text: str
+
+
+class DigitFacts(TypedDict):
+    """The agent pressed a key."""
+
+    digit: str
+
+
+class TraceFacts(TypedDict):
+    """A signalling message was sent or received. Only a run with `--trace` has these."""
+
+    direction: str
+    text: str
+
+
+class WarningFacts(TypedDict):
+    """Something went wrong that did not stop the call."""
+
+    text: str
+
+
+class OverloadedFacts(TypedDict):
+    """linesim's own media clock ran late."""
+
+    late_ms: int
+
+
+class EndedFacts(TypedDict):
+    """The call ended. `by` is null if it was never answered, or if the connection was lost."""
+
+    by: Party | None
+    reason: str | None
+
+
+class TurnFacts(TypedDict):
+    """One turn of a transcript, with the same keys as in call.json."""
+
+    speaker: Party
+    step: int
+    kind: str | None
+    start_ms: int
+    end_ms: int
+    text: str | None
+    heard: str | None
+    reference: str | None
+    latency_ms: int | None
+
+
+class TranscribedFacts(TypedDict):
+    """The call's transcript is ready."""
+
+    turns: list[TurnFacts]
+
+
+class CheckFacts(TypedDict):
+    """One check of a call, with the same keys as in call.json."""
+
+    judge: str
+    step: int | None
+    verdict: Verdict
+    reason: str
+    decides: bool
+
+
+class JudgedFacts(PlannedFacts):
+    """The call has its verdict. This is its last event. `latency_ms` is that of its slowest reply."""
+
+    verdict: Verdict
+    reason: str | None
+    latency_ms: int | None
+    packets: int | None
+    packets_lost: int | None
+    duration_ms: int | None
+    recording: str | None
+    checks: list[CheckFacts]
+
+
+class RunStartedFacts(TypedDict):
+    """The run started. `calls` is the number of planned calls, if that is known."""
+
+    id: str
+    label: str | None
+    kind: str
+    calls: int | None
+
+
+class SoakFacts(TypedDict):
+    """A soak's totals so far. `low` and `high` are the 95% interval of its failure `rate`."""
+
+    held: int
+    broken: int
+    not_judged: int
+    unlistened: int
+    placed: int
+    live: int
+    cap: int
+    elapsed_s: float
+    duration_s: float | None
+    missed: int
+    waited_for_judging_s: float
+    rate: float | None
+    low: float | None
+    high: float | None
+
+
+class RunEndedFacts(TypedDict):
+    """The run ended."""
+
+    verdict: Verdict
+    interrupted: bool
+
+
+class QueuedFacts(TypedDict):
+    """The run is waiting behind `ahead` other runs, running or queued. Only the daemon sends this."""
+
+    ahead: int
+
+
+class NoticeFacts(TypedDict):
+    """A line that the command would print before the first call. Only the daemon sends this."""
+
+    label: str
+    text: str
+
+
+class CellsFacts(TypedDict):
+    """The run's folder, and its plan as `[name, agent, line, calls]` rows. Only the daemon sends this."""
+
+    cells: list[list[str | int]]
+    folder: str
+
+
+EVENT_TYPES: dict[str, type] = {
+    "planned": PlannedFacts,
+    "claimed": ClaimedFacts,
+    **dict.fromkeys(("dialling", "ringing", "early_media", "first_media", "held", "resumed"), ProgressFacts),
+    "redirected": RedirectedFacts,
+    "request_declined": RequestDeclinedFacts,
+    "answered": AnsweredFacts,
+    "caller_speaks": CallerSpeaksFacts,
+    "agent_spoke": AgentSpokeFacts,
+    "levels": LevelsFacts,
+    "line": LineFacts,
+    "digit": DigitFacts,
+    "trace": TraceFacts,
+    "warning": WarningFacts,
+    "overloaded": OverloadedFacts,
+    "ended": EndedFacts,
+    "transcribed": TranscribedFacts,
+    "judged": JudgedFacts,
+    "run_started": RunStartedFacts,
+    "soak": SoakFacts,
+    "run_ended": RunEndedFacts,
+    "queued": QueuedFacts,
+    "notice": NoticeFacts,
+    "cells": CellsFacts,
+}
+
+
 def planned(call: CallSummary) -> Event:
-    return Event(call.id, "planned", None, _identity(call))
+    facts = call.model_dump(include={"name", "agent", "mode", "seed", "iteration"})
+    return Event(call.id, "planned", None, {"line": call.line.label} | facts)
 
 
 def transcribed(call: CallSummary) -> Event:
-    return Event(
-        call.id, "transcribed", None, {"turns": [turn.model_dump(include=_TURN_FACTS) for turn in call.turns]}
-    )
+    turns = [turn.model_dump(include=set(TurnFacts.__annotations__)) for turn in call.turns]
+    return Event(call.id, "transcribed", None, {"turns": turns})
 
 
 def judged(call: CallSummary) -> Event:
@@ -56,14 +300,10 @@ def judged(call: CallSummary) -> Event:
         "packets_lost": call.line.delivered.packets_lost,
         "duration_ms": call.duration_ms,
         "recording": call.recording,
-        "checks": [check.model_dump(include=_CHECK_FACTS) for check in call.checks],
+        "checks": [check.model_dump(include=set(CheckFacts.__annotations__)) for check in call.checks],
     }
-    return Event(call.id, "judged", None, _identity(call) | facts)
-
-
-def _identity(call: CallSummary) -> dict[str, Any]:
-    return {"line": call.line.label} | call.model_dump(include={"name", "agent", "mode", "seed", "iteration"})
+    return Event(call.id, "judged", None, planned(call).facts | facts)
 
 
 def _shortened(reason: str) -> str:
-    return reason if len(reason) <= _LONGEST_REASON else f"{reason[:_LONGEST_REASON]}..."
+    return reason if len(reason) <= _MAX_REASON_LENGTH else f"{reason[:_MAX_REASON_LENGTH]}..."
