@@ -7,9 +7,6 @@ from urllib.parse import unquote
 from linesim.judges.checks import Judgement, with_voice_advice
 from linesim.record.call import CallRecord, Check
 
-_OUR_OWN = re.compile(r"no fault of the agent's|^no UDP port could be opened|^ca_file ")
-"""The reasons of calls that failed on this machine, before the agent had any say."""
-
 
 def completed(record: CallRecord) -> Check:
     verdict, reason = _completed(record)
@@ -23,8 +20,7 @@ def completed(record: CallRecord) -> Check:
 
 def fail_refused_call(record: CallRecord) -> None:
     """For a judged call of a soak, where one that the agent refused or left unanswered is broken."""
-    stop = record.stopped
-    if stop is not None and stop.cause == "unreachable" and not _OUR_OWN.search(stop.reason):
+    if record.stopped is not None and record.stopped.is_refusal:
         for check in record.checks:
             if check.judge == "completed":
                 check.verdict = record.verdict = "broken"

@@ -1,22 +1,26 @@
-"""The call record. Times are milliseconds from the start of the recording; what was not measured is None."""
+"""The record of one call. Times are milliseconds from the start of the recording, and None means not measured."""
 
 import math
 from collections.abc import Sequence
 from datetime import datetime
 from statistics import fmean, median
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
-from pydantic import BaseModel, ConfigDict, field_serializer
+from pydantic import BaseModel, BeforeValidator, ConfigDict, field_serializer
 
 from linesim.audio.detector import Span
 from linesim.line.measurement import LineRecord
 from linesim.record.log import AgentLog
+from linesim.record.migration import migrate_check, migrate_stop
 from linesim.scenarios.golden import Golden
 
 FORMAT = 1
 
 Verdict = Literal["held", "broken", "not_judged", "skipped"]
 Party = Literal["agent", "caller"]
+CheckCause = Literal["clock", "recogniser", "redacted", "nothing_to_measure"]
+"""A check is not judged because linesim's own clock was late, its own recogniser may have erred, or a secret is
+redacted from the stored call. It is skipped because the call has nothing for its budget to measure."""
 
 
 class CaseKey(NamedTuple):
@@ -29,25 +33,33 @@ class CaseKey(NamedTuple):
 
 
 class StoredModel(BaseModel):
+    """The base of every model that is stored as JSON."""
+
     model_config = ConfigDict(serialize_by_alias=True)
 
 
 class TokenUsage(StoredModel):
-    """Both are 0 for a verdict that came from the cache."""
+    """The tokens that a language model used. Both counts are 0 for a verdict that came from the cache."""
 
     input: int | None = None
     output: int | None = None
 
 
 class Check(StoredModel):
+    """One judge's verdict on one expectation, for a step or for the whole call."""
+
     judge: str
     verdict: Verdict
     reason: str
     step: int | None = None
+    cause: CheckCause | None = None
     decides: bool = True
-    """False for a check that only explains, and never changes the call's verdict."""
+    """It is False for a check that only explains, and never changes the call's verdict."""
     model: str | None = None
     tokens: TokenUsage | None = None
+
+
+_Checks = list[Annotated[Check, BeforeValidator(migrate_check)]]
 
 
 class EarlierVerdict(StoredModel):
@@ -55,7 +67,7 @@ class EarlierVerdict(StoredModel):
 
     until: datetime
     verdict: Verdict
-    checks: list[Check] = []
+    checks: _Checks = []
 
 
 class Phrase(StoredModel):
@@ -67,13 +79,15 @@ class Phrase(StoredModel):
 
 
 class Turn(StoredModel):
+    """What one party said or did before the other took over."""
+
     speaker: Party
     step: int
-    """The step said or replied to, from 1. The greeting is 0, as is what the caller says on picking up."""
+    """Steps count from 1. The greeting is step 0, and so is what the caller says on picking up."""
     attempt: int = 0
-    """Counts on within a step when the caller repeats it, or answers a question that is off the script."""
+    """It increases within a step when the caller repeats it, or answers a question that is off the script."""
     kind: str | None = None
-    """Of the caller's turn: its step's action, or `repeat`, `answer` or `pickup`."""
+    """For the caller's turn, this is its step's action, or `repeat`, `answer` or `pickup`."""
     start_ms: int
     end_ms: int
     text: str | None = None
@@ -81,26 +95,26 @@ class Turn(StoredModel):
     over_agent: bool = False
     """Whether the caller meant not to wait for its turn."""
     yield_ms: int | None = None
-    """From an interruption's first sample to the agent's last. None if the agent was silent already."""
+    """The time from an interruption's first sample to the agent's last. It is None if the agent was silent."""
     after_yield_ms: int | None = None
     """How much the agent said over the rest of the interruption, after it had stopped."""
     heard: str | None = None
     """The caller's turn as the agent's log has it."""
     log_index: int | None = None
-    """The first event in the agent's log that belongs to the caller's turn."""
+    """The index of the first event in the agent's log that belongs to the caller's turn."""
     reference: str | None = None
     """The caller's turn as our own recogniser heard it, after the line."""
     cut_short: bool = False
     snr_db: float | None = None
     lost_ms: list[int] | None = None
-    """When each packet that the caller's turn lost would have left."""
+    """The times at which the lost packets of the caller's turn would have been sent."""
 
     latency_ms: int | None = None
     answer_ms: int | None = None
     """The latency past a filler such as "One moment"."""
     phrases: list[Phrase] | None = None
     second_text: str | None = None
-    """The agent's turn transcribed again with more care, where a check hung on it."""
+    """A second, more careful transcript of the agent's turn, which is made when a check depends on it."""
 
     @property
     def takes_floor(self) -> bool:
@@ -129,7 +143,7 @@ class Stall(StoredModel):
 
 
 class ReceivedMedia(StoredModel):
-    """What came from the agent, which our line never touches."""
+    """The media that came from the agent, which the simulated line never degrades."""
 
     packets: int
     packets_lost: int
@@ -141,8 +155,10 @@ class ReceivedMedia(StoredModel):
 
 
 class Timing(StoredModel):
+    """How long the caller waited for the greeting and for replies."""
+
     greeting_ms: int | None = None
-    """From the answer, or from our hello, to the agent's first sound."""
+    """The time from the answer, or from our hello, to the agent's first sound."""
     latency_p50_ms: int | None = None
     latency_p95_ms: int | None = None
     latency_mean_ms: int | None = None
@@ -175,14 +191,40 @@ StopCause = Literal[
 ]
 
 
+class FailedDial(Protocol):
+    """The part of a transport's `CallFailed` that a record keeps."""
+
+    @property
+    def reason(self) -> str: ...
+    @property
+    def stage(self) -> str: ...
+    @property
+    def cause(self) -> str: ...
+
+
 class Stop(StoredModel):
-    """Why a script did not run to its end. A `fault` is linesim's own."""
+    """Why a script did not run to its end. The cause `fault` means an error of linesim's own."""
 
     cause: StopCause
     reason: str
     step: int | None = None
     stage: str | None = None
-    """How far the call got: the first stage that did not succeed."""
+    """The first stage of the call that did not succeed."""
+    dial_cause: str | None = None
+    """For the cause `unreachable`, this is "local" if the dial failed on linesim's own machine."""
+
+    @classmethod
+    def from_failed_dial(cls, failure: FailedDial, step: int | None = None) -> "Stop":
+        """`step` is given in a text run, where the agent is reached anew for each step and there are no stages."""
+        stage = failure.stage if step is None else None
+        return cls(
+            cause="unreachable", reason=failure.reason, step=step, stage=stage, dial_cause=failure.cause
+        )
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the agent's side refused the call or left it unanswered."""
+        return self.cause == "unreachable" and self.dial_cause != "local"
 
     @property
     def blames_agent(self) -> bool:
@@ -190,7 +232,7 @@ class Stop(StoredModel):
 
 
 class CallSummary(StoredModel):
-    """What run.json says of a call."""
+    """The part of a call's record that run.json repeats."""
 
     id: str
     name: str
@@ -198,7 +240,7 @@ class CallSummary(StoredModel):
     agent: str
     mode: Literal["spoken", "written"] = "spoken"
     variant: str | None = None
-    """The line that stood in for a step's own."""
+    """The variant that the caller said in place of a step's own words."""
     transport: str | None = None
     seed: int
     iteration: int
@@ -209,18 +251,18 @@ class CallSummary(StoredModel):
     duration_ms: int | None = None
     ended_by: Party | None = None
     transferred_to: str | None = None
-    stopped: Stop | None = None
+    stopped: Annotated[Stop, BeforeValidator(migrate_stop)] | None = None
     listened: bool = True
-    """False where recognition was sampled and this call was passed over. It can break, but never hold."""
+    """It is False if sampling left this call untranscribed. Such a call can break, but never hold."""
     warnings: list[str] = []
     recording: str | None = None
-    """Relative to the run's folder."""
+    """The path is relative to the run's folder."""
     line: LineRecord = LineRecord()
     received: ReceivedMedia | None = None
     persona_tokens: TokenUsage | None = None
     timing: Timing = Timing()
     turns: list[Turn] = []
-    checks: list[Check] = []
+    checks: _Checks = []
 
     @property
     def cell(self) -> CaseKey:
@@ -228,7 +270,7 @@ class CallSummary(StoredModel):
 
     @property
     def was_placed(self) -> bool:
-        """False for a golden that was left out, or that this kind of run cannot place."""
+        """It is False for a golden that was left out, or that this kind of run cannot place."""
         if self.stopped is not None:
             return self.stopped.cause != "not_placed"
         return bool(self.turns) or self.verdict != "skipped"
@@ -243,7 +285,7 @@ class CallSummary(StoredModel):
         return self._partner("agent", said) if said.takes_floor else None
 
     def prompt_of(self, reply: Turn) -> Turn | None:
-        """None for the greeting."""
+        """Return the caller's turn that the agent replied to, or None for the greeting."""
         said = self._partner("caller", reply)
         return said if said is not None and said.takes_floor else None
 
@@ -264,11 +306,13 @@ class CallSummary(StoredModel):
 
 
 class CallRecord(CallSummary):
+    """All that is known of a call, as call.json stores it."""
+
     format: int = FORMAT
     golden: Golden
-    """With the project's budgets and language filled in, so that the record can be judged by itself."""
+    """The project's budgets and language are filled in, so that the record can be judged by itself."""
     persona: dict[str, Any] | None = None
-    """For an improvised call, whose golden is what the persona turned out to say."""
+    """It is set for an improvised call, whose golden is what the persona said."""
     source: str | None = None
     """The golden's file."""
     voice: str | None = None
@@ -277,10 +321,10 @@ class CallRecord(CallSummary):
     recogniser_revision: str | None = None
     """Each is REPOSITORY@COMMIT, for a model from the hub."""
     speech: list[Span] = []
-    """The agent's, as it was found, before it was made into turns."""
+    """The agent's speech as it was detected, before it was grouped into turns."""
     stalls: list[Stall] = []
     longest_pause_ms: int | None = None
-    """That the caller took over its next action, beyond the waits that were meant."""
+    """The longest that the caller took to choose its next action, beyond the intended waits."""
     log: AgentLog | None = None
     black_box: bool = False
     """Whether the user asked to skip the checks that no log of the agent's can settle."""
@@ -291,7 +335,7 @@ class CallRecord(CallSummary):
         return golden.model_dump(mode="json", by_alias=True, exclude_defaults=True)
 
     def copy_with_turns(self) -> "CallRecord":
-        """Returns a shallow copy whose turns can be changed without changing this record's."""
+        """Return a shallow copy whose turns can be changed without changing this record's."""
         return self.model_copy(update={"turns": [turn.model_copy() for turn in self.turns]})
 
     def summary(self) -> CallSummary:

@@ -1,18 +1,18 @@
-"""The agent's own log: evidence of what it heard and did, never proof that the caller heard anything."""
+"""The agent's own log. It is evidence of what the agent heard and did, never that the caller heard anything."""
 
 from collections.abc import Iterator
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, JsonValue, model_serializer, model_validator
 
-_NEEDS = {"heard": "text", "said": "text", "tool": "name", "outcome": "data"}
-_TYPES = (*_NEEDS, "retrieved", "timing", "error", "end")
-_OWN_PREFIX = "x-"
+_REQUIRED_FIELDS = {"heard": "text", "said": "text", "tool": "name", "outcome": "data"}
+_TYPES = (*_REQUIRED_FIELDS, "retrieved", "timing", "error", "end")
+_CUSTOM_PREFIX = "x-"
 _TOOL_KEYS = {"tools", "tool_call", "tool_calls", "toolCalls", "function_call"}
 
 
 class LogEvent(BaseModel):
-    """Other types and keys are kept as they came."""
+    """One event of the agent's log. Unknown types and keys are kept as they came."""
 
     model_config = ConfigDict(extra="allow", allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -24,9 +24,9 @@ class LogEvent(BaseModel):
     data: JsonValue = None
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
-        if self.type in _NEEDS and getattr(self, _NEEDS[self.type]) is None:
-            raise ValueError(f'a "{self.type}" event needs "{_NEEDS[self.type]}"')
+    def _has_required_field(self) -> Self:
+        if (field := _REQUIRED_FIELDS.get(self.type)) and getattr(self, field) is None:
+            raise ValueError(f'a "{self.type}" event needs "{field}"')
         return self
 
     @model_serializer(mode="wrap")
@@ -34,29 +34,27 @@ class LogEvent(BaseModel):
         return {key: value for key, value in dump(self).items() if value is not None}
 
     def stages_ms(self) -> Iterator[tuple[str, float]]:
-        """What a `timing` event measured: one stage, or Pipecat's metrics, which are in seconds."""
+        """Yield what a `timing` event measured: one stage, or Pipecat's metrics, which are in seconds."""
         own = self.model_extra or {}
         if isinstance(own.get("stage"), str) and isinstance(own.get("ms"), int | float):
             yield own["stage"], own["ms"]
         for kind in ("ttfb", "processing"):
             metrics = self.data.get(kind) if isinstance(self.data, dict) else None
             for each in metrics if isinstance(metrics, list) else ():
-                if (
-                    isinstance(each, dict)
-                    and isinstance(seconds := each.get("value"), int | float)
-                    and seconds
-                ):
-                    yield f"{str(each.get('processor')).partition('#')[0]} {kind}", 1000 * seconds
+                if isinstance(each, dict) and isinstance(value := each.get("value"), int | float) and value:
+                    yield f"{str(each.get('processor')).partition('#')[0]} {kind}", 1000 * value
 
 
 class AgentLog(BaseModel):
+    """The events that the agent logged for one call, and what may be missing from them."""
+
     events: list[LogEvent] = []
     problem: str | None = None
-    """Why it may be incomplete."""
+    """Why the log may be incomplete."""
     words_only: bool = False
-    """From a written agent that shows nothing of what it does, so that no absence means anything."""
+    """Whether it is from a text agent that reports none of its actions, so that an absence proves nothing."""
     hides_tools: bool = False
-    """From a written agent that shows some of what it does, but not its tool calls."""
+    """Whether it is from a text agent that reports some of its actions, but not its tool calls."""
     order_doubt: str | None = None
     """Why the tool calls may not stand in the order in which they were made."""
     other_outcome: JsonValue = None
@@ -64,7 +62,7 @@ class AgentLog(BaseModel):
 
     @property
     def ended(self) -> bool:
-        """Whether all of it was read."""
+        """Whether the whole log was read."""
         return self.problem is None and bool(self.of("end"))
 
     @property
@@ -73,12 +71,12 @@ class AgentLog(BaseModel):
 
     @property
     def unknown_event(self) -> str | None:
-        """Describes the first event that may record an action in a form that linesim does not read."""
+        """Describe the first event that may record an action in a form that linesim does not read."""
         for event in self.events:
-            if event.type not in _TYPES and not event.type.startswith(_OWN_PREFIX):
+            if event.type not in _TYPES and not event.type.startswith(_CUSTOM_PREFIX):
                 return (
                     f'the agent\'s log has an event of the unknown type "{event.type[:60]}". Log an action as '
-                    f'"tool", "outcome" or "retrieved", and begin the name of any other type with "{_OWN_PREFIX}"'
+                    f'"tool", "outcome" or "retrieved", and begin the name of any other type with "{_CUSTOM_PREFIX}"'
                 )
             if event.type == "said" and any(map((event.model_extra or {}).get, _TOOL_KEYS)):
                 return 'the agent\'s log has tool calls inside a "said" event. Log each as a "tool" event'
@@ -86,7 +84,7 @@ class AgentLog(BaseModel):
 
     @property
     def omission_reason(self) -> str | None:
-        """Says why an action may have happened although no event shows it, or is None if none can have."""
+        """Return why an action may have happened although no event shows it, or None if none can have."""
         return self.unknown_event if self.ended else self.incomplete_reason
 
     @property
