@@ -1,31 +1,12 @@
-"""The settings of an agent that is reached over WebRTC.
-
-The settings of an agent that is reached over a WebSocket.
-
-The settings of an agent that is written to.
-"""
+"""The settings of one agent, as `[agents.NAME]` in linesim.toml gives them."""
 
 import json
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, JsonValue, field_validator
 
+from linesim.config.sip import MediaSettings, SipSettings
 from linesim.userfiles.validation import FileModel, Lowercase, OneOrMany, Text
-
-
-class WebRtcSettings(FileModel):
-    webrtc_signalling: Annotated[Literal["pipecat", "sdp"] | None, Lowercase] = None
-    """By default the address's path decides."""
-    request_data: dict[str, JsonValue] = Field(default={})
-    """What a Pipecat bot finds in its runner's `body`, beside the call's id."""
-    rtvi_reports_all_tools: bool = False
-    """The user vouches that no tool of the bot has the report level `disabled`, so that `not_tools` can hold."""
-    stun: Text | None = None
-    turn: Text | None = None
-    turn_username: Text | None = None
-    turn_password: Text | None = None
-    ice_addresses: Annotated[list[Text], OneOrMany] = Field(default=[], max_length=16)
-    """This machine's addresses to offer, in place of all of them (or of loopback, for a loopback agent)."""
 
 
 def parse_pcm_rate(value: Any) -> int:
@@ -35,8 +16,8 @@ def parse_pcm_rate(value: Any) -> int:
     return int(text)
 
 
-def _json_object(value: Any) -> Any:
-    """A table, or JSON in a string, since TOML has no null."""
+def _parse_json_object(value: Any) -> Any:
+    """Accept a table or, because TOML has no null, JSON in a string."""
     try:
         value = json.loads(value) if isinstance(value, str) else value
         if isinstance(value, dict) and value and json.dumps(value, allow_nan=False):
@@ -46,31 +27,33 @@ def _json_object(value: Any) -> Any:
     raise ValueError('this should be a JSON object that is not empty, such as { type = "start" }.')
 
 
-ControlMessage = Annotated[dict[str, Any], BeforeValidator(_json_object)]
+_ControlMessage = Annotated[dict[str, Any], BeforeValidator(_parse_json_object)]
 
 
 class PcmSettings(FileModel):
-    """The JSON messages around raw audio."""
+    """The JSON messages that are sent around raw audio."""
 
-    start: Annotated[list[ControlMessage], OneOrMany] = Field(default=[])
-    stop: Annotated[list[ControlMessage], OneOrMany] = Field(default=[])
-    clear: ControlMessage = Field(default={"type": "clear"})
-    hang_up: ControlMessage | None = None
-    digit: ControlMessage | None = None
+    start: Annotated[list[_ControlMessage], OneOrMany] = Field(default=[])
+    stop: Annotated[list[_ControlMessage], OneOrMany] = Field(default=[])
+    clear: _ControlMessage = Field(default={"type": "clear"})
+    hang_up: _ControlMessage | None = None
+    digit: _ControlMessage | None = None
     reply_rate: Annotated[int, BeforeValidator(parse_pcm_rate)] | None = None
-    """The rate of the agent's audio, where it is not that of ours."""
+    """The sample rate of the agent's audio, if it differs from the caller's."""
 
     @field_validator("digit")
     @classmethod
-    def _holds_the_digit(cls, message: dict[str, Any] | None) -> dict[str, Any] | None:
+    def _require_placeholder(cls, message: dict[str, Any] | None) -> dict[str, Any] | None:
         if message is not None and "{digit}" not in json.dumps(message):
             raise ValueError('this needs "{digit}" in it, as in { type = "dtmf", digit = "{digit}" }.')
         return message
 
 
 class WebSocketSettings(FileModel):
+    """The settings of an agent that is called over a WebSocket."""
+
     auth_token: Text | None = None
-    """Twilio's or Plivo's, which signs each request."""
+    """The Twilio or Plivo token that signs each request."""
     stream_origin: Text | None = None
     """The scheme, host and port to use in place of those in the TwiML's <Stream>."""
     account_sid: Text | None = None
@@ -80,16 +63,55 @@ class WebSocketSettings(FileModel):
     pcm: PcmSettings = PcmSettings()
 
 
+class WebRtcSettings(FileModel):
+    """The settings of an agent that is called over WebRTC."""
+
+    webrtc_signalling: Annotated[Literal["pipecat", "sdp"] | None, Lowercase] = None
+    """By default, the path of the address decides."""
+    request_data: dict[str, JsonValue] = Field(default={})
+    """A Pipecat bot finds this in its runner's `body`, beside the call's id."""
+    rtvi_reports_all_tools: bool = False
+    """The user confirms that no tool of the bot has the report level `disabled`, so that `not_tools` can hold."""
+    stun: Text | None = None
+    turn: Text | None = None
+    turn_username: Text | None = None
+    turn_password: Text | None = None
+    ice_addresses: Annotated[list[Text], OneOrMany] = Field(default=[], max_length=16)
+    """The local addresses to offer. The default is all of them, or only loopback for an agent on loopback."""
+
+
 class TextSettings(FileModel):
+    """The settings of an agent in a text run."""
+
     written: Text | None = None
     model: Text | None = None
     api_key: Text | None = None
     prompt: Text | None = None
     """A system prompt, or file://PATH."""
     tools: list[dict[str, Any]] | Text | None = None
-    """What the model may call, or file://PATH."""
+    """The tools that the model may call, or file://PATH."""
     tool_results: dict[str, Any] = Field(default={})
     extra_body: dict[str, Any] = Field(default={})
     """These fields are added to each request to a chat endpoint or a model."""
     options: dict[str, Any] = Field(default={})
-    """For a Python function that asks for them."""
+    """These are passed to a Python function that has an `options` parameter."""
+
+
+class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings, TextSettings):
+    """The addresses and settings of one agent."""
+
+    spoken: Text | None = None
+    username: Text | None = None
+    password: Text | None = None
+    caller_id: Text | None = None
+    headers: dict[str, Text] = Field(default={})
+    ca_file: Text | None = None
+    """The certificates to trust for TLS, in place of the system's."""
+    log: Text | None = None
+    language: Text | None = None
+    voice: Text | None = None
+    """The agent's own voice, so that the caller takes another."""
+    transport_settings: dict[str, Any] = Field(default={})
+    """The settings of a transport that a plugin adds. The plugin's own model validates them before a call."""
+    log_settings: dict[str, Any] = Field(default={})
+    """The settings of a log source that a plugin adds, which are validated in the same way."""

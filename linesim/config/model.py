@@ -5,26 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, create_model
 
-from linesim.config.agent import TextSettings, WebRtcSettings, WebSocketSettings
+from linesim.config.agent import AgentConfig
 from linesim.config.options import SETTINGS, RunOptions
 from linesim.config.schedule import Schedule
-from linesim.config.sip import MediaSettings, SipSettings, TrunkConfig
+from linesim.config.sip import TrunkConfig
 from linesim.scenarios.expect import Budgets
 from linesim.userfiles.validation import FileModel, Lowercase, Milliseconds, Share, Text
-
-
-class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings, TextSettings):
-    spoken: Text | None = None
-    username: Text | None = None
-    password: Text | None = None
-    caller_id: Text | None = None
-    headers: dict[str, Text] = Field(default={})
-    ca_file: Text | None = None
-    """Certificates to trust for TLS, in place of the system's."""
-    log: Text | None = None
-    language: Text | None = None
-    voice: Text | None = None
-    """The agent's own voice, so that the caller takes another."""
 
 
 def _validated_field(name: str, default: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 
 from linesim.audio.track import Track
 from linesim.clock import now
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
 from linesim.line.network import Packet, WireFormat
@@ -19,17 +19,18 @@ DIGITS = "0123456789*#ABCD"
 _MAX_KEPT = 10_000  # of each kind of thing that a far end can send without end
 
 DialStage = Literal["resolve", "connect", "authenticate", "answer"]
+DialCause = Literal["local", "remote"]
+"""A "local" failure happened on this machine, before the agent had any say, and is never blamed on the agent."""
 Pickup = Literal["hello", "voicemail", "busy", "no-answer"]
 Fact = str | int | float | bool | None
 
 
 class CallFailed(LinesimError):
-    """The call was never answered. `stage` is the one that failed."""
+    """The call was never answered. `stage` is the stage that failed."""
 
-    def __init__(self, reason: str, stage: DialStage) -> None:
-        super().__init__(reason, stage)
-        self.reason = reason
-        self.stage = stage
+    def __init__(self, reason: str, stage: DialStage, cause: DialCause = "remote") -> None:
+        super().__init__(reason, stage, cause)
+        self.reason, self.stage, self.cause = reason, stage, cause
 
     def __str__(self) -> str:
         return self.reason

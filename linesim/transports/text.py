@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.llm.model import ChatMessage, LanguageModel, ModelError, ModelRequest, ModelResponse

@@ -33,7 +33,9 @@ async def ssl_context(target: Target) -> ssl.SSLContext:
     try:
         return await asyncio.get_running_loop().run_in_executor(None, _trusting, path)
     except OSError as error:
-        raise CallFailed(f"ca_file {path} cannot be read as PEM certificates ({error}).", "connect") from None
+        raise CallFailed(
+            f"ca_file {path} cannot be read as PEM certificates ({error}).", "connect", "local"
+        ) from None
 
 
 @lru_cache(maxsize=16)

@@ -46,7 +46,9 @@ class PeerConnection:
     def local(self, ssrc: int) -> sdp.LocalDescription:
         gatherer = self.ice.iceGatherer
         if not (candidates := gatherer.getLocalCandidates()):
-            raise CallFailed("no UDP port could be opened for audio. Check ice_addresses.", "connect")
+            raise CallFailed(
+                "no UDP port could be opened for audio. Check ice_addresses.", "connect", "local"
+            )
         fingerprint = self.dtls.getLocalParameters().fingerprints[0]
         return sdp.LocalDescription(gatherer.getLocalParameters(), candidates, fingerprint, ssrc)
 

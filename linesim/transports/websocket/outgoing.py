@@ -152,7 +152,7 @@ class WebSocketCall:
         try:
             socket = await open_socket(target, url, headers, deadline)
         except CallFailed as failure:
-            raise CallFailed(discretion.text(failure.reason), failure.stage) from None
+            raise CallFailed(discretion.text(failure.reason), failure.stage, failure.cause) from None
         self._stream = MediaStream(
             SocketLink(socket, _BACKLOG_BYTES, needs_close_frame=False),
             address.dialect.carrier(setup),

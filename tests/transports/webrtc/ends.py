@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from linesim.clock import TICK_S, now
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.line.network import Packet
 from linesim.transports.connection import CallFailed, Connection, Inbound, Target
 from linesim.transports.webrtc.outgoing import connect

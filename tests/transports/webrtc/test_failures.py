@@ -12,7 +12,7 @@ import pytest
 import trustme
 from aioice import mdns, stun
 
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.errors import LinesimError
 from linesim.transports.connection import Target
 from linesim.transports.webrtc import sdp

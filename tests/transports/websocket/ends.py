@@ -12,7 +12,7 @@ from websockets.asyncio.server import serve
 from websockets.exceptions import ConnectionClosed
 
 from linesim.clock import now
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.line.codecs import PCMU
 from linesim.line.network import Packet
 from linesim.transports.connection import Inbound, Target

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from linesim.clock import TICK_S
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.transports.websocket.address import DIALECTS
 from linesim.transports.websocket.signals import InvalidMessage, StreamSetup, parse_message
 from tests.support import virtual
