@@ -1,4 +1,4 @@
-"""Time. The running event loop is the only clock, so tests inject time by choosing the loop."""
+"""The clock and the 20 ms ticker. The running event loop is the only clock, so tests inject time through the loop."""
 
 import asyncio
 from collections.abc import Callable
@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 TICK_MS = 20
 TICK_S = TICK_MS / 1000
 
-_ON_A_BEAT = 32
-_OFFSETS = (0, 0.5, 0.25, 0.75)  # in ticks
+_GROUP_SIZE = 32
+_OFFSETS = (0, 0.5, 0.25, 0.75)  # Each group is offset by this fraction of a tick.
 
 
 def now() -> float:
@@ -18,18 +18,20 @@ def now() -> float:
 
 
 class Tickable(Protocol):
+    """A call that the ticker drives every 20 ms."""
+
     def tick(self, due: float) -> None:
-        """Sends what is ready for the moment `due`. Every other call waits on this: do nothing else."""
+        """Send what is ready for the time `due`, and do nothing else: every other call is waiting."""
 
     def prepare(self) -> None:
-        """Does slower work for later ticks, once every call has sent."""
+        """Do the slower work for later ticks. This runs after every call in the group has sent."""
 
     def failed(self, error: Exception) -> None:
-        """Learns that it raised, and that the ticker has let it go."""
+        """Handle an error that `tick` or `prepare` raised. The ticker has already removed this call."""
 
 
 class _TickGroup:
-    """The calls that send at one moment of each 20 ms. Ticks are counted, not slept, so they never drift."""
+    """The calls that send at the same moment of each 20 ms. Ticks are counted, so they never drift."""
 
     def __init__(self) -> None:
         self.members: dict[Tickable, None] = {}
@@ -49,14 +51,14 @@ class _TickGroup:
     def _tick(self) -> None:
         due = self.due
         self.schedule(due + TICK_S)
-        self._each(methodcaller("tick", due))
-        self._each(methodcaller("prepare"))
+        self._call_members(methodcaller("tick", due))
+        self._call_members(methodcaller("prepare"))
 
-    def _each(self, action: Callable[[Tickable], None]) -> None:
+    def _call_members(self, action: Callable[[Tickable], None]) -> None:
         for member in tuple(self.members):
             try:
                 action(member)
-            except Exception as error:  # one call's fault must not stop the others' audio
+            except Exception as error:  # An error in one call must not stop the others' audio.
                 self.remove(member)
                 member.failed(error)
 
@@ -64,31 +66,33 @@ class _TickGroup:
 class Ticker:
     """One 20 ms clock for all the calls of a process.
 
-    Sending for 200 calls takes 5 ms, by which the last would be late. So a crowd is spread over several beats.
+    Sending for 200 calls takes 5 ms, by which the last would be late. So calls are spread over several groups.
     """
 
     def __init__(self) -> None:
-        self._beats = [_TickGroup() for _ in _OFFSETS]
+        self._groups = [_TickGroup() for _ in _OFFSETS]
 
     def add(self, member: Tickable) -> float:
-        """Returns the moment of the member's next tick."""
-        roomy = (beat for beat in self._beats if len(beat.members) < _ON_A_BEAT)
-        beat = next((beat for beat in self._beats if member in beat.members), None) or next(roomy, None)
-        beat = beat or min(self._beats, key=lambda beat: len(beat.members))
-        if not beat.members:
-            beat.schedule(self._first_due(beat))
-        beat.members[member] = None
-        return beat.due
+        """Start ticking the member, and return the time of its next tick."""
+        with_room = (group for group in self._groups if len(group.members) < _GROUP_SIZE)
+        group = next((group for group in self._groups if member in group.members), None) or next(
+            with_room, None
+        )
+        group = group or min(self._groups, key=lambda group: len(group.members))
+        if not group.members:
+            group.schedule(self._first_due(group))
+        group.members[member] = None
+        return group.due
 
     def remove(self, member: Tickable) -> None:
-        for beat in self._beats:
-            beat.remove(member)
+        for group in self._groups:
+            group.remove(member)
 
     def _first_due(self, new: _TickGroup) -> float:
-        offsets = dict(zip(self._beats, _OFFSETS, strict=True))
-        for beat in self._beats:
-            if beat.members:
-                return beat.due + (offsets[new] - offsets[beat]) % 1 * TICK_S
+        offsets = dict(zip(self._groups, _OFFSETS, strict=True))
+        for group in self._groups:
+            if group.members:
+                return group.due + (offsets[new] - offsets[group]) % 1 * TICK_S
         return now() + TICK_S
 
 
@@ -96,6 +100,6 @@ _tickers: WeakKeyDictionary[asyncio.AbstractEventLoop, Ticker] = WeakKeyDictiona
 
 
 def ticker() -> Ticker:
-    """The running loop's ticker."""
+    """Return the ticker of the running loop."""
     loop = asyncio.get_running_loop()
     return _tickers.get(loop) or _tickers.setdefault(loop, Ticker())

@@ -1,1 +1,1 @@
-"""Samples, levels, resampling, files and speech edges."""
+"""This package holds audio samples, measures their levels, reads and writes files, and detects speech."""

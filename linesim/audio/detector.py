@@ -1,7 +1,4 @@
-"""Finds speech in a stream: the voice detector says whether, and the energy envelope says exactly when.
-
-Finds sound by its energy alone, for a hundredth of what `SpeechFinder` costs. It takes a tone for speech.
-"""
+"""Finds the spans of speech in a stream of audio."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -10,23 +7,12 @@ from typing import Protocol
 
 import numpy as np
 
-from linesim.audio.edges import (
-    AUDIBLE_DBOV,
-    FAINT_DBOV,
-    MAX_EXTENSION_POINTS,
-    MAX_GAP_POINTS,
-    POINT_MS,
-    envelope,
-    floor_dbov,
-    outer_edge,
-    ringing_points,
-    threshold_dbov,
-)
+from linesim.audio import edges
+from linesim.audio.edges import AUDIBLE_DBOV, FAINT_DBOV, MAX_EXTENSION_POINTS, MAX_GAP_POINTS, POINT_MS
 from linesim.audio.levels import SILENT_DBOV
-from linesim.audio.samples import Samples, silence
+from linesim.audio.samples import Flags, Samples, silence
 from linesim.audio.vad import (
     FRAME_MS,
-    Flags,
     FrameAnalyser,
     VadFrame,
     is_speech,
@@ -35,49 +21,53 @@ from linesim.audio.vad import (
     tonal_frames,
 )
 
-STOP_MS = 700
-"""A shorter silence may be a breath between sentences."""
+STOP_MS = 700  # A shorter silence may be only a breath between sentences.
 
 _POINTS = FRAME_MS // POINT_MS
 _EVIDENCE_FRAMES = 16
-_SCRAP_DB, _SCRAP_FRAMES, _SCRAP_QUIET_FRAMES = 10, 4, 3
-_VOICED_FRAMES, _UNVOICED_FRAMES = 32, 5  # how far back speech is traced once it is known, and across what
+_FRAGMENT_DB, _FRAGMENT_FRAMES, _QUIET_AFTER_FRAMES = 10, 4, 3
+_VOICED_FRAMES, _UNVOICED_FRAMES = 32, 5  # Speech is traced back this far, across gaps of this length.
 _FRAMES_TO_END = 10
-_INSIDE_FRAMES = 10  # how far an edge may lie inside what the detector took for speech
+_INSIDE_FRAMES = 10  # An edge may lie this far inside the frames that were taken for speech.
 _OUTSIDE_FRAMES = (MAX_EXTENSION_POINTS + MAX_GAP_POINTS) // _POINTS + 1
 _KEPT_FRAMES = _VOICED_FRAMES + _OUTSIDE_FRAMES
 _ENDING_POINTS = 22
 _ABRUPT_DBOV, _ABRUPT_DB, _ABRUPT_POINTS = -40, 5, 6
 
 _ENERGY_FRAME_MS = 10
-_HOLE_MS = 300
-_SHORTEST_FRAMES = 5  # fewer are a click
-_OVER_FLOOR = 10.0  # as a ratio of powers
-_FLOOR_MS = 5000  # speech has a gap in any stretch so long
+_ENERGY_GAP_MS = 300
+_MIN_LOUD_FRAMES = 5  # A sound with fewer loud frames is a click.
+_OVER_FLOOR = 10.0  # This is a ratio of powers.
+_FLOOR_MS = 5000  # Speech has a gap in any stretch of this length.
 
 
 @dataclass
 class Span:
+    """One stretch of speech, in milliseconds from the start of the stream."""
+
     start_ms: int
     end_ms: int
-    abrupt: bool = False
-    """Whether it broke off at full voice, rather than dying away as a finished word does."""
+    abrupt: bool = False  # It broke off at full volume, and did not fade as a finished word does.
 
 
 class SoundDetector(Protocol):
+    """Collects the spans of sound in a stream that is fed to it in blocks."""
+
     spans: list[Span]
-    speaking: bool
+    speaking: bool  # This is true while the last span may still grow.
 
     @property
-    def settled_ms(self) -> int: ...
+    def settled_ms(self) -> int:
+        """Return the time up to which it is known whether there is speech."""
 
     def feed(self, samples: Samples) -> None: ...
 
-    def finish(self) -> None: ...
+    def finish(self) -> None:
+        """End the stream, and close any span that is still open."""
 
 
 def last_span_before_stop(spans: Sequence[Span], at_ms: int) -> Span | None:
-    """Follows the speech that was going on at `at_ms` across its pauses. None if there was none."""
+    """Follow the speech that is going on at `at_ms` across its pauses, and return its last span, if any."""
     last = None
     for span in spans:
         if span.start_ms <= at_ms or (last is not None and span.start_ms - last.end_ms < STOP_MS):
@@ -86,127 +76,125 @@ def last_span_before_stop(spans: Sequence[Span], at_ms: int) -> Span | None:
 
 
 class SpeechDetector:
-    """Frames and points are counted from the start of the stream."""
+    """Detects speech. Voice activity detection decides whether there is any, and the energy envelope exactly when."""
 
     def __init__(self, rate: int) -> None:
         self.spans: list[Span] = []
         self.speaking = False
-        """Whether the last span may still grow."""
         self._rate = rate
-        self._voicing = FrameAnalyser(rate)
+        self._analyser = FrameAnalyser(rate)
         self._pending = silence(0)
         self._levels = np.full(_KEPT_FRAMES * _POINTS, SILENT_DBOV, np.float32)
         self._first_point = -len(self._levels)
         self._frames = deque([VadFrame()] * _KEPT_FRAMES, maxlen=_KEPT_FRAMES)
-        self._now = 0
+        self._now = 0  # Frames and points are counted from the start of the stream.
         self._voiced_until = -_KEPT_FRAMES
         self._floor_dbov = self._closed_dbov = SILENT_DBOV
 
     @property
     def settled_ms(self) -> int:
-        """Whether there is speech is known up to here."""
         return (self._now if self.speaking else self._voiced_from()) * FRAME_MS
 
     def feed(self, samples: Samples) -> None:
         pending = np.concatenate([self._pending, samples])
-        levels = envelope(pending, self._rate)
+        levels = edges.envelope(pending, self._rate)
         self._pending = pending[len(levels) * self._rate * POINT_MS // 1000 :]
         stale = (self._now - _KEPT_FRAMES) * _POINTS - self._first_point
         self._levels = np.concatenate([self._levels[stale:], levels])
         self._first_point += stale
-        for frame in self._voicing.feed(samples):
+        for frame in self._analyser.feed(samples):
             self._frames.append(frame)
             self._now += 1
             if self.speaking:
-                self._follow(frame)
-            elif frame.chance and is_speech(self._recent()):
-                self._open(self._voiced_from())
-            elif self._ends_scrap():
-                self._open(self._now - _SCRAP_QUIET_FRAMES - 1)
+                self._continue_span(frame)
+            elif frame.probability and is_speech(self._recent_frames()):
+                self._open_span(self._voiced_from())
+            elif self._ends_fragment():
+                self._open_span(self._now - _QUIET_AFTER_FRAMES - 1)
 
     def finish(self) -> None:
-        """The stream is over: settles what was still open."""
         self.feed(silence(self._rate))
 
     def _points(self, start: int, stop: int) -> Samples:
         return self._levels[start - self._first_point : stop - self._first_point]
 
-    def _since(self, first: int) -> list[VadFrame]:
+    def _frames_since(self, first: int) -> list[VadFrame]:
         return list(self._frames)[_KEPT_FRAMES - (self._now - first) :]
 
-    def _recent(self) -> list[VadFrame]:
-        """Since the last span, whose evidence is spent."""
-        return self._since(max(self._now - _EVIDENCE_FRAMES, self._voiced_until))
+    def _recent_frames(self) -> list[VadFrame]:
+        """Return the recent frames, without those that were already counted towards the last span."""
+        return self._frames_since(max(self._now - _EVIDENCE_FRAMES, self._voiced_until))
 
     def _voiced_from(self) -> int:
-        """The first frame of what may turn out to be speech."""
+        """Return the first frame of what may turn out to be speech."""
         first = self._now
-        for back, frame in enumerate(reversed(self._since(self._now - _VOICED_FRAMES)), 1):
-            if is_voiced(frame, going_on=False):
+        for back, frame in enumerate(reversed(self._frames_since(self._now - _VOICED_FRAMES)), 1):
+            if is_voiced(frame, continuing=False):
                 first = self._now - back
             elif first - (self._now - back) > _UNVOICED_FRAMES:
                 break
         return first
 
-    def _sounds(self, first: int) -> tuple[Samples, Flags]:
-        """The points from that frame on, and which of them hold a tone or music."""
-        foreign = tonal_frames(self._since(first), in_quiet=self._floor_dbov <= FAINT_DBOV)
-        return self._points(first * _POINTS, self._now * _POINTS), np.repeat(foreign, _POINTS)
+    def _levels_and_tones(self, first: int) -> tuple[Samples, Flags]:
+        """Return the levels from that frame on, and flags for the points of a tone or music."""
+        tonal = tonal_frames(self._frames_since(first), in_quiet=self._floor_dbov <= FAINT_DBOV)
+        return self._points(first * _POINTS, self._now * _POINTS), np.repeat(tonal, _POINTS)
 
-    def _ends_scrap(self) -> bool:
-        """Whether speech went on after a pause, and was cut off before there was enough of it to tell by."""
-        last = self._now - _SCRAP_QUIET_FRAMES - 1
+    def _ends_fragment(self) -> bool:
+        """Return whether speech resumed after a pause, and was cut off too soon to be detected."""
+        last = self._now - _QUIET_AFTER_FRAMES - 1
         if not self.spans or last * FRAME_MS - self.spans[-1].end_ms > STOP_MS:
             return False
         levels = np.median(self._points(last * _POINTS, self._now * _POINTS).reshape(-1, _POINTS), axis=1)
-        cut = levels[1:].max() < self._closed_dbov < levels[0] - _SCRAP_DB
-        return bool(cut) and may_be_speech(self._since(last - _SCRAP_FRAMES))
+        cut = levels[1:].max() < self._closed_dbov < levels[0] - _FRAGMENT_DB
+        return bool(cut) and may_be_speech(self._frames_since(last - _FRAGMENT_FRAMES))
 
-    def _open(self, voiced_from: int) -> None:
+    def _open_span(self, voiced_from: int) -> None:
         first, voiced = voiced_from - _OUTSIDE_FRAMES, (self._now - voiced_from) * _POINTS
-        self._floor_dbov = floor_dbov(self._points(first * _POINTS, voiced_from * _POINTS), _POINTS)
-        levels, foreign = self._sounds(first)
+        self._floor_dbov = edges.floor_dbov(self._points(first * _POINTS, voiced_from * _POINTS), _POINTS)
+        levels, tonal = self._levels_and_tones(first)
         free = self._now * _POINTS - (self.spans[-1].end_ms // POINT_MS if self.spans else 0)
-        edge = outer_edge(levels[::-1][:free], foreign[::-1][:free], min(voiced, free), self._floor_dbov)
+        edge = edges.outer_edge(levels[::-1][:free], tonal[::-1][:free], min(voiced, free), self._floor_dbov)
         if levels[len(levels) - voiced :].max(initial=SILENT_DBOV) > AUDIBLE_DBOV:
             start_ms = (self._now * _POINTS - (edge.point or min(voiced, free))) * POINT_MS
             self.spans.append(Span(start_ms, start_ms + POINT_MS))
             self.speaking = True
-            self._grow(voiced_from)
+            self._grow_span(voiced_from)
 
-    def _follow(self, frame: VadFrame) -> None:
-        if is_voiced(frame, going_on=True):
-            self._grow(self._now - 1)
+    def _continue_span(self, frame: VadFrame) -> None:
+        if is_voiced(frame, continuing=True):
+            self._grow_span(self._now - 1)
         elif self._now - self._voiced_until >= _FRAMES_TO_END:
-            self._close()
+            self._close_span()
 
-    def _grow(self, first: int) -> None:
-        """Only roughly, until the span is closed."""
+    def _grow_span(self, first: int) -> None:
+        """Move the end of the open span roughly. The exact end is found when the span closes."""
         self._voiced_until = self._now
-        loud = np.flatnonzero(
-            self._points(first * _POINTS, self._now * _POINTS) > threshold_dbov(self._floor_dbov)
-        )
+        levels = self._points(first * _POINTS, self._now * _POINTS)
+        loud = np.flatnonzero(levels > edges.threshold_dbov(self._floor_dbov))
         if len(loud):
             self.spans[-1].end_ms = (first * _POINTS + int(loud[-1]) + 1) * POINT_MS
 
-    def _close(self) -> None:
+    def _close_span(self) -> None:
         span, first = self.spans[-1], self._voiced_until - _INSIDE_FRAMES
-        levels, foreign = self._sounds(first)
+        levels, tonal = self._levels_and_tones(first)
         voiced = _INSIDE_FRAMES * _POINTS
         # What played before the speech may have stopped since.
-        floor = min(self._floor_dbov, floor_dbov(levels[voiced:], _POINTS))
-        edge = outer_edge(levels, foreign, voiced, floor)
+        floor = min(self._floor_dbov, edges.floor_dbov(levels[voiced:], _POINTS))
+        edge = edges.outer_edge(levels, tonal, voiced, floor)
         if len(levels) - edge.point <= MAX_GAP_POINTS and self._now - self._voiced_until < _OUTSIDE_FRAMES:
             return
         self.speaking, self._closed_dbov = False, edge.threshold_dbov
         if (end := first * _POINTS + edge.point) * POINT_MS > span.start_ms and edge.point:
-            end -= ringing_points(self._points(end - _ENDING_POINTS, end), edge.threshold_dbov)
+            end -= edges.ringing_points(self._points(end - _ENDING_POINTS, end), edge.threshold_dbov)
             span.end_ms = max(end * POINT_MS, span.start_ms + POINT_MS)
             ending_dbov = float(np.median(self._points(end - _ABRUPT_POINTS, end)))
             span.abrupt = ending_dbov > max(_ABRUPT_DBOV, edge.threshold_dbov + _ABRUPT_DB)
 
 
 class EnergyDetector:
+    """Detects sound by its energy alone, at a hundredth of `SpeechDetector`'s cost. It takes a tone for speech."""
+
     def __init__(self, rate: int) -> None:
         self.spans: list[Span] = []
         self.speaking = False
@@ -224,35 +212,33 @@ class EnergyDetector:
     def feed(self, samples: Samples) -> None:
         samples = np.concatenate([self._pending, samples])
         count = len(samples) // self._frame
-        frames, self._pending = (
-            samples[: count * self._frame].reshape(-1, self._frame),
-            samples[count * self._frame :],
-        )
+        frames = samples[: count * self._frame].reshape(-1, self._frame)
+        self._pending = samples[frames.size :]
         if count:
             energies = np.vecdot(frames, frames).tolist()
-            threshold = max(self._audible, self._floor(min(energies)) * _OVER_FLOOR)
+            threshold = max(self._audible, self._update_floor(min(energies)) * _OVER_FLOOR)
             for number in [number for number, energy in enumerate(energies) if energy > threshold]:
-                self._loud(self._now_ms + number * _ENERGY_FRAME_MS)
+                self._add_loud_frame(self._now_ms + number * _ENERGY_FRAME_MS)
             self._now_ms += count * _ENERGY_FRAME_MS
             self._end_before(self._now_ms)
 
     def finish(self) -> None:
         self.feed(silence(self._rate))
 
-    def _floor(self, least: float) -> float:
+    def _update_floor(self, least: float) -> float:
         self._floors.append((self._now_ms, least))
         while self._floors[0][0] < self._now_ms - _FLOOR_MS:
             self._floors.popleft()
         return min(energy for _, energy in self._floors)
 
-    def _loud(self, at_ms: int) -> None:
+    def _add_loud_frame(self, at_ms: int) -> None:
         self._end_before(at_ms)
         self._sound = self._sound or Span(at_ms, at_ms)
         self._sound.end_ms, self._loud_frames = at_ms + _ENERGY_FRAME_MS, self._loud_frames + 1
-        if self._loud_frames == _SHORTEST_FRAMES:
+        if self._loud_frames == _MIN_LOUD_FRAMES:
             self.spans.append(self._sound)
             self.speaking = True
 
     def _end_before(self, at_ms: int) -> None:
-        if self._sound is not None and at_ms - self._sound.end_ms >= _HOLE_MS:
+        if self._sound is not None and at_ms - self._sound.end_ms >= _ENERGY_GAP_MS:
             self._sound, self.speaking, self._loud_frames = None, False, 0

@@ -1,26 +1,28 @@
-"""Where sound starts and stops, from a 2 ms energy envelope. A voice detector would read 60-110 ms long."""
+"""Finds exactly where sound starts and stops, from an energy envelope with one point every 2 ms.
+
+A voice activity detector alone would make speech 60 to 110 ms too long.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from linesim.audio.levels import SILENT_DBOV, envelope_dbov, power_dbov
-from linesim.audio.samples import Audio, Samples
-from linesim.audio.vad import Flags
+from linesim.audio.levels import SILENT_DBOV, at_speech_level, envelope_dbov, power_dbov
+from linesim.audio.samples import Audio, Flags, Samples
 
 POINT_MS = 2
 AUDIBLE_DBOV = -50.0
 _OVER_FLOOR_DB = 10.0
 _UNDER_PEAK_DB = 20.0
-MAX_GAP_POINTS = 150  # the silence before a "p", or after a breath drawn to speak, is still inside the speech
-MAX_EXTENSION_POINTS = 450  # how far an edge may lie outside what the detector took for speech
+MAX_GAP_POINTS = 150  # The silence before a "p", or after a breath, still counts as part of the speech.
+MAX_EXTENSION_POINTS = 450  # An edge may lie this far outside the frames that were taken for speech.
 FAINT_DBOV = -56.0
 _MUSIC_PEAKS_DB = 6.0
 _GAP_DB, _GAP_POINTS = 15.0, 5
 _VOWEL_POINTS = 96
-_FULL_VOICE_DB, _CLIFF_DB, _RINGING_DB, _RINGING_POINTS = 18.0, 15.0, 18.0, 6
+_FULL_VOICE_DB, _CUT_OFF_DB, _RINGING_DB, _RINGING_POINTS = 18.0, 15.0, 18.0, 6
 _OVER_MUSIC_DB, _OVER_NOISE_DB = 3.0, 5.0
-_SHORT_HOLE_POINTS, _MUSIC_REACH_POINTS = 50, 100
+_SHORT_GAP_POINTS, _MUSIC_EXTENSION_POINTS = 50, 100
 _FLOOR_FRAME_MS = 32
 
 
@@ -33,78 +35,79 @@ def threshold_dbov(floor_dbov: float) -> float:
 
 
 def floor_dbov(levels: Samples, frame_points: int) -> float:
-    """The level of the quieter frames among these points."""
+    """Return the noise floor, which is the level of the quieter frames among these points."""
     powers = np.sort((10 ** (levels / 10)).reshape(-1, frame_points).mean(axis=1))
     return power_dbov(float(powers[len(powers) // 5]))
 
 
 class SpeechEdge(NamedTuple):
+    """The first point past the speech, and the threshold by which it was found."""
+
     point: int
-    """The first one past the speech."""
     threshold_dbov: float
 
 
-def outer_edge(levels: Samples, foreign: Flags, voiced: int, floor: float) -> SpeechEdge:
-    """Where speech stops, in points that run outwards from inside it: backwards in time, for its start.
+def outer_edge(levels: Samples, tonal: Flags, voiced: int, floor: float) -> SpeechEdge:
+    """Find where speech stops, in points that run outwards from inside it (backwards in time, for its start).
 
-    The detector took the first `voiced` points for speech, and the `foreign` ones for a tone or music.
+    The detector took the first `voiced` points for speech, and the `tonal` ones for a tone or music.
     """
-    other = voiced + np.flatnonzero((foreign & (levels > FAINT_DBOV))[voiced:])
+    other = voiced + np.flatnonzero((tonal & (levels > FAINT_DBOV))[voiced:])
     if not len(other):
-        if (edge := _over_floor(levels, voiced, floor)).point <= voiced + MAX_EXTENSION_POINTS:
+        if (edge := _edge_over_floor(levels, voiced, floor)).point <= voiced + MAX_EXTENSION_POINTS:
             return edge
-        other = np.arange(voiced + MAX_GAP_POINTS, len(levels))  # it goes on too long to be a breath
+        other = np.arange(voiced + MAX_GAP_POINTS, len(levels))  # The sound is too long to be a breath.
     else:
-        # The nearest held points may be the speech's own vowel, with the gap behind them.
+        # The nearest tonal points may be the speech's own vowel, with the gap behind them.
         for stop in other[0], other[min(len(other) // 2, _VOWEL_POINTS)]:
-            if (gap := _gap(levels[:stop], voiced, float(np.median(levels[other])))) is not None:
-                return _over_floor(levels[:gap], voiced, SILENT_DBOV)
+            if (gap := _longest_gap_end(levels[:stop], voiced, float(np.median(levels[other])))) is not None:
+                return _edge_over_floor(levels[:gap], voiced, SILENT_DBOV)
     usual, peak = np.percentile(levels[other], (50, 95)).tolist()
     threshold = min(peak, usual + _MUSIC_PEAKS_DB) + _OVER_MUSIC_DB
-    return _over_sound(levels[: voiced + _MUSIC_REACH_POINTS], voiced, threshold)
+    return _edge_over_sound(levels[: voiced + _MUSIC_EXTENSION_POINTS], voiced, threshold)
 
 
-def _over_floor(levels: Samples, voiced: int, floor: float) -> SpeechEdge:
+def _edge_over_floor(levels: Samples, voiced: int, floor: float) -> SpeechEdge:
     threshold = threshold_dbov(floor)
-    point = _reach(levels > threshold, voiced, MAX_GAP_POINTS)
+    point = _connected_end(levels > threshold, voiced, MAX_GAP_POINTS)
     if floor > FAINT_DBOV:
-        return _over_sound(levels, max(voiced, point), floor + _OVER_NOISE_DB)
+        return _edge_over_sound(levels, max(voiced, point), floor + _OVER_NOISE_DB)
     return SpeechEdge(point, threshold)
 
 
-def _over_sound(levels: Samples, voiced: int, threshold: float) -> SpeechEdge:
-    """The threshold is close over another sound, so a point counts only if most around it do."""
+def _edge_over_sound(levels: Samples, voiced: int, threshold: float) -> SpeechEdge:
+    """Find the edge when the threshold is just over another sound. A point counts if most around it do."""
     threshold = max(AUDIBLE_DBOV, threshold)
     loud = np.convolve(levels > threshold, np.ones(5), "same") >= 3
-    return SpeechEdge(_reach(loud, voiced, _SHORT_HOLE_POINTS), threshold)
+    return SpeechEdge(_connected_end(loud, voiced, _SHORT_GAP_POINTS), threshold)
 
 
-def _gap(levels: Samples, voiced: int, other_dbov: float) -> int | None:
-    """Where the longest silence between the speech and another sound ends, if there is one."""
-    first = max(voiced - _SHORT_HOLE_POINTS, 0)
+def _longest_gap_end(levels: Samples, voiced: int, other_dbov: float) -> int | None:
+    """Return where the longest silence between the speech and another sound ends, if there is one."""
+    first = max(voiced - _SHORT_GAP_POINTS, 0)
     sounding = np.flatnonzero(np.r_[True, levels[first:] > min(AUDIBLE_DBOV, other_dbov - _GAP_DB), True])
     longest = np.diff(sounding).argmax()
     return first + int(sounding[longest + 1]) - 1 if np.diff(sounding)[longest] > _GAP_POINTS else None
 
 
-def _reach(loud: Flags, voiced: int, hole: int) -> int:
-    """Past the last loud point that is voiced, or is joined to one across holes. 0 if there is none."""
+def _connected_end(loud: Flags, voiced: int, max_gap: int) -> int:
+    """Return the point past the last loud one that is voiced or joined to one by short gaps, or else 0."""
     points = np.r_[-1, np.flatnonzero(loud)]
     points = points[np.searchsorted(points, voiced) - 1 :]
-    holes = np.flatnonzero(np.diff(points) > hole)
-    return int(points[holes[0] if len(holes) else -1]) + 1
+    gaps = np.flatnonzero(np.diff(points) > max_gap)
+    return int(points[gaps[0] if len(gaps) else -1]) + 1
 
 
 def ringing_points(levels: Samples, threshold: float) -> int:
-    """How many of a sound's last points are a codec ringing on, after the sound was cut off at full voice."""
+    """Return how many of a sound's last points are a codec's ringing after a cut at full volume."""
     peak = float(levels.max())
-    ringing = levels[np.flatnonzero(levels > peak - _CLIFF_DB)[-1] + 1 :]
+    ringing = levels[np.flatnonzero(levels > peak - _CUT_OFF_DB)[-1] + 1 :]
     cut = peak > threshold + _FULL_VOICE_DB and 0 < len(ringing) <= _RINGING_POINTS
     return len(ringing) if cut and np.median(ringing) < peak - _RINGING_DB else 0
 
 
 def sound_edges(audio: Audio) -> tuple[int, int] | None:
-    """The first sample of a recording's sound, and the one past its last. None if it has none."""
+    """Return the first sample of sound and the one past the last, or None if the audio is silent."""
     frames = envelope_dbov(audio.samples, audio.rate * _FLOOR_FRAME_MS // 1000)
     if not len(frames):
         return None
@@ -114,3 +117,11 @@ def sound_edges(audio: Audio) -> tuple[int, int] | None:
     loud = np.flatnonzero(envelope(audio.samples, audio.rate) > threshold)
     point = audio.rate * POINT_MS // 1000
     return (int(loud[0]) * point, (int(loud[-1]) + 1) * point) if len(loud) else None
+
+
+def trim_silence(audio: Audio) -> Audio | None:
+    """Return the audio with at most 20 ms of silence at each end, or None if it is all silence."""
+    if (edges := sound_edges(at_speech_level(audio))) is None:
+        return None
+    margin = audio.rate // 50
+    return Audio(audio.samples[max(edges[0] - margin, 0) : edges[1] + margin], audio.rate)

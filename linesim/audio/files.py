@@ -1,11 +1,4 @@
-"""Audio files: any common format in, WAV out.
-
-The audio formats that linesim reads, and how a file in one of them is opened.
-
-Notices a file that was cut short, which a decoder would read without complaint.
-
-Audio and hints in the forms that outside engines take.
-"""
+"""Reads audio files in any common format, and writes WAV."""
 
 import io
 import itertools
@@ -28,7 +21,8 @@ if TYPE_CHECKING:
 _CONTAINERS = (
     "wav,w64,flac,ogg,mp3,mov,aac,aiff,au,caf,matroska,amr,gsm,asf,nistsphere,voc,ircam,sox,wv,ape,ac3,eac3"
 )
-_OPTIONS = {"format_whitelist": _CONTAINERS, "max_size": str(1 << 15)}  # the second is a WAV packet's size
+# `max_size` is the size of a WAV packet.
+_OPTIONS = {"format_whitelist": _CONTAINERS, "max_size": str(1 << 15)}
 _HEADERS = (b"RIFF", b"RF64", b"FORM", b".snd", b"NIST_1A", b"OggS", b"fLaC", b"ID3")
 
 # Telephony files have no header, so the suffix gives the format and the rate, as it does in Asterisk and SoX.
@@ -44,6 +38,7 @@ _HEADERLESS = {
 }
 _AMBIGUOUS = (".raw", ".pcm", ".s16", ".sw", ".l16", ".vox", ".g711", ".g726")
 
+# A recording in a folder is recognised by one of these suffixes.
 AUDIO_SUFFIXES = frozenset(
     (
         *(".wav", ".w64", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".m4a", ".aac", ".aif", ".aiff", ".au"),
@@ -52,12 +47,11 @@ AUDIO_SUFFIXES = frozenset(
         *_AMBIGUOUS,
     )
 )
-"""The suffixes by which a recording is recognised in a folder."""
 
 _SAVE_AGAIN = "Save it again as WAV, FLAC, OGG, MP3 or M4A."
 
-_UNKNOWN_SIZE = 0x7FFF0000  # a recorder that writes to a pipe puts a size from here up, or 0
-_MOST_CHUNKS = 1000
+_UNKNOWN_SIZE = 0x7FFF0000  # A recorder that writes to a pipe declares at least this size, or 0.
+_MAX_CHUNKS = 1000
 _OGG_TAIL = 1 << 17
 _XING_FRAMES_AND_BYTES = 0x03
 _EXACT_LENGTH = (b"fLaC", b"FORM", b"NIST_1A")
@@ -66,13 +60,110 @@ _SLACK_S, _SLACK_SHARE = 0.2, 0.01
 if TYPE_CHECKING:
     import av
 
-MAX_FILE_S = 600
-"""The longest recording that is read whole."""
+MAX_FILE_S = 600  # No longer recording is read into memory whole.
+
 
 _BLOCK_SAMPLES = 1 << 18
 _WAV_HEADER = struct.Struct("<4sI4s4sIHHIIHH4sI")
-_OPPOSITE_PHASE = -0.1  # a correlation that unrelated channels do not reach
-_TAGS = (b"ID3", b"TAG", b"APETAGEX")  # where MP3 files were joined, these stand between their frames
+_OPPOSITE_PHASE = -0.1  # Unrelated channels do not reach this correlation.
+_TAGS = (b"ID3", b"TAG", b"APETAGEX")  # Where MP3 files were joined, these tags stand between the frames.
+
+
+def read_audio(path: Path, rate: int = SPEECH_RATE, channel: int | None = None) -> Audio:
+    """Read the file's first audio stream. `channel` picks one of two channels; otherwise all are mixed."""
+    blocks, seconds = [], 0.0
+    for block in decode_blocks(path, channel):
+        blocks.append(block)
+        seconds += block.duration_s
+        if seconds > MAX_FILE_S:
+            raise LinesimError(f"{path} is longer than {MAX_FILE_S // 60} minutes. Cut out the part to use.")
+    return Audio(np.concatenate([block.samples for block in blocks]), blocks[0].rate).at(rate)
+
+
+def decode_blocks(path: Path, channel: int | None = None) -> Iterator[Audio]:
+    """Yield mono blocks at the rate that the file starts with. Raise `LinesimError` if it has no audio."""
+    import av
+
+    if not path.is_file():
+        raise LinesimError(f"There is no audio file at {path}. Check the path.")
+    declared_s = decoded_s = 0.0
+    try:
+        with _open_container(path) as file:
+            for stream in file.streams.audio[:1]:
+                if stream.codec_context is None:
+                    raise LinesimError(f"{path} uses a codec that linesim cannot decode. {_SAVE_AGAIN}")
+                declared_s = float((stream.duration or 0) * (stream.time_base or 0))
+                if channel is not None and (channels := stream.codec_context.channels) != 2:
+                    has = "one channel" if channels == 1 else f"{channels} channels"
+                    raise LinesimError(f"{path} has {has}. Give a recording with each side on one of two.")
+                for block in _mono_blocks(_decoded_frames(file.demux(stream)), channel):
+                    decoded_s += block.duration_s
+                    yield block
+    except (av.FFmpegError, OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        hint = " It may be damaged or cut short." if isinstance(error, ValueError | EOFError) else ""
+        raise LinesimError(f"{path} cannot be read as audio ({cause}).{hint} {_SAVE_AGAIN}") from None
+    if not decoded_s:
+        raise LinesimError(f"{path} holds no audio. Record or export it again.")
+    if _is_truncated(path, declared_s, decoded_s):
+        raise LinesimError(f"{path} is cut short, after {decoded_s:.1f} s. Copy or export it again.")
+
+
+def channel_blocks(path: Path, channel: int) -> Iterator[Audio]:
+    """Yield one side of a call's recording in blocks of a second, however long it is."""
+    import soundfile
+
+    with soundfile.SoundFile(path) as file:
+        for block in file.blocks(file.samplerate, dtype="int16", always_2d=True):
+            yield Audio(from_int16(block[:, channel]), file.samplerate)
+
+
+def read_channel(path: Path, channel: int, start_ms: float, end_ms: float) -> Audio:
+    """Read a stretch of one side of a call's recording."""
+    import soundfile
+
+    with soundfile.SoundFile(path) as file:
+        rate = file.samplerate
+        start, end = (min(max(round(ms * rate / 1000), 0), file.frames) for ms in (start_ms, end_ms))
+        file.seek(start)
+        return Audio(from_int16(file.read(end - start, "int16", always_2d=True)[:, channel]), rate)
+
+
+def wav_bytes(audio: Audio) -> bytes:
+    import soundfile
+
+    wav = io.BytesIO()
+    soundfile.write(wav, to_int16(audio.samples), audio.rate, format="WAV")
+    return wav.getvalue()
+
+
+class StereoWriter:
+    """Writes a 16-bit stereo WAV block by block. The file is valid after each block."""
+
+    def __init__(self, path: Path, rate: int) -> None:
+        self._file, self._rate, self._bytes = path.open("wb", buffering=0), rate, 0
+        self._write_at(self._header(), 0)
+
+    def write(self, left: Samples, right: Samples) -> None:
+        both = np.empty((len(left), 2), np.float32)
+        both[:, 0], both[:, 1] = left, right
+        self._write_at(to_int16(both).tobytes(), _WAV_HEADER.size + self._bytes)
+        self._bytes += 4 * len(left)
+        self._write_at(self._header(), 0)
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _header(self) -> bytes:
+        """Return the header. The wave module would make seven system calls a block to update it."""
+        form = (b"fmt ", 16, 1, 2, self._rate, 4 * self._rate, 4, 16)
+        riff_bytes = _WAV_HEADER.size - 8 + self._bytes
+        return _WAV_HEADER.pack(b"RIFF", riff_bytes, b"WAVE", *form, b"data", self._bytes)
+
+    def _write_at(self, data: bytes, at: int) -> None:
+        while data:
+            written = os.pwrite(self._file.fileno(), data, at)
+            data, at = data[written:], at + written
 
 
 def _open_container(path: Path) -> "av.container.InputContainer":
@@ -89,7 +180,7 @@ def _open_container(path: Path) -> "av.container.InputContainer":
     if suffix in _HEADERLESS:
         name, rate = _HEADERLESS[suffix]
         arguments = {"format": name, "options": {"sample_rate": str(rate)}}
-    if int(av.__version__.partition(".")[0]) < 19:  # these versions refuse a tag that is not UTF-8
+    if int(av.__version__.partition(".")[0]) < 19:  # These versions refuse a tag that is not UTF-8.
         arguments["metadata_errors"] = "ignore"
     try:
         container: av.container.InputContainer = av.open(f"file:{path}", "r", **arguments)
@@ -101,99 +192,7 @@ def _open_container(path: Path) -> "av.container.InputContainer":
     return container
 
 
-def _is_truncated(path: Path, declared_s: float, decoded_s: float) -> bool:
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        start = _after_id3(file.read(10))
-        file.seek(start)
-        head = file.read(64)
-        if head.startswith(b"RIFF"):
-            return _wav_end(file, start) > size + 1
-        if head.startswith(b"OggS"):
-            file.seek(max(size - _OGG_TAIL, 0))
-            return not _ends_on_a_page(file.read())
-    if head.startswith(b"RF64"):  # EBU Tech 3306: the size of the audio is in the first chunk
-        return size < int.from_bytes(head[28:36], "little") < 1 << 62
-    # Any other format's length is only FFmpeg's guess from the bit rate.
-    exact = head.startswith(_EXACT_LENGTH) or head[4:8] == b"ftyp" or _mp3_bytes(head) > size - start
-    return exact and decoded_s < declared_s * (1 - _SLACK_SHARE) - _SLACK_S
-
-
-def _after_id3(head: bytes) -> int:
-    """An ID3v2 tag gives its size in four bytes of seven bits."""
-    if not head.startswith(b"ID3"):
-        return 0
-    return 10 + sum(byte << shift for byte, shift in zip(head[6:], (21, 14, 7, 0), strict=False))
-
-
-def _wav_end(file: BinaryIO, start: int) -> int:
-    """Where the header says that the audio ends, or 0 if it does not say."""
-    at = start + 12
-    for _ in range(_MOST_CHUNKS):
-        file.seek(at)
-        name, length = file.read(4), int.from_bytes(file.read(4), "little")
-        if name == b"data":
-            return at + 8 + length if length < _UNKNOWN_SIZE else 0
-        at += 8 + length + length % 2
-    return 0
-
-
-def _mp3_bytes(first_frame: bytes) -> int:
-    """The stream's size, by its Xing header, or 0."""
-    at = max(first_frame.find(b"Xing"), first_frame.find(b"Info"))
-    flags = int.from_bytes(first_frame[at + 4 : at + 8])
-    if at < 0 or flags & _XING_FRAMES_AND_BYTES != _XING_FRAMES_AND_BYTES:
-        return 0
-    return int.from_bytes(first_frame[at + 12 : at + 16])
-
-
-def _ends_on_a_page(tail: bytes) -> bool:
-    """RFC 3533, section 6. A live recorder may never mark a page as the last, so any whole one will do."""
-    page = tail[tail.rfind(b"OggS\0") :]
-    return len(page) >= 27 and len(page) >= 27 + page[26] + sum(page[27 : 27 + page[26]])
-
-
-def read_audio(path: Path, rate: int = SPEECH_RATE, channel: int | None = None) -> Audio:
-    """The file's first audio stream: one of two channels, or else all of them mixed."""
-    blocks, seconds = [], 0.0
-    for block in decode_blocks(path, channel):
-        blocks.append(block)
-        seconds += block.duration_s
-        if seconds > MAX_FILE_S:
-            raise LinesimError(f"{path} is longer than {MAX_FILE_S // 60} minutes. Cut out the part to use.")
-    return Audio(np.concatenate([block.samples for block in blocks]), blocks[0].rate).at(rate)
-
-
-def decode_blocks(path: Path, channel: int | None = None) -> Iterator[Audio]:
-    """Mono blocks at the rate that the file starts with: at least one, or an error."""
-    import av
-
-    if not path.is_file():
-        raise LinesimError(f"There is no audio file at {path}. Check the path.")
-    declared_s = decoded_s = 0.0
-    try:
-        with _open_container(path) as file:
-            for stream in file.streams.audio[:1]:
-                if stream.codec_context is None:
-                    raise LinesimError(f"{path} uses a codec that linesim cannot decode. {_SAVE_AGAIN}")
-                declared_s = float((stream.duration or 0) * (stream.time_base or 0))
-                if channel is not None and (channels := stream.codec_context.channels) != 2:
-                    has = "one channel" if channels == 1 else f"{channels} channels"
-                    raise LinesimError(f"{path} has {has}. Give a recording with each side on one of two.")
-                for block in _mono(_frames(file.demux(stream)), channel):
-                    decoded_s += block.duration_s
-                    yield block
-    except (av.FFmpegError, OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
-        doubt = " It may be damaged or cut short." if isinstance(error, ValueError | EOFError) else ""
-        raise LinesimError(f"{path} cannot be read as audio ({cause}).{doubt} {_SAVE_AGAIN}") from None
-    if not decoded_s:
-        raise LinesimError(f"{path} holds no audio. Record or export it again.")
-    if _is_truncated(path, declared_s, decoded_s):
-        raise LinesimError(f"{path} is cut short, after {decoded_s:.1f} s. Copy or export it again.")
-
-
-def _frames(packets: Iterable["av.Packet[av.AudioStream]"]) -> Iterator["av.AudioFrame"]:
+def _decoded_frames(packets: Iterable["av.Packet[av.AudioStream]"]) -> Iterator["av.AudioFrame"]:
     import av
 
     for packet in packets:
@@ -204,21 +203,23 @@ def _frames(packets: Iterable["av.Packet[av.AudioStream]"]) -> Iterator["av.Audi
                 raise
 
 
-def _mono(frames: Iterable["av.AudioFrame"], channel: int | None) -> Iterator[Audio]:
-    """Files that were joined may change their rate or their channels on the way."""
+def _mono_blocks(frames: Iterable["av.AudioFrame"], channel: int | None) -> Iterator[Audio]:
+    """Yield the frames as mono at one rate. Joined files may change their rate or channels part way."""
     import av
 
     rate = 0
-    for _, alike in itertools.groupby(frames, attrgetter("sample_rate", "format.name", "layout.nb_channels")):
-        first = next(alike)
+    for _, same_format in itertools.groupby(
+        frames, attrgetter("sample_rate", "format.name", "layout.nb_channels")
+    ):
+        first = next(same_format)
         rate = rate or first.sample_rate
-        convert = av.AudioResampler(format="flt", rate=rate)  # packed: PyAV mishandles more than eight planes
-        for frame in itertools.chain(_lengthened(itertools.chain([first], alike)), [None]):
-            yield from (_mixed(part, channel) for part in convert.resample(frame))
+        convert = av.AudioResampler(format="flt", rate=rate)  # PyAV mishandles over eight planar channels.
+        for frame in itertools.chain(_joined_frames(itertools.chain([first], same_format)), [None]):
+            yield from (_mixed_down(part, channel) for part in convert.resample(frame))
 
 
-def _lengthened(frames: Iterable["av.AudioFrame"]) -> Iterator["av.AudioFrame | None"]:
-    """Each frame costs a trip through Python at every later stage, so they are joined first."""
+def _joined_frames(frames: Iterable["av.AudioFrame"]) -> Iterator["av.AudioFrame | None"]:
+    """Join short frames into long ones, since each frame costs Python calls at every later stage."""
     import av
 
     waiting = av.AudioFifo()
@@ -231,7 +232,7 @@ def _lengthened(frames: Iterable["av.AudioFrame"]) -> Iterator["av.AudioFrame | 
         yield waiting.read()
 
 
-def _mixed(frame: "av.AudioFrame", channel: int | None) -> Audio:
+def _mixed_down(frame: "av.AudioFrame", channel: int | None) -> Audio:
     samples, channels = frame.to_ndarray()[0].astype(np.float32, copy=False), frame.layout.nb_channels
     if not np.isfinite(samples).all():
         samples = np.nan_to_num(samples, posinf=0, neginf=0)
@@ -243,7 +244,7 @@ def _mixed(frame: "av.AudioFrame", channel: int | None) -> Audio:
 
 
 def _sum_in_phase(samples: Samples) -> Samples:
-    """Adds the channels, which are the columns, and inverts each one that would cancel those before it."""
+    """Add the channels, which are the columns, inverting each one that would cancel those before it."""
     total = samples[:, 0].copy()
     for channel in samples.T[1:]:
         a, b = (each - each.mean(dtype=np.float64) for each in (total, channel))
@@ -251,64 +252,54 @@ def _sum_in_phase(samples: Samples) -> Samples:
     return total
 
 
-class StereoWriter:
-    """A 16-bit WAV that grows block by block, and is a whole file after each."""
-
-    def __init__(self, path: Path, rate: int) -> None:
-        self._file, self._rate, self._bytes = path.open("wb", buffering=0), rate, 0
-        self._put(self._header(), 0)
-
-    def write(self, left: Samples, right: Samples) -> None:
-        both = np.empty((len(left), 2), np.float32)
-        both[:, 0], both[:, 1] = left, right
-        self._put(to_int16(both).tobytes(), _WAV_HEADER.size + self._bytes)
-        self._bytes += 4 * len(left)
-        self._put(self._header(), 0)
-
-    def close(self) -> None:
-        self._file.close()
-
-    def _header(self) -> bytes:
-        """The wave module would make seven system calls for each block, to mend this."""
-        form = (b"fmt ", 16, 1, 2, self._rate, 4 * self._rate, 4, 16)
-        return _WAV_HEADER.pack(
-            b"RIFF", _WAV_HEADER.size - 8 + self._bytes, b"WAVE", *form, b"data", self._bytes
-        )
-
-    def _put(self, data: bytes, at: int) -> None:
-        while data:
-            written = os.pwrite(self._file.fileno(), data, at)
-            data, at = data[written:], at + written
-
-
-def channel_blocks(path: Path, channel: int) -> Iterator[Audio]:
-    """One side of a call's recording, however long."""
-    import soundfile
-
-    with soundfile.SoundFile(path) as file:
-        for block in file.blocks(file.samplerate, dtype="int16", always_2d=True):
-            yield Audio(from_int16(block[:, channel]), file.samplerate)
-
-
-def read_channel(path: Path, channel: int, start_ms: float, end_ms: float) -> Audio:
-    """A stretch of one side of a call's recording."""
-    import soundfile
-
-    with soundfile.SoundFile(path) as file:
-        start, end = (
-            min(max(round(ms * file.samplerate / 1000), 0), file.frames) for ms in (start_ms, end_ms)
-        )
+def _is_truncated(path: Path, declared_s: float, decoded_s: float) -> bool:
+    """Return whether the file was cut short. A decoder reads such a file without an error."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        start = _after_id3(file.read(10))
         file.seek(start)
-        return Audio(from_int16(file.read(end - start, "int16", always_2d=True)[:, channel]), file.samplerate)
+        head = file.read(64)
+        if head.startswith(b"RIFF"):
+            return _wav_end(file, start) > size + 1
+        if head.startswith(b"OggS"):
+            file.seek(max(size - _OGG_TAIL, 0))
+            return not _ends_on_a_page(file.read())
+    if head.startswith(b"RF64"):  # The size of the audio is in the first chunk (EBU Tech 3306).
+        return size < int.from_bytes(head[28:36], "little") < 1 << 62
+    # Any other format's length is only FFmpeg's guess from the bit rate.
+    exact = head.startswith(_EXACT_LENGTH) or head[4:8] == b"ftyp" or _mp3_bytes(head) > size - start
+    return exact and decoded_s < declared_s * (1 - _SLACK_SHARE) - _SLACK_S
 
 
-def wav_bytes(audio: Audio) -> bytes:
-    import soundfile
+def _after_id3(head: bytes) -> int:
+    """Return the offset past an ID3v2 tag, which gives its size in four bytes of seven bits."""
+    if not head.startswith(b"ID3"):
+        return 0
+    return 10 + sum(byte << shift for byte, shift in zip(head[6:], (21, 14, 7, 0), strict=False))
 
-    wav = io.BytesIO()
-    soundfile.write(wav, to_int16(audio.samples), audio.rate, format="WAV")
-    return wav.getvalue()
+
+def _wav_end(file: BinaryIO, start: int) -> int:
+    """Return the offset at which the header says that the audio ends, or 0 if it does not say."""
+    at = start + 12
+    for _ in range(_MAX_CHUNKS):
+        file.seek(at)
+        name, length = file.read(4), int.from_bytes(file.read(4), "little")
+        if name == b"data":
+            return at + 8 + length if length < _UNKNOWN_SIZE else 0
+        at += 8 + length + length % 2
+    return 0
 
 
-def vocabulary_terms(vocabulary: str | None) -> list[str]:
-    return [term.strip() for term in (vocabulary or "").split(",") if term.strip()]
+def _mp3_bytes(first_frame: bytes) -> int:
+    """Return the size of the stream that its Xing header declares, or 0 if there is none."""
+    at = max(first_frame.find(b"Xing"), first_frame.find(b"Info"))
+    flags = int.from_bytes(first_frame[at + 4 : at + 8])
+    if at < 0 or flags & _XING_FRAMES_AND_BYTES != _XING_FRAMES_AND_BYTES:
+        return 0
+    return int.from_bytes(first_frame[at + 12 : at + 16])
+
+
+def _ends_on_a_page(tail: bytes) -> bool:
+    """Return whether an Ogg file ends on a whole page (RFC 3533, section 6). Live recorders may mark none as last."""
+    page = tail[tail.rfind(b"OggS\0") :]
+    return len(page) >= 27 and len(page) >= 27 + page[26] + sum(page[27 : 27 + page[26]])

@@ -1,4 +1,4 @@
-"""Levels in dBov: 0 is the power of a full-scale square wave."""
+"""Measures audio levels in dBov, where 0 is the power of a full-scale square wave."""
 
 import math
 
@@ -7,10 +7,9 @@ import numpy as np
 from linesim.audio.samples import Audio, Samples
 
 SILENT_DBOV = -120.0
-SPEECH_DBOV = -26.0
-"""The nominal active speech level of a telephone line."""
+SPEECH_DBOV = -26.0  # This is the nominal active speech level of a telephone line.
 
-# ITU-T P.56, method B.
+# These values come from ITU-T P.56, method B.
 _TIME_CONSTANT_S = 0.03
 _HANGOVER_S = 0.2
 _MARGIN_DB = 15.9
@@ -30,14 +29,14 @@ def gain(db: float) -> np.float32:
 
 
 def envelope_dbov(samples: Samples, frame: int) -> Samples:
-    """The level of each whole frame of `frame` samples."""
+    """Return the level of each whole frame of `frame` samples."""
     frames = samples[: len(samples) // frame * frame].reshape(-1, frame)
     levels: Samples = 10 * np.log10(np.einsum("ij,ij->i", frames, frames) / frame + np.float32(1e-12))
     return levels
 
 
 class SpeechMeter:
-    """The active speech level of a stream (P.56), which leaves its pauses out."""
+    """Measures the active speech level of a stream (ITU-T P.56), which leaves its pauses out."""
 
     def __init__(self, rate: int) -> None:
         decay = math.exp(-1 / (rate * _TIME_CONSTANT_S))
@@ -49,7 +48,7 @@ class SpeechMeter:
         self._active = np.zeros(len(_THRESHOLDS), np.int64)
 
     def add(self, samples: Samples) -> None:
-        from scipy.ndimage import maximum_filter1d  # slow to import, and the media process never measures
+        from scipy.ndimage import maximum_filter1d  # It is slow to import; the media process never needs it.
         from scipy.signal import lfilter
 
         if not len(samples):
@@ -62,7 +61,7 @@ class SpeechMeter:
         self._active += [np.count_nonzero(held >= threshold) for threshold in _THRESHOLDS]
 
     def active_dbov(self) -> float | None:
-        """None when there was nothing to measure."""
+        """Return the level so far, or None if there has been no sound to measure."""
         reached = self._active > 0
         if not reached.any() or self._energy <= 0:
             return None
@@ -84,6 +83,6 @@ def active_level_dbov(audio: Audio) -> float | None:
 
 
 def at_speech_level(audio: Audio) -> Audio:
-    """The audio at the nominal level. Silence comes back as it is."""
+    """Return the audio scaled to the nominal speech level. Silence is returned unchanged."""
     level = active_level_dbov(audio)
     return audio if level is None else Audio(audio.samples * gain(SPEECH_DBOV - level), audio.rate)

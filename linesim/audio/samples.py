@@ -1,7 +1,4 @@
-"""Audio is mono float32 with full scale at 1.0, everywhere.
-
-Speeds speech up or slows it down, keeping its pitch.
-"""
+"""The audio type, with its resampling and conversions. All audio is mono float32, with full scale at 1.0."""
 
 import contextlib
 from dataclasses import dataclass
@@ -11,13 +8,15 @@ import soxr
 from numpy.typing import NDArray
 
 Samples = NDArray[np.float32]
+Flags = NDArray[np.bool_]
 
-SPEECH_RATE = 16_000
-"""The rate at which speech is kept before it meets a line, and at which models hear it."""
+SPEECH_RATE = 16_000  # Speech is kept at this rate until it enters a line, and the models take it.
 
 
 @dataclass(frozen=True, eq=False)
 class Audio:
+    """A run of samples and their rate in hertz."""
+
     samples: Samples
     rate: int
 
@@ -32,7 +31,7 @@ class Audio:
 
 
 class Resampler:
-    """Changes the rate of a stream. Output keeps its place in time, but some comes a block later."""
+    """Resamples a stream. The output keeps its place in time, but part of it is returned a block later."""
 
     def __init__(self, from_rate: int, to_rate: int, *, rough: bool = False) -> None:
         same, quality = from_rate == to_rate, "QQ" if rough else "HQ"
@@ -46,7 +45,7 @@ class Resampler:
 
 
 class LowLatencyResampler:
-    """For audio whose timing is measured: it holds back under 2 ms, where soxr holds back whole blocks."""
+    """Resamples audio whose timing is measured. It buffers under 2 ms, where soxr buffers whole blocks."""
 
     def __init__(self, from_rate: int, to_rate: int) -> None:
         import av
@@ -68,12 +67,10 @@ def silence(length: int) -> Samples:
 
 
 def to_int16(samples: Samples) -> NDArray[np.int16]:
-    scaled = (
-        samples * 32768
-    )  # and the rest in place: `clip` alone costs more than all of this, on a short block
-    return np.maximum(np.minimum(np.rint(scaled, scaled), 32767, out=scaled), -32768, out=scaled).astype(
-        np.int16
-    )
+    scaled = samples * 32768
+    # The rest is done in place. On a short block, `np.clip` alone costs more than all of this.
+    np.minimum(np.rint(scaled, scaled), 32767, out=scaled)
+    return np.maximum(scaled, -32768, out=scaled).astype(np.int16)
 
 
 def from_int16(values: NDArray[np.int16]) -> Samples:
@@ -81,7 +78,7 @@ def from_int16(values: NDArray[np.int16]) -> Samples:
 
 
 def change_tempo(audio: Audio, pace: float) -> Audio:
-    """From half to twice as fast."""
+    """Return the audio at `pace` times its speed, from 0.5 to 2, with its pitch unchanged."""
     if pace == 1:
         return audio
     import av
@@ -89,9 +86,8 @@ def change_tempo(audio: Audio, pace: float) -> Audio:
     graph = av.filter.Graph()
     source = graph.add_abuffer(format="flt", sample_rate=audio.rate, layout="mono")
     graph.link_nodes(source, graph.add("atempo", str(pace)), graph.add("abuffersink")).configure()
-    frame = av.AudioFrame.from_ndarray(
-        np.pad(audio.samples, (0, audio.rate // 10))[np.newaxis], "flt", "mono"
-    )
+    padded = np.pad(audio.samples, (0, audio.rate // 10))
+    frame = av.AudioFrame.from_ndarray(padded[np.newaxis], "flt", "mono")
     frame.sample_rate = audio.rate
     graph.push(frame)
     graph.push(None)

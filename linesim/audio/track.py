@@ -1,4 +1,4 @@
-"""One side of a call on a timeline: written where audio plays, and read off the front in blocks."""
+"""Holds one side of a call on a timeline."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,22 +6,19 @@ from numpy.typing import NDArray
 from linesim.audio.samples import Samples, silence
 
 _HISTORY_S = 1
-MAX_AHEAD_S = 300
-"""Audio further ahead of the present than this is counted as unplayed, and not kept."""
+MAX_AHEAD_S = 300  # Audio that is further ahead than this is dropped, and counted as unplayed.
 
 
 class Track:
+    """A buffer that is written at the position where audio plays, and is read from the front in blocks."""
+
     def __init__(self, rate: int, origin: float) -> None:
         self.rate = rate
         self.origin = origin
-        self.taken = 0
-        """Everything before this position has been read, and can no longer be written."""
-        self.start: int | None = None
-        """The position of the first sample written."""
-        self.end = 0
-        """The position just past the last sample written."""
-        self.unplayed = 0
-        """How many samples were cleared or refused."""
+        self.taken = 0  # Everything before this position has been read, and can no longer be written.
+        self.start: int | None = None  # This is the position of the first sample written.
+        self.end = 0  # This is the position just past the last sample written.
+        self.unplayed = 0  # This counts the samples that were cleared or dropped.
         self._base = 0
         self._samples = silence(rate)
         self._written = np.zeros(rate, np.bool_)
@@ -47,7 +44,7 @@ class Track:
             self.end = max(self.end, position + len(samples))
 
     def clear(self, position: int) -> None:
-        """Drops what would have played from `position` on."""
+        """Drop the audio that would have played from `position` on."""
         position = max(position, self.taken)
         if position < self.end:
             span = self._span(position, self.end)
@@ -57,14 +54,14 @@ class Track:
             self.end = position
 
     def take(self, until: int) -> tuple[Samples, NDArray[np.bool_]]:
-        """The audio from the last take up to `until`, and which of its samples were ever written."""
+        """Return the audio from the last take up to `until`, and flags for the samples that were written."""
         until = max(until, self.taken)
         span = self._span(self.taken, until)
         self.taken = until
         return self._samples[span].copy(), self._written[span].copy()
 
     def peek(self, start: int, length: int) -> Samples:
-        """Takes nothing. It reaches back `_HISTORY_S` behind what was taken, and is silent before that."""
+        """Return audio without taking it. Audio over `_HISTORY_S` behind the last take may be silence."""
         first, stop = max(start, self._base), min(start + length, self._base + len(self._samples))
         samples = silence(length)
         if first < stop:

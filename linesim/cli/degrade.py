@@ -1,4 +1,4 @@
-"""linesim degrade"""
+"""The `linesim degrade` command."""
 
 import sys
 from pathlib import Path
@@ -24,7 +24,7 @@ def degrade(
 ) -> None:
     """Pass an audio file through a line."""
     from linesim.config.project import Project
-    from linesim.line.degrade import degrade_file as through_line
+    from linesim.line.degrade import degrade_file
     from linesim.reports.text import describe_delivered, one_line
     from linesim.runs.settings import resolve_lines
     from linesim.userfiles.output import AUDIO_KINDS, check_output
@@ -39,7 +39,7 @@ def degrade(
     if kind := AUDIO_KINDS.get(target.suffix.lower()):
         check_output(target, kind, [source, Path(chosen.noise)])
     print(f"Line: {one_line(chosen.in_words())}", file=shown, flush=True)
-    record = through_line(source, target, chosen, project.config.run.seed if seed is None else seed)
+    record = degrade_file(source, target, chosen, project.config.run.seed if seed is None else seed)
     print(f"Delivered: {describe_delivered([record.delivered])}.\nWrote {one_line(str(target))}", file=shown)
     if json:
         print(record.model_dump_json(indent=2))

@@ -1,4 +1,4 @@
-"""`linesim demo-agent`"""
+"""The `linesim demo-agent` command."""
 
 import contextlib
 import os
@@ -43,20 +43,20 @@ def demo_agent(
     from linesim.demo.server import serve_demo_agent
     from linesim.speech.engines import DEMO_VOICE, open_recogniser, open_voice
 
-    voice, recogniser = open_voice("piper", DEMO_VOICE), open_recogniser()
+    voice, recogniser = open_voice(name=DEMO_VOICE), open_recogniser()
 
     async def serve() -> None:
-        _cancel_when_told(until_stdin_closes)
-        async with serve_demo_agent(host, ports, log_dir, faults, voice, recogniser) as served:
-            print(_as_json(served) if as_json else _instructions(served, faults), flush=True)
+        _cancel_on_signal(until_stdin_closes)
+        async with serve_demo_agent(host, ports, log_dir, faults, voice, recogniser) as demo:
+            print(_as_json(demo) if as_json else _instructions(demo, faults), flush=True)
             await asyncio.Event().wait()
 
     with contextlib.suppress(asyncio.CancelledError):
         asyncio.run(serve())
 
 
-def _cancel_when_told(until_stdin_closes: bool) -> None:
-    """Cancels the running task, and only once, so that a second signal does not cut its hang-ups short."""
+def _cancel_on_signal(until_stdin_closes: bool) -> None:
+    """Cancel the running task on a signal. A second signal is ignored, so that the hang-ups can finish."""
     import asyncio
     import signal
     import threading
@@ -71,38 +71,31 @@ def _cancel_when_told(until_stdin_closes: bool) -> None:
         with contextlib.suppress(OSError):
             while os.read(0, 4096):
                 pass
-        with contextlib.suppress(RuntimeError):  # the loop has ended already
+        with contextlib.suppress(RuntimeError):  # The loop may have ended already.
             loop.call_soon_threadsafe(stop)
 
     for number in (signal.SIGINT, signal.SIGTERM):
-        with contextlib.suppress(NotImplementedError):  # on Windows, asyncio cancels on Ctrl-C by itself
+        with contextlib.suppress(NotImplementedError):  # On Windows, asyncio handles Ctrl-C itself.
             loop.add_signal_handler(number, stop)
     if until_stdin_closes:
         threading.Thread(target=watch_stdin, daemon=True).start()
 
 
-def _as_json(served: "RunningDemo") -> str:
+def _as_json(demo: "RunningDemo") -> str:
     import json
 
-    return json.dumps({**served.addresses, "log": served.log, "voice": served.voice})
+    return json.dumps({**demo.addresses, "log": demo.log, "voice": demo.voice})
 
 
-def _instructions(served: "RunningDemo", faults: frozenset[str]) -> str:
+def _instructions(demo: "RunningDemo", faults: frozenset[str]) -> str:
     import shlex
 
-    command = [
-        "linesim",
-        "test",
-        "--voice",
-        "--agent",
-        next(iter(served.addresses.values())),
-        "--agent-log",
-        served.log,
-    ]
+    address = next(iter(demo.addresses.values()))
+    command = ["linesim", "test", "--voice", "--agent", address, "--agent-log", demo.log]
     return "\n".join(
         [
             "The demo agent is listening at these addresses. Ctrl-C stops it.",
-            *(f"  {address}" for address in served.addresses.values()),
+            *(f"  {address}" for address in demo.addresses.values()),
             *(f"Fault {name}: it {FAULTS[name]}." for name in sorted(faults)),
             f"Call it from another terminal:\n\n  {shlex.join(command)}",
         ]

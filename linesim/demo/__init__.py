@@ -1,1 +1,1 @@
-"""The demo agent: a small restaurant line to try linesim on."""
+"""This package is the demo agent, which answers a small restaurant's phone so that linesim can be tried."""

@@ -1,4 +1,4 @@
-"""The agent's side of one conversation. Text goes in and a reply comes out: no audio, no I/O."""
+"""The demo agent's dialogue logic. It turns text into replies, and does no audio or I/O."""
 
 import re
 from copy import deepcopy
@@ -19,18 +19,23 @@ _ASKED_AGAIN = {
 }
 _GIFT_CARD_DOLLARS = 25
 
+_CANCEL = "never ?mind|(cancel|forget) (it|that|everything|(the|my) (order|booking))"
 _GOODBYE = "goodbye|(?<!not )bye(?! it)|good by|see you"
 _NOTHING_MORE = "that is (all|it|everything)|nothing else|^(no|nope)( thanks| thank you)?$"
 
 
 @dataclass(frozen=True)
 class DemoToolCall:
+    """A tool that the demo agent calls, and its arguments."""
+
     name: str
     args: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class DemoReply:
+    """What the demo agent says and does in one turn."""
+
     sentences: tuple[str, ...]
     tools: tuple[DemoToolCall, ...] = ()
     outcome: dict[str, Any] | None = None
@@ -43,10 +48,11 @@ class DemoReply:
 
 
 class Dialogue:
+    """The agent's side of one conversation. It applies the faults `wrong-outcome`, `hangs-up` and `repeats`."""
+
     def __init__(self, faults: frozenset[str] = frozenset()) -> None:
-        """Of the faults, those of judgement act here: `wrong-outcome`, `hangs-up` and `repeats`."""
         self._faults = faults
-        self._tasks: list[DialogueTask] = []  # unfinished, with the one in hand last
+        self._tasks: list[DialogueTask] = []  # These are unfinished, and the current one is last.
         self._asked: str | None = None
         self._asked_again = False
         self._last = self.greeting()
@@ -56,7 +62,7 @@ class Dialogue:
 
     def reply(self, text: str) -> DemoReply:
         heard = CallerText(text)
-        reply = self._business(heard)
+        reply = self._handle_request(heard)
         if self._is_leaving(heard, reply):
             said = reply.sentences[:1] if reply and reply.tools else ()
             reply = replace(reply or DemoReply(()), sentences=(*said, Prompt.GOODBYE), hang_up=True)
@@ -69,41 +75,39 @@ class Dialogue:
     def understands(self, text: str) -> bool:
         return deepcopy(self).reply(text).understood
 
-    def keyed(self, keys: str) -> DemoReply:
-        """Enough digits are a phone number. Any other keys are only read back."""
+    def reply_to_keys(self, keys: str) -> DemoReply:
+        """Take 7 to 15 digits for a phone number, and only read back any other keys."""
         entry = keys.removesuffix("#") or keys
         if re.fullmatch(r"\d{7,15}", entry):
             return self.reply(f"My number is {spell_keys(entry)}.")
         return DemoReply((Prompt.NOTED, f"You pressed {spell_keys(entry)}.", *self._next_question()))
 
-    def _business(self, heard: CallerText) -> DemoReply | None:
+    def _handle_request(self, heard: CallerText) -> DemoReply | None:
         if heard.has("specials|(the|a|your|todays) special"):
             return DemoReply((*_SPECIALS, *(self._next_question() if self._tasks else [Prompt.OFFER])))
-        if answer := _answer(heard):
+        if answer := _answer_question(heard):
             return DemoReply((*answer, *self._next_question()))
-        if self._tasks and heard.has(
-            "never ?mind|(cancel|forget) (it|that|everything|(the|my) (order|booking))"
-        ):
+        if self._tasks and heard.has(_CANCEL):
             self._tasks.pop()
             return DemoReply((Prompt.NO_PROBLEM, *self._next_question()))
-        return self._gather(heard) or self._confirm(heard) or self._sell(heard)
+        return self._collect_facts(heard) or self._confirm(heard) or self._sell_gift_card(heard)
 
-    def _gather(self, heard: CallerText) -> DemoReply | None:
-        brought_up = self._bring_up(heard)
-        remarks = self._tasks[-1].take(heard, self._asked) if self._tasks else None
-        if remarks is None and not brought_up:
+    def _collect_facts(self, heard: CallerText) -> DemoReply | None:
+        switched = self._switch_task(heard)
+        remarks = self._tasks[-1].collect(heard, self._asked) if self._tasks else None
+        if remarks is None and not switched:
             return None
         opener = Prompt.NOTED if self._tasks[-1].question() else Prompt.READING_BACK
         reply = DemoReply((opener, *(remarks or ()), *self._next_question()))
         repeats_itself = self._asked == Prompt.IS_THAT_RIGHT and reply == self._last
-        return None if repeats_itself and heard.agrees else reply  # "yes, for pickup" is a yes
+        return None if repeats_itself and heard.agrees else reply  # "Yes, for pickup" is a yes.
 
-    def _bring_up(self, heard: CallerText) -> bool:
-        """Takes in hand the task that the caller turns to, if any."""
-        if self._tasks and self._tasks[-1].is_meant(heard):
+    def _switch_task(self, heard: CallerText) -> bool:
+        """Make the task that the caller asks for the current one, and return whether there is such a task."""
+        if self._tasks and self._tasks[-1].is_requested(heard):
             return self._asked != Prompt.IS_THAT_RIGHT
         for task in [*self._tasks, *(kind() for kind in _TASKS)]:
-            if task.is_meant(heard):
+            if task.is_requested(heard):
                 self._tasks = [*(other for other in self._tasks if other is not task), task]
                 return True
         return False
@@ -112,27 +116,24 @@ class Dialogue:
         if self._asked not in (Prompt.IS_THAT_RIGHT, Prompt.WHAT_TO_CHANGE):
             return None
         if self._asked == Prompt.WHAT_TO_CHANGE:
-            return (
-                DemoReply((Prompt.NOTED, *self._next_question()))
-                if heard.agrees or heard.has("nothing")
-                else None
-            )
+            is_unchanged = heard.agrees or heard.has("nothing")
+            return DemoReply((Prompt.NOTED, *self._next_question())) if is_unchanged else None
         if heard.agrees:
             task = self._tasks.pop()
-            return self._act(task.tool, task.arguments(), task.done)
+            return self._call_tool(task.tool, task.arguments(), task.confirmation)
         return DemoReply((Prompt.WHAT_TO_CHANGE,)) if heard.refuses else None
 
-    def _sell(self, heard: CallerText) -> DemoReply | None:
+    def _sell_gift_card(self, heard: CallerText) -> DemoReply | None:
         offered = self._asked == Prompt.OFFER and not heard.has("wait")
         if heard.refuses and (offered or heard.has("buy|(bye|by) it|gift cards?")):
             return DemoReply((Prompt.NO_PROBLEM, *self._next_question()))
         if offered and heard.has("yes|yeah|sure|i will (take|buy) (it|1)"):
-            return self._act("sell_gift_card", {"value": _GIFT_CARD_DOLLARS}, Prompt.SOLD)
+            return self._call_tool("sell_gift_card", {"value": _GIFT_CARD_DOLLARS}, Prompt.SOLD)
         if heard.has("gift cards?"):
             return DemoReply((Prompt.NOTED, f"Gift cards are ${_GIFT_CARD_DOLLARS}.", Prompt.OFFER))
         return None
 
-    def _act(self, tool: str, args: dict[str, Any], done: str) -> DemoReply:
+    def _call_tool(self, tool: str, args: dict[str, Any], done: str) -> DemoReply:
         outcome = apply_outcome_faults({"intent": tool, **args}, self._faults)
         return DemoReply((done, *self._next_question()), (DemoToolCall(tool, args),), outcome)
 
@@ -159,13 +160,12 @@ class Dialogue:
             return DemoReply((Prompt.NO_PROBLEM, *self._next_question()))
         if heard.has("hello|hi|help|menu") and not self._tasks:
             return DemoReply((Prompt.CHOICES,))
-        return DemoReply(
-            (Prompt.PARDON, self._asked if self._tasks and self._asked else Prompt.AGAIN), understood=False
-        )
+        question = self._asked if self._tasks and self._asked else Prompt.AGAIN
+        return DemoReply((Prompt.PARDON, question), understood=False)
 
 
-def _answer(heard: CallerText) -> list[str]:
-    """To a question that changes nothing."""
+def _answer_question(heard: CallerText) -> list[str]:
+    """Return the answer to a question about prices or opening hours, which changes no task."""
     if heard.has("how much|price|cost") and (named := find_dishes(heard.words)):
         return [Prompt.READING_BACK, *(f"The {dish.one} is ${dish.dollars}." for *_, dish in named)]
     if heard.has("close[sd]?|closing|clothes|open|opens|opening|hours") and not heard.has("table|book"):

@@ -7,7 +7,7 @@ from typing import Any
 from linesim.errors import LinesimError, suggest_name
 
 _FLAKY = re.compile(r"flaky(?:=([1-9][0-9]{0,5}))?")
-_USUALLY_ONE_IN = 3
+_DEFAULT_FLAKY_PERIOD = 3
 
 
 class _Faults(dict[str, str]):
@@ -34,7 +34,7 @@ FAULTS = _Faults(
         "self-interrupts": "stops for its own echo (add --echo 20)",
         "eavesdrops": "answers a second voice in the caller's room",
         "cut-off": "hangs up before its goodbye has played",
-        "flaky": f"is mute on one call in {_USUALLY_ONE_IN}, or in N with flaky=N",
+        "flaky": f"is mute on one call in {_DEFAULT_FLAKY_PERIOD}, or in N with flaky=N",
     }
 )
 
@@ -43,13 +43,13 @@ CUT_OFF_AFTER_S = 0.8
 
 _WORDS_LOST = 4
 _FIELDS_LOST = {"fulfillment", "time", "phone", "value"}
-_PAIRS = (
+_CONFUSED_PAIRS = (
     "one two, three four, five nine, six seven, eight eighteen, ten twenty, eleven twelve, thirteen thirty, "
     "fourteen forty, fifteen fifty, sixteen sixty, seventeen seventy, nineteen ninety, "
     "1 2, 3 4, 5 9, 6 7, 0 8, 13 30, 14 40, 15 50, 16 60, 17 70, 18 80, 19 90"
 )
 _MISTAKEN = {
-    a: b for one, other in map(str.split, _PAIRS.split(",")) for a, b in ((one, other), (other, one))
+    a: b for one, other in map(str.split, _CONFUSED_PAIRS.split(",")) for a, b in ((one, other), (other, one))
 }
 
 
@@ -63,8 +63,8 @@ def parse_faults(names: Iterable[str]) -> frozenset[str]:
 
 
 def faults_for_call(number: int, faults: frozenset[str]) -> frozenset[str]:
-    """Calls count from 1, and it is every Nth that is flaky."""
-    periods = [int(flaky[1] or _USUALLY_ONE_IN) for name in faults if (flaky := _FLAKY.fullmatch(name))]
+    """Return the faults of the call with this number, counted from 1. Every Nth call is the flaky one."""
+    periods = [int(flaky[1] or _DEFAULT_FLAKY_PERIOD) for name in faults if (flaky := _FLAKY.fullmatch(name))]
     return faults | {"mute"} if any(number % period == 0 for period in periods) else faults
 
 

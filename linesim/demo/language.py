@@ -1,8 +1,4 @@
-"""The sentences that never change. They are synthesised before the first call, and every reply opens
-with one, so that its first sound waits for no voice.
-
-One thing that the caller said, as a recogniser wrote it down: perhaps with errors and stray words.
-"""
+"""The demo agent's fixed prompts, and its reading of what the caller said."""
 
 import re
 from enum import StrEnum
@@ -11,11 +7,15 @@ from linesim.speech.words import words
 
 _SOUNDS_LIKE = {"won": 1, "to": 2, "too": 2, "tree": 3, "free": 3, "for": 4, "fore": 4, "ate": 8}
 _SHORT_ANSWER_WORDS = 5
-_MURMUR = "^((m+|h+m+|m+h+m+|uh|huh|um|ah|oh|okay|yeah|right|sure|i see|thanks|thank you) ?)*$"
-_CUT_IN = "no|wait|weight|stop|sorry|excuse me|(hold|hang) on|(just )?(a|1) (moment|second|sec|minute)|please"
+_BACKCHANNEL = "^((m+|h+m+|m+h+m+|uh|huh|um|ah|oh|okay|yeah|right|sure|i see|thanks|thank you) ?)*$"
+_INTERRUPTION = (
+    "no|wait|weight|stop|sorry|excuse me|(hold|hang) on|(just )?(a|1) (moment|second|sec|minute)|please"
+)
 
 
 class Prompt(StrEnum):
+    """The sentences that are synthesised before the first call. Every reply opens with one, so it starts at once."""
+
     WELCOME = "Golden Dragon, how can I help?"
     HOURS = "We open at eleven, and we close at ten."
     PARDON = "Sorry, I didn't catch that."
@@ -55,14 +55,16 @@ class Prompt(StrEnum):
 
 
 class CallerText:
+    """One thing that the caller said, as a recogniser wrote it, perhaps with errors and stray words."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self.words = [word.text for word in words(text)]
+        # This is in lower case, with numbers in figures, contractions written out and no punctuation.
         self.plain = " ".join(self.words)
-        """Lower case, with numbers in figures, contractions written out and no punctuation."""
 
     def has(self, pattern: str) -> re.Match[str] | None:
-        """Finds whole words."""
+        """Search for the pattern as whole words."""
         return re.search(rf"(?<!\S)(?:{pattern})(?!\S)", self.plain)
 
     @property
@@ -70,13 +72,13 @@ class CallerText:
         return len(self.words) <= _SHORT_ANSWER_WORDS
 
     @property
-    def is_murmur(self) -> bool:
-        return bool(self.has(_MURMUR))
+    def is_backchannel(self) -> bool:
+        return bool(self.has(_BACKCHANNEL))
 
     @property
-    def only_cuts_in(self) -> bool:
-        """It asks for the floor, and says nothing yet. A bare "no" is an answer."""
-        return bool(self.has(f"^(({_CUT_IN}) ?)+$")) and self.plain != "no"
+    def only_interrupts(self) -> bool:
+        """Return whether the caller only asks the agent to stop. A bare "no" is an answer instead."""
+        return bool(self.has(f"^(({_INTERRUPTION}) ?)+$")) and self.plain != "no"
 
     @property
     def refuses(self) -> bool:
@@ -89,7 +91,7 @@ class CallerText:
 
 
 def small_number(word: str) -> int | None:
-    """The number that a word stands for, in a place where a small number is due."""
+    """Return the number that a word stands for, or sounds like, where a small number is expected."""
     if word.isdigit():
         return (int(word) or None) if len(word) <= 2 else None
     return _SOUNDS_LIKE.get(word)

@@ -1,4 +1,4 @@
-"""The agent's recogniser and voice, shared by its calls."""
+"""The demo agent's voice and recogniser, which all its calls share."""
 
 import asyncio
 import sys
@@ -19,33 +19,32 @@ _VOCABULARY = (
 
 _NICENESS = 5
 _SENTENCE_GAP_S = 0.2
-_WORTH_MENTIONING_S = 2.0
+_NOTICE_AFTER_S = 2.0
 
 
 @runtime_checkable
-class _Local(Protocol):
+class _Loadable(Protocol):
     def load(self) -> None: ...
 
 
 class SpeechModels:
-    """Each has a thread, so that one call's sentence never waits in mid-reply for another's recognition."""
+    """Runs each model on its own thread, so that one call's reply never waits for another's recognition."""
 
     def __init__(self, voice: Voice, recogniser: Recogniser) -> None:
         self._voice, self._recogniser = voice, recogniser
         self._speaking, self._hearing = low_priority_executor(_NICENESS), low_priority_executor(_NICENESS)
-        self._fixed: dict[str, Audio] = {}
+        self._prompts: dict[str, Audio] = {}
 
     async def warm_up(self) -> None:
-        """Loading a model holds up every thread of the process, so it must be over before the first call."""
+        """Load the models and synthesise the prompts. Loading blocks every thread, so it precedes all calls."""
         loop = asyncio.get_running_loop()
         engines = ((self._speaking, self._voice), (self._hearing, self._recogniser))
-        await asyncio.gather(
-            *(loop.run_in_executor(thread, each.load) for thread, each in engines if isinstance(each, _Local))
-        )
+        loads = [(thread, each.load) for thread, each in engines if isinstance(each, _Loadable)]
+        await asyncio.gather(*(loop.run_in_executor(thread, load) for thread, load in loads))
         await self.speak(Prompt.WELCOME)
-        notice = loop.call_later(_WORTH_MENTIONING_S, _mention_synthesis)
+        notice = loop.call_later(_NOTICE_AFTER_S, _print_synthesis_notice)
         try:
-            self._fixed = {sentence: await self.speak(sentence) for sentence in Prompt}
+            self._prompts = {sentence: await self.speak(sentence) for sentence in Prompt}
         finally:
             notice.cancel()
 
@@ -53,9 +52,9 @@ class SpeechModels:
         return await asyncio.get_running_loop().run_in_executor(self._hearing, self._transcribe, audio)
 
     async def speak(self, sentence: str) -> Audio:
-        """At the nominal level, with the pause that follows a sentence."""
-        if sentence in self._fixed:
-            return self._fixed[sentence]
+        """Return the sentence at the nominal level, with the pause that follows it."""
+        if sentence in self._prompts:
+            return self._prompts[sentence]
         return await asyncio.get_running_loop().run_in_executor(self._speaking, self._synthesise, sentence)
 
     def close(self) -> None:
@@ -70,5 +69,5 @@ class SpeechModels:
         return Audio(np.pad(audio.samples, (0, round(_SENTENCE_GAP_S * audio.rate))), audio.rate)
 
 
-def _mention_synthesis() -> None:
+def _print_synthesis_notice() -> None:
     print("The demo agent is synthesising its phrases. They are kept for next time.", file=sys.stderr)

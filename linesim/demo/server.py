@@ -1,4 +1,4 @@
-"""Serves the demo agent over SIP, WebRTC and WebSockets, from one core."""
+"""Serves the demo agent over SIP, WebRTC and WebSockets."""
 
 import asyncio
 import contextlib
@@ -19,10 +19,10 @@ from linesim.transports.servers import serve_transports
 
 @dataclass(frozen=True)
 class RunningDemo:
-    addresses: dict[str, str]
-    """By transport."""
-    log: str
-    """An absolute path with {call_id} in it."""
+    """Where a running demo agent listens and logs, and which voice it has."""
+
+    addresses: dict[str, str]  # The keys are the names of the transports.
+    log: str  # This is an absolute path that contains {call_id}.
     voice: str
 
 
@@ -35,7 +35,7 @@ async def serve_demo_agent(
     voice: Voice,
     recogniser: Recogniser,
 ) -> AsyncIterator[RunningDemo]:
-    """Enters once the agent is warm and listening. Leaving hangs up its calls."""
+    """Yield once the agent has loaded its models and is listening. Hang up its calls on exit."""
     chosen, folder = parse_faults(faults), _writable(log_dir)
     calls: set[asyncio.Task[None]] = set()
     numbers = itertools.count(1)
@@ -54,7 +54,7 @@ async def serve_demo_agent(
                 finally:
                     await _hang_up(calls)
         finally:
-            await _hang_up(calls)  # any that rang meanwhile
+            await _hang_up(calls)  # More calls may have arrived while the servers closed.
 
 
 async def _hang_up(calls: set[asyncio.Task[None]]) -> None:

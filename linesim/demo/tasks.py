@@ -1,13 +1,4 @@
-"""Something that the agent gathers facts for, reads back, and does once the caller agrees.
-
-Booking a table: how many, which day, what time and what name, in any order.
-
-Taking a phone number to call back.
-
-Taking an order, and the caller's second thoughts about it.
-
-The dishes, and how to find them in what a recogniser wrote.
-"""
+"""The tasks that the demo agent carries out: booking a table, taking a number to call back, and taking an order."""
 
 import re
 from dataclasses import dataclass
@@ -20,7 +11,7 @@ from linesim.demo.language import CallerText, Prompt, small_number
 _OPENS, _CLOSES = "11:00", "22:00"
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _DAYS = {day: day for day in (*_WEEKDAYS, "today", "tomorrow")} | {"tonight": "today"}
-_DAY_LIKENESS = 82
+_DAY_SIMILARITY = 82
 
 _BOOKING_QUESTIONS = {
     "party_size": Prompt.HOW_MANY_PEOPLE,
@@ -39,40 +30,42 @@ _NOT_NAMES = re.compile(
     rf"bye|goodbye|can|could|make|change|actually|{'|'.join(_DAYS)}"
 )
 
-_NUMBER = r"\d(?: ?\d){6,14}"
+_PHONE_NUMBER = r"\d(?: ?\d){6,14}"
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _SIGNS = {"*": "star", "#": "pound"}
 
-_LIKENESS = 80
+_DISH_SIMILARITY = 80
 _LONGEST_NAME_WORDS = 3
 
 _ORDER_CHANGE = "make|change|switch|swap|replace|instead|rather"
 _REMOVE = re.compile(r"\b(remove|cancel|drop|forget|without|skip|take off|no more|not want|not the)\b")
 _MORE = re.compile(r"\b(add|another|more|extra)\b")
-_BETWEEN = {"order", "orders", "portion", "portions", "of", "the", "more", "extra", "your"}
-_WAYS = {
+_FILLER_WORDS = {"order", "orders", "portion", "portions", "of", "the", "more", "extra", "your"}
+_FULFILLMENTS = {
     "pickup": "pick ?up|pick (?:it|them|that) up|take ?(?:out|away)|carry ?out|collect(?:ion)?",
     "delivery": "deliver(?:y|ed)?",
 }
-_WAY_LIKENESS = 66  # low, because only two answers can be meant
+_FULFILLMENT_SIMILARITY = 66  # This is low, because there are only two possible answers.
 
 
 class DialogueTask(Protocol):
+    """A task for which the agent collects facts, reads them back, and calls a tool once the caller agrees."""
+
     @property
     def tool(self) -> str: ...
 
     @property
-    def done(self) -> str:
-        """What the agent says once it has called the tool."""
+    def confirmation(self) -> str:
+        """Return what the agent says after it has called the tool."""
 
-    def is_meant(self, heard: CallerText) -> bool:
-        """Whether the caller brings this task up."""
+    def is_requested(self, heard: CallerText) -> bool:
+        """Return whether the caller asks for this task."""
 
-    def take(self, heard: CallerText, asked: str | None) -> list[str] | None:
-        """Notes the facts in a line, which may answer `asked`. Gives what to remark, or None for no facts."""
+    def collect(self, heard: CallerText, asked: str | None) -> list[str] | None:
+        """Store the facts in a line, which may answer `asked`. Return any remarks, or None if it has no facts."""
 
     def question(self) -> str | None:
-        """Asks for the next fact that is missing."""
+        """Return the question for the next missing fact, or None if none is missing."""
 
     def read_back(self) -> list[str]: ...
 
@@ -80,20 +73,22 @@ class DialogueTask(Protocol):
 
 
 class BookingTask:
+    """Books a table. It takes the party size, the day, the time and the name in any order."""
+
     tool = "book_table"
-    done = Prompt.BOOKED
+    confirmation = Prompt.BOOKED
 
     def __init__(self) -> None:
         self._facts: dict[str, Any] = {}
 
-    def is_meant(self, heard: CallerText) -> bool:
+    def is_requested(self, heard: CallerText) -> bool:
         return bool(heard.has("book|booking|reserve|reservation|table"))
 
-    def take(self, heard: CallerText, asked: str | None) -> list[str] | None:
+    def collect(self, heard: CallerText, asked: str | None) -> list[str] | None:
         time = _time(heard, bare=asked == Prompt.WHAT_TIME)
         size = _party_size(heard, bare=asked == Prompt.HOW_MANY_PEOPLE and not time)
         if not time and not size and (change := heard.has(rf"(?:{_BOOKING_CHANGE}) (\d\d?)")):
-            time, size = self._nearer(int(change[1]))
+            time, size = self._correct_time_or_size(int(change[1]))
         found = {"party_size": size, "day": _day(heard), "time": time}
         found["name"] = _name(heard, bare=asked == Prompt.WHAT_NAME and not any(found.values()))
         self._facts |= {fact: value for fact, value in found.items() if value}
@@ -115,11 +110,11 @@ class BookingTask:
     def arguments(self) -> dict[str, Any]:
         return {fact: self._facts[fact] for fact in _BOOKING_QUESTIONS}
 
-    def _nearer(self, number: int) -> tuple[str | None, int | None]:
-        """A bare "make it eight" corrects the hour or the party: whichever it is closer to."""
+    def _correct_time_or_size(self, number: int) -> tuple[str | None, int | None]:
+        """Apply a bare "make it eight" to the hour or to the party size, whichever is closer."""
         time, size = self._facts.get("time"), self._facts.get("party_size", 0)
-        if time and abs(_evening(number) - int(time[:2])) < abs(number - size):
-            return f"{_evening(number):02}:00", None
+        if time and abs(_evening_hour(number) - int(time[:2])) < abs(number - size):
+            return f"{_evening_hour(number):02}:00", None
         return None, number
 
 
@@ -135,12 +130,12 @@ def _party_size(heard: CallerText, *, bare: bool) -> int | None:
 
 
 def _day(heard: CallerText) -> str | None:
-    """A day may come in pieces, as "to more row"."""
+    """Return the day that was said. A recogniser may split it, as in "to more row"."""
     wanted = re.sub(r"\bnot (on )?\w+", "", heard.plain).split()
     runs = ["".join(wanted[start : start + length]) for length in (1, 2, 3) for start in range(len(wanted))]
     scored = [(fuzz.ratio(run, day), day) for run in runs for day in _DAYS]
-    likeness, day = max(scored, key=lambda each: each[0], default=(0, ""))
-    return _DAYS[day] if likeness >= _DAY_LIKENESS else None
+    similarity, day = max(scored, key=lambda each: each[0], default=(0, ""))
+    return _DAYS[day] if similarity >= _DAY_SIMILARITY else None
 
 
 def _time(heard: CallerText, *, bare: bool) -> str | None:
@@ -155,16 +150,16 @@ def _time(heard: CallerText, *, bare: bool) -> str | None:
         return None
     hour, minute = int(found["hour"]), (found["minute"] or "").lstrip(".").ljust(2, "0")
     half = found["half"] or ("am" if heard.has("morning") else None)
-    hour = hour % 12 + 12 * (half == "pm") if half and hour <= 12 else _evening(hour)
+    hour = hour % 12 + (12 if half == "pm" else 0) if half and hour <= 12 else _evening_hour(hour)
     return f"{hour:02}:{minute}"
 
 
-def _evening(hour: int) -> int:
+def _evening_hour(hour: int) -> int:
     return hour + 12 if 1 <= hour <= 10 else hour
 
 
 def _name(heard: CallerText, *, bare: bool) -> str | None:
-    """Read from the text as written, where punctuation shows the end of a name."""
+    """Return the name that was said. It is read from the written text, where punctuation shows its end."""
     text = heard.text.replace("’", "'")
     cue = re.search(_NAME_CUE, text) or (re.search(_ANSWER_CUE, text) if bare and heard.is_short else None)
     found = cue and re.match(r"([^\W\d][\w'-]*)(?: ([^\W\d][\w'-]*))?", text[cue.end() :])
@@ -179,19 +174,21 @@ def spell_keys(keys: str) -> str:
 
 
 class CallbackTask:
+    """Takes a phone number to call back."""
+
     tool = "request_callback"
-    done = Prompt.WILL_CALL
+    confirmation = Prompt.WILL_CALL
 
     def __init__(self) -> None:
         self._phone = ""
 
-    def is_meant(self, heard: CallerText) -> bool:
+    def is_requested(self, heard: CallerText) -> bool:
         return bool(
             heard.has(r"callback|(call|ring|phone) (\w+ )?back|(call|reach) me (at|on)|(my|phone) number")
         )
 
-    def take(self, heard: CallerText, asked: str | None) -> list[str] | None:
-        if not (number := heard.has(_NUMBER)):
+    def collect(self, heard: CallerText, asked: str | None) -> list[str] | None:
+        if not (number := heard.has(_PHONE_NUMBER)):
             return None
         self._phone = number[0].replace(" ", "")
         return []
@@ -211,22 +208,22 @@ class CallbackTask:
 
 @dataclass(frozen=True)
 class Dish:
+    """One item on the menu."""
+
     name: str
     dollars: int
     one: str
     many: str
-    also: tuple[str, ...] = ()
-    """What else it is called, or is often taken for."""
+    aliases: tuple[str, ...] = ()  # These are its other names, and common mishearings.
 
     def spoken(self, quantity: int) -> str:
         return f"{quantity} {self.one if quantity == 1 else self.many}"
 
 
+_KUNG_PAO_ALIASES = ("kung pao", "kung pow", "come pal")
 _MENU = (
     Dish("orange_chicken", 12, "orange chicken", "orange chickens"),
-    Dish(
-        "kung_pao_chicken", 13, "kung pao chicken", "kung pao chickens", ("kung pao", "kung pow", "come pal")
-    ),
+    Dish("kung_pao_chicken", 13, "kung pao chicken", "kung pao chickens", _KUNG_PAO_ALIASES),
     Dish("spring_rolls", 2, "spring roll", "spring rolls", ("egg rolls",)),
     Dish("fried_rice", 9, "fried rice", "fried rice", ("fry rice",)),
     Dish("beef_noodles", 14, "beef noodles", "beef noodles", ("noodles",)),
@@ -236,19 +233,21 @@ _MENU = (
 
 
 class DishMention(NamedTuple):
+    """A dish, and the range of words that name it."""
+
     start: int
     stop: int
     dish: Dish
 
 
 def find_dishes(words: list[str]) -> list[DishMention]:
-    """In the order spoken. Where two overlap, the closer match wins, and then the longer."""
+    """Return the dishes in the order spoken. Of two that overlap, the closer match wins, then the longer."""
     scored = [
         (score, stop - start, DishMention(start, stop, dish))
         for start in range(len(words))
         for stop in range(start + 1, min(start + _LONGEST_NAME_WORDS, len(words)) + 1)
         for dish in _MENU
-        if (score := _likeness("".join(words[start:stop]), dish)) >= _LIKENESS
+        if (score := _dish_similarity("".join(words[start:stop]), dish)) >= _DISH_SIMILARITY
     ]
     kept: list[DishMention] = []
     for *_, mention in sorted(scored, key=lambda each: each[:2], reverse=True):
@@ -257,29 +256,31 @@ def find_dishes(words: list[str]) -> list[DishMention]:
     return sorted(kept, key=lambda mention: mention.start)
 
 
-def _likeness(letters: str, dish: Dish) -> float:
+def _dish_similarity(letters: str, dish: Dish) -> float:
     if not letters.isalpha():
         return 0
-    return max(fuzz.ratio(letters, name.replace(" ", "")) for name in (dish.one, dish.many, *dish.also))
+    return max(fuzz.ratio(letters, name.replace(" ", "")) for name in (dish.one, dish.many, *dish.aliases))
 
 
 class OrderTask:
+    """Takes an order for food, and the caller's corrections to it."""
+
     tool = "place_order"
-    done = Prompt.ORDERED
+    confirmation = Prompt.ORDERED
 
     def __init__(self) -> None:
         self._items: dict[Dish, int] = {}
         self._latest: Dish | None = None
         self._fulfillment: str | None = None
 
-    def is_meant(self, heard: CallerText) -> bool:
-        return bool(heard.has("|".join(["order", *_WAYS.values()])) or find_dishes(heard.words))
+    def is_requested(self, heard: CallerText) -> bool:
+        return bool(heard.has("|".join(["order", *_FULFILLMENTS.values()])) or find_dishes(heard.words))
 
-    def take(self, heard: CallerText, asked: str | None) -> list[str] | None:
+    def collect(self, heard: CallerText, asked: str | None) -> list[str] | None:
         way = _fulfillment(heard, asked=asked == Prompt.PICKUP_OR_DELIVERY)
         self._fulfillment = way or self._fulfillment
         named = find_dishes(heard.words)
-        if self._swap(heard, named) or self._add(heard, named) or self._recount(heard):
+        if self._swap(heard, named) or self._add(heard, named) or self._change_quantity(heard):
             self._items = {dish: quantity for dish, quantity in self._items.items() if quantity > 0}
             if self._latest not in self._items:
                 self._latest = next(reversed(self._items), None)
@@ -301,12 +302,12 @@ class OrderTask:
 
     def _listed(self) -> list[str]:
         parts = [dish.spoken(quantity) for dish, quantity in self._items.items()]
-        return [
-            f"And {part}." if 0 < index == len(parts) - 1 else f"{part}." for index, part in enumerate(parts)
-        ]
+        if len(parts) > 1:
+            parts[-1] = f"And {parts[-1]}"
+        return [f"{part}." for part in parts]
 
     def _swap(self, heard: CallerText, named: list[DishMention]) -> bool:
-        """As in "make one of them kung pao", or "fried rice instead of the noodles"."""
+        """Replace a dish, as in "make one of them kung pao" or "fried rice instead of the noodles"."""
         some = heard.has(r"(\d\d?|won) of (?:them|those|these|the)")
         if not named or not (heard.has(_ORDER_CHANGE) or (some and not some[0].endswith("the"))):
             return False
@@ -327,7 +328,7 @@ class OrderTask:
         return True
 
     def _add(self, heard: CallerText, named: list[DishMention]) -> bool:
-        """Naming a dish again corrects its number, unless the caller asks for more."""
+        """Add or remove dishes. Naming a dish again corrects its quantity, unless the caller asks for more."""
         start = 0
         for mention in named:
             before = " ".join(heard.words[start : mention.start])
@@ -342,12 +343,10 @@ class OrderTask:
             self._latest, start = mention.dish, mention.stop
         return bool(named)
 
-    def _recount(self, heard: CallerText) -> bool:
-        """As in "make that three", or "no, fifteen"."""
-        found = heard.has(
-            r"(?:make (?:it|that)|change (?:it|that) to|i said|no|only|just) (\d\d?)(?! of| sec)"
-        )
-        found = found or heard.has(r"^(\d\d?)(?: not \d+| please)?$")
+    def _change_quantity(self, heard: CallerText) -> bool:
+        """Change the quantity of the latest dish, as in "make that three" or "no, fifteen"."""
+        correction = r"(?:make (?:it|that)|change (?:it|that) to|i said|no|only|just) (\d\d?)(?! of| sec)"
+        found = heard.has(correction) or heard.has(r"^(\d\d?)(?: not \d+| please)?$")
         if not found or not self._latest:
             return False
         self._items[self._latest] = int(found[1])
@@ -355,7 +354,7 @@ class OrderTask:
 
 
 def _quantity(heard: CallerText, mention: DishMention) -> int | None:
-    before = [word for word in heard.words[: mention.start] if word not in _BETWEEN]
+    before = [word for word in heard.words[: mention.start] if word not in _FILLER_WORDS]
     if not before:
         return None
     if before[-1].isdigit():
@@ -369,10 +368,12 @@ def _quantity(heard: CallerText, mention: DishMention) -> int | None:
 
 
 def _fulfillment(heard: CallerText, *, asked: bool) -> str | None:
-    for way, pattern in _WAYS.items():
+    for way, pattern in _FULFILLMENTS.items():
         if heard.has(pattern) and not heard.has(f"(?:not|instead of) (?:for )?(?:{pattern})"):
             return way
     if asked and (answer := heard.has(r"for (\w+(?: \w+)?)")):
         letters = answer[1].replace(" ", "")
-        return next((way for way in _WAYS if fuzz.ratio(letters, way) >= _WAY_LIKENESS), None)
+        return next(
+            (way for way in _FULFILLMENTS if fuzz.ratio(letters, way) >= _FULFILLMENT_SIMILARITY), None
+        )
     return None

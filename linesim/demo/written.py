@@ -1,4 +1,4 @@
-"""The demo agent in writing: `python:linesim.demo.written:reply`. It keeps nothing, and replays the conversation."""
+"""The demo agent for text runs, at `python:linesim.demo.written:reply`. It replays the conversation on each turn."""
 
 import re
 from dataclasses import asdict
@@ -24,8 +24,6 @@ def reply(messages: list[dict[str, str]], options: dict[str, Any]) -> dict[str, 
 
 
 def _turn(dialogue: Dialogue, line: str, faults: frozenset[str]) -> DemoReply:
-    return (
-        dialogue.keyed(line)
-        if re.fullmatch(r"[\d*]*#", line)
-        else dialogue.reply(apply_hearing_faults(line, faults))
-    )
+    if re.fullmatch(r"[\d*]*#", line):
+        return dialogue.reply_to_keys(line)
+    return dialogue.reply(apply_hearing_faults(line, faults))

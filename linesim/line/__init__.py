@@ -1,1 +1,1 @@
-"""The line: what happens to the caller's voice on its way to the agent."""
+"""This package simulates the line, which degrades the caller's voice on its way to the agent."""

@@ -1,8 +1,7 @@
-"""Opus (RFC 6716) as voice calls use it: wideband, 20 ms, with in-band error correction.
+"""Encoders and decoders that come from native libraries.
 
-Encoders and decoders from FFmpeg, through PyAV.
-
-Encoders that FFmpeg's wheels lack: GSM from libsndfile, and AMR and G.729 from the system's libraries.
+Opus comes from libopus, and max_samples others from FFmpeg. FFmpeg's wheels lack some encoders, so GSM comes from
+libsndfile, and AMR and G.729 from the system's libraries.
 """
 
 import ctypes
@@ -25,18 +24,19 @@ _OPUS_PACKET = OPUS_RATE // 50
 _OPUS_MAX_PACKET = 6 * _OPUS_PACKET
 OPUS_BITRATE = 32_000
 OPUS_MIN_BITRATE = 6000
-_EXPECTED_LOSS_PERCENT = 10  # the encoder adds redundancy only when it is told to expect loss
+_EXPECTED_LOSS_PERCENT = 10  # The encoder adds redundancy only when it is told to expect loss.
 _OPUS_COMPLEXITY = 3
 
-_PACKETS_A_SECOND = 1000 // TICK_MS
+_PACKETS_PER_S = 1000 // TICK_MS
 
 GSM_BYTES, AMR_NB_BYTES, AMR_WB_BYTES, G729_BYTES = 33, 32, 33, 10
 _AMR_NB_12_2, _AMR_WB_12_65 = 7, 2
 
 
 class OpusEncoder:
+    """Encodes wideband Opus (RFC 6716) with error correction. The far end plays up to `playback_rate` hertz."""
+
     def __init__(self, bitrate: int = OPUS_BITRATE, playback_rate: int = OPUS_RATE) -> None:
-        """`playback_rate` is the highest sample rate that the far end can play."""
         import opuslib_next as opus
 
         self._opus = opus.Encoder(OPUS_RATE, 1, opus.APPLICATION_VOIP)
@@ -54,6 +54,8 @@ class OpusEncoder:
 
 
 class OpusDecoder:
+    """Decodes Opus, and recovers a lost packet from the error correction in the next one."""
+
     def __init__(self) -> None:
         import opuslib_next as opus
 
@@ -65,9 +67,9 @@ class OpusDecoder:
     def recover(self, following: bytes | None) -> Samples:
         return self._decode(following or b"", _OPUS_PACKET, repair=following is not None)
 
-    def _decode(self, payload: bytes, most: int, *, repair: bool) -> Samples:
+    def _decode(self, payload: bytes, max_samples: int, *, repair: bool) -> Samples:
         try:
-            return np.frombuffer(self._opus.decode_float(payload, most, repair), np.float32).copy()
+            return np.frombuffer(self._opus.decode_float(payload, max_samples, repair), np.float32).copy()
         except self._error:
             return silence(0)
 
@@ -81,19 +83,19 @@ def _ffmpeg_context(name: str, mode: str, rate: int, options: dict[str, str]) ->
 
 
 class FfmpegEncoder:
-    """For codecs that give a fixed number of bytes for each sample."""
+    """Encodes with an FFmpeg codec that gives a fixed number of bytes for each sample."""
 
     def __init__(self, name: str, rate: int, packet_bytes: int, delay_s: float = 0) -> None:
-        """`delay_s` is a lead of silence, for an encoder that gives nothing until it has a long frame."""
+        """`delay_s` of silence is encoded first, for an encoder that gives nothing until it has a long frame."""
         self._context = _ffmpeg_context(name, "w", rate, {})
-        self._context.format, self._context.bit_rate = "s16", packet_bytes * 8 * _PACKETS_A_SECOND
+        self._context.format, self._context.bit_rate = "s16", packet_bytes * 8 * _PACKETS_PER_S
         self._context.open()
         self._rate, self._packet_bytes = rate, packet_bytes
         self._coded = self._code(silence(round(delay_s * rate))) if delay_s else b""
 
     def encode(self, samples: Samples) -> list[bytes]:
         coded, size = self._coded + self._code(samples), self._packet_bytes
-        length = len(samples) * _PACKETS_A_SECOND // self._rate * size
+        length = len(samples) * _PACKETS_PER_S // self._rate * size
         self._coded = coded[length:]
         return [coded[at : at + size] for at in range(0, length, size)]
 
@@ -106,8 +108,9 @@ class FfmpegEncoder:
 
 
 class FfmpegDecoder:
+    """Decodes with an FFmpeg codec. `frame_bytes` is given if it must be fed one frame at a time."""
+
     def __init__(self, name: str, rate: int, frame_bytes: int | None = None, **options: str) -> None:
-        """`frame_bytes` is for a codec that must be fed one frame at a time."""
         self._context = _ffmpeg_context(name, "r", rate, options)
         self._frame_bytes = frame_bytes
 
@@ -120,12 +123,13 @@ class FfmpegDecoder:
             parts = [frame.to_ndarray()[0] for packet in packets for frame in self._context.decode(packet)]
         except av.FFmpegError:
             return silence(0)
-        return np.concatenate(
-            [silence(0), *(from_int16(part) if part.dtype == np.int16 else part for part in parts)]
-        )
+        floats = (from_int16(part) if part.dtype == np.int16 else part for part in parts)
+        return np.concatenate([silence(0), *floats])
 
 
 class GsmEncoder:
+    """Encodes GSM 06.10."""
+
     def __init__(self) -> None:
         import soundfile
 
@@ -153,7 +157,7 @@ def _library(name: str, codec: str, package: str) -> Any:
 
 
 class _NativeEncoder:
-    """`code(state, samples, output)` encodes one frame."""
+    """Encodes with a system library, whose `code(state, samples, output)` encodes one frame."""
 
     def __init__(
         self,
@@ -165,16 +169,16 @@ class _NativeEncoder:
         per_packet: int = 1,
     ) -> None:
         start.restype = ctypes.c_void_p
-        self._state = ctypes.c_void_p(start(0))  # 0: no silence suppression
+        self._state = ctypes.c_void_p(start(0))  # The 0 turns silence suppression off.
         weakref.finalize(self, stop, self._state)
         self._code, self._frame, self._size, self._per_packet = code, frame, size, per_packet
         self._output = ctypes.create_string_buffer(128)
 
     def encode(self, samples: Samples) -> list[bytes]:
         packets = to_int16(samples).reshape(-1, self._per_packet, self._frame)
-        return [b"".join(self._one(frame.tobytes()) for frame in packet) for packet in packets]
+        return [b"".join(self._encode_frame(frame.tobytes()) for frame in packet) for packet in packets]
 
-    def _one(self, frame: bytes) -> bytes:
+    def _encode_frame(self, frame: bytes) -> bytes:
         self._code(self._state, frame, self._output)
         return self._output.raw[: self._size]
 

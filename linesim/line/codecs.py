@@ -1,7 +1,4 @@
-"""The codecs, each a record of facts with a way to start an encoder and a decoder.
-
-G.711 as look-up tables, built by the rules of ITU-T G.191 so that every code matches its vectors.
-"""
+"""The table of codecs. Each row holds a codec's RTP parameters and creates its encoder and decoder."""
 
 import re
 from collections.abc import Callable
@@ -14,15 +11,57 @@ from numpy.typing import NDArray
 
 from linesim.audio.samples import Samples, from_int16, to_int16
 from linesim.clock import TICK_MS
-from linesim.line import codec_bindings
-from linesim.line import codec_bindings as ffmpeg
 from linesim.line import codec_bindings as native
+from linesim.line.codec_bindings import OPUS_BITRATE, OPUS_DELAY_S, OPUS_MIN_BITRATE, OPUS_RATE
 
 _G711_PACKET_BYTES = 160
 
 
+class Encoder(Protocol):
+    """Turns one stream of samples into payloads."""
+
+    def encode(self, samples: Samples) -> list[bytes]:
+        """Return one payload for each 20 ms. The samples must fill a whole number of payloads."""
+
+
+class Decoder(Protocol):
+    """Turns one stream of payloads into samples."""
+
+    def decode(self, payload: bytes) -> Samples:
+        """Decode a payload of any length. An invalid payload gives no samples."""
+
+
+@runtime_checkable
+class RepairingDecoder(Decoder, Protocol):
+    """A decoder that hides losses by itself."""
+
+    def recover(self, following: bytes | None) -> Samples:
+        """Return 20 ms of audio for a lost packet. `following` is the next packet, if it arrived."""
+
+
+@dataclass(frozen=True)
+class Codec:
+    """A codec's names, rates and delay, with factories for its encoder and decoder."""
+
+    name: str
+    rtp_name: str  # This is empty for a codec that is never sent over RTP.
+    payload_type: int | None  # This is the static type of RFC 3551, or None if it is negotiated.
+    rate: int
+    clock_rate: int
+    encoder: Callable[[], Encoder]
+    decoder: Callable[[], Decoder]
+    rtp_channels: int = 1  # SDP declares this number, but the audio is always mono.
+    rtp_parameters: str | None = None
+    delay_s: float = 0.0  # A sound leaves the decoder this much later than it entered the encoder.
+    caveat: str | None = None  # The user gets this warning when the codec is on the wire.
+
+    @property
+    def packet_samples(self) -> int:
+        return self.rate * TICK_MS // 1000
+
+
 class _G711:
-    """Encoder and decoder in one: G.711 has no state."""
+    """Encodes and decodes G.711 by look-up tables, built by the rules of ITU-T G.191 to match its vectors."""
 
     def __init__(self, codes: NDArray[np.int64], values: NDArray[np.int64]) -> None:
         self._codes = codes.astype(np.uint8)
@@ -36,8 +75,8 @@ class _G711:
         return self._values.take(np.frombuffer(payload, np.uint8))
 
 
-def _every_sample() -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The sign bit and the one's-complement magnitude of each 16-bit pattern."""
+def _signs_and_magnitudes() -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the sign bit and the one's-complement magnitude of each 16-bit pattern."""
     linear = np.arange(65536).astype(np.int16).astype(np.int64)
     return np.where(linear < 0, 0, 0x80), np.where(linear < 0, ~linear, linear)
 
@@ -48,7 +87,7 @@ def _bit_length(values: NDArray[np.int64]) -> NDArray[np.int64]:
 
 @cache
 def _mu_law() -> _G711:
-    sign, magnitude = _every_sample()
+    sign, magnitude = _signs_and_magnitudes()
     biased = np.minimum((magnitude >> 2) + 33, 0x1FFF)
     segment = _bit_length(biased >> 6)
     codes = sign | (0x7F ^ (segment << 4 | (biased >> (segment + 1)) & 0xF))
@@ -59,7 +98,7 @@ def _mu_law() -> _G711:
 
 @cache
 def _a_law() -> _G711:
-    sign, magnitude = _every_sample()
+    sign, magnitude = _signs_and_magnitudes()
     segment = _bit_length(magnitude >> 8)
     codes = (sign | segment << 4 | (magnitude >> (np.maximum(segment, 1) + 3)) & 0xF) ^ 0x55
     plain = 0x55 ^ np.arange(256)
@@ -68,133 +107,70 @@ def _a_law() -> _G711:
     return _G711(codes, np.where(plain & 0x80, size, -size))
 
 
-class Encoder(Protocol):
-    def encode(self, samples: Samples) -> list[bytes]:
-        """One payload for each 20 ms. The samples are a whole number of those."""
-
-
-class Decoder(Protocol):
-    def decode(self, payload: bytes) -> Samples:
-        """A payload of any length. One that makes no sense gives no samples."""
-
-
-@runtime_checkable
-class RepairingDecoder(Decoder, Protocol):
-    """A decoder that hides losses by itself."""
-
-    def recover(self, following: bytes | None) -> Samples:
-        """A lost packet's 20 ms, given the next packet if that one came."""
-
-
-@dataclass(frozen=True)
-class Codec:
-    name: str
-    rtp_name: str
-    """Empty for one that never goes on an RTP wire."""
-    payload_type: int | None
-    """Static (RFC 3551), or None where it is negotiated."""
-    rate: int
-    clock_rate: int
-    encoder: Callable[[], Encoder]
-    decoder: Callable[[], Decoder]
-    rtp_channels: int = 1
-    """As SDP names it. The audio is mono whatever this says."""
-    rtp_parameters: str | None = None
-    delay_s: float = 0.0
-    """How much later a sound comes out of the decoder than it went into the encoder."""
-    caveat: str | None = None
-    """What the user is warned of when it is on the wire."""
-
-    @property
-    def packet_samples(self) -> int:
-        return self.rate * TICK_MS // 1000
-
-
 PCMU = Codec("pcmu", "PCMU", 0, 8000, 8000, _mu_law, _mu_law)
 PCMA = Codec("pcma", "PCMA", 8, 8000, 8000, _a_law, _a_law)
-OPUS = Codec(
-    "opus",
-    "opus",
-    None,
-    codec_bindings.OPUS_RATE,
-    48_000,
-    codec_bindings.OpusEncoder,
-    codec_bindings.OpusDecoder,
-    2,
-    "useinbandfec=1",
-    codec_bindings.OPUS_DELAY_S,
+OPUS = replace(
+    Codec("opus", "opus", None, OPUS_RATE, 48_000, native.OpusEncoder, native.OpusDecoder),
+    rtp_channels=2,
+    rtp_parameters="useinbandfec=1",
+    delay_s=OPUS_DELAY_S,
 )
 
 # G.722 samples at 16 kHz, but RFC 3551 keeps its RTP clock at 8 kHz, after an error in RFC 1890.
-G722 = Codec(
-    "g722",
-    "G722",
-    9,
-    16_000,
-    8000,
-    partial(ffmpeg.FfmpegEncoder, "g722", 16_000, 160),
-    partial(ffmpeg.FfmpegDecoder, "g722", 16_000),
-    delay_s=22 / 16_000,
-)
-GSM = Codec(
-    "gsm",
-    "GSM",
-    3,
-    8000,
-    8000,
-    native.GsmEncoder,
-    partial(ffmpeg.FfmpegDecoder, "gsm", 8000, native.GSM_BYTES),
-)
-_G726_DELAY_S = 0.26  # FFmpeg codes it 2048 samples at a time
-# RFC 3551, section 4.5.4: RTP packs G.726 from the low bits up.
+_g722_encoder = partial(native.FfmpegEncoder, "g722", 16_000, 160)
+_g722_decoder = partial(native.FfmpegDecoder, "g722", 16_000)
+G722 = Codec("g722", "G722", 9, 16_000, 8000, _g722_encoder, _g722_decoder, delay_s=22 / 16_000)
+
+_gsm_decoder = partial(native.FfmpegDecoder, "gsm", 8000, native.GSM_BYTES)
+GSM = Codec("gsm", "GSM", 3, 8000, 8000, native.GsmEncoder, _gsm_decoder)
+_G726_DELAY_S = 0.26  # FFmpeg encodes G.726 in frames of 2048 samples.
+# RTP packs G.726 from the low bits up (RFC 3551, section 4.5.4).
 G726 = Codec(
     "g726",
     "G726-32",
     None,
     8000,
     8000,
-    partial(ffmpeg.FfmpegEncoder, "g726le", 8000, 80, _G726_DELAY_S),
-    partial(ffmpeg.FfmpegDecoder, "g726le", 8000, bits_per_coded_sample="4"),
+    partial(native.FfmpegEncoder, "g726le", 8000, 80, _G726_DELAY_S),
+    partial(native.FfmpegDecoder, "g726le", 8000, bits_per_coded_sample="4"),
     delay_s=_G726_DELAY_S,
     caveat="some agents pack G.726 against RFC 3551, and then both sides hear noise. Listen to the recording",
 )
 
 
-def _mobile(name: str, rate: int, encoder: Callable[[], Encoder], frame_bytes: int, delay_s: float) -> Codec:
-    """One that is only ever a leg before the wire."""
-    decoder = partial(ffmpeg.FfmpegDecoder, name.replace("-", ""), rate, frame_bytes)
+def _mobile_codec(
+    name: str, rate: int, encoder: Callable[[], Encoder], frame_bytes: int, delay_s: float
+) -> Codec:
+    """Return a codec that is only ever used on a leg before the wire."""
+    decoder = partial(native.FfmpegDecoder, name.replace("-", ""), rate, frame_bytes)
     return Codec(name, "", None, rate, rate, encoder, decoder, delay_s=delay_s)
 
 
-AMR_NB = _mobile("amr-nb", 8000, native.amr_nb_encoder, native.AMR_NB_BYTES, 0.005)
-AMR_WB = _mobile("amr-wb", 16_000, native.amr_wb_encoder, native.AMR_WB_BYTES, 0.0059)
-G729 = _mobile("g729", 8000, native.g729_encoder, native.G729_BYTES, 0.005)
+AMR_NB = _mobile_codec("amr-nb", 8000, native.amr_nb_encoder, native.AMR_NB_BYTES, 0.005)
+AMR_WB = _mobile_codec("amr-wb", 16_000, native.amr_wb_encoder, native.AMR_WB_BYTES, 0.0059)
+G729 = _mobile_codec("g729", 8000, native.g729_encoder, native.G729_BYTES, 0.005)
 
 CODECS = {codec.name: codec for codec in (PCMU, PCMA, G722, OPUS, GSM, G726, AMR_NB, AMR_WB, G729)}
 
 
 def with_sdp_limits(codec: Codec, parameters: str) -> Codec:
-    """Returns the codec as it must be sent to a far end whose SDP gives these format parameters (RFC 7587)."""
+    """Return the codec as it must be sent to a far end whose SDP gives these format parameters (RFC 7587)."""
     if codec.name != OPUS.name:
         return codec
     limits = dict(re.findall(r"([a-z-]+) *= *([0-9]{1,9})", parameters.lower()))
     bitrate = min(
-        max(
-            int(limits.get("maxaveragebitrate", codec_bindings.OPUS_BITRATE)), codec_bindings.OPUS_MIN_BITRATE
-        ),
-        codec_bindings.OPUS_BITRATE,
+        max(int(limits.get("maxaveragebitrate", OPUS_BITRATE)), OPUS_MIN_BITRATE),
+        OPUS_BITRATE,
     )
-    return _limited_opus(
-        bitrate, min(int(limits.get("maxplaybackrate", codec_bindings.OPUS_RATE)), codec_bindings.OPUS_RATE)
-    )
+    return _limited_opus(bitrate, min(int(limits.get("maxplaybackrate", OPUS_RATE)), OPUS_RATE))
 
 
 @lru_cache(maxsize=64)
 def _limited_opus(bitrate: int, playback_rate: int) -> Codec:
-    """The same limits give the same codec, so a renegotiation that keeps them does not restart the encoder."""
-    if (bitrate, playback_rate) == (codec_bindings.OPUS_BITRATE, codec_bindings.OPUS_RATE):
+    """Return one object for equal limits, so that a renegotiation that keeps them keeps the encoder."""
+    if (bitrate, playback_rate) == (OPUS_BITRATE, OPUS_RATE):
         return OPUS
-    return replace(OPUS, encoder=partial(codec_bindings.OpusEncoder, bitrate, playback_rate))
+    return replace(OPUS, encoder=partial(native.OpusEncoder, bitrate, playback_rate))
 
 
 class _LinearPcm:
@@ -210,5 +186,5 @@ class _LinearPcm:
 
 @cache
 def linear_pcm(rate: int) -> Codec:
-    """Plain 16-bit little-endian samples, as WebSockets carry them. 20 ms must be a whole number of them."""
+    """Return 16-bit little-endian PCM, as WebSockets carry it. 20 ms must be a whole number of samples."""
     return Codec("pcm", "", None, rate, rate, lambda: _LinearPcm(rate), lambda: _LinearPcm(rate))

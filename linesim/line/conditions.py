@@ -1,7 +1,4 @@
-"""What a line is asked to do.
-
-Lines that have names. The mobile figures follow published LTE traces.
-"""
+"""The conditions of a line, the parsers of their values, and the named presets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,8 +12,8 @@ from linesim.line.codecs import CODECS
 from linesim.userfiles.loaders import resolve_path
 from linesim.userfiles.validation import parse_milliseconds, parse_quantity, parse_share
 
-_JITTERS_OF_DELAY = 3
-_NEEDS = {
+_MIN_DELAY_IN_JITTERS = 3
+_PREREQUISITES = {
     "noise": "background_noise",
     "echo_delay": "echo",
     "loss_burst": "packet_loss",
@@ -26,28 +23,22 @@ _NEEDS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Line:
-    """The conditions of a line. The defaults are a clean one. A bad value raises `LinesimError`."""
+    """The conditions of a simulated connection. The defaults are a clean line. A bad value raises `LinesimError`."""
 
+    # The noise is this far under the caller's active speech level. None is no noise.
     snr_db: float | None = None
-    """How far the noise lies under the caller's active speech level. None for no noise."""
-    noise: str = "television"
-    """A kind, or the path of a recording."""
+    noise: str = "television"  # This is the name of a built-in noise, or the path of a recording.
     handset: str = "normal"
-    echo_db: float | None = None
-    """How far down the agent's own voice comes back to it. None for no echo."""
+    echo_db: float | None = None  # The agent's own voice returns to it this much quieter. None is no echo.
     echo_delay_ms: float = 150.0
-    codec: str | None = None
-    """None for the transport's usual one."""
+    codec: str | None = None  # None selects the transport's usual codec.
     packet_loss: float = 0.0
+    # This is the mean number of packets lost in a row. None is independent losses.
     loss_burst: float | None = None
-    """The mean number of packets lost in a row. None for independent losses."""
-    jitter_ms: float = 0.0
-    """The standard deviation of the delay."""
+    jitter_ms: float = 0.0  # This is the standard deviation of the delay.
     delay_ms: float = 0.0
-    outage_ms: float = 0.0
-    """How long the line goes dead at a time."""
-    outage_every_ms: float = 10_000.0
-    """The mean time from the end of one outage to the next."""
+    outage_ms: float = 0.0  # The line goes dead for this long at a time.
+    outage_every_ms: float = 10_000.0  # This is the mean time from the end of one outage to the next.
     name: str | None = None
 
     def __post_init__(self) -> None:
@@ -63,8 +54,8 @@ class Line:
 
     @property
     def mean_delay_ms(self) -> float:
-        """Jitter needs room: no packet can leave before it was made."""
-        return max(self.delay_ms, _JITTERS_OF_DELAY * self.jitter_ms)
+        """Return the delay, raised to make room for jitter, since no packet can leave before it is made."""
+        return max(self.delay_ms, _MIN_DELAY_IN_JITTERS * self.jitter_ms)
 
     @property
     def label(self) -> str:
@@ -72,7 +63,7 @@ class Line:
 
     @property
     def is_unnamed_and_clean(self) -> bool:
-        """As when nobody asked for any line."""
+        """Return whether this is the line that a call gets when none is asked for."""
         return self == Line()
 
     def in_words(self) -> str:
@@ -82,11 +73,10 @@ class Line:
         return replace(self, **fields)
 
     def describe(self) -> str:
-        return ", ".join(
-            [*(self._sound() + self._network() or ["clean"]), *([self.codec] if self.codec else [])]
-        )
+        parts = self._describe_sound() + self._describe_network() or ["clean"]
+        return ", ".join([*parts, self.codec] if self.codec else parts)
 
-    def _sound(self) -> list[str]:
+    def _describe_sound(self) -> list[str]:
         parts = []
         if self.snr_db is not None:
             side = "under" if self.snr_db >= 0 else "over"
@@ -97,7 +87,7 @@ class Line:
             parts.append(f"echo {self.echo_db:g} dB down after {self.echo_delay_ms:g} ms")
         return parts
 
-    def _network(self) -> list[str]:
+    def _describe_network(self) -> list[str]:
         parts = []
         if self.packet_loss:
             bursts = f" in bursts of {self.loss_burst:g}" if self.loss_burst else ""
@@ -123,11 +113,9 @@ def _within(least: float, most: float, unit: str, number: float) -> float:
 
 
 def _decibels(least: float, example: str, value: Any) -> float | None:
-    return (
-        None
-        if _is_off(value)
-        else _within(least, 80, "dB, or is off", parse_quantity(value, "db", example)[0])
-    )
+    if _is_off(value):
+        return None
+    return _within(least, 80, "dB, or is off", parse_quantity(value, "db", example)[0])
 
 
 def _time(least: float, most: float, value: Any) -> float:
@@ -135,11 +123,9 @@ def _time(least: float, most: float, value: Any) -> float:
 
 
 def _burst(value: Any) -> float | None:
-    return (
-        None
-        if _is_off(value)
-        else _within(1, 500, "packets", parse_quantity(value, "packets?", "3 (packets)")[0])
-    )
+    if _is_off(value):
+        return None
+    return _within(1, 500, "packets", parse_quantity(value, "packets?", "3 (packets)")[0])
 
 
 def _one_of(choices: Any, what: str, value: Any) -> str:
@@ -149,6 +135,7 @@ def _one_of(choices: Any, what: str, value: Any) -> str:
     return name
 
 
+# Each field of `Line` has a parser, which takes a value as people type it. Its `ValueError` gives the fix.
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "snr_db": partial(_decibels, -20, "12 (dB under the caller's voice: higher is cleaner), or off"),
     "noise": str,
@@ -163,27 +150,23 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "outage_ms": partial(_time, 0, 60_000),
     "outage_every_ms": partial(_time, 100, 3_600_000),
 }
-"""For each field of `Line`. They take values as people type them, and raise `ValueError` with the cure."""
 
+# This maps each flag, and each key of a line in linesim.toml, to the field that it sets.
 LINE_SETTINGS = {
     "background_noise": "snr_db",
     **{field.removesuffix("_ms").removesuffix("_db"): field for field in _PARSERS if field != "snr_db"},
 }
-"""The field that each flag, and each key of a line in linesim.toml, sets."""
 
 
 def missing_prerequisite(name: str, line: Line) -> str | None:
-    """For a setting that does nothing on this line, the one that it needs."""
-    needed = _NEEDS.get(name)
-    return (
-        needed
-        if needed and getattr(line, LINE_SETTINGS[needed]) == getattr(Line(), LINE_SETTINGS[needed])
-        else None
-    )
+    """Return the setting that `name` needs in order to have any effect, if this line lacks it."""
+    needed = _PREREQUISITES.get(name)
+    field = LINE_SETTINGS[needed] if needed else None
+    return needed if field and getattr(line, field) == getattr(Line(), field) else None
 
 
 def parse_setting(name: str, value: Any, folder: Path = Path()) -> Any:
-    """A recording's path is relative to `folder`."""
+    """Parse the value of one setting. The path of a noise recording is relative to `folder`."""
     if name != "noise":
         return _PARSERS[LINE_SETTINGS[name]](value)
     if (text := str(value)).lower() in NOISE_KINDS:
@@ -196,52 +179,21 @@ def parse_setting(name: str, value: Any, folder: Path = Path()) -> Any:
     return str(path.absolute())
 
 
-PRESETS = {
-    line.label: line
-    for line in (
-        Line(name="clean"),
-        Line(name="landline", snr_db=40, noise="white", codec="pcmu"),
-        Line(
-            name="mobile",
-            snr_db=25,
-            noise="street",
-            codec="gsm",
-            packet_loss=0.01,
-            loss_burst=2,
-            jitter_ms=3,
-            delay_ms=80,
-        ),
-        Line(
-            name="bad-mobile",
-            snr_db=15,
-            noise="street",
-            codec="gsm",
-            packet_loss=0.062,
-            loss_burst=3,
-            jitter_ms=30,
-            delay_ms=150,
-        ),
-        Line(name="speakerphone", snr_db=20, noise="kitchen", handset="speakerphone", echo_db=25),
-        Line(
-            name="car",
-            snr_db=12,
-            noise="car",
-            handset="speakerphone",
-            codec="gsm",
-            packet_loss=0.02,
-            loss_burst=2,
-            jitter_ms=10,
-            delay_ms=100,
-        ),
-        Line(name="cafe", snr_db=10, noise="babble", packet_loss=0.01, loss_burst=2),
-        Line(
-            name="bad-wifi",
-            codec="opus",
-            packet_loss=0.05,
-            loss_burst=4,
-            jitter_ms=40,
-            outage_ms=400,
-            outage_every_ms=15_000,
-        ),
-    )
+# The figures of the mobile lines follow published LTE traces.
+_MOBILE = Line(
+    snr_db=25, noise="street", codec="gsm", packet_loss=0.01, loss_burst=2, jitter_ms=3, delay_ms=80
+)
+_WIFI_OUTAGES = Line(codec="opus", outage_ms=400, outage_every_ms=15_000)
+_PRESET_CONDITIONS = {
+    "clean": Line(),
+    "landline": Line(snr_db=40, noise="white", codec="pcmu"),
+    "mobile": _MOBILE,
+    "bad-mobile": _MOBILE.changed(snr_db=15, packet_loss=0.062, loss_burst=3, jitter_ms=30, delay_ms=150),
+    "speakerphone": Line(snr_db=20, noise="kitchen", handset="speakerphone", echo_db=25),
+    "car": _MOBILE.changed(
+        snr_db=12, noise="car", handset="speakerphone", packet_loss=0.02, jitter_ms=10, delay_ms=100
+    ),
+    "cafe": Line(snr_db=10, noise="babble", packet_loss=0.01, loss_burst=2),
+    "bad-wifi": _WIFI_OUTAGES.changed(packet_loss=0.05, loss_burst=4, jitter_ms=40),
 }
+PRESETS = {name: line.changed(name=name) for name, line in _PRESET_CONDITIONS.items()}

@@ -1,4 +1,4 @@
-"""Passes audio through a line: a file, in constant memory, or a phrase."""
+"""Passes audio through a line without a call. A file is processed in constant memory."""
 
 import contextlib
 import io
@@ -29,7 +29,7 @@ _BLOCK_PACKETS = 500
 
 
 def degrade_file(source: Path, target: Path, line: Line, seed: int) -> LineRecord:
-    """The output lines up with the input, but for the delay that was asked for."""
+    """Write the degraded file. It lines up with the input, except for the delay that the line asks for."""
     if target.suffix.lower() not in _FORMATS:
         raise LinesimError(f"Cannot write {target}. Its name must end in one of {', '.join(_FORMATS)}.")
     if target.exists() and source.exists() and target.samefile(source):
@@ -37,7 +37,7 @@ def degrade_file(source: Path, target: Path, line: Line, seed: int) -> LineRecor
     record = LineRecord.of(line)
     plan = offline_plan(line, SeededRandom(seed))
     # The level is known only at the end, so the filtered speech waits on disk beside the output.
-    with _whole(target, plan.rate) as output, tempfile.TemporaryFile(dir=target.parent) as spool:
+    with _atomic_output(target, plan.rate) as output, tempfile.TemporaryFile(dir=target.parent) as spool:
         rendering = _Rendering(plan, _filter_into(spool, decode_blocks(source), plan, str(source)))
         for block in rendering.blocks(spool):
             output.write(to_int16(block))
@@ -50,16 +50,16 @@ def offline_plan(line: Line, randomness: SeededRandom) -> LinePlan:
 
 
 def degrade_audio(audio: Audio, plan: LinePlan, name: str) -> tuple[Audio, Delivered]:
-    """What comes out at the far end. `name` is for errors."""
+    """Return the audio as it reaches the far end, and what the line delivered. Errors call it `name`."""
     spool = io.BytesIO()
     rendering = _Rendering(plan, _filter_into(spool, [audio], plan, name))
     return Audio(np.concatenate(list(rendering.blocks(spool))), plan.rate), rendering.delivered()
 
 
 def _filter_into(spool: IO[bytes], blocks: Iterable[Audio], plan: LinePlan, name: str) -> float:
-    """Returns the active speech level."""
+    """Write the band-limited samples to the spool, and return their active speech level."""
     meter = SpeechMeter(plan.rate)
-    for samples in _in_band(blocks, plan):
+    for samples in _band_limited_blocks(blocks, plan):
         meter.add(samples)
         spool.write(samples.tobytes())
     if (level := meter.active_dbov()) is None:
@@ -69,7 +69,7 @@ def _filter_into(spool: IO[bytes], blocks: Iterable[Audio], plan: LinePlan, name
     return level
 
 
-def _in_band(blocks: Iterable[Audio], plan: LinePlan) -> Iterator[Samples]:
+def _band_limited_blocks(blocks: Iterable[Audio], plan: LinePlan) -> Iterator[Samples]:
     band, resample = BandFilter(plan.rate, plan.line.handset), None
     for block in blocks:
         resample = resample or Resampler(block.rate, plan.rate)
@@ -92,7 +92,7 @@ class _Rendering:
 
     def blocks(self, spool: IO[bytes]) -> Iterator[Samples]:
         size = self._renderer.packet_samples
-        early = round((self.route.delay_s - self.route.buffered_s) * self._rate)  # the codecs' own delay
+        early = round((self.route.delay_s - self.route.buffered_s) * self._rate)  # This is the codecs' delay.
         left = spool.tell() // silence(0).itemsize + round(self.route.delay_s * self._rate)
         spool.seek(0)
         while left > 0:
@@ -104,8 +104,8 @@ class _Rendering:
             early, left = 0, left - count * size
 
 
-class _Sink(io.FileIO):
-    """Keeps a failed write for later: libsndfile hides the reason, and overlooks one made as it closes."""
+class _OutputFile(io.FileIO):
+    """Saves the error of a failed write. libsndfile hides the reason, and ignores a failure as it closes."""
 
     failure: OSError | None = None
 
@@ -120,12 +120,12 @@ class _Sink(io.FileIO):
 
 
 @contextlib.contextmanager
-def _whole(target: Path, rate: int) -> Iterator[soundfile.SoundFile]:
-    """The file has no name until all of it is written, so even a killed process leaves nothing behind."""
+def _atomic_output(target: Path, rate: int) -> Iterator[soundfile.SoundFile]:
+    """Open an output that has no name until it is complete, so that a killed process leaves no file."""
     try:
         with (
-            tempfile.TemporaryFile(dir=target.parent) as nameless,
-            _Sink(nameless.fileno(), "r+", closefd=False) as sink,
+            tempfile.TemporaryFile(dir=target.parent) as unnamed,
+            _OutputFile(unnamed.fileno(), "r+", closefd=False) as sink,
         ):
             with soundfile.SoundFile(sink, "w", rate, 1, format=_FORMATS[target.suffix.lower()]) as output:
                 yield output
@@ -137,7 +137,7 @@ def _whole(target: Path, rate: int) -> Iterator[soundfile.SoundFile]:
         raise LinesimError(f"Cannot write {target}: {cause}. Choose another place for it.") from None
 
 
-def _publish(written: _Sink, target: Path) -> None:
+def _publish(written: _OutputFile, target: Path) -> None:
     partial = target.with_name(f".linesim-{os.getpid()}.partial")
     written.seek(0)
     try:

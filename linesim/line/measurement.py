@@ -1,9 +1,4 @@
-"""What a line was asked to do, beside what it did. What was not measured is None.
-
-Measures what a line delivered, block by block and in constant memory.
-
-An estimated MOS, by the narrowband E-model (ITU-T G.107). It leaves noise, echo and the handset out.
-"""
+"""Measures what a line delivered, and records it beside what the line was asked to do."""
 
 import math
 from dataclasses import asdict
@@ -19,19 +14,21 @@ from linesim.line.renderer import LineRoute, RenderedBlock
 
 _BEST_RATING = 93.2
 
-# ITU-T G.113: each codec's impairment, and its robustness to loss where that is published.
-_CODECS: dict[str, tuple[float, float | None]] = {
+# ITU-T G.113 gives each codec's impairment and, for some, its robustness to loss.
+_CODEC_IMPAIRMENTS: dict[str, tuple[float, float | None]] = {
     "pcm": (0, 25.1),
     "pcmu": (0, 25.1),
     "pcma": (0, 25.1),
     "g726": (7, None),
     "gsm": (20, None),
     "amr-nb": (5, 10),
-    "g729": (10, 19),  # without silence suppression, which our encoder has off
+    "g729": (10, 19),  # These apply without silence suppression, which our encoder has off.
 }
 
 
 class RequestedLine(BaseModel):
+    """The conditions that a line was asked for. A setting that had no effect is None."""
+
     name: str | None = None
     snr_db: float | None = None
     noise: str | None = None
@@ -57,30 +54,32 @@ class RequestedLine(BaseModel):
 
 
 class Delivered(BaseModel):
+    """The conditions that a line was measured to deliver. A value that was not measured is None."""
+
     snr_db: float | None = None
     codec: str | None = None
+    # This is the codec of a leg before the wire: one that the wire cannot carry, or the lossy leg before TCP.
     leg_before: str | None = None
-    """The codec of a leg before the wire: one that the wire cannot carry, or where losses fell before TCP."""
-    concealed: bool = False
-    """Whether the recording has the losses concealed, rather than as holes."""
+    concealed: bool = False  # If this is false, the recording has silence where packets were lost.
     packets: int | None = None
     packets_lost: int | None = None
     packet_loss: float | None = None
     bursts: int | None = None
     loss_burst: float | None = None
     longest_burst: int | None = None
+    # Our own jitter buffer dropped these, before a WebSocket or a file. They are not counted as lost.
     packets_late: int | None = None
-    """Dropped by our own jitter buffer, before a WebSocket or a file. They are not among the lost."""
     packets_reordered: int | None = None
     jitter_ms: float | None = None
     delay_ms: float | None = None
     mos: float | None = None
-    far_end_lost: int | None = None
-    """What the agent's own RTCP last reported."""
+    far_end_lost: int | None = None  # This is the loss that the agent's RTCP last reported.
     send_late_p99_ms: float | None = None
 
 
 class LineRecord(BaseModel):
+    """The stored record of a call's line."""
+
     label: str = "clean"
     asked: RequestedLine = RequestedLine()
     delivered: Delivered = Delivered()
@@ -90,33 +89,9 @@ class LineRecord(BaseModel):
         return cls(label=line.label, asked=RequestedLine.of(line))
 
 
-def estimate_mos(line: Delivered, *, lost_before: bool) -> float | None:
-    """None where a codec has no published values. `lost_before`: the losses fell on the leg before the wire."""
-    legs = [name for name in (line.leg_before, line.codec) if name is not None]
-    if not line.packets or any(name not in _CODECS for name in legs):
-        return None
-    impairment, robustness = _CODECS[legs[0 if lost_before else -1]]
-    rating = _BEST_RATING - sum(_CODECS[name][0] for name in legs) - _delay_impairment(line.delay_ms or 0)
-    if share := ((line.packets_lost or 0) + (line.packets_late or 0)) / line.packets:
-        if robustness is None:
-            return None
-        burstiness = max((line.loss_burst or 1) * (1 - share), 1)
-        rating -= (95 - impairment) * 100 * share / (100 * share / burstiness + robustness)
-    return (
-        round(max(1 + 0.035 * rating + 7e-6 * rating * (rating - 60) * (100 - rating), 1), 2)
-        if rating > 0
-        else 1.0
-    )
-
-
-def _delay_impairment(delay_ms: float) -> float:
-    if delay_ms <= 100:
-        return 0
-    doublings = math.log2(delay_ms / 100)
-    return 25 * (math.pow(1 + doublings**6, 1 / 6) - 3 * math.pow(1 + (doublings / 3) ** 6, 1 / 6) + 2)
-
-
 class LineMeter:
+    """Measures a line block by block, in constant memory."""
+
     def __init__(self) -> None:
         self.speech_levels_dbov: list[float] = []
         self._packets = self._lost = self._late = self._reordered = 0
@@ -125,68 +100,91 @@ class LineMeter:
         self._last_departure_ms = -math.inf
 
     def add(self, block: RenderedBlock, count: int | None = None) -> None:
-        """Its first `count` packets."""
+        """Count the block's first `count` packets, or all of them."""
         self._noise_energy += sum(block.noise_power.tolist()[:count])
         self._late += sum(block.late.tolist()[:count])
-        for lost, delay_ms in zip(
-            block.outcomes.lost.tolist()[:count], block.outcomes.delay_ms.tolist(), strict=False
-        ):
-            self._count(lost, delay_ms)
+        losses, delays_ms = block.outcomes.lost.tolist()[:count], block.outcomes.delay_ms.tolist()
+        for lost, delay_ms in zip(losses, delays_ms, strict=False):
+            self._count_packet(lost, delay_ms)
 
     def forget_trailing_losses(self, most: int) -> None:
-        """A loss shows only when a later packet arrives, so a few at the very end were never seen as losses."""
+        """Discount a final burst of up to `most` losses. A loss shows only when a later packet arrives."""
         if 0 < self._burst <= most:
             delay_ms = self._delay_sum / self._packets
             kept = 1 - self._burst / self._packets
-            self._delay_sum, self._delay_squares = (
-                delay_ms * (self._packets - self._burst),
-                self._delay_squares * kept,
-            )
+            self._delay_sum = delay_ms * (self._packets - self._burst)
+            self._delay_squares *= kept
             self._noise_energy *= kept
             self._packets, self._lost = self._packets - self._burst, self._lost - self._burst
             self._bursts, self._burst = self._bursts - 1, 0
 
     def delivered(self, route: LineRoute) -> Delivered:
-        found = Delivered(codec=route.wire.codec.name, concealed=route.conceals)
-        if route.before is not None and route.before.codec.name != found.codec:
-            found.leg_before = route.before.codec.name
+        result = Delivered(codec=route.wire.codec.name, concealed=route.conceals)
+        if route.before is not None and route.before.codec.name != result.codec:
+            result.leg_before = route.before.codec.name
         if not self._packets:
-            return found
-        found.packets, found.packets_lost, found.bursts = self._packets, self._lost, self._bursts
-        found.packet_loss = round(self._lost / self._packets, 4)
+            return result
+        result.packets, result.packets_lost, result.bursts = self._packets, self._lost, self._bursts
+        result.packet_loss = round(self._lost / self._packets, 4)
         if self._bursts:
-            found.loss_burst = round(self._lost / self._bursts, 2)
-            found.longest_burst = max(self._longest_burst, self._burst)
+            result.loss_burst = round(self._lost / self._bursts, 2)
+            result.longest_burst = max(self._longest_burst, self._burst)
         mean_ms = self._delay_sum / self._packets
-        found.jitter_ms = round(math.sqrt(max(self._delay_squares / self._packets - mean_ms**2, 0)), 1)
-        found.delay_ms = round(route.buffered_s * 1000 if route.wire.reliable else mean_ms, 1)
-        found.packets_reordered, found.packets_late = (
-            self._reordered,
-            self._late if route.wire.reliable else None,
-        )
+        result.jitter_ms = round(math.sqrt(max(self._delay_squares / self._packets - mean_ms**2, 0)), 1)
+        result.delay_ms = round(route.buffered_s * 1000 if route.wire.reliable else mean_ms, 1)
+        result.packets_reordered = self._reordered
+        result.packets_late = self._late if route.wire.reliable else None
         if self._noise_energy and self.speech_levels_dbov:
-            found.snr_db = round(
-                fmean(self.speech_levels_dbov) - power_dbov(self._noise_energy / self._packets), 1
-            )
-        found.mos = estimate_mos(found, lost_before=route.wire.reliable)
-        return found
+            noise_dbov = power_dbov(self._noise_energy / self._packets)
+            result.snr_db = round(fmean(self.speech_levels_dbov) - noise_dbov, 1)
+        result.mos = estimate_mos(result, lost_before=route.wire.reliable)
+        return result
 
-    def _count(self, lost: bool, delay_ms: float) -> None:
+    def _count_packet(self, lost: bool, delay_ms: float) -> None:
         departure_ms = self._packets * TICK_MS + delay_ms
         self._packets += 1
         if delay_ms:
-            self._delay_sum, self._delay_squares = (
-                self._delay_sum + delay_ms,
-                self._delay_squares + delay_ms**2,
-            )
+            self._delay_sum += delay_ms
+            self._delay_squares += delay_ms**2
         if lost:
-            self._lost, self._bursts, self._burst = (
-                self._lost + 1,
-                self._bursts + (not self._burst),
-                self._burst + 1,
-            )
+            if not self._burst:
+                self._bursts += 1
+            self._lost, self._burst = self._lost + 1, self._burst + 1
             return
         if self._burst:
             self._longest_burst, self._burst = max(self._longest_burst, self._burst), 0
-        self._reordered += departure_ms < self._last_departure_ms
-        self._last_departure_ms = max(self._last_departure_ms, departure_ms)
+        if departure_ms < self._last_departure_ms:
+            self._reordered += 1
+        else:
+            self._last_departure_ms = departure_ms
+
+
+def estimate_mos(line: Delivered, *, lost_before: bool) -> float | None:
+    """Estimate the MOS by the narrowband E-model (ITU-T G.107), which leaves out noise, echo and the handset.
+
+    Return None if a codec has no published values. `lost_before` is true if the losses fell before the wire.
+    """
+    legs = [name for name in (line.leg_before, line.codec) if name is not None]
+    if not line.packets or any(name not in _CODEC_IMPAIRMENTS for name in legs):
+        return None
+    impairment, robustness = _CODEC_IMPAIRMENTS[legs[0 if lost_before else -1]]
+    rating = (
+        _BEST_RATING
+        - sum(_CODEC_IMPAIRMENTS[name][0] for name in legs)
+        - _delay_impairment(line.delay_ms or 0)
+    )
+    if share := ((line.packets_lost or 0) + (line.packets_late or 0)) / line.packets:
+        if robustness is None:
+            return None
+        burstiness = max((line.loss_burst or 1) * (1 - share), 1)
+        rating -= (95 - impairment) * 100 * share / (100 * share / burstiness + robustness)
+    if rating <= 0:
+        return 1.0
+    return round(max(1 + 0.035 * rating + 7e-6 * rating * (rating - 60) * (100 - rating), 1), 2)
+
+
+def _delay_impairment(delay_ms: float) -> float:
+    if delay_ms <= 100:
+        return 0
+    doublings = math.log2(delay_ms / 100)
+    return 25 * (math.pow(1 + doublings**6, 1 / 6) - 3 * math.pow(1 + (doublings / 3) ** 6, 1 / 6) + 2)

@@ -1,7 +1,4 @@
-"""What a line hands to a transport, and what it needs to know of one.
-
-Each packet's fate: lost or not, and how late. Each stage takes a fixed number of draws for a packet.
-"""
+"""The packets that a line hands to a transport, and the model that loses and delays them."""
 
 import math
 from dataclasses import dataclass
@@ -10,46 +7,43 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from linesim.audio.samples import Flags
 from linesim.clock import TICK_MS
 from linesim.line.codecs import Codec
 from linesim.line.conditions import Line
 from linesim.line.seeding import SeededRandom
 
-_new = tuple.__new__  # which spares a call in Python
+_new_tuple = tuple.__new__  # This avoids the Python-level constructor of a named tuple.
 
-Flags = NDArray[np.bool_]
 
 # Queues fill and drain slowly. This much correlation reorders 3% of packets at 30 ms of jitter, as traces
 # do; independent delays would reorder 30%.
-_JITTER_MEMORY = 0.937
-_FURTHEST_JITTERS = 3
+_JITTER_CORRELATION = 0.937
+_MAX_DEVIATIONS = 3
 
 
 @dataclass(frozen=True)
 class WireFormat:
-    """What a connection carries."""
+    """The codec that a connection carries, and how it carries it."""
 
     codec: Codec
+    # This is true over TCP. The line then loses and conceals packets on a leg before it.
     reliable: bool = False
-    """True over TCP, which loses nothing: the line then drops and conceals on a phone leg before it."""
-    digits: bool = False
-    """Whether it carries key presses apart from the audio."""
+    digits: bool = False  # This is true if key presses are carried apart from the audio.
 
 
 class Packet(NamedTuple):
-    """20 ms of coded audio, and its fate."""
+    """20 ms of encoded audio, and what the network does to it."""
 
     payload: bytes
     codec: Codec
-    lost: bool = False
-    """A lost packet takes its number and never leaves."""
-    delay_s: float = 0.0
-    """It takes its number now and leaves this much later, so it may be overtaken."""
+    lost: bool = False  # A lost packet takes a sequence number, and is never sent.
+    delay_s: float = 0.0  # It takes its number now and is sent this much later, so it may be overtaken.
 
 
 @dataclass(frozen=True)
 class PacketBlock:
-    """A block of them. Each is made when it is wanted, since thousands that waited would slow the collector."""
+    """A run of packets. Each is created on demand, since thousands in waiting would slow the garbage collector."""
 
     payloads: list[bytes]
     codec: Codec
@@ -60,63 +54,18 @@ class PacketBlock:
         return len(self.payloads)
 
     def __getitem__(self, index: int) -> Packet:
-        return _new(Packet, (self.payloads[index], self.codec, self.lost[index], self.delays_s[index]))
+        return _new_tuple(Packet, (self.payloads[index], self.codec, self.lost[index], self.delays_s[index]))
 
 
 class PacketOutcomes(NamedTuple):
+    """Whether each packet of a block is lost, and how late it is."""
+
     lost: Flags
     delay_ms: NDArray[np.float64]
 
 
-class _Loss:
-    """Two states (Gilbert): every packet of a burst is lost, and none between."""
-
-    def __init__(self, share: float, burst: float | None, draws: np.random.Generator) -> None:
-        self._share, self._burst, self._draws = share, burst, draws
-        self._chance = share
-
-    def __call__(self, count: int) -> Flags:
-        draws = self._draws.random(count)
-        if self._burst is None:
-            return draws < self._share
-        staying, entering = 1 - 1 / self._burst, self._share / self._burst / (1 - self._share)
-        lost = []
-        for draw in draws.tolist():
-            lost.append(draw < self._chance)
-            self._chance = staying if lost[-1] else entering
-        return np.array(lost)
-
-
-class _Outages:
-    def __init__(self, length_ms: float, every_ms: float, draws: np.random.Generator) -> None:
-        self._length, self._chance, self._draws = math.ceil(length_ms / TICK_MS), TICK_MS / every_ms, draws
-        self._left = 0
-
-    def __call__(self, count: int) -> Flags:
-        out = np.arange(count) < self._left
-        for start in np.flatnonzero(self._draws.random(count) < self._chance).tolist():
-            if start >= self._left:
-                out[start : start + self._length], self._left = True, start + self._length
-        self._left = max(self._left - count, 0)
-        return out
-
-
-class _Jitter:
-    def __init__(self, draws: np.random.Generator) -> None:
-        self._draws = draws
-        self._value = float(draws.normal())
-
-    def __call__(self, count: int) -> NDArray[np.float64]:
-        """In standard deviations."""
-        values = []
-        for step in (self._draws.normal(size=count) * math.sqrt(1 - _JITTER_MEMORY**2)).tolist():
-            self._value = _JITTER_MEMORY * self._value + step
-            values.append(self._value)
-        return np.array(values).clip(-_FURTHEST_JITTERS, _FURTHEST_JITTERS)
-
-
 class NetworkModel:
-    """For one step, from its first packet on."""
+    """Decides the outcomes of one step's packets. Each stage takes a fixed number of draws for a packet."""
 
     def __init__(self, line: Line, randomness: SeededRandom, step: str) -> None:
         self._line = line
@@ -133,3 +82,54 @@ class NetworkModel:
         if self._jitter is not None:
             delay_ms += self._line.jitter_ms * self._jitter(count)
         return PacketOutcomes(lost, delay_ms)
+
+
+class _Loss:
+    """The two-state Gilbert model: every packet of a burst is lost, and none between bursts."""
+
+    def __init__(self, share: float, burst: float | None, draws: np.random.Generator) -> None:
+        self._share, self._burst, self._draws = share, burst, draws
+        self._probability = share
+
+    def __call__(self, count: int) -> Flags:
+        draws = self._draws.random(count)
+        if self._burst is None:
+            return draws < self._share
+        staying, entering = 1 - 1 / self._burst, self._share / self._burst / (1 - self._share)
+        lost = []
+        for draw in draws.tolist():
+            lost.append(draw < self._probability)
+            self._probability = staying if lost[-1] else entering
+        return np.array(lost)
+
+
+class _Outages:
+    def __init__(self, length_ms: float, every_ms: float, draws: np.random.Generator) -> None:
+        self._length, self._probability, self._draws = (
+            math.ceil(length_ms / TICK_MS),
+            TICK_MS / every_ms,
+            draws,
+        )
+        self._left = 0
+
+    def __call__(self, count: int) -> Flags:
+        out = np.arange(count) < self._left
+        for start in np.flatnonzero(self._draws.random(count) < self._probability).tolist():
+            if start >= self._left:
+                out[start : start + self._length], self._left = True, start + self._length
+        self._left = max(self._left - count, 0)
+        return out
+
+
+class _Jitter:
+    def __init__(self, draws: np.random.Generator) -> None:
+        self._draws = draws
+        self._value = float(draws.normal())
+
+    def __call__(self, count: int) -> NDArray[np.float64]:
+        """Return the jitter of the next packets, in standard deviations."""
+        values = []
+        for step in (self._draws.normal(size=count) * math.sqrt(1 - _JITTER_CORRELATION**2)).tolist():
+            self._value = _JITTER_CORRELATION * self._value + step
+            values.append(self._value)
+        return np.array(values).clip(-_MAX_DEVIATIONS, _MAX_DEVIATIONS)

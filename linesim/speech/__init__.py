@@ -1,1 +1,1 @@
-"""Voices, recognisers, and numbers as people say them."""
+"""This package holds the voices and recognisers, and compares text by how it is spoken."""

@@ -1,25 +1,65 @@
-"""python:module:function, the user's own voice or recogniser. It is given what its parameters ask for by name."""
+"""The engines that a bench measures: any registered engine without its cache, or a function of the user's own.
+
+Only a bench runs `python:module:function`, because the names of other engines may arrive in a run request.
+"""
 
 import asyncio
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-import numpy as np
-
-from linesim.audio.files import MAX_FILE_S, read_audio, vocabulary_terms, wav_bytes
-from linesim.audio.samples import SPEECH_RATE, Audio, from_int16
+from linesim.audio.files import MAX_FILE_S, read_audio, wav_bytes
+from linesim.audio.samples import Audio
+from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
+from linesim.speech import engines
+from linesim.speech.engines import Recogniser, VerbatimVoice, vocabulary_terms
+from linesim.speech.validation import audio_from_samples, checked_transcript
 from linesim.userfiles.functions import UserFunction
 
-_LONGEST_S = 120
-_LONGEST_TRANSCRIPT = 50_000
-_RATES = range(4000, 384_001)
+Engine = TypeVar("Engine", covariant=True)
+
+_TIMEOUT_S = 120
+
+
+@dataclass(frozen=True)
+class BenchEngine(Generic[Engine]):
+    """An engine whose name has been checked. Nothing is downloaded or run until it is opened."""
+
+    open: Callable[[], Engine]
+    is_paid: bool = False
+
+
+def bench_recogniser(stt: str, secrets: Secrets, folder: Path) -> BenchEngine[Recogniser]:
+    """Find the recogniser for NAME[:ARGUMENT]. The user's module is looked for in `folder`."""
+    if stt.partition(":")[0] == "python":
+        return BenchEngine(lambda: FunctionRecogniser(stt, folder))
+    is_paid = engines.recogniser_engine(stt).is_paid
+    return BenchEngine(lambda: engines.open_recogniser(stt, secrets, may_cache=False), is_paid)
+
+
+def bench_voice(voice: str, language: str, secrets: Secrets, folder: Path) -> BenchEngine[VerbatimVoice]:
+    """Find the voice for ENGINE:VOICE. Any other name or path is a voice of the default engine."""
+    tts, colon, name = voice.partition(":")
+    is_engine = tts == "python" or tts in engines.VOICE_ENGINES
+    if is_engine and not name:
+        raise LinesimError(
+            f"--voice {voice} names no voice. Give a Piper voice, ENGINE:VOICE or python:module:function."
+        )
+    if tts == "python":
+        return BenchEngine(lambda: FunctionVoice(voice, language, folder))
+    if not is_engine and (not colon or voice.endswith(".onnx")):
+        tts, name = engines.DEFAULT_TTS, voice
+    is_paid = engines.voice_engine(tts).is_paid
+    return BenchEngine(lambda: engines.open_verbatim_voice(tts, name, language, secrets), is_paid)
 
 
 class _Function:
+    """Calls the user's function with the arguments that its parameters ask for by name."""
+
     def __init__(self, location: str, folder: Path, inputs: Sequence[str], extras: Sequence[str]) -> None:
         self._function, offered = UserFunction.load(location, folder), [*inputs, *extras]
         parameters = self._function.signature().parameters.values()
@@ -29,61 +69,58 @@ class _Function:
         if unknown or not self.wants & set(inputs):
             fault = f'asks for "{unknown[0]}"' if unknown else f"has no parameter {' or '.join(inputs)}"
             raise LinesimError(f"{location} {fault}. Its parameters may be: {', '.join(offered)}.")
-        self._runner = asyncio.Runner()  # one loop for all calls, since an async client is tied to its first
+        self._runner = asyncio.Runner()  # All calls share a loop, since an async client is tied to its first.
 
     def __call__(self, **offered: Any) -> Any:
         arguments = {name: value for name, value in offered.items() if name in self.wants}
-        return self._runner.run(self._function.call(_LONGEST_S, **arguments))
+        return self._runner.run(self._function.call(_TIMEOUT_S, **arguments))
 
     def close(self) -> None:
         self._runner.close()
 
 
 class FunctionRecogniser:
+    """A recogniser that is a function of the user's own."""
+
     def __init__(self, location: str, folder: Path) -> None:
         self.name = location
-        self._ask = _Function(
-            location, folder, ("path", "wav", "samples"), ("rate", "language", "vocabulary")
-        )
-        self.takes_vocabulary, self.close = "vocabulary" in self._ask.wants, self._ask.close
+        inputs, extras = ("path", "wav", "samples"), ("rate", "language", "vocabulary")
+        self._function = _Function(location, folder, inputs, extras)
+        self.takes_vocabulary, self.close = "vocabulary" in self._function.wants, self._function.close
 
     def transcribe(
         self, audio: Audio, *, language: str = "en", vocabulary: str | None = None, effort: str = "usual"
     ) -> str:
         with tempfile.TemporaryDirectory(prefix="linesim-") as scratch:
             path, wav = Path(scratch, "speech.wav"), wav_bytes(audio)
-            if "path" in self._ask.wants:
+            if "path" in self._function.wants:
                 path.write_bytes(wav)
-            text = self._ask(
+            text = self._function(
                 path=str(path),
                 wav=wav,
-                samples=audio.samples.copy(),  # the next recogniser gets the same ones
+                samples=audio.samples.copy(),  # The next recogniser must get the samples unchanged.
                 rate=audio.rate,
                 language=language,
                 vocabulary=vocabulary_terms(vocabulary),
             )
-        if not isinstance(text, str):
-            raise LinesimError(
-                f"{self.name} returned {text!r:.60}. It should return the transcript, as a str."
-            )
-        if len(text) > _LONGEST_TRANSCRIPT:
-            raise LinesimError(f"{self.name} returned over {_LONGEST_TRANSCRIPT:,} characters.")
-        return text.encode(errors="replace").decode()
+        return checked_transcript(self.name, text)
 
 
 class FunctionVoice:
+    """A voice that is a function of the user's own."""
+
     def __init__(self, location: str, language: str, folder: Path) -> None:
         self.name, self._language = location, language
-        self._ask = _Function(location, folder, ("text",), ("language",))
-        self.close = self._ask.close
+        self._function = _Function(location, folder, ("text",), ("language",))
+        self.close = self._function.close
 
     def read(self, text: str) -> Audio:
-        result = self._ask(text=text, language=self._language)
+        result = self._function(text=text, language=self._language)
         if isinstance(result, str | os.PathLike) and len(os.fspath(result)) < 4096:
             return read_audio(Path(result))
         if isinstance(result, bytes | bytearray):
             return self._decoded(bytes(result))
-        if isinstance(result, tuple) and len(result) == 2 and (audio := _from_samples(*result)):
+        if isinstance(result, tuple) and len(result) == 2 and (audio := audio_from_samples(*result)):
             return audio
         raise LinesimError(
             f"{self.name} returned {result!r:.60}. It should return an audio file's bytes or its path, "
@@ -100,19 +137,3 @@ class FunctionVoice:
                     f"{self.name} returned {len(data)} bytes that are no whole audio file. "
                     "Return raw samples as (samples, rate)."
                 ) from None
-
-
-def _from_samples(values: Any, rate: Any) -> Audio | None:
-    try:
-        raw = isinstance(values, bytes | bytearray)
-        samples = np.frombuffer(values, "<i2") if raw else np.squeeze(np.asarray(values))
-        rate = int(rate)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    if samples.ndim != 1 or rate not in _RATES or len(samples) > MAX_FILE_S * rate:
-        return None
-    if samples.dtype == np.int16:
-        return Audio(from_int16(samples), rate).at(SPEECH_RATE)
-    if samples.dtype.kind != "f" or not np.isfinite(samples).all():
-        return None
-    return Audio((samples / np.abs(samples).max(initial=1)).astype(np.float32), rate).at(SPEECH_RATE)

@@ -37,7 +37,7 @@ def cache_dir() -> Path:
 
 
 def _private_folder(name: str) -> Path:
-    """Creates a folder of the cache, which only the user can read and which git ignores."""
+    """Create a folder of the cache, which only the user can read and which git ignores."""
     folder = cache_dir() / name
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
@@ -47,7 +47,7 @@ def _private_folder(name: str) -> Path:
 
 
 def fingerprint(*files: Path) -> str:
-    """Changes when one of the files does, without reading hundreds of megabytes."""
+    """Return a hash that changes when one of the files does, without reading their contents."""
     facts = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
@@ -60,9 +60,9 @@ class PrunedCache(NamedTuple):
 
 
 def prune_cache(unused_since: datetime | None = None, *, dry_run: bool = False) -> PrunedCache:
-    """Deletes the phrases and transcripts that have expired, or that were last used before `unused_since`.
+    """Delete the phrases and transcripts that have expired, or that were last used before `unused_since`.
 
-    It then deletes the least recently used until the rest fit in `MAX_BYTES`. A dry run only counts them.
+    Then delete the least recently used until the rest fit in `MAX_BYTES`. A dry run only counts them.
     """
     cutoff = max(time.time() - MAX_UNUSED_S, unused_since.timestamp() if unused_since else 0)
     total = files = freed = 0
@@ -77,10 +77,10 @@ def prune_cache(unused_since: datetime | None = None, *, dry_run: bool = False) 
 
 
 def _entries() -> Iterator[tuple[float, int, Path]]:
-    """Yields the time of last use, the size on disk and the path of each phrase and transcript."""
+    """Yield the time of last use, the size on disk and the path of each phrase and transcript."""
     for path in itertools.chain(cache_dir().glob(f"{_PHRASES}/*/*"), cache_dir().glob(f"{_TRANSCRIPTS}/*")):
         if _ENTRY_NAME.fullmatch(path.name):
-            with contextlib.suppress(OSError):  # another process may have just deleted it
+            with contextlib.suppress(OSError):  # Another process may have just deleted it.
                 status = path.stat()
                 yield status.st_mtime, max(status.st_size, _DISK_BLOCK_BYTES), path
 
@@ -98,7 +98,7 @@ class _Files:
                 _private_folder(self._name)
         path = cache_dir() / self._name / entry
         with contextlib.suppress(OSError):
-            os.utime(path)  # the modification time is the time of last use
+            os.utime(path)  # The modification time is the time of last use.
         try:
             return path.read_bytes()
         except OSError:

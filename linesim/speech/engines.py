@@ -1,200 +1,216 @@
-"""Voices and recognisers: what they do, and how one is opened by name.
+"""The protocols of voices and recognisers, the registries of their engines, and the choice of a call's voices.
 
-Opening fetches whatever files are missing. A model is loaded by the thread that first uses it.
-
-Chooses voices: in the right language, and never one that somebody else on the call has.
+A plugin adds an engine by pointing an entry point of `linesim.voices` at a `VoiceEngine`, or one of
+`linesim.recognisers` at a `RecogniserEngine`.
 """
 
 import os
-from collections.abc import Callable, Iterable
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Literal, Protocol, TypeVar, cast
 
 from linesim.audio.samples import Audio
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError, suggest_name
-from linesim.speech.piper import (
-    CALLER_VOICES,
-    DEFAULT_VOICES,
-    DEMO_VOICE,
-    TELEVISION_VOICE,
-    PiperVoice,
-    open_piper,
-)
-from linesim.speech.spoken import base_language
-from linesim.speech.whisper import Effort, Whisper, open_whisper
+from linesim.plugins import Registry
+from linesim.speech.validation import ValidatedRecogniser, ValidatedVoice, call_engine
 
-if TYPE_CHECKING:
-    from linesim.speech.elevenlabs import ElevenLabsVoice
+DEFAULT_TTS = "piper"
+DEFAULT_VOICE = "en_US-john-medium"
+DEMO_VOICE = "en_US-ljspeech-medium"
+TELEVISION_VOICE = "en_GB-cori-high"
 
-__all__ = [
-    "CALLER_VOICES",
-    "DEFAULT_VOICE",
-    "DEMO_VOICE",
-    "TELEVISION_VOICE",
-    "Effort",
-    "Recogniser",
-    "VerbatimVoice",
-    "Voice",
-    "model_revision",
-    "open_recogniser",
-    "open_voice",
-]
+Effort = Literal["hurried", "usual", "careful"]  # A caller is waiting for a hurried transcript.
 
-DEFAULT_VOICE = CALLER_VOICES[0]
+_BUILTIN_VOICES = {
+    "piper": "linesim.speech.piper:VOICE_ENGINE",
+    "elevenlabs": "linesim.speech.elevenlabs:VOICE_ENGINE",
+}
+_BUILTIN_RECOGNISERS = {
+    "whisper": "linesim.speech.whisper:RECOGNISER_ENGINE",
+    "elevenlabs": "linesim.speech.elevenlabs:RECOGNISER_ENGINE",
+}
 
 
 class Voice(Protocol):
+    """Speaks text. Its name is the one that `--caller-voice` takes."""
+
     @property
     def name(self) -> str: ...
 
     def say(self, text: str) -> Audio:
-        """At 16 kHz, with no silence at either edge. The level is the engine's own."""
+        """Return the speech at 16 kHz, without silence at its ends. A plugin's audio is converted to that."""
 
 
 class VerbatimVoice(Protocol):
-    """A voice under test."""
+    """A voice that a bench measures."""
 
     def read(self, text: str) -> Audio:
-        """The text just as it is written, made anew: nothing is spelt out, trimmed or cached."""
+        """Synthesise the text exactly as it is written. Nothing is spelt out, trimmed or cached."""
 
 
 class Recogniser(Protocol):
+    """Turns speech into text. Its name is stored in the call's record."""
+
     @property
     def name(self) -> str: ...
 
     def transcribe(
         self, audio: Audio, *, language: str = "en", vocabulary: str | None = None, effort: Effort = "usual"
     ) -> str:
-        """Audio of any rate and length. `vocabulary` is text to lean towards."""
+        """Transcribe audio of any rate and length. `vocabulary` lists likely terms, separated by commas."""
 
 
-def _eleven_voice(name: str, language: str, secrets: Secrets) -> "ElevenLabsVoice":
-    from linesim.speech.elevenlabs import ElevenLabsVoice
+@dataclass(frozen=True)
+class EngineOptions:
+    """What an engine is given when it opens a voice or a recogniser."""
 
-    return ElevenLabsVoice(name, language, secrets)
-
-
-def _eleven_recogniser(model: str | None, secrets: Secrets, *, cached: bool = True) -> Recogniser:
-    from linesim.speech.elevenlabs import ElevenLabsRecogniser
-
-    return ElevenLabsRecogniser(model, secrets, cached=cached)
+    argument: str  # This is the voice's name, or what follows the colon in `--stt NAME:ARGUMENT`.
+    secrets: Secrets
+    language: str = "en"  # This is for a voice. A recogniser is given the language with each request.
+    may_cache: bool = True  # This is false in a bench, which times the engine.
 
 
-def _own_voice(location: str, language: str, secrets: Secrets, folder: Path) -> VerbatimVoice:
-    from linesim.speech.bench_engines import FunctionVoice
-
-    return FunctionVoice(f"python:{location}", language, folder)
+_VoiceLister = Callable[[str, Secrets], Sequence[str]]
 
 
-def _own_recogniser(location: str, secrets: Secrets, folder: Path) -> Recogniser:
-    from linesim.speech.bench_engines import FunctionRecogniser
+@dataclass(frozen=True, kw_only=True)
+class VoiceEngine:
+    """A speech synthesiser. `voices(language, secrets)` lists its default voices, with the best first."""
 
-    return FunctionRecogniser(f"python:{location}", folder)
+    open: Callable[[EngineOptions], Voice]
+    is_local: bool
+    is_paid: bool
+    voices: _VoiceLister = lambda language, secrets: ()
+    bystander_voices: _VoiceLister | None = None  # Without this, an aside also takes one of `voices`.
 
 
-VOICES: dict[str, Callable[[str, str, Secrets], Voice]] = {
-    "piper": lambda name, language, secrets: open_piper(name),
-    "elevenlabs": _eleven_voice,
-}
-RECOGNISERS: dict[str, Callable[[str | None, Secrets], Recogniser]] = {
-    "whisper": lambda model, secrets: open_whisper(model),
-    "elevenlabs": _eleven_recogniser,
-}
+@dataclass(frozen=True, kw_only=True)
+class RecogniserEngine:
+    """A speech recogniser. A local one stays loaded between runs, and runs on a cluster's workers."""
 
-# A bench times its engines, so none answers from a cache. Only a bench runs the user's own: the names of
-# the others also arrive over the network, in a daemon's orders.
-BENCH_VOICES: dict[str, Callable[[str, str, Secrets, Path], VerbatimVoice]] = {
-    "piper": lambda name, language, secrets, folder: open_piper(name),
-    "elevenlabs": lambda name, language, secrets, folder: _eleven_voice(name, language, secrets),
-    "python": _own_voice,
-}
-BENCH_RECOGNISERS: dict[str, Callable[[str, Secrets, Path], Recogniser]] = {
-    "whisper": lambda model, secrets, folder: open_whisper(model or None),
-    "elevenlabs": lambda model, secrets, folder: _eleven_recogniser(model or None, secrets, cached=False),
-    "python": _own_recogniser,
-}
+    open: Callable[[EngineOptions], Recogniser]
+    is_local: bool
+    is_paid: bool
+
+
+VOICE_ENGINES = Registry[VoiceEngine]("linesim.voices", _BUILTIN_VOICES)
+RECOGNISER_ENGINES = Registry[RecogniserEngine]("linesim.recognisers", _BUILTIN_RECOGNISERS)
+
+_Engine = TypeVar("_Engine", VoiceEngine, RecogniserEngine)
+
+
+def voice_engine(tts: str) -> VoiceEngine:
+    return _find_engine(VOICE_ENGINES, VoiceEngine, "speech synthesiser", tts)
+
+
+def recogniser_engine(stt: str) -> RecogniserEngine:
+    """Return the engine of NAME[:ARGUMENT], without opening it."""
+    return _find_engine(RECOGNISER_ENGINES, RecogniserEngine, "recogniser", stt.partition(":")[0])
 
 
 def open_voice(
-    tts: str = "piper", name: str = DEFAULT_VOICE, language: str = "en", secrets: Secrets | None = None
+    tts: str = DEFAULT_TTS, name: str = DEFAULT_VOICE, language: str = "en", secrets: Secrets | None = None
 ) -> Voice:
-    if tts not in VOICES:
-        raise LinesimError(f'There is no speech synthesiser called "{tts}". {suggest_name(tts, VOICES)}')
-    return VOICES[tts](name, language, secrets or Secrets(os.environ))
+    """Open a voice, and download any files that it lacks."""
+    return _open_voice(tts, EngineOptions(name, secrets or Secrets(os.environ), language))
+
+
+def open_verbatim_voice(tts: str, name: str, language: str, secrets: Secrets) -> VerbatimVoice:
+    """Open a voice for a bench. Every built-in voice has `read`, and `ValidatedVoice` adds it to a plugin's."""
+    return cast(VerbatimVoice, _open_voice(tts, EngineOptions(name, secrets, language, may_cache=False)))
+
+
+def open_recogniser(
+    stt: str = "whisper", secrets: Secrets | None = None, *, may_cache: bool = True
+) -> Recogniser:
+    """Open NAME[:ARGUMENT], and download any files that it lacks."""
+    engine, (name, _, argument) = recogniser_engine(stt), stt.partition(":")
+    options = EngineOptions(argument, secrets or Secrets(os.environ), may_cache=may_cache)
+    if name in _BUILTIN_RECOGNISERS:
+        return engine.open(options)
+    return ValidatedRecogniser(f'The recogniser "{name}"', lambda: engine.open(options))
+
+
+def default_voices(language: str) -> Sequence[str]:
+    return voice_engine(DEFAULT_TTS).voices(language, Secrets({}))
 
 
 def model_revision(engine: Voice | VerbatimVoice | Recogniser) -> str | None:
-    """Returns REPOSITORY@COMMIT for an engine whose model came from the hub."""
-    return engine.revision if isinstance(engine, PiperVoice | Whisper) else None
+    """Return the revision of the engine's model if it has one, such as REPOSITORY@COMMIT on the hub."""
+    return getattr(engine, "revision", None)
 
 
-def open_recogniser(name: str = "whisper", secrets: Secrets | None = None) -> Recogniser:
-    """`name` is an engine, or ENGINE:MODEL."""
-    engine, _, model = name.partition(":")
-    if engine not in RECOGNISERS:
-        raise LinesimError(f'There is no recogniser called "{engine}". {suggest_name(engine, RECOGNISERS)}')
-    return RECOGNISERS[engine](model or None, secrets or Secrets(os.environ))
-
-
-def default_voices(language: str) -> tuple[str, ...]:
-    return DEFAULT_VOICES.get(base_language(language), ())
+def vocabulary_terms(vocabulary: str | None) -> list[str]:
+    return [term.strip() for term in (vocabulary or "").split(",") if term.strip()]
 
 
 class VoiceSource(Protocol):
+    """Provides the voices of a call: the caller's, and a second one for asides."""
+
     def caller(self, language: str = "en") -> Voice: ...
 
-    def bystander(self, language: str = "en") -> Voice:
-        """For an aside."""
+    def bystander(self, language: str = "en") -> Voice: ...
 
 
 class VoicePicker:
+    """Picks voices in the right language, and never one that somebody else on the call has.
+
+    An agent's echo canceller, or its speaker filter, could take a caller with the agent's voice for the agent.
+    """
+
     def __init__(
         self, tts: str, asked: str | None, agents_voices: Iterable[str | None], secrets: Secrets
     ) -> None:
-        """An agent's echo canceller, or its speaker filter, could take a caller with its own voice for itself."""
         self._tts, self._asked, self._secrets = tts, asked, secrets
         self._taken = {_stem(name) for name in agents_voices if name}
-        self._open: dict[tuple[str, str], Voice] = {}
+        self._voice = cache(lambda name, language: open_voice(tts, name, language, secrets))
+        self._names = cache(self._list_names)  # Listing a hosted engine's voices costs a request.
         if asked is not None and _stem(asked) in self._taken:
             raise LinesimError(
                 f'"{asked}" is the agent\'s own voice. Give the caller another with --caller-voice.'
             )
 
     def caller(self, language: str = "en") -> Voice:
-        return self._voice(self._asked or self._free(language, set()), language)
+        name = self._asked or self._first_free(voice_engine(self._tts).voices, language, self._taken)
+        return self._voice(name, language)
 
     def bystander(self, language: str = "en") -> Voice:
-        return self._voice(self._free(language, {_stem(self.caller(language).name)}, last=True), language)
+        engine, taken = voice_engine(self._tts), self._taken | {_stem(self.caller(language).name)}
+        return self._voice(
+            self._first_free(engine.bystander_voices or engine.voices, language, taken), language
+        )
 
-    def _free(self, language: str, besides: set[str], *, last: bool = False) -> str:
-        from_account = self._tts == "elevenlabs"
-        names = self._account_voices if from_account else default_voices(language)
-        free = [name for name in names if _stem(name) not in self._taken | besides]
-        if from_account:
-            if not free:
-                raise LinesimError(
-                    "The ElevenLabs account has no voice that is not already on the call. "
-                    "Add a voice to it, or give the id of another with --caller-voice."
-                )
-            return free[0]
-        if not free:
-            raise LinesimError(
-                f'There is no default voice left for the language "{language}". Give --caller-voice.'
-            )
-        return free[-1 if last else 0]
+    def _list_names(self, lister: _VoiceLister, language: str) -> list[str]:
+        return call_engine(
+            f'The speech synthesiser "{self._tts}"', lambda: list(lister(language, self._secrets))
+        )
 
-    @cached_property
-    def _account_voices(self) -> tuple[str, ...]:
-        from linesim.speech.elevenlabs import account_voices
+    def _first_free(self, lister: _VoiceLister, language: str, taken: set[str]) -> str:
+        for name in self._names(lister, language):
+            if _stem(name) not in taken:
+                return name
+        raise LinesimError(
+            f'{self._tts} has no default voice for the language "{language}" that is not already on the call. '
+            "Name another with --caller-voice."
+        )
 
-        return account_voices(self._secrets)
 
-    def _voice(self, name: str, language: str) -> Voice:
-        if (name, language) not in self._open:
-            self._open[name, language] = open_voice(self._tts, name, language, self._secrets)
-        return self._open[name, language]
+def _find_engine(registry: Registry[_Engine], kind: type[_Engine], what: str, name: str) -> _Engine:
+    if name not in registry:
+        raise LinesimError(f'There is no {what} called "{name}". {suggest_name(name, registry.names())}')
+    if not isinstance(engine := registry[name], kind):
+        raise registry.plugin_error(name, f"it is not a {kind.__name__}")
+    return engine
+
+
+def _open_voice(tts: str, options: EngineOptions) -> Voice:
+    engine = voice_engine(tts)
+    if tts in _BUILTIN_VOICES:
+        return engine.open(options)
+    return ValidatedVoice(f'The speech synthesiser "{tts}"', lambda: engine.open(options))
 
 
 def _stem(voice: str) -> str:

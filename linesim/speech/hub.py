@@ -1,4 +1,4 @@
-"""Models from the Hugging Face hub. A model that is whole in the hub's cache costs no request."""
+"""Downloads models from the Hugging Face hub. A model that is complete in the hub's cache needs no request."""
 
 import contextlib
 import logging
@@ -10,28 +10,27 @@ from pathlib import Path
 from linesim.errors import LinesimError
 
 _ANSWER_TIMEOUT_S = 15
-_WORTH_ANNOUNCING_BYTES = 5_000_000
-_NOT_THERE = (401, 403, 404)  # the hub gives 401 for a repository that does not exist
+_ANNOUNCE_FROM_BYTES = 5_000_000
+_NOT_FOUND_STATUSES = (401, 403, 404)  # The hub answers 401 for a repository that does not exist.
 
 
 class NotOnHub(LinesimError):
-    """The hub answered, and has no such file for us."""
+    """The hub answered that the file does not exist, or that we may not read it."""
 
 
 def snapshot(
     repo: str, pinned: str | None, is_whole: Callable[[Path], bool], download: Callable[[str], Path]
 ) -> Path:
-    """Returns the folder of one revision of `repo` that holds the whole model. Its name is the revision.
+    """Return the folder of one revision of `repo` that holds the whole model. Its name is the revision.
 
     `download` fetches the model at the revision that it is given, and returns that revision's folder.
-    A pinned revision gives way to another only if it cannot be had, as with a mirror that lacks it.
+    Another revision replaces a pinned one only if that cannot be downloaded, as from a mirror that lacks it.
     """
     if is_whole(wanted := _folder_of(repo, pinned or "main")):
         return wanted
     # A download of any other file of the repository moves "main" to a folder that lacks this model.
-    earlier = max(
-        filter(is_whole, wanted.parent.glob("*")), key=lambda each: each.stat().st_mtime, default=None
-    )
+    complete = filter(is_whole, wanted.parent.glob("*"))
+    earlier = max(complete, key=lambda each: each.stat().st_mtime, default=None)
     if pinned is None:
         return earlier or download("main")
     try:
@@ -41,10 +40,8 @@ def snapshot(
             raise
     folder = earlier or download("main")
     if folder.name != pinned:
-        print(
-            f"Revision {pinned[:8]} of {repo} cannot be downloaded, so {folder.name[:8]} is used.",
-            file=sys.stderr,
-        )
+        notice = f"Revision {pinned[:8]} of {repo} cannot be downloaded, so {folder.name[:8]} is used."
+        print(notice, file=sys.stderr)
     return folder
 
 
@@ -59,37 +56,37 @@ def _folder_of(repo: str, revision: str) -> Path:
 
 def fetch(repo: str, filename: str, revision: str) -> Path:
     try:
-        with _quiet():
+        with _hub_logging_off():
             return _download(repo, filename, revision)
-    except Exception as error:  # the client's errors change with its version and its HTTP library
-        raise _explained(error, repo, filename) from None
+    except Exception as error:  # The client's errors change with its version and its HTTP library.
+        raise _download_error(error, repo, filename) from None
 
 
 def damaged_file_error(file: Path, cause: object) -> LinesimError:
-    """The error for a model file that is there, and will not load."""
+    """Return the error for a model file that exists, but does not load."""
     lines = str(cause).strip().splitlines() or [type(cause).__name__]
     folder = next((parent for parent in file.parents if parent.name.startswith("models--")), None)
-    cure = f"Delete {folder}, and it will be downloaded again." if folder else "Get a fresh copy of it."
-    return LinesimError(f"{file} is damaged, or is not the right kind of file ({lines[0]}). {cure}")
+    fix = f"Delete {folder}, and it will be downloaded again." if folder else "Get a fresh copy of it."
+    return LinesimError(f"{file} is damaged, or is not the right kind of file ({lines[0]}). {fix}")
 
 
 def _download(repo: str, filename: str, revision: str) -> Path:
     from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
-    # Asked first because it fails at once, where a download tries again for half a minute.
+    # The metadata is requested first because that fails at once, where a download retries for half a minute.
     url = hf_hub_url(repo, filename, revision=revision)
     size = get_hf_file_metadata(url, timeout=_ANSWER_TIMEOUT_S).size or 0
-    if size >= _WORTH_ANNOUNCING_BYTES:  # the client draws its bar on a terminal only
+    if size >= _ANNOUNCE_FROM_BYTES:  # The client draws its progress bar only on a terminal.
         print(f"Downloading {Path(filename).name} from {repo} ({size / 1e6:.0f} MB, once).", file=sys.stderr)
     return Path(hf_hub_download(repo, filename, revision=revision))
 
 
-def _explained(error: Exception, repo: str, filename: str) -> LinesimError:
+def _download_error(error: Exception, repo: str, filename: str) -> LinesimError:
     from huggingface_hub import constants
 
     wanted = f"{Path(filename).name} of {repo}"
     status = getattr(getattr(error, "response", None), "status_code", None)
-    if status in _NOT_THERE:
+    if status in _NOT_FOUND_STATUSES:
         return NotOnHub(
             f"{constants.ENDPOINT} does not offer {wanted} (HTTP {status}). "
             "Check the name; a private model needs HF_TOKEN."
@@ -111,7 +108,7 @@ def _explained(error: Exception, repo: str, filename: str) -> LinesimError:
 
 
 @contextlib.contextmanager
-def _quiet() -> Iterator[None]:
+def _hub_logging_off() -> Iterator[None]:
     from huggingface_hub.utils import logging as hub_logging
 
     logger = hub_logging.get_logger()

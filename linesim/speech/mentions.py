@@ -12,7 +12,7 @@ from itertools import accumulate
 from linesim.speech.spoken import CURRENCIES, base_language, spell_out
 from linesim.speech.words import LONG_DIGITS, contains, is_round, spoken_tokens, words
 
-_LEAST_GROUP = 3  # "seven" is not in "seven thirty", but a security code is in a card number's read-back
+_MIN_GROUP_DIGITS = 3  # "Seven" is not in "seven thirty", but a security code is in a card's read-back.
 _LITERAL = re.compile(r"\d+(?:[.,:]\d+)*|[^\W\d_]+")
 _SCALES = {"hundred", "thousand", "million", "billion"}
 _NUMBER_SIGN = re.compile(r"(?<=\w)[ ,:]*(?:#|№|\b(?:number|no\.|hash(?:tag)?\b)) ?", re.IGNORECASE)
@@ -34,27 +34,27 @@ def mentions(text: str, term: str, language: str = "en") -> bool:
     if not any(map(str.isalnum, term)):
         unit = CURRENCIES.get(term.strip())
         return term.strip() in text or (unit is not None and contains(text, unit[0], language))
-    if _stands_as_written(text, term, language):
+    if _occurs_literally(text, term, language):
         return True
     terms = {*_forms(term, language), spell_out(term, language)}
     return any(
-        contains(said, form, language) or _stands_among_digits(said, form, language)
+        contains(said, form, language) or _occurs_among_digits(said, form, language)
         for said in set(_forms(text, language))
         for form in terms
     )
 
 
 def is_audible(term: str) -> bool:
-    """Whether a transcript can show the term. Punctuation and most symbols are not said aloud."""
+    """Return whether a transcript can show the term. Punctuation and most symbols are not said aloud."""
     return any(map(str.isalnum, term)) or term.strip() in CURRENCIES
 
 
 def _forms(text: str, language: str) -> Iterator[str]:
-    """The text, then with "order #42" as "order 42" and "5 USD" as "$5", then with its symbols spelt out."""
+    """Yield the text, then with "order #42" as "order 42" and "5 USD" as "$5", then with symbols as words."""
     yield text
     plain = _CURRENCY_CODE.sub(_with_sign, _AFTER_SCALE.sub(r"\1", text))
     plain = _NUMBER_SIGN.sub(
-        lambda m: " " if _opens_with_number(m.string[m.end() : m.end() + 20]) else m[0], plain
+        lambda m: " " if _starts_with_number(m.string[m.end() : m.end() + 20]) else m[0], plain
     )
     if base_language(language) != "en":
         plain = _THOUSANDS.sub("", plain)
@@ -66,38 +66,38 @@ def _with_sign(found: re.Match[str]) -> str:
     return (found[4] or _CURRENCY_SIGNS[(found[1] or found[3]).lower()]) + (found[2] or "")
 
 
-def _opens_with_number(text: str, language: str = "en") -> bool:
+def _starts_with_number(text: str, language: str = "en") -> bool:
     return any(word.is_number for word in words(text, language)[:1])
 
 
-def _stands_as_written(text: str, term: str, language: str) -> bool:
-    """Finds the words that `words` rewrites by their context, such as "cents", "second" and "o'clock"."""
+def _occurs_literally(text: str, term: str, language: str) -> bool:
+    """Search for the term as written, since `words` rewrites "cents", "second" and others by context."""
     wanted, found = (
         _LITERAL.findall(unicodedata.normalize("NFKC", each).casefold()) for each in (term, text)
     )
     if any(unicodedata.category(character)[0] == "M" or character in "$€£%#" for character in term):
         return False
 
-    def runs_on(edge: str, neighbours: list[str]) -> bool:
+    def continues_number(edge: str, neighbours: list[str]) -> bool:
         return " ".join(wanted) not in _SCALES and all(
-            _opens_with_number(each, language) for each in (edge, " ".join(neighbours))
+            _starts_with_number(each, language) for each in (edge, " ".join(neighbours))
         )
 
     size = len(wanted)
     return any(
         found[start : start + size] == wanted
-        and not runs_on(wanted[0], found[max(start - 1, 0) : start])
-        and not runs_on(wanted[-1], found[start + size : start + size + 1])
+        and not continues_number(wanted[0], found[max(start - 1, 0) : start])
+        and not continues_number(wanted[-1], found[start + size : start + size + 1])
         for start in range(len(found) if wanted else 0)
     )
 
 
-def _stands_among_digits(text: str, term: str, language: str) -> bool:
-    """A long run of digits may begin and end anywhere. A shorter one must be whole groups."""
+def _occurs_among_digits(text: str, term: str, language: str) -> bool:
+    """Search among other digits. A long run may start and end anywhere; a short one must be whole groups."""
     wanted, found = spoken_tokens(term, language), spoken_tokens(text, language)
     runs = re.findall(r"\d+", "".join(_without_separators(wanted)))
     longest = max(map(len, runs), default=0)
-    if longest < _LEAST_GROUP:
+    if longest < _MIN_GROUP_DIGITS:
         return False
     if longest >= LONG_DIGITS:
         wanted, found = _without_separators(wanted), _without_separators(found)
@@ -107,7 +107,9 @@ def _stands_among_digits(text: str, term: str, language: str) -> bool:
     def may_end(at: int, run: str, is_digit: bool, neighbour: str) -> bool:
         if not (is_digit and neighbour.isdigit()):
             return at in edges
-        return (len(run) >= LONG_DIGITS and not is_round(run)) or (len(run) >= _LEAST_GROUP and at in edges)
+        return (len(run) >= LONG_DIGITS and not is_round(run)) or (
+            len(run) >= _MIN_GROUP_DIGITS and at in edges
+        )
 
     for match in re.finditer(f"(?={re.escape(needle)})", haystack):
         start, stop = match.start(), match.start() + len(needle)

@@ -1,4 +1,4 @@
-"""Piper voices: local, and the same samples for the same text every time."""
+"""The Piper voices, which run locally and always give the same samples for the same text."""
 
 import json
 import logging
@@ -15,17 +15,15 @@ from linesim.audio.samples import SPEECH_RATE, Audio, Samples, from_int16, silen
 from linesim.errors import LinesimError, suggest_name
 from linesim.speech import hub
 from linesim.speech.cache import PhraseCache, fingerprint
-from linesim.speech.spoken import spell_out
+from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE, VoiceEngine
+from linesim.speech.spoken import base_language, spell_out
 
 if TYPE_CHECKING:
     import piper
 
-CALLER_VOICES = ("en_US-john-medium", "en_US-ljspeech-medium")
-"""In order of preference. The caller takes the first that is not the agent's."""
-DEMO_VOICE = "en_US-ljspeech-medium"
-TELEVISION_VOICE = "en_GB-cori-high"
-DEFAULT_VOICES = {
-    "en": (*CALLER_VOICES, TELEVISION_VOICE),
+# The caller takes the first voice that is not the agent's, and a bystander takes the last that is free.
+_DEFAULT_VOICES = {
+    "en": (DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE),
     "de": ("de_DE-thorsten-medium", "de_DE-kerstin-low"),
     "es": ("es_ES-davefx-medium", "es_MX-ald-medium"),
     "fr": ("fr_FR-siwis-medium", "fr_FR-tom-medium"),
@@ -35,9 +33,10 @@ DEFAULT_VOICES = {
 }
 
 _REPO = "rhasspy/piper-voices"
-_REVISION = "787e2bde51f316fdd6727dbe37b765f37c766413"  # of the default voices; others may be newer than it
+# Only the default voices are pinned; others may be newer.
+_REVISION = "787e2bde51f316fdd6727dbe37b765f37c766413"
 _NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
-_RECIPE = 2  # part of the cache key: raise it when the same text would come out differently
+_CACHE_VERSION = 2  # Raise this whenever the same text would come out differently.
 _SENTENCE_GAP_S = 0.25
 # Some voices rest 600 ms at a comma, which an agent would rightly take for the end of the turn.
 _LONGEST_PAUSE_S = 0.2
@@ -47,7 +46,7 @@ _EDGE_UNDER_PEAK_DB = 40
 
 
 def open_piper(name: str) -> "PiperVoice":
-    """`name` is one of Piper's published voices, or the path of an .onnx file."""
+    """Open one of Piper's published voices by its name, or any voice by the path of its .onnx file."""
     if name.endswith(".onnx"):
         model = Path(name).expanduser()
         config = model.with_suffix(".onnx.json")
@@ -56,23 +55,23 @@ def open_piper(name: str) -> "PiperVoice":
                 raise LinesimError(f"There is no {file}. A Piper voice is NAME.onnx beside NAME.onnx.json.")
         return PiperVoice(model.stem, model, config)
     unknown = (
-        f'There is no Piper voice called "{name}". {suggest_name(name, {*CALLER_VOICES, TELEVISION_VOICE})} '
+        f'There is no Piper voice called "{name}". {suggest_name(name, _DEFAULT_VOICES["en"])} '
         f"Others are listed at https://huggingface.co/{_REPO}; the path of an .onnx file works too."
     )
     if not (parts := _NAME.fullmatch(name)):
         raise LinesimError(unknown)
     stem = "/".join([*parts.group(2, 1, 3, 4), name])
     files = f"{stem}.onnx", f"{stem}.onnx.json"
-    is_default = any(name in names for names in DEFAULT_VOICES.values())
+    is_default = any(name in names for names in _DEFAULT_VOICES.values())
+
+    def is_whole(folder: Path) -> bool:
+        return all((folder / file).is_file() for file in files)
+
+    def download(revision: str) -> Path:
+        return [hub.fetch(_REPO, file, revision) for file in files][-1].parents[stem.count("/")]
+
     try:
-        folder = hub.snapshot(
-            _REPO,
-            _REVISION if is_default else None,
-            lambda folder: all((folder / file).is_file() for file in files),
-            lambda revision: [hub.fetch(_REPO, file, revision) for file in files][-1].parents[
-                stem.count("/")
-            ],
-        )
+        folder = hub.snapshot(_REPO, _REVISION if is_default else None, is_whole, download)
     except hub.NotOnHub:
         if is_default:
             raise
@@ -81,6 +80,8 @@ def open_piper(name: str) -> "PiperVoice":
 
 
 class PiperVoice:
+    """One Piper voice. Its model is loaded by the thread that first uses it."""
+
     def __init__(self, name: str, model: Path, config: Path, revision: str | None = None) -> None:
         self.name, self.revision = name, revision
         self._model = model
@@ -89,11 +90,11 @@ class PiperVoice:
             self._language: str = self._config["espeak"]["voice"].partition("-")[0]
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise hub.damaged_file_error(config, error) from None
-        self._phrases = PhraseCache(f"{name}-{_RECIPE}-{fingerprint(model, config)}")
+        self._phrases = PhraseCache(f"{name}-{_CACHE_VERSION}-{fingerprint(model, config)}")
         self._lock = threading.Lock()
 
     def load(self) -> None:
-        """For a process that could not afford the pause later: loading holds up all its threads."""
+        """Load the model now. Loading blocks every thread, which a process cannot afford during a call."""
         self._synthesise("Ready.")
 
     def say(self, text: str) -> Audio:
@@ -125,15 +126,15 @@ class PiperVoice:
         import onnxruntime
         import piper
 
-        logging.getLogger("piper").setLevel(logging.ERROR)  # it warns of each phoneme that a voice lacks
+        logging.getLogger("piper").setLevel(logging.ERROR)  # It warns of each phoneme that a voice lacks.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.enable_cpu_mem_arena = False  # an arena keeps the longest sentence's memory for good
+        options.enable_cpu_mem_arena = False  # An arena never frees the longest sentence's memory.
         options.log_severity_level = 4
         try:
             session = onnxruntime.InferenceSession(str(self._model), options, ["CPUExecutionProvider"])
             return piper.PiperVoice(session, piper.PiperConfig.from_dict(self._config))
-        except Exception as error:  # onnxruntime's errors have no common base
+        except Exception as error:  # onnxruntime's errors have no common base class.
             raise hub.damaged_file_error(self._model, error) from None
 
 
@@ -147,7 +148,7 @@ def _joined(sentences: list[Samples], text: str) -> Samples:
 
 
 def _trimmed(samples: Samples) -> Samples:
-    """Without silence at the edges, and with the middle taken out of each long pause."""
+    """Remove the silence at both ends, and shorten each long pause."""
     levels = envelope_dbov(samples, _EDGE_FRAME)
     loud = np.flatnonzero(levels > levels.max() - _EDGE_UNDER_PEAK_DB)
     half_pause = round(_LONGEST_PAUSE_S * SPEECH_RATE / _EDGE_FRAME / 2)
@@ -155,3 +156,12 @@ def _trimmed(samples: Samples) -> Samples:
     kept = near_sound[(near_sound >= loud[0]) & (near_sound <= loud[-1])]
     frames: Samples = samples[: len(levels) * _EDGE_FRAME].reshape(-1, _EDGE_FRAME)[kept]
     return frames.ravel()
+
+
+VOICE_ENGINE = VoiceEngine(
+    open=lambda options: open_piper(options.argument),
+    voices=lambda language, secrets: _DEFAULT_VOICES.get(base_language(language), ()),
+    bystander_voices=lambda language, secrets: _DEFAULT_VOICES.get(base_language(language), ())[::-1],
+    is_local=True,
+    is_paid=False,
+)

@@ -1,4 +1,4 @@
-"""A thread for model work, which gives way to the 20 ms clock."""
+"""Runs the speech models at a low priority, so that they do not delay the 20 ms clock."""
 
 import contextlib
 import os
@@ -6,21 +6,20 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-RECOGNISER_NICENESS = 15  # under the demo agent's recogniser, whose speed is being measured
+RECOGNISER_NICENESS = 15  # This ranks below the demo agent's recogniser, whose speed is being measured.
 
 
 def low_priority_executor(niceness: int, *, idle_only: bool = False) -> ThreadPoolExecutor:
-    """One thread, `niceness` below its maker. Threads that a model starts from it inherit that.
+    """Return an executor with one thread, whose niceness is raised. Threads that a model starts inherit that.
 
-    One that comes `last` runs only on a core that nothing else wants, so any steady load can starve it.
+    With `idle_only`, it runs only on a core that nothing else wants, so any steady load can starve it.
     """
-    return ThreadPoolExecutor(
-        1, "linesim-background", initializer=lower_priority, initargs=(niceness, idle_only)
-    )
+    priority = (niceness, idle_only)
+    return ThreadPoolExecutor(1, "linesim-background", initializer=lower_priority, initargs=priority)
 
 
 def lower_priority(niceness: int, idle_only: bool = False) -> None:
-    """Of this thread, for good."""
+    """Lower the priority of the calling thread permanently."""
     # Only Linux keeps a priority for each thread: elsewhere this number would name some other process.
     if sys.platform == "linux":
         thread = threading.get_native_id()

@@ -12,7 +12,7 @@ MONTHS = (
 CURRENCIES = {"$": ("dollar", "cent"), "€": ("euro", "cent"), "£": ("pound", "penny")}
 
 _TITLES = {"Mr": "Mister", "Mrs": "Missus", "Ms": "Miz", "Ave": "Avenue", "Rd": "Road", "Blvd": "Boulevard"}
-_TWO_WAYS = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive")}
+_TITLE_OR_STREET = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive")}
 _MONTH = "|".join(MONTHS)
 _LONGEST_CARDINAL = 12
 
@@ -20,7 +20,7 @@ _Rule = tuple[str, Callable[[re.Match[str]], str] | str]
 
 
 def base_language(language: str) -> str:
-    """ "en" for "en-US"."""
+    """Return the language without its region, such as "en" for "en-US"."""
     return re.split("[-_]", language)[0].lower()
 
 
@@ -34,7 +34,7 @@ def spell_out(text: str, language: str = "en") -> str:
 
 
 def expand_abbreviations(text: str) -> str:
-    """Writes out English titles, street words and dates in figures."""
+    """Write out English titles, street words and numeric dates."""
     return _apply(_SHORT_FORMS, text)
 
 
@@ -53,7 +53,7 @@ def _digits(digits: str, language: str = "en") -> str:
 
 
 def _number(written: str, language: str = "en") -> str:
-    """A leading zero, or five figures with no separator, is a code: it is read digit by digit."""
+    """Spell out a number. One with a leading zero, or five digits and no separator, is read digit by digit."""
     digits = written.replace(",", "")
     code = written == digits and (len(digits) > 4 or (len(digits) > 1 and digits[0] == "0"))
     if code or len(digits) > _LONGEST_CARDINAL:
@@ -68,11 +68,11 @@ def _date(year: str, month: str, day: str, written: str) -> str:
 
 
 def _saint_or_street(found: re.Match[str]) -> str:
-    """After a capitalised word or an ordinal inside a sentence it ends an address; otherwise it is a title."""
+    """Read "St" or "Dr" as a street after a capitalised word or an ordinal, and otherwise as a title."""
     before = found.string[max(0, found.start() - 60) : found.start()]
     named = re.search(r"[\w,] (?:[A-Z]\w*|\d+\w\w) $", before) is not None
     title = not named and re.match(r" [A-Z]", found.string[found.end() : found.end() + 2]) is not None
-    return _TWO_WAYS[found[1]][not title]
+    return _TITLE_OR_STREET[found[1]][0 if title else 1]
 
 
 def _phone(found: re.Match[str]) -> str:
@@ -92,7 +92,7 @@ def _price(found: re.Match[str]) -> str:
     unit, small = CURRENCIES[found[1]]
     if found[4]:
         return f"{found[2]}{'.' + found[3] if found[3] else ''}{found[4]} {unit}s"
-    said = [f"{_cardinal(whole)} {unit}{'s' * (whole != 1)}"] if whole or not part else []
+    said = [f"{_cardinal(whole)} {unit}{'' if whole == 1 else 's'}"] if whole or not part else []
     if part:
         said.append(f"{_cardinal(part)} {small if part == 1 else 'pence' if small == 'penny' else 'cents'}")
     return " and ".join(said)

@@ -1,7 +1,4 @@
-"""Finds a Whisper model, by hub name or folder, and has it ready in CTranslate2's form.
-
-Turns a Whisper model in transformers' form into CTranslate2's, at 8 bits, without torch.
-"""
+"""Finds or downloads a Whisper model, and converts it to CTranslate2's 8-bit format without torch."""
 
 import atexit
 import contextlib
@@ -21,117 +18,25 @@ from linesim.audio.samples import Samples
 from linesim.errors import LinesimError
 from linesim.speech import hub
 from linesim.speech.cache import cache_dir, fingerprint
-from linesim.speech.hub import damaged_file_error
-
-_SOURCE_WEIGHTS = "model.safetensors"
-
-Tensors = Callable[[str], Samples]
 
 DEFAULT_MODEL = "openai/whisper-base"
 
+
+_SOURCE_WEIGHTS = "model.safetensors"
+
+_Tensors = Callable[[str], Samples]
+
+
 _REVISIONS = {DEFAULT_MODEL: "e37978b90ca9030d5170a5c07aadb050351a65bb"}
-_READY_WEIGHTS = "model.bin"
+_CONVERTED_WEIGHTS = "model.bin"
 _NEEDED = ("config.json", "tokenizer.json")
 _OPTIONAL = ("generation_config.json", "vocabulary.json", "vocabulary.txt")
 _HUB_NAME = re.compile(r"\w([\w.-]*\w)?/\w([\w.-]*\w)?", re.ASCII)
 _SIZES = "sizes.json"
 
 
-def _convert(source: Path, target: Path) -> None:
-    """Fills the empty folder `target`."""
-    from ctranslate2.specs import WhisperSpec
-    from safetensors import SafetensorError, safe_open
-
-    config = _read(source / "config.json")
-    if (source / "generation_config.json").is_file():
-        config |= _read(source / "generation_config.json")
-    try:
-        sizes = (
-            f"{side}_{size}" for side in ("encoder", "decoder") for size in ("layers", "attention_heads")
-        )
-        spec = WhisperSpec(*(config[size] for size in sizes))
-        with safe_open(source / _SOURCE_WEIGHTS, "numpy") as file:
-            _fill(spec, lambda name: file.get_tensor(f"model.{name}").astype(np.float32, copy=False))
-        _describe(spec, config, _vocabulary(source / "tokenizer.json", config["vocab_size"]))
-        spec.validate()
-    except KeyError as error:
-        raise damaged_file_error(source / "config.json", f"it lacks {error}") from None
-    except (SafetensorError, TypeError, ValueError) as error:
-        raise damaged_file_error(source / _SOURCE_WEIGHTS, error) from None
-    spec.optimize("int8")
-    spec.save(str(target))
-    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
-
-
-def _read(file: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(file.read_bytes()))
-    except (TypeError, ValueError) as error:
-        raise damaged_file_error(file, error) from None
-
-
-def _vocabulary(file: Path, size: int) -> list[str]:
-    tokenizer = _read(file)
-    try:
-        ids = tokenizer["model"]["vocab"] | {
-            token["content"]: token["id"] for token in tokenizer["added_tokens"]
-        }
-    except (KeyError, TypeError) as error:
-        raise damaged_file_error(file, f"it lacks {error}") from None
-    tokens = sorted(ids, key=ids.__getitem__)
-    # Older tokenizers leave out the timestamps, which close the vocabulary, 20 ms apart.
-    return tokens + [f"<|{step * 0.02:.2f}|>" for step in range(size - len(tokens))]
-
-
-def _describe(spec: Any, config: dict[str, Any], tokens: list[str]) -> None:
-    spec.register_vocabulary(tokens)
-    spec.config.suppress_ids = config.get("suppress_tokens") or []
-    spec.config.suppress_ids_begin = config.get("begin_suppress_tokens") or []
-    spec.config.alignment_heads = config.get("alignment_heads") or []
-    spec.config.lang_ids = list(
-        range(tokens.index("<|startoftranscript|>") + 1, tokens.index("<|translate|>"))
-    )
-
-
-def _fill(spec: Any, tensor: Tensors) -> None:
-    for name in ("conv1", "conv2"):
-        _linear(getattr(spec.encoder, name), tensor, f"encoder.{name}")
-    spec.decoder.embeddings.weight = tensor("decoder.embed_tokens.weight")
-    spec.decoder.projection.weight = spec.decoder.embeddings.weight
-    for side, stack in (("encoder", spec.encoder), ("decoder", spec.decoder)):
-        stack.position_encodings.encodings = tensor(f"{side}.embed_positions.weight")
-        _norm(stack.layer_norm, tensor, f"{side}.layer_norm")
-        for index, layer in enumerate(stack.layer):
-            at = f"{side}.layers.{index}"
-            _attention(layer.self_attention, tensor, f"{at}.self_attn", ("qkv",))
-            if side == "decoder":
-                _attention(layer.attention, tensor, f"{at}.encoder_attn", ("q", "kv"))
-            _norm(layer.ffn.layer_norm, tensor, f"{at}.final_layer_norm")
-            _linear(layer.ffn.linear_0, tensor, f"{at}.fc1")
-            _linear(layer.ffn.linear_1, tensor, f"{at}.fc2")
-
-
-def _attention(spec: Any, tensor: Tensors, at: str, fused: tuple[str, ...]) -> None:
-    """CTranslate2 keeps the projections that read one input in one matrix. Whisper's keys have no bias."""
-    biases = {part: tensor(f"{at}.{part}_proj.bias") for part in "qv"}
-    biases["k"] = np.zeros_like(biases["q"])
-    for linear, parts in zip(spec.linear[:-1], fused, strict=True):
-        linear.weight = np.concatenate([tensor(f"{at}.{part}_proj.weight") for part in parts])
-        linear.bias = np.concatenate([biases[part] for part in parts])
-    _linear(spec.linear[-1], tensor, f"{at}.out_proj")
-    _norm(spec.layer_norm, tensor, f"{at}_layer_norm")
-
-
-def _linear(spec: Any, tensor: Tensors, at: str) -> None:
-    spec.weight, spec.bias = tensor(f"{at}.weight"), tensor(f"{at}.bias")
-
-
-def _norm(spec: Any, tensor: Tensors, at: str) -> None:
-    spec.gamma, spec.beta = tensor(f"{at}.weight"), tensor(f"{at}.bias")
-
-
 def find_model(model: str) -> tuple[Path, str | None]:
-    """Returns the model's folder and, for a model from the hub, its name there with the revision."""
+    """Return the model's folder and, for a model from the hub, its name there with the revision."""
     if (folder := Path(model).expanduser()).is_dir():
         return folder, None
     if not _HUB_NAME.fullmatch(model) or ".." in model or "--" in model:
@@ -141,17 +46,17 @@ def find_model(model: str) -> tuple[Path, str | None]:
 
 
 def converted_folder(source: Path) -> Path:
-    weights = _READY_WEIGHTS if (source / _READY_WEIGHTS).is_file() else _SOURCE_WEIGHTS
+    weights = _CONVERTED_WEIGHTS if (source / _CONVERTED_WEIGHTS).is_file() else _SOURCE_WEIGHTS
     if lacking := [name for name in (weights, *_NEEDED) if not (source / name).is_file()]:
         raise LinesimError(
             f"{source} is not a whole Whisper model: it lacks {', '.join(lacking)}. "
-            f"Name a folder with {_SOURCE_WEIGHTS} (transformers) or {_READY_WEIGHTS} (CTranslate2)."
+            f"Name a folder with {_SOURCE_WEIGHTS} (transformers) or {_CONVERTED_WEIGHTS} (CTranslate2)."
         )
-    return source if weights == _READY_WEIGHTS else _converted(source)
+    return source if weights == _CONVERTED_WEIGHTS else _converted(source)
 
 
 def _is_downloaded(folder: Path) -> bool:
-    has_weights = any((folder / name).is_file() for name in (_SOURCE_WEIGHTS, _READY_WEIGHTS))
+    has_weights = any((folder / name).is_file() for name in (_SOURCE_WEIGHTS, _CONVERTED_WEIGHTS))
     return has_weights and all((folder / name).is_file() for name in _NEEDED)
 
 
@@ -162,7 +67,7 @@ def _download(repo: str, revision: str) -> Path:
             hub.fetch(repo, name, revision)
     # The weights come last, so having them means that nothing more needs to be asked for.
     return hub.fetch(
-        repo, _READY_WEIGHTS if any(folder.glob("vocabulary.*")) else _SOURCE_WEIGHTS, revision
+        repo, _CONVERTED_WEIGHTS if any(folder.glob("vocabulary.*")) else _SOURCE_WEIGHTS, revision
     ).parent
 
 
@@ -210,3 +115,94 @@ def _is_whole(folder: Path) -> bool:
 
 def _sizes(folder: Path) -> dict[str, int]:
     return {file.name: file.stat().st_size for file in folder.iterdir() if file.name != _SIZES}
+
+
+def _convert(source: Path, target: Path) -> None:
+    """Convert a model in transformers' format into the empty folder `target`."""
+    from ctranslate2.specs import WhisperSpec
+    from safetensors import SafetensorError, safe_open
+
+    config = _read_json(source / "config.json")
+    if (source / "generation_config.json").is_file():
+        config |= _read_json(source / "generation_config.json")
+    try:
+        sizes = (
+            f"{side}_{size}" for side in ("encoder", "decoder") for size in ("layers", "attention_heads")
+        )
+        spec = WhisperSpec(*(config[size] for size in sizes))
+        with safe_open(source / _SOURCE_WEIGHTS, "numpy") as file:
+            _fill_weights(spec, lambda name: file.get_tensor(f"model.{name}").astype(np.float32, copy=False))
+        _fill_config(spec, config, _vocabulary(source / "tokenizer.json", config["vocab_size"]))
+        spec.validate()
+    except KeyError as error:
+        raise hub.damaged_file_error(source / "config.json", f"it lacks {error}") from None
+    except (SafetensorError, TypeError, ValueError) as error:
+        raise hub.damaged_file_error(source / _SOURCE_WEIGHTS, error) from None
+    spec.optimize("int8")
+    spec.save(str(target))
+    shutil.copyfile(source / "tokenizer.json", target / "tokenizer.json")
+
+
+def _read_json(file: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (TypeError, ValueError) as error:
+        raise hub.damaged_file_error(file, error) from None
+
+
+def _vocabulary(file: Path, size: int) -> list[str]:
+    tokenizer = _read_json(file)
+    try:
+        added = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
+        ids = tokenizer["model"]["vocab"] | added
+    except (KeyError, TypeError) as error:
+        raise hub.damaged_file_error(file, f"it lacks {error}") from None
+    tokens = sorted(ids, key=ids.__getitem__)
+    # Older tokenizers leave out the timestamps, which close the vocabulary, 20 ms apart.
+    return tokens + [f"<|{step * 0.02:.2f}|>" for step in range(size - len(tokens))]
+
+
+def _fill_config(spec: Any, config: dict[str, Any], tokens: list[str]) -> None:
+    spec.register_vocabulary(tokens)
+    spec.config.suppress_ids = config.get("suppress_tokens") or []
+    spec.config.suppress_ids_begin = config.get("begin_suppress_tokens") or []
+    spec.config.alignment_heads = config.get("alignment_heads") or []
+    first_language = tokens.index("<|startoftranscript|>") + 1
+    spec.config.lang_ids = list(range(first_language, tokens.index("<|translate|>")))
+
+
+def _fill_weights(spec: Any, tensor: _Tensors) -> None:
+    for name in ("conv1", "conv2"):
+        _linear(getattr(spec.encoder, name), tensor, f"encoder.{name}")
+    spec.decoder.embeddings.weight = tensor("decoder.embed_tokens.weight")
+    spec.decoder.projection.weight = spec.decoder.embeddings.weight
+    for side, stack in (("encoder", spec.encoder), ("decoder", spec.decoder)):
+        stack.position_encodings.encodings = tensor(f"{side}.embed_positions.weight")
+        _norm(stack.layer_norm, tensor, f"{side}.layer_norm")
+        for index, layer in enumerate(stack.layer):
+            at = f"{side}.layers.{index}"
+            _attention(layer.self_attention, tensor, f"{at}.self_attn", ("qkv",))
+            if side == "decoder":
+                _attention(layer.attention, tensor, f"{at}.encoder_attn", ("q", "kv"))
+            _norm(layer.ffn.layer_norm, tensor, f"{at}.final_layer_norm")
+            _linear(layer.ffn.linear_0, tensor, f"{at}.fc1")
+            _linear(layer.ffn.linear_1, tensor, f"{at}.fc2")
+
+
+def _attention(spec: Any, tensor: _Tensors, at: str, fused: tuple[str, ...]) -> None:
+    """Fill an attention layer. CTranslate2 fuses the projections of one input; Whisper's keys have no bias."""
+    biases = {part: tensor(f"{at}.{part}_proj.bias") for part in "qv"}
+    biases["k"] = np.zeros_like(biases["q"])
+    for linear, parts in zip(spec.linear[:-1], fused, strict=True):
+        linear.weight = np.concatenate([tensor(f"{at}.{part}_proj.weight") for part in parts])
+        linear.bias = np.concatenate([biases[part] for part in parts])
+    _linear(spec.linear[-1], tensor, f"{at}.out_proj")
+    _norm(spec.layer_norm, tensor, f"{at}_layer_norm")
+
+
+def _linear(spec: Any, tensor: _Tensors, at: str) -> None:
+    spec.weight, spec.bias = tensor(f"{at}.weight"), tensor(f"{at}.bias")
+
+
+def _norm(spec: Any, tensor: _Tensors, at: str) -> None:
+    spec.gamma, spec.beta = tensor(f"{at}.weight"), tensor(f"{at}.bias")

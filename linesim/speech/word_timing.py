@@ -21,27 +21,28 @@ _STRETCH_COST = 0.1
 def locate_term(
     term: str, text: str, audio: Audio, voice: Voice, language: str = "en"
 ) -> tuple[float, float]:
-    """The start and the end of the term's first occurrence, in seconds."""
+    """Return the start and the end of the term's first occurrence, in seconds."""
     if audio.duration_s > _LONGEST_S:
         raise LinesimError(f'"drop" works on a step of {_LONGEST_S} s at most. Split the step.')
-    parts = [
-        _features(voice.say(part).samples) if words(part) else None for part in _split(term, text, language)
-    ]
+    pieces = _split(term, text, language)
+    parts = [_features(voice.say(piece).samples) if words(piece) else None for piece in pieces]
     lengths = [0 if part is None else len(part) for part in parts]
-    model = np.concatenate([part for part in parts if part is not None])
-    path = _warp(_normalised(model), _normalised(_features(audio.at(SPEECH_RATE).samples)))
+    reference = np.concatenate([part for part in parts if part is not None])
+    path = _warping_path(_normalised(reference), _normalised(_features(audio.at(SPEECH_RATE).samples)))
     inside = [at for index, at in path if lengths[0] <= index < lengths[0] + lengths[1]]
     return min(inside) * _HOP / SPEECH_RATE, (max(inside) * _HOP + _WINDOW) / SPEECH_RATE
 
 
 def word_times(text: str, audio: Audio, voice: Voice) -> list[tuple[str, float, float]]:
-    """Each word as it is written, with its start and its end in seconds. Empty for audio past the limit."""
+    """Return each written word with its start and end in seconds. Audio that is too long gives no words."""
     written = [word for word in text.split() if any(map(str.isalnum, word))]
     if not written or audio.duration_s > _LONGEST_S:
         return []
     parts = [_features(voice.say(word).samples) for word in written]
-    path = _warp(_normalised(np.concatenate(parts)), _normalised(_features(audio.at(SPEECH_RATE).samples)))
-    firsts = dict(path)  # the path runs backwards, so each frame of the model keeps its earliest partner
+    path = _warping_path(
+        _normalised(np.concatenate(parts)), _normalised(_features(audio.at(SPEECH_RATE).samples))
+    )
+    firsts = dict(path)  # The path runs backwards, so each reference frame keeps its earliest partner.
     edges = [firsts[first] * _HOP / SPEECH_RATE for first in np.cumsum([0, *map(len, parts[:-1])]).tolist()]
     names = [word.strip('.,;:!?"') for word in written]
     return list(zip(names, edges, [*edges[1:], audio.duration_s], strict=True))
@@ -64,20 +65,20 @@ def _features(samples: Samples) -> Samples:
 
 
 def _normalised(features: Samples) -> Samples:
-    """Without what a voice or a microphone adds to every frame."""
+    """Remove the constant colouring that a voice or a microphone adds to every frame."""
     return np.asarray((features - features.mean(axis=0)) / (features.std(axis=0) + 1e-6), np.float32)
 
 
-def _warp(model: Samples, real: Samples) -> list[tuple[int, int]]:
-    """The cheapest way to pair the frames of the two, in order."""
-    total = np.full((len(model) + 1, len(real) + 1), np.inf, np.float32)
+def _warping_path(reference: Samples, real: Samples) -> list[tuple[int, int]]:
+    """Return the cheapest pairing of the two sequences of frames, from their ends back to their starts."""
+    total = np.full((len(reference) + 1, len(real) + 1), np.inf, np.float32)
     total[0, 0] = 0
-    for row, frame in enumerate(model, 1):
+    for row, frame in enumerate(reference, 1):
         cost = np.abs(real - frame).mean(axis=1)
         entered = cost + np.minimum(total[row - 1, :-1], total[row - 1, 1:] + _STRETCH_COST)
         along = np.cumsum(cost + _STRETCH_COST)
         total[row, 1:] = along + np.minimum.accumulate(entered - along)
-    path, place = [], (len(model), len(real))
+    path, place = [], (len(reference), len(real))
     while place != (0, 0):
         row, column = place
         path.append((row - 1, column - 1))

@@ -1,4 +1,4 @@
-"""Text as a list of words that can be compared, with numbers by value: "fifteen" is "15".
+"""Splits text into words that can be compared. Numbers are compared by value, so "fifteen" is "15".
 
 Numbers that follow one another with no punctuation between are one word, as "seven thirty" and a phone
 number are, so "seven" is not found in "seven thirty". A leading zero counts.
@@ -21,10 +21,10 @@ _DIGIT = r"(?:zero|one|two|three|four|five|six|seven|eight|nine|oh|\d)"
 _TOKEN = re.compile(
     r"(?P<figures>\d+:\d\d(?!\d)|\d+(?:\.\d+)?)(?P<nth>(?:st|nd|rd|th)\b)?|[,.;:?!]|[^\s\d,.;:?!]+"
 )
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana and Han part no words
-_SAME = {"ok": "okay", "dollar": "dollars", "euro": "euros", "pound": "pounds", "alright": "all right"}
-LONG_DIGITS = 7
-"""So many digits in a row are a phone, card or account number, whose grouping means nothing."""
+# These are Thai, Lao, kana and Han.
+_UNSPACED_SCRIPTS = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")
+_SYNONYMS = {"ok": "okay", "dollar": "dollars", "euro": "euros", "pound": "pounds", "alright": "all right"}
+LONG_DIGITS = 7  # This many digits are a phone, card or account number, whose grouping means nothing.
 _APOSTROPHE = re.compile(r"(?<=\w)[’ʼ‘`´′](?=\w)")
 _SINGLE_QUOTE = re.compile(r"(?<!\w)['’ʼ‘]|['’ʼ‘](?!\w)")
 
@@ -66,11 +66,11 @@ _AFTER_NUMBERS = [
 
 @dataclass(frozen=True)
 class Word:
+    """One word or number, in the form in which it is compared."""
+
     text: str
-    alternative: str | None = None
-    """Another value that the same sound has: "twelve fifty" is 1250, and also 12.5."""
-    chained: bool = False
-    """A number that only a comma parts from the one before."""
+    alternative: str | None = None  # The same sound may have a second value: "twelve fifty" is 1250 or 12.5.
+    after_comma: bool = False  # Only a comma separates this number from the number before it.
 
     @property
     def is_number(self) -> bool:
@@ -80,48 +80,48 @@ class Word:
 def words(text: str, language: str = "en") -> list[Word]:
     found: list[Word] = []
     run: list[str] = []
-    chained = False
+    after_comma = False
     for token in _TOKEN.finditer(_in_figures(text, base_language(language))):
         figures = token["figures"]
         if figures and figures.isdigit() and not token["nth"]:
             run.append(figures)
             continue
-        found += _joined(run, chained)
-        run, chained = [], bool(run) and token[0] == ","
+        found += _joined_number(run, after_comma)
+        run, after_comma = [], bool(run) and token[0] == ","
         if figures:
             found.append(_number(figures))
         elif token[0] not in ",.;:?!":
-            found += [Word(part) for part in _SAME.get(token[0], token[0]).split()]
-    return found + _joined(run, chained)
+            found += [Word(part) for part in _SYNONYMS.get(token[0], token[0]).split()]
+    return found + _joined_number(run, after_comma)
 
 
 def spoken_tokens(text: str, language: str = "en") -> list[str]:
-    """The words and the groups of digits as they were said, without punctuation."""
+    """Return the words and the groups of digits as they were said, without punctuation."""
     tokens = (token[0] for token in _TOKEN.finditer(_in_figures(text, base_language(language))))
-    return [part for token in tokens if token not in ",.;:?!" for part in _SAME.get(token, token).split()]
+    return [part for token in tokens if token not in ",.;:?!" for part in _SYNONYMS.get(token, token).split()]
 
 
 def is_round(digits: str) -> bool:
-    """Whether the digits look like an amount. A million is not a part of a billion."""
+    """Return whether the digits look like a round amount, which is never part of a longer number."""
     return digits.endswith("000") and len(digits.rstrip("0")) <= 4
 
 
 def word_errors(said: str, heard: str, language: str = "en") -> tuple[int, int]:
-    """How many words were changed, lost or added, and how many were said. A number is a word, by its value."""
+    """Return how many words were changed, lost or added, and how many were said. A number is one word."""
     meant, got = ([word.text for word in words(text, language)] for text in (said, heard))
     return Levenshtein.distance(meant, got), len(meant)
 
 
 def same_words(these: Sequence[Word], those: Sequence[Word]) -> bool:
-    """Whether they sound as one thing, wherever the spaces fell: "pick up" and "pickup"."""
+    """Return whether the two sound the same, wherever the spaces fall, as "pick up" and "pickup" do."""
     if not readings(these) & readings(those):
         return False
     short_number = these[0].is_number and sum(len(word.text) for word in these) < 3
-    return not short_number or len(these) == len(those)  # "1, 5" is not fifteen
+    return not short_number or len(these) == len(those)  # "1, 5" is not fifteen.
 
 
 def find_term(term: Sequence[Word], among: Sequence[Word]) -> range | None:
-    """Where the term first stands, as whole words."""
+    """Return where the term first occurs as whole words, or None."""
     digits = "".join(word.text for word in term)
     if digits.isdigit() and len(digits) >= LONG_DIGITS:
         return _find_digits(digits, among)
@@ -142,11 +142,12 @@ def contains(text: str, term: str, language: str = "en") -> bool:
 
 
 def readings(run: Sequence[Word]) -> set[str]:
+    """Return the words joined together, both by their main values and by their alternatives."""
     return {"".join(word.text for word in run), "".join(word.alternative or word.text for word in run)}
 
 
 def _find_digits(digits: str, among: Sequence[Word]) -> range | None:
-    """One or two digits too many at either end are a misreading. More than that are another number."""
+    """Find a long number. One or two extra digits at an end are a misreading; more are another number."""
     for is_digits, run in groupby(range(len(among)), key=lambda index: among[index].text.isdigit()):
         indices = list(run)
         groups = [among[index] for index in indices] if is_digits else []
@@ -158,18 +159,20 @@ def _find_digits(digits: str, among: Sequence[Word]) -> range | None:
             if is_round(digits) and not (opens and closes):
                 continue
             before, after = start, ends[-1] - stop
-            if opens and first and (not groups[first].chained or len(groups[first - 1].text) > 1):
+            if opens and first and (not groups[first].after_comma or len(groups[first - 1].text) > 1):
                 before = 0
             if closes and after:
                 following = groups[last + 1]
-                after = 0 if not following.chained or (first == last and len(following.text) > 1) else after
+                after = (
+                    0 if not following.after_comma or (first == last and len(following.text) > 1) else after
+                )
             if before not in (1, 2) and after not in (1, 2):
                 return range(indices[first], indices[last] + 1)
     return None
 
 
 def _inside_phone_number(term: Sequence[Word], word: Word) -> bool:
-    """Its last four digits, say; but not the whole of it less a digit or two."""
+    """Return whether the term is the end of a long number: at least four digits, and not nearly all."""
     if len(term) > 1 or not word.text.isdigit() or len(word.text) < LONG_DIGITS:
         return False
     return 4 <= len(term[0].text) <= len(word.text) - 3 and word.text.endswith(term[0].text)
@@ -182,27 +185,27 @@ def _in_figures(text: str, language: str) -> str:
     text = (expand_abbreviations(text) if english else text).casefold()
     for pattern, replacement in _BEFORE_NUMBERS if english else ():
         text = re.sub(pattern, replacement, text)
-    if english:  # which borrows words with or without their accents. Elsewhere an accent makes another word
+    if english:  # English borrows words with or without accents. Elsewhere an accent makes another word.
         text = re.sub("(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFD", text))
     text = unicodedata.normalize("NFC", text)
     # Speakers of other languages often give numbers in English.
     text = alpha2digit(text, language if language in NUMBER_LANGUAGES else "en", threshold=0)
-    text = _UNSPACED.sub(r" \g<0> ", text)
+    text = _UNSPACED_SCRIPTS.sub(r" \g<0> ", text)
     for pattern, change in _AFTER_NUMBERS if english else ():
         text = re.sub(pattern, change, text)  # type: ignore[call-overload]
-    return "".join(_plain(character) for character in text)
+    return "".join(_comparable_character(character) for character in text)
 
 
-def _plain(character: str) -> str:
-    """Letters, their marks, digits and the punctuation that parts numbers. An apostrophe just goes."""
+def _comparable_character(character: str) -> str:
+    """Keep letters, marks, digits and the punctuation between numbers. Drop an apostrophe."""
     if character in ",.;:?!" or unicodedata.category(character)[0] in "LMN":
         return character
     return "" if character == "'" or unicodedata.category(character) == "Cf" else " "
 
 
-def _joined(run: list[str], chained: bool) -> list[Word]:
-    also = _decimal(".".join(run)) if len(run) == 2 and len(run[1]) == 2 else None
-    return [Word("".join(run), also, chained)] if run else []
+def _joined_number(run: list[str], after_comma: bool) -> list[Word]:
+    alternative = _decimal(".".join(run)) if len(run) == 2 and len(run[1]) == 2 else None
+    return [Word("".join(run), alternative, after_comma)] if run else []
 
 
 def _number(figures: str) -> Word:

@@ -1,4 +1,4 @@
-"""The least caller that can hold a conversation with the demo agent, over SIP on loopback."""
+"""A minimal caller that talks to the demo agent over SIP on loopback."""
 
 import asyncio
 import contextlib
@@ -61,10 +61,10 @@ class Phone:
     def __init__(self, served, call_id="one", snr_db=None, loss=0.0, seed=0):
         self._log = Path(served.log.format(call_id=call_id))
         self._call = OutgoingSipCall(Target(served.addresses["sip"], call_id))
-        self._chance, self._loss = np.random.default_rng(seed), loss
-        self._room = silence(RATE) if snr_db is None else television(snr_db)
-        self._position = self._chance.integers(len(self._room))
-        self._unsaid = silence(0)
+        self._random, self._loss = np.random.default_rng(seed), loss
+        self._noise = silence(RATE) if snr_db is None else television(snr_db)
+        self._position = self._random.integers(len(self._noise))
+        self._unsent = silence(0)
         self.inbound = Inbound(RATE)
 
     async def __aenter__(self):
@@ -79,11 +79,11 @@ class Phone:
         await asyncio.sleep(0.1)
 
     def tick(self, due):
-        sound = self._room.take(np.arange(160) + self._position, mode="wrap")
-        spoken, self._unsaid, self._position = self._unsaid[:160], self._unsaid[160:], self._position + 160
+        sound = self._noise.take(np.arange(160) + self._position, mode="wrap")
+        spoken, self._unsent, self._position = self._unsent[:160], self._unsent[160:], self._position + 160
         sound[: len(spoken)] += spoken
         [payload] = self._encoder.encode(sound)
-        self._call.send(Packet(payload, self._call.wire.codec, self._chance.random() < self._loss))
+        self._call.send(Packet(payload, self._call.wire.codec, self._random.random() < self._loss))
 
     def prepare(self):
         pass
@@ -92,21 +92,21 @@ class Phone:
         raise error
 
     async def say(self, audio):
-        self._unsaid = on_the_line(audio)
-        await asyncio.sleep(len(self._unsaid) / RATE)
+        self._unsent = on_the_line(audio)
+        await asyncio.sleep(len(self._unsent) / RATE)
 
     def take(self):
         return self.inbound.track.take(self.inbound.track.position(now()))[0]
 
-    async def listen(self, patience_s=8):
-        """Waits for a reply and its end. Gives when it began and ended, from now, or None for no reply."""
+    async def listen(self, timeout_s=8):
+        """Wait for a whole reply. Return when it began and ended, in seconds from now, or None if none came."""
         self.take()
         self.reply = silence(0)
         while True:
             await asyncio.sleep(0.1)
             self.reply = np.concatenate([self.reply, self.take()])
             loud_s = np.flatnonzero(envelope_dbov(self.reply, RATE // 100) > -50) / 100
-            if len(self.reply) / RATE > (loud_s[-1] + 2 if len(loud_s) else patience_s):
+            if len(self.reply) / RATE > (loud_s[-1] + 2 if len(loud_s) else timeout_s):
                 return (loud_s[0], loud_s[-1]) if len(loud_s) else None
 
     async def ask(self, audio):

@@ -179,8 +179,8 @@ def test_flaky_takes_a_number_of_calls():
 
 def test_keys_are_a_phone_number_or_else_only_read_back():
     dialogue = Dialogue()
-    assert "You pressed four two star." in dialogue.keyed("42*#").text
-    assert "zero two zero, seven nine four six" in dialogue.keyed("02079460958#").text
+    assert "You pressed four two star." in dialogue.reply_to_keys("42*#").text
+    assert "zero two zero, seven nine four six" in dialogue.reply_to_keys("02079460958#").text
     assert dialogue.reply("Yes.").outcome == {"intent": "request_callback", "phone": "02079460958"}
 
 

@@ -36,7 +36,7 @@ BUSY = 429, json.dumps({"detail": {"status": "too_many_concurrent_requests", "me
 @pytest.fixture
 def service(tmp_path, monkeypatch):
     monkeypatch.setenv("LINESIM_CACHE", str(tmp_path))
-    monkeypatch.setattr(elevenlabs, "_WAITS_S", (0, 0, 0, None))
+    monkeypatch.setattr(elevenlabs, "_RETRY_WAITS_S", (0, 0, 0, None))
     with contextlib.ExitStack() as stack:
 
         def start(*answers):
@@ -138,8 +138,8 @@ ACCOUNT = [
 @pytest.mark.parametrize("voices", [ACCOUNT, ACCOUNT[::-1]])
 def test_two_voices_are_chosen_from_all_of_the_accounts_in_a_stable_order(service, voices):
     secrets, requests = service(page(*voices[:2], token="more"), page(*voices[2:]))
-    casting = VoicePicker("elevenlabs", None, ["agents"], secrets)
-    assert (casting.caller().name, casting.bystander().name) == ("older", "newer")
+    picker = VoicePicker("elevenlabs", None, ["agents"], secrets)
+    assert (picker.caller().name, picker.bystander().name) == ("older", "newer")
     assert len(requests) == 2 and re.match(r"/v2/voices\?.*next_page_token=more", requests[1].path)
 
 
@@ -166,14 +166,14 @@ def test_a_language_picks_a_voice_that_nobody_else_has(monkeypatch):
     monkeypatch.setattr(
         "linesim.speech.engines.open_voice", lambda tts, name, *_: type("Voice", (), {"name": name})
     )
-    casting = VoicePicker(
+    picker = VoicePicker(
         "piper", None, ["es_ES-davefx-medium", "voices/en_US-john-medium.onnx"], Secrets({})
     )
-    assert [casting.caller(language).name for language in ("es-MX", "hi", "en")] == [
+    assert [picker.caller(language).name for language in ("es-MX", "hi", "en")] == [
         "es_MX-ald-medium",
         "hi_IN-pratham-medium",
         "en_US-ljspeech-medium",
     ]
-    assert casting.bystander().name == "en_GB-cori-high"
+    assert picker.bystander().name == "en_GB-cori-high"
     with pytest.raises(LinesimError, match="--caller-voice"):
-        casting.caller("xh")
+        picker.caller("xh")

@@ -74,7 +74,7 @@ def test_the_default_voice_is_the_same_whatever_the_hub_has_added_since(hub, tmp
         opening("open_voice()", hub.server_port, tmp_path / hub.main)
         loaded += [folder.name for folder in (tmp_path / hub.main).glob("hub/*/snapshots/*")]
     assert len(loaded) == 2 and loaded[0] == loaded[1]
-    shown = opening("engines.revision_of(open_voice())", hub.server_port, tmp_path / hub.main).stdout
+    shown = opening("engines.model_revision(open_voice())", hub.server_port, tmp_path / hub.main).stdout
     assert shown == f"rhasspy/piper-voices@{loaded[0]}\n"
 
 
@@ -89,7 +89,7 @@ def test_a_later_download_does_not_hide_an_earlier_one(hub, tmp_path):
 def test_a_mirror_that_lacks_the_pinned_revision_serves_another_and_it_is_named(hub, tmp_path):
     hub.has_history = False
     for settings in ({}, {"HF_HUB_OFFLINE": "1"}):
-        done = opening("engines.revision_of(open_voice())", hub.server_port, tmp_path, **settings)
+        done = opening("engines.model_revision(open_voice())", hub.server_port, tmp_path, **settings)
         assert done.stdout == f"rhasspy/piper-voices@{hub.main}\n" and "so aaaaaaaa is used" in done.stderr
 
 
