@@ -1,6 +1,6 @@
-"""Parsed data that remembers its lines, and the check of it against a model.
+"""Validates the data of a user's file against a model, and parses values as people type them, in files and flags.
 
-Values as people type them, in files and in flags. Each parser raises `ValueError` with the cure.
+Each `parse_` function raises `ValueError` with a message that says what to write instead.
 """
 
 import re
@@ -17,7 +17,7 @@ from linesim.userfiles.text import FileError
 KeyPath = tuple[str | int, ...]
 ModelT = TypeVar("ModelT", bound=BaseModel)
 
-_KINDS = {
+_MESSAGE_ENDINGS = {
     "model_type": "should be a set of keys and values.",
     "dict_type": "should be a set of keys and values.",
     "list_type": "should be a list.",
@@ -27,7 +27,7 @@ _KINDS = {
 }
 
 _NUMBER = r"[-+]?(?:\d+[.,]\d+|\d+\.?|\.\d+)(?:e-\d{1,3}|e\+?\d{1,2})?"
-_MS_PER = {"ms": 1, "s": 1000, "sec": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000}
+_MS_PER_UNIT = {"ms": 1, "s": 1000, "sec": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000}
 _UNIT_WORDS = {
     "ms": "milliseconds?|millis|msecs?",
     "s": "seconds?|secs",
@@ -39,23 +39,23 @@ _UNIT_WORDS = {
 
 
 def normalise_key(key: str | int) -> str | int:
-    """Keys are read without regard to case, and with "-" or " " for "_"."""
+    """Return the key in lower case, with "_" in place of each hyphen and space."""
     return key.strip().lower().replace("-", "_").replace(" ", "_") if isinstance(key, str) else key
 
 
 class FileModel(BaseModel):
-    """A part of a user's file. An unknown key is refused with the nearest right one."""
+    """The model of a part of a user's file. It refuses an unknown key, and suggests the nearest known one."""
 
     model_config = ConfigDict(frozen=True, populate_by_name=True, allow_inf_nan=False)
 
     other_keys: ClassVar[tuple[tuple[str, str], ...]] = ()
-    """Other names for its keys, each with the key that it stands for."""
+    """Each pair is an alias, and the key that it stands for."""
     short_forms: ClassVar[tuple[str, ...]] = ()
-    """The JSON types that `expand` takes, for the schema."""
+    """These are the JSON types that `expand` accepts, which the schema lists."""
 
     @classmethod
     def expand(cls, data: Any) -> Any:
-        """Turns a short way of writing this form into its keys."""
+        """Turn a short way of writing this model into its keys and values."""
         return data
 
     @model_validator(mode="before")
@@ -67,16 +67,18 @@ class FileModel(BaseModel):
         known = {info.alias or name for name, info in cls.model_fields.items()}
         plain: dict[str, Any] = {}
         for key, value in data.items():
-            name = dict(cls.other_keys).get(str(normalise_key(key)), str(normalise_key(key)))
+            name = str(normalise_key(key))
+            name = dict(cls.other_keys).get(name, name)
             if name not in known:
-                raise _key_error(key, f'unknown key "{key}". {suggest_name(key, known)}')
+                raise key_error(key, f'unknown key "{key}". {suggest_name(key, known)}')
             if name in plain:
-                raise _key_error(key, f'"{name}" is given twice. Keep one.')
+                raise key_error(key, f'"{name}" is given twice. Keep one.')
             plain[name] = value
         return plain
 
 
-def _key_error(key: str, message: str) -> PydanticCustomError:
+def key_error(key: str, message: str) -> PydanticCustomError:
+    """Return an error for a validator to raise, which is reported at the line of this key."""
     return PydanticCustomError("key", "{message}", {"key": key, "message": message})
 
 
@@ -84,11 +86,10 @@ def _key_error(key: str, message: str) -> PydanticCustomError:
 class Scalar:
     """One value of a YAML or JSON file, and where it stands in the file's text."""
 
-    path: KeyPath
-    """The keys, as they were typed, and the indexes that lead to it."""
+    path: KeyPath  # The keys are as they were typed.
     text: str
     style: str
-    """The quote, "|" or ">" that it begins with. It is empty for a bare value."""
+    """This is the quote, "|" or ">" that the value begins with, or "" for a bare value."""
     start: int
     end: int
     in_brackets: bool
@@ -96,14 +97,16 @@ class Scalar:
 
 @dataclass(frozen=True)
 class Document:
+    """The parsed data of a file, with the line number of each path of normalised keys."""
+
     path: Path
     data: Any
     lines: dict[KeyPath, int]
-    """By place, with plain keys."""
     source: str = field(default="", repr=False)
     scalars: list[Scalar] = field(default_factory=list, repr=False)
 
     def error(self, place: KeyPath, cause: str) -> FileError:
+        """Return an error at the line of `place`, or of the nearest place around it that is in the file."""
         known: KeyPath = ()
         for part in map(normalise_key, place):
             if (*known, part) in self.lines:
@@ -111,34 +114,34 @@ class Document:
         return FileError(self.path, self.lines.get(known, 1), cause)
 
     def read(self, model: type[ModelT], data: Any, place: KeyPath = ()) -> ModelT:
-        """Checks `data`, which stands at `place`."""
+        """Validate `data`, which is at `place` in the file. Raise `FileError` for its first mistake."""
         try:
             return model.model_validate(data)
         except ValidationError as failure:
-            raise self._explain(failure.errors()[0], place) from None
+            raise self.error(*explain_error(failure, place)) from None
 
-    def _explain(self, error: ErrorDetails, place: KeyPath) -> FileError:
-        place = (*place, *error["loc"])
-        if error["type"] == "key":
-            return self.error((*place, error["ctx"]["key"]), error["msg"])
-        name = next((f'"{part}"' for part in reversed(place) if isinstance(part, str)), None)
-        cause = validation_message(error)
-        if name is not None:
-            cause = (
-                f"{name} {cause.removeprefix('this ')}" if cause.startswith("this ") else f"{name}: {cause}"
-            )
-        return self.error(place, cause)
+
+def explain_error(failure: ValidationError, place: KeyPath) -> tuple[KeyPath, str]:
+    """Return the place of the first mistake in data that is at `place`, and a message that names its key."""
+    error = failure.errors()[0]
+    place = (*place, *error["loc"])
+    if error["type"] == "key":
+        return (*place, error["ctx"]["key"]), error["msg"]
+    message = validation_message(error)
+    if (name := next((part for part in reversed(place) if isinstance(part, str)), None)) is None:
+        return place, message
+    return place, f'"{name}" {message[5:]}' if message.startswith("this ") else f'"{name}": {message}'
 
 
 def validation_message(error: ErrorDetails) -> str:
     if error["type"] == "value_error":
         return str(error["ctx"]["error"])
     rule = re.sub(r"^\w+ | after validation|, unable.*", "", error["msg"])
-    return "this " + _KINDS.get(error["type"], f"{rule}.")
+    return "this " + _MESSAGE_ENDINGS.get(error["type"], f"{rule}.")
 
 
 def parse_quantity(value: Any, units: str, example: str) -> tuple[float, str]:
-    """A number and its unit, one of the pattern `units`, or "" when bare."""
+    """Return a number and its unit, which matches the pattern `units`. The unit of a bare number is ""."""
     typed = str(value).strip().lower()
     for unit, words in _UNIT_WORDS.items():
         typed = re.sub(rf"(?<![a-z])(?:{words})$", unit, typed)
@@ -148,7 +151,7 @@ def parse_quantity(value: Any, units: str, example: str) -> tuple[float, str]:
     if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", found[1]):
         whole, decimal = typed.replace(",", ""), typed.replace(",", ".")
         raise ValueError(f'the comma in "{value}" can be read in two ways. Write {whole} or {decimal}.')
-    if "," in found[1] and found[2] not in _MS_PER:  # some flags take a list, as in 10,20
+    if "," in found[1] and found[2] not in _MS_PER_UNIT:  # Some flags take a list, as in 10,20.
         raise ValueError(f'"{value}" is not understood. Give one number, as in {typed.replace(",", ".")}.')
     return float(found[1].replace(",", ".")), found[2] or ""
 
@@ -166,10 +169,10 @@ def parse_share(value: Any) -> float:
 
 
 def parse_milliseconds(value: Any) -> float:
-    """A bare number is in milliseconds."""
-    number, unit = parse_quantity(value, "|".join(_MS_PER), "2500, 2500ms or 2.5s")
-    number *= _MS_PER[unit or "ms"]
-    if not 0 <= number <= _MS_PER["h"]:
+    """Parse a time of up to an hour. A bare number is in milliseconds."""
+    number, unit = parse_quantity(value, "|".join(_MS_PER_UNIT), "2500, 2500ms or 2.5s")
+    number *= _MS_PER_UNIT[unit or "ms"]
+    if not 0 <= number <= _MS_PER_UNIT["h"]:
         raise ValueError("a time lies between 0 and an hour.")
     return number
 
@@ -185,7 +188,6 @@ def parse_text(value: Any) -> str:
 
 
 def as_list(value: Any) -> Any:
-    """One item may stand for a list of one."""
     return value if isinstance(value, list) else [value]
 
 
