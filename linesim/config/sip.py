@@ -1,7 +1,4 @@
-"""The settings of an agent that is reached over SIP, and of a trunk.
-
-The settings of a SIP call's audio.
-"""
+"""The settings of SIP agents, their media, and trunks."""
 
 import ipaddress
 import re
@@ -13,7 +10,7 @@ from linesim.userfiles.validation import FileModel, Lowercase, OneOrMany, Text, 
 
 SrtpPolicy = Literal["off", "optional", "required"]
 
-_UNFILLED = "${"  # such a value is checked again once its variable is filled in
+_VARIABLE_START = "${"  # A value with a variable is checked again once that is expanded.
 
 
 class Trigger(FileModel):
@@ -35,17 +32,21 @@ class Trigger(FileModel):
 
 
 class SipSettings(FileModel):
+    """The signalling settings of a SIP agent."""
+
     trunk: Text | None = None
     outbound_proxy: Text | None = None
     trigger: Trigger | None = None
     calls_from: Annotated[list[Text], OneOrMany] = Field(default=[])
-    """The numbers, SIP addresses or IP addresses that an outbound agent's calls come from."""
+    """An outbound agent's calls come from these numbers, SIP addresses or IP addresses."""
     extensions: Annotated[list[Text], OneOrMany] = Field(default=[])
-    """Extensions of the user's own PBX that may be dialled, though they are emergency numbers elsewhere."""
+    """These extensions of the user's own PBX may be dialled, though they are emergency numbers elsewhere."""
     allow_premium_rate: bool = False
 
 
 class TrunkConfig(FileModel):
+    """A SIP trunk, through which phone numbers are dialled and calls are received."""
+
     address: Text
     username: Text | None = None
     password: Text | None = None
@@ -54,7 +55,7 @@ class TrunkConfig(FileModel):
 
 
 def _check_public_address(value: str) -> str:
-    if _UNFILLED in value:
+    if _VARIABLE_START in value:
         return value
     try:
         address = ipaddress.ip_address(value)
@@ -80,7 +81,7 @@ def _even_ports(value: str) -> range:
 
 
 def _check_port_range(value: str) -> str:
-    if _UNFILLED not in value:
+    if _VARIABLE_START not in value:
         _even_ports(value)
     return value
 
@@ -90,13 +91,15 @@ def _parse_srtp_policy(value: Any) -> Any:
 
 
 class MediaSettings(FileModel):
+    """The RTP settings of a SIP agent."""
+
     public_address: Annotated[Text, AfterValidator(_check_public_address)] | None = None
-    """Named to the far end in place of this machine's own, from behind NAT."""
+    """Behind NAT, the far end is given this address in place of this machine's own."""
     srtp: Annotated[SrtpPolicy | None, BeforeValidator(_parse_srtp_policy)] = None
     """When it is unset, a call over TLS requires SRTP. Any other call offers none, and takes it if offered."""
     rtp_ports: Annotated[Text, AfterValidator(_check_port_range)] = "10000-20000"
 
     @property
     def even_rtp_ports(self) -> range:
-        """Those that RTP may take. RTCP takes the one after."""
+        """Return the ports that RTP may use. RTCP uses the odd port after each."""
         return _even_ports(self.rtp_ports)

@@ -1,4 +1,4 @@
-"""PJSIP as a second SIP engine: it signals, while our own RTP carries the call.
+"""PJSIP as a second SIP stack. It does the signalling, while our own RTP carries the audio.
 
-`connect` is the way in. Each `call` starts an `engine` in a `process` of its own, and they talk by `protocol`.
+Each `call` runs an `engine` in its own process, and the two exchange the messages in `protocol`.
 """

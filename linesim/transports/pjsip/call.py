@@ -1,11 +1,4 @@
-"""A call that PJSIP signals. Its engine shows us every message, from which we learn how the call stands.
-
-The way in, for calls that PJSIP signals.
-
-What the messages of a call have shown so far, and so why it was not answered.
-
-The process that an engine runs in, seen from its call.
-"""
+"""A call that PJSIP signals. The engine forwards every SIP message, and the call's state is read from those."""
 
 import asyncio
 import contextlib
@@ -14,42 +7,62 @@ import json
 import socket
 import sys
 from collections.abc import AsyncIterator
+from functools import partial
 from importlib.util import find_spec
 
 from linesim.clock import now
 from linesim.errors import LinesimError
 from linesim.line.codecs import CODECS
-from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Connection, Inbound, Target
+from linesim.transports.connection import CallFailed, Connection, Inbound, Target
 from linesim.transports.pjsip.protocol import LINGER_S, DialRequest, EngineEvent, encode_line
-from linesim.transports.sip import call, failures, server_location, transport
-from linesim.transports.sip.call import SipConnection, wait_for_event
+from linesim.transports.sip import failures
+from linesim.transports.sip.call import SipConnection, trace_message, wait_for_event
 from linesim.transports.sip.destination import SipDestination, call_destination, party_name, preferred_codec
 from linesim.transports.sip.events import ReferReceived, RemoteHangup, RequestRejected, SessionFailed
 from linesim.transports.sip.media import MediaSession
-from linesim.transports.sip.message import SipRequest, SipResponse, parse_message
+from linesim.transports.sip.message import SipMessage, SipRequest, SipResponse, parse_message
 from linesim.transports.sip.offer_answer import NegotiationError
+from linesim.transports.sip.server_location import find_route, try_servers
 from linesim.transports.sip.syntax import NameAddr, SipSyntaxError, printable
 from linesim.transports.sip.transactions import TRANSACTION_TIMEOUT_S
 from linesim.transports.sip.transport import SipPeer
 
-_EXIT_S = LINGER_S + 1.5
+_EXIT_TIMEOUT_S = LINGER_S + 1.5
 
-CODEC_NAMES = ("pcmu", "pcma", "g722", "gsm")
+_CODEC_NAMES = ("pcmu", "pcma", "g722", "gsm")
 """PJSIP hangs up on a codec that it lacks itself. These are in every usual build."""
 
 _MAX_CALLS = 16
 
 
+def call_limit() -> int:
+    """Return how many calls may run at once. Each has its own process, so PJSIP's own limit is irrelevant."""
+    return _MAX_CALLS
+
+
+def connect(target: Target) -> Connection:
+    """Check the address and the settings, without I/O or a running loop. Raise `LinesimError` if one is bad."""
+    if find_spec("pjsua2") is None:
+        raise LinesimError("pjsua2 is not installed. Run pip install '.[pjsua2]' in linesim's checkout.")
+    if target.address.lower().startswith("answer:"):
+        raise _unsupported("take calls")
+    destination = call_destination(target)
+    _check_supported(target, destination)
+    return PjsipCall(target, destination)
+
+
 class _CallProgress:
-    def __init__(self, plan: SipDestination, peer: SipPeer) -> None:
-        self.peer = peer
+    """The state of the call, as the SIP messages so far have shown it."""
+
+    def __init__(self, destination: SipDestination, peer: SipPeer, media: MediaSession) -> None:
+        self.peer, self.media = peer, media
         self.call_id: str | None = None
         self.request: SipRequest | None = None
-        """The far end's latest."""
+        """This is the far end's latest request."""
         self.sdp = b""
-        """The latest answer to our INVITE. After a reliable 183 (RFC 3262), the 200 need not repeat it."""
-        self.merged_with = False
-        self._plan = plan
+        """This is the latest SDP answer. After a reliable 183 (RFC 3262), the 200 need not repeat it."""
+        self.ended = False
+        self._destination = destination
         self._response: SipResponse | None = None
         self._rang = False
 
@@ -57,8 +70,8 @@ class _CallProgress:
     def picked_up(self) -> bool:
         return self._response is not None and 200 <= self._response.status < 300
 
-    def received(self, message: SipRequest | SipResponse) -> bool:
-        """False for a message that is no news: another call's, or one that was repeated or overtaken."""
+    def received(self, message: SipMessage) -> bool:
+        """Record the message. Return False if it is a failure, a stale response, or part of another call."""
         if message.call_id != self.call_id:
             return False
         if isinstance(message, SipRequest):
@@ -75,27 +88,30 @@ class _CallProgress:
             return failures.no_response(self.peer, waited_s)
         return failures.unanswered(self.peer, waited_s, rang=self._rang)
 
-    def failure(self, cause: str) -> CallFailed:
-        """`cause` is PJSIP's status and phrase, which it makes up where the far end gave none."""
+    def failure(self, status_line: str) -> CallFailed:
+        """Explain the failed call. PJSIP makes up `status_line` if the far end sent no final response."""
         if self._response is not None and self._response.status >= 300:
-            return failures.rejected(self._response, self.peer, self._plan)
-        status, _, phrase = printable(cause, 100).partition(" ")
+            return failures.rejected(self._response, self.peer, self._destination)
+        status, _, phrase = printable(status_line, 100).partition(" ")
         if status == "408":
             return self.timed_out(TRANSACTION_TIMEOUT_S)
         if self._response is not None:
             return failures.connection_lost(self.peer, OSError(phrase))
-        refused = "refused" in phrase.lower()
-        return failures.unreachable(
-            self.peer, OSError(errno.ECONNREFUSED, phrase) if refused else OSError(phrase)
-        )
+        # PJSIP reports a socket error only as its strerror text.
+        error = OSError(errno.ECONNREFUSED, phrase) if "refused" in phrase.lower() else OSError(phrase)
+        return failures.unreachable(self.peer, error)
 
     def _is_stale(self, response: SipResponse) -> bool:
         if (last := self._response) is None:
             return False
-        return response.cseq.number < last.cseq.number + (last.status >= 200)
+        if last.status >= 200:
+            return response.cseq.number <= last.cseq.number
+        return response.cseq.number < last.cseq.number
 
 
-class EngineProcess:
+class _EngineProcess:
+    """The child process that runs PJSIP for one call."""
+
     def __init__(
         self, process: asyncio.subprocess.Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
@@ -103,16 +119,16 @@ class EngineProcess:
         self.hung_up = False
 
     @classmethod
-    async def start(cls) -> "EngineProcess":
-        """In a session of its own, so that Ctrl-C leaves it the time to hang up. Raises `OSError`."""
-        ours, theirs = socket.socketpair()
-        with theirs, contextlib.ExitStack() as cleanup:
-            cleanup.enter_context(ours)
-            reader, writer = await asyncio.open_connection(sock=ours)
+    async def start(cls) -> "_EngineProcess":
+        """Start the engine in its own session, so that it has time to hang up after Ctrl-C."""
+        parent_end, child_end = socket.socketpair()
+        with child_end, contextlib.ExitStack() as cleanup:
+            cleanup.enter_context(parent_end)
+            reader, writer = await asyncio.open_connection(sock=parent_end)
             cleanup.callback(writer.close)
             process = await asyncio.create_subprocess_exec(
-                *(sys.executable, "-P", "-m", "linesim.transports.pjsip.engine", str(theirs.fileno())),
-                pass_fds=[theirs.fileno()],
+                *(sys.executable, "-P", "-m", "linesim.transports.pjsip.engine", str(child_end.fileno())),
+                pass_fds=[child_end.fileno()],
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=asyncio.subprocess.DEVNULL,
                 stderr=asyncio.subprocess.DEVNULL,
@@ -121,12 +137,12 @@ class EngineProcess:
             cleanup.pop_all()
         return cls(process, reader, writer)
 
-    def tell(self, what: DialRequest | str | None) -> None:
+    def send(self, message: DialRequest | str | None) -> None:
         if not self.hung_up:
-            self._writer.write(encode_line(what))
+            self._writer.write(encode_line(message))
 
-    async def news(self) -> AsyncIterator[EngineEvent]:
-        """Until the process ends."""
+    async def events(self) -> AsyncIterator[EngineEvent]:
+        """Yield the engine's events until its process ends."""
         with contextlib.suppress(OSError):
             while (text := await self._reader.readline()).endswith(b"\n"):
                 yield EngineEvent(*json.loads(text))
@@ -137,10 +153,10 @@ class EngineProcess:
             self._writer.write_eof()
 
     async def stop(self) -> int:
-        """Hangs up, and gives the exit status. A process that takes too long is killed."""
+        """Hang up, and return the exit status. Kill the process if it takes too long."""
         self.hang_up()
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_EXIT_S):
+            async with asyncio.timeout(_EXIT_TIMEOUT_S):
                 return await self._process.wait()
         with contextlib.suppress(ProcessLookupError):
             self._process.kill()
@@ -151,22 +167,24 @@ class EngineProcess:
 
 
 class PjsipCall(SipConnection):
-    def __init__(self, target: Target, plan: SipDestination) -> None:
+    """Places one call through a PJSIP engine process."""
+
+    def __init__(self, target: Target, destination: SipDestination) -> None:
         super().__init__(target.settings.model_copy(update={"srtp": "off"}), "the agent hung up")
-        self._target, self._plan = target, plan
-        self._engine: EngineProcess | None = None
+        self._target, self._destination = target, destination
+        self._engine: _EngineProcess | None = None
         self._engine_task: asyncio.Task[None] | None = None
 
     async def open(self, inbound: Inbound) -> None:
-        deadline = now() + self._target.answer_timeout_s
-        host, peer = await server_location.try_servers(self._plan.first_hop, deadline, self._locate)
-        self._raise_if_failed()  # it may have been closed meanwhile
-        media, progress = self._open_media(host, peer, inbound), _CallProgress(self._plan, peer)
-        order = self._order(host, peer, media.offer(preferred_codec(self._target)))
-        self._engine_task = asyncio.create_task(self._follow(order, progress, media, inbound))
+        first_hop, deadline = self._destination.first_hop, now() + self._target.answer_timeout_s
+        host, peer = await try_servers(first_hop, deadline, partial(find_route, first_hop.transport))
+        self._raise_if_failed()  # The call may have been closed meanwhile.
+        progress = _CallProgress(self._destination, peer, self._open_media(host, peer, inbound))
+        request = self._dial_request(host, peer, progress.media.offer(preferred_codec(self._target)))
+        self._engine_task = asyncio.create_task(self._run_engine(request, progress, inbound))
         await wait_for_event(self._setup_done, deadline - now())
         if progress.call_id is None:
-            self._break(_engine_failure("did not dial in time"))
+            self._engine_failed("did not dial in time")
         self._fail(progress.timed_out(self._target.answer_timeout_s))
         self._raise_if_failed()
         await self._wait_for_media_address()
@@ -182,174 +200,128 @@ class PjsipCall(SipConnection):
         if self._engine is not None:
             self._engine.hang_up()
 
-    async def _locate(self, server: server_location.HostPort, deadline: float) -> tuple[str, SipPeer]:
-        """The one address to bind, and the first hop's."""
-        try:
-            async with asyncio.timeout_at(deadline):
-                peer = SipPeer(
-                    await transport.resolve_host(server[0]), server[1], self._plan.first_hop.transport
-                )
-        except OSError as error:
-            raise server_location.down(failures.unknown_host(server[0], error)) from None
-        try:
-            host, remote_host = transport.probe_route(peer.host, peer.port)
-        except OSError as error:
-            raise server_location.down(failures.unreachable(peer, error)) from None
-        return host, peer._replace(host=remote_host)
-
-    def _order(self, host: str, peer: SipPeer, offer: bytes) -> DialRequest:
-        """A route marked `hide` is followed and never written, which spares PJSIP a look-up of its own."""
-        plan, public_host = self._plan, self._settings.public_address or host
-        caller = plan.caller(public_host)
-        asserted = [("P-Asserted-Identity", f"<{caller}>")] if plan.asserts_identity else []
+    def _dial_request(self, host: str, peer: SipPeer, offer: bytes) -> DialRequest:
+        """Build the request. PJSIP follows a route marked `hide` without sending it, and so skips its own DNS."""
+        destination, public_host = self._destination, self._settings.public_address or host
+        caller, credentials = destination.from_uri(public_host), destination.credentials
+        first_hop = f"<sip:{peer.host}:{peer.port};transport={peer.transport};lr;hide>"
         return DialRequest(
-            uri=str(plan.uri),
+            uri=str(destination.uri),
             caller=caller,
             transport=peer.transport,
             host=host,
             public_host=public_host,
-            routes=[f"<sip:{peer.host}:{peer.port};transport={peer.transport};lr;hide>", *plan.routes],
-            headers=[(CALL_ID_HEADER, self._target.call_id), *asserted, *plan.headers],
-            credentials=(plan.credentials.username, plan.credentials.password) if plan.credentials else None,
+            routes=[first_hop, *destination.routes],
+            headers=destination.invite_fields(caller, self._target.call_id),
+            credentials=(credentials.username, credentials.password) if credentials else None,
             offer=offer.decode(),
         )
 
-    async def _follow(
-        self, order: DialRequest, progress: _CallProgress, media: MediaSession, inbound: Inbound
-    ) -> None:
+    async def _run_engine(self, request: DialRequest, progress: _CallProgress, inbound: Inbound) -> None:
         try:
-            engine = self._engine = await EngineProcess.start()
+            engine = self._engine = await _EngineProcess.start()
         except OSError as error:
-            self._break(_engine_failure(f"could not be started ({error.strerror})"))
+            self._engine_failed(f"could not be started ({error.strerror})")
             return
         with contextlib.closing(engine):
-            engine.tell(None if self._failure else order)
-            async for news in engine.news():
-                if news.kind in ("sent", "received"):
-                    self._on_message(news, progress, media, inbound)
+            engine.send(None if self._failure else request)
+            async for event in engine.events():
+                if event.kind in ("sent", "received"):
+                    self._on_message(event, progress, inbound)
                 else:
-                    self._on_news(news, progress, media, engine)
+                    self._on_engine_event(event, progress, engine)
             status = await engine.stop()
-        if not progress.merged_with:
-            self._break(_engine_failure(f"stopped with status {status}"))
+        if not progress.ended:
+            self._engine_failed(f"stopped with status {status}")
 
-    def _on_message(
-        self, news: EngineEvent, progress: _CallProgress, media: MediaSession, inbound: Inbound
-    ) -> None:
-        data = news.text.encode(errors="surrogateescape")
-        call.trace_message(self._target, inbound, "sent" if news.kind == "sent" else "received", data)
+    def _on_message(self, event: EngineEvent, progress: _CallProgress, inbound: Inbound) -> None:
+        data = event.text.encode(errors="surrogateescape")
+        trace_message(self._target, inbound, "sent" if event.kind == "sent" else "received", data)
         try:
             message = parse_message(data)
         except SipSyntaxError:
             return
-        if news.kind == "received":
+        if event.kind == "received":
             if progress.received(message):
-                self._on_received(message, progress, media)
+                self._on_received(message, progress.media)
         elif progress.call_id is None and isinstance(message, SipRequest):
             progress.call_id = inbound.identity["sip_call_id"] = message.call_id
             inbound.identity |= {"from": party_name(message.from_), "to": party_name(message.to)}
 
-    def _on_received(
-        self, message: SipRequest | SipResponse, progress: _CallProgress, media: MediaSession
-    ) -> None:
-        if media.remote_media is not None:
-            if message.sdp and (isinstance(message, SipResponse) or message.method == "ACK"):
-                self._take_later_answer(message.sdp, media)
-        elif isinstance(message, SipResponse) and 100 < message.status < 200:
-            self._note_once("ringing")
-            if message.sdp:
-                media.apply_early_media(message.sdp)
-                self._note_once("early_media")
+    def _on_received(self, message: SipMessage, media: MediaSession) -> None:
+        if media.remote is None:
+            if isinstance(message, SipResponse) and 100 < message.status < 200:
+                self._on_provisional(message, media)
+        elif message.sdp and (isinstance(message, SipResponse) or message.method == "ACK"):
+            try:
+                media.apply_answer(message.sdp)
+            except NegotiationError as error:
+                self.handle(SessionFailed(f"the far end renegotiated the call, but {error}"))
 
-    def _on_news(
-        self, news: EngineEvent, progress: _CallProgress, media: MediaSession, engine: EngineProcess
-    ) -> None:
-        match news.kind:
+    def _on_engine_event(self, event: EngineEvent, progress: _CallProgress, engine: _EngineProcess) -> None:
+        match event.kind:
             case "confirmed" if not self._setup_done.is_set():
-                self._on_answer(progress, media)
+                self._on_answer(progress)
             case "offer":
-                engine.tell(media.reoffer().decode())
+                engine.send(progress.media.create_reoffer().decode())
             case "answer":
-                engine.tell(self._reanswer(progress.request, media))
+                engine.send(self._answer_reoffer(progress.request, progress.media))
             case "transfer" if progress.request is not None:
                 with contextlib.suppress(SipSyntaxError):
-                    self.handle(ReferReceived(NameAddr.parse(progress.request.headers.one("Refer-To")).uri))
+                    self.handle(
+                        ReferReceived(NameAddr.parse(progress.request.headers.get_one("Refer-To")).uri)
+                    )
             case "ended":
-                self._on_end(news.text, progress, media)
+                self._on_end(event.text, progress)
             case "failed":
-                progress.merged_with = True
-                self._break(_engine_failure(f"failed ({printable(news.text, 200)})"))
+                progress.ended = True
+                self._engine_failed(f"failed ({printable(event.text, 200)})")
 
-    def _on_answer(self, progress: _CallProgress, media: MediaSession) -> None:
+    def _on_answer(self, progress: _CallProgress) -> None:
         try:
-            media.take_answer(progress.sdp)
-        except NegotiationError as refusal:
-            self._fail(CallFailed(f"the agent at {progress.peer} picked up, but {refusal}", "answer"))
+            progress.media.apply_answer(progress.sdp)
+        except NegotiationError as error:
+            self._fail(failures.unusable_answer(progress.peer, error))
         self._setup_done.set()
 
-    def _on_end(self, cause: str, progress: _CallProgress, media: MediaSession) -> None:
-        progress.merged_with = True
+    def _on_end(self, status_line: str, progress: _CallProgress) -> None:
+        progress.ended = True
         if not self._setup_done.is_set():
-            if progress.picked_up:  # PJSIP could not use the answer, and our reason says more than its own
-                self._on_answer(progress, media)
-            self._fail(progress.failure(cause))
+            if progress.picked_up:  # PJSIP rejected the answer, and our own check explains why.
+                self._on_answer(progress)
+            self._fail(progress.failure(status_line))
         if progress.request is not None and progress.request.method == "BYE":
             self.handle(RemoteHangup())
         elif self._engine is not None and not self._engine.hung_up:
-            self.handle(SessionFailed(f"PJSIP ended the call ({printable(cause, 100)})"))
+            self.handle(SessionFailed(f"PJSIP ended the call ({printable(status_line, 100)})"))
 
-    def _reanswer(self, request: SipRequest | None, media: MediaSession) -> str | None:
-        codecs = [CODECS[name] for name in CODEC_NAMES if name in CODECS]
-        if request is None or media.remote_media is None:
+    def _answer_reoffer(self, request: SipRequest | None, media: MediaSession) -> str | None:
+        codecs = [CODECS[name] for name in _CODEC_NAMES if name in CODECS]
+        if request is None or media.remote is None:
             return None
         try:
-            return media.reanswer(request.sdp, codecs).decode()
+            return media.answer_reoffer(request.sdp, codecs).decode()
         except NegotiationError:
             self.handle(RequestRejected(request.method))
             return None
 
-    def _take_later_answer(self, sdp: bytes, media: MediaSession) -> None:
-        try:
-            media.take_answer(sdp)
-        except NegotiationError as refusal:
-            self.handle(SessionFailed(f"the far end changed the call, but {refusal}"))
-
-    def _break(self, reason: str) -> None:
-        self._fail(CallFailed(f"{reason}.", "connect"))
+    def _engine_failed(self, problem: str) -> None:
+        reason = f"the pjsua2 engine {problem}. This is no fault of the agent's: try --sip-stack builtin"
+        self._fail(CallFailed(f"{reason}.", "connect", "local"))
         self.handle(SessionFailed(reason))
 
 
-def _engine_failure(what: str) -> str:
-    return f"the pjsua2 engine {what}. This is no fault of the agent's: try --sip-stack builtin"
-
-
-def call_limit() -> int:
-    """How many calls may run at once. Each has a process of its own, whatever limit PJSIP was built with."""
-    return _MAX_CALLS
-
-
-def connect(target: Target) -> Connection:
-    """Checks the address and the settings, with no I/O and no running loop. Raises `LinesimError`."""
-    if find_spec("pjsua2") is None:
-        raise LinesimError("pjsua2 is not installed. Run pip install '.[pjsua2]' in linesim's checkout.")
-    if target.address.lower().startswith("answer:"):
-        raise _unsupported("take calls")
-    plan = call_destination(target)
-    _check_supported(target, plan)
-    return PjsipCall(target, plan)
-
-
-def _check_supported(target: Target, plan: SipDestination) -> None:
+def _check_supported(target: Target, destination: SipDestination) -> None:
     codec = preferred_codec(target)
-    if plan.first_hop.transport == "tls":
+    if destination.first_hop.transport == "tls":
         raise _unsupported("use TLS")
     if target.settings.srtp not in (None, "off"):
         raise _unsupported("use SRTP")
-    if ":" in plan.first_hop.host + (target.settings.public_address or ""):
+    if ":" in destination.first_hop.host + (target.settings.public_address or ""):
         raise _unsupported("use IPv6")
-    if codec.rtp_name and codec.name not in CODEC_NAMES:
+    if codec.rtp_name and codec.name not in _CODEC_NAMES:
         raise _unsupported(f"negotiate {codec.name}")
 
 
-def _unsupported(what: str) -> LinesimError:
-    return LinesimError(f"the pjsua2 engine cannot {what}. Use --sip-stack builtin.")
+def _unsupported(problem: str) -> LinesimError:
+    return LinesimError(f"the pjsua2 engine cannot {problem}. Use --sip-stack builtin.")

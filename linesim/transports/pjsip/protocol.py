@@ -1,17 +1,20 @@
-"""What a call and its engine say to each other, as lines of JSON.
+"""The messages between a call and its engine process, sent as lines of JSON.
 
-The call sends one `DialRequest`, and after that only the SDP that an `offer` or `answer` asks for (null refuses).
-It hangs up by shutting its side, so a call whose owner has died is hung up too.
+The call sends one `DialRequest`, and after that only the SDP that an `offer` or `answer` event asks for, or
+null to refuse. It hangs up by closing its side of the socket, so the engine also hangs up if the call's process
+dies.
 """
 
 import json
 from typing import Any, Literal, NamedTuple
 
 LINGER_S = 1.5
-"""How long an engine that has hung up waits to hear that the far end knows."""
+"""An engine that has hung up waits this long for the far end's response."""
 
 
 class DialRequest(NamedTuple):
+    """Everything that the engine needs to send its INVITE."""
+
     uri: str
     caller: str
     transport: str
@@ -24,9 +27,10 @@ class DialRequest(NamedTuple):
 
 
 class EngineEvent(NamedTuple):
+    """A report from the engine. `text` is a whole SIP message, or why the call ended or the engine failed."""
+
     kind: Literal["sent", "received", "confirmed", "offer", "answer", "transfer", "ended", "failed"]
     text: str = ""
-    """A whole SIP message, or else why the call ended or the engine failed."""
 
 
 def encode_line(value: Any) -> bytes:

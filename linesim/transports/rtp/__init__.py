@@ -1,1 +1,1 @@
-"""RTP (RFC 3550): packets, numbering, digits, reports, encryption, and the timeline of received audio."""
+"""RTP (RFC 3550): packets, DTMF, RTCP, SRTP, and the playout timing of received audio."""

@@ -1,10 +1,4 @@
-"""Follows an RTP stream's numbering, decodes it, and puts it on the call's timeline.
-
-Places received audio where a listener would have heard it.
-
-Audio goes where its timestamp says, but a sound never starts before it arrived. Far ends stall, leap and
-drift their clocks, so the tie between their clock and ours is made anew in every pause.
-"""
+"""Receives an RTP stream: tracks its sequence, decodes it, and places the audio on the call's timeline."""
 
 from collections import deque
 from collections.abc import Collection, Mapping
@@ -26,92 +20,217 @@ from linesim.transports.rtp.packet import (
 
 _QUIET_POWER = 10 ** (-50 / 10)
 _PAUSE_S = 0.2
-_JITTER_S = 0.04  # inside a sound, a packet this late is still joined to the one before, as a phone would
+_JITTER_S = 0.04  # Within a sound, a packet this late still joins the previous one, as in a jitter buffer.
 _MAX_GAP_S = 1.0
 _LEAD_WINDOW_S, _MAX_LEADS = 1.0, 200
-_SENDER_JITTER_S = 0.008  # silence this late moves nothing: no sender keeps time better
+_SENDER_JITTER_S = 0.008  # Silence this late is not moved, since no sender is more punctual.
+
+
+class _ResamplingDecoder:
+    """Decodes one codec's payloads to samples at the track's rate."""
+
+    def __init__(self, codec: Codec, rate: int) -> None:
+        self._decoder, self._from_rate, self._rate = codec.decoder(), codec.rate, rate
+        self._resampler = LowLatencyResampler(codec.rate, rate) if codec.rate != rate else None
+        self._samples_in = self._samples_out = 0
+
+    def decode(self, payload: bytes) -> tuple[Samples, int]:
+        """Return the samples, and how many of them the resampler had held back from the previous packet."""
+        samples = self._decoder.decode(payload)
+        if self._resampler is None:
+            return samples, 0
+        held = self._samples_in * self._rate // self._from_rate - self._samples_out
+        resampled = self._resampler(samples)
+        self._samples_in += len(samples)
+        self._samples_out += len(resampled)
+        return resampled, held
+
+
+class RtpReceiver:
+    """Counts loss, detects DTMF and decodes the audio of the far end's packets."""
+
+    def __init__(self, inbound: Inbound, *, kernel_timestamps: bool = False) -> None:
+        self.codecs: Mapping[int, Codec] = {}
+        """Packets of any other payload type, such as comfort noise, are counted but not decoded."""
+        self.dtmf_types: Collection[int] = ()
+        self._inbound = inbound
+        self._playout = PlayoutScheduler(inbound.track, kernel_timestamps=kernel_timestamps)
+        self._decoders: dict[str, _ResamplingDecoder] = {}
+        self._dtmf = DtmfReceiver()
+        self._newest: RtpPacket | None = None
+        self._missing: set[int] = set()
+        self._after_loss = False
+        self._last_timestamp: tuple[int, int] | None = None  # It is kept both as sent and unwrapped.
+        self._clock_rate = 0
+
+    def receive(self, packet: RtpPacket, arrived: float) -> None:
+        self._inbound.packets += 1
+        if packet.payload_type in self.dtmf_types and (digit := self._dtmf.read(packet)):
+            self._inbound.pressed(digit)
+        ahead = self._advance(packet)
+        if ahead > 0:
+            self._count_missing(packet, ahead)
+            self._place(packet, arrived, reordered=False)
+        elif packet.sequence in self._missing:
+            self._missing.remove(packet.sequence)
+            self._inbound.packets_lost -= 1
+            self._place(packet, arrived, reordered=True)
+
+    @property
+    def batch_anchor(self) -> RtpPacket | None:
+        """Return the newest packet if its successors can be decoded together, as stateless G.711 can."""
+        newest, last = self._newest, self._last_timestamp
+        if newest is None or last is None or last[0] != newest.timestamp or not newest.payload:
+            return None
+        codec = self.codecs.get(newest.payload_type)
+        return newest if (codec is PCMU or codec is PCMA) and codec.rate == self._inbound.track.rate else None
+
+    def receive_batch(self, payloads: bytes, arrivals: list[float]) -> RtpPacket:
+        """Receive the packets that directly follow `batch_anchor`, and return that anchor."""
+        assert self._newest is not None and self._last_timestamp is not None
+        before, unwrapped, count = self._newest, self._last_timestamp[1], len(arrivals)
+        samples, _ = self._decoder_for(self.codecs[before.payload_type]).decode(payloads)
+        self._playout.place_batch(unwrapped + len(before.payload), samples, arrivals)
+        sequence = (before.sequence + count) & 0xFFFF
+        timestamp = (before.timestamp + len(payloads)) & 0xFFFFFFFF
+        self._newest = RtpPacket(before.payload_type, sequence, timestamp, before.ssrc, before.payload)
+        self._last_timestamp = timestamp, unwrapped + len(payloads)
+        self._inbound.packets += count
+        return before
+
+    def _advance(self, packet: RtpPacket) -> int:
+        """Return how far this packet is past the newest one. That is 1 for the first packet of a stream."""
+        newest = self._newest
+        if newest is not None and newest.ssrc == packet.ssrc:
+            ahead = wrapped_difference(packet.sequence, newest.sequence, 16)
+            if is_in_sequence(ahead):
+                return ahead
+        self._playout.restart()
+        self._missing.clear()
+        self._last_timestamp = None
+        return 1
+
+    def _count_missing(self, packet: RtpPacket, ahead: int) -> None:
+        self._newest = packet
+        if ahead > 1:
+            self._inbound.packets_lost += ahead - 1
+            self._after_loss = True
+            self._missing = {
+                n for n in self._missing if wrapped_difference(packet.sequence, n, 16) < MAX_MISORDER
+            }
+            self._missing.update((packet.sequence - n) & 0xFFFF for n in range(1, min(ahead, MAX_MISORDER)))
+
+    def _place(self, packet: RtpPacket, arrived: float, *, reordered: bool) -> None:
+        codec = self.codecs.get(packet.payload_type)
+        if codec is None or (reordered and codec.clock_rate != self._clock_rate):
+            return
+        samples, held = self._decoder_for(codec).decode(packet.payload)
+        if not len(samples):
+            return
+        rate, unwrapped = self._inbound.track.rate, self._unwrap(packet.timestamp, codec.clock_rate)
+        timestamp, arrived = unwrapped * rate // codec.clock_rate - held, arrived - held / rate
+        if reordered:
+            self._playout.place_reordered(timestamp, samples, arrived)
+        else:
+            self._playout.place(timestamp, samples, arrived, after_loss=self._after_loss)
+            self._last_timestamp, self._after_loss = (packet.timestamp, unwrapped), False
+
+    def _unwrap(self, timestamp: int, clock_rate: int) -> int:
+        if clock_rate != self._clock_rate:  # Timestamps of two clock rates are unrelated (RFC 7160).
+            self._playout.restart()
+            self._last_timestamp, self._clock_rate = None, clock_rate
+        sent, unwrapped = self._last_timestamp or (timestamp, 0)
+        return unwrapped + wrapped_difference(timestamp, sent, 32)
+
+    def _decoder_for(self, codec: Codec) -> _ResamplingDecoder:
+        if codec.name not in self._decoders:
+            self._decoders[codec.name] = _ResamplingDecoder(codec, self._inbound.track.rate)
+        return self._decoders[codec.name]
 
 
 class PlayoutScheduler:
-    """Stamps are the sender's clock, unwrapped, in the track's samples."""
+    """Places received audio where a listener would have heard it.
+
+    Audio goes where its timestamp says, but a sound never starts before it arrived. The clocks of far ends
+    stall, jump and drift, so the offset from their clock to ours is recomputed in every pause. Timestamps are
+    unwrapped, and counted in the track's samples.
+    """
 
     def __init__(self, track: Track, *, kernel_timestamps: bool = False) -> None:
         self._track = track
         self._offset: int | None = None
-        self._next_stamp = 0
+        self._next_timestamp = 0
         self._sound_end = -track.rate
-        self._sounding = False
+        self._in_sound = False
         self._leads: deque[tuple[int, int]] = deque(maxlen=_MAX_LEADS)
-        self._lookout = None if kernel_timestamps else ReadDelayTracker()
+        self._read_delay = None if kernel_timestamps else ReadDelayTracker()
 
     def restart(self) -> None:
-        """The source changed, so its stamps say nothing about the ones before."""
+        """Forget the offset, because the new source's timestamps are unrelated to the old ones."""
         self._offset = None
 
-    def place(self, stamp: int, samples: Samples, arrived: float, *, after_loss: bool) -> None:
+    def place(self, timestamp: int, samples: Samples, arrived: float, *, after_loss: bool) -> None:
         arrival = self._track.position(arrived)
         loud = float(samples @ samples) > _QUIET_POWER * len(samples)
-        earliest = self._track.position(arrived - self._lookout.waited_s()) if self._lookout else arrival
-        position = self._position(stamp, earliest, after_loss, loud)
+        earliest = (
+            self._track.position(arrived - self._read_delay.waited_s()) if self._read_delay else arrival
+        )
+        position = self._position(timestamp, earliest, after_loss, loud)
         slack = self._slack(arrival, position - earliest)
         if slack > 0 and not loud:
             position = self._catch_up(position, slack)
-        self._offset, self._next_stamp = position - stamp, stamp + len(samples)
+        self._offset, self._next_timestamp = position - timestamp, timestamp + len(samples)
         self._track.write(position, samples)
-        if self._lookout is not None:
-            self._lookout.expect(self._track.moment(position + len(samples)))
+        if self._read_delay is not None:
+            self._read_delay.expect(self._track.moment(position + len(samples)))
         if loud:
             self._sound_end = position + len(samples)
-        self._sounding = position + len(samples) - self._sound_end < _PAUSE_S * self._track.rate
+        self._in_sound = position + len(samples) - self._sound_end < _PAUSE_S * self._track.rate
 
-    def place_batch(self, stamp: int, samples: Samples, arrivals: list[float]) -> None:
-        """Packets of one size that go on from the last. As `place` for each, but only the last may catch up."""
+    def place_batch(self, timestamp: int, samples: Samples, arrivals: list[float]) -> None:
+        """Place consecutive packets of one size as `place` would, except that only the last may catch up."""
         assert self._offset is not None
         frames, rate, origin = samples.reshape(len(arrivals), -1), self._track.rate, self._track.origin
-        size, position, first = frames.shape[1], stamp + self._offset, 0
-        quiet, pause, jitter, tremor = (
-            _QUIET_POWER * size,
-            _PAUSE_S * rate,
-            _JITTER_S * rate,
-            _SENDER_JITTER_S * rate,
-        )
+        size, position, first = frames.shape[1], timestamp + self._offset, 0
+        quiet, pause = _QUIET_POWER * size, _PAUSE_S * rate
+        jitter, sender_jitter = _JITTER_S * rate, _SENDER_JITTER_S * rate
         for number, energy in enumerate(np.vecdot(frames[:-1], frames[:-1]).tolist()):
             arrival = round((arrivals[number] - origin) * rate)
-            if arrival - position > (jitter if self._sounding else 0 if energy > quiet else tremor):
+            if arrival - position > (jitter if self._in_sound else 0 if energy > quiet else sender_jitter):
                 self._track.write(position - (number - first) * size, samples[first * size : number * size])
                 position, first = arrival, number
             self._leads.append((arrival, position - arrival))
             position += size
             if energy > quiet:
                 self._sound_end = position
-            self._sounding = position - self._sound_end < pause
+            self._in_sound = position - self._sound_end < pause
         self._track.write(position - (len(samples) - size - first * size), samples[first * size : -size])
-        self._next_stamp = stamp + len(samples) - size
-        self._offset = position - self._next_stamp
-        self.place(self._next_stamp, frames[-1], arrivals[-1], after_loss=False)
+        self._next_timestamp = timestamp + len(samples) - size
+        self._offset = position - self._next_timestamp
+        self.place(self._next_timestamp, frames[-1], arrivals[-1], after_loss=False)
 
-    def place_reordered(self, stamp: int, samples: Samples, arrived: float) -> None:
-        """A packet that came after its successors fills its hole, unless it is too late to be played."""
-        if self._offset is not None and stamp < self._next_stamp:
-            position = stamp + self._offset
+    def place_reordered(self, timestamp: int, samples: Samples, arrived: float) -> None:
+        """Fill the gap that a reordered packet left, unless it is too late to be played."""
+        if self._offset is not None and timestamp < self._next_timestamp:
+            position = timestamp + self._offset
             if position >= self._track.position(arrived - _JITTER_S):
                 self._track.write(position, samples)
 
-    def _position(self, stamp: int, arrival: int, after_loss: bool, loud: bool) -> int:
+    def _position(self, timestamp: int, arrival: int, after_loss: bool, loud: bool) -> int:
         rate = self._track.rate
         if self._offset is None:
             return max(arrival, min(self._sound_end, self._track.end))
-        follows = self._next_stamp + self._offset
-        skipped = stamp - self._next_stamp
+        follows = self._next_timestamp + self._offset
+        skipped = timestamp - self._next_timestamp
         paused = skipped > 0 and not after_loss and arrival >= follows
         if paused or skipped > _MAX_GAP_S * rate:
             return max(arrival, follows)
         position = follows + max(skipped, 0)
-        joined_s = _JITTER_S if self._sounding else 0 if loud else _SENDER_JITTER_S
+        joined_s = _JITTER_S if self._in_sound else 0 if loud else _SENDER_JITTER_S
         return position if arrival - position <= joined_s * rate else arrival
 
     def _slack(self, arrival: int, lead: int) -> int:
-        """How early recent packets came. Bursts need their lead; drift and a sender's tremor do not."""
+        """Return how early recent packets came. A burst needs its lead, but drift and sender jitter do not."""
         self._leads.append((arrival, lead))
         while self._leads[0][0] < arrival - _LEAD_WINDOW_S * self._track.rate:
             self._leads.popleft()
@@ -125,127 +244,3 @@ class PlayoutScheduler:
             return position
         self._leads = deque(((arrival, lead - shift) for arrival, lead in self._leads), _MAX_LEADS)
         return position - shift
-
-
-class _ResamplingDecoder:
-    """One codec's payloads, as samples at the track's rate."""
-
-    def __init__(self, codec: Codec, rate: int) -> None:
-        self._decoder, self._from_rate, self._rate = codec.decoder(), codec.rate, rate
-        self._resampler = LowLatencyResampler(codec.rate, rate) if codec.rate != rate else None
-        self._taken = self._given = 0
-
-    def decode(self, payload: bytes) -> tuple[Samples, int]:
-        """The samples, and how many at their front the resampler had held back from the packet before."""
-        samples = self._decoder.decode(payload)
-        if self._resampler is None:
-            return samples, 0
-        held = self._taken * self._rate // self._from_rate - self._given
-        resampled = self._resampler(samples)
-        self._taken += len(samples)
-        self._given += len(resampled)
-        return resampled, held
-
-
-class RtpReceiver:
-    def __init__(self, inbound: Inbound, *, kernel_timestamps: bool = False) -> None:
-        """`stamped`: arrival times are the kernel's, and owe nothing to how busy we were."""
-        self.codecs: Mapping[int, Codec] = {}
-        """By payload type. Any other type, comfort noise for one, is numbered but never decoded."""
-        self.dtmf_types: Collection[int] = ()
-        """The payload types of telephone events."""
-        self._inbound = inbound
-        self._playout = PlayoutScheduler(inbound.track, kernel_timestamps=kernel_timestamps)
-        self._decodings: dict[str, _ResamplingDecoder] = {}
-        self._digits = DtmfReceiver()
-        self._newest: RtpPacket | None = None
-        self._missing: set[int] = set()
-        self._after_loss = False
-        self._clock: tuple[int, int] | None = None  # the last audio timestamp: as sent, and unwrapped
-        self._clock_rate = 0
-
-    def receive(self, packet: RtpPacket, arrived: float) -> None:
-        self._inbound.packets += 1
-        if packet.payload_type in self.dtmf_types and (digit := self._digits.read(packet)):
-            self._inbound.pressed(digit)
-        ahead = self._advance(packet)
-        if ahead > 0:
-            self._count_missing(packet, ahead)
-            self._place(packet, arrived, overtaken=False)
-        elif packet.sequence in self._missing:
-            self._missing.remove(packet.sequence)
-            self._inbound.packets_lost -= 1
-            self._place(packet, arrived, overtaken=True)
-
-    @property
-    def batch_anchor(self) -> RtpPacket | None:
-        """The newest packet, if those after it can be decoded as one. G.711 has no state, and a byte a sample."""
-        newest = self._newest
-        if newest is None or self._clock is None or self._clock[0] != newest.timestamp or not newest.payload:
-            return None
-        codec = self.codecs.get(newest.payload_type)
-        return newest if (codec is PCMU or codec is PCMA) and codec.rate == self._inbound.track.rate else None
-
-    def receive_batch(self, payloads: bytes, arrivals: list[float]) -> RtpPacket:
-        """Takes the packets that followed the `joinable` one, each like it, and returns that one."""
-        assert self._newest is not None and self._clock is not None
-        before, unwrapped, count = self._newest, self._clock[1], len(arrivals)
-        samples, _ = self._decoding(self.codecs[before.payload_type]).decode(payloads)
-        self._playout.place_batch(unwrapped + len(before.payload), samples, arrivals)
-        sequence, timestamp = (
-            (before.sequence + count) & 0xFFFF,
-            (before.timestamp + len(payloads)) & 0xFFFFFFFF,
-        )
-        self._newest = RtpPacket(before.payload_type, sequence, timestamp, before.ssrc, before.payload)
-        self._clock = timestamp, unwrapped + len(payloads)
-        self._inbound.packets += count
-        return before
-
-    def _advance(self, packet: RtpPacket) -> int:
-        """How far past the newest packet this one is: 1 when it is simply the next, or starts a stream."""
-        newest = self._newest
-        if newest is not None and newest.ssrc == packet.ssrc:
-            ahead = wrapped_difference(packet.sequence, newest.sequence, 16)
-            if is_in_sequence(ahead):
-                return ahead
-        self._playout.restart()
-        self._missing.clear()
-        self._clock = None
-        return 1
-
-    def _count_missing(self, packet: RtpPacket, ahead: int) -> None:
-        self._newest = packet
-        if ahead > 1:
-            self._inbound.packets_lost += ahead - 1
-            self._after_loss = True
-            self._missing = {
-                n for n in self._missing if wrapped_difference(packet.sequence, n, 16) < MAX_MISORDER
-            }
-            self._missing.update((packet.sequence - n) & 0xFFFF for n in range(1, min(ahead, MAX_MISORDER)))
-
-    def _place(self, packet: RtpPacket, arrived: float, *, overtaken: bool) -> None:
-        codec = self.codecs.get(packet.payload_type)
-        if codec is None or (overtaken and codec.clock_rate != self._clock_rate):
-            return
-        samples, held = self._decoding(codec).decode(packet.payload)
-        if not len(samples):
-            return
-        rate, unwrapped = self._inbound.track.rate, self._unwrap(packet.timestamp, codec.clock_rate)
-        stamp, arrived = unwrapped * rate // codec.clock_rate - held, arrived - held / rate
-        if overtaken:
-            self._playout.place_reordered(stamp, samples, arrived)
-        else:
-            self._playout.place(stamp, samples, arrived, after_loss=self._after_loss)
-            self._clock, self._after_loss = (packet.timestamp, unwrapped), False
-
-    def _unwrap(self, timestamp: int, clock_rate: int) -> int:
-        if clock_rate != self._clock_rate:  # RFC 7160: stamps of two clocks cannot be compared
-            self._playout.restart()
-            self._clock, self._clock_rate = None, clock_rate
-        sent, unwrapped = self._clock or (timestamp, 0)
-        return unwrapped + wrapped_difference(timestamp, sent, 32)
-
-    def _decoding(self, codec: Codec) -> _ResamplingDecoder:
-        if codec.name not in self._decodings:
-            self._decodings[codec.name] = _ResamplingDecoder(codec, self._inbound.track.rate)
-        return self._decodings[codec.name]

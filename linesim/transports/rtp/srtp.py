@@ -1,4 +1,4 @@
-"""SRTP (RFC 3711), with keys that signalling has exchanged."""
+"""SRTP (RFC 3711), with keys that were exchanged in the signalling."""
 
 import contextlib
 import secrets
@@ -10,7 +10,7 @@ SUITES = {
     "AES_CM_128_HMAC_SHA1_80": Policy.SRTP_PROFILE_AES128_CM_SHA1_80,
     "AES_CM_128_HMAC_SHA1_32": Policy.SRTP_PROFILE_AES128_CM_SHA1_32,
 }
-KEY_BYTES = 30  # the master key, and its salt
+KEY_BYTES = 30  # This is the master key followed by its salt.
 
 _REPLAY_WINDOW = 1024
 _MAX_SOURCES = 64
@@ -18,12 +18,14 @@ _MAX_SOURCES = 64
 
 @dataclass(frozen=True)
 class SrtpKey:
+    """A master key and salt, with the name of their crypto suite."""
+
     suite: str
     secret: bytes = field(repr=False)
 
 
 class SrtpEncrypter:
-    """Has a new key of its own. It must see every number, lost or not, to count the roll-overs."""
+    """Encrypts with a new random key. It must see every packet, even a lost one, to count rollovers."""
 
     def __init__(self, suite: str) -> None:
         self.key = SrtpKey(suite, secrets.token_bytes(KEY_BYTES))
@@ -32,25 +34,26 @@ class SrtpEncrypter:
 
 
 class SrtpDecrypter:
-    """Gives None for whatever is forged, damaged or played again."""
+    """Decrypts the far end's packets."""
 
     def __init__(self, key: SrtpKey) -> None:
         self.key = key
         self._session = _session(key, Policy.SSRC_ANY_INBOUND)
         self._sources: dict[bytes, None] = {}
 
-    def open(self, data: bytes, *, control: bool) -> bytes | None:
+    def decrypt(self, data: bytes, *, control: bool) -> bytes | None:
+        """Return None for a packet that is forged, damaged or replayed."""
         try:
             plain = self._session.unprotect_rtcp(data) if control else self._session.unprotect(data)
         except (Error, ValueError):
             return None
         source = plain[4:8] if control else plain[8:12]
         if source not in self._sources:
-            self._admit(source)
+            self._track_source(source)
         return plain
 
-    def _admit(self, source: bytes) -> None:
-        """libsrtp keeps a context for every SSRC that it has seen."""
+    def _track_source(self, source: bytes) -> None:
+        """Evict the oldest SSRC when there are too many, since libsrtp keeps a context for each."""
         self._sources[source] = None
         if len(self._sources) > _MAX_SOURCES:
             oldest = next(iter(self._sources))

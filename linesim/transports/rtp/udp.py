@@ -1,11 +1,4 @@
-"""Reads a UDP socket, and says when each datagram arrived.
-
-Linux notes that time itself. So it is right however busy we were, and datagrams can wait to be read in blocks.
-
-Symmetric RTP (RFC 4961, RFC 7362): behind NAT, a far end is where it sends from, whatever its SDP says.
-
-The two sockets of a stream. RFC 3550, section 11: RTP takes an even port, and RTCP the next.
-"""
+"""The UDP side of RTP: port allocation, reading with arrival times, and latching to the far end's address."""
 
 import asyncio
 import contextlib
@@ -19,71 +12,73 @@ from collections.abc import Callable
 from itertools import chain
 
 SocketAddress = tuple[str, int]
-
-_IN_FLIGHT_S = 0.5
-
-
-class AddressLatch:
-    def __init__(self) -> None:
-        self.destination: SocketAddress | None = None
-        self.held: SocketAddress | None = None
-        """The one source that is listened to, or None while the next valid one will be taken."""
-        self._named: SocketAddress | None = None
-        self._former: SocketAddress | None = None
-        self._former_until = 0.0
-
-    def expect(self, named: SocketAddress | None, moment: float) -> None:
-        """The far end has said where it listens. After the first time, it may also send from somewhere new."""
-        if named is None:
-            return
-        if self._named is not None:
-            self._former, self._former_until = self.held or self._former, moment + _IN_FLIGHT_S
-            self.held = None
-        if self.held is None and named != self._named:
-            self.destination = named
-        self._named = named
-
-    def admits(self, source: SocketAddress) -> bool:
-        """The address in the SDP always wins, so that a stray that came first cannot keep the agent out."""
-        return self.held is None or source in (self.held, self._named)
-
-    def take(self, source: SocketAddress, moment: float) -> None:
-        """An admitted source sent a valid packet. One that was on its way before a move proves nothing."""
-        if source != self._former or source == self._named or moment >= self._former_until:
-            self.held = self.destination = source
-
-
 Datagram = tuple[bytes, SocketAddress, float]
 
+_IN_FLIGHT_S = 0.5
 _MAX_DATAGRAM = 4096
-_MAX_BATCH = 256  # so that a flood cannot hold up the other calls
-_SO_TIMESTAMPNS = 35  # which Python does not name
+_MAX_BATCH = 256  # This keeps a flood from delaying the other calls.
+_SO_TIMESTAMPNS = 35  # The socket module lacks this constant.
 _TIMESPEC = struct.Struct("ll")
 _STAMP_SPACE = socket.CMSG_SPACE(_TIMESPEC.size)
 
 
+class AddressLatch:
+    """Implements symmetric RTP (RFC 4961, RFC 7362): behind NAT, the far end is where it sends from."""
+
+    def __init__(self) -> None:
+        self.destination: SocketAddress | None = None
+        self.source: SocketAddress | None = None
+        """Only this source is accepted. While it is None, the next valid source is latched."""
+        self._signalled: SocketAddress | None = None
+        self._previous: SocketAddress | None = None
+        self._previous_until = 0.0
+
+    def expect(self, signalled: SocketAddress | None, moment: float) -> None:
+        """Set the address from SDP. After a renegotiation, the far end may also send from a new one."""
+        if signalled is None:
+            return
+        if self._signalled is not None:
+            self._previous, self._previous_until = self.source or self._previous, moment + _IN_FLIGHT_S
+            self.source = None
+        if self.source is None and signalled != self._signalled:
+            self.destination = signalled
+        self._signalled = signalled
+
+    def admits(self, source: SocketAddress) -> bool:
+        """Always admit the address in the SDP, so that an earlier stray packet cannot lock the agent out."""
+        return self.source is None or source in (self.source, self._signalled)
+
+    def latch(self, source: SocketAddress, moment: float) -> None:
+        """Latch to the source of a valid packet, unless the packet was in flight before the far end moved."""
+        if source != self._previous or source == self._signalled or moment >= self._previous_until:
+            self.source = self.destination = source
+
+
 class DatagramReader:
-    def __init__(self, through: socket.socket, take: Callable[[list[Datagram]], None]) -> None:
-        self._loop, self._socket, self._take = asyncio.get_running_loop(), through, take
-        self.kernel_timestamps = type(self._loop).time is asyncio.BaseEventLoop.time and _enable_timestamps(
-            through
-        )
-        """Whether the times are the kernel's. They mean nothing to an injected clock."""
+    """Reads datagrams with their arrival times.
+
+    On Linux the kernel records those times. They are then right however busy we are, so reads can be batched.
+    """
+
+    def __init__(self, sock: socket.socket, on_datagrams: Callable[[list[Datagram]], None]) -> None:
+        self._loop, self._socket, self._on_datagrams = asyncio.get_running_loop(), sock, on_datagrams
+        real_clock = type(self._loop).time is asyncio.BaseEventLoop.time  # Kernel times fit no other clock.
+        self.kernel_timestamps = real_clock and _enable_timestamps(sock)
         self._deferred = False
-        self._waiting: list[Datagram] = []
+        self._queued: list[Datagram] = []
         self._last_arrival = self._loop.time()
-        self._loop.add_reader(through, self._on_readable)
+        self._loop.add_reader(sock, self._on_readable)
 
     def defer(self) -> None:
-        """From now on datagrams wait for `collect`."""
+        """Leave datagrams unread from now on, until `collect` is called."""
         if self.kernel_timestamps and not self._deferred:
             self._loop.remove_reader(self._socket)
         self._deferred = True
 
     def collect(self) -> None:
         if self._deferred:
-            waiting, self._waiting = self._read(_MAX_BATCH) if self.kernel_timestamps else self._waiting, []
-            self._take(waiting)
+            queued, self._queued = self._read(_MAX_BATCH) if self.kernel_timestamps else self._queued, []
+            self._on_datagrams(queued)
 
     def resume(self) -> None:
         self.collect()
@@ -92,47 +87,42 @@ class DatagramReader:
         self._deferred = False
 
     def close(self) -> None:
-        self._deferred, self._take = False, lambda _: None
+        self._deferred, self._on_datagrams = False, lambda _: None
         if self._socket.fileno() >= 0:
             self._loop.remove_reader(self._socket)
             self._socket.close()
 
     def _on_readable(self) -> None:
         if not self._deferred:
-            self._take(self._read(1))
-        elif len(self._waiting) < _MAX_BATCH:
-            self._waiting += self._read(1)
+            self._on_datagrams(self._read(1))
+        elif len(self._queued) < _MAX_BATCH:
+            self._queued += self._read(1)
         else:
             self._read(1)
 
-    def _read(self, most: int) -> list[Datagram]:
+    def _read(self, limit: int) -> list[Datagram]:
         datagrams, receive, last = [], self._socket.recvmsg, self._last_arrival
         now = self._loop.time()
-        ahead_s = time.time() - now
+        clock_offset_s = time.time() - now
         with contextlib.suppress(OSError):
-            for _ in range(most):
-                data, notes, _, source = receive(_MAX_DATAGRAM, _STAMP_SPACE)
+            for _ in range(limit):
+                data, ancillary, _, source = receive(_MAX_DATAGRAM, _STAMP_SPACE)
                 arrived = now
-                if notes:
-                    seconds, nanoseconds = _TIMESPEC.unpack(notes[0][2])
-                    arrived = seconds - ahead_s + nanoseconds * 1e-9
-                # Somebody may have set the wall clock meanwhile.
+                if ancillary:
+                    seconds, nanoseconds = _TIMESPEC.unpack(ancillary[0][2])
+                    arrived = seconds - clock_offset_s + nanoseconds * 1e-9
+                # The time is clamped, because the wall clock may have been set meanwhile.
                 last = now if arrived > now else arrived if arrived > last else last
                 datagrams.append((data, source[:2], last))
         self._last_arrival = last
         return datagrams
 
 
-def _enable_timestamps(through: socket.socket) -> bool:
-    with contextlib.suppress(OSError):
-        if sys.platform == "linux":
-            through.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
-            return True
-    return False
-
-
 def bind_port_pair(host: str, even_ports: range) -> tuple[socket.socket, socket.socket]:
-    """Starts anywhere in the range, so that a call seldom inherits the last one's stray packets."""
+    """Bind an even port for RTP and the next for RTCP (RFC 3550, section 11).
+
+    The search starts at random, so that a call seldom receives the stray packets of the one before.
+    """
     start = secrets.randbelow(len(even_ports))
     for port in chain(even_ports[start:], even_ports[:start]):
         try:
@@ -144,10 +134,21 @@ def bind_port_pair(host: str, even_ports: range) -> tuple[socket.socket, socket.
     raise OSError(errno.EADDRINUSE, f"the ports {span} are used up, two for each call: widen rtp_ports")
 
 
+def udp_socket(host: str) -> socket.socket:
+    return socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM)
+
+
+def _enable_timestamps(sock: socket.socket) -> bool:
+    with contextlib.suppress(OSError):
+        if sys.platform == "linux":
+            sock.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+            return True
+    return False
+
+
 def _bind(host: str, port: int) -> tuple[socket.socket, socket.socket]:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with contextlib.ExitStack() as cleanup:
-        rtp, rtcp = (cleanup.enter_context(socket.socket(family, socket.SOCK_DGRAM)) for _ in range(2))
+        rtp, rtcp = (cleanup.enter_context(udp_socket(host)) for _ in range(2))
         for each, number in ((rtp, port), (rtcp, port + 1)):
             each.bind((host, number))
             each.setblocking(False)

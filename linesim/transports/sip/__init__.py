@@ -1,7 +1,6 @@
-"""SIP (RFC 3261), calling and answering.
+"""A SIP user agent (RFC 3261) that places and takes calls.
 
-Syntax is in `grammar`, `uri`, `headers`, `message` and `sdp`. The core has no sockets and no clock:
-`useragent` is its door, over `dialling`, `answering`, `registration`, `session`, `dialog` and `transactions`.
-`endpoint` gives it sockets and the loop's time. `outgoing`, `incoming` and `awaited` make connections of it,
-and `connect` chooses among them.
+`syntax`, `message` and `sdp` parse and serialise. The core opens no socket and reads no clock: `user_agent` is
+its entry point, above `session`, `registration`, `dialog` and `transactions`. `endpoint` runs the core on the
+sockets of `transport`. `outgoing`, `incoming` and `awaited` are the connections, and `connect` chooses one.
 """

@@ -1,7 +1,4 @@
-"""An `answer:` call: we ask an outbound agent to ring us, and take its call.
-
-The HTTP request that makes an outbound agent call us.
-"""
+"""An `answer:` call: an HTTP trigger asks an outbound agent to call us, and we take its call."""
 
 import asyncio
 import contextlib
@@ -17,9 +14,9 @@ from linesim.errors import LinesimError
 from linesim.line.network import Packet, WireFormat
 from linesim.transports import web
 from linesim.transports.connection import CALL_ID_HEADER, CallDeclined, CallFailed, Inbound, Target
-from linesim.transports.sip import call
+from linesim.transports.sip import syntax
 from linesim.transports.sip.authentication import Authenticator
-from linesim.transports.sip.call import wait_for_event
+from linesim.transports.sip.call import trace_message, wait_for_event
 from linesim.transports.sip.destination import (
     SipDestination,
     caller_id,
@@ -38,69 +35,29 @@ from linesim.transports.sip.listener import (
     SharedListener,
 )
 from linesim.transports.sip.offer_answer import NegotiationError
-from linesim.transports.sip.syntax import (
-    TOKEN,
-    SipSyntaxError,
-    SipUri,
-    format_host_port,
-    parse_host_port,
-    printable,
-)
 from linesim.transports.sip.user_agent import UasSession
 
 _PLACEHOLDER = re.compile(r"\{(number|call_id)\}")
 
 
-def _check_trigger(trigger: Trigger) -> None:
-    try:
-        url = httpx.URL(_fill_placeholders(trigger.url, {"number": "0", "call_id": "0"}))
-    except httpx.InvalidURL:
-        url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host or not 0 < (url.port or 80) < 65536:
-        raise LinesimError("the trigger's url is not understood. Write it like https://example.com/calls.")
-    for name, value in trigger.headers.items():
-        if not (TOKEN.fullmatch(name) and value.isascii() and value.isprintable()):
-            raise LinesimError(
-                f'the trigger\'s header "{printable(name)}" cannot be sent. Keep it to one line of ASCII.'
-            )
-
-
-async def _send_trigger(target: Target, trigger: Trigger, number: str) -> None:
-    """Raises `CallFailed`."""
-    values = {"number": number, "call_id": target.call_id}
-    url = _fill_placeholders(trigger.url, {name: quote(value, safe="") for name, value in values.items()})
-    parts = {"headers": trigger.headers, "json": trigger.json_body, "data": trigger.form}
-    reply = await web.request(target, trigger.method.upper(), url, **_fill_placeholders(parts, values))
-    if not 200 <= reply.status < 300:
-        raise web.status_failure(url, reply.status)
-
-
-def _fill_placeholders(template: Any, values: dict[str, str]) -> Any:
-    if isinstance(template, dict):
-        return {key: _fill_placeholders(inner, values) for key, inner in template.items()}
-    if isinstance(template, list):
-        return [_fill_placeholders(inner, values) for inner in template]
-    return (
-        _PLACEHOLDER.sub(lambda found: values[found[1]], template) if isinstance(template, str) else template
-    )
-
-
 class AwaitedCall:
+    """Waits for the agent's call, and then acts as that call's connection."""
+
     def __init__(self, target: Target) -> None:
-        """Does no I/O. Raises `LinesimError`."""
+        """Check the settings without any I/O. Raise `LinesimError` if they are invalid."""
         self._target = target
-        self._place = _listen_address(target)
-        self._number = _number_to_call(target, self._place)
+        self._address = _listen_address(target)
+        self._number = _number_to_call(target, self._address)
         self._credentials = credentials_of(None, target.settings.username, target.settings.password)
-        if (asked := target.settings.trigger) is not None:
-            _check_trigger(asked)
+        if (trigger := target.settings.trigger) is not None:
+            _check_trigger(trigger)
         user = user_of(self._number) if ":" in self._number else self._number
-        on_trunk = isinstance(self._place, SipDestination)
+        on_trunk = isinstance(self._address, SipDestination)
         self.expected = ExpectedCall(
             target.call_id,
             user,
-            user_is_generated=asked is not None and not on_trunk and caller_id(target) is None,
-            triggered=asked is not None,
+            user_is_generated=trigger is not None and not on_trunk and caller_id(target) is None,
+            triggered=trigger is not None,
             callers=_allowed_callers(target, on_trunk=on_trunk),
         )
         self.rejected_calls = 0
@@ -110,7 +67,7 @@ class AwaitedCall:
         self._call: IncomingSipCall | None = None
         self._failure: CallFailed | None = None
         self._setup_done = asyncio.Event()
-        """Set once the agent's call has come, or cannot come."""
+        """This is set once the agent's call has arrived, or can no longer arrive."""
         self._trigger_task: asyncio.Task[None] | None = None
 
     @property
@@ -120,10 +77,10 @@ class AwaitedCall:
         return self._call.wire
 
     async def open(self, inbound: Inbound) -> None:
-        """Raises `CallDeclined` where `pickup` says not to pick up."""
+        """Wait for the call and answer it. Raise `CallDeclined` if `pickup` says not to answer."""
         self._inbound = inbound
         if not self._setup_done.is_set():
-            self._listener = SharedListener.join(self._place, self._target, self)
+            self._listener = SharedListener.join(self._address, self._target, self)
             await self._await_invite(self._listener)
         if self._call is None:
             raise self._failure or self._never_called()
@@ -144,7 +101,7 @@ class AwaitedCall:
             self._call.press(digit, duration_ms)
 
     async def close(self) -> None:
-        self.failed(CallFailed("the call was closed before the agent rang.", "answer"))
+        self.fail(CallFailed("the call was closed before the agent rang.", "answer", "local"))
         listener, self._listener = self._listener, None
         if self._trigger_task is not None:
             self._trigger_task.cancel()
@@ -155,90 +112,89 @@ class AwaitedCall:
             if listener is not None:
                 await listener.leave(self)
 
-    def invited(self, endpoint: SipEndpoint, session: UasSession) -> None:
+    def on_invite(self, endpoint: SipEndpoint, session: UasSession) -> None:
         self.sip_call_id = session.invite.call_id
-        self.tap("received", bytes(session.invite))
-        if not isinstance(self._place, SipDestination):
+        self.trace("received", bytes(session.invite))
+        if not isinstance(self._address, SipDestination):
             session.dialog.authenticator = Authenticator(self._credentials)
         if self._inbound is not None:
             self._inbound.identity |= session.dialog.identity
         codec = preferred_codec(self._target) if self._target.codec else None
         try:
             self._call = IncomingSipCall(endpoint, session, self._target.settings, codec, "the agent hung up")
-        except NegotiationError as refusal:
+        except NegotiationError as error:
             session.reject(488)
-            self.failed(CallFailed(f"the agent called, but {refusal}", "answer"))
+            self.fail(CallFailed(f"the agent called, but {error}", "answer"))
         if self._target.pickup != "busy":
             session.ring()
         self._setup_done.set()
 
-    def failed(self, failure: CallFailed) -> None:
+    def fail(self, failure: CallFailed) -> None:
         if not self._setup_done.is_set():
             self._failure = failure
             self._setup_done.set()
             if self._listener is not None and self in self._listener.waiting:
                 self._listener.waiting.remove(self)
 
-    def tap(self, direction: Direction, data: bytes) -> None:
+    def trace(self, direction: Direction, data: bytes) -> None:
         if self._inbound is not None:
-            call.trace_message(self._target, self._inbound, direction, data)
+            trace_message(self._target, self._inbound, direction, data)
 
     async def _await_invite(self, listener: SharedListener) -> None:
         await listener.ready()
-        async with contextlib.AsyncExitStack() as turn:
-            await turn.enter_async_context(listener.turn)
+        async with contextlib.AsyncExitStack() as lock:
+            await lock.enter_async_context(listener.trigger_lock)
             if listener.calls_are_identified or not self.expected.triggered:
-                await turn.aclose()
+                await lock.aclose()
             if not self._setup_done.is_set():
                 listener.waiting.append(self)
                 self._trigger_task = asyncio.create_task(self._trigger())
                 await wait_for_event(self._setup_done, self._target.answer_timeout_s)
-                self.failed(self._never_called())
+                self.fail(self._never_called())
 
     async def _trigger(self) -> None:
-        """It runs beside the call, since some diallers reply only once their call is answered."""
+        """Send the trigger. This runs as a task, since some diallers respond only once their call is answered."""
         try:
             if self._target.settings.trigger is not None:
                 await _send_trigger(self._target, self._target.settings.trigger, self._number)
         except CallFailed as failure:
-            self.failed(CallFailed(f"the trigger failed: {failure.reason}", failure.stage))
+            self.fail(CallFailed(f"the trigger failed: {failure.reason}", failure.stage, failure.cause))
 
     def _never_called(self) -> CallFailed:
-        cure = (
-            "Check that the trigger makes it call that." if self.expected.triggered else "Give it a trigger."
-        )
         if self.rejected_calls:
-            cure = (
-                f"Calls that were turned away, as nothing showed them to be the agent's: {self.rejected_calls}. "
+            fix = (
+                f"Calls rejected because nothing identified them as the agent's: {self.rejected_calls}. "
                 f"Give the number that it calls from as calls_from, or have it send {CALL_ID_HEADER}."
             )
-        return CallFailed(
-            f"the agent did not call {self._number} within {self._target.answer_timeout_s:g} s. {cure}",
-            "answer",
-        )
+        elif self.expected.triggered:
+            fix = "Check that the trigger makes it call that number."
+        else:
+            fix = "Give it a trigger."
+        problem = f"the agent did not call {self._number} within {self._target.answer_timeout_s:g} s"
+        return CallFailed(f"{problem}. {fix}", "answer")
 
 
 def _listen_address(target: Target) -> ListenAddress:
     text = target.address.partition(":")[2]
     if ":" not in text and target.trunk is not None:
-        plan = trunk_destination(target, target.trunk)
-        if plan.credentials is None:
-            raise LinesimError(f'to take calls on the trunk "{printable(text)}", give it a username.')
-        return plan
-    with contextlib.suppress(SipSyntaxError):
-        host, port = parse_host_port(text)
+        trunk = trunk_destination(target, target.trunk)
+        if trunk.credentials is None:
+            raise LinesimError(f'to take calls on the trunk "{syntax.printable(text)}", give it a username.')
+        return trunk
+    with contextlib.suppress(syntax.SipSyntaxError):
+        host, port = syntax.parse_host_port(text)
         if port is not None:
             return host, port
     raise LinesimError(
-        f'"{printable(target.address)}" names neither a host with a port nor a trunk. Write it like '
+        f'"{syntax.printable(target.address)}" names neither a host with a port nor a trunk. Write it like '
         "answer:127.0.0.1:5060, or answer:NAME for [trunks.NAME] in linesim.toml."
     )
 
 
 def _allowed_callers(target: Target, *, on_trunk: bool) -> tuple[AllowedCaller, ...]:
     callers = tuple(map(AllowedCaller.parse, target.settings.calls_from))
-    has_no_sign = not callers and target.settings.trigger is None
-    if on_trunk and (has_no_sign or any(caller.source for caller in callers)):
+    cannot_identify = not callers and target.settings.trigger is None
+    if on_trunk and (cannot_identify or any(caller.source for caller in callers)):
         raise LinesimError(
             "anyone may ring a trunk, and all its calls come from the trunk's IP address, so nothing would show "
             'which is the agent\'s. Give the number that it calls from, like calls_from = "+15555550100".'
@@ -246,17 +202,51 @@ def _allowed_callers(target: Target, *, on_trunk: bool) -> tuple[AllowedCaller, 
     return callers
 
 
-def _number_to_call(target: Target, place: ListenAddress) -> str:
-    """What the agent is to call: our caller id, or else a SIP address that reaches us."""
+def _number_to_call(target: Target, address: ListenAddress) -> str:
+    """Return what the agent is to call: our caller id, or else a SIP URI that reaches us."""
     if number := caller_id(target):
         return number
-    if isinstance(place, SipDestination):
-        return place.account
-    host = target.settings.public_address or place[0]
+    if isinstance(address, SipDestination):
+        return address.address_of_record
+    host = target.settings.public_address or address[0]
     if host in ("0.0.0.0", "::") and target.settings.trigger and "{number}" in repr(target.settings.trigger):
         raise LinesimError(
-            f"{format_host_port(*place)} cannot be called, so the trigger has no {{number}}. "
+            f"{syntax.format_host_port(*address)} cannot be called, so the trigger has no {{number}}. "
             "Give the agent a public_address or a caller_id, or answer at one address of this machine."
         )
     user = GENERATED_USER_PREFIX + secrets.token_hex(4) if target.settings.trigger else None
-    return str(SipUri(host, place[1], user))
+    return str(syntax.SipUri(host, address[1], user))
+
+
+def _check_trigger(trigger: Trigger) -> None:
+    try:
+        url = httpx.URL(_fill_placeholders(trigger.url, {"number": "0", "call_id": "0"}))
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host or not 0 < (url.port or 80) < 65536:
+        raise LinesimError("the trigger's url is not understood. Write it like https://example.com/calls.")
+    for name, value in trigger.headers.items():
+        if not (syntax.TOKEN.fullmatch(name) and value.isascii() and value.isprintable()):
+            raise LinesimError(
+                f'the trigger\'s header "{syntax.printable(name)}" cannot be sent. Keep it to one line of ASCII.'
+            )
+
+
+async def _send_trigger(target: Target, trigger: Trigger, number: str) -> None:
+    """Send the HTTP request. Raise `CallFailed` unless its status is 2xx."""
+    values = {"number": number, "call_id": target.call_id}
+    url = _fill_placeholders(trigger.url, {name: quote(value, safe="") for name, value in values.items()})
+    parts = {"headers": trigger.headers, "json": trigger.json_body, "data": trigger.form}
+    reply = await web.request(target, trigger.method.upper(), url, **_fill_placeholders(parts, values))
+    if not 200 <= reply.status < 300:
+        raise web.status_failure(url, reply.status)
+
+
+def _fill_placeholders(template: Any, values: dict[str, str]) -> Any:
+    if isinstance(template, dict):
+        return {key: _fill_placeholders(inner, values) for key, inner in template.items()}
+    if isinstance(template, list):
+        return [_fill_placeholders(inner, values) for inner in template]
+    if isinstance(template, str):
+        return _PLACEHOLDER.sub(lambda found: values[found[1]], template)
+    return template

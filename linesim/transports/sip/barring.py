@@ -1,13 +1,5 @@
-"""Call barring: refuses emergency and premium-rate numbers before anything is sent.
+"""Call barring: emergency and premium-rate numbers are refused before anything is sent."""
 
-Reads an address as an exchange might, whatever escapes, separators and pauses it is written with.
-
-Recognises emergency numbers.
-
-Recognises premium-rate numbers.
-"""
-
-import contextlib
 import re
 import unicodedata
 from dataclasses import dataclass
@@ -20,9 +12,9 @@ from phonenumbers import PhoneNumber, PhoneNumberFormat, PhoneNumberType, ShortN
 
 from linesim.errors import LinesimError
 from linesim.transports.connection import Target
-from linesim.transports.sip.syntax import SipSyntaxError, SipUri, parse_ip, printable
+from linesim.transports.sip.syntax import SipUri, parse_ip, printable, with_sip_scheme
 
-_SERVICE_CODES = re.compile(r"^(?:[*#]+\d\d[*#]?)+")  # such as *67 and #31#, which hide the caller id
+_SERVICE_CODES = re.compile(r"^(?:[*#]+\d\d[*#]?)+")  # Codes such as *67 and #31# hide the caller id.
 _PAUSE = re.compile(r"[,pw#*]")
 _MAX_ESCAPE_DEPTH = 4
 
@@ -47,18 +39,58 @@ _PRIVATE_NAME = re.compile(r"[^.]+|.*\.(?:local|internal|lan|home\.arpa|test|inv
 _LONGEST_EXTENSION = 8
 
 
+def check_not_barred(address: str, target: Target) -> None:
+    """Raise `LinesimError` if the target must not dial this address or number, or give it as a caller id."""
+    dialled = _DialString.parse(address)
+    shown = f'"{printable(dialled.callee)}"'
+    if is_emergency(address):
+        raise LinesimError(
+            f"{shown} may be an emergency number, and linesim never dials one. "
+            "Give the agent's full number, or another extension."
+        )
+    network = "phone" if dialled.is_phone_number else _network(address, target)
+    for number in sorted(dialled.numbers):
+        if _is_extension(number, network, target):
+            continue
+        if region := _emergency_region(number):
+            fix = f'If it is only an extension of your own, give the agent extensions = ["{number}"].'
+            if network == "phone" or number.startswith("+"):
+                fix = "Give the agent's full number."
+            raise LinesimError(f"{shown} is an emergency number in some countries, such as {region}. {fix}")
+        if not target.settings.allow_premium_rate and (region := _premium_region(number, network, target)):
+            advice = "" if number.startswith("+") else "Write it with + and its country code. "
+            raise LinesimError(
+                f"{shown} may be a premium-rate number (region {region}). {advice}"
+                "To call it whatever it costs, give the agent allow_premium_rate = true."
+            )
+
+
+def is_emergency(address: str) -> bool:
+    """Return whether the address may reach an emergency service. No setting allows such an address."""
+    dialled = _DialString.parse(address)
+    if re.fullmatch(r"urn:service:sos.*|sos(\..*)?", dialled.callee, re.DOTALL):
+        return True
+    return any(
+        _ALWAYS_EMERGENCY.fullmatch(number)
+        or (dialled.is_phone_number and (_PSTN_EMERGENCY.fullmatch(number) or _emergency_region(number)))
+        for number in dialled.numbers
+    )
+
+
 @dataclass(frozen=True)
-class DialString:
+class _DialString:
+    """An address as a telephone exchange may read it, whatever escapes, separators and pauses it has."""
+
     callee: str
-    """The user part of the address, or the whole of a URN."""
+    """This is the user part of the address, or the whole of a URN."""
     numbers: frozenset[str]
-    """Every number that an exchange may make of the callee."""
+    """These are all the numbers that an exchange may read in the callee."""
     is_phone_number: bool
-    """Whether the address itself says that it is for the public phone network."""
+    """The address itself says that it is for the public telephone network."""
 
     @classmethod
-    def parse(cls, address: str) -> "DialString":
-        """Takes a `tel:`, `sip:` or `urn:` address, or a bare number."""
+    def parse(cls, address: str) -> "_DialString":
+        """Parse a `tel:`, `sip:` or `urn:` address, or a bare number."""
         text = _normalise(address)
         callee = _callee(text)
         return cls(callee, _possible_numbers(callee), text.startswith("tel:") or ";user=phone" in text)
@@ -77,41 +109,29 @@ def _callee(text: str) -> str:
 
 
 def _possible_numbers(callee: str) -> frozenset[str]:
-    """A pause can end a prefix (9,911) or the number (911,1)."""
+    """Return every reading of the callee. A pause can end a prefix (9,911) or the number itself (911,1)."""
     dialled = re.sub(r"[^\w+*#,]|_", "", callee)
-    readings = set()
+    candidates = set()
     for text in (dialled, _SERVICE_CODES.sub("", dialled)):
         parts = _PAUSE.split(text)[:8]
-        readings |= {"".join(parts[: count + 1]) for count in range(len(parts))}
-        if len(parts) > 1 and len(parts[0]) < 7:  # after a whole number, the rest is keyed into the call
-            readings |= set(parts[1:])
-    return frozenset(filter(re.compile(r"\+?[0-9]{1,30}").fullmatch, readings))
-
-
-def is_emergency(address: str) -> bool:
-    """Returns whether the address may reach an emergency service, whatever any setting says."""
-    dialled = DialString.parse(address)
-    if re.fullmatch(r"urn:service:sos.*|sos(\..*)?", dialled.callee, re.DOTALL):
-        return True
-    return any(
-        _ALWAYS_EMERGENCY.fullmatch(number)
-        or (dialled.is_phone_number and (_PSTN_EMERGENCY.fullmatch(number) or emergency_region(number)))
-        for number in dialled.numbers
-    )
+        candidates |= {"".join(parts[: count + 1]) for count in range(len(parts))}
+        if len(parts) > 1 and len(parts[0]) < 7:  # After a full number, the rest is DTMF.
+            candidates |= set(parts[1:])
+    return frozenset(filter(re.compile(r"\+?[0-9]{1,30}").fullmatch, candidates))
 
 
 @lru_cache(maxsize=1024)
-def emergency_region(number: str) -> str | None:
-    """Returns the code of a country where this is an emergency number, with or without a dialling prefix."""
-    everywhere = sorted(phonenumbers.SUPPORTED_SHORT_REGIONS)
-    readings = [(number.removeprefix("+"), everywhere)]
+def _emergency_region(number: str) -> str | None:
+    """Return a region where this is an emergency number, with or without a dialling prefix."""
+    all_regions = sorted(phonenumbers.SUPPORTED_SHORT_REGIONS)
+    candidates = [(number.removeprefix("+"), all_regions)]
     if found := _AFTER_OUTSIDE_LINE.fullmatch(number):
-        readings.append((found[1], everywhere))
+        candidates.append((found[1], all_regions))
     if found := _INTERNATIONAL.fullmatch(number):
         for length in (1, 2, 3):
             regions = phonenumbers.region_codes_for_country_code(int(found[1][:length]))
-            readings.append((found[1][length:].removeprefix("0"), list(regions)))
-    for digits, countries in readings:
+            candidates.append((found[1][length:].removeprefix("0"), list(regions)))
+    for digits, countries in candidates:
         for region in countries:
             if phonenumbers.is_emergency_number(digits, region):
                 return region
@@ -119,11 +139,11 @@ def emergency_region(number: str) -> str | None:
 
 
 @lru_cache(maxsize=1024)
-def premium_region(number: str) -> str | None:
-    """Returns the code of a country where this is a premium-rate number.
+def _premium_number_region(number: str) -> str | None:
+    """Return a region where this is a premium-rate number.
 
-    A number without a plus is read both as an international one and as a national one of every country,
-    since only the trunk knows which it is.
+    A number without a plus is read both as an international one and as a national one of every region, since
+    only the trunk knows which it is.
     """
     if (found := _INTERNATIONAL.fullmatch(number)) and (region := _international_premium_region(found[1])):
         return region
@@ -136,11 +156,8 @@ def premium_region(number: str) -> str | None:
     return None
 
 
-def premium_short_code_region(number: str, caller_id: str) -> str | None:
-    """Returns the caller's country if this is a premium short code there.
-
-    Nearly every short number is premium in some country, so only the caller's own is considered.
-    """
+def _premium_short_code_region(number: str, caller_id: str) -> str | None:
+    """Return the caller's region if this is a premium short code there. Nearly all are premium somewhere."""
     caller = _parse_phone_number(caller_id, None)
     region = phonenumbers.region_code_for_number(caller) if caller else None
     if region is None or (short := _parse_phone_number(number, region)) is None:
@@ -157,8 +174,8 @@ def _international_premium_region(digits: str) -> str | None:
 def _national_premium_region(digits: str) -> str | None:
     for region in sorted(phonenumbers.SUPPORTED_REGIONS):
         if (number := _parse_phone_number(digits, region)) and _is_premium(number):
-            as_dialled_there = phonenumbers.format_number(number, PhoneNumberFormat.NATIONAL)
-            if phonenumbers.normalize_digits_only(as_dialled_there) == digits:
+            national_format = phonenumbers.format_number(number, PhoneNumberFormat.NATIONAL)
+            if phonenumbers.normalize_digits_only(national_format) == digits:
                 return phonenumbers.region_code_for_number(number)
     return None
 
@@ -174,32 +191,6 @@ def _parse_phone_number(text: str, region: str | None) -> PhoneNumber | None:
         return None
 
 
-def check_not_barred(address: str, target: Target) -> None:
-    """Raises `LinesimError` for an address, or a bare number, that this target must not dial or give out."""
-    dialled = DialString.parse(address)
-    shown = f'"{printable(dialled.callee)}"'
-    if is_emergency(address):
-        raise LinesimError(
-            f"{shown} may be an emergency number, and linesim never dials one. "
-            "Give the agent's full number, or another extension."
-        )
-    network = "phone" if dialled.is_phone_number else _network(address, target)
-    for number in sorted(dialled.numbers):
-        if _is_extension(number, network, target):
-            continue
-        if region := emergency_region(number):
-            cure = f'If it is only an extension of your own, give the agent extensions = ["{number}"].'
-            if network == "phone" or number.startswith("+"):
-                cure = "Give the agent's full number."
-            raise LinesimError(f"{shown} is an emergency number in some countries, such as {region}. {cure}")
-        if not target.settings.allow_premium_rate and (region := _premium_region(number, network, target)):
-            advice = "" if number.startswith("+") else "Write it with + and its country code. "
-            raise LinesimError(
-                f"{shown} may be a premium-rate number (region {region}). {advice}"
-                "To call it whatever it costs, give the agent allow_premium_rate = true."
-            )
-
-
 def _is_extension(number: str, network: _Network, target: Target) -> bool:
     usual = _USUAL_EXTENSIONS.get(network)
     return network != "phone" and (
@@ -210,15 +201,15 @@ def _is_extension(number: str, network: _Network, target: Target) -> bool:
 def _premium_region(number: str, network: _Network, target: Target) -> str | None:
     if network != "phone":
         is_whole_number = number.startswith("+") or len(number) > _LONGEST_EXTENSION
-        return premium_region(number) if is_whole_number else None
+        return _premium_number_region(number) if is_whole_number else None
     caller_id = target.settings.caller_id or (target.trunk and target.trunk.caller_id) or ""
-    return premium_short_code_region(number, caller_id) or (
-        premium_region(number) if len(number) > 6 else None
+    return _premium_short_code_region(number, caller_id) or (
+        _premium_number_region(number) if len(number) > 6 else None
     )
 
 
 def _network(address: str, target: Target) -> _Network:
-    """Returns the outermost network that the call is handed to. A bare number is at the target's host."""
+    """Return the outermost network that the call reaches. A bare number is at the target's host."""
     trunk = target.trunk
     host = _host(address if ":" in address else target.address.removeprefix("answer:"))
     if trunk is not None and (":" not in address or host == _host(trunk.address)):
@@ -229,10 +220,8 @@ def _network(address: str, target: Target) -> _Network:
 
 
 def _host(address: str) -> str | None:
-    with contextlib.suppress(SipSyntaxError):
-        uri = SipUri.parse(address if re.match("(?i)sips?:", address) else f"sip:{address}")
-        return uri.host.lower().rstrip(".")
-    return None
+    uri = SipUri.try_parse(with_sip_scheme(address))
+    return uri.host.lower().rstrip(".") if uri else None
 
 
 def _network_of_host(host: str | None) -> _Network:

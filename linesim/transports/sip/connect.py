@@ -1,4 +1,4 @@
-"""The way in, for `sip:`, `sips:`, `tel:` and `answer:` addresses."""
+"""Chooses the connection for a `sip:`, `sips:`, `tel:` or `answer:` address."""
 
 from linesim.transports.connection import Connection, Target
 from linesim.transports.sip.awaited import AwaitedCall
@@ -7,7 +7,7 @@ from linesim.transports.sip.outgoing import OutgoingSipCall
 
 
 def connect(target: Target) -> Connection:
-    """Checks the address and the settings, with no I/O and no running loop. Raises `LinesimError`."""
+    """Check the address and the settings, without I/O or a running loop. Raise `LinesimError` if one is bad."""
     preferred_codec(target)
     if target.address.lower().startswith("answer:"):
         return AwaitedCall(target)

@@ -1,4 +1,4 @@
-"""From a target's address and settings to whom we call and as whom. Nothing here does I/O."""
+"""Turns a target's address and settings into whom we call, by which route, and with which identity."""
 
 import re
 from dataclasses import dataclass, replace
@@ -17,8 +17,10 @@ from linesim.transports.sip.syntax import (
     SipSyntaxError,
     SipUri,
     canonical_name,
+    has_sip_scheme,
     printable,
     redact_uris,
+    with_sip_scheme,
 )
 
 DEFAULT_USER = "linesim"
@@ -27,7 +29,7 @@ MAX_HEADER_BYTES = 4096
 _TRANSPORTS = ("udp", "tcp", "tls")
 _SEPARATORS = re.compile(r"[ ().-]")
 _PHONE_NUMBER = re.compile(r"\+?[0-9]{2,20}")
-_USER = re.compile(r"[A-Za-z0-9_.!~*'()&=+$-]{1,100}")
+_USER_NAME = re.compile(r"[A-Za-z0-9_.!~*'()&=+$-]{1,100}")
 _RESERVED_HEADERS = re.compile(
     r"via|from|to|call-id|cseq|contact|max-forwards|(record-)?route|content-.*|(proxy-)?authorization"
     rf"|session-expires|min-se|{CALL_ID_HEADER.lower()}"
@@ -36,11 +38,13 @@ _RESERVED_HEADERS = re.compile(
 
 @dataclass(frozen=True)
 class SipDestination:
+    """The Request-URI, outbound proxy, credentials and caller identity of a call or a registration."""
+
     uri: SipUri
     proxy: SipUri | None = None
     credentials: Credentials | None = None
     caller_id: str | None = None
-    """A number, a user name or a SIP address."""
+    """This is a phone number, a user name or a SIP URI."""
     headers: tuple[HeaderField, ...] = ()
 
     def __post_init__(self) -> None:
@@ -66,46 +70,49 @@ class SipDestination:
         return (f"<{replace(self.proxy, parameters=tuple(parameters.items()))}>",)
 
     @property
-    def account(self) -> str:
-        """Its address is in the server's domain, which is where servers look it up."""
+    def address_of_record(self) -> str:
+        """Return our account's URI. It is in the server's domain, because servers look accounts up there."""
         name = self.credentials.username.partition("@")[0] if self.credentials else DEFAULT_USER
         return str(SipUri(self.uri.host, user=quote(name, safe="+"), scheme=self.uri.scheme))
 
-    @property
-    def asserts_identity(self) -> bool:
-        return bool(self.caller_id) and all(name.lower() != "p-asserted-identity" for name, _ in self.headers)
-
-    def caller(self, local_host: str) -> str:
+    def from_uri(self, local_host: str) -> str:
         if self.caller_id is None:
-            return self.account if self.credentials else str(SipUri(local_host, user=DEFAULT_USER))
+            return self.address_of_record if self.credentials else str(SipUri(local_host, user=DEFAULT_USER))
         host = self.uri.host if self.credentials else local_host
         return self.caller_id if ":" in self.caller_id else str(SipUri(host, user=self.caller_id))
 
+    def invite_fields(self, from_uri: str, call_id: str) -> list[HeaderField]:
+        """Return the extra headers of an INVITE. A caller id is also asserted, as RFC 3325 describes."""
+        fields = [(CALL_ID_HEADER, call_id), *self.headers]
+        if self.caller_id and all(name.lower() != "p-asserted-identity" for name, _ in self.headers):
+            fields.insert(0, ("P-Asserted-Identity", f"<{from_uri}>"))
+        return fields
+
     def redirected(self, uri: SipUri) -> "SipDestination":
-        """What may be secret was meant for one host alone."""
+        """Return the destination after a redirect. Credentials and custom headers never go to another host."""
         if uri.host.lower() == self.uri.host.lower():
             return replace(self, uri=uri)
         return replace(self, uri=uri, credentials=None, headers=())
 
 
 def call_destination(target: Target) -> SipDestination:
-    """For a `sip:`, `sips:` or `tel:` address. Raises `LinesimError`."""
+    """Return the destination of a `sip:`, `sips:` or `tel:` address. Raise `LinesimError` if it is invalid."""
     check_not_barred(target.address, target)
     settings = target.settings
     if target.address.lower().startswith("tel:"):
-        plan = _tel_destination(target)
+        destination = _tel_destination(target)
     else:
         uri = SipUri.parse(target.address)
         credentials = credentials_of(uri, settings.username, settings.password)
-        plan = SipDestination(
+        destination = SipDestination(
             uri.for_request(), _parse_proxy(settings.outbound_proxy), credentials, caller_id(target)
         )
-    Headers(((CALL_ID_HEADER, target.call_id),))
-    return replace(plan, headers=_custom_headers(target))
+    Headers(((CALL_ID_HEADER, target.call_id),))  # This raises if the id cannot be sent.
+    return replace(destination, headers=_custom_headers(target))
 
 
 def trunk_destination(target: Target, trunk: TrunkConfig) -> SipDestination:
-    uri = SipUri.parse(trunk.address if re.match("(?i)sips?:", trunk.address) else f"sip:{trunk.address}")
+    uri = SipUri.parse(with_sip_scheme(trunk.address))
     return SipDestination(
         replace(uri.for_request(), user=None),
         _parse_proxy(target.settings.outbound_proxy or trunk.outbound_proxy),
@@ -125,10 +132,10 @@ def caller_id(target: Target) -> str | None:
     text = target.settings.caller_id or (target.trunk and target.trunk.caller_id)
     if not text:
         return None
-    check_not_barred(text, target)  # an outbound agent is told to ring it, and any other may ring it back
-    if re.match("(?i)sips?:", text):
+    check_not_barred(text, target)  # An outbound agent is told to call it, and any agent may call it back.
+    if has_sip_scheme(text):
         return str(SipUri.parse(text).for_request())
-    if not (plain := phone_number(text) or (text if _USER.fullmatch(text) else None)):
+    if not (plain := phone_number(text) or (text if _USER_NAME.fullmatch(text) else None)):
         raise LinesimError(
             f'the caller_id "{printable(text)}" is not understood. '
             "Write it like +15555550199 or sip:tester@example.com."
@@ -136,24 +143,18 @@ def caller_id(target: Target) -> str | None:
     return plain
 
 
-def _custom_headers(target: Target) -> tuple[HeaderField, ...]:
-    fields = tuple(target.settings.headers.items())
-    try:
-        Headers(fields)
-    except SipSyntaxError as error:
-        raise LinesimError(f"{error}. Mend it in the agent's headers.") from None
-    for name, _ in fields:
-        if _RESERVED_HEADERS.fullmatch(canonical_name(name)):
-            raise LinesimError(
-                f"linesim writes the {name} header itself. Take it out of the agent's headers."
-            )
-    if sum(len(name + value) + 4 for name, value in fields) > MAX_HEADER_BYTES:
-        raise LinesimError(f"the agent's headers hold over {MAX_HEADER_BYTES} characters. Shorten them.")
-    return fields
+def credentials_of(uri: SipUri | None, username: str | None, password: str | None) -> Credentials | None:
+    if password is None and uri is not None and uri.password is not None:
+        username, password = username or unquote(uri.user or ""), unquote(uri.password)
+    if password is not None and not username:
+        raise LinesimError("there is a SIP password, but no username. Give both.")
+    if username and not username.isprintable():
+        raise LinesimError("the SIP username holds a line break or a control character. Remove it.")
+    return Credentials(username, password or "") if username else None
 
 
 def phone_number(text: str) -> str | None:
-    """Without the separators that people write."""
+    """Return the number without its visual separators, or None if the text is not a phone number."""
     number = _SEPARATORS.sub("", unquote(text))
     return number if _PHONE_NUMBER.fullmatch(number) else None
 
@@ -163,8 +164,24 @@ def user_of(uri: str) -> str:
 
 
 def party_name(address: NameAddr) -> str:
-    """As a platform's records name it: its phone number if it has one, or else its address."""
+    """Return the party as a hosted platform records it: by phone number, or else by URI."""
     return phone_number(user_of(address.uri)) or printable(redact_uris(address.uri), 200)
+
+
+def _custom_headers(target: Target) -> tuple[HeaderField, ...]:
+    fields = tuple(target.settings.headers.items())
+    try:
+        Headers(fields)
+    except SipSyntaxError as error:
+        raise LinesimError(f"{error}. Correct it in the agent's headers.") from None
+    for name, _ in fields:
+        if _RESERVED_HEADERS.fullmatch(canonical_name(name)):
+            raise LinesimError(
+                f"linesim writes the {name} header itself. Remove it from the agent's headers."
+            )
+    if sum(len(name + value) + 4 for name, value in fields) > MAX_HEADER_BYTES:
+        raise LinesimError(f"the agent's headers hold over {MAX_HEADER_BYTES} characters. Shorten them.")
+    return fields
 
 
 def _tel_destination(target: Target) -> SipDestination:
@@ -178,24 +195,12 @@ def _tel_destination(target: Target) -> SipDestination:
             f'tel:{number} needs a trunk to be dialled through. Give the agent trunk = "NAME" in '
             "linesim.toml, and describe that under [trunks.NAME]."
         )
-    plan = trunk_destination(target, target.trunk)
-    parameters = dict(plan.uri.parameters) | ({"user": "phone"} if number.startswith("+") else {})
-    return replace(plan, uri=replace(plan.uri, user=number, parameters=tuple(parameters.items())))
-
-
-def _parse_proxy(text: str | None) -> SipUri | None:
-    if text is None:
-        return None
+    destination = trunk_destination(target, target.trunk)
+    parameters = dict(destination.uri.parameters) | ({"user": "phone"} if number.startswith("+") else {})
     return replace(
-        SipUri.parse(text if re.match("(?i)sips?:", text) else f"sip:{text}").for_request(), user=None
+        destination, uri=replace(destination.uri, user=number, parameters=tuple(parameters.items()))
     )
 
 
-def credentials_of(uri: SipUri | None, username: str | None, password: str | None) -> Credentials | None:
-    if password is None and uri is not None and uri.password is not None:
-        username, password = username or unquote(uri.user or ""), unquote(uri.password)
-    if password is not None and not username:
-        raise LinesimError("there is a SIP password, but no username. Give both.")
-    if username and not username.isprintable():
-        raise LinesimError("the SIP username holds a line break or a control character. Take that out.")
-    return Credentials(username, password or "") if username else None
+def _parse_proxy(text: str | None) -> SipUri | None:
+    return None if text is None else replace(SipUri.parse(with_sip_scheme(text)).for_request(), user=None)

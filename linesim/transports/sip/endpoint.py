@@ -1,4 +1,4 @@
-"""Runs the core on sockets and the loop's clock."""
+"""Runs the user agent core on sockets and the event loop's clock."""
 
 import asyncio
 import contextlib
@@ -16,30 +16,31 @@ MessageObserver = Callable[[Direction, bytes], None]
 
 
 class SipEndpoint:
+    """A user agent with its sockets, which the owner opens. Without `on_invite` it takes no calls."""
+
     def __init__(
         self,
         on_invite: Callable[[UasSession], None] | None = None,
         public_host: str | None = None,
-        tap: MessageObserver = lambda *_: None,
+        on_message: MessageObserver = lambda *_: None,
     ) -> None:
-        """It has no socket until `sockets` is told to open one. Without `on_invite` it takes no calls."""
         self.sockets = TransportLayer(self._receive, self._unreachable)
         self.handlers: dict[InviteSession, Callable[[SessionEvent], None]] = {}
-        """Who is told of each session's events. An entry goes when its session has closed."""
-        self._on_invite, self._public_host, self._tap = on_invite, public_host, tap
+        """Each session's events go to its handler, which is removed when the session terminates."""
+        self._on_invite, self._public_host, self._on_message = on_invite, public_host, on_message
         self._core = UserAgent(self.address_for, takes_calls=on_invite is not None)
         self._timer: asyncio.TimerHandle | None = None
-        self._acting = False
+        self._in_core = False
 
     def address_for(self, peer: SipPeer) -> SipPeer:
-        """Our own, as the peer should use it."""
+        """Return our own address, as the peer should use it."""
         local = self.sockets.address_for(peer)
         return local._replace(host=self._public_host or local.host)
 
     @contextlib.contextmanager
     def core(self) -> Iterator[UserAgent]:
-        """Surrounds anything done to the core or its sessions, and carries out what follows from it."""
-        nested, self._acting = self._acting, True
+        """Wrap every use of the core or its sessions. On exit, dispatch the events and send the messages."""
+        nested, self._in_core = self._in_core, True
         self._core.set_time(now())
         try:
             yield self._core
@@ -51,25 +52,25 @@ class SipEndpoint:
         self.sockets.close()
         self._set_timer(None)
 
-    def forget(self) -> None:
-        """Once it is closed, unties its cycles: collecting those of hundreds of calls would stall the rest."""
-        self._core.forget()
-        self.sockets.forget()
+    def release(self) -> None:
+        """Break reference cycles after `close`, since collecting those of many calls would stall the rest."""
+        self._core.release()
+        self.sockets.release()
         self.handlers.clear()
 
     def _flush(self) -> None:
         try:
             while reported := self._core.next_event():
-                self._report(*reported)
+                self._dispatch(*reported)
         finally:
-            self._acting = False
+            self._in_core = False
             if not self.sockets.closed:
                 for data, peer in self._core.take_datagrams():
                     self.sockets.send(data, peer)
-                    self._tap("sent", data)
+                    self._on_message("sent", data)
                 self._set_timer(self._core.next_deadline)
 
-    def _report(self, session: InviteSession, event: SessionEvent) -> None:
+    def _dispatch(self, session: InviteSession, event: SessionEvent) -> None:
         if isinstance(event, InviteReceived) and isinstance(session, UasSession) and self._on_invite:
             self._on_invite(session)
         elif handler := self.handlers.get(session):
@@ -88,11 +89,11 @@ class SipEndpoint:
     def _expire(self, deadline: float) -> None:
         self._timer = None
         with self.core() as core:
-            core.set_time(max(now(), deadline))  # the loop may wake a hair early
+            core.set_time(max(now(), deadline))  # The loop may wake slightly early.
             core.expire()
 
     def _receive(self, data: bytes, source: SipPeer) -> None:
-        self._tap("received", data)
+        self._on_message("received", data)
         with self.core() as core:
             core.receive(data, source)
 

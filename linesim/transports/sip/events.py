@@ -1,85 +1,76 @@
-"""What the core reports of a session."""
+"""The events that the user agent core reports about a session."""
 
 from dataclasses import dataclass
 
 from linesim.transports.sip.message import SipResponse
-from linesim.transports.sip.transactions import NoResponse
+from linesim.transports.sip.transactions import Outcome
+
+
+class SessionEvent:
+    """The base class of all events."""
 
 
 @dataclass(frozen=True)
-class InviteReceived:
-    """A call has come in, and waits to be answered or rejected."""
+class InviteReceived(SessionEvent):
+    """An INVITE has arrived, and waits to be answered or rejected."""
 
 
 @dataclass(frozen=True)
-class ProvisionalReceived:
+class ProvisionalReceived(SessionEvent):
+    """Our INVITE received a 1xx response."""
+
     response: SipResponse
 
 
 @dataclass(frozen=True)
-class SessionEstablished:
-    """Our INVITE has had its 2xx, or our 2xx its ACK. `sdp` is what that carried."""
+class SessionEstablished(SessionEvent):
+    """Our INVITE received its 2xx, or our 2xx received its ACK. `sdp` is the body of that message."""
 
     sdp: bytes
 
 
 @dataclass(frozen=True)
-class InviteFailed:
-    """Our INVITE was refused or had no reply, or a call that came in was never picked up or acknowledged."""
+class InviteFailed(SessionEvent):
+    """Our INVITE was rejected or timed out, or an incoming one was never answered or acknowledged."""
 
-    cause: SipResponse | NoResponse
+    outcome: Outcome
 
 
 @dataclass(frozen=True)
-class RemoteHangup:
+class RemoteHangup(SessionEvent):
     """The far end sent BYE or CANCEL."""
 
 
 @dataclass(frozen=True)
-class RequestRejected:
-    """The far end asked for something in mid-call that we do not do. The call goes on."""
+class RequestRejected(SessionEvent):
+    """We rejected a request within the dialog. The call continues."""
 
     method: str
 
 
 @dataclass(frozen=True)
-class DtmfReceived:
-    """A digit came in an INFO request."""
+class DtmfReceived(SessionEvent):
+    """A DTMF digit arrived in an INFO request."""
 
     digit: str
 
 
 @dataclass(frozen=True)
-class ReferReceived:
-    """The far end handed the call on with REFER, and so is done with it."""
+class ReferReceived(SessionEvent):
+    """The far end transferred the call with REFER, which ends its part in the call."""
 
     uri: str
 
 
 @dataclass(frozen=True)
-class SessionFailed:
-    """The call ended without anyone hanging up."""
+class SessionFailed(SessionEvent):
+    """The call ended without either side hanging up."""
 
     reason: str
 
 
 @dataclass(frozen=True)
-class SessionTerminated:
-    """Nothing more is owed or awaited. It is every session's last event."""
+class SessionTerminated(SessionEvent):
+    """Every session ends with this event. `bye_refused` means that our BYE failed authentication."""
 
     bye_refused: bool = False
-    """For want of the right credentials."""
-
-
-SessionEvent = (
-    InviteReceived
-    | ProvisionalReceived
-    | SessionEstablished
-    | InviteFailed
-    | RemoteHangup
-    | RequestRejected
-    | DtmfReceived
-    | ReferReceived
-    | SessionFailed
-    | SessionTerminated
-)

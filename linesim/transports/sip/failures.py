@@ -1,4 +1,4 @@
-"""Why a call that we placed was not answered, in words that say what to try."""
+"""The failures of SIP call set-up. Each message names the problem, and then what to try."""
 
 import errno
 import os
@@ -9,15 +9,18 @@ from linesim.transports.connection import CallFailed, DialStage
 from linesim.transports.sip.authentication import CHALLENGE_STATUSES, parse_challenges
 from linesim.transports.sip.destination import SipDestination
 from linesim.transports.sip.message import SipResponse
+from linesim.transports.sip.offer_answer import NegotiationError
 from linesim.transports.sip.syntax import format_host_port, printable, redact_uris
-from linesim.transports.sip.transactions import NoResponse
+from linesim.transports.sip.transactions import NoResponse, Outcome
 from linesim.transports.sip.transport import ConnectionLost, SipPeer
 
 _UNKNOWN_USER = "knows no such user or number ({}). Check the part of the address before the @."
 _BUSY = "is busy ({}). Try again, or place fewer calls at once."
-_NO_MEDIA = "takes none of the audio that was offered ({}). Enable PCMU or PCMA on it, and check whether it needs srtp."
+_NO_MEDIA = (
+    "accepts none of the offered formats ({}). Enable PCMU or PCMA on it, and check whether it needs srtp."
+)
 _BAD_REQUEST = (
-    "calls the request bad ({}), which may mean that it takes none of the audio that was offered. "
+    "rejected the request as malformed ({}), which may mean that it accepts none of the offered audio formats. "
     "Enable PCMU or PCMA on it, and check whether it needs srtp."
 )
 _SRTP_OVER_TLS = ' A call over TLS requires SRTP by default: srtp = "optional" allows plain audio.'
@@ -43,12 +46,13 @@ _BY_CLASS = {
     5: "failed while taking the call ({}). Its log should say why.",
 }
 _OTHER = "refused the call ({}). Its log may say why."
+_LOCAL_ERRNOS = (errno.ENETUNREACH, errno.EADDRNOTAVAIL, errno.EPERM)  # The packet never left this machine.
 
 
-def rejected(response: SipResponse, peer: SipPeer, plan: SipDestination) -> CallFailed:
+def rejected(response: SipResponse, peer: SipPeer, destination: SipDestination) -> CallFailed:
     status = response.status
-    if why := _authentication_problem(response, plan):
-        return CallFailed(f"the agent at {peer} {why}", "authenticate")
+    if problem := _authentication_problem(response, destination):
+        return CallFailed(f"the agent at {peer} {problem}", "authenticate")
     template = _BY_STATUS.get(status) or _BY_CLASS.get(status // 100, _OTHER)
     if template in (_NO_MEDIA, _BAD_REQUEST) and peer.transport == "tls":
         template += _SRTP_OVER_TLS
@@ -56,41 +60,14 @@ def rejected(response: SipResponse, peer: SipPeer, plan: SipDestination) -> Call
     return CallFailed(f"the agent at {peer} {template.format(_describe_response(response))}", stage)
 
 
-def not_registered(result: SipResponse | NoResponse, peer: SipPeer, plan: SipDestination) -> CallFailed:
-    if isinstance(result, NoResponse):
-        silence = CallFailed(f"the trunk at {peer} did not reply to REGISTER. Check its address.", "connect")
-        return unreachable(peer, result.error) if result.error else silence
-    why = (
-        _authentication_problem(result, plan)
-        or f"refused the registration ({_describe_response(result)}). Check that it takes one."
-    )
-    return CallFailed(f"the trunk at {peer} {why}", "authenticate")
-
-
-def _authentication_problem(response: SipResponse, plan: SipDestination) -> str | None:
-    said = _describe_response(response)
-    if plan.credentials and response.status == 403:
-        user = printable(plan.credentials.username)
-        return (
-            f'forbids it ({said}). Check the username "{user}" and its password, and that the account may '
-            "use this caller_id, this number and this machine."
-        )
-    if response.status not in CHALLENGE_STATUSES:
-        return None
-    if plan.credentials is None:
-        return (
-            f"asks for a password ({said}), and linesim has none for that host. "
-            "Give a username and a password in linesim.toml."
-        )
-    if not parse_challenges(response):
-        return f"asks for a kind of login that linesim lacks ({said}). Enable MD5 or SHA-256 digest on it."
-    return f'refused the username "{printable(plan.credentials.username)}" and its password ({said}). Check both.'
-
-
-def _describe_response(response: SipResponse) -> str:
-    said = f"{response.status} {printable(response.phrase)}".rstrip()
-    detail = response.headers.get("Contact" if response.status < 400 else "Warning")
-    return f"{said}: {printable(redact_uris(detail), 100)}" if detail else said
+def not_registered(outcome: Outcome, peer: SipPeer, destination: SipDestination) -> CallFailed:
+    if isinstance(outcome, NoResponse):
+        if outcome.error:
+            return unreachable(peer, outcome.error)
+        return CallFailed(f"the trunk at {peer} did not reply to REGISTER. Check its address.", "connect")
+    refusal = f"refused the registration ({_describe_response(outcome)}). Check that it accepts REGISTER."
+    problem = _authentication_problem(outcome, destination) or refusal
+    return CallFailed(f"the trunk at {peer} {problem}", "authenticate")
 
 
 def unreachable(peer: SipPeer, error: OSError) -> CallFailed:
@@ -104,10 +81,9 @@ def unreachable(peer: SipPeer, error: OSError) -> CallFailed:
             f"Does that port speak SIP over {peer.transport.upper()}?",
             "connect",
         )
-    cause = os.strerror(error.errno) if error.errno else error
-    return CallFailed(
-        f"{peer} cannot be reached ({cause}). Check the address and this machine's network.", "connect"
-    )
+    problem = os.strerror(error.errno) if error.errno else error
+    reason = f"{peer} cannot be reached ({problem}). Check the address and this machine's network."
+    return CallFailed(reason, "connect", "local" if error.errno in _LOCAL_ERRNOS else "remote")
 
 
 def connection_lost(peer: SipPeer, error: OSError) -> CallFailed:
@@ -131,14 +107,45 @@ def unanswered(peer: SipPeer, waited_s: float, *, rang: bool) -> CallFailed:
     )
 
 
+def unusable_answer(peer: SipPeer, error: NegotiationError) -> CallFailed:
+    return CallFailed(f"the agent at {peer} picked up, but {error}", "answer")
+
+
 def unknown_host(host: str, error: OSError) -> CallFailed:
-    cause = error.strerror or str(error) or "the look-up took too long"
-    return CallFailed(f'the host "{host}" was not found ({cause}). Check its spelling.', "resolve")
+    problem = error.strerror or str(error) or "the look-up took too long"
+    return CallFailed(f'the host "{host}" was not found ({problem}). Check its spelling.', "resolve")
 
 
 def no_socket(error: OSError) -> CallFailed:
-    return CallFailed(
+    reason = (
         f"linesim could not open a port ({error.strerror or error}). This is no fault of the agent's: "
-        "place fewer calls at once, or raise the limit on open files.",
-        "connect",
+        "place fewer calls at once, or raise the limit on open files."
     )
+    return CallFailed(reason, "connect", "local")
+
+
+def _authentication_problem(response: SipResponse, destination: SipDestination) -> str | None:
+    summary, credentials = _describe_response(response), destination.credentials
+    if credentials and response.status == 403:
+        return (
+            f'forbids the request ({summary}). Check the username "{printable(credentials.username)}" and its '
+            "password, and that the account may use this caller_id, this number and this machine."
+        )
+    if response.status not in CHALLENGE_STATUSES:
+        return None
+    if credentials is None:
+        return (
+            f"asks for a password ({summary}), and linesim has none for that host. "
+            "Give a username and a password in linesim.toml."
+        )
+    if not parse_challenges(response):
+        return f"asks for unsupported authentication ({summary}). Enable MD5 or SHA-256 digest on it."
+    return (
+        f'refused the username "{printable(credentials.username)}" and its password ({summary}). Check both.'
+    )
+
+
+def _describe_response(response: SipResponse) -> str:
+    summary = f"{response.status} {printable(response.phrase)}".rstrip()
+    detail = response.headers.get("Contact" if response.status < 400 else "Warning")
+    return f"{summary}: {printable(redact_uris(detail), 100)}" if detail else summary

@@ -1,4 +1,4 @@
-"""Taking SIP calls: a server on one port, and a connection for each call that rings there."""
+"""Incoming SIP calls: a server on one port, and a connection for each call that it receives."""
 
 import asyncio
 import errno
@@ -10,23 +10,19 @@ from linesim.config.sip import MediaSettings
 from linesim.errors import LinesimError
 from linesim.line.codecs import PCMU, Codec
 from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Inbound, IncomingCall
-from linesim.transports.sip import transport
+from linesim.transports.sip import events
 from linesim.transports.sip.call import SipConnection
 from linesim.transports.sip.endpoint import SipEndpoint
-from linesim.transports.sip.events import (
-    InviteFailed,
-    RemoteHangup,
-    SessionEstablished,
-    SessionEvent,
-    SessionTerminated,
-)
 from linesim.transports.sip.media import check_reachable, srtp_policy
 from linesim.transports.sip.offer_answer import NegotiationError, negotiate
 from linesim.transports.sip.syntax import format_host_port, printable
+from linesim.transports.sip.transport import resolve_host
 from linesim.transports.sip.user_agent import MAX_RINGING_S, UasSession
 
 
 class IncomingSipCall(SipConnection):
+    """A ringing call. `open` answers it, and `close` before that rejects it as busy."""
+
     def __init__(
         self,
         endpoint: SipEndpoint,
@@ -35,7 +31,7 @@ class IncomingSipCall(SipConnection):
         codec: Codec | None = None,
         hung_up_reason: str = "the far end hung up",
     ) -> None:
-        """Raises `NegotiationError` for an offer that we cannot answer. `codec` is the one to prefer."""
+        """Raise `NegotiationError` if we cannot answer the offer. `codec` is the preferred codec."""
         super().__init__(settings, hung_up_reason)
         invite = session.invite
         self.call_id = invite.headers.get(CALL_ID_HEADER)
@@ -48,7 +44,7 @@ class IncomingSipCall(SipConnection):
         endpoint.handlers[session] = self.handle
 
     async def open(self, inbound: Inbound) -> None:
-        """Returns on the ACK, so that a greeting is never spoken to a caller who still hears it ring."""
+        """Answer and wait for the ACK, so that no greeting is spoken to a caller who still hears ringing."""
         self._raise_if_failed()
         inbound.identity |= self._session.dialog.identity
         media = self._open_media(self._host, self._session.dialog.source, inbound)
@@ -60,35 +56,32 @@ class IncomingSipCall(SipConnection):
         await self._wait_for_media_address()
 
     async def wait_for_cancel(self) -> None:
-        """Lets it ring until the far end gives up. Raises `CallFailed` if it ends in any other way."""
+        """Let the call ring until the far end gives up. Raise `CallFailed` if it ends in any other way."""
         await self._setup_done.wait()
         if not self._cancelled:
             self._raise_if_failed()
 
     async def drop(self) -> None:
-        """Closes it from under its owner, who learns of that as of a broken connection."""
+        """Close the call on the server's behalf. Its owner sees a broken connection."""
         if self._inbound is not None:
             self._inbound.end("the SIP server was closed", hung_up=False)
         await self.close()
 
-    def handle(self, event: SessionEvent) -> None:
+    def handle(self, event: events.SessionEvent) -> None:
         match event:
-            case SessionEstablished(sdp):
+            case events.SessionEstablished(sdp):
                 self._on_ack(sdp)
-            case RemoteHangup() if self._media is not None and self._media.remote_media is not None:
-                self._setup_done.set()  # a BYE shows that our answer arrived, though its ACK did not
-            case RemoteHangup():
+            case events.RemoteHangup() if self._media is not None and self._media.remote is not None:
+                self._setup_done.set()  # A BYE shows that our answer arrived, though the ACK did not.
+            case events.RemoteHangup():
                 self._cancelled = True
                 self._fail(CallFailed("the far end hung up before the call was answered.", "answer"))
-            case SessionTerminated():
-                self._fail(CallFailed("the call was turned away.", "answer"))
-            case InviteFailed() if self._media is None:
-                self._fail(
-                    CallFailed(
-                        f"the far end let the call ring for {MAX_RINGING_S} s, and was turned away.", "answer"
-                    )
-                )
-            case InviteFailed():
+            case events.SessionTerminated():
+                self._fail(CallFailed("the call was rejected.", "answer", "local"))
+            case events.InviteFailed() if self._media is None:
+                reason = f"the far end let the call ring for {MAX_RINGING_S} s, and was rejected."
+                self._fail(CallFailed(reason, "answer"))
+            case events.InviteFailed():
                 here = self._session.dialog.sent_by
                 reason = f"the far end never acknowledged the answer. Check that it can reach {here}."
                 self._fail(CallFailed(reason, "answer"))
@@ -97,13 +90,15 @@ class IncomingSipCall(SipConnection):
     def _on_ack(self, sdp: bytes) -> None:
         if self._offer is None and self._media is not None:
             try:
-                self._media.take_answer(sdp)
-            except NegotiationError as refusal:
-                self._fail(CallFailed(f"the far end called, but {refusal}", "answer"))
+                self._media.apply_answer(sdp)
+            except NegotiationError as error:
+                self._fail(CallFailed(f"the far end called, but {error}", "answer"))
         self._setup_done.set()
 
 
 class SipServer:
+    """Listens for SIP calls, and passes each to `on_call`, which must close it."""
+
     def __init__(self, on_call: Callable[[IncomingCall], None]) -> None:
         self.port = 0
         self._on_call = on_call
@@ -114,13 +109,13 @@ class SipServer:
     async def listen(
         cls, host: str, port: int, on_call: Callable[[IncomingCall], None], *, tcp: bool = False
     ) -> "SipServer":
-        """On UDP, and with `tcp` on TCP too. Port 0 takes any that is free. Whoever gets a call closes it."""
+        """Listen on UDP, and also on TCP if `tcp` is set. Port 0 takes any free port."""
         server = cls(on_call)
         server.port = await listen(server._endpoint, host, port, tcp=tcp)
         return server
 
     async def close(self) -> None:
-        """Hangs up every call, and frees the port."""
+        """Hang up every call, and free the port."""
         with self._endpoint.core() as core:
             core.takes_calls = False
         try:
@@ -137,26 +132,25 @@ class SipServer:
         session.ring()
         try:
             self._on_call(call)
-        except Exception as error:  # one call's fault must not stop the signalling of the others
+        except Exception as error:  # An error in one call must not stop the signalling of the others.
             session.reject(500)
-            asyncio.get_running_loop().call_exception_handler(
-                {"message": "on_call raised", "exception": error}
-            )
+            context = {"message": "on_call raised an exception.", "exception": error}
+            asyncio.get_running_loop().call_exception_handler(context)
 
 
 async def listen(endpoint: SipEndpoint, host: str, port: int, *, tcp: bool) -> int:
-    """Returns the port. Raises `LinesimError`."""
-    place = printable(format_host_port(host, port), 100)
+    """Make the endpoint listen, and return its port. Raise `LinesimError` if it cannot."""
+    address = printable(format_host_port(host, port), 100)
     if not 0 <= port <= 65535:
-        raise LinesimError(f"Cannot listen for SIP at {place}: a port is a number up to 65535.")
+        raise LinesimError(f"Cannot listen for SIP at {address}: a port is a number up to 65535.")
     try:
-        host = await transport.resolve_host(host)
+        host = await resolve_host(host)
         return await endpoint.sockets.listen(host, port) if tcp else endpoint.sockets.bind(host, port)
     except OSError as error:
         endpoint.close()
-        taken = error.errno == errno.EADDRINUSE
-        cure = "Stop what uses it, or choose another port." if taken else "Check the host and the port."
-        cause = os.strerror(errno.EADDRINUSE) if taken else error.strerror or error
+        in_use = error.errno == errno.EADDRINUSE
+        fix = "Stop what uses it, or choose another port." if in_use else "Check the host and the port."
+        problem = os.strerror(errno.EADDRINUSE) if in_use else error.strerror or error
         raise LinesimError(
-            f"Cannot listen for SIP at {place} ({'UDP and TCP' if tcp else 'UDP'}): {cause}. {cure}"
+            f"Cannot listen for SIP at {address} ({'UDP and TCP' if tcp else 'UDP'}): {problem}. {fix}"
         ) from None

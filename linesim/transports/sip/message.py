@@ -1,7 +1,4 @@
-"""Requests and responses (RFC 3261, section 7).
-
-Finding the messages in a stream (RFC 3261, section 18.3).
-"""
+"""SIP requests and responses (RFC 3261, section 7), and their framing on a stream (section 18.3)."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -55,31 +52,31 @@ _PHRASES = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class _SipMessage:
+class _Message:
     headers: Headers
-    """Without Content-Length, which follows from the body."""
+    """Content-Length is left out, because it is computed from the body."""
     body: bytes = b""
 
     @cached_property
     def via(self) -> Via:
-        """The topmost."""
-        return Via.parse(next(iter(self.headers.items("Via")), ""))
+        """Return the topmost Via."""
+        return Via.parse(next(iter(self.headers.get_list("Via")), ""))
 
     @cached_property
     def from_(self) -> NameAddr:
-        return NameAddr.parse(self.headers.one("From"))
+        return NameAddr.parse(self.headers.get_one("From"))
 
     @cached_property
     def to(self) -> NameAddr:
-        return NameAddr.parse(self.headers.one("To"))
+        return NameAddr.parse(self.headers.get_one("To"))
 
     @cached_property
     def call_id(self) -> str:
-        return self.headers.one("Call-ID")
+        return self.headers.get_one("Call-ID")
 
     @cached_property
     def cseq(self) -> CSeq:
-        return CSeq.parse(self.headers.one("CSeq"))
+        return CSeq.parse(self.headers.get_one("CSeq"))
 
     @property
     def content_type(self) -> str:
@@ -87,7 +84,7 @@ class _SipMessage:
 
     @property
     def sdp(self) -> bytes:
-        """The body if it is SDP, or else empty."""
+        """Return the body if it is SDP, and otherwise nothing."""
         return self.body if self.content_type == SDP_TYPE else b""
 
     def _serialise(self, start_line: str) -> bytes:
@@ -97,7 +94,9 @@ class _SipMessage:
 
 
 @dataclass(frozen=True)
-class SipRequest(_SipMessage):
+class SipRequest(_Message):
+    """A SIP request. `bytes()` serialises it."""
+
     method: str
     uri: str
 
@@ -110,7 +109,9 @@ class SipRequest(_SipMessage):
 
 
 @dataclass(frozen=True)
-class SipResponse(_SipMessage):
+class SipResponse(_Message):
+    """A SIP response. `bytes()` serialises it."""
+
     status: int
     phrase: str
 
@@ -122,8 +123,42 @@ class SipResponse(_SipMessage):
         return self._serialise(f"SIP/2.0 {self.status} {self.phrase}")
 
 
-def parse_message(data: bytes) -> SipRequest | SipResponse:
-    """One datagram. The mandatory headers are checked here, so reading them never raises."""
+SipMessage = SipRequest | SipResponse
+
+
+class StreamFramer:
+    """Splits the bytes of a TCP or TLS connection into messages."""
+
+    def __init__(self) -> None:
+        self._buffer = b""
+        self._length: int | None = None
+        """This is the length of the first message, once all its headers have arrived."""
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        """Yield each complete message. After a `SipSyntaxError` the stream cannot be resynchronised."""
+        self._buffer += data
+        while (length := self._length or self._message_length()) and length <= len(self._buffer):
+            message, self._buffer, self._length = self._buffer[:length], self._buffer[length:], None
+            yield message
+
+    def _message_length(self) -> int | None:
+        self._buffer = self._buffer.lstrip(b"\r\n")  # These are keep-alives.
+        end = _HEAD_END.search(self._buffer, 0, MAX_MESSAGE_BYTES)
+        if end is not None:
+            start_line, headers, _ = parse_head(self._buffer[: end.end()])
+            if "SIP/2.0" not in start_line.upper():
+                raise SipSyntaxError("it is another protocol")
+            content_length = headers.get("Content-Length") or "0"
+            self._length = end.end() + parse_number(
+                content_length, "the Content-Length", MAX_MESSAGE_BYTES - end.end()
+            )
+        elif len(self._buffer) >= MAX_MESSAGE_BYTES:
+            raise SipSyntaxError(f"a message is longer than {MAX_MESSAGE_BYTES} bytes")
+        return self._length
+
+
+def parse_message(data: bytes) -> SipMessage:
+    """Parse one whole message. The mandatory headers are checked here, so reading them later never raises."""
     start_line, headers, rest = parse_head(data)
     message = _parse_start_line(start_line, headers.without("Content-Length"), _extract_body(headers, rest))
     for required in ("via", "from_", "to", "call_id", "cseq"):
@@ -134,12 +169,12 @@ def parse_message(data: bytes) -> SipRequest | SipResponse:
 
 
 def parse_head(data: bytes) -> tuple[str, Headers, bytes]:
-    """The first line, the header fields and what follows, with none of their meaning checked."""
+    """Return the start line, the header fields and the remaining bytes, without interpreting them."""
     if len(data) > MAX_MESSAGE_BYTES:
         raise SipSyntaxError(f"the message is longer than {MAX_MESSAGE_BYTES} bytes")
     parts = _HEAD_END.split(data.lstrip(b"\r\n"), maxsplit=1)
     if len(parts) != 2:
-        raise SipSyntaxError("the headers do not end")
+        raise SipSyntaxError("no empty line ends the headers")
     start_line, *lines = _LINE_END.split(parts[0].decode(errors="surrogateescape"))
     unfolded = _unfold(lines)
     if len(unfolded) > MAX_HEADERS:
@@ -150,25 +185,23 @@ def parse_head(data: bytes) -> tuple[str, Headers, bytes]:
 def build_response(
     request: Headers, status: int, fields: Iterable[HeaderField] = (), sdp: bytes = b"", tag: str = ""
 ) -> SipResponse:
-    """Section 8.2.6.2. It takes bare headers, so that a request which did not parse can be answered too."""
-    copied = [("Via", via) for via in request.items("Via")]
+    """Build a response (section 8.2.6.2) from bare headers, so that a malformed request can get one too."""
+    copied = [("Via", via) for via in request.get_list("Via")]
     for name in ("From", "To", "Call-ID", "CSeq"):
         suffix = f";tag={tag}" if tag and name == "To" else ""
-        copied += [(name, value + suffix) for value in request.lines(name)[:1]]
+        copied += [(name, value + suffix) for value in request.get_all(name)[:1]]
     return SipResponse(status, _PHRASES[status], headers=with_content_type((*copied, *fields), sdp), body=sdp)
 
 
 def with_content_type(fields: Iterable[HeaderField], body: bytes) -> Headers:
-    """A body is SDP, unless the fields say otherwise."""
+    """Declare the body to be SDP, unless the fields give another Content-Type."""
     headers = Headers(tuple(fields))
-    return (
-        Headers((*headers, ("Content-Type", SDP_TYPE)))
-        if body and not headers.get("Content-Type")
-        else headers
-    )
+    if body and not headers.get("Content-Type"):
+        return Headers((*headers, ("Content-Type", SDP_TYPE)))
+    return headers
 
 
-def _parse_start_line(line: str, headers: Headers, body: bytes) -> SipRequest | SipResponse:
+def _parse_start_line(line: str, headers: Headers, body: bytes) -> SipMessage:
     if match := _STATUS_LINE.fullmatch(line):
         return SipResponse(int(match[1]), match[2] or "", headers=headers, body=body)
     if match := _REQUEST_LINE.fullmatch(line):
@@ -177,10 +210,10 @@ def _parse_start_line(line: str, headers: Headers, body: bytes) -> SipRequest | 
 
 
 def _extract_body(headers: Headers, rest: bytes) -> bytes:
-    """Section 18.3: what lies past the stated length is dropped, and a body that falls short is an error."""
+    """Drop the bytes beyond Content-Length, and raise if the body is shorter than that (section 18.3)."""
     if headers.get("Content-Length") is None:
         return rest
-    return rest[: parse_number(headers.one("Content-Length"), "the Content-Length", len(rest))]
+    return rest[: parse_number(headers.get_one("Content-Length"), "the Content-Length", len(rest))]
 
 
 def _unfold(lines: list[str]) -> list[str]:
@@ -197,32 +230,3 @@ def _parse_field(line: str) -> HeaderField:
     if not colon:
         raise SipSyntaxError(f'"{printable(line)}" is not a header')
     return name.strip(WHITESPACE), value.strip(WHITESPACE)
-
-
-class StreamFramer:
-    def __init__(self) -> None:
-        self._waiting = b""
-        self._length: int | None = None
-        """Of the first message, once its head is whole."""
-
-    def feed(self, data: bytes) -> Iterator[bytes]:
-        """Raises `SipSyntaxError` once the stream has lost its sense, which it cannot regain."""
-        self._waiting += data
-        while (length := self._length or self._measure()) and length <= len(self._waiting):
-            message, self._waiting, self._length = self._waiting[:length], self._waiting[length:], None
-            yield message
-
-    def _measure(self) -> int | None:
-        self._waiting = self._waiting.lstrip(b"\r\n")  # keep-alives
-        end = _HEAD_END.search(self._waiting, 0, MAX_MESSAGE_BYTES)
-        if end is not None:
-            start_line, headers, _ = parse_head(self._waiting[: end.end()])
-            if "SIP/2.0" not in start_line.upper():
-                raise SipSyntaxError("it is another protocol")
-            stated = headers.get("Content-Length") or "0"
-            self._length = end.end() + parse_number(
-                stated, "the Content-Length", MAX_MESSAGE_BYTES - end.end()
-            )
-        elif len(self._waiting) >= MAX_MESSAGE_BYTES:
-            raise SipSyntaxError(f"a message is longer than {MAX_MESSAGE_BYTES} bytes")
-        return self._length

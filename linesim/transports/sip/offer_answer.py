@@ -1,6 +1,7 @@
-"""Offer and answer (RFC 3264), for one stream of audio."""
+"""The offer/answer model (RFC 3264), for one audio stream."""
 
 import re
+import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -17,27 +18,22 @@ from linesim.transports.sip.syntax import SipSyntaxError, is_host_name, parse_ip
 
 RTP_AVP, RTP_SAVP = "RTP/AVP", "RTP/SAVP"
 
-_ANSWER_DIRECTION = {
-    "sendrecv": "sendrecv",
-    "sendonly": "recvonly",
-    "recvonly": "sendonly",
-    "inactive": "inactive",
-}
+_OPPOSITE = {"sendrecv": "sendrecv", "sendonly": "recvonly", "recvonly": "sendonly", "inactive": "inactive"}
 _RTCP = re.compile(r"([0-9]{1,5})(?: +IN +IP[46] +(\S+))?", re.IGNORECASE | re.ASCII)
 
 
 class NegotiationError(LinesimError):
-    """The far end's SDP leaves no way to talk. The message is a clause about it, and then what to try."""
+    """The far end's SDP is unusable. The message is a clause about the far end, followed by the fix."""
 
 
 @dataclass(frozen=True)
 class RemoteMedia:
-    """What we take from the far end's offer or answer."""
+    """The audio stream that we accepted from the far end's offer or answer."""
 
     description: SessionDescription
     stream: MediaDescription
-    remote: SocketAddress | None
-    """An IP address or a host name, and a port. It is None for 0.0.0.0, the old way to hold a call."""
+    rtp_address: SocketAddress | None
+    """The host may be a name. The address is None for 0.0.0.0, the old way to put a call on hold."""
     formats: PayloadFormats
     crypto: CryptoAttribute | None
 
@@ -47,24 +43,24 @@ class RemoteMedia:
 
     @property
     def direction(self) -> str:
-        """As the far end sees it."""
+        """Return the direction attribute, from the far end's point of view."""
         names = (name for name, _ in self.stream.attributes + self.description.attributes)
-        return next((name for name in names if name in _ANSWER_DIRECTION), "sendrecv")
+        return next((name for name in names if name in _OPPOSITE), "sendrecv")
 
     @property
-    def held(self) -> bool:
-        return self.remote is None or self.direction in ("sendonly", "inactive")
+    def on_hold(self) -> bool:
+        return self.rtp_address is None or self.direction in ("sendonly", "inactive")
 
     @property
     def multiplexed(self) -> bool:
         return bool(self.stream.values("rtcp-mux"))
 
     @property
-    def control(self) -> SocketAddress | None:
-        """Where it takes RTCP on a port apart: as it says (RFC 3605), or else on the next one."""
-        if self.remote is None:
+    def rtcp_address(self) -> SocketAddress | None:
+        """Return the address in `a=rtcp` (RFC 3605), or else the port after the RTP port."""
+        if self.rtp_address is None:
             return None
-        host, port = self.remote[0], self.remote[1] + 1
+        host, port = self.rtp_address[0], self.rtp_address[1] + 1
         if found := _RTCP.fullmatch(next(iter(self.stream.values("rtcp")), "")):
             named = parse_ip(found[2] or "")
             usable = named and not (named.is_unspecified or named.is_multicast)
@@ -74,7 +70,7 @@ class RemoteMedia:
 
 @dataclass(frozen=True)
 class LocalMedia:
-    """Our side of the stream, as an offer or an answer states it."""
+    """Our side of the audio stream, as an offer or an answer describes it."""
 
     formats: PayloadFormats
     protocol: str = RTP_AVP
@@ -86,7 +82,7 @@ class LocalMedia:
     def answering(cls, offer: RemoteMedia, crypto: CryptoAttribute | None) -> "LocalMedia":
         cryptos = (crypto,) if crypto else ()
         protocol = offer.stream.protocol.upper()
-        return cls(offer.formats, protocol, cryptos, offer.multiplexed, _ANSWER_DIRECTION[offer.direction])
+        return cls(offer.formats, protocol, cryptos, offer.multiplexed, _OPPOSITE[offer.direction])
 
     def media(self, port: int) -> MediaDescription:
         attributes = (
@@ -100,32 +96,54 @@ class LocalMedia:
         return MediaDescription("audio", port, self.protocol, kinds, attributes=attributes)
 
 
+class SdpWriter:
+    """Writes our SDP. Streams keep their order, and only a change raises the version (section 8)."""
+
+    def __init__(self, host: str, port: int) -> None:
+        self._host, self._port = host, port
+        self._session_id, self._version = secrets.randbits(31), 0
+        self._last = SessionDescription("", host, ())
+
+    def describe(self, local: LocalMedia, offer: RemoteMedia | None = None) -> bytes:
+        audio, timing = local.media(self._port), self._last.timing
+        if offer is None:
+            media = tuple(audio if each.port else each for each in self._last.media) or (audio,)
+        else:
+            offered, timing = offer.description.media, offer.description.timing
+            media = tuple(audio if each is offer.stream else each.rejected() for each in offered)
+        if (media, timing) != (self._last.media, self._last.timing):
+            self._version += 1
+        origin = f"linesim {self._session_id} {self._version} {sdp.network_address(self._host)}"
+        self._last = SessionDescription(origin, self._host, media, timing=timing)
+        return bytes(self._last)
+
+
 def negotiate(
-    sdp: bytes,
+    body: bytes,
     codecs: Iterable[Codec] | None = None,
     *,
     srtp: SrtpPolicy | None = None,
     may_hold: bool = False,
 ) -> RemoteMedia:
-    """Takes the first stream that will do. `codecs` are those that we offered, if this is the answer."""
-    description = _parse_sdp(sdp)
+    """Return the first usable audio stream. If `body` is an answer, `codecs` are those that we offered."""
+    description = _parse_sdp(body)
     known = [codec for codec in codecs or CODECS.values() if codec.rtp_name]
-    refusals = []
+    errors = []
     for stream in description.media:
         if stream.kind == "audio" and stream.port:
             try:
                 return _negotiate_stream(description, stream, known, srtp, may_hold)
-            except NegotiationError as refusal:
-                refusals.append(refusal)
-    raise refusals[0] if refusals else NegotiationError(f"it takes no audio. {_codec_advice(known)}")
+            except NegotiationError as error:
+                errors.append(error)
+    raise errors[0] if errors else NegotiationError(f"its SDP has no audio stream. {_codec_advice(known)}")
 
 
 def select_crypto(stream: MediaDescription, srtp: SrtpPolicy | None) -> CryptoAttribute | None:
-    """Keys beside the plain profile are an offer to encrypt that may be passed over (RFC 8643)."""
+    """Return the SRTP key to use, if any. Keys beside RTP/AVP offer optional encryption (RFC 8643)."""
     protocol = stream.protocol.upper()
     if protocol not in (RTP_AVP, RTP_SAVP):
         raise NegotiationError(
-            f"it wants {printable(stream.protocol)}. Let it take {RTP_AVP}, or {RTP_SAVP} with SDES."
+            f"it wants {printable(stream.protocol)}. Configure it for {RTP_AVP}, or {RTP_SAVP} with SDES."
         )
     if srtp == "off":
         if protocol == RTP_SAVP:
@@ -141,11 +159,11 @@ def select_crypto(stream: MediaDescription, srtp: SrtpPolicy | None) -> CryptoAt
     return crypto
 
 
-def _parse_sdp(sdp: bytes) -> SessionDescription:
-    if not sdp:
+def _parse_sdp(body: bytes) -> SessionDescription:
+    if not body:
         raise NegotiationError("it sent no SDP to say where audio goes. Check its media settings.")
     try:
-        return SessionDescription.parse(sdp)
+        return SessionDescription.parse(body)
     except SipSyntaxError as error:
         raise NegotiationError(f"its SDP cannot be read ({error}). Check its media settings.") from None
 
@@ -160,16 +178,16 @@ def _negotiate_stream(
     crypto, formats = select_crypto(stream, srtp), sdp.common_formats(stream, known)
     if not formats.codecs:
         encodings = sdp.rtpmap_encodings(stream)
-        theirs = ", ".join(encodings.get(name, f"type {name}") for name in stream.formats)
+        offered = ", ".join(encodings.get(name, f"type {name}") for name in stream.formats)
         raise NegotiationError(
-            f"it has no codec in common with ours, only {printable(theirs) or 'none'}. {_codec_advice(known)}"
+            f"it has no codec in common with ours, only {printable(offered) or 'none'}. {_codec_advice(known)}"
         )
-    agreement = RemoteMedia(description, stream, _rtp_address(description, stream), formats, crypto)
-    if agreement.held and not may_hold:
+    remote = RemoteMedia(description, stream, _rtp_address(description, stream), formats, crypto)
+    if remote.on_hold and not may_hold:
         raise NegotiationError(
-            "it starts on hold, and would hear nothing. Have it name its own IP address, with sendrecv."
+            "it starts on hold, and would hear nothing. Make its SDP give its IP address and sendrecv."
         )
-    return agreement
+    return remote
 
 
 def _rtp_address(description: SessionDescription, stream: MediaDescription) -> SocketAddress | None:
@@ -178,9 +196,7 @@ def _rtp_address(description: SessionDescription, stream: MediaDescription) -> S
     if address is None and is_host_name(host):
         return host, stream.port
     if address is None or address.is_multicast:
-        raise NegotiationError(
-            f'it wants audio sent to "{printable(host)}". Have it name its own IP address.'
-        )
+        raise NegotiationError(f'it wants audio sent to "{printable(host)}". Put its IP address in its SDP.')
     return None if address.is_unspecified else (str(address), stream.port)
 
 

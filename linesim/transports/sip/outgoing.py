@@ -1,83 +1,52 @@
-"""A SIP call that we place. Each has a socket of its own, so no call's trouble reaches another.
-
-Where a 3xx sends a call, and whether we go there (RFC 3261, section 8.1.3.4).
-"""
+"""A SIP call that we place, with failover between servers and redirects (RFC 3261, section 8.1.3.4)."""
 
 import asyncio
-import contextlib
 from functools import partial
 
 from linesim.clock import now
 from linesim.errors import LinesimError
-from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Inbound, Target
-from linesim.transports.sip import call, failures, server_location
+from linesim.transports.connection import CallFailed, Inbound, Target
+from linesim.transports.sip import failures
 from linesim.transports.sip.barring import check_not_barred
-from linesim.transports.sip.call import SipConnection, wait_for_event
+from linesim.transports.sip.call import SipConnection, trace_message, wait_for_event
 from linesim.transports.sip.destination import SipDestination, call_destination, preferred_codec
 from linesim.transports.sip.endpoint import SipEndpoint
 from linesim.transports.sip.events import InviteFailed, ProvisionalReceived, SessionEstablished, SessionEvent
 from linesim.transports.sip.media import MediaSession
 from linesim.transports.sip.message import SipResponse
 from linesim.transports.sip.offer_answer import NegotiationError
-from linesim.transports.sip.syntax import NameAddr, SipSyntaxError, SipUri, printable, redact_uris
-from linesim.transports.sip.transactions import TRANSACTION_TIMEOUT_S, NoResponse
+from linesim.transports.sip.server_location import HostPort, ServerUnavailable, open_transport, try_servers
+from linesim.transports.sip.syntax import NameAddr, SipUri, has_sip_scheme, printable, redact_uris
+from linesim.transports.sip.transactions import TRANSACTION_TIMEOUT_S, NoResponse, Outcome
 from linesim.transports.sip.transport import SipPeer
 
 _REDIRECT_STATUSES = (300, 301, 302)
 MAX_REDIRECTS = 4
 
 
-def _follow_redirect(
-    plan: SipDestination, redirect: SipResponse, target: Target, inbound: Inbound
-) -> SipDestination:
-    """Raises `CallFailed`."""
-    try:
-        onward = plan.redirected(_redirect_uri(plan, redirect, target))
-    except LinesimError as error:
-        raise CallFailed(
-            f"the agent redirected the call ({redirect.status}), but {error}", "answer"
-        ) from None
-    inbound.note("redirected", to=printable(redact_uris(str(onward.uri)), 200))
-    if plan.headers and not onward.headers:
-        inbound.warn("the call was redirected to another host, which was not sent the agent's headers.")
-    return onward
+class _Attempt:
+    """The progress of the INVITE to one server."""
 
+    def __init__(self, media: MediaSession) -> None:
+        self.media = media
+        self.responded, self.ended = asyncio.Event(), asyncio.Event()
+        self.proceeding = self.rang = False
+        self.outcome: SessionEstablished | Outcome | NegotiationError | None = None
 
-def _redirect_uri(plan: SipDestination, redirect: SipResponse, target: Target) -> SipUri:
-    contacts = sorted(_contacts(redirect), key=_q_value, reverse=True)
-    for contact in contacts:
-        check_not_barred(contact.uri, target)
-    named = next((each.uri for each in contacts if each.uri.lower().startswith(("sip:", "sips:"))), None)
-    if named is None:
-        raise LinesimError("it named no SIP address. Call the place that it means yourself.")
-    uri = SipUri.parse(named).for_request()
-    if plan.uri.transport == "tls" and uri.transport != "tls":
-        shown = printable(redact_uris(str(uri)), 100)
-        raise LinesimError(f"{shown} is without TLS. Call that address, if you trust it.")
-    return uri
-
-
-def _contacts(redirect: SipResponse) -> list[NameAddr]:
-    found = []
-    for item in redirect.headers.items("Contact"):
-        with contextlib.suppress(SipSyntaxError):
-            found.append(NameAddr.parse(item))
-    return found
-
-
-def _q_value(contact: NameAddr) -> float:
-    try:
-        return float(dict(contact.parameters).get("q") or 1)
-    except ValueError:
-        return 0
+    def end(self, outcome: SessionEstablished | Outcome | NegotiationError) -> None:
+        self.outcome = outcome
+        self.responded.set()
+        self.ended.set()
 
 
 class OutgoingSipCall(SipConnection):
+    """Places one call. It has its own socket, so that one call's trouble cannot affect another."""
+
     def __init__(self, target: Target) -> None:
         super().__init__(target.settings, "the agent hung up")
         self._target = target
         self._endpoints: list[SipEndpoint] = []
-        """One for each server tried. Those given up on stay open, to cancel a call that rings late."""
+        """Each server tried has one. An abandoned one stays open, to cancel a call that rings late."""
         self._dial_task: asyncio.Task[None] | None = None
 
     async def open(self, inbound: Inbound) -> None:
@@ -87,7 +56,7 @@ class OutgoingSipCall(SipConnection):
         await self._setup_done.wait()
         self._raise_if_failed()
         if self._dial_task.done() and not self._dial_task.cancelled():
-            self._dial_task.result()  # a fault of our own must not look like an answer
+            self._dial_task.result()  # An error in our own code must not look like an answer.
         await self._wait_for_media_address()
 
     async def close(self) -> None:
@@ -98,9 +67,9 @@ class OutgoingSipCall(SipConnection):
         finally:
             for endpoint in self._endpoints:
                 endpoint.close()
-                endpoint.forget()
+                endpoint.release()
             if self._signalling is not None:
-                self._signalling[1].forget()
+                self._signalling[1].release()
 
     async def _dial(self, inbound: Inbound) -> None:
         deadline = now() + self._target.answer_timeout_s
@@ -108,125 +77,123 @@ class OutgoingSipCall(SipConnection):
             preferred_codec(self._target)
             await self._follow_redirects(call_destination(self._target), inbound, deadline)
         except CallFailed as failure:
-            self._fail(CallFailed(failure.reason, failure.stage))
+            self._fail(failure)
         except LinesimError as error:
-            self._fail(CallFailed(str(error), "resolve"))
+            self._fail(CallFailed(str(error), "resolve", "local"))
 
-    async def _follow_redirects(self, plan: SipDestination, inbound: Inbound, deadline: float) -> None:
+    async def _follow_redirects(self, destination: SipDestination, inbound: Inbound, deadline: float) -> None:
         for _ in range(MAX_REDIRECTS + 1):
-            attempt = partial(self._attempt, plan, inbound, deadline)
-            redirect = await server_location.try_servers(plan.first_hop, deadline, attempt)
+            try_server = partial(self._try_server, destination, inbound, deadline)
+            redirect = await try_servers(destination.first_hop, deadline, try_server)
             if redirect is None:
                 return
-            plan = _follow_redirect(plan, redirect, self._target, inbound)
-        raise CallFailed(
-            f"the call was redirected more than {MAX_REDIRECTS} times. Look for a loop in its routing.",
-            "answer",
-        )
+            destination = _follow_redirect(destination, redirect, self._target, inbound)
+        reason = f"the call was redirected more than {MAX_REDIRECTS} times. Look for a loop in its routing."
+        raise CallFailed(reason, "answer")
 
-    async def _attempt(
+    async def _try_server(
         self,
-        plan: SipDestination,
+        destination: SipDestination,
         inbound: Inbound,
         deadline: float,
-        server: server_location.HostPort,
-        alive_by: float,
+        server: HostPort,
+        reply_by: float,
     ) -> SipResponse | None:
-        """Returns a redirect, or None once the call is answered."""
-        tap = partial(call.trace_message, self._target, inbound)
-        endpoint = SipEndpoint(public_host=self._settings.public_address, tap=tap)
+        """Return a redirect, or None once the call is answered."""
+        trace = partial(trace_message, self._target, inbound)
+        endpoint = SipEndpoint(public_host=self._settings.public_address, on_message=trace)
         self._endpoints.append(endpoint)
         started = now()
-        peer = await server_location.open_transport(endpoint, self._target, plan.first_hop, server, alive_by)
-        progress = self._invite(endpoint, plan, peer, inbound)
-        await wait_for_event(progress.alive, alive_by - now())
-        if not progress.alive.is_set():
-            self._hang_up()
-            raise server_location.down(failures.no_response(peer, round(alive_by - started, 1)))
-        await wait_for_event(progress.merged_with, deadline - now())
-        return self._conclude(progress, plan, peer)
-
-    def _invite(
-        self, endpoint: SipEndpoint, plan: SipDestination, peer: SipPeer, inbound: Inbound
-    ) -> "_InviteProgress":
+        peer = await open_transport(endpoint, self._target, destination.first_hop, server, reply_by)
         media = self._open_media(endpoint.sockets.address_for(peer).host, peer, inbound)
-        offer, progress = media.offer(preferred_codec(self._target)), _InviteProgress()
+        offer, attempt = media.offer(preferred_codec(self._target)), _Attempt(media)
         with endpoint.core() as core:
-            session = core.dial(plan, peer, offer, media, [(CALL_ID_HEADER, self._target.call_id)])
-            endpoint.handlers[session] = partial(self._on_event, endpoint, progress, media)
+            session = core.dial(destination, peer, offer, media, self._target.call_id)
+            endpoint.handlers[session] = partial(self._on_event, endpoint, attempt)
         self._signalling = endpoint, session
         self._closed.clear()
         inbound.identity |= session.dialog.identity
-        return progress
+        await wait_for_event(attempt.responded, reply_by - now())
+        if not attempt.responded.is_set():
+            self._hang_up()
+            raise ServerUnavailable(failures.no_response(peer, round(reply_by - started, 1)))
+        await wait_for_event(attempt.ended, deadline - now())
+        return self._check_outcome(attempt, destination, peer)
 
-    def _conclude(
-        self, progress: "_InviteProgress", plan: SipDestination, peer: SipPeer
+    def _check_outcome(
+        self, attempt: _Attempt, destination: SipDestination, peer: SipPeer
     ) -> SipResponse | None:
-        match progress.outcome:
+        match attempt.outcome:
             case None:
-                raise failures.unanswered(peer, self._target.answer_timeout_s, rang=progress.rang)
-            case NegotiationError() as refusal:
-                raise CallFailed(f"the agent at {peer} picked up, but {refusal}", "answer")
-            case NoResponse(error) if error and progress.reached:
+                raise failures.unanswered(peer, self._target.answer_timeout_s, rang=attempt.rang)
+            case NegotiationError() as error:
+                raise failures.unusable_answer(peer, error)
+            case NoResponse(None):
+                raise ServerUnavailable(failures.no_response(peer, TRANSACTION_TIMEOUT_S))
+            case NoResponse(OSError() as error) if attempt.proceeding:
                 raise failures.connection_lost(peer, error)
-            case NoResponse(error):
-                raise server_location.down(
-                    failures.unreachable(peer, error)
-                    if error
-                    else failures.no_response(peer, TRANSACTION_TIMEOUT_S)
-                )
+            case NoResponse(OSError() as error):
+                raise ServerUnavailable(failures.unreachable(peer, error))
             case SipResponse() as response if response.status in _REDIRECT_STATUSES:
                 return response
             case SipResponse() as response:
-                failure = failures.rejected(response, peer, plan)
-                raise server_location.down(failure) if response.status == 503 else failure
+                failure = failures.rejected(response, peer, destination)
+                raise ServerUnavailable(failure) if response.status == 503 else failure
         return None
 
-    def _on_event(
-        self, endpoint: SipEndpoint, progress: "_InviteProgress", media: MediaSession, event: SessionEvent
-    ) -> None:
+    def _on_event(self, endpoint: SipEndpoint, attempt: _Attempt, event: SessionEvent) -> None:
         if endpoint is not self._endpoints[-1]:
             return
         match event:
             case ProvisionalReceived(response):
-                progress.advance(response)
-                self._on_progress(response, media)
+                attempt.proceeding, attempt.rang = True, attempt.rang or response.status > 100
+                attempt.responded.set()
+                self._on_provisional(response, attempt.media)
             case SessionEstablished(sdp):
-                progress.end(self._on_answer(sdp, media) or event)
-            case InviteFailed(cause):
-                progress.end(cause)
+                try:
+                    attempt.media.apply_answer(sdp)
+                except NegotiationError as error:
+                    attempt.end(error)
+                else:
+                    self._setup_done.set()
+                    attempt.end(event)
+            case InviteFailed(outcome):
+                attempt.end(outcome)
             case _:
                 self.handle(event)
 
-    def _on_progress(self, response: SipResponse, media: MediaSession) -> None:
-        if response.status > 100:
-            self._note_once("ringing")
-        if response.sdp:  # ringback or an announcement follows, which must not be taken for the greeting
-            media.apply_early_media(response.sdp)
-            self._note_once("early_media")
 
-    def _on_answer(self, sdp: bytes, media: MediaSession) -> NegotiationError | None:
-        try:
-            media.take_answer(sdp)
-        except NegotiationError as refusal:
-            return refusal
-        self._setup_done.set()
-        return None
+def _follow_redirect(
+    old: SipDestination, redirect: SipResponse, target: Target, inbound: Inbound
+) -> SipDestination:
+    try:
+        new = old.redirected(_redirect_uri(old, redirect, target))
+    except LinesimError as error:
+        raise CallFailed(
+            f"the agent redirected the call ({redirect.status}), but {error}", "answer"
+        ) from None
+    inbound.note("redirected", to=printable(redact_uris(str(new.uri)), 200))
+    if old.headers and not new.headers:
+        inbound.warn("the call was redirected to another host, which was not sent the agent's headers.")
+    return new
 
 
-class _InviteProgress:
-    """How far one INVITE has come."""
+def _redirect_uri(destination: SipDestination, redirect: SipResponse, target: Target) -> SipUri:
+    contacts = sorted(redirect.headers.get_addresses("Contact"), key=_q_value, reverse=True)
+    for contact in contacts:
+        check_not_barred(contact.uri, target)
+    named = next((each.uri for each in contacts if has_sip_scheme(each.uri)), None)
+    if named is None:
+        raise LinesimError("it named no SIP address. Give the agent's new address directly.")
+    uri = SipUri.parse(named).for_request()
+    if destination.uri.transport == "tls" and uri.transport != "tls":
+        shown = printable(redact_uris(str(uri)), 100)
+        raise LinesimError(f"{shown} is without TLS. Call that address, if you trust it.")
+    return uri
 
-    def __init__(self) -> None:
-        self.alive, self.merged_with = asyncio.Event(), asyncio.Event()
-        self.reached = self.rang = False
-        self.outcome: SessionEstablished | SipResponse | NoResponse | NegotiationError | None = None
 
-    def advance(self, response: SipResponse) -> None:
-        self.reached, self.rang = True, self.rang or response.status > 100
-        self.alive.set()
-
-    def end(self, outcome: SessionEstablished | SipResponse | NoResponse | NegotiationError) -> None:
-        self.outcome = outcome
-        self.alive.set()
-        self.merged_with.set()
+def _q_value(contact: NameAddr) -> float:
+    try:
+        return float(dict(contact.parameters).get("q") or 1)
+    except ValueError:
+        return 0

@@ -1,7 +1,4 @@
-"""Session descriptions (RFC 8866). Every attribute is kept; lines that no call needs are dropped.
-
-The attributes of an audio stream in SDP: its payload types, and its SRTP keys (RFC 4568).
-"""
+"""Session descriptions (RFC 8866), with the payload formats and SRTP keys (RFC 4568) of an audio stream."""
 
 import base64
 import re
@@ -28,10 +25,10 @@ G711 = PayloadFormats({0: PCMU, 8: PCMA})
 
 _FIRST_DYNAMIC_TYPE = 96
 _FIRST_DTMF_TYPE = 101
-# RFC 5761, section 4: the types between these would read as RTCP.
+# Payload types from 64 to 95 would be mistaken for RTCP (RFC 5761, section 4).
 _PAYLOAD_TYPES = {str(kind): kind for kind in (*range(64), *range(96, 128))}
 _TELEPHONE_EVENT = re.compile(r"telephone-event/([1-9][0-9]{3,5})(?:/1)?", re.IGNORECASE | re.ASCII)
-# A key may have a lifetime. An MKI, or a session parameter that is more than a hint, changes the packets.
+# A key lifetime and optional session parameters are accepted. An MKI or any other parameter is unsupported.
 _CRYPTO = re.compile(
     r"([0-9]{1,9}) +(\w+) +inline:([A-Z0-9+/]{40})(?:\|(?:2\^)?[0-9]+)?(?: +(?:WSH=|-)\S+)*",
     re.IGNORECASE | re.ASCII,
@@ -40,6 +37,8 @@ _CRYPTO = re.compile(
 
 @dataclass(frozen=True)
 class MediaDescription:
+    """One `m=` section."""
+
     kind: str
     port: int
     protocol: str
@@ -48,13 +47,16 @@ class MediaDescription:
     attributes: Attributes = ()
 
     def values(self, name: str) -> list[str]:
-        """Of every attribute with that name. A flag's is empty."""
+        """Return the value of every attribute with that name. A flag has an empty value."""
         return [value or "" for each, value in self.attributes if each.lower() == name]
 
     def format_parameters(self, payload_type: int) -> str:
-        """Returns what the `fmtp` attributes say of that payload type."""
+        """Return the `fmtp` parameters of that payload type."""
         pairs = (value.strip().partition(" ") for value in self.values("fmtp"))
         return ";".join(parameters for kind, _, parameters in pairs if kind == str(payload_type))
+
+    def rejected(self) -> "MediaDescription":
+        return MediaDescription(self.kind, 0, self.protocol, self.formats[:1])
 
     def lines(self) -> list[str]:
         heading = " ".join((self.kind, str(self.port), self.protocol, *self.formats))
@@ -63,6 +65,8 @@ class MediaDescription:
 
 @dataclass(frozen=True)
 class SessionDescription:
+    """An SDP body. It keeps every attribute, and drops the other lines that a call does not need."""
+
     origin: str
     host: str | None
     media: tuple[MediaDescription, ...]
@@ -93,13 +97,62 @@ class SessionDescription:
         return "".join(f"{line}\r\n" for line in lines).encode()
 
 
-def _redact_keys(text: str) -> str:
-    """Any text that holds SDP, less its SRTP keys."""
-    return _KEY.sub(rf"\1{REDACTED}", text)
+class CryptoAttribute(NamedTuple):
+    """The value of an `a=crypto` attribute (RFC 4568, section 9.1)."""
+
+    tag: str
+    key: SrtpKey
+
+    def __str__(self) -> str:
+        return f"{self.tag} {self.key.suite} inline:{base64.b64encode(self.key.secret).decode()}"
 
 
 def network_address(host: str) -> str:
     return f"IN {'IP6' if ':' in host else 'IP4'} {host}"
+
+
+def usable_cryptos(stream: MediaDescription) -> Iterator[CryptoAttribute]:
+    for value in stream.values("crypto"):
+        if (found := _CRYPTO.fullmatch(value.strip())) and found[2].upper() in SUITES:
+            yield CryptoAttribute(found[1], SrtpKey(found[2].upper(), base64.b64decode(found[3])))
+
+
+def formats_to_offer(preferred: Codec) -> PayloadFormats:
+    """Return the preferred codec followed by G.711, since every agent supports PCMU or PCMA."""
+    first = preferred if preferred.rtp_name else PCMU
+    kind = _FIRST_DYNAMIC_TYPE if first.payload_type is None else first.payload_type
+    clock_rates = sorted({PCMU.clock_rate, first.clock_rate})
+    return PayloadFormats({kind: first}, dict(enumerate(clock_rates, _FIRST_DTMF_TYPE))).merged_with(G711)
+
+
+def common_formats(stream: MediaDescription, known: Iterable[Codec]) -> PayloadFormats:
+    """Return the stream's formats that we support. An `rtpmap` overrides a static payload type."""
+    by_encoding = {name.upper(): codec for codec in known for name in _encoding_variants(codec)}
+    static = {str(codec.payload_type): _encoding(codec) for codec in by_encoding.values()}
+    named = static | rtpmap_encodings(stream)
+    listed = {_PAYLOAD_TYPES[name]: named.get(name, "") for name in stream.formats if name in _PAYLOAD_TYPES}
+    return PayloadFormats(
+        {
+            kind: with_sdp_limits(codec, stream.format_parameters(kind))
+            for kind, name in listed.items()
+            if (codec := by_encoding.get(name.upper()))
+        },
+        {kind: int(found[1]) for kind, name in listed.items() if (found := _TELEPHONE_EVENT.fullmatch(name))},
+    )
+
+
+def rtpmap_encodings(stream: MediaDescription) -> dict[str, str]:
+    return {parts[0]: parts[1] for parts in map(str.split, stream.values("rtpmap")) if len(parts) > 1}
+
+
+def format_attributes(formats: PayloadFormats) -> Iterator[tuple[str, str]]:
+    for kind, codec in formats.codecs.items():
+        yield "rtpmap", f"{kind} {_encoding(codec)}"
+        if codec.rtp_parameters:
+            yield "fmtp", f"{kind} {codec.rtp_parameters}"
+    for kind, clock_rate in formats.digits.items():
+        yield "rtpmap", f"{kind} telephone-event/{clock_rate}"
+        yield "fmtp", f"{kind} 0-15"
 
 
 def _split_sections(text: str) -> list[_Lines]:
@@ -107,7 +160,8 @@ def _split_sections(text: str) -> list[_Lines]:
     for line in filter(None, map(str.strip, text.split("\n"))):
         match = _LINE.fullmatch(line)
         if match is None:
-            raise SipSyntaxError(f'"{printable(_redact_keys(line))}" is not a line of SDP')
+            redacted = _KEY.sub(rf"\1{REDACTED}", line)
+            raise SipSyntaxError(f'"{printable(redacted)}" is not a line of SDP')
         if match[1] == "m":
             sections.append([])
         sections[-1].append((match[1], match[2]))
@@ -147,63 +201,11 @@ def _attribute_lines(attributes: Attributes) -> list[str]:
     return [f"a={name}" if value is None else f"a={name}:{value}" for name, value in attributes]
 
 
-class CryptoAttribute(NamedTuple):
-    tag: str
-    key: SrtpKey
-
-    def __str__(self) -> str:
-        return f"{self.tag} {self.key.suite} inline:{base64.b64encode(self.key.secret).decode()}"
-
-
-def usable_cryptos(stream: MediaDescription) -> Iterator[CryptoAttribute]:
-    for value in stream.values("crypto"):
-        if (found := _CRYPTO.fullmatch(value.strip())) and found[2].upper() in SUITES:
-            yield CryptoAttribute(found[1], SrtpKey(found[2].upper(), base64.b64decode(found[3])))
-
-
-def formats_to_offer(preferred: Codec) -> PayloadFormats:
-    """G.711 follows whatever is preferred, since every agent has one of its two laws."""
-    first = preferred if preferred.rtp_name else PCMU
-    kind = _FIRST_DYNAMIC_TYPE if first.payload_type is None else first.payload_type
-    clock_rates = sorted({PCMU.clock_rate, first.clock_rate})
-    return PayloadFormats({kind: first}, dict(enumerate(clock_rates, _FIRST_DTMF_TYPE))).merged_with(G711)
-
-
-def common_formats(stream: MediaDescription, known: Iterable[Codec]) -> PayloadFormats:
-    """A static payload type needs no rtpmap, but one that has it means what the rtpmap says."""
-    by_encoding = {name.upper(): codec for codec in known for name in _spellings(codec)}
-    static = {str(codec.payload_type): _encoding(codec) for codec in by_encoding.values()}
-    named = static | rtpmap_encodings(stream)
-    listed = {_PAYLOAD_TYPES[name]: named.get(name, "") for name in stream.formats if name in _PAYLOAD_TYPES}
-    return PayloadFormats(
-        {
-            kind: with_sdp_limits(codec, stream.format_parameters(kind))
-            for kind, name in listed.items()
-            if (codec := by_encoding.get(name.upper()))
-        },
-        {kind: int(found[1]) for kind, name in listed.items() if (found := _TELEPHONE_EVENT.fullmatch(name))},
-    )
-
-
-def rtpmap_encodings(stream: MediaDescription) -> dict[str, str]:
-    return {parts[0]: parts[1] for parts in map(str.split, stream.values("rtpmap")) if len(parts) > 1}
-
-
-def format_attributes(formats: PayloadFormats) -> Iterator[tuple[str, str]]:
-    for kind, codec in formats.codecs.items():
-        yield "rtpmap", f"{kind} {_encoding(codec)}"
-        if codec.rtp_parameters:
-            yield "fmtp", f"{kind} {codec.rtp_parameters}"
-    for kind, clock_rate in formats.digits.items():
-        yield "rtpmap", f"{kind} telephone-event/{clock_rate}"
-        yield "fmtp", f"{kind} 0-15"
-
-
 def _encoding(codec: Codec) -> str:
     channels = f"/{codec.rtp_channels}" if codec.rtp_channels > 1 else ""
     return f"{codec.rtp_name}/{codec.clock_rate}{channels}"
 
 
-def _spellings(codec: Codec) -> tuple[str, ...]:
+def _encoding_variants(codec: Codec) -> tuple[str, ...]:
     plain = f"{codec.rtp_name}/{codec.clock_rate}"
     return plain, f"{plain}/1", _encoding(codec)

@@ -1,6 +1,7 @@
-"""Finding the servers behind an address (RFC 3263), and opening a path to one."""
+"""Locates the SIP servers of a URI (RFC 3263), and opens a transport to one of them."""
 
 import asyncio
+import contextlib
 import errno
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -12,90 +13,102 @@ from dns.rdtypes.IN.SRV import SRV
 from linesim.clock import now
 from linesim.transports import web
 from linesim.transports.connection import CallFailed, Target
-from linesim.transports.sip import failures, transport
+from linesim.transports.sip import failures
 from linesim.transports.sip.endpoint import SipEndpoint
 from linesim.transports.sip.syntax import SipUri, parse_ip
-from linesim.transports.sip.transport import SipPeer
+from linesim.transports.sip.transport import SipPeer, probe_route, resolve_host
 
 MAX_SERVERS = 6
 FAIL_OVER_S = 4.0
-"""How long a server may stay silent while there is another to try: time for four tries over UDP."""
+"""A server gets this long to respond while there is another to try. That allows four tries over UDP."""
 
-_SRV_LIMIT_S = 3.0
+_SRV_TIMEOUT_S = 3.0
 _SERVICES = {"udp": "_sip._udp", "tcp": "_sip._tcp", "tls": "_sips._tcp"}
 _NEVER_IN_DNS = (".localhost", ".local", ".invalid")
+_EXHAUSTED_ERRNOS = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EADDRINUSE)
 
 T = TypeVar("T")
 HostPort = tuple[str, int]
 
 
-class ServerUnavailable(CallFailed):
-    """This server failed before it took the request, so another may be tried (section 4.3)."""
+class ServerUnavailable(Exception):
+    """A server failed before it accepted the request, so the next one may be tried (section 4.3)."""
+
+    def __init__(self, failure: CallFailed) -> None:
+        self.failure = failure
 
 
 async def try_servers(uri: SipUri, deadline: float, attempt: Callable[[HostPort, float], Awaitable[T]]) -> T:
-    """`attempt` gets each server in turn, and the moment by which that must have shown a sign of life."""
+    """Call `attempt` with each server and the time by which it must respond. Raise the last one's failure."""
     *others, last = await _locate_servers(uri, deadline)
     for tried, server in enumerate(others):
         share_s = (deadline - now()) / (len(others) + 1 - tried)
-        try:
+        with contextlib.suppress(ServerUnavailable):
             return await attempt(server, now() + min(FAIL_OVER_S, share_s))
-        except ServerUnavailable:
-            continue
-    return await attempt(last, deadline)
+    try:
+        return await attempt(last, deadline)
+    except ServerUnavailable as unavailable:
+        raise unavailable.failure from None
+
+
+async def find_route(transport: str, server: HostPort, deadline: float) -> tuple[str, SipPeer]:
+    """Resolve the server, and return the local address that reaches it and the server's own."""
+    try:
+        async with asyncio.timeout_at(deadline):
+            peer = SipPeer(await resolve_host(server[0]), server[1], transport)
+    except OSError as error:
+        raise _classify(error, failures.unknown_host(server[0], error)) from None
+    try:
+        local_host, remote_host = probe_route(peer.host, peer.port)
+    except OSError as error:
+        raise _classify(error, failures.unreachable(peer, error)) from None
+    return local_host, peer._replace(host=remote_host)
 
 
 async def open_transport(
     endpoint: SipEndpoint, target: Target, uri: SipUri, server: HostPort, deadline: float
 ) -> SipPeer:
-    """Gives the endpoint its socket. One address is bound, so a call to loopback is open to no network."""
+    """Open the endpoint's socket. It binds one address, so a call to loopback is exposed to no network."""
     tls = await web.ssl_context(target) if uri.transport == "tls" else None
-    peer = SipPeer(await _resolve(server[0], deadline), server[1], uri.transport)
+    local_host, peer = await find_route(uri.transport, server, deadline)
     waited_s = round(deadline - now(), 1)
     try:
-        local_host, remote_host = transport.probe_route(peer.host, peer.port)
-        peer = peer._replace(host=remote_host)
         if peer.reliable:
-            async with asyncio.timeout_at(deadline):  # RFC 5922: the name is the address's, and not SRV's
+            # The certificate must match the URI's host, and not the SRV target (RFC 5922).
+            async with asyncio.timeout_at(deadline):
                 await endpoint.sockets.connect(peer, tls, uri.host.rstrip("."))
         else:
             endpoint.sockets.bind(local_host, 0)
-        endpoint.address_for(peer)  # raises if the stream was closed as soon as it was open
+        endpoint.address_for(peer)  # This raises if the connection was closed as soon as it opened.
     except TimeoutError:
-        raise down(failures.no_response(peer, waited_s)) from None
+        raise ServerUnavailable(failures.no_response(peer, waited_s)) from None
     except OSError as error:
-        if error.errno in (errno.EMFILE, errno.ENFILE):
-            raise failures.no_socket(error) from None
-        raise down(failures.unreachable(peer, error)) from None
+        raise _classify(error, failures.unreachable(peer, error)) from None
     return peer
 
 
-def down(failure: CallFailed) -> ServerUnavailable:
-    return ServerUnavailable(failure.reason, failure.stage)
-
-
-async def _resolve(host: str, deadline: float) -> str:
-    try:
-        async with asyncio.timeout_at(deadline):
-            return await transport.resolve_host(host)
-    except OSError as error:
-        raise down(failures.unknown_host(host, error)) from None
+def _classify(error: OSError, failure: CallFailed) -> Exception:
+    """Blame the server, unless the error means that this machine has run out of sockets or ports."""
+    return failures.no_socket(error) if error.errno in _EXHAUSTED_ERRNOS else ServerUnavailable(failure)
 
 
 async def _locate_servers(uri: SipUri, deadline: float) -> list[HostPort]:
-    """Section 4.2. Without SRV records, the host itself is the server."""
+    """Return the targets of the SRV records, or else the host itself (section 4.2)."""
     name = uri.host.lower().rstrip(".")
     found: list[HostPort] = []
     if uri.port is None and not parse_ip(name) and "." in name and not name.endswith(_NEVER_IN_DNS):
-        service, limit_s = f"{_SERVICES[uri.transport]}.{name}.", min(_SRV_LIMIT_S, (deadline - now()) / 2)
-        found = await asyncio.get_running_loop().run_in_executor(None, _query_srv, service, limit_s)
+        service, timeout_s = (
+            f"{_SERVICES[uri.transport]}.{name}.",
+            min(_SRV_TIMEOUT_S, (deadline - now()) / 2),
+        )
+        found = await asyncio.get_running_loop().run_in_executor(None, _query_srv, service, timeout_s)
     return found[:MAX_SERVERS] or [(uri.host, uri.port_or_default)]
 
 
-def _query_srv(service: str, limit_s: float) -> list[HostPort]:
-    """By priority, and then by a weighted draw (RFC 2782)."""
+def _query_srv(service: str, timeout_s: float) -> list[HostPort]:
+    """Return the targets by priority, and then in weighted random order (RFC 2782)."""
     try:
-        records = dns.resolver.resolve(service, "SRV", lifetime=limit_s).rrset
+        records = dns.resolver.resolve(service, "SRV", lifetime=timeout_s).rrset
     except (dns.exception.DNSException, OSError):
         return []
     ordered = records.processing_order() if records else []

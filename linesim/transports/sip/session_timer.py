@@ -1,24 +1,26 @@
-"""The headers of session timers (RFC 4028), by which both ends show that a call is still alive."""
+"""The headers of session timers (RFC 4028), with which both ends show that a call is still alive."""
 
 from typing import NamedTuple
 
-from linesim.transports.sip.message import SipRequest, SipResponse
+from linesim.transports.sip.message import SipMessage, SipRequest, SipResponse
 from linesim.transports.sip.syntax import HeaderField, parse_parameters, parse_seconds, split_unquoted
 
 OPTION_TAG = "timer"
 MIN_SE_S = 90
 DEFAULT_INTERVAL_S = 1800
 
-_SHORTEST_REFRESH_S = 2
+_MIN_REFRESH_S = 2
 
 
 class SessionExpires(NamedTuple):
+    """The value of the Session-Expires header."""
+
     interval_s: int
     refresher: str
-    """`uac` or `uas`: the sender of the request that set it, or its receiver. Empty if left open."""
+    """This is `uac` (the sender of the request), `uas` (its receiver), or empty if not chosen yet."""
 
     @classmethod
-    def of(cls, message: SipRequest | SipResponse) -> "SessionExpires | None":
+    def parse(cls, message: SipMessage) -> "SessionExpires | None":
         value, *parts = split_unquoted(message.headers.get("Session-Expires") or "", ";")
         refresher = (dict(parse_parameters(parts)).get("refresher") or "").lower()
         interval_s = parse_seconds(value)
@@ -26,47 +28,47 @@ class SessionExpires(NamedTuple):
 
     @classmethod
     def granted(cls, request: SipRequest) -> "SessionExpires | None":
-        """Section 9: a far end that does not know of timers cannot be the one to refresh."""
-        asked = cls.of(request)
+        """Return what our 2xx grants. A UAC without timer support cannot be the refresher (section 9)."""
+        asked = cls.parse(request)
         return asked and asked._replace(
-            refresher=(asked.refresher or "uac") if _supports_timer(request) else "uas"
+            refresher=(asked.refresher or "uac") if _has_timer(request) else "uas"
         )
 
     @property
     def field(self) -> HeaderField:
-        refresher = self.refresher and f";refresher={self.refresher}"
+        refresher = f";refresher={self.refresher}" if self.refresher else ""
         return "Session-Expires", f"{self.interval_s}{refresher}"
 
     @property
     def refresh_after_s(self) -> float:
-        return max(self.interval_s / 2, _SHORTEST_REFRESH_S)
+        return max(self.interval_s / 2, _MIN_REFRESH_S)
 
     @property
     def expires_after_s(self) -> float:
-        """Section 10."""
+        """Return how long to wait for a refresh before sending BYE (section 10)."""
         interval_s = max(self.interval_s, MIN_SE_S)
         return interval_s - min(32, interval_s / 3)
 
 
 def is_interval_too_small(request: SipRequest) -> bool:
-    asked = SessionExpires.of(request)
-    return asked is not None and asked.interval_s < MIN_SE_S and _supports_timer(request)
+    asked = SessionExpires.parse(request)
+    return asked is not None and asked.interval_s < MIN_SE_S and _has_timer(request)
 
 
 def response_fields(request: SipRequest) -> list[HeaderField]:
-    """What a 2xx to the request says of its timer."""
+    """Return the session timer headers for a 2xx to the request."""
     expiry = SessionExpires.granted(request)
     if expiry is None:
         return []
-    return [expiry.field, ("Require", OPTION_TAG)] if _supports_timer(request) else [expiry.field]
+    return [expiry.field, ("Require", OPTION_TAG)] if _has_timer(request) else [expiry.field]
 
 
 def required_interval_s(response: SipResponse, asked_s: int) -> int | None:
-    """Section 7.3: the longer interval that a 422 asks for."""
-    least_s = parse_seconds(split_unquoted(response.headers.get("Min-SE") or "", ";")[0]) or 0
-    return least_s if response.status == 422 and least_s > asked_s else None
+    """Return the longer interval that a 422 response requires, if it is one (section 7.3)."""
+    min_se_s = parse_seconds(split_unquoted(response.headers.get("Min-SE") or "", ";")[0]) or 0
+    return min_se_s if response.status == 422 and min_se_s > asked_s else None
 
 
-def _supports_timer(request: SipRequest) -> bool:
-    options = request.headers.items("Supported") + request.headers.items("Require")
+def _has_timer(request: SipRequest) -> bool:
+    options = request.headers.get_list("Supported") + request.headers.get_list("Require")
     return OPTION_TAG in map(str.lower, options)

@@ -1,10 +1,6 @@
-"""The pieces of syntax that SIP's parts share (RFC 3261, section 25).
+"""The syntax of SIP URIs and header fields (RFC 3261, sections 19.1, 20 and 25)."""
 
-A SIP address (RFC 3261, section 19.1).
-
-A message's header fields, and the few whose structure matters (RFC 3261, section 20).
-"""
-
+import contextlib
 import ipaddress
 import re
 from collections.abc import Iterable, Iterator
@@ -15,15 +11,15 @@ from linesim.config.secrets import REDACTED
 from linesim.errors import LinesimError
 
 Parameters = tuple[tuple[str, str | None], ...]
-"""In order, with names in lower case. A flag has the value None."""
+"""Parameters keep their order, and their names are in lower case. A flag has the value None."""
 
 TOKEN = re.compile(r"[A-Za-z0-9.!%*_+`'~-]+")
 WHITESPACE = " \t"
 
 _HOST_PORT = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([^:\[\]]+))(?::(.*))?")
 _HOST_NAME = re.compile(r"(?:[A-Za-z0-9_-]{1,63}\.)*[A-Za-z_][A-Za-z0-9_-]{0,62}\.?|[0-9][A-Za-z0-9_-]{0,62}")
-# An unclosed quote or bracket runs to the end, so that no input makes the search start over.
-_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"?|<[^>]*>?|[,;]|[^"<,;]+', re.DOTALL)
+# An unclosed quote or bracket matches to the end of the text, so that no input causes backtracking.
+_LIST_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"?|<[^>]*>?|[,;]|[^"<,;]+', re.DOTALL)
 
 _FORBIDDEN = re.compile(r'[^!-~]|[<>"\\]')
 _PASSWORD = re.compile(r"^((?:sips?:)?+[^:@]*:).*@", re.IGNORECASE | re.DOTALL)
@@ -36,7 +32,7 @@ _SECRET_PARTS = (
 
 HeaderField = tuple[str, str]
 
-_COMPACT = {
+_COMPACT_FORMS = {
     "b": "referred-by",
     "c": "content-type",
     "e": "content-encoding",
@@ -61,94 +57,12 @@ _URI = re.compile(r'[A-Za-z][A-Za-z0-9+.-]*:[^\x00-\x20<>"]+')
 
 
 class SipSyntaxError(LinesimError):
-    """Text that is not the SIP message, address or SDP that it should be."""
-
-
-def printable(text: str, limit: int = 60) -> str:
-    """Someone else's text, made fit to be shown in a message of ours."""
-    kept = "".join(character for character in text[:limit] if character.isprintable())
-    return kept + "..." if len(text) > limit else kept
-
-
-def parse_number(text: str, what: str, most: int, least: int = 0) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) <= 20 and least <= int(text) <= most):
-        raise SipSyntaxError(f'{what} "{printable(text)}" is not a number from {least} to {most}')
-    return int(text)
-
-
-def parse_seconds(text: str) -> int | None:
-    """None for what is not a number."""
-    try:
-        return parse_number(text.strip(WHITESPACE), "the time", 2**32 - 1)
-    except SipSyntaxError:
-        return None
-
-
-def split_unquoted(text: str, separator: str) -> list[str]:
-    """Splits at each comma or semicolon that stands outside quotes and angle brackets."""
-    parts: list[list[str]] = [[]]
-    for piece in _PIECE.findall(text):
-        if piece == separator:
-            parts.append([])
-        else:
-            parts[-1].append(piece)
-    return ["".join(part).strip(WHITESPACE) for part in parts]
-
-
-def parse_parameters(parts: Iterable[str]) -> Parameters:
-    pairs = (part.partition("=") for part in parts if part)
-    return tuple(
-        (name.strip(WHITESPACE).lower(), value.strip(WHITESPACE) if sign else None)
-        for name, sign, value in pairs
-    )
-
-
-def format_parameters(parameters: Parameters) -> str:
-    return "".join(f";{name}" if value is None else f";{name}={value}" for name, value in parameters)
-
-
-def parse_host_port(text: str) -> tuple[str, int | None]:
-    """An IPv6 host comes back without its brackets."""
-    match = _HOST_PORT.fullmatch(text)
-    if match is None or not _is_host(host := match[1] or match[2], bracketed=bool(match[1])):
-        raise SipSyntaxError(
-            f'"{printable(text)}" is not a host name or an IP address' if text else "it has no host"
-        )
-    return host, None if match[3] is None else parse_number(match[3], "the port", 65535, least=1)
-
-
-def format_host_port(host: str, port: int | None) -> str:
-    return (f"[{host}]" if ":" in host else host) + ("" if port is None else f":{port}")
-
-
-def parse_ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    """None for a name."""
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
-
-
-def is_host_name(host: str) -> bool:
-    return len(host) <= 253 and not host.isdigit() and bool(_HOST_NAME.fullmatch(host))
-
-
-def _is_host(host: str, *, bracketed: bool) -> bool:
-    if address := parse_ip(host):
-        return bracketed == (address.version == 6)
-    return not bracketed and is_host_name(host)
-
-
-def redact_uris(text: str) -> str:
-    """Redacts the passwords, the embedded headers and the secret parameters of every address in the text."""
-    for pattern in _SECRET_PARTS:
-        text = pattern.sub(rf"\1{REDACTED}", text)
-    return text
+    """A SIP message, URI or SDP body could not be parsed."""
 
 
 @dataclass(frozen=True)
 class SipUri:
-    """Every part keeps its percent escapes."""
+    """A SIP or SIPS URI (section 19.1). Every part keeps its percent escapes."""
 
     host: str
     port: int | None = None
@@ -167,6 +81,13 @@ class SipUri:
             raise SipSyntaxError(
                 f'"{shown}" is not a SIP address: {error}. Write it like sip:agent@127.0.0.1:5060.'
             ) from None
+
+    @classmethod
+    def try_parse(cls, text: str) -> "SipUri | None":
+        try:
+            return cls._parse(text)
+        except SipSyntaxError:
+            return None
 
     @classmethod
     def _parse(cls, text: str) -> "SipUri":
@@ -202,22 +123,13 @@ class SipUri:
         return self.port or (5061 if self.transport == "tls" else 5060)
 
     def for_request(self) -> "SipUri":
-        """Without the parts that must not go on the wire."""
+        """Return the URI without its password and headers, which must not be sent."""
         return replace(self, password=None, headers="")
-
-
-def canonical_name(name: str) -> str:
-    return _COMPACT.get(name.lower(), name.lower())
-
-
-def is_uri(text: str) -> bool:
-    """Of any scheme: the parties to a SIP call may be `tel:` numbers."""
-    return bool(_URI.fullmatch(text)) and not UNSENDABLE.search(text)
 
 
 @dataclass(frozen=True)
 class Headers:
-    """In order, and as they were spelt. No field can hold a line break, so none can smuggle in another."""
+    """Header fields in their original order and spelling. Line breaks are refused, to prevent injection."""
 
     fields: tuple[HeaderField, ...]
 
@@ -231,22 +143,30 @@ class Headers:
     def __iter__(self) -> Iterator[HeaderField]:
         return iter(self.fields)
 
-    def lines(self, name: str) -> list[str]:
+    def get_all(self, name: str) -> list[str]:
         wanted = canonical_name(name)
-        return [value for spelt, value in self.fields if canonical_name(spelt) == wanted]
+        return [value for spelling, value in self.fields if canonical_name(spelling) == wanted]
 
     def get(self, name: str) -> str | None:
-        return next(iter(self.lines(name)), None)
+        return next(iter(self.get_all(name)), None)
 
-    def one(self, name: str) -> str:
-        values = set(self.lines(name))
+    def get_one(self, name: str) -> str:
+        values = set(self.get_all(name))
         if len(values) != 1 or "" in values:
             raise SipSyntaxError(f"there must be one {name} header")
         return values.pop()
 
-    def items(self, name: str) -> list[str]:
-        """A list's members, whether they came on one line or on several."""
-        return [item for line in self.lines(name) for item in split_unquoted(line, ",") if item]
+    def get_list(self, name: str) -> list[str]:
+        """Return the members of a comma-separated header, whether they came on one line or on several."""
+        return [item for line in self.get_all(name) for item in split_unquoted(line, ",") if item]
+
+    def get_addresses(self, name: str) -> list["NameAddr"]:
+        """Return the members of an address list, and skip those that cannot be parsed."""
+        addresses = []
+        for item in self.get_list(name):
+            with contextlib.suppress(SipSyntaxError):
+                addresses.append(NameAddr.parse(item))
+        return addresses
 
     def without(self, name: str) -> "Headers":
         return Headers(
@@ -256,6 +176,8 @@ class Headers:
 
 @dataclass(frozen=True)
 class Via:
+    """One value of the Via header (section 20.42)."""
+
     transport: str
     host: str
     port: int | None
@@ -281,12 +203,11 @@ class Via:
 
 @dataclass(frozen=True)
 class NameAddr:
-    """The value of From, To, Contact or Route."""
+    """One value of a From, To, Contact or Route header. The display name keeps its quotes."""
 
     uri: str
     parameters: Parameters = ()
     display_name: str = ""
-    """With its quotes, if it had any."""
 
     @classmethod
     def parse(cls, text: str) -> "NameAddr":
@@ -302,11 +223,12 @@ class NameAddr:
 
     @property
     def tag(self) -> str:
-        """Empty where there is none."""
         return dict(self.parameters).get("tag") or ""
 
 
 class CSeq(NamedTuple):
+    """The value of the CSeq header (section 20.16)."""
+
     number: int
     method: str
 
@@ -319,3 +241,102 @@ class CSeq(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.number} {self.method}"
+
+
+def printable(text: str, limit: int = 60) -> str:
+    """Truncate untrusted text and remove its control characters, so that a message can quote it."""
+    kept = "".join(character for character in text[:limit] if character.isprintable())
+    return kept + "..." if len(text) > limit else kept
+
+
+def parse_number(text: str, what: str, most: int, least: int = 0) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) <= 20 and least <= int(text) <= most):
+        raise SipSyntaxError(f'{what} "{printable(text)}" is not a number from {least} to {most}')
+    return int(text)
+
+
+def parse_seconds(text: str) -> int | None:
+    """Return the delta-seconds value, or None if the text is not a number."""
+    try:
+        return parse_number(text.strip(WHITESPACE), "the time", 2**32 - 1)
+    except SipSyntaxError:
+        return None
+
+
+def split_unquoted(text: str, separator: str) -> list[str]:
+    """Split at each `separator` (a comma or a semicolon) outside quotes and angle brackets."""
+    parts: list[list[str]] = [[]]
+    for piece in _LIST_PIECE.findall(text):
+        if piece == separator:
+            parts.append([])
+        else:
+            parts[-1].append(piece)
+    return ["".join(part).strip(WHITESPACE) for part in parts]
+
+
+def parse_parameters(parts: Iterable[str]) -> Parameters:
+    pairs = (part.partition("=") for part in parts if part)
+    return tuple(
+        (name.strip(WHITESPACE).lower(), value.strip(WHITESPACE) if sign else None)
+        for name, sign, value in pairs
+    )
+
+
+def format_parameters(parameters: Parameters) -> str:
+    return "".join(f";{name}" if value is None else f";{name}={value}" for name, value in parameters)
+
+
+def parse_host_port(text: str) -> tuple[str, int | None]:
+    """Return the host and the port. An IPv6 host is returned without its brackets."""
+    match = _HOST_PORT.fullmatch(text)
+    if match is None or not _is_host(host := match[1] or match[2], bracketed=bool(match[1])):
+        raise SipSyntaxError(
+            f'"{printable(text)}" is not a host name or an IP address' if text else "it has no host"
+        )
+    return host, None if match[3] is None else parse_number(match[3], "the port", 65535, least=1)
+
+
+def format_host_port(host: str, port: int | None) -> str:
+    return (f"[{host}]" if ":" in host else host) + ("" if port is None else f":{port}")
+
+
+def parse_ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    """Return the IP address, or None if the host is a name."""
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def is_host_name(host: str) -> bool:
+    return len(host) <= 253 and not host.isdigit() and bool(_HOST_NAME.fullmatch(host))
+
+
+def _is_host(host: str, *, bracketed: bool) -> bool:
+    if address := parse_ip(host):
+        return bracketed == (address.version == 6)
+    return not bracketed and is_host_name(host)
+
+
+def redact_uris(text: str) -> str:
+    """Redact the password, the embedded headers and the secret parameters of every URI in the text."""
+    for pattern in _SECRET_PARTS:
+        text = pattern.sub(rf"\1{REDACTED}", text)
+    return text
+
+
+def canonical_name(name: str) -> str:
+    return _COMPACT_FORMS.get(name.lower(), name.lower())
+
+
+def is_uri(text: str) -> bool:
+    """Return whether the text is a URI of any scheme, since a party to a SIP call may be a `tel:` number."""
+    return bool(_URI.fullmatch(text)) and not UNSENDABLE.search(text)
+
+
+def has_sip_scheme(text: str) -> bool:
+    return text.lower().startswith(("sip:", "sips:"))
+
+
+def with_sip_scheme(text: str) -> str:
+    return text if has_sip_scheme(text) else f"sip:{text}"

@@ -1,6 +1,6 @@
-"""The core's time. It reads no clock: it is told the time, and says when it next needs telling.
+"""SIP transactions and their timers (RFC 3261, section 17, and RFC 6026).
 
-Transactions (RFC 3261, section 17, and RFC 6026): they make up for lost and doubled datagrams.
+Transactions retransmit lost messages and absorb duplicates. They read no clock: the caller sets the time.
 """
 
 import heapq
@@ -10,17 +10,17 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from linesim.transports.sip.message import SipRequest, SipResponse, build_response
+from linesim.transports.sip.message import SipMessage, SipRequest, SipResponse, build_response
 from linesim.transports.sip.syntax import CSeq, HeaderField, Headers
 from linesim.transports.sip.transport import SipPeer
 
-# RFC 3261, section 17.1.1.1, and table 4.
+# These values are from section 17.1.1.1 and table 4.
 T1_S = 0.5
 T2_S = 4.0
 T4_S = 5.0
 TRANSACTION_TIMEOUT_S = 64 * T1_S
 
-_FIRST_SWEEP = 256
+_MIN_SWEEP_SIZE = 256
 
 MAX_SERVER_TRANSACTIONS = 4096
 
@@ -28,8 +28,21 @@ _State = Literal["trying", "proceeding", "accepted", "completed", "confirmed"]
 _ServerKey = tuple[str, str, int | None, str, str, int, str]
 
 
+@dataclass(frozen=True)
+class NoResponse:
+    """A request got no final response. `error` is the transport error, or None after a timeout."""
+
+    error: OSError | None = None
+
+
+Outcome = SipResponse | NoResponse
+
+
+OutcomeHandler = Callable[[Outcome], None]
+
+
 @dataclass(order=True)
-class Timer:
+class _Timer:
     due: float
     order: int
     action: Callable[[], None] | None = field(compare=False)
@@ -39,11 +52,13 @@ class Timer:
 
 
 class TimerQueue:
+    """All the timers of one user agent, in the order in which they are due."""
+
     def __init__(self) -> None:
         self.now = 0.0
-        self._heap: list[Timer] = []
+        self._heap: list[_Timer] = []
         self._started = 0
-        self._sweep_at = _FIRST_SWEEP
+        self._sweep_at = _MIN_SWEEP_SIZE
 
     @property
     def next_deadline(self) -> float | None:
@@ -51,11 +66,11 @@ class TimerQueue:
             heapq.heappop(self._heap)
         return self._heap[0].due if self._heap else None
 
-    def after(self, delay_s: float, action: Callable[[], None]) -> Timer:
+    def after(self, delay_s: float, action: Callable[[], None]) -> _Timer:
         if len(self._heap) >= self._sweep_at:
             self._sweep()
         self._started += 1
-        timer = Timer(self.now + delay_s, self._started, action)
+        timer = _Timer(self.now + delay_s, self._started, action)
         heapq.heappush(self._heap, timer)
         return timer
 
@@ -69,54 +84,41 @@ class TimerQueue:
             self._heap.pop().cancel()
 
     def _sweep(self) -> None:
-        """Or else a flood of requests would leave a cancelled timer each, until its time came."""
+        """Drop cancelled timers, or a flood of requests would leave one each until it fell due."""
         self._heap = sorted(timer for timer in self._heap if timer.action)
-        self._sweep_at = 2 * len(self._heap) + _FIRST_SWEEP
+        self._sweep_at = 2 * len(self._heap) + _MIN_SWEEP_SIZE
 
 
 class StateTimers:
-    """The timers of one state of one thing: a retransmission that backs off, and a time limit."""
+    """The two timers of one protocol state: a retransmission with exponential backoff, and a timeout."""
 
     def __init__(self, timers: TimerQueue) -> None:
         self._timers = timers
-        self._repeat: Timer | None = None
-        self._limit: Timer | None = None
+        self._retransmission: _Timer | None = None
+        self._timeout: _Timer | None = None
 
-    def repeat(self, action: Callable[[], None], first_s: float = T1_S, longest_s: float = math.inf) -> None:
+    def retransmit(self, action: Callable[[], None], first_s: float = T1_S, max_s: float = math.inf) -> None:
         def again() -> None:
-            self.repeat(action, min(2 * first_s, longest_s), longest_s)
+            self.retransmit(action, min(2 * first_s, max_s), max_s)
             action()
 
-        if self._repeat:
-            self._repeat.cancel()
-        self._repeat = self._timers.after(first_s, again)
+        if self._retransmission:
+            self._retransmission.cancel()
+        self._retransmission = self._timers.after(first_s, again)
 
-    def limit(self, delay_s: float, action: Callable[[], None]) -> None:
-        if self._limit:
-            self._limit.cancel()
-        self._limit = self._timers.after(delay_s, action)
+    def set_timeout(self, delay_s: float, action: Callable[[], None]) -> None:
+        if self._timeout:
+            self._timeout.cancel()
+        self._timeout = self._timers.after(delay_s, action)
 
     def clear(self) -> None:
-        for timer in (self._repeat, self._limit):
+        for timer in (self._retransmission, self._timeout):
             if timer:
                 timer.cancel()
 
 
-@dataclass(frozen=True)
-class NoResponse:
-    error: OSError | None = None
-    """What the network said, or None if the time ran out."""
-
-
-ResultHandler = Callable[[SipResponse | NoResponse], None]
-
-
-def new_tag() -> str:
-    return secrets.token_hex(8)
-
-
 class TransactionLayer:
-    """All that are under way, and what they have to send."""
+    """Holds the transactions in progress, and the messages that wait to be sent."""
 
     def __init__(self, timers: TimerQueue) -> None:
         self.timers = timers
@@ -124,27 +126,28 @@ class TransactionLayer:
         self.clients: dict[tuple[str, str], ClientTransaction] = {}
         self.servers: dict[_ServerKey, ServerTransaction] = {}
 
-    def send(self, message: SipRequest | SipResponse, peer: SipPeer) -> None:
+    def send(self, message: SipMessage, peer: SipPeer) -> None:
         self.outbox.append((bytes(message), peer))
 
-    def request(self, request: SipRequest, peer: SipPeer, on_result: ResultHandler = lambda _: None) -> None:
-        self.clients[_client_key(request)] = ClientTransaction(self, request, peer, on_result)
+    def request(
+        self, request: SipRequest, peer: SipPeer, on_outcome: OutcomeHandler = lambda _: None
+    ) -> None:
+        self.clients[_client_key(request)] = ClientTransaction(self, request, peer, on_outcome)
 
     def invite(
-        self, request: SipRequest, peer: SipPeer, on_result: ResultHandler
+        self, request: SipRequest, peer: SipPeer, on_outcome: OutcomeHandler
     ) -> "InviteClientTransaction":
         transaction = self.clients[_client_key(request)] = InviteClientTransaction(
-            self, request, peer, on_result
+            self, request, peer, on_outcome
         )
         return transaction
 
     def serve(self, request: SipRequest, peer: SipPeer) -> "ServerTransaction":
-        """When the table is full, the oldest that has had its final response makes room."""
+        """Start a server transaction. If the table is full, evict the oldest that has a final response."""
         if len(self.servers) >= MAX_SERVER_TRANSACTIONS:
             next(old for old in self.servers.values() if old.final).terminate()
-        transaction = self.servers[_server_key(request, request.method)] = ServerTransaction(
-            self, request, peer
-        )
+        transaction = ServerTransaction(self, request, peer)
+        self.servers[_server_key(request, request.method)] = transaction
         return transaction
 
     def client_for(self, response: SipResponse) -> "ClientTransaction | None":
@@ -152,73 +155,73 @@ class TransactionLayer:
         return transaction if transaction and transaction.request.call_id == response.call_id else None
 
     def server_for(self, request: SipRequest, method: str) -> "ServerTransaction | None":
-        """ACK and CANCEL find their INVITE by giving its `method`."""
+        """Return the matching transaction. For an ACK or a CANCEL, pass "INVITE" as the method."""
         return self.servers.get(_server_key(request, method))
 
     def unreachable(self, peer: SipPeer, error: OSError) -> None:
-        hopeless = ("trying", "proceeding") if peer.reliable else ("trying",)
+        failing_states = ("trying", "proceeding") if peer.reliable else ("trying",)
         for transaction in tuple(self.clients.values()):
-            if transaction.peer == peer and transaction.state in hopeless:
+            if transaction.peer == peer and transaction.state in failing_states:
                 transaction.fail(error)
 
 
 class ClientTransaction:
-    """Section 17.1.2: any request but INVITE."""
+    """A non-INVITE client transaction (section 17.1.2)."""
 
-    _longest_interval_s = T2_S
+    _max_interval_s = T2_S
 
     def __init__(
-        self, table: TransactionLayer, request: SipRequest, peer: SipPeer, on_result: ResultHandler
+        self, layer: TransactionLayer, request: SipRequest, peer: SipPeer, on_outcome: OutcomeHandler
     ) -> None:
         self.request = request
         self.peer = peer
         self.state: _State = "trying"
-        self._table = table
-        self._on_result = on_result
-        self._schedule = StateTimers(table.timers)
+        self._layer = layer
+        self._on_outcome = on_outcome
+        self._timers = StateTimers(layer.timers)
         self._send()
         if not peer.reliable:
-            self._schedule.repeat(self._send, longest_s=self._longest_interval_s)  # timers A and E
-        self._schedule.limit(TRANSACTION_TIMEOUT_S, self.fail)  # timers B and F
+            self._timers.retransmit(self._send, max_s=self._max_interval_s)  # timers A and E
+        self._timers.set_timeout(TRANSACTION_TIMEOUT_S, self.fail)  # timers B and F
 
     def receive(self, response: SipResponse) -> None:
         if response.status >= 200:
-            self._terminate()  # no timer K: a repeat that matches nothing is dropped just the same
-            self._on_result(response)
+            self._terminate()  # Timer K is not needed, since an unmatched retransmission is dropped.
+            self._on_outcome(response)
         elif self.state == "trying":
             self.state = "proceeding"
             if not self.peer.reliable:
-                self._schedule.repeat(self._send, T2_S, T2_S)
+                self._timers.retransmit(self._send, T2_S, T2_S)
 
     def fail(self, error: OSError | None = None) -> None:
         self._terminate()
-        self._on_result(NoResponse(error))
+        self._on_outcome(NoResponse(error))
 
     def _send(self) -> None:
-        self._table.send(self.request, self.peer)
+        self._layer.send(self.request, self.peer)
 
     def _terminate(self) -> None:
-        self._schedule.clear()
-        del self._table.clients[_client_key(self.request)]
+        self._timers.clear()
+        del self._layer.clients[_client_key(self.request)]
 
 
 class InviteClientTransaction(ClientTransaction):
-    """Section 17.1.1. Every 2xx is passed up, since repeats and forks are for the session to acknowledge."""
+    """An INVITE client transaction (section 17.1.1). Every 2xx goes to the session, which acknowledges it."""
 
-    _longest_interval_s = math.inf
+    _max_interval_s = math.inf
     _cancelled = False
 
     def receive(self, response: SipResponse) -> None:
         if self.state in ("trying", "proceeding"):
             self._advance(response)
-            self._on_result(response)
+            self._on_outcome(response)
         elif 200 <= response.status < 300:
-            self._on_result(response)
+            self._on_outcome(response)
         elif response.status >= 300 and self.state == "completed":
             self._acknowledge(response)
 
     def cancel(self) -> None:
-        """Section 9.1: a CANCEL waits for a provisional response, lest it overtake the INVITE."""
+        """Send CANCEL only after a 1xx response, so that it cannot overtake the INVITE (section 9.1)."""
         if not self._cancelled and self.state == "proceeding":
             self._send_cancel()
         self._cancelled = True
@@ -226,53 +229,52 @@ class InviteClientTransaction(ClientTransaction):
     def _advance(self, response: SipResponse) -> None:
         if response.status >= 200:
             self.state = "accepted" if response.status < 300 else "completed"
-            self._schedule.clear()
-            self._schedule.limit(TRANSACTION_TIMEOUT_S, self._terminate)  # timers M and D
+            self._timers.clear()
+            self._timers.set_timeout(TRANSACTION_TIMEOUT_S, self._terminate)  # timers M and D
             if self.state == "completed":
                 self._acknowledge(response)
         elif self.state == "trying":
             self.state = "proceeding"
-            self._schedule.clear()
+            self._timers.clear()
             if self._cancelled:
                 self._send_cancel()
 
     def _send_cancel(self) -> None:
-        self._table.request(self._derived_request("CANCEL", self.request.headers.one("To")), self.peer)
-        self._schedule.limit(TRANSACTION_TIMEOUT_S, self.fail)
+        self._layer.request(self._derived_request("CANCEL", self.request.headers.get_one("To")), self.peer)
+        self._timers.set_timeout(TRANSACTION_TIMEOUT_S, self.fail)
 
     def _acknowledge(self, response: SipResponse) -> None:
-        self._table.send(self._derived_request("ACK", response.headers.one("To")), self.peer)
+        self._layer.send(self._derived_request("ACK", response.headers.get_one("To")), self.peer)
 
     def _derived_request(self, method: str, to: str) -> SipRequest:
         invite = self.request
-        kept = ("Via", "Max-Forwards", "Route", "From", "Call-ID")
-        fields = [(name, value) for name in kept for value in invite.headers.lines(name)]
+        copied = ("Via", "Max-Forwards", "Route", "From", "Call-ID")
+        fields = [(name, value) for name in copied for value in invite.headers.get_all(name)]
         fields += [("To", to), ("CSeq", str(CSeq(invite.cseq.number, method)))]
         return SipRequest(method, invite.uri, headers=Headers(tuple(fields)))
 
 
 class ServerTransaction:
-    """Sections 17.2.1 and 17.2.2, which differ only in that a final response to INVITE is acknowledged."""
+    """A server transaction (sections 17.2.1 and 17.2.2). Only an INVITE's final response is acknowledged."""
 
-    def __init__(self, table: TransactionLayer, request: SipRequest, peer: SipPeer) -> None:
+    def __init__(self, layer: TransactionLayer, request: SipRequest, peer: SipPeer) -> None:
         self.request = request
         self.peer = peer
         self.state: _State = "trying"
         self.tag = "" if request.to.tag else new_tag()
-        """What responses add to the To header."""
+        """Responses add this tag to the To header."""
         self.on_cancel: Callable[[], None] | None = None
-        self._table = table
-        self._schedule = StateTimers(table.timers)
-        self._last: bytes | None = None
+        self._layer = layer
+        self._timers = StateTimers(layer.timers)
+        self._last_response: bytes | None = None
 
     @property
     def final(self) -> bool:
         return self.state not in ("trying", "proceeding")
 
     def respond(self, status: int, fields: Iterable[HeaderField] = (), sdp: bytes = b"") -> None:
-        self._last = bytes(
-            build_response(self.request.headers, status, fields, sdp, self.tag if status > 100 else "")
-        )
+        tag = self.tag if status > 100 else ""
+        self._last_response = bytes(build_response(self.request.headers, status, fields, sdp, tag))
         self.resend()
         if status < 200:
             self.state = "proceeding"
@@ -280,30 +282,34 @@ class ServerTransaction:
         invite = self.request.method == "INVITE"
         self.state = "accepted" if invite and status < 300 else "completed"
         self.on_cancel = None
-        self._schedule.limit(TRANSACTION_TIMEOUT_S, self.terminate)  # timers H, J and L
+        self._timers.set_timeout(TRANSACTION_TIMEOUT_S, self.terminate)  # timers H, J and L
         if invite and self.state == "completed" and not self.peer.reliable:
-            self._schedule.repeat(self.resend, longest_s=T2_S)  # timer G
+            self._timers.retransmit(self.resend, max_s=T2_S)  # timer G
 
     def resend(self) -> None:
-        if self._last is not None and self.state != "confirmed":
-            self._table.outbox.append((self._last, self.peer))
+        if self._last_response is not None and self.state != "confirmed":
+            self._layer.outbox.append((self._last_response, self.peer))
 
     def acknowledge(self) -> None:
         if self.state == "completed":
             self.state = "confirmed"
-            self._schedule.clear()
-            self._schedule.limit(T4_S, self.terminate)  # timer I
+            self._timers.clear()
+            self._timers.set_timeout(T4_S, self.terminate)  # timer I
 
     def terminate(self) -> None:
-        self._schedule.clear()
-        del self._table.servers[_server_key(self.request, self.request.method)]
+        self._timers.clear()
+        del self._layer.servers[_server_key(self.request, self.request.method)]
 
 
-def _client_key(message: SipRequest | SipResponse) -> tuple[str, str]:
+def new_tag() -> str:
+    return secrets.token_hex(8)
+
+
+def _client_key(message: SipMessage) -> tuple[str, str]:
     return message.via.branch, message.cseq.method
 
 
 def _server_key(request: SipRequest, method: str) -> _ServerKey:
-    """Section 17.2.3, with enough beside the branch to tell apart RFC 2543's requests, which have none."""
+    """Return the key of section 17.2.3, extended to match RFC 2543 requests, which have no branch."""
     via = request.via
     return via.branch, via.host, via.port, request.call_id, request.from_.tag, request.cseq.number, method

@@ -1,13 +1,4 @@
-"""Where messages come from and go to.
-
-What SIP needs to ask of the machine's network.
-
-An endpoint's sockets: one for UDP, one that listens for TCP, and its streams. Any may be absent.
-
-A UDP socket for signalling, which also learns when a datagram could not be delivered.
-
-One TCP or TLS connection that carries signalling.
-"""
+"""The SIP transport layer (RFC 3261, section 18): addresses, and UDP, TCP and TLS sockets."""
 
 import asyncio
 import contextlib
@@ -20,13 +11,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple, cast
 
+from linesim.transports.rtp.udp import udp_socket
 from linesim.transports.sip.message import MAX_MESSAGE_BYTES, StreamFramer
 from linesim.transports.sip.syntax import Headers, SipSyntaxError, SipUri, Via, format_host_port, parse_ip
 
-# A connected socket would report ICMP errors on any system, but would be deaf to a BYE from another address.
+# A connected socket would report ICMP errors on any system, but would miss a BYE from another address.
 # Linux reports them on an unconnected one if asked: IP_RECVERR and IPV6_RECVERR, which `socket` lacks.
 _REPORT_ERRORS = {socket.AF_INET: (socket.IPPROTO_IP, 11), socket.AF_INET6: (socket.IPPROTO_IPV6, 25)}
-# Anything else, a full buffer for one, is a lost datagram, which a retransmission makes up for.
+# Any other error, such as a full buffer, only loses one datagram, which is then retransmitted.
 _FATAL_ERRNOS = (
     errno.ECONNREFUSED,
     errno.EHOSTUNREACH,
@@ -35,11 +27,11 @@ _FATAL_ERRNOS = (
     errno.EPERM,
     errno.EINVAL,
 )
-_READS_AT_ONCE = 8  # then the 20 ms tick has its turn
+_READS_AT_ONCE = 8  # Reads are kept short, so that they do not delay the 20 ms tick.
 
 MAX_UNSENT_BYTES = 1 << 18
 
-_READ_BYTES = 4096  # then the 20 ms tick has its turn
+_READ_BYTES = 4096
 
 MAX_STREAMS = 512
 
@@ -47,8 +39,9 @@ _PORT_TRIES = 8
 
 
 class SipPeer(NamedTuple):
+    """The IP address, port and transport of one end of a SIP hop."""
+
     host: str
-    """An IP address."""
     port: int
     transport: str = "udp"
 
@@ -64,80 +57,13 @@ class SipPeer(NamedTuple):
         return SipUri(self.host, self.port, user, parameters=parameters)
 
 
-def route_response(request: Headers, source: SipPeer) -> tuple[Headers, SipPeer]:
-    """The request with its true source in the top Via, and where its responses go.
-
-    RFC 3261, section 18.2, and RFC 3581. They never go to another host than the one that sent it.
-    """
-    top, *others = request.items("Via") or [""]
-    via = Via.parse(top)
-    parameters = dict(via.parameters)
-    symmetric = "rport" in parameters
-    if symmetric:
-        parameters["rport"] = str(source.port)
-    if symmetric or via.host != source.host:
-        parameters["received"] = source.host
-    vias = [str(replace(via, parameters=tuple(parameters.items()))), *others]
-    stamped = Headers((("Via", ", ".join(vias)), *request.without("Via")))
-    return stamped, source if symmetric or source.reliable else source._replace(port=via.port or 5060)
-
-
-def next_hop(named: SipUri, source: SipPeer) -> SipPeer:
-    """Where to reach a far end that calls itself `named`, and whose message came from `source`.
-
-    Behind NAT or in a container it names an address that only works on its own side. That address, like a
-    host name or another transport, gives way to the path that is known to work.
-    """
-    address, seen = parse_ip(named.host), parse_ip(source.host)
-    if address is None or seen is None or address.is_unspecified or address.is_multicast:
-        return source
-    hidden = address.is_loopback != seen.is_loopback or (seen.is_global and not address.is_global)
-    if hidden or address.version != seen.version or named.transport != source.transport:
-        return source
-    return SipPeer(str(address), named.port_or_default, source.transport)
-
-
-def _udp_socket(host: str) -> socket.socket:
-    return socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM)
-
-
-async def resolve_host(host: str, *, prefer_ipv6: bool = False) -> str:
-    """One IP address. IPv4 goes first, since `localhost` has both and most agents listen on that alone."""
-    if address := parse_ip(host):
-        return str(address)
-    try:
-        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_DGRAM)
-    except UnicodeError:
-        raise OSError("it is not a host name") from None
-    family = socket.AF_INET6 if prefer_ipv6 else socket.AF_INET
-    return str(min(found, key=lambda entry: entry[0] != family)[4][0])
-
-
-def probe_route(host: str, port: int) -> tuple[str, str]:
-    """Our address and the far one, as packets between them would bear them. Nothing is sent."""
-    with _udp_socket(host) as probe:
-        probe.connect((host, port))
-        return probe.getsockname()[0], probe.getpeername()[0]
-
-
-def is_reachable(local_host: str, remote_host: str) -> bool:
-    """Whether a socket bound to the one can send to the other: from loopback, only within this machine."""
-    local, remote = parse_ip(local_host), parse_ip(remote_host)
-    if local is None or remote is None or local.version != remote.version:
-        return False
-    return not local.is_loopback or remote.is_loopback or _is_local_address(remote_host)
-
-
-def _is_local_address(host: str) -> bool:
-    try:
-        with _udp_socket(host) as probe:
-            probe.bind((host, 0))
-    except OSError:
-        return False
-    return True
+class ConnectionLost(OSError):
+    """A TCP or TLS connection has ended. The message is a clause that says how."""
 
 
 class UdpSocket:
+    """A UDP socket for signalling, which also reports the datagrams that could not be delivered."""
+
     def __init__(
         self,
         host: str,
@@ -145,12 +71,11 @@ class UdpSocket:
         on_datagram: Callable[[bytes, SipPeer], None],
         on_unreachable: Callable[[SipPeer, OSError], None],
     ) -> None:
-        """Raises `OSError`."""
         self._loop = asyncio.get_running_loop()
         self._on_datagram = on_datagram
         self._on_unreachable = on_unreachable
         with contextlib.ExitStack() as cleanup:
-            self._socket = cleanup.enter_context(_udp_socket(host))
+            self._socket = cleanup.enter_context(udp_socket(host))
             self._socket.setblocking(False)
             self._socket.bind((host, port))
             cleanup.pop_all()
@@ -159,12 +84,8 @@ class UdpSocket:
         self.address = SipPeer(*self._socket.getsockname()[:2])
         self._loop.add_reader(self._socket, self._read)
 
-    @property
-    def closed(self) -> bool:
-        return self._socket.fileno() < 0
-
     def send(self, data: bytes, peer: SipPeer) -> None:
-        # The first failure may be news of an earlier datagram to someone else, so only a second one counts.
+        # The first error may belong to an earlier datagram to another peer, so only a second one counts.
         if (
             self._try_send(data, peer)
             and (error := self._try_send(data, peer))
@@ -173,7 +94,7 @@ class UdpSocket:
             self._loop.call_soon(self._on_unreachable, peer, error)
 
     def close(self) -> None:
-        if not self.closed:
+        if self._socket.fileno() >= 0:
             self._loop.remove_reader(self._socket)
             self._socket.close()
 
@@ -200,34 +121,32 @@ class UdpSocket:
             except OSError:
                 return
             for _, _, report in reports:
-                code = int.from_bytes(report[:4], sys.byteorder)  # struct sock_extended_err starts with it
+                code = int.from_bytes(report[:4], sys.byteorder)  # This is sock_extended_err.ee_errno.
                 if code in _FATAL_ERRNOS and destination:
                     self._on_unreachable(SipPeer(*destination[:2]), OSError(code, os.strerror(code)))
 
 
-class ConnectionLost(OSError):
-    """Its text says how, as a clause."""
-
-
 class StreamConnection(asyncio.BufferedProtocol):
+    """One TCP or TLS connection that carries SIP messages."""
+
     def __init__(
         self,
         transport: str,
         on_open: Callable[["StreamConnection"], None],
         on_message: Callable[[bytes, SipPeer], None],
-        on_broken: Callable[["StreamConnection", ConnectionLost], None],
+        on_lost: Callable[["StreamConnection", ConnectionLost], None],
     ) -> None:
-        self._kind = transport
-        self._on_open, self._on_message, self._on_broken = on_open, on_message, on_broken
+        self._transport_name = transport
+        self._on_open, self._on_message, self._on_lost = on_open, on_message, on_lost
         self._buffer = memoryview(bytearray(_READ_BYTES))
         self._framer = StreamFramer()
-        self._cause = "the far end closed it"
+        self._close_reason = "the far end closed it"
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        # A connection that was reset at once has no names any more.
+        # A connection that was reset immediately no longer has addresses.
         ends = (transport.get_extra_info(name) or ("", 0) for name in ("sockname", "peername"))
-        self.address, self.peer = (SipPeer(end[0], end[1], self._kind) for end in ends)
+        self.address, self.peer = (SipPeer(end[0], end[1], self._transport_name) for end in ends)
         self._on_open(self)
 
     def get_buffer(self, sizehint: int) -> memoryview:
@@ -241,7 +160,7 @@ class StreamConnection(asyncio.BufferedProtocol):
             self.close(f"what came over it is not SIP: {error}")
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._on_broken(self, ConnectionLost(getattr(exc, "strerror", None) or self._cause))
+        self._on_lost(self, ConnectionLost(getattr(exc, "strerror", None) or self._close_reason))
 
     def send(self, data: bytes) -> None:
         if self._transport.is_closing():
@@ -250,31 +169,33 @@ class StreamConnection(asyncio.BufferedProtocol):
         if self._transport.get_write_buffer_size() > MAX_UNSENT_BYTES:
             self.close("the far end stopped reading it")
 
-    def close(self, cause: str = "linesim closed it") -> None:
-        """What was written has left, unless the far end does not read, and that is not waited for."""
+    def close(self, reason: str = "linesim closed it") -> None:
+        """Close without waiting for a far end that has stopped reading. All other data has already been sent."""
         if not self._transport.is_closing():
-            self._cause = cause
+            self._close_reason = reason
             self._transport.close()
             self._transport.abort()
 
 
 class TransportLayer:
+    """An endpoint's UDP socket, TCP server and connections, each optional. Opening one may raise `OSError`."""
+
     def __init__(
         self, on_message: Callable[[bytes, SipPeer], None], on_unreachable: Callable[[SipPeer, OSError], None]
     ) -> None:
         self.closed = False
         self._on_message, self._on_unreachable = on_message, on_unreachable
         self._udp: UdpSocket | None = None
-        self._listener: asyncio.Server | None = None
+        self._tcp_server: asyncio.Server | None = None
         self._streams: dict[SipPeer, StreamConnection] = {}
 
     def bind(self, host: str, port: int) -> int:
-        """Returns the port. Like `listen` and `connect`, it raises `OSError`."""
+        """Open the UDP socket, and return its port."""
         self._udp = UdpSocket(host, port, self._on_message, self._on_unreachable)
         return self._udp.address.port
 
     async def listen(self, host: str, port: int) -> int:
-        """On UDP and TCP alike. A port that is free for the one may be taken for the other."""
+        """Listen on UDP and TCP. Port 0 is retried, since a port that is free for UDP may be taken for TCP."""
         for _ in range(_PORT_TRIES if port == 0 else 0):
             try:
                 return await self._listen_on_both(host, port)
@@ -285,9 +206,9 @@ class TransportLayer:
         return await self._listen_on_both(host, port)
 
     async def connect(self, peer: SipPeer, tls: ssl.SSLContext | None, name: str) -> None:
-        """`name` is the one that the certificate must bear."""
+        """Open a connection. With TLS, the certificate must be valid for `name`."""
         await asyncio.get_running_loop().create_connection(
-            lambda: self._stream(peer.transport),
+            lambda: self._new_stream(peer.transport),
             peer.host,
             peer.port,
             ssl=tls,
@@ -295,7 +216,7 @@ class TransportLayer:
         )
 
     def address_for(self, peer: SipPeer) -> SipPeer:
-        """Our end of the path. A socket that listens on every interface has several addresses."""
+        """Return our address towards the peer. A socket bound to every interface has several."""
         if peer in self._streams:
             return self._streams[peer].address
         if self._udp is None:
@@ -316,24 +237,24 @@ class TransportLayer:
 
     def close(self) -> None:
         self.closed = True
-        for each in (self._udp, self._listener, *self._streams.values()):
+        for each in (self._udp, self._tcp_server, *self._streams.values()):
             if each is not None:
                 each.close()
 
-    def forget(self) -> None:
+    def release(self) -> None:
         self._udp, self._streams = None, {}
         self._on_message, self._on_unreachable = lambda *_: None, lambda *_: None
 
     async def _listen_on_both(self, host: str, port: int) -> int:
         port = self.bind(host, port)
-        self._listener = await asyncio.get_running_loop().create_server(
-            lambda: self._stream("tcp"), host, port, start_serving=False
+        self._tcp_server = await asyncio.get_running_loop().create_server(
+            lambda: self._new_stream("tcp"), host, port, start_serving=False
         )
-        await self._listener.start_serving()
+        await self._tcp_server.start_serving()
         return port
 
-    def _stream(self, transport: str) -> StreamConnection:
-        return StreamConnection(transport, self._on_open, self._on_message, self._on_broken)
+    def _new_stream(self, transport: str) -> StreamConnection:
+        return StreamConnection(transport, self._on_open, self._on_message, self._on_lost)
 
     def _on_open(self, stream: StreamConnection) -> None:
         if self.closed or len(self._streams) >= MAX_STREAMS:
@@ -341,8 +262,77 @@ class TransportLayer:
         else:
             self._streams[stream.peer] = stream
 
-    def _on_broken(self, stream: StreamConnection, error: ConnectionLost) -> None:
+    def _on_lost(self, stream: StreamConnection, error: ConnectionLost) -> None:
         if self._streams.get(stream.peer) is stream:
             del self._streams[stream.peer]
             if not self.closed:
                 self._on_unreachable(stream.peer, error)
+
+
+def route_response(request: Headers, source: SipPeer) -> tuple[Headers, SipPeer]:
+    """Add `received` and `rport` to the top Via, and return the headers and where responses go.
+
+    This follows section 18.2 and RFC 3581. A response never goes to any host but the one that sent the request.
+    """
+    top, *others = request.get_list("Via") or [""]
+    via = Via.parse(top)
+    parameters = dict(via.parameters)
+    symmetric = "rport" in parameters
+    if symmetric:
+        parameters["rport"] = str(source.port)
+    if symmetric or via.host != source.host:
+        parameters["received"] = source.host
+    vias = [str(replace(via, parameters=tuple(parameters.items()))), *others]
+    stamped = Headers((("Via", ", ".join(vias)), *request.without("Via")))
+    return stamped, source if symmetric or source.reliable else source._replace(port=via.port or 5060)
+
+
+def next_hop(uri: SipUri, source: SipPeer) -> SipPeer:
+    """Return where to reach a far end that advertises `uri`, and whose message came from `source`.
+
+    Behind NAT or in a container, it advertises an address that works only on its own side. In that case, and
+    for a host name or another transport, `source` is used, because it is known to work.
+    """
+    address, seen = parse_ip(uri.host), parse_ip(source.host)
+    if address is None or seen is None or address.is_unspecified or address.is_multicast:
+        return source
+    behind_nat = address.is_loopback != seen.is_loopback or (seen.is_global and not address.is_global)
+    if behind_nat or address.version != seen.version or uri.transport != source.transport:
+        return source
+    return SipPeer(str(address), uri.port_or_default, source.transport)
+
+
+async def resolve_host(host: str, *, prefer_ipv6: bool = False) -> str:
+    """Return one IP address. IPv4 comes first, since `localhost` has both and most agents use only IPv4."""
+    if address := parse_ip(host):
+        return str(address)
+    try:
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_DGRAM)
+    except UnicodeError:
+        raise OSError("it is not a host name") from None
+    family = socket.AF_INET6 if prefer_ipv6 else socket.AF_INET
+    return str(min(found, key=lambda entry: entry[0] != family)[4][0])
+
+
+def probe_route(host: str, port: int) -> tuple[str, str]:
+    """Return the source and destination addresses that a packet to the host would have. Nothing is sent."""
+    with udp_socket(host) as probe:
+        probe.connect((host, port))
+        return probe.getsockname()[0], probe.getpeername()[0]
+
+
+def is_reachable(local_host: str, remote_host: str) -> bool:
+    """Return whether a socket on `local_host` can send to `remote_host`. Loopback reaches only this machine."""
+    local, remote = parse_ip(local_host), parse_ip(remote_host)
+    if local is None or remote is None or local.version != remote.version:
+        return False
+    return not local.is_loopback or remote.is_loopback or _is_local_address(remote_host)
+
+
+def _is_local_address(host: str) -> bool:
+    try:
+        with udp_socket(host) as probe:
+            probe.bind((host, 0))
+    except OSError:
+        return False
+    return True

@@ -1,11 +1,7 @@
-"""The door to the core. Bytes and the time go in; bytes, events and a deadline come out.
+"""The user agent core (RFC 3261, section 8), and how its client and server sides set up a call (section 13).
 
-Whoever drives it calls `set_time` before anything else, and afterwards sends `take_datagrams`, handles each
-`next_event`, and arranges to `expire` at `next_deadline`.
-
-The signalling of a call that we place (RFC 3261, section 13.2).
-
-The signalling of a call that comes in (RFC 3261, section 13.3).
+The core does no I/O. Its driver calls `set_time` before anything else. Afterwards it sends `take_datagrams`,
+handles each `next_event`, and calls `expire` at `next_deadline`.
 """
 
 import contextlib
@@ -13,18 +9,10 @@ import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from linesim.transports.sip import session_timer
+from linesim.transports.sip import events, session_timer
 from linesim.transports.sip.authentication import Authenticator
 from linesim.transports.sip.destination import SipDestination, user_of
 from linesim.transports.sip.dialog import CAPABILITIES, AuthenticatedRequest, Dialog
-from linesim.transports.sip.events import (
-    InviteFailed,
-    InviteReceived,
-    ProvisionalReceived,
-    RemoteHangup,
-    SessionEstablished,
-    SessionEvent,
-)
 from linesim.transports.sip.message import SipRequest, SipResponse, build_response, parse_head, parse_message
 from linesim.transports.sip.registration import Registration
 from linesim.transports.sip.session import InviteSession, SdpNegotiator, SessionContext
@@ -33,7 +21,8 @@ from linesim.transports.sip.transactions import (
     T2_S,
     TRANSACTION_TIMEOUT_S,
     NoResponse,
-    ResultHandler,
+    Outcome,
+    OutcomeHandler,
     ServerTransaction,
     new_tag,
 )
@@ -41,106 +30,98 @@ from linesim.transports.sip.transport import SipPeer, route_response
 
 MAX_FORKS = 8
 MAX_INTERVAL_INCREASES = 3
-"""Each proxy on the way may ask for a longer session timer, with a 422."""
+"""Each proxy on the path may require a longer session interval with a 422 response."""
 
-_OFFER_REJECTED_STATUSES = (
-    400,
-    415,
-    488,
-    606,
-)  # LiveKit answers 400 when it has no codec or SRTP suite in common
+_OFFER_REJECTED_STATUSES = (400, 415, 488, 606)  # LiveKit sends 400 if no codec or SRTP suite is in common.
 
 MAX_RINGING_S = 180
-"""A caller that vanishes while it rings sends no CANCEL, and must not hold its place for ever."""
+"""A caller that disappears while ringing sends no CANCEL, so its session has to time out."""
 
 MAX_CALLS = 1024
-"""Fewer than there may be server transactions, so that calls which ring can never fill that table."""
+"""This is below `MAX_SERVER_TRANSACTIONS`, so that ringing calls can never fill the transaction table."""
 
 
 class UacSession(InviteSession):
+    """The session of a call that we place (section 13.2)."""
+
     def __init__(
         self,
-        board: SessionContext,
-        makings: Dialog,
+        context: SessionContext,
+        dialog: Dialog,
         fields: Iterable[HeaderField],
         offer: bytes,
         media: SdpNegotiator,
     ) -> None:
-        super().__init__(board, makings)
-        self._initial_dialog = makings
+        super().__init__(context, dialog)
+        self._initial_dialog = dialog
         self._fields, self._offer, self._media = tuple(fields), offer, media
         self._acks: dict[str, tuple[SipRequest, SipPeer]] = {}
         self._interval_increases = 0
         self._send_invite()
 
-    def forget(self) -> None:
-        super().forget()
-        self._invite.forget()
+    def release(self) -> None:
+        super().release()
+        self._invite.release()
 
     @property
     def _interval_s(self) -> int:
         return self._initial_dialog.min_se_s or session_timer.DEFAULT_INTERVAL_S
 
     def _send_invite(self) -> None:
-        timer = (
-            session_timer.SessionExpires(self._interval_s, "").field,
-            *self._initial_dialog.min_se_fields(),
-        )
-        fields = (*self._initial_dialog.contact_fields(), ("User-Agent", "linesim"), *timer, *self._fields)
+        dialog = self._initial_dialog
+        timer = (session_timer.SessionExpires(self._interval_s, "").field, *dialog.min_se_fields())
+        fields = (*dialog.contact_fields(), ("User-Agent", "linesim"), *timer, *self._fields)
         self._invite = AuthenticatedRequest(
-            self._context.transactions, self._initial_dialog, "INVITE", fields, self._offer, self._on_result
+            self._context.transactions, dialog, "INVITE", fields, self._offer, self._on_outcome
         )
 
     def _abandon(self) -> None:
         self._invite.cancel()
 
-    def _on_result(self, result: SipResponse | NoResponse) -> None:
-        if isinstance(result, NoResponse) or result.status >= 300:
-            self._on_failure(result)
-        elif result.status < 200:
-            self._emit(ProvisionalReceived(result))
-        elif result.to.tag in self._acks:
-            self._context.transactions.send(*self._acks[result.to.tag])
+    def _on_outcome(self, outcome: Outcome) -> None:
+        if isinstance(outcome, NoResponse) or outcome.status >= 300:
+            self._on_failure(outcome)
+        elif outcome.status < 200:
+            self._emit(events.ProvisionalReceived(outcome))
+        elif outcome.to.tag in self._acks:
+            self._context.transactions.send(*self._acks[outcome.to.tag])
         elif len(self._acks) < MAX_FORKS:
-            self._on_answer(result)
+            self._on_answer(outcome)
 
-    def _on_failure(self, cause: SipResponse | NoResponse) -> None:
-        if isinstance(cause, SipResponse) and not self._hanging_up and self._adjust_invite(cause):
+    def _on_failure(self, outcome: Outcome) -> None:
+        if isinstance(outcome, SipResponse) and not self._hanging_up and self._adjust_invite(outcome):
             self._send_invite()
         else:
-            self._emit(InviteFailed(cause))
+            self._emit(events.InviteFailed(outcome))
             self._close()
 
-    def _adjust_invite(self, refusal: SipResponse) -> bool:
-        """Whether the INVITE could be changed into one that may be taken."""
-        longer_s = session_timer.required_interval_s(refusal, self._interval_s)
+    def _adjust_invite(self, response: SipResponse) -> bool:
+        """Change the INVITE as the rejection suggests, and return whether it is worth resending."""
+        longer_s = session_timer.required_interval_s(response, self._interval_s)
         if longer_s and self._interval_increases < MAX_INTERVAL_INCREASES:
             self._interval_increases += 1
             self._initial_dialog.min_se_s = longer_s
             return True
-        if self._wants_sips_contact(refusal):
+        if self._wants_sips_contact(response):
             self._initial_dialog.sips_contact = True
             return True
-        if refusal.status in _OFFER_REJECTED_STATUSES and (plainer := self._media.fallback_offer()):
-            self._offer = plainer
+        if response.status in _OFFER_REJECTED_STATUSES and (offer := self._media.fallback_offer()):
+            self._offer = offer
             return True
         return False
 
-    def _wants_sips_contact(self, refusal: SipResponse) -> bool:
-        """Section 8.1.1.8 has a `sips:` call give a `sips:` Contact, but baresip then never sends its BYE.
+    def _wants_sips_contact(self, response: SipResponse) -> bool:
+        """Return whether the far end asks for a `sips:` Contact, as with warning 381 of RFC 5630.
 
-        So that form waits for a far end that asks, as with RFC 5630's warning 381.
+        Section 8.1.1.8 requires one in every `sips:` call, but baresip then never sends its BYE.
         """
-        asked = refusal.status in (400, 416) or (refusal.headers.get("Warning") or "").startswith("381")
-        return (
-            asked
-            and self._initial_dialog.target.startswith("sips:")
-            and not self._initial_dialog.sips_contact
-        )
+        dialog = self._initial_dialog
+        asked = response.status in (400, 416) or (response.headers.get("Warning") or "").startswith("381")
+        return asked and dialog.target.startswith("sips:") and not dialog.sips_contact
 
     def _on_answer(self, response: SipResponse) -> None:
-        """Section 13.2.2.4: every answer is acknowledged, and one that is not wanted is then hung up on."""
-        dialog = self._initial_dialog.answered(response)
+        """Acknowledge every 2xx, and send BYE to any fork but the first (section 13.2.2.4)."""
+        dialog = self._initial_dialog.confirmed_by(response)
         ack = self._acks[response.to.tag] = dialog.ack(self._invite.request), dialog.peer
         self._context.transactions.send(*ack)
         if self.state != "early":
@@ -149,37 +130,38 @@ class UacSession(InviteSession):
         self.dialog, self.state = dialog, "established"
         self._context.sessions[dialog.id] = self
         self._start_renegotiation(self._media, response)
-        self._emit(SessionEstablished(response.sdp))
+        self._emit(events.SessionEstablished(response.sdp))
         if self._hanging_up:
             self._send_bye()
 
 
 class UasSession(InviteSession):
-    def __init__(self, board: SessionContext, transaction: ServerTransaction, local: SipPeer) -> None:
+    """The session of an incoming call (section 13.3)."""
+
+    def __init__(self, context: SessionContext, transaction: ServerTransaction, local: SipPeer) -> None:
         invite = transaction.request
-        super().__init__(board, Dialog.invited(invite, transaction.tag, local, transaction.peer))
+        super().__init__(context, Dialog.from_invite(invite, transaction.tag, local, transaction.peer))
         self.invite = invite
         self._transaction = transaction
-        board.sessions[self.dialog.id] = self
-        transaction.on_cancel = self._hung_up
+        context.sessions[self.dialog.id] = self
+        transaction.on_cancel = self._on_remote_hangup
         transaction.respond(100)
-        self._schedule.limit(MAX_RINGING_S, self._rang_out)
-        self._emit(InviteReceived())
+        self._timers.set_timeout(MAX_RINGING_S, self._on_ring_timeout)
+        self._emit(events.InviteReceived())
 
     def ring(self) -> None:
         if self.state == "early":
-            self._transaction.respond(180, self._introduction())
+            self._transaction.respond(180, self._response_fields())
 
     def answer(self, sdp: bytes, media: SdpNegotiator) -> None:
-        """Section 13.3.1.4: the 2xx is repeated until its ACK comes, on any transport."""
+        """Send the 200, and retransmit it on any transport until the ACK arrives (section 13.3.1.4)."""
         if self.state == "early":
             self.state = "accepted"
-            self._transaction.respond(
-                200, [*self._introduction(), *session_timer.response_fields(self.invite)], sdp
-            )
+            fields = [*self._response_fields(), *session_timer.response_fields(self.invite)]
+            self._transaction.respond(200, fields, sdp)
             self._start_renegotiation(media, self.invite)
-            self._schedule.repeat(self._transaction.resend, longest_s=T2_S)
-            self._schedule.limit(TRANSACTION_TIMEOUT_S, self._unacknowledged)
+            self._timers.retransmit(self._transaction.resend, max_s=T2_S)
+            self._timers.set_timeout(TRANSACTION_TIMEOUT_S, self._on_ack_timeout)
 
     def reject(self, status: int) -> None:
         if self.state == "early":
@@ -188,11 +170,11 @@ class UasSession(InviteSession):
 
     def disconnected(self, reason: str) -> None:
         if self.state == "early":
-            self._transaction.respond(480)  # it goes nowhere, but lets the transaction end
+            self._transaction.respond(480)  # This cannot be delivered, but it ends the transaction.
         super().disconnected(reason)
 
     def serve(self, transaction: ServerTransaction) -> None:
-        """A later request shows that our answer arrived, though its ACK may not have."""
+        """Treat a request within the dialog as proof that our 200 arrived, even if its ACK was lost."""
         if self.state == "accepted" and self.invite.sdp and transaction.request.method != "BYE":
             self._confirm(b"")
         super().serve(transaction)
@@ -205,36 +187,38 @@ class UasSession(InviteSession):
 
     def _confirm(self, sdp: bytes) -> None:
         self.state = "established"
-        self._schedule.clear()
-        self._emit(SessionEstablished(sdp))
-        if self._hanging_up:  # section 15: our BYE had to wait for this
+        self._timers.clear()
+        self._emit(events.SessionEstablished(sdp))
+        if self._hanging_up:  # A UAS may not send BYE before the ACK (section 15).
             self._send_bye()
 
-    def _introduction(self) -> list[HeaderField]:
+    def _response_fields(self) -> list[HeaderField]:
         return [*(("Record-Route", route) for route in self.dialog.routes), *self.dialog.contact_fields()]
 
     def _abandon(self) -> None:
         self.reject(486)
 
-    def _hung_up(self) -> None:
+    def _on_remote_hangup(self) -> None:
         if self.state == "early":
-            self._emit(RemoteHangup())
+            self._emit(events.RemoteHangup())
             self.reject(487)
         else:
-            super()._hung_up()
+            super()._on_remote_hangup()
 
-    def _rang_out(self) -> None:
-        self._emit(InviteFailed(NoResponse()))
+    def _on_ring_timeout(self) -> None:
+        self._emit(events.InviteFailed(NoResponse()))
         self.reject(480)
 
-    def _unacknowledged(self) -> None:
-        self._emit(InviteFailed(NoResponse()))
+    def _on_ack_timeout(self) -> None:
+        self._emit(events.InviteFailed(NoResponse()))
         self._send_bye()
 
 
 class UserAgent:
+    """Turns received bytes and the time into bytes to send, session events and the next deadline."""
+
     def __init__(self, address_for: Callable[[SipPeer], SipPeer], *, takes_calls: bool) -> None:
-        """`address_for` gives our own address, as a peer should use it."""
+        """`address_for` returns our own address, as the given peer should use it."""
         self._address_for = address_for
         self.takes_calls = takes_calls
         self._context = SessionContext()
@@ -246,13 +230,13 @@ class UserAgent:
         return self._context.timers.next_deadline
 
     def set_time(self, now: float) -> None:
-        """Fires no timer, so that after a stall a reply that was waiting is read before its time-out."""
+        """Set the time without firing timers, so that after a stall a queued response precedes its timeout."""
         self._context.timers.now = now
 
     def expire(self) -> None:
         self._context.timers.fire()
 
-    def forget(self) -> None:
+    def release(self) -> None:
         self._address_for = lambda peer: peer
         self._context.timers.clear()
         for table in (self._context.sessions, self._transactions.clients, self._transactions.servers):
@@ -262,42 +246,31 @@ class UserAgent:
         taken, self._transactions.outbox = self._transactions.outbox, []
         return taken
 
-    def next_event(self) -> tuple[InviteSession, SessionEvent] | None:
+    def next_event(self) -> tuple[InviteSession, events.SessionEvent] | None:
         return self._context.events.popleft() if self._context.events else None
 
     def dial(
-        self,
-        plan: SipDestination,
-        peer: SipPeer,
-        offer: bytes,
-        media: SdpNegotiator,
-        fields: Iterable[HeaderField] = (),
+        self, destination: SipDestination, peer: SipPeer, offer: bytes, media: SdpNegotiator, call_id: str
     ) -> UacSession:
-        caller = plan.caller(self._address_for(peer).host)
-        asserted = [("P-Asserted-Identity", f"<{caller}>")] if plan.asserts_identity else []  # RFC 3325
-        makings = self._initial_dialog(plan, peer, caller, str(plan.uri))
-        return UacSession(self._context, makings, (*asserted, *fields, *plan.headers), offer, media)
+        """Send an INVITE. `call_id` is linesim's own id for the call, and not the SIP Call-ID."""
+        caller = destination.from_uri(self._address_for(peer).host)
+        dialog = self._new_dialog(destination, peer, caller, str(destination.uri))
+        return UacSession(self._context, dialog, destination.invite_fields(caller, call_id), offer, media)
 
-    def register(self, plan: SipDestination, peer: SipPeer, on_result: ResultHandler) -> Registration:
-        makings = replace(
-            self._initial_dialog(plan, peer, plan.account, plan.account), user=user_of(plan.account)
-        )
-        self._registration = Registration(self._transactions, makings, on_result)
+    def register(self, trunk: SipDestination, peer: SipPeer, on_outcome: OutcomeHandler) -> Registration:
+        address = trunk.address_of_record
+        dialog = replace(self._new_dialog(trunk, peer, address, address), user=user_of(address))
+        self._registration = Registration(self._transactions, dialog, on_outcome)
         return self._registration
 
     def unreachable(self, peer: SipPeer, error: OSError) -> None:
-        """A datagram could not be delivered, or a stream has ended."""
+        """Handle a datagram that could not be delivered, or a connection that has closed."""
         if peer.reliable:
             for session in [each for each in self._context.sessions.values() if each.dialog.source == peer]:
                 session.disconnected(f"the SIP connection to {peer} broke in mid-call ({error})")
             if self._registration is not None and self._registration.dialog.source == peer:
-                self._registration.disconnected(NoResponse(error))
+                self._registration.handle(NoResponse(error))
         self._transactions.unreachable(peer, error)
-
-    def _initial_dialog(self, plan: SipDestination, peer: SipPeer, sender: str, receiver: str) -> Dialog:
-        local, remote = NameAddr(sender, (("tag", new_tag()),)), NameAddr(receiver)
-        makings = Dialog(secrets.token_hex(16), local, remote, str(plan.uri), self._address_for(peer), peer)
-        return replace(makings, routes=plan.routes, ours=True, authenticator=Authenticator(plan.credentials))
 
     def receive(self, data: bytes, source: SipPeer) -> None:
         try:
@@ -310,8 +283,14 @@ class UserAgent:
         elif transaction := self._transactions.client_for(message):
             transaction.receive(message)
 
+    def _new_dialog(self, destination: SipDestination, peer: SipPeer, from_uri: str, to_uri: str) -> Dialog:
+        local, remote = NameAddr(from_uri, (("tag", new_tag()),)), NameAddr(to_uri)
+        call_id, sent_by = secrets.token_hex(16), self._address_for(peer)
+        dialog = Dialog(call_id, local, remote, str(destination.uri), sent_by, peer, destination.routes)
+        return replace(dialog, is_uac=True, authenticator=Authenticator(destination.credentials))
+
     def _refuse_malformed(self, data: bytes, source: SipPeer) -> None:
-        """Only what looks like a request, and says where to reply, gets a 400. An ACK never gets a reply."""
+        """Send 400 if the data looks like a request other than ACK, and its Via says where to respond."""
         with contextlib.suppress(SipSyntaxError):
             start_line, headers, _ = parse_head(data)
             if not start_line.upper().startswith(("SIP/", "ACK ")):
@@ -323,8 +302,8 @@ class UserAgent:
         request = replace(request, headers=headers)
         if request.method == "ACK":
             self._on_ack(request)
-        elif repeated := self._transactions.server_for(request, request.method):
-            repeated.resend()
+        elif retransmitted := self._transactions.server_for(request, request.method):
+            retransmitted.resend()
         else:
             self._serve(self._transactions.serve(request, peer))
 
@@ -336,14 +315,13 @@ class UserAgent:
             session.acknowledged(ack)
 
     def _serve(self, transaction: ServerTransaction) -> None:
-        """RFC 3261, section 8.2."""
+        """Dispatch a new request (section 8.2)."""
         request = transaction.request
+        required = request.headers.get_list("Require")
         if request.method == "CANCEL":
             self._on_cancel(transaction)
-        elif required := [
-            name for name in request.headers.items("Require") if name.lower() != session_timer.OPTION_TAG
-        ]:
-            transaction.respond(420, [("Unsupported", ", ".join(required))])
+        elif unsupported := [tag for tag in required if tag.lower() != session_timer.OPTION_TAG]:
+            transaction.respond(420, [("Unsupported", ", ".join(unsupported))])
         elif session := self._session_of(request):
             session.serve(transaction)
         elif request.to.tag or request.method == "BYE":
@@ -354,7 +332,7 @@ class UserAgent:
             transaction.respond(200 if request.method == "OPTIONS" else 501, CAPABILITIES)
 
     def _on_cancel(self, cancel: ServerTransaction) -> None:
-        """Section 9.2."""
+        """Answer a CANCEL, and cancel its INVITE (section 9.2)."""
         invite = self._transactions.server_for(cancel.request, "INVITE")
         if invite is None:
             cancel.respond(481)
@@ -380,9 +358,9 @@ class UserAgent:
             UasSession(self._context, transaction, self._address_for(transaction.peer))
 
     def _is_merged_request(self, invite: SipRequest) -> bool:
-        """Section 8.2.2.2: a proxy that forks can deliver one call twice."""
+        """Return whether a forking proxy has already delivered this INVITE by another path (section 8.2.2.2)."""
         wanted = (invite.call_id, invite.from_.tag)
-        return any((call_id, theirs) == wanted for call_id, _, theirs in self._context.sessions)
+        return any((call_id, remote_tag) == wanted for call_id, _, remote_tag in self._context.sessions)
 
     def _session_of(self, request: SipRequest) -> InviteSession | None:
         return self._context.sessions.get((request.call_id, request.to.tag, request.from_.tag))

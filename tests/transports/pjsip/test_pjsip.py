@@ -9,11 +9,11 @@ from importlib.util import find_spec
 
 import pytest
 
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
 from linesim.line.codecs import PCMA
-from linesim.transports.connection import CallFailed, Target
+from linesim.transports.connection import CallFailed, Inbound, Target
 from linesim.transports.pjsip.call import connect
 from linesim.transports.sip.incoming import SipServer
 from linesim.transports.sip.message import SipRequest, parse_message
@@ -38,10 +38,10 @@ def call_to(address, settings=None, **options):
     return connect(Target(address, "call-1", settings=AgentConfig(**settings or {}), **options))
 
 
-class Far(asyncio.DatagramProtocol):
+class ScriptedPeer(asyncio.DatagramProtocol):
     def connection_made(self, transport):
         self.transport, self.place = transport, f"{HOST}:{transport.get_extra_info('sockname')[1]}"
-        self.address, self.media = f"sip:agent@{self.place}", test_media.Far()
+        self.address, self.media = f"sip:agent@{self.place}", test_media.RawRtpPeer()
         self._received, self._seen, self._sequence = asyncio.Queue(), set(), 0
 
     def datagram_received(self, data, source):
@@ -76,7 +76,7 @@ class Far(asyncio.DatagramProtocol):
 @contextlib.asynccontextmanager
 async def dialled(make=lambda far: call_to(far.address)):
     """Yields the far end, our end, the task that opens the call, and the INVITE."""
-    transport, far = await asyncio.get_running_loop().create_datagram_endpoint(Far, (HOST, 0))
+    transport, far = await asyncio.get_running_loop().create_datagram_endpoint(ScriptedPeer, (HOST, 0))
     talker = Talker(make(far))
     opening = asyncio.create_task(talker.call.open(talker.inbound))
     with contextlib.closing(transport), contextlib.closing(far.media):
@@ -165,7 +165,7 @@ def test_a_number_goes_through_a_proxy_to_a_trunk_with_digest_and_the_trace_keep
             far.reply(first, "407 Proxy", CHALLENGE)
             invite = await far.expect("INVITE")
             assert invite.uri == "sip:+15555550100@127.0.0.2;user=phone"
-            assert invite.headers.items("Route") == [f"<sip:{far.place};lr>"]
+            assert invite.headers.get_list("Route") == [f"<sip:{far.place};lr>"]
             proof = md5(md5("acct", "trunk", "hunter22"), "n1", md5("INVITE", invite.uri))
             assert proof in invite.headers.get("Proxy-Authorization")
             far.reply(invite, "407 Proxy", CHALLENGE)
@@ -249,7 +249,7 @@ def test_re_invites_are_followed_and_a_transfer_is_recorded_but_never_dialled():
             await far.expect(488)
             far.ask(invite, "ACK")
             far.ask(invite, "INVITE")
-            assert negotiate((await far.expect(200)).body).remote == negotiate(invite.body).remote
+            assert negotiate((await far.expect(200)).body).rtp_address == negotiate(invite.body).rtp_address
             far.ask(invite, "ACK", body=moved.sdp().replace(b"- 1 1", b"- 1 3"))
             await talker.until(moved.packets)
             far.ask(invite, "REFER", f"Refer-To: <sip:desk@{far.place}>\r\n")
@@ -261,7 +261,7 @@ def test_re_invites_are_followed_and_a_transfer_is_recorded_but_never_dialled():
             await closing
             assert not [data for data in far._seen if data.startswith(b"INVITE sip:desk")]
 
-    with contextlib.closing(test_media.Far()) as moved:
+    with contextlib.closing(test_media.RawRtpPeer()) as moved:
         run(scenario(moved))
 
 
@@ -276,6 +276,22 @@ def test_an_engine_that_crashes_ends_its_call_and_the_agent_is_not_blamed():
 
     inbound = run(scenario())
     assert not inbound.hung_up and "no fault of the agent's" in inbound.end_reason
+
+
+def test_an_engine_that_cannot_start_is_a_local_failure(monkeypatch, tmp_path):
+    monkeypatch.setattr("sys.executable", str(tmp_path / "missing"))
+
+    async def scenario(port):
+        call = call_to(f"sip:agent@{HOST}:{port}")
+        try:
+            await call.open(Inbound(8000))
+        finally:
+            await call.close()
+
+    with socket.socket(type=socket.SOCK_DGRAM) as holder, pytest.raises(CallFailed) as caught:
+        holder.bind((HOST, 0))
+        run(scenario(holder.getsockname()[1]))
+    assert (caught.value.cause, "could not be started" in caught.value.reason) == ("local", True)
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from linesim.transports.connection import DIGITS
 from linesim.transports.rtp.packet import DtmfFormat, DtmfReceiver, DtmfSender, RtpPacket
-from linesim.transports.rtp.rtcp import _MAX_LOST, ReportBlock, RtcpReport, SenderInfo, is_rtcp, parse_reports
+from linesim.transports.rtp.rtcp import MAX_LOST, ReportBlock, RtcpReport, SenderInfo, is_rtcp, parse_reports
 from linesim.transports.rtp.srtp import SUITES, SrtpDecrypter, SrtpEncrypter
 from tests.transports.sip.messages import damaged
 
 words = st.integers(0, 2**32 - 1)
-blocks = st.builds(ReportBlock, words, st.integers(0, 255), st.integers(-_MAX_LOST, _MAX_LOST), *[words] * 4)
+blocks = st.builds(ReportBlock, words, st.integers(0, 255), st.integers(-MAX_LOST, MAX_LOST), *[words] * 4)
 senders = st.builds(SenderInfo, st.integers(0, 2**64 - 1), words, words, words)
 reports = st.builds(RtcpReport, words, st.none() | senders, st.lists(blocks, max_size=3).map(tuple))
 suites = st.sampled_from(sorted(SUITES))
@@ -91,14 +91,14 @@ def test_only_what_was_encrypted_is_decrypted_and_only_once(suite, data):
         place, mask = data.draw(st.integers(0, len(sealed) - 1)), data.draw(st.integers(1, 255))
         flipped = sealed[:place] + bytes([sealed[place] ^ mask]) + sealed[place + 1 :]
         for garbage in (flipped, sealed[:place], data.draw(st.binary()), sealed * 30, plain):
-            assert decrypter.open(garbage, control=control) is None
-        assert [decrypter.open(sealed, control=control) for _ in range(2)] == [plain, None]
+            assert decrypter.decrypt(garbage, control=control) is None
+        assert [decrypter.decrypt(sealed, control=control) for _ in range(2)] == [plain, None]
 
 
 def test_endless_new_sources_do_not_pile_up():
     encrypter = SrtpEncrypter(next(iter(SUITES)))
     decrypter = SrtpDecrypter(encrypter.key)
     sealed = [encrypter.rtp(bytes(audio(1, ssrc))) for ssrc in range(200)]
-    assert all(decrypter.open(each, control=False) for each in sealed)
-    remembered = [decrypter.open(each, control=False) is None for each in (sealed[-1], sealed[0])]
+    assert all(decrypter.decrypt(each, control=False) for each in sealed)
+    remembered = [decrypter.decrypt(each, control=False) is None for each in (sealed[-1], sealed[0])]
     assert remembered == [True, False]

@@ -1,4 +1,4 @@
-"""Whole calls over loopback sockets, on injected time: far ends, and a stack that closes them."""
+"""A harness for whole calls over loopback sockets on injected time, with scripted far ends."""
 
 import asyncio
 import contextlib
@@ -11,7 +11,7 @@ import sys
 import numpy as np
 import pytest
 
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.line.network import Packet
 from linesim.transports.connection import CallFailed, Inbound, Target
 from linesim.transports.sip.connect import connect
@@ -25,11 +25,11 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs ICMP erro
 
 
 def on_virtual_time(test):
-    """Gives the test `stack`, which closes what it opened."""
+    """Run the test on injected time, with a `harness` argument that closes whatever it opened."""
 
     async def scenario(**arguments):
         async with contextlib.AsyncExitStack() as stack:
-            await test(Stack(stack), **arguments)
+            await test(Harness(stack), **arguments)
 
     def run(**arguments):
         virtual.run(scenario(**arguments))
@@ -38,8 +38,8 @@ def on_virtual_time(test):
     return functools.wraps(test)(run)
 
 
-class Far(asyncio.DatagramProtocol):
-    """A socket that the test speaks through."""
+class ScriptedPeer(asyncio.DatagramProtocol):
+    """A UDP socket through which a test plays the far end."""
 
     def connection_made(self, transport):
         self.transport, self.port = transport, transport.get_extra_info("sockname")[1]
@@ -53,14 +53,14 @@ class Far(asyncio.DatagramProtocol):
         self.transport.sendto(data, (HOST, port) if port else self.source)
 
     async def answer(self, media, extra=""):
-        """Picks up the next call, and returns its INVITE."""
+        """Answer the next call, and return its INVITE."""
         self.invite, self.sequence = await self.expect("INVITE"), 0
         self.send(reply(self.invite, "200 OK", extra=extra, body=sdp_of(media)))
         await self.expect("ACK")
         return self.invite
 
     def ask(self, method, extra="", body=b""):
-        """Sends a request within the call that it picked up. An ACK takes the last one's number."""
+        """Send a request within the call that was answered. An ACK takes the last request's CSeq number."""
         self.sequence += method != "ACK"
         head = self.invite.headers
         self.send(
@@ -72,15 +72,15 @@ class Far(asyncio.DatagramProtocol):
         )
 
     async def expect(self, name):
-        """The next message with that method or status."""
+        """Return the next message with that method or status."""
         while True:
             message = parse_message(await self.received.get())
             if name == (message.method if isinstance(message, SipRequest) else message.status):
                 return message
 
 
-class FarStream(Far):
-    """The same over TCP or TLS, one connection at a time."""
+class ScriptedStreamPeer(ScriptedPeer):
+    """The same far end over TCP or TLS, one connection at a time."""
 
     def __init__(self):
         self.received = asyncio.Queue()
@@ -95,8 +95,8 @@ class FarStream(Far):
         self.writer.write(bytes(parse_message(data)))  # which states its length
 
 
-class LossyRelay(Far):
-    """Stays on the path of one call, by Record-Route, and loses a fifth of what it carries."""
+class LossyRelay(ScriptedPeer):
+    """A proxy that stays on one call's path by Record-Route, and drops a fifth of the messages."""
 
     def __init__(self, server_port, seed):
         self.server, self.chance, self.lost = (HOST, server_port), random.Random(seed), 0
@@ -112,7 +112,7 @@ class LossyRelay(Far):
             self.transport.sendto(data, self.source if source == self.server else self.server)
 
 
-class Stack:
+class Harness:
     def __init__(self, stack):
         self._stack = stack
         self.notes = []
@@ -122,12 +122,12 @@ class Stack:
 
     async def far(self, protocol=None, host=HOST):
         loop = asyncio.get_running_loop()
-        transport, far = await loop.create_datagram_endpoint(lambda: protocol or Far(), (host, 0))
+        transport, far = await loop.create_datagram_endpoint(lambda: protocol or ScriptedPeer(), (host, 0))
         self._stack.callback(transport.close)
         return far
 
     async def far_stream(self, tls=None):
-        far = FarStream()
+        far = ScriptedStreamPeer()
         far.port = await self.serve(far.serve, tls)
         return far
 
@@ -146,7 +146,7 @@ class Stack:
         return holder.getsockname()[1]
 
     def dead_port(self):
-        """Connected to itself, a socket refuses all others, and keeps other tests from taking its port."""
+        """Return a closed UDP port. A socket connected to itself refuses all others, and reserves the port."""
         holder = self._stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
         holder.bind((HOST, 0))
         holder.connect(holder.getsockname())
@@ -168,7 +168,7 @@ class Stack:
         return call, opening
 
     async def answered(self, extra="", **options):
-        """A call of ours that a scripted far end has picked up, that far end, and its audio socket."""
+        """Return a call that a scripted far end has answered, that far end, and its audio socket."""
         far, media = await self.far(), await self.far()
         call, opening = self.dial(far, **options)
         await far.answer(media, extra)

@@ -22,7 +22,7 @@ def parts(header):
     }
 
 
-def proves(request, header, nonce="n1", algorithm="md5"):
+def has_valid_digest(request, header, nonce="n1", algorithm="md5"):
     def digest(*texts):
         return hashlib.new(algorithm, ":".join(texts).encode()).hexdigest()
 
@@ -77,14 +77,14 @@ def test_a_damaged_challenge_is_answered_or_passed_over(data):
     ids=["qop-list", "no-qop", "auth-int", "sha-256"],
 )
 @on_virtual_time
-async def test_a_challenge_is_acknowledged_and_answered(stack, status, offered, algorithm, qop):
-    far, media = await stack.far(), await stack.far()
-    _, opening = stack.dial(far, settings=LOGIN)
+async def test_a_challenge_is_acknowledged_and_answered(harness, status, offered, algorithm, qop):
+    far, media = await harness.far(), await harness.far()
+    _, opening = harness.dial(far, settings=LOGIN)
     far.send(challenge(first := await far.expect("INVITE"), offered, status))
     ack, second = parse_message(await far.received.get()), parse_message(await far.received.get())
     header = "Proxy-Authorization" if status == 407 else "Authorization"
     assert (ack.cseq, second.cseq, second.call_id) == ((1, "ACK"), (2, "INVITE"), first.call_id)
-    assert proves(second, header, algorithm=algorithm)
+    assert has_valid_digest(second, header, algorithm=algorithm)
     assert parts(second.headers.get(header)).get("qop") == qop
     far.send(reply(second, "200 OK", body=sdp_of(media)))
     await opening
@@ -96,14 +96,14 @@ async def test_a_challenge_is_acknowledged_and_answered(stack, status, offered, 
     [
         (OFFERED, 2, 'refused the username "tester" and its password (407'),
         (f"{OFFERED}, stale=TRUE", 6, 'refused the username "tester"'),
-        ('Basic realm="shop"', 1, "a kind of login that linesim lacks"),
+        ('Basic realm="shop"', 1, "unsupported authentication"),
     ],
     ids=["qop-list", "always-stale", "basic"],
 )
 @on_virtual_time
-async def test_a_second_refusal_names_the_credentials(stack, offered, tries, reason):
-    far = await stack.far()
-    _, opening = stack.dial(far, settings=LOGIN)
+async def test_a_second_refusal_names_the_credentials(harness, offered, tries, reason):
+    far = await harness.far()
+    _, opening = harness.dial(far, settings=LOGIN)
     for n in range(tries):
         far.send(challenge(await far.expect("INVITE"), offered.replace("n1", f"n{n}")))
     error = await failure(opening)
@@ -111,44 +111,44 @@ async def test_a_second_refusal_names_the_credentials(stack, offered, tries, rea
 
 
 @on_virtual_time
-async def test_a_password_in_the_address_is_used_and_never_sent(stack):
-    far = await stack.far()
-    stack.dial(f"sip:tester:ses%61me@127.0.0.1:{far.port}")
+async def test_a_password_in_the_address_is_used_and_never_sent(harness):
+    far = await harness.far()
+    harness.dial(f"sip:tester:ses%61me@127.0.0.1:{far.port}")
     far.send(challenge(await far.expect("INVITE")))
     invite = await far.expect("INVITE")
-    assert (proves(invite, "Proxy-Authorization"), b"ses%61me" in bytes(invite)) == (True, False)
+    assert (has_valid_digest(invite, "Proxy-Authorization"), b"ses%61me" in bytes(invite)) == (True, False)
 
 
 @pytest.mark.parametrize("taken", [True, False])
 @on_virtual_time
-async def test_a_refresh_and_a_bye_are_challenged_too(stack, taken):
-    call, far, media = await stack.answered("Session-Expires: 90;refresher=uac\r\n", settings=LOGIN)
+async def test_a_refresh_and_a_bye_are_challenged_too(harness, taken):
+    call, far, media = await harness.answered("Session-Expires: 90;refresher=uac\r\n", settings=LOGIN)
     far.send(challenge(await far.expect("INVITE")))
     refresh = await far.expect("INVITE")
-    assert proves(refresh, "Proxy-Authorization")
+    assert has_valid_digest(refresh, "Proxy-Authorization")
     far.send(reply(refresh, "200 OK", body=sdp_of(media)) if taken else challenge(refresh))
     await far.expect("ACK")
-    assert stack.ours.end_reason == (
+    assert harness.ours.end_reason == (
         None if taken else "the SIP username and password were refused in mid-call (407)"
     )
     closing = asyncio.create_task(call.close())
     bye = await far.expect("BYE")
-    assert proves(bye, "Proxy-Authorization")
+    assert has_valid_digest(bye, "Proxy-Authorization")
     far.send(challenge(bye, OFFERED.replace("n1", "n2")))
     bye = await far.expect("BYE")
-    assert proves(bye, "Proxy-Authorization", "n2")
+    assert has_valid_digest(bye, "Proxy-Authorization", "n2")
     far.send(reply(bye, "200 OK") if taken else challenge(bye))
     await closing
-    assert len(stack.noted("warning")) == (not taken)
+    assert len(harness.noted("warning")) == (not taken)
 
 
-class LossyGuard(LossyRelay):
+class ChallengingLossyRelay(LossyRelay):
     """It also lets no INVITE or BYE of the caller's pass without credentials."""
 
     def datagram_received(self, data, source):
         message = parse_message(data)
         guarded = source != self.server and isinstance(message, SipRequest) and message.method != "ACK"
-        if not guarded or proves(message, "Proxy-Authorization"):
+        if not guarded or has_valid_digest(message, "Proxy-Authorization"):
             super().datagram_received(data, source)
         elif min(self.chance.random(), self.chance.random()) < 0.2:  # on the way here, or on the way back
             self.lost += 1
@@ -158,11 +158,11 @@ class LossyGuard(LossyRelay):
 
 def test_calls_with_digest_connect_and_end_when_a_fifth_of_the_signalling_is_lost():
     @on_virtual_time
-    async def one_call(stack, seed):
-        relay = await stack.far(LossyGuard((await stack.server()).port, seed))
-        placed, _ = await stack.connect(relay, settings=LOGIN)
+    async def one_call(harness, seed):
+        relay = await harness.far(ChallengingLossyRelay((await harness.server()).port, seed))
+        placed, _ = await harness.connect(relay, settings=LOGIN)
         await placed.close()
-        assert (stack.theirs.hung_up, stack.ringing.empty()) == (True, True)
+        assert (harness.theirs.hung_up, harness.ringing.empty()) == (True, True)
         losses.append(relay.lost)
 
     losses = []

@@ -32,7 +32,7 @@ def port():
     raise AssertionError("no port is free")
 
 
-async def dialler(stack, status=200):
+async def dialler(harness, status=200):
     """Its URL, and a queue of the head and body of each request. With no `status` it never replies."""
     asked = asyncio.Queue()
 
@@ -45,12 +45,12 @@ async def dialler(stack, status=200):
         await reader.read()
         writer.close()
 
-    return f"http://{HOST}:{await stack.serve(serve)}", asked
+    return f"http://{HOST}:{await harness.serve(serve)}", asked
 
 
-async def ring(stack, port, user="agent", extra="", body=None, name="c1"):
+async def ring(harness, port, user="agent", extra="", body=None, name="c1"):
     """Sends a bare INVITE, and returns its socket."""
-    far = await stack.far()
+    far = await harness.far()
     invite = request("INVITE", extra=f"Contact: <sip:{HOST}:{far.port}>\r\n{extra}", body=body or sdp_of(far))
     far.send(invite.replace(b"agent@", f"{user}@".encode()).replace(b"ID: c1", f"ID: {name}".encode()), port)
     return far
@@ -63,43 +63,43 @@ async def pick_up(far, name="c1"):
 
 @pytest.mark.parametrize(("transport", "status"), [("udp", 200), ("tcp", None)])
 @on_virtual_time
-async def test_the_agent_is_triggered_and_answered(stack, port, transport, status):
-    url, asked = await dialler(stack, status)
+async def test_the_agent_is_triggered_and_answered(harness, port, transport, status):
+    url, asked = await dialler(harness, status)
     trigger = {"url": url + "/calls/{call_id}", "headers": {"Authorization": "Bearer k"}, **BODY}
-    call, opening = stack.dial(f"answer:{HOST}:{port}", settings={"trigger": trigger}, trace=True)
+    call, opening = harness.dial(f"answer:{HOST}:{port}", settings={"trigger": trigger}, trace=True)
     head, body = await asked.get()
     assert (head.split()[:2], "Bearer k" in head) == (["POST", "/calls/call-1"], True)
     assert json.loads(body)["tags"] == ["call-1", 1]
-    agent, dialling = stack.dial(f"{json.loads(body)['to']};transport={transport}", inbound=stack.theirs)
+    agent, dialling = harness.dial(f"{json.loads(body)['to']};transport={transport}", inbound=harness.theirs)
     await asyncio.gather(opening, dialling)
     await speak(call, 0.25)
     await speak(agent, 0.5)
-    assert (loudest(stack.theirs), loudest(stack.ours)) == (0.25, 0.5)
+    assert (loudest(harness.theirs), loudest(harness.ours)) == (0.25, 0.5)
     await asyncio.sleep(60)
     await agent.close()
-    assert (stack.ours.end_reason, stack.ours.identity) == ("the agent hung up", stack.theirs.identity)
-    assert [text[:3] for text in stack.noted("trace")] == ["INV", "SIP", "SIP", "SIP", "ACK", "BYE", "SIP"]
+    assert (harness.ours.end_reason, harness.ours.identity) == ("the agent hung up", harness.theirs.identity)
+    assert [text[:3] for text in harness.noted("trace")] == ["INV", "SIP", "SIP", "SIP", "ACK", "BYE", "SIP"]
 
 
 @pytest.mark.parametrize(
     ("pickup", "reason", "after_s"), [("busy", "is busy", 0), ("no-answer", "rang, but", 50)]
 )
 @on_virtual_time
-async def test_not_picking_up(stack, port, pickup, reason, after_s):
-    _, opening = stack.dial(f"answer:{HOST}:{port}", pickup=pickup)
+async def test_not_picking_up(harness, port, pickup, reason, after_s):
+    _, opening = harness.dial(f"answer:{HOST}:{port}", pickup=pickup)
     await asyncio.sleep(1)
     start = now()
-    _, dialling = stack.dial(f"sip:a@{HOST}:{port}", answer_timeout_s=50, inbound=stack.theirs)
+    _, dialling = harness.dial(f"sip:a@{HOST}:{port}", answer_timeout_s=50, inbound=harness.theirs)
     with pytest.raises(CallDeclined):
         await opening
     assert (reason in (await failure(dialling)).reason, now() - start) == (True, pytest.approx(after_s))
 
 
 @on_virtual_time
-async def test_an_agent_that_never_gives_up_fails(stack, port):
-    _, opening = stack.dial(f"answer:{HOST}:{port}", pickup="no-answer")
+async def test_an_agent_that_never_gives_up_fails(harness, port):
+    _, opening = harness.dial(f"answer:{HOST}:{port}", pickup="no-answer")
     await asyncio.sleep(1)
-    await ring(stack, port)
+    await ring(harness, port)
     assert "ring for 180 s" in (await failure(opening)).reason
 
 
@@ -108,46 +108,46 @@ async def test_an_agent_that_never_gives_up_fails(stack, port):
     [(401, "authenticate", "the trigger failed"), (200, "answer", "did not call +15555550199 within 30 s")],
 )
 @on_virtual_time
-async def test_no_call_comes(stack, port, status, stage, reason):
-    url, asked = await dialler(stack, status)
+async def test_no_call_comes(harness, port, status, stage, reason):
+    url, asked = await dialler(harness, status)
     settings = {
         "caller_id": "+15555550199",
         "trigger": {"url": url + "?to={number}", "form": {"To": "{number}"}},
     }
-    error = await failure(stack.dial(f"answer:{HOST}:{port}", settings=settings)[1])
+    error = await failure(harness.dial(f"answer:{HOST}:{port}", settings=settings)[1])
     head, body = asked.get_nowait()
     assert (error.stage, reason in error.reason) == (stage, True)
     assert ("?to=%2B15555550199 " in head, parse_qs(body)) == (True, {"To": ["+15555550199"]})
 
 
 @on_virtual_time
-async def test_an_offer_that_cannot_be_taken_and_a_port_that_is(stack, port):
-    _, opening = stack.dial(f"answer:{HOST}:{port}")
+async def test_an_unusable_offer_is_rejected_and_a_port_in_use_is_a_local_failure(harness, port):
+    _, opening = harness.dial(f"answer:{HOST}:{port}")
     await asyncio.sleep(1)
-    await (await ring(stack, port, body=SDP.replace(b"AVP 0", b"AVP 99"))).expect(488)
+    await (await ring(harness, port, body=SDP.replace(b"AVP 0", b"AVP 99"))).expect(488)
     assert "the agent called, but it has no codec" in (await failure(opening)).reason
-    error = await failure(stack.dial(f"answer:{HOST}:{(await stack.far()).port}")[1])
-    assert (error.stage, "choose another port" in error.reason) == ("connect", True)
+    error = await failure(harness.dial(f"answer:{HOST}:{(await harness.far()).port}")[1])
+    assert (error.stage, error.cause, "choose another port" in error.reason) == ("connect", "local", True)
 
 
 @pytest.mark.parametrize("by", ["header", "number", "turns"])
 @on_virtual_time
-async def test_concurrent_calls_each_get_their_own(stack, port, by):
+async def test_concurrent_calls_each_get_their_own(harness, port, by):
     async def call_back(body):
         call_id, user = json.loads(body)["tags"][0], json.loads(body)["to"][4:].partition("@")[0]
         extra = f"X-Linesim-Call-Id: {call_id}\r\n" if by == "header" else ""
         await pick_up(
-            await ring(stack, port, user if by == "number" else "desk", extra, name=call_id), call_id
+            await ring(harness, port, user if by == "number" else "desk", extra, name=call_id), call_id
         )
 
-    url, asked = await dialler(stack)
+    url, asked = await dialler(harness)
     inbounds = {f"call-{n}": Inbound(8000) for n in range(4)}
     settings = {"trigger": {"url": url, **BODY}}
-    dialled = [stack.dial(f"answer:{HOST}:{port}", name, settings, each) for name, each in inbounds.items()]
+    dialled = [harness.dial(f"answer:{HOST}:{port}", name, settings, each) for name, each in inbounds.items()]
     for expected in [1, 1, 1, 1] if by == "turns" else [1, 3]:
         await asyncio.sleep(5)
         assert asked.qsize() == expected
-        await (await ring(stack, port, extra="X-Linesim-Call-Id: stale\r\n", name=f"stray{now()}")).expect(
+        await (await ring(harness, port, extra="X-Linesim-Call-Id: stale\r\n", name=f"stray{now()}")).expect(
             486
         )
         for _, body in reversed([asked.get_nowait() for _ in range(expected)]):
@@ -164,10 +164,12 @@ def trunk_at(far, parameters=""):
 
 
 @on_virtual_time
-async def test_calls_share_a_registration_which_is_refreshed_and_taken_back(stack):
-    far = await stack.far()
+async def test_calls_share_a_registration_which_is_refreshed_and_taken_back(harness):
+    far = await harness.far()
     calls = [
-        stack.dial("answer:carrier", str(n), settings=FROM_FAR, trunk=trunk_at(far), answer_timeout_s=500)[0]
+        harness.dial("answer:carrier", str(n), settings=FROM_FAR, trunk=trunk_at(far), answer_timeout_s=500)[
+            0
+        ]
         for n in range(2)
     ]
     challenge = 'WWW-Authenticate: Digest realm="t", nonce="n"\r\n'
@@ -188,9 +190,9 @@ async def test_calls_share_a_registration_which_is_refreshed_and_taken_back(stac
 
 
 @on_virtual_time
-async def test_a_registration_with_the_wrong_password(stack):
-    far = await stack.far()
-    _, opening = stack.dial("answer:carrier", settings=FROM_FAR, trunk=trunk_at(far))
+async def test_a_registration_with_the_wrong_password(harness):
+    far = await harness.far()
+    _, opening = harness.dial("answer:carrier", settings=FROM_FAR, trunk=trunk_at(far))
     for _ in range(2):
         far.send(
             reply(await far.expect("REGISTER"), "401 Who", extra='WWW-Authenticate: Digest nonce="n"\r\n')
@@ -200,23 +202,23 @@ async def test_a_registration_with_the_wrong_password(stack):
 
 
 @on_virtual_time
-async def test_a_registration_that_is_lost_fails_the_waiting_call_and_the_next_registers_anew(stack):
-    far = await stack.far_stream()
-    _, opening = stack.dial("answer:carrier", settings=FROM_FAR, trunk=trunk_at(far, ";transport=tcp"))
+async def test_a_registration_that_is_lost_fails_the_waiting_call_and_the_next_registers_anew(harness):
+    far = await harness.far_stream()
+    _, opening = harness.dial("answer:carrier", settings=FROM_FAR, trunk=trunk_at(far, ";transport=tcp"))
     far.send(reply(first := await far.expect("REGISTER"), "200 OK"))
     await asyncio.sleep(1)
     far.writer.close()
     error = await failure(opening)
     assert (error.stage, "the registration was lost" in error.reason) == ("connect", True)
-    stack.dial("answer:carrier", settings=FROM_FAR, trunk=trunk_at(far, ";transport=tcp"))
+    harness.dial("answer:carrier", settings=FROM_FAR, trunk=trunk_at(far, ";transport=tcp"))
     assert (await far.expect("REGISTER")).call_id != first.call_id
 
 
 @pytest.mark.parametrize("host", [HOST, "127.0.0.2"])
 @on_virtual_time
-async def test_only_the_trunks_host_gets_its_credentials_for_our_bye(stack, host):
-    trunk, far = await stack.far(), await stack.far(host=host)
-    call, opening = stack.dial("answer:carrier", settings=FROM_FAR, trunk=trunk_at(trunk))
+async def test_only_the_trunks_host_gets_its_credentials_for_our_bye(harness, host):
+    trunk, far = await harness.far(), await harness.far(host=host)
+    call, opening = harness.dial("answer:carrier", settings=FROM_FAR, trunk=trunk_at(trunk))
     trunk.send(reply(await trunk.expect("REGISTER"), "200 OK"))
     await asyncio.sleep(1)
     far.send(

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
 from linesim.transports.connection import Target
@@ -19,21 +19,21 @@ from tests.transports.sip.messages import reply
 TRUNK = TrunkConfig(address="trunk.invalid", username="acct", password="sesame")
 
 
-def check(address, trunk=None, stack="builtin", **options):
-    target = Target(address, "call-1", settings=AgentConfig(**options), trunk=trunk, sip_stack=stack)
+def check(address, trunk=None, sip_stack="builtin", **options):
+    target = Target(address, "call-1", settings=AgentConfig(**options), trunk=trunk, sip_stack=sip_stack)
     return transport_for(target).connect(target)
 
 
-@pytest.mark.parametrize("stack", ["builtin", "pjsua2"])
+@pytest.mark.parametrize("sip_stack", ["builtin", "pjsua2"])
 @pytest.mark.parametrize("host", ["trunk", "pbx.invalid", "sip.example.com", HOST])
 @pytest.mark.parametrize(
     "number", ["190", "113", "15", "10111", "1-9-0", "%31%39%30", "+55190", "0055190", "9,190"]
 )
-def test_every_countrys_emergency_number_is_refused(number, host, stack):
-    if stack == "pjsua2":
+def test_every_countrys_emergency_number_is_refused(number, host, sip_stack):
+    if sip_stack == "pjsua2":
         pytest.importorskip("pjsua2")
     with pytest.raises(LinesimError, match="emergency number"):
-        check(f"sip:{number}@{host}", stack=stack)
+        check(f"sip:{number}@{host}", sip_stack=sip_stack)
 
 
 def test_no_countrys_example_emergency_number_goes_through_a_trunk():
@@ -102,9 +102,9 @@ def test_a_premium_rate_number_needs_the_setting(address, options):
     ("number", "reason"), [("190", "emergency number"), ("+19005550100", "premium-rate")]
 )
 @on_virtual_time
-async def test_a_redirect_to_a_barred_number_is_not_followed(stack, number, reason):
-    far, onward = await stack.far(), await stack.far()
-    _, opening = stack.dial(far)
+async def test_a_redirect_to_a_barred_number_is_not_followed(harness, number, reason):
+    far, onward = await harness.far(), await harness.far()
+    _, opening = harness.dial(far)
     contact = f"Contact: <sip:{number}@{HOST}:{onward.port}>\r\n"
     far.send(reply(await far.expect("INVITE"), "302 Moved", extra=contact))
     assert reason in (await failure(opening)).reason

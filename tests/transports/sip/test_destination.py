@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
 from linesim.transports.connection import Target

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.config.sip import TrunkConfig
 from linesim.line.codecs import PCMA, PCMU
 from linesim.line.network import Packet
@@ -19,7 +19,7 @@ from tests.support.baresip import HOST, baresip, free_port
 from tests.support.http import serving_http
 from tests.support.kamailio import PASSWORD, kamailio
 from tests.support.sipp import sipp
-from tests.transports.sip import scenarios
+from tests.transports.sip import sipp_scenarios
 
 RATE = 8000
 TONE_HZ = 700
@@ -259,7 +259,7 @@ def test_we_register_with_kamailio_and_baresip_calls_us_there(tmp_path, long_ton
 
 
 def test_sipp_checks_our_digest(tmp_path):
-    with sipp(tmp_path, calls=1, scenario=scenarios.CHALLENGES) as peer:
+    with sipp(tmp_path, calls=1, scenario=sipp_scenarios.CHALLENGES) as peer:
         run(talk(peer.address, username="tester", password="sesame"))
         assert peer.verdict() == 0, peer.log
 
@@ -270,7 +270,7 @@ def test_sipp_changes_the_call_and_then_transfers_it(tmp_path):
             await inbound.ended.wait()
         return inbound
 
-    with sipp(tmp_path, calls=1, scenario=scenarios.CHANGES_AND_TRANSFERS) as peer:
+    with sipp(tmp_path, calls=1, scenario=sipp_scenarios.CHANGES_AND_TRANSFERS) as peer:
         inbound = run(scenario(peer))
         assert peer.verdict() == 0, peer.log
     assert (inbound.transferred_to, inbound.hung_up) == ("tel:+15555550123", True)
@@ -279,7 +279,7 @@ def test_sipp_changes_the_call_and_then_transfers_it(tmp_path):
 def test_sipp_redirects_the_call(tmp_path):
     with (
         sipp(tmp_path, calls=1) as agent,
-        sipp(tmp_path, calls=1, scenario=scenarios.redirects(agent.address)) as first,
+        sipp(tmp_path, calls=1, scenario=sipp_scenarios.redirects(agent.address)) as first,
     ):
         run(talk(first.address))
         assert first.verdict() == 0, first.log

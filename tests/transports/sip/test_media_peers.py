@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.line.codecs import OPUS
 from linesim.line.network import Packet
 from linesim.transports.connection import Inbound, Target

@@ -29,9 +29,9 @@ def named(media, name=NAME):
 
 
 @on_virtual_time
-async def test_audio_goes_to_a_host_that_the_answer_or_a_re_invite_names(stack):
-    far, first, second = await stack.far(), await stack.far(), await stack.far()
-    call, opening = stack.dial(far)
+async def test_audio_goes_to_a_host_that_the_answer_or_a_re_invite_names(harness):
+    far, first, second = await harness.far(), await harness.far(), await harness.far()
+    call, opening = harness.dial(far)
     far.invite, far.sequence = await far.expect("INVITE"), 0
     far.send(reply(far.invite, "200 OK", body=named(first)))
     await opening
@@ -44,9 +44,9 @@ async def test_audio_goes_to_a_host_that_the_answer_or_a_re_invite_names(stack):
 
 
 @on_virtual_time
-async def test_a_host_that_is_not_found_fails_the_call_and_is_hung_up_on(stack):
-    far = await stack.far()
-    _, opening = stack.dial(far)
+async def test_a_host_that_is_not_found_fails_the_call_and_is_hung_up_on(harness):
+    far = await harness.far()
+    _, opening = harness.dial(far)
     far.send(reply(await far.expect("INVITE"), "200 OK", body=named(far, "other.invalid")))
     assert '"other.invalid", and no host has that name' in (await failure(opening)).reason
     await far.expect("BYE")
@@ -63,9 +63,9 @@ async def test_a_host_that_is_not_found_fails_the_call_and_is_hung_up_on(stack):
     ],
 )
 @on_virtual_time
-async def test_opus_keeps_to_the_far_ends_limits(stack, parameters, least_kbps, most_kbps, wideband):
-    far, media = await stack.far(), await stack.far()
-    call, opening = stack.dial(far, codec="opus")
+async def test_opus_keeps_to_the_far_ends_limits(harness, parameters, least_kbps, most_kbps, wideband):
+    far, media = await harness.far(), await harness.far()
+    call, opening = harness.dial(far, codec="opus")
     opus = f"a=rtpmap:96 opus/48000/2\r\na=fmtp:96 {parameters}\r\n".encode()
     far.send(
         reply(await far.expect("INVITE"), "200 OK", body=sdp_of(media).replace(b"AVP 0", b"AVP 96") + opus)

@@ -49,47 +49,47 @@ def resolve(host, *_):
 
 
 @on_virtual_time
-async def test_srv_records_are_tried_by_priority_until_one_works(stack, zone):
-    silent, overloaded, far, spare, media = [await stack.far() for _ in range(5)]
-    ports = [stack.dead_port(), silent.port, overloaded.port, far.port, spare.port]
+async def test_srv_records_are_tried_by_priority_until_one_works(harness, zone):
+    silent, overloaded, far, spare, media = [await harness.far() for _ in range(5)]
+    ports = [harness.dead_port(), silent.port, overloaded.port, far.port, spare.port]
     zone["_sip._udp.shop.test."] = [f"{n + 1} 1 {port} a.test." for n, port in enumerate(ports)][::-1]
     zone["_sip._udp.shop.test."].append("0 1 1 gone.test.")
-    _, opening = stack.dial("sip:agent@shop.test")
+    _, opening = harness.dial("sip:agent@shop.test")
     late = await silent.expect("INVITE")
     overloaded.send(reply(await overloaded.expect("INVITE"), "503 Full"))
     assert (await far.answer(media)).uri == "sip:agent@shop.test"
     await opening
     silent.send(reply(late, "180 Ringing"))
     await silent.expect("CANCEL")
-    assert (spare.received.empty(), stack.ours.ended.is_set()) == (True, False)
+    assert (spare.received.empty(), harness.ours.ended.is_set()) == (True, False)
 
 
 @on_virtual_time
-async def test_a_refusal_is_final_though_there_are_other_servers(stack, zone):
-    far, spare = await stack.far_stream(), await stack.far_stream()
+async def test_a_refusal_is_final_though_there_are_other_servers(harness, zone):
+    far, spare = await harness.far_stream(), await harness.far_stream()
     zone["_sip._tcp.shop.test."] = [f"1 1 {far.port} a.test.", f"2 1 {spare.port} a.test."]
-    _, opening = stack.dial("sip:agent@shop.test;transport=tcp")
+    _, opening = harness.dial("sip:agent@shop.test;transport=tcp")
     far.send(reply(await far.expect("INVITE"), "486 Busy"))
     assert ("is busy" in (await failure(opening)).reason, spare.received.empty()) == (True, True)
 
 
 @on_virtual_time
-async def test_a_port_skips_srv_and_no_records_leave_the_host_itself(stack, zone):
-    far = await stack.far()
-    stack.dial(f"sip:agent@a.test:{far.port}")
+async def test_a_port_skips_srv_and_no_records_leave_the_host_itself(harness, zone):
+    far = await harness.far()
+    harness.dial(f"sip:agent@a.test:{far.port}")
     await far.expect("INVITE")
     assert zone == {}
-    error = await failure(stack.dial("sips:agent@gone.test")[1])
+    error = await failure(harness.dial("sips:agent@gone.test")[1])
     assert (error.stage, list(zone)) == ("resolve", ["_sips._tcp.gone.test."])
 
 
 @on_virtual_time
-async def test_a_number_goes_through_the_trunks_proxy_with_our_caller_id_and_headers(stack):
-    proxy = await stack.far()
+async def test_a_number_goes_through_the_trunks_proxy_with_our_caller_id_and_headers(harness):
+    proxy = await harness.far()
     trunk = TrunkConfig(
         address="trunk.invalid", outbound_proxy=f"{HOST}:{proxy.port}", caller_id="+1 555 555 0199", **LOGIN
     )
-    stack.dial("tel:+1-555-555-0100", trunk=trunk, settings={"headers": {"X-Env": "staging"}})
+    harness.dial("tel:+1-555-555-0100", trunk=trunk, settings={"headers": {"X-Env": "staging"}})
     invite = await proxy.expect("INVITE")
     assert invite.uri == "sip:+15555550100@trunk.invalid;user=phone"
     assert invite.from_.uri == "sip:+15555550199@trunk.invalid"
@@ -98,7 +98,7 @@ async def test_a_number_goes_through_the_trunks_proxy_with_our_caller_id_and_hea
         f"<{invite.from_.uri}>",
         "staging",
     ]
-    assert stack.ours.identity == {
+    assert harness.ours.identity == {
         "from": "+15555550199",
         "to": "+15555550100",
         "sip_call_id": invite.call_id,
@@ -106,8 +106,8 @@ async def test_a_number_goes_through_the_trunks_proxy_with_our_caller_id_and_hea
 
 
 @on_virtual_time
-async def test_the_public_address_is_named_and_not_bound(stack):
-    _, far, _ = await stack.answered(settings={"public_address": "127.0.0.9"})
+async def test_the_public_address_is_named_and_not_bound(harness):
+    _, far, _ = await harness.answered(settings={"public_address": "127.0.0.9"})
     assert (far.invite.via.host, far.source[0], "rport" in dict(far.invite.via.parameters)) == (
         "127.0.0.9",
         HOST,
@@ -118,9 +118,9 @@ async def test_the_public_address_is_named_and_not_bound(stack):
 
 @pytest.mark.parametrize(("host", "trusted"), [(HOST, True), ("127.0.0.2", False)])
 @on_virtual_time
-async def test_secrets_follow_a_redirect_only_to_the_same_host(stack, host, trusted):
-    first, second, media = await stack.far(), await stack.far(host=host), await stack.far()
-    _, opening = stack.dial(first, settings={**LOGIN, "headers": {"X-Key": "k"}})
+async def test_secrets_follow_a_redirect_only_to_the_same_host(harness, host, trusted):
+    first, second, media = await harness.far(), await harness.far(host=host), await harness.far()
+    _, opening = harness.dial(first, settings={**LOGIN, "headers": {"X-Key": "k"}})
     first.send(reply(await first.expect("INVITE"), "401 Who", extra=CHALLENGE))
     contacts = f"Contact: <sip:worse@{HOST}:{first.port}>;q=0.1, <sip:b@{host}:{second.port}>;q=0.9\r\n"
     first.send(reply(await first.expect("INVITE"), "302 Moved", extra=contacts))
@@ -149,9 +149,9 @@ async def test_secrets_follow_a_redirect_only_to_the_same_host(stack, host, trus
     ],
 )
 @on_virtual_time
-async def test_a_redirect_that_is_not_followed(stack, contact, invites, reason):
-    far = await stack.far()
-    _, opening = stack.dial(far)
+async def test_a_redirect_that_is_not_followed(harness, contact, invites, reason):
+    far = await harness.far()
+    _, opening = harness.dial(far)
     for _ in range(invites):
         extra = f"Contact: {contact.format(f'{HOST}:{far.port}')}\r\n"
         far.send(reply(await far.expect("INVITE"), "302 Moved", extra=extra))
@@ -163,15 +163,15 @@ async def test_a_redirect_that_is_not_followed(stack, contact, invites, reason):
 
 @pytest.mark.parametrize("trace", [True, False])
 @on_virtual_time
-async def test_the_trace_keeps_each_message_less_its_secrets(stack, trace):
-    far, media = await stack.far(), await stack.far()
+async def test_the_trace_keeps_each_message_less_its_secrets(harness, trace):
+    far, media = await harness.far(), await harness.far()
     settings = {**LOGIN, "srtp": "optional", "headers": {"Api-Key": "hush"}}
-    _, opening = stack.dial(far, settings=settings, trace=trace)
+    _, opening = harness.dial(far, settings=settings, trace=trace)
     far.send(reply(await far.expect("INVITE"), "401 Who", extra=CHALLENGE))
     invite = await far.expect("INVITE")
     far.send(reply(invite, "200 OK", extra="X-Token: a\r\n hush\r\n", body=sdp_of(media)))
     await opening
-    kept = stack.noted("trace")
+    kept = harness.noted("trace")
     assert [text.split()[0] for text in kept] == trace * [
         "INVITE",
         "SIP/2.0",
@@ -203,9 +203,9 @@ def test_what_cannot_be_read_is_not_traced():
     ],
 )
 @on_virtual_time
-async def test_the_far_ends_secrets_reach_neither_the_trace_nor_the_transfer(stack, header):
-    _, far, _ = await stack.answered(trace=True)
+async def test_the_far_ends_secrets_reach_neither_the_trace_nor_the_transfer(harness, header):
+    _, far, _ = await harness.answered(trace=True)
     far.ask("REFER", f"{header}\r\n" + ("" if "Refer-To" in header else "Refer-To: <sip:desk@127.0.0.1>\r\n"))
-    await stack.ours.ended.wait()
-    assert "hush" not in f"{stack.notes} {stack.ours.transferred_to} {stack.ours.end_reason}"
-    assert stack.ours.transferred_to.startswith("sip:desk@127.0.0.1")
+    await harness.ours.ended.wait()
+    assert "hush" not in f"{harness.notes} {harness.ours.transferred_to} {harness.ours.end_reason}"
+    assert harness.ours.transferred_to.startswith("sip:desk@127.0.0.1")

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
 from linesim.transports.connection import Target
@@ -16,12 +16,12 @@ from tests.transports.sip.test_awaited import dialler, port  # noqa: F401
 STRANGER = "+15555550142"
 
 
-async def register(stack, account="acct", **settings):
+async def register(harness, account="acct", **settings):
     """Returns the opening of a call that waits on a trunk, and that trunk."""
-    trunk = await stack.far()
-    url, _ = await dialler(stack)
+    trunk = await harness.far()
+    url, _ = await dialler(harness)
     config = TrunkConfig(address=f"{HOST}:{trunk.port}", username=account, password="sesame")
-    _, opening = stack.dial(
+    _, opening = harness.dial(
         "answer:carrier", settings={"trigger": {"url": url}} | settings, trunk=config, trace=True
     )
     trunk.send(reply(await trunk.expect("REGISTER"), "200 OK"))
@@ -43,12 +43,12 @@ async def final_status(far, caller, *, to="acct", extra="", name="c1", port=None
 @pytest.mark.parametrize("extra", ["", "X-Linesim-Call-Id: another\r\n"])
 @pytest.mark.parametrize("settings", [{}, {"calls_from": "+15555550100"}])
 @on_virtual_time
-async def test_a_stranger_on_the_trunk_is_turned_away_and_leaves_no_trace(stack, settings, extra, account):
-    opening, trunk = await register(stack, account, **settings)
+async def test_a_stranger_on_the_trunk_is_turned_away_and_leaves_no_trace(harness, settings, extra, account):
+    opening, trunk = await register(harness, account, **settings)
     assert await final_status(trunk, STRANGER, to=account, extra=extra) == 486
     reason = (await failure(opening)).reason
     assert "calls_from" in reason
-    assert STRANGER not in f"{reason} {stack.notes} {stack.ours.identity}"
+    assert STRANGER not in f"{reason} {harness.notes} {harness.ours.identity}"
 
 
 @pytest.mark.parametrize(
@@ -63,18 +63,18 @@ async def test_a_stranger_on_the_trunk_is_turned_away_and_leaves_no_trace(stack,
     ],
 )
 @on_virtual_time
-async def test_the_agent_is_picked_up_after_a_stranger(stack, settings, caller, extra):
-    _, trunk = await register(stack, **settings)
+async def test_the_agent_is_picked_up_after_a_stranger(harness, settings, caller, extra):
+    _, trunk = await register(harness, **settings)
     assert await final_status(trunk, STRANGER, name="c0") == 486
     assert await final_status(trunk, caller, extra=extra) == 200
 
 
 @on_virtual_time
-async def test_a_port_takes_only_calls_from_the_address_that_is_named(stack, port):  # noqa: F811
-    stack.dial(f"answer:{HOST}:{port}", settings={"calls_from": "127.0.0.3"})
+async def test_a_port_takes_only_calls_from_the_address_that_is_named(harness, port):  # noqa: F811
+    harness.dial(f"answer:{HOST}:{port}", settings={"calls_from": "127.0.0.3"})
     await asyncio.sleep(1)
-    assert await final_status(await stack.far(), "bot", name="c0", port=port) == 486
-    assert await final_status(await stack.far(host="127.0.0.3"), "bot", port=port) == 200
+    assert await final_status(await harness.far(), "bot", name="c0", port=port) == 486
+    assert await final_status(await harness.far(host="127.0.0.3"), "bot", port=port) == 200
 
 
 @pytest.mark.parametrize(

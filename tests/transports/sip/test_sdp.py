@@ -11,7 +11,7 @@ from linesim.line.codecs import CODECS, OPUS, PCMA, PCMU
 from linesim.transports.connection import Inbound
 from linesim.transports.sip.media import MediaSession
 from linesim.transports.sip.offer_answer import NegotiationError, negotiate
-from linesim.transports.sip.sdp import MediaDescription, SessionDescription, _redact_keys
+from linesim.transports.sip.sdp import MediaDescription, SessionDescription
 from linesim.transports.sip.syntax import SipSyntaxError
 from tests.support import virtual
 from tests.transports.sip.messages import SDP, damaged
@@ -44,7 +44,7 @@ def written(write, *, secure_signalling=False, **settings):
         )
         with contextlib.closing(leg):
             sdp = write(leg)
-            leg.stop_sending()  # so that no BYE goes to the address in a made-up offer
+            leg.stream.stop_sending()  # so that no BYE goes to the address in a made-up offer
             return re.sub(rb"m=audio [1-9]\d+", b"m=audio 4000", sdp)
 
     return virtual.run(scenario())
@@ -112,7 +112,7 @@ def test_a_setting_that_was_given_is_held_to_when_answering(sdp, srtp, reason):
 def test_keys_are_kept_out_of_messages():
     with pytest.raises(NegotiationError) as caught:
         negotiate(SDP + KEY)
-    assert "Secret" not in str(caught.value) + _redact_keys(SECURE.decode()) + repr(negotiate(SECURE).crypto)
+    assert "Secret" not in str(caught.value) + repr(negotiate(SECURE).crypto)
 
 
 @pytest.mark.parametrize(
@@ -126,17 +126,17 @@ def test_keys_are_kept_out_of_messages():
     ],
 )
 def test_where_reports_go(sdp, control):
-    assert negotiate(sdp).control == control
+    assert negotiate(sdp).rtcp_address == control
 
 
 def test_a_static_payload_type_needs_no_rtpmap():
     agreement = negotiate(SDP)
-    assert (agreement.remote, agreement.formats.codecs) == (("127.0.0.1", 4000), {0: PCMU})
+    assert (agreement.rtp_address, agreement.formats.codecs) == (("127.0.0.1", 4000), {0: PCMU})
 
 
 def test_the_answer_takes_one_stream_and_turns_down_the_others():
     agreement = negotiate(RICH)
-    assert (agreement.remote, agreement.formats.codecs) == (("127.0.0.3", 5004), {97: PCMA, 0: PCMU})
+    assert (agreement.rtp_address, agreement.formats.codecs) == (("127.0.0.3", 5004), {97: PCMA, 0: PCMU})
     assert answer(agreement).endswith(
         b"t=5 6\r\nm=video 0 RTP/AVP 31\r\nm=audio 0 RTP/SAVP 0\r\nm=audio 4000 RTP/AVP 97 101\r\n"
         b"a=rtpmap:97 PCMA/8000\r\na=rtpmap:101 telephone-event/8000\r\na=fmtp:101 0-15\r\n"
@@ -155,7 +155,7 @@ def test_a_far_end_that_only_listens_is_answered_with_sendonly():
         (b"hello", "cannot be read"),
         (SDP.replace(b"4000", b"70000"), "cannot be read"),
         (SDP + b"m=video 0 RTP/AVP 31\r\n" * 20, "more than 16"),
-        (SDP.replace(b"4000", b"0"), "takes no audio"),
+        (SDP.replace(b"4000", b"0"), "has no audio stream"),
         (SDP.replace(b"AVP", b"SAVP"), "no SRTP key"),
         (SECURE.replace(b"2^31", b"2^31|1:4"), "with no MKI"),
         (SECURE.replace(b"2^31", b"2^31 UNENCRYPTED_SRTP"), "no SRTP key"),
@@ -166,7 +166,7 @@ def test_a_far_end_that_only_listens_is_answered_with_sendonly():
         (SDP + b"c=IN IP4 0.0.0.0\r\n", "on hold"),
         (SDP + b"a=inactive\r\n", "on hold"),
         (SDP.replace(b"m=", b"a=sendonly\r\nm="), "on hold"),
-        (SDP + b"c=IN IP4 1.2.3\r\n", "own IP address"),
+        (SDP + b"c=IN IP4 1.2.3\r\n", "its IP address"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

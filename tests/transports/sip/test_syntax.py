@@ -43,7 +43,7 @@ def test_the_valid_messages_of_rfc_4475_parse(name, start, sequence, body_bytes)
     assert (message.method if isinstance(message, SipRequest) else message.status) == start
     assert (message.cseq.number, len(message.body)) == (sequence, body_bytes)
     assert parse_message(bytes(message)) == message
-    for via in message.headers.items("Via"):
+    for via in message.headers.get_list("Via"):
         assert Via.parse(via).host
     if isinstance(message, SipRequest):
         assert str(SipUri.parse(message.uri)) == message.uri
@@ -59,9 +59,9 @@ def test_compact_names_folding_and_lists():
         b'm: "A, B" <sip:a,b@one>, <sip:c@two>\r\nl: 2\r\n\r\nhi and more'
     )
     assert message.via == Via("UDP", "one", 5070, (("branch", "z9hG4bK1"),))
-    assert [Via.parse(via).host for via in message.headers.items("Via")] == ["one", "::1", "three"]
+    assert [Via.parse(via).host for via in message.headers.get_list("Via")] == ["one", "::1", "three"]
     assert (message.from_.uri, message.from_.tag, message.to.tag) == ("sip:j@one;lr", "7", "8")
-    assert message.headers.items("Contact") == ['"A, B" <sip:a,b@one>', "<sip:c@two>"]
+    assert message.headers.get_list("Contact") == ['"A, B" <sip:a,b@one>', "<sip:c@two>"]
     assert (message.call_id, message.cseq, message.body) == ("abc", (7, "OPTIONS"), b"hi")
 
 

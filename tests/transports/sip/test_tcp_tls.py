@@ -50,18 +50,18 @@ def test_an_endless_stream_is_consumed_or_refused(data):
     with contextlib.suppress(SipSyntaxError):
         for _ in range(12):
             list(framer.feed(chunk))
-            waiting = max(waiting, len(framer._waiting))
+            waiting = max(waiting, len(framer._buffer))
     assert waiting <= MAX_MESSAGE_BYTES
 
 
 @pytest.mark.parametrize("caller_hangs_up", [True, False])
 @on_virtual_time
-async def test_a_call_over_tcp(stack, caller_hangs_up):
-    placed, taken = await stack.connect(over_tcp(await stack.server()))
+async def test_a_call_over_tcp(harness, caller_hangs_up):
+    placed, taken = await harness.connect(over_tcp(await harness.server()))
     await speak(placed, 0.25)
     await asyncio.sleep(4000)  # past two session timers
     await (placed if caller_hangs_up else taken).close()
-    assert (stack.theirs.packets, stack.theirs.hung_up, stack.ours.hung_up) == (
+    assert (harness.theirs.packets, harness.theirs.hung_up, harness.ours.hung_up) == (
         1,
         caller_hangs_up,
         not caller_hangs_up,
@@ -70,15 +70,15 @@ async def test_a_call_over_tcp(stack, caller_hangs_up):
 
 @pytest.mark.parametrize("data", [None, *SENSELESS.values()], ids=["closed", *SENSELESS])
 @on_virtual_time
-async def test_a_stream_that_breaks_in_mid_call_is_no_hang_up(stack, data):
-    far, media = await stack.far_stream(), await stack.far()
-    _, opening = stack.dial(over_tcp(far))
+async def test_a_stream_that_breaks_in_mid_call_is_no_hang_up(harness, data):
+    far, media = await harness.far_stream(), await harness.far()
+    _, opening = harness.dial(over_tcp(far))
     await far.answer(media)
     await opening
     far.writer.write(data) if data else far.writer.close()
-    await stack.ours.ended.wait()
-    assert (stack.ours.hung_up, "broke in mid-call" in stack.ours.end_reason) == (False, True)
-    assert ("is not SIP" if data else "the far end closed it") in stack.ours.end_reason
+    await harness.ours.ended.wait()
+    assert (harness.ours.hung_up, "broke in mid-call" in harness.ours.end_reason) == (False, True)
+    assert ("is not SIP" if data else "the far end closed it") in harness.ours.end_reason
 
 
 @pytest.mark.parametrize(
@@ -86,9 +86,9 @@ async def test_a_stream_that_breaks_in_mid_call_is_no_hang_up(stack, data):
     [(False, "connect", "before any reply"), (True, "answer", "before the agent answered")],
 )
 @on_virtual_time
-async def test_a_stream_that_breaks_before_the_answer(stack, rings, stage, reason):
-    far = await stack.far_stream()
-    _, opening = stack.dial(over_tcp(far))
+async def test_a_stream_that_breaks_before_the_answer(harness, rings, stage, reason):
+    far = await harness.far_stream()
+    _, opening = harness.dial(over_tcp(far))
     invite = await far.expect("INVITE")
     if rings:
         far.send(reply(invite, "180 Ringing"))
@@ -98,13 +98,13 @@ async def test_a_stream_that_breaks_before_the_answer(stack, rings, stage, reaso
 
 
 @on_virtual_time
-async def test_nothing_listens_on_tcp(stack):
-    error = await failure(stack.dial(f"sip:a@{HOST}:{stack.dead_stream_port()};transport=tcp")[1])
+async def test_nothing_listens_on_tcp(harness):
+    error = await failure(harness.dial(f"sip:a@{HOST}:{harness.dead_stream_port()};transport=tcp")[1])
     assert (error.stage, "(TCP). Is the agent running?" in error.reason) == ("connect", True)
 
 
 @on_virtual_time
-async def test_a_server_drops_senseless_and_surplus_streams_and_its_calls_go_on(stack, monkeypatch):
+async def test_a_server_drops_senseless_and_surplus_streams_and_its_calls_go_on(harness, monkeypatch):
     async def is_dropped(data):
         reader, writer = await asyncio.open_connection(HOST, server.port)
         with contextlib.closing(writer), contextlib.suppress(ConnectionError):
@@ -112,25 +112,27 @@ async def test_a_server_drops_senseless_and_surplus_streams_and_its_calls_go_on(
             return await asyncio.wait_for(reader.read(), 10) == b""
         return True
 
-    placed, _ = await stack.connect(over_tcp(server := await stack.server()))
+    placed, _ = await harness.connect(over_tcp(server := await harness.server()))
     assert all([await is_dropped(data) for data in SENSELESS.values()])
     monkeypatch.setattr(transport, "MAX_STREAMS", 1)
     assert await is_dropped(b"")
     await speak(placed, 0.25)
-    assert (loudest(stack.theirs), stack.theirs.ended.is_set()) == (0.25, False)
+    assert (loudest(harness.theirs), harness.theirs.ended.is_set()) == (0.25, False)
 
 
 @on_virtual_time
-async def test_a_call_over_tls_gives_a_sips_contact_and_plain_audio_to_an_agent_that_insists(stack, tmp_path):
-    far, media = await stack.far_stream(certified(tmp_path, HOST)), await stack.far()
+async def test_a_call_over_tls_gives_a_sips_contact_and_plain_audio_to_an_agent_that_insists(
+    harness, tmp_path
+):
+    far, media = await harness.far_stream(certified(tmp_path, HOST)), await harness.far()
     settings = {"ca_file": "ca.pem", "srtp": "optional"}
-    _, opening = stack.dial(f"sips:agent@{HOST}:{far.port}", settings=settings, folder=tmp_path)
+    _, opening = harness.dial(f"sips:agent@{HOST}:{far.port}", settings=settings, folder=tmp_path)
     first = await far.expect("INVITE")
     far.send(reply(first, "480 No", extra='Warning: 381 agent "SIPS Required"\r\n'))
     far.send(reply(await far.expect("INVITE"), "488 No"))
     second = await far.answer(media)
     await opening
-    assert (b"RTP/SAVP" in first.body, b"RTP/AVP" in second.body, len(stack.noted("warning"))) == (
+    assert (b"RTP/SAVP" in first.body, b"RTP/AVP" in second.body, len(harness.noted("warning"))) == (
         True,
         True,
         1,
@@ -147,18 +149,21 @@ async def test_a_call_over_tls_gives_a_sips_contact_and_plain_audio_to_an_agent_
     ],
 )
 @on_virtual_time
-async def test_a_bad_certificate_gets_no_invite(stack, tmp_path, name, ca_file, reason):
+async def test_a_bad_certificate_gets_no_invite(harness, tmp_path, name, ca_file, reason):
     asyncio.get_running_loop().set_exception_handler(lambda *_: None)  # the server's half of the failure
-    far = await stack.far_stream(certified(tmp_path, name))
+    far = await harness.far_stream(certified(tmp_path, name))
     address = f"sip:agent@{HOST}:{far.port};transport=tls"
-    error = await failure(stack.dial(address, settings={"ca_file": ca_file}, folder=tmp_path)[1])
+    error = await failure(harness.dial(address, settings={"ca_file": ca_file}, folder=tmp_path)[1])
     assert (error.stage, reason in error.reason, far.received.empty()) == ("connect", True, True)
+    assert error.cause == ("local" if ca_file == "none.pem" else "remote")
 
 
 @on_virtual_time
-async def test_a_redirect_never_drops_tls(stack, tmp_path):
-    far, plain = await stack.far_stream(certified(tmp_path, HOST)), await stack.far()
-    _, opening = stack.dial(f"sips:agent@{HOST}:{far.port}", settings={"ca_file": "ca.pem"}, folder=tmp_path)
+async def test_a_redirect_never_drops_tls(harness, tmp_path):
+    far, plain = await harness.far_stream(certified(tmp_path, HOST)), await harness.far()
+    _, opening = harness.dial(
+        f"sips:agent@{HOST}:{far.port}", settings={"ca_file": "ca.pem"}, folder=tmp_path
+    )
     far.send(
         reply(await far.expect("INVITE"), "302 Moved", extra=f"Contact: <sip:a@{HOST}:{plain.port}>\r\n")
     )

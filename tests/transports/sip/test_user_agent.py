@@ -1,4 +1,4 @@
-"""The core, fed literal bytes and a made-up time. Nothing here has a socket."""
+"""The user agent core, fed literal bytes and a made-up time. Nothing here has a socket."""
 
 import gc
 import tracemalloc
@@ -30,19 +30,19 @@ DOUBLING = [0.5, 1.5, 3.5, 7.5, 15.5, 31.5]
 CAPPED = [0.5, 1.5, 3.5, 7.5, 11.5, 15.5, 19.5, 23.5, 27.5, 31.5]
 
 
-class Agreeable:
-    """Audio that takes whatever is offered."""
+class FakeNegotiator:
+    """Accepts whatever is offered."""
 
-    def reanswer(self, sdp=b""):
+    def answer_reoffer(self, sdp=b""):
         return SDP
 
-    def take_answer(self, sdp=b""):
+    def apply_answer(self, sdp=b""):
         pass
 
-    reoffer, fall_back = reanswer, take_answer
+    create_reoffer, fallback_offer = answer_reoffer, apply_answer
 
 
-class Bench:
+class Driver:
     def __init__(self):
         self.core = UserAgent(lambda _: US, takes_calls=True)
         self.now = 0
@@ -60,7 +60,7 @@ class Bench:
         return [event for _, event in iter(self.core.next_event, None)]
 
     def wait(self, seconds):
-        """What is sent meanwhile, and how long after the start."""
+        """Advance the time, and return what was sent meanwhile, with its delay from the start."""
         start, log = self.now, []
         while (due := self.core.next_deadline) is not None and due <= start + seconds:
             self.core.set_time(due)
@@ -72,7 +72,7 @@ class Bench:
 
     def dial(self, peer=FAR):
         session = self.core.dial(
-            SipDestination(SipUri.parse("sip:far@127.0.0.2:5070")), peer, SDP, Agreeable()
+            SipDestination(SipUri.parse("sip:far@127.0.0.2:5070")), peer, SDP, FakeNegotiator(), "call-1"
         )
         return session, *self.sent()
 
@@ -90,7 +90,7 @@ class Bench:
 
     def answered(self):
         session = self.invited()
-        session.answer(SDP, Agreeable())
+        session.answer(SDP, FakeNegotiator())
         return session, self.sent()[0].to.tag
 
     def established(self):
@@ -105,116 +105,116 @@ def names(messages):
 
 
 @pytest.fixture
-def bench():
-    return Bench()
+def driver():
+    return Driver()
 
 
 class TestDialling:
-    def test_the_invite_is_repeated_until_it_times_out(self, bench):
-        bench.dial()
-        assert bench.wait(31.9) == [(moment, "INVITE") for moment in DOUBLING]
-        assert bench.events() == []
-        bench.wait(0.2)
-        assert bench.events() == [InviteFailed(NoResponse()), SessionTerminated()]
-        assert bench.core.next_deadline is None
+    def test_the_invite_is_repeated_until_it_times_out(self, driver):
+        driver.dial()
+        assert driver.wait(31.9) == [(moment, "INVITE") for moment in DOUBLING]
+        assert driver.events() == []
+        driver.wait(0.2)
+        assert driver.events() == [InviteFailed(NoResponse()), SessionTerminated()]
+        assert driver.core.next_deadline is None
 
-    def test_a_reliable_transport_repeats_nothing(self, bench):
-        bench.dial(FAR._replace(transport="tcp"))
-        assert bench.wait(60) == []
+    def test_a_reliable_transport_repeats_nothing(self, driver):
+        driver.dial(FAR._replace(transport="tcp"))
+        assert driver.wait(60) == []
 
-    def test_a_provisional_response_stops_the_repeats_and_the_time_out(self, bench):
-        _, invite = bench.dial()
-        bench.feed(reply(invite, "180 Ringing"))
-        assert bench.wait(100) == []
-        assert [type(event) for event in bench.events()] == [ProvisionalReceived]
+    def test_a_provisional_response_stops_the_repeats_and_the_time_out(self, driver):
+        _, invite = driver.dial()
+        driver.feed(reply(invite, "180 Ringing"))
+        assert driver.wait(100) == []
+        assert [type(event) for event in driver.events()] == [ProvisionalReceived]
 
-    def test_a_reply_that_waited_through_our_own_stall_still_counts(self, bench):
-        _, invite = bench.dial()
-        bench.core.set_time(40)
-        bench.feed(reply(invite, "200 OK", body=SDP))
-        bench.core.expire()
-        assert bench.events() == [SessionEstablished(SDP)]
+    def test_a_reply_that_waited_through_our_own_stall_still_counts(self, driver):
+        _, invite = driver.dial()
+        driver.core.set_time(40)
+        driver.feed(reply(invite, "200 OK", body=SDP))
+        driver.core.expire()
+        assert driver.events() == [SessionEstablished(SDP)]
 
-    def test_a_refusal_is_acknowledged_each_time_and_reported_once(self, bench):
-        _, invite = bench.dial()
+    def test_a_refusal_is_acknowledged_each_time_and_reported_once(self, driver):
+        _, invite = driver.dial()
         busy = reply(invite, "486 Busy Here")
-        [ack] = bench.feed(busy)
+        [ack] = driver.feed(busy)
         assert (ack.via, ack.uri, ack.to.tag, ack.cseq) == (invite.via, invite.uri, "far", (1, "ACK"))
-        assert bench.feed(busy) == [ack]
-        assert bench.events() == [InviteFailed(parse_message(busy)), SessionTerminated()]
+        assert driver.feed(busy) == [ack]
+        assert driver.events() == [InviteFailed(parse_message(busy)), SessionTerminated()]
 
-    def test_an_answer_is_acknowledged_each_time_at_its_contact(self, bench):
-        _, invite = bench.dial()
+    def test_an_answer_is_acknowledged_each_time_at_its_contact(self, driver):
+        _, invite = driver.dial()
         ok = reply(invite, "200 OK", extra="Contact: <sip:x@127.0.0.3:5080>\r\n", body=SDP)
-        [ack] = bench.feed(ok)
-        assert (ack.uri, ack.cseq, bench.peers) == (
+        [ack] = driver.feed(ok)
+        assert (ack.uri, ack.cseq, driver.peers) == (
             "sip:x@127.0.0.3:5080",
             (1, "ACK"),
             [SipPeer("127.0.0.3", 5080)],
         )
         assert ack.via.branch != invite.via.branch
-        assert bench.feed(ok) == [ack]
-        assert bench.feed(reply(invite, "180 Ringing")) == []
-        assert bench.events() == [SessionEstablished(SDP)]
+        assert driver.feed(ok) == [ack]
+        assert driver.feed(reply(invite, "180 Ringing")) == []
+        assert driver.events() == [SessionEstablished(SDP)]
 
-    def test_a_response_to_something_else_is_dropped(self, bench):
-        _, invite = bench.dial()
+    def test_a_response_to_something_else_is_dropped(self, driver):
+        _, invite = driver.dial()
         for ours in (invite.via.branch, invite.call_id):
-            assert bench.feed(reply(invite, "200 OK").replace(ours.encode(), b"other")) == []
-        assert bench.events() == []
+            assert driver.feed(reply(invite, "200 OK").replace(ours.encode(), b"other")) == []
+        assert driver.events() == []
 
-    def test_a_second_fork_is_acknowledged_and_hung_up_on(self, bench):
-        session, invite = bench.connected()
-        ack, bye = bench.feed(reply(invite, "200 OK", tag="second"))
+    def test_a_second_fork_is_acknowledged_and_hung_up_on(self, driver):
+        session, invite = driver.connected()
+        ack, bye = driver.feed(reply(invite, "200 OK", tag="second"))
         assert (ack.method, ack.to.tag, bye.cseq, bye.to.tag) == ("ACK", "second", (2, "BYE"), "second")
-        bench.feed(reply(bye, "200 OK"))
-        assert (bench.events(), session.state) == ([], "established")
+        driver.feed(reply(bye, "200 OK"))
+        assert (driver.events(), session.state) == ([], "established")
 
-    def test_forks_are_limited(self, bench):
-        _, invite = bench.connected()
-        assert sum(len(bench.feed(reply(invite, "200 OK", tag=f"t{n}"))) for n in range(100)) == 14
+    def test_forks_are_limited(self, driver):
+        _, invite = driver.connected()
+        assert sum(len(driver.feed(reply(invite, "200 OK", tag=f"t{n}"))) for n in range(100)) == 14
 
-    def test_cancel_waits_for_a_provisional_response(self, bench):
-        session, invite = bench.dial()
+    def test_cancel_waits_for_a_provisional_response(self, driver):
+        session, invite = driver.dial()
         session.hang_up()
-        assert bench.wait(1) == [(0.5, "INVITE")]
-        [cancel] = bench.feed(reply(invite, "100 Trying"))
+        assert driver.wait(1) == [(0.5, "INVITE")]
+        [cancel] = driver.feed(reply(invite, "100 Trying"))
         assert (cancel.via, cancel.to, cancel.cseq) == (invite.via, invite.to, (1, "CANCEL"))
         session.hang_up()
-        assert bench.feed(reply(cancel, "200 OK")) == []
-        assert names(bench.feed(reply(invite, "487 Request Terminated"))) == ["ACK"]
-        assert bench.events() == [SessionTerminated()]
+        assert driver.feed(reply(cancel, "200 OK")) == []
+        assert names(driver.feed(reply(invite, "487 Request Terminated"))) == ["ACK"]
+        assert driver.events() == [SessionTerminated()]
 
-    def test_a_cancel_that_is_ignored_is_given_up(self, bench):
-        session, invite = bench.dial()
-        bench.feed(reply(invite, "100 Trying"))
+    def test_a_cancel_that_is_ignored_is_given_up(self, driver):
+        session, invite = driver.dial()
+        driver.feed(reply(invite, "100 Trying"))
         session.hang_up()
-        assert names(bench.sent()) == ["CANCEL"]
-        assert bench.wait(60) == [(moment, "CANCEL") for moment in CAPPED]
-        assert (bench.events()[-1], bench.core.next_deadline) == (SessionTerminated(), None)
+        assert names(driver.sent()) == ["CANCEL"]
+        assert driver.wait(60) == [(moment, "CANCEL") for moment in CAPPED]
+        assert (driver.events()[-1], driver.core.next_deadline) == (SessionTerminated(), None)
 
-    def test_an_answer_that_crosses_the_cancel_is_acknowledged_and_hung_up_on(self, bench):
-        session, invite = bench.dial()
-        bench.feed(reply(invite, "180 Ringing"))
-        bench.events()
+    def test_an_answer_that_crosses_the_cancel_is_acknowledged_and_hung_up_on(self, driver):
+        session, invite = driver.dial()
+        driver.feed(reply(invite, "180 Ringing"))
+        driver.events()
         session.hang_up()
-        sent = bench.feed(reply(invite, "200 OK", body=SDP))
+        sent = driver.feed(reply(invite, "200 OK", body=SDP))
         assert names(sent) == ["CANCEL", "ACK", "BYE"]
-        bench.feed(reply(sent[2], "200 OK"))
-        assert bench.events() == [SessionTerminated()]
+        driver.feed(reply(sent[2], "200 OK"))
+        assert driver.events() == [SessionTerminated()]
 
-    def test_bye_is_repeated_until_it_times_out(self, bench):
-        session, _ = bench.connected()
+    def test_bye_is_repeated_until_it_times_out(self, driver):
+        session, _ = driver.connected()
         session.hang_up()
-        assert [bye.cseq for bye in bench.sent()] == [(2, "BYE")]
-        assert bench.wait(60) == [(moment, "BYE") for moment in CAPPED]
-        assert bench.events() == [SessionTerminated()]
+        assert [bye.cseq for bye in driver.sent()] == [(2, "BYE")]
+        assert driver.wait(60) == [(moment, "BYE") for moment in CAPPED]
+        assert driver.events() == [SessionTerminated()]
 
-    def test_bye_is_repeated_slowly_after_a_provisional_response(self, bench):
-        session, _ = bench.connected()
+    def test_bye_is_repeated_slowly_after_a_provisional_response(self, driver):
+        session, _ = driver.connected()
         session.hang_up()
-        bench.feed(reply(bench.sent()[0], "100 Trying"))
-        assert bench.wait(9) == [(4, "BYE"), (8, "BYE")]
+        driver.feed(reply(driver.sent()[0], "100 Trying"))
+        assert driver.wait(9) == [(4, "BYE"), (8, "BYE")]
 
     @pytest.mark.parametrize(
         ("loose", "uri", "routes"),
@@ -223,12 +223,12 @@ class TestDialling:
             ("", "sip:127.0.0.5", ["<sip:127.0.0.4;lr>", "<sip:x@127.0.0.3>"]),
         ],
     )
-    def test_requests_follow_the_recorded_route(self, bench, loose, uri, routes):
+    def test_requests_follow_the_recorded_route(self, driver, loose, uri, routes):
         extra = f"Contact: <sip:x@127.0.0.3>\r\nRecord-Route: <sip:127.0.0.4;lr>, <sip:127.0.0.5{loose}>\r\n"
-        session, _ = bench.connected(extra)
+        session, _ = driver.connected(extra)
         session.hang_up()
-        [bye] = bench.sent()
-        assert (bye.uri, bye.headers.items("Route"), bench.peers) == (
+        [bye] = driver.sent()
+        assert (bye.uri, bye.headers.get_list("Route"), driver.peers) == (
             uri,
             routes,
             [SipPeer("127.0.0.5", 5060)],
@@ -240,43 +240,43 @@ class TestDialling:
     def test_a_contact_out_of_reach_gives_way_to_the_known_path(self, named):
         assert next_hop(SipUri.parse(named), FAR) == FAR
 
-    def test_only_the_unreachable_peer_fails(self, bench):
-        bench.dial()
+    def test_only_the_unreachable_peer_fails(self, driver):
+        driver.dial()
         error = ConnectionRefusedError()
-        bench.core.unreachable(US, error)
-        assert bench.events() == []
-        bench.core.unreachable(FAR, error)
-        assert bench.events() == [InviteFailed(NoResponse(error)), SessionTerminated()]
+        driver.core.unreachable(US, error)
+        assert driver.events() == []
+        driver.core.unreachable(FAR, error)
+        assert driver.events() == [InviteFailed(NoResponse(error)), SessionTerminated()]
 
 
 class TestAnswering:
-    def test_a_repeated_invite_gets_the_last_response_and_is_no_new_call(self, bench):
-        bench.invited().ring()
-        ringing = bench.sent()
-        assert (bench.feed(INVITE), bench.events()) == (ringing, [])
+    def test_a_repeated_invite_gets_the_last_response_and_is_no_new_call(self, driver):
+        driver.invited().ring()
+        ringing = driver.sent()
+        assert (driver.feed(INVITE), driver.events()) == (ringing, [])
 
-    def test_one_call_by_two_paths_rings_once(self, bench):
-        bench.invited()
-        assert names(bench.feed(INVITE.replace(b"z9hG4bK1", b"z9hG4bK2"))) == [482]
+    def test_one_call_by_two_paths_rings_once(self, driver):
+        driver.invited()
+        assert names(driver.feed(INVITE.replace(b"z9hG4bK1", b"z9hG4bK2"))) == [482]
 
     @pytest.mark.parametrize("branch", ["1", "2"])
-    def test_the_answer_is_repeated_until_its_ack(self, bench, branch):
-        _, tag = bench.answered()
-        assert bench.wait(2) == [(0.5, 200), (1.5, 200)]
+    def test_the_answer_is_repeated_until_its_ack(self, driver, branch):
+        _, tag = driver.answered()
+        assert driver.wait(2) == [(0.5, 200), (1.5, 200)]
         for _ in range(2):
-            bench.feed(request("ACK", branch=branch, tag=tag, body=SDP))
-        assert (bench.wait(60), bench.events()) == ([], [SessionEstablished(SDP)])
+            driver.feed(request("ACK", branch=branch, tag=tag, body=SDP))
+        assert (driver.wait(60), driver.events()) == ([], [SessionEstablished(SDP)])
 
-    def test_an_answer_that_is_never_acknowledged_ends_with_bye(self, bench):
-        bench.answered()
-        assert bench.wait(32) == [*((moment, 200) for moment in CAPPED), (32, "BYE")]
-        assert bench.events() == [InviteFailed(NoResponse())]
+    def test_an_answer_that_is_never_acknowledged_ends_with_bye(self, driver):
+        driver.answered()
+        assert driver.wait(32) == [*((moment, 200) for moment in CAPPED), (32, "BYE")]
+        assert driver.events() == [InviteFailed(NoResponse())]
 
-    def test_our_bye_waits_for_the_ack(self, bench):
-        session, tag = bench.answered()
+    def test_our_bye_waits_for_the_ack(self, driver):
+        session, tag = driver.answered()
         session.hang_up()
-        assert bench.sent() == []
-        [bye] = bench.feed(request("ACK", branch="2", tag=tag))
+        assert driver.sent() == []
+        [bye] = driver.feed(request("ACK", branch="2", tag=tag))
         assert (bye.method, bye.uri, bye.from_.tag, bye.to.tag) == (
             "BYE",
             "sip:far@127.0.0.2:5070",
@@ -284,45 +284,45 @@ class TestAnswering:
             "far",
         )
 
-    def test_a_refusal_is_repeated_until_its_ack(self, bench):
-        bench.invited().hang_up()
-        [busy] = bench.sent()
-        assert bench.wait(2) == [(0.5, 486), (1.5, 486)]
-        bench.feed(request("ACK", tag=busy.to.tag))
-        assert (bench.feed(INVITE), bench.wait(5), bench.core.next_deadline) == ([], [], None)
+    def test_a_refusal_is_repeated_until_its_ack(self, driver):
+        driver.invited().hang_up()
+        [busy] = driver.sent()
+        assert driver.wait(2) == [(0.5, 486), (1.5, 486)]
+        driver.feed(request("ACK", tag=busy.to.tag))
+        assert (driver.feed(INVITE), driver.wait(5), driver.core.next_deadline) == ([], [], None)
 
-    def test_a_refusal_that_is_never_acknowledged_is_given_up(self, bench):
-        bench.invited().hang_up()
-        bench.sent()
-        assert bench.wait(60) == [(moment, 486) for moment in CAPPED]
+    def test_a_refusal_that_is_never_acknowledged_is_given_up(self, driver):
+        driver.invited().hang_up()
+        driver.sent()
+        assert driver.wait(60) == [(moment, 486) for moment in CAPPED]
 
-    def test_cancel_ends_the_ringing(self, bench):
-        session = bench.invited()
-        ok, terminated = bench.feed(request("CANCEL"))
+    def test_cancel_ends_the_ringing(self, driver):
+        session = driver.invited()
+        ok, terminated = driver.feed(request("CANCEL"))
         assert (ok.status, ok.cseq.method, terminated.status, terminated.to) == (200, "CANCEL", 487, ok.to)
-        session.answer(SDP, Agreeable())
-        assert (bench.sent(), bench.events()) == ([], [RemoteHangup(), SessionTerminated()])
+        session.answer(SDP, FakeNegotiator())
+        assert (driver.sent(), driver.events()) == ([], [RemoteHangup(), SessionTerminated()])
 
-    def test_cancel_after_the_answer_changes_nothing(self, bench):
-        bench.answered()
-        assert (names(bench.feed(request("CANCEL"))), bench.events()) == ([200], [])
+    def test_cancel_after_the_answer_changes_nothing(self, driver):
+        driver.answered()
+        assert (names(driver.feed(request("CANCEL"))), driver.events()) == ([200], [])
 
-    def test_a_call_does_not_ring_for_ever(self, bench):
-        bench.invited()
-        assert bench.wait(180) == [(180, 480)]
+    def test_a_call_does_not_ring_for_ever(self, driver):
+        driver.invited()
+        assert driver.wait(180) == [(180, 480)]
 
-    def test_bye_is_confirmed_each_time_and_reported_once(self, bench):
-        _, tag = bench.established()
+    def test_bye_is_confirmed_each_time_and_reported_once(self, driver):
+        _, tag = driver.established()
         bye = request("BYE", sequence=2, branch="3", tag=tag)
-        assert names(bench.feed(bye) + bench.feed(bye)) == [200, 200]
-        assert bench.events() == [RemoteHangup(), SessionTerminated()]
+        assert names(driver.feed(bye) + driver.feed(bye)) == [200, 200]
+        assert driver.events() == [RemoteHangup(), SessionTerminated()]
 
-    def test_a_bye_that_crosses_ours_is_not_their_hanging_up(self, bench):
-        session, tag = bench.established()
+    def test_a_bye_that_crosses_ours_is_not_their_hanging_up(self, driver):
+        session, tag = driver.established()
         session.hang_up()
-        bye, ok = bench.feed(request("BYE", sequence=2, branch="3", tag=tag))
-        bench.feed(reply(bye, "481 Gone"))
-        assert (ok.status, bench.events()) == (200, [SessionTerminated()])
+        bye, ok = driver.feed(request("BYE", sequence=2, branch="3", tag=tag))
+        driver.feed(reply(bye, "481 Gone"))
+        assert (ok.status, driver.events()) == (200, [SessionTerminated()])
 
     @pytest.mark.parametrize(
         ("method", "sequence", "status", "events"),
@@ -336,15 +336,15 @@ class TestAnswering:
             ("BYE", 0, 500, []),
         ],
     )
-    def test_the_call_goes_on_after_other_requests(self, bench, method, sequence, status, events):
-        session, tag = bench.established()
-        assert names(bench.feed(request(method, sequence=sequence, branch="3", tag=tag))) == [status]
-        assert (bench.events(), session.state) == (events, "established")
+    def test_the_call_goes_on_after_other_requests(self, driver, method, sequence, status, events):
+        session, tag = driver.established()
+        assert names(driver.feed(request(method, sequence=sequence, branch="3", tag=tag))) == [status]
+        assert (driver.events(), session.state) == (events, "established")
 
-    def test_a_later_request_stands_in_for_a_lost_ack(self, bench):
-        _, tag = bench.answered()
-        assert names(bench.feed(request("UPDATE", sequence=2, branch="3", tag=tag))) == [200]
-        assert (bench.events(), bench.wait(60)) == ([SessionEstablished(b"")], [])
+    def test_a_later_request_stands_in_for_a_lost_ack(self, driver):
+        _, tag = driver.answered()
+        assert names(driver.feed(request("UPDATE", sequence=2, branch="3", tag=tag))) == [200]
+        assert (driver.events(), driver.wait(60)) == ([SessionEstablished(b"")], [])
 
     @pytest.mark.parametrize(
         ("asked", "granted", "first"),
@@ -354,21 +354,21 @@ class TestAnswering:
             ("x: 120\r\n", "120;refresher=uas", (60, "INVITE")),
         ],
     )
-    def test_a_session_timer_is_granted_and_kept(self, bench, asked, granted, first):
-        bench.invited(request("INVITE", extra=asked, body=SDP)).answer(SDP, Agreeable())
-        [ok] = bench.sent()
-        bench.feed(request("ACK", branch="2", tag=ok.to.tag))
-        assert (ok.headers.get("Session-Expires"), bench.wait(100)[0]) == (granted, first)
+    def test_a_session_timer_is_granted_and_kept(self, driver, asked, granted, first):
+        driver.invited(request("INVITE", extra=asked, body=SDP)).answer(SDP, FakeNegotiator())
+        [ok] = driver.sent()
+        driver.feed(request("ACK", branch="2", tag=ok.to.tag))
+        assert (ok.headers.get("Session-Expires"), driver.wait(100)[0]) == (granted, first)
 
-    def test_the_recorded_route_is_echoed_and_followed(self, bench):
+    def test_the_recorded_route_is_echoed_and_followed(self, driver):
         routes = ["<sip:127.0.0.4;lr>", "<sip:127.0.0.5;lr>"]
-        session = bench.invited(request("INVITE", extra=f"Record-Route: {','.join(routes)}\r\n"))
-        session.answer(SDP, Agreeable())
-        [ok] = bench.sent()
+        session = driver.invited(request("INVITE", extra=f"Record-Route: {','.join(routes)}\r\n"))
+        session.answer(SDP, FakeNegotiator())
+        [ok] = driver.sent()
         session.hang_up()
-        [bye] = bench.feed(request("ACK", branch="2", tag=ok.to.tag))
-        assert ok.headers.items("Record-Route") == bye.headers.items("Route") == routes
-        assert bench.peers == [SipPeer("127.0.0.4", 5060)]
+        [bye] = driver.feed(request("ACK", branch="2", tag=ok.to.tag))
+        assert ok.headers.get_list("Record-Route") == bye.headers.get_list("Route") == routes
+        assert driver.peers == [SipPeer("127.0.0.4", 5060)]
 
 
 class TestOutsideACall:
@@ -394,32 +394,32 @@ class TestOutsideACall:
         ],
         ids=lambda value: repr(value[:7]),
     )
-    def test_what_a_message_is_answered_with(self, bench, data, statuses):
-        bench.core.receive(data, FAR)
-        assert [int(parse_head(sent)[0].split()[1]) for sent, _ in bench.core.take_datagrams()] == statuses
-        assert bench.events() == []
+    def test_what_a_message_is_answered_with(self, driver, data, statuses):
+        driver.core.receive(data, FAR)
+        assert [int(parse_head(sent)[0].split()[1]) for sent, _ in driver.core.take_datagrams()] == statuses
+        assert driver.events() == []
 
     @pytest.mark.parametrize(
         ("rport", "port", "stamp"),
         [(b";rport", 6000, ";rport=6000;received=127.0.0.7"), (b"", 5070, ";received=127.0.0.7")],
     )
-    def test_responses_go_to_the_true_source(self, bench, rport, port, stamp):
-        [ok] = bench.feed(request("OPTIONS").replace(b";rport", rport), SipPeer("127.0.0.7", 6000))
+    def test_responses_go_to_the_true_source(self, driver, rport, port, stamp):
+        [ok] = driver.feed(request("OPTIONS").replace(b";rport", rport), SipPeer("127.0.0.7", 6000))
         assert str(ok.via) == f"SIP/2.0/UDP 127.0.0.2:5070;branch=z9hG4bK1{stamp}"
-        assert bench.peers == [SipPeer("127.0.0.7", port)]
+        assert driver.peers == [SipPeer("127.0.0.7", port)]
 
-    def test_a_flood_neither_grows_memory_nor_stops_a_call_from_ending(self, bench, monkeypatch):
+    def test_a_flood_neither_grows_memory_nor_stops_a_call_from_ending(self, driver, monkeypatch):
         def flood(numbers):
             for n in numbers:
-                bench.feed(request("OPTIONS", branch=f"f{n}"))
-                [last] = bench.feed(INVITE.replace(b"c1", b"flood%d" % n))
-                bench.events()
+                driver.feed(request("OPTIONS", branch=f"f{n}"))
+                [last] = driver.feed(INVITE.replace(b"c1", b"flood%d" % n))
+                driver.events()
             gc.collect()
             return last.status, tracemalloc.get_traced_memory()[0]
 
         monkeypatch.setattr(transactions, "MAX_SERVER_TRANSACTIONS", 16)
         monkeypatch.setattr(user_agent, "MAX_CALLS", 4)
-        _, tag = bench.established()
+        _, tag = driver.established()
         tracemalloc.start()
         try:
             (_, before), (status, after) = flood(range(100)), flood(range(100, 700))
@@ -427,14 +427,14 @@ class TestOutsideACall:
             tracemalloc.stop()
         assert status == 503
         assert after - before < 100_000
-        assert names(bench.feed(request("BYE", sequence=2, branch="3", tag=tag))) == [200]
+        assert names(driver.feed(request("BYE", sequence=2, branch="3", tag=tag))) == [200]
 
 
 @settings(max_examples=300)
 @given(st.data())
 def test_whatever_comes_in_whatever_order_every_call_closes_once_and_leaves_nothing(data):
-    bench = Bench()
-    (placed, invite), (taken, tag) = bench.dial(), bench.answered()
+    driver = Driver()
+    (placed, invite), (taken, tag) = driver.dial(), driver.answered()
     route = "Contact: <sip:x@127.0.0.3>\r\nRecord-Route: <sip:127.0.0.4>\r\n"
     messages = [INVITE, request("CANCEL"), request("ACK", tag=tag), request("BYE", sequence=2, tag=tag)]
     messages += [reply(invite, status, extra=route) for status in ("180 Ringing", "200 OK", "486 Busy")]
@@ -448,11 +448,13 @@ def test_whatever_comes_in_whatever_order_every_call_closes_once_and_leaves_noth
     now = 0
     for step in [*data.draw(st.lists(steps, max_size=12)), placed, taken, *[200.0] * 3]:
         if isinstance(step, bytes):
-            bench.core.receive(step, FAR)
+            driver.core.receive(step, FAR)
         elif isinstance(step, float):
-            bench.core.set_time(now := now + step)
-            bench.core.expire()
+            driver.core.set_time(now := now + step)
+            driver.core.expire()
         else:
             step.hang_up()
-    closed = [session for session, event in iter(bench.core.next_event, None) if event == SessionTerminated()]
-    assert (closed.count(placed), closed.count(taken), bench.core.next_deadline) == (1, 1, None)
+    closed = [
+        session for session, event in iter(driver.core.next_event, None) if event == SessionTerminated()
+    ]
+    assert (closed.count(placed), closed.count(taken), driver.core.next_deadline) == (1, 1, None)
