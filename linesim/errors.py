@@ -7,11 +7,11 @@ from pathlib import Path
 
 
 class LinesimError(Exception):
-    """Something could not be run. The message gives the cause and, where there is one, the cure."""
+    """Something could not be run. The message names the problem and, where there is one, the fix."""
 
 
 def suggest_name(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about an unknown name: the nearest right one, or else all of them."""
+    """Return a sentence that suggests the choice nearest to an unknown name, or else lists all the choices."""
     known = sorted(choices)
     lowered = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), lowered, n=1)
@@ -21,7 +21,7 @@ def suggest_name(word: str, choices: Iterable[str]) -> str:
 
 
 def internal_error(error: BaseException) -> LinesimError:
-    """An error that nobody foresaw, with the place it came from, for a bug report."""
+    """Wrap an unexpected exception in an error that names where it was raised, for a bug report."""
     frames = traceback.extract_tb(error.__traceback__)
     place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
     return LinesimError(f"linesim itself failed ({type(error).__name__}{place}: {error})")

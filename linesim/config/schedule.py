@@ -1,4 +1,4 @@
-"""[schedules.NAME] in linesim.toml: a run that the daemon begins by the clock."""
+"""The [schedules.NAME] tables of linesim.toml, each of which is a run that the daemon starts at set times."""
 
 import re
 from datetime import UTC, datetime
@@ -13,14 +13,14 @@ from linesim.config.soak import SoakSettings
 from linesim.errors import suggest_name
 from linesim.userfiles.validation import OneOrMany, Share, Text, parse_text
 
-_SHORT_CRONS = {
+_CRON_ALIASES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
     "@weekly": "0 0 * * 0",
     "@monthly": "0 0 1 * *",
 }
-_CRON_FORM = 'Write minute, hour, day, month and weekday, like "0 2 * * *" for 02:00 each night.'
-_LONGEST_CRON = 300
+_CRON_ADVICE = 'Write minute, hour, day, month and weekday, like "0 2 * * *" for 02:00 each night.'
+_MAX_CRON_LENGTH = 300
 
 Name = Annotated[Text, Field(max_length=200, pattern=r"^[^\x00]*$")]
 Names = Annotated[list[Name], Field(max_length=200), OneOrMany]
@@ -28,16 +28,16 @@ Names = Annotated[list[Name], Field(max_length=200), OneOrMany]
 
 def parse_cron(value: Any) -> str:
     line = " ".join(parse_text(value).split())
-    line = _SHORT_CRONS.get(line.lower(), line)
-    if len(line.split()) != 5 or len(line) > _LONGEST_CRON:
-        raise ValueError(f"this is not five fields. {_CRON_FORM}")
+    line = _CRON_ALIASES.get(line.lower(), line)
+    if len(line.split()) != 5 or len(line) > _MAX_CRON_LENGTH:
+        raise ValueError(f"this is not five fields. {_CRON_ADVICE}")
     try:
         next(CronSim(line, datetime.now(UTC)))
     except StopIteration:
         raise ValueError("that day never comes.") from None
-    except (CronSimError, TypeError, AssertionError) as error:  # the last two for oddities such as "1#2/3"
+    except (CronSimError, TypeError, AssertionError) as error:  # A field like "1#2/3" raises the last two.
         cause = str(error).lower() if isinstance(error, CronSimError) else "it is not understood"
-        raise ValueError(f"{cause}. {_CRON_FORM}") from None
+        raise ValueError(f"{cause}. {_CRON_ADVICE}") from None
     return line
 
 
@@ -46,7 +46,7 @@ def _zones() -> list[str]:
     return sorted(available_timezones())
 
 
-def zone_name(value: Any) -> str:
+def _parse_time_zone(value: Any) -> str:
     name, known = parse_text(value)[:60].replace(" ", "_"), _zones()
     if found := next((zone for zone in known if zone.lower() == name.lower()), None):
         return found
@@ -56,19 +56,19 @@ def zone_name(value: Any) -> str:
     raise ValueError(f'there is no time zone "{name}". {hint}')
 
 
-def webhook(value: Any) -> str:
+def _parse_webhook(value: Any) -> str:
     if not re.match(r"(?i)https?://[^/\s]|\$\{\w+\}", url := parse_text(value)):
         raise ValueError('this should be an http or https URL, or name one, like "${ALERT_WEBHOOK}".')
     return url
 
 
 class Schedule(SoakSettings):
-    """A soak if it sets any of a soak's keys but `concurrency`, and else each golden once on each line."""
+    """A scheduled run. It is a soak if it sets a soak's key other than `concurrency`, and otherwise a test run."""
 
     other_keys = (("agent", "agents"), ("line", "lines"), ("tag", "tags"), ("time_zone", "timezone"))
 
     cron: Annotated[str, BeforeValidator(parse_cron)]
-    timezone: Annotated[str, BeforeValidator(zone_name)] = "UTC"
+    timezone: Annotated[str, BeforeValidator(_parse_time_zone)] = "UTC"
     voice: bool = True
     agents: Names = Field(default=[])
     lines: Names = Field(default=[])
@@ -81,14 +81,13 @@ class Schedule(SoakSettings):
     pass_rate: Annotated[Share, Field(gt=0)] | None = None
     seed: int | None = Field(default=None, ge=-(2**63), lt=2**63)
     black_box: bool | None = None
-    notify: Annotated[str, BeforeValidator(webhook)] | None = None
-    baseline: Text | None = None
-    """A run's id."""
+    notify: Annotated[str, BeforeValidator(_parse_webhook)] | None = None
+    baseline: Text | None = None  # This is a run's id.
 
     @model_validator(mode="after")
     def _keys_agree(self) -> Self:
         if self.lines and not self.voice:
-            raise ValueError('"lines" spoil real calls. Remove them, or "voice = false".')
+            raise ValueError('"lines" degrade real calls only. Remove them, or remove "voice = false".')
         if self.personas and self.soak is None:
             raise ValueError('"personas" are for a soak. Add "max_calls" or "duration".')
         if self.soak is not None and (self.iterations or self.pass_rate):
@@ -105,6 +104,6 @@ class Schedule(SoakSettings):
         return ZoneInfo(self.timezone)
 
     def next_after(self, moment: datetime) -> datetime | None:
-        """Its next time, in UTC. In an hour that the clocks repeat, cronsim may offer one that has passed."""
+        """Return the next time in UTC. In an hour that the clocks repeat, cronsim may offer a time that has passed."""
         times = (time.astimezone(UTC) for time in CronSim(self.cron, moment.astimezone(self.zone)))
         return next((time for time in times if time > moment), None)

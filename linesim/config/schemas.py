@@ -1,4 +1,4 @@
-"""JSON Schemas for editors, made from the models that read the files, with the short forms that they accept."""
+"""Makes JSON Schemas for editors from the models of users' files, with the short forms that they accept."""
 
 from typing import Any
 
@@ -16,9 +16,9 @@ _SCALAR = {"type": ["string", "number", "boolean"]}
 _FIXTURE = {"type": "object", "required": ["transcript", "expect"], "not": {"required": ["input"]}}
 
 
-class _AsTyped(GenerateJsonSchema):
+class _InputSchema(GenerateJsonSchema):
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
-        """What comes out of one of our parsers is narrower than what goes in."""
+        """Describe what a parser accepts, which is more than the type that it returns."""
         inner, parser = self.generate_inner(schema["schema"]), schema["function"]["function"]
         if parser is validation.as_list:
             return {"anyOf": [inner, inner["items"]]}
@@ -29,19 +29,19 @@ class _AsTyped(GenerateJsonSchema):
         return dict(_SCALAR)
 
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
-        form, keys = schema["cls"], super().model_schema(schema)
-        assert issubclass(form, FileModel)
+        model, keys = schema["cls"], super().model_schema(schema)
+        assert issubclass(model, FileModel)
         keys["additionalProperties"] = False
-        keys["required"] = [name for name in keys.get("required", []) if name != "name" or form.short_forms]
-        keys["properties"] |= {name: keys["properties"][own] for name, own in form.other_keys}
-        return {"anyOf": [keys, {"type": list(form.short_forms)}]} if form.short_forms else keys
+        keys["required"] = [name for name in keys.get("required", []) if name != "name" or model.short_forms]
+        keys["properties"] |= {name: keys["properties"][own] for name, own in model.other_keys}
+        return {"anyOf": [keys, {"type": list(model.short_forms)}]} if model.short_forms else keys
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
 def json_schema_for(kind: str) -> dict[str, Any]:
-    schema = _MODELS[kind].model_json_schema(by_alias=True, schema_generator=_AsTyped)
+    schema = _MODELS[kind].model_json_schema(by_alias=True, schema_generator=_InputSchema)
     if kind == "golden":
         definitions = schema.pop("$defs") | {"Golden": {"anyOf": [schema, _FIXTURE]}}
         one = {"$ref": "#/$defs/Golden"}

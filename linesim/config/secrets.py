@@ -1,7 +1,4 @@
-"""Secrets come from the environment or .env, and are struck from all that is stored or shown.
-
-Reads a .env file. Its errors never show a value, since any value may be a secret.
-"""
+"""Reads secrets from the environment and from .env, and redacts them from everything that is stored or shown."""
 
 import base64
 import html
@@ -20,31 +17,148 @@ from dotenv.parser import parse_stream
 from linesim.errors import LinesimError
 from linesim.userfiles.text import FileError, read_text
 
-_MAX_VALUE_LENGTH = 1 << 20
-_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^${}]*))?\}")
-_ASSIGNMENT = re.compile(r"(?i)(?:export +|set +|\$env:)?([\w.-]+) *[=:]")
-
 REDACTED = "[redacted]"
 
-_SHORTEST = 6  # striking a shorter value, such as a port, would garble ordinary words and numbers
+_MIN_LENGTH = 6  # Redacting a shorter value, such as a port, would garble ordinary words and numbers.
 _SECRET_NAME = re.compile(
     r"key|token|secret|passw|auth|\bsig\b|signature|credential|jwt|cookie", re.IGNORECASE
 )
 _SECRET_VARIABLE = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|PASSPHRASE)$")
-_DOUBTFUL_NAME = re.compile(r"code|pass|pwd|session|ticket|access", re.IGNORECASE)
+_POSSIBLE_SECRET_NAME = re.compile(r"code|pass|pwd|session|ticket|access", re.IGNORECASE)
 _TOKEN_LIKE = re.compile(r"(?=.*[A-Za-z])(?:(?=.*\d)\S{12,}|\S{16,})")
 _PLAIN_KEY = re.compile(r"[a-z]{1,12}(_[a-z]{1,12}|_p\d\d){0,4}")
-_STUMP = 10  # of a secret that was cut short: fewer characters tell too little to matter
+_PREFIX_LENGTH = 10  # A shorter piece of a truncated secret reveals too little to matter.
 _URL_PASSWORD = re.compile(
     r"(\b(?:sips?:|[a-z]{2,8}://)[^\s:/@]{0,200}:)([^\s/@]{1,500})(?=@)", re.IGNORECASE
 )
 _URL_PARAMETER = re.compile(r"([?&]([\w.-]{1,60})=)([^\s&#\"']+)")
-_URL_USER = re.compile(r"\b(?:http|ws)s?://([^\s:/@?#\"']{1,500}):?@", re.IGNORECASE)  # alone, it is a token
+# A user name without a password is a token.
+_URL_USER = re.compile(r"\b(?:http|ws)s?://([^\s:/@?#\"']{1,500}):?@", re.IGNORECASE)
 _SIP_PARAMETER = re.compile(r";([\w.-]{1,60})=([^\s;?&>\"']+)")
 
+_MAX_VALUE_LENGTH = 1 << 20
+_VARIABLE = re.compile(r"\$\{(\w+)(?::-([^${}]*))?\}")
+_ASSIGNMENT = re.compile(r"(?i)(?:export +|set +|\$env:)?([\w.-]+) *[=:]")
 
-def load_env(path: Path) -> dict[str, str]:
-    """Lines that set no variable, such as a shell's commands, are left out."""
+
+class UnsetVariable(LinesimError):
+    """A variable that is needed is in neither the environment nor .env."""
+
+
+class Secrets:
+    """Holds a project's variables, and redacts each value that has been registered as a secret."""
+
+    def __init__(self, variables: Mapping[str, str]) -> None:
+        self.variables = variables
+        self._known: list[str] = []  # The longest is first, because one secret may contain another.
+        for name, value in variables.items():
+            if _SECRET_VARIABLE.search(name):
+                self.register(value)
+
+    @classmethod
+    def from_environment(cls, dotenv: Path) -> "Secrets":
+        return cls((_load_env(dotenv) if dotenv.is_file() else {}) | dict(os.environ))
+
+    def expand(self, text: str) -> str:
+        return re.sub(r"\$\{(\w+)\}", lambda found: self.require(found[1]), text)
+
+    def require(self, name: str) -> str:
+        """Return a variable's value and register it as a secret, or raise `UnsetVariable`."""
+        value = self.variables.get(name)
+        if not value:
+            raise UnsetVariable(f"{name} is not set. Set it in the environment, or in .env.")
+        self.register(value)
+        return value
+
+    def register(self, value: str) -> None:
+        if len(value) >= _MIN_LENGTH and value not in self._known:
+            forms = {form for form in _encodings(value) if len(form) >= _MIN_LENGTH}
+            self._known = sorted({*self._known, *forms}, key=lambda form: (-len(form), form))
+
+    def register_from(self, settings: Any, name: str = "") -> None:
+        """Register the passwords and tokens that are written in settings, in case the far end echoes them."""
+        if isinstance(settings, dict):
+            for key, value in settings.items():
+                self.register_from(value, key)
+                if name == "headers" and isinstance(value, str):
+                    self._register_from_header(value)
+        elif isinstance(settings, list):
+            for value in settings:
+                self.register_from(value, name)
+        elif isinstance(settings, str) and _SECRET_NAME.search(name):
+            self.register(settings)
+            self.register(settings.rpartition(" ")[2])  # This drops a scheme, such as Bearer.
+        elif isinstance(settings, str):
+            self._register_from_address(settings)
+
+    def _register_from_header(self, header: str) -> None:
+        """Register what looks like a token. A plain word such as "staging" must stay in transcripts."""
+        for part in (header, *re.split(r"[\s;,]+|=(?=[^=])", header)):
+            if _TOKEN_LIKE.fullmatch(part) and not part.startswith(("application/", "text/", "audio/")):
+                self.register(part)
+
+    def _register_from_address(self, address: str) -> None:
+        for found in _URL_USER.finditer(address):
+            self.register(found[1])
+        for found in _SIP_PARAMETER.finditer(address):
+            if _SECRET_NAME.search(found[1]):
+                self.register(found[2])
+        for found in _URL_PASSWORD.finditer(address):
+            self.register(found[2])
+        for found in _URL_PARAMETER.finditer(address):
+            is_likely = _POSSIBLE_SECRET_NAME.search(found[2]) and _TOKEN_LIKE.fullmatch(found[3])
+            if is_likely or _SECRET_NAME.search(found[2]):
+                self.register(found[3])
+
+    def redact(self, text: str) -> str:
+        if len(text) < _MIN_LENGTH:
+            return text
+        for secret in self._known:
+            text = text.replace(secret, REDACTED)
+        for secret in self._known:
+            if secret[:_PREFIX_LENGTH] in text and not re.search(
+                r"[\s:]|%3A", secret[:_PREFIX_LENGTH], re.IGNORECASE
+            ):
+                text = _redact_truncated(text, secret)
+        text = _URL_PASSWORD.sub(rf"\1{REDACTED}", text)
+        return _URL_PARAMETER.sub(lambda m: m[1] + REDACTED if _SECRET_NAME.search(m[2]) else m[0], text)
+
+    def redact_all(self, data: Any) -> Any:
+        """Return a copy of JSON-like data in which every string is redacted."""
+        if isinstance(data, dict):
+            return {self._redact_key(key): self.redact_all(value) for key, value in data.items()}
+        if isinstance(data, list):
+            return [self.redact_all(value) for value in data]
+        return self.redact(data) if isinstance(data, str) else data
+
+    def _redact_key(self, key: Any) -> Any:
+        """Redact a key, unless it is plain words. A record's own keys must survive a password such as "verdict"."""
+        return self.redact(key) if isinstance(key, str) and not _PLAIN_KEY.fullmatch(key) else key
+
+
+def _encodings(value: str) -> Iterator[str]:
+    """Yield the value as a far end may echo it: in a URL, JSON or HTML, or within base64 as in Basic auth."""
+    for plain in {value, unquote(value)}:
+        data = plain.encode(errors="replace")
+        yield from (plain, quote(data, safe=""), quote(data), quote_plus(data), html.escape(plain))
+        yield from (json.dumps(plain)[1:-1], json.dumps(plain)[1:-1].replace("/", "\\/"))
+        for before in range(3):  # The first and last characters depend on the bytes around the value.
+            coded = base64.b64encode(bytes(before) + data).decode()
+            yield coded[(0, 2, 3)[before] : (before + len(data)) * 4 // 3]
+
+
+def _redact_truncated(text: str, secret: str) -> str:
+    """Redact the start of a secret where a long message was shortened in the middle of it."""
+
+    def replacement(found: re.Match[str]) -> str:
+        is_word = found[0].isalpha() and found[0][1:].islower()
+        return REDACTED if secret.startswith(found[0]) and not is_word else found[0]
+
+    return re.sub(rf"{re.escape(secret[:_PREFIX_LENGTH])}\S{{0,2000}}?(?=\.\.\.|$)", replacement, text)
+
+
+def _load_env(path: Path) -> dict[str, str]:
+    """Return the variables of a .env file, and skip other lines. An error never shows a value: it may be secret."""
     values: dict[str, str] = {}
     for binding in parse_stream(io.StringIO(read_text(path))):
         typed = binding.original.string.lstrip()
@@ -60,17 +174,15 @@ def load_env(path: Path) -> dict[str, str]:
             values[binding.key] = binding.value
         else:
             known = ChainMap(values, os.environ)
-            if (
-                sum(len(known.get(name, "")) for name, _ in _VARIABLE.findall(binding.value))
-                > _MAX_VALUE_LENGTH
-            ):
+            size = sum(len(known.get(name, "")) for name, _ in _VARIABLE.findall(binding.value))
+            if size > _MAX_VALUE_LENGTH:
                 raise FileError(path, line, "this value is over 1 MB once it is filled in. Shorten it.")
-            values[binding.key] = _expanded(binding.value, known)
+            values[binding.key] = _expand_env_value(binding.value, known)
     return values
 
 
-def _expanded(value: str, known: Mapping[str, str]) -> str:
-    """An unset ${NAME} inside a longer value stays as it was typed, since it may be a part of a password."""
+def _expand_env_value(value: str, known: Mapping[str, str]) -> str:
+    """Expand each ${NAME}. An unset one inside a longer value is kept, because it may be part of a password."""
 
     def replacement(found: re.Match[str]) -> str:
         if found[2] is not None:
@@ -78,115 +190,3 @@ def _expanded(value: str, known: Mapping[str, str]) -> str:
         return known.get(found[1], "" if found[0] == value else found[0])
 
     return _VARIABLE.sub(replacement, value)
-
-
-class UnsetVariable(LinesimError):
-    pass
-
-
-class Secrets:
-    def __init__(self, variables: Mapping[str, str]) -> None:
-        self.variables = variables
-        self._known: list[str] = []
-        """The longest first, so that none is spoilt by the striking of one within it."""
-        for name, value in variables.items():
-            if _SECRET_VARIABLE.search(name):
-                self.register(value)
-
-    @classmethod
-    def from_environment(cls, dotenv: Path) -> "Secrets":
-        return cls((load_env(dotenv) if dotenv.is_file() else {}) | dict(os.environ))
-
-    def expand(self, text: str) -> str:
-        return re.sub(r"\$\{(\w+)\}", lambda found: self.require(found[1]), text)
-
-    def require(self, name: str) -> str:
-        value = self.variables.get(name)
-        if not value:
-            raise UnsetVariable(f"{name} is not set. Set it in the environment, or in .env.")
-        self.register(value)
-        return value
-
-    def register(self, value: str) -> None:
-        if len(value) >= _SHORTEST and value not in self._known:
-            forms = {form for form in _forms(value) if len(form) >= _SHORTEST}
-            self._known = sorted({*self._known, *forms}, key=lambda form: (-len(form), form))
-
-    def register_from(self, settings: Any, name: str = "") -> None:
-        """Passwords and tokens that were written out, in case the far end echoes them back."""
-        if isinstance(settings, dict):
-            for key, value in settings.items():
-                self.register_from(value, key)
-                if name == "headers" and isinstance(value, str):
-                    self._keep_from_header(value)
-        elif isinstance(settings, list):
-            for value in settings:
-                self.register_from(value, name)
-        elif isinstance(settings, str) and _SECRET_NAME.search(name):
-            self.register(settings)
-            self.register(settings.rpartition(" ")[2])  # less a scheme, such as Bearer
-        elif isinstance(settings, str):
-            self._keep_from_address(settings)
-
-    def _keep_from_header(self, header: str) -> None:
-        """Whatever its name. A plain word such as "staging" is left, or it would go from transcripts too."""
-        for part in (header, *re.split(r"[\s;,]+|=(?=[^=])", header)):
-            if _TOKEN_LIKE.fullmatch(part) and not part.startswith(("application/", "text/", "audio/")):
-                self.register(part)
-
-    def _keep_from_address(self, address: str) -> None:
-        for found in _URL_USER.finditer(address):
-            self.register(found[1])
-        for found in _SIP_PARAMETER.finditer(address):
-            if _SECRET_NAME.search(found[1]):
-                self.register(found[2])
-        for found in _URL_PASSWORD.finditer(address):
-            self.register(found[2])
-        for found in _URL_PARAMETER.finditer(address):
-            doubtful = _DOUBTFUL_NAME.search(found[2]) and _TOKEN_LIKE.fullmatch(found[3])
-            if doubtful or _SECRET_NAME.search(found[2]):
-                self.register(found[3])
-
-    def redact(self, text: str) -> str:
-        if len(text) < _SHORTEST:
-            return text
-        for secret in self._known:
-            text = text.replace(secret, REDACTED)
-        for secret in self._known:
-            if secret[:_STUMP] in text and not re.search(r"[\s:]|%3A", secret[:_STUMP], re.IGNORECASE):
-                text = _without_stumps(text, secret)
-        text = _URL_PASSWORD.sub(rf"\1{REDACTED}", text)
-        return _URL_PARAMETER.sub(lambda m: m[1] + REDACTED if _SECRET_NAME.search(m[2]) else m[0], text)
-
-    def redact_all(self, data: Any) -> Any:
-        """Plain data, with every string in it struck."""
-        if isinstance(data, dict):
-            return {self._struck_key(key): self.redact_all(value) for key, value in data.items()}
-        if isinstance(data, list):
-            return [self.redact_all(value) for value in data]
-        return self.redact(data) if isinstance(data, str) else data
-
-    def _struck_key(self, key: Any) -> Any:
-        """A record's own keys are plain words, and must outlive a password such as "verdict"."""
-        return self.redact(key) if isinstance(key, str) and not _PLAIN_KEY.fullmatch(key) else key
-
-
-def _forms(value: str) -> Iterator[str]:
-    """As a far end may echo it: in a URL, in JSON, in HTML, or within base64 such as Basic's."""
-    for plain in {value, unquote(value)}:
-        data = plain.encode(errors="replace")
-        yield from (plain, quote(data, safe=""), quote(data), quote_plus(data), html.escape(plain))
-        yield from (json.dumps(plain)[1:-1], json.dumps(plain)[1:-1].replace("/", "\\/"))
-        for before in range(3):  # the characters at its ends depend on its neighbours
-            coded = base64.b64encode(bytes(before) + data).decode()
-            yield coded[(0, 2, 3)[before] : (before + len(data)) * 4 // 3]
-
-
-def _without_stumps(text: str, secret: str) -> str:
-    """A long reason is shortened before it is struck, perhaps in the middle of a secret."""
-
-    def struck(found: re.Match[str]) -> str:
-        is_word = found[0].isalpha() and found[0][1:].islower()
-        return REDACTED if secret.startswith(found[0]) and not is_word else found[0]
-
-    return re.sub(rf"{re.escape(secret[:_STUMP])}\S{{0,2000}}?(?=\.\.\.|$)", struck, text)

@@ -1,1 +1,1 @@
-"""Files that people write: decoded however they were saved, and refused with a file, a line and a cure."""
+"""Reads and writes users' files. A mistake in a file is reported with its path, its line and a fix."""

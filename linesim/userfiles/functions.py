@@ -1,4 +1,4 @@
-"""The user's own Python functions: found by name, and called so that a hang or a crash harms nothing else."""
+"""Finds the user's Python functions by name, and calls them so that a hang or a crash harms nothing else."""
 
 import asyncio
 import concurrent.futures
@@ -25,20 +25,23 @@ else:
 
 
 class UserFunctionFailed(LinesimError):
+    """A user's function raised `error`, or ran out of time if `error` is None."""
+
     def __init__(self, message: str, error: BaseException | None = None) -> None:
         super().__init__(message)
         self.error = error
-        """What it raised. None if it ran out of time."""
 
 
 @dataclass(frozen=True)
 class UserFunction:
+    """A plain or async function that the user named as `python:module:function`."""
+
     name: str
     function: Callable[..., Any]
 
     @classmethod
     def load(cls, location: str, folder: Path) -> "UserFunction":
-        """`python:module:function`, importable from `folder`. The module may also be the path of a .py file."""
+        """Import the function from `folder`. Its module may also be given as the path of a .py file."""
         module, _, name = location.removeprefix("python:").rpartition(":")
         is_file = module.endswith(".py")
         if not all(part.isidentifier() for part in [*([] if is_file else module.split(".")), name]):
@@ -49,7 +52,7 @@ class UserFunction:
         return cls(location, function)
 
     def signature(self) -> inspect.Signature:
-        """Leaves annotations unevaluated, since they may name types that are imported only for a type checker."""
+        """Return the signature with unevaluated annotations, whose types may be imported only for a type checker."""
         try:
             return inspect.signature(self.function, **_UNEVALUATED)
         except (TypeError, ValueError):
@@ -58,7 +61,6 @@ class UserFunction:
             ) from None
 
     async def call(self, timeout_s: float, /, *arguments: Any, **named: Any) -> Any:
-        """It may be plain or async."""
         limit = asyncio.timeout(timeout_s)
         try:
             async with limit:
@@ -75,9 +77,9 @@ def describe_error(error: BaseException) -> str:
 
 
 def _import(module: str, folder: Path, is_file: bool) -> ModuleType:
-    home = (folder / module).parent if is_file else folder
-    if str(home) not in sys.path:
-        sys.path.insert(0, str(home))
+    import_root = (folder / module).parent if is_file else folder
+    if str(import_root) not in sys.path:
+        sys.path.insert(0, str(import_root))
     try:
         return _from_file(folder / module) if is_file else importlib.import_module(module)
     except (Exception, SystemExit) as error:
@@ -94,7 +96,7 @@ def _from_file(path: Path) -> ModuleType:
 
 
 async def _in_thread(work: Callable[[], Any]) -> Any:
-    """A daemon thread, since Python waits at exit for those of an executor, and this one may hang."""
+    """Run the work in a daemon thread. It may hang, and Python waits at exit for an executor's threads."""
     done: concurrent.futures.Future[tuple[Any, BaseException | None]] = concurrent.futures.Future()
     done.set_running_or_notify_cancel()
 

@@ -1,7 +1,4 @@
-"""Checks a path that the user named for a command's output, before the command does its work.
-
-Keeps what people said in calls out of git, and from the machine's other users.
-"""
+"""Checks the paths that commands write to, and keeps stored calls out of git and away from other users."""
 
 import contextlib
 import fnmatch
@@ -13,12 +10,11 @@ from pathlib import Path
 
 from linesim.errors import LinesimError
 
-_START_BYTES = 4096
-
 GITIGNORE = ".gitignore"
-IGNORE_ALL = b"*\n"
-PRIVATE_FILE = 0o600
-PRIVATE_FOLDER = 0o700
+PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
+
+_IGNORE_ALL = b"*\n"
+_START_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,7 @@ AUDIO_KINDS = {
 
 
 def check_output(path: Path, kind: FileKind, inputs: Iterable[Path] = ()) -> None:
-    """Raises `LinesimError` if writing `path` would destroy an input or a file of another kind, or would fail.
+    """Raise `LinesimError` if writing `path` would destroy an input or a file of another kind, or would fail.
 
     A file of the same kind may be replaced, and so may an empty one, such as `mktemp` makes.
     """
@@ -70,7 +66,7 @@ def _check_replaceable(path: Path, kind: FileKind, inputs: Iterable[Path]) -> No
 
 
 def create_private_folder(folder: Path, names: Iterable[str] = ()) -> None:
-    """Makes a folder that only its owner can open, and that git ignores. Raises `OSError`.
+    """Make a folder that only its owner can open, and that git ignores. This may raise `OSError`.
 
     A folder that exists already is the user's, and keeps its mode. Git is told to ignore only `names` in it,
     which the caller must create as private files or folders.
@@ -82,25 +78,25 @@ def create_private_folder(folder: Path, names: Iterable[str] = ()) -> None:
             raise
         ignore_names(folder, names)
     else:
-        (folder / GITIGNORE).write_bytes(IGNORE_ALL)
+        (folder / GITIGNORE).write_bytes(_IGNORE_ALL)
 
 
 def make_folder_private(folder: Path) -> None:
-    """Makes a folder of linesim's own private, whether or not it exists already. Raises `OSError`."""
+    """Make a folder of linesim's own private, whether or not it exists already. This may raise `OSError`."""
     folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
     if not (folder / GITIGNORE).exists():
-        (folder / GITIGNORE).write_bytes(IGNORE_ALL)
+        (folder / GITIGNORE).write_bytes(_IGNORE_ALL)
     with contextlib.suppress(PermissionError):  # A mounted volume may belong to another user.
         folder.chmod(PRIVATE_FOLDER)
 
 
 def private_opener(path: str, flags: int) -> int:
-    """An `opener` for `open`, which creates a file that only its owner can read."""
+    """Create a file that only its owner can read. Pass this to `open` as its `opener`."""
     return os.open(path, flags, PRIVATE_FILE)
 
 
 def ignore_names(folder: Path, names: Iterable[str]) -> None:
-    """Tells git to ignore these entries of a user's folder, and no others."""
+    """Tell git to ignore these entries of a user's folder, and no others."""
     patterns = ["/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", name) for name in names]
     is_top = any((folder / name).exists() for name in (".git", "linesim.toml"))
     if patterns and not is_top and not (folder / GITIGNORE).exists():
@@ -109,7 +105,7 @@ def ignore_names(folder: Path, names: Iterable[str]) -> None:
 
 
 def add_to_gitignore(folder: Path, patterns: Iterable[str]) -> bool:
-    """Appends the patterns that the folder's .gitignore lacks, and returns whether there were any."""
+    """Append the patterns that the folder's .gitignore lacks, and return whether there were any."""
     path = folder / GITIGNORE
     text = path.read_bytes() if path.exists() else b""
     lines = text.splitlines()
@@ -122,9 +118,9 @@ def add_to_gitignore(folder: Path, patterns: Iterable[str]) -> bool:
 
 
 def _has_rule(lines: list[bytes], pattern: bytes) -> bool:
-    """The last rule that matches a name decides, so a later "!" rule may have undone this one."""
+    """Return whether the pattern is in force. The last matching rule decides, so a later "!" rule can undo it."""
     for line in reversed(lines):
-        if line in (pattern, IGNORE_ALL.strip()):
+        if line in (pattern, _IGNORE_ALL.strip()):
             return True
         if line.startswith(b"!") and fnmatch.fnmatchcase(pattern.strip(b"/"), line[1:].strip(b"/ ")):
             return False

@@ -6,7 +6,7 @@ import regex
 
 from linesim.errors import LinesimError
 
-TIME_LIMIT_S = 1.0
+_TIME_LIMIT_S = 1.0
 _MAX_EXPANDED_SIZE = 200_000
 _TOKEN = regex.compile(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{\s*(\d{1,12})[\d,\s]*\}|.")
 
@@ -16,15 +16,15 @@ class PatternTimeout(LinesimError):
 
 
 def valid_pattern(pattern: str) -> str:
-    """Returns the pattern, or raises `ValueError` with the reason why it cannot be used."""
+    """Return the pattern, or raise `ValueError` with the reason why it cannot be used."""
     _compile(pattern, 0)
     return pattern
 
 
 def search(pattern: str, text: str, *, ignore_case: bool = False) -> regex.Match[str] | None:
-    """Works like `re.search`. It raises `PatternTimeout` when the time is up, and `ValueError` for a bad pattern."""
+    """Search like `re.search`. Raise `PatternTimeout` when the time is up, and `ValueError` for a bad pattern."""
     try:
-        return _compile(pattern, regex.IGNORECASE if ignore_case else 0).search(text, timeout=TIME_LIMIT_S)
+        return _compile(pattern, regex.IGNORECASE if ignore_case else 0).search(text, timeout=_TIME_LIMIT_S)
     except (TimeoutError, MemoryError):
         raise PatternTimeout(
             f'The pattern "{pattern}" takes too long to match. Write it without a repeat inside a repeat.'
@@ -42,7 +42,7 @@ def _compile(pattern: str, flags: int) -> regex.Pattern[str]:
 
 
 def _is_too_large(pattern: str) -> bool:
-    """Compiling has no time limit, and it copies a repeated part once for each repeat that is required."""
+    """Return whether the pattern is too large to compile. The compiler has no time limit, and unrolls repeats."""
     group_starts: list[int] = []
     size = last_part = 0
     for token in _TOKEN.finditer(pattern):

@@ -1,13 +1,12 @@
-"""Text files in whatever encoding and line ending an editor chose."""
+"""Reads text files in whatever encoding and line ending an editor chose."""
 
 import codecs
 from pathlib import Path
 
 from linesim.errors import LinesimError
 
-MAX_FILE_BYTES = 1 << 20
-
-_MARKS = (
+_MAX_FILE_BYTES = 1 << 20
+_BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -16,11 +15,13 @@ _MARKS = (
 
 
 class FileError(LinesimError):
+    """A mistake in a user's file. The message begins with the path, and the line if it is known."""
+
     def __init__(self, path: Path, line: int | None, cause: str) -> None:
         super().__init__(f"{path}:{line}: {cause}" if line else f"{path}: {cause}")
 
 
-def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+def read_text(path: Path, limit: int = _MAX_FILE_BYTES) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -36,15 +37,15 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 
 
 def decode(data: bytes) -> str:
-    """Without a byte-order mark, and with plain line ends. Other encodings could only be guessed."""
+    """Decode UTF-8, UTF-16 or UTF-32, and normalise line endings. Other encodings could only be guessed."""
     text = data.decode(_encoding(data)).lstrip("\ufeff").removesuffix("\x1a")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
+    for mark, encoding in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return encoding
-    if b"\0" in data[:2]:  # UTF-16 with no mark, beginning with an ASCII character
+    if b"\0" in data[:2]:  # This is UTF-16 without a mark, and it begins with an ASCII character.
         return "utf-16-be" if data[0] == 0 else "utf-16-le"
     return "utf-8"
