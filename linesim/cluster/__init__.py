@@ -1,1 +1,1 @@
-"""Calls on Dask workers. A worker holds the phone and recognises speech; the run keeps all the rest."""
+"""Places calls on Dask workers. A worker holds the phone and recognises speech, and the run does the rest."""

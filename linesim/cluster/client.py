@@ -1,10 +1,7 @@
 # mypy: allow-untyped-calls
-"""A run's use of a Dask cluster. Dask chooses the worker for each call, and the run grants the call to it, once.
+"""A run's connection to a Dask cluster. Dask chooses a worker for each call, and the run grants it the call once."""
 
-Connects to a Dask scheduler, and finds out whether its workers are fit for calls.
-"""
-
-from __future__ import annotations  # older Dasks cannot subscript Future
+from __future__ import annotations  # Older versions of Dask cannot subscript Future.
 
 import asyncio
 import contextlib
@@ -12,7 +9,7 @@ import logging
 import re
 import secrets
 import warnings
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from distributed import Client, Future, KilledWorker, Security
@@ -20,24 +17,185 @@ from distributed.versions import VersionMismatchWarning
 
 from linesim.audio.samples import Audio
 from linesim.cluster import tasks
+from linesim.cluster.hosts import WorkerInfo, build_id, check_worker, describe_host
 from linesim.cluster.link import WorkerPhoneFactory, configured_timeout_s, with_timeout
-from linesim.cluster.portability import check_agent, check_worker, is_here, read_certificates
-from linesim.cluster.tasks import WorkerInfo
+from linesim.cluster.portability import check_agent, read_certificates
 from linesim.errors import LinesimError
-from linesim.media.protocol import WorkerLost
+from linesim.httpclient import is_loopback
+from linesim.media.protocol import PhoneFactory, WorkerLost
 from linesim.record.events import Event, OnEvent
 from linesim.speech.engines import Effort
 from linesim.transports.connection import Target
-from linesim.transports.web import is_loopback
 
 _ADDRESS = re.compile(r"(?:(tcp|tls)://)?([\w.-]{1,253}|\[[0-9a-fA-F:.]{2,45}\]):([0-9]{1,5})", re.ASCII)
-_INSTALL = "Install the same linesim there, with pip install '.[cluster]' in its checkout."
 _TLS = "DASK_DISTRIBUTED__COMM__TLS__"
-_IMPORT_S, _DOWNLOAD_S, _CLOSE_S, _JOIN_POLL_S = 60, 900, 3, 0.25
+_IMPORT_TIMEOUT_S, _DOWNLOAD_TIMEOUT_S, _CLOSE_TIMEOUT_S = 60, 900, 3
+_CLAIM_TIMEOUT_S, _RECOGNISE_TIMEOUT_S = 120, 900
+_JOIN_POLL_S, _WATCH_POLL_S = 0.25, 0.5
+_CALL_PRIORITY, _RECOGNISE_PRIORITY = 10, 0
 
-_CLAIM_S, _RECOGNISE_S = 120, 900
-_WATCH_EVERY_S = 0.5
-_BEFORE_RECOGNITION = 10
+
+class Cluster:
+    """Provides phones and speech recognition on a scheduler's workers."""
+
+    def __init__(self, client: Client, address: str, workers: list[WorkerInfo], timeout_s: float) -> None:
+        self._client, self._address, self._timeout_s = client, address, timeout_s
+        self._first_workers = workers  # A worker that joins later is checked when it claims a call.
+        self._claims: dict[str, asyncio.Future[dict[str, Any]]] = {}
+        self._factories: dict[str, WorkerPhoneFactory] = {}
+        self._down_reason: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._watchdog = asyncio.create_task(self._watch())
+        client.subscribe_topic(tasks.CLAIMS_TOPIC, self._on_claim)
+
+    def check_up(self) -> None:
+        """Raise `WorkerLost` if the scheduler, or every worker, has been lost."""
+        if self._down_reason.done():
+            raise WorkerLost(f"No more calls can be placed: {self._down_reason.result()}.")
+
+    def check_agent(self, name: str, target: Target) -> None:
+        """Raise `LinesimError` if the agent's certificates cannot be read, or if a worker cannot call it."""
+        read_certificates(target)
+        for worker in self._first_workers:
+            check_agent(name, target, worker)
+
+    def check_demo(self) -> None:
+        """Raise `LinesimError` if a worker cannot reach a demo agent on this machine's loopback."""
+        if remote := next((worker for worker in self._first_workers if not worker.is_local), None):
+            raise LinesimError(
+                f"The demo agent would start on this machine's loopback, which the worker {remote.address} "
+                "cannot reach. Run `linesim demo-agent --host ADDRESS`, and give its address with --agent."
+            )
+
+    @contextlib.asynccontextmanager
+    async def reserve(self, name: str, target: Target, on_event: OnEvent) -> AsyncIterator[PhoneFactory]:
+        """Offer the call, and yield the phones of the first worker to claim it. No other learns whom to dial."""
+        call_id = target.call_id
+        self._claims[call_id] = asyncio.get_running_loop().create_future()
+        try:
+            with self._submit(("linesim-call", call_id), _CALL_PRIORITY, tasks.claim_call, call_id) as task:
+                worker = await self._wait_for_claim(call_id, task)
+                check_agent(name, target, worker)
+                factory = self._factory(worker.address)
+                await factory.prepare(target)
+                on_event(Event(call_id, "claimed", None, {"worker": worker.address}))
+                yield factory
+        finally:
+            del self._claims[call_id]
+
+    async def recogniser_name(self, stt: str) -> str:
+        """Have each worker fetch the model, so that a wrong name costs no call, and return the model's name."""
+        names = await _run_on_workers(self._client, _DOWNLOAD_TIMEOUT_S, tasks.fetch_recogniser, stt)
+        for worker, name in names.items():
+            if isinstance(name, Exception):
+                raise LinesimError(f"The worker {worker} cannot open the recogniser: {name}")
+        return str(next(iter(names.values()), stt))
+
+    async def recognise(self, stt: str, audio: Audio, language: str, effort: Effort) -> str:
+        """Transcribe the audio on any worker. If that worker is lost, Dask gives the task to another."""
+        key, arguments = ("linesim-recognise", secrets.token_hex(8)), (stt, audio, language, effort)
+        with self._submit(key, _RECOGNISE_PRIORITY, tasks.recognise, build_id(), *arguments) as task:
+            try:
+                return str(await self._first_result(_RECOGNISE_TIMEOUT_S, task))
+            except TimeoutError:
+                raise LinesimError(f"no worker transcribed the call in {_RECOGNISE_TIMEOUT_S} s") from None
+
+    async def close(self) -> None:
+        self._watchdog.cancel()
+        await asyncio.gather(*(factory.close() for factory in self._factories.values()))
+
+    async def _wait_for_claim(self, call_id: str, task: Future[None]) -> WorkerInfo:
+        with contextlib.suppress(TimeoutError):
+            if claim := await self._first_result(_CLAIM_TIMEOUT_S, task, self._claims[call_id]):
+                return check_worker(claim["address"], claim["host"])
+        raise LinesimError(
+            f"no worker took the call in {_CLAIM_TIMEOUT_S} s. Other work may fill the cluster"
+        )
+
+    def _factory(self, worker: str) -> WorkerPhoneFactory:
+        if worker not in self._factories or self._factories[worker].link.lost_reason:
+            scheduler: Any = self._client.scheduler  # `tasks.install_relay` gave it this handler.
+            self._factories[worker] = WorkerPhoneFactory(scheduler.linesim, worker, self._timeout_s)
+        return self._factories[worker]
+
+    @contextlib.contextmanager
+    def _submit(self, key: tuple[str, str], priority: int, *work: Any) -> Iterator[Future[Any]]:
+        if self._is_down():
+            raise WorkerLost(self._down_reason.result())
+        task = self._client.submit(*work, key=key, priority=priority)
+        try:
+            yield task
+        finally:
+            task.release()
+
+    async def _first_result(self, timeout_s: float, task: Future[Any], *others: asyncio.Future[Any]) -> Any:
+        """Return the result of the task, or of one of `others` if that comes first."""
+        result = asyncio.ensure_future(task)
+        try:
+            awaited = [*others, result, self._down_reason]
+            await with_timeout(timeout_s, asyncio.wait(awaited, return_when="FIRST_COMPLETED"))
+            if self._is_down():
+                raise WorkerLost(self._down_reason.result())
+            return next(each for each in awaited if each.done()).result()
+        except KilledWorker:
+            raise WorkerLost("each worker that took it was lost") from None
+        except (ImportError, AttributeError) as error:
+            raise LinesimError(f"a worker that joined lacks this version of linesim ({error})") from None
+        finally:
+            if not result.cancel() and not result.cancelled():
+                result.exception()  # Otherwise asyncio logs that the exception was never retrieved.
+
+    def _on_claim(self, event: tuple[float, dict[str, Any]]) -> None:
+        claim = self._claims.get(event[1].get("call", ""))
+        if claim is not None and not claim.done():
+            claim.set_result(event[1])
+
+    async def _watch(self) -> None:
+        empty_s = 0.0
+        while empty_s < self._timeout_s and not self._is_down():
+            try:
+                workers = await with_timeout(self._timeout_s, self._client.nthreads())
+            except Exception:
+                return self._mark_down("was lost")
+            empty_s = 0 if workers else empty_s + _WATCH_POLL_S
+            self._factories = {
+                worker: each for worker, each in self._factories.items() if not each.link.lost_reason
+            }
+            await asyncio.sleep(_WATCH_POLL_S)
+        return self._mark_down("has no workers left")
+
+    def _is_down(self) -> bool:
+        # A restarted scheduler knows nothing about this run, so it does not help that Dask reconnects.
+        if self._client.status != "running":
+            self._mark_down("was lost")
+        return self._down_reason.done()
+
+    def _mark_down(self, problem: str) -> None:
+        if not self._down_reason.done():
+            self._down_reason.set_result(f"the scheduler at {self._address} {problem}")
+            for factory in self._factories.values():
+                factory.link.mark_lost(self._down_reason.result())
+
+
+@contextlib.asynccontextmanager
+async def open_cluster(address: str) -> AsyncIterator[Cluster]:
+    """Connect to the scheduler at this address, and check that it and its workers can run linesim."""
+    check_address(address)
+    timeout_s = configured_timeout_s()
+    _silence_dask()
+    security = _security(address)
+    client = Client(
+        address, asynchronous=True, set_as_default=False, name="linesim", timeout=timeout_s, security=security
+    )
+    try:
+        await _connect(client, address, timeout_s)
+        cluster = Cluster(client, address, await _check_workers(client, address, timeout_s), timeout_s)
+        try:
+            yield cluster
+        finally:
+            await cluster.close()
+    finally:
+        with contextlib.suppress(Exception):
+            await with_timeout(_CLOSE_TIMEOUT_S, client.close())
 
 
 def check_address(address: str) -> None:
@@ -52,27 +210,8 @@ def check_address(address: str) -> None:
         )
 
 
-@contextlib.asynccontextmanager
-async def connected(address: str, patience_s: float) -> AsyncIterator[Client]:
-    _hush()
-    client = Client(
-        address,
-        asynchronous=True,
-        set_as_default=False,
-        name="linesim",
-        timeout=patience_s,
-        security=_security(address),
-    )
-    try:
-        await _connect(client, address, patience_s)
-        yield client
-    finally:
-        with contextlib.suppress(Exception):
-            await with_timeout(_CLOSE_S, client.close())
-
-
-def _hush() -> None:
-    """What goes wrong is told in our own words. Dask's would come with tracebacks."""
+def _silence_dask() -> None:
+    """Hide Dask's own reports of failures, which come with tracebacks. linesim reports them itself."""
     for name in ("distributed", "distributed.client"):
         log = logging.getLogger(name)
         log.handlers, log.propagate = [logging.NullHandler()], False
@@ -93,9 +232,9 @@ def _security(address: str) -> Security:
     return security
 
 
-async def _connect(client: Client, address: str, patience_s: float) -> None:
+async def _connect(client: Client, address: str, timeout_s: float) -> None:
     try:
-        await with_timeout(2 * patience_s, client)
+        await with_timeout(2 * timeout_s, client)
     except Exception as error:
         cause = str(error.__cause__ or error).rpartition(">: ")[2] or "no answer"
         raise LinesimError(
@@ -103,222 +242,41 @@ async def _connect(client: Client, address: str, patience_s: float) -> None:
             "or check the address, and whether it is tcp:// or tls://."
         ) from None
     try:
-        await with_timeout(_IMPORT_S, client.run_on_scheduler(tasks.relay))
+        await with_timeout(_IMPORT_TIMEOUT_S, client.run_on_scheduler(tasks.install_relay))
     except Exception as error:
-        raise LinesimError(
-            f"The scheduler at {address} cannot run linesim ({_cause(error)}). {_INSTALL}"
-        ) from None
+        raise _cannot_run(f"The scheduler at {address}", error) from None
 
 
-async def workers_of(client: Client, address: str, patience_s: float) -> dict[str, WorkerInfo]:
-    async def any_joined() -> None:
+async def _check_workers(client: Client, address: str, timeout_s: float) -> list[WorkerInfo]:
+    async def wait_for_one() -> None:
         while not await client.nthreads():
             await asyncio.sleep(_JOIN_POLL_S)
 
     with contextlib.suppress(TimeoutError, OSError):
-        await with_timeout(patience_s, any_joined())
-    hosts = {}
-    for worker, facts in (await _on_each(client, _IMPORT_S, tasks.describe)).items():
-        if isinstance(facts, Exception):
-            raise LinesimError(f"The worker {worker} cannot run linesim ({_cause(facts)}). {_INSTALL}")
-        hosts[worker] = host_of(worker, facts)
-    if not hosts:
+        await with_timeout(timeout_s, wait_for_one())
+    workers = []
+    for worker, host in (await _run_on_workers(client, _IMPORT_TIMEOUT_S, describe_host)).items():
+        if isinstance(host, Exception):
+            raise _cannot_run(f"The worker {worker}", host)
+        workers.append(check_worker(worker, host))
+    if not workers:
         raise LinesimError(f"The scheduler at {address} has no workers. Start some: dask worker {address}")
-    return hosts
+    return workers
 
 
-def host_of(worker: str, facts: dict[str, Any]) -> WorkerInfo:
-    host = WorkerInfo(facts["build"], facts.get("network", ""), facts.get("public_address"))
-    check_worker(worker, host)
-    return host
-
-
-async def recogniser_name(client: Client, stt: str) -> str:
-    """Each worker fetches the model now, so that a wrong name costs no call."""
-    names = await _on_each(client, _DOWNLOAD_S, tasks.fetch_recogniser, stt)
-    for worker, name in names.items():
-        if isinstance(name, Exception):
-            raise LinesimError(f"The worker {worker} cannot open the recogniser: {name}")
-    return str(next(iter(names.values()), stt))
-
-
-async def _on_each(
-    client: Client, limit_s: float, function: Callable[..., Any], *given: Any
-) -> dict[str, Any]:
-    """A worker that died just now is left out."""
+async def _run_on_workers(client: Client, timeout_s: float, *work: Any) -> dict[str, Any]:
+    """Return each worker's result or exception, by its address. A worker that has just died is left out."""
     try:
-        asking: Awaitable[dict[str, Any]] = client.run(function, *given, on_error="return")
-        replies = await with_timeout(limit_s, asking)
+        replies: dict[str, Any] = await with_timeout(timeout_s, client.run(*work, on_error="return"))
     except TimeoutError:
-        raise LinesimError(f"A Dask worker did not answer in {limit_s:g} s. Restart it.") from None
+        raise LinesimError(f"A Dask worker did not answer in {timeout_s:g} s. Restart it.") from None
     except OSError:
         raise LinesimError("The Dask scheduler was lost before any call was placed.") from None
     return {worker: reply for worker, reply in replies.items() if not isinstance(reply, OSError)}
 
 
-def _cause(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"
-
-
-class Cluster:
-    def __init__(self, client: Client, address: str, hosts: dict[str, WorkerInfo], patience_s: float) -> None:
-        self.client, self.hosts = client, hosts
-        """The workers that were there at the start. Others may join."""
-        self._address, self._patience_s = address, patience_s
-        self._unclaimed: dict[str, asyncio.Future[dict[str, Any]]] = {}
-        self._exchanges: dict[str, WorkerPhoneFactory] = {}
-        self._down: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._watching = asyncio.create_task(self._watch())
-        client.subscribe_topic(tasks.CLAIMS, self._on_claim)
-
-    def check_up(self) -> None:
-        if self._down.done():
-            raise WorkerLost(f"No more calls can be placed: {self._down.result()}.")
-
-    def check_agent(self, name: str, target: Target) -> None:
-        """Refuse an agent that one of the workers could not call."""
-        read_certificates(target)
-        for worker, host in self.hosts.items():
-            check_agent(name, target, worker, host)
-
-    def check_demo(self) -> None:
-        for worker, host in self.hosts.items():
-            if not is_here(host):
-                raise LinesimError(
-                    f"The demo agent would start on this machine's loopback, which the worker {worker} cannot reach. "
-                    "Run `linesim demo-agent --host ADDRESS`, and give its address with --agent."
-                )
-
-    async def recogniser_name(self, stt: str) -> str:
-        return await recogniser_name(self.client, stt)
-
-    @contextlib.asynccontextmanager
-    async def reserve(
-        self, name: str, target: Target, on_event: OnEvent
-    ) -> AsyncIterator[WorkerPhoneFactory]:
-        """Wait for a worker to claim the call, and yield that worker's phones."""
-        with self.offering(target.call_id) as task:
-            phones = await self.grant(task, name, target)
-            on_event(Event(target.call_id, "claimed", None, {"worker": phones.worker}))
-            yield phones
-
-    @contextlib.contextmanager
-    def offering(self, call_id: str) -> Iterator[Future[None]]:
-        """Asks Dask for a worker. The offer stands until the first claim, or until this is left."""
-        self._unclaimed[call_id] = asyncio.get_running_loop().create_future()
-        try:
-            with self._submitted(("linesim-call", call_id), _BEFORE_RECOGNITION, tasks.hold, call_id) as task:
-                yield task
-        finally:
-            del self._unclaimed[call_id]
-
-    async def grant(self, task: Future[None], name: str, target: Target) -> WorkerPhoneFactory:
-        """The phones of the first worker to claim the call. Only that one will ever learn whom to dial."""
-        try:
-            claim = await self._outcome(_CLAIM_S, task, self._unclaimed[target.call_id])
-        except TimeoutError:
-            claim = None
-        if claim is None:
-            raise LinesimError(f"no worker took the call in {_CLAIM_S} s. Other work may fill the cluster")
-        worker = claim["address"]
-        check_agent(name, target, worker, host_of(worker, claim["host"]))
-        if worker not in self._exchanges or self._exchanges[worker].link.lost:
-            self._exchanges[worker] = WorkerPhoneFactory(self._relay, worker, self._patience_s)
-        exchange = self._exchanges[worker]
-        await exchange.prepare(target)
-        return exchange
-
-    async def recognise(self, stt: str, audio: Audio, language: str, effort: Effort) -> str:
-        """On any worker. If that one is lost, Dask has another do it."""
-        key, given = (
-            ("linesim-recognise", secrets.token_hex(8)),
-            (tasks.build(), stt, audio, language, effort),
-        )
-        with self._submitted(key, 0, tasks.recognise, *given) as task:
-            try:
-                return str(await self._outcome(_RECOGNISE_S, task))
-            except TimeoutError:
-                raise LinesimError(f"no worker transcribed the call in {_RECOGNISE_S} s") from None
-
-    async def close(self) -> None:
-        self._watching.cancel()
-        await asyncio.gather(*(exchange.close() for exchange in self._exchanges.values()))
-
-    @contextlib.contextmanager
-    def _submitted(self, key: tuple[str, str], priority: int, *work: Any) -> Iterator[Future[Any]]:
-        if self._is_cut_off():
-            raise WorkerLost(self._down.result())
-        task = self.client.submit(*work, key=key, priority=priority)
-        try:
-            yield task
-        finally:
-            task.release()
-
-    async def _outcome(self, limit_s: float, task: Future[Any], *sooner: asyncio.Future[Any]) -> Any:
-        """The task's result, unless one of `sooner` comes first, or the cluster goes down."""
-        result = asyncio.ensure_future(task)
-        try:
-            await with_timeout(
-                limit_s, asyncio.wait([*sooner, result, self._down], return_when="FIRST_COMPLETED")
-            )
-            if self._is_cut_off():
-                raise WorkerLost(self._down.result())
-            return next(each for each in (*sooner, result) if each.done()).result()
-        except KilledWorker:
-            raise WorkerLost("each worker that took it was lost") from None
-        except (ImportError, AttributeError) as error:
-            raise LinesimError(f"a worker that joined lacks this version of linesim ({error})") from None
-        finally:
-            if not result.cancel() and not result.cancelled():
-                result.exception()
-
-    def _on_claim(self, event: tuple[float, dict[str, Any]]) -> None:
-        waiting = self._unclaimed.get(event[1].get("call", ""))
-        if waiting is not None and not waiting.done():
-            waiting.set_result(event[1])
-
-    async def _relay(self, **message: Any) -> Any:
-        scheduler: Any = self.client.scheduler
-        return await scheduler.linesim(**message)
-
-    async def _watch(self) -> None:
-        empty_s = 0.0
-        while empty_s < self._patience_s and not self._is_cut_off():
-            try:
-                workers = await with_timeout(self._patience_s, self.client.nthreads())
-            except Exception:
-                return self._go_down(self._scheduler_lost)
-            empty_s = 0 if workers else empty_s + _WATCH_EVERY_S
-            self._exchanges = {
-                worker: exchange for worker, exchange in self._exchanges.items() if not exchange.link.lost
-            }
-            await asyncio.sleep(_WATCH_EVERY_S)
-        return self._go_down(f"the scheduler at {self._address} has no workers left")
-
-    def _is_cut_off(self) -> bool:
-        """A scheduler that was restarted knows nothing of us, so Dask's reconnecting is no cure."""
-        if self.client.status != "running":
-            self._go_down(self._scheduler_lost)
-        return self._down.done()
-
-    @property
-    def _scheduler_lost(self) -> str:
-        return f"the scheduler at {self._address} was lost"
-
-    def _go_down(self, why: str) -> None:
-        if not self._down.done():
-            self._down.set_result(why)
-            for exchange in self._exchanges.values():
-                exchange.link.lose(why)
-
-
-@contextlib.asynccontextmanager
-async def open_cluster(address: str) -> AsyncIterator[Cluster]:
-    check_address(address)
-    limit_s = configured_timeout_s()
-    async with connected(address, limit_s) as client:
-        cluster = Cluster(client, address, await workers_of(client, address, limit_s), limit_s)
-        try:
-            yield cluster
-        finally:
-            await cluster.close()
+def _cannot_run(who: str, error: Exception) -> LinesimError:
+    return LinesimError(
+        f"{who} cannot run linesim ({type(error).__name__}: {error}). "
+        "Install the same linesim there, with pip install '.[cluster]' in its checkout."
+    )

@@ -1,1 +1,1 @@
-"""Phones, and the media process in which they send and receive audio."""
+"""Phones, which send and receive a call's audio on the media clock, and the process in which they run."""

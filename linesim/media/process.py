@@ -1,4 +1,4 @@
-"""The process in which calls run, apart from models and judges: one busy thread would make packets late."""
+"""The media process. Calls run here, apart from models and judges, because one busy thread would make packets late."""
 
 import asyncio
 import contextlib
@@ -11,17 +11,17 @@ from typing import Any
 
 from linesim.audio.samples import SPEECH_RATE, LowLatencyResampler, Samples, silence
 from linesim.audio.vad import warm_up_vad
-from linesim.errors import LinesimError, internal_error
+from linesim.errors import internal_error
 from linesim.line.codecs import OPUS, PCMA, PCMU
 from linesim.media.phone import LocalPhoneFactory
 from linesim.media.protocol import Phone
-from linesim.media.remote import MediaRequest, MediaResponse, MessageChannel, SharedNoise
+from linesim.media.remote import MediaRequest, MediaResponse, MessageChannel, SharedNoise, response_to
 from linesim.transports import web
 from linesim.transports.registry import transport_for
 
 _OPEN_FILES = 10_240
-_SWEEP_EVERY_S, _FEW_CALLS, _MOST_BLOCKS = 5, 16, 500_000
-# A dial costs 5 ms, and calls that begin in one tick want their blocks in one tick ever after.
+_COLLECT_EVERY_S, _FEW_CALLS, _MAX_NEW_BLOCKS = 5, 16, 500_000
+# Dialling costs 5 ms, and calls that begin in the same tick would render their blocks in the same tick for ever.
 _BETWEEN_DIALS_S = 0.03
 
 
@@ -33,32 +33,40 @@ class _PhoneServer:
         self._noises: dict[int, Samples] = {}
         self._dialling = asyncio.Lock()
 
-    @property
-    def calls(self) -> int:
-        return len(self._phones)
-
     async def serve(self) -> None:
         while (message := await self._channel.receive()) is not None:
             if isinstance(message, SharedNoise):
                 noises = self._noises | {message.number: message.samples}
                 self._noises = {number: noises[number] for number in message.kept}
             else:
-                task = asyncio.create_task(self._answer(message))
+                task = asyncio.create_task(self._respond(message))
                 self._busy[task] = message
                 task.add_done_callback(self._busy.pop)
-            await asyncio.sleep(0)  # a backlog of requests must let the ticks by
-        # linesim has gone, perhaps killed. No call is left up, since calls cost money.
+            await asyncio.sleep(0)  # A backlog of requests must not delay the ticks.
+        # The parent process has ended or was killed. Calls cost money, so none is left up.
         await asyncio.gather(*map(self._hang_up, list(self._phones)), *self._busy, return_exceptions=True)
 
-    async def _answer(self, request: MediaRequest) -> None:
+    async def collect_garbage(self) -> None:
+        """Run the collector at chosen times, because with hundreds of calls it would delay tick after tick.
+
+        Even one collection then takes 60 ms or more, so it waits until there is much to free.
+        """
+        blocks = sys.getallocatedblocks()
+        while True:
+            await asyncio.sleep(_COLLECT_EVERY_S)
+            if len(self._phones) <= _FEW_CALLS or sys.getallocatedblocks() > blocks + _MAX_NEW_BLOCKS:
+                gc.collect()
+                blocks = sys.getallocatedblocks()
+
+    async def _respond(self, request: MediaRequest) -> None:
         try:
-            self._channel.send(MediaResponse(request.number, await self._do(request)))
-        except LinesimError as error:
-            self._channel.send(MediaResponse(request.number, error=error))
-        except Exception as error:
+            self._channel.send(await response_to(request, self._execute(request)))
+        except Exception as error:  # The result could not be pickled.
             self._channel.send(MediaResponse(request.number, error=internal_error(error)))
 
-    async def _do(self, request: MediaRequest) -> Any:
+    async def _execute(self, request: MediaRequest) -> Any:
+        if request.method == "ping":
+            return None
         if request.method == "prepare":
             transport_for(request.arguments[0])
             gc.freeze()
@@ -78,9 +86,7 @@ class _PhoneServer:
     async def _hang_up(self, call_id: str) -> Any:
         phone = self._phones.pop(call_id)
         waiting = [
-            task
-            for task, asked in self._busy.items()
-            if asked.call_id == call_id and asked.method != "hang_up"
+            task for task, each in self._busy.items() if each.call_id == call_id and each.method != "hang_up"
         ]
         for task in waiting:
             task.cancel()
@@ -89,24 +95,11 @@ class _PhoneServer:
 
 
 def _allow_many_sockets() -> None:
-    """A SIP call holds three, and the usual limit is 1024 files or fewer."""
+    """Raise the limit on open files. It is usually 1024 or fewer, and a SIP call holds three sockets."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
     with contextlib.suppress(OSError, ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-
-
-async def _sweep(operator: _PhoneServer) -> None:
-    """Left to itself, the collector holds up tick after tick once there are hundreds of calls.
-
-    Even one collection then takes 60 ms or more, so it waits until there is much to free.
-    """
-    blocks = sys.getallocatedblocks()
-    while True:
-        await asyncio.sleep(_SWEEP_EVERY_S)
-        if operator.calls <= _FEW_CALLS or sys.getallocatedblocks() > blocks + _MOST_BLOCKS:
-            gc.collect()
-            blocks = sys.getallocatedblocks()
 
 
 async def _main(descriptor: int) -> None:
@@ -116,13 +109,14 @@ async def _main(descriptor: int) -> None:
     LowLatencyResampler(SPEECH_RATE, PCMU.rate)(silence(SPEECH_RATE))
     await web.warm_up()
     gc.disable()
-    gc.freeze()  # a collection over the imported modules would hold up a tick
-    with contextlib.closing(await MessageChannel.over(socket.socket(fileno=descriptor))) as channel:
-        operator = _PhoneServer(channel)
-        sweeping = asyncio.create_task(_sweep(operator))
-        await operator.serve()
-        sweeping.cancel()
-    gc.unfreeze()  # or soxr's bindings report, on the way out, what they take for a leak
+    gc.freeze()  # A collection that went through the imported modules would delay a tick.
+    streams = await asyncio.open_connection(sock=socket.socket(fileno=descriptor))
+    with contextlib.closing(MessageChannel(*streams)) as channel:
+        server = _PhoneServer(channel)
+        collecting = asyncio.create_task(server.collect_garbage())
+        await server.serve()
+        collecting.cancel()
+    gc.unfreeze()  # Otherwise soxr's bindings report a leak when the process exits.
     gc.collect()
 
 

@@ -1,4 +1,4 @@
-"""What a phone can be asked to do, and what it answers. All of it crosses between processes."""
+"""The interface of a phone. Its arguments and results cross between processes, so they can all be pickled."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -11,6 +11,7 @@ from linesim.line.acoustics import PreparedSpeech
 from linesim.line.measurement import Delivered
 from linesim.line.renderer import LinePlan
 from linesim.record.call import CallSummary, Party, ReceivedMedia, Stall, Turn
+from linesim.record.events import OnEvent
 from linesim.transports.agent_log.sources import FinishedCall
 from linesim.transports.connection import Target
 
@@ -21,21 +22,23 @@ ListenOutcome = Literal["reply", "nothing", "no_media", "endless"]
 
 
 class WorkerLost(LinesimError):
-    """A part of the cluster has gone. That says nothing about the agent."""
+    """A cluster's worker or scheduler was lost. This says nothing about the agent."""
 
 
 @dataclass(frozen=True)
 class CallPlan:
+    """Whom a phone calls, through which line, and where it writes the recording."""
+
     target: Target
     line: LinePlan
     recording: Path
     crowded: bool = False
-    """Among very many calls: audio goes in long blocks, and turns are found by energy, to be confirmed later."""
+    """Whether to save CPU by handling audio in long blocks and finding turns by energy, to be confirmed later."""
 
 
 @dataclass(frozen=True)
 class Ending:
-    """The far end's."""
+    """Why the call ended at the far end, and whether the far end hung up or the connection broke."""
 
     reason: str
     hung_up: bool
@@ -43,39 +46,41 @@ class Ending:
 
 @dataclass(frozen=True)
 class Cue:
-    """Which turn to say, and when: at `at_ms`, or else as soon as can be."""
+    """Which turn to say, and when. If `at_ms` has passed, the turn starts as soon as possible."""
 
     step: int
     attempt: int = 0
     kind: str = "say"
     at_ms: float = 0
-    text: str | None = None
-    """Only for those who watch."""
+    text: str | None = None  # This is only shown in events.
 
 
 @dataclass(frozen=True)
 class ListenWindow:
-    """Wait `timeout_ms` for speech after `since_ms`, and then for `gap_ms` without any."""
+    """How long to listen: up to `timeout_ms` for speech after `since_ms`, and then until `gap_ms` of silence."""
 
     since_ms: int
     timeout_ms: float
     gap_ms: float | None
-    """None to return as soon as the reply has begun."""
+    """If this is None, listening ends as soon as the reply begins."""
     interrupting: bool = False
-    """Whether speech that was going on at `since_ms` is what we interrupted, and so no reply."""
+    """Whether speech in progress at `since_ms` is what the caller interrupted, and so is not a reply."""
 
 
 @dataclass(frozen=True)
 class Listened:
+    """What a phone heard in one `ListenWindow`, and all the stalls of the call so far."""
+
     heard: ListenOutcome
     speech: list[Span]
     ending: Ending | None
     stalls: list[Stall]
-    """Of the call so far."""
 
 
 @dataclass(frozen=True)
 class PhoneSummary:
+    """What a phone measured during a whole call."""
+
     answered_ms: int | None
     early_media_ms: int | None
     duration_ms: int
@@ -96,11 +101,8 @@ class PhoneSummary:
         return self.answered_ms is None and not self.received.packets
 
     def copy_to(self, record: CallSummary) -> None:
-        record.answered_ms, record.early_media_ms, record.duration_ms = (
-            self.answered_ms,
-            self.early_media_ms,
-            self.duration_ms,
-        )
+        record.answered_ms, record.early_media_ms = self.answered_ms, self.early_media_ms
+        record.duration_ms = self.duration_ms
         record.ended_by, record.transferred_to = self.ended_by, self.transferred_to
         record.line.delivered, record.received = self.delivered, self.received
 
@@ -111,17 +113,23 @@ class PhoneSummary:
 
 
 class Phone(Protocol):
-    """A phone, in this process or another."""
+    """One call's audio and timing, in this process or another."""
 
     async def dial(self) -> int:
-        """Returns when it was answered, or raises `CallFailed`."""
+        """Place the call, and return the time of the answer in milliseconds. Raise `CallFailed` if there is none."""
 
     async def say(self, cue: Cue, speech: PreparedSpeech) -> Turn: ...
 
-    async def listen(self, patience: ListenWindow) -> Listened: ...
+    async def listen(self, window: ListenWindow) -> Listened: ...
 
     async def wait(self, duration_ms: float) -> Ending | None:
-        """Returns early if the far end ends the call."""
+        """Wait for this long, or until the far end ends the call."""
 
     async def hang_up(self) -> PhoneSummary:
-        """Safe in any state. Every phone must be hung up, once."""
+        """End the call, in whatever state it is. Every phone must be hung up exactly once."""
+
+
+class PhoneFactory(Protocol):
+    """Creates a phone for each call."""
+
+    async def phone(self, plan: CallPlan, on_event: OnEvent) -> Phone: ...

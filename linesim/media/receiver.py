@@ -1,9 +1,4 @@
-"""The receiving half of a phone: takes both sides off their tracks in blocks, to record and to find speech.
-
-Both sides' levels, coarsely, for those who watch a call.
-
-When a reply has begun, and when it has ended.
-"""
+"""The receiving half of a phone, which records the call, reports its levels and finds the agent's replies."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,115 +14,112 @@ from linesim.audio.samples import Samples
 from linesim.audio.track import Track
 from linesim.media.protocol import MAX_REPLY_MS, CallPlan, ListenOutcome, ListenWindow
 
-_STEP_MS = 100
-_FLOOR = 1e-9  # -90 dBov
+_LEVEL_STEP_MS = 100
+_MIN_POWER = 1e-9  # -90 dBov
 
-
-class LevelReporter:
-    def __init__(self, rate: int, every_s: int, tell: Callable[[dict[str, Any]], None]) -> None:
-        self._enough, self._step, self._tell = rate * every_s, rate * _STEP_MS // 1000, tell
-        self._sides: tuple[list[Samples], list[Samples]] = [], []
-        self._waiting = self._told_steps = 0
-
-    def add(self, caller: Samples, agent: Samples) -> None:
-        self._sides[0].append(caller)
-        self._sides[1].append(agent)
-        self._waiting += len(caller)
-        if self._waiting >= self._enough:
-            self.flush()
-
-    def flush(self) -> None:
-        steps, self._waiting = divmod(self._waiting, self._step)
-        if steps:
-            caller, agent = (self._levels(side, steps) for side in self._sides)
-            self._tell(
-                {
-                    "start_ms": self._told_steps * _STEP_MS,
-                    "step_ms": _STEP_MS,
-                    "caller": caller,
-                    "agent": agent,
-                }
-            )
-            self._told_steps += steps
-
-    def _levels(self, side: list[Samples], steps: int) -> list[int]:
-        samples = np.concatenate(side)
-        side[:] = [samples[steps * self._step :]]
-        frames = samples[: steps * self._step].reshape(steps, -1)
-        return [
-            round(10 * log10(energy / self._step + _FLOOR)) for energy in np.vecdot(frames, frames).tolist()
-        ]
+_OnLevels = Callable[[dict[str, Any]], None]
 
 
 class AudioReceiver:
+    """Takes blocks of audio from both sides' tracks, records them, and detects the agent's speech."""
+
     def __init__(
         self,
         plan: CallPlan,
         caller: Track,
         agent: Track,
         on_speech: Callable[[Span], None],
-        gauge: LevelReporter,
+        on_levels: _OnLevels,
     ) -> None:
-        self.finder: SoundDetector = (
-            EnergyDetector(agent.rate) if plan.crowded else SpeechDetector(agent.rate)
-        )
+        self.detector: SoundDetector = (EnergyDetector if plan.crowded else SpeechDetector)(agent.rate)
         self.clipped_ms = 0
-        self.early_until = 0
-        """What plays before this position is early media: recorded, and never taken for speech."""
+        self.early_media_end = 0
+        """Audio before this position is early media, which is recorded but never taken for speech."""
         self._caller, self._agent = caller, agent
         self._writer = StereoWriter(plan.recording, agent.rate)
-        self._on_speech, self._gauge = on_speech, gauge
-        self._told = 0
+        self._levels = LevelReporter(agent.rate, 2 if plan.crowded else 1, on_levels)
+        self._on_speech, self._reported_spans = on_speech, 0
 
-    def hear(self, until: int) -> None:
-        early = max(0, self.early_until - self._agent.taken)
+    def read(self, until: int) -> None:
+        early = max(0, self.early_media_end - self._agent.taken)
         (said, _), (heard, _) = self._caller.take(until), self._agent.take(until)
         self._writer.write(said, heard)
-        self._gauge.add(said, heard)
+        self._levels.add(said, heard)
         if early:
             heard = heard.copy()
             heard[:early] = 0
-        self.finder.feed(heard)
-        self._tell()
+        self.detector.feed(heard)
+        self._report_speech()
 
     def close(self, until: int) -> None:
-        """What was still to play at `until` never did."""
+        """Finish the recording at `until`. Audio that was queued beyond it never played, and counts as clipped."""
         try:
             queued = self._agent.peek(until, max(self._agent.end - until, 0))
             self.clipped_ms = int((envelope(queued, self._agent.rate) > AUDIBLE_DBOV).sum()) * POINT_MS
             self._agent.clear(until)
-            self.hear(until)
-            self._gauge.flush()
-            self.finder.finish()
-            self._tell()
+            self.read(until)
+            self._levels.flush()
+            self.detector.finish()
+            self._report_speech()
         finally:
             self._writer.close()
 
-    def _tell(self) -> None:
-        settled = len(self.finder.spans) - self.finder.speaking
-        for span in self.finder.spans[self._told : settled]:
+    def reply_spans(self, window: ListenWindow) -> list[Span]:
+        """Return the speech that counts as a reply. The spans are copies, because the last one may still grow."""
+        spans, since_ms = self.detector.spans, window.since_ms
+        if window.interrupting and (last := last_span_before_stop(spans, since_ms)):
+            since_ms = last.end_ms
+        return [replace(span) for span in spans if span.end_ms > since_ms]
+
+    def listen_outcome(self, window: ListenWindow) -> ListenOutcome | None:
+        """Return what was heard in the window, or None while there is still something to wait for."""
+        detector = self.detector
+        last_ms = detector.spans[-1].end_ms if detector.spans else 0
+        deadline_ms = window.since_ms + window.timeout_ms
+        if last_ms >= deadline_ms + MAX_REPLY_MS:
+            return "endless"
+        quiet = not detector.speaking and detector.settled_ms >= last_ms + (window.gap_ms or 0)
+        if self.reply_spans(window):
+            return "reply" if quiet or window.gap_ms is None else None
+        return "nothing" if quiet and detector.settled_ms >= deadline_ms else None
+
+    def _report_speech(self) -> None:
+        spans = self.detector.spans
+        finished = len(spans) - 1 if self.detector.speaking else len(spans)
+        for span in spans[self._reported_spans : finished]:
             self._on_speech(span)
-        self._told = settled
+        self._reported_spans = finished
 
 
-def reply_spans(finder: SoundDetector, patience: ListenWindow) -> list[Span]:
-    """Copies, since the last span may still grow."""
-    since_ms = patience.since_ms
-    if patience.interrupting and (last := last_span_before_stop(finder.spans, since_ms)):
-        since_ms = last.end_ms
-    return [replace(span) for span in finder.spans if span.end_ms > since_ms]
+class LevelReporter:
+    """Reports both sides' levels in dBov, in steps of 100 ms, for live displays."""
 
+    def __init__(self, rate: int, every_s: int, on_levels: _OnLevels) -> None:
+        self._report_size, self._step_size = rate * every_s, rate * _LEVEL_STEP_MS // 1000
+        self._on_levels = on_levels
+        self._sides: tuple[list[Samples], list[Samples]] = [], []
+        self._buffered = self._start_ms = 0
 
-def listen_outcome(finder: SoundDetector, patience: ListenWindow) -> ListenOutcome | None:
-    """None while there is still something to wait for."""
-    last_ms = finder.spans[-1].end_ms if finder.spans else 0
-    deadline_ms = patience.since_ms + patience.timeout_ms
-    if last_ms >= deadline_ms + MAX_REPLY_MS:
-        return "endless"
-    replied = bool(reply_spans(finder, patience))
-    if replied and patience.gap_ms is None:
-        return "reply"
-    quiet = not finder.speaking and finder.settled_ms >= last_ms + (patience.gap_ms or 0)
-    if replied:
-        return "reply" if quiet else None
-    return "nothing" if quiet and finder.settled_ms >= deadline_ms else None
+    def add(self, caller: Samples, agent: Samples) -> None:
+        self._sides[0].append(caller)
+        self._sides[1].append(agent)
+        self._buffered += len(caller)
+        if self._buffered >= self._report_size:
+            self.flush()
+
+    def flush(self) -> None:
+        steps, self._buffered = divmod(self._buffered, self._step_size)
+        if steps:
+            caller, agent = (self._take_levels(side, steps) for side in self._sides)
+            self._on_levels(
+                {"start_ms": self._start_ms, "step_ms": _LEVEL_STEP_MS, "caller": caller, "agent": agent}
+            )
+            self._start_ms += steps * _LEVEL_STEP_MS
+
+    def _take_levels(self, side: list[Samples], steps: int) -> list[int]:
+        samples, size = np.concatenate(side), self._step_size
+        side[:] = [samples[steps * size :]]
+        frames = samples[: steps * size].reshape(steps, -1)
+        return [
+            round(10 * log10(energy / size + _MIN_POWER)) for energy in np.vecdot(frames, frames).tolist()
+        ]

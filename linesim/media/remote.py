@@ -1,7 +1,4 @@
-"""Phones that live in the media process.
-
-Messages between linesim and its own media process, over a socket pair that nothing else can reach.
-"""
+"""Starts the media process, and drives its phones by messages over a private socket pair."""
 
 import asyncio
 import contextlib
@@ -11,27 +8,28 @@ import pickle
 import socket
 import sys
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from functools import partial
+from typing import Any, Protocol, cast
 
 from linesim.audio.samples import Samples
-from linesim.errors import LinesimError
+from linesim.errors import LinesimError, internal_error
 from linesim.line.acoustics import PreparedSpeech
 from linesim.media.protocol import CallPlan, Cue, Ending, Listened, ListenWindow, Phone, PhoneSummary
 from linesim.record.call import Turn
 from linesim.record.events import OnEvent
 from linesim.transports.connection import Target
 
-_GATHER_S = 0.2
-
-_EXIT_S = 10
-_MOST_NOISES = 32
-_GONE = "linesim's own media process ended unexpectedly"
+_BATCH_S, _EXIT_TIMEOUT_S, _PING_TIMEOUT_S = 0.2, 10, 30
+_MAX_SHARED_NOISES = 32
+_PROCESS_ENDED = "linesim's own media process ended unexpectedly"
 
 
 @dataclass(frozen=True)
 class MediaRequest:
+    """Asks the media process to "ping", "prepare", make a "phone", or run a method of one call's `Phone`."""
+
     number: int
     call_id: str
     method: str
@@ -40,6 +38,8 @@ class MediaRequest:
 
 @dataclass(frozen=True)
 class MediaResponse:
+    """The result of the request with the same number."""
+
     number: int
     value: Any = None
     error: Exception | None = None
@@ -47,34 +47,41 @@ class MediaResponse:
 
 @dataclass(frozen=True)
 class SharedNoise:
+    """A noise that later calls name by its number. The media process drops each noise that is not in `kept`."""
+
     number: int
     samples: Samples
     kept: tuple[int, ...]
-    """The numbers that later calls may name."""
+
+
+class RequestChannel(Protocol):
+    """Carries requests to a media process, and its responses and events back."""
+
+    def send(self, message: Any) -> None: ...
+
+    async def receive(self) -> Any:
+        """Return the next message, or None once the other side has gone."""
 
 
 class MessageChannel:
+    """Carries pickled messages in both directions over a socket."""
+
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._reader, self._writer = reader, writer
-        self._waiting: list[object] = []
+        self._unsent: list[object] = []
         self._received: deque[object] = deque()
 
-    @classmethod
-    async def over(cls, end: socket.socket) -> "MessageChannel":
-        return cls(*await asyncio.open_connection(sock=end))
-
     def send(self, message: object) -> None:
-        self._waiting.append(message)
+        self._unsent.append(message)
         self._flush()
 
     def send_soon(self, message: object) -> None:
-        """With others, and still in order. Each write wakes the other process, which costs both more than the rest."""
-        if not self._waiting:
-            asyncio.get_running_loop().call_later(_GATHER_S, self._flush)
-        self._waiting.append(message)
+        """Send the message in order, but in a batch. Each write wakes the other process, which is the main cost."""
+        if not self._unsent:
+            asyncio.get_running_loop().call_later(_BATCH_S, self._flush)
+        self._unsent.append(message)
 
     async def receive(self) -> Any:
-        """None once the other side has gone."""
         try:
             if not self._received:
                 size = int.from_bytes(await self._reader.readexactly(4))
@@ -88,18 +95,110 @@ class MessageChannel:
         self._writer.close()
 
     def _flush(self) -> None:
-        messages, self._waiting = self._waiting, []
+        messages, self._unsent = self._unsent, []
         if messages and not self._writer.is_closing():
             data = pickle.dumps(messages, pickle.HIGHEST_PROTOCOL)
             self._writer.write(len(data).to_bytes(4) + data)
 
 
+class RemotePhoneFactory:
+    """Creates phones in a media process. Its `read` must run for as long as the phones are used."""
+
+    def __init__(self, channel: RequestChannel) -> None:
+        self._channel = channel
+        self._numbers = itertools.count()
+        self._pending: dict[int, asyncio.Future[MediaResponse]] = {}
+        self._listeners: dict[str, OnEvent] = {}
+        self._noises: dict[int, Samples] = {}
+        self._has_ended = False
+
+    async def prepare(self, target: Target) -> None:
+        """Have the media process import the target's transport, which is too slow to do during calls."""
+        await self.request("", "prepare", target)
+
+    async def is_alive(self) -> bool:
+        try:
+            await asyncio.wait_for(self.request("", "ping"), _PING_TIMEOUT_S)
+        except (LinesimError, OSError):
+            return False
+        return True
+
+    async def phone(self, plan: CallPlan, on_event: OnEvent) -> Phone:
+        self._listeners[plan.target.call_id] = on_event
+        await self.request(plan.target.call_id, "phone", *self._phone_arguments(plan))
+        return _RemotePhone(self, plan.target.call_id)
+
+    async def request(self, call_id: str, method: str, *arguments: Any) -> Any:
+        if self._has_ended:
+            raise LinesimError(_PROCESS_ENDED)
+        number = next(self._numbers)
+        self._pending[number] = asyncio.get_running_loop().create_future()
+        self._channel.send(MediaRequest(number, call_id, method, arguments))
+        try:
+            response = await self._pending[number]
+        finally:
+            del self._pending[number]
+            if method == "hang_up":
+                del self._listeners[call_id]
+        if response.error is not None:
+            raise response.error
+        return response.value
+
+    async def read(self) -> None:
+        """Deliver responses and events until the channel closes, and then fail the pending requests."""
+        try:
+            while (message := await self._channel.receive()) is not None:
+                if isinstance(message, MediaResponse):
+                    self._resolve(message)
+                elif listener := self._listeners.get(message.call_id):
+                    listener(message)
+        finally:
+            self._has_ended = True
+            for number in self._pending:
+                self._resolve(MediaResponse(number, error=LinesimError(_PROCESS_ENDED)))
+
+    def _phone_arguments(self, plan: CallPlan) -> tuple[CallPlan, Any]:
+        """Return the plan without its noise, and the noise's number. A noise is megabytes, so it is sent once."""
+        if (noise := plan.line.noise) is None:
+            return plan, None
+        if id(noise) not in self._noises:
+            self._noises = dict(list(self._noises.items())[-_MAX_SHARED_NOISES:]) | {id(noise): noise}
+            self._channel.send(SharedNoise(id(noise), noise, tuple(self._noises)))
+        return replace(plan, line=replace(plan.line, noise=None)), id(noise)
+
+    def _resolve(self, response: MediaResponse) -> None:
+        pending = self._pending.get(response.number)
+        if pending is not None and not pending.done():
+            pending.set_result(response)
+
+
+class _RemotePhone:
+    def __init__(self, factory: RemotePhoneFactory, call_id: str) -> None:
+        self._request = partial(factory.request, call_id)
+
+    async def dial(self) -> int:
+        return cast(int, await self._request("dial"))
+
+    async def say(self, cue: Cue, speech: PreparedSpeech) -> Turn:
+        return cast(Turn, await self._request("say", cue, speech))
+
+    async def listen(self, window: ListenWindow) -> Listened:
+        return cast(Listened, await self._request("listen", window))
+
+    async def wait(self, duration_ms: float) -> Ending | None:
+        return cast(Ending | None, await self._request("wait", duration_ms))
+
+    async def hang_up(self) -> PhoneSummary:
+        return cast(PhoneSummary, await self._request("hang_up"))
+
+
 @contextlib.asynccontextmanager
-async def media_process() -> AsyncIterator["RemotePhoneFactory"]:
+async def media_process() -> AsyncIterator[RemotePhoneFactory]:
+    """Start a media process. When the block ends, the process hangs up all its calls and exits."""
     ours, theirs = socket.socketpair()
     with theirs:
-        # In a group of its own, so that Ctrl-C reaches us alone, and we hang up in order. Not in a session of its
-        # own: Linux shares the cores evenly between sessions, however nice our recogniser is.
+        # It gets its own process group, so that Ctrl-C reaches only this process, which then hangs up properly.
+        # It stays in this session, because Linux shares the cores evenly between sessions, whatever their niceness.
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "linesim.media.process", str(theirs.fileno())),
             pass_fds=[theirs.fileno()],
@@ -108,11 +207,11 @@ async def media_process() -> AsyncIterator["RemotePhoneFactory"]:
             env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
             process_group=0,
         )
-    channel = await MessageChannel.over(ours)
-    exchange = RemotePhoneFactory(channel)
-    reading = asyncio.create_task(exchange.read())
+    channel = MessageChannel(*await asyncio.open_connection(sock=ours))
+    factory = RemotePhoneFactory(channel)
+    reading = asyncio.create_task(factory.read())
     try:
-        yield exchange
+        yield factory
     finally:
         channel.close()
         await wait_or_kill(process)
@@ -120,101 +219,19 @@ async def media_process() -> AsyncIterator["RemotePhoneFactory"]:
 
 
 async def wait_or_kill(process: asyncio.subprocess.Process) -> None:
-    """Waits for a process that was told to end, and kills it if it does not."""
+    """Wait for a process that was told to end, and kill it if it does not."""
     try:
-        await asyncio.wait_for(process.wait(), _EXIT_S)
+        await asyncio.wait_for(process.wait(), _EXIT_TIMEOUT_S)
     except TimeoutError:
         process.kill()
         await process.wait()
 
 
-class RemotePhoneFactory:
-    def __init__(self, channel: MessageChannel) -> None:
-        self._channel = channel
-        self._numbers = itertools.count()
-        self._waiting: dict[int, asyncio.Future[MediaResponse]] = {}
-        self._listeners: dict[str, OnEvent] = {}
-        self._noises: dict[int, Samples] = {}
-        self._gone = False
-
-    async def prepare(self, target: Target) -> None:
-        """Imports the target's transport, which is too slow to do once calls are up."""
-        await self.ask("", "prepare", target)
-
-    async def is_alive(self) -> bool:
-        """Return whether the media process still answers. Nothing is dialled."""
-        try:
-            await asyncio.wait_for(self.prepare(Target("sip:nobody@127.0.0.1", "")), 30)
-        except (LinesimError, OSError):
-            return False
-        return True
-
-    async def phone(self, plan: CallPlan, on_event: OnEvent) -> Phone:
-        self._listeners[plan.target.call_id] = on_event
-        noise = self._share(plan.line.noise)
-        await self.ask(
-            plan.target.call_id, "phone", replace(plan, line=replace(plan.line, noise=None)), noise
+async def response_to(request: MediaRequest, work: Awaitable[Any]) -> MediaResponse:
+    """Await the work that a request asked for, and return its result or its error."""
+    try:
+        return MediaResponse(request.number, await work)
+    except Exception as error:
+        return MediaResponse(
+            request.number, error=error if isinstance(error, LinesimError) else internal_error(error)
         )
-        return RemotePhone(self, plan.target.call_id)
-
-    async def ask(self, call_id: str, method: str, *arguments: Any) -> Any:
-        if self._gone:
-            raise LinesimError(_GONE)
-        number = next(self._numbers)
-        self._waiting[number] = asyncio.get_running_loop().create_future()
-        self._channel.send(MediaRequest(number, call_id, method, arguments))
-        try:
-            answer = await self._waiting[number]
-        finally:
-            del self._waiting[number]
-            if method == "hang_up":
-                del self._listeners[call_id]
-        if answer.error is not None:
-            raise answer.error
-        return answer.value
-
-    async def read(self) -> None:
-        try:
-            while (message := await self._channel.receive()) is not None:
-                if isinstance(message, MediaResponse):
-                    self._settle(message)
-                elif listener := self._listeners.get(message.call_id):
-                    listener(message)
-        finally:
-            self._gone = True
-            for number in self._waiting:
-                self._settle(MediaResponse(number, error=LinesimError(_GONE)))
-
-    def _share(self, noise: Samples | None) -> int | None:
-        """A noise is megabytes long, so it crosses once, and calls name it by a number."""
-        if noise is None:
-            return None
-        if id(noise) not in self._noises:
-            self._noises = dict(list(self._noises.items())[-_MOST_NOISES:]) | {id(noise): noise}
-            self._channel.send(SharedNoise(id(noise), noise, tuple(self._noises)))
-        return id(noise)
-
-    def _settle(self, answer: MediaResponse) -> None:
-        waiting = self._waiting.get(answer.number)
-        if waiting is not None and not waiting.done():
-            waiting.set_result(answer)
-
-
-class RemotePhone:
-    def __init__(self, exchange: RemotePhoneFactory, call_id: str) -> None:
-        self._exchange, self._call_id = exchange, call_id
-
-    async def dial(self) -> int:
-        return cast(int, await self._exchange.ask(self._call_id, "dial"))
-
-    async def say(self, cue: Cue, speech: PreparedSpeech) -> Turn:
-        return cast(Turn, await self._exchange.ask(self._call_id, "say", cue, speech))
-
-    async def listen(self, patience: ListenWindow) -> Listened:
-        return cast(Listened, await self._exchange.ask(self._call_id, "listen", patience))
-
-    async def wait(self, duration_ms: float) -> Ending | None:
-        return cast(Ending | None, await self._exchange.ask(self._call_id, "wait", duration_ms))
-
-    async def hang_up(self) -> PhoneSummary:
-        return cast(PhoneSummary, await self._exchange.ask(self._call_id, "hang_up"))

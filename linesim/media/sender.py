@@ -1,4 +1,4 @@
-"""The sending half of a phone: keeps the line rendered a block ahead, and measures what it delivered."""
+"""The sending half of a phone."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -18,21 +18,23 @@ from linesim.media.protocol import BETWEEN_KEYS_MS, KEY_MS
 from linesim.record.call import Turn
 from linesim.transports.connection import Connection
 
-_UNSEEN_LOSSES = 50
-_ECHO_SLACK_PACKETS = 2  # a block is rendered a tick early, and the agent's packets are not quite on time
+_MAX_TRAILING_LOSSES = 50  # The far end cannot see a loss that no later packet follows.
+_ECHO_SLACK_PACKETS = 2  # A block is rendered a tick early, and the agent's packets are not quite on time.
 
 
 @dataclass
-class _Saying:
+class _Utterance:
     turn: Turn
     speech: PreparedSpeech
     packets: range
-    keyed: bool
-    """Whether its keys travel apart from the audio."""
+    out_of_band: bool
+    """Whether its key presses are sent as events instead of as audio."""
     noise_power: list[float] = field(default_factory=list)
 
 
 class AudioSender:
+    """Renders the line one block ahead, sends its packets, and measures what was delivered."""
+
     def __init__(
         self, connection: Connection, plan: LinePlan, caller: Track, agent: Track, block_packets: int
     ) -> None:
@@ -43,10 +45,10 @@ class AudioSender:
         self._first_position = 0
         self._block: RenderedBlock | None = None
         self._rendered = self._sent = 0
-        self._saying: _Saying | None = None
+        self._utterance: _Utterance | None = None
         self._presses: dict[int, str] = {}
         self._lost: deque[int] = deque()
-        self._lost_told = 0
+        self._lost_reported = 0
 
     def start(self, first_due: float) -> None:
         self._first_position = self._caller.position(first_due)
@@ -60,28 +62,27 @@ class AudioSender:
         self._sent += 1
 
     def refill(self) -> int:
-        """Returns how many packets are ready."""
+        """Render the next block if the last one has been sent, and return how many packets are ready."""
         if self._sent == self._rendered:
             if self._block is not None:
                 self._meter.add(self._block)
             count = self._begin_block()
             self._block = self._renderer.render(count, self._connection.wire, self._echo(count))
-            self._keep(self._block)
+            self._record(self._block)
             self._rendered += count
         return self._rendered - self._sent
 
     def say(self, turn: Turn, speech: PreparedSpeech, at_ms: float = 0) -> None:
-        """Its first sound leaves at `at_ms`, or as soon as it can. The turn is filled in as it is rendered."""
+        """Schedule the speech to start at `at_ms`, or as soon as possible. `turn` is filled in as it is rendered."""
         route, size = self._route, self._renderer.packet_samples
         wanted = at_ms * self._caller.rate / 1000 - speech.start - self._position(0, route.delay_s)
         first = max(self._rendered, round(wanted / size))
         position = self._position(first, route.delay_s)
         turn.start_ms, turn.end_ms = self._ms(position + speech.start), self._ms(position + speech.end)
         count = -(-(len(speech.samples) + round(route.loss_delay_s * self._caller.rate)) // size)
-        self._saying = _Saying(
-            turn, speech, range(first, first + count), bool(speech.keys) and route.wire.digits
-        )
-        if self._saying.keyed:
+        out_of_band = bool(speech.keys) and route.wire.digits
+        self._utterance = _Utterance(turn, speech, range(first, first + count), out_of_band)
+        if out_of_band:
             first += round((route.delay_s - route.flight_s) / TICK_S)
             self._presses = {
                 first + n * (KEY_MS + BETWEEN_KEYS_MS) // TICK_MS: key for n, key in enumerate(speech.keys)
@@ -90,21 +91,21 @@ class AudioSender:
             self._meter.speech_levels_dbov.append(speech.level_dbov)
 
     def losses(self, until_ms: int) -> dict[str, Any]:
-        """When each packet was lost since this was last asked, and the counts until then."""
+        """Return the times of the packets lost since the last call, and the totals up to `until_ms`."""
         lost_ms, packets = [], 0
         if self._rendered:
             first_ms = self._ms(self._position(0, self._route.delay_s - self._route.loss_delay_s))
             packets = min(max(-((first_ms - until_ms) // TICK_MS), 0), self._sent)
             while self._lost and self._lost[0] < packets:
                 lost_ms.append(first_ms + self._lost.popleft() * TICK_MS)
-        self._lost_told += len(lost_ms)
-        return {"lost_ms": lost_ms, "packets": packets, "packets_lost": self._lost_told}
+        self._lost_reported += len(lost_ms)
+        return {"lost_ms": lost_ms, "packets": packets, "packets_lost": self._lost_reported}
 
     def finish(self) -> Delivered:
         if self._block is not None:
             self._meter.add(self._block, len(self._block.packets) - (self._rendered - self._sent))
             self._block = None
-        self._meter.forget_trailing_losses(_UNSEEN_LOSSES)
+        self._meter.forget_trailing_losses(_MAX_TRAILING_LOSSES)
         return self._meter.delivered(self._route)
 
     @property
@@ -112,18 +113,17 @@ class AudioSender:
         return self._renderer.route(self._connection.wire)
 
     def _begin_block(self) -> int:
-        """How many packets it has. A block never reaches past the start of a step, or past the echo's source."""
-        count, saying = self.block_packets, self._saying
+        """Return the next block's length in packets. It never passes the start of a step, or the echo's source."""
+        count, utterance = self.block_packets, self._utterance
         if self._line.echo_db is not None:
             count = min(count, int(self._line.echo_delay_ms // TICK_MS) - _ECHO_SLACK_PACKETS)
-        if saying is not None and saying.packets.start > self._rendered:
-            return min(count, saying.packets.start - self._rendered)
-        if saying is not None and saying.packets.start == self._rendered:
-            turn, speech = saying.turn, saying.speech
+        if utterance is not None and utterance.packets.start > self._rendered:
+            return min(count, utterance.packets.start - self._rendered)
+        if utterance is not None and utterance.packets.start == self._rendered:
+            turn, speech = utterance.turn, utterance.speech
             name = f"{turn.step}.{turn.attempt}" if turn.attempt else str(turn.step)
-            self._renderer.begin(
-                name, None if saying.keyed else speech.samples, () if turn.attempt else speech.dropped
-            )
+            samples = None if utterance.out_of_band else speech.samples
+            self._renderer.begin(name, samples, () if turn.attempt else speech.dropped)
         return count
 
     def _echo(self, count: int) -> Samples | None:
@@ -132,33 +132,30 @@ class AudioSender:
         source = self._position(self._rendered, -self._line.echo_delay_ms / 1000)
         return self._agent.peek(source, count * self._renderer.packet_samples) * gain(-self._line.echo_db)
 
-    def _keep(self, block: RenderedBlock) -> None:
-        route, saying, heard = self._route, self._saying, block.delivered
-        self._lost.extend(
-            self._rendered + n for n in (block.outcomes.lost | block.late).nonzero()[0].tolist()
-        )
-        if saying is not None and self._rendered in saying.packets:
-            self._measure(saying, block)
-            if saying.keyed:  # they never were audio, but whoever listens to the recording should hear them
-                tones = saying.speech.samples[
-                    (self._rendered - saying.packets.start) * self._renderer.packet_samples :
-                ]
+    def _record(self, block: RenderedBlock) -> None:
+        route, utterance, heard = self._route, self._utterance, block.delivered
+        lost = (block.outcomes.lost | block.late).nonzero()[0].tolist()
+        self._lost.extend(self._rendered + index for index in lost)
+        if utterance is not None and self._rendered in utterance.packets:
+            self._measure(utterance, block)
+            if utterance.out_of_band:  # The keys were not sent as audio, but the recording should have them.
+                offset = (self._rendered - utterance.packets.start) * self._renderer.packet_samples
+                tones = utterance.speech.samples[offset:]
                 heard = heard + np.pad(tones[: len(heard)], (0, max(len(heard) - len(tones), 0)))
         self._caller.write(self._position(self._rendered, route.flight_s - route.playing_delay_s), heard)
 
-    def _measure(self, saying: _Saying, block: RenderedBlock) -> None:
-        count, route = saying.packets.stop - self._rendered, self._route
+    def _measure(self, utterance: _Utterance, block: RenderedBlock) -> None:
+        count, route = utterance.packets.stop - self._rendered, self._route
         first_ms = self._ms(self._position(self._rendered, route.delay_s - route.loss_delay_s))
         lost = np.flatnonzero((block.outcomes.lost | block.late)[:count]) * TICK_MS + first_ms
-        saying.turn.lost_ms = [*(saying.turn.lost_ms or []), *lost.tolist()]
-        saying.noise_power += block.noise_power[:count].tolist()
-        if self._line.snr_db is not None and saying.speech.level_dbov is not None:
-            saying.turn.snr_db = round(saying.speech.level_dbov - power_dbov(fmean(saying.noise_power)), 1)
+        utterance.turn.lost_ms = [*(utterance.turn.lost_ms or []), *lost.tolist()]
+        utterance.noise_power += block.noise_power[:count].tolist()
+        if self._line.snr_db is not None and (level_dbov := utterance.speech.level_dbov) is not None:
+            utterance.turn.snr_db = round(level_dbov - power_dbov(fmean(utterance.noise_power)), 1)
 
     def _position(self, packet: int, later_s: float = 0) -> int:
-        return (
-            self._first_position + packet * self._renderer.packet_samples + round(later_s * self._caller.rate)
-        )
+        offset = packet * self._renderer.packet_samples + round(later_s * self._caller.rate)
+        return self._first_position + offset
 
     def _ms(self, position: int) -> int:
         return round(position * 1000 / self._caller.rate)

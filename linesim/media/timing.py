@@ -1,7 +1,4 @@
-"""How late our own packets left, in constant memory.
-
-How long the caller left the agent waiting, while it transcribed, thought or synthesised between two actions.
-"""
+"""Measures linesim's own lateness in a call, so that it is not blamed on the agent."""
 
 import contextlib
 from collections import Counter
@@ -15,15 +12,17 @@ _MAX_STALLS = 500
 
 
 class SendLateness:
+    """Records how late our packets were sent, in constant memory."""
+
     def __init__(self) -> None:
         self.stalls: list[Stall] = []
-        self._tenths: Counter[int] = Counter()
+        self._tenths: Counter[int] = Counter()  # This counts packets by their lateness in tenths of a ms.
 
-    def count(self, lates_ms: Sequence[float]) -> None:
-        self._tenths.update([int(each * 10) if each < STALL_MS else int(each) * 10 for each in lates_ms])
+    def count(self, delays_ms: Sequence[float]) -> None:
+        self._tenths.update([int(each * 10) if each < STALL_MS else int(each) * 10 for each in delays_ms])
 
-    def stalled(self, due_ms: float, late_ms: float) -> bool:
-        """Whether a new stall begins with this packet."""
+    def add_late_packet(self, due_ms: float, late_ms: float) -> bool:
+        """Add the packet to the stalls, and return whether it begins a new one."""
         last = self.stalls[-1] if self.stalls else None
         if last and (due_ms <= last.at_ms + last.late_ms or len(self.stalls) >= _MAX_STALLS):
             last.late_ms = max(last.late_ms, round(due_ms + late_ms - last.at_ms))
@@ -41,6 +40,8 @@ class SendLateness:
 
 
 class CallerDelay:
+    """Measures how long the caller kept the agent waiting between actions, to transcribe, think or synthesise."""
+
     def __init__(self) -> None:
         self.longest_pause_ms = 0
         self._idle_since: float | None = None

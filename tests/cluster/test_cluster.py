@@ -22,7 +22,7 @@ from tests.support.command import LINESIM
 from tests.support.dask_cluster import DaskCluster, until
 from tests.support.far_end import agent_speech, answering
 
-PASSWORD, KEPT_HOME = "pw-for-the-workers", "key-that-stays-home"
+PASSWORD, UNSENT_KEY = "pw-for-the-workers", "key-that-stays-home"
 REPLY = "We close at ten."
 
 
@@ -77,7 +77,7 @@ def shop(project, dask, far):
         spoken = "{far.address}"
         username = "tester"
         password = "{PASSWORD}"
-        api_key = "{KEPT_HOME}"
+        api_key = "{UNSENT_KEY}"
 
         [run]
         reply_gap_ms = 600
@@ -142,7 +142,7 @@ def test_killing_a_worker_interrupts_its_calls_and_none_is_dialled_twice(dask, s
             assert "close" in call["turns"][-1]["text"]
             assert audio.duration == pytest.approx(call["duration_ms"] / 1000, abs=0.05)
     logs = dask.logs()
-    assert "Message from" in logs and PASSWORD not in logs and KEPT_HOME not in logs
+    assert "Message from" in logs and PASSWORD not in logs and UNSENT_KEY not in logs
 
 
 def test_a_hang_up_and_ctrl_c_reach_the_worker_and_a_second_claim_gets_nothing(dask, shop, far):
@@ -153,9 +153,11 @@ def test_a_hang_up_and_ctrl_c_reach_the_worker_and_a_second_claim_gets_nothing(d
         try:
             first = min(far.up)
             with Client(dask.address, set_as_default=False) as other:
-                again = other.submit(tasks.hold, first, key="as-if-run-again")
+                again = other.submit(tasks.claim_call, first, key="as-if-run-again")
                 until(
-                    lambda: [claim["call"] for _, claim in other.get_events(tasks.CLAIMS)].count(first) == 2
+                    lambda: (
+                        [claim["call"] for _, claim in other.get_events(tasks.CLAIMS_TOPIC)].count(first) == 2
+                    )
                 )
                 request_hang_up(shop.folder / "run", first)
                 until(lambda: far.hung_up == {first})
@@ -199,7 +201,7 @@ def test_what_the_workers_cannot_do_is_refused_before_dialling(dask, shop, far, 
 
 def test_a_worker_with_other_code_is_refused(dask, shop, far, monkeypatch):
     dask.make_whole(1)
-    monkeypatch.setattr("linesim.cluster.tasks.build", lambda: "0.0.1+other")
+    monkeypatch.setattr("linesim.cluster.hosts.build_id", lambda: "0.0.1+other")
     done = shop.run(*shop.calls())
     assert (done.status, far.invites) == (2, {}) and "and this is 0.0.1+other" in done.err
 

@@ -1,4 +1,4 @@
-"""What travels, what is refused, and how patience is counted. No scheduler runs here."""
+"""What is sent to a worker, what is refused, and how timeouts are counted. No scheduler runs here."""
 
 import asyncio
 import importlib.util
@@ -14,70 +14,68 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linesim.audio.files import StereoWriter, read_channel
-from linesim.cluster import portability, tasks
-from linesim.cluster.client import check_address, host_of
+from linesim.cluster import portability
+from linesim.cluster.client import check_address
+from linesim.cluster.hosts import PUBLIC_ADDRESS, check_worker, describe_host
 from linesim.cluster.link import (
     Packer,
     RecordingTail,
     Unpacker,
-    WorkerLost,
     WorkerPhoneFactory,
-    append_chunk,
     configured_timeout_s,
     with_timeout,
 )
-from linesim.cluster.tasks import WorkerInfo
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
-from linesim.media.protocol import CallPlan
-from linesim.runs.agents import Agent
+from linesim.media.protocol import CallPlan, WorkerLost
 from linesim.transports.connection import Target
 from tests.support import virtual
 from tests.support.baresip import free_port
 
-HERE, FAR = WorkerInfo(**tasks.describe()), WorkerInfo(tasks.build(), "another machine", None)
+LOCAL = check_worker("w", describe_host())
+REMOTE = check_worker("w", describe_host() | {"network": "another machine", "public_address": None})
 
 
-def agent(address, trunk=None, **settings):
-    return Agent("shop", Target(address, "", settings=AgentConfig(**settings), trunk=trunk))
+def target_of(address, trunk=None, **settings):
+    return Target(address, "", settings=AgentConfig(**settings), trunk=trunk)
 
 
-def test_a_large_array_travels_once():
+def test_a_large_array_is_sent_once():
     packer, unpacker, noise = Packer(), Unpacker(), np.arange(100_000, dtype=np.float32)
-    parcels = [packer.pack([("call", number, noise)]) for number in range(2)]
-    assert len(parcels[0].data) > noise.nbytes and len(parcels[1].data) < 200
-    first, second = (unpacker.unpack(parcel)[0][2] for parcel in parcels)
+    payloads = [packer.pack([("call", number, noise)]) for number in range(2)]
+    assert len(payloads[0].data) > noise.nbytes and len(payloads[1].data) < 200
+    first, second = (unpacker.unpack(payload)[0][2] for payload in payloads)
     assert first is second and np.array_equal(first, noise)
 
 
 @given(st.lists(st.lists(st.integers(0, 7), max_size=6), max_size=12))
-def test_arrays_arrive_whole_however_many_are_forgotten(batches):
+def test_arrays_arrive_whole_however_many_are_evicted(batches):
     arrays = [np.full(5000, number, np.float32) for number in range(8)]
-    packer, unpacker = Packer(most_bytes=3 * arrays[0].nbytes), Unpacker()
+    packer, unpacker = Packer(max_bytes=3 * arrays[0].nbytes), Unpacker()
     for batch in batches:
         came = unpacker.unpack(packer.pack([arrays[number] for number in batch]))
         assert [array[0] for array in came] == batch and len(unpacker.shared) <= 3
 
 
-def test_a_recording_is_a_whole_file_after_each_growth(tmp_path):
+def test_a_recording_is_a_whole_file_after_each_chunk(tmp_path):
     there, here = tmp_path / "there.wav", tmp_path / "here.wav"
     tail = RecordingTail("call", there)
-    assert tail.growth() is None
+    assert tail.read_chunk() is None
     writer, block = StereoWriter(there, 8000), np.full(8000, 0.25, np.float32)
     for seconds in range(1, 4):
         writer.write(block, -block)
-        append_chunk(here, tail.growth())
+        tail.read_chunk().append_to(here)
         assert seconds - 1 <= read_channel(here, 0, 0, 9000).duration_s <= seconds
     writer.close()
-    if growth := tail.growth():
-        append_chunk(here, growth)
-    assert here.read_bytes() == there.read_bytes() and tail.growth() is None
+    if chunk := tail.read_chunk():
+        chunk.append_to(here)
+    assert here.read_bytes() == there.read_bytes() and tail.read_chunk() is None
 
 
-def test_only_what_dialling_needs_travels():
+def test_only_what_dialling_needs_is_sent():
     settings = {"password": "dial-pw", "api_key": "chat-key", "log": "https://a.test/{call_id}?token=log-key"}
-    target = portability.portable_target(agent("sip:bot@a.test", **settings).target)
+    target = portability.portable_target(target_of("sip:bot@a.test", **settings))
     sent = pickle.dumps(target)
     assert b"dial-pw" in sent and b"chat-key" not in sent and b"log-key" not in sent
     assert target.settings.rtp_ports == AgentConfig().rtp_ports
@@ -87,7 +85,7 @@ def test_a_worker_uses_its_own_folder_and_address(tmp_path, monkeypatch):
     (tmp_path / "ca.pem").write_text("certificates")
     target = Target("sips:bot@a.test", "id", settings=AgentConfig(ca_file="ca.pem"), folder=tmp_path)
     (folder := tmp_path / "worker").mkdir()
-    monkeypatch.setenv(tasks.PUBLIC_ADDRESS, "127.0.0.9")
+    monkeypatch.setenv(PUBLIC_ADDRESS, "127.0.0.9")
     plan = CallPlan(portability.portable_target(target), None, Path())
     there = portability.localise_plan(plan, portability.read_certificates(target), folder)
     assert (there.target.folder / there.target.settings.ca_file).read_text() == "certificates"
@@ -98,39 +96,39 @@ def test_a_worker_uses_its_own_folder_and_address(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("refused", "told"),
+    ("refused", "message"),
     [
-        (agent("sip:bot@127.0.0.1:5060"), "loopback"),
-        (agent("sips:localhost;transport=tls"), "loopback"),
-        (agent("pcm+ws://user:pw@[::1]:80/a"), "loopback"),
-        (agent("sip:bot@a.test", outbound_proxy="localhost:5060;transport=tcp"), "loopback"),
-        (agent("tel:+15555550100", TrunkConfig(address="sip:127.0.0.2")), "loopback"),
-        (agent("sip:bot@a.test", public_address="203.0.113.7"), "LINESIM_PUBLIC_ADDRESS"),
-        (agent("webrtc+https://a.test/offer", ice_addresses=["203.0.113.7"]), "ice_addresses"),
+        (target_of("sip:bot@127.0.0.1:5060"), "loopback"),
+        (target_of("sips:localhost;transport=tls"), "loopback"),
+        (target_of("pcm+ws://user:pw@[::1]:80/a"), "loopback"),
+        (target_of("sip:bot@a.test", outbound_proxy="localhost:5060;transport=tcp"), "loopback"),
+        (target_of("tel:+15555550100", TrunkConfig(address="sip:127.0.0.2")), "loopback"),
+        (target_of("sip:bot@a.test", public_address="203.0.113.7"), "LINESIM_PUBLIC_ADDRESS"),
+        (target_of("webrtc+https://a.test/offer", ice_addresses=["203.0.113.7"]), "ice_addresses"),
     ],
 )
-def test_settings_for_this_machine_are_refused_only_on_another(refused, told):
-    portability.check_agent(refused, "w", HERE)
-    with pytest.raises(LinesimError, match=told):
-        portability.check_agent(refused, "w", FAR)
+def test_settings_for_this_machine_are_refused_only_on_another(refused, message):
+    portability.check_agent("shop", refused, LOCAL)
+    with pytest.raises(LinesimError, match=message):
+        portability.check_agent("shop", refused, REMOTE)
 
 
 @pytest.mark.parametrize(
     "address", ["sip:localhost@a.test", "pcm+ws://a.test/x@127.0.0.1", "tel:+15555550100"]
 )
 def test_other_addresses_are_not_taken_for_loopback(address):
-    assert not portability.is_loopback(address)
+    assert not portability.is_loopback_address(address)
 
 
 def test_a_worker_with_a_bad_address_of_its_own_is_refused():
-    assert host_of("w", tasks.describe() | {"public_address": "203.0.113.7"}).public_address
+    assert check_worker("w", describe_host() | {"public_address": "203.0.113.7"}).public_address
     with pytest.raises(LinesimError, match="IP address"):
-        host_of("w", tasks.describe() | {"public_address": "my-host"})
+        check_worker("w", describe_host() | {"public_address": "my-host"})
 
 
 @given(st.text("sip:/@[]127.0;?tcl", max_size=30) | st.text(max_size=30))
 def test_no_address_makes_a_traceback(text):
-    assert portability.is_loopback(text) in (True, False)
+    assert portability.is_loopback_address(text) in (True, False)
     try:
         check_address(text)
     except LinesimError as error:
@@ -145,7 +143,7 @@ def test_clear_text_to_another_machine_must_be_asked_for():
 
 
 @given(st.text("0123456789.smh -e", max_size=6) | st.none() | st.floats() | st.lists(st.none(), max_size=1))
-def test_patience_is_in_range_or_refused(written):
+def test_the_timeout_is_in_range_or_refused(written):
     with config.set({"linesim.patience": written}):
         try:
             assert 1 <= configured_timeout_s() <= 600
@@ -175,18 +173,18 @@ def test_a_worker_that_falls_silent_is_lost_and_nothing_is_sent_again():
         return verb == "open" or await asyncio.Event().wait()
 
     async def scenario():
-        exchange = WorkerPhoneFactory(relay, "w", 15)
+        factory = WorkerPhoneFactory(relay, "w", 15)
         for _ in range(2):
             with pytest.raises(WorkerLost, match="the worker w was lost"):
-                await exchange.ask("call", "dial")
-        await exchange.close()
+                await factory.request("call", "dial")
+        await factory.close()
 
     virtual.run(scenario())
     assert sorted(verbs) == ["collect", "open", "send"]
 
 
 @pytest.mark.parametrize(
-    ("flags", "told"),
+    ("flags", "message"),
     [
         (["--cluster", "127.0.0.1:8786"], "Add --voice"),
         (["--voice", "--cluster", "http://127.0.0.1"], "like tcp://host:8786"),
@@ -194,12 +192,12 @@ def test_a_worker_that_falls_silent_is_lost_and_nothing_is_sent_again():
         (["--voice", "--cluster", "tcp://127.0.0.1:PORT"], "No Dask scheduler answers"),
     ],
 )
-def test_mistakes_are_refused(project, flags, told):
+def test_mistakes_are_refused(project, flags, message):
     project.write("goldens/a.json", {"input": ["Hello."]})
     port = str(free_port(socket.SOCK_STREAM))
     with config.set({"linesim.patience": "1s"}):
         done = project.run("test", *(flag.replace("PORT", port) for flag in flags))
-    assert done.status == 2 and told in done.err
+    assert done.status == 2 and message in done.err
 
 
 def test_the_missing_extra_is_named(project, monkeypatch):
