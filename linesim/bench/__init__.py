@@ -1,1 +1,1 @@
-"""Compares recognisers, and voices, over the same damage."""
+"""Benchmarks that compare speech recognisers, or voices, over the same degraded lines."""

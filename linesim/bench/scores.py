@@ -1,7 +1,4 @@
-"""bench.json. What was not measured is None.
-
-Shares with their intervals, and verdicts over many.
-"""
+"""The models of bench.json, and the statistics in them. What was not measured is None."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -11,29 +8,28 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from linesim.bench.values import Kind
+from linesim.bench.values import ItemKind
 from linesim.line.measurement import Delivered, RequestedLine
 from linesim.record.statistics import wilson_interval
 
-Verdict = Literal["measured", "held", "broken", "not_judged"]
-"""Only what had a limit to keep can hold or break."""
+BenchVerdict = Literal["measured", "held", "broken", "not_judged"]
+"""A result is only `measured` if no limit was set for it."""
 
-Cause = Literal["voice", "line", "listener"]
+FailureSource = Literal["voice", "line", "listener"]
 
 CONTROL = "control"
 
-Scores = dict[tuple[int, str, int], tuple[int, int]]
-"""A count and its total, by clip, line and iteration."""
+PairedCounts = dict[tuple[int, str, int], tuple[int, int]]
+"""One engine's count and total for each clip, line and iteration."""
 
 _RESAMPLES = 1000
 _SIGNIFICANCE = 0.05
+_WORST_FIRST: tuple[BenchVerdict, ...] = ("broken", "not_judged", "held", "measured")
 
 
-def column_name(recogniser: str, hinted: bool) -> str:
-    return recogniser + " + vocabulary" * hinted
+class BenchRate(BaseModel):
+    """A count as a share of its total, with the 95% interval."""
 
-
-class Rate(BaseModel):
     count: int
     total: int
     share: float
@@ -41,8 +37,8 @@ class Rate(BaseModel):
     high: float
 
 
-class Difference(BaseModel):
-    """In the word error rate, or in the share of values heard right, over all lines."""
+class EngineDifference(BaseModel):
+    """How far an engine's rate is from the first engine's, over all lines."""
 
     name: str
     against: str
@@ -51,7 +47,9 @@ class Difference(BaseModel):
     stands_out: bool
 
 
-class Attempt(BaseModel):
+class BenchAttempt(BaseModel):
+    """One piece of speech, sent over one line and transcribed."""
+
     line: str
     iteration: int
     text: str
@@ -63,12 +61,16 @@ class Attempt(BaseModel):
 
 
 class TermHeard(BaseModel):
+    """How one key term or number was transcribed."""
+
     term: str
     heard_as: str
     right: bool
 
 
-class Transcript(Attempt):
+class SttAttempt(BenchAttempt):
+    """One recogniser's transcript of one clip."""
+
     recogniser: str
     hinted: bool
     clip: int
@@ -78,41 +80,50 @@ class Transcript(Attempt):
     terms: list[TermHeard] = []
 
 
-class Reading(Attempt):
+class TtsAttempt(BenchAttempt):
+    """One voice's reading of one item, as the listener transcribed it."""
+
     voice: str
     item: int
-    kind: Kind
+    kind: ItemKind
     value: str
     right: bool | None = None
-    cause: Cause | None = None
+    cause: FailureSource | None = None
     control_right: bool | None = None
-    """Whether the listener got the same value from the control, with the same damage."""
+    """Whether the listener got the same value from the control, over the same noise and losses."""
 
 
-class Cell(BaseModel):
+class LineScore(BaseModel):
+    """One engine's score on one line."""
+
     line: str
-    verdict: Verdict
+    verdict: BenchVerdict
     asked: int
     judged: int
     median_ms: int | None
 
 
-class SttCell(Cell):
+class SttScore(LineScore):
+    """A recogniser's score on one line, with or without the vocabulary hint."""
+
     recogniser: str
     hinted: bool
-    word_error_rate: Rate | None
-    key_terms: Rate | None
+    word_error_rate: BenchRate | None
+    key_terms: BenchRate | None
 
 
-class TtsCell(Cell):
+class TtsScore(LineScore):
+    """A voice's score on one line, for one kind of item or, if `kind` is None, for all."""
+
     voice: str
-    kind: Kind | None
-    """None for all kinds together."""
-    right: Rate | None
-    causes: dict[Cause, int]
+    kind: ItemKind | None
+    right: BenchRate | None
+    causes: dict[FailureSource, int]
 
 
-class Spellings(BaseModel):
+class TermSpellings(BaseModel):
+    """How often one recogniser wrote a term in each way."""
+
     term: str
     recogniser: str
     hinted: bool
@@ -120,43 +131,46 @@ class Spellings(BaseModel):
     wrong: dict[str, int]
 
 
-class Bench(BaseModel):
+class BenchResult(BaseModel):
+    """The part of bench.json that both benchmarks write."""
+
     format: Literal[1] = 1
-    verdict: Verdict
+    verdict: BenchVerdict
     interrupted: bool
     seed: int
     iterations: int
     lines: dict[str, RequestedLine]
     pass_rate: float | None
-    differences: list[Difference]
+    differences: list[EngineDifference]
 
 
-class SttBench(Bench):
+class SttResult(BenchResult):
+    """The result of `linesim bench stt`."""
+
     bench: Literal["stt"] = "stt"
     max_wer: float | None
     vocabulary: list[str]
     takes_no_vocabulary: list[str]
-    results: list[SttCell]
-    spellings: list[Spellings]
-    transcripts: list[Transcript]
+    results: list[SttScore]
+    spellings: list[TermSpellings]
+    transcripts: list[SttAttempt]
 
 
-class TtsBench(Bench):
+class TtsResult(BenchResult):
+    """The result of `linesim bench tts`."""
+
     bench: Literal["tts"] = "tts"
     listener: str
     control_voice: str
-    results: list[TtsCell]
-    readings: list[Reading]
+    results: list[TtsScore]
+    readings: list[TtsAttempt]
 
 
-_WORST_FIRST: tuple[Verdict, ...] = ("broken", "not_judged", "held", "measured")
+def rate_with_interval(counts: Iterable[tuple[int, int, int]]) -> BenchRate | None:
+    """Return the rate over each attempt's clip, count and total. Its interval spans a bootstrap's and Wilson's.
 
-
-def rate(counts: Iterable[tuple[int, int, int]]) -> Rate | None:
-    """From each attempt's clip, count and total. The 95% interval spans a bootstrap's and Wilson's.
-
-    Errors come in clumps, so the bootstrap draws whole clips. It has no width where all clips agree, and
-    Wilson's does. To both, a clip that is heard again is no new clip.
+    Errors come in clumps, so the bootstrap draws whole clips. Its interval has no width where all clips agree,
+    but Wilson's has. Neither takes a clip that is heard again for a new one.
     """
     by_clip = defaultdict(list)
     for clip, count, total in counts:
@@ -173,11 +187,11 @@ def rate(counts: Iterable[tuple[int, int, int]]) -> Rate | None:
             np.random.default_rng(0).multinomial(len(sums), [1 / len(sums)] * len(sums), _RESAMPLES) @ sums
         )
         ends += np.quantile(drawn[:, 0] / drawn[:, 1], (0.025, 0.975)).tolist()
-    return Rate(count=count, total=total, share=share, low=min(ends), high=max(ends))
+    return BenchRate(count=count, total=total, share=share, low=min(ends), high=max(ends))
 
 
-def differences(scores: Mapping[str, Scores]) -> list[Difference]:
-    """Each against the first, on the attempts that both have. The damage was the same, so they are paired."""
+def paired_differences(scores: Mapping[str, PairedCounts]) -> list[EngineDifference]:
+    """Compare each engine with the first, on the attempts that both have, which had the same noise and losses."""
     (first, base), *others = scores.items()
     found = []
     for name, own in others:
@@ -185,26 +199,31 @@ def differences(scores: Mapping[str, Scores]) -> list[Difference]:
         for key in both:
             by_clip[key[0]] += own[key][0] - base[key][0]
         if total := sum(base[key][1] for key in both):
-            p = _by_chance([by_clip[clip] for clip in sorted(by_clip) if by_clip[clip]])
+            p = _sign_flip_p([by_clip[clip] for clip in sorted(by_clip) if by_clip[clip]])
             stands_out = p < _SIGNIFICANCE / len(others)
             found.append(
-                Difference(name=name, against=first, by=by_clip.total() / total, p=p, stands_out=stands_out)
+                EngineDifference(
+                    name=name, against=first, by=by_clip.total() / total, p=p, stands_out=stands_out
+                )
             )
     return found
 
 
-def _by_chance(shifts: list[int]) -> float:
-    """How often a sum so far from 0 comes about if each clip's shift could as well have gone the other way."""
+def _sign_flip_p(shifts: list[int]) -> float:
+    """Return how often the sum is this far from 0 if each clip's shift is given a random sign."""
     signs = np.random.default_rng(0).integers(2, size=(2 * _RESAMPLES, len(shifts)), dtype=np.int8) * 2 - 1
-    return float(1 + np.count_nonzero(np.abs(signs @ np.array(shifts)) >= abs(sum(shifts)))) / (
-        1 + len(signs)
-    )
+    as_far = np.count_nonzero(np.abs(signs @ np.array(shifts)) >= abs(sum(shifts)))
+    return float(1 + as_far) / (1 + len(signs))
 
 
-def median_ms(attempts: Iterable[Attempt]) -> int | None:
+def column_name(recogniser: str, hinted: bool) -> str:
+    return f"{recogniser} + vocabulary" if hinted else recogniser
+
+
+def median_ms(attempts: Iterable[BenchAttempt]) -> int | None:
     times = [each.took_ms for each in attempts if each.took_ms is not None]
     return round(median(times)) if times else None
 
 
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
+def worst_verdict(verdicts: Iterable[BenchVerdict]) -> BenchVerdict:
     return min(verdicts, key=_WORST_FIRST.index, default="not_judged")

@@ -1,4 +1,4 @@
-"""linesim init"""
+"""The `linesim init` command, which writes a starter project."""
 
 import shutil
 from pathlib import Path
@@ -13,14 +13,11 @@ _STARTER = ("linesim.toml", "goldens", "personas", "fixtures")
 _IGNORED = (".env", ".linesim/")
 
 
-def starter_folder() -> Path:
-    package = Path(__file__).parents[1]
-    return package / "starter" if (package / "starter").is_dir() else package.parent  # a wheel, or a checkout
-
-
 def init(folder: Annotated[Path, typer.Argument(help="Where to write it (here).")] = Path()) -> None:
     """Write a starter project, and tell git to ignore .env. Files that exist are not replaced."""
-    source = starter_folder()
+    package = Path(__file__).parents[1]
+    # A wheel has the starter project inside the package, and a checkout has it at its root.
+    source = package / "starter" if (package / "starter").is_dir() else package.parent
     files = [file for name in _STARTER for file in [source / name, *sorted((source / name).rglob("*"))]]
     try:
         for file in filter(Path.is_file, files):

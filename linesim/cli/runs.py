@@ -1,7 +1,10 @@
-"""linesim runs"""
+"""The `linesim runs` commands, which work on stored runs."""
 
 import contextlib
+import json
+import os
 import sys
+from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -9,16 +12,22 @@ from typing import Annotated
 import typer
 
 from linesim.cli import options
-from linesim.cli.options import given
 from linesim.cli.prune import prune
 from linesim.cli.report import report, verify
+from linesim.errors import LinesimError
+from linesim.formatting import pluralise
 
 runs = typer.Typer(help="Work on stored runs.", no_args_is_help=True, rich_markup_mode=None)
 
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="An id, a label, a folder, or last.")]
 
+_MAX_RUNS_COMPARED = 12
+_STATE_COLOURS = {"held": "32", "broken": "1;31", "not judged": "33", "running": "36", "damaged": "33"}
 
-class Channel(StrEnum):
+
+class StereoChannel(StrEnum):
+    """A channel of a stereo recording."""
+
     left = "left"
     right = "right"
 
@@ -29,19 +38,58 @@ def list_runs(
     calls: Annotated[bool, typer.Option("--calls", help="List each run's calls too.")] = False,
 ) -> None:
     """List the project's runs, the newest first."""
-    from linesim.results.recovery import print_runs
+    from linesim.config.project import Project
+    from linesim.record.control import is_running
+    from linesim.record.reader import CLOCK_TOLERANCE, find_run, finished_calls, run_folders
+    from linesim.reports.text import one_line, verdict_text
+    from linesim.results.recovery import open_and_recover
 
-    print_runs(run, calls)
+    # The rows are coloured by hand, because rich takes seconds over thousands of them.
+    colours = _STATE_COLOURS if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else {}
+
+    def row(state: str, *facts: str | None) -> str:
+        badge = f"\x1b[{colours[state]}m{state:<12}\x1b[0m" if state in colours else f"{state:<12}"
+        return badge + "  ".join(one_line(fact) for fact in facts if fact)
+
+    def rows(folder: Path) -> list[str]:
+        header = open_and_recover(folder, project)
+        state = "running" if header.finished is None and is_running(folder) else verdict_text(header.verdict)
+        facts = [
+            header.id,
+            "" if header.kind == "test" else header.kind,
+            pluralise(header.placed or 0, "call"),
+        ]
+        if header.interrupted:
+            facts.append("interrupted")
+        if header.started.astimezone(UTC) > datetime.now(UTC) + CLOCK_TOLERANCE:
+            facts.append("dated in the future")
+        return [row(state, *facts, header.label)] + [
+            "  " + row(verdict_text(call["verdict"]), call["call"], call["line"], call["reason"])
+            for call in (finished_calls(folder) if calls or run else ())
+        ]
+
+    project = Project.find()
+    folders = run_folders(project.folder) if run is None else [find_run(project.folder, run)]
+    for folder in folders:
+        try:
+            print("\n".join(rows(folder)))
+        except LinesimError as error:
+            if run is not None:
+                raise
+            print(row("damaged", folder.name, str(error)))
+    if not folders:
+        print("There are no runs yet. `linesim test` makes one.")
 
 
 @runs.command()
-def show(run: RunName = "last", json: options.Json = False, explain: options.Explain = False) -> None:
+def show(run: RunName = "last", as_json: options.Json = False, explain: options.Explain = False) -> None:
     """Show a run's verdicts, with the id of each call.
 
     It checks nothing, so it exits with 0 whatever they are. With --explain it exits as `runs explain` does.
     """
-    from linesim.cli.stored import show_run
+    from linesim.config.project import Project
     from linesim.record.status import HELD
+    from linesim.results.recovery import use_run
 
     status = HELD
     if explain:
@@ -49,7 +97,11 @@ def show(run: RunName = "last", json: options.Json = False, explain: options.Exp
 
         with contextlib.redirect_stdout(sys.stderr):
             status = explain_stored(run)
-    show_run(run, json)
+    with use_run(Project.find(), run) as folder:
+        if as_json:
+            sys.stdout.buffer.write((folder / "run.json").read_bytes())
+        else:
+            _print_run(folder)
     raise typer.Exit(status)
 
 
@@ -72,16 +124,45 @@ def diff(
     names: Annotated[
         list[str], typer.Argument(metavar="RUN...", help="The baseline, then the others (last).")
     ],
-    json: Annotated[bool, typer.Option("--json", help="Print the comparisons as JSON.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the comparisons as JSON.")] = False,
 ) -> None:
     """Put runs side by side, and say how each differs from the first.
 
     Exits with 1 for a regression that stands out from the noise, and with 2 when not all could be compared,
     or a golden newly broke in too few calls to tell that from chance.
     """
-    from linesim.cli.diffing import diff_runs
+    from rich.console import Console
+    from rich.text import Text
 
-    raise typer.Exit(diff_runs(names, json))
+    from linesim.config.project import Project
+    from linesim.record.reader import open_run
+    from linesim.record.status import exit_status
+    from linesim.reports.analyses import comparison_lines
+    from linesim.reports.side_by_side import runs_table
+    from linesim.reports.text import one_line
+    from linesim.results.comparison import compare_runs
+    from linesim.results.recovery import use_run
+
+    if len(names) > _MAX_RUNS_COMPARED:
+        raise LinesimError(f"Give {_MAX_RUNS_COMPARED} runs at most.")
+    project, names = Project.find(), [*names, "last"] if len(names) == 1 else names
+    with contextlib.ExitStack() as stack:
+        folders = [stack.enter_context(use_run(project, name)) for name in names]
+        baseline, *others = map(open_run, folders)
+        if any(run.id == baseline.id for run in others):
+            raise LinesimError(
+                f"That would compare the run {baseline.id} with itself. Name the earlier run, and then the later one."
+            )
+        comparisons = [compare_runs(baseline, run) for run in others]
+        if as_json:
+            print(json.dumps([each.model_dump(mode="json") for each in comparisons], indent=2))
+        else:
+            console = Console(highlight=False)
+            console.print(runs_table([baseline, *others], folders))
+            for run, comparison in zip(others, comparisons, strict=True):
+                console.print(Text(f"\n{one_line(run.label or run.id)}" if len(others) > 1 else "", "bold"))
+                console.print(*comparison_lines(comparison), sep="\n", soft_wrap=True)
+    raise typer.Exit(exit_status(each.verdict for each in comparisons))
 
 
 @runs.command()
@@ -96,11 +177,34 @@ def judge(
     black_box: options.BlackBox = False,
 ) -> None:
     """Judge a stored run again, without calling. Its earlier verdicts are kept."""
-    from linesim.cli.stored import judge_run
+    import asyncio
 
-    flags = given(judge_model=judge_model, black_box=black_box or None)
+    from rich.console import Console
+    from rich.text import Text
+
+    from linesim.config.project import Project
+    from linesim.reports.console import ConsoleReport
+    from linesim.reports.text import one_line, verdict_text
+    from linesim.results.recovery import use_run
+    from linesim.results.rejudging import Rejudge
+
+    flags = options.given(judge_model=judge_model, black_box=black_box or None)
     flags |= options.judge_flags(no_model_judge, allow_missing_credentials)
-    raise typer.Exit(judge_run(run, goldens or [], flags))
+    project, console = Project.find(), Console(highlight=False)
+    with use_run(project, run) as folder:
+        rejudge = Rejudge(project, folder, goldens or [], flags)
+        stored = rejudge.run
+        display = ConsoleReport(console, folder, [call.cell for call in stored.calls])
+        asyncio.run(rejudge.judge(display.call if stored.soak is None else lambda call: None))
+        if goldens and rejudge.not_replaced:
+            note = f"Judged by their old expectations: {', '.join(rejudge.not_replaced)}."
+            console.print(Text(one_line(note)), soft_wrap=True)
+        if rejudge.api_calls:
+            console.print("Calls made with linesim.call have no expectations, so they stay unjudged.")
+        before = verdict_text(stored.earlier[-1].verdict)
+        console.print(f"It was {before} before. The earlier verdicts are kept in its records.")
+        display.summary(stored)
+    raise typer.Exit(stored.exit_status)
 
 
 @runs.command()
@@ -114,13 +218,46 @@ def promote(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The golden to write (goldens/NAME.yaml).")
     ] = None,
-    caller: Annotated[Channel, typer.Option(help="The caller's channel in a recording.")] = Channel.left,
+    caller: Annotated[
+        StereoChannel, typer.Option(help="The caller's channel in a recording.")
+    ] = StereoChannel.left,
     language: Annotated[str, typer.Option(metavar="CODE", help="A recording's language.")] = "en",
 ) -> None:
     """Write a draft of a golden, for you to confirm."""
-    from linesim.cli.promoting import promote_to_golden
+    from linesim.config.project import Project
+    from linesim.results.promotion import make_draft
 
-    promote_to_golden(source, turn, out, list(Channel).index(caller), language)
+    project = Project.find()
+    draft = make_draft(project, source, turn, out, list(StereoChannel).index(caller), language)
+    for path in draft.write(project):
+        print(f"wrote  {path}")
+    print("It is a draft: check its steps, say what to expect, and take `draft` out.")
+    if draft.is_private:
+        print(
+            f"warning: this may hold a customer's {'voice and words' if draft.clips else 'words'}, so git ignores it. "
+            "Check that you may keep it before you commit it with `git add -f`.",
+            file=sys.stderr,
+        )
+
+
+def _print_run(folder: Path) -> None:
+    from rich.console import Console
+
+    from linesim.record.reader import open_run, open_run_header
+    from linesim.reports.console import ConsoleReport
+    from linesim.runs.modes.soak.verdict import recount
+
+    run = open_run_header(folder)
+    if run.soak is None or not run.soak.reason:  # A soak with a conclusion is shown without its many calls.
+        run = open_run(folder)
+    if run.soak is not None and not run.soak.reason:
+        recount(run, folder)
+    display = ConsoleReport(
+        Console(highlight=False), folder, [call.cell for call in run.calls], with_ids=True
+    )
+    for call in run.calls if run.kind in ("test", "simulate") else ():
+        display.call(call)
+    display.summary(run)
 
 
 for command in (report, verify, prune):

@@ -1,4 +1,4 @@
-"""How a run differs from an earlier one."""
+"""The record of how a run differs from an earlier one."""
 
 from typing import Literal
 
@@ -16,13 +16,15 @@ _NAMES: dict[Measure, str] = {
 
 
 class MeasureChange(StoredModel):
+    """One measure in both runs, and whether the difference stands out from the noise."""
+
     measure: Measure
     before: float
     after: float
     calls_before: int
     calls_after: int
     p: float | None
-    """The chance of a change as great, in that direction, if nothing had changed. None if too few calls to say."""
+    """The one-sided p-value of the difference, or None if there are too few calls for one."""
     stands_out: bool
 
     @property
@@ -34,33 +36,30 @@ class MeasureChange(StoredModel):
             f"{x:.0f} ms" if self.measure == "latency_ms" else f"{x:.1%}" for x in (self.before, self.after)
         )
         shift = f"stayed at {after}" if before == after else f"went from {before} to {after}"
-        chance = (
-            ""
-            if self.p is None or before == after
-            else f", p = {self.p:.1g}"
-            if self.p >= 1e-4
-            else ", p < 0.0001"
-        )
+        chance = ""
+        if self.p is not None and before != after:
+            chance = f", p = {self.p:.1g}" if self.p >= 1e-4 else ", p < 0.0001"
         return f"{_NAMES[self.measure]} {shift} ({self.calls_before} and {self.calls_after} calls{chance})"
 
 
 class VerdictChange(StoredModel):
-    """A golden whose verdict changed."""
+    """A golden whose verdict changed. Its verdict is None in a run that lacks it."""
 
     name: str
     before: Verdict | None
     after: Verdict | None
-    """None in a run that lacks it."""
 
 
 class Comparison(StoredModel):
+    """The comparison of two runs, which are named by their ids."""
+
     before: str
     after: str
     verdict: Verdict
-    """Broken for a regression, and not judged where one was neither shown nor ruled out."""
+    """This is `broken` for a regression, and `not_judged` if one was neither shown nor ruled out."""
     changes: list[MeasureChange] = Field(default=[])
     flips: list[VerdictChange] = Field(default=[])
     unsettled: bool = False
     """Whether a golden went from held to broken in too few calls to tell that from chance."""
     calls_to_settle: int | None = None
-    """How many calls for each golden, in each run, would tell."""
+    """How many calls of each golden, in each run, would be enough to tell."""

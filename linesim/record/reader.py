@@ -1,7 +1,4 @@
-"""Finds runs and calls that were stored, and opens them.
-
-Reads a run's events from its folder, while it goes on or after. A reader can never hold a call up.
-"""
+"""Finds and opens stored runs and calls, and follows a run's events. A reader can never hold up a call."""
 
 import contextlib
 import json
@@ -24,43 +21,37 @@ from linesim.record.run import Run
 from linesim.record.store import CALLS_BEGIN, CALLS_END, EVENTS, HOME, ID_TIME, RUN_ORDER, call_folder
 
 PRUNED = "run.json.pruned"
-"""A prune first gives run.json this name, so that it leaves no half of a run if it is cut off."""
+"""A prune first gives run.json this name, so that a prune that is cut off leaves no partial run."""
 CLOCK_TOLERANCE = timedelta(minutes=1)
 """Machines that share a project's folder may disagree on the time by this much."""
 
-StoredT = TypeVar("StoredT", bound=StoredModel)
+_Model = TypeVar("_Model", bound=StoredModel)
 
 _VERDICTS = get_args(Verdict)
 
 
 def run_folders(project: Path) -> list[Path]:
-    """Returns the folders of the project's runs, the newest first. Damaged runs are among them.
+    """Return the folders of the project's runs, the newest first. Damaged runs are among them.
 
     An id begins with its run's time, but the clock may have been wrong. So no run counts as newer than one
     that was made after it, and one that is dated in the future, with no record of its place, comes last.
     """
-    stamps = {folder: _stamp(folder) for folder in (project / HOME / "runs").glob("*") if _is_run(folder)}
-    places, latest = creation_order(project), f"{datetime.now(UTC) + CLOCK_TOLERANCE:{ID_TIME}}"
-    keys = {}
-    bound = latest
-    for folder in sorted(
-        (each for each in stamps if each.name in places), key=lambda each: -places[each.name]
-    ):
+    stamps = {folder: _timestamp(folder) for folder in (project / HOME / "runs").glob("*") if _is_run(folder)}
+    order, latest = creation_order(project), f"{datetime.now(UTC) + CLOCK_TOLERANCE:{ID_TIME}}"
+    keys, bound = {}, latest
+    for folder in sorted((each for each in stamps if each.name in order), key=lambda each: -order[each.name]):
         bound = min(bound, stamps[folder])
-        keys[folder] = (True, bound, float(places[folder.name]))
-    sharing = Counter(stamps.values())
+        keys[folder] = (True, bound, float(order[folder.name]))
+    runs_in_second = Counter(stamps.values())
     for folder in stamps.keys() - keys.keys():
-        started = started_at(folder) if sharing[stamps[folder]] > 1 else None
-        keys[folder] = (
-            stamps[folder] <= latest,
-            stamps[folder],
-            started.microsecond / 1e6 - 1 if started else 0,
-        )
+        started = started_at(folder) if runs_in_second[stamps[folder]] > 1 else None
+        within_second = started.microsecond / 1e6 - 1 if started else 0
+        keys[folder] = (stamps[folder] <= latest, stamps[folder], within_second)
     return sorted(keys, key=lambda folder: (keys[folder], folder.name), reverse=True)
 
 
 def started_at(folder: Path) -> datetime | None:
-    """Returns when a run began, by its record or else by its id. Returns None if neither tells."""
+    """Return when a run began, by its record or else by its id, or None if neither can be read."""
     with contextlib.suppress(LinesimError):
         return open_run_header(folder).started.astimezone(UTC)
     with contextlib.suppress(ValueError):
@@ -68,23 +59,8 @@ def started_at(folder: Path) -> datetime | None:
     return None
 
 
-def _is_run(folder: Path) -> bool:
-    """A run writes its run.json before its journal, so one with only a journal has lost that file."""
-    with contextlib.suppress(OSError):
-        return (folder / "run.json").is_file() or (
-            (folder / EVENTS).stat().st_size > 0 and not (folder / PRUNED).exists()
-        )
-    return False
-
-
-def _stamp(folder: Path) -> str:
-    if re.match(r"\d{8}-\d{6}", folder.name):
-        return folder.name[:15]
-    return f"{started:{ID_TIME}}" if (started := started_at(folder)) else ""
-
-
 def creation_order(project: Path) -> dict[str, int]:
-    """Returns the place of each run in the order of their making, for those whose place was recorded."""
+    """Return each run's place in the order in which they were created, if its place was recorded."""
     with contextlib.suppress(OSError):
         names = (project / HOME / RUN_ORDER).read_text(encoding="utf-8", errors="replace").splitlines()
         return {name: place for place, name in enumerate(names, 1)}
@@ -92,9 +68,9 @@ def creation_order(project: Path) -> dict[str, int]:
 
 
 def find_run(project: Path, name: str) -> Path:
-    """Finds `last`, a folder, an id or the start of one, or else the newest run with that label.
+    """Return the folder of a run that is named by `last`, a path, an id or its start, or else a label.
 
-    An older run never stands in for one that is damaged.
+    A label means the newest run that has it. An older run is never returned in place of a damaged one.
     """
     if not name:
         raise LinesimError("The run's name is empty. Give an id, a label, a folder, or last.")
@@ -102,7 +78,7 @@ def find_run(project: Path, name: str) -> Path:
         return Path(name)
     folders = run_folders(project)
     if name != "last" and (by_id := [folder for folder in folders if folder.name.startswith(name)]):
-        return _only(by_id, "run", name)
+        return _only_match(by_id, "run", name)
     for folder in folders:
         try:
             if open_run_header(folder).label == name or name == "last":
@@ -113,21 +89,11 @@ def find_run(project: Path, name: str) -> Path:
                     f'{error} It may be the run that "{name}" means. '
                     "Restore the file, remove that run's folder, or name another run by its id."
                 ) from None
-    return _only([], "run", name)
-
-
-def _may_have_label(folder: Path, label: str) -> bool:
-    """The first line of a damaged run's journal may still tell its label."""
-    with (
-        contextlib.suppress(OSError, ValueError, LookupError, TypeError),
-        (folder / EVENTS).open("rb") as file,
-    ):
-        return bool(json.loads(file.readline())["label"] == label)
-    return True
+    return _only_match([], "run", name)
 
 
 def find_call(project: Path, name: str) -> Path:
-    """A folder, or an id or the start of one, looked for in the newest run that has it."""
+    """Return the folder of a call that is named by a path, or by an id or its start in the newest run with one."""
     for folder in (Path(name), Path(name).parent):
         if Path(name).exists() and (folder / "call.json").is_file():
             return folder
@@ -135,8 +101,8 @@ def find_call(project: Path, name: str) -> Path:
         if calls := [
             file.parent for file in run.glob("calls/*/call.json") if file.parent.name.startswith(name)
         ]:
-            return _only(calls, "call", name)
-    return _only([], "call", name)
+            return _only_match(calls, "call", name)
+    return _only_match([], "call", name)
 
 
 def open_run(folder: Path) -> Run:
@@ -144,8 +110,8 @@ def open_run(folder: Path) -> Run:
 
 
 def open_run_header(folder: Path) -> Run:
-    """The run without its calls, which may be very many."""
-    run = _open(Run, folder / "run.json", _head)
+    """Return the run without its calls, which may be very many."""
+    run = _open(Run, folder / "run.json", _read_header)
     if run.placed is None:
         run = open_run(folder)
         run.placed = len(run.calls)
@@ -161,7 +127,81 @@ def open_calls(folder: Path, run: Run) -> list[CallRecord]:
     return [open_call(call_folder(folder, call.id)) for call in run.calls]
 
 
-def _only(folders: list[Path], kind: str, name: str) -> Path:
+class EventFollower:
+    """Reads the events of a run and of its calls, while it goes on or afterwards."""
+
+    def __init__(self, folder: Path, past_calls: bool = False) -> None:
+        """Without `past_calls`, a call that has already ended gives only its entries in the run's journal."""
+        self.finished = False
+        """Whether the run has ended or died, and all its events have been given."""
+        self._folder, self._journal = folder, _Tail(folder / EVENTS)
+        self._live: dict[str, _Tail] = {}
+        self._catching_up = not past_calls
+
+    def poll(self) -> list[Event]:
+        self.finished = (self._folder / "run.json").exists() and not is_running(self._folder)
+        entries = self._journal.events()
+        past = {each.call_id for each in entries if self._catching_up and each.type == "judged"}
+        self._catching_up = False
+        events = [event for entry in entries for event in self._expand(entry, entry.call_id in past)]
+        return events + [event for call_id in list(self._live) for event in self._new_call_events(call_id)]
+
+    def _expand(self, entry: Event, is_past: bool) -> Iterator[Event]:
+        if is_past or not entry.call_id:
+            yield entry
+        elif entry.type == "planned":
+            self._live[entry.call_id] = _tail_of(self._folder, entry.call_id)
+        elif entry.call_id in self._live:
+            yield from self._new_call_events(entry.call_id)
+            if self._live.pop(entry.call_id, None) is not None:  # The call's own file of events is missing.
+                yield entry
+
+    def _new_call_events(self, call_id: str) -> list[Event]:
+        events = self._live[call_id].events()
+        if any(event.type == "judged" for event in events):
+            del self._live[call_id]
+        return events
+
+
+def call_events(folder: Path, call_id: str) -> list[Event]:
+    return _tail_of(folder, call_id).events()
+
+
+def finished_calls(folder: Path) -> list[dict[str, Any]]:
+    """Return the facts of each finished call's last `judged` event, without its checks."""
+    if (folder / EVENTS).exists():
+        calls = _last_judged(_Tail(folder / EVENTS).events(b'"judged"'))
+        if not _disagrees_with_record(folder, len(calls)):
+            return calls
+    return _last_judged(map(judged, open_run(folder).calls))
+
+
+def _is_run(folder: Path) -> bool:
+    """Return whether the folder holds a run. One with only a journal counts: it has lost its run.json."""
+    with contextlib.suppress(OSError):
+        return (folder / "run.json").is_file() or (
+            (folder / EVENTS).stat().st_size > 0 and not (folder / PRUNED).exists()
+        )
+    return False
+
+
+def _timestamp(folder: Path) -> str:
+    if re.match(r"\d{8}-\d{6}", folder.name):
+        return folder.name[:15]
+    return f"{started:{ID_TIME}}" if (started := started_at(folder)) else ""
+
+
+def _may_have_label(folder: Path, label: str) -> bool:
+    """Return whether a damaged run may have the label. The first line of its journal can rule that out."""
+    with (
+        contextlib.suppress(OSError, ValueError, LookupError, TypeError),
+        (folder / EVENTS).open("rb") as file,
+    ):
+        return bool(json.loads(file.readline())["label"] == label)
+    return True
+
+
+def _only_match(folders: list[Path], kind: str, name: str) -> Path:
     if len(folders) > 1:
         raise LinesimError(
             f'"{name}" fits several: {", ".join(folder.name for folder in folders[:5])}. Give more of it.'
@@ -173,20 +213,20 @@ def _only(folders: list[Path], kind: str, name: str) -> Path:
     return folders[0]
 
 
-def _head(path: Path) -> bytes:
+def _read_header(path: Path) -> bytes:
     lines: list[bytes] = []
     with path.open("rb") as file:
         for line in file:
             if line.startswith(CALLS_BEGIN[1:]):
                 file.seek(-len(CALLS_END), os.SEEK_END)
-                if file.read() != CALLS_END:  # It may have been cut short, which only all of it can show.
+                if file.read() != CALLS_END:  # Only parsing the whole file shows whether it was cut short.
                     return path.read_bytes()
                 return b"".join(lines).rstrip(b",\r\n") + b"}"
             lines.append(line)
     return b"".join(lines)
 
 
-def _open(model: type[StoredT], path: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> StoredT:
+def _open(model: type[_Model], path: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> _Model:
     try:
         if not (text := read(path)):
             raise ValueError("it is empty")
@@ -204,27 +244,29 @@ def _open(model: type[StoredT], path: Path, read: Callable[[Path], bytes] = Path
 
 
 class _Tail:
-    def __init__(self, path: Path, call_id: str = "") -> None:
-        self._path, self._call_id, self._read = path, call_id, 0
+    """Reads a file of events as it grows."""
 
-    def events(self, having: bytes = b"") -> list[Event]:
-        """Those since the last time. A line that is half written waits, and a damaged one is passed over."""
+    def __init__(self, path: Path, call_id: str = "") -> None:
+        self._path, self._call_id, self._offset = path, call_id, 0
+
+    def events(self, containing: bytes = b"") -> list[Event]:
+        """Return the new events. A half-written line is left for the next time, and a damaged one is skipped."""
         events = []
         with contextlib.suppress(OSError), self._path.open("rb") as file:
-            file.seek(self._read)
+            file.seek(self._offset)
             for line in file:
                 if not line.endswith(b"\n"):
                     break
-                self._read += len(line)
-                if having in line:
+                self._offset += len(line)
+                if containing in line:
                     with contextlib.suppress(ValueError, LookupError, AttributeError, RecursionError):
-                        if _is_whole(event := Event.from_line(_parsed(line), self._call_id)):
+                        if _is_complete(event := Event.from_line(_parse_json(line), self._call_id)):
                             events.append(event)
         return events
 
 
-def _is_whole(event: Event) -> bool:
-    """Whether a line that is JSON also has what the readers of its type rely on."""
+def _is_complete(event: Event) -> bool:
+    """Return whether the event has the facts that the readers of its type rely on."""
     texts: list[object] = [event.type, event.call_id]
     facts = event.facts
     if event.type in ("planned", "judged"):
@@ -234,10 +276,10 @@ def _is_whole(event: Event) -> bool:
     return all(isinstance(text, str) for text in texts) and isinstance(event.at_ms, int | float | None)
 
 
-def _parsed(line: bytes) -> Any:
+def _parse_json(line: bytes) -> Any:
     try:
         return from_json(line)
-    except ValueError:  # it is several times as quick, but refuses half a surrogate pair
+    except ValueError:  # Pydantic's parser is several times as quick, but refuses half a surrogate pair.
         return json.loads(line)
 
 
@@ -245,62 +287,15 @@ def _tail_of(folder: Path, call_id: str) -> _Tail:
     return _Tail(call_folder(folder, call_id) / EVENTS, call_id)
 
 
-class EventFollower:
-    def __init__(self, folder: Path, past_calls: bool = False) -> None:
-        """Without `past_calls`, a call that is over already gives only what the journal has of it."""
-        self.finished = False
-        """Whether the run has ended or died, and all its events have been given."""
-        self._folder, self._journal = folder, _Tail(folder / EVENTS)
-        self._live: dict[str, _Tail] = {}
-        self._catching_up = not past_calls
-
-    def poll(self) -> list[Event]:
-        self.finished = (self._folder / "run.json").exists() and not is_running(self._folder)
-        entries = self._journal.events()
-        past = {each.call_id for each in entries if self._catching_up and each.type == "judged"}
-        self._catching_up = False
-        events = [event for entry in entries for event in self._unfolded(entry, entry.call_id in past)]
-        return events + [event for call_id in list(self._live) for event in self._of_call(call_id)]
-
-    def _unfolded(self, entry: Event, is_past: bool) -> Iterator[Event]:
-        if is_past or not entry.call_id:
-            yield entry
-        elif entry.type == "planned":
-            self._live[entry.call_id] = _tail_of(self._folder, entry.call_id)
-        elif entry.call_id in self._live:
-            yield from self._of_call(entry.call_id)
-            if self._live.pop(entry.call_id, None) is not None:  # its own file has gone
-                yield entry
-
-    def _of_call(self, call_id: str) -> list[Event]:
-        events = self._live[call_id].events()
-        if any(event.type == "judged" for event in events):
-            del self._live[call_id]
-        return events
-
-
-def call_events(folder: Path, call_id: str) -> list[Event]:
-    return _tail_of(folder, call_id).events()
-
-
-def finished_calls(folder: Path) -> list[dict[str, Any]]:
-    """The run's finished calls in brief, each as it was last judged."""
-    if (folder / EVENTS).exists():
-        calls = _in_brief(_Tail(folder / EVENTS).events(b'"judged"'))
-        if not _disagrees_with_record(folder, len(calls)):
-            return calls
-    return _in_brief(map(judged, open_run(folder).calls))
-
-
 def _disagrees_with_record(folder: Path, calls: int) -> bool:
-    """Whether the journal of a finished run has lost calls, or gained some, by damage."""
+    """Return whether damage has left a finished run's journal with the wrong number of calls."""
     with contextlib.suppress(LinesimError):
         run = open_run_header(folder)
         return run.finished is not None and run.placed != calls
     return False
 
 
-def _in_brief(events: Iterable[Event]) -> list[dict[str, Any]]:
+def _last_judged(events: Iterable[Event]) -> list[dict[str, Any]]:
     last = {event.call_id: event.facts for event in events if event.type == "judged"}
     return [
         {"call": call_id} | {name: value for name, value in facts.items() if name != "checks"}

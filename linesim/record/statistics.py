@@ -1,4 +1,4 @@
-"""Confidence intervals, and percentiles in bounded memory."""
+"""Computes the confidence intervals of rates, and the percentiles of latencies."""
 
 import math
 from collections import Counter
@@ -12,7 +12,7 @@ _BIN_RATIO = 1.02
 
 
 def wilson_interval(hits: int, total: int) -> tuple[float, float]:
-    """Wilson's, at 95%, which stays sound for few calls and for no hits. With no calls, any rate is possible."""
+    """Return the 95% interval of a rate. It is sound for few calls and for no hits, and is 0 to 1 for no calls."""
     if not total:
         return 0.0, 1.0
     middle = (hits + _Z**2 / 2) / (total + _Z**2)
@@ -21,7 +21,7 @@ def wilson_interval(hits: int, total: int) -> tuple[float, float]:
 
 
 class LatencyHistogram:
-    """A histogram. Its percentiles are right to 1%, and its mean and its worst are exact."""
+    """Counts latencies in bounded memory. Percentiles are right to 1%, and the mean and the worst are exact."""
 
     def __init__(self) -> None:
         self._bins: Counter[int] = Counter()
@@ -59,5 +59,5 @@ class LatencyHistogram:
 
 
 def _binned(ms: int) -> int:
-    """A latency is negative where the agent began before the caller had finished."""
+    """Return the middle of the latency's bin. It is negative if the agent began before the caller had finished."""
     return round(math.copysign(_BIN_RATIO ** round(math.log(abs(ms), _BIN_RATIO)), ms)) if ms else 0

@@ -1,18 +1,18 @@
-"""Which stored runs go, and their going. Nothing here needs free space, and no link is followed."""
+"""Chooses the stored runs to prune, and those that must stay. `record.deletion` deletes them."""
 
 import contextlib
-import errno
-import fcntl
-import os
-import re
-import shutil
-from collections.abc import Iterator, Mapping
+import json
+import sqlite3
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from linesim.config.project import Project
+from linesim.config.soak import parse_size
 from linesim.errors import LinesimError
-from linesim.record.control import is_running, locked
+from linesim.record.control import is_running
+from linesim.record.deletion import files_in, is_in_progress, is_recording
 from linesim.record.reader import (
     CLOCK_TOLERANCE,
     PRUNED,
@@ -22,85 +22,130 @@ from linesim.record.reader import (
     run_folders,
     started_at,
 )
-from linesim.record.store import EVENTS, HOME, RETRIALS, write_atomically
+from linesim.record.store import HOME
+from linesim.userfiles.validation import parse_quantity
 
-IN_USE = "another command is using it"
-REPORTS = ("report", "evidence")
+REPORT_FOLDERS = ("report", "evidence")
 
-_QUIET_S = 3600  # a run without a journal holds no lock, so only its stillness shows that it is over
-_AUDIO = "call.wav"
-_RECORDS = ("run.json", "call.json", EVENTS)
-_POINTER = re.compile(rb'(?<="recording": )"calls/[^"\\/]+/call\.wav"')
+_HOURS_PER_UNIT = {"min": 1 / 60, "h": 1, "d": 24, "day": 24, "days": 24, "w": 168}
+_MAX_AGE_HOURS = 100 * 365 * 24
+_BASELINE = 'it is the baseline of the schedule "{}"'
 
 
 @dataclass(frozen=True)
-class Limits:
-    """The newest `keep` always stay. By itself it lets all others go."""
+class PruneLimits:
+    """What to prune. The newest `keep` runs always stay, and with no other limit all the others go."""
 
     keep: int | None = None
     older_than: timedelta | None = None
-    most_bytes: int | None = None
+    max_bytes: int | None = None
     audio_only: bool = False
 
 
 @dataclass(frozen=True)
-class StoredRun:
+class RunSize:
+    """A stored run's age and its use of the disk."""
+
     folder: Path
     started: datetime | None
-    """None if nothing tells."""
     size_bytes: int
-    audio_bytes: int
-    written_s: float
-    """The Unix time at which any of its files last changed."""
-
-    def frees(self, limits: Limits) -> int:
-        return self.audio_bytes if limits.audio_only else self.size_bytes
+    prunable_bytes: int
+    """What pruning it would free, which is less than its size if only the audio goes."""
 
 
 @dataclass(frozen=True)
-class Plan:
-    going: list[StoredRun]
-    """The oldest first."""
-    spared: list[tuple[StoredRun, str]]
-    """Those that the limits would let go, and why they stay."""
-    total_bytes: int
+class PrunePlan:
+    """What a prune would delete, and what it must leave."""
+
+    to_delete: list[RunSize]
+    """The oldest comes first."""
+    spared: dict[Path, str]
+    """The runs that are beyond the limits but must stay, each with the reason."""
     damaged: dict[Path, str]
-    """Why each of some runs cannot be opened."""
-    audio_kept_since: datetime | None
-    """The start of the oldest run that the limits leave whole, or None if they leave none."""
+    """The runs that cannot be opened, each with the error."""
+    total_bytes: int
+    cache_cutoff: datetime | None
+    """Entries of the speech cache that were last used before this are deleted too. With None, all stay."""
 
 
-def plan(project: Path, limits: Limits, needed: Mapping[str, str], now: datetime) -> Plan:
-    """`needed` says why each of some runs must stay."""
-    runs = [_measured(folder) for folder in run_folders(project)[::-1] if not folder.is_symlink()]
-    remains = [_measured(folder) for folder in _remains(project)]
-    going, spared = [] if limits.audio_only else remains[:], []
-    total = sum(run.size_bytes for run in [*runs, *remains])
-    left = total - sum(run.size_bytes for run in going)
+def parse_limits(
+    keep: int | None, older_than: str | None, max_size: str | None, audio_only: bool
+) -> PruneLimits:
+    if keep is None and older_than is None and max_size is None:
+        raise LinesimError("Say what to keep, with --keep 20, --older-than 30d or --max-size 2GB.")
+    age = None if older_than is None else _parse_age(older_than)
+    return PruneLimits(keep, age, None if max_size is None else _parse_max_size(max_size), audio_only)
+
+
+def plan_prune(project: Project, limits: PruneLimits) -> PrunePlan:
+    now, protected, order = datetime.now(UTC), protected_runs(project), creation_order(project.folder)
+    runs = [
+        _measure(folder, limits) for folder in run_folders(project.folder)[::-1] if not folder.is_symlink()
+    ]
+    leftovers = [_measure(folder, limits) for folder in _leftovers(project.folder)]
+    to_delete, spared = [] if limits.audio_only else leftovers[:], {}
+    total_bytes = sum(run.size_bytes for run in [*runs, *leftovers])
+    left_bytes = total_bytes - sum(run.size_bytes for run in to_delete)
     kept, damaged = _newest(runs, limits.keep or 0)
-    places = creation_order(project)
+    by_count = limits.keep is not None and limits.older_than is None and limits.max_bytes is None
     for run in runs:
         is_old = limits.older_than is not None and now - (run.started or now) > limits.older_than
-        is_over = limits.most_bytes is not None and left > limits.most_bytes
-        by_count = limits.keep is not None and limits.older_than is None and limits.most_bytes is None
-        if run.folder in kept or not (is_old or is_over or by_count) or not run.frees(limits):
+        is_over = limits.max_bytes is not None and left_bytes > limits.max_bytes
+        if run.folder in kept or not (is_old or is_over or by_count) or not run.prunable_bytes:
             continue
-        if why := _why_it_stays(run, needed, now):
-            spared.append((run, why))
-        elif (run.started or now) > now + CLOCK_TOLERANCE and run.folder.name not in places:
-            spared.append((run, "it is dated in the future, so its age is not known"))
+        if is_in_progress(run.folder):
+            spared[run.folder] = "it is in progress"
+        elif run.started is None:
+            spared[run.folder] = "its age cannot be read"
+        elif run.folder.name in protected:
+            spared[run.folder] = protected[run.folder.name]
+        elif run.started > now + CLOCK_TOLERANCE and run.folder.name not in order:
+            spared[run.folder] = "it is dated in the future, so its age is not known"
         else:
-            going.append(run)
-            left -= run.frees(limits)
-    passed = {run.folder for run in going} | {run.folder for run, _ in spared}
-    starts = [min(run.started, now) for run in runs if run.started and run.folder not in passed]
-    return Plan(going, spared, total, damaged, min(starts, default=None))
+            to_delete.append(run)
+            left_bytes -= run.prunable_bytes
+    beyond_limits = {run.folder for run in to_delete} | spared.keys()
+    oldest_kept = min(
+        [now, *(run.started for run in runs if run.started and run.folder not in beyond_limits)]
+    )
+    cache_cutoff = oldest_kept if to_delete or limits.keep == 0 else None
+    if limits.older_than is not None:
+        cache_cutoff = min(now - limits.older_than, oldest_kept)
+    return PrunePlan(to_delete, spared, damaged, total_bytes, cache_cutoff)
 
 
-def _newest(runs: list[StoredRun], count: int) -> tuple[set[Path], dict[Path, str]]:
-    """Returns the runs back to the `count`th that is over and can be opened, and why each damaged run cannot be.
+def protected_runs(project: Project) -> dict[str, str]:
+    """Return the id of each run that a schedule or the daemon still needs, with the reason."""
+    schedules = project.config.schedules.items()
+    pinned = {each.baseline: _BASELINE.format(name) for name, each in schedules if each.baseline}
+    path = project.folder / HOME / "daemon.sqlite"
+    try:
+        return (dict(_needed_by_daemon(path)) if path.exists() else {}) | pinned
+    except (sqlite3.Error, ValueError, LookupError, TypeError) as error:
+        raise LinesimError(
+            f"{path} cannot be read ({error}), so the schedules' baselines are not known, and nothing was deleted. "
+            "Try again, or remove it if it is damaged."
+        ) from None
 
-    A damaged run among them stays too, since it may be restored.
+
+def _needed_by_daemon(path: Path) -> Iterator[tuple[str, str]]:
+    """Read the daemon's database without writing, because the daemon may be running and the disk may be full."""
+    with contextlib.closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
+        if database.execute("PRAGMA user_version").fetchone() == (0,):
+            return
+        for run_id, job in database.execute("SELECT id, job FROM jobs WHERE NOT settled"):
+            yield run_id, "the daemon has not finished with it"
+            if repeats := json.loads(job)["repeats"]:
+                yield repeats[0], "the daemon is to place one of its calls again"
+        for name, state in database.execute("SELECT name, standing FROM schedules"):
+            if baseline := json.loads(state)["baseline"]:
+                yield baseline, _BASELINE.format(name)
+
+
+def _newest(runs: list[RunSize], count: int) -> tuple[set[Path], dict[Path, str]]:
+    """Return the runs back to the `count`th that is over and can be opened, and the error of each damaged run.
+
+    A damaged run among the newest stays too, since it may be restored.
     """
     kept, damaged = set(), {}
     for run in runs[::-1]:
@@ -115,99 +160,39 @@ def _newest(runs: list[StoredRun], count: int) -> tuple[set[Path], dict[Path, st
     return kept, damaged
 
 
-def remove(run: StoredRun, *, audio_only: bool) -> bool:
-    """False if it has come into use since it was planned."""
-    try:
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(locked(run.folder, fcntl.LOCK_EX | fcntl.LOCK_NB))
-            for journal in filter(Path.is_file, _journals(run.folder)):
-                fcntl.flock(stack.enter_context(journal.open()), fcntl.LOCK_SH | fcntl.LOCK_NB)
-            (_remove_audio if audio_only else _remove_whole)(run.folder)
-    except BlockingIOError:
-        return False
-    except OSError as error:
-        if not run.folder.exists():  # Another prune came first.
-            return True
-        raise LinesimError(f"{error.filename or run.folder} cannot be pruned ({error.strerror}).") from None
-    return True
-
-
-def _remains(project: Path) -> Iterator[Path]:
-    """Yields what is left of pruned runs: those whose pruning was cut off, and reports that outlived theirs."""
+def _leftovers(project: Path) -> Iterator[Path]:
+    """Yield the folders of runs whose pruning was cut off, and those that hold only a deleted run's reports."""
     for folder in sorted((project / HOME / "runs").glob("*")):
         with contextlib.suppress(OSError):
             names = set() if folder.is_symlink() else {path.name for path in folder.iterdir()}
-            has_only_reports = names and names <= set(REPORTS) and started_at(folder) is not None
+            has_only_reports = names and names <= set(REPORT_FOLDERS) and started_at(folder) is not None
             if (PRUNED in names and "run.json" not in names) or has_only_reports:
                 yield folder
 
 
-def _measured(folder: Path) -> StoredRun:
-    size_bytes, audio_bytes, written_s = 0, 0, 0.0
-    for path in _files(folder):
+def _measure(folder: Path, limits: PruneLimits) -> RunSize:
+    sizes = {}
+    for path in files_in(folder):
         with contextlib.suppress(OSError):
-            size_bytes += (own := path.lstat()).st_size
-            audio_bytes += own.st_size if _is_audio(path) else 0
-            written_s = max(written_s, own.st_mtime)
-    return StoredRun(folder, started_at(folder), size_bytes, audio_bytes, written_s)
+            sizes[path] = path.lstat().st_size
+    prunable = sum(size for path, size in sizes.items() if not limits.audio_only or is_recording(path))
+    return RunSize(folder, started_at(folder), sum(sizes.values()), prunable)
 
 
-def _why_it_stays(run: StoredRun, needed: Mapping[str, str], now: datetime) -> str | None:
-    if any(is_running(journal.parent) for journal in _journals(run.folder)):
-        return "it is in progress"
-    if not (run.folder / EVENTS).exists() and now.timestamp() - run.written_s < _QUIET_S:
-        return "it may be in progress, in pytest or another Python program, having changed in the last hour"
-    return "its age cannot be read" if run.started is None else needed.get(run.folder.name)
+def _parse_age(text: str) -> timedelta:
+    with contextlib.suppress(ValueError, KeyError):
+        number, unit = parse_quantity(text[:40], "|".join(_HOURS_PER_UNIT), "")
+        if 0 <= (hours := number * _HOURS_PER_UNIT[unit]) <= _MAX_AGE_HOURS:
+            return timedelta(hours=hours)
+    raise LinesimError(
+        f'--older-than: "{text[:40]}" is not an age. Write it with its unit, like 12h, 30d or 8w.'
+    )
 
 
-def _journals(folder: Path) -> list[Path]:
-    return [folder / EVENTS, *folder.glob(f"{RETRIALS}/*/{EVENTS}")]
-
-
-def _files(folder: Path) -> Iterator[Path]:
-    return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
-
-
-def _is_audio(path: Path) -> bool:
-    return path.name == _AUDIO and path.parent.parent.name == "calls"
-
-
-def _remove_whole(folder: Path) -> None:
-    with contextlib.suppress(OSError):  # a disk may be too full even for a name
-        (folder / "run.json").rename(folder / PRUNED)
-    (folder / "run.json").unlink(missing_ok=True)
-    for path in [path for path in folder.iterdir() if path.name != PRUNED]:
-        if path.is_dir() and not path.is_symlink():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
-    shutil.rmtree(folder)
-
-
-def _remove_audio(folder: Path) -> None:
-    """The records first, so that none points at a file that has gone."""
-    audio = [path for path in _files(folder) if _is_audio(path)]
-    for record in (path for path in _files(folder) if path.name in _RECORDS and not path.is_symlink()):
-        while True:
-            try:
-                _forget_recordings(record)
-                break
-            except OSError as error:
-                if error.errno not in (errno.ENOSPC, errno.EDQUOT) or not audio:
-                    raise
-                audio.pop().unlink()  # a disk that copies on writing needs room even to write in place
-    for path in audio:
-        path.unlink()
-
-
-def _forget_recordings(path: Path) -> None:
-    """In place, with spaces for what goes: a second copy of the file would need room."""
-    if path.stat().st_nlink > 1:  # its other name may be a backup's
-        write_atomically(path, [_POINTER.sub(b"null", path.read_bytes())])
-        return
-    with path.open("rb+") as file:
-        at = 0
-        for line in file:
-            for found in _POINTER.finditer(line) if b"call.wav" in line else ():
-                os.pwrite(file.fileno(), b"null".ljust(len(found[0])), at + found.start())
-            at += len(line)
+def _parse_max_size(text: str) -> int:
+    try:
+        if text.strip().isdigit() and text.strip("0 "):  # Read as bytes, it would delete nearly every run.
+            raise ValueError(f"give it a unit, such as {text[:20]}MB.")
+        return parse_size(text)
+    except ValueError as error:
+        raise LinesimError(f"--max-size: {error}") from None

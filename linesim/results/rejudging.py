@@ -1,35 +1,121 @@
-"""Judges a stored run again, without calling. The verdicts that it had are kept."""
+"""Judges a stored run again, without placing a call. Its earlier verdicts are kept in its records."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
+from linesim.config.project import Project
+from linesim.config.secrets import REDACTED
 from linesim.errors import LinesimError, suggest_name
 from linesim.judges.completion import fail_refused_call
-from linesim.judges.evaluator import Evaluator
 from linesim.record.call import CallRecord, EarlierVerdict
 from linesim.record.events import judged
+from linesim.record.reader import open_calls, open_run
 from linesim.record.run import Run, worst
 from linesim.record.soak import FAILURES_FILE
 from linesim.record.store import EVENTS, RunStore, write_atomically
 from linesim.runs.cases import with_defaults
+from linesim.runs.evaluation import open_evaluator
 from linesim.runs.modes.soak.verdict import recount
+from linesim.runs.settings import stored_settings, with_settings
 from linesim.scenarios.expect import Budgets
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import load_goldens
 
+_JUDGE_SETTINGS = ("judge_model", "model_judge", "allow_missing_credentials", "black_box")
 
-def goldens_to_judge_by(paths: Sequence[Path], records: Sequence[CallRecord]) -> dict[str, Golden]:
-    """Loads the goldens at `paths`, by name. Raises `LinesimError` if they do not fit the run's calls."""
+
+class Rejudge:
+    """A stored run, with the goldens and the settings to judge it by."""
+
+    def __init__(self, project: Project, folder: Path, paths: Sequence[Path], flags: dict[str, Any]) -> None:
+        """The goldens at `paths` replace the stored ones of the same names. `flags` are keys under `[run]`."""
+        self.run = run = open_run(folder)
+        if run.finished is None:
+            raise LinesimError(f"The run {run.id} has not finished.")
+        if run.kind == "margin":
+            raise LinesimError(
+                "A margin search cannot be judged again, because each verdict chose its next call. Search again."
+            )
+        self._project = project = _with_judge_settings(project, run, flags)
+        self._store, self._records = RunStore(folder, project.secrets), open_calls(folder, run)
+        scripted = [record for record in self._records if not _is_api_call(record)]
+        current = _load_current_goldens(paths, scripted) if paths else {}
+        self._goldens = {
+            record.id: _golden_for(record, current.get(record.name), project.config.budgets)
+            for record in scripted
+        }
+        self.api_calls = len(self._records) - len(scripted)
+        """How many of the calls were made with `linesim.call`. These stay unjudged."""
+        self.not_replaced = sorted({record.name for record in scripted} - current.keys())
+        """The names of the calls that keep their stored expectations."""
+
+    async def judge(self, on_call: Callable[[CallRecord], None]) -> None:
+        """Judge and store each call, pass it to `on_call`, and then store the run's new verdict."""
+        run, now, unchanged = self.run, datetime.now(UTC), set()
+        has_journal = (self._store.folder / EVENTS).exists()
+        async with open_evaluator(self._project, list(self._goldens.values())) as evaluator:
+            for index, record in enumerate(self._records):
+                before = record.verdict
+                if record.was_placed and record.id in self._goldens:
+                    record.earlier.append(EarlierVerdict(until=now, verdict=before, checks=record.checks))
+                    record.golden = self._goldens[record.id]
+                    await evaluator.judge(record)
+                    if run.kind == "soak":
+                        fail_refused_call(record)
+                run.calls[index] = record.summary()
+                stored = self._store.save_call(record)
+                if record.verdict == before:
+                    unchanged.add(record.id)
+                elif has_journal:
+                    self._store.append(judged(stored))
+                on_call(stored)
+        run.earlier.append(EarlierVerdict(until=now, verdict=run.verdict))
+        run.blames = [blame for blame in run.blames if blame.call in unchanged]
+        if run.soak is None:
+            run.settle({result.cell: result.calls for result in run.results})
+        else:
+            write_atomically(
+                self._store.folder / FAILURES_FILE, recount(run, self._store.folder), private=True
+            )
+        if run.baseline is not None:  # The baseline's calls are not judged again, so the comparison stands.
+            run.verdict = worst([run.verdict, run.baseline.verdict])
+        self._store.save_run(run)
+
+
+def _is_api_call(record: CallRecord) -> bool:
+    """Return whether a program conducted the call. Its golden expects nothing, so judging it would pass it."""
+    return record.source is None and not record.checks
+
+
+def _with_judge_settings(project: Project, run: Run, flags: dict[str, Any]) -> Project:
+    """Lay the run's settings over linesim.toml, and the flags over both. Store a newly named model in the run."""
+    if "judge_model" in flags:
+        flags = {"model_judge": True} | flags
+    stored = {name: value for name, value in stored_settings(project, run).items() if name in _JUDGE_SETTINGS}
+    settings = stored | flags
+    if REDACTED in (settings.get("judge_model") or "") and settings.get("model_judge", True):
+        raise LinesimError(
+            "A secret was redacted from the address of that run's judge model. Give it again with --judge-model."
+        )
+    if "judge_model" in flags:
+        run.setup.settings.update({name: flags[name] for name in ("judge_model", "model_judge")})
+        project.secrets.register_from(flags["judge_model"])
+    return with_settings(project, settings)
+
+
+def _load_current_goldens(paths: Sequence[Path], records: Sequence[CallRecord]) -> dict[str, Golden]:
+    """Return the goldens at `paths`, by name. Raise `LinesimError` if they do not fit the run's calls."""
     called = {record.name for record in records if record.persona is None}
     for path in paths:
-        names = [found.golden.name for found in load_goldens([path])]
+        names = [loaded.golden.name for loaded in load_goldens([path])]
         if called.isdisjoint(names):
             raise LinesimError(
                 f"No golden in {path} has the name of one that this run called, so nothing would be judged by it. "
                 f'It has "{names[0]}". {suggest_name(names[0], called)}'
             )
-    goldens = {found.golden.name: found.golden for found in load_goldens(paths)}
+    goldens = {loaded.golden.name: loaded.golden for loaded in load_goldens(paths)}
     unmatched, uncalled = sorted(called - goldens.keys()), sorted(goldens.keys() - called)
     if unmatched and uncalled:
         raise LinesimError(
@@ -39,58 +125,20 @@ def goldens_to_judge_by(paths: Sequence[Path], records: Sequence[CallRecord]) ->
     return goldens
 
 
-def with_expectations(record: CallRecord, goldens: Mapping[str, Golden], budgets: Budgets) -> Golden:
-    """The golden of that name as it is now, if there is one. It must still say what was said."""
-    if record.name not in goldens or record.persona is not None:
-        return record.golden
-    golden, spoken = goldens[record.name], record.mode == "spoken"
-    golden = golden if record.golden.audio else golden.as_recorded()
-    newer = dict(
-        with_defaults(golden, budgets if spoken else None, record.golden.main_language).variants()
-    ).get(record.variant)
-    if newer is None or _script(newer) != _script(record.golden):
+def _golden_for(record: CallRecord, current: Golden | None, budgets: Budgets) -> Golden:
+    """Return the golden to judge the call by. Raise `LinesimError` if the current one has other steps."""
+    stored = record.golden
+    if current is None or record.persona is not None:
+        return stored
+    current = current if stored.audio else current.as_recorded()
+    current = with_defaults(current, budgets if record.mode == "spoken" else None, stored.main_language)
+    golden = dict(current.variants()).get(record.variant)
+    if golden is None or _script(golden) != _script(stored):
         raise LinesimError(f'The steps of "{record.name}" have changed since the run. Run it again instead.')
-    if not record.was_placed and (newer.draft, newer.spoken_only) != (
-        record.golden.draft,
-        record.golden.spoken_only,
-    ):
+    if not record.was_placed and (golden.draft, golden.spoken_only) != (stored.draft, stored.spoken_only):
         raise LinesimError(f'The run placed no call for "{record.name}". Run it again instead.')
-    return newer
+    return golden
 
 
 def _script(golden: Golden) -> object:
     return golden.history, [(step.action, step.text) for step in golden.input]
-
-
-async def judge_again(
-    run: Run,
-    records: list[tuple[CallRecord, Golden]],
-    jury: Evaluator,
-    store: RunStore,
-    on_call: Callable[[CallRecord], None],
-) -> None:
-    at, has_journal = datetime.now(UTC), (store.folder / EVENTS).exists()
-    for index, (record, golden) in enumerate(records):
-        if record.was_placed:
-            record.earlier.append(EarlierVerdict(until=at, verdict=record.verdict, checks=record.checks))
-            record.golden = golden
-            await jury.judge(record)
-            if run.kind == "soak":
-                fail_refused_call(record)
-        run.calls[index] = record.summary()
-        stored = store.save_call(record)
-        if has_journal and record.earlier and record.verdict != record.earlier[-1].verdict:
-            store.append(judged(stored))
-        on_call(stored)
-    run.earlier.append(EarlierVerdict(until=at, verdict=run.verdict))
-    unchanged = {
-        record.id for record, _ in records if record.earlier and record.earlier[-1].verdict == record.verdict
-    }
-    run.blames = [blame for blame in run.blames if blame.call in unchanged]
-    if run.soak is None:
-        run.settle({result.cell: result.calls for result in run.results})
-    else:
-        write_atomically(store.folder / FAILURES_FILE, recount(run, store.folder), private=True)
-    if run.baseline is not None:  # whose calls are not judged again, so the comparison stands
-        run.verdict = worst([run.verdict, run.baseline.verdict])
-    store.save_run(run)

@@ -1,4 +1,4 @@
-"""Rows of a CSV, TSV or JSON Lines file, as people and spreadsheets save them. Every cell stays text."""
+"""Reads CSV, TSV and JSON Lines files, as people and spreadsheets save them. Every cell stays text."""
 
 import csv
 import io
@@ -15,20 +15,22 @@ SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 MAX_ROWS = 5000
 
 Columns = Mapping[str, Sequence[str]]
-"""Each column's other names. The first column is the one that no file may lack."""
+"""The columns to read, each with its other names. Only the first column is required."""
 
 _MAX_BYTES = 8 << 20
 _DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 20
+_MAX_HEADER_LINE = 20
 
 
 @dataclass(frozen=True)
 class TableRow:
+    """One row's cells by column, with its place in the file for error messages."""
+
     path: Path
     line: int | None
     cells: dict[str, str]
     others: Sequence[str] = ()
-    """The cells of columns that mean nothing to us."""
+    """The cells of the columns that were not asked for."""
 
     def get(self, column: str) -> str:
         return self.cells.get(column, "")
@@ -38,9 +40,9 @@ class TableRow:
 
 
 def read_rows(path: Path, columns: Columns) -> list[TableRow]:
-    """A file of any other suffix has the first column alone, and comments that begin with "# "."""
+    """Return the rows. A file with another suffix has only the first column, and comments that begin with "# "."""
     text, suffix = read_text(path, _MAX_BYTES), path.suffix.lower()
-    read = _plain if suffix not in SUFFIXES else _separated if suffix.endswith("sv") else _json_lines
+    read = _plain_rows if suffix not in SUFFIXES else _delimited_rows if suffix.endswith("sv") else _json_rows
     rows: list[TableRow] = []
     for row in read(path, text, columns):
         if re.search("[\x00-\x1f\x7f]", "".join(row.cells.values())):
@@ -54,17 +56,17 @@ def read_rows(path: Path, columns: Columns) -> list[TableRow]:
 
 
 def alternatives(cell: str) -> tuple[str, ...]:
-    """The spellings of one thing stand between bars."""
+    """Split a cell such as "Sean|Shawn" into its alternatives."""
     return tuple(filter(None, map(str.strip, cell.split("|"))))
 
 
-def _plain(path: Path, text: str, columns: Columns) -> Iterator[TableRow]:
+def _plain_rows(path: Path, text: str, columns: Columns) -> Iterator[TableRow]:
     for number, line in enumerate(text.split("\n"), 1):
         if (cell := _tidy(line)) and not f"{cell} ".startswith("# "):
             yield TableRow(path, number, {next(iter(columns)): cell})
 
 
-def _json_lines(path: Path, text: str, columns: Columns) -> Iterator[TableRow]:
+def _json_rows(path: Path, text: str, columns: Columns) -> Iterator[TableRow]:
     for number, line in enumerate(text.split("\n"), 1):
         if not (line := line.strip().lstrip("\ufeff")):
             continue
@@ -74,55 +76,51 @@ def _json_lines(path: Path, text: str, columns: Columns) -> Iterator[TableRow]:
             data = None
         if not isinstance(data, dict):
             raise FileError(path, number, "this is not a JSON object. Write a whole one on each line.")
-        places = _named(list(data), columns, TableRow(path, number, {}))
+        indexes = _find_columns(list(data), columns, TableRow(path, number, {}))
         try:
             cells = [
-                _cell(value) if at in places.values() or isinstance(value, str) else ""
+                _json_cell(value) if at in indexes.values() or isinstance(value, str) else ""
                 for at, value in enumerate(data.values())
             ]
         except ValueError as error:
             raise FileError(path, number, str(error)) from None
-        yield _row(path, number, cells, places)
+        yield _row(path, number, cells, indexes)
 
 
-def _row(path: Path, line: int, cells: list[str], places: dict[str, int]) -> TableRow:
-    others = [cell for at, cell in enumerate(cells) if cell and at not in places.values()]
-    return TableRow(path, line, {name: cells[at] for name, at in places.items()}, others)
+def _row(path: Path, line: int, cells: list[str], indexes: dict[str, int]) -> TableRow:
+    others = [cell for at, cell in enumerate(cells) if cell and at not in indexes.values()]
+    return TableRow(path, line, {name: cells[at] for name, at in indexes.items()}, others)
 
 
-def _cell(value: Any, joints: str = ";|") -> str:
-    if isinstance(value, list) and joints:
-        return joints[0].join(_cell(each, joints[1:]) for each in value)
+def _json_cell(value: Any, separators: str = ";|") -> str:
+    if isinstance(value, list) and separators:
+        return separators[0].join(_json_cell(each, separators[1:]) for each in value)
     if value is not None and not isinstance(value, str):
         raise ValueError(f"{json.dumps(value):.40} is not text. Put it in quotes.")
     return _tidy(value or "").encode(errors="replace").decode()
 
 
-def _separated(path: Path, text: str, columns: Columns) -> Iterator[TableRow]:
+def _delimited_rows(path: Path, text: str, columns: Columns) -> Iterator[TableRow]:
     lines = text.split("\n")
-    above, delimiter, header = _header(path, lines, columns)
-    places = _named(header, columns, TableRow(path, above, {}))
+    above, delimiter, header = _find_header(path, lines, columns)
+    indexes = _find_columns(header, columns, TableRow(path, above, {}))
     width = max(index for index, name in enumerate(header) if name.strip()) + 1
     for number, cells in _records(path, "\n".join(lines[above:]), delimiter, above):
         cells = [_tidy(cell) for cell in cells]
         if any(cells[width:]):
-            cure = f"Put quotes around a cell that holds a {delimiter!r}."
-            raise FileError(path, number, f"this row has more cells than the header. {cure}")
+            fix = f"Put quotes around a cell that holds a {delimiter!r}."
+            raise FileError(path, number, f"this row has more cells than the header. {fix}")
         if any(cells) and cells[:width] != [_tidy(name) for name in header[:width]]:
-            yield _row(path, number, cells + [""] * width, places)
+            yield _row(path, number, cells + [""] * width, indexes)
 
 
 def _records(path: Path, text: str, delimiter: str, above: int) -> list[tuple[int, list[str]]]:
-    """Data sets in TSV leave their quotation marks bare, and spreadsheets do not."""
-    if delimiter != "\t":  # a space may follow a closing quote
+    """Return each record with its line number. TSV is tried with and without quoting, as both are common."""
+    if delimiter != "\t":  # This allows spaces after a closing quote.
         text = re.sub(rf'(?<=[^"\n{delimiter}]") +(?=[{delimiter}\n]|\Z)', "", text)
-    for bare in (False, True)[: 1 + (delimiter == "\t")]:
+    for quoting in (csv.QUOTE_MINIMAL, csv.QUOTE_NONE) if delimiter == "\t" else (csv.QUOTE_MINIMAL,):
         reader = csv.reader(
-            io.StringIO(text),
-            delimiter=delimiter,
-            quoting=csv.QUOTE_NONE if bare else csv.QUOTE_MINIMAL,
-            strict=True,
-            skipinitialspace=True,
+            io.StringIO(text), delimiter=delimiter, quoting=quoting, strict=True, skipinitialspace=True
         )
         records, number = [], above + 1
         try:
@@ -135,29 +133,29 @@ def _records(path: Path, text: str, delimiter: str, above: int) -> list[tuple[in
     raise FileError(path, number, 'a quoted cell does not end properly. Inside one, write a " twice.')
 
 
-def _header(path: Path, lines: list[str], columns: Columns) -> tuple[int, str, list[str]]:
-    """Its line's number, its delimiter and its cells. A title may stand above it."""
+def _find_header(path: Path, lines: list[str], columns: Columns) -> tuple[int, str, list[str]]:
+    """Return the header's line number, delimiter and cells. There may be a title above it."""
     needed, usual = next(iter(columns)), "\t" if path.suffix.lower() == ".tsv" else ","
-    for number, line in enumerate(lines[:_HEADER_WITHIN], 1):
+    for number, line in enumerate(lines[:_MAX_HEADER_LINE], 1):
         for delimiter in usual + _DELIMITERS:
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-            if {needed, *columns[needed]} & set(map(_plain_name, cells)):
+            if {needed, *columns[needed]} & set(map(_normalise_name, cells)):
                 return number, delimiter, cells
     raise FileError(path, 1, f'no header names a "{needed}" column. Begin with: {usual.join(columns)}')
 
 
-def _named(names: list[str], columns: Columns, row: TableRow) -> dict[str, int]:
-    """Where each column stands. Of several names for one, the earliest in `columns` counts."""
-    plain, places = [_plain_name(name) for name in names], {}
+def _find_columns(names: list[str], columns: Columns, row: TableRow) -> dict[str, int]:
+    """Return the index of each column. If several of a column's names are present, the earliest listed is used."""
+    plain, indexes = [_normalise_name(name) for name in names], {}
     for column, others in columns.items():
         if found := next((name for name in (column, *others) if name in plain), None):
             if plain.count(found) > 1:
                 raise row.error(f'two columns are called "{found}". Rename one.')
-            places[column] = plain.index(found)
-    return places
+            indexes[column] = plain.index(found)
+    return indexes
 
 
-def _plain_name(name: str) -> str:
+def _normalise_name(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
 
 

@@ -9,7 +9,7 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linesim.bench.clips import Clip, load_clips
+from linesim.bench.clips import BenchClip, load_clips
 from linesim.bench.items import load_items
 from linesim.errors import LinesimError
 from linesim.userfiles.tables import read_rows
@@ -48,7 +48,7 @@ def saved(path, text, encoding="utf-8"):
 )
 def test_a_manifest_reads_the_same_however_it_was_saved(folder, name, text, encoding):
     [clip] = load_clips([saved(folder / name, text, encoding)], "en")
-    assert clip == Clip(TEXT, folder / "a.wav", "en", (("kung pao", "kung pow"),))
+    assert clip == BenchClip(TEXT, folder / "a.wav", "en", (("kung pao", "kung pow"),))
     assert clip.duration_s() == pytest.approx(0.5, abs=0.01)
 
 
@@ -85,7 +85,7 @@ def test_a_folder_needs_a_transcript_beside_each_recording(folder):
     saved(folder / "a.TXT", "Hello\r\nthere\r\n", "utf-16")
     saved(folder / "._a.wav", "what macOS leaves")
     assert load_clips([folder, folder / "a.TXT", folder / "a.wav"], "en") == [
-        Clip("Hello there", folder / "a.wav", "en")
+        BenchClip("Hello there", folder / "a.wav", "en")
     ]
 
 
@@ -94,9 +94,9 @@ def test_goldens_give_their_speech_once_with_its_keys(folder):
     saved(folder / "g.yaml", f"input: {steps}\nlanguage: de\nnumbers: false")
     saved(folder / "fixture.yaml", "audio: a.wav\ntranscript: [One, Two]\nexpect: {intent: x}")
     assert load_clips([folder], "en") == [
-        Clip("One Two", folder / "a.wav", "en"),
-        Clip("Hi", None, "de", (("hi",),), numbers=False),
-        Clip("Yes", folder / "a.wav", "de", numbers=False),
+        BenchClip("One Two", folder / "a.wav", "en"),
+        BenchClip("Hi", None, "de", (("hi",),), numbers=False),
+        BenchClip("Yes", folder / "a.wav", "de", numbers=False),
     ]
 
 

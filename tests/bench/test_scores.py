@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from linesim.bench.clips import Clip
-from linesim.bench.scores import differences, rate
-from linesim.bench.stt import terms_heard
+from linesim.bench.clips import BenchClip
+from linesim.bench.scores import paired_differences, rate_with_interval
+from linesim.bench.terms import terms_heard
 
 PAO = ("kung pao", "kung pow")
 
@@ -28,34 +28,36 @@ PAO = ("kung pao", "kung pow")
     ],
 )
 def test_a_term_is_shown_as_it_was_heard(said, term, heard, found):
-    clip = Clip(said, None, "en", (term,) if term else ())
+    clip = BenchClip(said, None, "en", (term,) if term else ())
     assert [(each.heard_as, each.right) for each in terms_heard(clip, heard)] == found
 
 
 def test_numbers_can_be_left_out():
-    assert terms_heard(Clip("I need 15", None, "en", numbers=False), "I need 50") == []
+    assert terms_heard(BenchClip("I need 15", None, "en", numbers=False), "I need 50") == []
 
 
 def test_no_clips_give_no_rate_and_no_errors_leave_doubt():
-    assert rate([]) is None and rate([(1, 0, 0)]) is None
-    perfect = rate((clip, 0, 5) for clip in range(4))
+    assert rate_with_interval([]) is None and rate_with_interval([(1, 0, 0)]) is None
+    perfect = rate_with_interval((clip, 0, 5) for clip in range(4))
     assert (perfect.share, perfect.low) == (0, 0) and perfect.high > 0.1
 
 
 def test_hearing_the_same_clips_again_does_not_narrow_the_interval():
     counts = [(clip, clip % 2, 1) for clip in range(6)]
-    once, often = rate(counts), rate(counts * 10)
+    once, often = rate_with_interval(counts), rate_with_interval(counts * 10)
     assert (often.total, often.low, often.high) == (60, once.low, once.high)
 
 
 def test_added_words_may_take_the_rate_past_one():
-    found = rate([(1, 9, 3), (2, 3, 3)])
+    found = rate_with_interval([(1, 9, 3), (2, 3, 3)])
     assert found.low <= found.share == 2 <= found.high
 
 
 def test_the_interval_covers_the_truth_when_errors_come_in_clumps():
     draws = np.random.default_rng(0)
-    found = [rate((clip, 8 * (draws.random() < 0.3), 8) for clip in range(30)) for _ in range(100)]
+    found = [
+        rate_with_interval((clip, 8 * (draws.random() < 0.3), 8) for clip in range(30)) for _ in range(100)
+    ]
     assert sum(each.low <= 0.3 <= each.high for each in found) >= 88
 
 
@@ -70,5 +72,5 @@ def test_a_difference_stands_out_only_when_it_is_steady():
         "shuffled": [*base[:0:-1], 3],
         "failed": [],
     }
-    worse, shuffled = differences({name: scores(errors) for name, errors in columns.items()})
+    worse, shuffled = paired_differences({name: scores(errors) for name, errors in columns.items()})
     assert (worse.by, worse.stands_out, shuffled.by, shuffled.stands_out) == (0.1, True, 0.03, False)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linesim.bench.items import KINDS, Item, made_up
+from linesim.bench.items import KINDS, ReadbackItem, generate_items
 from linesim.speech.spoken import expand_abbreviations
 
 PHONE, ZERO, MIXED = ("phone", "(415) 555-0140"), ("code", "00713"), ("code", "K0B4U8")
@@ -12,7 +12,7 @@ HOME, NAME = ("address", "418 Maple St., Apt. 4B, Springfield 02139"), ("name", 
 
 
 def item(kind, *spellings):
-    return Item.of(kind, spellings)
+    return ReadbackItem.of(kind, spellings)
 
 
 @pytest.mark.parametrize(
@@ -88,16 +88,16 @@ def test_one_wrong_missing_or_added_symbol_is_a_failure(value, heard):
 
 
 def test_a_word_of_the_sentence_does_not_stand_in_for_a_digit():
-    sent = Item("code", ("2418",), "Room 7 sends it to 2418.")
+    sent = ReadbackItem("code", ("2418",), "Room 7 sends it to 2418.")
     assert sent.is_in("Room seven sends it to 2418") and not sent.is_in("Room 7 sends it to 418")
 
 
 def test_numbers_are_read_by_value_in_other_languages():
-    sent = Item.of("code", ("0715",), "es")
+    sent = ReadbackItem.of("code", ("0715",), "es")
     assert sent.is_in("cero siete quince") and not sent.is_in("siete quince")
 
 
-@given(st.sampled_from(made_up(KINDS[1:], 12, seed=0)), st.data())
+@given(st.sampled_from(generate_items(KINDS[1:], 12, seed=0)), st.data())
 def test_any_single_change_to_a_value_fails(made, data):
     value = made.spellings[0]
     at = data.draw(st.sampled_from([at for at, each in enumerate(value) if each.isdigit()]))
@@ -108,15 +108,17 @@ def test_any_single_change_to_a_value_fails(made, data):
 
 
 @settings(max_examples=60)
-@given(st.sampled_from(made_up(KINDS, 2, seed=0)), st.text(max_size=30))
+@given(st.sampled_from(generate_items(KINDS, 2, seed=0)), st.text(max_size=30))
 def test_any_text_is_judged_without_a_crash(made, heard):
     assert not made.is_in(heard)
 
 
 def test_made_up_items_are_seeded_fictional_and_right_when_heard_as_written():
-    items = made_up(KINDS, 30, seed=1)
-    assert len(set(items)) == 120 and items == made_up(KINDS, 30, seed=1) != made_up(KINDS, 30, seed=2)
-    assert set(made_up(KINDS, 4, seed=1)) < set(items)
-    assert all(each.is_in_its_text and each.is_in(each.dictated) for each in items)
+    items = generate_items(KINDS, 30, seed=1)
+    assert len(set(items)) == 120 and items == generate_items(KINDS, 30, seed=1) != generate_items(
+        KINDS, 30, seed=2
+    )
+    assert set(generate_items(KINDS, 4, seed=1)) < set(items)
+    assert all(each.text_has_value and each.is_in(each.dictated) for each in items)
     phones = ["".join(filter(str.isdigit, each.spellings[0])) for each in items if each.kind == "phone"]
     assert {phone[3:8] for phone in phones} == {"55501"}

@@ -98,7 +98,7 @@ def asked():
     return __import__("own").asked
 
 
-def test_recognisers_are_scored_on_the_same_damage(bench, project):
+def test_recognisers_are_scored_on_the_same_degraded_audio(bench, project):
     flags = "--background-noise 10 --noise white --packet-loss 0,0.2 --iterations 2 --max-cases 2"
     done = bench(f"stt calls --stt :right --stt :wrong {flags} --out kept --term kungpao|kungpow")
     assert (done.status, done.bench["verdict"]) == (0, "measured")
@@ -117,7 +117,7 @@ def test_recognisers_are_scored_on_the_same_damage(bench, project):
     assert "already holds a bench" in bench("stt calls --stt :right --out kept").err
 
 
-def test_the_seed_decides_the_damage_and_a_clean_line_is_heard_once(bench):
+def test_the_seed_decides_the_losses_and_a_clean_line_is_heard_once(bench):
     for seed in "112":
         bench(f"stt calls/0.wav --stt :right --packet-loss 0,0.3 --iterations 2 --seed {seed}")
     first, again, other = (asked()[at : at + 3] for at in (0, 3, 6))
@@ -150,7 +150,7 @@ def test_limits_decide_the_status(bench, flags, status):
     assert bench("stt calls --line clean", flags).status == status
 
 
-def test_a_recogniser_that_fails_has_no_score_and_is_soon_left_alone(bench, project):
+def test_a_recogniser_that_fails_has_no_score_and_is_soon_not_asked_again(bench, project):
     project.setenv("OUR_API_KEY", "hunter2-secret")
     done = bench("stt calls --stt :fails --line clean")
     [cell] = done.bench["results"]

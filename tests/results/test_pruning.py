@@ -11,15 +11,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linesim.cli.pruning import limits_of
 from linesim.config.secrets import Secrets
 from linesim.daemon.requests import RunRequest
 from linesim.daemon.store import Job, ScheduleState, open_job_store
 from linesim.errors import LinesimError
 from linesim.record.control import hold_journal
+from linesim.record.deletion import delete_run
 from linesim.record.reader import finished_calls, open_calls, open_run
 from linesim.record.store import RunStore, new_run_id
-from linesim.results import pruning
+from linesim.results.pruning import parse_limits
 from tests.support.stored_runs import stored_run
 
 AGES_DAYS = (40, 20, 10, 0)
@@ -102,18 +102,22 @@ def test_baselines_and_runs_in_use_stay(project, runs):
     assert len(left(runs)) == 4 and all(why in shown for why in ('"pinned"', '"nightly"', "in progress"))
     (runs[3] / "retrials" / "one").mkdir(parents=True)
     with hold_journal(runs[3] / "retrials" / "one"):
-        assert not pruning.remove(pruning.StoredRun(runs[3], None, 0, 0, 0), audio_only=False)
+        assert not delete_run(runs[3], audio_only=False)
     (project.folder / ".linesim" / "daemon.sqlite").write_text("damaged" * 100)
     assert (project.run("runs", "prune", "--keep", 0, "--yes").status, len(left(runs))) == (2, 4)
 
 
-def test_a_run_of_pytests_holds_no_lock_and_stays_until_it_is_still(project, runs):
-    for run in runs[:2]:
-        (run / "events.jsonl").unlink()
-    for path in runs[0].rglob("*"):
-        os.utime(path, (0, 0))
-    assert "may be in progress" in project.run("runs", "prune", "--keep", 0, "--yes").out
-    assert left(runs) == [20]
+def test_a_run_that_pytest_workers_share_stays_only_while_one_of_them_writes_it(project, runs):
+    with hold_journal(runs[1], shared=True):
+        assert "it is in progress" in project.run("runs", "prune", "--keep", 0, "--yes").out
+        assert not delete_run(runs[1], audio_only=False) and left(runs) == [20]
+    assert project.run("runs", "prune", "--keep", 0, "--yes").status == 0 and left(runs) == []
+
+
+def test_a_run_without_a_journal_is_listed_and_pruned_like_any_other(project, runs):
+    (runs[0] / "events.jsonl").unlink()
+    assert open_run(runs[0]).calls[0].id in project.run("runs", "list", runs[0].name).out
+    assert project.run("runs", "prune", "--keep", 3, "--yes").status == 0 and left(runs) == [20, 10, 0]
 
 
 @pytest.mark.parametrize("flags", [[], ["--audio-only"]])
@@ -172,8 +176,8 @@ def test_a_prune_that_failed_leaves_no_half_run_and_the_next_finishes_it(project
 def test_any_age_or_size_is_read_or_refused(text):
     for age, size in ((text, None), (None, text)):
         try:
-            limits = limits_of(None, age, size, False)
+            limits = parse_limits(None, age, size, False)
         except LinesimError as error:
             assert str(error).startswith("--")
         else:
-            assert limits.most_bytes >= 0 if age is None else limits.older_than >= timedelta(0)
+            assert limits.max_bytes >= 0 if age is None else limits.older_than >= timedelta(0)
