@@ -268,9 +268,8 @@ class PjsipCall(SipConnection):
                 engine.send(self._answer_reoffer(progress.request, progress.media))
             case "transfer" if progress.request is not None:
                 with contextlib.suppress(SipSyntaxError):
-                    self.handle(
-                        ReferReceived(NameAddr.parse(progress.request.headers.get_one("Refer-To")).uri)
-                    )
+                    refer_to = NameAddr.parse(progress.request.headers.get_one("Refer-To"))
+                    self.handle(ReferReceived(refer_to.uri))
             case "ended":
                 self._on_end(event.text, progress)
             case "failed":
@@ -323,5 +322,5 @@ def _check_supported(target: Target, destination: SipDestination) -> None:
         raise _unsupported(f"negotiate {codec.name}")
 
 
-def _unsupported(problem: str) -> LinesimError:
-    return LinesimError(f"the pjsua2 engine cannot {problem}. Use --sip-stack builtin.")
+def _unsupported(feature: str) -> LinesimError:
+    return LinesimError(f"the pjsua2 engine cannot {feature}. Use --sip-stack builtin.")

@@ -125,15 +125,17 @@ class PayloadFormats:
     def merged_with(self, older: "PayloadFormats") -> "PayloadFormats":
         """Return these formats, followed by those of `older` whose payload types are still free."""
         taken = {*self.codecs, *self.digits}
-        codecs = {kind: codec for kind, codec in older.codecs.items() if kind not in taken}
-        digits = {kind: rate for kind, rate in older.digits.items() if kind not in taken}
+        codecs = {number: codec for number, codec in older.codecs.items() if number not in taken}
+        digits = {number: rate for number, rate in older.digits.items() if number not in taken}
         return PayloadFormats({**self.codecs, **codecs}, {**self.digits, **digits})
 
     def with_one_codec(self, wanted: Codec | None) -> "PayloadFormats":
         """Keep one codec, which is `wanted` if that is present, and its DTMF format."""
-        kind, codec = min(self.codecs.items(), key=lambda item: wanted is None or item[1].name != wanted.name)
-        dtmf = PayloadFormats({kind: codec}, self.digits).dtmf_format
-        return PayloadFormats({kind: codec}, dict([dtmf]) if dtmf else {})
+        number, codec = min(
+            self.codecs.items(), key=lambda item: wanted is None or item[1].name != wanted.name
+        )
+        dtmf = PayloadFormats({number: codec}, self.digits).dtmf_format
+        return PayloadFormats({number: codec}, dict([dtmf]) if dtmf else {})
 
 
 class DtmfSender:

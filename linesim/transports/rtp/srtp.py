@@ -10,7 +10,7 @@ SUITES = {
     "AES_CM_128_HMAC_SHA1_80": Policy.SRTP_PROFILE_AES128_CM_SHA1_80,
     "AES_CM_128_HMAC_SHA1_32": Policy.SRTP_PROFILE_AES128_CM_SHA1_32,
 }
-KEY_BYTES = 30  # This is the master key followed by its salt.
+_KEY_BYTES = 30  # This is the master key followed by its salt.
 
 _REPLAY_WINDOW = 1024
 _MAX_SOURCES = 64
@@ -28,7 +28,7 @@ class SrtpEncrypter:
     """Encrypts with a new random key. It must see every packet, even a lost one, to count rollovers."""
 
     def __init__(self, suite: str) -> None:
-        self.key = SrtpKey(suite, secrets.token_bytes(KEY_BYTES))
+        self.key = SrtpKey(suite, secrets.token_bytes(_KEY_BYTES))
         session = _session(self.key, Policy.SSRC_ANY_OUTBOUND)
         self.rtp, self.rtcp = session.protect, session.protect_rtcp
 

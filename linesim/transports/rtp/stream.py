@@ -210,11 +210,11 @@ class PacketFilter:
         before, latched = self._receiver.batch_anchor, self.media.source
         if before is None or self._decrypters or self._buffered is not None:
             return []
-        kind, sequence, timestamp, ssrc, payload, _ = before
+        payload_type, sequence, timestamp, ssrc, payload, _ = before
         size, length = len(payload), HEADER.size + len(payload)
         for count, (data, source, _) in enumerate(datagrams):
             sequence, timestamp = (sequence + 1) & 0xFFFF, (timestamp + size) & 0xFFFFFFFF
-            header = HEADER.pack(FIRST_BYTE, kind, sequence, timestamp, ssrc)
+            header = HEADER.pack(FIRST_BYTE, payload_type, sequence, timestamp, ssrc)
             if len(data) != length or not data.startswith(header) or source != latched:
                 return datagrams[:count]
         return datagrams

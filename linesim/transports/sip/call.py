@@ -26,7 +26,7 @@ from linesim.transports.sip.syntax import (
 from linesim.transports.sip.transport import SipPeer
 
 CLOSE_WAIT_S = 2.0
-BYE_WAIT_S = 4.0
+_BYE_WAIT_S = 4.0
 """This allows four tries, because a lost BYE leaves the call open, and perhaps billed."""
 _MAX_NOTES = 16
 _BYE_REFUSED = "the BYE was refused, so the call may still be open. Check the SIP username and password."
@@ -73,7 +73,7 @@ class SipConnection:
             self._media.close()
         if self._signalling is not None:
             self._hang_up()
-            timeout_s = CLOSE_WAIT_S if self._signalling[1].state == "early" else BYE_WAIT_S
+            timeout_s = CLOSE_WAIT_S if self._signalling[1].state == "early" else _BYE_WAIT_S
             try:
                 await wait_for_event(self._closed, timeout_s)
             finally:

@@ -24,7 +24,7 @@ from linesim.transports.sip.syntax import (
 )
 
 DEFAULT_USER = "linesim"
-MAX_HEADER_BYTES = 4096
+_MAX_HEADER_BYTES = 4096
 
 _TRANSPORTS = ("udp", "tcp", "tls")
 _SEPARATORS = re.compile(r"[ ().-]")
@@ -179,8 +179,8 @@ def _custom_headers(target: Target) -> tuple[HeaderField, ...]:
             raise LinesimError(
                 f"linesim writes the {name} header itself. Remove it from the agent's headers."
             )
-    if sum(len(name + value) + 4 for name, value in fields) > MAX_HEADER_BYTES:
-        raise LinesimError(f"the agent's headers hold over {MAX_HEADER_BYTES} characters. Shorten them.")
+    if sum(len(name + value) + 4 for name, value in fields) > _MAX_HEADER_BYTES:
+        raise LinesimError(f"the agent's headers hold over {_MAX_HEADER_BYTES} characters. Shorten them.")
     return fields
 
 

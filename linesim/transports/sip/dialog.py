@@ -15,6 +15,7 @@ from linesim.transports.sip.message import SDP_TYPE, SipMessage, SipRequest, Sip
 from linesim.transports.sip.session_timer import OPTION_TAG
 from linesim.transports.sip.syntax import CSeq, HeaderField, NameAddr, SipSyntaxError, SipUri, Via, printable
 from linesim.transports.sip.transactions import (
+    ClientTransaction,
     InviteClientTransaction,
     Outcome,
     OutcomeHandler,
@@ -33,7 +34,7 @@ CAPABILITIES = (
 
 _BRANCH_COOKIE = "z9hG4bK"  # Section 8.1.1.7 defines it.
 
-MAX_AUTH_ATTEMPTS = 6
+_MAX_AUTH_ATTEMPTS = 6
 """This stops a server that calls every nonce stale from causing endless retries."""
 
 
@@ -81,11 +82,8 @@ class Dialog:
     @property
     def identity(self) -> dict[str, str]:
         caller, callee = (self.local, self.remote) if self.is_uac else (self.remote, self.local)
-        return {
-            "from": party_name(caller),
-            "to": party_name(callee),
-            "sip_call_id": printable(self.call_id, 256),
-        }
+        sip_call_id = printable(self.call_id, 256)
+        return {"from": party_name(caller), "to": party_name(callee), "sip_call_id": sip_call_id}
 
     @property
     def peer(self) -> SipPeer:
@@ -118,9 +116,7 @@ class Dialog:
 
     def ack(self, invite: SipRequest) -> SipRequest:
         """Build the ACK of a 2xx, with the CSeq number and credentials of its INVITE (section 13.2.2.4)."""
-        authorization = [
-            (name, value) for name, value in invite.headers if name in AUTHORIZATION_HEADERS.values()
-        ]
+        authorization = [each for each in invite.headers if each[0] in AUTHORIZATION_HEADERS.values()]
         return self._request(CSeq(invite.cseq.number, "ACK"), authorization, b"")
 
     def _request(self, cseq: CSeq, fields: Iterable[HeaderField], body: bytes) -> SipRequest:
@@ -157,19 +153,19 @@ class AuthenticatedRequest:
 
     def __init__(
         self,
-        transactions: TransactionLayer,
+        layer: TransactionLayer,
         dialog: Dialog,
         method: str,
         fields: Iterable[HeaderField] = (),
         body: bytes = b"",
         on_outcome: OutcomeHandler = lambda _: None,
     ) -> None:
-        self._transactions = transactions
+        self._layer = layer
         self._dialog = dialog
         self._parts = method, tuple(fields), body
         self._on_outcome = on_outcome
         self._answered_realms: set[Realm] = set()
-        self._attempts_left = MAX_AUTH_ATTEMPTS
+        self._attempts_left = _MAX_AUTH_ATTEMPTS
         self._invite: InviteClientTransaction | None = None
         self._send()
 
@@ -185,9 +181,11 @@ class AuthenticatedRequest:
         self._attempts_left -= 1
         self.request = self._dialog.authenticator.authorize(self._dialog.request(*self._parts))
         if self.request.method == "INVITE":
-            self._invite = self._transactions.invite(self.request, self._dialog.peer, self._receive)
+            self._invite = InviteClientTransaction(
+                self._layer, self.request, self._dialog.peer, self._receive
+            )
         else:
-            self._transactions.request(self.request, self._dialog.peer, self._receive)
+            ClientTransaction(self._layer, self.request, self._dialog.peer, self._receive)
 
     def _receive(self, outcome: Outcome) -> None:
         if isinstance(outcome, SipResponse) and self._should_retry(outcome):

@@ -26,9 +26,7 @@ from linesim.transports.sip.syntax import parse_ip
 from linesim.transports.sip.transport import is_reachable, resolve_host
 
 _LOOKUP_TIMEOUT_S = 5.0
-_UNENCRYPTED_WARNING = (
-    "the agent does not support SRTP, so the audio is not encrypted, though the signalling is."
-)
+_UNENCRYPTED = "the agent does not support SRTP, so the audio is not encrypted, though the signalling is."
 
 
 class MediaSession:
@@ -107,18 +105,16 @@ class MediaSession:
 
     def create_reoffer(self) -> bytes:
         """Return an offer of the current session that never holds the call (RFC 6337, section 5.3)."""
-        self._local = replace(
-            self._local, formats=self._local.formats.merged_with(G711), direction="sendrecv"
-        )
+        formats = self._local.formats.merged_with(G711)
+        self._local = replace(self._local, formats=formats, direction="sendrecv")
         if self.remote is not None and self.remote.crypto is None:
             self._local = replace(self._local, protocol=RTP_AVP, cryptos=())
         return self._sdp_writer.describe(self._local)
 
     def answer_reoffer(self, sdp: bytes, codecs: Iterable[Codec] | None = None) -> bytes:
         """Return the answer to a new offer. The current codec is kept if it is still offered."""
-        offer = check_reachable(
-            negotiate(sdp, codecs, srtp=self._current_policy(), may_hold=True), self._host
-        )
+        offer = negotiate(sdp, codecs, srtp=self._current_policy(), may_hold=True)
+        check_reachable(offer, self._host)
         return self.answer(offer, self.remote.codec if self.remote else None)
 
     def close(self) -> None:
@@ -188,7 +184,7 @@ class MediaSession:
             self._inbound.note("held" if remote.on_hold else "resumed")
         was_plain = self.remote is not None and self.remote.crypto is None
         if self._secure_signalling and self._srtp == "optional" and not (remote.crypto or was_plain):
-            self._inbound.warn(_UNENCRYPTED_WARNING)
+            self._inbound.warn(_UNENCRYPTED)
         self.remote, self._inbound.early_media = remote, False
         self.wire = WireFormat(remote.codec, digits=bool(remote.formats.digits))
         encrypter = self._encrypters[remote.crypto.key.suite] if remote.crypto else None
@@ -205,7 +201,7 @@ def srtp_policy(settings: MediaSettings, *, secure_signalling: bool) -> SrtpPoli
 
 
 def check_reachable(remote: RemoteMedia, local_host: str) -> RemoteMedia:
-    """Raise `NegotiationError` if our audio could not be delivered, which would look like a deaf agent."""
+    """Raise `NegotiationError` if our audio could not be delivered, or the agent would seem not to listen."""
     host = remote.rtp_address[0] if remote.rtp_address else ""
     if parse_ip(host) and not is_reachable(local_host, host):
         raise NegotiationError(

@@ -21,7 +21,7 @@ from linesim.transports.sip.syntax import (
 )
 
 MAX_MESSAGE_BYTES = 16_384
-MAX_HEADERS = 128
+_MAX_HEADERS = 128
 SDP_TYPE = "application/sdp"
 
 _LINE_END = re.compile(r"\r?\n")
@@ -177,8 +177,8 @@ def parse_head(data: bytes) -> tuple[str, Headers, bytes]:
         raise SipSyntaxError("no empty line ends the headers")
     start_line, *lines = _LINE_END.split(parts[0].decode(errors="surrogateescape"))
     unfolded = _unfold(lines)
-    if len(unfolded) > MAX_HEADERS:
-        raise SipSyntaxError(f"there are more than {MAX_HEADERS} headers")
+    if len(unfolded) > _MAX_HEADERS:
+        raise SipSyntaxError(f"there are more than {_MAX_HEADERS} headers")
     return start_line, Headers(tuple(map(_parse_field, unfolded))), parts[1]
 
 

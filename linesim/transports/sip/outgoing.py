@@ -21,7 +21,7 @@ from linesim.transports.sip.transactions import TRANSACTION_TIMEOUT_S, NoRespons
 from linesim.transports.sip.transport import SipPeer
 
 _REDIRECT_STATUSES = (300, 301, 302)
-MAX_REDIRECTS = 4
+_MAX_REDIRECTS = 4
 
 
 class _Attempt:
@@ -82,13 +82,13 @@ class OutgoingSipCall(SipConnection):
             self._fail(CallFailed(str(error), "resolve", "local"))
 
     async def _follow_redirects(self, destination: SipDestination, inbound: Inbound, deadline: float) -> None:
-        for _ in range(MAX_REDIRECTS + 1):
+        for _ in range(_MAX_REDIRECTS + 1):
             try_server = partial(self._try_server, destination, inbound, deadline)
             redirect = await try_servers(destination.first_hop, deadline, try_server)
             if redirect is None:
                 return
             destination = _follow_redirect(destination, redirect, self._target, inbound)
-        reason = f"the call was redirected more than {MAX_REDIRECTS} times. Look for a loop in its routing."
+        reason = f"the call was redirected more than {_MAX_REDIRECTS} times. Look for a loop in its routing."
         raise CallFailed(reason, "answer")
 
     async def _try_server(
@@ -169,9 +169,8 @@ def _follow_redirect(
     try:
         new = old.redirected(_redirect_uri(old, redirect, target))
     except LinesimError as error:
-        raise CallFailed(
-            f"the agent redirected the call ({redirect.status}), but {error}", "answer"
-        ) from None
+        reason = f"the agent redirected the call ({redirect.status}), but {error}"
+        raise CallFailed(reason, "answer") from None
     inbound.note("redirected", to=printable(redact_uris(str(new.uri)), 200))
     if old.headers and not new.headers:
         inbound.warn("the call was redirected to another host, which was not sent the agent's headers.")
@@ -188,7 +187,7 @@ def _redirect_uri(destination: SipDestination, redirect: SipResponse, target: Ta
     uri = SipUri.parse(named).for_request()
     if destination.uri.transport == "tls" and uri.transport != "tls":
         shown = printable(redact_uris(str(uri)), 100)
-        raise LinesimError(f"{shown} is without TLS. Call that address, if you trust it.")
+        raise LinesimError(f"{shown} does not use TLS. Call that address directly if you trust it.")
     return uri
 
 

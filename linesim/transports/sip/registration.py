@@ -7,8 +7,8 @@ from linesim.transports.sip.message import SipResponse
 from linesim.transports.sip.syntax import parse_seconds
 from linesim.transports.sip.transactions import Outcome, OutcomeHandler, StateTimers, TransactionLayer
 
-EXPIRES_S = 300
-KEEP_ALIVE_S = 20
+_EXPIRES_S = 300
+_KEEP_ALIVE_S = 20
 """NATs forget an idle UDP path after as little as 30 s."""
 
 _MIN_REFRESH_S = 1
@@ -22,7 +22,7 @@ class Registration:
         self._transactions = transactions
         self._on_outcome = on_outcome
         self._timers = StateTimers(transactions.timers)
-        self._expires_s = EXPIRES_S
+        self._expires_s = _EXPIRES_S
         self._register()
 
     def remove(self, on_done: Callable[[], None]) -> None:
@@ -32,7 +32,7 @@ class Registration:
         self._send(lambda _: on_done())
 
     def _register(self) -> None:
-        self._send(self.handle)
+        self._send(self.handle_outcome)
 
     def _send(self, on_outcome: OutcomeHandler) -> None:
         fields = (*self.dialog.contact_fields(), ("Expires", str(self._expires_s)), ("User-Agent", "linesim"))
@@ -40,7 +40,8 @@ class Registration:
             self._transactions, self.dialog, "REGISTER", fields, on_outcome=on_outcome
         )
 
-    def handle(self, outcome: Outcome) -> None:
+    def handle_outcome(self, outcome: Outcome) -> None:
+        """Handle the outcome of a REGISTER, or the loss of the connection to the registrar."""
         if not self._expires_s:
             return
         self._timers.clear()
@@ -49,13 +50,13 @@ class Registration:
             return
         if isinstance(outcome, SipResponse) and outcome.status < 300:
             self._timers.set_timeout(max(self._granted_s(outcome) / 2, _MIN_REFRESH_S), self._register)
-            self._timers.retransmit(self._keep_alive, KEEP_ALIVE_S, KEEP_ALIVE_S)
+            self._timers.retransmit(self._keep_alive, _KEEP_ALIVE_S, _KEEP_ALIVE_S)
         self._on_outcome(outcome)
 
     def _extend_expiry(self, response: SipResponse) -> bool:
         """Adopt the Min-Expires of a 423 response, once only, and return whether to retry (section 10.2.8)."""
         min_expires_s = parse_seconds(response.headers.get("Min-Expires") or "") or 0
-        if response.status == 423 and min_expires_s > self._expires_s == EXPIRES_S:
+        if response.status == 423 and min_expires_s > self._expires_s == _EXPIRES_S:
             self._expires_s = min_expires_s
             return True
         return False

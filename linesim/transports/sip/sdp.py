@@ -15,7 +15,7 @@ from linesim.transports.sip.syntax import SipSyntaxError, parse_number, printabl
 Attributes = tuple[tuple[str, str | None], ...]
 _Lines = list[tuple[str, str]]
 
-MAX_MEDIA = 16
+_MAX_MEDIA = 16
 
 _LINE = re.compile(r"([a-z])=([^\r\0]*)")
 _KEY = re.compile(r"(inline:)[^\s|;]+", re.IGNORECASE)
@@ -78,8 +78,8 @@ class SessionDescription:
         session, *media = _split_sections(data.decode(errors="replace"))
         if session[:1] != [("v", "0")]:
             raise SipSyntaxError('it does not start with "v=0"')
-        if len(media) > MAX_MEDIA:
-            raise SipSyntaxError(f"it describes more than {MAX_MEDIA} streams")
+        if len(media) > _MAX_MEDIA:
+            raise SipSyntaxError(f"it describes more than {_MAX_MEDIA} streams")
         values = dict(session)
         origin, timing = values.get("o", ""), values.get("t", "0 0")
         return cls(

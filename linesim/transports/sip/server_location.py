@@ -18,8 +18,8 @@ from linesim.transports.sip.endpoint import SipEndpoint
 from linesim.transports.sip.syntax import SipUri, parse_ip
 from linesim.transports.sip.transport import SipPeer, probe_route, resolve_host
 
-MAX_SERVERS = 6
-FAIL_OVER_S = 4.0
+_MAX_SERVERS = 6
+_FAIL_OVER_S = 4.0
 """A server gets this long to respond while there is another to try. That allows four tries over UDP."""
 
 _SRV_TIMEOUT_S = 3.0
@@ -44,7 +44,7 @@ async def try_servers(uri: SipUri, deadline: float, attempt: Callable[[HostPort,
     for tried, server in enumerate(others):
         share_s = (deadline - now()) / (len(others) + 1 - tried)
         with contextlib.suppress(ServerUnavailable):
-            return await attempt(server, now() + min(FAIL_OVER_S, share_s))
+            return await attempt(server, now() + min(_FAIL_OVER_S, share_s))
     try:
         return await attempt(last, deadline)
     except ServerUnavailable as unavailable:
@@ -102,7 +102,7 @@ async def _locate_servers(uri: SipUri, deadline: float) -> list[HostPort]:
             min(_SRV_TIMEOUT_S, (deadline - now()) / 2),
         )
         found = await asyncio.get_running_loop().run_in_executor(None, _query_srv, service, timeout_s)
-    return found[:MAX_SERVERS] or [(uri.host, uri.port_or_default)]
+    return found[:_MAX_SERVERS] or [(uri.host, uri.port_or_default)]
 
 
 def _query_srv(service: str, timeout_s: float) -> list[HostPort]:

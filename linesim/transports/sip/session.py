@@ -27,7 +27,7 @@ from linesim.transports.sip.transactions import (
 
 _MAX_QUICK_RETRIES = 4
 
-TRANSFER_GRACE_S = 2.0
+_TRANSFER_GRACE_S = 2.0
 """After a transfer the far end has this long to hang up, so that our BYE does not overtake our NOTIFY."""
 
 _INFO_DIGIT = re.compile(rb"(?:\A|signal *=) *(1[0-5]|[0-9A-D*#])\s*$", re.IGNORECASE | re.MULTILINE)
@@ -141,7 +141,7 @@ class InviteSession(ABC):
         self._emit(events.ReferReceived(target.uri))
         self._stop_timers()
         self.state, self._hanging_up = "transferred", True
-        self._timers.set_timeout(TRANSFER_GRACE_S, self._send_bye)
+        self._timers.set_timeout(_TRANSFER_GRACE_S, self._send_bye)
 
     def _on_info(self, transaction: ServerTransaction) -> None:
         info = transaction.request

@@ -129,19 +129,6 @@ class TransactionLayer:
     def send(self, message: SipMessage, peer: SipPeer) -> None:
         self.outbox.append((bytes(message), peer))
 
-    def request(
-        self, request: SipRequest, peer: SipPeer, on_outcome: OutcomeHandler = lambda _: None
-    ) -> None:
-        self.clients[_client_key(request)] = ClientTransaction(self, request, peer, on_outcome)
-
-    def invite(
-        self, request: SipRequest, peer: SipPeer, on_outcome: OutcomeHandler
-    ) -> "InviteClientTransaction":
-        transaction = self.clients[_client_key(request)] = InviteClientTransaction(
-            self, request, peer, on_outcome
-        )
-        return transaction
-
     def serve(self, request: SipRequest, peer: SipPeer) -> "ServerTransaction":
         """Start a server transaction. If the table is full, evict the oldest that has a final response."""
         if len(self.servers) >= MAX_SERVER_TRANSACTIONS:
@@ -166,7 +153,7 @@ class TransactionLayer:
 
 
 class ClientTransaction:
-    """A non-INVITE client transaction (section 17.1.2)."""
+    """A non-INVITE client transaction (section 17.1.2). Creating one sends its request."""
 
     _max_interval_s = T2_S
 
@@ -179,6 +166,7 @@ class ClientTransaction:
         self._layer = layer
         self._on_outcome = on_outcome
         self._timers = StateTimers(layer.timers)
+        layer.clients[_client_key(request)] = self
         self._send()
         if not peer.reliable:
             self._timers.retransmit(self._send, max_s=self._max_interval_s)  # timers A and E
@@ -240,7 +228,8 @@ class InviteClientTransaction(ClientTransaction):
                 self._send_cancel()
 
     def _send_cancel(self) -> None:
-        self._layer.request(self._derived_request("CANCEL", self.request.headers.get_one("To")), self.peer)
+        cancel = self._derived_request("CANCEL", self.request.headers.get_one("To"))
+        ClientTransaction(self._layer, cancel, self.peer, lambda _: None)
         self._timers.set_timeout(TRANSACTION_TIMEOUT_S, self.fail)
 
     def _acknowledge(self, response: SipResponse) -> None:

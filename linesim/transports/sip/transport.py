@@ -19,23 +19,12 @@ from linesim.transports.sip.syntax import Headers, SipSyntaxError, SipUri, Via, 
 # Linux reports them on an unconnected one if asked: IP_RECVERR and IPV6_RECVERR, which `socket` lacks.
 _REPORT_ERRORS = {socket.AF_INET: (socket.IPPROTO_IP, 11), socket.AF_INET6: (socket.IPPROTO_IPV6, 25)}
 # Any other error, such as a full buffer, only loses one datagram, which is then retransmitted.
-_FATAL_ERRNOS = (
-    errno.ECONNREFUSED,
-    errno.EHOSTUNREACH,
-    errno.ENETUNREACH,
-    errno.EACCES,
-    errno.EPERM,
-    errno.EINVAL,
-)
+_FATAL = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH, errno.EACCES, errno.EPERM, errno.EINVAL)
 _READS_AT_ONCE = 8  # Reads are kept short, so that they do not delay the 20 ms tick.
-
-MAX_UNSENT_BYTES = 1 << 18
-
 _READ_BYTES = 4096
-
-MAX_STREAMS = 512
-
 _PORT_TRIES = 8
+_MAX_UNSENT_BYTES = 1 << 18
+MAX_STREAMS = 512
 
 
 class SipPeer(NamedTuple):
@@ -86,11 +75,7 @@ class UdpSocket:
 
     def send(self, data: bytes, peer: SipPeer) -> None:
         # The first error may belong to an earlier datagram to another peer, so only a second one counts.
-        if (
-            self._try_send(data, peer)
-            and (error := self._try_send(data, peer))
-            and error.errno in _FATAL_ERRNOS
-        ):
+        if self._try_send(data, peer) and (error := self._try_send(data, peer)) and error.errno in _FATAL:
             self._loop.call_soon(self._on_unreachable, peer, error)
 
     def close(self) -> None:
@@ -122,7 +107,7 @@ class UdpSocket:
                 return
             for _, _, report in reports:
                 code = int.from_bytes(report[:4], sys.byteorder)  # This is sock_extended_err.ee_errno.
-                if code in _FATAL_ERRNOS and destination:
+                if code in _FATAL and destination:
                     self._on_unreachable(SipPeer(*destination[:2]), OSError(code, os.strerror(code)))
 
 
@@ -166,7 +151,7 @@ class StreamConnection(asyncio.BufferedProtocol):
         if self._transport.is_closing():
             return
         self._transport.write(data)
-        if self._transport.get_write_buffer_size() > MAX_UNSENT_BYTES:
+        if self._transport.get_write_buffer_size() > _MAX_UNSENT_BYTES:
             self.close("the far end stopped reading it")
 
     def close(self, reason: str = "linesim closed it") -> None:

@@ -28,8 +28,8 @@ from linesim.transports.sip.transactions import (
 )
 from linesim.transports.sip.transport import SipPeer, route_response
 
-MAX_FORKS = 8
-MAX_INTERVAL_INCREASES = 3
+_MAX_FORKS = 8
+_MAX_INTERVAL_INCREASES = 3
 """Each proxy on the path may require a longer session interval with a 422 response."""
 
 _OFFER_REJECTED_STATUSES = (400, 415, 488, 606)  # LiveKit sends 400 if no codec or SRTP suite is in common.
@@ -85,7 +85,7 @@ class UacSession(InviteSession):
             self._emit(events.ProvisionalReceived(outcome))
         elif outcome.to.tag in self._acks:
             self._context.transactions.send(*self._acks[outcome.to.tag])
-        elif len(self._acks) < MAX_FORKS:
+        elif len(self._acks) < _MAX_FORKS:
             self._on_answer(outcome)
 
     def _on_failure(self, outcome: Outcome) -> None:
@@ -98,7 +98,7 @@ class UacSession(InviteSession):
     def _adjust_invite(self, response: SipResponse) -> bool:
         """Change the INVITE as the rejection suggests, and return whether it is worth resending."""
         longer_s = session_timer.required_interval_s(response, self._interval_s)
-        if longer_s and self._interval_increases < MAX_INTERVAL_INCREASES:
+        if longer_s and self._interval_increases < _MAX_INTERVAL_INCREASES:
             self._interval_increases += 1
             self._initial_dialog.min_se_s = longer_s
             return True
@@ -269,7 +269,7 @@ class UserAgent:
             for session in [each for each in self._context.sessions.values() if each.dialog.source == peer]:
                 session.disconnected(f"the SIP connection to {peer} broke in mid-call ({error})")
             if self._registration is not None and self._registration.dialog.source == peer:
-                self._registration.handle(NoResponse(error))
+                self._registration.handle_outcome(NoResponse(error))
         self._transactions.unreachable(peer, error)
 
     def receive(self, data: bytes, source: SipPeer) -> None:

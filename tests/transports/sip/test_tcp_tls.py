@@ -167,4 +167,4 @@ async def test_a_redirect_never_drops_tls(harness, tmp_path):
     far.send(
         reply(await far.expect("INVITE"), "302 Moved", extra=f"Contact: <sip:a@{HOST}:{plain.port}>\r\n")
     )
-    assert ("without TLS" in (await failure(opening)).reason, plain.received.empty()) == (True, True)
+    assert ("does not use TLS" in (await failure(opening)).reason, plain.received.empty()) == (True, True)
