@@ -21,7 +21,7 @@ import numpy as np
 
 from linesim.audio.levels import envelope_dbov, gain
 from linesim.audio.samples import Audio
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.config.project import Project
 from linesim.config.spec import RunSpec
 from linesim.demo.server import serve_demo_agent

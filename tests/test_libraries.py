@@ -15,7 +15,7 @@ import pytest
 import soundfile
 
 import linesim
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.reports.page.writer import compress_recording
 from linesim.speech.bench_engines import FunctionVoice
 from linesim.transports import web

@@ -13,9 +13,9 @@ from linesim.config.project import Project
 from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
-from linesim.record.call import CallRecord
+from linesim.record.call import CallRecord, Stop
 from linesim.runs.agents import check_agents
-from linesim.runs.call import SpokenSession, failed_dial
+from linesim.runs.call import SpokenSession
 from linesim.runs.cases import SpokenPlanner
 from linesim.runs.plan import plan_run
 from linesim.runs.runner import Runner
@@ -69,12 +69,13 @@ class LiveCall:
         """Dial the call. It must be hung up afterwards, whatever this raises."""
         session = await self._stored.enter_async_context(opening)
         self.record, self.recording = session.call.record, session.call.recording
+        self.record.golden = self.record.golden.model_copy(update={"greeting": greeting})
         conversation = await self._connected.enter_async_context(session.conversation())
         self._open = session, conversation, ProgramCaller(conversation, session.setup, greeting=greeting)
         try:
             await session.call.unless_interrupted(conversation.dial())
         except CallFailed as failure:
-            self.record.stopped = failed_dial(failure)
+            self.record.stopped = Stop.from_failed_dial(failure)
             raise Unreachable(session.call.project.secrets.redact(failure.reason)) from None
 
     async def do(self, step: Callable[[ProgramCaller], Coroutine[Any, Any, T]]) -> T:

@@ -73,7 +73,7 @@ class TextConversation:
         try:
             return await self._agent.answer(request)
         except CallFailed as failure:
-            raise Stopped(Stop(cause="unreachable", reason=failure.reason, step=step)) from None
+            raise Stopped(Stop.from_failed_dial(failure, step)) from None
         except AgentFailed as failure:
             raise Stopped(
                 Stop(cause="disconnected", reason=f"at step {step}, {failure}", step=step)

@@ -95,7 +95,12 @@ class RunOptions:
     )
     seed: int = _setting(0, "integer", "N", "Decides the noise and the losses (0).", http=True)
     tts: str = _setting(
-        "piper", "text", "NAME", "The speech synthesiser: piper or elevenlabs.", needs_voice=True, replay=True
+        "piper",
+        "text",
+        "NAME",
+        "The speech synthesiser: piper, elevenlabs or a plugin's.",
+        needs_voice=True,
+        replay=True,
     )
     caller_voice: str | None = _setting(
         None,
@@ -109,7 +114,7 @@ class RunOptions:
         "whisper",
         "text",
         "NAME",
-        "The speech recogniser: whisper, whisper:MODEL or elevenlabs.",
+        "The speech recogniser: whisper, whisper:MODEL, elevenlabs or a plugin's.",
         needs_voice=True,
         replay=True,
     )

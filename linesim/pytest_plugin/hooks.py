@@ -8,10 +8,11 @@ from typing import Any
 import pytest
 
 from linesim.errors import LinesimError
+from linesim.formatting import pluralise
 from linesim.pytest_plugin.items import GoldenFile, GoldenItem
 from linesim.pytest_plugin.session import GoldenSession, in_pytest_terms
 from linesim.record.summary import skipped_checks
-from linesim.reports.text import one_line, pluralise
+from linesim.reports.text import one_line
 from linesim.scenarios.load import SUFFIXES, check_tags, golden_files, load_goldens
 
 # With these options of pytest's, the user chooses which tests run, or asks that none does.

@@ -164,6 +164,9 @@ class RunStore:
         calls = map(self.entry_of, run.calls) if entries is None else entries
         write_atomically(self.run_file, _run_file(head, calls), private=True)
 
+    def save_failures(self, text: str) -> None:
+        write_atomically(self.folder / FAILURES_FILE, text, private=True)
+
     def entry_of(self, call: CallSummary) -> bytes:
         return ("\n" + _indented(self._struck(call))).replace("\n", "\n    ").encode(errors="replace")
 

@@ -84,7 +84,7 @@ class Call:
         try:
             self.record.stopped = await self.unless_interrupted(caller.converse())
         except CallFailed as failure:
-            self.record.stopped = failed_dial(failure)
+            self.record.stopped = Stop.from_failed_dial(failure)
         except Stopped as stopped:
             self.record.stopped = stopped.stop
         except CallDeclined:
@@ -180,7 +180,7 @@ class SpokenSession:
         """Before the agent's reply, report what its log says that it heard."""
         source = self.setup.agent.log
         if who == "agent" and source is not None and source.default_timeout_s <= _LIVE_LOG_TIMEOUT_S:
-            heard = (await source.fetch(FinishedCall(self.call.record.id))).of("heard")
+            heard = (await read_log(source, FinishedCall(self.call.record.id), 0)).of("heard")
             if new := " ".join(event.text or "" for event in heard[self._heard_shown :]):
                 await self.call.emit_utterance("heard as", new)
             self._heard_shown = max(self._heard_shown, len(heard))
@@ -297,10 +297,6 @@ async def unless_set(events: Sequence[asyncio.Event], work: Coroutine[Any, Any, 
         for each in tasks:
             each.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-
-
-def failed_dial(failure: CallFailed) -> Stop:
-    return Stop(cause="unreachable", reason=failure.reason, stage=failure.stage)
 
 
 def _seems_broken(record: CallRecord) -> bool:

@@ -11,7 +11,7 @@ from linesim.cluster.client import Cluster, open_cluster
 from linesim.config.project import Project
 from linesim.runs.agents import Agent
 from linesim.runs.transcription import Transcriber
-from linesim.speech.engines import Effort, Recogniser, open_recogniser
+from linesim.speech.engines import Effort, Recogniser, open_recogniser, recogniser_engine
 
 
 class ClusterPhones:
@@ -44,7 +44,7 @@ async def open_cluster_media(
             cluster.check_demo()
         transcriber = (
             _ClusterTranscriber(cluster, stt, await cluster.recogniser_name(stt), worker)
-            if stt.startswith("whisper")
+            if recogniser_engine(stt).is_local
             else Transcriber(open_recogniser(stt, project.secrets), worker)
         )
         yield ClusterPhones(cluster), transcriber

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.llm.registry import OPENAI_URL

@@ -236,7 +236,7 @@ class Runner:
         if (obstacle := call.case.obstacle) is None:
             await _recording_errors(call, call.unless_interrupted(self._collect_and_judge(session)))
             if not record.checks:
-                await self.evaluator.judge(record)
+                await self.evaluator.judge(record, call.recording)
             review(record)
         else:
             skipped = call.case.skip_reason is not None
@@ -303,7 +303,7 @@ class Runner:
     async def _collect_and_judge(self, session: Session) -> None:
         await session.collect_evidence()
         self.emit(events.transcribed(session.call.record))
-        await self.evaluator.judge(session.call.record)
+        await self.evaluator.judge(session.call.record, session.call.recording)
 
     def _save(self, record: CallRecord, position: int | None) -> CallRecord:
         stored = self.writer.save_call(record, position)

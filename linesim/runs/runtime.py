@@ -8,25 +8,24 @@ import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import Executor
-from functools import cache
+from functools import lru_cache
 from typing import Protocol, Self, TypeVar
 
 from linesim.config.project import Project
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.media.phone import PhoneFactory
+from linesim.media.protocol import PhoneFactory
 from linesim.media.remote import RemotePhoneFactory, media_process
 from linesim.record.events import OnEvent
 from linesim.runs.agents import Agent
 from linesim.runs.transcription import Transcriber
-from linesim.speech.engines import Recogniser, VoicePicker, open_recogniser
+from linesim.speech.engines import Recogniser, VoicePicker, open_recogniser, recogniser_engine
 from linesim.speech.priority import RECOGNISER_NICENESS, low_priority_executor
 from linesim.transports.connection import Target
 
 T = TypeVar("T")
 
 _MAX_UNCROWDED_CALLS = 16
-_local_recogniser = cache(open_recogniser)  # A program that places many calls loads each model once.
 _log = logging.getLogger("linesim.daemon")
 
 
@@ -170,7 +169,15 @@ class Runtime:
 
 def recogniser_for(project: Project) -> Recogniser:
     stt = project.config.run.stt
-    return _local_recogniser(stt) if stt.startswith("whisper") else open_recogniser(stt, project.secrets)
+    if recogniser_engine(stt).is_local:
+        return _local_recogniser(stt, frozenset(project.secrets.variables.items()))
+    return open_recogniser(stt, project.secrets)
+
+
+@lru_cache(maxsize=4)
+def _local_recogniser(stt: str, variables: frozenset[tuple[str, str]]) -> Recogniser:
+    """A program that places many calls loads each model once."""
+    return open_recogniser(stt, Secrets(dict(variables)))
 
 
 @contextlib.contextmanager

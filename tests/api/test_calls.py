@@ -34,7 +34,7 @@ def exchanges(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(runtime, "media_process", start)
-    monkeypatch.setattr(runtime, "_local_recogniser", lambda name: Unheard())
+    monkeypatch.setattr(runtime, "_local_recogniser", lambda *_: Unheard())
     return started
 
 
@@ -73,7 +73,7 @@ def test_a_reply_has_words_and_times_and_the_call_is_kept(monkeypatch, tmp_path)
         await asyncio.sleep(1.2)
         await far.say(ANSWER)
 
-    monkeypatch.setattr(runtime, "_local_recogniser", lambda name: recogniser())
+    monkeypatch.setattr(runtime, "_local_recogniser", lambda *_: recogniser())
     call, reply = talk(behave, ask)
     assert "close at ten" in reply.text and reply.latency_ms == pytest.approx(1020, abs=50)
     assert reply.answer_ms > reply.latency_ms + 1500

@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 from linesim.cli import app
 from linesim.config.project import Project
 from linesim.runs.agents import find_agent
-from linesim.speech.piper import DEMO_VOICE
+from linesim.speech.engines import DEMO_VOICE
 
 ROOT = Path(__file__).parents[2]
 DOCKERFILE = (ROOT / "docker/Dockerfile").read_text()

@@ -59,8 +59,8 @@ def reader(project, monkeypatch):
 
     monkeypatch.setattr(asyncio, "run", lambda work: virtual.run(beside_an_agent(work)))
     monkeypatch.setattr(runtime, "media_process", lambda: contextlib.nullcontext(_Exchange()))
-    monkeypatch.setattr(runtime, "_local_recogniser", lambda name: EARS)
-    monkeypatch.setattr(engines, "open_whisper", lambda model: EARS)
+    monkeypatch.setattr(runtime, "_local_recogniser", lambda *_: EARS)
+    monkeypatch.setattr("linesim.speech.whisper.open_whisper", lambda model: EARS)
     monkeypatch.setattr(agents, "_demo_agent", _demo_agent)
     project.write("bin/ffplay", "#!/bin/sh\ncat > /dev/null")
     (project.folder / "bin/ffplay").chmod(0o755)

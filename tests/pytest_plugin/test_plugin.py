@@ -65,7 +65,7 @@ def session(pytester, monkeypatch, demos):
     monkeypatch.setattr(asyncio, "new_event_loop", VirtualLoop)
     monkeypatch.setattr(agents, "_demo_agent", demo)
     monkeypatch.setattr(runtime, "media_process", lambda: contextlib.nullcontext(Here()))
-    monkeypatch.setattr(runtime, "_local_recogniser", lambda name: Unheard())
+    monkeypatch.setattr(runtime, "_local_recogniser", lambda *_: Unheard())
     write(pytester, holds=HOLDS)
     return lambda flags="": pytester.runpytest_inprocess(*PLUGIN, "--strict-markers", *flags.split())
 

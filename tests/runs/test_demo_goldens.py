@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.config.project import Project
 from linesim.demo.server import serve_demo_agent
 from linesim.line.conditions import Line

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from linesim.caller.policies import RulePolicy
-from linesim.config.model import AgentConfig
+from linesim.config.agent import AgentConfig
 from linesim.config.project import Project
 from linesim.demo.server import serve_demo_agent
 from linesim.runs.agents import build_agent

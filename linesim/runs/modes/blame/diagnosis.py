@@ -6,7 +6,6 @@ from typing import Protocol
 
 from linesim.judges import hearing
 from linesim.judges.checks import quoted, scopes
-from linesim.judges.timing import OWN_CLOCK
 from linesim.line.conditions import Line
 from linesim.record.blame import Blame, BlameCause, Retry
 from linesim.record.call import CallRecord, Check, Verdict
@@ -14,7 +13,6 @@ from linesim.speech.words import contains
 
 Explanation = tuple[BlameCause, str]
 
-_OWN_RECOGNISER = ("our recogniser", "our two transcripts", "our mishearing", "but the agent logged")
 
 _PARTS = {
     "noise": ("snr_db", "noise"),
@@ -94,11 +92,13 @@ def _reference(record: CallRecord, step: int) -> str:
 
 
 def own_cause(checks: Iterable[Check]) -> Explanation | None:
-    for check in (check for check in checks if check.verdict == "not_judged" and check.decides):
-        if OWN_CLOCK in check.reason:
-            return "clock", check.reason
-        if any(words in check.reason for words in _OWN_RECOGNISER):
-            return "recogniser", check.reason
+    for check in checks:
+        if (
+            check.verdict == "not_judged"
+            and check.decides
+            and (check.cause == "clock" or check.cause == "recogniser")
+        ):
+            return check.cause, check.reason
     return None
 
 

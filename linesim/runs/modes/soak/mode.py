@@ -45,7 +45,7 @@ class SoakMode:
             spec = spec.changed(
                 settings=spec.settings | {"concurrency": min(settings.most_at_once, settings.cap)}
             )
-        notices = [Notice("Cap", _describe_cap(settings))]
+        notices = [Notice("Cap", describe_cap(settings))]
         if not spec.voice and (reason := _reason_for_voice(project, spec)):
             spec = spec.changed(voice=True)
             notices.append(Notice("Note", f"{reason}, so --voice is on"))
@@ -181,7 +181,7 @@ def describe_pace(settings: SoakSettings) -> str:
     return pace + (f", after a ramp of {format_duration(settings.ramp)}" if settings.ramp else "")
 
 
-def _describe_cap(settings: SoakSettings) -> str:
+def describe_cap(settings: SoakSettings) -> str:
     cap = f"at most {settings.cap:,} {'call' if settings.cap == 1 else 'calls'}"
     duration = "" if settings.duration is None else f", for up to {format_duration(settings.duration)}"
     return cap + duration + (" (--max-calls sets another cap)" if settings.max_calls is None else "")

@@ -13,8 +13,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from linesim.config.soak import SoakSettings
-from linesim.judges.checks import Judgement
-from linesim.record.call import CallSummary
+from linesim.record.call import CallSummary, Verdict
 from linesim.record.run import CaseResult, Run
 from linesim.record.soak import FAILURES_FILE, SoakSummary
 from linesim.record.statistics import wilson_interval
@@ -109,7 +108,7 @@ def conclude(run: Run, summary: SoakSummary, tally: SoakTally) -> None:
     ]
 
 
-def _soak_verdict(summary: SoakSummary, total: SoakCounts, concurrency_was_set: bool) -> Judgement:
+def _soak_verdict(summary: SoakSummary, total: SoakCounts, concurrency_was_set: bool) -> tuple[Verdict, str]:
     verdict, reason = _calls_verdict(total, summary.settings)
     if summary.given_up:
         refusing = f"{' and '.join(summary.given_up)} kept refusing calls, so linesim stopped dialling"
@@ -147,7 +146,7 @@ def _too_few_calls(counts: SoakCounts, settings: SoakSettings) -> list[str]:
     ]
 
 
-def _calls_verdict(counts: SoakCounts, settings: SoakSettings) -> Judgement:
+def _calls_verdict(counts: SoakCounts, settings: SoakSettings) -> tuple[Verdict, str]:
     if not counts.judged:
         return "not_judged", "no call was judged"
     broke, limit = _describe_failures(counts), f"--max-failures {settings.max_failures}"
