@@ -7,19 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
-from linesim.audio import edges
+from linesim.audio import edges, vad
 from linesim.audio.edges import AUDIBLE_DBOV, FAINT_DBOV, MAX_EXTENSION_POINTS, MAX_GAP_POINTS, POINT_MS
 from linesim.audio.levels import SILENT_DBOV
 from linesim.audio.samples import Flags, Samples, silence
-from linesim.audio.vad import (
-    FRAME_MS,
-    FrameAnalyser,
-    VadFrame,
-    is_speech,
-    is_voiced,
-    may_be_speech,
-    tonal_frames,
-)
+from linesim.audio.vad import FRAME_MS, FrameAnalyser, VadFrame
 
 STOP_MS = 700  # A shorter silence may be only a breath between sentences.
 
@@ -107,7 +99,7 @@ class SpeechDetector:
             self._now += 1
             if self.speaking:
                 self._continue_span(frame)
-            elif frame.probability and is_speech(self._recent_frames()):
+            elif frame.probability and vad.is_speech(self._recent_frames()):
                 self._open_span(self._voiced_from())
             elif self._ends_fragment():
                 self._open_span(self._now - _QUIET_AFTER_FRAMES - 1)
@@ -129,7 +121,7 @@ class SpeechDetector:
         """Return the first frame of what may turn out to be speech."""
         first = self._now
         for back, frame in enumerate(reversed(self._frames_since(self._now - _VOICED_FRAMES)), 1):
-            if is_voiced(frame, continuing=False):
+            if vad.is_voiced(frame, continuing=False):
                 first = self._now - back
             elif first - (self._now - back) > _UNVOICED_FRAMES:
                 break
@@ -137,7 +129,7 @@ class SpeechDetector:
 
     def _levels_and_tones(self, first: int) -> tuple[Samples, Flags]:
         """Return the levels from that frame on, and flags for the points of a tone or music."""
-        tonal = tonal_frames(self._frames_since(first), in_quiet=self._floor_dbov <= FAINT_DBOV)
+        tonal = vad.tonal_frames(self._frames_since(first), in_quiet=self._floor_dbov <= FAINT_DBOV)
         return self._points(first * _POINTS, self._now * _POINTS), np.repeat(tonal, _POINTS)
 
     def _ends_fragment(self) -> bool:
@@ -147,7 +139,7 @@ class SpeechDetector:
             return False
         levels = np.median(self._points(last * _POINTS, self._now * _POINTS).reshape(-1, _POINTS), axis=1)
         cut = levels[1:].max() < self._closed_dbov < levels[0] - _FRAGMENT_DB
-        return bool(cut) and may_be_speech(self._frames_since(last - _FRAGMENT_FRAMES))
+        return bool(cut) and vad.may_be_speech(self._frames_since(last - _FRAGMENT_FRAMES))
 
     def _open_span(self, voiced_from: int) -> None:
         first, voiced = voiced_from - _OUTSIDE_FRAMES, (self._now - voiced_from) * _POINTS
@@ -162,7 +154,7 @@ class SpeechDetector:
             self._grow_span(voiced_from)
 
     def _continue_span(self, frame: VadFrame) -> None:
-        if is_voiced(frame, continuing=True):
+        if vad.is_voiced(frame, continuing=True):
             self._grow_span(self._now - 1)
         elif self._now - self._voiced_until >= _FRAMES_TO_END:
             self._close_span()

@@ -62,7 +62,6 @@ if TYPE_CHECKING:
 
 MAX_FILE_S = 600  # No longer recording is read into memory whole.
 
-
 _BLOCK_SAMPLES = 1 << 18
 _WAV_HEADER = struct.Struct("<4sI4s4sIHHIIHH4sI")
 _OPPOSITE_PHASE = -0.1  # Unrelated channels do not reach this correlation.

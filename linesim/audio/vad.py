@@ -31,7 +31,6 @@ _SPEECH_RULES = ((_SURE, 0), (0.65, 1), (0.45, 2), (0.3, 3), (0.15, 4), (0.05, 5
 _HELD_PER_SLIDE = 3  # This many held frames cancel one slide.
 _HELD_IN_QUIET, _HELD_IN_SOUND = 7, 3
 
-
 _HOP = SPEECH_RATE * 16 // 1000
 _WINDOW = np.hanning(SPEECH_RATE * 40 // 1000).astype(np.float32)
 _FFT_SIZE = 2048

@@ -108,9 +108,7 @@ class _DemoCall:
 
     async def _answer(self, turn: CallerTurn | str) -> bool:
         """Answer the turn, and return whether the call goes on."""
-        reply = (
-            await self._reply_to_speech(turn) if isinstance(turn, CallerTurn) else self._reply_to_keys(turn)
-        )
+        reply = self._reply_to_keys(turn) if isinstance(turn, str) else await self._reply_to_speech(turn)
         if reply is None:
             return True
         if "drops" in self._faults:

@@ -19,7 +19,6 @@ _TONE_FADES_S = 0.5
 _TALK_OVER_PAUSE_MS = 200
 _ECHO_DBOV, _ECHO_FOR_S = -52.0, 0.6
 
-
 _KEYS = ("123A", "456B", "789C", "*0#D")
 _DTMF_HZ = (697, 770, 852, 941, 1209, 1336, 1477, 1633)  # ITU-T Q.23 has four rows, then four columns.
 _WINDOW_S, _HOP_S = 0.02, 0.01
@@ -46,11 +45,7 @@ class DemoMedia:
         self.interruptions = 0
         self.last_activity = now()
         self._connection, self._inbound, self._faults, self._filler = connection, inbound, faults, filler
-        self._playback: _QueuedPlayback | _PacedPlayback = (
-            _QueuedPlayback(connection)
-            if isinstance(connection, _QueueingConnection)
-            else _PacedPlayback(connection)
-        )
+        self._playback = _playback_for(connection)
         self._tones, self._keypad = DtmfDetector(inbound.track.rate), KeyCollector()
         self._ticks = self._digits_taken = 0
         self._tone_until = self._last_quiet = now()
@@ -119,11 +114,8 @@ class DemoMedia:
             self.stop_speaking()
         if open_turn is None or open_turn is self._talked_over:
             return
-        if (
-            "talks-over" in self._faults
-            and not open_turn.over_agent
-            and open_turn.paused_ms >= _TALK_OVER_PAUSE_MS
-        ):
+        has_paused = not open_turn.over_agent and open_turn.paused_ms >= _TALK_OVER_PAUSE_MS
+        if "talks-over" in self._faults and has_paused:
             self._talked_over = open_turn
             self.say(self._filler)
         elif not open_turn.is_brief or "jumpy" in self._faults:
@@ -195,6 +187,12 @@ class _QueuedPlayback:
         """Do nothing, because the far end paces the audio."""
 
     prepare = tick
+
+
+def _playback_for(connection: Connection) -> _PacedPlayback | _QueuedPlayback:
+    if isinstance(connection, _QueueingConnection):
+        return _QueuedPlayback(connection)
+    return _PacedPlayback(connection)
 
 
 class DtmfDetector:

@@ -168,11 +168,8 @@ def estimate_mos(line: Delivered, *, lost_before: bool) -> float | None:
     if not line.packets or any(name not in _CODEC_IMPAIRMENTS for name in legs):
         return None
     impairment, robustness = _CODEC_IMPAIRMENTS[legs[0 if lost_before else -1]]
-    rating = (
-        _BEST_RATING
-        - sum(_CODEC_IMPAIRMENTS[name][0] for name in legs)
-        - _delay_impairment(line.delay_ms or 0)
-    )
+    codec_impairment = sum(_CODEC_IMPAIRMENTS[name][0] for name in legs)
+    rating = _BEST_RATING - codec_impairment - _delay_impairment(line.delay_ms or 0)
     if share := ((line.packets_lost or 0) + (line.packets_late or 0)) / line.packets:
         if robustness is None:
             return None

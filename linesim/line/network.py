@@ -15,7 +15,6 @@ from linesim.line.seeding import SeededRandom
 
 _new_tuple = tuple.__new__  # This avoids the Python-level constructor of a named tuple.
 
-
 # Queues fill and drain slowly. This much correlation reorders 3% of packets at 30 ms of jitter, as traces
 # do; independent delays would reorder 30%.
 _JITTER_CORRELATION = 0.937
@@ -105,12 +104,8 @@ class _Loss:
 
 class _Outages:
     def __init__(self, length_ms: float, every_ms: float, draws: np.random.Generator) -> None:
-        self._length, self._probability, self._draws = (
-            math.ceil(length_ms / TICK_MS),
-            TICK_MS / every_ms,
-            draws,
-        )
-        self._left = 0
+        self._length, self._probability = math.ceil(length_ms / TICK_MS), TICK_MS / every_ms
+        self._draws, self._left = draws, 0
 
     def __call__(self, count: int) -> Flags:
         out = np.arange(count) < self._left

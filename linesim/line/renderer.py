@@ -17,7 +17,6 @@ from linesim.line.network import NetworkModel, PacketBlock, PacketOutcomes, Wire
 from linesim.line.seeding import SeededRandom
 
 _HEADROOM_S = 0.003
-
 _BUFFERED_JITTERS = 2  # An adaptive buffer settles here. About 2% of packets then come too late.
 
 
@@ -72,9 +71,8 @@ class LineRoute:
         if line.codec is not None and line.codec != wire.codec.name:
             self.before = _CodecLeg(CODECS[line.codec], rate, conceals=wire.reliable)
         elif wire.reliable:
-            self.before = _CodecLeg(
-                wire.codec if wire.codec.name in CODECS else linear_pcm(rate), rate, conceals=True
-            )
+            codec = wire.codec if wire.codec.name in CODECS else linear_pcm(rate)
+            self.before = _CodecLeg(codec, rate, conceals=True)
         self._last = _CodecLeg(wire.codec, rate, conceals=False)
         self._deadline_ms = line.mean_delay_ms
         if line.jitter_ms:
@@ -104,9 +102,8 @@ class LineRoute:
         if self.before is not None:
             sound = self._delayed(self.before.play(self.before.encode(sound), missing))
         payloads = self._last.encode(sound)
-        packets = PacketBlock(
-            payloads, self.wire.codec, outcomes.lost.tolist(), (outcomes.delay_ms / 1000).tolist()
-        )
+        delays_s = (outcomes.delay_ms / 1000).tolist()
+        packets = PacketBlock(payloads, self.wire.codec, outcomes.lost.tolist(), delays_s)
         return _RouteOutput(packets, self._last.play(payloads, outcomes.lost), late)
 
     def _delayed(self, sound: Samples) -> Samples:
@@ -123,9 +120,8 @@ class LineRenderer:
         self.packet_samples = plan.rate * TICK_MS // 1000
         self._noise = None
         if plan.noise is not None and line.snr_db is not None:
-            self._noise = NoisePlayer(
-                plan.noise, SPEECH_DBOV + HANDSET_GAIN_DB[line.handset] - line.snr_db, plan.rate
-            )
+            noise_dbov = SPEECH_DBOV + HANDSET_GAIN_DB[line.handset] - line.snr_db
+            self._noise = NoisePlayer(plan.noise, noise_dbov, plan.rate)
         self._route: LineRoute | None = None
         self._first = True
         self.begin("start")
@@ -149,10 +145,10 @@ class LineRenderer:
         if added is not None:
             sound[: len(added)] += added
         route = self.route(wire)
-        fates = self._fates(count, route)
+        outcomes = self._next_outcomes(count, route)
         self._position += length
-        carried = route.carry(sound, fates)
-        return RenderedBlock(carried.packets, carried.played, fates, carried.late, noise_power)
+        output = route.carry(sound, outcomes)
+        return RenderedBlock(output.packets, output.played, outcomes, output.late, noise_power)
 
     def route(self, wire: WireFormat) -> LineRoute:
         """Return the route to this wire. It is rebuilt when a renegotiation changes the wire."""
@@ -160,15 +156,15 @@ class LineRenderer:
             self._route = LineRoute(self._plan.line, self._plan.rate, wire)
         return self._route
 
-    def _fates(self, count: int, route: LineRoute) -> PacketOutcomes:
-        fates = self._network.outcomes(count)
+    def _next_outcomes(self, count: int, route: LineRoute) -> PacketOutcomes:
+        outcomes = self._network.outcomes(count)
         for dropped in self._dropped:
             first = self._position - round(route.loss_delay_s * self._plan.rate)
             starts = first + np.arange(count) * self.packet_samples
-            fates.lost[(starts + self.packet_samples > dropped.start) & (starts < dropped.stop)] = True
+            outcomes.lost[(starts + self.packet_samples > dropped.start) & (starts < dropped.stop)] = True
         if self._first:  # A receiver cannot tell that the first packet of a stream is missing.
-            fates.lost[0] = self._first = False
-        return fates
+            outcomes.lost[0] = self._first = False
+        return outcomes
 
 
 class _RateConverter:
@@ -194,10 +190,8 @@ class _CodecLeg:
 
     def __init__(self, codec: Codec, rate: int, *, conceals: bool) -> None:
         self.codec = codec
-        self._to_codec_rate, self._to_line_rate = (
-            _RateConverter(rate, codec.rate),
-            _RateConverter(codec.rate, rate),
-        )
+        self._to_codec_rate = _RateConverter(rate, codec.rate)
+        self._to_line_rate = _RateConverter(codec.rate, rate)
         self._encoder, self._decoder = codec.encoder(), codec.decoder()
         self._concealer = None
         self._held: bytes | None = None
@@ -219,9 +213,8 @@ class _CodecLeg:
         """Decode the payloads. A lost packet is repaired by the codec, or else concealed, or else left silent."""
         if self._repairer is not None:
             arrived = [None if is_lost else payload for payload, is_lost in zip(payloads, lost, strict=True)]
-            return self._to_line_rate(
-                np.concatenate([self._repair(self._repairer, each) for each in arrived])
-            )
+            repaired = [self._repair(self._repairer, each) for each in arrived]
+            return self._to_line_rate(np.concatenate(repaired))
         sound = silence(len(payloads) * self.codec.packet_samples)
         arrived_bytes = b"".join(itertools.compress(payloads, (~lost).tolist()))
         frames = sound.reshape(len(payloads), -1)

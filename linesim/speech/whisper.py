@@ -22,7 +22,6 @@ _HOP = SPEECH_RATE // 100
 _FFT = 400
 _PAUSE_FRAMES = 30
 
-
 _FULL_WINDOW_S = 30
 _SHORT_WINDOW_S = 10  # This takes a quarter of the time, and is no less accurate on audio that fits.
 _LEAD_S = 0.25  # A word that starts on the very first sample is misheard.

@@ -21,11 +21,9 @@ from linesim.speech.cache import cache_dir, fingerprint
 
 DEFAULT_MODEL = "openai/whisper-base"
 
-
 _SOURCE_WEIGHTS = "model.safetensors"
 
 _Tensors = Callable[[str], Samples]
-
 
 _REVISIONS = {DEFAULT_MODEL: "e37978b90ca9030d5170a5c07aadb050351a65bb"}
 _CONVERTED_WEIGHTS = "model.bin"

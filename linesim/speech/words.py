@@ -163,9 +163,8 @@ def _find_digits(digits: str, among: Sequence[Word]) -> range | None:
                 before = 0
             if closes and after:
                 following = groups[last + 1]
-                after = (
-                    0 if not following.after_comma or (first == last and len(following.text) > 1) else after
-                )
+                if not following.after_comma or (first == last and len(following.text) > 1):
+                    after = 0
             if before not in (1, 2) and after not in (1, 2):
                 return range(indices[first], indices[last] + 1)
     return None

@@ -124,7 +124,7 @@ def test_a_recogniser_that_fails_ends_that_call_with_an_error(tmp_path):
 def test_it_asks_after_a_caller_who_says_nothing_and_then_gives_up(tmp_path):
     async def scenario():
         async with greeted(tmp_path) as phone:
-            asked_s, _ = await phone.listen(patience_s=15)
+            asked_s, _ = await phone.listen(timeout_s=15)
             await asyncio.wait_for(phone.inbound.ended.wait(), 130)
             assert 9 < asked_s < 11 and phone.inbound.hung_up
             return phone.logged("said")

@@ -166,9 +166,7 @@ def test_a_language_picks_a_voice_that_nobody_else_has(monkeypatch):
     monkeypatch.setattr(
         "linesim.speech.engines.open_voice", lambda tts, name, *_: type("Voice", (), {"name": name})
     )
-    picker = VoicePicker(
-        "piper", None, ["es_ES-davefx-medium", "voices/en_US-john-medium.onnx"], Secrets({})
-    )
+    picker = VoicePicker("piper", None, ["es_ES-davefx-medium", "voices/en_US-john-medium.onnx"], Secrets({}))
     assert [picker.caller(language).name for language in ("es-MX", "hi", "en")] == [
         "es_MX-ald-medium",
         "hi_IN-pratham-medium",

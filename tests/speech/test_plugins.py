@@ -105,6 +105,14 @@ def test_a_call_speaks_and_listens_through_the_plugin_with_the_projects_secrets(
     assert any("close" in turn["text"] for turn in call["turns"] if turn["speaker"] == "agent")
 
 
+def test_a_recogniser_that_returns_nothing_neither_passes_nor_blames_the_agent(site, tmp_path):
+    assert linesim("init", cwd=tmp_path).returncode == 0
+    flags = "--voice --grep hours --stt fake:none --json"
+    done = linesim("test", *flags.split(), cwd=tmp_path, PYTHONPATH=str(site), ACME_KEY="acme-test-key")
+    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (2, "not_judged")
+    assert 'The recogniser "fake" returned None' in done.stderr
+
+
 @pytest.mark.parametrize(("flag", "what"), [("--tts", "speech synthesiser"), ("--stt", "recogniser")])
 def test_a_plugin_that_is_not_installed_is_refused(tmp_path, flag, what):
     assert linesim("init", cwd=tmp_path).returncode == 0
@@ -115,7 +123,11 @@ def test_a_plugin_that_is_not_installed_is_refused(tmp_path, flag, what):
 def test_an_engine_says_whether_it_is_local_and_paid_without_being_opened(site):
     found = [voice_engine(name) for name in ("piper", "elevenlabs", "fake")]
     found += [recogniser_engine(name) for name in ("whisper:no/model", "elevenlabs", "fake:x")]
-    assert [(each.is_local, each.is_paid) for each in found] == [(True, False), (False, True), (False, True)] * 2
+    assert [(each.is_local, each.is_paid) for each in found] == [
+        (True, False),
+        (False, True),
+        (False, True),
+    ] * 2
     assert not sys.modules["acme_speech"].opened
 
 
@@ -136,7 +148,10 @@ def test_a_plugins_recogniser_gets_each_request(site):
 
 
 def test_a_bench_opens_a_plugin_late_uncached_and_untrimmed(site, tmp_path):
-    voice, recogniser = bench_voice("fake:ann", "de", SECRETS, tmp_path), bench_recogniser("fake:x", SECRETS, tmp_path)
+    voice, recogniser = (
+        bench_voice("fake:ann", "de", SECRETS, tmp_path),
+        bench_recogniser("fake:x", SECRETS, tmp_path),
+    )
     opened = sys.modules["acme_speech"].opened
     assert voice.is_paid and recogniser.is_paid and not opened
     assert voice.open().read("Hallo.").duration_s == pytest.approx(1.5)
