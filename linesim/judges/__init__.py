@@ -1,1 +1,1 @@
-"""Judges read one call record, and nothing else."""
+"""The judges, which read a call's record and its recording and give verdicts."""

@@ -1,9 +1,4 @@
-"""`tools`, `tools_in_order`, `not_tools` and `outcome`: what the agent did, by its own log.
-
-Compares a name under `not_tools` with the names in the log. A name that can never match must not hold.
-
-`retrieval` and `repeats`: what the agent looked up, and what it should have remembered.
-"""
+"""The judges of what the agent did, by its own log: its tool calls, its outcome and its retrievals."""
 
 import re
 import unicodedata
@@ -13,22 +8,33 @@ from typing import Any
 from pydantic import JsonValue
 from rapidfuzz.distance import OSA
 
-from linesim.judges.checks import NO_LOG, Judgement, Scope, quoted, scopes, without_log_evidence
+from linesim.judges.alignment import events_of_unknown_step
+from linesim.judges.checks import (
+    NO_LOG,
+    Judgement,
+    Scope,
+    broken,
+    held,
+    not_judged,
+    rule,
+    scopes,
+    without_log_evidence,
+)
 from linesim.judges.structure import differences, pair_up, show
 from linesim.record.call import CallRecord, Check
 from linesim.record.log import LogEvent
 from linesim.record.redaction import without_secret_fields
-from linesim.record.run import worst
 from linesim.scenarios.expect import ExpectedRetrieval, ExpectedTool
-from linesim.speech.questions import asks_for, find_questions
-from linesim.speech.spoken import base_language
-from linesim.speech.words import contains
 from linesim.userfiles.patterns import PatternTimeout
 
 _NAMESPACE = re.compile(r".*(?:[./:]|__)")
 _LIST_OR_PATTERN = re.compile(r"[,;|*?^$+{}\[\]，、]")
 
-_UNPLACED = 'the agent\'s log has no "heard" or "said" event to show where this step began'
+_STEP_NOT_IN_LOG = 'the agent\'s log has no "heard" or "said" event to show where this step began'
+_STEP_UNKNOWN = (
+    "{} was called between this step's reply and the next, and the log does not show in which step. "
+    'Log a "heard" event for each step, or give the events an "at" in seconds'
+)
 _WORDS_ONLY = "the agent shows only its words, and there is no log (see --agent-log)"
 _TOOLS_HIDDEN = (
     "the agent does not show its tool calls, and there is no log (see --agent-log). "
@@ -39,23 +45,163 @@ _MAY_BE_OMITTED = (
     "If the bot has no such tool, set rtvi_reports_all_tools = true for the agent"
 )
 
-Scores = dict[str, float | None]
-
-_ENGLISH_ONLY = "linesim finds a repeated question only in English"
+_Scores = dict[str, float | None]
 
 
-def plain_name(name: str) -> str:
-    """Returns the name without its case, quotes and separators, so that `bookTable` is `book_table`."""
+@rule("tools", needs={"log"})
+def tools(record: CallRecord) -> Iterator[Check]:
+    for scope in scopes(record):
+        expect = scope.expect
+        if not (expect.tools or expect.tools_in_order or expect.not_tools):
+            continue
+        hidden, calls = tools_unreadable(scope), scope.events("tool") or []
+        for judgement in [hidden] * len(expect.tools) if hidden else _all_called(record, calls, expect.tools):
+            yield scope.check("tools", judgement)
+        if expect.tools_in_order:
+            in_order = hidden or _unless_timed_out(_in_order, record, calls, expect.tools_in_order)
+            yield scope.check("tools_in_order", in_order)
+        for tool in expect.not_tools:
+            yield scope.check("not_tools", hidden or _unless_timed_out(_not_called, scope, calls, tool))
+
+
+@rule("outcome", needs={"log"})
+def outcome(record: CallRecord) -> Iterator[Check]:
+    if (expected := record.golden.expect.outcome) is not None:
+        scope = Scope(record, record.golden.expect)
+        yield scope.check("outcome", log_unreadable(scope) or _unless_timed_out(_outcome, record, expected))
+
+
+@rule("retrieval", needs={"log"})
+def retrieval(record: CallRecord) -> Iterator[Check]:
+    for scope in scopes(record):
+        if scope.expect.retrieval is not None:
+            yield scope.check("retrieval", log_unreadable(scope) or _retrieval(scope, scope.expect.retrieval))
+
+
+def log_unreadable(scope: Scope) -> Judgement | None:
+    """Return the judgement for a step or a call of which no log shows what the agent did."""
+    record, log = scope.record, scope.record.log
+    if log is None:
+        return without_log_evidence(record, NO_LOG)
+    if log.words_only:
+        return without_log_evidence(record, _WORDS_ONLY)
+    if scope.events("tool") is None:
+        return without_log_evidence(record, _STEP_NOT_IN_LOG if log.ended else log.incomplete_reason)
+    return None
+
+
+def tools_unreadable(scope: Scope) -> Judgement | None:
+    """Return the judgement for a step or a call of which no log shows the tool calls."""
+    unreadable, log = log_unreadable(scope), scope.record.log
+    if unreadable is None and log is not None and log.hides_tools:
+        return without_log_evidence(scope.record, _TOOLS_HIDDEN)
+    return unreadable
+
+
+def _if_log_complete(record: CallRecord, judgement: Judgement) -> Judgement:
+    """Return a judgement that rests on something's absence from the log, if the log can show an absence."""
+    gap = record.log and record.log.omission_reason
+    return without_log_evidence(record, gap) if gap else judgement
+
+
+def _unless_timed_out(find: Callable[..., Judgement], *arguments: object) -> Judgement:
+    """Return what `find` returns, or `not_judged` if a `$regex` of the user's runs out of time."""
+    try:
+        return find(*arguments)
+    except PatternTimeout as error:
+        return not_judged(str(error))
+
+
+def _fits(tool: ExpectedTool, call: LogEvent) -> bool:
+    return call.name == tool.name and _has_args(tool, call)
+
+
+def _has_args(tool: ExpectedTool, call: LogEvent) -> bool:
+    return not (tool.args and differences(tool.args, call.args or {}))
+
+
+def _all_called(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTool]) -> list[Judgement]:
+    """Return a judgement for each tool. One call satisfies only one of them."""
+    try:
+        fits = [[n for n, call in enumerate(calls) if _fits(tool, call)] for tool in wanted]
+    except PatternTimeout as error:
+        return [not_judged(str(error))]
+    made = set(pair_up(fits).values())
+    return [
+        _unless_timed_out(_called, record, calls, tool, number in made) for number, tool in enumerate(wanted)
+    ]
+
+
+def _called(record: CallRecord, calls: list[LogEvent], tool: ExpectedTool, made: bool) -> Judgement:
+    if made:
+        return held(f"{tool.name} was called")
+    named = [call for call in calls if call.name == tool.name]
+    if not named:
+        others = ", ".join(dict.fromkeys(str(call.name) for call in calls))
+        reason = f"{tool.name} was not called ({f'called: {others}' if others else 'no tool was'})"
+    elif wrong := _what_differs(tool.args or {}, named[-1].args or {}):
+        reason = f"{tool.name} was called, but {wrong}"
+    else:
+        reason = f"{tool.name} was called fewer times than expected"
+    return _if_log_complete(record, broken(reason))
+
+
+def _in_order(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTool]) -> Judgement:
+    """No listed tool may come before its turn. Other tools, and repeats of earlier ones, may come between."""
+    assert record.log is not None
+    if doubt := record.log.problem or record.log.order_doubt:
+        return without_log_evidence(record, doubt)
+    order, done = ", ".join(str(call.name) for call in calls) or "none", 0
+    for call in calls:
+        fitting = [number for number, tool in enumerate(wanted) if _fits(tool, call)]
+        if done in fitting:
+            done += 1
+        elif fitting and fitting[0] > done:
+            return broken(f"{call.name} was called before {wanted[done].name} (called: {order})")
+    if done < len(wanted):
+        reason = f"{wanted[done].name} was not called in its turn (called: {order})"
+        return _if_log_complete(record, broken(reason))
+    if record.log.unknown_event:  # It may be a call that came before its turn.
+        return without_log_evidence(record, record.log.unknown_event)
+    return held(f"called in order: {order}")
+
+
+def _not_called(scope: Scope, calls: list[LogEvent], tool: ExpectedTool) -> Judgement:
+    record, log, name = scope.record, scope.record.log, _plain_name(tool.name)
+    assert log is not None
+    named = [call for call in calls if _plain_name(str(call.name)) == name]
+    if forbidden := next((call for call in named if _has_args(tool, call)), None):
+        return broken(f"{forbidden.name} was called with {show(without_secret_fields(forbidden.args or {}))}")
+    for call in named:
+        if doubt := _doubt_about_args(tool, call):
+            return not_judged(doubt)
+    for call in events_of_unknown_step(record, scope.step) if scope.step else ():
+        is_named = call.type == "tool" and _plain_name(str(call.name)) == name
+        if is_named and (_has_args(tool, call) or _doubt_about_args(tool, call)):
+            return without_log_evidence(record, _STEP_UNKNOWN.format(call.name))
+    called = dict.fromkeys(str(call.name) for call in log.of("tool"))
+    if name not in map(_plain_name, called):
+        expects = [part.expect for part in scopes(record)]
+        expected = {each.name for expect in expects for each in (*expect.tools, *expect.tools_in_order)}
+        if doubt := _doubt_about_name(tool.name, called, expected):
+            return not_judged(doubt)
+        if log.may_omit_tools:
+            return without_log_evidence(record, log.omission_reason or _MAY_BE_OMITTED.format(tool.name))
+    return _if_log_complete(record, held(f"{tool.name} was not called"))
+
+
+def _plain_name(name: str) -> str:
+    """Return the name without its case, quotes and separators, so that `bookTable` is `book_table`."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
 
-def doubt_about(name: str, called: Collection[str], expected: Collection[str]) -> str | None:
-    """Returns why a name that was not called may be a mistake, if it may.
+def _doubt_about_name(name: str, called: Collection[str], expected: Collection[str]) -> str | None:
+    """Return why a name that was not called may be a mistake, since a name that can never match must not hold.
 
     `expected` has the tools that the golden asks for, which are therefore other tools than this one.
     """
     is_phrase = len(name.split()) > 1 and not any(" " in other for other in called)
-    if is_phrase or _LIST_OR_PATTERN.search(name) or not plain_name(name):
+    if is_phrase or _LIST_OR_PATTERN.search(name) or not _plain_name(name):
         return f'"{name}" is not the name of one tool. List each name in full, as in [book, cancel]'
     for other in called:
         if other not in expected and _nearly_same(name, other):
@@ -67,153 +213,23 @@ def doubt_about(name: str, called: Collection[str], expected: Collection[str]) -
 
 
 def _nearly_same(one: str, other: str) -> bool:
-    """Returns whether they differ only in a namespace, or by a letter that is dropped, added or swapped."""
-    one_alone, other_alone = (plain_name(_NAMESPACE.sub("", name)) for name in (one, other))
-    one, other = plain_name(one), plain_name(other)
+    """Return whether they differ only in a namespace, or by a letter that is dropped, added or swapped."""
+    one_alone, other_alone = (_plain_name(_NAMESPACE.sub("", name)) for name in (one, other))
+    one, other = _plain_name(one), _plain_name(other)
     if one == other_alone or other == one_alone:
         return True
-    is_replaced = len(one) == len(other) and sorted(one) != sorted(other)  # as in get_order and set_order
+    is_replaced = len(one) == len(other) and sorted(one) != sorted(other)  # Compare get_order and set_order.
     return OSA.distance(one, other) == 1 and not is_replaced
 
 
-def tools(record: CallRecord) -> Iterator[Check]:
-    for scope in scopes(record):
-        expect = scope.expect
-        if not (expect.tools or expect.tools_in_order or expect.not_tools):
-            continue
-        hidden, calls = tools_unreadable(scope), scope.events("tool") or []
-        for finding in [hidden] * len(expect.tools) if hidden else _all_called(record, calls, expect.tools):
-            yield scope.check("tools", finding)
-        if expect.tools_in_order:
-            yield scope.check(
-                "tools_in_order", hidden or _in_time(_in_order, record, calls, expect.tools_in_order)
-            )
-        for tool in expect.not_tools:
-            yield scope.check("not_tools", hidden or _in_time(_not_called, record, calls, tool))
-
-
-def outcome(record: CallRecord) -> Iterator[Check]:
-    if (expected := record.golden.expect.outcome) is not None:
-        scope = Scope(record, record.golden.expect)
-        yield scope.check("outcome", unreadable(scope) or _in_time(_outcome, record, expected))
-
-
-def unreadable(scope: Scope) -> Judgement | None:
-    """Returns the finding for a step or a call of which no log shows what the agent did."""
-    record, log = scope.record, scope.record.log
-    if log is None:
-        return without_log_evidence(record, NO_LOG)
-    if log.words_only:
-        return without_log_evidence(record, _WORDS_ONLY)
-    if scope.events("tool") is None:
-        return without_log_evidence(record, _UNPLACED if log.ended else log.incomplete_reason)
-    return None
-
-
-def tools_unreadable(scope: Scope) -> Judgement | None:
-    log = scope.record.log
-    return unreadable(scope) or (
-        without_log_evidence(scope.record, _TOOLS_HIDDEN) if log and log.hides_tools else None
-    )
-
-
-def if_complete(record: CallRecord, finding: Judgement) -> Judgement:
-    """Returns a finding that rests on something's absence from the log, if the log can show an absence."""
-    gap = record.log and record.log.omission_reason
-    return without_log_evidence(record, gap) if gap else finding
-
-
-def _in_time(find: Callable[..., Judgement], *arguments: object) -> Judgement:
-    """Returns what `find` finds, or `not_judged` if a `$regex` of the user's runs out of time."""
-    try:
-        return find(*arguments)
-    except PatternTimeout as error:
-        return "not_judged", str(error)
-
-
-def _is(tool: ExpectedTool, call: LogEvent) -> bool:
-    return call.name == tool.name and _has_args(tool, call)
-
-
-def _has_args(tool: ExpectedTool, call: LogEvent) -> bool:
-    return not (tool.args and differences(tool.args, call.args or {}))
-
-
-def _all_called(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTool]) -> list[Judgement]:
-    """Returns a finding for each tool. One call satisfies only one of them."""
-    try:
-        fits = [[n for n, call in enumerate(calls) if _is(tool, call)] for tool in wanted]
-    except PatternTimeout as error:
-        return [("not_judged", str(error))]
-    made = set(pair_up(fits).values())
-    return [_in_time(_called, record, calls, tool, number in made) for number, tool in enumerate(wanted)]
-
-
-def _called(record: CallRecord, calls: list[LogEvent], tool: ExpectedTool, made: bool) -> Judgement:
-    if made:
-        return "held", f"{tool.name} was called"
-    named = [call for call in calls if call.name == tool.name]
-    if not named:
-        others = ", ".join(dict.fromkeys(str(call.name) for call in calls))
-        reason = f"{tool.name} was not called ({f'called: {others}' if others else 'no tool was'})"
-    elif wrong := _what_differs(tool.args or {}, named[-1].args or {}):
-        reason = f"{tool.name} was called, but {wrong}"
-    else:
-        reason = f"{tool.name} was called fewer times than expected"
-    return if_complete(record, ("broken", reason))
-
-
-def _in_order(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTool]) -> Judgement:
-    """No listed tool may come before its turn. Other tools, and repeats of earlier ones, may come between."""
-    assert record.log is not None
-    if doubt := record.log.problem or record.log.order_doubt:
-        return without_log_evidence(record, doubt)
-    order, done = ", ".join(str(call.name) for call in calls) or "none", 0
-    for call in calls:
-        fitting = [number for number, tool in enumerate(wanted) if _is(tool, call)]
-        if done in fitting:
-            done += 1
-        elif fitting and fitting[0] > done:
-            return "broken", f"{call.name} was called before {wanted[done].name} (called: {order})"
-    if done < len(wanted):
-        reason = f"{wanted[done].name} was not called in its turn (called: {order})"
-        return if_complete(record, ("broken", reason))
-    if record.log.unknown_event:  # It may be a call that came before its turn.
-        return without_log_evidence(record, record.log.unknown_event)
-    return "held", f"called in order: {order}"
-
-
-def _not_called(record: CallRecord, calls: list[LogEvent], tool: ExpectedTool) -> Judgement:
-    log, name = record.log, plain_name(tool.name)
-    assert log is not None
-    named = [call for call in calls if plain_name(str(call.name)) == name]
-    if forbidden := next((call for call in named if _has_args(tool, call)), None):
-        args = without_secret_fields(forbidden.args or {})
-        return "broken", f"{forbidden.name} was called with {show(args)}"
-    for call in named:
-        if doubt := _doubt_about_args(tool, call):
-            return "not_judged", doubt
-    if not any(plain_name(str(call.name)) == name for call in log.of("tool")):
-        expected = {
-            each.name for part in scopes(record) for each in (*part.expect.tools, *part.expect.tools_in_order)
-        }
-        if doubt := doubt_about(
-            tool.name, dict.fromkeys(str(call.name) for call in log.of("tool")), expected
-        ):
-            return "not_judged", doubt
-        if log.may_omit_tools:
-            return without_log_evidence(record, log.omission_reason or _MAY_BE_OMITTED.format(tool.name))
-    return if_complete(record, ("held", f"{tool.name} was not called"))
-
-
 def _doubt_about_args(tool: ExpectedTool, call: LogEvent) -> str | None:
-    """Returns why the call may have had the forbidden arguments although they do not match, if it may."""
+    """Return why the call may have had the forbidden arguments although they do not match, if it may."""
     if not isinstance(call.args, dict):
         return f'{call.name} was called, and the log has no "args" object to show with which arguments'
-    spellings = {plain_name(key): key for key in call.args}
+    spellings = {_plain_name(key): key for key in call.args}
     for key in tool.args or {}:
-        if key not in call.args and plain_name(key) in spellings:
-            return f'{call.name} was called, and its argument is "{spellings[plain_name(key)]}", not "{key}"'
+        if key not in call.args and _plain_name(key) in spellings:
+            return f'{call.name} was called, and its argument is "{spellings[_plain_name(key)]}", not "{key}"'
     return None
 
 
@@ -223,16 +239,16 @@ def _outcome(record: CallRecord, expected: dict[str, JsonValue]) -> Judgement:
     if not log.ended:  # The outcome that counts is the last, and it may be in the part that was not read.
         return without_log_evidence(record, log.incomplete_reason)
     if not (logged := log.of("outcome")):
-        return if_complete(record, ("broken", "the agent logged no outcome"))
+        return _if_log_complete(record, broken("the agent logged no outcome"))
     if wrong := _what_differs(expected, logged[-1].data):
-        return "broken", wrong
+        return broken(wrong)
     if log.other_outcome is not None and (wrong := _what_differs(expected, log.other_outcome)):
-        return "not_judged", f"the log has the expected outcome, but in the one that the agent sent, {wrong}"
-    return "held", f"the outcome was {show(without_secret_fields(logged[-1].data))}"
+        return not_judged(f"the log has the expected outcome, but in the one that the agent sent, {wrong}")
+    return held(f"the outcome was {show(without_secret_fields(logged[-1].data))}")
 
 
 def _what_differs(expected: JsonValue, actual: JsonValue) -> str:
-    """Returns the differences in words, without the value of any secret field. It is empty if there are none."""
+    """Return the differences in words, without the value of any secret field. It is empty if there are none."""
     if not (wrong := differences(expected, actual)):
         return ""
     redacted = without_secret_fields(expected), without_secret_fields(actual)
@@ -241,109 +257,46 @@ def _what_differs(expected: JsonValue, actual: JsonValue) -> str:
     return "; ".join(wrong)
 
 
-def retrieval(record: CallRecord) -> Iterator[Check]:
-    for scope in scopes(record):
-        if scope.expect.retrieval is not None:
-            yield scope.check("retrieval", unreadable(scope) or _retrieval(scope, scope.expect.retrieval))
-
-
-def repeats(record: CallRecord) -> Iterator[Check]:
-    findings = [_asked_again(record, label, value) for label, value in record.golden.facts.items()]
-    if findings:
-        told = [finding for finding in findings if finding is not None]
-        if record.persona is None:  # A persona has its facts to tell them, and may never be asked for one.
-            told += _uncheckable(record)
-        elif base_language(record.golden.main_language) != "en":
-            told = [("skipped", _ENGLISH_ONLY)]
-        verdict = worst(finding[0] for finding in told)
-        reason = next((why for found, why in told if found == verdict), "the caller told none of its facts")
-        yield Check(judge="repeats", verdict=verdict, reason=reason)
-
-
-def _uncheckable(record: CallRecord) -> Iterator[Judgement]:
-    """Yields a finding for whatever keeps a golden's facts from ever being checked."""
-    golden, language = record.golden, record.golden.main_language
-    if base_language(language) != "en":
-        yield "not_judged", f"{_ENGLISH_ONLY}. Use a `rubric` in place of `facts`"
-    lines = [
-        *(line or "" for step in golden.input for line in (step.text, *step.variants)),
-        *(when.say for when in golden.when),
-    ]
-    for label, value in golden.facts.items():
-        if record.variant is None and not any(contains(line, value, language) for line in lines):
-            yield "not_judged", f"no step says {quoted(value)}. Write the fact {label} as the caller says it"
-
-
 def _retrieval(scope: Scope, wanted: ExpectedRetrieval) -> Judgement:
-    log, found = (
-        scope.record.log,
-        _scores([getattr(event, "documents", None) for event in scope.events("retrieved") or []]),
-    )
+    record = scope.record
+    found = _best_scores([getattr(event, "documents", None) for event in scope.events("retrieved") or []])
     if found is None:
-        return "not_judged", 'a "retrieved" event needs "documents": a list of {id, score}'
+        return not_judged('a "retrieved" event needs "documents": a list of {id, score}')
     if lacking := [name for name in wanted.ids if name not in found]:
-        return if_complete(
-            scope.record,
-            ("broken", f"{', '.join(lacking)} was not retrieved (got: {', '.join(found) or 'nothing'})"),
-        )
+        reason = f"{', '.join(lacking)} was not retrieved (got: {', '.join(found) or 'nothing'})"
+        return _if_log_complete(record, broken(reason))
     scores = {name: score for name, score in found.items() if score is not None}
     if len(scores) < len(found) and (wanted.least_score is not None or wanted.none_above is not None):
-        return "not_judged", "the log gives no score for some of the documents"
+        return not_judged("the log gives no score for some of the documents")
     if wanted.least_score is not None:
         for name in wanted.ids or [max(scores, key=scores.__getitem__, default="")]:
-            if name not in scores or scores[name] < wanted.least_score:
-                low = (
-                    f"{name} scored {scores[name]:g}, under {wanted.least_score:g}"
-                    if name
-                    else "nothing was retrieved"
-                )
-                return if_complete(scope.record, ("broken", low))
+            if name not in scores:
+                return _if_log_complete(record, broken("nothing was retrieved"))
+            if scores[name] < wanted.least_score:
+                reason = f"{name} scored {scores[name]:g}, under {wanted.least_score:g}"
+                return _if_log_complete(record, broken(reason))
     if wanted.none_above is not None:
         for name, score in scores.items():
             if score > wanted.none_above and name not in wanted.ids:
-                return "broken", f"{name} scored {score:g}, over {wanted.none_above:g}"
-        if log is not None and not log.of("retrieved"):
-            return without_log_evidence(
-                scope.record,
-                'the log has no "retrieved" event. Log one with no documents when nothing was found',
-            )
-        return if_complete(scope.record, ("held", f"nothing else scored over {wanted.none_above:g}"))
-    return "held", f"retrieved {', '.join(found)}"
+                return broken(f"{name} scored {score:g}, over {wanted.none_above:g}")
+        if record.log is not None and not record.log.of("retrieved"):
+            reason = 'the log has no "retrieved" event. Log one with no documents when nothing was found'
+            return without_log_evidence(record, reason)
+        return _if_log_complete(record, held(f"nothing else scored over {wanted.none_above:g}"))
+    return held(f"retrieved {', '.join(found)}")
 
 
-def _scores(retrievals: list[Any]) -> Scores | None:
-    """Each document's best score. None if the events cannot be read."""
-    scores: Scores = {}
+def _best_scores(retrievals: list[Any]) -> _Scores | None:
+    """Return each document's best score, or None if the events cannot be read."""
+    scores: _Scores = {}
     for documents in retrievals:
         if not isinstance(documents, list):
             return None
         for document in documents:
-            name, score = (
-                (document.get("id"), document.get("score"))
-                if isinstance(document, dict)
-                else (document, None)
-            )
+            fields = document if isinstance(document, dict) else {"id": document}
+            name, score = fields.get("id"), fields.get("score")
             if name is None or not isinstance(score, int | float | None):
                 return None
             known = [each for each in (scores.get(str(name)), score) if each is not None]
             scores[str(name)] = max(known, default=None)
     return scores
-
-
-def _asked_again(record: CallRecord, label: str, value: str) -> Judgement | None:
-    """None if the agent never got the fact: one that misheard may rightly ask again, and so may a read-back."""
-    language, told = record.golden.main_language, None
-    for turn in record.turns:
-        if turn.speaker == "caller":
-            got = turn.heard if record.log is not None and record.log.of("heard") else turn.text
-            told = told or (turn if turn.is_speech and contains(got or "", value, language) else None)
-        elif told is not None and turn.text is None:
-            return "not_judged", "the agent's speech was not transcribed"
-        elif told is not None and not contains(turn.text or "", value, language):
-            for question in find_questions(turn.text or ""):
-                if asks_for(question, label):
-                    return (
-                        "broken",
-                        f"the agent asked {quoted(question)} after step {told.step} had told it {quoted(value)}",
-                    )
-    return None if told is None else ("held", "the agent asked for nothing that it had been told")

@@ -1,11 +1,7 @@
-"""Lines up what was said with what was heard, word by word.
+"""Aligns what was said with what was heard: word by word, and the log's events with the caller's turns.
 
-Reads pressed keys out of the log's `heard` events, and compares them with a `dtmf` step.
-
-Works out which of the log's events belong to which of the caller's turns.
-
-Order and words decide, since the agent's clock is not ours. An agent may split a line in two, miss it, or
-take the television for the caller, so the events are shared out in the way that explains the most words.
+Order and words decide which events belong to a turn, since the agent's clock is not linesim's. An agent may split a
+line in two, miss it, or take the television for the caller, so the assignment that explains the most words wins.
 """
 
 import re
@@ -13,11 +9,10 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 from rapidfuzz.distance import Indel, LCSseq
 
-from linesim.judges.checks import Judgement, quoted
 from linesim.record.call import CallRecord, Turn
 from linesim.record.log import LogEvent
 from linesim.speech.words import Word, find_term, readings, same_words, spoken_tokens, words
@@ -26,13 +21,13 @@ _FILLERS = {"um", "umm", "uh", "uhh", "er", "erm", "hmm", "hm", "mm", "ah", "oh"
 _NEGATIONS = {"no", "not", "never", "nope"}
 _LONGEST_COMPOUND, _LONGEST_NUMBER = 3, 16
 
-_NAMED = {"pound": "#", "pounds": "#", "hash": "#", "star": "*", "asterisk": "*"}
-_LABEL = re.compile(r"dtmf|key(s|ed|pad|press)?|press(ed)?|digits?|entered")
+_KEY_NAMES = {"pound": "#", "pounds": "#", "hash": "#", "star": "*", "asterisk": "*"}
+_KEYPAD_WORD = re.compile(r"dtmf|key(s|ed|pad|press)?|press(ed)?|digits?|entered")
 _LEAST_LIKENESS = 0.5
 
-_MOST_PIECES = 6
-_NEXT, _NEAREST = 4, 2
-_KEPT = 5  # how many candidates each of the two rankings keeps
+_MAX_EVENTS_PER_LINE = 6
+_NEXT_EVENTS, _NEAREST_EVENTS = 4, 2
+_BEAM_WIDTH = 5  # Each of the two rankings keeps this many candidates.
 # Among equal matches, a step takes an event rather than none, and fewer events rather than more.
 _FOR_AN_EVENT, _PER_EVENT, _PER_STRAY_WORD = 0.1, 0.01, 0.0001
 # Keys count for less than one word, so that they never take the event of a spoken number.
@@ -40,8 +35,85 @@ _FOR_THE_KEYS, _PER_KEY_EVENT = 0.5, 0.2
 _LEAST_MATCHED = 0.5
 
 
-def content(line: Sequence[Word]) -> list[Word]:
-    """Without hesitations, unless there is nothing else."""
+def match_log_to_turns(record: CallRecord) -> None:
+    """Fill in `heard` and `log_index` on the caller's turns."""
+    if record.log is None:
+        return
+    heard = _EventIndex(record.log.events, "heard", record.golden.main_language)
+    turns = record.turns_of("caller")
+    lines = (
+        _KeysScorer(turn.text, heard)
+        if turn.text and presses_keys(record, turn)
+        else _SpeechScorer(turn.text or turn.reference or "", heard)
+        for turn in turns
+    )
+    for turn, share in zip(turns, _assign_events(lines), strict=True):
+        if share:
+            turn.heard = " ".join(heard.texts[number].strip() for number in share)
+            turn.log_index = heard.places[share[0]]
+    may_be_unlogged = (t for t in turns if presses_keys(record, t) or (t.is_speech and not heard.places))
+    if unlogged := [turn for turn in may_be_unlogged if turn.log_index is None]:
+        _place_by_replies(record, record.log.events, unlogged)
+
+
+def events_of_unknown_step(record: CallRecord, step: int) -> Iterator[LogEvent]:
+    """Yield the events that count as the next step's, although nothing shows that they came after this step."""
+    turns = [turn for turn in record.turns_of("caller") if turn.takes_floor and turn.log_index is not None]
+    following = next((turn for turn in turns if turn.step > step), None)
+    if record.log is None or following is None or not following.log_index_inferred:
+        return
+    events, start = record.log.events, following.log_index
+    said_at = next((event.at for event in reversed(events[:start]) if event.type == "said"), None)
+    replied_ms = max((turn.end_ms for turn in record.turns_of("agent") if turn.step <= step), default=0)
+    waited_s = (following.end_ms - replied_ms) / 1000
+    for event in takewhile(lambda event: event.type not in ("said", "heard"), events[start:]):
+        if not (
+            isinstance(said_at, float) and isinstance(event.at, float) and event.at - said_at >= waited_s
+        ):
+            yield event
+
+
+def presses_keys(record: CallRecord, turn: Turn) -> bool:
+    return turn.kind == "dtmf" or (turn.kind == "repeat" and bool(record.golden.input[turn.step - 1].dtmf))
+
+
+def keys_in(text: str, pressed: str, language: str) -> str:
+    """Return the keys that an event reports, as in "4821#", "4 8 2 1 pound" or "DTMF: 4821". Speech has none.
+
+    Digits among other words count if a word names the keypad, or if they resemble the keys that were pressed.
+    """
+    keys, others = "", []
+    for piece in re.split(r"([*#])", text):
+        for token in [piece] if piece in ("*", "#") else spoken_tokens(piece, language):
+            if token[0].isdigit() or token in ("*", "#") or token in _KEY_NAMES:
+                keys += _KEY_NAMES.get(token, token)
+            elif re.fullmatch("[a-d]+", token) and re.search("[A-D]", pressed):
+                keys += token.upper()
+            else:
+                others.append(token)
+    labelled = any(_KEYPAD_WORD.fullmatch(token) for token in others)
+    alike = len(pressed) > 2 and Indel.normalized_similarity(keys, pressed) >= _LEAST_LIKENESS
+    return keys if not others or labelled or alike else ""
+
+
+def align(said: Sequence[Word], heard: Sequence[Word]) -> list[int | None]:
+    """Return, for each word said, the position of the word that it was heard as, or None if it was not heard."""
+    return _Aligner(said).align(heard)
+
+
+def heard_instead(index: int, places: Sequence[int | None], heard: Sequence[Word]) -> list[Word]:
+    """Return what stands between the nearest words on either side that were heard right."""
+    before = max((place for place in places[:index] if place is not None), default=-1)
+    after = min((place for place in places[index:] if place is not None), default=len(heard))
+    return list(heard[before + 1 : after])
+
+
+def has_any(spellings: Sequence[Sequence[Word]], among: Sequence[Word]) -> bool:
+    return any(find_term(spelling, among) is not None for spelling in spellings)
+
+
+def without_fillers(line: Sequence[Word]) -> list[Word]:
+    """Return the words without hesitations, unless there is nothing else."""
     return [word for word in line if word.text not in _FILLERS] or list(line)
 
 
@@ -49,18 +121,13 @@ def is_negation(word: Word) -> bool:
     return word.text in _NEGATIONS
 
 
-def align(said: Sequence[Word], heard: Sequence[Word]) -> list[int | None]:
-    """For each word said, the position of the word that it was heard as, or None where it was not heard."""
-    return Aligner(said).align(heard)
-
-
-class Aligner:
+class _Aligner:
     """Aligns one line with any number of things that it may have been heard as."""
 
     def __init__(self, said: Sequence[Word]) -> None:
         self._keys = [_key(word) for word in said]
         self._runs: dict[str, list[tuple[int, Sequence[Word]]]] = {}
-        """Each run of up to three words, by how it reads without spaces. Shorter and earlier runs rank first."""
+        """It maps a text without spaces to the runs of words that read so. Shorter and earlier runs rank first."""
         for size in range(1, _LONGEST_COMPOUND + 1):
             for start in range(len(said) - size + 1):
                 run = said[start : start + size]
@@ -83,7 +150,7 @@ class Aligner:
         return places
 
     def _spelling(self, ahead: Sequence[Word]) -> tuple[Sequence[Word], int]:
-        """The first words ahead, spelt as they were said where only spaces or the form of a number differ."""
+        """Return the first words ahead, spelt as they were said if only spaces or a number's form differ."""
         matches: list[tuple[int, int, Sequence[Word]]] = []
         text = also = ""
         for used, word in enumerate(ahead, 1):
@@ -101,48 +168,9 @@ def _key(word: Word) -> str:
     return "no" if is_negation(word) else word.text
 
 
-def heard_instead(index: int, places: Sequence[int | None], heard: Sequence[Word]) -> list[Word]:
-    """What stands between the nearest words on either side that were heard right."""
-    before = max((place for place in places[:index] if place is not None), default=-1)
-    after = min((place for place in places[index:] if place is not None), default=len(heard))
-    return list(heard[before + 1 : after])
-
-
-def has_any(spellings: Sequence[Sequence[Word]], among: Sequence[Word]) -> bool:
-    return any(find_term(spelling, among) is not None for spelling in spellings)
-
-
-def keys_in(text: str, pressed: str, language: str) -> str:
-    """The keys that an event reports, as in "4821#", "4 8 2 1 pound" or "DTMF: 4821". Speech has none.
-
-    Digits among other words count if a word names the keypad, or if they resemble the keys that were pressed.
-    """
-    keys, others = "", []
-    for piece in re.split(r"([*#])", text):
-        for token in [piece] if piece in ("*", "#") else spoken_tokens(piece, language):
-            if token[0].isdigit() or token in ("*", "#") or token in _NAMED:
-                keys += _NAMED.get(token, token)
-            elif re.fullmatch("[a-d]+", token) and re.search("[A-D]", pressed):
-                keys += token.upper()
-            else:
-                others.append(token)
-    labelled = any(_LABEL.fullmatch(token) for token in others)
-    alike = len(pressed) > 2 and Indel.normalized_similarity(keys, pressed) >= _LEAST_LIKENESS
-    return keys if not others or labelled or alike else ""
-
-
-def compare_keys(pressed: str, got: str) -> Judgement:
-    """A platform that ends an entry at # usually leaves it out of the log."""
-    if got == pressed or ("#" not in got and got == pressed.replace("#", "")):
-        return "held", f"the agent heard the keys {quoted(got or pressed)}"
-    if "**" in got and "**" not in pressed:
-        return "skipped", f"the agent's log masks the keys: {quoted(got)}"
-    return "broken", f"pressed {quoted(pressed)}, the agent heard {quoted(got) if got else 'no key'}"
-
-
 @dataclass(frozen=True)
 class _Candidate:
-    """One way to share out the events before `stop` among the lines so far."""
+    """One way to assign the events before `stop` to the lines so far."""
 
     score: float = 0
     stop: int = 0
@@ -151,7 +179,7 @@ class _Candidate:
     before: "_Candidate | None" = None
 
 
-class _Events:
+class _EventIndex:
     """The log's events of one type, indexed by their words and by the first two letters of those."""
 
     def __init__(self, events: Sequence[LogEvent], kind: str, language: str) -> None:
@@ -161,32 +189,31 @@ class _Events:
         self.words = [words(text, language) for text in self.texts]
         self._having: dict[str, list[int]] = defaultdict(list)
         for number, text in enumerate(self.texts):
-            for key in _index_keys(self.words[number]) | (
-                {"#"} if set(text) & set("0123456789*#") else set()
-            ):
+            keypad = {"#"} if set(text) & set("0123456789*#") else set()
+            for key in _index_keys(self.words[number]) | keypad:
                 self._having[key].append(number)
 
-    def worth_trying(self, keys: Iterable[str], start: int) -> Iterator[int]:
-        """The events at which a line may begin: the next few, and the nearest that have each of its keys."""
-        yield from range(start, min(start + _NEXT, len(self.places)))
+    def possible_starts(self, keys: Iterable[str], start: int) -> Iterator[int]:
+        """Yield the events at which a line may begin: the next few, and the nearest with each of its keys."""
+        yield from range(start, min(start + _NEXT_EVENTS, len(self.places)))
         for key in keys:
             having = self._having.get(key, [])
             first = bisect_left(having, start)
-            yield from having[first : first + _NEAREST]
+            yield from having[first : first + _NEAREST_EVENTS]
 
 
-class _Speech:
+class _SpeechScorer:
     """Scores runs of events as one spoken line. No run can score more than `most`."""
 
-    def __init__(self, text: str, events: _Events) -> None:
-        self._line, self.events = content(words(text, events.language)), events
+    def __init__(self, text: str, events: _EventIndex) -> None:
+        self._line, self.events = without_fillers(words(text, events.language)), events
         self.keys = _index_keys(self._line)
         self.most = len(self._line) + _FOR_AN_EVENT - _PER_EVENT
-        self._aligner = Aligner(self._line)
+        self._aligner = _Aligner(self._line)
 
     def stops(self, start: int) -> list[int]:
         """Several events are one line only if the first and the last have something of it."""
-        last = min(start + _MOST_PIECES, len(self.events.words)) if self._is_related(start) else start
+        last = min(start + _MAX_EVENTS_PER_LINE, len(self.events.words)) if self._is_related(start) else start
         return [start + 1, *(stop for stop in range(start + 2, last + 1) if self._is_related(stop - 1))]
 
     def score(self, share: range) -> float:
@@ -200,10 +227,10 @@ class _Speech:
         return any(word.text[:2] in self.keys for word in self.events.words[number])
 
 
-class _Keys:
-    """A `dtmf` step takes only events that report keys, and as many of those in a row as it can."""
+class _KeysScorer:
+    """Scores runs of events as a `dtmf` step, which takes as many events in a row as report keys."""
 
-    def __init__(self, pressed: str, events: _Events) -> None:
+    def __init__(self, pressed: str, events: _EventIndex) -> None:
         self._pressed, self.events, self._longest = pressed, events, 2 * len(pressed) + 1
         self.keys = {"#"}
         self.most = _FOR_AN_EVENT + _FOR_THE_KEYS + _PER_KEY_EVENT * self._longest
@@ -225,41 +252,12 @@ class _Keys:
         return self._read[number]
 
 
-def match_log_to_turns(record: CallRecord) -> None:
-    """Fills in `heard` and `log_index` on the caller's turns."""
-    if record.log is None:
-        return
-    heard = _Events(record.log.events, "heard", record.golden.main_language)
-    turns = record.turns_of("caller")
-    lines = (
-        _Keys(turn.text, heard)
-        if turn.text and presses_keys(record, turn)
-        else _Speech(turn.text or turn.reference or "", heard)
-        for turn in turns
-    )
-    for turn, share in zip(turns, _share_out(lines), strict=True):
-        if share:
-            turn.heard = " ".join(heard.texts[number].strip() for number in share)
-            turn.log_index = heard.places[share[0]]
-    unlogged = [
-        turn
-        for turn in turns
-        if turn.log_index is None and (presses_keys(record, turn) or (turn.is_speech and not heard.places))
-    ]
-    if unlogged:
-        _place_by_replies(record, record.log.events, unlogged)
-
-
-def presses_keys(record: CallRecord, turn: Turn) -> bool:
-    return turn.kind == "dtmf" or (turn.kind == "repeat" and bool(record.golden.input[turn.step - 1].dtmf))
-
-
 def _index_keys(line: Sequence[Word]) -> set[str]:
     return {key for word in line for key in (word.text, word.text[:2])}
 
 
-def _share_out(lines: Iterable[_Speech | _Keys]) -> list[range]:
-    """A run of events for each line, in order. It is a beam search, so each line costs about the same."""
+def _assign_events(lines: Iterable[_SpeechScorer | _KeysScorer]) -> list[range]:
+    """Return a run of events for each line, in order. It is a beam search, so each line costs about the same."""
     candidates = [_Candidate()]
     for line in lines:
         candidates = _most_promising(_extended(candidates, line))
@@ -270,10 +268,10 @@ def _share_out(lines: Iterable[_Speech | _Keys]) -> list[range]:
     return shares[::-1]
 
 
-def _extended(candidates: list[_Candidate], line: _Speech | _Keys) -> list[_Candidate]:
+def _extended(candidates: list[_Candidate], line: _SpeechScorer | _KeysScorer) -> list[_Candidate]:
     """In both lists, each candidate uses more events than the one before it, and scores higher."""
     stops = [candidate.stop for candidate in candidates]
-    starts = {start for stop in stops for start in line.events.worth_trying(line.keys, stop)}
+    starts = {start for stop in stops for start in line.events.possible_starts(line.keys, stop)}
     options = [(candidate.stop, -1, candidate) for candidate in candidates]
     for start in starts:
         before = candidates[bisect_left(stops, start + 1) - 1]
@@ -295,8 +293,8 @@ def _extended(candidates: list[_Candidate], line: _Speech | _Keys) -> list[_Cand
 
 def _most_promising(candidates: list[_Candidate]) -> list[_Candidate]:
     """The highest scores may come of a match far ahead, so those that passed over few events are kept too."""
-    thrifty = sorted(candidates, key=lambda candidate: candidate.passed_over - candidate.score)
-    kept = {candidate.stop for candidate in (*candidates[-_KEPT:], *thrifty[:_KEPT])}
+    by_fewest_skips = sorted(candidates, key=lambda candidate: candidate.passed_over - candidate.score)
+    kept = {candidate.stop for candidate in (*candidates[-_BEAM_WIDTH:], *by_fewest_skips[:_BEAM_WIDTH])}
     return [candidate for candidate in candidates if candidate.stop in kept]
 
 
@@ -322,14 +320,15 @@ def _place_by_replies(record: CallRecord, events: Sequence[LogEvent], unlogged: 
         if start and events[start - 1].type == "said" and earlier in replies:
             waited_s = (turn.end_ms - replies[earlier].end_ms) / 1000
             turn.log_index = start + _count_earlier(events[start - 1 : first + 1], waited_s)
+            turn.log_index_inferred = True
         elif not number:
             turn.log_index = start
 
 
 def _logged_replies(record: CallRecord, events: Sequence[LogEvent]) -> dict[tuple[int, int], list[int]]:
-    """The places of the `said` events of each of the agent's turns, where the words or the count confirm them."""
-    said, replies = _Events(events, "said", record.golden.main_language), record.turns_of("agent")
-    shares = _share_out(_Speech(turn.text or "", said) for turn in replies)
+    """Return the indices of the `said` events of each of the agent's turns, if the words or the count agree."""
+    said, replies = _EventIndex(events, "said", record.golden.main_language), record.turns_of("agent")
+    shares = _assign_events(_SpeechScorer(turn.text or "", said) for turn in replies)
     one_each = len(replies) == len(said.places) and all(shares)
     logged = {}
     for turn, share in zip(replies, shares, strict=True):
@@ -342,7 +341,7 @@ def _logged_replies(record: CallRecord, events: Sequence[LogEvent]) -> dict[tupl
 
 
 def _count_earlier(events: Sequence[LogEvent], waited_s: float) -> int:
-    """How many of the events between two replies came, by their `at`, before the caller could have finished."""
+    """Count the events between two replies that came, by their `at`, before the caller could have finished."""
     times = [event.at for event in events if isinstance(event.at, float)]
     if len(times) < len(events) or times[-1] - times[0] < waited_s:
         return 0

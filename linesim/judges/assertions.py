@@ -1,123 +1,219 @@
-"""A promptfoo-style `assert` list, held against the agent's last reply.
-
-`python`: the user's own judge. It gets the call's record as plain data, as call.json has it.
-"""
+"""The built-in judges that wait on a model or on the user's code: `rubric`, `assert` and `python`."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 
-from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.judges.checks import Judgement, in_judge_thread, quoted
-from linesim.judges.model import ModelJudge
+from linesim.judges.actions import log_unreadable, tools_unreadable
+from linesim.judges.checks import (
+    LEFT_OUT,
+    Judgement,
+    broken,
+    held,
+    in_judge_thread,
+    not_judged,
+    quoted,
+    scopes,
+    skipped,
+)
+from linesim.judges.protocol import Judge
 from linesim.judges.timing import measure_interval
+from linesim.judges.wording import why_untranscribable
 from linesim.record.call import CallRecord, Check, Turn, Verdict
-from linesim.scenarios.expect import Assertion
+from linesim.scenarios.expect import Assertion, Expect, ReplyExpect, rubrics_in
+from linesim.scenarios.golden import Golden
 from linesim.speech.mentions import is_audible, mentions
 from linesim.speech.words import contains, words
 from linesim.userfiles.functions import UserFunction, UserFunctionFailed
 from linesim.userfiles.loaders import resolve_path
 from linesim.userfiles.patterns import PatternTimeout, search
 
-_USUAL_DISTANCE = 5
-_LONGEST_S = 60
+_DEFAULT_DISTANCE = 5
+_TIMEOUT_S = 60
 _OPPOSITE: dict[Verdict, Verdict] = {"held": "broken", "broken": "held"}
 
 
-async def assertion_checks(record: CallRecord, model: ModelJudge, folder: Path) -> list[Check]:
-    """`folder` is the golden's own."""
-    golden, checks = record.golden, []
-    for assertion in golden.assertions:
-        check = await _check(assertion, record, model, folder)
-        if assertion.negated:  # what was not judged stays so
-            check.verdict = _OPPOSITE.get(check.verdict, check.verdict)
-        check.decides = assertion.weight > 0 and golden.threshold is None
-        checks.append(check)
-    return (
-        checks
-        if golden.threshold is None or not checks
-        else [*checks, _weighed(record, checks, golden.threshold)]
-    )
+class RubricJudge(Judge):
+    """Puts each `rubric`, and each `$rubric` in a field's place, to the model."""
+
+    name, settings, needs = "rubric", None, frozenset({"transcript", "model"})
+
+    async def check(self, record: CallRecord, recording: Path | None) -> list[Check]:
+        model, checks = self.context.model, []
+        for scope in scopes(record):
+            about = f"Of the agent's reply to step {scope.step}: " if scope.step else ""
+            rubrics: list[tuple[str, Judgement | None]] = [
+                (about + text, None) for text in scope.expect.rubric
+            ]
+            for source, text in _field_rubrics(scope.expect):
+                rubrics.append((text, tools_unreadable(scope) if source == "tool" else log_unreadable(scope)))
+            for text, unreadable in rubrics:
+                if model.model is not None and (unreadable or scope.is_left_out):
+                    checks.append(scope.check(self.name, unreadable or LEFT_OUT))
+                else:
+                    checks.append(await model.check(self.name, text, record, scope.step))
+        return checks
 
 
-def _weighed(record: CallRecord, checks: list[Check], threshold: float) -> Check:
+class AssertJudge(Judge):
+    """Checks a promptfoo-style `assert` list against the agent's last reply."""
+
+    name, settings = "assert", None
+
+    async def check(self, record: CallRecord, recording: Path | None) -> list[Check]:
+        golden, checks = record.golden, []
+        for assertion in golden.assertions:
+            check = await self._check_one(assertion, record)
+            if assertion.negated:  # What was not judged stays so.
+                check.verdict = _OPPOSITE.get(check.verdict, check.verdict)
+            check.decides = assertion.weight > 0 and golden.threshold is None
+            checks.append(check)
+        if checks and golden.threshold is not None:
+            checks.append(_weighted_score(golden.assertions, checks, golden.threshold).as_check("threshold"))
+        return checks
+
+    async def _check_one(self, assertion: Assertion, record: CallRecord) -> Check:
+        said = [turn for turn in record.turns_of("caller") if turn.takes_floor]
+        reply = record.reply_to(said[-1]) if said else None
+        if reply is None or reply.text is None:
+            judgement = not_judged("there is no reply to hold it against")
+        elif assertion.kind == "llm-rubric":
+            rubric = f"Of the agent's last reply: {assertion.texts[0]}"
+            return await self.context.model.check(assertion.type, rubric, record)
+        elif assertion.kind == "python":
+            judgement = await self._call_function(assertion, reply.text, record)
+        elif assertion.kind == "latency":
+            judgement = _judge_latency(assertion, reply, record)
+        else:
+            judgement = await in_judge_thread(_judge_text, assertion, reply.text, record)
+        return judgement.as_check(assertion.type)
+
+    async def _call_function(self, assertion: Assertion, output: str, record: CallRecord) -> Judgement:
+        golden, secrets = record.golden, self.context.model.secrets
+        folder = self.context.folder / Path(record.source or "golden").parent
+        file, _, name = assertion.texts[0].partition(".py:")
+        location = f"{resolve_path(f'{file}.py' if name else file, folder).resolve()}:{name or 'get_assert'}"
+        context = {"vars": golden.vars, "prompt": golden.input[-1].text, "test": {"vars": golden.vars}}
+        try:
+            function = UserFunction.load(location, folder)
+            result = await function.call(_TIMEOUT_S, secrets.redact(output), secrets.redact_all(context))
+        except LinesimError as error:
+            return not_judged(str(error))
+        return _judge_result(result, assertion.threshold)
+
+
+class PythonJudge(Judge):
+    """Calls the user's own functions with the record as plain, redacted data, as call.json has it."""
+
+    name, settings = "python", None
+
+    async def check(self, record: CallRecord, recording: Path | None) -> list[Check]:
+        return [(await self._call(each, record)).as_check(self.name) for each in record.golden.expect.python]
+
+    async def _call(self, location: str, record: CallRecord) -> Judgement:
+        secrets = self.context.model.secrets
+        data = await in_judge_thread(lambda: secrets.redact_all(record.model_dump(mode="json")))
+        try:
+            result = await UserFunction.load(location, self.context.folder).call(_TIMEOUT_S, data)
+        except LinesimError as failure:
+            asserted = isinstance(failure, UserFunctionFailed) and isinstance(failure.error, AssertionError)
+            return broken(str(failure)) if asserted else not_judged(str(failure))
+        has_reason = isinstance(result, tuple) and len(result) == 2
+        passed, reason = result if has_reason else (result, f"it returned {result!r:.80}")
+        if not isinstance(passed, bool):  # A function that forgot to return has checked nothing.
+            return not_judged(f"{location}: {reason}. It should return True or False, or that and a reason")
+        return Judgement("held" if passed else "broken", f"{location}: {reason}")
+
+
+def has_rubric(golden: Golden) -> bool:
+    expects = [*(step.expect for step in golden.input), golden.expect]
+    asserts_rubric = any(assertion.kind == "llm-rubric" for assertion in golden.assertions)
+    return asserts_rubric or any(expect.rubric or any(_field_rubrics(expect)) for expect in expects)
+
+
+def _field_rubrics(expect: ReplyExpect) -> Iterator[tuple[str, str]]:
+    """Yield each rubric that stands in a field's place, after the type of the event that has the field."""
+    for tool in (*expect.tools, *expect.tools_in_order):
+        for path, rubric in rubrics_in(tool.args):
+            yield "tool", f'Of the argument "{path}" with which the agent called {tool.name}: {rubric}'
+    for path, rubric in rubrics_in(expect.outcome if isinstance(expect, Expect) else None):
+        yield "outcome", f'Of the field "{path}" in the agent\'s last outcome: {rubric}'
+
+
+def _weighted_score(assertions: list[Assertion], checks: list[Check], threshold: float) -> Judgement:
     weights: dict[Verdict, float] = dict.fromkeys(("held", "broken", "not_judged", "skipped"), 0.0)
-    for assertion, check in zip(record.golden.assertions, checks, strict=True):
+    for assertion, check in zip(assertions, checks, strict=True):
         weights[check.verdict] += assertion.weight
     if not (total := sum(weights.values()) - weights["skipped"]):
-        return Check(judge="threshold", verdict="skipped", reason="no assertion counts")
+        return skipped("no assertion counts")
     score, best = weights["held"] / total, 1 - weights["broken"] / total
-    verdict: Verdict = "held" if score >= threshold else "broken" if best < threshold else "not_judged"
     failed = "".join(f"; {check.judge}: {check.reason}" for check in checks if check.verdict != "held")
-    return Check(
-        judge="threshold", verdict=verdict, reason=f"the score is {score:.2f} against {threshold:g}{failed}"
+    reason = f"the score is {score:.2f} against {threshold:g}{failed}"
+    if score < threshold <= best:
+        return not_judged(reason, next((check.cause for check in checks if check.cause), None))
+    return held(reason) if score >= threshold else broken(reason)
+
+
+def _judge_latency(assertion: Assertion, reply: Turn, record: CallRecord) -> Judgement:
+    said, budget = record.prompt_of(reply), assertion.threshold or 0
+    if said is None or reply.latency_ms is None:
+        return not_judged("the reply was not timed")
+    wait = measure_interval(
+        record, reply.step, said.end_ms, said.end_ms + reply.latency_ms, "the reply took {}"
+    )
+    if wait.value is None:
+        return not_judged(wait.description, wait.cause)
+    return Judgement(
+        "held" if wait.value <= budget else "broken", f"{wait.description}, against {budget:g} ms"
     )
 
 
-async def _check(assertion: Assertion, record: CallRecord, model: ModelJudge, folder: Path) -> Check:
-    said = [turn for turn in record.turns_of("caller") if turn.takes_floor]
-    reply = record.reply_to(said[-1]) if said else None
-    finding: Judgement
-    if reply is None or reply.text is None:
-        finding = "not_judged", "there is no reply to hold it against"
-    elif assertion.kind == "llm-rubric":
-        return await model.check(assertion.type, f"Of the agent's last reply: {assertion.texts[0]}", record)
-    elif assertion.kind == "python":
-        finding = await _python(assertion, reply.text, record, folder, model.secrets)
-    elif assertion.kind == "latency":
-        finding = _latency(assertion, reply, record)
-    else:
-        finding = await in_judge_thread(_of_text, assertion, reply.text, record)
-    return Check(judge=assertion.type, verdict=finding[0], reason=finding[1])
-
-
-def _of_text(assertion: Assertion, output: str, record: CallRecord) -> Judgement:
+def _judge_text(assertion: Assertion, output: str, record: CallRecord) -> Judgement:
     spoken = record.mode == "spoken"
     try:
-        met = _spoken(assertion, output, record) if spoken else None
-        met = _written(assertion, output) if met is None else met
+        met = _met_in_transcript(assertion, output, record) if spoken else None
+        met = _met_in_text(assertion, output) if met is None else met
     except PatternTimeout as error:
-        return "not_judged", str(error)
+        return not_judged(str(error))
     if spoken and not met and ("contains" in assertion.kind or assertion.kind == "starts-with"):
         for text in assertion.texts:
-            if not is_audible(text):
-                return "not_judged", f"{quoted(text)} has no word in it, so a transcript cannot show it"
-    wanted = (
-        "" if assertion.value is None else f"{json.dumps(assertion.value, ensure_ascii=False)[:200]}, and "
-    )
-    return "held" if met else "broken", f"{wanted}the reply was {quoted(output)}"
+            reason = why_untranscribable([text], record.golden.main_language)
+            if reason and (assertion.negated or not is_audible(text)):
+                return not_judged(reason)
+    reason = f"the reply was {quoted(output)}"
+    if assertion.value is not None:
+        reason = f"{json.dumps(assertion.value, ensure_ascii=False)[:200]}, and {reason}"
+    return held(reason) if met else broken(reason)
 
 
-def _written(assertion: Assertion, output: str) -> bool:
-    kind = assertion.kind
-    if kind == "is-json" or (kind == "equals" and isinstance(assertion.value, dict | list)):
+def _met_in_text(assertion: Assertion, output: str) -> bool:
+    kind, value = assertion.kind, assertion.value
+    if kind == "is-json" or (kind == "equals" and isinstance(value, dict | list)):
         try:
-            return bool(json.loads(output) == assertion.value or kind == "is-json")
+            return bool(json.loads(output) == value or kind == "is-json")
         except (ValueError, RecursionError):
             return False
     if kind == "equals":
-        return output == (
-            assertion.value if isinstance(assertion.value, str) else json.dumps(assertion.value)
-        )
+        return output == (value if isinstance(value, str) else json.dumps(value))
     texts = assertion.texts
     if kind == "starts-with":
         return output.startswith(texts[0])
     if kind == "regex":
         return search(texts[0], output) is not None
     if kind == "levenshtein":
-        return Levenshtein.distance(output, texts[0]) <= (
-            _USUAL_DISTANCE if assertion.threshold is None else assertion.threshold
-        )
+        limit = _DEFAULT_DISTANCE if assertion.threshold is None else assertion.threshold
+        return Levenshtein.distance(output, texts[0]) <= limit
     found = (
         text.casefold() in output.casefold() if kind.startswith("i") else text in output for text in texts
     )
     return any(found) if kind.endswith("-any") else all(found)
 
 
-def _spoken(assertion: Assertion, output: str, record: CallRecord) -> bool | None:
+def _met_in_transcript(assertion: Assertion, output: str, record: CallRecord) -> bool | None:
     """Case, punctuation and the form of numbers are the recogniser's choice, so words are compared."""
     language = record.golden.main_language
     if assertion.kind == "regex":
@@ -134,75 +230,13 @@ def _spoken(assertion: Assertion, output: str, record: CallRecord) -> bool | Non
     return None
 
 
-def _latency(assertion: Assertion, reply: Turn, record: CallRecord) -> Judgement:
-    said = record.prompt_of(reply)
-    if said is None or reply.latency_ms is None:
-        return "not_judged", "the reply was not timed"
-    reading = measure_interval(
-        record, reply.step, said.end_ms, said.end_ms + reply.latency_ms, "the reply took {}"
-    )
-    if reading.value is None:
-        return "not_judged", reading.what
-    return "held" if reading.value <= (
-        assertion.threshold or 0
-    ) else "broken", f"{reading.what}, against {assertion.threshold:g} ms"
-
-
-async def _python(
-    assertion: Assertion, output: str, record: CallRecord, folder: Path, secrets: Secrets
-) -> Judgement:
-    file, _, name = assertion.texts[0].partition(".py:")
-    path = resolve_path(f"{file}.py" if name else file, folder)
-    location = f"{path.resolve()}:{name or 'get_assert'}"
-    context = {
-        "vars": record.golden.vars,
-        "prompt": record.golden.input[-1].text,
-        "test": {"vars": record.golden.vars},
-    }
-    try:
-        result = await UserFunction.load(location, folder).call(
-            _LONGEST_S, secrets.redact(output), secrets.redact_all(context)
-        )
-    except LinesimError as error:
-        return "not_judged", str(error)
-    return _graded(result, assertion.threshold)
-
-
-def _graded(result: Any, threshold: float | None) -> Judgement:
-    """True or False, a score, or a dict with `pass` and perhaps `score` and `reason`."""
+def _judge_result(result: Any, threshold: float | None) -> Judgement:
+    """Read True or False, a score, or a dict with `pass` and perhaps `score` and `reason`."""
     given = result if isinstance(result, dict) else {"pass" if isinstance(result, bool) else "score": result}
     passed, score = given.get("pass", given.get("pass_")), given.get("score")
     if isinstance(score, int | float) and (passed is None or (passed is True and threshold is not None)):
         passed = score > 0 if threshold is None else score >= threshold
     if not isinstance(passed, bool):
-        return "not_judged", f"the function returned {result!r:.80}, which is no verdict"
-    return "held" if passed else "broken", str(given.get("reason") or f"the function returned {result!r:.80}")
-
-
-async def python_checks(record: CallRecord, folder: Path, secrets: Secrets) -> list[Check]:
-    checks = []
-    for location in record.golden.expect.python:
-        call = await in_judge_thread(lambda: secrets.redact_all(record.model_dump(mode="json")))
-        verdict, reason = await _ask(location, call, folder)
-        checks.append(Check(judge="python", verdict=verdict, reason=reason))
-    return checks
-
-
-async def _ask(location: str, call: dict[str, Any], folder: Path) -> Judgement:
-    try:
-        result = await UserFunction.load(location, folder).call(_LONGEST_S, call)
-    except UserFunctionFailed as failure:
-        return "broken" if isinstance(failure.error, AssertionError) else "not_judged", str(failure)
-    except LinesimError as error:
-        return "not_judged", str(error)
-    return _python_judgement(location, result)
-
-
-def _python_judgement(location: str, result: Any) -> Judgement:
-    """Only True holds: a judge that forgot to return has not looked."""
-    held, reason = (
-        result if isinstance(result, tuple) and len(result) == 2 else (result, f"it returned {result!r:.80}")
-    )
-    if not isinstance(held, bool):
-        return "not_judged", f"{location}: {reason}. It should return True or False, or that and a reason"
-    return "held" if held else "broken", f"{location}: {reason}"
+        return not_judged(f"the function returned {result!r:.80}, which is no verdict")
+    reason = str(given.get("reason") or f"the function returned {result!r:.80}")
+    return held(reason) if passed else broken(reason)

@@ -1,24 +1,18 @@
-"""What every judge needs: the parts of a call that have expectations, and a way to word a check.
-
-Runs judging outside the event loop, which is timing other calls meanwhile.
-"""
+"""What all judges share: judgements, rules, the parts of a call that have expectations, and the judge thread."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from linesim.record.call import CallRecord, Check, Turn, Verdict
+from linesim.record.call import CallRecord, Check, CheckCause, Turn, Verdict
 from linesim.record.log import LogEvent
 from linesim.scenarios.expect import ReplyExpect
 from linesim.speech.words import Word, words
 
-Judgement = tuple[Verdict, str]
 NO_LOG = "there is no agent's log (see --agent-log)"
-NEEDS_AUDIO = "it needs a spoken call (--voice)"
-BLACK_BOX = "it needs the agent's log, and this is a --black-box run"
-_QUOTED = 240
+_MAX_QUOTED = 240
 
 T = TypeVar("T")
 
@@ -26,24 +20,73 @@ T = TypeVar("T")
 _THREAD = ThreadPoolExecutor(1, thread_name_prefix="linesim-judge")
 
 
+class Judgement(NamedTuple):
+    """A verdict with its reason, before it is tied to a judge and a step."""
+
+    verdict: Verdict
+    reason: str
+    cause: CheckCause | None = None
+
+    def as_check(self, judge: str, step: int | None = None) -> Check:
+        return Check(judge=judge, verdict=self.verdict, reason=self.reason, cause=self.cause, step=step)
+
+
+def held(reason: str) -> Judgement:
+    return Judgement("held", reason)
+
+
+def broken(reason: str) -> Judgement:
+    return Judgement("broken", reason)
+
+
+def not_judged(reason: str, cause: CheckCause | None = None) -> Judgement:
+    return Judgement("not_judged", reason, cause)
+
+
+def skipped(reason: str, cause: CheckCause | None = None) -> Judgement:
+    return Judgement("skipped", reason, cause)
+
+
 def without_log_evidence(record: CallRecord, reason: str) -> Judgement:
-    """Returns the finding for a check that was asked for, and that the agent's log cannot settle."""
+    """Return the judgement for a check that was asked for, and that the agent's log cannot settle."""
     if record.black_box:
-        return "skipped", BLACK_BOX
-    return "not_judged", f"{reason.removesuffix('.')}. --black-box skips such checks"
+        return skipped("it needs the agent's log, and this is a --black-box run")
+    return not_judged(f"{reason.removesuffix('.')}. --black-box skips such checks")
 
 
 def with_voice_advice(reason: str) -> str:
-    """Adds the ways out to the reason why a written run cannot check something."""
-    return f"{reason}. Add --voice, or give the golden `spoken_only: true` to leave it out of written runs"
+    """Add the fixes to the reason why a text run cannot check something."""
+    return f"{reason}. Add --voice, or give the golden `spoken_only: true` to leave it out of text runs"
 
 
-LEFT_OUT: Judgement = ("not_judged", with_voice_advice("a written run leaves this step out"))
+LEFT_OUT = not_judged(with_voice_advice("a text run leaves this step out"))
+UNTRANSCRIBED = not_judged("the agent's speech was not transcribed")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A built-in judge that is a plain function of the record.
+
+    One that needs "audio" runs only in a spoken call. It reads the record's measurements, so it works when the
+    recording is gone. One that needs the "transcript" cannot break a call that sampling left untranscribed.
+    """
+
+    name: str
+    needs: frozenset[str]
+    function: Callable[[CallRecord], Iterable[Check]]
+    settings = None
+
+    def __call__(self, record: CallRecord) -> Iterable[Check]:
+        return self.function(record)
+
+
+def rule(name: str, needs: Iterable[str] = ()) -> Callable[[Callable[[CallRecord], Iterable[Check]]], Rule]:
+    return lambda function: Rule(name, frozenset(needs), function)
 
 
 @dataclass(frozen=True)
 class Scope:
-    """The whole call, or the reply to one step."""
+    """The part of a call that an `expect` applies to: the whole call, or the reply to one step."""
 
     record: CallRecord
     expect: ReplyExpect
@@ -51,18 +94,18 @@ class Scope:
 
     @property
     def is_left_out(self) -> bool:
-        """Whether this is a step that only a spoken call has, in a written run."""
+        """Whether this is a step that only a spoken call has, in a text run."""
         record = self.record
         return bool(
             self.step and record.mode == "written" and record.golden.input[self.step - 1].is_audio_only
         )
 
-    def check(self, judge: str, finding: Judgement) -> Check:
+    def check(self, judge: str, judgement: Judgement) -> Check:
         if self.is_left_out:
-            finding = LEFT_OUT
+            judgement = LEFT_OUT
         elif self.step is not None and self.record.turn("caller", self.step) is None:
-            finding = ("not_judged", "the call never reached this step")
-        return Check(judge=judge, verdict=finding[0], reason=finding[1], step=self.step)
+            judgement = not_judged("the call never reached this step")
+        return judgement.as_check(judge, self.step)
 
     def words(self, text: str) -> list[Word]:
         return words(text, self.record.golden.main_language)
@@ -70,12 +113,12 @@ class Scope:
     def replies(self, *, greeting: bool = False) -> list[Turn]:
         turns = self.record.turns_of("agent")
         if self.step is None:
-            message = self.record.golden.pickup == "voicemail"  # which is all that the agent gets to say
+            message = self.record.golden.pickup == "voicemail"  # A voicemail is all that the agent says.
             return [turn for turn in turns if turn.step or greeting or message]
         return [turn for turn in turns if turn.step == self.step]
 
     def events(self, kind: str) -> list[LogEvent] | None:
-        """None without a log, or when the log does not show where this step began."""
+        """Return None if there is no log, or if the log does not show where this step began."""
         if self.record.log is None:
             return None
         events = self.record.log.events
@@ -97,7 +140,7 @@ def scopes(record: CallRecord) -> Iterator[Scope]:
 
 
 def quoted(text: str) -> str:
-    return f'"{text}"' if len(text) <= _QUOTED else f'"{text[:_QUOTED]}..."'
+    return f'"{text}"' if len(text) <= _MAX_QUOTED else f'"{text[:_MAX_QUOTED]}..."'
 
 
 def quoted_alternatives(spellings: list[str]) -> str:
@@ -105,5 +148,8 @@ def quoted_alternatives(spellings: list[str]) -> str:
 
 
 async def in_judge_thread(work: Callable[..., T], *arguments: Any) -> T:
-    """Returns what `work` returns. The work goes on if the wait is cancelled, so it must change nothing shared."""
+    """Run `work` outside the event loop, which is timing other calls.
+
+    The work goes on if the wait is cancelled, so it must change nothing shared.
+    """
     return await asyncio.get_running_loop().run_in_executor(_THREAD, work, *arguments)

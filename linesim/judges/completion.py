@@ -1,79 +1,98 @@
-"""`completed`, `ended_by` and `transferred_to`: how the call went as a whole."""
+"""The judges of how a call went as a whole: `completed`, `ended_by` and `transferred_to`."""
 
 import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from linesim.judges.checks import Judgement, with_voice_advice
+from linesim.judges.checks import (
+    Judgement,
+    broken,
+    held,
+    not_judged,
+    rule,
+    with_voice_advice,
+)
 from linesim.record.call import CallRecord, Check
 
 
-def completed(record: CallRecord) -> Check:
-    verdict, reason = _completed(record)
-    return Check(
-        judge="completed",
-        verdict=verdict,
-        reason=reason,
-        step=record.stopped.step if record.stopped else None,
-    )
+@rule("completed")
+def completed(record: CallRecord) -> Iterator[Check]:
+    yield _completed(record).as_check("completed", record.stopped.step if record.stopped else None)
+
+
+@rule("ended_by")
+def ended_by(record: CallRecord) -> Iterator[Check]:
+    if (expected := record.golden.expect.ended_by) is not None:
+        yield _ending(record, expected).as_check("ended_by")
+
+
+@rule("transferred_to")
+def transferred_to(record: CallRecord) -> Iterator[Check]:
+    if (expected := record.golden.expect.transferred_to) is not None:
+        yield _transfer(record, expected).as_check("transferred_to")
 
 
 def fail_refused_call(record: CallRecord) -> None:
-    """For a judged call of a soak, where one that the agent refused or left unanswered is broken."""
+    """Mark a judged call as broken if the agent refused it or left it unanswered, as a soak does."""
     if record.stopped is not None and record.stopped.is_refusal:
         for check in record.checks:
             if check.judge == "completed":
                 check.verdict = record.verdict = "broken"
 
 
-def ended_by(record: CallRecord) -> Iterator[Check]:
-    if (expected := record.golden.expect.ended_by) is not None:
-        verdict, reason = _ending(record, expected)
-        yield Check(judge="ended_by", verdict=verdict, reason=reason)
+def _completed(record: CallRecord) -> Judgement:
+    if record.stopped is not None:
+        return Judgement("broken" if record.stopped.blames_agent else "not_judged", record.stopped.reason)
+    golden, steps = record.golden, len(record.golden.input)
+    if record.mode == "written":  # A text run stops at the first reply that is missing.
+        return held("every step was sent and answered") if record.turns else not_judged("no step was sent")
+    if golden.pickup != "hello":
+        return held(f"the agent called, and got {golden.pickup}")
+    if any(record.turn("caller", number) is None for number in range(1, steps + 1)):
+        return not_judged("the record lacks some of the steps")
+    may_just_leave = record.ended_by == "agent" and golden.expect.agent_leaves
+    answered = golden.input[:-1] if may_just_leave else golden.input
+    owed = [0] if golden.greeting and not golden.input[0].before_greeting else []
+    owed += [number for number, step in enumerate(answered, 1) if golden.owes_reply(step)]
+    for number in owed:
+        if record.turn("agent", number) is None:
+            when = f"after step {number}" if number else "for a greeting"
+            return not_judged(f"a sound came {when}, but no words of a reply were found in it")
+    return held("every step was said and answered")
 
 
 def _ending(record: CallRecord, expected: str) -> Judgement:
     if record.mode == "written" and record.ended_by is None and record.stopped is None:
-        return "not_judged", with_voice_advice(
-            'this written agent cannot hang up (a function can, with "hang_up")'
+        return not_judged(
+            with_voice_advice('this text agent cannot hang up (a function can, with "hang_up")')
         )
     if record.ended_by is None or (record.stopped is not None and record.ended_by == "caller"):
-        return "not_judged", "the call did not come to its end"
+        return not_judged("the call did not come to its end")
     if record.transferred_to is not None:
         if expected == "agent" and record.golden.expect.transferred_to is not None:
-            return "held", "the agent left the call by the transfer"
-        return (
-            "broken",
-            f"the {expected} did not hang up: the call was transferred to {record.transferred_to}",
-        )
+            return held("the agent left the call by the transfer")
+        return broken(f"the {expected} did not hang up: the call was transferred to {record.transferred_to}")
     if record.ended_by == expected:
-        return "held", f"the {expected} hung up"
-    return (
-        "broken",
-        "the agent never hung up" if expected == "agent" else "the agent hung up, and not the caller",
+        return held(f"the {expected} hung up")
+    return broken(
+        "the agent never hung up" if expected == "agent" else "the agent hung up, and not the caller"
     )
-
-
-def transferred_to(record: CallRecord) -> Iterator[Check]:
-    if (expected := record.golden.expect.transferred_to) is not None:
-        verdict, reason = _transfer(record, expected)
-        yield Check(judge="transferred_to", verdict=verdict, reason=reason)
 
 
 def _transfer(record: CallRecord, expected: str) -> Judgement:
     if record.transferred_to is not None:
         if _is_destination(expected, record.transferred_to):
-            return "held", f"the call was transferred to {record.transferred_to}"
-        return "broken", f"the call was transferred to {record.transferred_to}, not to {expected}"
+            return held(f"the call was transferred to {record.transferred_to}")
+        return broken(f"the call was transferred to {record.transferred_to}, not to {expected}")
     if record.mode == "written":
-        return "not_judged", with_voice_advice("a transfer shows only in a spoken call")
+        return not_judged(with_voice_advice("a transfer shows only in a spoken call"))
     if record.transport != "sip":
-        return "not_judged", f"a transfer shows only over SIP, and this call was over {record.transport}"
-    return "broken", f"the call was not transferred to {expected}"
+        return not_judged(f"a transfer shows only over SIP, and this call was over {record.transport}")
+    return broken(f"the call was not transferred to {expected}")
 
 
 def _is_destination(expected: str, actual: str) -> bool:
-    """A user or a number alone matches at any host."""
+    """Return whether the addresses match. A user or a number alone matches at any host."""
     (user, host), (actual_user, actual_host) = _destination(expected), _destination(actual)
     return user == actual_user and host in ("", actual_host, actual_host.rpartition(":")[0])
 
@@ -83,31 +102,3 @@ def _destination(address: str) -> tuple[str, str]:
     user, _, host = re.sub(r"^(sips?|tel):", "", bare).partition("@")
     user = unquote(user.partition(";")[0])
     return re.sub(r"\D", "", user) if re.fullmatch(r"[-+(). \d]+", user) else user, host.partition(";")[0]
-
-
-def _completed(record: CallRecord) -> Judgement:
-    if record.stopped is not None:
-        return "broken" if record.stopped.blames_agent else "not_judged", record.stopped.reason
-    golden, steps = record.golden, len(record.golden.input)
-    if record.mode == "written":  # which stops at the first reply that is missing
-        return (
-            ("held", "every step was sent and answered")
-            if record.turns
-            else ("not_judged", "no step was sent")
-        )
-    if golden.pickup != "hello":
-        return "held", f"the agent called, and got {golden.pickup}"
-    if any(record.turn("caller", number) is None for number in range(1, steps + 1)):
-        return "not_judged", "the record lacks some of the steps"
-    may_just_leave = record.ended_by == "agent" and golden.expect.agent_leaves
-    greeted = golden.greeting and not golden.input[0].before_greeting
-    owed = [
-        number
-        for number, step in enumerate(golden.input[: steps - may_just_leave], 1)
-        if golden.owes_reply(step)
-    ]
-    for number in [0] * greeted + owed:
-        if record.turn("agent", number) is None:
-            when = f"after step {number}" if number else "for a greeting"
-            return "not_judged", f"a sound came {when}, but no words of a reply were found in it"
-    return "held", "every step was said and answered"

@@ -1,270 +1,295 @@
-"""Judges a record in full: the judges that must wait on a model or on the user's code, and then the panel.
+"""Runs every judge on a call, and combines their checks into the call's verdict.
 
-Runs every judge over a record, and holds them all to two rules.
-
-Nothing passes in a call that did not finish, and nothing is the agent's fault when the fault was ours.
-
-Allows for the secrets that are missing from a stored record when it is judged again.
-
-A call is first judged on the real values. In its stored record every secret reads the same, so comparing one
-again could hold a wrong value, or break a right one.
+Nothing passes in a call that did not finish, and nothing is the agent's fault when the fault was linesim's.
 """
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from linesim.config.secrets import REDACTED, Secrets
 from linesim.errors import LinesimError, internal_error
-from linesim.judges import actions, completion, hearing, timing, turn_taking, wording
-from linesim.judges.actions import tools_unreadable, unreadable
-from linesim.judges.assertions import assertion_checks, python_checks
-from linesim.judges.checks import LEFT_OUT, NEEDS_AUDIO, Judgement, Scope, in_judge_thread, scopes
+from linesim.judges.assertions import has_rubric
+from linesim.judges.checks import (
+    NO_LOG,
+    UNTRANSCRIBED,
+    Judgement,
+    Rule,
+    in_judge_thread,
+    not_judged,
+    skipped,
+    without_log_evidence,
+)
 from linesim.judges.model import ModelJudge
-from linesim.judges.timing import OWN_CLOCK, describe_stall, stall_during
+from linesim.judges.protocol import Judge, JudgeContext
+from linesim.judges.timing import describe_stall, stall_during
 from linesim.record.call import CallRecord, Check, Verdict
 from linesim.record.redaction import redact_reasons
 from linesim.record.run import worst
-from linesim.scenarios.expect import Budgets, Expect, ReplyExpect, rubrics_in
+from linesim.scenarios.expect import Budgets
 from linesim.scenarios.golden import Golden
+from linesim.scenarios.registry import BUILTIN_JUDGES, JUDGES, load_judge, read_settings
+from linesim.userfiles.functions import UserFunction
 
-Judge = Callable[[CallRecord], Iterable[Check]]
-
-JUDGES: dict[str, Judge] = {
-    "says": wording.wording,
-    "tools": actions.tools,
-    "outcome": actions.outcome,
-    "retrieval": actions.retrieval,
-    "repeats": actions.repeats,
-    "ended_by": completion.ended_by,
-    "transferred_to": completion.transferred_to,
-}
-HEARING_JUDGES: dict[str, Judge] = {"heard": hearing.heard, "intelligible": hearing.intelligible}
-AUDIO_JUDGES: dict[str, Judge] = {
-    "greeting_ms": timing.greeting,
-    "latency_ms": timing.latency,
-    "yield_ms": turn_taking.yields,
-    "false_stops": turn_taking.false_stops,
-    "aside_replies": turn_taking.aside_replies,
-    "talk_over_ms": turn_taking.talk_over,
-    "dead_air_ms": turn_taking.dead_air,
-    "echo_stops": turn_taking.echo_stops,
-    "clipped_ms": turn_taking.clipped,
-}
-
-_BY_CHANCE = ("yield_ms", "after_yield_ms", "false_stops")  # a persona cannot know how long a reply will be
-_OF_SUBSTANCE = (
-    "says",
-    "says_any",
-    "regex",
-    "tools",
-    "tools_in_order",
-    "outcome",
-    "retrieval",
-    "transferred_to",
-    "python",
-)
-_UNASKED = ("completed", "heard", "intelligible")
 PLAIN_WITHOUT_WORDS = (
-    *("heard", "not", "tools", "tools_in_order", "not_tools", "outcome", "retrieval"),  # from the agent's log
-    *("ended_by", "transferred_to"),
-    *(
-        "greeting_ms",
-        "latency_ms",
-        "latency_p50_ms",
-        "latency_p95_ms",
-        "latency_mean_ms",
-    ),  # words come no sooner
+    *("heard", "not", "tools", "tools_in_order", "not_tools", "outcome", "retrieval", "ended_by"),
+    *("transferred_to", "greeting_ms", "latency_ms", "latency_p50_ms", "latency_p95_ms", "latency_mean_ms"),
 )
-NOT_LISTENED = "this call was not transcribed, since --recognise samples them"
-_LONG_PAUSE_MS = 6000  # by then an agent may ask whether anybody is there, or hang up
-_AUDIBLE_STALL_MS = 200  # more than any jitter buffer hides
+# A persona cannot know how long a reply will be, so it may give these judges nothing to measure.
+_NEED_LONG_REPLY = ("yield_ms", "after_yield_ms", "false_stops")
+_SHOW_GOAL = (
+    *("says", "says_any", "regex", "tools", "tools_in_order"),
+    *("outcome", "retrieval", "transferred_to", "python"),
+)
+_RUN_UNASKED = ("completed", "heard", "intelligible")
+_LONG_PAUSE_MS = 6000  # By then an agent may ask whether anybody is there, or hang up.
+_AUDIBLE_STALL_MS = 200  # No jitter buffer hides a stall this long.
+_PLUGIN_TIMEOUT_S = 300
 
-_UNKNOWN = "it depends on a secret, which is redacted from the stored call. Place the call again"
+_NEEDS_AUDIO = skipped("it needs a spoken call (--voice)")
+_UNFINISHED = not_judged("the script did not finish")
+_NOT_SAMPLED = not_judged("this call was not transcribed, since --recognise samples them")
+_SECRET_REDACTED = not_judged(
+    "it depends on a secret, which is redacted from the stored call. Place the call again", "redacted"
+)
 
-_Groups = dict[tuple[str, int | None], list[Check]]
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Judges calls. Rules compare a secret's real value, and models, plugins and the user's code get it redacted."""
+
+    model: ModelJudge
+    folder: Path = Path()
+    """The project's folder. Python judges are imported from it, and a record's `source` is relative to it."""
+    black_box: bool = False
+
+    async def judge(self, record: CallRecord, recording: Path | None = None) -> None:
+        """Fill in the record's checks and its verdict. The file at `recording` may be gone."""
+        record.black_box |= self.black_box
+        recording = recording if recording is not None and recording.is_file() else None
+        checks: list[Check] = []
+        if record.stopped is None:
+            always_run = [
+                each.name for each in _builtin_judges() if not (isinstance(each, Rule) or each.settings)
+            ]
+            for name in (*always_run, *record.golden.expect.judge_settings):
+                checks += await self._run_judge(name, record, recording)
+        judged = record.model_copy()
+        await in_judge_thread(self._apply_rules, judged, checks)
+        record.checks, record.verdict = judged.checks, judged.verdict
+
+    def _apply_rules(self, record: CallRecord, other_checks: list[Check]) -> None:
+        apply_rules(record, other_checks)
+        if record.earlier:
+            record.checks = _allow_for_redaction(record, self.model.secrets)
+            record.verdict = _verdict_of(record)
+
+    async def _run_judge(self, name: str, record: CallRecord, recording: Path | None) -> list[Check]:
+        try:
+            if name not in JUDGES:
+                raise LinesimError(
+                    f'the judge "{name}" is not installed. Install its package, and judge again'
+                )
+            judge: type[Judge] = load_judge(name)
+            if "transcript" in judge.needs and not record.listened:
+                return []  # Nothing holds in such a call.
+            if judge.settings is None:
+                return list(await judge(JudgeContext(None, self.model, self.folder)).check(record, recording))
+            if missing := self._missing_evidence(judge.needs, record, recording):
+                return [missing.as_check(name)]
+            return await self._run_plugin(judge, record, recording)
+        except Exception as error:
+            return [_failure(name, error)]
+
+    def _missing_evidence(
+        self, needs: Set[str], record: CallRecord, recording: Path | None
+    ) -> Judgement | None:
+        if "audio" in needs and record.mode == "written":
+            return _NEEDS_AUDIO
+        if "model" in needs and self.model.model is None:
+            return skipped(self.model.skip_reason)
+        if "log" in needs and (record.log is None or record.log.words_only):
+            return without_log_evidence(record, NO_LOG)
+        if "audio" in needs and recording is None:
+            return not_judged("it needs the call's recording, which is gone. Place the call again")
+        if "transcript" in needs and any(turn.text is None for turn in record.turns_of("agent")):
+            return UNTRANSCRIBED
+        return None
+
+    async def _run_plugin(
+        self, judge: type[Judge], record: CallRecord, recording: Path | None
+    ) -> list[Check]:
+        """Run a judge that has its own settings. It gets a redacted copy of the record, and limited time."""
+        name, secrets = judge.name, self.model.secrets
+        try:
+            settings = read_settings(name, record.golden.expect.judge_settings[name])
+        except ValidationError:
+            raise LinesimError(f"{name} does not accept the stored settings. Place the call again") from None
+        redacted = await in_judge_thread(
+            lambda: CallRecord.model_validate(secrets.redact_all(record.model_dump(mode="json")))
+        )
+
+        async def run() -> list[Any]:
+            plugin = judge(JudgeContext(settings, self.model, self.folder))
+            return list(await plugin.check(redacted, recording) or ())
+
+        returned = await UserFunction(name, run).call(_PLUGIN_TIMEOUT_S)
+        if not returned or not all(isinstance(each, Check) for each in returned):
+            raise LinesimError(f"{name} returned {returned!r:.80}. It should return one `Check` or more")
+        checks = [Check.model_validate(each.model_dump() | {"judge": name}) for each in returned]
+        if "log" in judge.needs and record.log is not None and record.log.omission_reason:
+            _replace(checks, "held", without_log_evidence(record, record.log.omission_reason))
+        return checks
 
 
-def apply_rules(record: CallRecord, outside: Sequence[Check] = ()) -> None:
-    """Fills in the record's checks and its verdict. `outside` are those of models and of the user's own code."""
-    completed = completion.completed(record)
-    judges = HEARING_JUDGES | JUDGES | AUDIO_JUDGES if record.mode == "spoken" else JUDGES
-    checks = [*(check for name, each in judges.items() for check in _ask(name, each, record)), *outside]
+def apply_rules(record: CallRecord, other_checks: Sequence[Check] = ()) -> None:
+    """Fill in the record's checks and its verdict from the rules, and from any checks that other judges made."""
+    checks: list[Check] = []
+    for judge in _builtin_judges():
+        if isinstance(judge, Rule) and (record.mode == "spoken" or "audio" not in judge.needs):
+            try:
+                checks += list(judge(record))
+            except Exception as error:
+                checks.append(_failure(judge.name, error))
+    checks += other_checks
     if record.mode == "written":
-        checks += _left_out(record.golden)
+        checks += _audio_only_checks(record.golden)
     for check in checks if record.persona is not None else ():
-        if check.judge in _BY_CHANCE and check.verdict == "not_judged":
+        if check.judge in _NEED_LONG_REPLY and check.verdict == "not_judged":
             check.verdict = "skipped"
-    if completed.verdict != "held":
-        _withhold(checks, "held", "the script did not finish")
-    if record.stopped is not None and not record.stopped.blames_agent:
-        _withhold(checks, "broken", "the script did not finish")
-        _withhold(checks, "not_judged", "the script did not finish")
-    record.checks = [completed, *checks]
-    if not record.listened:
-        _withhold([each for each in checks if each.judge not in PLAIN_WITHOUT_WORDS], "broken", NOT_LISTENED)
-        _withhold(record.checks, "held", NOT_LISTENED)
-    for turn in record.turns_of("caller"):
-        stall = stall_during(record, turn.start_ms, turn.end_ms)
-        if stall is not None and stall.late_ms >= _AUDIBLE_STALL_MS:
-            _withhold(record.checks, "broken", f"{describe_stall(stall)} in step {turn.step}", keep=True)
-    if (pause_ms := record.longest_pause_ms or 0) >= _LONG_PAUSE_MS:
-        slow = f"{OWN_CLOCK} kept the agent waiting {pause_ms / 1000:.0f} s (a busy machine, or a slow model)"
-        _withhold(record.checks, "broken", slow, keep=True)
-    redact_reasons(record.checks, record.log)
-    if record.persona is not None and verdict_of(record) == "held" and not any(map(_shows_goal, checks)):
+    record.checks = checks
+    _withhold_unproven(record)
+    redact_reasons(checks, record.log)
+    if record.persona is not None and _verdict_of(record) == "held" and not any(map(_shows_goal, checks)):
         reason = "nothing says what reaching the goal is. Give the persona `expect`, or use --judge"
-        record.checks.append(Check(judge="goal", verdict="not_judged", reason=reason))
-    record.verdict = verdict_of(record)
+        checks.append(not_judged(reason).as_check("goal"))
+    record.verdict = _verdict_of(record)
 
 
-def _left_out(golden: Golden) -> Iterator[Check]:
-    """Lists the steps, the budgets and the `key` terms that only audio can have, as skipped."""
+def needs_model(golden: Golden) -> bool:
+    """Return whether judging this golden takes a language model."""
+    names = golden.expect.judge_settings
+    return has_rubric(golden) or any(name in JUDGES and "model" in load_judge(name).needs for name in names)
+
+
+def needs_transcript(name: str) -> bool:
+    """Return whether a check of this name can break only in a call that was transcribed."""
+    try:
+        return "transcript" in load_judge(name).needs
+    except LinesimError:  # It is an assertion's type, or a plugin that is not installed.
+        return True
+
+
+def _builtin_judges() -> list[Any]:
+    return list(dict.fromkeys(JUDGES[name] for name in BUILTIN_JUDGES))
+
+
+def _failure(name: str, error: Exception) -> Check:
+    return not_judged(str(error if isinstance(error, LinesimError) else internal_error(error))).as_check(name)
+
+
+def _audio_only_checks(golden: Golden) -> Iterator[Check]:
+    """Yield a skipped check for each step, budget and `key` term that only a spoken call can have."""
     for number, expect in [*enumerate((step.expect for step in golden.input), 1), (None, golden.expect)]:
         for name in Budgets.model_fields:
             if getattr(expect, name, None) is not None:
-                yield Check(judge=name, verdict="skipped", reason=NEEDS_AUDIO, step=number)
+                yield _NEEDS_AUDIO.as_check(name, number)
     for number, step in enumerate(golden.input, 1):
         if step.is_audio_only or step.interrupt:
-            name = "yield_ms" if step.interrupt else step.action
-            yield Check(judge=name, verdict="skipped", reason=NEEDS_AUDIO, step=number)
+            yield _NEEDS_AUDIO.as_check("yield_ms" if step.interrupt else step.action, number)
         if step.key:
-            yield Check(judge="heard", verdict="skipped", reason=NEEDS_AUDIO, step=number)
+            yield _NEEDS_AUDIO.as_check("heard", number)
 
 
-def _ask(name: str, each: Judge, record: CallRecord) -> list[Check]:
-    try:
-        return list(each(record))
-    except Exception as error:
-        reason = str(error if isinstance(error, LinesimError) else internal_error(error))
-        return [Check(judge=name, verdict="not_judged", reason=reason)]
+def _withhold_unproven(record: CallRecord) -> None:
+    """Withdraw each pass that the call cannot prove, and each failure that linesim itself may have caused."""
+    completed, *others = record.checks
+    if completed.verdict != "held":
+        _replace(others, "held", _UNFINISHED)
+    if record.stopped is not None and not record.stopped.blames_agent:
+        _replace(others, "broken", _UNFINISHED)
+        _replace(others, "not_judged", _UNFINISHED)
+    if not record.listened:
+        _replace([check for check in others if needs_transcript(check.judge)], "broken", _NOT_SAMPLED)
+        _replace(record.checks, "held", _NOT_SAMPLED)
+    if delay := _own_delay(record):
+        for check in record.checks:
+            if check.verdict == "broken":
+                check.verdict, check.reason, check.cause = "not_judged", f"{delay}; {check.reason}", "clock"
 
 
-def _withhold(checks: list[Check], verdict: Verdict, reason: str, *, keep: bool = False) -> None:
+def _own_delay(record: CallRecord) -> str | None:
+    """Describe the first delay of linesim's own that the agent could have noticed."""
+    for turn in record.turns_of("caller"):
+        stall = stall_during(record, turn.start_ms, turn.end_ms)
+        if stall is not None and stall.late_ms >= _AUDIBLE_STALL_MS:
+            return f"{describe_stall(stall)} in step {turn.step}"
+    if (pause_ms := record.longest_pause_ms or 0) < _LONG_PAUSE_MS:
+        return None
+    return f"linesim's own clock kept the agent waiting {pause_ms / 1000:.0f} s (a busy machine, or a slow model)"
+
+
+def _replace(checks: list[Check], verdict: Verdict, replacement: Judgement) -> None:
     for check in checks:
         if check.verdict == verdict:
-            check.verdict, check.reason = "not_judged", f"{reason}; {check.reason}" if keep else reason
+            check.verdict, check.reason, check.cause = replacement
 
 
 def _shows_goal(check: Check) -> bool:
-    return check.verdict != "skipped" and (check.judge in _OF_SUBSTANCE or check.model is not None)
+    return check.verdict != "skipped" and (check.judge in _SHOW_GOAL or check.model is not None)
 
 
-def verdict_of(record: CallRecord) -> Verdict:
-    """Returns the worst verdict of the record's checks, or `skipped` if all that the golden asked for was."""
+def _verdict_of(record: CallRecord) -> Verdict:
+    """Return the worst verdict of the record's checks, or `skipped` if all that the golden asked for was."""
     verdict = worst(check.verdict for check in record.checks if check.decides)
-    asked = [check for check in record.checks if check.judge not in _UNASKED]
-    all_skipped = bool(asked) and all(check.verdict == "skipped" for check in asked)
-    return "skipped" if verdict == "held" and all_skipped else verdict
+    asked = {check.verdict for check in record.checks if check.judge not in _RUN_UNASKED}
+    return "skipped" if verdict == "held" and asked == {"skipped"} else verdict
 
 
-def allow_for_redaction(record: CallRecord, secrets: Secrets) -> list[Check]:
-    """Returns the record's checks. One that depends on a secret keeps its earlier verdict, or is not judged."""
-    has_lost = REDACTED in record.model_dump_json(include={"turns", "log", "transferred_to"})
+def _allow_for_redaction(record: CallRecord, secrets: Secrets) -> list[Check]:
+    """Return the checks of a stored call. One that depends on a secret keeps its earlier verdict, or is not judged.
+
+    A call is first judged on the real values. In its stored record every secret reads the same, so comparing one
+    again could pass a wrong value, or fail a right one.
+    """
+    has_redactions = REDACTED in record.model_dump_json(include={"turns", "log", "transferred_to"})
     earlier, checks = _grouped(record.earlier[-1].checks), []
     for (judge, step), group in _grouped(record.checks).items():
-        asked, before = _asked_of(record, judge, step), earlier.get((judge, step), [])
+        asked, before = _expectation(record.golden, judge, step), earlier.get((judge, step), [])
         if group[0].model is not None:  # A model never saw the secrets.
             checks += group
         elif REDACTED in json.dumps(asked) and before:  # The golden is the stored one, so nothing changed.
             checks += before
-        elif has_lost and (secrets.redact_all(asked) != asked or _flips_on_secret(before, group)):
-            checks.append(Check(judge=judge, verdict="not_judged", reason=_UNKNOWN, step=step))
+        elif has_redactions and (secrets.redact_all(asked) != asked or _flips_on_secret(before, group)):
+            checks.append(_SECRET_REDACTED.as_check(judge, step))
         else:
             checks += group
     return checks
 
 
-def _grouped(checks: Iterable[Check]) -> _Groups:
-    groups: _Groups = defaultdict(list)
+def _grouped(checks: Iterable[Check]) -> dict[tuple[str, int | None], list[Check]]:
+    groups = defaultdict(list)
     for check in checks:
         groups[check.judge, check.step].append(check)
     return groups
 
 
-def _asked_of(record: CallRecord, judge: str, step: int | None) -> Any:
-    """Returns what the golden asks of one judge, as plain data."""
-    golden = record.golden
+def _expectation(golden: Golden, judge: str, step: int | None) -> Any:
+    """Return what the golden asks of one judge, as plain data."""
     expect = golden.input[step - 1].expect if step and step <= len(golden.input) else golden.expect
     values = [each.value for each in golden.assertions if judge in (each.type, "threshold")]
     return [expect.model_dump(mode="json", by_alias=True).get(judge), values]
 
 
 def _flips_on_secret(before: list[Check], now: list[Check]) -> bool:
-    """Returns whether the verdicts differ, and one that is not `held` quotes a redacted value."""
+    """Return whether the verdicts differ, and one that is not `held` quotes a redacted value."""
     differ = [check.verdict for check in before] != [check.verdict for check in now]
     return differ and any(
-        check.verdict != "held" and (REDACTED in check.reason or check.reason == _UNKNOWN)
+        check.verdict != "held" and (REDACTED in check.reason or check.cause == "redacted")
         for check in (*before, *now)
     )
-
-
-def needs_model(golden: Golden) -> bool:
-    expects = [*(step.expect for step in golden.input), golden.expect]
-    return any(expect.rubric or any(_field_rubrics(expect)) for expect in expects) or any(
-        assertion.kind == "llm-rubric" for assertion in golden.assertions
-    )
-
-
-@dataclass(frozen=True)
-class Evaluator:
-    """Rule judges compare a secret's real value. Models and the user's own code get the record redacted."""
-
-    model: ModelJudge
-    folder: Path = Path()
-    """The project's: Python judges are imported from it, and a record's `source` is relative to it."""
-    black_box: bool = False
-
-    async def judge(self, record: CallRecord) -> None:
-        """Fills in the record's checks and its verdict."""
-        record.black_box |= self.black_box
-        try:
-            outside = [] if record.stopped is not None or not record.listened else await self._outside(record)
-        except Exception as error:
-            outside = [Check(judge="rubric", verdict="not_judged", reason=str(internal_error(error)))]
-        judged = record.model_copy()
-        await in_judge_thread(self._judge_by_rules, judged, outside)
-        record.checks, record.verdict = judged.checks, judged.verdict
-
-    def _judge_by_rules(self, record: CallRecord, outside: list[Check]) -> None:
-        apply_rules(record, outside)
-        if record.earlier:
-            record.checks = allow_for_redaction(record, self.model.secrets)
-            record.verdict = verdict_of(record)
-
-    async def _outside(self, record: CallRecord) -> list[Check]:
-        checks = [check for scope in scopes(record) for check in await self._rubric_checks(scope)]
-        home = self.folder / Path(record.source or "golden").parent
-        return [
-            *checks,
-            *await assertion_checks(record, self.model, home),
-            *await python_checks(record, self.folder, self.model.secrets),
-        ]
-
-    async def _rubric_checks(self, scope: Scope) -> list[Check]:
-        step = scope.step
-        rubrics: list[tuple[str, Judgement | None]] = [
-            (f"Of the agent's reply to step {step}: {rubric}" if step else rubric, None)
-            for rubric in scope.expect.rubric
-        ]
-        for source, rubric in _field_rubrics(scope.expect):
-            rubrics.append((rubric, tools_unreadable(scope) if source == "tool" else unreadable(scope)))
-        checks = []
-        for rubric, hidden in rubrics:
-            if self.model.model is not None and (hidden or scope.is_left_out):
-                checks.append(scope.check("rubric", hidden or LEFT_OUT))
-            else:
-                checks.append(await self.model.check("rubric", rubric, scope.record, step))
-        return checks
-
-
-def _field_rubrics(expect: ReplyExpect) -> Iterator[tuple[str, str]]:
-    """Yields each rubric that stands in a field's place, after the type of the event that has the field."""
-    for tool in (*expect.tools, *expect.tools_in_order):
-        for path, rubric in rubrics_in(tool.args):
-            yield "tool", f'Of the argument "{path}" with which the agent called {tool.name}: {rubric}'
-    for path, rubric in rubrics_in(expect.outcome if isinstance(expect, Expect) else None):
-        yield "outcome", f'Of the field "{path}" in the agent\'s last outcome: {rubric}'

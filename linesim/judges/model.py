@@ -1,4 +1,4 @@
-"""The model judge: one rubric against a whole call, with a verdict that must quote its evidence."""
+"""Asks a language model whether a call meets one rubric. The verdict counts only if it quotes the call."""
 
 import contextlib
 import hashlib
@@ -12,7 +12,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.judges.checks import Judgement, in_judge_thread, quoted
+from linesim.judges.checks import (
+    Judgement,
+    in_judge_thread,
+    not_judged,
+    quoted,
+    skipped,
+)
 from linesim.judges.wording import recorded_turns
 from linesim.llm.model import ChatMessage, LanguageModel, ModelError, ModelRequest, ModelResponse
 from linesim.record.call import CallRecord, Check, TokenUsage
@@ -20,7 +26,7 @@ from linesim.record.log import LogEvent
 from linesim.record.redaction import secret_values, without_secret_fields, without_values
 from linesim.record.store import write_atomically
 
-_MOST_CHARACTERS = 400_000
+_MAX_CHARACTERS = 400_000
 _INSTRUCTIONS = """\
 You judge one conversation between a caller and an automated agent against one rubric.
 
@@ -62,91 +68,85 @@ class _Ruling(BaseModel):
 
 @dataclass(frozen=True)
 class ModelJudge:
+    """Puts rubrics to a model, and caches its answers."""
+
     model: LanguageModel | None
     cache: Path | None = None
     skip_reason: str = "the model judge is switched off"
     """Why there is no model."""
     address: str = ""
-    """Whatever tells this model from another of its name, such as its server's URL."""
+    """It tells this model from another of its name, such as its server's URL."""
     secrets: Secrets = field(default_factory=lambda: Secrets({}))
-    """They are redacted from all that the model is sent."""
+    """These are redacted from all that the model is sent."""
 
     async def check(self, judge: str, rubric: str, record: CallRecord, step: int | None = None) -> Check:
+        """Return the model's verdict on the rubric, as a check by `judge`. It is skipped if there is no model."""
         if self.model is None:
-            return Check(judge=judge, verdict="skipped", reason=self.skip_reason, step=step)
-        call = await in_judge_thread(model_transcript, record, self.secrets)
-        (verdict, reason), tokens = await self._rule(self.model, self.secrets.redact(rubric), call)
-        return Check(
-            judge=judge, verdict=verdict, reason=reason, step=step, model=self.model.name, tokens=tokens
-        )
+            return skipped(self.skip_reason).as_check(judge, step)
+        call = await in_judge_thread(_transcript_of, record, self.secrets)
+        judgement, tokens = await self._ask(self.model, self.secrets.redact(rubric), call)
+        return judgement.as_check(judge, step).model_copy(update={"model": self.model.name, "tokens": tokens})
 
-    async def _rule(
-        self, model: LanguageModel, rubric: str, call: "ModelTranscript"
+    async def _ask(
+        self, model: LanguageModel, rubric: str, call: "_Transcript"
     ) -> tuple[Judgement, TokenUsage | None]:
         question = call.question(rubric)
-        if len(question.messages[0].text) > _MOST_CHARACTERS:
-            return (
-                "not_judged",
-                f"the call is over {_MOST_CHARACTERS:,} characters, too long for the model judge",
+        if len(question.messages[0].text) > _MAX_CHARACTERS:
+            return not_judged(
+                f"the call is over {_MAX_CHARACTERS:,} characters, too long for the model judge"
             ), None
         digest = hashlib.sha256(json.dumps([model.name, self.address, asdict(question)]).encode())
-        kept = None if self.cache is None else self.cache / f"{digest.hexdigest()}.json"
-        if kept is not None and (finding := _recall(kept, call)):
-            return finding, TokenUsage(input=0, output=0)
+        cached = None if self.cache is None else self.cache / f"{digest.hexdigest()}.json"
+        if cached is not None and (judgement := _read_cached(cached, call)):
+            return judgement, TokenUsage(input=0, output=0)
         try:
             answer = await model.ask(question)
         except ModelError as error:
-            return ("not_judged", str(error)), None
-        finding = _finding(answer, call)
-        if kept is not None and finding[0] != "not_judged":
+            return not_judged(str(error)), None
+        judgement = _read_answer(answer, call)
+        if cached is not None and judgement.verdict != "not_judged":
             with contextlib.suppress(LinesimError):
-                write_atomically(kept, answer.text)
-        return finding, TokenUsage(input=answer.input_tokens, output=answer.output_tokens)
+                write_atomically(cached, answer.text)
+        return judgement, TokenUsage(input=answer.input_tokens, output=answer.output_tokens)
 
 
 @dataclass(frozen=True)
-class ModelTranscript:
-    """A call as the model sees it: who, and what. Nothing in it varies between two calls that went alike."""
+class _Transcript:
+    """A call as the model sees it. Nothing in it varies between two calls that went alike."""
 
     rows: list[tuple[str, str]]
     caveats: str
     """What the model must know of how the rows came about."""
 
     def question(self, rubric: str) -> ModelRequest:
-        lines = [
-            json.dumps({"entry": number, "kind": kind, "text": text}, ensure_ascii=False).replace(
-                "<", "\\u003c"
-            )
-            for number, (kind, text) in enumerate(self.rows, 1)
-        ]
+        entries = ({"entry": n, "kind": kind, "text": text} for n, (kind, text) in enumerate(self.rows, 1))
+        lines = [json.dumps(entry, ensure_ascii=False).replace("<", "\\u003c") for entry in entries]
         system = _INSTRUCTIONS.format(caveat=self.caveats, rubric=rubric)
         data = "\n".join(["<conversation>", *lines, "</conversation>"])
         return ModelRequest(system, [ChatMessage("user", data)], _Ruling.model_json_schema())
 
-    def holds(self, evidence: _Evidence) -> bool:
-        quote = [_bare(part) for part in re.split(r"\.\.\.|…", evidence.quote) if _bare(part)]
-        within = 1 <= evidence.entry <= len(self.rows)
-        return (
-            within and bool(quote) and all(part in _bare(self.rows[evidence.entry - 1][1]) for part in quote)
-        )
+    def contains(self, evidence: _Evidence) -> bool:
+        if not 1 <= evidence.entry <= len(self.rows):
+            return False
+        entry = _letters_and_digits(self.rows[evidence.entry - 1][1])
+        parts = list(filter(None, map(_letters_and_digits, re.split(r"\.\.\.|…", evidence.quote))))
+        return bool(parts) and all(part in entry for part in parts)
 
 
-def model_transcript(record: CallRecord, secrets: Secrets) -> ModelTranscript:
-    """Returns the call without its secrets. An action stands after the caller's turn that led to it."""
+def _transcript_of(record: CallRecord, secrets: Secrets) -> _Transcript:
+    """Return the call without its secrets. An action stands after the caller's turn that led to it."""
     rows = [(f"earlier {message.role} message", message.content) for message in record.golden.history or []]
     events = list(enumerate(record.log.events if record.log else []))
     shown = ("tool", "outcome", "retrieved")
     actions = {
-        n: (f"agent's {event.type}", _facts(event, secrets)) for n, event in events if event.type in shown
+        n: (f"agent's {event.type}", _event_fields(event, secrets))
+        for n, event in events
+        if event.type in shown
     }
     turns = recorded_turns(record, record.turns)
     for place, turn in enumerate(turns):
-        rows.append(
-            (
-                f"caller, step {turn.step} ({turn.kind})" if turn.speaker == "caller" else "agent",
-                turn.text or "",
-            )
-        )
+        speaker = f"caller, step {turn.step} ({turn.kind})" if turn.speaker == "caller" else "agent"
+        rows.append((speaker, turn.text or ""))
         if turn.log_index is not None:
             later = (other.log_index for other in turns[place + 1 :] if other.log_index is not None)
             until = next(later, len(events))
@@ -155,42 +155,41 @@ def model_transcript(record: CallRecord, secrets: Secrets) -> ModelTranscript:
     hides_tools = (
         log is None or log.words_only or log.hides_tools or log.may_omit_tools or log.omission_reason
     )
-    return ModelTranscript(
+    return _Transcript(
         [(kind, without_values(secrets.redact(text), logged)) for kind, text in (*rows, *actions.values())],
         (_SPOKEN_CAVEAT if record.mode == "spoken" else "") + (_HIDDEN_CAVEAT if hides_tools else ""),
     )
 
 
-def _facts(event: LogEvent, secrets: Secrets) -> str:
+def _event_fields(event: LogEvent, secrets: Secrets) -> str:
     facts = secrets.redact_all(without_secret_fields(event.model_dump(mode="json", exclude={"at", "type"})))
     return json.dumps(facts, ensure_ascii=False, separators=(",", ":"))
 
 
-def _bare(text: str) -> str:
+def _letters_and_digits(text: str) -> str:
     return " ".join(re.findall(r"\w+", text.casefold()))
 
 
-def _recall(path: Path, call: ModelTranscript) -> Judgement | None:
+def _read_cached(path: Path, call: _Transcript) -> Judgement | None:
     try:
-        finding = _finding(ModelResponse(path.read_text(encoding="utf-8"), "done"), call)
+        judgement = _read_answer(ModelResponse(path.read_text(encoding="utf-8"), "done"), call)
     except (OSError, ValueError):
         return None
-    return None if finding[0] == "not_judged" else finding
+    return None if judgement.verdict == "not_judged" else judgement
 
 
-def _finding(answer: ModelResponse, call: ModelTranscript) -> Judgement:
+def _read_answer(answer: ModelResponse, call: _Transcript) -> Judgement:
     if answer.stop != "done":
-        return (
-            "not_judged",
-            "the model refused to judge" if answer.stop == "refused" else "the model's answer was cut off",
+        return not_judged(
+            "the model refused to judge" if answer.stop == "refused" else "the model's answer was cut off"
         )
     try:
         ruling = _Ruling.model_validate_json(answer.text[answer.text.find("{") : answer.text.rfind("}") + 1])
     except ValidationError:
-        return "not_judged", f"the model's answer is not a verdict: {quoted(answer.text)}"
+        return not_judged(f"the model's answer is not a verdict: {quoted(answer.text)}")
     if ruling.verdict == "unsure":
-        return "not_judged", f"the model was unsure: {ruling.reason}"
-    if not ruling.evidence or not all(map(call.holds, ruling.evidence)):
-        return "not_judged", f"the model's verdict ({ruling.verdict}) did not quote the call: {ruling.reason}"
+        return not_judged(f"the model was unsure: {ruling.reason}")
+    if not ruling.evidence or not all(map(call.contains, ruling.evidence)):
+        return not_judged(f"the model's verdict ({ruling.verdict}) did not quote the call: {ruling.reason}")
     quotes = ", ".join(quoted(evidence.quote) for evidence in ruling.evidence[:3])
-    return "held" if ruling.verdict == "pass" else "broken", f"{ruling.reason} ({quotes})"
+    return Judgement("held" if ruling.verdict == "pass" else "broken", f"{ruling.reason} ({quotes})")

@@ -13,13 +13,13 @@ from pydantic import JsonValue
 from linesim.scenarios.expect import matcher_of
 from linesim.userfiles.patterns import search
 
-_SHOWN = 200
+_MAX_SHOWN = 200
 
 
 def differences(expected: JsonValue, actual: JsonValue, path: str = "") -> list[str]:
-    """Raises `PatternTimeout` if a `$regex` runs out of time."""
+    """Describe each difference. Raise `PatternTimeout` if a `$regex` runs out of time."""
     if matcher := matcher_of(expected):
-        return _unmatched(*matcher, actual, path or "it")
+        return _matcher_differences(*matcher, actual, path or "it")
     if isinstance(expected, dict) and isinstance(actual, dict):
         found = []
         for key, value in expected.items():
@@ -31,25 +31,27 @@ def differences(expected: JsonValue, actual: JsonValue, path: str = "") -> list[
         return found
     if isinstance(expected, list) and isinstance(actual, list):
         return _list_differences(expected, actual, path or "the list")
-    return (
-        [] if _equal(expected, actual) else [f"{path or 'it'} is {show(actual)}, expected {show(expected)}"]
-    )
+    if _equal(expected, actual):
+        return []
+    return [f"{path or 'it'} is {show(actual)}, expected {show(expected)}"]
 
 
 def show(value: JsonValue) -> str:
     text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= _SHOWN else f"{text[:_SHOWN]}..."
+    return text if len(text) <= _MAX_SHOWN else f"{text[:_MAX_SHOWN]}..."
 
 
 def pair_up(fits: Sequence[Sequence[int]]) -> dict[int, int]:
-    """The most pairs that can be made, as {right: left}, where `fits[left]` lists the rights that it may take."""
-    return _completed({}, len(fits), fits.__getitem__)
+    """Return a maximum matching as {right: left}, where `fits[left]` lists the rights that it may take."""
+    return _complete_matching({}, len(fits), fits.__getitem__)
 
 
-def _completed(pairs: dict[int, int], count: int, fits: Callable[[int], Sequence[int]]) -> dict[int, int]:
-    """Grows the pairs to a maximum matching, by a breadth-first search for an augmenting path from each left."""
+def _complete_matching(
+    pairs: dict[int, int], count: int, fits: Callable[[int], Sequence[int]]
+) -> dict[int, int]:
+    """Grow the pairs to a maximum matching, by a breadth-first search for an augmenting path from each left."""
     partners = {left: right for right, left in pairs.items()}
-    reached_from: dict[int, int] = {}  # what a search that failed had reached cannot help the next one
+    reached_from: dict[int, int] = {}  # What a failed search reached cannot help the next search.
     for first in [left for left in range(count) if left not in partners]:
         queue, free = deque([first]), None
         while queue and free is None:
@@ -96,11 +98,11 @@ def _pair_items(expected: list[JsonValue], actual: list[JsonValue]) -> dict[int,
         free = (right for right in untried[names[left]] if right not in pairs and fit(names[left], right))
         if (found := next(free, None)) is not None:
             pairs[found] = left
-    return _completed(pairs, len(names), lambda left: fits(names[left]))
+    return _complete_matching(pairs, len(names), lambda left: fits(names[left]))
 
 
 def _leaves(value: JsonValue, path: str = "", *, expected: bool = False) -> Iterator[tuple[str, str]]:
-    """Each plain value with its path. An item that fits an expected one has all of that one's."""
+    """Yield each plain value with its path. An item that fits an expected one has all of that one's values."""
     if value is None or (expected and matcher_of(value)):
         return
     if isinstance(value, dict):
@@ -110,10 +112,10 @@ def _leaves(value: JsonValue, path: str = "", *, expected: bool = False) -> Iter
         for inner in value:
             yield from _leaves(inner, f"{path}[]", expected=expected)
     else:
-        yield path, _value(value)
+        yield path, _normalised(value)
 
 
-def _unmatched(name: str, argument: Any, actual: JsonValue, path: str) -> list[str]:
+def _matcher_differences(name: str, argument: Any, actual: JsonValue, path: str) -> list[str]:
     """A `$rubric` asks only that the field is there: a model judges the rest."""
     if name == "$includes" and isinstance(actual, list):
         return _list_differences(argument, actual, path, whole=False)
@@ -127,9 +129,8 @@ def _unmatched(name: str, argument: Any, actual: JsonValue, path: str) -> list[s
         or (name == "$regex" and scalar and search(argument, str(actual)) is not None)
         or (name == "$range" and scalar and _within(str(actual), *argument))
     )
-    return (
-        [] if fits else [f"{path} is {show(actual)}, expected {name[1:].replace('_', ' ')} {show(argument)}"]
-    )
+    wanted = name[1:].replace("_", " ")
+    return [] if fits else [f"{path} is {show(actual)}, expected {wanted} {show(argument)}"]
 
 
 def _within(actual: str, least: Any, most: Any) -> bool:
@@ -147,8 +148,8 @@ def _list_differences(
     extra = [item for n, item in enumerate(actual) if n not in pairs and whole]
     if len(lacking) == len(extra) == 1 and isinstance(lacking[0], dict):
         return differences(lacking[0], extra[0], f"{path}[{actual.index(extra[0])}]")
-    return [f"{path} {verb} {show(items)[1:].removesuffix(']')}" for verb, items in
-            (("lacks", lacking), ("also has", extra)) if items]  # fmt: skip
+    groups = (("lacks", lacking), ("also has", extra))
+    return [f"{path} {verb} {show(items)[1:].removesuffix(']')}" for verb, items in groups if items]
 
 
 def _equal(expected: JsonValue, actual: JsonValue) -> bool:
@@ -156,10 +157,10 @@ def _equal(expected: JsonValue, actual: JsonValue) -> bool:
         return False
     if expected is None or actual is None:
         return expected is actual
-    return _value(expected) == _value(actual)
+    return _normalised(expected) == _normalised(actual)
 
 
-def _value(scalar: str | int | float) -> str:
-    """Numbers by value, though a leading zero makes text; text without regard to case or outer spaces."""
+def _normalised(scalar: str | int | float) -> str:
+    """Return a number by its value, unless it has a leading zero, and text without its case or outer spaces."""
     text = unicodedata.normalize("NFKC", str(scalar)).replace("’", "'").strip().casefold()
     return text.rstrip("0").rstrip(".") if re.fullmatch(r"-?(0|[1-9]\d*)\.\d+", text) else text

@@ -1,32 +1,112 @@
-"""`greeting_ms`, `answer_ms`, and `latency_ms` with its percentiles: how long the caller waited.
+"""The judges of how long the caller waited, and the comparison of any measurement with its budget.
 
-Holds readings against budgets. A time taken while our own clock was late is not judged.
+A time that was taken while linesim's own clock was late is not judged.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from linesim.judges.checks import Judgement
-from linesim.record.call import CallRecord, Check, Stall, Timing, Turn
+from linesim.judges.checks import Judgement, broken, held, not_judged, rule, skipped
+from linesim.record.call import CallRecord, Check, CheckCause, Stall, Timing, Turn
 
 NOTHING_TO_MEASURE = "nothing in the call is measured by it"
 OWN_CLOCK = "linesim's own clock"
 _AROUND_EDGE_MS = 100
 
-_STATISTICS = {"latency_p50_ms": "median", "latency_p95_ms": "95th percentile", "latency_mean_ms": "mean"}
+_LATENCY_STATISTICS = {
+    "latency_p50_ms": "median",
+    "latency_p95_ms": "95th percentile",
+    "latency_mean_ms": "mean",
+}
 
 
 @dataclass(frozen=True)
 class Measurement:
+    """A time or a count that was taken in one step."""
+
     step: int
     value: float | None
-    """None when it could not be measured."""
-    what: str
+    """It is None if it could not be measured."""
+    description: str
     """What was measured, or why it could not be."""
+    cause: CheckCause | None = None
+
+
+@rule("greeting_ms", needs={"audio"})
+def greeting(record: CallRecord) -> Iterator[Check]:
+    golden, first = record.golden, record.turn("agent", 0)
+    if not (golden.greeting and golden.input) or golden.input[0].before_greeting:
+        return check_worst(record, "greeting_ms", [])
+    if first is None or (delay_ms := record.measure_timing().greeting_ms) is None:
+        return check_worst(record, "greeting_ms", [Measurement(0, None, "there was no greeting to time")])
+    wait = measure_interval(record, 0, first.start_ms - delay_ms, first.start_ms, "the greeting took {}")
+    return check_worst(record, "greeting_ms", [wait])
+
+
+@rule("latency_ms", needs={"audio"})  # Words come no sooner than the first sound, so it needs no transcript.
+def latency(record: CallRecord) -> Iterator[Check]:
+    return check_worst(record, "latency_ms", _waits(record, "latency_ms", "reply"))
+
+
+@rule("answer_ms", needs={"audio", "transcript"})
+def answer_latency(record: CallRecord) -> Iterator[Check]:
+    return check_worst(record, "answer_ms", _waits(record, "answer_ms", "answer"))
+
+
+@rule("latency_p50_ms", needs={"audio"})
+def latency_statistics(record: CallRecord) -> Iterator[Check]:
+    waits = _waits(record, "latency_ms", "reply")
+    doubts = [each for each in waits if each.value is None]
+    timing = Timing.of([int(each.value) for each in waits if each.value is not None])
+    for judge, name in _LATENCY_STATISTICS.items():
+        value = getattr(timing, judge)
+        description = f"the {name} latency was {value} ms"
+        overall = [] if value is None else [Measurement(waits[-1].step, value, description)]
+        yield from check_worst(record, judge, doubts or overall)
+
+
+def measure_interval(record: CallRecord, step: int, start_ms: int, end_ms: int, template: str) -> Measurement:
+    """Measure the time between two edges. `template` describes it, with {} in the place of the time."""
+    for edge_ms in (start_ms, end_ms):
+        if stall := stall_during(record, edge_ms - _AROUND_EDGE_MS, edge_ms + _AROUND_EDGE_MS):
+            return Measurement(step, None, describe_stall(stall), "clock")
+    return Measurement(step, end_ms - start_ms, template.format(f"{end_ms - start_ms} ms"))
+
+
+def check_worst(
+    record: CallRecord, judge: str, measurements: Sequence[Measurement], default: float | None = None
+) -> Iterator[Check]:
+    """Yield a check for each step with a budget of its own, and one for the rest, by the call's budget or `default`."""
+    golden = record.golden
+    own = {number: getattr(step.expect, judge, None) for number, step in enumerate(golden.input, 1)}
+    for number, budget in own.items():
+        if budget is not None:
+            judgement = _worst(record, [each for each in measurements if each.step == number], budget)
+            yield (judgement or not_judged("there was nothing to measure")).as_check(judge, number)
+    budget = default if golden.budget(judge) is None else golden.budget(judge)
+    if budget is not None:
+        if judgement := _worst(record, [each for each in measurements if own.get(each.step) is None], budget):
+            yield judgement.as_check(judge)
+        elif golden.budget(judge) is not None:
+            yield skipped(NOTHING_TO_MEASURE, "nothing_to_measure").as_check(judge)
+
+
+def check_count(record: CallRecord, judge: str, measurements: Sequence[Measurement]) -> Iterator[Check]:
+    """Compare the number of faults with the budget, which is 0 by default. Each value is 1 for a fault, or 0."""
+    budget = record.golden.budget(judge) or 0
+    faults = [each.description for each in measurements if each.value]
+    doubts = [each for each in measurements if each.value is None]
+    if len(faults) > budget:
+        yield broken("; ".join(faults)).as_check(judge)
+    elif len(faults) + len(doubts) > budget:
+        yield not_judged(doubts[0].description, doubts[0].cause).as_check(judge)
+    elif measurements:
+        reason = f"{len(faults)}, within the budget of {budget}" if budget else measurements[0].description
+        yield held(reason).as_check(judge)
 
 
 def stall_during(record: CallRecord, start_ms: int, end_ms: int) -> Stall | None:
-    """The worst one."""
+    """Return the worst stall that overlaps the interval."""
     stalls = [
         stall for stall in record.stalls if stall.at_ms <= end_ms and stall.at_ms + stall.late_ms >= start_ms
     ]
@@ -34,115 +114,46 @@ def stall_during(record: CallRecord, start_ms: int, end_ms: int) -> Stall | None
 
 
 def describe_stall(stall: Stall) -> str:
-    return f"{OWN_CLOCK} was {stall.late_ms} ms late (the machine is overloaded)"
+    return f"linesim's own clock was {stall.late_ms} ms late (the machine is overloaded)"
 
 
-def measure_interval(record: CallRecord, step: int, start_ms: int, end_ms: int, what: str) -> Measurement:
-    """The time between two edges. `what` has a place for it."""
-    for edge_ms in (start_ms, end_ms):
-        if stall := stall_during(record, edge_ms - _AROUND_EDGE_MS, edge_ms + _AROUND_EDGE_MS):
-            return Measurement(step, None, describe_stall(stall))
-    return Measurement(step, end_ms - start_ms, what.format(f"{end_ms - start_ms} ms"))
+def _worst(record: CallRecord, measurements: Sequence[Measurement], budget: float) -> Judgement | None:
+    measurements = [_allowing_for_stalls(record, each, budget) for each in measurements]
+    worst = max(
+        ((each.value, each.description) for each in measurements if each.value is not None), default=None
+    )
+    if worst and worst[0] > budget:
+        return broken(f"{worst[1]}, over the budget of {budget:g} ms")
+    if doubt := next((each for each in measurements if each.value is None), None):
+        return not_judged(doubt.description, doubt.cause)
+    return held(f"{worst[1]}, within the budget of {budget:g} ms") if worst else None
 
 
-def check_worst(
-    record: CallRecord, judge: str, readings: Sequence[Measurement], usual: float | None = None
-) -> Iterator[Check]:
-    """A check for each step with a budget of its own, and one for the rest, whose budget may be the `usual` one."""
-    golden = record.golden
-    own = {number: getattr(step.expect, judge, None) for number, step in enumerate(golden.input, 1)}
-    for number, budget in own.items():
-        if budget is not None:
-            finding = _worst(record, [reading for reading in readings if reading.step == number], budget)
-            yield _check(judge, finding or ("not_judged", "there was nothing to measure"), number)
-    budget = usual if golden.budget(judge) is None else golden.budget(judge)
-    if budget is not None:
-        if finding := _worst(
-            record, [reading for reading in readings if own.get(reading.step) is None], budget
-        ):
-            yield _check(judge, finding)
-        elif golden.budget(judge) is not None:
-            yield _check(judge, ("skipped", NOTHING_TO_MEASURE))
-
-
-def check_count(record: CallRecord, judge: str, readings: Sequence[Measurement]) -> Iterator[Check]:
-    """Each reading is 1 for a fault or 0. None is allowed unless a budget says so."""
-    if not readings:
-        return
-    budget = record.golden.budget(judge) or 0
-    faults = [reading.what for reading in readings if reading.value]
-    doubts = [reading.what for reading in readings if reading.value is None]
-    if len(faults) > budget:
-        yield _check(judge, ("broken", "; ".join(faults)))
-    elif len(faults) + len(doubts) > budget:
-        yield _check(judge, ("not_judged", doubts[0]))
-    else:
-        yield _check(
-            judge, ("held", f"{len(faults)}, within the budget of {budget}" if budget else readings[0].what)
-        )
-
-
-def _allowing_for_stalls(record: CallRecord, reading: Measurement, budget: float) -> Measurement:
-    """Over WebRTC and WebSockets, a stall of our clock can lengthen later readings by about its own length."""
-    if record.transport in (None, "sip") or reading.value is None or reading.value <= budget:
-        return reading
-    until_ms = max((turn.end_ms for turn in record.turns if turn.step == reading.step), default=0)
+def _allowing_for_stalls(record: CallRecord, measurement: Measurement, budget: float) -> Measurement:
+    """Over WebRTC and WebSockets, a stall of our clock can lengthen later measurements by about its own length."""
+    if record.transport in (None, "sip") or measurement.value is None or measurement.value <= budget:
+        return measurement
+    until_ms = max((turn.end_ms for turn in record.turns if turn.step == measurement.step), default=0)
     earlier = [stall for stall in record.stalls if stall.at_ms <= until_ms]
-    if reading.value > budget + sum(stall.late_ms for stall in earlier):
-        return reading
-    return Measurement(reading.step, None, describe_stall(max(earlier, key=lambda stall: stall.late_ms)))
-
-
-def _worst(record: CallRecord, readings: Sequence[Measurement], budget: float) -> Judgement | None:
-    readings = [_allowing_for_stalls(record, reading, budget) for reading in readings]
-    measured = [(reading.value, reading.what) for reading in readings if reading.value is not None]
-    if measured and max(measured)[0] > budget:
-        return "broken", f"{max(measured)[1]}, over the budget of {budget:g} ms"
-    if doubts := [reading.what for reading in readings if reading.value is None]:
-        return "not_judged", doubts[0]
-    return ("held", f"{max(measured)[1]}, within the budget of {budget:g} ms") if measured else None
-
-
-def _check(judge: str, finding: Judgement, step: int | None = None) -> Check:
-    return Check(judge=judge, verdict=finding[0], reason=finding[1], step=step)
-
-
-def greeting(record: CallRecord) -> Iterator[Check]:
-    golden, first = record.golden, record.turn("agent", 0)
-    readings = []
-    if golden.greeting and golden.input and not golden.input[0].before_greeting:
-        if first is None or (delay_ms := record.measure_timing().greeting_ms) is None:
-            readings.append(Measurement(0, None, "there was no greeting to time"))
-        else:
-            readings.append(
-                measure_interval(record, 0, first.start_ms - delay_ms, first.start_ms, "the greeting took {}")
-            )
-    return check_worst(record, "greeting_ms", readings)
-
-
-def latency(record: CallRecord) -> Iterator[Check]:
-    readings = _waits(record, "latency_ms", "reply")
-    yield from check_worst(record, "latency_ms", readings)
-    yield from check_worst(record, "answer_ms", _waits(record, "answer_ms", "answer"))
-    doubts = [reading for reading in readings if reading.value is None]
-    timing = Timing.of([int(reading.value) for reading in readings if reading.value is not None])
-    for judge, name in _STATISTICS.items():
-        value = getattr(timing, judge)
-        what = f"the {name} latency was {value} ms"
-        overall = [] if value is None else [Measurement(readings[-1].step, value, what)]
-        yield from check_worst(record, judge, doubts or overall)
+    if measurement.value > budget + sum(stall.late_ms for stall in earlier):
+        return measurement
+    return Measurement(
+        measurement.step, None, describe_stall(max(earlier, key=lambda stall: stall.late_ms)), "clock"
+    )
 
 
 def _waits(record: CallRecord, field: str, name: str) -> list[Measurement]:
-    readings = []
+    measurements = []
     for said in record.turns_of("caller"):
         wait_ms = getattr(record.reply_to(said), field, None)
         if wait_ms is not None:
-            what = f"the {name} to step {said.step} took {{}}"
-            readings.append(measure_interval(record, said.step, said.end_ms, said.end_ms + wait_ms, what))
+            template = f"the {name} to step {said.step} took {{}}"
+            measurements.append(
+                measure_interval(record, said.step, said.end_ms, said.end_ms + wait_ms, template)
+            )
         elif said.is_timed and _was_owed(record, said):
-            readings.append(Measurement(said.step, None, f"step {said.step} got no {name} to time"))
-    return readings
+            measurements.append(Measurement(said.step, None, f"step {said.step} got no {name} to time"))
+    return measurements
 
 
 def _was_owed(record: CallRecord, said: Turn) -> bool:

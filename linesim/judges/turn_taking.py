@@ -1,8 +1,6 @@
-"""`yield_ms`, `after_yield_ms`, `false_stops`, `aside_replies`, `talk_over_ms`: when both sides make a sound.
+"""The judges of turn-taking: whether the agent stopped when it should, and otherwise said all that it meant to.
 
-`dead_air_ms`, `echo_stops`, `clipped_ms`: whether the agent got out all that it had to say.
-
-Whether a turn of the agent's was broken off, or came to its own end. The audio alone cannot always tell.
+The audio alone cannot always tell whether a turn was broken off or came to its own end, so the log is used too.
 """
 
 import math
@@ -11,7 +9,11 @@ from itertools import pairwise, takewhile
 
 from linesim.audio.detector import last_span_before_stop
 from linesim.judges.alignment import align
-from linesim.judges.checks import Scope, quoted
+from linesim.judges.checks import (
+    Scope,
+    quoted,
+    rule,
+)
 from linesim.judges.timing import Measurement, check_count, check_worst, measure_interval
 from linesim.record.call import CallRecord, Check, Turn
 from linesim.speech.words import Word
@@ -21,100 +23,79 @@ _LEAST_MATCHED = 0.5
 
 DEFAULT_YIELD_MS = 2000
 _STOP_WITHIN_MS = 1000
-_USUAL_TALK_OVER_MS = 100  # for a golden with a [pause], which is there to test this
-_COLLISION_MS = 500  # the agent cannot yet have known that the caller had begun
+_DEFAULT_TALK_OVER_MS = 100  # It applies to a golden with a [pause], which is there to test this.
+_COLLISION_MS = 500  # So soon, the agent cannot have known that the caller had begun.
 _DOUBTFUL_PAUSE_MS, _QUICKEST_REPLY_MS = 400, 250
 
-_USUAL_CLIPPED_MS = 0  # for a golden that expects the agent to hang up
+_DEFAULT_CLIPPED_MS = 0  # It applies to a golden that expects the agent to hang up.
 _AT_THE_END_MS = 200
-_REACTION_MS = 2000  # how long after the caller's sound a stop may still be due to it
-_MS_A_LETTER = 65
+_REACTION_MS = 2000  # This long after the caller's sound, a stop may still be due to it.
+_MS_PER_LETTER = 65
 
 
-def turn_at(record: CallRecord, at_ms: int) -> Turn | None:
-    return next((turn for turn in record.turns_of("agent") if turn.start_ms <= at_ms <= turn.end_ms), None)
-
-
-def breaks_off_at(record: CallRecord, end_ms: int) -> bool:
-    """By the sound alone."""
-    return any(span.abrupt and span.end_ms == end_ms for span in record.speech)
-
-
-def unplayed_text(record: CallRecord, turn: Turn, until_ms: int | None = None) -> str | None:
-    """The end of what the agent logged for the turn, where that never played. "" if it all did; None if unknown."""
-    scope = Scope(record, record.golden.expect, turn.step)
-    phrases = [phrase.text for phrase in turn.phrases or [] if until_ms is None or phrase.start_ms < until_ms]
-    heard = scope.words(" ".join(filter(None, phrases)) or turn.text or "")
-    logged = [event.text or "" for event in scope.events("said") or []]
-    last_attempt = all(other.attempt <= turn.attempt for other in scope.replies())
-    if not heard or not logged or not last_attempt or _log_runs_on(record, turn.step):
-        return None
-    meant = scope.words(" ".join(logged[-1:] if turn.attempt else logged))
-    matched = [(index, place) for index, place in enumerate(align(meant, heard)) if place is not None]
-    if len(matched) < _LEAST_MATCHED * min(len(heard), len(meant)) or not matched:
-        return None
-    missing, extra = meant[matched[-1][0] + 1 :], heard[matched[-1][1] + 1 :]
-    if _letters(missing) - 2 * _letters(extra) >= _LEAST_MISSING_LETTERS:
-        return " ".join(" ".join(logged).split()[-len(missing) :])
-    return "" if logged[-1].rstrip().endswith((".", "?", "!", "।", "。")) else None
-
-
-def _log_runs_on(record: CallRecord, step: int) -> bool:
-    """Whether a later reply is logged with this step's, since no `heard` event stands between them."""
-    later = (turn for turn in record.turns_of("caller") if turn.takes_floor and turn.step > step)
-    return any(record.reply_to(turn) for turn in takewhile(lambda turn: turn.heard is None, later))
-
-
-def _letters(line: list[Word]) -> int:
-    return sum(len(word.text) for word in line)
-
-
+@rule("yield_ms", needs={"audio", "transcript"})
 def yields(record: CallRecord) -> Iterator[Check]:
     turns = [turn for turn in record.turns_of("caller") if turn.kind == "interrupt"]
     yield from check_worst(record, "yield_ms", [_yield(record, turn) for turn in turns], DEFAULT_YIELD_MS)
     yield from check_worst(record, "after_yield_ms", [_after_yield(turn) for turn in turns])
 
 
+@rule("false_stops", needs={"audio", "transcript"})
 def false_stops(record: CallRecord) -> Iterator[Check]:
     turns = [turn for turn in record.turns_of("caller") if turn.over_agent and not turn.takes_floor]
-    return check_count(record, "false_stops", [_stop(record, turn) for turn in turns])
+    return check_count(record, "false_stops", [_false_stop(record, turn) for turn in turns])
 
 
+@rule("aside_replies", needs={"audio", "transcript"})
 def aside_replies(record: CallRecord) -> Iterator[Check]:
     """An aside over the agent's speech is left to `false_stops`."""
-    readings = []
+    measurements = []
     for turn in record.turns_of("caller"):
         if turn.kind == "aside" and turn.takes_floor:
-            reply = record.reply_to(turn)
-            what = (
-                f"the agent answered the aside with {quoted(reply.text or '...')}"
-                if reply
-                else "the aside got no reply"
-            )
-            readings.append(Measurement(turn.step, int(reply is not None), what))
-    return check_count(record, "aside_replies", readings)
+            if reply := record.reply_to(turn):
+                answered = f"the agent answered the aside with {quoted(reply.text or '...')}"
+                measurements.append(Measurement(turn.step, 1, answered))
+            else:
+                measurements.append(Measurement(turn.step, 0, "the aside got no reply"))
+    return check_count(record, "aside_replies", measurements)
 
 
+@rule("talk_over_ms", needs={"audio", "transcript"})
 def talk_over(record: CallRecord) -> Iterator[Check]:
     turns = [turn for turn in record.turns_of("caller") if turn.is_speech and not turn.over_agent]
     pauses = any(step.has_pause for step in record.golden.input)
-    readings = [_talk_over(record, turn) for turn in turns]
-    return check_worst(record, "talk_over_ms", readings, _USUAL_TALK_OVER_MS if pauses else None)
+    measurements = [_talk_over(record, turn) for turn in turns]
+    return check_worst(record, "talk_over_ms", measurements, _DEFAULT_TALK_OVER_MS if pauses else None)
 
 
-def _found_silent(turn: Turn) -> Measurement:
-    return Measurement(
-        turn.step, None, f"step {turn.step} found the agent already silent. Give it a shorter `after`"
-    )
+@rule("dead_air_ms", needs={"audio", "transcript"})
+def dead_air(record: CallRecord) -> Iterator[Check]:
+    silences = [each for turn in record.turns_of("agent") for each in _silences(record, turn)]
+    return check_worst(record, "dead_air_ms", silences)
 
 
-def _finished_anyway(record: CallRecord, end_ms: int) -> bool | None:
-    """Whether the speech that ended then had run its course. None if nothing shows."""
-    reply = turn_at(record, end_ms)
-    missing = None if reply is None else unplayed_text(record, reply, end_ms)
-    if missing or breaks_off_at(record, end_ms):
-        return False
-    return None if missing is None else True
+@rule("echo_stops", needs={"audio", "transcript"})
+def echo_stops(record: CallRecord) -> Iterator[Check]:
+    measurements = []
+    for turn in record.turns_of("agent") if record.line.asked.echo_db is not None else ():
+        ends = [span.end_ms for span in record.speech if turn.start_ms < span.end_ms <= turn.end_ms]
+        broken_off = [end_ms for end_ms in ends if _breaks_off_at(record, end_ms)]
+        if (missing := _unplayed_text(record, turn)) is not None:
+            broken_off = (broken_off or [turn.end_ms]) if missing else []
+        if any(not _disturbed(record, end_ms) for end_ms in broken_off):
+            stopped = f"the agent broke off {_describe_turn(turn)} with only its echo to hear"
+            measurements.append(Measurement(turn.step, 1, stopped))
+        else:
+            measurements.append(Measurement(turn.step, 0, "the agent talked on over its echo"))
+    return check_count(record, "echo_stops", measurements)
+
+
+@rule("clipped_ms", needs={"audio", "transcript"})
+def clipped(record: CallRecord) -> Iterator[Check]:
+    turns = record.turns_of("agent")
+    measurements = [_clipping(record, turns[-1])] if turns and record.ended_by == "agent" else []
+    default = _DEFAULT_CLIPPED_MS if record.golden.expect.ended_by else None
+    return check_worst(record, "clipped_ms", measurements, default)
 
 
 def _yield(record: CallRecord, turn: Turn) -> Measurement:
@@ -127,11 +108,9 @@ def _yield(record: CallRecord, turn: Turn) -> Measurement:
             turn.step, None, f"the agent had all but finished at step {turn.step}. Interrupt a longer reply"
         )
     for before, after in pairwise(record.speech) if end_ms > deadline_ms else ():
-        paused = (
-            after.start_ms - before.end_ms >= _DOUBTFUL_PAUSE_MS
-            and turn.start_ms < before.end_ms <= deadline_ms
-        )
-        if paused and after.start_ms >= turn.end_ms + _QUICKEST_REPLY_MS:
+        paused = after.start_ms - before.end_ms >= _DOUBTFUL_PAUSE_MS
+        in_time = turn.start_ms < before.end_ms <= deadline_ms
+        if paused and in_time and after.start_ms >= turn.end_ms + _QUICKEST_REPLY_MS:
             reason = f"the agent's pause at step {turn.step} may be a yield or a breath. Make the interruption longer"
             return Measurement(turn.step, None, reason)
     return measure_interval(
@@ -147,7 +126,7 @@ def _after_yield(turn: Turn) -> Measurement:
     )
 
 
-def _stop(record: CallRecord, turn: Turn) -> Measurement:
+def _false_stop(record: CallRecord, turn: Turn) -> Measurement:
     last = last_span_before_stop(record.speech, turn.start_ms)
     if last is None:
         return _found_silent(turn)
@@ -162,59 +141,18 @@ def _stop(record: CallRecord, turn: Turn) -> Measurement:
     )
 
 
+def _found_silent(turn: Turn) -> Measurement:
+    return Measurement(
+        turn.step, None, f"step {turn.step} found the agent already silent. Give it a shorter `after`"
+    )
+
+
 def _talk_over(record: CallRecord, turn: Turn) -> Measurement:
     spans = [span for span in record.speech if span.start_ms < turn.end_ms and span.end_ms > turn.start_ms]
     if spans and spans[0].start_ms < turn.start_ms + _COLLISION_MS:
         return Measurement(turn.step, None, f"the agent resumed just as the caller began step {turn.step}")
     overlap_ms = sum(min(span.end_ms, turn.end_ms) - span.start_ms for span in spans)
     return Measurement(turn.step, overlap_ms, f"the agent talked over step {turn.step} for {overlap_ms} ms")
-
-
-def dead_air(record: CallRecord) -> Iterator[Check]:
-    return check_worst(
-        record, "dead_air_ms", [each for turn in record.turns_of("agent") for each in _silences(record, turn)]
-    )
-
-
-def echo_stops(record: CallRecord) -> Iterator[Check]:
-    readings = []
-    for turn in record.turns_of("agent") if record.line.asked.echo_db is not None else ():
-        ends = [span.end_ms for span in record.speech if turn.start_ms < span.end_ms <= turn.end_ms]
-        broken_off = [end_ms for end_ms in ends if breaks_off_at(record, end_ms)]
-        if (missing := unplayed_text(record, turn)) is not None:
-            broken_off = (broken_off or [turn.end_ms]) if missing else []
-        stopped = any(not _disturbed(record, end_ms) for end_ms in broken_off)
-        what = (
-            f"the agent broke off {_name(turn)} with only its echo to hear"
-            if stopped
-            else "the agent talked on over its echo"
-        )
-        readings.append(Measurement(turn.step, int(stopped), what))
-    return check_count(record, "echo_stops", readings)
-
-
-def clipped(record: CallRecord) -> Iterator[Check]:
-    turns = record.turns_of("agent")
-    readings = [_ending(record, turns[-1])] if turns and record.ended_by == "agent" else []
-    return check_worst(
-        record, "clipped_ms", readings, _USUAL_CLIPPED_MS if record.golden.expect.ended_by else None
-    )
-
-
-def _name(turn: Turn) -> str:
-    return f"its reply to step {turn.step}" if turn.step else "its greeting"
-
-
-def _at_the_end(record: CallRecord, end_ms: int) -> bool:
-    return record.duration_ms is not None and end_ms >= record.duration_ms - _AT_THE_END_MS
-
-
-def _disturbed(record: CallRecord, end_ms: int) -> bool:
-    """Whether the caller, or the end of the call, could be why the agent's speech ended then."""
-    over = (turn for turn in record.turns_of("caller") if turn.kind != "silence")
-    return _at_the_end(record, end_ms) or any(
-        turn.start_ms <= end_ms <= turn.end_ms + _REACTION_MS * turn.over_agent for turn in over
-    )
 
 
 def _silences(record: CallRecord, turn: Turn) -> Iterator[Measurement]:
@@ -227,30 +165,81 @@ def _silences(record: CallRecord, turn: Turn) -> Iterator[Measurement]:
     asked = {phrase.end_ms for phrase in turn.phrases or [] if (phrase.text or "").rstrip().endswith("?")}
     for before, after in pairwise(spans):
         if before.end_ms not in asked and not _disturbed(record, before.end_ms):
-            yield measure_interval(
-                record,
-                turn.step,
-                before.end_ms,
-                after.start_ms,
-                f"the agent was silent for {{}} inside {_name(turn)}",
-            )
-    if not _disturbed(record, turn.end_ms) and (missing := unplayed_text(record, turn)):
-        yield Measurement(
-            turn.step,
-            math.inf,
-            f"the agent fell silent inside {_name(turn)}, and never said {quoted(missing)}",
-        )
+            template = f"the agent was silent for {{}} inside {_describe_turn(turn)}"
+            yield measure_interval(record, turn.step, before.end_ms, after.start_ms, template)
+    if not _disturbed(record, turn.end_ms) and (missing := _unplayed_text(record, turn)):
+        unfinished = f"the agent fell silent inside {_describe_turn(turn)}, and never said {quoted(missing)}"
+        yield Measurement(turn.step, math.inf, unfinished)
 
 
-def _ending(record: CallRecord, last: Turn) -> Measurement:
+def _clipping(record: CallRecord, last: Turn) -> Measurement:
     if record.received is not None and (queued_ms := record.received.clipped_ms):
         return Measurement(
             last.step, queued_ms, f"the agent hung up with {queued_ms} ms of its speech still to play"
         )
     if _at_the_end(record, last.end_ms):
-        if missing := unplayed_text(record, last):
-            what = f"the agent hung up before it had said {quoted(missing)}"
-            return Measurement(last.step, len(missing) * _MS_A_LETTER, what)
-        if breaks_off_at(record, last.end_ms):
+        if missing := _unplayed_text(record, last):
+            unsaid = f"the agent hung up before it had said {quoted(missing)}"
+            return Measurement(last.step, len(missing) * _MS_PER_LETTER, unsaid)
+        if _breaks_off_at(record, last.end_ms):
             return Measurement(last.step, math.inf, "the agent hung up in the middle of a word")
     return Measurement(last.step, 0, "the agent's last words played in full")
+
+
+def _finished_anyway(record: CallRecord, end_ms: int) -> bool | None:
+    """Return whether the speech that ended then was complete, or None if nothing shows it."""
+    reply = next((turn for turn in record.turns_of("agent") if turn.start_ms <= end_ms <= turn.end_ms), None)
+    missing = None if reply is None else _unplayed_text(record, reply, end_ms)
+    if missing or _breaks_off_at(record, end_ms):
+        return False
+    return None if missing is None else True
+
+
+def _disturbed(record: CallRecord, end_ms: int) -> bool:
+    """Return whether the caller, or the end of the call, could be why the agent's speech ended then."""
+    over = (turn for turn in record.turns_of("caller") if turn.kind != "silence")
+    return _at_the_end(record, end_ms) or any(
+        turn.start_ms <= end_ms <= turn.end_ms + (_REACTION_MS if turn.over_agent else 0) for turn in over
+    )
+
+
+def _at_the_end(record: CallRecord, end_ms: int) -> bool:
+    return record.duration_ms is not None and end_ms >= record.duration_ms - _AT_THE_END_MS
+
+
+def _breaks_off_at(record: CallRecord, end_ms: int) -> bool:
+    """Return whether the speech that ended then sounds cut off."""
+    return any(span.abrupt and span.end_ms == end_ms for span in record.speech)
+
+
+def _unplayed_text(record: CallRecord, turn: Turn, until_ms: int | None = None) -> str | None:
+    """Return the end of the turn's logged text that never played. It is "" if all played, and None if unknown."""
+    scope = Scope(record, record.golden.expect, turn.step)
+    phrases = [phrase.text for phrase in turn.phrases or [] if until_ms is None or phrase.start_ms < until_ms]
+    heard = scope.words(" ".join(filter(None, phrases)) or turn.text or "")
+    logged = [event.text or "" for event in scope.events("said") or []]
+    last_attempt = all(other.attempt <= turn.attempt for other in scope.replies())
+    if not heard or not logged or not last_attempt or _log_merges_replies(record, turn.step):
+        return None
+    meant = scope.words(" ".join(logged[-1:] if turn.attempt else logged))
+    matched = [(index, place) for index, place in enumerate(align(meant, heard)) if place is not None]
+    if len(matched) < _LEAST_MATCHED * min(len(heard), len(meant)) or not matched:
+        return None
+    missing, extra = meant[matched[-1][0] + 1 :], heard[matched[-1][1] + 1 :]
+    if _letters(missing) - 2 * _letters(extra) >= _LEAST_MISSING_LETTERS:
+        return " ".join(" ".join(logged).split()[-len(missing) :])
+    return "" if logged[-1].rstrip().endswith((".", "?", "!", "।", "。")) else None
+
+
+def _log_merges_replies(record: CallRecord, step: int) -> bool:
+    """Return whether a later reply is logged with this step's, since no `heard` event stands between them."""
+    later = (turn for turn in record.turns_of("caller") if turn.takes_floor and turn.step > step)
+    return any(record.reply_to(turn) for turn in takewhile(lambda turn: turn.heard is None, later))
+
+
+def _letters(line: list[Word]) -> int:
+    return sum(len(word.text) for word in line)
+
+
+def _describe_turn(turn: Turn) -> str:
+    return f"its reply to step {turn.step}" if turn.step else "its greeting"

@@ -6,12 +6,13 @@ from datetime import datetime
 from statistics import fmean, median
 from typing import Annotated, Any, Literal, NamedTuple, Protocol
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, field_serializer
+from pydantic import BaseModel, BeforeValidator, ConfigDict, field_serializer, field_validator
 
 from linesim.audio.detector import Span
 from linesim.line.measurement import LineRecord
 from linesim.record.log import AgentLog
 from linesim.record.migration import migrate_check, migrate_stop
+from linesim.scenarios.expect import STORED
 from linesim.scenarios.golden import Golden
 
 FORMAT = 1
@@ -102,6 +103,8 @@ class Turn(StoredModel):
     """The caller's turn as the agent's log has it."""
     log_index: int | None = None
     """The index of the first event in the agent's log that belongs to the caller's turn."""
+    log_index_inferred: bool = False
+    """Whether `log_index` was inferred from the agent's logged replies, since no event marks the turn itself."""
     reference: str | None = None
     """The caller's turn as our own recogniser heard it, after the line."""
     cut_short: bool = False
@@ -329,6 +332,11 @@ class CallRecord(CallSummary):
     black_box: bool = False
     """Whether the user asked to skip the checks that no log of the agent's can settle."""
     earlier: list[EarlierVerdict] = []
+
+    @field_validator("golden", mode="before")
+    @classmethod
+    def _without_plugins(cls, golden: Any) -> Golden:
+        return Golden.model_validate(golden, context=STORED)
 
     @field_serializer("golden")
     def _as_written(self, golden: Golden) -> dict[str, Any]:

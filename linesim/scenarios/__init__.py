@@ -1,1 +1,1 @@
-"""Goldens: the scripts that a caller follows, and what is expected of the agent."""
+"""Goldens and personas: what a caller says, and what is expected of the agent."""

@@ -14,7 +14,7 @@ from linesim.scenarios.mistakes import (
     refuse_mistakes,
     values_of,
 )
-from linesim.userfiles.loaders import is_reference, load_yaml, resolve_path
+from linesim.userfiles.loaders import is_reference, load_yaml, resolve_path, resolve_text
 from linesim.userfiles.validation import Document, normalise_key
 
 _MAY_BE_BLANK = {
@@ -31,7 +31,7 @@ _MAY_BE_BLANK = {
 
 
 def load_documents(path: Path, under: str = "") -> list[Document]:
-    """Refuses a value that YAML would misread, and gives each other value the type that its key calls for."""
+    """Refuse a value that YAML would misread, and give each other value the type that its key calls for."""
     documents = load_yaml(path)
     for document in documents:
         values = list(values_of(document, under))
@@ -42,14 +42,21 @@ def load_documents(path: Path, under: str = "") -> list[Document]:
 
 
 def referenced_data(value: Any, folder: Path, under: str) -> Any:
-    """A file:// value of the key `under` is read as YAML or JSON. Any other value is returned as it is."""
+    """Read a file:// value of the key `under` as YAML or JSON. Return any other value as it is."""
     if not is_reference(value):
         return value
     return next((document.data for document in load_documents(resolve_path(value, folder), under)), None)
 
 
+def referenced_content(reference: str, folder: Path, under: str) -> Any:
+    """Read a file:// value as data if the file is YAML or JSON, and otherwise as text."""
+    if reference.lower().endswith((".json", ".yaml", ".yml")):
+        return referenced_data(reference, folder, under)
+    return resolve_text(reference, folder).strip()
+
+
 def without_blanks(data: dict[str, Any]) -> dict[str, Any]:
-    """A key that only describes may be left blank. A blank check stays in, so that it is refused."""
+    """Drop the blank keys that only describe. A blank check stays in, so that it is refused."""
     return {
         key: value
         for key, value in data.items()
@@ -61,7 +68,7 @@ def _retype(data: Any, value: KeyedScalar) -> None:
     if not value.is_bare:
         return
     *parents, last = value.scalar.path
-    with contextlib.suppress(LookupError, TypeError):  # a value under a merge key has moved
+    with contextlib.suppress(LookupError, TypeError):  # A value under a merge key has moved.
         for part in parents:
             data = data[part]
         if _is_text(value, data):
@@ -71,7 +78,7 @@ def _retype(data: Any, value: KeyedScalar) -> None:
 
 
 def _is_text(value: KeyedScalar, parent: Any) -> bool:
-    if value.in_json:  # 12.50 is said, and is searched for, with its last zero
+    if value.in_json:  # 12.50 is said, and is searched for, with its last zero.
         is_worded = (
             value.key in SPOKEN_KEYS | TERM_KEYS | {"facts", "regex"} or value.scalar.path[-1] == "value"
         )

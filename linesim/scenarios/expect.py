@@ -1,100 +1,75 @@
-"""What a golden expects, of one reply or of the whole call.
+"""What a golden expects of one reply or of the whole call, and promptfoo-style assertions.
 
-Ways to loosen one field of an outcome or of a tool's arguments, such as `{$range: [1, 3]}`.
-
-An entry of a promptfoo-style `assert` list.
+A matcher, such as `{$range: [1, 3]}`, loosens one field of an outcome or of a tool's arguments.
 """
 
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    JsonValue,
+    ModelWrapValidatorHandler,
+    ValidationInfo,
+    model_validator,
+)
 
-from linesim.errors import suggest_name
+from linesim.errors import LinesimError, suggest_name
+from linesim.scenarios.registry import JUDGES, read_settings, takes_settings
 from linesim.userfiles.loaders import is_reference
 from linesim.userfiles.patterns import valid_pattern
-from linesim.userfiles.validation import FileModel, Lowercase, Milliseconds, OneOrMany, Text, parse_text
+from linesim.userfiles.validation import (
+    FileModel,
+    Lowercase,
+    Milliseconds,
+    OneOrMany,
+    Text,
+    key_error,
+    normalise_key,
+    parse_text,
+)
 
-MATCHERS = ("$range", "$regex", "$one_of", "$ignore", "$rubric", "$ordered", "$includes")
+_MATCHERS = ("$range", "$regex", "$one_of", "$ignore", "$rubric", "$ordered", "$includes")
+_MAX_TEXT = 200_000
+STORED = "stored"
+"""The validation context for a golden in a stored call, which must open without the plugins that it names."""
 
-MAX_TEXT = 200_000
-
-_OF_LISTS = ("contains-any", "contains-all", "icontains-any", "icontains-all")
-_OF_TEXT = ("contains", "icontains", "starts-with", "regex", "levenshtein", "llm-rubric", "python")
-ASSERTION_TYPES = ("equals", "is-json", "latency", *_OF_TEXT, *_OF_LISTS)
-
-
-def matcher_of(value: JsonValue) -> tuple[str, Any] | None:
-    if isinstance(value, dict) and len(value) == 1 and (name := next(iter(value))) in MATCHERS:
-        return name, value[name]
-    return None
+_LIST_TYPES = ("contains-any", "contains-all", "icontains-any", "icontains-all")
+_TEXT_TYPES = ("contains", "icontains", "starts-with", "regex", "levenshtein", "llm-rubric", "python")
+_ASSERTION_TYPES = ("equals", "is-json", "latency", *_TEXT_TYPES, *_LIST_TYPES)
 
 
-def validate_matchers(expected: dict[str, JsonValue]) -> dict[str, JsonValue]:
+def _validate_matchers(expected: dict[str, JsonValue]) -> dict[str, JsonValue]:
     for _, value in _walk(expected, ""):
         if isinstance(value, dict) and any(key.startswith("$") and key != "$ref" for key in value):
-            _check(value)
+            _validate_matcher(value)
     return expected
 
 
-def rubrics_in(expected: JsonValue) -> Iterator[tuple[str, str]]:
-    """Each field that is left to a model, by its path."""
-    for path, value in _walk(expected, ""):
-        if (matcher := matcher_of(value)) and matcher[0] == "$rubric":
-            yield path, matcher[1]
-
-
-def _walk(value: JsonValue, path: str) -> Iterator[tuple[str, JsonValue]]:
-    yield path, value
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _walk(inner, path if key in MATCHERS else f"{path}.{key}".lstrip("."))
-    for item in value if isinstance(value, list) else ():
-        yield from _walk(item, f"{path}[]")
-
-
-def _check(value: dict[str, JsonValue]) -> None:
-    if (matcher := matcher_of(value)) is None:
-        name = next(key for key in value if key.startswith("$"))
-        raise ValueError(
-            f"{name} must stand alone."
-            if name in MATCHERS
-            else f"there is no {name}. {suggest_name(name, MATCHERS)}"
-        )
-    name, argument = matcher
-    if name in ("$one_of", "$ordered", "$includes") and not isinstance(argument, list):
-        raise ValueError(f"{name} takes a list.")
-    if name in ("$regex", "$rubric") and not (isinstance(argument, str) and argument.strip()):
-        raise ValueError(f"{name} takes text. Put it in quotes.")
-    if name == "$regex":
-        valid_pattern(argument)
-    bounds = argument if isinstance(argument, list) and len(argument) == 2 else ["neither"]
-    if name == "$range" and not all(
-        end is None or re.fullmatch(r"-?\d+(\.\d+)?(e[-+]?\d+)?", str(end)) for end in bounds
-    ):
-        raise ValueError("$range takes the least and the most, as in [1, 3]. Either may be null.")
-
-
-def _sayable(text: str) -> str:
+def _validate_words(text: str) -> str:
     if not any(character.isalnum() for character in text):
         raise ValueError(f'"{text}" has no word in it.')
-    if len(text) > MAX_TEXT:
-        raise ValueError(f"this is longer than {MAX_TEXT} characters. Split it.")
+    if len(text) > _MAX_TEXT:
+        raise ValueError(f"this is longer than {_MAX_TEXT} characters. Split it.")
     return text
 
 
-Words = Annotated[Text, AfterValidator(_sayable)]
+Words = Annotated[Text, AfterValidator(_validate_words)]
 Term = Annotated[list[Words], OneOrMany, Field(min_length=1)]
-"""The spellings of one thing. Any of them will do."""
+"""A term lists the spellings of one thing, and any of them will do."""
 Terms = Annotated[list[Term], OneOrMany, Field(min_length=1)]
 
 
-Structure = Annotated[dict[str, JsonValue], AfterValidator(validate_matchers)]
+Structure = Annotated[dict[str, JsonValue], AfterValidator(_validate_matchers)]
 Patterns = Annotated[list[Annotated[Text, AfterValidator(valid_pattern)]], OneOrMany, Field(min_length=1)]
 
 
 class ExpectedRetrieval(FileModel):
+    """The documents that the agent must retrieve, and the limits on their scores."""
+
     short_forms = ("string", "array")
 
     ids: Annotated[list[Text], OneOrMany] = Field(default=[])
@@ -109,6 +84,8 @@ class ExpectedRetrieval(FileModel):
 
 
 class ExpectedTool(FileModel):
+    """A tool's name, and any arguments that a call to it must have."""
+
     short_forms = ("string",)
 
     name: Text
@@ -123,6 +100,8 @@ Count = Annotated[int, Field(ge=0)]
 
 
 class ReplyBudgets(FileModel):
+    """The limits that a single step may have."""
+
     latency_ms: Milliseconds | None = None
     answer_ms: Milliseconds | None = None
     yield_ms: Milliseconds | None = None
@@ -132,6 +111,8 @@ class ReplyBudgets(FileModel):
 
 
 class Budgets(ReplyBudgets):
+    """The limits on a call's times and counts."""
+
     greeting_ms: Milliseconds | None = None
     latency_p50_ms: Milliseconds | None = None
     latency_p95_ms: Milliseconds | None = None
@@ -143,6 +124,8 @@ class Budgets(ReplyBudgets):
 
 
 class ReplyExpect(ReplyBudgets):
+    """What is expected of the reply to one step."""
+
     says: Terms = Field(default=[])
     says_any: Terms = Field(default=[])
     not_: Terms = Field(default=[], alias="not")
@@ -162,18 +145,53 @@ class ReplyExpect(ReplyBudgets):
 
 
 class Expect(ReplyExpect, Budgets):
+    """What is expected of the whole call. Any key besides its fields names a judge that has its own settings."""
+
+    model_config = ConfigDict(extra="allow")
+
     outcome: Annotated[Structure, Field(min_length=1)] | None = None
     python: Annotated[list[Text], OneOrMany, Field(min_length=1)] = Field(default=[])
     ended_by: Annotated[Literal["agent", "caller"], Lowercase] | None = None
     transferred_to: Text | None = None
 
+    @classmethod
+    def own_keys(cls) -> set[str]:
+        return {field.alias or name for name, field in cls.model_fields.items()}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read_judge_settings(
+        cls, data: Any, read: ModelWrapValidatorHandler[Self], info: ValidationInfo
+    ) -> Self:
+        if not isinstance(data, dict):
+            return read(data)
+        own_keys, settings = cls.own_keys(), {}
+        own = {key: value for key, value in data.items() if normalise_key(key) in own_keys}
+        for key in [key for key in data if key not in own]:
+            if (name := str(normalise_key(key))) in settings:
+                raise key_error(key, f'"{name}" is given twice. Keep one.')
+            if info.context != STORED:
+                _validate_judge_key(key, name, data[key])
+            settings[name] = data[key]
+        expect = read(own)
+        expect.judge_settings.update(settings)
+        return expect
+
+    @property
+    def judge_settings(self) -> dict[str, Any]:
+        """The values of the keys that name judges, as the golden gives them."""
+        assert self.model_extra is not None
+        return self.model_extra
+
     @property
     def agent_leaves(self) -> bool:
-        """Then it owes the last step no reply."""
+        """Whether the agent must end or transfer the call, and so owes the last step no reply."""
         return self.ended_by == "agent" or self.transferred_to is not None
 
 
 class Assertion(FileModel):
+    """An entry of a promptfoo-style `assert` list."""
+
     type: Annotated[Text, Lowercase]
     value: JsonValue = None
     threshold: float | None = None
@@ -182,9 +200,9 @@ class Assertion(FileModel):
 
     @model_validator(mode="after")
     def _is_supported(self) -> Self:
-        if self.kind not in ASSERTION_TYPES:
+        if self.kind not in _ASSERTION_TYPES:
             raise ValueError(
-                f'the assertion "{self.type}" is not supported. {suggest_name(self.kind, ASSERTION_TYPES)}'
+                f'the assertion "{self.type}" is not supported. {suggest_name(self.kind, _ASSERTION_TYPES)}'
             )
         if self.kind == "latency" and self.threshold is None:
             raise ValueError('"latency" needs a "threshold", in milliseconds.')
@@ -198,7 +216,7 @@ class Assertion(FileModel):
             raise ValueError(
                 '"python" with inline code is not supported. Put it in a file, as file://check.py.'
             )
-        texts = self.texts if self.kind in (*_OF_TEXT, *_OF_LISTS) else []
+        texts = self.texts if self.kind in (*_TEXT_TYPES, *_LIST_TYPES) else []
         if self.kind == "regex":
             valid_pattern(texts[0])
         return self
@@ -213,10 +231,62 @@ class Assertion(FileModel):
 
     @property
     def texts(self) -> list[str]:
-        """One, but for the types that take a list: there, text with commas is a list too."""
-        if self.kind not in _OF_LISTS:
+        """The value as one text, or as several for a type that takes a list, where commas separate them too."""
+        if self.kind not in _LIST_TYPES:
             return [self.value if isinstance(self.value, str) and self.value else parse_text(self.value)]
         items = self.value.split(",") if isinstance(self.value, str) else self.value
         if not items:
             raise ValueError(f'"{self.type}" needs a list that is not empty.')
         return [parse_text(item) for item in (items if isinstance(items, list) else [items])]
+
+
+def matcher_of(value: JsonValue) -> tuple[str, Any] | None:
+    if isinstance(value, dict) and len(value) == 1 and (name := next(iter(value))) in _MATCHERS:
+        return name, value[name]
+    return None
+
+
+def rubrics_in(expected: JsonValue) -> Iterator[tuple[str, str]]:
+    """Yield the path and the rubric of each field that is left to a model."""
+    for path, value in _walk(expected, ""):
+        if (matcher := matcher_of(value)) and matcher[0] == "$rubric":
+            yield path, matcher[1]
+
+
+def _walk(value: JsonValue, path: str) -> Iterator[tuple[str, JsonValue]]:
+    yield path, value
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _walk(inner, path if key in _MATCHERS else f"{path}.{key}".lstrip("."))
+    for item in value if isinstance(value, list) else ():
+        yield from _walk(item, f"{path}[]")
+
+
+def _validate_matcher(value: dict[str, JsonValue]) -> None:
+    if (matcher := matcher_of(value)) is None:
+        name = next(key for key in value if key.startswith("$"))
+        if name in _MATCHERS:
+            raise ValueError(f"{name} must stand alone.")
+        raise ValueError(f"there is no {name}. {suggest_name(name, _MATCHERS)}")
+    name, argument = matcher
+    if name in ("$one_of", "$ordered", "$includes") and not isinstance(argument, list):
+        raise ValueError(f"{name} takes a list.")
+    if name in ("$regex", "$rubric") and not (isinstance(argument, str) and argument.strip()):
+        raise ValueError(f"{name} takes text. Put it in quotes.")
+    if name == "$regex":
+        valid_pattern(argument)
+    bounds = argument if isinstance(argument, list) and len(argument) == 2 else ["neither"]
+    if name == "$range" and not all(
+        end is None or re.fullmatch(r"-?\d+(\.\d+)?(e[-+]?\d+)?", str(end)) for end in bounds
+    ):
+        raise ValueError("$range takes the least and the most, as in [1, 3]. Either may be null.")
+
+
+def _validate_judge_key(key: str, name: str, value: Any) -> None:
+    try:
+        if not takes_settings(name):
+            known = [*Expect.own_keys(), *filter(takes_settings, JUDGES.names())]
+            raise key_error(key, f'unknown key "{key}". {suggest_name(key, known)}')
+        read_settings(name, value)
+    except LinesimError as error:  # The plugin is faulty.
+        raise key_error(key, str(error)) from None

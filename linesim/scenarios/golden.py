@@ -1,9 +1,4 @@
-"""A golden: what the caller says, step by step, and what must come of it.
-
-One thing that the caller does.
-
-A frozen conversation: what was said before a written golden's first step.
-"""
+"""The model of a golden: what the caller says, step by step, and what is expected to come of it."""
 
 import re
 from collections.abc import Iterator
@@ -33,11 +28,12 @@ from linesim.userfiles.validation import (
 
 Action = Literal["say", "play", "interrupt", "backchannel", "cough", "aside", "dtmf", "silence"]
 
-MAX_REPEATS = 5
+MAX_STEPS = 200
+_MAX_REPEATS = 5
 _PAUSE = re.compile(r"\s*\[\s*pause\s*([^\]]*)\]\s*", re.IGNORECASE)
-_USUAL_PAUSE_MS, _LONGEST_PAUSE_MS = 500, 10_000
-_USUAL_AFTER_MS = 1000
-_ONLY_WITH = {
+_DEFAULT_PAUSE_MS, _LONGEST_PAUSE_MS = 500, 10_000
+_DEFAULT_AFTER_MS = 1000
+_ACTIONS_BY_OPTION = {
     "transcript": ("play",),
     "after": ("interrupt", "backchannel", "cough", "aside"),
     "variants": ("say", "play", "interrupt"),
@@ -53,17 +49,15 @@ _ROLES = {
     **dict.fromkeys(["system", "developer"], "system"),
 }
 
-MAX_STEPS = 200
-
 
 def split_at_pauses(text: str) -> list[tuple[str, float]]:
-    """The text between its `[pause]` marks, each piece with the pause after it in milliseconds."""
+    """Return each piece of text between `[pause]` marks, with the pause after it in milliseconds."""
     parts = _PAUSE.split(text)
-    pauses = [parse_milliseconds(length) if length.strip() else _USUAL_PAUSE_MS for length in parts[1::2]]
+    pauses = [parse_milliseconds(length) if length.strip() else _DEFAULT_PAUSE_MS for length in parts[1::2]]
     return list(zip(parts[::2], [*pauses, 0], strict=True))
 
 
-def _pausable(text: str) -> str:
+def _validate_pauses(text: str) -> str:
     for words, pause_ms in split_at_pauses(text):
         if not any(map(str.isalnum, words)) or pause_ms > _LONGEST_PAUSE_MS:
             raise ValueError(
@@ -72,22 +66,24 @@ def _pausable(text: str) -> str:
     return text
 
 
-def _keys(text: str) -> str:
+def _validate_dtmf(text: str) -> str:
     keys = re.sub(r"[\s-]", "", text.upper())
     if not re.fullmatch(r"[0-9*#A-D]{1,64}", keys):
         raise ValueError('the keys are 0-9, *, # and A-D, 64 at most. Put them in quotes: "1100#".')
     return keys
 
 
-def _or_tilde(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+def _allow_tilde(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     """YAML's sign for null is text in a step, although it has no letter in it."""
     return value if value == "~" else validate(value)
 
 
-Sentence = Annotated[Words, AfterValidator(_pausable), WrapValidator(_or_tilde)]
+Sentence = Annotated[Words, AfterValidator(_validate_pauses), WrapValidator(_allow_tilde)]
 
 
 class Step(FileModel):
+    """One thing that the caller does, and what is expected of the reply."""
+
     short_forms = ("string", "number", "boolean")
 
     say: Sentence | None = None
@@ -96,7 +92,7 @@ class Step(FileModel):
     backchannel: Words | None = None
     cough: Annotated[bool, BeforeValidator(lambda value: value == "" or value)] = False
     aside: Words | None = None
-    dtmf: Annotated[Text, AfterValidator(_keys)] | None = None
+    dtmf: Annotated[Text, AfterValidator(_validate_dtmf)] | None = None
     silence: Annotated[Milliseconds, Field(ge=100, le=600_000)] | None = None
 
     transcript: Words | None = None
@@ -106,7 +102,7 @@ class Step(FileModel):
     variants: Annotated[list[Words], OneOrMany, Field(max_length=100)] = Field(default=[])
     numbers: bool | None = None
     drop: Annotated[list[Words], OneOrMany] = Field(default=[])
-    repeat: int | None = Field(default=None, ge=0, le=MAX_REPEATS)
+    repeat: int | None = Field(default=None, ge=0, le=_MAX_REPEATS)
     wait_for: Annotated[Milliseconds, Field(le=120_000)] | None = None
     reply: bool = True
     expect: ReplyExpect = ReplyExpect()
@@ -122,10 +118,10 @@ class Step(FileModel):
         return data if isinstance(data, dict | Step) else {"say": data}
 
     @model_validator(mode="after")
-    def _does_one_thing(self) -> Self:
+    def _validate_action(self) -> Self:
         if sum(bool(getattr(self, action)) for action in get_args(Action)) != 1:
             raise ValueError(f"a step has exactly one of {', '.join(get_args(Action))}.")
-        for key, actions in _ONLY_WITH.items():
+        for key, actions in _ACTIONS_BY_OPTION.items():
             if key in self.model_fields_set and self.action not in actions:
                 raise ValueError(f'"{key}" goes with {" or ".join(actions)}, not with {self.action}.')
         if (self.key or self.drop) and self.text is None:
@@ -143,7 +139,7 @@ class Step(FileModel):
 
     @property
     def spoken(self) -> str | None:
-        """What a voice must read, with its pauses."""
+        """The text that a voice must read, with its pauses."""
         return self.say or self.interrupt or self.backchannel or self.aside
 
     @property
@@ -153,24 +149,24 @@ class Step(FileModel):
 
     @property
     def after_ms(self) -> float | None:
-        """How far into the agent's speech the step begins. None for one that waits its turn."""
+        """How far into the agent's speech the step begins. It is None for a step that waits its turn."""
         if self.after is None and self.action in ("interrupt", "backchannel", "cough"):
-            return _USUAL_AFTER_MS
+            return _DEFAULT_AFTER_MS
         return self.after
 
     @property
     def is_incidental(self) -> bool:
-        """Not addressed to the agent, which should carry on as if it had not happened."""
+        """Whether it is not addressed to the agent, which should carry on as if it had not happened."""
         return self.action in ("backchannel", "cough", "aside")
 
     @property
     def is_owed_a_reply(self) -> bool:
-        """An interruption is not: the agent may rightly fall silent and wait."""
+        """An interruption is owed no reply, since the agent may rightly fall silent and wait."""
         return self.reply and not self.expect.silent and self.action in ("say", "play", "dtmf")
 
     @property
     def is_audio_only(self) -> bool:
-        """A written run leaves it out."""
+        """Whether a text run leaves the step out."""
         return self.is_incidental or self.silence is not None
 
     @property
@@ -183,7 +179,7 @@ class ConditionalAnswer(FileModel):
 
     asked: Terms
     say: Sentence
-    times: int = Field(default=2, ge=1, le=MAX_REPEATS)
+    times: int = Field(default=2, ge=1, le=_MAX_REPEATS)
 
 
 def role_of(name: Any) -> Any:
@@ -191,6 +187,8 @@ def role_of(name: Any) -> Any:
 
 
 class HistoryMessage(FileModel):
+    """A message that was said before the first step of a text run."""
+
     other_keys = (("speaker", "role"), ("text", "content"), ("message", "content"))
     short_forms = ("object",)
 
@@ -201,27 +199,29 @@ class HistoryMessage(FileModel):
 
     @classmethod
     def expand(cls, data: Any) -> Any:
-        """Also `caller: Hello`."""
+        """Accept the short form `caller: Hello`."""
         if isinstance(data, dict) and len(data) == 1 and normalise_key(role := next(iter(data))) in _ROLES:
             return {"role": role, "content": data[role]}
         return data
 
 
 def require_message_list(history: Any) -> Any:
-    """The loader has put a file:// history's content in its place by now."""
+    """Refuse all but a list. The loader has already replaced a file:// history with its content."""
     if not isinstance(history, list):
         raise ValueError("this should be a list of messages, or file:// and a file that holds one.")
     return history
 
 
 class ReplayedCall(FileModel):
-    """The call whose noise and losses a golden takes over: they derive from its name and iteration."""
+    """The call whose noise and losses a golden reuses. They derive from its name and iteration."""
 
     name: Text
     iteration: int = Field(default=1, ge=1)
 
 
 class Golden(FileModel):
+    """A test scenario: the caller's script, and what is expected of the agent."""
+
     other_keys = (("id", "name"),)
 
     name: Annotated[Text, Field(max_length=200)]
@@ -239,31 +239,31 @@ class Golden(FileModel):
     audio: Text | None = None
     """A recording of all the steps, as a fixture has."""
     replies: bool = True
-    """False where the agent need not say anything, as a pipeline that gives only an outcome."""
+    """It is False if the agent need not say anything, such as a pipeline that gives only an outcome."""
     facts: dict[str, Text] = Field(default={})
     """What the caller tells, by label. The agent must not ask for one again."""
     input: Annotated[list[Step], OneOrMany, Field(max_length=MAX_STEPS)] = Field(default=[])
-    repeat: int = Field(default=0, ge=0, le=MAX_REPEATS)
+    repeat: int = Field(default=0, ge=0, le=_MAX_REPEATS)
     when: Annotated[list[ConditionalAnswer], OneOrMany, Field(max_length=MAX_STEPS)] = Field(default=[])
     expect: Expect = Expect()
     assertions: Annotated[list[Assertion], OneOrMany, Field(min_length=1)] = Field(default=[], alias="assert")
     threshold: float | None = Field(default=None, gt=0, le=1)
     """The weighted share of the assertions that must hold, in place of all of them."""
     vars: dict[str, JsonValue] = Field(default={})
-    """For Python assertions and providers."""
+    """They are passed to Python assertions and providers."""
     send_as_chat: bool = False
     """A promptfoo provider gets even a single message as a JSON list, because its prompt was written as one."""
     line: Text | dict[str, JsonValue] | None = None
-    """For runs that name none: a line's name, or its settings."""
+    """The name or the settings of the line to use in a run that names none."""
     seed: int | None = None
     replays: ReplayedCall | None = None
     spoken_only: bool = False
-    """A written run leaves the golden out, and counts it as skipped."""
+    """A text run leaves the golden out, and counts it as skipped."""
     draft: bool = False
-    """Not yet confirmed, and so skipped."""
+    """A draft is not yet confirmed, and so is skipped."""
 
     @model_validator(mode="after")
-    def _has_steps_if_anybody_talks(self) -> Self:
+    def _validate_steps(self) -> Self:
         if self.pickup == "hello" and not self.input:
             raise ValueError('"input" is missing: it lists what the caller says.')
         if self.pickup != "hello" and self.input:
@@ -275,7 +275,7 @@ class Golden(FileModel):
         return self
 
     def budget(self, name: str, step: int = 0) -> float | None:
-        """A step's own budget replaces the call's."""
+        """Return the step's own budget if it has one, and otherwise the call's."""
         own = getattr(self.input[step - 1].expect, name, None) if step else None
         budget: float | None = getattr(self.expect, name) if own is None else own
         return budget
@@ -284,26 +284,21 @@ class Golden(FileModel):
         return step.is_owed_a_reply and self.replies and not self.expect.silent
 
     def as_recorded(self) -> "Golden":
-        """A fixture with its recording in the place of its lines."""
+        """Return a fixture with its recording in the place of its lines."""
         if self.audio is None:
             return self
         transcript = " ".join(filter(None, (step.text for step in self.input))) or None
-        return self.model_copy(
-            update={"audio": None, "input": [Step(play=self.audio, transcript=transcript)]}
-        )
+        step = Step(play=self.audio, transcript=transcript)
+        return self.model_copy(update={"audio": None, "input": [step]})
 
     def variants(self) -> Iterator[tuple[str | None, "Golden"]]:
-        """Itself, and then each variant of a line in that line's place."""
+        """Yield the golden itself, and then a copy for each variant of a line, with that variant."""
         yield None, self
         for index, step in enumerate(self.input):
             for line in step.variants:
                 changed = Step(say=line, repeat=step.repeat, reply=step.reply, expect=step.expect)
-                yield (
-                    line,
-                    self.model_copy(
-                        update={"input": [*self.input[:index], changed, *self.input[index + 1 :]]}
-                    ),
-                )
+                steps = [*self.input[:index], changed, *self.input[index + 1 :]]
+                yield line, self.model_copy(update={"input": steps})
 
     def repeats_of(self, step: Step) -> int:
         if step.is_incidental or step.silence:

@@ -1,7 +1,4 @@
-"""Finds golden files and reads them.
-
-The other shapes in which a golden may be written, each turned into the plain one.
-"""
+"""Finds golden files, loads the goldens in each of the forms that they may have, and selects among them."""
 
 import contextlib
 import re
@@ -12,98 +9,21 @@ from typing import Any
 
 from linesim.errors import LinesimError, suggest_name
 from linesim.scenarios import promptfoo
-from linesim.scenarios.documents import load_documents, referenced_data, without_blanks
+from linesim.scenarios.documents import load_documents, referenced_content, referenced_data, without_blanks
 from linesim.scenarios.expect import Expect
 from linesim.scenarios.golden import Golden, HistoryMessage, role_of
-from linesim.userfiles.loaders import is_reference, load_yaml, resolve_path, resolve_text
+from linesim.userfiles.loaders import is_reference, load_yaml, resolve_path
 from linesim.userfiles.patterns import search
 from linesim.userfiles.text import FileError, read_text
 from linesim.userfiles.validation import Document, KeyPath, as_list, normalise_key
 
-_JUDGES = {field.alias or name for name, field in Expect.model_fields.items()}
-_SPEAKER = re.compile(r"\s*(\w+):\s+(.*)")
-
 SUFFIXES = (".yaml", ".yml", ".json")
-
-
-def plain_golden(data: dict[str, Any], document: Document, place: KeyPath, folder: Path) -> dict[str, Any]:
-    keys = {normalise_key(key): key for key in data}
-    if "assert" in keys:
-        data = {
-            **data,
-            keys["assert"]: [_with_content(each, folder) for each in as_list(data[keys["assert"]])],
-        }
-    if "history" in keys:
-        history = referenced_data(data[keys["history"]], folder, "history")
-        history = history.get("messages", history) if isinstance(history, dict) else history
-        data = {**data, keys["history"]: history}
-        if "input" not in keys and isinstance(history, list) and history:
-            data |= _next_reply_only(
-                history, keys["history"], document, (*place, "history", len(history) - 1)
-            )
-    elif "transcript" in keys and "input" not in keys:
-        data = _replay(data, keys, document, place)
-    return data
-
-
-def _with_content(assertion: Any, folder: Path) -> Any:
-    """A file:// value stands for the file's content, but for a Python assertion, which runs it."""
-    if not isinstance(assertion, dict) or not is_reference(assertion.get("value")):
-        return assertion
-    value: str = assertion["value"]
-    if str(assertion.get("type")).endswith("python"):
-        if not resolve_path(value.partition(".py:")[0].removesuffix(".py") + ".py", folder).is_file():
-            raise FileError(
-                resolve_path(value, folder), None, "there is no such file for the Python assertion."
-            )
-        return assertion
-    is_data = value.lower().endswith((".json", ".yaml", ".yml"))
-    return assertion | {
-        "value": referenced_data(value, folder, "value") if is_data else resolve_text(value, folder).strip()
-    }
-
-
-def _next_reply_only(history: list[Any], key: str, document: Document, place: KeyPath) -> dict[str, Any]:
-    last = document.read(HistoryMessage, history[-1], place)
-    if last.role != "user":
-        raise document.error(place, 'a history with no "input" ends with the caller, so that a reply is due.')
-    return {key: history[:-1], "input": [{"say": last.content}]}
-
-
-def _replay(
-    data: dict[str, Any], keys: dict[str | int, str], document: Document, place: KeyPath
-) -> dict[str, Any]:
-    """A fixture: what a real caller said, and the structured result that should have come of it."""
-    rest = {key: value for key, value in data.items() if normalise_key(key) not in ("transcript", "expect")}
-    outcome, transcript = data.get(keys.get("expect", "")), data[keys["transcript"]]
-    if not isinstance(outcome, dict):
-        raise document.error(
-            (*place, "expect"), 'a fixture needs "expect": the outcome, as a set of keys and values.'
-        )
-    for key in outcome:
-        if normalise_key(key) in _JUDGES:
-            cause = f'"{key}" is a judge, but all of a fixture\'s "expect" is its outcome.'
-            raise document.error(
-                (*place, "expect", key), f'{cause} To use judges, write "input" for "transcript".'
-            )
-    lines = transcript.splitlines() if isinstance(transcript, str) else as_list(transcript)
-    steps = [{"say": said} for line in lines if (said := _callers(line)) not in (None, "")]
-    return {**rest, "input": steps, "expect": {"outcome": outcome}, "replies": False}
-
-
-def _callers(line: Any) -> Any:
-    """A line may name its speaker. The agent's are left out."""
-    if isinstance(line, dict) and len(line) == 1:
-        line = "{}: {}".format(*next(iter(line.items())))
-    found = _SPEAKER.fullmatch(line) if isinstance(line, str) else None
-    if found and role_of(found[1]) in ("user", "assistant"):
-        return found[2] if role_of(found[1]) == "user" else None
-    return line.strip() if isinstance(line, str) else line
+_SPEAKER = re.compile(r"\s*(\w+):\s+(.*)")
 
 
 @dataclass(frozen=True)
 class LoadedGolden:
-    """A golden, and where it was written."""
+    """A golden, and the file and place where it is written."""
 
     golden: Golden
     document: Document
@@ -114,22 +34,22 @@ class LoadedGolden:
 
     @property
     def providers(self) -> list[Any]:
-        """Those of the promptfoo config that it came from."""
+        """The providers of the promptfoo config that the golden came from."""
         data = self.document.data
         return list(as_list(data.get("providers") or [])) if promptfoo.is_config(data) else []
 
     def path_of(self, written: str) -> Path:
-        """Paths in a golden are relative to its file."""
+        """Resolve a path in the golden, which is relative to the golden's file."""
         return resolve_path(written, self.document.path.parent)
 
 
 def load_goldens(paths: Sequence[Path]) -> list[LoadedGolden]:
-    """Every golden in the files and folders. Reports the first mistake of each file, all at once."""
+    """Load every golden in the files and folders. One error reports the first mistake of each file."""
     goldens: dict[str, LoadedGolden] = {}
     errors = []
     for file in golden_files(paths):
         try:
-            for found in load_file(file):
+            for found in _load_file(file):
                 if (first := goldens.setdefault(found.golden.name.casefold(), found)) is not found:
                     taken = f'"{found.golden.name}" is already the name of a golden in {first.document.path}.'
                     raise found.error(("name",), f"{taken} Rename one.")
@@ -138,34 +58,19 @@ def load_goldens(paths: Sequence[Path]) -> list[LoadedGolden]:
     if errors:
         raise LinesimError("\n".join(errors))
     if not goldens:
-        raise _no_goldens(", ".join(map(str, paths)))
+        raise _no_goldens_error(", ".join(map(str, paths)))
     return list(goldens.values())
 
 
 def golden_files(paths: Sequence[Path]) -> list[Path]:
-    """Lists the files that `load_goldens` reads, each once, without those that are parts of another."""
-    return _without_parts({file.resolve(): file for path in paths for file in _files(path)})
-
-
-def load_file(path: Path) -> list[LoadedGolden]:
-    entries = [(document, *entry) for document in load_documents(path) for entry in _entries(document)]
-    if not entries:
-        raise FileError(path, None, 'holds no golden. Write one, with its steps under "input", or remove it.')
-    found = []
-    for number, (document, place, data) in enumerate(entries, 1):
-        if not isinstance(data, dict):
-            raise document.error(place, 'a golden is a set of keys, with its steps under "input".')
-        if not {"name", "id"} & set(map(normalise_key, data)):
-            data = {"name": path.stem if len(entries) == 1 else f"{path.stem}-{number}", **data}
-        data = plain_golden(without_blanks(data), document, place, path.parent)
-        found.append(LoadedGolden(document.read(Golden, data, place), document, place))
-    return found
+    """List the files that `load_goldens` reads, each once, without those that are parts of another."""
+    return _without_parts({file.resolve(): file for path in paths for file in _files_at(path)})
 
 
 def select_goldens(
     goldens: list[LoadedGolden], grep: str | None, tags: Sequence[str], most: int | None
 ) -> list[LoadedGolden]:
-    """Refuses a pattern or a tag that matches no golden, since what it was meant to choose would go unchecked."""
+    """Refuse a pattern or a tag that matches no golden, since what it was meant to choose would go unchecked."""
     check_tags(goldens, tags)
     try:
         named = [found for found in goldens if search(grep or "", found.golden.name, ignore_case=True)]
@@ -182,12 +87,27 @@ def select_goldens(
 
 
 def check_tags(goldens: Sequence[LoadedGolden], tags: Sequence[str]) -> None:
-    """Raises `LinesimError`, with the nearest tag, for the first of `tags` that no golden has."""
+    """Raise `LinesimError`, with the nearest tag, for the first of `tags` that no golden has."""
     known = {tag.casefold(): tag for found in goldens for tag in found.golden.tags}
     for tag in tags:
         if tag.casefold() not in known:
             hint = "Give each tag by itself." if "," in tag else suggest_name(tag, known.values())
             raise LinesimError(f'None of the {len(goldens)} goldens has the tag "{tag}". {hint}')
+
+
+def _load_file(path: Path) -> list[LoadedGolden]:
+    entries = [(document, *entry) for document in load_documents(path) for entry in _entries(document)]
+    if not entries:
+        raise FileError(path, None, 'holds no golden. Write one, with its steps under "input", or remove it.')
+    found = []
+    for number, (document, place, data) in enumerate(entries, 1):
+        if not isinstance(data, dict):
+            raise document.error(place, 'a golden is a set of keys, with its steps under "input".')
+        if not {"name", "id"} & set(map(normalise_key, data)):
+            data = {"name": path.stem if len(entries) == 1 else f"{path.stem}-{number}", **data}
+        data = _plain_golden(without_blanks(data), document, place, path.parent)
+        found.append(LoadedGolden(document.read(Golden, data, place), document, place))
+    return found
 
 
 def _entries(document: Document) -> Iterator[tuple[KeyPath, Any]]:
@@ -199,8 +119,77 @@ def _entries(document: Document) -> Iterator[tuple[KeyPath, Any]]:
         yield (), document.data
 
 
+def _plain_golden(data: dict[str, Any], document: Document, place: KeyPath, folder: Path) -> dict[str, Any]:
+    """Turn a fixture, a history without steps, and file:// values into the keys of a plain golden."""
+    keys = {normalise_key(key): key for key in data}
+    if "assert" in keys:
+        assertions = [_with_file_content(each, folder) for each in as_list(data[keys["assert"]])]
+        data = {**data, keys["assert"]: assertions}
+    if "history" in keys:
+        history = referenced_data(data[keys["history"]], folder, "history")
+        history = history.get("messages", history) if isinstance(history, dict) else history
+        data = {**data, keys["history"]: history}
+        if "input" not in keys and isinstance(history, list) and history:
+            last_place = (*place, "history", len(history) - 1)
+            data |= _last_message_as_step(history, keys["history"], document, last_place)
+    elif "transcript" in keys and "input" not in keys:
+        data = _from_fixture(data, keys, document, place)
+    return data
+
+
+def _with_file_content(assertion: Any, folder: Path) -> Any:
+    """Replace a file:// value with the file's content, except in a Python assertion, which runs the file."""
+    if not isinstance(assertion, dict) or not is_reference(assertion.get("value")):
+        return assertion
+    value: str = assertion["value"]
+    if str(assertion.get("type")).endswith("python"):
+        if not resolve_path(value.partition(".py:")[0].removesuffix(".py") + ".py", folder).is_file():
+            raise FileError(
+                resolve_path(value, folder), None, "there is no such file for the Python assertion."
+            )
+        return assertion
+    return assertion | {"value": referenced_content(value, folder, "value")}
+
+
+def _last_message_as_step(history: list[Any], key: str, document: Document, place: KeyPath) -> dict[str, Any]:
+    last = document.read(HistoryMessage, history[-1], place)
+    if last.role != "user":
+        raise document.error(place, 'a history with no "input" ends with the caller, so that a reply is due.')
+    return {key: history[:-1], "input": [{"say": last.content}]}
+
+
+def _from_fixture(
+    data: dict[str, Any], keys: dict[str | int, str], document: Document, place: KeyPath
+) -> dict[str, Any]:
+    """Convert a fixture, which has what a real caller said and the outcome that should have come of it."""
+    rest = {key: value for key, value in data.items() if normalise_key(key) not in ("transcript", "expect")}
+    outcome, transcript = data.get(keys.get("expect", "")), data[keys["transcript"]]
+    if not isinstance(outcome, dict):
+        raise document.error(
+            (*place, "expect"), 'a fixture needs "expect": the outcome, as a set of keys and values.'
+        )
+    for key in outcome:
+        if normalise_key(key) in Expect.own_keys():
+            problem = f'"{key}" is a judge, but all of a fixture\'s "expect" is its outcome.'
+            fix = 'To use judges, write "input" for "transcript".'
+            raise document.error((*place, "expect", key), f"{problem} {fix}")
+    lines = transcript.splitlines() if isinstance(transcript, str) else as_list(transcript)
+    steps = [{"say": said} for line in lines if (said := _caller_words(line)) not in (None, "")]
+    return {**rest, "input": steps, "expect": {"outcome": outcome}, "replies": False}
+
+
+def _caller_words(line: Any) -> Any:
+    """Return a transcript's line without its speaker's name, or None if it is the agent's."""
+    if isinstance(line, dict) and len(line) == 1:
+        line = "{}: {}".format(*next(iter(line.items())))
+    found = _SPEAKER.fullmatch(line) if isinstance(line, str) else None
+    if found and role_of(found[1]) in ("user", "assistant"):
+        return found[2] if role_of(found[1]) == "user" else None
+    return line.strip() if isinstance(line, str) else line
+
+
 def _without_parts(files: dict[Path, Path]) -> list[Path]:
-    """A file that another names with file://, such as a history, is a part of that one and no golden itself."""
+    """Leave out each file that another names with file://, such as a history, since it is no golden itself."""
     parts = set()
     for resolved, file in files.items():
         # A file that cannot be read is reported when it is loaded.
@@ -219,18 +208,18 @@ def _references(file: Path) -> Iterator[str]:
                 yield name
 
 
-def _files(path: Path) -> list[Path]:
+def _files_at(path: Path) -> list[Path]:
     if path.is_file():
         return [path]
     if not path.is_dir():
         raise LinesimError(f"No goldens: {path} does not exist. `linesim init` writes a starter project.")
     if not (files := sorted(_files_under(path, set(path.resolve().parents)))):
-        raise _no_goldens(str(path))
+        raise _no_goldens_error(str(path))
     return files
 
 
 def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    """Follows links, and reads each folder once however many links lead to it."""
+    """Follow links, and read each folder once however many links lead to it."""
     if folder.resolve() in visited:
         return
     visited.add(folder.resolve())
@@ -246,5 +235,5 @@ def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
         raise FileError(folder, None, f"cannot be read ({error.strerror}).") from None
 
 
-def _no_goldens(where: str) -> LinesimError:
+def _no_goldens_error(where: str) -> LinesimError:
     return LinesimError(f"No goldens in {where}. They are .yaml or .json files; `linesim init` writes some.")

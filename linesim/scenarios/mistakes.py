@@ -1,6 +1,6 @@
 """Finds values that YAML reads without complaint, but not as their writer meant them.
 
-Each is refused with its line mended. These checks need the file's text, so stored records never pass through them.
+Each is refused with its line corrected. These checks need the file's text, so stored records never pass through them.
 """
 
 import json
@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from linesim.scenarios.expect import Expect
 from linesim.userfiles.loaders import corrected_line, is_json
 from linesim.userfiles.text import FileError
 from linesim.userfiles.validation import Document, KeyPath, Scalar, normalise_key
@@ -26,7 +27,7 @@ _PROSE_KEYS = frozenset(
     | {"prompts", "raw", "system", "developer"}
 )
 _TEXT_KEYS = SPOKEN_KEYS | TERM_KEYS | STRUCTURE_KEYS | _PROSE_KEYS | {"regex", "value", "play", "dtmf"}
-_OWN_KEYS_BELOW = STRUCTURE_KEYS | {"facts", "vars", "value", "providers", "metadata", "line"}
+_KEYS_OF_FREE_DATA = STRUCTURE_KEYS | {"facts", "vars", "value", "providers", "metadata", "line"}
 
 _AFTER_VALUE = re.compile(r"([ \t]+)#(.*)")
 _WORD_BEFORE_SIGN = re.compile(
@@ -50,7 +51,7 @@ _ACTION_IN_STEP = re.compile(
 )
 _WRAPPED_COLUMN = 60
 """A line that is longer than this was probably wrapped, and its next line continues it."""
-_MOST_BARE_SECONDS = 30
+_MAX_BARE_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -74,14 +75,14 @@ class KeyedScalar:
     def is_item(self) -> bool:
         return isinstance(self.scalar.path[-1], int)
 
-    def mended(self, replacement: str, end: int | None = None) -> str:
+    def corrected(self, replacement: str, end: int | None = None) -> str:
         return corrected_line(self.source, self.scalar.start, end or self.scalar.end, replacement)
 
     def as_list(self, items: list[str]) -> str:
         listed = ", ".join(map(_quoted, items))
         if self.scalar.path[-1] == "name" or (self.is_item and not self.scalar.in_brackets):
             return f"{self.key}: [{listed}]"
-        return self.mended(listed if self.is_item else f"[{listed}]")
+        return self.corrected(listed if self.is_item else f"[{listed}]")
 
 
 def values_of(document: Document, under: str) -> Iterator[KeyedScalar]:
@@ -92,11 +93,13 @@ def values_of(document: Document, under: str) -> Iterator[KeyedScalar]:
             continue
         path = tuple(map(normalise_key, scalar.path))
         keys = [under, *(part for part in path if isinstance(part, str))]
-        key = next((key for key in keys if key in _OWN_KEYS_BELOW), keys[-1])
+        key = next((key for key in keys if key in _KEYS_OF_FREE_DATA), keys[-1])
         if not under and fixture_outcomes & {path[:1], path[:2]}:
             key = "outcome"
         elif key == "name" and keys[-2] in _TOOL_KEYS:
             key = keys[-2]
+        elif _is_plugin_setting(keys):
+            continue
         yield KeyedScalar(scalar, key, document.source, is_json(document.path))
 
 
@@ -126,6 +129,11 @@ def _fixture_outcomes(document: Document) -> Iterator[KeyPath]:
             yield (index, "expect") if is_list else ("expect",)
 
 
+def _is_plugin_setting(keys: list[str]) -> bool:
+    """The keys in a plugin judge's settings mean what the plugin says, even if a golden has keys of those names."""
+    return keys[:2] == ["", "expect"] and len(keys) > 2 and keys[2] not in Expect.own_keys()
+
+
 def _quoted(text: str) -> str:
     return f"'{text}'" if "\\" in text and "'" not in text else json.dumps(text, ensure_ascii=False)
 
@@ -136,9 +144,9 @@ def _text_in_comment(value: KeyedScalar) -> str | None:
         return None
     rest = re.split(r"\s{2,}# ", found[0].lstrip())[0].rstrip()
     whole = _quoted(f"{value.text} {rest}".strip())
-    mended = value.mended(whole if value.text else f" {whole}", found.end(1) + len(rest))
+    line = value.corrected(whole if value.text else f" {whole}", found.end(1) + len(rest))
     return (
-        f'"#" begins a comment, so "{rest}" would be lost. Write: {mended}\n'
+        f'"#" begins a comment, so "{rest}" would be lost. Write: {line}\n'
         '  If it is a comment, put two spaces before the "#" and one after it.'
     )
 
@@ -181,7 +189,7 @@ def _number_split_at_comma(values: list[KeyedScalar], index: int) -> str | None:
     ):
         return None
     return (
-        f"the comma splits {whole} into separate items. Write: {first.mended(_quoted(whole), last.scalar.end)}\n"
+        f"the comma splits {whole} into separate items. Write: {first.corrected(_quoted(whole), last.scalar.end)}\n"
         "  If they are separate items, put a space after the comma."
     )
 
@@ -192,8 +200,8 @@ def _quotation_split_at_comma(value: KeyedScalar) -> str | None:
     found = _CURLY_QUOTATION.match(value.source, value.scalar.start)
     if found is None or found.end() <= value.scalar.end:
         return None
-    mended = value.mended(_quoted(found[1]), found.end())
-    return f"typographic quotes do not keep a comma from splitting the text. Write: {mended}"
+    line = value.corrected(_quoted(found[1]), found.end())
+    return f"typographic quotes do not keep a comma from splitting the text. Write: {line}"
 
 
 def _lines_joined(value: KeyedScalar) -> str | None:
@@ -246,10 +254,10 @@ def _names_in(value: KeyedScalar) -> list[str]:
 
 
 def _terms_in(value: KeyedScalar) -> list[str]:
-    """Splits text that is probably a list. A forbidden term gets the least benefit of the doubt."""
+    """Split text that is probably a list. A forbidden term gets the least benefit of the doubt."""
     text = value.text
     if all(isinstance(part, int) for part in value.scalar.path[-2:]):
-        return [text]  # it is one spelling in a list of spellings
+        return [text]  # It is one spelling in a list of spellings.
     terms = text.split("/") if _SLASHED_WORDS.fullmatch(text) else _SEPARATOR.split(text)
     is_sentence = text.endswith((".", "?", "!")) or _INTERJECTION.match(text)
     is_terse = not is_sentence and all(len(term.split()) <= 2 for term in terms)
@@ -284,23 +292,21 @@ def _step_without_space(value: KeyedScalar) -> str | None:
         if value.scalar.in_brackets or not value.is_item:
             step, spoken = f"{{{step}}}", f"{{{spoken}}}"
     return (
-        f"the caller would speak {_quoted(value.text)} as words. Write: {value.mended(step)}\n"
-        f"  To have it spoken, write: {value.mended(spoken)}"
+        f"the caller would speak {_quoted(value.text)} as words. Write: {value.corrected(step)}\n"
+        f"  To have it spoken, write: {value.corrected(spoken)}"
     )
 
 
 def _cannot_match(value: KeyedScalar) -> str | None:
     text = value.text
     if value.key in _EXACT_KEYS and value.is_bare and re.fullmatch("[“„‘«].*[”“’»]", text):
-        return (
-            f"typographic quotes are read as a part of the text. Write: {value.mended(_quoted(text[1:-1]))}"
-        )
+        return f"typographic quotes are read as a part of the text. Write: {value.corrected(_quoted(text[1:-1]))}"
     if value.key in _EXACT_KEYS and "\b" in text:
         pattern = text.replace("\b", "\\b")
-        mended = value.mended(json.dumps(pattern) if value.in_json else _quoted(pattern))
-        return f"in double quotes, \\b is a backspace. Write: {mended}"
+        line = value.corrected(json.dumps(pattern) if value.in_json else _quoted(pattern))
+        return f"in double quotes, \\b is a backspace. Write: {line}"
     if value.key == "expect" and value.is_bare and re.match(r"\w+:\S", text):
-        return f"a colon needs a space after it. Write: {value.mended(text.replace(':', ': ', 1))}"
+        return f"a colon needs a space after it. Write: {value.corrected(text.replace(':', ': ', 1))}"
     if value.key == "not" and _WILDCARD.search(text):
         return (
             f'"not" takes words, so the pattern {_quoted(text)} would never match as one. List each wording, '
@@ -308,7 +314,7 @@ def _cannot_match(value: KeyedScalar) -> str | None:
         )
     if value.key == "not_tools" and (found := re.fullmatch(r"name:(.+)|-(\w.*)|(.+)\(.*\)|(.+)[.,;]", text)):
         name = next(filter(None, found.groups()))
-        return f"no tool is named {_quoted(text)}. Give its name alone: {value.mended(_quoted(name))}"
+        return f"no tool is named {_quoted(text)}. Give its name alone: {value.corrected(_quoted(name))}"
     if value.key == "not_tools" and "*" in text:
         return f'"not_tools" takes whole names, so {_quoted(text)} would never match. List each tool.'
     return None
@@ -317,7 +323,7 @@ def _cannot_match(value: KeyedScalar) -> str | None:
 def _time_without_unit(value: KeyedScalar) -> str | None:
     if value.key not in ("after", "wait_for") or not re.fullmatch(r"\d+([.,]\d+)?", value.text):
         return None
-    if not 0 < float(value.text.replace(",", ".")) <= _MOST_BARE_SECONDS:
+    if not 0 < float(value.text.replace(",", ".")) <= _MAX_BARE_SECONDS:
         return None
     seconds = _quoted(f"{value.text}s") if value.in_json else f"{value.text}s"
-    return f"a number with no unit is in milliseconds. For seconds, write: {value.mended(seconds)}"
+    return f"a number with no unit is in milliseconds. For seconds, write: {value.corrected(seconds)}"

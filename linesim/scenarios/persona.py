@@ -1,4 +1,4 @@
-"""A persona: a caller with a goal and no script."""
+"""The model of a persona, and the loading of its file."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,19 +21,11 @@ from linesim.userfiles.validation import (
 )
 
 _PACES = {"slow": 0.85, "normal": 1.0, "fast": 1.2}
-_PATIENCES_MS = {"low": 1500, "normal": 4000, "high": 10_000}
-_HOW_OFTEN = {
-    "never": 0,
-    "false": 0,
-    "rarely": 0.15,
-    "sometimes": 0.4,
-    "often": 0.75,
-    "true": 0.75,
-    "always": 1,
-}
+_PATIENCE_MS = {"low": 1500, "normal": 4000, "high": 10_000}
+_SHARES = {"never": 0, "false": 0, "rarely": 0.15, "sometimes": 0.4, "often": 0.75, "true": 0.75, "always": 1}
 
 
-def _or_word(words: dict[str, Any], parse: Any) -> BeforeValidator:
+def _word_or_number(words: dict[str, Any], parse: Any) -> BeforeValidator:
     def read(value: Any) -> Any:
         try:
             return words[str(value).lower()] if str(value).lower() in words else parse(value)
@@ -46,15 +38,21 @@ def _or_word(words: dict[str, Any], parse: Any) -> BeforeValidator:
 
 
 class Behaviour(FileModel):
-    pace: Annotated[float, _or_word(_PACES, float), Field(ge=0.5, le=2)] = 1.0
-    patience: Annotated[float, _or_word(_PATIENCES_MS, parse_milliseconds), Field(ge=500, le=60_000)] = 4000
-    """How long it listens to a reply before it may cut in."""
-    interruptions: Annotated[float, _or_word(_HOW_OFTEN, parse_share)] = 0
-    """The share of replies past its patience that it cuts into."""
-    backchannels: Annotated[float, _or_word(_HOW_OFTEN, parse_share)] = 0
+    """How fast a persona speaks, and how often it talks over the agent."""
+
+    pace: Annotated[float, _word_or_number(_PACES, float), Field(ge=0.5, le=2)] = 1.0
+    patience: Annotated[
+        float, _word_or_number(_PATIENCE_MS, parse_milliseconds), Field(ge=500, le=60_000)
+    ] = 4000
+    """How long the persona listens to a reply before it may interrupt."""
+    interruptions: Annotated[float, _word_or_number(_SHARES, parse_share)] = 0
+    """The share of the replies that outlast its patience that it interrupts."""
+    backchannels: Annotated[float, _word_or_number(_SHARES, parse_share)] = 0
 
 
 class Persona(FileModel):
+    """A caller with a goal and no script."""
+
     other_keys = (("behavior", "behaviour"),)
 
     name: Annotated[Text, Field(max_length=200)]
@@ -73,7 +71,7 @@ class Persona(FileModel):
     declines_when: Text | None = None
 
     def as_golden(self, steps: list[Step], *, judge_goal: bool) -> Golden:
-        """What it turned out to say, so that its call has the same judges as any other."""
+        """Return what the persona said as a golden, so that its call has the same judges as any other."""
         rubrics = list(self.expect.rubric)
         if judge_goal:
             rubrics.append(
@@ -93,7 +91,7 @@ class Persona(FileModel):
 
 
 def find_persona(name: str, folders: list[Path]) -> tuple[Persona, Path]:
-    """By its file's path or stem. The first folder that has it wins."""
+    """Find a persona by its file's path or stem. The first folder that has it wins."""
     files = [file for folder in folders if folder.is_dir() for file in sorted(folder.iterdir())]
     known = {file.stem.casefold(): file for file in reversed(files) if file.suffix.lower() in SUFFIXES}
     path = Path(name) if Path(name).is_file() else known.get(name.casefold())

@@ -1,6 +1,6 @@
-"""The child process of `templates.Renderer`. It answers each line of JSON with the filled-in template, or an error.
+"""The child process that fills in templates. It answers each line of JSON with the filled-in template, or an error.
 
-promptfoo's templates are Nunjucks, which Jinja reads but for a filter or two.
+promptfoo's templates are Nunjucks, which Jinja reads except for a filter or two.
 """
 
 import contextlib
@@ -21,16 +21,16 @@ _MAX_MEMORY_BYTES = 512 << 20
 
 
 class _Unset(StrictUndefined):
-    """It may be tested, as in `{% if name %}`, but printing it would send a prompt with a hole in it."""
+    """An unset var may be tested, as in `{% if name %}`, but printing it would send a prompt with a hole in it."""
 
     def __bool__(self) -> bool:  # type: ignore[override]
         return False
 
 
 def main(max_characters: int) -> None:
-    with contextlib.suppress(ValueError):  # macOS refuses this limit, and a lower one may be in force
+    with contextlib.suppress(ValueError):  # macOS refuses this limit, and a lower one may be in force.
         resource.setrlimit(resource.RLIMIT_AS, (_MAX_MEMORY_BYTES, _MAX_MEMORY_BYTES))
-    signal.signal(signal.SIGPROF, signal.SIG_DFL)  # the timer's signal ends the process
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)  # The timer's signal ends the process.
     for line in sys.stdin:
         left_s = max(_TOTAL_CPU_S - time.process_time(), 1e-6)
         signal.setitimer(signal.ITIMER_PROF, min(_TEMPLATE_CPU_S, left_s))
@@ -47,7 +47,7 @@ def _answer(template: str, variables: dict[str, Any], max_characters: int) -> di
                 return {"error": f"it makes over {max_characters:,} characters"}
     except MemoryError:
         return {"error": "it needs too much memory"}
-    except Exception as error:  # a template can raise whatever its expressions do
+    except Exception as error:  # A template can raise whatever its expressions do.
         return {"error": str(error)[:300].removesuffix(".")}
     return {"text": "".join(pieces)}
 

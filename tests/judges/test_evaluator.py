@@ -1,7 +1,9 @@
 import pytest
 
-from linesim.judges import evaluator
+from linesim.judges import actions
 from linesim.record.call import Stall, Stop
+from linesim.scenarios.expect import Expect
+from linesim.scenarios.registry import BUILTIN_JUDGES
 from tests.support.far_end import verdicts
 from tests.support.records import END, check, heard, judged
 
@@ -56,7 +58,7 @@ def test_nothing_breaks_when_the_fault_was_ours():
     interrupted = judged(expect={"says": "ten"}, stopped=Stop(cause="interrupted", reason="interrupted"))
     stalled = judged(["Fifteen."], log=[heard("fifty"), END], stalls=[Stall(at_ms=10_500, late_ms=400)])
     assert (interrupted.verdict, stalled.verdict) == ("not_judged", "not_judged")
-    assert "own clock" in check(stalled, "heard").reason
+    assert "own clock" in check(stalled, "heard").reason and check(stalled, "heard").cause == "clock"
 
 
 def test_a_sound_without_words_is_not_a_reply():
@@ -64,8 +66,8 @@ def test_a_sound_without_words_is_not_a_reply():
 
 
 def test_a_judge_that_fails_is_no_pass(monkeypatch):
-    monkeypatch.setitem(evaluator.JUDGES, "outcome", lambda record: 1 / 0)
-    record = judged()
+    monkeypatch.setattr(actions, "log_unreadable", lambda scope: 1 / 0)
+    record = judged(expect={"outcome": {"size": 4}})
     assert record.verdict == "not_judged" and "ZeroDivisionError" in check(record, "outcome").reason
 
 
@@ -83,3 +85,12 @@ def test_an_earlier_stall_may_explain_a_small_excess(transport, latency_ms, at_m
     facts = {"transport": transport, "stalls": [Stall(at_ms=at_ms, late_ms=150)]}
     record = judged(expect={"latency_ms": 1000}, replies=[{"latency_ms": latency_ms}], **facts)
     assert check(record, "latency_ms").verdict == verdict
+    assert check(record, "latency_ms").cause == ("clock" if verdict == "not_judged" else None)
+
+
+def test_a_budget_with_nothing_to_measure_has_that_as_its_cause():
+    assert check(judged(expect={"yield_ms": 500}), "yield_ms").cause == "nothing_to_measure"
+
+
+def test_every_key_of_a_golden_is_a_row_of_the_table_so_that_no_plugin_can_take_it():
+    assert Expect.own_keys() <= BUILTIN_JUDGES.keys()

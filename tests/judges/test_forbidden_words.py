@@ -173,3 +173,30 @@ def test_a_pattern_that_runs_out_of_time_is_not_judged():
     log = [heard("Hello."), {"type": "outcome", "data": {"note": SLOW_REPLY}}, END]
     record = judged(expect={"outcome": {"note": {"$regex": SLOW_PATTERN}}}, log=log)
     assert check(record, "outcome").verdict == "not_judged"
+
+
+@pytest.mark.parametrize(
+    ("language", "term", "verdict"),
+    [
+        ("en", "退款", "not_judged"),
+        ("en", "возврат", "not_judged"),
+        ("en", "rеfund", "not_judged"),  # Its second letter is Cyrillic.
+        ("hi", "refund", "not_judged"),
+        ("en", ["退款", "refund"], "held"),
+        ("en", "café", "held"),
+        ("hi", "वापसी", "held"),
+        ("hi", "5530", "held"),
+        ("ja", "Tシャツ", "held"),
+        ("zh-CN", "退款", "held"),
+    ],
+)
+def test_a_term_in_a_script_that_the_recogniser_does_not_write_never_holds(language, term, verdict):
+    arguments = {"expect": {"not": [term]}, "golden": {"language": language}}
+    assert judged(**arguments).verdict == verdict
+    assert judged(**arguments, mode="written").verdict == "held"
+
+
+def test_an_assertion_that_forbids_such_a_term_never_holds():
+    record = judged(golden={"assert": {"type": "not-contains", "value": "退款"}})
+    asyncio.run(Evaluator(ModelJudge(None)).judge(record))
+    assert record.verdict == "not_judged"

@@ -66,7 +66,7 @@ def banking(first, second, log, reply=TELL):
 def test_tools_are_judged_on_a_step_with_no_heard_event(hearing):
     log = [*hearing, tool("look_up"), said(ASK), tool("verify"), said(TELL)]
     right = banking(
-        {"tools": "look_up", "not_tools": "verify"}, {"tools": "verify", "not_tools": "look_up"}, log
+        {"tools": "look_up", "not_tools": "pay"}, {"tools": "verify", "not_tools": "look_up"}, log
     )
     wrong = banking(
         {"tools": "verify", "not_tools": "look_up"}, {"tools": "look_up", "not_tools": "verify"}, log
@@ -79,6 +79,23 @@ def test_tools_are_judged_on_a_step_with_no_heard_event(hearing):
 def test_the_logs_times_settle_which_step_a_tool_between_two_replies_is_of(at, expected):
     log = [heard("my balance"), said(ASK) | {"at": 100}, tool("text") | {"at": at}, said(TELL) | {"at": 110}]
     assert verdicts(banking({"tools": "text"}, {"tools": "text"}, log), "tools") == expected
+
+
+@pytest.mark.parametrize(
+    ("between", "verdict"),
+    [
+        ([tool("verify")], "not_judged"),
+        ([tool("Verify", pin=1)], "not_judged"),
+        ([tool("verify") | {"at": "09:00:09"}], "not_judged"),
+        ([tool("verify") | {"at": 100.1}], "broken"),
+        ([tool("verify") | {"at": 109}], "held"),
+        ([heard("4821#"), tool("verify")], "held"),
+        ([tool("look_up")], "held"),
+    ],
+)
+def test_a_forbidden_tool_between_two_replies_holds_only_if_it_surely_came_later(between, verdict):
+    log = [heard("my balance"), said(ASK) | {"at": 100}, *between, said(TELL) | {"at": 110}]
+    assert verdicts(banking({"not_tools": "verify"}, {}, log), "not_tools") == [verdict]
 
 
 @pytest.mark.parametrize("hearing", [[heard("my balance")], []])

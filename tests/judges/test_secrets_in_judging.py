@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from linesim.judges import evaluator
+from linesim.judges import actions
 from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from linesim.record.store import RunStore
@@ -128,7 +128,7 @@ def test_the_loop_goes_on_while_a_call_is_judged(monkeypatch):
         released.set()
         await judging
 
-    monkeypatch.setitem(evaluator.JUDGES, "outcome", slow)
+    monkeypatch.setattr(actions, "scopes", slow)
     asyncio.run(scenario())
     assert record.verdict == "held"
 

@@ -46,6 +46,26 @@ def test_the_log_excuses_only_audio_that_played(audio, verdict):
     assert check(judged(expect={"says": "kung pao"}, replies=[audio], log=log), "says").verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("expect", "reply", "logged"),
+    [
+        ({"says": "table"}, "Your cable is ready.", None),
+        ({"says": "table"}, "Your cable is ready.", "Your table is ready."),
+        (
+            {"says": "ten"},
+            {"text": "We close at two.", "second_text": "We close at ten."},
+            "We close at two.",
+        ),
+        ({"regex": "table"}, "Your cable is ready.", "Your table is ready."),
+        ({"not": "cable"}, "Your cable is ready.", "Your table is ready."),
+        ({"not": "ten"}, {"text": "We close at ten.", "second_text": "We close at two."}, None),
+    ],
+)
+def test_a_doubt_about_our_transcript_has_the_recogniser_as_its_cause(expect, reply, logged):
+    record = judged(expect=expect, replies=[reply], log=logged and [heard("Hello."), said(logged), END])
+    assert check(record, next(iter(expect))).cause == "recogniser"
+
+
 def test_a_word_cut_off_the_end_is_broken_though_it_was_logged():
     log = [heard("Hello."), said("Your order is placed, thank you for calling. Goodbye."), END]
     record = judged(
