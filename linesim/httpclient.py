@@ -56,7 +56,6 @@ async def fetch(
     client: httpx.AsyncClient,
     method: str,
     url: str,
-    *,
     max_bytes: int,
     timeout_s: float | None = None,
     retry: RetryPolicy = _NO_RETRIES,

@@ -3,10 +3,11 @@
 import json
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, JsonValue, field_validator
+from pydantic import BeforeValidator, Field, JsonValue, ValidationError, field_validator
 
 from linesim.config.sip import MediaSettings, SipSettings
-from linesim.userfiles.validation import FileModel, Lowercase, OneOrMany, Text
+from linesim.errors import LinesimError
+from linesim.userfiles.validation import FileModel, KeyPath, Lowercase, ModelT, OneOrMany, Text, explain_error
 
 
 def parse_pcm_rate(value: Any) -> int:
@@ -115,3 +116,24 @@ class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings,
     """The settings of a transport that a plugin adds. The plugin's own model validates them before a call."""
     log_settings: dict[str, Any] = Field(default={})
     """The settings of a log source that a plugin adds, which are validated in the same way."""
+
+
+class SettingError(LinesimError):
+    """A plugin's setting is wrong. `key_path` leads to it from the agent's table."""
+
+    def __init__(self, key_path: KeyPath, message: str) -> None:
+        super().__init__(key_path, message)
+        self.key_path, self._message = key_path, message
+
+    def __str__(self) -> str:
+        return self._message
+
+
+def read_plugin_settings(model: type[ModelT], table: dict[str, Any], key: str) -> ModelT:
+    """Validate the agent's table `key` with a plugin's model. Raise `SettingError` if it does not fit."""
+    if table and not model.model_fields:
+        raise SettingError((key,), f'"{key}" is only for a plugin that has settings. Remove it.')
+    try:
+        return model.model_validate(table)
+    except ValidationError as failure:
+        raise SettingError(*explain_error(failure, (key,))) from None

@@ -1,1 +1,1 @@
-"""Language models: Anthropic's, or any behind an OpenAI-compatible server."""
+"""Clients for language models: Anthropic's, and any behind an OpenAI-compatible server."""

@@ -1,4 +1,4 @@
-"""Anthropic's Messages API, through its own SDK."""
+"""The client for Anthropic's Messages API, which uses Anthropic's own SDK."""
 
 import asyncio
 from collections.abc import Mapping
@@ -17,6 +17,8 @@ _STOPS: dict[str | None, Literal["done", "refused"]] = {
 
 
 class Anthropic:
+    """A `LanguageModel` on Anthropic's API."""
+
     def __init__(
         self, model: str, key: str, base_url: str | None, headers: Mapping[str, str], timeout_s: float
     ) -> None:
@@ -26,11 +28,11 @@ class Anthropic:
             api_key=key, base_url=base_url or _API, default_headers=headers, timeout=timeout_s
         )
 
-    async def ask(self, question: ModelRequest) -> ModelResponse:
+    async def ask(self, request: ModelRequest) -> ModelResponse:
         try:
-            async with asyncio.timeout(self._timeout_s):  # the SDK would obey any retry-after
-                reply = await self._client.messages.create(**self._request(question))
-            return _answer(reply)
+            async with asyncio.timeout(self._timeout_s):  # The SDK would obey a Retry-After of any length.
+                reply = await self._client.messages.create(**self._fields(request))
+            return _parse_response(reply)
         except (TimeoutError, anthropic.APITimeoutError):
             raise ModelError(f"{self.name} did not answer within {self._timeout_s:g} s") from None
         except anthropic.APIStatusError as error:
@@ -45,26 +47,25 @@ class Anthropic:
     async def close(self) -> None:
         await self._client.close()
 
-    def _request(self, question: ModelRequest) -> dict[str, Any]:
+    def _fields(self, request: ModelRequest) -> dict[str, Any]:
         tools = [
             {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
-            for tool in question.tools
+            for tool in request.tools
         ]
-        request = {
+        fields = {
             "model": self._model,
-            "max_tokens": question.max_tokens,
-            "system": question.system,
-            "messages": [_message(message) for message in question.messages],
+            "max_tokens": request.max_tokens,
+            "system": request.system,
+            "messages": [_format_message(message) for message in request.messages],
             "tools": tools,
-            "output_config": question.schema
-            and {"format": {"type": "json_schema", "schema": question.schema}},
-            "extra_headers": question.headers,
-            "extra_body": question.extra_body,
+            "output_config": request.schema and {"format": {"type": "json_schema", "schema": request.schema}},
+            "extra_headers": request.headers,
+            "extra_body": request.extra_body,
         }
-        return {key: value for key, value in request.items() if value}
+        return {key: value for key, value in fields.items() if value}
 
 
-def _message(message: ChatMessage) -> dict[str, Any]:
+def _format_message(message: ChatMessage) -> dict[str, Any]:
     if message.role == "tool":
         result = {"type": "tool_result", "tool_use_id": message.tool_uses[0].id, "content": message.text}
         return {"role": "user", "content": [result]}
@@ -77,18 +78,11 @@ def _message(message: ChatMessage) -> dict[str, Any]:
     }
 
 
-def _answer(reply: Any) -> ModelResponse:
-    """Blocks are picked by type, since thinking may come first."""
-    return ModelResponse(
-        "".join(block.text for block in reply.content if block.type == "text"),
-        _STOPS.get(reply.stop_reason, "cut_off"),
-        tuple(
-            ToolUse(block.id, block.name, block.input) for block in reply.content if block.type == "tool_use"
-        ),
-        sum(
-            getattr(reply.usage, f"{kind}input_tokens", 0) or 0
-            for kind in ("", "cache_read_", "cache_creation_")
-        )
-        or None,
-        getattr(reply.usage, "output_tokens", None),
-    )
+def _parse_response(reply: Any) -> ModelResponse:
+    """Convert the SDK's reply. Blocks are picked by type, since a thinking block may come first."""
+    text = "".join(block.text for block in reply.content if block.type == "text")
+    uses = tuple(ToolUse(each.id, each.name, each.input) for each in reply.content if each.type == "tool_use")
+    kinds = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    input_tokens = sum(getattr(reply.usage, kind, 0) or 0 for kind in kinds) or None
+    output_tokens = getattr(reply.usage, "output_tokens", None)
+    return ModelResponse(text, _STOPS.get(reply.stop_reason, "cut_off"), uses, input_tokens, output_tokens)

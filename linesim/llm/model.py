@@ -1,4 +1,4 @@
-"""What linesim asks of a language model, as a judge, a persona or an agent."""
+"""The interface of a language model, which linesim uses as a judge, a persona or an agent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,11 +8,13 @@ from linesim.errors import LinesimError
 
 
 class ModelError(LinesimError):
-    """No answer came. The message says why, in plain words and without secrets."""
+    """The model gave no answer. The message says why, and holds no secret."""
 
 
 @dataclass(frozen=True)
 class ToolUse:
+    """One call of a tool by the model."""
+
     id: str
     name: str
     args: Any
@@ -20,14 +22,18 @@ class ToolUse:
 
 @dataclass(frozen=True)
 class ChatMessage:
+    """One message of the conversation that is sent to a model."""
+
     role: Literal["user", "assistant", "tool"]
     text: str
     tool_uses: tuple[ToolUse, ...] = ()
-    """The assistant's, or for a tool's result the one that it answers."""
+    """The assistant's tool calls or, for a tool's result, the call that it answers."""
 
 
 @dataclass(frozen=True)
 class ModelRequest:
+    """One request to a model, in a form that each client translates for its API."""
+
     system: str | None
     messages: Sequence[ChatMessage]
     schema: dict[str, Any] | None = None
@@ -42,6 +48,8 @@ class ModelRequest:
 
 @dataclass(frozen=True)
 class ModelResponse:
+    """A model's answer, and the tokens that it cost."""
+
     text: str
     stop: Literal["done", "cut_off", "refused"]
     tool_uses: tuple[ToolUse, ...] = ()
@@ -50,17 +58,19 @@ class ModelResponse:
 
 
 class LanguageModel(Protocol):
+    """A client for one model."""
+
     @property
     def name(self) -> str: ...
 
-    async def ask(self, question: ModelRequest) -> ModelResponse:
-        """Retries what may pass, within a deadline, and then raises `ModelError`."""
+    async def ask(self, request: ModelRequest) -> ModelResponse:
+        """Return the answer. Retry transient failures within a deadline, and then raise `ModelError`."""
 
     async def close(self) -> None: ...
 
 
 def status_error(name: str, status: int, body: Any) -> ModelError:
-    """Words an HTTP error. What a server says of a bad key may quote the key, so that is left out."""
+    """Return the error for an HTTP status. A server's text about a bad key may quote the key, so it is left out."""
     if status in (401, 403):
         return ModelError(f"{name} refused the key (HTTP {status}). Check it")
     error = body.get("error", body) if isinstance(body, dict) else body

@@ -19,7 +19,7 @@ def open_model(
     headers: Mapping[str, str] | None = None,
     timeout_s: float = 120,
 ) -> LanguageModel:
-    """Sends nothing. A missing key raises `UnsetVariable`. A URL may end in #MODEL."""
+    """Return a client, sending nothing. A URL may end in #MODEL. Raise `UnsetVariable` if the key is missing."""
     scheme, _, rest = name.partition(":")
     scheme, variables = scheme.lower(), secrets.variables
     if scheme == "anthropic" and rest:

@@ -1,1 +1,1 @@
-"""Ways to reach an agent, all behind `connection.Connection`, and the reader of its log."""
+"""The transports that reach an agent, and the readers of its log."""

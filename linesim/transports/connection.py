@@ -1,4 +1,4 @@
-"""The one interface behind which every transport stands, for calls placed and calls taken alike."""
+"""The interface that every transport implements, for outgoing and incoming calls alike."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,15 +8,17 @@ from typing import Any, Literal, Protocol
 
 from linesim.audio.track import Track
 from linesim.clock import now
-from linesim.config.agent import AgentConfig
+from linesim.config.agent import AgentConfig, read_plugin_settings
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
 from linesim.line.network import Packet, WireFormat
+from linesim.userfiles.validation import ModelT
 
 CALL_ID_HEADER = "X-Linesim-Call-Id"
+CALL_ID_KEY = "linesim_call_id"
 DIGITS = "0123456789*#ABCD"
 
-_MAX_KEPT = 10_000  # of each kind of thing that a far end can send without end
+_MAX_KEPT = 10_000  # This bounds each kind of item that a far end could send endlessly.
 
 DialStage = Literal["resolve", "connect", "authenticate", "answer"]
 DialCause = Literal["local", "remote"]
@@ -37,12 +39,12 @@ class CallFailed(LinesimError):
 
 
 class CallDeclined(LinesimError):
-    """The agent called, and we did not pick up, as `Target.pickup` asked. Nothing went wrong."""
+    """The agent called and we did not pick up, as `Target.pickup` asked. Nothing went wrong."""
 
 
 @dataclass(frozen=True)
 class Target:
-    """Whom to call, and how. It crosses to the media process, so it holds plain values only."""
+    """The agent to call, and how to call it. It is sent to the media process, so it holds only plain values."""
 
     address: str
     call_id: str
@@ -50,36 +52,40 @@ class Target:
     """The codec to prefer, or None for the transport's usual one."""
     answer_timeout_s: float = 30.0
     settings: AgentConfig = field(default_factory=AgentConfig)
-    """With their secrets filled in."""
+    """Their variables are already expanded."""
     trunk: TrunkConfig | None = None
-    """The one that the settings, or an `answer:` address, name."""
+    """The trunk that the settings or an `answer:` address name."""
     folder: Path = Path()
-    """What paths in the settings are relative to."""
+    """Paths in the settings are relative to this folder."""
     pickup: Pickup = "hello"
     trace: bool = False
     sip_stack: str = "builtin"
 
+    def read_settings(self, model: type[ModelT]) -> ModelT:
+        """Return the agent's `transport_settings`, validated by a plugin's model."""
+        return read_plugin_settings(model, self.settings.transport_settings, "transport_settings")
+
 
 class Inbound:
-    """Where a connection puts all that comes from the far end."""
+    """Collects everything that a connection receives from the far end."""
 
     def __init__(self, rate: int, on_note: Callable[[str, dict[str, Fact]], None] | None = None) -> None:
         self.track = Track(rate, now())
         self.packets = 0
-        """Media packets or messages received, comfort noise included."""
+        """The number of media packets or messages received, including comfort noise."""
         self.packets_lost = 0
         self.far_end_lost: int | None = None
         """How many of our packets the far end says that it lost (RTCP)."""
         self.early_media = False
-        """Set while what comes is ringback or an announcement. It is recorded, and never taken for speech."""
+        """Whether the audio is ringback or an announcement, which is recorded but never counts as speech."""
         self.identity: dict[str, str] = {}
-        """What a hosted platform may know the call by: `from`, `to`, `sip_call_id`, `call_sid`."""
+        """The values by which a hosted platform may know the call: `from`, `to`, `sip_call_id`, `call_sid`."""
         self.transferred_to: str | None = None
         self.digits = ""
         self.log: list[dict[str, Any]] | None = None
-        """The agent's log, where the transport carries one. It is whole once the call has ended in order."""
+        """The agent's log, if the transport carries one. It is complete once the call has ended normally."""
         self.reads_in_blocks = False
-        """Set by a reader that calls `collect` before it looks. A transport may then leave audio waiting."""
+        """Whether the reader calls `collect` before each read. A transport may then leave audio in its socket."""
         self.collect: Callable[[], None] = lambda: None
         self.ended = asyncio.Event()
         self.end_reason: str | None = None
@@ -89,21 +95,21 @@ class Inbound:
         self._notes = 0
 
     def note(self, kind: str, **facts: Fact) -> None:
-        """Keeps a moment of the transport's own, such as `ringing`, in the call's events."""
+        """Add one of the transport's own events, such as `ringing`, to the call's events."""
         self._notes += 1
         if self._on_note is not None and self._notes <= _MAX_KEPT:
             self._on_note(kind, facts)
 
     def release(self) -> None:
-        """The call is over, and its reader can be freed without waiting for the collector."""
+        """Drop the event callback once the call is over, so that its owner is freed without garbage collection."""
         self._on_note = None
 
     def trace(self, direction: Literal["sent", "received"], text: str) -> None:
-        """Signalling, for `Target.trace`. Credentials and keys must already be taken out."""
+        """Record signalling for `Target.trace`. Credentials and keys must already be redacted."""
         self.note("trace", direction=direction, text=text[:16_384])
 
     def warn(self, text: str) -> None:
-        """Something odd that the user should be told of, whatever the verdict."""
+        """Tell the user of something odd, whatever the verdict is."""
         self.note("warning", text=text)
 
     def pressed(self, digit: str) -> None:
@@ -113,37 +119,39 @@ class Inbound:
 
     def logged(self, event: dict[str, Any]) -> None:
         self.log = self.log or []
-        if len(self.log) <= _MAX_KEPT:  # one over, so that its reader sees that it was too long
+        if len(self.log) <= _MAX_KEPT:  # The extra event shows the reader that the log was too long.
             self.log.append(event)
 
     def end(self, reason: str, *, hung_up: bool) -> None:
-        """The far end hung up, or else the connection broke. Only the first end counts."""
+        """Record that the far end hung up, or that the connection broke. Only the first end counts."""
         if not self.ended.is_set():
             self.end_reason, self.hung_up, self.ended_at = reason, hung_up, now()
             self.ended.set()
 
 
 class Connection(Protocol):
+    """One call's link to the far end. It runs on the media process's event loop, and must never block."""
+
     @property
     def wire(self) -> WireFormat:
-        """Known once open. A renegotiation may change it."""
+        """The format of the audio. It is known once the call is open, and a renegotiation may change it."""
 
     async def open(self, inbound: Inbound) -> None:
-        """Dials (or picks up), and returns once the call is answered. Raises `CallFailed`."""
+        """Dial or pick up, and return once the call is answered. Raise `CallFailed` if it is not."""
 
     def send(self, packet: Packet) -> None:
-        """Runs on the 20 ms tick: it only numbers and sends, and never raises for the network's sake."""
+        """Send one packet. This runs on the 20 ms tick, so it does nothing else and raises no network error."""
 
     def press(self, digit: str, duration_ms: int) -> None:
-        """Presses one of `DIGITS`, from the next packet on. Only where `wire.digits` says that it can."""
+        """Press one of `DIGITS` from the next packet on. It is called only if `wire.digits` is true."""
 
     async def close(self) -> None:
-        """Hangs up or gives up dialling, and frees everything. Safe in any state, and quick."""
+        """Hang up or stop dialling, and free everything. It must be quick, and safe in any state."""
 
 
 class IncomingCall(Connection, Protocol):
-    """A call that is ringing here. `open` picks it up; `close` before that turns it away as busy."""
+    """A call that is ringing here. `open` picks it up, and `close` before that rejects it as busy."""
 
     @property
     def call_id(self) -> str | None:
-        """The id that linesim gave the call, as the far end sent it: unchecked text."""
+        """The id that linesim gave the call, as the far end sent it. It has not been validated."""

@@ -1,64 +1,74 @@
-"""Which transport an address names. Each is imported only when it is used."""
+"""Finds the transport for an address by its scheme. A transport is imported only when it is used."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import FunctionType
+from typing import Literal
 
 from linesim.errors import LinesimError, suggest_name
+from linesim.plugins import Registry
 from linesim.transports.connection import Connection, Target
+from linesim.userfiles.validation import FileModel
+
+Capability = Literal["digits", "transfer", "packet_loss"]
+"""A transport may carry key presses apart from the audio, report a transfer, and really lose packets."""
 
 
 @dataclass(frozen=True)
 class Transport:
+    """One way to place a call."""
+
     name: str
     connect: Callable[[Target], Connection]
-    """Makes a connection that is not yet open. Raises `LinesimError` for a bad address or setting."""
+    """Return a connection that is not yet open, with no I/O. Raise `LinesimError` for a bad address or setting."""
     rate: int
     """The sample rate at which the line runs, unless a codec is asked for."""
     max_calls: int | None = None
+    """The most calls that it can hold at once."""
+    capabilities: frozenset[Capability] = frozenset()
+    settings: type[FileModel] = FileModel
+    """The model that validates the agent's `transport_settings`."""
 
 
-def _sip(target: Target) -> Transport:
-    if target.sip_stack == "pjsua2":
-        return _pjsip()
-    from linesim.transports.sip.connect import connect
-
-    return Transport("sip", connect, 8000)
-
-
-def _pjsip() -> Transport:
-    from linesim.transports.pjsip.call import call_limit, connect
-
-    return Transport("sip", connect, 8000, call_limit())
-
-
-def _webrtc(target: Target) -> Transport:
-    from linesim.transports.webrtc.outgoing import connect
-
-    return Transport("webrtc", connect, 16_000)
+_WEBSOCKET_SCHEMES = [f"{kind}+{ws}" for kind in ("twilio", "telnyx", "plivo", "pcm") for ws in ("ws", "wss")]
+_TRANSPORTS = Registry[Transport | Callable[[Target], Transport]](
+    "linesim.transports",
+    dict.fromkeys(["sip", "sips", "tel", "answer"], "linesim.transports.registry:_sip_transport")
+    | dict.fromkeys(["webrtc+http", "webrtc+https"], "linesim.transports.webrtc.outgoing:TRANSPORT")
+    | dict.fromkeys(
+        ["twilio+http", "twilio+https", *_WEBSOCKET_SCHEMES],
+        "linesim.transports.websocket.outgoing:websocket_transport",
+    ),
+)
+"""An entry is a function if the transport depends on the address or the settings."""
 
 
-def _websocket(target: Target) -> Transport:
-    from linesim.transports.websocket.connect import connect, rate
-
-    return Transport(scheme_of(target.address).partition("+")[0], connect, rate(target))
-
-
-_SCHEMES = {
-    **dict.fromkeys(["sip", "sips", "tel", "answer"], _sip),
-    **dict.fromkeys(["webrtc+http", "webrtc+https"], _webrtc),
-    **dict.fromkeys(["twilio+http", "twilio+https"], _websocket),
-    **{f"{kind}+{ws}": _websocket for kind in ("twilio", "telnyx", "plivo", "pcm") for ws in ("ws", "wss")},
-}
+def transport_for(target: Target) -> Transport:
+    """Return the target's transport. Raise `LinesimError` if it has none, or if `transport_settings` do not fit."""
+    scheme = scheme_of(target.address)
+    if scheme not in _TRANSPORTS:
+        names = _TRANSPORTS.names()
+        longer = [name for name in names if name.endswith(f"+{scheme}")]
+        hint = f"Say what it speaks: {', '.join(longer)}." if longer else suggest_name(scheme, names)
+        raise LinesimError(f'linesim cannot place a call to an address that begins "{scheme}:". {hint}')
+    entry = _TRANSPORTS[scheme]
+    transport = entry(target) if isinstance(entry, FunctionType) else entry
+    if not isinstance(transport, Transport) or not issubclass(transport.settings, FileModel):
+        raise _TRANSPORTS.plugin_error(scheme, "it is not a Transport whose settings extend Settings")
+    target.read_settings(transport.settings)
+    return transport
 
 
 def scheme_of(address: str) -> str:
     return address.partition(":")[0].lower()
 
 
-def transport_for(target: Target) -> Transport:
-    scheme = scheme_of(target.address)
-    if scheme not in _SCHEMES:
-        spoken = [name for name in _SCHEMES if name.endswith(f"+{scheme}")]
-        hint = f"Say what it speaks: {', '.join(spoken)}." if spoken else suggest_name(scheme, _SCHEMES)
-        raise LinesimError(f'linesim cannot place a call to an address that begins "{scheme}:". {hint}')
-    return _SCHEMES[scheme](target)
+def _sip_transport(target: Target) -> Transport:
+    capabilities = frozenset[Capability]({"digits", "transfer", "packet_loss"})
+    if target.sip_stack == "pjsua2":
+        from linesim.transports.pjsip import call
+
+        return Transport("sip", call.connect, 8000, call.call_limit(), capabilities)
+    from linesim.transports.sip.connect import connect
+
+    return Transport("sip", connect, 8000, capabilities=capabilities)

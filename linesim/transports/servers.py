@@ -1,4 +1,4 @@
-"""The agent's end of each transport, for the demo agent. Each is imported only when it is served."""
+"""Serves the agent's end of each transport for the demo agent. A server is imported only when it is started."""
 
 import contextlib
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -14,7 +14,7 @@ DEMO_ADDRESSES = {
     "plivo": ("websocket", "plivo+ws://{}/plivo"),
     "pcm": ("websocket", "pcm+ws://{}/pcm?rate=16000"),
 }
-"""For each transport: the server that takes its calls, and its address there."""
+"""This gives, for each transport, the server that takes its calls and its address on that server."""
 
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -30,7 +30,7 @@ class _Server(Protocol):
 async def serve_transports(
     host: str, ports: Mapping[str, int], on_call: Callable[[IncomingCall], None]
 ) -> AsyncIterator[dict[str, str]]:
-    """Starts a server on each of the ports (0 for any), and gives the address for each transport."""
+    """Start a server on each of the ports (0 for any free one), and yield the address for each transport."""
     name = _LOOPBACK_OF.get(host, host)
     async with contextlib.AsyncExitStack() as stack:
         places = {}

@@ -1,45 +1,122 @@
-"""HTTP and TLS as every transport needs them: off the media clock, bounded, and failing in plain words."""
+"""HTTP and TLS for transports. Slow work stays off the media clock, and a failure becomes a `CallFailed`."""
 
 import asyncio
+import contextlib
 import errno
-import ipaddress
 import socket
 import ssl
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, NamedTuple
 
 import anyio
 import httpx
 
-from linesim.transports.connection import CallFailed, Target
+from linesim.errors import LinesimError
+from linesim.httpclient import REQUEST_ERRORS, HttpReply, create_client, fetch, redact_url
+from linesim.transports.connection import CallFailed, DialCause, DialStage, Target
 
-MAX_BODY_BYTES = 1 << 20
+_MAX_BODY_BYTES = 1 << 20
+_OUT_OF_FILES = (errno.EMFILE, errno.ENFILE)
 
 
-@dataclass(frozen=True)
-class HttpReply:
-    status: int
-    headers: httpx.Headers
-    body: bytes
+class ConnectionProblem(NamedTuple):
+    """The reason why a connection failed, and the advice that follows it in a message."""
+
+    problem: str
+    advice: str = ""
+    stage: DialStage = "connect"
+    cause: DialCause = "remote"
+
+
+async def request(target: Target, method: str, url: str, **options: Any) -> HttpReply:
+    """Send a request with httpx's options, following no redirect. Raise `CallFailed` if no whole reply comes."""
+    try:
+        async with create_client(url, verify=await ssl_context(target)) as client:
+            reply = await fetch(client, method, url, _MAX_BODY_BYTES, target.answer_timeout_s, **options)
+    except REQUEST_ERRORS as error:
+        raise connection_failure(url, error) from None
+    if len(reply.body) > _MAX_BODY_BYTES:
+        raise CallFailed(f"{redact_url(url)} answered with over {_MAX_BODY_BYTES >> 20} MB.", "answer")
+    return reply
 
 
 async def ssl_context(target: Target) -> ssl.SSLContext:
-    """Verifies certificates, against `ca_file` or else the system's. Loading them is slow, hence the thread."""
+    """Return a context that trusts `ca_file`, or else the system's certificates. They load slowly, in a thread."""
     name = target.settings.ca_file
     path = None if name is None else target.folder / Path(name).expanduser()
     try:
-        return await asyncio.get_running_loop().run_in_executor(None, _trusting, path)
+        return await asyncio.get_running_loop().run_in_executor(None, _load_context, path)
     except OSError as error:
-        raise CallFailed(
-            f"ca_file {path} cannot be read as PEM certificates ({error}).", "connect", "local"
-        ) from None
+        reason = f"ca_file {path} cannot be read as PEM certificates ({error})."
+        raise CallFailed(reason, "connect", "local") from None
+
+
+async def warm_up() -> None:
+    """Make httpx finish its imports now. On first use they would stall the calls that are already running."""
+    async with httpx.AsyncClient(verify=False, trust_env=False):  # This client sends nothing.
+        await anyio.sleep(0)  # This loads the asyncio backend, which httpx connects through.
+
+
+def connection_failure(url: str, error: BaseException) -> CallFailed:
+    problem, advice, stage, cause = explain_failure(url, error)
+    return CallFailed(f"{problem}. {advice}".rstrip(), stage, cause)
+
+
+def explain_failure(url: str, error: BaseException) -> ConnectionProblem:
+    """Explain a failure to connect by the first cause in the error's chain that is understood."""
+    where = redact_url(url)
+    for cause in _error_chain(error):
+        if isinstance(cause, socket.gaierror):
+            advice = "Check its spelling, and DNS."
+            return ConnectionProblem(f"the host of {where} is not known", advice, "resolve")
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            problem = f"the certificate of {where} is not trusted ({cause.verify_message})"
+            return ConnectionProblem(problem, "If it comes from your own authority, name that in ca_file.")
+        if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLWantReadError):
+            return ConnectionProblem(f"TLS with {where} failed ({cause.reason})", "Does that port speak TLS?")
+        if isinstance(cause, TimeoutError | httpx.TimeoutException):
+            return ConnectionProblem(f"{where} did not answer in time", "Is a firewall in the way?")
+        if isinstance(cause, OSError) and cause.errno == errno.ECONNREFUSED:
+            return ConnectionProblem(f"nothing listens at {where}", "Is the agent running?")
+        if isinstance(cause, OSError) and cause.errno in _OUT_OF_FILES:
+            advice = "Place fewer calls at once, or raise the limit on open files."
+            return ConnectionProblem(f"linesim could not open a socket to {where}", advice, cause="local")
+    return ConnectionProblem(f"the connection to {where} failed ({type(error).__name__})")
+
+
+def status_failure(url: str, status: int) -> CallFailed:
+    answered = f"{redact_url(url)} answered HTTP {status}"
+    if status in (401, 403, 407):
+        advice = "Check the agent's headers and tokens."
+        return CallFailed(f"{answered}: it wants other credentials. {advice}", "authenticate")
+    if status in (404, 405):
+        return CallFailed(f"{answered}: no agent is at that path. Check the address.", "answer")
+    if status in (429, 503):
+        return CallFailed(f"{answered}: the agent is busy. Try later, or a lower --concurrency.", "answer")
+    if 300 <= status < 400:
+        return CallFailed(f"{answered}, a redirect. Give the address that it leads to.", "answer")
+    return CallFailed(f"{answered}. Its own log may say why.", "answer")
+
+
+@contextlib.contextmanager
+def explain_listen_errors(failure: str, port: int) -> Iterator[None]:
+    """Turn a failure to listen on `port` inside the block into a `LinesimError` that begins with `failure`."""
+    if not 0 <= port <= 65535:
+        raise LinesimError(f"{failure}: a port is a number up to 65535.")
+    try:
+        yield
+    except (OSError, UnicodeError) as error:
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            reason = "it is in use. Stop what uses it, or choose another port."
+        else:
+            reason = f"{getattr(error, 'strerror', None) or error}. Check the host and the port."
+        raise LinesimError(f"{failure}: {reason}") from None
 
 
 @lru_cache(maxsize=16)
-def _trusting(ca_file: Path | None) -> ssl.SSLContext:
+def _load_context(ca_file: Path | None) -> ssl.SSLContext:
     context = ssl.create_default_context(cafile=ca_file)
     if ca_file is not None:
         # Python 3.13 sets this flag, which refuses an authority with no key usage, as `openssl req -x509` makes.
@@ -47,84 +124,7 @@ def _trusting(ca_file: Path | None) -> ssl.SSLContext:
     return context
 
 
-async def warm_up() -> None:
-    """httpx imports most of itself on first use, which would hold up the clock of calls already going."""
-    async with httpx.AsyncClient(verify=False, trust_env=False):  # it sends nothing
-        await anyio.sleep(0)  # this loads the asyncio backend, which httpx connects through
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
-
-
-def redact_url(url: str) -> str:
-    """The URL for a message, without the parts that may hold secrets."""
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"[:200]
-
-
-async def request(target: Target, method: str, url: str, **options: Any) -> HttpReply:
-    """Takes httpx's options, follows no redirect, and raises `CallFailed` when no whole reply comes."""
-    try:
-        verify, local = await ssl_context(target), is_loopback(urlsplit(url).hostname or "")
-        async with (
-            asyncio.timeout(target.answer_timeout_s),
-            httpx.AsyncClient(verify=verify, trust_env=not local, timeout=None) as client,
-            client.stream(method, url, **options) as response,
-        ):
-            body = bytearray()
-            async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > MAX_BODY_BYTES:
-                    raise CallFailed(
-                        f"{redact_url(url)} answered with over {MAX_BODY_BYTES >> 20} MB.", "answer"
-                    )
-            return HttpReply(response.status_code, response.headers, bytes(body))
-    except (httpx.HTTPError, httpx.InvalidURL, OSError, UnicodeError) as error:
-        raise connection_failure(url, error) from None
-
-
-def connection_failure(url: str, error: BaseException) -> CallFailed:
-    """Words a failure to connect, by the first cause in the error's chain that is understood."""
-    where = redact_url(url)
-    for cause in _chain(error):
-        if isinstance(cause, socket.gaierror):
-            return CallFailed(f"the host of {where} is not known. Check its spelling, and DNS.", "resolve")
-        if isinstance(cause, ssl.SSLCertVerificationError):
-            reason = f"the certificate of {where} is not trusted ({cause.verify_message})"
-            return CallFailed(
-                f"{reason}. If it comes from your own authority, name that in ca_file.", "connect"
-            )
-        if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLWantReadError):
-            return CallFailed(
-                f"TLS with {where} failed ({cause.reason}). Does that port speak TLS?", "connect"
-            )
-        if isinstance(cause, TimeoutError | httpx.TimeoutException):
-            return CallFailed(f"{where} did not answer in time. Is a firewall in the way?", "connect")
-        if isinstance(cause, OSError) and cause.errno == errno.ECONNREFUSED:
-            return CallFailed(f"nothing listens at {where}. Is the agent running?", "connect")
-    return CallFailed(f"the connection to {where} failed ({type(error).__name__}).", "connect")
-
-
-def status_failure(url: str, status: int) -> CallFailed:
-    said = f"{redact_url(url)} answered HTTP {status}"
-    if status in (401, 403, 407):
-        return CallFailed(
-            f"{said}: it wants other credentials. Check the agent's headers and tokens.", "authenticate"
-        )
-    if status in (404, 405):
-        return CallFailed(f"{said}: no agent is at that path. Check the address.", "answer")
-    if status in (429, 503):
-        return CallFailed(f"{said}: the agent is busy. Try later, or a lower --concurrency.", "answer")
-    if 300 <= status < 400:
-        return CallFailed(f"{said}, a redirect. Give the address that it leads to.", "answer")
-    return CallFailed(f"{said}. Its own log may say why.", "answer")
-
-
-def _chain(error: BaseException) -> list[BaseException]:
+def _error_chain(error: BaseException) -> list[BaseException]:
     found = [error]
     for each in found:
         inner = [each.__cause__ or each.__context__, *getattr(each, "exceptions", ())]

@@ -1,1 +1,1 @@
-"""Reads the agent's own log of a call, once the call is over."""
+"""Reads the agent's own log of a call once the call is over."""

@@ -14,13 +14,13 @@ _UNORDERED = (
 
 
 def merge_logs(log: AgentLog, turns: Sequence[Turn], sent: AgentLog, sent_turns: Sequence[Turn]) -> AgentLog:
-    """Returns `log` with the actions that only `sent` has, each within its own step.
+    """Return `log` with the actions that only `sent` has, each within its own step.
 
     `turns` and `sent_turns` are the same turns, with `log_index` pointing into `log` and into `sent`. Those in
     `turns` are changed to point into the merged log.
     """
-    twins, events = _twins(sent, log), list(log.events)
-    shared = sum(sent.events[index].type == "tool" for index in twins)
+    matches, events = _match_actions(sent, log), list(log.events)
+    shared = sum(sent.events[index].type == "tool" for index in matches)
     only_sent, only_logged = len(sent.of("tool")) > shared, len(log.of("tool")) > shared
     starts = {own.log_index: turn.log_index for turn, own in zip(turns, sent_turns, strict=True)}
     has_outcome = bool(log.of("outcome"))
@@ -31,9 +31,9 @@ def merge_logs(log: AgentLog, turns: Sequence[Turn], sent: AgentLog, sent_turns:
         if (start := starts.get(index)) is not None:
             after = max(after, start)
         reached.append((after, index + 1))
-        if (twin := twins.get(index)) is not None:
-            after = max(after, twin)
-            events[twin] = _with_all_args(events[twin], event)
+        if (match := matches.get(index)) is not None:
+            after = max(after, match)
+            events[match] = _with_all_args(events[match], event)
         elif event.type in _ACTIONS and not (event.type == "outcome" and has_outcome):
             events.append(event)
             places.append(reached[-1])
@@ -53,19 +53,19 @@ def merge_logs(log: AgentLog, turns: Sequence[Turn], sent: AgentLog, sent_turns:
     )
 
 
-def _twins(sent: AgentLog, log: AgentLog) -> dict[int, int]:
-    """Returns, for the index of each action in `sent` that `log` has too, its index there."""
+def _match_actions(sent: AgentLog, log: AgentLog) -> dict[int, int]:
+    """Return, for the index of each action in `sent` that `log` has too, its index in `log`."""
     unpaired: dict[tuple[str, str | None], list[int]] = defaultdict(list)
     for index, event in enumerate(log.events):
         if event.type in ("tool", "retrieved"):
             unpaired[event.type, event.name].append(index)
-    twins = {}
+    matches = {}
     for index, event in enumerate(sent.events):
         candidates = unpaired[event.type, event.name]
-        if (twin := next((n for n in candidates if _is_same(event, log.events[n])), None)) is not None:
-            twins[index] = twin
-            candidates.remove(twin)
-    return twins
+        if (match := next((n for n in candidates if _is_same(event, log.events[n])), None)) is not None:
+            matches[index] = match
+            candidates.remove(match)
+    return matches
 
 
 def _with_all_args(logged: LogEvent, sent: LogEvent) -> LogEvent:
@@ -75,7 +75,7 @@ def _with_all_args(logged: LogEvent, sent: LogEvent) -> LogEvent:
 
 
 def _is_same(one: LogEvent, other: LogEvent) -> bool:
-    """Returns whether two events of one type and name can be one action. Either may leave arguments out."""
+    """Return whether two events of one type and name can be one action. Either may leave arguments out."""
     if one.type == "retrieved":
         return getattr(one, "documents", None) == getattr(other, "documents", None)
     if isinstance(one.args, dict) and isinstance(other.args, dict):

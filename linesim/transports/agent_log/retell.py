@@ -1,43 +1,53 @@
-"""Retell: POST /v3/list-calls, and GET /v2/get-call/{id} for the transcript, which the list leaves out."""
+"""Reads logs from Retell, through POST /v3/list-calls and then GET /v2/get-call/{id} for the transcript."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from linesim.record.log import AgentLog
-from linesim.transports.agent_log.hosted import MAX_PAGES, PlatformApi, PlatformCall, dig, items, seconds
+from linesim.transports.agent_log.hosted import (
+    MAX_PAGES,
+    HostedLog,
+    PlatformApi,
+    PlatformCall,
+    as_list,
+    dig,
+    ms_to_seconds,
+)
 from linesim.transports.agent_log.parse import log_from_events
-from linesim.transports.agent_log.source import LogUnreadable
+from linesim.transports.agent_log.sources import LogProvider, LogUnreadable
 
-PAGE = 100
+_PAGE_SIZE = 100
 
 _SPEAKERS = {"user": "heard", "agent": "said"}
 _RESULTS = ("call_summary", "call_successful", "user_sentiment", "custom_analysis_data")
 
 
 class Retell:
+    """Lists Retell's calls, and converts its record of one into a log."""
+
     name, url = "Retell", "https://api.retellai.com"
 
     async def calls(self, api: PlatformApi, earliest: float, latest: float) -> list[PlatformCall]:
         between = {"type": "range", "op": "bt", "value": [round(earliest * 1000), round(latest * 1000)]}
-        query: dict[str, Any] = {"filter_criteria": {"start_timestamp": between}, "limit": PAGE}
+        query: dict[str, Any] = {"filter_criteria": {"start_timestamp": between}, "limit": _PAGE_SIZE}
         found: dict[str, PlatformCall] = {}
         for _ in range(MAX_PAGES):
-            page = await api.ask("POST", "v3", "list-calls", json=query)
+            page = await api.request("POST", "v3", "list-calls", json=query)
             calls = dig(page, "items")
             if not isinstance(calls, list) or not all(
                 isinstance(dig(call, "call_id"), str) for call in calls
             ):
-                raise api.senseless()
-            found |= {call["call_id"]: _listed(call) for call in calls}
+                raise api.malformed_error()
+            found |= {call["call_id"]: _platform_call(call) for call in calls}
             if not page.get("has_more"):
                 return list(found.values())
             if not isinstance(page.get("pagination_key"), str):
-                raise api.senseless()
+                raise api.malformed_error()
             query["pagination_key"] = page["pagination_key"]
-        raise api.endless()
+        raise api.too_many_calls_error()
 
     async def log(self, api: PlatformApi, id: str) -> AgentLog:
-        call = await api.ask("GET", "v2", "get-call", id)
+        call = await api.request("GET", "v2", "get-call", id)
         transcript = dig(call, "transcript_with_tool_calls")
         if dig(call, "call_status") not in ("ended", "error"):
             raise LogUnreadable("Retell does not yet show the call as ended")
@@ -45,7 +55,7 @@ class Retell:
             raise LogUnreadable(
                 'Retell has no transcript of the call. Is the agent\'s data storage "everything"?'
             )
-        started = seconds(call.get("start_timestamp"))
+        started = ms_to_seconds(call.get("start_timestamp"))
         events = [event for entry in transcript for event in _events(entry, started)]
         if all(dig(call, "call_analysis", result) in (None, "", {}) for result in _RESULTS):
             return AgentLog(
@@ -59,11 +69,14 @@ class Retell:
         )
 
 
-def _listed(call: dict[str, Any]) -> PlatformCall:
+PROVIDER = LogProvider(lambda options: HostedLog(Retell(), options), real_calls_only=True)
+
+
+def _platform_call(call: dict[str, Any]) -> PlatformCall:
     return PlatformCall(
         call["call_id"],
-        seconds(call.get("start_timestamp")),
-        seconds(call.get("end_timestamp")),
+        ms_to_seconds(call.get("start_timestamp")),
+        ms_to_seconds(call.get("end_timestamp")),
         call.get("from_number"),
         call.get("to_number"),
         [call.get("custom_sip_headers"), call.get("retell_llm_dynamic_variables")],
@@ -74,13 +87,13 @@ def _listed(call: dict[str, Any]) -> PlatformCall:
 def _events(entry: Any, started: float | None) -> Iterator[dict[str, Any]]:
     role = str(dig(entry, "role"))
     if role in _SPEAKERS:
-        yield {"type": _SPEAKERS[role], "text": dig(entry, "content"), "at": _at(entry, started)}
+        yield {"type": _SPEAKERS[role], "text": dig(entry, "content"), "at": _start_time(entry, started)}
     elif role == "tool_call_invocation":
         yield {"type": "tool", "name": dig(entry, "name"), "args": dig(entry, "arguments") or {}}
 
 
-def _at(entry: Any, started: float | None) -> float | None:
-    offset_s = dig(next(iter(items(dig(entry, "words"))), None), "start")
+def _start_time(entry: Any, started: float | None) -> float | None:
+    offset_s = dig(next(iter(as_list(dig(entry, "words"))), None), "start")
     return (
         started + offset_s if started and isinstance(offset_s, int | float) and 0 <= offset_s < 1e6 else None
     )

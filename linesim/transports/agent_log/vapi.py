@@ -1,4 +1,4 @@
-"""Vapi: GET /call, /call/{id} and /assistant/{id}."""
+"""Reads logs from Vapi, through GET /call, /call/{id} and /assistant/{id}."""
 
 import time
 from collections.abc import Iterator
@@ -6,56 +6,67 @@ from datetime import UTC, datetime
 from typing import Any
 
 from linesim.record.log import AgentLog
-from linesim.transports.agent_log.hosted import MAX_PAGES, PlatformApi, PlatformCall, dig, items, seconds
+from linesim.transports.agent_log.hosted import (
+    MAX_PAGES,
+    HostedLog,
+    PlatformApi,
+    PlatformCall,
+    as_list,
+    dig,
+    ms_to_seconds,
+)
 from linesim.transports.agent_log.parse import log_from_events
-from linesim.transports.agent_log.source import LogUnreadable
+from linesim.transports.agent_log.sources import LogProvider, LogUnreadable
 
-PAGE = 25  # each comes with its whole transcript
+_PAGE_SIZE = 25  # Each call comes with its whole transcript.
 
 _SETTLED_S = 30
 _SPEAKERS = {"user": "heard", "bot": "said", "assistant": "said"}
 
 
 class Vapi:
+    """Lists Vapi's calls, and converts its record of one into a log."""
+
     name, url = "Vapi", "https://api.vapi.ai"
 
     async def calls(self, api: PlatformApi, earliest: float, latest: float) -> list[PlatformCall]:
-        """It has no cursor: the newest come first, and each page asks for those no newer than the last."""
+        """The API has no cursor. The newest come first, so each page asks for calls no newer than the last."""
         found: dict[str, PlatformCall] = {}
         for _ in range(MAX_PAGES):
-            query = {"limit": PAGE, "createdAtGe": _iso(earliest), "createdAtLe": _iso(latest)}
-            page = await api.ask("GET", "call", params=query)
+            query = {"limit": _PAGE_SIZE, "createdAtGe": _iso(earliest), "createdAtLe": _iso(latest)}
+            page = await api.request("GET", "call", params=query)
             if not isinstance(page, list) or not all(isinstance(dig(call, "id"), str) for call in page):
-                raise api.senseless()
-            found |= {call["id"]: _listed(call) for call in page}
-            if len(page) < PAGE:
+                raise api.malformed_error()
+            found |= {call["id"]: _platform_call(call) for call in page}
+            if len(page) < _PAGE_SIZE:
                 return list(found.values())
             oldest = min(_unix(call.get("createdAt")) or latest for call in page)
             if oldest >= latest:
                 break
             latest = oldest
-        raise api.endless()
+        raise api.too_many_calls_error()
 
     async def log(self, api: PlatformApi, id: str) -> AgentLog:
-        call = await api.ask("GET", "call", id)
+        call = await api.request("GET", "call", id)
         messages = dig(call, "artifact", "messages") or dig(call, "messages")
         if dig(call, "status") != "ended":
             raise LogUnreadable("Vapi does not yet show the call as ended")
-        if not items(messages):
+        if not as_list(messages):
             raise LogUnreadable("Vapi has no transcript of the call. Does the assistant keep one?")
         events = [event for message in messages for event in _events(message)]
-        if not _analysed(call, await _assistant(api, call)):
-            return AgentLog(
-                events=log_from_events(events).events,
-                problem="Vapi has not finished its analysis of the call",
-            )
+        if not _is_analysed(call, await _assistant(api, call)):
+            problem = "Vapi has not finished its analysis of the call"
+            return AgentLog(events=log_from_events(events).events, problem=problem)
         outcome = [{"type": "outcome", "data": data}] if (data := _outcome(call)) else []
         return log_from_events(
             [*events, *outcome, {"type": "end", "reason": call.get("endedReason") or "unknown"}]
         )
 
 
-def _listed(call: dict[str, Any]) -> PlatformCall:
+PROVIDER = LogProvider(lambda options: HostedLog(Vapi(), options), real_calls_only=True)
+
+
+def _platform_call(call: dict[str, Any]) -> PlatformCall:
     variables = [dig(call, holder, "variableValues") for holder in ("assistantOverrides", "artifact")]
     sip = [dig(call, holder, "sip", "headers") for holder in ("transport", "phoneCallProviderDetails")]
     customer = dig(call, "customer", "number") or dig(call, "customer", "sipUri")
@@ -68,30 +79,25 @@ def _listed(call: dict[str, Any]) -> PlatformCall:
 
 
 def _events(message: Any) -> Iterator[dict[str, Any]]:
-    at = seconds(dig(message, "time"))
+    at = ms_to_seconds(dig(message, "time"))
     if kind := _SPEAKERS.get(str(dig(message, "role"))):
         yield {"type": kind, "text": dig(message, "message"), "at": at}
-    for tool in items(dig(message, "toolCalls")):
-        function = dig(tool, "function")
-        yield {
-            "type": "tool",
-            "name": dig(function, "name"),
-            "args": dig(function, "arguments") or {},
-            "at": at,
-        }
+    for tool in as_list(dig(message, "toolCalls")):
+        name, args = dig(tool, "function", "name"), dig(tool, "function", "arguments")
+        yield {"type": "tool", "name": name, "args": args or {}, "at": at}
 
 
 async def _assistant(api: PlatformApi, call: dict[str, Any]) -> Any:
-    """None for a squad or a workflow, which have no one plan."""
+    """Return the call's assistant, or None for a squad or a workflow, which have no single plan."""
     if any(call.get(key) for key in ("squad", "squadId", "workflow", "workflowId")):
         return None
     if not call.get("assistant") and isinstance(call.get("assistantId"), str):
-        return await api.ask("GET", "assistant", call["assistantId"])
+        return await api.request("GET", "assistant", call["assistantId"])
     return call.get("assistant")
 
 
-def _analysed(call: dict[str, Any], assistant: Any) -> bool:
-    """No field says so. The assistant's plans tell which results are still to come."""
+def _is_analysed(call: dict[str, Any], assistant: Any) -> bool:
+    """Return whether the analysis is done. No field says so, but the assistant's plans name the results to come."""
     if not isinstance(assistant, dict):
         updated = _unix(call.get("updatedAt"))
         begun = call.get("analysis") or dig(call, "artifact", "structuredOutputs")
@@ -103,21 +109,21 @@ def _analysed(call: dict[str, Any], assistant: Any) -> bool:
 
     wants_data = planned("analysisPlan", "structuredDataPlan", "enabled")
     wanted = sum(
-        len(items(planned("artifactPlan", key))) for key in ("structuredOutputIds", "structuredOutputs")
+        len(as_list(planned("artifactPlan", key))) for key in ("structuredOutputIds", "structuredOutputs")
     )
-    done = _table(call, "artifact", "structuredOutputs") | _table(
+    done = _dig_dict(call, "artifact", "structuredOutputs") | _dig_dict(
         call, "artifact", "skippedStructuredOutputs"
     )
     return len(done) >= wanted and not (wants_data and dig(call, "analysis", "structuredData") is None)
 
 
 def _outcome(call: dict[str, Any]) -> dict[str, Any]:
-    outputs = _table(call, "artifact", "structuredOutputs")
+    outputs = _dig_dict(call, "artifact", "structuredOutputs")
     named = {str(dig(output, "name") or id): dig(output, "result") for id, output in outputs.items()}
-    return _table(call, "analysis", "structuredData") | named
+    return _dig_dict(call, "analysis", "structuredData") | named
 
 
-def _table(data: Any, *path: str) -> dict[str, Any]:
+def _dig_dict(data: Any, *path: str) -> dict[str, Any]:
     found = dig(data, *path)
     return found if isinstance(found, dict) else {}
 

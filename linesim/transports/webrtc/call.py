@@ -1,7 +1,4 @@
-"""What a call placed and a call taken have in common.
-
-The call's RTP and RTCP, which are linesim's own. aiortc only holds the keys and the path.
-"""
+"""The parts that outgoing and incoming WebRTC calls share: their life cycle, and their RTP and RTCP."""
 
 import asyncio
 import random
@@ -24,9 +21,11 @@ _REPORT_INTERVAL_S = 1.0
 
 
 class WebRtcMedia:
+    """Sends and receives a call's RTP and RTCP with linesim's own code. aiortc provides only the keys and the path."""
+
     def __init__(self, peer: PeerConnection, inbound: Inbound) -> None:
         self._peer = peer
-        self._sender, self._keypad = RtpSender(), DtmfSender()
+        self._sender, self._dtmf = RtpSender(), DtmfSender()
         self.ssrc = self._sender.ssrc
         self._receiver, self._reporter = RtpReceiver(inbound), RtcpReporter(self.ssrc, inbound)
         self._payload_type = 0
@@ -44,13 +43,13 @@ class WebRtcMedia:
 
     def press(self, digit: str, duration_ms: int) -> None:
         if self.carries_digits:
-            self._keypad.press(digit, duration_ms)
+            self._dtmf.press(digit, duration_ms)
 
     def send(self, packet: Packet) -> None:
-        """A lost packet is protected too, so that SRTP's rollover counter keeps up through any burst."""
+        """Send a packet. A lost one is encrypted too, so that SRTP's rollover counter keeps up through any burst."""
         rtp = audio = self._sender.packetize(packet, self._payload_type)
-        if self._keypad.waiting and self._dtmf_format is not None:
-            rtp = self._keypad.replace_audio(audio, self._dtmf_format)
+        if self._dtmf.waiting and self._dtmf_format is not None:
+            rtp = self._dtmf.replace_audio(audio, self._dtmf_format)
         self._reporter.sent(audio.timestamp, packet.codec.clock_rate, len(rtp.payload), now())
         datagram = self._peer.dtls.protect(bytes(rtp))
         if packet.lost:
@@ -89,6 +88,8 @@ class WebRtcMedia:
 
 
 class WebRtcConnection(ABC):
+    """The base class of a `Connection` over WebRTC. A subclass does the signalling."""
+
     _far_end: str
 
     def __init__(self) -> None:
@@ -103,13 +104,13 @@ class WebRtcConnection(ABC):
 
     async def open(self, inbound: Inbound) -> None:
         if self._closing is None:
-            self._inbound, self._peer = inbound, PeerConnection(self._stopped)
+            self._inbound, self._peer = inbound, PeerConnection(self._on_disconnect)
             self._media = WebRtcMedia(self._peer, inbound)
             opening = self._spawn(self._open(self._peer, self._media, inbound))
             await asyncio.wait([opening])
             if not opening.cancelled():
                 return opening.result()
-        raise CallFailed("the call was closed before it was answered.", "answer")
+        raise CallFailed("the call was closed before it was answered.", "answer", "local")
 
     def send(self, packet: Packet) -> None:
         if self._media is not None and self._answered and self._closing is None:
@@ -126,11 +127,11 @@ class WebRtcConnection(ABC):
 
     @abstractmethod
     async def _open(self, peer: PeerConnection, media: WebRtcMedia, inbound: Inbound) -> None:
-        """Signals and connects, and then calls `_begin`."""
+        """Signal and connect, and then call `_begin`."""
 
     @abstractmethod
     async def _release(self) -> None:
-        """Ends the signalling, once all else is closed."""
+        """End the signalling, once everything else is closed."""
 
     def _begin(self, peer: PeerConnection, media: WebRtcMedia) -> None:
         self._answered = True
@@ -154,10 +155,10 @@ class WebRtcConnection(ABC):
                 await self._peer.close()
             await self._release()
 
-    def _left(self) -> None:
-        self._stopped("closed")
+    def _on_peer_left(self) -> None:
+        self._on_disconnect("closed")
 
-    def _stopped(self, how: Disconnection) -> None:
+    def _on_disconnect(self, how: Disconnection) -> None:
         if self._inbound is not None and self._answered and self._closing is None:
             reason = {
                 "closed": f"{self._far_end} hung up",

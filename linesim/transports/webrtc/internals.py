@@ -1,7 +1,7 @@
-"""Every use of what aiortc and aioice keep private. test_hooks.py fails when one of them moves.
+"""Holds every use of aiortc's and aioice's private members. test_internals.py fails when one of them moves.
 
 linesim uses their transports without `RTCPeerConnection`, whose senders and receivers bring an encoder, a decoder
-thread and a jitter buffer that hides when packets came.
+thread and a jitter buffer that hides when packets arrived.
 """
 
 import asyncio
@@ -15,12 +15,14 @@ from aiortc import RTCCertificate, RTCDtlsTransport, RTCIceGatherer, RTCIceTrans
 from aiortc.rtcicetransport import parse_stun_turn_uri
 from OpenSSL import SSL
 
-_COMPONENT = 1  # RTCP shares it (RFC 5761)
+_COMPONENT = 1  # RTCP shares RTP's component (RFC 5761).
 
 Disconnection = Literal["closed", "lost", "garbled"]
 
 
 class IceServer(NamedTuple):
+    """The address of a STUN or TURN server."""
+
     scheme: str
     host: str
     port: int
@@ -28,33 +30,35 @@ class IceServer(NamedTuple):
 
     @classmethod
     def parse(cls, uri: str) -> "IceServer":
-        """Raises `ValueError`."""
+        """Raise `ValueError` if the URI is malformed."""
         return cls(**parse_stun_turn_uri(uri))
 
 
 def machine_addresses() -> list[str]:
-    """All but loopback."""
+    """Return this machine's IP addresses, except loopback."""
     return ice.get_host_addresses(use_ipv4=True, use_ipv6=True)
 
 
 class IceTransport(RTCIceTransport):
-    """Gathers each kind of candidate when told to. aioice's own gathering skips loopback, hides why a server failed,
-    and leaves tasks behind when it is cancelled."""
+    """Gathers each kind of candidate on request.
+
+    aioice's own gathering skips loopback, hides why a server failed, and leaves tasks behind when it is cancelled.
+    """
 
     def __init__(self) -> None:
-        super().__init__(RTCIceGatherer(iceServers=[]))  # None would mean a public STUN server
+        super().__init__(RTCIceGatherer(iceServers=[]))  # None would mean a public STUN server.
         self._connection._local_candidates_start = self._connection._local_candidates_end = True
 
     def take_control(self) -> None:
         self._connection.ice_controlling = True
 
     async def gather_host(self, address: str) -> None:
-        """Adds nothing if it cannot be bound."""
+        """Add a host candidate, unless the address cannot be bound."""
         agent = self._connection
         agent._local_candidates += await agent.get_component_candidates(_COMPONENT, [address])
 
     async def gather_reflexive(self, server: IceServer) -> None:
-        """Asks from every IPv4 socket at once, and keeps the first reply: the others may have no route."""
+        """Ask from every IPv4 socket at once, and keep the first reply, since the others may have no route."""
         sockets = [p for p in self._connection._protocols if p.local_candidate.type == "host"]
         sockets = [p for p in sockets if ":" not in p.local_candidate.host]
         if not sockets:
@@ -80,7 +84,7 @@ class IceTransport(RTCIceTransport):
             turn_server=(server.host, server.port),
             turn_username=username,
             turn_password=password,
-            turn_ssl=tls,  # type: ignore[arg-type]  # it reaches create_connection, which takes a context
+            turn_ssl=tls,  # type: ignore[arg-type]  # It reaches create_connection, which takes a context.
             turn_transport=server.transport,
         )
         agent._protocols.append(protocol)
@@ -91,7 +95,7 @@ class IceTransport(RTCIceTransport):
             pair.protocol.transport.sendto(datagram, pair.remote_addr)
 
     async def responds(self) -> bool:
-        """One consent check (RFC 7675), which waits 1.5 s."""
+        """Return whether the far end answers one consent check (RFC 7675) within 1.5 s."""
         agent = self._connection
         if (pair := agent._nominated.get(_COMPONENT)) is None:
             return False
@@ -142,20 +146,20 @@ class DtlsTransport(RTCDtlsTransport):
             in_order = self._ssl is not None and self._ssl.get_shutdown() & SSL.RECEIVED_SHUTDOWN
             self._on_stop("closed" if in_order else "lost")
             raise
-        except (
-            Exception
-        ) as error:  # aiortc trusts the far end's SCTP, and would stop reading with a traceback
+        except Exception as error:  # aiortc would stop reading, with a traceback, on malformed SCTP.
             self._on_stop("garbled")
             raise ConnectionError from error
         self.datagrams += 1
 
     async def _send_data(self, data: bytes) -> None:
-        with contextlib.suppress(ConnectionError, SSL.Error):  # SCTP sends from tasks that nobody awaits
+        with contextlib.suppress(ConnectionError, SSL.Error):  # SCTP sends from tasks that nobody awaits.
             await super()._send_data(data)
 
 
 class SctpTransport(RTCSctpTransport):
+    """Stops a far end that overruns the receive window."""
+
     async def _handle_data(self, data: bytes) -> None:
         await super()._handle_data(data)
-        if self._advertised_rwnd < 0:  # aiortc would gather the pieces of one message without end
+        if self._advertised_rwnd < 0:  # aiortc would collect the pieces of one message without a limit.
             raise BufferError("the far end overran the receive window")

@@ -1,169 +1,35 @@
-"""A WebRTC call that we place.
-
-Trading an offer for an answer over HTTP: as Pipecat's JSON, or as plain SDP.
-
-The way in for `webrtc+http://` and `webrtc+https://` addresses.
-"""
+"""Places a WebRTC call to a `webrtc+http://` or `webrtc+https://` address."""
 
 import asyncio
 import contextlib
 import re
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import SplitResult, quote, urljoin, urlsplit
 
 from aiortc import RTCDataChannel, RTCDataChannelParameters
 
 from linesim.errors import LinesimError
+from linesim.httpclient import HttpReply, redact_url
 from linesim.line.codecs import OPUS, PCMA, PCMU
 from linesim.line.network import WireFormat
 from linesim.transports import web
-from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Connection, Inbound, Target
+from linesim.transports.connection import CALL_ID_HEADER, CALL_ID_KEY, CallFailed, Inbound, Target
+from linesim.transports.registry import Transport
 from linesim.transports.webrtc import sdp
 from linesim.transports.webrtc.call import WebRtcConnection, WebRtcMedia
 from linesim.transports.webrtc.peer import CandidateGatherer, PeerConnection
-from linesim.transports.webrtc.rtvi import CALL_ID_KEY, ClientChannel, json_object
+from linesim.transports.webrtc.rtvi import ClientChannel, json_object
 
-_DELETE_S = 2.0
+_DELETE_TIMEOUT_S = 2.0
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 
 _CODECS = {"pcmu": PCMU, "pcma": PCMA}
 
 
-class Signalling:
-    def __init__(self, target: Target) -> None:
-        """Raises `LinesimError` for an address or a header that is not well formed."""
-        self._target = target
-        self._parts = _split(target.address)
-        self.url = self._parts.geturl()
-        self._path = self._parts.path.rstrip("/")
-        usual = "pipecat" if self._path.endswith(("/api/offer", "/start")) else "sdp"
-        self.pipecat = (target.settings.webrtc_signalling or usual) == "pipecat"
-        self._headers = _checked(target.settings.headers) | {CALL_ID_HEADER: target.call_id}
-        self._inbound: Inbound | None = None
-        self._location: str | None = None
-        self._connected = False
-
-    async def exchange(self, offer: bytes, inbound: Inbound) -> bytes:
-        self._inbound = inbound
-        answer = await (self._with_pipecat(offer) if self.pipecat else self._plainly(offer))
-        self._trace_sdp(answer)
-        return answer
-
-    def timed_out(self) -> CallFailed:
-        if not self._connected:
-            return web.connection_failure(self.url, TimeoutError())
-        waited = f"did not answer within {self._target.answer_timeout_s:g} s"
-        return CallFailed(
-            f"{web.redact_url(self.url)} took the request, but {waited}. See its log, or raise answer_timeout_ms.",
-            "answer",
-        )
-
-    async def end(self) -> None:
-        """RFC 9725, section 4.2. The far end has seen DTLS close by now, so a failure costs little."""
-        location, self._location = self._location, None
-        if location is not None:
-            with contextlib.suppress(CallFailed, TimeoutError):
-                async with asyncio.timeout(_DELETE_S):
-                    await self._request("DELETE", location)
-
-    async def _plainly(self, offer: bytes) -> bytes:
-        reply = await self._request("POST", self.url, offer, content=offer)
-        if location := reply.headers.get("Location"):
-            self._location = self._at_same_origin(location)
-        return reply.body
-
-    async def _with_pipecat(self, offer: bytes) -> bytes:
-        data = self._target.settings.request_data | {CALL_ID_KEY: self._target.call_id}
-        url = await self._start(data) if self._path.endswith("/start") else self.url
-        body = {"sdp": offer.decode(), "type": "offer", "request_data": data}
-        reply = await self._request("POST", url, offer, json=body)
-        return self._field(reply, "sdp").encode(errors="replace")
-
-    async def _start(self, data: dict[str, Any]) -> str:
-        """Returns where the new session takes its offer."""
-        body = {
-            "transport": "webrtc",
-            "createDailyRoom": False,
-            "enableDefaultIceServers": False,
-            "body": data,
-        }
-        session = self._field(await self._request("POST", self.url, json=body), "sessionId")
-        path = (
-            f"{self._path.removesuffix('/start')}/sessions/{quote(session, '', errors='replace')}/api/offer"
-        )
-        return self._parts._replace(path=path).geturl()
-
-    def _field(self, reply: web.HttpReply, name: str) -> str:
-        value = (json_object(reply.body) or {}).get(name)
-        if not isinstance(value, str) or not value:
-            raise CallFailed(
-                f'{web.redact_url(self.url)} did not answer as Pipecat\'s SmallWebRTC does (no "{name}" in JSON). '
-                "Check the address, and webrtc_signalling.",
-                "answer",
-            )
-        return value
-
-    def _at_same_origin(self, location: str) -> str | None:
-        """The request carries the user's credentials, so it goes nowhere else."""
-        with contextlib.suppress(ValueError):
-            found = urlsplit(urljoin(self.url, location))
-            if _origin(found) == _origin(self._parts):
-                return found.geturl()
-        if self._inbound is not None:
-            self._inbound.warn("the session's Location is on another host, so no DELETE is sent there.")
-        return None
-
-    async def _request(self, method: str, url: str, offer: bytes = b"", **options: Any) -> web.HttpReply:
-        headers = self._headers | ({"Content-Type": "application/sdp"} if "content" in options else {})
-        self._trace_request(method, url, offer)
-        options |= {"headers": headers, "extensions": {"trace": self._step}}
-        reply = await web.request(self._target, method, url, **options)
-        if self._target.trace and self._inbound is not None:
-            self._inbound.trace("received", f"HTTP {reply.status}")
-        if reply.status in (400, 415, 422):
-            form = "Pipecat's JSON" if self.pipecat else "plain SDP"
-            reason = f"{web.redact_url(url)} answered HTTP {reply.status} to {form}"
-            raise CallFailed(f"{reason}. Check webrtc_signalling, and its own log.", "answer")
-        if reply.status not in (200, 201):
-            raise web.status_failure(url, reply.status)
-        return reply
-
-    async def _step(self, name: str, _: object) -> None:
-        self._connected |= "send_request_headers" in name
-
-    def _trace_request(self, method: str, url: str, offer: bytes) -> None:
-        if self._target.trace and self._inbound is not None:
-            hidden = (f"{name}: [redacted]" for name in self._target.settings.headers)
-            lines = [f"{method} {web.redact_url(url)}", f"{CALL_ID_HEADER}: {self._target.call_id}", *hidden]
-            self._inbound.trace("sent", "\n".join(lines + (["", sdp.without_keys(offer)] if offer else [])))
-
-    def _trace_sdp(self, answer: bytes) -> None:
-        if self._target.trace and self._inbound is not None:
-            self._inbound.trace("received", sdp.without_keys(answer))
-
-
-def _split(address: str) -> SplitResult:
-    with contextlib.suppress(ValueError):
-        parts = urlsplit(address.partition("+")[2])
-        whole = address.lower().startswith("webrtc+") and address.isprintable() and " " not in address
-        if whole and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return parts
-    raise LinesimError("That is not a WebRTC address. Write it like webrtc+https://host:port/api/offer.")
-
-
-def _origin(parts: SplitResult) -> tuple[str, str | None, int]:
-    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
-
-
-def _checked(headers: dict[str, str]) -> dict[str, str]:
-    for name, value in headers.items():
-        if not _HEADER_NAME.fullmatch(name) or not _HEADER_VALUE.fullmatch(value):
-            raise LinesimError(f"The header {name[:60]!r} cannot be sent. Keep it to one line of ASCII.")
-    return headers
-
-
 class WebRtcCall(WebRtcConnection):
+    """A WebRTC call that we place."""
+
     _far_end = "the agent"
     _channel: ClientChannel | None
 
@@ -171,20 +37,20 @@ class WebRtcCall(WebRtcConnection):
         super().__init__()
         self._target = target
         self._signalling = Signalling(target)
-        self._gathering = CandidateGatherer(target, self._signalling.url)
-        self._preferred = _CODECS.get(target.codec or "", OPUS)  # any other is a leg before the wire
+        self._gatherer = CandidateGatherer(target, self._signalling.url)
+        self._preferred = _CODECS.get(target.codec or "", OPUS)  # Other codecs run before the wire.
         self.wire = WireFormat(self._preferred)
 
     def press(self, digit: str, duration_ms: int) -> None:
         in_rtp = self._media is not None and self._media.carries_digits
-        if self._channel is not None and (self._channel.log.spoken or not in_rtp):
+        if self._channel is not None and (self._channel.log.uses_rtvi or not in_rtp):
             self._channel.press(digit)
         else:
             super().press(digit, duration_ms)
 
     async def _open(self, peer: PeerConnection, media: WebRtcMedia, inbound: Inbound) -> None:
         peer.ice.take_control()
-        await self._gathering.run(peer, inbound)
+        await self._gatherer.run(peer, inbound)
         offer = sdp.offer(peer.local(media.ssrc), self._preferred, channel=self._signalling.pipecat)
         remote = None
         try:
@@ -200,7 +66,7 @@ class WebRtcCall(WebRtcConnection):
             raise (self._signalling.timed_out() if remote is None else peer.failure()) from None
         if self._signalling.pipecat and remote.channel is not None:
             channel = RTCDataChannel(peer.sctp, RTCDataChannelParameters("chat"))
-            self._channel = ClientChannel(channel, inbound, self._left, self._target.trace)
+            self._channel = ClientChannel(channel, inbound, self._on_peer_left, self._target.trace)
             self._spawn(self._channel.ping())
         self.wire = WireFormat(sending.codec, digits=media.carries_digits or self._channel is not None)
         self._begin(peer, media)
@@ -209,6 +75,129 @@ class WebRtcCall(WebRtcConnection):
         await self._signalling.end()
 
 
-def connect(target: Target) -> Connection:
-    """Does no I/O. Raises `LinesimError` for an address or settings that make no sense."""
-    return WebRtcCall(target)
+TRANSPORT = Transport("webrtc", WebRtcCall, 16_000, capabilities=frozenset({"digits", "packet_loss"}))
+
+
+class Signalling:
+    """Exchanges an offer for an answer over HTTP, as Pipecat's JSON or as plain SDP."""
+
+    def __init__(self, target: Target) -> None:
+        """Raise `LinesimError` if the address or a header is malformed."""
+        self._target = target
+        self._parts = _parse_address(target.address)
+        self.url = self._parts.geturl()
+        self._path = self._parts.path.rstrip("/")
+        default = "pipecat" if self._path.endswith(("/api/offer", "/start")) else "sdp"
+        self.pipecat = (target.settings.webrtc_signalling or default) == "pipecat"
+        self._headers = _check_headers(target.settings.headers) | {CALL_ID_HEADER: target.call_id}
+        self._inbound: Inbound | None = None
+        self._location: str | None = None
+        self._connected = False
+
+    async def exchange(self, offer: bytes, inbound: Inbound) -> bytes:
+        self._inbound = inbound
+        answer = await (self._post_json(offer) if self.pipecat else self._post_sdp(offer))
+        self._trace("received", sdp.without_keys(answer))
+        return answer
+
+    def timed_out(self) -> CallFailed:
+        if not self._connected:
+            return web.connection_failure(self.url, TimeoutError())
+        waited = f"did not answer within {self._target.answer_timeout_s:g} s"
+        return CallFailed(
+            f"{redact_url(self.url)} took the request, but {waited}. See its log, or raise answer_timeout_ms.",
+            "answer",
+        )
+
+    async def end(self) -> None:
+        """Delete the session (RFC 9725, section 4.2). DTLS has closed by now, so a failure does little harm."""
+        location, self._location = self._location, None
+        if location is not None:
+            with contextlib.suppress(CallFailed, TimeoutError):
+                async with asyncio.timeout(_DELETE_TIMEOUT_S):
+                    await self._request("DELETE", location)
+
+    async def _post_sdp(self, offer: bytes) -> bytes:
+        reply = await self._request("POST", self.url, offer, content=offer)
+        if location := reply.headers.get("Location"):
+            self._location = self._at_same_origin(location)
+        return reply.body
+
+    async def _post_json(self, offer: bytes) -> bytes:
+        data = self._target.settings.request_data | {CALL_ID_KEY: self._target.call_id}
+        url = await self._start_session(data) if self._path.endswith("/start") else self.url
+        body = {"sdp": offer.decode(), "type": "offer", "request_data": data}
+        reply = await self._request("POST", url, offer, json=body)
+        return self._field(reply, "sdp").encode(errors="replace")
+
+    async def _start_session(self, data: dict[str, Any]) -> str:
+        """Start a Pipecat session, and return the URL that takes its offer."""
+        body = {"transport": "webrtc", "createDailyRoom": False, "enableDefaultIceServers": False}
+        reply = await self._request("POST", self.url, json=body | {"body": data})
+        session = quote(self._field(reply, "sessionId"), "", errors="replace")
+        path = f"{self._path.removesuffix('/start')}/sessions/{session}/api/offer"
+        return self._parts._replace(path=path).geturl()
+
+    def _field(self, reply: HttpReply, name: str) -> str:
+        value = (json_object(reply.body) or {}).get(name)
+        if not isinstance(value, str) or not value:
+            raise CallFailed(
+                f'{redact_url(self.url)} did not answer as Pipecat\'s SmallWebRTC does (no "{name}" in JSON). '
+                "Check the address, and webrtc_signalling.",
+                "answer",
+            )
+        return value
+
+    def _at_same_origin(self, location: str) -> str | None:
+        """Return the location only if it has the agent's origin, since the request carries the user's credentials."""
+        with contextlib.suppress(ValueError):
+            found = urlsplit(urljoin(self.url, location))
+            if _origin(found) == _origin(self._parts):
+                return found.geturl()
+        if self._inbound is not None:
+            self._inbound.warn("the session's Location is on another host, so no DELETE is sent there.")
+        return None
+
+    async def _request(self, method: str, url: str, offer: bytes = b"", **options: Any) -> HttpReply:
+        headers = self._headers | ({"Content-Type": "application/sdp"} if "content" in options else {})
+        lines = [f"{method} {redact_url(url)}", f"{CALL_ID_HEADER}: {self._target.call_id}"]
+        lines += [f"{name}: [redacted]" for name in self._target.settings.headers]
+        self._trace("sent", "\n".join([*lines, "", sdp.without_keys(offer)] if offer else lines))
+        options |= {"headers": headers, "extensions": {"trace": self._on_http_event}}
+        reply = await web.request(self._target, method, url, **options)
+        self._trace("received", f"HTTP {reply.status}")
+        if reply.status in (400, 415, 422):
+            form = "Pipecat's JSON" if self.pipecat else "plain SDP"
+            reason = f"{redact_url(url)} answered HTTP {reply.status} to {form}"
+            raise CallFailed(f"{reason}. Check webrtc_signalling, and its own log.", "answer")
+        if reply.status not in (200, 201):
+            raise web.status_failure(url, reply.status)
+        return reply
+
+    async def _on_http_event(self, name: str, _: object) -> None:
+        if "send_request_headers" in name:
+            self._connected = True
+
+    def _trace(self, direction: Literal["sent", "received"], text: str) -> None:
+        if self._target.trace and self._inbound is not None:
+            self._inbound.trace(direction, text)
+
+
+def _parse_address(address: str) -> SplitResult:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(address.partition("+")[2])
+        whole = address.lower().startswith("webrtc+") and address.isprintable() and " " not in address
+        if whole and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts
+    raise LinesimError("That is not a WebRTC address. Write it like webrtc+https://host:port/api/offer.")
+
+
+def _origin(parts: SplitResult) -> tuple[str, str | None, int]:
+    return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+
+
+def _check_headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or not _HEADER_VALUE.fullmatch(value):
+            raise LinesimError(f"The header {name[:60]!r} cannot be sent. Keep it to one line of ASCII.")
+    return headers

@@ -1,7 +1,4 @@
-"""The path to the far end: ICE, DTLS over it, and SCTP over that.
-
-The candidates that a caller offers. No server is asked unless the settings name it.
-"""
+"""The path to the far end (ICE, DTLS over it, and SCTP over that), and the candidates that a caller offers."""
 
 import asyncio
 import contextlib
@@ -14,17 +11,18 @@ from aioice import stun
 from aiortc import RTCSctpCapabilities
 
 from linesim.errors import LinesimError
+from linesim.httpclient import is_loopback
 from linesim.transports import web
 from linesim.transports.connection import CallFailed, Inbound, Target
 from linesim.transports.sip.syntax import parse_ip, printable
 from linesim.transports.webrtc import internals, sdp
 
 _QUIET_S = 1.0
-_CHECKS_MISSED = 2
-_CLOSE_S = 2.0  # a TURN server that has gone never confirms the release
+_MAX_MISSED_CHECKS = 2
+_CLOSE_S = 2.0  # A TURN server that has gone never confirms the release.
 
-_SERVER_S = 5.0
-_SPOKEN = {"stun": {("stun", "udp")}, "turn": {("turn", "udp"), ("turn", "tcp"), ("turns", "tcp")}}
+_SERVER_TIMEOUT_S = 5.0
+_SUPPORTED = {"stun": {("stun", "udp")}, "turn": {("turn", "udp"), ("turn", "tcp"), ("turns", "tcp")}}
 _EXAMPLES = {
     "stun": "stun:host:3478",
     "turn": "turn:host:3478, turn:host:3478?transport=tcp or turns:host:5349",
@@ -32,6 +30,8 @@ _EXAMPLES = {
 
 
 class PeerConnection:
+    """One call's ICE, DTLS and SCTP transports."""
+
     def __init__(self, on_stop: Callable[[internals.Disconnection], None]) -> None:
         self.ice = internals.IceTransport()
         self.dtls = internals.DtlsTransport(self.ice, on_stop)
@@ -56,7 +56,7 @@ class PeerConnection:
         self._remote = remote
         for candidate in remote.candidates:
             await self.ice.addRemoteCandidate(candidate)
-        if remote.candidates:  # with none, the far end may still find us (RFC 8445, section 7.3.1.3)
+        if remote.candidates:  # With none, the far end may still find us (RFC 8445, section 7.3.1.3).
             await self.ice.addRemoteCandidate(None)
         await self.ice.start(remote.ice)
         if self.ice.state == "completed":
@@ -68,7 +68,7 @@ class PeerConnection:
             await self.sctp.start(RTCSctpCapabilities(sdp.MAX_MESSAGE_BYTES), remote.sctp_port)
 
     def failure(self) -> CallFailed:
-        """Why it has not connected."""
+        """Return the error that says why the peer has not connected."""
         if self.ice.state == "completed":
             return CallFailed(
                 "the far end was reached, but the DTLS handshake failed. "
@@ -84,13 +84,13 @@ class PeerConnection:
         )
 
     async def watch(self) -> None:
-        """Finds out in about 6 s that the far end has gone. In aioice's 30 s it would pass for a mute agent."""
+        """Notice within about 6 s that the far end has gone. In aioice's 30 s it would look like a silent agent."""
         missed = 0
-        while missed < _CHECKS_MISSED:
+        while missed < _MAX_MISSED_CHECKS:
             before = self.dtls.datagrams
             await asyncio.sleep(_QUIET_S)
-            there = self.dtls.datagrams > before or await self.ice.responds() or self.dtls.datagrams > before
-            missed = 0 if there else missed + 1
+            alive = self.dtls.datagrams > before or await self.ice.responds() or self.dtls.datagrams > before
+            missed = 0 if alive else missed + 1
         self._on_stop("lost")
 
     async def close(self) -> None:
@@ -102,11 +102,13 @@ class PeerConnection:
 
 
 class CandidateGatherer:
+    """Gathers a caller's ICE candidates. It contacts only the servers that the settings name."""
+
     def __init__(self, target: Target, url: str) -> None:
-        """Raises `LinesimError` for settings that make no sense."""
+        """Raise `LinesimError` if the ICE settings are invalid."""
         self._target, self._host = target, urlsplit(url).hostname or ""
         settings = target.settings
-        self._stun, self._turn = _server("stun", settings.stun), _server("turn", settings.turn)
+        self._stun, self._turn = _parse_server("stun", settings.stun), _parse_server("turn", settings.turn)
         if self._turn and not (settings.turn_username and settings.turn_password):
             raise LinesimError("A TURN server needs credentials. Set turn_username and turn_password.")
         for text in settings.ice_addresses:
@@ -116,52 +118,56 @@ class CandidateGatherer:
                 )
 
     async def run(self, peer: PeerConnection, inbound: Inbound) -> None:
-        """A server that fails is only warned of, since the call may not need it."""
+        """Gather the candidates. A server that fails gives only a warning, since the call may not need it."""
         await peer.gather(await self._addresses())
         settings = self._target.settings
         if self._stun:
-            await _ask(self._stun, peer.ice.gather_reflexive(self._stun), inbound)
+            await _query_server(self._stun, peer.ice.gather_reflexive(self._stun), inbound)
         if self._turn:
             tls = await web.ssl_context(self._target) if self._turn.scheme == "turns" else None
             relaying = peer.ice.gather_relayed(
                 self._turn, settings.turn_username, settings.turn_password, tls
             )
-            await _ask(self._turn, relaying, inbound)
+            await _query_server(self._turn, relaying, inbound)
 
     async def _addresses(self) -> list[str]:
         if self._target.settings.ice_addresses:
             return self._target.settings.ice_addresses
-        if web.is_loopback(self._host):
+        if is_loopback(self._host):
             return ["::1", "127.0.0.1"] if ":" in self._host else ["127.0.0.1"]
         return await asyncio.get_running_loop().run_in_executor(None, internals.machine_addresses)
 
 
-def _server(setting: str, uri: str | None) -> internals.IceServer | None:
+def _parse_server(setting: str, uri: str | None) -> internals.IceServer | None:
     if uri is None:
         return None
     try:
         server = internals.IceServer.parse(uri)
     except ValueError:
         server = None
-    if server is None or (server.scheme, server.transport) not in _SPOKEN[setting] or not _is_place(server):
+    if (
+        server is None
+        or (server.scheme, server.transport) not in _SUPPORTED[setting]
+        or not _has_valid_address(server)
+    ):
         raise LinesimError(f"The {setting} setting is not understood. Write it like {_EXAMPLES[setting]}.")
     return server
 
 
-def _is_place(server: internals.IceServer) -> bool:
+def _has_valid_address(server: internals.IceServer) -> bool:
     return 0 < server.port < 65536 and not set(server.host) & set("/@ ")
 
 
-async def _ask(server: internals.IceServer, asking: Awaitable[None], inbound: Inbound) -> None:
+async def _query_server(server: internals.IceServer, query: Awaitable[None], inbound: Inbound) -> None:
     try:
-        async with asyncio.timeout(_SERVER_S):
-            await asking
+        async with asyncio.timeout(_SERVER_TIMEOUT_S):
+            await query
     except (OSError, ValueError, KeyError, stun.TransactionError) as error:
         name = f"the {server.scheme[:4].upper()} server {server.host}:{server.port}"
-        inbound.warn(f"{name} {_trouble(error)} The call goes on without it.")
+        inbound.warn(f"{name} {_describe_failure(error)} The call goes on without it.")
 
 
-def _trouble(error: Exception) -> str:
+def _describe_failure(error: Exception) -> str:
     if isinstance(error, stun.TransactionFailed):
         return "refused the request. Check turn_username and turn_password."
     if isinstance(error, socket.gaierror):

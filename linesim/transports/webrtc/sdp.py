@@ -1,4 +1,4 @@
-"""Offer and answer (RFC 9429), for one stream of audio and perhaps a data channel bundled with it."""
+"""Offer and answer (RFC 9429) for one audio stream, and optionally a data channel that is bundled with it."""
 
 import contextlib
 import re
@@ -30,11 +30,13 @@ _KEYS = re.compile(r"(ice-pwd:|inline:)[^\r\n]*", re.IGNORECASE)
 
 
 class UnusableSdp(LinesimError):
-    """The far end's SDP leaves no way to talk. The message is a clause about the SDP, and then what to try."""
+    """The far end's SDP allows no call. The message is a clause about the SDP, followed by advice."""
 
 
 @dataclass(frozen=True)
 class LocalDescription:
+    """The parameters of our end that go into an offer or an answer."""
+
     ice: RTCIceParameters
     candidates: list[RTCIceCandidate]
     fingerprint: RTCDtlsFingerprint
@@ -43,7 +45,7 @@ class LocalDescription:
 
 @dataclass(frozen=True)
 class RemoteDescription:
-    """What we take from the far end's offer or answer."""
+    """The parameters that we take from the far end's offer or answer."""
 
     description: SessionDescription
     audio: MediaDescription
@@ -62,7 +64,7 @@ class RemoteDescription:
 
 
 def offer(local: LocalDescription, preferred: Codec, *, channel: bool) -> bytes:
-    """Audio comes first, where Pipecat looks for it."""
+    """Return our offer. The audio comes first, because Pipecat looks for it there."""
     codecs = dict(sorted(OFFERED.codecs.items(), key=lambda entry: entry[1] != preferred))
     media = [_audio(local, "UDP/TLS/RTP/SAVPF", PayloadFormats(codecs, OFFERED.digits), "0", "actpass")]
     if channel:
@@ -88,23 +90,23 @@ def answer(local: LocalDescription, remote: RemoteDescription, formats: PayloadF
 
 
 def read(sdp: bytes) -> RemoteDescription:
-    """Raises `UnusableSdp`."""
+    """Parse the far end's offer or answer. Raise `UnusableSdp` if it allows no call."""
     description = _parse(sdp)
     audio = _two_way_audio(description)
     bundle = _bundle(description)
     channel = next((m for m in description.media if _is_channel(m, audio, bundle)), None)
-    # RFC 9143, section 7: a bundle's first stream speaks for its transport.
+    # RFC 9143, section 7: a bundle's first stream describes the shared transport.
     tagged = channel if channel and bundle.index(_mid(channel)) < bundle.index(_mid(audio)) else audio
-    facts = tagged.attributes + audio.attributes + description.attributes
+    attributes = tagged.attributes + audio.attributes + description.attributes
     candidates = list(_candidates(tagged.attributes))[:MAX_CANDIDATES]
-    active = _value(facts, "setup") == "active"
+    active = _value(attributes, "setup") == "active"
     return RemoteDescription(
-        description, audio, channel, _formats(audio), _ice(facts), candidates, _dtls(facts), active
+        description, audio, channel, _formats(audio), _ice(attributes), candidates, _dtls(attributes), active
     )
 
 
 def without_keys(sdp: bytes) -> str:
-    """For a trace. What is not SDP may hold anything, and is left out."""
+    """Return the SDP for a trace, with its keys redacted. Text that is not SDP may hold anything, and is left out."""
     if not sdp.lstrip().startswith(b"v=0"):
         return f"[{len(sdp)} bytes that are not SDP]"
     return _KEYS.sub(r"\1[redacted]", sdp[:MAX_SDP_BYTES].decode(errors="replace"))
@@ -115,7 +117,7 @@ def _parse(sdp: bytes) -> SessionDescription:
         raise UnusableSdp(f"is larger than {MAX_SDP_BYTES >> 10} kB. Is that a WebRTC endpoint?")
     try:
         return SessionDescription.parse(sdp)
-    except SipSyntaxError:  # its message quotes the line, which may be part of a key
+    except SipSyntaxError:  # Its message quotes the line, which may be part of a key.
         raise UnusableSdp("cannot be read as SDP. Check the address, and webrtc_signalling.") from None
 
 
@@ -136,11 +138,8 @@ def _is_live(media: MediaDescription) -> bool:
 
 
 def _is_channel(media: MediaDescription, audio: MediaDescription, bundle: list[str]) -> bool:
-    return (
-        media.formats == ("webrtc-datachannel",)
-        and _is_live(media)
-        and {_mid(media), _mid(audio)} <= {*bundle}
-    )
+    is_bundled = {_mid(media), _mid(audio)} <= {*bundle}
+    return media.formats == ("webrtc-datachannel",) and _is_live(media) and is_bundled
 
 
 def _formats(audio: MediaDescription) -> PayloadFormats:
@@ -164,22 +163,22 @@ def _formats(audio: MediaDescription) -> PayloadFormats:
     return PayloadFormats(codecs, {number: rates[name] for number, name in listed.items() if name in rates})
 
 
-def _ice(facts: Attributes) -> RTCIceParameters:
-    username, password = _value(facts, "ice-ufrag"), _value(facts, "ice-pwd")
+def _ice(attributes: Attributes) -> RTCIceParameters:
+    username, password = _value(attributes, "ice-ufrag"), _value(attributes, "ice-pwd")
     if not username or not password or len(username) > 256:
         raise UnusableSdp("has no ICE credentials, so it is not WebRTC's. Check the address.")
-    return RTCIceParameters(username, password, iceLite=("ice-lite", None) in facts)
+    return RTCIceParameters(username, password, iceLite=("ice-lite", None) in attributes)
 
 
-def _dtls(facts: Attributes) -> RTCDtlsParameters:
-    prints = {tuple(value.split()) for value in _values(facts, "fingerprint")}
+def _dtls(attributes: Attributes) -> RTCDtlsParameters:
+    prints = {tuple(value.split()) for value in _values(attributes, "fingerprint")}
     if not (fingerprints := [RTCDtlsFingerprint(*words) for words in prints if len(words) == 2]):
         raise UnusableSdp("has no DTLS fingerprint, so it is not WebRTC's. Check the address.")
     return RTCDtlsParameters(fingerprints)
 
 
 def _candidates(attributes: Attributes) -> Iterator[RTCIceCandidate]:
-    """Only those at an IP address: a `.local` name would start multicast DNS."""
+    """Yield only the candidates that have an IP address, since a `.local` name would start multicast DNS."""
     for value in _values(attributes, "candidate"):
         with contextlib.suppress(ValueError):
             found = candidate_from_sdp(value)
@@ -220,12 +219,8 @@ def _audio(
 ) -> MediaDescription:
     codecs, events = formats.codecs, formats.digits
     attributes = (
-        *(
-            ("mid", mid),
-            ("sendrecv", None),
-            ("msid", "linesim audio"),
-            ("ssrc", f"{local.ssrc} cname:linesim"),
-        ),
+        *(("mid", mid), ("sendrecv", None)),
+        *(("msid", "linesim audio"), ("ssrc", f"{local.ssrc} cname:linesim")),
         *(("rtcp", f"{_DISCARD_PORT} IN IP4 0.0.0.0"), ("rtcp-mux", None), ("ptime", str(TICK_MS))),
         *(("rtpmap", f"{number} {_encoding(codec)}") for number, codec in codecs.items()),
         *(("fmtp", f"{number} {c.rtp_parameters}") for number, c in codecs.items() if c.rtp_parameters),

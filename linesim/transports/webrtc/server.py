@@ -1,11 +1,7 @@
-"""Taking WebRTC calls: offers come to POST /api/offer, as Pipecat's JSON or as plain SDP.
-
-A WebRTC call that rings here, while its HTTP request waits for the answer.
-"""
+"""Takes WebRTC calls. Offers come to POST /api/offer, as Pipecat's JSON or as plain SDP."""
 
 import asyncio
 import contextlib
-import errno
 import secrets
 import socket
 from collections.abc import Callable, Iterator
@@ -19,41 +15,43 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from linesim.errors import LinesimError
 from linesim.line.network import WireFormat
-from linesim.transports.connection import CALL_ID_HEADER, Inbound, IncomingCall
+from linesim.transports.connection import CALL_ID_HEADER, CALL_ID_KEY, Inbound, IncomingCall
 from linesim.transports.sip import transport
 from linesim.transports.sip.syntax import format_host_port, printable
+from linesim.transports.web import explain_listen_errors
 from linesim.transports.webrtc import sdp
 from linesim.transports.webrtc.call import WebRtcConnection, WebRtcMedia
 from linesim.transports.webrtc.peer import PeerConnection
-from linesim.transports.webrtc.rtvi import CALL_ID_KEY, DataChannel, json_object, nested_object
+from linesim.transports.webrtc.rtvi import DataChannel, json_object, nested_object
 
-_CONNECT_S = 30.0
+_CONNECT_TIMEOUT_S = 30.0
 
 PATH = "/api/offer"
 MAX_CALLS = 1000
 MAX_BODY_BYTES = 128 << 10
 
-_BODY_S = 10.0
-_RING_S = 180.0
+_BODY_TIMEOUT_S = 10.0
+_MAX_RING_S = 180.0
 
 
 class IncomingWebRtcCall(WebRtcConnection):
+    """A WebRTC call at the agent's end. It rings for as long as its HTTP request waits for the answer."""
+
     _far_end = "the caller"
 
     def __init__(
         self, offer: sdp.RemoteDescription, call_id: str | None, host: str, on_closed: Callable[[], object]
     ) -> None:
-        """`host` is the address of ours at which the offer came, and so one that the caller can reach."""
+        """`host` is the local address at which the offer arrived, so the caller can reach it."""
         super().__init__()
         self.call_id = call_id
         self.answer: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
-        """None if it is turned away."""
+        """The answer's SDP, or None if the call is rejected."""
         self._offer, self._host, self._on_closed = offer, host, on_closed
 
     async def drop(self, reason: str, *, hung_up: bool) -> None:
-        """Closes it from under its owner."""
+        """Close the call without its owner's consent."""
         if self._inbound is not None and self._closing is None:
             self._inbound.end(reason, hung_up=hung_up)
         await self.close()
@@ -68,14 +66,14 @@ class IncomingWebRtcCall(WebRtcConnection):
         self.wire = WireFormat(formats.codec, digits=media.carries_digits)
         self.answer.set_result(sdp.answer(peer.local(media.ssrc), self._offer, formats))
         try:
-            async with asyncio.timeout(_CONNECT_S):
+            async with asyncio.timeout(_CONNECT_TIMEOUT_S):
                 await peer.connect(self._offer)
         except TimeoutError:
             raise peer.failure() from None
         self._begin(peer, media)
 
     def _take_channel(self, channel: RTCDataChannel, inbound: Inbound) -> None:
-        self._channel = DataChannel(channel, inbound, self._left, trace=False)
+        self._channel = DataChannel(channel, inbound, self._on_peer_left, trace=False)
 
     async def _release(self) -> None:
         if not self.answer.done():
@@ -90,9 +88,12 @@ class _Uvicorn(uvicorn.Server):
 
 
 class WebRtcServer:
+    """Listens on one port, and hands each incoming call to `on_call`."""
+
     def __init__(self, listener: socket.socket, on_call: Callable[[IncomingCall], None]) -> None:
         self.port: int = listener.getsockname()[1]
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or a body waits for its headers' ACK
+        # Without TCP_NODELAY, a body waits for the ACK of its headers.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._on_call = on_call
         self._calls: dict[str, IncomingWebRtcCall] = {}
         routes = [
@@ -115,23 +116,15 @@ class WebRtcServer:
 
     @classmethod
     async def listen(cls, host: str, port: int, on_call: Callable[[IncomingCall], None]) -> "WebRtcServer":
-        """Port 0 takes any that is free. Whoever is given a call must close it."""
-        cannot = f"Cannot listen for WebRTC at {printable(format_host_port(host, port), 100)}"
-        if not 0 <= port <= 65535:
-            raise LinesimError(f"{cannot}: a port is a number up to 65535.")
-        try:
+        """Start listening. Port 0 takes any free port. Whoever is given a call must close it."""
+        where = printable(format_host_port(host, port), 100)
+        with explain_listen_errors(f"Cannot listen for WebRTC at {where}", port):
             address = await transport.resolve_host(host)
             family = socket.AF_INET6 if ":" in address else socket.AF_INET
             return cls(socket.create_server((address, port), family=family), on_call)
-        except OSError as error:
-            if error.errno == errno.EADDRINUSE:
-                raise LinesimError(
-                    f"{cannot}: it is in use. Stop what uses it, or choose another port."
-                ) from None
-            raise LinesimError(f"{cannot}: {error.strerror or error}. Check the host and the port.") from None
 
     async def close(self) -> None:
-        """Hangs up every call, and frees the port."""
+        """Hang up every call, and free the port."""
         self._http.should_exit = True
         await asyncio.gather(
             *(c.drop("the WebRTC server was closed", hung_up=False) for c in self._calls.values())
@@ -139,7 +132,7 @@ class WebRtcServer:
         await self._serving
 
     async def _post(self, request: Request) -> Response:
-        body = await _body(request)
+        body = await _read_body(request)
         message = json_object(body) if body.lstrip().startswith(b"{") else None
         try:
             offer = sdp.read(body if message is None else str(message.get("sdp")).encode(errors="replace"))
@@ -148,7 +141,9 @@ class WebRtcServer:
         in_data = nested_object(message or {}, "request_data").get(CALL_ID_KEY)
         call_id = request.headers.get(CALL_ID_HEADER) or (in_data if isinstance(in_data, str) else None)
         session = secrets.token_urlsafe()
-        answer = await _answer(self._ring(session, offer, call_id, request.scope["server"][0]), request)
+        answer = await _wait_for_answer(
+            self._ring(session, offer, call_id, request.scope["server"][0]), request
+        )
         if message is None:
             return Response(answer, 201, {"Location": f"{PATH}/{session}"}, "application/sdp")
         return JSONResponse({"sdp": answer.decode(), "type": "answer", "pc_id": session})
@@ -163,7 +158,7 @@ class WebRtcServer:
         )
         try:
             self._on_call(call)
-        except Exception as error:  # one call's fault must not stop the others
+        except Exception as error:  # One call's fault must not stop the others.
             del self._calls[session]
             asyncio.get_running_loop().call_exception_handler(
                 {"message": "on_call raised", "exception": error}
@@ -178,10 +173,10 @@ class WebRtcServer:
         return Response()
 
 
-async def _body(request: Request) -> bytes:
+async def _read_body(request: Request) -> bytes:
     body = bytearray()
     try:
-        async with asyncio.timeout(_BODY_S):
+        async with asyncio.timeout(_BODY_TIMEOUT_S):
             async for chunk in request.stream():
                 body += chunk
                 if len(body) > MAX_BODY_BYTES:
@@ -191,11 +186,11 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-async def _answer(call: IncomingWebRtcCall, request: Request) -> bytes:
-    """It rings until it is picked up or turned away, or the caller gives up."""
+async def _wait_for_answer(call: IncomingWebRtcCall, request: Request) -> bytes:
+    """Wait until the call is picked up or rejected, or the caller gives up, and return the answer's SDP."""
     gone: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     try:
-        await asyncio.wait([call.answer, gone], timeout=_RING_S, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([call.answer, gone], timeout=_MAX_RING_S, return_when=asyncio.FIRST_COMPLETED)
     finally:
         gone.cancel()
     if not call.answer.done():

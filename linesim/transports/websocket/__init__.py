@@ -1,1 +1,1 @@
-"""Calls over a WebSocket: the media streams of Twilio, Telnyx and Plivo, and raw PCM."""
+"""Calls over a WebSocket, as the media streams of Twilio, Telnyx and Plivo or as raw PCM."""

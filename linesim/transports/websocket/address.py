@@ -1,6 +1,6 @@
-"""An address such as twilio+wss://host/path, and the headers that go to it.
+"""Parses an address such as twilio+wss://host/path, and builds the headers and signatures that are sent to it.
 
-Signs requests as carriers do, so that an agent's own check of them can stay on.
+Requests are signed as carriers sign them, so that an agent's own check of signatures can stay on.
 """
 
 import base64
@@ -14,8 +14,8 @@ import httpx
 
 from linesim.config.agent import parse_pcm_rate
 from linesim.errors import LinesimError
+from linesim.httpclient import redact_url
 from linesim.transports.connection import CALL_ID_HEADER, Target
-from linesim.transports.web import redact_url
 from linesim.transports.websocket.dialects import PCM, PLIVO, TELNYX, TWILIO
 from linesim.transports.websocket.signals import Dialect
 
@@ -32,10 +32,11 @@ _OWN_HEADERS = re.compile(
 
 @dataclass(frozen=True)
 class StreamAddress:
+    """A parsed address, with the sample rate of the audio on its wire."""
+
     dialect: Dialect
     url: str
     rate: int
-    """The wire's."""
 
     @classmethod
     def parse(cls, address: str) -> "StreamAddress":
@@ -56,7 +57,7 @@ class StreamAddress:
 
 
 def normalise_url(url: str, schemes: tuple[str, ...]) -> str:
-    """As it goes on the wire. Raises `ValueError`, in words that never quote it: it may hold a secret."""
+    """Return the URL as it is sent. The `ValueError` for a bad one never quotes it, since it may hold a secret."""
     try:
         parsed = httpx.URL(url)
         whole = str(parsed.copy_with(fragment=None, raw_path=parsed.raw_path))
@@ -89,29 +90,31 @@ def check_headers(headers: dict[str, str]) -> None:
             raise LinesimError(f"The header {name} may hold only printable ASCII, on one line.")
 
 
-def headers_for(target: Target, home: str, url: str) -> httpx.Headers:
-    """TwiML may lead anywhere. The user's headers go only to the host that they named, and never less safely."""
+def headers_for(target: Target, agent_url: str, url: str) -> httpx.Headers:
+    """TwiML may lead anywhere, so the user's headers go only to the host that they named, and never less securely."""
     headers, settings = httpx.Headers({CALL_ID_HEADER: target.call_id}), target.settings
-    named, there = urlsplit(home), urlsplit(url)
-    if there.hostname != named.hostname or (named.scheme == "https" and there.scheme in ("http", "ws")):
+    named, destination = urlsplit(agent_url), urlsplit(url)
+    if destination.hostname != named.hostname or (
+        named.scheme == "https" and destination.scheme in ("http", "ws")
+    ):
         return headers
     if settings.username is not None:
         credentials = f"{settings.username}:{settings.password or ''}"
         headers["Authorization"] = "Basic " + base64.b64encode(credentials.encode()).decode()
     headers.update(settings.headers)
-    if there.username is not None:
-        headers.pop("Authorization", None)  # the URL's own credentials take its place
+    if destination.username is not None:
+        headers.pop("Authorization", None)  # The URL's own credentials take its place.
     return headers
 
 
 def twilio_signature(token: str, url: str, form: dict[str, str]) -> dict[str, str]:
-    """Returns the header that signs the URL and the form."""
+    """Return the header that signs the URL and the form."""
     text = _without_login(url).geturl() + "".join(name + value for name, value in sorted(form.items()))
     return {"X-Twilio-Signature": _digest(token, text, "sha1")}
 
 
 def plivo_signature(token: str, url: str) -> dict[str, str]:
-    """Returns the headers that sign a stream's URL. Plivo signs it as HTTP, with its query decoded and sorted."""
+    """Return the headers that sign a stream's URL. Plivo signs it as HTTP, with its query decoded and sorted."""
     parts, nonce = _without_login(url), f"{secrets.randbelow(10**20):020}"
     query = "&".join(map("=".join, sorted(parse_qsl(parts.query, keep_blank_values=True))))
     text = parts._replace(scheme=parts.scheme.replace("ws", "http"), query=query).geturl()

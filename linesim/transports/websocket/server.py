@@ -1,10 +1,6 @@
-"""Taking calls as an agent does, at /twilio, /telnyx, /plivo and /pcm?rate=.
-
-A call at the agent's end. It rings while its opening handshake waits.
-"""
+"""Takes WebSocket calls as an agent does, at /twilio, /telnyx, /plivo and /pcm?rate=."""
 
 import asyncio
-import errno
 from collections.abc import Callable
 from http import HTTPStatus
 from typing import Any
@@ -14,13 +10,13 @@ from websockets.asyncio.server import Server, ServerConnection, serve
 from websockets.http11 import Request, Response
 
 from linesim.config.agent import PcmSettings
-from linesim.errors import LinesimError
-from linesim.line.network import Packet, WireFormat
+from linesim.line.network import Packet
 from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Inbound
+from linesim.transports.web import explain_listen_errors
 from linesim.transports.websocket.address import DIALECTS, wire_rate
 from linesim.transports.websocket.dialects import PCM
 from linesim.transports.websocket.signals import (
-    Audio,
+    AudioChunk,
     Clear,
     Digits,
     Signal,
@@ -30,21 +26,24 @@ from linesim.transports.websocket.signals import (
 )
 from linesim.transports.websocket.stream import SOCKET_OPTIONS, MediaStream, SocketLink, TraceRedactor
 
-_MAX_BACKLOG_BYTES = 32 << 20  # an agent may send minutes of audio at once
-_START_S = 10
-_LONGEST_STALL_S = 60.0  # a caller sends in real time, so whatever comes late was held up
+_MAX_BACKLOG_BYTES = 32 << 20  # An agent may send minutes of audio at once.
+_START_TIMEOUT_S = 10
+_MAX_STALL_S = 60.0  # A caller sends in real time, so whatever comes late was held up.
 
-_LONGEST_RING_S = 180
+_MAX_RING_S = 180
 _CONTROLS = PcmSettings(digit={"type": "dtmf", "digit": "{digit}"})
 
 
 class IncomingWebSocketCall:
+    """A call at the agent's end. It rings for as long as its opening handshake is held back."""
+
     def __init__(
         self, socket: ServerConnection, end: StreamEnd, call_id: str | None, *, awaits_start: bool
     ) -> None:
         self.call_id = call_id
-        """From the header. Once open, from the custom parameter if there was no header."""
+        """It comes from the header or else, once the call is open, from the custom parameter."""
         self._socket, self._end, self._awaits_start = socket, end, awaits_start
+        self.wire = end.wire
         self._inbound: Inbound | None = None
         self._stream: MediaStream | None = None
         loop = asyncio.get_running_loop()
@@ -52,59 +51,57 @@ class IncomingWebSocketCall:
         self._started: asyncio.Future[Any] = loop.create_future()
         self.gone: asyncio.Future[Any] = asyncio.create_task(socket.wait_closed())
 
-    @property
-    def wire(self) -> WireFormat:
-        return self._end.wire
-
     async def open(self, inbound: Inbound) -> None:
-        """Returns once the caller has named the stream, so that a greeting can be addressed to it."""
+        """Pick up, and return once the caller has named the stream, so that a greeting can be addressed to it."""
         self._inbound = inbound
         if not self._decide(True):
             raise CallFailed("the call was turned away.", "answer")
-        await asyncio.wait([self._started, self.gone], timeout=_START_S, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(
+            [self._started, self.gone], timeout=_START_TIMEOUT_S, return_when=asyncio.FIRST_COMPLETED
+        )
         if not self._started.done() and self.gone.done():
             raise CallFailed("the far end hung up before the call was answered.", "answer")
         if not self._started.done():
-            raise CallFailed(f"the far end sent no start message within {_START_S} s.", "answer")
+            raise CallFailed(f"the far end sent no start message within {_START_TIMEOUT_S} s.", "answer")
 
     def send(self, packet: Packet) -> None:
-        """At once, however fast it is called: the caller's end queues it."""
-        self._tell(Audio(packet.payload))
+        """Send the packet at once, however fast this is called. The caller's end queues it."""
+        self._send_signal(AudioChunk(packet.payload))
 
     def press(self, digit: str, duration_ms: int) -> None:
-        self._tell(Digits(digit))
+        self._send_signal(Digits(digit))
 
     def clear(self) -> None:
-        """Drops all that was sent and has not yet played."""
-        self._tell(Clear())
+        """Tell the caller's end to drop the audio that has not yet played."""
+        self._send_signal(Clear())
 
     async def close(self) -> None:
         if self._stream is not None:
             await self._stream.close()
-        elif self._decide(False):  # picked up, but the handshake is not through
+        elif self._decide(False):  # The call was picked up, but the handshake has not finished.
             self._socket.transport.abort()
 
     async def drop(self) -> None:
-        """Closes it from under its owner, who learns of that as of a broken connection."""
+        """Close the call without its owner's consent. The owner sees a broken connection."""
         if self._inbound is not None:
             self._inbound.end("the WebSocket server was closed", hung_up=False)
         await self.close()
 
     async def ring(self) -> bool:
-        """Whether it was picked up."""
+        """Wait for the owner's decision, and return whether the call was picked up."""
         await asyncio.wait([self._picked_up, self.gone], return_when=asyncio.FIRST_COMPLETED)
         return self._picked_up.done() and self._picked_up.result() is True
 
     async def talk(self) -> None:
-        """Runs for as long as the socket is open."""
+        """Run the stream for as long as the socket is open."""
         assert self._inbound is not None
         self._stream = MediaStream(
             SocketLink(self._socket, _MAX_BACKLOG_BYTES, needs_close_frame=True),
             self._end,
             self._inbound,
             far_end="the caller",
-            held_up_s=lambda: _LONGEST_STALL_S,
-            discretion=TraceRedactor(),
+            held_up_s=lambda: _MAX_STALL_S,
+            redactor=TraceRedactor(),
             on_start=self._on_start,
         )
         if not self._awaits_start:
@@ -112,7 +109,7 @@ class IncomingWebSocketCall:
         await self._stream.reading
 
     def _decide(self, pick_up: bool) -> bool:
-        """The first decision stands."""
+        """Return whether the call is picked up. Only the first decision counts."""
         if not self._picked_up.done():
             self._picked_up.set_result(pick_up)
         return self._picked_up.result() is True
@@ -122,15 +119,17 @@ class IncomingWebSocketCall:
             self.call_id = self.call_id or start.call_id
             self._started.set_result(None)
 
-    def _tell(self, signal: Signal) -> None:
+    def _send_signal(self, signal: Signal) -> None:
         if self._stream is not None:
-            self._stream.tell(signal)
+            self._stream.send(signal)
 
 
 OnCall = Callable[[IncomingWebSocketCall], None]
 
 
 class WebSocketServer:
+    """Listens on one port, and hands each incoming call to `on_call`."""
+
     port: int
     _server: Server
 
@@ -142,27 +141,17 @@ class WebSocketServer:
 
     @classmethod
     async def listen(cls, host: str, port: int, on_call: OnCall) -> "WebSocketServer":
-        """Port 0 takes any that is free. Whoever is given a call must close it."""
-        failure = f"Cannot listen for WebSockets at {host}:{port}"
-        if not 0 <= port <= 65535:
-            raise LinesimError(f"{failure}: a port is a number up to 65535.")
+        """Start listening. Port 0 takes any free port. Whoever is given a call must close it."""
         self = cls(on_call)
         hooks: dict[str, Any] = {"process_response": self._ring, "create_connection": self._accept}
-        try:
-            self._server = await serve(
-                self._talk, host, port, open_timeout=_LONGEST_RING_S, **hooks, **SOCKET_OPTIONS
-            )
-        except (OSError, UnicodeError) as error:
-            if getattr(error, "errno", None) == errno.EADDRINUSE:
-                raise LinesimError(
-                    f"{failure}: it is in use. Stop what uses it, or choose another port."
-                ) from None
-            raise LinesimError(f"{failure}: {error}. Check the host and the port.") from None
+        options = SOCKET_OPTIONS | hooks
+        with explain_listen_errors(f"Cannot listen for WebSockets at {host}:{port}", port):
+            self._server = await serve(self._talk, host, port, open_timeout=_MAX_RING_S, **options)
         self.port = next(iter(self._server.sockets)).getsockname()[1]
         return self
 
     async def close(self) -> None:
-        """Hangs up every call, and frees the port."""
+        """Hang up every call, and free the port."""
         self._closing = True
         calls = list(self._calls.values())
         try:
@@ -170,7 +159,7 @@ class WebSocketServer:
         finally:
             self._server.close()
         for socket in self._sockets:
-            if socket not in self._calls and hasattr(socket, "transport"):  # connected, and never asked
+            if socket not in self._calls and hasattr(socket, "transport"):  # It never sent a request.
                 socket.transport.abort()
         await self._server.wait_closed()
         await asyncio.gather(*(call.gone for call in calls))
@@ -208,7 +197,7 @@ class WebSocketServer:
             asyncio.get_running_loop().call_exception_handler(
                 {"message": "on_call raised", "exception": error}
             )
-            raise  # the library answers 500
+            raise  # The library then answers HTTP 500.
 
     async def _talk(self, socket: ServerConnection) -> None:
         if call := self._calls.get(socket):

@@ -1,9 +1,4 @@
-"""One call on an open socket, for either end and in any dialect.
-
-An open WebSocket as the media clock needs it: written without waiting, and read without hogging.
-
-Keeps a call's secrets out of its trace and its reasons, those that only its TwiML knew included.
-"""
+"""One call's media stream on an open WebSocket, for either end and in any dialect."""
 
 import asyncio
 import contextlib
@@ -24,7 +19,7 @@ from linesim.errors import internal_error
 from linesim.transports.connection import Inbound
 from linesim.transports.websocket.playout import PlayoutQueue
 from linesim.transports.websocket.signals import (
-    Audio,
+    AudioChunk,
     Clear,
     Digits,
     InvalidMessage,
@@ -41,55 +36,59 @@ MAX_MESSAGE_BYTES = 4 << 20
 _CLOSE_S = 1.0
 _MESSAGES_AT_ONCE = 16
 
-_unheard = logging.Logger("linesim.websocket")  # every failure is reported in plain words instead
-_unheard.addHandler(logging.NullHandler())
+_SILENT_LOGGER = logging.Logger("linesim.websocket")  # linesim reports each failure itself.
+_SILENT_LOGGER.addHandler(logging.NullHandler())
 
 SOCKET_OPTIONS: dict[str, Any] = {
     "compression": None,
     "max_size": MAX_MESSAGE_BYTES,
     "close_timeout": _CLOSE_S,
-    "logger": _unheard,
+    "logger": _SILENT_LOGGER,
 }
 
 _SECRET_NAME = re.compile(
     r"key|token|secret|passw|pwd|bearer|auth|signature|credential|jwt|cookie", re.IGNORECASE
 )
-_PAIR = re.compile(r"((?:^|;)([^=;]{1,60})=)[^;]+")  # as in Plivo's extra_headers
+_PAIR = re.compile(r"((?:^|;)([^=;]{1,60})=)[^;]+")  # Plivo's extra_headers has this form.
 _SHORTEST_PATH_TOKEN = 16
-_DEEPEST = 16
-_LONGEST = 16_384
+_MAX_TRACE_DEPTH = 16
+_MAX_TRACE_LENGTH = 16_384
 
 _BYTES_AT_ONCE = 32_000
-_MOST_DIGITS_AT_ONCE = 100
+_MAX_DIGITS_AT_ONCE = 100
 
 
 class CloseReason(NamedTuple):
+    """Why a socket closed, and whether that counts as a hang-up."""
+
     reason: str
     hung_up: bool
     warning: str | None = None
 
 
 class SocketLink:
+    """An open WebSocket that is written without waiting, and read without starving the media clock."""
+
     def __init__(self, socket: Connection, backlog_bytes: int, *, needs_close_frame: bool) -> None:
         """Without `needs_close_frame`, a far end that only closes or resets TCP has hung up."""
         self._socket, self._backlog_bytes = socket, backlog_bytes
         self._needs_close_frame = needs_close_frame
-        self._choked = False
+        self._overflowed = False
         self._cause: BaseException | None = None
 
     def write(self, data: str | bytes) -> None:
         transport = self._socket.transport
-        if self._socket.state is State.CLOSING:  # a far end may say goodbye, and then keep the socket open
+        if self._socket.state is State.CLOSING:  # A far end may send a close frame, and keep the socket open.
             transport.abort()
         elif self._socket.state is State.OPEN and not transport.is_closing():
-            self._choked = transport.get_write_buffer_size() > self._backlog_bytes
-            if self._choked:
+            self._overflowed = transport.get_write_buffer_size() > self._backlog_bytes
+            if self._overflowed:
                 transport.abort()
             else:
-                broadcast([self._socket], data)  # the library's one way to send without awaiting
+                broadcast([self._socket], data)  # This is the library's only way to send without awaiting.
 
     async def messages(self) -> AsyncIterator[str | bytes]:
-        """Until the socket closes, in any way."""
+        """Yield each message until the socket closes in any way."""
         try:
             while True:
                 for _ in range(_MESSAGES_AT_ONCE):
@@ -98,11 +97,10 @@ class SocketLink:
         except ConnectionClosed as closed:
             self._cause = closed.__cause__
 
-    def ending(self, far_end: str) -> CloseReason:
-        """Returns why the socket closed, and whether that was a hang-up."""
+    def close_reason(self, far_end: str) -> CloseReason:
         protocol = self._socket.protocol
         theirs, ours = protocol.close_rcvd, protocol.close_sent
-        if self._choked:
+        if self._overflowed:
             return CloseReason(
                 f"{far_end} stopped reading its WebSocket, and the audio for it piled up", False
             )
@@ -136,44 +134,29 @@ class SocketLink:
 
 
 class TraceRedactor:
+    """Keeps a call's secrets out of its trace and its messages, including those that only its TwiML held."""
+
     def __init__(self, *holders: Any, values: Iterable[str] = ()) -> None:
-        """Takes the settings and addresses whose secrets the far end might echo, and values to redact whole."""
+        """`holders` are settings and addresses whose secrets the far end may echo. `values` are redacted whole."""
         self._secrets = Secrets({})
         for value in values:
             self._secrets.register(value)
         self._secrets.register_from(list(holders))
 
     def text(self, text: str) -> str:
-        """Fit to be shown."""
+        """Return the text without secrets and unprintable characters."""
         return "".join(filter(str.isprintable, self._secrets.redact(text)))
 
     def message(self, message: dict[str, Any]) -> str:
-        kept = _pruned(message, _DEEPEST)
-        if (length := len(json.dumps(kept))) > _LONGEST:
+        kept = _redact_fields(message, _MAX_TRACE_DEPTH)
+        if (length := len(json.dumps(kept))) > _MAX_TRACE_LENGTH:
             return f"(a message of {length:,} characters)"
         return json.dumps(self._secrets.redact_all(kept))
 
 
-def path_tokens(url: str) -> list[str]:
-    """Returns the parts of a URL's path that may be tokens. A stream's URL has no query to carry one in."""
-    return [part for part in urlsplit(url).path.split("/") if len(part) >= _SHORTEST_PATH_TOKEN]
-
-
-def _pruned(value: Any, depth: int, name: str = "") -> Any:
-    if _SECRET_NAME.search(name[:100]):
-        return REDACTED
-    if depth < 0 or name == "payload":
-        return "..."
-    if isinstance(value, dict):
-        return {key: _pruned(inner, depth - 1, key) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_pruned(inner, depth - 1) for inner in value]
-    if isinstance(value, str) and len(value) <= _LONGEST:
-        return _PAIR.sub(lambda pair: pair[1] + REDACTED if _SECRET_NAME.search(pair[2]) else pair[0], value)
-    return value
-
-
 class MediaStream:
+    """Sends signals over a socket, and delivers the received ones to the call's `Inbound`."""
+
     def __init__(
         self,
         link: SocketLink,
@@ -182,31 +165,31 @@ class MediaStream:
         *,
         far_end: str,
         held_up_s: Callable[[], float],
-        discretion: TraceRedactor,
+        redactor: TraceRedactor,
         trace: bool = False,
         on_start: Callable[[StreamStart], None] = lambda start: None,
     ) -> None:
         self._link, self._end, self._inbound = link, end, inbound
         self._far_end, self._held_up_s, self._on_start = far_end, held_up_s, on_start
-        self._discretion, self._trace = discretion, trace
-        self._playout = PlayoutQueue(inbound.track, end.hears, lambda name: self.tell(Mark(name)))
+        self._redactor, self._trace = redactor, trace
+        self._playout = PlayoutQueue(inbound.track, end.hears, lambda name: self.send(Mark(name)))
         self._warned: set[str] = set()
-        self._over = False
+        self._stopped = False
         self.reading = asyncio.create_task(self._read())
 
-    def tell(self, signal: Signal) -> None:
-        if self._over:
+    def send(self, signal: Signal) -> None:
+        if self._stopped:
             return
         for message in self._end.write(signal):
             if isinstance(message, bytes):
                 self._link.write(message)
                 continue
             self._link.write(json.dumps(message, separators=(",", ":")))
-            if self._trace and not isinstance(signal, Audio):
-                self._inbound.trace("sent", self._discretion.message(message))
+            if self._trace and not isinstance(signal, AudioChunk):
+                self._inbound.trace("sent", self._redactor.message(message))
 
     async def close(self) -> None:
-        self.tell(StreamStop())
+        self.send(StreamStop())
         self._stop()
         try:
             await self._link.close()
@@ -214,28 +197,28 @@ class MediaStream:
             await asyncio.wait([self.reading])
 
     async def _read(self) -> None:
-        async for data in self._link.messages():  # to the very end, since the close comes behind the rest
+        async for data in self._link.messages():  # Read to the end, since the close frame comes last.
             try:
-                if not self._over:
-                    await self._take(data)
-            except InvalidMessage as mistake:
-                self._warn(f"{mistake}. It was dropped, as a carrier would drop it")
-            except Exception as error:  # or the call would go on deaf, and the agent be blamed
+                if not self._stopped:
+                    await self._handle(data)
+            except InvalidMessage as error:
+                self._warn(f"{error}. It was dropped, as a carrier would drop it")
+            except Exception as error:  # Otherwise nothing more is heard, and the agent is blamed.
                 self._finish(str(internal_error(error)), hung_up=False)
-        reason, hung_up, warning = self._link.ending(self._far_end)
-        if warning is not None and not self._over:
+        reason, hung_up, warning = self._link.close_reason(self._far_end)
+        if warning is not None and not self._stopped:
             self._inbound.warn(warning)
-        self._finish(self._discretion.text(reason), hung_up=hung_up)
+        self._finish(self._redactor.text(reason), hung_up=hung_up)
 
-    async def _take(self, data: str | bytes) -> None:
-        match self._understand(data):
-            case Audio(payload):
+    async def _handle(self, data: str | bytes) -> None:
+        match self._parse(data):
+            case AudioChunk(payload):
                 await self._play(payload)
             case Mark(name):
                 self._playout.mark(name)
             case Clear(returns_marks):
                 self._playout.clear(returns_marks=returns_marks)
-                self.tell(Clear())
+                self.send(Clear())
             case Digits() as digits:
                 self._press(digits)
             case StreamStart() as start:
@@ -243,14 +226,14 @@ class MediaStream:
             case StreamStop():
                 self._finish(f"{self._far_end} hung up", hung_up=True)
 
-    def _understand(self, data: str | bytes) -> Signal | None:
+    def _parse(self, data: str | bytes) -> Signal | None:
         message, signal = parse_message(data), None
         try:
             signal = self._end.read(message)
             return signal
         finally:
-            if self._trace and isinstance(message, dict) and not isinstance(signal, Audio):
-                self._inbound.trace("received", self._discretion.message(message))
+            if self._trace and isinstance(message, dict) and not isinstance(signal, AudioChunk):
+                self._inbound.trace("received", self._redactor.message(message))
 
     async def _play(self, payload: bytes) -> None:
         self._inbound.packets += 1
@@ -259,13 +242,13 @@ class MediaStream:
         for start in range(0, len(payload), _BYTES_AT_ONCE):
             if start:
                 await asyncio.sleep(0)
-            if not self._over:
+            if not self._stopped:
                 self._playout.play(payload[start : start + _BYTES_AT_ONCE], self._held_up_s())
 
     def _press(self, digits: Digits) -> None:
         if digits.caveat is not None:
             self._warn(digits.caveat)
-        for key in digits.keys[:_MOST_DIGITS_AT_ONCE]:
+        for key in digits.keys[:_MAX_DIGITS_AT_ONCE]:
             self._inbound.pressed(key)
 
     def _warn(self, what: str) -> None:
@@ -274,12 +257,31 @@ class MediaStream:
             self._inbound.warn(f"{self._far_end} sent {what}.")
 
     def _finish(self, reason: str, *, hung_up: bool) -> None:
-        if not self._over:
+        if not self._stopped:
             self._stop()
             self._inbound.end(reason, hung_up=hung_up)
 
     def _stop(self) -> None:
-        """What is still queued never plays."""
-        if not self._over:
-            self._over = True
+        """Stop sending and receiving. AudioChunk that is still queued never plays."""
+        if not self._stopped:
+            self._stopped = True
             self._playout.clear()
+
+
+def path_tokens(url: str) -> list[str]:
+    """Return the parts of a URL's path that may be tokens. A stream's URL has no query to carry one."""
+    return [part for part in urlsplit(url).path.split("/") if len(part) >= _SHORTEST_PATH_TOKEN]
+
+
+def _redact_fields(value: Any, depth: int, name: str = "") -> Any:
+    if _SECRET_NAME.search(name[:100]):
+        return REDACTED
+    if depth < 0 or name == "payload":
+        return "..."
+    if isinstance(value, dict):
+        return {key: _redact_fields(inner, depth - 1, key) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_redact_fields(inner, depth - 1) for inner in value]
+    if isinstance(value, str) and len(value) <= _MAX_TRACE_LENGTH:
+        return _PAIR.sub(lambda pair: pair[1] + REDACTED if _SECRET_NAME.search(pair[2]) else pair[0], value)
+    return value

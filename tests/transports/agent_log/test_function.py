@@ -68,7 +68,7 @@ def test_its_fault_is_the_logs_problem(folder, name, problem):
 
 @pytest.mark.parametrize("name", ["hangs", "sleeps"])
 def test_one_that_hangs_is_given_up(folder, name):
-    source = replace(open_log(f"python:users_logs:{name}", folder), longest_s=0.05)
+    source = replace(open_log(f"python:users_logs:{name}", folder), call_timeout_s=0.05)
     assert "did not return within" in asyncio.run(read_log(source, CALL, 3600)).problem
 
 

@@ -16,8 +16,7 @@ from linesim.errors import LinesimError
 from linesim.record.log import AgentLog
 from linesim.transports.agent_log.hosted import PlatformApi
 from linesim.transports.agent_log.retell import Retell
-from linesim.transports.agent_log.source import LogUnreadable
-from linesim.transports.agent_log.sources import FinishedCall, open_log, read_log
+from linesim.transports.agent_log.sources import FinishedCall, LogUnreadable, open_log, read_log
 from linesim.transports.agent_log.vapi import Vapi
 from tests.support.http import serving_http
 
@@ -169,9 +168,9 @@ def test_it_never_guesses(name):
 def test_the_log_ends_only_with_the_analysis(name):
     calls = [MAKERS[name]("a", analysed=False)]
     with platform(name, calls) as source:
-        early = asyncio.run(source.fetch(CALL))
+        early = asyncio.run(read_log(source, CALL, 0))
         calls[0] = MAKERS[name]("a")
-        assert asyncio.run(source.fetch(CALL)).ended and source.default_timeout_s > 10
+        assert asyncio.run(read_log(source, CALL, 0)).ended and source.default_timeout_s > 10
     assert early.model_dump()["events"] == EVENTS and "analysis" in early.problem
 
 
@@ -231,7 +230,7 @@ def test_a_senseless_answer_gives_a_problem_or_a_log_that_can_be_stored(reader, 
     call = damaged(MAKERS[reader.name.lower()]("a"), data.draw)
 
     class Canned(PlatformApi):
-        async def ask(self, method, *path, **options):
+        async def request(self, method, *path, **options):
             return {"items": [call]} if method == "POST" else [call] if path == ("call",) else call
 
     api = Canned("Canned", "http://127.0.0.1", Secrets({"CANNED_API_KEY": KEY}))

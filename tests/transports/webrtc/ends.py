@@ -11,7 +11,7 @@ from linesim.clock import TICK_S, now
 from linesim.config.agent import AgentConfig
 from linesim.line.network import Packet
 from linesim.transports.connection import CallFailed, Connection, Inbound, Target
-from linesim.transports.webrtc.outgoing import connect
+from linesim.transports.webrtc.outgoing import WebRtcCall
 from linesim.transports.webrtc.server import WebRtcServer
 
 RATE = 16_000
@@ -48,7 +48,7 @@ def target(url, codec=None, timeout_s=30.0, **settings):
 
 @contextlib.asynccontextmanager
 async def calling(wanted):
-    caller = End(connect(wanted))
+    caller = End(WebRtcCall(wanted))
     try:
         await caller.call.open(caller.inbound)
         yield caller

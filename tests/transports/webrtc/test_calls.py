@@ -12,7 +12,7 @@ from linesim.clock import now
 from linesim.errors import LinesimError
 from linesim.transports.connection import CallFailed
 from linesim.transports.webrtc import server
-from linesim.transports.webrtc.outgoing import connect
+from linesim.transports.webrtc.outgoing import WebRtcCall
 from linesim.transports.webrtc.rtvi import rtvi_message
 from tests.support.virtual import run
 from tests.transports.webrtc.ends import (
@@ -174,7 +174,7 @@ def test_close_is_safe_at_every_point_of_dialling():
     async def scenario(steps):
         async with serving() as (url, ringing):
             picking = asyncio.create_task(pick_up(ringing))
-            caller = End(connect(target(url)))
+            caller = End(WebRtcCall(target(url)))
             opening = asyncio.create_task(caller.call.open(caller.inbound))
             for step in range(steps):
                 await asyncio.sleep(0.02 if step > 60 else 0)

@@ -16,7 +16,7 @@ from linesim.config.agent import AgentConfig
 from linesim.errors import LinesimError
 from linesim.transports.connection import Target
 from linesim.transports.webrtc import sdp
-from linesim.transports.webrtc.outgoing import connect
+from linesim.transports.webrtc.outgoing import WebRtcCall
 from tests.support.virtual import run
 from tests.transports.webrtc.ends import End, both_ends, failure, other_tasks, pick_up, serving, target
 
@@ -171,7 +171,7 @@ def test_stun_adds_a_candidate_and_a_refusal_by_turn_is_told():
 
 def test_silent_servers_are_told_of_and_do_not_hold_up_closing():
     async def scenario(port):
-        caller = End(connect(target(f"http://127.0.0.1:{port}", **servers_at(port))))
+        caller = End(WebRtcCall(target(f"http://127.0.0.1:{port}", **servers_at(port))))
         opening = asyncio.create_task(caller.call.open(caller.inbound))
         await asyncio.sleep(7)
         await caller.call.close()
@@ -206,4 +206,4 @@ def test_silent_servers_are_told_of_and_do_not_hold_up_closing():
 )
 def test_bad_settings_are_refused_with_no_loop_running(address, codec, settings, words):
     with pytest.raises(LinesimError, match=words):
-        connect(Target(address, "", codec, settings=AgentConfig(**settings)))
+        WebRtcCall(Target(address, "", codec, settings=AgentConfig(**settings)))

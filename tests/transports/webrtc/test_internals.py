@@ -1,4 +1,4 @@
-"""Fails when aiortc or aioice moves something private that hooks.py relies on."""
+"""Fails when aiortc or aioice moves something private that internals.py relies on."""
 
 import ast
 import inspect
@@ -45,7 +45,7 @@ def test_every_override_is_still_called_as_it_expects(ours, name, caller):
 def test_no_other_file_reaches_into_them():
     for path in Path(internals.__file__).parent.glob("*.py"):
         owners = {ast.unparse(node.value) for node in private_attributes(path) if node.attr != "_replace"}
-        assert path.name == "hooks.py" or owners <= {"self"}, path
+        assert path.name == "internals.py" or owners <= {"self"}, path
 
 
 def test_no_server_is_asked_by_default():

@@ -37,7 +37,7 @@ def test_only_so_many_candidates_are_taken_and_only_udp_at_an_address():
 def test_opus_keeps_to_the_far_ends_bitrate():
     remote = sdp.read(OFFER.replace(b"useinbandfec=1", b"useinbandfec=1;maxaveragebitrate=12000"))
     noise = np.random.default_rng(0).normal(0, 0.1, 32_000).astype("f")
-    payloads = remote.formats.narrowed(OPUS).codec.encoder().encode(noise)
+    payloads = remote.formats.with_one_codec(OPUS).codec.encoder().encode(noise)
     assert 6 < sum(map(len, payloads)) * 8 / 2000 < 13
 
 
@@ -45,7 +45,7 @@ def answerable_or_refused(data):
     with contextlib.suppress(sdp.UnusableSdp):
         remote = sdp.read(data)
         assert 0 <= remote.sctp_port < 65536
-        answer = sdp.read(sdp.answer(LOCAL, remote, remote.formats.narrowed(None)))
+        answer = sdp.read(sdp.answer(LOCAL, remote, remote.formats.with_one_codec(None)))
         assert answer.formats.codec is remote.formats.codec
 
 

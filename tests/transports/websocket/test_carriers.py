@@ -14,7 +14,7 @@ from starlette.routing import WebSocketRoute
 
 from linesim.errors import LinesimError
 from linesim.transports.connection import CallFailed
-from linesim.transports.websocket.connect import connect
+from linesim.transports.websocket.outgoing import WebSocketCall
 from tests.support import virtual
 from tests.support.http import serving_http
 from tests.transports.websocket.ends import (
@@ -154,7 +154,7 @@ def test_stream_origin_replaces_the_scheme_the_host_and_the_port(pages):
 )
 def test_a_stream_origin_that_cannot_be_used_is_refused(scheme, origin, cause):
     with pytest.raises(LinesimError, match=cause):
-        connect(target_of(f"twilio+{scheme}://{HOST}/", stream_origin=origin))
+        WebSocketCall(target_of(f"twilio+{scheme}://{HOST}/", stream_origin=origin))
 
 
 def test_a_streams_query_is_dropped_and_the_form_has_the_location_fields():

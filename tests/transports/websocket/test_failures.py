@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from linesim.clock import TICK_S
 from linesim.errors import LinesimError
 from linesim.transports.connection import CallFailed
-from linesim.transports.websocket.connect import connect, rate
+from linesim.transports.websocket.outgoing import WebSocketCall, websocket_transport
 from linesim.transports.websocket.stream import MAX_MESSAGE_BYTES
 from tests.support import virtual
 from tests.transports.websocket.ends import (
@@ -60,7 +60,7 @@ async def replying(reply):
 )
 def test_a_bad_address_or_setting_is_refused_with_no_loop(address, settings, cause):
     with pytest.raises(LinesimError, match=cause):
-        connect(target_of(address, **settings))
+        WebSocketCall(target_of(address, **settings))
 
 
 @given(
@@ -70,7 +70,7 @@ def test_a_bad_address_or_setting_is_refused_with_no_loop(address, settings, cau
 def test_any_address_is_taken_or_refused_in_words(scheme, rest):
     target = target_of(scheme + rest)
     with contextlib.suppress(LinesimError):
-        assert connect(target).wire.reliable and rate(target) in (8000, 16_000)
+        assert WebSocketCall(target).wire.reliable and websocket_transport(target).rate in (8000, 16_000)
 
 
 @pytest.mark.parametrize(

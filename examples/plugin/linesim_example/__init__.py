@@ -1,0 +1,1 @@
+"""An example linesim plugin, with one judge and one transport."""
