@@ -1,26 +1,23 @@
-"""Blame in words.
+"""Puts into words the analyses that a run can carry: blame, margins, and a comparison with a baseline."""
 
-Margins in words.
-
-A comparison in words.
-"""
-
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
 
 from rich.text import Text
 
+from linesim.formatting import pluralise
 from linesim.record.blame import Blame, BlameCause
-from linesim.record.call import CaseKey
+from linesim.record.call import CaseKey, Verdict
 from linesim.record.comparison import Comparison, MeasureChange, VerdictChange
 from linesim.record.margin import Margin, SearchResult
 from linesim.record.run import CaseNamer, Run
-from linesim.reports.text import VERDICT_STYLES, one_line, pluralise, verdict_text
-from linesim.runs.modes.margin import scales
+from linesim.reports.text import VERDICT_STYLES, first_items, one_line, verdict_text
+from linesim.runs.modes.margin.scales import SCALES
 
 CULPRIT_NAMES: dict[BlameCause, str] = {
     "logic": "the agent's logic",
-    "ears": "the agent's ears",
+    "ears": "the agent's speech recognition",
     "line": "the line",
     "chance": "chance",
     "voice": "linesim's own voice",
@@ -28,136 +25,129 @@ CULPRIT_NAMES: dict[BlameCause, str] = {
     "clock": "linesim's own clock",
     "unknown": "not known",
 }
+INDENT = " " * 12
+"""The width of the verdict column on the console."""
 
-_INDENT = " " * 12
-
-_MOST_NAMED = 20
+_MAX_NAMED = 20
 _HEADLINES = {"broken": "A regression", "held": "No regression", "not_judged": "Not all could be compared"}
 
 
 def blame_details(blame: Blame) -> Iterator[tuple[str, str]]:
-    """A label, and what stands beside it."""
+    """Yield the label and the text of each piece of evidence for a blame."""
     yield "because", blame.reason
     if blame.impairments:
         yield "enough", f"{', or '.join(blame.impairments)} alone"
-    elif any(retrial.what.startswith("only ") for retrial in blame.retrials):
+    elif any(retry.what.startswith("only ") for retry in blame.retrials):  # `what` is a stored label.
         yield "enough", "no one impairment alone: it takes them together"
     for step, words in groupby(blame.words, lambda word: word.step):
-        hits = (f'{pluralise(len(word.lost_ms), "packet")} on "{word.word}"' for word in words)
-        yield "lost", f"step {step}: {', '.join(hits)}"
-    tried = groupby(blame.retrials, lambda retrial: retrial.what)
-    if text := "; ".join(
-        f"{what}: {', '.join(verdict_text(each.verdict) for each in tries)}" for what, tries in tried
-    ):
-        yield "tried", text
+        losses = (f'{pluralise(len(word.lost_ms), "packet")} on "{word.word}"' for word in words)
+        yield "lost", f"step {step}: {', '.join(losses)}"
+    if tried := [
+        f"{what}: {', '.join(verdict_text(retry.verdict) for retry in retries)}"
+        for what, retries in groupby(blame.retrials, lambda retry: retry.what)
+    ]:
+        yield "tried", "; ".join(tried)
 
 
 def blame_lines(blame: Blame) -> Iterator[Text]:
-    yield Text.assemble(
-        f"{'blame':<12}",
-        one_line(blame.name),
-        ": ",
-        (CULPRIT_NAMES[blame.cause], "bold"),
-        (f"  {blame.call}", "dim"),
-    )
+    start = f"{'blame'.ljust(len(INDENT))}{one_line(blame.name)}: "
+    yield Text.assemble(start, (CULPRIT_NAMES[blame.cause], "bold"), (f"  {blame.call}", "dim"))
     for label, text in blame_details(blame):
-        yield Text.assemble(" " * 12, (f"{label:<10}", "dim"), one_line(text))
+        yield Text.assemble(INDENT, (f"{label:<10}", "dim"), one_line(text))
 
 
-def margin_names(run: Run) -> list[str]:
-    cells = [CaseKey(margin.name, margin.agent, margin.line) for margin in run.margins]
-    return list(map(CaseNamer(cells), cells))
+def named_margins(run: Run) -> list[tuple[str, Margin]]:
+    keys = [CaseKey(margin.name, margin.agent, margin.line) for margin in run.margins]
+    return list(zip(map(CaseNamer(keys), keys), run.margins, strict=True))
 
 
 def margin_headline(margin: Margin) -> str:
-    reaches = [_reach(search) for search in margin.searches if search.found]
-    return f"holds {' and '.join(reaches)}" if reaches else "has no margin"
+    limits = [_describe_limit(search) for search in margin.searches if search.found]
+    return f"holds {' and '.join(limits)}" if limits else "has no margin"
+
+
+def margin_legend(run: Run) -> str:
+    return f'"Holds" means {run.margins[0].pass_rate:.0%} of calls, and "surely" 95% sure.'
 
 
 def search_detail(search: SearchResult) -> str:
-    parts = [_interval(search)] * search.found + [search.reason] * bool(search.reason)
-    return f"{search.vary.replace('-', ' ')}: {'; '.join(parts)} ({pluralise(len(search.trials), 'call')})"
+    findings = "; ".join(filter(None, [_describe_interval(search) if search.found else "", search.reason]))
+    return f"{search.vary.replace('-', ' ')}: {findings} ({pluralise(len(search.trials), 'call')})"
 
 
 def margin_lines(run: Run) -> Iterator[Text]:
-    for name, margin in zip(margin_names(run), run.margins, strict=True):
-        badge = f"{verdict_text(margin.verdict):<{len(_INDENT)}}", VERDICT_STYLES[margin.verdict]
-        yield Text.assemble(badge, (one_line(name), "bold"), " ", margin_headline(margin))
+    for name, margin in named_margins(run):
+        verdict = verdict_text(margin.verdict).ljust(len(INDENT)), VERDICT_STYLES[margin.verdict]
+        yield Text.assemble(verdict, (one_line(name), "bold"), " ", margin_headline(margin))
         for search in margin.searches:
             style = "dim" if search.verdict == "held" else VERDICT_STYLES[search.verdict]
-            yield Text(_INDENT + one_line(search_detail(search)), style)
+            yield Text(INDENT + one_line(search_detail(search)), style)
     if run.margins:
-        alone = " Each figure is for that impairment alone." * (len(run.margins[0].searches) > 1)
-        meaning = f'"Holds" means {run.margins[0].pass_rate:.0%} of calls, and "surely" 95% sure.'
-        yield Text(f"\n{meaning}{alone}", "dim")
+        alone = " Each figure is for that impairment alone." if len(run.margins[0].searches) > 1 else ""
+        yield Text(f"\n{margin_legend(run)}{alone}", "dim")
 
 
-def _reach(search: SearchResult) -> str:
-    if not search.level and (search.level is None or search.vary == "packet-loss"):
-        return f"only with no {'noise' if search.level is None else 'loss'}"
-    return f"{'down' if search.vary == 'background-noise' else 'up'} to {scales.in_words(search.vary, search.level)}"
+def comparison_headline(comparison: Comparison) -> str:
+    start = "A possible regression" if comparison.unsettled else _HEADLINES[comparison.verdict]
+    return f"{start} since {comparison.before}"
 
 
-def _interval(search: SearchResult) -> str:
-    scale = scales.SCALES[search.vary]
-    low = (
-        "is sure of no level"
-        if search.at_least is None
-        else f"surely holds at {scale.in_words(search.at_least)}"
-    )
+def comparison_findings(comparison: Comparison) -> Iterator[tuple[str, str, Verdict]]:
+    """Yield each finding's label, its text, and the verdict whose colour it takes."""
+    groups = defaultdict(list)
+    for flip in comparison.flips:
+        groups[_label_verdict_change(flip)].append(flip.name)
+    for (label, tone), names in groups.items():
+        yield label, ", ".join(first_items(names, _MAX_NAMED, "and {} more")), tone
+    for change in comparison.changes:
+        label, tone = _label_measure_change(change)
+        yield label, change.in_words(), tone
+        if change.measure == "failure_rate" and comparison.unsettled:
+            advice = _advise_calls(comparison.calls_to_settle)
+            yield "", f"So few calls cannot tell that from chance. {advice}", "not_judged"
+    if not comparison.changes:
+        yield "nothing", "the runs have no golden in common that both judged", "not_judged"
+
+
+def comparison_lines(comparison: Comparison) -> Iterator[Text]:
+    for label, text, tone in comparison_findings(comparison):
+        yield Text.assemble((f"{label:<16}", VERDICT_STYLES[tone]), one_line(text))
+    yield Text(one_line(comparison_headline(comparison)), VERDICT_STYLES[comparison.verdict])
+
+
+def _describe_limit(search: SearchResult) -> str:
+    if search.level is None:
+        return "only with no noise"
+    if search.level == 0 and search.vary == "packet-loss":
+        return "only with no loss"
+    direction = "down" if search.vary == "background-noise" else "up"
+    return f"{direction} to {SCALES[search.vary].in_words(search.level)}"
+
+
+def _describe_interval(search: SearchResult) -> str:
+    scale, low = SCALES[search.vary], "is sure of no level"
+    if search.at_least is not None:
+        low = f"surely holds at {scale.in_words(search.at_least)}"
     if search.at_most is None:
         return f"{low}, and may outlast the scale, which ends at {scale.in_words(scale.levels[-1])}"
     return f"{low}, and mostly breaks by {scale.in_words(search.at_most)}"
 
 
-def comparison_headline(comparison: Comparison) -> str:
-    if comparison.unsettled:
-        return f"A possible regression since {comparison.before}"
-    return f"{_HEADLINES[comparison.verdict]} since {comparison.before}"
-
-
-def comparison_findings(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
-    """A label, its text, and its style."""
-    groups: dict[tuple[str, str], list[str]] = {}
-    for flip in comparison.flips:
-        groups.setdefault(_kind(flip), []).append(flip.name)
-    for (label, style), names in groups.items():
-        more = len(names) - _MOST_NAMED
-        yield label, ", ".join(names[:_MOST_NAMED]) + f", and {more} more" * (more > 0), style
-    for change in comparison.changes:
-        label, style = _weighed(change)
-        yield label, change.in_words(), style
-        if change.measure == "failure_rate" and comparison.unsettled:
-            yield (
-                "",
-                f"So few calls cannot tell that from chance. {_advice(comparison.calls_to_settle)}",
-                "yellow",
-            )
-    if not comparison.changes:
-        yield "nothing", "the runs have no golden in common that both judged", "yellow"
-
-
-def comparison_lines(comparison: Comparison) -> Iterator[Text]:
-    for label, text, style in comparison_findings(comparison):
-        yield Text.assemble((f"{label:<16}", style), one_line(text))
-    yield Text(one_line(comparison_headline(comparison)), VERDICT_STYLES[comparison.verdict])
-
-
-def _advice(calls: int | None) -> str:
+def _advise_calls(calls: int | None) -> str:
     if calls is None:
         return "Repeat both runs with many more calls."
     return f"{calls:,} calls for each golden would settle it: repeat both runs, with --iterations {calls}."
 
 
-def _kind(flip: VerdictChange) -> tuple[str, str]:
+def _label_verdict_change(flip: VerdictChange) -> tuple[str, Verdict]:
     if flip.before is None or flip.after is None:
-        return "only after" if flip.before is None else "only before", "dim"
+        return "only after" if flip.before is None else "only before", "skipped"
     if flip.after == "held":
-        return "mended" if flip.before == "broken" else "now held", VERDICT_STYLES["held"]
-    return "newly broken" if flip.after == "broken" else "now not judged", VERDICT_STYLES[flip.after]
+        return "mended" if flip.before == "broken" else "now held", "held"
+    return "newly broken" if flip.after == "broken" else "now not judged", flip.after
 
 
-def _weighed(change: MeasureChange) -> tuple[str, str]:
+def _label_measure_change(change: MeasureChange) -> tuple[str, Verdict]:
     if change.stands_out:
-        return ("worse", VERDICT_STYLES["broken"]) if change.is_worse else ("better", VERDICT_STYLES["held"])
-    return "too few calls" if change.p is None else "within noise", "dim"
+        return ("worse", "broken") if change.is_worse else ("better", "held")
+    return "too few calls" if change.p is None else "within noise", "skipped"

@@ -1,119 +1,34 @@
-"""The first things said of a run, on the page and in Markdown.
+"""What the reports say of a run as a whole: its header, its failures by judge, its warnings and its notes."""
 
-What a run's summary says beside its verdicts.
-"""
-
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC
 
-from linesim.record.call import CallSummary, Timing, Verdict
-from linesim.record.run import CaseNamer, CaseResult, Run
-from linesim.record.summary import skipped_checks
-from linesim.reports import analyses, soak
+from linesim.formatting import format_duration, pluralise
+from linesim.record.call import CallSummary, Verdict
+from linesim.record.run import CaseNamer, Run
+from linesim.record.summary import RunSummary, VerdictCounts, skipped_checks
+from linesim.reports.analyses import comparison_headline, margin_headline
+from linesim.reports.soak import soak_notes, soak_warnings
 from linesim.reports.text import (
+    WORST_FIRST,
     describe_delivered,
-    flaky_cells,
+    first_items,
     format_held_calls,
-    omitted_calls_note,
-    pluralise,
     problem_checks,
-    unjudged_in,
+    run_seconds,
     verdict_text,
 )
 
-_LATE_MS = 10
-_MOST_NAMED = 20
-
-WORST_FIRST: tuple[Verdict, ...] = ("broken", "not_judged", "held", "skipped")
-_MOST_AGENTS = 4
-
-
-def suite_notes(run: Run) -> list[str]:
-    return [*_flaky(run), *_divergences(run), *_measures(run.calls), *_tokens(run.calls), *_skips(run.calls)]
-
-
-def _flaky(run: Run) -> list[str]:
-    """The goldens that both held and broke, with one agent on one line."""
-    naming = CaseNamer([result.cell for result in run.results])
-    cells, unjudged = flaky_cells(run), unjudged_in(run)
-    flaky = sorted(
-        (each for each in run.results if each.cell in cells), key=lambda each: each.held / each.calls
-    )
-    found = [
-        f"Flaky: {naming(each.cell)} held {format_held_calls(each, unjudged[each.cell])}." for each in flaky
-    ]
-    more = len(found) - _MOST_NAMED
-    return found[:_MOST_NAMED] + [f"{more} more are flaky."] * (more > 0)
-
-
-def _divergences(run: Run) -> list[str]:
-    rows: dict[tuple[str, str], list[CaseResult]] = {}
-    for result in run.results:
-        rows.setdefault((result.name, result.line), []).append(result)
-    lines = len({line for _, line in rows}) > 1
-    found = [
-        f"The agents diverge on {name}{f' ({line})' * lines}: {_verdicts(row)}."
-        for (name, line), row in rows.items()
-        if len({each.verdict for each in row}) > 1
-    ]
-    more = len(found) - _MOST_NAMED
-    return found[:_MOST_NAMED] + [f"They diverge on {more} more."] * (more > 0)
-
-
-def _verdicts(row: list[CaseResult]) -> str:
-    return ", ".join(f"{each.agent} {verdict_text(each.verdict)}" for each in row)
-
-
-def _measures(calls: list[CallSummary]) -> list[str]:
-    carried = [call for call in calls if call.line.delivered.packets]
-    labels = dict.fromkeys(call.line.label for call in carried)
-    notes = []
-    for label in labels:
-        lines = [call.line.delivered for call in carried if call.line.label == label]
-        notes.append(f"Delivered{f' on {label}' * (len(labels) > 1)}: {describe_delivered(lines)}.")
-    if latencies := [latency for call in calls for latency in call.latencies_ms]:
-        timing = Timing.of(latencies)
-        middle = f"p50 {timing.latency_p50_ms} ms, p95 {timing.latency_p95_ms} ms, mean {timing.latency_mean_ms} ms"
-        notes.append(f"Latency: {middle}, worst {timing.latency_worst_ms} ms.")
-    if (late_ms := max((call.line.delivered.send_late_p99_ms or 0 for call in calls), default=0)) > _LATE_MS:
-        notes.append(
-            f"This machine is busy: packets left up to {late_ms:g} ms late (p99). Try a lower --concurrency."
-        )
-    return notes
-
-
-def _tokens(calls: list[CallSummary]) -> list[str]:
-    uses = {
-        "The model judge": [check.tokens for call in calls for check in call.checks if check.tokens],
-        "The persona": [call.persona_tokens for call in calls if call.persona_tokens],
-    }
-    notes = []
-    for who, counts in uses.items():
-        if counts:
-            used, made = sum(each.input or 0 for each in counts), sum(each.output or 0 for each in counts)
-            cached = sum(each.input == 0 for each in counts)
-            notes.append(
-                f"{who} used {used:,} tokens in and {made:,} out{f'; {cached} verdicts were cached' * bool(cached)}."
-            )
-    return notes
-
-
-def _skips(calls: list[CallSummary]) -> list[str]:
-    by_reason: dict[str, dict[str, None]] = {}
-    for call in calls:
-        for check in skipped_checks(call):
-            name = call.name if check.judge == "completed" else check.judge
-            by_reason.setdefault(check.reason, {})[name] = None
-    return [
-        f"Skipped: {', '.join(list(names)[:_MOST_NAMED])}, since {reason}."
-        for reason, names in by_reason.items()
-    ]
+_MAX_NAMED, _MAX_AGENTS = 20, 4
+_BUSY_LATE_MS = 10
 
 
 @dataclass(frozen=True)
 class ReportHeader:
+    """The first things that the page and the Markdown say of a run."""
+
     verdict: Verdict
     word: str
     name: str
@@ -123,7 +38,7 @@ class ReportHeader:
 
 @dataclass
 class FailureGroup:
-    """The calls that one judge broke, or could not judge, and the first of them."""
+    """The calls that one judge broke or could not judge, with the first of them as an example."""
 
     verdict: Verdict
     judge: str
@@ -133,84 +48,93 @@ class FailureGroup:
     calls: int = 0
 
 
-def report_header(run: Run) -> ReportHeader:
-    word = verdict_text(run.verdict).capitalize() + ", and interrupted" * run.interrupted
-    return ReportHeader(run.verdict, word, run.label or run.id, _reason(run), list(_facts(run)))
+def report_header(run: Run, summary: RunSummary) -> ReportHeader:
+    word = verdict_text(run.verdict).capitalize() + (", and interrupted" if run.interrupted else "")
+    reason = omitted_calls_note(run) or _verdict_reason(run, summary.results)
+    return ReportHeader(run.verdict, word, run.label or run.id, reason, list(_header_facts(run)))
 
 
-def format_counts(verdicts: Iterable[Verdict]) -> str:
-    counts = Counter(verdicts)
+def format_counts(counts: VerdictCounts) -> str:
     return ", ".join(f"{counts[each]:,} {verdict_text(each)}" for each in WORST_FIRST if counts[each])
 
 
+def omitted_calls_note(run: Run) -> str | None:
+    """Say that a report shows only some of the run's calls, or return None if it shows them all."""
+    if (run.placed or 0) <= len(run.calls):
+        return None
+    return (
+        f"This shows only {len(run.calls):,} of the run's {run.placed:,} calls. "
+        f"The whole run was {verdict_text(run.verdict)}."
+    )
+
+
 def failure_groups(run: Run) -> list[FailureGroup]:
-    """A margin's search breaks calls on purpose, so it has none."""
-    found: dict[tuple[Verdict, str], FailureGroup] = {}
+    """Group the run's failures by judge. A margin search breaks calls on purpose, so it has none."""
+    groups: dict[tuple[Verdict, str], FailureGroup] = {}
     for call in run.calls if run.kind != "margin" else ():
-        for (verdict, judge), reason in reasons_by_judge(call).items():
-            found.setdefault(
-                (verdict, judge), FailureGroup(verdict, judge, reason, call.id, call.name)
-            ).calls += 1
-    return sorted(found.values(), key=lambda each: (WORST_FIRST.index(each.verdict), -each.calls))
+        for judge, reason in reasons_by_judge(call).items():
+            first = FailureGroup(call.verdict, judge, reason, call.id, call.name)
+            groups.setdefault((call.verdict, judge), first).calls += 1
+    return sorted(groups.values(), key=lambda group: (WORST_FIRST.index(group.verdict), -group.calls))
 
 
-def reasons_by_judge(call: CallSummary) -> dict[tuple[Verdict, str], str]:
-    """The first reason of each judge that gave the call its verdict."""
-    reasons: dict[tuple[Verdict, str], str] = {}
+def reasons_by_judge(call: CallSummary) -> dict[str, str]:
+    """Return the first reason of each judge that gave the call its verdict."""
+    reasons: dict[str, str] = {}
     for check in problem_checks(call):
         if check.verdict == call.verdict:
-            reasons.setdefault((check.verdict, check.judge), check.reason)
+            reasons.setdefault(check.judge, check.reason)
     return reasons
 
 
-def run_notes(run: Run) -> list[str]:
+def run_warnings(run: Run) -> Iterator[str]:
     if run.soak is not None:
-        return list(soak.soak_notes(run.soak))
-    return [] if run.kind == "margin" else suite_notes(run)
-
-
-def run_warnings(run: Run) -> list[str]:
-    found = list(soak.soak_warnings(run.soak)) if run.soak else []
+        yield from soak_warnings(run.soak)
     if run.interrupted:
-        found.append(
-            "The run was interrupted. Calls that were cut short or never placed do not count as held."
-        )
+        yield "The run was interrupted. Calls that were cut short or never placed do not count as held."
     if run.earlier:
-        found.append(f"The run was judged again. Before that it was {verdict_text(run.earlier[-1].verdict)}.")
-    return found
+        yield f"The run was judged again. Before that it was {verdict_text(run.earlier[-1].verdict)}."
 
 
-def _reason(run: Run) -> str:
-    if omitted := omitted_calls_note(run):
-        return omitted
-    verdicts = [part.verdict for part in (run.margins if run.kind == "margin" else run.results)]
+def run_notes(run: Run, summary: RunSummary, *, with_measures: bool = True) -> Iterator[str]:
+    """Yield the notes that follow a run's verdicts. The measures are the latency and what the lines delivered."""
+    if run.soak is not None:
+        yield from soak_notes(run.soak, with_latency=with_measures)
+    elif run.kind != "margin":
+        yield from _flaky_notes(run, summary)
+        yield from _divergence_notes(run)
+        if with_measures:
+            yield from _measure_notes(run.calls, summary)
+        late_ms = max((call.line.delivered.send_late_p99_ms or 0 for call in run.calls), default=0)
+        if late_ms > _BUSY_LATE_MS:
+            yield f"This machine is busy: packets left up to {late_ms:g} ms late (p99). Try a lower --concurrency."
+        yield from _token_notes(run.calls)
+        yield from _skip_notes(run.calls)
+
+
+def _verdict_reason(run: Run, results: VerdictCounts) -> str:
     if run.soak is not None and run.soak.reason:
         reason = run.soak.reason[0].upper() + run.soak.reason[1:]
     elif len(run.margins) == 1:
         failed = [search.reason for search in run.margins[0].searches if search.verdict != "held"]
-        reason = "; ".join([f"The golden {analyses.margin_headline(run.margins[0])}", *filter(None, failed)])
-    elif verdicts:
+        reason = "; ".join([f"The golden {margin_headline(run.margins[0])}", *filter(None, failed)])
+    elif total := results.total():
         noun = "persona" if run.kind == "simulate" else "golden"
-        is_matrix = run.kind != "margin" and len({result.name for result in run.results}) < len(verdicts)
-        parts = f"{len(verdicts):,} cells in the matrix" if is_matrix else pluralise(len(verdicts), noun)
-        reason = f"{parts}: {format_counts(verdicts)}"
+        is_matrix = run.kind != "margin" and len({result.name for result in run.results}) < total
+        subject = f"{total:,} cells in the matrix" if is_matrix else pluralise(total, noun)
+        reason = f"{subject}: {format_counts(results)}"
     else:
         reason = "Nothing was judged"
-    return f"{reason}." + (f" {analyses.comparison_headline(run.baseline)}." if run.baseline else "")
+    return f"{reason}. {comparison_headline(run.baseline)}." if run.baseline else f"{reason}."
 
 
-def _facts(run: Run) -> Iterator[tuple[str, str]]:
+def _header_facts(run: Run) -> Iterator[tuple[str, str]]:
     yield "run", run.id
     if run.label:
         yield "label", run.label
-    modes = sorted({call.mode for call in run.calls})
-    yield "kind", ", ".join([run.kind, *modes])
+    yield "kind", ", ".join([run.kind, *sorted({call.mode for call in run.calls})])
     if agents := list(dict.fromkeys(call.agent for call in run.calls)):
-        more = len(agents) - _MOST_AGENTS
-        yield (
-            "agent" + "s" * (len(agents) > 1),
-            ", ".join(agents[:_MOST_AGENTS]) + f", {more} more" * (more > 0),
-        )
+        yield "agents" if len(agents) > 1 else "agent", ", ".join(first_items(agents, _MAX_AGENTS, "{} more"))
     if run.setup.faults:
         yield "planted faults", ", ".join(run.setup.faults)
     if run.soak is not None:
@@ -219,5 +143,62 @@ def _facts(run: Run) -> Iterator[tuple[str, str]]:
         yield "to hold", "every call" if run.pass_rate == 1 else f"{run.pass_rate * 100:g}% of calls"
     yield "started", f"{run.started.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
     if run.finished is not None:
-        yield "took", soak.format_duration(round((run.finished - run.started).total_seconds(), 1))
+        yield "took", format_duration(round(run_seconds(run), 1))
     yield "seed", str(run.seed)
+
+
+def _flaky_notes(run: Run, summary: RunSummary) -> list[str]:
+    namer = CaseNamer([result.cell for result in run.results])
+    flaky = [result for result in run.results if result.cell in summary.flaky]
+    notes = [
+        f"Flaky: {namer(result.cell)} held {format_held_calls(result, summary.unjudged(result.cell))}."
+        for result in sorted(flaky, key=lambda result: result.held / result.calls)
+    ]
+    return first_items(notes, _MAX_NAMED, "{} more are flaky.")
+
+
+def _divergence_notes(run: Run) -> list[str]:
+    rows, notes = defaultdict(list), []
+    for result in run.results:
+        rows[result.name, result.line].append(result)
+    has_lines = len({line for _, line in rows}) > 1
+    for (name, line), row in rows.items():
+        if len({result.verdict for result in row}) > 1:
+            verdicts = ", ".join(f"{result.agent} {verdict_text(result.verdict)}" for result in row)
+            notes.append(f"The agents diverge on {f'{name} ({line})' if has_lines else name}: {verdicts}.")
+    return first_items(notes, _MAX_NAMED, "They diverge on {} more.")
+
+
+def _measure_notes(calls: list[CallSummary], summary: RunSummary) -> Iterator[str]:
+    by_line = defaultdict(list)
+    for call in calls:
+        if call.line.delivered.packets:
+            by_line[call.line.label].append(call.line.delivered)
+    for label, delivered in by_line.items():
+        yield f"Delivered{f' on {label}' if len(by_line) > 1 else ''}: {describe_delivered(delivered)}."
+    if summary.replies:
+        timing = summary.timing
+        percentiles = f"p50 {timing.latency_p50_ms} ms, p95 {timing.latency_p95_ms} ms"
+        yield f"Latency: {percentiles}, mean {timing.latency_mean_ms} ms, worst {timing.latency_worst_ms} ms."
+
+
+def _token_notes(calls: list[CallSummary]) -> Iterator[str]:
+    usage = {
+        "The model judge": [check.tokens for call in calls for check in call.checks if check.tokens],
+        "The persona": [call.persona_tokens for call in calls if call.persona_tokens],
+    }
+    for user, counts in usage.items():
+        if counts:
+            inputs, outputs = [each.input for each in counts], [each.output for each in counts]
+            used = f"{sum(filter(None, inputs)):,} tokens in and {sum(filter(None, outputs)):,} out"
+            cached = f"; {inputs.count(0)} verdicts were cached" if 0 in inputs else ""
+            yield f"{user} used {used}{cached}."
+
+
+def _skip_notes(calls: list[CallSummary]) -> Iterator[str]:
+    by_reason = defaultdict(list)
+    for call in calls:
+        for check in skipped_checks(call):
+            by_reason[check.reason].append(call.name if check.judge == "completed" else check.judge)
+    for reason, names in by_reason.items():
+        yield f"Skipped: {', '.join(list(dict.fromkeys(names))[:_MAX_NAMED])}, since {reason}."

@@ -1,4 +1,4 @@
-"""Plays both sides of a call as it is recorded. It only reads the file, so a slow player never touches the call."""
+"""Plays both sides of a call while it is recorded. It only reads the file, so a slow player cannot delay the call."""
 
 import asyncio
 import contextlib
@@ -18,12 +18,11 @@ _PLAYERS = {
     "pw-play": "--format s16 --channels 1 --rate {rate} -",
 }
 _HEADER_BYTES, _RATE_AT, _FRAME_BYTES = 44, slice(24, 28), 4
-_POLL_S, _DRAIN_S = 0.1, 3
-_BLOCK_BYTES = 1 << 16
-_LEAD_S = 0.5  # so that the player does not run dry between two blocks of a live call
+_POLL_S, _DRAIN_S, _BLOCK_BYTES = 0.1, 3, 1 << 16
+_LEAD_S = 0.5  # Starting this far back keeps the player from running out between two blocks of a live call.
 
 AudioStream = AsyncGenerator[int | bytes, None]
-"""The sample rate, and then 16-bit stereo in pieces of any length."""
+"""It yields the sample rate, and then 16-bit stereo in pieces of any length."""
 
 
 class CallPlayer:
@@ -31,44 +30,45 @@ class CallPlayer:
 
     def __init__(self, recording_of: Callable[[str], Path]) -> None:
         self._player, self._recording_of = find_player("--listen"), recording_of
-        self._over: dict[str, asyncio.Event] = {}
+        self._ended: dict[str, asyncio.Event] = {}
         self._playing: set[asyncio.Task[None]] = set()
-        self._trouble: str | None = None
+        self._error: str | None = None
 
     def event(self, event: Event) -> None:
         if event.type == "dialling":
-            over = self._over[event.call_id] = asyncio.Event()
-            task = asyncio.create_task(self._follow(self._recording_of(event.call_id), over))
+            ended = self._ended[event.call_id] = asyncio.Event()
+            task = asyncio.create_task(self._follow(self._recording_of(event.call_id), ended))
             self._playing.add(task)
             task.add_done_callback(self._playing.discard)
-        elif event.type in ("ended", "judged") and event.call_id in self._over:
-            self._over.pop(event.call_id).set()
+        elif event.type in ("ended", "judged") and event.call_id in self._ended:
+            self._ended.pop(event.call_id).set()
 
     async def finish(self) -> str | None:
-        """What went wrong, if anything did."""
+        """Wait for playback to end, and return the error message if it failed."""
         await asyncio.gather(*self._playing)
-        return self._trouble
+        return self._error
 
-    async def _follow(self, recording: Path, over: asyncio.Event) -> None:
-        """A player that is stuck is not waited for."""
-        playing = asyncio.create_task(play(self._player, stream_recording(recording, over.is_set)))
+    async def _follow(self, recording: Path, ended: asyncio.Event) -> None:
+        """Play one call. Give up on a player that is still running well after the call has ended."""
+        playing = asyncio.create_task(play(self._player, stream_recording(recording, ended.is_set)))
         try:
-            await over.wait()
+            await ended.wait()
             await asyncio.wait_for(playing, _DRAIN_S)
         except TimeoutError:
             pass
         except (LinesimError, OSError) as error:
-            self._trouble = str(error)
+            self._error = str(error)
         finally:
             playing.cancel()
 
 
-def find_player(asker: str) -> str:
+def find_player(feature: str) -> str:
+    """Return the name of an installed audio player, or raise an error that says `feature` needs one."""
     for name in _PLAYERS:
         if shutil.which(name):
             return name
     raise LinesimError(
-        f"{asker} needs one of {', '.join(_PLAYERS)}. Install FFmpeg, SoX, alsa-utils or PipeWire "
+        f"{feature} needs one of {', '.join(_PLAYERS)}. Install FFmpeg, SoX, alsa-utils or PipeWire "
         "(for example `apt install sox`, or `brew install sox`)."
     )
 
@@ -76,7 +76,7 @@ def find_player(asker: str) -> str:
 async def stream_recording(
     recording: Path, is_over: Callable[[], bool], *, from_now: bool = False
 ) -> AudioStream:
-    """Follows the recording as it grows, until the call is over."""
+    """Follow the recording as it grows, until the call is over."""
     while not (recording.exists() and recording.stat().st_size > _HEADER_BYTES):
         if is_over():
             return
@@ -87,16 +87,16 @@ async def stream_recording(
             frames = (recording.stat().st_size - _HEADER_BYTES) // _FRAME_BYTES
             file.seek(_HEADER_BYTES + max(frames - round(_LEAD_S * rate), 0) * _FRAME_BYTES)
         while True:
-            last = is_over()
+            was_over = is_over()
             while piece := file.read(_BLOCK_BYTES):
                 yield piece
-            if last:
+            if was_over:
                 return
             await asyncio.sleep(_POLL_S)
 
 
 async def play(player: str, sound: AudioStream) -> None:
-    """Returns when all of it has been played. Cancel it to stop."""
+    """Return when all the audio has been played. Cancel the task to stop early."""
     async with contextlib.aclosing(sound):
         if not isinstance(rate := await anext(sound, None), int):
             return
@@ -107,17 +107,19 @@ async def play(player: str, sound: AudioStream) -> None:
         assert process.stdin is not None
         try:
             with contextlib.suppress(ConnectionError):
-                await _pour(sound, process.stdin)
+                await _write_mono(sound, process.stdin)
             process.stdin.close()
             if await process.wait():
-                raise LinesimError(f"{player} could not play the call. Has this machine a sound device?")
+                raise LinesimError(
+                    f"{player} could not play the call. Check that this machine has a sound device."
+                )
         finally:
             with contextlib.suppress(ProcessLookupError):
                 process.kill()
             await process.wait()
 
 
-async def _pour(sound: AudioStream, player: asyncio.StreamWriter) -> None:
+async def _write_mono(sound: AudioStream, player: asyncio.StreamWriter) -> None:
     pending = b""
     async for piece in sound:
         pending += piece if isinstance(piece, bytes) else b""

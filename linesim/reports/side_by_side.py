@@ -1,36 +1,34 @@
-"""Several runs in one table, a column each, for changing one setting at a time."""
+"""Shows several runs in one table, with a column for each, to compare the effect of one setting."""
 
 import contextlib
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from statistics import median
 
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from linesim.errors import LinesimError
-from linesim.record.call import CaseKey, Timing
 from linesim.record.log import LogEvent
 from linesim.record.reader import open_call
 from linesim.record.run import CaseNamer, Run
 from linesim.record.store import call_folder
-from linesim.reports.console import result_cell
-from linesim.reports.text import format_pass_rate, one_line, unjudged_in
+from linesim.record.summary import RunSummary
+from linesim.reports.console import empty_table, result_cells
+from linesim.reports.text import format_pass_rate, median_stages_ms, one_line
 from linesim.results.comparison import agent_word_error_rate, key_matcher
 
-Row = tuple[str, Sequence[str | Text]]
+_Row = tuple[str, Sequence[str | Text]]
 
-_MOST_OPENED, _MOST_STAGES, _MOST_GOLDENS = 500, 20, 60
-_NOTHING = "-"
+_MAX_OPENED_CALLS, _MAX_STAGES, _MAX_GOLDENS = 500, 20, 60
+_BLANK = "-"
 
 
 def runs_table(runs: Sequence[Run], folders: Sequence[Path]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in ("", *(f"{one_line(run.label)}\n{run.id}" if run.label else run.id for run in runs)):
-        table.add_column(Text(heading), overflow="fold")
-    for rows in (_settings(runs), _measures(runs), _stages(runs, folders), _goldens(runs)):
+    table = empty_table(["", *(f"{one_line(run.label)}\n{run.id}" if run.label else run.id for run in runs)])
+    summaries = [RunSummary.from_run(run) for run in runs]
+    measures, goldens = _measure_rows(runs, summaries), _golden_rows(runs, summaries)
+    for rows in (_setting_rows(runs), measures, _stage_rows(runs, folders), goldens):
         for name, cells in rows:
             table.add_row(
                 *(each if isinstance(each, Text) else Text(one_line(each)) for each in (name, *cells))
@@ -39,9 +37,9 @@ def runs_table(runs: Sequence[Run], folders: Sequence[Path]) -> Table:
     return table
 
 
-def _settings(runs: Sequence[Run]) -> Iterator[Row]:
-    """Only those that differ."""
-    each = [
+def _setting_rows(runs: Sequence[Run]) -> Iterator[_Row]:
+    """Yield the settings that differ between the runs."""
+    columns = [
         {
             "agent": ", ".join(dict.fromkeys(result.agent for result in run.results)),
             "line": "; ".join(dict.fromkeys(result.line for result in run.results)),
@@ -51,60 +49,49 @@ def _settings(runs: Sequence[Run]) -> Iterator[Row]:
         | {name: str(value) for name, value in run.setup.settings.items()}
         for run in runs
     ]
-    for name in dict.fromkeys(name for settings in each for name in settings):
-        if len(set(values := [settings.get(name) or _NOTHING for settings in each])) > 1:
+    for name in dict.fromkeys(name for column in columns for name in column):
+        if len(set(values := [column.get(name) or _BLANK for column in columns])) > 1:
             yield name, values
 
 
-def _measures(runs: Sequence[Run]) -> Iterator[Row]:
-    verdicts = [[call.verdict for call in run.calls if call.verdict != "skipped"] for run in runs]
-    yield "calls held", [format_pass_rate(each.count("held"), len(each)) for each in verdicts]
-    if any("not_judged" in each for each in verdicts):
-        yield "not judged", [str(each.count("not_judged")) for each in verdicts]
-    timings = [Timing.of([each for call in run.calls for each in call.latencies_ms]) for run in runs]
-    yield "latency p50", [_ms(timing.latency_p50_ms) for timing in timings]
-    yield "latency p95", [_ms(timing.latency_p95_ms) for timing in timings]
+def _measure_rows(runs: Sequence[Run], summaries: Sequence[RunSummary]) -> Iterator[_Row]:
+    counts = [summary.calls for summary in summaries]
+    yield "calls held", [format_pass_rate(each["held"], each.attempted) for each in counts]
+    if any(each["not_judged"] for each in counts):
+        yield "not judged", [str(each["not_judged"]) for each in counts]
+    yield "latency p50", [_format_ms(summary.timing.latency_p50_ms) for summary in summaries]
+    yield "latency p95", [_format_ms(summary.timing.latency_p95_ms) for summary in summaries]
     if set(rates := [agent_word_error_rate(run.calls) for run in runs]) != {None}:
-        yield "words misheard", [_NOTHING if rate is None else f"{rate:.1%}" for rate in rates]
+        yield "words misheard", [_BLANK if rate is None else f"{rate:.1%}" for rate in rates]
 
 
-def _stages(runs: Sequence[Run], folders: Sequence[Path]) -> Iterator[Row]:
-    each = [_medians_ms(_timings(run, folder)) for run, folder in zip(runs, folders, strict=True)]
-    for stage in list(dict.fromkeys(stage for medians in each for stage in medians))[:_MOST_STAGES]:
-        yield f"its {stage[:40]}, p50", [_ms(medians.get(stage)) for medians in each]
+def _stage_rows(runs: Sequence[Run], folders: Sequence[Path]) -> Iterator[_Row]:
+    columns = [median_stages_ms(timings) for timings in map(_sample_timings, runs, folders)]
+    for stage in list(dict.fromkeys(stage for column in columns for stage in column))[:_MAX_STAGES]:
+        yield f"its {stage[:40]}, p50", [_format_ms(column.get(stage)) for column in columns]
 
 
-def _timings(run: Run, folder: Path) -> Iterator[LogEvent]:
-    for call in run.calls[:: -(-len(run.calls) // _MOST_OPENED) or 1]:
+def _sample_timings(run: Run, folder: Path) -> Iterator[LogEvent]:
+    for call in run.calls[:: math.ceil(len(run.calls) / _MAX_OPENED_CALLS) or 1]:
         with contextlib.suppress(LinesimError):
             log = open_call(call_folder(folder, call.id)).log
             yield from log.of("timing") if log else ()
 
 
-def _medians_ms(timings: Iterable[LogEvent]) -> dict[str, float]:
-    stages = defaultdict(list)
-    for event in timings:
-        for stage, ms in event.stages_ms():
-            stages[stage].append(ms)
-    return {stage: median(values) for stage, values in stages.items()}
+def _golden_rows(runs: Sequence[Run], summaries: Sequence[RunSummary]) -> Iterator[_Row]:
+    """Yield each golden's verdicts. If there are many goldens, yield only those whose verdicts differ."""
+    match = key_matcher(runs)
+    columns = [
+        {match(key): cell for key, cell in cells.items()} for cells in map(result_cells, runs, summaries)
+    ]
+    keys = list(dict.fromkeys(key for column in columns for key in column))
+    namer = CaseNamer(keys)
+    if len(keys) > _MAX_GOLDENS:
+        verdicts = [{match(result.cell): result.verdict for result in run.results} for run in runs]
+        keys = [key for key in keys if len({column.get(key) for column in verdicts}) > 1]
+    for key in keys[:_MAX_GOLDENS]:
+        yield namer(key), [column.get(key, _BLANK) for column in columns]
 
 
-def _goldens(runs: Sequence[Run]) -> Iterator[Row]:
-    """Where there are many, only those that differ."""
-    key = key_matcher(runs)
-    each = [_results(run, key) for run in runs]
-    cells = list(dict.fromkeys(cell for results in each for cell in results))
-    naming = CaseNamer(cells)
-    if len(cells) > _MOST_GOLDENS:
-        cells = [cell for cell in cells if len({cell in found and found[cell].style for found in each}) > 1]
-    for cell in cells[:_MOST_GOLDENS]:
-        yield naming(cell), [found.get(cell, _NOTHING) for found in each]
-
-
-def _results(run: Run, key: Callable[[CaseKey], CaseKey]) -> dict[CaseKey, Text]:
-    unjudged = unjudged_in(run)
-    return {key(result.cell): result_cell(result, unjudged[result.cell]) for result in run.results}
-
-
-def _ms(value: float | None) -> str:
-    return _NOTHING if value is None else f"{value:.0f} ms"
+def _format_ms(value: float | None) -> str:
+    return _BLANK if value is None else f"{value:.0f} ms"

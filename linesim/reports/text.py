@@ -1,15 +1,14 @@
-"""Wording that the reports share.
-
-Pass rates, for every report.
-"""
+"""Wording that the reports share: verdicts, rates, checks, transcripts and what a line delivered."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
-from statistics import fmean
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from statistics import fmean, median
 
+from linesim.formatting import pluralise as pluralise
 from linesim.line.measurement import Delivered
-from linesim.record.call import CallSummary, CaseKey, Check, Turn, Verdict
+from linesim.record.call import CallSummary, Check, Turn, Verdict
+from linesim.record.log import LogEvent
 from linesim.record.run import CaseResult, Run
 from linesim.record.statistics import wilson_interval
 
@@ -19,12 +18,13 @@ VERDICT_STYLES: dict[Verdict, str] = {
     "not_judged": "yellow",
     "skipped": "dim",
 }
+WORST_FIRST: tuple[Verdict, ...] = ("broken", "not_judged", "held", "skipped")
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
-    """Without the characters that would drive a terminal, or that XML cannot hold."""
+    """Replace the characters that would control a terminal, or that XML cannot hold."""
     return _UNPRINTABLE.sub("\ufffd", text)
 
 
@@ -32,14 +32,13 @@ def one_line(text: str) -> str:
     return " ".join(printable(text).split())
 
 
-def pluralise(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+def truncate(text: str, length: int, ending: str = "…") -> str:
+    return text if len(text) <= length else text[:length] + ending
 
 
-def format_pass_rate(hits: int, total: int) -> str:
-    """With its 95% interval."""
-    low, high = wilson_interval(hits, total)
-    return f"{hits} of {total}" + f" ({low * 100:.0f}-{high:.0%})" * (total > 1)
+def first_items(items: Sequence[str], limit: int, rest: str) -> list[str]:
+    """Return at most `limit` items, followed by `rest` formatted with the number that were left out."""
+    return list(items) if len(items) <= limit else [*items[:limit], rest.format(len(items) - limit)]
 
 
 def verdict_text(verdict: Verdict) -> str:
@@ -47,7 +46,7 @@ def verdict_text(verdict: Verdict) -> str:
 
 
 def run_status(run: Run) -> str:
-    """Returns the word that a run's last line begins with."""
+    """Return the word that begins a run's last line."""
     if run.finished is None:
         return "Unfinished"
     if run.error is not None:
@@ -55,8 +54,26 @@ def run_status(run: Run) -> str:
     return "Interrupted" if run.interrupted else verdict_text(run.verdict).capitalize()
 
 
+def run_seconds(run: Run) -> float:
+    """Return how long the run took, or 0 if it has not finished."""
+    return ((run.finished or run.started) - run.started).total_seconds()
+
+
+def format_pass_rate(held: int, total: int) -> str:
+    """Return "3 of 4", with the 95% interval if there is more than one call."""
+    low, high = wilson_interval(held, total)
+    return f"{held} of {total} ({low * 100:.0f}-{high:.0%})" if total > 1 else f"{held} of {total}"
+
+
+def format_held_calls(result: CaseResult, unjudged: int) -> str:
+    """Return a case's pass rate. It has no interval if calls were not judged, since that would be a guess."""
+    if unjudged:
+        return f"{result.held} of {result.calls} ({unjudged} not judged)"
+    return format_pass_rate(result.held, result.calls)
+
+
 def describe_delivered(lines: Sequence[Delivered]) -> str:
-    """What a line did, over one call or many."""
+    """Describe what a line did to one call or to many."""
 
     def total(field: str) -> int:
         return sum(getattr(line, field) or 0 for line in lines)
@@ -67,15 +84,27 @@ def describe_delivered(lines: Sequence[Delivered]) -> str:
 
     parts = [] if (snr_db := mean("snr_db")) is None else [f"noise {snr_db:.1f} dB under the caller"]
     lost, bursts = total("packets_lost"), total("bursts")
-    parts.append(f"{lost} of {total('packets')} packets lost ({lost / total('packets'):.1%})")
-    parts[-1] += f" in bursts of {lost / bursts:.1f}" if bursts else ""
-    parts += [f"{late} more too late to play"] if (late := total("packets_late")) else []
+    loss = f"{lost} of {total('packets')} packets lost ({lost / total('packets'):.1%})"
+    parts.append(f"{loss} in bursts of {lost / bursts:.1f}" if bursts else loss)
+    if late := total("packets_late"):
+        parts.append(f"{late} more too late to play")
     parts += [f"{value:.0f} ms of {name}" for name in ("jitter", "delay") if (value := mean(f"{name}_ms"))]
-    routes = {
+    codecs = {
         f"{line.leg_before} and then {line.codec}" if line.leg_before else str(line.codec) for line in lines
     }
-    parts.append(" or ".join(sorted(routes)))
-    return ", ".join(parts + ([] if (mos := mean("mos")) is None else [f"MOS about {mos:.1f} before noise"]))
+    parts.append(" or ".join(sorted(codecs)))
+    if (mos := mean("mos")) is not None:
+        parts.append(f"MOS about {mos:.1f} before noise")
+    return ", ".join(parts)
+
+
+def median_stages_ms(timings: Iterable[LogEvent]) -> dict[str, float]:
+    """Return the median time of each stage that the agent's `timing` events name."""
+    stages = defaultdict(list)
+    for event in timings:
+        for stage, ms in event.stages_ms():
+            stages[stage].append(ms)
+    return {stage: median(values) for stage, values in stages.items()}
 
 
 def check_title(check: Check) -> str:
@@ -83,7 +112,10 @@ def check_title(check: Check) -> str:
 
 
 def problem_checks(call: CallSummary) -> list[Check]:
-    """The checks behind a verdict other than held. Where a script stopped short, that is the whole story."""
+    """Return the deciding checks that broke or were not judged.
+
+    If the script stopped early, the checks that went unjudged because of that are left out.
+    """
     deciding = [check for check in call.checks if check.decides]
     broken = [check for check in deciding if check.verdict == "broken"]
     unjudged = [check for check in deciding if check.verdict == "not_judged"]
@@ -93,7 +125,7 @@ def problem_checks(call: CallSummary) -> list[Check]:
 
 
 def reference_listener_note(call: CallSummary, check: Check) -> str | None:
-    """For a step that the agent misheard: whether anybody could have heard it."""
+    """For a step that the agent misheard, say whether the reference listener understood it."""
     if check.judge != "heard" or check.verdict != "broken":
         return None
     for other in call.checks:
@@ -106,46 +138,18 @@ def reference_listener_note(call: CallSummary, check: Check) -> str | None:
 
 
 def transcript_lines(call: CallSummary) -> list[tuple[str, str]]:
-    """Who, and what."""
+    """Return the speaker and the text of each line of the conversation."""
     lines: list[tuple[str, str]] = []
     for turn in call.turns:
-        lines.append((turn.speaker, _wording(turn) + " (cut short)" * turn.cut_short))
+        lines.append((turn.speaker, _turn_text(turn) + (" (cut short)" if turn.cut_short else "")))
         if turn.heard is not None:
             lines.append(("heard as", turn.heard))
     return lines
 
 
-def _wording(turn: Turn) -> str:
+def _turn_text(turn: Turn) -> str:
     if turn.speaker == "agent":
         return turn.text or "(not transcribed)"
     if turn.kind in ("say", "play", "pickup"):
         return turn.text or "(a recording)"
     return f"({turn.kind}) {turn.text or ''}".rstrip()
-
-
-def unjudged_in(run: Run) -> Counter[CaseKey]:
-    """How many of each cell's calls were not judged, or never placed. An interval over those would be made up."""
-    missing = Counter({result.cell: result.calls for result in run.results})
-    return missing - Counter(call.cell for call in run.calls if call.verdict != "not_judged")
-
-
-def omitted_calls_note(run: Run) -> str | None:
-    """Says that a report shows only some of the run's calls, or returns None if it shows them all."""
-    if (run.placed or 0) <= len(run.calls):
-        return None
-    return (
-        f"This shows only {len(run.calls):,} of the run's {run.placed:,} calls. "
-        f"The whole run was {verdict_text(run.verdict)}."
-    )
-
-
-def format_held_calls(result: CaseResult, unjudged: int) -> str:
-    if unjudged:
-        return f"{result.held} of {result.calls} ({unjudged} not judged)"
-    return format_pass_rate(result.held, result.calls)
-
-
-def flaky_cells(run: Run) -> set[CaseKey]:
-    """Those in which the same call both held and broke."""
-    broke = {(call.cell, call.variant) for call in run.calls if call.verdict == "broken"}
-    return {call.cell for call in run.calls if call.verdict == "held" and (call.cell, call.variant) in broke}

@@ -1,5 +1,1 @@
-"""A folder that shows that calls happened, and how they went."""
-
-from linesim.reports.evidence.writing import write_evidence
-
-__all__ = ["write_evidence"]
+"""Writes and verifies a folder of evidence, which shows that calls happened and how they went."""

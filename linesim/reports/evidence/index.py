@@ -1,8 +1,7 @@
-"""The index of a folder of evidence: what each call has and lacks, and every file's size and SHA-256.
+"""The index of a folder of evidence, and its verification.
 
-Holds a folder of evidence against its index. Only what is found in the folder is ever opened.
-
-What a folder of evidence holds, and above all what it does not.
+The index lists what each call has and lacks, and every file's size and SHA-256. Verification opens only the files
+that it finds in the folder, whatever paths the index names.
 """
 
 import hashlib
@@ -18,16 +17,18 @@ from typing import Literal, Self
 from pydantic import Field, ValidationError, model_validator
 
 from linesim.errors import LinesimError
+from linesim.formatting import pluralise
 from linesim.record.call import StoredModel, Verdict
-from linesim.reports.text import one_line, pluralise, verdict_text
+from linesim.reports.text import first_items, one_line, verdict_text
 from linesim.userfiles.output import GITIGNORE
-
-INDEX = "index.json"
-MOST_FILES = 200_000
 
 ArtifactName = Literal[
     "record", "caller_audio", "agent_audio", "events", "stages", "barge_in", "agent_log", "video"
 ]
+ArtifactState = Literal["present", "partial", "never_came", "not_applicable"]
+"""No state means "missing", because a folder with a missing artifact gets no index."""
+
+INDEX = "index.json"
 ARTIFACT_FILES: dict[ArtifactName, str] = {
     "record": "call.json",
     "caller_audio": "caller.wav",
@@ -38,20 +39,25 @@ ARTIFACT_FILES: dict[ArtifactName, str] = {
     "agent_log": "agent-log.jsonl",
     "video": "call.mp4",
 }
-ArtifactState = Literal["present", "partial", "never_came", "not_applicable"]
-"""There is none for what is missing, since a folder with something missing gets no index."""
-
-_LARGEST_INDEX_BYTES = 64_000_000
-
-Mismatch = tuple[str, str]
-"""What is wrong, and with which path."""
+ARTIFACT_TITLES: dict[ArtifactName, str] = {
+    "record": "the record",
+    "caller_audio": "the caller's audio",
+    "agent_audio": "the agent's audio",
+    "events": "the transport's events",
+    "stages": "the stage timings",
+    "barge_in": "the barge-in assertion",
+    "agent_log": "the agent's log",
+    "video": "the video",
+}
+_MAX_FILES, _MAX_INDEX_BYTES, _MAX_GAPS = 200_000, 64_000_000, 12
 
 
 class Artifact(StoredModel):
+    """One artifact of a call. Unless it is present, `reason` says why it is not."""
+
     state: ArtifactState
     path: str | None = None
     reason: str | None = None
-    """Why it is not simply present."""
 
     @model_validator(mode="after")
     def _has_a_file_or_a_reason(self) -> Self:
@@ -63,6 +69,8 @@ class Artifact(StoredModel):
 
 
 class IndexedCall(StoredModel):
+    """A call, with the state of each of its artifacts."""
+
     id: str
     name: str
     verdict: Verdict
@@ -70,87 +78,121 @@ class IndexedCall(StoredModel):
 
 
 class IndexedRun(StoredModel):
+    """The run that the evidence is from. `calls` counts all its calls, and the index may hold only some."""
+
     id: str
     label: str | None
     verdict: Verdict
     started: datetime
     calls: int
-    """All that it has, of which the index may hold only some."""
 
 
 class IndexedFile(StoredModel):
+    """A file's size and checksum."""
+
     path: str
     size_bytes: int = Field(ge=0)
     sha256: str = Field(pattern="^[0-9a-f]{64}$")
 
     @classmethod
-    def of(cls, folder: Path, path: str) -> "IndexedFile":
+    def from_file(cls, folder: Path, path: str) -> Self:
         with (folder / path).open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
             return cls(path=path, size_bytes=file.tell(), sha256=digest)
 
 
 class EvidenceIndex(StoredModel):
+    """The contents of index.json."""
+
     evidence_format: Literal[1]
     linesim: str
     run: IndexedRun
     calls: list[IndexedCall] = Field(min_length=1)
-    files: list[IndexedFile] = Field(min_length=1, max_length=MOST_FILES)
+    files: list[IndexedFile] = Field(min_length=1, max_length=_MAX_FILES)
+
+
+@dataclass(frozen=True)
+class Verification:
+    """The index, its own SHA-256, and each way that the folder differs from it, as a problem and a path."""
+
+    index: EvidenceIndex
+    digest: str
+    faults: list[tuple[str, str]]
+
+
+def verify_folder(folder: Path) -> Verification:
+    """Compare a folder with its index. Raise `LinesimError` if it has no usable index or a file is unreadable."""
+    try:
+        data = _read_index(folder)
+        index = _parse_index(data, folder / INDEX)
+        return Verification(index, hashlib.sha256(data).hexdigest(), list(_faults(folder, index)))
+    except OSError as error:
+        raise LinesimError(f"{error.filename or folder} cannot be read ({error.strerror}).") from None
+
+
+def describe_index(index: EvidenceIndex, digest: str) -> Iterator[str]:
+    """Yield lines that say what the evidence holds and, above all, what it lacks."""
+    run, calls = index.run, pluralise(len(index.calls), "call")
+    share = calls if run.calls == len(index.calls) else f"{calls} of its {run.calls}"
+    yield _row("Evidence", f"{share} from run {run.id}, whose verdict was {verdict_text(run.verdict)}")
+    gaps, rows = defaultdict(list), []
+    for call in index.calls:
+        lacking = defaultdict(list)
+        for name, artifact in call.artifacts.items():
+            if artifact.state != "present":
+                lacking[artifact.state, artifact.reason].append(ARTIFACT_TITLES[name])
+        for (state, reason), titles in lacking.items():
+            gaps[state, reason, ", ".join(titles)].append(call.id)
+    for (state, reason, what), ids in gaps.items():
+        whose = ids[0] if len(ids) == 1 else pluralise(len(ids), "call")
+        rows.append(_row("Partial" if state == "partial" else "Without", f"{what} ({whose}): {reason}"))
+    yield from first_items(rows, _MAX_GAPS, _row("", "and {} more such, which the index has"))
+    yield _row("Index", f"sha256 {digest}")
 
 
 def folder_entries(folder: Path) -> Iterator[tuple[str, bool]]:
-    """All that is in it but its folders and the index, and whether each is a plain file. No link is followed."""
+    """Yield each path but the folders and the index, and whether it is a plain file. No link is followed."""
     waiting, seen = [""], 0
     while waiting:
         prefix = waiting.pop()
-        with os.scandir(folder / prefix) as found:
-            for entry in found:
-                if (seen := seen + 1) > MOST_FILES:
-                    raise LinesimError(f"{folder} holds more than {MOST_FILES:,} files, which is the limit.")
+        with os.scandir(folder / prefix) as entries:
+            for entry in entries:
+                if (seen := seen + 1) > _MAX_FILES:
+                    raise LinesimError(f"{folder} holds more than {_MAX_FILES:,} files, which is the limit.")
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(f"{prefix}{entry.name}/")
                 elif prefix + entry.name != INDEX:
                     yield prefix + entry.name, entry.is_file(follow_symlinks=False)
 
 
-@dataclass(frozen=True)
-class Verification:
-    index: EvidenceIndex
-    digest: str
-    """Of the index itself."""
-    faults: list[Mismatch]
+def _row(label: str, text: str) -> str:
+    return f"{label:<10}{one_line(text)}"
 
 
-def verify_folder(folder: Path) -> Verification:
-    """Raises `LinesimError` where nothing can be said: there is no index to go by, or a file cannot be read."""
-    try:
-        data = _index_bytes(folder)
-        index = _parsed(data, folder / INDEX)
-        return Verification(index, hashlib.sha256(data).hexdigest(), list(_faults(folder, index)))
-    except OSError as error:
-        raise LinesimError(f"{error.filename or folder} cannot be read ({error.strerror}).") from None
-
-
-def _index_bytes(folder: Path) -> bytes:
+def _read_index(folder: Path) -> bytes:
     path = folder / INDEX
     if not folder.is_dir():
         raise LinesimError(f"{folder} is not a folder. Give the one that `runs report --evidence` wrote.")
     if path.is_symlink():
-        raise LinesimError(f"{path} is a link, and so no part of the folder. Get a fresh copy.")
+        raise LinesimError(f"{path} is a link, so it is not part of the folder. Get a fresh copy.")
     if not path.is_file():
         raise LinesimError(
             f"{folder} has no {INDEX}: it is not evidence, or was never finished. "
             "`linesim runs report RUN --evidence --out DIR` writes it."
         )
-    if path.stat().st_size > _LARGEST_INDEX_BYTES:
-        raise LinesimError(f"{path} is over {_LARGEST_INDEX_BYTES // 10**6} MB, so linesim did not write it.")
+    if path.stat().st_size > _MAX_INDEX_BYTES:
+        raise LinesimError(f"{path} is over {_MAX_INDEX_BYTES // 10**6} MB, so linesim did not write it.")
     return path.read_bytes()
 
 
-def _parsed(data: bytes, path: Path) -> EvidenceIndex:
+def _parse_index(data: bytes, path: Path) -> EvidenceIndex:
     try:
         plain = json.loads(data)
-        if isinstance(plain, dict) and isinstance(form := plain.get("evidence_format"), int) and form > 1:
+        if (
+            isinstance(plain, dict)
+            and isinstance(version := plain.get("evidence_format"), int)
+            and version > 1
+        ):
             raise LinesimError(f"{path} was written by a later linesim. Upgrade to verify it.")
         return EvidenceIndex.model_validate(plain)
     except ValidationError as error:
@@ -161,11 +203,9 @@ def _parsed(data: bytes, path: Path) -> EvidenceIndex:
     raise LinesimError(f"{path} is damaged ({cause}), so nothing can be verified. Get a fresh copy.")
 
 
-def _faults(folder: Path, index: EvidenceIndex) -> Iterator[Mismatch]:
+def _faults(folder: Path, index: EvidenceIndex) -> Iterator[tuple[str, str]]:
     found, listed = dict(folder_entries(folder)), Counter(file.path for file in index.files)
-    for file in index.files:
-        if fault := _fault_of(file, folder, found):
-            yield fault, file.path
+    yield from ((fault, file.path) for file in index.files if (fault := _file_fault(file, folder, found)))
     yield from (("listed twice", path) for path, times in listed.items() if times > 1)
     yield from (("extra", path) for path in sorted(found) if path not in listed)
     for call in index.calls:
@@ -174,57 +214,12 @@ def _faults(folder: Path, index: EvidenceIndex) -> Iterator[Mismatch]:
                 yield "missing", artifact.path
 
 
-def _fault_of(file: IndexedFile, folder: Path, found: dict[str, bool]) -> str | None:
+def _file_fault(file: IndexedFile, folder: Path, found: dict[str, bool]) -> str | None:
     if file.path.startswith("/") or ".." in file.path.split("/"):
         return "outside the folder"
     if file.path not in found:
         return None if file.path == GITIGNORE else "missing"  # A CI upload or a copy may drop hidden files.
     if not found[file.path]:
         return "not a plain file"
-    same = (folder / file.path).stat().st_size == file.size_bytes and IndexedFile.of(
-        folder, file.path
-    ) == file
-    return None if same else "changed"
-
-
-ARTIFACT_TITLES: dict[ArtifactName, str] = {
-    "record": "the record",
-    "caller_audio": "the caller's audio",
-    "agent_audio": "the agent's audio",
-    "events": "the transport's events",
-    "stages": "the stage timings",
-    "barge_in": "the barge-in assertion",
-    "agent_log": "the agent's log",
-    "video": "the video",
-}
-_MOST_GAPS = 12
-
-
-def describe_index(index: EvidenceIndex, digest: str) -> Iterator[str]:
-    run, calls = index.run, pluralise(len(index.calls), "call")
-    some = f" of its {run.calls}" * (run.calls != len(index.calls))
-    yield _row("Evidence", f"{calls}{some} from run {run.id}, whose verdict was {verdict_text(run.verdict)}")
-    gaps = _gaps(index)
-    for (state, reason, names), ids in list(gaps.items())[:_MOST_GAPS]:
-        whose = ids[0] if len(ids) == 1 else pluralise(len(ids), "call")
-        what = ", ".join(ARTIFACT_TITLES[name] for name in names)
-        yield _row("Partial" if state == "partial" else "Without", f"{what} ({whose}): {reason}")
-    if len(gaps) > _MOST_GAPS:
-        yield _row("", f"and {len(gaps) - _MOST_GAPS} more such, which the index has")
-    yield _row("Index", f"sha256 {digest}")
-
-
-def _gaps(index: EvidenceIndex) -> dict[tuple[str, str, tuple[ArtifactName, ...]], list[str]]:
-    gaps = defaultdict(list)
-    for call in index.calls:
-        own = defaultdict(list)
-        for name, artifact in call.artifacts.items():
-            if artifact.state != "present":
-                own[artifact.state, artifact.reason or ""].append(name)
-        for (state, reason), names in own.items():
-            gaps[str(state), reason, tuple(names)].append(call.id)
-    return gaps
-
-
-def _row(label: str, text: str) -> str:
-    return f"{label:<10}{one_line(text)}"
+    has_same_size = (folder / file.path).stat().st_size == file.size_bytes
+    return None if has_same_size and IndexedFile.from_file(folder, file.path) == file else "changed"

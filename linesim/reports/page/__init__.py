@@ -1,1 +1,1 @@
-"""A run as one HTML page. Python words it as plain data, and the scripts in assets/ draw that."""
+"""Shows a run as one HTML page. Python prepares plain data, and the scripts in assets/ draw it."""

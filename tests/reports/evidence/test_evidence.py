@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import shutil
-import subprocess
 
 import av
 import numpy as np
@@ -20,12 +19,14 @@ from linesim.line.conditions import Line
 from linesim.record.control import hold_journal
 from linesim.record.events import Event
 from linesim.record.reader import open_calls, open_run
-from linesim.reports.evidence import artifacts, video, write_evidence, writing
+from linesim.reports.evidence import artifacts, video, writer
 from linesim.reports.evidence.index import verify_folder
 from linesim.reports.evidence.measurements import barge_in_result, stage_timings
-from linesim.reports.evidence.video import LANES, FrameRenderer
+from linesim.reports.evidence.video import LANES_TOP, FrameRenderer
+from linesim.reports.evidence.writer import write_evidence
 from linesim.reports.timeline import call_timeline
-from tests.support import outside, records, virtual
+from tests.support import records, virtual
+from tests.support.chromium import chromium, open_file
 from tests.support.far_end import answering
 from tests.support.stored_runs import store_run, stored_run
 
@@ -36,7 +37,7 @@ LOG += [{"type": "tool", "name": "pay", "args": {"access_token": "its-own"}}, {"
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    """A project with one call, and that call's evidence."""
+    """Return a project with one call, and that call's evidence."""
     folder = tmp_path_factory.mktemp("project")
 
     async def yields(far):
@@ -57,12 +58,15 @@ def original(tmp_path_factory):
     return folder
 
 
-class Case:
+class StoredCall:
     def __init__(self, folder):
         self.folder, self.out = folder, folder / "out"
         (self.run,) = folder.glob(".linesim/runs/*")
         self.record = open_calls(self.run, open_run(self.run))[0]
-        self.call, self.own = self.run / "calls" / self.record.id, self.out / "artifacts" / self.record.id
+        self.call, self.artifacts = (
+            self.run / "calls" / self.record.id,
+            self.out / "artifacts" / self.record.id,
+        )
 
     def write(self, *calls):
         write_evidence(self.run, self.out, Project.open(self.folder), calls)
@@ -71,21 +75,21 @@ class Case:
         return {name: artifact.state for name, artifact in verified.index.calls[0].artifacts.items()}
 
     def read(self, name):
-        return json.loads((self.own / name).read_text())
+        return json.loads((self.artifacts / name).read_text())
 
     def stages(self):
         return {stage["stage"]: stage for stage in self.read("stages.json")["stages"]}
 
 
 @pytest.fixture
-def case(original, project):
+def stored(original, project):
     shutil.copytree(original, project.folder, dirs_exist_ok=True)
-    return Case(project.folder)
+    return StoredCall(project.folder)
 
 
 @pytest.fixture
 def no_video(monkeypatch):
-    monkeypatch.setattr(artifacts, "_write_video", lambda path, sources: path.write_text("a video"))
+    monkeypatch.setattr(artifacts, "write_video", lambda path, *_: path.write_text("a video"))
 
 
 def edit(path, change):
@@ -94,11 +98,11 @@ def edit(path, change):
     path.write_text(json.dumps(data))
 
 
-def test_it_holds_each_side_the_stages_the_barge_in_and_the_log(case):
-    both = soundfile.read(case.call / "call.wav", dtype="int16")[0]
+def test_it_holds_each_side_the_stages_the_barge_in_and_the_log(stored):
+    both = soundfile.read(stored.call / "call.wav", dtype="int16")[0]
     for channel, name in enumerate(("caller.wav", "agent.wav")):
-        assert np.array_equal(soundfile.read(case.own / name, dtype="int16")[0], both[:, channel])
-    stages, (said,) = case.stages(), case.record.turns_of("caller")
+        assert np.array_equal(soundfile.read(stored.artifacts / name, dtype="int16")[0], both[:, channel])
+    stages, (said,) = stored.stages(), stored.record.turns_of("caller")
     assert list(stages) == [
         "resolve",
         "connect",
@@ -111,76 +115,81 @@ def test_it_holds_each_side_the_stages_the_barge_in_and_the_log(case):
     ]
     assert {stage["state"] for stage in stages.values()} == {"reached"} and stages["resolve"]["at_ms"] is None
     assert stages["reply_1"]["took_ms"] == pytest.approx(800, abs=150)
-    assert case.read("stages.json")["agent_stages"] == [{"stage": "llm", "ms": 310}]
-    barge_in = case.read("barge-in.json")
+    assert stored.read("stages.json")["agent_stages"] == [{"stage": "llm", "ms": 310}]
+    barge_in = stored.read("barge-in.json")
     assert (barge_in["verdict"], barge_in["asked"][0]["within_ms"]) == ("held", 2000)
     assert barge_in["measured"][0]["yield_ms"] == said.yield_ms > 0
-    assert "its-own" not in (case.own / "agent-log.jsonl").read_text() + (case.own / "call.json").read_text()
-    types = {json.loads(line)["type"] for line in (case.own / "events.jsonl").read_text().splitlines()}
+    assert (
+        "its-own"
+        not in (stored.artifacts / "agent-log.jsonl").read_text()
+        + (stored.artifacts / "call.json").read_text()
+    )
+    types = {
+        json.loads(line)["type"] for line in (stored.artifacts / "events.jsonl").read_text().splitlines()
+    }
     assert {"dialling", "answered", "packets_lost", "ended"} <= types and "levels" not in types
 
 
-def test_the_timeline_has_the_overlap_and_every_lost_packet(case):
-    timeline, (said,) = call_timeline(case.record, case.run, 50), case.record.turns_of("caller")
+def test_the_timeline_has_the_overlap_and_every_lost_packet(stored):
+    timeline, (said,) = call_timeline(stored.record, stored.run, 50), stored.record.turns_of("caller")
     assert timeline.overlaps[0][0] == said.start_ms and len(timeline.peaks.agent) == 50
     lost = sum(round((end - start) / 20) for start, end in timeline.lost)
-    assert lost == case.record.line.delivered.packets_lost > 0
-    (case.call / "call.wav").write_text("not audio")
-    assert call_timeline(case.record, case.run).peaks is None
+    assert lost == stored.record.line.delivered.packets_lost > 0
+    (stored.call / "call.wav").write_text("not audio")
+    assert call_timeline(stored.record, stored.run).peaks is None
 
 
-def test_the_videos_playhead_and_sound_keep_the_calls_time(case):
-    picture = FrameRenderer(case.record, call_timeline(case.record, case.run))
-    with av.open(case.own / "call.mp4") as file:
-        frames = [(frame.time, frame.to_ndarray()[LANES[0] + 128]) for frame in file.decode(video=0)]
-    assert frames[-1][0] * 1000 == pytest.approx(case.record.duration_ms, abs=150)
+def test_the_videos_playhead_and_sound_keep_the_calls_time(stored):
+    picture = FrameRenderer(stored.record, call_timeline(stored.record, stored.run))
+    with av.open(stored.artifacts / "call.mp4") as file:
+        frames = [(frame.time, frame.to_ndarray()[LANES_TOP + 128]) for frame in file.decode(video=0)]
+    assert frames[-1][0] * 1000 == pytest.approx(stored.record.duration_ms, abs=150)
     assert all(abs(row.argmax() - picture.x(time * 1000)) <= 2 for time, row in frames)
-    with av.open(case.own / "call.mp4") as file:
+    with av.open(stored.artifacts / "call.mp4") as file:
         right = np.concatenate([frame.to_ndarray()[1] for frame in file.decode(audio=0)])
     last_ms = np.flatnonzero(np.abs(right) > 0.004)[-1] / 32
-    assert last_ms == pytest.approx(case.record.turns[-1].end_ms, abs=100)
+    assert last_ms == pytest.approx(stored.record.turns[-1].end_ms, abs=100)
 
 
-def test_any_words_fit_the_picture(case):
-    said, reply = case.record.turns_of("caller")[0], case.record.turns[-1]
-    plain = np.asarray(FrameRenderer(case.record, call_timeline(case.record, case.run)).at(reply.start_ms))
+def test_any_words_fit_the_picture(stored):
+    said, reply = stored.record.turns_of("caller")[0], stored.record.turns[-1]
+    plain = np.asarray(
+        FrameRenderer(stored.record, call_timeline(stored.record, stored.run)).image_at(reply.start_ms)
+    )
     said.text, said.heard, reply.text = "語" * 5000, "\x1b[2J\x00 <b>", "long words " * 500
-    odd = np.asarray(FrameRenderer(case.record, call_timeline(case.record, case.run)).at(reply.start_ms))
+    odd = np.asarray(
+        FrameRenderer(stored.record, call_timeline(stored.record, stored.run)).image_at(reply.start_ms)
+    )
     rows, columns = np.nonzero((plain != odd).any(axis=2))
     assert 440 < rows.min() < rows.max() < 662 and columns.max() < 1248
 
 
-PLAYER = """<video src="%s" muted></video><script>
-const video = document.querySelector("video");
-video.onerror = () => console.log("RESULT error");
-video.onloadeddata = () => { video.currentTime = 2; video.play(); };
-video.ontimeupdate = () => video.currentTime > 2.2 &&
-  console.log("RESULT", video.videoWidth, video.webkitVideoDecodedByteCount > 0, video.webkitAudioDecodedByteCount > 0);
-</script>"""
+def test_chromium_seeks_and_plays_the_video(stored, tmp_path):
+    (page := tmp_path / "player.html").write_text(
+        f'<video src="{(stored.artifacts / "call.mp4").as_uri()}" muted></video>'
+    )
+    with chromium() as tab:
+        open_file(tab, page)
+        tab.evaluate(
+            "{ window.video = document.querySelector('video'); video.currentTime = 2; video.play() }"
+        )
+        tab.wait_for_function("video.currentTime > 2.2")
+        decoded = (
+            "[video.videoWidth, video.webkitVideoDecodedByteCount > 0, video.webkitAudioDecodedByteCount > 0]"
+        )
+        assert tab.evaluate(decoded) == [1280, True, True]
 
 
-def test_chromium_seeks_and_plays_the_video(case, tmp_path):
-    (page := tmp_path / "player.html").write_text(PLAYER % (case.own / "call.mp4").as_uri())
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--enable-logging=stderr"]
-    flags += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-    flags += ["--remote-debugging-port=0", f"--user-data-dir={tmp_path / 'profile'}"]
-    command = ["timeout", "60", outside.program("chromium", "chromium"), *flags, page.as_uri()]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, errors="replace") as browser:
-        result = next((line for line in browser.stderr if "RESULT" in line), "")
-        browser.terminate()
-    assert "RESULT 1280 true true" in result
-
-
-def test_with_no_encoder_there_is_no_evidence(case, monkeypatch):
-    shutil.rmtree(case.out)
+def test_with_no_encoder_there_is_no_evidence(stored, monkeypatch):
+    shutil.rmtree(stored.out)
     monkeypatch.setattr(video, "_ENCODERS", {"absent": {}})
     with pytest.raises(LinesimError, match="none of the encoders"):
-        case.write()
-    assert not case.out.exists() and not list(case.folder.glob(".linesim-*"))
+        stored.write()
+    assert not stored.out.exists() and not list(stored.folder.glob(".linesim-*"))
 
 
 @pytest.mark.parametrize(
-    ("spoil", "complaint"),
+    ("damage", "message"),
     [
         (lambda call: (call / "call.wav").unlink(), "the agent's audio, the video: .*has gone. Restore"),
         (lambda call: os.truncate(call / "call.wav", 9000), "the video: .*holds .{1,4} ms of a call"),
@@ -195,25 +204,27 @@ def test_with_no_encoder_there_is_no_evidence(case, monkeypatch):
         (lambda call: edit(call / "call.json", lambda data: data.update(log={})), "log: it was empty"),
     ],
 )
-def test_a_missing_artifact_fails_it_and_leaves_the_earlier_evidence(case, project, spoil, complaint):
-    before = (case.out / "index.json").read_bytes()
-    spoil(case.call)
-    with pytest.raises(LinesimError, match=complaint) as failure:
-        case.write()
-    assert f"{case.record.id} lacks" in str(failure.value)
-    assert project.run("runs", "verify", case.out, "--digest", hashlib.sha256(before).hexdigest()).status == 0
+def test_a_missing_artifact_fails_it_and_leaves_the_earlier_evidence(stored, project, damage, message):
+    before = (stored.out / "index.json").read_bytes()
+    damage(stored.call)
+    with pytest.raises(LinesimError, match=message) as failure:
+        stored.write()
+    assert f"{stored.record.id} lacks" in str(failure.value)
+    assert (
+        project.run("runs", "verify", stored.out, "--digest", hashlib.sha256(before).hexdigest()).status == 0
+    )
 
 
-def test_a_call_from_python_has_no_record_to_show(case, project):
-    (case.call / "call.json").unlink()
-    edit(case.run / "run.json", lambda run: run["calls"][0].update(checks=[]))
+def test_a_call_from_python_has_no_record_to_show(stored, project):
+    (stored.call / "call.json").unlink()
+    edit(stored.run / "run.json", lambda run: run["calls"][0].update(checks=[]))
     done = project.run("runs", "report", "--evidence", "--out", "new")
     assert done.status == 2 and "Write it as a golden" in done.err
 
 
-def test_a_log_that_never_ended_is_partial(case, no_video, capfd):
-    edit(case.call / "call.json", lambda data: data["log"]["events"].pop())
-    assert case.write()["agent_log"] == "partial" and 'no "end" event' in capfd.readouterr().out
+def test_a_log_that_never_ended_is_partial(stored, no_video, capfd):
+    edit(stored.call / "call.json", lambda data: data["log"]["events"].pop())
+    assert stored.write()["agent_log"] == "partial" and 'no "end" event' in capfd.readouterr().out
 
 
 def test_a_call_that_was_never_answered(tmp_path):
@@ -223,38 +234,41 @@ def test_a_call_that_was_never_answered(tmp_path):
         return await store_run(tmp_path, f'[agents.shop]\nspoken = "{target.address}"', BARGE_IN)
 
     virtual.run(running())
-    states = (case := Case(tmp_path)).write()
+    states = (stored := StoredCall(tmp_path)).write()
     assert [name for name, state in states.items() if state == "present"] == ["record", "events", "stages"]
-    stages = case.stages()
+    stages = stored.stages()
     assert [name for name, stage in stages.items() if stage["state"] != "not_reached"] == ["resolve"]
     assert {stage[time] for stage in stages.values() for time in ("at_ms", "took_ms", "by_ms")} == {None}
-    assert case.read("barge-in.json")["verdict"] == "not_judged"
+    assert stored.read("barge-in.json")["verdict"] == "not_judged"
 
 
 def test_an_agent_that_sent_nothing_has_no_audio(tmp_path, no_video):
     stored_run(tmp_path, lambda far: asyncio.sleep(0), "[run]\nreply_timeout_ms = 500", idle=None)
-    states = (case := Case(tmp_path)).write()
+    states = (stored := StoredCall(tmp_path)).write()
     assert [states[name] for name in ("caller_audio", "agent_audio", "agent_log", "barge_in")] == [
         "present",
         "never_came",
         "not_applicable",
         "not_applicable",
     ]
-    assert [case.stages()[name]["state"] for name in ("answer", "first_media")] == ["reached", "not_reached"]
+    assert [stored.stages()[name]["state"] for name in ("answer", "first_media")] == [
+        "reached",
+        "not_reached",
+    ]
 
 
-def test_a_written_call_says_that_it_has_no_sound(project, monkeypatch):
+def test_a_text_call_says_that_it_has_no_sound(project, monkeypatch):
     project.write("goldens/hours.yaml", "input: [What time do you close?]\nexpect: {says: [ten]}")
     project.run("test", "--iterations", 2)
-    case = Case(project.folder)
-    assert case.write()["video"] == "not_applicable" and case.stages()["reply_1"]["state"] == "reached"
-    assert "the call was written" in project.run("runs", "verify", "out").out
-    monkeypatch.setattr(writing, "MAX_CALLS", 1)
-    for calls, complaint in (((), "1 calls at most"), (["hours"], "fits several"), (["x"], "has no call")):
-        with pytest.raises(LinesimError, match=complaint):
-            case.write(*calls)
-    case.write("hours-2")
-    assert len(list(case.out.glob("artifacts/*"))) == 1
+    stored = StoredCall(project.folder)
+    assert stored.write()["video"] == "not_applicable" and stored.stages()["reply_1"]["state"] == "reached"
+    assert "part of a text run" in project.run("runs", "verify", "out").out
+    monkeypatch.setattr(writer, "MAX_CALLS", 1)
+    for calls, message in (((), "1 calls at most"), (["hours"], "fits several"), (["x"], "has no call")):
+        with pytest.raises(LinesimError, match=message):
+            stored.write(*calls)
+    stored.write("hours-2")
+    assert len(list(stored.out.glob("artifacts/*"))) == 1
     assert "1 call of its 2" in project.run("runs", "verify", "out").out
 
 
@@ -266,37 +280,37 @@ def test_what_a_cut_record_cannot_tell_is_unknown():
     assert {stage.state for stage in stage_timings(record, []).stages[3:]} == {"unknown"}
 
 
-def test_first_media_is_timed_by_its_event_or_else_only_bounded(case):
+def test_first_media_is_timed_by_its_event_or_else_only_bounded(stored):
     told, untold = (
-        stage_timings(case.record, events).stages[3] for events in ([Event("", "first_media", 40)], [])
+        stage_timings(stored.record, events).stages[3] for events in ([Event("", "first_media", 40)], [])
     )
-    assert (told.at_ms, untold.at_ms, untold.by_ms) == (40, None, case.record.speech[0].start_ms)
+    assert (told.at_ms, untold.at_ms, untold.by_ms) == (40, None, stored.record.speech[0].start_ms)
 
 
-def test_a_barge_in_that_broke_or_was_never_checked_says_so(case):
-    check = next(check for check in case.record.checks if check.judge == "yield_ms")
+def test_a_barge_in_that_broke_or_was_never_checked_says_so(stored):
+    check = next(check for check in stored.record.checks if check.judge == "yield_ms")
     check.verdict = "broken"
-    assert barge_in_result(case.record).verdict == "broken"
-    case.record.checks.remove(check)
-    assert barge_in_result(case.record).verdict == "not_judged"
+    assert barge_in_result(stored.record).verdict == "broken"
+    stored.record.checks.remove(check)
+    assert barge_in_result(stored.record).verdict == "not_judged"
 
 
-def test_it_refuses_a_running_run_a_link_and_a_folder_with_other_things(case):
-    with hold_journal(case.run), pytest.raises(LinesimError, match="still going on"):
-        case.write()
-    (case.out / "link").symlink_to(case.call)
+def test_it_refuses_a_running_run_a_link_and_a_folder_with_other_things(stored):
+    with hold_journal(stored.run), pytest.raises(LinesimError, match="still going on"):
+        stored.write()
+    (stored.out / "link").symlink_to(stored.call)
     with pytest.raises(LinesimError, match="is a link"):
-        case.write()
-    for out in (case.folder, case.run):
-        case.out = out
+        stored.write()
+    for out in (stored.folder, stored.run):
+        stored.out = out
         with pytest.raises(LinesimError, match="a folder of its own"):
-            case.write()
-    assert (case.call / "call.wav").exists()
+            stored.write()
+    assert (stored.call / "call.wav").exists()
 
 
-def test_whole_evidence_verifies_wherever_it_is_and_gives_its_digest(case, project):
-    digest = hashlib.sha256((case.out / "index.json").read_bytes()).hexdigest()
-    case.out.rename("moved")
+def test_whole_evidence_verifies_wherever_it_is_and_gives_its_digest(stored, project):
+    digest = hashlib.sha256((stored.out / "index.json").read_bytes()).hexdigest()
+    stored.out.rename("moved")
     done = project.run("runs", "verify", "moved", "--digest", digest)
     assert done.status == 0 and digest in done.out
     assert [project.run("runs", "verify", "moved", "--digest", each).status for each in ("0" * 64, "x")] == [
@@ -305,38 +319,40 @@ def test_whole_evidence_verifies_wherever_it_is_and_gives_its_digest(case, proje
     ]
 
 
-def linked(case):
-    (case.own / "agent.wav").rename(case.folder / "agent.wav")
-    (case.own / "agent.wav").symlink_to(case.folder / "agent.wav")
+def replace_with_link(stored):
+    (stored.artifacts / "agent.wav").rename(stored.folder / "agent.wav")
+    (stored.artifacts / "agent.wav").symlink_to(stored.folder / "agent.wav")
 
 
-def listing(change):
-    return lambda case: edit(case.out / "index.json", change)
+def edit_index(change):
+    return lambda stored: edit(stored.out / "index.json", change)
 
 
 @pytest.mark.parametrize(
-    ("spoil", "status", "shown"),
+    ("damage", "status", "shown"),
     [
         (
-            lambda case: (case.own / "agent.wav").write_bytes((case.own / "caller.wav").read_bytes()),
+            lambda stored: (stored.artifacts / "agent.wav").write_bytes(
+                (stored.artifacts / "caller.wav").read_bytes()
+            ),
             1,
             "changed",
         ),
-        (lambda case: (case.own / "call.mp4").unlink(), 1, "missing"),
-        (lambda case: (case.own / ".hidden\x1b[2J").touch(), 1, "extra"),
-        (linked, 1, "not a plain file"),
-        (listing(lambda index: index["files"][0].update(path="../linesim.toml")), 1, "outside the folder"),
-        (listing(lambda index: index["files"].append(index["files"][0])), 1, "listed twice"),
-        (listing(lambda index: index["calls"][0]["artifacts"]["video"].update(path="x")), 1, "missing: x"),
-        (listing(lambda index: index["calls"][0]["artifacts"].pop("video")), 2, "is damaged"),
-        (listing(lambda index: index.update(files=[])), 2, "is damaged"),
-        (listing(lambda index: index.update(evidence_format=2)), 2, "a later linesim"),
-        (lambda case: os.truncate(case.out / "index.json", 200), 2, "is damaged"),
-        (lambda case: shutil.rmtree(case.out), 2, "is not a folder"),
+        (lambda stored: (stored.artifacts / "call.mp4").unlink(), 1, "missing"),
+        (lambda stored: (stored.artifacts / ".hidden\x1b[2J").touch(), 1, "extra"),
+        (replace_with_link, 1, "not a plain file"),
+        (edit_index(lambda index: index["files"][0].update(path="../linesim.toml")), 1, "outside the folder"),
+        (edit_index(lambda index: index["files"].append(index["files"][0])), 1, "listed twice"),
+        (edit_index(lambda index: index["calls"][0]["artifacts"]["video"].update(path="x")), 1, "missing: x"),
+        (edit_index(lambda index: index["calls"][0]["artifacts"].pop("video")), 2, "is damaged"),
+        (edit_index(lambda index: index.update(files=[])), 2, "is damaged"),
+        (edit_index(lambda index: index.update(evidence_format=2)), 2, "a later linesim"),
+        (lambda stored: os.truncate(stored.out / "index.json", 200), 2, "is damaged"),
+        (lambda stored: shutil.rmtree(stored.out), 2, "is not a folder"),
     ],
 )
-def test_verify_catches(case, project, spoil, status, shown):
-    spoil(case)
+def test_verify_catches(stored, project, damage, status, shown):
+    damage(stored)
     done = project.run("runs", "verify", "out")
     assert done.status == status and shown in done.out + done.err
     assert "Whole" not in done.out and "\x1b" not in done.out

@@ -61,7 +61,7 @@ def log_events():
 
 
 class Relay(asyncio.DatagramProtocol):
-    """Stands before a SIP agent, and echoes in each of its responses."""
+    """Relays to a SIP agent, and adds the planted secrets to each of its responses."""
 
     def __init__(self, agent):
         self.agent = agent
@@ -80,7 +80,7 @@ class Relay(asyncio.DatagramProtocol):
 
 @contextlib.asynccontextmanager
 async def echoing(transport, folder, *, refuses):
-    """Yields the address."""
+    """Yield the address of an agent that echoes the planted secrets."""
 
     def write_log(call_id):
         (folder / f"log-{call_id}").write_text(json.dumps(log_events()))
@@ -117,7 +117,7 @@ async def echoing(transport, folder, *, refuses):
         return
     async with answering(behave, transport=transport) as target:
         if transport == "webrtc":
-            yield f"{target.address}{'/nowhere' * refuses}?api_key={PLANTED['url']}"
+            yield f"{target.address}{'/nowhere' if refuses else ''}?api_key={PLANTED['url']}"
             return
         agent = "127.0.0.1", int(target.address.rpartition(":")[2])
         relay, _ = await asyncio.get_running_loop().create_datagram_endpoint(
@@ -156,7 +156,9 @@ def test_no_byte_holds_a_planted_secret(project, tmp_path, monkeypatch, transpor
 
     async def running():
         async with echoing(transport, tmp_path, refuses=refuses) as address:
-            log = 'log = "log-{call_id}"' * (trace or transport != "webrtc")  # or else the data channel's
+            log = (
+                'log = "log-{call_id}"' if trace or transport != "webrtc" else ""
+            )  # The data channel has one.
             config = CONFIG.format(trace=str(trace).lower(), address=address, log=log, **PLANTED)
             return await store_run(tmp_path, config, GOLDEN)
 
@@ -176,7 +178,7 @@ def test_no_byte_holds_a_planted_secret(project, tmp_path, monkeypatch, transpor
 
 @settings(max_examples=30)
 @given(st.text('aZ09 +/=%"\\<&é語\n', min_size=12, max_size=40), st.binary(max_size=5))
-def test_a_secret_is_struck_however_it_is_echoed(secret, before):
+def test_a_secret_is_redacted_however_it_is_echoed(secret, before):
     secrets = Secrets({"SHOP_TOKEN": secret})
     for echo in (
         secret,
@@ -205,6 +207,6 @@ def test_a_secret_in_an_address_is_known_wherever_it_comes_back(address):
     assert secrets.redact(f"{PLANTED['url']} en-GB-x production") == "[redacted] en-GB-x production"
 
 
-def test_a_secret_that_was_cut_short_is_struck():
+def test_a_secret_that_was_cut_short_is_redacted():
     secrets = Secrets({"SHOP_TOKEN": PLANTED["url"]})
     assert secrets.redact(f'heard "it is {PLANTED["url"][:14]}..."') == 'heard "it is [redacted]..."'

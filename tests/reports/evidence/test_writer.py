@@ -10,6 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from linesim.reports.redaction import without_quoted_secrets
+
 SHOP = """
     def reply(text):
         if "Bob" in text:
@@ -39,7 +41,7 @@ def contents(folder="proof"):
     return {str(path): path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}
 
 
-def holders(*words):
+def files_containing(*words):
     return [
         name
         for name, data in contents().items()
@@ -51,10 +53,10 @@ def test_a_call_that_was_not_chosen_is_in_no_file(project):
     assert place(project, "--label", "first") == 0
     project.write("goldens/bobby.yaml", "{input: [This is Bob], expect: {says: airship}}")
     assert place(project, "--baseline", "first") == 1
-    assert evidence(project).status == 0 and len(holders("zeppelin")) >= 3
+    assert evidence(project).status == 0 and len(files_containing("zeppelin")) >= 3
     assert evidence(project, "--call", "alice").status == 0
-    assert holders("Bob", "bobby", "zeppelin", "airship") == []
-    assert {"proof/index.html", "proof/junit.xml"} <= set(holders("This is Alice"))
+    assert files_containing("Bob", "bobby", "zeppelin", "airship") == []
+    assert {"proof/index.html", "proof/junit.xml"} <= set(files_containing("This is Alice"))
     assert project.run("runs", "verify", "proof").status == 0
     assert "only 1 of the run's 2 calls" in parse("proof/junit.xml").find(".//error").get("message")
 
@@ -94,22 +96,18 @@ def test_a_secret_argument_is_not_in_a_reason_that_was_stored_with_it(project, r
             check["reason"] = reason
         path.write_text(json.dumps(data))
     assert evidence(project).status == 0
-    assert holders("hunte", "7654321", "q7z\\", 'q7z"', "the-right-one") == []
+    assert files_containing("hunte", "7654321", "q7z\\", 'q7z"', "the-right-one") == []
     assert "alice-smith" in Path("proof/junit.xml").read_text()
 
 
 @given(st.text(min_size=1), st.integers(1, 60), st.sampled_from(["password", "apiKey", "user.token"]))
 def test_a_quoted_secret_is_redacted_wherever_it_is_cut(value, length, name):
-    from linesim.reports.redaction import without_quoted_secrets
-
     shown = json.dumps(value, ensure_ascii=False)[:length]
     for start in (f'called with {{"{name}": ', f"but {name} is "):
         assert without_quoted_secrets(start + shown) == f"{start}[redacted]" or value == "[redacted]"
 
 
 def test_ordinary_words_are_not_taken_for_a_secret():
-    from linesim.reports.redaction import without_quoted_secrets
-
     text = 'Your password is on its way, and the token is 5 days old: {"tokens": 12, "secretary": "Jo"}'
     assert without_quoted_secrets(text) == text
 

@@ -108,7 +108,7 @@ def test_a_secret_in_a_url_a_header_or_the_environment_is_in_no_file(project):
     assert not [name for name, data in files.items() if b"s3cret" in data]
 
 
-def test_a_secret_that_was_not_known_when_the_run_was_stored_is_struck_too(project):
+def test_a_secret_that_was_not_known_when_the_run_was_stored_is_redacted_too(project):
     project.run("runs", "report", "run", "--out", "before")
     page = Path("before/index.html").read_text()
     assert "look_up" in page and "the-agents-own" not in page

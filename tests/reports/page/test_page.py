@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from playwright.sync_api import Error
 
 from benchmarks import report as benchmark
 from linesim.audio.files import read_audio
@@ -15,18 +16,19 @@ from linesim.config.secrets import Secrets
 from linesim.record.blame import Blame, DamagedWord
 from linesim.record.call import Check, Turn
 from linesim.record.margin import Margin, MarginTrial, SearchResult
-from linesim.reports.page import writer as listing
+from linesim.reports.page import writer
 from linesim.reports.page.writer import compress_recording, write_report
-from tests.support.chromium import chromium
+from tests.support.chromium import chromium, open_file, page_errors
+from tests.support.http import serving_http
 
 HOSTILE = "</script><script>window.hacked=1</script><!--<script><img src=//127.0.0.1:9/x onerror=hacked=1>"
 AUDIO = "document.querySelector('audio')"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def tab():
-    with chromium() as opened:
-        yield opened
+    with chromium() as page:
+        yield page
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +38,8 @@ def source(tmp_path_factory):
 
 
 @pytest.fixture
-def made(source, tmp_path):
-    """Four copies of a real call, of which call-1 is broken, and a way to write their page."""
+def copied(source, tmp_path):
+    """Return four copies of a real call, of which call-1 is broken, and a function that writes their page."""
     folder = tmp_path / "run"
     run = benchmark.copies(source.record, source.folder, folder, 4).model_copy(deep=True)
     run.calls = [call.model_copy(deep=True) for call in run.calls]
@@ -50,28 +52,54 @@ def made(source, tmp_path):
     return SimpleNamespace(run=run, folder=folder, page=page, length_s=source.record.duration_ms / 1000)
 
 
+def texts(tab, selector):
+    return tab.locator(selector).all_text_contents()
+
+
+def press(tab, *keys):
+    for key in keys:
+        tab.keyboard.press(key)
+
+
+def wait_until(tab, expression):
+    """Poll in the page. Playwright's `wait_for_function` uses `eval`, which the page's policy forbids."""
+    return tab.evaluate(
+        f"""async () => {{
+            for (let tries = 0; tries < 6000; tries++) {{
+                const value = {expression};
+                if (value) return value;
+                await new Promise((done) => setTimeout(done, 10));
+            }}
+            throw new Error("The condition never came true.");
+        }}"""
+    )
+
+
 def chosen(tab):
-    return tab.texts(".detail .id")[0]
+    return texts(tab, ".detail .id")[0]
 
 
-def test_a_click_on_the_waveform_plays_from_there_and_nothing_is_fetched(tab, made):
-    page = made.page()
-    tab.open(page)
-    tab.ask(f"{AUDIO}.addEventListener('seeked', () => (window.sought ??= []).push({AUDIO}.currentTime))")
-    tab.ask(f"{AUDIO}.defaultPlaybackRate = 0.0625")  # so that a busy machine reads the same place
+def test_a_click_on_the_waveform_plays_from_there_and_nothing_is_fetched(tab, copied):
+    page, requests = copied.page(), []
+    tab.on("request", lambda request: requests.append(request.url))
+    open_file(tab, page)
+    tab.evaluate(
+        f"{AUDIO}.addEventListener('seeked', () => (window.sought ??= []).push({AUDIO}.currentTime))"
+    )
+    tab.evaluate(f"{AUDIO}.defaultPlaybackRate = 0.0625")  # A busy machine then reads the same position.
     for number, share in enumerate((0.6, 0.2)):
-        tab.click(".tracks", share)
-        sought = tab.until(f"window.sought?.[{number}]")
-        assert sought == pytest.approx(share * made.length_s, abs=0.25)
-    tab.until(f"!{AUDIO}.paused && {AUDIO}.currentTime > {sought}")
-    assert tab.ask(f"{AUDIO}.duration") == pytest.approx(made.length_s, abs=0.15)
-    tab.press(" ")
-    assert tab.ask(f"{AUDIO}.paused")
-    assert [url for url in tab.requests if not url.startswith(("blob:", "data:"))] == [page.as_uri()]
-    assert not tab.complaints
+        tab.click(".tracks", position={"x": share * tab.locator(".tracks").bounding_box()["width"], "y": 40})
+        sought = wait_until(tab, f"window.sought?.[{number}]")
+        assert sought == pytest.approx(share * copied.length_s, abs=0.25)
+    wait_until(tab, f"!{AUDIO}.paused && {AUDIO}.currentTime > {sought}")
+    assert tab.evaluate(f"{AUDIO}.duration") == pytest.approx(copied.length_s, abs=0.15)
+    press(tab, " ")
+    assert tab.evaluate(f"{AUDIO}.paused")
+    assert [url for url in requests if not url.startswith(("blob:", "data:"))] == [page.as_uri()]
+    assert not page_errors(tab)
 
 
-def test_each_side_sounds_in_its_own_ear_at_its_own_time(source, tmp_path):
+def test_each_side_sounds_in_its_own_channel_at_its_own_time(source, tmp_path):
     recording = source.folder / source.record.recording
     (small := tmp_path / "call.webm").write_bytes(compress_recording(recording))
     for channel in (0, 1):
@@ -83,96 +111,108 @@ def test_each_side_sounds_in_its_own_ear_at_its_own_time(source, tmp_path):
     assert compress_recording(Path(__file__)) is None
 
 
-def test_what_anybody_wrote_stays_text_and_the_policy_stops_the_rest(tab, made):
-    call = made.run.calls[1]
-    made.run.label = call.name = call.agent = call.line.label = call.checks[-1].reason = HOSTILE
+def test_what_anybody_wrote_stays_text_and_the_policy_stops_the_rest(tab, copied):
+    call = copied.run.calls[1]
+    copied.run.label = call.name = call.agent = call.line.label = call.checks[-1].reason = HOSTILE
     for turn in call.turns:
         turn.text = turn.heard = HOSTILE
-    made.run.settle({})
-    tab.open(made.page())
-    assert set(tab.texts(".said")) == {HOSTILE} and HOSTILE in tab.ask("document.title")
-    assert HOSTILE in tab.texts(".matrix th") and HOSTILE in tab.texts(".facts dd")
-    assert tab.ask("[window.hacked, document.images.length]") == [None, 0] and not tab.complaints
-    assert tab.ask("try { document.body.innerHTML = '<b>'; 'set' } catch { 'refused' }") == "refused"
+    copied.run.settle({})
+    open_file(tab, copied.page())
+    assert set(texts(tab, ".said")) == {HOSTILE} and HOSTILE in tab.evaluate("document.title")
+    assert HOSTILE in texts(tab, ".matrix th") and HOSTILE in texts(tab, ".facts dd")
+    assert tab.evaluate("[window.hacked, document.images.length]") == [None, 0] and not page_errors(tab)
+    assert tab.evaluate("try { document.body.innerHTML = '<b>'; 'set' } catch { 'refused' }") == "refused"
     refusal = "new Promise((done) => { onsecuritypolicyviolation = (it) => it.blockedURI === 'data' && done(it.effectiveDirective); fetch('data:,').catch(() => {}) })"  # noqa: E501
-    assert tab.ask(refusal) == "connect-src"
+    assert tab.evaluate(refusal) == "connect-src"
 
 
-def test_a_call_shows_its_overlaps_losses_hearing_and_blame(tab, made):
-    call = made.run.calls[1]
+def test_a_call_shows_its_overlaps_losses_hearing_and_blame(tab, copied):
+    call = copied.run.calls[1]
     said, reply = call.turn("caller", 1), call.turn("agent", 1)
     said.text = said.reference = "Fifteen rolls for pick up"
     said.heard = "50 rolls for pickup"
     call.turns.append(
         Turn(speaker="caller", step=2, kind="cough", start_ms=reply.start_ms, end_ms=reply.end_ms)
     )
-    (made.folder / "calls/call-1/call.json").unlink()
+    (copied.folder / "calls/call-1/call.json").unlink()
     word = DamagedWord(step=1, word="Fifteen", start_ms=said.start_ms, end_ms=said.end_ms, lost_ms=[1, 2])
-    made.run.blames = [Blame(call=call.id, name=call.name, cause="ears", reason="we heard it", words=[word])]
-    tab.open(made.page())
-    assert (tab.texts("mark.missed"), tab.texts("mark.wrong")) == (["Fifteen"], ["50"])
-    assert tab.texts(".blame h4") == ["Blame: the agent's ears"] and tab.texts(".hit") == ["Fifteen2 packets"]
-    assert len(tab.texts(".track svg")) == 2 and tab.texts(".lost") and tab.texts(".band.overlap")
-    assert tab.texts(".urgent .check") == ["brokensays: no"]
-    tab.press("j")
-    assert chosen(tab) == "call-0" and not tab.texts(".band.overlap, .blame, mark.missed, .urgent")
+    copied.run.blames = [
+        Blame(call=call.id, name=call.name, cause="ears", reason="we heard it", words=[word])
+    ]
+    open_file(tab, copied.page())
+    assert (texts(tab, "mark.missed"), texts(tab, "mark.wrong")) == (["Fifteen"], ["50"])
+    assert texts(tab, ".blame h4") == ["Blame: the agent's speech recognition"] and texts(tab, ".hit") == [
+        "Fifteen2 packets"
+    ]
+    assert len(texts(tab, ".track svg")) == 2 and texts(tab, ".lost") and texts(tab, ".band.overlap")
+    assert texts(tab, ".urgent .check") == ["brokensays: no"]
+    press(tab, "j")
+    assert chosen(tab) == "call-0" and not texts(tab, ".band.overlap, .blame, mark.missed, .urgent")
 
 
-def test_filters_keys_and_links_choose_calls(tab, made):
-    made.run.calls[3].turns[0].text, made.run.calls[2].line.label = "A zebra.", "cafe"
-    page = made.page()
-    tab.open(page, "#call=call-2")
+def test_filters_keys_and_links_choose_calls(tab, copied):
+    copied.run.calls[3].turns[0].text, copied.run.calls[2].line.label = "A zebra.", "cafe"
+    page = copied.page()
+    open_file(tab, page, "#call=call-2")
     assert chosen(tab) == "call-2"
-    tab.press("k", "k", "k")
-    assert (chosen(tab), tab.ask("location.hash")) == ("call-1", "#call=call-1")
-    tab.press("/", *"zebra")
-    assert (chosen(tab), tab.texts("[role=status]")) == ("call-3", ["1 of 4 calls"])
+    press(tab, "k", "k", "k")
+    assert (chosen(tab), tab.evaluate("location.hash")) == ("call-1", "#call=call-1")
+    press(tab, "/", *"zebra")
+    assert (chosen(tab), texts(tab, "[role=status]")) == ("call-3", ["1 of 4 calls"])
     tab.click(".cell.broken")
-    tab.until("document.querySelector('.id').textContent === 'call-1'")
+    wait_until(tab, "document.querySelector('.id').textContent === 'call-1'")
     for fragment, rows in (("verdict=held", 3), ("golden=golden-3", 1), ("line=cafe", 1), ("line=none", 0)):
-        tab.ask(f"new Promise((done) => {{ onhashchange = () => done(); location.hash = '{fragment}' }})")
-        assert len(tab.texts(".row")) == rows
-    tab.open(page, "#call=gone")
-    assert tab.texts(".detail") == ["The call gone is not in this report."] and not tab.complaints
+        tab.evaluate(
+            f"new Promise((done) => {{ onhashchange = () => done(); location.hash = '{fragment}' }})"
+        )
+        assert len(texts(tab, ".row")) == rows
+    open_file(tab, page, "#call=gone")
+    assert texts(tab, ".detail") == ["The call gone is not in this report."] and not page_errors(tab)
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
-def test_not_judged_never_looks_like_a_pass(tab, made, scheme, width):
-    call = made.run.calls[1]
+def test_not_judged_never_looks_like_a_pass(tab, copied, scheme, width):
+    call = copied.run.calls[1]
     call.verdict, call.checks[-1] = "not_judged", Check(judge="tools", verdict="not_judged", reason="no log")
-    made.run.settle({})
-    tab.open(made.page(), scheme=scheme, width=width)
-    assert tab.texts("h1") == ["Not judged"] and tab.texts(".tile b")[1] == "75.0%"
-    assert tab.texts(".tile p")[1] == "3 of 4; 1 not judged, or never placed"
+    copied.run.settle({})
+    tab.emulate_media(color_scheme=scheme)
+    tab.set_viewport_size({"width": width, "height": 900})
+    open_file(tab, copied.page())
+    assert texts(tab, "h1") == ["Not judged"] and texts(tab, ".tile b")[1] == "75.0%"
+    assert texts(tab, ".tile p")[1] == "3 of 4; 1 not judged, or never placed"
 
     def look(selector):
         mark = f"document.querySelector({json.dumps(selector)})"
-        return tab.ask(
+        return tab.evaluate(
             f"[getComputedStyle({mark}).backgroundColor, getComputedStyle({mark}, '::before').content]"
         )
 
     for place in (".hero", ".cell.not_judged", ".row", ".detail h3", ".urgent"):
         assert all(map(str.__ne__, look(f"{place} .mark"), look(".cell.held .mark")))
-    assert tab.ask("document.documentElement.scrollWidth") <= width
+    assert tab.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_past_its_budgets_the_page_keeps_broken_calls_and_says_where_the_rest_are(tab, made, monkeypatch):
-    monkeypatch.setattr(listing, "MAX_CALLS", 3)
-    (made.folder / "calls/call-2/call.wav").unlink()
-    tab.open(made.page(budget_bytes=round(made.length_s * 6000)))
-    (about,) = tab.texts("#calls > header p")
+def test_past_its_budgets_the_page_keeps_broken_calls_and_says_where_the_rest_are(tab, copied, monkeypatch):
+    monkeypatch.setattr(writer, "MAX_CALLS", 3)
+    (copied.folder / "calls/call-2/call.wav").unlink()
+    open_file(tab, copied.page(budget_bytes=round(copied.length_s * 6000)))
+    (about,) = texts(tab, "#calls > header p")
     assert "The other 1 count in every figure" in about and "The audio of 1 call is not in the page" in about
     found = []
     for _ in range(3):
         found.append(
-            (chosen(tab), tab.ask("document.querySelector('.play').disabled"), *tab.texts(".player .notice"))
+            (
+                chosen(tab),
+                tab.evaluate("document.querySelector('.play').disabled"),
+                *texts(tab, ".player .notice"),
+            )
         )
-        tab.press("j")
+        press(tab, "j")
     assert [each[:2] for each in found] == [("call-1", False), ("call-0", True), ("call-2", True)]
     assert "calls/call-0/call.wav" in found[1][2] and "missing or damaged" in found[2][2]
 
 
-def test_a_margin_is_drawn_with_its_trials_which_lead_to_their_calls(tab, made):
+def test_a_margin_is_drawn_with_its_trials_which_lead_to_their_calls(tab, copied):
     trials = [
         MarginTrial(level=0.1, verdict="held", call="call-3"),
         MarginTrial(level=0.3, verdict="broken", call="call-1"),
@@ -181,35 +221,48 @@ def test_a_margin_is_drawn_with_its_trials_which_lead_to_their_calls(tab, made):
         vary="packet-loss", verdict="held", found=True, level=0.15, at_least=0.1, at_most=0.3, trials=trials
     )
     none = SearchResult(vary="background-noise", verdict="broken", reason="it never held")
-    made.run.kind = "margin"
-    made.run.margins = [
+    copied.run.kind = "margin"
+    copied.run.margins = [
         Margin(name="a", agent="far", line="clean", verdict="broken", pass_rate=1, searches=[loss, none])
     ]
-    tab.open(made.page())
+    open_file(tab, copied.page())
     widths = "[...document.querySelectorAll('.zone:not(.unsure)')].map((it) => parseFloat(it.getAttribute('width')))"
-    assert tab.ask(widths) == [25, 25, 0, 0] and not tab.texts("#matrix")
+    assert tab.evaluate(widths) == [25, 25, 0, 0] and not texts(tab, "#matrix")
     tab.click(".trial.held")
-    tab.until("document.querySelector('.id').textContent === 'call-3'")
+    wait_until(tab, "document.querySelector('.id').textContent === 'call-3'")
 
 
-def test_a_written_soak_and_a_baseline_are_drawn(tab, project):
+def test_a_text_soak_and_a_baseline_are_drawn(project):
     project.write(
-        "flaky.py", "calls = []\ndef reply(text):\n calls.append(1)\n return 'ten' * (len(calls) % 4 > 0)"
+        "flaky.py", "calls = []\ndef reply(text):\n calls.append(1)\n return 'ten' if len(calls) % 4 else ''"
     )
     project.write("steady.py", "def reply(text):\n return 'ten'")
     project.write("goldens/hours.yaml", "{input: [When do you close], expect: {says: ten}}")
     project.run("soak", "--agent", "python:flaky:reply", "--max-calls", 8)
     project.run("runs", "report", "--out", "soak")
-    tab.open("soak/index.html")
-    assert tab.texts(".tile b")[:2] == ["8", "25.0%"] and "25.0% (7.1% to 59.1%)" in tab.texts("#soak .rated")
-    assert tab.texts(".column.broken") and not tab.texts(".player") and not tab.complaints
     project.run("test", "--agent", "python:steady:reply", "--iterations", 4, "--label", "before")
     project.run("test", "--agent", "python:flaky:reply", "--iterations", 4, "--baseline", "before")
     project.run("runs", "report", "--out", "after")
-    tab.open("after/index.html")
-    assert "newly broken" in tab.texts("#baseline dt") and not tab.complaints
-    assert (tab.texts(".flaky"), tab.texts(".rate")) == (["flaky"], ["3 of 4 (30-95%)"])
+    with chromium() as tab:
+        open_file(tab, "soak/index.html")
+        assert texts(tab, ".tile b")[:2] == ["8", "25.0%"] and "25.0% (7.1% to 59.1%)" in texts(
+            tab, "#soak .rated"
+        )
+        assert texts(tab, ".column.broken") and not texts(tab, ".player") and not page_errors(tab)
+        open_file(tab, "after/index.html")
+        assert "newly broken" in texts(tab, "#baseline dt") and not page_errors(tab)
+        assert (texts(tab, ".flaky"), texts(tab, ".rate")) == (["flaky"], ["3 of 4 (30-95%)"])
 
 
-def test_the_benchmark_opens_a_page(tab, made):
-    assert benchmark.opening_s(tab, made.page(), 4) > 0
+def test_the_browser_resolves_no_name_and_reports_a_scripts_errors(tab, tmp_path):
+    (page := tmp_path / "bad.html").write_text("<script>console.error('logged'); missing()</script>")
+    open_file(tab, page)
+    assert len(page_errors(tab)) == 2
+    with serving_http(lambda request: (200, "{}")) as url:
+        assert tab.goto(url).ok
+        with pytest.raises(Error, match="ERR_NAME_NOT_RESOLVED"):
+            tab.goto(url.replace("127.0.0.1", "localhost"))
+
+
+def test_the_benchmark_opens_a_page(tab, copied):
+    assert benchmark.opening_s(tab, copied.page(), 4) > 0

@@ -1,4 +1,4 @@
-// One call: its verdicts, its blame, and what was said against what was heard.
+// Draws one call: its verdicts, its blame, and what was said against what was heard.
 
 const LEAD_MS = 400;
 let player = null;
@@ -9,11 +9,11 @@ function marked(text, places, kind) {
 
 function turnRow(turn, isTimed) {
   const hit = ({ word, packets, start_ms }) =>
-    h("button.chip.hit", { onclick: () => player?.playFrom(start_ms - LEAD_MS) }, word, h("small", counted(packets, "packet")));
+    h("button.chip.hit", { onclick: () => player?.playFrom(start_ms - LEAD_MS) }, word, h("small", pluralise(packets, "packet")));
   const version = (name, { text, wrong }) =>
     h("p.heard", h("span.name", name), h("span", text ? marked(text, wrong, "wrong") : h("mark.wrong", "(nothing)")));
   return h(`li.${turn.speaker}`,
-    isTimed && h("button.at", { onclick: () => player.playFrom(turn.start_ms), title: "Play from here" }, inClock(turn.start_ms)),
+    isTimed && h("button.at", { onclick: () => player.playFrom(turn.start_ms), title: "Play from here" }, formatClock(turn.start_ms)),
     h("div", h("p.who", h("b", turn.speaker), h("span", turn.facts.join(" · "))),
       h("p.said", marked(turn.text, turn.missed, "missed")),
       turn.versions.map((each) => version(each.name, each)),

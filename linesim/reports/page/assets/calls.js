@@ -1,4 +1,4 @@
-// The list of calls, its filters and its keys. The address holds all that is chosen, so any view can be linked to.
+// Draws the list of calls, with its filters and keys. The URL holds every choice, so any view can be linked to.
 
 const FILTERS = ["verdict", "golden", "line", "agent", "judge", "text"];
 const KEYS = [["j k", "next, previous call"], ["space", "play, pause"], ["← →", "2 s back, on"], ["+ −", "zoom"], ["/", "search"]];
@@ -26,7 +26,7 @@ function rowOf(call) {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
     choose(call);
-    remember();
+    updateUrl();
     if (isStacked() || detail.getBoundingClientRect().top < 0) detail.scrollIntoView();
   };
   return (call.row ??= h("a.row", { href: linkTo({ call: call.id }), tabindex: -1, onclick }, mark(call.verdict),
@@ -59,17 +59,17 @@ function filter(wanted = chosen) {
   shown = calls.filter((call) => Object.entries(exact).every(([name, value]) => valuesOf(call, name).includes(value))
     && words.every((word) => textOf(call).includes(word)));
   list.replaceChildren(...shown.map(rowOf));
-  count.textContent = shown.length === calls.length ? counted(calls.length, "call") : `${figure(shown.length)} of ${counted(calls.length, "call")}`;
+  count.textContent = shown.length === calls.length ? pluralise(calls.length, "call") : `${formatNumber(shown.length)} of ${pluralise(calls.length, "call")}`;
   for (const name of FILTERS) fields[name].classList.toggle("set", !!fields[name].value);
   choose(shown.includes(wanted) ? wanted : shown[0]);
   reveal();
 }
 
-function remember() {
+function updateUrl() {
   history.replaceState(null, "", linkTo({ ...filters(), ...(chosen && { call: chosen.id }) }));
 }
 
-function followAddress() {
+function applyUrl() {
   if (!location.hash.includes("=")) return false;
   const asked = new URLSearchParams(location.hash.slice(1));
   for (const name of FILTERS) {
@@ -88,13 +88,13 @@ function followAddress() {
 }
 
 function filterBar() {
-  const oninput = () => (filter(), remember());
+  const oninput = () => (filter(), updateUrl());
   for (const name of FILTERS.slice(0, -1)) {
     const found = new Set(calls.flatMap((call) => valuesOf(call, name)));
     const values = name === "verdict" ? VERDICTS.filter((each) => found.has(each)) : [...found].sort();
     const isIdle = values.length < (name === "judge" ? 1 : 2) && name !== "verdict";
     fields[name] = h("select", { name, "aria-label": name, oninput, hidden: isIdle && "" }, h("option", { value: "" }, `any ${name}`),
-      values.map((value) => h("option", { value }, name === "verdict" ? inWords(value) : value)));
+      values.map((value) => h("option", { value }, name === "verdict" ? verdictText(value) : value)));
   }
   fields.text = h("input", { type: "search", name: "text", placeholder: "Search words, reasons and ids", "aria-label": "Search", oninput });
   const clear = () => (FILTERS.forEach((name) => (fields[name].value = "")), oninput());
@@ -104,7 +104,7 @@ function filterBar() {
 function step(by) {
   if (!shown.length) return;
   choose(shown[Math.min(Math.max(shown.indexOf(chosen) + by, 0), shown.length - 1)]);
-  remember();
+  updateUrl();
   reveal();
   chosen.row.focus({ preventScroll: true });
   document.getElementById("calls").scrollIntoView();
@@ -115,13 +115,13 @@ function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (target.matches("input, select")) return void (["Escape", "Enter"].includes(key) && target.matches("input") && step(0));
   const box = detail.getBoundingClientRect();
-  const heard = player && box.top < innerHeight * 0.8 && box.bottom > 0 && !target.closest(".scroll");
+  const playerInView = player && box.top < innerHeight * 0.8 && box.bottom > 0 && !target.closest(".scroll");
   const action = {
     j: () => step(1), k: () => step(-1), "/": () => fields.text.focus(),
     ...(list.contains(target) && { ArrowDown: () => step(1), ArrowUp: () => step(-1) }),
-    ...(heard && { ArrowLeft: () => player.seek(player.atMs - 2000), ArrowRight: () => player.seek(player.atMs + 2000),
+    ...(playerInView && { ArrowLeft: () => player.seek(player.atMs - 2000), ArrowRight: () => player.seek(player.atMs + 2000),
       "+": () => player.zoomBy(2), "-": () => player.zoomBy(0.5) }),
-    ...(heard && !target.matches("button") && { " ": () => player.toggle() }),
+    ...(playerInView && !target.matches("button") && { " ": () => player.toggle() }),
   }[key];
   if (!action) return;
   event.preventDefault();
@@ -134,8 +134,8 @@ function callsSection() {
 }
 
 document.getElementById("unscripted").replaceWith(h("div.sections", overview(), callsSection()));
-if (!followAddress()) filter();
-addEventListener("hashchange", followAddress);
+if (!applyUrl()) filter();
+addEventListener("hashchange", applyUrl);
 addEventListener("keydown", onKey);
-addEventListener("click", ({ target }) => target.closest("a:not(.row)")?.getAttribute("href") === location.hash && followAddress());
+addEventListener("click", ({ target }) => target.closest("a:not(.row)")?.getAttribute("href") === location.hash && applyUrl());
 document.body.dataset.ready = "";

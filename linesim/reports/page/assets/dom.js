@@ -8,7 +8,7 @@ function filled(element, name, attributes, children) {
   if (classes.length) element.setAttribute("class", classes.join(" "));
   if (attributes?.constructor !== Object) children = [attributes, ...children];
   else for (const [key, value] of Object.entries(attributes)) {
-    if (key === "style") Object.assign(element.style, value); // the policy forbids the attribute
+    if (key === "style") Object.assign(element.style, value); // The page's policy forbids the attribute.
     else if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
     else if (value != null && value !== false) element.setAttribute(key, value);
   }
@@ -21,15 +21,15 @@ const h = (name, attributes, ...children) =>
 const svg = (name, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", name.split(".")[0]), name, attributes, children);
 
-const inWords = (verdict) => verdict.replace("_", " ");
-const figure = (value) => value.toLocaleString("en");
-const counted = (count, noun) => `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
-const inMs = (ms) => (ms == null ? "–" : `${figure(ms)} ms`);
-const inClock = (ms) => `${Math.floor(ms / 60000)}:${(Math.floor((ms % 60000) / 100) / 10).toFixed(1).padStart(4, "0")}`;
-const across = (share) => `${(100 * Math.min(Math.max(share, 0), 1)).toFixed(3)}%`;
+const verdictText = (verdict) => verdict.replace("_", " ");
+const formatNumber = (value) => value.toLocaleString("en");
+const pluralise = (count, noun) => `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
+const formatMs = (ms) => (ms == null ? "–" : `${formatNumber(ms)} ms`);
+const formatClock = (ms) => `${Math.floor(ms / 60000)}:${(Math.floor((ms % 60000) / 100) / 10).toFixed(1).padStart(4, "0")}`;
+const percent = (share) => `${(100 * Math.min(Math.max(share, 0), 1)).toFixed(3)}%`;
 
-const mark = (verdict) => h(`span.mark.${verdict}`, { role: "img", "aria-label": inWords(verdict) });
-const badge = (verdict) => h(`span.badge.${verdict}`, h(`span.mark.${verdict}`, { "aria-hidden": "true" }), inWords(verdict));
+const mark = (verdict) => h(`span.mark.${verdict}`, { role: "img", "aria-label": verdictText(verdict) });
+const badge = (verdict) => h(`span.badge.${verdict}`, h(`span.mark.${verdict}`, { "aria-hidden": "true" }), verdictText(verdict));
 const linkTo = (fields) => `#${new URLSearchParams(fields)}`;
 const pairs = (rows) => h("dl.pairs", rows.map(([name, value]) => [h("dt", name), h("dd", value)]));
 
@@ -49,10 +49,10 @@ function folded(whole, holder = whole, most = 12) {
     for (const each of rest) each.hidden = false;
     target.remove();
   };
-  return h("div", whole, h("button.more", { onclick: unfold }, `Show ${figure(rest.length)} more`));
+  return h("div", whole, h("button.more", { onclick: unfold }, `Show ${formatNumber(rest.length)} more`));
 }
 
-/** Round numbers from `low` to `high`, about `count` of them. */
+/** Returns round numbers from `low` to `high`, about `count` of them. */
 function ticks(low, high, count) {
   const rough = Math.max(high - low, 1) / count;
   const size = 10 ** Math.floor(Math.log10(rough));

@@ -1,4 +1,4 @@
-// What is said of the run as a whole. A section with nothing to show is left out.
+// Draws the sections about the run as a whole. A section with nothing to show is left out.
 
 function section(id, title, about, ...content) {
   document.querySelector("nav").append(h("a", { href: `#${id}` }, title));
@@ -6,17 +6,17 @@ function section(id, title, about, ...content) {
 }
 
 function tiles() {
-  const tile = ({ name, value, about, counts }) => h("div.tile", h("h2", name), h("b", value), counts && tallyBar(counts), h("p", about));
+  const tile = ({ name, value, about, counts }) => h("div.tile", h("h2", name), h("b", value), counts && verdictBar(counts), h("p", about));
   return h("div.tiles", report.tiles.map(tile));
 }
 
-function troubles() {
-  if (!report.troubles.length) return null;
+function failures() {
+  if (!report.failures.length) return null;
   const row = ({ verdict, judge, calls, reason, call, name }) =>
     h("li", h("a", { href: linkTo({ verdict, judge, call }) }, mark(verdict), h("b", judge),
-      h("span.quiet", `${counted(calls, "call")} ${inWords(verdict)}`), h("span.why", h("span.quiet", `${name}: `), reason)));
-  const culprit = ({ culprit, calls, call }) => h("a.chip", { href: linkTo({ call }) }, `${culprit}: ${counted(calls, "call")}`);
-  return section("troubles", "Failures", "By judge, with one example of each.", folded(h("ul.troubles", report.troubles.map(row)), undefined, 6),
+      h("span.quiet", `${pluralise(calls, "call")} ${verdictText(verdict)}`), h("span.why", h("span.quiet", `${name}: `), reason)));
+  const culprit = ({ culprit, calls, call }) => h("a.chip", { href: linkTo({ call }) }, `${culprit}: ${pluralise(calls, "call")}`);
+  return section("failures", "Failures", "By judge, with one example of each.", folded(h("ul.failures", report.failures.map(row)), undefined, 6),
     report.culprits.length > 0 && h("p.chips", h("b", "Blame"), report.culprits.map(culprit)));
 }
 
@@ -25,7 +25,7 @@ function matrix() {
   const { columns, rows, about } = report.matrix;
   const cell = (result) => h("td", result && h(`a.cell.${result.verdict}`, { href: linkTo(result.filter) },
     h("span.state", badge(result.verdict), result.flaky && h("span.flaky", "flaky")),
-    result.text && h("span.rate", result.text), result.interval ? intervalBar(result.verdict, result.interval) : result.text && tallyBar(result.counts),
+    result.text && h("span.rate", result.text), result.interval ? intervalBar(result.verdict, result.interval) : result.text && verdictBar(result.counts),
     columns.length === 1 && result.why && h("span.why", result.why)));
   const body = h("tbody", rows.map(({ name, cells }) => h("tr", h("th", { scope: "row" }, name), cells.map(cell))));
   const head = h("thead", h("tr", h("th", "golden"), columns.map((name) => h("th", { scope: "col" }, name))));
@@ -45,7 +45,7 @@ function baseline() {
   if (!report.baseline) return null;
   const { verdict, headline, findings } = report.baseline;
   return section("baseline", "Baseline", "A change counts only when it stands out from the noise.", h("h3", mark(verdict), headline),
-    pairs(findings.map(({ label, text, tone }) => [h(`span.tone.${tone}`, label), text])));
+    pairs(findings.map(([label, text, tone]) => [h(`span.tone.${tone}`, label), text])));
 }
 
 function soak() {
@@ -53,8 +53,8 @@ function soak() {
   const { about, periods, tables } = report.soak;
   const top = Math.max(0.01, ...tables.flatMap(({ groups }) => groups.map((group) => group.high ?? 0)));
   const rate = (group) => h("div.rated", h("span", group.text), intervalBar(group.broken ? "broken" : "skipped", group, top));
-  const row = (each) => [each.name, rate(each), figure(each.broken),
-    ...(each.counts ? [figure(each.calls), figure(each.counts.not_judged), inMs(each.p95)] : ["", "", ""])];
+  const row = (each) => [each.name, rate(each), formatNumber(each.broken),
+    ...(each.counts ? [formatNumber(each.calls), formatNumber(each.counts.not_judged), formatMs(each.p95)] : ["", "", ""])];
   const groups = ({ name, groups }) =>
     table([name, "failure rate", ">broken", ...(groups[0].counts ? [">calls", ">not judged", ">p95"] : [">", ">", ">"])], groups.map(row));
   return section("soak", "Soak", about,
@@ -65,14 +65,14 @@ function soak() {
 function latency() {
   if (!report.latency) return null;
   const strips = ({ name, groups }) => table([name, "replies", ">p50", ">p95"],
-    groups.map((group) => [group.name, latencyStrip(group, report.latency), inMs(group.p50), inMs(group.p95)]), ".strips", 6);
+    groups.map((group) => [group.name, latencyStrip(group, report.latency), formatMs(group.p50), formatMs(group.p95)]), ".strips", 6);
   return section("latency", "Latency", `${report.latency.about} A dot leads to its call.`,
     h("div.halves", latencyHistogram(report.latency), h("div.groups", report.latency.tables.map(strips))));
 }
 
 function lines() {
   if (!report.lines.length) return null;
-  const row = ({ label, calls, asked, delivered }) => [h("a", { href: linkTo({ line: label }) }, label), counted(calls, "call"), asked, delivered];
+  const row = ({ label, calls, asked, delivered }) => [h("a", { href: linkTo({ line: label }) }, label), pluralise(calls, "call"), asked, delivered];
   return section("lines", "Lines", "What each was asked to do to the caller's side, and what it did.",
     table(["line", "", "asked", "delivered"], report.lines.map(row), ".stacked", 6));
 }
@@ -82,4 +82,4 @@ function notes() {
 }
 
 const overview = () => [tiles(), report.warnings.map((text) => h("p.notice", text)),
-  margins(), baseline(), troubles(), soak(), matrix(), latency(), lines(), notes()];
+  margins(), baseline(), failures(), soak(), matrix(), latency(), lines(), notes()];

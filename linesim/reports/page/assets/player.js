@@ -1,4 +1,4 @@
-// One call's two tracks, and its sound.
+// Draws one call's two tracks, and plays its audio.
 
 const audio = h("audio", { preload: "auto" });
 const TRACK_PX = 64;
@@ -17,8 +17,8 @@ class Player {
     this.head = h("i.head");
     this.clock = h("span.clock");
     this.ruler = h("div.ruler");
-    this.problem = h("p.notice", { hidden: call.unheard ? null : "" }, call.unheard);
-    this.button = h("button.play", { onclick: () => this.toggle(), disabled: !!call.unheard && "" });
+    this.problem = h("p.notice", { hidden: call.no_audio ? null : "" }, call.no_audio);
+    this.button = h("button.play", { onclick: () => this.toggle(), disabled: !!call.no_audio && "" });
     this.tracks = h("div.tracks", { onclick: (event) => this.clicked(event) }, this.track("caller"), this.track("agent"), this.bands(), this.ruler, this.head);
     this.frame = h("div.frame", { tabindex: 0, role: "slider", "aria-label": "Place in the call", "aria-valuemax": this.lengthMs }, this.tracks);
     const zoom = (sign, label, factor) => h("button", { "aria-label": label, title: label, onclick: () => this.zoomBy(factor) }, sign);
@@ -32,14 +32,14 @@ class Player {
   }
 
   span(fromMs, toMs) {
-    return { left: across(fromMs / this.lengthMs), width: across((Math.min(toMs, this.lengthMs) - fromMs) / this.lengthMs) };
+    return { left: percent(fromMs / this.lengthMs), width: percent((Math.min(toMs, this.lengthMs) - fromMs) / this.lengthMs) };
   }
 
   track(speaker) {
     const { peaks, lost } = this.call.wave;
     const label = (turn) => h("span.turn", { style: this.span(turn.start_ms, turn.end_ms), title: turn.text }, turn.text);
     const wait = ({ start_ms, latency_ms }) => latency_ms > 0 &&
-      h("span.wait", { style: this.span(start_ms - latency_ms, start_ms), title: `latency ${inMs(latency_ms)}` }, h("span", `${(latency_ms / 1000).toFixed(1)} s`));
+      h("span.wait", { style: this.span(start_ms - latency_ms, start_ms), title: `latency ${formatMs(latency_ms)}` }, h("span", `${(latency_ms / 1000).toFixed(1)} s`));
     const turns = this.call.turns.filter((turn) => turn.speaker === speaker);
     const labels = h("div.labels", turns.map(wait), turns.map(label));
     const wave = peaks ? wavePath(peaks[speaker]) : h("div.unseen");
@@ -55,9 +55,9 @@ class Player {
   zoomBy(factor) {
     this.zoom = Math.min(Math.max(this.zoom * factor, 1), MOST_ZOOM);
     this.tracks.style.width = `${this.zoom * 100}%`;
-    const label = (ms) => (this.lengthMs > 120000 ? inClock(ms).replace(/\.0$/, "") : inSeconds(ms));
+    const label = (ms) => (this.lengthMs > 120000 ? formatClock(ms).replace(/\.0$/, "") : formatSeconds(ms));
     const marks = ticks(0, this.lengthMs * (1 - 0.07 / this.zoom), 7 * this.zoom);
-    this.ruler.replaceChildren(...marks.map((ms) => h("span", { style: { left: across(ms / this.lengthMs) } }, label(ms))));
+    this.ruler.replaceChildren(...marks.map((ms) => h("span", { style: { left: percent(ms / this.lengthMs) } }, label(ms))));
     this.frame.scrollLeft = this.head.offsetLeft - this.frame.clientWidth / 2;
   }
 
@@ -67,7 +67,7 @@ class Player {
   }
 
   load() {
-    if (this.url || this.call.unheard) return;
+    if (this.url || this.call.no_audio) return;
     const text = atob(document.getElementById(`sound-${this.call.number}`).textContent);
     const bytes = Uint8Array.from(text, (letter) => letter.charCodeAt(0));
     audio.src = this.url = URL.createObjectURL(new Blob([bytes], { type: "audio/webm" }));
@@ -84,7 +84,7 @@ class Player {
 
   playFrom(ms) {
     this.seek(ms);
-    if (this.url) audio.play().catch(() => this.show()); // it is refused when another call is chosen at once
+    if (this.url) audio.play().catch(() => this.show()); // The browser refuses if another call is chosen at once.
   }
 
   toggle() {
@@ -104,12 +104,12 @@ class Player {
 
   show() {
     const playing = !!this.url && !audio.paused;
-    this.head.style.left = across(this.atMs / this.lengthMs);
-    this.clock.textContent = `${inClock(this.atMs)} / ${inClock(this.lengthMs)}`;
+    this.head.style.left = percent(this.atMs / this.lengthMs);
+    this.clock.textContent = `${formatClock(this.atMs)} / ${formatClock(this.lengthMs)}`;
     this.button.classList.toggle("playing", playing);
     this.button.setAttribute("aria-label", playing ? "Pause" : "Play");
     this.frame.setAttribute("aria-valuenow", Math.round(this.atMs));
-    this.frame.setAttribute("aria-valuetext", inClock(this.atMs));
+    this.frame.setAttribute("aria-valuetext", formatClock(this.atMs));
     this.onTime(this.atMs);
   }
 
