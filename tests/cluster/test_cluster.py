@@ -9,6 +9,7 @@ import subprocess
 import threading
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -154,14 +155,12 @@ def test_a_hang_up_and_ctrl_c_reach_the_worker_and_a_second_claim_gets_nothing(d
             first = min(far.up)
             with Client(dask.address, set_as_default=False) as other:
                 again = other.submit(tasks.claim_call, first, key="as-if-run-again")
-                until(
-                    lambda: (
-                        [claim["call"] for _, claim in other.get_events(tasks.CLAIMS_TOPIC)].count(first) == 2
-                    )
-                )
+                claimed = partial(other.get_events, tasks.CLAIMS_TOPIC)
+                until(lambda: [claim["call"] for _, claim in claimed()].count(first) == 2)
                 request_hang_up(shop.folder / "run", first)
                 until(lambda: far.hung_up == {first})
                 again.release()
+            until(lambda: shop.events("judged"))  # Ctrl-C during its judging would replace its reason.
             return first
         finally:
             os.kill(os.getpid(), signal.SIGINT)
@@ -187,16 +186,16 @@ def test_a_run_that_is_killed_leaves_no_call_up(dask, shop, far):
 
 
 @pytest.mark.parametrize(
-    ("flags", "told"),
+    ("flags", "message"),
     [
         (["--agent", "answer:127.0.0.1:5999"], "calls us"),
         (["--stt", "whisper:./no/such/folder"], "cannot open the recogniser"),
     ],
 )
-def test_what_the_workers_cannot_do_is_refused_before_dialling(dask, shop, far, flags, told):
+def test_what_the_workers_cannot_do_is_refused_before_dialling(dask, shop, far, flags, message):
     dask.make_whole(1)
     done = shop.run(*shop.calls(*flags))
-    assert (done.status, far.invites) == (2, {}) and told in done.err
+    assert (done.status, far.invites) == (2, {}) and message in done.err
 
 
 def test_a_worker_with_other_code_is_refused(dask, shop, far, monkeypatch):

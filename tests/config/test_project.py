@@ -32,7 +32,7 @@ def project(folder, text=CONFIG, encoding="utf-8"):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_an_agent_is_found_with_its_secret_filled_in_and_kept(tmp_path, encoding):
+def test_an_agent_is_found_with_its_secret_expanded_and_registered(tmp_path, encoding):
     opened = project(tmp_path, CONFIG.replace("\n", "\r\n"), encoding)
     agent = find_agent(opened, choose_agent(opened, None))
     assert (agent.name, agent.log.pattern) == ("shop", "http://127.0.0.1/{call_id}?t=open/sesame")
@@ -74,7 +74,7 @@ def test_a_damaged_file_is_read_or_refused_and_never_crashes(tmp_path, at, cut, 
 @pytest.mark.parametrize(
     "text", ["sip:bot:hunter22@host", "https://a:hunter22@host/x", "wss://host/?rate=8&api_key=hunter22&b=1"]
 )
-def test_secrets_in_addresses_are_struck(text):
+def test_secrets_in_addresses_are_redacted(text):
     assert Secrets({}).redact(text) == text.replace("hunter22", "[redacted]")
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from runnermarks import crowd
 
+from benchmarks import crowd
 from linesim.audio.detector import EnergyDetector
 from linesim.line.codecs import PCMU
 from linesim.line.conditions import Line
@@ -52,7 +52,7 @@ def call(folder, behave, *, crowded=True, recognise=1.0, line=None, events=None,
     return virtual.run(placed())
 
 
-def test_a_crowded_call_is_damaged_and_timed_as_one_alone_is(tmp_path):
+def test_a_crowded_call_is_degraded_and_timed_as_one_alone_is(tmp_path):
     line, events = Line(packet_loss=0.05), []
     alone = call(tmp_path / "alone", replying(), crowded=False, line=line)
     crowded = call(tmp_path / "crowded", replying(), line=line, events=events)
@@ -162,7 +162,7 @@ def test_a_datagram_that_waited_keeps_the_time_at_which_it_came():
     assert asyncio.run(read())
 
 
-def test_an_overloaded_clock_is_told_of_and_its_timings_are_not_judged(tmp_path):
+def test_an_overloaded_clock_is_reported_and_its_timings_are_not_judged(tmp_path):
     async def behave(far):
         await far.say("Hello, how can I help?")
         for _ in GOLDEN["input"]:
@@ -200,7 +200,7 @@ def test_an_ended_sip_call_leaves_nothing_for_the_collector(tmp_path):
             gc.enable()
 
 
-def test_the_runnermark_runs_small(tmp_path):
+def test_the_benchmark_runs_small(tmp_path):
     program("sipp", "sip-tester")
     samples, run = crowd.measure(tmp_path, calls=20, at_once=20, steps=1, percent=0)
     assert max(sample.live for sample in samples) > 16 and len(run["calls"]) == 20

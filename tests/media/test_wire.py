@@ -72,7 +72,7 @@ def test_missing_numbers_equal_packets_lost_and_the_noise_is_as_asked(tmp_path, 
     assert delivered.snr_db == pytest.approx(12, abs=0.5)
 
 
-def test_one_seed_damages_the_same_words_however_fast_the_agent_answers(tmp_path):
+def test_one_seed_degrades_the_same_words_however_fast_the_agent_answers(tmp_path):
     def steps(name, delay_s, seed):
         record = virtual.run(call(tmp_path / name, timed(delay_s), GOLDEN, line=HEADLINE, seed=seed))
         left = soundfile.read(tmp_path / name / record.recording, dtype="int16")[0][:, 0]
