@@ -8,6 +8,7 @@ from pydantic_core import core_schema
 from linesim.config.model import Config
 from linesim.scenarios.golden import Golden, require_message_list
 from linesim.scenarios.persona import Persona
+from linesim.scenarios.registry import settings_schemas
 from linesim.userfiles import validation
 from linesim.userfiles.validation import FileModel
 
@@ -42,6 +43,8 @@ class _InputSchema(GenerateJsonSchema):
 
 def json_schema_for(kind: str) -> dict[str, Any]:
     schema = _MODELS[kind].model_json_schema(by_alias=True, schema_generator=_InputSchema)
+    if kind != "config":
+        schema["$defs"]["Expect"]["properties"] |= settings_schemas("#/$defs/Expect/properties")
     if kind == "golden":
         definitions = schema.pop("$defs") | {"Golden": {"anyOf": [schema, _FIXTURE]}}
         one = {"$ref": "#/$defs/Golden"}
