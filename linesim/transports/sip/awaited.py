@@ -238,7 +238,7 @@ async def _send_trigger(target: Target, trigger: Trigger, number: str) -> None:
     url = _fill_placeholders(trigger.url, {name: quote(value, safe="") for name, value in values.items()})
     parts = {"headers": trigger.headers, "json": trigger.json_body, "data": trigger.form}
     reply = await web.request(target, trigger.method.upper(), url, **_fill_placeholders(parts, values))
-    if not 200 <= reply.status < 300:
+    if not reply.is_success:
         raise web.status_failure(url, reply.status)
 
 
