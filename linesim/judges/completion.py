@@ -4,14 +4,7 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from linesim.judges.checks import (
-    Judgement,
-    broken,
-    held,
-    not_judged,
-    rule,
-    with_voice_advice,
-)
+from linesim.judges.checks import Judgement, broken, held, not_judged, rule, with_voice_advice
 from linesim.record.call import CallRecord, Check
 
 

@@ -36,10 +36,6 @@ from linesim.scenarios.golden import Golden
 from linesim.scenarios.registry import BUILTIN_JUDGES, JUDGES, load_judge, read_settings
 from linesim.userfiles.functions import UserFunction
 
-PLAIN_WITHOUT_WORDS = (
-    *("heard", "not", "tools", "tools_in_order", "not_tools", "outcome", "retrieval", "ended_by"),
-    *("transferred_to", "greeting_ms", "latency_ms", "latency_p50_ms", "latency_p95_ms", "latency_mean_ms"),
-)
 # A persona cannot know how long a reply will be, so it may give these judges nothing to measure.
 _NEED_LONG_REPLY = ("yield_ms", "after_yield_ms", "false_stops")
 _SHOW_GOAL = (

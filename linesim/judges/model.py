@@ -12,13 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.judges.checks import (
-    Judgement,
-    in_judge_thread,
-    not_judged,
-    quoted,
-    skipped,
-)
+from linesim.judges.checks import Judgement, in_judge_thread, not_judged, quoted, skipped
 from linesim.judges.wording import recorded_turns
 from linesim.llm.model import ChatMessage, LanguageModel, ModelError, ModelRequest, ModelResponse
 from linesim.record.call import CallRecord, Check, TokenUsage

@@ -9,8 +9,6 @@ from dataclasses import dataclass
 from linesim.judges.checks import Judgement, broken, held, not_judged, rule, skipped
 from linesim.record.call import CallRecord, Check, CheckCause, Stall, Timing, Turn
 
-NOTHING_TO_MEASURE = "nothing in the call is measured by it"
-OWN_CLOCK = "linesim's own clock"
 _AROUND_EDGE_MS = 100
 
 _LATENCY_STATISTICS = {
@@ -88,7 +86,7 @@ def check_worst(
         if judgement := _worst(record, [each for each in measurements if own.get(each.step) is None], budget):
             yield judgement.as_check(judge)
         elif golden.budget(judge) is not None:
-            yield skipped(NOTHING_TO_MEASURE, "nothing_to_measure").as_check(judge)
+            yield skipped("nothing in the call is measured by it", "nothing_to_measure").as_check(judge)
 
 
 def check_count(record: CallRecord, judge: str, measurements: Sequence[Measurement]) -> Iterator[Check]:

@@ -9,11 +9,7 @@ from itertools import pairwise, takewhile
 
 from linesim.audio.detector import last_span_before_stop
 from linesim.judges.alignment import align
-from linesim.judges.checks import (
-    Scope,
-    quoted,
-    rule,
-)
+from linesim.judges.checks import Scope, quoted, rule
 from linesim.judges.timing import Measurement, check_count, check_worst, measure_interval
 from linesim.record.call import CallRecord, Check, Turn
 from linesim.speech.words import Word
