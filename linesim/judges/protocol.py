@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from pydantic import BaseModel
 
-from linesim.judges.model import ModelJudge
 from linesim.record.call import CallRecord, Check
+
+if (
+    TYPE_CHECKING
+):  # The media process imports this module with a plugin, and the model judge is slow to import.
+    from linesim.judges.model import ModelJudge
 
 
 class NoSettings(BaseModel):
@@ -21,7 +25,7 @@ class JudgeContext:
 
     settings: Any
     """What the golden gives under the judge's name, as an instance of the judge's `settings` model."""
-    model: ModelJudge
+    model: "ModelJudge"
     """A judge that needs "model" gets a check from `await model.check(name, rubric, record)`."""
     folder: Path
     """The project's folder. A record's `source` is relative to it."""
