@@ -1,13 +1,10 @@
 """Incoming SIP calls: a server on one port, and a connection for each call that it receives."""
 
 import asyncio
-import errno
-import os
 from collections.abc import Callable
 from weakref import WeakSet
 
 from linesim.config.sip import MediaSettings
-from linesim.errors import LinesimError
 from linesim.line.codecs import PCMU, Codec
 from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Inbound, IncomingCall
 from linesim.transports.sip import events
@@ -18,6 +15,7 @@ from linesim.transports.sip.offer_answer import NegotiationError, negotiate
 from linesim.transports.sip.syntax import format_host_port, printable
 from linesim.transports.sip.transport import resolve_host
 from linesim.transports.sip.user_agent import MAX_RINGING_S, UasSession
+from linesim.transports.web import explain_listen_errors
 
 
 class IncomingSipCall(SipConnection):
@@ -140,17 +138,11 @@ class SipServer:
 
 async def listen(endpoint: SipEndpoint, host: str, port: int, *, tcp: bool) -> int:
     """Make the endpoint listen, and return its port. Raise `LinesimError` if it cannot."""
-    address = printable(format_host_port(host, port), 100)
-    if not 0 <= port <= 65535:
-        raise LinesimError(f"Cannot listen for SIP at {address}: a port is a number up to 65535.")
-    try:
-        host = await resolve_host(host)
-        return await endpoint.sockets.listen(host, port) if tcp else endpoint.sockets.bind(host, port)
-    except OSError as error:
-        endpoint.close()
-        in_use = error.errno == errno.EADDRINUSE
-        fix = "Stop what uses it, or choose another port." if in_use else "Check the host and the port."
-        problem = os.strerror(errno.EADDRINUSE) if in_use else error.strerror or error
-        raise LinesimError(
-            f"Cannot listen for SIP at {address} ({'UDP and TCP' if tcp else 'UDP'}): {problem}. {fix}"
-        ) from None
+    address = f"{printable(format_host_port(host, port), 100)} ({'UDP and TCP' if tcp else 'UDP'})"
+    with explain_listen_errors(f"Cannot listen for SIP at {address}", port):
+        try:
+            host = await resolve_host(host)
+            return await endpoint.sockets.listen(host, port) if tcp else endpoint.sockets.bind(host, port)
+        except OSError:
+            endpoint.close()
+            raise
