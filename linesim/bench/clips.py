@@ -1,7 +1,7 @@
 """Loads the clips that recognisers transcribe: the user's recordings, and phrases for a voice to say."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -80,9 +80,7 @@ def choose_clips(
 def load_clips(paths: Sequence[Path], language: str) -> list[BenchClip]:
     """Return the clips at `paths`. A clip that comes twice is returned once, with the key terms of both."""
     clips: dict[tuple[str, Path | None, str], BenchClip] = {}
-    transcripts = _transcripts_by_stem(
-        list(paths)
-    )  # The shell expands calls/* to recordings and transcripts alike.
+    transcripts = _transcripts_by_stem(paths)  # The shell expands calls/* to transcripts too.
     paired = {_transcript_of(path, transcripts) for path in paths if path.suffix.lower() in AUDIO_SUFFIXES}
     for clip in (clip for path in paths if path not in paired for clip in _from_path(path, language)):
         key = clip.text, clip.recording and clip.recording.resolve(), clip.language
@@ -106,7 +104,7 @@ def _from_path(path: Path, language: str) -> Iterator[BenchClip]:
     elif suffix in load.SUFFIXES:
         yield from _from_goldens(path, language)
     elif suffix in AUDIO_SUFFIXES:
-        yield _from_recording(path, _transcripts_by_stem(list(path.parent.iterdir())), language)
+        yield _from_recording(path, _transcripts_by_stem(path.parent.iterdir()), language)
     elif suffix in (*tables.SUFFIXES, ".txt", ""):
         yield from (_from_row(row, language) for row in read_rows(path, _COLUMNS))
     else:
@@ -130,7 +128,7 @@ def _from_folder(folder: Path, language: str) -> Iterator[BenchClip]:
         yield from (_from_recording(recording, transcripts, language) for recording in recordings)
 
 
-def _transcripts_by_stem(files: list[Path]) -> dict[Path, Path]:
+def _transcripts_by_stem(files: Iterable[Path]) -> dict[Path, Path]:
     return {file.with_suffix(""): file for file in files if file.suffix.lower() in _TRANSCRIPT_SUFFIXES}
 
 
@@ -142,9 +140,8 @@ def _from_recording(recording: Path, transcripts: dict[Path, Path], language: st
     if not (file := _transcript_of(recording, transcripts)):
         fix = f"Write what is said in {recording.stem}.txt beside it, or name a manifest."
         raise FileError(recording, None, f"has no transcript. {fix}")
-    return _checked(
-        BenchClip(" ".join(read_text(file).split()), recording, language), TableRow(file, None, {})
-    )
+    text = " ".join(read_text(file).split())
+    return _checked(BenchClip(text, recording, language), TableRow(file, None, {}))
 
 
 def _from_row(row: TableRow, language: str) -> BenchClip:

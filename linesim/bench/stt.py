@@ -81,9 +81,8 @@ class SttBenchmark:
         self.attempt_count = len(self._clips) * len(self.harness.passes) * len(self._columns)
 
     def attempts(self) -> Iterator[SttAttempt]:
-        for (
-            clip
-        ) in self._clips:  # A phrase that cannot be synthesised stops this before any recogniser is paid.
+        # A phrase that cannot be synthesised stops the benchmark here, before any recogniser is paid.
+        for clip in self._clips:
             if clip.recording is None:
                 self._clean_audio(clip)
         for number, clip in enumerate(self._clips, 1):
@@ -134,11 +133,9 @@ class SttBenchmark:
         )
 
     def _clean_audio(self, clip: BenchClip) -> Audio:
-        return (
-            read_audio(clip.recording)
-            if clip.recording
-            else self._voices.caller(clip.language).say(clip.text)
-        )
+        if clip.recording:
+            return read_audio(clip.recording)
+        return self._voices.caller(clip.language).say(clip.text)
 
     def _transcribe(
         self, attempt: SttAttempt, clip: BenchClip, audio: Audio, recogniser: TimedEngine[Recogniser]

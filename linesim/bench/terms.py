@@ -55,9 +55,8 @@ def _is_whole(spellings: list[list[Word]], said: list[Word], span: range, got: l
 def _heard_in_place_of(span: range, places: Sequence[int | None], length: int) -> range:
     """Return what was heard between the nearest words on either side that were heard right."""
     before = max((place for place in places[: span.start] if place is not None), default=-1)
-    return range(
-        before + 1, min((place for place in places[span.stop :] if place is not None), default=length)
-    )
+    after = min((place for place in places[span.stop :] if place is not None), default=length)
+    return range(before + 1, after)
 
 
 def _number_at(start: int, number: Word, got: list[Word]) -> range:

@@ -186,11 +186,8 @@ def _run(benchmark: "Benchmark", report: Callable[[Any], Iterable[Any]], as_json
     if out:
         with writing(out):
             create_private_folder(out, _OUTPUTS)
-    with contextlib.ExitStack() as stack:
-        stdout = sys.stdout
-        stack.enter_context(
-            contextlib.redirect_stdout(shown)
-        )  # What a user's engine prints stays out of the JSON.
+    stdout = sys.stdout  # What a user's engine prints is redirected, so that it stays out of the JSON.
+    with contextlib.redirect_stdout(shown), contextlib.ExitStack() as stack:
         benchmark.open(stack)
         attempts, error = _collect_attempts(benchmark)
         result = benchmark.result(attempts, interrupted=error is not None)

@@ -135,7 +135,7 @@ def _spelling_table(bench: SttResult) -> Iterator[RenderableType]:
         [term, *(_spelling_counts(by_term[term].get(column)) for column in _columns(bench))]
         for term in terms[:_MAX_TERMS]
     ]
-    yield _heading("TermSpellings, over all lines (* is wrong)")
+    yield _heading("Spellings, over all lines (* is wrong)")
     yield from _tables(["term"], _columns(bench), rows)
     yield from _omitted(len(terms) - _MAX_TERMS)
 

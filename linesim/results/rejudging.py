@@ -13,8 +13,7 @@ from linesim.record.call import CallRecord, EarlierVerdict
 from linesim.record.events import judged
 from linesim.record.reader import open_calls, open_run
 from linesim.record.run import Run, worst
-from linesim.record.soak import FAILURES_FILE
-from linesim.record.store import EVENTS, RunStore, write_atomically
+from linesim.record.store import EVENTS, RunStore
 from linesim.runs.cases import with_defaults
 from linesim.runs.evaluation import open_evaluator
 from linesim.runs.modes.soak.verdict import recount
@@ -53,15 +52,15 @@ class Rejudge:
 
     async def judge(self, on_call: Callable[[CallRecord], None]) -> None:
         """Judge and store each call, pass it to `on_call`, and then store the run's new verdict."""
-        run, now, unchanged = self.run, datetime.now(UTC), set()
-        has_journal = (self._store.folder / EVENTS).exists()
+        run, folder, now, unchanged = self.run, self._store.folder, datetime.now(UTC), set()
+        has_journal = (folder / EVENTS).exists()
         async with open_evaluator(self._project, list(self._goldens.values())) as evaluator:
             for index, record in enumerate(self._records):
                 before = record.verdict
                 if record.was_placed and record.id in self._goldens:
                     record.earlier.append(EarlierVerdict(until=now, verdict=before, checks=record.checks))
                     record.golden = self._goldens[record.id]
-                    await evaluator.judge(record)
+                    await evaluator.judge(record, folder / record.recording if record.recording else None)
                     if run.kind == "soak":
                         fail_refused_call(record)
                 run.calls[index] = record.summary()
@@ -76,9 +75,7 @@ class Rejudge:
         if run.soak is None:
             run.settle({result.cell: result.calls for result in run.results})
         else:
-            write_atomically(
-                self._store.folder / FAILURES_FILE, recount(run, self._store.folder), private=True
-            )
+            self._store.save_failures(recount(run, folder))
         if run.baseline is not None:  # The baseline's calls are not judged again, so the comparison stands.
             run.verdict = worst([run.verdict, run.baseline.verdict])
         self._store.save_run(run)

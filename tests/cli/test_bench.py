@@ -111,6 +111,7 @@ def test_recognisers_are_scored_on_the_same_degraded_audio(bench, project):
         0,
         8,
     )
+    assert "\nSpellings, over all lines" in done.err
     assert "8× kung pow" in done.err and "8× fifty [red]cow *" in done.err
     assert json.loads((project.folder / "kept/bench.json").read_text()) == done.bench
     assert all((project.folder / "kept" / each["audio"]).is_file() for each in done.bench["transcripts"])

@@ -19,20 +19,20 @@ DAMAGE = {
 
 
 @pytest.fixture
-def place(project):
+def make_run(project):
     """Returns a function that makes a run, and returns its folder."""
     project.setenv("LINESIM_CACHE", str(project.folder / "cache"))
     project.write("shop.py", "def reply(text):\n    return 'We close at ten.'")
     project.write("goldens/hours.yaml", "{input: [When do you close], expect: {says: ten}}")
 
-    def place(label="nightly"):
+    def make_run(label="nightly"):
         run = project.judged("test", "--agent", "python:shop:reply", "--label", label)
         return project.folder / ".linesim" / "runs" / run.id
 
-    return place
+    return make_run
 
 
-def found(project, name):
+def id_of(project, name):
     return json.loads(project.run("runs", "show", name, "--json").out)["id"]
 
 
@@ -49,8 +49,8 @@ def redated(folder, by):
 
 @pytest.mark.parametrize("has_journal", [True, False])
 @pytest.mark.parametrize("damage", ["emptied", "cut short"])
-def test_an_older_run_does_not_stand_in_for_a_damaged_one(project, place, damage, has_journal):
-    _, newest = redated(place(), timedelta(days=-1)), place()
+def test_an_older_run_does_not_stand_in_for_a_damaged_one(project, make_run, damage, has_journal):
+    _, newest = redated(make_run(), timedelta(days=-1)), make_run()
     DAMAGE[damage](newest / "run.json")
     if not has_journal:
         (newest / "events.jsonl").unlink()
@@ -62,16 +62,20 @@ def test_an_older_run_does_not_stand_in_for_a_damaged_one(project, place, damage
         assert done.status == 2 and newest.name in done.err
 
 
-def test_a_damaged_run_that_is_older_or_has_another_label_is_not_in_the_way(project, place):
-    older, wanted, other = redated(place(), timedelta(days=-1)), place(), place("other")
+def test_a_damaged_run_that_is_older_or_has_another_label_is_not_in_the_way(project, make_run):
+    older, wanted, other = redated(make_run(), timedelta(days=-1)), make_run(), make_run("other")
     for folder in (older, other):
         (folder / "run.json").write_text("")
-    assert found(project, "nightly") == wanted.name
+    assert id_of(project, "nightly") == wanted.name
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_run_is_named_and_is_not_counted_as_kept(project, place, damage):
-    oldest, good, newest = redated(place(), timedelta(days=-2)), redated(place(), timedelta(days=-1)), place()
+def test_a_damaged_run_is_named_and_is_not_counted_as_kept(project, make_run, damage):
+    oldest, good, newest = (
+        redated(make_run(), timedelta(days=-2)),
+        redated(make_run(), timedelta(days=-1)),
+        make_run(),
+    )
     DAMAGE[damage](newest / "run.json")
     assert project.run("runs", "list").out.split()[:2] == ["damaged", newest.name]
     done = project.run("runs", "prune", "--keep", 1, "--yes")
@@ -81,26 +85,26 @@ def test_a_damaged_run_is_named_and_is_not_counted_as_kept(project, place, damag
 
 
 @pytest.mark.parametrize("by", [timedelta(days=400), timedelta(seconds=30), timedelta(days=-400)])
-def test_the_last_run_is_the_one_made_last_whatever_the_clock_said(project, place, by):
-    place()
-    wrong = redated(place(), by)
-    assert found(project, "last") == wrong.name
-    newest = place()
-    assert found(project, "last") == found(project, "nightly") == newest.name
+def test_the_last_run_is_the_one_made_last_whatever_the_clock_said(project, make_run, by):
+    make_run()
+    wrong = redated(make_run(), by)
+    assert id_of(project, "last") == wrong.name
+    newest = make_run()
+    assert id_of(project, "last") == id_of(project, "nightly") == newest.name
     project.run("runs", "prune", "--keep", 1, "--yes")
     assert list(newest.parent.iterdir()) == [newest]
 
 
-def test_a_run_from_the_future_with_no_recorded_place_is_not_last_and_is_not_deleted(project, place):
-    wrong, newest = redated(place(), timedelta(days=400)), place()
+def test_a_run_from_the_future_with_no_recorded_place_is_not_last_and_is_not_deleted(project, make_run):
+    wrong, newest = redated(make_run(), timedelta(days=400)), make_run()
     Path(".linesim/run-order").unlink(missing_ok=True)
-    assert found(project, "last") == newest.name and "future" in project.run("runs", "list").out
+    assert id_of(project, "last") == newest.name and "future" in project.run("runs", "list").out
     project.run("runs", "prune", "--keep", 1, "--yes")
     assert wrong.exists() and newest.exists()
 
 
-def test_a_run_that_is_being_reported_is_not_pruned(project, place, monkeypatch):
-    folder, gather, shown = place(), page.collect_calls, []
+def test_a_run_that_is_being_reported_is_not_pruned(project, make_run, monkeypatch):
+    folder, gather, shown = make_run(), page.collect_calls, []
 
     def pruning_meanwhile(*arguments):
         shown.append(project.run("runs", "prune", "--keep", 0, "--yes").out)
@@ -108,18 +112,18 @@ def test_a_run_that_is_being_reported_is_not_pruned(project, place, monkeypatch)
 
     monkeypatch.setattr(page, "collect_calls", pruning_meanwhile)
     assert project.run("runs", "report").status == 0
-    assert "another command is using it" in shown[0] and found(project, "last") == folder.name
+    assert "another command is using it" in shown[0] and id_of(project, "last") == folder.name
 
 
-def test_a_run_in_progress_is_not_counted_as_kept(project, place):
-    finished, running = redated(place(), timedelta(days=-1)), place()
+def test_a_run_in_progress_is_not_counted_as_kept(project, make_run):
+    finished, running = redated(make_run(), timedelta(days=-1)), make_run()
     with hold_journal(running):
         project.run("runs", "prune", "--keep", 1, "--yes")
     assert finished.exists() and running.exists()
 
 
-def test_a_report_that_outlived_its_run_is_pruned(project, place):
-    old, newest = place(), place()
+def test_a_report_that_outlived_its_run_is_pruned(project, make_run):
+    old, newest = make_run(), make_run()
     project.run("runs", "report", old.name)
     for path in [path for path in old.iterdir() if path.name != "report"]:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
@@ -138,22 +142,22 @@ def test_a_report_that_outlived_its_run_is_pruned(project, place):
         "judged",
     ],
 )
-def test_a_junk_line_in_a_journal_changes_no_listing(project, place, junk):
-    journal, before = place() / "events.jsonl", project.run("runs", "list", "--calls")
+def test_a_junk_line_in_a_journal_changes_no_listing(project, make_run, junk):
+    journal, before = make_run() / "events.jsonl", project.run("runs", "list", "--calls")
     journal.write_text(f"{journal.read_text()}{json.dumps(junk)}\n")
     assert project.run("runs", "list", "--calls") == before
 
 
-def test_a_call_whose_line_in_the_journal_is_spoilt_is_still_listed(project, place):
-    journal, before = place() / "events.jsonl", project.run("runs", "list", "--calls")
+def test_a_call_whose_line_in_the_journal_is_spoilt_is_still_listed(project, make_run):
+    journal, before = make_run() / "events.jsonl", project.run("runs", "list", "--calls")
     journal.write_text(journal.read_text().replace('"judged"', '"judged'))
     assert project.run("runs", "list", "--calls") == before
 
 
 @pytest.mark.parametrize("limit", [("--older-than", "7d"), ("--keep", 1)])
-def test_prune_reaches_the_speech_cache(project, place, limit):
-    redated(place(), timedelta(days=-10))
-    place()
+def test_prune_reaches_the_speech_cache(project, make_run, limit):
+    redated(make_run(), timedelta(days=-10))
+    make_run()
     old, fresh, model = (
         f"cache/{name}" for name in (f"transcripts/{'a' * 64}", f"transcripts/{'b' * 64}", "model")
     )

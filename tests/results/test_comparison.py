@@ -1,3 +1,5 @@
+"""The significance tests, `runs diff` and --baseline."""
+
 import json
 import random
 
@@ -7,8 +9,8 @@ from benchmarks.differences import alarms
 from linesim.results.comparison import CallOutcome, is_surely_no_worse, measure_changes
 
 
-def calls(broken, total, cell="golden", latency_ms=None):
-    return [CallOutcome(cell, "broken" if n < broken else "held", latency_ms) for n in range(total)]
+def calls(broken, total, case="golden", latency_ms=None):
+    return [CallOutcome(case, "broken" if n < broken else "held", latency_ms) for n in range(total)]
 
 
 @pytest.mark.parametrize(
@@ -27,7 +29,7 @@ def test_a_failure_rate_has_changed_only_when_it_stands_out(before, after, stand
 
 
 def test_one_golden_that_now_always_breaks_is_seen_among_many_flaky_ones():
-    others = [call for cell in range(60) for call in calls(5, 10, cell)]
+    others = [call for case in range(60) for call in calls(5, 10, case)]
     assert measure_changes(others + calls(0, 10), others + calls(10, 10))[0].is_worse
 
 
@@ -38,7 +40,7 @@ def test_flips_by_chance_seldom_raise_an_alarm_even_among_goldens_that_break_hal
 
     def run():
         return [
-            call for cell in range(goldens) for call in calls(cell < flaky and chance.random() < 0.5, 1, cell)
+            call for case in range(goldens) for call in calls(case < flaky and chance.random() < 0.5, 1, case)
         ]
 
     assert sum(measure_changes(run(), run())[0].is_worse for _ in range(400)) <= 0.035 * 400

@@ -1,3 +1,5 @@
+"""`runs promote` and `runs judge`."""
+
 import json
 
 import numpy as np
