@@ -1,4 +1,4 @@
-"""linesim serve"""
+"""The `linesim serve` command."""
 
 from typing import Annotated
 
@@ -11,7 +11,7 @@ def serve(
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Where to listen. Any but loopback needs LINESIM_TOKEN.")
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 for any.")] = 8750,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free port.")] = 8750,
     allow_host: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="A host name that clients know it by. May be repeated."),
@@ -20,8 +20,9 @@ def serve(
         int, typer.Option(min=1, metavar="N", help="The most calls that one request may ask for.")
     ] = 10_000,
     max_concurrency: Annotated[
-        int, typer.Option(min=1, metavar="N", help="The most that one request may have up at once.")
+        int, typer.Option(min=1, metavar="N", help="The most calls at once, over all runs together.")
     ] = 200,
+    max_runs: Annotated[int, typer.Option(min=1, metavar="N", help="The most runs in progress at once.")] = 1,
     cluster: options.Cluster = None,
 ) -> None:
     """Run the caller daemon for this project: an HTTP API for runs, and the schedules in linesim.toml.
@@ -38,9 +39,9 @@ def serve(
     from linesim.daemon.execution import RequestLimits
     from linesim.daemon.loader import ProjectLoader
     from linesim.daemon.responses import TOKEN_VARIABLE
-    from linesim.daemon.server import log_to_stderr
 
-    home = ProjectLoader(Project.find().folder)
-    access = AccessPolicy.of(host, allow_host or [], home.project.secrets.variables.get(TOKEN_VARIABLE))
-    with server.listen(host, port) as listener, log_to_stderr(home):
-        asyncio.run(server.serve(home, RequestLimits(max_calls, max_concurrency, cluster), access, listener))
+    loader = ProjectLoader(Project.find().folder)
+    access = AccessPolicy.of(host, allow_host or [], loader.project.secrets.variables.get(TOKEN_VARIABLE))
+    limits = RequestLimits(max_calls, max_concurrency, cluster)
+    with server.listen(host, port) as listener, server.log_to_stderr(loader):
+        asyncio.run(server.serve(loader, limits, access, listener, max_runs))

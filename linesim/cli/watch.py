@@ -1,4 +1,4 @@
-"""linesim watch"""
+"""The `linesim watch` command."""
 
 from typing import Annotated
 
@@ -8,7 +8,9 @@ import typer
 def watch(
     run: Annotated[
         str | None,
-        typer.Argument(metavar="[RUN]", help="An id, a folder, or last. Without it: all in progress."),
+        typer.Argument(
+            metavar="[RUN]", help="An id, a folder, or last. The default is all runs in progress."
+        ),
     ] = None,
     daemon: Annotated[
         str | None, typer.Option(metavar="URL", help="Watch the daemon at this address.")
@@ -46,5 +48,5 @@ async def _watch(run: str | None, url: str | None) -> None:
 
     async with Client(url) as client:
         source = DaemonSource(client)
-        await source.runs()  # a wrong address or token is refused before the screen is taken
+        await source.runs()  # This reports a wrong address or token before the TUI takes the screen.
         await run_app(WatchApp(source, await source.find(run) if run else ""))

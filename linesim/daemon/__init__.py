@@ -1,1 +1,1 @@
-"""The caller daemon: its queue, its schedules and its HTTP API, and a client for that."""
+"""The daemon behind `linesim serve`: its job queue, its scheduler, its HTTP API and a client for that API."""

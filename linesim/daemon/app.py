@@ -1,4 +1,4 @@
-"""The ASGI application: the routes behind the guard, with every error in words."""
+"""Builds the ASGI application, and turns every error into a status and a readable message."""
 
 import logging
 from typing import Any
@@ -22,7 +22,7 @@ from linesim.record.store import StoreError
 from linesim.userfiles.validation import validation_message
 
 _STATUSES = {NotFound: 404, Conflict: 409, DaemonBusy: 429, StateRemoved: 503, StoreError: 507}
-_ABOUT = """Submits, follows and cancels linesim's runs. OpenAPI cannot describe its two WebSockets:
+_DESCRIPTION = """Submits, follows and cancels linesim's runs. OpenAPI cannot describe its two WebSockets:
 
 - `/runs/{run}/events` sends one JSON event in each message, and closes when the run is over.
 - `/runs/{run}/calls/{call}/audio` sends `{"rate": N}`, and then 16-bit stereo in binary messages."""
@@ -30,14 +30,16 @@ _log = logging.getLogger("linesim.daemon")
 
 
 def create_app(service: Service, access: AccessPolicy) -> ASGIApp:
-    # The docs pages would load their scripts from a CDN.
-    app = FastAPI(title="linesim", version=__version__, description=_ABOUT, docs_url=None, redoc_url=None)
+    # FastAPI's docs pages are turned off, because they would load their scripts from a CDN.
+    app = FastAPI(
+        title="linesim", version=__version__, description=_DESCRIPTION, docs_url=None, redoc_url=None
+    )
     app.state.service, app.router.redirect_slashes = service, False
     app.include_router(router)
     _require_token(app.openapi())
 
     async def refuse(_: HTTPConnection, error: Exception) -> Response:
-        status, detail = _explained(error)
+        status, detail = _status_and_detail(error)
         detail = service.loader.project.secrets.redact(detail)[:2000].encode(errors="replace").decode()
         if status >= 500:
             _log.error("%s", detail)
@@ -53,15 +55,15 @@ def _require_token(spec: dict[str, Any]) -> None:
     spec["security"], spec["paths"]["/health"]["get"]["security"] = [{"token": []}], []
 
 
-def _explained(error: Exception) -> tuple[int, str]:
+def _status_and_detail(error: Exception) -> tuple[int, str]:
     if isinstance(error, RequestValidationError):
-        return 422, _mistake(error.errors()[0])
+        return 422, _describe_invalid_body(error.errors()[0])
     if isinstance(error, LinesimError):
         return _STATUSES.get(type(error), 422), str(error)
     return 500, str(internal_error(error))
 
 
-def _mistake(error: Any) -> str:
+def _describe_invalid_body(error: Any) -> str:
     name = ".".join(str(part)[:60] for part in error["loc"][1:])
     if error["type"] == "extra_forbidden":
         return f'A request cannot set "{name}". {suggest_name(name, RunRequest.model_fields)}'

@@ -1,4 +1,4 @@
-"""The daemon's API from Python. Every failure is a `LinesimError`."""
+"""A Python client for the daemon's API. Every failure raises `LinesimError`."""
 
 import contextlib
 import json
@@ -13,22 +13,22 @@ from websockets.exceptions import ConnectionClosedError, InvalidStatus, WebSocke
 from linesim.daemon.responses import TOKEN_VARIABLE, RunInfo, ScheduleInfo
 from linesim.daemon.tokens import configured_token, generated_token
 from linesim.errors import LinesimError
+from linesim.httpclient import is_loopback, redact_url
 from linesim.record.call import CallRecord
 from linesim.record.events import Event
-from linesim.transports.web import is_loopback, redact_url
 
 _TIMEOUT_S = 60
-_LONGEST_MESSAGE_BYTES = 16 << 20
+_MAX_MESSAGE_BYTES = 16 << 20
 
 
 class _Connect(connect):
     def process_redirect(self, exc: Exception) -> Exception:
-        """Follows no redirect, since the token is for one address only."""
+        """Refuse every redirect, because the token is for one address only."""
         return exc
 
 
 class Client:
-    """Use it with `async with`, or call `aclose`.
+    """A client for one daemon. Use it with `async with`, or call `aclose`.
 
     Without a `token`, it sends the one that this user's daemon at `url` generated, or else LINESIM_TOKEN.
     """
@@ -52,18 +52,18 @@ class Client:
         return RunInfo(**await self._json("POST", "runs", json=order))
 
     async def runs(self, limit: int = 100) -> list[RunInfo]:
-        """The newest first."""
+        """Return the runs, the newest first."""
         return [RunInfo(**run) for run in await self._json("GET", "runs", params={"limit": limit})]
 
     async def run(self, run_id: str) -> RunInfo:
         return RunInfo(**await self._json("GET", "runs", run_id))
 
     async def record(self, run_id: str) -> bytes:
-        """Its run.json."""
-        return (await self._ask("GET", "runs", run_id, "run.json")).content
+        """Return the run's run.json."""
+        return (await self._request("GET", "runs", run_id, "run.json")).content
 
     async def calls(self, run_id: str) -> list[dict[str, Any]]:
-        """The facts of each call's `judged` event, with its id as `call`."""
+        """Return the facts of each call's `judged` event, with its id as `call`."""
         return list(await self._json("GET", "runs", run_id, "calls"))
 
     async def call(self, run_id: str, call_id: str) -> CallRecord:
@@ -73,35 +73,34 @@ class Client:
         return list(map(Event.from_line, await self._json("GET", "runs", run_id, "calls", call_id, "events")))
 
     async def cancel(self, run_id: str) -> None:
-        await self._ask("POST", "runs", run_id, "cancel")
+        await self._request("POST", "runs", run_id, "cancel")
 
     async def hang_up(self, run_id: str, call_id: str) -> None:
-        await self._ask("POST", "runs", run_id, "calls", call_id, "hang-up")
+        await self._request("POST", "runs", run_id, "calls", call_id, "hang-up")
 
     async def rerun(self, run_id: str, call_id: str) -> RunInfo:
-        """A new run of that one call, on the same line and with the same seed."""
+        """Queue a new run of that one call, on the same line and with the same seed."""
         return RunInfo(**await self._json("POST", "runs", run_id, "calls", call_id, "rerun"))
 
     async def schedules(self) -> list[ScheduleInfo]:
         return [ScheduleInfo(**each) for each in await self._json("GET", "schedules")]
 
     async def events(self, run_id: str, *, past_calls: bool = False) -> AsyncGenerator[Event, None]:
-        """From the run's start until it is over. Of calls that have ended it has only the first and last
-        events, unless `past_calls`."""
+        """Yield the run's events until it ends. Without `past_calls`, finished calls give only their first and last."""
         path = _path("runs", run_id, "events") + ("?past_calls=true" if past_calls else "")
         async with contextlib.aclosing(self._messages(path)) as messages:
             async for message in messages:
                 yield Event.from_line(json.loads(message))
 
     async def audio(self, run_id: str, call_id: str) -> AsyncGenerator[int | bytes, None]:
-        """The sample rate, then 16-bit stereo with the caller on the left: from now on if the call is live."""
+        """Yield the sample rate, then 16-bit stereo with the caller on the left. A live call starts from now."""
         path = _path("runs", run_id, "calls", call_id, "audio")
         async with contextlib.aclosing(self._messages(path)) as messages:
             async for message in messages:
                 yield message if isinstance(message, bytes) else int(json.loads(message)["rate"])
 
     def _destination(self) -> tuple[str, dict[str, str]]:
-        """Returns the base URL and the headers for one request. A daemon that restarts has a new token.
+        """Return the base URL and the headers for one request. A daemon that restarts has a new token.
 
         "localhost" is replaced by the daemon's own address, since another program may have the other one.
         """
@@ -118,11 +117,11 @@ class Client:
 
     async def _json(self, method: str, *parts: str, **options: Any) -> Any:
         try:
-            return (await self._ask(method, *parts, **options)).json()
+            return (await self._request(method, *parts, **options)).json()
         except ValueError:
             raise self._refusal(200, b"") from None
 
-    async def _ask(self, method: str, *parts: str, **options: Any) -> httpx.Response:
+    async def _request(self, method: str, *parts: str, **options: Any) -> httpx.Response:
         base, headers = self._destination()
         try:
             response = await self._http.request(method, base + _path(*parts), headers=headers, **options)
@@ -139,9 +138,9 @@ class Client:
                 "ws" + base.removeprefix("http") + path,
                 additional_headers=headers,
                 proxy=None if self._local else True,
-                max_size=_LONGEST_MESSAGE_BYTES,
+                max_size=_MAX_MESSAGE_BYTES,
                 open_timeout=_TIMEOUT_S,
-                ping_timeout=None,  # its answer waits behind whatever we have not read yet
+                ping_timeout=None,  # The pong would wait behind the messages not yet read.
                 close_timeout=1,
             ) as socket:
                 async for message in socket:

@@ -1,4 +1,4 @@
-"""The daemon's project as it is now, so that a run here judges what a run at the command line would."""
+"""Keeps the daemon's project up to date, so that a job behaves as the same run at the command line would."""
 
 import contextlib
 import logging
@@ -14,32 +14,33 @@ _log = logging.getLogger("linesim.daemon")
 
 
 class ProjectLoader:
+    """Reloads the project when its files change."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
-        self._stamps = self._stamped()
+        self._stamps = self._file_stamps()
         self.project = Project.open(self.folder)
-        """As it last could be read."""
+        """The last version of the project that could be read."""
         self.problem: str | None = None
         self._imported_s: dict[Path, float] = {}
         self._checked_s = time.time()
 
     def refresh(self) -> None:
-        """Reads linesim.toml and .env again if they have changed."""
-        stamps = self._stamped()
+        """Read linesim.toml and .env again if they have changed."""
+        stamps = self._file_stamps()
         if stamps != self._stamps or self.problem:
             try:
                 self._check_config_present()
                 self.project, self.problem = Project.open(self.folder), None
             except Exception as error:
-                self.problem = self.project.secrets.redact(
-                    str(error if isinstance(error, LinesimError) else internal_error(error))
-                )
+                cause = error if isinstance(error, LinesimError) else internal_error(error)
+                self.problem = self.project.secrets.redact(str(cause))
             if stamps != self._stamps:
                 _log.info("Read the settings again. %s", self.problem or "")
             self._stamps = stamps
 
     def _check_config_present(self) -> None:
-        """Without this, a deleted linesim.toml would read as an empty one, and the schedules would just stop."""
+        """Refuse a deleted linesim.toml. It would read as an empty one, and the schedules would silently stop."""
         file = self.folder / CONFIG_FILE_NAME
         if self.project.document.data and not file.is_file():
             raise LinesimError(f"{file} was deleted or moved. Put it back, or restart `linesim serve`.")
@@ -51,9 +52,9 @@ class ProjectLoader:
         return self.project
 
     def check_imports_unchanged(self) -> None:
-        """Python cannot safely import a module anew, and a run on old code could pass what is now broken."""
+        """Refuse to run the project's stale code, which could pass what is now broken. Python cannot reload it."""
         now_s = time.time()
-        for file in self._own_modules():
+        for file in self._project_modules():
             self._imported_s.setdefault(file, self._checked_s)
         self._checked_s = now_s
         for file, imported_s in self._imported_s.items():
@@ -62,7 +63,7 @@ class ProjectLoader:
                     f"{file} has changed since the daemon imported it. Restart `linesim serve`."
                 )
 
-    def _own_modules(self) -> list[Path]:
+    def _project_modules(self) -> list[Path]:
         names = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
         inside = [
             Path(name) for name in names if isinstance(name, str) and name.startswith(f"{self.folder}/")
@@ -71,10 +72,10 @@ class ProjectLoader:
         others = [folder for folder in installed if not self.folder.is_relative_to(folder)]
         return [file for file in inside if not any(map(file.is_relative_to, others))]
 
-    def _stamped(self) -> dict[str, tuple[int, int]]:
+    def _file_stamps(self) -> dict[str, tuple[int, int]]:
         stamps = {}
         for name in (CONFIG_FILE_NAME, ".env"):
             with contextlib.suppress(OSError):
-                facts = (self.folder / name).stat()
-                stamps[name] = facts.st_mtime_ns, facts.st_size
+                status = (self.folder / name).stat()
+                stamps[name] = status.st_mtime_ns, status.st_size
         return stamps

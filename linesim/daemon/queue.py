@@ -1,10 +1,9 @@
-"""The queue. Runs go one at a time, so that none disturbs another's timings or takes its ports."""
+"""The job queue, which starts runs in the order they were submitted."""
 
 import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from linesim.daemon.loader import ProjectLoader
@@ -13,147 +12,160 @@ from linesim.daemon.requests import RunRequest
 from linesim.daemon.responses import RunState
 from linesim.daemon.store import Job, JobStore, ScheduleState, StateRemoved
 from linesim.errors import LinesimError, internal_error
-from linesim.record.call import CallRecord
-from linesim.record.events import Event, OnEvent
+from linesim.record.events import Event
 from linesim.record.run import Run
 from linesim.record.store import new_run_id
 from linesim.results.recovery import recover_run
 from linesim.runs.runner import run_store
 
 MAX_QUEUED = 100
-_NOTICES_KEPT = 20
+_ENDED_JOBS_WITH_NOTICES = 20
 _log = logging.getLogger("linesim.daemon")
 
 
 class DaemonBusy(LinesimError):
-    pass
+    """The daemon cannot accept the request now."""
 
 
-@dataclass(frozen=True)
 class ActiveJob:
-    """What ties a run in progress to the daemon."""
+    """A job in progress, with the callbacks through which its run reports to the daemon."""
 
-    job: Job
-    interrupted: asyncio.Event
-    on_notice: OnEvent
-    on_event: OnEvent
-    on_call: Callable[[CallRecord], None]
+    def __init__(self, job: Job, notices: list[Event], metrics: Metrics) -> None:
+        self.job, self.on_notice, self.on_call = job, notices.append, metrics.count_call
+        self.interrupted = asyncio.Event()
+        self.cancelled = False
+        self.live_calls = 0
+
+    def on_event(self, event: Event) -> None:
+        if event.type in ("planned", "judged"):
+            self.live_calls += 1 if event.type == "planned" else -1
 
 
 ExecuteJob = Callable[[ActiveJob], Awaitable[Run | None]]
-"""None if it was interrupted before it began."""
+"""It returns None if the job was interrupted before its first call."""
 
 
 class JobQueue:
-    def __init__(self, home: ProjectLoader, book: JobStore, metrics: Metrics, carry: ExecuteJob) -> None:
-        self.store = book
-        self.on_over: Callable[[Job], None] = lambda job: None
-        self._home, self._metrics, self._carry = home, metrics, carry
-        self._notices: dict[str, list[Event]] = {}
-        self._shift: ActiveJob | None = None
-        self._wake, self._stopping = asyncio.Event(), False
+    """Runs up to `max_runs` jobs at once. With one, no run can disturb another's timings or take its ports."""
+
+    def __init__(
+        self, loader: ProjectLoader, store: JobStore, metrics: Metrics, execute: ExecuteJob, max_runs: int
+    ) -> None:
+        self.store = store
+        self.on_ended: Callable[[Job], None] = lambda job: None
+        self.notices: dict[str, list[Event]] = {}
+        """The events that come before a run's journal, for active and recent jobs."""
+        self._loader, self._metrics, self._execute, self._max_runs = loader, metrics, execute, max_runs
+        self._active: dict[str, ActiveJob] = {}
+        self._changed, self._stopping = asyncio.Event(), False
+
+    @property
+    def live_calls(self) -> int:
+        return sum(active.live_calls for active in self._active.values())
 
     def jobs(self, *states: RunState) -> list[Job]:
         return [job for job in self.store.jobs.values() if job.state in states]
 
     def ahead_of(self, run_id: str) -> int:
-        waiting = [job.id for job in self.jobs("queued", "running")]
-        return waiting.index(run_id) if run_id in waiting else 0
+        """Return how many running or queued jobs come before this one, or 0 if it is not queued."""
+        jobs = enumerate(self.jobs("queued", "running"))
+        return next((ahead for ahead, job in jobs if job.id == run_id and job.state == "queued"), 0)
 
-    def notices(self, run_id: str) -> list[Event]:
-        return self._notices.get(run_id, [])
-
-    def new_job(self, order: RunRequest) -> Job:
+    def new_job(self, request: RunRequest) -> Job:
         while (run_id := new_run_id(datetime.now(UTC))) in self.store.jobs:
             pass
-        return Job(id=run_id, order=order)
+        return Job(id=run_id, order=request)
 
-    def submit(self, job: Job, *beside: ScheduleState) -> None:
-        """Once this returns, the job outlives the daemon. A schedule has one at most, so it is never refused."""
+    def submit(self, job: Job, *schedules: ScheduleState) -> None:
+        """Save the job so that it survives a restart. A schedule has at most one, so a full queue still takes it."""
         if self._stopping:
             raise DaemonBusy("The daemon is stopping.")
         if job.schedule is None and len(self.jobs("queued")) >= MAX_QUEUED:
             raise DaemonBusy(f"{MAX_QUEUED} runs are waiting already. Try later, or cancel some.")
-        self.store.save(job, *beside)
-        self._wake.set()
+        self.store.save(job, *schedules)
+        self._changed.set()
 
     def cancel(self, job: Job) -> None:
         if job.state == "queued":
-            self._end(job, "cancelled")
-        elif self._shift is not None and self._shift.job is job:
-            self._shift.interrupted.set()
+            self.end(job, "cancelled")
+        elif active := self._active.get(job.id):
+            active.cancelled = True
+            active.interrupted.set()
 
     def stop(self) -> None:
-        """Hangs up. What waits in the queue is carried out after the next start."""
+        """Hang up every call. Jobs that have placed none are run after the next start."""
         self._stopping = True
-        self._wake.set()
-        if self._shift is not None:
-            self._shift.interrupted.set()
+        self._changed.set()
+        for active in self._active.values():
+            active.interrupted.set()
 
     async def recover(self) -> None:
-        """A run that was cut is never begun again, since calls cost money."""
+        """Close the runs that a dead daemon left open. They are never started again, because calls cost money."""
         for job in self.jobs("running"):
-            run = await self._closed(job)
+            run = await self._close_folder(job)
             if run is not None and run.finished and not run.interrupted:
-                self._end(job, "finished", run=run)
+                self.end(job, "finished", run=run)
             else:
-                self._end(job, "interrupted", "The daemon died during the run.")
-        for job in self.jobs("failed"):  # on a full disk, its folder could not be closed at the time
-            await self._closed(job)
+                self.end(job, "interrupted", "The daemon died during the run.")
+        for job in self.jobs("failed"):  # If the disk was full, its folder could not be closed at the time.
+            await self._close_folder(job)
 
-    async def work(self) -> None:
-        while not self._stopping:
-            self._wake.clear()
-            if waiting := self.jobs("queued"):
-                await self._one(waiting[0])
-            else:
-                await self._wake.wait()
+    async def run(self) -> None:
+        """Start jobs as places become free. After `stop`, return once the active ones have ended."""
+        async with asyncio.TaskGroup() as tasks:
+            while not self._stopping:
+                self._changed.clear()
+                for job in self.jobs("queued")[: self._max_runs - len(self._active)]:
+                    job.state, self.notices[job.id] = "running", []
+                    self._active[job.id] = ActiveJob(job, self.notices[job.id], self._metrics)
+                    tasks.create_task(self._run_job(self._active[job.id]))
+                await self._changed.wait()
 
-    async def _one(self, job: Job) -> None:
-        notices = self._notices[job.id] = []
-        self._notices = dict(list(self._notices.items())[-_NOTICES_KEPT:])
-        self._shift = ActiveJob(job, asyncio.Event(), notices.append, self._count, self._metrics.call)
+    def end(self, job: Job, state: RunState, error: str | None = None, run: Run | None = None) -> None:
+        job.state, job.error = state, error and self._loader.project.secrets.redact(error)
+        self.store.save_or_defer(job)
+        result = state if run is None else run.verdict
+        self._metrics.runs.labels(job.order.kind, result).inc()
+        _log.info("Run %s: %s. %s", job.id, result.replace("_", " "), job.error or "")
+        self.on_ended(job)
+
+    async def _run_job(self, active: ActiveJob) -> None:
+        job = active.job
         try:
-            job.state = "running"
-            self.store.save(job)  # before the first call: a restart must know not to dial it again
+            self.store.save(job)  # This comes before the first call, so that a restart never dials it again.
             _log.info("Run %s begins (%s).", job.id, job.order.kind)
-            run = await self._carry(self._shift)
+            run = await self._execute(active)
         except Exception as error:
-            await self._closed(job)
-            self._end(job, "failed", self._cause_of(error))
+            await self._close_folder(job)
+            self.end(job, "failed", self._describe_failure(error))
         else:
             if run is not None and not run.interrupted:
-                self._end(job, "finished", run=run)
-            elif self._stopping:
-                self._end(job, "interrupted", "The daemon was stopped during the run.")
+                self.end(job, "finished", run=run)
+            elif active.cancelled or not self._stopping:
+                self.end(job, "cancelled")
+            elif run is None:
+                job.state = "queued"
+                self.store.save_or_defer(job)
             else:
-                self._end(job, "cancelled")
+                self.end(job, "interrupted", "The daemon was stopped during the run.")
         finally:
-            self._shift = None
-            self._metrics.live.set(0)
+            del self._active[job.id]
+            self.notices[job.id] = self.notices.pop(job.id)  # Those of the jobs that ended first go first.
+            ended = [run_id for run_id in self.notices if run_id not in self._active]
+            for run_id in ended[:-_ENDED_JOBS_WITH_NOTICES]:
+                del self.notices[run_id]
+            self._changed.set()
 
-    def _cause_of(self, error: Exception) -> str:
-        """A folder that is deleted during a run shows as any of many errors, none of which names the cause."""
+    def _describe_failure(self, error: Exception) -> str:
+        """Check for a deleted project first, because that shows as any of many errors that do not name it."""
         try:
             self.store.check_present()
         except StateRemoved as removed:
             error = removed
         return str(error if isinstance(error, LinesimError) else internal_error(error))
 
-    async def _closed(self, job: Job) -> Run | None:
+    async def _close_folder(self, job: Job) -> Run | None:
         with contextlib.suppress(LinesimError):
-            store = run_store(self._home.project, job.id)
+            store = run_store(self._loader.project, job.id)
             return await asyncio.to_thread(recover_run, store) if store.run_file.exists() else None
         return None
-
-    def _count(self, event: Event) -> None:
-        if event.type in ("planned", "judged"):
-            self._metrics.live.inc(1 if event.type == "planned" else -1)
-
-    def _end(self, job: Job, state: RunState, error: str | None = None, run: Run | None = None) -> None:
-        job.state, job.error = state, error and self._home.project.secrets.redact(error)
-        self.store.note(job)
-        result = state if run is None else run.verdict
-        self._metrics.runs.labels(job.order.kind, result).inc()
-        _log.info("Run %s: %s. %s", job.id, result.replace("_", " "), job.error or "")
-        self.on_over(job)

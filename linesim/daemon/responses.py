@@ -1,21 +1,24 @@
-"""What the daemon answers with."""
+"""The bodies of the daemon's responses. The client imports this module, so it must stay light."""
 
 from datetime import datetime
-from typing import Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Self
 
 from pydantic import BaseModel
 
 from linesim.record.call import Verdict
 
-DEFAULT_PORT = 8750
+if TYPE_CHECKING:
+    from linesim.record.run import Run
+
 TOKEN_VARIABLE = "LINESIM_TOKEN"
 
 RunState = Literal["queued", "running", "finished", "interrupted", "cancelled", "failed"]
-"""A run that `failed` could not be started, or kept. One that `finished` has a verdict, which may be broken."""
+"""A run that `failed` could not be started or stored. One that `finished` has a verdict, which may be broken."""
 
 
 class RunInfo(BaseModel):
-    """A run that is stored, or waits its turn. What it does not have yet is null."""
+    """A stored or queued run. Fields that are not known yet are null."""
 
     id: str
     state: RunState
@@ -26,13 +29,24 @@ class RunInfo(BaseModel):
     started: datetime | None = None
     finished: datetime | None = None
     placed: int = 0
-    """How many calls it holds."""
+    """The number of calls in the run."""
     error: str | None = None
     folder: str | None = None
-    """On the daemon's machine."""
+    """The run's folder on the daemon's machine."""
+
+    @classmethod
+    def from_run(cls, run: "Run", folder: Path, *, running: bool) -> Self:
+        state: RunState = "interrupted" if run.interrupted else "finished"
+        if run.finished is None:
+            state = "running" if running else "interrupted"
+        fields = run.model_dump(include={"kind", "label", "started", "finished", "placed"}, exclude_none=True)
+        verdict = None if run.finished is None else run.verdict
+        return cls(id=folder.name, state=state, verdict=verdict, folder=str(folder), **fields)
 
 
 class ScheduleInfo(BaseModel):
+    """A schedule, and the time of its next run."""
+
     name: str
     cron: str
     timezone: str
@@ -42,6 +56,8 @@ class ScheduleInfo(BaseModel):
 
 
 class Health(BaseModel):
+    """Whether the daemon can carry out runs, and how many it has."""
+
     status: Literal["ok", "degraded"]
     version: str
     running: int
@@ -50,4 +66,6 @@ class Health(BaseModel):
 
 
 class Refusal(BaseModel):
+    """The body of every error response."""
+
     detail: str

@@ -1,117 +1,103 @@
-"""When each schedule runs, and what becomes of a time that it cannot keep."""
+"""Queues each schedule's run when it is due, and handles the times that cannot be kept."""
 
 import asyncio
 import logging
+import math
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING
 
-from linesim.config.model import Config
 from linesim.config.schedule import Schedule
+from linesim.daemon.alerts import Alerts
+from linesim.daemon.loader import ProjectLoader
+from linesim.daemon.metrics import Metrics
+from linesim.daemon.queue import JobQueue
 from linesim.daemon.requests import request_of_schedule
 from linesim.daemon.responses import ScheduleInfo
 from linesim.daemon.store import Job, ScheduleState
 from linesim.errors import LinesimError
 
-if TYPE_CHECKING:  # `linesim watch` wants only `upcoming`
-    from linesim.daemon.alerts import Alerts
-    from linesim.daemon.loader import ProjectLoader
-    from linesim.daemon.metrics import Metrics
-    from linesim.daemon.queue import JobQueue
-
-CATCH_UP = timedelta(hours=1)
-_LOOK_EVERY_S = 1.0  # and never a long sleep, which would not notice the clock being set
+_CATCH_UP = timedelta(hours=1)
+_TICK_S = 1.0  # One long sleep would not notice that the clock has been set.
 _log = logging.getLogger("linesim.daemon")
 
 
-def upcoming(config: Config, now: datetime) -> list[ScheduleInfo]:
-    """The soonest first. `now` has a time zone."""
-    return _sorted(
-        [_info(name, schedule, schedule.next_after(now)) for name, schedule in config.schedules.items()]
-    )
-
-
 class Scheduler:
-    def __init__(
-        self, home: "ProjectLoader", foreman: "JobQueue", metrics: "Metrics", alerts: "Alerts"
-    ) -> None:
-        self._home, self._foreman, self._book, self._metrics = home, foreman, foreman.store, metrics
-        self._alerts = alerts
+    """Runs the schedules in linesim.toml. A schedule never has two jobs at once."""
 
-    async def keep(self) -> None:
+    def __init__(self, loader: ProjectLoader, queue: JobQueue, metrics: Metrics, alerts: Alerts) -> None:
+        self._loader, self._queue, self._store = loader, queue, queue.store
+        self._metrics, self._alerts = metrics, alerts
+
+    async def run(self) -> None:
         while True:
-            self.look(datetime.now(UTC))
-            await asyncio.sleep(_LOOK_EVERY_S)
+            self.tick(datetime.now(UTC))
+            await asyncio.sleep(_TICK_S)
 
-    def look(self, now: datetime) -> None:
-        self._home.refresh()
-        if self._book.problem:
-            self._book.mend()
-        schedules = self._home.project.config.schedules
-        for gone in [
-            each for each in self._book.schedules.values() if each.name not in schedules and each.times
-        ]:
-            gone.times = ""  # so that one that is put back has missed nothing
-            self._book.note(gone)
+    def tick(self, now: datetime) -> None:
+        self._loader.refresh()
+        if self._store.problem:
+            self._store.retry_writing()
+        schedules = self._loader.project.config.schedules
+        for state in list(self._store.schedules.values()):
+            if state.times and state.name not in schedules:
+                state.times = ""  # If the schedule is put back, it has then missed nothing.
+                self._store.save_or_defer(state)
         for name, schedule in schedules.items():
-            standing = self._standing(name, schedule, now)
-            if standing.due is not None and standing.due <= now:
-                self._metrics.times.labels(name, self._keep_time(standing, schedule, now)).inc()
+            state = self._state(name, schedule, now)
+            if state.due is not None and state.due <= now:
+                self._metrics.schedule_times.labels(name, self._handle_due(state, schedule, now)).inc()
 
-    def listed(self) -> list[ScheduleInfo]:
-        found = []
-        for name, schedule in self._home.project.config.schedules.items():
-            standing = self._standing(name, schedule, datetime.now(UTC))
-            facts = {"last_run": standing.last_run, "baseline": schedule.baseline or standing.baseline}
-            found.append(_info(name, schedule, standing.due).model_copy(update=facts))
-        return _sorted(found)
+    def list_schedules(self) -> list[ScheduleInfo]:
+        """Return the schedules, the soonest first."""
+        infos = [self._info(*item) for item in self._loader.project.config.schedules.items()]
+        return sorted(infos, key=lambda info: info.next.timestamp() if info.next else math.inf)
 
     def open_job(self, name: str) -> Job | None:
-        return next((job for job in self._foreman.jobs("queued", "running") if job.schedule == name), None)
+        return next((job for job in self._queue.jobs("queued", "running") if job.schedule == name), None)
 
-    def begin(self, name: str) -> Job:
-        """The job and the schedule's next time are written together, so no time is kept twice."""
-        schedule = self._home.project.config.schedules[name]
-        standing = self._standing(name, schedule, datetime.now(UTC))
-        job = self._foreman.new_job(request_of_schedule(name, schedule))
-        job.schedule, standing.last_run = name, job.id
+    def submit(self, name: str) -> Job:
+        """Queue the schedule's run. The job and the next due time are saved together, so no time runs twice."""
+        schedule = self._loader.project.config.schedules[name]
+        state = self._state(name, schedule, datetime.now(UTC))
+        job = self._queue.new_job(request_of_schedule(name, schedule))
+        job.schedule, state.last_run = name, job.id
         try:
-            self._foreman.submit(job, standing)
+            self._queue.submit(job, state)
         except LinesimError as error:
-            job.state, job.error = "failed", str(error)
-            self._book.note(job, standing)
-            self._metrics.runs.labels(job.order.kind, job.state).inc()
-            self._alerts.review(job)
+            self._store.save_or_defer(state)
+            self._queue.end(job, "failed", str(error))
         return job
 
-    def _standing(self, name: str, schedule: Schedule, now: datetime) -> ScheduleState:
+    def _state(self, name: str, schedule: Schedule, now: datetime) -> ScheduleState:
         times = f"{schedule.cron} {schedule.timezone}"
-        standing = self._book.schedules.get(name) or ScheduleState(name=name, times="", due=None)
-        if standing.times != times:
-            standing.times, standing.due = times, schedule.next_after(now)
-            self._book.note(standing)
-        return standing
+        state = self._store.schedules.get(name) or ScheduleState(name=name, times="", due=None)
+        if state.times != times:
+            state.times, state.due = times, schedule.next_after(now)
+            self._store.save_or_defer(state)
+        return state
 
-    def _keep_time(self, standing: ScheduleState, schedule: Schedule, now: datetime) -> str:
-        """However many times have passed, there is one run at most."""
-        name, due, recent = standing.name, standing.due or now, schedule.next_after(now - CATCH_UP)
-        standing.due = schedule.next_after(now)
+    def _info(self, name: str, schedule: Schedule) -> ScheduleInfo:
+        state = self._state(name, schedule, datetime.now(UTC))
+        return ScheduleInfo(
+            name=name,
+            cron=schedule.cron,
+            timezone=schedule.timezone,
+            next=state.due and state.due.astimezone(schedule.zone),
+            last_run=state.last_run,
+            baseline=schedule.baseline or state.baseline,
+        )
+
+    def _handle_due(self, state: ScheduleState, schedule: Schedule, now: datetime) -> str:
+        """Start at most one run, however many times have passed. Return the outcome, for the metrics."""
+        name, due, recent = state.name, state.due or now, schedule.next_after(now - _CATCH_UP)
+        state.due = schedule.next_after(now)
         if recent is None or recent > now:
-            self._alerts.missed(name, schedule, due)
+            self._alerts.report_missed(name, schedule, due)
             outcome = "missed"
         elif job := self.open_job(name):
             _log.warning('The schedule "%s" skips a time, since run %s is not over.', name, job.id)
             outcome = "overlapped"
         else:
-            self.begin(name)
+            self.submit(name)
             return "run"
-        self._book.note(standing)
+        self._store.save_or_defer(state)
         return outcome
-
-
-def _info(name: str, schedule: Schedule, due: datetime | None) -> ScheduleInfo:
-    local = due and due.astimezone(schedule.zone)
-    return ScheduleInfo(name=name, cron=schedule.cron, timezone=schedule.timezone, next=local)
-
-
-def _sorted(schedules: list[ScheduleInfo]) -> list[ScheduleInfo]:
-    return sorted(schedules, key=lambda each: each.next.timestamp() if each.next else float("inf"))

@@ -1,7 +1,4 @@
-"""Listens, until a signal says to stop.
-
-The daemon's log: a line for each thing that happened, with no secrets and no escape codes.
-"""
+"""Runs the daemon's HTTP server until a signal stops it, and sets up the daemon's log."""
 
 import asyncio
 import contextlib
@@ -24,17 +21,16 @@ from linesim.daemon.tokens import publish_token, token_file
 from linesim.errors import LinesimError, internal_error
 from linesim.reports.text import one_line
 
-_MOST_CONNECTIONS = 256
-_LAST_WORDS_S = 2
+_MAX_CONNECTIONS = 256
+_SHUTDOWN_GRACE_S = 2
+_LOG_LEVELS = {"linesim.daemon": logging.INFO, "uvicorn.error": logging.ERROR}
 _log = logging.getLogger("linesim.daemon")
-
-_LEVELS = {"linesim.daemon": logging.INFO, "uvicorn.error": logging.ERROR}
 
 
 class _Server(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Ours come first: followers are to see the calls hung up."""
+        """Leave the signals to `serve`, so that followers see the calls hung up before the server stops."""
         yield
 
 
@@ -55,21 +51,25 @@ def url_of(listener: socket.socket) -> str:
 
 @contextlib.asynccontextmanager
 async def serving(
-    home: ProjectLoader, terms: RequestLimits, access: AccessPolicy, listener: socket.socket
+    loader: ProjectLoader,
+    limits: RequestLimits,
+    access: AccessPolicy,
+    listener: socket.socket,
+    max_runs: int = 1,
 ) -> AsyncIterator[Service]:
     server = None
     with publish_token(access.token, _token_file(listener)) if access.generated else contextlib.nullcontext():
         try:
-            async with open_service(home, terms) as service:
+            async with open_service(loader, limits, max_runs) as service:
                 server = _Server(_config(service, access))
-                answering = asyncio.create_task(server.serve([listener]))
-                service.duties.append(answering)
+                http = asyncio.create_task(server.serve([listener]))
+                service.tasks.append(http)
                 yield service
         finally:
             if server is not None:
-                await service.relay.drain(_LAST_WORDS_S)
+                await service.relay.drain(_SHUTDOWN_GRACE_S)
                 server.should_exit = True
-                await answering
+                await http
 
 
 def _token_file(listener: socket.socket) -> Path:
@@ -77,27 +77,25 @@ def _token_file(listener: socket.socket) -> Path:
 
 
 async def serve(
-    home: ProjectLoader, terms: RequestLimits, access: AccessPolicy, listener: socket.socket
+    loader: ProjectLoader, limits: RequestLimits, access: AccessPolicy, listener: socket.socket, max_runs: int
 ) -> None:
     stop = asyncio.Event()
 
     def on_signal(number: int) -> None:
-        if stop.is_set():  # the media process hangs up by itself, and the next start closes the run
+        if stop.is_set():  # The media process hangs up by itself, and the next start closes the runs.
             os._exit(128 + number)
         stop.set()
 
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
-    async with serving(home, terms, access, listener) as service:
-        _log.info("Serving %s at %s.", home.folder, url_of(listener))
+    async with serving(loader, limits, access, listener, max_runs) as service:
+        _log.info("Serving %s at %s.", loader.folder, url_of(listener))
         _log.info("Its token is in %s.", _token_file(listener) if access.generated else TOKEN_VARIABLE)
-        for schedule in service.scheduler.listed():
-            _log.info(
-                'The schedule "%s" runs next at %s (%s).', schedule.name, schedule.next, schedule.timezone
-            )
-        ends = [asyncio.create_task(stop.wait()), *service.duties]
+        for each in service.scheduler.list_schedules():
+            _log.info('The schedule "%s" runs next at %s (%s).', each.name, each.next, each.timezone)
+        ends = [asyncio.create_task(stop.wait()), *service.tasks]
         for ended in (await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED))[0]:
-            ended.result()  # a daemon that has stopped keeping its schedules must not look alive
+            ended.result()  # A daemon whose scheduler or queue has crashed must not look alive.
         _log.info("Stopping: any calls are hung up and kept.")
 
 
@@ -109,19 +107,21 @@ def _config(service: Service, access: AccessPolicy) -> uvicorn.Config:
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        limit_concurrency=_MOST_CONNECTIONS,
-        timeout_graceful_shutdown=_LAST_WORDS_S,
+        limit_concurrency=_MAX_CONNECTIONS,
+        timeout_graceful_shutdown=_SHUTDOWN_GRACE_S,
         ws="websockets-sansio",
         ws_max_size=1024,
         ws_per_message_deflate=False,
-        ws_ping_timeout=None,  # a slow follower's answer waits behind what it has not read
+        ws_ping_timeout=None,  # A slow follower's pong waits behind the messages that it has not read.
     )
 
 
-class _Plain(logging.Formatter):
-    def __init__(self, home: ProjectLoader) -> None:
+class _LogFormatter(logging.Formatter):
+    """Writes each record as one line, with no secrets and no escape codes."""
+
+    def __init__(self, loader: ProjectLoader) -> None:
         super().__init__()
-        self._home = home
+        self._loader = loader
 
     def format(self, record: logging.LogRecord) -> str:
         text, error = record.getMessage().strip(), record.exc_info[1] if record.exc_info else None
@@ -130,19 +130,19 @@ class _Plain(logging.Formatter):
             text += f": {self.formatException(debug) if debug else internal_error(error)}"
         level = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
         time = self.formatTime(record, "%Y-%m-%d %H:%M:%S")
-        return f"{time} {level}{one_line(self._home.project.secrets.redact(text))}"
+        return f"{time} {level}{one_line(self._loader.project.secrets.redact(text))}"
 
 
 @contextlib.contextmanager
-def log_to_stderr(home: ProjectLoader) -> Iterator[None]:
+def log_to_stderr(loader: ProjectLoader) -> Iterator[None]:
     handler = logging.StreamHandler()
-    handler.setFormatter(_Plain(home))
-    logging.raiseExceptions = False  # the log may be on the disk that is full
-    for name, level in _LEVELS.items():
+    handler.setFormatter(_LogFormatter(loader))
+    logging.raiseExceptions = False  # The log may be on a full disk.
+    for name, level in _LOG_LEVELS.items():
         logging.getLogger(name).setLevel(level)
         logging.getLogger(name).addHandler(handler)
     try:
         yield
     finally:
-        for name in _LEVELS:
+        for name in _LOG_LEVELS:
             logging.getLogger(name).removeHandler(handler)

@@ -1,4 +1,4 @@
-"""The daemon's parts, put together, and what can be asked of them."""
+"""Connects the daemon's parts, and offers the operations that the HTTP routes call."""
 
 import asyncio
 import contextlib
@@ -24,57 +24,58 @@ from linesim.record.control import is_running, request_cancel, request_hang_up
 from linesim.record.reader import open_call
 from linesim.runs.runtime import Runtime
 
-_LAST_ALERTS_S = 3
+_ALERTS_GRACE_S = 3
 
 
 class Conflict(LinesimError):
-    pass
+    """The request does not fit the present state of the run or the call."""
 
 
 class Service:
-    def __init__(self, home: ProjectLoader, book: JobStore, terms: RequestLimits) -> None:
-        self.loader, self.store, self._terms = home, book, terms
-        self.archive, self.metrics = RunArchive(home.folder, book), Metrics()
-        self.runtime = Runtime(terms.max_concurrency)
-        self.relay = StreamRelay()
-        self.alerts = Alerts(home, book, self.archive, self.metrics)
-        self.queue = JobQueue(home, book, self.metrics, partial(execute, home, terms, self.runtime))
-        self.queue.on_over = self.alerts.review
-        self.scheduler = Scheduler(home, self.queue, self.metrics, self.alerts)
-        self.duties: list[asyncio.Task[None]] = []
-        """They end only when the daemon does."""
-        self._checking = asyncio.Lock()
+    """One project's daemon, without its HTTP server."""
 
-    async def submit(self, order: RunRequest, repeats: tuple[str, str] | None = None) -> RunInfo:
-        """A mistake is refused now, and not when its turn comes."""
+    def __init__(self, loader: ProjectLoader, store: JobStore, limits: RequestLimits, max_runs: int) -> None:
+        self.loader, self.store, self._limits = loader, store, limits
+        self.archive, self.metrics, self.relay = RunArchive(loader.folder, store), Metrics(), StreamRelay()
+        self.runtime = Runtime(limits.max_concurrency)
+        self.alerts = Alerts(loader, store, self.archive, self.metrics)
+        execute_job = partial(execute, loader, limits, self.runtime)
+        self.queue = JobQueue(loader, store, self.metrics, execute_job, max_runs)
+        self.queue.on_ended = self.alerts.review
+        self.scheduler = Scheduler(loader, self.queue, self.metrics, self.alerts)
+        self.tasks: list[asyncio.Task[None]] = []
+        """The daemon stops if any of these ends."""
+        self._validating = asyncio.Lock()
+
+    async def submit(self, request: RunRequest, repeats: tuple[str, str] | None = None) -> RunInfo:
+        """Queue a run. It is planned once now, so that a mistake is refused before the job waits its turn."""
         self.store.check_present()
-        job = self.queue.new_job(order)
-        order.label = order.label and self.loader.project.secrets.redact(order.label)[:200]
+        job = self.queue.new_job(request)
+        request.label = request.label and self.loader.project.secrets.redact(request.label)[:200]
         job.repeats = repeats
-        async with self._checking:  # one at a time, so that a flood of them leaves threads for the calls
-            mode = await in_reader_thread(plan_job, self.loader.current(), job, self._terms)
+        async with self._validating:  # A flood of requests must not take every thread.
+            mode = await in_reader_thread(plan_job, self.loader.current(), job, self._limits)
         await mode.plan.close_models()
         self.queue.submit(job)
         return self.archive.info(job.id)
 
     async def rerun(self, run_id: str, call_id: str) -> RunInfo:
         record = await in_reader_thread(open_call, self.archive.call_file(run_id, call_id).parent)
-        first = self.store.jobs.get(run_id)
-        return await self.submit(
-            rerun_request(record, first.order if first else RunRequest()), (run_id, call_id)
-        )
+        original = self.store.jobs.get(run_id)
+        request = rerun_request(record, original.order if original else RunRequest())
+        return await self.submit(request, (run_id, call_id))
 
-    def begin(self, name: str) -> RunInfo:
+    def run_schedule(self, name: str) -> RunInfo:
         self.store.check_present()
         schedules = self.loader.current().config.schedules
         if name not in schedules:
             raise NotFound(f'There is no schedule "{name[:100]}". {suggest_name(name[:100], schedules)}')
         if job := self.scheduler.open_job(name):
             raise Conflict(f'The run {job.id} of "{name}" is not over, and a schedule never overlaps itself.')
-        return self.archive.info(self.scheduler.begin(name).id)
+        return self.archive.info(self.scheduler.submit(name).id)
 
     def cancel(self, run_id: str) -> None:
-        """Also a run that was begun at the command line, in the same project."""
+        """Cancel a job, or a run that was started at the command line in the same project."""
         folder = self.archive.folder_for(run_id)
         if job := self.store.jobs.get(run_id):
             self.queue.cancel(job)
@@ -88,9 +89,9 @@ class Service:
         request_hang_up(call.parents[1], call_id)
 
     def health(self) -> Health:
-        """It needs no token, so it names no file."""
+        """Return the daemon's health. Anyone may ask for it, so it names no path."""
         problem = None
-        if removal := self.store.removal():
+        if removal := self.store.describe_removal():
             problem = removal
         elif self.store.problem:
             problem = f"its state cannot be written: {self.store.problem}"
@@ -107,58 +108,45 @@ class Service:
         )
 
     def metrics_text(self) -> bytes:
-        health = self.health()
-        self.metrics.running.set(health.running)
-        self.metrics.queued.set(health.queued)
-        self.metrics.next_time.clear()
-        for schedule in self.scheduler.listed():
-            self.metrics.declare_schedule(schedule.name)
-            if schedule.next is not None:
-                self.metrics.next_time.labels(schedule.name).set(schedule.next.timestamp())
-        return self.metrics.text()
+        return self.metrics.render(self.health(), self.queue.live_calls, self.scheduler.list_schedules())
 
     async def check_schedules(self) -> None:
-        """So that a mistake shows when the daemon starts, and not at two in the morning."""
+        """Raise `LinesimError` for a schedule that could not run, so that the mistake shows at the start."""
         project = self.loader.project
         for name, schedule in project.config.schedules.items():
             if schedule.notify is not None:
                 project.webhook_url(name)
-            if schedule.baseline is not None and not self.archive.holds(schedule.baseline):
+            if schedule.baseline is not None and not self.archive.has_run(schedule.baseline):
                 cause = f'there is no run "{schedule.baseline}". `linesim runs list` names them.'
                 raise project.document.error(("schedules", name, "baseline"), cause)
             try:
-                await plan_job(
-                    project, Job(id="", order=request_of_schedule(name, schedule), schedule=name), self._terms
-                ).plan.close_models()
+                job = Job(id="", order=request_of_schedule(name, schedule), schedule=name)
+                await plan_job(project, job, self._limits).plan.close_models()
             except LinesimError as error:
-                raise project.document.error(
-                    ("schedules", name), project.secrets.redact(str(error))
-                ) from None
+                cause = project.secrets.redact(str(error))
+                raise project.document.error(("schedules", name), cause) from None
 
 
 @contextlib.asynccontextmanager
-async def open_service(home: ProjectLoader, terms: RequestLimits) -> AsyncIterator[Service]:
-    """On leaving, the calls are hung up and kept. An alert that is not sent by then goes after the next start."""
-    with open_job_store(home.folder) as book:
-        service = Service(home, book, terms)
+async def open_service(loader: ProjectLoader, limits: RequestLimits, max_runs: int) -> AsyncIterator[Service]:
+    """Run the service. On exit, calls are hung up and stored, and unsent alerts wait for the next start."""
+    with open_job_store(loader.folder) as store:
+        service = Service(loader, store, limits, max_runs)
         await service.check_schedules()
         await service.alerts.restore_gauges()
-        for job in [job for job in book.jobs.values() if not job.is_open]:
+        for job in [job for job in store.jobs.values() if not job.is_open]:
             service.alerts.review(job)
         await service.queue.recover()
-        service.scheduler.look(datetime.now(UTC))
-        working, keeping = (
-            asyncio.create_task(service.queue.work()),
-            asyncio.create_task(service.scheduler.keep()),
-        )
-        service.duties += [working, keeping]
+        service.scheduler.tick(datetime.now(UTC))
+        queue, scheduler = map(asyncio.create_task, (service.queue.run(), service.scheduler.run()))
+        service.tasks += [queue, scheduler]
         try:
             yield service
         finally:
-            keeping.cancel()
+            scheduler.cancel()
             service.queue.stop()
-            await asyncio.wait([working])
+            await asyncio.wait([queue])
             await service.runtime.aclose()
             if service.alerts.pending:
-                for late in (await asyncio.wait(service.alerts.pending, timeout=_LAST_ALERTS_S))[1]:
+                for late in (await asyncio.wait(service.alerts.pending, timeout=_ALERTS_GRACE_S))[1]:
                     late.cancel()

@@ -1,4 +1,4 @@
-"""The queue and the schedules' state, in SQLite. Results are never here: they are in the runs' folders."""
+"""Stores the jobs and the schedules' state in SQLite. Results are stored in the runs' folders."""
 
 import contextlib
 import fcntl
@@ -16,7 +16,7 @@ from linesim.errors import LinesimError
 from linesim.record.store import HOME, StoreError, private_home
 
 SCHEMA_VERSION = 1
-_MOST_JOBS = 1000
+_MAX_JOBS = 1000
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE jobs (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, settled INTEGER NOT NULL, job TEXT NOT NULL);
@@ -26,7 +26,8 @@ COMMIT;
 """
 _SAVE_JOB = """INSERT INTO jobs (id, settled, job) VALUES (?, ?, ?)
 ON CONFLICT (id) DO UPDATE SET settled = excluded.settled, job = excluded.job"""
-_FORGET_OLD = "DELETE FROM jobs WHERE settled AND number <= (SELECT max(number) FROM jobs) - ?"
+_SAVE_SCHEDULE = "REPLACE INTO schedules VALUES (?, ?)"
+_DELETE_OLD_JOBS = "DELETE FROM jobs WHERE settled AND number <= (SELECT max(number) FROM jobs) - ?"
 
 
 class StateRemoved(StoreError):
@@ -34,8 +35,10 @@ class StateRemoved(StoreError):
 
 
 class Job(BaseModel):
+    """A request for a run, and its progress. The field names are stored in the database, so they must not change."""
+
     id: str
-    """Also that of its run."""
+    """It is also the id of the job's run."""
     order: RunRequest
     state: RunState = "queued"
     error: str | None = None
@@ -43,7 +46,7 @@ class Job(BaseModel):
     reviewed: bool = False
     """Whether a scheduled run has been compared with its baseline, and its alert dealt with."""
     repeats: tuple[str, str] | None = None
-    """The run and the call that it places again."""
+    """For a rerun, the ids of the original run and call."""
 
     @property
     def is_open(self) -> bool:
@@ -55,11 +58,11 @@ class Job(BaseModel):
 
 
 class ScheduleState(BaseModel):
-    """Where a schedule stands."""
+    """What the daemon remembers of a schedule. Its field names are stored too."""
 
     name: str
     times: str
-    """The cron line and the zone that `due` was worked out from."""
+    """The cron line and the zone from which `due` was computed."""
     due: datetime | None
     last_run: str | None = None
     baseline: str | None = None
@@ -67,7 +70,7 @@ class ScheduleState(BaseModel):
 
 
 class JobStore:
-    """Holds it all in memory too, so that a full disk does not stop the daemon from saying what is going on."""
+    """The database, with a copy in memory so that the daemon can still answer when the disk is full."""
 
     def __init__(self, database: sqlite3.Connection, path: Path) -> None:
         self._database, self._path = database, path
@@ -77,11 +80,11 @@ class JobStore:
         """SQLite's reason why the last write failed, if it did."""
         jobs = database.execute("SELECT id, job FROM jobs ORDER BY number")
         self.jobs = {key: Job.model_validate_json(text) for key, text in jobs}
-        standings = database.execute("SELECT name, standing FROM schedules")
-        self.schedules = {key: ScheduleState.model_validate_json(text) for key, text in standings}
+        schedules = database.execute("SELECT name, standing FROM schedules")
+        self.schedules = {key: ScheduleState.model_validate_json(text) for key, text in schedules}
 
-    def removal(self) -> str | None:
-        """Says what was deleted or moved from under the daemon, if anything was. It names no path."""
+    def describe_removal(self) -> str | None:
+        """Return what was deleted or moved since the daemon started, if anything. The text names no path."""
         if self._is_in_place(self._path):
             return None
         if not self._is_in_place(self._path.parents[1]):
@@ -95,17 +98,17 @@ class JobStore:
             return False
 
     def check_present(self) -> None:
-        if removal := self.removal():
+        if removal := self.describe_removal():
             raise StateRemoved(f"The daemon of {self._path.parents[1]} cannot go on, since {removal}.")
 
     def save(self, *entries: Job | ScheduleState) -> None:
-        """All of them or, with a `StoreError`, none."""
+        """Save all the entries, or raise `StoreError` and save none."""
         self.check_present()
         try:
             with self._database:
                 for entry in (*self._unsaved.values(), *entries):
                     self._write(entry)
-                self._database.execute(_FORGET_OLD, [_MOST_JOBS])
+                self._database.execute(_DELETE_OLD_JOBS, [_MAX_JOBS])
         except sqlite3.Error as error:
             self.problem = str(error)
             raise StoreError(f"Cannot write {self._path}: {error}.") from None
@@ -113,27 +116,25 @@ class JobStore:
         self._unsaved.clear()
         self._remember(entries)
 
-    def note(self, *entries: Job | ScheduleState) -> None:
-        """For what has happened whether or not it can be written. If not, it goes with the next that can."""
+    def save_or_defer(self, *entries: Job | ScheduleState) -> None:
+        """Record what has already happened. If it cannot be written now, it is written with the next save."""
         try:
             self.save(*entries)
         except StoreError:
             self._unsaved |= {id(entry): entry for entry in entries}
             self._remember(entries)
 
-    def mend(self) -> None:
-        """Tries a write, to learn whether there is room again."""
+    def retry_writing(self) -> None:
+        """Try a write, to find out whether the disk has room again."""
         with contextlib.suppress(sqlite3.Error):
             self._database.execute(f"PRAGMA user_version = {SCHEMA_VERSION}")
-            self.note()
+            self.save_or_defer()
 
     def _write(self, entry: Job | ScheduleState) -> None:
         if isinstance(entry, Job):
             self._database.execute(_SAVE_JOB, [entry.id, entry.is_settled, entry.model_dump_json()])
         else:
-            self._database.execute(
-                "REPLACE INTO schedules VALUES (?, ?)", [entry.name, entry.model_dump_json()]
-            )
+            self._database.execute(_SAVE_SCHEDULE, [entry.name, entry.model_dump_json()])
 
     def _remember(self, entries: tuple[Job | ScheduleState, ...]) -> None:
         for entry in entries:
@@ -141,7 +142,7 @@ class JobStore:
                 self.jobs[entry.id] = entry
             else:
                 self.schedules[entry.name] = entry
-        for old in list(self.jobs.values())[:-_MOST_JOBS]:
+        for old in list(self.jobs.values())[:-_MAX_JOBS]:
             if old.is_settled:
                 del self.jobs[old.id]
                 self._unsaved.pop(id(old), None)
@@ -149,7 +150,7 @@ class JobStore:
 
 @contextlib.contextmanager
 def open_job_store(project: Path) -> Iterator[JobStore]:
-    """Only one process at a time can, so a project has one daemon."""
+    """Open the project's database under a lock, so that a project has only one daemon."""
     path = private_home(project) / "daemon.sqlite"
     with contextlib.ExitStack() as stack:
         try:
@@ -157,18 +158,18 @@ def open_job_store(project: Path) -> Iterator[JobStore]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             database = stack.enter_context(contextlib.closing(sqlite3.connect(path, timeout=2)))
             _prepare(database, path)
-            book = JobStore(database, path)
+            store = JobStore(database, path)
         except BlockingIOError:
             raise LinesimError(
-                f"Another `linesim serve` has {project} already. Use that one, or stop it."
+                f"Another `linesim serve` is serving {project}. Use that one, or stop it."
             ) from None
         except (OSError, sqlite3.OperationalError) as error:
             raise StoreError(f"Cannot write {path}: {getattr(error, 'strerror', error)}.") from None
         except (sqlite3.Error, ValidationError):
             raise LinesimError(
-                f"{path} is damaged. Remove it: the queue and the baselines are lost with it, but no run."
+                f"{path} is damaged. Remove it. That loses the queue and the baselines, but no run."
             ) from None
-        yield book
+        yield store
 
 
 def _prepare(database: sqlite3.Connection, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Events and audio for followers. Each reads the run's files at its own pace, so nothing is queued for it."""
+"""Streams events and audio to WebSocket followers. Each reads the run's files at its own pace, with no queue."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,7 @@ Batches = AsyncGenerator[Sequence[str | bytes], None]
 
 MAX_FOLLOWERS = 64
 SEND_TIMEOUT_S = 30.0
-"""For one batch. The next holds what happened meanwhile, so this bounds its size."""
+"""The time allowed for one batch. The next batch holds what happened meanwhile, so this also bounds its size."""
 _POLL_S = 0.1
 _FRAME_BYTES = 4
 _BLOCK_BYTES = 256 << 10
@@ -29,18 +29,23 @@ _TRY_AGAIN_LATER = 1013
 
 
 class StreamRelay:
+    """Serves a limited number of followers."""
+
     def __init__(self) -> None:
         self.followers = 0
 
-    async def carry(self, socket: WebSocket, batches: Batches) -> None:
-        """Until they end, or the follower leaves or falls behind."""
+    async def serve(self, socket: WebSocket, batches: Batches) -> None:
+        """Send the batches until they end, or until the follower leaves or falls behind."""
         if self.followers >= MAX_FOLLOWERS:
             raise DaemonBusy(f"The daemon has {MAX_FOLLOWERS} followers already. Close one.")
         self.followers += 1
         tasks: list[asyncio.Task[None]] = []
         try:
             await socket.accept()
-            tasks += [asyncio.create_task(_send(socket, batches)), asyncio.create_task(_until_gone(socket))]
+            tasks += [
+                asyncio.create_task(_send(socket, batches)),
+                asyncio.create_task(_wait_for_disconnect(socket)),
+            ]
             for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
                 task.result()
         finally:
@@ -50,16 +55,16 @@ class StreamRelay:
             await asyncio.gather(*tasks, return_exceptions=True)
             await batches.aclose()
 
-    async def drain(self, patience_s: float) -> None:
-        """Gives followers the time to learn how their run ended."""
+    async def drain(self, timeout_s: float) -> None:
+        """Give the followers time to learn how their run ended."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(patience_s):
+            async with asyncio.timeout(timeout_s):
                 while self.followers:
                     await asyncio.sleep(_POLL_S)
 
 
 def file_snapshot(path: Path, media_type: str) -> Response:
-    """As it is at this moment, though a run may replace it or add to it meanwhile."""
+    """Send the file as it is now, even if a run replaces it or appends to it meanwhile."""
     file = path.open("rb")
     size = os.fstat(file.fileno()).st_size
 
@@ -80,29 +85,30 @@ async def _send(socket: WebSocket, batches: Batches) -> None:
                 async with asyncio.timeout(SEND_TIMEOUT_S):
                     for each in batch:
                         await (socket.send_text(each) if isinstance(each, str) else socket.send_bytes(each))
-                        await asyncio.sleep(0)  # a send that need not wait would keep the loop from the calls
+                        await asyncio.sleep(0)  # A send may never yield, and calls share this loop.
         except TimeoutError:
             code, reason = _TRY_AGAIN_LATER, "this follower fell too far behind"
         await asyncio.wait_for(socket.close(code, reason), 1)
 
 
-async def _until_gone(socket: WebSocket) -> None:
+async def _wait_for_disconnect(socket: WebSocket) -> None:
     while (await socket.receive())["type"] != "websocket.disconnect":
         pass
 
 
-async def events(foreman: JobQueue, folder: Path, *, past_calls: bool) -> Batches:
-    """What the daemon has to say of the run, and then its journal."""
-    run_id, told, ahead = folder.name, 0, 0
+async def events(queue: JobQueue, folder: Path, *, past_calls: bool) -> Batches:
+    """Yield the run's place in the queue, its notices, and then its journal."""
+    run_id, sent, ahead = folder.name, 0, 0
     follower = EventFollower(folder, past_calls)
     while True:
-        job = foreman.store.jobs.get(run_id)
+        job = queue.store.jobs.get(run_id)
         is_open = job is not None and job.is_open
         begun = (folder / "run.json").exists()
-        news, told = foreman.notices(run_id)[told:], len(foreman.notices(run_id))
-        if ahead != (ahead := foreman.ahead_of(run_id)) and ahead:
-            news.append(Event("", "queued", None, {"ahead": ahead}))
-        yield _lines(news)
+        notices = queue.notices.get(run_id, [])
+        batch, sent = notices[sent:], len(notices)
+        if ahead != (ahead := queue.ahead_of(run_id)) and ahead:
+            batch.append(Event("", "queued", None, {"ahead": ahead}))
+        yield _lines(batch)
         if begun:
             yield await in_reader_thread(lambda: _lines(follower.poll()))
         if not is_open and (follower.finished or not begun):
@@ -115,13 +121,13 @@ def _lines(batch: Sequence[Event]) -> list[str]:
 
 
 async def audio(call: Path) -> Batches:
-    """A live call from now on, and a stored one from its start."""
+    """Yield the audio of a live call from now on, or of a stored call from its start."""
 
     def is_over() -> bool:
         return (call / "call.json").exists() or not is_running(call.parents[1])
 
     pending = b""
-    with contextlib.suppress(FileNotFoundError):  # a soak keeps only some of its audio
+    with contextlib.suppress(FileNotFoundError):  # A soak keeps only some of its audio.
         async with contextlib.aclosing(
             stream_recording(call / "call.wav", is_over, from_now=not is_over())
         ) as sound:

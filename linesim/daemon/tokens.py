@@ -1,4 +1,4 @@
-"""Where a daemon leaves the token that it generated, and how a client of the same user finds a token."""
+"""Stores the token that a daemon generated, and finds a token for a client of the same user."""
 
 import contextlib
 import fcntl
@@ -14,14 +14,14 @@ from linesim.errors import LinesimError
 
 
 def token_file(address: str, port: int) -> Path:
-    """Returns the file for the daemon that listens on this IP address and port."""
+    """Return the file for the daemon that listens on this IP address and port."""
     state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
     return Path(state, "linesim", "tokens", f"{address}-{port}")
 
 
 @contextlib.contextmanager
 def publish_token(token: str, path: Path) -> Iterator[None]:
-    """Keeps the token in a file that only this user can read. The file is locked while the daemon lives."""
+    """Keep the token in a file that only this user can read. The file is locked while the daemon lives."""
     with contextlib.ExitStack() as stack:
         try:
             path.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -41,14 +41,14 @@ def publish_token(token: str, path: Path) -> Iterator[None]:
 
 
 def _remove(path: Path, descriptor: int) -> None:
-    """Leaves the file if the next daemon on this address has already replaced it."""
+    """Remove the file, unless the next daemon on this address has already replaced it."""
     with contextlib.suppress(OSError):
         if os.path.samestat(path.stat(), os.fstat(descriptor)):
             path.unlink()
 
 
 def generated_token(address: str, port: int) -> str | None:
-    """Returns the token of this user's daemon at that address. A file left by a dead daemon is ignored."""
+    """Return the token of this user's daemon at that address. A file left by a dead daemon is ignored."""
     with contextlib.suppress(OSError, ValueError, RuntimeError), token_file(address, port).open() as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -58,7 +58,7 @@ def generated_token(address: str, port: int) -> str | None:
 
 
 def configured_token() -> str | None:
-    """Returns LINESIM_TOKEN from the environment, or else from the .env of the nearest project."""
+    """Return LINESIM_TOKEN from the environment, or else from the .env of the nearest project."""
     if token := os.environ.get(TOKEN_VARIABLE):
         return token
     here = Path.cwd()

@@ -1,1 +1,1 @@
-"""Shows runs in a terminal as they go. It only reads events, from a process of its own."""
+"""The terminal UI for watching runs. It reads their events from a separate process, so it never delays a call."""

@@ -1,4 +1,4 @@
-"""The process that `--tui` starts, with the run's folder and the id of the run's process. It ends with that."""
+"""The process that `--tui` starts. Its arguments are the run's folder and the id of the run's process."""
 
 import asyncio
 import sys

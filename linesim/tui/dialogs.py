@@ -1,6 +1,6 @@
-"""What opens over the screen: a question, the list of runs, and the keys."""
+"""The dialogs: a confirmation, the help and the list of runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import ClassVar
 
 from rich.table import Table
@@ -10,10 +10,22 @@ from textual.binding import Binding, BindingType
 from textual.screen import ModalScreen
 from textual.widgets import OptionList, Static
 
-from linesim.reports.text import one_line, pluralise
-from linesim.tui.call_view import MISHEARD, MISSED
-from linesim.tui.sources import ListedRun
-from linesim.tui.widgets import AMBER, CALLER, INK, QUIET, RED, badge, fitted
+from linesim.daemon.responses import RunInfo
+from linesim.formatting import pluralise
+from linesim.reports.text import one_line
+from linesim.tui.theme import (
+    AMBER,
+    CALLER,
+    MISHEARD,
+    MISSED,
+    MUTED,
+    RED,
+    TEXT,
+)
+from linesim.tui.widgets import (
+    badge,
+    fitted,
+)
 
 ALL_RUNS = ""
 _KEYS = {
@@ -31,12 +43,12 @@ _KEYS = {
 }
 
 
-def keys(*pairs: tuple[str, str]) -> Text:
-    return Text("  ").join(Text.assemble((key, f"bold {CALLER}"), (f" {what}", QUIET)) for key, what in pairs)
+def draw_keys(*pairs: tuple[str, str]) -> Text:
+    return Text("  ").join(Text.assemble((key, f"bold {CALLER}"), (f" {what}", MUTED)) for key, what in pairs)
 
 
-class Question(ModalScreen[bool]):
-    """Only `y` agrees, so that a stray Enter costs nothing."""
+class ConfirmDialog(ModalScreen[bool]):
+    """Asks for confirmation. Only `y` confirms, so that a stray Enter costs nothing."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "dismiss(True)"),
@@ -46,7 +58,11 @@ class Question(ModalScreen[bool]):
     def __init__(self, question: str, consequence: str) -> None:
         super().__init__()
         self._text = Text.assemble(
-            (question, f"bold {INK}"), "\n", (consequence, QUIET), "\n\n", keys(("y", "yes"), ("n", "no"))
+            (question, f"bold {TEXT}"),
+            "\n",
+            (consequence, MUTED),
+            "\n\n",
+            draw_keys(("y", "yes"), ("n", "no")),
         )
 
     def compose(self) -> ComposeResult:
@@ -54,57 +70,62 @@ class Question(ModalScreen[bool]):
 
 
 class HelpDialog(ModalScreen[None]):
+    """Explains the keys and the signs."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter", "dismiss")]
 
     def compose(self) -> ComposeResult:
         table = Table.grid(padding=(0, 2))
         for key, what in _KEYS.items():
-            table.add_row(Text(key, f"bold {CALLER}"), Text(what, INK))
+            table.add_row(Text(key, f"bold {CALLER}"), Text(what, TEXT))
         table.add_row()
-        table.add_row(Text("╵ ╹ ▀", RED), Text("packets lost there: some, 15% or more, half or more", QUIET))
-        table.add_row(Text.assemble(("word", MISSED)), Text("said, and not heard", QUIET))
-        table.add_row(Text.assemble(("word", MISHEARD)), Text("heard, and not said", QUIET))
+        table.add_row(Text("╵ ╹ ▀", RED), Text("packets lost there: some, 15% or more, half or more", MUTED))
+        table.add_row(Text.assemble(("word", MISSED)), Text("said, and not heard", MUTED))
+        table.add_row(Text.assemble(("word", MISHEARD)), Text("heard, and not said", MUTED))
         table.add_row(
-            Text("ours", QUIET), Text("what linesim's own recogniser made of the same audio", QUIET)
+            Text("ours", MUTED), Text("what linesim's own recogniser made of the same audio", MUTED)
         )
         yield Static(table, classes="dialog")
 
 
 class RunPicker(ModalScreen[str | None]):
-    """Gives the name of a run, or `ALL_RUNS`."""
+    """Lets the user pick a run. Its result is the run's name, or `ALL_RUNS`."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,p", "dismiss(None)")]
 
-    def __init__(self, runs: Sequence[ListedRun]) -> None:
+    def __init__(self, runs: Mapping[str, RunInfo]) -> None:
         super().__init__()
         self._runs = runs
 
     def compose(self) -> ComposeResult:
         options = OptionList(
-            Text("● all runs in progress", CALLER), *map(_run_line, self._runs), classes="dialog"
+            Text("● all runs in progress", CALLER), *map(_run_line, self._runs.values()), classes="dialog"
         )
         options.border_title = Text("Runs", "bold")
-        options.border_subtitle = keys(("enter", "open"), ("escape", "back"))
+        options.border_subtitle = draw_keys(("enter", "open"), ("escape", "back"))
         options.highlighted = min(len(self._runs), 1)
         yield options
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self.dismiss(self._runs[event.option_index - 1].name if event.option_index else ALL_RUNS)
+        self.dismiss([ALL_RUNS, *self._runs][event.option_index])
 
 
-def _run_line(run: ListedRun) -> Text:
-    if run.running:
-        standing = Text("● running", CALLER)
-    elif run.verdict is None or run.interrupted:
-        standing = Text("? interrupted" if run.interrupted else "? unfinished", AMBER)
+def _run_line(run: RunInfo) -> Text:
+    label = run.label or run.schedule
+    if run.state in ("queued", "running"):
+        status = Text("● running", CALLER)
+    elif run.state == "cancelled" or (run.state == "interrupted" and run.finished):
+        status = Text("? interrupted", AMBER)
+    elif run.verdict is None:
+        status = Text("? unfinished", AMBER)
     else:
-        standing = badge(run.verdict)
+        status = badge(run.verdict)
     return Text(" ").join(
         [
-            fitted(standing, 14),
-            fitted(Text(f"{run.started.astimezone():%d %b %H:%M}" if run.started else "", INK), 13),
-            fitted(Text(one_line(run.kind), QUIET), 8),
-            fitted(Text("" if run.calls is None else pluralise(run.calls, "call"), QUIET), 11, right=True),
-            Text(f" {one_line(run.label or run.id)}", INK if run.label else QUIET),
+            fitted(status, 14),
+            fitted(Text(f"{run.started.astimezone():%d %b %H:%M}" if run.started else "", TEXT), 13),
+            fitted(Text(one_line(run.kind or ""), MUTED), 8),
+            fitted(Text(pluralise(run.placed, "call") if run.kind else "", MUTED), 11, right=True),
+            Text(f" {one_line(label or run.id)}", TEXT if label else MUTED),
         ]
     )

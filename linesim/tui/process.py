@@ -1,4 +1,4 @@
-"""`--tui`: the TUI in a process of its own, which only reads the run's folder. The run never waits for it."""
+"""Runs the TUI for `--tui` in a separate process, so that the run never waits for it."""
 
 import asyncio
 import contextlib
@@ -13,44 +13,38 @@ from linesim.errors import LinesimError
 from linesim.record.control import is_running
 from linesim.record.reader import open_run_header
 from linesim.runs.runtime import interruptible
-from linesim.tui.terminal import SCREEN, require_terminal, terminal_restorer
+from linesim.tui.terminal import SCREEN, terminal_restorer
 
+_STILL_RUNNING = "The run goes on. Ctrl-C interrupts it; `linesim watch` shows it again."
 _CLOSING_S = 3
-_PIECE_BYTES = 1 << 16
-
-
-def check_terminal() -> None:
-    require_terminal("--tui", "Leave it out: `linesim watch` can follow the run from any terminal.")
+_BLOCK_BYTES = 1 << 16
 
 
 @contextlib.asynccontextmanager
 async def tui_process(folder: Path) -> AsyncIterator[None]:
-    """It stays open after a run that was not interrupted, until the user closes it."""
-    check_terminal()
+    """Show the run in the terminal. Unless the run is interrupted, wait afterwards for the user to close it."""
     with tempfile.TemporaryFile("ab+", buffering=0) as spool, os.fdopen(os.dup(SCREEN), "wb") as screen:
-        restore, held = terminal_restorer(screen.fileno()), _HeldOutput(spool, screen)
+        restore, output = terminal_restorer(screen.fileno()), _SpooledOutput(spool, screen)
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "linesim.tui", str(folder), str(os.getpid())), stdout=screen
         )
 
-        async def give_back() -> None:
+        async def release_terminal() -> None:
             try:
                 if await process.wait() < 0:
                     restore()
-                await held.catch_up()
+                await output.catch_up()
             finally:
-                held.release()
+                output.release()
             if is_running(folder):
-                print(
-                    "The run goes on. Ctrl-C interrupts it; `linesim watch` shows it again.", file=sys.stderr
-                )
+                print(_STILL_RUNNING, file=sys.stderr)
 
-        held.hold()
-        closed = asyncio.create_task(give_back())
+        output.hold()
+        closed = asyncio.create_task(release_terminal())
         try:
             yield
             if not _was_interrupted(folder):
-                await _unless_signalled(closed)
+                await _wait_unless_signalled(closed)
         finally:
             for end in (process.terminate, process.kill):
                 with contextlib.suppress(ProcessLookupError):
@@ -59,8 +53,8 @@ async def tui_process(folder: Path) -> AsyncIterator[None]:
             await closed
 
 
-class _HeldOutput:
-    """What the run prints to the terminal waits in a file while the TUI has it, and is printed afterwards."""
+class _SpooledOutput:
+    """Keeps the run's output in a file while the TUI has the terminal, and prints it afterwards."""
 
     def __init__(self, spool: IO[bytes], screen: IO[bytes]) -> None:
         self._spool, self._screen, self._printed = spool, screen, 0
@@ -73,7 +67,7 @@ class _HeldOutput:
             os.dup2(self._spool.fileno(), number)
 
     async def catch_up(self) -> None:
-        """A terminal may be slow to take a night's output, and the calls go on meanwhile."""
+        """Print in a thread, because a night's output may take long and the calls go on meanwhile."""
         await asyncio.to_thread(self._print)
 
     def release(self) -> None:
@@ -85,9 +79,9 @@ class _HeldOutput:
 
     def _print(self) -> None:
         with contextlib.suppress(OSError):
-            while piece := os.pread(self._spool.fileno(), _PIECE_BYTES, self._printed):
-                self._printed += len(piece)
-                self._screen.write(piece)
+            while block := os.pread(self._spool.fileno(), _BLOCK_BYTES, self._printed):
+                self._printed += len(block)
+                self._screen.write(block)
                 self._screen.flush()
 
 
@@ -104,7 +98,7 @@ def _was_interrupted(folder: Path) -> bool:
         return True
 
 
-async def _unless_signalled(closed: asyncio.Task[None]) -> None:
+async def _wait_unless_signalled(closed: asyncio.Task[None]) -> None:
     with interruptible() as signalled:
         waiting = asyncio.create_task(signalled.wait())
         await asyncio.wait([closed, waiting], return_when=asyncio.FIRST_COMPLETED)

@@ -1,7 +1,4 @@
-"""The table of calls. It draws only the rows in sight, so its cost does not grow with the calls.
-
-The table's columns. Those that matter least are left out of a narrow terminal.
-"""
+"""The table of calls. It draws only the visible rows, so its cost does not grow with the number of calls."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,127 +11,30 @@ from textual.message import Message
 
 from linesim.clock import now
 from linesim.tui.board import Board, CallRow
-from linesim.tui.widgets import (
+from linesim.tui.theme import (
     AGENT,
     AMBER,
     CALLER,
-    CHOSEN,
-    INK,
-    QUIET,
+    MUTED,
     RED,
+    SELECTED,
+    TEXT,
     UNMEASURED,
+)
+from linesim.tui.widgets import (
     Pane,
     badge,
-    clock_time,
     fitted,
-    in_ms,
+    format_clock,
+    format_ms,
 )
 
 _GAP = 2
-
 _LINGER_S = 4
 
 
-@dataclass(frozen=True)
-class Column:
-    title: str
-    cell: Callable[[CallRow], Text]
-    width: int
-    widest: int = 0
-    """For one that grows with its text."""
-    needs: int = 0
-    """The narrowest table that has it."""
-    right: bool = False
-
-
-def state_cell(row: CallRow) -> Text:
-    if row.verdict is not None:
-        return badge(row.verdict)
-    if row.state == "talking":
-        return Text(f"● step {row.step}" if row.step else "● talking", CALLER)
-    return Text(f"● {row.state}", CALLER) if row.state == "answered" else Text(f"○ {row.state}", AGENT)
-
-
-def name_cell(row: CallRow) -> Text:
-    return Text.assemble((row.name, INK), (f" #{row.iteration}" * ((row.iteration or 1) > 1), QUIET))
-
-
-def _loss(row: CallRow) -> Text:
-    if not row.packets or row.packets_lost is None:
-        return Text(UNMEASURED, QUIET)
-    return Text(f"{row.packets_lost / row.packets:.1%}", AMBER if row.packets_lost else QUIET)
-
-
-def _latency(row: CallRow) -> Text:
-    return Text(in_ms(row.latency_ms), QUIET if row.latency_ms is None else INK)
-
-
-def _length(row: CallRow) -> Text:
-    return Text(clock_time(row.duration_ms / 1000) if row.duration_ms else UNMEASURED, QUIET)
-
-
-def _note(row: CallRow) -> Text:
-    if row.verdict is None:
-        return Text(row.note and f"“{row.note}”", f"italic {QUIET}")
-    return Text(row.note, INK if row.verdict == "broken" else QUIET)
-
-
-def _line(row: CallRow) -> Text:
-    return Text(row.line.replace(" under the caller", "").replace(" of packets lost", " lost"), QUIET)
-
-
-_COLUMNS = (
-    Column("state", state_cell, 12),
-    Column("call", name_cell, 10, widest=36),
-    Column("agent", lambda row: Text(row.agent, QUIET), 5, widest=24, needs=130),
-    Column("line", _line, 6, widest=36),
-    Column("time", _length, 5, needs=70, right=True),
-    Column("loss", _loss, 6, right=True),
-    Column("latency", _latency, 8, right=True),
-    Column("last said, or what broke", _note, 30, needs=110),
-)
-
-
-class ColumnWidths:
-    """A column grows to its longest text so far, and never shrinks back, so that the table stands still."""
-
-    def __init__(self) -> None:
-        self._wanted = {column: column.width for column in _COLUMNS}
-
-    def fit(self, rows: Sequence[CallRow], width: int) -> list[Column]:
-        widths = {column: column.width for column in _COLUMNS if width >= column.needs}
-        growing = [column for column in widths if column.widest]
-        for column in growing:
-            longest = max(column.cell(row).cell_len for row in rows)
-            self._wanted[column] = min(max(self._wanted[column], longest), column.widest)
-        filler = _COLUMNS[-1] if _COLUMNS[-1] in widths else growing[-1]
-        for _ in range(width - sum(widths.values()) - _GAP * len(widths)):
-            short = [column for column in growing if widths[column] < self._wanted[column]]
-            widths[min(short, key=widths.__getitem__, default=filler)] += 1
-        return [replace(column, width=cells) for column, cells in widths.items()]
-
-
-def _title_line(columns: Sequence[Column]) -> Text:
-    return Text.assemble(" ", _joined(columns, [Text(column.title, f"bold {QUIET}") for column in columns]))
-
-
-def _row_line(columns: Sequence[Column], row: CallRow, width: int, *, selected: bool) -> Text:
-    text = Text.assemble(
-        ("▌" if selected else " ", CALLER), _joined(columns, [each.cell(row) for each in columns])
-    )
-    if selected:
-        text = fitted(text, width)
-        text.stylize(f"on {CHOSEN}")
-    return text
-
-
-def _joined(columns: Sequence[Column], cells: Sequence[Text]) -> Text:
-    pairs = zip(columns, cells, strict=True)
-    return Text(" " * _GAP).join(fitted(cell, column.width, right=column.right) for column, cell in pairs)
-
-
 class CallTable(Pane, can_focus=True, inherit_bindings=False):
-    """Until the user picks a call, the selection goes on to a live one soon after its own has been judged."""
+    """Lists the calls. Until the user picks one, the selection moves to a live call soon after a verdict."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)"),
@@ -146,15 +46,15 @@ class CallTable(Pane, can_focus=True, inherit_bindings=False):
     ]
 
     class Moved(Message):
-        pass
+        """The user moved the selection."""
 
     def __init__(self) -> None:
-        super().__init__(self._visible, id="calls")
+        super().__init__(self._draw_rows, id="calls")
         self.rows: list[CallRow] = []
         self.selected: CallRow | None = None
         self.picked = self.only_broken = False
         self._empty = ""
-        self._at = self._top = 0
+        self._index = self._top = 0
         self._live_at = 0.0
         self._widths = ColumnWidths()
 
@@ -164,22 +64,25 @@ class CallTable(Pane, can_focus=True, inherit_bindings=False):
             self._live_at = now()
         moves_on = not self.picked and (not board.live or now() > self._live_at + _LINGER_S)
         stays = self.selected in self.rows and not (moves_on and self.selected and self.selected.verdict)
-        self._select(self.rows.index(self.selected) if stays and self.selected else self._at * self.picked)
-        most = board.most_calls
+        if stays and self.selected:
+            self._select(self.rows.index(self.selected))
+        else:
+            self._select(self._index if self.picked else 0)
+        most = board.expected_calls
         self.styles.max_height = max(most, 2) + 1 + self.styles.gutter.height if most and self.rows else None
         total = board.counts["broken"] if self.only_broken else board.counts.total() + len(board.live)
-        kept = f" kept, of {total:,}" * (total > len(self.rows))
-        self.entitle(
+        kept = f" kept, of {total:,}" if total > len(self.rows) else ""
+        self.set_titles(
             Text("Broken calls", f"bold {RED}") if self.only_broken else Text("Calls", "bold"),
-            Text(f"{self._at + 1:,} of {len(self.rows):,}{kept}" if self.rows else "", QUIET),
+            Text(f"{self._index + 1:,} of {len(self.rows):,}{kept}" if self.rows else "", MUTED),
         )
 
     def toggle_filter(self) -> None:
-        self.only_broken, self.picked, self._at = not self.only_broken, True, 0
+        self.only_broken, self.picked, self._index = not self.only_broken, True, 0
 
     def action_move(self, rows: int) -> None:
         self.picked = True
-        self._select(self._at + rows)
+        self._select(self._index + rows)
         self.post_message(self.Moved())
 
     def action_page(self, pages: int) -> None:
@@ -187,7 +90,7 @@ class CallTable(Pane, can_focus=True, inherit_bindings=False):
 
     def on_click(self, event: events.Click) -> None:
         if (offset := event.get_content_offset(self)) is not None and offset.y > 0:
-            self.action_move(self._top + offset.y - 1 - self._at)
+            self.action_move(self._top + offset.y - 1 - self._index)
 
     def on_mouse_scroll_down(self) -> None:
         self.action_move(1)
@@ -196,18 +99,116 @@ class CallTable(Pane, can_focus=True, inherit_bindings=False):
         self.action_move(-1)
 
     def _select(self, at: int) -> None:
-        self._at = max(min(at, len(self.rows) - 1), 0)
-        self.selected = self.rows[self._at] if self.rows else None
+        self._index = max(min(at, len(self.rows) - 1), 0)
+        self.selected = self.rows[self._index] if self.rows else None
         self.redraw()
 
-    def _visible(self, width: int, height: int) -> list[Text]:
+    def _draw_rows(self, width: int, height: int) -> list[Text]:
         if not self.rows:
-            return [Text(), *(Text(line.center(width), QUIET) for line in self._empty.splitlines())]
+            return [Text(), *(Text(line.center(width), MUTED) for line in self._empty.splitlines())]
         room = max(height - 1, 1)
-        self._top = max(min(self._top, self._at, len(self.rows) - room), self._at - room + 1, 0)
+        self._top = max(min(self._top, self._index, len(self.rows) - room), self._index - room + 1, 0)
         rows = self.rows[self._top : self._top + room]
-        fitting = self._widths.fit(rows, width)
+        columns = self._widths.fit(rows, width)
         return [
-            _title_line(fitting),
-            *(_row_line(fitting, row, width, selected=row is self.selected) for row in rows),
+            _title_line(columns),
+            *(_row_line(columns, row, width, selected=row is self.selected) for row in rows),
         ]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column. It may grow to `max_width`, and is left out of a table narrower than `min_table_width`."""
+
+    title: str
+    cell: Callable[[CallRow], Text]
+    width: int
+    max_width: int = 0
+    min_table_width: int = 0
+    right: bool = False
+
+
+def status_cell(row: CallRow) -> Text:
+    if row.verdict is not None:
+        return badge(row.verdict)
+    if row.status == "talking":
+        return Text(f"● step {row.step}" if row.step else "● talking", CALLER)
+    return Text(f"● {row.status}", CALLER) if row.status == "answered" else Text(f"○ {row.status}", AGENT)
+
+
+def name_cell(row: CallRow) -> Text:
+    return Text.assemble((row.name, TEXT), (f" #{row.iteration}" if (row.iteration or 1) > 1 else "", MUTED))
+
+
+def _loss(row: CallRow) -> Text:
+    if not row.packets or row.packets_lost is None:
+        return Text(UNMEASURED, MUTED)
+    return Text(f"{row.packets_lost / row.packets:.1%}", AMBER if row.packets_lost else MUTED)
+
+
+def _latency(row: CallRow) -> Text:
+    return Text(format_ms(row.latency_ms), MUTED if row.latency_ms is None else TEXT)
+
+
+def _duration(row: CallRow) -> Text:
+    return Text(format_clock(row.duration_ms / 1000) if row.duration_ms else UNMEASURED, MUTED)
+
+
+def _note(row: CallRow) -> Text:
+    if row.verdict is None:
+        return Text(row.note and f"“{row.note}”", f"italic {MUTED}")
+    return Text(row.note, TEXT if row.verdict == "broken" else MUTED)
+
+
+def _line(row: CallRow) -> Text:
+    return Text(row.line.replace(" under the caller", "").replace(" of packets lost", " lost"), MUTED)
+
+
+_COLUMNS = (
+    Column("state", status_cell, 12),
+    Column("call", name_cell, 10, max_width=36),
+    Column("agent", lambda row: Text(row.agent, MUTED), 5, max_width=24, min_table_width=130),
+    Column("line", _line, 6, max_width=36),
+    Column("time", _duration, 5, min_table_width=70, right=True),
+    Column("loss", _loss, 6, right=True),
+    Column("latency", _latency, 8, right=True),
+    Column("last said, or what broke", _note, 30, min_table_width=110),
+)
+
+
+class ColumnWidths:
+    """Fits the columns to the table. A column grows to its longest text and never shrinks, so nothing jumps."""
+
+    def __init__(self) -> None:
+        self._wanted = {column: column.width for column in _COLUMNS}
+
+    def fit(self, rows: Sequence[CallRow], width: int) -> list[Column]:
+        widths = {column: column.width for column in _COLUMNS if width >= column.min_table_width}
+        growing = [column for column in widths if column.max_width]
+        for column in growing:
+            longest = max(column.cell(row).cell_len for row in rows)
+            self._wanted[column] = min(max(self._wanted[column], longest), column.max_width)
+        filler = _COLUMNS[-1] if _COLUMNS[-1] in widths else growing[-1]
+        for _ in range(width - sum(widths.values()) - _GAP * len(widths)):
+            short = [column for column in growing if widths[column] < self._wanted[column]]
+            widths[min(short, key=widths.__getitem__, default=filler)] += 1
+        return [replace(column, width=cells) for column, cells in widths.items()]
+
+
+def _title_line(columns: Sequence[Column]) -> Text:
+    return Text.assemble(" ", _joined(columns, [Text(column.title, f"bold {MUTED}") for column in columns]))
+
+
+def _row_line(columns: Sequence[Column], row: CallRow, width: int, *, selected: bool) -> Text:
+    text = Text.assemble(
+        ("▌" if selected else " ", CALLER), _joined(columns, [each.cell(row) for each in columns])
+    )
+    if selected:
+        text = fitted(text, width)
+        text.stylize(f"on {SELECTED}")
+    return text
+
+
+def _joined(columns: Sequence[Column], cells: Sequence[Text]) -> Text:
+    pairs = zip(columns, cells, strict=True)
+    return Text(" " * _GAP).join(fitted(cell, column.width, right=column.right) for column, cell in pairs)

@@ -11,7 +11,6 @@ from linesim.config.project import Project
 from linesim.config.schedule import Schedule, parse_cron
 from linesim.config.schemas import json_schema_for
 from linesim.daemon.requests import request_of_schedule
-from linesim.daemon.scheduler import upcoming
 from linesim.errors import LinesimError
 
 NIGHTLY = """[schedules.nightly]
@@ -44,11 +43,6 @@ def test_a_schedule_with_a_soaks_keys_is_a_soak_and_else_a_test(tmp_path):
     assert (nightly.kind, nightly.voice, nightly.lines) == ("soak", True, ["mobile", "cafe"])
     assert (nightly.soak.duration, nightly.soak.cap, nightly.soak.allowed_share) == (3600, 300, 0.02)
     assert (often.kind, often.concurrency) == ("test", 3)
-    listed = upcoming(config, datetime(2027, 1, 5, 12, 30, tzinfo=UTC))
-    assert [each.next.isoformat() for each in listed] == [
-        "2027-01-05T13:00:00+00:00",
-        "2027-01-06T02:00:00+01:00",
-    ]
     Draft202012Validator(json_schema_for("config")).validate(tomllib.loads(NIGHTLY))
 
 

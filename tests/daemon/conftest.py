@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import contextlib
 import threading
+from dataclasses import replace
 
 import pytest
 
@@ -17,7 +18,7 @@ from tests.support.daemon import api_at, write_project
 @pytest.fixture
 def shop(project, monkeypatch):
     monkeypatch.delenv("LINESIM_TOKEN", raising=False)
-    monkeypatch.setattr(alerts, "RETRY_DELAYS_S", (0, 0, 0, 0))
+    monkeypatch.setattr(alerts, "RETRY", replace(alerts.RETRY, waits_s=(0, 0, 0)))
     write_project(project)
     return project
 
@@ -25,14 +26,14 @@ def shop(project, monkeypatch):
 @pytest.fixture
 def serve(shop):
     @contextlib.contextmanager
-    def serve(token=None, names=(), **terms):
+    def serve(token=None, names=(), max_runs=1, **limits):
         ready = concurrent.futures.Future()
 
         async def main(listener):
             stop = asyncio.Event()
             access = AccessPolicy.of("127.0.0.1", names, token)
             async with server.serving(
-                ProjectLoader(shop.folder), RequestLimits(**terms), access, listener
+                ProjectLoader(shop.folder), RequestLimits(**limits), access, listener, max_runs
             ) as service:
                 ready.set_result((service, asyncio.get_running_loop(), stop))
                 await stop.wait()

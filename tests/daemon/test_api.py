@@ -40,7 +40,7 @@ def test_a_run_is_submitted_followed_and_listed(daemon, shop):
 def test_the_spec_names_every_path_and_no_page_loads_from_elsewhere(daemon):
     spec = daemon.get("/openapi.json")
     assert {"/runs", "/health", "/runs/{run}/calls/{call}/recording"} <= spec["paths"].keys()
-    assert spec["components"]["schemas"]["Order"]["additionalProperties"] is False
+    assert spec["components"]["schemas"]["RunRequest"]["additionalProperties"] is False
     assert [daemon.http.get(path).status_code for path in ("/docs", "/redoc", "/health")] == [404, 404, 200]
 
 
@@ -101,7 +101,7 @@ REFUSED = [
     ({"voice": True, "line": {"loss": "5%"}}, "no setting"),
     ({"voice": True, "line": {"packet_loss": 5}}, "write 5%"),
     ({"trace": True}, "applies only to a real call"),
-    ({"lines": ["mobile"]}, "spoils a real call"),
+    ({"lines": ["mobile"]}, "degrades a real call"),
     ({"grep": r"^(.|.|\w)*\d$"}, "takes too long"),
     ({"grep": "("}, "not a regular expression"),
     ({"tags": ["ok", "badd"]}, 'Did you mean "bad"'),
@@ -123,9 +123,9 @@ REFUSED = [
 def test_what_a_request_may_not_ask_is_refused_in_words(serve, shop):
     shop.write("goldens/d.yaml", f"name: {'long-' * 10}\ninput: [ten]\n")
     with serve(max_calls=50, max_concurrency=4) as daemon:
-        for order, message in REFUSED:
-            response = daemon.http.post("/runs", json=order)
-            assert response.status_code == 422 and message in response.json()["detail"], order
+        for body, message in REFUSED:
+            response = daemon.http.post("/runs", json=body)
+            assert response.status_code == 422 and message in response.json()["detail"], body
         for body in (b"{", b"[" * 30_000, b"\xff", b'{"label": "\\ud800"}', b'{"seed": %s}' % (b"9" * 5000)):
             response = daemon.http.post("/runs", content=body, headers={"Content-Type": "application/json"})
             assert response.status_code in (400, 422), body[:20]
@@ -180,7 +180,7 @@ def test_an_id_is_never_a_path(daemon, shop):
         daemon.events("%2e%2e")
 
 
-def test_secrets_are_struck_from_all_that_it_says(serve, shop):
+def test_secrets_are_redacted_from_all_that_it_says(serve, shop):
     shop.write(".env", "SHOP_KEY=hunter2hunter2\n")
     shop.write("goldens/d.yaml", "name: leak\ninput: [hunter2hunter2]\nexpect: {says: [no]}\n")
     with serve() as daemon:
@@ -212,6 +212,7 @@ def test_a_cluster_is_handed_to_spoken_runs_only(serve, shop, monkeypatch):
         raise LinesimError(cluster)
 
     monkeypatch.setattr(Runtime, "open_media", refuse)
+    shop.write("linesim.toml", CONFIG + 'spoken = "sip:shop@127.0.0.1:9"\n')
     with serve(cluster="tcp://127.0.0.1:9") as daemon:
         errors = [daemon.over(daemon.submit(voice=voice))["error"] for voice in (True, False)]
     assert errors == ["tcp://127.0.0.1:9", None]

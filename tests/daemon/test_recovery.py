@@ -33,9 +33,9 @@ def test_after_a_kill_calls_are_whole_or_marked_and_the_queue_and_the_schedule_g
             waiting = daemon.submit(tags=["ok"])
             before = daemon.get(f"/runs/{cut}/calls/{finished['call']}")
             process.send_signal(signal.SIGKILL)
-        with open_job_store(shop.folder) as book:  # as if it had been down when its time came
-            book.schedules["daily"].due = recent
-            book.save(book.schedules["daily"])
+        with open_job_store(shop.folder) as store:  # as if it had been down when its time came
+            store.schedules["daily"].due = recent
+            store.save(store.schedules["daily"])
         shop.write("go", "")
         with serve() as daemon:
             assert daemon.get(f"/runs/{cut}")["state"] == "interrupted"
@@ -78,19 +78,23 @@ def test_it_outlives_a_disk_that_takes_no_more_and_then_sigterm_hangs_up(shop):
             process.terminate()
             last = [json.loads(message) for message in socket][-1]
         assert (last["type"], last["interrupted"], process.wait(60)) == ("run_ended", True, 0)
-    with open_job_store(shop.folder) as book:
-        assert [book.jobs[each].state for each in (run, live, waiting)] == ["failed", "interrupted", "queued"]
+    with open_job_store(shop.folder) as store:
+        assert [store.jobs[each].state for each in (run, live, waiting)] == [
+            "failed",
+            "interrupted",
+            "queued",
+        ]
 
 
 def test_a_full_database_refuses_in_words_and_keeps_what_it_had(tmp_path):
-    with open_job_store(tmp_path) as book:
-        book.save(Job(id="first", order=RunRequest()))
-        book._database.execute("PRAGMA max_page_count = 1")
+    with open_job_store(tmp_path) as store:
+        store.save(Job(id="first", order=RunRequest()))
+        store._database.execute("PRAGMA max_page_count = 1")
         with pytest.raises(StoreError, match=r"daemon\.sqlite: database or disk is full"):
-            book.save(Job(id="second", order=RunRequest(tags=["x" * 200] * 200)))
-        assert list(book.jobs) == ["first"]
-    with open_job_store(tmp_path) as book:
-        assert list(book.jobs) == ["first"]
+            store.save(Job(id="second", order=RunRequest(tags=["x" * 200] * 200)))
+        assert list(store.jobs) == ["first"]
+    with open_job_store(tmp_path) as store:
+        assert list(store.jobs) == ["first"]
 
 
 def test_a_project_has_one_daemon_and_a_later_or_damaged_state_is_refused(tmp_path):

@@ -92,7 +92,7 @@ def test_tui_hands_over_to_watch_and_then_reports(daemon, shop, monkeypatch):
     shop.write("python", '#!/bin/sh\necho "$@" > asked\n')
     (shop.folder / "python").chmod(0o755)
     monkeypatch.setattr("sys.executable", str(shop.folder / "python"))
-    monkeypatch.setattr("linesim.cli.remote.require_terminal", lambda *_: None)
+    monkeypatch.setattr("linesim.cli.display.require_terminal", lambda *_: None)
     done = shop.run(*arguments)
     assert done.status == 1 and "Broken: 1 broken" in done.out
     asked = (shop.folder / "asked").read_text().split()

@@ -8,13 +8,13 @@ from linesim.errors import LinesimError
 from tests.support.daemon import CONFIG, dialled, until
 from tests.support.http import serving_http
 
-# Each test hands the timetable its own moments, all far ahead, so the real clock never finds a time due.
+# Each test gives the scheduler its own times, all far ahead, so the real clock never finds a time due.
 YEARLY = CONFIG + '[schedules.nightly]\ncron = "0,20 2 29 2 *"\nvoice = false\n'
 DUE = datetime(2096, 2, 29, 2, tzinfo=UTC)
 
 
-def look(daemon, **since_due):
-    daemon.inside(daemon.service.scheduler.look, DUE + timedelta(**since_due))
+def tick(daemon, **since_due):
+    daemon.inside(daemon.service.scheduler.tick, DUE + timedelta(**since_due))
     return [run["id"] for run in daemon.get("/runs")]
 
 
@@ -24,9 +24,9 @@ def scheduled(serve, shop, keys, **options):
 
 
 def make_due(daemon):
-    standing = daemon.service.store.schedules["nightly"]
-    standing.due = DUE
-    daemon.inside(daemon.service.store.save, standing)
+    state = daemon.service.store.schedules["nightly"]
+    state.due = DUE
+    daemon.inside(daemon.service.store.save, state)
 
 
 def reviewed(daemon):
@@ -58,18 +58,18 @@ NOTIFY = 'notify = "${ALERT_WEBHOOK}"\n'
 def test_a_time_is_kept_once_and_never_over_the_last_run(serve, shop):
     with scheduled(serve, shop, 'goldens = "waits"\n') as daemon:
         make_due(daemon)
-        assert look(daemon, seconds=-1) == []
-        (run,) = look(daemon)
-        assert look(daemon, seconds=1) == look(daemon, minutes=20) == [run]
+        assert tick(daemon, seconds=-1) == []
+        (run,) = tick(daemon)
+        assert tick(daemon, seconds=1) == tick(daemon, minutes=20) == [run]
         assert daemon.http.post("/schedules/nightly/run").status_code == 409
         shop.write("go", "")
         assert daemon.over(run)["schedule"] == "nightly"
         assert (
-            look(daemon, minutes=21) == look(daemon, minutes=-5) == look(daemon) == [run]
+            tick(daemon, minutes=21) == tick(daemon, minutes=-5) == tick(daemon) == [run]
         )  # the clock is set back
         assert 'times_total{outcome="overlapped",schedule="nightly"} 1.0' in daemon.http.get("/metrics").text
     with serve() as daemon:
-        assert look(daemon, minutes=22) == [run]
+        assert tick(daemon, minutes=22) == [run]
         (schedule,) = daemon.get("/schedules")
         assert (schedule["next"], schedule["last_run"]) == ("2104-02-29T02:00:00Z", run)
 
@@ -80,10 +80,19 @@ def test_missed_times_are_made_up_within_an_hour_of_the_last_or_else_alert(
 ):
     with scheduled(serve, shop, NOTIFY + 'tags = "ok"\n') as daemon:
         make_due(daemon)
-        assert len(look(daemon, minutes=late_minutes)) == runs
+        assert len(tick(daemon, minutes=late_minutes)) == runs
         assert f'outcome="missed",schedule="nightly"}} {1 - runs}.0' in daemon.http.get("/metrics").text
         until(lambda: hook or (runs and daemon.get("/schedules")[0]["baseline"]))
     assert [(alert["event"], alert["run"]) for alert in hook] == ([] if runs else [("missed", None)])
+
+
+def test_schedules_are_listed_the_soonest_first_each_in_its_own_time_zone(serve, shop):
+    with scheduled(
+        serve, shop, '[schedules.often]\ncron = "0 2 1 1 *"\ntimezone = "Asia/Tokyo"\nvoice = false\n'
+    ) as daemon:
+        make_due(daemon)
+        often, nightly = (each["next"] for each in daemon.get("/schedules"))
+    assert often.endswith("T02:00:00+09:00") and nightly == "2096-02-29T02:00:00Z"
 
 
 def test_every_counter_is_there_at_zero_before_its_first_event(serve, shop):

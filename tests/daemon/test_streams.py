@@ -1,4 +1,4 @@
-"""Followers, and real calls on the warm rig."""
+"""WebSocket followers, and real calls that share one media process."""
 
 import asyncio
 import contextlib
@@ -80,7 +80,7 @@ def humming(shop, monkeypatch):
         yield up
 
 
-def test_real_calls_share_a_media_process_that_is_mended_and_can_be_heard(humming, daemon):
+def test_real_calls_share_a_media_process_that_is_restarted_and_can_be_heard(humming, daemon):
     async def hear_and_hang_up():
         async with Client(daemon.url) as client:
             run = (await client.submit({"voice": True, "goldens": ["quiet"], "agents": ["demo:pcm"]})).id
@@ -93,6 +93,7 @@ def test_real_calls_share_a_media_process_that_is_mended_and_can_be_heard(hummin
                             break
                     await sound.aclose()
                     await client.hang_up(run, call)
+            assert (await client.run(run)).error is None
             assert "hung up by hand" in (await client.call(run, call)).stopped.reason and not humming
             return f"/runs/{run}/calls/{call}"
 

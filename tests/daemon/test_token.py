@@ -25,7 +25,7 @@ def test_without_the_token_only_health_answers(daemon):
         assert stranger.get("/health").status_code == 200
         refusals = [stranger.post("/runs", json={}), *map(stranger.get, ("/runs", "/metrics", "/schedules"))]
     assert {each.status_code for each in refusals} == {401}
-    with pytest.raises(LinesimError, match="wants its token"):
+    with pytest.raises(LinesimError, match="needs its token"):
         listed_runs(daemon.url, "0123456789abcdef")
 
 

@@ -64,8 +64,8 @@ def stored(placed, tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def _brisk(monkeypatch):
+def _short_waits(monkeypatch):
     """The tests wait for what they expect, so the pilot need not wait after each key for the process to idle."""
     monkeypatch.setattr("textual.app.wait_for_idle", lambda _: asyncio.sleep(0.01))
-    for name in ("app._REDRAW_S", "sources._POLL_S", "board._LOOK_EVERY_S", "board._RETRY_S"):
+    for name in ("app._REDRAW_S", "sources._POLL_S", "board._DISCOVER_EVERY_S", "board._RETRY_S"):
         monkeypatch.setattr(f"linesim.tui.{name}", 0.05)

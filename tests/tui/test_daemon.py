@@ -14,7 +14,7 @@ from tests.tui.screens import AS_TEXT, watching
 
 def test_a_daemons_call_is_watched_hung_up_and_placed_again_and_its_past_runs_are_browsed(project, stored):
     write_project(project)
-    project.write("linesim.toml", CONFIG + '[schedules.leap-day]\ncron = "0 2 29 2 *"\nmax_calls = 5\n')
+    project.write("linesim.toml", CONFIG + '[schedules.leap-day]\ncron = "0 2 29 2 *"\nvoice = false\n')
 
     async def scenario(listener):
         async with (
@@ -28,7 +28,7 @@ def test_a_daemons_call_is_watched_hung_up_and_placed_again_and_its_past_runs_ar
             watching(project.folder, source=(source := DaemonSource(client))) as viewer,
         ):
             await viewer.sees("No run is in progress", "leap-day")
-            await viewer.app.feed.has_looked.wait()
+            await viewer.app.feed.ready.wait()
             await client.submit({"kind": "test", "grep": "waits"})
             await viewer.sees("● 1 live", "waits")
             await viewer.until(lambda: dialled(project))

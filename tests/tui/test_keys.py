@@ -63,7 +63,7 @@ def test_a_call_is_placed_again_only_when_the_user_agrees(project):
     async def scenario():
         async with watching(project.folder, first) as viewer:
             await viewer.sees("2 of 2 calls")
-            await viewer.press("b", "A written call has no sound", "What time do you close?")
+            await viewer.press("b", "A text call has no sound", "What time do you close?")
             await viewer.press("r", "Rerun hours?", "1 new call", "cost money", "--no-model-judge")
             await viewer.pilot.press("enter", "n")
             assert run_folders(project.folder) == [first]

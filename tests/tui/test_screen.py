@@ -17,16 +17,18 @@ from linesim.record.run import Run
 from linesim.record.store import RunStore
 from linesim.tui.app import WatchApp, run_app
 from linesim.tui.sources import LocalSource
+from tests.contracts.surface import run_pytest
+from tests.support.daemon import write_project
 from tests.support.far_end import STARTED
 from tests.tui.screens import AS_TEXT, HOSTILE, SMALL, watching
 
 
 @contextlib.contextmanager
-def going_on(project, name="later"):
-    """A run in progress. Yields what tells its events."""
+def run_in_progress(project, name="later"):
+    """Yield a function that adds events to the run."""
     store = RunStore(project / ".linesim" / "runs" / name, Secrets({}))
 
-    def tell(*events):
+    def emit(*events):
         for event in events:
             if event.type == "planned":
                 store.begin_call(event.call_id)
@@ -35,7 +37,7 @@ def going_on(project, name="later"):
     store.create()
     with hold_journal(store.folder):
         store.save_run(Run(id=name, started=STARTED, seed=0, pass_rate=1))
-        yield tell
+        yield emit
 
 
 def of_call(placed, name):
@@ -76,15 +78,15 @@ def test_a_run_that_begins_later_is_followed_as_it_goes_on_a_small_screen(placed
     async def scenario():
         async with watching(tmp_path, size=SMALL) as viewer:
             await viewer.sees("No run is in progress")
-            await viewer.app.feed.has_looked.wait()
-            with going_on(tmp_path) as tell:
-                tell(*events[:ended])
+            await viewer.app.feed.ready.wait()
+            with run_in_progress(tmp_path) as emit:
+                emit(*events[:ended])
                 await viewer.sees("● 1 live", "● step 1", "Fifteen spring rolls", "spoke for", "h hang up")
                 assert re.search(rf"wrong +lossy +0:\d\d +\d+\.\d% +{latency_ms} ms", viewer.line("▌"))
                 assert re.search("[╵╹▀]", viewer.line(" lost  ")) and "overloaded" not in viewer.text
-                tell(Event(events[0].call_id, "overloaded", 9000, {"late_ms": 140}))
+                emit(Event(events[0].call_id, "overloaded", 9000, {"late_ms": 140}))
                 await viewer.sees("linesim is overloaded: its own clock ran 140 ms late")
-                tell(*events[ended:], *of_call(placed, "right")[:3])
+                emit(*events[ended:], *of_call(placed, "right")[:3])
                 await viewer.sees("✗ 1 broken", "heard Fifty", "✗ heard, step 1")
             await viewer.sees("● 0 live", "? 1 not judged", "stopped short")
             assert "✓ 0 held" in viewer.text
@@ -98,9 +100,9 @@ def test_a_soak_shows_its_totals_beside_the_schedules_and_names_stay_text(placed
     named = {"name": HOSTILE, "agent": HOSTILE, "line": HOSTILE}
 
     async def scenario():
-        with going_on(tmp_path) as tell:
-            tell(Event("", "run_started", None, {"id": "later", "kind": "soak", "label": HOSTILE}))
-            tell(
+        with run_in_progress(tmp_path) as emit:
+            emit(Event("", "run_started", None, {"id": "later", "kind": "soak", "label": HOSTILE}))
+            emit(
                 *of_call(placed, "right"),
                 Event("odd", "planned", None, named),
                 Event("", "soak", None, totals),
@@ -157,6 +159,24 @@ def test_a_call_that_was_judged_again_counts_once_as_it_stands_now(stored, tmp_p
     async def scenario():
         async with watching(tmp_path, stored) as viewer:
             await viewer.sees("✓ 0 held  ✗ 2 broken", "on second thoughts", "1 of 2")
+
+    asyncio.run(scenario())
+
+
+def test_a_run_of_pytest_is_followed_as_it_goes(project):
+    write_project(project)
+
+    async def scenario():
+        async with watching(project.folder) as viewer:
+            await viewer.app.feed.ready.wait()
+            arguments = "--linesim-goldens", "goldens", "-k", "waits"
+            testing = asyncio.create_task(asyncio.to_thread(run_pytest, project.folder, *arguments))
+            try:
+                await viewer.sees("● 1 live", "waits")
+            finally:
+                project.write("go", "")
+            await viewer.sees("✓ 1 held", "You said wait")
+            assert "1 passed" in await testing
 
     asyncio.run(scenario())
 
