@@ -162,7 +162,8 @@ class RunProgress:
             if self._announce and not self._console.is_terminal:
                 started = self._summary.calls.total() + len(calls)
                 self._console.print(Text(f"calling     {name} ({started} of {self._total})"), soft_wrap=True)
-        if event.type == "judged" and calls.pop(event.call_id, None):
+        if event.type == "judged" and event.call_id in calls:
+            del calls[event.call_id]
             self._summary.add_judged(event.facts)
         elif event.type in _STATE_AFTER_EVENT and event.call_id in calls:
             calls[event.call_id] = (

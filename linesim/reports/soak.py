@@ -9,7 +9,6 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from linesim.config.soak import SoakSettings
 from linesim.formatting import format_call_rate, format_duration, pluralise
 from linesim.record.run import Run
 from linesim.record.soak import FAILURES_FILE, CallGroup, FailureRate, SoakSummary
@@ -85,12 +84,6 @@ def soak_warnings(soak: SoakSummary) -> Iterator[str]:
         yield f"This machine was overloaded: {late}. Timings taken at those moments are not judged."
     if dropped := soak.audio.failures_dropped:
         yield f"The audio of {pluralise(dropped, 'failure')} did not fit. Raise --disk-budget, or replay them."
-
-
-def describe_cap(settings: SoakSettings) -> str:
-    cap = f"at most {settings.cap:,} {'call' if settings.cap == 1 else 'calls'}"
-    duration = "" if settings.duration is None else f", for up to {format_duration(settings.duration)}"
-    return cap + duration + (" (--max-calls sets another cap)" if settings.max_calls is None else "")
 
 
 def format_percent(share: float) -> str:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import fmean, median
 
-from linesim.formatting import pluralise as pluralise
 from linesim.line.measurement import Delivered
 from linesim.record.call import CallSummary, Check, Turn, Verdict
 from linesim.record.log import LogEvent

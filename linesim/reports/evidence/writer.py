@@ -121,8 +121,8 @@ def _find_artifacts(
         try:
             found.append(CallArtifacts(call_folder(run_folder, call.id), secrets, has_log=has_log))
         except LinesimError as error:
-            # Only a call from Python has no checks, and the first release stored no record of one.
-            from_python = "a call placed with `linesim.call` keeps none. Write it as a golden, and run that"
+            # Only a call from Python has no checks.
+            from_python = "earlier releases kept none for `linesim.call`. Write it as a golden, and run that"
             missing.append(
                 (call.id, "the record", f"{error} {RESTORE_ADVICE}" if call.checks else from_python)
             )

@@ -18,10 +18,10 @@ from linesim.record.summary import RunSummary
 from linesim.reports import analyses
 from linesim.reports.overview import failure_groups, format_counts, reasons_by_judge, run_notes, run_warnings
 from linesim.reports.page.call_data import Data, describe_lines
-from linesim.reports.soak import describe_cap, format_percent, format_rate
+from linesim.reports.soak import format_percent, format_rate
 from linesim.reports.text import format_held_calls
 from linesim.runs.modes.margin.scales import SCALES
-from linesim.runs.modes.soak.mode import describe_pace
+from linesim.runs.modes.soak.mode import describe_cap, describe_pace
 
 _MAX_UNFOLDED_ROWS, _MAX_BINS, _MAX_DOTS, _MAX_GROUPS = 25, 40, 60, 200
 _MARGIN_TICKS = {"background-noise": (None, 20, 10, 0), "packet-loss": (0, 0.1, 0.2, 0.3, 0.4)}
