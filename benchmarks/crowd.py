@@ -52,7 +52,7 @@ def _watch(linesim: psutil.Popen, sipp: psutil.Process, folder: Path) -> list[Sa
         time.sleep(2)
         seen.update(event.type for event in follower.poll())
         with contextlib.suppress(psutil.Error, ValueError):
-            (media,) = [child for child in linesim.children() if "media_process" in " ".join(child.cmdline())]
+            (media,) = [child for child in linesim.children() if "media.process" in " ".join(child.cmdline())]
             samples.append(_sample({"media": media, "main": linesim, "SIPp": sipp}, seen))
     return samples
 

@@ -12,6 +12,8 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+from playwright.sync_api import Page
+
 from linesim.config.secrets import Secrets
 from linesim.line.conditions import Line
 from linesim.record.call import CallRecord, Check
@@ -19,7 +21,7 @@ from linesim.record.run import Run
 from linesim.record.store import RunStore
 from linesim.reports.page.writer import write_report
 from tests.support import virtual
-from tests.support.chromium import Tab, chromium
+from tests.support.chromium import chromium, open_file, page_errors
 from tests.support.far_end import call
 
 _BUDGET_BYTES = 20_000_000
@@ -62,11 +64,11 @@ def copies(record: CallRecord, source: Path, folder: Path, calls: int) -> Run:
     return run
 
 
-def opening_s(tab: Tab, page: Path, calls: int) -> float:
+def opening_s(tab: Page, page: Path, calls: int) -> float:
     """From asking for the page until all of it has loaded, and it is drawn with every call listed."""
     started = time.monotonic()
-    tab.open(page)
-    assert tab.ask("document.querySelectorAll('.row').length") == calls and not tab.complaints
+    open_file(tab, page)
+    assert tab.locator(".row").count() == calls and not page_errors(tab)
     return time.monotonic() - started
 
 

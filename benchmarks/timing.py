@@ -29,7 +29,6 @@ from linesim.config.spec import RunSpec
 from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from linesim.line.conditions import Line
-from linesim.media.phone import PhoneFactory
 from linesim.media.protocol import PhoneFactory
 from linesim.media.remote import media_process
 from linesim.record.call import CallRecord

@@ -1,4 +1,4 @@
-"""linesim tests voice agents with real calls over a spoiled line.
+"""linesim tests voice agents with real calls over a degraded line.
 
 The names in `__all__` are its public API, which docs/python.md describes. Its submodules are not.
 """
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
         Unreachable,
         call,
     )
-else:  # hidden from type checkers, which would otherwise accept any misspelt name
+else:  # This is hidden from type checkers, which would otherwise accept any misspelt name
 
     def __getattr__(name):
         if name not in __all__:

@@ -7,16 +7,20 @@ from pydantic import Field
 from linesim.record.call import StoredModel, Verdict
 
 BlameCause = Literal["logic", "ears", "line", "chance", "voice", "recogniser", "clock", "unknown"]
-"""The agent's logic or its ears; the line; chance; linesim's own voice, recogniser or clock."""
+"""`logic` and `ears` (speech recognition) are the agent's. `voice`, `recogniser` and `clock` are linesim's own."""
 
 
 class Retry(StoredModel):
+    """One call that was placed to find the cause."""
+
     what: str
     verdict: Verdict
     call: str
 
 
 class DamagedWord(StoredModel):
+    """A word of the caller's that lost packets fell on."""
+
     step: int
     word: str
     start_ms: int
@@ -26,13 +30,15 @@ class DamagedWord(StoredModel):
 
 
 class Blame(StoredModel):
+    """The cause that was found for one failed call."""
+
     call: str
     name: str
     cause: BlameCause
     reason: str
     impairments: list[str] = Field(default=[])
-    """Those that break the call by themselves."""
+    """The impairments that break the call by themselves."""
     words: list[DamagedWord] = Field(default=[])
     retrials: list[Retry] = Field(default=[])
     folder: str | None = None
-    """The retrials' own run, relative to this one's folder."""
+    """The folder of the retries' run, relative to this one's folder."""

@@ -1,4 +1,4 @@
-"""How another process learns whether a run is going on, and asks something of it."""
+"""The locks and request files by which another process learns whether a run is going on, and cancels it."""
 
 import contextlib
 import fcntl
@@ -32,7 +32,7 @@ def hold_journal(folder: Path, *, shared: bool = False) -> Iterator[None]:
 
 @contextlib.contextmanager
 def locked(folder: Path, operation: int) -> Iterator[None]:
-    """Holds a `flock` lock on a folder. Raises `OSError`."""
+    """Hold a `flock` lock on a folder, or raise `OSError`."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, operation)
@@ -43,7 +43,7 @@ def locked(folder: Path, operation: int) -> Iterator[None]:
 
 @contextlib.contextmanager
 def in_use(folder: Path) -> Iterator[None]:
-    """Keeps `runs prune` away from a stored run. If it is being pruned already, this waits for the outcome."""
+    """Keep `runs prune` away from a stored run. If it is being pruned already, this waits for the outcome."""
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(locked(folder, fcntl.LOCK_SH))
@@ -73,11 +73,11 @@ def _is_locked(path: Path) -> bool:
 def request_hang_up(folder: Path, call_id: str) -> None:
     if Path(call_id).name != call_id or not (call_folder(folder, call_id) / EVENTS).is_file():
         raise LinesimError(f'The run has no call "{call_id}".')
-    _ask(folder, call_id)
+    _leave_request(folder, call_id)
 
 
 def request_cancel(folder: Path) -> None:
-    _ask(folder, CANCEL)
+    _leave_request(folder, CANCEL)
 
 
 def take_requests(folder: Path, wanted: Container[str]) -> list[str]:
@@ -91,7 +91,7 @@ def take_requests(folder: Path, wanted: Container[str]) -> list[str]:
     return taken
 
 
-def _ask(folder: Path, name: str) -> None:
+def _leave_request(folder: Path, name: str) -> None:
     if is_running(folder):
         with writing(folder):
             (folder / REQUESTS).mkdir(exist_ok=True)

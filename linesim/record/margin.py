@@ -10,20 +10,24 @@ Varied = Literal["background-noise", "packet-loss"]
 
 
 class MarginTrial(StoredModel):
+    """One call of a search."""
+
     level: float | None
-    """In dB or as a share. None is no noise at all."""
+    """It is in dB or a share. None means no noise at all."""
     verdict: Verdict
     call: str
 
 
 class SearchResult(StoredModel):
+    """What the search along one scale found."""
+
     vary: Varied
     verdict: Verdict = "not_judged"
     reason: str = ""
     found: bool = False
     """Whether it held at all, and so has the levels below."""
     level: float | None = None
-    """The worst at which it holds often enough."""
+    """The worst level at which it holds often enough."""
     at_least: float | None = None
     at_most: float | None = None
     """It holds at the first, and most calls break by the second: each 95% sure, or None if off the scale."""
@@ -32,13 +36,15 @@ class SearchResult(StoredModel):
 
 
 class Margin(StoredModel):
+    """The margins of one golden with one agent."""
+
     name: str
     agent: str
     line: str
-    """The rest of the line."""
+    """The label of the line, apart from what was varied."""
     verdict: Verdict
     snr_db: float | None = None
     packet_loss: float | None = None
     pass_rate: float
-    """What "holds" means: this share of calls."""
+    """The share of calls that must hold at a level."""
     searches: list[SearchResult] = Field(default=[])

@@ -18,7 +18,7 @@ _ROUNDING = 1e-9
 
 
 class CaseNamer:
-    """Names a cell by its golden, and by whichever of the agent and the line vary in the run."""
+    """Names a case by its golden, and by its agent and line where those vary in the run."""
 
     def __init__(self, cells: Sequence[CaseKey]) -> None:
         self._varying = [part for part in (1, 2) if len({cell[part] for cell in cells}) > 1]
@@ -29,7 +29,7 @@ class CaseNamer:
 
 
 class CaseResult(StoredModel):
-    """One golden with one agent on one line, over all its iterations."""
+    """The result of one golden with one agent on one line, over all its iterations."""
 
     name: str
     agent: str
@@ -44,6 +44,8 @@ class CaseResult(StoredModel):
 
 
 class Run(StoredModel):
+    """What run.json holds."""
+
     format: int = FORMAT
     id: str
     label: str | None = None
@@ -70,7 +72,7 @@ class Run(StoredModel):
     def settle(
         self, planned: Mapping[CaseKey, int], counted: Mapping[CaseKey, Counter[Verdict]] | None = None
     ) -> None:
-        """Works out its results and its verdict, from its calls or else from their verdicts as `counted`.
+        """Work out the results and the verdict, from the calls or else from their verdicts as `counted`.
 
         `planned` has how many calls each cell was to get.
         """
@@ -101,7 +103,7 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def tally(cell: CaseKey, verdicts: Counter[Verdict], planned: int, pass_rate: float) -> CaseResult:
-    """Calls that were not judged, or never placed, count against the rate."""
+    """Return one case's result. Calls that were not judged, or never placed, count against the rate."""
     held, counted = verdicts["held"], planned - verdicts["skipped"]
     verdict: Verdict
     if not counted:

@@ -14,27 +14,31 @@ SoakEnding = Literal["max_calls", "duration", "usual_cap", "refused", "nothing_t
 
 
 class FailureRate(StoredModel):
+    """How many calls broke, as a count and as a rate with its interval."""
+
     name: str = ""
     broken: int = 0
     rate: float | None = None
-    """Among the calls that were judged. An estimate where recognition was sampled."""
+    """It is among the calls that were judged, and is an estimate where recognition was sampled."""
     low: float | None = None
     high: float | None = None
 
 
 class CallGroup(FailureRate):
+    """The verdicts and latencies of a group of calls."""
+
     calls: int = 0
-    """Less those that were skipped."""
+    """Skipped calls are not counted."""
     held: int = 0
     not_judged: int = 0
-    """Less the `unlistened`."""
+    """The `unlistened` are not counted."""
     unlistened: int = 0
-    """Passed over by the sampling of recognition, and not broken in any way that shows without it."""
+    """These were not in the sample that was transcribed, and nothing else was wrong with them."""
     timing: Timing = Timing()
 
 
 class Period(CallGroup):
-    """The calls that were dialled in it."""
+    """The calls that were dialled in one period of the soak."""
 
     start_s: float
     end_s: float
@@ -49,6 +53,8 @@ class UnjudgedGroup(StoredModel):
 
 
 class SoakFailure(StoredModel):
+    """A broken call, with the command that places it again."""
+
     call: str
     kinds: list[str]
     reason: str
@@ -68,28 +74,32 @@ class SoakLoad(StoredModel):
     waited_for_lines_s: float = 0
     waited_for_judging_s: float = 0
     waited_for_agent_s: float = 0
-    """While every agent was refusing."""
+    """This is the time in which every agent was refusing calls."""
     stalled_calls: int = 0
-    """Those in which linesim's own clock was late."""
+    """These are the calls in which linesim's own clock was late."""
 
 
 class KeptAudio(StoredModel):
+    """How many recordings were kept, and their size."""
+
     failures: int = 0
     others: int = 0
     size_bytes: int = 0
     failures_dropped: int = 0
-    """For want of room in the disk budget."""
+    """These recordings of failures did not fit the disk budget."""
 
 
 class SoakSummary(StoredModel):
+    """The totals of a soak, and their breakdowns."""
+
     settings: SoakSettings
     cap: int
     ended: SoakEnding | None = None
-    """None while it goes on, and if linesim died."""
+    """It is None while the soak goes on, and if linesim died."""
     given_up: list[str] = Field(default=[])
     """The agents that kept refusing."""
     reason: str = ""
-    """For the run's verdict."""
+    """The reason for the run's verdict."""
     total: CallGroup = CallGroup()
     skipped: int = 0
     skipped_checks: int = 0

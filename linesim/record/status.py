@@ -4,8 +4,10 @@ The status is 0 only when everything that the user asked to have checked was loo
 """
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from linesim.record.call import Verdict
+if TYPE_CHECKING:  # `linesim --help` imports this module, and records are slow to import.
+    from linesim.record.call import Verdict
 
 HELD = 0
 BROKEN = 1
@@ -14,7 +16,7 @@ NOT_JUDGED = 2
 INTERRUPTED = 130
 
 
-def exit_status(verdicts: Iterable[Verdict], *, interrupted: bool = False) -> int:
+def exit_status(verdicts: Iterable["Verdict"], *, interrupted: bool = False) -> int:
     """`verdicts` has one for each thing that was asked. Skipped ones do not count, but one at least must hold."""
     found = set(verdicts) - {"skipped"}
     if interrupted:

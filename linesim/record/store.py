@@ -1,4 +1,4 @@
-"""A run's folder. Secrets are struck from everything on its way in."""
+"""The files of a run's folder. Secrets are redacted from everything before it is written."""
 
 import contextlib
 import errno
@@ -27,9 +27,9 @@ ID_TIME = "%Y%m%d-%H%M%S"
 RUN_ORDER = "run-order"
 """This file in HOME names the runs in the order of their making, which a wrong clock cannot change."""
 BEGUN = "begun.json"
-"""A call's record as it stood before dialling, in case linesim dies. It goes when call.json comes."""
+"""This file has a call's record from before dialling, in case linesim dies. call.json replaces it."""
 CALLS_BEGIN = b'\n  "calls": ['
-"""They stand last in run.json, so that the rest can be read without them."""
+"""The calls come last in run.json, so that the rest can be read without them."""
 CALLS_END = b"\n  ]\n}\n"
 RETRIALS = "retrials"
 REQUESTS = "requests"
@@ -39,7 +39,7 @@ _RUN_ENTRIES = ("run.json", EVENTS, FAILURES_FILE, "soak.jsonl", "calls", RETRIA
 
 
 class StoreError(LinesimError):
-    pass
+    """A run's files cannot be written."""
 
 
 def new_run_id(started: datetime) -> str:
@@ -47,7 +47,7 @@ def new_run_id(started: datetime) -> str:
 
 
 def slug(name: str) -> str:
-    """Safe as a file name, in a URL and in a header, whatever the golden is called."""
+    """Return a form of the name that is safe as a file name, in a URL and in a header."""
     return re.sub("[^a-z0-9]+", "-", name.lower())[:40].strip("-") or "call"
 
 
@@ -61,7 +61,7 @@ def call_folder(run_folder: Path, call_id: str) -> Path:
 
 
 def private_home(project: Path) -> Path:
-    """Returns the project's .linesim folder, which holds people's voices and so is kept private."""
+    """Return the project's .linesim folder, which holds people's voices and so is kept private."""
     home = project / HOME
     with writing(home):
         make_folder_private(home)
@@ -69,7 +69,7 @@ def private_home(project: Path) -> Path:
 
 
 def write_atomically(path: Path, text: str | Iterable[bytes], *, private: bool = False) -> None:
-    """Writes a file so that a reader sees the old one or the new one, never half of one.
+    """Write a file so that a reader sees the old one or the new one, never half of one.
 
     Only its owner can read a `private` file. Any other keeps the mode of the file that it replaces.
     """
@@ -87,10 +87,12 @@ def write_atomically(path: Path, text: str | Iterable[bytes], *, private: bool =
 
 
 class RunStore:
-    def __init__(self, folder: Path, known: Secrets) -> None:
+    """Writes the files of one run."""
+
+    def __init__(self, folder: Path, secrets: Secrets) -> None:
         self.folder = folder
         self.run_file = folder / "run.json"
-        self._secrets = known
+        self._secrets = secrets
 
     def check_free(self) -> None:
         if self.run_file.exists():
@@ -121,7 +123,7 @@ class RunStore:
             (self.folder / "calls").mkdir(PRIVATE_FOLDER, exist_ok=True)
 
     def begin_call(self, call_id: str) -> Path:
-        """Returns where its recording goes."""
+        """Make the call's folder, and return the path for its recording."""
         with writing(self.folder):
             self._call_folder(call_id).mkdir()
         return self.recording_of(call_id)
@@ -130,8 +132,8 @@ class RunStore:
         return self._call_folder(call_id) / "call.wav"
 
     def append(self, event: Event) -> None:
-        """The run's journal has its own events, and in brief the first and the last of each call."""
-        if event.type != "levels":  # which are many, and hold only numbers
+        """Write an event. The run's journal gets the run's own, and the first and last of each call."""
+        if event.type != "levels":  # These are many, and hold only numbers.
             event = replace(event, facts=self._secrets.redact_all(event.facts))
         if event.call_id:
             _append(self._events_of(event.call_id), json.dumps(event.as_json()))
@@ -141,26 +143,26 @@ class RunStore:
             _append(self.folder / EVENTS, json.dumps(line))
 
     def end_line(self, call_id: str) -> None:
-        """A writer that died may have left half an event, which must not spoil the next."""
+        """End the last line of a file of events, which a writer that died may have left unfinished."""
         with contextlib.suppress(OSError), self._events_of(call_id).open("rb+") as file:
             file.seek(-1, os.SEEK_END)
             if file.read() != b"\n":
                 file.write(b"\n")
 
     def save_begun(self, record: CallRecord) -> None:
-        write_atomically(self._call_folder(record.id) / BEGUN, json.dumps(self._struck(record)))
+        write_atomically(self._call_folder(record.id) / BEGUN, json.dumps(self._redacted(record)))
 
     def save_call(self, record: CallRecord) -> CallRecord:
-        """Returns the record as it was stored."""
-        folder, data = self._call_folder(record.id), self._struck(record)
+        """Write call.json, and return the record as it was stored."""
+        folder, data = self._call_folder(record.id), self._redacted(record)
         write_atomically(folder / "call.json", _indented(data) + "\n")
         with writing(folder):
             (folder / BEGUN).unlink(missing_ok=True)
         return CallRecord.model_validate(data)
 
     def save_run(self, run: Run, entries: Iterable[bytes] | None = None) -> None:
-        """`entries`, each made by `entry_of`, stand for its calls."""
-        head = self._struck(run, "calls") | {"placed": len(run.calls) if entries is None else run.placed}
+        """Write run.json. `entries`, each made by `entry_of`, take the place of `run.calls`."""
+        head = self._redacted(run, "calls") | {"placed": len(run.calls) if entries is None else run.placed}
         calls = map(self.entry_of, run.calls) if entries is None else entries
         write_atomically(self.run_file, _run_file(head, calls), private=True)
 
@@ -168,7 +170,7 @@ class RunStore:
         write_atomically(self.folder / FAILURES_FILE, text, private=True)
 
     def entry_of(self, call: CallSummary) -> bytes:
-        return ("\n" + _indented(self._struck(call))).replace("\n", "\n    ").encode(errors="replace")
+        return ("\n" + _indented(self._redacted(call))).replace("\n", "\n    ").encode(errors="replace")
 
     def load_run(self) -> Run:
         return Run.model_validate_json(self.run_file.read_bytes())
@@ -179,7 +181,7 @@ class RunStore:
     def _events_of(self, call_id: str) -> Path:
         return (self._call_folder(call_id) if call_id else self.folder) / EVENTS
 
-    def _struck(self, stored: StoredModel, *without: str) -> Any:
+    def _redacted(self, stored: StoredModel, *without: str) -> Any:
         return self._secrets.redact_all(stored.model_dump(mode="json", by_alias=True, exclude={*without}))
 
 

@@ -9,12 +9,12 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from linesim.config.agent import AgentConfig
+from linesim.config.agent import AgentConfig, SettingError
 from linesim.config.project import Project
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError, suggest_name
 from linesim.media.remote import wait_or_kill
-from linesim.transports.agent_log.sources import LogSource, open_log
+from linesim.transports.agent_log.sources import LogSource, log_provider, open_log
 from linesim.transports.connection import Target
 from linesim.transports.registry import Transport, scheme_of, transport_for
 from linesim.transports.servers import DEMO_ADDRESSES
@@ -94,12 +94,16 @@ def _configured(project: Project, name: str, as_address: AgentConfig) -> Iterato
     try:
         yield config
     except LinesimError as error:
-        raise project.document.error(("agents", name), project.secrets.redact(str(error))) from None
+        key_path = error.key_path if isinstance(error, SettingError) else ()
+        raise project.document.error(
+            ("agents", name, *key_path), project.secrets.redact(str(error))
+        ) from None
 
 
 def _log_source(project: Project, config: AgentConfig, override: str | None) -> LogSource | None:
-    location = override or config.log
-    return open_log(location, Path() if override else project.folder, project.secrets) if location else None
+    if override:
+        return open_log(override, Path(), project.secrets)
+    return open_log(config.log, project.folder, project.secrets, config.log_settings) if config.log else None
 
 
 def build_agent(project: Project, name: str, config: AgentConfig, log: str | None = None) -> Agent:
@@ -162,8 +166,8 @@ def build_text_agent(
         client = ProviderAgent(config.written, project.folder, config.options, timeout_s)
     else:
         client = open_text_agent(config.written, config, project.folder, project.secrets, timeout_s)
-    hosted = log is None and config.log in ("vapi", "retell")  # These know only of real calls.
-    source = None if hosted else _log_source(project, config, log)
+    is_unusable = log is None and config.log is not None and log_provider(config.log).real_calls_only
+    source = None if is_unusable else _log_source(project, config, log)
     return TextTarget(project.secrets.redact(name), config.written, client, source, config.language)
 
 

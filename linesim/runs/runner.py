@@ -355,7 +355,8 @@ async def _recording_errors(call: Call, work: Coroutine[Any, Any, None]) -> None
     try:
         await work
     except (Interrupted, WorkerLost) as why:
-        call.record.stopped = Stop(cause="interrupted", reason=str(why))
+        if call.record.stopped is None or call.record.stopped.cause != "interrupted":
+            call.record.stopped = Stop(cause="interrupted", reason=str(why))
     except Exception as error:
         reason = str(error if isinstance(error, LinesimError) else internal_error(error))
         call.record.stopped = Stop(cause="fault", reason=reason)

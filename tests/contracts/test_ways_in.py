@@ -1,4 +1,4 @@
-"""pytest and `linesim.call` should store a run as the command does. Remove a mark when its fault is mended."""
+"""pytest and `linesim.call` store a run as the command does."""
 
 import asyncio
 import json

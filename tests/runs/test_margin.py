@@ -119,7 +119,7 @@ def test_any_requirement_is_on_its_scale_or_refused(text):
         ("--vary packet-loss --require 9dB", 2, "which --vary leaves out"),
         ("--require 12", 2, "12dB,5%"),
         ("--require 60%", 2, "off the scale"),
-        ("--pass-rate 100%", 2, "from 50% to 95%"),
+        ("--pass-rate 100%", 2, "Use 50% to 95%"),
         ("--iterations 3", 2, "Give --max-calls"),
     ],
 )
