@@ -2,10 +2,10 @@
 
 from linesim.audio.samples import Audio
 from linesim.errors import LinesimError
-from linesim.judges.protocol import Judge
+from linesim.judges.protocol import Judge, JudgeContext
 from linesim.line.codecs import OPUS, PCMA, PCMU, linear_pcm
 from linesim.line.network import Packet, WireFormat
-from linesim.record.call import CallRecord, Check
+from linesim.record.call import CallRecord, Check, Turn
 from linesim.record.log import AgentLog
 from linesim.speech.engines import Effort, EngineOptions, Recogniser, RecogniserEngine, Voice, VoiceEngine
 from linesim.transports.agent_log.parse import log_from_events
@@ -36,6 +36,7 @@ __all__ = [
     "FinishedCall",
     "Inbound",
     "Judge",
+    "JudgeContext",
     "LinesimError",
     "LogOptions",
     "LogProvider",
@@ -48,6 +49,7 @@ __all__ = [
     "Settings",
     "Target",
     "Transport",
+    "Turn",
     "Voice",
     "VoiceEngine",
     "WireFormat",

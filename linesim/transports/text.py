@@ -172,7 +172,7 @@ def open_text_agent(
     """Raise `LinesimError` for a bad address or setting, and `UnsetVariable` for a missing key."""
     if not is_text_address(address):
         raise LinesimError(
-            f'"{address}" is not a written agent: those begin {", ".join(f"{each}:" for each in _SCHEMES)}. '
+            f'"{address}" is not a text agent: those begin {", ".join(f"{each}:" for each in _SCHEMES)}. '
             "To call it, add --voice."
         )
     if address.lower().startswith("python:"):

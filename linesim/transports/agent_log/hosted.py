@@ -14,7 +14,7 @@ from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.httpclient import HttpReply
 from linesim.record.log import AgentLog
-from linesim.transports.agent_log.parse import MAX_LOG_BYTES
+from linesim.transports.agent_log.parse import MAX_LOG_BYTES, log_from_events
 from linesim.transports.agent_log.sources import FinishedCall, LogOptions, LogUnreadable, download
 
 _SKEW_S = 3.0
@@ -132,6 +132,17 @@ class HostedLog:
         if log.of("end"):
             self._platform_ids.pop(call.call_id, None)
         return log
+
+
+def unanalysed_log(platform: str, events: list[Any]) -> AgentLog:
+    """Return the log of a call whose outcome is still to come. It has no `end`, so polling goes on."""
+    problem = f"{platform} has not finished its analysis of the call"
+    return AgentLog(events=log_from_events(events).events, problem=problem)
+
+
+def complete_log(events: list[Any], outcome: Any, end_reason: Any) -> AgentLog:
+    outcomes = [{"type": "outcome", "data": outcome}] if outcome else []
+    return log_from_events([*events, *outcomes, {"type": "end", "reason": end_reason or "unknown"}])
 
 
 def dig(data: Any, *path: str) -> Any:

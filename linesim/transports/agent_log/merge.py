@@ -44,6 +44,7 @@ def merge_logs(log: AgentLog, turns: Sequence[Turn], sent: AgentLog, sent_turns:
             turn.log_index = bisect_left(ordered, (turn.log_index, 0))
         elif own.log_index is not None and not shows_steps and not only_logged:
             turn.log_index = bisect_left(ordered, reached[min(own.log_index, len(reached) - 1)])
+            turn.log_index_inferred = own.log_index_inferred
     outcomes = sent.of("outcome")
     return AgentLog(
         events=[events[index] for index in sorted(range(len(events)), key=places.__getitem__)],

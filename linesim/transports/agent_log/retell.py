@@ -4,16 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from linesim.record.log import AgentLog
-from linesim.transports.agent_log.hosted import (
-    MAX_PAGES,
-    HostedLog,
-    PlatformApi,
-    PlatformCall,
-    as_list,
-    dig,
-    ms_to_seconds,
-)
-from linesim.transports.agent_log.parse import log_from_events
+from linesim.transports.agent_log import hosted
+from linesim.transports.agent_log.hosted import PlatformApi, PlatformCall, as_list, dig, ms_to_seconds
 from linesim.transports.agent_log.sources import LogProvider, LogUnreadable
 
 _PAGE_SIZE = 100
@@ -31,7 +23,7 @@ class Retell:
         between = {"type": "range", "op": "bt", "value": [round(earliest * 1000), round(latest * 1000)]}
         query: dict[str, Any] = {"filter_criteria": {"start_timestamp": between}, "limit": _PAGE_SIZE}
         found: dict[str, PlatformCall] = {}
-        for _ in range(MAX_PAGES):
+        for _ in range(hosted.MAX_PAGES):
             page = await api.request("POST", "v3", "list-calls", json=query)
             calls = dig(page, "items")
             if not isinstance(calls, list) or not all(
@@ -58,18 +50,12 @@ class Retell:
         started = ms_to_seconds(call.get("start_timestamp"))
         events = [event for entry in transcript for event in _events(entry, started)]
         if all(dig(call, "call_analysis", result) in (None, "", {}) for result in _RESULTS):
-            return AgentLog(
-                events=log_from_events(events).events,
-                problem="Retell has not finished its analysis of the call",
-            )
-        data = dig(call, "call_analysis", "custom_analysis_data")
-        outcome = [{"type": "outcome", "data": data}] if data else []
-        return log_from_events(
-            [*events, *outcome, {"type": "end", "reason": call.get("disconnection_reason") or "unknown"}]
-        )
+            return hosted.unanalysed_log(self.name, events)
+        outcome = dig(call, "call_analysis", "custom_analysis_data")
+        return hosted.complete_log(events, outcome, call.get("disconnection_reason"))
 
 
-PROVIDER = LogProvider(lambda options: HostedLog(Retell(), options), real_calls_only=True)
+PROVIDER = LogProvider(lambda options: hosted.HostedLog(Retell(), options), real_calls_only=True)
 
 
 def _platform_call(call: dict[str, Any]) -> PlatformCall:

@@ -6,16 +6,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from linesim.record.log import AgentLog
-from linesim.transports.agent_log.hosted import (
-    MAX_PAGES,
-    HostedLog,
-    PlatformApi,
-    PlatformCall,
-    as_list,
-    dig,
-    ms_to_seconds,
-)
-from linesim.transports.agent_log.parse import log_from_events
+from linesim.transports.agent_log import hosted
+from linesim.transports.agent_log.hosted import PlatformApi, PlatformCall, as_list, dig, ms_to_seconds
 from linesim.transports.agent_log.sources import LogProvider, LogUnreadable
 
 _PAGE_SIZE = 25  # Each call comes with its whole transcript.
@@ -32,7 +24,7 @@ class Vapi:
     async def calls(self, api: PlatformApi, earliest: float, latest: float) -> list[PlatformCall]:
         """The API has no cursor. The newest come first, so each page asks for calls no newer than the last."""
         found: dict[str, PlatformCall] = {}
-        for _ in range(MAX_PAGES):
+        for _ in range(hosted.MAX_PAGES):
             query = {"limit": _PAGE_SIZE, "createdAtGe": _iso(earliest), "createdAtLe": _iso(latest)}
             page = await api.request("GET", "call", params=query)
             if not isinstance(page, list) or not all(isinstance(dig(call, "id"), str) for call in page):
@@ -55,15 +47,11 @@ class Vapi:
             raise LogUnreadable("Vapi has no transcript of the call. Does the assistant keep one?")
         events = [event for message in messages for event in _events(message)]
         if not _is_analysed(call, await _assistant(api, call)):
-            problem = "Vapi has not finished its analysis of the call"
-            return AgentLog(events=log_from_events(events).events, problem=problem)
-        outcome = [{"type": "outcome", "data": data}] if (data := _outcome(call)) else []
-        return log_from_events(
-            [*events, *outcome, {"type": "end", "reason": call.get("endedReason") or "unknown"}]
-        )
+            return hosted.unanalysed_log(self.name, events)
+        return hosted.complete_log(events, _outcome(call), call.get("endedReason"))
 
 
-PROVIDER = LogProvider(lambda options: HostedLog(Vapi(), options), real_calls_only=True)
+PROVIDER = LogProvider(lambda options: hosted.HostedLog(Vapi(), options), real_calls_only=True)
 
 
 def _platform_call(call: dict[str, Any]) -> PlatformCall:

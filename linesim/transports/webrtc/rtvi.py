@@ -61,7 +61,7 @@ class DataChannel:
     async def leave(self) -> None:
         if not self._inbound.ended.is_set():
             self.send(PEER_LEFT)
-            await asyncio.sleep(0)  # aiortc sends from a task
+            await asyncio.sleep(0)  # aiortc sends from a task, which needs a turn of the loop.
 
     def _send_waiting(self) -> None:
         while self._waiting and self._channel.readyState == "open":

@@ -24,7 +24,7 @@ aioice.ice.get_host_addresses = lambda **_: ["127.0.0.1"]
 run._setup_file_uploads_routes = lambda *_: None  # they need python-multipart, and no call uses them
 
 
-class Clerk(FrameProcessor):
+class ScriptedBot(FrameProcessor):
     def __init__(self, body):
         super().__init__()
         self._body, self._sounding = body, False
@@ -72,7 +72,7 @@ async def bot(arguments):
     )
     levels = {"function_call_report_level": {"*": body["report_level"]}} if "report_level" in body else {}
     worker = PipelineWorker(
-        Pipeline([transport.input(), Clerk(body), transport.output()]),
+        Pipeline([transport.input(), ScriptedBot(body), transport.output()]),
         params=PipelineParams(audio_in_sample_rate=RATE, audio_out_sample_rate=RATE),
         rtvi_observer_params=RTVIObserverParams(**levels),
     )

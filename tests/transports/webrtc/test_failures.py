@@ -34,7 +34,7 @@ async def replying(status, body=b"", tls=None):
 
 
 @contextlib.contextmanager
-def unheeded(kind):
+def silent_port(kind):
     with socket.socket(type=kind) as held:
         held.bind(("127.0.0.1", 0))
         yield held.getsockname()[1]
@@ -69,7 +69,7 @@ def test_a_reply_that_is_no_answer(path, status, body, stage, words):
 
 
 def test_nothing_listens():
-    with unheeded(socket.SOCK_STREAM) as port:
+    with silent_port(socket.SOCK_STREAM) as port:
         failed = run(failure(target(f"http://127.0.0.1:{port}/api/offer")))
     assert failed.stage == "connect" and "nothing listens" in failed.reason
 
@@ -118,7 +118,7 @@ def test_ice_fails_and_multicast_dns_never_starts(host, timeout_s, words, monkey
         assert not other_tasks()
         return failed
 
-    with unheeded(socket.SOCK_DGRAM) as port:
+    with silent_port(socket.SOCK_DGRAM) as port:
         failed = run(scenario(port))
     assert failed.stage == "answer" and "ICE failed" in failed.reason and words in failed.reason
 
@@ -134,7 +134,7 @@ def test_a_certificate_that_is_not_the_one_in_the_answer(monkeypatch):
     assert "DTLS handshake failed" in run(scenario()).reason
 
 
-class StandIn(asyncio.DatagramProtocol):
+class FakeIceServer(asyncio.DatagramProtocol):
     """As a STUN server it sees every client at 127.0.0.9. As a TURN server it refuses them."""
 
     def connection_made(self, transport):
@@ -159,7 +159,7 @@ def servers_at(port):
 def test_stun_adds_a_candidate_and_a_refusal_by_turn_is_told():
     async def scenario():
         loop = asyncio.get_running_loop()
-        transport, _ = await loop.create_datagram_endpoint(StandIn, ("127.0.0.1", 0))
+        transport, _ = await loop.create_datagram_endpoint(FakeIceServer, ("127.0.0.1", 0))
         with contextlib.closing(transport):
             async with both_ends(**servers_at(transport.get_extra_info("sockname")[1])) as (caller, _):
                 return caller
@@ -179,7 +179,7 @@ def test_silent_servers_are_told_of_and_do_not_hold_up_closing():
         assert not other_tasks()
         return caller
 
-    with unheeded(socket.SOCK_DGRAM) as port:
+    with silent_port(socket.SOCK_DGRAM) as port:
         assert re.fullmatch("the STUN server .* did not answer.*", run(scenario(port)).noted("warning"))
 
 

@@ -66,7 +66,7 @@ class Caller:
 
 
 @dataclass
-class Bare:
+class BareSocket:
     """The agent's socket, and all that came on it, each with its moment."""
 
     port: int = 0
@@ -89,7 +89,7 @@ class Bare:
 
 @contextlib.asynccontextmanager
 async def bare_agent(**options):
-    agent = Bare()
+    agent = BareSocket()
 
     async def keep(socket):
         agent.socket = socket

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import errno
 import socket
 import ssl
 
@@ -113,9 +114,20 @@ def test_a_closed_port_a_silent_one_and_an_unknown_host(scheme, monkeypatch):
         silent = virtual.run(failure_of(address))
         monkeypatch.setattr(socket, "getaddrinfo", unknown)
         nameless = virtual.run(failure_of(address.replace(HOST, "localhost")))
+    assert closed.cause == "remote"
     assert closed.stage == "connect" and "nothing listens" in closed.reason
     assert "did not answer" in silent.reason
     assert nameless.stage == "resolve" and "not known" in nameless.reason
+
+
+@pytest.mark.parametrize("scheme", ["ws", "http"])
+def test_a_failure_on_this_machine_is_not_the_agents(scheme, monkeypatch):
+    def out_of_files(*_):
+        raise OSError(errno.EMFILE, "Too many open files")
+
+    monkeypatch.setattr(socket.socket, "connect", out_of_files)
+    assert asyncio.run(failure_of(f"twilio+{scheme}://{HOST}:9/")).cause == "local"
+    assert asyncio.run(failure_of(f"twilio+{scheme}s://{HOST}:9/", ca_file="absent.pem")).cause == "local"
 
 
 def test_a_certificate_is_trusted_only_through_ca_file(tmp_path):
