@@ -91,6 +91,8 @@ class Inbound:
         self.end_reason: str | None = None
         self.ended_at: float | None = None
         self.hung_up = False
+        self.failed_locally = False
+        """Set this before `end` if it was linesim, and not the far end or the network, that ended the call."""
         self._on_note = on_note
         self._notes = 0
 

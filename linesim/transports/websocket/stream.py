@@ -204,6 +204,7 @@ class MediaStream:
             except InvalidMessage as error:
                 self._warn(f"{error}. It was dropped, as a carrier would drop it")
             except Exception as error:  # Otherwise nothing more is heard, and the agent is blamed.
+                self._inbound.failed_locally = True
                 self._finish(str(internal_error(error)), hung_up=False)
         reason, hung_up, warning = self._link.close_reason(self._far_end)
         if warning is not None and not self._stopped:
