@@ -1,3 +1,5 @@
+"""Runs the command for `python -m linesim`."""
+
 from linesim.cli import main
 
 main()

@@ -70,9 +70,8 @@ class Conversation:
 def call_ended(ending: Ending, when: str, step: int | None) -> Stopped:
     if ending.hung_up:
         return Stopped(Stop(cause="hung_up", reason=f"the agent hung up {when}", step=step))
-    return Stopped(
-        Stop(cause="disconnected", reason=f"the connection broke {when}: {ending.reason}", step=step)
-    )
+    reason = f"the connection broke {when}: {ending.reason}"
+    return Stopped(Stop(cause="fault" if ending.failed_locally else "disconnected", reason=reason, step=step))
 
 
 def no_reply(listened: Listened, step: int, name: str, waited_ms: float) -> Stopped:

@@ -193,7 +193,7 @@ class LocalPhone:
 
     def _ending(self) -> Ending | None:
         reason = self._inbound.end_reason
-        return None if reason is None else Ending(reason, self._inbound.hung_up)
+        return None if reason is None else Ending(reason, self._inbound.hung_up, self._inbound.failed_locally)
 
     def _summary(self, duration_ms: int, ended_by: Party | None) -> PhoneSummary:
         delivered = Delivered() if self._answered_ms is None else self._sender.finish()

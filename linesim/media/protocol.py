@@ -42,6 +42,7 @@ class Ending:
 
     reason: str
     hung_up: bool
+    failed_locally: bool = False
 
 
 @dataclass(frozen=True)

@@ -307,6 +307,8 @@ class PjsipCall(SipConnection):
     def _engine_failed(self, problem: str) -> None:
         reason = f"the pjsua2 engine {problem}. This is no fault of the agent's: try --sip-stack builtin"
         self._fail(CallFailed(f"{reason}.", "connect", "local"))
+        if self._inbound is not None and not self._inbound.ended.is_set():
+            self._inbound.failed_locally = True
         self.handle(SessionFailed(reason))
 
 

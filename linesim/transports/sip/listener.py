@@ -153,7 +153,7 @@ class SharedListener:
         except CallFailed as failure:
             self._fail(failure)
         except LinesimError as error:
-            self._fail(CallFailed(str(error), "connect", "local"))
+            self._fail(CallFailed(str(error), "connect"))
 
     async def _register(self, trunk: SipDestination, server: HostPort, deadline: float) -> None:
         self._endpoint.close()
@@ -174,9 +174,7 @@ class SharedListener:
         self._responded.set()
         if was_registered and not self._registered:
             failure = failures.not_registered(outcome, peer, trunk)
-            self._fail(
-                CallFailed(f"the registration was lost: {failure.reason}", failure.stage, failure.cause)
-            )
+            self._fail(CallFailed(f"the registration was lost: {failure.reason}", failure.stage))
 
     @property
     def _registered(self) -> bool:
@@ -196,9 +194,10 @@ class SharedListener:
             del listeners[self._address]
 
     def _fail(self, failure: CallFailed) -> None:
+        """Fail the waiting calls. The agent has no part in our port or our registration, so it is not blamed."""
         self._unpublish()
         for call in self._calls:
-            call.fail(failure)
+            call.fail(CallFailed(failure.reason, failure.stage, "local"))
 
     def _on_invite(self, session: UasSession) -> None:
         call = self._match_call(session.invite, session.dialog.source.host)

@@ -32,7 +32,7 @@ from tests.support.far_end import project_of
 
 STOPS = {
     "refuse": Stop(cause="unreachable", reason="486 Busy Here"),
-    "no port": Stop(cause="unreachable", reason=no_socket(OSError(24, "Too many open files")).reason),
+    "no port": Stop.from_failed_dial(no_socket(OSError(24, "Too many open files"))),
     "mute": Stop(cause="silent", reason="no reply", step=1),
 }
 
@@ -131,7 +131,7 @@ def test_a_duration_stops_the_dialling_and_lets_calls_finish(tmp_path):
 
 @pytest.mark.parametrize(("cap", "verdict"), [({}, "not_judged"), ({"max_calls": 3}, "held")])
 def test_a_cap_that_nobody_asked_for_does_not_pass_for_the_duration(tmp_path, monkeypatch, cap, verdict):
-    monkeypatch.setattr("linesim.config.soak.USUAL_CALLS_IN_A_DURATION", 3)
+    monkeypatch.setattr("linesim.config.soak._DEFAULT_CALLS_WITH_DURATION", 3)
     run = soaked(tmp_path, Far(), duration="1h", **cap)
     assert (len(run.calls), run.verdict) == (3, verdict)
 

@@ -9,10 +9,12 @@ from importlib.util import find_spec
 
 import pytest
 
+from linesim.caller.conversation import call_ended
 from linesim.config.agent import AgentConfig
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
 from linesim.line.codecs import PCMA
+from linesim.media.protocol import Ending
 from linesim.transports.connection import CallFailed, Inbound, Target
 from linesim.transports.pjsip.call import connect
 from linesim.transports.sip.incoming import SipServer
@@ -275,7 +277,8 @@ def test_an_engine_that_crashes_ends_its_call_and_the_agent_is_not_blamed():
             return talker.inbound
 
     inbound = run(scenario())
-    assert not inbound.hung_up and "no fault of the agent's" in inbound.end_reason
+    stop = call_ended(Ending(inbound.end_reason, inbound.hung_up, inbound.failed_locally), "", 1).stop
+    assert not stop.blames_agent and "no fault of the agent's" in stop.reason
 
 
 def test_an_engine_that_cannot_start_is_a_local_failure(monkeypatch, tmp_path):

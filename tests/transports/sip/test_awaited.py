@@ -199,6 +199,7 @@ async def test_a_registration_with_the_wrong_password(harness):
         )
     error = await failure(opening)
     assert (error.stage, 'refused the username "acct"' in error.reason) == ("authenticate", True)
+    assert error.cause == "local"
 
 
 @on_virtual_time
