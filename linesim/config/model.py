@@ -25,7 +25,8 @@ def _validated_field(name: str, default: Any) -> Any:
 
 if TYPE_CHECKING:
 
-    class RunConfig(RunOptions, FileModel): ...  # type: ignore[misc]
+    class RunConfig(RunOptions, FileModel):  # type: ignore[misc]
+        """Type checkers see the fields of `RunOptions` here. At run time they are generated below."""
 
 else:
     RunConfig = create_model(
@@ -38,6 +39,8 @@ else:
 
 
 class Config(FileModel):
+    """The whole of linesim.toml."""
+
     default_agent: Text | None = None
     fallback_agent: Literal["demo"] | None = None
     """The agent to call for as long as none is configured. The starter project sets it."""

@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType
-from typing import Literal
 
 from linesim.errors import LinesimError, suggest_name
 from linesim.plugins import Registry
 from linesim.transports.connection import Connection, Target
 from linesim.userfiles.validation import FileModel
 
-Capability = Literal["digits", "transfer", "packet_loss"]
 """A transport may carry key presses apart from the audio, report a transfer, and really lose packets."""
 
 
@@ -25,7 +23,6 @@ class Transport:
     """The sample rate at which the line runs, unless a codec is asked for."""
     max_calls: int | None = None
     """The most calls that it can hold at once."""
-    capabilities: frozenset[Capability] = frozenset()
     settings: type[FileModel] = FileModel
     """The model that validates the agent's `transport_settings`."""
 
@@ -64,11 +61,10 @@ def scheme_of(address: str) -> str:
 
 
 def _sip_transport(target: Target) -> Transport:
-    capabilities = frozenset[Capability]({"digits", "transfer", "packet_loss"})
     if target.sip_stack == "pjsua2":
         from linesim.transports.pjsip import call
 
-        return Transport("sip", call.connect, 8000, call.call_limit(), capabilities)
+        return Transport("sip", call.connect, 8000, call.call_limit())
     from linesim.transports.sip.connect import connect
 
-    return Transport("sip", connect, 8000, capabilities=capabilities)
+    return Transport("sip", connect, 8000)

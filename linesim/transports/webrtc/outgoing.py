@@ -75,7 +75,7 @@ class WebRtcCall(WebRtcConnection):
         await self._signalling.end()
 
 
-TRANSPORT = Transport("webrtc", WebRtcCall, 16_000, capabilities=frozenset({"digits", "packet_loss"}))
+TRANSPORT = Transport("webrtc", WebRtcCall, 16_000)
 
 
 class Signalling:

@@ -17,7 +17,7 @@ from linesim.httpclient import is_loopback, redact_url
 from linesim.line.network import Packet
 from linesim.transports import web
 from linesim.transports.connection import CALL_ID_KEY, CallFailed, Inbound, Target
-from linesim.transports.registry import Capability, Transport, scheme_of
+from linesim.transports.registry import Transport, scheme_of
 from linesim.transports.websocket.address import (
     StreamAddress,
     check_headers,
@@ -46,9 +46,7 @@ _AFTER_STALL_S = 0.1
 def websocket_transport(target: Target) -> Transport:
     name, address = scheme_of(target.address).partition("+")[0], StreamAddress.parse(target.address)
     rate = SPEECH_RATE if address.rate >= SPEECH_RATE else 8000
-    has_digits = name != "pcm" or target.settings.pcm.digit is not None
-    capabilities = frozenset[Capability]({"digits"} if has_digits else ())
-    return Transport(name, WebSocketCall, rate, capabilities=capabilities)
+    return Transport(name, WebSocketCall, rate)
 
 
 class WebSocketCall:
