@@ -1,4 +1,4 @@
-# From the checkout: docker build -f docker/Dockerfile -t linesim:local .
+# Build it in the checkout: docker build -f docker/Dockerfile -t linesim:local .
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /source
 COPY pyproject.toml README.md linesim.toml ./
@@ -9,7 +9,7 @@ COPY fixtures fixtures
 RUN python -m venv /opt/linesim && /opt/linesim/bin/pip install --no-cache-dir --prefer-binary '.[cluster]'
 
 FROM python:3.11-slim-bookworm
-# The encoders for AMR and G.729, which no wheel has, and the font for the captions of evidence videos.
+# Install the AMR and G.729 encoders, which no wheel has, and the font for evidence videos.
 RUN apt-get update \
     && apt-get install -y --no-install-recommends libopencore-amrnb0 libvo-amrwbenc0 libbcg729-0 fonts-dejavu-core \
     && rm -rf /var/lib/apt/lists/*

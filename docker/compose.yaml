@@ -1,4 +1,4 @@
-# The daemon, the demo agent, a Dask scheduler and two workers. docs/deploying.md explains it.
+# This runs the daemon, the demo agent, a Dask scheduler and two workers. docs/deploying.md explains it.
 name: linesim
 
 x-linesim: &linesim
@@ -18,7 +18,7 @@ services:
     environment:
       LINESIM_TOKEN: ${LINESIM_TOKEN:?set it to a long random text, such as openssl rand -hex 24 prints}
     env_file:
-      - {path: .env, required: false}  # the agents' secrets. No other service gets them
+      - {path: .env, required: false}  # This holds the agents' secrets, which no other service gets.
     ports:
       - 127.0.0.1:8750:8750
     volumes:
@@ -37,7 +37,7 @@ services:
       demo-agent: {condition: service_healthy}
       worker: {condition: service_started}
 
-  # SIP on 5060/udp, and for each call two UDP ports in 10000-20000. The workers reach
+  # It takes SIP on 5060/udp, and two UDP ports in 10000-20000 for each call. The workers reach
   # them over the compose network, so none is published.
   demo-agent:
     <<: *linesim
@@ -48,7 +48,7 @@ services:
     healthcheck:
       test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', 7860)).close()"]
       interval: 10s
-      start_period: 10m  # it first downloads its models
+      start_period: 10m  # It first downloads its models.
 
   # Whoever reaches 8786 can run any code on the workers. Never publish it without TLS.
   scheduler:
@@ -60,7 +60,7 @@ services:
       start_period: 1m
 
   # Workers dial out, from a port that the system picks, with RTP in the agent's rtp_ports. That passes
-  # Docker's NAT for an agent that answers to where packets come from. For others, see docs/deploying.md.
+  # Docker's NAT if the agent uses symmetric RTP. For other agents, see docs/deploying.md.
   worker:
     <<: *linesim
     command: >-

@@ -1,8 +1,8 @@
 # Nothing after the question is meant for the agent.
 input:
-  - Could you tell me [pause 500ms] what the specials are today?    # it must wait out the pause
-  - backchannel: mm-hm                    # it must talk on through both
+  - Could you tell me [pause 500ms] what the specials are today?    # The agent must not answer in the pause.
+  - backchannel: mm-hm                    # The agent must keep talking through this and the cough.
   - cough
-  - aside: Did you feed the dog?          # a second voice, once the agent has finished: it must not answer
+  - aside: Did you feed the dog?          # A second voice says this afterwards. The agent must not answer.
 expect:
-  says: [soup]                            # the last of the specials
+  says: [soup]                            # Soup is the last special, so this shows that the agent finished.

@@ -1,4 +1,4 @@
-# Fifteen and fifty are one lost packet apart.
+# One lost packet can make "fifteen" sound like "fifty".
 input:
   - say: I need 15 spring rolls for pickup.
     expect: {says: [15 spring rolls], not: [fifty]}

@@ -2,7 +2,7 @@ tags: [smoke]
 input:
   - Can I get two orange chickens?
   - say: Actually, make one of them kung pao.
-    key: [[kung pao, kung pow]]           # must be heard, in one of these spellings
+    key: [[kung pao, kung pow]]           # The agent must hear one of these spellings.
   - play: ../fixtures/pickup.wav
     transcript: That's for pickup.
   - Yes, that's right.
