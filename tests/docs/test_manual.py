@@ -1,6 +1,6 @@
 """Every command that a page shows is run, in the page's order, in a project that `linesim init` made.
 
-Calls are real but on the injected clock, with one golden and a stand-in for the recognisers.
+Calls are real but on the injected clock, with few goldens and a stand-in for the recognisers.
 """
 
 import asyncio
@@ -26,20 +26,22 @@ from linesim.speech import engines
 from tests.support import virtual
 from tests.support.baresip import free_port
 from tests.support.far_end import voice
-from tests.support.manual import PAGES, ROOT, commands, needs_processes
+from tests.support.manual import PAGES, ROOT, commands, files, needs_processes
 from tests.support.outside import human_speech
 
-EARS = SimpleNamespace(name="stand-in", transcribe=lambda audio, **_: "What time do you close tonight? Ten.")
+RECOGNISER = SimpleNamespace(
+    name="stand-in", transcribe=lambda audio, **_: "What time do you close tonight? Ten."
+)
 FEWER_CALLS = {"soak": ["--max-calls", "3"], "margin": ["--max-calls", "4"]}
 
 
-class _Exchange(LocalPhoneFactory):
+class _PhoneFactory(LocalPhoneFactory):
     async def prepare(self, target):
         pass
 
 
 def _demo(ports, faults=()):
-    return serve_demo_agent("127.0.0.1", ports, Path("logs"), faults, voice(engines.DEMO_VOICE), EARS)
+    return serve_demo_agent("127.0.0.1", ports, Path("logs"), faults, voice(engines.DEMO_VOICE), RECOGNISER)
 
 
 @contextlib.asynccontextmanager
@@ -49,8 +51,8 @@ async def _demo_agent(flags):
 
 
 @pytest.fixture
-def reader(project, monkeypatch):
-    """Runs a command, with agents at the addresses that the pages give."""
+def run_command(project, monkeypatch, page):
+    """Return a function that runs a command, with agents at the addresses that the pages give."""
     ports = {}
 
     async def beside_an_agent(work):
@@ -58,9 +60,9 @@ def reader(project, monkeypatch):
             return await work
 
     monkeypatch.setattr(asyncio, "run", lambda work: virtual.run(beside_an_agent(work)))
-    monkeypatch.setattr(runtime, "media_process", lambda: contextlib.nullcontext(_Exchange()))
-    monkeypatch.setattr(runtime, "_local_recogniser", lambda *_: EARS)
-    monkeypatch.setattr("linesim.speech.whisper.open_whisper", lambda model: EARS)
+    monkeypatch.setattr(runtime, "media_process", lambda: contextlib.nullcontext(_PhoneFactory()))
+    monkeypatch.setattr(runtime, "_local_recogniser", lambda *_: RECOGNISER)
+    monkeypatch.setattr("linesim.speech.whisper.open_whisper", lambda model: RECOGNISER)
     monkeypatch.setattr(agents, "_demo_agent", _demo_agent)
     project.write("bin/ffplay", "#!/bin/sh\ncat > /dev/null")
     (project.folder / "bin/ffplay").chmod(0o755)
@@ -69,7 +71,7 @@ def reader(project, monkeypatch):
     def run(words):
         if words[0] == "cd":
             monkeypatch.chdir(words[1])
-            return _trim()
+            return _prepare_files(page)
         if words[0] == "python":
             human_speech("conf-getpin")
             subprocess.run([sys.executable, ROOT / words[1], *words[2:]], check=True)
@@ -85,22 +87,26 @@ def reader(project, monkeypatch):
         return project.run(*words[1:], *FEWER_CALLS.get(words[1], []))
 
     project.run("init", ".")
-    _trim()
+    _prepare_files(page)
     return run
 
 
-def _trim():
+def _prepare_files(page):
+    """Keep one short golden and those that the page selects, and write the files that the page shows."""
+    selected = [words[words.index("--grep") + 1] for words in commands(page) if "--grep" in words]
     for golden in Path("goldens").iterdir():
-        if golden.stem != "hours":
+        if not re.search("|".join(["hours", *selected]), golden.stem):
             golden.unlink()
+    for name, text in files(page).items():
+        Path(name).write_text(text)
     shutil.copy("fixtures/pickup.wav", "in.wav")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and not needs_processes(page)])
-def test_a_pages_commands_run(reader, page):
+def test_a_pages_commands_run(run_command, page):
     for words in commands(page):
         before = set(Path().glob(".linesim/runs/*"))
-        if (done := reader(words)) is None:
+        if (done := run_command(words)) is None:
             continue
         assert not re.search(r"^(error|Usage):", done.err, re.MULTILINE), (words, done.err)
         made = [open_run_header(folder) for folder in set(Path().glob(".linesim/runs/*")) - before]
@@ -120,7 +126,7 @@ def test_commands_in_the_prose_exist_with_their_flags(page):
         assert {word for word in words if word.startswith("--")} <= known, text
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "CONTRIBUTING.md", "CHANGELOG.md"])
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
         target = (ROOT / page).parent / file if file else ROOT / page
