@@ -5,7 +5,7 @@ import contextlib
 import logging
 from collections.abc import Coroutine
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, cast
 from xml.sax.saxutils import escape
 
 from linesim.config.schedule import Schedule
@@ -17,6 +17,7 @@ from linesim.errors import LinesimError, internal_error
 from linesim.httpclient import REQUEST_ERRORS, RetryPolicy, create_client, fetch
 from linesim.record.call import CaseKey
 from linesim.record.comparison import MeasureChange
+from linesim.record.events import JudgedFacts
 from linesim.record.reader import finished_calls, open_run_header
 from linesim.record.summary import RunSummary
 from linesim.results.comparison import CallOutcome, measure_changes
@@ -45,11 +46,8 @@ class Alerts:
 
     async def restore_gauges(self) -> None:
         """Set each schedule's gauges from its last run, so that a restart does not clear a failure."""
-        last = {
-            job.schedule: job
-            for job in self._store.jobs.values()
-            if job.reviewed and job.state != "cancelled"
-        }
+        jobs = self._store.jobs.values()
+        last = {job.schedule: job for job in jobs if job.reviewed and job.state != "cancelled"}
         for name in self._loader.project.config.schedules.keys() & last.keys():
             with contextlib.suppress(LinesimError):
                 info = await in_reader_thread(self._archive.info, last[name].id)
@@ -101,9 +99,8 @@ class Alerts:
                 raise LinesimError(f'its baseline, "{schedule.baseline}", is no longer stored.')
             return schedule.baseline
         state = self._store.schedules[name]
-        same = (
-            state.baseline_order is not None and state.baseline_order.model_dump() == job.order.model_dump()
-        )
+        earlier = state.baseline_order
+        same = earlier is not None and earlier.model_dump() == job.order.model_dump()
         if not same or not self._archive.has_run(state.baseline or ""):
             state.baseline, state.baseline_order = (job.id, job.order) if held else (None, None)
             self._store.save_or_defer(state)
@@ -150,7 +147,7 @@ def _alert_body(text: str, event: str, schedule: str | None) -> dict[str, Any]:
 def _outcomes(calls: list[dict[str, Any]]) -> list[CallOutcome]:
     return [
         CallOutcome(CaseKey(call["name"], call["agent"], call["line"]), call["verdict"], call["latency_ms"])
-        for call in calls
+        for call in cast(list[JudgedFacts], calls)
     ]
 
 

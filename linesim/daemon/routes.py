@@ -68,11 +68,13 @@ async def list_runs(daemon: Daemon, limit: Annotated[int, Query(ge=1, le=10_000)
 
 @router.get("/runs/{run}")
 async def get_run(daemon: Daemon, run: str) -> RunInfo:
+    """Returns the run's `state`, `verdict` and `error`."""
     return await in_reader_thread(daemon.archive.info, run)
 
 
 @router.get("/runs/{run}/run.json", response_model=dict[str, Any])
 async def get_run_record(daemon: Daemon, run: str) -> Response:
+    """Returns the run's run.json."""
     return streams.file_snapshot(daemon.archive.run_file(run), _JSON)
 
 
@@ -98,6 +100,7 @@ async def get_call(daemon: Daemon, run: str, call: str) -> Response:
 
 @router.get(f"{_CALL}/events", response_model=list[dict[str, Any]])
 async def get_call_events(daemon: Daemon, run: str, call: str) -> Response:
+    """Lists the call's events."""
     folder = daemon.archive.call_folder(run, call).parents[1]
     text = await in_reader_thread(
         lambda: json.dumps([event.as_line() for event in call_events(folder, call)])
@@ -132,6 +135,7 @@ async def rerun_call(daemon: Daemon, run: str, call: str) -> RunInfo:
 
 @router.websocket("/runs/{run}/events")
 async def follow_events(daemon: Daemon, socket: WebSocket, run: str, past_calls: bool = False) -> None:
+    """Sends one event in each message, from the run's start until it is over."""
     folder = daemon.archive.folder_for(run)
     few = past_calls and (await in_reader_thread(daemon.archive.info, run)).placed <= _MAX_PAST_CALLS
     await daemon.relay.serve(socket, streams.events(daemon.queue, folder, past_calls=few))
@@ -139,4 +143,5 @@ async def follow_events(daemon: Daemon, socket: WebSocket, run: str, past_calls:
 
 @router.websocket(f"{_CALL}/audio")
 async def follow_audio(daemon: Daemon, socket: WebSocket, run: str, call: str) -> None:
+    """Sends `{"rate": N}`, and then 16-bit stereo audio with the caller on the left."""
     await daemon.relay.serve(socket, streams.audio(daemon.archive.call_folder(run, call)))

@@ -8,6 +8,7 @@ from linesim.reports.text import one_line
 
 _MAX_TEXT_LENGTH = 2000
 _MAX_NUMBER = 1e12
+_NUMBERS = (int, float)
 
 Facts = TypeVar("Facts")
 
@@ -50,11 +51,11 @@ def _text(value: object) -> str | None:
 
 
 def _number(value: object) -> float | None:
-    return value if isinstance(value, int | float) and abs(value) < _MAX_NUMBER else None
+    return value if isinstance(value, _NUMBERS) and abs(value) < _MAX_NUMBER else None
 
 
 def _integer(value: object) -> int | None:
-    return None if (number := _number(value)) is None else round(number)
+    return round(value) if isinstance(value, _NUMBERS) and abs(value) < _MAX_NUMBER else None
 
 
 _SCALARS: dict[type, Callable[[Any], Any]] = {str: _text, float: _number, int: _integer, bool: bool}

@@ -214,5 +214,5 @@ def test_a_cluster_is_handed_to_spoken_runs_only(serve, shop, monkeypatch):
     monkeypatch.setattr(Runtime, "open_media", refuse)
     shop.write("linesim.toml", CONFIG + 'spoken = "sip:shop@127.0.0.1:9"\n')
     with serve(cluster="tcp://127.0.0.1:9") as daemon:
-        errors = [daemon.over(daemon.submit(voice=voice))["error"] for voice in (True, False)]
+        errors = [daemon.over(daemon.submit(voice=voice, tags=["ok"]))["error"] for voice in (True, False)]
     assert errors == ["tcp://127.0.0.1:9", None]

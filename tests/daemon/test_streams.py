@@ -71,7 +71,7 @@ def humming(shop, monkeypatch):
 
     monkeypatch.setattr(agents, "_demo_agent", demo_agent)
     monkeypatch.setattr(
-        runtime, "_local_recogniser", lambda _: SimpleNamespace(name="deaf", transcribe=lambda *_, **__: "")
+        runtime, "_local_recogniser", lambda *_: SimpleNamespace(name="deaf", transcribe=lambda *_, **__: "")
     )
     shop.write("linesim.toml", 'default_agent = "demo"')
     shop.write("goldens/d.yaml", "name: quiet\ngreeting: false\ninput: [{silence: 25s}]\n")
