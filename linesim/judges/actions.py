@@ -28,11 +28,11 @@ from linesim.scenarios.expect import ExpectedRetrieval, ExpectedTool
 from linesim.userfiles.patterns import PatternTimeout
 
 _NAMESPACE = re.compile(r".*(?:[./:]|__)")
-_LIST_OR_PATTERN = re.compile(r"[,;|*?^$+{}\[\]，、]")
+_LIST_OR_PATTERN = re.compile(r"[,;|&*?^$+{}\[\]，、]")
 
 _STEP_NOT_IN_LOG = 'the agent\'s log has no "heard" or "said" event to show where this step began'
 _STEP_UNKNOWN = (
-    "{} was called between this step's reply and the next, and the log does not show in which step. "
+    "{} was called between two replies, and the log does not show in which step. "
     'Log a "heard" event for each step, or give the events an "at" in seconds'
 )
 _WORDS_ONLY = "the agent shows only its words, and there is no log (see --agent-log)"
@@ -55,10 +55,10 @@ def tools(record: CallRecord) -> Iterator[Check]:
         if not (expect.tools or expect.tools_in_order or expect.not_tools):
             continue
         hidden, calls = tools_unreadable(scope), scope.events("tool") or []
-        for judgement in [hidden] * len(expect.tools) if hidden else _all_called(record, calls, expect.tools):
+        for judgement in [hidden] * len(expect.tools) if hidden else _called_in_step(scope, calls):
             yield scope.check("tools", judgement)
         if expect.tools_in_order:
-            in_order = hidden or _unless_timed_out(_in_order, record, calls, expect.tools_in_order)
+            in_order = hidden or _unless_timed_out(_in_order_in_step, scope, calls)
             yield scope.check("tools_in_order", in_order)
         for tool in expect.not_tools:
             yield scope.check("not_tools", hidden or _unless_timed_out(_not_called, scope, calls, tool))
@@ -120,6 +120,39 @@ def _has_args(tool: ExpectedTool, call: LogEvent) -> bool:
     return not (tool.args and differences(tool.args, call.args or {}))
 
 
+def _unplaced_calls(record: CallRecord, step: int | None) -> list[LogEvent]:
+    """Return the calls that count as the next step's, but may be this step's. The greeting has none."""
+    return [event for event in events_of_unknown_step(record, step) if event.type == "tool"] if step else []
+
+
+def _called_in_step(scope: Scope, calls: list[LogEvent]) -> list[Judgement]:
+    """A tool that is missing does not break the step if a call that cannot be placed would supply it."""
+    record, wanted = scope.record, scope.expect.tools
+    judgements = _all_called(record, calls, wanted)
+    if unplaced := _unplaced_calls(record, scope.step):
+        for number, at_best in enumerate(_all_called(record, calls + unplaced, wanted)):
+            if judgements[number].verdict == "broken" and at_best.verdict != "broken":
+                judgements[number] = without_log_evidence(record, _STEP_UNKNOWN.format(wanted[number].name))
+    return judgements
+
+
+def _in_order_in_step(scope: Scope, calls: list[LogEvent]) -> Judgement:
+    record, wanted = scope.record, scope.expect.tools_in_order
+    judgement = _in_order(record, calls, wanted)
+    unplaced = _unplaced_calls(record, scope.step) if judgement.verdict == "broken" else []
+    if unplaced and _in_order(record, calls + unplaced, wanted).verdict != "broken":
+        return without_log_evidence(record, _STEP_UNKNOWN.format(unplaced[0].name))
+    return judgement
+
+
+def _may_be_of_step_before(scope: Scope, call: LogEvent, tool: ExpectedTool) -> bool:
+    """Return whether the call may belong to the step before, and that step allows it."""
+    if not scope.step:
+        return False
+    is_unplaced = any(call is other for other in _unplaced_calls(scope.record, scope.step - 1))
+    return is_unplaced and tool not in scope.record.golden.input[scope.step - 2].expect.not_tools
+
+
 def _all_called(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTool]) -> list[Judgement]:
     """Return a judgement for each tool. One call satisfies only one of them."""
     try:
@@ -170,13 +203,17 @@ def _not_called(scope: Scope, calls: list[LogEvent], tool: ExpectedTool) -> Judg
     record, log, name = scope.record, scope.record.log, _plain_name(tool.name)
     assert log is not None
     named = [call for call in calls if _plain_name(str(call.name)) == name]
-    if forbidden := next((call for call in named if _has_args(tool, call)), None):
-        return broken(f"{forbidden.name} was called with {show(without_secret_fields(forbidden.args or {}))}")
+    forbidden = [call for call in named if _has_args(tool, call)]
+    for call in forbidden:
+        if not _may_be_of_step_before(scope, call, tool):
+            return broken(f"{call.name} was called with {show(without_secret_fields(call.args or {}))}")
+    if forbidden:
+        return without_log_evidence(record, _STEP_UNKNOWN.format(forbidden[0].name))
     for call in named:
         if doubt := _doubt_about_args(tool, call):
             return not_judged(doubt)
-    for call in events_of_unknown_step(record, scope.step) if scope.step else ():
-        is_named = call.type == "tool" and _plain_name(str(call.name)) == name
+    for call in _unplaced_calls(record, scope.step):
+        is_named = _plain_name(str(call.name)) == name
         if is_named and (_has_args(tool, call) or _doubt_about_args(tool, call)):
             return without_log_evidence(record, _STEP_UNKNOWN.format(call.name))
     called = dict.fromkeys(str(call.name) for call in log.of("tool"))
@@ -204,7 +241,7 @@ def _doubt_about_name(name: str, called: Collection[str], expected: Collection[s
     if is_phrase or _LIST_OR_PATTERN.search(name) or not _plain_name(name):
         return f'"{name}" is not the name of one tool. List each name in full, as in [book, cancel]'
     for other in called:
-        if other not in expected and _nearly_same(name, other):
+        if other not in expected and any(_nearly_same(part, other) for part in (name, *name.split("/"))):
             return (
                 f"{name} was not called, but {other} was. Write the name as the agent does, "
                 f"or list {other} under `tools` if it is another tool"

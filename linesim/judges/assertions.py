@@ -26,7 +26,7 @@ from linesim.judges.wording import why_untranscribable
 from linesim.record.call import CallRecord, Check, Turn, Verdict
 from linesim.scenarios.expect import Assertion, Expect, ReplyExpect, rubrics_in
 from linesim.scenarios.golden import Golden
-from linesim.speech.mentions import is_audible, mentions
+from linesim.speech.mentions import mentions
 from linesim.speech.words import contains, words
 from linesim.userfiles.functions import UserFunction, UserFunctionFailed
 from linesim.userfiles.loaders import resolve_path
@@ -181,8 +181,7 @@ def _judge_text(assertion: Assertion, output: str, record: CallRecord) -> Judgem
         return not_judged(str(error))
     if spoken and not met and ("contains" in assertion.kind or assertion.kind == "starts-with"):
         for text in assertion.texts:
-            reason = why_untranscribable([text], record.golden.main_language)
-            if reason and (assertion.negated or not is_audible(text)):
+            if reason := why_untranscribable([text], record.golden.main_language):
                 return not_judged(reason)
     reason = f"the reply was {quoted(output)}"
     if assertion.value is not None:

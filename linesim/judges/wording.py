@@ -136,7 +136,7 @@ def _says(scope: Scope, term: list[str]) -> Judgement:
     if any(_has(scope, term, turn.text) for turn in turns):
         return held(f"the agent said {wanted}")
     if any(turn.text is None for turn in turns):
-        return UNTRANSCRIBED
+        return _words_unknown(scope)
     heard = quoted(" ".join(str(turn.text) for turn in turns)) if turns else "nothing"
     if scope.record.golden.pickup == "voicemail":
         heard += " after the beep"
@@ -146,6 +146,9 @@ def _says(scope: Scope, term: list[str]) -> Judgement:
         if logged and not having:
             return _misheard(f"our two transcripts disagree on {wanted}, and the log lacks it: {heard}")
         return held(f"the agent said {wanted}, by a second transcript")
+    may_have_said = turns and scope.record.mode == "spoken" and (having or not logged)
+    if may_have_said and (reason := why_untranscribable(term, scope.record.golden.main_language)):
+        return not_judged(reason)
     for text in having:
         if any(_played(scope, term, text, turn) for turn in turns):
             return _misheard(f"the agent logged {quoted(text)}, but our recogniser heard {heard}")
@@ -237,7 +240,7 @@ def _search_replies(scope: Scope, pattern: str) -> Judgement:
         if found := search(pattern, text, ignore_case=spoken):
             return held(f"the agent said {quoted(found[0])}")
     if any(turn.text is None for turn in turns):
-        return UNTRANSCRIBED
+        return _words_unknown(scope)
     heard = " ".join(str(turn.text) for turn in turns)
     for text in _logged(scope):
         likeness = fuzz.ratio(*(_joined(scope.words(each)) for each in (text, heard)))
@@ -286,6 +289,12 @@ def _asked_again(record: CallRecord, label: str, value: str) -> Judgement | None
 
 def _misheard(reason: str) -> Judgement:
     return not_judged(reason, "recogniser")
+
+
+def _words_unknown(scope: Scope) -> Judgement:
+    if any(turn.text is None for turn in scope.replies()):
+        return UNTRANSCRIBED
+    return not_judged("the agent spoke across the beep, so it is not known which words a machine recorded")
 
 
 def _replies(scope: Scope) -> list[Turn]:

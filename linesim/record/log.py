@@ -8,7 +8,8 @@ from pydantic import BaseModel, ConfigDict, JsonValue, model_serializer, model_v
 _REQUIRED_FIELDS = {"heard": "text", "said": "text", "tool": "name", "outcome": "data"}
 _TYPES = (*_REQUIRED_FIELDS, "retrieved", "timing", "error", "end")
 _CUSTOM_PREFIX = "x-"
-_TOOL_KEYS = {"tools", "tool_call", "tool_calls", "toolCalls", "function_call"}
+_TOOL_KEYS = {"tool", "tools", "tool_use", "tool_call", "tool_calls", "toolCalls", "function_call"}
+_TYPES_WITHOUT_TOOLS = ("heard", "said", "outcome", "end")
 
 
 class LogEvent(BaseModel):
@@ -78,8 +79,8 @@ class AgentLog(BaseModel):
                     f'the agent\'s log has an event of the unknown type "{event.type[:60]}". Log an action as '
                     f'"tool", "outcome" or "retrieved", and begin the name of any other type with "{_CUSTOM_PREFIX}"'
                 )
-            if event.type == "said" and any(map((event.model_extra or {}).get, _TOOL_KEYS)):
-                return 'the agent\'s log has tool calls inside a "said" event. Log each as a "tool" event'
+            if event.type in _TYPES_WITHOUT_TOOLS and any(map((event.model_extra or {}).get, _TOOL_KEYS)):
+                return f'the agent\'s log has tool calls inside its "{event.type}" event. Log each as a "tool" event'
         return None
 
     @property

@@ -34,8 +34,10 @@ _WORD_BEFORE_SIGN = re.compile(
     r"(?i)\b(press(ed|ing)?|dial(led|ed)?|hit|enter|type|the|a|my|your|our|by|with|then|and|or|is|was)$"
 )
 _WORD_AFTER_SIGN = re.compile(r"(?i) +(\d+(?![a-z\d])|(key|sign|symbol|button|is|was)\b)")
-_SEPARATOR = re.compile(r"\s*(?:,(?!\d)|(?<!\d),|[;|，、；])\s*|\s+/\s+")
-_SLASHED_WORDS = re.compile(r"[a-z]{3,}(/[a-z]{3,})+")
+_SEPARATOR = re.compile(r"\s*(?:,(?!\d)|(?<!\d),|[;|，、；])\s*|\s+/\s+|(?<=”)\s*(?=“)")
+_SLASHED_WORDS = re.compile(r"(?i)[a-z]{3,}(/[a-z]{3,})+")
+_OR = re.compile(r"(?i)\s+(?:and/or|n?or)\s+")
+_AND_OR = re.compile(r"(?i)\s+(?:and/or|n?or|and|[&+])\s+")
 _INTERJECTION = re.compile(
     r"(?i)(yes|yeah|no|hello|hi|thanks|thank you|sorry|ok|okay|sure|well|oh|great|please),"
 )
@@ -147,7 +149,7 @@ def _text_in_comment(value: KeyedScalar) -> str | None:
     line = value.corrected(whole if value.text else f" {whole}", found.end(1) + len(rest))
     return (
         f'"#" begins a comment, so "{rest}" would be lost. Write: {line}\n'
-        '  If it is a comment, put two spaces before the "#" and one after it.'
+        '  If it is a comment, put two spaces before the "#" and one after it, or quote the text before it.'
     )
 
 
@@ -164,6 +166,8 @@ def _is_comment(value: KeyedScalar, gap: str, comment: str) -> bool:
         return False
     if gap != " " or value.text.endswith((".", "?", "!")):
         return True
+    if value.key in SPOKEN_KEYS | TERM_KEYS | {"facts"} and value.text != "cough":
+        return False  # Nothing tells "combo # three" from a comment.
     is_spaced = comment.startswith(" ") and bool(comment.strip())
     return is_spaced and not _WORD_BEFORE_SIGN.search(value.text) and not _WORD_AFTER_SIGN.match(comment)
 
@@ -208,14 +212,17 @@ def _lines_joined(value: KeyedScalar) -> str | None:
     """YAML joins lines into one text unless each begins with a hyphen and a space, at the same depth."""
     takes_list = value.key in TERM_KEYS | _NAME_KEYS
     is_block = value.scalar.style == "|" and takes_list
+    is_folded = value.scalar.style == ">" and takes_list
     if not (takes_list or value.key in ("input", "variants", "rubric", "regex")) or not (
-        value.is_bare or is_block
+        value.is_bare or is_block or is_folded
     ):
         return None
     start = value.scalar.start
     before = value.source[max(start - _WRAPPED_COLUMN, 0) : start].rpartition("\n")[2]
     typed = value.text if is_block else value.source[start : value.scalar.end]
     lines = [line.strip() for line in typed.split("\n") if line.strip()]
+    if is_folded:
+        del lines[0]  # This line has only the ">".
     if not lines:
         return None
     is_wrapped = not is_block and len(before) + len(lines[0]) > _WRAPPED_COLUMN
@@ -250,7 +257,9 @@ def _names_in(value: KeyedScalar) -> list[str]:
         return [value.text]
     is_loose = value.is_bare and value.scalar.path[-1] != "name"
     names = re.split(r"\s*[,;|，、]\s*", value.text)
-    return value.text.split() if value.key == "not_tools" and is_loose and len(names) == 1 else names
+    if value.key == "not_tools" and is_loose and len(names) == 1:
+        return _AND_OR.sub(" ", value.text).split()
+    return names
 
 
 def _terms_in(value: KeyedScalar) -> list[str]:
@@ -260,15 +269,26 @@ def _terms_in(value: KeyedScalar) -> list[str]:
         return [text]  # It is one spelling in a list of spellings.
     terms = text.split("/") if _SLASHED_WORDS.fullmatch(text) else _SEPARATOR.split(text)
     is_sentence = text.endswith((".", "?", "!")) or _INTERJECTION.match(text)
+    if not is_sentence and (conjunction := _conjunction_of_list(value)):
+        terms = [part for term in terms for part in conjunction.split(f" {term}") if part]
     is_terse = not is_sentence and all(len(term.split()) <= 2 for term in terms)
     if value.key not in ("not", "says_any", "asked"):
         is_name_or_date = re.search(r"[A-Z\d]", text)
         is_list = (value.is_bare or value.in_json) and is_terse and not (value.is_item or is_name_or_date)
-    elif value.in_json:
-        is_list = is_terse and not value.is_item
+    elif value.is_bare:
+        is_list = is_terse or not value.is_item
     else:
-        is_list = value.is_bare and (is_terse or not value.is_item)
+        is_list = is_terse and not value.is_item and (value.in_json or value.key == "not")
     return terms if is_list else [text]
+
+
+def _conjunction_of_list(value: KeyedScalar) -> re.Pattern[str] | None:
+    """Return the words that would make this value a list. An item such as "fish and chips" is one term."""
+    if not (value.is_bare or value.in_json):
+        return None
+    if value.key == "not":
+        return _OR if value.is_item else _AND_OR
+    return _OR if value.key == "says_any" and not value.is_item else None
 
 
 def _step_without_space(value: KeyedScalar) -> str | None:

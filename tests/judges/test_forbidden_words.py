@@ -196,6 +196,25 @@ def test_a_term_in_a_script_that_the_recogniser_does_not_write_never_holds(langu
     assert judged(**arguments, mode="written").verdict == "held"
 
 
+def test_a_wanted_term_in_such_a_script_is_not_blamed_on_the_agent():
+    assert verdict("says", "退款", "Twee kwan.") == verdict("says_any", "退款", "Twee kwan.") == "not_judged"
+    assert asserted("contains", "退款", "Twee kwan.") == "not_judged"
+    assert verdict("says", "退款", "No.", "written") == verdict("says", ["退款", "refund"], "No.") == "broken"
+    assert check(judged(expect={"says": "退款"}, log=[said("All right."), END]), "says").verdict == "broken"
+
+
+@pytest.mark.parametrize("name", ["book/cancel", "book&cancel"])
+def test_tool_names_that_are_joined_into_one_never_hold(name):
+    log = [heard("Hello."), {"type": "tool", "name": "book"}, END]
+    assert check(judged(expect={"not_tools": name}, log=log), "not_tools").verdict == "not_judged"
+
+
+@pytest.mark.parametrize("event", [said("Done.") | {"tool": "book"}, END | {"tools": ["book"]}])
+def test_a_tool_that_is_logged_inside_another_event_never_holds(event):
+    record = judged(expect={"not_tools": "book"}, log=[heard("Hello."), event, END])
+    assert check(record, "not_tools").verdict == "not_judged"
+
+
 def test_an_assertion_that_forbids_such_a_term_never_holds():
     record = judged(golden={"assert": {"type": "not-contains", "value": "退款"}})
     asyncio.run(Evaluator(ModelJudge(None)).judge(record))

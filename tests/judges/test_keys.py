@@ -72,7 +72,24 @@ def test_tools_are_judged_on_a_step_with_no_heard_event(hearing):
         {"tools": "verify", "not_tools": "look_up"}, {"tools": "look_up", "not_tools": "verify"}, log
     )
     assert right.verdict == "held"
-    assert verdicts(wrong, "tools") == verdicts(wrong, "not_tools") == ["broken", "broken"]
+    assert verdicts(wrong, "tools") == ["not_judged", "broken"]
+    assert verdicts(wrong, "not_tools") == ["broken", "not_judged"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "verdict"),
+    [
+        ({"tools": "text"}, {}, "not_judged"),
+        ({"tools_in_order": ["look_up", "text"]}, {}, "not_judged"),
+        ({}, {"not_tools": "text"}, "not_judged"),
+        ({"not_tools": "text"}, {"not_tools": "text"}, "broken"),
+        ({"tools_in_order": ["text", "look_up"]}, {}, "broken"),
+        ({"tools": "pay"}, {}, "broken"),
+    ],
+)
+def test_a_tool_between_two_replies_breaks_only_if_it_would_in_either_step(first, second, verdict):
+    log = [heard("my balance"), tool("look_up"), said(ASK), tool("text"), said(TELL)]
+    assert banking(first, second, log).verdict == verdict
 
 
 @pytest.mark.parametrize(("at", "expected"), [(100.1, ["held", "broken"]), (109.0, ["broken", "held"])])

@@ -42,6 +42,16 @@ def expecting(line):
         ("not: refund, voucher", 'not: ["refund", "voucher"]'),
         ("not: a full refund; a gift voucher", 'not: ["a full refund", "a gift voucher"]'),
         ("not: refund/voucher", 'not: ["refund", "voucher"]'),
+        ("not: Refund/Voucher", 'not: ["Refund", "Voucher"]'),
+        ("not: refund or voucher", 'not: ["refund", "voucher"]'),
+        ("not: refund & voucher", 'not: ["refund", "voucher"]'),
+        ("not: [refund or voucher]", 'not: ["refund", "voucher"]'),
+        ("not: [“refund” “voucher”]", 'not: ["refund", "voucher"]'),
+        ("not: refund, credit, or voucher", 'not: ["refund", "credit", "voucher"]'),
+        ('not: "refund; voucher"', 'not: ["refund", "voucher"]'),
+        ("not_tools: book or cancel", 'not_tools: ["book", "cancel"]'),
+        ("says: order # ninety", 'says: "order # ninety"'),
+        ("says_any: pickup or delivery", 'says_any: ["pickup", "delivery"]'),
         ("says_any: pickup, delivery", 'says_any: ["pickup", "delivery"]'),
         ("not_tools: book, cancel", 'not_tools: ["book", "cancel"]'),
         ('not_tools: "book, cancel"', 'not_tools: ["book", "cancel"]'),
@@ -69,6 +79,13 @@ def test_lines_that_yaml_would_join_are_refused(tmp_path, lines):
     assert "    - refund\n    - voucher" in refusal(tmp_path, expecting(f"not:\n    {indented}"))
 
 
+@pytest.mark.parametrize("style", "|>")
+def test_the_lines_of_a_block_are_not_one_term(tmp_path, style):
+    message = refusal(tmp_path, expecting(f"not: {style}\n    refund\n    voucher"))
+    assert "    - refund\n    - voucher" in message
+    assert load(tmp_path, expecting(f"not: {style}\n    refund")).expect.not_ == [["refund"]]
+
+
 @pytest.mark.parametrize("typed", ["not: [refund*]", "not: ['refund|voucher']", "not_tools: [book_*]"])
 def test_a_pattern_where_words_are_taken_is_refused(tmp_path, typed):
     assert "would never match" in refusal(tmp_path, expecting(typed))
@@ -77,7 +94,12 @@ def test_a_pattern_where_words_are_taken_is_refused(tmp_path, typed):
 @pytest.mark.parametrize(
     ("typed", "terms"),
     [
-        ('not: "refund, voucher"', ["refund, voucher"]),
+        ('not: ["refund, voucher"]', ["refund, voucher"]),
+        ('not: "sorry, no"', ["sorry, no"]),
+        ('not: "cash or card"', ["cash or card"]),
+        ("not: [fish and chips]", ["fish and chips"]),
+        ("not: Pickup or delivery?", ["Pickup or delivery?"]),
+        ("says: pickup or delivery", ["pickup or delivery"]),
         ('says: "yes, please"', ["yes, please"]),
         ("says: yes, please", ["yes, please"]),
         ("says: March 1, 2025", ["March 1, 2025"]),
@@ -87,7 +109,7 @@ def test_a_pattern_where_words_are_taken_is_refused(tmp_path, typed):
         ("not: [null, example.com/refund]", ["null", "example.com/refund"]),
         ("not:\n    - Sorry, I cannot help you", ["Sorry, I cannot help you"]),
         ("not:\n    - - refund, voucher", ["refund, voucher"]),
-        ("not: refund # never", ["refund"]),
+        ("not: refund  # never", ["refund"]),
         ("not:  # never\n    - order#9   # 2 spaces", ["order#9"]),
     ],
 )
@@ -101,6 +123,7 @@ def test_terms_that_mean_what_they_say_still_load(tmp_path, typed, terms):
     [
         ("I want combo #3 with rice", '"I want combo #3 with rice"'),
         ("Press # to go on", '"Press # to go on"'),
+        ("Flat # B on Main", '"Flat # B on Main"'),
         ("#1 combo", '"#1 combo"'),
         ("!Hola amigo", '"!Hola amigo"'),
         ("dtmf: 1234 #", 'dtmf: "1234 #"'),
@@ -128,7 +151,8 @@ def test_a_misread_step_is_refused_and_the_mended_line_loads(tmp_path, typed, me
         ("say: null", "null"),
         ("{say: null, dtmf: 1}", "1"),
         ("Hello  # why", "Hello"),
-        ("Hello # why", "Hello"),
+        ("Hello. # why", "Hello."),
+        ('"Hello" # why', "Hello"),
         ("Hello. #why", "Hello."),
         ("dtmf: 1234# # the PIN", "1234#"),
         ("dtmf: 1234  # 4 digits", "1234"),
