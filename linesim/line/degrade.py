@@ -26,6 +26,9 @@ from linesim.line.seeding import SeededRandom
 
 _FORMATS = {".wav": "WAV", ".flac": "FLAC", ".ogg": "OGG", ".mp3": "MP3"}
 _BLOCK_PACKETS = 500
+_TAG = (
+    "Degraded by linesim"  # Each output has this comment, which tells it from a recording that must be kept.
+)
 
 
 def degrade_file(source: Path, target: Path, line: Line, seed: int) -> LineRecord:
@@ -34,6 +37,11 @@ def degrade_file(source: Path, target: Path, line: Line, seed: int) -> LineRecor
         raise LinesimError(f"Cannot write {target}. Its name must end in one of {', '.join(_FORMATS)}.")
     if target.exists() and source.exists() and target.samefile(source):
         raise LinesimError(f"{target} is the input. Give the output another name.")
+    if _is_other_audio(target):
+        raise LinesimError(
+            f"{target} is audio that `linesim degrade` did not write, so it was not replaced. "
+            "Give the output another name, or remove that file."
+        )
     record = LineRecord.of(line)
     plan = offline_plan(line, SeededRandom(seed))
     # The level is known only at the end, so the filtered speech waits on disk beside the output.
@@ -54,6 +62,16 @@ def degrade_audio(audio: Audio, plan: LinePlan, name: str) -> tuple[Audio, Deliv
     spool = io.BytesIO()
     rendering = _Rendering(plan, _filter_into(spool, [audio], plan, name))
     return Audio(np.concatenate(list(rendering.blocks(spool))), plan.rate), rendering.delivered()
+
+
+def _is_other_audio(path: Path) -> bool:
+    if not path.is_file() or not path.stat().st_size:
+        return False
+    try:
+        with soundfile.SoundFile(path) as audio:
+            return bool(audio.comment != _TAG)
+    except soundfile.SoundFileError:
+        return True
 
 
 def _filter_into(spool: IO[bytes], blocks: Iterable[Audio], plan: LinePlan, name: str) -> float:
@@ -128,6 +146,7 @@ def _atomic_output(target: Path, rate: int) -> Iterator[soundfile.SoundFile]:
             _OutputFile(unnamed.fileno(), "r+", closefd=False) as sink,
         ):
             with soundfile.SoundFile(sink, "w", rate, 1, format=_FORMATS[target.suffix.lower()]) as output:
+                output.comment = _TAG
                 yield output
             if sink.failure:
                 raise sink.failure

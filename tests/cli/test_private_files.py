@@ -118,11 +118,17 @@ def speech(project):
 
 
 @pytest.mark.parametrize("name", ["out.wav", "out.flac", "out.ogg", "out.mp3"])
-def test_degrade_replaces_audio_of_the_same_kind_and_nothing_else(project, speech, name):
+def test_degrade_replaces_its_own_output_and_nothing_else(project, speech, name):
     project.write(name, "my notes")
     assert project.run("degrade", "in.wav", name).status == 2 and Path(name).read_text() == "my notes"
     project.write(name, "")
     assert [project.run("degrade", "in.wav", name).status for _ in range(2)] == [0, 0]
+
+
+def test_degrade_keeps_a_recording_that_it_did_not_write(project, speech):
+    before = Path("noise.wav").read_bytes()
+    done = project.run("degrade", "in.wav", "noise.wav")
+    assert done.status == 2 and "did not write" in done.err and Path("noise.wav").read_bytes() == before
 
 
 @pytest.mark.parametrize("name", ["in.wav", "noise.wav", "link.wav"])

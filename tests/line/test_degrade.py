@@ -56,13 +56,13 @@ def test_one_seed_gives_identical_bytes(speech, preset):
 def test_a_truncated_file_is_refused_and_leaves_nothing(tmp_path, name):
     save(tmp_path / name, 44_100, 2, seconds=6)
     assert len(through(tmp_path / name)[0]) == pytest.approx(48_000, abs=500)
-    (tmp_path / "out.wav").write_text("an earlier output")
+    earlier = (tmp_path / "out.wav").read_bytes()
     whole = (tmp_path / name).read_bytes()
     (tmp_path / name).write_bytes(whole[: len(whole) * 3 // 4])
     with pytest.raises(LinesimError, match="cut short"):
         through(tmp_path / name)
     assert {file.name for file in tmp_path.iterdir()} == {name, "out.wav"}
-    assert (tmp_path / "out.wav").read_text() == "an earlier output"
+    assert (tmp_path / "out.wav").read_bytes() == earlier
 
 
 @pytest.mark.parametrize(("length", "message"), [(0, "holds no audio"), (8000, "is silent")])
