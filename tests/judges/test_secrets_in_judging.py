@@ -9,7 +9,7 @@ import pytest
 from linesim.judges import actions
 from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
-from linesim.record.store import RunStore
+from linesim.runs.runner import Runner
 from tests.support.models import completion, model_server, ruling
 from tests.support.records import END, judged, tool
 
@@ -134,8 +134,12 @@ def test_the_loop_goes_on_while_a_call_is_judged(monkeypatch):
 
 
 def test_whoever_follows_a_run_is_told_no_secret(bank, monkeypatch):
-    told = []
-    monkeypatch.setattr(RunStore, "append", lambda store, event: told.append(event))
+    told, start = [], Runner.__init__
+
+    def followed(runner, plan, runtime, on_event, *others, **named):
+        start(runner, plan, runtime, told.append, *others, **named)
+
+    monkeypatch.setattr(Runner, "__init__", followed)
     bank.write("a.yaml", "input: Hi.")
     assert bank.run("test", "a.yaml", *AGENT).status == 0
     assert "Done with" in repr(told) and SECRET not in repr(told)
