@@ -15,11 +15,12 @@ from linesim.errors import LinesimError
 from linesim.line.conditions import Line
 from linesim.record.call import CallRecord, Stop
 from linesim.runs.agents import check_agents
-from linesim.runs.call import SpokenSession
+from linesim.runs.call import Interrupted, SpokenSession
 from linesim.runs.cases import SpokenPlanner
 from linesim.runs.plan import plan_run
 from linesim.runs.runner import Runner
 from linesim.runs.runtime import Runtime
+from linesim.runs.settings import SINGLE_CALL_SETTINGS
 from linesim.scenarios.golden import MAX_STEPS
 from linesim.transports.connection import CallFailed
 
@@ -35,7 +36,8 @@ class SharedRunner:
     def __init__(self, project: Project, first_agent: str) -> None:
         self.users = 0
         self.started = contextlib.AsyncExitStack()
-        plan, runtime = plan_run(RunSpec(voice=True, agents=[first_agent]), project), Runtime()
+        spec = RunSpec(voice=True, agents=[first_agent], settings=SINGLE_CALL_SETTINGS)
+        plan, runtime = plan_run(spec, project), Runtime()
         self._runner = self.started.push_async_exit(Runner(plan, self.started.push_async_exit(runtime)))
         self._starting = asyncio.Lock()
         self._planners: dict[str, SpokenPlanner] = {}
@@ -73,7 +75,7 @@ class LiveCall:
         conversation = await self._connected.enter_async_context(session.conversation())
         self._open = session, conversation, ProgramCaller(conversation, session.setup, greeting=greeting)
         try:
-            await session.call.unless_interrupted(conversation.dial())
+            await self._unless_interrupted(session, conversation.dial())
         except CallFailed as failure:
             self.record.stopped = Stop.from_failed_dial(failure)
             raise Unreachable(session.call.project.secrets.redact(failure.reason)) from None
@@ -85,7 +87,7 @@ class LiveCall:
             raise LinesimError("A call does one thing at a time. Await each step before the next.")
         session, _, caller = self._open
         redact = session.call.project.secrets.redact
-        self._step = task = asyncio.ensure_future(session.call.unless_interrupted(step(caller)))
+        self._step = task = asyncio.ensure_future(self._unless_interrupted(session, step(caller)))
         try:
             return await task
         except asyncio.CancelledError:
@@ -104,6 +106,13 @@ class LiveCall:
 
     async def hang_up(self, *, transcribe: bool = True) -> None:
         await _finish_despite_cancellation(self._hang_up(transcribe))
+
+    async def _unless_interrupted(self, session: SpokenSession, work: Coroutine[Any, Any, T]) -> T:
+        try:
+            return await session.call.unless_interrupted(work)
+        except Interrupted as why:
+            self.record.stopped = Stop(cause="interrupted", reason=str(why))
+            raise
 
     async def _hang_up(self, transcribe: bool) -> None:
         async with self._hanging_up, self._stored:

@@ -161,13 +161,8 @@ class Transcript:
         """Return the duration, or None if our own clock was late at either end of it."""
         if duration_ms is None:
             return None
-        reading = measure_interval(
-            CallRecord.model_construct(stalls=self._conversation.stalls),
-            0,
-            since_ms,
-            since_ms + duration_ms,
-            "",
-        )
+        record = CallRecord.model_construct(stalls=self._conversation.stalls)
+        reading = measure_interval(record, 0, since_ms, since_ms + duration_ms, "")
         return None if reading.value is None else duration_ms
 
     def _phrases_with_words(self, turn: Turn) -> list[Phrase]:

@@ -49,9 +49,8 @@ def _linesim(
 
 def main() -> None:
     """Status 1 means that an agent broke, so no failure of our own may end with it."""
-    os.environ.setdefault(
-        "OPENBLAS_NUM_THREADS", "1"
-    )  # Its idle threads spin, and take a core from the calls.
+    # OpenBLAS's idle threads spin, and take a core from the calls.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         with surviving_closed_pipes():
             app(prog_name="linesim")

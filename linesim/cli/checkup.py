@@ -17,7 +17,7 @@ from linesim.runs.plan import RunPlan, plan_run
 from linesim.runs.probe import ProbeResult, probe
 from linesim.runs.runner import Runner
 from linesim.runs.runtime import Runtime, recogniser_for
-from linesim.runs.settings import with_settings
+from linesim.runs.settings import SINGLE_CALL_SETTINGS, with_settings
 from linesim.speech.engines import Recogniser, VoicePicker
 from linesim.speech.words import contains
 
@@ -28,7 +28,7 @@ _SENTENCE, _SENTENCE_TERM = "We close at ten.", "10"
 
 def run_checks(spec: RunSpec) -> int:
     """Check this machine, and call the spec's agent if it names one. Return the exit status."""
-    project = with_settings(Project.find(), spec.settings)
+    project = with_settings(Project.find(), spec.settings | SINGLE_CALL_SETTINGS)
     plan = plan_run(spec, project) if spec.agents else None
     checkup = _Checkup(project)
     recogniser = checkup.check_speech()

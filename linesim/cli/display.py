@@ -118,9 +118,6 @@ class RunDisplay:
             self._progress = SoakProgress(self.console)
         elif self._mode != "margin":
             self._progress = RunProgress(self.console, len(keys), announce=output.voice or output.listen)
-        if (
-            self._progress is not None
-            and self.console.is_terminal
-            and not (output.tui and output.daemon is None)
-        ):
+        tui_has_terminal = output.tui and output.daemon is None
+        if self._progress is not None and self.console.is_terminal and not tui_has_terminal:
             self._live.enter_context(self._progress.live)

@@ -44,14 +44,10 @@ def shared(name: str) -> Any:
 
 
 AgentLog = Annotated[str | None, shared("agent_log")]
-AllowMissing = Annotated[bool, shared("allow_missing_credentials")]
-BlackBox = Annotated[bool, shared("black_box")]
 CallerVoice = Annotated[str | None, shared("caller_voice")]
 Cluster = Annotated[str | None, shared("cluster")]
 Explain = Annotated[bool, shared("explain")]
 Json = Annotated[bool, shared("json")]
-JudgeModel = Annotated[str | None, shared("judge_model")]
-NoModelJudge = Annotated[bool, shared("no_model_judge")]
 Seed = Annotated[int | None, shared("seed")]
 Tts = Annotated[str | None, shared("tts")]
 
@@ -66,13 +62,6 @@ class LineFlags:
 
 def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
-
-
-def judge_flags(no_model_judge: bool, allow_missing_credentials: bool) -> dict[str, Any]:
-    return given(
-        model_judge=False if no_model_judge else None,
-        allow_missing_credentials=allow_missing_credentials or None,
-    )
 
 
 def with_options(*tables: Iterable[str]) -> Callable[[Command], Command]:

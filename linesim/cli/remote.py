@@ -50,11 +50,8 @@ def run_on_daemon(spec: RunSpec, output: Output, options: Mapping[str, Any]) -> 
     if spec.mode != "soak":  # A soak may turn --voice on by itself, so the daemon decides.
         spec.check_voice()
     fields = {row.target for row in OPTIONS.values() if row.http} | {"line", "personas"}
-    request = (
-        {name: value for name, value in spec if name in fields and value}
-        | spec.settings
-        | {"kind": spec.mode}
-    )
+    request = {name: value for name, value in spec if name in fields and value}
+    request |= spec.settings | {"kind": spec.mode}
     if spec.soak is not None:
         request["soak"] = spec.soak.model_dump(exclude_unset=True)
 
@@ -117,9 +114,8 @@ class _RemoteRun:
             self._display.stop_progress()
             receiving.cancel()
             await asyncio.gather(receiving, return_exceptions=True)
-        for played in (
-            (await asyncio.wait(self._playing, timeout=_FINISH_PLAYING_S))[0] if self._playing else ()
-        ):
+        ended = (await asyncio.wait(self._playing, timeout=_FINISH_PLAYING_S))[0] if self._playing else ()
+        for played in ended:
             if isinstance(played.exception(), LinesimError):
                 self._display.say("Note", str(played.exception()))
                 break

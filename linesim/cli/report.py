@@ -75,15 +75,15 @@ def verify(
 
     if digest is not None and not re.fullmatch("[0-9a-fA-F]{64}", digest):
         raise LinesimError("--digest takes the 64 hexadecimal digits that were printed with the evidence.")
-    found = verify_folder(folder)
-    faults = found.faults
-    if digest is not None and digest.lower() != found.digest:
+    verification = verify_folder(folder)
+    faults = verification.faults
+    if digest is not None and digest.lower() != verification.digest:
         faults = [("another digest", INDEX), *faults]
     for fault, path in faults[:_MAX_FAULTS]:
         print(f"{fault}: {one_line(path[:300])}")
     if faults:
-        print(f"Not whole: {pluralise(len(faults), 'fault')}. The index's sha256 is {found.digest}.")
+        print(f"Not whole: {pluralise(len(faults), 'fault')}. The index's sha256 is {verification.digest}.")
         raise typer.Exit(BROKEN)
-    print(*describe_index(found.index, found.digest), sep="\n")
+    print(*describe_index(verification.index, verification.digest), sep="\n")
     trust = "whose digest is the one given" if digest else "whose own digest only --digest checks"
-    print(f"Whole: all {len(found.index.files)} files match the index, {trust}.")
+    print(f"Whole: all {len(verification.index.files)} files match the index, {trust}.")

@@ -7,11 +7,11 @@ import sys
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from linesim.cli import options
+from linesim.cli.options import AgentLog, Explain, Json, with_options
 from linesim.cli.prune import prune
 from linesim.cli.report import report, verify
 from linesim.errors import LinesimError
@@ -82,7 +82,7 @@ def list_runs(
 
 
 @runs.command()
-def show(run: RunName = "last", as_json: options.Json = False, explain: options.Explain = False) -> None:
+def show(run: RunName = "last", as_json: Json = False, explain: Explain = False) -> None:
     """Show a run's verdicts, with the id of each call.
 
     It checks nothing, so it exits with 0 whatever they are. With --explain it exits as `runs explain` does.
@@ -108,7 +108,7 @@ def show(run: RunName = "last", as_json: options.Json = False, explain: options.
 @runs.command()
 def explain(
     run: Annotated[str, typer.Argument(metavar="RUN|CALL", help="A run, or the id of one call.")] = "last",
-    agent_log: options.AgentLog = None,
+    agent_log: AgentLog = None,
 ) -> None:
     """Place a stored run's broken calls again, to find out why they broke.
 
@@ -166,15 +166,14 @@ def diff(
 
 
 @runs.command()
+@with_options(["judge_model", "no_model_judge", "allow_missing_credentials", "black_box"])
 def judge(
     run: RunName = "last",
     goldens: Annotated[
         list[Path] | None, typer.Option(metavar="PATH", help="Judge by these goldens as they are now.")
     ] = None,
-    judge_model: options.JudgeModel = None,
-    no_model_judge: options.NoModelJudge = False,
-    allow_missing_credentials: options.AllowMissing = False,
-    black_box: options.BlackBox = False,
+    *,
+    options: dict[str, Any],
 ) -> None:
     """Judge a stored run again, without calling. Its earlier verdicts are kept."""
     import asyncio
@@ -183,16 +182,15 @@ def judge(
     from rich.text import Text
 
     from linesim.config.project import Project
+    from linesim.config.spec import RunSpec
     from linesim.reports.console import ConsoleReport
     from linesim.reports.text import one_line, verdict_text
     from linesim.results.recovery import use_run
     from linesim.results.rejudging import Rejudge
 
-    flags = options.given(judge_model=judge_model, black_box=black_box or None)
-    flags |= options.judge_flags(no_model_judge, allow_missing_credentials)
     project, console = Project.find(), Console(highlight=False)
     with use_run(project, run) as folder:
-        rejudge = Rejudge(project, folder, goldens or [], flags)
+        rejudge = Rejudge(project, folder, goldens or [], RunSpec.from_options(options).settings)
         stored = rejudge.run
         display = ConsoleReport(console, folder, [call.cell for call in stored.calls])
         asyncio.run(rejudge.judge(display.call if stored.soak is None else lambda call: None))
@@ -252,9 +250,8 @@ def _print_run(folder: Path) -> None:
         run = open_run(folder)
     if run.soak is not None and not run.soak.reason:
         recount(run, folder)
-    display = ConsoleReport(
-        Console(highlight=False), folder, [call.cell for call in run.calls], with_ids=True
-    )
+    keys = [call.cell for call in run.calls]
+    display = ConsoleReport(Console(highlight=False), folder, keys, with_ids=True)
     for call in run.calls if run.kind in ("test", "simulate") else ():
         display.call(call)
     display.summary(run)

@@ -27,12 +27,12 @@ from linesim.reports.analyses import blame_lines
 from linesim.reports.playback import CallPlayer
 from linesim.results.recovery import open_and_recover
 from linesim.runs.modes import create_mode
-from linesim.runs.modes.blame.diagnosis import is_explicable
-from linesim.runs.modes.blame.mode import MAX_EXPLAINED, RETRY_SETTINGS, FailedCall, explain, worth_explaining
+from linesim.runs.modes.blame.diagnosis import is_explicable, max_retries
+from linesim.runs.modes.blame.mode import MAX_EXPLAINED, FailedCall, explain, worth_explaining
 from linesim.runs.plan import RunPlan, check_recordings, load_project, plan_run
 from linesim.runs.runner import Mode, Runner
 from linesim.runs.runtime import Runtime, interruptible, is_crowded
-from linesim.runs.settings import stored_settings, with_settings
+from linesim.runs.settings import SINGLE_CALL_SETTINGS, stored_settings, with_settings
 from linesim.speech.priority import lower_priority
 from linesim.tui.process import tui_process
 
@@ -69,7 +69,7 @@ def explain_stored(name: str, agent_log: str | None = None) -> int:
             "A secret was redacted from that run's addresses, so it cannot be called again. "
             "Name the agent in linesim.toml, or give --agent-log."
         )
-    plan = plan_run(spec, with_settings(project, stored_settings(project, run) | RETRY_SETTINGS))
+    plan = plan_run(spec, with_settings(project, stored_settings(project, run) | SINGLE_CALL_SETTINGS))
     store, display = RunStore(folder, project.secrets), RunDisplay(Output())
 
     async def retry() -> int:
@@ -127,16 +127,14 @@ async def _carry_out(mode: Mode, output: Output, display: RunDisplay) -> int:
 
             apply_baseline(baseline, run := store.load_run())
             store.save_run(run)
-        run = (
-            store.load_run() if mode.plan.spec.mode in ("test", "simulate") else open_run_header(store.folder)
-        )
+        shows_calls = mode.plan.spec.mode in ("test", "simulate")
+        run = store.load_run() if shows_calls else open_run_header(store.folder)
         display.summary(run, store.folder)
         interrupted = False
         if output.explain and not run.interrupted and (calls := worth_explaining(run)):
             display.console.print()
-            interrupted = await _explain(
-                runner, store, _load_failures(mode.plan, store, calls, display), display
-            )
+            failures = _load_failures(mode.plan, store, calls, display)
+            interrupted = await _explain(runner, store, failures, display)
         if output.json or output.junit:
             display.write_results(store.run_file.read_bytes())
         return INTERRUPTED if interrupted else run.exit_status
@@ -186,27 +184,25 @@ def _load_failures(
             failures.append(FailedCall.load(plan, store.folder, call))
         except LinesimError as error:
             display.say("Note", plan.project.secrets.redact(f"{call.id} cannot be explained. {error}"))
-    most = pluralise(sum(failure.max_retries for failure in failures), "call")
+    cap = pluralise(sum(max_retries(each.record, each.line) for each in failures), "call")
     rest = f", and not {len(calls) - MAX_EXPLAINED} more" if len(calls) > MAX_EXPLAINED else ""
-    display.say("Blame", f"{pluralise(len(failures), 'failure')} to explain{rest}: {most} at most")
+    display.say("Blame", f"{pluralise(len(failures), 'failure')} to explain{rest}: {cap} at most")
     return failures
 
 
 async def _explain(runner: Runner, store: RunStore, failures: list[FailedCall], display: RunDisplay) -> bool:
     """Place the retries, and add their findings to the run in `store`. Return whether they were interrupted."""
-    plan, secrets = runner.plan, runner.plan.project.secrets
-    plan = replace(
-        plan, project=with_settings(plan.project, RETRY_SETTINGS), spec=plan.spec.changed(mode="test")
-    )
+    project = with_settings(runner.plan.project, SINGLE_CALL_SETTINGS)
+    plan = replace(runner.plan, project=project, spec=runner.plan.spec.changed(mode="test"))
     retries = runner.for_retries(plan, store.folder / RETRIALS / new_run_id(datetime.now(UTC)))
 
     def show(blame: Blame) -> None:
-        for line in blame_lines(Blame.model_validate(secrets.redact_all(blame.model_dump()))):
+        for line in blame_lines(Blame.model_validate(project.secrets.redact_all(blame.model_dump()))):
             display.console.print(line, soft_wrap=True)
 
     with interruptible(retries.interrupted):
-        found = await explain(retries, failures, show)
+        blames = await explain(retries, failures, show)
     run = store.load_run()
-    run.blames = list({blame.call: blame for blame in (*run.blames, *found)}.values())
+    run.blames = list({blame.call: blame for blame in (*run.blames, *blames)}.values())
     store.save_run(run)
     return retries.interrupted.is_set()

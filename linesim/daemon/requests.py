@@ -158,9 +158,8 @@ def _check_agents(project: Project, names: Sequence[str]) -> None:
 def _check_line(settings: dict[str, str]) -> None:
     for name in settings.keys() - LINE_SETTINGS.keys():
         raise LinesimError(f'A line has no setting "{name}". {suggest_name(name, LINE_SETTINGS)}')
-    if "noise" in settings and {kind.strip().lower() for kind in settings["noise"].split(",")} - set(
-        NOISE_KINDS
-    ):
+    noises = settings["noise"].split(",") if "noise" in settings else []
+    if any(kind.strip().lower() not in NOISE_KINDS for kind in noises):
         raise LinesimError(
             f"The daemon opens no file that a request names, so --noise takes a kind: {', '.join(NOISE_KINDS)}. "
             "For a recording, name a line that has it in the daemon's linesim.toml."
@@ -169,18 +168,18 @@ def _check_line(settings: dict[str, str]) -> None:
 
 def _select_goldens(project: Project, request: RunRequest) -> list[LoadedGolden]:
     goldens = load_goldens([project.folder / "goldens"])
-    known = {found.golden.name.casefold(): found for found in goldens}
+    known = {loaded.golden.name.casefold(): loaded for loaded in goldens}
     for name in request.goldens:
         if name.casefold() not in known:
-            hint = suggest_name(name, [found.golden.name for found in goldens])
+            hint = suggest_name(name, [loaded.golden.name for loaded in goldens])
             raise LinesimError(f'There is no golden "{name}" in the daemon\'s goldens/. {hint}')
     if request.goldens:
-        fitting = {found.golden.name for found in select_goldens(goldens, request.grep, request.tags, None)}
+        fitting = {loaded.golden.name for loaded in select_goldens(goldens, request.grep, request.tags, None)}
         goldens = [known[name] for name in dict.fromkeys(map(str.casefold, request.goldens))]
-        for found in goldens:
-            if found.golden.name not in fitting:
+        for loaded in goldens:
+            if loaded.golden.name not in fitting:
                 raise LinesimError(
-                    f'The golden "{found.golden.name}" is named, but "tags" or "grep" leave it out. '
+                    f'The golden "{loaded.golden.name}" is named, but "tags" or "grep" leave it out. '
                     "Remove the name, or widen the filter."
                 )
         return goldens[: request.max_cases]

@@ -87,12 +87,18 @@ class GoldenHooks:
         self._session.required = [test.key for test in tests for _ in test.iterations]
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        self._session.close()
-        is_worker = hasattr(session.config, "workerinput")
-        if session.exitstatus == pytest.ExitCode.OK and not is_worker and _runs_tests(session.config):
-            self._unchecked = self._why_unchecked(session.config)
-            if self._unchecked:
-                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        has_passed = session.exitstatus == pytest.ExitCode.OK
+        try:
+            self._session.close()
+        except LinesimError as error:
+            self._unchecked = (
+                f"its run could not be stored. {in_pytest_terms(error, self._plan.project.secrets)}"
+            )
+        else:
+            if has_passed and not hasattr(session.config, "workerinput") and _runs_tests(session.config):
+                self._unchecked = self._why_unchecked(session.config)
+        if has_passed and self._unchecked:
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._store.run_file.exists():

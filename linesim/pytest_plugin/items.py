@@ -54,9 +54,8 @@ class GoldenFile(pytest.File):
     def _claim_names(self, goldens: Sequence[LoadedGolden]) -> None:
         for loaded in goldens:
             name = loaded.golden.name
-            if (
-                first := self._golden_session.files_by_name.setdefault(name.casefold(), self.path)
-            ) != self.path:
+            first = self._golden_session.files_by_name.setdefault(name.casefold(), self.path)
+            if first != self.path:
                 raise loaded.error(
                     ("name",), f'"{name}" is already the name of a golden in {first}. Rename one.'
                 )
@@ -90,12 +89,8 @@ class GoldenItem(pytest.Item):
         self.user_properties += [
             ("recording", str(folder / each.recording)) for each in calls if each.recording
         ]
-        result = tally(
-            test.key,
-            Counter(call.verdict for call in calls),
-            len(calls),
-            plan.project.config.run.pass_rate,
-        )
+        verdicts = Counter(call.verdict for call in calls)
+        result = tally(test.key, verdicts, len(calls), plan.project.config.run.pass_rate)
         if result.verdict == "skipped":
             reasons = {check.reason: None for check in calls[0].checks if check.verdict == "skipped"}
             pytest.skip(one_line(f"{self.name}: {'; '.join(reasons)}"))

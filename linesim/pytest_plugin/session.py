@@ -115,7 +115,7 @@ class GoldenSession:
 def in_pytest_terms(error: LinesimError, secrets: Secrets | None = None) -> str:
     """Return the error's message, with the prefix that the command line's flags have in pytest."""
     message = printable((secrets or Secrets(os.environ)).redact(str(error)))
-    return _FLAG.sub(lambda found: f"--linesim{found[1][1:]}", message)
+    return _FLAG.sub(lambda match: f"--linesim{match[1][1:]}", message)
 
 
 def _resolve_path(config: pytest.Config, name: str, written: str) -> Path:

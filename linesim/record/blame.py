@@ -1,10 +1,11 @@
 """Why a call failed, and what was tried to find that out."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from linesim.record.call import StoredModel, Verdict
+from linesim.record.migration import migrate_retry
 
 BlameCause = Literal["logic", "ears", "line", "chance", "voice", "recogniser", "clock", "unknown"]
 """`logic` and `ears` (speech recognition) are the agent's. `voice`, `recogniser` and `clock` are linesim's own."""
@@ -16,6 +17,8 @@ class Retry(StoredModel):
     what: str
     verdict: Verdict
     call: str
+    impairment: str | None = None
+    """The one impairment that it tried by itself, if it did."""
 
 
 class DamagedWord(StoredModel):
@@ -39,6 +42,6 @@ class Blame(StoredModel):
     impairments: list[str] = Field(default=[])
     """The impairments that break the call by themselves."""
     words: list[DamagedWord] = Field(default=[])
-    retrials: list[Retry] = Field(default=[])
+    retrials: list[Annotated[Retry, BeforeValidator(migrate_retry)]] = Field(default=[])
     folder: str | None = None
     """The folder of the retries' run, relative to this one's folder."""

@@ -89,6 +89,6 @@ def _clear_recording_paths(path: Path) -> None:
     with path.open("rb+") as file:
         offset = 0
         for line in file:
-            for found in _RECORDING_PATH.finditer(line) if b"call.wav" in line else ():
-                os.pwrite(file.fileno(), b"null".ljust(len(found[0])), offset + found.start())
+            for match in _RECORDING_PATH.finditer(line) if b"call.wav" in line else ():
+                os.pwrite(file.fileno(), b"null".ljust(len(match[0])), offset + match.start())
             offset += len(line)

@@ -1,4 +1,4 @@
-"""Gives cause codes to the stops and checks of records that were stored before those codes existed.
+"""Gives codes to the stops, checks and retries of records that were stored before those codes existed.
 
 This is the only code that reads meaning from the words of a reason. The patterns are the first release's wordings,
 so they must not change when a message is reworded.
@@ -21,6 +21,13 @@ def migrate_stop(data: Any) -> Any:
     if not isinstance(data, dict) or "dial_cause" in data or data.get("cause") != "unreachable":
         return data
     return data | {"dial_cause": "local" if _LOCAL_DIAL_FAILURE.search(str(data.get("reason"))) else "remote"}
+
+
+def migrate_retry(data: Any) -> Any:
+    """Add `impairment` to a stored retry that has no such key. Return anything else unchanged."""
+    if isinstance(data, dict) and "impairment" not in data and str(data.get("what")).startswith("only "):
+        return data | {"impairment": data["what"].removeprefix("only ")}
+    return data
 
 
 def migrate_check(data: Any) -> Any:

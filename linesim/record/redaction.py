@@ -20,11 +20,11 @@ _SECRET_FIELD = re.compile(
     r"|(api|access|private|secret)[-_]?key)$",
     re.IGNORECASE,
 )
-_SHORTEST = 4  # Striking a shorter value from a sentence would garble its ordinary words and numbers.
+_SHORTEST = 4  # Redacting a shorter value from a sentence would garble its ordinary words and numbers.
 
 
 def without_secret_fields(data: Any) -> Any:
-    """Returns plain data in which the value of every field with a name such as `password` is redacted."""
+    """Return plain data in which the value of every field with a name such as `password` is redacted."""
     if isinstance(data, dict):
         return {
             key: REDACTED if _is_secret(key, value) else without_secret_fields(value)
@@ -34,7 +34,7 @@ def without_secret_fields(data: Any) -> Any:
 
 
 def secret_values(log: AgentLog | None) -> list[str]:
-    """Returns the values of the log's secret fields, plain and as JSON writes them, the longest first."""
+    """Return the values of the log's secret fields, plain and as JSON writes them, the longest first."""
     values = {value for event in (log.events if log else ()) for value in _values_in(event.model_dump())}
     forms = values | {json.dumps(value, ensure_ascii=False)[1:-1] for value in values}
     return sorted((form for form in forms if len(form) >= _SHORTEST), key=len, reverse=True)
@@ -47,7 +47,7 @@ def without_values(text: str, values: Iterable[str]) -> str:
 
 
 def redact_reasons(checks: Iterable[Check], log: AgentLog | None) -> None:
-    """Strikes the values of the log's secret fields from the checks' reasons."""
+    """Redact the values of the log's secret fields from the checks' reasons."""
     values = secret_values(log)
     for check in checks:
         check.reason = without_values(check.reason, values)

@@ -20,12 +20,12 @@ _ROUNDING = 1e-9
 class CaseNamer:
     """Names a case by its golden, and by its agent and line where those vary in the run."""
 
-    def __init__(self, cells: Sequence[CaseKey]) -> None:
-        self._varying = [part for part in (1, 2) if len({cell[part] for cell in cells}) > 1]
+    def __init__(self, keys: Sequence[CaseKey]) -> None:
+        self._varying = [part for part in (1, 2) if len({key[part] for key in keys}) > 1]
         self.is_matrix = bool(self._varying)
 
-    def __call__(self, cell: CaseKey) -> str:
-        return f"{cell[0]} [{'; '.join(cell[part] for part in self._varying)}]" if self.is_matrix else cell[0]
+    def __call__(self, key: CaseKey) -> str:
+        return f"{key[0]} [{'; '.join(key[part] for part in self._varying)}]" if self.is_matrix else key[0]
 
 
 class CaseResult(StoredModel):
@@ -74,16 +74,16 @@ class Run(StoredModel):
     ) -> None:
         """Work out the results and the verdict, from the calls or else from their verdicts as `counted`.
 
-        `planned` has how many calls each cell was to get.
+        `planned` has how many calls each case was to get.
         """
-        by_cell = {cell: Counter[Verdict]() for cell in planned} | dict(counted or {})
+        by_key = {key: Counter[Verdict]() for key in planned} | dict(counted or {})
         for call in self.calls if counted is None else ():
-            by_cell.setdefault(call.cell, Counter())[call.verdict] += 1
+            by_key.setdefault(call.cell, Counter())[call.verdict] += 1
         self.results = [
-            tally(cell, verdicts, max(planned.get(cell, 0), verdicts.total()), self.pass_rate)
-            for cell, verdicts in by_cell.items()
+            tally(key, verdicts, max(planned.get(key, 0), verdicts.total()), self.pass_rate)
+            for key, verdicts in by_key.items()
         ]
-        verdict = worst(result.verdict for result in self.results) if any(by_cell.values()) else "not_judged"
+        verdict = worst(result.verdict for result in self.results) if any(by_key.values()) else "not_judged"
         self.verdict = "not_judged" if self.interrupted and verdict == "held" else verdict
 
     def calls_of(self, result: CaseResult) -> list[CallSummary]:
@@ -97,12 +97,12 @@ class Run(StoredModel):
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    found = set(verdicts)
+    present = set(verdicts)
     order: tuple[Verdict, ...] = ("broken", "not_judged", "held")
-    return next((verdict for verdict in order if verdict in found), "skipped")
+    return next((verdict for verdict in order if verdict in present), "skipped")
 
 
-def tally(cell: CaseKey, verdicts: Counter[Verdict], planned: int, pass_rate: float) -> CaseResult:
+def tally(key: CaseKey, verdicts: Counter[Verdict], planned: int, pass_rate: float) -> CaseResult:
     """Return one case's result. Calls that were not judged, or never placed, count against the rate."""
     held, counted = verdicts["held"], planned - verdicts["skipped"]
     verdict: Verdict
@@ -112,4 +112,5 @@ def tally(cell: CaseKey, verdicts: Counter[Verdict], planned: int, pass_rate: fl
         verdict = "held"
     else:
         verdict = "broken" if verdicts["broken"] else "not_judged"
-    return CaseResult(name=cell[0], agent=cell[1], line=cell[2], verdict=verdict, calls=planned, held=held)
+    name, agent, line = key
+    return CaseResult(name=name, agent=agent, line=line, verdict=verdict, calls=planned, held=held)

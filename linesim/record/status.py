@@ -18,9 +18,9 @@ INTERRUPTED = 130
 
 def exit_status(verdicts: Iterable["Verdict"], *, interrupted: bool = False) -> int:
     """`verdicts` has one for each thing that was asked. Skipped ones do not count, but one at least must hold."""
-    found = set(verdicts) - {"skipped"}
+    present = set(verdicts) - {"skipped"}
     if interrupted:
         return INTERRUPTED
-    if "broken" in found:
+    if "broken" in present:
         return BROKEN
-    return HELD if found == {"held"} else NOT_JUDGED
+    return HELD if present == {"held"} else NOT_JUDGED

@@ -131,10 +131,13 @@ class RunStore:
     def recording_of(self, call_id: str) -> Path:
         return self._call_folder(call_id) / "call.wav"
 
+    def redacted_event(self, event: Event) -> Event:
+        is_numeric = event.type == "levels"  # These are many, and hold only numbers.
+        return event if is_numeric else replace(event, facts=self._secrets.redact_all(event.facts))
+
     def append(self, event: Event) -> None:
         """Write an event. The run's journal gets the run's own, and the first and last of each call."""
-        if event.type != "levels":  # These are many, and hold only numbers.
-            event = replace(event, facts=self._secrets.redact_all(event.facts))
+        event = self.redacted_event(event)
         if event.call_id:
             _append(self._events_of(event.call_id), json.dumps(event.as_json()))
         if not event.call_id or (event.type in ("planned", "judged") and (self.folder / EVENTS).exists()):
@@ -207,7 +210,7 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        cure = (
+        advice = (
             " Free some space, for example with `linesim runs prune`. Earlier runs are whole." if full else ""
         )
-        raise StoreError(f"Cannot write {path}: {error.strerror}.{cure}") from None
+        raise StoreError(f"Cannot write {path}: {error.strerror}.{advice}") from None

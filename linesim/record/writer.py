@@ -85,9 +85,10 @@ class SharedRunWriter(RunWriter):
     def open(self, calls: int | None) -> None:
         with self._exclusively():
             self._lock.enter_context(hold_journal(self.store.folder, shared=True))
-            if not self.store.run_file.exists():
+            is_first = not self.store.run_file.exists()
+            self._merge_and_save()  # Another writer would refuse a folder with a journal and no run.json.
+            if is_first:
                 self.store.append(run_started(self.run, calls))
-            self._merge_and_save()
 
     def add(self, call: CallSummary, position: int | None = None) -> None:
         self._listed.add(call.id)
@@ -98,7 +99,7 @@ class SharedRunWriter(RunWriter):
             self._merge_and_save()
 
     def close(self, *, interrupted: bool) -> None:
-        with self._exclusively(), self._spool:
+        with self._lock, self._spool, self._exclusively():
             self.run.interrupted |= interrupted
             self._merge_and_save()
             self._lock.close()

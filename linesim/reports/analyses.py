@@ -37,7 +37,7 @@ def blame_details(blame: Blame) -> Iterator[tuple[str, str]]:
     yield "because", blame.reason
     if blame.impairments:
         yield "enough", f"{', or '.join(blame.impairments)} alone"
-    elif any(retry.what.startswith("only ") for retry in blame.retrials):  # `what` is a stored label.
+    elif any(retry.impairment for retry in blame.retrials):
         yield "enough", "no one impairment alone: it takes them together"
     for step, words in groupby(blame.words, lambda word: word.step):
         losses = (f'{pluralise(len(word.lost_ms), "packet")} on "{word.word}"' for word in words)

@@ -76,7 +76,11 @@ class RunPlan:
     def new_run(self, run_id: str) -> Run:
         """Return the run's record before its first call. Its paths are relative to the project."""
         project, spec, settings = self.project, self.spec, self.project.config.run
+        line = dict(spec.line)
+        if "noise" in line:  # A call's record, too, has only the name of a noise recording.
+            line["noise"] = ",".join(Path(each).name for each in line["noise"].split(","))
         setup = spec.changed(
+            line=line,
             settings=settings.model_dump(mode="json", exclude_unset=True),
             paths=[project.relative(Path(path)) for path in spec.paths],
             personas=[persona.path.stem for persona in self.personas],
@@ -142,8 +146,9 @@ def plan_run(spec: RunSpec, project: Project, goldens: Sequence[LoadedGolden] = 
     spec = spec.changed(agents=list(dict.fromkeys(spec.agents)))
     spec.check_voice()
     parse_faults(spec.faults)
-    project.secrets.register_from([spec.agents, spec.agent_log, spec.llm, spec.cluster])
     project, notes = with_settings(project, spec.settings), list[str]()
+    addresses = [spec.agents, spec.agent_log, spec.llm, spec.cluster, project.config.run.judge_model]
+    project.secrets.register_from(addresses)
     personas = [load_persona(project, name, spec) for name in dict.fromkeys(spec.personas)]
     if spec.voice:
         project = _with_persona_voice(project, spec, personas, notes, alone=not goldens)

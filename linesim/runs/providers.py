@@ -23,21 +23,21 @@ _UNSENT_KEYS = _SAMPLING_KEYS | {"max_tokens", "max_completion_tokens", "cost", 
 _OPENAI_REQUEST_KEYS = {"response_format", "stop", "reasoning_effort", "parallel_tool_calls"}
 
 
-def provider_agents(project: Project, found: LoadedGolden) -> list[TextTarget]:
+def provider_agents(project: Project, loaded: LoadedGolden) -> list[TextTarget]:
     agents = []
-    for index, provider in enumerate(found.providers):
+    for index, provider in enumerate(loaded.providers):
         try:
             agents.append(
-                build_text_agent(project, *_settings(project, found, provider), None, provider=True)
+                build_text_agent(project, *_settings(project, loaded, provider), None, provider=True)
             )
         except (LinesimError, ValueError) as error:
-            raise found.document.error(("providers", index), project.secrets.redact(str(error))) from None
+            raise loaded.document.error(("providers", index), project.secrets.redact(str(error))) from None
     if len({agent.name for agent in agents}) < len(agents):
-        raise found.document.error(("providers",), 'two providers have one name. Give each a "label".')
+        raise loaded.document.error(("providers",), 'two providers have one name. Give each a "label".')
     return agents
 
 
-def _settings(project: Project, found: LoadedGolden, provider: Any) -> tuple[str, AgentConfig]:
+def _settings(project: Project, loaded: LoadedGolden, provider: Any) -> tuple[str, AgentConfig]:
     entry = provider if isinstance(provider, dict) else {"id": provider}
     name, config = str(entry.get("id")), entry.get("config") or {}
     label = str(entry.get("label") or name)
@@ -45,13 +45,13 @@ def _settings(project: Project, found: LoadedGolden, provider: Any) -> tuple[str
         raise LinesimError('a provider\'s "config" is a set of keys.')
     _refuse_unknown(entry, {"id", "label", "config", "delay"})
     if script := _SCRIPT.fullmatch(name):
-        address = f"python:{found.path_of(script[1]).resolve()}:{script[2] or 'call_api'}"
+        address = f"python:{loaded.path_of(script[1]).resolve()}:{script[2] or 'call_api'}"
         return label, AgentConfig(written=address, options={"config": config})
     if not (model := _MODEL.fullmatch(name)):
         raise LinesimError(f'the provider "{name}" is not supported. Name an agent with --agent.')
     if "{{" in json.dumps([config.get(key) for key in _CONNECTION_KEYS]):
         raise LinesimError('a provider\'s settings cannot hold a template. Name its key with "apiKeyEnvar".')
-    base, folder = str(config.get("apiBaseUrl") or "").rstrip("/"), found.document.path.parent
+    base, folder = str(config.get("apiBaseUrl") or "").rstrip("/"), loaded.document.path.parent
     if base and model[1] == "anthropic":
         raise LinesimError('"apiBaseUrl" is not supported for Anthropic. Set ANTHROPIC_BASE_URL.')
     request_keys = _OPENAI_REQUEST_KEYS if model[1] == "openai" else set()

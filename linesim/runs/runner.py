@@ -5,7 +5,7 @@ import contextlib
 import copy
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -31,7 +31,7 @@ from linesim.runs.runtime import PhoneProvider, Runtime, is_crowded
 from linesim.runs.transcription import Transcriber
 
 _DEMO_CONCURRENCY = 2
-_UNJUDGED_CALLS_PER_SLOT = 3
+UNJUDGED_CALLS_PER_SLOT = 3
 _REQUESTS_EVERY_S = 0.25
 _SAVE_EVERY_S = 2.0
 _MAX_SAVING_SHARE = 0.02  # run.json grows with every call, so saving it may take only this share of the time.
@@ -136,7 +136,7 @@ class Runner:
         """Place the prepared calls. Return the run without its calls, or None if it was interrupted before it began."""
         workload = self.workload
         async with contextlib.AsyncExitStack() as stack:
-            reserving = self._runtime.reserve_calls(workload.concurrency)
+            reserving = self._runtime.reserve_calls(workload.concurrency, voice=self.plan.spec.voice)
             with contextlib.suppress(EventSet):
                 await unless_set([self.interrupted], stack.enter_async_context(reserving))
             if self.interrupted.is_set():
@@ -169,18 +169,18 @@ class Runner:
         run = self.plan.new_run(self.run_id)
         self.writer = (SharedRunWriter if shared else RunWriter)(run, self.store, required)
         self._dialling = asyncio.Semaphore(concurrency)
-        self._unjudged = asyncio.Semaphore(concurrency * _UNJUDGED_CALLS_PER_SLOT)
-        self.writer.open(total)
-        self._on_event(run_started(run, total))
+        self._unjudged = asyncio.Semaphore(concurrency * UNJUDGED_CALLS_PER_SLOT)
         serving, finished = asyncio.create_task(self._serve_requests()), False
         try:
+            self.writer.open(total)
+            self._announce(run_started(run, total))
             yield
             finished = True
         finally:
             serving.cancel()
             run.error = None if self._failure is None else str(self._failure)
             self.writer.close(interrupted=self.interrupted.is_set() or not finished)
-            self._on_event(run_ended(run))
+            self._announce(run_ended(run))
         if self._failure is not None:
             raise self._failure
 
@@ -251,6 +251,8 @@ class Runner:
 
         With a `recording`, the audio goes to that file and nothing else is stored.
         """
+        if self.interrupted.is_set():
+            raise Interrupted("the run was interrupted")
         session = self._begin(case, recording)
         assert isinstance(session, SpokenSession)
         record = session.call.record
@@ -265,13 +267,11 @@ class Runner:
 
     def emit(self, event: Event) -> None:
         """Add an event to the run's folder and pass it on, with its secrets redacted."""
-        if event.type != "levels":  # These are many, and hold only numbers.
-            event = replace(event, facts=self.plan.project.secrets.redact_all(event.facts))
         try:
             self.store.append(event)
         except StoreError as error:
             self.fail(error)
-        self._on_event(event)
+        self._announce(event)
 
     def fail(self, error: Exception) -> None:
         """Hang up every call, because results can no longer be stored. The run ends with the first such error."""
@@ -313,8 +313,11 @@ class Runner:
 
     def _notify(self, notices: Iterable[Notice]) -> None:
         for label, text in notices:
-            facts = {"label": label, "text": self.plan.project.secrets.redact(text)}
-            self._on_event(Event("", "notice", None, facts))
+            self._announce(Event("", "notice", None, {"label": label, "text": text}))
+
+    def _announce(self, event: Event) -> None:
+        """Pass an event on with its secrets redacted, and do not store it."""
+        self._on_event(self.store.redacted_event(event))
 
     async def _serve_requests(self) -> None:
         """Obey requests to cancel or hang up, and save run.json now and then for those who read it meanwhile."""

@@ -72,7 +72,7 @@ class Runtime:
 
     def __init__(self, max_calls: int | None = None) -> None:
         """With `max_calls`, the runtime serves several runs that together hold at most that many calls at once."""
-        self._max_calls, self._reserved = max_calls, 0
+        self._max_calls, self._reserved, self._reserved_for_voice = max_calls, 0, 0
         self._next_in_line, self._released = asyncio.Lock(), asyncio.Event()
         self._starting, self._blocking = asyncio.Lock(), asyncio.Lock()
         self._phones: LocalPhones | None = None
@@ -93,21 +93,24 @@ class Runtime:
 
     @property
     def is_crowded(self) -> bool:
-        """Whether all the runs together hold so many calls that each must be light on CPU."""
-        return is_crowded(self._reserved)
+        """Whether all the runs together hold so many real calls that each must be light on CPU."""
+        return is_crowded(self._reserved_for_voice)
 
     @contextlib.asynccontextmanager
-    async def reserve_calls(self, count: int) -> AsyncIterator[None]:
+    async def reserve_calls(self, count: int, *, voice: bool) -> AsyncIterator[None]:
         """Wait for room for `count` calls at once, and keep it. A run that needs more than the limit runs alone."""
         async with self._next_in_line:
             while self._max_calls is not None and self._reserved and self._reserved + count > self._max_calls:
                 self._released.clear()
                 await self._released.wait()
             self._reserved += count
+        real_calls = count if voice else 0
+        self._reserved_for_voice += real_calls
         try:
             yield
         finally:
             self._reserved -= count
+            self._reserved_for_voice -= real_calls
             self._released.set()
 
     async def run_blocking(self, work: Callable[[], T]) -> T:

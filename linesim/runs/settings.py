@@ -17,6 +17,8 @@ from linesim.record.run import Run
 from linesim.userfiles.validation import validation_message
 
 MAX_LINES = 200
+SINGLE_CALL_SETTINGS = {"iterations": 1, "concurrency": 1, "recognise": 1}
+"""With these, a call is placed once, timed in full and transcribed, whatever load linesim.toml sets."""
 
 
 def resolve_lines(

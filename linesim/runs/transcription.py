@@ -112,13 +112,13 @@ def detect_speech(record: CallRecord, recording: Path) -> list[Span]:
 
 def replace_speech(record: CallRecord, speech: list[Span]) -> None:
     """Replace the speech that energy detection found. If that misled the caller, the call is our own fault."""
-    by_energy, found = record.speech, {(turn.step, turn.attempt) for turn in record.turns_of("agent")}
+    by_energy, replies = record.speech, {(turn.step, turn.attempt) for turn in record.turns_of("agent")}
     record.speech, record.turns = speech, interleave(record.turns_of("caller"), speech)
     confirmed = {(turn.step, turn.attempt) for turn in record.turns_of("agent")}
     cause = record.stopped and record.stopped.cause
     if record.stopped is not None and not record.stopped.blames_agent:
         return
-    if found - confirmed or (cause == "endless" and _last_ms(speech) < _last_ms(by_energy) - _SLACK_MS):
+    if replies - confirmed or (cause == "endless" and _last_ms(speech) < _last_ms(by_energy) - _SLACK_MS):
         record.stopped = Stop(cause="fault", reason=_MISLED)
     elif cause == "silent" and _last_ms(speech) > _last_ms(by_energy) + _SLACK_MS:
         record.stopped = Stop(cause="fault", reason=_MISSED)

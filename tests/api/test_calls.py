@@ -9,6 +9,7 @@ import soundfile
 
 import linesim
 from linesim.media.phone import LocalPhoneFactory
+from linesim.record.control import request_cancel
 from linesim.runs import runtime
 from tests.support import virtual
 from tests.support.baresip import free_port
@@ -325,3 +326,29 @@ def test_a_bad_argument_is_refused_before_anything_starts(exchanges, options, me
     with pytest.raises(linesim.LinesimError, match=message):
         virtual.run(linesim.call(**options).__aenter__())
     assert not exchanges
+
+
+def test_the_load_settings_in_linesim_toml_do_not_coarsen_a_programs_call(tmp_path, monkeypatch):
+    (tmp_path / "linesim.toml").write_text("[run]\nconcurrency = 200\nrecognise = 0\n")
+    plans, phone = [], Here.phone
+    monkeypatch.setattr(
+        Here, "phone", lambda self, plan, *rest: plans.append(plan) or phone(self, plan, *rest)
+    )
+    talk(replying, ask)
+    assert [plan.crowded for plan in plans] == [False]
+    assert json.loads(next(tmp_path.rglob("call.json")).read_text())["listened"]
+
+
+def test_cancelling_the_run_ends_its_call_as_interrupted_and_no_other_is_dialled(tmp_path):
+    async def scenario():
+        async with answering(greeting_only) as far, linesim.call(far.address) as call:
+            request_cancel(call.recording.parents[2])
+            with pytest.raises(linesim.LinesimError, match="the run was interrupted"):
+                await call.silence(5000)
+            with pytest.raises(linesim.LinesimError, match="the run was interrupted"):
+                async with linesim.call(far.address):
+                    pass
+
+    virtual.run(scenario())
+    run = json.loads(next(tmp_path.rglob("run.json")).read_text())
+    assert run["interrupted"] and [call["stopped"]["cause"] for call in run["calls"]] == ["interrupted"]

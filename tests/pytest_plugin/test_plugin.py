@@ -14,6 +14,7 @@ import pytest
 import soundfile
 
 from linesim.media.phone import LocalPhoneFactory
+from linesim.record.store import RunStore, StoreError
 from linesim.runs import agents, runtime
 from linesim.speech.engines import DEMO_VOICE
 from tests.support.baresip import free_port
@@ -254,3 +255,17 @@ def test_ctrl_c_under_xdist_hangs_up_a_real_call_and_keeps_it(pytester):
     assert (run["interrupted"], run["verdict"]) == (True, "not_judged")
     assert {call["name"]: call["ended_by"] for call in run["calls"]} == {"holds": "caller", "skipped": None}
     assert soundfile.info(next(pytester.path.rglob("call.wav"))).duration > 1
+
+
+def test_a_run_that_cannot_be_stored_at_its_end_fails_the_session_in_plain_words(session, monkeypatch):
+    def save_run(store, run, entries=None, save=RunStore.save_run):
+        if run.finished:
+            raise StoreError("The disk is full.")
+        save(store, run, entries)
+
+    monkeypatch.setattr(RunStore, "save_run", save_run)
+    result = session("--linesim-voice")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    result.stdout.fnmatch_lines(
+        ["linesim: the session fails, because its run could not be stored. The disk*"]
+    )

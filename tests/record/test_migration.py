@@ -5,6 +5,7 @@ import json
 import pytest
 
 from linesim.judges.completion import fail_refused_call
+from linesim.record.blame import Blame
 from linesim.record.call import CallRecord, Check, Stop
 from linesim.record.run import Run
 from linesim.transports.connection import CallFailed
@@ -62,3 +63,12 @@ def test_a_soak_blames_a_failed_dial_by_its_code_and_not_its_words(cause, verdic
     record = CallRecord.model_validate_json(judged(stopped=stop).model_dump_json())
     fail_refused_call(record)
     assert record.verdict == verdict
+
+
+def test_an_old_retry_gets_its_impairment_from_its_label():
+    def impairment(**retry):
+        retries = [{"verdict": "held", "call": "a-1-0"} | retry]
+        return Blame(call="a", name="a", cause="line", reason="", retrials=retries).retrials[0].impairment
+
+    assert impairment(what="only packet loss") == "packet loss"
+    assert impairment(what="a clean line") is impairment(what="only once", impairment=None) is None

@@ -17,6 +17,7 @@ def test_a_planted_cause_is_named(tmp_path, kind, plant):
     assert blame.cause == kind, blame.reason
     if plant.line.noise == "white":
         assert blame.impairments == ["noise"]
+    assert all(retry.what == f"only {retry.impairment}" for retry in blame.retrials if retry.impairment)
     if kind == "line":
         assert {word.word for word in blame.words} >= {"close", "tonight"}
         assert all(word.start_ms - 10 <= at < word.end_ms for word in blame.words for at in word.lost_ms)

@@ -4,9 +4,12 @@ import asyncio
 import json
 from pathlib import Path
 
+import pytest
+
 from linesim.config.spec import RunSpec
 from linesim.record.control import is_running
 from linesim.record.reader import open_calls, open_run, run_folders
+from linesim.record.store import RunStore, StoreError
 from linesim.runs.modes import create_mode
 from linesim.runs.plan import load_project
 from linesim.runs.runner import Runner
@@ -112,3 +115,75 @@ def test_a_run_waits_for_room_and_leaves_nothing_if_it_is_cancelled_meanwhile(pr
     first, second = waiting_runs(project, 1, cancel_the_second)
     assert (first.verdict, second, len(dialled(project))) == ("held", None, 1)
     assert len(list(project.folder.glob(".linesim/runs/*"))) == 1
+
+
+def run_once(spec, on_event):
+    async def carry_out():
+        mode = create_mode(spec, *load_project(spec))
+        async with Runtime() as runtime, Runner(mode.plan, runtime, on_event) as runner:
+            await runner.start()
+            await runner.prepare(mode)
+            return await runner.run(mode)
+
+    return asyncio.run(carry_out())
+
+
+def test_a_secret_in_a_label_or_the_judge_model_reaches_no_event_and_no_file(project):
+    write_project(project)
+    project.setenv("SHOP_TOKEN", "hunter2-label")
+    settings, events = {"judge_model": "http://hunter2-model@127.0.0.1:9/v1#m"}, []
+    run_once(RunSpec(tags=["ok"], label="with hunter2-label", settings=settings), events.append)
+    stored = [path.read_text() for path in project.folder.glob(".linesim/runs/**/*.json*")]
+    assert "hunter2" not in repr(events) + "".join(stored)
+
+
+def test_the_setup_names_a_noise_recording_without_its_folder(project):
+    project.run("init", ".")
+    noises = f"car,{project.folder}/fixtures/pickup.wav"
+    spec = RunSpec(voice=True, line={"background_noise": "12", "noise": noises})
+    setup = create_mode(spec, *load_project(spec)).plan.new_run("id").setup
+    assert setup.line == {"background_noise": "12", "noise": "car,pickup.wav"}
+
+
+@pytest.mark.parametrize("failing", ["store", "display"])
+def test_a_run_that_fails_as_it_starts_is_not_left_running(project, monkeypatch, failing):
+    def fail(*arguments):
+        if failing == "store" or arguments[0].type == "run_started":
+            raise StoreError("The disk is full.")
+
+    write_project(project)
+    if failing == "store":
+        monkeypatch.setattr(RunStore, "save_run", fail)
+    with pytest.raises(StoreError) as raised:  # Its traceback keeps the runner, and any lock, alive.
+        run_once(RunSpec(tags=["ok"]), fail if failing == "display" else lambda event: None)
+    (folder,) = project.folder.glob(".linesim/runs/*")
+    assert raised.value and not is_running(folder)
+
+
+def test_a_second_writer_can_join_a_shared_run_as_soon_as_its_journal_begins(project, monkeypatch):
+    write_project(project)
+    plan, append, has_run_file = create_mode(RunSpec(), *load_project(RunSpec())).plan, RunStore.append, []
+
+    def watched(store, event):
+        has_run_file.append(store.run_file.exists())
+        append(store, event)
+
+    async def write():
+        async with Runner(plan, Runtime()).writing(shared=True):
+            pass
+
+    monkeypatch.setattr(RunStore, "append", watched)
+    asyncio.run(write())
+    assert has_run_file == [True, True]
+
+
+@pytest.mark.parametrize("voice", [False, True])
+def test_only_real_calls_make_another_runs_calls_crowded(voice):
+    async def crowded():
+        runtime = Runtime(200)
+        async with runtime.reserve_calls(1, voice=True):
+            async with runtime.reserve_calls(50, voice=voice):
+                during = runtime.is_crowded
+            return during, runtime.is_crowded
+
+    assert asyncio.run(crowded()) == (voice, False)

@@ -214,10 +214,8 @@ class Diagnosis:
         if clean.verdict == "broken":
             return await self._on_any_line(clean, written)
         if clean.verdict != "held":
-            return own_cause(clean.checks) or (
-                "unknown",
-                f"on a clean line it was not judged: {first_reason(clean)}",
-            )
+            reason = f"on a clean line it was not judged: {first_reason(clean)}"
+            return own_cause(clean.checks) or ("unknown", reason)
         await self._take_line_apart()
         return on_this_line(failure, clean)
 
@@ -231,10 +229,8 @@ class Diagnosis:
         return replays
 
     def _by_chance(self, held: int, broken: int) -> Explanation:
-        record, same = (
-            self._record,
-            "with the same noise and losses" if self._record.mode == "spoken" else "again",
-        )
+        record = self._record
+        same = "with the same noise and losses" if record.mode == "spoken" else "again"
         late_ms = max(
             [record.line.delivered.send_late_p99_ms or 0, *(stall.late_ms for stall in record.stalls)]
         )
@@ -251,24 +247,24 @@ class Diagnosis:
     async def _take_line_apart(self) -> None:
         parts = impairments(self._line)
         for name, line in parts.items():
-            if len(parts) == 1 or (await self._again(f"only {name}", line)).verdict == "broken":
+            if len(parts) == 1 or (await self._again(f"only {name}", line, name)).verdict == "broken":
                 self._breaking_impairments.append(name)
 
     async def _on_any_line(self, clean: CallRecord, written: CallRecord | None) -> Explanation:
         for term, sentence in unheard_terms(clean, written):
             if not has_term(clean, back := await self._retries.read_back(sentence), term):
-                return (
-                    "recogniser",
-                    f"it misses {quoted(term[0])} in a clear voice too, and writes {quoted(back)}",
-                )
+                reason = f"it misses {quoted(term[0])} in a clear voice too, and writes {quoted(back)}"
+                return "recogniser", reason
         return on_any_line(clean, written)
 
-    async def _again(self, what: str, line: Line) -> CallRecord:
+    async def _again(self, what: str, line: Line, impairment: str | None = None) -> CallRecord:
         record = await self._retries.on_line(line)
-        self._note(what, record)
+        self._note(what, record, impairment)
         return record
 
-    def _note(self, what: str, record: CallRecord | None) -> CallRecord | None:
+    def _note(self, what: str, record: CallRecord | None, impairment: str | None = None) -> CallRecord | None:
         if record is not None and record.verdict != "skipped":
-            self._tried.append(Retry(what=what, verdict=record.verdict, call=record.id))
+            self._tried.append(
+                Retry(what=what, verdict=record.verdict, call=record.id, impairment=impairment)
+            )
         return record

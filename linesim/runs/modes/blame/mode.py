@@ -18,7 +18,7 @@ from linesim.record.run import Run
 from linesim.record.store import call_folder
 from linesim.runs.call import Interrupted
 from linesim.runs.cases import Case, Planner, SpokenSetup, TextPlanner
-from linesim.runs.modes.blame.diagnosis import Diagnosis, is_explicable, max_retries
+from linesim.runs.modes.blame.diagnosis import Diagnosis, is_explicable
 from linesim.runs.plan import RunPlan
 from linesim.runs.replay import recorded_line
 from linesim.runs.runner import Runner
@@ -29,8 +29,6 @@ from linesim.speech.word_timing import word_times
 from linesim.userfiles.validation import Document
 
 MAX_EXPLAINED = 10
-RETRY_SETTINGS = {"iterations": 1, "concurrency": 1, "recognise": 1}
-"""Retries go one at a time, so that none is slowed by another, and each is transcribed."""
 
 _PHONE_RATE = 8000
 
@@ -46,10 +44,6 @@ class FailedCall:
     def load(cls, plan: RunPlan, folder: Path, call: CallSummary) -> "FailedCall":
         record = open_call(call_folder(folder, call.id))
         return cls(record, recorded_line(plan.project, record, plan.lines))
-
-    @property
-    def max_retries(self) -> int:
-        return max_retries(self.record, self.line)
 
     def golden(self, project: Project) -> LoadedGolden:
         """Return a golden that says the same steps with the same noise and losses, on any line."""

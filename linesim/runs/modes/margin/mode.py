@@ -37,11 +37,11 @@ class MarginMode:
         self.searches = [replace(each, pass_rate=_pass_rate(plan.project, spec)) for each in searches]
         lines = [self._without_placeholders(line, project, spec.lines) for line in plan.lines]
         self._subjects = list(itertools.product(goldens, range(len(plan.agent_names)), lines))
-        check_size(most := len(self._subjects) * sum(each.most_calls for each in searches))
-        shares = " and ".join(f"{each.most_calls} for {each.scale.vary}" for each in searches)
-        cap = Notice("Cap", f"{pluralise(most, 'call')} at most: for each golden, {shares}")
+        check_size(cap := len(self._subjects) * sum(each.cap for each in searches))
+        shares = " and ".join(f"{each.cap} for {each.scale.vary}" for each in searches)
+        notice = Notice("Cap", f"{pluralise(cap, 'call')} at most: for each golden, {shares}")
         self.plan = replace(
-            plan, spec=plan.spec.changed(line=spec.line), lines=lines, notices=[cap, *plan.notices]
+            plan, spec=plan.spec.changed(line=spec.line), lines=lines, notices=[notice, *plan.notices]
         )
 
     def prepare(self, planner: Planner) -> Workload:

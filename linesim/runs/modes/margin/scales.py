@@ -55,7 +55,7 @@ SCALES: dict[str, Scale] = {scale.vary: scale for scale in (NOISE, LOSS)}
 
 def requirements(texts: Sequence[str]) -> dict[Varied, float]:
     """Parse requirements such as `12dB,5%`, or `background-noise=12`."""
-    found = {}
+    required = {}
     for text in (part.strip() for each in texts for part in each.split(",")):
         name, _, value = text.lower().replace("_", "-").rpartition("=")
         unit = NOISE.vary if value.endswith("db") else LOSS.vary if re.search(r"%( loss)?$", value) else None
@@ -68,8 +68,8 @@ def requirements(texts: Sequence[str]) -> dict[Varied, float]:
             level = parse_setting(scale.setting, value.removesuffix(" loss").strip())
         except ValueError as error:
             raise LinesimError(f"--require {text[:40]}: {error}") from None
-        if level is None or scale.vary in found:
+        if level is None or scale.vary in required:
             raise LinesimError(f"--require {text[:40]}: give one level of {scale.vary}.")
         scale.place_of(level)
-        found[scale.vary] = level
-    return found
+        required[scale.vary] = level
+    return required

@@ -90,7 +90,7 @@ class SearchSpec:
     required: float | None = None
 
     @property
-    def most_calls(self) -> int:
+    def cap(self) -> int:
         return self.calls * (1 if self.required is None else 2)
 
 
@@ -118,7 +118,7 @@ class MarginSearch:
         low, high = posterior.quantile(1 - _SURE), posterior.quantile(_SURE)
         if placed < self._spec.calls and high - low > _CLOSE_STEPS and high >= 0 and low <= self._last:
             return posterior.best_step()
-        if placed < self._spec.most_calls and self._wanted is not None and self._meets() is None:
+        if placed < self._spec.cap and self._wanted is not None and self._meets() is None:
             is_unseen = posterior.holds_at(self._wanted) >= _SURE
             return math.ceil(self._wanted) if is_unseen else posterior.best_step(self._wanted)
         return None

@@ -14,7 +14,7 @@ from linesim.record.call import CallRecord
 from linesim.record.soak import SoakEnding, SoakLoad
 from linesim.runs.cases import Case
 from linesim.runs.modes.soak.tally import CallConditions, sound_latencies_ms
-from linesim.runs.runner import Runner
+from linesim.runs.runner import UNJUDGED_CALLS_PER_SLOT, Runner
 
 _LATE_S = 0.5  # A call that is later than this is left out, since catching up would be a burst.
 _ROUNDING = 1e-6
@@ -28,7 +28,6 @@ _MAX_REMEMBERED = 4000  # This many calls can be dialled and not yet judged.
 _SEEDS = 2**31
 _STRIDE = 1_327_217_885  # It is odd, so no seed comes twice.
 
-_UNJUDGED_CALLS_PER_LINE = 3
 _LEAST_WAIT_S = 1e-6
 
 
@@ -242,7 +241,7 @@ class Dialler:
                 load.waited_for_lines_s += waited_s
         elif min(opening.values()) > at_s:
             load.waited_for_agent_s += await self._wait(min(opening.values()))
-        elif len(self._open) >= self._settings.most_at_once * _UNJUDGED_CALLS_PER_LINE:
+        elif len(self._open) >= self._settings.most_at_once * UNJUDGED_CALLS_PER_SLOT:
             load.waited_for_judging_s += await self._wait(math.inf)
         else:
             self._dial(*self._rotation.take([agent for agent in opening if opening[agent] <= at_s]))
@@ -296,11 +295,8 @@ class Dialler:
 
     def _measure(self) -> None:
         load, at_s = self.load, self.elapsed_s
-        load.dialling_s, load.most_at_once, load.missed = (
-            round(at_s, 3),
-            self._lines.most,
-            self._schedule.missed,
-        )
+        load.dialling_s, load.most_at_once = round(at_s, 3), self._lines.most
+        load.missed = self._schedule.missed
         at_first = self._settings.most_at_once if self._settings.rate is None else 1  # These show no pace.
         if self.placed > at_first and at_s > _LEAST_WAIT_S:
             load.mean_at_once = round(self._lines.change() / at_s, 2)

@@ -122,7 +122,7 @@ class SoakTally:
 
     def __init__(self, keys: Iterable[CaseKey]) -> None:
         self.total = SoakCounts()
-        self.cells = defaultdict(SoakCounts, {key: SoakCounts() for key in keys})
+        self.by_case = defaultdict(SoakCounts, {key: SoakCounts() for key in keys})
         self.skipped: Counter[CaseKey] = Counter()
         self._summary = RunSummary()
         self._by_concurrency: dict[int, SoakCounts] = defaultdict(SoakCounts)
@@ -136,7 +136,7 @@ class SoakTally:
 
     def add(self, call: CallSummary, conditions: CallConditions, replay: str | None) -> None:
         self._summary.add(call)
-        groups = [self.total, self.cells[call.cell]]
+        groups = [self.total, self.by_case[call.cell]]
         if call.verdict == "skipped":
             self.skipped[call.cell] += 1
             return
@@ -186,7 +186,7 @@ class SoakTally:
 
     def _groups_by_axis(self, axis: int) -> list[CallGroup]:
         groups: dict[str, SoakCounts] = defaultdict(SoakCounts)
-        for key, counts in self.cells.items():
+        for key, counts in self.by_case.items():
             if counts.calls or not self.skipped[key]:
                 groups[key[axis]].merge(counts)
         return [CallGroup(name=name, **counts.group_fields()) for name, counts in groups.items()]

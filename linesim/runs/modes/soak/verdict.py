@@ -96,15 +96,15 @@ def conclude(run: Run, summary: SoakSummary, tally: SoakTally) -> None:
     run.verdict, summary.reason = _soak_verdict(summary, tally.total, "concurrency" in run.setup.settings)
     run.results = [
         CaseResult(
-            name=cell[0],
-            agent=cell[1],
-            line=cell[2],
+            name=key.scenario,
+            agent=key.agent,
+            line=key.line,
             verdict=_calls_verdict(counts, summary.settings)[0] if counts.calls else "skipped",
-            calls=counts.calls + tally.skipped[cell],
+            calls=counts.calls + tally.skipped[key],
             held=counts.held,
         )
-        for cell, counts in tally.cells.items()
-        if counts.calls or tally.skipped[cell]
+        for key, counts in tally.by_case.items()
+        if counts.calls or tally.skipped[key]
     ]
 
 
@@ -117,15 +117,13 @@ def _soak_verdict(summary: SoakSummary, total: SoakCounts, concurrency_was_set: 
         return verdict, reason
     if summary.ended in (None, "interrupted"):
         return "not_judged", f"it did not come to its end; so far {reason}"
-    found = [
+    doubts = [
         *_shortfalls(summary, concurrency_was_set=concurrency_was_set),
         *_too_few_calls(total, summary.settings),
     ]
-    return (
-        ("not_judged", f"{'; '.join(found)}; so far {_describe_failures(total)}")
-        if found
-        else (verdict, reason)
-    )
+    if doubts:
+        return "not_judged", f"{'; '.join(doubts)}; so far {_describe_failures(total)}"
+    return verdict, reason
 
 
 def _too_few_calls(counts: SoakCounts, settings: SoakSettings) -> list[str]:
@@ -188,11 +186,8 @@ def listed_soak_calls(folder: Path) -> Iterator[tuple[str, CallConditions, str |
         for line in file:
             with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError, OverflowError):
                 row = json.loads(line)
-                at_s, latencies_ms = (
-                    round(float(row["at_s"]) * 1000) / 1000,
-                    list(map(int, row["latencies_ms"])),
-                )
-                conditions = CallConditions(at_s, int(row["at_once"]), latencies_ms)
+                at_s = round(float(row["at_s"]) * 1000) / 1000
+                conditions = CallConditions(at_s, int(row["at_once"]), list(map(int, row["latencies_ms"])))
                 yield str(row["call"]), conditions, row["replay"] and str(row["replay"])
 
 
@@ -207,10 +202,8 @@ def recount(run: Run, folder: Path) -> str:
     rows = {call_id: (conditions, replay) for call_id, conditions, replay in listed_soak_calls(folder)}
     tally, entries = SoakTally(result.cell for result in run.results), []
     for call in run.calls:
-        conditions, replay = rows.get(call.id) or (
-            CallConditions((call.started - run.started).total_seconds(), None),
-            None,
-        )
+        at_s = (call.started - run.started).total_seconds()
+        conditions, replay = rows.get(call.id) or (CallConditions(at_s, None), None)
         tally.add(call, conditions, replay)
         if call.verdict == "broken":
             entries.append(_failure_entry(call, replay))
