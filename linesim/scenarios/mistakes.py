@@ -31,9 +31,13 @@ _KEYS_OF_FREE_DATA = STRUCTURE_KEYS | {"facts", "vars", "value", "providers", "m
 
 _AFTER_VALUE = re.compile(r"([ \t]+)#(.*)")
 _WORD_BEFORE_SIGN = re.compile(
-    r"(?i)\b(press(ed|ing)?|dial(led|ed)?|hit|enter|type|the|a|my|your|our|by|with|then|and|or|is|was)$"
+    r"(?i)\b(press(ed|ing)?|dial(led|ed)?|hit|enter|type|the|a|my|your|our|by|with|then|and|or|is|was"
+    r"|combo|item|order|table|room|flat|apt|apartment|suite|unit|ticket|invoice|account|phone|card|case|ext)$"
 )
-_WORD_AFTER_SIGN = re.compile(r"(?i) +(\d+(?![a-z\d])|(key|sign|symbol|button|is|was)\b)")
+_WORD_AFTER_SIGN = re.compile(
+    r"(?i) +(\d+(?![a-z\d])|(key|sign|symbol|button|is|was|one|two|three|four|five|six|seven|eight|nine|ten"
+    r"|eleven|twelve|[a-z]+teen|(twen|thir|for|fif|six|seven|eigh|nine)ty)\b)"
+)
 _SEPARATOR = re.compile(r"\s*(?:,(?!\d)|(?<!\d),|[;|，、；])\s*|\s+/\s+|(?<=”)\s*(?=“)")
 _SLASHED_WORDS = re.compile(r"(?i)[a-z]{3,}(/[a-z]{3,})+")
 _OR = re.compile(r"(?i)\s+(?:and/or|n?or)\s+")
@@ -166,8 +170,6 @@ def _is_comment(value: KeyedScalar, gap: str, comment: str) -> bool:
         return False
     if gap != " " or value.text.endswith((".", "?", "!")):
         return True
-    if value.key in SPOKEN_KEYS | TERM_KEYS | {"facts"} and value.text != "cough":
-        return False  # Nothing tells "combo # three" from a comment.
     is_spaced = comment.startswith(" ") and bool(comment.strip())
     return is_spaced and not _WORD_BEFORE_SIGN.search(value.text) and not _WORD_AFTER_SIGN.match(comment)
 

@@ -109,7 +109,7 @@ def test_a_pattern_where_words_are_taken_is_refused(tmp_path, typed):
         ("not: [null, example.com/refund]", ["null", "example.com/refund"]),
         ("not:\n    - Sorry, I cannot help you", ["Sorry, I cannot help you"]),
         ("not:\n    - - refund, voucher", ["refund, voucher"]),
-        ("not: refund  # never", ["refund"]),
+        ("not: refund # never", ["refund"]),
         ("not:  # never\n    - order#9   # 2 spaces", ["order#9"]),
     ],
 )
@@ -151,6 +151,7 @@ def test_a_misread_step_is_refused_and_the_mended_line_loads(tmp_path, typed, me
         ("say: null", "null"),
         ("{say: null, dtmf: 1}", "1"),
         ("Hello  # why", "Hello"),
+        ("Hello # why", "Hello"),
         ("Hello. # why", "Hello."),
         ('"Hello" # why', "Hello"),
         ("Hello. #why", "Hello."),
