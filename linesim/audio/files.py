@@ -56,11 +56,7 @@ _OGG_TAIL = 1 << 17
 _XING_FRAMES_AND_BYTES = 0x03
 _EXACT_LENGTH = (b"fLaC", b"FORM", b"NIST_1A")
 _SLACK_S, _SLACK_SHARE = 0.2, 0.01
-
-if TYPE_CHECKING:
-    import av
-
-MAX_FILE_S = 600  # No longer recording is read into memory whole.
+MAX_FILE_S = 600  # A longer recording is never read into memory whole.
 
 _BLOCK_SAMPLES = 1 << 18
 _WAV_HEADER = struct.Struct("<4sI4s4sIHHIIHH4sI")

@@ -87,7 +87,7 @@ def load_clips(paths: Sequence[Path], language: str) -> list[BenchClip]:
         first = clips.get(key, clip)
         clips[key] = replace(first, terms=tuple(dict.fromkeys(first.terms + clip.terms)))
         if len(clips) > tables.MAX_ROWS:
-            raise LinesimError(f"There are over {tables.MAX_ROWS:,} clips. Bench a part of them at a time.")
+            raise LinesimError(f"There are over {tables.MAX_ROWS:,} clips. Name fewer of them at a time.")
     return list(clips.values())
 
 
@@ -108,7 +108,7 @@ def _from_path(path: Path, language: str) -> Iterator[BenchClip]:
     elif suffix in (*tables.SUFFIXES, ".txt", ""):
         yield from (_from_row(row, language) for row in read_rows(path, _COLUMNS))
     else:
-        raise FileError(path, None, "is no audio, manifest (.csv, .tsv, .jsonl), text file (.txt) or golden.")
+        raise FileError(path, None, "is not audio, a manifest (.csv, .tsv, .jsonl), a .txt file or a golden.")
 
 
 def _from_folder(folder: Path, language: str) -> Iterator[BenchClip]:

@@ -185,11 +185,8 @@ def _random_name(random: np.random.Generator, index: int) -> tuple[str, ...]:
 
 
 def _random_phone(random: np.random.Generator, index: int) -> tuple[str, ...]:
-    return (
-        _PHONE_FORMATS[index % len(_PHONE_FORMATS)].format(
-            _pick(random, _AREA_CODES), _fill_pattern(random, "99")
-        ),
-    )
+    form = _PHONE_FORMATS[index % len(_PHONE_FORMATS)]
+    return (form.format(_pick(random, _AREA_CODES), _fill_pattern(random, "99")),)
 
 
 def _random_code(random: np.random.Generator, index: int) -> tuple[str, ...]:
@@ -198,8 +195,6 @@ def _random_code(random: np.random.Generator, index: int) -> tuple[str, ...]:
 
 def _random_address(random: np.random.Generator, index: int) -> tuple[str, ...]:
     street = f"{random.integers(10, 10 ** (2 + index % 3))} {_pick(random, _STREETS)} {_pick(random, _STREET_TYPES)}"
-    flat, postcode = (
-        f", Apt. {random.integers(1, 20)}{_pick(random, 'ABCDF')}",
-        _fill_pattern(random, "09999"),
-    )
+    flat = f", Apt. {random.integers(1, 20)}{_pick(random, 'ABCDF')}"
+    postcode = _fill_pattern(random, "09999")
     return (street + ("", flat, f", Springfield {postcode}")[index % 3],)

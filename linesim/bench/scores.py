@@ -170,7 +170,7 @@ def rate_with_interval(counts: Iterable[tuple[int, int, int]]) -> BenchRate | No
     """Return the rate over each attempt's clip, count and total. Its interval spans a bootstrap's and Wilson's.
 
     Errors come in clumps, so the bootstrap draws whole clips. Its interval has no width where all clips agree,
-    but Wilson's has. Neither takes a clip that is heard again for a new one.
+    but Wilson's has. Neither counts a repeated clip as a new one.
     """
     by_clip = defaultdict(list)
     for clip, count, total in counts:

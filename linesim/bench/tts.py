@@ -59,10 +59,8 @@ class TtsBenchmark:
     def describe(self) -> Iterator[str]:
         counts = Counter(item.kind for item in self._items)
         yield f"Items: {', '.join(f'{counts[kind]} of kind {kind}' for kind in KINDS if counts[kind])}."
-        sentences, characters = (
-            pluralise(len(self._items), "sentence"),
-            sum(len(item.text) for item in self._items),
-        )
+        sentences = pluralise(len(self._items), "sentence")
+        characters = sum(len(item.text) for item in self._items)
         for name, engine in self._engines.items():
             yield f"{name} will read {sentences}, of {characters:,} characters in all.{cost_note(engine.is_paid)}"
         readings, cost = pluralise(self.attempt_count, "reading"), cost_note(self._listener_engine.is_paid)
@@ -87,7 +85,7 @@ class TtsBenchmark:
         for each in readings:
             groups[each.voice, each.line].append(each)
             if each.right is not None and each.voice != CONTROL:
-                scores[each.voice][each.item, each.line, each.iteration] = each.right, 1
+                scores[each.voice][each.item, each.line, each.iteration] = (1 if each.right else 0), 1
         cells = [
             self._score(
                 voice.name, line.label, kind, self.harness.iterations(line), groups[voice.name, line.label]
@@ -167,7 +165,7 @@ class TtsBenchmark:
             verdict=_verdict(judged, asked, None if kind or voice == CONTROL else self.harness.pass_rate),
             asked=asked,
             judged=len(judged),
-            right=rate_with_interval((each.item, bool(each.right), 1) for each in judged),
+            right=rate_with_interval((each.item, 1 if each.right else 0, 1) for each in judged),
             causes=Counter(each.cause for each in judged if each.cause),
             median_ms=None if voice == CONTROL else median_ms(made),
         )

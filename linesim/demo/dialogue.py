@@ -167,7 +167,7 @@ class Dialogue:
 def _answer_question(heard: CallerText) -> list[str]:
     """Return the answer to a question about prices or opening hours, which changes no task."""
     if heard.has("how much|price|cost") and (named := find_dishes(heard.words)):
-        return [Prompt.READING_BACK, *(f"The {dish.one} is ${dish.dollars}." for *_, dish in named)]
+        return [Prompt.READING_BACK, *(f"The {dish.singular} is ${dish.dollars}." for *_, dish in named)]
     if heard.has("close[sd]?|closing|clothes|open|opens|opening|hours") and not heard.has("table|book"):
         return [Prompt.HOURS]
     return []

@@ -48,7 +48,7 @@ _CONFUSED_PAIRS = (
     "fourteen forty, fifteen fifty, sixteen sixty, seventeen seventy, nineteen ninety, "
     "1 2, 3 4, 5 9, 6 7, 0 8, 13 30, 14 40, 15 50, 16 60, 17 70, 18 80, 19 90"
 )
-_MISTAKEN = {
+_MISHEARD_AS = {
     a: b for one, other in map(str.split, _CONFUSED_PAIRS.split(",")) for a, b in ((one, other), (other, one))
 }
 
@@ -79,7 +79,7 @@ def apply_hearing_faults(text: str, faults: frozenset[str]) -> str:
         rest = text.split()[_WORDS_LOST:]
         text = " ".join(rest) if len(rest) > 1 else ""
     if "mishears" in faults:
-        text = re.sub(r"[A-Za-z]+|\d+", lambda found: _mistaken(found[0]), text)
+        text = re.sub(r"[A-Za-z]+|\d+", lambda found: _mishear(found[0]), text)
     return text
 
 
@@ -88,7 +88,7 @@ def apply_outcome_faults(outcome: dict[str, Any], faults: frozenset[str]) -> dic
     return {field: value for field, value in outcome.items() if field not in lost}
 
 
-def _mistaken(word: str) -> str:
-    if word.isdigit() and word not in _MISTAKEN:
-        return word[:-1] + _MISTAKEN[word[-1]]
-    return _MISTAKEN.get(word.lower(), word)
+def _mishear(word: str) -> str:
+    if word.isdigit() and word not in _MISHEARD_AS:
+        return word[:-1] + _MISHEARD_AS[word[-1]]
+    return _MISHEARD_AS.get(word.lower(), word)

@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -22,11 +21,6 @@ _SENTENCE_GAP_S = 0.2
 _NOTICE_AFTER_S = 2.0
 
 
-@runtime_checkable
-class _Loadable(Protocol):
-    def load(self) -> None: ...
-
-
 class SpeechModels:
     """Runs each model on its own thread, so that one call's reply never waits for another's recognition."""
 
@@ -39,7 +33,7 @@ class SpeechModels:
         """Load the models and synthesise the prompts. Loading blocks every thread, so it precedes all calls."""
         loop = asyncio.get_running_loop()
         engines = ((self._speaking, self._voice), (self._hearing, self._recogniser))
-        loads = [(thread, each.load) for thread, each in engines if isinstance(each, _Loadable)]
+        loads = [(thread, each.load) for thread, each in engines if hasattr(each, "load")]
         await asyncio.gather(*(loop.run_in_executor(thread, load) for thread, load in loads))
         await self.speak(Prompt.WELCOME)
         notice = loop.call_later(_NOTICE_AFTER_S, _print_synthesis_notice)

@@ -32,7 +32,7 @@ _NOT_NAMES = re.compile(
 
 _PHONE_NUMBER = r"\d(?: ?\d){6,14}"
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-_SIGNS = {"*": "star", "#": "pound"}
+_KEY_NAMES = {"*": "star", "#": "pound"}
 
 _DISH_SIMILARITY = 80
 _LONGEST_NAME_WORDS = 3
@@ -170,7 +170,7 @@ def _name(heard: CallerText, *, bare: bool) -> str | None:
 
 
 def spell_keys(keys: str) -> str:
-    return " ".join(_DIGITS[int(key)] if key.isdigit() else _SIGNS.get(key, key) for key in keys)
+    return " ".join(_DIGITS[int(key)] if key.isdigit() else _KEY_NAMES.get(key, key) for key in keys)
 
 
 class CallbackTask:
@@ -212,12 +212,12 @@ class Dish:
 
     name: str
     dollars: int
-    one: str
-    many: str
+    singular: str
+    plural: str
     aliases: tuple[str, ...] = ()  # These are its other names, and common mishearings.
 
     def spoken(self, quantity: int) -> str:
-        return f"{quantity} {self.one if quantity == 1 else self.many}"
+        return f"{quantity} {self.singular if quantity == 1 else self.plural}"
 
 
 _KUNG_PAO_ALIASES = ("kung pao", "kung pow", "come pal")
@@ -259,7 +259,9 @@ def find_dishes(words: list[str]) -> list[DishMention]:
 def _dish_similarity(letters: str, dish: Dish) -> float:
     if not letters.isalpha():
         return 0
-    return max(fuzz.ratio(letters, name.replace(" ", "")) for name in (dish.one, dish.many, *dish.aliases))
+    return max(
+        fuzz.ratio(letters, name.replace(" ", "")) for name in (dish.singular, dish.plural, *dish.aliases)
+    )
 
 
 class OrderTask:

@@ -1,6 +1,6 @@
 """Encoders and decoders that come from native libraries.
 
-Opus comes from libopus, and max_samples others from FFmpeg. FFmpeg's wheels lack some encoders, so GSM comes from
+Opus comes from libopus, and most others from FFmpeg. FFmpeg's wheels lack some encoders, so GSM comes from
 libsndfile, and AMR and G.729 from the system's libraries.
 """
 
@@ -62,14 +62,14 @@ class OpusDecoder:
         self._opus, self._error = opus.Decoder(OPUS_RATE, 1), opus.OpusError
 
     def decode(self, payload: bytes) -> Samples:
-        return self._decode(payload, _OPUS_MAX_PACKET, repair=False) if payload else silence(0)
+        return self._decode(payload, _OPUS_MAX_PACKET, use_fec=False) if payload else silence(0)
 
     def recover(self, following: bytes | None) -> Samples:
-        return self._decode(following or b"", _OPUS_PACKET, repair=following is not None)
+        return self._decode(following or b"", _OPUS_PACKET, use_fec=following is not None)
 
-    def _decode(self, payload: bytes, max_samples: int, *, repair: bool) -> Samples:
+    def _decode(self, payload: bytes, max_samples: int, *, use_fec: bool) -> Samples:
         try:
-            return np.frombuffer(self._opus.decode_float(payload, max_samples, repair), np.float32).copy()
+            return np.frombuffer(self._opus.decode_float(payload, max_samples, use_fec), np.float32).copy()
         except self._error:
             return silence(0)
 

@@ -158,10 +158,7 @@ def with_sdp_limits(codec: Codec, parameters: str) -> Codec:
     if codec.name != OPUS.name:
         return codec
     limits = dict(re.findall(r"([a-z-]+) *= *([0-9]{1,9})", parameters.lower()))
-    bitrate = min(
-        max(int(limits.get("maxaveragebitrate", OPUS_BITRATE)), OPUS_MIN_BITRATE),
-        OPUS_BITRATE,
-    )
+    bitrate = min(max(int(limits.get("maxaveragebitrate", OPUS_BITRATE)), OPUS_MIN_BITRATE), OPUS_BITRATE)
     return _limited_opus(bitrate, min(int(limits.get("maxplaybackrate", OPUS_RATE)), OPUS_RATE))
 
 

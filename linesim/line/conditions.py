@@ -106,20 +106,20 @@ def _is_off(value: Any) -> bool:
     return value is None or value is False or str(value).strip().lower() == "off"
 
 
-def _within(least: float, most: float, unit: str, number: float) -> float:
-    if not least <= number <= most:
-        raise ValueError(f"it lies between {least:g} and {most:g} {unit}.")
+def _within(minimum: float, maximum: float, unit: str, number: float) -> float:
+    if not minimum <= number <= maximum:
+        raise ValueError(f"it must be between {minimum:g} and {maximum:g} {unit}.")
     return number
 
 
-def _decibels(least: float, example: str, value: Any) -> float | None:
+def _decibels(minimum: float, example: str, value: Any) -> float | None:
     if _is_off(value):
         return None
-    return _within(least, 80, "dB, or is off", parse_quantity(value, "db", example)[0])
+    return _within(minimum, 80, "dB, or is off", parse_quantity(value, "db", example)[0])
 
 
-def _time(least: float, most: float, value: Any) -> float:
-    return _within(least, most, "ms", parse_milliseconds(value))
+def _time(minimum: float, maximum: float, value: Any) -> float:
+    return _within(minimum, maximum, "ms", parse_milliseconds(value))
 
 
 def _burst(value: Any) -> float | None:

@@ -107,9 +107,9 @@ class LineMeter:
         for lost, delay_ms in zip(losses, delays_ms, strict=False):
             self._count_packet(lost, delay_ms)
 
-    def forget_trailing_losses(self, most: int) -> None:
-        """Discount a final burst of up to `most` losses. A loss shows only when a later packet arrives."""
-        if 0 < self._burst <= most:
+    def forget_trailing_losses(self, max_packets: int) -> None:
+        """Discount a final burst of up to `max_packets` losses. A loss shows only when a later packet arrives."""
+        if 0 < self._burst <= max_packets:
             delay_ms = self._delay_sum / self._packets
             kept = 1 - self._burst / self._packets
             self._delay_sum = delay_ms * (self._packets - self._burst)

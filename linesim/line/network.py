@@ -68,7 +68,7 @@ class NetworkModel:
 
     def __init__(self, line: Line, randomness: SeededRandom, step: str) -> None:
         self._line = line
-        self._loss = _Loss(line.packet_loss, line.loss_burst, randomness.of(step, "loss"))
+        self._loss = _GilbertLoss(line.packet_loss, line.loss_burst, randomness.of(step, "loss"))
         self._jitter = _Jitter(randomness.of(step, "jitter")) if line.jitter_ms else None
         self._outages = None
         if line.outage_ms:
@@ -83,7 +83,7 @@ class NetworkModel:
         return PacketOutcomes(lost, delay_ms)
 
 
-class _Loss:
+class _GilbertLoss:
     """The two-state Gilbert model: every packet of a burst is lost, and none between bursts."""
 
     def __init__(self, share: float, burst: float | None, draws: np.random.Generator) -> None:

@@ -73,7 +73,7 @@ class LineRoute:
         elif wire.reliable:
             codec = wire.codec if wire.codec.name in CODECS else linear_pcm(rate)
             self.before = _CodecLeg(codec, rate, conceals=True)
-        self._last = _CodecLeg(wire.codec, rate, conceals=False)
+        self._wire_leg = _CodecLeg(wire.codec, rate, conceals=False)
         self._deadline_ms = line.mean_delay_ms
         if line.jitter_ms:
             self._deadline_ms += max(_BUFFERED_JITTERS * line.jitter_ms, TICK_MS)
@@ -83,15 +83,15 @@ class LineRoute:
         # This is the delay and the jitter buffer before a reliable wire.
         self.buffered_s = len(self._in_transit) / rate
         # A sound is sent this much later than it was made.
-        self.delay_s = self.flight_s + self.buffered_s + self._last.sending_delay_s
+        self.delay_s = self.flight_s + self.buffered_s + self._wire_leg.sending_delay_s
         if self.before is not None:
             self.delay_s += self.before.sending_delay_s + self.before.playing_delay_s
         # A sound is this much later in the packets that can be lost.
         self.loss_delay_s = (
             self.before.sending_delay_s if wire.reliable and self.before else self.delay_s - self.flight_s
         )
-        self.playing_delay_s = self._last.playing_delay_s
-        self.conceals = wire.reliable or self._last.repairs
+        self.playing_delay_s = self._wire_leg.playing_delay_s
+        self.conceals = wire.reliable or self._wire_leg.repairs
 
     def carry(self, sound: Samples, outcomes: PacketOutcomes) -> _RouteOutput:
         none = np.zeros(len(outcomes.lost), np.bool_)
@@ -101,10 +101,10 @@ class LineRoute:
             missing, outcomes = outcomes.lost | late, PacketOutcomes(none, np.zeros(len(none)))
         if self.before is not None:
             sound = self._delayed(self.before.play(self.before.encode(sound), missing))
-        payloads = self._last.encode(sound)
+        payloads = self._wire_leg.encode(sound)
         delays_s = (outcomes.delay_ms / 1000).tolist()
         packets = PacketBlock(payloads, self.wire.codec, outcomes.lost.tolist(), delays_s)
-        return _RouteOutput(packets, self._last.play(payloads, outcomes.lost), late)
+        return _RouteOutput(packets, self._wire_leg.play(payloads, outcomes.lost), late)
 
     def _delayed(self, sound: Samples) -> Samples:
         joined = np.concatenate([self._in_transit, sound])
@@ -123,7 +123,7 @@ class LineRenderer:
             noise_dbov = SPEECH_DBOV + HANDSET_GAIN_DB[line.handset] - line.snr_db
             self._noise = NoisePlayer(plan.noise, noise_dbov, plan.rate)
         self._route: LineRoute | None = None
-        self._first = True
+        self._is_first_block = True
         self.begin("start")
 
     def begin(self, step: str, speech: Samples | None = None, dropped: tuple[range, ...] = ()) -> None:
@@ -162,8 +162,8 @@ class LineRenderer:
             first = self._position - round(route.loss_delay_s * self._plan.rate)
             starts = first + np.arange(count) * self.packet_samples
             outcomes.lost[(starts + self.packet_samples > dropped.start) & (starts < dropped.stop)] = True
-        if self._first:  # A receiver cannot tell that the first packet of a stream is missing.
-            outcomes.lost[0] = self._first = False
+        if self._is_first_block:  # A receiver cannot tell that the first packet of a stream is missing.
+            outcomes.lost[0] = self._is_first_block = False
         return outcomes
 
 

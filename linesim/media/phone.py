@@ -32,9 +32,8 @@ from linesim.transports.registry import transport_for
 
 _BLOCK_PACKETS, _CROWDED_PACKETS, _BARGE_IN_PACKETS = 10, 50, 2
 _CUE_PACKETS = 5  # This gives the caller time to learn that a reply has ended, and to give its next step.
-_READ_DELAY_S = (
-    0.1  # Audio is read this long after it played, so that a reordered packet still fills its gap.
-)
+# Audio is read this long after it played, so that a reordered packet still fills its gap.
+_READ_DELAY_S = 0.1
 _IN_FLIGHT_S = 0.06  # Media may arrive after the signalling that ends the call.
 
 

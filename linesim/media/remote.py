@@ -28,7 +28,7 @@ _PROCESS_ENDED = "linesim's own media process ended unexpectedly"
 
 @dataclass(frozen=True)
 class MediaRequest:
-    """Asks the media process to "ping", "prepare", make a "phone", or run a method of one call's `Phone`."""
+    """A request to the media process. `method` is "ping", "prepare", "phone", or a method of one call's `Phone`."""
 
     number: int
     call_id: str

@@ -57,7 +57,7 @@ def bench_voice(voice: str, language: str, secrets: Secrets, folder: Path) -> Be
     return BenchEngine(lambda: engines.open_verbatim_voice(tts, name, language, secrets), is_paid)
 
 
-class _Function:
+class _EngineFunction:
     """Calls the user's function with the arguments that its parameters ask for by name."""
 
     def __init__(self, location: str, folder: Path, inputs: Sequence[str], extras: Sequence[str]) -> None:
@@ -85,7 +85,7 @@ class FunctionRecogniser:
     def __init__(self, location: str, folder: Path) -> None:
         self.name = location
         inputs, extras = ("path", "wav", "samples"), ("rate", "language", "vocabulary")
-        self._function = _Function(location, folder, inputs, extras)
+        self._function = _EngineFunction(location, folder, inputs, extras)
         self.takes_vocabulary, self.close = "vocabulary" in self._function.wants, self._function.close
 
     def transcribe(
@@ -111,7 +111,7 @@ class FunctionVoice:
 
     def __init__(self, location: str, language: str, folder: Path) -> None:
         self.name, self._language = location, language
-        self._function = _Function(location, folder, ("text",), ("language",))
+        self._function = _EngineFunction(location, folder, ("text",), ("language",))
         self.close = self._function.close
 
     def read(self, text: str) -> Audio:
@@ -134,6 +134,6 @@ class FunctionVoice:
                 return read_audio(path)
             except LinesimError:
                 raise LinesimError(
-                    f"{self.name} returned {len(data)} bytes that are no whole audio file. "
+                    f"{self.name} returned {len(data)} bytes that are not a complete audio file. "
                     "Return raw samples as (samples, rate)."
                 ) from None

@@ -85,7 +85,7 @@ def _entries() -> Iterator[tuple[float, int, Path]]:
                 yield status.st_mtime, max(status.st_size, _DISK_BLOCK_BYTES), path
 
 
-class _Files:
+class _CacheFolder:
     """Reads and writes the entries of one folder. Processes may share it, and a failure only costs time."""
 
     def __init__(self, name: str) -> None:
@@ -120,17 +120,17 @@ class PhraseCache:
     """Keeps one voice's phrases. Each is a file that holds a checksum, then 16-bit samples."""
 
     def __init__(self, voice_key: str) -> None:
-        self._voice_key, self._files = voice_key, _Files(_PHRASES)
+        self._voice_key, self._folder = voice_key, _CacheFolder(_PHRASES)
 
     def get(self, text: str) -> NDArray[np.int16] | None:
-        data = self._files.read(self._entry(text)) or b""
+        data = self._folder.read(self._entry(text)) or b""
         body = data[_CHECKSUM_BYTES:]
         whole = body and data[:_CHECKSUM_BYTES] == _checksum(body)
         return np.frombuffer(body, "<i2") if whole else None
 
     def put(self, text: str, samples: NDArray[np.int16]) -> None:
         body = samples.astype("<i2").tobytes()
-        self._files.write(self._entry(text), _checksum(body) + body)
+        self._folder.write(self._entry(text), _checksum(body) + body)
 
     def _entry(self, text: str) -> str:
         return f"{self._voice_key}/{hashlib.sha256(text.encode()).hexdigest()[:32]}.pcm"
@@ -140,17 +140,17 @@ class TranscriptCache:
     """Keeps a paid recogniser's transcripts, each under the hash of the request that produced it."""
 
     def __init__(self) -> None:
-        self._files = _Files(_TRANSCRIPTS)
+        self._folder = _CacheFolder(_TRANSCRIPTS)
 
     def get(self, request: bytes) -> str | None:
-        data = self._files.read(hashlib.sha256(request).hexdigest())
+        data = self._folder.read(hashlib.sha256(request).hexdigest())
         try:
             return None if data is None else data.decode()
         except UnicodeDecodeError:
             return None
 
     def put(self, request: bytes, text: str) -> None:
-        self._files.write(hashlib.sha256(request).hexdigest(), text.encode(errors="replace"))
+        self._folder.write(hashlib.sha256(request).hexdigest(), text.encode(errors="replace"))
 
 
 def _checksum(body: bytes) -> bytes:

@@ -42,12 +42,12 @@ class ElevenLabsVoice:
             raise LinesimError(
                 f'"{name}" is not the id of an ElevenLabs voice. Copy one from its voice library.'
             )
-        self.name, self._language, self._service = name, options.language, _Service(options.secrets)
+        self.name, self._language, self._api = name, options.language, _Api(options.secrets)
         self._phrases = PhraseCache(f"elevenlabs-{name}-{_VOICE_MODEL}")
 
     def say(self, text: str) -> Audio:
         spelled = spell_out(text, self._language)
-        key = f"{self._service.base_url} {spelled}"
+        key = f"{self._api.base_url} {spelled}"
         if (samples := self._phrases.get(key)) is None:
             if (audio := trim_silence(self.read(spelled))) is None:
                 raise LinesimError(f'ElevenLabs sent no sound for "{text}".')
@@ -56,12 +56,12 @@ class ElevenLabsVoice:
         return Audio(from_int16(samples), SPEECH_RATE)
 
     def read(self, text: str) -> Audio:
-        pcm = self._service.send(lambda: self._convert(text))
+        pcm = self._api.send(lambda: self._convert(text))
         return Audio(from_int16(np.frombuffer(pcm, "<i2", len(pcm) // 2)), SPEECH_RATE)
 
     def _convert(self, text: str) -> bytes:
         """Return the whole response. The request is made, and can fail, only as its chunks are read."""
-        chunks = self._service.client.text_to_speech.convert(
+        chunks = self._api.client.text_to_speech.convert(
             self.name,
             text=text,
             model_id=_VOICE_MODEL,
@@ -76,7 +76,7 @@ class ElevenLabsRecogniser:
     """The ElevenLabs recogniser. It ignores `effort`, and sends the vocabulary as key terms."""
 
     def __init__(self, options: EngineOptions) -> None:
-        self._model, self._service = options.argument or _RECOGNISER_MODEL, _Service(options.secrets)
+        self._model, self._api = options.argument or _RECOGNISER_MODEL, _Api(options.secrets)
         self._transcripts = TranscriptCache() if options.may_cache else None
         self.name = f"elevenlabs:{self._model}"
 
@@ -86,16 +86,16 @@ class ElevenLabsRecogniser:
         wav, terms = wav_bytes(audio), vocabulary_terms(vocabulary)
         request = partial(self._convert, wav, base_language(language), terms)
         if self._transcripts is None:
-            return self._service.send(request)
-        asked = json.dumps([self._service.base_url, self._model, language, *terms]).encode() + wav
+            return self._api.send(request)
+        asked = json.dumps([self._api.base_url, self._model, language, *terms]).encode() + wav
         if (text := self._transcripts.get(asked)) is None:
-            text = self._service.send(request)
+            text = self._api.send(request)
             self._transcripts.put(asked, text)
         return text
 
     def _convert(self, wav: bytes, language: str, terms: list[str]) -> str:
         hint: dict[str, Any] = {"keyterms": terms} if terms else {}
-        result: Any = self._service.client.speech_to_text.convert(
+        result: Any = self._api.client.speech_to_text.convert(
             model_id=self._model,
             file=("speech.wav", wav, "audio/wav"),
             language_code=language,
@@ -106,7 +106,7 @@ class ElevenLabsRecogniser:
         return " ".join(word.text for word in result.words if word.type == "word")
 
 
-class _Service:
+class _Api:
     def __init__(self, secrets: Secrets) -> None:
         key = secrets.require("ELEVENLABS_API_KEY")
         from elevenlabs.client import ElevenLabs
@@ -148,7 +148,7 @@ def _failure_message(status: int, body: Any) -> str:
             "Give it the voices_read permission, or name a voice with --caller-voice."
         )
     if status == 401 and "quota" in str(detail).lower():
-        return "The ElevenLabs quota is spent."
+        return "The ElevenLabs quota is used up. Wait for it to renew, or change plan."
     if status == 401:
         return "ElevenLabs refused the key. Check ELEVENLABS_API_KEY."
     first = detail[0] if isinstance(detail, list) and detail else detail
@@ -161,8 +161,8 @@ def _failure_message(status: int, body: Any) -> str:
 
 def _account_voices(language: str, secrets: Secrets) -> tuple[str, ...]:
     """Return the ids of the account's voices in order of preference. Each speaks every language."""
-    service = _Service(secrets)
-    search = partial(service.client.voices.search, page_size=_PAGE_SIZE, request_options=_NO_SDK_RETRIES)
+    api = _Api(secrets)
+    search = partial(api.client.voices.search, page_size=_PAGE_SIZE, request_options=_NO_SDK_RETRIES)
 
     def read_page(token: str | None) -> tuple[list[_Rank], str | None]:
         page = search(next_page_token=token)
@@ -170,7 +170,7 @@ def _account_voices(language: str, secrets: Secrets) -> tuple[str, ...]:
 
     ranks, token = set(), None
     for _ in range(_MAX_PAGES):
-        more, token = service.send(partial(read_page, token))
+        more, token = api.send(partial(read_page, token))
         ranks.update(more)
         if not token:
             break

@@ -19,17 +19,17 @@ class NotOnHub(LinesimError):
 
 
 def snapshot(
-    repo: str, pinned: str | None, is_whole: Callable[[Path], bool], download: Callable[[str], Path]
+    repo: str, pinned: str | None, is_complete: Callable[[Path], bool], download: Callable[[str], Path]
 ) -> Path:
     """Return the folder of one revision of `repo` that holds the whole model. Its name is the revision.
 
     `download` fetches the model at the revision that it is given, and returns that revision's folder.
     Another revision replaces a pinned one only if that cannot be downloaded, as from a mirror that lacks it.
     """
-    if is_whole(wanted := _folder_of(repo, pinned or "main")):
+    if is_complete(wanted := _folder_of(repo, pinned or "main")):
         return wanted
     # A download of any other file of the repository moves "main" to a folder that lacks this model.
-    complete = filter(is_whole, wanted.parent.glob("*"))
+    complete = filter(is_complete, wanted.parent.glob("*"))
     earlier = max(complete, key=lambda each: each.stat().st_mtime, default=None)
     if pinned is None:
         return earlier or download("main")

@@ -64,14 +64,14 @@ def open_piper(name: str) -> "PiperVoice":
     files = f"{stem}.onnx", f"{stem}.onnx.json"
     is_default = any(name in names for names in _DEFAULT_VOICES.values())
 
-    def is_whole(folder: Path) -> bool:
+    def is_complete(folder: Path) -> bool:
         return all((folder / file).is_file() for file in files)
 
     def download(revision: str) -> Path:
         return [hub.fetch(_REPO, file, revision) for file in files][-1].parents[stem.count("/")]
 
     try:
-        folder = hub.snapshot(_REPO, _REVISION if is_default else None, is_whole, download)
+        folder = hub.snapshot(_REPO, _REVISION if is_default else None, is_complete, download)
     except hub.NotOnHub:
         if is_default:
             raise

@@ -45,9 +45,13 @@ _LOOP = re.compile(r"(.+?)\1{2,}", re.DOTALL)
 _REPEATED_PHRASE = re.compile(r"\b(\w+(?: \w+){2,}) \1\b")
 
 
-class _Attempt(NamedTuple):
+class _Decoded(NamedTuple):
     text: str
     hit_limit: bool
+
+    @property
+    def transcript(self) -> str:
+        return without_tags(without_loop(self.text) if self.hit_limit else self.text)
 
 
 def open_whisper(model: str | None) -> "WhisperRecogniser":
@@ -88,18 +92,16 @@ class WhisperRecogniser:
         tokens_per_s = _TOKENS_PER_S.get(language, _OTHER_TOKENS_PER_S)
         limit = min(_SPARE_TOKENS + round(seconds * tokens_per_s), _MAX_TOKENS)
         if effort != "careful" and seconds + _TAIL_S <= _SHORT_WINDOW_S:
-            attempt = self._decode(samples, _SHORT_WINDOW_S, prompt, limit, beam=1)
+            decoded = self._decode(samples, _SHORT_WINDOW_S, prompt, limit, beam=1)
             # A short window sometimes repeats a phrase. People do too, so the full window decides.
-            if effort == "hurried" or not (attempt.hit_limit or repeats_a_phrase(attempt.text)):
-                return without_tags(without_loop(attempt.text) if attempt.hit_limit else attempt.text)
-        attempt = self._decode(
-            samples, _FULL_WINDOW_S, prompt, limit, beam=_BEAM if effort == "careful" else 1
-        )
-        return without_tags(without_loop(attempt.text) if attempt.hit_limit else attempt.text)
+            if effort == "hurried" or not (decoded.hit_limit or repeats_a_phrase(decoded.text)):
+                return decoded.transcript
+        beam = _BEAM if effort == "careful" else 1
+        return self._decode(samples, _FULL_WINDOW_S, prompt, limit, beam=beam).transcript
 
     def _decode(
         self, samples: Samples, window_s: int, prompt: list[int], limit: int, *, beam: int
-    ) -> _Attempt:
+    ) -> _Decoded:
         from ctranslate2 import StorageView
 
         features = StorageView.from_array(log_mel(samples, window_s, self._model.n_mels)[np.newaxis])
@@ -115,9 +117,9 @@ class WhisperRecogniser:
         )
         min_score = _UNSURE_LOG_PROB if result.no_speech_prob > _NO_SPEECH else _INVENTED_LOG_PROB
         if result.scores[0] < min_score:
-            return _Attempt("", hit_limit=False)
+            return _Decoded("", hit_limit=False)
         tokens = result.sequences_ids[0]
-        return _Attempt(self._tokenizer.decode(tokens), hit_limit=len(tokens) >= limit)
+        return _Decoded(self._tokenizer.decode(tokens), hit_limit=len(tokens) >= limit)
 
     def _prompt(self, language: str, vocabulary: str | None) -> list[int]:
         token = self._tokenizer.token_to_id

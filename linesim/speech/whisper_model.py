@@ -85,14 +85,14 @@ def _converted(source: Path) -> Path:
 
 
 def _convert_once(source: Path, target: Path) -> Path:
-    if _is_whole(target):
+    if _is_complete(target):
         return target
     from filelock import FileLock
 
     for folder in (target.parent.parent, target.parent):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(target.with_suffix(".lock")):
-        if not _is_whole(target):
+        if not _is_complete(target):
             print("Converting the Whisper model to 8 bits (a few seconds, once).", file=sys.stderr)
             draft = target.with_suffix(".draft")
             for stale in (draft, target):
@@ -104,7 +104,7 @@ def _convert_once(source: Path, target: Path) -> Path:
     return target
 
 
-def _is_whole(folder: Path) -> bool:
+def _is_complete(folder: Path) -> bool:
     try:
         return bool(json.loads((folder / _SIZES).read_bytes()) == _sizes(folder))
     except (OSError, ValueError):

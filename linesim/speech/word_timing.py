@@ -28,7 +28,7 @@ def locate_term(
     parts = [_features(voice.say(piece).samples) if words(piece) else None for piece in pieces]
     lengths = [0 if part is None else len(part) for part in parts]
     reference = np.concatenate([part for part in parts if part is not None])
-    path = _warping_path(_normalised(reference), _normalised(_features(audio.at(SPEECH_RATE).samples)))
+    path = _warping_path(reference, audio)
     inside = [at for index, at in path if lengths[0] <= index < lengths[0] + lengths[1]]
     return min(inside) * _HOP / SPEECH_RATE, (max(inside) * _HOP + _WINDOW) / SPEECH_RATE
 
@@ -39,9 +39,7 @@ def word_times(text: str, audio: Audio, voice: Voice) -> list[tuple[str, float, 
     if not written or audio.duration_s > _LONGEST_S:
         return []
     parts = [_features(voice.say(word).samples) for word in written]
-    path = _warping_path(
-        _normalised(np.concatenate(parts)), _normalised(_features(audio.at(SPEECH_RATE).samples))
-    )
+    path = _warping_path(np.concatenate(parts), audio)
     firsts = dict(path)  # The path runs backwards, so each reference frame keeps its earliest partner.
     edges = [firsts[first] * _HOP / SPEECH_RATE for first in np.cumsum([0, *map(len, parts[:-1])]).tolist()]
     names = [word.strip('.,;:!?"') for word in written]
@@ -69,8 +67,9 @@ def _normalised(features: Samples) -> Samples:
     return np.asarray((features - features.mean(axis=0)) / (features.std(axis=0) + 1e-6), np.float32)
 
 
-def _warping_path(reference: Samples, real: Samples) -> list[tuple[int, int]]:
-    """Return the cheapest pairing of the two sequences of frames, from their ends back to their starts."""
+def _warping_path(reference: Samples, audio: Audio) -> list[tuple[int, int]]:
+    """Return the cheapest pairing of the reference's frames with the audio's, from their ends back to their starts."""
+    reference, real = _normalised(reference), _normalised(_features(audio.at(SPEECH_RATE).samples))
     total = np.full((len(reference) + 1, len(real) + 1), np.inf, np.float32)
     total[0, 0] = 0
     for row, frame in enumerate(reference, 1):

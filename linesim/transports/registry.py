@@ -9,8 +9,6 @@ from linesim.plugins import Registry
 from linesim.transports.connection import Connection, Target
 from linesim.userfiles.validation import FileModel
 
-"""A transport may carry key presses apart from the audio, report a transfer, and really lose packets."""
-
 
 @dataclass(frozen=True)
 class Transport:
@@ -64,7 +62,7 @@ def _sip_transport(target: Target) -> Transport:
     if target.sip_stack == "pjsua2":
         from linesim.transports.pjsip import call
 
-        return Transport("sip", call.connect, 8000, call.call_limit())
+        return Transport("sip", call.connect, 8000, call.MAX_CALLS)
     from linesim.transports.sip.connect import connect
 
     return Transport("sip", connect, 8000)

@@ -169,7 +169,7 @@ def is_text_address(address: str) -> bool:
 def open_text_agent(
     address: str, settings: AgentConfig, folder: Path, secrets: Secrets, timeout_s: float
 ) -> TextAgent:
-    """Raise `LinesimError` for a bad address or setting, and `UnsetVariable` for a missing key."""
+    """Return the agent. Raise `LinesimError` for a bad address or setting, and `UnsetVariable` for a missing key."""
     if not is_text_address(address):
         raise LinesimError(
             f'"{address}" is not a text agent: those begin {", ".join(f"{each}:" for each in _SCHEMES)}. '

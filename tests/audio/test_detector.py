@@ -11,7 +11,7 @@ from linesim.audio.samples import Audio
 from tests.support.outside import human_speech, installed
 
 
-def found(samples, block=1600):
+def detected_spans(samples, block=1600):
     finder = SpeechDetector(8000)
     for start in range(0, len(samples), block):
         finder.feed(samples[start : start + block])
@@ -26,25 +26,27 @@ def found(samples, block=1600):
 def test_the_edges_of_human_speech_are_those_of_its_energy(prompt, block):
     samples = np.pad(at_speech_level(read_audio(human_speech(prompt), 8000)).samples, 8000)
     start, end = sound_edges(Audio(samples, 8000))
-    spans = found(samples, block)
+    spans = detected_spans(samples, block)
     assert (spans[0].start_ms, spans[-1].end_ms) == pytest.approx((start / 8, end / 8), abs=4)
 
 
 def test_a_noisy_floor_is_not_part_of_the_speech():
     samples = np.pad(at_speech_level(read_audio(human_speech("hello-world"), 8000)).samples, 16_000)
     start, end = sound_edges(Audio(samples, 8000))
-    spans = found(samples + np.random.default_rng(0).normal(0, 0.006, len(samples)).astype(np.float32))
+    spans = detected_spans(
+        samples + np.random.default_rng(0).normal(0, 0.006, len(samples)).astype(np.float32)
+    )
     assert (spans[0].start_ms, spans[-1].end_ms) == pytest.approx((start / 8, end / 8), abs=120)
 
 
 @pytest.fixture
-def chance():
+def rng():
     installed(scenes.MUSIC, "asterisk-moh-opsound-wav")
     human_speech("beep")
     return np.random.default_rng(0)
 
 
-def test_tones_and_music_alone_are_not_speech(chance):
+def test_tones_and_music_alone_are_not_speech(rng):
     for sound in [*scenes.tones(), *(tune[: 10 * 8000] for tune in scenes.tunes())]:
         assert scenes.found(np.pad(sound, 4000)) == []
 
@@ -52,43 +54,43 @@ def test_tones_and_music_alone_are_not_speech(chance):
 @pytest.mark.parametrize(
     "word", ["vm-no", "digits/oh", "digits/8", "letters/a", "letters/s", "hours", "vm-press"]
 )
-def test_a_short_word_is_found(chance, word):
-    stream, start_ms, _ = scenes.staged(scenes.SCENES["nothing"], chance, clip_of(human_speech(word)))
+def test_a_short_word_is_found(rng, word):
+    stream, start_ms, _ = scenes.staged(scenes.SCENES["nothing"], rng, clip_of(human_speech(word)))
     assert [span.start_ms for span in scenes.found(stream)] == [pytest.approx(start_ms, abs=20)]
 
 
 @pytest.mark.parametrize("under_db", [10, 15, 20])
-def test_replies_over_music_are_found_with_the_pause_between_them(chance, under_db):
+def test_replies_over_music_are_found_with_the_pause_between_them(rng, under_db):
     first, second = (clip_of(human_speech(name)) for name in ("one-moment-please", "vm-goodbye"))
     stream = np.concatenate([np.pad(first.samples, (16_000, 8000)), np.pad(second.samples, (0, 12_000))])
     later_s = 3 + len(first.samples) / 8000
     wanted_s = [2 + first.start_s, 2 + first.end_s, later_s + second.start_s, later_s + second.end_s]
-    spans = scenes.found(stream + scenes.music(chance, len(stream), under_db))
+    spans = scenes.found(stream + scenes.music(rng, len(stream), under_db))
     edges_s = [edge / 1000 for span in spans for edge in (span.start_ms, span.end_ms)]
     assert edges_s == pytest.approx(wanted_s, abs=0.4)  # a last "s" is lost under the music
     assert not any(span.abrupt for span in spans)
 
 
 @pytest.mark.parametrize("scene", ["nothing", "Opus", "noise 20 dB under", "music 20 dB under"])
-def test_speech_cut_at_full_voice_ends_there_abruptly(chance, scene):
+def test_speech_cut_at_full_voice_ends_there_abruptly(rng, scene):
     clip = clip_of(human_speech("tt-weasels"))
     cut_s = np.abs(clip.samples[8000:]).argmax() / 8000 + 1.004
-    stream, _, end_ms = scenes.staged(scenes.SCENES[scene], chance, clip, cut_s)
+    stream, _, end_ms = scenes.staged(scenes.SCENES[scene], rng, clip, cut_s)
     last = scenes.found(stream)[-1]
     assert (last.end_ms, last.abrupt) == (pytest.approx(end_ms, abs=20), True)
 
 
 @pytest.mark.parametrize("gap_ms", [30, 150])
 @pytest.mark.parametrize("before", ["beep", "jingle"])
-def test_a_sound_just_before_speech_is_not_its_start(chance, before, gap_ms):
+def test_a_sound_just_before_speech_is_not_its_start(rng, before, gap_ms):
     clip = clip_of(human_speech("vm-goodbye"))
-    sound = scenes.read(human_speech("beep")) if before == "beep" else scenes.music(chance, 12_000)
+    sound = scenes.read(human_speech("beep")) if before == "beep" else scenes.music(rng, 12_000)
     lead = np.pad(sound, (8000, gap_ms * 8))
     (span,) = scenes.found(np.concatenate([lead, clip.samples[clip.speech[0] :]]))
     assert span.start_ms == pytest.approx(len(lead) / 8, abs=20)
 
 
-def test_a_scrap_of_a_word_after_a_pause_is_where_the_speech_ends(chance):
+def test_a_scrap_of_a_word_after_a_pause_is_where_the_speech_ends(rng):
     clip = clip_of(human_speech("vm-goodbye"))
     loudest = np.abs(clip.samples).argmax()
     stream = np.concatenate(
@@ -97,16 +99,16 @@ def test_a_scrap_of_a_word_after_a_pause_is_where_the_speech_ends(chance):
     assert scenes.found(stream)[-1].end_ms == pytest.approx(len(stream) / 8, abs=4)
 
 
-def test_a_beep_after_speech_is_not_its_end(chance):
+def test_a_beep_after_speech_is_not_its_end(rng):
     clip = clip_of(human_speech("vm-goodbye"))
     for tone in scenes.tones()[::3]:
         spans = scenes.found(np.concatenate([np.pad(clip.samples[: clip.speech[-1]], 3600), tone]))
         assert spans[-1].end_ms == pytest.approx(450 + clip.end_s * 1000, abs=20)
 
 
-def test_the_size_of_the_blocks_changes_nothing(chance):
+def test_the_size_of_the_blocks_changes_nothing(rng):
     clip, some = clip_of(human_speech("hello-world")), list(scenes.SCENES.values())[::3]
-    stream = np.concatenate([scenes.staged(scene, chance, clip)[0] for scene in some])
+    stream = np.concatenate([scenes.staged(scene, rng, clip)[0] for scene in some])
     spans = scenes.found(stream, 200)
     assert len(spans) >= len(some)
     assert scenes.found(stream, 40) == scenes.found(stream, 73) == spans

@@ -1,4 +1,4 @@
-"""Manifests, folders, goldens and item files, as people save them."""
+"""Tests the loading of manifests, folders, goldens and item files, in the forms in which people save them."""
 
 import contextlib
 import csv
@@ -24,7 +24,7 @@ def folder(tmp_path):
     return tmp_path
 
 
-def saved(path, text, encoding="utf-8"):
+def write_file(path, text, encoding="utf-8"):
     path.write_bytes(text.encode(encoding))
     return path
 
@@ -47,7 +47,7 @@ def saved(path, text, encoding="utf-8"):
     ],
 )
 def test_a_manifest_reads_the_same_however_it_was_saved(folder, name, text, encoding):
-    [clip] = load_clips([saved(folder / name, text, encoding)], "en")
+    [clip] = load_clips([write_file(folder / name, text, encoding)], "en")
     assert clip == BenchClip(TEXT, folder / "a.wav", "en", (("kung pao", "kung pow"),))
     assert clip.duration_s() == pytest.approx(0.5, abs=0.01)
 
@@ -70,20 +70,20 @@ def test_a_manifest_reads_the_same_however_it_was_saved(folder, name, text, enco
         ("m.jsonl", '{"text": "Hi"}\n[1]', "m.jsonl:2: this is not a JSON object"),
         ("m.jsonl", '{"text": true}', "m.jsonl:1: true is not text"),
         ("m.txt", "Hi\n" * 5001, "m.txt:5001: there are over 5,000 rows"),
-        ("m.xlsx", "", "is no audio, manifest"),
+        ("m.xlsx", "", "is not audio, a manifest"),
     ],
     ids=lambda value: value[:20],
 )
 def test_a_bad_manifest_is_refused_with_its_line(folder, name, text, message):
     with pytest.raises(LinesimError, match=message):
-        load_clips([saved(folder / name, text)], "en")
+        load_clips([write_file(folder / name, text)], "en")
 
 
 def test_a_folder_needs_a_transcript_beside_each_recording(folder):
     with pytest.raises(LinesimError, match=r"a\.wav: has no transcript"):
         load_clips([folder], "en")
-    saved(folder / "a.TXT", "Hello\r\nthere\r\n", "utf-16")
-    saved(folder / "._a.wav", "what macOS leaves")
+    write_file(folder / "a.TXT", "Hello\r\nthere\r\n", "utf-16")
+    write_file(folder / "._a.wav", "what macOS leaves")
     assert load_clips([folder, folder / "a.TXT", folder / "a.wav"], "en") == [
         BenchClip("Hello there", folder / "a.wav", "en")
     ]
@@ -91,8 +91,8 @@ def test_a_folder_needs_a_transcript_beside_each_recording(folder):
 
 def test_goldens_give_their_speech_once_with_its_keys(folder):
     steps = "[Hi, {say: Hi, key: [hi]}, {dtmf: '12'}, cough, {aside: Psst}, {play: a.wav, transcript: Yes}]"
-    saved(folder / "g.yaml", f"input: {steps}\nlanguage: de\nnumbers: false")
-    saved(folder / "fixture.yaml", "audio: a.wav\ntranscript: [One, Two]\nexpect: {intent: x}")
+    write_file(folder / "g.yaml", f"input: {steps}\nlanguage: de\nnumbers: false")
+    write_file(folder / "fixture.yaml", "audio: a.wav\ntranscript: [One, Two]\nexpect: {intent: x}")
     assert load_clips([folder], "en") == [
         BenchClip("One Two", folder / "a.wav", "en"),
         BenchClip("Hi", None, "de", (("hi",),), numbers=False),
@@ -101,14 +101,14 @@ def test_goldens_give_their_speech_once_with_its_keys(folder):
 
 
 def test_items_keep_their_zeros_and_get_a_kind(tmp_path):
-    plain = saved(
+    plain = write_file(
         tmp_path / "i.txt", "# Ours\n00713\n+44 20 7946 0958\nSean Lee|Shawn Lee\n9 Elm Rd.\nAB 12\n"
     )
     items = load_items(plain, "en")
     assert [each.kind for each in items] == ["code", "phone", "name", "address", "code"]
     assert items[0].text == "Your confirmation code is 00713." and items[2].is_in("Shawn Lee")
     [own] = load_items(
-        saved(tmp_path / "i.jsonl", '{"value": 1.50, "kind": "Codes", "text": "It is 1.50"}'), "en"
+        write_file(tmp_path / "i.jsonl", '{"value": 1.50, "kind": "Codes", "text": "It is 1.50"}'), "en"
     )
     assert (own.kind, own.spellings, own.text) == ("code", ("1.50",), "It is 1.50")
 
@@ -124,7 +124,7 @@ def test_items_keep_their_zeros_and_get_a_kind(tmp_path):
 )
 def test_a_bad_item_is_refused_with_its_line(tmp_path, row, message):
     with pytest.raises(LinesimError, match=f"i.csv:2: .*{message}"):
-        load_items(saved(tmp_path / "i.csv", f"value,kind,text\n{row}\n"), "en")
+        load_items(write_file(tmp_path / "i.csv", f"value,kind,text\n{row}\n"), "en")
 
 
 @given(
@@ -134,13 +134,13 @@ def test_a_bad_item_is_refused_with_its_line(tmp_path, row, message):
 def test_what_a_spreadsheet_writes_is_read_back(tmp_path, cells, delimiter):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([("n", "text"), *(("1", cell) for cell in cells)])
-    rows = read_rows(saved(tmp_path / "m.csv", text.getvalue()), {"text": ()})
+    rows = read_rows(write_file(tmp_path / "m.csv", text.getvalue()), {"text": ()})
     assert [row.get("text") for row in rows] == [" ".join(cell.split()) for cell in cells]
 
 
 @given(st.sampled_from(["m.csv", "m.tsv", "m.jsonl", "m.txt"]), st.text('a1 ,;"|\t\n\0{}[]:~é', max_size=30))
 def test_any_file_is_read_or_refused_in_words(tmp_path, name, body):
-    path = saved(tmp_path / name, ('{"text":' if name == "m.jsonl" else "text,value,audio\n") + body)
+    path = write_file(tmp_path / name, ('{"text":' if name == "m.jsonl" else "text,value,audio\n") + body)
     for load in (lambda: load_clips([path], "en"), lambda: load_items(path, "en")):
         with contextlib.suppress(LinesimError):
             assert load()

@@ -1,4 +1,4 @@
-"""What the user's own voice may return."""
+"""Tests what a voice that is the user's own function may return."""
 
 import contextlib
 import sys
@@ -40,7 +40,7 @@ def test_each_form_gives_the_same_sound(read, result):
 @pytest.mark.parametrize(
     ("result", "message"),
     [
-        ("HALF.tobytes()", "no whole audio file"),
+        ("HALF.tobytes()", "not a complete audio file"),
         ("'gone.wav'", "no audio file at"),
         ("24_000, HALF", "should return"),
         ("HALF * np.nan, 24_000", "should return"),

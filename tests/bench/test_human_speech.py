@@ -1,4 +1,4 @@
-"""The real recogniser on a person's voice."""
+"""Tests the real recogniser on a recording of a person."""
 
 import json
 

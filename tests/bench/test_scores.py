@@ -1,4 +1,4 @@
-"""Key terms, and intervals."""
+"""Tests the scoring of key terms, and the confidence intervals."""
 
 import numpy as np
 import pytest

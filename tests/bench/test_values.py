@@ -1,4 +1,4 @@
-"""The value check, both ways."""
+"""Tests that the value check accepts right readings and rejects wrong ones."""
 
 import pytest
 from hypothesis import given, settings

@@ -1,4 +1,4 @@
-"""Real calls, from a real Dask scheduler's two workers to a far end that counts them."""
+"""Tests real calls from a Dask scheduler's two workers to a far end that counts them."""
 
 import asyncio
 import contextlib
@@ -101,7 +101,7 @@ def shop(project, dask, far):
 
 
 @contextlib.contextmanager
-def meanwhile(action):
+def in_thread(action):
     with ThreadPoolExecutor(1) as thread:
         done = thread.submit(action)
         yield done
@@ -127,7 +127,7 @@ def test_killing_a_worker_interrupts_its_calls_and_none_is_dialled_twice(dask, s
             far.reply.set()
 
     flags = ["--iterations", 2, "--concurrency", 4, "--background-noise", 30, "--noise", "white"]
-    with meanwhile(kill_one) as killing:
+    with in_thread(kill_one) as killing:
         run = shop.judged(*shop.calls("goldens", "other", *flags))
     lost = killing.result()
     assert 0 < len(lost) < 4 and run.status in (1, 2)
@@ -165,7 +165,7 @@ def test_a_hang_up_and_ctrl_c_reach_the_worker_and_a_second_claim_gets_nothing(d
         finally:
             os.kill(os.getpid(), signal.SIGINT)
 
-    with meanwhile(interfere) as interfering:
+    with in_thread(interfere) as interfering:
         run = shop.judged(*shop.calls("--iterations", 2, "--concurrency", 2))
     assert run.status == 130 and set(stops(run.calls).values()) == {("not_judged", "interrupted")}
     assert [call["id"] for call in run.calls if "hand" in call["stopped"]["reason"]] == [interfering.result()]
@@ -214,7 +214,7 @@ def test_a_lost_scheduler_ends_the_run_with_an_error(dask, shop, far):
         dask.scheduler.kill()
         dask.scheduler.wait()
 
-    with meanwhile(kill):
+    with in_thread(kill):
         done = shop.run("simulate", "--persona", "curt", *shop.calls("--iterations", 3)[1:])
     assert done.status == 2 and "No more calls can be placed: the scheduler" in done.err
     assert "Traceback" not in done.err

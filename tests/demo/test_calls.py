@@ -1,4 +1,4 @@
-"""Whole calls over SIP and RTP, on injected time."""
+"""Tests whole calls to the demo agent over SIP and RTP, on injected time."""
 
 import asyncio
 
@@ -17,7 +17,7 @@ from tests.support.virtual import run
 ORDER = "Fifteen spring rolls for delivery, please."
 
 
-def one_line(folder, line, *faults):
+def call_and_say(folder, line, *faults):
     async def scenario():
         async with greeted(folder, line, faults=faults) as phone:
             phone.answer = await phone.ask(hum(1))
@@ -39,7 +39,7 @@ def test_real_speech_over_the_television_becomes_an_order(tmp_path):
 
 
 def test_it_answers_at_the_nominal_level_and_logs_the_call(tmp_path):
-    phone = one_line(tmp_path, "When do you close?")
+    phone = call_and_say(tmp_path, "When do you close?")
     assert 0.9 < phone.answer[0] < 1.5
     assert active_level_dbov(Audio(phone.reply, RATE)) == pytest.approx(-26, abs=1)
     assert [event["type"] for event in phone.events()] == ["said", "heard", "timing", "said", "end"]
@@ -48,33 +48,33 @@ def test_it_answers_at_the_nominal_level_and_logs_the_call(tmp_path):
 
 
 def test_it_hangs_up_once_its_whole_goodbye_has_played(tmp_path):
-    phone = one_line(tmp_path, "Goodbye.")
+    phone = call_and_say(tmp_path, "Goodbye.")
     assert phone.answer[1] - phone.answer[0] == pytest.approx(len(Prompt.GOODBYE) / 16, abs=0.05)
     assert phone.agent_hung_up and phone.events()[-1]["type"] == "end"
 
 
 def test_mishears_logs_what_it_acts_on(tmp_path):
-    phone = one_line(tmp_path, ORDER, "mishears")
+    phone = call_and_say(tmp_path, ORDER, "mishears")
     assert phone.logged("heard") == [ORDER.replace("Fifteen", "fifty")]
     assert "50 spring rolls" in phone.logged("said")[-1]
 
 
 def test_deaf_logs_no_word_of_a_short_line(tmp_path):
-    phone = one_line(tmp_path, "When do you close?", "deaf")
+    phone = call_and_say(tmp_path, "When do you close?", "deaf")
     assert phone.logged("heard") == [""] and Prompt.PARDON in phone.logged("said")[-1]
 
 
 def test_mute_logs_a_reply_that_never_plays(tmp_path):
-    phone = one_line(tmp_path, "When do you close?", "mute")
+    phone = call_and_say(tmp_path, "When do you close?", "mute")
     assert phone.answer is None and Prompt.HOURS in phone.logged("said")[-1]
 
 
 def test_slow_answers_five_seconds_late(tmp_path):
-    assert 5.9 < one_line(tmp_path, "When do you close?", "slow").answer[0] < 6.5
+    assert 5.9 < call_and_say(tmp_path, "When do you close?", "slow").answer[0] < 6.5
 
 
 def test_drops_disconnects_without_a_reply(tmp_path):
-    phone = one_line(tmp_path, "When do you close?", "drops")
+    phone = call_and_say(tmp_path, "When do you close?", "drops")
     assert phone.answer is None and phone.agent_hung_up
     assert phone.logged("said") == [Prompt.WELCOME] and phone.events()[-1]["type"] == "end"
 
@@ -174,4 +174,4 @@ def test_an_id_used_again_starts_a_fresh_log(tmp_path):
 def test_a_log_folder_that_cannot_be_made_is_refused(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(LinesimError, match="Choose another --log-dir"):
-        one_line(tmp_path / "file", "Hello.")
+        call_and_say(tmp_path / "file", "Hello.")

@@ -1,4 +1,4 @@
-"""The command, as a process of its own with its real models."""
+"""Tests `linesim demo-agent` in its own process, with its real models."""
 
 import asyncio
 import json

@@ -11,7 +11,7 @@ from tests.demo.phone import RATE, television
 from tests.support.virtual import run
 
 
-def read(samples):
+def detected_keys(samples):
     reader = DtmfDetector(RATE)
     return "".join(reader.feed(block) for block in np.array_split(samples, len(samples) // 470))
 
@@ -19,17 +19,17 @@ def read(samples):
 @pytest.mark.parametrize("offset", [0, 37])
 def test_every_key_is_read_once_over_the_television(offset):
     tones = np.concatenate([silence(offset), key_tones(DIGITS + "1100").at(RATE).samples])
-    assert read(tones + television(12)[: len(tones)]) == DIGITS + "1100"
+    assert detected_keys(tones + television(12)[: len(tones)]) == DIGITS + "1100"
 
 
 def test_a_lost_packet_does_not_double_a_key():
     tones = key_tones("5").at(RATE).samples
     tones[320:480] = 0
-    assert read(tones) == "5"
+    assert detected_keys(tones) == "5"
 
 
 def test_speech_presses_no_key():
-    assert read(television(0)) == ""
+    assert detected_keys(television(0)) == ""
 
 
 def test_an_entry_ends_with_a_hash_or_a_pause():

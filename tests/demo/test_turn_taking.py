@@ -1,4 +1,4 @@
-"""Turn-taking on each transport, judged by sound alone: real voices and wires, but no recogniser."""
+"""Tests turn-taking on each transport by sound alone, with real voices and sockets but no recogniser."""
 
 import numpy as np
 import pytest
@@ -30,7 +30,7 @@ EVERYTHING = [
 JUDGES = {"talk_over_ms", "false_stops", "yield_ms", "aside_replies", "dead_air_ms", "clipped_ms"}
 
 
-class ByLength:
+class DurationRecogniser:
     """Tells the lines of `EVERYTHING` apart. How many of its small sounds are transcribed depends on the line."""
 
     name = "by length"
@@ -54,7 +54,7 @@ def call(folder, steps, ears, transport, faults=(), line=None, **expect):
     return virtual.run(scenario())
 
 
-def judges(record, verdict):
+def judges_with_verdict(record, verdict):
     return {check.judge for check in record.checks if check.verdict == verdict and check.decides}
 
 
@@ -69,9 +69,11 @@ def judges(record, verdict):
     ids=lambda each: getattr(each, "label", each),
 )
 def test_the_healthy_agent_breaks_no_judge(tmp_path, transport, line):
-    record = call(tmp_path, EVERYTHING, ByLength(), transport, line=line, ended_by="agent", dead_air_ms=1700)
+    record = call(
+        tmp_path, EVERYTHING, DurationRecogniser(), transport, line=line, ended_by="agent", dead_air_ms=1700
+    )
     assert record.verdict == "held", [check for check in record.checks if check.verdict != "held"]
-    assert judges(record, "held") >= JUDGES | ({"echo_stops"} if line is ECHO else set())
+    assert judges_with_verdict(record, "held") >= JUDGES | ({"echo_stops"} if line is ECHO else set())
     assert '"heard", "text": "42#"' in (tmp_path / "logs" / f"{record.id}.jsonl").read_text()
     assert (record.received.unplayed_ms > 1000) == (transport not in ("sip", "webrtc"))
 
@@ -86,12 +88,12 @@ def test_the_healthy_agent_breaks_no_judge(tmp_path, transport, line):
 )
 def test_a_fault_breaks_its_judge_alone(tmp_path, fault, steps, line, judge, transport):
     record = call(tmp_path, steps, ScriptedRecogniser(SPECIALS, "No, wait."), transport, [fault], line)
-    assert judges(record, "broken") == {judge}
+    assert judges_with_verdict(record, "broken") == {judge}
 
 
 def test_cut_off_closes_a_websocket_with_its_goodbye_still_queued(tmp_path):
     record = call(tmp_path, ["Goodbye."], ScriptedRecogniser("Bye."), "twilio", ["cut-off"], ended_by="agent")
-    assert judges(record, "broken") == {"clipped_ms"} and record.received.unplayed_ms > 500
+    assert judges_with_verdict(record, "broken") == {"clipped_ms"} and record.received.unplayed_ms > 500
 
 
 def test_the_callers_mm_hm_is_hummed_in_its_own_voice_and_not_spelt():

@@ -17,11 +17,11 @@ PACKETS = 50_000
 Z = 4  # standard errors: a right line falls outside once in 16,000
 
 
-def fates(seed=0, **line):
+def packet_outcomes(seed=0, **line):
     return NetworkModel(Line(**line), SeededRandom(seed), "1").outcomes(PACKETS)
 
 
-def runs_of(flags):
+def run_lengths(flags):
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
     return edges[1::2] - edges[::2]
 
@@ -29,12 +29,12 @@ def runs_of(flags):
 @settings(max_examples=20)
 @given(st.integers(), st.floats(0.01, 0.3), st.floats(1, 8))
 def test_loss_share_and_burst_length_fall_inside_their_confidence_intervals(seed, share, burst):
-    lost = fates(seed, packet_loss=share, loss_burst=burst).lost
+    lost = packet_outcomes(seed, packet_loss=share, loss_burst=burst).lost
     memory = 1 - 1 / burst - share / burst / (1 - share)
     assert abs(lost.mean() - share) <= Z * math.sqrt(
         share * (1 - share) / PACKETS * (1 + memory) / (1 - memory)
     )
-    bursts = runs_of(lost)
+    bursts = run_lengths(lost)
     assert abs(bursts.mean() - burst) <= Z * math.sqrt(burst * (burst - 1) / len(bursts)) + 1e-3
 
 
@@ -54,13 +54,13 @@ def test_jitter_is_correlated_and_reorders_a_few_packets():
     assert min(packet.delay_s for packet in packets) >= 0
     assert (delivered.packets_lost, delivered.bursts, delivered.longest_burst) == (
         lost.sum(),
-        len(runs_of(lost)),
-        runs_of(lost).max(),
+        len(run_lengths(lost)),
+        run_lengths(lost).max(),
     )
 
 
 def test_outages_have_their_length_and_their_rate():
-    outages = runs_of(fates(outage_ms=400, outage_every_ms=5000).lost)[:-1]
+    outages = run_lengths(packet_outcomes(outage_ms=400, outage_every_ms=5000).lost)[:-1]
     assert not (outages % 20).any()
     assert len(outages) == pytest.approx(PACKETS * 20 / 5400, rel=0.25)
 

@@ -23,17 +23,17 @@ COFFEE_SHOP = "noise/coffee-shop.ogg"
 
 
 @pytest.fixture(scope="module")
-def said():
+def speech():
     return voice().say("A table for four on Saturday, at around seven.")
 
 
-def snrs_db(said, noise, codec, handset, window_s):
-    """Over every stretch of that length in the decoded audio, all the way round the loop."""
+def snrs_db(speech, noise, codec, handset, window_s):
+    """Return the SNR of every window of the decoded audio, through the whole noise loop."""
     plan = LinePlan.of(Line(snr_db=12, noise=noise, handset=handset), SeededRandom(), codec.rate)
     window = round(window_s * codec.rate)
     packets = (len(plan.noise) + window) // codec.packet_samples + 1
     energy = np.cumsum(LineRenderer(plan).render(packets, WireFormat(codec)).delivered.astype(float) ** 2)
-    speech_dbov = prepare_speech(said, codec.rate, "it", handset).level_dbov
+    speech_dbov = prepare_speech(speech, codec.rate, "it", handset).level_dbov
     return speech_dbov - 10 * np.log10((energy[window:] - energy[:-window]) / window)
 
 
@@ -48,22 +48,22 @@ def tilt_db(noise):
 
 
 def modulation(noise, slowest_hz, fastest_hz):
-    """The depth of the envelope's swings at those rates."""
+    """Return the depth of the envelope's modulation between those rates."""
     envelope = 10 ** (envelope_dbov(noise_loop(noise, RATE), RATE // 100) / 20)
     hertz, power = welch(envelope / envelope.mean(), 100, nperseg=1000)
     return np.sqrt(power[(hertz >= slowest_hz) & (hertz < fastest_hz)].sum() * hertz[1])
 
 
 def peaks_db(noise):
-    """How far the loudest hundredth of its 20 ms frames stands over the median."""
+    """Return how far the loudest 1% of the 20 ms frames is above the median."""
     return np.subtract(*np.percentile(envelope_dbov(noise_loop(noise, RATE), RATE // 50), (99, 50)))
 
 
 @pytest.mark.parametrize("codec", [PCMU, G722], ids=["8 kHz", "16 kHz"])
 @pytest.mark.parametrize("kind", NOISE_KINDS)
-def test_any_ten_seconds_have_the_snr_that_was_asked(said, kind, codec):
+def test_any_ten_seconds_have_the_snr_that_was_asked(speech, kind, codec):
     for handset in HANDSET_GAIN_DB:
-        assert abs(snrs_db(said, kind, codec, handset, 10) - 12).max() < 0.5, handset
+        assert abs(snrs_db(speech, kind, codec, handset, 10) - 12).max() < 0.5, handset
 
 
 def test_white_is_flat_and_steady():
@@ -97,10 +97,10 @@ def test_babble_is_like_a_real_restaurant():
     assert modulation("babble", 2, 8) == pytest.approx(modulation(real, 2, 8), rel=0.3)
 
 
-def test_a_recording_has_the_snr_over_its_whole_length_and_keeps_its_own_swings(said):
+def test_a_recording_has_the_snr_over_its_whole_length_and_keeps_its_own_swings(speech):
     real = str(reference(COFFEE_SHOP))
-    assert abs(snrs_db(said, real, PCMU, "normal", len(noise_loop(real, RATE)) / RATE) - 12).max() < 0.1
-    assert np.ptp(snrs_db(said, real, PCMU, "normal", 3)) > 3
+    assert abs(snrs_db(speech, real, PCMU, "normal", len(noise_loop(real, RATE)) / RATE) - 12).max() < 0.1
+    assert np.ptp(snrs_db(speech, real, PCMU, "normal", 3)) > 3
 
 
 def recording(kind, rate=44_100, channels=1):
@@ -113,7 +113,7 @@ def with_chunk(wav, body):
     return wav[:36] + b"JUNK" + len(body).to_bytes(4, "little") + body + wav[36:]
 
 
-def tagged(mp3):
+def with_id3_tag(mp3):
     return b"ID3\3\0\0\0\0\x40\0" + bytes(8192) + mp3
 
 
@@ -124,8 +124,8 @@ def tagged(mp3):
         (lambda: with_chunk(recording("WAV"), bytes(8000)), 3),
         (lambda: recording("RF64"), 3),
         (lambda: recording("AIFF"), 3),
-        (lambda: tagged(recording("MP3")), 3),
-        (lambda: tagged(recording("MP3")) + tagged(recording("MP3", 16_000, 2)), 6),
+        (lambda: with_id3_tag(recording("MP3")), 3),
+        (lambda: with_id3_tag(recording("MP3")) + with_id3_tag(recording("MP3", 16_000, 2)), 6),
     ],
     ids=["a comment", "a long header", "rf64", "aiff", "a long tag", "joined at two rates"],
 )

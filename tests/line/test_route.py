@@ -24,7 +24,7 @@ ROUTES = [
 ]
 
 
-def carried(asked, rate, wire, every=None):
+def carry_over_route(asked, rate, wire, every=None):
     speech = prepare_speech(voice().say("A table for four on Saturday, at around seven."), rate, "it").samples
     block = rate // 5
     sound = np.pad(speech, (block, 3 * block - len(speech) % block))
@@ -36,7 +36,7 @@ def carried(asked, rate, wire, every=None):
 
 @pytest.mark.parametrize(("asked", "rate", "wire"), ROUTES)
 def test_a_route_knows_its_own_delay(asked, rate, wire):
-    route, sound, packets, played = carried(asked, rate, wire)
+    route, sound, packets, played = carry_over_route(asked, rate, wire)
     assert len(played) == len(sound) == len(packets) * rate // 50
     lag_s = (correlate(played, sound).argmax() - len(sound) + 1) / rate
     assert lag_s == pytest.approx(route.delay_s + route.playing_delay_s, abs=0.0005)
@@ -45,9 +45,9 @@ def test_a_route_knows_its_own_delay(asked, rate, wire):
 
 @pytest.mark.parametrize(("asked", "rate", "wire"), ROUTES)
 def test_losses_are_real_packets_or_else_concealed_before_the_wire(asked, rate, wire):
-    route, _, packets, played = carried(asked, rate, wire, every=4)
+    route, _, packets, played = carry_over_route(asked, rate, wire, every=4)
     assert sum(packet.lost for packet in packets) == (0 if wire.reliable else len(packets) // 10)
-    assert not np.array_equal(played, carried(asked, rate, wire)[3])
+    assert not np.array_equal(played, carry_over_route(asked, rate, wire)[3])
     start = round((0.088 + route.delay_s * wire.reliable + route.playing_delay_s) * rate)
     in_the_holes = played.reshape(-1, rate // 5)[:, start : start + rate // 250].ravel()
     assert level_dbov(in_the_holes) > -40 if route.conceals else level_dbov(in_the_holes) < -70
@@ -61,7 +61,7 @@ def test_every_codec_carries_speech_and_knows_its_delay(name):
         missing(str(error))
     rate = CODECS[name].rate
     test_a_route_knows_its_own_delay(name, rate, WireFormat(linear_pcm(rate), reliable=True))
-    _, sound, _, played = carried(name, rate, WireFormat(linear_pcm(rate), reliable=True), every=4)
+    _, sound, _, played = carry_over_route(name, rate, WireFormat(linear_pcm(rate), reliable=True), every=4)
     assert level_dbov(played) == pytest.approx(level_dbov(sound), abs=4)
 
 

@@ -1,4 +1,4 @@
-"""The timing benchmark, small and on injected time."""
+"""Runs a small version of the timing benchmark on injected time."""
 
 import pytest
 

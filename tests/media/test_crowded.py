@@ -1,4 +1,4 @@
-"""Calls among very many: read in blocks, with turns found by energy, and perhaps never transcribed."""
+"""Tests crowded calls, which are read in blocks, split into turns by energy, and may never be transcribed."""
 
 import asyncio
 import gc

@@ -1,4 +1,4 @@
-"""Requests to a real media process."""
+"""Tests requests to a real media process."""
 
 import asyncio
 

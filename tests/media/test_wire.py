@@ -1,4 +1,4 @@
-"""The line as a far end's own socket sees it."""
+"""Tests the line by the packets that reach the far end's socket."""
 
 import asyncio
 import socket
@@ -23,7 +23,7 @@ GOLDEN = {"input": ["What time do you close tonight?", "And on Sunday, is it the
 
 @pytest.fixture
 def arrivals(monkeypatch):
-    """Every RTP datagram that each socket takes from the kernel, by port, in the order that they were bound."""
+    """Collect the RTP datagrams that each socket reads, by port, in the order in which the ports were bound."""
     taken = {}
 
     class Counting(socket.socket):

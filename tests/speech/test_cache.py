@@ -1,4 +1,4 @@
-"""The speech cache, as ElevenLabs' engines fill it from a stand-in server."""
+"""Tests the speech cache, which ElevenLabs' engines fill from a fake server."""
 
 import json
 import os
@@ -47,7 +47,7 @@ def entries(folder):
     return {file for file in folder.rglob("[!.]*") if file.is_file()}
 
 
-def age(files, days):
+def backdate(files, days):
     for file in files:
         os.utime(file, (file.stat().st_mtime - days * 86_400,) * 2)
 
@@ -62,7 +62,7 @@ def test_what_was_not_used_for_a_month_is_deleted_and_other_files_stay(folder, s
     fill(secrets)
     old = entries(folder)
     (folder / "transcripts/notes.txt").touch()
-    age(entries(folder), 31)
+    backdate(entries(folder), 31)
     say(secrets, "Goodbye.")
     assert len(old) == 2 and not old & entries(folder) and (folder / "transcripts/notes.txt").exists()
 
@@ -70,9 +70,9 @@ def test_what_was_not_used_for_a_month_is_deleted_and_other_files_stay(folder, s
 def test_use_keeps_an_entry(folder, secrets):
     fill(secrets)
     kept = entries(folder)
-    age(kept, 20)
+    backdate(kept, 20)
     fill(secrets)
-    age(kept, 20)
+    backdate(kept, 20)
     say(secrets, "Goodbye.")
     assert kept < entries(folder)
 
@@ -80,7 +80,7 @@ def test_use_keeps_an_entry(folder, secrets):
 def test_the_least_recently_used_go_when_it_is_too_large(folder, secrets, monkeypatch):
     say(secrets, "One.")
     (older,) = entries(folder)
-    age([older], 1)
+    backdate([older], 1)
     say(secrets, "Two.")
     (newer,) = entries(folder) - {older}
     monkeypatch.setattr(cache, "MAX_BYTES", newer.stat().st_size)

@@ -1,4 +1,4 @@
-"""ElevenLabs' real SDK, against a stand-in server."""
+"""Tests ElevenLabs' real SDK against a fake server."""
 
 import contextlib
 import json
@@ -80,7 +80,7 @@ def test_only_words_are_transcribed_in_the_language_asked_and_cached(service):
     ("answer", "message", "tries"),
     [
         ((401, json.dumps({"detail": {"status": "invalid_api_key"}})), "refused the key", 1),
-        ((401, json.dumps({"detail": {"status": "quota_exceeded"}})), "quota is spent", 1),
+        ((401, json.dumps({"detail": {"status": "quota_exceeded"}})), "quota is used up", 1),
         ((422, json.dumps({"detail": [{"loc": ["body"], "msg": "Too long.", "type": "x"}]})), "Too long.", 1),
         ((402, json.dumps({"detail": {"code": "paid_plan_required"}})), "cannot use library voices", 1),
         (BUSY, "too many requests at once", 4),

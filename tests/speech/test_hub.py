@@ -23,7 +23,7 @@ except LinesimError as error:
 VOICE = {".onnx": bytes(6_000_000), ".json": b'{"espeak": {"voice": "en-us"}}'}
 
 
-class Hub(BaseHTTPRequestHandler):
+class FakeHub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.requests.append(self.path)
         revision = self.path.partition("/resolve/")[2].partition("/")[0]
@@ -45,14 +45,14 @@ class Hub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hub():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), FakeHub) as server:
         server.requests, server.status, server.main, server.has_history = [], None, "a" * 40, True
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
 
 
-def opening(call, port, home, **settings):
+def try_open(call, port, home, **settings):
     kept = {k: v for k, v in os.environ.items() if not k.startswith("HF_") and "proxy" not in k.lower()}
     env = kept | {"HF_ENDPOINT": f"http://127.0.0.1:{port}", "HF_HOME": str(home)} | settings
     command = [sys.executable, "-c", PROGRAM.format(call)]
@@ -60,36 +60,36 @@ def opening(call, port, home, **settings):
 
 
 def test_a_download_is_announced_and_then_the_hub_is_left_alone(hub, tmp_path):
-    first = opening("open_voice().name", hub.server_port, tmp_path)
+    first = try_open("open_voice().name", hub.server_port, tmp_path)
     assert first.stdout == "en_US-john-medium\n"
     assert "Downloading en_US-john-medium.onnx from rhasspy/piper-voices (6 MB, once)." in first.stderr
     hub.requests.clear()
-    second = opening("open_voice().name", hub.server_port, tmp_path)
+    second = try_open("open_voice().name", hub.server_port, tmp_path)
     assert (second.stdout, second.stderr, hub.requests) == (first.stdout, "", [])
 
 
 def test_the_default_voice_is_the_same_whatever_the_hub_has_added_since(hub, tmp_path):
     loaded = []
     for hub.main in ("a" * 40, "b" * 40):
-        opening("open_voice()", hub.server_port, tmp_path / hub.main)
+        try_open("open_voice()", hub.server_port, tmp_path / hub.main)
         loaded += [folder.name for folder in (tmp_path / hub.main).glob("hub/*/snapshots/*")]
     assert len(loaded) == 2 and loaded[0] == loaded[1]
-    shown = opening("engines.model_revision(open_voice())", hub.server_port, tmp_path / hub.main).stdout
+    shown = try_open("engines.model_revision(open_voice())", hub.server_port, tmp_path / hub.main).stdout
     assert shown == f"rhasspy/piper-voices@{loaded[0]}\n"
 
 
 def test_a_later_download_does_not_hide_an_earlier_one(hub, tmp_path):
     amy, joe = (f"open_voice('piper', 'en_US-{name}-medium').name" for name in ("amy", "joe"))
-    opening(amy, hub.server_port, tmp_path)
+    try_open(amy, hub.server_port, tmp_path)
     hub.main = "b" * 40
-    assert opening(joe, hub.server_port, tmp_path).stdout == "en_US-joe-medium\n"
-    assert opening(amy, hub.server_port, tmp_path, HF_HUB_OFFLINE="1").stdout == "en_US-amy-medium\n"
+    assert try_open(joe, hub.server_port, tmp_path).stdout == "en_US-joe-medium\n"
+    assert try_open(amy, hub.server_port, tmp_path, HF_HUB_OFFLINE="1").stdout == "en_US-amy-medium\n"
 
 
 def test_a_mirror_that_lacks_the_pinned_revision_serves_another_and_it_is_named(hub, tmp_path):
     hub.has_history = False
     for settings in ({}, {"HF_HUB_OFFLINE": "1"}):
-        done = opening("engines.model_revision(open_voice())", hub.server_port, tmp_path, **settings)
+        done = try_open("engines.model_revision(open_voice())", hub.server_port, tmp_path, **settings)
         assert done.stdout == f"rhasspy/piper-voices@{hub.main}\n" and "so aaaaaaaa is used" in done.stderr
 
 
@@ -104,7 +104,7 @@ def test_a_mirror_that_lacks_the_pinned_revision_serves_another_and_it_is_named(
 )
 def test_a_refusal_is_one_line_and_is_not_tried_again(hub, tmp_path, call, status, settings, message):
     hub.status = status
-    [line] = opening(call, hub.server_port, tmp_path, **settings).stderr.splitlines()
+    [line] = try_open(call, hub.server_port, tmp_path, **settings).stderr.splitlines()
     assert message in line
     assert len([path for path in hub.requests if "/resolve/" in path]) <= 1
 
@@ -112,10 +112,10 @@ def test_a_refusal_is_one_line_and_is_not_tried_again(hub, tmp_path, call, statu
 def test_a_hub_out_of_reach_is_one_line(tmp_path):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
-        [line] = opening("open_voice()", not_listening.getsockname()[1], tmp_path).stderr.splitlines()
+        [line] = try_open("open_voice()", not_listening.getsockname()[1], tmp_path).stderr.splitlines()
     assert "cannot be downloaded from http://127.0.0.1" in line and "refused" in line
 
 
 def test_a_cache_that_cannot_be_written_is_named(hub, tmp_path):
     (tmp_path / "file").touch()
-    assert "Set HF_HOME" in opening("open_voice()", hub.server_port, tmp_path / "file").stderr
+    assert "Set HF_HOME" in try_open("open_voice()", hub.server_port, tmp_path / "file").stderr

@@ -1,4 +1,4 @@
-"""Voices and recognisers from another package, which is found through its entry points."""
+"""Tests voices and recognisers from another package, which is found through its entry points."""
 
 import json
 import sys

@@ -145,13 +145,6 @@ def complete_log(events: list[Any], outcome: Any, end_reason: Any) -> AgentLog:
     return log_from_events([*events, *outcomes, {"type": "end", "reason": end_reason or "unknown"}])
 
 
-def dig(data: Any, *path: str) -> Any:
-    """Return the value at a path of keys, or None if the data has another shape."""
-    for key in path:
-        data = data.get(key) if isinstance(data, dict) else None
-    return data
-
-
 def as_list(data: Any) -> list[Any]:
     return data if isinstance(data, list) else []
 

@@ -42,6 +42,18 @@ def load_json(text: str | bytes) -> Any:
         return None
 
 
+def dig(data: Any, *path: str) -> Any:
+    """Return the value at a path of keys, or None if the data has another shape."""
+    for key in path:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def dig_dict(data: Any, *path: str) -> dict[str, Any]:
+    """Return the object at a path of keys, or an empty one if anything else is there."""
+    return found if isinstance(found := dig(data, *path), dict) else {}
+
+
 def _collect(entries: list[tuple[str, Any]]) -> AgentLog:
     if len(entries) > MAX_EVENTS:
         return AgentLog(problem=f"the agent's log has more than {MAX_EVENTS:,} events")

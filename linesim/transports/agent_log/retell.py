@@ -5,7 +5,8 @@ from typing import Any
 
 from linesim.record.log import AgentLog
 from linesim.transports.agent_log import hosted
-from linesim.transports.agent_log.hosted import PlatformApi, PlatformCall, as_list, dig, ms_to_seconds
+from linesim.transports.agent_log.hosted import PlatformApi, PlatformCall, as_list, ms_to_seconds
+from linesim.transports.agent_log.parse import dig
 from linesim.transports.agent_log.sources import LogProvider, LogUnreadable
 
 _PAGE_SIZE = 100

@@ -7,7 +7,8 @@ from typing import Any
 
 from linesim.record.log import AgentLog
 from linesim.transports.agent_log import hosted
-from linesim.transports.agent_log.hosted import PlatformApi, PlatformCall, as_list, dig, ms_to_seconds
+from linesim.transports.agent_log.hosted import PlatformApi, PlatformCall, as_list, ms_to_seconds
+from linesim.transports.agent_log.parse import dig, dig_dict
 from linesim.transports.agent_log.sources import LogProvider, LogUnreadable
 
 _PAGE_SIZE = 25  # Each call comes with its whole transcript.
@@ -22,7 +23,7 @@ class Vapi:
     name, url = "Vapi", "https://api.vapi.ai"
 
     async def calls(self, api: PlatformApi, earliest: float, latest: float) -> list[PlatformCall]:
-        """The API has no cursor. The newest come first, so each page asks for calls no newer than the last."""
+        """List the calls, newest first. The API has no cursor, so each page starts at the previous one's oldest."""
         found: dict[str, PlatformCall] = {}
         for _ in range(hosted.MAX_PAGES):
             query = {"limit": _PAGE_SIZE, "createdAtGe": _iso(earliest), "createdAtLe": _iso(latest)}
@@ -99,21 +100,15 @@ def _is_analysed(call: dict[str, Any], assistant: Any) -> bool:
     wanted = sum(
         len(as_list(planned("artifactPlan", key))) for key in ("structuredOutputIds", "structuredOutputs")
     )
-    done = _dig_dict(call, "artifact", "structuredOutputs") | _dig_dict(
-        call, "artifact", "skippedStructuredOutputs"
-    )
+    artifact = call.get("artifact")
+    done = dig_dict(artifact, "structuredOutputs") | dig_dict(artifact, "skippedStructuredOutputs")
     return len(done) >= wanted and not (wants_data and dig(call, "analysis", "structuredData") is None)
 
 
 def _outcome(call: dict[str, Any]) -> dict[str, Any]:
-    outputs = _dig_dict(call, "artifact", "structuredOutputs")
+    outputs = dig_dict(call, "artifact", "structuredOutputs")
     named = {str(dig(output, "name") or id): dig(output, "result") for id, output in outputs.items()}
-    return _dig_dict(call, "analysis", "structuredData") | named
-
-
-def _dig_dict(data: Any, *path: str) -> dict[str, Any]:
-    found = dig(data, *path)
-    return found if isinstance(found, dict) else {}
+    return dig_dict(call, "analysis", "structuredData") | named
 
 
 def _iso(unix: float) -> str:

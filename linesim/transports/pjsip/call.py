@@ -32,12 +32,7 @@ _EXIT_TIMEOUT_S = LINGER_S + 1.5
 _CODEC_NAMES = ("pcmu", "pcma", "g722", "gsm")
 """PJSIP hangs up on a codec that it lacks itself. These are in every usual build."""
 
-_MAX_CALLS = 16
-
-
-def call_limit() -> int:
-    """Return how many calls may run at once. Each has its own process, so PJSIP's own limit is irrelevant."""
-    return _MAX_CALLS
+MAX_CALLS = 16  # Each call has its own process, so PJSIP's own limit is irrelevant.
 
 
 def connect(target: Target) -> Connection:
@@ -295,11 +290,10 @@ class PjsipCall(SipConnection):
             self.handle(SessionFailed(f"PJSIP ended the call ({printable(status_line, 100)})"))
 
     def _answer_reoffer(self, request: SipRequest | None, media: MediaSession) -> str | None:
-        codecs = [CODECS[name] for name in _CODEC_NAMES if name in CODECS]
         if request is None or media.remote is None:
             return None
         try:
-            return media.answer_reoffer(request.sdp, codecs).decode()
+            return media.answer_reoffer(request.sdp, [CODECS[name] for name in _CODEC_NAMES]).decode()
         except NegotiationError:
             self.handle(RequestRejected(request.method))
             return None

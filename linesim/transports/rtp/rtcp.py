@@ -150,16 +150,10 @@ class _SourceStatistics:
 
     def block(self, last_report: int, since: int) -> ReportBlock:
         expected = self.highest - self._first + 1
-        interval_expected, interval_received = (
-            expected - self._expected_before,
-            self._received - self._received_before,
-        )
+        interval_expected = expected - self._expected_before
+        interval_lost = interval_expected - (self._received - self._received_before)
         self._expected_before, self._received_before = expected, self._received
-        fraction = (
-            min(255, 256 * (interval_expected - interval_received) // interval_expected)
-            if interval_expected > interval_received
-            else 0
-        )
+        fraction = min(255, 256 * interval_lost // interval_expected) if interval_lost > 0 else 0
         lost = max(-MAX_LOST, min(MAX_LOST, expected - self._received))
         jitter = min(int(self._jitter), _MASK_32)
         return ReportBlock(self.ssrc, fraction, lost, self.highest & _MASK_32, jitter, last_report, since)

@@ -166,7 +166,7 @@ def trace_message(target: Target, inbound: Inbound, direction: Direction, data: 
 
 
 def redact_message(data: bytes, custom_headers: set[str]) -> str:
-    """Remove what would let a reader place or decrypt a call. Any X- header may hold a token, so all go."""
+    """Remove what would let a reader place or decrypt a call. Any X- header may hold a token, so all are redacted."""
     try:
         start_line, headers, body = parse_head(data)
     except SipSyntaxError:

@@ -43,9 +43,7 @@ class RemoteMedia:
 
     @property
     def direction(self) -> str:
-        """Return the direction attribute, from the far end's point of view."""
-        names = (name for name, _ in self.stream.attributes + self.description.attributes)
-        return next((name for name in names if name in _OPPOSITE), "sendrecv")
+        return self.description.direction_of(self.stream)
 
     @property
     def on_hold(self) -> bool:

@@ -24,7 +24,7 @@ _REDIRECT_STATUSES = (300, 301, 302)
 _MAX_REDIRECTS = 4
 
 
-class _Attempt:
+class _InviteAttempt:
     """The progress of the INVITE to one server."""
 
     def __init__(self, media: MediaSession) -> None:
@@ -106,7 +106,7 @@ class OutgoingSipCall(SipConnection):
         started = now()
         peer = await open_transport(endpoint, self._target, destination.first_hop, server, reply_by)
         media = self._open_media(endpoint.sockets.address_for(peer).host, peer, inbound)
-        offer, attempt = media.offer(preferred_codec(self._target)), _Attempt(media)
+        offer, attempt = media.offer(preferred_codec(self._target)), _InviteAttempt(media)
         with endpoint.core() as core:
             session = core.dial(destination, peer, offer, media, self._target.call_id)
             endpoint.handlers[session] = partial(self._on_event, endpoint, attempt)
@@ -121,7 +121,7 @@ class OutgoingSipCall(SipConnection):
         return self._check_outcome(attempt, destination, peer)
 
     def _check_outcome(
-        self, attempt: _Attempt, destination: SipDestination, peer: SipPeer
+        self, attempt: _InviteAttempt, destination: SipDestination, peer: SipPeer
     ) -> SipResponse | None:
         match attempt.outcome:
             case None:
@@ -141,7 +141,7 @@ class OutgoingSipCall(SipConnection):
                 raise ServerUnavailable(failure) if response.status == 503 else failure
         return None
 
-    def _on_event(self, endpoint: SipEndpoint, attempt: _Attempt, event: SessionEvent) -> None:
+    def _on_event(self, endpoint: SipEndpoint, attempt: _InviteAttempt, event: SessionEvent) -> None:
         if endpoint is not self._endpoints[-1]:
             return
         match event:

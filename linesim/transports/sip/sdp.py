@@ -16,6 +16,7 @@ Attributes = tuple[tuple[str, str | None], ...]
 _Lines = list[tuple[str, str]]
 
 _MAX_MEDIA = 16
+_DIRECTIONS = ("sendrecv", "sendonly", "recvonly", "inactive")
 
 _LINE = re.compile(r"([a-z])=([^\r\0]*)")
 _KEY = re.compile(r"(inline:)[^\s|;]+", re.IGNORECASE)
@@ -26,7 +27,7 @@ G711 = PayloadFormats({0: PCMU, 8: PCMA})
 _FIRST_DYNAMIC_TYPE = 96
 _FIRST_DTMF_TYPE = 101
 # Payload types from 64 to 95 would be mistaken for RTCP (RFC 5761, section 4).
-_PAYLOAD_TYPES = {str(kind): kind for kind in (*range(64), *range(96, 128))}
+PAYLOAD_TYPES = {str(kind): kind for kind in (*range(64), *range(96, 128))}
 _TELEPHONE_EVENT = re.compile(r"telephone-event/([1-9][0-9]{3,5})(?:/1)?", re.IGNORECASE | re.ASCII)
 # A key lifetime and optional session parameters are accepted. An MKI or any other parameter is unsupported.
 _CRYPTO = re.compile(
@@ -82,13 +83,13 @@ class SessionDescription:
             raise SipSyntaxError(f"it describes more than {_MAX_MEDIA} streams")
         values = dict(session)
         origin, timing = values.get("o", ""), values.get("t", "0 0")
-        return cls(
-            origin,
-            _parse_connection(session),
-            tuple(map(_parse_media, media)),
-            _parse_attributes(session),
-            timing,
-        )
+        host, streams = _parse_connection(session), tuple(map(_parse_media, media))
+        return cls(origin, host, streams, _parse_attributes(session), timing)
+
+    def direction_of(self, stream: MediaDescription) -> str:
+        """Return the stream's direction attribute, from the point of view of the end that wrote it."""
+        names = (name for name, _ in stream.attributes + self.attributes)
+        return next((name for name in names if name in _DIRECTIONS), "sendrecv")
 
     def __bytes__(self) -> bytes:
         lines = ["v=0", f"o={self.origin}", "s=-", *_connection_lines(self.host), f"t={self.timing}"]
@@ -128,9 +129,9 @@ def formats_to_offer(preferred: Codec) -> PayloadFormats:
 def common_formats(stream: MediaDescription, known: Iterable[Codec]) -> PayloadFormats:
     """Return the stream's formats that we support. An `rtpmap` overrides a static payload type."""
     by_encoding = {name.upper(): codec for codec in known for name in _encoding_variants(codec)}
-    static = {str(codec.payload_type): _encoding(codec) for codec in by_encoding.values()}
+    static = {str(codec.payload_type): encoding_of(codec) for codec in by_encoding.values()}
     named = static | rtpmap_encodings(stream)
-    listed = {_PAYLOAD_TYPES[name]: named.get(name, "") for name in stream.formats if name in _PAYLOAD_TYPES}
+    listed = {PAYLOAD_TYPES[name]: named.get(name, "") for name in stream.formats if name in PAYLOAD_TYPES}
     return PayloadFormats(
         {
             kind: with_sdp_limits(codec, stream.format_parameters(kind))
@@ -147,7 +148,7 @@ def rtpmap_encodings(stream: MediaDescription) -> dict[str, str]:
 
 def format_attributes(formats: PayloadFormats) -> Iterator[tuple[str, str]]:
     for kind, codec in formats.codecs.items():
-        yield "rtpmap", f"{kind} {_encoding(codec)}"
+        yield "rtpmap", f"{kind} {encoding_of(codec)}"
         if codec.rtp_parameters:
             yield "fmtp", f"{kind} {codec.rtp_parameters}"
     for kind, clock_rate in formats.digits.items():
@@ -201,11 +202,11 @@ def _attribute_lines(attributes: Attributes) -> list[str]:
     return [f"a={name}" if value is None else f"a={name}:{value}" for name, value in attributes]
 
 
-def _encoding(codec: Codec) -> str:
+def encoding_of(codec: Codec) -> str:
     channels = f"/{codec.rtp_channels}" if codec.rtp_channels > 1 else ""
     return f"{codec.rtp_name}/{codec.clock_rate}{channels}"
 
 
 def _encoding_variants(codec: Codec) -> tuple[str, ...]:
     plain = f"{codec.rtp_name}/{codec.clock_rate}"
-    return plain, f"{plain}/1", _encoding(codec)
+    return plain, f"{plain}/1", encoding_of(codec)

@@ -97,10 +97,8 @@ async def _locate_servers(uri: SipUri, deadline: float) -> list[HostPort]:
     name = uri.host.lower().rstrip(".")
     found: list[HostPort] = []
     if uri.port is None and not parse_ip(name) and "." in name and not name.endswith(_NEVER_IN_DNS):
-        service, timeout_s = (
-            f"{_SERVICES[uri.transport]}.{name}.",
-            min(_SRV_TIMEOUT_S, (deadline - now()) / 2),
-        )
+        service = f"{_SERVICES[uri.transport]}.{name}."
+        timeout_s = min(_SRV_TIMEOUT_S, (deadline - now()) / 2)
         found = await asyncio.get_running_loop().run_in_executor(None, _query_srv, service, timeout_s)
     return found[:_MAX_SERVERS] or [(uri.host, uri.port_or_default)]
 

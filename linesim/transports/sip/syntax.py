@@ -249,9 +249,9 @@ def printable(text: str, limit: int = 60) -> str:
     return kept + "..." if len(text) > limit else kept
 
 
-def parse_number(text: str, what: str, most: int, least: int = 0) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) <= 20 and least <= int(text) <= most):
-        raise SipSyntaxError(f'{what} "{printable(text)}" is not a number from {least} to {most}')
+def parse_number(text: str, what: str, maximum: int, minimum: int = 0) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) <= 20 and minimum <= int(text) <= maximum):
+        raise SipSyntaxError(f'{what} "{printable(text)}" is not a number from {minimum} to {maximum}')
     return int(text)
 
 
@@ -293,7 +293,7 @@ def parse_host_port(text: str) -> tuple[str, int | None]:
         raise SipSyntaxError(
             f'"{printable(text)}" is not a host name or an IP address' if text else "it has no host"
         )
-    return host, None if match[3] is None else parse_number(match[3], "the port", 65535, least=1)
+    return host, None if match[3] is None else parse_number(match[3], "the port", 65535, minimum=1)
 
 
 def format_host_port(host: str, port: int | None) -> str:

@@ -37,9 +37,9 @@ class WebRtcMedia:
     def carries_digits(self) -> bool:
         return self._dtmf_format is not None
 
-    def agree(self, sending: PayloadFormats, heard: PayloadFormats) -> None:
+    def set_formats(self, sending: PayloadFormats, receiving: PayloadFormats) -> None:
         self._payload_type, self._dtmf_format = next(iter(sending.codecs)), sending.dtmf_format
-        self._receiver.codecs, self._receiver.dtmf_types = heard.codecs, heard.digits
+        self._receiver.codecs, self._receiver.dtmf_types = receiving.codecs, receiving.digits
 
     def press(self, digit: str, duration_ms: int) -> None:
         if self.carries_digits:

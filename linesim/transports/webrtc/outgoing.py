@@ -51,14 +51,16 @@ class WebRtcCall(WebRtcConnection):
     async def _open(self, peer: PeerConnection, media: WebRtcMedia, inbound: Inbound) -> None:
         peer.ice.take_control()
         await self._gatherer.run(peer, inbound)
-        offer = sdp.offer(peer.local(media.ssrc), self._preferred, channel=self._signalling.pipecat)
+        offer = sdp.offer(
+            peer.local_description(media.ssrc), self._preferred, channel=self._signalling.pipecat
+        )
         remote = None
         try:
             async with asyncio.timeout(self._target.answer_timeout_s):
                 remote = sdp.read(await self._signalling.exchange(offer, inbound))
                 sending = remote.formats.with_one_codec(self._preferred)
                 # RFC 3264, section 6.1: an answer may renumber a codec, and send by the numbers that we offered.
-                media.agree(sending, remote.formats.merged_with(sdp.OFFERED))
+                media.set_formats(sending, remote.formats.merged_with(sdp.OFFERED))
                 await peer.connect(remote)
         except sdp.UnusableSdp as refusal:
             raise CallFailed(f"the agent's answer {refusal}", "answer") from None

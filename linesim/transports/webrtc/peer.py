@@ -43,7 +43,7 @@ class PeerConnection:
         for address in addresses:
             await self.ice.gather_host(address)
 
-    def local(self, ssrc: int) -> sdp.LocalDescription:
+    def local_description(self, ssrc: int) -> sdp.LocalDescription:
         gatherer = self.ice.iceGatherer
         if not (candidates := gatherer.getLocalCandidates()):
             raise CallFailed(

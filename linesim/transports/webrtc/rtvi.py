@@ -10,7 +10,7 @@ from typing import Any
 
 from aiortc import RTCDataChannel
 
-from linesim.transports.agent_log.parse import MAX_EVENTS, MAX_LOG_BYTES, load_json
+from linesim.transports.agent_log.parse import MAX_EVENTS, MAX_LOG_BYTES, dig, dig_dict, load_json
 from linesim.transports.connection import Inbound
 from linesim.transports.webrtc.sdp import MAX_MESSAGE_BYTES
 
@@ -19,15 +19,8 @@ PEER_LEFT = {"type": "signalling", "message": {"type": "peerLeft"}}
 
 Json = dict[str, Any]
 
-_SERVER_MESSAGE_TYPES = (
-    "heard",
-    "said",
-    "tool",
-    "outcome",
-    "timing",
-    "retrieved",
-    "error",
-)  # Only we may log `end`.
+# `end` is left out, because only linesim may log it.
+_SERVER_MESSAGE_TYPES = ("heard", "said", "tool", "outcome", "timing", "retrieved", "error")
 _MAX_OPEN = 1000
 _MAX_METRICS = 2000
 _HIDDEN_TOOL_REASON = (
@@ -76,10 +69,7 @@ class DataChannel:
             self._handle_unreadable(text)
         elif message.get("label") == _RTVI_LABEL:
             self._handle_rtvi(message)
-        elif (
-            message.get("type") == "signalling"
-            and nested_object(message, "message").get("type") == "peerLeft"
-        ):
+        elif message.get("type") == "signalling" and dig(message, "message", "type") == "peerLeft":
             if self._trace:
                 self._inbound.trace("received", json.dumps(PEER_LEFT))
             self._left = True
@@ -89,7 +79,7 @@ class DataChannel:
         """Ignore the message, since a client's pings are not JSON."""
 
     def _handle_rtvi(self, message: Json) -> None:
-        buttons = nested_object(message, "data").get("buttons")
+        buttons = dig(message, "data", "buttons")
         if message.get("type") == "dtmf" and isinstance(buttons, list):
             for button in buttons:
                 self._inbound.pressed(button if isinstance(button, str) else "")
@@ -175,33 +165,33 @@ class RtviLog:
         self._reported = Counter[tuple[str, int]]()
         self._logged = Counter[int]()
         self._is_version_1 = False
-        self._announced = 0
-        self._running: dict[str, Json] = {}
+        self._announced_tools = 0
+        self._running_tools: dict[str, Json] = {}
         self._segments: dict[str, str] = {}
         self._finished: set[str] = set()
-        self._voiced: list[str] = []
+        self._spoken_words: list[str] = []
         self._has_segments = False
 
     def handle(self, message: Json) -> None:
         self.uses_rtvi = True
-        kind, data = message.get("type"), nested_object(message, "data")
+        kind, data = message.get("type"), dig_dict(message, "data")
         match kind:
             case "bot-ready":
                 self._is_version_1 = str(data.get("version")).startswith(("0.", "1."))
             case "user-input" | "user-transcription":
-                self._heard(kind, data)
+                self._on_transcription(kind, data)
             case "bot-output":
-                self._output(data)
-            case "bot-tts-text" if not self._has_segments and len(self._voiced) < _MAX_OPEN:
-                self._voiced.append(_text(data.get("text"))[:_MAX_OPEN])
+                self._on_bot_output(data)
+            case "bot-tts-text" if not self._has_segments and len(self._spoken_words) < _MAX_OPEN:
+                self._spoken_words.append(_text(data.get("text"))[:_MAX_OPEN])
             case "bot-stopped-speaking" | "bot-interrupted":
-                self._stopped_speaking(cut_off=kind == "bot-interrupted")
+                self._on_stopped_speaking(cut_off=kind == "bot-interrupted")
             case "llm-function-call-started":
-                self._announced += 1
+                self._announced_tools += 1
             case "llm-function-call-in-progress" | "llm-function-call":
-                self._tool(kind, data)
+                self._on_tool_call(kind, data)
             case "llm-function-call-stopped":
-                self._tool_stopped(data)
+                self._on_tool_stopped(data)
             case "error" | "error-response":
                 self._log(kind, {"type": "error", "text": _text(data.get("error") or data.get("message"))})
             case "metrics" if data and self._kinds["timing"] < _MAX_METRICS:
@@ -216,8 +206,8 @@ class RtviLog:
     def finish(self) -> None:
         if not self.uses_rtvi:
             return
-        self._stopped_speaking(cut_off=True)
-        if self._announced > 0:
+        self._on_stopped_speaking(cut_off=True)
+        if self._announced_tools > 0:
             self.mark_incomplete(
                 "the call ended before the bot gave the details of a tool call that it had announced."
             )
@@ -236,58 +226,57 @@ class RtviLog:
                 f"The log from RTVI cannot show what did not happen: {self._incomplete_reason}"
             )
 
-    def _heard(self, source: str, data: Json) -> None:
+    def _on_transcription(self, source: str, data: Json) -> None:
         spoken = data.get("input_type", "transcription") == "transcription"
         if spoken and data.get("final") is True and (text := _text(data.get("text"))):
             self._log(source, {"type": "heard", "text": text})
 
-    def _output(self, data: Json) -> None:
+    def _on_bot_output(self, data: Json) -> None:
         """Handle a segment. It is sent when it is planned, again with each word, and again once it is spoken."""
         segment, status = str(data.get("segment_id"))[:40], data.get("spoken_status")
         if segment in self._finished or data.get("aggregated_by") in ("word", "token"):
             return
         if status == "completed" or data.get("spoken") is True:
             self._has_segments = True
-            self._said(segment, _text(data.get("text")))
+            self._log_segment(segment, _text(data.get("text")))
         elif status == "in-progress" and len(self._segments) < _MAX_OPEN:
             self._has_segments = True
-            self._segments[segment] = _text(nested_object(data, "spoken_progress").get("accumulated_text"))[
-                :_MAX_OPEN
-            ]
+            spoken = _text(dig(data, "spoken_progress", "accumulated_text"))
+            self._segments[segment] = spoken[:_MAX_OPEN]
 
-    def _stopped_speaking(self, *, cut_off: bool) -> None:
+    def _on_stopped_speaking(self, *, cut_off: bool) -> None:
         """Log what was said. Bots without segments (old ones, and speech-to-speech models) give only words."""
-        if not self._has_segments and (text := " ".join(filter(None, self._voiced))):
+        if not self._has_segments and (text := " ".join(filter(None, self._spoken_words))):
             self._log("bot-output", {"type": "said", "text": text})
-        self._voiced.clear()
+        self._spoken_words.clear()
         if cut_off:
             for segment, so_far in list(self._segments.items()):
-                self._said(segment, so_far)
+                self._log_segment(segment, so_far)
 
-    def _said(self, segment: str, text: str) -> None:
+    def _log_segment(self, segment: str, text: str) -> None:
         self._segments.pop(segment, None)
         if segment != "None" and len(self._finished) < MAX_EVENTS:
             self._finished.add(segment)
         if text:
             self._log("bot-output", {"type": "said", "text": text})
 
-    def _tool(self, source: str, data: Json) -> None:
+    def _on_tool_call(self, source: str, data: Json) -> None:
         name, args = _text(data.get("function_name")), data.get("arguments", data.get("args"))
         event = {"type": "tool", "name": name, "args": args}
         if source != "llm-function-call":
             call_id = str(data.get("tool_call_id"))[:200]
-            if self._running.get(call_id) == event:
+            if self._running_tools.get(call_id) == event:
                 return
-            self._announced = max(self._announced - 1, 0)
-            if len(self._running) < _MAX_OPEN and self._bytes < MAX_LOG_BYTES and name:
-                self._running[call_id] = event
+            self._announced_tools = max(self._announced_tools - 1, 0)
+            if len(self._running_tools) < _MAX_OPEN and self._bytes < MAX_LOG_BYTES and name:
+                self._running_tools[call_id] = event
         if not name or args is None:
             self.mark_incomplete(_HIDDEN_TOOL_REASON)
         if name:
             self._log(source, event)
 
-    def _tool_stopped(self, data: Json) -> None:
-        if self._running.pop(str(data.get("tool_call_id"))[:200], None) is None:
+    def _on_tool_stopped(self, data: Json) -> None:
+        if self._running_tools.pop(str(data.get("tool_call_id"))[:200], None) is None:
             self.mark_incomplete("a tool call stopped whose details the bot never gave.")
 
     def _log(self, source: str, event: Json) -> None:
@@ -312,12 +301,6 @@ class RtviLog:
 
 def json_object(text: str | bytes) -> Json | None:
     return found if isinstance(found := load_json(text), dict) else None
-
-
-def nested_object(message: Json, key: str) -> Json:
-    """Return an inner object, or an empty one if the far end put something else there."""
-    inner = message.get(key)
-    return inner if isinstance(inner, dict) else {}
 
 
 def rtvi_message(kind: str, **data: Any) -> Json:

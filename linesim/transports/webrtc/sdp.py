@@ -13,7 +13,13 @@ from linesim.clock import TICK_MS
 from linesim.errors import LinesimError
 from linesim.line.codecs import OPUS, PCMA, PCMU, Codec, with_sdp_limits
 from linesim.transports.rtp.packet import PayloadFormats
-from linesim.transports.sip.sdp import Attributes, MediaDescription, SessionDescription
+from linesim.transports.sip.sdp import (
+    PAYLOAD_TYPES,
+    Attributes,
+    MediaDescription,
+    SessionDescription,
+    encoding_of,
+)
 from linesim.transports.sip.syntax import SipSyntaxError, parse_ip, printable
 
 MAX_SDP_BYTES = 64 << 10
@@ -23,8 +29,6 @@ SCTP_PORT = 5000
 
 OFFERED = PayloadFormats({111: OPUS, 0: PCMU, 8: PCMA}, {110: 48_000, 126: 8000})
 
-_PAYLOAD_TYPES = {str(n): n for n in range(128) if not 64 <= n < 96}  # RFC 5761, section 4
-_DIRECTIONS = ("sendrecv", "sendonly", "recvonly", "inactive")
 _DISCARD_PORT = 9
 _KEYS = re.compile(r"(ice-pwd:|inline:)[^\r\n]*", re.IGNORECASE)
 
@@ -81,7 +85,7 @@ def answer(local: LocalDescription, remote: RemoteDescription, formats: PayloadF
         elif offered is remote.channel:
             media.append(_channel(local, _mid(offered), setup))
         else:
-            refusal = (("mid", _mid(offered)), ("inactive", None), *_identity(local, setup))
+            refusal = (("mid", _mid(offered)), ("inactive", None), *_credentials(local, setup))
             media.append(
                 MediaDescription(offered.kind, 0, offered.protocol, offered.formats[:1], "0.0.0.0", refusal)
             )
@@ -125,8 +129,7 @@ def _two_way_audio(description: SessionDescription) -> MediaDescription:
     audio = next((m for m in description.media if m.kind == "audio" and _is_live(m)), None)
     if audio is None:
         raise UnusableSdp("takes no audio. Enable Opus, PCMU or PCMA there.")
-    names = (name for name, _ in audio.attributes + description.attributes)
-    if (direction := next((name for name in names if name in _DIRECTIONS), "sendrecv")) != "sendrecv":
+    if (direction := description.direction_of(audio)) != "sendrecv":
         raise UnusableSdp(
             f"is one-way ({direction}), as WHIP's and WHEP's are. A call needs an endpoint that both hears and speaks."
         )
@@ -146,9 +149,9 @@ def _formats(audio: MediaDescription) -> PayloadFormats:
     maps = (value.lower().split() for value in _values(audio.attributes, "rtpmap"))
     named = {"0": "pcmu/8000", "8": "pcma/8000"} | {words[0]: words[1] for words in maps if len(words) > 1}
     listed = {
-        _PAYLOAD_TYPES[n]: named.get(n, "").removesuffix("/1") for n in audio.formats if n in _PAYLOAD_TYPES
+        PAYLOAD_TYPES[n]: named.get(n, "").removesuffix("/1") for n in audio.formats if n in PAYLOAD_TYPES
     }
-    known = {_encoding(codec).lower(): codec for codec in OFFERED.codecs.values()}
+    known = {encoding_of(codec).lower(): codec for codec in OFFERED.codecs.values()}
     rates = {f"telephone-event/{rate}": rate for rate in OFFERED.digits.values()}
     codecs = {
         number: with_sdp_limits(known[name], audio.format_parameters(number))
@@ -205,10 +208,6 @@ def _bundle(description: SessionDescription) -> list[str]:
     return next((group[1:] for group in groups if group[:1] == ["BUNDLE"]), [])
 
 
-def _encoding(codec: Codec) -> str:
-    return f"{codec.rtp_name}/{codec.clock_rate}/{codec.rtp_channels}".removesuffix("/1")
-
-
 def _describe(media: list[MediaDescription], bundle: list[str]) -> bytes:
     group = (("group", " ".join(["BUNDLE", *bundle])),) if bundle else ()
     return bytes(SessionDescription(f"- {secrets.randbits(62)} 1 IN IP4 0.0.0.0", None, tuple(media), group))
@@ -222,10 +221,10 @@ def _audio(
         *(("mid", mid), ("sendrecv", None)),
         *(("msid", "linesim audio"), ("ssrc", f"{local.ssrc} cname:linesim")),
         *(("rtcp", f"{_DISCARD_PORT} IN IP4 0.0.0.0"), ("rtcp-mux", None), ("ptime", str(TICK_MS))),
-        *(("rtpmap", f"{number} {_encoding(codec)}") for number, codec in codecs.items()),
+        *(("rtpmap", f"{number} {encoding_of(codec)}") for number, codec in codecs.items()),
         *(("fmtp", f"{number} {c.rtp_parameters}") for number, c in codecs.items() if c.rtp_parameters),
         *(("rtpmap", f"{number} telephone-event/{rate}") for number, rate in events.items()),
-        *_transport(local, setup),
+        *_transport_attributes(local, setup),
     )
     return MediaDescription(
         "audio", _DISCARD_PORT, protocol, tuple(map(str, [*codecs, *events])), "0.0.0.0", attributes
@@ -234,18 +233,18 @@ def _audio(
 
 def _channel(local: LocalDescription, mid: str, setup: str) -> MediaDescription:
     sctp = (("sctp-port", str(SCTP_PORT)), ("max-message-size", str(MAX_MESSAGE_BYTES)))
-    attributes = (("mid", mid), *sctp, *_transport(local, setup))
+    attributes = (("mid", mid), *sctp, *_transport_attributes(local, setup))
     return MediaDescription(
         "application", _DISCARD_PORT, "UDP/DTLS/SCTP", ("webrtc-datachannel",), "0.0.0.0", attributes
     )
 
 
-def _transport(local: LocalDescription, setup: str) -> Attributes:
+def _transport_attributes(local: LocalDescription, setup: str) -> Attributes:
     candidates = (("candidate", candidate_to_sdp(each)) for each in local.candidates)
-    return (*_identity(local, setup), *candidates, ("end-of-candidates", None))
+    return (*_credentials(local, setup), *candidates, ("end-of-candidates", None))
 
 
-def _identity(local: LocalDescription, setup: str) -> Attributes:
+def _credentials(local: LocalDescription, setup: str) -> Attributes:
     return (
         ("ice-ufrag", local.ice.usernameFragment),
         ("ice-pwd", local.ice.password),

@@ -16,6 +16,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from linesim.line.network import WireFormat
+from linesim.transports.agent_log.parse import dig
 from linesim.transports.connection import CALL_ID_HEADER, CALL_ID_KEY, Inbound, IncomingCall
 from linesim.transports.sip import transport
 from linesim.transports.sip.syntax import format_host_port, printable
@@ -23,7 +24,7 @@ from linesim.transports.web import explain_listen_errors
 from linesim.transports.webrtc import sdp
 from linesim.transports.webrtc.call import WebRtcConnection, WebRtcMedia
 from linesim.transports.webrtc.peer import PeerConnection
-from linesim.transports.webrtc.rtvi import DataChannel, json_object, nested_object
+from linesim.transports.webrtc.rtvi import DataChannel, json_object
 
 _CONNECT_TIMEOUT_S = 30.0
 
@@ -62,9 +63,9 @@ class IncomingWebRtcCall(WebRtcConnection):
         peer.sctp.once("datachannel", lambda channel: self._take_channel(channel, inbound))
         await peer.gather([self._host])
         formats = self._offer.formats.with_one_codec(None)
-        media.agree(formats, self._offer.formats)
+        media.set_formats(formats, self._offer.formats)
         self.wire = WireFormat(formats.codec, digits=media.carries_digits)
-        self.answer.set_result(sdp.answer(peer.local(media.ssrc), self._offer, formats))
+        self.answer.set_result(sdp.answer(peer.local_description(media.ssrc), self._offer, formats))
         try:
             async with asyncio.timeout(_CONNECT_TIMEOUT_S):
                 await peer.connect(self._offer)
@@ -138,7 +139,7 @@ class WebRtcServer:
             offer = sdp.read(body if message is None else str(message.get("sdp")).encode(errors="replace"))
         except sdp.UnusableSdp as refusal:
             raise HTTPException(400, f"The offer {refusal}") from None
-        in_data = nested_object(message or {}, "request_data").get(CALL_ID_KEY)
+        in_data = dig(message, "request_data", CALL_ID_KEY)
         call_id = request.headers.get(CALL_ID_HEADER) or (in_data if isinstance(in_data, str) else None)
         session = secrets.token_urlsafe()
         answer = await _wait_for_answer(
@@ -161,7 +162,7 @@ class WebRtcServer:
         except Exception as error:  # One call's fault must not stop the others.
             del self._calls[session]
             asyncio.get_running_loop().call_exception_handler(
-                {"message": "on_call raised", "exception": error}
+                {"message": "on_call raised an exception.", "exception": error}
             )
             raise HTTPException(500) from None
         return call

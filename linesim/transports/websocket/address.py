@@ -91,7 +91,10 @@ def check_headers(headers: dict[str, str]) -> None:
 
 
 def headers_for(target: Target, agent_url: str, url: str) -> httpx.Headers:
-    """TwiML may lead anywhere, so the user's headers go only to the host that they named, and never less securely."""
+    """Return the headers for `url`.
+
+    TwiML may lead anywhere, so the user's headers go only to the host that they named, and never less securely.
+    """
     headers, settings = httpx.Headers({CALL_ID_HEADER: target.call_id}), target.settings
     named, destination = urlsplit(agent_url), urlsplit(url)
     if destination.hostname != named.hostname or (

@@ -35,7 +35,7 @@ _MU_LAW = {"encoding": "audio/x-mulaw", "sampleRate": 8000}
 class _MediaStreamCarrier(ABC):
     """The carrier's end of the format that Twilio and Telnyx share. Its numbers are strings."""
 
-    wire, hears = _PHONE_WIRE, PCMU
+    wire, receive_codec = _PHONE_WIRE, PCMU
     _name: str
     _stream_key: str
     _sequence_key: str
@@ -52,7 +52,7 @@ class _MediaStreamCarrier(ABC):
                 position = {"chunk": str(self._chunks), "timestamp": str((self._chunks - 1) * TICK_MS)}
                 return [self._event("media", {"track": "inbound", **position, "payload": _encode(payload)})]
             case StreamStart():
-                return self._opening()
+                return self._opening_messages()
             case Mark(name):
                 return [self._event("mark", {"name": name})]
             case Digits(keys):
@@ -75,7 +75,7 @@ class _MediaStreamCarrier(ABC):
         raise InvalidMessage(f"a message that is not a whole media, mark or clear of {self._name}'s")
 
     @abstractmethod
-    def _opening(self) -> list[StreamMessage]:
+    def _opening_messages(self) -> list[StreamMessage]:
         """Return the `connected` and `start` messages."""
 
     def _dtmf(self, key: str) -> dict[str, Any]:
@@ -94,7 +94,7 @@ class _TwilioCarrier(_MediaStreamCarrier):
         call = {"accountSid": setup.account or DEFAULT_ACCOUNT_SID, "callSid": setup.call_sid}
         super().__init__(setup, "MZ" + uuid.uuid4().hex, call)
 
-    def _opening(self) -> list[StreamMessage]:
+    def _opening_messages(self) -> list[StreamMessage]:
         start = self._call | {
             "streamSid": self._stream_id,
             "tracks": ["inbound"],
@@ -108,7 +108,7 @@ class _TwilioCarrier(_MediaStreamCarrier):
 
 
 class _TelnyxCarrier(_MediaStreamCarrier):
-    """Telnyx in its two-way RTP mode with PCMU."""
+    """Acts as Telnyx in its two-way RTP mode with PCMU."""
 
     _name, _stream_key, _sequence_key, _requires_stream_id = "Telnyx", "stream_id", "sequence_number", False
 
@@ -116,7 +116,7 @@ class _TelnyxCarrier(_MediaStreamCarrier):
         call = {"user_id": setup.account or str(uuid.UUID(int=0)), "call_control_id": setup.call_sid}
         super().__init__(setup, str(uuid.uuid4()), call)
 
-    def _opening(self) -> list[StreamMessage]:
+    def _opening_messages(self) -> list[StreamMessage]:
         start = self._call | {
             "call_session_id": str(uuid.uuid4()),
             "from": self._setup.from_number,
@@ -130,7 +130,7 @@ class _TelnyxCarrier(_MediaStreamCarrier):
 class _MediaStreamAgent:
     """The agent's end for Twilio and Telnyx. Only Twilio's messages name the stream."""
 
-    wire, hears = _PHONE_WIRE, PCMU
+    wire, receive_codec = _PHONE_WIRE, PCMU
 
     def __init__(self, setup: StreamSetup) -> None:
         self._stream: dict[str, str] = {}
@@ -164,9 +164,9 @@ class _MediaStreamAgent:
 
 
 class _PlivoCarrier:
-    """Plivo with mu-law. It sends no `connected` and no `stop`, and its parameters are one string."""
+    """Acts as Plivo with mu-law. It sends no `connected` and no `stop`, and its parameters are one string."""
 
-    wire, hears = _PHONE_WIRE, PCMU
+    wire, receive_codec = _PHONE_WIRE, PCMU
 
     def __init__(self, setup: StreamSetup) -> None:
         self._call = {"callId": setup.call_sid, "accountId": setup.account or "MA" + "0" * 18}
@@ -220,7 +220,7 @@ class _PlivoCarrier:
 
 
 class _PlivoAgent:
-    wire, hears = _PHONE_WIRE, PCMU
+    wire, receive_codec = _PHONE_WIRE, PCMU
 
     def __init__(self, setup: StreamSetup) -> None:
         self._stream_id = ""
@@ -249,14 +249,14 @@ class _PlivoAgent:
 
 
 class _PcmCarrier:
-    """Raw audio in binary frames, between JSON messages that the user describes. Other messages are ignored."""
+    """Sends raw audio in binary frames, and the JSON messages that the user describes. It ignores any others."""
 
     def __init__(self, setup: StreamSetup) -> None:
         self._controls = controls = setup.pcm
         numbers = {"from": setup.from_number, "to": setup.to_number}
         self._values: dict[str, Any] = {"call_id": setup.call_id, "rate": setup.rate, **numbers}
         self.wire = WireFormat(linear_pcm(setup.rate), reliable=True, digits=controls.digit is not None)
-        self.hears = linear_pcm(controls.reply_rate or setup.rate)
+        self.receive_codec = linear_pcm(controls.reply_rate or setup.rate)
         meanings: list[tuple[Any, Signal]] = [(controls.clear, Clear()), (controls.hang_up, StreamStop())]
         meanings += [(self._expand(controls.digit, digit=key), Digits(key)) for key in DIGITS]
         self._meanings = [(self._expand(pattern), signal) for pattern, signal in meanings if pattern]

@@ -19,8 +19,8 @@ from linesim.transports.websocket.signals import (
     AudioChunk,
     Clear,
     Digits,
+    Serializer,
     Signal,
-    StreamEnd,
     StreamSetup,
     StreamStart,
 )
@@ -38,18 +38,18 @@ class IncomingWebSocketCall:
     """A call at the agent's end. It rings for as long as its opening handshake is held back."""
 
     def __init__(
-        self, socket: ServerConnection, end: StreamEnd, call_id: str | None, *, awaits_start: bool
+        self, socket: ServerConnection, serializer: Serializer, call_id: str | None, *, awaits_start: bool
     ) -> None:
         self.call_id = call_id
         """It comes from the header or else, once the call is open, from the custom parameter."""
-        self._socket, self._end, self._awaits_start = socket, end, awaits_start
-        self.wire = end.wire
+        self._socket, self._serializer, self._awaits_start = socket, serializer, awaits_start
+        self.wire = serializer.wire
         self._inbound: Inbound | None = None
         self._stream: MediaStream | None = None
         loop = asyncio.get_running_loop()
         self._picked_up: asyncio.Future[Any] = loop.create_future()
         self._started: asyncio.Future[Any] = loop.create_future()
-        self.gone: asyncio.Future[Any] = asyncio.create_task(socket.wait_closed())
+        self.socket_closed: asyncio.Future[Any] = asyncio.create_task(socket.wait_closed())
 
     async def open(self, inbound: Inbound) -> None:
         """Pick up, and return once the caller has named the stream, so that a greeting can be addressed to it."""
@@ -57,9 +57,9 @@ class IncomingWebSocketCall:
         if not self._decide(True):
             raise CallFailed("the call was turned away.", "answer")
         await asyncio.wait(
-            [self._started, self.gone], timeout=_START_TIMEOUT_S, return_when=asyncio.FIRST_COMPLETED
+            [self._started, self.socket_closed], timeout=_START_TIMEOUT_S, return_when=asyncio.FIRST_COMPLETED
         )
-        if not self._started.done() and self.gone.done():
+        if not self._started.done() and self.socket_closed.done():
             raise CallFailed("the far end hung up before the call was answered.", "answer")
         if not self._started.done():
             raise CallFailed(f"the far end sent no start message within {_START_TIMEOUT_S} s.", "answer")
@@ -89,15 +89,15 @@ class IncomingWebSocketCall:
 
     async def ring(self) -> bool:
         """Wait for the owner's decision, and return whether the call was picked up."""
-        await asyncio.wait([self._picked_up, self.gone], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait([self._picked_up, self.socket_closed], return_when=asyncio.FIRST_COMPLETED)
         return self._picked_up.done() and self._picked_up.result() is True
 
-    async def talk(self) -> None:
+    async def run_stream(self) -> None:
         """Run the stream for as long as the socket is open."""
         assert self._inbound is not None
         self._stream = MediaStream(
             SocketLink(self._socket, _MAX_BACKLOG_BYTES, needs_close_frame=True),
-            self._end,
+            self._serializer,
             self._inbound,
             far_end="the caller",
             held_up_s=lambda: _MAX_STALL_S,
@@ -146,7 +146,7 @@ class WebSocketServer:
         hooks: dict[str, Any] = {"process_response": self._ring, "create_connection": self._accept}
         options = SOCKET_OPTIONS | hooks
         with explain_listen_errors(f"Cannot listen for WebSockets at {host}:{port}", port):
-            self._server = await serve(self._talk, host, port, open_timeout=_MAX_RING_S, **options)
+            self._server = await serve(self._run_stream, host, port, open_timeout=_MAX_RING_S, **options)
         self.port = next(iter(self._server.sockets)).getsockname()[1]
         return self
 
@@ -162,7 +162,7 @@ class WebSocketServer:
             if socket not in self._calls and hasattr(socket, "transport"):  # It never sent a request.
                 socket.transport.abort()
         await self._server.wait_closed()
-        await asyncio.gather(*(call.gone for call in calls))
+        await asyncio.gather(*(call.socket_closed for call in calls))
 
     def _accept(self, *args: Any, **options: Any) -> ServerConnection:
         socket = ServerConnection(*args, **options)
@@ -176,15 +176,15 @@ class WebSocketServer:
         if response.status_code != HTTPStatus.SWITCHING_PROTOCOLS:
             return None
         try:
-            end = dialect.agent(StreamSetup(wire_rate(dialect, request.path), pcm=_CONTROLS))
+            serializer = dialect.agent(StreamSetup(wire_rate(dialect, request.path), pcm=_CONTROLS))
         except ValueError as error:
             return socket.respond(HTTPStatus.BAD_REQUEST, f"{error}\n")
         if not self._closing:
             call_id = next(iter(request.headers.get_all(CALL_ID_HEADER)), None)
             call = self._calls[socket] = IncomingWebSocketCall(
-                socket, end, call_id, awaits_start=dialect is not PCM
+                socket, serializer, call_id, awaits_start=dialect is not PCM
             )
-            call.gone.add_done_callback(lambda _: self._calls.pop(socket))
+            call.socket_closed.add_done_callback(lambda _: self._calls.pop(socket))
             self._offer(call)
             if await call.ring():
                 return None
@@ -195,10 +195,10 @@ class WebSocketServer:
             self._on_call(call)
         except Exception as error:
             asyncio.get_running_loop().call_exception_handler(
-                {"message": "on_call raised", "exception": error}
+                {"message": "on_call raised an exception.", "exception": error}
             )
             raise  # The library then answers HTTP 500.
 
-    async def _talk(self, socket: ServerConnection) -> None:
+    async def _run_stream(self, socket: ServerConnection) -> None:
         if call := self._calls.get(socket):
-            await call.talk()
+            await call.run_stream()

@@ -60,7 +60,7 @@ Signal = StreamStart | AudioChunk | Mark | Clear | Digits | StreamStop
 
 
 class InvalidMessage(Exception):
-    """A carrier would drop this message. The description quotes none of it, and follows the word "sent"."""
+    """A carrier would drop this message. The error's text completes "the agent sent", and quotes nothing."""
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,11 @@ class StreamSetup:
     pcm: PcmSettings = field(default_factory=PcmSettings)
 
 
-class StreamEnd(Protocol):
+class Serializer(Protocol):
     """Translates between signals and messages for the carrier's or the agent's end. It has no socket."""
 
     wire: WireFormat
-    hears: Codec
+    receive_codec: Codec
 
     def write(self, signal: Signal) -> list[StreamMessage]:
         """Return the messages for a signal. There are none if the dialect cannot express it."""
@@ -94,8 +94,8 @@ class StreamEnd(Protocol):
 class Dialect:
     """One platform's format, with a factory for each end of a stream."""
 
-    carrier: Callable[[StreamSetup], StreamEnd]
-    agent: Callable[[StreamSetup], StreamEnd]
+    carrier: Callable[[StreamSetup], Serializer]
+    agent: Callable[[StreamSetup], Serializer]
     new_call_sid: Callable[[], str]
 
 

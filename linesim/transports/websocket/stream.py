@@ -24,8 +24,8 @@ from linesim.transports.websocket.signals import (
     Digits,
     InvalidMessage,
     Mark,
+    Serializer,
     Signal,
-    StreamEnd,
     StreamStart,
     StreamStop,
     parse_message,
@@ -136,12 +136,12 @@ class SocketLink:
 class TraceRedactor:
     """Keeps a call's secrets out of its trace and its messages, including those that only its TwiML held."""
 
-    def __init__(self, *holders: Any, values: Iterable[str] = ()) -> None:
-        """`holders` are settings and addresses whose secrets the far end may echo. `values` are redacted whole."""
+    def __init__(self, *sources: Any, values: Iterable[str] = ()) -> None:
+        """`sources` are settings and addresses whose secrets the far end may echo. `values` are redacted whole."""
         self._secrets = Secrets({})
         for value in values:
             self._secrets.register(value)
-        self._secrets.register_from(list(holders))
+        self._secrets.register_from(list(sources))
 
     def text(self, text: str) -> str:
         """Return the text without secrets and unprintable characters."""
@@ -160,7 +160,7 @@ class MediaStream:
     def __init__(
         self,
         link: SocketLink,
-        end: StreamEnd,
+        serializer: Serializer,
         inbound: Inbound,
         *,
         far_end: str,
@@ -169,10 +169,12 @@ class MediaStream:
         trace: bool = False,
         on_start: Callable[[StreamStart], None] = lambda start: None,
     ) -> None:
-        self._link, self._end, self._inbound = link, end, inbound
+        self._link, self._serializer, self._inbound = link, serializer, inbound
         self._far_end, self._held_up_s, self._on_start = far_end, held_up_s, on_start
         self._redactor, self._trace = redactor, trace
-        self._playout = PlayoutQueue(inbound.track, end.hears, lambda name: self.send(Mark(name)))
+        self._playout = PlayoutQueue(
+            inbound.track, serializer.receive_codec, lambda name: self.send(Mark(name))
+        )
         self._warned: set[str] = set()
         self._stopped = False
         self.reading = asyncio.create_task(self._read())
@@ -180,7 +182,7 @@ class MediaStream:
     def send(self, signal: Signal) -> None:
         if self._stopped:
             return
-        for message in self._end.write(signal):
+        for message in self._serializer.write(signal):
             if isinstance(message, bytes):
                 self._link.write(message)
                 continue
@@ -230,7 +232,7 @@ class MediaStream:
     def _parse(self, data: str | bytes) -> Signal | None:
         message, signal = parse_message(data), None
         try:
-            signal = self._end.read(message)
+            signal = self._serializer.read(message)
             return signal
         finally:
             if self._trace and isinstance(message, dict) and not isinstance(signal, AudioChunk):
@@ -263,7 +265,7 @@ class MediaStream:
             self._inbound.end(reason, hung_up=hung_up)
 
     def _stop(self) -> None:
-        """Stop sending and receiving. AudioChunk that is still queued never plays."""
+        """Stop sending and receiving. Audio that is still queued never plays."""
         if not self._stopped:
             self._stopped = True
             self._playout.clear()

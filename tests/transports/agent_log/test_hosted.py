@@ -1,4 +1,4 @@
-"""Against stand-ins, whose shapes are those of the platforms' published API references."""
+"""Tests hosted logs against fake servers that follow the platforms' published API references."""
 
 import asyncio
 import contextlib
@@ -212,7 +212,7 @@ def test_passing_refusals_are_outwaited_and_retry_after_is_obeyed():
 
 
 def damaged(data, draw):
-    """One value somewhere in it is replaced."""
+    """Return the data with one value replaced at random."""
     if isinstance(data, dict | list) and data and draw(st.integers(0, 5)):
         key, copy = (
             draw(st.sampled_from(list(data) if isinstance(data, dict) else range(len(data)))),

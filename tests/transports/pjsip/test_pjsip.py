@@ -1,4 +1,4 @@
-"""Calls that PJSIP signals, in real time: to baresip, to our own server, and to a scripted socket."""
+"""Tests calls that PJSIP signals, in real time, to baresip, to our own server and to a scripted socket."""
 
 import asyncio
 import contextlib
@@ -23,8 +23,9 @@ from linesim.transports.sip.offer_answer import negotiate
 from tests.support.baresip import HOST, baresip
 from tests.support.outside import missing
 from tests.transports.sip import test_media
+from tests.transports.sip.harness import run_in_real_time
 from tests.transports.sip.messages import reply
-from tests.transports.sip.test_media_peers import Talker, run, talking, tone_file
+from tests.transports.sip.test_media_peers import Talker, talking, tone_file
 
 CHALLENGE = 'Proxy-Authenticate: Digest realm="trunk", nonce="n1"\r\n'
 SDP_TYPE = "Content-Type: application/sdp\r\n"
@@ -105,7 +106,7 @@ def test_baresip_with_audio_digits_and_hold(tmp_path, capfd, transport):
         return talker.inbound
 
     with baresip(tmp_path, plays=tone_file(tmp_path), transport=transport, codec="PCMA") as peer:
-        inbound = run(scenario(peer))
+        inbound = run_in_real_time(scenario(peer))
         assert peer.wait_for("Transmit:")
         sent = (
             "PJSIP",
@@ -149,7 +150,7 @@ def test_more_calls_than_pjsip_allows_reach_our_server_and_either_side_hangs_up(
         await server.close()
 
     all_up, heard = asyncio.Barrier(5), asyncio.Barrier(10)
-    run(scenario())
+    run_in_real_time(scenario())
 
 
 def test_a_number_goes_through_a_proxy_to_a_trunk_with_digest_and_the_trace_keeps_no_secret():
@@ -180,7 +181,7 @@ def test_a_number_goes_through_a_proxy_to_a_trunk_with_digest_and_the_trace_keep
             and not re.search(f"{proof}|hunter22|opensesame", kept)
         )
 
-    run(scenario())
+    run_in_real_time(scenario())
 
 
 @pytest.mark.parametrize(
@@ -198,7 +199,7 @@ def test_refusals_have_the_usual_reasons(status, stage, reason):
             far.reply(invite, status, CHALLENGE)
             return await failure(opening)
 
-    said_stage, said = run(scenario())
+    said_stage, said = run_in_real_time(scenario())
     assert said_stage == stage and reason in said
 
 
@@ -209,7 +210,7 @@ def test_an_answer_with_no_codec_of_ours_is_hung_up_on():
             far.reply(await far.expect("BYE"), "200 OK")
             return await failure(opening)
 
-    assert "picked up, but it has no codec in common" in run(scenario())[1]
+    assert "picked up, but it has no codec in common" in run_in_real_time(scenario())[1]
 
 
 def test_a_tcp_port_where_nothing_listens():
@@ -219,7 +220,7 @@ def test_a_tcp_port_where_nothing_listens():
 
     with socket.socket() as holder, pytest.raises(CallFailed, match="nothing listens at"):
         holder.bind((HOST, 0))
-        run(scenario(holder.getsockname()[1]))
+        run_in_real_time(scenario(holder.getsockname()[1]))
 
 
 def test_closing_while_it_rings_cancels_and_early_media_is_marked():
@@ -235,7 +236,7 @@ def test_closing_while_it_rings_cancels_and_early_media_is_marked():
             assert "closed before it was answered" in (await failure(opening))[1]
             assert (talker.notes, far.media.packets()) == ([("ringing",), ("early_media",)], [])
 
-    run(scenario())
+    run_in_real_time(scenario())
 
 
 def test_re_invites_are_followed_and_a_transfer_is_recorded_but_never_dialled():
@@ -264,7 +265,7 @@ def test_re_invites_are_followed_and_a_transfer_is_recorded_but_never_dialled():
             assert not [data for data in far._seen if data.startswith(b"INVITE sip:desk")]
 
     with contextlib.closing(test_media.RawRtpPeer()) as moved:
-        run(scenario(moved))
+        run_in_real_time(scenario(moved))
 
 
 def test_an_engine_that_crashes_ends_its_call_and_the_agent_is_not_blamed():
@@ -276,7 +277,7 @@ def test_an_engine_that_crashes_ends_its_call_and_the_agent_is_not_blamed():
             await talker.inbound.ended.wait()
             return talker.inbound
 
-    inbound = run(scenario())
+    inbound = run_in_real_time(scenario())
     stop = call_ended(Ending(inbound.end_reason, inbound.hung_up, inbound.failed_locally), "", 1).stop
     assert not stop.blames_agent and "no fault of the agent's" in stop.reason
 
@@ -293,7 +294,7 @@ def test_an_engine_that_cannot_start_is_a_local_failure(monkeypatch, tmp_path):
 
     with socket.socket(type=socket.SOCK_DGRAM) as holder, pytest.raises(CallFailed) as caught:
         holder.bind((HOST, 0))
-        run(scenario(holder.getsockname()[1]))
+        run_in_real_time(scenario(holder.getsockname()[1]))
     assert (caught.value.cause, "could not be started" in caught.value.reason) == ("local", True)
 
 

@@ -1,4 +1,4 @@
-"""Digits, reports and encryption, with no sockets."""
+"""Tests DTMF, RTCP reports and SRTP, with no sockets."""
 
 from aiortc.rtp import RtcpPacket
 from hypothesis import given
@@ -21,21 +21,21 @@ COMPOUND = RtcpReport(1, SenderInfo(2, 3, 4, 5), (ReportBlock(6, 7, 8, 9, 10, 11
 )
 
 
-def audio(n, ssrc=1):
+def audio_packet(n, ssrc=1):
     return RtpPacket(0, n % 2**16, 160 * n, ssrc, b"\x55" * 160)
 
 
-def keyed(presses, clock_rate=8000):
+def dtmf_packets(presses, clock_rate=8000):
     keypad, packets = DtmfSender(), []
     for press in presses:
         keypad.press(*press)
     while keypad.waiting:
-        packets.append(keypad.replace_audio(audio(5 + len(packets)), DtmfFormat(101, clock_rate)))
+        packets.append(keypad.replace_audio(audio_packet(5 + len(packets)), DtmfFormat(101, clock_rate)))
     return packets
 
 
 def test_a_digit_on_the_wire():
-    packets = keyed([("#", 60)])
+    packets = dtmf_packets([("#", 60)])
     assert [packet.payload.hex() for packet in packets] == ["0b0a00a0", "0b0a0140", *["0b8a01e0"] * 3]
     assert [(p.payload_type, p.sequence, p.timestamp, p.marker) for p in packets] == [
         (101, n, 800, n == 5) for n in range(5, 10)
@@ -49,7 +49,7 @@ def test_a_digit_on_the_wire():
 )
 def test_each_press_is_read_once_from_any_third_of_its_packets(presses, clock_rate, first):
     reader = DtmfReceiver()
-    read = [reader.read(packet) for packet in keyed(presses, clock_rate)[first::3]]
+    read = [reader.read(packet) for packet in dtmf_packets(presses, clock_rate)[first::3]]
     assert list(filter(None, read)) == [digit for digit, _ in presses]
 
 
@@ -74,7 +74,7 @@ def test_a_report_survives_the_wire_and_aiortc_reads_it(report, name, leaving):
         (b.ssrc, b.lost) for b in report.blocks
     ]
     assert description.chunks[0].items == [(1, name)]
-    assert [each.sources for each in bye] == [[report.ssrc]] * leaving
+    assert [each.sources for each in bye] == ([[report.ssrc]] if leaving else [])
 
 
 @given(st.binary() | damaged(COMPOUND) | st.integers(0, len(COMPOUND)).map(lambda size: COMPOUND[:size]))
@@ -86,7 +86,7 @@ def test_any_bytes_are_whole_reports_or_nothing(data):
 def test_only_what_was_encrypted_is_decrypted_and_only_once(suite, data):
     encrypter = SrtpEncrypter(suite)
     decrypter = SrtpDecrypter(encrypter.key)
-    for plain, control in ((bytes(audio(7)), False), (COMPOUND, True)):
+    for plain, control in ((bytes(audio_packet(7)), False), (COMPOUND, True)):
         sealed = (encrypter.rtcp if control else encrypter.rtp)(plain)
         place, mask = data.draw(st.integers(0, len(sealed) - 1)), data.draw(st.integers(1, 255))
         flipped = sealed[:place] + bytes([sealed[place] ^ mask]) + sealed[place + 1 :]
@@ -98,7 +98,7 @@ def test_only_what_was_encrypted_is_decrypted_and_only_once(suite, data):
 def test_endless_new_sources_do_not_pile_up():
     encrypter = SrtpEncrypter(next(iter(SUITES)))
     decrypter = SrtpDecrypter(encrypter.key)
-    sealed = [encrypter.rtp(bytes(audio(1, ssrc))) for ssrc in range(200)]
+    sealed = [encrypter.rtp(bytes(audio_packet(1, ssrc))) for ssrc in range(200)]
     assert all(decrypter.decrypt(each, control=False) for each in sealed)
     remembered = [decrypter.decrypt(each, control=False) is None for each in (sealed[-1], sealed[0])]
     assert remembered == [True, False]

@@ -1,4 +1,4 @@
-"""Far ends as they are met in the field, packet by packet."""
+"""Tests the receiver with the packet sequences that real far ends send."""
 
 import struct
 
@@ -117,7 +117,7 @@ def test_one_slow_moment_does_not_delay_all_that_follows():
     assert received(held, 5)[1] == [(4000, 4400)]
 
 
-def steady(rate, numbers, *, kind=96, at=0.0, sequence=0):
+def steady_stream(rate, numbers, *, kind=96, at=0.0, sequence=0):
     payload = np.full(rate // 50, 8000, "<i2").tobytes()
     return [(at + n * 0.02, RtpPacket(kind, sequence + n, n * rate // 50, 1, payload)) for n in numbers]
 
@@ -125,7 +125,7 @@ def steady(rate, numbers, *, kind=96, at=0.0, sequence=0):
 @pytest.mark.parametrize("rate", [16_000, 44_100, 48_000])
 def test_audio_at_another_rate_keeps_its_time_and_a_loss_its_length(rate):
     _, [(start, gap), (resumed, end)] = received(
-        steady(rate, [*range(300), *range(301, 500)]), 11, {96: linear_pcm(rate)}
+        steady_stream(rate, [*range(300), *range(301, 500)]), 11, {96: linear_pcm(rate)}
     )
     assert (start, resumed - gap) == (0, 20)
     assert (gap, end) == pytest.approx((6000, 10_000), abs=2.5)
@@ -148,13 +148,13 @@ def test_a_tone_at_another_rate_has_no_seams():
 
 
 def test_a_change_of_clock_rate_leaves_no_gap():
-    packets = steady(16_000, range(50)) + stream(50, at=1, sequence=50, stamp=16_000)
+    packets = steady_stream(16_000, range(50)) + stream(50, at=1, sequence=50, stamp=16_000)
     _, sounds = received(packets, 3, {96: linear_pcm(16_000), 0: PCMU})
     assert sum(end - start for start, end in sounds) > 1997 and sounds[-1][1] == pytest.approx(2000, abs=3)
 
 
-def captured(name):
-    """The RTP in one of SIPp's captures: pcap of Ethernet, IPv4 and UDP."""
+def read_capture(name):
+    """Return the RTP in one of SIPp's captures, which are pcap files of Ethernet, IPv4 and UDP."""
     data, start, packets = installed(f"/usr/share/sip-tester/{name}.pcap", "sip-tester").read_bytes(), 24, []
     while start < len(data):
         seconds, microseconds, length, _ = struct.unpack_from("<4I", data, start)
@@ -173,7 +173,7 @@ def test_a_real_capture_of_30_ms_packets_is_recorded_whole():
             receiver.receive(packet, inbound.track.origin + at)
         return inbound
 
-    packets = captured("g711a")
+    packets = read_capture("g711a")
     inbound = virtual.run(feed())
     audio, sent = inbound.track.take(inbound.track.end)[0], b"".join(packet.payload for _, packet in packets)
     assert ({len(packet.payload) for _, packet in packets}, inbound.packets_lost) == ({240}, 0)
@@ -184,7 +184,7 @@ def test_a_real_capture_of_30_ms_packets_is_recorded_whole():
 def test_real_captures_of_digits_give_each_once():
     names = [*"0123456789", "star", "pound"]
     packets = [
-        (n + at, packet) for n, name in enumerate(names) for at, packet in captured(f"dtmf_2833_{name}")
+        (n + at, packet) for n, name in enumerate(names) for at, packet in read_capture(f"dtmf_2833_{name}")
     ]
     inbound, sounds = received(packets, 13)
     assert (inbound.digits, sounds) == ("0123456789*#", [])

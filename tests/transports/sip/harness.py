@@ -38,6 +38,10 @@ def on_virtual_time(test):
     return functools.wraps(test)(run)
 
 
+def run_in_real_time(coroutine):
+    return asyncio.run(asyncio.wait_for(coroutine, 100))
+
+
 class ScriptedPeer(asyncio.DatagramProtocol):
     """A UDP socket through which a test plays the far end."""
 

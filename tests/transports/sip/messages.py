@@ -1,4 +1,4 @@
-"""Literal messages, and ways to vary them."""
+"""Literal SIP messages, and functions that vary them."""
 
 from hypothesis import strategies as st
 
@@ -18,7 +18,7 @@ INVITE = (
 
 
 def request(method, *, sequence=1, branch="1", tag="", extra="", body=b""):
-    """Another request of the call that INVITE begins. `tag` is the answering side's."""
+    """Return another request of the call that INVITE begins. `tag` is the answering side's."""
     return (
         f"{method} sip:agent@127.0.0.1:5060 SIP/2.0\r\n"
         f"Via: SIP/2.0/UDP 127.0.0.2:5070;branch=z9hG4bK{branch};rport\r\n"
@@ -39,7 +39,7 @@ def reply(asked, status, *, tag="far", extra="", body=b""):
 
 @st.composite
 def damaged(draw, data):
-    """With a few short stretches replaced, mostly by the characters that have a meaning."""
+    """Draw the data with a few short stretches replaced, mostly by characters that have a meaning in SIP."""
     marks = st.sampled_from([bytes([mark]) for mark in b'\r\n \t:;,<>"\\@=/[]0\0\xff'])
     for _ in range(draw(st.integers(1, 3))):
         start = draw(st.sampled_from(range(len(data) + 1)))

@@ -1,4 +1,4 @@
-"""Digest authentication: the RFCs' own examples, and calls that are challenged."""
+"""Tests digest authentication with the RFCs' own examples, and with calls that are challenged."""
 
 import asyncio
 import hashlib
@@ -16,7 +16,7 @@ LOGIN = {"username": "tester", "password": "sesame"}
 OFFERED = 'Digest realm="shop", nonce="n1", qop="auth,auth-int", opaque="o,p"'
 
 
-def parts(header):
+def digest_fields(header):
     return {
         name: quoted or bare for name, quoted, bare in re.findall(r'(\w+)=(?:"([^"]*)"|([^, ]+))', header)
     }
@@ -26,7 +26,7 @@ def has_valid_digest(request, header, nonce="n1", algorithm="md5"):
     def digest(*texts):
         return hashlib.new(algorithm, ":".join(texts).encode()).hexdigest()
 
-    said = parts(request.headers.get(header) or "")
+    said = digest_fields(request.headers.get(header) or "")
     body = [digest(request.body.decode())] if said.get("qop") == "auth-int" else []
     middle = [said[name] for name in ("nc", "cnonce", "qop") if "qop" in said]
     secret, asked = digest("tester", "shop", "sesame"), digest(request.method, request.uri, *body)
@@ -52,7 +52,7 @@ def test_the_examples_of_rfc_7616(algorithm, response):
     )
     cnonce = "f2/wE4q74E6zIJEtWaHKaf5wv/H5QzzpXusqGemxURZJ"
     answer = asked.answer(Credentials("Mufasa", "Circle of Life"), "GET", "/dir/index.html", b"", cnonce)
-    assert parts(answer)["response"] == response
+    assert digest_fields(answer)["response"] == response
 
 
 @given(damaged(OFFERED.encode()))
@@ -85,7 +85,7 @@ async def test_a_challenge_is_acknowledged_and_answered(harness, status, offered
     header = "Proxy-Authorization" if status == 407 else "Authorization"
     assert (ack.cseq, second.cseq, second.call_id) == ((1, "ACK"), (2, "INVITE"), first.call_id)
     assert has_valid_digest(second, header, algorithm=algorithm)
-    assert parts(second.headers.get(header)).get("qop") == qop
+    assert digest_fields(second.headers.get(header)).get("qop") == qop
     far.send(reply(second, "200 OK", body=sdp_of(media)))
     await opening
     assert (await far.expect("ACK")).cseq == (2, "ACK")
@@ -143,7 +143,7 @@ async def test_a_refresh_and_a_bye_are_challenged_too(harness, taken):
 
 
 class ChallengingLossyRelay(LossyRelay):
-    """It also lets no INVITE or BYE of the caller's pass without credentials."""
+    """A lossy relay that also challenges each INVITE and BYE from the caller that has no credentials."""
 
     def datagram_received(self, data, source):
         message = parse_message(data)

@@ -1,4 +1,4 @@
-"""`answer:` calls. The outbound agent is played by a call of our own, and its dialler by a stand-in."""
+"""Tests `answer:` calls. A call of our own acts as the outbound agent, and a fake server as its dialler."""
 
 import asyncio
 import json
@@ -20,7 +20,7 @@ FROM_FAR = {"calls_from": "far"}
 
 @pytest.fixture
 def port():
-    """Free for UDP and TCP, and under the range that the system hands out to other tests."""
+    """Return a port that is free for UDP and TCP, below the range that the system gives to other tests."""
     for candidate in range(5100 + os.getpid() % 4000, 9999):
         with socket.socket() as stream, socket.socket(type=socket.SOCK_DGRAM) as datagram:
             try:
@@ -33,7 +33,7 @@ def port():
 
 
 async def dialler(harness, status=200):
-    """Its URL, and a queue of the head and body of each request. With no `status` it never replies."""
+    """Return its URL and a queue of each request's head and body. With no `status` it never replies."""
     asked = asyncio.Queue()
 
     async def serve(reader, writer):

@@ -1,4 +1,4 @@
-"""Whole calls over loopback sockets, on injected time."""
+"""Tests whole calls over loopback sockets, on injected time."""
 
 import asyncio
 import errno

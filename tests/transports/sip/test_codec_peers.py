@@ -1,4 +1,4 @@
-"""G.722, GSM and G.726 on the wire, against baresip's own encoders and decoders."""
+"""Tests G.722, GSM and G.726 on the wire, against baresip's own encoders and decoders."""
 
 import asyncio
 
@@ -20,14 +20,15 @@ from linesim.transports.sip.connect import connect
 from tests.support.baresip import baresip
 from tests.support.far_end import case_of, place, runner_of
 from tests.support.outside import human_speech
+from tests.transports.sip.harness import run_in_real_time
 
 CALL_ENDED = "Transmit:"
 PACKETS = 125
 PIECE_S = 0.2
 
 
-def likeness(heard, source):
-    """The median over short pieces, each at its best lag, since a busy machine makes either end slip."""
+def correlation(heard, source):
+    """Return the median over short pieces, each at its best lag, since a busy machine makes either end slip."""
     heard, size = heard.at(source.rate).samples.astype(float), round(PIECE_S * source.rate)
     energy = np.maximum(correlate(heard**2, np.ones(size), "valid"), 1e-4)
     pieces = source.samples[: len(source.samples) // size * size].reshape(-1, size)
@@ -55,13 +56,9 @@ async def exchange(peer, codec, ours):
     return Audio(inbound.track.take(inbound.track.end)[0], ours.rate)
 
 
-def run(coroutine):
-    return asyncio.run(asyncio.wait_for(coroutine, 100))
-
-
 @pytest.fixture
 def g726_packed_as_baresip_does(monkeypatch):
-    """It packs G726-32 from the high bits down, against RFC 3551. So it can check all but our packing."""
+    """Pack G726-32 from the high bits down, as baresip does against RFC 3551. Our own packing goes unchecked."""
     context = codec_bindings._ffmpeg_context
     monkeypatch.setattr(
         codec_bindings, "_ffmpeg_context", lambda name, *rest: context(name.removesuffix("le"), *rest)
@@ -84,16 +81,16 @@ def test_each_end_decodes_the_other(tmp_path, codec, its_codec, least):
     ours, theirs = speech("vm-intro", rate), speech("agent-alreadyon", rate)
     soundfile.write(tmp_path / "theirs.wav", np.tile(theirs.samples, 50), rate, "PCM_16")
     with baresip(tmp_path, plays=tmp_path / "theirs.wav", codec=its_codec, records=True) as peer:
-        heard = run(exchange(peer, codec, ours))
+        heard = run_in_real_time(exchange(peer, codec, ours))
         assert peer.wait_for(CALL_ENDED)
-    assert likeness(peer.heard(), ours) > least
-    assert likeness(heard, theirs) > least > likeness(heard, ours)
+    assert correlation(peer.heard(), ours) > least
+    assert correlation(heard, theirs) > least > correlation(heard, ours)
 
 
 def test_a_codec_that_baresip_lacks_is_a_leg_before_g711(tmp_path):
     soundfile.write(tmp_path / "theirs.wav", speech("vm-intro", 8000).samples, 8000, "PCM_16")
     with baresip(tmp_path, plays=tmp_path / "theirs.wav") as peer:
         case = case_of(Target(peer.address, ""), {"input": "Hello."}, Line(codec="gsm"))
-        delivered = run(place(case, runner_of(tmp_path / "run"))).line.delivered
+        delivered = run_in_real_time(place(case, runner_of(tmp_path / "run"))).line.delivered
         assert "GSM/8000" in peer.log and "Set audio decoder: PCMU" in peer.log
     assert (delivered.leg_before, delivered.codec) == ("gsm", "pcmu")

@@ -1,4 +1,4 @@
-"""Addresses and settings, checked with no socket and no loop."""
+"""Tests the checks of addresses and settings, which need no socket and no event loop."""
 
 import contextlib
 

@@ -7,18 +7,18 @@ import pytest
 from linesim.config.sip import TrunkConfig
 from tests.transports.sip.harness import HOST, failure, on_virtual_time, sdp_of
 from tests.transports.sip.messages import reply, request
-from tests.transports.sip.test_tcp_tls import certified
+from tests.transports.sip.test_tcp_tls import server_tls_context
 
 SDP_TYPE = "Content-Type: application/sdp\r\n"
 
 
-def encrypted(media):
+def srtp_sdp(media):
     key = b"a=crypto:1 AES_CM_128_HMAC_SHA1_80 inline:" + b"A" * 40 + b"\r\n"
     return sdp_of(media).replace(b"AVP", b"SAVP") + key
 
 
 async def dial(harness, folder, **settings):
-    far = await harness.far_stream(certified(folder, HOST))
+    far = await harness.far_stream(server_tls_context(folder, HOST))
     address = f"sip:agent@{HOST}:{far.port};transport=tls"
     return harness.dial(address, settings={"ca_file": "ca.pem"} | settings, folder=folder)[1], far
 
@@ -47,7 +47,7 @@ async def test_optional_srtp_falls_back_with_a_warning(harness, tmp_path, status
 
 @on_virtual_time
 async def test_a_redirect_to_tls_requires_srtp_too(harness, tmp_path):
-    first, second = await harness.far(), await harness.far_stream(certified(tmp_path, HOST))
+    first, second = await harness.far(), await harness.far_stream(server_tls_context(tmp_path, HOST))
     _, opening = harness.dial(first, settings={"ca_file": "ca.pem"}, folder=tmp_path)
     contact = f"Contact: <sips:a@{HOST}:{second.port}>\r\n"
     first.send(reply(await first.expect("INVITE"), "302 Moved", extra=contact))
@@ -59,7 +59,7 @@ async def test_a_redirect_to_tls_requires_srtp_too(harness, tmp_path):
 async def test_an_encrypted_call_is_answered_and_a_plain_re_invite_is_refused(harness, tmp_path):
     (opening, far), media = await dial(harness, tmp_path), await harness.far()
     far.invite, far.sequence = await far.expect("INVITE"), 0
-    far.send(reply(far.invite, "200 OK", body=encrypted(media)))
+    far.send(reply(far.invite, "200 OK", body=srtp_sdp(media)))
     await opening
     far.ask("INVITE", SDP_TYPE, sdp_of(media))
     await far.expect(488)
@@ -67,11 +67,11 @@ async def test_an_encrypted_call_is_answered_and_a_plain_re_invite_is_refused(ha
 
 
 @pytest.mark.parametrize(
-    ("srtp", "offer", "status"), [(None, sdp_of, 488), (None, encrypted, 200), ("optional", sdp_of, 200)]
+    ("srtp", "offer", "status"), [(None, sdp_of, 488), (None, srtp_sdp, 200), ("optional", sdp_of, 200)]
 )
 @on_virtual_time
 async def test_a_call_that_comes_in_over_tls(harness, tmp_path, srtp, offer, status):
-    far, media = await harness.far_stream(certified(tmp_path, HOST)), await harness.far()
+    far, media = await harness.far_stream(server_tls_context(tmp_path, HOST)), await harness.far()
     trunk = TrunkConfig(address=f"{HOST}:{far.port};transport=tls", username="acct")
     settings = {"ca_file": "ca.pem", "calls_from": "far", "srtp": srtp}
     harness.dial("answer:carrier", settings=settings, trunk=trunk, folder=tmp_path)

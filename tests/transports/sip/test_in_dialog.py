@@ -1,4 +1,4 @@
-"""What a far end may ask for once the call is up."""
+"""Tests the requests that a far end may send once the call is established."""
 
 import asyncio
 
@@ -10,7 +10,7 @@ from tests.transports.sip.harness import on_virtual_time, sdp_of, speak
 from tests.transports.sip.messages import reply
 
 
-async def reaches(call, media):
+async def audio_reaches(call, media):
     while not media.received.empty():
         media.received.get_nowait()
     await speak(call, 0.5)
@@ -30,18 +30,18 @@ async def test_media_follows_each_reinvite_and_an_unknown_codec_changes_nothing(
     call, far, first = await harness.answered()
     second, third = await harness.far(), await harness.far()
     await reinvite(far, sdp_of(second))
-    assert (await reaches(call, second), await reaches(call, first)) == (True, False)
+    assert (await audio_reaches(call, second), await audio_reaches(call, first)) == (True, False)
     offer = await reinvite(far, b"", answer=sdp_of(third))
-    assert (SessionDescription.parse(offer.body).media[0].formats[0], await reaches(call, third)) == (
+    assert (SessionDescription.parse(offer.body).media[0].formats[0], await audio_reaches(call, third)) == (
         "0",
         True,
     )
     held = await reinvite(far, sdp_of(third) + b"a=sendonly\r\n")
-    assert (b"a=recvonly" in held.body, await reaches(call, third)) == (True, False)
+    assert (b"a=recvonly" in held.body, await audio_reaches(call, third)) == (True, False)
     await reinvite(far, sdp_of(third))
     await reinvite(far, sdp_of(first).replace(b"AVP 0", b"AVP 96") + b"a=rtpmap:96 UNHEARD/8000\r\n", 488)
     await asyncio.sleep(60)
-    assert (await reaches(call, third), harness.ours.ended.is_set()) == (True, False)
+    assert (await audio_reaches(call, third), harness.ours.ended.is_set()) == (True, False)
 
 
 @on_virtual_time
@@ -49,7 +49,7 @@ async def test_update_moves_the_audio_and_the_far_end(harness):
     call, far, _ = await harness.answered()
     media, moved = await harness.far(), await harness.far()
     far.ask("UPDATE", f"Contact: <sip:moved@127.0.0.1:{moved.port}>\r\n", sdp_of(media))
-    assert ((await far.expect(200)).sdp != b"", await reaches(call, media)) == (True, True)
+    assert ((await far.expect(200)).sdp != b"", await audio_reaches(call, media)) == (True, True)
     await call.close()
     assert (await moved.expect("BYE")).uri.startswith("sip:moved@")
 

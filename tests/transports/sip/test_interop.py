@@ -1,4 +1,4 @@
-"""Real calls, in real time, with programs that we did not write."""
+"""Tests real calls, in real time, with third-party SIP programs."""
 
 import asyncio
 import contextlib
@@ -20,6 +20,7 @@ from tests.support.http import serving_http
 from tests.support.kamailio import PASSWORD, kamailio
 from tests.support.sipp import sipp
 from tests.transports.sip import sipp_scenarios
+from tests.transports.sip.harness import run_in_real_time
 
 RATE = 8000
 TONE_HZ = 700
@@ -34,10 +35,6 @@ def tone(seconds):
 def long_tone(tmp_path):
     soundfile.write(tmp_path / "tone.wav", tone(120), RATE, "PCM_16")
     return tmp_path / "tone.wav"
-
-
-def run(coroutine):
-    return asyncio.run(asyncio.wait_for(coroutine, 100))
 
 
 @contextlib.asynccontextmanager
@@ -71,7 +68,7 @@ def test_we_call_baresip_and_audio_goes_both_ways(tmp_path, long_tone, its_codec
             assert not inbound.ended.is_set()
 
     with baresip(tmp_path, plays=long_tone, codec=its_codec) as peer:
-        run(scenario(peer))
+        run_in_real_time(scenario(peer))
         assert peer.wait_for(CALL_ENDED)
         assert "X-Linesim-Call-Id: call-1" in peer.log
         assert "BYE sip:" in peer.log
@@ -86,7 +83,7 @@ def test_baresip_hangs_up_when_its_file_ends(tmp_path):
 
     soundfile.write(tmp_path / "short.wav", tone(1), RATE, "PCM_16")
     with baresip(tmp_path, plays=tmp_path / "short.wav") as peer:
-        inbound = run(scenario(peer))
+        inbound = run_in_real_time(scenario(peer))
     assert (inbound.hung_up, inbound.end_reason) == (True, "the agent hung up")
 
 
@@ -96,7 +93,7 @@ def test_baresip_knows_no_such_user(tmp_path, long_tone):
             pass
 
     with baresip(tmp_path, plays=long_tone) as peer, pytest.raises(CallFailed, match=r"no such user.*404"):
-        run(scenario(peer))
+        run_in_real_time(scenario(peer))
 
 
 @pytest.mark.parametrize("who_hangs_up", ["baresip", "we"])
@@ -116,7 +113,7 @@ def test_baresip_calls_us(tmp_path, long_tone, who_hangs_up):
             assert peer.wait_for(CALL_ENDED)
         assert inbound.hung_up == (who_hangs_up == "baresip")
 
-    run(scenario())
+    run_in_real_time(scenario())
 
 
 def test_sipp_takes_our_calls_and_echoes_them(tmp_path):
@@ -129,7 +126,7 @@ def test_sipp_takes_our_calls_and_echoes_them(tmp_path):
         return await asyncio.gather(*(one(peer) for _ in range(3)))
 
     with sipp(tmp_path, calls=3) as peer:
-        assert run(scenario(peer)) == pytest.approx([TONE_HZ] * 3, abs=30)
+        assert run_in_real_time(scenario(peer)) == pytest.approx([TONE_HZ] * 3, abs=30)
         assert peer.verdict() == 0, peer.log
 
 
@@ -149,11 +146,11 @@ def test_sipp_calls_us(tmp_path):
             assert await asyncio.to_thread(peer.verdict) == 0, peer.log
         await server.close()
 
-    run(scenario())
+    run_in_real_time(scenario())
 
 
 async def talk(address, until_ended=None, **options):
-    """A call in which the tone must come. `until_ended` makes the far end hang up."""
+    """Place a call, and require that the tone is heard. `until_ended` makes the far end hang up."""
     async with calling(address, **options) as (call, inbound):
         assert await hear_tone(call, inbound) == pytest.approx(TONE_HZ, abs=30)
         if until_ended:
@@ -169,7 +166,7 @@ def test_we_call_baresip_over_a_stream(tmp_path, long_tone, form, it_hangs_up):
         tmp_path, plays=long_tone, transport=form.replace("sips", "tls"), srtp=form != "tcp"
     ) as peer:
         address = peer.address.replace("sip:", "sips:").partition(";")[0] if form == "sips" else peer.address
-        inbound = run(talk(address, it_hangs_up and peer.hang_up, ca_file=str(peer.ca_file)))
+        inbound = run_in_real_time(talk(address, it_hangs_up and peer.hang_up, ca_file=str(peer.ca_file)))
         assert peer.wait_for(CALL_ENDED)
         assert inbound.hung_up == it_hangs_up, inbound.end_reason
         assert "BYE sip" in peer.log
@@ -177,14 +174,14 @@ def test_we_call_baresip_over_a_stream(tmp_path, long_tone, form, it_hangs_up):
 
 def test_baresip_dies_in_mid_call(tmp_path, long_tone):
     with baresip(tmp_path, plays=long_tone, transport="tcp") as peer:
-        inbound = run(talk(peer.address, peer.process.kill))
+        inbound = run_in_real_time(talk(peer.address, peer.process.kill))
     assert (inbound.hung_up, "broke in mid-call" in inbound.end_reason) == (False, True)
 
 
 def test_baresip_transfers_the_call(tmp_path, long_tone):
     with baresip(tmp_path, plays=long_tone) as peer:
         desk = f"sip:desk@{HOST}:{peer.port}"
-        inbound = run(talk(peer.address, lambda: peer.command("transfer", desk)))
+        inbound = run_in_real_time(talk(peer.address, lambda: peer.command("transfer", desk)))
         assert peer.wait_for(CALL_ENDED)
         assert (inbound.transferred_to, inbound.hung_up, "INVITE sip:desk" in peer.log) == (desk, True, False)
 
@@ -201,7 +198,7 @@ def dialler(peer, suffix=""):
 def test_baresip_is_triggered_to_call_us(tmp_path, long_tone, transport):
     with baresip(tmp_path, plays=long_tone) as peer, dialler(peer, f";transport={transport}") as url:
         trigger = {"url": url, "json": {"to": "{number}"}}
-        inbound = run(talk(f"answer:{HOST}:{free_port()}", trigger=trigger))
+        inbound = run_in_real_time(talk(f"answer:{HOST}:{free_port()}", trigger=trigger))
         assert peer.wait_for(CALL_ENDED)
     assert inbound.identity["from"] == f"sip:agent@{HOST}"
 
@@ -222,7 +219,7 @@ def test_a_number_is_dialled_through_kamailio(tmp_path, long_tone, transport):
     with behind_kamailio(tmp_path, long_tone, "+15555550100") as (proxy, peer):
         address = f"{proxy.address};transport={transport}"
         trunk = TrunkConfig(address=address, username="acct", password=PASSWORD, caller_id="+15555550199")
-        run(talk("tel:+1-555-555-0100", trunk=trunk))
+        run_in_real_time(talk("tel:+1-555-555-0100", trunk=trunk))
         assert peer.wait_for(CALL_ENDED)
         assert "relayed BYE from +15555550199" in proxy.log
         assert f"P-Asserted-Identity: <sip:+15555550199@{HOST}>" in peer.log
@@ -232,9 +229,9 @@ def test_kamailio_as_the_outbound_proxy(tmp_path, long_tone):
     with behind_kamailio(tmp_path, long_tone) as (proxy, peer):
         options = {"outbound_proxy": proxy.address, "username": "tester"}
         with pytest.raises(CallFailed, match='refused the username "tester" and its password') as caught:
-            run(talk("sip:agent@shop.invalid", password="wrong", **options))
+            run_in_real_time(talk("sip:agent@shop.invalid", password="wrong", **options))
         assert caught.value.stage == "authenticate"
-        run(talk("sip:agent@shop.invalid", password=PASSWORD, **options))
+        run_in_real_time(talk("sip:agent@shop.invalid", password=PASSWORD, **options))
         assert peer.wait_for(CALL_ENDED)
 
 
@@ -242,7 +239,9 @@ def test_kamailio_takes_sha_256(tmp_path):
     with kamailio(tmp_path, "SHA-256") as proxy:
         for password, reason in (("wrong", "refused the username"), (PASSWORD, "no such user")):
             with pytest.raises(CallFailed, match=reason):
-                run(talk(f"sip:nobody@{HOST}:{proxy.port}", username="tester", password=password))
+                run_in_real_time(
+                    talk(f"sip:nobody@{HOST}:{proxy.port}", username="tester", password=password)
+                )
 
 
 @pytest.mark.parametrize("transport", ["udp", "tcp"])
@@ -252,7 +251,7 @@ def test_we_register_with_kamailio_and_baresip_calls_us_there(tmp_path, long_ton
             address=f"{proxy.address};transport={transport}", username="acct", password=PASSWORD
         )
         trigger = {"url": url, "json": {"to": "{number}"}}
-        run(talk("answer:carrier", trunk=trunk, trigger=trigger, calls_from=f"sip:agent@{HOST}"))
+        run_in_real_time(talk("answer:carrier", trunk=trunk, trigger=trigger, calls_from=f"sip:agent@{HOST}"))
         assert peer.wait_for(CALL_ENDED)
         assert "relayed BYE from acct" in proxy.log
         assert proxy.wait_for("registered acct for 0")
@@ -260,7 +259,7 @@ def test_we_register_with_kamailio_and_baresip_calls_us_there(tmp_path, long_ton
 
 def test_sipp_checks_our_digest(tmp_path):
     with sipp(tmp_path, calls=1, scenario=sipp_scenarios.CHALLENGES) as peer:
-        run(talk(peer.address, username="tester", password="sesame"))
+        run_in_real_time(talk(peer.address, username="tester", password="sesame"))
         assert peer.verdict() == 0, peer.log
 
 
@@ -271,7 +270,7 @@ def test_sipp_changes_the_call_and_then_transfers_it(tmp_path):
         return inbound
 
     with sipp(tmp_path, calls=1, scenario=sipp_scenarios.CHANGES_AND_TRANSFERS) as peer:
-        inbound = run(scenario(peer))
+        inbound = run_in_real_time(scenario(peer))
         assert peer.verdict() == 0, peer.log
     assert (inbound.transferred_to, inbound.hung_up) == ("tel:+15555550123", True)
 
@@ -281,5 +280,5 @@ def test_sipp_redirects_the_call(tmp_path):
         sipp(tmp_path, calls=1) as agent,
         sipp(tmp_path, calls=1, scenario=sipp_scenarios.redirects(agent.address)) as first,
     ):
-        run(talk(first.address))
+        run_in_real_time(talk(first.address))
         assert first.verdict() == 0, first.log

@@ -1,4 +1,4 @@
-"""A call's audio without signalling, over loopback sockets, on injected time."""
+"""Tests a call's audio without signalling, over loopback sockets, on injected time."""
 
 import asyncio
 import contextlib
@@ -60,14 +60,14 @@ class RawRtpPeer:
             await asyncio.sleep(0.02)
 
     def packets(self):
-        return list(map(RtpPacket.parse, drained(self.media)))
+        return list(map(RtpPacket.parse, read_all(self.media)))
 
     def close(self):
         self.media.close()
         self.control.close()
 
 
-def drained(bound):
+def read_all(bound):
     with contextlib.suppress(BlockingIOError):
         while True:
             yield bound.recv(2048)
@@ -100,11 +100,11 @@ def session_with_raw_peer(closing, template=SDP):
     return session, far, address
 
 
-def without(pattern):
+def without_attribute(pattern):
     return lambda sdp: re.sub(rb"a=" + pattern + rb".*\n", b"", sdp)
 
 
-def version(sdp):
+def sdp_version(sdp):
     return int(re.search(rb"o=\S+ \d+ (\d+)", sdp)[1])
 
 
@@ -112,7 +112,7 @@ def version(sdp):
 @pytest.mark.parametrize("removed", [b"nothing", b"rtcp-mux", b"crypto:1"])
 @on_virtual_time
 async def test_audio_digits_and_reports_go_both_ways(closing, srtp, removed):
-    caller, agent = connected_pair(closing, edit=without(removed), srtp=srtp)
+    caller, agent = connected_pair(closing, edit=without_attribute(removed), srtp=srtp)
     for digit in "1#1":
         caller.stream.press(digit, 100)
     agent.stream.press("D", 40)
@@ -173,7 +173,7 @@ async def test_reports_count_both_ways_and_the_last_says_goodbye(closing, monkey
     await asyncio.sleep(3.7)
     await session.talk(4, lost={1})
     session.close()
-    first, *_, last = drained(far.control)
+    first, *_, last = read_all(far.control)
     [idle], [busy] = parse_reports(first), parse_reports(last)
     assert (idle.sender, idle.blocks[0][:4]) == (None, (1, 64, 2, 8))
     assert (busy.sender[2:], last[-8:]) == ((4, 640), b"\x81\xcb\0\1" + far.packets()[0].ssrc.to_bytes(4))
@@ -239,7 +239,11 @@ async def test_hold_stops_the_audio_and_costs_no_numbers(closing, hold, directio
         1760,
         True,
     )
-    assert (session.notes, version(held), version(resumed)) == (["held", "resumed"], 2, 2 + (held != resumed))
+    assert (session.notes, sdp_version(held), sdp_version(resumed)) == (
+        ["held", "resumed"],
+        2,
+        2 + (held != resumed),
+    )
 
 
 @on_virtual_time
@@ -253,7 +257,7 @@ async def test_the_codec_changes_only_when_it_must_and_a_refusal_changes_nothing
     session.stream.send(Packet(b"rendered before the change", PCMU))
     await session.talk(1)
     assert [packet.payload_type for packet in far.packets()] == [0, 0, 8]
-    assert (session.wire.codec, version(changed) - version(kept)) == (PCMA, 1)
+    assert (session.wire.codec, sdp_version(changed) - sdp_version(kept)) == (PCMA, 1)
 
 
 @on_virtual_time
@@ -262,7 +266,7 @@ async def test_either_side_may_offer_again_and_an_unchanged_offer_keeps_its_vers
     for offering, answering, expected in ((caller, agent, 1), (agent, caller, 2), (agent, caller, 2)):
         offering.apply_answer(answering.answer_reoffer(sdp := offering.create_reoffer()))
         await asyncio.gather(caller.talk(2), agent.talk(2))
-        assert version(sdp) == expected
+        assert sdp_version(sdp) == expected
     assert (caller.inbound.packets, agent.inbound.packets, caller.wire.codec, caller.notes) == (
         6,
         6,

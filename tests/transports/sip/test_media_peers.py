@@ -1,4 +1,4 @@
-"""Media in real time with baresip, which we did not write."""
+"""Tests media in real time against baresip."""
 
 import asyncio
 import contextlib
@@ -14,6 +14,7 @@ from linesim.transports.connection import Inbound, Target
 from linesim.transports.sip.connect import connect
 from linesim.transports.sip.incoming import SipServer
 from tests.support.baresip import baresip
+from tests.transports.sip.harness import run_in_real_time
 
 TONE_HZ = 700
 
@@ -25,10 +26,6 @@ def tone(seconds, rate):
 def tone_file(folder, rate=8000):
     soundfile.write(folder / "tone.wav", tone(100, rate), rate, "PCM_16")
     return folder / "tone.wav"
-
-
-def run(coroutine):
-    return asyncio.run(asyncio.wait_for(coroutine, 100))
 
 
 class Talker:
@@ -101,7 +98,7 @@ def test_srtp_with_digits_both_ways_and_hold(tmp_path, transport, srtp):
             assert not [note for note in talker.notes if note[0] == "warning"]
 
     with baresip(tmp_path, plays=tone_file(tmp_path), transport=transport, srtp=True) as peer:
-        run(scenario(peer))
+        run_in_real_time(scenario(peer))
         assert "SRTP is Enabled" in peer.log and "failed to decrypt" not in peer.log
 
 
@@ -117,7 +114,7 @@ def test_baresip_calls_us_with_srtp(tmp_path):
             await server.close()
             assert "SRTP is Enabled" in peer.log
 
-    run(scenario())
+    run_in_real_time(scenario())
 
 
 def test_opus_with_digits(tmp_path):
@@ -127,7 +124,7 @@ def test_opus_with_digits(tmp_path):
             await talker.trade_digits(peer)
 
     with baresip(tmp_path, plays=tone_file(tmp_path, 48_000), codec="opus/48000/1") as peer:
-        run(scenario(peer))
+        run_in_real_time(scenario(peer))
         assert "Set audio decoder: opus" in peer.log
 
 
@@ -145,4 +142,4 @@ def test_the_loss_that_baresip_reports_is_what_we_dropped(tmp_path):
 
     plays = tone_file(tmp_path)
     with baresip(tmp_path, plays=plays) as plain, baresip(tmp_path, plays=plays, srtp=True) as secure:
-        assert run(scenario(plain, secure)) == [7, 7]
+        assert run_in_real_time(scenario(plain, secure)) == [7, 7]

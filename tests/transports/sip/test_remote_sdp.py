@@ -1,4 +1,4 @@
-"""What the far end's SDP asks for beyond a codec and an IP address."""
+"""Tests what the far end's SDP may ask for beyond a codec and an IP address."""
 
 import asyncio
 import socket
@@ -24,7 +24,7 @@ def one_known_name(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", known)
 
 
-def named(media, name=NAME):
+def sdp_with_host_name(media, name=NAME):
     return sdp_of(media).replace(b"c=IN IP4 127.0.0.1", f"c=IN IP4 {name}".encode())
 
 
@@ -33,10 +33,10 @@ async def test_audio_goes_to_a_host_that_the_answer_or_a_re_invite_names(harness
     far, first, second = await harness.far(), await harness.far(), await harness.far()
     call, opening = harness.dial(far)
     far.invite, far.sequence = await far.expect("INVITE"), 0
-    far.send(reply(far.invite, "200 OK", body=named(first)))
+    far.send(reply(far.invite, "200 OK", body=sdp_with_host_name(first)))
     await opening
     await speak(call, 0.25)
-    far.ask("INVITE", "Content-Type: application/sdp\r\n", named(second))
+    far.ask("INVITE", "Content-Type: application/sdp\r\n", sdp_with_host_name(second))
     await far.expect(200)
     await asyncio.sleep(0.1)
     await speak(call, 0.25)
@@ -47,7 +47,7 @@ async def test_audio_goes_to_a_host_that_the_answer_or_a_re_invite_names(harness
 async def test_a_host_that_is_not_found_fails_the_call_and_is_hung_up_on(harness):
     far = await harness.far()
     _, opening = harness.dial(far)
-    far.send(reply(await far.expect("INVITE"), "200 OK", body=named(far, "other.invalid")))
+    far.send(reply(await far.expect("INVITE"), "200 OK", body=sdp_with_host_name(far, "other.invalid")))
     assert '"other.invalid", and no host has that name' in (await failure(opening)).reason
     await far.expect("BYE")
 

@@ -1,4 +1,4 @@
-"""Who a call says it is from, and how it finds the agent: proxies, SRV records and redirects."""
+"""Tests a call's caller identity, and how it reaches the agent through proxies, SRV records and redirects."""
 
 import asyncio
 import socket
@@ -21,7 +21,7 @@ CHALLENGE = 'WWW-Authenticate: Digest realm="shop", nonce="n"\r\n'
 
 @pytest.fixture
 def zone(monkeypatch):
-    """SRV records by name, served on loopback. Every host is 127.0.0.1."""
+    """Serve SRV records by name on loopback. Every host resolves to 127.0.0.1."""
     records = {}
 
     class Handler(socketserver.BaseRequestHandler):

@@ -17,7 +17,7 @@ STRANGER = "+15555550142"
 
 
 async def register(harness, account="acct", **settings):
-    """Returns the opening of a call that waits on a trunk, and that trunk."""
+    """Return the task that opens a call that waits on a trunk, and that trunk."""
     trunk = await harness.far()
     url, _ = await dialler(harness)
     config = TrunkConfig(address=f"{HOST}:{trunk.port}", username=account, password="sesame")

@@ -35,8 +35,8 @@ media = st.builds(
 )
 
 
-def written(write, *, secure_signalling=False, **settings):
-    """The SDP that a new leg writes, with 4000 for its port."""
+def local_sdp(write, *, secure_signalling=False, **settings):
+    """Return the SDP that a new media session writes, with 4000 for its port."""
 
     async def scenario():
         leg = MediaSession(
@@ -51,11 +51,11 @@ def written(write, *, secure_signalling=False, **settings):
 
 
 def offer(codec, **settings):
-    return written(lambda leg: leg.offer(codec), **settings)
+    return local_sdp(lambda leg: leg.offer(codec), **settings)
 
 
 def answer(agreement, **settings):
-    return written(lambda leg: leg.answer(agreement), **settings)
+    return local_sdp(lambda leg: leg.answer(agreement), **settings)
 
 
 def test_the_offer_puts_the_preferred_codec_first_and_names_the_public_address():

@@ -1,4 +1,4 @@
-"""SIP over TCP and TLS."""
+"""Tests SIP over TCP and TLS."""
 
 import asyncio
 import contextlib
@@ -26,11 +26,11 @@ SENSELESS = {
 }
 
 
-def over_tcp(far):
+def tcp_address(far):
     return f"sip:agent@{HOST}:{far.port};transport=tcp"
 
 
-def certified(folder, name):
+def server_tls_context(folder, name):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.cert_pem.write_to_path(folder / "ca.pem")
     authority.issue_cert(name).configure_cert(context)
@@ -57,7 +57,7 @@ def test_an_endless_stream_is_consumed_or_refused(data):
 @pytest.mark.parametrize("caller_hangs_up", [True, False])
 @on_virtual_time
 async def test_a_call_over_tcp(harness, caller_hangs_up):
-    placed, taken = await harness.connect(over_tcp(await harness.server()))
+    placed, taken = await harness.connect(tcp_address(await harness.server()))
     await speak(placed, 0.25)
     await asyncio.sleep(4000)  # past two session timers
     await (placed if caller_hangs_up else taken).close()
@@ -72,7 +72,7 @@ async def test_a_call_over_tcp(harness, caller_hangs_up):
 @on_virtual_time
 async def test_a_stream_that_breaks_in_mid_call_is_no_hang_up(harness, data):
     far, media = await harness.far_stream(), await harness.far()
-    _, opening = harness.dial(over_tcp(far))
+    _, opening = harness.dial(tcp_address(far))
     await far.answer(media)
     await opening
     far.writer.write(data) if data else far.writer.close()
@@ -88,7 +88,7 @@ async def test_a_stream_that_breaks_in_mid_call_is_no_hang_up(harness, data):
 @on_virtual_time
 async def test_a_stream_that_breaks_before_the_answer(harness, rings, stage, reason):
     far = await harness.far_stream()
-    _, opening = harness.dial(over_tcp(far))
+    _, opening = harness.dial(tcp_address(far))
     invite = await far.expect("INVITE")
     if rings:
         far.send(reply(invite, "180 Ringing"))
@@ -112,7 +112,7 @@ async def test_a_server_drops_senseless_and_surplus_streams_and_its_calls_go_on(
             return await asyncio.wait_for(reader.read(), 10) == b""
         return True
 
-    placed, _ = await harness.connect(over_tcp(server := await harness.server()))
+    placed, _ = await harness.connect(tcp_address(server := await harness.server()))
     assert all([await is_dropped(data) for data in SENSELESS.values()])
     monkeypatch.setattr(transport, "MAX_STREAMS", 1)
     assert await is_dropped(b"")
@@ -124,7 +124,7 @@ async def test_a_server_drops_senseless_and_surplus_streams_and_its_calls_go_on(
 async def test_a_call_over_tls_gives_a_sips_contact_and_plain_audio_to_an_agent_that_insists(
     harness, tmp_path
 ):
-    far, media = await harness.far_stream(certified(tmp_path, HOST)), await harness.far()
+    far, media = await harness.far_stream(server_tls_context(tmp_path, HOST)), await harness.far()
     settings = {"ca_file": "ca.pem", "srtp": "optional"}
     _, opening = harness.dial(f"sips:agent@{HOST}:{far.port}", settings=settings, folder=tmp_path)
     first = await far.expect("INVITE")
@@ -151,7 +151,7 @@ async def test_a_call_over_tls_gives_a_sips_contact_and_plain_audio_to_an_agent_
 @on_virtual_time
 async def test_a_bad_certificate_gets_no_invite(harness, tmp_path, name, ca_file, reason):
     asyncio.get_running_loop().set_exception_handler(lambda *_: None)  # the server's half of the failure
-    far = await harness.far_stream(certified(tmp_path, name))
+    far = await harness.far_stream(server_tls_context(tmp_path, name))
     address = f"sip:agent@{HOST}:{far.port};transport=tls"
     error = await failure(harness.dial(address, settings={"ca_file": ca_file}, folder=tmp_path)[1])
     assert (error.stage, reason in error.reason, far.received.empty()) == ("connect", True, True)
@@ -160,7 +160,7 @@ async def test_a_bad_certificate_gets_no_invite(harness, tmp_path, name, ca_file
 
 @on_virtual_time
 async def test_a_redirect_never_drops_tls(harness, tmp_path):
-    far, plain = await harness.far_stream(certified(tmp_path, HOST)), await harness.far()
+    far, plain = await harness.far_stream(server_tls_context(tmp_path, HOST)), await harness.far()
     _, opening = harness.dial(
         f"sips:agent@{HOST}:{far.port}", settings={"ca_file": "ca.pem"}, folder=tmp_path
     )

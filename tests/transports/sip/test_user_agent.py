@@ -65,7 +65,7 @@ class Driver:
         while (due := self.core.next_deadline) is not None and due <= start + seconds:
             self.core.set_time(due)
             self.core.expire()
-            log += [(due - start, name) for name in names(self.sent())]
+            log += [(due - start, name) for name in methods_and_statuses(self.sent())]
         self.now += seconds
         self.core.set_time(self.now)
         return log
@@ -83,7 +83,7 @@ class Driver:
         return session, invite
 
     def invited(self, invite=INVITE):
-        assert names(self.feed(invite)) == [100]
+        assert methods_and_statuses(self.feed(invite)) == [100]
         session, event = self.core.next_event()
         assert isinstance(event, InviteReceived)
         return session
@@ -100,7 +100,7 @@ class Driver:
         return session, tag
 
 
-def names(messages):
+def methods_and_statuses(messages):
     return [getattr(message, "method", None) or message.status for message in messages]
 
 
@@ -182,14 +182,14 @@ class TestDialling:
         assert (cancel.via, cancel.to, cancel.cseq) == (invite.via, invite.to, (1, "CANCEL"))
         session.hang_up()
         assert driver.feed(reply(cancel, "200 OK")) == []
-        assert names(driver.feed(reply(invite, "487 Request Terminated"))) == ["ACK"]
+        assert methods_and_statuses(driver.feed(reply(invite, "487 Request Terminated"))) == ["ACK"]
         assert driver.events() == [SessionTerminated()]
 
     def test_a_cancel_that_is_ignored_is_given_up(self, driver):
         session, invite = driver.dial()
         driver.feed(reply(invite, "100 Trying"))
         session.hang_up()
-        assert names(driver.sent()) == ["CANCEL"]
+        assert methods_and_statuses(driver.sent()) == ["CANCEL"]
         assert driver.wait(60) == [(moment, "CANCEL") for moment in CAPPED]
         assert (driver.events()[-1], driver.core.next_deadline) == (SessionTerminated(), None)
 
@@ -199,7 +199,7 @@ class TestDialling:
         driver.events()
         session.hang_up()
         sent = driver.feed(reply(invite, "200 OK", body=SDP))
-        assert names(sent) == ["CANCEL", "ACK", "BYE"]
+        assert methods_and_statuses(sent) == ["CANCEL", "ACK", "BYE"]
         driver.feed(reply(sent[2], "200 OK"))
         assert driver.events() == [SessionTerminated()]
 
@@ -257,7 +257,7 @@ class TestAnswering:
 
     def test_one_call_by_two_paths_rings_once(self, driver):
         driver.invited()
-        assert names(driver.feed(INVITE.replace(b"z9hG4bK1", b"z9hG4bK2"))) == [482]
+        assert methods_and_statuses(driver.feed(INVITE.replace(b"z9hG4bK1", b"z9hG4bK2"))) == [482]
 
     @pytest.mark.parametrize("branch", ["1", "2"])
     def test_the_answer_is_repeated_until_its_ack(self, driver, branch):
@@ -305,7 +305,7 @@ class TestAnswering:
 
     def test_cancel_after_the_answer_changes_nothing(self, driver):
         driver.answered()
-        assert (names(driver.feed(request("CANCEL"))), driver.events()) == ([200], [])
+        assert (methods_and_statuses(driver.feed(request("CANCEL"))), driver.events()) == ([200], [])
 
     def test_a_call_does_not_ring_for_ever(self, driver):
         driver.invited()
@@ -314,7 +314,7 @@ class TestAnswering:
     def test_bye_is_confirmed_each_time_and_reported_once(self, driver):
         _, tag = driver.established()
         bye = request("BYE", sequence=2, branch="3", tag=tag)
-        assert names(driver.feed(bye) + driver.feed(bye)) == [200, 200]
+        assert methods_and_statuses(driver.feed(bye) + driver.feed(bye)) == [200, 200]
         assert driver.events() == [RemoteHangup(), SessionTerminated()]
 
     def test_a_bye_that_crosses_ours_is_not_their_hanging_up(self, driver):
@@ -338,12 +338,14 @@ class TestAnswering:
     )
     def test_the_call_goes_on_after_other_requests(self, driver, method, sequence, status, events):
         session, tag = driver.established()
-        assert names(driver.feed(request(method, sequence=sequence, branch="3", tag=tag))) == [status]
+        assert methods_and_statuses(driver.feed(request(method, sequence=sequence, branch="3", tag=tag))) == [
+            status
+        ]
         assert (driver.events(), session.state) == (events, "established")
 
     def test_a_later_request_stands_in_for_a_lost_ack(self, driver):
         _, tag = driver.answered()
-        assert names(driver.feed(request("UPDATE", sequence=2, branch="3", tag=tag))) == [200]
+        assert methods_and_statuses(driver.feed(request("UPDATE", sequence=2, branch="3", tag=tag))) == [200]
         assert (driver.events(), driver.wait(60)) == ([SessionEstablished(b"")], [])
 
     @pytest.mark.parametrize(
@@ -427,7 +429,7 @@ class TestOutsideACall:
             tracemalloc.stop()
         assert status == 503
         assert after - before < 100_000
-        assert names(driver.feed(request("BYE", sequence=2, branch="3", tag=tag))) == [200]
+        assert methods_and_statuses(driver.feed(request("BYE", sequence=2, branch="3", tag=tag))) == [200]
 
 
 @settings(max_examples=300)

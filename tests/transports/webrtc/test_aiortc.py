@@ -1,4 +1,4 @@
-"""Against aiortc's own RTCPeerConnection, with its codecs and its threads, and so on the real clock."""
+"""Tests calls against aiortc's own RTCPeerConnection, in real time because it uses threads."""
 
 import asyncio
 import contextlib
@@ -33,7 +33,7 @@ class Tone(MediaStreamTrack):
 
 
 @contextlib.asynccontextmanager
-async def plain_peer():
+async def aiortc_peer():
     peer = RTCPeerConnection(RTCConfiguration(iceServers=[]))
     try:
         yield peer
@@ -62,7 +62,7 @@ def endpoint(peer, status=201, location="/sessions/1"):
         yield f"{url}/call", requests
 
 
-def numbers_seen_by(receiver):
+def sequence_numbers_seen_by(receiver):
     seen, handle = [], receiver._handle_rtp_packet
 
     async def spy(packet, arrival_time_ms):
@@ -84,10 +84,10 @@ def test_calling_it(codec, status):
     lost = {25, 31, 32, 33, 44}
 
     async def scenario():
-        async with asyncio.timeout(60), plain_peer() as peer:
+        async with asyncio.timeout(60), aiortc_peer() as peer:
             peer.addTrack(Tone())
             receiver = peer.getReceivers()[0]
-            seen = numbers_seen_by(receiver)
+            seen = sequence_numbers_seen_by(receiver)
             with endpoint(peer, status) as (url, requests):
                 async with calling(target(url, codec, headers={"Authorization": "Bearer k"})) as caller:
                     await until(lambda: caller.inbound.packets)
@@ -109,7 +109,7 @@ def test_calling_it(codec, status):
 
 def test_a_one_way_answer_is_refused_and_its_session_deleted():
     async def scenario():
-        async with plain_peer() as peer:
+        async with aiortc_peer() as peer:
             with endpoint(peer) as (url, requests):
                 return await failure(target(url)), requests
 
@@ -120,7 +120,7 @@ def test_a_one_way_answer_is_refused_and_its_session_deleted():
 
 def test_its_hang_up_and_a_location_elsewhere():
     async def scenario():
-        async with plain_peer() as peer:
+        async with aiortc_peer() as peer:
             peer.addTrack(Tone())
             with endpoint(peer, location="http://127.0.0.2:9/1") as (url, _):
                 async with calling(target(url)) as caller:
@@ -135,7 +135,7 @@ def test_its_hang_up_and_a_location_elsewhere():
 
 def test_it_calls_us_with_video_and_a_channel_as_a_browser_does():
     async def scenario():
-        async with asyncio.timeout(60), plain_peer() as peer, serving() as (url, ringing):
+        async with asyncio.timeout(60), aiortc_peer() as peer, serving() as (url, ringing):
             peer.addTrack(Tone())
             peer.addTransceiver("video")
             channel = peer.createDataChannel("chat")

@@ -1,4 +1,4 @@
-"""linesim's two ends against each other, on injected time."""
+"""Tests linesim's two ends against each other, on injected time."""
 
 import asyncio
 import signal
@@ -195,7 +195,9 @@ def test_the_trace_has_no_secrets():
             wanted = target(url, headers={"X-Key": "hush3"}, request_data={"key": "hush4"})
             async with calling(wanted) as caller:
                 ends = caller, await picking
-                return caller.noted("trace"), [end.call._peer.local(0).ice.password for end in ends]
+                return caller.noted("trace"), [
+                    end.call._peer.local_description(0).ice.password for end in ends
+                ]
 
     trace, passwords = run(scenario())
     assert trace.count("m=audio") == 2 and "X-Key: [redacted]" in trace and "HTTP 200" in trace

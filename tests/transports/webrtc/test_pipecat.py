@@ -1,4 +1,4 @@
-"""Against a real Pipecat bot, on the real clock."""
+"""Tests calls to a real Pipecat bot, in real time."""
 
 import asyncio
 import contextlib
@@ -47,7 +47,7 @@ def logged(caller, kind):
     return log_from_events(caller.inbound.log or []).of(kind)
 
 
-async def order(caller):
+async def place_order(caller):
     """Speaks once the bot is ready, and keeps the line open until it has replied."""
     await until(lambda: logged(caller, "retrieved"), 60)
     await caller.play(20, level=0)
@@ -63,7 +63,7 @@ def test_a_whole_call_and_its_log(bot):
     async def scenario():
         wanted = target(f"{url}/api/offer", request_data={"report_level": "arguments"})
         async with calling(replace(wanted, call_id="whole")) as caller:
-            await order(caller)
+            await place_order(caller)
             for digit in "5A#":
                 caller.call.press(digit, 100)
             await until(lambda: len(logged(caller, "heard")) == 3 and caller.inbound.far_end_lost)
@@ -90,7 +90,7 @@ def test_a_session_from_start_on_g711_which_the_bot_ends(bot):
     async def scenario():
         data = {"report_level": "full", "hang_up": True}
         async with calling(target(f"{bot[0]}/start", "pcmu", request_data=data)) as caller:
-            await order(caller)
+            await place_order(caller)
             await until(caller.inbound.ended.is_set)
         return caller
 
@@ -104,7 +104,7 @@ def test_a_session_from_start_on_g711_which_the_bot_ends(bot):
 def test_pipecats_default_hides_tools_so_the_log_never_ends(bot):
     async def scenario():
         async with calling(target(f"{bot[0]}/api/offer")) as caller:
-            await order(caller)
+            await place_order(caller)
         return caller
 
     caller = asyncio.run(scenario())

@@ -1,4 +1,4 @@
-"""RTVI as the agent's log. The messages are shaped as Pipecat's models define them."""
+"""Tests RTVI as the agent's log. The messages have the shapes that Pipecat's models define."""
 
 import asyncio
 import json
@@ -31,7 +31,7 @@ def segment(number, status, so_far=""):
     )
 
 
-class Bot(EventEmitter):
+class FakeBot(EventEmitter):
     readyState = "open"
 
     def __init__(self, responsive):
@@ -46,7 +46,7 @@ class Bot(EventEmitter):
 
 def after(messages, *, responsive=True, broken=False):
     async def scenario():
-        bot, end = Bot(responsive), End(None)
+        bot, end = FakeBot(responsive), End(None)
         channel = ClientChannel(bot, end.inbound, lambda: end.inbound.end("left", hung_up=True), trace=False)
         for message in messages:
             bot.emit("message", json.dumps(message) if isinstance(message, dict) else message)

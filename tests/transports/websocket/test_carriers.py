@@ -1,4 +1,4 @@
-"""Where linesim must do as a carrier does, for agents as people really write and deploy them."""
+"""Tests that linesim behaves as a carrier does, against agents written and deployed in the usual ways."""
 
 import asyncio
 import base64
@@ -100,7 +100,7 @@ def test_our_own_hang_up_gives_no_warning():
     assert virtual.run(scenario()).noted("warning") == []
 
 
-def stream(url, inner=""):
+def stream_twiml(url, inner=""):
     return f'<Response><Connect><Stream url="{url}">{inner}</Stream></Connect></Response>'
 
 
@@ -124,10 +124,10 @@ def call_webhook(pages, **settings):
 
 
 PUBLIC_TWIML = [
-    {"/voice": stream(f"wss://{PUBLIC}/ws")},
+    {"/voice": stream_twiml(f"wss://{PUBLIC}/ws")},
     {
         "/voice": f"<Response><Redirect>https://{PUBLIC}/next</Redirect></Response>",
-        "/next": stream(f"wss://{PUBLIC}/ws"),
+        "/next": stream_twiml(f"wss://{PUBLIC}/ws"),
     },
 ]
 
@@ -159,7 +159,7 @@ def test_a_stream_origin_that_cannot_be_used_is_refused(scheme, origin, cause):
 
 def test_a_streams_query_is_dropped_and_the_form_has_the_location_fields():
     caller, agent, form = call_webhook(
-        {"/voice": stream(f"ws://{HOST}:{{port}}/ws?shop=1")}, caller_id="+442079460000"
+        {"/voice": stream_twiml(f"ws://{HOST}:{{port}}/ws?shop=1")}, caller_id="+442079460000"
     )
     assert agent.socket.request.path == "/ws" and "<Parameter>" in caller.noted("warning")[0]
     assert (form["FromCountry"], form["ToCountry"]) == ("GB", "US")
@@ -177,7 +177,7 @@ def test_a_verb_that_reaches_an_agent_in_another_way_is_named(verb, cause):
 
 def test_a_token_in_the_streams_path_or_under_any_parameter_name_is_not_traced():
     parameter = f'<Parameter name="t" value="{TOKEN[::-1]}"/>'
-    caller, _, _ = call_webhook({"/voice": stream(f"ws://{HOST}:{{port}}/ws/{TOKEN}", parameter)})
+    caller, _, _ = call_webhook({"/voice": stream_twiml(f"ws://{HOST}:{{port}}/ws/{TOKEN}", parameter)})
     trace = " ".join(caller.noted("trace"))
     assert TOKEN not in trace and TOKEN[::-1] not in trace and "call-7" in trace
 

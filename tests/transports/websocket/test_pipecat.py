@@ -1,4 +1,4 @@
-"""Against Pipecat's own serializers, on real time."""
+"""Tests calls against Pipecat's own serializers, in real time."""
 
 import asyncio
 import re

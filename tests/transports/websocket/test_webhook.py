@@ -1,4 +1,4 @@
-"""On real time, since the webhook is served from a thread."""
+"""Tests Twilio's voice webhook in real time, since it is served from a thread."""
 
 import asyncio
 import contextlib
