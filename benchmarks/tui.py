@@ -70,7 +70,10 @@ def seconds_of(number: int, length_s: int) -> Iterator[list[Event]]:
             events.append(Event(call, "agent_spoke", at_ms, span))
         yield events
     verdict = {"verdict": "held" if number % 20 else "broken", "latency_ms": chance.randrange(700, 1800)}
-    yield [Event(call, "ended", length_s * 1000), Event(call, "judged", None, identity | verdict)]
+    yield [
+        Event(call, "ended", length_s * 1000),
+        Event(call, "judged", None, identity | verdict | {"reason": None}),
+    ]
 
 
 async def one_line(store: RunStore, first: int, lines: int) -> None:

@@ -62,16 +62,16 @@ def plan_job(project: Project, job: Job, limits: RequestLimits) -> Mode:
 
 
 async def execute(
-    home: ProjectLoader, limits: RequestLimits, runtime: Runtime, active: ActiveJob
+    loader: ProjectLoader, limits: RequestLimits, runtime: Runtime, active: ActiveJob
 ) -> Run | None:
     """Carry out a job. Return None if it was interrupted before its first call."""
 
     def on_event(event: Event) -> None:
         (active.on_notice if event.type in ("notice", "cells") else active.on_event)(event)
 
-    home.check_imports_unchanged()
+    loader.check_imports_unchanged()
     job = active.job
-    mode = await asyncio.to_thread(plan_job, home.current(), job, limits)
+    mode = await asyncio.to_thread(plan_job, loader.current(), job, limits)
     plan = replace(
         mode.plan, spec=mode.plan.spec.changed(cluster=limits.cluster if mode.plan.spec.voice else None)
     )

@@ -238,7 +238,9 @@ def _open(model: type[_Model], path: Path, read: Callable[[Path], bytes] = Path.
         return model.model_validate(data)
     except OSError as error:
         raise LinesimError(f"{path} cannot be read ({error.strerror}).") from None
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
+    except (LookupError, TypeError):
+        raise LinesimError(f"{path} is damaged (it is not a linesim record).") from None
+    except (ValueError, RecursionError) as error:
         cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
         raise LinesimError(f"{path} is damaged ({cause}).") from None
 

@@ -279,7 +279,7 @@ class Runner:
         self.interrupted.set()
 
     def _begin(self, case: Case, recording: Path | None = None) -> Session:
-        call = Call(case, self.plan.project, self.interrupted, self._on_event if recording else self.emit)
+        call = Call(case, self.plan.project, self.interrupted, self._announce if recording else self.emit)
         session = self._open_session(call)
         call.recording = recording or self.store.begin_call(call.record.id)
         if recording is None:

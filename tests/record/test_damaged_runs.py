@@ -167,3 +167,9 @@ def test_prune_reaches_the_speech_cache(project, make_run, limit):
     assert "speech cache" in project.run("runs", "prune", *limit, "--dry-run").out and Path(old).exists()
     assert project.run("runs", "prune", *limit, "--yes").status == 0
     assert [Path(name).exists() for name in (old, fresh, model)] == [False, True, True]
+
+
+@pytest.mark.parametrize("text", ["{}", "[]"])
+def test_json_that_is_no_record_is_named_as_such(project, text):
+    project.write("other/run.json", text)
+    assert "it is not a linesim record" in project.run("runs", "show", "other").err

@@ -36,7 +36,7 @@ def on_any_line(clean: CallRecord, written: CallRecord | None) -> Explanation:
     if step := min(unclear if hides_hearing and may_be_mishearing(clean) else misheard, default=None):
         return "voice", f"even on a clean line, we hear step {step} as {_reference(clean, step)}. Reword it"
     if hides_hearing and may_be_mishearing(clean) and written is not None and written.verdict == "held":
-        return "ears", "it holds in writing, and breaks on clear speech. Its log would show what it heard"
+        return "ears", "it holds in text, and breaks on clear speech. Its log would show what it heard"
     heard = "" if hides_hearing else ", having heard every step"
     return "logic", f"it breaks on a clean line too{heard}: {first_reason(clean)}"
 
@@ -51,7 +51,7 @@ def on_this_line(failure: CallRecord, clean: CallRecord) -> Explanation:
     if step is None:
         return (
             "ears",
-            "the steps got through, and it holds on a clean line: this one throws its listening off",
+            "the steps got through, and it holds on a clean line: this one disturbs its speech recognition",
         )
     if step not in unclear:
         return (
@@ -59,7 +59,7 @@ def on_this_line(failure: CallRecord, clean: CallRecord) -> Explanation:
             f"our reference listener understood step {step} from the same audio, and the agent did not",
         )
     if step in always_unclear:
-        return "unknown", f"it is its ears or the line: our listener misses step {step} even on a clean line"
+        return "unknown", f"it is its recogniser or the line: ours misses step {step} even on a clean line"
     return (
         "line",
         f"our reference listener could not make out step {step} either: {_reference(failure, step)}",
@@ -200,7 +200,7 @@ class Diagnosis:
         if not broken:
             return "unknown", f"no replay could be judged: {first_reason(replays[-1])}"
         if self._record.mode == "written":
-            return "logic", "it breaks every time, in writing"
+            return "logic", "it breaks every time, in text"
         written = self._note("written", await self._retries.in_text())
         # Where it misheard, that broke this call whatever else is wrong, and a clean line tells more.
         if (
@@ -208,7 +208,7 @@ class Diagnosis:
             and broken_judges(written) & broken_judges(self._record)
             and not misheard_steps(self._record)
         ):
-            return "logic", f"it breaks in writing too, with no line at all: {first_reason(written)}"
+            return "logic", f"it breaks in text too, with no line at all: {first_reason(written)}"
         failure = self._record if self._record.listened else broken[0]
         clean = await self._clean() if impairments(self._line) else failure
         if clean.verdict == "broken":
