@@ -36,7 +36,7 @@ from linesim.runs.plan import RunPlan
 from linesim.scenarios.load import load_goldens
 from linesim.speech.engines import DEMO_VOICE
 from tests.support import virtual
-from tests.support.far_end import EARS, VOICES, runner_of, voice
+from tests.support.far_end import RECOGNISER, VOICES, runner_of, voice
 
 ROOT = Path(__file__).parents[1]
 FAIR = Line(snr_db=25, packet_loss=0.02)
@@ -95,10 +95,10 @@ class _Scene:
     def __init__(self, plant: Plant, folder: Path) -> None:
         self.project, self._plant = Project.open(ROOT), plant
         self.listener = _through(
-            transcribe=lambda audio, **how: plant.we_write(EARS.transcribe(audio, **how))
+            transcribe=lambda audio, **how: plant.we_write(RECOGNISER.transcribe(audio, **how))
         )
         self.agents_ears = _through(
-            transcribe=lambda audio, **how: EARS.transcribe(plant.agent_hears(audio), **how)
+            transcribe=lambda audio, **how: RECOGNISER.transcribe(plant.agent_hears(audio), **how)
         )
         caller = SimpleNamespace(name="caller", say=lambda text: plant.caller_says(voice().say(text)))
         self.voices = SimpleNamespace(caller=lambda _: caller, bystander=VOICES.bystander)

@@ -59,7 +59,7 @@ def copies(record: CallRecord, source: Path, folder: Path, calls: int) -> Run:
         for name in ("call.wav", "events.jsonl"):
             os.link(source / "calls" / record.id / name, folder / "calls" / copy.id / name)
         run.calls.append(store.save_call(copy).summary())
-    run.settle({})
+    run.work_out_verdict({})
     store.save_run(run)
     return run
 

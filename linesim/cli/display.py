@@ -100,7 +100,9 @@ class RunDisplay:
         self._live.close()
 
     def summary(self, run: Run, folder: Path) -> None:
-        (self._report or ConsoleReport(self.console, folder, [call.cell for call in run.calls])).summary(run)
+        (self._report or ConsoleReport(self.console, folder, [call.case_key for call in run.calls])).summary(
+            run
+        )
 
     def write_results(self, run_file: bytes) -> None:
         """Write what --json and --junit ask for, from the bytes of run.json."""

@@ -192,7 +192,7 @@ def judge(
     with use_run(project, run) as folder:
         rejudge = Rejudge(project, folder, goldens or [], RunSpec.from_options(options).settings)
         stored = rejudge.run
-        display = ConsoleReport(console, folder, [call.cell for call in stored.calls])
+        display = ConsoleReport(console, folder, [call.case_key for call in stored.calls])
         asyncio.run(rejudge.judge(display.call if stored.soak is None else lambda call: None))
         if goldens and rejudge.not_replaced:
             note = f"Judged by their old expectations: {', '.join(rejudge.not_replaced)}."
@@ -250,7 +250,7 @@ def _print_run(folder: Path) -> None:
         run = open_run(folder)
     if run.soak is not None and not run.soak.reason:
         recount(run, folder)
-    keys = [call.cell for call in run.calls]
+    keys = [call.case_key for call in run.calls]
     display = ConsoleReport(Console(highlight=False), folder, keys, with_ids=True)
     for call in run.calls if run.kind in ("test", "simulate") else ():
         display.call(call)

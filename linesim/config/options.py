@@ -150,7 +150,12 @@ class RunOptions:
         True, "switch", None, "Skip the checks that need a model.", http=True, replay=True
     )
     allow_missing_credentials: bool = _setting(
-        False, "switch", None, "Skip those checks only if the key is missing.", http=True, replay=True
+        False,
+        "switch",
+        None,
+        "Skip the checks that need a model if its key is missing.",
+        http=True,
+        replay=True,
     )
     black_box: bool = _setting(
         False,

@@ -26,9 +26,8 @@ from linesim.line.seeding import SeededRandom
 
 _FORMATS = {".wav": "WAV", ".flac": "FLAC", ".ogg": "OGG", ".mp3": "MP3"}
 _BLOCK_PACKETS = 500
-_TAG = (
-    "Degraded by linesim"  # Each output has this comment, which tells it from a recording that must be kept.
-)
+_TAG = "Degraded by linesim"
+"""Each output has this comment, which tells it from a recording that must be kept."""
 
 
 def degrade_file(source: Path, target: Path, line: Line, seed: int) -> LineRecord:

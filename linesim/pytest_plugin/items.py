@@ -13,7 +13,7 @@ from rich.console import Console
 from linesim.errors import LinesimError
 from linesim.pytest_plugin.session import GoldenSession, in_pytest_terms
 from linesim.record.call import CallRecord, CaseKey
-from linesim.record.run import CaseNamer, tally
+from linesim.record.run import CaseNamer, case_result
 from linesim.reports.console import ConsoleReport
 from linesim.reports.text import one_line, verdict_text
 from linesim.runs.plan import RunPlan, check_recordings
@@ -90,7 +90,7 @@ class GoldenItem(pytest.Item):
             ("recording", str(folder / each.recording)) for each in calls if each.recording
         ]
         verdicts = Counter(call.verdict for call in calls)
-        result = tally(test.key, verdicts, len(calls), plan.project.config.run.pass_rate)
+        result = case_result(test.key, verdicts, len(calls), plan.project.config.run.pass_rate)
         if result.verdict == "skipped":
             reasons = {check.reason: None for check in calls[0].checks if check.verdict == "skipped"}
             pytest.skip(one_line(f"{self.name}: {'; '.join(reasons)}"))

@@ -268,7 +268,7 @@ class CallSummary(StoredModel):
     checks: _Checks = []
 
     @property
-    def cell(self) -> CaseKey:
+    def case_key(self) -> CaseKey:
         return CaseKey(self.name, self.agent, self.line.label)
 
     @property

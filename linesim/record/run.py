@@ -39,7 +39,7 @@ class CaseResult(StoredModel):
     held: int
 
     @property
-    def cell(self) -> CaseKey:
+    def case_key(self) -> CaseKey:
         return CaseKey(self.name, self.agent, self.line)
 
 
@@ -69,7 +69,7 @@ class Run(StoredModel):
     calls: list[CallSummary] = Field(default=[])
     earlier: list[EarlierVerdict] = Field(default=[])
 
-    def settle(
+    def work_out_verdict(
         self, planned: Mapping[CaseKey, int], counted: Mapping[CaseKey, Counter[Verdict]] | None = None
     ) -> None:
         """Work out the results and the verdict, from the calls or else from their verdicts as `counted`.
@@ -78,16 +78,16 @@ class Run(StoredModel):
         """
         by_key = {key: Counter[Verdict]() for key in planned} | dict(counted or {})
         for call in self.calls if counted is None else ():
-            by_key.setdefault(call.cell, Counter())[call.verdict] += 1
+            by_key.setdefault(call.case_key, Counter())[call.verdict] += 1
         self.results = [
-            tally(key, verdicts, max(planned.get(key, 0), verdicts.total()), self.pass_rate)
+            case_result(key, verdicts, max(planned.get(key, 0), verdicts.total()), self.pass_rate)
             for key, verdicts in by_key.items()
         ]
         verdict = worst(result.verdict for result in self.results) if any(by_key.values()) else "not_judged"
         self.verdict = "not_judged" if self.interrupted and verdict == "held" else verdict
 
     def calls_of(self, result: CaseResult) -> list[CallSummary]:
-        return [call for call in self.calls if call.cell == result.cell]
+        return [call for call in self.calls if call.case_key == result.case_key]
 
     @property
     def exit_status(self) -> int:
@@ -102,7 +102,7 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return next((verdict for verdict in order if verdict in present), "skipped")
 
 
-def tally(key: CaseKey, verdicts: Counter[Verdict], planned: int, pass_rate: float) -> CaseResult:
+def case_result(key: CaseKey, verdicts: Counter[Verdict], planned: int, pass_rate: float) -> CaseResult:
     """Return one case's result. Calls that were not judged, or never placed, count against the rate."""
     held, counted = verdicts["held"], planned - verdicts["skipped"]
     verdict: Verdict

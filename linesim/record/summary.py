@@ -40,7 +40,7 @@ class RunSummary:
     @classmethod
     def from_run(cls, run: Run) -> Self:
         summary = cls()
-        summary._planned = {result.cell: result.calls for result in run.results}
+        summary._planned = {result.case_key: result.calls for result in run.results}
         summary.results.update(
             each.verdict for each in (run.margins if run.kind == "margin" else run.results)
         )
@@ -49,7 +49,7 @@ class RunSummary:
         return summary
 
     def add(self, call: CallSummary) -> None:
-        key = call.cell
+        key = call.case_key
         self._count(key, call.verdict, call.latencies_ms)
         self.skipped_checks += sum(1 for check in skipped_checks(call) if check.judge != "completed")
         self._seen.add((key, call.variant, call.verdict))

@@ -52,7 +52,7 @@ class RunWriter:
                 entry = entry[self._spool.write(entry) :]
         self._positions.append(len(self._positions) if position is None else position)
         self._ends.append(end)
-        self._verdicts[call.cell][call.verdict] += 1
+        self._verdicts[call.case_key][call.verdict] += 1
         self.run.placed = len(self._positions)
 
     def save(self) -> None:
@@ -63,7 +63,7 @@ class RunWriter:
         with self._lock, self._spool:
             self.run.interrupted |= interrupted
             self.run.finished = self.run.finished or datetime.now(UTC)
-            self.run.settle(self._planned, self._verdicts)
+            self.run.work_out_verdict(self._planned, self._verdicts)
             self.conclude(self.run)
             self.store.save_run(self.run, self._entries())
             with contextlib.suppress(StoreError):  # run.json already has all that the event says.

@@ -71,7 +71,9 @@ class ConsoleReport:
         self._print_turn(speaker, text)
 
     def call(self, call: CallSummary) -> None:
-        name = self._namer(call.cell) + (f" #{call.iteration}" if self._planned[call.cell] > 1 else "")
+        name = self._namer(call.case_key) + (
+            f" #{call.iteration}" if self._planned[call.case_key] > 1 else ""
+        )
         name = one_line(f'{name} "{call.variant}"' if call.variant else name)
         facts = [f"latency {max(call.latencies_ms)} ms"] if call.latencies_ms else []
         facts += [f"yield {turn.yield_ms} ms" for turn in call.turns if turn.yield_ms is not None]
@@ -225,8 +227,8 @@ def result_cells(run: Run, summary: RunSummary) -> dict[CaseKey, Text]:
     """Return each case's verdict as a table cell, with its pass rate if it had several calls."""
     cells = {}
     for result in run.results:
-        rate = f" {format_held_calls(result, summary.unjudged(result.cell))}" if result.calls > 1 else ""
-        cells[result.cell] = Text(verdict_text(result.verdict) + rate, VERDICT_STYLES[result.verdict])
+        rate = f" {format_held_calls(result, summary.unjudged(result.case_key))}" if result.calls > 1 else ""
+        cells[result.case_key] = Text(verdict_text(result.verdict) + rate, VERDICT_STYLES[result.verdict])
     return cells
 
 

@@ -63,8 +63,10 @@ def _test_cases(run: Run) -> Iterator[Element]:
     elif run.soak is not None:
         yield _soak_case(run, run.soak)
     else:
-        namer = CaseNamer([result.cell for result in run.results])
-        yield from (_golden_case(namer(result.cell), result, run.calls_of(result)) for result in run.results)
+        namer = CaseNamer([result.case_key for result in run.results])
+        yield from (
+            _golden_case(namer(result.case_key), result, run.calls_of(result)) for result in run.results
+        )
     if baseline := run.baseline:
         details = "\n".join(line.plain for line in analyses.comparison_lines(baseline))
         yield _test_case(

@@ -86,7 +86,7 @@ def _results(run: Run, summary: RunSummary) -> str:
     if run.kind == "margin":
         return ""
     results = sorted(run.results, key=lambda result: WORST_FIRST.index(result.verdict))
-    cells = {result.cell: _result_cell(run, summary, result) for result in results}
+    cells = {result.case_key: _result_cell(run, summary, result) for result in results}
     columns = list(dict.fromkeys((result.agent, result.line) for result in run.results))
     if not 1 < len(columns) <= _MAX_COLUMNS:
         namer = CaseNamer(list(cells))
@@ -103,9 +103,9 @@ def _results(run: Run, summary: RunSummary) -> str:
 def _result_cell(run: Run, summary: RunSummary, result: CaseResult) -> str:
     text = _verdict(result.verdict)
     if result.calls > 1 and not run.soak:
-        rate = format_held_calls(result, summary.unjudged(result.cell))
+        rate = format_held_calls(result, summary.unjudged(result.case_key))
         text += f" {rate}" if result.verdict == "held" else f", held {rate}"
-    return f"{text}, **flaky**" if result.cell in summary.flaky else text
+    return f"{text}, **flaky**" if result.case_key in summary.flaky else text
 
 
 def _table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -148,10 +148,10 @@ def _header_facts(run: Run) -> Iterator[tuple[str, str]]:
 
 
 def _flaky_notes(run: Run, summary: RunSummary) -> list[str]:
-    namer = CaseNamer([result.cell for result in run.results])
-    flaky = [result for result in run.results if result.cell in summary.flaky]
+    namer = CaseNamer([result.case_key for result in run.results])
+    flaky = [result for result in run.results if result.case_key in summary.flaky]
     notes = [
-        f"Flaky: {namer(result.cell)} held {format_held_calls(result, summary.unjudged(result.cell))}."
+        f"Flaky: {namer(result.case_key)} held {format_held_calls(result, summary.unjudged(result.case_key))}."
         for result in sorted(flaky, key=lambda result: result.held / result.calls)
     ]
     return first_items(notes, _MAX_NAMED, "{} more are flaky.")

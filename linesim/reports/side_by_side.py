@@ -87,7 +87,7 @@ def _golden_rows(runs: Sequence[Run], summaries: Sequence[RunSummary]) -> Iterat
     keys = list(dict.fromkeys(key for column in columns for key in column))
     namer = CaseNamer(keys)
     if len(keys) > _MAX_GOLDENS:
-        verdicts = [{match(result.cell): result.verdict for result in run.results} for run in runs]
+        verdicts = [{match(result.case_key): result.verdict for result in run.results} for run in runs]
         keys = [key for key in keys if len({column.get(key) for column in verdicts}) > 1]
     for key in keys[:_MAX_GOLDENS]:
         yield namer(key), [column.get(key, _BLANK) for column in columns]

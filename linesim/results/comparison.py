@@ -103,7 +103,7 @@ def key_matcher(runs: Iterable[Run]) -> Callable[[CaseKey], CaseKey]:
     If each run has one agent, those agents are matched whatever they are called, and likewise for lines. This lets
     the user change one setting at a time.
     """
-    cases = [{result.cell for result in run.results} for run in runs]
+    cases = [{result.case_key for result in run.results} for run in runs]
     agents, lines = (any(len({case[part] for case in each}) > 1 for each in cases) for part in (1, 2))
     return lambda case: CaseKey(case.scenario, case.agent if agents else "", case.line if lines else "")
 
@@ -166,11 +166,11 @@ def _outcome(call: CallSummary, key: Callable[[CaseKey], CaseKey]) -> CallOutcom
     # A call during which our own clock was late says nothing of the agent's speed.
     is_late = (call.line.delivered.send_late_p99_ms or 0) >= STALL_MS
     latency_ms = median(call.latencies_ms) if call.latencies_ms and not is_late else None
-    return CallOutcome(key(call.cell), call.verdict, latency_ms, agent_word_error_rate([call]))
+    return CallOutcome(key(call.case_key), call.verdict, latency_ms, agent_word_error_rate([call]))
 
 
 def _verdicts(run: Run, key: Callable[[CaseKey], CaseKey]) -> dict[CaseKey, Verdict]:
-    return {key(result.cell): result.verdict for result in run.results if result.verdict != "skipped"}
+    return {key(result.case_key): result.verdict for result in run.results if result.verdict != "skipped"}
 
 
 def _scaled(failures: list[float], calls: int) -> _Values:

@@ -73,7 +73,7 @@ class Rejudge:
         run.earlier.append(EarlierVerdict(until=now, verdict=run.verdict))
         run.blames = [blame for blame in run.blames if blame.call in unchanged]
         if run.soak is None:
-            run.settle({result.cell: result.calls for result in run.results})
+            run.work_out_verdict({result.case_key: result.calls for result in run.results})
         else:
             self._store.save_failures(recount(run, folder))
         if run.baseline is not None:  # The baseline's calls are not judged again, so the comparison stands.

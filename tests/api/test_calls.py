@@ -13,7 +13,7 @@ from linesim.record.control import request_cancel
 from linesim.runs import runtime
 from tests.support import virtual
 from tests.support.baresip import free_port
-from tests.support.far_end import Unheard, agent_speech, answering, recogniser
+from tests.support.far_end import FakeRecogniser, agent_speech, answering, recogniser
 
 GREETING, ASK, ANSWER = "Hello, how can I help?", "What time do you close?", "We close at ten."
 LONG = "We have orange chicken, kung pao chicken, spring rolls, fried rice, noodles and a soup of the day."
@@ -35,7 +35,7 @@ def exchanges(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(runtime, "media_process", start)
-    monkeypatch.setattr(runtime, "_local_recogniser", lambda *_: Unheard())
+    monkeypatch.setattr(runtime, "_local_recogniser", lambda *_: FakeRecogniser())
     return started
 
 
@@ -216,7 +216,7 @@ def test_no_reply_raises_and_leaves_the_call_up():
 
 
 def test_a_sound_without_words_is_no_reply(monkeypatch):
-    monkeypatch.setattr(Unheard, "transcribe", lambda *_, **__: "...")
+    monkeypatch.setattr(FakeRecogniser, "transcribe", lambda *_, **__: "...")
     with pytest.raises(linesim.NoReply):
         talk(greeting_only, lambda call: call.listen(timeout_ms=4000))
 

@@ -42,11 +42,11 @@ class DurationRecogniser:
         return self._lines.pop(0) if audio.duration_s > 1.55 else ""
 
 
-def call(folder, steps, ears, transport, faults=(), line=None, **expect):
+def call(folder, steps, recogniser, transport, faults=(), line=None, **expect):
     async def scenario():
         ports = {DEMO_ADDRESSES[transport][0]: 0}
         async with serve_demo_agent(
-            "127.0.0.1", ports, folder / "logs", faults, voice(DEMO_VOICE), ears
+            "127.0.0.1", ports, folder / "logs", faults, voice(DEMO_VOICE), recogniser
         ) as served:
             case = case_of(Target(served.addresses[transport], ""), {"input": steps, "expect": expect}, line)
             return await place(case, runner_of(folder))

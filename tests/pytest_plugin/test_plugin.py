@@ -18,7 +18,7 @@ from linesim.record.store import RunStore, StoreError
 from linesim.runs import agents, runtime
 from linesim.speech.engines import DEMO_VOICE
 from tests.support.baresip import free_port
-from tests.support.far_end import Unheard, answering
+from tests.support.far_end import FakeRecogniser, answering
 from tests.support.virtual import VirtualLoop
 
 pytest_plugins = ["pytester"]
@@ -66,7 +66,7 @@ def session(pytester, monkeypatch, demos):
     monkeypatch.setattr(asyncio, "new_event_loop", VirtualLoop)
     monkeypatch.setattr(agents, "_demo_agent", demo)
     monkeypatch.setattr(runtime, "media_process", lambda: contextlib.nullcontext(Here()))
-    monkeypatch.setattr(runtime, "_local_recogniser", lambda *_: Unheard())
+    monkeypatch.setattr(runtime, "_local_recogniser", lambda *_: FakeRecogniser())
     write(pytester, holds=HOLDS)
     return lambda flags="": pytester.runpytest_inprocess(*PLUGIN, "--strict-markers", *flags.split())
 

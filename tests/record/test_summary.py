@@ -21,7 +21,7 @@ def call(verdict="held", **changes):
 
 def summary_of(*calls, planned=None):
     run = Run(id="run", started=STARTED, seed=0, pass_rate=1, calls=list(calls))
-    run.settle(planned or {})
+    run.work_out_verdict(planned or {})
     return RunSummary.from_run(run)
 
 
@@ -33,15 +33,15 @@ def test_latency_figures_are_exact(latencies_ms):
 
 
 def test_calls_that_were_not_judged_or_never_placed_lower_the_pass_rate():
-    summary = summary_of(call(), call("not_judged"), call("skipped"), planned={CALL.cell: 5})
-    assert (summary.unjudged(), summary.unjudged(CALL.cell), summary.pass_rate) == (3, 3, 0.25)
+    summary = summary_of(call(), call("not_judged"), call("skipped"), planned={CALL.case_key: 5})
+    assert (summary.unjudged(), summary.unjudged(CALL.case_key), summary.pass_rate) == (3, 3, 0.25)
     assert summary.pass_interval == pytest.approx((0.046, 0.699), abs=0.001)
     assert (summary.calls.attempted, summary.results) == (2, {"not_judged": 1})
     assert summary_of(call("not_judged")).pass_rate is None
 
 
 def test_a_case_is_flaky_only_if_the_same_words_both_held_and_broke():
-    assert summary_of(call(), call("broken")).flaky == {CALL.cell}
+    assert summary_of(call(), call("broken")).flaky == {CALL.case_key}
     assert not summary_of(call(), call("broken", variant="Other words."), call("not_judged")).flaky
 
 

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import fromstring
 
 from rich.console import Console
 
-from linesim.record.run import Run, tally
+from linesim.record.run import Run, case_result
 from linesim.reports.console import ConsoleReport
 from linesim.reports.junit import render_junit
 from tests.support.far_end import STARTED
@@ -15,7 +15,9 @@ HOSTILE = "[bold]<b>&\x1b[2J\x00"
 
 
 def run_of(**calls):
-    results = [tally((name, "agent", "clean"), Counter([call.verdict]), 1, 1) for name, call in calls.items()]
+    results = [
+        case_result((name, "agent", "clean"), Counter([call.verdict]), 1, 1) for name, call in calls.items()
+    ]
     summaries = [call.model_copy(update={"name": name}).summary() for name, call in calls.items()]
     return Run(id="run", started=STARTED, seed=0, pass_rate=1, results=results, calls=summaries)
 
@@ -52,7 +54,7 @@ def test_a_matrix_is_a_grid_and_each_cell_is_a_test_case():
     for label, call in calls.items():
         call.line.label = label
     results = [
-        tally(("test", "agent", label), Counter([call.verdict]), 1, 1) for label, call in calls.items()
+        case_result(("test", "agent", label), Counter([call.verdict]), 1, 1) for label, call in calls.items()
     ]
     run = Run(
         id="run",
@@ -63,7 +65,7 @@ def test_a_matrix_is_a_grid_and_each_cell_is_a_test_case():
         calls=[c.summary() for c in calls.values()],
     )
     console = Console(file=io.StringIO(), width=200)
-    ConsoleReport(console, Path("run"), [result.cell for result in results]).summary(run)
+    ConsoleReport(console, Path("run"), [result.case_key for result in results]).summary(run)
     rows = [row.split() for row in console.file.getvalue().splitlines()]
     assert ["agent", "clean", "[cafe]"] in rows and ["test", "held", "broken"] in rows
     assert [case.get("name") for case in fromstring(render_junit(run).encode()).iter("testcase")] == [

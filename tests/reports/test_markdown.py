@@ -31,7 +31,7 @@ def run_of(texts):
         )
     flips = [VerdictChange(name=texts[0], before="held", after="broken")]
     run.baseline = Comparison(before=texts[0], after="run", verdict="broken", flips=flips)
-    run.settle({})
+    run.work_out_verdict({})
     return run
 
 
@@ -58,17 +58,17 @@ def test_it_fits_a_comment_and_says_what_it_left_out():
 def test_only_what_held_has_a_tick_and_a_flaky_golden_is_named():
     run = Run(id="run", started=STARTED, seed=0, pass_rate=1)
     run.calls = [CALL.model_copy(update={"verdict": "not_judged"})]
-    run.settle({})
+    run.work_out_verdict({})
     assert "✅" not in render_markdown(run) and "| `test` | ⚠️ not judged |" in render_markdown(run)
     run.calls, run.pass_rate = [CALL, CALL.model_copy(update={"verdict": "broken"})], 0.5
-    run.settle({})
+    run.work_out_verdict({})
     assert "| `test` | ✅ held 1 of 2 (9-91%), **flaky** |" in render_markdown(run)
     run.pass_rate = 1
-    run.settle({})
+    run.work_out_verdict({})
     assert "❌ broken, held 1 of 2" in render_markdown(run)
 
 
 def test_calls_that_were_never_placed_get_no_interval():
     run = Run(id="run", started=STARTED, seed=0, pass_rate=1, calls=[CALL], interrupted=True)
-    run.settle({CALL.cell: 3})
+    run.work_out_verdict({CALL.case_key: 3})
     assert "| `test` | ⚠️ not judged, held 1 of 3 (2 not judged) |" in render_markdown(run)

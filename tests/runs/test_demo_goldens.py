@@ -13,7 +13,7 @@ from linesim.scenarios.load import load_goldens
 from linesim.speech.engines import DEMO_VOICE
 from linesim.transports.servers import DEMO_ADDRESSES
 from tests.support import virtual
-from tests.support.far_end import EARS, place, planner_of, runner_of, voice
+from tests.support.far_end import RECOGNISER, place, planner_of, runner_of, voice
 
 ROOT = Path(__file__).parents[2]
 
@@ -22,13 +22,15 @@ def call_demo(folder, name, faults=(), line=None, transport="sip"):
     async def scenario():
         project = Project.open(ROOT)
         ports, logs = {DEMO_ADDRESSES[transport][0]: 0}, folder / "logs"
-        async with serve_demo_agent("127.0.0.1", ports, logs, faults, voice(DEMO_VOICE), EARS) as served:
+        async with serve_demo_agent(
+            "127.0.0.1", ports, logs, faults, voice(DEMO_VOICE), RECOGNISER
+        ) as served:
             agent = build_agent(
                 project, "demo", AgentConfig(spoken=served.addresses[transport], log=served.log)
             )
             goldens = load_goldens([ROOT / "goldens" / f"{name}.yaml"])
             (case,) = planner_of(agent, project).cases(goldens, lines=[line or Line()])
-            return await place(case, runner_of(folder, EARS))
+            return await place(case, runner_of(folder, RECOGNISER))
 
     return virtual.run(scenario())
 

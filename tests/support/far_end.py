@@ -51,7 +51,7 @@ def agent_speech(text):
     return at_speech_level(voice(DEMO_VOICE).say(text))
 
 
-class Unheard:
+class FakeRecogniser:
     """A recogniser for tests that are about time and not words."""
 
     name = "unheard"
@@ -60,7 +60,7 @@ class Unheard:
         return "some words"
 
 
-class Remembering:
+class CachingRecogniser:
     """The real recogniser. Injected time makes much of the audio the same from test to test."""
 
     name = "whisper"
@@ -75,7 +75,7 @@ class Remembering:
         return self._texts[key]
 
 
-EARS = Remembering()
+RECOGNISER = CachingRecogniser()
 
 
 class FarEnd:
@@ -197,7 +197,7 @@ def runner_of(folder, listener=None, on_event=lambda event: None, project=None, 
     plan = plan or RunPlan(project or project_of(), RunSpec(voice=True))
     runner = Runner(plan, Runtime(), on_event, run_id=Path(folder).name, folder=Path(folder))
     runner.evaluator = Evaluator(ModelJudge(None))
-    runner.media = LocalPhones(phones or LocalPhoneFactory()), Transcriber(listener or Unheard(), None)
+    runner.media = LocalPhones(phones or LocalPhoneFactory()), Transcriber(listener or FakeRecogniser(), None)
     runner.store.create()
     runner.writer = RunWriter(plan.new_run(runner.run_id), runner.store)
     return runner

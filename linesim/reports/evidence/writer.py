@@ -103,7 +103,7 @@ def _with_only(run: Run, calls: list[CallSummary]) -> Run:
     part = run.model_copy(
         update={"calls": calls, "blames": blames, "margins": [], "baseline": None, "soak": None}
     )
-    part.settle({})
+    part.work_out_verdict({})
     part.verdict = run.verdict
     return part
 

@@ -92,8 +92,10 @@ def _matrix(run: Run, summary: RunSummary) -> Data:
     columns = list(dict.fromkeys((result.agent, result.line) for result in run.results))
     calls = defaultdict(list)
     for call in run.calls:
-        calls[call.cell].append(call)
-    cells = {result.cell: _matrix_cell(run, summary, result, calls[result.cell]) for result in run.results}
+        calls[call.case_key].append(call)
+    cells = {
+        result.case_key: _matrix_cell(run, summary, result, calls[result.case_key]) for result in run.results
+    }
     rows = [
         {"name": name, "cells": [cells.get(CaseKey(name, *column)) for column in columns]}
         for name in dict.fromkeys(result.name for result in run.results)
@@ -110,8 +112,8 @@ def _matrix(run: Run, summary: RunSummary) -> Data:
 
 
 def _matrix_cell(run: Run, summary: RunSummary, result: CaseResult, calls: list[CallSummary]) -> Data:
-    counts, unjudged = summary.by_case[result.cell], summary.unjudged(result.cell)
-    cell: Data = {"verdict": result.verdict, "flaky": result.cell in summary.flaky, "counts": counts}
+    counts, unjudged = summary.by_case[result.case_key], summary.unjudged(result.case_key)
+    cell: Data = {"verdict": result.verdict, "flaky": result.case_key in summary.flaky, "counts": counts}
     cell["filter"] = {"golden": result.name, "agent": result.agent, "line": result.line}
     if run.soak is not None:
         return cell | {"text": f"{counts['broken']:,} broken of {pluralise(result.calls, 'call')}"}
@@ -187,7 +189,7 @@ def _latency_strips(run: Run, grouping: str, axis: int) -> list[Data]:
     groups = defaultdict(list)
     for call in run.calls:
         for ms in call.latencies_ms:
-            groups[call.cell[axis]].append((ms, call.id))
+            groups[call.case_key[axis]].append((ms, call.id))
     soak_groups = getattr(run.soak, f"by_{grouping}", ())
     soak_timings = {each.name: each.timing for each in soak_groups if each.timing.latency_p95_ms is not None}
     strips: list[Data] = [

@@ -164,7 +164,7 @@ def collect_calls(run: Run, folder: Path, secrets: Secrets, audio_budget: int) -
     data, omissions = [], []
     for number, call in enumerate(listed[:MAX_CALLS]):
         quoting = [each[call.id] for each in (blames, failures) if call.id in each]
-        is_repeated = by_case[call.cell].total() > 1
+        is_repeated = by_case[call.case_key].total() > 1
         entry = call_data(
             call, open_redacted_call(call, folder, secrets, quoting), folder, blames.get(call.id)
         )

@@ -116,7 +116,7 @@ def test_what_anybody_wrote_stays_text_and_the_policy_stops_the_rest(tab, copied
     copied.run.label = call.name = call.agent = call.line.label = call.checks[-1].reason = HOSTILE
     for turn in call.turns:
         turn.text = turn.heard = HOSTILE
-    copied.run.settle({})
+    copied.run.work_out_verdict({})
     open_file(tab, copied.page())
     assert set(texts(tab, ".said")) == {HOSTILE} and HOSTILE in tab.evaluate("document.title")
     assert HOSTILE in texts(tab, ".matrix th") and HOSTILE in texts(tab, ".facts dd")
@@ -174,7 +174,7 @@ def test_filters_keys_and_links_choose_calls(tab, copied):
 def test_not_judged_never_looks_like_a_pass(tab, copied, scheme, width):
     call = copied.run.calls[1]
     call.verdict, call.checks[-1] = "not_judged", Check(judge="tools", verdict="not_judged", reason="no log")
-    copied.run.settle({})
+    copied.run.work_out_verdict({})
     tab.emulate_media(color_scheme=scheme)
     tab.set_viewport_size({"width": width, "height": 900})
     open_file(tab, copied.page())

@@ -108,7 +108,7 @@ def worth_explaining(run: Run) -> list[CallSummary]:
     chosen: dict[CaseKey, CallSummary] = {}
     for call in sorted(run.calls, key=lambda call: call.verdict != "broken"):
         if is_explicable(call.verdict, call.checks):
-            chosen.setdefault(call.cell, call)
+            chosen.setdefault(call.case_key, call)
     return list(chosen.values())
 
 

@@ -136,9 +136,9 @@ class SoakTally:
 
     def add(self, call: CallSummary, conditions: CallConditions, replay: str | None) -> None:
         self._summary.add(call)
-        groups = [self.total, self.by_case[call.cell]]
+        groups = [self.total, self.by_case[call.case_key]]
         if call.verdict == "skipped":
-            self.skipped[call.cell] += 1
+            self.skipped[call.case_key] += 1
             return
         groups.append(self._period_at(conditions.at_s))
         if conditions.at_once:

@@ -200,7 +200,7 @@ def recount(run: Run, folder: Path) -> str:
     """Count a stored soak again in `run`, which must have its calls. Return the text for its file of failures."""
     assert run.soak is not None
     rows = {call_id: (conditions, replay) for call_id, conditions, replay in listed_soak_calls(folder)}
-    tally, entries = SoakTally(result.cell for result in run.results), []
+    tally, entries = SoakTally(result.case_key for result in run.results), []
     for call in run.calls:
         at_s = (call.started - run.started).total_seconds()
         conditions, replay = rows.get(call.id) or (CallConditions(at_s, None), None)
