@@ -11,11 +11,11 @@ from linesim.caller.turns import agent_turn, interleave
 from linesim.clock import now
 from linesim.errors import LinesimError
 from linesim.judges.timing import measure_interval
+from linesim.language.spoken import spell_out
 from linesim.media.protocol import Cue, Listened, ListenWindow
 from linesim.record.call import CallRecord, Phrase, Turn
 from linesim.runs.cases import SpokenSetup
 from linesim.scenarios.golden import Step
-from linesim.speech.spoken import spell_out
 
 _TALKS_ON_MS = 1000  # The judge `false_stops` uses the same time.
 

@@ -9,8 +9,8 @@ from linesim.audio.files import AUDIO_SUFFIXES, read_audio
 from linesim.audio.levels import active_level_dbov
 from linesim.config.project import Project
 from linesim.errors import LinesimError
+from linesim.language.words import contains, words
 from linesim.scenarios import load
-from linesim.speech.words import contains, words
 from linesim.userfiles import tables
 from linesim.userfiles.loaders import resolve_path
 from linesim.userfiles.tables import TableRow, alternatives, read_rows

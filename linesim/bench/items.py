@@ -12,8 +12,8 @@ import numpy as np
 from linesim.bench.values import SHORT_FORMS, ItemKind, contains_value, resolve_ambiguity
 from linesim.errors import LinesimError, suggest_name
 from linesim.formatting import pluralise
+from linesim.language.spoken import base_language, expand_abbreviations
 from linesim.line.seeding import SeededRandom
-from linesim.speech.spoken import base_language, expand_abbreviations
 from linesim.userfiles.tables import TableRow, alternatives, read_rows
 
 KINDS: tuple[ItemKind, ...] = get_args(ItemKind)

@@ -25,9 +25,9 @@ from linesim.bench.scores import (
 from linesim.bench.terms import terms_heard
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
+from linesim.language.words import word_errors, words
 from linesim.speech.bench_engines import bench_recogniser
 from linesim.speech.engines import Recogniser, VoicePicker, vocabulary_terms, voice_engine
-from linesim.speech.words import word_errors, words
 from linesim.userfiles.tables import read_rows
 
 _MAX_VOCABULARY_CHARACTERS = 2000

@@ -6,7 +6,7 @@ from functools import partial
 from linesim.bench.clips import BenchClip
 from linesim.bench.scores import TermHeard
 from linesim.judges.alignment import align
-from linesim.speech.words import Word, find_term, same_words, words
+from linesim.language.words import Word, find_term, same_words, words
 
 _EXTRA_WORDS_SHOWN = 3
 _SEARCH_WORDS = 8

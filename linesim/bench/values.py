@@ -12,8 +12,8 @@ from typing import Literal
 
 from text_to_num import alpha2digit
 
-from linesim.speech.spoken import base_language, expand_abbreviations
-from linesim.speech.words import NUMBER_LANGUAGES
+from linesim.language.spoken import base_language, expand_abbreviations
+from linesim.language.words import NUMBER_LANGUAGES
 
 ItemKind = Literal["name", "phone", "code", "address"]
 

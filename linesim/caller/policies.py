@@ -13,10 +13,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from rapidfuzz import fuzz
 
 from linesim.caller.replies import asks_again
+from linesim.language.questions import asks_for, fact_sentence, find_questions, normalised_text
+from linesim.language.words import contains, words
 from linesim.llm.model import ChatMessage, LanguageModel, ModelError, ModelRequest
 from linesim.scenarios.persona import Persona
-from linesim.speech.questions import asks_for, fact_sentence, find_questions, normalised_text
-from linesim.speech.words import contains, words
 
 _READ_BACK = re.compile(
     r"\b(is that (all )?(right|correct)|did i get|have i got|sounds? (good|right)|confirm|correct$)"

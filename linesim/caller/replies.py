@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from linesim.language.words import contains, words
 from linesim.scenarios.golden import ConditionalAnswer
-from linesim.speech.words import contains, words
 
 _ASKS_AGAIN = re.compile(
     r"\b(pardon|come again|1 more time|once more|(you|please) repeat|say (that |it |this )?again|what was that"

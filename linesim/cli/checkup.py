@@ -8,6 +8,7 @@ from rich.text import Text
 from linesim.config.project import Project
 from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
+from linesim.language.words import contains
 from linesim.line.codecs import CODECS
 from linesim.record.events import Event
 from linesim.record.status import exit_status
@@ -19,7 +20,6 @@ from linesim.runs.runner import Runner
 from linesim.runs.runtime import Runtime, recogniser_for
 from linesim.runs.settings import SINGLE_CALL_SETTINGS, with_settings
 from linesim.speech.engines import Recogniser, VoicePicker
-from linesim.speech.words import contains
 
 _MARKS = {True: ("ok", "green"), False: ("failed", "bold red"), None: ("not reached", "dim")}
 _OPTIONAL_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "ELEVENLABS_API_KEY")

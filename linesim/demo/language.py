@@ -3,7 +3,7 @@
 import re
 from enum import StrEnum
 
-from linesim.speech.words import words
+from linesim.language.words import words
 
 _SOUNDS_LIKE = {"won": 1, "to": 2, "too": 2, "tree": 3, "free": 3, "for": 4, "fore": 4, "ate": 8}
 _SHORT_ANSWER_WORDS = 5

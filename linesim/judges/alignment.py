@@ -13,9 +13,9 @@ from itertools import islice, takewhile
 
 from rapidfuzz.distance import Indel, LCSseq
 
+from linesim.language.words import Word, find_term, readings, same_words, spoken_tokens, words
 from linesim.record.call import CallRecord, Turn
 from linesim.record.log import LogEvent
-from linesim.speech.words import Word, find_term, readings, same_words, spoken_tokens, words
 
 _FILLERS = {"um", "umm", "uh", "uhh", "er", "erm", "hmm", "hm", "mm", "ah", "oh"}
 _NEGATIONS = {"no", "not", "never", "nope"}

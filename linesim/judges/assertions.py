@@ -23,11 +23,11 @@ from linesim.judges.checks import (
 from linesim.judges.protocol import Judge
 from linesim.judges.timing import measure_interval
 from linesim.judges.wording import why_untranscribable
+from linesim.language.mentions import mentions
+from linesim.language.words import contains, words
 from linesim.record.call import CallRecord, Check, Turn, Verdict
 from linesim.scenarios.expect import Assertion, Expect, ReplyExpect, rubrics_in
 from linesim.scenarios.golden import Golden
-from linesim.speech.mentions import mentions
-from linesim.speech.words import contains, words
 from linesim.userfiles.functions import UserFunction, UserFunctionFailed
 from linesim.userfiles.loaders import resolve_path
 from linesim.userfiles.patterns import PatternTimeout, search

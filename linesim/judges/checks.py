@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+from linesim.language.words import Word, words
 from linesim.record.call import CallRecord, Check, CheckCause, Turn, Verdict
 from linesim.record.log import LogEvent
 from linesim.scenarios.expect import ReplyExpect
-from linesim.speech.words import Word, words
 
 NO_LOG = "there is no agent's log (see --agent-log)"
 _MAX_QUOTED = 240

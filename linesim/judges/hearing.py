@@ -23,10 +23,10 @@ from linesim.judges.checks import (
     skipped,
     without_log_evidence,
 )
+from linesim.language.spoken import spell_out
+from linesim.language.words import Word, find_term, words
 from linesim.record.call import CallRecord, Check, Turn
 from linesim.scenarios.golden import Step
-from linesim.speech.spoken import spell_out
-from linesim.speech.words import Word, find_term, words
 
 _NO_HEARD_EVENTS = 'the agent\'s log has no "heard" event'
 _LEAST_SHARE = 0.5

@@ -11,8 +11,8 @@ from linesim.audio.detector import last_span_before_stop
 from linesim.judges.alignment import align
 from linesim.judges.checks import Scope, quoted, rule
 from linesim.judges.timing import Measurement, check_count, check_worst, measure_interval
+from linesim.language.words import Word
 from linesim.record.call import CallRecord, Check, Turn
-from linesim.speech.words import Word
 
 _LEAST_MISSING_LETTERS = 6
 _LEAST_MATCHED = 0.5

@@ -23,12 +23,12 @@ from linesim.judges.checks import (
     scopes,
     skipped,
 )
+from linesim.language.mentions import is_audible, mentions
+from linesim.language.questions import asks_for, find_questions
+from linesim.language.spoken import base_language
+from linesim.language.words import Word, contains, find_term
 from linesim.record.call import CallRecord, Check, Phrase, Turn
 from linesim.record.run import worst
-from linesim.speech.mentions import is_audible, mentions
-from linesim.speech.questions import asks_for, find_questions
-from linesim.speech.spoken import base_language
-from linesim.speech.words import Word, contains, find_term
 from linesim.userfiles.patterns import PatternTimeout, search
 
 _PLAYED_LIKENESS, _NEAR_LIKENESS = 70, 80

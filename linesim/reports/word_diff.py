@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from rapidfuzz.distance import LCSseq
 
-from linesim.speech.words import Word, same_words, words
+from linesim.language.words import Word, same_words, words
 
 _MAX_JOINED_WORDS, _MAX_SEARCHED_WORDS = 4, 24
 

@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from linesim.errors import LinesimError
+from linesim.language.words import word_errors
 from linesim.media.timing import STALL_MS
 from linesim.record.call import CallSummary, CaseKey, Verdict
 from linesim.record.comparison import Comparison, Measure, MeasureChange, VerdictChange
 from linesim.record.run import CaseNamer, Run, worst
 from linesim.record.statistics import wilson_interval
-from linesim.speech.words import word_errors
 
 _SIGNIFICANCE = 0.05 / 3
 # With thousands of calls any shift stands out from the noise, so it must also be one that a caller could notice.

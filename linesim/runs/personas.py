@@ -9,6 +9,7 @@ from linesim.caller.policies import LlmPolicy, RulePolicy
 from linesim.config.project import Project
 from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
+from linesim.language.spoken import base_language
 from linesim.line.conditions import Line
 from linesim.llm.model import LanguageModel
 from linesim.llm.registry import open_model
@@ -16,7 +17,6 @@ from linesim.record.call import CallRecord, TokenUsage
 from linesim.runs.settings import resolve_lines
 from linesim.scenarios.load import LoadedGolden
 from linesim.scenarios.persona import Persona, find_persona
-from linesim.speech.spoken import base_language
 from linesim.userfiles.text import FileError
 from linesim.userfiles.validation import Document, parse_quantity
 

@@ -14,11 +14,11 @@ from linesim.caller.turns import agent_turn, interleave
 from linesim.clock import TICK_MS
 from linesim.judges.checks import in_judge_thread
 from linesim.judges.wording import turns_to_retranscribe
+from linesim.language.spoken import base_language
+from linesim.language.words import words
 from linesim.line.concealment import FRAME_MS, Concealer
 from linesim.record.call import CallRecord, Phrase, Stop, Turn
 from linesim.speech.engines import Effort, Recogniser, model_revision
-from linesim.speech.spoken import base_language
-from linesim.speech.words import words
 
 CALLER, AGENT = 0, 1
 _MARGIN_MS = 200

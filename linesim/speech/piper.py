@@ -13,10 +13,10 @@ import numpy as np
 from linesim.audio.levels import envelope_dbov
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, from_int16, silence, to_int16
 from linesim.errors import LinesimError, suggest_name
+from linesim.language.spoken import base_language, spell_out
 from linesim.speech import hub
 from linesim.speech.cache import PhraseCache, fingerprint
 from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE, VoiceEngine
-from linesim.speech.spoken import base_language, spell_out
 
 if TYPE_CHECKING:
     import piper

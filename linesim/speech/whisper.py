@@ -13,9 +13,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from linesim.audio.levels import envelope_dbov, gain
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, silence
 from linesim.errors import LinesimError
+from linesim.language.spoken import base_language
 from linesim.speech import hub
 from linesim.speech.engines import Effort, RecogniserEngine
-from linesim.speech.spoken import base_language
 from linesim.speech.whisper_model import DEFAULT_MODEL, converted_folder, find_model
 
 _HOP = SPEECH_RATE // 100

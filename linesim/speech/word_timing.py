@@ -9,8 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples
 from linesim.errors import LinesimError
+from linesim.language.words import same_words, words
 from linesim.speech.engines import Voice
-from linesim.speech.words import same_words, words
 
 _HOP, _WINDOW = SPEECH_RATE // 100, SPEECH_RATE // 40
 _BAND_EDGES_HZ = np.geomspace(200, 3800, 21)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linesim.bench.items import KINDS, ReadbackItem, generate_items
-from linesim.speech.spoken import expand_abbreviations
+from linesim.language.spoken import expand_abbreviations
 
 PHONE, ZERO, MIXED = ("phone", "(415) 555-0140"), ("code", "00713"), ("code", "K0B4U8")
 HOME, NAME = ("address", "418 Maple St., Apt. 4B, Springfield 02139"), ("name", "Sean Lee", "Shawn Lee")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
-from linesim.speech.spoken import spell_out
+from linesim.language.spoken import spell_out
 from tests.support.records import END, check, heard, judged, said
 
 CARD = "4532871290346618"

@@ -8,10 +8,10 @@ from faster_whisper.feature_extractor import FeatureExtractor
 from linesim.audio.files import read_audio
 from linesim.audio.samples import Audio, silence
 from linesim.errors import LinesimError
+from linesim.language.words import contains
 from linesim.speech.engines import open_recogniser, open_voice
 from linesim.speech.whisper import cut_at_pauses, log_mel, repeats_a_phrase, without_loop, without_tags
 from linesim.speech.whisper_model import DEFAULT_MODEL, converted_folder, find_model
-from linesim.speech.words import contains
 from tests.support.outside import human_speech
 
 SECOND = np.arange(8000) / 8000

@@ -4,8 +4,8 @@ import pytest
 from linesim.audio.files import read_audio
 from linesim.audio.samples import Audio
 from linesim.errors import LinesimError
+from linesim.language.words import contains
 from linesim.speech.word_timing import locate_term
-from linesim.speech.words import contains
 from tests.support.far_end import recogniser, voice
 from tests.support.outside import human_speech
 

@@ -6,10 +6,10 @@ from typing import Protocol
 
 from linesim.judges import hearing
 from linesim.judges.checks import quoted, scopes
+from linesim.language.words import contains
 from linesim.line.conditions import Line
 from linesim.record.blame import Blame, BlameCause, Retry
 from linesim.record.call import CallRecord, Check, Verdict
-from linesim.speech.words import contains
 
 Explanation = tuple[BlameCause, str]
 

@@ -10,6 +10,7 @@ from linesim.audio.samples import Audio
 from linesim.clock import TICK_MS
 from linesim.config.project import Project
 from linesim.errors import LinesimError
+from linesim.language.spoken import base_language
 from linesim.line.conditions import Line
 from linesim.record.blame import Blame, DamagedWord
 from linesim.record.call import CallRecord, CallSummary, CaseKey
@@ -24,7 +25,6 @@ from linesim.runs.replay import recorded_line
 from linesim.runs.runner import Runner
 from linesim.scenarios.golden import ReplayedCall
 from linesim.scenarios.load import LoadedGolden
-from linesim.speech.spoken import base_language
 from linesim.speech.word_timing import word_times
 from linesim.userfiles.validation import Document
 

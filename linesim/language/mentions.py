@@ -9,8 +9,8 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import accumulate
 
-from linesim.speech.spoken import CURRENCIES, base_language, spell_out
-from linesim.speech.words import LONG_DIGITS, contains, is_round, spoken_tokens, words
+from linesim.language.spoken import CURRENCIES, base_language, spell_out
+from linesim.language.words import LONG_DIGITS, contains, is_round, spoken_tokens, words
 
 _MIN_GROUP_DIGITS = 3  # "Seven" is not in "seven thirty", but a security code is in a card's read-back.
 _LITERAL = re.compile(r"\d+(?:[.,:]\d+)*|[^\W\d_]+")

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linesim.speech.spoken import spell_out
-from linesim.speech.words import contains, same_words, words
+from linesim.language.spoken import spell_out
+from linesim.language.words import contains, same_words, words
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from itertools import accumulate, groupby
 from rapidfuzz.distance import Levenshtein
 from text_to_num import alpha2digit
 
-from linesim.speech.spoken import CURRENCIES, base_language, expand_abbreviations
+from linesim.language.spoken import CURRENCIES, base_language, expand_abbreviations
 
 NUMBER_LANGUAGES = {"de", "en", "es", "fr", "it", "nl", "pt"}
 _DIGIT = r"(?:zero|one|two|three|four|five|six|seven|eight|nine|oh|\d)"

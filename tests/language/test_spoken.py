@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linesim.speech.spoken import spell_out
+from linesim.language.spoken import spell_out
 
 
 @pytest.mark.parametrize(

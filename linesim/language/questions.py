@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from linesim.speech.words import contains, words
+from linesim.language.words import contains, words
 
 _REQUEST = re.compile(
     r"(^|\b(and|so|okay|sorry|right) )(what|which|when|where|who|how|may i|can i|could i|can you|could you|please"
