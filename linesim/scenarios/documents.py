@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from linesim.scenarios.golden import Action
 from linesim.scenarios.mistakes import (
+    PATTERN_KEYS,
     SPOKEN_KEYS,
     STRUCTURE_KEYS,
     TERM_KEYS,
@@ -80,7 +81,8 @@ def _retype(data: Any, value: KeyedScalar) -> None:
 def _is_text(value: KeyedScalar, parent: Any) -> bool:
     if value.in_json:  # 12.50 is said, and is searched for, with its last zero.
         is_worded = (
-            value.key in SPOKEN_KEYS | TERM_KEYS | {"facts", "regex"} or value.scalar.path[-1] == "value"
+            value.key in SPOKEN_KEYS | TERM_KEYS | PATTERN_KEYS | {"facts"}
+            or value.scalar.path[-1] == "value"
         )
         return is_worded and re.fullmatch(r"-?\d+\.\d*0", value.text) is not None
     if value.text not in ("null", "~"):

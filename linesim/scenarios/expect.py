@@ -4,6 +4,7 @@ A matcher, such as `{$range: [1, 3]}`, loosens one field of an outcome or of a t
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
@@ -34,6 +35,7 @@ from linesim.userfiles.validation import (
 
 _MATCHERS = ("$range", "$regex", "$one_of", "$ignore", "$rubric", "$ordered", "$includes")
 _MAX_TEXT = 200_000
+_SYMBOLS_AMONG_PUNCTUATION = "%‰#&@*/\\§_"  # Unicode classes these as punctuation, although people say them.
 STORED = "stored"
 """The validation context for a golden in a stored call, which must open without the plugins that it names."""
 
@@ -52,13 +54,31 @@ def _validate_matchers(expected: dict[str, JsonValue]) -> dict[str, JsonValue]:
 def _validate_words(text: str) -> str:
     if not any(character.isalnum() for character in text):
         raise ValueError(f'"{text}" has no word in it.')
+    return _validate_length(text)
+
+
+def _validate_spelling(text: str) -> str:
+    if not any(
+        character.isalnum()
+        or character in _SYMBOLS_AMONG_PUNCTUATION
+        or unicodedata.category(character)[0] == "S"
+        for character in unicodedata.normalize("NFKC", text)
+    ):
+        raise ValueError(
+            f'"{text[:200]}" has no word in it, and no symbol such as € or %, so it would never match. '
+            'To look for punctuation, use "regex" or "not_regex".'
+        )
+    return _validate_length(text)
+
+
+def _validate_length(text: str) -> str:
     if len(text) > _MAX_TEXT:
         raise ValueError(f"this is longer than {_MAX_TEXT} characters. Split it.")
     return text
 
 
 Words = Annotated[Text, AfterValidator(_validate_words)]
-Term = Annotated[list[Words], OneOrMany, Field(min_length=1)]
+Term = Annotated[list[Annotated[Text, AfterValidator(_validate_spelling)]], OneOrMany, Field(min_length=1)]
 """A term lists the spellings of one thing, and any of them will do."""
 Terms = Annotated[list[Term], OneOrMany, Field(min_length=1)]
 
@@ -130,6 +150,7 @@ class ReplyExpect(ReplyBudgets):
     says_any: Terms = Field(default=[])
     not_: Terms = Field(default=[], alias="not")
     regex: Patterns = Field(default=[])
+    not_regex: Patterns = Field(default=[])
     silent: bool = False
     rubric: Annotated[list[Text], OneOrMany, Field(min_length=1)] = Field(default=[])
     retrieval: ExpectedRetrieval | None = None

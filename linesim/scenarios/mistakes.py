@@ -18,15 +18,16 @@ SPOKEN_KEYS = frozenset(
     | {"content", "text", "message", "user", "caller", "customer", "human", "assistant", "agent", "bot"}
 )
 TERM_KEYS = frozenset({"says", "says_any", "not", "key", "drop", "asked"})
+PATTERN_KEYS = frozenset({"regex", "not_regex"})
 STRUCTURE_KEYS = frozenset({"outcome", "args"})
 _TOOL_KEYS = frozenset({"tools", "tools_in_order", "not_tools"})
 _NAME_KEYS = _TOOL_KEYS | {"tags", "language", "ids", "retrieval", "python"}
-_EXACT_KEYS = STRUCTURE_KEYS | {"regex", "value", "tags", "ids", "retrieval", "transferred_to"}
+_EXACT_KEYS = STRUCTURE_KEYS | PATTERN_KEYS | {"value", "tags", "ids", "retrieval", "transferred_to"}
 _PROSE_KEYS = frozenset(
     {"rubric", "goal", "about", "style", "accepts_when", "declines_when", "facts", "vars"}
     | {"prompts", "raw", "system", "developer"}
 )
-_TEXT_KEYS = SPOKEN_KEYS | TERM_KEYS | STRUCTURE_KEYS | _PROSE_KEYS | {"regex", "value", "play", "dtmf"}
+_TEXT_KEYS = SPOKEN_KEYS | TERM_KEYS | STRUCTURE_KEYS | _PROSE_KEYS | PATTERN_KEYS | {"value", "play", "dtmf"}
 _KEYS_OF_FREE_DATA = STRUCTURE_KEYS | {"facts", "vars", "value", "providers", "metadata", "line"}
 
 _AFTER_VALUE = re.compile(r"([ \t]+)#(.*)")
@@ -215,7 +216,7 @@ def _lines_joined(value: KeyedScalar) -> str | None:
     takes_list = value.key in TERM_KEYS | _NAME_KEYS
     is_block = value.scalar.style == "|" and takes_list
     is_folded = value.scalar.style == ">" and takes_list
-    if not (takes_list or value.key in ("input", "variants", "rubric", "regex")) or not (
+    if not (takes_list or value.key in {"input", "variants", "rubric", *PATTERN_KEYS}) or not (
         value.is_bare or is_block or is_folded
     ):
         return None
@@ -332,7 +333,7 @@ def _cannot_match(value: KeyedScalar) -> str | None:
     if value.key == "not" and _WILDCARD.search(text):
         return (
             f'"not" takes words, so the pattern {_quoted(text)} would never match as one. List each wording, '
-            'or use an "assert" of the type "not-regex".'
+            'or use "not_regex".'
         )
     if value.key == "not_tools" and (found := re.fullmatch(r"name:(.+)|-(\w.*)|(.+)\(.*\)|(.+)[.,;]", text)):
         name = next(filter(None, found.groups()))

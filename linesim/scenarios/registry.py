@@ -19,7 +19,7 @@ _ROWS = {
     "hearing:heard": ["heard"],
     "hearing:intelligible": ["intelligible"],
     "wording:says": ["says", "says_any", "regex", "silent"],
-    "wording:never_says": ["not"],
+    "wording:never_says": ["not", "not_regex"],
     "actions:tools": ["tools", "tools_in_order", "not_tools"],
     "actions:outcome": ["outcome"],
     "actions:retrieval": ["retrieval"],

@@ -62,6 +62,7 @@ def expecting(line):
         ("outcome: {total: $1,250}", 'outcome: {total: "$1,250"}'),
         ("outcome: {day: “friday”}", 'outcome: {day: "friday"}'),
         ('regex: "\\bten"', "regex: '\\bten'"),
+        ('not_regex: "\\bten"', "not_regex: '\\bten'"),
         ("not:refund", "not: refund"),
     ],
 )
@@ -89,6 +90,26 @@ def test_the_lines_of_a_block_are_not_one_term(tmp_path, style):
 @pytest.mark.parametrize("typed", ["not: [refund*]", "not: ['refund|voucher']", "not_tools: [book_*]"])
 def test_a_pattern_where_words_are_taken_is_refused(tmp_path, typed):
     assert "would never match" in refusal(tmp_path, expecting(typed))
+
+
+@pytest.mark.parametrize("symbol", ["€", "$", "%", "％", "&", "@", "#", "°", "+", "**", "|", "😀"])
+def test_a_symbol_is_a_term(tmp_path, symbol):
+    expect = load(tmp_path, expecting(f'says: "{symbol}"\n  not: ["{symbol}", refund]')).expect
+    assert (expect.says, expect.not_) == ([[symbol]], [[symbol], ["refund"]])
+
+
+@pytest.mark.parametrize("punctuation", ["...", "?", "-", "()", "\u200b"])
+def test_punctuation_alone_is_refused_as_a_term(tmp_path, punctuation):
+    message = refusal(tmp_path, expecting(f'not: ["{punctuation}"]'))
+    assert "a.yaml:3" in message and 'use "regex" or "not_regex"' in message
+
+
+def test_not_regex_takes_valid_patterns_in_a_step_and_in_the_call(tmp_path):
+    golden = load(
+        tmp_path, "input:\n- say: Hi.\n  expect: {not_regex: '\\d{4}'}\nexpect: {not_regex: [a+, b]}\n"
+    )
+    assert (golden.input[0].expect.not_regex, golden.expect.not_regex) == ([r"\d{4}"], ["a+", "b"])
+    assert "is not a regular expression" in refusal(tmp_path, expecting("not_regex: '('"))
 
 
 @pytest.mark.parametrize(
