@@ -71,12 +71,37 @@ class EarlierVerdict(StoredModel):
     checks: _Checks = []
 
 
+class Transcript(StoredModel):
+    """What one recogniser heard."""
+
+    recogniser: str
+    text: str
+
+
+class TermScore(StoredModel):
+    """How well a term fits the audio, in the place of the closest words of one transcript that lacks it."""
+
+    term: str
+    transcript: int
+    """It is 0 for the phrase's `text`, and counts from 1 through its `transcripts`."""
+    recogniser: str
+    """The recogniser whose model gave the score."""
+    log_ratio: float
+    """The natural logarithm of how much likelier the transcript is with the term than as it was heard."""
+
+
 class Phrase(StoredModel):
     """A stretch of an agent's turn between pauses."""
 
     start_ms: int
     end_ms: int
     text: str | None = None
+    language: str | None = None
+    """The language in which it was transcribed: the golden's first, unless another was clearly spoken. It is None
+    if the recogniser cannot tell languages apart."""
+    transcripts: list[Transcript] = []
+    """What further recognisers heard. They are asked only when a check depends on the turn."""
+    scores: list[TermScore] = []
 
 
 class Turn(StoredModel):
@@ -107,6 +132,12 @@ class Turn(StoredModel):
     """Whether `log_index` was inferred from the agent's logged replies, since no event marks the turn itself."""
     reference: str | None = None
     """The caller's turn as our own recogniser heard it, after the line."""
+    clean_reference: str | None = None
+    """The caller's turn as our own recogniser heard it before dialling, with no noise or loss, if it lost a word."""
+    voice: str | None = None
+    """The voice of the caller's turn, if the call's own voice was not understood."""
+    pace: float | None = None
+    """The pace of the caller's turn, if the usual pace was not understood."""
     cut_short: bool = False
     snr_db: float | None = None
     lost_ms: list[int] | None = None
@@ -117,7 +148,7 @@ class Turn(StoredModel):
     """The latency past a filler such as "One moment"."""
     phrases: list[Phrase] | None = None
     second_text: str | None = None
-    """A second, more careful transcript of the agent's turn, which is made when a check depends on it."""
+    """The second recogniser's transcript of the agent's turn, which is made when a check depends on it."""
 
     @property
     def takes_floor(self) -> bool:

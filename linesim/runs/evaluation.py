@@ -2,14 +2,18 @@
 
 import contextlib
 from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
 
 from linesim.config.project import Project
 from linesim.config.secrets import UnsetVariable
 from linesim.errors import LinesimError
-from linesim.judges.evaluator import Evaluator, needs_model
+from linesim.judges.alignment import match_log_to_turns
+from linesim.judges.evaluator import Evaluator, apply_rules, needs_model
 from linesim.judges.model import ModelJudge
 from linesim.llm.registry import DEFAULT_JUDGE_MODEL, open_model
+from linesim.record.call import CallRecord
 from linesim.record.store import private_home
+from linesim.runs.transcription import Transcriber
 from linesim.scenarios.golden import Golden
 from linesim.userfiles.functions import UserFunction
 
@@ -25,6 +29,14 @@ async def open_evaluator(project: Project, goldens: Sequence[Golden]) -> AsyncIt
     finally:
         if judge.model is not None:
             await judge.model.close()
+
+
+async def transcribe_and_judge(record: CallRecord, recording: Path, transcriber: Transcriber) -> None:
+    """Transcribe a recorded call and apply the rules to it, in the steps that a run takes."""
+    await transcriber.transcribe(record, recording)
+    match_log_to_turns(record)
+    await transcriber.retranscribe(record, recording)
+    apply_rules(record)
 
 
 def _model_judge(project: Project, needing: Golden | None) -> ModelJudge:
