@@ -30,6 +30,8 @@ _BUILTIN_VOICES = {
 }
 _BUILTIN_RECOGNISERS = {
     "whisper": "linesim.speech.whisper:RECOGNISER_ENGINE",
+    "moonshine": "linesim.speech.moonshine:RECOGNISER_ENGINE",
+    "careful": "linesim.speech.recognisers:CAREFUL_ENGINE",
     "elevenlabs": "linesim.speech.elevenlabs:RECOGNISER_ENGINE",
 }
 

@@ -2,13 +2,16 @@
 
 import contextlib
 import logging
+import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from linesim.errors import LinesimError
 
+_HUB_NAME = re.compile(r"\w([\w.-]*\w)?/\w([\w.-]*\w)?", re.ASCII)
 _ANSWER_TIMEOUT_S = 15
 _ANNOUNCE_FROM_BYTES = 5_000_000
 _NOT_FOUND_STATUSES = (401, 403, 404)  # The hub answers 401 for a repository that does not exist.
@@ -16,6 +19,22 @@ _NOT_FOUND_STATUSES = (401, 403, 404)  # The hub answers 401 for a repository th
 
 class NotOnHub(LinesimError):
     """The hub answered that the file does not exist, or that we may not read it."""
+
+
+def find_model(
+    model: str,
+    example: str,
+    revisions: Mapping[str, str],
+    is_complete: Callable[[Path], bool],
+    download: Callable[[str, str], Path],
+) -> tuple[Path, str | None]:
+    """Return the folder of a path or a hub name and, for a hub name, that name with the revision."""
+    if (folder := Path(model).expanduser()).is_dir():
+        return folder, None
+    if not _HUB_NAME.fullmatch(model) or ".." in model or "--" in model:
+        raise LinesimError(f'"{model}" is neither a folder nor a hub name such as {example}.')
+    folder = snapshot(model, revisions.get(model), is_complete, partial(download, model))
+    return folder, f"{model}@{folder.name}"
 
 
 def snapshot(

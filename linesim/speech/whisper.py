@@ -1,26 +1,34 @@
 """The Whisper recogniser on CTranslate2, with guards against invented words and repetition."""
 
-import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from linesim.audio.levels import envelope_dbov, gain
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, silence
 from linesim.errors import LinesimError
 from linesim.language.spoken import base_language
 from linesim.speech import hub
+from linesim.speech.decoding import (
+    Decoded,
+    EncoderCache,
+    audible_pieces,
+    levelled_and_padded,
+    load_tokenizer,
+    repeats_a_phrase,
+    scorable_piece,
+)
 from linesim.speech.engines import Effort, RecogniserEngine
+from linesim.speech.transcripts import RecogniserId, TextScore, TokenScore, Transcript
 from linesim.speech.whisper_model import DEFAULT_MODEL, converted_folder, find_model
 
 _HOP = SPEECH_RATE // 100
 _FFT = 400
-_PAUSE_FRAMES = 30
 
 _FULL_WINDOW_S = 30
 _SHORT_WINDOW_S = 10  # This takes a quarter of the time, and is no less accurate on audio that fits.
@@ -28,87 +36,142 @@ _LEAD_S = 0.25  # A word that starts on the very first sample is misheard.
 _TAIL_S = 1.25  # Without silence after the speech, the model does not stop.
 _BEAM = 5
 _MAX_TOKENS = 224  # This is half the decoder's context. The other half is for the vocabulary.
+_MULTILINGUAL_END_TOKEN = 50257
 _SPARE_TOKENS = 12
 _TOKENS_PER_S = {"en": 9}
 _OTHER_TOKENS_PER_S = 30  # Some scripts take several tokens for one letter.
 
-_FRAME = SPEECH_RATE // 50
-_SILENT_DBOV = -60.0
-_STEADY_DB = 6.0
 _LOUDEST_DBOV = -16.0
 _NO_SPEECH = 0.5
 _UNSURE_LOG_PROB = -1.0
 _INVENTED_LOG_PROB = -1.8  # A lone word in heavy noise was measured at -1.4, invented words at -1.9 or less.
 
-_TAG = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♩♪♫♬]")
-_LOOP = re.compile(r"(.+?)\1{2,}", re.DOTALL)
-_REPEATED_PHRASE = re.compile(r"\b(\w+(?: \w+){2,}) \1\b")
+_OTHER_LANGUAGE = 0.9
+_ALIGNED_FRAMES = 20  # Scoring uses no timings, so few frames are aligned. The decoder still sees them all.
+_SMALLEST_PROB = 1e-30
 
 
-class _Decoded(NamedTuple):
-    text: str
-    hit_limit: bool
-
-    @property
-    def transcript(self) -> str:
-        return without_tags(without_loop(self.text) if self.hit_limit else self.text)
-
-
-def open_whisper(model: str | None) -> "WhisperRecogniser":
+def open_whisper(model: str | None, *, may_cache: bool = True) -> "WhisperRecogniser":
     folder, revision = find_model(model or DEFAULT_MODEL)
-    return WhisperRecogniser(f"whisper:{model}" if model else "whisper", converted_folder(folder), revision)
+    name = f"whisper:{model}" if model else "whisper"
+    return WhisperRecogniser(name, converted_folder(folder), revision, may_cache=may_cache)
 
 
 class WhisperRecogniser:
     """One Whisper model. It is loaded by the thread that first uses it."""
 
-    def __init__(self, name: str, folder: Path, revision: str | None = None) -> None:
+    def __init__(
+        self, name: str, folder: Path, revision: str | None = None, *, may_cache: bool = True
+    ) -> None:
         self.name, self.revision = name, revision
         self._folder = folder
         self._lock = threading.Lock()
+        self._encoded = EncoderCache(self._encode) if may_cache else self._encode
 
     def load(self) -> None:
         """Load the model now, for a process that cannot afford the pause during a call."""
         with self._lock:
-            self._decode(silence(SPEECH_RATE), 1, self._prompt("en", None), 1, beam=1)
+            self._decode(self._encode(silence(SPEECH_RATE), 1), self._prompt("en", None), 1, beam=1)
+
+    def knows(self, language: str) -> bool:
+        code = base_language(language)
+        if code == "en":
+            return True
+        has_token = len(code) <= 3 and self._tokenizer.token_to_id(f"<|{code}|>") is not None
+        return has_token and self.is_multilingual
+
+    @property
+    def is_multilingual(self) -> bool:
+        """Whether the tokenizer is a multilingual model's. Asking the model itself would load its weights."""
+        return bool(self._tokenizer.token_to_id("<|endoftext|>") == _MULTILINGUAL_END_TOKEN)
 
     def transcribe(
         self, audio: Audio, *, language: str = "en", vocabulary: str | None = None, effort: Effort = "usual"
     ) -> str:
-        code = base_language(language)
-        pieces = cut_at_pauses(audio.at(SPEECH_RATE).samples, _FULL_WINDOW_S - _LEAD_S - _TAIL_S)
-        audible = filter(_may_be_speech, pieces)
+        detect = effort != "hurried"
+        return self.transcript(
+            audio, language, vocabulary=vocabulary, effort=effort, detect_language=detect
+        ).text
+
+    def transcript(
+        self,
+        audio: Audio,
+        language: str,
+        *,
+        vocabulary: str | None = None,
+        effort: Effort = "usual",
+        detect_language: bool = True,
+    ) -> Transcript:
+        """Transcribe in that language, unless the speech is clearly in another, which Whisper would translate."""
+        expected = base_language(language)
+        pieces = [_prepared(piece) for piece in audible_pieces(audio, _FULL_WINDOW_S - _LEAD_S - _TAIL_S)]
         with self._lock:
-            texts = [self._transcribe_piece(piece, code, vocabulary, effort) for piece in audible]
-        return " ".join(filter(None, texts))
+            heard = [
+                self._transcribe_piece(piece, expected, vocabulary, effort, detect_language)
+                for piece in pieces
+            ]
+        longest = max(heard, key=lambda each: len(each.text), default=Transcript("", self._id, expected))
+        return replace(longest, text=" ".join(each.text for each in heard if each.text))
+
+    def score(self, audio: Audio, texts: Sequence[str], language: str = "en") -> list[TextScore]:
+        """Return how likely each text is for the audio, or an empty list if they cannot be scored."""
+        if (piece := scorable_piece(audio)) is None or not self.knows(language):
+            return []
+        samples = _prepared(piece)
+        with self._lock:
+            encodings = [self._tokenizer.encode(f" {text}", add_special_tokens=False) for text in texts]
+            if any(len(each.ids) > _MAX_TOKENS for each in encodings):
+                return []
+            encoded = self._encoded(samples, _window_s(samples))
+            start = self._prompt(base_language(language), None)[:-1]  # `align` adds <|notimestamps|> itself.
+            return [self._score(encoded, start, *each) for each in zip(texts, encodings, strict=True)]
+
+    def _score(self, encoded: Any, start: list[int], text: str, encoding: Any) -> TextScore:
+        [result] = self._model.align(encoded, start, [encoding.ids], _ALIGNED_FRAMES)
+        log_probs = np.log(np.maximum(result.text_token_probs, _SMALLEST_PROB))
+        # The offsets count the space that was put before the text.
+        tokens = tuple(
+            TokenScore(max(begin - 1, 0), end - 1, float(log_prob))
+            for (begin, end), log_prob in zip(encoding.offsets, log_probs, strict=True)
+        )
+        return TextScore(text, self._id, tokens)
 
     def _transcribe_piece(
-        self, samples: Samples, language: str, vocabulary: str | None, effort: Effort
-    ) -> str:
-        samples = samples * gain(_LOUDEST_DBOV - float(envelope_dbov(samples, _FRAME).max()))
-        samples = np.pad(samples, (round(_LEAD_S * SPEECH_RATE), 0))
-        seconds = len(samples) / SPEECH_RATE
+        self, samples: Samples, language: str, vocabulary: str | None, effort: Effort, detect_language: bool
+    ) -> Transcript:
+        self._check_language(language)
+        window_s = _FULL_WINDOW_S if effort == "careful" else _window_s(samples)
+        encoded, probability = self._encoded(samples, window_s), None
+        if detect_language and self.is_multilingual:
+            language, probability = self._spoken_language(encoded, language)
         prompt = self._prompt(language, vocabulary)
         tokens_per_s = _TOKENS_PER_S.get(language, _OTHER_TOKENS_PER_S)
-        limit = min(_SPARE_TOKENS + round(seconds * tokens_per_s), _MAX_TOKENS)
-        if effort != "careful" and seconds + _TAIL_S <= _SHORT_WINDOW_S:
-            decoded = self._decode(samples, _SHORT_WINDOW_S, prompt, limit, beam=1)
-            # A short window sometimes repeats a phrase. People do too, so the full window decides.
-            if effort == "hurried" or not (decoded.hit_limit or repeats_a_phrase(decoded.text)):
-                return decoded.transcript
-        beam = _BEAM if effort == "careful" else 1
-        return self._decode(samples, _FULL_WINDOW_S, prompt, limit, beam=beam).transcript
+        limit = min(_SPARE_TOKENS + round(len(samples) / SPEECH_RATE * tokens_per_s), _MAX_TOKENS)
+        decoded = self._decode(encoded, prompt, limit, beam=_BEAM if effort == "careful" else 1)
+        # A short window sometimes repeats a phrase. People do too, so the full window decides.
+        may_have_looped = decoded.hit_limit or repeats_a_phrase(decoded.text)
+        if window_s == _SHORT_WINDOW_S and effort != "hurried" and may_have_looped:
+            decoded = self._decode(self._encoded(samples, _FULL_WINDOW_S), prompt, limit, beam=1)
+        return Transcript(decoded.transcript, self._id, language, probability)
 
-    def _decode(
-        self, samples: Samples, window_s: int, prompt: list[int], limit: int, *, beam: int
-    ) -> _Decoded:
+    def _spoken_language(self, encoded: Any, expected: str) -> tuple[str, float]:
+        [ranked] = self._model.detect_language(encoded)
+        probabilities = {token.strip("<|>"): probability for token, probability in ranked}
+        likeliest = next(iter(probabilities))
+        spoken = likeliest if probabilities[likeliest] >= _OTHER_LANGUAGE else expected
+        return spoken, probabilities[spoken]
+
+    def _encode(self, samples: Samples, window_s: int) -> Any:
         from ctranslate2 import StorageView
 
-        features = StorageView.from_array(log_mel(samples, window_s, self._model.n_mels)[np.newaxis])
+        features = log_mel(samples, window_s, self._model.n_mels)[np.newaxis]
+        return self._model.encode(StorageView.from_array(features))
+
+    def _decode(self, encoded: Any, prompt: list[int], limit: int, *, beam: int) -> Decoded:
         # CTranslate2 generates at most half of `max_length`.
         length = min(max(2 * limit, len(prompt) + limit), 2 * _MAX_TOKENS)
         [result] = self._model.generate(
-            features,
+            encoded,
             [prompt],
             beam_size=beam,
             max_length=length,
@@ -117,25 +180,29 @@ class WhisperRecogniser:
         )
         min_score = _UNSURE_LOG_PROB if result.no_speech_prob > _NO_SPEECH else _INVENTED_LOG_PROB
         if result.scores[0] < min_score:
-            return _Decoded("", hit_limit=False)
+            return Decoded("", hit_limit=False)
         tokens = result.sequences_ids[0]
-        return _Decoded(self._tokenizer.decode(tokens), hit_limit=len(tokens) >= limit)
+        return Decoded(self._tokenizer.decode(tokens), hit_limit=len(tokens) >= limit)
 
-    def _prompt(self, language: str, vocabulary: str | None) -> list[int]:
-        token = self._tokenizer.token_to_id
-        known = token(f"<|{language}|>") is not None and len(language) <= 3
-        if not (known if self._model.is_multilingual else language == "en"):
+    def _check_language(self, language: str) -> None:
+        if not self.knows(language):
             raise LinesimError(
                 f'{self.name} does not know the language "{language}". '
                 "Give a code such as en, es or hi, and a model that was trained on it."
             )
-        task = [language, "transcribe"] if self._model.is_multilingual else []
+
+    def _prompt(self, language: str, vocabulary: str | None) -> list[int]:
+        token = self._tokenizer.token_to_id
+        task = [language, "transcribe"] if self.is_multilingual else []
         start = [token(f"<|{name}|>") for name in ("startoftranscript", *task, "notimestamps")]
         if not vocabulary:
             return start
         hint = self._tokenizer.encode(f" {vocabulary.strip()}", add_special_tokens=False).ids
-        words = [each for each in hint if each < token("<|endoftext|>")]
-        return [token("<|startofprev|>"), *words[len(start) + 1 - _MAX_TOKENS :], *start]
+        return [token("<|startofprev|>"), *hint[len(start) + 1 - _MAX_TOKENS :], *start]
+
+    @property
+    def _id(self) -> RecogniserId:
+        return RecogniserId(self.name, self.revision)
 
     @cached_property
     def _model(self) -> Any:
@@ -148,24 +215,15 @@ class WhisperRecogniser:
 
     @cached_property
     def _tokenizer(self) -> Any:
-        from tokenizers import Tokenizer
-
-        try:
-            return Tokenizer.from_file(str(self._folder / "tokenizer.json"))
-        except Exception as error:  # The library raises nothing narrower.
-            raise hub.damaged_file_error(self._folder / "tokenizer.json", error) from None
+        return load_tokenizer(self._folder)
 
 
-def cut_at_pauses(samples: Samples, longest_s: float) -> Iterator[Samples]:
-    """Yield pieces of at most `longest_s`. Each cut falls in the quietest 300 ms of a piece's second half."""
-    longest = round(longest_s * SPEECH_RATE)
-    while len(samples) > longest:
-        levels = envelope_dbov(samples[longest // 2 : longest], _HOP)
-        quietest = int(sliding_window_view(levels, _PAUSE_FRAMES).mean(axis=1).argmin())
-        cut = longest // 2 + (quietest + _PAUSE_FRAMES // 2) * _HOP
-        yield samples[:cut]
-        samples = samples[cut:]
-    yield samples
+def _prepared(samples: Samples) -> Samples:
+    return levelled_and_padded(samples, _LOUDEST_DBOV, _LEAD_S)
+
+
+def _window_s(samples: Samples) -> int:
+    return _SHORT_WINDOW_S if len(samples) / SPEECH_RATE + _TAIL_S <= _SHORT_WINDOW_S else _FULL_WINDOW_S
 
 
 def log_mel(samples: Samples, window_s: int, bands: int) -> Samples:
@@ -193,29 +251,8 @@ def _mel_filters(bands: int) -> Any:
     return np.maximum(triangles, 0) * 2 / (high - low)
 
 
-def _may_be_speech(samples: Samples) -> bool:
-    """Return whether the level rises and falls, as that of silence, hiss or a steady tone does not."""
-    levels = envelope_dbov(samples, _FRAME)
-    return len(levels) > 2 and bool(levels.max() > _SILENT_DBOV and np.ptp(levels) > _STEADY_DB)
-
-
-def repeats_a_phrase(text: str) -> bool:
-    """Return whether three or more words come twice in a row."""
-    return bool(_REPEATED_PHRASE.search(" ".join(re.findall(r"\w+", text.lower()))))
-
-
-def without_loop(text: str) -> str:
-    """Cut text that looped until the token limit, after the first round of its loop."""
-    loops = [loop for loop in _LOOP.finditer(text) if loop[1].startswith(text[loop.end() :].rstrip("\ufffd"))]
-    return text[: loops[0].end(1)] if loops else text
-
-
-def without_tags(text: str) -> str:
-    """Remove tags such as "[music]". Return an empty string if no word is left."""
-    text = " ".join(_TAG.sub(" ", text).split())
-    return text if any(map(str.isalnum, text)) else ""
-
-
 RECOGNISER_ENGINE = RecogniserEngine(
-    open=lambda options: open_whisper(options.argument), is_local=True, is_paid=False
+    open=lambda options: open_whisper(options.argument, may_cache=options.may_cache),
+    is_local=True,
+    is_paid=False,
 )

@@ -3,12 +3,10 @@
 import atexit
 import contextlib
 import json
-import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,27 +18,27 @@ from linesim.speech import hub
 from linesim.speech.cache import cache_dir, fingerprint
 
 DEFAULT_MODEL = "openai/whisper-base"
+CAREFUL_MODEL = "openai/whisper-small"
+CAREFUL_ENGLISH_MODEL = "openai/whisper-small.en"
 
 _SOURCE_WEIGHTS = "model.safetensors"
 
 _Tensors = Callable[[str], Samples]
 
-_REVISIONS = {DEFAULT_MODEL: "e37978b90ca9030d5170a5c07aadb050351a65bb"}
+_REVISIONS = {
+    DEFAULT_MODEL: "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    CAREFUL_MODEL: "973afd24965f72e36ca33b3055d56a652f456b4d",
+    CAREFUL_ENGLISH_MODEL: "e8727524f962ee844a7319d92be39ac1bd25655a",
+}
 _CONVERTED_WEIGHTS = "model.bin"
 _NEEDED = ("config.json", "tokenizer.json")
 _OPTIONAL = ("generation_config.json", "vocabulary.json", "vocabulary.txt")
-_HUB_NAME = re.compile(r"\w([\w.-]*\w)?/\w([\w.-]*\w)?", re.ASCII)
 _SIZES = "sizes.json"
 
 
 def find_model(model: str) -> tuple[Path, str | None]:
     """Return the model's folder and, for a model from the hub, its name there with the revision."""
-    if (folder := Path(model).expanduser()).is_dir():
-        return folder, None
-    if not _HUB_NAME.fullmatch(model) or ".." in model or "--" in model:
-        raise LinesimError(f'"{model}" is neither a folder nor a hub name such as openai/whisper-small.')
-    folder = hub.snapshot(model, _REVISIONS.get(model), _is_downloaded, partial(_download, model))
-    return folder, f"{model}@{folder.name}"
+    return hub.find_model(model, CAREFUL_MODEL, _REVISIONS, _is_downloaded, _download)
 
 
 def converted_folder(source: Path) -> Path:

@@ -9,8 +9,9 @@ from linesim.audio.files import read_audio
 from linesim.audio.samples import Audio, silence
 from linesim.errors import LinesimError
 from linesim.language.words import contains
+from linesim.speech.decoding import cut_at_pauses, repeats_a_phrase, without_loop, without_tags
 from linesim.speech.engines import open_recogniser, open_voice
-from linesim.speech.whisper import cut_at_pauses, log_mel, repeats_a_phrase, without_loop, without_tags
+from linesim.speech.whisper import log_mel
 from linesim.speech.whisper_model import DEFAULT_MODEL, converted_folder, find_model
 from tests.support.outside import human_speech
 
