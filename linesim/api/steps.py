@@ -11,7 +11,7 @@ from linesim.caller.turns import agent_turn, interleave
 from linesim.clock import now
 from linesim.errors import LinesimError
 from linesim.judges.timing import measure_interval
-from linesim.language.spoken import spell_out
+from linesim.language.spoken import figures_in_words
 from linesim.media.protocol import Cue, Listened, ListenWindow
 from linesim.record.call import CallRecord, Phrase, Turn
 from linesim.runs.cases import SpokenSetup
@@ -141,7 +141,7 @@ class Transcript:
         for phrase in [phrase for turn in turns for phrase in turn.phrases or []]:
             if (edges := (phrase.start_ms, phrase.end_ms)) not in self._words:
                 # The recogniser may write "ten" or "10", and a program must know which to look for.
-                self._words[edges] = spell_out(
+                self._words[edges] = figures_in_words(
                     await self._conversation.transcribe([Span(*edges)]), self._language
                 )
 

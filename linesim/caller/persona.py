@@ -7,6 +7,7 @@ from linesim.caller.conversation import Conversation, Stopped, no_reply
 from linesim.caller.policies import PersonaPolicy, Utterance
 from linesim.caller.script import Script
 from linesim.caller.text import TextConversation
+from linesim.language.markup import with_marks
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.seeding import SeededRandom
 from linesim.media.protocol import Cue, Listened, ListenWindow
@@ -30,7 +31,14 @@ class PersonaState:
     max_turns: int
     on_utterance: Callable[[str, str], Awaitable[None]]
     """Is given each speaker and what that speaker said, during the call."""
+    marks: dict[str, str] = field(default_factory=dict)
+    """The policy knows only the plain forms of these marks."""
     steps: list[Step] = field(default_factory=list)
+
+    def as_step(self, utterance: Utterance, *, interrupting: bool = False) -> Step:
+        """The only marks in the step are those of the persona's own file."""
+        text = with_marks(utterance.text.replace("[", "(").replace("]", ")"), self.marks)
+        return Step(interrupt=text) if interrupting else Step(say=text, reply=not utterance.last)
 
     def out_of_turns(self) -> Stop:
         reason = f"the call had not ended after {self.max_turns} turns"
@@ -50,7 +58,7 @@ class PersonaTextCaller:
         for number in range(1, persona.max_turns + 1):
             if not (utterance := await persona.policy.reply(heard)).text:
                 return None
-            persona.steps.append(_as_step(utterance))
+            persona.steps.append(persona.as_step(utterance))
             await persona.on_utterance("caller", utterance.text)
             response = await self._conversation.say(number, "say", utterance.text)
             if heard := response.text.strip():
@@ -97,7 +105,7 @@ class PersonaCaller:
         if listened.ending is not None and listened.ending.hung_up and heard and persona.steps:
             return None  # The judges decide whether the agent was right to hang up.
         if (utterance := await persona.policy.reply(heard, interrupting=interrupting)).text:
-            step = _as_step(utterance, interrupting=interrupting)
+            step = persona.as_step(utterance, interrupting=interrupting)
             turn = await self._say(step, await self._synthesise(step))
             if not utterance.last:
                 since_ms = turn.start_ms if interrupting else turn.end_ms
@@ -160,8 +168,3 @@ class PersonaCaller:
     def _no_reply(self, listened: Listened) -> Stopped:
         number = len(self._persona.steps)
         return no_reply(listened, number, f"turn {number}", self._timeout_ms)
-
-
-def _as_step(utterance: Utterance, *, interrupting: bool = False) -> Step:
-    text = utterance.text.replace("[", "(").replace("]", ")")  # Nothing in it may be read as a [pause].
-    return Step(interrupt=text) if interrupting else Step(say=text, reply=not utterance.last)

@@ -10,6 +10,7 @@ import numpy as np
 from linesim.audio.files import read_audio
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, change_tempo, silence
 from linesim.errors import LinesimError
+from linesim.language.markup import read_marks
 from linesim.line.acoustics import PreparedSpeech, prepare_speech
 from linesim.media.protocol import BETWEEN_KEYS_MS, KEY_MS
 from linesim.scenarios.golden import Step, split_at_pauses
@@ -115,25 +116,31 @@ class StepSynthesiser:
             return replace(self.sound(cough(), "the cough"), level_dbov=None)
         name = f'"{step.spoken}"' if step.play is None else str(path_of(step.play))
         voice = self.second_voice() if step.aside else self.voice
-        audio = _read(str(step.spoken), voice) if step.play is None else read_audio(path_of(step.play))
-        audio = change_tempo(audio, self.pace)
-        aimed = tuple(locate_term(term, str(step.text), audio, voice, self.language) for term in step.drop)
+        if step.play is None:
+            audio = self.read(str(step.spoken), voice)
+            text = " ".join(words for words, _ in split_at_pauses(str(step.spoken)))
+        else:
+            audio, text = change_tempo(read_audio(path_of(step.play)), self.pace), str(step.text)
+        aimed = tuple(locate_term(term, text, audio, voice, self.language) for term in step.drop)
         under_db = _UNDER_DB.get(step.action, 0)
         return prepare_speech(audio, self.rate, name, self.handset, under_db=under_db, dropped_s=aimed)
 
     def sound(self, audio: Audio, name: str) -> PreparedSpeech:
         return prepare_speech(audio, self.rate, name, self.handset)
 
+    def read(self, text: str, voice: Voice) -> Audio:
+        """Synthesise text with marks. The words before a pause get the intonation of an unfinished sentence."""
+        if is_hum(text):
+            return change_tempo(hum(pitch_hz(voice.say("Well, all right."))), self.pace)
+        parts = []
+        for words, pause_ms in split_at_pauses(read_marks(text, self.language)):
+            speech = voice.say(f"{words}," if pause_ms and words[-1].isalnum() else words)
+            parts += [change_tempo(speech, self.pace).samples, silence(round(pause_ms * SPEECH_RATE / 1000))]
+        return Audio(np.concatenate(parts), SPEECH_RATE)
 
-def _read(text: str, voice: Voice) -> Audio:
-    """Synthesise text with pauses. The words before a pause get the intonation of an unfinished sentence."""
-    if _HUM.fullmatch(text):
-        return hum(pitch_hz(voice.say("Well, all right.")))
-    parts = []
-    for words, pause_ms in split_at_pauses(text):
-        parts.append(voice.say(f"{words}," if pause_ms and words[-1].isalnum() else words).samples)
-        parts.append(silence(round(pause_ms * SPEECH_RATE / 1000)))
-    return Audio(np.concatenate(parts), SPEECH_RATE)
+
+def is_hum(text: str) -> bool:
+    return _HUM.fullmatch(text) is not None
 
 
 def opening(pickup: str, voice: Voice) -> Audio:

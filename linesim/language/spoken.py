@@ -5,31 +5,62 @@ from collections.abc import Callable
 
 from num2words import CONVERTER_CLASSES, num2words
 
-MONTHS = (
-    *("January", "February", "March", "April", "May", "June"),
-    *("July", "August", "September", "October", "November", "December"),
-)
-CURRENCIES = {"$": ("dollar", "cent"), "€": ("euro", "cent"), "£": ("pound", "penny")}
+from linesim.language.dictation import dictate, is_range, is_round, read_digits
+from linesim.language.tables import CURRENCIES, MONTHS, UNITS, base_language
+
+__all__ = ["CURRENCIES", "base_language", "expand_abbreviations", "figures_in_words", "spell_out"]
 
 _TITLES = {"Mr": "Mister", "Mrs": "Missus", "Ms": "Miz", "Ave": "Avenue", "Rd": "Road", "Blvd": "Boulevard"}
 _TITLE_OR_STREET = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive")}
 _MONTH = "|".join(MONTHS)
+_MONTHS_BY_SHORT_NAME = {name[:3]: name for name in MONTHS} | {"Sept": "September"}
+_SHORT_MONTH = "|".join(_MONTHS_BY_SHORT_NAME)
+_UNIT = "|".join(map(re.escape, sorted(UNITS, key=len, reverse=True)))
+_SIGNS_BY_CODE = {"USD": "$", "EUR": "€", "GBP": "£"}
+_SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
+_FRACTIONS = {"½": "1/2", "⅓": "1/3", "⅔": "2/3", "¼": "1/4", "¾": "3/4", "⅛": "1/8"}
+_DENOMINATORS = {2: "half", 3: "third", 4: "quarter", 5: "fifth", 8: "eighth", 16: "sixteenth"}
 _LONGEST_CARDINAL = 12
+
+_AMOUNT = r"\d{1,12}(?:,\d{3}){0,3}(?:\.\d{1,6})?"
+_WHOLE_NUMBER = r"(?<![\d.,:])\d+(?![.,:]?\d)"
+_SPACED_THOUSANDS = r"(?<![\d.,:])(?<!\d\s)[1-9]\d{0,2}(?:\s\d{3}){0,2}\s000(?![.,:\s]?\d)"
+_PHONE_WITH_PREFIX = r"\+\d[\d ()-]{5,20}\d|(?<![\d,.])(?:1-)?\(\d{3}\) ?\d{3}[-. ]\d{4}(?!\d)"
+_STARTS = r"(?<![\w.,:/])"
+_DAY = r"(?:0?[1-9]|[12]\d|3[01])"
+_YEAR = r"(?:19|20)\d\d"
+_MERIDIEM = r" ?(?i:[ap]\.?m\b\.?)"
 
 _Rule = tuple[str, Callable[[re.Match[str]], str] | str]
 
 
-def base_language(language: str) -> str:
-    """Return the language without its region, such as "en" for "en-US"."""
-    return re.split("[-_]", language)[0].lower()
-
-
 def spell_out(text: str, language: str = "en") -> str:
+    """Return the text as a person would read it aloud. A capital that stands alone is the name of that letter."""
     language = base_language(language)
     if language == "en":
-        return _apply(_ENGLISH, expand_abbreviations(text))
+        text = _apply(_NOTATION, dictate(_apply(_BEFORE_CODES, text), language))
+        return _apply(_FIGURES, expand_abbreviations(text))
+    text = dictate(text, language)
+    if language not in CONVERTER_CLASSES:
+        return text
+
+    def read(found: re.Match[str]) -> str:
+        digits = "".join(found[0].split())
+        is_amount = digits != found[0] or is_round(digits)
+        return _cardinal(int(digits), language) if is_amount else _number(digits, language)
+
+    # A voice reads the figures of "1er" and "10h30" better than it would their words.
+    return re.sub(rf"(?<![A-Za-z])(?:{_SPACED_THOUSANDS}|{_WHOLE_NUMBER})(?![A-Za-zºª])", read, text)
+
+
+def figures_in_words(text: str, language: str = "en") -> str:
+    """Write the numbers, times and titles of a transcript as they sound, and leave its other words as they are."""
+    language = base_language(language)
+    if language == "en":
+        text = _apply(_FIGURES, expand_abbreviations(text))
+        return re.sub(r"\b([AP])M\b", lambda found: "ay em" if found[1] == "A" else "pee em", text)
     if language in CONVERTER_CLASSES:
-        return re.sub(r"(?<![\d.,:])\d+(?![.,:]?\d)", lambda found: _number(found[0], language), text)
+        return re.sub(_WHOLE_NUMBER, lambda found: _number(found[0], language), text)
     return text
 
 
@@ -48,16 +79,12 @@ def _cardinal(value: int, language: str = "en", to: str = "cardinal") -> str:
     return str(num2words(value, lang=language, to=to)).replace(",", "")
 
 
-def _digits(digits: str, language: str = "en") -> str:
-    return " ".join(_cardinal(int(digit), language) for digit in digits)
-
-
 def _number(written: str, language: str = "en") -> str:
     """Spell out a number. One with a leading zero, or five digits and no separator, is read digit by digit."""
     digits = written.replace(",", "")
     code = written == digits and (len(digits) > 4 or (len(digits) > 1 and digits[0] == "0"))
     if code or len(digits) > _LONGEST_CARDINAL:
-        return _digits(digits, language)
+        return read_digits(digits, language)
     return _cardinal(int(digits), language)
 
 
@@ -76,7 +103,7 @@ def _saint_or_street(found: re.Match[str]) -> str:
 
 
 def _phone(found: re.Match[str]) -> str:
-    groups = ", ".join(_digits(group) for group in re.findall(r"\d+", found[0]))
+    groups = ", ".join(read_digits(group) for group in re.findall(r"\d+", found[0]))
     return f"plus {groups}" if found[0].startswith("+") else groups
 
 
@@ -98,6 +125,58 @@ def _price(found: re.Match[str]) -> str:
     return " and ".join(said)
 
 
+def _numeric_date(found: re.Match[str]) -> str:
+    """Read the month first, unless the first number is too large for one."""
+    month, day = (found[3], found[1]) if int(found[1]) > 12 else (found[1], found[3])
+    if len(found[4]) == 4:
+        return _date(found[4], month, day, found[0])
+    year = f"oh {found[4][1]}" if found[4][0] == "0" else found[4]
+    return _date(year, month, day, found[0])
+
+
+def _slashed_pair(found: re.Match[str]) -> str:
+    """Read "3/4" as a fraction, "on 3/4" as a date, and "09/27" as a card's expiry."""
+    before = found.string[max(0, found.start() - 30) : found.start()].lower()
+    whole, first, second = found[1], int(found[2]), int(found[3])
+    is_padded = "0" in (found[2][0], found[3][0])
+    is_dated = re.search(r"\b(?:on|by|from|until|due|date|birthday|\w+day),?(?: is)? $", before)
+    is_expiry = re.search(r"\bexp", before)
+    if first < second and second in _DENOMINATORS and not (is_padded or is_dated or is_expiry):
+        name = _DENOMINATORS[second] + ("s" if first > 1 else "")
+        return (
+            f"{whole} and {'a' if first == 1 and second != 8 else first} {name}"
+            if whole
+            else f"{first} {name}"
+        )
+    lead = f"{whole} " if whole else ""
+    if 1 <= first <= 12 and 1 <= second <= 31 and not is_expiry and (is_dated or second > 12):
+        return f"{lead}{MONTHS[first - 1]} {second}"
+    return f"{lead}{found[2]} {found[3]}"
+
+
+def _range(found: re.Match[str]) -> str:
+    """Two plain numbers may be a score or a code. With a sign or a unit, or in rising order, they are a range."""
+    low, high = found["low"], found["high"]
+    if (low + high).isdigit() and not (found["sign"] or found["unit"] or is_range(low, high)):
+        return found[0]
+    if re.fullmatch(f"{_YEAR}{_YEAR}", low + high) and not (found["sign"] or found["unit"]):
+        return f"{_year(low)} to {_year(high)}"
+    before = found.string[max(0, found.start() - 8) : found.start()].lower()
+    sign = found["sign"] or ""
+    return f"{sign}{low} {'and' if before == 'between ' else 'to'} {sign}{high}"
+
+
+def _quantity(found: re.Match[str]) -> str:
+    """The unit is singular after 1, and in an adjective such as "a 5 kg bag"."""
+    before = found.string[max(0, found.start() - 3) : found.start()].lower()
+    is_singular = found[1] == "1" or found[2] == "-" or re.search(r"\ban? $", before)
+    return f"{found[1]} {UNITS[found[3]][0 if is_singular else 1]}"
+
+
+def _year(written: str) -> str:
+    return _cardinal(int(written), to="year")
+
+
 _SHORT_FORMS: list[_Rule] = [
     (r"\b(\d{4})-(\d\d)-(\d\d)\b", lambda m: _date(m[1], m[2], m[3], m[0])),
     (r"\b(\d\d?)/(\d\d?)/(\d{4})\b", lambda m: _date(m[3], m[1], m[2], m[0])),
@@ -108,19 +187,62 @@ _SHORT_FORMS: list[_Rule] = [
     (r"(?<!\S)[-−](?=\d)", "minus "),
 ]
 
-_ENGLISH: list[_Rule] = [
+# These come first, since their digits would be taken for codes.
+_BEFORE_CODES: list[_Rule] = [
+    (_PHONE_WITH_PREFIX, _phone),
+    (rf"\b(USD|EUR|GBP) ?({_AMOUNT})\b", lambda m: _SIGNS_BY_CODE[m[1]] + m[2]),
+    (rf"{_STARTS}(?<![$€£])({_AMOUNT}) ?(USD\b|EUR\b|GBP\b|[$€£](?! ?\d))",
+     lambda m: _SIGNS_BY_CODE.get(m[2], m[2]) + m[1]),
+    (rf"{_STARTS}([1-9]\d{{4,8}})(?= (?:dollars|euros|pounds|miles|points|{_UNIT})\b)", lambda m: f"{int(m[1]):,}"),
+    (r"(?i)\bext\b\.? ?(?=\d)|(?<=\d{4} )x(?=\d{2,5}\b)", "extension "),
+]  # fmt: skip
+
+# These rewrite notation as plain words and figures, which the rules of `_FIGURES` then read.
+_NOTATION: list[_Rule] = [
+    (rf"(\d?) ?([{''.join(_FRACTIONS)}])", lambda m: f"{m[1]} {_FRACTIONS[m[2]]}"),
+    (rf"{_STARTS}(\d\d?)([/.-])(\d\d?)\2({_YEAR}|(?<=/)\d\d)\b", _numeric_date),
+    (rf"{_STARTS}({_YEAR})[/-](\d\d)[/-](\d\d)\b", lambda m: _date(m[1], m[2], m[3], m[0])),
+    (rf"{_STARTS}(0?[1-9]|1[0-2])/({_YEAR})\b", lambda m: f"{MONTHS[int(m[1]) - 1]} {m[2]}"),
+    (rf"{_STARTS}(?:(\d{{1,3}}) )?(\d\d?)/(\d\d?)(?![\d/])", _slashed_pair),
+    (rf"\b({_SHORT_MONTH})\b\.?(?= \d)", lambda m: _MONTHS_BY_SHORT_NAME[m[1]]),
+    (rf"\b({_DAY}(?:st|nd|rd|th)?(?: of)? )({_SHORT_MONTH})\b", lambda m: m[1] + _MONTHS_BY_SHORT_NAME[m[2]]),
+    (rf"\b({_MONTH}) ({_DAY}) ?[-–] ?({_DAY})\b(?!:)", r"\1 \2th to \3th"),
+    (rf"(?:\b([Tt]he) )?{_STARTS}({_DAY})(?:st|nd|rd|th)?(?: of)? ({_MONTH})\b(?! {_DAY}\b)",
+     lambda m: f"{m[1] or 'the'} {int(m[2])}th of {m[3]}"),
+    (rf"\b({_MONTH}) 0(?=[1-9]\b)", r"\1 "),
+    (rf"{_STARTS}(\d\d?)\.?([0-5]\d)(?={_MERIDIEM})", r"\1:\2"),
+    (rf"(\d{_MERIDIEM}) ?[-–] ?(?=\d)", r"\1 to "),
+    (rf"{_STARTS}(?<!-)(?P<sign>[$€£])?(?P<low>\d\d?:\d\d|{_AMOUNT})(?:-| ?– ?)[$€£]?(?P<high>\d\d?:\d\d|{_AMOUNT})"
+     rf"(?![\d-])(?=(?P<unit>{_MERIDIEM}| ?(?:%|(?:{_UNIT})(?!\w)))?)", _range),
+    (r"(?<![^\s(])[-−]([$€£])(?=\d)|([$€£])[-−](?=\d)", lambda m: f"minus {m[1] or m[2]}"),
+    (r"(?<![^\s(])\+(?=[$€£]?\d)", "plus "),
+    (r"(?<![\w.])\.(?=\d)", "0."),
+    (rf"([$€£]{_AMOUNT})((?i:k|m|bn?))\b", lambda m: f"{m[1]} {_SCALES[m[2].lower()]}"),
+    (r"([$€£])(\d{1,12}\.\d{3,9})\b", lambda m: f"{m[2]} {CURRENCIES[m[1]][0]}s"),
+    (rf"{_STARTS}(\d\d?)¢", lambda m: f"$0.{m[1]:0>2}"),
+    (rf"{_STARTS}(?<![$€£])({_AMOUNT})([ -]?)({_UNIT})(?![\w'’])", _quantity),
+    (rf"\b(and \w+ )?(half|thirds?|quarters?|eighths?) ({_UNIT})(?!\w)",
+     lambda m: f"{m[1]}{m[2]} {UNITS[m[3]][1]}" if m[1] else f"{m[2]} of a {UNITS[m[3]][0]}".replace("a o", "an o")),
+    (rf"{_STARTS}[1-9]\d{{4,8}}(?=\.\d)", lambda m: f"{int(m[0]):,}"),
+    (r"(?<=\d)(?:ST|ND|RD|TH)\b", lambda m: m[0].lower()),
+    (r"(?<=\w)/(?=(?:hour|day|night|week|month|year|person)\b)", " per "),
+    (rf"\b({_YEAR}|[2-9]0)(?<=0)'?s\b", lambda m: re.sub("y$", "ie", _year(m[1])) + "s"),
+    (rf"\b((?i:born|year|until|(?:{_MONTH}|summer|winter|spring|fall|class) of|from(?= {_YEAR} to {_YEAR})) )"
+     rf"({_YEAR})\b(?: to ({_YEAR})\b)?", lambda m: m[1] + " to ".join(map(_year, filter(None, m.group(2, 3))))),
+    (rf"{_STARTS}\d{{5,9}}(?![\d.,]\d|\d)", lambda m: f"{int(m[0]):,}" if is_round(m[0]) else m[0]),
+]  # fmt: skip
+
+_FIGURES: list[_Rule] = [
     (r"([$€£]) ?(\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?:\.(\d\d?))?(?!\d)( (?:thousand|[mb]illion))?", _price),
-    (r"\+\d[\d ()-]{5,20}\d|(?<![\d,.])(?:1-)?(?:\(\d{3}\) ?|\d{3}[-. ])?\d{3}[-. ]\d{4}(?!\d)", _phone),
-    (r"(?i)(?<=\d) ?([ap])\.?m\b(?:\.(?= [a-z]))?", lambda m: f" {m[1].upper()}M"),
+    (rf"{_PHONE_WITH_PREFIX}|(?<![\d,.])(?:1-)?(?:\d{{3}}[-. ])?\d{{3}}[-. ]\d{{4}}(?!\d)", _phone),
+    (r"(?i)(?<=\d) ?([ap])\.?m\b(?:\.(?= [a-z]|,))?", lambda m: f" {m[1].upper()}M"),
     (r"\b([01]?\d|2[0-3]):([0-5]\d)\b( [AP]M)?", _time),
-    (r"\b([AP])M\b", lambda m: "ay em" if m[1] == "A" else "pee em"),
     (rf"\b({_MONTH}) ([12]?\d|3[01])\b", r"\1 \2th"),
-    (rf"\b((?:{_MONTH})(?: \d+\w\w)?,? |in |since )((?:19|20)\d\d)\b",
-     lambda m: m[1] + _cardinal(int(m[2]), to="year")),
+    (rf"\b((?:{_MONTH})(?: \d+\w\w)?,? |in |since )((?:19|20)\d\d)\b", lambda m: m[1] + _year(m[2])),
     (r"\b(\d{1,9})(?:st|nd|rd|th)\b", lambda m: _cardinal(int(m[1]), to="ordinal")),
-    (r"(?<=\d)\.(\d+)", lambda m: f" point {_digits(m[1])}"),
+    (r"(?<=\d)\.(\d+)", lambda m: f" point {read_digits(m[1])}"),
     (r"#(?=\d)", "number "),
-    (r"(?<=[A-Za-z])\d+", lambda m: f" {_digits(m[0])} "),
+    (r"(?<=[A-Za-z])\d+", lambda m: f" {read_digits(m[0])} "),
     (r"\d{1,3}(?:,\d{3})+(?!\d)|\d+", lambda m: f" {_number(m[0])} "),
     (r" +(?=[ ,.?!;:-])|(?<=-) +|^ +| +$", ""),
 ]  # fmt: skip

@@ -9,7 +9,7 @@ from linesim.caller.policies import LlmPolicy, RulePolicy
 from linesim.config.project import Project
 from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
-from linesim.language.spoken import base_language
+from linesim.language.tables import base_language
 from linesim.line.conditions import Line
 from linesim.llm.model import LanguageModel
 from linesim.llm.registry import open_model
@@ -52,8 +52,9 @@ class PersonaConfig:
             raise FileError(self.path, None, f'"line": {error}') from None
 
     def begin_call(self, on_utterance: Callable[[str, str], Awaitable[None]]) -> PersonaState:
-        policy = RulePolicy(self.persona) if self.model is None else LlmPolicy(self.persona, self.model)
-        return PersonaState(policy, self.persona.behaviour, self.max_turns, on_utterance)
+        plain = self.persona.without_marks()
+        policy = RulePolicy(plain) if self.model is None else LlmPolicy(plain, self.model)
+        return PersonaState(policy, plain.behaviour, self.max_turns, on_utterance, self.persona.marks)
 
     def end_call(self, state: PersonaState, record: CallRecord) -> None:
         """Make what the persona said the record's golden, so that the call has the same judges as any other."""

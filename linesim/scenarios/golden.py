@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from linesim.language.markup import plain_text, validate_marks
 from linesim.scenarios.expect import Assertion, Expect, ReplyExpect, Terms, Words
 from linesim.userfiles.validation import (
     FileModel,
@@ -78,7 +79,16 @@ def _allow_tilde(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     return value if value == "~" else validate(value)
 
 
-Sentence = Annotated[Words, AfterValidator(_validate_pauses), WrapValidator(_allow_tilde)]
+def _refuse_unquoted_mark(value: Any) -> Any:
+    if isinstance(value, list) and len(value) == 1 and re.match(r"(?i)(spell|digits)\b", str(value[0])):
+        raise ValueError(
+            f'YAML reads a line that begins with "[" as a list. Put it in quotes: "[{value[0]}]".'
+        )
+    return value
+
+
+MarkedWords = Annotated[Words, BeforeValidator(_refuse_unquoted_mark), AfterValidator(validate_marks)]
+Sentence = Annotated[MarkedWords, AfterValidator(_validate_pauses), WrapValidator(_allow_tilde)]
 
 
 class Step(FileModel):
@@ -89,9 +99,9 @@ class Step(FileModel):
     say: Sentence | None = None
     play: Text | None = None
     interrupt: Sentence | None = None
-    backchannel: Words | None = None
+    backchannel: MarkedWords | None = None
     cough: Annotated[bool, BeforeValidator(lambda value: value == "" or value)] = False
-    aside: Words | None = None
+    aside: MarkedWords | None = None
     dtmf: Annotated[Text, AfterValidator(_validate_dtmf)] | None = None
     silence: Annotated[Milliseconds, Field(ge=100, le=600_000)] | None = None
 
@@ -99,7 +109,7 @@ class Step(FileModel):
     after: Annotated[Milliseconds, Field(le=60_000)] | None = None
     before_greeting: bool = False
     key: Terms = Field(default=[])
-    variants: Annotated[list[Words], OneOrMany, Field(max_length=100)] = Field(default=[])
+    variants: Annotated[list[Sentence], OneOrMany, Field(max_length=100)] = Field(default=[])
     numbers: bool | None = None
     drop: Annotated[list[Words], OneOrMany] = Field(default=[])
     repeat: int | None = Field(default=None, ge=0, le=_MAX_REPEATS)
@@ -139,13 +149,13 @@ class Step(FileModel):
 
     @property
     def spoken(self) -> str | None:
-        """The text that a voice must read, with its pauses."""
+        """The text that a voice must read, with its marks."""
         return self.say or self.interrupt or self.backchannel or self.aside
 
     @property
     def text(self) -> str | None:
-        """What the caller says, where that is known."""
-        return _PAUSE.sub(" ", self.spoken) if self.spoken else self.transcript or self.dtmf
+        """What the caller says, where that is known, without marks."""
+        return plain_text(_PAUSE.sub(" ", self.spoken)) if self.spoken else self.transcript or self.dtmf
 
     @property
     def after_ms(self) -> float | None:
@@ -240,7 +250,7 @@ class Golden(FileModel):
     """A recording of all the steps, as a fixture has."""
     replies: bool = True
     """It is False if the agent need not say anything, such as a pipeline that gives only an outcome."""
-    facts: dict[str, Text] = Field(default={})
+    facts: dict[str, Annotated[Text, AfterValidator(plain_text)]] = Field(default={})
     """What the caller tells, by label. The agent must not ask for one again."""
     input: Annotated[list[Step], OneOrMany, Field(max_length=MAX_STEPS)] = Field(default=[])
     repeat: int = Field(default=0, ge=0, le=_MAX_REPEATS)

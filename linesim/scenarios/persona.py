@@ -6,9 +6,10 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, JsonValue
 
 from linesim.errors import LinesimError, suggest_name
+from linesim.language.markup import marks_in, plain_text
 from linesim.scenarios.documents import load_documents, without_blanks
-from linesim.scenarios.expect import Expect, Words
-from linesim.scenarios.golden import Golden, Step
+from linesim.scenarios.expect import Expect
+from linesim.scenarios.golden import Golden, MarkedWords, Step
 from linesim.scenarios.load import SUFFIXES
 from linesim.userfiles.text import FileError
 from linesim.userfiles.validation import (
@@ -57,9 +58,9 @@ class Persona(FileModel):
 
     name: Annotated[Text, Field(max_length=200)]
     about: Text | None = None
-    goal: Words
+    goal: MarkedWords
     style: Text | None = None
-    facts: dict[str, Words] = Field(default={})
+    facts: dict[str, MarkedWords] = Field(default={})
     language: Annotated[list[Text], OneOrMany] = Field(default=[])
     tts: Text | None = None
     voice: Text | None = None
@@ -70,12 +71,21 @@ class Persona(FileModel):
     accepts_when: Text | None = None
     declines_when: Text | None = None
 
+    @property
+    def marks(self) -> dict[str, str]:
+        """The `[spell]` and `[digits]` marks of the goal and the facts, each under its plain form."""
+        return marks_in(" ".join([self.goal, *self.facts.values()]))
+
+    def without_marks(self) -> "Persona":
+        facts = {label: plain_text(value) for label, value in self.facts.items()}
+        return self.model_copy(update={"goal": plain_text(self.goal), "facts": facts})
+
     def as_golden(self, steps: list[Step], *, judge_goal: bool) -> Golden:
         """Return what the persona said as a golden, so that its call has the same judges as any other."""
-        rubrics = list(self.expect.rubric)
+        plain, rubrics = self.without_marks(), list(self.expect.rubric)
         if judge_goal:
             rubrics.append(
-                f"The caller got what it called for, or was rightly told why not. Its goal: {self.goal}"
+                f"The caller got what it called for, or was rightly told why not. Its goal: {plain.goal}"
             )
         if self.accepts_when:
             rubrics.append(
@@ -87,7 +97,7 @@ class Persona(FileModel):
             )
         expect = self.expect.model_copy(update={"rubric": rubrics})
         steps = steps or [Step(say=self.goal)]
-        return Golden(name=self.name, input=steps, expect=expect, facts=self.facts, language=self.language)
+        return Golden(name=self.name, input=steps, expect=expect, facts=plain.facts, language=self.language)
 
 
 def find_persona(name: str, folders: list[Path]) -> tuple[Persona, Path]:

@@ -15,7 +15,8 @@ from linesim.audio.files import wav_bytes
 from linesim.audio.samples import SPEECH_RATE, Audio, from_int16, to_int16
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.language.spoken import base_language, spell_out
+from linesim.language.spoken import spell_out
+from linesim.language.tables import base_language
 from linesim.speech.cache import PhraseCache, TranscriptCache
 from linesim.speech.engines import EngineOptions, RecogniserEngine, VoiceEngine, vocabulary_terms
 

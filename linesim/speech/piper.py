@@ -13,7 +13,8 @@ import numpy as np
 from linesim.audio.levels import envelope_dbov
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, from_int16, silence, to_int16
 from linesim.errors import LinesimError, suggest_name
-from linesim.language.spoken import base_language, spell_out
+from linesim.language.spoken import spell_out
+from linesim.language.tables import base_language
 from linesim.speech import hub
 from linesim.speech.cache import PhraseCache, fingerprint
 from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE, VoiceEngine
@@ -36,7 +37,12 @@ _REPO = "rhasspy/piper-voices"
 # Only the default voices are pinned; others may be newer.
 _REVISION = "787e2bde51f316fdd6727dbe37b765f37c766413"
 _NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
-_CACHE_VERSION = 2  # Raise this whenever the same text would come out differently.
+_CACHE_VERSION = 2  # Raise this whenever the same spelled-out text would sound different.
+# eSpeak takes a lone "A" for the article, unless punctuation follows it. The article is a capital only at the start
+# of a sentence or among other capitals.
+_LETTER_A = re.compile(
+    r"(?:(?<=[a-z] )|(?<=[a-z], )|(?<=\b[A-Z] )|(?<=\b[A-Z], ))A(?= (?![A-Z]\w))|\bA(?= [A-Z]\b)"
+)
 _SENTENCE_GAP_S = 0.25
 # Some voices rest 600 ms at a comma, which an agent would rightly take for the end of the turn.
 _LONGEST_PAUSE_S = 0.2
@@ -99,6 +105,8 @@ class PiperVoice:
 
     def say(self, text: str) -> Audio:
         spelled = " ".join(spell_out(text, language=self._language).split())
+        if self._language == "en":
+            spelled = _LETTER_A.sub("eigh", spelled)
         samples = self._phrases.get(spelled)
         if samples is None:
             sentences = self._synthesise(spelled) if any(map(str.isalnum, spelled)) else []

@@ -9,6 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples
 from linesim.errors import LinesimError
+from linesim.language.markup import plain_text, read_marks, split_words
+from linesim.language.spoken import spell_out
 from linesim.language.words import same_words, words
 from linesim.speech.engines import Voice
 
@@ -21,10 +23,10 @@ _STRETCH_COST = 0.1
 def locate_term(
     term: str, text: str, audio: Audio, voice: Voice, language: str = "en"
 ) -> tuple[float, float]:
-    """Return the start and the end of the term's first occurrence, in seconds."""
+    """Return the start and the end of the term's first occurrence, in seconds. The text may have marks."""
     if audio.duration_s > _LONGEST_S:
         raise LinesimError(f'"drop" works on a step of {_LONGEST_S} s at most. Split the step.')
-    pieces = _split(term, text, language)
+    pieces = _as_read(_split(term, text, language), language)
     parts = [_features(voice.say(piece).samples) if words(piece) else None for piece in pieces]
     lengths = [0 if part is None else len(part) for part in parts]
     reference = np.concatenate([part for part in parts if part is not None])
@@ -47,12 +49,25 @@ def word_times(text: str, audio: Audio, voice: Voice) -> list[tuple[str, float, 
 
 
 def _split(term: str, text: str, language: str) -> tuple[str, str, str]:
-    written, wanted = text.split(), words(term, language)
-    for start in range(len(written)):
-        for stop in range(start + 1, min(start + len(term.split()) + 4, len(written) + 1)):
-            if (found := words(" ".join(written[start:stop]), language)) and same_words(wanted, found):
-                return " ".join(written[:start]), " ".join(written[start:stop]), " ".join(written[stop:])
+    """Find the term among the written words or else among the spoken ones, such as the digits of a code."""
+    wanted, spoken = words(term, language), spell_out(read_marks(text, language), language)
+    for line in (split_words(text), spoken.split()):
+        for start in range(len(line)):
+            for stop in range(start + 1, min(start + len(term.split()) + 4, len(line) + 1)):
+                found = words(plain_text(" ".join(line[start:stop])), language)
+                if found and same_words(wanted, found):
+                    return " ".join(line[:start]), " ".join(line[start:stop]), " ".join(line[stop:])
     raise LinesimError(f'"drop" names "{term}", which the step does not say. Name whole words of it.')
+
+
+def _as_read(pieces: tuple[str, str, str], language: str) -> list[str]:
+    """Return the text for the voice of each piece. The words before a number can change how it is read."""
+    alone = [read_marks(piece, language) for piece in pieces]
+    before, through, whole = (spell_out(" ".join(alone[:count]).strip(), language) for count in (1, 2, 3))
+    reads_alike = " ".join(spell_out(piece, language) for piece in alone).split() == whole.split()
+    if reads_alike or not (whole.startswith(through) and through.startswith(before)):
+        return alone
+    return [before, through[len(before) :], whole[len(through) :]]
 
 
 def _features(samples: Samples) -> Samples:
