@@ -17,7 +17,7 @@ from linesim.runs.agents import find_agent, find_text_agent
 from linesim.runs.plan import RunPlan, plan_run
 from linesim.runs.probe import ProbeResult, probe
 from linesim.runs.runner import Runner
-from linesim.runs.runtime import Runtime, recogniser_for
+from linesim.runs.runtime import Runtime, recognisers_for
 from linesim.runs.settings import SINGLE_CALL_SETTINGS, with_settings
 from linesim.speech.engines import Recogniser, VoicePicker
 
@@ -60,14 +60,18 @@ class _Checkup:
         run = self._project.config.run
         try:
             voice = VoicePicker(run.tts, run.caller_voice, [], self._project.secrets).caller()
-            recogniser = recogniser_for(self._project)
-            heard = recogniser.transcribe(voice.say(_SENTENCE))
+            recognisers, speech = recognisers_for(self._project), voice.say(_SENTENCE)
+            warnings = recognisers.prepare(["en"])
+            for recogniser in (recognisers.first, *recognisers.others("en")):
+                heard = recogniser.transcribe(speech)
+                detail = f'{voice.name} said "{_SENTENCE}" and {recogniser.name} heard "{heard}"'
+                self.show(ProbeResult("models", contains(heard, _SENTENCE_TERM), detail))
         except LinesimError as error:
             self.show(ProbeResult("models", False, str(error)))
             return None
-        detail = f'{voice.name} said "{_SENTENCE}" and {recogniser.name} heard "{heard}"'
-        self.show(ProbeResult("models", contains(heard, _SENTENCE_TERM), detail))
-        return recogniser
+        for warning in warnings:
+            self.show(ProbeResult("models", None, warning))
+        return recognisers.first
 
     async def call(self, plan: RunPlan, recogniser: Recogniser) -> None:
         async with Runtime() as runtime, Runner(plan, runtime, self._show_event) as runner:

@@ -9,13 +9,12 @@ import logging
 import re
 import secrets
 import warnings
-from collections.abc import AsyncIterator, Iterator
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from typing import Any, TypeVar, cast
 
 from distributed import Client, Future, KilledWorker, Security
 from distributed.versions import VersionMismatchWarning
 
-from linesim.audio.samples import Audio
 from linesim.cluster import tasks
 from linesim.cluster.hosts import WorkerInfo, build_id, check_worker, describe_host
 from linesim.cluster.link import WorkerPhoneFactory, configured_timeout_s, with_timeout
@@ -24,8 +23,11 @@ from linesim.errors import LinesimError
 from linesim.httpclient import is_loopback
 from linesim.media.protocol import PhoneFactory, WorkerLost
 from linesim.record.events import Event, OnEvent
-from linesim.speech.engines import Effort
+from linesim.speech.recognisers import Recognisers
+from linesim.speech.transcripts import RecogniserId
 from linesim.transports.connection import Target
+
+T = TypeVar("T")
 
 _ADDRESS = re.compile(r"(?:(tcp|tls)://)?([\w.-]{1,253}|\[[0-9a-fA-F:.]{2,45}\]):([0-9]{1,5})", re.ASCII)
 _TLS = "DASK_DISTRIBUTED__COMM__TLS__"
@@ -82,20 +84,29 @@ class Cluster:
         finally:
             del self._claims[call_id]
 
-    async def recogniser_name(self, stt: str) -> str:
-        """Have each worker fetch the model, so that a wrong name costs no call, and return the model's name."""
-        names = await _run_on_workers(self._client, _DOWNLOAD_TIMEOUT_S, tasks.fetch_recogniser, stt)
-        for worker, name in names.items():
-            if isinstance(name, Exception):
-                raise LinesimError(f"The worker {worker} cannot open the recogniser: {name}")
-        return str(next(iter(names.values()), stt))
+    async def prepare_recognisers(
+        self, stt: str, languages: Collection[str]
+    ) -> tuple[RecogniserId, list[str]]:
+        """Have each worker fetch the models, so that a wrong name costs no call.
 
-    async def recognise(self, stt: str, audio: Audio, language: str, effort: Effort) -> str:
-        """Transcribe the audio on any worker. If that worker is lost, Dask gives the task to another."""
-        key, arguments = ("linesim-recognise", secrets.token_hex(8)), (stt, audio, language, effort)
-        with self._submit(key, _RECOGNISE_PRIORITY, tasks.recognise, build_id(), *arguments) as task:
+        Return which recogniser is the first, and the workers' warnings.
+        """
+        work = (tasks.prepare_recognisers, stt, list(languages))
+        replies = await _run_on_workers(self._client, _DOWNLOAD_TIMEOUT_S, *work)
+        first, warnings = RecogniserId(stt), []
+        for worker, reply in replies.items():
+            if isinstance(reply, Exception):
+                raise LinesimError(f"The worker {worker} cannot open the recogniser: {reply}")
+            first = reply[0]
+            warnings += [f"On the worker {worker}: {warning}" for warning in reply[1]]
+        return first, warnings
+
+    async def recognise(self, stt: str, request: Callable[[Recognisers], T]) -> T:
+        """Run the request on any worker's recognisers. If that worker is lost, Dask gives the task to another."""
+        key = ("linesim-recognise", secrets.token_hex(8))
+        with self._submit(key, _RECOGNISE_PRIORITY, tasks.recognise, build_id(), stt, request) as task:
             try:
-                return str(await self._first_result(_RECOGNISE_TIMEOUT_S, task))
+                return cast(T, await self._first_result(_RECOGNISE_TIMEOUT_S, task))
             except TimeoutError:
                 raise LinesimError(f"no worker transcribed the call in {_RECOGNISE_TIMEOUT_S} s") from None
 

@@ -6,17 +6,20 @@ No task knows an agent's address, so none can dial. Dask may therefore move a ta
 
 import asyncio
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from distributed import Scheduler, get_worker, secede
 
 from linesim.cluster.hosts import build_id, check_build, describe_host
 
 if TYPE_CHECKING:
-    from linesim.audio.samples import Audio
-    from linesim.speech.engines import Effort, Recogniser
+    from linesim.speech.recognisers import Recognisers
+    from linesim.speech.transcripts import RecogniserId
+
+T = TypeVar("T")
 
 CLAIMS_TOPIC = "linesim-claims"
 
@@ -45,25 +48,26 @@ def claim_call(call_id: str) -> None:
         worker.log_event(CLAIMS_TOPIC, {"call": call_id, "address": worker.address, "host": describe_host()})
 
 
-def recognise(run_build: str, stt: str, audio: "Audio", language: str, effort: "Effort") -> str:
+def recognise(run_build: str, stt: str, request: Callable[["Recognisers"], T]) -> T:
     check_build(get_worker().address, build_id(), run_build)
-    recogniser, thread = _open(stt)
-    return thread.submit(recogniser.transcribe, audio, language=language, effort=effort).result()
+    recognisers, thread = _open(stt)
+    return thread.submit(request, recognisers).result()
 
 
-async def fetch_recogniser(stt: str) -> str:
-    """Download the recogniser's model if it is missing, and return the recogniser's name."""
-    return (await asyncio.to_thread(_open, stt))[0].name
+async def prepare_recognisers(stt: str, languages: list[str]) -> tuple["RecogniserId", list[str]]:
+    """Download the models that are missing. Return which recogniser is the first, and any warnings."""
+    recognisers, _ = await asyncio.to_thread(_open, stt)
+    return recognisers.id, await asyncio.to_thread(recognisers.prepare, languages)
 
 
-def _open(stt: str) -> tuple["Recogniser", ThreadPoolExecutor]:
+def _open(stt: str) -> tuple["Recognisers", ThreadPoolExecutor]:
     with _open_lock:
-        return _recogniser(stt)
+        return _recognisers(stt)
 
 
 @cache
-def _recogniser(stt: str) -> tuple["Recogniser", ThreadPoolExecutor]:
-    from linesim.speech.engines import open_recogniser
+def _recognisers(stt: str) -> tuple["Recognisers", ThreadPoolExecutor]:
     from linesim.speech.priority import RECOGNISER_NICENESS, low_priority_executor
+    from linesim.speech.recognisers import open_recognisers
 
-    return open_recogniser(stt), low_priority_executor(RECOGNISER_NICENESS)
+    return open_recognisers(stt), low_priority_executor(RECOGNISER_NICENESS)

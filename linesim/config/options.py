@@ -114,7 +114,7 @@ class RunOptions:
         "whisper",
         "text",
         "NAME",
-        "The speech recogniser: whisper, whisper:MODEL, elevenlabs or a plugin's.",
+        "The speech recogniser: whisper, careful, whisper:MODEL, moonshine, elevenlabs or a plugin's.",
         needs_voice=True,
         replay=True,
     )

@@ -1,17 +1,21 @@
 """Puts a run's phones and speech recognition on a Dask cluster. The script, the log and the judges stay here."""
 
+import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Collection
 from concurrent.futures import Executor
 from types import SimpleNamespace
-from typing import cast
+from typing import TypeVar, cast
 
-from linesim.audio.samples import Audio
 from linesim.cluster.client import Cluster, open_cluster
 from linesim.config.project import Project
 from linesim.runs.agents import Agent
 from linesim.runs.transcription import Transcriber
-from linesim.speech.engines import Effort, Recogniser, open_recogniser, recogniser_engine
+from linesim.speech.engines import recogniser_engine
+from linesim.speech.recognisers import Recognisers, open_recognisers
+from linesim.speech.transcripts import RecogniserId
+
+T = TypeVar("T")
 
 
 class ClusterPhones:
@@ -25,26 +29,32 @@ class ClusterPhones:
 
 
 class _ClusterTranscriber(Transcriber):
-    def __init__(self, cluster: Cluster, stt: str, name: str, worker: Executor) -> None:
-        super().__init__(cast(Recogniser, SimpleNamespace(name=name)), worker)
+    def __init__(self, cluster: Cluster, stt: str, first: RecogniserId, worker: Executor) -> None:
+        super().__init__(
+            cast(Recognisers, SimpleNamespace(id=first, name=first.name, revision=first.revision)), worker
+        )
         self._cluster, self._stt = cluster, stt
 
-    async def recognise(self, audio: Audio, language: str, *, effort: Effort = "usual") -> str:
-        return await self._cluster.recognise(self._stt, audio, language, effort)
+    async def ask(self, request: Callable[[Recognisers], T]) -> T:
+        return await self._cluster.recognise(self._stt, request)
+
+    async def recognise(self, audio, language, *, effort="usual"):
+        return (await self.ask(lambda each: each.transcribe(audio, language, effort=effort))).text
 
 
 @contextlib.asynccontextmanager
 async def open_cluster_media(
-    project: Project, address: str, worker: Executor, with_demo: bool
-) -> AsyncIterator[tuple[ClusterPhones, Transcriber]]:
+    project: Project, address: str, languages: Collection[str], worker: Executor, with_demo: bool
+) -> AsyncIterator[tuple[ClusterPhones, Transcriber, list[str]]]:
     """A hosted recogniser is called from this process, so that its key never reaches a worker."""
     stt = project.config.run.stt
     async with open_cluster(address) as cluster:
         if with_demo:
             cluster.check_demo()
-        transcriber = (
-            _ClusterTranscriber(cluster, stt, await cluster.recogniser_name(stt), worker)
-            if recogniser_engine(stt).is_local
-            else Transcriber(open_recogniser(stt, project.secrets), worker)
-        )
-        yield ClusterPhones(cluster), transcriber
+        if recogniser_engine(stt).is_local:
+            first, warnings = await cluster.prepare_recognisers(stt, languages)
+            yield ClusterPhones(cluster), _ClusterTranscriber(cluster, stt, first, worker), warnings
+        else:
+            recognisers = open_recognisers(stt, project.secrets)
+            warnings = await asyncio.to_thread(recognisers.prepare, languages)
+            yield ClusterPhones(cluster), Transcriber(recognisers.first, worker), warnings

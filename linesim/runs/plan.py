@@ -48,6 +48,13 @@ class RunPlan:
         return [*self.goldens, *(persona.loaded for persona in self.personas)]
 
     @property
+    def languages(self) -> set[str]:
+        """The languages in which calls will be transcribed. Without goldens, as in `linesim.call`, it is English."""
+        if not self.project.config.run.recognise:
+            return set()
+        return {each.golden.main_language for each in self.scenarios} or {"en"}
+
+    @property
     def agent_names(self) -> list[str]:
         return self.spec.agents or [choose_agent(self.project, None)]
 

@@ -120,7 +120,10 @@ class Runner:
         project, spec, enter = self.plan.project, self.plan.spec, self._started.enter_async_context
         if self.media is None:
             with_demo = any(is_demo(project, name) for name in names)
-            self.media = await enter(self._runtime.open_media(project, spec.cluster, with_demo=with_demo))
+            media = self._runtime.open_media(project, spec.cluster, self.plan.languages, with_demo=with_demo)
+            phones, transcriber, warnings = await enter(media)
+            self.media = phones, transcriber
+            self._notify(Notice("Note", warning) for warning in warnings)
         agents = await enter(open_agents(project, names, spec.agent_log, spec.faults))
         for agent in agents:
             await self.media[0].prepare(agent)

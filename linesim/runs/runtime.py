@@ -6,7 +6,7 @@ import importlib.util
 import logging
 import signal
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from concurrent.futures import Executor
 from functools import lru_cache
 from typing import Protocol, Self, TypeVar
@@ -19,8 +19,9 @@ from linesim.media.remote import RemotePhoneFactory, media_process
 from linesim.record.events import OnEvent
 from linesim.runs.agents import Agent
 from linesim.runs.transcription import Transcriber
-from linesim.speech.engines import Recogniser, VoicePicker, open_recogniser, recogniser_engine
+from linesim.speech.engines import VoicePicker, recogniser_engine
 from linesim.speech.priority import RECOGNISER_NICENESS, low_priority_executor
+from linesim.speech.recognisers import Recognisers, open_recognisers
 from linesim.transports.connection import Target
 
 T = TypeVar("T")
@@ -125,19 +126,24 @@ class Runtime:
 
     @contextlib.asynccontextmanager
     async def open_media(
-        self, project: Project, cluster: str | None, *, with_demo: bool
-    ) -> AsyncIterator[tuple[PhoneProvider, Transcriber]]:
-        """Yield one run's phones and transcriber, which are on the cluster at that address, if there is one."""
+        self, project: Project, cluster: str | None, languages: Collection[str], *, with_demo: bool
+    ) -> AsyncIterator[tuple[PhoneProvider, Transcriber, list[str]]]:
+        """Yield one run's phones and transcriber, which are on the cluster at that address, if there is one.
+
+        The models for these languages are downloaded first. The third item warns of any that cannot be used.
+        """
         if cluster is None:
-            recogniser = await self.run_blocking(lambda: recogniser_for(project))
+            recognisers = await self.run_blocking(lambda: recognisers_for(project))
+            warnings = await self.run_blocking(lambda: recognisers.prepare(languages))
             worker = self._worker(idle_only=is_crowded(project.config.run.concurrency))
-            yield await self._local_phones(), Transcriber(recogniser, worker)
+            yield await self._local_phones(), Transcriber(recognisers.first, worker), warnings
             return
         if importlib.util.find_spec("distributed") is None:
             raise LinesimError("--cluster needs Dask. In linesim's checkout, run: pip install '.[cluster]'")
         from linesim.runs.cluster import open_cluster_media
 
-        async with open_cluster_media(project, cluster, self._worker(idle_only=False), with_demo) as media:
+        worker = self._worker(idle_only=False)
+        async with open_cluster_media(project, cluster, languages, worker, with_demo) as media:
             yield media
 
     def voices(self, project: Project, agents: Sequence[Agent]) -> VoicePicker:
@@ -170,17 +176,17 @@ class Runtime:
             await self._media_process.aclose()
 
 
-def recogniser_for(project: Project) -> Recogniser:
+def recognisers_for(project: Project) -> Recognisers:
     stt = project.config.run.stt
     if recogniser_engine(stt).is_local:
-        return _local_recogniser(stt, frozenset(project.secrets.variables.items()))
-    return open_recogniser(stt, project.secrets)
+        return _local_recognisers(stt, frozenset(project.secrets.variables.items()))
+    return open_recognisers(stt, project.secrets)
 
 
 @lru_cache(maxsize=4)
-def _local_recogniser(stt: str, variables: frozenset[tuple[str, str]]) -> Recogniser:
+def _local_recognisers(stt: str, variables: frozenset[tuple[str, str]]) -> Recognisers:
     """A program that places many calls loads each model once."""
-    return open_recogniser(stt, Secrets(dict(variables)))
+    return open_recognisers(stt, Secrets(dict(variables)))
 
 
 @contextlib.contextmanager

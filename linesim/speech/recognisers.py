@@ -1,5 +1,6 @@
 """The recognisers of a run: a first one for every phrase, and others that give a second opinion on doubtful ones."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from typing import Protocol, runtime_checkable
@@ -54,6 +55,10 @@ class Recognisers:
         """
         warnings = []
         for language in sorted(set(map(base_language, languages))):
+            if not getattr(self.first, "knows", lambda _: True)(language):
+                warnings.append(
+                    f'{self.id.name} cannot transcribe "{language}". Name another recogniser with --stt.'
+                )
             careful = self._open_careful(language) if self._open_careful else None
             try:
                 second = self._open_second(language) if self._open_second else None
@@ -68,8 +73,10 @@ class Recognisers:
     def others(self, language: str) -> list[Recogniser]:
         """Return the recognisers besides the first that know the language, with the most accurate last."""
         if (code := base_language(language)) not in self._others:
-            self.prepare([code])
-        return self._others[code]
+            # An agent may speak a language that nobody expected. Its call is judged with the models at hand.
+            with contextlib.suppress(LinesimError):
+                self.prepare([code])
+        return self._others.setdefault(code, [])
 
     def transcribe(
         self, audio: Audio, language: str, *, effort: Effort = "usual", detect_language: bool = True

@@ -11,6 +11,7 @@ import linesim
 from linesim.media.phone import LocalPhoneFactory
 from linesim.record.control import request_cancel
 from linesim.runs import runtime
+from linesim.speech.recognisers import Recognisers
 from tests.support import virtual
 from tests.support.baresip import free_port
 from tests.support.far_end import FakeRecogniser, agent_speech, answering, recogniser
@@ -35,7 +36,7 @@ def exchanges(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(runtime, "media_process", start)
-    monkeypatch.setattr(runtime, "_local_recogniser", lambda *_: FakeRecogniser())
+    monkeypatch.setattr(runtime, "_local_recognisers", lambda *_: Recognisers(FakeRecogniser()))
     return started
 
 
@@ -74,7 +75,7 @@ def test_a_reply_has_words_and_times_and_the_call_is_kept(monkeypatch, tmp_path)
         await asyncio.sleep(1.2)
         await far.say(ANSWER)
 
-    monkeypatch.setattr(runtime, "_local_recogniser", lambda *_: recogniser())
+    monkeypatch.setattr(runtime, "_local_recognisers", lambda *_: Recognisers(recogniser()))
     call, reply = talk(behave, ask)
     assert "close at ten" in reply.text and reply.latency_ms == pytest.approx(1020, abs=50)
     assert reply.answer_ms > reply.latency_ms + 1500

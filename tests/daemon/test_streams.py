@@ -16,6 +16,7 @@ from benchmarks.daemon_listing import measure
 from linesim.daemon import streams
 from linesim.daemon.client import Client
 from linesim.runs import agents, runtime
+from linesim.speech.recognisers import Recognisers
 from tests.support.daemon import dialled, until
 
 TONE = (8000 * np.sin(np.arange(16_000 * 30) * 0.2)).astype("<i2").tobytes()
@@ -71,7 +72,9 @@ def humming(shop, monkeypatch):
 
     monkeypatch.setattr(agents, "_demo_agent", demo_agent)
     monkeypatch.setattr(
-        runtime, "_local_recogniser", lambda *_: SimpleNamespace(name="deaf", transcribe=lambda *_, **__: "")
+        runtime,
+        "_local_recognisers",
+        lambda *_: Recognisers(SimpleNamespace(name="deaf", transcribe=lambda *_, **__: "")),
     )
     shop.write("linesim.toml", 'default_agent = "demo"')
     shop.write("goldens/d.yaml", "name: quiet\ngreeting: false\ninput: [{silence: 25s}]\n")

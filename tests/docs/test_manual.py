@@ -23,6 +23,7 @@ from linesim.media.phone import LocalPhoneFactory
 from linesim.record.reader import open_run_header
 from linesim.runs import agents, runtime
 from linesim.speech import engines
+from linesim.speech.recognisers import Recognisers
 from tests.support import virtual
 from tests.support.baresip import free_port
 from tests.support.far_end import voice
@@ -61,7 +62,7 @@ def run_command(project, monkeypatch, page):
 
     monkeypatch.setattr(asyncio, "run", lambda work: virtual.run(beside_an_agent(work)))
     monkeypatch.setattr(runtime, "media_process", lambda: contextlib.nullcontext(_PhoneFactory()))
-    monkeypatch.setattr(runtime, "_local_recogniser", lambda *_: RECOGNISER)
+    monkeypatch.setattr(runtime, "_local_recognisers", lambda *_: Recognisers(RECOGNISER))
     monkeypatch.setattr("linesim.speech.whisper.open_whisper", lambda model: RECOGNISER)
     monkeypatch.setattr(agents, "_demo_agent", _demo_agent)
     project.write("bin/ffplay", "#!/bin/sh\ncat > /dev/null")

@@ -17,6 +17,7 @@ from linesim.media.phone import LocalPhoneFactory
 from linesim.record.store import RunStore, StoreError
 from linesim.runs import agents, runtime
 from linesim.speech.engines import DEMO_VOICE
+from linesim.speech.recognisers import Recognisers
 from tests.support.baresip import free_port
 from tests.support.far_end import FakeRecogniser, answering
 from tests.support.virtual import VirtualLoop
@@ -66,7 +67,7 @@ def session(pytester, monkeypatch, demos):
     monkeypatch.setattr(asyncio, "new_event_loop", VirtualLoop)
     monkeypatch.setattr(agents, "_demo_agent", demo)
     monkeypatch.setattr(runtime, "media_process", lambda: contextlib.nullcontext(Here()))
-    monkeypatch.setattr(runtime, "_local_recogniser", lambda *_: FakeRecogniser())
+    monkeypatch.setattr(runtime, "_local_recognisers", lambda *_: Recognisers(FakeRecogniser()))
     write(pytester, holds=HOLDS)
     return lambda flags="": pytester.runpytest_inprocess(*PLUGIN, "--strict-markers", *flags.split())
 
