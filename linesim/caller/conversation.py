@@ -1,6 +1,7 @@
 """One spoken call as the caller conducts it, whether a golden, a persona or a Python program decides what is said."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 from linesim.audio.detector import Span
@@ -18,6 +19,15 @@ class Stopped(LinesimError):
     def __init__(self, stop: Stop) -> None:
         super().__init__(stop.reason)
         self.stop = stop
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What the check before dialling changed about a turn, and what it heard. The fields are those of `Turn`."""
+
+    voice: str | None = None
+    pace: float | None = None
+    clean_reference: str | None = None
 
 
 class Caller(Protocol):
@@ -42,11 +52,24 @@ class Conversation:
         return await self._phone.dial()
 
     async def say(
-        self, cue: Cue, speech: PreparedSpeech, when: str, *, over_agent: bool, may_hang_up: bool = False
+        self,
+        cue: Cue,
+        speech: PreparedSpeech,
+        when: str,
+        *,
+        over_agent: bool,
+        may_hang_up: bool = False,
+        delivery: Delivery | None = None,
     ) -> Turn:
         """Say one turn. If the call ends during it, raise `Stopped` with `when` in the reason."""
         turn = await self._phone.say(cue, speech)
         turn.text, turn.over_agent = cue.text, over_agent
+        if delivery is not None:
+            turn.voice, turn.pace, turn.clean_reference = (
+                delivery.voice,
+                delivery.pace,
+                delivery.clean_reference,
+            )
         self.turns.append(turn)
         if turn.cut_short and (ending := await self.wait(0)) and not (may_hang_up and ending.hung_up):
             raise call_ended(ending, when, cue.step)

@@ -1,9 +1,9 @@
 """Follows a golden: waits for the greeting, takes each step, and waits for the end of each reply."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from linesim.caller.conversation import Conversation, Stopped, call_ended, no_reply
+from linesim.caller.conversation import Conversation, Delivery, Stopped, call_ended, no_reply
 from linesim.caller.replies import WhenRules, asks_again
 from linesim.caller.synthesis import OPENINGS
 from linesim.line.acoustics import PreparedSpeech
@@ -31,6 +31,10 @@ class Script:
     reply_gap_ms: float
     opening: PreparedSpeech | None = None
     """The caller says this on picking up, when it is the agent that calls."""
+    step_deliveries: Mapping[int, Delivery] = field(default_factory=dict)
+    """There is one for each step that was checked before dialling, by its index."""
+    answer_deliveries: Mapping[int, Delivery] = field(default_factory=dict)
+    """There is one for each `when` rule that was checked before dialling, by its index."""
 
 
 class ScriptedCaller:
@@ -69,7 +73,10 @@ class ScriptedCaller:
 
     async def _step(self, number: int) -> None:
         step, speech = self._steps[number], self._script.speech[number - 1]
-        turn = await self._say(number, step.action, step.text, speech, await self._cue(number, step))
+        delivery = self._script.step_deliveries.get(number - 1)
+        turn = await self._say(
+            number, step.action, step.text, speech, delivery, await self._cue(number, step)
+        )
         if step.is_incidental and step.after_ms is not None:
             self._window = replace(
                 self._window, since_ms=turn.start_ms, interrupting=False, timeout_ms=_OPTIONAL_REPLY_MS
@@ -104,10 +111,15 @@ class ScriptedCaller:
             reply = await self._conversation.transcribe(listened.speech)
             if (rule := self._answers.take(reply)) is not None:
                 text = Step(say=self._golden.when[rule].say).text
-                turn = await self._say(number, "answer", text, self._script.answers[rule])
+                speech, delivery = self._script.answers[rule], self._script.answer_deliveries.get(rule)
+                turn = await self._say(number, "answer", text, speech, delivery)
             elif step is not None and repeats and asks_again(reply):
                 repeats -= 1
-                turn = await self._say(number, "repeat", step.text, self._script.speech[number - 1])
+                speech, delivery = (
+                    self._script.speech[number - 1],
+                    self._script.step_deliveries.get(number - 1),
+                )
+                turn = await self._say(number, "repeat", step.text, speech, delivery)
             else:
                 return
             self._window, required = self._reply_window(number, turn.end_ms), True
@@ -116,7 +128,13 @@ class ScriptedCaller:
             raise self._stopped(number, listened)
 
     async def _say(
-        self, number: int, kind: str, text: str | None, speech: PreparedSpeech, at_ms: float = 0
+        self,
+        number: int,
+        kind: str,
+        text: str | None,
+        speech: PreparedSpeech,
+        delivery: Delivery | None = None,
+        at_ms: float = 0,
     ) -> Turn:
         await self._conversation.check_connected(f"before {self._name(number)}", number)
         attempt = sum(turn.step == number for turn in self._conversation.turns) or int(kind == "answer")
@@ -128,6 +146,7 @@ class ScriptedCaller:
             over_agent=step is not None and (step.after_ms is not None or step.before_greeting),
             may_hang_up=self._golden.pickup == "voicemail"
             or (kind == "silence" and number == len(self._steps)),
+            delivery=delivery,
         )
 
     async def _wait_for_hang_up(self) -> None:

@@ -10,9 +10,9 @@ from linesim.language.tables import SYMBOL_NAMES, UNITS
 # A voice would take these letters for words of one letter, which sound different.
 _LETTER_NAMES = {"es": {"Y": "i griega"}, "pt": {"E": "é", "O": "ó"}}
 _OTHER_ENGLISH_SYMBOLS = {
-    **{"'": "apostrophe", "’": "apostrophe", "#": "hash", "*": "star", "&": "and"},
-    **{":": "colon", "=": "equals", "?": "question mark", "%": "percent", "~": "tilde"},
-}
+    "'": "apostrophe", "’": "apostrophe", "#": "hash", "*": "star", "&": "and",
+    ":": "colon", "=": "equals", "?": "question mark", "%": "percent", "~": "tilde",
+}  # fmt: skip
 _LONGEST_GROUP = 5
 _SPELLED_PARTS = {"io", "ai", "uk", "us", "ca", "au", "de", "es", "eu", "nz", "ie", "ac", "edu", "aol", "faq"}
 
@@ -24,6 +24,7 @@ _ADDRESS = re.compile(
     rf"|(?<![\w.-]){_HOST}(?:com|org|net|edu|gov|info|io|ai|app|dev|co|uk|ca|au|de|es|fr|eu|example)\b{_PATH}"
 )
 
+_SPELLED = re.compile(r"(?<![\w-])[A-Z](?:-[A-Z]){2,}(?![\w-])")
 _POSTCODE = re.compile(r"\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[ABD-HJLNP-UW-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b")
 _TYPED_POSTCODE = re.compile(rf"(?i)\b(post(?:al)? ?code\W{{1,2}}(?:is )?)({_POSTCODE.pattern})")
 _LETTERS_AND_DIGITS = re.compile(r"(?<![\w$€£])(?<!\d[.,:])[A-Za-z\d]+(?:[-_][A-Z\d]+(?![a-z]))*")
@@ -74,6 +75,7 @@ def dictate(text: str, language: str) -> str:
 
     if language in SYMBOL_NAMES:
         text = _ADDRESS.sub(lambda found: _read_address(found[0], language), text)
+    text = _SPELLED.sub(lambda found: read_letters(found[0].replace("-", ""), language), text)
     text = _TYPED_POSTCODE.sub(lambda found: found[1] + read(found[2]), text)
     text = _POSTCODE.sub(lambda found: read(found[0]), text)
     text = _LETTERS_AND_DIGITS.sub(lambda found: read(found[0]) if _is_id(found[0]) else found[0], text)

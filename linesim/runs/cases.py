@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
+from linesim.caller.conversation import Delivery
 from linesim.caller.script import Script
 from linesim.caller.synthesis import StepSynthesiser, opening
 from linesim.errors import LinesimError
@@ -18,13 +19,15 @@ from linesim.line.seeding import SeededRandom
 from linesim.record.call import CaseKey
 from linesim.runs.agents import Agent, TextTarget, find_text_agent
 from linesim.runs.personas import PersonaConfig
-from linesim.runs.plan import TEXT_LINE, RunPlan
+from linesim.runs.plan import TEXT_LINE, Notice, RunPlan
 from linesim.runs.providers import provider_agents
 from linesim.scenarios.expect import Budgets
 from linesim.scenarios.golden import Golden, ReplayedCall, Step
 from linesim.scenarios.load import LoadedGolden
 from linesim.speech.engines import VoiceSource
-from linesim.userfiles.validation import KeyPath
+
+if TYPE_CHECKING:
+    from linesim.runs.speech_check import SpeechChecker
 
 MAX_CALLS = 100_000
 
@@ -108,6 +111,10 @@ class Planner(Protocol):
     def max_concurrency(self) -> int | None:
         """How many calls the agents' transports can hold at once, if there is a limit."""
 
+    @property
+    def notices(self) -> Sequence[Notice]:
+        """What the user must be told about the cases that it has made so far."""
+
     def cases(
         self,
         goldens: Sequence[LoadedGolden],
@@ -120,7 +127,14 @@ class Planner(Protocol):
 class SpokenPlanner:
     """Plans real calls."""
 
-    def __init__(self, plan: RunPlan, agents: dict[str, Agent], voices: VoiceSource) -> None:
+    def __init__(
+        self,
+        plan: RunPlan,
+        agents: dict[str, Agent],
+        voices: VoiceSource,
+        checker: "SpeechChecker | None" = None,
+    ) -> None:
+        self._checker, self.notices = checker, checker.notices if checker else []
         self._plan, self._settings, self._voices = plan, plan.project.config.run, voices
         self.agents = list(agents.values())
         self.addresses = {name: agent.target.address for name, agent in agents.items()}
@@ -168,7 +182,8 @@ class SpokenPlanner:
         case = Case(
             golden, setup, SeededRandom(), source=project.relative(loaded.document.path), persona=persona
         )
-        return case if case.obstacle else replace(case, setup=_with_audio(setup, loaded))
+        checker = self._checker if persona is None else None  # A persona's words are not known yet.
+        return case if case.obstacle else replace(case, setup=_with_audio(setup, loaded, checker))
 
     def _setup(
         self, golden: Golden, agent: Agent, line: Line, voice_language: str, pace: float = 1
@@ -187,6 +202,7 @@ class TextPlanner:
     """Plans calls in text. It opens each agent when a golden first needs it, and must be closed."""
 
     max_concurrency = None
+    notices = ()
 
     def __init__(self, plan: RunPlan) -> None:
         self._plan = plan
@@ -252,21 +268,38 @@ def with_defaults(golden: Golden, budgets: Budgets | None, language: str | None)
     return golden.model_copy(update={"expect": golden.expect.model_copy(update=unset), "language": languages})
 
 
-def _with_audio(setup: SpokenSetup, loaded: LoadedGolden) -> SpokenSetup:
+def _with_audio(setup: SpokenSetup, loaded: LoadedGolden, checker: "SpeechChecker | None") -> SpokenSetup:
     golden, synthesiser, first = setup.script.golden, setup.synthesiser, None
 
-    def synthesise(place: KeyPath, step: Step) -> PreparedSpeech:
-        try:
-            return synthesiser.step(step, loaded.path_of)
-        except LinesimError as error:
-            raise loaded.error(place, str(error)) from None
+    def synthesise(key: str, steps: Sequence[Step]) -> tuple[list[PreparedSpeech], dict[int, Delivery]]:
+        speech, deliveries = [], {}
+        for index, step in enumerate(steps):
+            locate = partial(loaded.error, (key, index))
+            try:
+                speech.append(synthesiser.step(step, loaded.path_of))
+                if checked := checker and checker.check(step, golden, synthesiser, locate):
+                    deliveries[index] = delivery = checked.delivery(synthesiser)
+                    if delivery.voice or delivery.pace:
+                        voice, pace = checked.synthesiser.voice, checked.synthesiser.pace
+                        speech[index] = replace(synthesiser, voice=voice, pace=pace).step(step)
+            except LinesimError as error:
+                raise locate(str(error)) from None
+        return speech, deliveries
 
-    steps = [synthesise(("input", index), step) for index, step in enumerate(golden.input)]
-    answers = [synthesise(("when", index), Step(say=when.say)) for index, when in enumerate(golden.when)]
+    steps, step_deliveries = synthesise("input", golden.input)
+    answers, answer_deliveries = synthesise("when", [Step(say=when.say) for when in golden.when])
     speaks_first = golden.pickup == "voicemail" or (golden.pickup == "hello" and golden.greeting)
     if setup.agent.calls_us and speaks_first:
         first = synthesiser.sound(opening(golden.pickup, synthesiser.voice), golden.pickup)
-    return replace(setup, script=replace(setup.script, speech=steps, answers=answers, opening=first))
+    script = replace(
+        setup.script,
+        speech=steps,
+        answers=answers,
+        opening=first,
+        step_deliveries=step_deliveries,
+        answer_deliveries=answer_deliveries,
+    )
+    return replace(setup, script=script)
 
 
 def _longest_budget_ms(golden: Golden) -> float:

@@ -132,7 +132,8 @@ class Runner:
 
     async def prepare(self, mode: Mode) -> Workload:
         self.workload = await self._runtime.run_blocking(lambda: mode.prepare(self.planner))
-        self._notify([*self.plan.agent_notices(self.planner.addresses), *self.workload.notices])
+        self._notify(self.plan.agent_notices(self.planner.addresses))
+        self._notify([*self.planner.notices, *self.workload.notices])
         return self.workload
 
     async def run(self, mode: Mode) -> Run | None:

@@ -183,6 +183,12 @@ def recognisers_for(project: Project) -> Recognisers:
     return open_recognisers(stt, project.secrets)
 
 
+def free_recognisers_for(project: Project) -> Recognisers:
+    """Return the run's own recognisers if they are local and cost nothing, and otherwise the default ones."""
+    engine = recogniser_engine(project.config.run.stt)
+    return recognisers_for(project) if engine.is_local and not engine.is_paid else open_recognisers()
+
+
 @lru_cache(maxsize=4)
 def _local_recognisers(stt: str, variables: frozenset[tuple[str, str]]) -> Recognisers:
     """A program that places many calls loads each model once."""

@@ -1,8 +1,9 @@
-"""The speech cache, which holds synthesised phrases, paid transcripts and converted models.
+"""The speech cache, which holds synthesised phrases, transcripts and converted models.
 
 Phrases and transcripts can hold a customer's words, so they are private to the user, and they expire.
 """
 
+import base64
 import contextlib
 import hashlib
 import itertools
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from cryptography.fernet import Fernet, InvalidToken
 from numpy.typing import NDArray
 
 MAX_BYTES = 500_000_000
@@ -137,7 +139,7 @@ class PhraseCache:
 
 
 class TranscriptCache:
-    """Keeps a paid recogniser's transcripts, each under the hash of the request that produced it."""
+    """Keeps a recogniser's transcripts, each under the hash of the request that produced it."""
 
     def __init__(self) -> None:
         self._folder = _CacheFolder(_TRANSCRIPTS)
@@ -151,6 +153,29 @@ class TranscriptCache:
 
     def put(self, request: bytes, text: str) -> None:
         self._folder.write(hashlib.sha256(request).hexdigest(), text.encode(errors="replace"))
+
+
+class EncryptedTranscriptCache:
+    """Keeps transcripts of the caller's own speech, which may hold a secret.
+
+    Each is encrypted with a key that derives from its request, so only somebody who has the audio can read it.
+    """
+
+    def __init__(self) -> None:
+        self._tokens = TranscriptCache()
+
+    def get(self, request: bytes) -> str | None:
+        try:
+            return _cipher(request).decrypt((self._tokens.get(request) or "").encode()).decode()
+        except InvalidToken:
+            return None
+
+    def put(self, request: bytes, text: str) -> None:
+        self._tokens.put(request, _cipher(request).encrypt(text.encode(errors="replace")).decode())
+
+
+def _cipher(request: bytes) -> Fernet:
+    return Fernet(base64.urlsafe_b64encode(hashlib.blake2s(request).digest()))
 
 
 def _checksum(body: bytes) -> bytes:

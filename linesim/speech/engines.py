@@ -185,6 +185,14 @@ class VoicePicker:
             self._first_free(engine.bystander_voices or engine.voices, language, taken), language
         )
 
+    def alternative(self, language: str = "en") -> Voice | None:
+        """Return another voice for the caller, unless the user named the caller's or none is free."""
+        if self._asked is not None:
+            return None
+        names = self._names(voice_engine(self._tts).voices, language)
+        free = [name for name in names if _stem(name) not in self._taken]
+        return self._voice(free[1], language) if len(free) > 1 else None
+
     def _list_names(self, lister: _VoiceLister, language: str) -> list[str]:
         return call_engine(
             f'The speech synthesiser "{self._tts}"', lambda: list(lister(language, self._secrets))

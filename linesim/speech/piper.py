@@ -22,9 +22,10 @@ from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE, 
 if TYPE_CHECKING:
     import piper
 
-# The caller takes the first voice that is not the agent's, and a bystander takes the last that is free.
+# The caller takes the first voice that is not the agent's, and the next for what is not understood in that one.
+# A bystander takes the last that is free.
 _DEFAULT_VOICES = {
-    "en": (DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE),
+    "en": (DEFAULT_VOICE, DEMO_VOICE, "en_US-kristin-medium", TELEVISION_VOICE),
     "de": ("de_DE-thorsten-medium", "de_DE-kerstin-low"),
     "es": ("es_ES-davefx-medium", "es_MX-ald-medium"),
     "fr": ("fr_FR-siwis-medium", "fr_FR-tom-medium"),
