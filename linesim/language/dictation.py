@@ -19,7 +19,7 @@ _SPELLED_PARTS = {"io", "ai", "uk", "us", "ca", "au", "de", "es", "eu", "nz", "i
 _HOST = r"(?:[^\W_][\w-]{0,62}\.){1,6}"
 _PATH = r"(?::\d{1,5})?(?:/(?:[\w/.~%?=&#+-]{0,200}[\w/])?)?"
 _ADDRESS = re.compile(
-    rf"(?<![\w.+'-])[\w.+'-]{{0,64}}@{_HOST}[^\W\d_]{{2,24}}"
+    rf"(?<![\w.+'-])[\w.+'-]{{1,64}}@{_HOST}[^\W\d_]{{2,24}}"
     rf"|\b(?i:https?://|(?=www\.)){_HOST}\w{{1,24}}{_PATH}"
     rf"|(?<![\w.-]){_HOST}(?:com|org|net|edu|gov|info|io|ai|app|dev|co|uk|ca|au|de|es|fr|eu|example)\b{_PATH}"
 )
@@ -176,5 +176,5 @@ def _read_address(address: str, language: str) -> str:
         elif part.isalnum():
             said.append(read_code(part, language))
         else:
-            said.append(f", {_name(part, language)}" if part == "@" and said else _name(part, language))
-    return (" " if address[0] == "@" else "") + " ".join(said).replace(" ,", ",")
+            said.append(f", {_name(part, language)}" if part == "@" else _name(part, language))
+    return " ".join(said).replace(" ,", ",")

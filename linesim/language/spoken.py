@@ -235,7 +235,7 @@ _NOTATION: list[_Rule] = [
 _FIGURES: list[_Rule] = [
     (r"([$€£]) ?(\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?:\.(\d\d?))?(?!\d)( (?:thousand|[mb]illion))?", _price),
     (rf"{_PHONE_WITH_PREFIX}|(?<![\d,.])(?:1-)?(?:\d{{3}}[-. ])?\d{{3}}[-. ]\d{{4}}(?!\d)", _phone),
-    (r"(?i)(?<=\d) ?([ap])\.?m\b(?:\.(?= [a-z]|,))?", lambda m: f" {m[1].upper()}M"),
+    (rf"(?i)(?<=\d) ?([ap])\.?m\b(?:\.(?= (?-i:[a-z])|,| (?-i:[A-Z]\w+day|{_MONTH})\b))?", lambda m: f" {m[1].upper()}M"),
     (r"\b([01]?\d|2[0-3]):([0-5]\d)\b( [AP]M)?", _time),
     (rf"\b({_MONTH}) ([12]?\d|3[01])\b", r"\1 \2th"),
     (rf"\b((?:{_MONTH})(?: \d+\w\w)?,? |in |since )((?:19|20)\d\d)\b", lambda m: m[1] + _year(m[2])),

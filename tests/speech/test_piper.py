@@ -103,3 +103,26 @@ def test_a_comma_is_too_short_a_pause_to_end_a_turn():
     quiet = envelope_dbov(open_voice().say("No, I won't buy it.").samples, 160) < -55
     longest_ms = max(10 * len(list(run)) for is_quiet, run in groupby(quiet) if is_quiet)
     assert 100 <= longest_ms <= 250
+
+
+def test_the_letter_a_is_not_said_as_the_article_or_as_eye(monkeypatch):
+    voice, texts = open_voice(), []
+    monkeypatch.setattr(voice, "_synthesise", lambda text: texts.append(text) or [np.ones(800, np.float32)])
+    letters = {
+        "At 9 a.m. sharp": 1,
+        "SW1A 1AA": 3,
+        "A123": 1,
+        "AB12": 1,
+        "Plan A is good": 1,
+        "A two-bed room": 0,
+    }
+    for text, count in letters.items():
+        voice.say(text)
+        assert "".join(voice._engine.phonemize(texts[-1])[0]).count("eɪ") == count, texts[-1]
+
+
+def test_the_cache_does_not_serve_an_earlier_reading_of_the_same_text(monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("linesim.speech.piper.spell_out", lambda text, language: "nine ay em")
+        old = open_voice().say("9 a.m.")
+    assert not np.array_equal(open_voice().say("9 a.m.").samples, old.samples)
