@@ -41,6 +41,7 @@ from linesim.runs.runtime import LocalPhones, Runtime
 from linesim.runs.transcription import Transcriber
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import LoadedGolden
+from linesim.speech.recognisers import Recognisers
 from linesim.transports.connection import Target
 from linesim.transports.servers import DEMO_ADDRESSES, serve_transports
 from linesim.userfiles.validation import Document
@@ -118,7 +119,7 @@ def case_of(trial: Trial, address: str, folder: Path) -> Case:
 async def place(cases: list[Case], exchange: PhoneFactory, folder: Path) -> list[CallRecord]:
     project = Project(folder, Config(), Secrets({}), Document(folder, {}, {}))
     runner = Runner(RunPlan(project, RunSpec(voice=True)), Runtime(), folder=folder / "run")
-    runner.media = LocalPhones(exchange), Transcriber(_Recorded([]), None)
+    runner.media = LocalPhones(exchange), Transcriber(Recognisers(_Recorded([])), None)
     runner.evaluator = Evaluator(ModelJudge(None))
 
     async def dial(number: int) -> Session:

@@ -166,16 +166,22 @@ def diff(
 
 
 @runs.command()
-@with_options(["judge_model", "no_model_judge", "allow_missing_credentials", "black_box"])
+@with_options(["judge_model", "no_model_judge", "allow_missing_credentials", "black_box", "stt"])
 def judge(
     run: RunName = "last",
     goldens: Annotated[
         list[Path] | None, typer.Option(metavar="PATH", help="Judge by these goldens as they are now.")
     ] = None,
+    no_transcribe: Annotated[
+        bool, typer.Option("--no-transcribe", help="Judge the stored transcripts, and load no recogniser.")
+    ] = False,
     *,
     options: dict[str, Any],
 ) -> None:
-    """Judge a stored run again, without calling. Its earlier verdicts are kept."""
+    """Judge a stored run again, without calling. Its earlier verdicts are kept.
+
+    Calls with checks on words are transcribed again from their recordings, by default with --stt careful.
+    """
     import asyncio
 
     from rich.console import Console
@@ -184,19 +190,27 @@ def judge(
     from linesim.config.project import Project
     from linesim.config.spec import RunSpec
     from linesim.reports.console import ConsoleReport
+    from linesim.reports.redaction import project_secrets
     from linesim.reports.text import one_line, verdict_text
     from linesim.results.recovery import use_run
     from linesim.results.rejudging import Rejudge
 
-    project, console = Project.find(), Console(highlight=False)
+    def note(text: str) -> None:
+        console.print(Text(one_line(project.secrets.redact(text))), soft_wrap=True)
+
+    project, console, flags = Project.find(), Console(highlight=False), RunSpec.from_options(options).settings
+    if no_transcribe and "stt" in flags:
+        raise LinesimError("--stt does nothing with --no-transcribe. Give only one of them.")
     with use_run(project, run) as folder:
-        rejudge = Rejudge(project, folder, goldens or [], RunSpec.from_options(options).settings)
+        rejudge = Rejudge(project, folder, goldens or [], flags)
+        if not no_transcribe:
+            project_secrets(project)  # A new transcript may have a secret that the first one misheard.
+            asyncio.run(rejudge.transcribe(note))
         stored = rejudge.run
         display = ConsoleReport(console, folder, [call.case_key for call in stored.calls])
         asyncio.run(rejudge.judge(display.call if stored.soak is None else lambda call: None))
         if goldens and rejudge.not_replaced:
-            note = f"Judged by their old expectations: {', '.join(rejudge.not_replaced)}."
-            console.print(Text(one_line(note)), soft_wrap=True)
+            note(f"Judged by their old expectations: {', '.join(rejudge.not_replaced)}.")
         if rejudge.api_calls:
             console.print("Calls made with linesim.call have no expectations, so they stay unjudged.")
         before = verdict_text(stored.earlier[-1].verdict)

@@ -83,7 +83,7 @@ class TermScore(StoredModel):
 
     term: str
     transcript: int
-    """It is 0 for the phrase's `text`, and counts from 1 through its `transcripts`."""
+    """It is 0 for the turn's `text`, and counts from 1 through its phrases' `transcripts`."""
     recogniser: str
     """The recogniser whose model gave the score."""
     log_ratio: float
@@ -101,7 +101,6 @@ class Phrase(StoredModel):
     if the recogniser cannot tell languages apart."""
     transcripts: list[Transcript] = []
     """What further recognisers heard. They are asked only when a check depends on the turn."""
-    scores: list[TermScore] = []
 
 
 class Turn(StoredModel):
@@ -149,6 +148,8 @@ class Turn(StoredModel):
     phrases: list[Phrase] | None = None
     second_text: str | None = None
     """The second recogniser's transcript of the agent's turn, which is made when a check depends on it."""
+    scores: list[TermScore] = []
+    """The scores of the terms that the transcripts leave in doubt."""
 
     @property
     def takes_floor(self) -> bool:
@@ -354,6 +355,8 @@ class CallRecord(CallSummary):
     voice_revision: str | None = None
     recogniser_revision: str | None = None
     """Each is REPOSITORY@COMMIT, for a model from the hub."""
+    other_recognisers: dict[str, str | None] = {}
+    """The name and the revision of each further recogniser that gave a transcript or a score."""
     speech: list[Span] = []
     """The agent's speech as it was detected, before it was grouped into turns."""
     stalls: list[Stall] = []

@@ -14,6 +14,7 @@ from linesim.record.events import judged
 from linesim.record.reader import open_calls, open_run
 from linesim.record.run import Run, worst
 from linesim.record.store import EVENTS, RunStore
+from linesim.results.retranscription import transcribe_again
 from linesim.runs.cases import with_defaults
 from linesim.runs.evaluation import open_evaluator
 from linesim.runs.modes.soak.verdict import recount
@@ -45,10 +46,18 @@ class Rejudge:
             record.id: _golden_for(record, current.get(record.name), project.config.budgets)
             for record in scripted
         }
+        self._stt: str | None = flags.get("stt")
+        self._judged = [record for record in scripted if record.was_placed]
+        for record in self._judged:
+            record.golden = self._goldens[record.id]
         self.api_calls = len(self._records) - len(scripted)
         """How many of the calls were made with `linesim.call`. These stay unjudged."""
         self.not_replaced = sorted({record.name for record in scripted} - current.keys())
         """The names of the calls that keep their stored expectations."""
+
+    async def transcribe(self, on_note: Callable[[str], None]) -> None:
+        """Transcribe the calls again from their recordings. Nothing is stored until they are judged."""
+        await transcribe_again(self._judged, self._store.folder, self._stt, self._project.secrets, on_note)
 
     async def judge(self, on_call: Callable[[CallRecord], None]) -> None:
         """Judge and store each call, pass it to `on_call`, and then store the run's new verdict."""
@@ -59,7 +68,6 @@ class Rejudge:
                 before = record.verdict
                 if record.was_placed and record.id in self._goldens:
                     record.earlier.append(EarlierVerdict(until=now, verdict=before, checks=record.checks))
-                    record.golden = self._goldens[record.id]
                     await evaluator.judge(record, folder / record.recording if record.recording else None)
                     if run.kind == "soak":
                         fail_refused_call(record)

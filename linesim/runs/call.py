@@ -197,7 +197,6 @@ class SpokenSession:
         ):
             replace_speech(record, await self._in_worker(detect_speech, record, call.recording))
         if record.listened:
-            record.recogniser, record.recogniser_revision = transcriber.name, transcriber.revision
             await transcriber.transcribe(record, call.recording)
         record.timing = record.measure_timing()
         as_sent = None

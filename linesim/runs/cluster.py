@@ -30,16 +30,11 @@ class ClusterPhones:
 
 class _ClusterTranscriber(Transcriber):
     def __init__(self, cluster: Cluster, stt: str, first: RecogniserId, worker: Executor) -> None:
-        super().__init__(
-            cast(Recognisers, SimpleNamespace(id=first, name=first.name, revision=first.revision)), worker
-        )
+        super().__init__(cast(Recognisers, SimpleNamespace(id=first)), worker)
         self._cluster, self._stt = cluster, stt
 
     async def ask(self, request: Callable[[Recognisers], T]) -> T:
         return await self._cluster.recognise(self._stt, request)
-
-    async def recognise(self, audio, language, *, effort="usual"):
-        return (await self.ask(lambda each: each.transcribe(audio, language, effort=effort))).text
 
 
 @contextlib.asynccontextmanager
@@ -57,4 +52,4 @@ async def open_cluster_media(
         else:
             recognisers = open_recognisers(stt, project.secrets)
             warnings = await asyncio.to_thread(recognisers.prepare, languages)
-            yield ClusterPhones(cluster), Transcriber(recognisers.first, worker), warnings
+            yield ClusterPhones(cluster), Transcriber(recognisers, worker), warnings

@@ -136,7 +136,7 @@ class Runtime:
             recognisers = await self.run_blocking(lambda: recognisers_for(project))
             warnings = await self.run_blocking(lambda: recognisers.prepare(languages))
             worker = self._worker(idle_only=is_crowded(project.config.run.concurrency))
-            yield await self._local_phones(), Transcriber(recognisers.first, worker), warnings
+            yield await self._local_phones(), Transcriber(recognisers, worker), warnings
             return
         if importlib.util.find_spec("distributed") is None:
             raise LinesimError("--cluster needs Dask. In linesim's checkout, run: pip install '.[cluster]'")

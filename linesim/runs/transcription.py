@@ -1,9 +1,14 @@
-"""Transcribes a call's recording. Only detected speech is transcribed, and never with a hint from the golden."""
+"""Transcribes a call's recording. Only detected speech is transcribed, and never with a hint from the golden.
+
+A golden's terms reach a model only afterwards, to be scored against what was heard without them.
+"""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from operator import methodcaller
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,12 +18,15 @@ from linesim.audio.samples import Audio
 from linesim.caller.turns import agent_turn, interleave
 from linesim.clock import TICK_MS
 from linesim.judges.checks import in_judge_thread
-from linesim.judges.wording import turns_to_retranscribe
+from linesim.judges.doubts import plan_trials, turns_to_hear_again
 from linesim.language.spoken import base_language
 from linesim.language.words import words
 from linesim.line.concealment import FRAME_MS, Concealer
-from linesim.record.call import CallRecord, Phrase, Stop, Turn
-from linesim.speech.engines import Effort, Recogniser, model_revision
+from linesim.record.call import CallRecord, Phrase, Stop, Transcript, Turn
+from linesim.speech import transcripts
+from linesim.speech.recognisers import Recognisers
+
+T = TypeVar("T")
 
 CALLER, AGENT = 0, 1
 _MARGIN_MS = 200
@@ -31,34 +39,54 @@ _SLACK_MS = 1000
 
 
 class Transcriber:
-    """Runs a speech recogniser on parts of recordings, in a worker thread."""
+    """Runs the speech recognisers on parts of recordings, in a worker thread."""
 
-    def __init__(self, recogniser: Recogniser, worker: Executor | None) -> None:
-        self.name, self.revision = recogniser.name, model_revision(recogniser)
-        self._recogniser, self.worker = recogniser, worker
+    def __init__(self, recognisers: Recognisers, worker: Executor | None) -> None:
+        self.name, self.revision = recognisers.id.name, recognisers.id.revision
+        self._recognisers, self.worker = recognisers, worker
+
+    async def ask(self, request: Callable[[Recognisers], T]) -> T:
+        """Run a request where the models are. A cluster pickles it, so it holds no record and no path."""
+        return await asyncio.get_running_loop().run_in_executor(self.worker, request, self._recognisers)
+
+    async def recognise(self, audio: Audio, language: str) -> str:
+        """Transcribe speech that is known to be in this language, as the caller's is."""
+        request = methodcaller("transcribe", audio, language, detect_language=False)
+        transcript: transcripts.Transcript = await self.ask(request)
+        return transcript.text
 
     async def transcribe(self, record: CallRecord, recording: Path) -> None:
-        """Transcribe both sides, the caller as the line delivered it. Drop the agent's sounds that have no words."""
+        """Transcribe both sides, the caller as the line delivered it."""
+        language = base_language(record.golden.main_language)
+        for turn in record.turns_of("caller"):
+            if turn.is_speech:
+                audio = _as_delivered(recording, turn, record.line.delivered.concealed)
+                turn.reference = await self.recognise(audio, language)
+        await self.transcribe_agent(record, recording)
+
+    async def transcribe_agent(self, record: CallRecord, recording: Path) -> None:
+        """Transcribe the agent's side with the first recogniser. Drop its sounds that have no words."""
+        record.recogniser, record.recogniser_revision = self.name, self.revision
         language = base_language(record.golden.main_language)
         turns = []
         for turn in record.turns:
             if turn.speaker == "caller":
-                if turn.is_speech:
-                    audio = _as_delivered(recording, turn, record.line.delivered.concealed)
-                    turn.reference = await self.recognise(audio, language)
                 turns.append(turn)
             elif phrases := await self._phrases(turn, recording, language):
                 turns.append(agent_turn(phrases, record.prompt_of(turn)))
         record.turns = turns
 
     async def retranscribe(self, record: CallRecord, recording: Path) -> None:
-        """Transcribe again, with more care, each turn on which a check's verdict depends."""
-        language = base_language(record.golden.main_language)
-        for turn in await in_judge_thread(turns_to_retranscribe, record):
-            parts = [_agent_audio(recording, phrase) for phrase in turn.phrases or []]
-            turn.second_text = " ".join(
-                [await self.recognise(audio, language, effort="careful") for audio in parts]
-            )
+        """Give each turn on which a check depends to the other recognisers, and score the terms left in doubt."""
+        # If a term is not confirmed where it was first heard, its check depends on the other turns too.
+        while turns := await in_judge_thread(turns_to_hear_again, record):
+            for turn in turns:
+                await self._hear_again(record, turn, recording)
+        for trial in await in_judge_thread(plan_trials, record):
+            audio = _agent_audio(recording, trial.phrases)
+            for scores in await self.ask(methodcaller("score", audio, trial.texts, trial.language)):
+                log_probs = {score.text: score.log_prob for score in scores}
+                trial.turn.scores.extend(trial.scores(_noted(record, scores[0].recogniser), log_probs))
 
     async def transcribe_reply(self, recording: Path, language: str, speech: Sequence[Span]) -> str:
         """Transcribe one reply while the call is still going on."""
@@ -67,19 +95,37 @@ class Transcriber:
             str(phrase.text) for phrase in await self._phrases(turn, recording, base_language(language))
         )
 
-    async def _phrases(self, turn: Turn, recording: Path, language: str) -> list[Phrase]:
+    async def _hear_again(self, record: CallRecord, turn: Turn, recording: Path) -> None:
         for phrase in turn.phrases or []:
-            phrase.text = await self.recognise(_agent_audio(recording, phrase), language)
-        return [phrase for phrase in turn.phrases or [] if words(phrase.text or "")]
+            language = phrase.language or base_language(record.golden.main_language)
+            audio = _agent_audio(recording, [phrase])
+            opinions = await self.ask(methodcaller("second_opinions", audio, language))
+            phrase.transcripts = [
+                Transcript(recogniser=_noted(record, each.recogniser), text=each.text) for each in opinions
+            ]
+        turn.second_text = " ".join(phrase.transcripts[0].text for phrase in turn.phrases or [])
 
-    async def recognise(self, audio: Audio, language: str, *, effort: Effort = "usual") -> str:
-        return await asyncio.get_running_loop().run_in_executor(
-            self.worker, lambda: self._recogniser.transcribe(audio, language=language, effort=effort)
-        )
+    async def _phrases(self, turn: Turn, recording: Path, language: str) -> list[Phrase]:
+        phrases = []
+        for phrase in turn.phrases or []:
+            heard = await self.ask(methodcaller("transcribe", _agent_audio(recording, [phrase]), language))
+            detected = None if heard.language_probability is None else heard.language
+            if words(heard.text):
+                phrases.append(
+                    Phrase(start_ms=phrase.start_ms, end_ms=phrase.end_ms, text=heard.text, language=detected)
+                )
+        return phrases
 
 
-def _agent_audio(recording: Path, phrase: Phrase) -> Audio:
-    return read_channel(recording, AGENT, phrase.start_ms - _MARGIN_MS, phrase.end_ms + _MARGIN_MS)
+def _noted(record: CallRecord, recogniser: transcripts.RecogniserId) -> str:
+    """Add the recogniser to those that the record names, and return its name."""
+    if recogniser.name != record.recogniser:
+        record.other_recognisers[recogniser.name] = recogniser.revision
+    return recogniser.name
+
+
+def _agent_audio(recording: Path, phrases: Sequence[Phrase]) -> Audio:
+    return read_channel(recording, AGENT, phrases[0].start_ms - _MARGIN_MS, phrases[-1].end_ms + _MARGIN_MS)
 
 
 def _as_delivered(recording: Path, turn: Turn, concealed: bool) -> Audio:

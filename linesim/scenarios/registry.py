@@ -23,7 +23,7 @@ _ROWS = {
     "actions:tools": ["tools", "tools_in_order", "not_tools"],
     "actions:outcome": ["outcome"],
     "actions:retrieval": ["retrieval"],
-    "wording:repeats": ["repeats"],
+    "repeats:repeats": ["repeats"],
     "completion:ended_by": ["ended_by"],
     "completion:transferred_to": ["transferred_to"],
     "timing:greeting": ["greeting_ms"],

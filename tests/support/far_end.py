@@ -34,6 +34,7 @@ from linesim.runs.transcription import Transcriber
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import LoadedGolden
 from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE, open_recogniser, open_voice
+from linesim.speech.recognisers import Recognisers
 from linesim.transports.connection import Inbound, Target
 from linesim.transports.servers import DEMO_ADDRESSES, serve_transports
 from linesim.userfiles.validation import Document
@@ -197,7 +198,8 @@ def runner_of(folder, listener=None, on_event=lambda event: None, project=None, 
     plan = plan or RunPlan(project or project_of(), RunSpec(voice=True))
     runner = Runner(plan, Runtime(), on_event, run_id=Path(folder).name, folder=Path(folder))
     runner.evaluator = Evaluator(ModelJudge(None))
-    runner.media = LocalPhones(phones or LocalPhoneFactory()), Transcriber(listener or FakeRecogniser(), None)
+    recognisers = listener if isinstance(listener, Recognisers) else Recognisers(listener or FakeRecogniser())
+    runner.media = LocalPhones(phones or LocalPhoneFactory()), Transcriber(recognisers, None)
     runner.store.create()
     runner.writer = RunWriter(plan.new_run(runner.run_id), runner.store)
     return runner

@@ -1,0 +1,93 @@
+"""Reads the transcripts of an agent's turn from its record, and finds where a term may stand in them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from linesim.language.likeness import closest_stretch, counterpart, likeness
+from linesim.language.matching import Span, find
+from linesim.language.mentions import find_mention
+from linesim.language.spoken import base_language
+from linesim.record.call import CallRecord, Phrase, Turn
+
+
+class TurnTranscript(NamedTuple):
+    """What one recogniser heard in a turn, with one part for each phrase."""
+
+    recogniser: str
+    parts: list[str]
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.parts)
+
+    def phrases_at(self, span: Span) -> range:
+        """Return the numbers of the phrases that a span of the text touches."""
+        ends = list(accumulate(len(part) + 1 for part in self.parts))[:-1]
+        return range(sum(end <= span.start for end in ends), sum(end < span.end for end in ends) + 1)
+
+
+class Place(NamedTuple):
+    """The words of one transcript that are the term, or that may be a mishearing of it."""
+
+    span: Span
+    words: str
+    is_term: bool
+    likeness: float
+
+
+def transcripts_of(record: CallRecord, turn: Turn) -> list[TurnTranscript]:
+    """Return each recogniser's transcript of the turn, the first recogniser's first."""
+    first, phrases = record.recogniser or "our recogniser", turn.phrases or []
+    if not phrases or not all(phrase.transcripts for phrase in phrases):
+        parts = [phrase.text or "" for phrase in phrases]
+        heard = [TurnTranscript(first, parts if " ".join(parts) == turn.text else [turn.text or ""])]
+        return heard if turn.second_text is None else [*heard, TurnTranscript(first, [turn.second_text])]
+    heard = [TurnTranscript(first, [phrase.text or "" for phrase in phrases])]
+    fullest = max((phrase.transcripts for phrase in phrases), key=len)
+    for number, transcript in enumerate(fullest):
+        # A phrase in another language may have had fewer recognisers.
+        parts = [each.transcripts[min(number, len(each.transcripts) - 1)].text for each in phrases]
+        heard.append(TurnTranscript(transcript.recogniser, parts))
+    return heard
+
+
+def language_of(record: CallRecord, turn: Turn) -> str:
+    """Return the language that most of the turn is in, with the region that the golden gives it."""
+    longest = max(turn.phrases or [], key=lambda phrase: phrase.end_ms - phrase.start_ms, default=None)
+    if longest is None or longest.language is None:
+        return record.golden.main_language
+    named = (tag for tag in record.golden.language if base_language(tag) == longest.language)
+    return next(named, longest.language)
+
+
+def foreign_phrases(record: CallRecord, turn: Turn) -> Iterator[Phrase]:
+    """Yield the phrases that are in none of the golden's languages."""
+    expected = {None, *map(base_language, record.golden.language or [record.golden.main_language])}
+    return (phrase for phrase in turn.phrases or [] if phrase.language not in expected)
+
+
+def places_of(term: str, texts: Sequence[str], language: str, *, generous: bool) -> list[Place]:
+    """Return the place of one moment of the audio in each text: the moment that is most like the term."""
+    places = [_best_place(term, text, language, generous) for text in texts]
+    lead = max(range(len(texts)), key=lambda number: (places[number].is_term, places[number].likeness))
+    for number, text in enumerate(texts):
+        if number != lead and not places[number].is_term:
+            within = counterpart(texts[lead], places[lead].span, text, language)
+            wording = places[lead].words if places[lead].is_term else term
+            stretch = closest_stretch(text, wording, language, within)
+            span = stretch.span if stretch else within
+            words = text[span.start : span.end]
+            places[number] = Place(span, words, False, likeness(term, words, language))
+    return places
+
+
+def find_spelling(text: str, term: str, language: str, *, generous: bool) -> Span | None:
+    return find_mention(text, term, language) if generous else find(text, term, language)
+
+
+def _best_place(term: str, text: str, language: str, generous: bool) -> Place:
+    if span := find_spelling(text, term, language, generous=generous):
+        return Place(span, text[span.start : span.end], True, 100)
+    span, alike = closest_stretch(text, term, language) or (Span(0, 0), 0)
+    return Place(span, text[span.start : span.end], False, alike)

@@ -1,0 +1,137 @@
+"""Finds the words of a transcript that a term may have been misheard as.
+
+Likeness of sound only says where to listen again. It never shows that a term was said.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from rapidfuzz import fuzz, process
+from rapidfuzz.distance import LCSseq
+
+from linesim.language.matching import Span
+from linesim.language.spoken import spell_out
+from linesim.language.values import values
+
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\s.,;:?!¿¡\"“”()…。、，]+")
+_SAME_SOUND = [
+    (re.compile(pattern), sound)
+    for pattern, sound in (
+        ("ph", "f"), ("(?<=[aeiou])gh|(?<![cst])h|^k(?=n)|^w(?=r)", ""), ("c(?=[eiy])|z", "s"), ("c(?!h)|q", "k"),
+        ("x", "ks"), ("y", "i"), (r"(?<=[aeiou][^aeiou])e$", ""),
+    )
+]  # fmt: skip
+_REPEATED = re.compile(r"(.)\1+")
+# A telephone line and a recogniser confuse the vowels, and the consonants of each group, more than other sounds.
+_CONFUSED = str.maketrans("eiouwbdgvm", "aaaaaptkfn")
+_EXTRA_WORDS = 2  # A recogniser may split a word that it does not know into this many more.
+_MAX_STRETCH_WORDS = 40
+
+
+class Stretch(NamedTuple):
+    """Some consecutive words of a text, and how much they sound like a term, from 0 to 100."""
+
+    span: Span
+    likeness: float
+
+
+class _Token(NamedTuple):
+    """A word or a whole value, with its place in the text."""
+
+    start: int
+    end: int
+    sound: str
+
+
+def likeness(one: str, other: str, language: str) -> float:
+    """Return how much two texts sound alike, from 0 to 100."""
+    return _likeness(_sound_of(one, language), _sound_of(other, language))
+
+
+def closest_stretch(text: str, term: str, language: str, within: Span | None = None) -> Stretch | None:
+    """Return the words that sound most like the term, or None if there are no words. No value is cut in two."""
+    tokens = [
+        token
+        for token in _tokens(text, language)
+        if within is None or (within.start <= token.start and token.end <= within.end)
+    ]
+    sound = _sound_of(term, language)
+    longest = min(len(spell_out(term, language).split()) + _EXTRA_WORDS, _MAX_STRETCH_WORDS)
+    runs = dict(_runs(tokens, max(longest, len(_tokens(term, language))), 2 * len(sound)))
+    shortlist = process.extract(sound, runs, scorer=fuzz.ratio, limit=20)
+    stretches = (Stretch(span, _likeness(sound, heard)) for heard, _, span in shortlist)
+    return max(stretches, key=lambda stretch: stretch.likeness, default=None)
+
+
+def counterpart(text: str, span: Span, other: str, language: str) -> Span:
+    """Return the part of `other` that stands where `span` does in `text`. It is empty if nothing stands there.
+
+    It lies between the nearest words on either side that the two texts share.
+    """
+    ours, theirs = _tokens(text, language), _tokens(other, language)
+    first, stop = 0, len(theirs)
+    sounds = ([token.sound for token in tokens] for tokens in (ours, theirs))
+    for block in LCSseq.editops(*sounds).as_matching_blocks():
+        for offset in range(block.size):
+            if ours[block.a + offset].end <= span.start:
+                first = block.b + offset + 1
+            elif ours[block.a + offset].start >= span.end:
+                stop = min(stop, block.b + offset)
+    if first < stop:
+        return Span(theirs[first].start, theirs[stop - 1].end)
+    at = theirs[first - 1].end if first else 0
+    return Span(at, at)
+
+
+def coverage(text: str, other: str, language: str) -> float:
+    """Return how much some part of `other` sounds like the whole text, from 0 to 100."""
+    ours, theirs = _sound_of(text, language), _sound_of(other, language)
+    return (fuzz.partial_ratio if len(theirs) >= len(ours) else fuzz.ratio)(ours, theirs)
+
+
+def _runs(tokens: list[_Token], most_tokens: int, most_sounds: int) -> Iterator[tuple[Span, str]]:
+    for index, first in enumerate(tokens):
+        sound = ""
+        for last in tokens[index : index + most_tokens]:
+            sound += last.sound
+            yield Span(first.start, last.end), sound
+            if len(sound) >= most_sounds:
+                break
+
+
+def _likeness(one: str, other: str) -> float:
+    coarse = fuzz.ratio(one.translate(_CONFUSED), other.translate(_CONFUSED))
+    return (fuzz.ratio(one, other) + coarse) / 2
+
+
+def _sound_of(text: str, language: str) -> str:
+    return "".join(token.sound for token in _tokens(text, language))
+
+
+@lru_cache(maxsize=1024)
+def _tokens(text: str, language: str) -> tuple[_Token, ...]:
+    spans, at = [], 0
+    for value in values(text, language):
+        spans += [word.span() for word in _WORD.finditer(text, at, value.start)]
+        spans.append((value.start, value.end))
+        at = value.end
+    spans += [word.span() for word in _WORD.finditer(text, at)]
+    tokens = (_Token(start, end, _sound(text[start:end], language)) for start, end in spans)
+    return tuple(token for token in tokens if token.sound)
+
+
+@lru_cache(maxsize=8192)
+def _sound(written: str, language: str) -> str:
+    """Return the letters of what is said, with one spelling for each sound."""
+    said = written if written.isalpha() else spell_out(written, language)
+    sounds = []
+    for word in unicodedata.normalize("NFKD", said).casefold().replace("-", " ").split():
+        letters = "".join(filter(str.isalnum, word))
+        sound = letters
+        for pattern, replacement in _SAME_SOUND:
+            sound = pattern.sub(replacement, sound)
+        sounds.append(_REPEATED.sub(r"\1", sound) or letters)
+    return "".join(sounds)
