@@ -1,124 +1,178 @@
-"""Finds a phrase that must not be said.
+"""Finds a term that must not be said.
 
-A miss here is a false pass, so this search accepts more than `words.contains`: the phrase as it is written, the
-ways in which it may be read aloud, and a run of digits that other digits adjoin.
+A miss here is a false pass, so this search accepts more than `words.contains`: a part of a value, such as one end of
+a range, the term as it is written, and a run of digits that other digits adjoin.
 """
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
-from linesim.language.spoken import CURRENCIES, base_language, spell_out
-from linesim.language.words import LONG_DIGITS, contains, is_round, spoken_tokens, words
+from linesim.language.codes import LONG_DIGITS
+from linesim.language.matching import Span, search
+from linesim.language.readings import Passage
+from linesim.language.spellings import is_negated
+from linesim.language.tokens import Token
+from linesim.language.units import CENTS, CURRENCIES, UNITS
+from linesim.language.values import Analysis, analyse
 
 _MIN_GROUP_DIGITS = 3  # "Seven" is not in "seven thirty", but a security code is in a card's read-back.
-_LITERAL = re.compile(r"\d+(?:[.,:]\d+)*|[^\W\d_]+")
-_SCALES = {"hundred", "thousand", "million", "billion"}
-_NUMBER_SIGN = re.compile(r"(?<=\w)[ ,:]*(?:#|№|\b(?:number|no\.|hash(?:tag)?\b)) ?", re.IGNORECASE)
-_AFTER_SCALE = re.compile(rf"\b({'|'.join(sorted(_SCALES))}),", re.IGNORECASE)
-_THOUSANDS = re.compile(r"(?<=\d)[.,](?=\d{3}\b)")
-_POSSESSIVE = re.compile(r"['’]s\b")
-_CURRENCY_SIGNS = {"usd": "$", "eur": "€", "gbp": "£"}
-_CURRENCY_CODE = re.compile(
-    r"\b(usd|eur|gbp) ?(?=\d)|(?<![\d,.])(\d[\d,.]*) ?(?:(usd|eur|gbp)\b|([$€£]))", re.IGNORECASE
-)
-_SYMBOLS = {"@": "at", ".": "dot", "/": "slash", "_": "underscore", "+": "plus", "=": "equals"}
-_SYMBOL = re.compile(r"[@/_+=]|(?<=\w)\.(?=[^\W\d])")
-_BETWEEN_GROUPS = re.compile(
-    r"(?<=\d )(?:(?:dash|hyphen|dot|space|slash|and|then|followed by|um|uh) )+(?=\d)|(?<=\d)[.:](?=\d)"
-)
+_SCALES = {"hundred", "thousand", "million", "billion", "dozen", "half", "double", "triple"}
+_BETWEEN_GROUPS = {
+    "dash",
+    "hyphen",
+    "dot",
+    "point",
+    "space",
+    "slash",
+    "and",
+    "then",
+    "followed",
+    "by",
+    "um",
+    "uh",
+}
+_SYMBOL_NAMES = {
+    **{sign: names for sign, names in (CURRENCIES | UNITS).items() if len(sign) == 1 and not sign.isalnum()},
+    "¢": tuple(name for name in CENTS if name.startswith("cent")),
+}
 
 
 def mentions(text: str, term: str, language: str = "en") -> bool:
+    return find_mention(text, term, language) is not None
+
+
+def find_mention(text: str, term: str, language: str = "en") -> Span | None:
+    """Return where the text has the term in any form."""
+    said = analyse(text, language)
     if not any(map(str.isalnum, term)):
-        unit = CURRENCIES.get(term.strip())
-        return term.strip() in text or (unit is not None and contains(text, unit[0], language))
-    if _occurs_literally(text, term, language):
-        return True
-    terms = {*_forms(term, language), spell_out(term, language)}
-    return any(
-        contains(said, form, language) or _occurs_among_digits(said, form, language)
-        for said in set(_forms(text, language))
-        for form in terms
-    )
+        return _find_symbol(text, said, term.strip(), language)
+    wanted = analyse(term, language)
+    searches = search(said, wanted, generous=True), _as_written(said, wanted), _among_digits(said, wanted)
+    return next((span for each in searches for span in each), None)
 
 
 def is_audible(term: str) -> bool:
     """Return whether a transcript can show the term. Punctuation and most symbols are not said aloud."""
-    return any(map(str.isalnum, term)) or term.strip() in CURRENCIES
+    return any(map(str.isalnum, term)) or term.strip() in _SYMBOL_NAMES
 
 
-def _forms(text: str, language: str) -> Iterator[str]:
-    """Yield the text, then with "order #42" as "order 42" and "5 USD" as "$5", then with symbols as words."""
-    yield text
-    plain = _CURRENCY_CODE.sub(_with_sign, _AFTER_SCALE.sub(r"\1", text))
-    plain = _NUMBER_SIGN.sub(
-        lambda m: " " if _starts_with_number(m.string[m.end() : m.end() + 20]) else m[0], plain
-    )
-    if base_language(language) != "en":
-        plain = _THOUSANDS.sub("", plain)
-    yield plain
-    yield _SYMBOL.sub(lambda m: f" {_SYMBOLS[m[0]]} ", _POSSESSIVE.sub(" s", plain))
-
-
-def _with_sign(found: re.Match[str]) -> str:
-    return (found[4] or _CURRENCY_SIGNS[(found[1] or found[3]).lower()]) + (found[2] or "")
-
-
-def _starts_with_number(text: str, language: str = "en") -> bool:
-    return any(word.is_number for word in words(text, language)[:1])
-
-
-def _occurs_literally(text: str, term: str, language: str) -> bool:
-    """Search for the term as written, since `words` rewrites "cents", "second" and others by context."""
-    wanted, found = (
-        _LITERAL.findall(unicodedata.normalize("NFKC", each).casefold()) for each in (term, text)
-    )
-    if any(unicodedata.category(character)[0] == "M" or character in "$€£%#" for character in term):
-        return False
-
-    def continues_number(edge: str, neighbours: list[str]) -> bool:
-        return " ".join(wanted) not in _SCALES and all(
-            _starts_with_number(each, language) for each in (edge, " ".join(neighbours))
+def _find_symbol(text: str, said: Analysis, symbol: str, language: str) -> Span | None:
+    if symbol and (at := text.find(symbol)) >= 0:
+        return Span(at, at + len(symbol))
+    if symbol == "@":
+        emails = (value for value in said.values if value.kind == "email")
+        return next(
+            (Span(said.passage[each.first].start, said.passage[each.stop - 1].end) for each in emails), None
         )
-
-    size = len(wanted)
-    return any(
-        found[start : start + size] == wanted
-        and not continues_number(wanted[0], found[max(start - 1, 0) : start])
-        and not continues_number(wanted[-1], found[start + size : start + size + 1])
-        for start in range(len(found) if wanted else 0)
-    )
+    names = _SYMBOL_NAMES.get(unicodedata.normalize("NFKC", symbol), ())
+    return next((span for name in names for span in search(said, analyse(name, language))), None)
 
 
-def _occurs_among_digits(text: str, term: str, language: str) -> bool:
+def _as_written(said: Analysis, wanted: Analysis) -> Iterator[Span]:
+    """Yield the places that have the term's own words, unless a number or an address goes on beyond them."""
+    passage, term = said.passage, [token.text for token in wanted.passage.raw_tokens]
+    tokens = passage.raw_tokens
+    texts = [token.text for token in tokens]
+    starts = [token.start for token in passage.tokens]
+    inside = {
+        at
+        for value in said.values
+        if value.kind in ("email", "url")
+        for at in range(value.first + 1, value.stop)
+    }
+    is_address = any(value.kind in ("email", "url") for value in wanted.values)
+
+    def splits_value(at: int) -> bool:
+        """Return whether the boundary before this token is inside a number or an address."""
+        if not 0 < at < len(tokens):
+            return False
+        before, after = (bisect_right(starts, tokens[each].start) - 1 for each in (at - 1, at))
+        if is_address:
+            return after in inside and tokens[at].gap != "/"
+        joins_numbers = (
+            passage[before].is_number
+            and passage[after].is_number
+            and tokens[at].gap in (" ", "-", ":", ".", "")
+        )
+        joins_code = (
+            not tokens[at].gap
+            and (passage[before].is_number or passage[after].is_number)
+            and texts[at].isascii()
+            and texts[at - 1].isascii()
+            and texts[at].isalnum()
+            and texts[at - 1].isalnum()
+        )
+        return (joins_numbers or joins_code) and " ".join(term) not in _SCALES
+
+    for start in range(len(tokens) if term else 0):
+        stop = start + len(term)
+        if (
+            texts[start] == term[0]
+            and texts[start:stop] == term
+            and not splits_value(start)
+            and not splits_value(stop)
+        ):
+            if not is_negated(passage, bisect_right(starts, tokens[stop - 1].start)):
+                yield Span(tokens[start].start, tokens[stop - 1].end)
+
+
+def _among_digits(said: Analysis, wanted: Analysis) -> Iterator[Span]:
     """Search among other digits. A long run may start and end anywhere; a short one must be whole groups."""
-    wanted, found = spoken_tokens(term, language), spoken_tokens(text, language)
-    runs = re.findall(r"\d+", "".join(_without_separators(wanted)))
+    if any(value.kind not in ("number", "phone", "code") for value in wanted.values):
+        return
+    needle = "".join(text for text, _ in _groups(wanted.passage, joins_decimals=False))
+    runs = re.findall(r"\d+", needle)
     longest = max(map(len, runs), default=0)
-    if longest < _MIN_GROUP_DIGITS:
-        return False
-    if longest >= LONG_DIGITS:
-        wanted, found = _without_separators(wanted), _without_separators(found)
-    needle, haystack = "".join(wanted), "".join(found)
-    edges = {0, *accumulate(map(len, found))}
+    has_code = any(value.kind == "code" and len(value.text) > _MIN_GROUP_DIGITS for value in wanted.values)
+    if longest < _MIN_GROUP_DIGITS and not has_code:
+        return
+    groups = list(_groups(said.passage, joins_decimals=longest >= LONG_DIGITS))
+    haystack = "".join(text for text, _ in groups)
+    ends = list(accumulate(len(text) for text, _ in groups))
+    edges = {0, *ends}
 
-    def may_end(at: int, run: str, is_digit: bool, neighbour: str) -> bool:
-        if not (is_digit and neighbour.isdigit()):
-            return at in edges
-        return (len(run) >= LONG_DIGITS and not is_round(run)) or (
-            len(run) >= _MIN_GROUP_DIGITS and at in edges
-        )
+    def may_end(at: int, character: str, run: list[str]) -> bool:
+        return at in edges or (character.isdigit() and len(run[0]) >= LONG_DIGITS and not _is_round(run[0]))
 
     for match in re.finditer(f"(?={re.escape(needle)})", haystack):
         start, stop = match.start(), match.start() + len(needle)
-        if may_end(start, runs[0], needle[0].isdigit(), haystack[max(start - 1, 0) : start]) and may_end(
-            stop, runs[-1], needle[-1].isdigit(), haystack[stop : stop + 1]
+        if may_end(start, needle[0], runs[:1]) and may_end(stop, needle[-1], runs[-1:]):
+            yield Span(
+                groups[bisect_right(ends, start)][1].start, groups[bisect_right(ends, stop - 1)][1].end
+            )
+
+
+def _groups(passage: Passage, joins_decimals: bool) -> Iterator[tuple[str, Token]]:
+    """Yield the text of each token. For a long number, what is said between its groups of digits is left out."""
+    follows_digits = False
+    for token in passage.tokens:
+        if token.is_number:
+            is_time = token.gap == ":" and not joins_decimals
+            yield (
+                (
+                    token.text.replace(".", "")
+                    if joins_decimals
+                    else f":{token.text}"
+                    if is_time
+                    else token.text
+                ),
+                token,
+            )
+            follows_digits = True
+        elif (
+            not (
+                follows_digits
+                and (token.text in ("dash", "hyphen") or (joins_decimals and token.text in _BETWEEN_GROUPS))
+            )
+            and token.text != "+"
         ):
-            return True
-    return False
+            follows_digits = False
+            yield token.text, token
 
 
-def _without_separators(tokens: list[str]) -> list[str]:
-    return _BETWEEN_GROUPS.sub("", " ".join(tokens)).split()
+def _is_round(digits: str) -> bool:
+    """Return whether the digits look like a round amount, which is never part of a longer number."""
+    return digits.endswith("000") and len(digits.rstrip("0")) <= 4

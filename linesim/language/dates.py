@@ -1,0 +1,133 @@
+"""Reads dates, whole or partial, in figures or with the month's name."""
+
+import re
+
+from linesim.language.amounts import has_unit
+from linesim.language.readings import END, Parsed, Passage, any_of
+from linesim.language.times import read_time
+from linesim.language.tokens import ORDINAL, Locale
+
+_NAMES = {
+    "en": "january,jan february,feb march,mar april,apr may june,jun july,jul august,aug september,sep,sept "
+    "october,oct november,nov december,dec",
+    "es": "enero febrero marzo abril mayo junio julio agosto septiembre,setiembre octubre noviembre diciembre",
+    "fr": "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+    "de": "januar,jänner februar märz april mai juni juli august september oktober november dezember",
+    "it": "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
+    "pt": "janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro dezembro",
+    "nl": "januari februari maart april mei juni juli augustus september oktober november december",
+    "hi": "जनवरी फरवरी,फ़रवरी मार्च अप्रैल मई जून जुलाई अगस्त सितंबर अक्टूबर नवंबर दिसंबर",
+}
+_MONTHS = {
+    name: number
+    for row in _NAMES.values()
+    for number, names in enumerate(row.split(), 1)
+    for name in names.split(",")
+}
+ENGLISH_MONTHS = [names.split(",") for names in _NAMES["en"].split()]
+
+_MONTH = rf"(?P<month>{any_of(_MONTHS)}){END}"
+_DAY = rf"(?P<day>(?:0?[1-9]|[12]\d|3[01])º?){END}"
+_YEAR = rf"(?P<year>(?:19|20)(?:\d\d|[ -]\d\d|[ -]0[ -]\d)|(?<=')\d\d){END}"
+_THEN_YEAR = rf"(?:(?:\.?,? (?:of |de |del |in |')?|[-,/]){_YEAR})?"
+_MONTH_AND_YEAR = re.compile(rf"{_MONTH}\.?,? (?:of |de |')?{_YEAR}(?! \d\d\b(?![:.]))(?! 0 \d)")
+_NAMED = [
+    re.compile(rf"{_MONTH}(?:\.? ?|-| the ){_DAY}{_THEN_YEAR}"),
+    re.compile(rf"(?:the )?{_DAY}(?:\.? |-|| (?:day )?of | de ){_MONTH}{_THEN_YEAR}"),
+]
+_YEAR_FIRST = re.compile(
+    r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)(?:t(?=\d\d:)|(?![\dº]|[-/.]\d))"
+)
+_YEAR_LAST = re.compile(
+    r"(?P<one>\d\d?)([-/.])(?P<other>\d\d?)\2(?P<year>(?:19|20)\d\d|(?<!-)\d\d)(?![\dº]|[-/.]\d)"
+)
+_NO_YEAR = re.compile(r"(?P<one>\d\d?)/(?P<other>\d\d?)(?![\dº]|[-/.]\d)")
+_UNSPACED = re.compile(
+    r"(?:(?P<year>\d{4}|\d \d \d \d) ?[年년] ?)?(?P<month>\d\d?) ?[月월] ?(?P<day>\d\d?) ?[日号號일]"
+)
+_ALSO_VERBS = {"may", "march", "mar"}
+
+
+def read_date(passage: Passage, at: int) -> Parsed | None:
+    token = passage[at]
+    if token.is_number:
+        if found := passage.match(_YEAR_FIRST, at) or passage.match(_UNSPACED, at):
+            return _date(passage, at, found, int(found["month"]), int(found["day"]))
+        if found := passage.match(_YEAR_LAST, at) or passage.match(_NO_YEAR, at):
+            return _in_figures(passage, at, found)
+    elif token.text not in _MONTHS and token.text != "the":
+        return None
+    if found := passage.match(_MONTH_AND_YEAR, at):
+        return _date(passage, at, found, _MONTHS[found["month"]], 0)
+    for pattern in _NAMED:
+        if (found := passage.match(pattern, at)) and _is_date(passage, found):
+            return _date(passage, at, found, _MONTHS[found["month"]], int(found["day"].rstrip(ORDINAL)))
+    return None
+
+
+def _is_date(passage: Passage, found: re.Match[str]) -> bool:
+    """Return whether the number is a day and the word a month, unlike in "March 3 pm" and "2 may be late"."""
+    day, month = passage.part(found, "day")[0], passage.part(found, "month")[0]
+    if found["year"] or (found["day"].endswith(ORDINAL) and day > month):
+        return True
+    if day > month:
+        time = read_time(passage, day)
+        return not has_unit(passage, day) and (time is None or time.stop > day + 2)
+    is_verb = (
+        found["month"] in _ALSO_VERBS
+        and not passage[month].is_capitalised
+        and passage.follows(month + 1) in ("be", "not", "have", "take", "need")
+    )
+    has_own_day = passage[month + 1].gap == " " and passage[month + 1].text.endswith(ORDINAL)
+    return not is_verb and not has_own_day
+
+
+def _is_month_first(locale: Locale) -> bool:
+    return (
+        locale.region in ("US", "PH")
+        or (locale.is_english and locale.region in ("", "CA"))
+        or locale.language in ("zh", "ja", "ko")
+    )
+
+
+def _in_figures(passage: Passage, at: int, found: re.Match[str]) -> Parsed | None:
+    one, other = int(found["one"]), int(found["other"])
+    month, day = (one, other) if _is_month_first(passage.locale) else (other, one)
+    value = (
+        _date(passage, at, found, *((month, day) if month <= 12 else (day, month))) if one and other else None
+    )
+    if value and found.re is _NO_YEAR:
+        if re.fullmatch("[1-7]/[2348]", found[0]) and one < other:
+            if has_unit(passage, at + 1):
+                return None
+            value.means(f"number:{round(one / other, 6)}")
+        if found[0] == "24/7":
+            return None
+    return value
+
+
+def _date(passage: Passage, at: int, found: re.Match[str], month: int, day: int) -> Parsed | None:
+    if not 1 <= month <= 12 or day > 31:
+        return None
+    groups = found.groupdict()
+    year = re.sub(r"\D", "", groups.get("year") or "")
+    years = [f"20{year}", f"19{year}"] if len(year) == 2 else [year]
+    names = ENGLISH_MONTHS[month - 1]
+    text = " ".join(filter(None, [names[0], str(day) if day else "", years[0]]))
+    value = Parsed("date", text, at, passage.stop(found)).means(
+        *(f"date:{each}-{month}-{day}" for each in years)
+    )
+    value.offers(*names, part=passage.part(found, "month") if "month" in groups else None)
+    if day:
+        day_keys = f"number:{day}", f"ordinal:{day}"
+        value.offers(*day_keys, part=passage.part(found, "day") if "day" in groups else None)
+        value.offers(f"day:{day}")
+    if year:
+        first, stop = passage.part(found, "year")
+        value.offers(*(f"number:{each}" for each in years), part=(first, stop))
+        value.offers(f"date:-{month}-{day}", *(f"date:{each}-{month}-0" for each in years))
+    elif day:
+        value.implies(f"some year:{month}-{day}")
+    if year and day:
+        value.wants(f"some year:{month}-{day}")
+    return value

@@ -1,0 +1,199 @@
+"""The forms of one word that count as the same: US and UK spellings, abbreviations, possessives and compounds.
+
+The rules name the stems that they apply to, so that "four" never becomes "for". No rule goes by sound.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from linesim.language.dates import ENGLISH_MONTHS
+from linesim.language.readings import Passage, Reading, same
+from linesim.language.tokens import ORDINAL
+
+
+def _pairs(table: str) -> dict[str, str]:
+    return dict(pair.replace("_", " ").split(":") for pair in table.split())
+
+
+_TO_AMERICAN = [
+    (r"(arm|behavi|cand|clam|col|demean|endeav|fav|flav|harb|hon|hum|lab|neighb|od|parl|rig|rum|sav|savi|splend|tum|val|vap|vig)our", r"\1or"),
+    (r"(calib|cent|fib|lit|lust|meag|met|sab|somb|spect|theat)re(s?)$", r"\1er\2"),
+    (r"centred$", "centered"),
+    (r"(?<=\w{3})(?<![aeouvw])(?<!prec)(?<!conc)(?<!exerc)(?<!den)is(e[ds]?|ers?|ing|ations?|ational|able)$", r"iz\1"),
+    (r"(anal|paral|catal|dial)ys(e[dr]?|ing)$", r"\1yz\2"),
+    (r"(cancel|travel|label|model|fuel|dial|signal|level|total|counsel|jewel|channel|equal|marvel|tunnel|panel|initial|pedal|rival)l(ed|ing|ers?|ors?|ous|ations?)$", r"\1\2"),
+    (r"(licen|defen|offen|preten)c(e[ds]?|ing)$", r"\1s\2"),
+    (r"practis(e[ds]?|ing)$", r"practic\1"),
+    (r"(catal|dial|anal)ogue(s?)$", r"\1og\2"),
+    (r"^(enrol|fulfil|instal|instil|distil|appal)(s?|ments?)$", r"\1l\2"),
+    (r"(p|orthop|gyn|an|h|leuk|arch|encyclop|c|isch)ae(?=di|col|mi|sth|mo|ma|ol|sar)", r"\1e"),
+    (r"^oe(?=strog|soph|dem)|(?<=diarrh)oe|(?<=^f)oe(?=t)|(?<=^c)oe(?=liac)|(?<=apn)oe", "e"),
+    (r"(gram)me(s?)$", r"\1\2"),
+    (r"sulph", "sulf"),
+    (r"^(en)(quir)", r"in\2"),
+    (r"cheque(?=s?$|book)", "check"),
+    (r"^(grey|tyre|kerb|mould|pyjama|sceptic|plough|draught|aeroplane|manoeuvre|moustache|yoghurt|doughnut|omelette|judgement|acknowledgement|adviser|storey)(?=s?$|side|ed$|al$|y$|ish$)",
+     lambda found: _STEMS[found[1]]),
+]  # fmt: skip
+_STEMS = _pairs("""grey:gray tyre:tire kerb:curb mould:mold pyjama:pajama sceptic:skeptic plough:plow draught:draft
+aeroplane:airplane manoeuvre:maneuver moustache:mustache yoghurt:yogurt doughnut:donut omelette:omelet storey:story
+judgement:judgment acknowledgement:acknowledgment adviser:advisor""")
+_WORDS = _pairs("""ok:okay jewellery:jewelry aluminium:aluminum cosy:cozy ageing:aging skilful:skillful wilful:willful
+whisky:whiskey chilli:chili chequing:checking speciality:specialty specialities:specialties learnt:learned spelt:spelled
+burnt:burned towards:toward afterwards:afterward woollen:woolen focussed:focused artefact:artifact mum:mom axe:ax
+despatch:dispatch despatched:dispatched liquorice:licorice barbeque:barbecue manoeuvring:maneuvering""")
+_SHORT_FORMS = _pairs("""mr:mister mrs:missus ms:miz prof:professor jr:junior sr:senior capt:captain sgt:sergeant lt:lieutenant
+rev:reverend ave:avenue av:avenue rd:road blvd:boulevard ln:lane ct:court pl:place hwy:highway pkwy:parkway sq:square
+ter:terrace cir:circle cres:crescent trl:trail expy:expressway fwy:freeway rte:route apt:apartment ste:suite bldg:building
+fl:floor rm:room dept:department mt:mount ft:fort ext:extension appt:appointment acct:account approx:approximately
+vs:versus etc:etcetera inc:incorporated ltd:limited corp:corporation intl:international ctr:center tel:telephone
+ne:northeast nw:northwest se:southeast sw:southwest mon:monday tue:tuesday tues:tuesday wed:wednesday thu:thursday
+thur:thursday thurs:thursday fri:friday sat:saturday sun:sunday thru:through""") | {
+    short: names[0] for names in ENGLISH_MONTHS for short in names[1:]
+}
+_ONLY_IF_CAPITALISED = {"sat", "sun", "wed", "mar", "rev", "jan"}
+_TITLE_OR_STREET = {"st": ("saint", "street"), "dr": ("doctor", "drive")}
+_COMPASS = _pairs("n:north s:south e:east w:west")
+_SYMBOLS = _pairs("#:number @:at +:plus =:equals %:percent °:degrees")
+_STATES = _pairs("""al:alabama ak:alaska az:arizona ar:arkansas ca:california co:colorado ct:connecticut de:delaware
+fl:florida ga:georgia hi:hawaii id:idaho il:illinois in:indiana ia:iowa ks:kansas ky:kentucky la:louisiana me:maine
+md:maryland ma:massachusetts mi:michigan mn:minnesota ms:mississippi mo:missouri mt:montana ne:nebraska nv:nevada
+nh:newhampshire nj:newjersey nm:newmexico ny:newyork nc:northcarolina nd:northdakota oh:ohio ok:oklahoma or:oregon
+pa:pennsylvania ri:rhodeisland sc:southcarolina sd:southdakota tn:tennessee tx:texas ut:utah vt:vermont va:virginia
+wa:washington wv:westvirginia wi:wisconsin wy:wyoming""")
+_PRONOUNS = set("it that what there here he she who where how when why everything nothing something".split())
+_AFTER_IS = set(
+    "a an the not on in at been ready now still all due already about with out here there".split()
+)
+_AUXILIARIES = set(
+    "am is are was were do does did have has had can could will would shall should must may might need 's".split()
+)
+
+_NEVER_JOINED = set(
+    """a an the i me we us he her his him it its you my our is are am was be do not no now so to as at or and of for if
+    can may will has had than then that this""".split()
+)
+_NEVER_FIRST = {"in", "on", "man", "car", "sea", "tar", "bar", "ten"}
+_NEVER_SECOND = set(
+    "able age ant ate ion ice ear ears one king ring sing tin ton son sent low den red led ally".split()
+)
+_COMPOUNDS = set(
+    """online onsite onboard onboarding ongoing ontime oncall inbox inbound inpatient instore inflight inhouse innetwork
+    inperson inroom carpool carpark carwash carseat seafood seaside barcode barstool noshow todo iphone ipad today
+    tomorrow tonight anyone everyone someone myself payasyougo""".split()
+)
+_OTHER_WORDS = {"resign", "recover", "resent", "recreation", "reform", "relay", "release", "resort"}
+_MOST_JOINED = 4
+
+
+@lru_cache(maxsize=8192)
+def american(word: str) -> str:
+    """Return the word in one spelling for both sides of the Atlantic, which is usually the American one."""
+    for pattern, replacement in _TO_AMERICAN if len(word) < 40 else ():
+        word = re.sub(pattern, replacement, word)  # type: ignore[call-overload]
+    return _WORDS.get(word, word)
+
+
+def meanings(passage: Passage, at: int) -> list[str]:
+    """Return the words that a token may stand for, the likeliest first."""
+    token, before, following = passage[at], passage[at - 1], passage[at + 1]
+    word = token.text
+    if not passage.locale.is_english:
+        return [word]
+    found = []
+    if word == "'s":
+        is_verb = following.text in _AFTER_IS or following.is_number or following.text.endswith(("ing", "ed"))
+        verb = "us" if before.text == "let" else "has" if following.text in ("been", "got") else "is"
+        if before.text in _PRONOUNS or before.text == "let":
+            return [verb, "has"] if following.text.endswith("ed") else [verb]
+        return [verb, word] if before.text in ("name", "number") else [word, verb] if is_verb else [word]
+    if word == "would" and token.gap == "'":
+        return [word, "had"]
+    if word in _TITLE_OR_STREET:
+        title, street = _TITLE_OR_STREET[word]
+        is_named = token.gap == " " and (before.text.endswith(ORDINAL) or before.is_capitalised)
+        has_name = (
+            following.is_word
+            and following.gap in (" ", ". ", ".")
+            and (following.is_capitalised or not token.is_capitalised)
+        )
+        opens_sentence = at == 1 or "." in before.gap
+        found = (
+            [street]
+            if not has_name and at
+            else [title]
+            if not is_named and token.is_capitalised
+            else [title, street]
+            if opens_sentence or not is_named
+            else [street, title]
+        )
+        if len(passage) == 1:
+            found = [title, street]
+    elif word in _SHORT_FORMS and (token.is_capitalised or word not in _ONLY_IF_CAPITALISED):
+        found = [word, _SHORT_FORMS[word]] if word in _ONLY_IF_CAPITALISED else [_SHORT_FORMS[word]]
+    elif (
+        word in _COMPASS
+        and token.is_capitalised
+        and (following.is_capitalised or following.is_number or before.is_capitalised)
+    ):
+        found = [word, _COMPASS[word]]
+    elif (
+        word == "no"
+        and following.is_number
+        and (following.gap in (".", ". ") and token.gap == " " or at == 0 and following.gap == ". ")
+    ):
+        found = [word, "number"]
+    elif word in _SYMBOLS:
+        found = [_SYMBOLS[word]]
+    found = found or [word if word != "ok" else "okay"]
+    if word in _STATES and token.written.isupper() and before.is_capitalised and token.gap in (", ", " "):
+        found.append(_STATES[word])
+    return [*found, word, american(word)]
+
+
+def word_readings(passage: Passage, at: int) -> Iterator[Reading]:
+    """Yield the readings of a word alone, and with its possessive ending."""
+    keys = meanings(passage, at)
+    yield same(at, at + 1, keys)
+    if passage[at + 1].text == "'s" and passage[at].text not in _PRONOUNS and passage[at].text != "let":
+        yield same(at, at + 2, [*keys, f"{passage[at].text}s"])
+    if passage[at].text == "alright":
+        yield same(at, at + 1, ["allright"])
+
+
+def compound_keys(passage: Passage, at: int) -> Iterator[tuple[int, str]]:
+    """Yield the word that this one and the next few make when joined, and the position after them.
+
+    Words that have a space between them are not joined if one is so common that the result is likely to be another
+    word, as with "no table" and "the rapist".
+    """
+    joined, is_safe = passage[at].text, True
+    for stop in range(at + 1, at + _MOST_JOINED):
+        before, token = passage[stop - 1], passage[stop]
+        is_elided = token.gap == "'" and not passage.locale.is_english
+        if not (before.is_word and token.is_word) or not (token.gap in (" ", "-") or is_elided):
+            return
+        joined += token.text
+        if token.gap == " " and passage.locale.is_english:
+            is_risky = (
+                {before.text, token.text} & _NEVER_JOINED
+                or before.text in _NEVER_FIRST
+                or token.text in _NEVER_SECOND
+            )
+            is_safe = is_safe and not is_risky
+        if (is_safe or joined in _COMPOUNDS) and not (before.text == "re" and joined in _OTHER_WORDS):
+            yield stop + 1, joined
+            yield stop + 1, american(joined)
+            if passage[stop + 1].text == "'s":
+                yield stop + 2, f"{joined}s"
+
+
+def is_negated(passage: Passage, stop: int) -> bool:
+    """Return whether the token before this position is a verb that "not" follows, as in "can't" and "do not"."""
+    token = passage[stop]
+    if token.text != "not" or not passage.locale.is_english:
+        return False
+    return token.gap == "'" or (
+        token.gap == " " and passage[stop - 1].text in _AUXILIARIES and passage.follows(stop + 1) != "only"
+    )

@@ -1,0 +1,225 @@
+"""Reads times of day. A time has one key if it is known to be before or after noon, and another if it is not."""
+
+import re
+from functools import cache
+
+from linesim.language.readings import END, Parsed, Passage, any_of
+
+_MORNING = [
+    "in the morning",
+    "de la mañana",
+    "de la madrugada",
+    "du matin",
+    "morgens",
+    "di mattina",
+    "da manhã",
+    "ay em",
+]
+_LATER = [
+    "in the afternoon", "in the evening", "at night", "de la tarde", "de la noche", "du soir", "de l'après midi",
+    "abends", "nachmittags", "di sera", "del pomeriggio", "da tarde", "da noite", "pee em", "noon", "midday",
+]  # fmt: skip
+_HALF = (
+    rf"(?:,? ?(?P<half>[ap](?:\. ?| |-)?m(?![ -][a-hj-z]\b)|{any_of([*_MORNING, *_LATER, 'midnight'])}){END})"
+)
+_HOUR = r"(?P<hour>[01]?\d|2[0-4])"
+_OCLOCK = r"(?: ?(?:oclock|o'? clock|uhr|uur|en punto|बजे))"
+_NAMED_HOURS = {
+    "noon": 12,
+    "midday": 12,
+    "mediodía": 12,
+    "midi": 12,
+    "midnight": 0,
+    "medianoche": 0,
+    "minuit": 0,
+    "mitternacht": 0,
+}
+_FORMS = [
+    rf"{_HOUR}:(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?(?:{_OCLOCK}| ?h(?:rs|ours|oras)?)?{_HALF}?",
+    rf"{_HOUR}(?:[. -]?(?P<minute>[0-5]\d|0[ -]\d))?{_OCLOCK}?{_HALF}",
+    rf"{_HOUR}(?:\.(?P<minute>[0-5]\d))?{_OCLOCK}",
+    r"(?P<hour>0[ ]?\d|1\d|2[0-3])(?P<minute>00|(?<=0\d)[0-5]\d) (?:hours|hrs)",
+    rf"(?P<named>{any_of(_NAMED_HOURS)})",
+]
+_RELATIVE = (
+    r"(?:a )?(?P<by>quarter|half|[12]?\d)(?P<minutes> minutes?)?[ -](?P<way>past|after|to|till|til|before|(?<=quarter )of)[ -]"
+    rf"(?:(?P<hour>1[0-2]|[1-9])|(?P<named>noon|midday|midnight))(?P<oclock>{_OCLOCK})?{_HALF}?"
+)
+_FRACTIONS = {
+    "media": 30,
+    "cuarto": 15,
+    "demie": 30,
+    "demi": 30,
+    "quart": 15,
+    "le quart": 15,
+    "mezza": 30,
+    "meia": 30,
+    "un quarto": 15,
+    "半": 30,
+}
+_BY = rf"(?P<by>{any_of(_FRACTIONS)}|[1-5]?\d)"
+_OWN_FORMS = {
+    "en": [_RELATIVE, rf"(?P<by>half) (?P<hour>1[0-2]|[1-9]){_HALF}?"],
+    "es": [rf"(?:(?<=las )|(?<=la )|(?=\d+ \w+ (?:media|cuarto))){_HOUR} (?P<way>y|menos) {_BY}{_HALF}?"],
+    "it": [rf"(?<=le ){_HOUR} (?P<way>e|meno) {_BY}{_HALF}?"],
+    "pt": [rf"{_HOUR} ?h(?P<minute>[0-5]\d)?{_HALF}?", rf"(?<=às ){_HOUR} (?P<way>e) {_BY}{_HALF}?"],
+    "fr": [rf"{_HOUR} ?(?:heures?|h)(?: ?(?:(?P<way>et|moins) )?{_BY})?{_HALF}?"],
+    "de": [
+        rf"{_HOUR} uhr (?P<minute>[1-5]?\d){_HALF}?",
+        rf"(?:(?P<by>viertel|5|10|20) (?P<way>nach|vor)|(?P<before>halb)) {_HOUR}{_OCLOCK}?{_HALF}?",
+    ],
+    "nl": [rf"(?:(?P<by>kwart|5|10) (?P<way>over|voor)|(?P<before>half)) {_HOUR}"],
+    "zh": [rf"(?P<half>上午|早上|下午|晚上)?{_HOUR}[点點](?:{_BY}分?|钟)?"],
+    "ja": [rf"(?P<half>午前|午後)?{_HOUR}時(?!間)(?:{_BY}分?)?"],
+}
+_MINUTES = _FRACTIONS | {"half": 30, "quarter": 15, "viertel": 15, "kwart": 15}
+_BACKWARDS = {"to", "till", "til", "before", "of", "menos", "meno", "moins", "vor", "voor"}
+_STARTS = {"a", "quarter", "half", "halb", "viertel", "kwart", "上", "早", "下", "晚", "午", *_NAMED_HOURS}
+_PARTS_OF_DAY = {"morning": "am", "afternoon": "pm", "evening": "pm", "tonight": "pm", "night": "pm"}
+_BEFORE_A_TIME = {"at", "until", "till", "by", "around", "before", "after", "las", "la", "um", "alle", "às"}
+_AFTER_A_TIME = set(
+    "on in at to and or if so but with for sharp today tomorrow tonight this that next every each daily then please "
+    "instead monday tuesday wednesday thursday friday saturday sunday".split()
+)
+
+
+def read_time(passage: Passage, at: int) -> Parsed | None:
+    if not passage[at].is_number and passage[at].text not in _STARTS:
+        return None
+    for pattern in _patterns(passage.locale.language):
+        found = passage.match(pattern, at)
+        if found and _is_time(passage, at, found):
+            return _time(passage, at, found)
+    return None
+
+
+@cache
+def _patterns(language: str) -> list[re.Pattern[str]]:
+    end = "" if language in ("zh", "ja") else rf"(?:{END}|(?=z\b))"
+    return [re.compile(f"(?:{form}){end}") for form in (*_OWN_FORMS.get(language, ()), *_FORMS)]
+
+
+def offer_as_time(passage: Passage, value: Parsed, hour: int, minute: int) -> None:
+    """Let a number such as "seven thirty", "7.30" or the "six" of "at six" stand for a time as well."""
+    if hour < 24 and minute < 60:
+        value.offers(*_keys(passage, value, hour, minute, "pm" if hour > 12 else ""))
+
+
+def wanted_as_time(hour: int, minute: int) -> list[str]:
+    return (
+        [f"time:{hour}:{minute}" if hour > 12 else f"clock:{hour % 12}:{minute}"]
+        if hour < 24 and minute < 60
+        else []
+    )
+
+
+def is_where_a_time_stands(passage: Passage, first: int, stop: int) -> bool:
+    """Return whether a number follows a word such as "at", and counts nothing."""
+    ends_there = (
+        passage[stop].gap not in (" ", "-", "")
+        or passage[stop].text in _AFTER_A_TIME
+        or not passage.locale.is_english
+    )
+    return ends_there and (
+        passage[first - 1].text in _BEFORE_A_TIME or passage.follows(stop) in ("tonight", "sharp")
+    )
+
+
+def _is_time(passage: Passage, at: int, found: re.Match[str]) -> bool:
+    """Tell "ten to five" from "five to ten days" and from "from 5 to 9 pm"."""
+    groups = found.groupdict()
+    if groups.get("way") not in ("to", "till", "til") or not groups["by"].isdigit() or groups["minutes"]:
+        return not (
+            groups.get("half") == "am"
+            and passage[passage.stop(found)].text == "i"
+            and passage[passage.stop(found)].gap == " "
+            and passage[passage.stop(found) - 1].gap == ", "
+        )
+    by, stop = int(groups["by"]), passage.stop(found)
+    if by not in (5, 10, 20, 25) or passage[at - 1].text in ("from", "open", "between", "are"):
+        return False
+    if passage[at - 1].text in ("at", "until", "by", "'s") or by > 12:
+        return (
+            bool(groups["half"] or groups["named"])
+            or not passage.follows(stop)
+            or passage[stop].text in _AFTER_A_TIME
+        )
+    return (
+        not groups["half"]
+        and not groups["named"]
+        and by > int(groups["hour"])
+        and (not passage.follows(stop) or passage[stop].text in _AFTER_A_TIME)
+    )
+
+
+def _time(passage: Passage, at: int, found: re.Match[str]) -> Parsed:
+    groups = {name: text for name, text in found.groupdict().items() if text}
+    written = groups.get("hour", "").replace(" ", "")
+    hour = int(written) if written else _NAMED_HOURS[groups["named"]]
+    minute = int(re.sub(r"\D", "", groups.get("minute", "0")))
+    half = _half(groups.get("half", ""), hour)
+    if hour > 12 or hour == 0 or "named" in groups:
+        half = "pm" if 12 <= hour < 24 else "am"
+    elif not half and (written[0] == "0" or found[0].endswith(("hours", "hrs"))):
+        half = "pm" if hour == 12 else "am"
+    by = groups.get("by", "0")
+    shift = -30 if "before" in groups else _MINUTES.get(by) or int(by)
+    total = (
+        (hour % 12 + (12 if half == "pm" else 0)) * 60
+        + minute
+        + (-shift if groups.get("way") in _BACKWARDS else shift)
+    )
+    hour, minute = divmod(total % (24 * 60), 60)
+    half = half and ("pm" if hour >= 12 else "am")
+    on_the_clock = hour % 12 or 12
+    value = Parsed("time", f"{on_the_clock}:{minute:02} {half}".strip(), at, passage.stop(found))
+    value.offers(*_keys(passage, value, hour, minute, half))
+    if half:
+        value.wants(f"time:{hour}:{minute}", f"either half:{hour % 12}:{minute}")
+        if written[:1] == "0" and hour and "half" not in groups:
+            value.wants(f"bare clock:{hour % 12}:{minute}")
+    else:
+        value.wants(f"clock:{hour % 12}:{minute}", f"time:{on_the_clock}:{minute}")
+        if not passage.locale.is_english:
+            value.offers(f"time:{on_the_clock}:{minute}")
+    if "hour" in groups and not minute and "by" not in groups:
+        stop = passage.part(found, "half")[0] if "half" in groups else value.stop
+        value.offers(f"number:{int(written)}", part=(at, max(stop, at + 1)))
+    if found[0].endswith(("heure", "heures", "h")) and not minute:
+        value.means(f"seconds:{int(written) * 3600}")
+    if "half" in groups:
+        value.offers(half, part=passage.part(found, "half"))
+    return value
+
+
+def _half(said: str, hour: int) -> str:
+    if not said:
+        return ""
+    is_night = said in ("at night", "de la noche", "da noite") and (hour == 12 or hour < 5)
+    is_morning = said.replace("-", " ") in (*_MORNING, "midnight", "上午", "早上", "午前") or re.fullmatch(
+        r"a\W*m", said
+    )
+    return "am" if is_night or is_morning else "pm"
+
+
+def _keys(passage: Passage, value: Parsed, hour: int, minute: int, half: str) -> list[str]:
+    """Return what a time offers. "Tonight" or "morning" close by tells the half of the day."""
+    keys = [f"clock:{hour % 12}:{minute}"]
+    if not half:
+        nearby = (*range(value.stop, value.stop + 3), *range(value.first - 1, value.first - 4, -1))
+        told = (at for at in nearby if passage[at].text in _PARTS_OF_DAY and passage[at - 1].text != "good")
+        at = next((at for at in told if not _crosses_sentence(passage, value, at)), None)
+        half = (
+            ""
+            if at is None or hour % 12 == 0 and passage[at].text != "afternoon"
+            else _PARTS_OF_DAY[passage[at].text]
+        )
+    if half:
+        return [*keys, f"time:{hour % 12 + (12 if half == 'pm' else 0)}:{minute}"]
+    value.implies(f"either half:{hour % 12}:{minute}")
+    return [*keys, f"bare clock:{hour % 12}:{minute}"]
+
+
+def _crosses_sentence(passage: Passage, value: Parsed, at: int) -> bool:
+    between = range(value.stop, at + 1) if at >= value.stop else range(at + 1, value.first + 1)
+    return any(passage[each].gap != " " or passage[each].text in ("or", "and", "not") for each in between)
