@@ -1,6 +1,7 @@
 """What the local recognisers share: preparing audio, keeping encoder outputs, and guards on decoded text."""
 
 import hashlib
+import math
 import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from linesim.audio.levels import envelope_dbov, gain
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples
 from linesim.speech import hub
 
-LONGEST_SCORED_S = 28.5
+_LONGEST_SCORED_S = 28.5
 
 _HOP = SPEECH_RATE // 100
 _PAUSE_FRAMES = 30
@@ -22,6 +23,7 @@ _PAUSE_FRAMES = 30
 _FRAME = SPEECH_RATE // 50
 _SILENT_DBOV = -60.0
 _STEADY_DB = 6.0
+_LOUDEST_DBOV = -16.0
 
 _KEPT_ENCODER_OUTPUTS = 16  # One takes from 0.1 MB to 4.6 MB, by the model and the window.
 
@@ -31,10 +33,12 @@ _REPEATED_PHRASE = re.compile(r"\b(\w+(?: \w+){2,}) \1\b")
 
 
 class Decoded(NamedTuple):
-    """A decoder's raw text, and whether the limit on tokens ended it."""
+    """A decoder's raw text, whether the limit on tokens ended it, and the mean log probability of its tokens."""
 
-    text: str
-    hit_limit: bool
+    text: str = ""
+    hit_limit: bool = False
+    token_count: int = 0
+    mean_log_prob: float = -math.inf
 
     @property
     def transcript(self) -> str:
@@ -77,12 +81,12 @@ def audible_pieces(audio: Audio, longest_s: float) -> list[Samples]:
 def scorable_piece(audio: Audio) -> Samples | None:
     """Return the audio at the speech rate, or None if it holds no speech or is too long to score at once."""
     samples = audio.at(SPEECH_RATE).samples
-    return samples if len(samples) <= LONGEST_SCORED_S * SPEECH_RATE and _may_be_speech(samples) else None
+    return samples if len(samples) <= _LONGEST_SCORED_S * SPEECH_RATE and _may_be_speech(samples) else None
 
 
-def levelled_and_padded(samples: Samples, loudest_dbov: float, lead_s: float, tail_s: float = 0) -> Samples:
-    """Bring the loudest 20 ms to that level, and add silence at the ends."""
-    samples = samples * gain(loudest_dbov - float(envelope_dbov(samples, _FRAME).max()))
+def levelled_and_padded(samples: Samples, *, lead_s: float = 0, tail_s: float = 0) -> Samples:
+    """Bring the loudest 20 ms to a fixed level, and add silence at the ends."""
+    samples = samples * gain(_LOUDEST_DBOV - float(envelope_dbov(samples, _FRAME).max()))
     return np.pad(samples, (round(lead_s * SPEECH_RATE), round(tail_s * SPEECH_RATE)))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from linesim.audio.edges import trim_silence
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, silence
 from linesim.errors import LinesimError
 from linesim.language.spoken import base_language
@@ -29,9 +30,8 @@ _REVISIONS = {DEFAULT_MODEL: "b1e9b6aae3c3c7298f10c3798393fdf38e8fbbad"}
 _ENCODER, _DECODER = "onnx/encoder_model_quantized.onnx", "onnx/decoder_model_merged_quantized.onnx"
 _FILES = ("tokenizer.json", _ENCODER, _DECODER)
 
-_LONGEST_S = 20
-_LOUDEST_DBOV = -16.0
-_LEAD_S, _TAIL_S = 0.25, 0.5
+_SHORTEST_S, _LONGEST_S = 0.1, 20
+_TAIL_S = 0.5
 _START, _END = 1, 2
 _MAX_TOKENS = 448
 _SPARE_TOKENS = 12
@@ -110,7 +110,13 @@ class MoonshineRecogniser:
 
     def _transcribe_piece(self, samples: Samples) -> str:
         limit = _SPARE_TOKENS + round(len(samples) / SPEECH_RATE * _TOKENS_PER_S)
-        return self._decode(_prepared(samples), limit).transcript
+        if text := self._decode(_prepared(samples), limit).transcript:
+            return text
+        # The model often returns nothing for a few words that have silence around them.
+        trimmed = trim_silence(Audio(samples, SPEECH_RATE))
+        if trimmed is None or len(trimmed.samples) < _SHORTEST_S * SPEECH_RATE:
+            return ""
+        return self._decode(levelled_and_padded(trimmed.samples), limit).transcript
 
     def _decode(self, samples: Samples, limit: int) -> Decoded:
         inputs = self._first_inputs(self._encoded(samples), [_START])
@@ -132,9 +138,9 @@ class MoonshineRecogniser:
             }
             inputs |= {"input_ids": np.array([[token]], np.int64), "use_cache_branch": np.array([True])}
             tokens.append(token)
-        if log_prob / (len(tokens) + 1) < _INVENTED_LOG_PROB:
-            return Decoded("", hit_limit=False)
-        return Decoded(self._tokenizer.decode(tokens), hit_limit=len(tokens) >= limit)
+        if (mean_log_prob := log_prob / (len(tokens) + 1)) < _INVENTED_LOG_PROB:
+            return Decoded()
+        return Decoded(self._tokenizer.decode(tokens), len(tokens) >= limit, len(tokens), mean_log_prob)
 
     def _first_inputs(self, encoded: Any, tokens: list[int]) -> dict[str, Any]:
         empty_past = {
@@ -165,7 +171,7 @@ class MoonshineRecogniser:
 
 
 def _prepared(samples: Samples) -> Samples:
-    return levelled_and_padded(samples, _LOUDEST_DBOV, _LEAD_S, _TAIL_S)
+    return levelled_and_padded(samples, tail_s=_TAIL_S)
 
 
 def _log_softmax(logits: Any) -> Any:

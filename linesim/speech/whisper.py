@@ -1,7 +1,8 @@
 """The Whisper recogniser on CTranslate2, with guards against invented words and repetition."""
 
+import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -41,12 +42,18 @@ _SPARE_TOKENS = 12
 _TOKENS_PER_S = {"en": 9}
 _OTHER_TOKENS_PER_S = 30  # Some scripts take several tokens for one letter.
 
-_LOUDEST_DBOV = -16.0
 _NO_SPEECH = 0.5
 _UNSURE_LOG_PROB = -1.0
 _INVENTED_LOG_PROB = -1.8  # A lone word in heavy noise was measured at -1.4, invented words at -1.9 or less.
 
-_OTHER_LANGUAGE = 0.9
+
+# On telephone audio, the detector alone is up to 96% sure of a wrong language. So it only proposes languages, and
+# one of them replaces the expected language if its transcript is also good. `benchmarks.languages` measures this.
+_DOUBTED_BELOW = 0.2
+_PROPOSED_FROM, _PROPOSED_ODDS, _MAX_PROPOSED = 0.1, 3, 2
+_FLUENT_LOG_PROB = -0.8
+_SURE_FROM, _MIN_TOKENS_UNLESS_SURE = 0.9, 4
+
 _ALIGNED_FRAMES = 20  # Scoring uses no timings, so few frames are aligned. The decoder still sees them all.
 _SMALLEST_PROB = 1e-30
 
@@ -141,25 +148,28 @@ class WhisperRecogniser:
     ) -> Transcript:
         self._check_language(language)
         window_s = _FULL_WINDOW_S if effort == "careful" else _window_s(samples)
-        encoded, probability = self._encoded(samples, window_s), None
+        encoded, beam = self._encoded(samples, window_s), _BEAM if effort == "careful" else 1
+
+        @cache
+        def decode_in(code: str) -> Decoded:
+            return self._decode(
+                encoded, self._prompt(code, vocabulary), _token_limit(samples, code), beam=beam
+            )
+
+        probability = None
         if detect_language and self.is_multilingual:
-            language, probability = self._spoken_language(encoded, language)
-        prompt = self._prompt(language, vocabulary)
-        tokens_per_s = _TOKENS_PER_S.get(language, _OTHER_TOKENS_PER_S)
-        limit = min(_SPARE_TOKENS + round(len(samples) / SPEECH_RATE * tokens_per_s), _MAX_TOKENS)
-        decoded = self._decode(encoded, prompt, limit, beam=_BEAM if effort == "careful" else 1)
+            probabilities = {
+                token.strip("<|>"): each for token, each in self._model.detect_language(encoded)[0]
+            }
+            language = spoken_language(language, probabilities, decode_in)
+            probability = probabilities[language]
+        decoded = decode_in(language)
         # A short window sometimes repeats a phrase. People do too, so the full window decides.
         may_have_looped = decoded.hit_limit or repeats_a_phrase(decoded.text)
         if window_s == _SHORT_WINDOW_S and effort != "hurried" and may_have_looped:
+            prompt, limit = self._prompt(language, vocabulary), _token_limit(samples, language)
             decoded = self._decode(self._encoded(samples, _FULL_WINDOW_S), prompt, limit, beam=1)
         return Transcript(decoded.transcript, self._id, language, probability)
-
-    def _spoken_language(self, encoded: Any, expected: str) -> tuple[str, float]:
-        [ranked] = self._model.detect_language(encoded)
-        probabilities = {token.strip("<|>"): probability for token, probability in ranked}
-        likeliest = next(iter(probabilities))
-        spoken = likeliest if probabilities[likeliest] >= _OTHER_LANGUAGE else expected
-        return spoken, probabilities[spoken]
 
     def _encode(self, samples: Samples, window_s: int) -> Any:
         from ctranslate2 import StorageView
@@ -180,9 +190,9 @@ class WhisperRecogniser:
         )
         min_score = _UNSURE_LOG_PROB if result.no_speech_prob > _NO_SPEECH else _INVENTED_LOG_PROB
         if result.scores[0] < min_score:
-            return Decoded("", hit_limit=False)
+            return Decoded()
         tokens = result.sequences_ids[0]
-        return Decoded(self._tokenizer.decode(tokens), hit_limit=len(tokens) >= limit)
+        return Decoded(self._tokenizer.decode(tokens), len(tokens) >= limit, len(tokens), result.scores[0])
 
     def _check_language(self, language: str) -> None:
         if not self.knows(language):
@@ -218,8 +228,36 @@ class WhisperRecogniser:
         return load_tokenizer(self._folder)
 
 
+def spoken_language(
+    expected: str, probabilities: dict[str, float], decode_in: Callable[[str], Decoded]
+) -> str:
+    """Return the expected language, unless the detector and the decoder both prefer another."""
+    if probabilities[expected] >= _DOUBTED_BELOW:
+        return expected
+    least = max(_PROPOSED_FROM, _PROPOSED_ODDS * probabilities[expected])
+    log_probs = {}
+    for code in sorted(probabilities, key=probabilities.__getitem__, reverse=True)[:_MAX_PROPOSED]:
+        if probabilities[code] < least:
+            break
+        other = decode_in(code)
+        if other.hit_limit or other.mean_log_prob < _FLUENT_LOG_PROB:
+            continue
+        if probabilities[code] >= _SURE_FROM:
+            return code
+        if other.token_count >= _MIN_TOKENS_UNLESS_SURE:
+            own = decode_in(expected)
+            if own.hit_limit or other.mean_log_prob > own.mean_log_prob:
+                log_probs[code] = math.log(probabilities[code]) + other.mean_log_prob * other.token_count
+    return max(log_probs, key=log_probs.__getitem__, default=expected)
+
+
+def _token_limit(samples: Samples, language: str) -> int:
+    tokens_per_s = _TOKENS_PER_S.get(language, _OTHER_TOKENS_PER_S)
+    return min(_SPARE_TOKENS + round(len(samples) / SPEECH_RATE * tokens_per_s), _MAX_TOKENS)
+
+
 def _prepared(samples: Samples) -> Samples:
-    return levelled_and_padded(samples, _LOUDEST_DBOV, _LEAD_S)
+    return levelled_and_padded(samples, lead_s=_LEAD_S)
 
 
 def _window_s(samples: Samples) -> int:

@@ -1,0 +1,138 @@
+"""Measures how often linesim takes speech for the wrong language, and how often it misses another language.
+
+Run it with `python -m benchmarks.languages`. It needs Debian's espeak-ng, and asterisk-core-sounds-en-wav, -es-wav
+and -fr-wav. The thresholds were chosen with `--half tuning`.
+"""
+
+import argparse
+import io
+import random
+import subprocess
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import soundfile
+
+from linesim.audio.files import read_audio
+from linesim.audio.samples import SPEECH_RATE, Audio
+from linesim.config.project import Project
+from linesim.line.degrade import degrade_audio, offline_plan
+from linesim.line.seeding import SeededRandom
+from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE, open_voice
+from linesim.speech.whisper import open_whisper
+
+HALVES = ("tuning", "report")
+LANGUAGES = ("en", "es", "fr")
+
+_SOUNDS = Path("/usr/share/asterisk/sounds")
+_PROMPTS_PER_HALF = 70
+_NOT_SPEECH = ("beep", "tone", "silence", "monkeys")
+_LONGEST_S, _SHORT_S = 8, 1.5
+_VOICES = (DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE)
+_ACCENTS = (
+    "en-029",
+    "en-gb-scotland",
+    "es",
+    "fr",
+    "de",
+    "it",
+)  # The last four read English by their own rules.
+_SHORT_REPLIES = (
+    *("Okay.", "No.", "Yes.", "Hello?", "Sure.", "Bye.", "Mm-hmm.", "One moment.", "Perfect.", "No problem."),
+    *(
+        "Four one one one.",
+        "Nine.",
+        "Zero zero seven.",
+        "Six ten.",
+        "Two, two.",
+        "Eight oh five.",
+        "A B C.",
+        "S E.",
+    ),
+    *(
+        "Jose Garcia.",
+        "Maria Gonzalez.",
+        "Nguyen.",
+        "Priya Patel.",
+        "San Antonio.",
+        "Los Angeles, California.",
+    ),
+    *(
+        "Chicken enchiladas.",
+        "Spaghetti carbonara.",
+        "Metformin.",
+        "Lisinopril.",
+        "Cafe au lait.",
+        "Toyota Corolla.",
+    ),
+)
+_SENTENCES = (
+    *("Your order will be ready at seven.", "Can I have your account number, please?"),
+    *("The total is twenty five dollars.", "I have booked a table for four people."),
+    *("Thank you for calling, goodbye.", "Five five five, one two three four."),
+)
+
+
+class Clip(NamedTuple):
+    """Speech in a known language, as a line delivers it."""
+
+    group: str
+    name: str
+    language: str
+    audio: Audio
+
+
+def clips(half: str) -> Iterator[Clip]:
+    """Yield one half of the clips. Every third has been through the cafe line, and the others a clean one."""
+    lines = [Project.find().resolve_line(name, Path()) for name in ("clean", "clean", "cafe")]
+    for number, clip in enumerate(_clean_clips(HALVES.index(half))):
+        plan = offline_plan(lines[number % len(lines)], SeededRandom(number))
+        yield clip._replace(audio=degrade_audio(clip.audio, plan, clip.name)[0])
+
+
+def _clean_clips(half: int) -> Iterator[Clip]:
+    for language in LANGUAGES:
+        paths = sorted(path for path in (_SOUNDS / language).rglob("*.wav") if _is_short_speech(path))
+        random.Random(0).shuffle(paths)
+        for path in paths[half::2][:_PROMPTS_PER_HALF]:
+            audio = read_audio(path)
+            length = "under" if len(audio.samples) < _SHORT_S * SPEECH_RATE else "over"
+            yield Clip(f"{language}, human, {length} {_SHORT_S} s", path.stem, language, audio)
+    for voice in map(lambda name: open_voice(name=name), _VOICES):
+        for text in _SHORT_REPLIES[half::2]:
+            yield Clip("en, Piper, names and digits", text, "en", voice.say(text))
+    for accent in _ACCENTS:
+        for text in _SENTENCES[half::2]:
+            yield Clip("en, eSpeak, accents", f"{accent}: {text}", "en", _espeak(accent, text))
+
+
+def _is_short_speech(path: Path) -> bool:
+    return not any(word in str(path) for word in _NOT_SPEECH) and soundfile.info(path).duration < _LONGEST_S
+
+
+def _espeak(voice: str, text: str) -> Audio:
+    wav = subprocess.run(["espeak-ng", "-v", voice, "--stdout", text], capture_output=True, check=True).stdout
+    return Audio(*soundfile.read(io.BytesIO(wav), dtype="float32")).at(SPEECH_RATE)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--half", choices=HALVES, default="report")
+    whisper = open_whisper(None)
+    counts: dict[str, Counter[str]] = {}
+    for clip in clips(parser.parse_args().half):
+        count = counts.setdefault(clip.group, Counter())
+        other = "es" if clip.language == "en" else "en"
+        count["clips"] += 1
+        count["wrong"] += whisper.transcript(clip.audio, clip.language).language != clip.language
+        count["missed"] += whisper.transcript(clip.audio, other).language == other
+    print("| speech | clips | expected, and taken for another language | not expected, and not noticed |")
+    print("| --- | --- | --- | --- |")
+    for group, count in sorted(counts.items()):
+        print(f"| {group} | {count['clips']} | {count['wrong']} | {count['missed']} |")
+
+
+if __name__ == "__main__":
+    main()
