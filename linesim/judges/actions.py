@@ -20,6 +20,7 @@ from linesim.judges.checks import (
     scopes,
     without_log_evidence,
 )
+from linesim.judges.fields import FieldComparison
 from linesim.judges.structure import differences, pair_up, show
 from linesim.record.call import CallRecord, Check
 from linesim.record.log import LogEvent
@@ -112,12 +113,12 @@ def _unless_timed_out(find: Callable[..., Judgement], *arguments: object) -> Jud
         return not_judged(str(error))
 
 
-def _fits(tool: ExpectedTool, call: LogEvent) -> bool:
-    return call.name == tool.name and _has_args(tool, call)
+def _fits(record: CallRecord, tool: ExpectedTool, call: LogEvent) -> bool:
+    return call.name == tool.name and _has_args(tool, call, FieldComparison(record.golden.main_language))
 
 
-def _has_args(tool: ExpectedTool, call: LogEvent) -> bool:
-    return not (tool.args and differences(tool.args, call.args or {}))
+def _has_args(tool: ExpectedTool, call: LogEvent, by: FieldComparison) -> bool:
+    return not (tool.args and differences(tool.args, call.args or {}, by=by))
 
 
 def _unplaced_calls(record: CallRecord, step: int | None) -> list[LogEvent]:
@@ -156,7 +157,7 @@ def _may_be_of_step_before(scope: Scope, call: LogEvent, tool: ExpectedTool) -> 
 def _all_called(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTool]) -> list[Judgement]:
     """Return a judgement for each tool. One call satisfies only one of them."""
     try:
-        fits = [[n for n, call in enumerate(calls) if _fits(tool, call)] for tool in wanted]
+        fits = [[n for n, call in enumerate(calls) if _fits(record, tool, call)] for tool in wanted]
     except PatternTimeout as error:
         return [not_judged(str(error))]
     made = set(pair_up(fits).values())
@@ -172,7 +173,7 @@ def _called(record: CallRecord, calls: list[LogEvent], tool: ExpectedTool, made:
     if not named:
         others = ", ".join(dict.fromkeys(str(call.name) for call in calls))
         reason = f"{tool.name} was not called ({f'called: {others}' if others else 'no tool was'})"
-    elif wrong := _what_differs(tool.args or {}, named[-1].args or {}):
+    elif wrong := _what_differs(record, tool.args or {}, named[-1].args or {}):
         reason = f"{tool.name} was called, but {wrong}"
     else:
         reason = f"{tool.name} was called fewer times than expected"
@@ -186,7 +187,7 @@ def _in_order(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTo
         return without_log_evidence(record, doubt)
     order, done = ", ".join(str(call.name) for call in calls) or "none", 0
     for call in calls:
-        fitting = [number for number, tool in enumerate(wanted) if _fits(tool, call)]
+        fitting = [number for number, tool in enumerate(wanted) if _fits(record, tool, call)]
         if done in fitting:
             done += 1
         elif fitting and fitting[0] > done:
@@ -202,8 +203,9 @@ def _in_order(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTo
 def _not_called(scope: Scope, calls: list[LogEvent], tool: ExpectedTool) -> Judgement:
     record, log, name = scope.record, scope.record.log, _plain_name(tool.name)
     assert log is not None
+    generously = FieldComparison(record.golden.main_language, generous=True)
     named = [call for call in calls if _plain_name(str(call.name)) == name]
-    forbidden = [call for call in named if _has_args(tool, call)]
+    forbidden = [call for call in named if _has_args(tool, call, generously)]
     for call in forbidden:
         if not _may_be_of_step_before(scope, call, tool):
             return broken(f"{call.name} was called with {show(without_secret_fields(call.args or {}))}")
@@ -214,7 +216,7 @@ def _not_called(scope: Scope, calls: list[LogEvent], tool: ExpectedTool) -> Judg
             return not_judged(doubt)
     for call in _unplaced_calls(record, scope.step):
         is_named = _plain_name(str(call.name)) == name
-        if is_named and (_has_args(tool, call) or _doubt_about_args(tool, call)):
+        if is_named and (_has_args(tool, call, generously) or _doubt_about_args(tool, call)):
             return without_log_evidence(record, _STEP_UNKNOWN.format(call.name))
     called = dict.fromkeys(str(call.name) for call in log.of("tool"))
     if name not in map(_plain_name, called):
@@ -277,20 +279,21 @@ def _outcome(record: CallRecord, expected: dict[str, JsonValue]) -> Judgement:
         return without_log_evidence(record, log.incomplete_reason)
     if not (logged := log.of("outcome")):
         return _if_log_complete(record, broken("the agent logged no outcome"))
-    if wrong := _what_differs(expected, logged[-1].data):
+    if wrong := _what_differs(record, expected, logged[-1].data):
         return broken(wrong)
-    if log.other_outcome is not None and (wrong := _what_differs(expected, log.other_outcome)):
+    if log.other_outcome is not None and (wrong := _what_differs(record, expected, log.other_outcome)):
         return not_judged(f"the log has the expected outcome, but in the one that the agent sent, {wrong}")
     return held(f"the outcome was {show(without_secret_fields(logged[-1].data))}")
 
 
-def _what_differs(expected: JsonValue, actual: JsonValue) -> str:
+def _what_differs(record: CallRecord, expected: JsonValue, actual: JsonValue) -> str:
     """Return the differences in words, without the value of any secret field. It is empty if there are none."""
-    if not (wrong := differences(expected, actual)):
+    by = FieldComparison(record.golden.main_language)
+    if not (wrong := differences(expected, actual, by=by)):
         return ""
     redacted = without_secret_fields(expected), without_secret_fields(actual)
     if redacted != (expected, actual):
-        wrong = differences(*redacted) or ["a secret field, such as a password, has another value"]
+        wrong = differences(*redacted, by=by) or ["a secret field, such as a password, has another value"]
     return "; ".join(wrong)
 
 

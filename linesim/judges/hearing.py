@@ -1,16 +1,8 @@
 """The judges of whether each step got through: `heard` for the agent, `intelligible` for the reference listener."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from linesim.judges.alignment import (
-    align,
-    has_any,
-    heard_instead,
-    is_negation,
-    keys_in,
-    presses_keys,
-    without_fillers,
-)
+from linesim.judges.alignment import keys_in, presses_keys
 from linesim.judges.checks import (
     NO_LOG,
     Judgement,
@@ -23,13 +15,18 @@ from linesim.judges.checks import (
     skipped,
     without_log_evidence,
 )
+from linesim.judges.losses import Hearing, Loss
 from linesim.language.spoken import spell_out
-from linesim.language.words import Word, find_term, words
+from linesim.language.words import words
 from linesim.record.call import CallRecord, Check, Turn
 from linesim.scenarios.golden import Step
 
 _NO_HEARD_EVENTS = 'the agent\'s log has no "heard" event'
-_LEAST_SHARE = 0.5
+_NO_TRANSCRIPT = skipped('the recording has no "transcript"')
+_VOICE_ADVICE = "Reword the step, spell the word with [spell ...], or choose another --caller-voice"
+_RECORDING_ADVICE = "Check the step's `transcript`, or use a clearer recording"
+_KEY_ADVICE = ". If what was heard is only another spelling, add it to `key`"
+_CLEAN_CODECS = (None, "pcm", "pcmu", "pcma", "g722", "opus")
 
 
 @rule("heard", needs={"audio", "log"})
@@ -41,7 +38,7 @@ def heard(record: CallRecord) -> Iterator[Check]:
     logs_keys = any(turn.heard and presses_keys(record, turn) for turn in record.turns_of("caller"))
     for turn in _turns_to_judge(record):
         if not presses_keys(record, turn):
-            judgement = _compare(record, turn, turn.heard or "", "the agent")
+            judgement = _judge_agent(record, turn)
         elif logs_keys:
             pressed = turn.text or ""
             got = keys_in(turn.heard or "", pressed, record.golden.main_language)
@@ -57,7 +54,7 @@ def heard(record: CallRecord) -> Iterator[Check]:
 def intelligible(record: CallRecord) -> Iterator[Check]:
     for turn in _turns_to_judge(record):
         if turn.reference is not None and not presses_keys(record, turn):
-            judgement = _compare(record, turn, turn.reference, "the reference listener")
+            judgement = _judge_reference(record, turn, turn.reference)
             yield judgement.as_check("intelligible", turn.step).model_copy(update={"decides": False})
 
 
@@ -84,46 +81,82 @@ def _log_went_past(record: CallRecord, turn: Turn) -> bool:
     return any(event.type == "said" for event in record.log.events[turn.log_index :])
 
 
-def _compare(record: CallRecord, turn: Turn, text: str, listener: str) -> Judgement:
-    golden = record.golden
-    step = Step(say=turn.text) if turn.kind == "answer" else golden.input[turn.step - 1]
+def _judge_agent(record: CallRecord, turn: Turn) -> Judgement:
+    """Break only on a loss that our own recogniser did not share on a clean line."""
     if turn.text is None:
-        return skipped('the recording has no "transcript"')
-    language = golden.main_language
-    said, got = without_fillers(words(turn.text, language)), words(text, language)
-    if not got:
-        return broken(f"said {quoted(turn.text)}, {listener} heard nothing")
-    places = align(said, got)
-    for term in step.key:
-        spellings = [words(spelling, language) for spelling in term]
-        if not has_any(spellings, got):
-            return broken(f"{quoted_alternatives(term)} was lost: {listener} heard {quoted(text)}")
-        _mark_heard(spellings, said, places)
-    if sum(place is not None for place in places) < _LEAST_SHARE * len(said):
-        return broken(f"said {quoted(turn.text)}, {listener} heard {quoted(text)}")
-    numbers = golden.numbers if step.numbers is None else step.numbers
-    for index, word in enumerate(said):
-        if places[index] is None and (is_negation(word) or (numbers and word.is_number)):
-            lost = _aloud([word], language)
-            instead = [other for other in heard_instead(index, places, got) if other.is_number]
-            if instead and word.is_number:
-                return broken(f"said {lost}, {listener} heard {_aloud(instead, language)}")
-            return broken(f"{lost} was lost: {listener} heard {quoted(text)}")
-    return held(f"{listener} heard {quoted(text)}")
-
-
-def _mark_heard(spellings: Sequence[Sequence[Word]], said: Sequence[Word], places: list[int | None]) -> None:
-    """Mark a key term as heard in the spelling that was said, since it came through in one of them."""
-    for spelling in spellings:
-        for index in find_term(spelling, said) or ():
-            if places[index] is None:
-                places[index] = max((place for place in places[:index] if place is not None), default=0)
-
-
-def _aloud(line: Sequence[Word], language: str) -> str:
-    return quoted(
-        " ".join(spell_out(word.text, language) if len(word.text) < 3 else word.text for word in line)
+        return _NO_TRANSCRIPT
+    losses = _hearing(record, turn, turn.heard or "").losses
+    if not losses:
+        return held(f"the agent heard {quoted(turn.heard or '')}")
+    ours = {text: _hearing(record, turn, text) for text in _clean_transcripts(record, turn)}
+    if unshared := [loss for loss in losses if not any(own.also_lost(loss) for own in ours.values())]:
+        return broken(_describe(record, turn, unshared[0], turn.heard or "", "the agent"))
+    loss = losses[0]
+    text, own = next((text, own) for text, own in ours.items() if own.also_lost(loss))
+    lost = own.words_also_lost(loss) if loss.kind == "line" else loss.text
+    is_recording = turn.kind != "answer" and _step(record, turn).play is not None
+    return not_judged(
+        f"{_describe(record, turn, loss, turn.heard or '', 'the agent')}. But our own recogniser lost "
+        f"{quoted(lost)} too, on a clean line: it heard {_quoted_or_nothing(record, text)}. "
+        f"{_RECORDING_ADVICE if is_recording else _VOICE_ADVICE}{_KEY_ADVICE if loss.kind == 'key' else ''}",
+        "voice",
     )
+
+
+def _judge_reference(record: CallRecord, turn: Turn, text: str) -> Judgement:
+    if turn.text is None:
+        return _NO_TRANSCRIPT
+    if losses := _hearing(record, turn, text).losses:
+        return broken(_describe(record, turn, losses[0], text, "the reference listener"))
+    return held(f"the reference listener heard {quoted(text)}")
+
+
+def _clean_transcripts(record: CallRecord, turn: Turn) -> list[str]:
+    """Return what our recogniser made of the turn before dialling, and in the call if the line left it intact."""
+    line = record.line.asked
+    is_intact = not (turn.lost_ms or _step(record, turn).drop) and (
+        line.snr_db is None
+        and line.echo_db is None
+        and line.handset == "normal"
+        and line.codec in _CLEAN_CODECS
+        and not (line.packet_loss or line.jitter_ms or line.outage_ms)
+    )
+    transcripts = (turn.clean_reference, turn.reference if is_intact else None)
+    return [text for text in transcripts if text is not None]
+
+
+def _step(record: CallRecord, turn: Turn) -> Step:
+    """Return the step that the turn says. An answer to a question off the script has no options of its own."""
+    return (
+        Step.model_construct(say=turn.text) if turn.kind == "answer" else record.golden.input[turn.step - 1]
+    )
+
+
+def _hearing(record: CallRecord, turn: Turn, text: str) -> Hearing:
+    golden, step = record.golden, _step(record, turn)
+    numbers = golden.numbers if step.numbers is None else step.numbers
+    return Hearing(turn.text or "", text, step.key, numbers, golden.main_language)
+
+
+def _describe(record: CallRecord, turn: Turn, loss: Loss, text: str, listener: str) -> str:
+    language = record.golden.main_language
+    if loss.kind == "line" or not words(text, language):
+        return f"said {quoted(turn.text or '')}, {listener} heard {_quoted_or_nothing(record, text)}"
+    if loss.kind == "key":
+        term = next(term for term in _step(record, turn).key if term[0] == loss.text)
+        return f"{quoted_alternatives(term)} was lost: {listener} heard {quoted(text)}"
+    if loss.instead:
+        return f"said {_aloud(loss.text, language)}, {listener} heard {_aloud(loss.instead, language)}"
+    return f"{_aloud(loss.text, language)} was lost: {listener} heard {quoted(text)}"
+
+
+def _quoted_or_nothing(record: CallRecord, text: str) -> str:
+    return quoted(text) if words(text, record.golden.main_language) else "nothing"
+
+
+def _aloud(text: str, language: str) -> str:
+    """Quote a small number in words, which shows how "fifteen" could be taken for "fifty"."""
+    return quoted(spell_out(text, language) if text.isdigit() and len(text) < 3 else text)
 
 
 def _compare_keys(pressed: str, got: str) -> Judgement:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -10,28 +9,32 @@ from typing import Any
 
 from pydantic import JsonValue
 
+from linesim.judges.fields import FieldComparison
 from linesim.scenarios.expect import matcher_of
 from linesim.userfiles.patterns import search
 
 _MAX_SHOWN = 200
+_IN_ENGLISH = FieldComparison()
 
 
-def differences(expected: JsonValue, actual: JsonValue, path: str = "") -> list[str]:
+def differences(
+    expected: JsonValue, actual: JsonValue, path: str = "", by: FieldComparison = _IN_ENGLISH
+) -> list[str]:
     """Describe each difference. Raise `PatternTimeout` if a `$regex` runs out of time."""
     if matcher := matcher_of(expected):
-        return _matcher_differences(*matcher, actual, path or "it")
+        return _matcher_differences(*matcher, actual, path or "it", by)
     if isinstance(expected, dict) and isinstance(actual, dict):
         found = []
         for key, value in expected.items():
             inner = f"{path}.{key}" if path else key
             if key in actual:
-                found += differences(value, actual[key], inner)
+                found += differences(value, by.with_currency(value, key, actual), inner, by)
             elif value is not None and not (isinstance(value, dict) and "$ignore" in value):
                 found.append(f"{inner} is missing (expected {show(value)})")
         return found
     if isinstance(expected, list) and isinstance(actual, list):
-        return _list_differences(expected, actual, path or "the list")
-    if _equal(expected, actual):
+        return _list_differences(expected, actual, path or "the list", by)
+    if _equal(expected, actual, by):
         return []
     return [f"{path or 'it'} is {show(actual)}, expected {show(expected)}"]
 
@@ -71,22 +74,22 @@ def _complete_matching(
     return pairs
 
 
-def _pair_items(expected: list[JsonValue], actual: list[JsonValue]) -> dict[int, int]:
+def _pair_items(expected: list[JsonValue], actual: list[JsonValue], by: FieldComparison) -> dict[int, int]:
     """An item is compared only with those that share its rarest value, and first with the one in its own place."""
     having: dict[tuple[str, str], list[int]] = defaultdict(list)
     for right, item in enumerate(actual):
-        for leaf in set(_leaves(item)):
+        for leaf in () if by.generous else set(_leaves(item, by)):
             having[leaf].append(right)
     names = [json.dumps(want) for want in expected]
     wants = dict(zip(names, expected, strict=True))
 
     def candidates(name: str) -> Sequence[int]:
-        postings = (having[leaf] for leaf in _leaves(wants[name], expected=True))
+        postings = (having[leaf] for leaf in _leaves(wants[name], by, expected=True) if not by.generous)
         return min(postings, key=len, default=range(len(actual)))
 
     @cache
     def fit(name: str, right: int) -> bool:
-        return not differences(wants[name], actual[right])
+        return not differences(wants[name], actual[right], by=by)
 
     @cache
     def fits(name: str) -> list[int]:
@@ -101,31 +104,35 @@ def _pair_items(expected: list[JsonValue], actual: list[JsonValue]) -> dict[int,
     return _complete_matching(pairs, len(names), lambda left: fits(names[left]))
 
 
-def _leaves(value: JsonValue, path: str = "", *, expected: bool = False) -> Iterator[tuple[str, str]]:
-    """Yield each plain value with its path. An item that fits an expected one has all of that one's values."""
+def _leaves(
+    value: JsonValue, by: FieldComparison, path: str = "", *, expected: bool = False
+) -> Iterator[tuple[str, str]]:
+    """Yield the keys of each plain value with its path. An item that fits an expected one has all of its keys."""
     if value is None or (expected and matcher_of(value)):
         return
     if isinstance(value, dict):
         for key, inner in value.items():
-            yield from _leaves(inner, f"{path}.{key}", expected=expected)
+            yield from _leaves(inner, by, f"{path}.{key}", expected=expected)
     elif isinstance(value, list):
         for inner in value:
-            yield from _leaves(inner, f"{path}[]", expected=expected)
+            yield from _leaves(inner, by, f"{path}[]", expected=expected)
     else:
-        yield path, _normalised(value)
+        yield from ((path, key) for key in by.index_keys(value))
 
 
-def _matcher_differences(name: str, argument: Any, actual: JsonValue, path: str) -> list[str]:
+def _matcher_differences(
+    name: str, argument: Any, actual: JsonValue, path: str, by: FieldComparison
+) -> list[str]:
     """A `$rubric` asks only that the field is there: a model judges the rest."""
     if name == "$includes" and isinstance(actual, list):
-        return _list_differences(argument, actual, path, whole=False)
+        return _list_differences(argument, actual, path, by, whole=False)
     if name == "$ordered" and isinstance(actual, list) and len(actual) == len(argument):
         pairs = enumerate(zip(argument, actual, strict=True))
-        return [each for n, (want, item) in pairs for each in differences(want, item, f"{path}[{n}]")]
+        return [each for n, (want, item) in pairs for each in differences(want, item, f"{path}[{n}]", by)]
     scalar = isinstance(actual, str | int | float) and not isinstance(actual, bool)
     fits = (
         name in ("$ignore", "$rubric")
-        or (name == "$one_of" and any(not differences(choice, actual) for choice in argument))
+        or (name == "$one_of" and any(not differences(choice, actual, by=by) for choice in argument))
         or (name == "$regex" and scalar and search(argument, str(actual)) is not None)
         or (name == "$range" and scalar and _within(str(actual), *argument))
     )
@@ -140,27 +147,21 @@ def _within(actual: str, least: Any, most: Any) -> bool:
 
 
 def _list_differences(
-    expected: list[JsonValue], actual: list[JsonValue], path: str, *, whole: bool = True
+    expected: list[JsonValue], actual: list[JsonValue], path: str, by: FieldComparison, *, whole: bool = True
 ) -> list[str]:
-    pairs = _pair_items(expected, actual)
+    pairs = _pair_items(expected, actual, by)
     paired = set(pairs.values())
     lacking = [item for n, item in enumerate(expected) if n not in paired]
     extra = [item for n, item in enumerate(actual) if n not in pairs and whole]
     if len(lacking) == len(extra) == 1 and isinstance(lacking[0], dict):
-        return differences(lacking[0], extra[0], f"{path}[{actual.index(extra[0])}]")
+        return differences(lacking[0], extra[0], f"{path}[{actual.index(extra[0])}]", by)
     groups = (("lacks", lacking), ("also has", extra))
     return [f"{path} {verb} {show(items)[1:].removesuffix(']')}" for verb, items in groups if items]
 
 
-def _equal(expected: JsonValue, actual: JsonValue) -> bool:
+def _equal(expected: JsonValue, actual: JsonValue, by: FieldComparison) -> bool:
     if isinstance(expected, dict | list) or isinstance(actual, dict | list):
         return False
     if expected is None or actual is None:
         return expected is actual
-    return _normalised(expected) == _normalised(actual)
-
-
-def _normalised(scalar: str | int | float) -> str:
-    """Return a number by its value, unless it has a leading zero, and text without its case or outer spaces."""
-    text = unicodedata.normalize("NFKC", str(scalar)).replace("’", "'").strip().casefold()
-    return text.rstrip("0").rstrip(".") if re.fullmatch(r"-?(0|[1-9]\d*)\.\d+", text) else text
+    return by.equal(expected, actual)

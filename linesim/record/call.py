@@ -19,9 +19,10 @@ FORMAT = 1
 
 Verdict = Literal["held", "broken", "not_judged", "skipped"]
 Party = Literal["agent", "caller"]
-CheckCause = Literal["clock", "recogniser", "redacted", "nothing_to_measure"]
-"""A check is not judged because linesim's own clock was late, its own recogniser may have erred, or a secret is
-redacted from the stored call. It is skipped because the call has nothing for its budget to measure."""
+CheckCause = Literal["clock", "recogniser", "voice", "redacted", "nothing_to_measure"]
+"""A check is not judged because linesim's own clock was late, its own recogniser may have erred, its own caller
+was not understood on a clean line, or a secret is redacted from the stored call. It is skipped because the call has
+nothing for its budget to measure."""
 
 
 class CaseKey(NamedTuple):

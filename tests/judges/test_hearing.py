@@ -1,6 +1,9 @@
 import pytest
 
 from linesim.judges.evaluator import apply_rules
+from linesim.line.conditions import Line
+from linesim.line.measurement import LineRecord
+from linesim.runs.modes.blame.diagnosis import on_any_line, on_this_line, own_cause
 from tests.support.far_end import verdicts
 from tests.support.records import END, check, heard, judged, said
 
@@ -20,6 +23,27 @@ KUNG_PAO = {"say": "Make one of them kung pao.", "key": [["kung pao", "kung pow"
         (KUNG_PAO, "make one of them Kung Pow"),
         ({"say": "Kung pao.", "key": [["kung pao", "kong pow"]]}, "kong pow"),
         ({"say": "I want fifteen rolls.", "numbers": False}, "I want fifty rolls"),
+        ("A table at half past seven in the evening.", "a table at 19:30"),
+        ("Noon.", "12 p.m."),
+        ("It is on March 3, 2027.", "it is on the third of march twenty twenty seven"),
+        ("March the third, 2027.", "03/03/2027"),
+        ("I paid twelve dollars and fifty cents.", "I paid $12.50"),
+        ("I take 5 mg.", "I take five milligrams"),
+        ("It is jane.doe@example.com.", "it is jane dot doe at example dot com"),
+        ("Call 415-555-0134.", "Call 415. 555. 0134."),
+        ("Call 415-555-0134.", "call +1 (415) 555-0134"),
+        ("A table for two, seven thirty.", "a table for two seven thirty"),
+        ("The code is AB-4417.", "the code is a b four four one seven"),
+        *(("It is [spell Reyes].", f"it is {name}") for name in ("R E Y E S", "Reyes", "r-e-y-e-s", "REYES")),
+        ("Reyes, [spell Reyes].", "Rays, R E Y E S"),
+        ("Reyes, [spell Reyes].", "Reyes Reyes"),
+        ({"say": "It is [spell Reyes].", "key": "Reyes"}, "it is R. E. Y. E. S."),
+        *(
+            ("It ends [digits 4111].", f"it ends {end}")
+            for end in ("4111", "4 1 1 1", "four triple one", "4,111")
+        ),
+        ({"say": "Call 415-555-0134.", "key": "0134"}, "call 4155550134"),
+        ("No, thanks.", "no no thanks"),
     ],
 )
 def test_holds(step, text):
@@ -32,12 +56,31 @@ def test_holds(step, text):
         ("I want fifteen rolls.", "I want 50 rolls", 'said "fifteen", the agent heard "fifty"'),
         ("Can I get two orange chickens?", "can I get orange chickens", '"two" was lost'),
         ("My code is 0198.", "my code is 198", 'said "0198", the agent heard "198"'),
-        ("A table at seven.", "a table at seven thirty", 'said "seven", the agent heard "730"'),
-        ("Two rolls and three soups.", "three rolls and two soups", 'said "two", the agent heard "three"'),
+        ("A table at seven.", "a table at seven thirty", 'said "seven", the agent heard "seven thirty"'),
+        ("Two rolls and three soups.", "three rolls and two soups", 'said "Two", the agent heard "three"'),
         ("I do not want peanuts.", "I do want peanuts", '"not" was lost'),
         (KUNG_PAO, "make one of them come now", '"kung pao" or "kung pow" was lost'),
         ("What time do you close tonight?", "rain in the north tonight", "the agent heard"),
         ("What time do you close?", "", "heard nothing"),
+        ("A table at 7:30 p.m.", "a table at 7:30 am", 'the agent heard "7:30 am"'),
+        ("It is on March 3.", "it is on May 3", 'said "March 3", the agent heard "May 3"'),
+        ("I take 5 mg a day.", "I take 5 grams a day", 'said "5 mg", the agent heard "5 grams"'),
+        ("It is -4 outside.", "it is 4 outside", 'said "-4", the agent heard "four"'),
+        ("I paid $12.50 for it.", "I paid €12.50 for it", 'the agent heard "€12.50"'),
+        ("Write to jane.doe@example.com.", "write to janedoe@example.com", 'heard "janedoe@example.com"'),
+        ("The code is AB-4417.", "the code is AD4417", 'said "AB-4417", the agent heard "AD4417"'),
+        (
+            "My name is [spell Reyes].",
+            "my name is R E Y E Z",
+            'said "R-E-Y-E-S", the agent heard "R E Y E Z"',
+        ),
+        ("My name is [spell Reyes].", "my name is Rays", '"R-E-Y-E-S" was lost'),
+        ("It is Reyes, [spell Reyes].", "it is Reyes, R E Y E Z", 'the agent heard "R E Y E Z"'),
+        ("It ends [digits 4111].", "it ends 411", 'said "4111", the agent heard "411"'),
+        ("Two rolls and two soups.", "rolls and two soups", '"Two" was lost'),
+        ({"say": "Call 415-555-0134.", "key": "0134"}, "call 4155550143", '"0134" was lost'),
+        ({"say": "I can come.", "key": "I can"}, "I can't come", '"I can" was lost'),
+        ("I do want peanuts.", "I do not want peanuts", 'said "do want", the agent heard "do not want"'),
     ],
 )
 def test_breaks(step, text, reason):
@@ -104,3 +147,75 @@ def test_the_reference_listener_explains_and_never_decides(reference, verdict):
     record.turn("caller", 1).reference = reference
     apply_rules(record)
     assert (check(record, "intelligible").verdict, record.verdict) == (verdict, "held")
+
+
+def test_a_date_in_figures_is_heard_as_the_caller_reads_it():
+    for text, verdict in [("it is march fourth 2027", "held"), ("it is the third of april 2027", "broken")]:
+        record = judged(["It is 3/4/2027."], log=[heard(text), END], golden={"language": "en-GB"})
+        assert check(record, "heard").verdict == verdict
+
+
+ORDER, MISHEARD = "I want fifteen rolls and two soups.", "I want fifty rolls and two soups"
+NOISY = Line(snr_db=5)
+
+
+def listened(text, step=ORDER, line=None, **ours):
+    record = judged([step], log=[heard(text), END], line=LineRecord.of(line or Line()))
+    for field, transcript in ours.items():
+        setattr(record.turn("caller", 1), field, transcript)
+    apply_rules(record)
+    return record
+
+
+@pytest.mark.parametrize(
+    ("text", "given", "word"),
+    [
+        (MISHEARD, {"reference": MISHEARD}, "fifteen"),
+        (MISHEARD, {"reference": "I want rolls and two soups", "line": Line(delay_ms=200)}, "fifteen"),
+        (MISHEARD, {"clean_reference": MISHEARD, "reference": ORDER, "line": NOISY}, "fifteen"),
+        (
+            "make one of them come now",
+            {"step": KUNG_PAO, "reference": "make one of them kung fu"},
+            "kung pao",
+        ),
+        ("I do want it", {"step": "I do not want it.", "reference": "I do what want it"}, "not"),
+        ("shiver on", {"step": "Siobhan Nguyen.", "reference": "she won when"}, "Siobhan Nguyen"),
+        ("", {"step": "Eight.", "reference": ""}, "Eight"),
+    ],
+)
+def test_what_our_recogniser_lost_too_on_a_clean_line_is_not_the_agents_fault(text, given, word):
+    record = listened(text, **given)
+    found = check(record, "heard")
+    assert (found.verdict, found.cause, record.verdict) == ("not_judged", "voice", "not_judged")
+    assert f'our own recogniser lost "{word}" too' in found.reason and "Reword the step" in found.reason
+    assert own_cause(record.checks)[0] == on_any_line(record, None)[0] == "voice"
+
+
+@pytest.mark.parametrize(
+    ("text", "given"),
+    [
+        (MISHEARD, {"reference": ORDER}),
+        (MISHEARD, {"reference": "I want fifteen rolls and ten soups"}),
+        ("I want fifty rolls and ten soups", {"reference": MISHEARD}),
+        ("", {"step": "Fifteen rolls.", "reference": "fifty rolls"}),
+        (MISHEARD, {"reference": MISHEARD, "line": NOISY}),
+        (MISHEARD, {"reference": MISHEARD, "line": Line(codec="gsm")}),
+        (MISHEARD, {"reference": MISHEARD, "line": Line(packet_loss=0.1)}),
+        (MISHEARD, {"reference": MISHEARD, "step": {"say": ORDER, "drop": "fifteen"}}),
+    ],
+)
+def test_any_other_loss_breaks(text, given):
+    assert check(listened(text, **given), "heard").verdict == "broken"
+
+
+def test_a_step_that_the_agent_heard_holds_whatever_our_recogniser_lost():
+    assert check(listened(ORDER, reference=MISHEARD, clean_reference=MISHEARD), "heard").verdict == "held"
+
+
+def test_blame_agrees_with_the_judge():
+    assert on_any_line(listened("I want fifty rolls and ten soups", reference=MISHEARD), None)[0] == "ears"
+    clean = listened(ORDER, reference=ORDER)
+    assert on_this_line(listened(MISHEARD, line=NOISY, reference=ORDER), clean)[0] == "ears"
+    assert on_this_line(listened(MISHEARD, line=NOISY, reference=MISHEARD), clean)[0] == "line"
+    ours = listened(MISHEARD, line=NOISY, reference=ORDER, clean_reference=MISHEARD)
+    assert on_this_line(ours, clean)[0] == "unknown"

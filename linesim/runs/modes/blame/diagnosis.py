@@ -31,9 +31,10 @@ _LATE_MS = 20
 def on_any_line(clean: CallRecord, written: CallRecord | None) -> Explanation:
     """Explain a call that breaks on a clean line too."""
     misheard, unclear, hides_hearing = misheard_steps(clean), unclear_steps(clean), not shows_hearing(clean)
-    if step := min(misheard - unclear, default=None):
+    if step := min(misheard, default=None):
         return "ears", f"it mishears step {step} even on a clean line, where our reference listener does not"
-    if step := min(unclear if hides_hearing and may_be_mishearing(clean) else misheard, default=None):
+    ours = unclear if hides_hearing and may_be_mishearing(clean) else lost_steps(clean)
+    if step := min(ours, default=None):
         return "voice", f"even on a clean line, we hear step {step} as {_reference(clean, step)}. Reword it"
     if hides_hearing and may_be_mishearing(clean) and written is not None and written.verdict == "held":
         return "ears", "it holds in text, and breaks on clear speech. Its log would show what it heard"
@@ -47,18 +48,18 @@ def on_this_line(failure: CallRecord, clean: CallRecord) -> Explanation:
     The reference listener counts only for the steps that it understands on a clean line.
     """
     unclear, always_unclear = unclear_steps(failure), unclear_steps(clean)
-    step = min(misheard_steps(failure) if shows_hearing(failure) else unclear - always_unclear, default=None)
+    step = min(lost_steps(failure) if shows_hearing(failure) else unclear - always_unclear, default=None)
     if step is None:
         return (
             "ears",
             "the steps got through, and it holds on a clean line: this one disturbs its speech recognition",
         )
-    if step not in unclear:
+    if step not in unclear and step in misheard_steps(failure):
         return (
             "ears",
             f"our reference listener understood step {step} from the same audio, and the agent did not",
         )
-    if step in always_unclear:
+    if step in always_unclear or (shows_hearing(failure) and step not in misheard_steps(failure)):
         return "unknown", f"it is its recogniser or the line: ours misses step {step} even on a clean line"
     return (
         "line",
@@ -88,7 +89,8 @@ def has_term(call: CallRecord, text: str, term: list[str]) -> bool:
 
 def _reference(record: CallRecord, step: int) -> str:
     turn = record.turn("caller", step)
-    return quoted(turn.reference) if turn and turn.reference else "nothing"
+    text = turn and (turn.reference if step in unclear_steps(record) else turn.clean_reference)
+    return quoted(text) if text else "nothing"
 
 
 def own_cause(checks: Iterable[Check]) -> Explanation | None:
@@ -96,7 +98,7 @@ def own_cause(checks: Iterable[Check]) -> Explanation | None:
         if (
             check.verdict == "not_judged"
             and check.decides
-            and (check.cause == "clock" or check.cause == "recogniser")
+            and (check.cause == "clock" or check.cause == "recogniser" or check.cause == "voice")
         ):
             return check.cause, check.reason
     return None
@@ -110,6 +112,14 @@ def _steps_broken(judge: Callable[[CallRecord], Iterable[Check]], record: CallRe
 
 def misheard_steps(record: CallRecord) -> set[int]:
     return _steps_broken(hearing.heard, record)
+
+
+def lost_steps(record: CallRecord) -> set[int]:
+    """Return the steps that the agent misheard, and those that our own recogniser lost too on a clean line."""
+    checks = hearing.heard(record) if record.mode == "spoken" else ()
+    return {
+        check.step for check in checks if check.step and (check.verdict == "broken" or check.cause == "voice")
+    }
 
 
 def unclear_steps(record: CallRecord) -> set[int]:
@@ -133,7 +143,9 @@ def first_reason(record: CallRecord) -> str:
 
 def shows_hearing(record: CallRecord) -> bool:
     """Return whether the agent's log tells what it heard."""
-    return any(check.verdict in ("held", "broken") for check in hearing.heard(record))
+    return any(
+        check.verdict in ("held", "broken") or check.cause == "voice" for check in hearing.heard(record)
+    )
 
 
 def impairments(line: Line) -> dict[str, Line]:
@@ -195,7 +207,7 @@ class Diagnosis:
         replays = await self._replays()
         broken = [replay for replay in replays if replay.verdict == "broken"]
         held = sum(replay.verdict == "held" for replay in replays)
-        if held and not (misheard_steps(self._record) and len(broken) > held):
+        if held and not (lost_steps(self._record) and len(broken) > held):
             return self._by_chance(held, len(broken))
         if not broken:
             return "unknown", f"no replay could be judged: {first_reason(replays[-1])}"
@@ -203,11 +215,7 @@ class Diagnosis:
             return "logic", "it breaks every time, in text"
         written = self._note("written", await self._retries.in_text())
         # Where it misheard, that broke this call whatever else is wrong, and a clean line tells more.
-        if (
-            written
-            and broken_judges(written) & broken_judges(self._record)
-            and not misheard_steps(self._record)
-        ):
+        if written and broken_judges(written) & broken_judges(self._record) and not lost_steps(self._record):
             return "logic", f"it breaks in text too, with no line at all: {first_reason(written)}"
         failure = self._record if self._record.listened else broken[0]
         clean = await self._clean() if impairments(self._line) else failure
@@ -223,7 +231,7 @@ class Diagnosis:
         """Place the same call again. One that holds shows chance, unless words were misheard, perhaps narrowly."""
         replays: list[CallRecord] = []
         while len(replays) < _REPLAYS and (
-            misheard_steps(self._record) or all(r.verdict != "held" for r in replays)
+            lost_steps(self._record) or all(r.verdict != "held" for r in replays)
         ):
             replays.append(await self._again("the same again", self._line))
         return replays
