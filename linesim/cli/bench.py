@@ -39,7 +39,10 @@ def stt(
     *,
     stt: Annotated[
         list[str] | None,
-        option("whisper[:MODEL], elevenlabs, a plugin or python:module:function. Repeat to compare.", "NAME"),
+        option(
+            "whisper[:MODEL], moonshine, elevenlabs, a plugin or python:module:function. Repeat to compare.",
+            "NAME",
+        ),
     ] = None,
     term: Annotated[
         list[str] | None, option("A key term, with its other spellings after bars. Repeat for more.", "TERM")

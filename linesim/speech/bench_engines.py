@@ -33,12 +33,16 @@ class BenchEngine(Generic[Engine]):
     is_paid: bool = False
 
 
-def bench_recogniser(stt: str, secrets: Secrets, folder: Path) -> BenchEngine[Recogniser]:
+def bench_recogniser(
+    stt: str, secrets: Secrets, folder: Path, language: str = "en"
+) -> BenchEngine[Recogniser]:
     """Find the recogniser for NAME[:ARGUMENT]. The user's module is looked for in `folder`."""
     if stt.partition(":")[0] == "python":
         return BenchEngine(lambda: FunctionRecogniser(stt, folder))
     is_paid = engines.recogniser_engine(stt).is_paid
-    return BenchEngine(lambda: engines.open_recogniser(stt, secrets, may_cache=False), is_paid)
+    return BenchEngine(
+        lambda: engines.open_recogniser(stt, secrets, may_cache=False, language=language), is_paid
+    )
 
 
 def bench_voice(voice: str, language: str, secrets: Secrets, folder: Path) -> BenchEngine[VerbatimVoice]:

@@ -126,11 +126,11 @@ def open_verbatim_voice(tts: str, name: str, language: str, secrets: Secrets) ->
 
 
 def open_recogniser(
-    stt: str = "whisper", secrets: Secrets | None = None, *, may_cache: bool = True
+    stt: str = "whisper", secrets: Secrets | None = None, *, may_cache: bool = True, language: str = "en"
 ) -> Recogniser:
     """Open NAME[:ARGUMENT], and download any files that it lacks."""
     engine, (name, _, argument) = recogniser_engine(stt), stt.partition(":")
-    options = EngineOptions(argument, secrets or Secrets(os.environ), may_cache=may_cache)
+    options = EngineOptions(argument, secrets or Secrets(os.environ), language, may_cache)
     if name in _BUILTIN_RECOGNISERS:
         return engine.open(options)
     return ValidatedRecogniser(f'The recogniser "{name}"', lambda: engine.open(options))

@@ -86,7 +86,10 @@ class Recognisers:
 
     def second_opinions(self, audio: Audio, language: str) -> list[Transcript]:
         """Transcribe with each of the other recognisers or, if there is none, again with the first and more care."""
-        others = [_transcript(each, audio, language, "usual") for each in self.others(language)]
+        others = [
+            _transcript(each, audio, language, "usual", detect_language=True)
+            for each in self.others(language)
+        ]
         return others or [_transcript(self.first, audio, language, "careful")]
 
     def score(self, audio: Audio, texts: Sequence[str], language: str) -> list[list[TextScore]]:
@@ -97,6 +100,7 @@ class Recognisers:
 
 def open_recognisers(stt: str = "whisper", secrets: Secrets | None = None) -> Recognisers:
     """Open the recognisers that `--stt` stands for. Only the first is downloaded, and none is loaded."""
+    stt = stt.removesuffix(":")
     first = _shared_whisper(None) if stt in ("whisper", CAREFUL) else open_recogniser(stt, secrets)
     return Recognisers(
         first, second=partial(_second_for, first), careful=_careful_for if stt == CAREFUL else None
@@ -145,6 +149,10 @@ class CarefulRecogniser:
                 f'"careful" takes no model. To name one, use --stt whisper:{options.argument}.'
             )
         self._open = cache(partial(open_whisper, may_cache=options.may_cache))
+        self._language = options.language
+
+    def load(self) -> None:
+        self._open(_careful_model(self._language)).load()
 
     def transcribe(
         self, audio: Audio, *, language: str = "en", vocabulary: str | None = None, effort: Effort = "usual"
