@@ -7,7 +7,7 @@ from decimal import Decimal
 from linesim.language.numbers import canonical, in_figures
 from linesim.language.readings import END, Kind, Parsed, Passage, any_of, number_key
 from linesim.language.tokens import CURRENCY_SIGNS
-from linesim.language.units import CENTS, CURRENCIES, SECONDS_IN, UNITS, currency_name
+from linesim.language.units import CENTS, CURRENCIES, SECONDS_IN, SMALLER_UNITS, UNITS, currency_name
 
 _NUMBER = r"\d{1,20}(?:\.\d{1,20})?(?![\dº])"
 _LEADING = [
@@ -46,10 +46,6 @@ _BETWEEN = {
 }
 _CHANGE = re.compile(
     "(?:chang|mov|increas|rais|ris|upgrad|updat|switch|bump|adjust|correct|extend|reschedul|transferr?)(?:e|es|ed|ing|en)?|up|rose|went"
-)
-_AFTER_A_PRICE = set(
-    "a an per each for in on at to and or with plus including total altogether today please is was will has "
-    "from off back now which that so if but because after before every monthly due then".split()
 )
 
 
@@ -213,7 +209,8 @@ def _with_unit(passage: Passage, at: int, figures: str, stop: int) -> _Amount | 
             name = currency_name(_spelling(found), passage.locale)
             units = (name, "pounds of weight") if found["name"] in ("pound", "pounds") else (name,)
             money = _Amount(canonical(figures), units, "money", passage.stop(found), (at, stop))
-            return _with_cents(passage, money, needs_name=False)
+            longer = _with_rest(passage, money)
+            return longer if longer != money else _with_cents(passage, money, needs_name=False)
     if (
         len(following.text) == 1
         and following.is_word
@@ -255,57 +252,40 @@ def _is_unit_letter(passage: Passage, at: int) -> bool:
 
 
 def _with_cents(passage: Passage, money: _Amount, needs_name: bool) -> _Amount:
+    """Add the cents of "12 dollars and 50 cents", or those of "9 pounds 99" unless they count something else."""
     at = money.stop
-    found = (
-        passage.match(_CENTS_AFTER, at)
-        if passage[at].gap in (" ", ", ") and money.figures.isdigit()
-        else None
-    )
-    if not found:
+    found = passage.match(_CENTS_AFTER, at) if passage[at].gap in (" ", ", ") else None
+    if not found or not money.figures.lstrip("-").isdigit():
         return money
     stop = passage.stop(found)
     if not found["name"]:
-        ends_there = (
-            not passage.locale.is_english
-            or passage.follows(stop) in _AFTER_A_PRICE
-            or not passage.follows(stop)
-        )
-        is_joined = (
-            passage[at].gap == " "
-            and found["and"] in (None, "con ", "e ", "et ")
-            and passage[stop].gap not in ("-", "")
-        )
-        is_cents = len(found["cents"]) > 1 and found["cents"] != "no" and not has_unit(passage, stop - 1)
-        if needs_name or not (ends_there and is_joined and is_cents):
+        is_joined = passage[at].gap == " " and found["and"] != "and " and passage[stop].gap not in ("-", "")
+        is_plural = passage.locale.is_english and re.fullmatch(r"\w\w+[^isu]s|people", passage.follows(stop))
+        is_cents = found["cents"][1:2] in tuple(" 0123456789") and not has_unit(passage, stop - 1)
+        if needs_name or is_plural or not (is_joined and is_cents):
             return money
     cents = found["cents"].replace(" ", "").replace("no", "0").zfill(2)
     return replace(money, figures=canonical(f"{money.figures}.{cents}"), units=money.units[:1], stop=stop)
 
 
 def _with_rest(passage: Passage, amount: _Amount) -> _Amount:
-    """Add the rest of "an hour and a half" or "2 hours and 15 minutes"."""
-    at, seconds = amount.stop, SECONDS_IN.get(amount.units[0], 0)
+    """Add the rest of "an hour and a half", "2 hours and 15 minutes" or "6 feet 2 inches"."""
+    at, whole = amount.stop, Decimal(amount.figures)
     if passage[at].gap == " " and (half := passage.match(_AND_A_HALF, at)):
-        return replace(
-            amount, figures=in_figures(Decimal(amount.figures) + Decimal("0.5")), stop=passage.stop(half)
-        )
-    at += passage.follows(at) in ("and", "y", "et", "und")
-    if (
-        seconds > 1
-        and passage[at].is_digits
-        and len(passage[at].text) < 3
-        and passage[at].gap in ("", " ", ", ")
-    ):
-        found = passage.match(_UNIT, at + 1)
-        unit = UNITS[_spelling(found)][0] if found else ""
-        if found and SECONDS_IN.get(unit) == seconds // 60:
-            total = Decimal(amount.figures) * 60 + int(passage[at].text)
-            return replace(amount, figures=in_figures(total), units=(unit,), stop=passage.stop(found))
+        return replace(amount, figures=in_figures(whole + Decimal("0.5")), stop=passage.stop(half))
+    if passage.follows(at) in ("and", "y", "et", "und"):
+        at += 1
+    smaller, times = SMALLER_UNITS.get(amount.units[-1], ("", 0))
+    is_rest = passage[at].is_digits and len(passage[at].text) < 3 and passage[at].gap in ("", " ", ", ")
+    found = passage.match(_UNIT, at + 1) if smaller and is_rest else None
+    if found and (UNITS[_spelling(found)][0] == smaller or (found["name"], smaller) == ("m", "minutes")):
+        total = in_figures(whole * times + int(passage[at].text))
+        return replace(amount, figures=total, units=(smaller,), kind="quantity", stop=passage.stop(found))
     return amount
 
 
 def _range(passage: Passage, at: int, low: _Amount) -> Parsed | None:
-    """Read "3-5 days", "$10 to $20" or "between 3 and 5". A change from one amount to another is no range."""
+    """Read "3-5 days", "$10 to $20" or "between 3 and 5"."""
     link = passage[low.stop]
     is_between = (passage[at - 1].text, link.text) in _BETWEEN
     is_worded = link.gap in (" ", "-") and (is_between or link.text in _TO.get(passage.locale.language, ()))
@@ -313,27 +293,7 @@ def _range(passage: Passage, at: int, low: _Amount) -> Parsed | None:
         return None
     second = low.stop + 1 if is_worded else low.stop
     high = _signed(passage, second) if is_worded else _unsigned(passage, second)
-    if (
-        high is None
-        or Decimal(low.figures) >= Decimal(high.figures)
-        or (low.units and high.units and low.units != high.units)
-    ):
-        return None
-    if any(re.match(r"0\d", each.figures) for each in (low, high)):
-        return None
-    is_bare = not (low.units or high.units)
-    if is_bare and not is_worded and not _is_bare_range(passage, at, low, high):
-        return None
-    if not is_worded and passage[at].is_spoken:
-        return None
-    if (
-        is_worded
-        and not is_between
-        and any(_CHANGE.fullmatch(passage[each].text) for each in range(at - 6, at))
-        and passage[at - 1].text == "from"
-    ):
-        return None
-    if not is_worded and passage[high.stop].gap == "-" and passage[high.stop].is_number:
+    if high is None or not _is_range(passage, at, low, high, is_worded):
         return None
     whole = high if high.units else replace(low, figures=high.figures, stop=high.stop, number=high.number)
     value = Parsed("range", whole.text(low.figures), at, high.stop).means(*whole.keys(low.figures))
@@ -342,14 +302,30 @@ def _range(passage: Passage, at: int, low: _Amount) -> Parsed | None:
     value.implies(*replace(whole, figures=low.figures).keys(), number_key(low.figures), part=(at, low.stop))
     value.implies(*whole.keys(), part=(second, high.stop))
     value.implies(number_key(high.figures), part=(second, high.number[1]))
-    if is_bare and not is_worded and len(low.figures + high.figures) > 2:
+    if not whole.units and not is_worded and len(low.figures + high.figures) > 2:
         value.offers(f"number:{low.figures}{high.figures}")
     if is_between:
         value.readings.append(replace(value.readings[0], first=at - 1))
     return value
 
 
-def _is_bare_range(passage: Passage, at: int, low: _Amount, high: _Amount) -> bool:
+def _is_range(passage: Passage, at: int, low: _Amount, high: _Amount, is_worded: bool) -> bool:
+    """Return whether two amounts are the ends of a range, and not a code or a change from one to the other."""
+    if Decimal(low.figures) >= Decimal(high.figures) or any(
+        re.match(r"0\d", end.figures) for end in (low, high)
+    ):
+        return False
+    if low.units and low.units != high.units and (high.units or is_worded):
+        return False
+    if is_worded:
+        has_changed = any(_CHANGE.fullmatch(passage[each].text) for each in range(at - 6, at))
+        return not (has_changed and passage[at - 1].text == "from")
+    if passage[at].is_spoken or (passage[high.stop].gap == "-" and passage[high.stop].is_number):
+        return False
+    return bool(low.units or high.units) or _is_bare_range(passage, low, high)
+
+
+def _is_bare_range(passage: Passage, low: _Amount, high: _Amount) -> bool:
     """Return whether two numbers with a hyphen between them are too short or too round to be a code."""
     following = passage[high.stop]
     if following.gap in ("", "-") and len(following.text) == 1:

@@ -1,9 +1,10 @@
 """Reads dates, whole or partial, in figures or with the month's name."""
 
 import re
+from collections.abc import Iterator
 
 from linesim.language.amounts import has_unit
-from linesim.language.readings import END, Parsed, Passage, any_of
+from linesim.language.readings import END, Parsed, Passage, Reading, any_of, same
 from linesim.language.times import read_time
 from linesim.language.tokens import ORDINAL, Locale
 
@@ -45,6 +46,8 @@ _NO_YEAR = re.compile(r"(?P<one>\d\d?)/(?P<other>\d\d?)(?![\dº]|[-/.]\d)")
 _UNSPACED = re.compile(
     r"(?:(?P<year>\d{4}|\d \d \d \d) ?[年년] ?)?(?P<month>\d\d?) ?[月월] ?(?P<day>\d\d?) ?[日号號일]"
 )
+_EXPIRY = re.compile(r"(?P<month>\d\d?)/(?P<year>20\d\d|3[2-9]|4\d)(?![\dº]|[-/.]\d)")
+_FIRST_EXPIRY_YEAR = 20
 _ALSO_VERBS = {"may", "march", "mar"}
 
 
@@ -53,6 +56,8 @@ def read_date(passage: Passage, at: int) -> Parsed | None:
     if token.is_number:
         if found := passage.match(_YEAR_FIRST, at) or passage.match(_UNSPACED, at):
             return _date(passage, at, found, int(found["month"]), int(found["day"]))
+        if found := passage.match(_EXPIRY, at):
+            return _date(passage, at, found, int(found["month"]), 0)
         if found := passage.match(_YEAR_LAST, at) or passage.match(_NO_YEAR, at):
             return _in_figures(passage, at, found)
     elif token.text not in _MONTHS and token.text != "the":
@@ -63,6 +68,29 @@ def read_date(passage: Passage, at: int) -> Parsed | None:
         if (found := passage.match(pattern, at)) and _is_date(passage, found):
             return _date(passage, at, found, _MONTHS[found["month"]], int(found["day"].rstrip(ORDINAL)))
     return None
+
+
+def shared_month(passage: Passage, one: Parsed, other: Parsed) -> Iterator[Reading]:
+    """Read the bare day of "March 3rd to 5th" or of "the 3rd or the 5th of March" as a date in the same month."""
+    between = [passage[at].text for at in range(one.stop, min(other.first, one.stop + 3))]
+    is_dash = not between and passage[other.first].gap in ("-", " - ")
+    if not (is_dash or re.fullmatch("(?:to|through|until|and|or)(?: the)?", " ".join(between))):
+        return
+    for date, day in ((one, other), (other, one)):
+        is_day = day.kind == "ordinal" or (
+            day.kind == "number" and (is_dash or between[0] not in ("and", "or"))
+        )
+        counts_something = day is other and passage.follows(day.stop) not in (
+            "",
+            "at",
+            "in",
+            "for",
+            "and",
+            "or",
+            "if",
+        )
+        if date.kind == "date" and is_day and not counts_something:
+            yield same(day.first, day.stop, [f"date:-{_MONTHS[date.text.split()[0]]}-{day.text}"])
 
 
 def _is_date(passage: Passage, found: re.Match[str]) -> bool:
@@ -103,6 +131,8 @@ def _in_figures(passage: Passage, at: int, found: re.Match[str]) -> Parsed | Non
             value.means(f"number:{round(one / other, 6)}")
         if found[0] == "24/7":
             return None
+        if one <= 12 and other >= _FIRST_EXPIRY_YEAR:
+            value.means(f"date:20{other}-{one}-0")
     return value
 
 
@@ -129,5 +159,13 @@ def _date(passage: Passage, at: int, found: re.Match[str], month: int, day: int)
     elif day:
         value.implies(f"some year:{month}-{day}")
     if year and day:
-        value.wants(f"some year:{month}-{day}")
+        value.wants(f"some year:{month}-{day}", *_as_digits(passage.locale, month, day, years[0]))
     return value
+
+
+def _as_digits(locale: Locale, month: int, day: int, year: str) -> Iterator[str]:
+    """Yield the keys of a date that is read out as "oh five, oh nine, 1984", unless they would fit two dates."""
+    one, other = (month, day) if _is_month_first(locale) else (day, month)
+    yield f"number:{one:02}{other:02}{year}"
+    if max(one, other) < 10 or (3 < one < 10):
+        yield f"number:{one}{other}{year}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from linesim.language.spellings import is_negated
-from linesim.language.values import Analysis, analyse, span_of
+from linesim.language.values import Analysis, analyse
 
 
 class Span(NamedTuple):
@@ -40,10 +40,12 @@ def search(text: Analysis, term: Analysis, generous: bool = False) -> Iterator[S
     at = 0
     while at < len(text.passage):
         ends = (
-            stop for stop in _ends(text, term, at, generous, visited) if not is_negated(text.passage, stop)
+            stop
+            for stop in _ends(text, term, at, generous, visited)
+            if not is_negated(text.passage, at, stop)
         )
         if stop := min(ends, default=0):
-            yield Span(*span_of(text.passage, at, stop))
+            yield Span(*text.passage.span(at, stop))
         at = stop or at + 1
 
 

@@ -10,7 +10,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
-from linesim.language.codes import LONG_DIGITS
+from linesim.language.groups import LONG_DIGITS
 from linesim.language.matching import Span, search
 from linesim.language.readings import Passage
 from linesim.language.spellings import is_negated
@@ -115,7 +115,8 @@ def _as_written(said: Analysis, wanted: Analysis) -> Iterator[Span]:
             and not splits_value(start)
             and not splits_value(stop)
         ):
-            if not is_negated(passage, bisect_right(starts, tokens[stop - 1].start)):
+            first, last = (bisect_right(starts, tokens[each].start) for each in (start, stop - 1))
+            if not is_negated(passage, first - 1, last):
                 yield Span(tokens[start].start, tokens[stop - 1].end)
 
 

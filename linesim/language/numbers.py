@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from itertools import groupby
+from itertools import groupby, takewhile
 
 import text_to_num
 
@@ -37,6 +37,7 @@ _SHORT_SCALES = {"k": 10**3, "m": 10**6, "mm": 10**6, "mil": 10**6, "b": 10**9, 
 _FRACTION_SIGNS = {"½": (1, 2), "¼": (1, 4), "¾": (3, 4), "⅓": (1, 3), "⅔": (2, 3)}
 _DENOMINATORS = {"half": 2, "third": 3, "thirds": 3, "quarter": 4, "quarters": 4, "fourths": 4, "eighths": 8}
 _REPEATS = {"double": 2, "triple": 3, "treble": 3, "quadruple": 4}
+_DIGIT_GAPS = (" ", "-", ", ")
 _HAN_DIGITS = dict(zip("零〇一二两兩三四五六七八九", (0, 0, 1, 2, 2, 2, 3, 4, 5, 6, 7, 8, 9), strict=True))
 _HAN_SCALES = {"十": 10, "百": 100, "千": 1000, "万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8}
 _LONGEST_NUMBER = 40  # No number has more words, decimal places or figures than this.
@@ -269,25 +270,26 @@ class _English:
 
 
 def _with_zeros(tokens: list[Token]) -> list[Token]:
-    """Read "oh" as a zero among digits. Before a comma and the first digit, it is an exclamation."""
     for at, token in enumerate(tokens):
-        if token.text not in ("oh", "o") or (token.written == "O" and not token.gap and at):
-            continue
-        before = tokens[max(at - 2, 0) : at]
-        after = [each for each in tokens[at + 1 : at + 3] if each.gap in (" ", "-", ", ")]
-        digit_before = bool(before) and token.gap in (" ", "-", ", ") and _is_digit_word(before[-1])
-        digit_after = bool(after) and after[0] is tokens[at + 1] and _is_digit_word(after[0])
-        if digit_after and after[0].gap != ", ":
-            is_zero = digit_before or (len(after) == 2 and _is_digit_word(after[1]) and token.text == "oh")
-        else:
-            follows_two = len(before) == 2 and before[0].is_digits
-            is_last = token.gap != ", " and not (after and after[0].text == "clock")
-            is_zero = digit_before and (is_last or (follows_two and digit_after))
-        if is_zero and (
-            token.written != "O" or (digit_before and (digit_after or before[-1].text in _REPEATS))
-        ):
+        if token.text in ("oh", "o") and (token.gap or not at) and _is_zero(tokens, at):
             tokens[at] = replace(token, text="0")
     return tokens
+
+
+def _is_zero(tokens: list[Token], at: int) -> bool:
+    """Return whether "oh" is a zero among digits, and not an exclamation, a letter or the "o" of "o clock"."""
+    token, before = tokens[at], tokens[max(at - 2, 0) : at]
+    after = list(takewhile(lambda each: each.gap in _DIGIT_GAPS, tokens[at + 1 : at + 3]))
+    follows_digit = bool(before) and token.gap in _DIGIT_GAPS and _is_digit_word(before[-1])
+    precedes_digit = bool(after) and _is_digit_word(after[0])
+    if token.written == "O":
+        return follows_digit and precedes_digit and before[-1].text not in _REPEATS
+    if precedes_digit and after[0].gap != ", ":
+        is_long = len(after[0].text) > 2 or (len(after) == 2 and _is_digit_word(after[1]))
+        return follows_digit or (token.text == "oh" and is_long and after[0].is_spoken)
+    if token.gap == ", ":
+        return follows_digit and precedes_digit
+    return follows_digit and not (after and after[0].text == "clock")
 
 
 def _is_digit_word(token: Token) -> bool:
@@ -298,6 +300,10 @@ def _with_repeats(tokens: list[Token]) -> list[Token]:
     """Write out "double five" and "double L". In "double 50", a recogniser has joined the next digit on."""
     found: list[Token] = []
     for token in tokens:
+        if found and found[-1].text == "double" and token.text in ("u", "you") and token.gap in (" ", "-"):
+            word = found.pop()
+            found.append(replace(token, text="w", gap=word.gap, start=word.start))
+            continue
         is_letter = len(token.text) == 1 and token.is_word and token.written not in ("a", "i")
         times = _REPEATS.get(found[-1].text, 0) if found and token.gap in (" ", "-") else 0
         if times and (is_letter or (token.is_digits and (len(token.text) == 1 or not token.is_spoken))):

@@ -119,6 +119,13 @@ class Passage:
             else (first, stop)
         )
 
+    def span(self, first: int, stop: int) -> tuple[int, int]:
+        """Return the character offsets of some tokens, with a minus sign or a bracket that belongs to them."""
+        token = self[first]
+        has_sign = token.gap.endswith("-") and (len(token.gap) > 1 or first == 0) and not token.is_word
+        has_bracket = token.gap.endswith("(") and stop > first + 1 and self[first + 1].gap.startswith(")")
+        return token.start - 1 if has_sign or has_bracket else token.start, self[stop - 1].end
+
     def follows(self, at: int) -> str:
         """Return the token at a position if only a space precedes it, and otherwise nothing."""
         return self[at].text if self[at].gap == " " else ""

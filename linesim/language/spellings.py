@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from linesim.language.dates import ENGLISH_MONTHS
 from linesim.language.readings import Passage, Reading, same
-from linesim.language.tokens import ORDINAL
+from linesim.language.tokens import ORDINAL, word_set
 
 
 def _pairs(table: str) -> dict[str, str]:
@@ -49,40 +49,36 @@ ter:terrace cir:circle cres:crescent trl:trail expy:expressway fwy:freeway rte:r
 fl:floor rm:room dept:department mt:mount ft:fort ext:extension appt:appointment acct:account approx:approximately
 vs:versus etc:etcetera inc:incorporated ltd:limited corp:corporation intl:international ctr:center tel:telephone
 ne:northeast nw:northwest se:southeast sw:southwest mon:monday tue:tuesday tues:tuesday wed:wednesday thu:thursday
-thur:thursday thurs:thursday fri:friday sat:saturday sun:sunday thru:through""") | {
+thur:thursday thurs:thursday fri:friday sat:saturday sun:sunday thru:through
+ok:okay #:number @:at +:plus =:equals %:percent °:degrees""") | {
     short: names[0] for names in ENGLISH_MONTHS for short in names[1:]
 }
-_ONLY_IF_CAPITALISED = {"sat", "sun", "wed", "mar", "rev", "jan"}
+WEEKDAYS = word_set("monday tuesday wednesday thursday friday saturday sunday")
+_AFTER_A_SECOND = word_set("please while to and or so here there now i for more longer later ago")
+_ALSO_WORDS = {"sat", "sun", "wed", "mar", "rev", "jan"}
 _TITLE_OR_STREET = {"st": ("saint", "street"), "dr": ("doctor", "drive")}
 _COMPASS = _pairs("n:north s:south e:east w:west")
-_SYMBOLS = _pairs("#:number @:at +:plus =:equals %:percent °:degrees")
 _STATES = _pairs("""al:alabama ak:alaska az:arizona ar:arkansas ca:california co:colorado ct:connecticut de:delaware
 fl:florida ga:georgia hi:hawaii id:idaho il:illinois in:indiana ia:iowa ks:kansas ky:kentucky la:louisiana me:maine
 md:maryland ma:massachusetts mi:michigan mn:minnesota ms:mississippi mo:missouri mt:montana ne:nebraska nv:nevada
 nh:newhampshire nj:newjersey nm:newmexico ny:newyork nc:northcarolina nd:northdakota oh:ohio ok:oklahoma or:oregon
 pa:pennsylvania ri:rhodeisland sc:southcarolina sd:southdakota tn:tennessee tx:texas ut:utah vt:vermont va:virginia
 wa:washington wv:westvirginia wi:wisconsin wy:wyoming""")
-_PRONOUNS = set("it that what there here he she who where how when why everything nothing something".split())
-_AFTER_IS = set(
-    "a an the not on in at been ready now still all due already about with out here there".split()
-)
-_AUXILIARIES = set(
-    "am is are was were do does did have has had can could will would shall should must may might need 's".split()
+_PRONOUNS = word_set("it that what there here he she who where how when why everything nothing something")
+_AFTER_IS = word_set("a an the not on in at been ready now still all due already about with out here there")
+_AUXILIARIES = word_set(
+    "am is are was were do does did have has had can could will would shall should must may might need 's"
 )
 
-_NEVER_JOINED = set(
-    """a an the i me we us he her his him it its you my our is are am was be do not no now so to as at or and of for if
-    can may will has had than then that this""".split()
-)
+_NEVER_JOINED = word_set("""a an the i me we us he her his him it its you my our is are am was be do not no now so to as at or and of for if
+    can may will has had than then that this""")
 _NEVER_FIRST = {"in", "on", "man", "car", "sea", "tar", "bar", "ten"}
-_NEVER_SECOND = set(
-    "able age ant ate ion ice ear ears one king ring sing tin ton son sent low den red led ally".split()
+_NEVER_SECOND = word_set(
+    "able age ant ate ion ice ear ears one king ring sing tin ton son sent low den red led ally"
 )
-_COMPOUNDS = set(
-    """online onsite onboard onboarding ongoing ontime oncall inbox inbound inpatient instore inflight inhouse innetwork
+_COMPOUNDS = word_set("""online onsite onboard onboarding ongoing ontime oncall inbox inbound inpatient instore inflight inhouse innetwork
     inperson inroom carpool carpark carwash carseat seafood seaside barcode barstool noshow todo iphone ipad today
-    tomorrow tonight anyone everyone someone myself payasyougo""".split()
-)
+    tomorrow tonight anyone everyone someone myself payasyougo""")
 _OTHER_WORDS = {"resign", "recover", "resent", "recreation", "reform", "relay", "release", "resort"}
 _MOST_JOINED = 4
 
@@ -97,59 +93,61 @@ def american(word: str) -> str:
 
 def meanings(passage: Passage, at: int) -> list[str]:
     """Return the words that a token may stand for, the likeliest first."""
-    token, before, following = passage[at], passage[at - 1], passage[at + 1]
-    word = token.text
+    token, word = passage[at], passage[at].text
     if not passage.locale.is_english:
         return [word]
-    found = []
-    if word == "'s":
-        is_verb = following.text in _AFTER_IS or following.is_number or following.text.endswith(("ing", "ed"))
-        verb = "us" if before.text == "let" else "has" if following.text in ("been", "got") else "is"
-        if before.text in _PRONOUNS or before.text == "let":
-            return [verb, "has"] if following.text.endswith("ed") else [verb]
-        return [verb, word] if before.text in ("name", "number") else [word, verb] if is_verb else [word]
-    if word == "would" and token.gap == "'":
-        return [word, "had"]
+    if token.gap == "'" and word in ("'s", "would"):
+        return _contracted(passage, at)
+    found = [*_written_out(passage, at), word, american(word)]
+    is_state = token.written.isupper() and passage[at - 1].is_capitalised and token.gap in (", ", " ")
+    return [*found, _STATES[word]] if word in _STATES and is_state else found
+
+
+def _contracted(passage: Passage, at: int) -> list[str]:
+    """Return what "'d" or "'s" stands for. After a noun, "'s" is most likely a possessive."""
+    before, following = passage[at - 1].text, passage[at + 1]
+    if passage[at].text == "would":
+        return ["would", "had"]
+    if before == "let":
+        return ["us"]
+    verb = "has" if following.text in ("been", "got") else "is"
+    if before in _PRONOUNS:
+        return [verb, "has"] if following.text.endswith("ed") else [verb]
+    if before in ("name", "number"):
+        return [verb, "'s"]
+    may_be_verb = following.text in _AFTER_IS or following.is_number or following.text.endswith(("ing", "ed"))
+    return ["'s", verb] if may_be_verb else ["'s"]
+
+
+def _written_out(passage: Passage, at: int) -> list[str]:
+    """Return what an abbreviation or a symbol stands for."""
+    token, before, following = passage[at], passage[at - 1], passage[at + 1]
+    word = token.text
     if word in _TITLE_OR_STREET:
-        title, street = _TITLE_OR_STREET[word]
-        is_named = token.gap == " " and (before.text.endswith(ORDINAL) or before.is_capitalised)
-        has_name = (
-            following.is_word
-            and following.gap in (" ", ". ", ".")
-            and (following.is_capitalised or not token.is_capitalised)
-        )
-        opens_sentence = at == 1 or "." in before.gap
-        found = (
-            [street]
-            if not has_name and at
-            else [title]
-            if not is_named and token.is_capitalised
-            else [title, street]
-            if opens_sentence or not is_named
-            else [street, title]
-        )
-        if len(passage) == 1:
-            found = [title, street]
-    elif word in _SHORT_FORMS and (token.is_capitalised or word not in _ONLY_IF_CAPITALISED):
-        found = [word, _SHORT_FORMS[word]] if word in _ONLY_IF_CAPITALISED else [_SHORT_FORMS[word]]
-    elif (
-        word in _COMPASS
-        and token.is_capitalised
-        and (following.is_capitalised or following.is_number or before.is_capitalised)
-    ):
-        found = [word, _COMPASS[word]]
-    elif (
-        word == "no"
-        and following.is_number
-        and (following.gap in (".", ". ") and token.gap == " " or at == 0 and following.gap == ". ")
-    ):
-        found = [word, "number"]
-    elif word in _SYMBOLS:
-        found = [_SYMBOLS[word]]
-    found = found or [word if word != "ok" else "okay"]
-    if word in _STATES and token.written.isupper() and before.is_capitalised and token.gap in (", ", " "):
-        found.append(_STATES[word])
-    return [*found, word, american(word)]
+        return _title_or_street(passage, at)
+    if word in _ALSO_WORDS:
+        return [word, _SHORT_FORMS[word]] if token.is_capitalised else []
+    if word in _COMPASS and token.is_capitalised:
+        is_in_address = following.is_capitalised or following.is_number or before.is_capitalised
+        return [word, _COMPASS[word]] if is_in_address else []
+    if word == "no" and following.is_number and following.gap in (".", ". ") and token.gap in ("", " "):
+        return [word, "number"]
+    if word == "second" and before.text == "a" and passage.follows(at + 1) not in ("", *_AFTER_A_SECOND):
+        return [word, "ordinal:2"]
+    return [_SHORT_FORMS[word]] if word in _SHORT_FORMS else []
+
+
+def _title_or_street(passage: Passage, at: int) -> list[str]:
+    """Read "St" or "Dr" as a title before a name, and as a street after one."""
+    token, before, following = passage[at], passage[at - 1], passage[at + 1]
+    title, street = _TITLE_OR_STREET[token.text]
+    has_name = following.is_word and following.gap in (" ", ". ", ".")
+    if not has_name or (token.is_capitalised and not following.is_capitalised):
+        return [street] if at else [title, street]
+    opens_sentence = at == 1 or "." in before.gap
+    if token.gap == " " and (before.text.endswith(ORDINAL) or (before.is_capitalised and not opens_sentence)):
+        return [street, title]
+    return [title] if token.is_capitalised else [title, street]
 
 
 def word_readings(passage: Passage, at: int) -> Iterator[Reading]:
@@ -189,11 +187,14 @@ def compound_keys(passage: Passage, at: int) -> Iterator[tuple[int, str]]:
                 yield stop + 2, f"{joined}s"
 
 
-def is_negated(passage: Passage, stop: int) -> bool:
-    """Return whether the token before this position is a verb that "not" follows, as in "can't" and "do not"."""
-    token = passage[stop]
-    if token.text != "not" or not passage.locale.is_english:
+def is_negated(passage: Passage, first: int, stop: int) -> bool:
+    """Return whether a match is only a part of its own opposite, as in "can't", "do not" and "no-smoking"."""
+    following = passage[stop]
+    if not passage.locale.is_english:
         return False
-    return token.gap == "'" or (
-        token.gap == " " and passage[stop - 1].text in _AUXILIARIES and passage.follows(stop + 1) != "only"
-    )
+    if passage[first].gap == "-" and passage[first - 1].text in ("no", "not"):
+        return True
+    if following.text == "free":
+        return following.gap == "-"
+    is_verb = passage[stop - 1].text in _AUXILIARIES and passage.follows(stop + 1) != "only"
+    return following.text == "not" and (following.gap == "'" or (following.gap == " " and is_verb))

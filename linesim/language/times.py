@@ -4,6 +4,7 @@ import re
 from functools import cache
 
 from linesim.language.readings import END, Parsed, Passage, any_of
+from linesim.language.tokens import word_set
 
 _MORNING = [
     "in the morning",
@@ -38,7 +39,7 @@ _FORMS = [
     rf"{_HOUR}:(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?(?:{_OCLOCK}| ?h(?:rs|ours|oras)?)?{_HALF}?",
     rf"{_HOUR}(?:[. -]?(?P<minute>[0-5]\d|0[ -]\d))?{_OCLOCK}?{_HALF}",
     rf"{_HOUR}(?:\.(?P<minute>[0-5]\d))?{_OCLOCK}",
-    r"(?P<hour>0[ ]?\d|1\d|2[0-3])(?P<minute>00|(?<=0\d)[0-5]\d) (?:hours|hrs)",
+    r"(?P<hour>0 ?\d|1\d|2[0-3])(?P<minute>00|(?<=0\d)[0-5]\d) (?:hours|hrs)",
     rf"(?P<named>{any_of(_NAMED_HOURS)})",
 ]
 _RELATIVE = (
@@ -47,7 +48,7 @@ _RELATIVE = (
 )
 _FRACTIONS = {
     "media": 30,
-    "cuarto": 15,
+    "4º": 15,
     "demie": 30,
     "demi": 30,
     "quart": 15,
@@ -60,7 +61,7 @@ _FRACTIONS = {
 _BY = rf"(?P<by>{any_of(_FRACTIONS)}|[1-5]?\d)"
 _OWN_FORMS = {
     "en": [_RELATIVE, rf"(?P<by>half) (?P<hour>1[0-2]|[1-9]){_HALF}?"],
-    "es": [rf"(?:(?<=las )|(?<=la )|(?=\d+ \w+ (?:media|cuarto))){_HOUR} (?P<way>y|menos) {_BY}{_HALF}?"],
+    "es": [rf"(?:(?<=las )|(?<=la )|(?=\d+ \w+ (?:media|4º))){_HOUR} (?P<way>y|menos) {_BY}{_HALF}?"],
     "it": [rf"(?<=le ){_HOUR} (?P<way>e|meno) {_BY}{_HALF}?"],
     "pt": [rf"{_HOUR} ?h(?P<minute>[0-5]\d)?{_HALF}?", rf"(?<=às ){_HOUR} (?P<way>e) {_BY}{_HALF}?"],
     "fr": [rf"{_HOUR} ?(?:heures?|h)(?: ?(?:(?P<way>et|moins) )?{_BY})?{_HALF}?"],
@@ -72,14 +73,16 @@ _OWN_FORMS = {
     "zh": [rf"(?P<half>上午|早上|下午|晚上)?{_HOUR}[点點](?:{_BY}分?|钟)?"],
     "ja": [rf"(?P<half>午前|午後)?{_HOUR}時(?!間)(?:{_BY}分?)?"],
 }
+_FIRST_OF_RANGE = re.compile(rf"(?P<hour>1[0-2]|[1-9])(?:[. ](?P<minute>[0-5]\d))?{END}")
+_LAST_OF_RANGE = re.compile(rf"(?P<hour>1[0-2]|[1-9])(?:[.: ][0-5]\d)?{_OCLOCK}?{_HALF}")
 _MINUTES = _FRACTIONS | {"half": 30, "quarter": 15, "viertel": 15, "kwart": 15}
 _BACKWARDS = {"to", "till", "til", "before", "of", "menos", "meno", "moins", "vor", "voor"}
 _STARTS = {"a", "quarter", "half", "halb", "viertel", "kwart", "上", "早", "下", "晚", "午", *_NAMED_HOURS}
 _PARTS_OF_DAY = {"morning": "am", "afternoon": "pm", "evening": "pm", "tonight": "pm", "night": "pm"}
 _BEFORE_A_TIME = {"at", "until", "till", "by", "around", "before", "after", "las", "la", "um", "alle", "às"}
-_AFTER_A_TIME = set(
+_AFTER_A_TIME = word_set(
     "on in at to and or if so but with for sharp today tomorrow tonight this that next every each daily then please "
-    "instead monday tuesday wednesday thursday friday saturday sunday".split()
+    "instead monday tuesday wednesday thursday friday saturday sunday"
 )
 
 
@@ -90,7 +93,20 @@ def read_time(passage: Passage, at: int) -> Parsed | None:
         found = passage.match(pattern, at)
         if found and _is_time(passage, at, found):
             return _time(passage, at, found)
-    return None
+    found = passage.match(_FIRST_OF_RANGE, at)
+    return _time(passage, at, found) if found and _half_from_range(passage, at, found) else None
+
+
+def _half_from_range(passage: Passage, at: int, found: re.Match[str]) -> str:
+    """Return the half of the day of the first time in "2-4 pm" or "between 11 and 1 pm", from the second."""
+    stop, hour = passage.stop(found), found.groupdict().get("hour")
+    link = passage.follows(stop)
+    is_linked = link in ("to", "till", "until", "or") or (link == "and" and passage[at - 1].text == "between")
+    last = passage.match(_LAST_OF_RANGE, stop + 1 if is_linked else stop)
+    if not (hour and last and (is_linked or passage[stop].gap in ("-", " - "))):
+        return ""
+    half = _half(last["half"], int(last["hour"]))
+    return half if int(hour) % 12 <= int(last["hour"]) % 12 else {"am": "pm", "pm": "am"}[half]
 
 
 @cache
@@ -126,30 +142,22 @@ def is_where_a_time_stands(passage: Passage, first: int, stop: int) -> bool:
 
 
 def _is_time(passage: Passage, at: int, found: re.Match[str]) -> bool:
-    """Tell "ten to five" from "five to ten days" and from "from 5 to 9 pm"."""
-    groups = found.groupdict()
-    if groups.get("way") not in ("to", "till", "til") or not groups["by"].isdigit() or groups["minutes"]:
-        return not (
-            groups.get("half") == "am"
-            and passage[passage.stop(found)].text == "i"
-            and passage[passage.stop(found)].gap == " "
-            and passage[passage.stop(found) - 1].gap == ", "
-        )
-    by, stop = int(groups["by"]), passage.stop(found)
-    if by not in (5, 10, 20, 25) or passage[at - 1].text in ("from", "open", "between", "are"):
+    """Tell "ten to five" from "five to ten days" and "from 5 to 9 pm", and "10 am" from "table 10, am I right"."""
+    groups, stop = found.groupdict(), passage.stop(found)
+    if found[0].endswith(", am") and passage.follows(stop) == "i":
         return False
-    if passage[at - 1].text in ("at", "until", "by", "'s") or by > 12:
-        return (
-            bool(groups["half"] or groups["named"])
-            or not passage.follows(stop)
-            or passage[stop].text in _AFTER_A_TIME
-        )
-    return (
-        not groups["half"]
-        and not groups["named"]
-        and by > int(groups["hour"])
-        and (not passage.follows(stop) or passage[stop].text in _AFTER_A_TIME)
-    )
+    if passage[stop - 1].text == "m" and passage[stop - 1].gap == " " and passage.follows(stop).isdigit():
+        return False  # "Nine A M four" is a code.
+    if groups.get("way") not in ("to", "till", "til") or not groups["by"].isdigit() or groups["minutes"]:
+        return True
+    by, before = int(groups["by"]), passage[at - 1].text
+    if by not in (5, 10, 20, 25) or before in ("from", "open", "between", "are"):
+        return False
+    is_told = bool(groups["half"] or groups["named"])
+    counts_nothing = not passage.follows(stop) or passage[stop].text in _AFTER_A_TIME
+    if before in ("at", "until", "by", "'s") or by > 12:
+        return is_told or counts_nothing
+    return not is_told and by > int(groups["hour"]) and counts_nothing
 
 
 def _time(passage: Passage, at: int, found: re.Match[str]) -> Parsed:
@@ -163,6 +171,9 @@ def _time(passage: Passage, at: int, found: re.Match[str]) -> Parsed:
     elif not half and (written[0] == "0" or found[0].endswith(("hours", "hrs"))):
         half = "pm" if hour == 12 else "am"
     by = groups.get("by", "0")
+    half = half or _half_from_range(passage, at, found)
+    if hour == 12 and groups.get("way") in _BACKWARDS and " " in groups.get("half", ""):
+        half = "pm" if half == "am" and "morning" in groups["half"] else half  # It is before noon.
     shift = -30 if "before" in groups else _MINUTES.get(by) or int(by)
     total = (
         (hour % 12 + (12 if half == "pm" else 0)) * 60
@@ -203,21 +214,26 @@ def _half(said: str, hour: int) -> str:
 
 
 def _keys(passage: Passage, value: Parsed, hour: int, minute: int, half: str) -> list[str]:
-    """Return what a time offers. "Tonight" or "morning" close by tells the half of the day."""
-    keys = [f"clock:{hour % 12}:{minute}"]
-    if not half:
-        nearby = (*range(value.stop, value.stop + 3), *range(value.first - 1, value.first - 4, -1))
-        told = (at for at in nearby if passage[at].text in _PARTS_OF_DAY and passage[at - 1].text != "good")
-        at = next((at for at in told if not _crosses_sentence(passage, value, at)), None)
-        half = (
-            ""
-            if at is None or hour % 12 == 0 and passage[at].text != "afternoon"
-            else _PARTS_OF_DAY[passage[at].text]
-        )
-    if half:
-        return [*keys, f"time:{hour % 12 + (12 if half == 'pm' else 0)}:{minute}"]
-    value.implies(f"either half:{hour % 12}:{minute}")
-    return [*keys, f"bare clock:{hour % 12}:{minute}"]
+    """Return what a time offers."""
+    clock = f"{hour % 12}:{minute}"
+    if half := half or _half_from_context(passage, value, hour):
+        return [f"clock:{clock}", f"time:{hour % 12 + (12 if half == 'pm' else 0)}:{minute}"]
+    value.implies(f"either half:{clock}")
+    return [f"clock:{clock}", f"bare clock:{clock}"]
+
+
+def _half_from_context(passage: Passage, value: Parsed, hour: int) -> str:
+    """Return the half of the day that a word close by tells, such as "tonight" or "morning"."""
+    for at in (*range(value.stop, value.stop + 3), *range(value.first - 1, value.first - 4, -1)):
+        word = passage[at].text
+        if (
+            word in _PARTS_OF_DAY
+            and passage[at - 1].text != "good"
+            and not _crosses_sentence(passage, value, at)
+        ):
+            is_unclear = (hour % 12 == 0 and word != "afternoon") or (hour < 5 and word.endswith("night"))
+            return "" if is_unclear else _PARTS_OF_DAY[word]
+    return ""
 
 
 def _crosses_sentence(passage: Passage, value: Parsed, at: int) -> bool:

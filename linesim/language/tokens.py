@@ -8,6 +8,11 @@ from functools import cache
 
 import regex
 
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
 CURRENCY_SIGNS = "$€£¥₹₩₽₺₪₱₦฿¢"
 ORDINAL = "º"
 """The mark that follows the figures of an ordinal, in every language."""
@@ -16,8 +21,8 @@ _UNSPACED = r"[\u0e00-\u0eff\u3007\u3040-\u30ff\u3400-\u9fff]"  # These are Thai
 _LETTERS = rf"[\p{{L}}--{_UNSPACED}][[\p{{L}}\p{{M}}\p{{Cf}}]--{_UNSPACED}]*"
 _LOOKALIKES = {"'": "’ʼ‘`´′", "-": "‐‑‒–−", "/": "⁄"}
 _PLAIN = {character: plain for plain, characters in _LOOKALIKES.items() for character in characters}
-_DECIMAL_COMMA = set(
-    "af bg ca cs da de el es et fi fr hr hu id it lt lv nb nl no pl pt ro ru sk sl sr sv tr uk vi".split()
+_DECIMAL_COMMA = word_set(
+    "af bg ca cs da de el es et fi fr hr hu id it lt lv nb nl no pl pt ro ru sk sl sr sv tr uk vi"
 )
 _DECIMAL_POINT_REGIONS = {"MX", "US", "PR", "DO", "GT", "PA", "PE", "CH"}
 _SYMBOL_WORDS = {"&": "and", "№": "#"}

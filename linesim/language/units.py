@@ -36,6 +36,9 @@ inches, inch; feet, foot, ft; yard(s), yd(s); mile(s), mi;
 square feet, square foot, sq ft, sq. ft, sqft; square meter(s), square metre(s), sq m, sqm, m2;
 miles per hour, mile per hour, miles an hour, mile an hour, mph, m.p.h, m p h;
 kilometers per hour, kilometer(s) per hour, kilometre(s) per hour, kilometer(s) an hour, kilometre(s) an hour, km/h, kph, kmh;
+milligrams per milliliter, milligram(s) per milliliter, milligram(s) per millilitre, mg per ml, mg/ml;
+milligrams per kilogram, milligram(s) per kilogram, milligram(s) per kilo, mg per kg, mg/kg;
+milligrams per deciliter, milligram(s) per deciliter, milligram(s) per decilitre, mg/dl;
 miles per gallon, mpg; beats per minute, bpm; international unit(s), iu; calorie(s), cal, kcal;
 kilobyte(s), kb; megabyte(s), mb, meg(s); gigabyte(s), gb, gig(s); terabyte(s), tb;
 megabits per second, megabit(s) per second, megabit(s) a second, megabit(s), mbps, mbit/s;
@@ -49,6 +52,13 @@ millisecond(s), ms; second(s), sec(s), segundo(s), seconde(s), sekunde, sekunden
 minute(s), min(s), minuto(s), minuten, minuti, मिनट, 分钟; hour(s), hr(s), h, hora(s), heure(s), stunde, stunden, 小时;
 day(s), día(s), jour(s), tage, tagen; week(s), wk(s); month(s), mo(s); year(s), yr(s)
 """)
+SMALLER_UNITS = {
+    "hours": ("minutes", 60),
+    "minutes": ("seconds", 60),
+    "feet": ("inches", 12),
+    "pounds of weight": ("ounces", 16),
+}
+"""Each has the unit that may follow it in one quantity, and how many of those it holds."""
 SECONDS_IN = {"seconds": 1, "minutes": 60, "hours": 3600}
 
 CURRENCIES = _by_spelling("""

@@ -1,22 +1,25 @@
 """Reads a text into its values and words, and gathers every reading that the matcher may use."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 
 from linesim.language.amounts import read_amount, read_one_unit
 from linesim.language.codes import read_code
-from linesim.language.dates import read_date
+from linesim.language.dates import read_date, shared_month
 from linesim.language.internet import read_addresses
 from linesim.language.readings import Kind, Parsed, Passage, Reading, same
-from linesim.language.spellings import compound_keys, word_readings
+from linesim.language.spellings import WEEKDAYS, american, compound_keys, meanings, word_readings
 from linesim.language.times import read_time
 
-JOINED = "joined:"
+_JOINED = "joined:"
 """The prefix of a key for several words as one. It matches a single word, but never other joined words."""
 
 _LONGEST_CACHED = 4000
-_RANGE_WORDS = {"to", "through", "until", "till"}
+_LINKS = {"to", "through", "thru", "until", "till"}
+_PERIODS = {"mo": "month", "yr": "year", "hr": "hour", "wk": "week", "min": "minute"}
 
 
 @dataclass(frozen=True)
@@ -38,126 +41,124 @@ class Analysis:
         self.readings: list[list[Reading]] = [[] for _ in self.passage.tokens]
         at = 0
         while at < len(self.passage):
-            value = _read_value(self.passage, at)
-            self._add(self._of_value(value) if value else self._of_word(at))
-            self.values += [value] if value else []
+            if value := _read_value(self.passage, at):
+                self.values.append(value)
+                self._add(_value_readings(self.passage, value))
+            else:
+                follows_value = bool(self.values) and self.values[-1].stop == at
+                self._add(_word_readings(self.passage, at, follows_value))
             at = value.stop if value else at + 1
         self._add_addresses()
-        self._add_optional_words()
+        self._add_links()
+        self._add_labels()
 
-    def _add(self, readings: Iterator[Reading] | list[Reading]) -> None:
+    def _add(self, readings: Iterable[Reading]) -> None:
         for reading in readings:
             self.readings[reading.first].append(reading)
 
-    def _of_word(self, at: int) -> Iterator[Reading]:
-        passage = self.passage
-        for reading in word_readings(passage, at):
-            yield replace(reading, wanted=reading.wanted | {JOINED + key for key in reading.wanted})
-        for stop, key in compound_keys(passage, at):
-            yield Reading(at, stop, frozenset([key]), frozenset([JOINED + key]))
-        follows_value = bool(self.values) and self.values[-1].stop == at and passage[at].gap == " "
-        if passage[at].text in ("a", "an") and (
-            follows_value or passage[at - 1].text in ("once", "twice", "times")
-        ):
-            yield same(at, at + 1, ["per"])
-        elif one := read_one_unit(passage, at):
-            yield from one.readings
-
-    def _of_value(self, value: Parsed) -> Iterator[Reading]:
-        """Yield the readings of a value, and offer the words in it, such as "March" and "dollars"."""
-        passage = self.passage
-        yield from value.readings
-        if value.kind == "code" and value.text.isalpha():
-            yield Reading(value.first, value.stop, wanted=frozenset([JOINED + value.text]))
-        if passage[value.stop].text == "'s":
-            yield replace(value.readings[0], stop=value.stop + 1)
-        for at in range(value.first, value.stop):
-            token = passage[at]
-            if not token.is_number:
-                keys = next(word_readings(passage, at)).offered
-                is_part = value.kind == "code"
-                yield (
-                    Reading(at, at + 1, implied=keys if len(token.text) > 1 else frozenset())
-                    if is_part
-                    else Reading(at, at + 1, offered=keys)
-                )
+    def _make_optional(self, at: int) -> None:
+        """Let each reading that follows this token begin at it as well."""
+        self._add([replace(reading, first=at) for reading in self.readings[at + 1]])
 
     def _add_addresses(self) -> None:
         """Add emails and URLs. Their words stay on offer, but a term that is an address wants the whole of it."""
         addresses: list[Parsed] = []
-        for address, is_certain in read_addresses(self.passage):
-            is_whole_text = (address.first, address.stop) == (0, len(self.passage))
-            if is_certain or (address.kind == "email"):
-                if not addresses or addresses[-1].stop <= address.first:
-                    addresses.append(address)
-                for at in range(address.first, address.stop) if is_certain or is_whole_text else ():
+        inside: set[int] = set()
+        for address in read_addresses(self.passage):
+            positions = range(address.first, address.stop)
+            if address.text and inside.isdisjoint(positions):
+                addresses.append(address)
+                inside.update(positions)
+                for at in positions:
                     self.readings[at] = [replace(each, wanted=frozenset()) for each in self.readings[at]]
             self._add(address.readings)
-        inside = {at for address in addresses for at in range(address.first, address.stop)}
         others = [value for value in self.values if inside.isdisjoint(range(value.first, value.stop))]
         self.values = sorted([*others, *addresses], key=lambda value: value.first)
 
-    def _add_optional_words(self) -> None:
-        """Let "order number 42" be "order 42", "9 am to 5 pm" be "9am-5pm", and "a month" be "/month"."""
-        passage, before = self.passage, None
+    def _add_links(self) -> None:
+        """Let "9 am to 5 pm" be "9am-5pm", and "Monday through Friday" be "Mon-Fri"."""
+        passage = self.passage
+        for one, other in pairwise(self.values):
+            is_linked = other.first == one.stop + 1 and passage[one.stop].text in _LINKS
+            self._add(shared_month(passage, one, other))
+            if is_linked and {one.kind, other.kind} & {"time", "date"}:
+                self._make_optional(one.stop)
+            elif is_linked and one.kind == other.kind == "number":
+                self._add([same(one.first, other.stop, [f"range:{one.text}:{other.text}"])])
+            elif other.first == one.stop + 1 and passage[one.first - 1].text == "between":
+                self._make_optional(one.stop)
+        for at, token in enumerate(passage.tokens):
+            if token.text in _LINKS and all(WEEKDAYS & {*meanings(passage, at + side)} for side in (-1, 1)):
+                self._make_optional(at)
+
+    def _add_labels(self) -> None:
+        """Let "order number 42" and "order #42" be "order 42"."""
         for value in self.values:
             at = value.first - 1
-            is_label = (
-                passage[at].text in ("#", "number", "no")
-                and at > 0
-                and value.kind in ("number", "code", "phone")
-            )
-            is_link = (
-                before is not None
-                and before.stop == at
-                and passage[at].text in _RANGE_WORDS
-                and value.kind in ("time", "date")
-            )
-            if is_link or (is_label and (passage[at].text != "no" or "." in passage[at + 1].gap)):
-                self._add(
-                    [replace(each, first=at) for each in self.readings[at + 1] if each.stop >= value.stop]
-                )
             if (
-                passage[value.stop].text in ("a", "an", "per")
-                and passage[value.stop + 1].gap == " "
-                and passage[value.stop + 1].is_word
+                at > 0
+                and value.kind in ("number", "code", "phone")
+                and "number" in meanings(self.passage, at)
             ):
-                self._add([same(value.stop, value.stop + 2, [f"per:{passage[value.stop + 1].text}"])])
-            elif passage[value.stop].gap == "/" and passage[value.stop].is_word:
-                unit = {"mo": "month", "yr": "year", "hr": "hour", "wk": "week", "min": "minute"}.get(
-                    passage[value.stop].text, passage[value.stop].text
-                )
-                self._add([same(value.stop, value.stop + 1, [f"per:{unit}"])])
-            before = value
+                self._make_optional(at)
 
 
-def _read_value(passage: Passage, at: int) -> Parsed | None:
-    return (
-        read_date(passage, at) or read_time(passage, at) or read_amount(passage, at) or read_code(passage, at)
-    )
-
-
-_cached = lru_cache(maxsize=256)(Analysis)
+def values(text: str, language: str = "en") -> list[Value]:
+    """Return the values of a text in order. They do not overlap."""
+    analysis = analyse(text, language)
+    return [
+        Value(each.kind, each.text, *analysis.passage.span(each.first, each.stop)) for each in analysis.values
+    ]
 
 
 def analyse(text: str, language: str) -> Analysis:
     return _cached(text, language) if len(text) <= _LONGEST_CACHED else Analysis(text, language)
 
 
-def values(text: str, language: str = "en") -> list[Value]:
-    """Return the values of a text in order. They do not overlap."""
-    analysis = analyse(text, language)
-    tokens = analysis.passage.tokens
-    return [
-        Value(each.kind, each.text, *span_of(analysis.passage, each.first, each.stop))
-        for each in analysis.values
-        if tokens
-    ]
+_cached = lru_cache(maxsize=256)(Analysis)
 
 
-def span_of(passage: Passage, first: int, stop: int) -> tuple[int, int]:
-    """Return the character offsets of some tokens, with a minus sign or an opening bracket that belongs to them."""
-    token, gap = passage[first], passage[first].gap
-    has_sign = gap.endswith("-") and (len(gap) > 1 or first == 0) and not token.is_word
-    has_bracket = gap.endswith("(") and stop > first + 1 and passage[first + 1].gap.startswith(")")
-    return token.start - 1 if has_sign or has_bracket else token.start, passage[stop - 1].end
+def _read_value(passage: Passage, at: int) -> Parsed | None:
+    readers = read_date, read_time, read_amount, read_code
+    return next(filter(None, (read(passage, at) for read in readers)), None)
+
+
+def _word_readings(passage: Passage, at: int, follows_value: bool) -> Iterator[Reading]:
+    token, following = passage[at], passage[at + 1]
+    for reading in word_readings(passage, at):
+        yield replace(reading, wanted=reading.wanted | {_JOINED + key for key in reading.wanted})
+    for stop, key in compound_keys(passage, at):
+        yield Reading(at, stop, frozenset([key]), frozenset([_JOINED + key]))
+    is_rate = (follows_value and token.gap in (" ", "/")) or passage[at - 1].text in (
+        "once",
+        "twice",
+        "times",
+    )
+    if is_rate and token.gap == "/":
+        yield same(at, at + 1, [f"per:{_PERIODS.get(token.text, token.text)}"])
+    elif is_rate and token.text in ("a", "an", "per") and following.is_word:
+        yield same(at, at + 2, [f"per:{following.text}"])
+    elif one := read_one_unit(passage, at):
+        yield from one.readings
+
+
+def _value_readings(passage: Passage, value: Parsed) -> Iterator[Reading]:
+    """Yield the readings of a value, and offer the words in it, such as "March" and "dollars"."""
+    yield from value.readings
+    if value.kind == "code" and value.text.isalpha():
+        yield Reading(value.first, value.stop, wanted=frozenset([_JOINED + value.text]))
+        yield same(value.first, value.stop, [american(value.text)])
+    if passage[value.stop].text == "'s":
+        yield replace(value.readings[0], stop=value.stop + 1)
+    if value.kind in ("number", "money", "quantity") and value.stop - value.first <= 2:
+        # "401k", "10 GB" and "CAD123" may be read out letter by letter.
+        written = "".join(passage[at].written for at in range(value.first, value.stop)).lower()
+        if re.fullmatch(r"\d+[a-z]{1,4}|[a-z]{3}\d+", written):
+            yield same(value.first, value.stop, [written])
+    for at in range(value.first, value.stop):
+        if not passage[at].is_number:
+            keys = frozenset(meanings(passage, at))
+            if value.kind != "code":
+                yield Reading(at, at + 1, offered=keys)
+            elif len(passage[at].text) > 1:
+                yield Reading(at, at + 1, implied=keys)

@@ -11,7 +11,7 @@ from linesim.language.numbers import canonical
 from linesim.language.readings import Parsed, Passage
 from linesim.language.spellings import american, meanings
 from linesim.language.tokens import ORDINAL
-from linesim.language.values import analyse, span_of
+from linesim.language.values import analyse
 
 NUMBER_LANGUAGES = {"de", "en", "es", "fr", "it", "nl", "pt"}
 _ADDRESS_MARKS = {"@": "at", ".": "dot", "/": "slash", "_": "underscore", "-": "dash", "+": "plus"}
@@ -43,7 +43,7 @@ def words(text: str, language: str = "en") -> list[Word]:
     passage, found, at = analysis.passage, [], 0
     for value in analysis.values:
         found += _plain_words(passage, at, value.first)
-        span = span_of(passage, value.first, value.stop)
+        span = passage.span(value.first, value.stop)
         found += [Word(main, other, *span) for main, other in _value_words(passage, value)]
         at = value.stop
     return found + _plain_words(passage, at, len(passage))

@@ -1,0 +1,224 @@
+"""Finds the groups of digits and letters that make up one run, such as "A as in alpha, dash, double five"."""
+
+import re
+from dataclasses import dataclass
+
+from linesim.language.amounts import has_unit, read_amount
+from linesim.language.dates import read_date
+from linesim.language.readings import Passage
+from linesim.language.times import read_time
+from linesim.language.tokens import ORDINAL, word_set
+
+LONG_DIGITS = 7
+"""This many digits are a phone, card or account number, whose grouping means nothing."""
+
+SEPARATORS = word_set("dash hyphen slash guion guión tiret bindestrich trattino streepje hífen")
+
+_NATO = word_set("""alpha alfa bravo charlie delta echo foxtrot golf hotel india juliet juliett kilo lima mike
+november oscar papa quebec romeo sierra tango uniform victor whiskey whisky xray yankee zulu""")
+_LETTER_NAMES = {word: word[0] for word in _NATO | word_set("ay bee cee dee gee jay kay pee tee vee zee zed")} | {
+    "ef": "f", "eff": "f", "aitch": "h", "haitch": "h", "el": "l", "ell": "l", "em": "m", "en": "n", "cue": "q",
+    "ar": "r", "ess": "s", "ex": "x",
+}  # fmt: skip
+_ALSO_WORDS = {"see": "c", "are": "r", "you": "u", "why": "y", "eye": "i", "oh": "o", "ee": "e"}
+_WORDS_IN_CAPITALS = word_set("AM PM OK ID THE IS TO AT FOR AND OR OF ON IN NOW NOT WAS HAS ARE")
+_CASES = word_set("capital uppercase lowercase")
+_EXAMPLE = re.compile(r"(?:as in|like in|as for|for|like|de|comme|wie) (?P<word>[^\W\d]+)(?:-ray)?")
+_TIGHT_GAPS = {"", "-", ".", "/", "_"}
+_SPOKEN_GAPS = {" ", "-", ", "}
+_FULL_STOPS = {". ", "... "}
+_GAPS = _TIGHT_GAPS | _SPOKEN_GAPS | _FULL_STOPS | {",", " - ", ") ", " (", ")", "(", ")-", ".-", "., "}
+
+
+@dataclass(frozen=True)
+class Group:
+    """A group of digits or letters in a run, with the positions of its tokens and the gap before it."""
+
+    text: str
+    first: int
+    stop: int
+    gap: str
+
+    @property
+    def is_digits(self) -> bool:
+        return self.text.isdigit()
+
+
+def read_run(passage: Passage, start: int) -> list[Group]:
+    """Return the groups of the run that begins at this position. There are none if no run begins there."""
+    groups: list[Group] = []
+    at, has_letters = start, False
+    while at < len(passage):
+        gap = passage[at].gap
+        if groups and passage[at].text in SEPARATORS and gap in (" ", ", "):
+            at, gap = at + 1, "-"
+        elif groups and gap not in _GAPS:
+            break
+        group = _group(passage, at, gap, groups[-1] if groups else None, has_letters)
+        if group is None or (groups and not _continues(passage, groups[-1], group, has_letters)):
+            break
+        groups.append(group)
+        at, has_letters = group.stop, has_letters or not group.is_digits
+    return groups[:1] if len(groups) == 2 and _are_two_numbers(passage, *groups) else groups
+
+
+def letter_named(word: str) -> str:
+    """Return the letter that a word such as "bravo", "bee" or "why" may stand for, or nothing."""
+    return _LETTER_NAMES.get(word) or _ALSO_WORDS.get(word, "")
+
+
+def is_spelled(passage: Passage, at: int) -> bool:
+    """Return whether a token goes on with a spelling: it is digits, a letter or a word such as "dash"."""
+    token = passage[at]
+    is_part = token.is_digits or token.text in SEPARATORS or _is_sure_letter(passage, at)
+    return is_part and (token.gap in _SPOKEN_GAPS or token.gap == ".")
+
+
+def _is_sure_letter(passage: Passage, at: int) -> bool:
+    token = passage[at]
+    is_letter = len(token.text) == 1 and token.is_word and token.written not in ("a", "I")
+    return is_letter or token.text in _LETTER_NAMES
+
+
+def _group(passage: Passage, first: int, gap: str, before: Group | None, has_letters: bool) -> Group | None:
+    at = first + 1 if passage[first].text in _CASES and len(passage.follows(first + 1)) == 1 else first
+    token = passage[at]
+    if token.is_digits:
+        return Group(token.text, first, at + 1, gap)
+    if not token.is_word or token.gap == "'" or not token.text.isascii():
+        return None
+    letter = token.text if len(token.text) == 1 else letter_named(token.text)
+    if letter and (stop := _end_of_example(passage, at, letter, before)):
+        return Group(letter, first, stop, gap)
+    if (token.text, passage[at + 1].text) == ("x", "ray") and (before or is_spelled(passage, at + 2)):
+        return Group("x", first, at + 2, gap)
+    if len(token.text) == 1:
+        return Group(letter, first, at + 1, gap) if _is_letter(passage, at, before) else None
+    if _is_attached(passage, at, gap, before, has_letters):
+        return Group(token.text, first, at + 1, gap)
+    return Group(letter, first, at + 1, gap) if letter and _names_letter(passage, at, before) else None
+
+
+def _end_of_example(passage: Passage, at: int, letter: str, before: Group | None) -> int | None:
+    """Return the position after "B as in boy" or "S for sugar"."""
+    found = passage.match(_EXAMPLE, at + 1) if passage[at + 1].gap in (" ", ", ") else None
+    if not found or found["word"][0] != letter:
+        return None
+    may_be_words = not before and passage[at].text in ("i", *_ALSO_WORDS) and not found[0].startswith("as in")
+    return None if may_be_words else passage.stop(found)
+
+
+def _names_letter(passage: Passage, at: int, before: Group | None) -> bool:
+    """Return whether a word such as "delta" or "are" stands for a letter, to judge by its neighbours."""
+    following = passage[at + 1]
+    follows_letter = before is not None and not before.is_digits
+    if not passage.locale.is_english:
+        return False
+    if passage[at].text in _ALSO_WORDS:
+        return follows_letter and passage[at].gap in _SPOKEN_GAPS and is_spelled(passage, at + 1)
+    next_is_letter = _is_sure_letter(passage, at + 1) or (
+        following.text in _ALSO_WORDS and passage[at + 2].is_digits and passage[at].text not in _NATO
+    )
+    is_among_digits = before is not None and following.is_digits
+    return follows_letter or (following.gap in _SPOKEN_GAPS and (next_is_letter or is_among_digits))
+
+
+def _is_attached(passage: Passage, at: int, gap: str, before: Group | None, has_letters: bool) -> bool:
+    """Return whether several letters belong to a code, as in "XK92PL" and "ORD-2291", but not in "5-star"."""
+    token, following = passage[at], passage[at + 1]
+    if (following.is_digits and not following.gap) or (before and not gap):
+        return True
+    if not token.written.isupper():
+        return following.is_digits and following.gap in ("-", "_") and len(token.text) <= 3
+    if (before and gap == "-") or following.text in SEPARATORS:
+        return True
+    if following.gap in ("-", "_"):
+        leads_to_digits = passage[at + 2].is_digits and passage[at + 2].gap in _TIGHT_GAPS
+        return following.is_digits or (following.written.isupper() and leads_to_digits)
+    return has_letters and gap == " " and len(token.text) <= 3 and token.written not in _WORDS_IN_CAPITALS
+
+
+def _is_letter(passage: Passage, at: int, before: Group | None) -> bool:
+    """Return whether one letter is spelled, and is not a word or the start of one, like "a" and "T-shirt"."""
+    token, following = passage[at], passage[at + 1]
+    if following.gap == "'" and (following.text != "'s" or before is None or token.text == "i"):
+        return False
+    if (before and not token.gap) or (following.is_digits and not following.gap):
+        return True
+    if following.gap == "-":
+        return not following.is_word or len(following.text) == 1 or following.written.isupper()
+    if before and token.gap == "-":
+        return True
+    if _is_compass_point(passage, at, before):
+        return False
+    if token.written == "x" and before and before.is_digits and len(before.text) < 3:
+        return not following.is_word or is_spelled(passage, at + 1)  # "2 x soup" is two soups.
+    is_also_word = token.text in ("ai" if passage.locale.is_english else "aeouy")
+    return not is_also_word or _is_letter_and_not_word(passage, at, before)
+
+
+def _is_compass_point(passage: Passage, at: int, before: Group | None) -> bool:
+    """Return whether the letter is that of "12 N Main Street"."""
+    following = passage[at + 1]
+    is_name = following.is_capitalised and len(following.text) > 2 and following.text not in _NATO
+    names_street = following.gap in (" ", ". ") and (is_name or following.text.endswith(ORDINAL))
+    return passage[at].text in "nsew" and names_street and (before is None or before.is_digits)
+
+
+def _is_letter_and_not_word(passage: Passage, at: int, before: Group | None) -> bool:
+    token, following = passage[at], passage[at + 1]
+    is_last = following.gap != " " or following.text in SEPARATORS
+    spells_on = (
+        (_is_sure_letter(passage, at + 1) or following.written in ("A", "I"))
+        and passage[at + 2].gap != "'"
+        and following.is_capitalised >= token.is_capitalised
+    )
+    opens_sentence = at == 0 or re.search("[.!?] ", token.gap) is not None
+    if token.is_capitalised and token.text != "i" and not opens_sentence:
+        return True
+    if token.written == "a" and (following.is_capitalised or passage[at + 2].gap == "-"):
+        spells_on = False
+    if before is None:
+        digits_follow = following.is_digits and passage[at + 2].is_digits and passage[at + 2].gap == " "
+        return spells_on or (token.is_capitalised and (is_last or digits_follow))
+    is_in_spelling = not before.is_digits or token.text == "i"
+    goes_on = is_spelled(passage, at + 1) or following.text in ("at", "dot")
+    return spells_on or is_last or (is_in_spelling and goes_on)
+
+
+def _continues(passage: Passage, before: Group, group: Group, has_letters: bool) -> bool:
+    """Return whether a group belongs to the run, and does not begin a time, a date, an amount or a sentence."""
+    at = group.first
+    if group.gap in _FULL_STOPS and not _continues_after_full_stop(passage, before, group):
+        return False
+    if group.gap in _TIGHT_GAPS or not group.is_digits:
+        return True
+    if has_unit(passage, at) or read_date(passage, at):
+        return False
+    if group.gap == ", " and not has_letters and passage[at + 1].is_word:
+        amount = read_amount(passage, at)
+        if (amount and amount.kind == "range") or passage.follows(at + 1) == "to":
+            return False
+    letters_follow = has_letters and group.gap == " " and len(passage.follows(at + 1)) == 1
+    return letters_follow or read_time(passage, at) is None
+
+
+def _continues_after_full_stop(passage: Passage, before: Group, group: Group) -> bool:
+    """A recogniser may write "4. 8. 2. 1." or "415. 555. 0132.", but a sentence may also begin with a number."""
+    stands_alone = passage[group.stop].gap != " " or is_spelled(passage, group.stop)
+    if not before.is_digits:
+        is_initial = before.gap in (".", ". ") or passage[group.stop].gap == ". "
+        return len(before.text) == 1 and (is_initial or (len(group.text) == 1 and stands_alone))
+    sizes = len(before.text), len(group.text)
+    return stands_alone and (sizes == (1, 1) or (group.is_digits and min(sizes) >= 3 and max(sizes) <= 4))
+
+
+def _are_two_numbers(passage: Passage, one: Group, other: Group) -> bool:
+    """Return whether the two are not one number, like those of "1, 5" and of "two 12-packs"."""
+    if not (one.is_digits and other.is_digits):
+        return False
+    if other.gap == ", ":
+        return len(one.text + other.text) < LONG_DIGITS - 1 and other.text[0] != "0"
+    counts_something = passage[other.stop].gap == "-" and passage[other.stop].is_word
+    changes_form = passage[one.first].is_spoken and not passage[other.first].is_spoken
+    return other.gap == " " and (counts_something or changes_form)
