@@ -9,7 +9,7 @@ from typing import get_args
 
 import numpy as np
 
-from linesim.bench.values import SHORT_FORMS, ItemKind, contains_value, resolve_ambiguity
+from linesim.bench.values import ItemKind, contains_value, resolve_ambiguity
 from linesim.errors import LinesimError, suggest_name
 from linesim.formatting import pluralise
 from linesim.language.spoken import base_language, expand_abbreviations
@@ -27,6 +27,10 @@ _SENTENCES: dict[ItemKind, str] = {
 }
 _KIND_SYNONYMS = {"phonenumber": "phone", "telephone": "phone", "addresses": "address"}
 _COLUMNS = {"value": (), "kind": ("type",), "text": ("sentence",)}
+_SHORT_FORMS = {
+    "apt": "apartment", "ste": "suite", "ln": "lane", "ct": "court", "pl": "place", "hwy": "highway", "st": "street",
+    "ave": "avenue", "rd": "road", "dr": "drive", "blvd": "boulevard", "pkwy": "parkway",
+}  # fmt: skip
 _MAX_CHARACTERS = 500
 _DEFAULT_COUNT = 4
 
@@ -167,7 +171,7 @@ def _guess_kind(value: str) -> ItemKind:
 
 
 def _expand_short_form(word: re.Match[str]) -> str:
-    return SHORT_FORMS.get(word[1].lower(), word[0])
+    return _SHORT_FORMS.get(word[1].lower(), word[0])
 
 
 def _pick(random: np.random.Generator, choices: Sequence[str]) -> str:

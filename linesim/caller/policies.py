@@ -14,6 +14,7 @@ from rapidfuzz import fuzz
 
 from linesim.caller.replies import asks_again
 from linesim.language.questions import asks_for, fact_sentence, find_questions, normalised_text
+from linesim.language.values import values
 from linesim.language.words import contains, words
 from linesim.llm.model import ChatMessage, LanguageModel, ModelError, ModelRequest
 from linesim.scenarios.persona import Persona
@@ -33,7 +34,6 @@ _ALTERNATIVES = (
     {"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday", "today", "tomorrow"},
     {"pickup", "delivery"},
 )
-_CURRENCIES = ("dollars", "euros", "pounds")
 _MAX_CORRECTIONS = 2
 _MIN_NAME_SIMILARITY = 70
 
@@ -137,14 +137,13 @@ class RulePolicy:
         """A fact that a read-back leaves out is not wrong: something else must stand in its place."""
         if contains(read_back, value) or not self._has_told(value):
             return False
-        own, got = words(value), words(read_back)
-        if any(word.is_number and not contains(read_back, word.text) for word in own):
+        if lacking := [
+            each for each in values(value) if not contains(read_back, value[each.start : each.end])
+        ]:
             known = " ; ".join([*self._facts.values(), self._goal])
-            prices = [index - 1 for index, word in enumerate(got) if word.text in _CURRENCIES]
-            return any(
-                word.is_number and n not in prices and not contains(known, word.text)
-                for n, word in enumerate(got)
-            )
+            is_price = any(each.kind == "money" for each in lacking)
+            others = (each for each in values(read_back) if is_price or each.kind != "money")
+            return any(not _is_known(read_back[each.start : each.end], known) for each in others)
         for alternatives in _ALTERNATIVES:
             if normalised_text(value) in alternatives:
                 return any(contains(read_back, other) for other in alternatives)
@@ -159,6 +158,16 @@ class RulePolicy:
 
     def _tell(self, label: str) -> str:
         return fact_sentence(label, self._facts[label])
+
+
+def _is_known(value: str, known: str) -> bool:
+    """Return whether a value that was read back is a known one, more or less exact, or a long number's last digits."""
+    digits = "".join(word.text for word in words(value))
+    return contains(known, value) or any(
+        contains(value, known[each.start : each.end])
+        or (each.kind == "phone" and len(digits) > _SMALL_NUMBER_DIGITS and each.text.endswith(digits))
+        for each in values(known)
+    )
 
 
 class _ModelReply(BaseModel):

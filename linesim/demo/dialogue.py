@@ -154,7 +154,7 @@ class Dialogue:
     def _small_talk(self, heard: CallerText) -> DemoReply:
         if heard.has("repeat|say (that|it) again|pardon|what was that"):
             return DemoReply(self._last.sentences)
-        if heard.has("wait|hold on|hang on|1 (moment|sec)") or (heard.agrees and not self._tasks):
+        if heard.has("wait|hold on|hang on|1 (moment|sec|seconds)") or (heard.agrees and not self._tasks):
             return DemoReply((Prompt.GO_ON,))
         if heard.has(f"thanks|thank you|{_NOTHING_MORE}|{_GOODBYE}"):
             return DemoReply((Prompt.NO_PROBLEM, *self._next_question()))

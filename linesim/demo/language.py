@@ -9,7 +9,7 @@ _SOUNDS_LIKE = {"won": 1, "to": 2, "too": 2, "tree": 3, "free": 3, "for": 4, "fo
 _SHORT_ANSWER_WORDS = 5
 _BACKCHANNEL = "^((m+|h+m+|m+h+m+|uh|huh|um|ah|oh|okay|yeah|right|sure|i see|thanks|thank you) ?)*$"
 _INTERRUPTION = (
-    "no|wait|weight|stop|sorry|excuse me|(hold|hang) on|(just )?(a|1) (moment|second|sec|minute)|please"
+    "no|wait|weight|stop|sorry|excuse me|(hold|hang) on|(just )?(a|1) (moment|seconds?|sec|minutes?)|please"
 )
 
 

@@ -139,8 +139,6 @@ def _day(heard: CallerText) -> str | None:
 
 
 def _time(heard: CallerText, *, bare: bool) -> str | None:
-    if heard.has("noon|midday"):
-        return "12:00"
     patterns = [
         rf"(?:at|around|about|time to) {_CLOCK}(?! (?:{_PEOPLE}))",
         rf"(?=\S+ [ap]m|\d\d?(?:\.\d|15|30|45)){_CLOCK}",

@@ -13,7 +13,7 @@ from itertools import islice, takewhile
 
 from rapidfuzz.distance import Indel, LCSseq
 
-from linesim.language.words import Word, find_term, readings, same_words, spoken_tokens, words
+from linesim.language.words import Word, readings, same_words, spoken_tokens, words
 from linesim.record.call import CallRecord, Turn
 from linesim.record.log import LogEvent
 
@@ -99,17 +99,6 @@ def keys_in(text: str, pressed: str, language: str) -> str:
 def align(said: Sequence[Word], heard: Sequence[Word]) -> list[int | None]:
     """Return, for each word said, the position of the word that it was heard as, or None if it was not heard."""
     return _Aligner(said).align(heard)
-
-
-def heard_instead(index: int, places: Sequence[int | None], heard: Sequence[Word]) -> list[Word]:
-    """Return what stands between the nearest words on either side that were heard right."""
-    before = max((place for place in places[:index] if place is not None), default=-1)
-    after = min((place for place in places[index:] if place is not None), default=len(heard))
-    return list(heard[before + 1 : after])
-
-
-def has_any(spellings: Sequence[Sequence[Word]], among: Sequence[Word]) -> bool:
-    return any(find_term(spelling, among) is not None for spelling in spellings)
 
 
 def without_fillers(line: Sequence[Word]) -> list[Word]:

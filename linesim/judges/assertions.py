@@ -1,6 +1,7 @@
 """The built-in judges that wait on a model or on the user's code: `rubric`, `assert` and `python`."""
 
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,10 +22,11 @@ from linesim.judges.checks import (
     skipped,
 )
 from linesim.judges.protocol import Judge
+from linesim.judges.terms import judge_pattern, judge_term
 from linesim.judges.timing import measure_interval
-from linesim.judges.wording import why_untranscribable
-from linesim.language.mentions import mentions
-from linesim.language.words import contains, words
+from linesim.language.matching import find, same_value
+from linesim.language.values import values
+from linesim.language.words import words
 from linesim.record.call import CallRecord, Check, Turn, Verdict
 from linesim.scenarios.expect import Assertion, Expect, ReplyExpect, rubrics_in
 from linesim.scenarios.golden import Golden
@@ -35,6 +37,9 @@ from linesim.userfiles.patterns import PatternTimeout, search
 _DEFAULT_DISTANCE = 5
 _TIMEOUT_S = 60
 _OPPOSITE: dict[Verdict, Verdict] = {"held": "broken", "broken": "held"}
+_LEAST_MET_FIRST: tuple[Verdict, ...] = ("broken", "not_judged", "held")
+_ANY_PART = r"\b\w{{0,40}}?{}\w*"
+_STEM = r"\b{}(?!n['’o]t\b|less)[^\W\d_]+"
 
 
 class RubricJudge(Judge):
@@ -89,7 +94,7 @@ class AssertJudge(Judge):
         elif assertion.kind == "latency":
             judgement = _judge_latency(assertion, reply, record)
         else:
-            judgement = await in_judge_thread(_judge_text, assertion, reply.text, record)
+            judgement = await in_judge_thread(_judge_text, assertion, reply, record)
         return judgement.as_check(assertion.type)
 
     async def _call_function(self, assertion: Assertion, output: str, record: CallRecord) -> Judgement:
@@ -172,21 +177,19 @@ def _judge_latency(assertion: Assertion, reply: Turn, record: CallRecord) -> Jud
     )
 
 
-def _judge_text(assertion: Assertion, output: str, record: CallRecord) -> Judgement:
-    spoken = record.mode == "spoken"
+def _judge_text(assertion: Assertion, reply: Turn, record: CallRecord) -> Judgement:
+    output = reply.text or ""
+    judgement = _judge_speech(assertion, reply, record) if record.mode == "spoken" else None
     try:
-        met = _met_in_transcript(assertion, output, record) if spoken else None
-        met = _met_in_text(assertion, output) if met is None else met
+        verdict = judgement.verdict if judgement else "held" if _met_in_text(assertion, output) else "broken"
     except PatternTimeout as error:
         return not_judged(str(error))
-    if spoken and not met and ("contains" in assertion.kind or assertion.kind == "starts-with"):
-        for text in assertion.texts:
-            if reason := why_untranscribable([text], record.golden.main_language):
-                return not_judged(reason)
+    if judgement is not None and verdict == "not_judged":
+        return judgement
     reason = f"the reply was {quoted(output)}"
     if assertion.value is not None:
         reason = f"{json.dumps(assertion.value, ensure_ascii=False)[:200]}, and {reason}"
-    return held(reason) if met else broken(reason)
+    return Judgement(verdict, reason)
 
 
 def _met_in_text(assertion: Assertion, output: str) -> bool:
@@ -212,21 +215,42 @@ def _met_in_text(assertion: Assertion, output: str) -> bool:
     return any(found) if kind.endswith("-any") else all(found)
 
 
-def _met_in_transcript(assertion: Assertion, output: str, record: CallRecord) -> bool | None:
-    """Case, punctuation and the form of numbers are the recogniser's choice, so words are compared."""
-    language = record.golden.main_language
-    if assertion.kind == "regex":
-        return search(assertion.texts[0], output, ignore_case=True) is not None
-    if "contains" in assertion.kind:
-        has = mentions if assertion.negated else contains
-        found = (
-            has(output, text, language) or text.casefold() in output.casefold() for text in assertion.texts
+def _judge_speech(assertion: Assertion, reply: Turn, record: CallRecord) -> Judgement | None:
+    """Case, punctuation and the form of values are the recogniser's choice, so the evidence is weighed as for `says`.
+
+    Return None for a type that compares characters even in a transcript.
+    """
+    kind, output, language = assertion.kind, reply.text or "", record.golden.main_language
+    if kind == "regex":
+        return judge_pattern(record, [reply], assertion.texts[0])
+    if "contains" in kind:
+        terms = (
+            [text, *_longer_words(text, output, language, assertion.negated)] for text in assertion.texts
         )
-        return any(found) if assertion.kind.endswith("-any") else all(found)
-    if assertion.kind in ("equals", "starts-with") and isinstance(assertion.value, str):
-        wanted, heard = ([word.text for word in words(text, language)] for text in (assertion.value, output))
-        return wanted == (heard if assertion.kind == "equals" else heard[: len(wanted) or None])
-    return None
+        judgements = (judge_term(record, [reply], term, generous=assertion.negated) for term in terms)
+        choose = max if kind.endswith("-any") else min
+        return choose(judgements, key=lambda judgement: _LEAST_MET_FIRST.index(judgement.verdict))
+    if kind not in ("equals", "starts-with") or not isinstance(text := assertion.value, str):
+        return None
+    found = find(output, text, language)
+    is_first = found is not None and not words(output[: found.start], language)
+    if same_value(text, output, language) if kind == "equals" else is_first:
+        return held(output)
+    if found is None and judge_term(record, [reply], [text], generous=False).verdict != "broken":
+        return not_judged(f"our transcript may be wrong about {quoted(text)}: {quoted(output)}", "recogniser")
+    return broken(output)
+
+
+def _longer_words(text: str, output: str, language: str, forbidden: bool) -> list[str]:
+    """Return the first words of the output that have the text as a part, since promptfoo users write stems.
+
+    Only an ending may be added to a text that is expected, and not one that negates it or changes a value.
+    """
+    if not text.strip() or (not forbidden and values(text, language)):
+        return []
+    pattern = _ANY_PART if forbidden else _STEM
+    found = re.search(pattern.format(re.escape(text)), output, re.IGNORECASE)
+    return [found[0]] if found else []
 
 
 def _judge_result(result: Any, threshold: float | None) -> Judgement:

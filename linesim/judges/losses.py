@@ -131,7 +131,16 @@ class Hearing:
                 if match := self._match(joined, run, used_to):
                     matches, at = [match] * len(run), match.end
             used_to = at
-            yield from zip(run, map(bool, matches), strict=True)
+            for value, match in zip(run, matches, strict=True):
+                yield value, match is not None or self._has_same_digits(value)
+
+    def _has_same_digits(self, value: Value) -> bool:
+        """Return whether groups of digits came through as several values, as "two seven thirty" does in "2, 7:30"."""
+        is_grouped = value.kind in ("number", "phone") and " " in self._said[value.start : value.end]
+        places = [self._places[index] for index in self._words_in(value.start, value.end)]
+        if not (is_grouped and value.text.isdigit() and places) or places[0] is None:
+            return False
+        return value.text.startswith(first := self._got[places[0]].text) and first != value.text
 
     def _adjacent_values(self) -> list[list[Value]]:
         runs: list[list[Value]] = []

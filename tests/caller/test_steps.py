@@ -8,9 +8,10 @@ import soundfile
 
 from linesim.audio.levels import level_dbov
 from linesim.audio.samples import Audio
-from linesim.caller.replies import asks_again
+from linesim.caller.replies import WhenRules, asks_again
 from linesim.clock import now
 from linesim.line.conditions import Line
+from linesim.scenarios.golden import ConditionalAnswer
 from tests.caller.test_calls import ANSWER, GREETING, replying
 from tests.support import virtual
 from tests.support.far_end import agent_speech, call, recogniser, verdicts
@@ -307,6 +308,20 @@ def test_a_question_off_the_script_is_answered(tmp_path):
 )
 def test_asks_again(reply, again):
     assert asks_again(reply) == again
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered", "ignored"),
+    [
+        ("7:30 pm", "Is half past seven in the evening all right?", "Is 7:30 am all right?"),
+        ("$12.50", "Will you pay twelve dollars fifty?", "Will you pay twelve dollars?"),
+        ("favourite colour", "What is your favorite color?", "What is your favorite dish?"),
+        ("we can", "We can deliver. Shall we?", "We can't deliver. Is that all right?"),
+    ],
+)
+def test_a_when_rule_is_chosen_by_value(asked, answered, ignored):
+    rules = WhenRules([ConditionalAnswer(asked=asked, say="Yes.")], "en")
+    assert (rules.take(ignored), rules.take(answered)) == (None, 0)
 
 
 @pytest.mark.parametrize("transport", ["sip", "twilio"])

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from linesim.demo.dialogue import DemoToolCall, Dialogue
 from linesim.demo.faults import FAULTS, apply_hearing_faults, faults_for_call, parse_faults
-from linesim.demo.language import Prompt
+from linesim.demo.language import CallerText, Prompt
 from linesim.errors import LinesimError
 
 TWO_CHICKENS = "Can I get two orange chickens?"
@@ -195,3 +195,8 @@ PIECES = (
 )
 def test_every_reply_opens_with_a_sentence_that_is_ready(lines):
     assert all(reply.sentences[0] in set(Prompt) for reply in talk(*lines))
+
+
+@pytest.mark.parametrize("text", ["One second, please.", "Wait a second.", "Hold on, one minute."])
+def test_asking_for_time_only_interrupts(text):
+    assert CallerText(text).only_interrupts

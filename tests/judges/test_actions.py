@@ -153,3 +153,19 @@ def test_repeats(got, reply, verdict):
         ["My name is Miller."], replies=[reply], log=[heard(got), END], golden={"facts": {"name": "Miller"}}
     )
     assert check(record, "repeats").verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("got", "reply", "verdict"),
+    [
+        ("at 19:30", "What time would you like?", "broken"),
+        ("at 19:30", "Half past seven in the evening. What time did you say again?", "held"),
+        ("at 7:30 am", "What time would you like?", "skipped"),
+    ],
+)
+def test_a_fact_is_told_and_read_back_in_any_format(got, reply, verdict):
+    steps, facts = ["At seven thirty p.m."], {"facts": {"time": "7:30 pm"}}
+    assert (
+        check(judged(steps, replies=[reply], log=[heard(got), END], golden=facts), "repeats").verdict
+        == verdict
+    )

@@ -6,11 +6,11 @@ from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from tests.support.baresip import free_port
 from tests.support.models import completion, model_server
-from tests.support.records import judged
+from tests.support.records import END, heard, judged, said
 
 
-def verdict(assertions, mode="written", reply="We close at 10, Dana.", **golden):
-    record = judged(replies=[reply], golden={"assert": assertions, **golden}, mode=mode)
+def verdict(assertions, mode="written", reply="We close at 10, Dana.", log=None, **golden):
+    record = judged(replies=[reply], golden={"assert": assertions, **golden}, mode=mode, log=log)
     asyncio.run(Evaluator(ModelJudge(None)).judge(record))
     return record.verdict
 
@@ -53,6 +53,34 @@ def test_a_transcript_is_compared_by_its_words():
         )
         == "held"
     )
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "reply", "expected"),
+    [
+        ("contains", "7:30 pm", "See you at half past seven in the evening.", "held"),
+        ("contains", "apolog", "I apologise for that.", "held"),
+        ("contains", "I can", "I can't do that.", "broken"),
+        ("contains", "I can", "I cannot do that.", "broken"),
+        ("contains", "eligible", "You are ineligible.", "broken"),
+        ("contains", "15", "That is 150 in all.", "broken"),
+        ("contains", "six", "That is sixty in all.", "broken"),
+        ("contains-all", ["$12.50", "Friday"], "Twelve dollars and fifty cents, on Friday.", "held"),
+        ("contains-all", ["$12.50", "Friday"], "Twelve dollars, on Friday.", "broken"),
+        ("contains-any", ["$12.50", "Friday"], "Twelve dollars, on Friday.", "held"),
+        ("not-contains", "fund", "It was refunded.", "broken"),
+        ("not-contains", "Miller", "That is Miller's table.", "broken"),
+        ("not-contains", "voucher", "It was refunded.", "held"),
+        ("starts-with", "March 3", "The third of March is free.", "held"),
+        ("starts-with", "March 3", "Not on March 3.", "broken"),
+        ("starts-with", "I can", "I can't.", "broken"),
+        ("equals", "It is 19:30.", "it is seven thirty p.m.", "held"),
+        ("equals", "It is -4.", "It is 4.", "broken"),
+    ],
+)
+def test_speech_is_compared_by_its_values(kind, value, reply, expected):
+    log = [heard("Hello."), said(reply), END]
+    assert verdict([{"type": kind, "value": value}], "spoken", reply, log) == expected
 
 
 def test_weights_and_a_threshold():

@@ -33,6 +33,8 @@ KUNG_PAO = {"say": "Make one of them kung pao.", "key": [["kung pao", "kung pow"
         ("Call 415-555-0134.", "Call 415. 555. 0134."),
         ("Call 415-555-0134.", "call +1 (415) 555-0134"),
         ("A table for two, seven thirty.", "a table for two seven thirty"),
+        ("A table for two seven thirty.", "A table for 2, 7:30."),
+        ("I, I want a table.", "I want a table"),
         ("The code is AB-4417.", "the code is a b four four one seven"),
         *(("It is [spell Reyes].", f"it is {name}") for name in ("R E Y E S", "Reyes", "r-e-y-e-s", "REYES")),
         ("Reyes, [spell Reyes].", "Rays, R E Y E S"),

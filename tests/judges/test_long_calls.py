@@ -61,9 +61,10 @@ def test_a_missed_step_that_comes_again_later_breaks_only_itself():
 
 def test_four_times_the_items_are_about_four_times_the_work():
     def work(count):
-        items = [{"name": f"item {number}", "qty": 1} for number in range(count)] + ["napkin"] * count
+        names = (f"item {count + number}" for number in range(count))  # No name is in a cache already.
+        items = [{"name": name, "qty": 1} for name in names] + ["napkin"] * count
         assert outcome(items, items[::-1]).verdict == "held"
-        assert outcome(items, [*items[:0:-1], {"name": "item 0", "qty": 2}]).verdict == "broken"
+        assert outcome(items, [*items[:0:-1], items[0] | {"qty": 2}]).verdict == "broken"
 
     assert function_calls(lambda: work(400)) < 6 * function_calls(lambda: work(100))
 

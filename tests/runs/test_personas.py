@@ -89,6 +89,28 @@ def test_the_agenda_answers_corrects_repeats_and_leaves():
     ]  # fmt: skip
 
 
+@pytest.mark.parametrize(
+    ("fact", "right", "wrong"),
+    [
+        ("7:30 pm", ["19:30", "half past seven"], ["7:30 am", "7:15 pm"]),
+        ("March 3", ["the third of March, 2027"], ["May 3", "March 13"]),
+        (
+            "415-555-0134",
+            ["+1 415 555 0134", "the number ending in 0134"],
+            ["415-555-0143", "one ending in 0143"],
+        ),
+        ("$12.50", ["twelve dollars and fifty cents"], ["$12.15"]),
+        ("jo.lee@example.com", ["jo dot lee at example dot com"], ["joe.lee@example.com"]),
+    ],
+)
+def test_a_read_back_is_checked_by_value(fact, right, wrong):
+    for read_back in (*right, *wrong):
+        _, answer = replies(
+            "What is your detail?", f"I have {read_back}. Is that right?", facts={"detail": fact}
+        )
+        assert answer.startswith("Yes") == (read_back in right), read_back
+
+
 def test_a_call_that_is_stuck_on_what_the_persona_does_not_know_is_not_the_agents_fault(project):
     project.write("personas/vague.yaml", "goal: Book a table.\nexpect: {tools: book_table}")
     run = project.judged("simulate", "--persona", "vague", "--turns", 3)

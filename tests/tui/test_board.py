@@ -26,6 +26,11 @@ from tests.tui.screens import HOSTILE
         ("twenty one rolls", "21 roles", "rolls", "roles"),
         ("I do not want it", "I do want it", "not", ""),
         ("No", "", "No", ""),
+        ("At half past seven in the evening", "at 19:30", "", ""),
+        ("On March 3, for $12.50", "on the third of March for twelve dollars fifty", "", ""),
+        ("It is R-E-Y-E-S", "it is Reyes", "", ""),
+        ("Call 415-555-0134 now", "call 415 555 0143 now", "415-555-0134", "415 555 0143"),
+        ("It is -4 outside", "it is 4 outside", "-4", ""),
         ("yes - yes", "yes yes indeed", "", "indeed"),
     ],
 )
