@@ -194,6 +194,7 @@ _BEFORE_CODES: list[_Rule] = [
     (rf"{_STARTS}(?<![$€£])({_AMOUNT}) ?(USD\b|EUR\b|GBP\b|[$€£](?! ?\d))",
      lambda m: _SIGNS_BY_CODE.get(m[2], m[2]) + m[1]),
     (rf"{_STARTS}([1-9]\d{{4,8}})(?= (?:dollars|euros|pounds|miles|points|{_UNIT})\b)", lambda m: f"{int(m[1]):,}"),
+    (r"\b(?:PIN|ZIP)\b(?![-\d])", lambda m: m[0].lower()),  # A voice would spell them.
     (r"(?i)\bext\b\.? ?(?=\d)|(?<=\d{4} )x(?=\d{2,5}\b)", "extension "),
 ]  # fmt: skip
 
@@ -211,6 +212,7 @@ _NOTATION: list[_Rule] = [
      lambda m: f"{m[1] or 'the'} {int(m[2])}th of {m[3]}"),
     (rf"\b({_MONTH}) 0(?=[1-9]\b)", r"\1 "),
     (rf"{_STARTS}(\d\d?)\.?([0-5]\d)(?={_MERIDIEM})", r"\1:\2"),
+    (rf"{_STARTS}00:([0-5]\d)(?![\d:]|{_MERIDIEM})", r"12:\1 AM"),
     (rf"(\d{_MERIDIEM}) ?[-–] ?(?=\d)", r"\1 to "),
     (rf"{_STARTS}(?<!-)(?P<sign>[$€£])?(?P<low>\d\d?:\d\d|{_AMOUNT})(?:-| ?– ?)[$€£]?(?P<high>\d\d?:\d\d|{_AMOUNT})"
      rf"(?![\d-])(?=(?P<unit>{_MERIDIEM}| ?(?:%|(?:{_UNIT})(?!\w)))?)", _range),
@@ -235,7 +237,8 @@ _NOTATION: list[_Rule] = [
 _FIGURES: list[_Rule] = [
     (r"([$€£]) ?(\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?:\.(\d\d?))?(?!\d)( (?:thousand|[mb]illion))?", _price),
     (rf"{_PHONE_WITH_PREFIX}|(?<![\d,.])(?:1-)?(?:\d{{3}}[-. ])?\d{{3}}[-. ]\d{{4}}(?!\d)", _phone),
-    (rf"(?i)(?<=\d) ?([ap])\.?m\b(?:\.(?= (?-i:[a-z])|,| (?-i:[A-Z]\w+day|{_MONTH})\b))?", lambda m: f" {m[1].upper()}M"),
+    (rf"(?i)(?<=\d) ?([ap])\.?m\b(?:\.(?=[,?!]| (?-i:[a-z]|[A-Z]\w+day\b|(?:{_MONTH})\b)))?",
+     lambda m: f" {m[1].upper()}M"),
     (r"\b([01]?\d|2[0-3]):([0-5]\d)\b( [AP]M)?", _time),
     (rf"\b({_MONTH}) ([12]?\d|3[01])\b", r"\1 \2th"),
     (rf"\b((?:{_MONTH})(?: \d+\w\w)?,? |in |since )((?:19|20)\d\d)\b", lambda m: m[1] + _year(m[2])),

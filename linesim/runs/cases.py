@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from linesim.caller.conversation import Delivery
 from linesim.caller.script import Script
@@ -21,13 +21,11 @@ from linesim.runs.agents import Agent, TextTarget, find_text_agent
 from linesim.runs.personas import PersonaConfig
 from linesim.runs.plan import TEXT_LINE, Notice, RunPlan
 from linesim.runs.providers import provider_agents
+from linesim.runs.speech_check import SpeechChecker
 from linesim.scenarios.expect import Budgets
 from linesim.scenarios.golden import Golden, ReplayedCall, Step
 from linesim.scenarios.load import LoadedGolden
 from linesim.speech.engines import VoiceSource
-
-if TYPE_CHECKING:
-    from linesim.runs.speech_check import SpeechChecker
 
 MAX_CALLS = 100_000
 
@@ -132,7 +130,7 @@ class SpokenPlanner:
         plan: RunPlan,
         agents: dict[str, Agent],
         voices: VoiceSource,
-        checker: "SpeechChecker | None" = None,
+        checker: SpeechChecker | None = None,
     ) -> None:
         self._checker, self.notices = checker, checker.notices if checker else []
         self._plan, self._settings, self._voices = plan, plan.project.config.run, voices
@@ -268,7 +266,7 @@ def with_defaults(golden: Golden, budgets: Budgets | None, language: str | None)
     return golden.model_copy(update={"expect": golden.expect.model_copy(update=unset), "language": languages})
 
 
-def _with_audio(setup: SpokenSetup, loaded: LoadedGolden, checker: "SpeechChecker | None") -> SpokenSetup:
+def _with_audio(setup: SpokenSetup, loaded: LoadedGolden, checker: SpeechChecker | None) -> SpokenSetup:
     golden, synthesiser, first = setup.script.golden, setup.synthesiser, None
 
     def synthesise(key: str, steps: Sequence[Step]) -> tuple[list[PreparedSpeech], dict[int, Delivery]]:

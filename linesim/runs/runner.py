@@ -27,7 +27,8 @@ from linesim.runs.call import Call, EventSet, Interrupted, Session, SpokenSessio
 from linesim.runs.cases import Case, Planner, SpokenPlanner, TextPlanner, TextSetup
 from linesim.runs.evaluation import open_evaluator
 from linesim.runs.plan import Notice, RunPlan
-from linesim.runs.runtime import PhoneProvider, Runtime, is_crowded
+from linesim.runs.runtime import PhoneProvider, Runtime, free_recognisers_for, is_crowded
+from linesim.runs.speech_check import SpeechChecker
 from linesim.runs.transcription import Transcriber
 
 _DEMO_CONCURRENCY = 2
@@ -128,7 +129,9 @@ class Runner:
         for agent in agents:
             await self.media[0].prepare(agent)
         by_name = dict(zip(names, agents, strict=True))
-        return SpokenPlanner(self.plan, by_name, self._runtime.voices(project, agents))
+        voices = self._runtime.voices(project, agents)
+        checker = SpeechChecker(lambda: free_recognisers_for(project), voices.alternative)
+        return SpokenPlanner(self.plan, by_name, voices, checker)
 
     async def prepare(self, mode: Mode) -> Workload:
         self.workload = await self._runtime.run_blocking(lambda: mode.prepare(self.planner))

@@ -54,7 +54,7 @@ def test_says_it_as_people_do(written, said):
         ("x7k9p2", "X seven K, nine P two"),
         ("confirmation code XKQPLM", "confirmation code X K Q, P L M"),
         ("R-E-Y-E-S", "R, E, Y, E, S"),
-        ("My PIN is 1234.", "My PIN is one two three four."),
+        ("My PIN is 1234.", "My pin is one two three four."),
         ("ext. 204", "extension two zero four"),
         ("order #1042", "order one zero four two"),
         ("the card ending in 2024", "the card ending in two zero two four"),
