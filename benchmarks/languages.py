@@ -100,7 +100,8 @@ def _clean_clips(half: int) -> Iterator[Clip]:
             audio = read_audio(path)
             length = "under" if len(audio.samples) < _SHORT_S * SPEECH_RATE else "over"
             yield Clip(f"{language}, human, {length} {_SHORT_S} s", path.stem, language, audio)
-    for voice in map(lambda name: open_voice(name=name), _VOICES):
+    for name in _VOICES:
+        voice = open_voice(name=name)
         for text in _SHORT_REPLIES[half::2]:
             yield Clip("en, Piper, names and digits", text, "en", voice.say(text))
     for accent in _ACCENTS:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -55,7 +55,8 @@ def _is_whole(folder: Path) -> bool:
 
 
 def _download(repo: str, revision: str) -> Path:
-    return list(map(partial(hub.fetch, repo, revision=revision), _FILES))[0].parent
+    paths = [hub.fetch(repo, name, revision) for name in _FILES]
+    return paths[0].parent
 
 
 class MoonshineRecogniser:

@@ -24,7 +24,9 @@ def prompt(name):
 @pytest.mark.parametrize(("rate", "level"), [(8000, 1), (44_100, 1), (8000, 0.02)])
 def test_a_person_is_heard_at_any_rate_and_level(moonshine, rate, level):
     audio = prompt("vm-nonumber").at(rate)
-    assert contains(moonshine.transcribe(Audio(audio.samples * level, rate), language="en-GB"), "who sent this message")
+    assert contains(
+        moonshine.transcribe(Audio(audio.samples * level, rate), language="en-GB"), "who sent this message"
+    )
 
 
 @pytest.mark.parametrize("name", ["digits/day-1", "vm-goodbye", "digits/tomorrow"])
