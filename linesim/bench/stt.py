@@ -48,7 +48,8 @@ class SttBenchmark:
         project, run = harness.project, harness.project.config.run
         self.harness, self._clips, self._max_wer = harness, clips, max_wer
         self._engines = {
-            name: bench_recogniser(name, project.secrets, project.folder) for name in names or [run.stt]
+            name: bench_recogniser(name, project.secrets, project.folder, harness.language)
+            for name in names or [run.stt]
         }
         self._vocabulary = _load_vocabulary(vocabulary, clips)
         self._voices = VoicePicker(run.tts, run.caller_voice, [], project.secrets)

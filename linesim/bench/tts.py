@@ -49,7 +49,7 @@ class TtsBenchmark:
         clean = Line(name="really clean" if any(line.label == "clean" for line in others) else "clean")
         self.harness, self._items = replace(harness, lines=[clean, *others]), items
         self._stt = project.config.run.stt
-        self._listener_engine = bench_recogniser(self._stt, project.secrets, project.folder)
+        self._listener_engine = bench_recogniser(self._stt, project.secrets, project.folder, harness.language)
         self._engines = {
             name: bench_voice(name, language, project.secrets, project.folder) for name in names or defaults
         }

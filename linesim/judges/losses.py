@@ -15,6 +15,7 @@ from linesim.language.values import Value, values
 from linesim.language.words import words
 
 _LEAST_SHARE = 0.5
+_CONTEXT_WORDS, _MOST_SEARCHED_WORDS = 4, 100
 _PAUSE_MARK = re.compile(r"[,.;](?=\s)")
 
 
@@ -49,7 +50,6 @@ class Hearing:
         self._starts = [word.start for word in self._words]
         self._places = align(self._words, self._got)
         self._heard_values = values(heard, language)
-        self._matches: dict[str, list[Span]] = {}
         aligned = [None if place is None else self._got[place] for place in self._places]
         self._ends_before = list(accumulate((word.end if word else 0 for word in aligned), max, initial=0))
         starts = (word.start if word else len(heard) for word in reversed(aligned))
@@ -153,18 +153,35 @@ class Hearing:
 
     def _match(self, text: str, run: Sequence[Value], used_to: int) -> Span | None:
         """Return the first match that lies between the words that were heard on either side of the run."""
-        if text not in self._matches:
-            # A recogniser may end a sentence or an event at each pause inside a long value.
-            forms = {self._heard, _PAUSE_MARK.sub(" ", self._heard)}
-            self._matches[text] = sorted({s for form in forms for s in find_all(form, text, self._language)})
         start, end = self._gap(self._words_in(run[0].start, run[-1].end))
-        matches = self._matches[text]
-        for match in matches[bisect_left(matches, used_to, key=lambda span: span.start) :]:
-            if match.start >= end:
-                break
-            if match.end > start and not (len(run) == 1 and self._is_name_beside_its_spelling(run[0], match)):
+        for match in self._matches(text, max(start, used_to), end):
+            if match.start >= used_to and not (
+                len(run) == 1 and self._is_name_beside_its_spelling(run[0], match)
+            ):
                 return match
         return None
+
+    def _matches(self, text: str, start: int, end: int) -> list[Span]:
+        """Return the matches that overlap a part of the heard text. Only the words around that part are read."""
+        first = max(bisect_left(self._got, start, key=lambda word: word.start) - _CONTEXT_WORDS, 0)
+        stop = bisect_left(self._got, end, key=lambda word: word.start) + _CONTEXT_WORDS
+        if not (near := self._got[first : min(stop, first + _MOST_SEARCHED_WORDS)]):
+            return []
+        offset = near[0].start
+        part = self._heard[offset : near[-1].end]
+        # A recogniser may end a sentence or an event at each pause inside a long value.
+        forms = {part, _PAUSE_MARK.sub(" ", part)}
+        spans = {
+            Span(offset + span.start, offset + span.end)
+            for form in forms
+            for span in find_all(form, text, self._language)
+        }
+        spans |= {
+            Span(value.start, value.end)
+            for value in self._heard_between(offset, near[-1].end)
+            if self._heard[value.start : value.end] == text
+        }
+        return sorted(span for span in spans if span.start < end and start < span.end)
 
     def _is_name_beside_its_spelling(self, value: Value, match: Span) -> bool:
         """Return whether the match is the name in "Reyes, R E Y E Z", which shows nothing of the spelling."""

@@ -14,6 +14,7 @@ from linesim.scenarios.expect import matcher_of
 from linesim.userfiles.patterns import search
 
 _MAX_SHOWN = 200
+_SHORT_LIST = 20
 _IN_ENGLISH = FieldComparison()
 
 
@@ -75,16 +76,17 @@ def _complete_matching(
 
 
 def _pair_items(expected: list[JsonValue], actual: list[JsonValue], by: FieldComparison) -> dict[int, int]:
-    """An item is compared only with those that share its rarest value, and first with the one in its own place."""
+    """In a long list, an item is compared only with those that share its rarest value. Its own place comes first."""
     having: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for right, item in enumerate(actual):
-        for leaf in () if by.generous else set(_leaves(item, by)):
+    is_indexed = len(expected) > _SHORT_LIST and not by.generous
+    for right, item in enumerate(actual if is_indexed else ()):
+        for leaf in set(_leaves(item, by)):
             having[leaf].append(right)
     names = [json.dumps(want) for want in expected]
     wants = dict(zip(names, expected, strict=True))
 
     def candidates(name: str) -> Sequence[int]:
-        postings = (having[leaf] for leaf in _leaves(wants[name], by, expected=True) if not by.generous)
+        postings = (having[leaf] for leaf in _leaves(wants[name], by, expected=True) if is_indexed)
         return min(postings, key=len, default=range(len(actual)))
 
     @cache
@@ -117,7 +119,11 @@ def _leaves(
         for inner in value:
             yield from _leaves(inner, by, f"{path}[]", expected=expected)
     else:
-        yield from ((path, key) for key in by.index_keys(value))
+        folded = str(
+            value
+        ).casefold()  # Case changes how some values are read, but never makes two texts differ.
+        for form in {folded} if expected else {folded, str(value)}:
+            yield from ((path, key) for key in by.index_keys(form))
 
 
 def _matcher_differences(

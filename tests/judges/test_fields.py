@@ -8,6 +8,7 @@ from linesim.judges.fields import FieldComparison
 from linesim.judges.structure import differences
 from tests.support.records import END, check, judged, tool
 
+OTHERS = ["else"] * 30  # A list this long is paired through an index.
 SAME = [
     ("7:30 pm", "19:30"), ("7:30 p.m.", "19:30:00"), ("7 pm", "19:00"), ("noon", "12:00"), ("9:05", "09:05"),
     ("7:30 am", "07:30"), ("(415) 555-0134", "+14155550134"), ("415.555.0134", 4155550134),
@@ -49,13 +50,13 @@ def verdict(key, expected, logged, **golden):
 @pytest.mark.parametrize(("one", "other"), SAME)
 def test_the_format_of_a_value_does_not_count(one, other):
     assert not differences(one, other) and not differences(other, one)
-    assert not differences([one, "else"], ["else", other]) and not differences([other, 0], [0, one])
+    assert not differences([one, *OTHERS], [*OTHERS, other]) and not differences([other, 0], [0, one])
     assert (verdict("tools", one, other), verdict("not_tools", one, other)) == ("held", "broken")
 
 
 @pytest.mark.parametrize(("vague", "exact"), LESS_SPECIFIC)
 def test_a_field_may_say_more_than_is_expected_but_not_less(vague, exact):
-    assert not differences([vague, 0], [0, exact]) and differences(exact, vague)
+    assert not differences([vague, *OTHERS], [*OTHERS, exact]) and differences(exact, vague)
 
 
 @pytest.mark.parametrize(("one", "other"), DIFFERENT)
@@ -76,7 +77,7 @@ def test_another_value_differs(one, other):
 )
 def test_a_price_is_read_with_the_unit_that_the_log_gives(fields, holds):
     expected = {next(iter(fields)): "$12.50"}
-    assert (not differences([expected, 0], [0, fields])) == holds
+    assert (not differences([expected, *OTHERS], [*OTHERS, fields])) == holds
 
 
 def test_the_language_decides_the_order_of_a_date_and_the_decimal_mark():

@@ -1,6 +1,10 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from linesim.judges.evaluator import apply_rules
+from linesim.judges.losses import lost_in
+from linesim.language.spoken import spell_out
 from linesim.line.conditions import Line
 from linesim.line.measurement import LineRecord
 from linesim.runs.modes.blame.diagnosis import on_any_line, on_this_line, own_cause
@@ -151,6 +155,26 @@ def test_the_reference_listener_explains_and_never_decides(reference, verdict):
     assert (check(record, "intelligible").verdict, record.verdict) == (verdict, "held")
 
 
+FORMS = [
+    "{} rolls",
+    "${}.50",
+    "{} mg",
+    "7:{} pm",
+    "415-555-01{}",
+    "AB-44{}",
+    "May 3, 20{}",
+    "jo{}@example.com",
+]
+
+
+@settings(max_examples=60, derandomize=True)
+@given(st.sampled_from(FORMS), st.lists(st.integers(10, 59), min_size=2, max_size=2, unique=True))
+def test_a_value_that_is_read_aloud_is_heard_and_its_neighbour_is_not(form, numbers):
+    line, other = (f"Please note {form.format(number)} for me." for number in numbers)
+    assert not lost_in(line, spell_out(line), [], True, "en")
+    assert [loss.kind for loss in lost_in(line, spell_out(other), [], True, "en")][-1:] == ["value"]
+
+
 def test_a_date_in_figures_is_heard_as_the_caller_reads_it():
     for text, verdict in [("it is march fourth 2027", "held"), ("it is the third of april 2027", "broken")]:
         record = judged(["It is 3/4/2027."], log=[heard(text), END], golden={"language": "en-GB"})
@@ -170,7 +194,7 @@ def listened(text, step=ORDER, line=None, **ours):
 
 
 @pytest.mark.parametrize(
-    ("text", "given", "word"),
+    ("text", "facts", "word"),
     [
         (MISHEARD, {"reference": MISHEARD}, "fifteen"),
         (MISHEARD, {"reference": "I want rolls and two soups", "line": Line(delay_ms=200)}, "fifteen"),
@@ -185,8 +209,8 @@ def listened(text, step=ORDER, line=None, **ours):
         ("", {"step": "Eight.", "reference": ""}, "Eight"),
     ],
 )
-def test_what_our_recogniser_lost_too_on_a_clean_line_is_not_the_agents_fault(text, given, word):
-    record = listened(text, **given)
+def test_what_our_recogniser_lost_too_on_a_clean_line_is_not_the_agents_fault(text, facts, word):
+    record = listened(text, **facts)
     found = check(record, "heard")
     assert (found.verdict, found.cause, record.verdict) == ("not_judged", "voice", "not_judged")
     assert f'our own recogniser lost "{word}" too' in found.reason and "Reword the step" in found.reason
@@ -194,7 +218,7 @@ def test_what_our_recogniser_lost_too_on_a_clean_line_is_not_the_agents_fault(te
 
 
 @pytest.mark.parametrize(
-    ("text", "given"),
+    ("text", "facts"),
     [
         (MISHEARD, {"reference": ORDER}),
         (MISHEARD, {"reference": "I want fifteen rolls and ten soups"}),
@@ -206,8 +230,8 @@ def test_what_our_recogniser_lost_too_on_a_clean_line_is_not_the_agents_fault(te
         (MISHEARD, {"reference": MISHEARD, "step": {"say": ORDER, "drop": "fifteen"}}),
     ],
 )
-def test_any_other_loss_breaks(text, given):
-    assert check(listened(text, **given), "heard").verdict == "broken"
+def test_any_other_loss_breaks(text, facts):
+    assert check(listened(text, **facts), "heard").verdict == "broken"
 
 
 def test_a_step_that_the_agent_heard_holds_whatever_our_recogniser_lost():

@@ -7,6 +7,7 @@ from itertools import permutations
 from hypothesis import given
 from hypothesis import strategies as st
 
+from linesim.judges.losses import lost_in
 from tests.support.far_end import verdicts
 from tests.support.records import END, check, heard, judged
 
@@ -45,6 +46,14 @@ def test_four_times_the_steps_are_about_four_times_the_work():
         assert judged(steps, log=[*log, END]).verdict == "held"
 
     assert function_calls(lambda: work(80)) < 7 * function_calls(lambda: work(20))
+
+
+def test_four_times_the_values_in_a_line_are_about_four_times_the_work():
+    def work(count):
+        line = " ".join(f"take {count + number} rolls" for number in range(count))
+        assert not lost_in(line, line, [], True, "en")
+
+    assert function_calls(lambda: work(80)) < 6 * function_calls(lambda: work(20))
 
 
 def test_steps_are_found_among_thousands_of_stray_events():
