@@ -5,7 +5,13 @@ import unicodedata
 
 from num2words import CONVERTER_CLASSES, num2words
 
-from linesim.language.tables import SYMBOL_NAMES, UNITS
+from linesim.language.tables import SYMBOL_NAMES
+
+# These abbreviations are always units after a number. Others, such as "m" and "in", may be something else.
+UNIT_PATTERN = (
+    "mcg|µg|μg|mg|g|kgs?|oz|lbs?|m[lL]|L|gal|tb?sp|mm|cm|km/h|kph|km|ft|yds?|mph|mins?|mi|ms|secs?|hrs?"
+    "|[kKMGT]B|[MG]bps|kWh?|°[CF]?"
+)
 
 # A voice would take these letters for words of one letter, which sound different.
 _LETTER_NAMES = {"es": {"Y": "i griega"}, "pt": {"E": "é", "O": "ó"}}
@@ -28,9 +34,8 @@ _SPELLED = re.compile(r"(?<![\w-])[A-Z](?:-[A-Z]){2,}(?![\w-])")
 _POSTCODE = re.compile(r"\b(?:[A-Z]{1,2}\d[A-Z\d]? \d[ABD-HJLNP-UW-Z]{2}|[A-Z]\d[A-Z] \d[A-Z]\d)\b")
 _TYPED_POSTCODE = re.compile(rf"(?i)\b(post(?:al)? ?code\W{{1,2}}(?:is )?)({_POSTCODE.pattern})")
 _LETTERS_AND_DIGITS = re.compile(r"(?<![\w$€£])(?<!\d[.,:])[A-Za-z\d]+(?:[-_][A-Z\d]+(?![a-z]))*")
-_UNIT = "|".join(map(re.escape, UNITS))
 _NOT_AN_ID = re.compile(
-    rf"(?:\d+-)?\d+(?:{_UNIT}|(?i:st|nd|rd|th|s))|\d{{1,3}}[A-Z]|[A-Z]{{4,}}-\d\d?|\d\d?H\d\d"
+    rf"(?:\d+-)?\d+(?:{UNIT_PATTERN}|(?i:st|nd|rd|th|s))|\d{{1,3}}[A-Z]|[A-Z]{{4,}}-\d\d?|\d\d?H\d\d"
     r"|(?:\d\d?(?:[AP]M)?-)?\d{1,4}[AP]M(?:-\d\d?)?|(?:USD|EUR|GBP)\d+|\d+(?:USD|EUR|GBP)|\d+-[A-Z]{3,}"
 )
 _DIGIT_GROUPS = re.compile(r"(?<![\w$€£+])(?<!\d[.,:/ -])\d+(?:(?:-\d+)+|(?: \d{2,})+)(?![\w%]|[.,:/]\d)")
@@ -43,7 +48,7 @@ _RECORD = (
     r"|invoice|tracking|serial|card|customer|patient|employee|routing)"
 )
 _COUNTED = (
-    rf"(?:{_UNIT}|seconds?|minutes?|hours?|days?|weeks?|months?|years?|dollars|euros|pounds|cents|percent"
+    rf"(?:{UNIT_PATTERN}|seconds?|minutes?|hours?|days?|weeks?|months?|years?|dollars|euros|pounds|cents|percent"
     r"|digits?|characters|times|[ap]\.?m)"
 )
 _CODE_AFTER_CUE = re.compile(

@@ -5,17 +5,17 @@ from collections.abc import Callable
 
 from num2words import CONVERTER_CLASSES, num2words
 
-from linesim.language.dictation import dictate, is_range, is_round, read_digits
-from linesim.language.tables import CURRENCIES, MONTHS, UNITS, base_language
+from linesim.language.dictation import UNIT_PATTERN, dictate, is_range, is_round, read_digits
+from linesim.language.tables import MONTHS, base_language
+from linesim.language.units import CURRENCIES, UNITS
 
-__all__ = ["CURRENCIES", "base_language", "expand_abbreviations", "figures_in_words", "spell_out"]
+__all__ = ["base_language", "expand_abbreviations", "figures_in_words", "spell_out"]
 
 _TITLES = {"Mr": "Mister", "Mrs": "Missus", "Ms": "Miz", "Ave": "Avenue", "Rd": "Road", "Blvd": "Boulevard"}
 _TITLE_OR_STREET = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive")}
 _MONTH = "|".join(MONTHS)
 _MONTHS_BY_SHORT_NAME = {name[:3]: name for name in MONTHS} | {"Sept": "September"}
 _SHORT_MONTH = "|".join(_MONTHS_BY_SHORT_NAME)
-_UNIT = "|".join(map(re.escape, sorted(UNITS, key=len, reverse=True)))
 _SIGNS_BY_CODE = {"USD": "$", "EUR": "€", "GBP": "£"}
 _SCALES = {"k": "thousand", "m": "million", "b": "billion", "bn": "billion"}
 _FRACTIONS = {"½": "1/2", "⅓": "1/3", "⅔": "2/3", "¼": "1/4", "¾": "3/4", "⅛": "1/8"}
@@ -116,7 +116,7 @@ def _time(found: re.Match[str]) -> str:
 
 def _price(found: re.Match[str]) -> str:
     whole, part = int(found[2].replace(",", "")), int((found[3] or "0").ljust(2, "0"))
-    unit, small = CURRENCIES[found[1]]
+    unit, small = CURRENCIES[found[1]][1], "penny" if found[1] == "£" else "cent"
     if found[4]:
         return f"{found[2]}{'.' + found[3] if found[3] else ''}{found[4]} {unit}s"
     said = [f"{_cardinal(whole)} {unit}{'' if whole == 1 else 's'}"] if whole or not part else []
@@ -169,8 +169,21 @@ def _range(found: re.Match[str]) -> str:
 def _quantity(found: re.Match[str]) -> str:
     """The unit is singular after 1, and in an adjective such as "a 5 kg bag"."""
     before = found.string[max(0, found.start() - 3) : found.start()].lower()
-    is_singular = found[1] == "1" or found[2] == "-" or re.search(r"\ban? $", before)
-    return f"{found[1]} {UNITS[found[3]][0 if is_singular else 1]}"
+    is_singular = found[1] == "1" or found[2] == "-" or re.search(r"\ban? $", before) is not None
+    return f"{found[1]} {_unit(found[3], is_singular=is_singular)}"
+
+
+def _fraction_of_unit(found: re.Match[str]) -> str:
+    if found[1]:
+        return f"{found[1]}{found[2]} {_unit(found[3])}"
+    unit = _unit(found[3], is_singular=True)
+    return f"{found[2]} of {'an' if unit in ('ounce', 'hour') else 'a'} {unit}"
+
+
+def _unit(abbreviation: str, *, is_singular: bool = False) -> str:
+    if abbreviation in ("lb", "lbs"):  # The table's own name for these tells them from money.
+        return "pound" if is_singular else "pounds"
+    return UNITS[abbreviation.casefold()][1 if is_singular else 0]
 
 
 def _year(written: str) -> str:
@@ -193,7 +206,8 @@ _BEFORE_CODES: list[_Rule] = [
     (rf"\b(USD|EUR|GBP) ?({_AMOUNT})\b", lambda m: _SIGNS_BY_CODE[m[1]] + m[2]),
     (rf"{_STARTS}(?<![$€£])({_AMOUNT}) ?(USD\b|EUR\b|GBP\b|[$€£](?! ?\d))",
      lambda m: _SIGNS_BY_CODE.get(m[2], m[2]) + m[1]),
-    (rf"{_STARTS}([1-9]\d{{4,8}})(?= (?:dollars|euros|pounds|miles|points|{_UNIT})\b)", lambda m: f"{int(m[1]):,}"),
+    (rf"{_STARTS}([1-9]\d{{4,8}})(?= (?:dollars|euros|pounds|miles|points|{UNIT_PATTERN})\b)",
+     lambda m: f"{int(m[1]):,}"),
     (r"\b(?:PIN|ZIP)\b(?![-\d])", lambda m: m[0].lower()),  # A voice would spell them.
     (r"(?i)\bext\b\.? ?(?=\d)|(?<=\d{4} )x(?=\d{2,5}\b)", "extension "),
 ]  # fmt: skip
@@ -215,16 +229,15 @@ _NOTATION: list[_Rule] = [
     (rf"{_STARTS}00:([0-5]\d)(?![\d:]|{_MERIDIEM})", r"12:\1 AM"),
     (rf"(\d{_MERIDIEM}) ?[-–] ?(?=\d)", r"\1 to "),
     (rf"{_STARTS}(?<!-)(?P<sign>[$€£])?(?P<low>\d\d?:\d\d|{_AMOUNT})(?:-| ?– ?)[$€£]?(?P<high>\d\d?:\d\d|{_AMOUNT})"
-     rf"(?![\d-])(?=(?P<unit>{_MERIDIEM}| ?(?:%|(?:{_UNIT})(?!\w)))?)", _range),
+     rf"(?![\d-])(?=(?P<unit>{_MERIDIEM}| ?(?:%|(?:{UNIT_PATTERN})(?!\w)))?)", _range),
     (r"(?<![^\s(])[-−]([$€£])(?=\d)|([$€£])[-−](?=\d)", lambda m: f"minus {m[1] or m[2]}"),
     (r"(?<![^\s(])\+(?=[$€£]?\d)", "plus "),
     (r"(?<![\w.])\.(?=\d)", "0."),
     (rf"([$€£]{_AMOUNT})((?i:k|m|bn?))\b", lambda m: f"{m[1]} {_SCALES[m[2].lower()]}"),
-    (r"([$€£])(\d{1,12}\.\d{3,9})\b", lambda m: f"{m[2]} {CURRENCIES[m[1]][0]}s"),
+    (r"([$€£])(\d{1,12}\.\d{3,9})\b", lambda m: f"{m[2]} {CURRENCIES[m[1]][0]}"),
     (rf"{_STARTS}(\d\d?)¢", lambda m: f"$0.{m[1]:0>2}"),
-    (rf"{_STARTS}(?<![$€£])({_AMOUNT})([ -]?)({_UNIT})(?![\w'’])", _quantity),
-    (rf"\b(and \w+ )?(half|thirds?|quarters?|eighths?) ({_UNIT})(?!\w)",
-     lambda m: f"{m[1]}{m[2]} {UNITS[m[3]][1]}" if m[1] else f"{m[2]} of a {UNITS[m[3]][0]}".replace("a o", "an o")),
+    (rf"{_STARTS}(?<![$€£])({_AMOUNT})([ -]?)({UNIT_PATTERN})(?![\w'’])", _quantity),
+    (rf"\b(and \w+ )?(half|thirds?|quarters?|eighths?) ({UNIT_PATTERN})(?!\w)", _fraction_of_unit),
     (rf"{_STARTS}[1-9]\d{{4,8}}(?=\.\d)", lambda m: f"{int(m[0]):,}"),
     (r"(?<=\d)(?:ST|ND|RD|TH)\b", lambda m: m[0].lower()),
     (r"(?<=\w)/(?=(?:hour|day|night|week|month|year|person)\b)", " per "),

@@ -12,7 +12,8 @@ from linesim.language.mentions import mentions
 from linesim.language.spoken import spell_out
 from linesim.language.words import contains
 
-DIGITS, LETTERS = string.digits, string.ascii_uppercase
+# Among digits, the letter O cannot be told by ear from a zero that is said "oh".
+DIGITS, LETTERS = string.digits, string.ascii_uppercase.replace("O", "")
 NAMES = st.sampled_from(["dana", "reyes", "miller", "priya", "omar", "chen", "sales"])
 HOSTS = st.sampled_from(["gmail.com", "example.org", "acme.io", "nhs.co.uk", "mail.example.net"])
 

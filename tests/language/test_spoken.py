@@ -108,7 +108,7 @@ def test_what_only_looks_like_a_code_is_not_dictated(written, said):
         ("between 5-10 kg", "between five and ten kilograms"),
         ("a 5 kg bag", "a five kilogram bag"),
         ("2.5mg", "two point five milligrams"),
-        ("-5°C", "minus five degrees Celsius"),
+        ("-5°C", "minus five degrees celsius"),
         ("-$5.25", "minus five dollars and twenty-five cents"),
         ("+5%", "plus five percent"),
         ("$1.5M", "one point five million dollars"),
@@ -135,6 +135,15 @@ def test_reads_notation_in_words(written, said):
 )
 def test_other_languages_get_their_own_words(language, written, said):
     assert spell_out(written, language) == said
+
+
+def test_every_unit_is_said_by_its_name():
+    units = (
+        "mcg µg μg mg g kg kgs oz lb ml mL L gal tsp tbsp mm cm km/h kph km ft yd yds mph min mi ms sec hrs"
+    )
+    for unit in [*units.split(), "kB", "KB", "MB", "GB", "TB", "Mbps", "Gbps", "kW", "kWh", "°", "°C", "°F"]:
+        one, two = (spell_out(f"{count} {unit}").partition(" ")[2] for count in (1, 2))
+        assert unit not in (one, two) and one != two and one.replace("foot", "feet")[:4] == two[:4], unit
 
 
 def test_a_transcript_keeps_all_but_its_figures():
