@@ -43,12 +43,10 @@ class Trial:
         )
 
     def scores(self, recogniser: str, log_probs: Mapping[str, float]) -> Iterator[TermScore]:
-        """Yield one model's scores, given its log probability of each text."""
+        """Yield one model's scores of the terms, given its log probability of each of `texts`."""
         for term, transcript, heard, with_term in self.substitutions:
-            log_ratio = max(log_probs[text] for text in with_term) - log_probs[heard]
-            yield TermScore(
-                term=term, transcript=transcript, recogniser=recogniser, log_ratio=round(log_ratio, 2)
-            )
+            log_ratio = round(max(log_probs[text] for text in with_term) - log_probs[heard], 2)
+            yield TermScore(term=term, transcript=transcript, recogniser=recogniser, log_ratio=log_ratio)
 
 
 def turns_to_hear_again(record: CallRecord) -> list[Turn]:
@@ -68,6 +66,8 @@ def plan_trials(record: CallRecord) -> list[Trial]:
             doubts = by_turn.setdefault(evidence.turn.start_ms, {})
             for spelling in evidence.doubted:
                 doubts[spelling, evidence.term.forbidden] = evidence
+                if (logged := evidence.logged_instead(spelling)) is not None and not any(logged.heard):
+                    doubts[logged.spellings[0], False] = logged
     trials: dict[tuple[int, range], Trial] = {}
     for start_ms, doubts in by_turn.items():
         ranked = sorted(doubts.items(), key=lambda doubt: doubt[1].likeness(doubt[0][0]), reverse=True)

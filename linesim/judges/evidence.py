@@ -4,12 +4,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 from statistics import fmean
 
 from linesim.judges.checks import Scope, quoted_alternatives
 from linesim.judges.transcripts import Place, find_spelling, language_of, places_of, transcripts_of
-from linesim.language.likeness import coverage, likeness
+from linesim.language.likeness import closest_stretch, coverage, likeness
 from linesim.language.matching import same_value
+from linesim.language.words import words
 from linesim.record.call import CallRecord, Turn
 from linesim.userfiles.patterns import search
 
@@ -46,7 +48,7 @@ class Evidence:
     """The evidence on one term in one spoken turn. `logged` is what the agent logged as said around that turn."""
 
     def __init__(self, record: CallRecord, turn: Turn, term: Term, logged: Sequence[str]) -> None:
-        self.turn, self.term, self._logged = turn, term, logged
+        self._record, self.turn, self.term, self._logged = record, turn, term, logged
         self.language, self.transcripts = language_of(record, turn), transcripts_of(record, turn)
         self._texts = [transcript.text for transcript in self.transcripts]
 
@@ -56,7 +58,7 @@ class Evidence:
         if self.term.pattern is None:
             return list(self.term.spellings)
         found = (self.term.found_in(text, self.language) for text in [*self._texts, self.played or ""])
-        return [words for words in dict.fromkeys(found) if words and any(map(str.isalnum, words))]
+        return [each for each in dict.fromkeys(found) if each and any(map(str.isalnum, each))]
 
     @cached_property
     def heard(self) -> list[bool]:
@@ -86,21 +88,31 @@ class Evidence:
         if all(self.heard):
             return []
         ranked = sorted(self.spellings, key=self.likeness, reverse=True)
-        near = [
-            each for each in ranked if self.likeness(each) >= (_NEAR_AGREED if self.agree(each) else _NEAR)
-        ]
-        return near or (ranked[:1] if self.played else [])
+        return list(filter(self.is_near, ranked)) or (ranked[:1] if self.played else [])
+
+    def is_near(self, spelling: str) -> bool:
+        """Return whether some words sound enough like the spelling to be a mishearing of it."""
+        alike = self.likeness(spelling)
+        return alike >= _NEAR_AGREED or (alike >= _NEAR and self.rival(spelling) is None)
 
     def likeness(self, spelling: str) -> float:
         return max(place.likeness for place in self.places[spelling])
 
-    def agree(self, spelling: str) -> bool:
-        """Return whether two recognisers or more all heard the same words where the spelling may stand."""
-        first, *others = (place.words for place in self.places[spelling])
-        return self.is_heard_twice and all(
-            same_value(first, other, self.language) or likeness(first, other, self.language) == 100
-            for other in others
-        )
+    def rival(self, spelling: str) -> str | None:
+        """Return the words that two recognisers heard in the spelling's place, or that have the same other number."""
+        heard = {
+            transcript.recogniser: place.words
+            for transcript, place in zip(self.transcripts, self.places[spelling], strict=True)
+            if not place.is_term
+        }
+        language = self.language
+        for one, other in combinations(heard.values(), 2):
+            digits = digits_of(one, language)
+            if digits == digits_of(other, language) and digits not in ("", digits_of(spelling, language)):
+                return one
+            if same_value(one, other, language) or likeness(one, other, language) == 100:
+                return one
+        return None
 
     def log_ratio(self, spelling: str) -> float | None:
         """Return the models' mean score of the spelling against its strongest rival, or None if it has none."""
@@ -138,6 +150,13 @@ class Evidence:
             return False
         return any(coverage(text, logged, self.language) >= _SAME_REPLY for text in self._texts)
 
+    def logged_instead(self, spelling: str) -> "Evidence | None":
+        """Return the evidence on the words that a log without the term has in the spelling's place."""
+        logged = " ".join(self._logged)
+        if not self.log_denies or (stretch := closest_stretch(logged, spelling, self.language)) is None:
+            return None
+        return Evidence(self._record, self.turn, Term([logged[stretch.span.start : stretch.span.end]]), ())
+
 
 def logged_replies(record: CallRecord, step: int | None) -> list[str]:
     """Return what the agent logged as said in the step, or in the whole call if the log does not show its start."""
@@ -145,6 +164,11 @@ def logged_replies(record: CallRecord, step: int | None) -> list[str]:
     if events is None and record.log is not None:
         events = record.log.of("said")
     return [event.text or "" for event in events or []]
+
+
+def digits_of(text: str, language: str) -> str:
+    """Return the digits of all the numbers in the text, whether they are written in figures or in words."""
+    return "".join(filter(str.isdigit, "".join(word.text for word in words(text, language))))
 
 
 def _whole_words(text: str, start: int, end: int) -> str:

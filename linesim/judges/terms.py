@@ -7,17 +7,21 @@ the term takes its opposite, so it is unsure wherever a check that expects the t
 from collections.abc import Sequence
 
 from linesim.judges.checks import UNTRANSCRIBED, Judgement, broken, held, not_judged, quoted
-from linesim.judges.evidence import Evidence, Term, logged_replies
+from linesim.judges.evidence import Evidence, Term, digits_of, logged_replies
 from linesim.judges.scripts import why_untranscribable
-from linesim.judges.transcripts import foreign_phrases
-from linesim.language.values import values
-from linesim.record.call import CallRecord, Turn
+from linesim.judges.transcripts import foreign_phrase
+from linesim.language.likeness import count_sounds, differs_only_slightly, likeness
+from linesim.language.spoken import base_language
+from linesim.record.call import CallRecord, Phrase, Turn
 from linesim.userfiles.patterns import PatternTimeout
 
 # These are natural logarithms of how much likelier the models find a transcript with the term than as it was heard.
-_SUPPORTED = 1.0
-_CONTRADICTED = -8.0
-_NEAR_UNSCORED = 80  # Without scores, words that sound this like the term, out of 100, leave it in doubt.
+_SUPPORTED = 0.0
+_CONTRADICTED = -3.0
+# A model finds a name that it does not know unlikely however clearly it is said, and the more so the longer it is.
+_UNKNOWN_WORD_PER_SOUND, _UNKNOWN_WORD = -2.0, -20.0
+# These are likenesses of sound, from 0 to 100. Without scores, only close words leave a term in doubt.
+_ALIKE, _CLOSE = 70, 80
 
 
 def judge_term(
@@ -80,13 +84,9 @@ def _in_turn(record: CallRecord, turn: Turn, term: Term, logged: list[str]) -> J
         return None if found is None else _said(term, found, turn.text)
     evidence = Evidence(record, turn, term, logged)
     judgement = _weigh(evidence)
-    foreign = next(foreign_phrases(record, turn), None)
+    foreign = foreign_phrase(record, turn)
     if judgement is None and foreign is not None and (term.forbidden or not evidence.log_denies):
-        return not_judged(
-            f'at {foreign.start_ms / 1000:.1f} s the agent spoke "{foreign.language}", which is not a language of the '
-            f"golden, so {term} cannot be looked for in {quoted(foreign.text or '')}. If it may speak that, add "
-            f"{foreign.language} to `language`, and add the term's spelling in it"
-        )
+        return _in_other_language(record, foreign, term)
     return judgement
 
 
@@ -99,34 +99,91 @@ def _weigh(evidence: Evidence) -> Judgement | None:
         if evidence.is_heard_twice or not evidence.log_denies:
             return _said(term, found, text)
         return _unsure(evidence, next(iter(evidence.spellings), None))
-    doubts = [spelling for spelling in evidence.doubted if not _is_ruled_out(evidence, spelling)]
+    doubts = [
+        spelling for spelling in evidence.doubted if any(heard) or not _is_ruled_out(evidence, spelling)
+    ]
     if not doubts and not any(heard):
         return None
     ratios = [ratio for ratio in map(evidence.log_ratio, doubts) if ratio is not None]
-    if any(heard) and ratios and max(ratios) >= _SUPPORTED and not evidence.log_denies:
+    if any(heard) and ratios and max(ratios) >= _SUPPORTED:
         return _said(term, found, text)
-    if evidence.played is not None and (ratios or (doubts and any(heard))):
-        return held(f"the agent logged {quoted(evidence.played)}, and the audio agrees")
-    if evidence.log_denies:
+    if evidence.log_denies and all(_log_fits_better(evidence, spelling) for spelling in doubts):
         return None
+    if evidence.played is not None and (any(heard) or any(_fits_audio(evidence, each) for each in doubts)):
+        return held(f"the agent logged {quoted(evidence.played)}, and the audio agrees")
     return _unsure(evidence, next(iter(doubts or evidence.spellings), None))
 
 
 def _is_ruled_out(evidence: Evidence, spelling: str) -> bool:
-    """Return whether the audio contradicts the spelling."""
-    if (ratio := evidence.log_ratio(spelling)) is not None:
+    """Return whether the audio contradicts a spelling that no recogniser heard."""
+    ratio, language = evidence.log_ratio(spelling), evidence.language
+    if ratio is None and evidence.played is not None:
+        return not evidence.is_near(spelling)
+    if ratio is None:
+        # Two values often sound alike, as "fifteen" and "sixteen" do, and yet are seldom taken for each other.
+        return evidence.likeness(spelling) < _CLOSE or bool(digits_of(spelling, language))
+    if not _may_be_misheard(evidence, spelling):
         return ratio <= _CONTRADICTED
-    if any(evidence.heard):
+    return ratio <= max(_UNKNOWN_WORD_PER_SOUND * count_sounds(spelling, language), _UNKNOWN_WORD)
+
+
+def _may_be_misheard(evidence: Evidence, spelling: str) -> bool:
+    """Return whether what was heard looks like the recognisers' attempt at something that they do not know.
+
+    They then disagree, or agree on another spelling of it, or split it into words that they know.
+    """
+    rival, language = evidence.rival(spelling), evidence.language
+    is_alike = evidence.likeness(spelling) >= _ALIKE
+    if rival is None:
+        places = evidence.places[spelling]
+        return is_alike or any(_differ_in_digits(spelling, place.words, language) for place in places)
+    if _differ_in_digits(spelling, rival, language):
         return False
-    if evidence.played is not None:
-        return not any(place.words for place in evidence.places[spelling])
-    # Two values often sound alike, as "fifteen" and "sixteen" do, and yet are seldom taken for each other.
-    return evidence.likeness(spelling) < _NEAR_UNSCORED or bool(values(spelling, evidence.language))
+    is_split = spelling.isalpha() and all(
+        likeness(spelling, word, language) < _CLOSE for word in rival.split()
+    )
+    return (is_alike and is_split and " " in rival) or differs_only_slightly(spelling, rival, language)
+
+
+def _log_fits_better(evidence: Evidence, spelling: str) -> bool:
+    """Return whether the audio allows the words that the log has in the spelling's place, rather than it."""
+    ratio, logged = evidence.log_ratio(spelling), evidence.logged_instead(spelling)
+    if logged is None or any(logged.heard):
+        return ratio is None or ratio < _SUPPORTED
+    logged_ratio = logged.log_ratio(logged.spellings[0])
+    if ratio is None or logged_ratio is None:
+        return not any(evidence.heard)
+    return logged_ratio > ratio
+
+
+def _fits_audio(evidence: Evidence, spelling: str) -> bool:
+    """Return whether the audio is as good a match for a spelling that no recogniser heard as a log needs."""
+    ratio, rival = evidence.log_ratio(spelling), evidence.rival(spelling)
+    if ratio is None or (rival is not None and _differ_in_digits(spelling, rival, evidence.language)):
+        return False
+    # Audio cannot tell two spellings of one sound apart, so their scores show only which is more common.
+    return ratio > _CONTRADICTED or evidence.likeness(spelling) == 100
+
+
+def _differ_in_digits(one: str, other: str, language: str) -> bool:
+    ours, theirs = digits_of(one, language), digits_of(other, language)
+    return bool(ours and theirs) and ours != theirs
 
 
 def _said(term: Term, found: str, text: str) -> Judgement:
     what = str(term) if term.pattern is None else quoted(found)
     return held(f"the agent said {what}: {quoted(text)}" if term.forbidden else f"the agent said {what}")
+
+
+def _in_other_language(record: CallRecord, phrase: Phrase, term: Term) -> Judgement:
+    when, heard = f"at {phrase.start_ms / 1000:.1f} s", quoted(phrase.text or "")
+    if phrase.language == base_language(record.golden.main_language):
+        reason = f"{when} the recognisers could not make out the words, which may be in another language"
+        return not_judged(f"{reason}, so {term} cannot be looked for in {heard}", "recogniser")
+    return not_judged(
+        f'{when} the agent spoke "{phrase.language}", so {term} cannot be looked for in {heard}. If it may speak '
+        "that language, add it to the golden's `language`, and add the term's spelling in it"
+    )
 
 
 def _unsure(evidence: Evidence, spelling: str | None) -> Judgement:

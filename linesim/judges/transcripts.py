@@ -1,6 +1,6 @@
 """Reads the transcripts of an agent's turn from its record, and finds where a term may stand in them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -9,6 +9,10 @@ from linesim.language.matching import Span, find
 from linesim.language.mentions import find_mention
 from linesim.language.spoken import base_language
 from linesim.record.call import CallRecord, Phrase, Turn
+
+_IMPROBABLE_LANGUAGE = 0.1
+_FEW_WORDS = 3
+_SIMILAR_TRANSCRIPTS = 70
 
 
 class TurnTranscript(NamedTuple):
@@ -61,10 +65,13 @@ def language_of(record: CallRecord, turn: Turn) -> str:
     return next(named, longest.language)
 
 
-def foreign_phrases(record: CallRecord, turn: Turn) -> Iterator[Phrase]:
-    """Yield the phrases that are in none of the golden's languages."""
+def foreign_phrase(record: CallRecord, turn: Turn) -> Phrase | None:
+    """Return the first phrase that is in none of the golden's languages, or that no recogniser could make out."""
     expected = {None, *map(base_language, record.golden.language or [record.golden.main_language])}
-    return (phrase for phrase in turn.phrases or [] if phrase.language not in expected)
+    for phrase in turn.phrases or []:
+        if phrase.language not in expected or _is_unclear(phrase):
+            return phrase
+    return None
 
 
 def places_of(term: str, texts: Sequence[str], language: str, *, generous: bool) -> list[Place]:
@@ -74,8 +81,7 @@ def places_of(term: str, texts: Sequence[str], language: str, *, generous: bool)
     for number, text in enumerate(texts):
         if number != lead and not places[number].is_term:
             within = counterpart(texts[lead], places[lead].span, text, language)
-            wording = places[lead].words if places[lead].is_term else term
-            stretch = closest_stretch(text, wording, language, within)
+            stretch = closest_stretch(text, places[lead].words, language, within)
             span = stretch.span if stretch else within
             words = text[span.start : span.end]
             places[number] = Place(span, words, False, likeness(term, words, language))
@@ -91,3 +97,12 @@ def _best_place(term: str, text: str, language: str, generous: bool) -> Place:
         return Place(span, text[span.start : span.end], True, 100)
     span, alike = closest_stretch(text, term, language) or (Span(0, 0), 0)
     return Place(span, text[span.start : span.end], False, alike)
+
+
+def _is_unclear(phrase: Phrase) -> bool:
+    """A single word or a strong accent also makes the language improbable, but then the recognisers agree."""
+    probability, text = phrase.language_probability, phrase.text or ""
+    if probability is None or probability >= _IMPROBABLE_LANGUAGE or len(text.split()) < _FEW_WORDS:
+        return False
+    others = [likeness(text, each.text, phrase.language or "en") for each in phrase.transcripts]
+    return bool(others) and max(others) < _SIMILAR_TRANSCRIPTS

@@ -17,6 +17,9 @@ from linesim.language.spoken import spell_out
 from linesim.language.values import values
 
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\s.,;:?!¿¡\"“”()…。、，]+")
+# A part of these kinds of value may be misheard alone, as the number of "50 minutes" or the month of a date may.
+_LAST_WORD_APART, _WORDS_APART = re.compile(r"\S.*(?= )|\S+"), re.compile(r"\S*[^\s,]")
+_PARTS = {"quantity": _LAST_WORD_APART, "money": _LAST_WORD_APART, "date": _WORDS_APART, "time": _WORDS_APART}
 _SAME_SOUND = [
     (re.compile(pattern), sound)
     for pattern, sound in (
@@ -26,7 +29,7 @@ _SAME_SOUND = [
 ]  # fmt: skip
 _REPEATED = re.compile(r"(.)\1+")
 # A telephone line and a recogniser confuse the vowels, and the consonants of each group, more than other sounds.
-_CONFUSED = str.maketrans("eiouwbdgvm", "aaaaaptkfn")
+_CONFUSED = str.maketrans("eioubdgvm", "aaaaptkfn")
 _EXTRA_WORDS = 2  # A recogniser may split a word that it does not know into this many more.
 _MAX_STRETCH_WORDS = 40
 
@@ -39,7 +42,7 @@ class Stretch(NamedTuple):
 
 
 class _Token(NamedTuple):
-    """A word or a whole value, with its place in the text."""
+    """A word, or a whole number, code or address, with its place in the text."""
 
     start: int
     end: int
@@ -51,8 +54,21 @@ def likeness(one: str, other: str, language: str) -> float:
     return _likeness(_sound_of(one, language), _sound_of(other, language))
 
 
+def differs_only_slightly(one: str, other: str, language: str) -> bool:
+    """Return whether two texts differ only in sounds that are easily confused, such as their vowels."""
+    ours, theirs = (
+        _REPEATED.sub(r"\1", _sound_of(each, language).translate(_CONFUSED)) for each in (one, other)
+    )
+    return ours == theirs
+
+
+def count_sounds(text: str, language: str) -> int:
+    """Return roughly how many sounds it takes to say the text."""
+    return len(_sound_of(text, language))
+
+
 def closest_stretch(text: str, term: str, language: str, within: Span | None = None) -> Stretch | None:
-    """Return the words that sound most like the term, or None if there are no words. No value is cut in two."""
+    """Return the words that sound most like the term, or None if there are no words."""
     tokens = [
         token
         for token in _tokens(text, language)
@@ -116,7 +132,10 @@ def _tokens(text: str, language: str) -> tuple[_Token, ...]:
     spans, at = [], 0
     for value in values(text, language):
         spans += [word.span() for word in _WORD.finditer(text, at, value.start)]
-        spans.append((value.start, value.end))
+        if value.kind in _PARTS:
+            spans += [part.span() for part in _PARTS[value.kind].finditer(text, value.start, value.end)]
+        else:
+            spans.append((value.start, value.end))
         at = value.end
     spans += [word.span() for word in _WORD.finditer(text, at)]
     tokens = (_Token(start, end, _sound(text[start:end], language)) for start, end in spans)

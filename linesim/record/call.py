@@ -100,6 +100,7 @@ class Phrase(StoredModel):
     language: str | None = None
     """The language in which it was transcribed: the golden's first, unless another was clearly spoken. It is None
     if the recogniser cannot tell languages apart."""
+    language_probability: float | None = None
     transcripts: list[Transcript] = []
     """What further recognisers heard. They are asked only when a check depends on the turn."""
 

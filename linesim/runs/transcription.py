@@ -109,11 +109,14 @@ class Transcriber:
         phrases = []
         for phrase in turn.phrases or []:
             heard = await self.ask(methodcaller("transcribe", _agent_audio(recording, [phrase]), language))
-            detected = None if heard.language_probability is None else heard.language
             if words(heard.text):
-                phrases.append(
-                    Phrase(start_ms=phrase.start_ms, end_ms=phrase.end_ms, text=heard.text, language=detected)
-                )
+                kept = Phrase(start_ms=phrase.start_ms, end_ms=phrase.end_ms, text=heard.text)
+                if heard.language_probability is not None:
+                    kept.language, kept.language_probability = (
+                        heard.language,
+                        round(heard.language_probability, 3),
+                    )
+                phrases.append(kept)
         return phrases
 
 
