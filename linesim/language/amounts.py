@@ -26,6 +26,7 @@ _FIGURES = re.compile(rf"(?P<top>[1-7])/(?P<bottom>[2348]){END}(?!/)|{_NUMBER}")
 _IN_PAIRS = re.compile(rf"[1-9]\d? (?:[1-9]\d|0 \d){END}|\d(?: \d){{1,5}}{END}")
 _AND_A_HALF = re.compile(r"and 0\.5|y medi[ao]|et demie?")
 _BELOW_ZERO = re.compile(r"below(?: 0)?(?![ \w])|below 0|bajo 0")
+_SHARED_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 _MINUS = {"minus", "negative", "menos", "moins", "meno"}
 _TO = {
     "en": {"to", "through", "thru"},
@@ -45,7 +46,8 @@ _BETWEEN = {
     ("tussen", "en"),
 }
 _CHANGE = re.compile(
-    "(?:chang|mov|increas|rais|ris|upgrad|updat|switch|bump|adjust|correct|extend|reschedul|transferr?)(?:e|es|ed|ing|en)?|up|rose|went"
+    "(?:chang|mov|increas|rais|ris|upgrad|updat|switch|bump|adjust|correct|extend|reschedul|transferr?)"
+    "(?:e|es|ed|ing|en)?|up|rose|went"
 )
 
 
@@ -228,6 +230,8 @@ def _with_unit(passage: Passage, at: int, figures: str, stop: int) -> _Amount | 
             and following.written.isupper()
         ):
             return None
+        if found["name"] == "in" and following.gap and passage[stop + 1].gap not in ("\0", ". "):
+            return None
         unit = UNITS[_spelling(found)][0]
         return _with_rest(
             passage, _Amount(canonical(figures), (unit,), "quantity", passage.stop(found), (at, stop))
@@ -259,9 +263,18 @@ def _with_cents(passage: Passage, money: _Amount, needs_name: bool) -> _Amount:
         return money
     stop = passage.stop(found)
     if not found["name"]:
-        is_joined = passage[at].gap == " " and found["and"] != "and " and passage[stop].gap not in ("-", "")
+        is_last = not passage.follows(stop)
+        is_joined = (
+            passage[at].gap == " "
+            and (is_last or found["and"] != "and ")
+            and passage[stop].gap not in ("-", "")
+        )
         is_plural = passage.locale.is_english and re.fullmatch(r"\w\w+[^isu]s|people", passage.follows(stop))
-        is_cents = found["cents"][1:2] in tuple(" 0123456789") and not has_unit(passage, stop - 1)
+        is_cents = (
+            found["cents"] != "no"
+            and (len(found["cents"]) > 1 or (is_last and not found["and"]))
+            and not has_unit(passage, stop - 1)
+        )
         if needs_name or is_plural or not (is_joined and is_cents):
             return money
     cents = found["cents"].replace(" ", "").replace("no", "0").zfill(2)
@@ -278,6 +291,15 @@ def _with_rest(passage: Passage, amount: _Amount) -> _Amount:
     smaller, times = SMALLER_UNITS.get(amount.units[-1], ("", 0))
     is_rest = passage[at].is_digits and len(passage[at].text) < 3 and passage[at].gap in ("", " ", ", ")
     found = passage.match(_UNIT, at + 1) if smaller and is_rest else None
+    if (
+        is_rest
+        and smaller == "inches"
+        and int(passage[at].text) < 12
+        and not found
+        and not passage.follows(at + 1)
+    ):
+        total = in_figures(whole * times + int(passage[at].text))
+        return replace(amount, figures=total, units=(smaller,), stop=at + 1)
     if found and (UNITS[_spelling(found)][0] == smaller or (found["name"], smaller) == ("m", "minutes")):
         total = in_figures(whole * times + int(passage[at].text))
         return replace(amount, figures=total, units=(smaller,), kind="quantity", stop=passage.stop(found))
@@ -295,6 +317,9 @@ def _range(passage: Passage, at: int, low: _Amount) -> Parsed | None:
     high = _signed(passage, second) if is_worded else _unsigned(passage, second)
     if high is None or not _is_range(passage, at, low, high, is_worded):
         return None
+    scale = _SHARED_SCALES.get(passage[high.number[0]].written.rpartition(" ")[2], 1)
+    if Decimal(low.figures) < 1000 and Decimal(low.figures) * scale < Decimal(high.figures):
+        low = replace(low, figures=in_figures(Decimal(low.figures) * scale))  # As in "one to two thousand".
     whole = high if high.units else replace(low, figures=high.figures, stop=high.stop, number=high.number)
     value = Parsed("range", whole.text(low.figures), at, high.stop).means(*whole.keys(low.figures))
     _offer_unit(passage, value, whole)

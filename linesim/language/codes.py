@@ -11,10 +11,15 @@ from linesim.language.groups import LONG_DIGITS, SEPARATORS, Group, is_spelled, 
 from linesim.language.numbers import canonical
 from linesim.language.readings import Kind, Parsed, Passage, Reading, number_key, same
 from linesim.language.times import is_where_a_time_stands, offer_as_time, wanted_as_time
-from linesim.language.tokens import ORDINAL
+from linesim.language.tokens import ORDINAL, word_set
 
 _CARD_DIGITS, _PHONE_DIGITS = 16, 10
-_LONGEST_CODE, _LONGEST_PREFIX = 40, 6
+_LONGEST_CODE, _LONGEST_PREFIX = 40, 7
+_LABELS = word_set(
+    "room flight number gate suite apartment unit route highway extension code order pin in since"
+)
+_PRICE_WORDS = word_set("total cost costs price comes balance fee fare owe charge charged pay refund")
+_UNIT_LETTERS = {"f": "degrees fahrenheit", "c": "degrees celsius", "w": "watts", "v": "volts"}
 _PLUS = ("+", "plus")
 
 
@@ -32,8 +37,7 @@ def read_code(passage: Passage, at: int) -> Parsed | None:
     kind: Kind = "code" if not text.isdigit() else "phone" if len(text) >= LONG_DIGITS else "number"
     value = Parsed(kind, f"+{text}" if has_plus else text, at, groups[-1].stop)
     _add_keys(passage, value, groups)
-    if kind == "number":
-        _add_time_and_price(passage, value, groups)
+    _add_other_kinds(passage, value, groups)
     _add_list_items(passage, value, groups)
     _add_other_parts(passage, value, groups)
     if len(text) <= _LONGEST_CODE:
@@ -55,12 +59,8 @@ def _single_number(passage: Passage, at: int) -> Parsed:
         return value
     value = Parsed("number", canonical(figures), at, at + 1).means(number_key(figures))
     whole, _, part = figures.partition(".")
-    if not is_where_a_time_stands(passage, at, at + 1):
-        value.offers(f"bare price:{value.text}")
-    value.offers(f"price:{value.text}")
-    if len(part) == 2 and len(whole) <= 2 and "." in passage[at].written:
-        offer_as_time(passage, value, int(whole), int(part))
-        value.wants(*wanted_as_time(int(whole), int(part)))
+    if len(part) == 2 and "." in passage[at].written:
+        _add_time_and_price(passage, value, whole, part)
     if len(whole) >= 3 and len(part) >= 4:
         value.means(f"number:{whole}{part}")
     return value
@@ -70,7 +70,10 @@ def _add_keys(passage: Passage, value: Parsed, groups: list[Group]) -> None:
     """A spoken "oh" beside letters may be a zero or the letter."""
     text = _text(groups)
     if not text.isdigit():
-        is_oh = [passage[group.first].written in ("oh", "Oh", "o") for group in groups]
+        tokens = [passage[group.first] for group in groups]
+        is_oh = [
+            each.written in ("oh", "Oh", "o") or (each.written, each.text) == ("O", "0") for each in tokens
+        ]
         for letter in "o0":
             parts = (letter if oh else group.text for group, oh in zip(groups, is_oh, strict=True))
             value.means(text, "".join(parts))
@@ -113,29 +116,46 @@ def _as_pair(groups: list[Group]) -> tuple[str, str] | None:
     """Return the two halves of a number that was said as "seven thirty" or "one ninety-nine oh five"."""
     if not all(group.gap in (" ", "-") for group in groups[1:]):
         return None
-    found = re.fullmatch(r"(\d{1,4}|\d\d? \d\d) (\d\d|0 \d)", " ".join(group.text for group in groups[:6]))
+    found = re.fullmatch(
+        r"(\d{1,4}|\d\d? \d\d|0 \d) (\d\d|0 \d)", " ".join(group.text for group in groups[:6])
+    )
     return (found[1].replace(" ", ""), found[2].replace(" ", "")) if found else None
 
 
-def _add_time_and_price(passage: Passage, value: Parsed, groups: list[Group]) -> None:
-    """Let "seven thirty" stand for 7:30 and for $7.30, unless the words around it rule one of them out."""
-    digits, is_time = value.text, is_where_a_time_stands(passage, value.first, value.stop)
-    if len(groups) == 1 and is_time and len(digits) <= 4:
-        hour, minute = (digits, "0") if len(digits) <= 2 else (digits[:-2], digits[-2:])
+def _add_other_kinds(passage: Passage, value: Parsed, groups: list[Group]) -> None:
+    """Read a run as a time, a price or a quantity as well: "at 730", "twelve fifty" and "72F"."""
+    text = value.text
+    if value.kind == "number" and (pair := _as_pair(groups)):
+        _add_time_and_price(passage, value, *pair)
+    elif (
+        value.kind == "number" and len(text) <= 4 and is_where_a_time_stands(passage, value.first, value.stop)
+    ):
+        hour, minute = (text, "0") if len(text) <= 2 else (text[:-2], text[-2:])
         offer_as_time(passage, value, int(hour), int(minute))
-    if pair := _as_pair(groups):
-        price = canonical(".".join(pair))
-        value.wants(f"price:{price}", *wanted_as_time(*map(int, pair)))
-        offer_as_time(passage, value, *map(int, pair))
-        if not is_time and "." in price:
-            value.offers(f"bare price:{price}", f"price:{price}")
-        if not is_time and pair[1][-1] != "0":
+    elif text[:-1].isdigit() and text[-1] in _UNIT_LETTERS:
+        value.means(f"{_UNIT_LETTERS[text[-1]]}:{text[:-1]}")
+
+
+def _add_time_and_price(passage: Passage, value: Parsed, whole: str, part: str) -> None:
+    """Let "seven thirty" and "7.30" stand for 7:30 and for $7.30, unless the words around them rule one out."""
+    price, following = canonical(f"{whole}.{part}"), passage[value.stop]
+    value.wants(f"price:{price}", *wanted_as_time(int(whole), int(part)))
+    names_street = following.gap == " " and following.is_capitalised and not following.text.endswith("day")
+    if passage[value.first - 1].text in _LABELS or (names_street and following.text != "i"):
+        return
+    is_time = is_where_a_time_stands(passage, value.first, value.stop)
+    is_price = any(passage[at].text in _PRICE_WORDS for at in range(value.first - 3, value.first))
+    if is_time or not is_price:
+        offer_as_time(passage, value, int(whole), int(part))
+    if not is_time or is_price:
+        value.offers(f"bare price:{price}", f"price:{price}")
+        if part[-1] != "0":
             value.offers(f"number:{price}")
 
 
 def _add_list_items(passage: Passage, value: Parsed, groups: list[Group]) -> None:
     """Offer the items of a list, such as "10, 20, 30" or "14A, 14B". The groups of a phone number are no list."""
-    commas = (at for at, group in enumerate(groups) if at and group.gap in (", ", ",", ". "))
+    commas = (at for at, group in enumerate(groups) if at and group.gap in (", ", ",", ". ", "; ", " — "))
     items = [groups[first:stop] for first, stop in pairwise([0, *commas, len(groups)])]
     if len(items) == 1:
         return
@@ -167,6 +187,10 @@ def _add_other_parts(passage: Passage, value: Parsed, groups: list[Group]) -> No
         is_whole = size == _CARD_DIGITS or (size >= _PHONE_DIGITS and group.gap == "-")
         if is_whole and following.gap == " " and len(following.text) > 2:
             _offer_part(passage, value, groups[: at + 1])
+    if len(groups) > 1 and re.fullmatch("x+", groups[0].text) and _text(groups[1:]).isdigit():
+        _offer_part(passage, value, groups[1:])  # The other digits are masked.
+    if len(groups) > 2 and groups[-2].text == "x" and len(_text(groups[:-2])) >= LONG_DIGITS:
+        _offer_part(passage, value, groups[:-2])  # An extension follows.
     if len(groups) == 2 and groups[1].gap in ("-", "/") and value.kind != "code":
         value.means(f"range:{groups[0].text}:{groups[1].text}")
     for group in groups:
@@ -186,8 +210,9 @@ def _add_longer_readings(passage: Passage, value: Parsed, text: str) -> None:
     heads, tails = [(value.first, "")], [(value.stop, "")]
     at = value.first - (2 if passage[value.first - 1].text in SEPARATORS else 1)
     if passage[at + 1].gap in (" ", "-", ", ", " - "):
-        is_verb = passage[at].text in ("are", "see", "you")
-        heads += [(at, letters) for letters in _as_letters(passage, at) if len(letters) > 1 or not is_verb]
+        is_article = passage[at].written == "a" and (len(text) == 1 or passage.follows(value.stop))
+        is_word = is_article or passage[at].text in ("are", "see", "you")
+        heads += [(at, letters) for letters in _as_letters(passage, at) if len(letters) > 1 or not is_word]
     at = value.stop + (1 if passage[value.stop].text in SEPARATORS else 0)
     for letters in _as_letters(passage, at) if passage[at].gap in (" ", "-", ", ") else ():
         tails.append((at + 1, letters))

@@ -29,7 +29,8 @@ ENGLISH_MONTHS = [names.split(",") for names in _NAMES["en"].split()]
 
 _MONTH = rf"(?P<month>{any_of(_MONTHS)}){END}"
 _DAY = rf"(?P<day>(?:0?[1-9]|[12]\d|3[01])º?){END}"
-_YEAR = rf"(?P<year>(?:19|20)(?:\d\d|[ -]\d\d|[ -]0[ -]\d)|(?<=')\d\d){END}"
+_SHORT_YEAR = r"(?<=')\d\d|(?:(?<=º, )|(?<=º ))(?:3[2-9]|[4-9]\d)(?![ %-])"
+_YEAR = rf"(?P<year>(?:19|20)(?:\d\d|[ -]\d\d|[ -]0[ -]\d)|{_SHORT_YEAR}){END}"
 _THEN_YEAR = rf"(?:(?:\.?,? (?:of |de |del |in |')?|[-,/]){_YEAR})?"
 _MONTH_AND_YEAR = re.compile(rf"{_MONTH}\.?,? (?:of |de |')?{_YEAR}(?! \d\d\b(?![:.]))(?! 0 \d)")
 _NAMED = [
@@ -40,7 +41,7 @@ _YEAR_FIRST = re.compile(
     r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)(?:t(?=\d\d:)|(?![\dº]|[-/.]\d))"
 )
 _YEAR_LAST = re.compile(
-    r"(?P<one>\d\d?)([-/.])(?P<other>\d\d?)\2(?P<year>(?:19|20)\d\d|(?<!-)\d\d)(?![\dº]|[-/.]\d)"
+    r"(?P<one>\d\d?)([-/.])(?P<other>\d\d?)\2(?P<year>(?:19|20)\d\d|\d\d)(?![\dº]|[-/.]\d)"
 )
 _NO_YEAR = re.compile(r"(?P<one>\d\d?)/(?P<other>\d\d?)(?![\dº]|[-/.]\d)")
 _UNSPACED = re.compile(
@@ -99,6 +100,8 @@ def _is_date(passage: Passage, found: re.Match[str]) -> bool:
     if found["year"] or (found["day"].endswith(ORDINAL) and day > month):
         return True
     if day > month:
+        if found["month"] == "may" and passage[month - 1].text in ("you", "we", "i", "it", "they"):
+            return False
         time = read_time(passage, day)
         return not has_unit(passage, day) and (time is None or time.stop > day + 2)
     is_verb = (
@@ -106,7 +109,9 @@ def _is_date(passage: Passage, found: re.Match[str]) -> bool:
         and not passage[month].is_capitalised
         and passage.follows(month + 1) in ("be", "not", "have", "take", "need")
     )
-    has_own_day = passage[month + 1].gap == " " and passage[month + 1].text.endswith(ORDINAL)
+    has_own_day = passage.follows(month + 1).endswith(ORDINAL) or (
+        passage[day - 1].text == "for" and passage.match(_NAMED[0], month) is not None
+    )
     return not is_verb and not has_own_day
 
 
@@ -124,6 +129,8 @@ def _in_figures(passage: Passage, at: int, found: re.Match[str]) -> Parsed | Non
     value = (
         _date(passage, at, found, *((month, day) if month <= 12 else (day, month))) if one and other else None
     )
+    if value and found.re is _YEAR_LAST:
+        value.means("number:" + re.sub(r"\D", "", found[0]))  # It may be a code, such as a bank's sort code.
     if value and found.re is _NO_YEAR:
         if re.fullmatch("[1-7]/[2348]", found[0]) and one < other:
             if has_unit(passage, at + 1):
@@ -150,7 +157,8 @@ def _date(passage: Passage, at: int, found: re.Match[str], month: int, day: int)
     value.offers(*names, part=passage.part(found, "month") if "month" in groups else None)
     if day:
         day_keys = f"number:{day}", f"ordinal:{day}"
-        value.offers(*day_keys, part=passage.part(found, "day") if "day" in groups else None)
+        if found.re is not _NO_YEAR:
+            value.offers(*day_keys, part=passage.part(found, "day") if "day" in groups else None)
         value.offers(f"day:{day}")
     if year:
         first, stop = passage.part(found, "year")

@@ -12,7 +12,7 @@ from linesim.language.tokens import ORDINAL, word_set
 LONG_DIGITS = 7
 """This many digits are a phone, card or account number, whose grouping means nothing."""
 
-SEPARATORS = word_set("dash hyphen slash guion guión tiret bindestrich trattino streepje hífen")
+SEPARATORS = word_set("dash hyphen slash underscore guion guión tiret bindestrich trattino streepje hífen")
 
 _NATO = word_set("""alpha alfa bravo charlie delta echo foxtrot golf hotel india juliet juliett kilo lima mike
 november oscar papa quebec romeo sierra tango uniform victor whiskey whisky xray yankee zulu""")
@@ -20,14 +20,21 @@ _LETTER_NAMES = {word: word[0] for word in _NATO | word_set("ay bee cee dee gee 
     "ef": "f", "eff": "f", "aitch": "h", "haitch": "h", "el": "l", "ell": "l", "em": "m", "en": "n", "cue": "q",
     "ar": "r", "ess": "s", "ex": "x",
 }  # fmt: skip
+_NATO_BEFORE_NUMBERS = word_set("delta hotel november golf india kilo mike oscar victor charlie quebec lima")
 _ALSO_WORDS = {"see": "c", "are": "r", "you": "u", "why": "y", "eye": "i", "oh": "o", "ee": "e"}
 _WORDS_IN_CAPITALS = word_set("AM PM OK ID THE IS TO AT FOR AND OR OF ON IN NOW NOT WAS HAS ARE")
 _CASES = word_set("capital uppercase lowercase")
 _EXAMPLE = re.compile(r"(?:as in|like in|as for|for|like|de|comme|wie) (?P<word>[^\W\d]+)(?:-ray)?")
+_LONGEST_STUTTER = 4
 _TIGHT_GAPS = {"", "-", ".", "/", "_"}
 _SPOKEN_GAPS = {" ", "-", ", "}
 _FULL_STOPS = {". ", "... "}
-_GAPS = _TIGHT_GAPS | _SPOKEN_GAPS | _FULL_STOPS | {",", " - ", ") ", " (", ")", "(", ")-", ".-", "., "}
+_GAPS = (
+    _TIGHT_GAPS
+    | _SPOKEN_GAPS
+    | _FULL_STOPS
+    | {",", "; ", "—", " — ", " - ", ") ", " (", ")", "(", ")-", ".-", "., "}
+)
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,8 @@ def read_run(passage: Passage, start: int) -> list[Group]:
         gap = passage[at].gap
         if groups and passage[at].text in SEPARATORS and gap in (" ", ", "):
             at, gap = at + 1, "-"
+        elif len(groups) > 1 and passage[at].text in ("um", "uh", "apostrophe") and gap in (" ", ", "):
+            at += 1
         elif groups and gap not in _GAPS:
             break
         group = _group(passage, at, gap, groups[-1] if groups else None, has_letters)
@@ -59,7 +68,15 @@ def read_run(passage: Passage, start: int) -> list[Group]:
             break
         groups.append(group)
         at, has_letters = group.stop, has_letters or not group.is_digits
-    return groups[:1] if len(groups) == 2 and _are_two_numbers(passage, *groups) else groups
+    if (
+        len(groups) > 1
+        and {group.text for group in groups} in ({"i"}, {"a"})
+        and _is_stutter(passage, groups)
+    ):
+        return []
+    if len(groups) in (3, 4) and _is_count_before_time(passage, groups):
+        return groups[:1]
+    return groups[:1] if len(groups) == 2 and _are_two_values(passage, *groups) else groups
 
 
 def letter_named(word: str) -> str:
@@ -96,7 +113,11 @@ def _group(passage: Passage, first: int, gap: str, before: Group | None, has_let
         return Group(letter, first, at + 1, gap) if _is_letter(passage, at, before) else None
     if _is_attached(passage, at, gap, before, has_letters):
         return Group(token.text, first, at + 1, gap)
-    return Group(letter, first, at + 1, gap) if letter and _names_letter(passage, at, before) else None
+    return (
+        Group(letter, first, at + 1, gap)
+        if letter and _names_letter(passage, at, before, has_letters)
+        else None
+    )
 
 
 def _end_of_example(passage: Passage, at: int, letter: str, before: Group | None) -> int | None:
@@ -108,19 +129,23 @@ def _end_of_example(passage: Passage, at: int, letter: str, before: Group | None
     return None if may_be_words else passage.stop(found)
 
 
-def _names_letter(passage: Passage, at: int, before: Group | None) -> bool:
+def _names_letter(passage: Passage, at: int, before: Group | None, has_letters: bool) -> bool:
     """Return whether a word such as "delta" or "are" stands for a letter, to judge by its neighbours."""
     following = passage[at + 1]
     follows_letter = before is not None and not before.is_digits
     if not passage.locale.is_english:
         return False
     if passage[at].text in _ALSO_WORDS:
-        return follows_letter and passage[at].gap in _SPOKEN_GAPS and is_spelled(passage, at + 1)
+        return has_letters and passage[at].gap in _SPOKEN_GAPS and is_spelled(passage, at + 1)
     next_is_letter = _is_sure_letter(passage, at + 1) or (
         following.text in _ALSO_WORDS and passage[at + 2].is_digits and passage[at].text not in _NATO
     )
-    is_among_digits = before is not None and following.is_digits
-    return follows_letter or (following.gap in _SPOKEN_GAPS and (next_is_letter or is_among_digits))
+    is_rare_word = passage[at].text in _NATO - _NATO_BEFORE_NUMBERS or _is_sure_letter(passage, at + 2)
+    is_among_digits = following.is_digits and (before is not None or is_rare_word)
+    ends_code = has_letters and passage[at].text in _NATO and not passage.follows(at + 1)
+    return (
+        follows_letter or ends_code or (following.gap in _SPOKEN_GAPS and (next_is_letter or is_among_digits))
+    )
 
 
 def _is_attached(passage: Passage, at: int, gap: str, before: Group | None, has_letters: bool) -> bool:
@@ -132,7 +157,7 @@ def _is_attached(passage: Passage, at: int, gap: str, before: Group | None, has_
         return following.is_digits and following.gap in ("-", "_") and len(token.text) <= 3
     if (before and gap == "-") or following.text in SEPARATORS:
         return True
-    if following.gap in ("-", "_"):
+    if following.gap in ("-", "_", "/"):
         leads_to_digits = passage[at + 2].is_digits and passage[at + 2].gap in _TIGHT_GAPS
         return following.is_digits or (following.written.isupper() and leads_to_digits)
     return has_letters and gap == " " and len(token.text) <= 3 and token.written not in _WORDS_IN_CAPITALS
@@ -213,8 +238,23 @@ def _continues_after_full_stop(passage: Passage, before: Group, group: Group) ->
     return stands_alone and (sizes == (1, 1) or (group.is_digits and min(sizes) >= 3 and max(sizes) <= 4))
 
 
-def _are_two_numbers(passage: Passage, one: Group, other: Group) -> bool:
-    """Return whether the two are not one number, like those of "1, 5" and of "two 12-packs"."""
+def _is_stutter(passage: Passage, groups: list[Group]) -> bool:
+    """Return whether the run is the "I, I" of "I, I want" or the "a a" of "a a table"."""
+    is_word = all(passage[group.first].written in ("I", "i", "a") for group in groups[1:])
+    return is_word and len(groups) <= _LONGEST_STUTTER and passage[groups[-1].stop].is_word
+
+
+def _is_count_before_time(passage: Passage, groups: list[Group]) -> bool:
+    """Return whether the run is two numbers, as in "for two, seven thirty"."""
+    said = "".join(group.gap + group.text for group in groups[1:])
+    is_count = passage[groups[0].first - 1].text in ("for", "of") and groups[0].is_digits
+    return is_count and re.fullmatch(r", \d\d? ([1-5]\d|0 \d)", said) is not None
+
+
+def _are_two_values(passage: Passage, one: Group, other: Group) -> bool:
+    """Return whether the two are not one value, like those of "1, 5", "two 12-packs" and "vitamin D 2 times"."""
+    if not one.is_digits and other.is_digits and len(other.text) < 3 and other.gap in (" ", ", "):
+        return passage.follows(other.stop) in ("of", "times", "more", "people")
     if not (one.is_digits and other.is_digits):
         return False
     if other.gap == ", ":

@@ -16,6 +16,8 @@ _ALSO_SAID = {
     "period": ".",
     "point": ".",
     "full stop": ".",
+    "at sign": "@",
+    "at symbol": "@",
     "hyphen": "-",
     "under score": "_",
     "forward slash": "/",
@@ -74,7 +76,10 @@ def _pieces(passage: Passage) -> Iterator[_Piece]:
         elif token.is_number and not token.is_spoken:
             yield _Piece(token.written.lower(), at, at + 1)
         else:
-            yield _Piece(marks.get(token.text, token.text) if is_said else token.text, at, at + 1)
+            has_example = len(token.text) == 1 and (following.text, passage[at + 2].text) == ("as", "in")
+            stop = min(at + 4, len(passage)) if has_example else at + 1
+            yield _Piece(marks.get(token.text, token.text) if is_said else token.text, at, stop)
+            at = stop - 1
         at += 1
 
 
@@ -86,6 +91,8 @@ def _gap_as_piece(passage: Passage, at: int, marks: dict[str, str]) -> str:
     is_pause = token.text in marks or before.text in marks or len(token.text) == len(before.text) == 1
     if token.gap == "-":
         return "" if is_pause and not (passage[at - 1].is_number and not token.is_spoken) else "-"
+    if token.gap == ". " and token.written.istitle() and min(len(token.text), len(before.text)) > 1:
+        return " "
     follows_initial = token.gap == ". " and len(before.text) == 1 and before.is_word
     return (
         "" if token.gap in ("", " ") or (token.gap in (", ", ". ") and is_pause) or follows_initial else " "
@@ -144,7 +151,9 @@ class _Reader:
             return stop if ending in _COMMONEST_ENDINGS else None
         before = {self._at(at) for at in range(dot - 6, dot)}
         is_said = said == "dot" and ending not in _COMMON_WORDS and self._at(dot - 1) != "the"
-        is_sure = ending.isalpha() and len(ending) > 1 and (is_said or bool(before & {"@", "www"}))
+        is_written = self._pieces[dot].first == self._pieces[dot].stop and len(self._at(dot - 1)) > 2
+        is_host = is_written and len(ending) > 2 and self._passage[self._pieces[dot].first].written.islower()
+        is_sure = ending.isalpha() and len(ending) > 1 and (is_said or is_host or bool(before & {"@", "www"}))
         return stop if ending in _ENDINGS or is_sure else None
 
     def _goes_on(self, stop: int, ending: str) -> bool:
@@ -234,7 +243,7 @@ class _Reader:
 
     def _url(self, starts: list[int], stop: int) -> Parsed:
         def key(first: int, end: int) -> str:
-            return "url:" + self._text(first, end).removeprefix("www.")
+            return "url:" + self._text(first, end).removeprefix("www").removeprefix(".")
 
         ends = self._path_ends(stop)
         first, last = self._tokens(starts[0], ends[0])

@@ -10,30 +10,18 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
-from linesim.language.groups import LONG_DIGITS
+from linesim.language.groups import LONG_DIGITS, SEPARATORS
 from linesim.language.matching import Span, search
 from linesim.language.readings import Passage
 from linesim.language.spellings import is_negated
-from linesim.language.tokens import Token
+from linesim.language.tokens import Token, word_set
 from linesim.language.units import CENTS, CURRENCIES, UNITS
 from linesim.language.values import Analysis, analyse
 
 _MIN_GROUP_DIGITS = 3  # "Seven" is not in "seven thirty", but a security code is in a card's read-back.
 _SCALES = {"hundred", "thousand", "million", "billion", "dozen", "half", "double", "triple"}
-_BETWEEN_GROUPS = {
-    "dash",
-    "hyphen",
-    "dot",
-    "point",
-    "space",
-    "slash",
-    "and",
-    "then",
-    "followed",
-    "by",
-    "um",
-    "uh",
-}
+_BETWEEN_GROUPS = SEPARATORS | word_set("dot point space and then followed by um uh")
+_ADDRESSES = ("email", "url")
 _SYMBOL_NAMES = {
     **{sign: names for sign, names in (CURRENCIES | UNITS).items() if len(sign) == 1 and not sign.isalnum()},
     "¢": tuple(name for name in CENTS if name.startswith("cent")),
@@ -56,7 +44,7 @@ def find_mention(text: str, term: str, language: str = "en") -> Span | None:
 
 def is_audible(term: str) -> bool:
     """Return whether a transcript can show the term. Punctuation and most symbols are not said aloud."""
-    return any(map(str.isalnum, term)) or term.strip() in _SYMBOL_NAMES
+    return any(map(str.isalnum, term)) or term.strip() in (*_SYMBOL_NAMES, "@")
 
 
 def _find_symbol(text: str, said: Analysis, symbol: str, language: str) -> Span | None:
@@ -75,105 +63,73 @@ def _as_written(said: Analysis, wanted: Analysis) -> Iterator[Span]:
     """Yield the places that have the term's own words, unless a number or an address goes on beyond them."""
     passage, term = said.passage, [token.text for token in wanted.passage.raw_tokens]
     tokens = passage.raw_tokens
-    texts = [token.text for token in tokens]
     starts = [token.start for token in passage.tokens]
-    inside = {
-        at
-        for value in said.values
-        if value.kind in ("email", "url")
-        for at in range(value.first + 1, value.stop)
-    }
-    is_address = any(value.kind in ("email", "url") for value in wanted.values)
+    addresses = [value for value in said.values if value.kind in _ADDRESSES]
+    inside = {at for value in addresses for at in range(value.first + 1, value.stop)}
+    is_address = any(value.kind in _ADDRESSES for value in wanted.values)
+
+    def position(at: int) -> int:
+        """Return the position of the passage's token that has this raw token in it."""
+        return bisect_right(starts, tokens[at].start) - 1
 
     def splits_value(at: int) -> bool:
-        """Return whether the boundary before this token is inside a number or an address."""
-        if not 0 < at < len(tokens):
+        if not 0 < at < len(tokens) or " ".join(term) in _SCALES:
             return False
-        before, after = (bisect_right(starts, tokens[each].start) - 1 for each in (at - 1, at))
         if is_address:
-            return after in inside and tokens[at].gap != "/"
-        joins_numbers = (
-            passage[before].is_number
-            and passage[after].is_number
-            and tokens[at].gap in (" ", "-", ":", ".", "")
-        )
-        joins_code = (
-            not tokens[at].gap
-            and (passage[before].is_number or passage[after].is_number)
-            and texts[at].isascii()
-            and texts[at - 1].isascii()
-            and texts[at].isalnum()
-            and texts[at - 1].isalnum()
-        )
-        return (joins_numbers or joins_code) and " ".join(term) not in _SCALES
+            return position(at) in inside and tokens[at].gap != "/"
+        numbers = passage[position(at - 1)].is_number, passage[position(at)].is_number
+        is_code = not tokens[at].gap and re.fullmatch("[a-z0-9]+", tokens[at - 1].text + tokens[at].text)
+        return bool(is_code) or (all(numbers) and tokens[at].gap in (" ", "-", ":", ".", ""))
 
-    for start in range(len(tokens) if term else 0):
-        stop = start + len(term)
-        if (
-            texts[start] == term[0]
-            and texts[start:stop] == term
-            and not splits_value(start)
-            and not splits_value(stop)
+    for first in range(len(tokens) - len(term) + 1 if term else 0):
+        stop = first + len(term)
+        if any(tokens[first + at].text != word for at, word in enumerate(term)):
+            continue
+        if not (
+            splits_value(first)
+            or splits_value(stop)
+            or is_negated(passage, position(first), position(stop - 1) + 1)
         ):
-            first, last = (bisect_right(starts, tokens[each].start) for each in (start, stop - 1))
-            if not is_negated(passage, first - 1, last):
-                yield Span(tokens[start].start, tokens[stop - 1].end)
+            yield Span(tokens[first].start, tokens[stop - 1].end)
 
 
 def _among_digits(said: Analysis, wanted: Analysis) -> Iterator[Span]:
     """Search among other digits. A long run may start and end anywhere; a short one must be whole groups."""
     if any(value.kind not in ("number", "phone", "code") for value in wanted.values):
         return
-    needle = "".join(text for text, _ in _groups(wanted.passage, joins_decimals=False))
+    needle = "".join(text for text, _ in _groups(wanted.passage, is_long=False))
     runs = re.findall(r"\d+", needle)
     longest = max(map(len, runs), default=0)
     has_code = any(value.kind == "code" and len(value.text) > _MIN_GROUP_DIGITS for value in wanted.values)
     if longest < _MIN_GROUP_DIGITS and not has_code:
         return
-    groups = list(_groups(said.passage, joins_decimals=longest >= LONG_DIGITS))
-    haystack = "".join(text for text, _ in groups)
+    groups = list(_groups(said.passage, is_long=longest >= LONG_DIGITS))
     ends = list(accumulate(len(text) for text, _ in groups))
     edges = {0, *ends}
-
-    def may_end(at: int, character: str, run: list[str]) -> bool:
-        return at in edges or (character.isdigit() and len(run[0]) >= LONG_DIGITS and not _is_round(run[0]))
-
-    for match in re.finditer(f"(?={re.escape(needle)})", haystack):
+    opens_anywhere = needle[0].isdigit() and _is_identifier(runs[0])
+    closes_anywhere = needle[-1].isdigit() and _is_identifier(runs[-1])
+    for match in re.finditer(f"(?={re.escape(needle)})", "".join(text for text, _ in groups)):
         start, stop = match.start(), match.start() + len(needle)
-        if may_end(start, needle[0], runs[:1]) and may_end(stop, needle[-1], runs[-1:]):
+        if (opens_anywhere or start in edges) and (closes_anywhere or stop in edges):
             yield Span(
                 groups[bisect_right(ends, start)][1].start, groups[bisect_right(ends, stop - 1)][1].end
             )
 
 
-def _groups(passage: Passage, joins_decimals: bool) -> Iterator[tuple[str, Token]]:
-    """Yield the text of each token. For a long number, what is said between its groups of digits is left out."""
-    follows_digits = False
+def _groups(passage: Passage, is_long: bool) -> Iterator[tuple[str, Token]]:
+    """Yield the text of each token. For a long number, whatever stands between its groups is left out."""
+    skipped, follows_digits = _BETWEEN_GROUPS if is_long else SEPARATORS, False
     for token in passage.tokens:
         if token.is_number:
-            is_time = token.gap == ":" and not joins_decimals
-            yield (
-                (
-                    token.text.replace(".", "")
-                    if joins_decimals
-                    else f":{token.text}"
-                    if is_time
-                    else token.text
-                ),
-                token,
-            )
             follows_digits = True
-        elif (
-            not (
-                follows_digits
-                and (token.text in ("dash", "hyphen") or (joins_decimals and token.text in _BETWEEN_GROUPS))
-            )
-            and token.text != "+"
-        ):
+            colon = ":" if token.gap == ":" else ""
+            yield token.text.replace(".", "") if is_long else colon + token.text, token
+        elif token.text != "+" and not (follows_digits and token.text in skipped):
             follows_digits = False
             yield token.text, token
 
 
-def _is_round(digits: str) -> bool:
-    """Return whether the digits look like a round amount, which is never part of a longer number."""
-    return digits.endswith("000") and len(digits.rstrip("0")) <= 4
+def _is_identifier(digits: str) -> bool:
+    """Return whether the digits are many, and are not a round amount, which is never part of a longer number."""
+    is_round = digits.endswith("000") and len(digits.rstrip("0")) <= 4
+    return len(digits) >= LONG_DIGITS and not is_round

@@ -12,18 +12,18 @@ from itertools import groupby, takewhile
 
 import text_to_num
 
-from linesim.language.tokens import ORDINAL, Locale, Token
+from linesim.language.tokens import ORDINAL, Locale, Token, word_set
 
 _TEXT2NUM_LANGUAGES = {"de", "es", "fr", "it", "nl", "pt"}
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
-seventeen eighteen nineteen""".split()
+seventeen eighteen nineteen"""
 _SMALL_ORDINALS = """zeroth first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth
-thirteenth fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth""".split()
-_TENS = dict(
-    zip("twenty thirty forty fifty sixty seventy eighty ninety".split(), range(20, 100, 10), strict=True)
-)
-_CARDINALS = {word: value for value, word in enumerate(_SMALL)} | _TENS | {"nought": 0, "niner": 9}
-_ORDINALS = {word: value for value, word in enumerate(_SMALL_ORDINALS)} | {
+thirteenth fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth"""
+_TENS = {
+    "twenty": 20, "thirty": 30, "forty": 40, "fifty": 50, "sixty": 60, "seventy": 70, "eighty": 80, "ninety": 90,
+}  # fmt: skip
+_CARDINALS = {word: value for value, word in enumerate(_SMALL.split())} | _TENS | {"nought": 0, "niner": 9}
+_ORDINALS = {word: value for value, word in enumerate(_SMALL_ORDINALS.split())} | {
     f"{word[:-1]}ieth": value for word, value in _TENS.items()
 }
 _SCALES = {
@@ -31,7 +31,7 @@ _SCALES = {
     "crore": 10**7, "crores": 10**7, "billion": 10**9, "trillion": 10**12,
 }  # fmt: skip
 _FOREIGN_SCALES = {"लाख": 10**5, "करोड़": 10**7, "हज़ार": 10**3, "हजार": 10**3} | dict.fromkeys(
-    "million millions millionen millón millones milione milioni miljoen milhão milhões".split(), 10**6
+    word_set("million millions millionen millón millones milione milioni miljoen milhão milhões"), 10**6
 )
 _SHORT_SCALES = {"k": 10**3, "m": 10**6, "mm": 10**6, "mil": 10**6, "b": 10**9, "bn": 10**9}
 _FRACTION_SIGNS = {"½": (1, 2), "¼": (1, 4), "¾": (3, 4), "⅓": (1, 3), "⅔": (2, 3)}
@@ -100,6 +100,8 @@ class _English:
             return self._scaled(*fraction)
         if token.is_number:
             is_plain = ORDINAL not in token.text and len(token.text) <= _LONGEST_NUMBER
+            if token.is_digits and self._next(at + 1) == "point" and self._next(at + 2).isdigit():
+                return f"{token.text}.{self._text(at + 2)}", at + 3
             return self._scaled(*self._with_fraction(token.text, at + 1)) if is_plain else None
         if token.text == "point" and self._text(at - 1) not in (
             "the",
@@ -163,7 +165,12 @@ class _English:
             return f"{figures}00{ORDINAL}", stop + 1
         at = stop + 2 if self._next(stop + 1) == "and" else stop + 1
         rest = self._below_hundred(at) if self._next(at) and not self._starts_digits(stop + 1) else None
-        if rest is None or rest[0] == "0" or self._next(rest[1]) == "hundred":
+        names_street = (
+            rest
+            and ORDINAL in rest[0]
+            and self._tokens[at].is_capitalised > self._tokens[stop].is_capitalised
+        )
+        if rest is None or rest[0] == "0" or names_street or self._next(rest[1]) == "hundred":
             return f"{figures}00", stop + 1
         return figures + rest[0].zfill(3 if ORDINAL in rest[0] else 2), rest[1]
 
@@ -179,19 +186,16 @@ class _English:
             return None if is_duration else (f"{_ORDINALS[word]}{ORDINAL}", at + 1)
         if word in _TENS and 0 < _CARDINALS.get(following, 0) < 10:
             return str(_TENS[word] + _CARDINALS[following]), at + 2
-        is_duration = following == "second" and (
-            self._text(at - 1) == "a" or _TENS.get(word, 0) > 20 and self._text(at - 1) != "the"
-        )
-        if (
-            word in _TENS
-            and 0 < _ORDINALS.get(following, 0) < 10
-            and not (is_duration and not self._is_street(at + 2))
-        ):
+        if word in _TENS and 0 < _ORDINALS.get(following, 0) < 10 and not self._counts_seconds(at):
             return f"{_TENS[word] + _ORDINALS[following]}{ORDINAL}", at + 2
         return (str(_CARDINALS[word]), at + 1) if word in _CARDINALS else None
 
-    def _is_street(self, at: int) -> bool:
-        return self._next(at) in ("", "street", "st", "avenue", "ave", "floor")
+    def _counts_seconds(self, at: int) -> bool:
+        """Tell "a thirty-second delay" from "the thirty-second floor" and "Forty-Second Street"."""
+        before = self._text(at - 1)
+        is_likely = before == "a" or (self._text(at) != "twenty" and before != "the")
+        is_place = self._next(at + 2) in ("", "street", "st", "avenue", "ave", "floor")
+        return self._text(at + 1) == "second" and is_likely and not is_place
 
     def _decimal(self, whole: str, point: int) -> _Parsed | None:
         part, at = "", point + 1
@@ -293,7 +297,7 @@ def _is_zero(tokens: list[Token], at: int) -> bool:
 
 
 def _is_digit_word(token: Token) -> bool:
-    return token.is_digits or token.text in _REPEATS or token.text == "oh"
+    return token.is_digits or token.text in _REPEATS or token.text in ("oh", "dash")
 
 
 def _with_repeats(tokens: list[Token]) -> list[Token]:

@@ -9,86 +9,102 @@ from functools import lru_cache
 
 from linesim.language.dates import ENGLISH_MONTHS
 from linesim.language.readings import Passage, Reading, same
-from linesim.language.tokens import ORDINAL, word_set
+from linesim.language.tokens import ORDINAL, Token, word_set
 
 
 def _pairs(table: str) -> dict[str, str]:
-    return dict(pair.replace("_", " ").split(":") for pair in table.split())
+    return dict(pair.split(":") for pair in table.split())
 
 
+_OUR = "arm|behavi|cand|clam|col|demean|endeav|fav|flav|harb|hon|hum|lab|neighb|od|parl|rig|rum|sav|savi|tum|vap|vig"
+_DOUBLE_L = (
+    "cancel|travel|label|model|fuel|dial|signal|level|total|counsel|jewel|channel|equal|tunnel|panel|initial"
+)
 _TO_AMERICAN = [
-    (r"(arm|behavi|cand|clam|col|demean|endeav|fav|flav|harb|hon|hum|lab|neighb|od|parl|rig|rum|sav|savi|splend|tum|val|vap|vig)our", r"\1or"),
+    (rf"({_OUR})our", r"\1or"),
     (r"(calib|cent|fib|lit|lust|meag|met|sab|somb|spect|theat)re(s?)$", r"\1er\2"),
     (r"centred$", "centered"),
-    (r"(?<=\w{3})(?<![aeouvw])(?<!prec)(?<!conc)(?<!exerc)(?<!den)is(e[ds]?|ers?|ing|ations?|ational|able)$", r"iz\1"),
-    (r"(anal|paral|catal|dial)ys(e[dr]?|ing)$", r"\1yz\2"),
-    (r"(cancel|travel|label|model|fuel|dial|signal|level|total|counsel|jewel|channel|equal|marvel|tunnel|panel|initial|pedal|rival)l(ed|ing|ers?|ors?|ous|ations?)$", r"\1\2"),
+    (r"(?<=\w{3})(?<![aeouvw])(?<!ec|nc|rc)(?<!den)is(e[ds]?|ers?|ing|ations?|ational|able)$", r"iz\1"),
+    (r"(anal|paral|catal)ys(e[dr]?|ing)$", r"\1yz\2"),
+    (rf"({_DOUBLE_L})l(ed|ing|ers?|ors?|ations?)$", r"\1\2"),
     (r"(licen|defen|offen|preten)c(e[ds]?|ing)$", r"\1s\2"),
     (r"practis(e[ds]?|ing)$", r"practic\1"),
     (r"(catal|dial|anal)ogue(s?)$", r"\1og\2"),
     (r"^(enrol|fulfil|instal|instil|distil|appal)(s?|ments?)$", r"\1l\2"),
-    (r"(p|orthop|gyn|an|h|leuk|arch|encyclop|c|isch)ae(?=di|col|mi|sth|mo|ma|ol|sar)", r"\1e"),
+    (r"(p|gyn|an|h|leuk|c|^)ae(?=di|col|mi|sth|mo|ma|ol|sar)", r"\1e"),
     (r"^oe(?=strog|soph|dem)|(?<=diarrh)oe|(?<=^f)oe(?=t)|(?<=^c)oe(?=liac)|(?<=apn)oe", "e"),
-    (r"(gram)me(s?)$", r"\1\2"),
+    (r"gramme(s?)$", r"gram\1"),
     (r"sulph", "sulf"),
-    (r"^(en)(quir)", r"in\2"),
+    (r"^enquir", "inquir"),
     (r"cheque(?=s?$|book)", "check"),
-    (r"^(grey|tyre|kerb|mould|pyjama|sceptic|plough|draught|aeroplane|manoeuvre|moustache|yoghurt|doughnut|omelette|judgement|acknowledgement|adviser|storey)(?=s?$|side|ed$|al$|y$|ish$)",
-     lambda found: _STEMS[found[1]]),
-]  # fmt: skip
-_STEMS = _pairs("""grey:gray tyre:tire kerb:curb mould:mold pyjama:pajama sceptic:skeptic plough:plow draught:draft
-aeroplane:airplane manoeuvre:maneuver moustache:mustache yoghurt:yogurt doughnut:donut omelette:omelet storey:story
-judgement:judgment acknowledgement:acknowledgment adviser:advisor""")
-_WORDS = _pairs("""ok:okay jewellery:jewelry aluminium:aluminum cosy:cozy ageing:aging skilful:skillful wilful:willful
-whisky:whiskey chilli:chili chequing:checking speciality:specialty specialities:specialties learnt:learned spelt:spelled
-burnt:burned towards:toward afterwards:afterward woollen:woolen focussed:focused artefact:artifact mum:mom axe:ax
-despatch:dispatch despatched:dispatched liquorice:licorice barbeque:barbecue manoeuvring:maneuvering""")
-_SHORT_FORMS = _pairs("""mr:mister mrs:missus ms:miz prof:professor jr:junior sr:senior capt:captain sgt:sergeant lt:lieutenant
-rev:reverend ave:avenue av:avenue rd:road blvd:boulevard ln:lane ct:court pl:place hwy:highway pkwy:parkway sq:square
-ter:terrace cir:circle cres:crescent trl:trail expy:expressway fwy:freeway rte:route apt:apartment ste:suite bldg:building
-fl:floor rm:room dept:department mt:mount ft:fort ext:extension appt:appointment acct:account approx:approximately
-vs:versus etc:etcetera inc:incorporated ltd:limited corp:corporation intl:international ctr:center tel:telephone
-ne:northeast nw:northwest se:southeast sw:southwest mon:monday tue:tuesday tues:tuesday wed:wednesday thu:thursday
-thur:thursday thurs:thursday fri:friday sat:saturday sun:sunday thru:through
-ok:okay #:number @:at +:plus =:equals %:percent °:degrees""") | {
-    short: names[0] for names in ENGLISH_MONTHS for short in names[1:]
-}
+]
+_STEMS = _pairs("""
+grey:gray tyre:tire kerb:curb mould:mold pyjama:pajama sceptic:skeptic plough:plow draught:draft
+aeroplane:airplane manoeuvre:maneuver moustache:mustache yoghurt:yogurt doughnut:donut omelette:omelet
+storey:story judgement:judgment acknowledgement:acknowledgment adviser:advisor ok:okay jewellery:jewelry
+aluminium:aluminum cosy:cozy ageing:aging skilful:skillful wilful:willful whisky:whiskey chilli:chili
+chequing:checking speciality:specialty specialities:specialties learnt:learned spelt:spelled burnt:burned
+towards:toward afterwards:afterward woollen:woolen focussed:focused artefact:artifact mum:mom axe:ax
+disc:disk sizeable:sizable marvellous:marvelous
+despatch:dispatch despatched:dispatched liquorice:licorice barbeque:barbecue manoeuvring:maneuvering
+""")
+_SHORT_FORMS = _pairs("""
+mr:mister mrs:missus ms:miz prof:professor jr:junior sr:senior capt:captain sgt:sergeant lt:lieutenant
+rev:reverend ave:avenue av:avenue rd:road blvd:boulevard ln:lane ct:court pl:place hwy:highway pkwy:parkway
+sq:square ter:terrace cir:circle cres:crescent trl:trail expy:expressway fwy:freeway rte:route apt:apartment
+ste:suite bldg:building fl:floor rm:room dept:department mt:mount ft:fort ext:extension appt:appointment
+acct:account approx:approximately vs:versus etc:etcetera inc:incorporated ltd:limited corp:corporation
+intl:international ctr:center tel:telephone ne:northeast nw:northwest se:southeast sw:southwest mon:monday
+tue:tuesday tues:tuesday wed:wednesday thu:thursday thur:thursday thurs:thursday fri:friday sat:saturday
+sun:sunday thru:through ok:okay #:number +:plus =:equals %:percent °:degrees
+""") | {short: names[0] for names in ENGLISH_MONTHS for short in names[1:]}
 WEEKDAYS = word_set("monday tuesday wednesday thursday friday saturday sunday")
 _AFTER_A_SECOND = word_set("please while to and or so here there now i for more longer later ago")
 _ALSO_WORDS = {"sat", "sun", "wed", "mar", "rev", "jan"}
 _TITLE_OR_STREET = {"st": ("saint", "street"), "dr": ("doctor", "drive")}
 _COMPASS = _pairs("n:north s:south e:east w:west")
-_STATES = _pairs("""al:alabama ak:alaska az:arizona ar:arkansas ca:california co:colorado ct:connecticut de:delaware
-fl:florida ga:georgia hi:hawaii id:idaho il:illinois in:indiana ia:iowa ks:kansas ky:kentucky la:louisiana me:maine
-md:maryland ma:massachusetts mi:michigan mn:minnesota ms:mississippi mo:missouri mt:montana ne:nebraska nv:nevada
-nh:newhampshire nj:newjersey nm:newmexico ny:newyork nc:northcarolina nd:northdakota oh:ohio ok:oklahoma or:oregon
-pa:pennsylvania ri:rhodeisland sc:southcarolina sd:southdakota tn:tennessee tx:texas ut:utah vt:vermont va:virginia
-wa:washington wv:westvirginia wi:wisconsin wy:wyoming""")
+_STATES = _pairs("""
+al:alabama ak:alaska az:arizona ar:arkansas ca:california co:colorado ct:connecticut de:delaware fl:florida
+ga:georgia hi:hawaii id:idaho il:illinois in:indiana ia:iowa ks:kansas ky:kentucky la:louisiana me:maine
+md:maryland ma:massachusetts mi:michigan mn:minnesota ms:mississippi mo:missouri mt:montana ne:nebraska
+nv:nevada nh:newhampshire nj:newjersey nm:newmexico ny:newyork nc:northcarolina nd:northdakota oh:ohio
+ok:oklahoma or:oregon pa:pennsylvania ri:rhodeisland sc:southcarolina sd:southdakota tn:tennessee tx:texas
+ut:utah vt:vermont va:virginia wa:washington wv:westvirginia wi:wisconsin wy:wyoming
+""")
 _PRONOUNS = word_set("it that what there here he she who where how when why everything nothing something")
 _AFTER_IS = word_set("a an the not on in at been ready now still all due already about with out here there")
-_AUXILIARIES = word_set(
-    "am is are was were do does did have has had can could will would shall should must may might need 's"
-)
+_AUXILIARIES = word_set("""
+am is are was were do does did have has had can could will would shall should must may might need 's
+""")
 
-_NEVER_JOINED = word_set("""a an the i me we us he her his him it its you my our is are am was be do not no now so to as at or and of for if
-    can may will has had than then that this""")
-_NEVER_FIRST = {"in", "on", "man", "car", "sea", "tar", "bar", "ten"}
-_NEVER_SECOND = word_set(
-    "able age ant ate ion ice ear ears one king ring sing tin ton son sent low den red led ally"
-)
-_COMPOUNDS = word_set("""online onsite onboard onboarding ongoing ontime oncall inbox inbound inpatient instore inflight inhouse innetwork
-    inperson inroom carpool carpark carwash carseat seafood seaside barcode barstool noshow todo iphone ipad today
-    tomorrow tonight anyone everyone someone myself payasyougo""")
+_NEVER_JOINED = word_set("""
+a an the i me we us he her his him it its you my our is are am was be do not no now so to as at or and of for if
+can may will has had than then that this per with there here any all but just in on
+""")
+_PREFIXES = word_set("e x t co re pre mc de la le di up")
+_PARTICLES = word_set("up out off back over down away")
+_ENDINGS = word_set("able age ant ate ion ice king ring sing ton son sent sure ally end")
+_COMPOUNDS = word_set("""
+online onsite onboard onboarding ongoing ontime oncall inbox inbound inpatient instore inflight inhouse innetwork
+inperson inroom checkin login logon signin signon walkin dinein drivein plugin optin tradein builtin movein addon
+carryon addons noshow todo today tomorrow tonight allright anytime anywhere anybody anything thankyou payasyougo wifi payday
+laptop hotdog airbag teabag bedbug sunday paypal fedex ebay iphone ipad youtube mychart
+""")
 _OTHER_WORDS = {"resign", "recover", "resent", "recreation", "reform", "relay", "release", "resort"}
-_MOST_JOINED = 4
+_MOST_JOINED, _LONGEST_WORD = 4, 40
 
 
 @lru_cache(maxsize=8192)
 def american(word: str) -> str:
     """Return the word in one spelling for both sides of the Atlantic, which is usually the American one."""
-    for pattern, replacement in _TO_AMERICAN if len(word) < 40 else ():
-        word = re.sub(pattern, replacement, word)  # type: ignore[call-overload]
-    return _WORDS.get(word, word)
+    if len(word) > _LONGEST_WORD:
+        return word
+    for pattern, replacement in _TO_AMERICAN:
+        word = re.sub(pattern, replacement, word)
+    for ending in ("", "s", "ed", "side", "al", "y"):
+        if word.endswith(ending) and (stem := _STEMS.get(word.removesuffix(ending))):
+            return stem + ending
+    return word
 
 
 def meanings(passage: Passage, at: int) -> list[str]:
@@ -130,6 +146,8 @@ def _written_out(passage: Passage, at: int) -> list[str]:
     if word in _COMPASS and token.is_capitalised:
         is_in_address = following.is_capitalised or following.is_number or before.is_capitalised
         return [word, _COMPASS[word]] if is_in_address else []
+    if word == "@" and len(passage) > 1:
+        return ["at"]
     if word == "no" and following.is_number and following.gap in (".", ". ") and token.gap in ("", " "):
         return [word, "number"]
     if word == "second" and before.text == "a" and passage.follows(at + 1) not in ("", *_AFTER_A_SECOND):
@@ -161,11 +179,7 @@ def word_readings(passage: Passage, at: int) -> Iterator[Reading]:
 
 
 def compound_keys(passage: Passage, at: int) -> Iterator[tuple[int, str]]:
-    """Yield the word that this one and the next few make when joined, and the position after them.
-
-    Words that have a space between them are not joined if one is so common that the result is likely to be another
-    word, as with "no table" and "the rapist".
-    """
+    """Yield the word that this one and the next few make when joined, and the position after them."""
     joined, is_safe = passage[at].text, True
     for stop in range(at + 1, at + _MOST_JOINED):
         before, token = passage[stop - 1], passage[stop]
@@ -173,18 +187,26 @@ def compound_keys(passage: Passage, at: int) -> Iterator[tuple[int, str]]:
         if not (before.is_word and token.is_word) or not (token.gap in (" ", "-") or is_elided):
             return
         joined += token.text
-        if token.gap == " " and passage.locale.is_english:
-            is_risky = (
-                {before.text, token.text} & _NEVER_JOINED
-                or before.text in _NEVER_FIRST
-                or token.text in _NEVER_SECOND
-            )
-            is_safe = is_safe and not is_risky
-        if (is_safe or joined in _COMPOUNDS) and not (before.text == "re" and joined in _OTHER_WORDS):
+        is_safe = is_safe and (not passage.locale.is_english or _may_join(before, token))
+        if is_safe or joined in _COMPOUNDS:
             yield stop + 1, joined
-            yield stop + 1, american(joined)
+            if passage.locale.is_english:
+                yield stop + 1, american(joined)
             if passage[stop + 1].text == "'s":
                 yield stop + 2, f"{joined}s"
+
+
+def _may_join(one: Token, other: Token) -> bool:
+    """Two words are not joined if they are so short or common that they may make another word, like "no table"."""
+    if one.text == "re" and one.text + other.text in _OTHER_WORDS:
+        return False
+    if other.gap == "-":
+        return True
+    if one.text in _NEVER_JOINED or other.text in _NEVER_JOINED or other.text in _ENDINGS:
+        return False
+    is_name = one.is_capitalised and other.is_capitalised
+    is_long = min(len(one.text), len(other.text)) > 2 and len(one.text + other.text) > 6
+    return is_name or is_long or one.text in _PREFIXES or other.text in _PARTICLES
 
 
 def is_negated(passage: Passage, first: int, stop: int) -> bool:

@@ -43,7 +43,8 @@ _FORMS = [
     rf"(?P<named>{any_of(_NAMED_HOURS)})",
 ]
 _RELATIVE = (
-    r"(?:a )?(?P<by>quarter|half|[12]?\d)(?P<minutes> minutes?)?[ -](?P<way>past|after|to|till|til|before|(?<=quarter )of)[ -]"
+    r"(?:a )?(?P<by>quarter|half|[12]?\d)(?P<minutes> minutes?)?[ -]"
+    r"(?P<way>past|after|to|till|til|before|(?<=quarter )of)[ -]"
     rf"(?:(?P<hour>1[0-2]|[1-9])|(?P<named>noon|midday|midnight))(?P<oclock>{_OCLOCK})?{_HALF}?"
 )
 _FRACTIONS = {
@@ -80,10 +81,10 @@ _BACKWARDS = {"to", "till", "til", "before", "of", "menos", "meno", "moins", "vo
 _STARTS = {"a", "quarter", "half", "halb", "viertel", "kwart", "上", "早", "下", "晚", "午", *_NAMED_HOURS}
 _PARTS_OF_DAY = {"morning": "am", "afternoon": "pm", "evening": "pm", "tonight": "pm", "night": "pm"}
 _BEFORE_A_TIME = {"at", "until", "till", "by", "around", "before", "after", "las", "la", "um", "alle", "às"}
-_AFTER_A_TIME = word_set(
-    "on in at to and or if so but with for sharp today tomorrow tonight this that next every each daily then please "
-    "instead monday tuesday wednesday thursday friday saturday sunday"
-)
+_AFTER_A_TIME = word_set("""
+on in at to and or if so but with for sharp today tomorrow tonight this that next every each daily then please
+instead monday tuesday wednesday thursday friday saturday sunday
+""")
 
 
 def read_time(passage: Passage, at: int) -> Parsed | None:
@@ -130,15 +131,15 @@ def wanted_as_time(hour: int, minute: int) -> list[str]:
 
 
 def is_where_a_time_stands(passage: Passage, first: int, stop: int) -> bool:
-    """Return whether a number follows a word such as "at", and counts nothing."""
-    ends_there = (
-        passage[stop].gap not in (" ", "-", "")
-        or passage[stop].text in _AFTER_A_TIME
-        or not passage.locale.is_english
-    )
-    return ends_there and (
-        passage[first - 1].text in _BEFORE_A_TIME or passage.follows(stop) in ("tonight", "sharp")
-    )
+    """Return whether a number counts nothing, and follows a word such as "at" or precedes one such as "tonight"."""
+    before, following = passage[first - 1].text, passage.follows(stop)
+    if passage[stop].gap in ("-", "") or (
+        following and following not in _AFTER_A_TIME and passage.locale.is_english
+    ):
+        return False
+    names_part_of_day = any(passage.follows(at) in _PARTS_OF_DAY for at in range(stop, stop + 3))
+    is_told = following == "sharp" or (names_part_of_day and before not in ("for", "of"))
+    return before in _BEFORE_A_TIME or is_told or (before, following) == ("from", "to")
 
 
 def _is_time(passage: Passage, at: int, found: re.Match[str]) -> bool:
@@ -191,7 +192,7 @@ def _time(passage: Passage, at: int, found: re.Match[str]) -> Parsed:
             value.wants(f"bare clock:{hour % 12}:{minute}")
     else:
         value.wants(f"clock:{hour % 12}:{minute}", f"time:{on_the_clock}:{minute}")
-        if not passage.locale.is_english:
+        if not passage.locale.is_english or (on_the_clock, minute) == (12, 0):
             value.offers(f"time:{on_the_clock}:{minute}")
     if "hour" in groups and not minute and "by" not in groups:
         stop = passage.part(found, "half")[0] if "half" in groups else value.stop
@@ -217,7 +218,8 @@ def _keys(passage: Passage, value: Parsed, hour: int, minute: int, half: str) ->
     """Return what a time offers."""
     clock = f"{hour % 12}:{minute}"
     if half := half or _half_from_context(passage, value, hour):
-        return [f"clock:{clock}", f"time:{hour % 12 + (12 if half == 'pm' else 0)}:{minute}"]
+        exact = f"time:{hour % 12 + (12 if half == 'pm' else 0)}:{minute}"
+        return [exact] if exact == "time:0:0" else [exact, f"clock:{clock}"]  # A bare 12:00 is noon.
     value.implies(f"either half:{clock}")
     return [f"clock:{clock}", f"bare clock:{clock}"]
 

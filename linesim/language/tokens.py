@@ -19,6 +19,9 @@ ORDINAL = "º"
 
 _UNSPACED = r"[\u0e00-\u0eff\u3007\u3040-\u30ff\u3400-\u9fff]"  # These are Thai, Lao, kana and Han.
 _LETTERS = rf"[\p{{L}}--{_UNSPACED}][[\p{{L}}\p{{M}}\p{{Cf}}]--{_UNSPACED}]*"
+_COMMA_GROUPS = r"[1-9]\d{0,2}(?:,\d{3}){1,5}|[1-9]\d?(?:,\d\d){1,4},\d{3}"  # The second form is India's.
+_POINT_GROUPS = r"[1-9]\d{0,2}(?:\.\d{3}){1,4}"
+_SPACE_GROUPS = r"[1-9]\d{0,2}(?:(?: \d{3}){1,3}(?= ?[€$£]|,\d| euro)|(?: 000){1,3})"
 _LOOKALIKES = {"'": "’ʼ‘`´′", "-": "‐‑‒–−", "/": "⁄"}
 _PLAIN = {character: plain for plain, characters in _LOOKALIKES.items() for character in characters}
 _DECIMAL_COMMA = word_set(
@@ -93,6 +96,8 @@ def tokenize(text: str, locale: Locale) -> list[Token]:
     found: list[Token] = []
     for match in _pattern(locale.has_decimal_comma, locale.is_english).finditer(text):
         gap, end = re.sub(r"\s+", " ", text[end : match.start()]), match.end()
+        if gap == "—" and found and found[-1].is_number and match[0][0].isdigit():
+            gap = "-"
         token = Token(_normalised(match, locale), match[0], gap, match.start(), end)
         if locale.is_english and found and token.is_word and _is_negating_prefix(found[-1], gap):
             prefix = found.pop()
@@ -111,21 +116,23 @@ def _plain_character(character: str) -> str:
 
 @cache
 def _pattern(decimal_comma: bool, english: bool) -> regex.Pattern[str]:
-    grouped = r"[1-9]\d{0,2}(?:,\d{3}){1,5}|[1-9]\d?(?:,\d\d){1,4},\d{3}"
-    whole, point = (
-        (r"[1-9]\d{0,2}(?:(?:\.\d{3}){1,4}| \d{3}(?: 000){0,3}(?= ?[€$£,]| euro)|(?: 000){1,3})", "[,.]")
-        if decimal_comma
-        else (grouped, r"\.")
+    grouped, point = (
+        (_POINT_GROUPS + "|" + _SPACE_GROUPS, "[,.]") if decimal_comma else (_COMMA_GROUPS, r"\.")
     )
-    chain = "[.,]" if decimal_comma else r"\."
-    return regex.compile(
-        rf"(?V1)(?P<nth>\d{{1,9}})(?:(?i:st|nd|rd|th{'' if english else '|er|re|ère|e|ème'})(?!\p{{L}})|\.?[ºª])"
-        rf"|(?<!\d[.,:])(?P<whole>{whole})(?:{point}(?P<part>\d{{1,20}}))?(?![.,]?\d)"
-        rf"|(?<!\d{chain}|\d:)(?P<whole>\d{{1,20}}){point}(?P<part>\d{{1,20}})(?!{chain}?\d)"
-        rf"|(?<![\w.,)])\.(?P<part>\d{{1,20}})(?!\.?\d)|\d+"
-        rf"|(?P<word>{_LETTERS}(?:'{_LETTERS}){{0,{2 if english else 0}}})|{_UNSPACED}"
-        rf"|[{CURRENCY_SIGNS}%@&+#№°℃℉=½¼¾⅓⅔]"
-    )
+    ordinal = "st|nd|rd|th" if english else "st|nd|rd|th|er|re|ère|e|ème"
+    euros = rf"(?P<whole>{_POINT_GROUPS}|\d{{1,9}}),(?P<part>\d\d)"
+    forms = [
+        rf"(?<![A-Za-z\d])(?P<nth>\d{{1,9}})(?:(?i:{ordinal})(?![\p{{L}}\d])|\.?[ºª])",
+        rf"(?<=€ ?){euros}(?![.,]?\d)|(?<![\d.,]){euros}(?= ?€)",
+        rf"(?<!\d[.,:])(?P<whole>{grouped})(?:{point}(?P<part>\d{{1,20}}))?(?![.,]?\d)",
+        rf"(?<!\d{point}|\d:)(?P<whole>\d{{1,20}}){point}(?P<part>\d{{1,20}})(?!{point}?\d)",
+        r"(?<![\w.,)])\.(?P<part>\d{1,20})(?!\.?\d)",
+        r"\d+",
+        rf"(?P<word>{_LETTERS}(?:'{_LETTERS}){{0,{2 if english else 0}}})",
+        _UNSPACED,
+        f"[{CURRENCY_SIGNS}%@&+#№°℃℉=½¼¾⅓⅔]",
+    ]
+    return regex.compile("|".join(forms), regex.V1)
 
 
 def _normalised(match: regex.Match[str], locale: Locale) -> str:
@@ -146,7 +153,7 @@ def _normalised(match: regex.Match[str], locale: Locale) -> str:
 
 def _is_negating_prefix(token: Token, gap: str) -> bool:
     return token.text in _NEGATING_PREFIXES and (
-        gap == "-" or (gap == " " and token.written in ("non", "Non", "un"))
+        gap in ("-", " - ") or (gap == " " and token.written in ("non", "Non", "un"))
     )
 
 

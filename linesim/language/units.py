@@ -8,7 +8,9 @@ def _by_spelling(table: str) -> dict[str, tuple[str, ...]]:
     rows = [
         tuple(
             dict.fromkeys(
-                spelling.strip().replace("(s)", ending) for spelling in row.split(",") for ending in ("s", "")
+                " ".join(spelling.split()).replace("(s)", ending)
+                for spelling in row.split(",")
+                for ending in ("s", "")
             )
         )
         for row in table.strip().split(";")
@@ -27,15 +29,23 @@ def _metric(prefix: str, unit: str, short: str) -> str:
 
 
 UNITS = _by_spelling(f"""
-{_metric("micro", "gram", "mcg, μg, ug")}; {_metric("milli", "gram", "mg(s), milli gram(s)")}; {_metric("", "gram", "g, gm(s), 克")};
+{_metric("micro", "gram", "mcg, μg, ug")};
+{_metric("milli", "gram", "mg(s), milli gram(s)")};
+{_metric("", "gram", "g, gm(s), 克")};
 {_metric("kilo", "gram", "kg(s), kilo(s), 公斤, किलो")}; ounce(s), oz; pounds of weight, lb(s); ton(s), tonne(s);
-{_metric("milli", "liter", "ml(s), cc, milli liter(s), 毫升")}; {_metric("centi", "liter", "cl")}; {_metric("", "liter", "l, ltr(s)")};
+{_metric("milli", "liter", "ml(s), mils, cc, milli liter(s), 毫升")};
+{_metric("centi", "liter", "cl")};
+{_metric("", "liter", "l, ltr(s)")};
 fluid ounce(s), fl oz, fl. oz; gallon(s), gal; quart(s), qt; pint(s); teaspoon(s), tsp; tablespoon(s), tbsp;
-{_metric("milli", "meter", "mm")}; {_metric("centi", "meter", "cm")}; {_metric("", "meter", "m")}; {_metric("kilo", "meter", "km(s), 公里")};
-inches, inch; feet, foot, ft; yard(s), yd(s); mile(s), mi;
+{_metric("milli", "meter", "mm")};
+{_metric("centi", "meter", "cm")};
+{_metric("", "meter", "m")};
+{_metric("kilo", "meter", "km(s), 公里")};
+inches, inch, in; feet, foot, ft; yard(s), yd(s); mile(s), mi;
 square feet, square foot, sq ft, sq. ft, sqft; square meter(s), square metre(s), sq m, sqm, m2;
 miles per hour, mile per hour, miles an hour, mile an hour, mph, m.p.h, m p h;
-kilometers per hour, kilometer(s) per hour, kilometre(s) per hour, kilometer(s) an hour, kilometre(s) an hour, km/h, kph, kmh;
+kilometers per hour, kilometer(s) per hour, kilometre(s) per hour, kilometer(s) an hour, kilometre(s) an
+    hour, km/h, kph, kmh;
 milligrams per milliliter, milligram(s) per milliliter, milligram(s) per millilitre, mg per ml, mg/ml;
 milligrams per kilogram, milligram(s) per kilogram, milligram(s) per kilo, mg per kg, mg/kg;
 milligrams per deciliter, milligram(s) per deciliter, milligram(s) per decilitre, mg/dl;
@@ -44,7 +54,8 @@ kilobyte(s), kb; megabyte(s), mb, meg(s); gigabyte(s), gb, gig(s); terabyte(s), 
 megabits per second, megabit(s) per second, megabit(s) a second, megabit(s), mbps, mbit/s;
 gigabits per second, gigabit(s) per second, gigabit(s) a second, gigabit(s), gbps, gbit/s;
 watt(s); kilowatt(s), kw; kilowatt hour(s), kwh; volt(s); amp(s), ampere(s); hertz, hz; megahertz, mhz; gigahertz, ghz;
-percent, %, per cent, pct, por ciento, por 100, pour cent, pour 100, pourcent, prozent, per cento, per 100, procent, por cento, प्रतिशत;
+percent, %, per cent, pct, por ciento, por 100, pour cent, pour 100, pourcent, prozent, per cento, per
+    100, procent, por cento, प्रतिशत;
 degree(s), °, deg, grado(s), degré(s), grad, gradi, graden, grau(s), 度;
 degrees celsius, degree(s) celsius, degree(s) centigrade, degree(s) c, °c, ° c, ℃, celsius, centigrade, grad celsius;
 degrees fahrenheit, degree(s) fahrenheit, degree(s) f, °f, ° f, ℉, fahrenheit;

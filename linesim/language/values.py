@@ -12,12 +12,12 @@ from linesim.language.dates import read_date, shared_month
 from linesim.language.internet import read_addresses
 from linesim.language.readings import Kind, Parsed, Passage, Reading, same
 from linesim.language.spellings import WEEKDAYS, american, compound_keys, meanings, word_readings
-from linesim.language.times import read_time
+from linesim.language.times import read_time, wanted_as_time
 
 _JOINED = "joined:"
 """The prefix of a key for several words as one. It matches a single word, but never other joined words."""
 
-_LONGEST_CACHED = 4000
+_LONGEST_SHORT_TEXT = 1000
 _LINKS = {"to", "through", "thru", "until", "till"}
 _PERIODS = {"mo": "month", "yr": "year", "hr": "hour", "wk": "week", "min": "minute"}
 
@@ -50,6 +50,7 @@ class Analysis:
             at = value.stop if value else at + 1
         self._add_addresses()
         self._add_links()
+        self._add_words_between_days()
         self._add_labels()
 
     def _add(self, readings: Iterable[Reading]) -> None:
@@ -64,19 +65,21 @@ class Analysis:
         """Add emails and URLs. Their words stay on offer, but a term that is an address wants the whole of it."""
         addresses: list[Parsed] = []
         inside: set[int] = set()
+        split = {at for value in self.values for at in range(value.first + 1, value.stop)}
         for address in read_addresses(self.passage):
             positions = range(address.first, address.stop)
             if address.text and inside.isdisjoint(positions):
                 addresses.append(address)
                 inside.update(positions)
-                for at in positions:
+                is_whole = address.first not in split and address.stop not in split
+                for at in positions if is_whole else ():
                     self.readings[at] = [replace(each, wanted=frozenset()) for each in self.readings[at]]
             self._add(address.readings)
         others = [value for value in self.values if inside.isdisjoint(range(value.first, value.stop))]
         self.values = sorted([*others, *addresses], key=lambda value: value.first)
 
     def _add_links(self) -> None:
-        """Let "9 am to 5 pm" be "9am-5pm", and "Monday through Friday" be "Mon-Fri"."""
+        """Let "9 am to 5 pm" be "9am-5pm", and "nine to five" be "9-5"."""
         passage = self.passage
         for one, other in pairwise(self.values):
             is_linked = other.first == one.stop + 1 and passage[one.stop].text in _LINKS
@@ -85,10 +88,25 @@ class Analysis:
                 self._make_optional(one.stop)
             elif is_linked and one.kind == other.kind == "number":
                 self._add([same(one.first, other.stop, [f"range:{one.text}:{other.text}"])])
-            elif other.first == one.stop + 1 and passage[one.first - 1].text == "between":
+            elif (
+                other.first == one.stop + 1
+                and other.kind == "time"
+                and passage[one.first - 1].text == "between"
+            ):
                 self._make_optional(one.stop)
-        for at, token in enumerate(passage.tokens):
-            if token.text in _LINKS and all(WEEKDAYS & {*meanings(passage, at + side)} for side in (-1, 1)):
+
+    def _add_words_between_days(self) -> None:
+        """Let "Monday through Friday" be "Mon-Fri", and "Friday the 13th at 3 pm" be "Friday 13th, 3 pm"."""
+        passage = self.passage
+        days = {
+            at for at in range(len(passage)) if passage[at].is_word and WEEKDAYS & {*meanings(passage, at)}
+        }
+        moments = [value for value in self.values if value.kind in ("date", "time", "ordinal")]
+        stops = {at + 1 for at in days} | {value.stop for value in moments}
+        firsts = days | {value.first for value in moments}
+        for at in stops:
+            is_link = passage[at].text in _LINKS and at + 1 in days
+            if is_link or (passage[at].text in ("at", "the", "on") and at + 1 in firsts):
                 self._make_optional(at)
 
     def _add_labels(self) -> None:
@@ -112,10 +130,11 @@ def values(text: str, language: str = "en") -> list[Value]:
 
 
 def analyse(text: str, language: str) -> Analysis:
-    return _cached(text, language) if len(text) <= _LONGEST_CACHED else Analysis(text, language)
+    return (_analyse_short if len(text) <= _LONGEST_SHORT_TEXT else _analyse_long)(text, language)
 
 
-_cached = lru_cache(maxsize=256)(Analysis)
+_analyse_short = lru_cache(maxsize=256)(Analysis)
+_analyse_long = lru_cache(maxsize=2)(Analysis)
 
 
 def _read_value(passage: Passage, at: int) -> Parsed | None:
@@ -148,6 +167,10 @@ def _value_readings(passage: Passage, value: Parsed) -> Iterator[Reading]:
     if value.kind == "code" and value.text.isalpha():
         yield Reading(value.first, value.stop, wanted=frozenset([_JOINED + value.text]))
         yield same(value.first, value.stop, [american(value.text)])
+    is_worded = passage[value.first + 1].text == "to" and not passage.follows(value.stop)
+    if is_worded and (found := re.fullmatch(r"(5|10) to ([1-9]|1[0-2])", value.text)):
+        keys = frozenset(wanted_as_time(int(found[2]) - 1, 60 - int(found[1])))
+        yield Reading(value.first, value.stop, offered=keys)  # "Five to eight" is a range or a time.
     if passage[value.stop].text == "'s":
         yield replace(value.readings[0], stop=value.stop + 1)
     if value.kind in ("number", "money", "quantity") and value.stop - value.first <= 2:
@@ -158,7 +181,7 @@ def _value_readings(passage: Passage, value: Parsed) -> Iterator[Reading]:
     for at in range(value.first, value.stop):
         if not passage[at].is_number:
             keys = frozenset(meanings(passage, at))
-            if value.kind != "code":
+            if value.kind != "code" or (value.text.isalpha() and len(passage[at].text) > 1):
                 yield Reading(at, at + 1, offered=keys)
             elif len(passage[at].text) > 1:
                 yield Reading(at, at + 1, implied=keys)

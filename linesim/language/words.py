@@ -13,7 +13,6 @@ from linesim.language.spellings import american, meanings
 from linesim.language.tokens import ORDINAL
 from linesim.language.values import analyse
 
-NUMBER_LANGUAGES = {"de", "en", "es", "fr", "it", "nl", "pt"}
 _ADDRESS_MARKS = {"@": "at", ".": "dot", "/": "slash", "_": "underscore", "-": "dash", "+": "plus"}
 
 
@@ -67,18 +66,6 @@ def same_words(these: Sequence[Word], those: Sequence[Word]) -> bool:
         return False
     short_number = these[0].is_number and sum(len(word.text) for word in these) < 3
     return not short_number or len(these) == len(those)  # "1, 5" is not fifteen.
-
-
-def find_term(term: Sequence[Word], among: Sequence[Word]) -> range | None:
-    """Return where a run of words first sounds the same as the term. Verdicts use `contains` instead."""
-    length = max(map(len, readings(term))) if term else 0
-    for start in range(len(among) if term else 0):
-        for stop in range(start + 1, min(len(among), start + length + 1) + 1):
-            if among[start].text[0] != term[0].text[0]:
-                break
-            if same_words(term, among[start:stop]):
-                return range(start, stop)
-    return None
 
 
 def readings(run: Sequence[Word]) -> set[str]:

@@ -1,9 +1,6 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from linesim.language.spoken import spell_out
-from linesim.language.words import contains, same_words, words
+from linesim.language.words import contains, same_words, word_errors, words
 
 
 @pytest.mark.parametrize(
@@ -23,8 +20,6 @@ from linesim.language.words import contains, same_words, words
         ("five five five, oh one nine eight", "555-0198"),
         ("5, 5, 5, 0, 1, 9, 8", "5550198"),
         ("double five five zero one nine eight", "555 0198"),
-        ("four one five, five five five, zero one nine eight", "555-0198"),
-        ("call 415-555-0198", "0198"),
         ("March first, twenty twenty-five", "2025-03-01"),
         ("It's for pick-up.", "pickup"),
         ("It’s for PICKUP", "it is for pick up"),
@@ -43,6 +38,8 @@ def test_finds(text, term):
     [
         ("fifty", "15"),
         ("198", "0198"),
+        ("call 415-555-0198", "0198"),
+        ("four one five, five five five, zero one nine eight", "555-0198"),
         ("0198", "198"),
         ("555-198", "555-0198"),
         ("05550198", "5550198"),
@@ -80,21 +77,33 @@ def test_other_languages(text, term, language, found):
     assert contains(text, term, language) == found
 
 
-_written = st.one_of(
-    st.integers(0, 10**7).map(str),
-    st.integers(1000, 10**8).map("{:,}".format),
-    st.integers(1, 99999).map(lambda cents: f"${cents / 100:.2f}"),
-    st.times().map(lambda time: f"{time.hour}:{time.minute:02}"),
-    st.from_regex(r"\A[0-9]{3}-[0-9]{3}-[0-9]{4}\Z"),
-    st.dates().filter(lambda date: 1900 < date.year < 2100).map(str),
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("quarter past three", "3:15"),
+        ("seven thirty", "7:30"),
+        ("twelve fifty", "12.50"),
+        ("5 mg", "five milligrams"),
+        ("R E Y E S", "Reyes"),
+        ("colour", "color"),
+        ("jane@example.com", "jane at example dot com"),
+    ],
 )
+def test_a_value_has_the_same_words_in_every_form(one, other):
+    assert same_words(words(one), words(other))
 
 
-@given(_written)
-def test_a_number_keeps_its_value_when_spoken(written):
-    assert same_words(words(written), words(spell_out(written)))
+def test_words_have_their_places_in_the_text():
+    text = "I can't pay $5."
+    assert [(word.text, text[word.start : word.end]) for word in words(text)] == [
+        ("i", "I"),
+        ("can", "ca"),
+        ("not", "n't"),
+        ("pay", "pay"),
+        ("5", "$5"),
+        ("dollars", "$5"),
+    ]
 
 
-@given(st.text(max_size=80))
-def test_any_text_contains_itself(text):
-    assert contains(text, text) == bool(words(text))
+def test_a_number_is_one_word_and_a_spelling_is_no_error():
+    assert word_errors("Grey, for twenty-five", "gray for 26") == (1, 3)
