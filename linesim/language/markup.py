@@ -8,7 +8,8 @@ from linesim.language.tables import base_language
 MAX_MARK_LENGTH = 100
 
 _OPENING = r"\[\s{0,9}(spell|digits)(?![\w-]):?"
-_MARK = re.compile(rf"{_OPENING}([^\[\]]*)(\]?)", re.IGNORECASE)
+_MARK = re.compile(rf"(?<!\\){_OPENING}([^\[\]]*)(\]?)", re.IGNORECASE)
+_ESCAPE = re.compile(rf"\\(?={_OPENING})", re.IGNORECASE)
 _DIGITS = re.compile(r"[\d\s()+*#./-]*")
 _EXAMPLES = {"spell": "[spell Reyes]", "digits": "[digits 4111]"}
 
@@ -21,9 +22,14 @@ def validate_marks(text: str) -> str:
     return text
 
 
+def escape_marks(text: str) -> str:
+    """Put a backslash before whatever looks like a mark, so that it stays text."""
+    return re.sub(rf"(?i)(?={_OPENING})", r"\\", text)
+
+
 def plain_text(text: str) -> str:
     """Return the text as it would be typed in a chat: "R-E-Y-E-S" for spelled letters, and "4111" for digits."""
-    return _MARK.sub(lambda mark: mark[0] if _problem(mark) else _plain(mark), text)
+    return _ESCAPE.sub("", _MARK.sub(lambda mark: mark[0] if _problem(mark) else _plain(mark), text))
 
 
 def read_marks(text: str, language: str) -> str:
@@ -37,7 +43,7 @@ def read_marks(text: str, language: str) -> str:
         said = reader(mark[2].strip(), base_language(language))
         return f"{' ' if before.isalnum() else ''}{said}{', ' if after.isalnum() or after == '[' else ''}"
 
-    return _MARK.sub(read, re.sub(rf"(?i)(?<=\]) (?={_OPENING})", ", ", text))
+    return _ESCAPE.sub("", _MARK.sub(read, re.sub(rf"(?i)(?<=\]) (?={_OPENING})", ", ", text)))
 
 
 def split_words(text: str) -> list[str]:

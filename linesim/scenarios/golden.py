@@ -9,13 +9,14 @@ from pydantic import (
     BeforeValidator,
     Field,
     JsonValue,
+    ValidationInfo,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     model_validator,
 )
 
 from linesim.language.markup import plain_text, validate_marks
-from linesim.scenarios.expect import Assertion, Expect, ReplyExpect, Terms, Words
+from linesim.scenarios.expect import STORED, Assertion, Expect, ReplyExpect, Terms, Words
 from linesim.userfiles.validation import (
     FileModel,
     Lowercase,
@@ -79,6 +80,11 @@ def _allow_tilde(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     return value if value == "~" else validate(value)
 
 
+def _validate_marks(text: str, info: ValidationInfo) -> str:
+    """A stored call must open whatever its text holds."""
+    return text if info.context == STORED else validate_marks(text)
+
+
 def _refuse_unquoted_mark(value: Any) -> Any:
     if isinstance(value, list) and len(value) == 1 and re.match(r"(?i)(spell|digits)\b", str(value[0])):
         raise ValueError(
@@ -87,7 +93,7 @@ def _refuse_unquoted_mark(value: Any) -> Any:
     return value
 
 
-MarkedWords = Annotated[Words, BeforeValidator(_refuse_unquoted_mark), AfterValidator(validate_marks)]
+MarkedWords = Annotated[Words, BeforeValidator(_refuse_unquoted_mark), AfterValidator(_validate_marks)]
 Sentence = Annotated[MarkedWords, AfterValidator(_validate_pauses), WrapValidator(_allow_tilde)]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from linesim.errors import LinesimError, suggest_name
+from linesim.language.markup import escape_marks
 from linesim.scenarios import promptfoo
 from linesim.scenarios.documents import load_documents, referenced_content, referenced_data, without_blanks
 from linesim.scenarios.expect import Expect
@@ -155,7 +156,7 @@ def _last_message_as_step(history: list[Any], key: str, document: Document, plac
     last = document.read(HistoryMessage, history[-1], place)
     if last.role != "user":
         raise document.error(place, 'a history with no "input" ends with the caller, so that a reply is due.')
-    return {key: history[:-1], "input": [{"say": last.content}]}
+    return {key: history[:-1], "input": [{"say": escape_marks(last.content)}]}
 
 
 def _from_fixture(

@@ -9,6 +9,8 @@ from linesim.errors import LinesimError
 from linesim.language.markup import plain_text, read_marks, validate_marks
 from linesim.language.spoken import spell_out
 from linesim.runs.personas import PersonaConfig
+from linesim.scenarios.expect import STORED
+from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import load_goldens
 from linesim.scenarios.persona import load_persona
 
@@ -24,6 +26,7 @@ from linesim.scenarios.persona import load_persona
         ("[digits 12 345678]", "one two, three four five, six seven eight", "12 345678"),
         ("[spell AB] [digits 12]", "A, B, one two", "A-B 12"),
         ("[spell dry]@mail.com", "D, R, Y, at mail dot com", "dry@mail.com"),
+        (r"In \[digits only]", "In [digits only]", "In [digits only]"),
         ("A [spelling bee] [spell-check] [laughs]", None, None),
     ],
 )
@@ -74,6 +77,16 @@ def test_steps_variants_and_facts_are_plain_for_a_text_run(tmp_path):
     golden = load_goldens([path])[0].golden
     assert [each.input[0].text for _, each in golden.variants()] == ["It is L-I.", "12 it is"]
     assert golden.facts == {"pin": "12"}
+
+
+def test_a_promptfoo_prompt_and_a_stored_call_keep_what_looks_like_a_mark(tmp_path):
+    prompt = "Answer in [digits only], and [spell check] it."
+    (path := tmp_path / "promptfooconfig.yaml").write_text(
+        f"prompts: ['{prompt}']\ntests: [{{vars: {{a: b}}}}]\n"
+    )
+    assert load_goldens([path])[0].golden.input[0].text == prompt
+    stored = Golden.model_validate({"name": "old", "input": ["In [digits only]."]}, context=STORED)
+    assert stored.input[0].text == "In [digits only]."
 
 
 def test_a_persona_says_its_facts_with_their_marks_and_no_others(tmp_path):
