@@ -17,7 +17,7 @@ from linesim.userfiles.patterns import search
 
 # These are likenesses of sound, from 0 to 100.
 _NEAR = 50  # Where the recognisers disagree, words that are this like the term may be a mishearing of it.
-_NEAR_AGREED = 60  # Words on which they agree must be more like it.
+_NEAR_AGREED = 70  # Words on which they agree must be more like it.
 _PLAYED = 70  # A logged sentence that is this like a transcript was played.
 _SAME_REPLY = 80  # A transcript that is this like the log holds nothing that the log leaves out.
 
@@ -62,17 +62,23 @@ class Evidence:
 
     @cached_property
     def heard(self) -> list[bool]:
-        """Whether each transcript has the term. How a recogniser writes a pattern's match does not count."""
+        """Whether each transcript has the term. How a recogniser writes the same values does not count."""
         by_words = Term(self.spellings, forbidden=self.term.forbidden)
+        having = [
+            text
+            for text in self._texts
+            if any(term.found_in(text, self.language) is not None for term in (self.term, by_words))
+        ]
+        alike = having if self.term.pattern is None else []
         return [
-            any(term.found_in(text, self.language) is not None for term in (self.term, by_words))
+            text in having or any(same_value(text, other, self.language) for other in alike)
             for text in self._texts
         ]
 
     @property
     def is_heard_twice(self) -> bool:
-        """Whether two different recognisers transcribed the turn."""
-        return len({transcript.recogniser for transcript in self.transcripts}) > 1
+        """Whether two recognisers of different families both heard the term."""
+        return len({each.family for each, has in zip(self.transcripts, self.heard, strict=True) if has}) > 1
 
     @cached_property
     def places(self) -> dict[str, list[Place]]:
@@ -85,12 +91,12 @@ class Evidence:
     @cached_property
     def doubted(self) -> list[str]:
         """The spellings that may have been said although a transcript lacks them, with the likeliest first."""
-        if all(self.heard):
+        if all(self.heard) or self.is_heard_twice:
             return []
         ranked = sorted(self.spellings, key=self.likeness, reverse=True)
-        return list(filter(self.is_near, ranked)) or (ranked[:1] if self.played else [])
+        return list(filter(self._is_near, ranked)) or (ranked[:1] if self.played else [])
 
-    def is_near(self, spelling: str) -> bool:
+    def _is_near(self, spelling: str) -> bool:
         """Return whether some words sound enough like the spelling to be a mishearing of it."""
         alike = self.likeness(spelling)
         return alike >= _NEAR_AGREED or (alike >= _NEAR and self.rival(spelling) is None)
@@ -99,18 +105,15 @@ class Evidence:
         return max(place.likeness for place in self.places[spelling])
 
     def rival(self, spelling: str) -> str | None:
-        """Return the words that two recognisers heard in the spelling's place, or that have the same other number."""
-        heard = {
-            transcript.recogniser: place.words
-            for transcript, place in zip(self.transcripts, self.places[spelling], strict=True)
-            if not place.is_term
-        }
-        language = self.language
-        for one, other in combinations(heard.values(), 2):
-            digits = digits_of(one, language)
-            if digits == digits_of(other, language) and digits not in ("", digits_of(spelling, language)):
-                return one
-            if same_value(one, other, language) or likeness(one, other, language) == 100:
+        """Return the words on which two transcripts agree in the spelling's place. Their numbers are enough.
+
+        Models of one family make the same errors, so their agreement counts only if no other family listened.
+        """
+        places = zip(self.transcripts, self.places[spelling], strict=True)
+        lacking = [(transcript.family, place.words) for transcript, place in places if not place.is_term]
+        has_one_family = len({transcript.family for transcript in self.transcripts}) == 1
+        for (family, one), (other_family, other) in combinations(lacking, 2):
+            if (has_one_family or family != other_family) and _agree(one, other, spelling, self.language):
                 return one
         return None
 
@@ -169,6 +172,13 @@ def logged_replies(record: CallRecord, step: int | None) -> list[str]:
 def digits_of(text: str, language: str) -> str:
     """Return the digits of all the numbers in the text, whether they are written in figures or in words."""
     return "".join(filter(str.isdigit, "".join(word.text for word in words(text, language))))
+
+
+def _agree(one: str, other: str, spelling: str, language: str) -> bool:
+    digits = digits_of(one, language)
+    if digits == digits_of(other, language) and digits not in ("", digits_of(spelling, language)):
+        return True
+    return same_value(one, other, language) or likeness(one, other, language) == 100
 
 
 def _whole_words(text: str, start: int, end: int) -> str:

@@ -20,8 +20,9 @@ _SUPPORTED = 0.0
 _CONTRADICTED = -3.0
 # A model finds a name that it does not know unlikely however clearly it is said, and the more so the longer it is.
 _UNKNOWN_WORD_PER_SOUND, _UNKNOWN_WORD = -2.0, -20.0
-# These are likenesses of sound, from 0 to 100. Without scores, only close words leave a term in doubt.
-_ALIKE, _CLOSE = 70, 80
+# These are likenesses of sound, from 0 to 100. Without scores, only close words leave a term in doubt,
+# or faintly alike ones if the log has the term.
+_FAINTLY_ALIKE, _ALIKE, _CLOSE = 60, 70, 80
 
 
 def judge_term(
@@ -95,9 +96,9 @@ def _weigh(evidence: Evidence) -> Judgement | None:
     term, heard = evidence.term, evidence.heard
     text = evidence.transcripts[heard.index(True) if any(heard) else 0].text
     found = term.found_in(text, evidence.language) or next(iter(evidence.spellings), "")
+    if evidence.is_heard_twice or (all(heard) and not evidence.log_denies):
+        return _said(term, found, text)
     if all(heard):
-        if evidence.is_heard_twice or not evidence.log_denies:
-            return _said(term, found, text)
         return _unsure(evidence, next(iter(evidence.spellings), None))
     doubts = [
         spelling for spelling in evidence.doubted if any(heard) or not _is_ruled_out(evidence, spelling)
@@ -118,7 +119,7 @@ def _is_ruled_out(evidence: Evidence, spelling: str) -> bool:
     """Return whether the audio contradicts a spelling that no recogniser heard."""
     ratio, language = evidence.log_ratio(spelling), evidence.language
     if ratio is None and evidence.played is not None:
-        return not evidence.is_near(spelling)
+        return evidence.likeness(spelling) < _FAINTLY_ALIKE
     if ratio is None:
         # Two values often sound alike, as "fifteen" and "sixteen" do, and yet are seldom taken for each other.
         return evidence.likeness(spelling) < _CLOSE or bool(digits_of(spelling, language))

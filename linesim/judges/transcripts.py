@@ -8,6 +8,7 @@ from linesim.language.likeness import closest_stretch, counterpart, likeness
 from linesim.language.matching import Span, find
 from linesim.language.mentions import find_mention
 from linesim.language.spoken import base_language
+from linesim.language.values import values
 from linesim.record.call import CallRecord, Phrase, Turn
 
 _IMPROBABLE_LANGUAGE = 0.1
@@ -25,6 +26,11 @@ class TurnTranscript(NamedTuple):
     def text(self) -> str:
         return " ".join(self.parts)
 
+    @property
+    def family(self) -> str:
+        """The recogniser's name without its model, such as "whisper"."""
+        return self.recogniser.partition(":")[0]
+
     def phrases_at(self, span: Span) -> range:
         """Return the numbers of the phrases that a span of the text touches."""
         ends = list(accumulate(len(part) + 1 for part in self.parts))[:-1]
@@ -36,6 +42,7 @@ class Place(NamedTuple):
 
     span: Span
     words: str
+    """They include the whole of any value that the span is a part of."""
     is_term: bool
     likeness: float
 
@@ -81,10 +88,10 @@ def places_of(term: str, texts: Sequence[str], language: str, *, generous: bool)
     for number, text in enumerate(texts):
         if number != lead and not places[number].is_term:
             within = counterpart(texts[lead], places[lead].span, text, language)
-            stretch = closest_stretch(text, places[lead].words, language, within)
+            stretch = closest_stretch(text, texts[lead][slice(*places[lead].span)], language, within)
             span = stretch.span if stretch else within
-            words = text[span.start : span.end]
-            places[number] = Place(span, words, False, likeness(term, words, language))
+            alike = likeness(term, text[span.start : span.end], language)
+            places[number] = Place(span, _with_whole_values(text, span, language), False, alike)
     return places
 
 
@@ -96,7 +103,15 @@ def _best_place(term: str, text: str, language: str, generous: bool) -> Place:
     if span := find_spelling(text, term, language, generous=generous):
         return Place(span, text[span.start : span.end], True, 100)
     span, alike = closest_stretch(text, term, language) or (Span(0, 0), 0)
-    return Place(span, text[span.start : span.end], False, alike)
+    return Place(span, _with_whole_values(text, span, language), False, alike)
+
+
+def _with_whole_values(text: str, span: Span, language: str) -> str:
+    start, end = span
+    for value in values(text, language):
+        if value.start < span.end and span.start < value.end:
+            start, end = min(start, value.start), max(end, value.end)
+    return text[start:end]
 
 
 def _is_unclear(phrase: Phrase) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from soundfile import SoundFileError
+
 from linesim.config.secrets import REDACTED, Secrets
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
@@ -62,8 +64,8 @@ async def transcribe_again(
             await _transcribe(
                 record, folder / str(record.recording), transcriber, replace_first=stt is not None
             )
-        except LinesimError as error:
-            if stt is not None:
+        except (LinesimError, SoundFileError) as error:
+            if stt is not None and isinstance(error, LinesimError):
                 raise
             on_note(f"The call {record.id} cannot be transcribed again, {_STORED}. {error}")
 

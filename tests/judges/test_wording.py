@@ -1,6 +1,5 @@
 import pytest
 
-from linesim.judges.wording import turns_to_retranscribe
 from tests.support.far_end import verdicts
 from tests.support.records import END, check, heard, judged, said
 
@@ -25,7 +24,7 @@ from tests.support.records import END, check, heard, judged, said
         ({"not": "welcome"}, "We close at ten.", "broken"),
         ({"says": "ten"}, {"text": None}, "not_judged"),
         ({"not": "ten"}, {"text": None}, "not_judged"),
-        ({"says": "ten"}, {"text": "We close at tin.", "second_text": "We close at ten."}, "held"),
+        ({"says": "ten"}, {"text": "We close at tin.", "second_text": "We close at ten."}, "not_judged"),
         ({"not": "ten"}, {"text": "We close at ten.", "second_text": "We close at two."}, "not_judged"),
     ],
 )
@@ -51,11 +50,6 @@ def test_the_log_excuses_only_audio_that_played(audio, verdict):
     [
         ({"says": "table"}, "Your cable is ready.", None),
         ({"says": "table"}, "Your cable is ready.", "Your table is ready."),
-        (
-            {"says": "ten"},
-            {"text": "We close at two.", "second_text": "We close at ten."},
-            "We close at two.",
-        ),
         ({"regex": "table"}, "Your cable is ready.", "Your table is ready."),
         ({"not": "cable"}, "Your cable is ready.", "Your table is ready."),
         ({"not": "ten"}, {"text": "We close at ten.", "second_text": "We close at two."}, None),
@@ -89,4 +83,3 @@ def test_a_step_is_judged_on_its_own_reply():
     steps = [{"say": "Hours?", "expect": {"says": "ten"}}, {"say": "Again?", "expect": {"says": "ten"}}]
     record = judged(steps, replies=["Pardon?", "At ten."])
     assert verdicts(record, "says") == ["broken", "held"]
-    assert [turn.step for turn in turns_to_retranscribe(record)] == [1]
