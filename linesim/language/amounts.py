@@ -99,7 +99,7 @@ def read_one_unit(passage: Passage, at: int) -> Parsed | None:
     if passage[at].text not in ("a", "an") or passage[at - 1].text in ("once", "twice", "times"):
         return None
     amount = _with_unit(passage, at, "1", at + 1)
-    return amount and _parsed(passage, at, amount)
+    return _parsed(passage, at, amount) if amount else None
 
 
 def _parsed(passage: Passage, at: int, amount: _Amount) -> Parsed:

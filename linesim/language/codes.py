@@ -98,7 +98,7 @@ def _add_phone_keys(value: Parsed, groups: list[Group], has_plus: bool) -> None:
 
 
 def _phone_forms(digits: str) -> list[str]:
-    """Return the number in international form, then without its country code, then as dialled in its country."""
+    """Return the number in international form, then as dialled in its country, then without the trunk prefix."""
     import phonenumbers  # It is slow to import, and few texts have a country code.
 
     try:
@@ -109,7 +109,14 @@ def _phone_forms(digits: str) -> list[str]:
         return []
     national = phonenumbers.national_significant_number(number)
     dialled = re.sub(r"\D", "", phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL))
-    return [f"{number.country_code}{national}", national, dialled]
+    if phonenumbers.is_valid_number(number) or number.country_code == 1:
+        return [f"{number.country_code}{national}", dialled, national]
+    # An unassigned number, as in an example, must not pass for one of another country.
+    region = phonenumbers.region_code_for_country_code(number.country_code or 0)
+    return [
+        f"{number.country_code}{national}",
+        (phonenumbers.ndd_prefix_for_region(region, True) or "") + national,
+    ]
 
 
 def _as_pair(groups: list[Group]) -> tuple[str, str] | None:
@@ -214,7 +221,8 @@ def _add_longer_readings(passage: Passage, value: Parsed, text: str) -> None:
         is_word = is_article or passage[at].text in ("are", "see", "you")
         heads += [(at, letters) for letters in _as_letters(passage, at) if len(letters) > 1 or not is_word]
     at = value.stop + (1 if passage[value.stop].text in SEPARATORS else 0)
-    for letters in _as_letters(passage, at) if passage[at].gap in (" ", "-", ", ") else ():
+    is_article = passage[at].written == "a" and passage.follows(at + 1).isalpha()
+    for letters in _as_letters(passage, at) if passage[at].gap in (" ", "-", ", ") and not is_article else ():
         tails.append((at + 1, letters))
         is_inside = passage[at].written.isupper() or len(letters) == 1
         if is_inside and passage.follows(at + 1).isdigit() and (rest := read_run(passage, at + 1)):

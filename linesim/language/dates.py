@@ -5,12 +5,17 @@ from collections.abc import Iterator
 
 from linesim.language.amounts import has_unit
 from linesim.language.readings import END, Parsed, Passage, Reading, any_of, same
+from linesim.language.tables import MONTHS
 from linesim.language.times import read_time
 from linesim.language.tokens import ORDINAL, Locale
 
+ENGLISH_MONTHS = [
+    [name, name[:3], *(["sept"] if name == "september" else [])] for name in map(str.lower, MONTHS)
+]
+"""Each month has its name, then its abbreviations."""
+
 _NAMES = {
-    "en": "january,jan february,feb march,mar april,apr may june,jun july,jul august,aug september,sep,sept "
-    "october,oct november,nov december,dec",
+    "en": " ".join(",".join(names) for names in ENGLISH_MONTHS),
     "es": "enero febrero marzo abril mayo junio julio agosto septiembre,setiembre octubre noviembre diciembre",
     "fr": "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
     "de": "januar,jänner februar märz april mai juni juli august september oktober november dezember",
@@ -25,7 +30,6 @@ _MONTHS = {
     for number, names in enumerate(row.split(), 1)
     for name in names.split(",")
 }
-ENGLISH_MONTHS = [names.split(",") for names in _NAMES["en"].split()]
 
 _MONTH = rf"(?P<month>{any_of(_MONTHS)}){END}"
 _DAY = rf"(?P<day>(?:0?[1-9]|[12]\d|3[01])º?){END}"

@@ -25,6 +25,7 @@ _ALSO_WORDS = {"see": "c", "are": "r", "you": "u", "why": "y", "eye": "i", "oh":
 _WORDS_IN_CAPITALS = word_set("AM PM OK ID THE IS TO AT FOR AND OR OF ON IN NOW NOT WAS HAS ARE")
 _CASES = word_set("capital uppercase lowercase")
 _EXAMPLE = re.compile(r"(?:as in|like in|as for|for|like|de|comme|wie) (?P<word>[^\W\d]+)(?:-ray)?")
+_BEFORE_A_COUNT = word_set("for of apartment suite flat unit floor")
 _LONGEST_STUTTER = 4
 _TIGHT_GAPS = {"", "-", ".", "/", "_"}
 _SPOKEN_GAPS = {" ", "-", ", "}
@@ -74,7 +75,7 @@ def read_run(passage: Passage, start: int) -> list[Group]:
         and _is_stutter(passage, groups)
     ):
         return []
-    if len(groups) in (3, 4) and _is_count_before_time(passage, groups):
+    if len(groups) in (3, 4) and _is_count_before_pair(passage, groups):
         return groups[:1]
     return groups[:1] if len(groups) == 2 and _are_two_values(passage, *groups) else groups
 
@@ -201,7 +202,9 @@ def _is_letter_and_not_word(passage: Passage, at: int, before: Group | None) -> 
     opens_sentence = at == 0 or re.search("[.!?] ", token.gap) is not None
     if token.is_capitalised and token.text != "i" and not opens_sentence:
         return True
-    if token.written == "a" and (following.is_capitalised or passage[at + 2].gap == "-"):
+    if token.written == "a" and (
+        following.is_capitalised or len(following.text) > 1 or passage[at + 2].gap == "-"
+    ):
         spells_on = False
     if before is None:
         digits_follow = following.is_digits and passage[at + 2].is_digits and passage[at + 2].gap == " "
@@ -218,7 +221,8 @@ def _continues(passage: Passage, before: Group, group: Group, has_letters: bool)
         return False
     if group.gap in _TIGHT_GAPS or not group.is_digits:
         return True
-    if has_unit(passage, at) or read_date(passage, at):
+    is_nato = has_letters and passage[at + 1].text == "kilo"
+    if (has_unit(passage, at) and not is_nato) or read_date(passage, at):
         return False
     if group.gap == ", " and not has_letters and passage[at + 1].is_word:
         amount = read_amount(passage, at)
@@ -244,10 +248,10 @@ def _is_stutter(passage: Passage, groups: list[Group]) -> bool:
     return is_word and len(groups) <= _LONGEST_STUTTER and passage[groups[-1].stop].is_word
 
 
-def _is_count_before_time(passage: Passage, groups: list[Group]) -> bool:
-    """Return whether the run is two numbers, as in "for two, seven thirty"."""
+def _is_count_before_pair(passage: Passage, groups: list[Group]) -> bool:
+    """Return whether the run is two numbers, as in "for two, seven thirty" and "flat four, one twenty Elm"."""
     said = "".join(group.gap + group.text for group in groups[1:])
-    is_count = passage[groups[0].first - 1].text in ("for", "of") and groups[0].is_digits
+    is_count = passage[groups[0].first - 1].text in _BEFORE_A_COUNT and groups[0].is_digits
     return is_count and re.fullmatch(r", \d\d? ([1-5]\d|0 \d)", said) is not None
 
 

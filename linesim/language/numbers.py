@@ -37,6 +37,7 @@ _SHORT_SCALES = {"k": 10**3, "m": 10**6, "mm": 10**6, "mil": 10**6, "b": 10**9, 
 _FRACTION_SIGNS = {"½": (1, 2), "¼": (1, 4), "¾": (3, 4), "⅓": (1, 3), "⅔": (2, 3)}
 _DENOMINATORS = {"half": 2, "third": 3, "thirds": 3, "quarter": 4, "quarters": 4, "fourths": 4, "eighths": 8}
 _REPEATS = {"double": 2, "triple": 3, "treble": 3, "quadruple": 4}
+_COUNTED = word_set("miles points users people dollars euros pounds")
 _DIGIT_GAPS = (" ", "-", ", ")
 _HAN_DIGITS = dict(zip("零〇一二两兩三四五六七八九", (0, 0, 1, 2, 2, 2, 3, 4, 5, 6, 7, 8, 9), strict=True))
 _HAN_SCALES = {"十": 10, "百": 100, "千": 1000, "万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8}
@@ -267,7 +268,10 @@ class _English:
             is_money = self._text(at - 2) in ("$", "€", "£") and not number.gap
             is_alone = number.gap not in ("", "-") or at == 1
             is_thousands = short == "k" and (
-                self._tokens[at].written == "k" or "." in figures or figures.endswith("0")
+                self._tokens[at].written == "k"
+                or "." in figures
+                or figures.endswith("0")
+                or self._next(at + 1) in _COUNTED
             )
             scale = _SHORT_SCALES[short] if is_money or (is_alone and is_thousands) else 0
         return (in_figures(Decimal(figures) * scale), at + 1) if scale else (figures, at)

@@ -44,9 +44,9 @@ aeroplane:airplane manoeuvre:maneuver moustache:mustache yoghurt:yogurt doughnut
 storey:story judgement:judgment acknowledgement:acknowledgment adviser:advisor ok:okay jewellery:jewelry
 aluminium:aluminum cosy:cozy ageing:aging skilful:skillful wilful:willful whisky:whiskey chilli:chili
 chequing:checking speciality:specialty specialities:specialties learnt:learned spelt:spelled burnt:burned
-towards:toward afterwards:afterward woollen:woolen focussed:focused artefact:artifact mum:mom axe:ax
-disc:disk sizeable:sizable marvellous:marvelous
-despatch:dispatch despatched:dispatched liquorice:licorice barbeque:barbecue manoeuvring:maneuvering
+towards:toward afterwards:afterward woollen:woolen focussed:focused artefact:artifact mum:mom axe:ax disc:disk
+sizeable:sizable marvellous:marvelous despatch:dispatch despatched:dispatched liquorice:licorice
+barbeque:barbecue manoeuvring:maneuvering
 """)
 _SHORT_FORMS = _pairs("""
 mr:mister mrs:missus ms:miz prof:professor jr:junior sr:senior capt:captain sgt:sergeant lt:lieutenant
@@ -57,7 +57,7 @@ acct:account approx:approximately vs:versus etc:etcetera inc:incorporated ltd:li
 intl:international ctr:center tel:telephone ne:northeast nw:northwest se:southeast sw:southwest mon:monday
 tue:tuesday tues:tuesday wed:wednesday thu:thursday thur:thursday thurs:thursday fri:friday sat:saturday
 sun:sunday thru:through ok:okay #:number +:plus =:equals %:percent °:degrees
-""") | {short: names[0] for names in ENGLISH_MONTHS for short in names[1:]}
+""") | {short: names[0] for names in ENGLISH_MONTHS for short in names[1:] if short != names[0]}
 WEEKDAYS = word_set("monday tuesday wednesday thursday friday saturday sunday")
 _AFTER_A_SECOND = word_set("please while to and or so here there now i for more longer later ago")
 _ALSO_WORDS = {"sat", "sun", "wed", "mar", "rev", "jan"}
@@ -78,17 +78,18 @@ am is are was were do does did have has had can could will would shall should mu
 """)
 
 _NEVER_JOINED = word_set("""
-a an the i me we us he her his him it its you my our is are am was be do not no now so to as at or and of for if
-can may will has had than then that this per with there here any all but just in on
+a an the i me we us he her his him it its you my our is are am was be do not no now so to as at or and of for
+if can may will has had than then that this per with there here any all but just in on
 """)
 _PREFIXES = word_set("e x t co re pre mc de la le di up")
 _PARTICLES = word_set("up out off back over down away")
 _ENDINGS = word_set("able age ant ate ion ice king ring sing ton son sent sure ally end")
 _COMPOUNDS = word_set("""
-online onsite onboard onboarding ongoing ontime oncall inbox inbound inpatient instore inflight inhouse innetwork
-inperson inroom checkin login logon signin signon walkin dinein drivein plugin optin tradein builtin movein addon
-carryon addons noshow todo today tomorrow tonight allright anytime anywhere anybody anything thankyou payasyougo wifi payday
-laptop hotdog airbag teabag bedbug sunday paypal fedex ebay iphone ipad youtube mychart
+online onsite onboard onboarding ongoing ontime oncall inbox inbound inpatient instore inflight inhouse
+innetwork inperson inroom checkin login logon signin signon walkin dinein drivein plugin optin tradein builtin
+movein addon carryon addons noshow todo today tomorrow tonight allright anytime anywhere anybody anything
+thankyou payasyougo wifi payday laptop hotdog airbag teabag bedbug sunday paypal fedex ebay iphone ipad
+youtube mychart
 """)
 _OTHER_WORDS = {"resign", "recover", "resent", "recreation", "reform", "relay", "release", "resort"}
 _MOST_JOINED, _LONGEST_WORD = 4, 40
