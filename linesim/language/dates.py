@@ -96,6 +96,9 @@ def shared_month(passage: Passage, one: Parsed, other: Parsed) -> Iterator[Readi
         )
         if date.kind == "date" and is_day and not counts_something:
             yield same(day.first, day.stop, [f"date:-{_MONTHS[date.text.split()[0]]}-{day.text}"])
+            yield Reading(
+                day.first, day.stop, offered=frozenset([f"number:{day.text}", f"ordinal:{day.text}"])
+            )
 
 
 def _is_date(passage: Passage, found: re.Match[str]) -> bool:
