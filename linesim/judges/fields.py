@@ -13,7 +13,7 @@ from itertools import accumulate
 
 from pydantic import JsonValue
 
-from linesim.language.codes import LONG_DIGITS
+from linesim.language.groups import LONG_DIGITS
 from linesim.language.matching import same_value
 from linesim.language.mentions import mentions
 from linesim.language.values import Value, values
