@@ -18,6 +18,7 @@ from linesim.userfiles.patterns import PatternTimeout
 # These are natural logarithms of how much likelier the models find a transcript with the term than as it was heard.
 _SUPPORTED = 0.0
 _CONTRADICTED = -3.0
+_NEIGHBOUR_PREFERRED = -8.0  # This is for another number that only one recogniser heard.
 # A model finds a name that it does not know unlikely however clearly it is said, and the more so the longer it is.
 _UNKNOWN_WORD_PER_SOUND, _UNKNOWN_WORD = -2.0, -20.0
 # These are likenesses of sound, from 0 to 100. Without scores, only close words leave a term in doubt,
@@ -125,6 +126,8 @@ def _is_ruled_out(evidence: Evidence, spelling: str) -> bool:
         return evidence.likeness(spelling) < _CLOSE or bool(digits_of(spelling, language))
     if not _may_be_misheard(evidence, spelling):
         return ratio <= _CONTRADICTED
+    if _has_neighbour(evidence, spelling):
+        return ratio <= _NEIGHBOUR_PREFERRED
     return ratio <= max(_UNKNOWN_WORD_PER_SOUND * count_sounds(spelling, language), _UNKNOWN_WORD)
 
 
@@ -144,6 +147,13 @@ def _may_be_misheard(evidence: Evidence, spelling: str) -> bool:
         likeness(spelling, word, language) < _CLOSE for word in rival.split()
     )
     return (is_alike and is_split and " " in rival) or differs_only_slightly(spelling, rival, language)
+
+
+def _has_neighbour(evidence: Evidence, spelling: str) -> bool:
+    """Return whether a recogniser heard another number with as many digits. A garbled one has more or fewer."""
+    wanted = digits_of(spelling, evidence.language)
+    heard = (digits_of(place.words, evidence.language) for place in evidence.places[spelling])
+    return any(digits != wanted and len(digits) == len(wanted) for digits in heard)
 
 
 def _log_fits_better(evidence: Evidence, spelling: str) -> bool:
