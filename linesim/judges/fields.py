@@ -16,6 +16,7 @@ from pydantic import JsonValue
 from linesim.language.groups import LONG_DIGITS
 from linesim.language.matching import same_value
 from linesim.language.mentions import mentions
+from linesim.language.readings import Kind
 from linesim.language.values import Value, values
 from linesim.language.words import contains, words
 
@@ -159,7 +160,7 @@ def _read(text: str, language: str) -> _Field:
     return _Field(text, tuple(found), tuple(part for _, part in sorted(parts, key=lambda part: part[0])))
 
 
-def _grouping_agrees(one: str, other: str, kinds: set[str]) -> bool:
+def _grouping_agrees(one: str, other: str, kinds: set[Kind]) -> bool:
     """Return whether the marks between digits only group them, unlike those of "3-5" and "10.0.1.12"."""
     if any(_NOT_A_PHONE_NUMBER.fullmatch(text) for text in (one, other)) and "phone" in kinds:
         return False

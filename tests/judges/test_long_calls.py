@@ -30,7 +30,7 @@ def function_calls(work):
 
 
 def lines(count):
-    chance = random.Random(0)
+    chance = random.Random(count)  # Lines of another count share nothing in a cache.
     return [" ".join(chance.choices(SENTENCE.split(), k=6)) for _ in range(count)]
 
 
