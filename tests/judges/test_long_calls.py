@@ -11,7 +11,9 @@ from linesim.judges.losses import lost_in
 from tests.support.far_end import verdicts
 from tests.support.records import END, check, heard, judged
 
-SENTENCE = "we want an the table for please order chicken rolls pickup friday name is and can get soup make it"
+SENTENCE = (
+    "we want an the table for please order chicken rolls pickup friday name is and can get soup make it"
+)
 
 
 def function_calls(work):
