@@ -17,7 +17,7 @@ ItemKind = Literal["name", "phone", "code", "address"]
 
 # These are the words that a listener writes for a digit or a letter.
 _HOMOPHONES = {
-    "won": "one", "to": "two", "too": "two", "for": "four", "fore": "four", "ate": "eight", "a": "A", "be": "B",
+    "won": "1", "to": "2", "too": "2", "for": "4", "fore": "4", "ate": "8", "a": "A", "be": "B",
     "bee": "B", "see": "C", "sea": "C", "eye": "I", "kay": "K", "pea": "P", "queue": "Q", "are": "R", "tea": "T",
     "you": "U", "why": "Y",
 }  # fmt: skip

@@ -34,6 +34,7 @@ def item(kind, *spellings):
         (HOME, "the address is 418 maple street apt 4b springfield 02139"),
         (("address", "9 Elm Rd., St. Louis"), "9 Elm Rd., St. Louis"),
         (PHONE, "415,555,0140"),
+        (("code", "207733"), "Your confirmation code is to 07733."),
         (("address", "12 N 5th Ave."), "The address is twelve North Fifth Avenue."),
         (NAME, "The looking is under Shawn Lee."),
         (("name", "José O'Brien"), "Jose OBrien"),
