@@ -29,7 +29,7 @@ from linesim.judges.model import ModelJudge
 from linesim.judges.protocol import Judge, JudgeContext
 from linesim.judges.timing import describe_stall, stall_during
 from linesim.record.call import CallRecord, Check, Verdict
-from linesim.record.redaction import redact_reasons
+from linesim.record.redaction import other_wordings, redact_reasons
 from linesim.record.run import worst
 from linesim.scenarios.expect import Budgets
 from linesim.scenarios.golden import Golden
@@ -68,6 +68,9 @@ class Evaluator:
         """Fill in the record's checks and its verdict. The file at `recording` may be gone."""
         record.black_box |= self.black_box
         recording = recording if recording is not None and recording.is_file() else None
+        secrets = self.model.secrets
+        for wording in await in_judge_thread(list, other_wordings(record.turns, secrets.redact)):
+            secrets.register(wording)
         checks: list[Check] = []
         if record.stopped is None:
             always_run = [
@@ -160,7 +163,7 @@ def apply_rules(record: CallRecord, other_checks: Sequence[Check] = ()) -> None:
             check.verdict = "skipped"
     record.checks = checks
     _withhold_unproven(record)
-    redact_reasons(checks, record.log)
+    redact_reasons(checks, record.log, record.turns)
     if record.persona is not None and _verdict_of(record) == "held" and not any(map(_shows_goal, checks)):
         reason = "nothing says what reaching the goal is. Give the persona `expect`, or use --judge"
         checks.append(not_judged(reason).as_check("goal"))

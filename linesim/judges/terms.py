@@ -20,7 +20,7 @@ _SUPPORTED = 0.0
 _CONTRADICTED = -3.0
 _NEIGHBOUR_PREFERRED = -8.0  # This is for another number that only one recogniser heard.
 # A model finds a name that it does not know unlikely however clearly it is said, and the more so the longer it is.
-_UNKNOWN_WORD_PER_SOUND, _UNKNOWN_WORD = -2.0, -20.0
+_UNKNOWN_WORD_PER_SOUND, _UNKNOWN_WORD = -2.5, -25.0
 # These are likenesses of sound, from 0 to 100. Without scores, only close words leave a term in doubt,
 # or faintly alike ones if the log has the term.
 _FAINTLY_ALIKE, _ALIKE, _CLOSE = 60, 70, 80
@@ -111,7 +111,7 @@ def _weigh(evidence: Evidence) -> Judgement | None:
         return _said(term, found, text)
     if evidence.log_denies and all(_log_fits_better(evidence, spelling) for spelling in doubts):
         return None
-    if evidence.played is not None and (any(heard) or any(_fits_audio(evidence, each) for each in doubts)):
+    if evidence.played is not None and any(_fits_audio(evidence, each) for each in doubts):
         return held(f"the agent logged {quoted(evidence.played)}, and the audio agrees")
     return _unsure(evidence, next(iter(doubts or evidence.spellings), None))
 
@@ -168,8 +168,10 @@ def _log_fits_better(evidence: Evidence, spelling: str) -> bool:
 
 
 def _fits_audio(evidence: Evidence, spelling: str) -> bool:
-    """Return whether the audio is as good a match for a spelling that no recogniser heard as a log needs."""
+    """Return whether the audio is close enough to the spelling for a log that has it to be believed."""
     ratio, rival = evidence.log_ratio(spelling), evidence.rival(spelling)
+    if any(evidence.heard):
+        return not _has_neighbour(evidence, spelling) or (ratio is not None and ratio > _CONTRADICTED)
     if ratio is None or (rival is not None and _differ_in_digits(spelling, rival, evidence.language)):
         return False
     # Audio cannot tell two spellings of one sound apart, so their scores show only which is more common.

@@ -6,11 +6,12 @@ of checks' reasons, of what a model is sent, and of evidence.
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from linesim.config.secrets import REDACTED
-from linesim.record.call import Check
+from linesim.language.likeness import closest_stretch
+from linesim.record.call import Check, Turn
 from linesim.record.log import AgentLog
 
 _SECRET_FIELD = re.compile(
@@ -21,6 +22,7 @@ _SECRET_FIELD = re.compile(
     re.IGNORECASE,
 )
 _SHORTEST = 4  # Redacting a shorter value from a sentence would garble its ordinary words and numbers.
+_SAME_WORDS = 70  # This is a likeness of sound, from 0 to 100.
 
 
 def without_secret_fields(data: Any) -> Any:
@@ -46,11 +48,42 @@ def without_values(text: str, values: Iterable[str]) -> str:
     return text
 
 
-def redact_reasons(checks: Iterable[Check], log: AgentLog | None) -> None:
-    """Redact the values of the log's secret fields from the checks' reasons."""
-    values = secret_values(log)
+def other_wordings(turns: Iterable[Turn], redact: Callable[[str], str]) -> Iterator[str]:
+    """Yield how the other recognisers wrote each secret that one of them wrote as `redact` knows it.
+
+    One may write "4821" where another writes "four eight two one".
+    """
+    for phrase in (phrase for turn in turns for phrase in turn.phrases or [] if phrase.transcripts):
+        texts, language = (
+            [phrase.text or "", *(each.text for each in phrase.transcripts)],
+            phrase.language or "en",
+        )
+        for secret in (secret for text in texts for secret in _redacted_parts(text, redact(text))):
+            for text in texts:
+                stretch = closest_stretch(text, secret, language)
+                if stretch is not None and stretch.likeness >= _SAME_WORDS:
+                    yield text[stretch.span.start : stretch.span.end]
+
+
+def redact_reasons(checks: Iterable[Check], log: AgentLog | None, turns: Iterable[Turn] = ()) -> None:
+    """Redact the values of the log's secret fields from the checks' reasons, however the turns word them."""
+    logged = secret_values(log)
+    values = [*other_wordings(turns, lambda text: without_values(text, logged)), *logged]
     for check in checks:
         check.reason = without_values(check.reason, values)
+
+
+def _redacted_parts(text: str, redacted: str) -> Iterator[str]:
+    """Yield the parts of the text that were replaced in `redacted`."""
+    if redacted == text:
+        return
+    first, *kept = redacted.split(REDACTED)
+    at = len(first)
+    for number, following in enumerate(kept, 1):
+        end = len(text) - len(following) if number == len(kept) else text.find(following, at + 1)
+        if end > at:
+            yield text[at:end]
+            at = end + len(following)
 
 
 def _is_secret(key: str, value: Any) -> bool:

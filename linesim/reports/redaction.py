@@ -15,10 +15,10 @@ from pydantic import BaseModel
 from linesim.config.project import Project
 from linesim.config.secrets import REDACTED, Secrets
 from linesim.errors import LinesimError
-from linesim.record.call import CallRecord, CallSummary
+from linesim.record.call import CallRecord, CallSummary, Turn
 from linesim.record.log import AgentLog
 from linesim.record.reader import open_call
-from linesim.record.redaction import redact_reasons, secret_values, without_secret_fields
+from linesim.record.redaction import other_wordings, redact_reasons, secret_values, without_secret_fields
 from linesim.record.store import call_folder
 from linesim.reports.text import printable
 
@@ -74,7 +74,7 @@ def open_redacted_call(
         record = open_call(call_folder(folder, call.id))
         if record.log is not None:
             redact_reasons(call.checks, record.log)
-            redact = log_redactor(record.log)
+            redact = log_redactor(record.log, record.turns)
             for model in (call, redact_model(record.log, secrets), *quoting):
                 _map_strings(model, redact)
         return record
@@ -102,11 +102,13 @@ def redacted_data(data: Any, redact: Redact) -> Any:
     return redact(data) if isinstance(data, str) else data
 
 
-def log_redactor(log: AgentLog | None) -> Redact:
+def log_redactor(log: AgentLog | None, turns: Iterable[Turn] = ()) -> Redact:
     """Return a function that redacts quoted secret fields, and this log's secret values wherever they recur."""
     secrets = Secrets({})
     for value in secret_values(log):
         secrets.register(value)
+    for wording in list(other_wordings(turns, secrets.redact)):
+        secrets.register(wording)
     return lambda text: secrets.redact(without_quoted_secrets(text))
 
 

@@ -1,9 +1,15 @@
 """The rules that decide whether a term was said, on evidence that is written by hand."""
 
+import asyncio
+
 import pytest
 
+from linesim.config.secrets import REDACTED, Secrets
 from linesim.judges.doubts import plan_trials, turns_to_hear_again
-from tests.support.records import END, check, heard, judged, said
+from linesim.judges.evaluator import Evaluator
+from linesim.judges.model import ModelJudge
+from linesim.reports.redaction import log_redactor
+from tests.support.records import END, check, heard, judged, said, tool
 
 FOR, EVEN, WEAK, AGAINST = 9, -1, -6, -30
 MIRRORS = {"held": "broken", "broken": "held", "not_judged": "not_judged"}
@@ -83,6 +89,7 @@ def test_not_is_the_mirror_of_says(term, texts, ratio, expected):
         ("warfarin", GARBLED, None, "Are you still taking warfarin?", "not_judged"),
         ("warfarin", GARBLED, EVEN, "Warfarin is sold out, so please call your doctor.", "not_judged"),
         ("15", ONE, EVEN, "The wait is 15 minutes.", "held"),
+        ("15", ONE, WEAK, "The wait is 15 minutes.", "not_judged"),
         ("15", NEITHER, AGAINST, "The wait is 15 minutes.", "broken"),
         ("15", NEITHER, EVEN, "The wait is 15 minutes.", "not_judged"),
         ("Sara", ("Ask for Sarah.",) * 2, WEAK, "Ask for Sara.", "held"),
@@ -199,3 +206,18 @@ def test_a_value_that_a_pause_splits_is_scored_whole():
     (trial,) = plan_trials(call({"says": "415-555-0132"}, reply))
     assert len(trial.phrases) == 2
     assert trial.texts[:2] == ["Call 415 555 0133.", "Call 415-555-0132."]
+
+
+def test_a_secret_is_redacted_however_each_recogniser_wrote_it():
+    spoken = "four eight two one nine three"
+    reply = turn(phrase("Your code is 482193, Miss Reyes.", f"Your code is {spoken}, Miss Rays."))
+    secrets = Secrets({"DOOR_PASSWORD": "482193"})
+    record = call({"says": "Reyes"}, reply)
+    asyncio.run(Evaluator(ModelJudge(None, secrets=secrets)).judge(record))
+    stored = str(secrets.redact_all(record.model_dump(mode="json")))
+    assert spoken not in stored
+    assert f"Your code is {REDACTED}, Miss Rays." in stored
+
+    logged = judged(expect={"says": "Reyes"}, replies=[reply], log=[tool("unlock", pin="482193"), END])
+    assert f"Your code is {REDACTED}, Miss Rays." in check(logged, "says").reason
+    assert log_redactor(logged.log, logged.turns)(f"It is {spoken}.") == f"It is {REDACTED}."

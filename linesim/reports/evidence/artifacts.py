@@ -37,7 +37,7 @@ class CallArtifacts:
 
     def __init__(self, folder: Path, secrets: Secrets, *, has_log: bool) -> None:
         record = CallRecord.model_validate(secrets.redact_all(open_call(folder).model_dump(mode="json")))
-        redact, events = log_redactor(record.log), call_events(folder.parents[1], folder.name)
+        redact, events = log_redactor(record.log, record.turns), call_events(folder.parents[1], folder.name)
         self.record = redacted_record(record, redact)
         self.gaps: dict[ArtifactName, tuple[ArtifactState, str]] = {}
         """The state and the reason of each artifact that is absent or partial for a good reason."""
