@@ -141,6 +141,9 @@ def test_killing_a_worker_interrupts_its_calls_and_none_is_dialled_twice(dask, s
             assert call["verdict"] == {"hours": "held", "wrong": "broken"}[call["name"]]
             assert call["line"]["delivered"]["snr_db"] == pytest.approx(30, abs=2)
             assert "close" in call["turns"][-1]["text"]
+            stored = json.loads((shop.folder / "run/calls" / call["id"] / "call.json").read_bytes())
+            assert stored["recogniser_revision"].startswith("openai/whisper-base@")
+            assert call["name"] == "hours" or "moonshine-base" in stored["other_recognisers"]["moonshine"]
             assert audio.duration == pytest.approx(call["duration_ms"] / 1000, abs=0.05)
     logs = dask.logs()
     assert "Message from" in logs and PASSWORD not in logs and UNSENT_KEY not in logs
