@@ -12,7 +12,8 @@ import numpy as np
 from linesim.bench.values import ItemKind, contains_value, resolve_ambiguity
 from linesim.errors import LinesimError, suggest_name
 from linesim.formatting import pluralise
-from linesim.language.spoken import base_language, expand_abbreviations
+from linesim.language.spoken import expand_abbreviations
+from linesim.language.tables import base_language
 from linesim.line.seeding import SeededRandom
 from linesim.userfiles.tables import TableRow, alternatives, read_rows
 

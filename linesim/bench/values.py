@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from linesim.language.matching import Span, find_all
-from linesim.language.spoken import base_language
+from linesim.language.tables import base_language
 from linesim.language.values import values
 from linesim.language.words import words
 

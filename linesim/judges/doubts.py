@@ -9,7 +9,8 @@ from linesim.judges.evidence import Evidence
 from linesim.judges.transcripts import Place
 from linesim.judges.wording import evidence_needed
 from linesim.language.dictation import read_digits
-from linesim.language.spoken import base_language, spell_out
+from linesim.language.spoken import spell_out
+from linesim.language.tables import base_language
 from linesim.record.call import CallRecord, Phrase, TermScore, Turn
 from linesim.userfiles.patterns import PatternTimeout
 

@@ -10,7 +10,7 @@ from typing import Literal
 from linesim.judges.alignment import align, is_negation, without_fillers
 from linesim.language.matching import Span, find, find_all
 from linesim.language.mentions import find_mention
-from linesim.language.spoken import base_language
+from linesim.language.tables import base_language
 from linesim.language.values import Value, values
 from linesim.language.words import words
 

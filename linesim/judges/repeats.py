@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from linesim.judges.checks import UNTRANSCRIBED, Judgement, broken, held, not_judged, quoted, rule, skipped
 from linesim.language.markup import plain_text
 from linesim.language.questions import asks_for, find_questions
-from linesim.language.spoken import base_language
+from linesim.language.tables import base_language
 from linesim.language.words import contains
 from linesim.record.call import CallRecord, Check
 from linesim.record.run import worst

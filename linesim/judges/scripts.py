@@ -4,7 +4,7 @@ import unicodedata
 
 from linesim.judges.checks import quoted_alternatives
 from linesim.language.mentions import is_audible
-from linesim.language.spoken import base_language
+from linesim.language.tables import base_language
 
 _LETTERS = ("Lu", "Ll", "Lo")  # The other categories of letter are marks that several scripts share.
 

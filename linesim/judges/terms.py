@@ -11,7 +11,7 @@ from linesim.judges.evidence import Evidence, Term, digits_of, logged_replies
 from linesim.judges.scripts import why_untranscribable
 from linesim.judges.transcripts import foreign_phrase
 from linesim.language.likeness import count_sounds, differs_only_slightly, likeness
-from linesim.language.spoken import base_language
+from linesim.language.tables import base_language
 from linesim.record.call import CallRecord, Phrase, Turn
 from linesim.userfiles.patterns import PatternTimeout
 

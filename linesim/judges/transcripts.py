@@ -7,7 +7,7 @@ from typing import NamedTuple
 from linesim.language.likeness import closest_stretch, counterpart, likeness
 from linesim.language.matching import Span, find
 from linesim.language.mentions import find_mention
-from linesim.language.spoken import base_language
+from linesim.language.tables import base_language
 from linesim.language.values import values
 from linesim.record.call import CallRecord, Phrase, Turn
 

@@ -9,8 +9,6 @@ from linesim.language.dictation import UNIT_PATTERN, dictate, is_range, is_round
 from linesim.language.tables import MONTHS, base_language
 from linesim.language.units import CURRENCIES, UNITS
 
-__all__ = ["base_language", "expand_abbreviations", "figures_in_words", "spell_out"]
-
 _TITLES = {"Mr": "Mister", "Mrs": "Missus", "Ms": "Miz", "Ave": "Avenue", "Rd": "Road", "Blvd": "Boulevard"}
 _TITLE_OR_STREET = {"St": ("Saint", "Street"), "Dr": ("Doctor", "Drive")}
 _MONTH = "|".join(MONTHS)

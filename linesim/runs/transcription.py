@@ -19,7 +19,7 @@ from linesim.caller.turns import agent_turn, interleave
 from linesim.clock import TICK_MS
 from linesim.judges.checks import in_judge_thread
 from linesim.judges.doubts import plan_trials, turns_to_hear_again
-from linesim.language.spoken import base_language
+from linesim.language.tables import base_language
 from linesim.language.words import words
 from linesim.line.concealment import FRAME_MS, Concealer
 from linesim.record.call import CallRecord, Phrase, Stop, Transcript, Turn

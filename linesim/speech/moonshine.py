@@ -11,7 +11,7 @@ import numpy as np
 from linesim.audio.edges import trim_silence
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, silence
 from linesim.errors import LinesimError
-from linesim.language.spoken import base_language
+from linesim.language.tables import base_language
 from linesim.speech import hub
 from linesim.speech.decoding import (
     Decoded,

@@ -8,7 +8,7 @@ from typing import Protocol, runtime_checkable
 from linesim.audio.samples import Audio
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.language.spoken import base_language
+from linesim.language.tables import base_language
 from linesim.speech.engines import (
     Effort,
     EngineOptions,

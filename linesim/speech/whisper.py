@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, silence
 from linesim.errors import LinesimError
-from linesim.language.spoken import base_language
+from linesim.language.tables import base_language
 from linesim.speech import hub
 from linesim.speech.decoding import (
     Decoded,

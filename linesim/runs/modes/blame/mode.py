@@ -10,7 +10,7 @@ from linesim.audio.samples import Audio
 from linesim.clock import TICK_MS
 from linesim.config.project import Project
 from linesim.errors import LinesimError
-from linesim.language.spoken import base_language
+from linesim.language.tables import base_language
 from linesim.line.conditions import Line
 from linesim.record.blame import Blame, DamagedWord
 from linesim.record.call import CallRecord, CallSummary, CaseKey
