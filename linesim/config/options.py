@@ -167,6 +167,9 @@ class RunOptions:
     )
     answer_timeout_ms: float = _timeout(30_000, "How long to wait for the agent to answer.", 500)
     reply_timeout_ms: float = _timeout(10_000, "How long to wait for a reply to begin.", 500)
+    hold_timeout_ms: float = _timeout(
+        30_000, "How long to wait for the answer after a filler, or on hold.", 500
+    )
     reply_gap_ms: float = _timeout(2000, "How long a silence ends a reply.", 300)
     log_timeout_ms: float | None = _timeout(None, "How long to wait for the agent's log after a call.")
     written_timeout_ms: float = _timeout(120_000, "How long to wait for a reply in a text run.", 100)

@@ -20,6 +20,7 @@ from pydantic import (
 
 from linesim.errors import LinesimError, suggest_name
 from linesim.scenarios.registry import JUDGES, read_settings, takes_settings
+from linesim.scenarios.voice import AudioSetting, DeliverySetting, LanguageSetting
 from linesim.userfiles.loaders import is_reference
 from linesim.userfiles.patterns import valid_pattern
 from linesim.userfiles.validation import (
@@ -103,20 +104,32 @@ class ExpectedRetrieval(FileModel):
         return data if isinstance(data, dict | ExpectedRetrieval) else {"ids": data}
 
 
+Count = Annotated[int, Field(ge=0)]
+
+
 class ExpectedTool(FileModel):
-    """A tool's name, and any arguments that a call to it must have."""
+    """A tool's name, any arguments that a call to it must have, and how many such calls there must be."""
 
     short_forms = ("string",)
 
     name: Text
     args: Structure | None = None
+    times: Count | None = None
 
     @classmethod
     def expand(cls, data: Any) -> Any:
         return data if isinstance(data, dict | ExpectedTool) else {"name": data}
 
 
-Count = Annotated[int, Field(ge=0)]
+def _refuse_times(tool: ExpectedTool) -> ExpectedTool:
+    if tool.times is not None:
+        raise key_error("times", '"times" goes only with "tools". List the tool there too.')
+    return tool
+
+
+_UncountedTools = Annotated[
+    list[Annotated[ExpectedTool, AfterValidator(_refuse_times)]], OneOrMany, Field(min_length=1)
+]
 
 
 class ReplyBudgets(FileModel):
@@ -128,6 +141,9 @@ class ReplyBudgets(FileModel):
     after_yield_ms: Milliseconds | None = None
     talk_over_ms: Milliseconds | None = None
     dead_air_ms: Milliseconds | None = None
+    audio: AudioSetting | None = None
+    delivery: DeliverySetting | None = None
+    language: LanguageSetting | None = None
 
 
 class Budgets(ReplyBudgets):
@@ -155,8 +171,8 @@ class ReplyExpect(ReplyBudgets):
     rubric: Annotated[list[Text], OneOrMany, Field(min_length=1)] = Field(default=[])
     retrieval: ExpectedRetrieval | None = None
     tools: Annotated[list[ExpectedTool], OneOrMany, Field(min_length=1)] = Field(default=[])
-    tools_in_order: Annotated[list[ExpectedTool], OneOrMany, Field(min_length=1)] = Field(default=[])
-    not_tools: Annotated[list[ExpectedTool], OneOrMany, Field(min_length=1)] = Field(default=[])
+    tools_in_order: _UncountedTools = Field(default=[])
+    not_tools: _UncountedTools = Field(default=[])
 
     @classmethod
     def expand(cls, data: Any) -> Any:
@@ -197,6 +213,16 @@ class Expect(ReplyExpect, Budgets):
         expect = read(own)
         expect.judge_settings.update(settings)
         return expect
+
+    def with_budgets(self, budgets: Budgets) -> Self:
+        """Return a copy that has the project's budgets, wherever this sets none of its own."""
+        merged = {}
+        for name, default in budgets.model_dump(exclude_none=True).items():
+            if (own := getattr(self, name)) is None:
+                merged[name] = default
+            elif isinstance(own, dict) and isinstance(default, dict):
+                merged[name] = default | own
+        return self.model_copy(update=merged)
 
     @property
     def judge_settings(self) -> dict[str, Any]:

@@ -249,6 +249,7 @@ class Golden(FileModel):
     numbers: bool = True
     reply_gap_ms: Annotated[Milliseconds, Field(ge=300)] | None = None
     reply_timeout_ms: Annotated[Milliseconds, Field(ge=500)] | None = None
+    hold_timeout_ms: Annotated[Milliseconds, Field(ge=500)] | None = None
     history: (
         Annotated[list[HistoryMessage], BeforeValidator(require_message_list), Field(max_length=1000)] | None
     ) = None
