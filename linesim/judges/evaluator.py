@@ -69,7 +69,7 @@ class Evaluator:
         record.black_box |= self.black_box
         recording = recording if recording is not None and recording.is_file() else None
         secrets = self.model.secrets
-        for wording in await in_judge_thread(list, other_wordings(record.turns, secrets.redact)):
+        for wording in await in_judge_thread(lambda: list(other_wordings(record.turns, secrets.redact))):
             secrets.register(wording)
         checks: list[Check] = []
         if record.stopped is None:
