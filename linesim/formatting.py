@@ -15,3 +15,9 @@ def format_call_rate(calls_a_second: float) -> str:
         ("s", 1) if calls_a_second >= 1 else ("min", 60) if calls_a_second >= 1 / 60 else ("h", 3600)
     )
     return f"{float(f'{calls_a_second * size_s:.3g}'):g}/{unit}"
+
+
+def format_moment(at_ms: float) -> str:
+    """Return a time in a call's recording as a player shows it, such as "1:05"."""
+    minutes, seconds = divmod(max(int(at_ms // 1000), 0), 60)
+    return f"{minutes}:{seconds:02}"
