@@ -25,6 +25,7 @@ from linesim.judges.checks import (
     skipped,
     without_log_evidence,
 )
+from linesim.judges.inspection import inspect_recording
 from linesim.judges.model import ModelJudge
 from linesim.judges.protocol import Judge, JudgeContext
 from linesim.judges.timing import describe_stall, stall_during
@@ -34,6 +35,7 @@ from linesim.record.run import worst
 from linesim.scenarios.expect import Budgets
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.registry import BUILTIN_JUDGES, JUDGES, load_judge, read_settings
+from linesim.scenarios.voice import FAULT_KINDS
 from linesim.userfiles.functions import UserFunction
 
 # A persona cannot know how long a reply will be, so it may give these judges nothing to measure.
@@ -42,7 +44,7 @@ _SHOW_GOAL = (
     *("says", "says_any", "regex", "tools", "tools_in_order"),
     *("outcome", "retrieval", "transferred_to", "python"),
 )
-_RUN_UNASKED = ("completed", "heard", "intelligible")
+_RUN_UNASKED = ("completed", "heard", "intelligible", *FAULT_KINDS)
 _LONG_PAUSE_MS = 6000  # By then an agent may ask whether anybody is there, or hang up.
 _AUDIBLE_STALL_MS = 200  # No jitter buffer hides a stall this long.
 _PLUGIN_TIMEOUT_S = 300
@@ -71,7 +73,7 @@ class Evaluator:
         secrets = self.model.secrets
         for wording in await in_judge_thread(lambda: list(other_wordings(record.turns, secrets.redact))):
             secrets.register(wording)
-        checks: list[Check] = []
+        checks = await _inspect_audio(record, recording)
         if record.stopped is None:
             always_run = [
                 each.name for each in _builtin_judges() if not (isinstance(each, Rule) or each.settings)
@@ -184,6 +186,16 @@ def needs_transcript(name: str) -> bool:
         return True
 
 
+async def _inspect_audio(record: CallRecord, recording: Path | None) -> list[Check]:
+    """Store what the voice judges find in the recording. Return a check only if that fails."""
+    if recording is not None and record.listened and record.answered_ms is not None:
+        try:
+            record.audio_findings = await in_judge_thread(inspect_recording, record, recording)
+        except Exception as error:
+            return [_failure("audio", error)]
+    return []
+
+
 def _builtin_judges() -> list[Any]:
     return list(dict.fromkeys(JUDGES[name] for name in BUILTIN_JUDGES))
 
@@ -196,7 +208,7 @@ def _audio_only_checks(golden: Golden) -> Iterator[Check]:
     """Yield a skipped check for each step, budget and `key` term that only a spoken call can have."""
     for number, expect in [*enumerate((step.expect for step in golden.input), 1), (None, golden.expect)]:
         for name in Budgets.model_fields:
-            if getattr(expect, name, None) is not None:
+            if name not in FAULT_KINDS and getattr(expect, name, None) is not None:
                 yield _NEEDS_AUDIO.as_check(name, number)
     for number, step in enumerate(golden.input, 1):
         if step.is_audio_only or step.interrupt:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, field_serializer, f
 
 from linesim.audio.detector import Span
 from linesim.line.measurement import LineRecord
+from linesim.record.findings import Finding
 from linesim.record.log import AgentLog
 from linesim.record.migration import migrate_check, migrate_stop
 from linesim.scenarios.expect import STORED
@@ -189,6 +190,8 @@ class ReceivedMedia(StoredModel):
     clipped_ms: int = 0
     """How much sound was still queued when the agent hung up."""
     digits: str = ""
+    lost: list[Span] = []
+    """The stretches of the recording that are silent because the agent's packets never came."""
 
 
 class Timing(StoredModel):
@@ -221,6 +224,7 @@ StopCause = Literal[
     "no_media",
     "silent",
     "endless",
+    "on_hold",
     "hung_up",
     "disconnected",
     "interrupted",
@@ -265,7 +269,7 @@ class Stop(StoredModel):
 
     @property
     def blames_agent(self) -> bool:
-        return self.cause in ("silent", "endless", "hung_up", "disconnected")
+        return self.cause in ("silent", "endless", "on_hold", "hung_up", "disconnected")
 
 
 class CallSummary(StoredModel):
@@ -361,6 +365,10 @@ class CallRecord(CallSummary):
     """The name and the revision of each further recogniser that gave a transcript or a score."""
     speech: list[Span] = []
     """The agent's speech as it was detected, before it was grouped into turns."""
+    sounds: list[Span] = []
+    """The agent's sounds that are not speech and stand over its ambience, such as hold music or typing."""
+    audio_findings: list[Finding] | None = None
+    """The faults in the agent's audio, whatever their budgets. It is None if the audio was not inspected."""
     stalls: list[Stall] = []
     longest_pause_ms: int | None = None
     """The longest that the caller took to choose its next action, beyond the intended waits."""
