@@ -15,7 +15,8 @@ _REPO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 _MODEL = "onnx/model_quantized.onnx"
 _RATE = 24_000
 _STYLE_SIZE = 256
-_ESPEAK_VOICES = {"a": "en-us", "b": "en-gb-x-rp"}  # The first letter of a voice's name gives its accent.
+# The first letter of a voice's name gives its language and accent.
+_ESPEAK_VOICES = {"a": "en-us", "b": "en-gb-x-rp", "e": "es"}
 
 
 class KokoroVoice:

@@ -12,11 +12,14 @@ from typing import Any
 
 from linesim.clock import now, ticker
 from linesim.demo.dialogue import DemoReply, Dialogue
-from linesim.demo.faults import CUT_OFF_AFTER_S, SLOW_BY_S, apply_hearing_faults, apply_speaking_faults
+from linesim.demo.faults import CUT_OFF_AFTER_S, SLOW_BY_S, apply_hearing_faults
+from linesim.demo.hold import Hold, hold_for
 from linesim.demo.language import CallerText, Prompt
 from linesim.demo.media import DemoMedia
 from linesim.demo.models import SpeechModels
+from linesim.demo.speaker import Speaker
 from linesim.demo.turns import CallerTurn
+from linesim.line.seeding import SeededRandom
 from linesim.transports.connection import CallFailed, Inbound, IncomingCall
 
 _SAFE_ID = re.compile(r"\w[\w.+@-]{0,199}", re.ASCII)
@@ -26,18 +29,21 @@ _AFTER_GOODBYE_S = 0.3  # A hang-up could otherwise overtake the audio.
 _CONTINUATION_WAIT_S = 0.8  # "Wait," may be only the start of a sentence.
 _STILL_THERE_S = 12
 _IDLE_S = 100  # A caller can vanish without hanging up.
+_LONGEST_HOLD_S = 900
 _MAX_PIECES = 3
 
 _RATE = 8000
 
 
-async def take_call(call: IncomingCall, models: SpeechModels, log_dir: Path, faults: frozenset[str]) -> None:
-    """Answer the call and converse until it ends. Cancelling this hangs up."""
+async def take_call(
+    call: IncomingCall, models: SpeechModels, log_dir: Path, faults: frozenset[str], seed: int
+) -> None:
+    """Answer the call and converse until it ends. The seed is that of the faults. Cancelling this hangs up."""
     log, inbound = DemoCallLog(log_dir, call.call_id), Inbound(_RATE)
     try:
         await call.open(inbound)
         media = DemoMedia(call, inbound, faults, await models.speak(Prompt.READING_BACK))
-        await _until_either_ends(_DemoCall(media, models, log, faults), inbound)
+        await _until_either_ends(_DemoCall(media, models, log, faults, SeededRandom(seed)), inbound)
         if inbound.ended.is_set() and not inbound.hung_up:
             log.write("error", message=inbound.end_reason)
     except CallFailed as error:
@@ -75,16 +81,22 @@ class DemoCallLog:
 
 class _DemoCall:
     def __init__(
-        self, media: DemoMedia, models: SpeechModels, log: DemoCallLog, faults: frozenset[str]
+        self,
+        media: DemoMedia,
+        models: SpeechModels,
+        log: DemoCallLog,
+        faults: frozenset[str],
+        random: SeededRandom,
     ) -> None:
         self._media, self._models, self._log, self._faults = media, models, log, faults
-        self._dialogue = Dialogue(faults)
+        self._dialogue, self._speaker = Dialogue(faults), Speaker(models, faults, random)
+        self._hold = hold_for(faults, random)
 
     async def run(self) -> None:
         ticker().add(self._media)
         try:
             await asyncio.sleep(_BEFORE_GREETING_S)
-            await self._say(self._dialogue.greeting(), ignore_faults=True)
+            await self._say(self._dialogue.greeting())
             while (turn := await self._await_caller()) is not None and await self._answer(turn):
                 pass
         finally:
@@ -115,6 +127,9 @@ class _DemoCall:
             return False
         if "slow" in self._faults:
             await asyncio.sleep(SLOW_BY_S)
+        if self._hold is not None:
+            await self._stay_on_hold(self._hold)
+            return False
         await self._say(reply)
         if reply.hang_up and "cut-off" in self._faults:
             await asyncio.sleep(CUT_OFF_AFTER_S)
@@ -122,6 +137,16 @@ class _DemoCall:
             await self._media.wait_until_silent()
             await asyncio.sleep(_AFTER_GOODBYE_S)
         return not reply.hang_up
+
+    async def _stay_on_hold(self, hold: Hold) -> None:
+        """Say the filler, and then ignore the caller until the hold has lasted longer than any caller waits."""
+        await self._say(DemoReply((hold.filler,)))
+        for _ in range(round(_LONGEST_HOLD_S / hold.period_s)):
+            if hold.music is not None:
+                self._media.say(hold.music)
+            await asyncio.sleep(hold.period_s)
+            if hold.repeats_filler:
+                await self._say(DemoReply((hold.filler,)))
 
     def _reply_to_keys(self, keys: str) -> DemoReply:
         self._log.write("heard", text=keys)
@@ -171,18 +196,16 @@ class _DemoCall:
         self._log.write("timing", stage="recognition", ms=round((now() - started) * 1000))
         return text
 
-    async def _say(self, reply: DemoReply, *, ignore_faults: bool = False) -> None:
+    async def _say(self, reply: DemoReply) -> None:
         """Log the reply and speak it. Each sentence plays while the next is synthesised."""
         for tool in reply.tools:
             self._log.write("tool", name=tool.name, args=tool.args)
         if reply.outcome is not None:
             self._log.write("outcome", data=reply.outcome)
-        self._log.write("said", text=reply.text)
+        utterance = self._speaker.prepare(reply.sentences)
+        self._log.write("said", text=utterance.text)
         interruptions = self._media.interruptions
-        for sentence in (
-            reply.sentences if ignore_faults else apply_speaking_faults(reply.sentences, self._faults)
-        ):
-            audio = await self._models.speak(sentence)
+        async for audio in utterance.audio:
             if self._media.interruptions != interruptions:
                 return
             self._media.say(audio)

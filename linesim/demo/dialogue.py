@@ -5,7 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
-from linesim.demo.faults import apply_outcome_faults
+from linesim.demo.faults import apply_outcome_faults, strength_of
 from linesim.demo.language import CallerText, Prompt
 from linesim.demo.tasks import BookingTask, CallbackTask, DialogueTask, OrderTask, find_dishes, spell_keys
 
@@ -18,6 +18,8 @@ _ASKED_AGAIN = {
     OrderTask: Prompt.PICKUP_OR_DELIVERY,
 }
 _GIFT_CARD_DOLLARS = 25
+# These are the replies of `same-reply` by strength. At strength 1, the agent keeps its first reply.
+_FIXED_SENTENCES: dict[int, tuple[str, ...]] = {2: (Prompt.CHOICES,), 3: (Prompt.WELCOME,)}
 
 _CANCEL = "never ?mind|(cancel|forget) (it|that|everything|(the|my) (order|booking))"
 _GOODBYE = "goodbye|(?<!not )bye(?! it)|good by|see you"
@@ -48,7 +50,7 @@ class DemoReply:
 
 
 class Dialogue:
-    """The agent's side of one conversation. It applies the faults `wrong-outcome`, `hangs-up` and `repeats`."""
+    """The agent's side of one conversation. It applies the faults that change what the agent means or does."""
 
     def __init__(self, faults: frozenset[str] = frozenset()) -> None:
         self._faults = faults
@@ -56,6 +58,8 @@ class Dialogue:
         self._asked: str | None = None
         self._asked_again = False
         self._last = self.greeting()
+        self._fixed_sentences = _FIXED_SENTENCES.get(strength_of("same-reply", faults))
+        self._tools_to_repeat: tuple[DemoToolCall, ...] = ()
 
     def greeting(self) -> DemoReply:
         return DemoReply((Prompt.WELCOME,))
@@ -70,7 +74,7 @@ class Dialogue:
         if reply.understood:
             self._last = reply
             self._asked = reply.sentences[-1] if reply.sentences[-1] in _QUESTIONS else self._asked
-        return reply
+        return self._with_repeated_tools(self._with_fixed_sentences(reply))
 
     def understands(self, text: str) -> bool:
         return deepcopy(self).reply(text).understood
@@ -81,6 +85,20 @@ class Dialogue:
         if re.fullmatch(r"\d{7,15}", entry):
             return self.reply(f"My number is {spell_keys(entry)}.")
         return DemoReply((Prompt.NOTED, f"You pressed {spell_keys(entry)}.", *self._next_question()))
+
+    def _with_fixed_sentences(self, reply: DemoReply) -> DemoReply:
+        if not strength_of("same-reply", self._faults):
+            return reply
+        self._fixed_sentences = self._fixed_sentences or reply.sentences
+        return DemoReply(self._fixed_sentences)
+
+    def _with_repeated_tools(self, reply: DemoReply) -> DemoReply:
+        """At strength 1, a tool is called again on the next turn. Otherwise the strength is the number of calls."""
+        strength = strength_of("repeats-tool", self._faults)
+        if strength == 1:
+            earlier, self._tools_to_repeat = self._tools_to_repeat, reply.tools
+            return replace(reply, tools=(*earlier, *reply.tools))
+        return replace(reply, tools=reply.tools * strength) if strength else reply
 
     def _handle_request(self, heard: CallerText) -> DemoReply | None:
         if heard.has("specials|(the|a|your|todays) special"):

@@ -9,11 +9,39 @@ from linesim.errors import LinesimError, suggest_name
 _FLAKY = re.compile(r"flaky(?:=([1-9][0-9]{0,5}))?")
 _DEFAULT_FLAKY_PERIOD = 3
 
+STRENGTHS = (1, 2, 3)
+_DEFAULT_STRENGTH = 2
+FAULTS_WITH_STRENGTH = {
+    "gaps": "has silence cut into its speech",
+    "faint": "speaks too faintly",
+    "overdriven": "is so loud that it clips",
+    "plays-slow": "plays its speech at too low a sample rate",
+    "plays-fast": "plays its speech at too high a sample rate",
+    "clicks": "has clicks in its speech",
+    "noise-bursts": "has bursts of noise in its speech",
+    "static": "sends static in place of each reply",
+    "interleaved": "plays pieces of two replies in turn",
+    "overlaid": "plays two replies at once",
+    "cut-start": "drops the start of each reply",
+    "cut-end": "drops the end of each reply",
+    "says-twice": "says each reply again",
+    "loops": "says its last sentence many times over",
+    "same-reply": "gives one reply to everything",
+    "markup": "reads markup aloud",
+    "wrong-language": "answers in Spanish",
+    "hold-music": "asks the caller to hold, then plays music and never answers",
+    "hold-silence": "asks for a moment, then never answers",
+    "repeats-tool": "calls each tool again with the same arguments",
+}
+_WITH_EACH_STRENGTH = {f"{name}={strength}" for name in FAULTS_WITH_STRENGTH for strength in STRENGTHS}
+
 
 class _Faults(dict[str, str]):
     def __missing__(self, name: str) -> str:
         if flaky := _FLAKY.fullmatch(name):
             return f"is mute on one call in {flaky[1]}"
+        if name in _WITH_EACH_STRENGTH:
+            return self[name.partition("=")[0]]
         raise KeyError(name)
 
 
@@ -35,6 +63,7 @@ FAULTS = _Faults(
         "eavesdrops": "answers a second voice in the caller's room",
         "cut-off": "hangs up before its goodbye has played",
         "flaky": f"is mute on one call in {_DEFAULT_FLAKY_PERIOD}, or in N with flaky=N",
+        **FAULTS_WITH_STRENGTH,
     }
 )
 
@@ -55,11 +84,34 @@ _MISHEARD_AS = {
 
 def parse_faults(names: Iterable[str]) -> frozenset[str]:
     faults = frozenset(names)
-    if unknown := sorted(name for name in faults - FAULTS.keys() if not _FLAKY.fullmatch(name)):
-        if unknown[0].startswith("flaky="):
-            raise LinesimError(f'In "{unknown[0]}", give a whole number of calls from 1 to 999999: flaky=5.')
-        raise LinesimError(f'The demo agent has no fault "{unknown[0]}". {suggest_name(unknown[0], FAULTS)}')
+    for fault in sorted(faults - FAULTS.keys() - _WITH_EACH_STRENGTH):
+        if not _FLAKY.fullmatch(fault):
+            raise LinesimError(_why_unknown(fault))
+    for name in FAULTS_WITH_STRENGTH:
+        if len(_strengths(name, faults)) > 1:
+            raise LinesimError(f'The fault "{name}" is given at more than one strength. Keep one.')
     return faults
+
+
+def strength_of(name: str, faults: frozenset[str]) -> int:
+    """Return the strength at which the fault is given, or 0 if it is not given."""
+    return max(_strengths(name, faults), default=0)
+
+
+def _strengths(name: str, faults: frozenset[str]) -> set[int]:
+    given = {strength for strength in STRENGTHS if f"{name}={strength}" in faults}
+    return given | {_DEFAULT_STRENGTH} if name in faults else given
+
+
+def _why_unknown(fault: str) -> str:
+    name = fault.partition("=")[0]
+    if name == "flaky":
+        return f'In "{fault}", give a whole number of calls from 1 to 999999: flaky=5.'
+    if name in FAULTS_WITH_STRENGTH:
+        return f'In "{fault}", give a strength of 1, 2 or 3: {name}=3.'
+    if name in FAULTS:
+        return f'The fault "{name}" has no strength. Write {name} alone.'
+    return f'The demo agent has no fault "{name}". {suggest_name(name, FAULTS)}'
 
 
 def faults_for_call(number: int, faults: frozenset[str]) -> frozenset[str]:

@@ -34,14 +34,21 @@ async def serve_demo_agent(
     faults: Iterable[str],
     voice: Voice,
     recogniser: Recogniser,
+    seed: int = 0,
 ) -> AsyncIterator[RunningDemo]:
-    """Yield once the agent has loaded its models and is listening. Hang up its calls on exit."""
+    """Yield once the agent has loaded its models and is listening. Hang up its calls on exit.
+
+    The faults of a call are seeded with `seed` plus the number of the call.
+    """
     chosen, folder = parse_faults(faults), _writable(log_dir)
     calls: set[asyncio.Task[None]] = set()
     numbers = itertools.count(1)
 
     def on_call(call: IncomingCall) -> None:
-        task = asyncio.create_task(take_call(call, models, folder, faults_for_call(next(numbers), chosen)))
+        number = next(numbers)
+        task = asyncio.create_task(
+            take_call(call, models, folder, faults_for_call(number, chosen), seed + number)
+        )
         calls.add(task)
         task.add_done_callback(calls.discard)
 
