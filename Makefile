@@ -41,9 +41,9 @@ check-python:
 	$(call install,.venv,--editable '.[$(EXTRAS)]')
 	@touch $@
 
-# An outside peer for the tests. It is large, so it has an environment of its own, and `make test` skips without it.
-PIPECAT := pipecat-ai[webrtc,websocket]~=1.15.0
-.venv-pipecat/installed:
+# An outside peer for the tests, and the example's bot. It is large, so it has an environment of its own, and
+# `make test` skips without it.
+.venv-pipecat/installed: examples/clinic/requirements.txt
 	$(PYTHON) -m venv .venv-pipecat
-	$(call install,.venv-pipecat,--quiet '$(PIPECAT)' uvicorn)
+	$(call install,.venv-pipecat,--quiet --requirement $<)
 	@touch $@

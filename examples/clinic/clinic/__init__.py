@@ -1,0 +1,1 @@
+"""A clinic's booking agent, built on Pipecat."""

@@ -1,0 +1,94 @@
+"""Finds the details in a transcript, such as a day or a phone number, and writes them out for the voice."""
+
+import calendar
+import re
+from contextlib import suppress
+from datetime import date
+from difflib import get_close_matches
+
+from text_to_num import alpha2digit
+
+from clinic.backend import MEDICINES
+
+_MONTHS = [name.lower() for name in calendar.month_name]
+_DAY = re.compile("|".join(calendar.day_name), re.IGNORECASE)
+_DATE = re.compile(rf"\b({'|'.join(_MONTHS[1:])}) (\d\d?)(?:st|nd|rd|th)?[,.]? (\d\d) ?(\d\d)\b")
+_TIME = re.compile(r"\b(1[0-2]|0?[1-9])(?:[:. ]?([0-5]\d))? ?(?:([ap])\.? ?m\b|o'clock)")
+_BARE_TIME = re.compile(r"(?:^|\bat )(1[0-2]|0?[1-9])(?:[:. ]([0-5]\d))?(?![ ,-]*\d)()")
+_DIGITS = re.compile(r"\d(?:[ ,.()-]{0,2}\d)+")
+_EMAIL = re.compile(r"([\w.-]{1,64})(?:@|,? at )([\w-]{1,63}(?:\.[a-z]{2,})+)")
+_SPELLED = re.compile(r"\b[A-Z](?:[ ,.-]{1,2}[A-Z]\b){2,}")
+_FULL_NAME = r"([A-Z][a-z]+) ([A-Z][a-z]+)"
+_INTRODUCTION = re.compile(rf"(?i:name is|name's|this is|i'm|it's),? {_FULL_NAME}")
+_OPENING_HOUR = 8
+
+
+def find_details(transcript: str, asked_for: str | None = None) -> dict[str, str]:
+    """Return the details by name. A name or a time that stands alone counts only if it was asked for."""
+    text = alpha2digit(transcript, "en", threshold=0).lower()
+    numbers = {len(digits): digits for digits in (re.sub(r"\D", "", run) for run in _DIGITS.findall(text))}
+    days = _DAY.findall(text)
+    found = {
+        "name": _name(transcript, asked_for == "name"),
+        "date_of_birth": _date(text),
+        "day": days[-1].title() if days else None,
+        "time": _time(text, asked_for == "time"),
+        "patient_id": None if _DATE.search(text) else numbers.get(5),
+        "phone": numbers.get(10),
+        "email": _email(text),
+        "medicine": _medicine(text),
+    }
+    return {name: value for name, value in found.items() if value}
+
+
+def _name(transcript: str, was_asked: bool) -> str | None:
+    match = _INTRODUCTION.search(transcript) or (re.search(_FULL_NAME, transcript) if was_asked else None)
+    if not match:
+        return None
+    spelled = _SPELLED.search(transcript)
+    surname = re.sub(r"\W", "", spelled[0]).title() if spelled else match[2]
+    return f"{match[1]} {surname}"
+
+
+def _date(text: str) -> str | None:
+    if match := _DATE.search(text):
+        with suppress(ValueError):
+            return date(int(match[3] + match[4]), _MONTHS.index(match[1]), int(match[2])).isoformat()
+    return None
+
+
+def _time(text: str, was_asked: bool) -> str | None:
+    match = _TIME.search(text) or (_BARE_TIME.search(text) if was_asked else None)
+    if not match:
+        return None
+    hour = int(match[1]) % 12
+    is_afternoon = match[3] == "p" if match[3] else hour < _OPENING_HOUR
+    return f"{hour + 12 if is_afternoon else hour:02}:{match[2] or '00'}"
+
+
+def _email(text: str) -> str | None:
+    match = _EMAIL.search(text.replace(" dot ", "."))
+    return f"{match[1]}@{match[2]}" if match else None
+
+
+def _medicine(text: str) -> str | None:
+    matches = (get_close_matches(word, MEDICINES, n=1, cutoff=0.75) for word in re.findall("[a-z]+", text))
+    return next((match[0] for match in matches if match), None)
+
+
+def spoken_time(time: str) -> str:
+    hour, minute = map(int, time.split(":"))
+    minutes = f":{minute:02}" if minute else ""
+    return f"{hour % 12 or 12}{minutes} {'AM' if hour < 12 else 'PM'}"
+
+
+def spoken_slot(day: str, time: str) -> str:
+    return f"{day} at {spoken_time(time)}"
+
+
+def spoken_digits(digits: str) -> str:
+    return ", ".join(digits)
+
+
+def spoken_email(email: str) -> str:
+    return email.replace(".", " dot ").replace("@", ", at ")

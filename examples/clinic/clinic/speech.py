@@ -1,0 +1,111 @@
+"""The agent's recogniser and voice. They run on the CPU, and all calls share one copy of each model."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import soxr
+from faster_whisper import WhisperModel
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from pipecat.frames.frames import Frame, TranscriptionFrame, TTSAudioRawFrame
+from pipecat.services.settings import STTSettings, TTSSettings
+from pipecat.services.stt_service import SegmentedSTTService
+from pipecat.services.tts_service import TTSService
+from pipecat.utils.time import time_now_iso8601
+from piper import PiperVoice, SynthesisConfig
+
+from clinic.backend import MEDICINES
+from clinic.whisper_model import converted_model
+
+RATE = 16_000
+
+_RECOGNISER = "openai/whisper-base.en"
+_VOCABULARY = f"Clinic, appointment, patient ID, date of birth, chest pain, refill, {', '.join(MEDICINES)}."
+_SHORT_WINDOW_FRAMES = 1000
+_MAX_TOKENS = 80
+
+_VOICES = "rhasspy/piper-voices"
+_VOICE = "en/en_US/norman/medium/en_US-norman-medium.onnx"
+_VOLUME = 0.5
+_SENTENCE_PAUSE_S = 0.2
+
+
+class _ShortWindowWhisper(WhisperModel):
+    """Encodes 10 s of audio in place of 30 when the rest is padding, which takes a quarter of the time."""
+
+    def encode(self, features: Any) -> Any:
+        is_short = not features[..., _SHORT_WINDOW_FRAMES:].any()
+        return super().encode(features[..., :_SHORT_WINDOW_FRAMES] if is_short else features)
+
+
+@cache
+def _recogniser() -> WhisperModel:
+    folder = str(converted_model(_RECOGNISER))
+    return _ShortWindowWhisper(folder, device="cpu", compute_type="int8", cpu_threads=1, num_workers=2)
+
+
+@cache
+def _voice() -> PiperVoice:
+    config, model = (
+        try_to_load_from_cache(_VOICES, name) or hf_hub_download(_VOICES, name)
+        for name in (f"{_VOICE}.json", _VOICE)
+    )
+    voice = PiperVoice.load(model, config)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1  # Piper's own session takes every core, which delays the audio of calls.
+    voice.session = onnxruntime.InferenceSession(model, options)
+    return voice
+
+
+def transcribe(audio: bytes) -> str:
+    samples = np.frombuffer(audio, np.int16).astype(np.float32) / 32768
+    segments, _ = _recogniser().transcribe(
+        samples,
+        language="en",
+        beam_size=1,
+        temperature=0,
+        without_timestamps=True,
+        initial_prompt=_VOCABULARY,
+        max_new_tokens=_MAX_TOKENS,
+    )
+    return "".join(segment.text for segment in segments).strip()
+
+
+@lru_cache(maxsize=500)
+def synthesise(sentence: str) -> bytes:
+    chunks = _voice().synthesize(sentence, SynthesisConfig(volume=_VOLUME))
+    samples = np.concatenate([chunk.audio_int16_array for chunk in chunks])
+    resampled = soxr.resample(samples, _voice().config.sample_rate, RATE)
+    return np.pad(resampled, (0, round(_SENTENCE_PAUSE_S * RATE))).tobytes()
+
+
+class LocalSTTService(SegmentedSTTService):
+    """Transcribes each utterance with Whisper, once the caller has stopped speaking."""
+
+    wants_wav_segments = False
+
+    def __init__(self) -> None:
+        super().__init__(
+            settings=STTSettings(model=_RECOGNISER, language="en"),
+            trailing_silence_secs=0,
+            ttfs_p99_latency=3,
+        )
+
+    async def run_stt(self, audio: bytes) -> AsyncGenerator[Frame, None]:
+        if text := await asyncio.to_thread(transcribe, audio):
+            yield TranscriptionFrame(text, "caller", time_now_iso8601())
+
+
+class LocalTTSService(TTSService):
+    """Speaks each sentence with Piper."""
+
+    def __init__(self) -> None:
+        settings = TTSSettings(model=None, voice=_VOICE, language="en")
+        super().__init__(settings=settings, push_start_frame=True, push_stop_frames=True)
+
+    async def run_tts(self, text: str, context_id: str) -> AsyncGenerator[Frame, None]:
+        audio = await asyncio.to_thread(synthesise, text.strip())
+        yield TTSAudioRawFrame(audio, RATE, 1, context_id=context_id)
