@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from statistics import median
+from statistics import median, mode
 
 import numpy as np
 from numpy.typing import NDArray
@@ -111,7 +111,7 @@ def key_matcher(runs: Iterable[Run]) -> Callable[[CaseKey], CaseKey]:
 def agent_word_error_rate(calls: Iterable[CallSummary]) -> float | None:
     """Return the rate by the agent's log. A step that the log lacks counts only if the log has other steps."""
     counts = [
-        word_errors(turn.text, turn.heard or "")
+        word_errors(turn.text, turn.heard or "", _language_of(call))
         for call in calls
         if any(turn.heard is not None for turn in call.turns)
         for turn in call.turns
@@ -119,6 +119,12 @@ def agent_word_error_rate(calls: Iterable[CallSummary]) -> float | None:
     ]
     said = sum(length for _, length in counts)
     return sum(errors for errors, _ in counts) / said if said else None
+
+
+def _language_of(call: CallSummary) -> str:
+    """Return the language in which most of the call was transcribed, since a summary does not have the golden."""
+    languages = [each.language for turn in call.turns for each in turn.phrases or () if each.language]
+    return mode(languages) if languages else "en"
 
 
 def measure_changes(before: Sequence[CallOutcome], after: Sequence[CallOutcome]) -> list[MeasureChange]:

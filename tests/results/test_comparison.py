@@ -6,7 +6,9 @@ import random
 import pytest
 
 from benchmarks.differences import alarms
-from linesim.results.comparison import CallOutcome, is_surely_no_worse, measure_changes
+from linesim.record.call import Phrase
+from linesim.results.comparison import CallOutcome, agent_word_error_rate, is_surely_no_worse, measure_changes
+from tests.support.records import judged
 
 
 def calls(broken, total, case="golden", latency_ms=None):
@@ -139,3 +141,10 @@ def test_a_baseline_that_is_missing_or_unlike_is_no_pass(shop):
     assert done.status == 2 and 'no run "nowhere"' in done.err and "held" not in done.out
     shop.test("good", "--grep", "open")
     assert shop.test("good", "--grep", "close", "--baseline", "last").status == 2
+
+
+def test_word_errors_are_counted_in_the_language_of_the_call():
+    call = judged(["Quiero quince rollos."], golden={"language": "es"})
+    call.turn("caller", 1).heard = "quiero 15 rollos"
+    call.turn("agent", 1).phrases = [Phrase(start_ms=13_000, end_ms=15_000, text="Vale.", language="es")]
+    assert agent_word_error_rate([call]) == 0
