@@ -10,7 +10,6 @@ from typing import Literal
 from linesim.judges.alignment import align, is_negation, without_fillers
 from linesim.language.matching import Span, find, find_all
 from linesim.language.mentions import find_mention
-from linesim.language.tables import base_language
 from linesim.language.values import Value, values
 from linesim.language.words import words
 
@@ -44,7 +43,6 @@ class Hearing:
     def __init__(
         self, said: str, heard: str, key: Sequence[Sequence[str]], numbers: bool, language: str
     ) -> None:
-        said = _with_dates_as_read(said, language)
         self._said, self._heard, self._language = said, heard, language
         self._words, self._got = without_fillers(words(said, language)), words(heard, language)
         self._starts = [word.start for word in self._words]
@@ -218,17 +216,3 @@ class Hearing:
 
     def _words_in(self, start: int, end: int) -> range:
         return range(bisect_left(self._starts, start), bisect_left(self._starts, end))
-
-
-def _with_dates_as_read(said: str, language: str) -> str:
-    """Return the line with "3/4/2027" as "march 4 2027" if its region writes the day first.
-
-    The caller reads such a date with the month first in every English region.
-    """
-    if language == "en" or base_language(language) != "en":
-        return said
-    local = {value.start: value.text for value in values(said, language)}
-    for value in reversed(values(said, "en")):
-        if value.kind == "date" and local.get(value.start) != value.text:
-            said = said[: value.start] + value.text + said[value.end :]
-    return said

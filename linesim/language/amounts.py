@@ -202,6 +202,9 @@ def _spelling(found: re.Match[str]) -> str:
 
 def _with_unit(passage: Passage, at: int, figures: str, stop: int) -> _Amount | None:
     following = passage[stop]
+    if following.gap in ("'", "' ") and re.fullmatch(r"[1-7] (\d|1[01])", f"{figures} {following.text}"):
+        inches = int(figures) * 12 + int(following.text)  # A height is written 5'10".
+        return _Amount(str(inches), ("inches",), "quantity", stop + 1, (at, stop))
     if following.gap not in ("", " ", "-") or following.is_number:
         return None
     if found := passage.match(_CURRENCY_AFTER, stop):

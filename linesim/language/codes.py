@@ -7,9 +7,18 @@ A run is one value, so no part of it matches. A word beside it that may or may n
 import re
 from itertools import pairwise
 
-from linesim.language.groups import LONG_DIGITS, SEPARATORS, Group, is_spelled, letter_named, read_run
+from linesim.language.groups import (
+    LONG_DIGITS,
+    SEPARATORS,
+    WORDS_IN_CAPITALS,
+    Group,
+    is_spelled,
+    letter_named,
+    read_run,
+)
 from linesim.language.numbers import canonical
-from linesim.language.readings import Kind, Parsed, Passage, Reading, number_key, same
+from linesim.language.readings import Kind, Parsed, Passage, Reading, number_key, two_way_reading
+from linesim.language.spellings import STATES
 from linesim.language.times import is_where_a_time_stands, offer_as_time, wanted_as_time
 from linesim.language.tokens import ORDINAL, word_set
 
@@ -18,6 +27,10 @@ _LONGEST_CODE, _LONGEST_PREFIX = 40, 7
 _LABELS = word_set(
     "room flight number gate suite apartment unit route highway extension code order pin in since"
 )
+_LABELS_IN_CAPITALS = word_set(
+    "pin zip otp cvv cvc ssn dob mrn rx ext apt box no ref po bp irs atm faq us uk"
+)
+_BEFORE_A_SPAN = word_set("open hours from between daily weekdays weekends work score won lost")
 _PRICE_WORDS = word_set("total cost costs price comes balance fee fare owe charge charged pay refund")
 _UNIT_LETTERS = {"f": "degrees fahrenheit", "c": "degrees celsius", "w": "watts", "v": "volts"}
 _PLUS = ("+", "plus")
@@ -40,6 +53,8 @@ def read_code(passage: Passage, at: int) -> Parsed | None:
     _add_other_kinds(passage, value, groups)
     _add_list_items(passage, value, groups)
     _add_other_parts(passage, value, groups)
+    if kind != "phone" and text[0].isdigit() and _follows_code_letters(passage, value):
+        value.readings = [each.only_if_forbidden() for each in value.readings]
     if len(text) <= _LONGEST_CODE:
         _add_longer_readings(passage, value, text)
     return value
@@ -47,6 +62,21 @@ def read_code(passage: Passage, at: int) -> Parsed | None:
 
 def _text(groups: list[Group]) -> str:
     return "".join(group.text for group in groups)
+
+
+def _follows_code_letters(passage: Passage, value: Parsed) -> bool:
+    """Return whether the number is the end of a code, as in "AB 4417", but not in "PIN 4417" or "TX 78701"."""
+    letters, before = passage[value.first - 1], passage[value.first - 2]
+    if (
+        passage[value.first].gap != " "
+        or len(value.text) < 3
+        or not re.fullmatch("[A-Z]{2,3}", letters.written)
+    ):
+        return False
+    is_zip_code = letters.text in STATES and len(value.text) == 5
+    is_all_in_capitals = passage[value.first].is_spoken or (len(before.text) > 1 and before.written.isupper())
+    is_label = letters.written in WORDS_IN_CAPITALS or letters.text in _LABELS_IN_CAPITALS
+    return not (is_zip_code or is_label or (is_all_in_capitals and before.text not in ("id", "pnr")))
 
 
 def _single_number(passage: Passage, at: int) -> Parsed:
@@ -67,7 +97,7 @@ def _single_number(passage: Passage, at: int) -> Parsed:
 
 
 def _add_keys(passage: Passage, value: Parsed, groups: list[Group]) -> None:
-    """A spoken "oh" beside letters may be a zero or the letter."""
+    """Give a run its keys. A spoken "oh" beside letters may be a zero or the letter."""
     text = _text(groups)
     if not text.isdigit():
         tokens = [passage[group.first] for group in groups]
@@ -78,13 +108,17 @@ def _add_keys(passage: Passage, value: Parsed, groups: list[Group]) -> None:
             parts = (letter if oh else group.text for group, oh in zip(groups, is_oh, strict=True))
             value.means(text, "".join(parts))
         return
-    value.means(f"number:{text}")
+    digits = two_way_reading(value.first, value.stop, [f"number:{text}"])
+    # A recogniser writes "nine five" as "9-5", but "open 9-5" is not ninety-five.
+    is_pair = len(groups) == len(text) == 2 and groups[1].gap == "-"
+    is_span = is_pair and any(passage[value.first - back].text in _BEFORE_A_SPAN for back in (1, 2))
+    value.readings.append(digits.only_if_forbidden() if is_span else digits)
     if len(text) >= LONG_DIGITS:
         _add_phone_keys(value, groups, has_plus=passage[groups[0].first - 1].text in _PLUS)
 
 
 def _add_phone_keys(value: Parsed, groups: list[Group], has_plus: bool) -> None:
-    """A number with a country code matches the same number without one, with or without the trunk prefix."""
+    """Let a number with a country code match the same number without one, with or without the trunk prefix."""
     digits = _text(groups)
     is_north_american = groups[0].text == "1" and len(digits) == _PHONE_DIGITS + 1
     has_exit_code = digits.startswith("00") and len(digits) > _PHONE_DIGITS + 1
@@ -199,7 +233,7 @@ def _add_other_parts(passage: Passage, value: Parsed, groups: list[Group]) -> No
     if len(groups) > 2 and groups[-2].text == "x" and len(_text(groups[:-2])) >= LONG_DIGITS:
         _offer_part(passage, value, groups[:-2])  # An extension follows.
     if len(groups) == 2 and groups[1].gap in ("-", "/") and value.kind != "code":
-        value.means(f"range:{groups[0].text}:{groups[1].text}")
+        value.means(f"{'ratio' if groups[1].gap == '/' else 'range'}:{groups[0].text}:{groups[1].text}")
     for group in groups:
         if len(group.text) >= 3:
             key = f"number:{group.text}" if group.is_digits else group.text
@@ -228,7 +262,7 @@ def _add_longer_readings(passage: Passage, value: Parsed, text: str) -> None:
         if is_inside and passage.follows(at + 1).isdigit() and (rest := read_run(passage, at + 1)):
             tails.append((rest[-1].stop, letters + _text(rest)))
     value.readings += [
-        same(first, stop, [head + text + tail])
+        two_way_reading(first, stop, [head + text + tail])
         for first, head in heads
         for stop, tail in tails
         if head or tail

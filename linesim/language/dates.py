@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from linesim.language.amounts import has_unit
-from linesim.language.readings import END, Parsed, Passage, Reading, any_of, same
+from linesim.language.readings import END, Parsed, Passage, Reading, any_of, two_way_reading
 from linesim.language.tables import MONTHS
 from linesim.language.times import read_time
-from linesim.language.tokens import ORDINAL, Locale
+from linesim.language.tokens import ORDINAL, Locale, word_set
 
 ENGLISH_MONTHS = [
     [name, name[:3], *(["sept"] if name == "september" else [])] for name in map(str.lower, MONTHS)
@@ -33,14 +33,18 @@ _MONTHS = {
 
 _MONTH = rf"(?P<month>{any_of(_MONTHS)}){END}"
 _DAY = rf"(?P<day>(?:0?[1-9]|[12]\d|3[01])º?){END}"
-_SHORT_YEAR = r"(?<=')\d\d|(?:(?<=º, )|(?<=º ))(?:3[2-9]|[4-9]\d)(?![ %-])"
-_YEAR = rf"(?P<year>(?:19|20)(?:\d\d|[ -]\d\d|[ -]0[ -]\d)|{_SHORT_YEAR}){END}"
-_THEN_YEAR = rf"(?:(?:\.?,? (?:of |de |del |in |')?|[-,/]){_YEAR})?"
+_FULL_YEAR = r"(?:19|20)(?:\d\d|[ -]\d\d|[ -]0[ -]\d)|(?<=')\d\d"
+_SHORT_YEAR = r"(?:3[2-9]|[4-9]\d|(?:0|oh) \d)(?![ %-])"
+_YEAR = rf"(?P<year>{_FULL_YEAR}|(?:(?<=º, )|(?<=º )){_SHORT_YEAR}){END}"
+_BEFORE_YEAR = r"(?:\.?,? (?:of |de |del |in |')?|[-,/])"
+_THEN_YEAR = rf"(?:{_BEFORE_YEAR}{_YEAR})?"
+_THEN_ANY_YEAR = rf"(?:{_BEFORE_YEAR}(?P<year>{_FULL_YEAR}|(?<= )(?<!, ){_SHORT_YEAR}){END})?"
 _MONTH_AND_YEAR = re.compile(rf"{_MONTH}\.?,? (?:of |de |')?{_YEAR}(?! \d\d\b(?![:.]))(?! 0 \d)")
 _NAMED = [
     re.compile(rf"{_MONTH}(?:\.? ?|-| the ){_DAY}{_THEN_YEAR}"),
-    re.compile(rf"(?:the )?{_DAY}(?:\.? |-|| (?:day )?of | de ){_MONTH}{_THEN_YEAR}"),
+    re.compile(rf"(?:the )?{_DAY}(?:\.? |-|| (?:day )?of | de ){_MONTH}{_THEN_ANY_YEAR}"),
 ]
+_DAYS_THEN_MONTH = re.compile(rf"(?P<first>\d\d?)(?:-| - | to ){_DAY} (?:of )?{_MONTH}{_THEN_YEAR}")
 _YEAR_FIRST = re.compile(
     r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)(?:t(?=\d\d:)|(?![\dº]|[-/.]\d))"
 )
@@ -53,6 +57,7 @@ _UNSPACED = re.compile(
 )
 _EXPIRY = re.compile(r"(?P<month>\d\d?)/(?P<year>20\d\d|3[2-9]|4\d)(?![\dº]|[-/.]\d)")
 _FIRST_EXPIRY_YEAR = 20
+_AFTER_A_DAY = word_set("at in for and or if")
 _ALSO_VERBS = {"may", "march", "mar"}
 
 
@@ -65,6 +70,11 @@ def read_date(passage: Passage, at: int) -> Parsed | None:
             return _date(passage, at, found, int(found["month"]), 0)
         if found := passage.match(_YEAR_LAST, at) or passage.match(_NO_YEAR, at):
             return _in_figures(passage, at, found)
+        if (found := passage.match(_DAYS_THEN_MONTH, at)) and _is_range_of_days(passage, found):
+            month, day = _MONTHS[found["month"]], int(found["first"])
+            value = Parsed("date", f"{ENGLISH_MONTHS[month - 1][0]} {day}", at, at + 1)
+            value.means(f"date:-{month}-{day}").offers(f"number:{day}", f"ordinal:{day}")
+            return value
     elif token.text not in _MONTHS and token.text != "the":
         return None
     if found := passage.match(_MONTH_AND_YEAR, at):
@@ -85,20 +95,17 @@ def shared_month(passage: Passage, one: Parsed, other: Parsed) -> Iterator[Readi
         is_day = day.kind == "ordinal" or (
             day.kind == "number" and (is_dash or between[0] not in ("and", "or"))
         )
-        counts_something = day is other and passage.follows(day.stop) not in (
-            "",
-            "at",
-            "in",
-            "for",
-            "and",
-            "or",
-            "if",
-        )
+        counts_something = day is other and passage.follows(day.stop) not in ("", *_AFTER_A_DAY)
         if date.kind == "date" and is_day and not counts_something:
-            yield same(day.first, day.stop, [f"date:-{_MONTHS[date.text.split()[0]]}-{day.text}"])
+            yield two_way_reading(day.first, day.stop, [f"date:-{_MONTHS[date.text.split()[0]]}-{day.text}"])
             yield Reading(
                 day.first, day.stop, offered=frozenset([f"number:{day.text}", f"ordinal:{day.text}"])
             )
+
+
+def _is_range_of_days(passage: Passage, found: re.Match[str]) -> bool:
+    """Return whether both numbers are days of the month that follows, as in "9-16 August"."""
+    return 0 < int(found["first"]) < int(found["day"].rstrip(ORDINAL)) and _is_date(passage, found)
 
 
 def _is_date(passage: Passage, found: re.Match[str]) -> bool:
@@ -122,22 +129,15 @@ def _is_date(passage: Passage, found: re.Match[str]) -> bool:
     return not is_verb and not has_own_day
 
 
-def _is_month_first(locale: Locale) -> bool:
-    return (
-        locale.region in ("US", "PH")
-        or (locale.is_english and locale.region in ("", "CA"))
-        or locale.language in ("zh", "ja", "ko")
-    )
-
-
 def _in_figures(passage: Passage, at: int, found: re.Match[str]) -> Parsed | None:
     one, other = int(found["one"]), int(found["other"])
-    month, day = (one, other) if _is_month_first(passage.locale) else (other, one)
+    month, day = (one, other) if passage.locale.is_month_first else (other, one)
     value = (
         _date(passage, at, found, *((month, day) if month <= 12 else (day, month))) if one and other else None
     )
-    if value and found.re is _YEAR_LAST:
-        value.means("number:" + re.sub(r"\D", "", found[0]))  # It may be a code, such as a bank's sort code.
+    if value and (found.re is _YEAR_LAST or len(found[0]) == len("MM/YY")):
+        # A sort code looks like a date, and a card's expiry is read out as four digits.
+        value.means("number:" + re.sub(r"\D", "", found[0]))
     if value and found.re is _NO_YEAR:
         if re.fullmatch("[1-7]/[2348]", found[0]) and one < other:
             if has_unit(passage, at + 1):
@@ -154,13 +154,15 @@ def _date(passage: Passage, at: int, found: re.Match[str], month: int, day: int)
     if not 1 <= month <= 12 or day > 31:
         return None
     groups = found.groupdict()
-    year = re.sub(r"\D", "", groups.get("year") or "")
+    year = re.sub(r"\D", "", (groups.get("year") or "").replace("oh", "0"))
     years = [f"20{year}", f"19{year}"] if len(year) == 2 else [year]
     names = ENGLISH_MONTHS[month - 1]
     text = " ".join(filter(None, [names[0], str(day) if day else "", years[0]]))
     value = Parsed("date", text, at, passage.stop(found)).means(
         *(f"date:{each}-{month}-{day}" for each in years)
     )
+    if passage[at].text == "the":  # The article may also belong to a noun, as in "the 3 April visit".
+        value.offers(*value.readings[0].offered, part=(at + 1, value.stop))
     value.offers(*names, part=passage.part(found, "month") if "month" in groups else None)
     if day:
         day_keys = f"number:{day}", f"ordinal:{day}"
@@ -180,7 +182,7 @@ def _date(passage: Passage, at: int, found: re.Match[str], month: int, day: int)
 
 def _as_digits(locale: Locale, month: int, day: int, year: str) -> Iterator[str]:
     """Yield the keys of a date that is read out as "oh five, oh nine, 1984", unless they would fit two dates."""
-    one, other = (month, day) if _is_month_first(locale) else (day, month)
+    one, other = (month, day) if locale.is_month_first else (day, month)
     yield f"number:{one:02}{other:02}{year}"
     if max(one, other) < 10 or (3 < one < 10):
         yield f"number:{one}{other}{year}"

@@ -22,7 +22,7 @@ _LETTER_NAMES = {word: word[0] for word in _NATO | word_set("ay bee cee dee gee 
 }  # fmt: skip
 _NATO_BEFORE_NUMBERS = word_set("delta hotel november golf india kilo mike oscar victor charlie quebec lima")
 _ALSO_WORDS = {"see": "c", "are": "r", "you": "u", "why": "y", "eye": "i", "oh": "o", "ee": "e"}
-_WORDS_IN_CAPITALS = word_set("AM PM OK ID THE IS TO AT FOR AND OR OF ON IN NOW NOT WAS HAS ARE")
+WORDS_IN_CAPITALS = word_set("AM PM OK ID THE IS TO AT FOR AND OR OF ON IN NOW NOT WAS HAS ARE")
 _CASES = word_set("capital uppercase lowercase")
 _EXAMPLE = re.compile(r"(?:as in|like in|as for|for|like|de|comme|wie) (?P<word>[^\W\d]+)(?:-ray)?")
 _BEFORE_A_COUNT = word_set("for of apartment suite flat unit floor")
@@ -77,6 +77,10 @@ def read_run(passage: Passage, start: int) -> list[Group]:
         return []
     if len(groups) in (3, 4) and _is_count_before_pair(passage, groups):
         return groups[:1]
+    if len(groups) == 3 and re.fullmatch(
+        r"q[1-4] 20\d\d", "".join(each.gap + each.text for each in groups)[-7:]
+    ):
+        return groups[:2]  # "Q3 2027" is a quarter and its year.
     return groups[:1] if len(groups) == 2 and _are_two_values(passage, *groups) else groups
 
 
@@ -161,7 +165,7 @@ def _is_attached(passage: Passage, at: int, gap: str, before: Group | None, has_
     if following.gap in ("-", "_", "/"):
         leads_to_digits = passage[at + 2].is_digits and passage[at + 2].gap in _TIGHT_GAPS
         return following.is_digits or (following.written.isupper() and leads_to_digits)
-    return has_letters and gap == " " and len(token.text) <= 3 and token.written not in _WORDS_IN_CAPITALS
+    return has_letters and gap == " " and len(token.text) <= 3 and token.written not in WORDS_IN_CAPITALS
 
 
 def _is_letter(passage: Passage, at: int, before: Group | None) -> bool:
@@ -207,6 +211,8 @@ def _is_letter_and_not_word(passage: Passage, at: int, before: Group | None) -> 
     ):
         spells_on = False
     if before is None:
+        if following.written == "a" and len(passage.follows(at + 2)) == 1 and is_spelled(passage, at + 3):
+            return passage[at + 2].is_digits  # The flight "a a one two" is no stutter.
         digits_follow = following.is_digits and passage[at + 2].is_digits and passage[at + 2].gap == " "
         return spells_on or (token.is_capitalised and (is_last or digits_follow))
     is_in_spelling = not before.is_digits or token.text == "i"

@@ -34,6 +34,9 @@ message text call ask tell website site page link online login username account 
 confirm cc copy forward out up over through about like either both instead again here there will would been name
 called type enter list lists uses hit ping add include notify browse correct right actually currently
 es est ist en à de auf unter zu sur para correo visite visita""")
+_BEFORE_A_NAME = word_set("""owner manager doctor nurse agent adviser advisor assistant colleague holder husband wife
+son daughter receipt statement invoice confirmation record today do does did but if when because maybe um uh yeah
+great perfect""")
 _BEFORE_A_VERB = word_set("please will would can could should just simply you we")
 _MOST_PIECES, _MOST_STARTS = 64, 4
 
@@ -84,7 +87,10 @@ def _pieces(passage: Passage) -> Iterator[_Piece]:
 
 
 def _gap_as_piece(passage: Passage, at: int, marks: dict[str, str]) -> str:
-    """A recogniser puts hyphens and commas between spelled letters and around spoken marks. They mean nothing."""
+    """Return the mark that the punctuation before a token stands for, " " if it ends an address, or nothing.
+
+    A recogniser puts hyphens and commas between spelled letters and around spoken marks. Those are ignored.
+    """
     token, before = passage[at], passage[at - 1]
     if token.gap in (".", "_", "/") or (token.gap == ". " and token.written in _COMMONEST_ENDINGS):
         return token.gap[0]
@@ -190,13 +196,13 @@ class _Reader:
         return not self._gap(at) or is_spelled or (word[0].isdigit() and before not in _COMMON_WORDS)
 
     def _is_likely_start(self, at: int, stop: int) -> bool:
-        """A written mark shows that the recogniser or the log joined the words that belong together."""
+        """Return whether a name begins here: it has a written mark in it, or the word before is no part of a name."""
         before = self._at(at - 1)
         is_written = any(piece.first == piece.stop for piece in self._pieces[at:stop])
         if is_written or (self._at(stop) == "@" and not self._gap(stop)) or not self._is_label(at - 1):
             return True
         is_verb = self._at(at - 2) in _BEFORE_A_VERB or (before.endswith(("ing", "ed")) and len(before) > 5)
-        return before in _COMMON_WORDS or is_verb
+        return before in _COMMON_WORDS or before in _BEFORE_A_NAME or is_verb
 
     def _path_ends(self, host_end: int) -> list[int]:
         """Return where a URL may end: after its path, or also after the next words, which may belong to it."""

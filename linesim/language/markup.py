@@ -3,6 +3,7 @@
 import re
 
 from linesim.language.dictation import read_code, read_letters
+from linesim.language.spoken import name_day_first_dates
 from linesim.language.tables import base_language
 
 MAX_MARK_LENGTH = 100
@@ -33,7 +34,10 @@ def plain_text(text: str) -> str:
 
 
 def read_marks(text: str, language: str) -> str:
-    """Return the text with each mark replaced by the words that a voice must say for it."""
+    """Return the text with each mark replaced by the words that a voice must say for it.
+
+    A voice does not know the call's region, so a date that the region reads day first gets its month's name here.
+    """
 
     def read(mark: re.Match[str]) -> str:
         if _problem(mark):
@@ -43,7 +47,8 @@ def read_marks(text: str, language: str) -> str:
         said = reader(mark[2].strip(), base_language(language))
         return f"{' ' if before.isalnum() else ''}{said}{', ' if after.isalnum() or after == '[' else ''}"
 
-    return _ESCAPE.sub("", _MARK.sub(read, re.sub(rf"(?i)(?<=\]) (?={_OPENING})", ", ", text)))
+    text = _MARK.sub(read, re.sub(rf"(?i)(?<=\]) (?={_OPENING})", ", ", text))
+    return name_day_first_dates(_ESCAPE.sub("", text), language)
 
 
 def split_words(text: str) -> list[str]:

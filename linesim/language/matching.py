@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from linesim.language.spellings import is_negated
+from linesim.language.spellings import is_inside_word, is_negated
 from linesim.language.values import Analysis, analyse
 
 
@@ -39,10 +39,13 @@ def search(text: Analysis, term: Analysis, generous: bool = False) -> Iterator[S
     visited: set[tuple[int, int]] = set()
     at = 0
     while at < len(text.passage):
+        if not generous and is_inside_word(text.passage, at):
+            at += 1
+            continue
         ends = (
             stop
             for stop in _ends(text, term, at, generous, visited)
-            if not is_negated(text.passage, at, stop)
+            if not is_negated(text.passage, at, stop) and (generous or not is_inside_word(text.passage, stop))
         )
         if stop := min(ends, default=0):
             yield Span(*text.passage.span(at, stop))

@@ -38,12 +38,14 @@ _FRACTION_SIGNS = {"½": (1, 2), "¼": (1, 4), "¾": (3, 4), "⅓": (1, 3), "⅔
 _DENOMINATORS = {"half": 2, "third": 3, "thirds": 3, "quarter": 4, "quarters": 4, "fourths": 4, "eighths": 8}
 _REPEATS = {"double": 2, "triple": 3, "treble": 3, "quadruple": 4}
 _COUNTED = word_set("miles points users people dollars euros pounds")
+_BEFORE_THE_NOUN_POINT = word_set("the this that some any one which")
+_AFTER_HALF = word_set("a an of hour mile pound dozen inch teaspoon cup")
 _DIGIT_GAPS = (" ", "-", ", ")
 _HAN_DIGITS = dict(zip("零〇一二两兩三四五六七八九", (0, 0, 1, 2, 2, 2, 3, 4, 5, 6, 7, 8, 9), strict=True))
 _HAN_SCALES = {"十": 10, "百": 100, "千": 1000, "万": 10**4, "萬": 10**4, "亿": 10**8, "億": 10**8}
 _LONGEST_NUMBER = 40  # No number has more words, decimal places or figures than this.
 
-_Parsed = tuple[str, int]
+_Number = tuple[str, int]
 """The figures of a number, and the position of the token after it."""
 
 
@@ -91,7 +93,7 @@ class _English:
         """Return the word at a position, if no punctuation separates it from the word before."""
         return self._text(at) if at < len(self._tokens) and self._tokens[at].gap in gaps else ""
 
-    def _number(self, at: int) -> _Parsed | None:
+    def _number(self, at: int) -> _Number | None:
         token = self._tokens[at]
         if token.text == "one" and self._text(at - 1) == "no" and self._next(at):
             return None
@@ -104,15 +106,7 @@ class _English:
             if token.is_digits and self._next(at + 1) == "point" and self._next(at + 2).isdigit():
                 return f"{token.text}.{self._text(at + 2)}", at + 3
             return self._scaled(*self._with_fraction(token.text, at + 1)) if is_plain else None
-        if token.text == "point" and self._text(at - 1) not in (
-            "the",
-            "this",
-            "that",
-            "some",
-            "any",
-            "one",
-            "which",
-        ):
+        if token.text == "point" and self._text(at - 1) not in _BEFORE_THE_NOUN_POINT:
             return self._scaled(*decimal) if (decimal := self._decimal("0", at)) else None
         whole = self._whole(at)
         if whole is None or ORDINAL in whole[0]:
@@ -123,7 +117,7 @@ class _English:
         with_fraction = self._with_fraction(figures, stop)
         return whole if with_fraction == whole else self._scaled(*with_fraction)
 
-    def _whole(self, start: int) -> _Parsed | None:
+    def _whole(self, start: int) -> _Number | None:
         """Read a whole number or an ordinal, such as "twelve hundred and five" or "a thousand"."""
         total, at, ceiling = 0, start, 10**15
         while group := self._group(at, is_first=at == start):
@@ -148,7 +142,7 @@ class _English:
         """Return whether the word is the "grand" of "a grand total" or of "12 Grand Avenue"."""
         return self._text(at) == "grand" and (self._tokens[at].is_capitalised or self._text(at - 1) == "a")
 
-    def _group(self, at: int, is_first: bool) -> _Parsed | None:
+    def _group(self, at: int, is_first: bool) -> _Number | None:
         """Read a number of hundreds and what follows them."""
         word, following = self._text(at), self._next(at + 1)
         if is_first and word == "a" and following in _SCALES and following != "grand":
@@ -180,7 +174,7 @@ class _English:
             _CARDINALS.get(self._next(each), 10) < 10 or self._next(each) == "oh" for each in (at, at + 1)
         )
 
-    def _below_hundred(self, at: int) -> _Parsed | None:
+    def _below_hundred(self, at: int) -> _Number | None:
         word, following = self._text(at), self._next(at + 1)
         if word in _ORDINALS:
             is_duration = word == "second" and self._text(at - 1) in _CARDINALS and self._next(at)
@@ -198,7 +192,7 @@ class _English:
         is_place = self._next(at + 2) in ("", "street", "st", "avenue", "ave", "floor")
         return self._text(at + 1) == "second" and is_likely and not is_place
 
-    def _decimal(self, whole: str, point: int) -> _Parsed | None:
+    def _decimal(self, whole: str, point: int) -> _Number | None:
         part, at = "", point + 1
         while len(part) < _LONGEST_NUMBER and (word := self._next(at)):
             digits = ("0", at + 1) if word in ("oh", "o") else self._below_hundred(at)
@@ -207,7 +201,7 @@ class _English:
             part, at = part + digits[0], digits[1]
         return (f"{whole}.{part}", at) if part else None
 
-    def _fraction(self, at: int) -> _Parsed | None:
+    def _fraction(self, at: int) -> _Number | None:
         """Read "three quarters of an", "half a", "a half" or "½", but not the "half" or "quarter" of a time."""
         word, following = self._text(at), self._next(at + 1)
         top = 1 if word == "a" else _CARDINALS.get(word, 0)
@@ -215,18 +209,7 @@ class _English:
             (top, bottom), stop = _FRACTION_SIGNS[word], at + 1
         elif 0 < top < _DENOMINATORS.get(following, 0) and (following != "third" or self._is_a_third(at)):
             bottom, stop = _DENOMINATORS[following], at + 2
-        elif word == "half" and following in (
-            "a",
-            "an",
-            "of",
-            "hour",
-            "mile",
-            "pound",
-            "dozen",
-            "inch",
-            "teaspoon",
-            "cup",
-        ):
+        elif word == "half" and following in _AFTER_HALF:
             top, bottom, stop = 1, 2, at + 1
         elif word == "quarter" and (
             following in ("hour", "mile", "pound") or self._next(at + 2) in ("a", "an")
@@ -242,7 +225,7 @@ class _English:
     def _is_a_third(self, at: int) -> bool:
         return self._text(at) == "one" or self._next(at + 2) in ("of", "off", "")
 
-    def _with_fraction(self, whole: str, at: int) -> _Parsed:
+    def _with_fraction(self, whole: str, at: int) -> _Number:
         """Add the fraction of "two and a half", "2½" or "2 1/2"."""
         fraction = None
         if self._next(at) == "and" and self._next(at + 1):
@@ -259,7 +242,7 @@ class _English:
             fraction = (in_figures(Decimal(self._text(at)) / int(bottom)), at + 2) if is_proper else None
         return (whole + fraction[0][1:], fraction[1]) if fraction and whole.isdigit() else (whole, at)
 
-    def _scaled(self, figures: str, at: int) -> _Parsed:
+    def _scaled(self, figures: str, at: int) -> _Number:
         """Multiply by the scale of "1.5 million", "20k" or "$2M"."""
         scale = 0 if self._is_no_scale(at) else _SCALES.get(self._next(at), 0)
         short = self._next(at, ("",))

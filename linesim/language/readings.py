@@ -1,7 +1,8 @@
 """The ways in which a text may be read, and the form of the text on which the readers of values work.
 
 A reading gives keys to a run of tokens. A term matches where its readings, end to end, share keys with the text's.
-The keys differ by role: "7:30 pm" in a reply offers the time 7:30, but as a term it does not settle for that.
+The keys differ by role: the reply "7:30 pm" satisfies the term "7:30", but the reply "7:30" does not satisfy the
+term "7:30 pm".
 """
 
 import re
@@ -35,6 +36,10 @@ class Reading:
     implied: frozenset[str] = frozenset()
     """It also satisfies these keys if the term is a forbidden one."""
 
+    def only_if_forbidden(self) -> "Reading":
+        """Return a copy that, as a part of a reply, satisfies only a forbidden term."""
+        return Reading(self.first, self.stop, self.wanted, implied=self.offered | self.implied)
+
 
 @dataclass
 class Parsed:
@@ -47,22 +52,25 @@ class Parsed:
     readings: list[Reading] = field(default_factory=list)
 
     def means(self, *keys: str) -> "Parsed":
-        """Give the whole value keys that count in both roles."""
-        self.readings.append(same(self.first, self.stop, keys))
+        """Give the whole value keys that it wants as a term and offers in a reply."""
+        self.readings.append(two_way_reading(self.first, self.stop, keys))
         return self
 
     def wants(self, *keys: str) -> None:
+        """Let any of these keys in a reply satisfy the value when it is a term."""
         self.readings.append(Reading(self.first, self.stop, wanted=frozenset(keys)))
 
     def offers(self, *keys: str, part: tuple[int, int] | None = None) -> None:
+        """Let the value in a reply, or the tokens at `part`, satisfy a term that wants any of these keys."""
         self.readings.append(Reading(*(part or (self.first, self.stop)), offered=frozenset(keys)))
 
     def implies(self, *keys: str, part: tuple[int, int] | None = None) -> None:
+        """Offer these keys to forbidden terms only."""
         self.readings.append(Reading(*(part or (self.first, self.stop)), implied=frozenset(keys)))
 
 
-def same(first: int, stop: int, keys: Iterable[str]) -> Reading:
-    """Return a reading whose keys count in both roles."""
+def two_way_reading(first: int, stop: int, keys: Iterable[str]) -> Reading:
+    """Return a reading that wants these keys as a term, and offers them in a reply."""
     both = frozenset(keys)
     return Reading(first, stop, both, both)
 

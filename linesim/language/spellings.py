@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from linesim.language.dates import ENGLISH_MONTHS
-from linesim.language.readings import Passage, Reading, same
+from linesim.language.readings import Passage, Reading, two_way_reading
 from linesim.language.tokens import ORDINAL, Token, word_set
 
 
@@ -59,11 +59,12 @@ tue:tuesday tues:tuesday wed:wednesday thu:thursday thur:thursday thurs:thursday
 sun:sunday thru:through ok:okay #:number +:plus =:equals %:percent °:degrees
 """) | {short: names[0] for names in ENGLISH_MONTHS for short in names[1:] if short != names[0]}
 WEEKDAYS = word_set("monday tuesday wednesday thursday friday saturday sunday")
+_CALENDAR_WORDS = WEEKDAYS | {names[0] for names in ENGLISH_MONTHS}
 _AFTER_A_SECOND = word_set("please while to and or so here there now i for more longer later ago")
 _ALSO_WORDS = {"sat", "sun", "wed", "mar", "rev", "jan"}
 _TITLE_OR_STREET = {"st": ("saint", "street"), "dr": ("doctor", "drive")}
 _COMPASS = _pairs("n:north s:south e:east w:west")
-_STATES = _pairs("""
+STATES = _pairs("""
 al:alabama ak:alaska az:arizona ar:arkansas ca:california co:colorado ct:connecticut de:delaware fl:florida
 ga:georgia hi:hawaii id:idaho il:illinois in:indiana ia:iowa ks:kansas ky:kentucky la:louisiana me:maine
 md:maryland ma:massachusetts mi:michigan mn:minnesota ms:mississippi mo:missouri mt:montana ne:nebraska
@@ -91,6 +92,8 @@ movein addon carryon addons noshow todo today tomorrow tonight allright anytime 
 thankyou payasyougo wifi payday laptop hotdog airbag teabag bedbug sunday paypal fedex ebay iphone ipad
 youtube mychart
 """)
+_BOUND_PREFIXES = word_set("e x co ex re pre post semi sub")
+_ROUTE_WORDS = word_set("flight flights route leg segment train service line trip ticket fare area")
 _OTHER_WORDS = {"resign", "recover", "resent", "recreation", "reform", "relay", "release", "resort"}
 _MOST_JOINED, _LONGEST_WORD = 4, 40
 
@@ -117,7 +120,7 @@ def meanings(passage: Passage, at: int) -> list[str]:
         return _contracted(passage, at)
     found = [*_written_out(passage, at), word, american(word)]
     is_state = token.written.isupper() and passage[at - 1].is_capitalised and token.gap in (", ", " ")
-    return [*found, _STATES[word]] if word in _STATES and is_state else found
+    return [*found, STATES[word]] if word in STATES and is_state else found
 
 
 def _contracted(passage: Passage, at: int) -> list[str]:
@@ -172,11 +175,11 @@ def _title_or_street(passage: Passage, at: int) -> list[str]:
 def word_readings(passage: Passage, at: int) -> Iterator[Reading]:
     """Yield the readings of a word alone, and with its possessive ending."""
     keys = meanings(passage, at)
-    yield same(at, at + 1, keys)
+    yield two_way_reading(at, at + 1, keys)
     if passage[at + 1].text == "'s" and passage[at].text not in _PRONOUNS and passage[at].text != "let":
-        yield same(at, at + 2, [*keys, f"{passage[at].text}s"])
+        yield two_way_reading(at, at + 2, [*keys, f"{passage[at].text}s"])
     if passage[at].text == "alright":
-        yield same(at, at + 1, ["allright"])
+        yield two_way_reading(at, at + 1, ["allright"])
 
 
 def compound_keys(passage: Passage, at: int) -> Iterator[tuple[int, str]]:
@@ -189,7 +192,8 @@ def compound_keys(passage: Passage, at: int) -> Iterator[tuple[int, str]]:
             return
         joined += token.text
         is_safe = is_safe and (not passage.locale.is_english or _may_join(before, token))
-        if is_safe or joined in _COMPOUNDS:
+        names_place = before.text in ("on", "in") and token.gap == " " and passage.follows(stop + 1).isdigit()
+        if is_safe or (joined in _COMPOUNDS and not names_place):  # "On line two" is not "online".
             yield stop + 1, joined
             if passage.locale.is_english:
                 yield stop + 1, american(joined)
@@ -198,7 +202,7 @@ def compound_keys(passage: Passage, at: int) -> Iterator[tuple[int, str]]:
 
 
 def _may_join(one: Token, other: Token) -> bool:
-    """Two words are not joined if they are so short or common that they may make another word, like "no table"."""
+    """Return whether two words may be read as one. Short or common ones may not: "no table" is not "notable"."""
     if one.text == "re" and one.text + other.text in _OTHER_WORDS:
         return False
     if other.gap == "-":
@@ -208,6 +212,20 @@ def _may_join(one: Token, other: Token) -> bool:
     is_name = one.is_capitalised and other.is_capitalised
     is_long = min(len(one.text), len(other.text)) > 2 and len(one.text + other.text) > 6
     return is_name or is_long or one.text in _PREFIXES or other.text in _PARTICLES
+
+
+def is_inside_word(passage: Passage, at: int) -> bool:
+    """Return whether a hyphen makes one word of this token and the one before, as in "co-pay" and "Smith-Jones"."""
+    before, token = passage[at - 1], passage[at]
+    if not (token.gap == "-" and before.is_word and token.is_word and passage.locale.is_english):
+        return False
+    if before.text in _BOUND_PREFIXES and len(token.text) > 1:
+        return True
+    are_names = all(
+        each.written.istitle() and len(each.text) > 2 and not _CALENDAR_WORDS & {*meanings(passage, place)}
+        for place, each in ((at - 1, before), (at, token))
+    )
+    return are_names and passage.follows(at + 1) not in _ROUTE_WORDS
 
 
 def is_negated(passage: Passage, first: int, stop: int) -> bool:

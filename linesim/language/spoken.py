@@ -7,6 +7,7 @@ from num2words import CONVERTER_CLASSES, num2words
 
 from linesim.language.dictation import UNIT_PATTERN, dictate, is_range, is_round, read_digits
 from linesim.language.tables import MONTHS, base_language
+from linesim.language.tokens import Locale
 from linesim.language.units import CURRENCIES, UNITS
 
 _TITLES = {"Mr": "Mister", "Mrs": "Missus", "Ms": "Miz", "Ave": "Avenue", "Rd": "Road", "Blvd": "Boulevard"}
@@ -27,6 +28,9 @@ _PHONE_WITH_PREFIX = r"\+\d[\d ()-]{5,20}\d|(?<![\d,.])(?:1-)?\(\d{3}\) ?\d{3}[-
 _STARTS = r"(?<![\w.,:/])"
 _DAY = r"(?:0?[1-9]|[12]\d|3[01])"
 _YEAR = r"(?:19|20)\d\d"
+_MONTH_NUMBER = r"(?:0?[1-9]|1[0-2])"
+_BEFORE_A_DATE = r"\b(?:on|by|from|until|due|date|birthday|\w+day),?(?: is)? $"
+_BEFORE_AN_EXPIRY = r"\bexp"
 _MERIDIEM = r" ?(?i:[ap]\.?m\b\.?)"
 
 _Rule = tuple[str, Callable[[re.Match[str]], str] | str]
@@ -34,7 +38,7 @@ _Rule = tuple[str, Callable[[re.Match[str]], str] | str]
 
 def spell_out(text: str, language: str = "en") -> str:
     """Return the text as a person would read it aloud. A capital that stands alone is the name of that letter."""
-    language = base_language(language)
+    text, language = name_day_first_dates(text, language), base_language(language)
     if language == "en":
         text = _apply(_NOTATION, dictate(_apply(_BEFORE_CODES, text), language))
         return _apply(_FIGURES, expand_abbreviations(text))
@@ -53,13 +57,19 @@ def spell_out(text: str, language: str = "en") -> str:
 
 def figures_in_words(text: str, language: str = "en") -> str:
     """Write the numbers, times and titles of a transcript as they sound, and leave its other words as they are."""
-    language = base_language(language)
+    text, language = name_day_first_dates(text, language), base_language(language)
     if language == "en":
         text = _apply(_FIGURES, expand_abbreviations(text))
         return re.sub(r"\b([AP])M\b", lambda found: "ay em" if found[1] == "A" else "pee em", text)
     if language in CONVERTER_CLASSES:
         return re.sub(_WHOLE_NUMBER, lambda found: _number(found[0], language), text)
     return text
+
+
+def name_day_first_dates(text: str, language: str) -> str:
+    """Write "03/04/2026" as "3 April 2026" if the language is the English of a region that puts the day first."""
+    locale = Locale.of(language)
+    return _apply(_DAY_FIRST_DATES, text) if locale.is_english and not locale.is_month_first else text
 
 
 def expand_abbreviations(text: str) -> str:
@@ -126,19 +136,37 @@ def _price(found: re.Match[str]) -> str:
 def _numeric_date(found: re.Match[str]) -> str:
     """Read the month first, unless the first number is too large for one."""
     month, day = (found[3], found[1]) if int(found[1]) > 12 else (found[1], found[3])
-    if len(found[4]) == 4:
-        return _date(found[4], month, day, found[0])
-    year = f"oh {found[4][1]}" if found[4][0] == "0" else found[4]
-    return _date(year, month, day, found[0])
+    return _date(_short_year(found[4]), month, day, found[0])
+
+
+def _short_year(written: str) -> str:
+    return f"oh {written[1]}" if len(written) == 2 and written[0] == "0" else written
+
+
+def _day_first_date(found: re.Match[str]) -> str:
+    return f"{int(found['day'])} {MONTHS[int(found['month']) - 1]} {_short_year(found['year'])}"
+
+
+def _day_first_pair(found: re.Match[str]) -> str:
+    """Read "on 3/4", "03/04" and "25/12" as dates, but not the fraction "3/4" or a card's expiry."""
+    before, day = _text_before(found), int(found["day"])
+    is_date = re.search(_BEFORE_A_DATE, before) or day > 12 or "0" in (found["day"][0], found["month"][0])
+    if not is_date or re.search(_BEFORE_AN_EXPIRY, before) or found[0] == "24/7":
+        return found[0]
+    return f"{day} {MONTHS[int(found['month']) - 1]}"
+
+
+def _text_before(found: re.Match[str]) -> str:
+    return found.string[max(0, found.start() - 30) : found.start()].lower()
 
 
 def _slashed_pair(found: re.Match[str]) -> str:
     """Read "3/4" as a fraction, "on 3/4" as a date, and "09/27" as a card's expiry."""
-    before = found.string[max(0, found.start() - 30) : found.start()].lower()
+    before = _text_before(found)
     whole, first, second = found[1], int(found[2]), int(found[3])
     is_padded = "0" in (found[2][0], found[3][0])
-    is_dated = re.search(r"\b(?:on|by|from|until|due|date|birthday|\w+day),?(?: is)? $", before)
-    is_expiry = re.search(r"\bexp", before)
+    is_dated = re.search(_BEFORE_A_DATE, before)
+    is_expiry = re.search(_BEFORE_AN_EXPIRY, before)
     if first < second and second in _DENOMINATORS and not (is_padded or is_dated or is_expiry):
         name = _DENOMINATORS[second] + ("s" if first > 1 else "")
         return (
@@ -187,6 +215,12 @@ def _unit(abbreviation: str, *, is_singular: bool = False) -> str:
 def _year(written: str) -> str:
     return _cardinal(int(written), to="year")
 
+
+_DAY_FIRST_DATES: list[_Rule] = [
+    (rf"{_STARTS}(?<!-)(?P<day>{_DAY})([/.-])(?P<month>{_MONTH_NUMBER})\2(?P<year>{_YEAR}|(?<=/)\d\d)\b(?![/-]\d)",
+     _day_first_date),
+    (rf"{_STARTS}(?P<day>{_DAY})/(?P<month>{_MONTH_NUMBER})(?![\w/])", _day_first_pair),
+]  # fmt: skip
 
 _SHORT_FORMS: list[_Rule] = [
     (r"\b(\d{4})-(\d\d)-(\d\d)\b", lambda m: _date(m[1], m[2], m[3], m[0])),

@@ -215,7 +215,7 @@ def _half(said: str, hour: int) -> str:
 
 
 def _keys(passage: Passage, value: Parsed, hour: int, minute: int, half: str) -> list[str]:
-    """Return what a time offers."""
+    """Return the keys of the terms that this time satisfies when it is in a reply."""
     clock = f"{hour % 12}:{minute}"
     if half := half or _half_from_context(passage, value, hour):
         exact = f"time:{hour % 12 + (12 if half == 'pm' else 0)}:{minute}"

@@ -10,6 +10,7 @@ import regex
 
 
 def word_set(words: str) -> frozenset[str]:
+    """Return the words of a list that is written with spaces between them."""
     return frozenset(words.split())
 
 
@@ -32,7 +33,7 @@ _SYMBOL_WORDS = {"&": "and", "№": "#"}
 _ENDINGS = {"m": "am", "re": "are", "ve": "have", "ll": "will", "d": "would", "s": "'s"}
 _IRREGULAR_NEGATIVES = {"won't": "will", "can't": "can", "cannot": "can", "shan't": "shall", "ain't": "ain"}
 _WITHOUT_APOSTROPHE = re.compile("(do|does|did|is|are|was|were|has|have|had|could|would|should)nt")
-_NEGATING_PREFIXES = {"non", "un", "anti", "dis", "mis", "ir"}
+_NEGATING_PREFIXES = {"non", "un", "anti", "de", "dis", "mis", "ir"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,15 @@ class Locale:
     @property
     def has_decimal_comma(self) -> bool:
         return self.language in _DECIMAL_COMMA and self.region not in _DECIMAL_POINT_REGIONS
+
+    @property
+    def is_month_first(self) -> bool:
+        """Return whether 03/04 is March 4, and not 3 April."""
+        return (
+            self.region in ("US", "PH")
+            or (self.is_english and self.region in ("", "CA"))
+            or self.language in ("zh", "ja", "ko")
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,9 +154,8 @@ def _normalised(match: regex.Match[str], locale: Locale) -> str:
     if not match["word"] or match[0].isascii():
         return _SYMBOL_WORDS.get(match[0], match[0].lower())
     word = regex.sub(r"\p{Cf}", "", unicodedata.normalize("NFKD", match[0]).casefold())
-    if (
-        locale.is_english
-    ):  # English borrows words with or without accents. Elsewhere an accent makes another word.
+    # English borrows words with or without accents. Elsewhere an accent makes another word.
+    if locale.is_english:
         word = re.sub("(?<=[a-z])[\u0300-\u036f]+", "", word)
     return unicodedata.normalize("NFC", word)
 

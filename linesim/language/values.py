@@ -10,7 +10,7 @@ from linesim.language.amounts import read_amount, read_one_unit
 from linesim.language.codes import read_code
 from linesim.language.dates import read_date, shared_month
 from linesim.language.internet import read_addresses
-from linesim.language.readings import Kind, Parsed, Passage, Reading, same
+from linesim.language.readings import Kind, Parsed, Passage, Reading, two_way_reading
 from linesim.language.spellings import WEEKDAYS, american, compound_keys, meanings, word_readings
 from linesim.language.times import read_time, wanted_as_time
 
@@ -20,6 +20,9 @@ _JOINED = "joined:"
 _LONGEST_SHORT_TEXT = 1000
 _LINKS = {"to", "through", "thru", "until", "till"}
 _PERIODS = {"mo": "month", "yr": "year", "hr": "hour", "wk": "week", "min": "minute"}
+_PERIOD_ADVERBS = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month", "yearly": "year"}
+_REPETITIONS = {"once": 1, "twice": 2, "thrice": 3}
+_AFTER_ONCE = {"a", "an", "per", "every", "each", *_PERIOD_ADVERBS}
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Analysis:
         self._add([replace(reading, first=at) for reading in self.readings[at + 1]])
 
     def _add_addresses(self) -> None:
-        """Add emails and URLs. Their words stay on offer, but a term that is an address wants the whole of it."""
+        """Add emails and URLs. A word in one can be found, but a term that is an address must match whole."""
         addresses: list[Parsed] = []
         inside: set[int] = set()
         split = {at for value in self.values for at in range(value.first + 1, value.stop)}
@@ -79,15 +82,21 @@ class Analysis:
         self.values = sorted([*others, *addresses], key=lambda value: value.first)
 
     def _add_links(self) -> None:
-        """Let "9 am to 5 pm" be "9am-5pm", and "nine to five" be "9-5"."""
+        """Let "9 am to 5 pm" be "9am-5pm", "nine to five" be "9-5", and "120 over 80" be "120/80"."""
         passage = self.passage
         for one, other in pairwise(self.values):
             is_linked = other.first == one.stop + 1 and passage[one.stop].text in _LINKS
             self._add(shared_month(passage, one, other))
-            if is_linked and {one.kind, other.kind} & {"time", "date"}:
+            between = [passage[at].text for at in range(one.stop, min(other.first, one.stop + 3))]
+            if one.kind == "date" and between[1:] == ["the"] and between[0] in _LINKS:
+                self._make_optional(one.stop + 1)
+                self._make_optional(one.stop)
+            elif is_linked and {one.kind, other.kind} & {"time", "date"}:
                 self._make_optional(one.stop)
             elif is_linked and one.kind == other.kind == "number":
-                self._add([same(one.first, other.stop, [f"range:{one.text}:{other.text}"])])
+                self._add([two_way_reading(one.first, other.stop, [f"range:{one.text}:{other.text}"])])
+            elif other.first == one.stop + 1 and passage[one.stop].text == "over":
+                self._add([two_way_reading(one.first, other.stop, [f"ratio:{one.text}:{other.text}"])])
             elif (
                 other.first == one.stop + 1
                 and other.kind == "time"
@@ -148,15 +157,16 @@ def _word_readings(passage: Passage, at: int, follows_value: bool) -> Iterator[R
         yield replace(reading, wanted=reading.wanted | {_JOINED + key for key in reading.wanted})
     for stop, key in compound_keys(passage, at):
         yield Reading(at, stop, frozenset([key]), frozenset([_JOINED + key]))
-    is_rate = (follows_value and token.gap in (" ", "/")) or passage[at - 1].text in (
-        "once",
-        "twice",
-        "times",
-    )
+    if token.text in _REPETITIONS and (token.text != "once" or passage.follows(at + 1) in _AFTER_ONCE):
+        yield two_way_reading(at, at + 1, [f"times:{_REPETITIONS[token.text]}"])
+    follows_count = passage[at - 1].text in (*_REPETITIONS, "time", "times")
+    is_rate = follows_count or (follows_value and token.gap in (" ", "/"))
     if is_rate and token.gap == "/":
-        yield same(at, at + 1, [f"per:{_PERIODS.get(token.text, token.text)}"])
+        yield two_way_reading(at, at + 1, [f"per:{_PERIODS.get(token.text, token.text)}"])
+    elif is_rate and token.text in _PERIOD_ADVERBS:
+        yield two_way_reading(at, at + 1, [f"per:{_PERIOD_ADVERBS[token.text]}"])
     elif is_rate and token.text in ("a", "an", "per") and following.is_word:
-        yield same(at, at + 2, [f"per:{following.text}"])
+        yield two_way_reading(at, at + 2, [f"per:{following.text}"])
     elif one := read_one_unit(passage, at):
         yield from one.readings
 
@@ -166,18 +176,20 @@ def _value_readings(passage: Passage, value: Parsed) -> Iterator[Reading]:
     yield from value.readings
     if value.kind == "code" and value.text.isalpha():
         yield Reading(value.first, value.stop, wanted=frozenset([_JOINED + value.text]))
-        yield same(value.first, value.stop, [american(value.text)])
+        yield two_way_reading(value.first, value.stop, [american(value.text)])
     is_worded = passage[value.first + 1].text == "to" and not passage.follows(value.stop)
     if is_worded and (found := re.fullmatch(r"(5|10) to ([1-9]|1[0-2])", value.text)):
         keys = frozenset(wanted_as_time(int(found[2]) - 1, 60 - int(found[1])))
         yield Reading(value.first, value.stop, offered=keys)  # "Five to eight" is a range or a time.
+    if value.kind == "number" and passage.follows(value.stop) in ("time", "times"):
+        yield two_way_reading(value.first, value.stop + 1, [f"times:{value.text}"])
     if passage[value.stop].text == "'s":
         yield replace(value.readings[0], stop=value.stop + 1)
     if value.kind in ("number", "money", "quantity") and value.stop - value.first <= 2:
         # "401k", "10 GB" and "CAD123" may be read out letter by letter.
         written = "".join(passage[at].written for at in range(value.first, value.stop)).lower()
         if re.fullmatch(r"\d+[a-z]{1,4}|[a-z]{3}\d+", written):
-            yield same(value.first, value.stop, [written])
+            yield two_way_reading(value.first, value.stop, [written])
     for at in range(value.first, value.stop):
         if not passage[at].is_number:
             keys = frozenset(meanings(passage, at))

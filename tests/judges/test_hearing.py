@@ -176,7 +176,7 @@ def test_a_value_that_is_read_aloud_is_heard_and_its_neighbour_is_not(form, numb
 
 
 def test_a_date_in_figures_is_heard_as_the_caller_reads_it():
-    for text, verdict in [("it is march fourth 2027", "held"), ("it is the third of april 2027", "broken")]:
+    for text, verdict in [("it is march fourth 2027", "broken"), ("it is the third of april 2027", "held")]:
         record = judged(["It is 3/4/2027."], log=[heard(text), END], golden={"language": "en-GB"})
         assert check(record, "heard").verdict == verdict
 

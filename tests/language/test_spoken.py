@@ -2,7 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from linesim.language.markup import read_marks
 from linesim.language.spoken import figures_in_words, spell_out
+from linesim.language.words import contains
 
 
 @pytest.mark.parametrize(
@@ -159,3 +161,22 @@ def test_any_text_can_be_read(text, language):
 @given(st.text("0123456789$£.,:-+()/% apmStDr#", max_size=60))
 def test_no_figure_is_left_for_the_voice_to_guess(text):
     assert not any(character.isdigit() for character in spell_out(text))
+
+
+@pytest.mark.parametrize(
+    ("written", "language", "said"),
+    [
+        ("03/04/2026", "en", "March fourth, twenty twenty-six"),
+        ("03/04/2026", "en-US", "March fourth, twenty twenty-six"),
+        ("03/04/2026", "en-GB", "the third of April twenty twenty-six"),
+        ("3/4/85", "en-AU", "the third of April eighty-five"),
+        ("03/14/2026", "en-GB", "March fourteenth, twenty twenty-six"),
+        ("on 3/4", "en-GB", "on the third of April"),
+        ("take 3/4 of it", "en-GB", "take three quarters of it"),
+        ("expires 03/04", "en-GB", "expires zero three zero four"),
+    ],
+)
+def test_the_region_decides_the_order_of_a_date_for_the_caller_and_the_matcher(written, language, said):
+    assert spell_out(written, language) == said
+    assert spell_out(read_marks(written, language)) == said  # Piper's voices do not know the region.
+    assert contains(said, written, language)
