@@ -25,10 +25,12 @@ from linesim.judges.checks import (
     skipped,
     without_log_evidence,
 )
+from linesim.judges.conduct import judge_conduct
 from linesim.judges.inspection import inspect_recording
 from linesim.judges.model import ModelJudge
 from linesim.judges.protocol import Judge, JudgeContext
 from linesim.judges.timing import describe_stall, stall_during
+from linesim.judges.tool_calls import with_duplicate_call_warnings
 from linesim.record.call import CallRecord, Check, Verdict
 from linesim.record.redaction import other_wordings, redact_reasons
 from linesim.record.run import worst
@@ -44,7 +46,7 @@ _SHOW_GOAL = (
     *("says", "says_any", "regex", "tools", "tools_in_order"),
     *("outcome", "retrieval", "transferred_to", "python"),
 )
-_RUN_UNASKED = ("completed", "heard", "intelligible", *FAULT_KINDS)
+_RUN_UNASKED = ("completed", "heard", "intelligible", "conduct", "progress", *FAULT_KINDS)
 _LONG_PAUSE_MS = 6000  # By then an agent may ask whether anybody is there, or hang up.
 _AUDIBLE_STALL_MS = 200  # No jitter buffer hides a stall this long.
 _PLUGIN_TIMEOUT_S = 300
@@ -82,10 +84,11 @@ class Evaluator:
                 checks += await self._run_judge(name, record, recording)
         judged = record.model_copy()
         await in_judge_thread(self._apply_rules, judged, checks)
-        record.checks, record.verdict = judged.checks, judged.verdict
+        record.checks, record.verdict, record.warnings = judged.checks, judged.verdict, judged.warnings
 
     def _apply_rules(self, record: CallRecord, other_checks: list[Check]) -> None:
         apply_rules(record, other_checks)
+        record.warnings = with_duplicate_call_warnings(record)
         if record.earlier:
             record.checks = _allow_for_redaction(record, self.model.secrets)
             record.verdict = _verdict_of(record)
@@ -164,6 +167,8 @@ def apply_rules(record: CallRecord, other_checks: Sequence[Check] = ()) -> None:
         if check.judge in _NEED_LONG_REPLY and check.verdict == "not_judged":
             check.verdict = "skipped"
     record.checks = checks
+    if record.persona is not None:
+        judge_conduct(record, list(filter(_shows_goal, checks)))
     _withhold_unproven(record)
     redact_reasons(checks, record.log, record.turns)
     if record.persona is not None and _verdict_of(record) == "held" and not any(map(_shows_goal, checks)):
@@ -228,10 +233,29 @@ def _withhold_unproven(record: CallRecord) -> None:
     if not record.listened:
         _replace([check for check in others if needs_transcript(check.judge)], "broken", _NOT_SAMPLED)
         _replace(record.checks, "held", _NOT_SAMPLED)
+    _withhold_after_unclear_step(record.checks)
     if delay := _own_delay(record):
         for check in record.checks:
             if check.verdict == "broken":
                 check.verdict, check.reason, check.cause = "not_judged", f"{delay}; {check.reason}", "clock"
+
+
+def _withhold_after_unclear_step(checks: list[Check]) -> None:
+    """Withdraw each failure that may follow from a step which the agent misheard because of linesim's voice.
+
+    The failures of earlier steps stand, and so do those of the judges of sound, timing and hearing.
+    """
+    step = min((check.step for check in checks if check.cause == "voice" and check.step), default=None)
+    if step is None:
+        return
+    independent = {judge.name for judge in _builtin_judges() if "audio" in judge.needs}
+    for check in checks:
+        is_later = check.step is None or check.step >= step
+        if check.verdict == "broken" and is_later and check.judge not in independent:
+            check.verdict, check.cause = "not_judged", "voice"
+            check.reason = (
+                f"the agent misheard step {step}, which linesim did not say clearly; {check.reason}"
+            )
 
 
 def _own_delay(record: CallRecord) -> str | None:

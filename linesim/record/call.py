@@ -20,10 +20,10 @@ FORMAT = 1
 
 Verdict = Literal["held", "broken", "not_judged", "skipped"]
 Party = Literal["agent", "caller"]
-CheckCause = Literal["clock", "recogniser", "voice", "redacted", "nothing_to_measure"]
+CheckCause = Literal["clock", "recogniser", "voice", "persona", "redacted", "nothing_to_measure"]
 """A check is not judged because linesim's own clock was late, its own recogniser may have erred, its own caller
-was not understood on a clean line, or a secret is redacted from the stored call. It is skipped because the call has
-nothing for its budget to measure."""
+was not understood on a clean line, its persona was at fault, or a secret is redacted from the stored call. It is
+skipped because the call has nothing for its budget to measure."""
 
 
 class CaseKey(NamedTuple):
@@ -354,6 +354,8 @@ class CallRecord(CallSummary):
     """The project's budgets and language are filled in, so that the record can be judged by itself."""
     persona: dict[str, Any] | None = None
     """It is set for an improvised call, whose golden is what the persona said."""
+    out_of_turns: bool = False
+    """Whether the persona hung up because it had taken all the turns that it may."""
     source: str | None = None
     """The golden's file."""
     voice: str | None = None

@@ -234,6 +234,29 @@ def test_any_other_loss_breaks(text, facts):
     assert check(listened(text, **facts), "heard").verdict == "broken"
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "whole", "reference", "verdict"),
+    [
+        ({}, {"says": "fifteen"}, {}, MISHEARD, "not_judged"),
+        ({}, {}, {"tools": ["add_rolls"]}, MISHEARD, "not_judged"),
+        ({}, {}, {"outcome": {"rolls": 15}}, MISHEARD, "not_judged"),
+        ({}, {}, {"outcome": {"rolls": 15}}, ORDER, "broken"),
+        ({"says": "fifteen"}, {}, {}, MISHEARD, "broken"),
+        ({}, {"latency_ms": 200}, {}, MISHEARD, "broken"),
+    ],
+)
+def test_what_follows_from_our_unclear_voice_is_not_judged(first, second, whole, reference, verdict):
+    steps = [{"say": "Hello.", "expect": first}, {"say": ORDER, "expect": second}]
+    record = judged(steps, whole, log=[heard("hello"), said("All right."), heard(MISHEARD), END])
+    for turn, text in zip(record.turns_of("caller"), ("hello", MISHEARD), strict=True):
+        turn.heard = text
+    record.turn("caller", 2).reference = reference
+    apply_rules(record)
+    assert record.verdict == verdict
+    withheld = [each for each in record.checks if "linesim did not say clearly" in each.reason]
+    assert bool(withheld) == (verdict == "not_judged")
+
+
 def test_a_step_that_the_agent_heard_holds_whatever_our_recogniser_lost():
     assert check(listened(ORDER, reference=MISHEARD, clean_reference=MISHEARD), "heard").verdict == "held"
 
