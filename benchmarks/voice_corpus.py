@@ -32,6 +32,7 @@ _CLIPS = 130
 _PROMPT_LINE = re.compile(r"([\w-]+): *([^][()<>]+)")  # A transcript marks a tone or an effect with brackets.
 _PROMPT_WORDS = range(2, 31)
 _PROMPT_S = (0.5, 15)
+_TRAINED_ON = "vm-"  # The classifier of the `audio` judge was trained on the prompts whose names begin so.
 
 _PIPER_VOICES = ("en_US-john-medium", "en_US-ljspeech-medium", "en_US-kristin-medium", "en_GB-cori-high")
 # These are spoken in wide band. Some are right replies that resemble a fault.
@@ -103,10 +104,10 @@ class Reply:
             partial_path.replace(self.path)
         return read_audio(self.path, CODECS[self.codec].rate)
 
-    def sent(self) -> Audio:
+    def sent(self, margin_s: float = MARGIN_S) -> Audio:
         """Return the reply with its style, its margins and its ambience, before the codec."""
         speech = _styled(self.speech(), self.style)
-        samples = np.pad(speech.samples, round(MARGIN_S * speech.rate))
+        samples = np.pad(speech.samples, round(margin_s * speech.rate))
         if self.ambience:
             loop = noise_loop(self.ambience, speech.rate)
             start = SeededRandom(self.number, self.half).of("reply", "ambience").integers(len(loop))
@@ -159,6 +160,8 @@ def _prompts(half: str, language: str) -> list[Source]:
     for name in sorted(texts, key=lambda name: zlib.crc32(f"{language} {name}".encode())):
         path = Path("/usr/share/asterisk/sounds", language, f"{name}.wav")
         if HALVES[zlib.crc32(name.encode()) % 2] != half or not path.is_file():
+            continue
+        if half == "held_out" and name.startswith(_TRAINED_ON):
             continue
         duration_s = path.stat().st_size / 16_000
         if len(texts[name].split()) in _PROMPT_WORDS and _PROMPT_S[0] < duration_s < _PROMPT_S[1]:
