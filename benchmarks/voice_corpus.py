@@ -150,24 +150,29 @@ def _styled(speech: Audio, style: str) -> Audio:
 
 
 def _prompts(half: str, language: str) -> list[Source]:
-    """Return Asterisk's prompts. The checksum of a prompt's name decides its half."""
+    """Return Asterisk's prompts. Some have the same text under two names, and no text is in both halves."""
     package = f"asterisk-core-sounds-{language}"
     with gzip.open(
         f"/usr/share/doc/{package}/core-sounds-{language}.txt.gz", "rt", encoding="utf-8"
     ) as lines:
         texts = dict(found.groups() for line in lines if (found := _PROMPT_LINE.fullmatch(line.strip())))
+    tuning_texts = {text for name, text in texts.items() if _half_of(name) == "tuning"}
     sources = []
     for name in sorted(texts, key=lambda name: zlib.crc32(f"{language} {name}".encode())):
         path = Path("/usr/share/asterisk/sounds", language, f"{name}.wav")
-        if HALVES[zlib.crc32(name.encode()) % 2] != half or not path.is_file():
+        if _half_of(name) != half or not path.is_file():
             continue
-        if half == "held_out" and name.startswith(_TRAINED_ON):
+        if half == "held_out" and (name.startswith(_TRAINED_ON) or texts[name] in tuning_texts):
             continue
         duration_s = path.stat().st_size / 16_000
         if len(texts[name].split()) in _PROMPT_WORDS and _PROMPT_S[0] < duration_s < _PROMPT_S[1]:
             load = partial(read_audio, path)
             sources.append(Source(f"human, {language}", f"human:{package}", language, texts[name], load))
     return sources[:_PROMPTS_PER_LANGUAGE]
+
+
+def _half_of(prompt: str) -> str:
+    return HALVES[zlib.crc32(prompt.encode()) % 2]
 
 
 def _cached_clips(half: str) -> Iterator[Source]:
