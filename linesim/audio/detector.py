@@ -8,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from linesim.audio import edges, vad
+from linesim.audio.background import AmbienceTracker, other_sounds
 from linesim.audio.edges import AUDIBLE_DBOV, FAINT_DBOV, MAX_EXTENSION_POINTS, MAX_GAP_POINTS, POINT_MS
 from linesim.audio.levels import SILENT_DBOV
 from linesim.audio.samples import Flags, Samples, silence
@@ -23,6 +24,7 @@ _FRAMES_TO_END = 10
 _INSIDE_FRAMES = 10  # An edge may lie this far inside the frames that were taken for speech.
 _OUTSIDE_FRAMES = (MAX_EXTENSION_POINTS + MAX_GAP_POINTS) // _POINTS + 1
 _KEPT_FRAMES = _VOICED_FRAMES + _OUTSIDE_FRAMES
+_REVISED_FRAMES = 640  # When an ambience is found, this much of the past is searched again.
 _ENDING_POINTS = 22
 _ABRUPT_DBOV, _ABRUPT_DB, _ABRUPT_POINTS = -40, 5, 6
 
@@ -54,6 +56,9 @@ class SoundDetector(Protocol):
 
     def feed(self, samples: Samples) -> None: ...
 
+    def sounds(self, caller_turns: Sequence[Span]) -> list[Span]:
+        """Return the sounds so far that are not speech, and that stand over what plays in the caller's turns."""
+
     def finish(self) -> None:
         """End the stream, and close any span that is still open."""
 
@@ -68,7 +73,10 @@ def last_span_before_stop(spans: Sequence[Span], at_ms: int) -> Span | None:
 
 
 class SpeechDetector:
-    """Detects speech. Voice activity detection decides whether there is any, and the energy envelope exactly when."""
+    """Detects speech. Voice activity detection decides whether there is any, and the energy envelope exactly when.
+
+    An ambience is known only once it has been heard alone, so the spans since it began may then be replaced.
+    """
 
     def __init__(self, rate: int) -> None:
         self.spans: list[Span] = []
@@ -76,9 +84,12 @@ class SpeechDetector:
         self._rate = rate
         self._analyser = FrameAnalyser(rate)
         self._pending = silence(0)
-        self._levels = np.full(_KEPT_FRAMES * _POINTS, SILENT_DBOV, np.float32)
+        self._levels = np.full((_KEPT_FRAMES + _REVISED_FRAMES) * _POINTS, SILENT_DBOV, np.float32)
         self._first_point = -len(self._levels)
         self._frames = deque([VadFrame()] * _KEPT_FRAMES, maxlen=_KEPT_FRAMES)
+        self._ambience = AmbienceTracker()
+        self._unmasked = deque(self._frames, maxlen=_KEPT_FRAMES + _REVISED_FRAMES)
+        self._frame_levels: list[float] = []
         self._now = 0  # Frames and points are counted from the start of the stream.
         self._voiced_until = -_KEPT_FRAMES
         self._floor_dbov = self._closed_dbov = SILENT_DBOV
@@ -91,21 +102,59 @@ class SpeechDetector:
         pending = np.concatenate([self._pending, samples])
         levels = edges.envelope(pending, self._rate)
         self._pending = pending[len(levels) * self._rate * POINT_MS // 1000 :]
-        stale = (self._now - _KEPT_FRAMES) * _POINTS - self._first_point
+        stale = (self._now - _KEPT_FRAMES - _REVISED_FRAMES) * _POINTS - self._first_point
         self._levels = np.concatenate([self._levels[stale:], levels])
         self._first_point += stale
         for frame in self._analyser.feed(samples):
-            self._frames.append(frame)
-            self._now += 1
-            if self.speaking:
-                self._continue_span(frame)
-            elif frame.probability and vad.is_speech(self._recent_frames()):
-                self._open_span(self._voiced_from())
-            elif self._ends_fragment():
-                self._open_span(self._now - _QUIET_AFTER_FRAMES - 1)
+            self._unmasked.append(frame)
+            self._frame_levels.append(frame.level_dbov)
+            since = self._ambience.add(frame)
+            self._advance(self._ambience.mask(frame))
+            if since is not None:
+                self._search_again(since)
+
+    def sounds(self, caller_turns: Sequence[Span]) -> list[Span]:
+        speech, turns = (
+            [(span.start_ms, span.end_ms) for span in each] for each in (self.spans, caller_turns)
+        )
+        return [
+            Span(*each)
+            for each in other_sounds(self._frame_levels, speech, turns, self._ambience.ceiling_dbov)
+        ]
 
     def finish(self) -> None:
         self.feed(silence(self._rate))
+
+    def _advance(self, frame: VadFrame) -> None:
+        self._frames.append(frame)
+        self._now += 1
+        if self.speaking:
+            self._continue_span(frame)
+        elif frame.probability and vad.is_speech(self._recent_frames()):
+            self._open_span(self._voiced_from())
+        elif self._ends_fragment():
+            self._open_span(self._now - _QUIET_AFTER_FRAMES - 1)
+
+    def _search_again(self, first: int) -> None:
+        """Replace the spans from that frame on, and any that is open, with those that stand over the ambience."""
+        oldest = max(self._now - _REVISED_FRAMES, 0)
+        first = max(first, oldest)
+        while self.spans and (self.speaking or self.spans[-1].end_ms > first * FRAME_MS):
+            span, self.speaking = self.spans.pop(), False
+            first = max(min(first, span.start_ms // FRAME_MS), oldest)
+            if span.start_ms < first * FRAME_MS:
+                self.spans.append(Span(span.start_ms, first * FRAME_MS))
+        frames = [
+            self._ambience.mask(each) for each in list(self._unmasked)[first - self._now - _KEPT_FRAMES :]
+        ]
+        self._frames.extend(frames[:_KEPT_FRAMES])
+        self._now, self._voiced_until = first, min(self._voiced_until, first - _FRAMES_TO_END)
+        for frame in frames[_KEPT_FRAMES:]:
+            self._advance(frame)
+
+    def _floor_of(self, levels: Samples) -> float:
+        floor, ceiling = edges.floor_dbov(levels, _POINTS), self._ambience.ceiling_dbov
+        return floor if ceiling is None else max(floor, edges.floor_under(ceiling))
 
     def _points(self, start: int, stop: int) -> Samples:
         return self._levels[start - self._first_point : stop - self._first_point]
@@ -143,7 +192,7 @@ class SpeechDetector:
 
     def _open_span(self, voiced_from: int) -> None:
         first, voiced = voiced_from - _OUTSIDE_FRAMES, (self._now - voiced_from) * _POINTS
-        self._floor_dbov = edges.floor_dbov(self._points(first * _POINTS, voiced_from * _POINTS), _POINTS)
+        self._floor_dbov = self._floor_of(self._points(first * _POINTS, voiced_from * _POINTS))
         levels, tonal = self._levels_and_tones(first)
         free = self._now * _POINTS - (self.spans[-1].end_ms // POINT_MS if self.spans else 0)
         edge = edges.outer_edge(levels[::-1][:free], tonal[::-1][:free], min(voiced, free), self._floor_dbov)
@@ -172,7 +221,7 @@ class SpeechDetector:
         levels, tonal = self._levels_and_tones(first)
         voiced = _INSIDE_FRAMES * _POINTS
         # What played before the speech may have stopped since.
-        floor = min(self._floor_dbov, edges.floor_dbov(levels[voiced:], _POINTS))
+        floor = min(self._floor_dbov, self._floor_of(levels[voiced:]))
         edge = edges.outer_edge(levels, tonal, voiced, floor)
         if len(levels) - edge.point <= MAX_GAP_POINTS and self._now - self._voiced_until < _OUTSIDE_FRAMES:
             return
@@ -213,6 +262,9 @@ class EnergyDetector:
                 self._add_loud_frame(self._now_ms + number * _ENERGY_FRAME_MS)
             self._now_ms += count * _ENERGY_FRAME_MS
             self._end_before(self._now_ms)
+
+    def sounds(self, caller_turns: Sequence[Span]) -> list[Span]:
+        return []
 
     def finish(self) -> None:
         self.feed(silence(self._rate))

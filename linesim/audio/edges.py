@@ -40,6 +40,11 @@ def floor_dbov(levels: Samples, frame_points: int) -> float:
     return power_dbov(float(powers[len(powers) // 5]))
 
 
+def floor_under(ceiling_dbov: float) -> float:
+    """Return the floor with which an edge is followed down to that level and no further."""
+    return ceiling_dbov - _OVER_NOISE_DB
+
+
 class SpeechEdge(NamedTuple):
     """The first point past the speech, and the threshold by which it was found."""
 

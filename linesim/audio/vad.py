@@ -16,7 +16,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from linesim.audio.levels import envelope_dbov
+from linesim.audio.levels import SILENT_DBOV, envelope_dbov
 from linesim.audio.samples import SPEECH_RATE, Flags, Resampler, Samples, silence
 from linesim.errors import LinesimError
 
@@ -51,6 +51,7 @@ class VadFrame(NamedTuple):
     slides: int = 0  # This counts the halves of the frame in which the pitch slid.
     held: bool = False  # The peaks stayed in place, as in a note and in some vowels.
     pure: bool = False  # The peaks did not change at all, which happens only in a tone.
+    level_dbov: float = SILENT_DBOV
 
 
 class FrameAnalyser:
@@ -66,12 +67,11 @@ class FrameAnalyser:
         """Return the frames that these samples complete."""
         pending = np.concatenate([self._pending, self._resample(samples)])
         frames: list[VadFrame] = []
-        for is_open, run in groupby(
-            map(self._is_gate_open, envelope_dbov(pending[_CONTEXT:], _FRAME).tolist())
-        ):
-            count = len(list(run))
-            frames += self._analyse(pending[: count * _FRAME + _CONTEXT]) if is_open else self._skip(count)
-            pending = pending[count * _FRAME :]
+        for is_open, run in groupby(envelope_dbov(pending[_CONTEXT:], _FRAME).tolist(), self._is_gate_open):
+            levels = list(run)
+            size = len(levels) * _FRAME
+            frames += self._analyse(pending[: size + _CONTEXT], levels) if is_open else self._skip(levels)
+            pending = pending[size:]
         self._pending = pending
         return frames
 
@@ -79,18 +79,18 @@ class FrameAnalyser:
         self._quiet_run = self._quiet_run + 1 if level_dbov < _GATE_DBOV else 0
         return self._quiet_run < _GATE_FRAMES
 
-    def _analyse(self, samples: Samples) -> list[VadFrame]:
+    def _analyse(self, samples: Samples, levels: list[float]) -> list[VadFrame]:
         inputs = sliding_window_view(samples, _CONTEXT + _FRAME)[::_FRAME].copy()
         probabilities, self._state = _run_model(inputs, self._state)
         hops = (flags.reshape(-1, 2).tolist() for flags in self._partials.feed(samples[_CONTEXT:]))
         return [
-            VadFrame(probability, sum(a), all(b), all(c))
-            for probability, a, b, c in zip(probabilities, *hops, strict=True)
+            VadFrame(probability, sum(a), all(b), all(c), level)
+            for probability, level, a, b, c in zip(probabilities, levels, *hops, strict=True)
         ]
 
-    def _skip(self, count: int) -> list[VadFrame]:
+    def _skip(self, levels: list[float]) -> list[VadFrame]:
         self._state, self._partials = _initial_state(), _PartialTracker()
-        return [VadFrame()] * count
+        return [VadFrame(level_dbov=level) for level in levels]
 
 
 def warm_up_vad(rate: int) -> None:

@@ -1,14 +1,19 @@
 """One spoken call as the caller conducts it, whether a golden, a persona or a Python program decides what is said."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from linesim.audio.detector import Span
+from linesim.caller.fillers import announces_transfer
+from linesim.caller.holds import Hold, hung_up_on_hold, plan_hold, reply_text, stayed_on_hold
+from linesim.caller.turns import PHRASE_GAP_MS, interleave
 from linesim.errors import LinesimError
+from linesim.formatting import format_moment
 from linesim.line.acoustics import PreparedSpeech
 from linesim.media.protocol import MAX_REPLY_MS, Cue, Ending, Listened, ListenWindow, Phone
-from linesim.record.call import Stall, Stop, Turn
+from linesim.record.call import Phrase, Stall, Stop, Turn
 
 NO_MEDIA_ADVICE = "Look for a firewall or NAT between the two, or a wrong address in the agent's answer"
 
@@ -40,12 +45,21 @@ class Caller(Protocol):
 class Conversation:
     """The actions that a caller can take in one spoken call, and the turns that it has taken."""
 
-    def __init__(self, phone: Phone, transcribe: Callable[[list[Span]], Awaitable[str]]) -> None:
+    def __init__(
+        self,
+        phone: Phone,
+        transcribe: Callable[[list[Span]], Awaitable[str]],
+        hold_timeout_ms: float,
+        *,
+        knows_words: bool,
+    ) -> None:
         self.turns: list[Turn] = []
         self.stalls: list[Stall] = []
         self.transcribe = transcribe
         """Returns the words of the agent's speech while the call is going on, with secrets redacted."""
-        self._phone = phone
+        self.knows_words = knows_words
+        """Whether replies are transcribed during the call, which a crowded or sampled run cannot afford."""
+        self._phone, self._hold_timeout_ms = phone, hold_timeout_ms
 
     async def dial(self) -> int:
         """Return when the call was answered, or raise `CallFailed`."""
@@ -80,6 +94,73 @@ class Conversation:
         self.stalls = listened.stalls
         return listened
 
+    async def hear_start(self, window: ListenWindow) -> Listened:
+        """Listen until the agent's reply begins, and for longer than the window says while music or typing plays."""
+        listened = await self.listen(window := replace(window, gap_ms=None))
+        while listened.heard == "nothing" and listened.ending is None:
+            hold = self._plan_hold([], listened, window)
+            if hold.until_ms <= listened.until_ms:
+                break
+            listened = await self.listen(replace(window, timeout_ms=hold.until_ms - window.since_ms))
+        return listened
+
+    async def hear_reply(
+        self, window: ListenWindow, name: str, *, needs_words: bool = False, may_leave: bool = False
+    ) -> Listened:
+        """Listen to a whole reply, past any filler, notice or hold music, to the step that `name` describes.
+
+        Raise `Stopped` if the agent stays on hold, or hangs up there when it neither transfers nor `may_leave`.
+        """
+        self.knows_words |= needs_words
+        step = self.turns[-1].step if self.turns else 0
+        listened = await self.hear_start(window)
+        # The time on hold must not count towards an endless reply.
+        window = replace(window, timeout_ms=max(window.timeout_ms, self._hold_timeout_ms))
+        while True:
+            listened, phrases = await self._hear_phrase(window, listened)
+            hold = self._plan_hold(phrases, listened, window)
+            if listened.ending is not None:
+                leaves = may_leave or listened.ending.transferred or announces_transfer(reply_text(phrases))
+                if hold.announcement and listened.ending.hung_up and not leaves:
+                    raise Stopped(hung_up_on_hold(hold, step, name))
+                return listened
+            ended_ms = listened.speech[-1].end_ms if listened.speech else window.since_ms
+            has_resumed = bool(phrases) and ended_ms > phrases[-1].end_ms
+            is_over = listened.heard != "reply" or (not has_resumed and listened.until_ms >= hold.until_ms)
+            if hold.owed_since_ms is not None and (is_over or phrases[-1].start_ms > hold.until_ms):
+                raise Stopped(stayed_on_hold(hold, listened.sounds, listened.until_ms, step, name))
+            if is_over:
+                return listened
+            if not has_resumed:
+                await self.listen(ListenWindow(ended_ms, hold.until_ms - ended_ms, None))
+
+    async def _hear_phrase(self, window: ListenWindow, begun: Listened) -> tuple[Listened, list[Phrase]]:
+        """Return the reply as it stands after the next gap or resumption, and its phrases up to that gap.
+
+        The phrases are transcribed during the gap, which the caller waits in any case.
+        """
+        if begun.heard != "reply":
+            return begun, []
+        gap_ms = window.gap_ms or 0
+        paused = await self.listen(
+            replace(window, gap_ms=min(gap_ms, PHRASE_GAP_MS) if self.knows_words else gap_ms)
+        )
+        phrases = [phrase for turn in interleave([], paused.speech) for phrase in turn.phrases or []]
+        if paused.heard != "reply" or not self.knows_words:
+            return paused, phrases
+        gap = asyncio.create_task(self.listen(ListenWindow(phrases[-1].end_ms, gap_ms, None)))
+        try:
+            for phrase in phrases:
+                phrase.text = await self.transcribe([Span(phrase.start_ms, phrase.end_ms)])
+            await gap
+        finally:
+            gap.cancel()
+        return await self.listen(replace(window, gap_ms=None)), phrases
+
+    def _plan_hold(self, phrases: list[Phrase], listened: Listened, window: ListenWindow) -> Hold:
+        is_greeting = not any(turn.takes_floor for turn in self.turns)
+        return plan_hold(phrases, listened.sounds, window, self._hold_timeout_ms, is_greeting=is_greeting)
+
     async def wait(self, duration_ms: float) -> Ending | None:
         """Stay silent, and return early if the far end ends the call."""
         return await self._phone.wait(duration_ms)
@@ -112,6 +193,13 @@ def no_reply(listened: Listened, step: int, name: str, waited_ms: float) -> Stop
     if listened.heard == "endless":
         reason = f"the agent talked for over {MAX_REPLY_MS // 1000} s without giving the caller a turn"
         return Stopped(Stop(cause="endless", reason=reason, step=step))
+    if listened.sounds:
+        began, ended = format_moment(listened.sounds[0].start_ms), format_moment(listened.sounds[-1].end_ms)
+        reason = (
+            f"no {f'reply to {name}' if step else 'greeting'} by {format_moment(listened.until_ms)}, "
+            f"only a sound that is not speech from {began} to {ended}"
+        )
+        return Stopped(Stop(cause="silent", reason=reason, step=step, stage=None if step else "speech"))
     if step:
         return Stopped(Stop(cause="silent", reason=f"no reply to {name} within {waited}", step=step))
     reason = f"audio came, but no greeting within {waited} (for an agent with none, set `greeting: false`)"

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from linesim.caller.conversation import Conversation, Delivery, Stopped, call_ended, no_reply
+from linesim.caller.fillers import invites_caller
+from linesim.caller.holds import is_late_greeting, waits_for_answer
 from linesim.caller.replies import WhenRules, asks_again
 from linesim.caller.synthesis import OPENINGS
 from linesim.line.acoustics import PreparedSpeech
@@ -46,6 +48,8 @@ class ScriptedCaller:
         self._steps = dict(enumerate(self._golden.input, 1))
         self._window = ListenWindow(0, 0, 0)
         """How to listen to the reply that the agent is giving, or is about to give."""
+        self._opening: str | None = None
+        """The agent's first words, until the reply to the first step has shown whether they were its greeting."""
 
     async def converse(self) -> Stop | None:
         await self._begin(await self._conversation.dial())
@@ -92,7 +96,7 @@ class ScriptedCaller:
         before = self._steps.get(number - 1)
         if before is not None and before.is_incidental and before.after_ms is not None:
             return self._conversation.turns[-1].end_ms + step.after_ms
-        listened = await self._conversation.listen(replace(self._window, gap_ms=None))
+        listened = await self._conversation.hear_start(self._window)
         if listened.heard == "reply":
             return listened.speech[0].start_ms + step.after_ms
         if self._golden.greeting if before is None else self._golden.owes_reply(before):
@@ -105,16 +109,20 @@ class ScriptedCaller:
         if following is not None and following.after_ms is not None:
             return
         repeats = 0 if step is None else self._golden.repeats_of(step)
-        while (listened := await self._conversation.listen(self._window)).heard == "reply":
-            if listened.ending or not (repeats or self._golden.when):
+        needs_words = bool(repeats or self._golden.when)
+        while (listened := await self._hear(number, needs_words, required)).heard == "reply":
+            if listened.ending or not (needs_words or (number < 2 and self._conversation.knows_words)):
                 return
             reply = await self._conversation.transcribe(listened.speech)
+            is_greeting = self._is_late_greeting(number, reply, listened)
             if (rule := self._answers.take(reply)) is not None:
                 text = Step(say=self._golden.when[rule].say).text
                 speech, delivery = self._script.answers[rule], self._script.answer_deliveries.get(rule)
                 turn = await self._say(number, "answer", text, speech, delivery)
-            elif step is not None and repeats and asks_again(reply):
-                repeats -= 1
+            elif step is not None and (
+                invites_caller(reply) if is_greeting else repeats and asks_again(reply)
+            ):
+                repeats -= 0 if is_greeting else 1
                 speech, delivery = (
                     self._script.speech[number - 1],
                     self._script.step_deliveries.get(number - 1),
@@ -126,6 +134,28 @@ class ScriptedCaller:
         leaves = listened.ending and listened.ending.hung_up and self._golden.expect.agent_leaves
         if listened.heard != "nothing" or (required and not (leaves and following is None)):
             raise self._stopped(number, listened)
+
+    async def _hear(self, number: int, needs_words: bool, required: bool) -> Listened:
+        conversation, window = self._conversation, self._window
+        if not waits_for_answer(self._golden, number):
+            return await conversation.listen(window)
+        if (
+            not required
+            and (begun := await conversation.listen(replace(window, gap_ms=None))).heard != "reply"
+        ):
+            return begun
+        return await conversation.hear_reply(
+            window, self._name(number), needs_words=needs_words, may_leave=self._golden.expect.agent_leaves
+        )
+
+    def _is_late_greeting(self, number: int, reply: str, listened: Listened) -> bool:
+        """Return whether the reply to the first step is the greeting. If so, that step was said over the agent."""
+        opening, self._opening = self._opening, reply if number == 0 else None
+        if opening is None or number != 1 or not (said := self._conversation.turns[-1]).is_speech:
+            return False
+        is_late = is_late_greeting(opening, said, reply, listened.speech[0].start_ms)
+        said.over_agent |= is_late
+        return is_late
 
     async def _say(
         self,

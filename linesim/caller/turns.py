@@ -1,22 +1,15 @@
 """Groups the agent's detected speech into turns, and times them."""
 
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 
 from linesim.audio.detector import Span, last_span_before_stop
+from linesim.caller.fillers import announces_transfer, announces_wait, is_filler
 from linesim.caller.synthesis import OPENINGS
 from linesim.record.call import Phrase, Turn
 
-_PHRASE_GAP_MS = 700
-_FILLER = re.compile(
-    r"(\b(u+[mh]+|hm+|e+r+|ok(ay)?|all ?right|right|sure|well|so|and|got it|great|thanks|thank you|please|of course"
-    r"|(just |give me |wait )?(one|a|1) (moment|second|sec|minute)|hold on|hang on|bear with me|(please )?(hold|wait)"
-    r"|(while i|let me|i'll|i will) (just )?(check|see|look|find|pull)( (that|this|it|into|on|up|for you|out))*"
-    r")\b\W*){1,12}",
-    re.IGNORECASE,
-)
+PHRASE_GAP_MS = 700
 
 
 def interleave(turns: Sequence[Turn], speech: Sequence[Span]) -> list[Turn]:
@@ -34,7 +27,7 @@ def interleave(turns: Sequence[Turn], speech: Sequence[Span]) -> list[Turn]:
         phrases = replies.setdefault(index, [])
         # A word put in while the caller spoke stays apart from the reply, or it would hide the latency.
         straddles = bool(index and phrases) and phrases[-1].end_ms <= said[index - 1].end_ms < span.end_ms
-        if phrases and span.start_ms - phrases[-1].end_ms < _PHRASE_GAP_MS and not straddles:
+        if phrases and span.start_ms - phrases[-1].end_ms < PHRASE_GAP_MS and not straddles:
             phrases[-1].end_ms = span.end_ms
         else:
             phrases.append(Phrase(start_ms=span.start_ms, end_ms=span.end_ms))
@@ -63,10 +56,16 @@ def agent_turn(phrases: list[Phrase], after: Turn | None) -> Turn:
     replying = [phrase for phrase in phrases if phrase.end_ms > after.end_ms]
     if replying and after.is_timed:
         turn.latency_ms = replying[0].start_ms - after.end_ms
-        if turn.text is not None:
-            answer = next((phrase for phrase in replying if not _is_filler(phrase)), replying[-1])
+        if turn.text is not None and (answer := _answer_among(replying)):
             turn.answer_ms = answer.start_ms - after.end_ms
     return turn
+
+
+def _answer_among(phrases: Sequence[Phrase]) -> Phrase | None:
+    """Return the first phrase that is no filler. A closing "okay" or word of a transfer is an answer too."""
+    last = phrases[-1].text or ""
+    closing = phrases[-1] if announces_transfer(last) or not announces_wait(last) else None
+    return next((phrase for phrase in phrases if not is_filler(phrase.text or "")), closing)
 
 
 def _time_yield(turn: Turn, speech: Sequence[Span]) -> None:
@@ -74,7 +73,3 @@ def _time_yield(turn: Turn, speech: Sequence[Span]) -> None:
         turn.yield_ms = last.end_ms - turn.start_ms
         resumed = [span for span in speech if last.end_ms <= span.start_ms < turn.end_ms]
         turn.after_yield_ms = sum(min(span.end_ms, turn.end_ms) - span.start_ms for span in resumed)
-
-
-def _is_filler(phrase: Phrase) -> bool:
-    return _FILLER.fullmatch((phrase.text or "").replace("’", "'").strip(" .")) is not None

@@ -55,6 +55,7 @@ class LocalPhone:
         self._answered_ms: int | None = None
         self._early_media_ms: int | None = None
         self._send_delays_ms: list[float] = []
+        self._turns: list[Span] = []
         self._has_media = False
         self._tick_error: Exception | None = None
         self._ticks = self._idle_ticks = self._early_packets = 0
@@ -81,6 +82,8 @@ class LocalPhone:
         self._sender.say(turn, speech, cue.at_ms)
         self._sender.block_packets = self._block_packets
         times = {"start_ms": turn.start_ms, "end_ms": turn.end_ms}
+        if cue.kind != "silence":
+            self._turns.append(Span(turn.start_ms, turn.end_ms))
         self._emit("caller_speaks", step=cue.step, action=cue.kind, text=cue.text, **times)
         await self.wait(turn.end_ms - self._ms(now()))
         ended_at = self._inbound.ended_at
@@ -100,7 +103,9 @@ class LocalPhone:
         heard = heard or ("reply" if speech else "nothing")
         if heard == "nothing" and self._inbound.packets <= self._early_packets:
             heard = "no_media"
-        return Listened(heard, speech, self._ending(), self._lateness.stalls)
+        detector = self._receiver.detector
+        sounds = [each for each in detector.sounds(self._turns) if each.end_ms > window.since_ms]
+        return Listened(heard, speech, self._ending(), self._lateness.stalls, sounds, detector.settled_ms)
 
     async def wait(self, duration_ms: float) -> Ending | None:
         with self._caller_delay.acting(), contextlib.suppress(TimeoutError):
@@ -191,8 +196,11 @@ class LocalPhone:
             raise self._tick_error
 
     def _ending(self) -> Ending | None:
-        reason = self._inbound.end_reason
-        return None if reason is None else Ending(reason, self._inbound.hung_up, self._inbound.failed_locally)
+        inbound = self._inbound
+        if inbound.end_reason is None:
+            return None
+        transferred = inbound.transferred_to is not None
+        return Ending(inbound.end_reason, inbound.hung_up, inbound.failed_locally, transferred)
 
     def _summary(self, duration_ms: int, ended_by: Party | None) -> PhoneSummary:
         delivered = Delivered() if self._answered_ms is None else self._sender.finish()
@@ -213,6 +221,7 @@ class LocalPhone:
             ended_by=ended_by,
             transferred_to=self._inbound.transferred_to,
             speech=self._receiver.detector.spans,
+            sounds=self._receiver.detector.sounds(self._turns),
             delivered=delivered,
             received=received,
             stalls=self._lateness.stalls,

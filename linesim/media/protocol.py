@@ -43,6 +43,7 @@ class Ending:
     reason: str
     hung_up: bool
     failed_locally: bool = False
+    transferred: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,10 @@ class Listened:
     speech: list[Span]
     ending: Ending | None
     stalls: list[Stall]
+    sounds: list[Span]
+    """What played in the window besides speech, such as hold music or typing."""
+    until_ms: int
+    """The time up to which the agent has been heard."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,7 @@ class PhoneSummary:
     ended_by: Party | None
     transferred_to: str | None
     speech: list[Span]
+    sounds: list[Span]
     delivered: Delivered
     received: ReceivedMedia
     stalls: list[Stall]

@@ -1,8 +1,10 @@
 """The receiving half of a phone, which records the call, reports its levels and finds the agent's replies."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
 from math import log10
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -38,7 +40,7 @@ class AudioReceiver:
         self._caller, self._agent = caller, agent
         self._writer = StereoWriter(plan.recording, agent.rate)
         self._levels = LevelReporter(agent.rate, 2 if plan.crowded else 1, on_levels)
-        self._on_speech, self._reported_spans = on_speech, 0
+        self._on_speech, self._reported_ms = on_speech, 0
 
     def read(self, until: int) -> None:
         early = max(0, self.early_media_end - self._agent.taken)
@@ -85,10 +87,10 @@ class AudioReceiver:
 
     def _report_speech(self) -> None:
         spans = self.detector.spans
-        finished = len(spans) - 1 if self.detector.speaking else len(spans)
-        for span in spans[self._reported_spans : finished]:
+        first = bisect_left(spans, self._reported_ms, key=attrgetter("start_ms"))
+        for span in spans[first : -1 if self.detector.speaking else None]:
             self._on_speech(span)
-        self._reported_spans = finished
+            self._reported_ms = span.start_ms + 1
 
 
 class LevelReporter:

@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 from linesim.audio.detector import Span
 from linesim.caller.conversation import Caller, Conversation, Stopped
+from linesim.caller.holds import missed_hold, suspected_hold
 from linesim.caller.persona import PersonaCaller, PersonaState, PersonaTextCaller
 from linesim.caller.script import ScriptedCaller
 from linesim.caller.text import ScriptedTextCaller, TextConversation
@@ -29,7 +30,7 @@ from linesim.record.store import new_call_id
 from linesim.runs.cases import Case, SpokenSetup, TextSetup
 from linesim.runs.plan import TEXT_LINE
 from linesim.runs.runtime import PhoneProvider
-from linesim.runs.transcription import Transcriber, detect_speech, replace_speech
+from linesim.runs.transcription import HeardPhrases, Transcriber, detect_speech, replace_speech
 from linesim.scenarios.golden import Step
 from linesim.speech.engines import model_revision
 from linesim.transports.agent_log.merge import merge_logs
@@ -144,6 +145,8 @@ class SpokenSession:
         record.voice, record.voice_revision = voice.name, model_revision(voice)
         draw = call.case.random.of("call", "recognition").random()
         record.listened = draw < call.project.config.run.recognise
+        self._known: HeardPhrases = {}
+        self._knew_words = record.listened and not crowded
 
     @contextlib.asynccontextmanager
     async def conversation(self) -> AsyncIterator[Conversation]:
@@ -162,7 +165,10 @@ class SpokenSession:
             reserving = self._phones.reserve(setup.agent.name, target, call.emit)
             factory = await call.unless_interrupted(stack.enter_async_context(reserving))
             phone = await factory.phone(plan, call.emit)
-            conversation = Conversation(phone, self._transcribe_reply)
+            hold_timeout_ms = call.case.golden.hold_timeout_ms or call.project.config.run.hold_timeout_ms
+            conversation = Conversation(
+                phone, self._transcribe_reply, hold_timeout_ms, knows_words=self._knew_words
+            )
             stack.push_async_callback(self._hang_up, phone, conversation)
             yield conversation
 
@@ -197,7 +203,7 @@ class SpokenSession:
         ):
             replace_speech(record, await self._in_worker(detect_speech, record, call.recording))
         if record.listened:
-            await transcriber.transcribe(record, call.recording)
+            await transcriber.transcribe(record, call.recording, self._known)
         record.timing = record.measure_timing()
         as_sent = None
         if source and sent is not None:
@@ -206,12 +212,24 @@ class SpokenSession:
         await call.match_log(as_sent)
         if record.listened:
             await transcriber.retranscribe(record, call.recording)
+        if not self._knew_words and (record.stopped is None or record.stopped.blames_agent):
+            record.stopped = await self._unheard_hold() or record.stopped
+
+    async def _unheard_hold(self) -> Stop | None:
+        """Return our own fault if the caller did not wait for an answer, because it knew no words during the call."""
+        record = self.call.record
+        if (suspected := suspected_hold(record)) and await in_judge_thread(
+            _seems_broken, record.copy_with_turns()
+        ):
+            return suspected
+        return missed_hold(record)
 
     async def _hang_up(self, phone: Phone, conversation: Conversation) -> None:
         record = self.call.record
         summary = self.summary = await phone.hang_up()
         summary.copy_to(record)
-        record.speech, record.stalls = summary.speech, summary.stalls
+        record.speech, record.sounds, record.stalls = summary.speech, summary.sounds, summary.stalls
+        self._knew_words = conversation.knows_words
         record.turns = interleave(conversation.turns, summary.speech)
         record.timing, record.longest_pause_ms = record.measure_timing(), summary.longest_pause_ms
         if summary.is_empty:
@@ -220,7 +238,7 @@ class SpokenSession:
     async def _transcribe_reply(self, speech: list[Span]) -> str:
         call = self.call
         text = await self._transcriber.transcribe_reply(
-            call.recording, call.case.golden.main_language, speech
+            call.recording, call.case.golden.main_language, speech, self._known
         )
         return call.project.secrets.redact(text)
 

@@ -260,10 +260,9 @@ def check_size(calls: int) -> None:
 
 def with_defaults(golden: Golden, budgets: Budgets | None, language: str | None) -> Golden:
     """Return the golden with the project's budgets and the agent's language, where it sets none of its own."""
-    given = budgets.model_dump(exclude_none=True) if budgets and golden.input else {}
-    unset = {name: value for name, value in given.items() if getattr(golden.expect, name) is None}
+    expect = golden.expect.with_budgets(budgets) if budgets and golden.input else golden.expect
     languages = golden.language or ([language] if language else [])
-    return golden.model_copy(update={"expect": golden.expect.model_copy(update=unset), "language": languages})
+    return golden.model_copy(update={"expect": expect, "language": languages})
 
 
 def _with_audio(setup: SpokenSetup, loaded: LoadedGolden, checker: SpeechChecker | None) -> SpokenSetup:

@@ -33,7 +33,7 @@ class _ClusterTranscriber(Transcriber):
         super().__init__(cast(Recognisers, SimpleNamespace(id=first)), worker)
         self._cluster, self._stt = cluster, stt
 
-    async def ask(self, request: Callable[[Recognisers], T]) -> T:
+    async def ask(self, request: Callable[[Recognisers], T], *, is_urgent: bool = False) -> T:
         return await self._cluster.recognise(self._stt, request)
 
 

@@ -4,6 +4,7 @@ A golden's terms reach a model only afterwards, to be scored against what was he
 """
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from operator import methodcaller
@@ -37,6 +38,9 @@ _MISLED = (
 _MISSED = "linesim found turns by energy, to hold so many calls, and missed some of the agent's speech"
 _SLACK_MS = 1000
 
+HeardPhrases = dict[tuple[int, int], transcripts.Transcript]
+"""The transcripts of one call's phrases by their edges, so that none is transcribed twice."""
+
 
 class Transcriber:
     """Runs the speech recognisers on parts of recordings, in a worker thread."""
@@ -44,10 +48,15 @@ class Transcriber:
     def __init__(self, recognisers: Recognisers, worker: Executor | None) -> None:
         self.name, self.revision = recognisers.id.name, recognisers.id.revision
         self._recognisers, self.worker = recognisers, worker
+        self._backlog = asyncio.Lock()
 
-    async def ask(self, request: Callable[[Recognisers], T]) -> T:
-        """Run a request where the models are. A cluster pickles it, so it holds no record and no path."""
-        return await asyncio.get_running_loop().run_in_executor(self.worker, request, self._recognisers)
+    async def ask(self, request: Callable[[Recognisers], T], *, is_urgent: bool = False) -> T:
+        """Run a request where the models are. A cluster pickles it, so it holds no record and no path.
+
+        Calls that have ended queue one request at a time, so that an urgent one from a live call overtakes them.
+        """
+        async with contextlib.nullcontext() if is_urgent else self._backlog:
+            return await asyncio.get_running_loop().run_in_executor(self.worker, request, self._recognisers)
 
     async def recognise(self, audio: Audio, language: str) -> str:
         """Transcribe speech that is known to be in this language, as the caller's is."""
@@ -55,16 +64,20 @@ class Transcriber:
         transcript: transcripts.Transcript = await self.ask(request)
         return transcript.text
 
-    async def transcribe(self, record: CallRecord, recording: Path) -> None:
+    async def transcribe(
+        self, record: CallRecord, recording: Path, known: HeardPhrases | None = None
+    ) -> None:
         """Transcribe both sides, the caller as the line delivered it."""
         language = base_language(record.golden.main_language)
         for turn in record.turns_of("caller"):
             if turn.is_speech:
                 audio = _as_delivered(recording, turn, record.line.delivered.concealed)
                 turn.reference = await self.recognise(audio, language)
-        await self.transcribe_agent(record, recording)
+        await self.transcribe_agent(record, recording, known)
 
-    async def transcribe_agent(self, record: CallRecord, recording: Path) -> None:
+    async def transcribe_agent(
+        self, record: CallRecord, recording: Path, known: HeardPhrases | None = None
+    ) -> None:
         """Transcribe the agent's side with the first recogniser. Drop its sounds that have no words."""
         record.recogniser, record.recogniser_revision = self.name, self.revision
         language = base_language(record.golden.main_language)
@@ -72,7 +85,7 @@ class Transcriber:
         for turn in record.turns:
             if turn.speaker == "caller":
                 turns.append(turn)
-            elif phrases := await self._phrases(turn, recording, language):
+            elif phrases := await self._phrases(turn, recording, language, known or {}):
                 turns.append(agent_turn(phrases, record.prompt_of(turn)))
         record.turns = turns
 
@@ -88,12 +101,13 @@ class Transcriber:
                 log_probs = {score.text: score.log_prob for score in scores}
                 trial.turn.scores.extend(trial.scores(_noted(record, scores[0].recogniser), log_probs))
 
-    async def transcribe_reply(self, recording: Path, language: str, speech: Sequence[Span]) -> str:
-        """Transcribe one reply while the call is still going on."""
+    async def transcribe_reply(
+        self, recording: Path, language: str, speech: Sequence[Span], known: HeardPhrases
+    ) -> str:
+        """Transcribe one reply while the call is still going on, and add its phrases to `known`."""
         turn = interleave([], speech)[0]
-        return " ".join(
-            str(phrase.text) for phrase in await self._phrases(turn, recording, base_language(language))
-        )
+        phrases = await self._phrases(turn, recording, base_language(language), known, is_urgent=True)
+        return " ".join(str(phrase.text) for phrase in phrases)
 
     async def _hear_again(self, record: CallRecord, turn: Turn, recording: Path) -> None:
         for phrase in turn.phrases or []:
@@ -105,11 +119,15 @@ class Transcriber:
             ]
         turn.second_text = " ".join(phrase.transcripts[0].text for phrase in turn.phrases or [])
 
-    async def _phrases(self, turn: Turn, recording: Path, language: str) -> list[Phrase]:
+    async def _phrases(
+        self, turn: Turn, recording: Path, language: str, known: HeardPhrases, *, is_urgent: bool = False
+    ) -> list[Phrase]:
         phrases = []
         for phrase in turn.phrases or []:
-            heard = await self.ask(methodcaller("transcribe", _agent_audio(recording, [phrase]), language))
-            if words(heard.text):
+            if (edges := (phrase.start_ms, phrase.end_ms)) not in known:
+                request = methodcaller("transcribe", _agent_audio(recording, [phrase]), language)
+                known[edges] = await self.ask(request, is_urgent=is_urgent)
+            if words((heard := known[edges]).text):
                 kept = Phrase(start_ms=phrase.start_ms, end_ms=phrase.end_ms, text=heard.text)
                 if heard.language_probability is not None:
                     kept.language, kept.language_probability = (

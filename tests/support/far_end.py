@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hashlib
+import itertools
 from collections import deque
 from datetime import UTC, datetime
 from functools import cache
@@ -11,6 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from linesim.audio.edges import trim_silence
 from linesim.audio.levels import at_speech_level
 from linesim.audio.samples import Audio, silence
 from linesim.clock import TICK_S, now, ticker
@@ -61,6 +63,21 @@ class FakeRecogniser:
         return "some words"
 
 
+class KnowingRecogniser:
+    """Hears the one of the far end's sentences whose length is nearest, and counts how often it is asked."""
+
+    name = "knowing"
+
+    def __init__(self, *sentences):
+        self.asked = 0
+        self._lengths = {text: len(trim_silence(agent_speech(text)).at(8000).samples) for text in sentences}
+
+    def transcribe(self, audio, **_):
+        self.asked += 1
+        length = len(audio.at(8000).samples) - 8000 * 0.35  # A phrase comes with a margin.
+        return min(self._lengths, key=lambda text: abs(self._lengths[text] - length))
+
+
 class CachingRecogniser:
     """The real recogniser. Injected time makes much of the audio the same from test to test."""
 
@@ -80,12 +97,15 @@ RECOGNISER = CachingRecogniser()
 
 
 class FarEnd:
-    """One answered call. Between sounds it sends `idle`: silence, low noise, or (None) no packets."""
+    """One answered call. Between sounds it sends `idle`: silence, low noise, or (None) no packets.
+
+    An ambience, once it is started, plays in a loop under everything.
+    """
 
     def __init__(self, call, idle="silence"):
         self.call, self.idle = call, idle
         self.inbound = Inbound(16_000)
-        self._queue = deque()
+        self._queue, self._ambience = deque(), None
         self._noise = np.random.default_rng(0)
 
     async def answer(self):
@@ -95,14 +115,19 @@ class FarEnd:
         ticker().add(self)
 
     async def play(self, audio):
-        size = self._codec.packet_samples
-        samples = audio.at(self._codec.rate).samples
-        self._queue.extend(np.pad(samples, (0, -len(samples) % size)).reshape(-1, size))
+        self._queue.extend(self._packets(audio))
         while self._queue and not self.inbound.ended.is_set():
             await asyncio.sleep(TICK_S)
 
     async def say(self, text):
         await self.play(agent_speech(text))
+
+    def start_ambience(self, audio):
+        self._ambience = itertools.cycle(self._packets(audio))
+
+    def _packets(self, audio):
+        size, samples = self._codec.packet_samples, audio.at(self._codec.rate).samples
+        return np.pad(samples, (0, -len(samples) % size)).reshape(-1, size)
 
     def hush(self):
         """Breaks off whatever is playing."""
@@ -136,6 +161,8 @@ class FarEnd:
             samples = silence(size)
         else:
             return
+        if self._ambience is not None:
+            samples = samples + next(self._ambience)
         self.call.send(Packet(self._encoder.encode(samples)[0], self._codec))
 
     def prepare(self):

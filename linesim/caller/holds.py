@@ -1,0 +1,161 @@
+"""Decides how long the caller goes on waiting once the agent has fallen silent, and whether it owes an answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+from linesim.audio.detector import Span
+from linesim.caller import fillers
+from linesim.formatting import format_moment
+from linesim.media.protocol import ListenWindow
+from linesim.record.call import CallRecord, Phrase, Stop, Turn
+from linesim.scenarios.golden import Golden
+
+_AFTER_PAUSE_MS, _AFTER_NOTICE_MS = 6000, 8000
+_AFTER_SOUND_MS = 4500  # Ringback is silent for up to 4 s.
+_SAME_WORDS = 0.75
+_MAX_COMPARED_WORDS, _MAX_QUOTED = 100, 80
+_COLLISION_MS = 500
+
+
+@dataclass(frozen=True)
+class Hold:
+    """A wait for more from the agent."""
+
+    until_ms: float
+    owed_since_ms: int | None = None
+    """It is set if the agent is at fault when nothing more comes."""
+    announcement: str | None = None
+    """The words with which the agent began the hold."""
+
+
+def reply_text(phrases: Sequence[Phrase]) -> str:
+    """Join the phrases so that each ends a sentence, whether or not the recogniser writes punctuation."""
+    return " ".join(text if text[-1] in ".?!" else f"{text}." for each in phrases if (text := each.text))
+
+
+def waits_for_answer(golden: Golden, number: int) -> bool:
+    """Return whether the caller holds on after a filler in the reply to that step. Step 0 is the greeting."""
+    if not 0 < number <= len(golden.input):
+        return golden.pickup != "voicemail"
+    step = golden.input[number - 1]
+    return step.reply and not step.silence
+
+
+def plan_hold(
+    phrases: Sequence[Phrase],
+    sounds: Sequence[Span],
+    window: ListenWindow,
+    timeout_ms: float,
+    *,
+    is_greeting: bool,
+) -> Hold:
+    """Return the wait that the reply so far calls for. A phrase's text is None if it was not transcribed."""
+    phrases = [phrase for phrase in phrases if phrase.text != ""]
+    text, ended_ms = reply_text(phrases), phrases[-1].end_ms if phrases else window.since_ms
+    if (wait := fillers.wait_after(text)) == "hold":
+        first = _first_announcement(phrases)
+        return Hold(first.end_ms + timeout_ms, first.start_ms, first.text)
+    until_ms: float = 0
+    if wait == "pause":
+        until_ms = ended_ms + min(_AFTER_PAUSE_MS, timeout_ms)
+    elif is_greeting and fillers.is_notice(text):
+        until_ms = ended_ms + min(_AFTER_NOTICE_MS, timeout_ms)
+    if not sounds or sounds[-1].end_ms <= ended_ms or (wait is None and fillers.invites_caller(text)):
+        return Hold(until_ms)
+    over_ms = sounds[-1].end_ms + (window.gap_ms or 0 if phrases else _AFTER_SOUND_MS)
+    if is_greeting and phrases:  # Until the caller has had a turn, music may be the agent's background.
+        return Hold(max(until_ms, min(over_ms, ended_ms + min(_AFTER_NOTICE_MS, timeout_ms)) if text else 0))
+    limit_ms = sounds[0].start_ms + timeout_ms
+    is_unanswered = not phrases or (bool(text) and (fillers.is_filler(text) or _is_repeated(phrases)))
+    if is_unanswered and sounds[-1].end_ms > limit_ms - _AFTER_SOUND_MS:
+        return Hold(limit_ms, sounds[0].start_ms)
+    return Hold(max(until_ms, min(over_ms, limit_ms)))
+
+
+def stayed_on_hold(hold: Hold, sounds: Sequence[Span], until_ms: int, step: int, name: str) -> Stop:
+    """Explain a hold that never ended, after the step that `name` describes. Step 0 is the greeting."""
+    since_ms, missing = hold.owed_since_ms or 0, f"answer to {name}" if step else "greeting"
+    if hold.announcement is None:
+        began = f"music or another sound began at {format_moment(since_ms)}"
+    else:
+        played = any(sound.end_ms > since_ms for sound in sounds)
+        began = _describe(hold) + (" and played music or another sound" if played else "")
+    reason = f"the agent stayed on hold: {began}, and no {missing} had come by {format_moment(until_ms)}"
+    return Stop(cause="on_hold", reason=reason, step=step)
+
+
+def hung_up_on_hold(hold: Hold, step: int, name: str) -> Stop:
+    missing = f"answer to {name}" if step else "greeting"
+    return Stop(cause="hung_up", reason=f"the agent hung up with no {missing}: {_describe(hold)}", step=step)
+
+
+def is_late_greeting(opening: str, said: Turn, reply: str, began_ms: int) -> bool:
+    """Return whether what followed the caller's first line is the greeting, which the caller had not waited for."""
+    too_soon = began_ms < said.end_ms + _COLLISION_MS or fillers.is_notice(opening)
+    return too_soon and not fillers.invites_caller(opening) and fillers.opens_as_greeting(reply)
+
+
+def missed_hold(record: CallRecord) -> Stop | None:
+    """Return our own fault if the transcript shows a filler, after which a caller that knew no words went on."""
+    for reply in record.turns_of("agent"):
+        text = reply_text(reply.phrases or [])
+        following = next((turn for turn in record.turns_of("caller") if turn.start_ms > reply.start_ms), None)
+        went_on = record.ended_by == "caller" if following is None else not following.over_agent
+        if went_on and waits_for_answer(record.golden, reply.step) and fillers.announces_wait(text):
+            return _went_on_too_soon(f"the agent asked the caller to wait at {format_moment(reply.end_ms)}")
+    return None
+
+
+def suspected_hold(record: CallRecord) -> Stop | None:
+    """Return our own fault if a caller that knew no words may have gone on before the answer or the greeting."""
+    if greeting := record.turn("agent", 0):
+        said, reply = record.turn("caller", 1), record.turn("agent", 1)
+        if said and reply and is_late_greeting(greeting.text or "", said, reply.text or "", reply.start_ms):
+            return _went_on_too_soon(f"the agent's greeting came at {format_moment(reply.start_ms)}")
+    if record.listened or (record.stopped is not None and record.stopped.cause != "silent"):
+        return None
+    for turn in record.turns_of("caller"):
+        resumed = (
+            span for span in record.speech if turn.start_ms - _COLLISION_MS < span.start_ms < turn.end_ms
+        )
+        if not turn.over_agent and turn.is_speech and (span := next(resumed, None)):
+            return _went_on_too_soon(
+                f"the agent spoke again at {format_moment(span.start_ms)}, in the caller's turn"
+            )
+    logged = record.log.of("said")[-1:] if record.log is not None and record.ended_by == "caller" else []
+    if any(fillers.announces_wait(event.text or "") for event in logged):
+        return _went_on_too_soon("the agent's log ends as it asks the caller to wait")
+    return None
+
+
+def _went_on_too_soon(sign: str) -> Stop:
+    reason = (
+        f"{sign}, and the caller had not waited, since a crowded or sampled run knows no words during the call. "
+        "Give the step `wait_for`, or the golden a longer `reply_gap_ms`"
+    )
+    return Stop(cause="fault", reason=reason)
+
+
+def _first_announcement(phrases: Sequence[Phrase]) -> Phrase:
+    """Return the phrase that began the hold. Only words that are new and are no filler begin it anew."""
+    first = None
+    for number, phrase in enumerate(phrases, 1):
+        text = phrase.text or ""
+        if not fillers.is_filler(text) and not _is_repeated(phrases[:number]):
+            first = None
+        if first is None and fillers.announces_wait(text):
+            first = phrase
+    return first or phrases[-1]
+
+
+def _is_repeated(phrases: Sequence[Phrase]) -> bool:
+    """Return whether the last phrase has nearly the words of an earlier one."""
+    *earlier, last = ((each.text or "").lower().split()[:_MAX_COMPARED_WORDS] for each in phrases)
+    return any(SequenceMatcher(None, each, last).ratio() >= _SAME_WORDS for each in earlier)
+
+
+def _describe(hold: Hold) -> str:
+    words = hold.announcement or ""
+    shown = words if len(words) <= _MAX_QUOTED else f"...{words[-_MAX_QUOTED:].partition(' ')[2]}"
+    return f'it said "{shown}" at {format_moment(hold.owed_since_ms or 0)}'
