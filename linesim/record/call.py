@@ -102,6 +102,8 @@ class Phrase(StoredModel):
     """The language in which it was transcribed: the golden's first, unless another was clearly spoken. It is None
     if the recogniser cannot tell languages apart."""
     language_probability: float | None = None
+    possible_language: str | None = None
+    """Another language that it may be in, so that its text may be a translation."""
     transcripts: list[Transcript] = []
     """What further recognisers heard. They are asked only when a check depends on the turn."""
 
@@ -171,6 +173,16 @@ class Turn(StoredModel):
         """Whether the reply has a latency. What follows words said before the greeting may be the greeting."""
         asks = self.is_speech or (self.kind == "dtmf" and not self.cut_short)
         return asks and (self.kind == "interrupt" or not self.over_agent)
+
+
+class UnmatchedHearing(StoredModel):
+    """A `heard` event of the agent's log that is none of the caller's lines, such as a television's words."""
+
+    text: str
+    at_ms: int | None = None
+    """It is None if the log's times do not show it."""
+    turns_before: int
+    """How many of the call's turns came before it."""
 
 
 class Stall(StoredModel):
@@ -303,6 +315,7 @@ class CallSummary(StoredModel):
     persona_tokens: TokenUsage | None = None
     timing: Timing = Timing()
     turns: list[Turn] = []
+    unmatched_hearings: list[UnmatchedHearing] = []
     checks: _Checks = []
 
     @property
