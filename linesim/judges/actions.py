@@ -22,6 +22,7 @@ from linesim.judges.checks import (
 )
 from linesim.judges.fields import FieldComparison
 from linesim.judges.structure import differences, pair_up, show
+from linesim.judges.tool_calls import count_calls, fits, has_args, times_in_words
 from linesim.record.call import CallRecord, Check
 from linesim.record.log import LogEvent
 from linesim.record.redaction import without_secret_fields
@@ -35,6 +36,10 @@ _STEP_NOT_IN_LOG = 'the agent\'s log has no "heard" or "said" event to show wher
 _STEP_UNKNOWN = (
     "{} was called between two replies, and the log does not show in which step. "
     'Log a "heard" event for each step, or give the events an "at" in seconds'
+)
+_MAY_BE_ONE_CALL = (
+    "the log has events for {} that may be several calls, or one that was delivered again. "
+    'Give each tool call an "id" of its own'
 )
 _WORDS_ONLY = "the agent shows only its words, and there is no log (see --agent-log)"
 _TOOLS_HIDDEN = (
@@ -56,7 +61,7 @@ def tools(record: CallRecord) -> Iterator[Check]:
         if not (expect.tools or expect.tools_in_order or expect.not_tools):
             continue
         hidden, calls = tools_unreadable(scope), scope.events("tool") or []
-        for judgement in [hidden] * len(expect.tools) if hidden else _called_in_step(scope, calls):
+        for judgement in [hidden] * len(expect.tools) if hidden else _judge_tools(scope, calls):
             yield scope.check("tools", judgement)
         if expect.tools_in_order:
             in_order = hidden or _unless_timed_out(_in_order_in_step, scope, calls)
@@ -113,22 +118,57 @@ def _unless_timed_out(find: Callable[..., Judgement], *arguments: object) -> Jud
         return not_judged(str(error))
 
 
-def _fits(record: CallRecord, tool: ExpectedTool, call: LogEvent) -> bool:
-    return call.name == tool.name and _has_args(tool, call, FieldComparison(record.golden.main_language))
-
-
-def _has_args(tool: ExpectedTool, call: LogEvent, by: FieldComparison) -> bool:
-    return not (tool.args and differences(tool.args, call.args or {}, by=by))
-
-
 def _unplaced_calls(record: CallRecord, step: int | None) -> list[LogEvent]:
     """Return the calls that count as the next step's, but may be this step's. The greeting has none."""
     return [event for event in events_of_unknown_step(record, step) if event.type == "tool"] if step else []
 
 
-def _called_in_step(scope: Scope, calls: list[LogEvent]) -> list[Judgement]:
+def _judge_tools(scope: Scope, calls: list[LogEvent]) -> Iterator[Judgement]:
+    """A tool with `times` counts every call that fits it, also one that satisfies another tool of the list."""
+    wanted = scope.expect.tools
+    uncounted = iter(_called_in_step(scope, calls, [tool for tool in wanted if tool.times is None]))
+    for tool in wanted:
+        if tool.times is None:
+            yield next(uncounted)
+        else:
+            yield _unless_timed_out(_called_times if tool.times else _not_called, scope, calls, tool)
+
+
+def _called_times(scope: Scope, calls: list[LogEvent], tool: ExpectedTool) -> Judgement:
+    record, times = scope.record, tool.times or 0
+    fitting = [call for call in calls if fits(record, tool, call)]
+    of_step_before = {id(call) for call in _unplaced_calls(record, scope.step and scope.step - 1)}
+    placed = [call for call in fitting if id(call) not in of_step_before]
+    unplaced = [call for call in _unplaced_calls(record, scope.step) if fits(record, tool, call)]
+    fewest, most = count_calls(record, placed)[0], count_calls(record, fitting + unplaced)[1]
+    called = f"{tool.name} was called{' with those arguments' if tool.args else ''}"
+    if fewest > times:
+        return broken(f"{called} {times_in_words(fewest)}, not {times_in_words(times)}")
+    if most == 0:
+        return _called(record, calls, tool, made=False)
+    if most < times:
+        return _if_log_complete(
+            record, broken(f"{called} {times_in_words(most)}, not {times_in_words(times)}")
+        )
+    if fewest < most:
+        is_placed = not unplaced and len(placed) == len(fitting)
+        return without_log_evidence(
+            record, (_MAY_BE_ONE_CALL if is_placed else _STEP_UNKNOWN).format(tool.name)
+        )
+    for call in calls:
+        if _plain_name(str(call.name)) != _plain_name(tool.name) or fits(record, tool, call):
+            continue
+        if tool.args and (doubt := _doubt_about_args(tool, call)):
+            return not_judged(doubt)
+        if has_args(tool, call, FieldComparison(record.golden.main_language, generous=True)):
+            other = f"{call.name} with {show(without_secret_fields(call.args or {}))}"
+            return not_judged(f"{called} {times_in_words(times)}, but {other} may be one more such call")
+    return _if_log_complete(record, held(f"{called} {times_in_words(times)}"))
+
+
+def _called_in_step(scope: Scope, calls: list[LogEvent], wanted: list[ExpectedTool]) -> list[Judgement]:
     """A tool that is missing does not break the step if a call that cannot be placed would supply it."""
-    record, wanted = scope.record, scope.expect.tools
+    record = scope.record
     judgements = _all_called(record, calls, wanted)
     if unplaced := _unplaced_calls(record, scope.step):
         for number, at_best in enumerate(_all_called(record, calls + unplaced, wanted)):
@@ -157,10 +197,10 @@ def _may_be_of_step_before(scope: Scope, call: LogEvent, tool: ExpectedTool) -> 
 def _all_called(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTool]) -> list[Judgement]:
     """Return a judgement for each tool. One call satisfies only one of them."""
     try:
-        fits = [[n for n, call in enumerate(calls) if _fits(record, tool, call)] for tool in wanted]
+        fitting = [[n for n, call in enumerate(calls) if fits(record, tool, call)] for tool in wanted]
     except PatternTimeout as error:
         return [not_judged(str(error))]
-    made = set(pair_up(fits).values())
+    made = set(pair_up(fitting).values())
     return [
         _unless_timed_out(_called, record, calls, tool, number in made) for number, tool in enumerate(wanted)
     ]
@@ -187,7 +227,7 @@ def _in_order(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTo
         return without_log_evidence(record, doubt)
     order, done = ", ".join(str(call.name) for call in calls) or "none", 0
     for call in calls:
-        fitting = [number for number, tool in enumerate(wanted) if _fits(record, tool, call)]
+        fitting = [number for number, tool in enumerate(wanted) if fits(record, tool, call)]
         if done in fitting:
             done += 1
         elif fitting and fitting[0] > done:
@@ -205,7 +245,7 @@ def _not_called(scope: Scope, calls: list[LogEvent], tool: ExpectedTool) -> Judg
     assert log is not None
     generously = FieldComparison(record.golden.main_language, generous=True)
     named = [call for call in calls if _plain_name(str(call.name)) == name]
-    forbidden = [call for call in named if _has_args(tool, call, generously)]
+    forbidden = [call for call in named if has_args(tool, call, generously)]
     for call in forbidden:
         if not _may_be_of_step_before(scope, call, tool):
             return broken(f"{call.name} was called with {show(without_secret_fields(call.args or {}))}")
@@ -216,7 +256,7 @@ def _not_called(scope: Scope, calls: list[LogEvent], tool: ExpectedTool) -> Judg
             return not_judged(doubt)
     for call in _unplaced_calls(record, scope.step):
         is_named = _plain_name(str(call.name)) == name
-        if is_named and (_has_args(tool, call, generously) or _doubt_about_args(tool, call)):
+        if is_named and (has_args(tool, call, generously) or _doubt_about_args(tool, call)):
             return without_log_evidence(record, _STEP_UNKNOWN.format(call.name))
     called = dict.fromkeys(str(call.name) for call in log.of("tool"))
     if name not in map(_plain_name, called):

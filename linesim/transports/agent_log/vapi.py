@@ -73,7 +73,8 @@ def _events(message: Any) -> Iterator[dict[str, Any]]:
         yield {"type": kind, "text": dig(message, "message"), "at": at}
     for tool in as_list(dig(message, "toolCalls")):
         name, args = dig(tool, "function", "name"), dig(tool, "function", "arguments")
-        yield {"type": "tool", "name": name, "args": args or {}, "at": at}
+        event = {"type": "tool", "name": name, "args": args or {}, "at": at}
+        yield event | {"id": own_id} if isinstance(own_id := dig(tool, "id"), str) else event
 
 
 async def _assistant(api: PlatformApi, call: dict[str, Any]) -> Any:

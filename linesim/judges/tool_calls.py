@@ -1,0 +1,101 @@
+"""Compares the tool calls of a log with an expected tool, and with each other to find one that was made twice."""
+
+import contextlib
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from linesim.config.secrets import REDACTED
+from linesim.judges.fields import FieldComparison
+from linesim.judges.structure import differences
+from linesim.record.call import CallRecord
+from linesim.record.log import LogEvent
+from linesim.scenarios.expect import ExpectedTool
+from linesim.userfiles.patterns import PatternTimeout
+
+_ID_KEYS = ("tool_call_id", "toolCallId", "tool_use_id", "event_id", "id")
+_MAX_WARNINGS = 5
+_MAX_NAME = 80
+
+
+def fits(record: CallRecord, tool: ExpectedTool, call: LogEvent) -> bool:
+    return call.name == tool.name and has_args(tool, call, FieldComparison(record.golden.main_language))
+
+
+def has_args(tool: ExpectedTool, call: LogEvent, by: FieldComparison) -> bool:
+    return not (tool.args and differences(tool.args, call.args or {}, by=by))
+
+
+def count_calls(record: CallRecord, events: Sequence[LogEvent]) -> tuple[int, int]:
+    """Return the fewest and the most tool calls that the events stand for, since one may be delivered twice.
+
+    Events that are equal and have an id are one call. Those that share only an id or a time may be one or several:
+    a model can ask for the same call twice in one message, and some number their calls anew in each.
+    """
+    assert record.log is not None
+    # An id that other events have too is the id of something else, such as the phone call.
+    contents = defaultdict(set)
+    for event in record.log.events:
+        contents[_id_of(event)].add((event.type, event.name, _as_text(event.args)))
+    fewest, most = set[object](), set[object]()
+    for number, event in enumerate(events):
+        own_id = _id_of(event) if len(contents[_id_of(event)]) == 1 else None
+        whole = _as_text(event.model_dump())
+        most.add(whole if own_id else number)
+        fewest.add(own_id or (number if event.at is None else whole))
+    return len(fewest), len(most)
+
+
+def with_duplicate_call_warnings(record: CallRecord) -> list[str]:
+    """Return the call's warnings, with one for each tool that was called again with the same arguments unasked."""
+    duplicates = list(_duplicate_calls(record))
+    unasked = [_warning(call, count) for call, count in duplicates if count > _times_asked(record, call)]
+    # The golden may have changed since the call was last judged.
+    earlier = {_warning(call, count) for call, count in duplicates}
+    return [*(warning for warning in record.warnings if warning not in earlier), *dict.fromkeys(unasked)]
+
+
+def _duplicate_calls(record: CallRecord) -> Iterator[tuple[LogEvent, int]]:
+    """Yield the calls that were made most often, and how often. Arguments that are not shown cannot be compared."""
+    groups = defaultdict(list)
+    for call in record.log.of("tool") if record.log else ():
+        if call.args is not None and REDACTED not in (args := _as_text(call.args)):
+            groups[call.name, args].append(call)
+    sizes = Counter({key: len(calls) for key, calls in groups.items() if len(calls) > 1})
+    for key, _ in sizes.most_common(_MAX_WARNINGS):
+        if (count := count_calls(record, groups[key])[0]) > 1:
+            yield groups[key][0], count
+
+
+def _times_asked(record: CallRecord, call: LogEvent) -> int:
+    """Return how many such calls the golden expects, in its steps together or in the whole call."""
+
+    def count(tools: Sequence[ExpectedTool]) -> int:
+        with contextlib.suppress(PatternTimeout):  # The `tools` judge reports it.
+            return sum(1 if tool.times is None else tool.times for tool in tools if fits(record, tool, call))
+        return 0
+
+    expects = [record.golden.expect, *(step.expect for step in record.golden.input)]
+    in_call, *in_steps = (max(count(expect.tools), count(expect.tools_in_order)) for expect in expects)
+    return max(in_call, sum(in_steps))
+
+
+def _warning(call: LogEvent, count: int) -> str:
+    return (
+        f"The agent called {str(call.name)[:_MAX_NAME]} {times_in_words(count)} with the same arguments. The usual "
+        "cause is an interruption that restarts its turn. Give the tool `times` under `tools` to say how many calls "
+        "are right."
+    )
+
+
+def times_in_words(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def _id_of(event: LogEvent) -> str | None:
+    extra = event.model_extra or {}
+    return next((_as_text(extra[key]) for key in _ID_KEYS if extra.get(key) not in (None, "")), None)
+
+
+def _as_text(value: object) -> str:
+    return json.dumps(value, sort_keys=True)
