@@ -8,6 +8,7 @@ import argparse
 import io
 import random
 import subprocess
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,17 +16,24 @@ from typing import NamedTuple
 
 import soundfile
 
+from linesim.audio.edges import trim_silence
 from linesim.audio.files import read_audio
 from linesim.audio.samples import SPEECH_RATE, Audio
 from linesim.config.project import Project
+from linesim.judges.language import find_other_language
 from linesim.line.degrade import degrade_audio, offline_plan
 from linesim.line.seeding import SeededRandom
+from linesim.record.call import Phrase, Turn
 from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE, open_voice
-from linesim.speech.whisper import open_whisper
+from linesim.speech.recognisers import Recognisers, open_recognisers
 
 HALVES = ("tuning", "report")
 LANGUAGES = ("en", "es", "fr")
 
+_COLUMNS = (
+    *("clips", "expected: taken for another language", "expected: judge breaks"),
+    *("not expected: judge breaks", "not expected: kept untranslated", "not expected: not even doubted"),
+)
 _SOUNDS = Path("/usr/share/asterisk/sounds")
 _PROMPTS_PER_HALF = 70
 _NOT_SPEECH = ("beep", "tone", "silence", "monkeys")
@@ -118,21 +126,49 @@ def _espeak(voice: str, text: str) -> Audio:
     return Audio(*soundfile.read(io.BytesIO(wav), dtype="float32")).at(SPEECH_RATE)
 
 
+def hear(recognisers: Recognisers, clip: Clip, expected: str) -> tuple[Phrase, bool]:
+    """Return the clip as a phrase of a call in that language, and whether the `language` judge would break."""
+    heard = recognisers.transcribe(clip.audio, expected)
+    speech = trim_silence(clip.audio) or clip.audio
+    phrase = Phrase(
+        start_ms=0,
+        end_ms=len(speech.samples) * 1000 // speech.rate,
+        text=heard.text,
+        language=heard.language,
+        language_probability=heard.language_probability,
+        possible_language=heard.possible_language,
+    )
+    turn = Turn(speaker="agent", step=1, start_ms=0, end_ms=phrase.end_ms, phrases=[phrase])
+    return phrase, bool(heard.text) and find_other_language(turn, [expected]) is not None
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--half", choices=HALVES, default="report")
-    whisper = open_whisper(None)
+    recognisers = open_recognisers()
     counts: dict[str, Counter[str]] = {}
     for clip in clips(parser.parse_args().half):
-        count = counts.setdefault(clip.group, Counter())
         other = "es" if clip.language == "en" else "en"
-        count["clips"] += 1
-        count["wrong"] += whisper.transcript(clip.audio, clip.language).language != clip.language
-        count["missed"] += whisper.transcript(clip.audio, other).language == other
-    print("| speech | clips | expected, and taken for another language | not expected, and not noticed |")
-    print("| --- | --- | --- | --- |")
+        right, false_alarm = hear(recognisers, clip, clip.language)
+        wrong, caught = hear(recognisers, clip, other)
+        is_unnoticed = wrong.language == other and wrong.possible_language is None
+        row = (
+            True,
+            right.language != clip.language,
+            false_alarm,
+            caught,
+            wrong.language != other,
+            is_unnoticed,
+        )
+        counts.setdefault(clip.group, Counter()).update(dict(zip(_COLUMNS, map(int, row), strict=True)))
+        if right.language != clip.language or (other == "en" and is_unnoticed):
+            print(
+                f"{clip.group}, {clip.name}: {right.language} {right.text!r}; {wrong.text!r}", file=sys.stderr
+            )
+    print(f"| speech | {' | '.join(_COLUMNS)} |")
+    print("| --- " * (len(_COLUMNS) + 1) + "|")
     for group, count in sorted(counts.items()):
-        print(f"| {group} | {count['clips']} | {count['wrong']} | {count['missed']} |")
+        print(f"| {group} | {' | '.join(str(count[column]) for column in _COLUMNS)} |")
 
 
 if __name__ == "__main__":

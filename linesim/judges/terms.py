@@ -6,13 +6,14 @@ the term takes its opposite, so it is unsure wherever a check that expects the t
 
 from collections.abc import Sequence
 
+from linesim.formatting import format_moment
 from linesim.judges.checks import UNTRANSCRIBED, Judgement, broken, held, not_judged, quoted
 from linesim.judges.evidence import Evidence, Term, digits_of, logged_replies
 from linesim.judges.scripts import why_untranscribable
-from linesim.judges.transcripts import foreign_phrase
+from linesim.judges.transcripts import foreign_phrase, may_be_translated, often_translates, unclear_phrase
 from linesim.language.likeness import count_sounds, differs_only_slightly, likeness
-from linesim.language.tables import base_language
 from linesim.record.call import CallRecord, Phrase, Turn
+from linesim.speech.languages import NOT_ENGLISH_BELOW
 from linesim.userfiles.patterns import PatternTimeout
 
 # These are natural logarithms of how much likelier the models find a transcript with the term than as it was heard.
@@ -58,7 +59,8 @@ def _decide(record: CallRecord, turns: Sequence[Turn], term: Term, logged: list[
     for turn in turns:
         judgement = _in_turn(record, turn, term, logged)
         if judgement is not None and judgement.verdict == "held":
-            return judgement
+            is_timed = term.forbidden and record.mode == "spoken"
+            return held(f"{judgement.reason} (at {format_moment(turn.start_ms)})") if is_timed else judgement
         doubt = doubt or judgement
     if doubt is not None:
         return doubt
@@ -70,6 +72,8 @@ def _decide(record: CallRecord, turns: Sequence[Turn], term: Term, logged: list[
     heard = quoted(" ".join(str(turn.text) for turn in turns)) if turns else "nothing"
     if record.golden.pickup == "voicemail":
         heard += " after the beep"
+    if turns and spoken:
+        heard += f" (at {format_moment(turns[0].start_ms)}, as linesim heard it)"
     if having is not None:
         return broken(f"the agent logged {quoted(having)}, but the caller heard {heard}")
     if term.pattern is not None:
@@ -86,10 +90,36 @@ def _in_turn(record: CallRecord, turn: Turn, term: Term, logged: list[str]) -> J
         return None if found is None else _said(term, found, turn.text)
     evidence = Evidence(record, turn, term, logged)
     judgement = _weigh(evidence)
-    foreign = foreign_phrase(record, turn)
-    if judgement is None and foreign is not None and (term.forbidden or not evidence.log_denies):
-        return _in_other_language(record, foreign, term)
-    return judgement
+    if judgement is not None:
+        translated = _possible_translation(evidence) if judgement.verdict == "held" else None
+        return judgement if translated is None else _in_doubtful_language(translated, term)
+    if (foreign := foreign_phrase(record, turn)) and (term.forbidden or not evidence.log_denies):
+        return _in_other_language(foreign, term)
+    if (unclear := unclear_phrase(turn)) and (term.forbidden or not evidence.log_denies):
+        return _in_doubtful_language(unclear, term)
+    return None
+
+
+def _possible_translation(evidence: Evidence) -> Phrase | None:
+    """Return the phrase in which the term was found, if its words may be Whisper's translation of other words."""
+    phrases = evidence.turn.phrases or []
+    doubtful = [phrase for phrase in phrases if phrase.possible_language]
+    having = [each for each, has in zip(evidence.transcripts, evidence.heard, strict=True) if has]
+    if not having:  # Only the log has the term.
+        return unclear_phrase(evidence.turn)
+    if not all(often_translates(each.recogniser) for each in having):
+        improbable = [each for each in doubtful if (each.language_probability or 0) < NOT_ENGLISH_BELOW]
+        doubtful = list(filter(may_be_translated, improbable))
+    elif evidence.played is not None:
+        doubtful = list(filter(may_be_translated, doubtful))
+    for transcript in having if doubtful else ():
+        if len(transcript.parts) == len(phrases):
+            clear = " ".join(
+                part for part, phrase in zip(transcript.parts, phrases, strict=True) if phrase not in doubtful
+            )
+            if evidence.term.found_in(clear, evidence.language) is not None:
+                return None
+    return next(iter(doubtful), None)
 
 
 def _weigh(evidence: Evidence) -> Judgement | None:
@@ -188,14 +218,19 @@ def _said(term: Term, found: str, text: str) -> Judgement:
     return held(f"the agent said {what}: {quoted(text)}" if term.forbidden else f"the agent said {what}")
 
 
-def _in_other_language(record: CallRecord, phrase: Phrase, term: Term) -> Judgement:
-    when, heard = f"at {phrase.start_ms / 1000:.1f} s", quoted(phrase.text or "")
-    if phrase.language == base_language(record.golden.main_language):
-        reason = f"{when} the recognisers could not make out the words, which may be in another language"
-        return not_judged(f"{reason}, so {term} cannot be looked for in {heard}", "recogniser")
+def _in_other_language(phrase: Phrase, term: Term) -> Judgement:
     return not_judged(
-        f'{when} the agent spoke "{phrase.language}", so {term} cannot be looked for in {heard}. If it may speak '
-        "that language, add it to the golden's `language`, and add the term's spelling in it"
+        f'at {phrase.start_ms / 1000:.1f} s the agent spoke "{phrase.language}", so {term} cannot be looked for in '
+        f"{quoted(phrase.text or '')}. If it may speak that language, add it to the golden's `language`, and add the "
+        "term's spelling in it"
+    )
+
+
+def _in_doubtful_language(phrase: Phrase, term: Term) -> Judgement:
+    return not_judged(
+        f"it is not sure whether the agent said {term}: at {phrase.start_ms / 1000:.1f} s it may have spoken "
+        f'"{phrase.possible_language}", so {quoted(phrase.text or "")} may be a translation, or misheard',
+        "recogniser",
     )
 
 

@@ -10,10 +10,10 @@ from linesim.language.mentions import find_mention
 from linesim.language.tables import base_language
 from linesim.language.values import values
 from linesim.record.call import CallRecord, Phrase, Turn
+from linesim.speech.languages import share_words
 
-_IMPROBABLE_LANGUAGE = 0.1
-_FEW_WORDS = 3
-_SIMILAR_TRANSCRIPTS = 70
+_SAME_SOUNDS = 90
+_SHORT_MS = 1100
 
 
 class TurnTranscript(NamedTuple):
@@ -72,13 +72,46 @@ def language_of(record: CallRecord, turn: Turn) -> str:
     return next(named, longest.language)
 
 
+def listed_languages(record: CallRecord) -> list[str]:
+    """Return the base codes of the languages that the agent may speak, with the main one first."""
+    golden = record.golden
+    return list(dict.fromkeys(map(base_language, [golden.main_language, *golden.language])))
+
+
 def foreign_phrase(record: CallRecord, turn: Turn) -> Phrase | None:
-    """Return the first phrase that is in none of the golden's languages, or that no recogniser could make out."""
-    expected = {None, *map(base_language, record.golden.language or [record.golden.main_language])}
-    for phrase in turn.phrases or []:
-        if phrase.language not in expected or _is_unclear(phrase):
+    """Return the first phrase that is in none of the golden's languages."""
+    listed = {None, *listed_languages(record)}
+    return next((phrase for phrase in turn.phrases or [] if phrase.language not in listed), None)
+
+
+def unclear_phrase(turn: Turn) -> Phrase | None:
+    """Return the first phrase that may be in another language, and that its turn does not show to be otherwise.
+
+    A word or two are often doubtful by themselves, and are then taken to be in the language of a longer phrase.
+    """
+    phrases = turn.phrases or []
+    clear_ms = max(
+        (each.end_ms - each.start_ms for each in phrases if not may_be_translated(each)), default=0
+    )
+    for phrase in filter(may_be_translated, phrases):
+        if clear_ms < _SHORT_MS or phrase.end_ms - phrase.start_ms >= _SHORT_MS:
             return phrase
     return None
+
+
+def may_be_translated(phrase: Phrase) -> bool:
+    """A single word or a strong accent also makes the language doubtful, but then a second recogniser agrees."""
+    text, language = phrase.text or "", phrase.language or "en"
+    return phrase.possible_language is not None and not any(
+        share_words(text, each.text) or likeness(text, each.text, language) >= _SAME_SOUNDS
+        for each in phrase.transcripts
+        if not often_translates(each.recogniser)
+    )
+
+
+def often_translates(recogniser: str) -> bool:
+    """Return whether the recogniser may well write the meaning of foreign speech. Moonshine seldom does."""
+    return recogniser.partition(":")[0] != "moonshine"
 
 
 def places_of(term: str, texts: Sequence[str], language: str, *, generous: bool) -> list[Place]:
@@ -112,12 +145,3 @@ def _with_whole_values(text: str, span: Span, language: str) -> str:
         if value.start < span.end and span.start < value.end:
             start, end = min(start, value.start), max(end, value.end)
     return text[start:end]
-
-
-def _is_unclear(phrase: Phrase) -> bool:
-    """A single word or a strong accent also makes the language improbable, but then the recognisers agree."""
-    probability, text = phrase.language_probability, phrase.text or ""
-    if probability is None or probability >= _IMPROBABLE_LANGUAGE or len(text.split()) < _FEW_WORDS:
-        return False
-    others = [likeness(text, each.text, phrase.language or "en") for each in phrase.transcripts]
-    return bool(others) and max(others) < _SIMILAR_TRANSCRIPTS

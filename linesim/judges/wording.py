@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from linesim.formatting import format_moment
 from linesim.judges.checks import (
     UNTRANSCRIBED,
     Judgement,
@@ -124,7 +125,8 @@ def _never_says(scope: Scope, term: Term) -> Judgement:
 
 def _silent(scope: Scope) -> Judgement:
     if turns := _replies(scope):
-        return broken(f"the agent said {quoted(' '.join(turn.text or '...' for turn in turns))}")
+        when = f" (at {format_moment(turns[0].start_ms)})" if scope.record.mode == "spoken" else ""
+        return broken(f"the agent said {quoted(' '.join(turn.text or '...' for turn in turns))}{when}")
     return held("the agent stayed silent")
 
 

@@ -1,5 +1,6 @@
 """Transcribes a stored run's calls again from their recordings, before they are judged again."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -8,8 +9,10 @@ from soundfile import SoundFileError
 from linesim.config.secrets import REDACTED, Secrets
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
+from linesim.judges.language import judged_turns
 from linesim.judges.wording import evidence_needed
 from linesim.record.call import CallRecord
+from linesim.runs.languages import lacks_languages
 from linesim.runs.transcription import Transcriber
 from linesim.speech.recognisers import CAREFUL, open_recognisers
 
@@ -28,6 +31,7 @@ async def transcribe_again(
     Without `stt`, the careful recognisers hear the calls that have checks on words. If they cannot be downloaded,
     the stored transcripts stay. A recogniser that the user named must work, and hears every transcribed call.
     """
+    await _detect_languages(records, folder, secrets, on_note)
     wanted = [
         record
         for record in records
@@ -68,6 +72,28 @@ async def transcribe_again(
             if stt is not None and isinstance(error, LinesimError):
                 raise
             on_note(f"The call {record.id} cannot be transcribed again, {_STORED}. {error}")
+
+
+async def _detect_languages(
+    records: Sequence[CallRecord], folder: Path, secrets: Secrets, on_note: Callable[[str], None]
+) -> None:
+    """Detect the agent's language in the calls that were stored without it. The default recogniser is enough."""
+    recordings = [
+        (record, folder / record.recording)
+        for record in records
+        if record.recording
+        and (folder / record.recording).is_file()
+        and lacks_languages(judged_turns(record))
+    ]
+    if not recordings:
+        return
+    try:
+        transcriber = Transcriber(open_recognisers("whisper", secrets), None)
+        for record, recording in recordings:
+            with contextlib.suppress(SoundFileError):  # The `language` judge says that it could not run.
+                await transcriber.settle_languages(record, recording, keep_text=_has_redactions(record))
+    except LinesimError as error:
+        on_note(f"The agent's language cannot be detected. {error}")
 
 
 async def _transcribe(

@@ -20,6 +20,7 @@ from linesim.errors import LinesimError
 from linesim.judges.alignment import match_log_to_turns
 from linesim.judges.checks import in_judge_thread
 from linesim.judges.evaluator import apply_rules
+from linesim.judges.transcripts import listed_languages
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.measurement import LineRecord
 from linesim.media.protocol import CallPlan, Phone, PhoneSummary
@@ -238,7 +239,7 @@ class SpokenSession:
     async def _transcribe_reply(self, speech: list[Span]) -> str:
         call = self.call
         text = await self._transcriber.transcribe_reply(
-            call.recording, call.case.golden.main_language, speech, self._known
+            call.recording, listed_languages(call.record), speech, self._known
         )
         return call.project.secrets.redact(text)
 

@@ -20,10 +20,12 @@ from linesim.caller.turns import agent_turn, interleave
 from linesim.clock import TICK_MS
 from linesim.judges.checks import in_judge_thread
 from linesim.judges.doubts import plan_trials, turns_to_hear_again
+from linesim.judges.transcripts import listed_languages
 from linesim.language.tables import base_language
 from linesim.language.words import words
 from linesim.line.concealment import FRAME_MS, Concealer
 from linesim.record.call import CallRecord, Phrase, Stop, Transcript, Turn
+from linesim.runs.languages import note_language, settle_languages
 from linesim.speech import transcripts
 from linesim.speech.recognisers import Recognisers
 
@@ -80,14 +82,19 @@ class Transcriber:
     ) -> None:
         """Transcribe the agent's side with the first recogniser. Drop its sounds that have no words."""
         record.recogniser, record.recogniser_revision = self.name, self.revision
-        language = base_language(record.golden.main_language)
+        languages = listed_languages(record)
         turns = []
         for turn in record.turns:
             if turn.speaker == "caller":
                 turns.append(turn)
-            elif phrases := await self._phrases(turn, recording, language, known or {}):
+            elif phrases := await self._phrases(turn, recording, languages, known or {}):
                 turns.append(agent_turn(phrases, record.prompt_of(turn)))
         record.turns = turns
+        await self.settle_languages(record, recording)
+
+    async def settle_languages(self, record: CallRecord, recording: Path, *, keep_text: bool = False) -> None:
+        """Detect the languages that the first recogniser left open. With `keep_text`, no transcript changes."""
+        await settle_languages(record, self.ask, lambda each: _agent_audio(recording, [each]), keep_text)
 
     async def retranscribe(self, record: CallRecord, recording: Path) -> None:
         """Give each turn on which a check depends to the other recognisers, and score the terms left in doubt."""
@@ -102,11 +109,11 @@ class Transcriber:
                 trial.turn.scores.extend(trial.scores(_noted(record, scores[0].recogniser), log_probs))
 
     async def transcribe_reply(
-        self, recording: Path, language: str, speech: Sequence[Span], known: HeardPhrases
+        self, recording: Path, languages: Sequence[str], speech: Sequence[Span], known: HeardPhrases
     ) -> str:
         """Transcribe one reply while the call is still going on, and add its phrases to `known`."""
         turn = interleave([], speech)[0]
-        phrases = await self._phrases(turn, recording, base_language(language), known, is_urgent=True)
+        phrases = await self._phrases(turn, recording, languages, known, is_urgent=True)
         return " ".join(str(phrase.text) for phrase in phrases)
 
     async def _hear_again(self, record: CallRecord, turn: Turn, recording: Path) -> None:
@@ -120,20 +127,24 @@ class Transcriber:
         turn.second_text = " ".join(phrase.transcripts[0].text for phrase in turn.phrases or [])
 
     async def _phrases(
-        self, turn: Turn, recording: Path, language: str, known: HeardPhrases, *, is_urgent: bool = False
+        self,
+        turn: Turn,
+        recording: Path,
+        languages: Sequence[str],
+        known: HeardPhrases,
+        *,
+        is_urgent: bool = False,
     ) -> list[Phrase]:
         phrases = []
         for phrase in turn.phrases or []:
             if (edges := (phrase.start_ms, phrase.end_ms)) not in known:
-                request = methodcaller("transcribe", _agent_audio(recording, [phrase]), language)
+                audio = _agent_audio(recording, [phrase])
+                request = methodcaller("transcribe", audio, languages[0], others=languages[1:])
                 known[edges] = await self.ask(request, is_urgent=is_urgent)
             if words((heard := known[edges]).text):
                 kept = Phrase(start_ms=phrase.start_ms, end_ms=phrase.end_ms, text=heard.text)
                 if heard.language_probability is not None:
-                    kept.language, kept.language_probability = (
-                        heard.language,
-                        round(heard.language_probability, 3),
-                    )
+                    note_language(kept, heard)
                 phrases.append(kept)
         return phrases
 

@@ -23,6 +23,7 @@ _ROWS = {
     "actions:tools": ["tools", "tools_in_order", "not_tools"],
     "actions:outcome": ["outcome"],
     "actions:retrieval": ["retrieval"],
+    "language:language": ["language"],
     "repeats:repeats": ["repeats"],
     "completion:ended_by": ["ended_by"],
     "completion:transferred_to": ["transferred_to"],

@@ -24,6 +24,8 @@ from linesim.speech.whisper_model import CAREFUL_ENGLISH_MODEL, CAREFUL_MODEL
 
 CAREFUL = "careful"
 
+_PLAINLY_FROM = 0.85  # A language that is this probable leaves no other enough to be suspected.
+
 _ForLanguage = Callable[[str], Recogniser | None]
 
 # A process loads each of these models once, however many runs use it.
@@ -39,13 +41,21 @@ class Scorer(Protocol):
 
 
 class Recognisers:
-    """The recognisers of one run. `second` and `careful` open the recogniser for a language, if there is one."""
+    """The recognisers of one run. `second` and `careful` open the recogniser for a language, if there is one.
+
+    `detector` opens the model that detects languages where the first recogniser cannot.
+    """
 
     def __init__(
-        self, first: Recogniser, *, second: _ForLanguage | None = None, careful: _ForLanguage | None = None
+        self,
+        first: Recogniser,
+        *,
+        second: _ForLanguage | None = None,
+        careful: _ForLanguage | None = None,
+        detector: Callable[[], WhisperRecogniser] | None = None,
     ) -> None:
         self.first, self.id = first, _id_of(first)
-        self._open_second, self._open_careful = second, careful
+        self._open_second, self._open_careful, self._open_detector = second, careful, detector
         self._others: dict[str, list[Recogniser]] = {}
 
     def prepare(self, languages: Iterable[str]) -> list[str]:
@@ -54,6 +64,8 @@ class Recognisers:
         Raise `LinesimError` if a model is missing that the user asked for by name.
         """
         warnings = []
+        if self._open_detector is not None and self._detector() is None:
+            warnings.append("The agent's language is not judged, since whisper-base cannot be downloaded.")
         for language in sorted(set(map(base_language, languages))):
             if not getattr(self.first, "knows", lambda _: True)(language):
                 warnings.append(
@@ -79,17 +91,54 @@ class Recognisers:
         return self._others.setdefault(code, [])
 
     def transcribe(
-        self, audio: Audio, language: str, *, effort: Effort = "usual", detect_language: bool = True
+        self,
+        audio: Audio,
+        language: str,
+        *,
+        others: Sequence[str] = (),
+        effort: Effort = "usual",
+        detect_language: bool = True,
     ) -> Transcript:
-        """Transcribe with the first recogniser. Speech that is clearly in another language stays in that one."""
-        return _transcript(self.first, audio, language, effort, detect_language)
+        """Transcribe with the first recogniser, in that language or one of `others`.
+
+        Speech that is clearly in yet another language stays in that one.
+        """
+        if detect_language and isinstance(self.first, WhisperRecogniser):
+            return self.first.transcript(
+                audio, language, effort=effort, others=others, hear_as_english=self._hear_as_english
+            )
+        return _transcript(self.first, audio, language, effort)
+
+    def detect_language(self, audio: Audio, expected: Sequence[str]) -> Transcript | None:
+        """Detect the language of speech that has a transcript in `expected[0]`, or return None if no model can.
+
+        The result has no text if the speech is plainly in that language.
+        """
+        (language, *others), detector = expected, self._detector()
+        if detector is None or not detector.knows(language):
+            return None
+        if (probability := detector.probability_of(audio, language)) >= _PLAINLY_FROM:
+            return Transcript("", _id_of(detector), language, probability)
+        return detector.transcript(audio, language, others=others, hear_as_english=self._hear_as_english)
+
+    def _detector(self) -> WhisperRecogniser | None:
+        if isinstance(self.first, WhisperRecogniser) and self.first.is_multilingual:
+            return self.first
+        try:
+            return self._open_detector() if self._open_detector else None
+        except LinesimError:
+            self._open_detector = None
+            return None
+
+    def _hear_as_english(self, audio: Audio) -> str:
+        moonshine = (
+            each for each in (self.first, *self.others("en")) if isinstance(each, MoonshineRecogniser)
+        )
+        return next((each.transcribe(audio) for each in moonshine), "")
 
     def second_opinions(self, audio: Audio, language: str) -> list[Transcript]:
         """Transcribe with each of the other recognisers or, if there is none, again with the first and more care."""
-        others = [
-            _transcript(each, audio, language, "usual", detect_language=True)
-            for each in self.others(language)
-        ]
+        others = [_transcript(each, audio, language, "usual") for each in self.others(language)]
         return others or [_transcript(self.first, audio, language, "careful")]
 
     def score(self, audio: Audio, texts: Sequence[str], language: str) -> list[list[TextScore]]:
@@ -103,7 +152,10 @@ def open_recognisers(stt: str = "whisper", secrets: Secrets | None = None) -> Re
     stt = stt.removesuffix(":")
     first = _shared_whisper(None) if stt in ("whisper", CAREFUL) else open_recogniser(stt, secrets)
     return Recognisers(
-        first, second=partial(_second_for, first), careful=_careful_for if stt == CAREFUL else None
+        first,
+        second=partial(_second_for, first),
+        careful=_careful_for if stt == CAREFUL else None,
+        detector=partial(_shared_whisper, None),
     )
 
 
@@ -129,11 +181,10 @@ def _id_of(recogniser: Recogniser) -> RecogniserId:
     return RecogniserId(recogniser.name, model_revision(recogniser))
 
 
-def _transcript(
-    recogniser: Recogniser, audio: Audio, language: str, effort: Effort, detect_language: bool = False
-) -> Transcript:
+def _transcript(recogniser: Recogniser, audio: Audio, language: str, effort: Effort) -> Transcript:
+    """Transcribe in that language, and detect none."""
     if isinstance(recogniser, WhisperRecogniser):
-        return recogniser.transcript(audio, language, effort=effort, detect_language=detect_language)
+        return recogniser.transcript(audio, language, effort=effort, detect_language=False)
     text = recogniser.transcribe(audio, language=language, effort=effort)
     return Transcript(text, _id_of(recogniser), base_language(language))
 

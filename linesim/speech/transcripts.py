@@ -20,6 +20,8 @@ class Transcript:
     language: str
     language_probability: float | None = None
     """How probable the model finds that language. It is None if the language was not detected."""
+    possible_language: str | None = None
+    """Another language that the speech may be in, so that the text may be a translation."""
 
 
 @dataclass(frozen=True)

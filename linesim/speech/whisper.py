@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from linesim.speech.decoding import (
     scorable_piece,
 )
 from linesim.speech.engines import Effort, RecogniserEngine
+from linesim.speech.languages import Detection, merge_same_speech
 from linesim.speech.transcripts import RecogniserId, TextScore, TokenScore, Transcript
 from linesim.speech.whisper_model import DEFAULT_MODEL, converted_folder, find_model
 
@@ -35,6 +36,7 @@ _FULL_WINDOW_S = 30
 _SHORT_WINDOW_S = 10  # This takes a quarter of the time, and is no less accurate on audio that fits.
 _LEAD_S = 0.25  # A word that starts on the very first sample is misheard.
 _TAIL_S = 1.25  # Without silence after the speech, the model does not stop.
+_LONGEST_PIECE_S = _FULL_WINDOW_S - _LEAD_S - _TAIL_S
 _BEAM = 5
 _MAX_TOKENS = 224  # This is half the decoder's context. The other half is for the vocabulary.
 _MULTILINGUAL_END_TOKEN = 50257
@@ -46,13 +48,7 @@ _NO_SPEECH = 0.5
 _UNSURE_LOG_PROB = -1.0
 _INVENTED_LOG_PROB = -1.8  # A lone word in heavy noise was measured at -1.4, invented words at -1.9 or less.
 
-
-# On telephone audio, the detector alone is up to 96% sure of a wrong language. So it only proposes languages, and
-# one of them replaces the expected language if its transcript is also good. `benchmarks.languages` measures this.
-_DOUBTED_BELOW = 0.2
-_PROPOSED_FROM, _PROPOSED_ODDS, _MAX_PROPOSED = 0.1, 3, 2
-_FLUENT_LOG_PROB = -0.8
-_SURE_FROM, _MIN_TOKENS_UNLESS_SURE = 0.9, 4
+_SHORTEST_WINDOW_S = 3  # Only the detector works on a window that is cut to the length of the audio.
 
 _ALIGNED_FRAMES = 20  # Scoring uses no timings, so few frames are aligned. The decoder still sees them all.
 _SMALLEST_PROB = 1e-30
@@ -108,17 +104,41 @@ class WhisperRecogniser:
         vocabulary: str | None = None,
         effort: Effort = "usual",
         detect_language: bool = True,
+        others: Sequence[str] = (),
+        hear_as_english: Callable[[Audio], str] = lambda _: "",
     ) -> Transcript:
-        """Transcribe in that language, unless the speech is clearly in another, which Whisper would translate."""
-        expected = base_language(language)
-        pieces = [_prepared(piece) for piece in audible_pieces(audio, _FULL_WINDOW_S - _LEAD_S - _TAIL_S)]
+        """Transcribe in that language or one of `others`, unless the speech is clearly in yet another.
+
+        Whisper translates speech that is not in the language that it is told. `hear_as_english` is a recogniser that
+        knows only English, and is asked only about speech that seems not to be English.
+        """
+        own = base_language(language)
+        heard = []
         with self._lock:
-            heard = [
-                self._transcribe_piece(piece, expected, vocabulary, effort, detect_language)
-                for piece in pieces
-            ]
-        longest = max(heard, key=lambda each: len(each.text), default=Transcript("", self._id, expected))
-        return replace(longest, text=" ".join(each.text for each in heard if each.text))
+            for piece in audible_pieces(audio, _LONGEST_PIECE_S):
+                self._check_language(own)
+                expected = [own, *filter(self.knows, map(base_language, others))] if detect_language else []
+                second = cache(partial(hear_as_english, Audio(piece, SPEECH_RATE)))
+                heard.append(self._transcribe_piece(piece, own, expected, second, vocabulary, effort))
+        longest = max(heard, key=lambda each: len(each.text), default=Transcript("", self._id, own))
+        doubts = (
+            each.possible_language if each.language == longest.language else each.language for each in heard
+        )
+        return replace(
+            longest,
+            text=" ".join(each.text for each in heard if each.text),
+            possible_language=next(filter(None, doubts), None),
+        )
+
+    def probability_of(self, audio: Audio, language: str) -> float:
+        """Return how probable the language is for the least probable piece. It takes less work than a transcript."""
+        code, probabilities = base_language(language), []
+        with self._lock:
+            for samples in map(_prepared, audible_pieces(audio, _SHORT_WINDOW_S)):
+                window_s = max(math.ceil(len(samples) / SPEECH_RATE), _SHORTEST_WINDOW_S)
+                detected = self._detect(self._encode(samples, window_s))
+                probabilities.append(merge_same_speech(detected, [code]).get(code, 0))
+        return min(probabilities, default=0)
 
     def score(self, audio: Audio, texts: Sequence[str], language: str = "en") -> list[TextScore]:
         """Return how likely each text is for the audio, or an empty list if they cannot be scored."""
@@ -144,9 +164,16 @@ class WhisperRecogniser:
         return TextScore(text, self._id, tokens)
 
     def _transcribe_piece(
-        self, samples: Samples, language: str, vocabulary: str | None, effort: Effort, detect_language: bool
+        self,
+        piece: Samples,
+        language: str,
+        expected: Sequence[str],
+        hear_as_english: Callable[[], str],
+        vocabulary: str | None,
+        effort: Effort,
     ) -> Transcript:
-        self._check_language(language)
+        """The language is detected only if some are `expected`."""
+        samples = _prepared(piece)
         window_s = _FULL_WINDOW_S if effort == "careful" else _window_s(samples)
         encoded, beam = self._encoded(samples, window_s), _BEAM if effort == "careful" else 1
 
@@ -156,20 +183,20 @@ class WhisperRecogniser:
                 encoded, self._prompt(code, vocabulary), _token_limit(samples, code), beam=beam
             )
 
-        probability = None
-        if detect_language and self.is_multilingual:
-            probabilities = {
-                token.strip("<|>"): each for token, each in self._model.detect_language(encoded)[0]
-            }
-            language = spoken_language(language, probabilities, decode_in)
-            probability = probabilities[language]
+        probability, possible = None, None
+        if expected and self.is_multilingual:
+            detection = Detection(self._detect(encoded), len(piece) / SPEECH_RATE, decode_in, hear_as_english)
+            language, probability, possible = detection.choose(expected)
         decoded = decode_in(language)
         # A short window sometimes repeats a phrase. People do too, so the full window decides.
         may_have_looped = decoded.hit_limit or repeats_a_phrase(decoded.text)
         if window_s == _SHORT_WINDOW_S and effort != "hurried" and may_have_looped:
             prompt, limit = self._prompt(language, vocabulary), _token_limit(samples, language)
             decoded = self._decode(self._encoded(samples, _FULL_WINDOW_S), prompt, limit, beam=1)
-        return Transcript(decoded.transcript, self._id, language, probability)
+        return Transcript(decoded.transcript, self._id, language, probability, possible)
+
+    def _detect(self, encoded: Any) -> dict[str, float]:
+        return {token.strip("<|>"): each for token, each in self._model.detect_language(encoded)[0]}
 
     def _encode(self, samples: Samples, window_s: int) -> Any:
         from ctranslate2 import StorageView
@@ -226,29 +253,6 @@ class WhisperRecogniser:
     @cached_property
     def _tokenizer(self) -> Any:
         return load_tokenizer(self._folder)
-
-
-def spoken_language(
-    expected: str, probabilities: dict[str, float], decode_in: Callable[[str], Decoded]
-) -> str:
-    """Return the expected language, unless the detector and the decoder both prefer another."""
-    if probabilities[expected] >= _DOUBTED_BELOW:
-        return expected
-    least = max(_PROPOSED_FROM, _PROPOSED_ODDS * probabilities[expected])
-    log_probs = {}
-    for code in sorted(probabilities, key=probabilities.__getitem__, reverse=True)[:_MAX_PROPOSED]:
-        if probabilities[code] < least:
-            break
-        other = decode_in(code)
-        if other.hit_limit or other.mean_log_prob < _FLUENT_LOG_PROB:
-            continue
-        if probabilities[code] >= _SURE_FROM:
-            return code
-        if other.token_count >= _MIN_TOKENS_UNLESS_SURE:
-            own = decode_in(expected)
-            if own.hit_limit or other.mean_log_prob > own.mean_log_prob:
-                log_probs[code] = math.log(probabilities[code]) + other.mean_log_prob * other.token_count
-    return max(log_probs, key=log_probs.__getitem__, default=expected)
 
 
 def _token_limit(samples: Samples, language: str) -> int:

@@ -172,7 +172,7 @@ def test_a_log_settles_garbled_words_only_if_its_own_fit_the_audio_better(logged
 
 def test_not_does_not_hold_on_speech_that_no_recogniser_made_out():
     def forbidding(*texts):
-        return check(call({"not": "refund"}, turn(phrase(*texts) | {"language_probability": 0.02})), "not")
+        return check(call({"not": "refund"}, turn(phrase(*texts) | {"possible_language": "es"})), "not")
 
     assert forbidding("We will send it today.", "Lay on via ray moss.").verdict == "not_judged"
     assert forbidding("We will send it today.", "We'll send it today.").verdict == "held"

@@ -9,10 +9,9 @@ from linesim.errors import LinesimError
 from linesim.language.words import contains
 from linesim.speech import recognisers as module
 from linesim.speech import whisper
-from linesim.speech.decoding import Decoded, EncoderCache
+from linesim.speech.decoding import EncoderCache
 from linesim.speech.engines import open_recogniser
 from linesim.speech.recognisers import Recognisers, open_recognisers
-from linesim.speech.whisper import spoken_language
 from tests.support.outside import human_speech, installed
 
 LOCKED = "This conference is locked."
@@ -106,24 +105,6 @@ def test_english_in_a_spanish_call_is_not_translated(default, locked):
 @pytest.mark.parametrize("name", ["digits/9", "digits/day-1", "letters/dash", "hello"])
 def test_one_english_word_stays_english(default, name):
     assert default.transcribe(read_audio(human_speech(name)), "en").language == "en"
-
-
-@pytest.mark.parametrize(
-    ("probabilities", "other", "language"),
-    [
-        ({"en": 0.03, "es": 0.6}, Decoded("", False, 9, -0.3), "es"),
-        ({"en": 0.03, "es": 0.95}, Decoded("", False, 1, -0.3), "es"),
-        ({"en": 0.3, "es": 0.6}, Decoded("", False, 9, -0.3), "en"),
-        ({"en": 0.03, "es": 0.6}, Decoded("", False, 2, -0.3), "en"),
-        ({"en": 0.03, "es": 0.6}, Decoded("", False, 9, -0.7), "en"),
-        ({"en": 0.01, "es": 0.96}, Decoded("", False, 9, -1.2), "en"),
-        ({"en": 0.01, "es": 0.96}, Decoded("", True, 40, -0.1), "en"),
-    ],
-    ids=["both agree", "sure", "not doubted", "too short", "no better", "not fluent", "a loop"],
-)
-def test_the_decoder_must_confirm_another_language(probabilities, other, language):
-    decoded = {"en": Decoded("", False, 9, -0.6), "es": other}
-    assert spoken_language("en", probabilities, decoded.get) == language
 
 
 def test_a_lone_recogniser_listens_again_with_more_care():
