@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
-from linesim.caller.conversation import Conversation, Stopped, no_reply
+from linesim.caller.conversation import Conversation, no_reply
 from linesim.caller.policies import PersonaPolicy, Utterance
 from linesim.caller.script import Script
 from linesim.caller.text import TextConversation
@@ -19,10 +19,10 @@ _MAX_INTERRUPTIONS = 2
 _BACKCHANNEL = Step(backchannel="mm-hm")
 _BACKCHANNEL_AFTER_MS = 1500
 _DETECTION_DELAY_MS = 700  # Speech is detected at most this long after it plays.
-_GOODBYE_MS, _BEFORE_HANG_UP_MS = 4000, 1000
+_BEFORE_HANG_UP_MS = 1000
 
 
-@dataclass(frozen=True)
+@dataclass
 class PersonaState:
     """A persona in one call, with the steps that it has said so far."""
 
@@ -34,17 +34,14 @@ class PersonaState:
     marks: dict[str, str] = field(default_factory=dict)
     """The policy knows only the plain forms of these marks."""
     steps: list[Step] = field(default_factory=list)
+    out_of_turns: bool = False
 
     def as_step(self, utterance: Utterance, *, interrupting: bool = False) -> Step:
         """The only marks in the step are those of the persona's own file."""
         text = with_marks(utterance.text.replace("[", "(").replace("]", ")"), self.marks)
-        return Step(interrupt=text) if interrupting else Step(say=text, reply=not utterance.last)
-
-    def out_of_turns(self) -> Stop:
-        reason = f"the call had not ended after {self.max_turns} turns"
-        if self.policy.own_fault:
-            return Stop(cause="fault", reason=f"{reason}, and {self.policy.own_fault}")
-        return Stop(cause="endless", reason=reason)
+        if interrupting:
+            return Step(interrupt=text)
+        return Step(say=text, reply=utterance.needs_reply and not utterance.last)
 
 
 class PersonaTextCaller:
@@ -63,11 +60,12 @@ class PersonaTextCaller:
             response = await self._conversation.say(number, "say", utterance.text)
             if heard := response.text.strip():
                 await persona.on_utterance("agent", heard)
-            if utterance.last or (response.hangs_up and heard):
+            if utterance.last or (response.hangs_up if heard else not utterance.needs_reply):
                 return None
             if not heard:
                 return Stop(cause="silent", reason=f"no reply to turn {number}", step=number)
-        return persona.out_of_turns()
+        persona.out_of_turns = True
+        return None
 
 
 class PersonaCaller:
@@ -83,6 +81,7 @@ class PersonaCaller:
     ) -> None:
         self._persona, self._conversation, self._synthesise = persona, conversation, synthesise
         self._timeout_ms, self._gap_ms, self._random = script.reply_timeout_ms, script.reply_gap_ms, random
+        self._may_leave = script.golden.expect.agent_leaves
 
     async def converse(self) -> Stop | None:
         backchannel = await self._synthesise(_BACKCHANNEL) if self._persona.behaviour.backchannels else None
@@ -91,7 +90,11 @@ class PersonaCaller:
             if (following := await self._take_turn(number, window, backchannel)) is None:
                 return None
             window = following
-        return self._persona.out_of_turns()
+        listened = await self._hear_out(window)
+        await self._report(listened)
+        self._persona.out_of_turns = listened.ending is None
+        await self._leave(window)
+        return None
 
     async def _take_turn(
         self, number: int, window: ListenWindow, backchannel: PreparedSpeech | None
@@ -99,24 +102,67 @@ class PersonaCaller:
         """Hear one reply and answer it. Return how to listen to the next, or None at the end of the call."""
         persona, conversation = self._persona, self._conversation
         listened, interrupting = await self._listen(number, window, backchannel)
-        heard = await conversation.transcribe(listened.speech) if listened.speech else ""
-        if heard:
-            await persona.on_utterance("agent", heard)
+        heard = await self._report(listened)
         if listened.ending is not None and listened.ending.hung_up and heard and persona.steps:
             return None  # The judges decide whether the agent was right to hang up.
-        if (utterance := await persona.policy.reply(heard, interrupting=interrupting)).text:
+        if not listened.speech and self._owes_no_reply:
+            return None
+        utterance = await persona.policy.reply(heard, interrupting=interrupting, spoken=True)
+        if utterance.text:
             step = persona.as_step(utterance, interrupting=interrupting)
-            turn = await self._say(step, await self._synthesise(step))
+            speech = await self._synthesise(step)
+            if step.say and not step.reply and (ending := await conversation.wait(0)) and ending.hung_up:
+                return None  # The agent had finished, and hung up while the persona chose its parting words.
+            turn = await self._say(step, speech)
+            since_ms = turn.start_ms if interrupting else turn.end_ms
+            timeout_ms = turn.end_ms - since_ms + self._timeout_ms
+            window = ListenWindow(since_ms, timeout_ms, self._gap_ms, interrupting)
             if not utterance.last:
-                since_ms = turn.start_ms if interrupting else turn.end_ms
-                timeout_ms = turn.end_ms - since_ms + self._timeout_ms
-                return ListenWindow(since_ms, timeout_ms, self._gap_ms, interrupting)
-            window = ListenWindow(turn.end_ms, _GOODBYE_MS, self._gap_ms)
-            if (farewell := await conversation.listen(window)).speech:
-                await persona.on_utterance("agent", await conversation.transcribe(farewell.speech))
-        if await conversation.wait(_BEFORE_HANG_UP_MS) is None:
-            await conversation.listen(replace(window, timeout_ms=0))  # Let a reply that has resumed finish.
+                return window
+            await self._report(await self._hear_out(window))
+        elif utterance.awaits_transfer:
+            await conversation.wait(self._timeout_ms)
+        await self._leave(window)
         return None
+
+    @property
+    def _owes_no_reply(self) -> bool:
+        """Whether the persona's last words, such as its goodbye, may go unanswered."""
+        said = [step for step in self._persona.steps if not step.backchannel]
+        return bool(said) and said[-1].say is not None and not said[-1].reply
+
+    async def _report(self, listened: Listened) -> str:
+        """Return the words of a reply, and report them."""
+        heard = await self._conversation.transcribe(listened.speech) if listened.speech else ""
+        if heard:
+            await self._persona.on_utterance("agent", heard)
+        return heard
+
+    async def _leave(self, window: ListenWindow) -> None:
+        if await self._conversation.wait(_BEFORE_HANG_UP_MS) is None:
+            await self._conversation.listen(
+                replace(window, timeout_ms=0)
+            )  # Let a reply that has resumed finish.
+
+    async def _hear_out(self, window: ListenWindow) -> Listened:
+        """Return the whole reply, past fillers and hold. Raise `Stopped` if one was owed and none came."""
+        name = f"turn {len(self._persona.steps)}"
+        listened = await self._conversation.hear_reply(
+            window, name, needs_words=True, may_leave=self._may_leave
+        )
+        return self._checked(listened, window)
+
+    def _checked(self, listened: Listened, window: ListenWindow) -> Listened:
+        """An agent that was interrupted may stop, and wait for the caller."""
+        ending = listened.ending
+        if listened.heard == "nothing" and (ending is None or ending.hung_up) and self._owes_no_reply:
+            return listened
+        if listened.heard == "reply" or (
+            listened.heard == "nothing" and window.interrupting and ending is None
+        ):
+            return listened
+        number = len(self._persona.steps)
+        raise no_reply(listened, number, f"turn {number}", self._timeout_ms)
 
     async def _listen(
         self, number: int, window: ListenWindow, backchannel: PreparedSpeech | None
@@ -124,11 +170,8 @@ class PersonaCaller:
         """Return the reply, or the part of it before the persona interrupts, and whether it does."""
         behaviour = self._persona.behaviour
         interrupt_draw, backchannel_draw = self._random.of(str(number), "behaviour").random(2)
-        begun = await self._conversation.listen(replace(window, gap_ms=None))
-        if begun.heard != "reply":
-            if window.interrupting and begun.ending is None:  # The agent stopped, and waits for the caller.
-                return begun, False
-            raise self._no_reply(begun)
+        if (begun := self._checked(await self._conversation.hear_start(window), window)).heard != "reply":
+            return begun, False
         interruptions = sum(bool(step.interrupt) for step in self._persona.steps)
         if interrupt_draw < behaviour.interruptions and interruptions < _MAX_INTERRUPTIONS:
             if so_far := await self._still_talking_after(begun, window, behaviour.patience):
@@ -139,9 +182,7 @@ class PersonaCaller:
             and await self._still_talking_after(begun, window, _BACKCHANNEL_AFTER_MS)
         ):
             await self._say(_BACKCHANNEL, backchannel)
-        if (listened := await self._conversation.listen(window)).heard != "reply":
-            raise self._no_reply(listened)
-        return listened, False
+        return await self._hear_out(window), False
 
     async def _still_talking_after(
         self, begun: Listened, window: ListenWindow, wait_ms: float
@@ -164,7 +205,3 @@ class PersonaCaller:
             over_agent=step.say is None,
             may_hang_up=not step.reply,
         )
-
-    def _no_reply(self, listened: Listened) -> Stopped:
-        number = len(self._persona.steps)
-        return no_reply(listened, number, f"turn {number}", self._timeout_ms)

@@ -1,12 +1,14 @@
 """The `repeats` judge, which finds a question about a fact that the caller has already told."""
 
+import re
 from collections.abc import Iterator
 
 from linesim.judges.checks import UNTRANSCRIBED, Judgement, broken, held, not_judged, quoted, rule, skipped
+from linesim.language.exchanges import is_correction
 from linesim.language.markup import plain_text
 from linesim.language.questions import asks_for, find_questions
 from linesim.language.tables import base_language
-from linesim.language.words import contains
+from linesim.language.words import contains, words
 from linesim.record.call import CallRecord, Check
 from linesim.record.run import worst
 
@@ -44,8 +46,14 @@ def _uncheckable(record: CallRecord) -> Iterator[Judgement]:
 def _asked_again(record: CallRecord, label: str, value: str) -> Judgement | None:
     """Return None if the agent never got the fact, since it may then rightly ask. A read-back is allowed too."""
     language, told = record.golden.main_language, None
+    # A persona may say "two" or "no" about something else, so such a value counts only once it was asked for.
+    can_be_told = record.persona is None or not _is_commonplace(value)
     for turn in record.turns:
-        if turn.speaker == "caller":
+        if turn.speaker == "agent" and not can_be_told:
+            can_be_told = any(asks_for(question, label) for question in find_questions(turn.text or ""))
+        if turn.speaker == "caller" and record.persona is not None and turn.text and is_correction(turn.text):
+            told = None  # The agent may take its questions again.
+        elif turn.speaker == "caller" and can_be_told:
             got = turn.heard if record.log is not None and record.log.of("heard") else turn.text
             told = told or (turn if turn.is_speech and contains(got or "", value, language) else None)
         elif told is not None and turn.text is None:
@@ -57,3 +65,7 @@ def _asked_again(record: CallRecord, label: str, value: str) -> Judgement | None
                         f"the agent asked {quoted(question)} after step {told.step} had told it {quoted(value)}"
                     )
     return None if told is None else held("the agent asked for nothing that it had been told")
+
+
+def _is_commonplace(value: str) -> bool:
+    return re.fullmatch(r"\d\d?|yes|no", " ".join(word.text for word in words(value))) is not None

@@ -1,68 +1,260 @@
-"""Recognises which fact an English question asks for, and words the answer. Judges and callers share these rules."""
+"""Finds the questions in an English reply, and what each asks for. Judges and callers share these rules."""
 
 import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
-from linesim.language.words import contains, words
-
+_MAX_REPLY = 3000
+_SENTENCE_END = re.compile(
+    r"(?<=[.?!])(?<!\b[DM][rs]\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\be\.g\.)(?:(?<![aApP]\.[mM]\.)\s+|\s+(?=[A-Z]))|\n"
+)
+_CONTRACTIONS = (
+    (r"\bcan'?t\b|\bcannot\b", "can not"), (r"\bwon't\b", "will not"), (r"n't\b", " not"), (r"'re\b", " are"),
+    (r"'ve\b", " have"), (r"'ll\b", " will"), (r"'m\b", " am"), (r"'d\b", " would"),
+    (r"\b(what|that|it|who|there|here|how|when|where|everything)'s\b", r"\1 is"), (r"'s\b", ""),
+    (r"\b([a-z])\.(?=[a-z]\b)", r"\1"), (r"\be-mail", "email"),
+)  # fmt: skip
+_AUXILIARY = r"(is|are|was|were|do|does|did|have|has|will|would|can|could|may|shall|should|am)"
+_TELL = r"(say|tell|give|provide|enter|state|spell|confirm|verify|read|repeat|describe|share|choose|select|pick|type)"
 _REQUEST = re.compile(
-    r"(^|\b(and|so|okay|sorry|right) )(what|which|when|where|who|how|may i|can i|could i|can you|could you|please"
-    r"|is that|would you)\b|anything else$"
+    r"(^|, |\b(and|so|okay|sorry|right|now|first|next|then|just) )"
+    rf"((?<!, )(which|who)|what(?! (i|we|you)\b)|(when|where|why|how) ({_AUXILIARY}|many|much|long|about|soon)"
+    rf"|which (\w+ ){{1,2}}{_AUXILIARY} (you|i)|(may|can|could|shall|should|do) i|(can|could|would|do|did|are) you"
+    rf"|(is|does) (that|this|there)|(please |kindly |go ahead and ){_TELL}(?! up\b)|(tell|give) me(?! (a|one|just)\b)"
+    r"|let me (have|get|know) (your|what|which)|(you can |you may |just )?say|enter|state|spell)\b"
+    r"|\b(i|we) (will |would |just |also |still |first |do |am going to )*(need|require) (your|the|a few|to (\w+ )your)\b"
+    r"|anything else$|\b(your|and) (\w+ ){1,4}please$|^your (\w+ ){0,3}\w+, please$"
+)
+_REQUEST_START = re.compile(
+    rf"\b(what|which|when|where|who|why|how|{_TELL}|need|require|(may|can|could) (i|you))\b|(^|, ){_AUXILIARY} "
+)
+_YES_OR_NO = re.compile(
+    rf"(^|, |^(and|so|okay|now) ){_AUXILIARY} (?!(i|you) (please |also |just )?({_TELL}|get|have your(?! permission))\b)"
+)
+_WH_WORD = re.compile(r"(^|, |^(and|so|okay|now|for|to|on|at|in|from) )(what|which|when|where|who|why|how)\b")
+_CLAUSE_BREAK = re.compile(r", | (?:and|as well as|along with|plus|followed by) ")
+_OF_ANOTHER = r"(?! (of|for) (the|your|that|this|a) (?!patient|account|card ?holder|passenger|reservation|booking|order))"
+_WHOSE = (
+    r"(^|\b(your|the|a|what|which|best|good|patient|passenger|holder|customer|caller|full|legal|own|whose) )"
 )
 
 
-class _FactKind(NamedTuple):
-    label_pattern: str
-    question_pattern: str
+class FactKind(NamedTuple):
+    """A kind of fact that agents ask for in other words than its label."""
+
+    name: str
+    label: str
+    """A pattern for the whole of a fact's label."""
+    question: str
     answer: str
+    """The sentence that states it. It is empty if the sentence is made from the label."""
 
 
-_FACT_KINDS = (
-    _FactKind(r"name", r"name|who (is|am i) (calling|speaking)", "My name is {}."),
-    _FactKind(
-        r"party( size)?|people|guests", r"how many (people|guests|of you)|party size", "A table for {}."
+# Where two kinds match at the same place in a question, the longer match wins.
+_KINDS = (
+    FactKind(
+        "birth date",
+        r"date of birth|dob|birth ?(date|day)|born",
+        r"date of birth|birth ?(date|day)|dob|(when|what (day|date|year)) (were you|was \w+( \w+)?) born",
+        "My date of birth is {}.",
     ),
-    _FactKind(r"day|date", r"(what|which) (day|date)", "On {}, please."),
-    _FactKind(r"time", r"what time", "At {}, please."),
-    _FactKind(
-        r"(phone|callback|mobile)( number)?",
-        r"(phone|call ?back|contact|mobile|what|which) number",
+    FactKind(
+        "first name", r"(first|given) name|forename", r"(first|given) name|forename", "My first name is {}."
+    ),
+    FactKind(
+        "last name", r"(last|family) name|surname", r"(last|family) name|surname", "My last name is {}."
+    ),
+    FactKind(
+        "name",
+        r"((full|patient|customer|caller|passenger|my|legal|account holder) )?name",
+        rf"{_WHOSE}name{_OF_ANOTHER}|who (is (calling|speaking|this|(it|the \w+) for)|am i (speaking|talking)"
+        r"|do i have|i am (speaking|talking))|whom",
+        "My name is {}.",
+    ),
+    FactKind(
+        "party size",
+        r"party( size)?|(number of )?(people|guests|passengers|travell?ers|adults)",
+        r"how many (people|guests|of you|passengers|travell?ers|adults|in your|will|are)|party size"
+        r"|size of your (party|group)|number of (people|guests|passengers|travell?ers)|how (big|large) is your",
+        "A party of {}.",
+    ),
+    FactKind(
+        "day",
+        r"((preferred|appointment|travel|departure|visit) )?(day|date)",
+        r"((what|which|preferred|particular|a|what is the) |^)(day|date)s?(?! of\b| (did|was)\b)"
+        r"|when (would|do|are|can|should|will) (you|we|i)|when (works|suits|is (good|best|convenient))",
+        "On {}, please.",
+    ),
+    FactKind(
+        "time",
+        r"((preferred|appointment|departure) )?time( of day)?",
+        r"((what|which|preferred|particular) |^)times?|time (of day|works|suits|in mind)",
+        "At {}, please.",
+    ),
+    FactKind(
+        "phone",
+        r"(((tele|cell |mobile )?phone|call ?back|mobile|cell|contact)( number)?)",
+        rf"((tele|cell |mobile )?phone|call ?back|contact|mobile|cell|best|good) number{_OF_ANOTHER}"
+        r"|(what|which|a) number(?! of\b)|your (phone|mobile|cell)$|number (to|we can|i can|where|can we) \w+"
+        r"|(how|where) can (we|i|they) (reach|call|contact)",
         "My number is {}.",
     ),
-    _FactKind(r"address", r"address|deliver (it |that )?to", "The address is {}."),
-    _FactKind(r"order|items?|dish(es)?", r"like to order|can i get (for )?you", "I'd like {}."),
-    _FactKind(
+    FactKind(
+        "email",
+        r"email( address)?",
+        r"email address|(your|what|which|an|best|good) email|^email",
+        "My email is {}.",
+    ),
+    FactKind(
+        "postcode",
+        r"((billing|home) )?(zip|post|postal) ?(code)?",
+        r"zip( ?code)?|post(al)? ?code",
+        "",
+    ),
+    FactKind(
+        "address",
+        r"((home|street|service|delivery|mailing|billing) )?address",
+        rf"address{_OF_ANOTHER}|deliver (it |that )?to|where do you live",
+        "The address is {}.",
+    ),
+    FactKind(
+        "insurance number",
+        r"(member(ship)?|subscriber|insurance|policy) (id|number)( number)?",
+        r"(member(ship)?|subscriber|insurance|policy) (id|number)|(id|number) on your insurance card",
+        "",
+    ),
+    FactKind(
+        "booking code",
+        r"(confirmation|booking|reservation|reference) (code|number|reference|id)|record locator|pnr|reference",
+        r"(confirmation|booking|reservation|reference) (code|number|reference|id)|(record )?locator|pnr",
+        "",
+    ),
+    FactKind(
+        "account number",
+        r"(account|customer) (number|id)|account",
+        r"(account|customer) (number|id)|number (of|on) (your|the) (account|bill)",
+        "My account number is {}.",
+    ),
+    FactKind(
+        "reason",
+        r"reason( for .+)?|(visit|call) reason|problem|issue|symptoms?|complaint|purpose",
+        r"reason|what brings you|what (is|seems to be) (the (problem|issue|matter|trouble)|wrong|going on)"
+        r"|what is (it|this|(the|your) (call|visit|appointment)) (for|about|regarding|in regard)|symptoms"
+        r"|why (are you|you are|do you (need|want))|what (are you|you are) (calling about|coming in for)"
+        r"|describe (the|your) (problem|issue)|be seen for|purpose",
+        "It's about {}.",
+    ),
+    FactKind(
+        "medication",
+        r"(medication|medicine|drug|prescription)( name)?",
+        r"(what|which) (medication|medicine|drug|prescription)(?! number)|(medication|drug) name"
+        r"|name of (the|your) (medication|medicine|drug|prescription)",
+        "It's {}.",
+    ),
+    FactKind(
+        "doctor",
+        r"(preferred )?(doctor|physician|dentist|clinician)",
+        r"(what|which|who is your) (doctor|physician|dentist|provider)|who would you like to see",
+        "It's {}.",
+    ),
+    FactKind(
+        "insurer",
+        r"insurer|insurance( (provider|company|plan|carrier))?",
+        r"insurer|insurance (provider|company|plan|carrier)|(what|which) insurance|insured with",
+        "My insurance is {}.",
+    ),
+    FactKind(
+        "origin",
+        r"origin|from|departure (city|airport)",
+        r"(where|(what|which) (city|airport))( \w+){1,5} (from|out of)|departure (city|airport)|origin",
+        "From {}.",
+    ),
+    FactKind(
+        "destination",
+        r"destination|to|arrival (city|airport)",
+        r"(where|(what|which) (city|airport))( \w+){0,5} (to( (go|fly|travel))?$|going$|headed|heading$|flying$)|destination",
+        "To {}.",
+    ),
+    FactKind("amount", r"(\w+ )?amount|payment", r"how much|amount", "The amount is {}."),
+    FactKind(
+        "order", r"order|items?|dish(es)?", r"like to order|(can|may) i get (for )?you$", "I'd like {}."
+    ),
+    FactKind(
+        "fulfilment",
         r"fulfil+ment|pickup( or delivery)?|delivery",
         r"pick ?up or delivery|delivery or pick ?up",
         "That's for {}.",
     ),
 )
+_ASKING = [(kind, re.compile(rf"\b(?:{kind.question})\b")) for kind in _KINDS]
+_ASKS_FOR_MORE = re.compile(r"\b(spell\w*|confirm|last (four|4|three|3)|first name|last name|surname)\b")
+
+
+def sentences(text: str) -> list[str]:
+    """Split a reply into sentences. Only the end of a very long one is read."""
+    return [each.strip() for each in _SENTENCE_END.split(text[-_MAX_REPLY:]) if any(map(str.isalnum, each))]
+
+
+@lru_cache(maxsize=1024)
+def plain_words(text: str) -> str:
+    """Return the text in lower case, with contractions written out, and no punctuation but commas."""
+    plain = text[-_MAX_REPLY:].lower().replace("’", "'")
+    for pattern, written_out in _CONTRACTIONS:
+        plain = re.sub(pattern, written_out, plain)
+    plain = re.sub(r"[;–—]|:\s|\s-\s", ", ", plain)
+    return " ".join(re.sub(r"[\W_](?<!,)", " ", plain).split()).replace(" ,", ",").strip(", ")
 
 
 def find_questions(text: str) -> list[str]:
     """Return the sentences that ask something. A recogniser does not always write the question mark."""
-    sentences = [each.strip() for each in re.findall(r"[^.?!]+[.?!]*", text)]
-    return [each for each in sentences if each.endswith("?") or _REQUEST.search(normalised_text(each))]
+    return [each for each in sentences(text) if "?" in each[-2:] or _REQUEST.search(plain_words(each))]
+
+
+def is_yes_or_no(question: str) -> bool:
+    plain = plain_words(question)
+    return _YES_OR_NO.search(plain) is not None and _WH_WORD.search(plain) is None
+
+
+def fact_kind(label: str) -> FactKind | None:
+    return next((kind for kind in _KINDS if re.fullmatch(kind.label, plain_words(label))), None)
+
+
+def topic_of(label: str) -> str:
+    """Return the name of the label's kind, or else the label in plain words."""
+    return kind.name if (kind := fact_kind(label)) else plain_words(label)
+
+
+def topics_asked(question: str, labels: Iterable[str] = ()) -> list[str]:
+    """Return what the question asks for, as `topic_of` names it. Each of its clauses asks for one thing at most."""
+    plain = re.sub(r"\bfirst(?: name)? and (?:your )?last names?", "full name", plain_words(question))
+    if start := _REQUEST_START.search(plain):  # "To find your order, what is your name?" asks for no order.
+        plain = plain[plain.rfind(",", 0, start.start() + 1) + 1 :].strip()
+    own = [plain_words(label) for label in labels if fact_kind(label) is None]
+    firsts = (min(_mentions(clause, own), default=None) for clause in _CLAUSE_BREAK.split(plain))
+    return list(dict.fromkeys(first[-1] for first in firsts if first))
 
 
 def asks_for(question: str, label: str) -> bool:
-    if kind := _fact_kind(label):
-        return bool(re.search(rf"\b({kind.question_pattern})\b", normalised_text(question)))
-    return contains(question, label.replace("_", " "))
+    """Return whether the question asks for the fact anew. To spell or confirm it, or a part of it, is not that."""
+    asks_for_more = (found[0] for found in _ASKS_FOR_MORE.finditer(plain_words(question)))
+    if any(each not in plain_words(label) for each in asks_for_more):
+        return False
+    return topic_of(label) in topics_asked(question, [label])
 
 
-def fact_sentence(label: str, value: str) -> str:
-    """Return a sentence that states the fact. A value that is already a sentence is returned unchanged."""
-    if value.endswith((".", "!", "?")) and " " in value and value[0].isupper():
-        return value
-    kind = _fact_kind(label)
-    return kind.answer.format(value) if kind else f"My {label.replace('_', ' ')} is {value}."
-
-
-def normalised_text(text: str) -> str:
-    return " ".join(word.text for word in words(text))
-
-
-def _fact_kind(label: str) -> _FactKind | None:
-    name = normalised_text(label.replace("_", " "))
-    return next((kind for kind in _FACT_KINDS if re.fullmatch(kind.label_pattern, name)), None)
+def _mentions(clause: str, labels: list[str]) -> Iterator[tuple[int, int, str]]:
+    """Yield each topic of the clause so that the first sorts first, and the longest of those that overlap it."""
+    found = [(match, kind.name) for kind, pattern in _ASKING if (match := pattern.search(clause))]
+    found += [
+        (match, label)
+        for label in labels
+        if label and (match := re.search(rf"\b{re.escape(label)}s?\b", clause))
+    ]
+    for match, topic in found:
+        is_inside_label = any(
+            name in labels and other.start() < match.end() <= other.end() and name != topic and " " in name
+            for other, name in found
+        )
+        if not (is_inside_label and topic not in labels):
+            yield match.start(), -match.end(), topic

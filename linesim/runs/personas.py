@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from linesim.caller.persona import PersonaState
-from linesim.caller.policies import LlmPolicy, RulePolicy
+from linesim.caller.policies import LlmPolicy
+from linesim.caller.rule_policy import RulePolicy
 from linesim.config.project import Project
 from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
+from linesim.language.facts import Facts
+from linesim.language.markup import marks_in
 from linesim.language.tables import base_language
 from linesim.line.conditions import Line
 from linesim.llm.model import LanguageModel
@@ -54,12 +57,17 @@ class PersonaConfig:
     def begin_call(self, on_utterance: Callable[[str, str], Awaitable[None]]) -> PersonaState:
         plain = self.persona.without_marks()
         policy = RulePolicy(plain) if self.model is None else LlmPolicy(plain, self.model)
-        return PersonaState(policy, plain.behaviour, self.max_turns, on_utterance, self.persona.marks)
+        numbers = (fact.value for fact in Facts(plain.facts, plain.goal).given if fact.is_identifier)
+        marks = marks_in(
+            " ".join(f"[digits {each}]" for each in numbers if each.isdecimal() and len(each) > 2)
+        )
+        return PersonaState(policy, plain.behaviour, self.max_turns, on_utterance, marks | self.persona.marks)
 
     def end_call(self, state: PersonaState, record: CallRecord) -> None:
         """Make what the persona said the record's golden, so that the call has the same judges as any other."""
         record.golden = record.golden.model_copy(update={"input": state.steps or record.golden.input})
         record.persona = self.persona.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        record.out_of_turns = state.out_of_turns
         if isinstance(policy := state.policy, LlmPolicy):
             record.persona_tokens = TokenUsage(input=policy.input_tokens, output=policy.output_tokens)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from linesim.caller.policies import RulePolicy
+from linesim.caller.rule_policy import RulePolicy
 from linesim.config.agent import AgentConfig
 from linesim.config.project import Project
 from linesim.demo.server import serve_demo_agent
@@ -84,7 +84,7 @@ def test_the_agenda_answers_corrects_repeats_and_leaves():
         "Anything else?",
     ]
     assert replies(*asked, facts={"party size": "four", "day": "Saturday", "phone": "0198"}) == [
-        "A table for four.", "A table for four.", "On Saturday, please.", "No. A table for four.",
+        "A party of four.", "A party of four.", "On Saturday, please.", "No. A party of four.",
         "No. On Saturday, please.", "Yes, that's right.", "No, thank you.", "No, that's all. Goodbye.",
     ]  # fmt: skip
 
@@ -114,7 +114,8 @@ def test_a_read_back_is_checked_by_value(fact, right, wrong):
 def test_a_call_that_is_stuck_on_what_the_persona_does_not_know_is_not_the_agents_fault(project):
     project.write("personas/vague.yaml", "goal: Book a table.\nexpect: {tools: book_table}")
     run = project.judged("simulate", "--persona", "vague", "--turns", 3)
-    assert run.status == 2 and "its facts do not answer" in run.shown
+    assert run.status == 2 and run.checks["conduct"] == ["not_judged"]
+    assert "Add `party size` to its facts" in " ".join(run.shown.split())
 
 
 def test_a_persona_with_no_sign_of_its_goal_is_not_a_pass(project):

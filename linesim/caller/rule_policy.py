@@ -1,0 +1,230 @@
+"""The persona with no model, which decides its next words from what it heard by rules, in English."""
+
+import re
+from collections import Counter
+
+from linesim.caller.policies import Utterance
+from linesim.language.choices import offered_slots, pick_option, pick_slot
+from linesim.language.exchanges import Reply, read_reply
+from linesim.language.facts import Fact, Facts, spelled, stems
+from linesim.language.fillers import announces_transfer, announces_wait, is_filler
+from linesim.language.questions import is_yes_or_no, plain_words, sentences
+from linesim.language.read_backs import MAX_CORRECTIONS, wrong_facts
+from linesim.scenarios.persona import Persona
+
+_MAX_TIMES_SAID = 3
+_GOODBYE = Utterance("Thank you. Goodbye.", last=True)
+_NOTHING_ELSE = Utterance("No, that's all. Goodbye.", last=True)
+_GIVES_UP = Utterance("I'll try again later. Goodbye.", last=True)
+_ACKNOWLEDGES = Utterance("Okay, thank you.", needs_reply=False)
+_DOES_NOT_KNOW = "Sorry, I don't know."
+_CONFIRMS, _ACCEPTS, _DECLINES = "Yes, that's right.", "Yes, please.", "No, thank you."
+
+_SPOKEN_AS_IT_IS = re.compile(
+    r"(?i)(i|my|we|can|could|do|does|is|are|what|when|where|why|which|who|how|please|hi|hello|there)\b"
+)
+_ASKS_FOR_INFORMATION = re.compile(
+    r"^(what|when|where|why|which|who|how|is|are|do|does)\b|\b(ask|find out|know|check|hear|tell me)\b"
+)
+_PERSON = re.compile(r"\b(person|human|someone|somebody|representative|operator|agent|staff|manager)\b")
+_HANDS_OVER = re.compile(r"\b(transfer|connect|put you through|speak|talk)\b")
+_SPELL = re.compile(r"\bspel(l|t|led|ling)\b")
+
+
+class RulePolicy:
+    """States the goal, answers from the facts, checks what is read back, and leaves when the agent has finished."""
+
+    def __init__(self, persona: Persona) -> None:
+        self._goal = _as_spoken(persona.goal)
+        self._facts = Facts(persona.facts, persona.goal)
+        self._said: list[str] = []
+        self._times_said: Counter[tuple[str, frozenset[str]]] = Counter()
+        self._offers: list[str] = []
+        self._corrections: Counter[Fact] = Counter()
+        self._last_told: list[Fact] = []
+        self._is_settled = False
+        """Whether the agent has said that it did the job, or that it cannot."""
+        self._has_answered = False
+
+    async def reply(self, heard: str, *, interrupting: bool = False, spoken: bool = False) -> Utterance:
+        if not self._said:
+            utterance = self._open(read_reply(heard))
+        else:
+            utterance = self._interrupt() if interrupting else self._decide(read_reply(heard), spoken)
+        # A yes or a no is the same line only when it answers the same question.
+        is_short = utterance.text in (_CONFIRMS, _ACCEPTS, _DECLINES, "Yes.", "No.")
+        line = (utterance.text, frozenset(stems(heard) if is_short else ()))
+        self._times_said[line] += 1
+        if self._times_said[line] > _MAX_TIMES_SAID:
+            return _GIVES_UP
+        self._said.append(utterance.text)
+        return utterance
+
+    def _open(self, greeting: Reply) -> Utterance:
+        """A greeting may already ask who is calling."""
+        asked = [
+            fact for each in greeting.questions for fact in self._facts.asked(each) if fact.topic != "reason"
+        ]
+        return Utterance(f"{self._tell(asked)} {self._goal}".strip())
+
+    def _interrupt(self) -> Utterance:
+        untold = [fact for fact in self._untold() if not fact.is_yes_or_no]
+        return Utterance(self._tell(untold[:1]) or "Sorry, I'm in a hurry. Can you repeat that?")
+
+    def _decide(self, reply: Reply, spoken: bool) -> Utterance:
+        if not reply.questions and announces_transfer(reply.text) and not reply.refuses:
+            return Utterance("", last=True, awaits_transfer=True)
+        if reply.says_goodbye:
+            return Utterance("", last=True)
+        if reply.says_done and (correction := self._correct(reply, spoken)):
+            return Utterance(correction)
+        self._is_settled |= reply.says_done or reply.refuses
+        if reply.asks_anything_else and not reply.misunderstood:
+            is_over = (
+                self._is_settled or self._said[-1] in (_CONFIRMS, _DECLINES) or self._wants_information()
+            )
+            return _NOTHING_ELSE if is_over else Utterance("No, that's all, thank you.", needs_reply=False)
+        if reply.asks_how_to_help and (reply.says_done or reply.refuses):
+            return _NOTHING_ELSE
+        if reply.questions and (answer := self._answer(reply, spoken)):
+            self._has_answered = True
+            return Utterance(answer)
+        if reply.misunderstood or reply.asks_what_is_wrong or reply.asks_if_there:
+            earlier = [line for line in self._said if line != _ACKNOWLEDGES.text]
+            return (
+                _GOODBYE
+                if self._is_settled and not reply.questions
+                else Utterance(earlier[-1].removeprefix("No. "))
+            )
+        if reply.asks_how_to_help:
+            return _NOTHING_ELSE if self._is_settled and self._has_answered else Utterance(self._goal)
+        return Utterance(_DOES_NOT_KNOW) if reply.questions else self._after_statement(reply)
+
+    def _after_statement(self, reply: Reply) -> Utterance:
+        """The rules may not know the words that say a job is done, so the agent gets a turn to go on, or to close."""
+        if announces_wait(reply.text) or (
+            is_filler(reply.text) and self._has_answered and not self._is_settled
+        ):
+            return _ACKNOWLEDGES
+        if self._is_settled:
+            return _GOODBYE
+        if is_filler(reply.text) or (reply.greets and len(self._said) == 1):
+            return Utterance(self._goal)
+        last = sentences(reply.text)[-1]
+        named = [self._facts.guess(last, []), *self._facts.asked(last)]
+        if (untold := [fact for fact in self._untold() if fact in named]) and "your" in last.lower().split():
+            return Utterance(self._tell(untold))  # "Now your zip code." asks for it.
+        if self._said[-1] == _ACKNOWLEDGES.text:
+            return _GOODBYE
+        return _GOODBYE if self._wants_information() and not self._untold() else _ACKNOWLEDGES
+
+    def _answer(self, reply: Reply, spoken: bool) -> str | None:
+        """Return None if the reply asks nothing that the facts or the goal answer."""
+        question = reply.questions[-1]
+        asked = [fact for each in reply.questions for fact in self._facts.asked(each)]
+        if _SPELL.search(plain_words(question)) and not reply.reads_back:
+            return self._spell(asked or self._last_told)
+        if reply.reads_back:
+            return self._correct(reply, spoken) or _CONFIRMS
+        topics = {topic for each in reply.questions for topic in self._facts.topics(each)}
+        if topics <= {"day", "time"} and not reply.says_done and (slots := offered_slots(reply)):
+            return self._take_slot(reply, slots)
+        if reply.asks_to_proceed:
+            return self._correct(reply, spoken) or _ACCEPTS
+        if asked:
+            return self._tell_asked(reply, asked)
+        if reply.asks_how_to_help or reply.asks_if_there or reply.asks_what_is_wrong:
+            return None
+        if "reason" in self._facts.topics(question):
+            return self._goal
+        if option := pick_option(reply, self._facts):
+            return f"{option[0].upper()}{option[1:]}, please."
+        if (is_yes_or_no(question) or reply.offers) and not reply.misunderstood:
+            return self._yes_or_no(reply, spoken)
+        if fact := self._facts.guess(question, self._untold()):
+            return self._tell([fact])
+        if reply.misunderstood and not self._facts.topics(question):
+            return None
+        is_about_goal = stems(question) & stems(self._goal) and self._said[-1] != self._goal
+        return self._goal if is_about_goal and not self._facts.topics(question) else _DOES_NOT_KNOW
+
+    def _tell_asked(self, reply: Reply, asked: list[Fact]) -> str:
+        question, known = reply.questions[-1], [fact for fact in asked if not fact.is_yes_or_no]
+        if (
+            is_yes_or_no(question)
+            and " or " not in question
+            and known
+            and all(each.is_in(question) for each in known)
+        ):
+            return _CONFIRMS
+        answer = self._tell(asked)
+        lacking = [topic for topic in self._facts.topics(question) if self._facts.of(topic) is None]
+        if "reason" in lacking:
+            return f"{answer} {self._goal}"
+        needs_all = not re.search(r"\b(or|when)\b", plain_words(question))
+        return f"{answer} I don't know the {lacking[0]}." if lacking and needs_all else answer
+
+    def _yes_or_no(self, reply: Reply, spoken: bool) -> str:
+        question = reply.questions[-1]
+        plain, fact = plain_words(question), self._facts.guess(question, [])
+        is_wanted = bool(stems(question) & stems(self._goal))
+        if fact is not None and fact.is_yes_or_no:
+            return self._tell([fact])
+        if reply.offers:
+            is_wanted |= bool(_HANDS_OVER.search(plain) and _PERSON.search(plain_words(self._goal)))
+            if is_wanted and not self._is_settled and not reply.offers_extra:
+                return self._correct(reply, spoken) or _ACCEPTS
+            return _DECLINES
+        if correction := self._correct(reply, spoken):
+            return correction
+        if " or " not in question and any(
+            each.is_in(question) for each in self._facts.given if not each.is_yes_or_no
+        ):
+            return _CONFIRMS
+        if fact is not None:
+            return self._tell([fact])
+        return self._goal if is_wanted and " or " in question else "Yes." if is_wanted else _DOES_NOT_KNOW
+
+    def _take_slot(self, reply: Reply, slots: list[str]) -> str:
+        """Ask once for the day and the time of the facts, and then take what there is."""
+        slot, against = pick_slot(slots, self._facts)
+        if unasked := [fact for fact in against if not any(map(fact.is_in, self._said))]:
+            return self._tell(unasked)
+        self._offers.append(reply.text)
+        if len(slots) == 1 and is_yes_or_no(reply.questions[-1]):
+            return _ACCEPTS
+        return f"{slot[0].upper()}{slot[1:]}, please."
+
+    def _correct(self, reply: Reply, spoken: bool) -> str | None:
+        """After two corrections a fact is let stand, since linesim's own recogniser may be what has it wrong."""
+        wrong = wrong_facts(reply.text, self._facts, self._said, self._offers, spoken=spoken)
+        if wrong := [fact for fact in wrong if self._corrections[fact] < MAX_CORRECTIONS]:
+            self._corrections.update(wrong)
+            return f"No. {self._tell(wrong)}"
+        return None
+
+    def _spell(self, facts: list[Fact]) -> str:
+        if not facts:
+            return _DOES_NOT_KNOW
+        fact = next((each for each in facts if each.topic.endswith("name")), facts[-1])
+        return f"It's {spelled(fact.core)}."
+
+    def _tell(self, facts: list[Fact]) -> str:
+        self._last_told = facts
+        return " ".join(dict.fromkeys(fact.sentence for fact in facts))
+
+    def _untold(self) -> list[Fact]:
+        return [fact for fact in self._facts.given if not any(map(fact.is_in, self._said))]
+
+    def _wants_information(self) -> bool:
+        return _ASKS_FOR_INFORMATION.search(plain_words(self._goal)) is not None
+
+
+def _as_spoken(goal: str) -> str:
+    if _SPOKEN_AS_IT_IS.match(goal):
+        return goal
+    return (
+        f"I'd like to {goal[0].lower()}{goal[1:]}"
+        if not goal.lower().startswith("to ")
+        else f"I'd like t{goal[1:]}"
+    )

@@ -1,0 +1,175 @@
+"""Reads an English exchange for a persona: whether a reply reads back, refuses or says that a job is done, and
+whether the caller's line agrees, corrects or does not know."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from rapidfuzz import fuzz
+
+from linesim.language.dialogue_acts import asks_again
+from linesim.language.questions import find_questions, is_yes_or_no, plain_words, sentences
+from linesim.language.values import values
+
+_DONE_VERBS = (
+    r"(re)?(booked|scheduled)|reserved|confirmed|cancell?ed|placed|submitted|sent|processed|completed?|updated"
+    r"|changed|moved|paid|blocked|frozen|locked|ordered|refilled|renewed|reported|logged|filed|recorded|created|opened"
+    r"|closed(?! (on|at|then|today|tomorrow|for|until|from)\b)|transferred(?! you)|issued|refunded|credited|reset"
+    r"|activated|added|removed|registered|arranged|raised|dispatched|applied|approved|requested|forwarded|posted"
+    r"|set up|put (in|through)|passed (\w+ ){0,3}(on|along)"
+)
+_DONE = re.compile(
+    r"(\b(is|are|been|was|were|have|has|i|we|got (you|that|it)) |^)(now |just |all |successfully |gone ahead and )*"
+    rf"({_DONE_VERBS})\b"
+    r"|\b(all (set|done|sorted)|(is|are) (now )?(done|set|sorted|taken care of|good to go)|^done|(went|gone) through"
+    r"|was successful|on (its|the|their) way|(have|got|put) you down|(is|are) (down for|on the (schedule|books|calendar|list))|see you (on|then|at|soon|next|tomorrow|\w+day)"
+    r"|will (call|ring|phone|contact|get back to|be in touch|be ready|arrive|be (sent|mailed|delivered|out|there))"
+    r"|will (get|receive) (a|an|your)|look forward to seeing|(confirmation|reference|ticket|case) (number|code) is)\b"
+)
+_NOT_THE_JOB = re.compile(
+    r"\b(identity|verif\w+|(call|line) (is|may be|will be) (being )?recorded|(i|we) see (that )?(you|your|a|an)"
+    r"|currently|once|if|before|until|not|no|nothing|never)\b"
+)
+_CLAIM_BREAK = re.compile(r", (?:and|so|but) |^no (?:problem|worries),? ")
+_REFUSAL = re.compile(
+    r"\b((i|we) (can not|could not|(am|are|was|were) (unable|not able)|will not be able|do not (offer|handle|accept|take))"
+    r"(?! (to )?(quite )?(hear|understand|catch|make out|get that|wait))|not (possible|eligible|allowed|something (i|we))"
+    r"|can not be|fully booked|no (\w+ )?(availability|openings|appointments|slots|refills)|(been|was) (declined|denied)"
+    r"|you will (need|have) to (call|visit|contact|come|speak))\b"
+)
+_MISUNDERSTOOD = re.compile(
+    r"\b(try (that |it )?again(?! later| tomorrow)|rephrase|(did|could|do) not (quite )?(understand|follow|make out)"
+    r"|not sure (what you|i (underst|follow|got|caught))\w*)\b"
+)
+_READ_BACK = re.compile(
+    r"\b((is|was) (that|this|it|everything|all (of )?that) (all |still )?(right|correct|accurate)"
+    r"|(did|do|have) i (get|got|have|hear|heard) (that|it|this|everything|you)|did you say|you said"
+    r"|(sounds?|looks?) (good|right|correct|okay)|to confirm|(please|you) confirm (that|this|it)|yes or no|say (yes|no))\b"
+    r"|(^|, )(correct|right|yes|okay|ok)$|\b(correct|confirm)$"
+)
+_ASKS_ANEW = re.compile(r"\b(what|which|(may|can|could) (i (have|get)|you (tell|give))|need your)\b(?! i )")
+_WHAT_IS_WRONG = re.compile(
+    r"\b(what|which)( \w+)? (should|shall|would|do|did|needs|is|was)( \w+){0,4} "
+    r"(change|changing|correct|fix|wrong|incorrect)$"
+)
+_ANYTHING_ELSE = re.compile(
+    r"\b(anything|something) (else|more|further)\b|\b(will|would|is) that (be )?(all|everything|it)( for \w+| today)?$"
+    r"|\b(what|how) else\b|\bany (other|more|further) (questions?|requests?)\b"
+)
+_GOODBYE = re.compile(
+    r"\b(good ?bye|bye|take care(?! of)|have a (\w+ ){1,2}(day|one|evening|night|weekend|afternoon|trip|flight))\b"
+)
+_OPEN = re.compile(
+    r"\b(how (can|may|could|might) (i|we) (help|assist|be of|direct)|what (can|may) (i|we) (do|help|assist)"
+    r"|what (do you need|would you like)( help| to do|$)|how i can help|what you need|^go ahead|, go ahead$)"
+)
+_PROCEED = re.compile(
+    r"\b(go ahead|proceed|continue|are you (sure|ready)|(that|this|it) (work|suit|be (okay|ok|all right|alright|fine))"
+    r"|is (that|this) (okay|ok|all right|alright|fine|good)|do you (agree|consent|authori[sz]e|accept)|your permission"
+    r"|(shall|should|can|may) i (?!interest|offer|tell|add|also|sign)(\w+ ){1,2}(it|that|this|them|you in)"
+    r"|(like|want) (me )?to (book|schedule|confirm|submit|place|process|do|take|reserve|send|put|hold) (it|that|this))\b"
+)
+_CLIPPED_QUESTION = re.compile(r"^((okay|ok|all right|happy|ready|good) to|want)\b")
+_OFFER = re.compile(
+    r"\b(would you (also )?like|do you (also )?(want|need)|interested|interest you|(shall|should|can|may) i|^want)\b"
+)
+_EXTRA = re.compile(
+    r"\b(also|add|buy|upgrade|sign up|enrol+|survey|hear about|interest\w*|reminder|offers?|another)\b"
+)
+_STILL_THERE = re.compile(r"\b(still (there|with me|on the line)|are you there|can you hear me)\b|^hello$")
+_GREETING = re.compile(
+    r"\b(hello|hi|welcome(?<!are welcome)|good (morning|afternoon|evening)|you have reached|for calling)\b"
+)
+_DOES_NOT_KNOW = re.compile(r"\b(do not (know|have (that|it|one|a|an|my|the)|remember)|not sure|no idea)\b")
+_AGREES = re.compile(r"^(yes|yeah|yep|correct|right|that is (right|correct))\b(?!,? but)")
+_DISAGREES = re.compile(r"^(no|nope)\b")
+_CORRECTS = re.compile(r"^(no|nope),? (?!thank|that is (all|it|everything))\w")
+_SAME_LINE = 90
+
+
+class Reply(NamedTuple):
+    """What one reply of an agent's does."""
+
+    text: str
+    questions: list[str]
+    reads_back: bool
+    asks_what_is_wrong: bool
+    asks_to_proceed: bool
+    offers: bool
+    """Whether it asks if the caller wants something, to which the answer is yes or no."""
+    offers_extra: bool
+    """Whether what it offers is plainly beside the job, as an upgrade or a survey is."""
+    asks_anything_else: bool
+    asks_how_to_help: bool
+    asks_if_there: bool
+    misunderstood: bool
+    """Whether the agent says that it did not hear or understand."""
+    says_done: bool
+    refuses: bool
+    greets: bool
+    says_goodbye: bool
+
+    @property
+    def awaits_answer(self) -> bool:
+        """Whether the agent needs more from the caller, and does not only offer further help."""
+        offers_help = self.asks_anything_else or (self.asks_how_to_help and (self.says_done or self.refuses))
+        return (bool(self.questions) or self.misunderstood) and not offers_help
+
+
+@lru_cache(maxsize=256)
+def read_reply(text: str) -> Reply:
+    questions = find_questions(text)
+    every = [plain_words(each) for each in sentences(text)]
+    statements = [plain_words(each) for each in sentences(text) if each not in questions]
+    last = plain_words(questions[-1]) if questions else ""
+    reads_back = bool(_READ_BACK.search(last)) and not _ASKS_ANEW.search(last)
+    claims = (clause for each in statements for clause in _CLAIM_BREAK.split(each))
+    is_closed = bool(last) and (is_yes_or_no(last) or bool(_CLIPPED_QUESTION.search(last)))
+    offers = is_closed and bool(_OFFER.search(last))
+    return Reply(
+        text,
+        questions,
+        reads_back=reads_back,
+        asks_what_is_wrong=bool(_WHAT_IS_WRONG.search(last)),
+        asks_to_proceed=is_closed and bool(_PROCEED.search(last)),
+        offers=offers,
+        offers_extra=offers and bool(_EXTRA.search(last)),
+        asks_anything_else=bool(_ANYTHING_ELSE.search(last)),
+        asks_how_to_help=any(map(_OPEN.search, [last, *every[-1:]])),
+        asks_if_there=bool(_STILL_THERE.search(last)),
+        misunderstood=asks_again(" ".join(sentences(text))) or any(map(_MISUNDERSTOOD.search, every)),
+        says_done=not reads_back and any(map(_says_done, claims)),
+        refuses=any(map(_REFUSAL.search, statements)),
+        greets=any(map(_GREETING.search, every[:1])),
+        says_goodbye=not questions and any(map(_GOODBYE.search, every[-2:])),
+    )
+
+
+def does_not_know(line: str) -> bool:
+    return _DOES_NOT_KNOW.search(plain_words(line)) is not None
+
+
+def agrees(line: str) -> bool:
+    return _AGREES.search(plain_words(line)) is not None
+
+
+def disagrees(line: str) -> bool:
+    return _DISAGREES.search(plain_words(line)) is not None
+
+
+def is_correction(line: str) -> bool:
+    """Return whether a line rejects a read-back, and is not a bare "no" or a polite refusal."""
+    return _CORRECTS.search(plain_words(line)) is not None
+
+
+def is_same_line(one: str, other: str, language: str = "en") -> bool:
+    """Return whether two lines have the same values and nearly the same words, as two transcripts of one line do."""
+    if fuzz.ratio(plain_words(one), plain_words(other)) < _SAME_LINE:
+        return False
+    return [each.text for each in values(one, language)] == [each.text for each in values(other, language)]
+
+
+def _says_done(clause: str) -> bool:
+    """A denial or a condition before the verb, or a check of the caller's identity, is not the job."""
+    done = _DONE.search(clause)
+    return done is not None and _NOT_THE_JOB.search(clause[: done.end()]) is None
