@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.words_clips import clip_audio, read_clips
+from benchmarks.words_clips import DATA, clip_audio, read_clips
 from linesim.audio.files import read_audio, wav_bytes
 from linesim.audio.levels import SPEECH_DBOV, at_speech_level, gain, level_dbov
 from linesim.audio.samples import SPEECH_RATE, Audio, change_tempo
@@ -35,27 +35,6 @@ _PROMPT_S = (0.5, 15)
 _TRAINED_ON = "vm-"  # The classifier of the `audio` judge was trained on the prompts whose names begin so.
 
 _PIPER_VOICES = ("en_US-john-medium", "en_US-ljspeech-medium", "en_US-kristin-medium", "en_GB-cori-high")
-# These are spoken in wide band. Some are right replies that resemble a fault.
-_SENTENCES = {
-    "tuning": (
-        "Your number is five five five, five five five, one two one two.",
-        "Okay.",
-        "Press the star key, then the pound sign.",
-        "Sixty six sausages, six fish sticks and a sparkling cider.",
-        "No, no, that's fine. Take your time.",
-        "One chicken taco, one beef taco, one fish taco and one bean taco.",
-        "That's José Martínez, at twelve Calle Ocho. Is that right?",
-    ),
-    "held_out": (
-        "The code is zero zero zero, seven seven seven, zero zero.",
-        "Sure.",
-        "Our address is help at acme dot com, or acme dot com slash help.",
-        "She sells fresh fish, cheese and chips, Saturdays at six.",
-        "Yes, yes, of course. Bye bye.",
-        "We have Monday at nine, Monday at ten, Monday at two and Monday at four.",
-        "One crème brûlée and two chiles rellenos, for François. Anything else?",
-    ),
-}
 
 _QUIET_DBOV, _LOUD_DBOV = -35, -20
 _FAST_PACE, _SLOW_PACE, _DEEP_PITCH = 1.3, 0.8, 0.85
@@ -191,7 +170,9 @@ def _cached_clips(half: str) -> Iterator[Source]:
 
 
 def _wide_band_sentences(half: str) -> Iterator[Source]:
+    """Yield right replies that resemble faults, such as lists and repeated digits."""
+    sentences = (DATA / f"voice_sentences_{half}.txt").read_text(encoding="utf-8").splitlines()
     for name in _PIPER_VOICES:
         voice = open_piper(name)
-        for text in _SENTENCES[half]:
+        for text in sentences:
             yield Source("Piper", f"piper:{name}", "en", text, partial(voice.say, text))
