@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from linesim.config.secrets import REDACTED, Secrets
 from linesim.errors import LinesimError, internal_error
 from linesim.judges.assertions import has_rubric
+from linesim.judges.audio import with_audible_cause
 from linesim.judges.checks import (
     NO_LOG,
     UNTRANSCRIBED,
@@ -198,6 +199,7 @@ async def _inspect_audio(record: CallRecord, recording: Path | None) -> list[Che
             record.audio_findings = await in_judge_thread(inspect_recording, record, recording)
         except Exception as error:
             return [_failure("audio", error)]
+        record.stopped = with_audible_cause(record)
     return []
 
 

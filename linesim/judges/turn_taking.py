@@ -3,19 +3,15 @@
 The audio alone cannot always tell whether a turn was broken off or came to its own end, so the log is used too.
 """
 
-import math
 from collections.abc import Iterator
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 from linesim.audio.detector import last_span_before_stop
-from linesim.judges.alignment import align
-from linesim.judges.checks import Scope, quoted, rule
+from linesim.formatting import format_moment
+from linesim.judges.checks import quoted, rule
 from linesim.judges.timing import Measurement, check_count, check_worst, measure_interval
-from linesim.language.words import Word
+from linesim.judges.unplayed import is_at_the_end, is_disturbed, unplayed_text
 from linesim.record.call import CallRecord, Check, Turn
-
-_LEAST_MISSING_LETTERS = 6
-_LEAST_MATCHED = 0.5
 
 DEFAULT_YIELD_MS = 2000
 _STOP_WITHIN_MS = 1000
@@ -24,8 +20,6 @@ _COLLISION_MS = 500  # So soon, the agent cannot have known that the caller had 
 _DOUBTFUL_PAUSE_MS, _QUICKEST_REPLY_MS = 400, 250
 
 _DEFAULT_CLIPPED_MS = 0  # It applies to a golden that expects the agent to hang up.
-_AT_THE_END_MS = 200
-_REACTION_MS = 2000  # This long after the caller's sound, a stop may still be due to it.
 _MS_PER_LETTER = 65
 
 
@@ -50,7 +44,7 @@ def aside_replies(record: CallRecord) -> Iterator[Check]:
         if turn.kind == "aside" and turn.takes_floor:
             if reply := record.reply_to(turn):
                 answered = f"the agent answered the aside with {quoted(reply.text or '...')}"
-                measurements.append(Measurement(turn.step, 1, answered))
+                measurements.append(Measurement(turn.step, 1, answered, at_ms=reply.start_ms))
             else:
                 measurements.append(Measurement(turn.step, 0, "the aside got no reply"))
     return check_count(record, "aside_replies", measurements)
@@ -76,11 +70,11 @@ def echo_stops(record: CallRecord) -> Iterator[Check]:
     for turn in record.turns_of("agent") if record.line.asked.echo_db is not None else ():
         ends = [span.end_ms for span in record.speech if turn.start_ms < span.end_ms <= turn.end_ms]
         broken_off = [end_ms for end_ms in ends if _breaks_off_at(record, end_ms)]
-        if (missing := _unplayed_text(record, turn)) is not None:
+        if (missing := unplayed_text(record, turn)) is not None:
             broken_off = (broken_off or [turn.end_ms]) if missing else []
-        if any(not _disturbed(record, end_ms) for end_ms in broken_off):
+        if unprompted := [end_ms for end_ms in broken_off if not is_disturbed(record, end_ms)]:
             stopped = f"the agent broke off {_describe_turn(turn)} with only its echo to hear"
-            measurements.append(Measurement(turn.step, 1, stopped))
+            measurements.append(Measurement(turn.step, 1, stopped, at_ms=unprompted[0]))
         else:
             measurements.append(Measurement(turn.step, 0, "the agent talked on over its echo"))
     return check_count(record, "echo_stops", measurements)
@@ -117,9 +111,8 @@ def _yield(record: CallRecord, turn: Turn) -> Measurement:
 def _after_yield(turn: Turn) -> Measurement:
     if turn.after_yield_ms is None:
         return _found_silent(turn)
-    return Measurement(
-        turn.step, turn.after_yield_ms, f"the agent spoke for {turn.after_yield_ms} ms after it had yielded"
-    )
+    spoke = f"the agent spoke for {turn.after_yield_ms} ms after it had yielded"
+    return Measurement(turn.step, turn.after_yield_ms, spoke, at_ms=turn.start_ms + (turn.yield_ms or 0))
 
 
 def _false_stop(record: CallRecord, turn: Turn) -> Measurement:
@@ -129,9 +122,8 @@ def _false_stop(record: CallRecord, turn: Turn) -> Measurement:
     if last.end_ms > turn.end_ms + _STOP_WITHIN_MS:
         return Measurement(turn.step, 0, f"the agent talked on through the {turn.kind}")
     if _finished_anyway(record, last.end_ms) is False:
-        return Measurement(
-            turn.step, 1, f"the agent stopped {last.end_ms - turn.start_ms} ms after the {turn.kind} began"
-        )
+        stopped = f"the agent stopped {last.end_ms - turn.start_ms} ms after the {turn.kind} began"
+        return Measurement(turn.step, 1, stopped, at_ms=last.end_ms)
     return Measurement(
         turn.step, None, f"the agent may have finished anyway at step {turn.step}. Use a longer reply"
     )
@@ -148,93 +140,69 @@ def _talk_over(record: CallRecord, turn: Turn) -> Measurement:
     if spans and spans[0].start_ms < turn.start_ms + _COLLISION_MS:
         return Measurement(turn.step, None, f"the agent resumed just as the caller began step {turn.step}")
     overlap_ms = sum(min(span.end_ms, turn.end_ms) - span.start_ms for span in spans)
-    return Measurement(turn.step, overlap_ms, f"the agent talked over step {turn.step} for {overlap_ms} ms")
+    talked = f"the agent talked over step {turn.step} for {overlap_ms} ms"
+    return Measurement(turn.step, overlap_ms, talked, at_ms=spans[0].start_ms if spans else None)
 
 
 def _silences(record: CallRecord, turn: Turn) -> Iterator[Measurement]:
     prompt = record.prompt_of(turn)
     if prompt is not None and not prompt.is_timed:
         return
-    yield Measurement(turn.step, 0, "the agent never fell silent inside a reply")
-    spans = [span for span in record.speech if turn.start_ms <= span.start_ms < turn.end_ms]
+    yield Measurement(turn.step, 0, "the agent left no dead air inside a reply")
+    # Hold music and typing are not dead air.
+    audible = sorted([*record.speech, *record.sounds], key=lambda span: span.start_ms)
+    spans = [span for span in audible if turn.start_ms <= span.start_ms < turn.end_ms]
     # After a question it is the caller's turn, however slow we are to take it.
     asked = {phrase.end_ms for phrase in turn.phrases or [] if (phrase.text or "").rstrip().endswith("?")}
     for before, after in pairwise(spans):
-        if before.end_ms not in asked and not _disturbed(record, before.end_ms):
+        if before.end_ms not in asked and not is_disturbed(record, before.end_ms):
             template = f"the agent was silent for {{}} inside {_describe_turn(turn)}"
             yield measure_interval(record, turn.step, before.end_ms, after.start_ms, template)
-    if not _disturbed(record, turn.end_ms) and (missing := _unplayed_text(record, turn)):
-        unfinished = f"the agent fell silent inside {_describe_turn(turn)}, and never said {quoted(missing)}"
-        yield Measurement(turn.step, math.inf, unfinished)
+    if not is_disturbed(record, turn.end_ms) and (missing := unplayed_text(record, turn)):
+        yield Measurement(turn.step, None, _describe_break(record, turn, missing), is_fault=True)
+
+
+def _describe_break(record: CallRecord, turn: Turn, missing: str) -> str:
+    """Say when the agent broke off before the `missing` words, and whether it then said something else."""
+    ends = [
+        span.end_ms for span in record.speech if turn.start_ms < span.end_ms <= turn.end_ms and span.abrupt
+    ]
+    ends += [
+        each.end_ms for each in turn.phrases or [] if unplayed_text(record, turn, each.end_ms) == missing
+    ]
+    end_ms = min(ends, default=turn.end_ms)
+    broke_off = f"the agent broke off its {'answer' if turn.step else 'greeting'} at {format_moment(end_ms)}"
+    return (
+        f"{broke_off}{' and began another' if end_ms < turn.end_ms else ''}. It never said {quoted(missing)}"
+    )
 
 
 def _clipping(record: CallRecord, last: Turn) -> Measurement:
     if record.received is not None and (queued_ms := record.received.clipped_ms):
-        return Measurement(
-            last.step, queued_ms, f"the agent hung up with {queued_ms} ms of its speech still to play"
-        )
-    if _at_the_end(record, last.end_ms):
-        if missing := _unplayed_text(record, last):
+        queued = f"the agent hung up with {queued_ms} ms of its speech still to play"
+        return Measurement(last.step, queued_ms, queued, at_ms=record.duration_ms)
+    if is_at_the_end(record, last.end_ms):
+        if missing := unplayed_text(record, last):
             unsaid = f"the agent hung up before it had said {quoted(missing)}"
-            return Measurement(last.step, len(missing) * _MS_PER_LETTER, unsaid)
+            return Measurement(last.step, len(missing) * _MS_PER_LETTER, unsaid, at_ms=last.end_ms)
         if _breaks_off_at(record, last.end_ms):
-            return Measurement(last.step, math.inf, "the agent hung up in the middle of a word")
+            cut = "the agent hung up in the middle of a word"
+            return Measurement(last.step, None, cut, at_ms=last.end_ms, is_fault=True)
     return Measurement(last.step, 0, "the agent's last words played in full")
 
 
 def _finished_anyway(record: CallRecord, end_ms: int) -> bool | None:
     """Return whether the speech that ended then was complete, or None if nothing shows it."""
     reply = next((turn for turn in record.turns_of("agent") if turn.start_ms <= end_ms <= turn.end_ms), None)
-    missing = None if reply is None else _unplayed_text(record, reply, end_ms)
+    missing = None if reply is None else unplayed_text(record, reply, end_ms)
     if missing or _breaks_off_at(record, end_ms):
         return False
     return None if missing is None else True
 
 
-def _disturbed(record: CallRecord, end_ms: int) -> bool:
-    """Return whether the caller, or the end of the call, could be why the agent's speech ended then."""
-    over = (turn for turn in record.turns_of("caller") if turn.kind != "silence")
-    return _at_the_end(record, end_ms) or any(
-        turn.start_ms <= end_ms <= turn.end_ms + (_REACTION_MS if turn.over_agent else 0) for turn in over
-    )
-
-
-def _at_the_end(record: CallRecord, end_ms: int) -> bool:
-    return record.duration_ms is not None and end_ms >= record.duration_ms - _AT_THE_END_MS
-
-
 def _breaks_off_at(record: CallRecord, end_ms: int) -> bool:
     """Return whether the speech that ended then sounds cut off."""
     return any(span.abrupt and span.end_ms == end_ms for span in record.speech)
-
-
-def _unplayed_text(record: CallRecord, turn: Turn, until_ms: int | None = None) -> str | None:
-    """Return the end of the turn's logged text that never played. It is "" if all played, and None if unknown."""
-    scope = Scope(record, record.golden.expect, turn.step)
-    phrases = [phrase.text for phrase in turn.phrases or [] if until_ms is None or phrase.start_ms < until_ms]
-    heard = scope.words(" ".join(filter(None, phrases)) or turn.text or "")
-    logged = [event.text or "" for event in scope.events("said") or []]
-    last_attempt = all(other.attempt <= turn.attempt for other in scope.replies())
-    if not heard or not logged or not last_attempt or _log_merges_replies(record, turn.step):
-        return None
-    meant = scope.words(" ".join(logged[-1:] if turn.attempt else logged))
-    matched = [(index, place) for index, place in enumerate(align(meant, heard)) if place is not None]
-    if len(matched) < _LEAST_MATCHED * min(len(heard), len(meant)) or not matched:
-        return None
-    missing, extra = meant[matched[-1][0] + 1 :], heard[matched[-1][1] + 1 :]
-    if _letters(missing) - 2 * _letters(extra) >= _LEAST_MISSING_LETTERS:
-        return " ".join(" ".join(logged).split()[-len(missing) :])
-    return "" if logged[-1].rstrip().endswith((".", "?", "!", "।", "。")) else None
-
-
-def _log_merges_replies(record: CallRecord, step: int) -> bool:
-    """Return whether a later reply is logged with this step's, since no `heard` event stands between them."""
-    later = (turn for turn in record.turns_of("caller") if turn.takes_floor and turn.step > step)
-    return any(record.reply_to(turn) for turn in takewhile(lambda turn: turn.heard is None, later))
-
-
-def _letters(line: list[Word]) -> int:
-    return sum(len(word.text) for word in line)
 
 
 def _describe_turn(turn: Turn) -> str:

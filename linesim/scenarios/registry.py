@@ -16,6 +16,7 @@ from linesim.userfiles.validation import key_error
 # Each row is a `Rule` or a `Judge` class, under the names of the checks that it makes. They run in this order.
 _ROWS = {
     "completion:completed": ["completed"],
+    "audio:audio": ["audio"],
     "hearing:heard": ["heard"],
     "hearing:intelligible": ["intelligible"],
     "wording:says": ["says", "says_any", "regex", "silent"],

@@ -1,0 +1,134 @@
+"""Finds a reply that lacks its first or last words, by comparing its transcripts with the agent's log."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from linesim.judges.alignment import align
+from linesim.judges.checks import Scope, quoted
+from linesim.judges.transcripts import transcripts_of
+from linesim.judges.unplayed import count_letters, is_disturbed
+from linesim.judges.voice import is_on
+from linesim.language.words import Word, words
+from linesim.record.call import CallRecord, Turn
+from linesim.record.findings import Finding
+
+End = Literal["start", "end"]
+
+_USUAL_CAUSES: dict[End, str] = {
+    "start": "the first audio of a reply is dropped, or is sent before the output is ready",
+    "end": "the last audio of a reply is never flushed, or the agent stops for a sound that is not the caller",
+}
+# A voice does not say a tag, a stage direction, a speaker's label or the mark of a list's item.
+_UNSPOKEN = re.compile(
+    r"<[^<>]{0,200}>|\[[^\[\]]{0,200}\]|\([^()]{0,200}\)|\*[^*]{1,60}\*|^\s*\w{1,20}(:|(?<=\d)\.)\s"
+)
+_HESITATION = re.compile(r"u+[hm]+|h?m+|e+r+m?|[aeo]+h+|euh")
+_SENTENCE_END = re.compile(r"[.?!।。\n]")
+_LEAST_MATCHED = 0.6
+_MAX_WORDS = 2000
+_LETTERS_IF_CONFIRMED, _LETTERS_BY_ONE_RECOGNISER = 3, 8
+_ANSWER_MS = 200
+
+
+class Shortfall(NamedTuple):
+    """The logged words at one end of a reply that no transcript has."""
+
+    text: str
+    letters: int
+    """How many more letters they have than whatever was heard in their place."""
+    transcripts: int
+    """How many transcripts lack them."""
+
+
+def cut_finding(end: End, at_ms: int, step: int, reason: str) -> Finding:
+    return Finding(kind="cut_off", at_ms=at_ms, step=step, reason=reason, usual_cause=_USUAL_CAUSES[end])
+
+
+def may_be_cut_by_us(record: CallRecord, turn: Turn, end: End, at_ms: int) -> bool:
+    """Return whether the caller, the line or the call's own start or end could be why speech is cut there."""
+    if any(
+        said.kind != "silence" and said.start_ms <= at_ms and said.end_ms > turn.start_ms
+        for said in record.turns_of("caller")
+    ):
+        return True
+    if end == "end":
+        line = record.line.asked  # An agent may take the line's noise or echo for the caller, and stop.
+        return is_disturbed(record, at_ms) or line.snr_db is not None or line.echo_db is not None
+    prompt = record.prompt_of(turn)  # After an interruption, an agent may resume where it had paused.
+    return at_ms < (record.answered_ms or 0) + _ANSWER_MS or (prompt is not None and prompt.over_agent)
+
+
+def unheard_words(record: CallRecord) -> Iterator[Finding]:
+    """Yield a finding for each end of a reply that lacks more logged words than a recogniser would drop."""
+    for turn, end, at_ms, missing in _shortfalls(record):
+        if missing.letters >= (
+            _LETTERS_IF_CONFIRMED if missing.transcripts > 1 else _LETTERS_BY_ONE_RECOGNISER
+        ):
+            began = "began" if end == "start" else "ended"
+            reason = f"the reply {began} without {quoted(missing.text)}, which the agent's log has"
+            yield cut_finding(end, at_ms, turn.step, reason)
+
+
+def turns_that_seem_cut(record: CallRecord) -> Iterator[Turn]:
+    """Yield the turns whose missing words another recogniser must confirm."""
+    for turn, _, _, missing in _shortfalls(record):
+        if missing.letters >= _LETTERS_IF_CONFIRMED and is_on(record, "audio", "cut_off", turn.step):
+            yield turn
+
+
+def shortfall(record: CallRecord, turn: Turn, end: End) -> Shortfall | None:
+    """Return None if a transcript has the logged word at that end of the turn, or if the log does not show it."""
+    language = record.golden.main_language
+    events = Scope(record, record.golden.expect, turn.step).events("said") or []
+    logged = [_UNSPOKEN.sub(" ", event.text or "") for event in events]
+    meant = [(number, word) for number, text in enumerate(logged) for word in _spoken(text, language)]
+    if not meant or len(meant) > _MAX_WORDS or turn.text is None:
+        return None
+    found, transcripts = [], transcripts_of(record, turn)
+    for transcript in transcripts:
+        if (each := _missing_at(end, logged, meant, _spoken(transcript.text, language))) is None:
+            return None
+        found.append(each)
+    return Shortfall(*min(found, key=lambda each: each[1]), len(transcripts))
+
+
+def _shortfalls(record: CallRecord) -> Iterator[tuple[Turn, End, int, Shortfall]]:
+    for turn in record.turns_of("agent") if record.log is not None else ():
+        ends: dict[End, int] = {"start": turn.start_ms, "end": turn.end_ms}
+        for end, at_ms in ends.items():
+            if (missing := shortfall(record, turn, end)) and not may_be_cut_by_us(record, turn, end, at_ms):
+                yield turn, end, at_ms, missing
+
+
+def _spoken(text: str, language: str) -> list[Word]:
+    """Return the words without hesitations, which recognisers leave out."""
+    return [word for word in words(text, language) if not _HESITATION.fullmatch(word.text)]
+
+
+def _missing_at(
+    end: End, logged: Sequence[str], meant: Sequence[tuple[int, Word]], heard: Sequence[Word]
+) -> tuple[str, int] | None:
+    """Return the text that one transcript lacks at that end, and by how many letters the transcript falls short.
+
+    Only the event that was partly heard counts, since an agent may log a reply and then rightly cancel it.
+    """
+    places = align([word for _, word in meant], heard)
+    matched = [(index, place) for index, place in enumerate(places) if place is not None]
+    if not matched or len(matched) < _LEAST_MATCHED * len(heard):
+        return None
+    index, place = matched[0 if end == "start" else -1]
+    event, nearest = meant[index]
+    beyond, extra = (
+        (meant[:index], heard[:place]) if end == "start" else (meant[index + 1 :], heard[place + 1 :])
+    )
+    missing, text = [word for number, word in beyond if number == event], logged[event]
+    if not missing or any(word.start == nearest.start for word in missing):
+        return None
+    if end == "end" and _SENTENCE_END.search(text, nearest.end, missing[0].start):
+        return None  # The agent paused after a sentence, and the caller may not have waited for the next.
+    # A number has few letters for its sound, so one that was heard in place of words may be all of them.
+    letters = (
+        0 if any(word.is_number for word in extra) else count_letters(missing) - 2 * count_letters(extra)
+    )
+    return text[missing[0].start : missing[-1].end], letters
