@@ -207,12 +207,14 @@ class LocalPhone:
         delivered.far_end_lost = self._inbound.far_end_lost
         self._count_lateness()
         delivered.send_late_p99_ms = self._lateness.p99_ms()
+        rate = self._agent.rate
         received = ReceivedMedia(
             packets=self._inbound.packets,
             packets_lost=self._inbound.packets_lost,
-            unplayed_ms=self._agent.unplayed * 1000 // self._agent.rate,
+            unplayed_ms=self._agent.unplayed * 1000 // rate,
             clipped_ms=self._receiver.clipped_ms if ended_by == "agent" else 0,
             digits=self._inbound.digits,
+            lost=[Span(start * 1000 // rate, stop * 1000 // rate) for start, stop in self._inbound.lost],
         )
         return PhoneSummary(
             answered_ms=self._answered_ms,

@@ -1,8 +1,10 @@
 """The interface that every transport implements, for outgoing and incoming calls alike."""
 
 import asyncio
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -19,6 +21,7 @@ CALL_ID_KEY = "linesim_call_id"
 DIGITS = "0123456789*#ABCD"
 
 _MAX_KEPT = 10_000  # This bounds each kind of item that a far end could send endlessly.
+_MAX_LOSSES = 2000
 
 DialStage = Literal["resolve", "connect", "authenticate", "answer"]
 DialCause = Literal["local", "remote"]
@@ -74,6 +77,8 @@ class Inbound:
         self.packets = 0
         """The number of media packets or messages received, including comfort noise."""
         self.packets_lost = 0
+        self.lost: list[tuple[int, int]] = []
+        """The stretches of the track, in samples, that are silent because their packets did not come in time."""
         self.far_end_lost: int | None = None
         """How many of our packets the far end says that it lost (RTCP)."""
         self.early_media = False
@@ -113,6 +118,16 @@ class Inbound:
     def warn(self, text: str) -> None:
         """Tell the user of something odd, whatever the verdict is."""
         self.note("warning", text=text)
+
+    def note_loss(self, start: int, stop: int) -> None:
+        if start < stop and len(self.lost) < _MAX_LOSSES:
+            self.lost.append((start, stop))
+
+    def undo_loss(self, start: int, stop: int) -> None:
+        """Take a stretch out of the losses, because its packet came after all."""
+        first = bisect_right(self.lost, start, key=itemgetter(1))
+        parts = (part for a, b in self.lost[first:] for part in ((a, min(b, start)), (max(a, stop), b)))
+        self.lost[first:] = [(a, b) for a, b in parts if a < b]
 
     def pressed(self, digit: str) -> None:
         if len(digit) == 1 and digit in DIGITS and len(self.digits) < _MAX_KEPT:

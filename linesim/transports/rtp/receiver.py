@@ -17,11 +17,14 @@ from linesim.transports.rtp.packet import (
     is_in_sequence,
     wrapped_difference,
 )
+from linesim.transports.rtp.sender_clock import SenderClock
 
 _QUIET_POWER = 10 ** (-50 / 10)
 _PAUSE_S = 0.2
 _JITTER_S = 0.04  # Within a sound, a packet this late still joins the previous one, as in a jitter buffer.
+_SLOW_JITTER_S = 0.08  # A slow sender is allowed more, so that it is rather a pause that grows.
 _MAX_GAP_S = 1.0
+_STALL_S = 0.06
 _LEAD_WINDOW_S, _MAX_LEADS = 1.0, 200
 _SENDER_JITTER_S = 0.008  # Silence this late is not moved, since no sender is more punctual.
 
@@ -33,10 +36,13 @@ class _ResamplingDecoder:
         self._decoder, self._from_rate, self._rate = codec.decoder(), codec.rate, rate
         self._resampler = LowLatencyResampler(codec.rate, rate) if codec.rate != rate else None
         self._samples_in = self._samples_out = 0
+        self.length = 0
+        """The number of samples in the last payload, at the codec's rate."""
 
     def decode(self, payload: bytes) -> tuple[Samples, int]:
         """Return the samples, and how many of them the resampler had held back from the previous packet."""
         samples = self._decoder.decode(payload)
+        self.length = len(samples)
         if self._resampler is None:
             return samples, 0
         held = self._samples_in * self._rate // self._from_rate - self._samples_out
@@ -59,9 +65,11 @@ class RtpReceiver:
         self._dtmf = DtmfReceiver()
         self._newest: RtpPacket | None = None
         self._missing: set[int] = set()
-        self._after_loss = False
+        self._just_lost = 0
         self._last_timestamp: tuple[int, int] | None = None  # It is kept both as sent and unwrapped.
         self._clock_rate = 0
+        self._clock = SenderClock(inbound.warn)
+        self._last_duration, self._last_arrival = 0, 0.0
 
     def receive(self, packet: RtpPacket, arrived: float) -> None:
         self._inbound.packets += 1
@@ -70,11 +78,11 @@ class RtpReceiver:
         ahead = self._advance(packet)
         if ahead > 0:
             self._count_missing(packet, ahead)
-            self._place(packet, arrived, reordered=False)
+            self._place(packet, arrived, 1 + self._just_lost)
         elif packet.sequence in self._missing:
             self._missing.remove(packet.sequence)
             self._inbound.packets_lost -= 1
-            self._place(packet, arrived, reordered=True)
+            self._place(packet, arrived, ahead)
 
     @property
     def batch_anchor(self) -> RtpPacket | None:
@@ -95,6 +103,7 @@ class RtpReceiver:
         timestamp = (before.timestamp + len(payloads)) & 0xFFFFFFFF
         self._newest = RtpPacket(before.payload_type, sequence, timestamp, before.ssrc, before.payload)
         self._last_timestamp = timestamp, unwrapped + len(payloads)
+        self._last_arrival = arrivals[-1]
         self._inbound.packets += count
         return before
 
@@ -107,40 +116,55 @@ class RtpReceiver:
                 return ahead
         self._playout.restart()
         self._missing.clear()
-        self._last_timestamp = None
+        self._last_timestamp, self._just_lost = None, 0
         return 1
 
     def _count_missing(self, packet: RtpPacket, ahead: int) -> None:
         self._newest = packet
         if ahead > 1:
             self._inbound.packets_lost += ahead - 1
-            self._after_loss = True
+            self._just_lost += ahead - 1
             self._missing = {
                 n for n in self._missing if wrapped_difference(packet.sequence, n, 16) < MAX_MISORDER
             }
             self._missing.update((packet.sequence - n) & 0xFFFF for n in range(1, min(ahead, MAX_MISORDER)))
 
-    def _place(self, packet: RtpPacket, arrived: float, *, reordered: bool) -> None:
-        codec = self.codecs.get(packet.payload_type)
+    def _place(self, packet: RtpPacket, arrived: float, ahead: int) -> None:
+        """Place a packet that is `ahead` packets of audio past the last one, which is negative if it is reordered."""
+        codec, reordered = self.codecs.get(packet.payload_type), ahead <= 0
         if codec is None or (reordered and codec.clock_rate != self._clock_rate):
             return
-        samples, held = self._decoder_for(codec).decode(packet.payload)
+        decoder = self._decoder_for(codec)
+        samples, held = decoder.decode(packet.payload)
         if not len(samples):
             return
-        rate, unwrapped = self._inbound.track.rate, self._unwrap(packet.timestamp, codec.clock_rate)
-        timestamp, arrived = unwrapped * rate // codec.clock_rate - held, arrived - held / rate
+        rate, unwrapped = self._inbound.track.rate, self._unwrap(packet, codec.clock_rate, ahead, arrived)
+        timestamp, begins = unwrapped * rate // codec.clock_rate - held, arrived - held / rate
         if reordered:
-            self._playout.place_reordered(timestamp, samples, arrived)
-        else:
-            self._playout.place(timestamp, samples, arrived, after_loss=self._after_loss)
-            self._last_timestamp, self._after_loss = (packet.timestamp, unwrapped), False
+            if (position := self._playout.place_reordered(timestamp, samples, begins)) is not None:
+                self._inbound.undo_loss(position, position + len(samples))
+            return
+        self._clock.follow_pace(unwrapped / codec.clock_rate, arrived)
+        self._playout.is_sender_slow, written = self._clock.is_slow, self._inbound.track.end
+        position = self._playout.place(timestamp, samples, begins, after_loss=self._just_lost > 0)
+        self._inbound.note_loss(max(written, position - self._just_lost * len(samples)), position)
+        self._last_timestamp, self._just_lost = (packet.timestamp, unwrapped), 0
+        self._last_duration, self._last_arrival = decoder.length * codec.clock_rate // codec.rate, arrived
 
-    def _unwrap(self, timestamp: int, clock_rate: int) -> int:
+    def _unwrap(self, packet: RtpPacket, clock_rate: int, ahead: int, arrived: float) -> int:
         if clock_rate != self._clock_rate:  # Timestamps of two clock rates are unrelated (RFC 7160).
             self._playout.restart()
             self._last_timestamp, self._clock_rate = None, clock_rate
-        sent, unwrapped = self._last_timestamp or (timestamp, 0)
-        return unwrapped + wrapped_difference(timestamp, sent, 32)
+        if self._last_timestamp is None:
+            return 0
+        sent, unwrapped = self._last_timestamp
+        step, elapsed = (
+            wrapped_difference(packet.timestamp, sent, 32),
+            (arrived - self._last_arrival) * clock_rate,
+        )
+        return unwrapped + self._clock.corrected_step(
+            step, ahead, self._last_duration, elapsed, marker=packet.marker
+        )
 
     def _decoder_for(self, codec: Codec) -> _ResamplingDecoder:
         if codec.name not in self._decoders:
@@ -157,11 +181,13 @@ class PlayoutScheduler:
     """
 
     def __init__(self, track: Track, *, kernel_timestamps: bool = False) -> None:
+        self.is_sender_slow = False
         self._track = track
         self._offset: int | None = None
         self._next_timestamp = 0
         self._sound_end = -track.rate
         self._in_sound = False
+        self._backlog = 0  # A sender that stalled may send this many samples at once, to catch up.
         self._leads: deque[tuple[int, int]] = deque(maxlen=_MAX_LEADS)
         self._read_delay = None if kernel_timestamps else ReadDelayTracker()
 
@@ -169,16 +195,21 @@ class PlayoutScheduler:
         """Forget the offset, because the new source's timestamps are unrelated to the old ones."""
         self._offset = None
 
-    def place(self, timestamp: int, samples: Samples, arrived: float, *, after_loss: bool) -> None:
+    def place(self, timestamp: int, samples: Samples, arrived: float, *, after_loss: bool) -> int:
+        """Write the audio, and return its position."""
         arrival = self._track.position(arrived)
         loud = float(samples @ samples) > _QUIET_POWER * len(samples)
         earliest = (
             self._track.position(arrived - self._read_delay.waited_s()) if self._read_delay else arrival
         )
         position = self._position(timestamp, earliest, after_loss, loud)
-        slack = self._slack(arrival, position - earliest)
-        if slack > 0 and not loud:
-            position = self._catch_up(position, slack)
+        self._note_stall(position, timestamp)
+        slack = max(self._slack(arrival, position - earliest), min(self._backlog, position - earliest))
+        if loud:
+            self._backlog = 0
+        elif slack > 0:
+            earlier = self._catch_up(position, slack)
+            self._backlog, position = max(self._backlog - (position - earlier), 0), earlier
         self._offset, self._next_timestamp = position - timestamp, timestamp + len(samples)
         self._track.write(position, samples)
         if self._read_delay is not None:
@@ -186,6 +217,7 @@ class PlayoutScheduler:
         if loud:
             self._sound_end = position + len(samples)
         self._in_sound = position + len(samples) - self._sound_end < _PAUSE_S * self._track.rate
+        return position
 
     def place_batch(self, timestamp: int, samples: Samples, arrivals: list[float]) -> None:
         """Place consecutive packets of one size as `place` would, except that only the last may catch up."""
@@ -209,12 +241,23 @@ class PlayoutScheduler:
         self._offset = position - self._next_timestamp
         self.place(self._next_timestamp, frames[-1], arrivals[-1], after_loss=False)
 
-    def place_reordered(self, timestamp: int, samples: Samples, arrived: float) -> None:
-        """Fill the gap that a reordered packet left, unless it is too late to be played."""
+    def place_reordered(self, timestamp: int, samples: Samples, arrived: float) -> int | None:
+        """Fill the gap that a reordered packet left and return its position, unless it is too late to be played."""
         if self._offset is not None and timestamp < self._next_timestamp:
             position = timestamp + self._offset
             if position >= self._track.position(arrived - _JITTER_S):
                 self._track.write(position, samples)
+                return position
+        return None
+
+    def _note_stall(self, position: int, timestamp: int) -> None:
+        """The silence that a punctual sender sends to catch up after a stall must not delay its next sound."""
+        stall, late = (
+            _STALL_S * self._track.rate,
+            0 if self._offset is None else position - timestamp - self._offset,
+        )
+        if late > stall and all(lead < stall for _, lead in self._leads):
+            self._backlog += late
 
     def _position(self, timestamp: int, arrival: int, after_loss: bool, loud: bool) -> int:
         rate = self._track.rate
@@ -227,6 +270,8 @@ class PlayoutScheduler:
             return max(arrival, follows)
         position = follows + max(skipped, 0)
         joined_s = _JITTER_S if self._in_sound else 0 if loud else _SENDER_JITTER_S
+        if self._in_sound and self.is_sender_slow:
+            joined_s = _SLOW_JITTER_S if loud else _SENDER_JITTER_S
         return position if arrival - position <= joined_s * rate else arrival
 
     def _slack(self, arrival: int, lead: int) -> int:

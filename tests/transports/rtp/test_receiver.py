@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linesim.line.codecs import PCMA, PCMU, linear_pcm
+from linesim.line.codecs import G722, OPUS, PCMA, PCMU, linear_pcm
 from linesim.transports.connection import Inbound
 from linesim.transports.rtp.packet import COMFORT_NOISE, RtpPacket
 from linesim.transports.rtp.receiver import RtpReceiver
@@ -17,11 +17,11 @@ from tests.support.outside import installed
 SOUND, QUIET = b"\x20", b"\xff"
 
 
-def received(arrivals, seconds, codecs=None):
+def received(arrivals, seconds, codecs=None, warnings=None):
     """Feeds (arrival in seconds, packet) pairs. Returns the inbound side, and its sounds in milliseconds."""
 
     async def feed():
-        inbound = Inbound(8000)
+        inbound = Inbound(8000, None if warnings is None else lambda _, facts: warnings.append(facts["text"]))
         receiver = RtpReceiver(inbound)
         receiver.codecs, receiver.dtmf_types = codecs or {0: PCMU}, {101}
         blocks = []
@@ -83,6 +83,7 @@ def test_a_lost_packet_is_a_hole_of_its_own_length():
     packets = stream(50)
     inbound, sounds = received(packets[:20] + packets[21:], 2)
     assert (sounds, inbound.packets_lost) == ([(0, 400), (420, 1000)], 1)
+    assert inbound.lost == [(3200, 3360)]
 
 
 def test_an_overtaken_packet_fills_its_hole_and_a_duplicate_changes_nothing():
@@ -115,6 +116,59 @@ def test_one_slow_moment_does_not_delay_all_that_follows():
     packets = stream(200, fill=QUIET) + stream(20, at=4, sequence=200, stamp=32_000)
     held = [(1.5 if 1 <= at < 1.5 else at, packet) for at, packet in packets]
     assert received(held, 5)[1] == [(4000, 4400)]
+
+
+def test_only_the_packets_that_never_came_are_noted_as_lost():
+    packets = stream(50)
+    late = (packets[23][0] + 0.001, packets[22][1])
+    paused = stream(50, at=2.5, sequence=50, stamp=20_000)
+    assert received([*packets[:20], packets[23], late, *packets[24:], *paused], 4)[0].lost == [(3200, 3520)]
+
+
+@pytest.mark.parametrize("step", [0, 80, 161, 320, 960])
+def test_timestamps_at_another_rate_leave_the_audio_whole(step):
+    warnings, jitter = [], np.random.default_rng(0).uniform(0, 0.006, 200)
+    packets = [
+        (n * 0.02 + jitter[n] + (n >= 100), RtpPacket(0, n, step * (n + 50 * (n >= 100)), 1, SOUND * 160))
+        for n in range(200)
+        if n != 150
+    ]
+    _, sounds = received(packets, 6, warnings=warnings)
+    assert np.ravel(sounds) == pytest.approx([0, 2000, 3000, 4000, 4020, 5000], abs=8)
+    assert [f"step by {step} where its codec's clock steps by 160" in text for text in warnings] == [True]
+
+
+@pytest.mark.parametrize(
+    ("codec", "step", "warned"), [(G722, 320, 1), (G722, 160, 0), (OPUS, 320, 1), (OPUS, 960, 0)]
+)
+def test_a_wideband_codec_is_heard_whole_however_it_is_stamped(codec, step, warned):
+    tone = (0.3 * np.sin(np.arange(2 * codec.rate) * 3000 / codec.rate)).astype(np.float32)
+    packets = [
+        (n * 0.02 - n % 2 * 0.003 + 0.003, RtpPacket(9, n, step * n, 1, payload))
+        for n, payload in enumerate(codec.encoder().encode(tone))
+    ]
+    warnings = []
+    inbound, sounds = received(packets, 3, {9: codec}, warnings)
+    assert max(np.diff(np.ravel(sounds))[1::2]) < 3 and sounds[-1][1] == pytest.approx(2000, abs=10)
+    assert (len(warnings), inbound.lost) == (warned, [])
+
+
+@pytest.mark.parametrize(("pace", "warning"), [(1.02, "2.0% slower"), (0.98, "2.0% faster"), (1, None)])
+def test_a_sender_that_drifts_is_heard_whole(pace, warning):
+    warnings = []
+    packets = [
+        (n * 0.02 * pace, RtpPacket(0, n, 160 * n, 1, (SOUND if n > 300 and n % 75 > 4 else QUIET) * 160))
+        for n in range(900)
+    ]
+    _, sounds = received(packets, 20, warnings=warnings)
+    assert [end - start for start, end in sounds] == [1400] * 8
+    assert [warning in text for text in warnings] == ([True] if warning else [])
+
+
+def test_silence_that_catches_up_after_a_stall_does_not_delay_the_next_sound():
+    packets = stream(210, fill=QUIET) + stream(20, at=4.2, sequence=210, stamp=33_600)
+    stalled = [(4 if 1 <= at < 4 else at, packet) for at, packet in packets]
+    assert received(stalled, 9)[1] == [(4200, 4600)]
 
 
 def steady_stream(rate, numbers, *, kind=96, at=0.0, sequence=0):
