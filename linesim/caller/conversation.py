@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from linesim.audio.detector import Span
-from linesim.caller.fillers import announces_transfer
 from linesim.caller.holds import Hold, hung_up_on_hold, plan_hold, reply_text, stayed_on_hold
 from linesim.caller.turns import PHRASE_GAP_MS, interleave
 from linesim.errors import LinesimError
 from linesim.formatting import format_moment
+from linesim.language.fillers import announces_transfer
 from linesim.line.acoustics import PreparedSpeech
 from linesim.media.protocol import MAX_REPLY_MS, Cue, Ending, Listened, ListenWindow, Phone
 from linesim.record.call import Phrase, Stall, Stop, Turn

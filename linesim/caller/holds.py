@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from linesim.audio.detector import Span
-from linesim.caller import fillers
 from linesim.formatting import format_moment
+from linesim.language import fillers
 from linesim.media.protocol import ListenWindow
 from linesim.record.call import CallRecord, Phrase, Stop, Turn
 from linesim.scenarios.golden import Golden

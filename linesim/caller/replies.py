@@ -1,21 +1,9 @@
-"""Decides during a call whether the agent's reply asks for a repeat, or for an answer that the golden has ready."""
+"""Decides during a call whether the agent's reply asks for an answer that the golden has ready."""
 
-import re
 from collections.abc import Sequence
 
-from linesim.language.words import contains, words
+from linesim.language.words import contains
 from linesim.scenarios.golden import ConditionalAnswer
-
-_ASKS_AGAIN = re.compile(
-    r"\b(pardon|come again|1 more time|once more|(you|please) repeat|say (that |it |this )?again|what was that"
-    r"|(did|could|can) not (quite )?(catch|get|hear|understand)|missed that|trouble (hearing|understanding)"
-    r"|breaking up)\b|^(i am )?(sorry|excuse me)( (how|what|which|when|where|who|was that|did you say)\b|$)"
-)
-
-
-def asks_again(reply: str) -> bool:
-    """Return whether an English reply asks the caller to repeat."""
-    return _ASKS_AGAIN.search(" ".join(word.text for word in words(reply))) is not None
 
 
 class WhenRules:

@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from linesim.caller.conversation import Conversation, Delivery, Stopped, call_ended, no_reply
-from linesim.caller.fillers import invites_caller
 from linesim.caller.holds import is_late_greeting, waits_for_answer
-from linesim.caller.replies import WhenRules, asks_again
+from linesim.caller.replies import WhenRules
 from linesim.caller.synthesis import OPENINGS
+from linesim.language.dialogue_acts import asks_again
+from linesim.language.fillers import invites_caller
 from linesim.line.acoustics import PreparedSpeech
 from linesim.media.protocol import Cue, Listened, ListenWindow
 from linesim.record.call import Stop, Turn

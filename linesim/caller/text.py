@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from linesim.caller.conversation import Stopped
-from linesim.caller.replies import WhenRules, asks_again
+from linesim.caller.replies import WhenRules
 from linesim.clock import now
 from linesim.config.secrets import Secrets
+from linesim.language.dialogue_acts import asks_again
 from linesim.record.call import Party, Stop, Turn
 from linesim.record.log import AgentLog
 from linesim.scenarios.golden import Golden, HistoryMessage, Step

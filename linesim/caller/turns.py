@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from linesim.audio.detector import Span, last_span_before_stop
-from linesim.caller.fillers import announces_transfer, announces_wait, is_filler
 from linesim.caller.synthesis import OPENINGS
+from linesim.language.fillers import announces_transfer, announces_wait, is_filler
 from linesim.record.call import Phrase, Turn
 
 PHRASE_GAP_MS = 700

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
+from linesim.formatting import format_moment
 from linesim.judges.checks import Judgement, broken, held, not_judged, rule, with_voice_advice
-from linesim.record.call import CallRecord, Check
+from linesim.record.call import CallRecord, Check, Stop
 
 
 @rule("completed")
@@ -35,7 +36,8 @@ def fail_refused_call(record: CallRecord) -> None:
 
 def _completed(record: CallRecord) -> Judgement:
     if record.stopped is not None:
-        return Judgement("broken" if record.stopped.blames_agent else "not_judged", record.stopped.reason)
+        stop = record.stopped
+        return broken(_timed_reason(record, stop)) if stop.blames_agent else not_judged(stop.reason)
     golden, steps = record.golden, len(record.golden.input)
     if record.mode == "written":  # A text run stops at the first reply that is missing.
         return held("every step was sent and answered") if record.turns else not_judged("no step was sent")
@@ -54,6 +56,21 @@ def _completed(record: CallRecord) -> Judgement:
     return held("every step was said and answered")
 
 
+def _timed_reason(record: CallRecord, stop: Stop) -> str:
+    """Add the moment at which a spoken call went wrong. The reason for a hold has its own."""
+    if record.mode == "written" or stop.cause == "on_hold":
+        return stop.reason
+    if stop.cause in ("hung_up", "disconnected"):
+        return f"{stop.reason}{_when_ended(record, ' (the call ended at {})')}"
+    since_ms = max((turn.end_ms for turn in record.turns_of("caller")), default=record.answered_ms or 0)
+    return f"{stop.reason} (the caller waited from {format_moment(since_ms)})"
+
+
+def _when_ended(record: CallRecord, template: str) -> str:
+    is_timed = record.mode == "spoken" and record.duration_ms is not None
+    return template.format(format_moment(record.duration_ms or 0)) if is_timed else ""
+
+
 def _ending(record: CallRecord, expected: str) -> Judgement:
     if record.mode == "written" and record.ended_by is None and record.stopped is None:
         return not_judged(
@@ -67,9 +84,9 @@ def _ending(record: CallRecord, expected: str) -> Judgement:
         return broken(f"the {expected} did not hang up: the call was transferred to {record.transferred_to}")
     if record.ended_by == expected:
         return held(f"the {expected} hung up")
-    return broken(
-        "the agent never hung up" if expected == "agent" else "the agent hung up, and not the caller"
-    )
+    if expected == "agent":
+        return broken(f"the agent never hung up{_when_ended(record, ', so the caller did at {}')}")
+    return broken(f"the agent hung up{_when_ended(record, ' at {}')}, and not the caller")
 
 
 def _transfer(record: CallRecord, expected: str) -> Judgement:
@@ -81,7 +98,9 @@ def _transfer(record: CallRecord, expected: str) -> Judgement:
         return not_judged(with_voice_advice("a transfer shows only in a spoken call"))
     if record.transport != "sip":
         return not_judged(f"a transfer shows only over SIP, and this call was over {record.transport}")
-    return broken(f"the call was not transferred to {expected}")
+    return broken(
+        f"the call was not transferred to {expected}{_when_ended(record, ' before it ended at {}')}"
+    )
 
 
 def _is_destination(expected: str, actual: str) -> bool:

@@ -6,6 +6,7 @@ A time that was taken while linesim's own clock was late is not judged.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from linesim.formatting import format_moment
 from linesim.judges.checks import Judgement, broken, held, not_judged, rule, skipped
 from linesim.record.call import CallRecord, Check, CheckCause, Stall, Timing, Turn
 
@@ -28,6 +29,16 @@ class Measurement:
     description: str
     """What was measured, or why it could not be."""
     cause: CheckCause | None = None
+    at_ms: int | None = None
+    """When in the call it happened."""
+    is_fault: bool = False
+    """Whether it is a fault of no known size, which no budget allows."""
+
+    @property
+    def timed_description(self) -> str:
+        return (
+            self.description if self.at_ms is None else f"at {format_moment(self.at_ms)} {self.description}"
+        )
 
 
 @rule("greeting_ms", needs={"audio"})
@@ -68,7 +79,7 @@ def measure_interval(record: CallRecord, step: int, start_ms: int, end_ms: int, 
     for edge_ms in (start_ms, end_ms):
         if stall := stall_during(record, edge_ms - _AROUND_EDGE_MS, edge_ms + _AROUND_EDGE_MS):
             return Measurement(step, None, describe_stall(stall), "clock")
-    return Measurement(step, end_ms - start_ms, template.format(f"{end_ms - start_ms} ms"))
+    return Measurement(step, end_ms - start_ms, template.format(f"{end_ms - start_ms} ms"), at_ms=start_ms)
 
 
 def check_worst(
@@ -92,7 +103,7 @@ def check_worst(
 def check_count(record: CallRecord, judge: str, measurements: Sequence[Measurement]) -> Iterator[Check]:
     """Compare the number of faults with the budget, which is 0 by default. Each value is 1 for a fault, or 0."""
     budget = record.golden.budget(judge) or 0
-    faults = [each.description for each in measurements if each.value]
+    faults = [each.timed_description for each in measurements if each.value]
     doubts = [each for each in measurements if each.value is None]
     if len(faults) > budget:
         yield broken("; ".join(faults)).as_check(judge)
@@ -117,14 +128,15 @@ def describe_stall(stall: Stall) -> str:
 
 def _worst(record: CallRecord, measurements: Sequence[Measurement], budget: float) -> Judgement | None:
     measurements = [_allowing_for_stalls(record, each, budget) for each in measurements]
-    worst = max(
-        ((each.value, each.description) for each in measurements if each.value is not None), default=None
-    )
-    if worst and worst[0] > budget:
-        return broken(f"{worst[1]}, over the budget of {budget:g} ms")
+    if fault := next((each for each in measurements if each.is_fault), None):
+        return broken(fault.timed_description)
+    measured = (each for each in measurements if each.value is not None)
+    worst = max(measured, key=lambda each: (each.value, each.description), default=None)
+    if worst and (worst.value or 0) > budget:
+        return broken(f"{worst.timed_description}, over the budget of {budget:g} ms")
     if doubt := next((each for each in measurements if each.value is None), None):
         return not_judged(doubt.description, doubt.cause)
-    return held(f"{worst[1]}, within the budget of {budget:g} ms") if worst else None
+    return held(f"{worst.description}, within the budget of {budget:g} ms") if worst else None
 
 
 def _allowing_for_stalls(record: CallRecord, measurement: Measurement, budget: float) -> Measurement:

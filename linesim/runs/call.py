@@ -108,6 +108,7 @@ class Call:
         if record.log is not None and sent is not None and sent.log is not None:
             record.log = await in_judge_thread(merge_logs, record.log, record.turns, sent.log, sent.turns)
         self.record.turns, self.record.log = record.turns, record.log
+        self.record.unmatched_hearings = record.unmatched_hearings
 
 
 class Session(Protocol):
@@ -292,7 +293,10 @@ class TextSession:
         if source is not None and (record.stopped is None or record.stopped.blames_agent):
             sent = record.copy_with_turns()
             finished = FinishedCall(record.id, record.started, datetime.now(UTC))
-            record.log = await self.call.fetch_log(source, finished)
+            timeout_ms = self.call.project.config.run.log_timeout_ms
+            if (log := await source.read(record, finished, timeout_ms)) is None:
+                return
+            record.log = log
             for turn in record.turns:
                 turn.log_index = None
             await self.call.match_log(sent)

@@ -105,7 +105,8 @@ def test_the_caller_waits_while_a_sound_plays_and_it_is_not_dead_air(tmp_path, w
 def test_the_silence_after_the_music_is_dead_air(tmp_path):
     acts = GREETING, CALLER_WAITS, MOMENT, hold_music(4), 3, ANSWER
     record = talk(tmp_path, *acts, golden={"expect": {"dead_air_ms": 1500}})
-    assert verdicts(record, "dead_air_ms") == ["broken"] and reason(record, "dead_air_ms").startswith("at 0:12, the agent was silent for 3")
+    assert verdicts(record, "dead_air_ms") == ["broken"]
+    assert reason(record, "dead_air_ms").startswith("at 0:12 the agent was silent for 3")
 
 
 def test_an_agent_that_plays_music_for_ever_is_broken_after_thirty_seconds(tmp_path):

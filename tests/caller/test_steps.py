@@ -8,8 +8,9 @@ import soundfile
 
 from linesim.audio.levels import level_dbov
 from linesim.audio.samples import Audio
-from linesim.caller.replies import WhenRules, asks_again
+from linesim.caller.replies import WhenRules
 from linesim.clock import now
+from linesim.language.dialogue_acts import asks_again
 from linesim.line.conditions import Line
 from linesim.scenarios.golden import ConditionalAnswer
 from tests.caller.test_calls import ANSWER, GREETING, replying

@@ -19,6 +19,20 @@ def test_logged_words_that_never_came_are_dead_air():
     assert cut.verdict == "broken" and "The first is roast duck" in cut.reason
 
 
+def test_an_answer_that_is_broken_off_for_another_is_no_endless_silence():
+    phrases = [
+        Phrase(start_ms=13_000, end_ms=13_600, text="We have three"),
+        Phrase(start_ms=14_516, end_ms=15_000, text="Sorry?"),
+    ]
+    reply = {"phrases": phrases, "text": "We have three Sorry?"}
+    speech = [Span(each.start_ms, each.end_ms) for each in phrases]
+    record = judged(["Specials?"], {"dead_air_ms": 1700}, replies=[reply], log=LOG, speech=speech)
+    assert check(record, "dead_air_ms").reason == (
+        "the agent broke off its answer at 0:13 and began another. "
+        'It never said "specials today. The first is roast duck."'
+    )
+
+
 def test_a_later_reply_to_a_step_that_was_never_heard_is_not_dead_air():
     log = [*LOG[:-1], said("Are you still there?"), END]
     replies = [WHOLE, "Are you still there?"]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linesim.caller.fillers import announces_transfer, is_filler, is_notice, wait_after
+from linesim.language.fillers import announces_transfer, is_filler, is_notice, wait_after
 
 HOLDS = """
 One moment, please.|one moment please|Just a sec.|1 moment.|Okay, one second...|Sure thing, just a moment, Dana.
