@@ -87,7 +87,7 @@ def spoken_slot(day: str, time: str) -> str:
 
 
 def spoken_digits(digits: str) -> str:
-    return ", ".join(digits)
+    return " ".join(digits)
 
 
 def spoken_email(email: str) -> str:

@@ -64,7 +64,7 @@ class Dialogue:
         text = transcript.lower()
         if re.search(_EMERGENCY, text):
             self._task = None
-            return self._take(Action("That may be an emergency. Please hang up and call 9, 1, 1."))
+            return self._take(Action("That may be an emergency. Please hang up and call nine one one."))
         if re.search(_GOODBYE, text) or (not self._task and re.fullmatch(r"no\W*(thank.*)?", text)):
             return Action("Thank you for calling. Goodbye.", "end_call")
         if re.search(_REPEAT, text):

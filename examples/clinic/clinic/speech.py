@@ -1,6 +1,7 @@
 """The agent's recogniser and voice. They run on the CPU, and all calls share one copy of each model."""
 
 import asyncio
+import re
 from collections.abc import AsyncGenerator
 from functools import cache, lru_cache
 from typing import Any
@@ -23,13 +24,22 @@ from clinic.whisper_model import converted_model
 RATE = 16_000
 
 _RECOGNISER = "openai/whisper-base.en"
-_VOCABULARY = f"Clinic, appointment, patient ID, date of birth, chest pain, refill, {', '.join(MEDICINES)}."
-_SHORT_WINDOW_FRAMES = 1000
+# Whisper prefers the spellings in its prompt, as a hosted recogniser does with a list of key terms.
+_VOCABULARY = (
+    "Mary, Patricia, Jennifer, Linda, Elizabeth, Susan, Sarah, Emma, Anna, Maria, Olivia, Sophia, "
+    "James, Robert, John, Michael, David, William, Richard, Joseph, Thomas, Daniel, Matthew, Paul. "
+    f"Clinic, appointment, patient ID, date of birth, chest pain, refill, {', '.join(MEDICINES)}. "
+    "My email is first.last@mail.com."
+)
+_SHORT_WINDOW_S, _FULL_WINDOW_S = 10, 30
+_SHORT_WINDOW_FRAMES = 100 * _SHORT_WINDOW_S
+_DOUBTFUL_LOG_PROBABILITY = -0.35
+_REPETITION = re.compile(r"\b([a-z][a-z' ]{0,60}?)\W+\1\b", re.IGNORECASE)
 _MAX_TOKENS = 80
 
 _VOICES = "rhasspy/piper-voices"
-_VOICE = "en/en_US/norman/medium/en_US-norman-medium.onnx"
-_VOLUME = 0.5
+_VOICE = "en/en_US/kristin/medium/en_US-kristin-medium.onnx"
+_DELIVERY = SynthesisConfig(volume=0.5, noise_scale=0.4, noise_w_scale=0.4)  # Less variation is clearer.
 _SENTENCE_PAUSE_S = 0.2
 
 
@@ -62,21 +72,31 @@ def _voice() -> PiperVoice:
 
 def transcribe(audio: bytes) -> str:
     samples = np.frombuffer(audio, np.int16).astype(np.float32) / 32768
+    text, log_probability = _decode(samples, _SHORT_WINDOW_S)
+    # With the short window, Whisper sometimes repeats itself or stops early.
+    if log_probability < _DOUBTFUL_LOG_PROBABILITY or _REPETITION.search(text):
+        text, _ = _decode(samples, _FULL_WINDOW_S)
+    return text
+
+
+def _decode(samples: Any, window_s: int) -> tuple[str, float]:
+    """Return the text, and the mean log probability of its tokens."""
     segments, _ = _recogniser().transcribe(
-        samples,
+        np.pad(samples, (0, max(0, window_s * RATE - len(samples)))),
         language="en",
-        beam_size=1,
+        beam_size=1 if window_s == _SHORT_WINDOW_S else 3,
         temperature=0,
         without_timestamps=True,
         initial_prompt=_VOCABULARY,
         max_new_tokens=_MAX_TOKENS,
     )
-    return "".join(segment.text for segment in segments).strip()
+    parts = list(segments)
+    return "".join(part.text for part in parts).strip(), min((part.avg_logprob for part in parts), default=0)
 
 
 @lru_cache(maxsize=500)
 def synthesise(sentence: str) -> bytes:
-    chunks = _voice().synthesize(sentence, SynthesisConfig(volume=_VOLUME))
+    chunks = _voice().synthesize(sentence, _DELIVERY)
     samples = np.concatenate([chunk.audio_int16_array for chunk in chunks])
     resampled = soxr.resample(samples, _voice().config.sample_rate, RATE)
     return np.pad(resampled, (0, round(_SENTENCE_PAUSE_S * RATE))).tobytes()
