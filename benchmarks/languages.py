@@ -36,6 +36,7 @@ _COLUMNS = (
 )
 _SOUNDS = Path("/usr/share/asterisk/sounds")
 _PROMPTS_PER_HALF = 70
+_REPORT_FROM = 141  # Some of the earlier prompts were looked at while the rules were written.
 _NOT_SPEECH = ("beep", "tone", "silence", "monkeys")
 _LONGEST_S, _SHORT_S = 8, 1.5
 _VOICES = (DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE)
@@ -104,7 +105,7 @@ def _clean_clips(half: int) -> Iterator[Clip]:
     for language in LANGUAGES:
         paths = sorted(path for path in (_SOUNDS / language).rglob("*.wav") if _is_short_speech(path))
         random.Random(0).shuffle(paths)
-        for path in paths[half::2][:_PROMPTS_PER_HALF]:
+        for path in paths[half * _REPORT_FROM :: 2][:_PROMPTS_PER_HALF]:
             audio = read_audio(path)
             length = "under" if len(audio.samples) < _SHORT_S * SPEECH_RATE else "over"
             yield Clip(f"{language}, human, {length} {_SHORT_S} s", path.stem, language, audio)

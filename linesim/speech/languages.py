@@ -132,6 +132,10 @@ class Detection:
         else:
             other = candidates[0]
             is_clear = merged[other] >= _needed(own, other, is_sentence) and self._is_fluent(other)
+            if is_clear and "en" not in (own, other):
+                # An accent can make the detector sure of a neighbour, in which the words then read no better.
+                margin = _MUCH_LIKELIER if _are_neighbours(own, other) else 0
+                is_clear = self._log_prob(other) > self._log_prob(own) + margin
         if is_clear and own == "en" and self._is_english(other, merged[other]):
             return None
         return other if is_clear else None
@@ -193,10 +197,14 @@ def _likeliest(weights: Mapping[str, float]) -> list[str]:
     return [first, *(code for code in others if weights[code] >= least)]
 
 
+def _are_neighbours(one: str, other: str) -> bool:
+    return any({one, other} <= group for group in _NEIGHBOURS)
+
+
 def _needed(own: str, other: str, is_sentence: bool) -> float:
     """Return the probability that another language needs. A few words in a third language are never believed."""
     if not is_sentence and own != "en":
         return _ENGLISH_IN_WORDS if other == "en" else math.inf
-    if other not in LANGUAGE_NAMES or any({own, other} <= group for group in _NEIGHBOURS):
+    if other not in LANGUAGE_NAMES or _are_neighbours(own, other):
         return _NEIGHBOUR
     return _OTHER_IN_SENTENCE if is_sentence else _OTHER_IN_WORDS

@@ -56,6 +56,7 @@ def test_two_recognisers_that_both_translate_are_not_believed():
     ("own", "probabilities", "seconds"),
     [
         ("es", {"es": 0.1, "it": 0.8}, 3),
+        ("es", {"es": 0.02, "it": 0.95}, 3),
         ("es", {"es": 0.1, "gl": 0.85}, 3),
         ("es", {"es": 0.1, "la": 0.7}, 3),
         ("es", {"es": 0.01, "he": 0.96}, 1),
@@ -70,7 +71,7 @@ def test_a_neighbour_or_a_few_words_do_not_displace_the_expected_language(own, p
 
 def test_a_clear_sentence_displaces_a_language_other_than_english():
     assert choose(["es"], {"es": 0.01, "en": 0.9}) == ("en", None)
-    assert choose(["es"], {"es": 0.01, "pt": 0.95}, pt=("Sua mesa está reservada.", -0.3)) == ("pt", None)
+    assert choose(["es"], {"es": 0.01, "pt": 0.95}, pt=("Sua mesa está reservada.", -0.1)) == ("pt", None)
 
 
 def test_each_listed_language_is_expected():
