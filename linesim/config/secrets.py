@@ -60,7 +60,13 @@ class Secrets:
         return cls((_load_env(dotenv) if dotenv.is_file() else {}) | dict(os.environ))
 
     def expand(self, text: str) -> str:
-        return re.sub(r"\$\{(\w+)\}", lambda found: self.require(found[1]), text)
+        """Fill in each ${NAME} and ${NAME:-default}. A default is written in the open, so it is no secret."""
+
+        def replacement(found: re.Match[str]) -> str:
+            name, default = found.groups()
+            return self.require(name) if default is None or self.variables.get(name) else default
+
+        return _VARIABLE.sub(replacement, text)
 
     def require(self, name: str) -> str:
         """Return a variable's value and register it as a secret, or raise `UnsetVariable`."""

@@ -113,3 +113,10 @@ def test_mistakes_in_a_line(tmp_path, old, new, message):
     with pytest.raises(LinesimError) as raised:
         project(tmp_path, TRUCK_STOP.replace(old, new))
     assert message in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("variables", "port"), [({}, "7860"), ({"PORT": ""}, "7860"), ({"PORT": "9000"}, "9000")]
+)
+def test_a_variable_may_have_a_default(variables, port):
+    assert Secrets(variables).expand("http://host:${PORT:-7860}/") == f"http://host:{port}/"
