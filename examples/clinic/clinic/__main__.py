@@ -1,6 +1,7 @@
 """Answers WebRTC calls at http://127.0.0.1:7860/api/offer. Run it as `python -m clinic [--port PORT]`."""
 
 import argparse
+import gc
 import socket
 import sys
 from typing import Any
@@ -27,7 +28,8 @@ _connections = SmallWebRTCRequestHandler(ice_servers=[])
 @app.post("/api/offer")
 async def answer(offer: dict[str, Any], tasks: BackgroundTasks) -> dict[str, str] | None:
     async def start(connection: SmallWebRTCConnection) -> None:
-        audio = TransportParams(audio_in_enabled=True, audio_out_enabled=True)
+        # Pipecat sends silence whenever the next chunk is late, so long chunks leave fewer gaps on a busy machine.
+        audio = TransportParams(audio_in_enabled=True, audio_out_enabled=True, audio_out_10ms_chunks=20)
         tasks.add_task(run_call, SmallWebRTCTransport(connection, audio))
 
     return await _connections.handle_web_request(SmallWebRTCRequest.from_dict(offer), start)
@@ -41,9 +43,9 @@ def main() -> None:
     logger.add(sys.stderr, level="WARNING")
     # aiortc would offer every address of this machine except loopback. Remove this line to take calls from others.
     aioice.ice.get_host_addresses = lambda **_: [_HOST]
-    transcribe(
-        synthesise(GREETING)
-    )  # This loads both models, so that the first caller does not wait for them.
+    # This loads both models, so that the first caller does not wait for them.
+    transcribe(synthesise(GREETING))
+    gc.freeze()  # A garbage collection of all that is loaded would stop the audio of every call.
     listener = socket.create_server((_HOST, port))
     print(f"Listening at http://{_HOST}:{listener.getsockname()[1]}/api/offer", flush=True)
     uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
