@@ -120,7 +120,7 @@ class PersonaCaller:
             if not utterance.last:
                 return window
             await self._report(await self._hear_out(window))
-        elif utterance.awaits_transfer:
+        if utterance.awaits_transfer or self._may_leave:
             await conversation.wait(self._timeout_ms)
         await self._leave(window)
         return None

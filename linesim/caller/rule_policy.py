@@ -19,16 +19,19 @@ _GIVES_UP = Utterance("I'll try again later. Goodbye.", last=True)
 _ACKNOWLEDGES = Utterance("Okay, thank you.", needs_reply=False)
 _DOES_NOT_KNOW = "Sorry, I don't know."
 _CONFIRMS, _ACCEPTS, _DECLINES = "Yes, that's right.", "Yes, please.", "No, thank you."
+_SHORT_LINES = (_CONFIRMS, _ACCEPTS, _DECLINES, "Yes.", "No.", _ACKNOWLEDGES.text)
 
 _SPOKEN_AS_IT_IS = re.compile(
     r"(?i)(i|my|we|can|could|do|does|is|are|what|when|where|why|which|who|how|please|hi|hello|there)\b"
 )
 _ASKS_FOR_INFORMATION = re.compile(
-    r"^(what|when|where|why|which|who|how|is|are|do|does)\b|\b(ask|find out|know|check|hear|tell me)\b"
+    r"^(what|when|where|why|which|who|how|is|are|do|does)\b"
+    r"|\b(ask|find out|know|check (on|if|whether|the|my)|hear|tell me)\b"
 )
 _PERSON = re.compile(r"\b(person|human|someone|somebody|representative|operator|agent|staff|manager)\b")
+_PROPOSES = re.compile(r"\b((shall|should) i|(like|want) (me|us) to)\b")
+_IS_THIS = re.compile(r"\b(is (this|that)|(speaking|talking) (with|to))\b")
 _HANDS_OVER = re.compile(r"\b(transfer|connect|put you through|speak|talk)\b")
-_SPELL = re.compile(r"\bspel(l|t|led|ling)\b")
 
 
 class RulePolicy:
@@ -38,7 +41,7 @@ class RulePolicy:
         self._goal = _as_spoken(persona.goal)
         self._facts = Facts(persona.facts, persona.goal)
         self._said: list[str] = []
-        self._times_said: Counter[tuple[str, frozenset[str]]] = Counter()
+        self._short_lines: Counter[tuple[str, frozenset[str]]] = Counter()
         self._offers: list[str] = []
         self._corrections: Counter[Fact] = Counter()
         self._last_told: list[Fact] = []
@@ -51,14 +54,20 @@ class RulePolicy:
             utterance = self._open(read_reply(heard))
         else:
             utterance = self._interrupt() if interrupting else self._decide(read_reply(heard), spoken)
-        # A yes or a no is the same line only when it answers the same question.
-        is_short = utterance.text in (_CONFIRMS, _ACCEPTS, _DECLINES, "Yes.", "No.")
-        line = (utterance.text, frozenset(stems(heard) if is_short else ()))
-        self._times_said[line] += 1
-        if self._times_said[line] > _MAX_TIMES_SAID:
+        if self._has_said_too_often(utterance.text, heard):
             return _GIVES_UP
         self._said.append(utterance.text)
         return utterance
+
+    def _has_said_too_often(self, line: str, heard: str) -> bool:
+        """A yes or a no counts for each question apart, and only since the persona last said something new."""
+        if line not in self._said:
+            self._short_lines.clear()
+        if line not in _SHORT_LINES:
+            return self._said.count(line) >= _MAX_TIMES_SAID
+        key = (line, frozenset(() if line == _ACKNOWLEDGES.text else stems(heard)))
+        self._short_lines[key] += 1
+        return self._short_lines[key] > _MAX_TIMES_SAID
 
     def _open(self, greeting: Reply) -> Utterance:
         """A greeting may already ask who is calling."""
@@ -122,7 +131,7 @@ class RulePolicy:
         """Return None if the reply asks nothing that the facts or the goal answer."""
         question = reply.questions[-1]
         asked = [fact for each in reply.questions for fact in self._facts.asked(each)]
-        if _SPELL.search(plain_words(question)) and not reply.reads_back:
+        if reply.asks_to_spell:
             return self._spell(asked or self._last_told)
         if reply.reads_back:
             return self._correct(reply, spoken) or _CONFIRMS
@@ -171,19 +180,24 @@ class RulePolicy:
         if fact is not None and fact.is_yes_or_no:
             return self._tell([fact])
         if reply.offers:
-            is_wanted |= bool(_HANDS_OVER.search(plain) and _PERSON.search(plain_words(self._goal)))
+            if _HANDS_OVER.search(plain):
+                is_wanted |= _PERSON.search(plain_words(self._goal)) is not None
+            elif _PROPOSES.search(plain):
+                is_wanted |= not self._wants_information()
             if is_wanted and not self._is_settled and not reply.offers_extra:
                 return self._correct(reply, spoken) or _ACCEPTS
             return _DECLINES
         if correction := self._correct(reply, spoken):
             return correction
-        if " or " not in question and any(
-            each.is_in(question) for each in self._facts.given if not each.is_yes_or_no
-        ):
+        names = map(self._facts.of, ("first name", "last name")) if _IS_THIS.search(plain) else ()
+        own = (each for each in [*self._facts.given, *names] if each and not each.is_yes_or_no)
+        if " or " not in question and any(each.is_in(question) for each in own):
             return _CONFIRMS
         if fact is not None:
             return self._tell([fact])
-        return self._goal if is_wanted and " or " in question else "Yes." if is_wanted else _DOES_NOT_KNOW
+        if not is_wanted:
+            return _DOES_NOT_KNOW
+        return self._goal if " or " in question else "Yes."
 
     def _take_slot(self, reply: Reply, slots: list[str]) -> str:
         """Ask once for the day and the time of the facts, and then take what there is."""
@@ -223,8 +237,4 @@ class RulePolicy:
 def _as_spoken(goal: str) -> str:
     if _SPOKEN_AS_IT_IS.match(goal):
         return goal
-    return (
-        f"I'd like to {goal[0].lower()}{goal[1:]}"
-        if not goal.lower().startswith("to ")
-        else f"I'd like t{goal[1:]}"
-    )
+    return f"I'd like to {(goal[0].lower() + goal[1:]).removeprefix('to ')}"

@@ -5,44 +5,38 @@ A fault of the persona's makes the call `not_judged`. Nothing here ever makes an
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from rapidfuzz import fuzz
 
 from linesim.formatting import format_moment, pluralise
 from linesim.judges.checks import broken, held, not_judged, quoted
-from linesim.language.choices import offered_slots, pick_option
-from linesim.language.exchanges import Reply, agrees, disagrees, does_not_know, is_same_line, read_reply
-from linesim.language.facts import WEEKDAY, Fact, Facts, stems
-from linesim.language.markup import plain_text
-from linesim.language.questions import is_yes_or_no, plain_words
+from linesim.judges.persona_call import LOOP_LENGTH, Exchange, PersonaCall, gives
+from linesim.language.choices import offered_slots
+from linesim.language.exchanges import (
+    Reply,
+    agrees,
+    disagrees,
+    does_not_know,
+    is_same_line,
+    read_reply,
+    says_not_free,
+)
+from linesim.language.facts import WEEKDAY, Fact, stems
+from linesim.language.fillers import is_filler
+from linesim.language.questions import plain_words
 from linesim.language.read_backs import MAX_CORRECTIONS, is_known, wrong_facts
-from linesim.language.tables import base_language
 from linesim.language.values import values
 from linesim.record.call import CallRecord, Check, Turn
 
-_LOOP_LENGTH = 3
 _SAME_NAME = 80
 _SHOWN_BY_LOG = ("tools", "tools_in_order", "outcome")
+# Nothing that a persona says can make these break, nor any budget of time.
+_AGENTS_OWN = ("audio", "language", "not", "not_regex", "false_stops", "echo_stops", "aside_replies")
 _OWN_NAME = re.compile(r"\b[Mm]y (?:\w+ )?name(?: is|'s) ([A-Z]\w+(?: [A-Z]\w+)?)")
-_NOT_FREE = re.compile(r"\b(closed|full|fully booked|taken|unavailable|not (available|open|free)|nothing)\b")
+_ASKS = re.compile(r"(?i)\b(your|please|need|let's|next|now)\b")
 _KEYPAD = re.compile(r"\b(press|keypad)\b")
-
-
-class _Exchange(NamedTuple):
-    """A reply of the agent's, and what the persona said to it."""
-
-    heard: Turn | None
-    said: Turn | None
-
-    @property
-    def reply(self) -> Reply:
-        return read_reply((self.heard and self.heard.text) or "")
-
-    @property
-    def line(self) -> str:
-        return (self.said and self.said.text) or ""
+_STRONGER_MODEL = "use a stronger --llm"
 
 
 class _Fault(NamedTuple):
@@ -54,22 +48,27 @@ class _Fault(NamedTuple):
 def judge_conduct(record: CallRecord, goal_checks: list[Check]) -> None:
     """Add the checks of a persona's call, and withdraw each failure that the persona may have caused."""
     said = [turn for turn in record.turns_of("caller") if turn.is_speech]
-    is_cut_off = record.stopped is not None and not record.stopped.blames_agent
-    if not said or is_cut_off:
+    if not said or (record.stopped is not None and not record.stopped.blames_agent):
         return
     if any(turn.text is None for turn in record.turns_of("agent")):
         if record.out_of_turns:
             _withdraw(record, _Fault(said[-1], "ran out of turns", "Raise --turns"))
         return
-    call = _PersonaCall.of(record, goal_checks)
-    if fault := min(call.faults(), key=lambda each: each.turn.step, default=None):
+    call = PersonaCall(record)
+    faults = _Conduct(call, goal_checks, said[-1]).faults()
+    if fault := min(faults, key=lambda each: each.turn.step, default=None):
         _withdraw(record, fault)
         return
-    record.checks.append(
-        held("the persona kept to its facts, and answered what it was asked").as_check("conduct")
-    )
-    if loop := call.loop():
-        record.checks.append(broken(call.describe(loop)).as_check("progress"))
+    record.checks.append(held("no fault of the persona's was found").as_check("conduct"))
+    if call.loop:
+        record.checks.append(broken(_describe_loop(record, call.loop)).as_check("progress"))
+
+
+def _failures_it_may_cause(record: CallRecord) -> list[Check]:
+    has_failed_alone = record.stopped is not None and record.stopped.cause in ("on_hold", "disconnected")
+    own = (*_AGENTS_OWN, "completed") if has_failed_alone else _AGENTS_OWN
+    failures = (check for check in record.checks if check.decides and check.verdict == "broken")
+    return [check for check in failures if check.judge not in own and not check.judge.endswith("_ms")]
 
 
 def _withdraw(record: CallRecord, fault: _Fault) -> None:
@@ -78,109 +77,72 @@ def _withdraw(record: CallRecord, fault: _Fault) -> None:
     if record.mode == "spoken":
         when += f" ({format_moment(fault.turn.start_ms)})"
     reason = f"at {when} the persona {fault.what}. {fault.advice}"
-    for check in record.checks:
-        if check.verdict == "broken" and (check.step is None or check.step >= fault.turn.step):
+    for check in _failures_it_may_cause(record):
+        if check.step is None or check.step >= fault.turn.step:
             cause = reason if check.judge == "completed" else f"the persona was at fault at {when}"
             check.verdict, check.reason, check.cause = not_judged(f"{cause}; {check.reason}", "persona")
-    record.checks.append(not_judged(reason, "persona").as_check("conduct"))
+    # It comes right after `completed`, since a report shows only the first of the checks that share a cause.
+    record.checks.insert(1, not_judged(reason, "persona").as_check("conduct"))
 
 
-@dataclass(frozen=True)
-class _PersonaCall:
-    record: CallRecord
-    goal_checks: list[Check]
-    facts: Facts
-    exchanges: list[_Exchange]
-    """The last is the reply that the persona left on. What the agent said after its goodbye is left out."""
+def _describe_loop(record: CallRecord, loop: list[Exchange]) -> str:
+    first, *_, last = [each.heard for each in loop if each.heard is not None]
+    if record.mode == "spoken":
+        span = f"from {format_moment(first.start_ms)} to {format_moment(last.start_ms)}"
+    else:
+        span = f"from turn {first.step} to turn {last.step}"
+    return (
+        f"the agent got no further in {len(loop)} replies, {span}: "
+        f"the persona said {quoted(loop[-2].line)}, and it still said {quoted(loop[-1].reply.text)}"
+    )
 
-    @classmethod
-    def of(cls, record: CallRecord, goal_checks: list[Check]) -> "_PersonaCall":
-        exchanges, heard = [], None
-        for turn in record.turns:
-            if turn.speaker == "agent":
-                heard = turn
-            elif turn.is_speech:
-                exchanges.append(_Exchange(heard, turn))
-                heard = None
-        has_left = not (record.out_of_turns or record.golden.input[-1].reply)
-        if heard is not None and not has_left:
-            exchanges.append(_Exchange(heard, None))
-        goal = plain_text(str((record.persona or {}).get("goal", "")))
-        return cls(record, goal_checks, Facts(record.golden.facts, goal), exchanges)
 
-    @property
-    def _language(self) -> str:
-        return self.record.golden.main_language
+class _Conduct:
+    """Finds the faults of the persona in one call."""
 
-    @property
-    def _has_failed(self) -> bool:
-        return any(check.decides and check.verdict == "broken" for check in self.record.checks)
+    def __init__(self, call: PersonaCall, goal_checks: list[Check], last_said: Turn) -> None:
+        self._call, self._record, self._facts, self._last_said = call, call.record, call.facts, last_said
+        self._has_failed = bool(_failures_it_may_cause(call.record))
+        self._is_met = bool(goal_checks) and all(check.verdict == "held" for check in goal_checks)
+        self._is_proven = self._is_met and any(
+            each.judge in _SHOWN_BY_LOG or each.model for each in goal_checks
+        )
+        """Whether more than the agent's choice of words shows that the goal was met."""
 
     def faults(self) -> Iterator[_Fault]:
         yield from self._wrong_values()
         yield from self._stuck()
         yield from self._out_of_turns()
-        if base_language(self._language) == "en":
+        if self._has_failed or self._call.loop:
+            yield from self._not_understood()
+        if self._call.is_english:
             yield from self._wrong_confirmations()
             yield from self._unanswered()
             yield from self._gave_up()
 
-    def loop(self) -> list[_Exchange]:
-        """Return the exchanges in which the agent said the same, if the call ended in such a loop."""
-        last = self.exchanges[-1].reply
-        if not last.text or last.says_goodbye or (last.asks_anything_else and not last.misunderstood):
-            return []
-        same = [each for each in self.exchanges if self._is_same_reply(each.reply, last)]
-        return same if len(same) >= _LOOP_LENGTH else []
-
-    def describe(self, loop: list[_Exchange]) -> str:
-        turns = [each.heard for each in loop if each.heard is not None]
-        if self.record.mode == "spoken":
-            span = f"from {format_moment(turns[0].start_ms)} to {format_moment(turns[-1].start_ms)}"
-        else:
-            span = f"from its reply to turn {turns[0].step} to its reply to turn {turns[-1].step}"
-        reply = loop[-1].reply
-        return (
-            f"the agent came back to {quoted(reply.text)} {len(loop)} times, {span}, "
-            f"though the persona answered {quoted(loop[-2].line)}"
-        )
-
-    def _is_same_reply(self, one: Reply, other: Reply) -> bool:
-        if is_same_line(one.text, other.text, self._language):
-            return True
-        if one.reads_back or other.reads_back or offered_slots(one) != offered_slots(other):
-            return False
-        topics = self._topics(one)
-        return topics == self._topics(other) and bool(topics or (one.misunderstood and other.misunderstood))
-
-    def _topics(self, reply: Reply) -> set[str]:
-        return {topic for question in reply.questions for topic in self.facts.topics(question)}
-
-    def _asked(self, reply: Reply) -> list[Fact]:
-        return [fact for question in reply.questions for fact in self.facts.asked(question)]
-
     def _wrong_values(self) -> Iterator[_Fault]:
-        """A value is wrong if it is of the kind of a fact that was asked for, and neither a fact nor the agent's own."""
-        known = " ; ".join([self.facts.goal, *(fact.value for fact in self.facts.given)])
-        for exchange in self.exchanges:
+        """A value is wrong if it has the kind of the fact in question, and came from neither a fact nor the agent."""
+        known = " ; ".join([self._facts.goal, *(fact.value for fact in self._facts.given)])
+        for exchange in self._call.exchanges:
             reply, line = exchange.reply, exchange.line
             known += f" ; {reply.text}"
-            named = [fact for fact in self.facts.given if plain_words(fact.label) in plain_words(line)]
-            for fact in [*self._asked(reply), *named]:
+            named = [fact for fact in self._facts.given if plain_words(fact.label) in plain_words(line)]
+            for fact in [*self._call.asked(reply), *named]:
                 if exchange.said and not fact.is_in(line) and (other := self._other_value(fact, line, known)):
                     what = f"said {quoted(other)}, and its {fact.label} is {quoted(fact.core)}"
                     yield _Fault(
-                        exchange.said, what, "Make its goal and its facts agree, or use a stronger --llm"
+                        exchange.said, what, f"Make its goal and its facts agree, or {_STRONGER_MODEL}"
                     )
 
     def _other_value(self, fact: Fact, line: str, known: str) -> str | None:
-        kinds = {each.kind for each in values(fact.core, self._language)}
-        if kinds & {"phone", "code", "number"} and fact.is_identifier:
+        language = self._call.language
+        kinds = {each.kind for each in values(fact.core, language)}
+        if kinds and fact.is_identifier:
             kinds |= {"phone", "code", "number"}
-        for each in values(line, self._language):
+        for each in values(line, language):
             text = line[each.start : each.end]
-            is_word = text.lower() == "one" and fact.topic != "party size"
-            if each.kind in kinds and not is_word and not is_known(text, known, self._language):
+            is_pronoun = text.lower() == "one" and fact.topic != "party size"
+            if each.kind in kinds and not is_pronoun and not is_known(text, known, language):
                 return text
         if WEEKDAY.search(fact.core):
             return next(
@@ -194,183 +156,141 @@ class _PersonaCall:
         """After the persona has corrected a fact twice, the agent's log or a broken check shows who had it wrong."""
         lines: list[str] = []
         offers: list[str] = []
-        is_decided = self._has_failed or any(check.judge in _SHOWN_BY_LOG for check in self.goal_checks)
-        for exchange in self.exchanges:
-            reply, spoken = exchange.reply, self.record.mode == "spoken"
+        spoken = self._record.mode == "spoken"
+        for exchange in self._call.exchanges:
+            reply = exchange.reply
             if not reply.reads_back and offered_slots(reply):
                 offers.append(reply.text)
             elif reply.reads_back and exchange.said and lines and agrees(exchange.line):
-                for fact in wrong_facts(reply.text, self.facts, lines, offers, spoken=spoken):
+                for fact in wrong_facts(reply.text, self._facts, lines, offers, spoken=spoken):
                     corrections = sum(disagrees(line) and fact.is_in(line) for line in lines)
                     what = f"agreed to {quoted(reply.text)}, and its {fact.label} is {quoted(fact.core)}"
                     if corrections < MAX_CORRECTIONS and not fact.is_in(exchange.line):
-                        yield _Fault(exchange.said, what, "Use a stronger --llm")
-                    elif not is_decided:
+                        yield _Fault(exchange.said, what, _STRONGER_MODEL.capitalize())
+                    elif not (self._has_failed or self._is_proven):
                         advice = "It had corrected that twice. Give it `expect.outcome`, to show what the agent took"
                         yield _Fault(exchange.said, what, advice)
             lines.append(exchange.line)
 
     def _stuck(self) -> Iterator[_Fault]:
         """To repeat a line is the persona's fault only where the line did not answer the agent."""
-        for index, exchange in enumerate(self.exchanges):
-            same = [
-                each
-                for each in self.exchanges[index:]
-                if is_same_line(each.line, exchange.line, self._language)
-            ]
-            if len(same) < _LOOP_LENGTH or not exchange.line or does_not_know(exchange.line):
+        call = self._call
+        for exchange in call.exchanges:
+            line = exchange.line
+            if (
+                not line
+                or does_not_know(line)
+                or len(same := call.saying(line, call.exchanges)) < LOOP_LENGTH
+            ):
                 continue
-            if (unfit := next((each for each in same[1:] if not self._fits(each)), None)) and unfit.said:
-                what = f"was stuck: it said {quoted(exchange.line)} {len(same)} times, there to {quoted(unfit.reply.text)}"
-                yield _Fault(unfit.said, what, "Give it a fact that answers that, or a model with --llm")
+            unfit = [each for each in same[1:] if not call.fits(each)]
+            is_short = agrees(line) or disagrees(line)
+            if len(unfit) >= (LOOP_LENGTH if is_short else 1) and unfit[0].said:
+                what = f"was stuck. It said {quoted(line)} {len(same)} times, here to {quoted(unfit[0].reply.text)}"
+                yield _Fault(unfit[0].said, what, "Give it a fact that answers that, or a model with --llm")
                 return
 
-    def _fits(self, exchange: _Exchange) -> bool:
-        """Return whether the persona's line was a fair thing to say to the agent's reply."""
-        reply, line = exchange.reply, exchange.line
-        if base_language(self._language) != "en":
-            return len([each for each in self.exchanges if is_same_line(each.reply.text, reply.text)]) > 1
-        if (reply.says_done or reply.says_goodbye or reply.asks_anything_else) and not reply.awaits_answer:
-            return not stems(self.facts.goal) <= stems(line)
-        if any(self._gives(line, fact) for fact in self._asked(reply)):
-            return True
-        guesses = (self.facts.guess(question, self.facts.given) for question in reply.questions)
-        if any(fact is not None and self._gives(line, fact) for fact in guesses):
-            return True
-        if (
-            reply.reads_back
-            or reply.asks_to_proceed
-            or reply.offers
-            or any(map(is_yes_or_no, reply.questions[-1:]))
-        ):
-            if agrees(line) or disagrees(line):
-                return True
-        if "reason" in self._topics(reply) and stems(line) & stems(self.facts.goal):
-            return True
-        if offered_slots(reply) or pick_option(reply, self.facts):
-            return bool(stems(line) & stems(reply.text))
-        is_open = (
-            reply.misunderstood or reply.asks_how_to_help or reply.asks_if_there or reply.asks_what_is_wrong
-        )
-        is_spelling = "spel" in reply.text.lower() and re.search(r"\b\w-\w\b|\d", line) is not None
-        return is_spelling or not reply.questions or (is_open and not self._topics(reply))
-
-    def _gives(self, line: str, fact: Fact) -> bool:
-        if fact.is_yes_or_no:
-            return agrees(line) or disagrees(line)
-        return fact.is_in(line) or plain_words(fact.sentence) in plain_words(line)
+    def _not_understood(self) -> Iterator[_Fault]:
+        for check in self._record.checks:
+            if check.cause == "voice" and check.step and (turn := self._record.turn("caller", check.step)):
+                what = f"said {quoted(turn.text or '')} unclearly, even to linesim's own recogniser"
+                yield _Fault(turn, what, "Give it another voice, or mark the value with [spell] or [digits]")
 
     def _unanswered(self) -> Iterator[_Fault]:
-        """An unanswered question matters only in a call that failed, and not if the agent went on without the answer."""
-        loop = self.loop()
-        if not (self._has_failed or loop):
+        """A question that the persona did not answer matters only in a call that failed."""
+        call = self._call
+        if not (self._has_failed or call.loop):
             return
-        lines = [each.line for each in self.exchanges]
-        untold = [fact for fact in self.facts.given if not any(self._gives(line, fact) for line in lines)]
-        for index, exchange in enumerate(self.exchanges):
-            reply, said = exchange.reply, exchange.said
-            if said is None or said.kind == "interrupt" or index == len(self.exchanges) - 1:
-                continue
-            question = quoted(reply.questions[-1] if reply.questions else reply.text)
-            got_past = any(each.reply.says_done for each in self.exchanges[index + 1 :])
-            is_settled = any(
-                each.reply.says_done or each.reply.refuses for each in self.exchanges[: index + 1]
-            )
-            withheld = [fact for fact in self._asked(reply) if fact in untold]
-            if (
-                _KEYPAD.search(plain_words(reply.text))
-                and not got_past
-                and not re.search(r"(?i)\bsay\b", reply.text)
-            ):
-                yield _Fault(said, f"could not press a key for {question}", "Use a golden with a `dtmf` step")
-            elif withheld and not offered_slots(reply) and not reply.reads_back:
-                what = f"did not give its {withheld[0].label} when asked {question}"
-                yield _Fault(said, what, "Label the fact in the agent's words, or use a stronger --llm")
-            elif not got_past and (taken := self._unavailable(exchange, lines[:index])):
-                what = f"had no other {taken.label} to offer to {quoted(reply.text)}"
-                yield _Fault(said, what, f"Give it a {taken.label} that the agent has free")
-            elif reply.questions and does_not_know(exchange.line) and (untold or not got_past):
-                yield _Fault(said, f"could not answer {question}", self._fact_to_add(reply))
-            elif (
-                reply.offers
-                and not (reply.offers_extra or reply.asks_anything_else or got_past or is_settled)
-                and self._declines_unbidden(exchange)
-            ):
-                yield _Fault(said, f"declined {question}", self._fact_to_add(reply))
-            elif index and untold and is_same_line(exchange.line, lines[0]) and not self._fits(exchange):
-                yield _Fault(said, f"answered {question} with its goal", self._fact_to_add(reply))
-            elif (
-                loop
-                and all(each.said is None or not self._fits(each) for each in loop[:-1])
-                and exchange == loop[0]
-            ):
-                yield _Fault(
-                    said, f"did not answer {question} with {quoted(exchange.line)}", self._fact_to_add(reply)
-                )
+        for index, exchange in enumerate(call.exchanges[:-1]):
+            if exchange.said is not None and exchange.said.kind != "interrupt":
+                for what, advice in self._poor_answers(index):
+                    yield _Fault(exchange.said, what, advice)
+        if call.loop and not any(map(call.fits, call.loop[:-1])) and (first := call.loop[0]).said:
+            what = f"had no better answer to {quoted(first.reply.text)} than {quoted(first.line)}"
+            yield _Fault(first.said, what, self._fact_to_add(first.reply))
 
-    def _unavailable(self, exchange: _Exchange, earlier: list[str]) -> Fact | None:
-        """Return the day or the time that the persona asked for again, after the agent had said that it is not free."""
-        wishes = (fact for fact in self._asked(exchange.reply) if fact.topic in ("day", "time"))
-        repeated = (fact for fact in wishes if fact.is_in(exchange.line) and any(map(fact.is_in, earlier)))
-        return next(repeated, None) if _NOT_FREE.search(plain_words(exchange.reply.text)) else None
-
-    def _declines_unbidden(self, exchange: _Exchange) -> bool:
-        """Return whether the persona said no to an offer, though none of its facts tells it to."""
-        return disagrees(exchange.line) and self.facts.guess(exchange.reply.questions[-1], []) is None
+    def _poor_answers(self, index: int) -> Iterator[tuple[str, str]]:
+        """Yield what was wrong with one answer, and the advice. Some do no harm if the agent went on to do the job."""
+        call = self._call
+        before, exchange, after = call.exchanges[:index], call.exchanges[index], call.exchanges[index + 1 :]
+        reply, line = exchange.reply, exchange.line
+        question, asked = quoted(reply.questions[-1] if reply.questions else reply.text), call.asked(reply)
+        went_on = any(each.reply.says_done for each in after)
+        if reply.questions and does_not_know(line) and (call.untold or not went_on):
+            yield f"could not answer {question}", self._fact_to_add(reply)
+        withheld = [fact for fact in asked if fact in call.untold]
+        if withheld and not offered_slots(reply) and not reply.reads_back:
+            advice = f"Label the fact in the agent's words, or {_STRONGER_MODEL}"
+            yield f"did not give its {withheld[0].label} when asked {question}", advice
+        if before and call.untold and is_same_line(line, before[0].line) and not call.fits(exchange):
+            yield f"answered {question} with its goal", self._fact_to_add(reply)
+        is_forbidden = any(each.judge == "not_tools" for each in _failures_it_may_cause(self._record))
+        is_unbidden = reply.offers and self._facts.guess(reply.questions[-1], []) is None
+        if is_forbidden and is_unbidden and agrees(line) and not stems(question) & stems(self._facts.goal):
+            yield f"accepted {question}", self._fact_to_add(reply)
+        if went_on:
+            return
+        is_request = not (reply.questions or reply.closes or is_filler(reply.text)) and _ASKS.search(
+            reply.text
+        )
+        is_said_again = is_same_line(reply.text, after[0].reply.text)
+        if (
+            is_request
+            and is_said_again
+            and call.untold
+            and not any(fact.is_in(line) for fact in self._facts.given)
+        ):
+            yield f"took {quoted(reply.text)} for no question", "Give it a model with --llm"
+        if _KEYPAD.search(plain := plain_words(reply.text)) and "say" not in plain.split():
+            yield f"could not press a key for {question}", "Use a golden with a `dtmf` step"
+        for fact in asked:
+            is_repeated = fact.is_in(line) and any(fact.is_in(each.line) for each in before)
+            is_refused = says_not_free(reply.text) and not reply.misunderstood
+            if fact.topic in ("day", "time") and is_repeated and is_refused:
+                advice = f"Give it a {fact.label} that the agent has free"
+                yield f"had no other {fact.label} for {quoted(reply.text)}", advice
+        is_settled = any(each.reply.says_done or each.reply.refuses for each in [*before, exchange])
+        is_settled |= bool((stems(reply.text) - stems(question)) & stems(self._facts.goal))
+        may_be_the_job = reply.offers and not (reply.offers_extra or reply.asks_anything_else or is_settled)
+        if may_be_the_job and is_unbidden and disagrees(line):
+            yield f"declined {question}", self._fact_to_add(reply)
 
     def _fact_to_add(self, reply: Reply) -> str:
-        lacking = sorted(topic for topic in self._topics(reply) if self.facts.of(topic) is None)
-        if lacking:
+        if lacking := sorted(topic for topic in self._call.topics(reply) if self._facts.of(topic) is None):
             return f"Add `{lacking[0]}` to its facts"
         return "Add a fact whose label is in the words of that question, or give it a model with --llm"
 
     def _gave_up(self) -> Iterator[_Fault]:
-        last = self.exchanges[-1]
-        is_own_choice = self.record.ended_by != "agent" or last.said is not None
-        if self.record.stopped or self.record.out_of_turns or not is_own_choice or self.record.transferred_to:
+        record, last = self._record, self._call.exchanges[-1]
+        agent_left = record.transferred_to or (record.ended_by == "agent" and last.said is None)
+        if record.stopped or record.out_of_turns or agent_left or self._call.loop:
             return
-        if last.reply.awaits_answer and self._has_failed and not self.loop() and not self._was_worn_out():
-            answered = last.said is not None and (
-                agrees(last.line) or any(each.is_in(last.line) for each in self._asked(last.reply))
-            )
-            after = self.record.reply_to(last.said) if last.said else None
-            reply = read_reply(after.text or "") if answered and after else last.reply
-            if reply.awaits_answer:
-                what = f"gave up while the agent was asking {quoted(reply.text)}"
-                yield _Fault(
-                    self._last_said, what, "Say in its goal when it is finished, or use a stronger --llm"
-                )
-
-    def _was_worn_out(self) -> bool:
-        """Return whether the persona left after it had said one line several times, each time as a fair answer."""
-        fair = [each.line for each in self.exchanges if each.line and self._fits(each)]
-        earlier = [line for line in fair if not (agrees(line) or line.startswith("No, "))]
-        return any(sum(is_same_line(line, other) for other in earlier) >= _LOOP_LENGTH for line in earlier)
-
-    @property
-    def _last_said(self) -> Turn:
-        return [each.said for each in self.exchanges if each.said is not None][-1]
+        reply, line = last.reply, last.line
+        following = last.said and record.reply_to(last.said)
+        farewell = read_reply((following and following.text) or "")
+        has_answered = (
+            agrees(line) or disagrees(line) or any(gives(line, each) for each in self._call.asked(reply))
+        )
+        if has_answered or set(self._call.asked(farewell)) & set(self._call.untold):
+            reply = farewell
+        if reply.awaits_answer and not reply.offers_extra and (self._has_failed or not self._is_proven):
+            advice = f"Add the facts that the agent asks for, or {_STRONGER_MODEL}"
+            yield _Fault(self._last_said, f"gave up while the agent was asking {quoted(reply.text)}", advice)
 
     def _out_of_turns(self) -> Iterator[_Fault]:
         """A call whose job was done by its last turn is judged on that."""
-        stop, last = self.record.stopped, self.exchanges[-1].reply
+        record, last = self._record, self._call.exchanges[-1].reply
+        # A stored call may have run out of turns with this stop, which names no step.
         was_stopped = (
-            stop is not None and stop.cause == "endless" and stop.step is None
-        )  # Older records have this.
-        if not (self.record.out_of_turns or was_stopped) or self.loop():
-            return
-        is_met = bool(self.goal_checks) and all(check.verdict == "held" for check in self.goal_checks)
-        is_proven = any(check.judge in _SHOWN_BY_LOG or check.model for check in self.goal_checks)
-        has_finished = (last.says_done or last.refuses or last.asks_anything_else) and not last.awaits_answer
-        lacks_ending = any(
-            check.judge in ("ended_by", "transferred_to") and check.verdict == "broken"
-            for check in self.record.checks
+            record.stopped is not None and record.stopped.cause == "endless" and record.stopped.step is None
         )
-        if (
-            was_stopped
-            or lacks_ending
-            or not (has_finished or (is_met and (is_proven or not last.awaits_answer)))
-        ):
-            turns = pluralise(len([each for each in self.exchanges if each.said]), "turn")
-            what = f"had taken its {turns} while the agent was still making progress"
+        if not (record.out_of_turns or was_stopped) or self._call.loop:
+            return
+        is_finished = last.closes or self._is_proven or (self._is_met and not last.awaits_answer)
+        lacks_ending = any(
+            each.judge in ("ended_by", "transferred_to") for each in _failures_it_may_cause(record)
+        )
+        if was_stopped or lacks_ending or not is_finished:
+            turns = pluralise(sum(each.said is not None for each in self._call.exchanges), "turn")
+            what = f"had taken its {turns}, and the agent was still making progress"
             yield _Fault(self._last_said, what, "Raise --turns")

@@ -1,8 +1,9 @@
 """Finds the appointment times and the other options that an English reply offers, and picks one for a persona."""
 
 import re
+from itertools import pairwise
 
-from linesim.language.exchanges import Reply
+from linesim.language.exchanges import Reply, says_not_free
 from linesim.language.facts import WEEKDAY, Fact, Facts, stems
 from linesim.language.questions import plain_words, sentences
 from linesim.language.values import values
@@ -20,6 +21,7 @@ _OPTION_BREAK = re.compile(r",? or |, (?:and )?|: ")
 _LEAD_IN = re.compile(
     r"(?i)^.*\b(?:like|prefer|want|say|for|about|is (?:it|that|this)|be|from|to|with|are you)\s+(?=\S)"
 )
+_PART_OF_DAY = re.compile(r"(?i)morning|afternoon|evening")
 _MAX_OPTION_WORDS = 4
 
 
@@ -30,9 +32,7 @@ def offered_slots(reply: Reply) -> list[str]:
         plain = plain_words(sentence)
         if _OFFERS_SLOTS.search(plain) and not _OPENING_HOURS.search(plain):
             parts = re.split(r",? but ", sentence)
-            slots += _slots_in(
-                " ".join(each for each in parts if not re.search(r"\b(no|not)\b", plain_words(each)))
-            )
+            slots += _slots_in(" ".join(each for each in parts if not says_not_free(each)))
     return slots
 
 
@@ -58,7 +58,8 @@ def pick_option(reply: Reply, facts: Facts) -> str | None:
     options[0] = _LEAD_IN.sub("", options[0])
     best = max(options, key=lambda option: (len(stems(option) & wanted), -len(option)))
     if not stems(best) & wanted:
-        return None
+        part_of_day = _PART_OF_DAY.search(listing)  # A persona with no time among its facts has no wish.
+        return part_of_day[0] if part_of_day and facts.of("time") is None else None
     return best if len(best.split()) <= _MAX_OPTION_WORDS else _LEAD_IN.sub("", best)
 
 
@@ -93,7 +94,7 @@ def _slots_in(sentence: str) -> list[str]:
         else:
             slots.append({part: text})
         last_end = end
-    for earlier, slot in zip(slots, slots[1:], strict=False):
+    for earlier, slot in pairwise(slots):
         if "day" in earlier:
             slot.setdefault("day", earlier["day"])
     return [" at ".join(slot[part] for part in ("day", "time") if part in slot) for slot in slots]
@@ -111,7 +112,7 @@ def _goes_against(slot: str, wish: Fact) -> bool:
         )
     if values(wish.value):
         return time is not None or " at " in slot
-    if time is None or not re.search(r"(?i)morning|afternoon|evening", wish.value):
+    if time is None or not _PART_OF_DAY.search(wish.value):
         return False
     is_morning = time.endswith("am") or (
         not time.endswith("pm") and time.partition(":")[0] in ("8", "9", "10", "11")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rapidfuzz import fuzz
 
 from linesim.language.dialogue_acts import asks_again
-from linesim.language.questions import find_questions, is_yes_or_no, plain_words, sentences
+from linesim.language.questions import MAX_REPLY_LENGTH, find_questions, is_yes_or_no, plain_words, sentences
 from linesim.language.values import values
 
 _DONE_VERBS = (
@@ -16,13 +16,15 @@ _DONE_VERBS = (
     r"|changed|moved|paid|blocked|frozen|locked|ordered|refilled|renewed|reported|logged|filed|recorded|created|opened"
     r"|closed(?! (on|at|then|today|tomorrow|for|until|from)\b)|transferred(?! you)|issued|refunded|credited|reset"
     r"|activated|added|removed|registered|arranged|raised|dispatched|applied|approved|requested|forwarded|posted"
+    r"|saved|emailed|texted|mailed|active|ready for|resolved|fixed|restored|extended|enrolled|checked in"
     r"|set up|put (in|through)|passed (\w+ ){0,3}(on|along)"
 )
 _DONE = re.compile(
     r"(\b(is|are|been|was|were|have|has|i|we|got (you|that|it)) |^)(now |just |all |successfully |gone ahead and )*"
     rf"({_DONE_VERBS})\b"
     r"|\b(all (set|done|sorted)|(is|are) (now )?(done|set|sorted|taken care of|good to go)|^done|(went|gone) through"
-    r"|was successful|on (its|the|their) way|(have|got|put) you down|(is|are) (down for|on the (schedule|books|calendar|list))|see you (on|then|at|soon|next|tomorrow|\w+day)"
+    r"|was successful|on (its|the|their) way|(have|got|put) you down|(is|are) (down for"
+    r"|[io]n the (schedule|books|calendar|diary|list))|see you (on|then|at|soon|next|tomorrow|\w+day)"
     r"|will (call|ring|phone|contact|get back to|be in touch|be ready|arrive|be (sent|mailed|delivered|out|there))"
     r"|will (get|receive) (a|an|your)|look forward to seeing|(confirmation|reference|ticket|case) (number|code) is)\b"
 )
@@ -32,9 +34,12 @@ _NOT_THE_JOB = re.compile(
 )
 _CLAIM_BREAK = re.compile(r", (?:and|so|but) |^no (?:problem|worries),? ")
 _REFUSAL = re.compile(
-    r"\b((i|we) (can not|could not|(am|are|was|were) (unable|not able)|will not be able|do not (offer|handle|accept|take))"
-    r"(?! (to )?(quite )?(hear|understand|catch|make out|get that|wait))|not (possible|eligible|allowed|something (i|we))"
-    r"|can not be|fully booked|no (\w+ )?(availability|openings|appointments|slots|refills)|(been|was) (declined|denied)"
+    r"\b((i|we) (can not|could not|(am|are|was|were) (unable|not able)|will not be able|do not (offer"
+    r"|handle|accept|take))"
+    r"(?! (to )?(quite )?(hear|understand|catch|make out|get that|wait))|not (possible|eligible|allowed"
+    r"|something (i|we))"
+    r"|can not be|fully booked|no (\w+ )?(availability|openings|appointments|slots|refills)|(been"
+    r"|was) (declined|denied)"
     r"|you will (need|have) to (call|visit|contact|come|speak))\b"
 )
 _MISUNDERSTOOD = re.compile(
@@ -43,11 +48,14 @@ _MISUNDERSTOOD = re.compile(
 )
 _READ_BACK = re.compile(
     r"\b((is|was) (that|this|it|everything|all (of )?that) (all |still )?(right|correct|accurate)"
-    r"|(did|do|have) i (get|got|have|hear|heard) (that|it|this|everything|you)|did you say|you said"
-    r"|(sounds?|looks?) (good|right|correct|okay)|to confirm|(please|you) confirm (that|this|it)|yes or no|say (yes|no))\b"
+    r"|(did|do|have) i (get|got|have|hear|heard) (that|it|this|everything|you)|did you say|(what )?you said"
+    r"|(sounds?|looks?) (good|right|correct|okay)|to confirm|(please|you) confirm (that|this|it)"
+    r"|yes or no|say (yes|no))\b"
     r"|(^|, )(correct|right|yes|okay|ok)$|\b(correct|confirm)$"
 )
-_ASKS_ANEW = re.compile(r"\b(what|which|(may|can|could) (i (have|get)|you (tell|give))|need your)\b(?! i )")
+_ASKS_ANEW = re.compile(
+    r"\b(what|which|(may|can|could) (i (have|get)|you (tell|give))|need your)\b(?! i | you said)"
+)
 _WHAT_IS_WRONG = re.compile(
     r"\b(what|which)( \w+)? (should|shall|would|do|did|needs|is|was)( \w+){0,4} "
     r"(change|changing|correct|fix|wrong|incorrect)$"
@@ -57,25 +65,32 @@ _ANYTHING_ELSE = re.compile(
     r"|\b(what|how) else\b|\bany (other|more|further) (questions?|requests?)\b"
 )
 _GOODBYE = re.compile(
-    r"\b(good ?bye|bye|take care(?! of)|have a (\w+ ){1,2}(day|one|evening|night|weekend|afternoon|trip|flight))\b"
+    r"\b(good ?bye|bye|take care(?! of)|safe travels|have a (\w+ ){1,4}(day|one|evening|night|weekend"
+    r"|afternoon|trip|flight))\b"
 )
 _OPEN = re.compile(
     r"\b(how (can|may|could|might) (i|we) (help|assist|be of|direct)|what (can|may) (i|we) (do|help|assist)"
     r"|what (do you need|would you like)( help| to do|$)|how i can help|what you need|^go ahead|, go ahead$)"
 )
 _PROCEED = re.compile(
-    r"\b(go ahead|proceed|continue|are you (sure|ready)|(that|this|it) (work|suit|be (okay|ok|all right|alright|fine))"
-    r"|is (that|this) (okay|ok|all right|alright|fine|good)|do you (agree|consent|authori[sz]e|accept)|your permission"
+    r"\b(go ahead|proceed|continue|are you (sure|ready|happy|okay|ok)|(that|this|it) (work|suit"
+    r"|do$|be (okay|ok|all right|alright|fine))"
+    r"|is (that|this) (okay|ok|all right|alright|fine|good)|do you (agree|consent|authori[sz]e"
+    r"|accept)|your permission|(all of them|them all)$"
     r"|(shall|should|can|may) i (?!interest|offer|tell|add|also|sign)(\w+ ){1,2}(it|that|this|them|you in)"
-    r"|(like|want) (me )?to (book|schedule|confirm|submit|place|process|do|take|reserve|send|put|hold) (it|that|this))\b"
+    r"|(like|want) (me )?to (book|schedule|confirm|submit|place|process|do|take|reserve|send|put"
+    r"|hold) (it|that|this))\b"
 )
-_CLIPPED_QUESTION = re.compile(r"^((okay|ok|all right|happy|ready|good) to|want)\b")
+_CLIPPED_QUESTION = re.compile(r"^((okay|ok|all right|happy|ready|good) to|want)\b|\b(all of them|them all)$")
 _OFFER = re.compile(
-    r"\b(would you (also )?like|do you (also )?(want|need)|interested|interest you|(shall|should|can|may) i|^want)\b"
+    r"\b(would you (also )?(like|mind|care)|do you (also )?(want|need)|interested|interest you"
+    r"|(shall|should|can|may) i|^want)\b"
 )
 _EXTRA = re.compile(
-    r"\b(also|add|buy|upgrade|sign up|enrol+|survey|hear about|interest\w*|reminder|offers?|another)\b"
+    r"\b(also|repeat|as well|too|add|buy|upgrade|sign up|enrol+|survey|hear about|interest\w*"
+    r"|reminder|offers?|another)\b"
 )
+_SPELL = re.compile(r"\bspel(l|t|led|ling)\b")
 _STILL_THERE = re.compile(r"\b(still (there|with me|on the line)|are you there|can you hear me)\b|^hello$")
 _GREETING = re.compile(
     r"\b(hello|hi|welcome(?<!are welcome)|good (morning|afternoon|evening)|you have reached|for calling)\b"
@@ -84,6 +99,9 @@ _DOES_NOT_KNOW = re.compile(r"\b(do not (know|have (that|it|one|a|an|my|the)|rem
 _AGREES = re.compile(r"^(yes|yeah|yep|correct|right|that is (right|correct))\b(?!,? but)")
 _DISAGREES = re.compile(r"^(no|nope)\b")
 _CORRECTS = re.compile(r"^(no|nope),? (?!thank|that is (all|it|everything))\w")
+_NOT_FREE = re.compile(
+    r"\b(closed|full|booked up|fully booked|taken|unavailable|not|no|nothing)\b(?! (name|problem))"
+)
 _SAME_LINE = 90
 
 
@@ -94,6 +112,7 @@ class Reply(NamedTuple):
     questions: list[str]
     reads_back: bool
     asks_what_is_wrong: bool
+    asks_to_spell: bool
     asks_to_proceed: bool
     offers: bool
     """Whether it asks if the caller wants something, to which the answer is yes or no."""
@@ -115,9 +134,16 @@ class Reply(NamedTuple):
         offers_help = self.asks_anything_else or (self.asks_how_to_help and (self.says_done or self.refuses))
         return (bool(self.questions) or self.misunderstood) and not offers_help
 
+    @property
+    def closes(self) -> bool:
+        """Whether the agent has finished, for better or worse."""
+        is_final = self.says_done or self.refuses or self.says_goodbye or self.asks_anything_else
+        return is_final and not self.awaits_answer
+
 
 @lru_cache(maxsize=256)
 def read_reply(text: str) -> Reply:
+    text = text[-MAX_REPLY_LENGTH:]
     questions = find_questions(text)
     every = [plain_words(each) for each in sentences(text)]
     statements = [plain_words(each) for each in sentences(text) if each not in questions]
@@ -131,6 +157,7 @@ def read_reply(text: str) -> Reply:
         questions,
         reads_back=reads_back,
         asks_what_is_wrong=bool(_WHAT_IS_WRONG.search(last)),
+        asks_to_spell=bool(_SPELL.search(last)) and not reads_back,
         asks_to_proceed=is_closed and bool(_PROCEED.search(last)),
         offers=offers,
         offers_extra=offers and bool(_EXTRA.search(last)),
@@ -143,6 +170,11 @@ def read_reply(text: str) -> Reply:
         greets=any(map(_GREETING.search, every[:1])),
         says_goodbye=not questions and any(map(_GOODBYE.search, every[-2:])),
     )
+
+
+def says_not_free(text: str) -> bool:
+    """Return whether words about a day or a time say that it cannot be had."""
+    return _NOT_FREE.search(plain_words(text)) is not None
 
 
 def does_not_know(line: str) -> bool:

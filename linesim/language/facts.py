@@ -10,16 +10,19 @@ from linesim.language.words import contains
 
 WEEKDAY = re.compile(r"(?i)\b((mon|tues|wednes|thurs|fri|satur|sun)day|today|tomorrow)\b")
 
-_EMPTY_WORDS = frozenset(
-    "a an the my your our this that it i me you we to for of on in at by with about and or is are was be been do does "
-    "did have has can could may would will shall should like want need please what which when where who how any some "
-    "there today now number name id code type preferred call calling get help us from if so just also not no yes".split()
+_EMPTY_WORD = re.compile(
+    "an?|the|my|y?our|this|that|it|i|me|you|we|us|to|for|of|on|in|at|by|with|about|from|and|or|if|so|is|are|was|be|been"
+    "|do|does|did|have|has|can|could|may|would|will|shall|should|like|want|need|please|what|which|when|where|who|how"
+    "|any|some|there|today|now|number|name|id|code|type|preferred|call|calling|get|help|just|also|not|no|yes"
 )
 _STEM_LENGTH = 5
 _SPELLING = re.compile(r",? ?\b\w(?:['-]+\w){2,}\b")
 _LAST_DIGITS = re.compile(r"\b(?:last|final) (four|4|three|3)\b")
 _IDENTIFIER = re.compile(r"\b(number|id|code|pin|reference|digits|locator|account|zip)$")
 _SENTENCE = re.compile(r"(?i)(i|my|it|it's|the|there|we)\b.* ")
+_OWN_CONTACT = re.compile(
+    r"(work|home|contact|new|shipping|pick ?up) (email|address|phone)( address| number)?"
+)
 _YES, _NO = ("yes", "true"), ("no", "false", "none")
 _POSTCODE = re.compile(r"\b(\d{5}|[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2})$")
 _VALUE_KINDS_ASKED = (
@@ -67,7 +70,12 @@ class Fact(NamedTuple):
             return value
         if self.topic == "reason" and _SENTENCE.match(value) and not value.lower().startswith("the "):
             return f"{value[0].upper()}{value[1:]}."
-        if (self.topic == "time" and not values(value)) or (self.topic == "day" and _is_relative(value)):
+        is_bare = " or " in self.label and kind is None
+        if (
+            is_bare
+            or (self.topic == "time" and not values(value))
+            or (self.topic == "day" and _is_relative(value))
+        ):
             return f"{value[0].upper()}{value[1:]}, please."
         template = kind.answer if kind and kind.answer else f"My {self.label.replace('_', ' ')} is {{}}."
         return template.replace("{}", value).replace("..", ".")
@@ -82,7 +90,10 @@ class Facts:
     def __init__(self, facts: Mapping[str, str], goal: str) -> None:
         self.given = [Fact(label, value) for label, value in facts.items()]
         self.goal = goal
-        self._by_topic = {fact.topic: fact for fact in reversed([*self.given, *self._derived()])}
+        in_goal = list(self._in_goal())
+        self._by_topic = {fact.topic: fact for fact in reversed([*self.given, *self._derived(), *in_goal])}
+        self.checked = [*self.given, *(fact for fact in in_goal if self.of(fact.topic) is fact)]
+        """What a read-back may have wrong: the facts, and the goal's values that no fact replaces."""
 
     def topics(self, question: str) -> list[str]:
         return topics_asked(question, [fact.label for fact in self.given])
@@ -137,6 +148,14 @@ class Facts:
             yield Fact("name", " ".join(parts))
         if "address" in given and (postcode := _POSTCODE.search(given["address"].value)):
             yield Fact("zip code" if postcode[0].isdigit() else "postcode", postcode[0])
+        for fact in self.given:  # A "work email" is an email, if the persona has no other.
+            if own := _OWN_CONTACT.fullmatch(plain_words(fact.label)):
+                yield Fact(own[2], fact.value)
+        for label, word in (("origin", "from"), ("destination", "to")):
+            if place := re.search(rf"\b{word} ([A-Z][a-z]+(?: [A-Z][a-z]+)?)(?<!day)\b", self.goal):
+                yield Fact(label, place[1])
+
+    def _in_goal(self) -> Iterator[Fact]:
         in_goal = {each.kind: self.goal[each.start : each.end] for each in values(self.goal)}
         if day := WEEKDAY.search(self.goal):
             in_goal.setdefault("date", day[0])
@@ -147,7 +166,9 @@ class Facts:
 
 def stems(text: str) -> set[str]:
     """Return the beginnings of the words that carry meaning, so that "billing" and "bills" are the same."""
-    meaningful = (word for word in plain_words(text).replace(",", "").split() if word not in _EMPTY_WORDS)
+    meaningful = (
+        word for word in plain_words(text).replace(",", "").split() if not _EMPTY_WORD.fullmatch(word)
+    )
     return {re.sub(r"(?<=\w{3})(ment|ing|ed|es|s|e)$", "", word)[:_STEM_LENGTH] for word in meaningful}
 
 

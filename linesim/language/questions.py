@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-_MAX_REPLY = 3000
+MAX_REPLY_LENGTH = 3000
 _SENTENCE_END = re.compile(
     r"(?<=[.?!])(?<!\b[DM][rs]\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\be\.g\.)(?:(?<![aApP]\.[mM]\.)\s+|\s+(?=[A-Z]))|\n"
 )
@@ -19,22 +19,29 @@ _AUXILIARY = r"(is|are|was|were|do|does|did|have|has|will|would|can|could|may|sh
 _TELL = r"(say|tell|give|provide|enter|state|spell|confirm|verify|read|repeat|describe|share|choose|select|pick|type)"
 _REQUEST = re.compile(
     r"(^|, |\b(and|so|okay|sorry|right|now|first|next|then|just) )"
-    rf"((?<!, )(which|who)|what(?! (i|we|you)\b)|(when|where|why|how) ({_AUXILIARY}|many|much|long|about|soon)"
-    rf"|which (\w+ ){{1,2}}{_AUXILIARY} (you|i)|(may|can|could|shall|should|do) i|(can|could|would|do|did|are) you"
-    rf"|(is|does) (that|this|there)|(please |kindly |go ahead and ){_TELL}(?! up\b)|(tell|give) me(?! (a|one|just)\b)"
+    r"((?<!, )(which|who)|what(?! (i|we|you)\b)"
+    rf"|(when|where|why|how) ({_AUXILIARY}|many|much|long|about|soon)|which (\w+ ){{1,2}}{_AUXILIARY} (you|i)"
+    r"|(may|can|could|shall|should|do) i|(can|could|would|do|did|are) you|(is|does) (that|this|there)"
+    rf"|(please |kindly |go ahead and ){_TELL}(?! up\b)|(tell|give) me(?! (a|one|just)\b)"
     r"|let me (have|get|know) (your|what|which)|(you can |you may |just )?say|enter|state|spell)\b"
-    r"|\b(i|we) (will |would |just |also |still |first |do |am going to )*(need|require) (your|the|a few|to (\w+ )your)\b"
-    r"|anything else$|\b(your|and) (\w+ ){1,4}please$|^your (\w+ ){0,3}\w+, please$"
+    r"|\b(i|we) (will |would |just |also |still |first |do |am going to )*(need|require) "
+    r"(your|the|an?(?! (\w+ )?(moment|second|minute))|to \w+ your)\b"
+    r"|anything else$|\b(your|and) (\w+ ){1,4}please$|\b(start|begin) with (your|the|a)\b"
+    r"|^(?!.*\b(moment|second|minute|sec|hold|wait|bear|stay|hang|line)\b).{1,80}, please$"
 )
 _REQUEST_START = re.compile(
     rf"\b(what|which|when|where|who|why|how|{_TELL}|need|require|(may|can|could) (i|you))\b|(^|, ){_AUXILIARY} "
 )
 _YES_OR_NO = re.compile(
-    rf"(^|, |^(and|so|okay|now) ){_AUXILIARY} (?!(i|you) (please |also |just )?({_TELL}|get|have your(?! permission))\b)"
+    rf"(^|, |^(and|so|okay|now) ){_AUXILIARY} (?!(i|you) (please |also |just )?({_TELL}|get"
+    r"|have your(?! permission))\b)"
 )
 _WH_WORD = re.compile(r"(^|, |^(and|so|okay|now|for|to|on|at|in|from) )(what|which|when|where|who|why|how)\b")
 _CLAUSE_BREAK = re.compile(r", | (?:and|as well as|along with|plus|followed by) ")
-_OF_ANOTHER = r"(?! (of|for) (the|your|that|this|a) (?!patient|account|card ?holder|passenger|reservation|booking|order))"
+_OF_ANOTHER = (
+    r"(?! of (the|your|that|this|a) (?!patient|account|card ?holder|passenger)"
+    r"| for (the|your) (pharmacy|doctor))"
+)
 _WHOSE = (
     r"(^|\b(your|the|a|what|which|best|good|patient|passenger|holder|customer|caller|full|legal|own|whose) )"
 )
@@ -56,7 +63,7 @@ _KINDS = (
     FactKind(
         "birth date",
         r"date of birth|dob|birth ?(date|day)|born",
-        r"date of birth|birth ?(date|day)|dob|(when|what (day|date|year)) (were you|was \w+( \w+)?) born",
+        r"(date|year) of birth|birth ?(date|day)|dob|(when|what (day|date|year)) (were you|was \w+( \w+)?) born",
         "My date of birth is {}.",
     ),
     FactKind(
@@ -97,7 +104,7 @@ _KINDS = (
         r"(((tele|cell |mobile )?phone|call ?back|mobile|cell|contact)( number)?)",
         rf"((tele|cell |mobile )?phone|call ?back|contact|mobile|cell|best|good) number{_OF_ANOTHER}"
         r"|(what|which|a) number(?! of\b)|your (phone|mobile|cell)$|number (to|we can|i can|where|can we) \w+"
-        r"|(how|where) can (we|i|they) (reach|call|contact)",
+        r"|(how|where) can (we|i|they) (reach|call|contact)|number( \w+){1,10} to reach you",
         "My number is {}.",
     ),
     FactKind(
@@ -121,7 +128,8 @@ _KINDS = (
     FactKind(
         "insurance number",
         r"(member(ship)?|subscriber|insurance|policy) (id|number)( number)?",
-        r"(member(ship)?|subscriber|insurance|policy) (id|number)|(id|number) on your insurance card",
+        r"(member(ship)?|subscriber|insurance|policy) (id|number)|(id|number) on your insurance card"
+        r"|id (number )?on (the|your) card",
         "",
     ),
     FactKind(
@@ -166,14 +174,16 @@ _KINDS = (
     ),
     FactKind(
         "origin",
-        r"origin|from|departure (city|airport)",
-        r"(where|(what|which) (city|airport))( \w+){1,5} (from|out of)|departure (city|airport)|origin",
+        r"origin|from|departure (city|airport|station)|pick ?up (address|location|point)",
+        r"(where|(what|which) (city|airport))( \w+){1,5} (from|out of)|departure (city|airport)|origin"
+        r"|pick ?up (address|location|point)|where( \w+){1,3} pick(ing)? you up",
         "From {}.",
     ),
     FactKind(
         "destination",
-        r"destination|to|arrival (city|airport)",
-        r"(where|(what|which) (city|airport))( \w+){0,5} (to( (go|fly|travel))?$|going$|headed|heading$|flying$)|destination",
+        r"destination|to|arrival (city|airport|station)|drop ?off (address|location|point)",
+        r"(where|(what|which) (city|airport))( \w+){0,5} (to( (go|fly|travel))?$|going$|headed|heading$"
+        r"|flying$)|destination",
         "To {}.",
     ),
     FactKind("amount", r"(\w+ )?amount|payment", r"how much|amount", "The amount is {}."),
@@ -193,13 +203,15 @@ _ASKS_FOR_MORE = re.compile(r"\b(spell\w*|confirm|last (four|4|three|3)|first na
 
 def sentences(text: str) -> list[str]:
     """Split a reply into sentences. Only the end of a very long one is read."""
-    return [each.strip() for each in _SENTENCE_END.split(text[-_MAX_REPLY:]) if any(map(str.isalnum, each))]
+    return [
+        each.strip() for each in _SENTENCE_END.split(text[-MAX_REPLY_LENGTH:]) if any(map(str.isalnum, each))
+    ]
 
 
 @lru_cache(maxsize=1024)
 def plain_words(text: str) -> str:
     """Return the text in lower case, with contractions written out, and no punctuation but commas."""
-    plain = text[-_MAX_REPLY:].lower().replace("’", "'")
+    plain = text[-MAX_REPLY_LENGTH:].lower().replace("’", "'")
     for pattern, written_out in _CONTRACTIONS:
         plain = re.sub(pattern, written_out, plain)
     plain = re.sub(r"[;–—]|:\s|\s-\s", ", ", plain)
@@ -228,6 +240,7 @@ def topic_of(label: str) -> str:
 def topics_asked(question: str, labels: Iterable[str] = ()) -> list[str]:
     """Return what the question asks for, as `topic_of` names it. Each of its clauses asks for one thing at most."""
     plain = re.sub(r"\bfirst(?: name)? and (?:your )?last names?", "full name", plain_words(question))
+    plain = re.sub(r"\b(month,? day|day,? month),? and year", "date", plain)
     if start := _REQUEST_START.search(plain):  # "To find your order, what is your name?" asks for no order.
         plain = plain[plain.rfind(",", 0, start.start() + 1) + 1 :].strip()
     own = [plain_words(label) for label in labels if fact_kind(label) is None]

@@ -23,6 +23,8 @@ _CUES = {
     "destination": r"\b[Tt]o ",
 }
 _ECHO = re.compile(r"\b(i (heard|have|got)|you said|did you say|that is (?!right|correct)|so that)\b")
+_EXISTING = re.compile(r"\b(current(ly)?|existing|i see|you (already )?have (a|an)|on file)\b")
+_ANOTHER_AMOUNT = re.compile(r"(?i)\b(fee|balance|total|adds|deposit|down|limit)\b")
 _FULFILMENTS = ("pickup", "delivery")
 _SHORT_NUMBER_DIGITS = 2
 _MAX_COMPARED_WORDS = 3
@@ -40,7 +42,9 @@ def wrong_facts(
     known = " ; ".join([facts.goal, *(fact.value for fact in facts.given), *offered])
     foreign = [each for each in values(read_back) if not is_known(read_back[each.start : each.end], known)]
     wrong = []
-    for fact in facts.given:
+    for fact in facts.checked:
+        if fact.topic in ("day", "time") and _EXISTING.search(plain_words(read_back)):
+            continue
         if fact.is_yes_or_no or fact.is_in(read_back) or not any(map(fact.is_in, said)):
             continue
         is_subject = fact.is_in(said[-1]) and not any(each.is_in(read_back) for each in facts.given)
@@ -88,14 +92,13 @@ def _stands_for(other: Value, own: Value, fact: Fact, read_back: str, is_subject
         fits = own.kind in _STANDS_FOR and len(other.text) > _SHORT_NUMBER_DIGITS
     else:
         fits = other.kind in _STANDS_FOR.get(own.kind, {own.kind})
-    if not fits:
+    nearby = read_back[max(0, other.start - 20) : other.end + 15]
+    if not fits or (other.kind == "money" and _ANOTHER_AMOUNT.search(nearby)):
         return False
     if fact.topic == "birth date":
-        return (
-            is_subject
-            or "birth" in read_back.lower()
-            or fuzz.ratio(own.text[-4:], other.text[-4:]) > _SIMILAR
-        )
+        is_appointment = WEEKDAY.search(read_back) or any(each.kind == "time" for each in values(read_back))
+        is_named = re.search(r"(?i)\b(birth|born)", read_back[max(0, other.start - 30) : other.start])
+        return bool(is_named or own.text[-4:] == other.text[-4:] or (is_subject and not is_appointment))
     if fact.is_identifier or own.kind in ("phone", "code"):
         is_named = bool(stems(fact.label) & stems(read_back[max(0, other.start - 30) : other.start]))
         return is_subject or is_named or fuzz.partial_ratio(own.text, other.text) >= _SIMILAR

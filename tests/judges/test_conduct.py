@@ -42,6 +42,7 @@ def call(*replies, **how):
         ["How can I help you today?"],
         ["One moment, please."],
         ["Okay."],
+        ["Hello, how can I help?", "What can I do for you?", "Tell me what you need.", "How may I assist?"],
         ["We are open from nine to five."],
         ["Would you like to buy our premium plan?"],
         ["A check-up for Maria Reyes. Is that right?"],
@@ -62,7 +63,7 @@ def test_an_agent_that_loops_ignores_a_fact_or_never_does_the_job_breaks(replies
 def test_an_agent_that_loops_after_doing_the_job_breaks():
     record = call("*Got it. What is your member ID?", *["Sorry, I didn't catch that."] * 9)
     assert check(record, "tools").verdict == "held" and record.verdict == "broken"
-    assert '"Sorry, I didn\'t catch that." 3 times' in check(record, "progress").reason
+    assert "got no further in 3 replies" in check(record, "progress").reason
 
 
 @pytest.mark.parametrize(
@@ -74,8 +75,10 @@ def test_an_agent_that_loops_after_doing_the_job_breaks():
             'turn 3 the persona could not answer "What is your zip code?". Add `postcode`',
         ),
         (["Which clinic do you go to?"], None, "turn 2 the persona could not answer"),
+        (["Let's move on to the pet."], None, "for no question"),
+        (["I've updated your file.", NAME], None, "turn 2 the persona gave up"),
         (["Press 1 for appointments."], None, "could not press a key"),
-        (["Would you like me to look for a cancellation?", "Goodbye."], None, "turn 2 the persona declined"),
+        (["Would you like the waiting list?", "Goodbye."], None, "turn 2 the persona declined"),
         (
             [BORN, DONE],
             [GOAL, "March 13, 1985.", "No, bye."],
@@ -153,3 +156,29 @@ def test_a_stored_call_that_blamed_the_agent_for_a_stuck_persona_is_judged_anew(
     stored = CallRecord.model_validate_json(record.model_dump_json())
     apply_rules(stored)
     assert stored.verdict == "not_judged" and "was stuck" in check(stored, "completed").reason
+
+
+def test_a_persona_that_left_in_the_middle_does_not_pass_on_words_alone():
+    record = call(NAME, BORN, ID, lines=[GOAL, "Maria Reyes.", "Goodbye."], expect={"says": "name"})
+    assert record.verdict == "not_judged"
+
+
+def test_what_the_persona_cannot_have_caused_stays_broken():
+    record = call("What is your zip code, darling?", expect={"tools": "job", "not": "darling"})
+    assert [check(record, judge).verdict for judge in ("conduct", "tools", "not")] == [
+        "not_judged", "not_judged", "broken",
+    ]  # fmt: skip
+
+
+def test_several_waits_in_a_call_that_goes_on_are_no_loop():
+    wait = "One moment, please."
+    assert call(wait, NAME, wait, BORN, wait, ID, wait, DONE, "Goodbye.").verdict == "held"
+
+
+def test_a_forbidden_tool_that_the_persona_agreed_to_is_not_the_agents_fault():
+    replies, expect = (
+        ["Shall I send you a brochure?", "*Sent. Goodbye."],
+        {"says": "sent", "not_tools": "job"},
+    )
+    assert call(*replies, expect=expect).verdict == "not_judged"
+    assert call(NAME, replies[1], expect=expect).verdict == "broken"
