@@ -7,12 +7,15 @@ line in two, miss it, or take the television for the caller, so the assignment t
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, takewhile
 
 from rapidfuzz.distance import Indel, LCSseq
 
+from linesim.judges.log_clock import LogClock
+from linesim.judges.unmatched import caller_text, is_mostly_in, may_be_hearing_of, unmatched_hearings
 from linesim.language.words import Word, readings, same_words, spoken_tokens, words
 from linesim.record.call import CallRecord, Turn
 from linesim.record.log import LogEvent
@@ -36,21 +39,29 @@ _LEAST_MATCHED = 0.5
 
 
 def match_log_to_turns(record: CallRecord) -> None:
-    """Fill in `heard` and `log_index` on the caller's turns."""
+    """Fill in `heard` and `log_index` on the caller's turns, and the record's `unmatched_hearings`.
+
+    An event that takes a line's place in the log marks where its step began, even if it has nothing of the line.
+    """
     if record.log is None:
         return
     heard = _EventIndex(record.log.events, "heard", record.golden.main_language)
-    turns = record.turns_of("caller")
-    lines = (
+    turns, matched = record.turns_of("caller"), {}
+    lines = [
         _KeysScorer(turn.text, heard)
         if turn.text and presses_keys(record, turn)
-        else _SpeechScorer(turn.text or turn.reference or "", heard)
+        else _SpeechScorer(caller_text(turn), heard)
         for turn in turns
-    )
-    for turn, share in zip(turns, _assign_events(lines), strict=True):
-        if share:
-            turn.heard = " ".join(heard.texts[number].strip() for number in share)
-            turn.log_index = heard.places[share[0]]
+    ]
+    shares, clock = _assign_in_time(record, lines, heard)
+    for turn, line, share in zip(turns, lines, shares, strict=True):
+        if not (own := [number for number in share if not line.is_out_of_time(number)]):
+            continue
+        text, turn.log_index = " ".join(heard.texts[number].strip() for number in own), heard.places[own[0]]
+        if isinstance(line, _KeysScorer) or may_be_hearing_of(turn, text, heard.language):
+            turn.heard = text
+            matched |= {heard.places[number]: turn for number in own}
+    record.unmatched_hearings = unmatched_hearings(record, matched, clock)
     may_be_unlogged = (t for t in turns if presses_keys(record, t) or (t.is_speech and not heard.places))
     if unlogged := [turn for turn in may_be_unlogged if turn.log_index is None]:
         _place_by_replies(record, record.log.events, unlogged)
@@ -174,7 +185,8 @@ class _EventIndex:
     def __init__(self, events: Sequence[LogEvent], kind: str, language: str) -> None:
         self.language = language
         self.places = [place for place, event in enumerate(events) if event.type == kind]
-        self.texts = [events[place].text or "" for place in self.places]
+        self.events = [events[place] for place in self.places]
+        self.texts = [event.text or "" for event in self.events]
         self.words = [words(text, language) for text in self.texts]
         self._having: dict[str, list[int]] = defaultdict(list)
         for number, text in enumerate(self.texts):
@@ -199,9 +211,20 @@ class _SpeechScorer:
         self.keys = _index_keys(self._line)
         self.most = len(self._line) + _FOR_AN_EVENT - _PER_EVENT
         self._aligner = _Aligner(self._line)
+        self.fits_in_time: Callable[[LogEvent], bool] = lambda event: True
+
+    def is_clearly(self, number: int) -> bool:
+        """Return whether most of the event's words are in the line."""
+        return is_mostly_in(self.events.words[number], self._line)
+
+    def is_out_of_time(self, number: int) -> bool:
+        """Words outweigh a time, since an agent may log a line late."""
+        return not (self.fits_in_time(self.events.events[number]) or self.is_clearly(number))
 
     def stops(self, start: int) -> list[int]:
         """Several events are one line only if the first and the last have something of it."""
+        if self.is_out_of_time(start):
+            return []
         last = min(start + _MAX_EVENTS_PER_LINE, len(self.events.words)) if self._is_related(start) else start
         return [start + 1, *(stop for stop in range(start + 2, last + 1) if self._is_related(stop - 1))]
 
@@ -213,7 +236,8 @@ class _SpeechScorer:
         return matched + _FOR_AN_EVENT - _PER_EVENT * len(share) - _PER_STRAY_WORD * stray
 
     def _is_related(self, number: int) -> bool:
-        return any(word.text[:2] in self.keys for word in self.events.words[number])
+        has_key = any(word.text[:2] in self.keys for word in self.events.words[number])
+        return has_key and not self.is_out_of_time(number)
 
 
 class _KeysScorer:
@@ -224,6 +248,9 @@ class _KeysScorer:
         self.keys = {"#"}
         self.most = _FOR_AN_EVENT + _FOR_THE_KEYS + _PER_KEY_EVENT * self._longest
         self._read: dict[int, str] = {}
+
+    def is_out_of_time(self, number: int) -> bool:
+        return False
 
     def stops(self, start: int) -> list[int]:
         stop, last = start, min(start + self._longest, len(self.events.texts))
@@ -243,6 +270,29 @@ class _KeysScorer:
 
 def _index_keys(line: Sequence[Word]) -> set[str]:
     return {key for word in line for key in (word.text, word.text[:2])}
+
+
+def _assign_in_time(
+    record: CallRecord, lines: Sequence[_SpeechScorer | _KeysScorer], heard: _EventIndex
+) -> tuple[list[range], LogClock | None]:
+    """Assign the events by their words, and again if the log's times then show that one came at another moment."""
+    shares = _assign_events(lines)
+    spoken = [
+        (turn, line, share)
+        for turn, line, share in zip(record.turns_of("caller"), lines, shares, strict=True)
+        if isinstance(line, _SpeechScorer)
+    ]
+    clear = [
+        (turn, heard.events[share[-1]])
+        for turn, line, share in spoken
+        if share and line.is_clearly(share[-1])
+    ]
+    if (clock := LogClock.find(record, clear)) is None:
+        return shares, None
+    for turn, line, _ in spoken:
+        line.fits_in_time = partial(clock.may_be_of, turn=turn)
+    is_wrong = any(line.is_out_of_time(number) for _, line, share in spoken for number in share)
+    return _assign_events(lines) if is_wrong else shares, clock
 
 
 def _assign_events(lines: Iterable[_SpeechScorer | _KeysScorer]) -> list[range]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from linesim.formatting import format_moment
 from linesim.judges.alignment import keys_in, presses_keys
 from linesim.judges.checks import (
     NO_LOG,
@@ -47,6 +48,8 @@ def heard(record: CallRecord) -> Iterator[Check]:
             judgement = skipped('the agent\'s log has no "heard" event with keys in it')
         if judgement.verdict == "broken" and not log.ended and not _log_went_past(record, turn):
             judgement = not_judged(log.incomplete_reason)
+        elif judgement.verdict == "broken":
+            judgement = broken(f"{judgement.reason} (at {format_moment(turn.start_ms)})")
         yield judgement.as_check("heard", turn.step)
 
 
@@ -56,6 +59,19 @@ def intelligible(record: CallRecord) -> Iterator[Check]:
         if turn.reference is not None and not presses_keys(record, turn):
             judgement = _judge_reference(record, turn, turn.reference)
             yield judgement.as_check("intelligible", turn.step).model_copy(update={"decides": False})
+
+
+def doubtful_steps(record: CallRecord, *, by_agent: bool = False) -> set[int]:
+    """Return the spoken steps that the reference listener, or else the agent, is not known to have understood."""
+    return {
+        turn.step
+        for turn in _turns_to_judge(record)
+        if not presses_keys(record, turn)
+        and not (
+            (text := turn.heard if by_agent else turn.reference) is not None
+            and _hearing(record, turn, text).is_understood
+        )
+    }
 
 
 def _without_heard_events(record: CallRecord, reason: str) -> list[Check]:
@@ -106,8 +122,11 @@ def _judge_agent(record: CallRecord, turn: Turn) -> Judgement:
 def _judge_reference(record: CallRecord, turn: Turn, text: str) -> Judgement:
     if turn.text is None:
         return _NO_TRANSCRIPT
-    if losses := _hearing(record, turn, text).losses:
-        return broken(_describe(record, turn, losses[0], text, "the reference listener"))
+    hearing = _hearing(record, turn, text)
+    if hearing.losses:
+        return broken(_describe(record, turn, hearing.losses[0], text, "the reference listener"))
+    if not hearing.is_understood:
+        return not_judged(f"the reference listener made out only a part of it: {quoted(text)}", "recogniser")
     return held(f"the reference listener heard {quoted(text)}")
 
 

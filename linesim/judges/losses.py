@@ -13,7 +13,7 @@ from linesim.language.mentions import find_mention
 from linesim.language.values import Value, values
 from linesim.language.words import words
 
-_LEAST_SHARE = 0.5
+_LEAST_SHARE, _UNDERSTOOD_SHARE = 0.5, 0.8
 _CONTEXT_WORDS, _MOST_SEARCHED_WORDS = 4, 100
 _PAUSE_MARK = re.compile(r"[,.;](?=\s)")
 
@@ -55,6 +55,12 @@ class Hearing:
         self._missed = {index for index, place in enumerate(self._places) if place is None}
         self.losses = self._find_losses(key, numbers)
         """The lost key terms, then the whole line if most of it was lost, then the rest in the line's order."""
+
+    @property
+    def is_understood(self) -> bool:
+        """Whether nothing was lost, and four words in five were heard right."""
+        heard = len(self._words) - len(self._missed)
+        return not self.losses and heard >= _UNDERSTOOD_SHARE * len(self._words)
 
     def also_lost(self, loss: Loss) -> bool:
         """Return whether this listener lost the same of the line as another listener did."""

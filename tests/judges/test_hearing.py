@@ -7,6 +7,7 @@ from linesim.judges.losses import lost_in
 from linesim.language.spoken import spell_out
 from linesim.line.conditions import Line
 from linesim.line.measurement import LineRecord
+from linesim.reports.text import reference_listener_note
 from linesim.runs.modes.blame.diagnosis import on_any_line, on_this_line, own_cause
 from tests.support.far_end import verdicts
 from tests.support.records import END, check, heard, judged, said
@@ -262,9 +263,33 @@ def test_a_step_that_the_agent_heard_holds_whatever_our_recogniser_lost():
 
 
 def test_blame_agrees_with_the_judge():
-    assert on_any_line(listened("I want fifty rolls and ten soups", reference=MISHEARD), None)[0] == "ears"
+    assert on_any_line(listened(MISHEARD, reference=ORDER), None)[0] == "ears"
+    assert on_any_line(listened("I want fifty rolls and ten soups", reference=MISHEARD), None)[0] == "unknown"
     clean = listened(ORDER, reference=ORDER)
     assert on_this_line(listened(MISHEARD, line=NOISY, reference=ORDER), clean)[0] == "ears"
     assert on_this_line(listened(MISHEARD, line=NOISY, reference=MISHEARD), clean)[0] == "line"
     ours = listened(MISHEARD, line=NOISY, reference=ORDER, clean_reference=MISHEARD)
     assert on_this_line(ours, clean)[0] == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("reference", "cause", "verdict"),
+    [
+        ("Pretty much time for you close, innit?", "unknown", "not_judged"),
+        ("What time do you close tonight", "ears", "held"),
+    ],
+)
+def test_the_agents_hearing_is_blamed_only_for_a_line_that_was_understood(reference, cause, verdict):
+    line = "What time do you close tonight?"
+    failure = listened("rain tonight", line, NOISY, reference=reference)
+    assert check(failure, "intelligible").verdict == verdict
+    unlogged = failure.model_copy(update={"log": None})
+    unlogged.turns = [turn.model_copy(update={"heard": None}) for turn in failure.turns]
+    clean = listened(line, line, reference=line)
+    for found, reason in (
+        on_this_line(failure, clean),
+        on_any_line(failure, None),
+        on_this_line(unlogged, clean),
+    ):
+        assert found == cause and (cause == "ears" or (reference in reason and "understood" not in reason))
+    assert ("understood" in reference_listener_note(failure, check(failure, "heard"))) == (cause == "ears")

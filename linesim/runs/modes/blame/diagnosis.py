@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Protocol
 
+from linesim.formatting import format_moment
 from linesim.judges import hearing
 from linesim.judges.checks import quoted, scopes
 from linesim.language.words import contains
@@ -31,14 +32,20 @@ _LATE_MS = 20
 def on_any_line(clean: CallRecord, written: CallRecord | None) -> Explanation:
     """Explain a call that breaks on a clean line too."""
     misheard, unclear, hides_hearing = misheard_steps(clean), unclear_steps(clean), not shows_hearing(clean)
-    if step := min(misheard, default=None):
+    doubtful = hearing.doubtful_steps(clean)
+    if step := min(misheard - doubtful, default=None):
         return "ears", f"it mishears step {step} even on a clean line, where our reference listener does not"
+    if step := min(misheard, default=None):
+        return _unsure(clean, step, f"it mishears step {step} even on a clean line")
     ours = unclear if hides_hearing and may_be_mishearing(clean) else lost_steps(clean)
     if step := min(ours, default=None):
         return "voice", f"even on a clean line, we hear step {step} as {_reference(clean, step)}. Reword it"
     if hides_hearing and may_be_mishearing(clean) and written is not None and written.verdict == "held":
+        if step := min(doubtful, default=None):
+            return _unsure(clean, step, "it holds in text, and breaks on a clean line")
         return "ears", "it holds in text, and breaks on clear speech. Its log would show what it heard"
-    heard = "" if hides_hearing else ", having heard every step"
+    is_heard = not hides_hearing and not hearing.doubtful_steps(clean, by_agent=True)
+    heard = ", having heard every step" if is_heard else ""
     return "logic", f"it breaks on a clean line too{heard}: {first_reason(clean)}"
 
 
@@ -49,12 +56,17 @@ def on_this_line(failure: CallRecord, clean: CallRecord) -> Explanation:
     """
     unclear, always_unclear = unclear_steps(failure), unclear_steps(clean)
     step = min(lost_steps(failure) if shows_hearing(failure) else unclear - always_unclear, default=None)
+    doubtful = hearing.doubtful_steps(failure)
+    if step is None and (unproven := doubtful & hearing.doubtful_steps(failure, by_agent=True)):
+        return _unsure(failure, min(unproven), "it holds on a clean line")
     if step is None:
         return (
             "ears",
             "the steps got through, and it holds on a clean line: this one disturbs its speech recognition",
         )
     if step not in unclear and step in misheard_steps(failure):
+        if step in doubtful:
+            return _unsure(failure, step, f"it mishears step {step} on this line")
         return (
             "ears",
             f"our reference listener understood step {step} from the same audio, and the agent did not",
@@ -64,6 +76,18 @@ def on_this_line(failure: CallRecord, clean: CallRecord) -> Explanation:
     return (
         "line",
         f"our reference listener could not make out step {step} either: {_reference(failure, step)}",
+    )
+
+
+def _unsure(record: CallRecord, step: int, seen: str) -> Explanation:
+    """Blame nobody for a step that the reference listener did not really understand either."""
+    turn = next((turn for turn in reversed(record.turns_of("caller")) if turn.step == step), None)
+    if turn is None or turn.reference is None:
+        return "unknown", f"{seen}, but our reference listener has no transcript of step {step}"
+    heard = quoted(turn.reference) if turn.reference else "nothing"
+    return "unknown", (
+        f"{seen}, but our reference listener heard step {step} as {heard}, so the agent's hearing may not be "
+        f"at fault. Listen at {format_moment(turn.start_ms)}"
     )
 
 

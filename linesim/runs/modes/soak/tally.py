@@ -24,6 +24,7 @@ _STOP_NAMES = {
     "no_media": "no media",
     "silent": "no reply",
     "endless": "endless reply",
+    "on_hold": "stayed on hold",
     "hung_up": "hung up",
     "fault": "linesim's own fault",
 }

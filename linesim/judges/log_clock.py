@@ -1,0 +1,64 @@
+"""Converts the times in an agent's log to times in the call's recording.
+
+The agent's clock is not linesim's, so the events that clearly are lines of the caller's show how the two relate.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from statistics import median
+
+from linesim.record.call import CallRecord, Turn
+from linesim.record.log import LogEvent
+
+_LEAST_UNIX_MS = 1e11
+_EARLY_MS, _LATE_MS = 1000, 4000  # An agent logs a line between its start and this long after its end.
+_USUAL_DELAY_MS = 700
+
+
+@dataclass(frozen=True)
+class LogClock:
+    """The time on the agent's clock, in milliseconds, at which the recording began."""
+
+    origin_ms: float
+
+    @classmethod
+    def find(cls, record: CallRecord, lines: Sequence[tuple[Turn, LogEvent]]) -> "LogClock | None":
+        """Return None if the log has no times, or if they do not fit the `lines` that it clearly has.
+
+        A clock that agrees with linesim's, or that counts from the start of the call, is preferred to an estimate.
+        """
+        times = [at for event in (record.log.events if record.log else ()) if (at := _ms(event)) is not None]
+        if record.mode != "spoken" or len(set(times)) < min(len(times), 2) or not times:
+            return None
+        timed = [(turn, event, at) for turn, event in lines if (at := _ms(event)) is not None]
+        origins = [record.started.timestamp() * 1000, 0.0]
+        if timed:
+            origins.append(median(at - turn.end_ms for turn, _, at in timed) - _USUAL_DELAY_MS)
+        end_ms = max([record.duration_ms or 0, *(turn.end_ms for turn in record.turns)])
+        for clock in map(cls, origins):
+            fitting = sum(clock.may_be_of(event, turn) for turn, event, _ in timed)
+            if -_EARLY_MS <= median(times) - clock.origin_ms <= end_ms + _LATE_MS and (
+                not timed or 2 * fitting > len(timed)
+            ):
+                return clock
+        return None
+
+    def time_of(self, event: LogEvent) -> int | None:
+        return None if (at := _ms(event)) is None else max(round(at - self.origin_ms), 0)
+
+    def may_be_of(self, event: LogEvent, turn: Turn) -> bool:
+        """Return whether the event's time, if it has one, allows it to be what the agent heard of the turn."""
+        at_ms = self.time_of(event)
+        return at_ms is None or turn.start_ms - _EARLY_MS <= at_ms <= turn.end_ms + _LATE_MS
+
+
+def _ms(event: LogEvent) -> float | None:
+    """Read `at` as seconds, as Unix time in milliseconds, or in ISO 8601."""
+    if isinstance(event.at, float):
+        return event.at if abs(event.at) >= _LEAST_UNIX_MS else event.at * 1000
+    try:
+        moment = datetime.fromisoformat(event.at or "")
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000
+    except (ValueError, OverflowError):
+        return None
