@@ -14,6 +14,7 @@ from linesim.config.project import Project
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError, suggest_name
 from linesim.media.remote import wait_or_kill
+from linesim.runs.text_log import TextRunLog
 from linesim.transports.agent_log.sources import LogSource, log_provider, open_log
 from linesim.transports.connection import Target
 from linesim.transports.registry import Transport, scheme_of, transport_for
@@ -49,7 +50,7 @@ class TextTarget:
     name: str
     address: str
     client: TextAgent
-    log: LogSource | None = None
+    log: TextRunLog | None = None
     language: str | None = None
 
 
@@ -168,7 +169,8 @@ def build_text_agent(
         client = open_text_agent(config.written, config, project.folder, project.secrets, timeout_s)
     is_unusable = log is None and config.log is not None and log_provider(config.log).real_calls_only
     source = None if is_unusable else _log_source(project, config, log)
-    return TextTarget(project.secrets.redact(name), config.written, client, source, config.language)
+    text_log = None if source is None else TextRunLog(source, is_complete=True if log else None)
+    return TextTarget(project.secrets.redact(name), config.written, client, text_log, config.language)
 
 
 def check_agents(project: Project, names: Sequence[str], log: str | None) -> None:
