@@ -41,7 +41,7 @@ def list_runs(
     from linesim.config.project import Project
     from linesim.record.control import is_running
     from linesim.record.reader import CLOCK_TOLERANCE, find_run, finished_calls, run_folders
-    from linesim.reports.text import one_line, verdict_text
+    from linesim.reports.text import one_line, run_subjects, verdict_text
     from linesim.results.recovery import open_and_recover
 
     # The rows are coloured by hand, because rich takes seconds over thousands of them.
@@ -58,13 +58,15 @@ def list_runs(
             header.id,
             "" if header.kind == "test" else header.kind,
             pluralise(header.placed or 0, "call"),
+            *run_subjects(header),
         ]
         if header.interrupted:
             facts.append("interrupted")
         if header.started.astimezone(UTC) > datetime.now(UTC) + CLOCK_TOLERANCE:
             facts.append("dated in the future")
         return [row(state, *facts, header.label)] + [
-            "  " + row(verdict_text(call["verdict"]), call["call"], call["line"], call["reason"])
+            "  "
+            + row(verdict_text(call["verdict"]), call["call"], call["agent"], call["line"], call["reason"])
             for call in (finished_calls(folder) if calls or run else ())
         ]
 

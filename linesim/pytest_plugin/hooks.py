@@ -9,7 +9,7 @@ import pytest
 
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
-from linesim.pytest_plugin.items import GoldenFile, GoldenItem
+from linesim.pytest_plugin.items import NOTE_PROPERTY, GoldenFile, GoldenItem
 from linesim.pytest_plugin.session import GoldenSession, in_pytest_terms
 from linesim.record.summary import skipped_checks
 from linesim.reports.text import one_line
@@ -25,6 +25,7 @@ class GoldenHooks:
 
     def __init__(self, config: pytest.Config, asked: dict[str, Any]) -> None:
         self._unchecked: str | None = None
+        self._notes: dict[str, None] = {}
         try:
             self._session = session = GoldenSession(config, asked)
             self._plan, self._store = session.plan, session.runner.store
@@ -86,6 +87,9 @@ class GoldenHooks:
         tests = [item.test for item in session.items if isinstance(item, GoldenItem)]
         self._session.required = [test.key for test in tests for _ in test.iterations]
 
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._notes |= {str(note): None for name, note in report.user_properties if name == NOTE_PROPERTY}
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         has_passed = session.exitstatus == pytest.ExitCode.OK
         try:
@@ -101,6 +105,8 @@ class GoldenHooks:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for note in self._notes:
+            terminalreporter.write_line(one_line(f"linesim: note: {note}"), yellow=True)
         if self._store.run_file.exists():
             calls = self._store.load_run().calls
             for reason, count in Counter(

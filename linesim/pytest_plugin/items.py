@@ -12,12 +12,16 @@ from rich.console import Console
 
 from linesim.errors import LinesimError
 from linesim.pytest_plugin.session import GoldenSession, in_pytest_terms
-from linesim.record.call import CallRecord, CaseKey
+from linesim.record.call import CallRecord, CaseKey, Verdict
 from linesim.record.run import CaseNamer, case_result
 from linesim.reports.console import ConsoleReport
+from linesim.reports.failures import call_failures
 from linesim.reports.text import one_line, verdict_text
 from linesim.runs.plan import RunPlan, check_recordings
 from linesim.scenarios.load import LoadedGolden, load_goldens
+
+NOTE_PROPERTY = "linesim_note"
+"""A test's report carries each note under this name, so that the notes of xdist's workers are shown too."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,10 @@ class GoldenItem(pytest.Item):
 
     def runtest(self) -> None:
         test, plan = self.test, self._golden_session.plan
-        calls = self._golden_session.place(test.loaded, test.key, test.iterations)
+        try:
+            calls = self._golden_session.place(test.loaded, test.key, test.iterations)
+        finally:
+            self.user_properties += [(NOTE_PROPERTY, note) for note in self._golden_session.take_notes()]
         folder = self._golden_session.runner.store.folder
         self.user_properties += [
             ("recording", str(folder / each.recording)) for each in calls if each.recording
@@ -97,8 +104,10 @@ class GoldenItem(pytest.Item):
         if result.verdict != "held":
             rate = f": {result.held} of {result.calls} calls held" if result.calls > 1 else ""
             line = f", on this line: {one_line(test.key.line)}" if plan.spec.voice else ""
-            head = f"{verdict_text(result.verdict)}{rate}{line}"
-            pytest.fail(f"{head}\n{_describe_calls(calls, folder, test.key)}", pytrace=False)
+            verdict = f"{verdict_text(result.verdict)}{rate}{line}"
+            # pytest's short summary has only the first line.
+            lines = [_first_reason(calls, result.verdict), verdict, _describe_calls(calls, folder, test.key)]
+            pytest.fail("\n".join(filter(None, lines)), pytrace=False)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, LinesimError):
@@ -108,6 +117,13 @@ class GoldenItem(pytest.Item):
     def reportinfo(self) -> tuple[Path, int, str]:
         loaded = self.test.loaded
         return self.path, loaded.document.lines.get(loaded.place, 1) - 1, f"golden {self.name}"
+
+
+def _first_reason(calls: Sequence[CallRecord], verdict: Verdict) -> str | None:
+    failures = (failure for call in calls if call.verdict == verdict for failure in call_failures(call))
+    if (first := next(failures, None)) is None:
+        return None
+    return one_line(str(first) if verdict == "broken" else f"{verdict_text(verdict)}: {first}")
 
 
 def _describe_calls(calls: Sequence[CallRecord], folder: Path, key: CaseKey) -> str:

@@ -17,6 +17,7 @@ from linesim.config.secrets import Secrets
 from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
 from linesim.record.call import CallRecord, CaseKey
+from linesim.record.events import Event
 from linesim.record.store import new_run_id
 from linesim.reports.text import printable
 from linesim.runs.cases import Case, Planner
@@ -56,7 +57,9 @@ class GoldenSession:
         self._is_shared, self._runtime = shared_id is not None, Runtime()
         out = _resolve_path(config, "out", asked["out"]) if "out" in asked else None
         run_id = shared_id or new_run_id(datetime.now(UTC))
-        self.runner = Runner(self.plan, self._runtime, run_id=run_id, folder=out)
+        self.runner = Runner(self.plan, self._runtime, self._on_event, run_id=run_id, folder=out)
+        self._notes: list[str] = []
+        self._notices_taken = 0
         if not self._is_shared:
             self.runner.store.check_free()
         self._loop = asyncio.Runner(loop_factory=asyncio.new_event_loop)
@@ -72,6 +75,19 @@ class GoldenSession:
         if self.runner.interrupted.is_set():
             raise KeyboardInterrupt
         return records
+
+    def take_notes(self) -> list[str]:
+        """Return the notes, such as those on the caller's lines, that have come since this was last called."""
+        notices = (
+            [] if self._planner is None or isinstance(self._planner, LinesimError) else self._planner.notices
+        )
+        notes = [*self._notes, *(notice.text for notice in notices[self._notices_taken :])]
+        self._notes, self._notices_taken = [], len(notices)
+        return [in_pytest_terms(note, self.plan.project.secrets) for note in notes]
+
+    def _on_event(self, event: Event) -> None:
+        if event.type == "notice":
+            self._notes.append(event.facts["text"])
 
     def close(self) -> None:
         if self._planner is not None:
@@ -112,8 +128,8 @@ class GoldenSession:
         return records
 
 
-def in_pytest_terms(error: LinesimError, secrets: Secrets | None = None) -> str:
-    """Return the error's message, with the prefix that the command line's flags have in pytest."""
+def in_pytest_terms(error: LinesimError | str, secrets: Secrets | None = None) -> str:
+    """Return the message, with the prefix that the command line's flags have in pytest."""
     message = printable((secrets or Secrets(os.environ)).redact(str(error)))
     return _FLAG.sub(lambda match: f"--linesim{match[1][1:]}", message)
 

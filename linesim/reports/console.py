@@ -5,7 +5,7 @@ Everything is printed as `Text`, so nothing that a caller or an agent said is re
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rich import box
@@ -22,6 +22,13 @@ from linesim.record.events import Event, SoakFacts
 from linesim.record.run import CaseNamer, Run
 from linesim.record.summary import RunSummary
 from linesim.reports.analyses import INDENT, blame_lines, comparison_lines, margin_lines
+from linesim.reports.conversation import transcript_lines
+from linesim.reports.failures import (
+    call_failures,
+    failure_signature,
+    repeated_failure_notes,
+    without_measurements,
+)
 from linesim.reports.overview import run_notes
 from linesim.reports.soak import MIN_REPORTED_WAIT_S, format_rate, render_soak
 from linesim.reports.text import (
@@ -29,11 +36,9 @@ from linesim.reports.text import (
     check_title,
     format_held_calls,
     one_line,
-    problem_checks,
     reference_listener_note,
     run_seconds,
     run_status,
-    transcript_lines,
     verdict_text,
 )
 from linesim.runs.modes.soak.tally import is_unlistened
@@ -64,6 +69,8 @@ class ConsoleReport:
         longest = max((len(self._namer(key)) for key in self._planned), default=0)
         self._name_width = min(longest, _MAX_NAME_WIDTH) + (4 if self._has_repeats else 0)
         self._showed_live_lines = False
+        self._first_to_fail: dict[Hashable, str] = {}
+        self._warnings_shown: set[str] = set()
 
     def line(self, speaker: str, text: str) -> None:
         """Print a line of a conversation that is in progress."""
@@ -81,9 +88,11 @@ class ConsoleReport:
             facts.append(call.id)
         self._print(verdict_badge(call.verdict), f"{name:<{self._name_width}}  ", (", ".join(facts), "dim"))
         if call.verdict in ("broken", "not_judged"):
-            self._print_details(call)
+            self._print_failure(call, name)
         for warning in call.warnings:
-            self._print_wrapped(Text(f"warning: {one_line(warning)}", "yellow"))
+            if (key := without_measurements(warning)) not in self._warnings_shown:
+                self._warnings_shown.add(key)
+                self._print_wrapped(Text(f"warning: {one_line(warning)}", "yellow"))
 
     def summary(self, run: Run) -> None:
         """Print the summary. Its last line has the run's verdict, and counts what was skipped."""
@@ -103,6 +112,8 @@ class ConsoleReport:
         elif self._namer.is_matrix or self._has_repeats:
             for table in _matrix_tables(result_cells(run, summary)):
                 yield from (table, Text())
+        if run.kind != "margin":
+            yield from (Text(one_line(note)) for note in repeated_failure_notes(run.calls))
         yield from (Text(one_line(note), "dim") for note in run_notes(run, summary))
         yield _verdict_line(run, summary)
 
@@ -118,22 +129,33 @@ class ConsoleReport:
             "The disk is full or read-only: free some space, and show the run again."
         )
 
-    def _print_details(self, call: CallSummary) -> None:
-        if call.stopped and call.stopped.stage:
-            self._print_wrapped(Text(f"the call stopped at the stage: {call.stopped.stage}", "dim"))
-        for check in problem_checks(call):
-            title = f"{check_title(check)}: ", VERDICT_STYLES[check.verdict]
-            self._print_wrapped(Text.assemble(title, one_line(check.reason)))
-            if note := reference_listener_note(call, check):
-                self._print_wrapped(Text(f"({one_line(note)})", "dim"))
-        if not self._showed_live_lines and not (call.stopped and call.stopped.cause == "interrupted"):
-            for speaker, text in transcript_lines(call):
-                self._print_turn(speaker, text)
+    def _print_failure(self, call: CallSummary, name: str) -> None:
+        """Print the details of a call that did not hold, unless an earlier call failed alike."""
+        signature = failure_signature(call)
+        if signature in self._first_to_fail:
+            self._print(INDENT, (f"the same failure as {self._first_to_fail[signature]}", "dim"))
+        else:
+            self._first_to_fail[signature] = name
+            self._print_details(call)
         if call.recording:
             self._print(INDENT, ("recording ", "dim"), str(self._folder / call.recording))
 
-    def _print_turn(self, speaker: str, text: str) -> None:
-        self._print_wrapped(Text(one_line(text), "italic" if speaker == "heard as" else ""), f"{speaker:<10}")
+    def _print_details(self, call: CallSummary) -> None:
+        if call.stopped and call.stopped.stage:
+            self._print_wrapped(Text(f"the call stopped at the stage: {call.stopped.stage}", "dim"))
+        for failure in call_failures(call):
+            check = failure.check
+            title = f"{check_title(check)}: ", VERDICT_STYLES[check.verdict]
+            self._print_wrapped(Text.assemble(title, one_line(check.reason)))
+            for note in filter(None, [reference_listener_note(call, check), failure.others_note]):
+                self._print_wrapped(Text(f"({one_line(note)})", "dim"))
+        if not self._showed_live_lines and not (call.stopped and call.stopped.cause == "interrupted"):
+            for line in transcript_lines(call):
+                self._print_turn(*line)
+
+    def _print_turn(self, speaker: str, text: str, note: str = "") -> None:
+        words = one_line(text), "" if speaker in ("agent", "caller") else "italic"
+        self._print_wrapped(Text.assemble(words, (note and f"  [{one_line(note)}]", "dim")), f"{speaker:<10}")
 
     def _print_wrapped(self, text: Text, label: str = "") -> None:
         """Wrap the text on a terminal. In a log it stays one line, so that it can be searched for."""
@@ -182,11 +204,11 @@ class RunProgress:
 
 
 class SoakProgress:
-    """Shows a soak's totals while it runs, and its first failures as they happen."""
+    """Shows a soak's totals while it runs, and the first call of each of its first few failures."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
-        self._failures = RunSummary()
+        self._shown: dict[Verdict, set[Hashable]] = {"broken": set(), "not_judged": set()}
         self._next_log_s = float(_LOG_EVERY_S)
         self._warned = False
         self.live = Live(Text(), console=console, transient=True, auto_refresh=False)
@@ -207,12 +229,18 @@ class SoakProgress:
     def call(self, call: CallSummary) -> None:
         if call.verdict not in ("broken", "not_judged") or is_unlistened(call):
             return
-        self._failures.add(call)
-        count, badge = self._failures.calls[call.verdict], verdict_badge(call.verdict)
-        if count <= _MAX_SOAK_FAILURES:
-            why = next((f": {check_title(check)}: {check.reason}" for check in problem_checks(call)), "")
+        shown, signature, badge = (
+            self._shown[call.verdict],
+            failure_signature(call),
+            verdict_badge(call.verdict),
+        )
+        if signature in shown or len(shown) > _MAX_SOAK_FAILURES:
+            return
+        shown.add(signature)
+        if len(shown) <= _MAX_SOAK_FAILURES:
+            why = next((f": {failure}" for failure in call_failures(call)), "")
             self._print(Text.assemble(badge, one_line(call.id + why)))
-        elif count == _MAX_SOAK_FAILURES + 1:
+        else:
             self._print(Text.assemble(badge, ("more, which are only counted from here on", "dim")))
 
     def _print(self, text: Text) -> None:

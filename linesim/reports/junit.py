@@ -13,6 +13,7 @@ from linesim.record.run import CaseNamer, CaseResult, Run
 from linesim.record.soak import SoakSummary
 from linesim.record.summary import RunSummary, VerdictCounts
 from linesim.reports import analyses
+from linesim.reports.conversation import transcript_lines
 from linesim.reports.overview import omitted_calls_note
 from linesim.reports.soak import render_soak
 from linesim.reports.text import (
@@ -21,7 +22,6 @@ from linesim.reports.text import (
     printable,
     problem_checks,
     run_seconds,
-    transcript_lines,
 )
 
 _TAGS = {"broken": "failure", "not_judged": "error", "skipped": "skipped"}
@@ -105,7 +105,7 @@ def _test_case(name: str, verdict: Verdict, message: str, details: str, output: 
 def _transcript(call: CallSummary) -> str:
     lines = [
         (f"call {call.id}", call.verdict),
-        *transcript_lines(call),
+        *((label, f"{text}  [{note}]" if note else text) for label, text, note in transcript_lines(call)),
         ("recording", call.recording or "none"),
     ]
     return "\n".join(f"{label}: {one_line(text)}" for label, text in lines)

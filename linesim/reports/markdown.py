@@ -6,11 +6,13 @@ Everything that a user or an agent wrote is put in a code span, where it cannot 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from linesim.formatting import pluralise
-from linesim.record.call import CaseKey, Verdict
+from linesim.formatting import format_moment, pluralise
+from linesim.record.call import CaseKey, UnmatchedHearing, Verdict
 from linesim.record.run import CaseNamer, CaseResult, Run
 from linesim.record.summary import RunSummary
 from linesim.reports import analyses
+from linesim.reports.conversation import AGENT_LOG, agent_heard, conversation
+from linesim.reports.failures import failure_signature
 from linesim.reports.overview import failure_groups, format_counts, report_header, run_notes, run_warnings
 from linesim.reports.soak import format_rate
 from linesim.reports.text import WORST_FIRST, first_items, format_held_calls, one_line, truncate, verdict_text
@@ -68,6 +70,7 @@ def _analysis_sections(run: Run) -> Iterator[str]:
         for each in failure_groups(run)
     ]
     yield _table("Failures", ("verdict", "judge", "calls", "for example"), failures)
+    yield _section("What the agent heard", list(_hearing_lines(run)))
     culprits = analyses.CULPRIT_NAMES
     blames = [
         f"- {_code(each.name)}: **{culprits[each.cause]}**, {_code(each.reason)}" for each in run.blames
@@ -79,6 +82,19 @@ def _analysis_sections(run: Run) -> Iterator[str]:
             (name, f"{each.broken:,}", format_rate(each.rate, each.low, each.high)) for name, each in kinds
         ]
         yield _table("Soak", ("kind of failure", "broken", "rate (95% interval)"), rates)
+
+
+def _hearing_lines(run: Run) -> Iterator[str]:
+    """Yield, for the first call of each failure, the lines that the agent missed and the words that nobody said."""
+    failed = [call for call in run.calls if call.verdict in ("broken", "not_judged") and run.kind != "margin"]
+    for call in reversed({failure_signature(call): call for call in reversed(failed)}.values()):
+        for entry in conversation(call):
+            if isinstance(entry, UnmatchedHearing):
+                when = "" if entry.at_ms is None else f" at {format_moment(entry.at_ms)}"
+                yield f"- {_code(call.name)}{when}: {AGENT_LOG} has {_code(entry.text)}, which the caller had not said"
+            elif agent_heard(call, entry) == "":
+                said = _code(entry.text) if entry.text else "a recording"
+                yield f"- {_code(call.name)} at {format_moment(entry.start_ms)}: {AGENT_LOG} has nothing of {said}"
 
 
 def _results(run: Run, summary: RunSummary) -> str:

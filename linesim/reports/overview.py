@@ -1,5 +1,6 @@
 """What the reports say of a run as a whole: its header, its failures by judge, its warnings and its notes."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,19 +11,21 @@ from linesim.record.call import CallSummary, Verdict
 from linesim.record.run import CaseNamer, Run
 from linesim.record.summary import RunSummary, VerdictCounts, skipped_checks
 from linesim.reports.analyses import comparison_headline, margin_headline
+from linesim.reports.failures import call_failures
 from linesim.reports.soak import soak_notes, soak_warnings
 from linesim.reports.text import (
     WORST_FIRST,
     describe_delivered,
     first_items,
     format_held_calls,
-    problem_checks,
     run_seconds,
     verdict_text,
 )
 
 _MAX_NAMED, _MAX_AGENTS = 20, 4
 _BUSY_LATE_MS = 10
+_CLOCK_MARGIN_S = 0.5  # A recording may be a little longer than its call.
+_LOWER_CONCURRENCY = "Try a lower --concurrency."
 
 
 @dataclass(frozen=True)
@@ -79,11 +82,12 @@ def failure_groups(run: Run) -> list[FailureGroup]:
 
 
 def reasons_by_judge(call: CallSummary) -> dict[str, str]:
-    """Return the first reason of each judge that gave the call its verdict."""
+    """Return the first reason of each judge that gave the call its verdict, without those that share a cause."""
     reasons: dict[str, str] = {}
-    for check in problem_checks(call):
-        if check.verdict == call.verdict:
-            reasons.setdefault(check.judge, check.reason)
+    for failure in call_failures(call):
+        if (check := failure.check).verdict == call.verdict:
+            note = f" ({failure.others_note})" if failure.others else ""
+            reasons.setdefault(check.judge, check.reason + note)
     return reasons
 
 
@@ -105,9 +109,7 @@ def run_notes(run: Run, summary: RunSummary, *, with_measures: bool = True) -> I
         yield from _divergence_notes(run)
         if with_measures:
             yield from _measure_notes(run.calls, summary)
-        late_ms = max((call.line.delivered.send_late_p99_ms or 0 for call in run.calls), default=0)
-        if late_ms > _BUSY_LATE_MS:
-            yield f"This machine is busy: packets left up to {late_ms:g} ms late (p99). Try a lower --concurrency."
+        yield from _load_notes(run.calls)
         yield from _token_notes(run.calls)
         yield from _skip_notes(run.calls)
 
@@ -180,6 +182,34 @@ def _measure_notes(calls: list[CallSummary], summary: RunSummary) -> Iterator[st
         timing = summary.timing
         percentiles = f"p50 {timing.latency_p50_ms} ms, p95 {timing.latency_p95_ms} ms"
         yield f"Latency: {percentiles}, mean {timing.latency_mean_ms} ms, worst {timing.latency_worst_ms} ms."
+
+
+def _load_notes(calls: list[CallSummary]) -> Iterator[str]:
+    """Advise a lower concurrency only where other calls were in progress when the trouble came."""
+    overlapping = _overlapping_calls(calls)
+    late = [call for call in calls if (call.line.delivered.send_late_p99_ms or 0) > _BUSY_LATE_MS]
+    if late:
+        late_ms = max(call.line.delivered.send_late_p99_ms or 0 for call in late)
+        advice = f" {_LOWER_CONCURRENCY}" if any(call.id in overlapping for call in late) else ""
+        yield f"This machine is busy: packets left up to {late_ms:g} ms late (p99).{advice}"
+    refused = [call for call in calls if call.stopped and call.stopped.is_refusal]
+    answering = {call.agent for call in calls if call.id in overlapping and call.turns_of("agent")}
+    if count := sum(call.id in overlapping and call.agent in answering for call in refused):
+        yield f"The agent refused {pluralise(count, 'call')} while it took others. {_LOWER_CONCURRENCY}"
+
+
+def _overlapping_calls(calls: list[CallSummary]) -> set[str]:
+    """Return the ids of the calls that were in progress at the same time as another."""
+    ids: set[str] = set()
+    latest_end_s, latest = -math.inf, ""
+    for call in sorted((call for call in calls if call.was_placed), key=lambda call: call.started):
+        start_s = call.started.timestamp()
+        if start_s < latest_end_s - _CLOCK_MARGIN_S:
+            ids |= {call.id, latest}
+        latest_end_s, latest = max(
+            (latest_end_s, latest), (start_s + (call.duration_ms or 0) / 1000, call.id)
+        )
+    return ids
 
 
 def _token_notes(calls: list[CallSummary]) -> Iterator[str]:

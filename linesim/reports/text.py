@@ -1,4 +1,4 @@
-"""Wording that the reports share: verdicts, rates, checks, transcripts and what a line delivered."""
+"""Wording that the reports share: verdicts, rates, checks, and what a line delivered."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean, median
 
 from linesim.line.measurement import Delivered
-from linesim.record.call import CallSummary, Check, Turn, Verdict
+from linesim.record.call import CallSummary, Check, Verdict
 from linesim.record.log import LogEvent
 from linesim.record.run import CaseResult, Run
 from linesim.record.statistics import wilson_interval
@@ -19,6 +19,7 @@ VERDICT_STYLES: dict[Verdict, str] = {
 }
 WORST_FIRST: tuple[Verdict, ...] = ("broken", "not_judged", "held", "skipped")
 
+_MAX_SUBJECTS = 3
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
@@ -51,6 +52,22 @@ def run_status(run: Run) -> str:
     if run.error is not None:
         return "Stopped"
     return "Interrupted" if run.interrupted else verdict_text(run.verdict).capitalize()
+
+
+def run_subjects(run: Run) -> list[str]:
+    """Return a run's mode, agents and lines. One that has no results yet gives those that it was asked for."""
+    agents = list(dict.fromkeys(result.agent for result in run.results)) or run.setup.agents
+    lines = list(dict.fromkeys(result.line for result in run.results)) or run.setup.lines
+    is_spoken = run.setup.voice or any(line != "written" for line in lines)
+    named = {"agent": agents, "line": lines if is_spoken and run.kind != "margin" else []}
+    return [
+        "spoken" if is_spoken else "written",
+        *(
+            f"{kind}: {'; '.join(first_items(names, _MAX_SUBJECTS, '{} more'))}"
+            for kind, names in named.items()
+            if names
+        ),
+    ]
 
 
 def run_seconds(run: Run) -> float:
@@ -131,24 +148,8 @@ def reference_listener_note(call: CallSummary, check: Check) -> str | None:
         if other.judge == "intelligible" and other.step == check.step:
             if other.verdict == "held":
                 return "our reference listener understood the same audio"
+            if other.cause == "recogniser":
+                return f"the agent may not be at fault, since {other.reason}"
             if other.verdict == "broken":
                 return f"our reference listener failed too: {other.reason}"
     return None
-
-
-def transcript_lines(call: CallSummary) -> list[tuple[str, str]]:
-    """Return the speaker and the text of each line of the conversation."""
-    lines: list[tuple[str, str]] = []
-    for turn in call.turns:
-        lines.append((turn.speaker, _turn_text(turn) + (" (cut short)" if turn.cut_short else "")))
-        if turn.heard is not None:
-            lines.append(("heard as", turn.heard))
-    return lines
-
-
-def _turn_text(turn: Turn) -> str:
-    if turn.speaker == "agent":
-        return turn.text or "(not transcribed)"
-    if turn.kind in ("say", "play", "pickup"):
-        return turn.text or "(a recording)"
-    return f"({turn.kind}) {turn.text or ''}".rstrip()

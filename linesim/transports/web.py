@@ -94,7 +94,7 @@ def status_failure(url: str, status: int) -> CallFailed:
     if status in (404, 405):
         return CallFailed(f"{answered}: no agent is at that path. Check the address.", "answer")
     if status in (429, 503):
-        return CallFailed(f"{answered}: the agent is busy. Try later, or a lower --concurrency.", "answer")
+        return CallFailed(f"{answered}: the agent is busy. Try again later.", "answer")
     if 300 <= status < 400:
         return CallFailed(f"{answered}, a redirect. Give the address that it leads to.", "answer")
     return CallFailed(f"{answered}. Its own log may say why.", "answer")

@@ -151,9 +151,11 @@ class WatchApp(App[None]):
         if errors := self.feed.errors:
             return f"{one_line(next(iter(errors.values())))} Trying again."
         if (late_ms := self.feed.board.late_ms) is not None:
+            live_calls = sum(row.is_connected for row in self.feed.board.live.values())
+            advice = " Lower --concurrency." if live_calls > 1 else ""
             return (
                 f"linesim is overloaded: its own clock ran {late_ms} ms late. "
-                "The timings that this touched are not judged. Lower --concurrency."
+                f"The timings that this touched are not judged.{advice}"
             )
         return run.warning if (run := self._current_run()) else ""
 

@@ -99,12 +99,27 @@ def test_each_verdict_has_its_outcome_in_one_run_with_one_demo_agent(session, py
     result = session("--linesim-voice -rsf")
     result.assert_outcomes(passed=1, failed=2, skipped=1)
     shown = ["*golden breaks*", "broken, on this line: clean", "*says: *pineapple*", "*caller*What time*"]
-    result.stdout.fnmatch_lines([*shown, "*agent*some words", "*recording *call.wav", "not judged, on this*"])
+    result.stdout.fnmatch_lines(
+        [*shown, "*agent*some words*", "*recording *call.wav", "not judged, on this*"]
+    )
     result.stdout.fnmatch_lines(["linesim: the run is in *", "SKIPPED*it is a draft*"])
     result.stdout.no_fnmatch_line("*runtest*")
     verdicts = {each["name"]: each["verdict"] for each in run_of(pytester)["results"]}
     assert verdicts == {"breaks": "broken", "holds": "held", "skipped": "skipped", "unjudged": "not_judged"}
     assert demos == ["started", "stopped"]
+
+
+def test_the_short_summary_has_the_reason_and_the_callers_lines_are_noted(session, pytester, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    write(pytester, breaks=BREAKS, unjudged="input: [Hello]\nexpect: {tools: [place_order]}")
+    result = session("--linesim-voice -rf")
+    result.stdout.fnmatch_lines(
+        [
+            "linesim: note: *breaks.yaml*the caller may not be understood*",
+            'FAILED *::breaks - *says: expected "pineapple"*',
+            "FAILED *::unjudged - *not judged: tools: there is no agent's log*",
+        ]
+    )
 
 
 def test_a_run_that_stops_early_has_not_held(session, pytester):

@@ -41,7 +41,7 @@ def test_the_console_shows_what_was_said_what_was_heard_and_the_recording():
     shown = console.file.getvalue()
     for part in (
         "latency 1000 ms",
-        'said "fifteen", the agent heard "fifty"',
+        'said "Fifteen", the agent heard "fifty"',
         "50 rolls",
         "run/calls/id/call.wav",
     ):

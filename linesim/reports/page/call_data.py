@@ -12,10 +12,19 @@ import numpy as np
 from linesim.formatting import pluralise
 from linesim.line.measurement import RequestedLine
 from linesim.record.blame import Blame, DamagedWord
-from linesim.record.call import CallRecord, CallSummary, Check, Turn
+from linesim.record.call import CallRecord, CallSummary, Check, Turn, UnmatchedHearing
 from linesim.record.log import AgentLog
 from linesim.record.redaction import without_secret_fields
 from linesim.reports.analyses import CULPRIT_NAMES, blame_details
+from linesim.reports.conversation import (
+    AGENT_LOG,
+    OWN_RECOGNISER,
+    UNMATCHED_NOTE,
+    agent_heard,
+    delivery_note,
+    other_transcripts,
+)
+from linesim.reports.failures import Failure, call_failures
 from linesim.reports.text import (
     WORST_FIRST,
     check_title,
@@ -39,7 +48,9 @@ _MAX_LOG_ROWS, _MAX_LOG_LENGTH, _MAX_TURN_LENGTH = 40, 1000, 5000
 def call_data(call: CallSummary, record: CallSummary, folder: Path, blame: Blame | None) -> Data:
     """The verdicts come from `call`, which is the run's entry. Its own `record` may add detail."""
     problems, wave, no_audio = problem_checks(call), _waveform(record, folder), None
-    checks = sorted(call.checks, key=lambda check: (not check.decides, WORST_FIRST.index(check.verdict)))
+    failures, damaged_words = call_failures(call), blame.words if blame else []
+    others = [check for check in call.checks if not check.decides or check.verdict in ("held", "skipped")]
+    others.sort(key=lambda check: (not check.decides, WORST_FIRST.index(check.verdict)))
     if wave and not wave["peaks"]:
         damaged = "No audio: its recording is missing or damaged."
         no_audio = damaged if call.recording else "No audio was kept of this call."
@@ -50,12 +61,14 @@ def call_data(call: CallSummary, record: CallSummary, folder: Path, blame: Blame
         "agent": call.agent,
         "line": call.line.label,
         "judges": sorted({check.judge for check in problems}),
-        "why": f"{problems[0].judge}: {problems[0].reason}" if problems else _short_result(call),
+        "why": f"{failures[0].check.judge}: {failures[0].check.reason}" if failures else _short_result(call),
         "facts": list(_call_facts(call, record)),
         "warnings": list(_warnings(call)),
-        "checks": [_check_data(call, check) | {"urgent": check in problems} for check in checks],
+        "failures": [_failure_data(call, failure) for failure in failures],
+        "checks": [_check_data(call, check) for check in others],
         "blame": blame and {"culprit": CULPRIT_NAMES[blame.cause], "details": list(blame_details(blame))},
-        "turns": [_turn_data(turn, blame.words if blame else []) for turn in call.turns],
+        "turns": [_turn_data(call, turn, damaged_words) for turn in call.turns],
+        "unmatched": [_unmatched_data(hearing) for hearing in call.unmatched_hearings],
         "wave": wave,
         "no_audio": no_audio,
         "line_facts": [(key, line[key]) for line in describe_lines([call]) for key in ("asked", "delivered")],
@@ -128,20 +141,45 @@ def _check_data(call: CallSummary, check: Check) -> Data:
     return data | {"title": check_title(check), "why": reference_listener_note(call, check)}
 
 
-def _turn_data(turn: Turn, damaged: Sequence[DamagedWord]) -> Data:
-    """Compare what was said with what the agent and the reference listener heard."""
+def _failure_data(call: CallSummary, failure: Failure) -> Data:
+    others = [_check_data(call, check) for check in failure.others]
+    return _check_data(call, failure.check) | {"others": others, "others_note": failure.others_note}
 
-    def shown(text: str) -> str:
-        return truncate(one_line(text), _MAX_TURN_LENGTH, "… (the rest is in run.json)")
 
-    said = shown(turn.text or "")
-    versions = {"agent heard": turn.heard, "linesim heard": turn.reference, "heard again": turn.second_text}
-    heard = {name: shown(text) for name, text in versions.items() if text is not None}
-    diffs = {name: differing_words(said, text) if said else ((), ()) for name, text in heard.items()}
-    # When the first of these versions agrees with what was said, the second would add nothing.
-    for agreeing, redundant in (("agent heard", "linesim heard"), ("heard again", "heard again")):
-        if agreeing in diffs and not any(diffs[agreeing]):
-            heard.pop(redundant, None)
+def _shown(text: str) -> str:
+    return truncate(one_line(text), _MAX_TURN_LENGTH, "… (the rest is in run.json)")
+
+
+def _unmatched_data(hearing: UnmatchedHearing) -> Data:
+    return hearing.model_dump() | {"text": _shown(hearing.text), "source": AGENT_LOG, "note": UNMATCHED_NOTE}
+
+
+def _versions(call: CallSummary, turn: Turn) -> Iterator[tuple[str, str, str]]:
+    """Yield the label, the source and the text of each other version of a turn that adds something."""
+
+    def differs(text: str) -> bool:
+        return not turn.text or any(differing_words(_shown(turn.text), _shown(text)))
+
+    if (heard := agent_heard(call, turn)) is not None:
+        yield "agent heard", AGENT_LOG, heard
+    if turn.reference is not None and (heard is None or differs(heard)):
+        yield "linesim heard", f"{OWN_RECOGNISER}, on the same audio", turn.reference
+    if turn.clean_reference is not None:
+        yield "linesim heard", f"{OWN_RECOGNISER}, before dialling", turn.clean_reference
+    for recogniser, text in other_transcripts(turn).items():
+        if differs(text):
+            yield "also heard as", recogniser, text
+
+
+def _turn_data(call: CallSummary, turn: Turn, damaged: Sequence[DamagedWord]) -> Data:
+    """Compare what was said with what the agent and linesim's recognisers heard."""
+    said, versions, missed = _shown(turn.text or ""), [], list[int]()
+    for name, source, text in _versions(call, turn):
+        lost, wrong = differing_words(said, _shown(text)) if said else ((), ())
+        versions.append({"name": name, "source": source, "text": _shown(text), "wrong": sorted(wrong)})
+        if source == AGENT_LOG:
+            missed = sorted(lost)
+    is_transcript = call.mode == "spoken" and turn.speaker == "agent" and bool(said)
     hits = [
         {"word": word.word, "packets": len(word.lost_ms), "start_ms": word.start_ms}
         for word in damaged
@@ -154,8 +192,9 @@ def _turn_data(turn: Turn, damaged: Sequence[DamagedWord]) -> Data:
         "end_ms": turn.end_ms,
         "latency_ms": turn.latency_ms,
         "text": said or _placeholder(turn),
-        "missed": sorted(diffs["agent heard"][0]) if "agent heard" in diffs else [],
-        "versions": [{"name": name, "text": heard[name], "wrong": sorted(diffs[name][1])} for name in heard],
+        "source": OWN_RECOGNISER if is_transcript else None,
+        "missed": missed,
+        "versions": versions,
         "facts": list(_turn_facts(turn)),
         "hits": hits,
     }
@@ -176,6 +215,8 @@ def _turn_facts(turn: Turn) -> Iterator[str]:
         yield str(turn.kind)
     if turn.cut_short:
         yield "cut short"
+    if note := delivery_note(turn):
+        yield note
     if turn.latency_ms is not None:
         yield f"after {turn.latency_ms:,} ms"
     if turn.answer_ms not in (None, turn.latency_ms):

@@ -95,7 +95,7 @@ class PlatformApi:
             raise LogUnreadable(f"{self._name}'s answer is larger than {MAX_LOG_BYTES >> 20} MB", final=True)
 
     def _rate_limit_error(self) -> LogUnreadable:
-        return LogUnreadable(f"{self._name} answered HTTP 429, too many requests. Try a lower --concurrency")
+        return LogUnreadable(f"{self._name} answered HTTP 429, too many requests")
 
 
 class Platform(Protocol):
@@ -168,7 +168,7 @@ def _match_call(call: FinishedCall, listed: list[PlatformCall], platform: str) -
         or [each for each in unclaimed if _same_numbers(call, each) and _same_start(call, each)]
     )
     if len(found) > 1:
-        advice = "Have the trunk pass X- headers on, or use --concurrency 1"
+        advice = "Have the trunk pass X- headers on, which tell calls apart"
         raise LogUnreadable(f"{len(found)} of {platform}'s calls could be this one. {advice}", final=True)
     if not found or not (call.call_id in found[0].call_ids or _same_end(call, found[0])):
         advice = "Check the key's account, caller_id and this machine's clock"

@@ -15,7 +15,7 @@ from linesim.transports.sip.transactions import NoResponse, Outcome
 from linesim.transports.sip.transport import ConnectionLost, SipPeer
 
 _UNKNOWN_USER = "knows no such user or number ({}). Check the part of the address before the @."
-_BUSY = "is busy ({}). Try again, or place fewer calls at once."
+_BUSY = "is busy ({}). Try again later."
 _NO_MEDIA = (
     "accepts none of the offered formats ({}). Enable PCMU or PCMA on it, and check whether it needs srtp."
 )
@@ -35,7 +35,7 @@ _BY_STATUS = {
     484: _UNKNOWN_USER,
     486: _BUSY,
     488: _NO_MEDIA,
-    503: "cannot take calls now ({}). Check that it has started, or place fewer calls at once.",
+    503: "cannot take calls now ({}). Check that it has started.",
     600: _BUSY,
     603: "declined the call ({}). Its log may say why.",
     604: _UNKNOWN_USER,

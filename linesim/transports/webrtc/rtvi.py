@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import time
 import uuid
 from collections import Counter
 from collections.abc import Callable
@@ -21,6 +22,7 @@ Json = dict[str, Any]
 
 # `end` is left out, because only linesim may log it.
 _SERVER_MESSAGE_TYPES = ("heard", "said", "tool", "outcome", "timing", "retrieved", "error")
+_OBSERVER_PREFIXES = ("bot-", "user-", "llm-", "metrics")
 _MAX_OPEN = 1000
 _MAX_METRICS = 2000
 _HIDDEN_TOOL_REASON = (
@@ -165,6 +167,7 @@ class RtviLog:
         self._reported = Counter[tuple[str, int]]()
         self._logged = Counter[int]()
         self._is_version_1 = False
+        self._has_observer = False
         self._announced_tools = 0
         self._running_tools: dict[str, Json] = {}
         self._segments: dict[str, str] = {}
@@ -175,6 +178,7 @@ class RtviLog:
     def handle(self, message: Json) -> None:
         self.uses_rtvi = True
         kind, data = message.get("type"), dig_dict(message, "data")
+        self._has_observer |= kind != "bot-ready" and str(kind).startswith(_OBSERVER_PREFIXES)
         match kind:
             case "bot-ready":
                 self._is_version_1 = str(data.get("version")).startswith(("0.", "1."))
@@ -214,9 +218,8 @@ class RtviLog:
         if self._is_version_1 and not self._kinds["tool"]:
             self.mark_incomplete("the bot speaks RTVI 1, which need not report tool calls. Update Pipecat.")
         if not any(self._kinds[kind] for kind in ("heard", "said", "tool")):
-            self.mark_incomplete(
-                "the bot reported nothing that it heard, said or did. Is its RTVIObserver on?"
-            )
+            advice = "" if self._has_observer else " Is its RTVIObserver on?"
+            self.mark_incomplete(f"the bot reported nothing that it heard, said or did.{advice}")
         if self._incomplete_reason is None:
             # Pipecat sends nothing at all for a tool whose report level is `disabled`.
             self._inbound.logged({"type": "end", "may_omit_tools": True})
@@ -229,7 +232,7 @@ class RtviLog:
     def _on_transcription(self, source: str, data: Json) -> None:
         spoken = data.get("input_type", "transcription") == "transcription"
         if spoken and data.get("final") is True and (text := _text(data.get("text"))):
-            self._log(source, {"type": "heard", "text": text})
+            self._log(source, {"type": "heard", "text": text, "at": round(time.time(), 3)})
 
     def _on_bot_output(self, data: Json) -> None:
         """Handle a segment. It is sent when it is planned, again with each word, and again once it is spoken."""

@@ -14,7 +14,7 @@ from linesim.audio.files import read_audio
 from linesim.audio.levels import envelope_dbov
 from linesim.config.secrets import Secrets
 from linesim.record.blame import Blame, DamagedWord
-from linesim.record.call import Check, Turn
+from linesim.record.call import Check, Turn, UnmatchedHearing
 from linesim.record.margin import Margin, MarginTrial, SearchResult
 from linesim.reports.page import writer
 from linesim.reports.page.writer import compress_recording, write_report
@@ -148,6 +148,20 @@ def test_a_call_shows_its_overlaps_losses_hearing_and_blame(tab, copied):
     assert texts(tab, ".urgent .check") == ["brokensays: no"]
     press(tab, "j")
     assert chosen(tab) == "call-0" and not texts(tab, ".band.overlap, .blame, mark.missed, .urgent")
+
+
+def test_a_call_shows_each_texts_source_what_nobody_said_and_each_cause_once(tab, copied):
+    call = copied.run.calls[1]
+    call.turn("caller", 1).heard = call.turn("caller", 1).reference = None
+    call.unmatched_hearings = [UnmatchedHearing(text=HOSTILE, at_ms=1100, turns_before=1)]
+    call.checks = [Check(judge="says", verdict="broken", reason="no", step=step) for step in (1, 2, 3)]
+    open_file(tab, copied.page())
+    assert texts(tab, ".turns > li b")[:3] == ["agent", "not said", "caller"]
+    assert texts(tab, ".unmatched .at") == ["0:01.1"] and HOSTILE in texts(tab, ".unmatched .heard")[0]
+    assert texts(tab, ".turns .caller .heard") == ["agent heardnothingfrom the agent's log"]
+    assert set(texts(tab, ".turns .agent .source")) == {"from linesim's recogniser"}
+    assert texts(tab, ".urgent summary") == ["2 more checks with this cause: 2 of says"]
+    assert len(texts(tab, ".check")) == 1 and not page_errors(tab)
 
 
 def test_filters_keys_and_links_choose_calls(tab, copied):

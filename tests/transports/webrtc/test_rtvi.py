@@ -131,6 +131,11 @@ def test_a_log_that_may_lack_something_never_ends(messages, how, words):
     assert not log_from_events(end.inbound.log).ended and words in end.noted("warning")
 
 
+def test_the_observer_is_not_doubted_when_its_messages_came():
+    warning = after([rtvi_message("bot-started-speaking")]).noted("warning")
+    assert "reported nothing" in warning and "RTVIObserver" not in warning
+
+
 def test_the_bots_own_farewell_shows_that_all_arrived():
     assert log_after(HEARD, PEER_LEFT, responsive=False).ended
 

@@ -17,8 +17,8 @@ const filters = () => Object.fromEntries(FILTERS.map((name) => [name, fields[nam
 
 function textOf(call) {
   const turns = call.turns.flatMap((turn) => [turn.text, ...turn.versions.map((each) => each.text)]);
-  const reasons = call.checks.map((check) => check.reason);
-  return (call.searched ??= [call.id, call.title, call.line, call.blame?.culprit, ...turns, ...reasons].join("\n").toLowerCase());
+  const reasons = [...call.failures.flatMap((each) => [each, ...each.others]), ...call.checks].map((check) => check.reason);
+  return (call.searched ??= [call.id, call.title, call.line, call.blame?.culprit, ...turns, ...call.unmatched.map((each) => each.text), ...reasons].join("\n").toLowerCase());
 }
 
 function rowOf(call) {
