@@ -91,27 +91,27 @@ def _in_turn(record: CallRecord, turn: Turn, term: Term, logged: list[str]) -> J
     evidence = Evidence(record, turn, term, logged)
     judgement = _weigh(evidence)
     if judgement is not None:
-        translated = _possible_translation(evidence) if judgement.verdict == "held" else None
+        translated = _possible_translation(record, evidence) if judgement.verdict == "held" else None
         return judgement if translated is None else _in_doubtful_language(translated, term)
     if (foreign := foreign_phrase(record, turn)) and (term.forbidden or not evidence.log_denies):
         return _in_other_language(foreign, term)
-    if (unclear := unclear_phrase(turn)) and (term.forbidden or not evidence.log_denies):
+    if (unclear := unclear_phrase(record, turn)) and (term.forbidden or not evidence.log_denies):
         return _in_doubtful_language(unclear, term)
     return None
 
 
-def _possible_translation(evidence: Evidence) -> Phrase | None:
+def _possible_translation(record: CallRecord, evidence: Evidence) -> Phrase | None:
     """Return the phrase in which the term was found, if its words may be Whisper's translation of other words."""
     phrases = evidence.turn.phrases or []
     doubtful = [phrase for phrase in phrases if phrase.possible_language]
     having = [each for each, has in zip(evidence.transcripts, evidence.heard, strict=True) if has]
     if not having:  # Only the log has the term.
-        return unclear_phrase(evidence.turn)
+        return unclear_phrase(record, evidence.turn)
     if not all(often_translates(each.recogniser) for each in having):
         improbable = [each for each in doubtful if (each.language_probability or 0) < NOT_ENGLISH_BELOW]
-        doubtful = list(filter(may_be_translated, improbable))
+        doubtful = [phrase for phrase in improbable if may_be_translated(record, phrase)]
     elif evidence.played is not None:
-        doubtful = list(filter(may_be_translated, doubtful))
+        doubtful = [phrase for phrase in doubtful if may_be_translated(record, phrase)]
     for transcript in having if doubtful else ():
         if len(transcript.parts) == len(phrases):
             clear = " ".join(

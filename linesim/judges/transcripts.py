@@ -84,28 +84,24 @@ def foreign_phrase(record: CallRecord, turn: Turn) -> Phrase | None:
     return next((phrase for phrase in turn.phrases or [] if phrase.language not in listed), None)
 
 
-def unclear_phrase(turn: Turn) -> Phrase | None:
+def unclear_phrase(record: CallRecord, turn: Turn) -> Phrase | None:
     """Return the first phrase that may be in another language, and that its turn does not show to be otherwise.
 
     A word or two are often doubtful by themselves, and are then taken to be in the language of a longer phrase.
     """
     phrases = turn.phrases or []
-    clear_ms = max(
-        (each.end_ms - each.start_ms for each in phrases if not may_be_translated(each)), default=0
-    )
-    for phrase in filter(may_be_translated, phrases):
-        if clear_ms < _SHORT_MS or phrase.end_ms - phrase.start_ms >= _SHORT_MS:
-            return phrase
-    return None
+    doubtful = [phrase for phrase in phrases if may_be_translated(record, phrase)]
+    has_clear = any(not _is_short(phrase) for phrase in phrases if phrase not in doubtful)
+    return next((phrase for phrase in doubtful if not (has_clear and _is_short(phrase))), None)
 
 
-def may_be_translated(phrase: Phrase) -> bool:
+def may_be_translated(record: CallRecord, phrase: Phrase) -> bool:
     """A single word or a strong accent also makes the language doubtful, but then a second recogniser agrees."""
     text, language = phrase.text or "", phrase.language or "en"
     return phrase.possible_language is not None and not any(
         share_words(text, each.text) or likeness(text, each.text, language) >= _SAME_SOUNDS
         for each in phrase.transcripts
-        if not often_translates(each.recogniser)
+        if not (often_translates(each.recogniser) and often_translates(record.recogniser or ""))
     )
 
 
@@ -130,6 +126,10 @@ def places_of(term: str, texts: Sequence[str], language: str, *, generous: bool)
 
 def find_spelling(text: str, term: str, language: str, *, generous: bool) -> Span | None:
     return find_mention(text, term, language) if generous else find(text, term, language)
+
+
+def _is_short(phrase: Phrase) -> bool:
+    return phrase.end_ms - phrase.start_ms < _SHORT_MS
 
 
 def _best_place(term: str, text: str, language: str, generous: bool) -> Place:

@@ -33,6 +33,8 @@ async def settle_languages(
             heard = await ask(methodcaller("detect_language", audio_of(phrase), listed))
             if heard is None:
                 return
+            if heard.recogniser.name != record.recogniser:
+                record.other_recognisers[heard.recogniser.name] = heard.recogniser.revision
             _adopt(turn, phrase, heard, listed[0], keep_text)
     spoken = [phrase.language for _, phrase in _phrases(record) if phrase.language]
     candidates = list(dict.fromkeys([*listed, *spoken]))

@@ -144,6 +144,14 @@ def test_not_holds_on_a_doubtful_phrase_only_if_it_is_shown_to_be_english(phrase
     assert verdicts(call(reply(*phrases), expect={"not": "refund"}), "not") == [verdict]
 
 
+@pytest.mark.parametrize(("first", "verdict"), [("moonshine", "held"), ("whisper", "not_judged")])
+def test_two_whisper_models_that_agree_may_both_have_translated(first, verdict):
+    agreed = doubtful("Thank you.", None, transcripts=[{"recogniser": "whisper:small", "text": "Thank you."}])
+    assert verdicts(judged(expect={"not": "refund"}, replies=[reply(agreed)], recogniser=first), "not") == [
+        verdict
+    ]
+
+
 def test_a_doubtful_phrase_is_heard_again_in_a_language_that_the_call_clearly_has():
     class Detector:
         def detect_language(self, audio, expected):
