@@ -46,7 +46,7 @@ def match_log_to_turns(record: CallRecord) -> None:
     if record.log is None:
         return
     heard = _EventIndex(record.log.events, "heard", record.golden.main_language)
-    turns, matched = record.turns_of("caller"), {}
+    turns, matched = record.turns_of("caller"), dict[int, Turn]()
     lines = [
         _KeysScorer(turn.text, heard)
         if turn.text and presses_keys(record, turn)
