@@ -58,6 +58,12 @@ class CheckedSpeech:
     losses: list[Loss]
     faults: list[Loss]
     """These are the losses, without the names that were only spelled otherwise."""
+    missed: list[str]
+    """These are the texts that the golden expects in a tool's arguments or the outcome, and that were not heard."""
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.faults and not self.missed
 
     def delivery(self, usual: StepSynthesiser) -> Delivery:
         chosen = self.synthesiser
@@ -89,32 +95,41 @@ class SpeechChecker:
             return None
         numbers = golden.numbers if step.numbers is None else step.numbers
         has_aside = any(each.aside for each in golden.input)
-        key = repr((text, step.key, numbers, has_aside, usual.voice.name, usual.language))
+        expected = [each for each in _expected_texts(golden) if find(str(step.text), each, usual.language)]
+        key = repr((text, step.key, expected, numbers, has_aside, usual.voice.name, usual.language))
         if key not in self._checked:
             bare = Step.model_construct(say=text, key=step.key, numbers=numbers)
-            self._checked[key] = self._choose(bare, usual, has_aside, locate)
+            self._checked[key] = self._choose(bare, expected, usual, has_aside, locate)
         return self._checked[key]
 
     def _choose(
-        self, step: Step, usual: StepSynthesiser, has_aside: bool, locate: Callable[[str], object]
+        self,
+        step: Step,
+        expected: list[str],
+        usual: StepSynthesiser,
+        has_aside: bool,
+        locate: Callable[[str], object],
     ) -> CheckedSpeech | None:
         if usual.language in self._unchecked_languages:
             return None
         try:
-            first = self._listen(step, usual)
+            first = self._listen(step, expected, usual)
         except LinesimError as error:
             self._unchecked_languages.add(usual.language)
             self._note(f"the caller's speech is not checked before dialling. {error}")
             return None
-        if not first.faults:
+        if first.is_exact:
             return first
-        obstacle = ""
+        tried, obstacle = [first], ""
         try:
             for synthesiser in self._alternatives(usual, has_aside):
-                if not (checked := self._listen(step, synthesiser)).faults:
+                if (checked := self._listen(step, expected, synthesiser)).is_exact:
                     return checked
+                tried.append(checked)
         except LinesimError as error:
             obstacle = f" No other voice could be tried. {error}"
+        if understood := [each for each in tried if not each.faults]:
+            return understood[0]
         self._note(f"{locate(_describe(str(step.text), first))}{obstacle}")
         return first
 
@@ -125,7 +140,7 @@ class SpeechChecker:
             yield replace(usual, voice=voice)
             yield replace(usual, voice=voice, pace=SLOWER_PACE)
 
-    def _listen(self, step: Step, synthesiser: StepSynthesiser) -> CheckedSpeech:
+    def _listen(self, step: Step, expected: list[str], synthesiser: StepSynthesiser) -> CheckedSpeech:
         """Return the best transcript. Speech that one recogniser understands is not at fault for another's error."""
         speech = replace(synthesiser, rate=_PHONE_RATE, handset="normal").step(step)
         audio, said, language = Audio(speech.samples, _PHONE_RATE), str(step.text), synthesiser.language
@@ -136,10 +151,11 @@ class SpeechChecker:
             heard = self._transcribe(recogniser, audio, base_language(language))
             losses = lost_in(said, heard, key, bool(step.numbers), language)
             faults = [loss for loss in losses if not _is_spelled_otherwise(loss, said, heard, language)]
-            results.append(CheckedSpeech(synthesiser, heard, losses, faults))
-            if not losses:
+            missed = [each for each in expected if not find(heard, each, language)]
+            results.append(CheckedSpeech(synthesiser, heard, losses, faults, missed))
+            if not losses and not missed:
                 break
-        return min(reversed(results), key=lambda result: (len(result.faults), len(result.losses)))
+        return min(reversed(results), key=lambda each: (len(each.faults), len(each.losses), len(each.missed)))
 
     def _recognisers(self, language: str) -> Iterator[Recogniser]:
         """Moonshine comes before Whisper, since it takes a third of the time and most speech needs only one."""
@@ -161,6 +177,21 @@ class SpeechChecker:
 
     def _note(self, text: str) -> None:
         self.notices.append(Notice("Note", text))
+
+
+def _expected_texts(golden: Golden) -> list[str]:
+    """Return each text that the golden expects in a tool's arguments or in the outcome."""
+    expects = [golden.expect, *(step.expect for step in golden.input)]
+    arguments = [tool.args for expect in expects for tool in (*expect.tools, *expect.tools_in_order)]
+    return list(dict.fromkeys(_texts_in([golden.expect.outcome, arguments])))
+
+
+def _texts_in(structure: object) -> Iterator[str]:
+    if isinstance(structure, str):
+        yield structure
+    elif isinstance(structure, dict | list):
+        for each in structure.values() if isinstance(structure, dict) else structure:
+            yield from _texts_in(each)
 
 
 def _is_spelled_otherwise(loss: Loss, said: str, heard: str, language: str) -> bool:

@@ -138,6 +138,22 @@ def test_a_name_that_is_only_spelled_otherwise_is_recorded_and_no_more(plan, ste
     assert (planned.delivery, planned.notes) == (Delivery(clean_reference=heard), [])
 
 
+@pytest.mark.parametrize(
+    "expect", ["outcome: {patient: {name: Nina Cole}}", "tools: [{name: book, args: {names: [Nina Cole]}}]"]
+)
+def test_a_name_that_the_agent_must_pass_on_is_said_in_the_voice_that_is_heard_exactly(plan, expect):
+    steps, unclear = f"  - This is Nina Cole.\nexpect:\n  {expect}", "This is Lena Cole."
+    planned = plan(steps, Scripted(unclear, unclear, "This is Nina Cole."))
+    assert (planned.delivery, planned.notes) == (Delivery(voice="other"), [])
+
+
+def test_such_a_name_keeps_the_usual_voice_if_no_voice_is_heard_exactly(plan):
+    planned = plan(
+        "  - This is Nina Cole.\nexpect: {outcome: {name: Nina Cole}}", Scripted("This is Nina Coal.")
+    )
+    assert (planned.delivery, planned.notes) == (Delivery(), [])
+
+
 def test_values_are_not_checked_where_the_golden_does_not_ask_for_them(plan):
     assert plan("  - {say: My PIN is 4417., numbers: false}", Scripted(WRONG)).delivery == Delivery()
 
