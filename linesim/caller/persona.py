@@ -178,10 +178,14 @@ class PersonaCaller:
                 return so_far, True
         elif (
             backchannel
+            and number > 0  # Nobody murmurs along with a greeting.
             and backchannel_draw < behaviour.backchannels
             and await self._still_talking_after(begun, window, _BACKCHANNEL_AFTER_MS)
         ):
             await self._say(_BACKCHANNEL, backchannel)
+            await self._conversation.wait(
+                self._gap_ms
+            )  # If the reply had just ended, the agent may answer this.
         return await self._hear_out(window), False
 
     async def _still_talking_after(
