@@ -91,6 +91,20 @@ def in_noise(chance: Chance, stream: Samples, speech: slice) -> Samples:
     return stream + chance.normal(0, gain(SPEECH_DBOV - 20), len(stream))
 
 
+def in_murmur(under_db: float, chance: Chance, stream: Samples, speech: slice) -> Samples:
+    """Five people talk at once, whom a voice activity detector takes for speech."""
+    talk = _long_prompt()
+    voices = sum(
+        talk[start : start + len(stream)] for start in chance.integers(len(talk) - len(stream), size=5)
+    )
+    return stream + voices / np.std(voices) * gain(SPEECH_DBOV - under_db)
+
+
+@cache
+def _long_prompt() -> Samples:
+    return read(PROMPTS / "demo-instruct.wav")
+
+
 def through_opus(chance: Chance, stream: Samples, speech: slice) -> Samples:
     wide = Audio(stream, RATE).at(OPUS.rate).samples
     decoder, payloads = (
@@ -105,6 +119,7 @@ SCENES: dict[str, Scene] = {
     "nothing": lambda chance, stream, speech: stream,
     "Opus": through_opus,
     "noise 20 dB under": in_noise,
+    "a murmur 14 dB under": partial(in_murmur, 14),
     **{f"music {db} dB under": partial(under, db) for db in (20, 15, 10)},
     **{f"music {db} dB under, starting or stopping": partial(partly_under, db) for db in (20, 15, 10)},
     "a tone 0-300 ms before": after_beep,

@@ -13,12 +13,13 @@ Interval = tuple[int, int]
 
 _SILENT_DBOV, _SILENT_FRAMES = -62.0, 10  # An ambience has stopped after such a silence.
 _LOUDEST_DBOV = -29.0
-# Each pair is a number of frames, and a spread of their levels that one voice alone exceeds.
-_STEADY_RULES = ((48, 8.0), (96, 13.0))
-_LONGEST_RULE = max(length for length, _ in _STEADY_RULES)
+# Each rule is a number of frames, a spread of their levels in dB, and a share of them that have a clear pitch.
+# One voice alone exceeds the spread or the share.
+_STEADY_RULES = ((48, 8.0, 0.36), (96, 13.0, 0.3), (176, 14.0, 0.44))
+_LONGEST_RULE = _STEADY_RULES[-1][0]
 _MUSIC_SHARE = 0.25
 _EVERY_FRAMES, _REMEMBERED_FRAMES, _SETTLING_FRAMES = 4, 470, 320
-_OVER_PEAKS_DB, _CHANGE_DB = 4.5, 2.0
+_OVER_PEAKS_DB, _SPREADS_OVER_PEAKS, _CHANGE_DB = 4.5, 1.3, 2.0
 
 _AROUND_SPEECH_MS, _BEFORE_TURN_MS, _MIN_BACKGROUND_FRAMES = 300, 1500, 10
 _OVER_BACKGROUND_DB = 6.0
@@ -29,7 +30,7 @@ class AmbienceTracker:
     """Follows the level of a sound that is steady, is not music, and never stops, such as a room full of voices.
 
     A voice activity detector takes a few distant voices for speech. One voice differs from them in that its level
-    falls between syllables.
+    falls between syllables, and that it has a clear pitch.
     """
 
     def __init__(self) -> None:
@@ -47,16 +48,14 @@ class AmbienceTracker:
         if self._silent_frames >= _SILENT_FRAMES:
             self.ceiling_dbov, self._began = None, self._now
             self._steady.clear()
-        if self._now % _EVERY_FRAMES or (peaks_dbov := self._steady_peaks_dbov()) is None:
+        if self._now % _EVERY_FRAMES or (steady_dbov := self._steady_ceiling_dbov()) is None:
             return None
-        self._steady.append((self._now, peaks_dbov))
+        self._steady.append((self._now, steady_dbov))
         while self._steady[0][0] < self._now - _REMEMBERED_FRAMES:
             self._steady.popleft()
         # Speech over a loud ambience can be steady too, so only the quieter stretches count.
         quietest = min(level for _, level in self._steady)
-        ceiling = (
-            median(level for _, level in self._steady if level < quietest + 2 * _CHANGE_DB) + _OVER_PEAKS_DB
-        )
+        ceiling = median(level for _, level in self._steady if level < quietest + 2 * _CHANGE_DB)
         before = self.ceiling_dbov
         if before is not None and abs(ceiling - before) < _CHANGE_DB / 2:
             return None
@@ -70,16 +69,22 @@ class AmbienceTracker:
         is_ambience = self.ceiling_dbov is not None and frame.level_dbov < self.ceiling_dbov
         return VadFrame() if is_ambience else frame
 
-    def _steady_peaks_dbov(self) -> float | None:
-        for length, spread_db in _STEADY_RULES:
+    def _steady_ceiling_dbov(self) -> float | None:
+        for length, spread_db, pitched_share in _STEADY_RULES:
             if self._now - self._began < length:
                 break
             frames = list(self._recent)[-length:]
             levels = sorted(frame.level_dbov for frame in frames)
             low, usual, high = levels[length // 10], levels[length // 2], levels[-length // 10]
-            is_music = sum(frame.held for frame in frames) > _MUSIC_SHARE * length
-            if high - low <= spread_db and usual < _LOUDEST_DBOV and not is_music:
-                return high
+            if high - low > spread_db or usual >= _LOUDEST_DBOV:
+                continue
+            pitched, held = (
+                sum(each.held or each.slides > 0 for each in frames),
+                sum(each.held for each in frames),
+            )
+            if pitched <= pitched_share * length and held <= _MUSIC_SHARE * length:
+                # Plain noise hardly varies, so faint speech can be heard just over it.
+                return high + min(_OVER_PEAKS_DB, _SPREADS_OVER_PEAKS * (high - low))
         return None
 
 

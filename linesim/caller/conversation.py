@@ -15,6 +15,8 @@ from linesim.line.acoustics import PreparedSpeech
 from linesim.media.protocol import MAX_REPLY_MS, Cue, Ending, Listened, ListenWindow, Phone
 from linesim.record.call import Phrase, Stall, Stop, Turn
 
+_WORDS_TIMEOUT_S = 2.5  # A caller that is silent for much longer is asked whether it is still there.
+
 NO_MEDIA_ADVICE = "Look for a firewall or NAT between the two, or a wrong address in the agent's answer"
 
 
@@ -57,9 +59,14 @@ class Conversation:
         self.stalls: list[Stall] = []
         self.transcribe = transcribe
         """Returns the words of the agent's speech while the call is going on, with secrets redacted."""
-        self.knows_words = knows_words
-        """Whether replies are transcribed during the call, which a crowded or sampled run cannot afford."""
+        self._knows_words = knows_words  # A crowded or sampled run cannot afford to transcribe during calls.
+        self._missed_words = False
         self._phone, self._hold_timeout_ms = phone, hold_timeout_ms
+
+    @property
+    def had_all_words(self) -> bool:
+        """Whether the caller knew each reply before it went on. On a busy machine the recogniser may be too slow."""
+        return self._knows_words and not self._missed_words
 
     async def dial(self) -> int:
         """Return when the call was answered, or raise `CallFailed`."""
@@ -111,13 +118,13 @@ class Conversation:
 
         Raise `Stopped` if the agent stays on hold, or hangs up there when it neither transfers nor `may_leave`.
         """
-        self.knows_words |= needs_words
+        self._knows_words |= needs_words
         step = self.turns[-1].step if self.turns else 0
         listened = await self.hear_start(window)
         # The time on hold must not count towards an endless reply.
         window = replace(window, timeout_ms=max(window.timeout_ms, self._hold_timeout_ms))
         while True:
-            listened, phrases = await self._hear_phrase(window, listened)
+            listened, phrases = await self._hear_phrase(window, listened, needs_words)
             hold = self._plan_hold(phrases, listened, window)
             if listened.ending is not None:
                 leaves = may_leave or listened.ending.transferred or announces_transfer(reply_text(phrases))
@@ -134,7 +141,9 @@ class Conversation:
             if not has_resumed:
                 await self.listen(ListenWindow(ended_ms, hold.until_ms - ended_ms, None))
 
-    async def _hear_phrase(self, window: ListenWindow, begun: Listened) -> tuple[Listened, list[Phrase]]:
+    async def _hear_phrase(
+        self, window: ListenWindow, begun: Listened, needs_words: bool
+    ) -> tuple[Listened, list[Phrase]]:
         """Return the reply as it stands after the next gap or resumption, and its phrases up to that gap.
 
         The phrases are transcribed during the gap, which the caller waits in any case.
@@ -143,19 +152,28 @@ class Conversation:
             return begun, []
         gap_ms = window.gap_ms or 0
         paused = await self.listen(
-            replace(window, gap_ms=min(gap_ms, PHRASE_GAP_MS) if self.knows_words else gap_ms)
+            replace(window, gap_ms=min(gap_ms, PHRASE_GAP_MS) if self._knows_words else gap_ms)
         )
         phrases = [phrase for turn in interleave([], paused.speech) for phrase in turn.phrases or []]
-        if paused.heard != "reply" or not self.knows_words:
+        if paused.heard != "reply" or not self._knows_words:
             return paused, phrases
-        gap = asyncio.create_task(self.listen(ListenWindow(phrases[-1].end_ms, gap_ms, None)))
+        words = asyncio.create_task(self._transcribe_each(phrases))
         try:
-            for phrase in phrases:
-                phrase.text = await self.transcribe([Span(phrase.start_ms, phrase.end_ms)])
-            await gap
+            await self.listen(ListenWindow(phrases[-1].end_ms, gap_ms, None))
+            await asyncio.wait([words], timeout=None if needs_words else _WORDS_TIMEOUT_S)
+            if words.done():
+                phrases = words.result()
+            else:
+                self._missed_words = True
         finally:
-            gap.cancel()
+            words.cancel()
         return await self.listen(replace(window, gap_ms=None)), phrases
+
+    async def _transcribe_each(self, phrases: list[Phrase]) -> list[Phrase]:
+        return [
+            each.model_copy(update={"text": await self.transcribe([Span(each.start_ms, each.end_ms)])})
+            for each in phrases
+        ]
 
     def _plan_hold(self, phrases: list[Phrase], listened: Listened, window: ListenWindow) -> Hold:
         is_greeting = not any(turn.takes_floor for turn in self.turns)

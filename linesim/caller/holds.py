@@ -15,7 +15,8 @@ _AFTER_PAUSE_MS, _AFTER_NOTICE_MS = 6000, 8000
 _AFTER_SOUND_MS = 4500  # Ringback is silent for up to 4 s.
 _SAME_WORDS = 0.75
 _MAX_COMPARED_WORDS, _MAX_QUOTED = 100, 80
-_COLLISION_MS = 500
+_COLLISION_MS, _QUICKEST_REPLY_MS = 500, 150
+_WORDS_OF_HELLO = 2  # A greeting is the right reply to so short a line.
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,12 @@ def hung_up_on_hold(hold: Hold, step: int, name: str) -> Stop:
 
 def is_late_greeting(opening: str, said: Turn, reply: str, began_ms: int) -> bool:
     """Return whether what followed the caller's first line is the greeting, which the caller had not waited for."""
-    too_soon = began_ms < said.end_ms + _COLLISION_MS or fillers.is_notice(opening)
-    return too_soon and not fillers.invites_caller(opening) and fillers.opens_as_greeting(reply)
+    if fillers.invites_caller(opening):
+        return False
+    signs = fillers.opens_as_greeting(reply), fillers.offers_help(reply)
+    if began_ms < said.end_ms + _QUICKEST_REPLY_MS:
+        return any(signs)
+    return all(signs) and len((said.text or "").split()) > _WORDS_OF_HELLO
 
 
 def missed_hold(record: CallRecord) -> Stop | None:
@@ -131,8 +136,8 @@ def suspected_hold(record: CallRecord) -> Stop | None:
 
 def _went_on_too_soon(sign: str) -> Stop:
     reason = (
-        f"{sign}, and the caller had not waited, since a crowded or sampled run knows no words during the call. "
-        "Give the step `wait_for`, or the golden a longer `reply_gap_ms`"
+        f"{sign}, and the caller had not waited, since it did not know the words in time (a crowded or sampled "
+        "run, or a busy machine). Give the step `wait_for`, or the golden a longer `reply_gap_ms`"
     )
     return Stop(cause="fault", reason=reason)
 

@@ -112,7 +112,7 @@ class ScriptedCaller:
         repeats = 0 if step is None else self._golden.repeats_of(step)
         needs_words = bool(repeats or self._golden.when)
         while (listened := await self._hear(number, needs_words, required)).heard == "reply":
-            if listened.ending or not (needs_words or (number < 2 and self._conversation.knows_words)):
+            if listened.ending or not (needs_words or (number < 2 and self._conversation.had_all_words)):
                 return
             reply = await self._conversation.transcribe(listened.speech)
             is_greeting = self._is_late_greeting(number, reply, listened)

@@ -42,8 +42,9 @@ _MOMENTO = (
 _INSTANT = r"(juste )?(un|une|deux|quelques) (petite? )?(instant|moment|seconde|minute)s?"
 _MEANWHILE = (
     r"(,? (please|por favor|s'il vous plait))?"
-    r"(,? (while|whilst|as (i|we)|so (that )?(i|we) can|and (i|we|someone)|mientras|en lo que|que (lo|le|voy)"
-    r"|pendant que|le temps (que|de)|je) ?[^,]*)?"
+    r"(,? (while|whilst|as (i|we)|so (that )?(i|we) can|and (i|we|someone)"
+    r"|mientras|en lo que|que (lo|le|voy)|y (pronto|en breve|su llamada)"
+    r"|pendant que|le temps (que|de)|afin de|je) ?[^,]*)?"
 )
 # What is looked up may hold a clause of its own only after "if" or the like. Any other clause is the answer.
 _OBJECT = (
@@ -93,7 +94,8 @@ _HOLDS = (
     r"\b((ahora( mismo)?|ya|enseguida) (l[oa] )?(reviso|verifico|compruebo|consulto|busco|miro)[^,]*"
     r"|su llamada es (muy )?importante[^,]*|(le|lo|la) atenderemos [^,]*)",
     rf"({_CLAUSE}|\b(attendez|patientez|patienter|(donnez|laissez|accordez) moi) ){_INSTANT}",
-    r"\b((veuillez|merci de( bien vouloir)?) (patienter|rester en ligne)|patientez|ne quittez pas|restez en ligne"
+    r"\b((veuillez|merci de( bien vouloir)?) (patienter|rester en ligne)|patientez"
+    r"|continuez a patienter|ne quittez pas|restez en ligne"
     r"|^voyons( voir)?|votre appel est important[^,]*|va (vous repondre|prendre votre appel)[^,]*)",
     r"\b((laissez moi|laisse moi|permettez moi de|je vais|je suis en train de) (verifier|regarder|voir|chercher"
     rf"|rechercher|consulter)|je (verifie|regarde|cherche|recherche|consulte))\b{_OBJECT}",
@@ -118,9 +120,12 @@ _NOTICE = re.compile(
     r"\b(record(ed|ing)|(we|to|may|will) record|monitor(ed|ing)|transcribed|quality|training|privacy|consent"
     r"|grab(ada|ado|ar|amos|ando|acion)\w*|monitor(e|iz)ada|calidad|enregistr\w+|qualite)\b"
 )
+_OFFER = (
+    r"\b((how|what) (can|may) (i|we) (help|assist|do|direct|get)|(en que|como) (le |te )?puedo|digame"
+    r"|comment (puis je|je peux)|que puis je|je vous ecoute)\b"
+)
 _INVITATION = re.compile(
-    r"\b((how|what) (can|may) (i|we)|tell (me|us)|go ahead|let me know|please (say|state|enter|describe)|press \w+"
-    r"|en que (le |te )?puedo|como (le |te )?puedo|digame|comment (puis je|je peux)|que puis je|je vous ecoute)\b"
+    rf"{_OFFER}|\b(tell (me|us)|go ahead|let me know|please (say|state|enter|describe)|press \w+)\b"
 )
 _SALUTATION = re.compile(
     r"(hello|hi|hey|welcome|good (morning|afternoon|evening|day)|thank(s| you) for calling|you've reached|this is"
@@ -159,6 +164,11 @@ def announces_transfer(text: str) -> bool:
 def invites_caller(text: str) -> bool:
     """Return whether the last sentence asks the caller something, or tells the caller to speak."""
     return any(is_question or _INVITATION.search(sentence) for sentence, is_question in _sentences(text)[-1:])
+
+
+def offers_help(text: str) -> bool:
+    """Return whether the last sentence is an open offer, such as "How can I help?"."""
+    return any(re.search(_OFFER, sentence) for sentence, _ in _sentences(text)[-1:])
 
 
 def is_notice(text: str) -> bool:

@@ -220,6 +220,8 @@ class SpokenSession:
     async def _unheard_hold(self) -> Stop | None:
         """Return our own fault if the caller did not wait for an answer, because it knew no words during the call."""
         record = self.call.record
+        if record.stopped is not None and record.stopped.cause == "on_hold":
+            return None
         if (suspected := suspected_hold(record)) and await in_judge_thread(
             _seems_broken, record.copy_with_turns()
         ):
@@ -231,7 +233,7 @@ class SpokenSession:
         summary = self.summary = await phone.hang_up()
         summary.copy_to(record)
         record.speech, record.sounds, record.stalls = summary.speech, summary.sounds, summary.stalls
-        self._knew_words = conversation.knows_words
+        self._knew_words = conversation.had_all_words
         record.turns = interleave(conversation.turns, summary.speech)
         record.timing, record.longest_pause_ms = record.measure_timing(), summary.longest_pause_ms
         if summary.is_empty:

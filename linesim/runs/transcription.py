@@ -40,7 +40,7 @@ _MISLED = (
 _MISSED = "linesim found turns by energy, to hold so many calls, and missed some of the agent's speech"
 _SLACK_MS = 1000
 
-HeardPhrases = dict[tuple[int, int], transcripts.Transcript]
+HeardPhrases = dict[tuple[int, int], asyncio.Task[transcripts.Transcript]]
 """The transcripts of one call's phrases by their edges, so that none is transcribed twice."""
 
 
@@ -140,8 +140,10 @@ class Transcriber:
             if (edges := (phrase.start_ms, phrase.end_ms)) not in known:
                 audio = _agent_audio(recording, [phrase])
                 request = methodcaller("transcribe", audio, languages[0], others=languages[1:])
-                known[edges] = await self.ask(request, is_urgent=is_urgent)
-            if words((heard := known[edges]).text):
+                known[edges] = asyncio.create_task(self.ask(request, is_urgent=is_urgent))
+            # A caller may stop waiting for a transcript, which the record still needs.
+            heard = await (asyncio.shield(known[edges]) if is_urgent else known[edges])
+            if words(heard.text):
                 kept = Phrase(start_ms=phrase.start_ms, end_ms=phrase.end_ms, text=heard.text)
                 if heard.language_probability is not None:
                     note_language(kept, heard)

@@ -6,9 +6,10 @@ from benchmarks.timing_clips import clip_of
 from linesim.audio.detector import SpeechDetector
 from linesim.audio.edges import sound_edges
 from linesim.audio.files import read_audio
-from linesim.audio.levels import at_speech_level
+from linesim.audio.levels import at_speech_level, gain
 from linesim.audio.samples import Audio
 from tests.support.outside import human_speech, installed
+from tests.support.sounds import murmur
 
 
 def detected_spans(samples, block=1600):
@@ -37,6 +38,26 @@ def test_a_noisy_floor_is_not_part_of_the_speech():
         samples + np.random.default_rng(0).normal(0, 0.006, len(samples)).astype(np.float32)
     )
     assert (spans[0].start_ms, spans[-1].end_ms) == pytest.approx((start / 8, end / 8), abs=120)
+
+
+@pytest.mark.parametrize("talkers", [3, 6])
+def test_a_murmur_that_began_with_the_speech_is_not_part_of_it(talkers):
+    samples = np.pad(at_speech_level(read_audio(human_speech("hello-world"), 8000)).samples, (2000, 64_000))
+    start, end = sound_edges(Audio(samples, 8000))
+    spans = detected_spans(np.pad(samples + murmur(-40, talkers).samples[: len(samples)], (8000, 0)))
+    assert (spans[0].start_ms - 1000, spans[-1].end_ms - 1000) == pytest.approx((start / 8, end / 8), abs=250)
+
+
+@pytest.mark.parametrize("prompt", ["vm-newuser", "conf-invalidpin", "vm-then-pound", "vm-options"])
+def test_one_quiet_and_even_voice_is_no_ambience(prompt):
+    path = installed(
+        f"/usr/share/asterisk/sounds/es_MX_f_Allison/{prompt}.wav", "asterisk-core-sounds-es-wav"
+    )
+    samples = np.pad(at_speech_level(read_audio(path, 8000)).samples, 4000)
+    loud, quiet = (
+        sum(span.end_ms - span.start_ms for span in detected_spans(samples * each)) for each in (1, gain(-9))
+    )
+    assert quiet > 0.85 * loud
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import pytest
 
 from linesim.audio.levels import gain
 from linesim.audio.samples import Audio
+from linesim.runs.transcription import Transcriber
 from tests.support import virtual
 from tests.support.far_end import (
     RECOGNISER,
@@ -158,6 +159,11 @@ def test_a_notice_a_pause_and_the_greeting_are_one_greeting(tmp_path, pause_s):
     assert (record.verdict, record.turn("agent", 0).text) == ("held", f"{NOTICE} {GREETING}")
 
 
+def test_a_reply_that_opens_with_hello_is_not_the_greeting(tmp_path):
+    record = talk(tmp_path, "Dragon.", CALLER_WAITS, "Hello! We close at ten. Is that all?")
+    assert (len(record.turns_of("caller")), len(record.latencies_ms), record.verdict) == (1, 1, "held")
+
+
 def test_a_caller_that_began_before_the_greeting_says_its_line_again(tmp_path):
     acts = "Dragon.", 3, GREETING, CALLER_WAITS, CALLER_WAITS, ANSWER
     record = talk(tmp_path, *acts, golden={"expect": {"talk_over_ms": 0, "latency_ms": 1000}})
@@ -194,6 +200,19 @@ def test_a_crowded_run_does_not_blame_the_agent_for_a_hold_that_it_could_not_kno
     record = talk(tmp_path, GREETING, CALLER_WAITS, MOMENT, 5, ANSWER, concurrency=50)
     assert (record.verdict, record.stopped.cause) == ("not_judged", "fault")
     assert "wait_for" in record.stopped.reason
+
+
+@pytest.mark.parametrize(("reply", "verdict"), [([ANSWER], "held"), ([MOMENT, 9, ANSWER], "not_judged")])
+def test_a_slow_recogniser_does_not_keep_the_agent_waiting(tmp_path, monkeypatch, reply, verdict):
+    ask, listener = Transcriber.ask, KnowingRecogniser(GREETING, MOMENT, ANSWER)
+
+    async def slowly(*arguments, **options):
+        await asyncio.sleep(20)
+        return await ask(*arguments, **options)
+
+    monkeypatch.setattr(Transcriber, "ask", slowly)
+    record = talk(tmp_path, GREETING, CALLER_WAITS, *reply, listener=listener)
+    assert record.verdict == verdict and record.longest_pause_ms <= 2500
 
 
 def test_an_untranscribed_call_stays_so_and_does_not_blame_the_agent(tmp_path):
