@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import re
 import secrets
@@ -91,6 +92,7 @@ class _DemoCall:
         self._media, self._models, self._log, self._faults = media, models, log, faults
         self._dialogue, self._speaker = Dialogue(faults), Speaker(models, faults, random)
         self._hold = hold_for(faults, random)
+        self._tool_numbers = itertools.count(1)
 
     async def run(self) -> None:
         ticker().add(self._media)
@@ -199,7 +201,7 @@ class _DemoCall:
     async def _say(self, reply: DemoReply) -> None:
         """Log the reply and speak it. Each sentence plays while the next is synthesised."""
         for tool in reply.tools:
-            self._log.write("tool", name=tool.name, args=tool.args)
+            self._log.write("tool", id=f"tool-{next(self._tool_numbers)}", name=tool.name, args=tool.args)
         if reply.outcome is not None:
             self._log.write("outcome", data=reply.outcome)
         utterance = self._speaker.prepare(reply.sentences)
