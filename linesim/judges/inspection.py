@@ -8,11 +8,12 @@ from pathlib import Path
 from linesim.audio.files import read_channel
 from linesim.audio.samples import SPEECH_RATE
 from linesim.judges.audio import AudioInspector
+from linesim.judges.repetition import RepetitionInspector
 from linesim.judges.voice import Inspector, Segment
 from linesim.record.call import CallRecord, Turn
 from linesim.record.findings import Finding
 
-_INSPECTORS: tuple[type[Inspector], ...] = (AudioInspector,)
+_INSPECTORS: tuple[type[Inspector], ...] = (AudioInspector, RepetitionInspector)
 
 _AGENT_CHANNEL = 1
 _MARGIN_MS = 400

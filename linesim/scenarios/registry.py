@@ -17,6 +17,7 @@ from linesim.userfiles.validation import key_error
 _ROWS = {
     "completion:completed": ["completed"],
     "audio:audio": ["audio"],
+    "delivery:delivery": ["delivery"],
     "hearing:heard": ["heard"],
     "hearing:intelligible": ["intelligible"],
     "wording:says": ["says", "says_any", "regex", "silent"],

@@ -1,0 +1,124 @@
+"""Finds speech that is played at the wrong sample rate, and two voices that sound at once or in turn."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from linesim.audio.alternation import find_alternation
+from linesim.audio.levels import envelope_dbov
+from linesim.audio.samples import Audio, Samples
+from linesim.audio.voice_classifier import (
+    ALTERNATING,
+    FRAMES_PER_STEP,
+    MIXED,
+    NOT_SPEECH,
+    SPEEDS,
+    class_probabilities,
+    embed,
+    trained_weights,
+)
+from linesim.audio.voice_features import HOP, HOP_MS, RATE, loud_level_dbov, sounding_frames, voice_features
+
+_FAINTEST_DBOV = -38  # Fainter sound may be the ambience between two turns.
+_FEWEST_FRAMES = 70
+_WINDOW_HOP_STEPS = 2
+
+_WRONG_RATES = {
+    1 / 3: ("a third of its speed or less, and far too low", "24 kHz audio played at 8 kHz, or 48 at 16"),
+    1 / 2: ("about half speed, an octave too low", "16 kHz audio played at 8 kHz"),
+    2 / 3: ("about two thirds of its speed, and too low", "24 or 22.05 kHz audio played at 16 kHz"),
+    3 / 2: ("about one and a half times its speed, and too high", "16 kHz audio played at 22.05 or 24 kHz"),
+    2.0: ("about double speed, an octave too high", "8 kHz audio played at 16 kHz, or 24 at 48"),
+    3.0: ("three times its speed or more, and far too high", "8 kHz audio played at 24 kHz, or 16 at 48"),
+}
+_TWO_VOICES = {
+    MIXED: ("two voices spoke over each other", "two responses are mixed into one output"),
+    ALTERNATING: ("two replies played in turn, in short chunks", "two responses share one output"),
+}
+
+
+class _Test(NamedTuple):
+    """It finds a fault where these classes together reach the probability, in a window of this many steps."""
+
+    classes: list[int]
+    steps: int
+    probability: float
+
+
+_SLOW = [number for number, speed in SPEEDS.items() if speed < 1]
+_FAST = [number for number, speed in SPEEDS.items() if speed > 1]
+_TESTS = (
+    _Test(_SLOW, 40, 0.95),
+    _Test(_FAST, 40, 0.95),
+    _Test(list(_TWO_VOICES), 28, 0.9),
+    _Test(list(_TWO_VOICES), 12, 0.99),
+)
+
+
+@dataclass(frozen=True)
+class VoiceFault:
+    """A fault of the voice, and the time from the start of the audio at which it began."""
+
+    kind: Literal["sample_rate", "two_voices"]
+    at_ms: int
+    reason: str
+    usual_cause: str
+
+
+def find_voice_faults(audio: Audio) -> list[VoiceFault]:
+    """Return the fault that most of the audio shows, if any. Music, tones and noise have none."""
+    samples = audio.at(RATE).samples
+    levels = envelope_dbov(samples, HOP)
+    if len(levels) < _FEWEST_FRAMES or loud_level_dbov(levels) < _FAINTEST_DBOV:
+        return []
+    fault = _classified_fault(samples)
+    if fault is None or fault.kind == "two_voices":
+        fault = _steady_alternation(samples) or fault
+    return [fault] if fault else []
+
+
+def holds_speech(audio: Audio) -> bool:
+    """Return whether most of the sound is a voice, and not music, a tone or noise."""
+    samples = audio.at(RATE).samples
+    if len(frames := sounding_frames(samples)) < _FEWEST_FRAMES:
+        return False
+    rows = embed(voice_features(samples, frames), trained_weights())
+    return bool(class_probabilities(rows.mean(axis=0), trained_weights())[NOT_SPEECH] < 0.5)
+
+
+def _steady_alternation(samples: Samples) -> VoiceFault | None:
+    """The notes of a tune may also take turns at a steady beat, so the chunks must be speech."""
+    if (span := find_alternation(samples)) is None:
+        return None
+    if not holds_speech(Audio(samples[span.start_ms * RATE // 1000 : span.end_ms * RATE // 1000], RATE)):
+        return None
+    return VoiceFault("two_voices", span.start_ms, *_TWO_VOICES[ALTERNATING])
+
+
+def _classified_fault(samples: Samples) -> VoiceFault | None:
+    if len(frames := sounding_frames(samples)) < _FEWEST_FRAMES:
+        return None
+    rows = embed(voice_features(samples, frames), trained_weights())
+    found = [result for test in _TESTS if (result := _apply(test, rows))]
+    if not found:
+        return None
+    _, first_step, label = max(found)
+    at_ms = int(frames[first_step * FRAMES_PER_STEP]) * HOP_MS
+    if label in _TWO_VOICES:
+        return VoiceFault("two_voices", at_ms, *_TWO_VOICES[label])
+    speed, cause = _WRONG_RATES[SPEEDS[label]]
+    return VoiceFault("sample_rate", at_ms, f"the agent's voice played at {speed}", cause)
+
+
+def _apply(test: _Test, rows: Samples) -> tuple[float, int, int] | None:
+    """Return the share of the windows that show the fault, the step at which the first begins, and its class."""
+    steps = min(len(rows), test.steps)
+    starts = np.unique([*range(0, len(rows) - steps, _WINDOW_HOP_STEPS), len(rows) - steps])
+    means = np.array([rows[start : start + steps].mean(axis=0) for start in starts])
+    probabilities = class_probabilities(means, trained_weights())[:, test.classes]
+    shown = probabilities.sum(axis=1) >= test.probability
+    if not shown.any():
+        return None
+    label = test.classes[int(probabilities[shown].sum(axis=0).argmax())]
+    return float(shown.mean()), int(starts[shown][0]), label

@@ -1,0 +1,1 @@
+"""The speech and the examples from which scripts/make_voice_classifier.py trains."""
