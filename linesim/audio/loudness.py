@@ -63,9 +63,7 @@ def find_undetected_speech(clip: SpeechClip, from_ms: int) -> FaintSpeech | None
     if (dbov := level_of(clip, [(start_ms, end_ms)])) is None or dbov >= FAINT_SPEECH_DBOV:
         return None
     detector = SpeechDetector(RATE)
-    detector.feed(
-        clip.filtered[start_ms * SAMPLES_PER_MS : end_ms * SAMPLES_PER_MS] * gain(SPEECH_DBOV - dbov)
-    )
+    detector.feed(clip.filtered_part(start_ms, end_ms) * gain(SPEECH_DBOV - dbov))
     detector.finish()
     if sum(span.end_ms - span.start_ms for span in detector.spans) < _LEAST_SPEECH_MS:
         return None

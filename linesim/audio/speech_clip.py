@@ -50,6 +50,9 @@ class SpeechClip:
     def part(self, start_ms: int, end_ms: int) -> Samples:
         return self.samples[max(start_ms, 0) * SAMPLES_PER_MS : end_ms * SAMPLES_PER_MS]
 
+    def filtered_part(self, start_ms: int, end_ms: int) -> Samples:
+        return self.filtered[max(start_ms, 0) * SAMPLES_PER_MS : end_ms * SAMPLES_PER_MS]
+
     def levels(self, first_ms: int, last_ms: int) -> Levels:
         """Return, for each millisecond, the level in dBov between these two offsets from it."""
         times = np.arange(self.duration_ms)
@@ -78,9 +81,7 @@ class SpeechClip:
 
     def is_tone(self, start_ms: int, end_ms: int) -> bool:
         """Return whether the stretch is one or two steady frequencies, as a beep, DTMF or ringback is."""
-        samples = self.filtered[max(start_ms, 0) * SAMPLES_PER_MS : end_ms * SAMPLES_PER_MS].astype(
-            np.float64
-        )
+        samples = self.filtered_part(start_ms, end_ms).astype(np.float64)
         if len(samples) < _SHORTEST_TONE:
             return False
         # Each sample of a sum of two sines follows from four earlier ones, and a voice has more partials.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linesim.audio.speech_clip import BIN_HZ, HOP_MS, SpeechClip, runs_of, to_db
+from linesim.audio.speech_clip import BIN_HZ, HOP_MS, Levels, SpeechClip, runs_of, to_db
 
 _FIRST_BIN, _BANDS, _BAND_BINS = round(300 / BIN_HZ), 4, 24
 _SMOOTHED_FRAMES = 3
@@ -49,7 +49,7 @@ def find_noise(clip: SpeechClip) -> list[Noise]:
     ]
 
 
-def _spectral_floors(clip: SpeechClip) -> np.ndarray:
+def _spectral_floors(clip: SpeechClip) -> Levels:
     """Return, for each frame, the level of white noise that would fill its two weakest bands between their peaks."""
     from scipy.ndimage import uniform_filter1d
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from linesim.audio.gaps import Gap, find_gaps
-from linesim.audio.levels import gain
+from linesim.audio.levels import gain, level_dbov
 from linesim.audio.loudness import FAINT_SPEECH_DBOV, find_clipping, find_undetected_speech, level_of
 from linesim.audio.speech_clip import SpeechClip, Stretch
 from linesim.audio.static import Noise, find_noise
@@ -26,9 +26,11 @@ _FAINT_PHRASE_MS, _FAINT_PHRASE_DBOV, _OVER_AMBIENCE_DB = 1000, -45, 10
 _STATIC_MS = 600
 
 # The evidence of a fault is a sum of log odds. One that is barely likelier than not adds nothing.
-_GAP_EVIDENCE, _LEAST_GAPS_MS, _LONG_GAP_MS = 6.0, 100, 250
+_GAP_EVIDENCE, _LEAST_GAPS_MS, _LONG_GAP_MS = 6.5, 100, 250
 _CLICK_EVIDENCE, _NEAR_PHRASE_MS = 6.0, 100
-_SURE_CUT, _LIKELY_CUT, _AT_PHRASE_EDGE_MS = 5.0, 1.0, 50
+_LIKELY_CUT, _AT_PHRASE_EDGE_MS = 0.0, 50
+_SURE_CUT_START = 5.0  # Recorded prompts are often trimmed so tightly that they start almost as a cut does.
+_LAST_SOUND_MS, _FULL_VOICE_UNDER_SPEECH_DB = 10, 12
 _STALL_SLACK_MS = 200
 _LEAST_LOST_SHARE, _SOUND_MS, _SOUND_UNDER_SPEECH_DB = 0.04, 20, 20
 _PACKET_MS = 20
@@ -266,17 +268,24 @@ class _Sound:
         for phrase in turn.phrases or []:
             ends: dict[End, int] = {"start": phrase.start_ms, "end": phrase.end_ms}
             for end, at_ms in ends.items():
-                log_odds = self._cut_odds(end, at_ms - self._segment.start_ms)
-                if log_odds < _LIKELY_CUT or may_be_cut_by_us(self._record, turn, end, at_ms):
+                edge = self._likely_cut(end, at_ms - self._segment.start_ms)
+                if edge is None or may_be_cut_by_us(self._record, turn, end, at_ms):
                     continue
                 is_outer = at_ms in (turn.start_ms, turn.end_ms)
-                if log_odds >= _SURE_CUT or (is_outer and shortfall(self._record, turn, end) is not None):
+                if self._is_sure_cut(edge) or (is_outer and shortfall(self._record, turn, end) is not None):
                     what = "began" if end == "start" else "broke off"
                     yield cut_finding(
                         end, at_ms, turn.step, f"the agent's speech {what} in the middle of a word"
                     )
 
-    def _cut_odds(self, end: End, at_ms: int) -> float:
+    def _likely_cut(self, end: End, at_ms: int) -> Transient | None:
         shape = "rise" if end == "start" else "fall"
         near = (each for each in self._transients if abs(each.at_ms - at_ms) <= _AT_PHRASE_EDGE_MS)
-        return max((each.log_odds for each in near if each.shape == shape), default=-np.inf)
+        likely = (each for each in near if each.shape == shape and each.log_odds > _LIKELY_CUT)
+        return max(likely, key=lambda each: each.log_odds, default=None)
+
+    def _is_sure_cut(self, edge: Transient) -> bool:
+        if edge.shape == "rise":
+            return edge.log_odds >= _SURE_CUT_START
+        last_dbov = level_dbov(self._clip.filtered_part(edge.at_ms - _LAST_SOUND_MS, edge.at_ms))
+        return last_dbov > self._clip.speech_dbov - _FULL_VOICE_UNDER_SPEECH_DB

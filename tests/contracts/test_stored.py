@@ -88,3 +88,16 @@ def test_a_daemon_takes_up_the_queue_the_schedule_and_the_baseline(project, unpa
     assert "--fault" in ends[1]["error"] and rerun["label"].endswith(" again")
     assert (test["seed"], test["pass_rate"], test["verdict"], soak["verdict"]) == (7, 0.5, "held", "broken")
     assert schedule["baseline"] == baseline != scheduled
+
+
+def test_the_voice_judges_leave_the_verdicts_of_a_run_without_recordings(project, unpack):
+    (folder,) = unpack("blame")
+
+    def calls():
+        return [json.loads(file.read_text()) for file in sorted(folder.glob("calls/*/call.json"))]
+
+    before = [call["verdict"] for call in calls()]
+    project.run("runs", "judge", folder.name, "--no-transcribe")
+    assert [call["verdict"] for call in calls()] == before
+    checks = [check for call in calls() for check in call["checks"] if check["judge"] == "audio"]
+    assert {check["verdict"] for check in checks} == {"skipped"}
