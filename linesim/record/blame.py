@@ -7,8 +7,9 @@ from pydantic import BeforeValidator, Field
 from linesim.record.call import StoredModel, Verdict
 from linesim.record.migration import migrate_retry
 
-BlameCause = Literal["logic", "ears", "line", "chance", "voice", "recogniser", "clock", "unknown"]
-"""`logic` and `ears` (speech recognition) are the agent's. `voice`, `recogniser` and `clock` are linesim's own."""
+BlameCause = Literal["logic", "ears", "line", "chance", "voice", "recogniser", "clock", "persona", "unknown"]
+"""`logic` and `ears` (speech recognition) are the agent's. `voice`, `recogniser`, `clock` and `persona` are
+linesim's own."""
 
 
 class Retry(StoredModel):

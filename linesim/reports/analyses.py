@@ -23,6 +23,7 @@ CULPRIT_NAMES: dict[BlameCause, str] = {
     "voice": "linesim's own voice",
     "recogniser": "linesim's own recogniser",
     "clock": "linesim's own clock",
+    "persona": "linesim's own persona",
     "unknown": "not known",
 }
 INDENT = " " * 12

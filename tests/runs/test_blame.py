@@ -4,7 +4,8 @@ import pytest
 
 from benchmarks.blame import PLANTS, planted
 from linesim.line.conditions import Line
-from linesim.runs.modes.blame.diagnosis import impairments
+from linesim.record.call import Check
+from linesim.runs.modes.blame.diagnosis import impairments, is_explicable, own_cause
 from linesim.speech.word_timing import locate_term, word_times
 from tests.support.far_end import voice
 
@@ -34,6 +35,11 @@ def test_words_are_placed_where_a_dropped_word_is_aimed_at():
         if len(word) > 4:
             aimed = locate_term(word, text, audio, voice())
             assert aimed[0] < (start_s + end_s) / 2 < aimed[1] and abs(start_s - aimed[0]) < 0.1, word
+
+
+def test_a_personas_own_fault_is_explained_without_retries():
+    checks = [Check(judge="conduct", verdict="not_judged", reason="it was stuck", cause="persona")]
+    assert is_explicable("not_judged", checks) and own_cause(checks) == ("persona", "it was stuck")
 
 
 def test_a_line_comes_apart():

@@ -10,7 +10,7 @@ from linesim.judges.checks import quoted, scopes
 from linesim.language.words import contains
 from linesim.line.conditions import Line
 from linesim.record.blame import Blame, BlameCause, Retry
-from linesim.record.call import CallRecord, Check, Verdict
+from linesim.record.call import CallRecord, Check, CheckCause, Verdict
 
 Explanation = tuple[BlameCause, str]
 
@@ -23,6 +23,13 @@ _PARTS = {
     "echo": ("echo_db", "echo_delay_ms"),
     "the codec": ("codec",),
     "the handset": ("handset",),
+}
+
+_OWN_CAUSES: dict[CheckCause | None, BlameCause] = {
+    "clock": "clock",
+    "recogniser": "recogniser",
+    "voice": "voice",
+    "persona": "persona",
 }
 
 _REPLAYS, _CLEAN_TRIES = 3, 2
@@ -119,12 +126,8 @@ def _reference(record: CallRecord, step: int) -> str:
 
 def own_cause(checks: Iterable[Check]) -> Explanation | None:
     for check in checks:
-        if (
-            check.verdict == "not_judged"
-            and check.decides
-            and (check.cause == "clock" or check.cause == "recogniser" or check.cause == "voice")
-        ):
-            return check.cause, check.reason
+        if check.verdict == "not_judged" and check.decides and (cause := _OWN_CAUSES.get(check.cause)):
+            return cause, check.reason
     return None
 
 
