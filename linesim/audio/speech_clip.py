@@ -77,7 +77,7 @@ class SpeechClip:
         # It is scaled so that each bin of white noise has the power of the whole noise.
         padded = np.pad(self.filtered, len(_WINDOW) // 2)
         frames = sliding_window_view(padded, len(_WINDOW))[: len(self.filtered) : HOP_MS * SAMPLES_PER_MS]
-        return np.square(np.abs(np.fft.rfft(frames * _WINDOW)), dtype=np.float32) / (_WINDOW @ _WINDOW)
+        return np.asarray(np.abs(np.fft.rfft(frames * _WINDOW)) ** 2 / (_WINDOW @ _WINDOW), np.float32)
 
     def is_tone(self, start_ms: int, end_ms: int) -> bool:
         """Return whether the stretch is one or two steady frequencies, as a beep, DTMF or ringback is."""

@@ -56,4 +56,4 @@ def _spectral_floors(clip: SpeechClip) -> Levels:
     spectra = clip.spectra[:, _FIRST_BIN : _FIRST_BIN + _BANDS * _BAND_BINS]
     bands = uniform_filter1d(spectra, _SMOOTHED_FRAMES, axis=0).reshape(-1, _BANDS, _BAND_BINS)
     medians = np.sort(to_db(np.median(bands, axis=2)), axis=1)
-    return medians[:, :2].mean(axis=1)
+    return np.asarray(medians[:, :2].mean(axis=1))

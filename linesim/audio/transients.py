@@ -94,7 +94,7 @@ def _steep_edges(clip: SpeechClip, sound: Levels, quiet: Levels) -> Times:
 
 def _sharp_peaks(clip: SpeechClip) -> Times:
     """Return the times at which the higher frequencies stand out for a millisecond or two."""
-    powers = np.diff(cumulative_energy(np.diff(clip.samples, prepend=clip.samples[:1]) / 2))
+    powers = np.diff(cumulative_energy(np.diff(clip.samples, prepend=clip.samples[:1]) / np.float32(2)))
     levels = to_db(powers)
     around = to_db(np.convolve(powers, np.ones(_NEIGHBOURS_MS) / _NEIGHBOURS_MS, "same"))
     times = _peaks(levels, clip.speech_dbov - _CLICK_UNDER_SPEECH_DB)

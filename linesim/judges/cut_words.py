@@ -36,7 +36,7 @@ class Shortfall(NamedTuple):
 
     text: str
     letters: int
-    """How many more letters they have than whatever was heard in their place."""
+    """How many letters they have, less twice the letters of whatever was heard in their place."""
     transcripts: int
     """How many transcripts lack them."""
 
@@ -72,13 +72,13 @@ def unheard_words(record: CallRecord) -> Iterator[Finding]:
 
 def turns_that_seem_cut(record: CallRecord) -> Iterator[Turn]:
     """Yield the turns whose missing words another recogniser must confirm."""
-    for turn, _, _, missing in _shortfalls(record):
-        if missing.letters >= _LETTERS_IF_CONFIRMED and is_on(record, "audio", "cut_off", turn.step):
+    for turn, *_ in _shortfalls(record):
+        if is_on(record, "audio", "cut_off", turn.step):
             yield turn
 
 
 def shortfall(record: CallRecord, turn: Turn, end: End) -> Shortfall | None:
-    """Return None if a transcript has the logged word at that end of the turn, or if the log does not show it."""
+    """Return None unless every transcript has less than the log at that end of the turn."""
     language = record.golden.main_language
     events = Scope(record, record.golden.expect, turn.step).events("said") or []
     logged = [_UNSPOKEN.sub(" ", event.text or "") for event in events]
@@ -127,8 +127,7 @@ def _missing_at(
         return None
     if end == "end" and _SENTENCE_END.search(text, nearest.end, missing[0].start):
         return None  # The agent paused after a sentence, and the caller may not have waited for the next.
-    # A number has few letters for its sound, so one that was heard in place of words may be all of them.
-    letters = (
-        0 if any(word.is_number for word in extra) else count_letters(missing) - 2 * count_letters(extra)
-    )
-    return text[missing[0].start : missing[-1].end], letters
+    # A word that was only misheard is no shorter for it, unless it was written as a number.
+    if count_letters(extra) >= count_letters(missing) or any(word.is_number for word in extra):
+        return None
+    return text[missing[0].start : missing[-1].end], count_letters(missing) - 2 * count_letters(extra)
