@@ -15,11 +15,11 @@ _SILENT_DBOV, _SILENT_FRAMES = -62.0, 10  # An ambience has stopped after such a
 _LOUDEST_DBOV = -29.0
 # Each rule is a number of frames, a spread of their levels in dB, and a share of them that have a clear pitch.
 # One voice alone exceeds the spread or the share.
-_STEADY_RULES = ((48, 8.0, 0.36), (96, 13.0, 0.3), (176, 14.0, 0.44))
+_STEADY_RULES = ((48, 8.0, 0.36), (48, 11.0, 0.28), (96, 13.0, 0.3), (176, 14.0, 0.44))
 _LONGEST_RULE = _STEADY_RULES[-1][0]
 _MUSIC_SHARE = 0.25
 _EVERY_FRAMES, _REMEMBERED_FRAMES, _SETTLING_FRAMES = 4, 470, 320
-_OVER_PEAKS_DB, _SPREADS_OVER_PEAKS, _CHANGE_DB = 4.5, 1.3, 2.0
+_OVER_PEAKS_DB, _PLAIN_DB, _CHANGE_DB = 4.5, 2.0, 2.0
 
 _AROUND_SPEECH_MS, _BEFORE_TURN_MS, _MIN_BACKGROUND_FRAMES = 300, 1500, 10
 _OVER_BACKGROUND_DB = 6.0
@@ -38,6 +38,7 @@ class AmbienceTracker:
         """The level that the ambience stays under. It is None if there is no ambience."""
         self._recent: deque[VadFrame] = deque(maxlen=_LONGEST_RULE)
         self._steady: deque[tuple[int, float]] = deque()
+        self._is_plain = False  # Plain noise is never taken for speech, so nothing in it need be masked.
         self._now = self._began = self._silent_frames = 0
 
     def add(self, frame: VadFrame) -> int | None:
@@ -67,7 +68,7 @@ class AmbienceTracker:
     def mask(self, frame: VadFrame) -> VadFrame:
         """Return the frame, without its evidence of speech if it is no louder than the ambience."""
         is_ambience = self.ceiling_dbov is not None and frame.level_dbov < self.ceiling_dbov
-        return VadFrame() if is_ambience else frame
+        return VadFrame() if is_ambience and not self._is_plain else frame
 
     def _steady_ceiling_dbov(self) -> float | None:
         for length, spread_db, pitched_share in _STEADY_RULES:
@@ -83,8 +84,8 @@ class AmbienceTracker:
                 sum(each.held for each in frames),
             )
             if pitched <= pitched_share * length and held <= _MUSIC_SHARE * length:
-                # Plain noise hardly varies, so faint speech can be heard just over it.
-                return high + min(_OVER_PEAKS_DB, _SPREADS_OVER_PEAKS * (high - low))
+                self._is_plain = high - low < _PLAIN_DB
+                return high + _OVER_PEAKS_DB
         return None
 
 

@@ -222,9 +222,8 @@ class SpokenSession:
         record = self.call.record
         if record.stopped is not None and record.stopped.cause == "on_hold":
             return None
-        if (suspected := suspected_hold(record)) and await in_judge_thread(
-            _seems_broken, record.copy_with_turns()
-        ):
+        suspected = suspected_hold(record)
+        if suspected is not None and await in_judge_thread(_seems_broken, record.copy_with_turns()):
             return suspected
         return missed_hold(record)
 

@@ -155,7 +155,7 @@ def test_sounds_that_are_not_speech_are_no_reply(tmp_path, sound):
     assert record.turn("agent", 1) is None
     assert (record.verdict, record.stopped.cause) == ("broken", "silent")
     assert record.stopped.reason.startswith("no reply to step 1 of 1")
-    assert ("a sound that is not speech from 0:06 to" in record.stopped.reason) == audio.samples.any()
+    assert ("a sound that is not speech from 0:05 to" in record.stopped.reason) == audio.samples.any()
 
 
 def test_an_answer_after_one_moment_belongs_to_that_reply(tmp_path, transport):

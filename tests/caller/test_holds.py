@@ -107,7 +107,7 @@ def test_the_silence_after_the_music_is_dead_air(tmp_path):
     acts = GREETING, CALLER_WAITS, MOMENT, hold_music(4), 3, ANSWER
     record = talk(tmp_path, *acts, golden={"expect": {"dead_air_ms": 1500}})
     assert verdicts(record, "dead_air_ms") == ["broken"]
-    assert reason(record, "dead_air_ms").startswith("at 0:12 the agent was silent for 3")
+    assert reason(record, "dead_air_ms").startswith("at 0:12 the agent was silent for 29")
 
 
 def test_an_agent_that_plays_music_for_ever_is_broken_after_thirty_seconds(tmp_path):
