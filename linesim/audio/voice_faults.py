@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from linesim.audio.alternation import find_alternation
 from linesim.audio.levels import envelope_dbov
@@ -22,7 +23,7 @@ from linesim.audio.voice_features import HOP, HOP_MS, RATE, loud_level_dbov, sou
 
 _FAINTEST_DBOV = -38  # Fainter sound may be the ambience between two turns.
 _FEWEST_FRAMES = 70
-_WINDOW_HOP_STEPS = 2
+_ONSET_STEPS, _ONSET_PROBABILITY = 6, 0.5
 
 _WRONG_RATES = {
     1 / 3: ("a third of its speed or less, and far too low", "24 kHz audio played at 8 kHz, or 48 at 16"),
@@ -48,11 +49,18 @@ class _Test(NamedTuple):
 
 _SLOW = [number for number, speed in SPEEDS.items() if speed < 1]
 _FAST = [number for number, speed in SPEEDS.items() if speed > 1]
+_PRIORS = {
+    _FAST[-1]: 0.15
+}  # A high voice at double speed resembles a low one at triple speed, which is rarer.
+# A deep or a fast voice comes near to the mildest speeds, so a test that includes one of them asks for more.
 _TESTS = (
-    _Test(_SLOW, 40, 0.95),
-    _Test(_FAST, 40, 0.95),
-    _Test(list(_TWO_VOICES), 28, 0.9),
-    _Test(list(_TWO_VOICES), 12, 0.99),
+    _Test(_SLOW, 40, 0.96),
+    _Test(_SLOW[:-1], 40, 0.85),
+    _Test(_FAST, 40, 0.98),
+    _Test(_FAST[1:], 40, 0.85),
+    _Test(list(_TWO_VOICES), 28, 0.93),
+    _Test(list(_TWO_VOICES), 18, 0.985),
+    _Test(list(_TWO_VOICES), 12, 0.997),
 )
 
 
@@ -83,7 +91,10 @@ def holds_speech(audio: Audio) -> bool:
     samples = audio.at(RATE).samples
     if len(frames := sounding_frames(samples)) < _FEWEST_FRAMES:
         return False
-    rows = embed(voice_features(samples, frames), trained_weights())
+    return _is_speech(embed(voice_features(samples, frames), trained_weights()))
+
+
+def _is_speech(rows: Samples) -> bool:
     return bool(class_probabilities(rows.mean(axis=0), trained_weights())[NOT_SPEECH] < 0.5)
 
 
@@ -101,7 +112,7 @@ def _classified_fault(samples: Samples) -> VoiceFault | None:
         return None
     rows = embed(voice_features(samples, frames), trained_weights())
     found = [result for test in _TESTS if (result := _apply(test, rows))]
-    if not found:
+    if not found or not _is_speech(rows):
         return None
     _, first_step, label = max(found)
     at_ms = int(frames[first_step * FRAMES_PER_STEP]) * HOP_MS
@@ -112,13 +123,21 @@ def _classified_fault(samples: Samples) -> VoiceFault | None:
 
 
 def _apply(test: _Test, rows: Samples) -> tuple[float, int, int] | None:
-    """Return the share of the windows that show the fault, the step at which the first begins, and its class."""
-    steps = min(len(rows), test.steps)
-    starts = np.unique([*range(0, len(rows) - steps, _WINDOW_HOP_STEPS), len(rows) - steps])
-    means = np.array([rows[start : start + steps].mean(axis=0) for start in starts])
-    probabilities = class_probabilities(means, trained_weights())[:, test.classes]
+    """Return the share of the windows that show the fault, the step at which it begins, and its class."""
+    probabilities = _classify_windows(rows, test.steps)[:, test.classes]
     shown = probabilities.sum(axis=1) >= test.probability
     if not shown.any():
         return None
-    label = test.classes[int(probabilities[shown].sum(axis=0).argmax())]
-    return float(shown.mean()), int(starts[shown][0]), label
+    votes = probabilities[shown].sum(axis=0) * [_PRIORS.get(each, 1) for each in test.classes]
+    label = test.classes[int(votes.argmax())]
+    # The first window may begin well before the fault, so shorter windows find the onset within it.
+    first = int(shown.argmax())
+    within = _classify_windows(rows[first : first + test.steps], _ONSET_STEPS)[:, test.classes].sum(axis=1)
+    onset = int(np.cumsum(within[::-1] - _ONSET_PROBABILITY)[::-1].argmax())
+    return float(shown.mean()), first + onset, label
+
+
+def _classify_windows(rows: Samples, steps: int) -> Samples:
+    """Return the probabilities of the classes in the window that begins at each step."""
+    windows = sliding_window_view(rows, min(len(rows), steps), axis=0)
+    return class_probabilities(windows.mean(axis=-1), trained_weights())
