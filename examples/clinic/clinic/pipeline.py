@@ -2,7 +2,6 @@
 
 import asyncio
 
-from pipecat.audio.vad.silero import SileroVADAnalyzer
 from pipecat.audio.vad.vad_analyzer import VADParams
 from pipecat.frames.frames import EndWorkerFrame, TTSSpeakFrame
 from pipecat.pipeline.pipeline import Pipeline
@@ -22,7 +21,7 @@ from pipecat.workers.runner import WorkerRunner
 from clinic.backend import TOOLS, Clinic
 from clinic.dialogue import GREETING
 from clinic.llm import RuleLLMService
-from clinic.speech import RATE, LocalSTTService, LocalTTSService
+from clinic.speech import RATE, InlineVADAnalyzer, LocalSTTService, LocalTTSService
 
 # A search of real patient records is slow, so the agent says "One moment" and the caller has to wait.
 _PATIENT_SEARCH_S = 4.5
@@ -35,7 +34,7 @@ async def run_call(transport: BaseTransport) -> None:
     llm = RuleLLMService()  # A language model goes here, with a prompt and the tools' schemas in the context.
     turn_taking = LLMUserAggregatorParams(
         vad_analyzer=await asyncio.to_thread(
-            SileroVADAnalyzer, params=VADParams(stop_secs=_END_OF_UTTERANCE_S)
+            InlineVADAnalyzer, params=VADParams(stop_secs=_END_OF_UTTERANCE_S)
         ),
         user_turn_strategies=UserTurnStrategies(
             stop=[SpeechTimeoutUserTurnStopStrategy(user_speech_timeout=0.2)]

@@ -1,4 +1,4 @@
-"""The agent's recogniser and voice. They run on the CPU, and all calls share one copy of each model."""
+"""The agent's voice detector, recogniser and voice. All calls share one copy of Whisper and one of Piper."""
 
 import asyncio
 import re
@@ -11,6 +11,8 @@ import onnxruntime
 import soxr
 from faster_whisper import WhisperModel
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from pipecat.audio.vad.silero import SileroVADAnalyzer
+from pipecat.audio.vad.vad_analyzer import VADState
 from pipecat.frames.frames import Frame, TranscriptionFrame, TTSAudioRawFrame
 from pipecat.services.settings import STTSettings, TTSSettings
 from pipecat.services.stt_service import SegmentedSTTService
@@ -102,6 +104,13 @@ def synthesise(sentence: str) -> bytes:
     return np.pad(resampled, (0, round(_SENTENCE_PAUSE_S * RATE))).tobytes()
 
 
+class InlineVADAnalyzer(SileroVADAnalyzer):
+    """Runs Silero on the event loop. On a busy machine, waiting for a thread takes longer than a frame lasts."""
+
+    async def analyze_audio(self, buffer: bytes) -> VADState:
+        return self._run_analyzer(buffer)
+
+
 class LocalSTTService(SegmentedSTTService):
     """Transcribes each utterance with Whisper, once the caller has stopped speaking."""
 
@@ -124,7 +133,9 @@ class LocalTTSService(TTSService):
 
     def __init__(self) -> None:
         settings = TTSSettings(model=None, voice=_VOICE, language="en")
-        super().__init__(settings=settings, push_start_frame=True, push_stop_frames=True)
+        super().__init__(
+            settings=settings, push_start_frame=True, push_stop_frames=True, stop_frame_timeout_s=10
+        )
 
     async def run_tts(self, text: str, context_id: str) -> AsyncGenerator[Frame, None]:
         audio = await asyncio.to_thread(synthesise, text.strip())
