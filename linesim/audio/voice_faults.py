@@ -5,15 +5,17 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from linesim.audio.alternation import find_alternation
 from linesim.audio.levels import envelope_dbov
-from linesim.audio.samples import Audio, Samples
+from linesim.audio.samples import Audio, Flags, Samples
 from linesim.audio.voice_classifier import (
     ALTERNATING,
     FRAMES_PER_STEP,
     MIXED,
     NOT_SPEECH,
+    RECEPTIVE_FRAMES,
     SPEEDS,
     class_probabilities,
     embed,
@@ -23,6 +25,7 @@ from linesim.audio.voice_features import HOP, HOP_MS, RATE, loud_level_dbov, sou
 
 _FAINTEST_DBOV = -38  # Fainter sound may be the ambience between two turns.
 _FEWEST_FRAMES = 70
+_SILENT_DB, _MOST_SILENCE = 40, 0.3  # Sound that is silent more often than this is one voice with gaps.
 _ONSET_STEPS, _ONSET_PROBABILITY = 6, 0.5
 
 _WRONG_RATES = {
@@ -102,7 +105,10 @@ def _steady_alternation(samples: Samples) -> VoiceFault | None:
     """The notes of a tune may also take turns at a steady beat, so the chunks must be speech."""
     if (span := find_alternation(samples)) is None:
         return None
-    if not holds_speech(Audio(samples[span.start_ms * RATE // 1000 : span.end_ms * RATE // 1000], RATE)):
+    chunks = samples[span.start_ms * RATE // 1000 : span.end_ms * RATE // 1000]
+    if _are_silent(chunks, sounding_frames(chunks)).mean() > _MOST_SILENCE or not holds_speech(
+        Audio(chunks, RATE)
+    ):
         return None
     return VoiceFault("two_voices", span.start_ms, *_TWO_VOICES[ALTERNATING])
 
@@ -111,7 +117,9 @@ def _classified_fault(samples: Samples) -> VoiceFault | None:
     if len(frames := sounding_frames(samples)) < _FEWEST_FRAMES:
         return None
     rows = embed(voice_features(samples, frames), trained_weights())
-    found = [result for test in _TESTS if (result := _apply(test, rows))]
+    is_silent = _are_silent(samples, frames)
+    silence = sliding_window_view(is_silent, RECEPTIVE_FRAMES)[::FRAMES_PER_STEP].mean(axis=1)
+    found = [result for test in _TESTS if (result := _apply(test, rows, silence))]
     if not found or not _is_speech(rows):
         return None
     _, first_step, label = max(found)
@@ -122,10 +130,16 @@ def _classified_fault(samples: Samples) -> VoiceFault | None:
     return VoiceFault("sample_rate", at_ms, f"the agent's voice played at {speed}", cause)
 
 
-def _apply(test: _Test, rows: Samples) -> tuple[float, int, int] | None:
+def _are_silent(samples: Samples, frames: NDArray[np.intp]) -> Flags:
+    levels = envelope_dbov(samples, HOP)
+    return np.asarray(levels[frames] < loud_level_dbov(levels) - _SILENT_DB)
+
+
+def _apply(test: _Test, rows: Samples, silence: Samples) -> tuple[float, int, int] | None:
     """Return the share of the windows that show the fault, the step at which it begins, and its class."""
     probabilities = _classify_windows(rows, test.steps)[:, test.classes]
-    shown = probabilities.sum(axis=1) >= test.probability
+    is_chopped = sliding_window_view(silence, min(len(rows), test.steps)).mean(axis=1) > _MOST_SILENCE
+    shown = (probabilities.sum(axis=1) >= test.probability) & ~is_chopped
     if not shown.any():
         return None
     votes = probabilities[shown].sum(axis=0) * [_PRIORS.get(each, 1) for each in test.classes]

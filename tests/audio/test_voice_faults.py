@@ -95,9 +95,10 @@ def test_two_voices_that_speak_one_after_the_other_have_no_fault():
     assert faults_in(np.concatenate([speech(FIRST, DEFAULT_VOICE), speech(SECOND, DEMO_VOICE)])) == []
 
 
-def test_gaps_at_a_steady_beat_are_no_second_voice():
+@pytest.mark.parametrize("lengths_ms", [[200], [40], [20, 60, 40, 80]])
+def test_gaps_are_no_second_voice(lengths_ms):
     samples = speech(FIRST, DEMO_VOICE)
-    assert faults_in(in_turn(samples, np.zeros_like(samples), [200])) == []
+    assert faults_in(in_turn(samples, np.zeros_like(samples), lengths_ms)) == []
 
 
 def test_notes_noise_and_silence_have_no_fault():
