@@ -13,7 +13,14 @@ from linesim.audio.static import Noise, find_noise
 from linesim.audio.transients import Transient, find_transients
 from linesim.audio.voice_faults import find_voice_faults
 from linesim.judges.checks import rule
-from linesim.judges.cut_words import End, cut_finding, may_be_cut_by_us, shortfall, unheard_words
+from linesim.judges.cut_words import (
+    End,
+    cut_finding,
+    lacks_opening,
+    may_be_cut_by_us,
+    shortfall,
+    unheard_words,
+)
 from linesim.judges.unplayed import is_disturbed
 from linesim.judges.voice import Segment, describe_finding, stored_findings, voice_checks
 from linesim.record.call import CallRecord, Check, Stop, Turn
@@ -29,6 +36,7 @@ _STATIC_MS = 600
 _GAP_EVIDENCE, _LEAST_GAPS_MS, _LONG_GAP_MS = 6.5, 100, 250
 _CLICK_EVIDENCE, _NEAR_PHRASE_MS = 6.0, 100
 _LIKELY_CUT, _AT_PHRASE_EDGE_MS = 0.0, 50
+_PROBABLE_CUT_START = 1.5
 _SURE_CUT_START = 5.0  # Recorded prompts are often trimmed so tightly that they start almost as a cut does.
 _LAST_SOUND_MS, _FULL_VOICE_UNDER_SPEECH_DB = 10, 12
 _STALL_SLACK_MS = 200
@@ -272,7 +280,7 @@ class _Sound:
                 if edge is None or may_be_cut_by_us(self._record, turn, end, at_ms):
                     continue
                 is_outer = at_ms in (turn.start_ms, turn.end_ms)
-                if self._is_sure_cut(edge) or (is_outer and shortfall(self._record, turn, end) is not None):
+                if self._is_sure_cut(edge) or (is_outer and self._log_confirms(turn, end, edge)):
                     what = "began" if end == "start" else "broke off"
                     yield cut_finding(
                         end, at_ms, turn.step, f"the agent's speech {what} in the middle of a word"
@@ -283,6 +291,11 @@ class _Sound:
         near = (each for each in self._transients if abs(each.at_ms - at_ms) <= _AT_PHRASE_EDGE_MS)
         likely = (each for each in near if each.shape == shape and each.log_odds > _LIKELY_CUT)
         return max(likely, key=lambda each: each.log_odds, default=None)
+
+    def _log_confirms(self, turn: Turn, end: End, edge: Transient) -> bool:
+        if end == "start" and edge.log_odds >= _PROBABLE_CUT_START and lacks_opening(self._record, turn):
+            return True
+        return shortfall(self._record, turn, end) is not None
 
     def _is_sure_cut(self, edge: Transient) -> bool:
         if edge.shape == "rise":

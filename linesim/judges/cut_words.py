@@ -26,7 +26,7 @@ _UNSPOKEN = re.compile(
 _HESITATION = re.compile(r"u+[hm]+|h?m+|e+r+m?|[aeo]+h+|euh")
 _SENTENCE_END = re.compile(r"[.?!।。\n]")
 _LEAST_MATCHED = 0.6
-_MAX_WORDS = 2000
+_MAX_WORDS, _OPENING_WORDS = 2000, 2
 _LETTERS_IF_CONFIRMED, _LETTERS_BY_ONE_RECOGNISER = 3, 8
 _ANSWER_MS = 200
 
@@ -72,18 +72,34 @@ def unheard_words(record: CallRecord) -> Iterator[Finding]:
 
 def turns_that_seem_cut(record: CallRecord) -> Iterator[Turn]:
     """Yield the turns whose missing words another recogniser must confirm."""
-    for turn, *_ in _shortfalls(record):
-        if is_on(record, "audio", "cut_off", turn.step):
+    short = {turn.start_ms for turn, *_ in _shortfalls(record)}
+    for turn in record.turns_of("agent"):
+        is_doubted = turn.start_ms in short or lacks_opening(record, turn)
+        if is_doubted and is_on(record, "audio", "cut_off", turn.step):
             yield turn
+
+
+def lacks_opening(record: CallRecord, turn: Turn) -> bool:
+    """Return whether no transcript has both of the first two logged words. Whisper makes up words for cut ones."""
+    _, meant = _logged_words(record, turn)
+    if not meant:
+        return False
+    for transcript in transcripts_of(record, turn):
+        heard = _spoken(transcript.text, record.golden.main_language)
+        places = list(zip(meant, align([word for _, word in meant], heard), strict=True))
+        events = [event for (event, _), place in places if place is not None]
+        if not events or len(events) < _LEAST_MATCHED * len(heard):
+            return False
+        if None not in [place for (event, _), place in places if event == events[0]][:_OPENING_WORDS]:
+            return False
+    return True
 
 
 def shortfall(record: CallRecord, turn: Turn, end: End) -> Shortfall | None:
     """Return None unless every transcript has less than the log at that end of the turn."""
     language = record.golden.main_language
-    events = Scope(record, record.golden.expect, turn.step).events("said") or []
-    logged = [_UNSPOKEN.sub(" ", event.text or "") for event in events]
-    meant = [(number, word) for number, text in enumerate(logged) for word in _spoken(text, language)]
-    if not meant or len(meant) > _MAX_WORDS or turn.text is None:
+    logged, meant = _logged_words(record, turn)
+    if not meant:
         return None
     found, transcripts = [], transcripts_of(record, turn)
     for transcript in transcripts:
@@ -91,6 +107,15 @@ def shortfall(record: CallRecord, turn: Turn, end: End) -> Shortfall | None:
             return None
         found.append(each)
     return Shortfall(*min(found, key=lambda each: each[1]), len(transcripts))
+
+
+def _logged_words(record: CallRecord, turn: Turn) -> tuple[list[str], list[tuple[int, Word]]]:
+    """Return the text of the step's `said` events, and each word with its event's number if they can be compared."""
+    language = record.golden.main_language
+    events = Scope(record, record.golden.expect, turn.step).events("said") or []
+    logged = [_UNSPOKEN.sub(" ", event.text or "") for event in events]
+    meant = [(number, word) for number, text in enumerate(logged) for word in _spoken(text, language)]
+    return logged, [] if len(meant) > _MAX_WORDS or turn.text is None else meant
 
 
 def _shortfalls(record: CallRecord) -> Iterator[tuple[Turn, End, int, Shortfall]]:

@@ -106,9 +106,10 @@ def test_a_fault_breaks_the_call_with_its_second_and_its_cause(hear, make, kind,
 
 
 @pytest.mark.parametrize(("is_cut", "verdict"), [(True, "broken"), (False, "held")])
-def test_a_misheard_first_word_was_cut_if_the_audio_starts_abruptly(hear, is_cut, verdict):
+@pytest.mark.parametrize("text", ["Able for two on Monday.", "Table or two on Monday."])
+def test_a_misheard_opening_was_cut_if_the_audio_starts_abruptly(hear, text, is_cut, verdict):
     samples = speech()[loudest_sample(speech()) if is_cut else 0 :]
-    record = hear(samples, "Able for two on Monday.", logged="Table for two on Monday.")
+    record = hear(samples, text, logged="Table for two on Monday.")
     assert check(record, "audio").verdict == verdict
 
 
