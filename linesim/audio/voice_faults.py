@@ -26,6 +26,7 @@ from linesim.audio.voice_features import HOP, HOP_MS, RATE, loud_level_dbov, sou
 _FAINTEST_DBOV = -38  # Fainter sound may be the ambience between two turns.
 _FEWEST_FRAMES = 70
 _SILENT_DB, _MOST_SILENCE = 40, 0.3  # Sound that is silent more often than this is one voice with gaps.
+_AMBIENCE_DB, _LOUDEST_MURMUR_DBOV = 8, -29
 _ONSET_STEPS, _ONSET_PROBABILITY = 6, 0.5
 
 _WRONG_RATES = {
@@ -119,11 +120,17 @@ def _classified_fault(samples: Samples) -> VoiceFault | None:
     rows = embed(voice_features(samples, frames), trained_weights())
     is_silent = _are_silent(samples, frames)
     silence = sliding_window_view(is_silent, RECEPTIVE_FRAMES)[::FRAMES_PER_STEP].mean(axis=1)
+    # A murmur that plays alone in a pause is many voices, so it counts as silence.
+    levels = envelope_dbov(samples, HOP)
+    peaks = sliding_window_view(levels[frames], RECEPTIVE_FRAMES)[::FRAMES_PER_STEP].max(axis=1)
+    silence[peaks < loud_level_dbov(levels) - _AMBIENCE_DB] = 1
     found = [result for test in _TESTS if (result := _apply(test, rows, silence))]
     if not found or not _is_speech(rows):
         return None
     _, first_step, label = max(found)
     at_ms = int(frames[first_step * FRAMES_PER_STEP]) * HOP_MS
+    if label in _TWO_VOICES and loud_level_dbov(levels) < _LOUDEST_MURMUR_DBOV:
+        return None
     if label in _TWO_VOICES:
         return VoiceFault("two_voices", at_ms, *_TWO_VOICES[label])
     speed, cause = _WRONG_RATES[SPEEDS[label]]

@@ -91,6 +91,12 @@ def test_a_murmur_under_the_voice_is_no_second_voice(name):
     assert faults_in(samples + murmur * gain(-41 - level_dbov(murmur))) == []
 
 
+def test_a_murmur_in_a_long_pause_is_no_second_voice():
+    samples = np.concatenate([speech(FIRST, DEMO_VOICE), silence(5 * RATE), speech(SECOND, DEMO_VOICE)])
+    talkers = [np.resize(speech(FIRST, DEFAULT_VOICE)[start:], len(samples)) for start in (0, 9000, 21_000)]
+    assert faults_in(samples + sum(talkers) * gain(-40 - level_dbov(sum(talkers)))) == []
+
+
 def test_two_voices_that_speak_one_after_the_other_have_no_fault():
     assert faults_in(np.concatenate([speech(FIRST, DEFAULT_VOICE), speech(SECOND, DEMO_VOICE)])) == []
 
