@@ -27,6 +27,7 @@ _FAINTEST_DBOV = -38  # Fainter sound may be the ambience between two turns.
 _FEWEST_FRAMES = 70
 _SILENT_DB, _MOST_SILENCE = 40, 0.3  # Sound that is silent more often than this is one voice with gaps.
 _AMBIENCE_DB, _LOUDEST_MURMUR_DBOV = 8, -29
+_MARGIN_FRAMES, _MARGIN_DB = 30, 18
 _ONSET_STEPS, _ONSET_PROBABILITY = 6, 0.5
 
 _WRONG_RATES = {
@@ -129,12 +130,19 @@ def _classified_fault(samples: Samples) -> VoiceFault | None:
         return None
     _, first_step, label = max(found)
     at_ms = int(frames[first_step * FRAMES_PER_STEP]) * HOP_MS
-    if label in _TWO_VOICES and loud_level_dbov(levels) < _LOUDEST_MURMUR_DBOV:
+    if label in _TWO_VOICES and _may_be_murmur(levels, label):
         return None
     if label in _TWO_VOICES:
         return VoiceFault("two_voices", at_ms, *_TWO_VOICES[label])
     speed, cause = _WRONG_RATES[SPEEDS[label]]
     return VoiceFault("sample_rate", at_ms, f"the agent's voice played at {speed}", cause)
+
+
+def _may_be_murmur(levels: Samples, label: int) -> bool:
+    """Return whether the sound is faint, or is mixed with a loud one that also plays before it and after it."""
+    loud = loud_level_dbov(levels)
+    margin = min(float(levels[:_MARGIN_FRAMES].max()), float(levels[-_MARGIN_FRAMES:].max()))
+    return loud < _LOUDEST_MURMUR_DBOV or (label == MIXED and margin > loud - _MARGIN_DB)
 
 
 def _are_silent(samples: Samples, frames: NDArray[np.intp]) -> Flags:
