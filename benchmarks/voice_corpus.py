@@ -2,7 +2,6 @@
 
 import gzip
 import itertools
-import os
 import re
 import zlib
 from collections.abc import Callable, Iterator
@@ -13,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.words_clips import DATA, clip_audio, read_clips
-from linesim.audio.files import read_audio, wav_bytes
+from linesim.audio.files import read_audio
 from linesim.audio.levels import SPEECH_DBOV, at_speech_level, gain, level_dbov
 from linesim.audio.samples import SPEECH_RATE, Audio, change_tempo
 from linesim.line.acoustics import noise_loop
@@ -22,9 +21,7 @@ from linesim.line.seeding import SeededRandom
 from linesim.speech.piper import open_piper
 
 HALVES = ("tuning", "held_out")
-CACHE = Path("/tmp/voice-cache")
 WORDS_CACHE = Path("/tmp/words-cache")
-MARGIN_S = 0.6  # A reply's file has this much of the line before the speech, and again after it.
 
 _LANGUAGES = ("en", "es", "fr")
 _PROMPTS_PER_LANGUAGE = 60
@@ -65,25 +62,11 @@ class Reply:
     codec: str
     ambience: str | None
 
-    @property
-    def path(self) -> Path:
-        recipe = repr((self.source.voice, self.source.text, self.style, self.codec, self.ambience))
-        return CACHE / self.half / f"{self.number:03}-{zlib.crc32(recipe.encode()):08x}.wav"
-
     def speech(self) -> Audio:
         """Return the source at the nominal level, with no style, codec or ambience."""
         return at_speech_level(self.source.load().at(SPEECH_RATE))
 
-    def delivered(self) -> Audio:
-        """Return the reply as a caller gets it. It is made once, and then read from the cache."""
-        if not self.path.is_file():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            partial_path = self.path.with_suffix(f".{os.getpid()}.partial")
-            partial_path.write_bytes(wav_bytes(through_codec(self.sent(), CODECS[self.codec])))
-            partial_path.replace(self.path)
-        return read_audio(self.path, CODECS[self.codec].rate)
-
-    def sent(self, margin_s: float = MARGIN_S) -> Audio:
+    def sent(self, margin_s: float) -> Audio:
         """Return the reply with its style, its margins and its ambience, before the codec."""
         speech = _styled(self.speech(), self.style)
         samples = np.pad(speech.samples, round(margin_s * speech.rate))
