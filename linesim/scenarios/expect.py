@@ -180,6 +180,11 @@ class ReplyExpect(ReplyBudgets):
             raise ValueError("this is empty. Indent what is expected under it, or take it out.")
         return data
 
+    @property
+    def has_words(self) -> bool:
+        """Whether the agent is expected to say something in particular."""
+        return bool(self.says or self.says_any or self.regex or self.rubric)
+
 
 class Expect(ReplyExpect, Budgets):
     """What is expected of the whole call. Any key besides its fields names a judge that has its own settings."""

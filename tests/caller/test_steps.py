@@ -28,7 +28,7 @@ def cut_at_full_voice(text, near_s):
     return Audio(audio.samples[: (start + power.argmax()) // 320 * 320], audio.rate)
 
 
-def talking_at_length(stops_after_s=None, reply=LONG):
+def talking_at_length(stops_after_s=None, reply=LONG, answers_after_s=1):
     async def behave(far):
         await far.say(GREETING)
         await far.pause_after_caller(0.8)
@@ -37,7 +37,7 @@ def talking_at_length(stops_after_s=None, reply=LONG):
             await far.caller_starts()
             await asyncio.sleep(stops_after_s - 0.06)
             far.hush()
-            await far.pause_after_caller(1)
+            await far.pause_after_caller(answers_after_s)
             await far.say(ANSWER)
         await talking
 
@@ -61,6 +61,12 @@ def test_an_interruption_starts_on_cue_and_its_yield_is_timed(tmp_path, transpor
     assert (interruption.yield_ms, interruption.after_yield_ms) == (pytest.approx(520, abs=70), 0)
     assert record.turn("agent", 2).latency_ms == pytest.approx(1020, abs=60)
     assert (verdicts(record, "yield_ms"), record.verdict) == (["held"], "held")
+
+
+def test_the_caller_waits_for_a_slow_answer_that_an_interruption_expects(tmp_path):
+    step = INTERRUPT | {"expect": {"says": ["close"]}}
+    record = placed(tmp_path, talking_at_length(0.5, answers_after_s=6), ASK, step)
+    assert record.turn("agent", 2).latency_ms == pytest.approx(6020, abs=60)
 
 
 @pytest.mark.parametrize(
