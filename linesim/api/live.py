@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
 
-from linesim.api.results import Disconnected, HungUp, NoReply, Unreachable
+from linesim.api.results import Disconnected, HungUp, Unreachable
 from linesim.api.steps import ProgramCaller
 from linesim.caller.conversation import Conversation, Stopped
 from linesim.config.project import Project
@@ -28,7 +28,6 @@ T = TypeVar("T")
 OpenCall = contextlib.AbstractAsyncContextManager[SpokenSession]
 
 _CALL_NAME = "python"
-_ERRORS = {"hung_up": HungUp, "on_hold": NoReply}
 
 
 class SharedRunner:
@@ -96,7 +95,9 @@ class LiveCall:
                 raise
             raise LinesimError("Another task hung up while this step was under way.") from None
         except Stopped as stopped:
-            raise _ERRORS.get(stopped.stop.cause, Disconnected)(redact(str(stopped))) from None
+            raise (HungUp if stopped.stop.cause == "hung_up" else Disconnected)(
+                redact(str(stopped))
+            ) from None
         except LinesimError as error:
             error.args = (redact(str(error)),)
             raise error.with_traceback(None) from None

@@ -36,21 +36,10 @@ class ProgramCaller:
         """Whether the agent may still be about to answer something earlier."""
 
     async def listen(self, timeout_ms: float | None, gap_ms: float | None) -> Turn:
-        """A time that the program gives is kept to, whatever the agent says or plays."""
-        holds_before, holds_after = timeout_ms is None, gap_ms is None
         timeout_ms = self._script.reply_timeout_ms if timeout_ms is None else timeout_ms
         deadline_ms, reply = self._now_ms() + timeout_ms, None
         while reply is None:
-            window = self._window_until(deadline_ms, gap_ms or self._script.reply_gap_ms)
-            if holds_before:
-                listened = await self._conversation.hear_start(window)
-            else:
-                listened = await self._conversation.listen(replace(window, gap_ms=None))
-            if listened.heard == "reply" and holds_after:
-                listened = await self._conversation.hear_reply(window, "the caller", needs_words=True)
-            elif listened.heard == "reply":
-                listened = await self._conversation.listen(window)
-            speech = self._speech_of(listened, timeout_ms)
+            speech = await self._await_speech(deadline_ms, timeout_ms, gap_ms or self._script.reply_gap_ms)
             reply = await self.transcript.reply(speech, self._prompt)
             self._window = ListenWindow(speech[-1].end_ms, 0, 0)
             if reply is None and speech[-1].end_ms > deadline_ms:
@@ -104,14 +93,13 @@ class ProgramCaller:
         if step.after_ms is None:
             return 0
         timeout_ms = self._script.reply_timeout_ms
-        listened = await self._conversation.hear_start(self._window_until(self._now_ms() + timeout_ms, None))
-        return self._speech_of(listened, timeout_ms)[0].start_ms + step.after_ms
+        speech = await self._await_speech(self._now_ms() + timeout_ms, timeout_ms, None)
+        return speech[0].start_ms + step.after_ms
 
-    def _window_until(self, deadline_ms: float, gap_ms: float | None) -> ListenWindow:
-        return replace(self._window, timeout_ms=deadline_ms - self._window.since_ms, gap_ms=gap_ms)
-
-    def _speech_of(self, listened: Listened, timeout_ms: float) -> list[Span]:
-        if _unless_failed(listened).heard == "reply":
+    async def _await_speech(self, deadline_ms: float, timeout_ms: float, gap_ms: float | None) -> list[Span]:
+        window = replace(self._window, timeout_ms=deadline_ms - self._window.since_ms, gap_ms=gap_ms)
+        listened = await self._listen(window)
+        if listened.heard == "reply":
             return listened.speech
         said = self._conversation.turns
         when = f"after the caller's {said[-1].kind}" if said else "since it answered"
@@ -120,23 +108,18 @@ class ProgramCaller:
             raise call_ended(listened.ending, f"and had said nothing{more} {when}", None)
         if listened.heard == "no_media":
             raise Unreachable(no_reply(listened, 0, "", timeout_ms).stop.reason)
-        if listened.sounds:
-            raise NoReply(no_reply(listened, len(said), "the caller", timeout_ms).stop.reason)
         raise NoReply(f"the agent said nothing{more} {when}, in a wait of {timeout_ms / 1000:g} s")
 
     async def _listen(self, window: ListenWindow) -> Listened:
-        return _unless_failed(await self._conversation.listen(window))
+        listened = await self._conversation.listen(window)
+        if listened.ending is not None and not listened.ending.hung_up:
+            raise call_ended(listened.ending, "while the caller listened", None)
+        if listened.heard == "endless":
+            raise LinesimError(no_reply(replace(listened, ending=None), 0, "", 0).stop.reason)
+        return listened
 
     def _now_ms(self) -> float:
         return (now() - self._origin) * 1000
-
-
-def _unless_failed(listened: Listened) -> Listened:
-    if listened.ending is not None and not listened.ending.hung_up:
-        raise call_ended(listened.ending, "while the caller listened", None)
-    if listened.heard == "endless":
-        raise LinesimError(no_reply(replace(listened, ending=None), 0, "", 0).stop.reason)
-    return listened
 
 
 class Transcript:
