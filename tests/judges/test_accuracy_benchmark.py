@@ -48,13 +48,12 @@ def test_each_clip_is_written_as_spoken_and_has_two_terms(half):
 
 
 @pytest.mark.parametrize("half", HALVES)
-def test_a_fifth_of_the_clips_are_human_and_their_recordings_exist(half):
+def test_over_forty_clips_are_human_and_their_recordings_exist(half):
     human_speech("activated")
     installed("/usr/share/pocketsphinx/test/data", "pocketsphinx-testdata")
     clips = read_clips(half)
     found = [all(path.is_file() for path in recording_paths(clip)) for clip in clips if clip.recordings]
-    human_share = len(found) / len(clips)
-    assert all(found) and human_share >= 0.2
+    assert all(found) and len(found) > 40
 
 
 def test_the_held_out_half_has_its_own_sentences_and_voices():
