@@ -9,7 +9,7 @@ from statistics import fmean
 
 from linesim.judges.checks import Scope, quoted_alternatives
 from linesim.judges.transcripts import Place, find_spelling, language_of, places_of, transcripts_of
-from linesim.language.likeness import closest_stretch, coverage, likeness
+from linesim.language.likeness import closest_stretch, coverage, likeness, sounds_inside
 from linesim.language.matching import same_value
 from linesim.language.words import words
 from linesim.record.call import CallRecord, Turn
@@ -99,7 +99,12 @@ class Evidence:
     def _is_near(self, spelling: str) -> bool:
         """Return whether some words sound enough like the spelling to be a mishearing of it."""
         alike = self.likeness(spelling)
-        return alike >= _NEAR_AGREED or (alike >= _NEAR and self.rival(spelling) is None)
+        is_alike = alike >= _NEAR_AGREED or (alike >= _NEAR and self.rival(spelling) is None)
+        return is_alike or self.is_run_together(spelling)
+
+    def is_run_together(self, spelling: str) -> bool:
+        """Return whether a transcript has the sounds of the spelling's words, divided into other words."""
+        return " " in spelling and any(sounds_inside(spelling, text, self.language) for text in self._texts)
 
     def likeness(self, spelling: str) -> float:
         return max(place.likeness for place in self.places[spelling])

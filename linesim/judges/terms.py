@@ -1,30 +1,24 @@
 """Decides whether the agent said a term, did not say it, or the evidence leaves that unsure.
 
 The decision is a `Judgement`: `held` means said, `broken` not said, and `not_judged` unsure. A check that forbids
-the term takes its opposite, so it is unsure wherever a check that expects the term would be.
+the term takes its opposite, so it is unsure wherever a check that expects the term would be. It needs stronger
+evidence to rule the term out, since an error there is a false pass.
 """
 
 from collections.abc import Sequence
 
 from linesim.formatting import format_moment
 from linesim.judges.checks import UNTRANSCRIBED, Judgement, broken, held, not_judged, quoted
-from linesim.judges.evidence import Evidence, Term, digits_of, logged_replies
+from linesim.judges.evidence import Evidence, Term, logged_replies
+from linesim.judges.mishearing import CONTRADICTED, differ_in_digits, has_neighbour, is_ruled_out
 from linesim.judges.scripts import why_untranscribable
 from linesim.judges.transcripts import foreign_phrase, may_be_translated, often_translates, unclear_phrase
-from linesim.language.likeness import count_sounds, differs_only_slightly, likeness
 from linesim.record.call import CallRecord, Phrase, Turn
 from linesim.speech.languages import NOT_ENGLISH_BELOW
 from linesim.userfiles.patterns import PatternTimeout
 
-# These are natural logarithms of how much likelier the models find a transcript with the term than as it was heard.
+# This is the natural logarithm of how much likelier the models find a transcript with the term than as it was heard.
 _SUPPORTED = 0.0
-_CONTRADICTED = -3.0
-_NEIGHBOUR_PREFERRED = -8.0  # This is for another number that only one recogniser heard.
-# A model finds a name that it does not know unlikely however clearly it is said, and the more so the longer it is.
-_UNKNOWN_WORD_PER_SOUND, _UNKNOWN_WORD = -2.5, -25.0
-# These are likenesses of sound, from 0 to 100. Without scores, only close words leave a term in doubt,
-# or faintly alike ones if the log has the term.
-_FAINTLY_ALIKE, _ALIKE, _CLOSE = 60, 70, 80
 
 
 def judge_term(
@@ -131,9 +125,7 @@ def _weigh(evidence: Evidence) -> Judgement | None:
         return _said(term, found, text)
     if all(heard):
         return _unsure(evidence, next(iter(evidence.spellings), None))
-    doubts = [
-        spelling for spelling in evidence.doubted if any(heard) or not _is_ruled_out(evidence, spelling)
-    ]
+    doubts = [spelling for spelling in evidence.doubted if any(heard) or not is_ruled_out(evidence, spelling)]
     if not doubts and not any(heard):
         return None
     ratios = [ratio for ratio in map(evidence.log_ratio, doubts) if ratio is not None]
@@ -146,71 +138,32 @@ def _weigh(evidence: Evidence) -> Judgement | None:
     return _unsure(evidence, next(iter(doubts or evidence.spellings), None))
 
 
-def _is_ruled_out(evidence: Evidence, spelling: str) -> bool:
-    """Return whether the audio contradicts a spelling that no recogniser heard."""
-    ratio, language = evidence.log_ratio(spelling), evidence.language
-    if ratio is None and evidence.played is not None:
-        return evidence.likeness(spelling) < _FAINTLY_ALIKE
-    if ratio is None:
-        # Two values often sound alike, as "fifteen" and "sixteen" do, and yet are seldom taken for each other.
-        return evidence.likeness(spelling) < _CLOSE or bool(digits_of(spelling, language))
-    if not _may_be_misheard(evidence, spelling):
-        return ratio <= _CONTRADICTED
-    if _has_neighbour(evidence, spelling):
-        return ratio <= _NEIGHBOUR_PREFERRED
-    return ratio <= max(_UNKNOWN_WORD_PER_SOUND * count_sounds(spelling, language), _UNKNOWN_WORD)
-
-
-def _may_be_misheard(evidence: Evidence, spelling: str) -> bool:
-    """Return whether what was heard looks like the recognisers' attempt at something that they do not know.
-
-    They then disagree, or agree on another spelling of it, or split it into words that they know.
-    """
-    rival, language = evidence.rival(spelling), evidence.language
-    is_alike = evidence.likeness(spelling) >= _ALIKE
-    if rival is None:
-        places = evidence.places[spelling]
-        return is_alike or any(_differ_in_digits(spelling, place.words, language) for place in places)
-    if _differ_in_digits(spelling, rival, language):
-        return False
-    is_split = spelling.isalpha() and all(
-        likeness(spelling, word, language) < _CLOSE for word in rival.split()
-    )
-    return (is_alike and is_split and " " in rival) or differs_only_slightly(spelling, rival, language)
-
-
-def _has_neighbour(evidence: Evidence, spelling: str) -> bool:
-    """Return whether a recogniser heard another number with as many digits. A garbled one has more or fewer."""
-    wanted = digits_of(spelling, evidence.language)
-    heard = (digits_of(place.words, evidence.language) for place in evidence.places[spelling])
-    return any(digits != wanted and len(digits) == len(wanted) for digits in heard)
-
-
 def _log_fits_better(evidence: Evidence, spelling: str) -> bool:
-    """Return whether the audio allows the words that the log has in the spelling's place, rather than it."""
+    """Return whether the audio allows the words that the log has in the spelling's place, rather than it.
+
+    The log may be wrong, so a forbidden spelling must fit clearly worse.
+    """
+    if evidence.is_run_together(spelling):
+        return False
     ratio, logged = evidence.log_ratio(spelling), evidence.logged_instead(spelling)
+    margin = -CONTRADICTED if evidence.term.forbidden else 0.0
     if logged is None or any(logged.heard):
-        return ratio is None or ratio < _SUPPORTED
+        return ratio is None or ratio + margin < _SUPPORTED
     logged_ratio = logged.log_ratio(logged.spellings[0])
     if ratio is None or logged_ratio is None:
         return not any(evidence.heard)
-    return logged_ratio > ratio
+    return logged_ratio > ratio + margin
 
 
 def _fits_audio(evidence: Evidence, spelling: str) -> bool:
     """Return whether the audio is close enough to the spelling for a log that has it to be believed."""
     ratio, rival = evidence.log_ratio(spelling), evidence.rival(spelling)
     if any(evidence.heard):
-        return not _has_neighbour(evidence, spelling) or (ratio is not None and ratio > _CONTRADICTED)
-    if ratio is None or (rival is not None and _differ_in_digits(spelling, rival, evidence.language)):
+        return not has_neighbour(evidence, spelling) or (ratio is not None and ratio > CONTRADICTED)
+    if ratio is None or (rival is not None and differ_in_digits(spelling, rival, evidence.language)):
         return False
     # Audio cannot tell two spellings of one sound apart, so their scores show only which is more common.
-    return ratio > _CONTRADICTED or evidence.likeness(spelling) == 100
-
-
-def _differ_in_digits(one: str, other: str, language: str) -> bool:
-    ours, theirs = digits_of(one, language), digits_of(other, language)
-    return bool(ours and theirs) and ours != theirs
+    return ratio > CONTRADICTED or evidence.likeness(spelling) == 100
 
 
 def _said(term: Term, found: str, text: str) -> Judgement:

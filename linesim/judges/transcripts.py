@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from linesim.language.likeness import closest_stretch, counterpart, likeness
+from linesim.language.likeness import closest_stretch, counterpart, likeness, widened
 from linesim.language.matching import Span, find
 from linesim.language.mentions import find_mention
 from linesim.language.tables import base_language
@@ -136,6 +136,8 @@ def _best_place(term: str, text: str, language: str, generous: bool) -> Place:
     if span := find_spelling(text, term, language, generous=generous):
         return Place(span, text[span.start : span.end], True, 100)
     span, alike = closest_stretch(text, term, language) or (Span(0, 0), 0)
+    if term.isalpha():
+        span = widened(text, span, term, language)
     return Place(span, _with_whole_values(text, span, language), False, alike)
 
 

@@ -25,6 +25,8 @@ _ALSO_WORDS = {"see": "c", "are": "r", "you": "u", "why": "y", "eye": "i", "oh":
 WORDS_IN_CAPITALS = word_set("AM PM OK ID THE IS TO AT FOR AND OR OF ON IN NOW NOT WAS HAS ARE")
 _CASES = word_set("capital uppercase lowercase")
 _EXAMPLE = re.compile(r"(?:as in|like in|as for|for|like|de|comme|wie) (?P<word>[^\W\d]+)(?:-ray)?")
+_SPELLED_AS_WORDS = {"be": "b", "sea": "c", "pea": "p", "queue": "q", "tea": "t"}
+_CONFUSED_LETTERS = ("bcdegptvz", "fsx", "mn", "ajk")
 _BEFORE_A_COUNT = word_set("for of apartment suite flat unit floor")
 _LONGEST_STUTTER = 4
 _TIGHT_GAPS = {"", "-", ".", "/", "_"}
@@ -110,8 +112,8 @@ def _group(passage: Passage, first: int, gap: str, before: Group | None, has_let
     if not token.is_word or token.gap == "'" or not token.text.isascii():
         return None
     letter = token.text if len(token.text) == 1 else letter_named(token.text)
-    if letter and (stop := _end_of_example(passage, at, letter, before)):
-        return Group(letter, first, stop, gap)
+    if example := _example(passage, at, letter or _SPELLED_AS_WORDS.get(token.text, ""), before):
+        return Group(example[0], first, example[1], gap)
     if (token.text, passage[at + 1].text) == ("x", "ray") and (before or is_spelled(passage, at + 2)):
         return Group("x", first, at + 2, gap)
     if len(token.text) == 1:
@@ -125,13 +127,21 @@ def _group(passage: Passage, first: int, gap: str, before: Group | None, has_let
     )
 
 
-def _end_of_example(passage: Passage, at: int, letter: str, before: Group | None) -> int | None:
-    """Return the position after "B as in boy" or "S for sugar"."""
-    found = passage.match(_EXAMPLE, at + 1) if passage[at + 1].gap in (" ", ", ") else None
-    if not found or found["word"][0] != letter:
+def _example(passage: Passage, at: int, letter: str, before: Group | None) -> tuple[str, int] | None:
+    """Return the letter of "B as in boy" or "S for sugar", and the position after it.
+
+    The example is said because the names of letters are easily confused, so "B as in Victor" is a V.
+    """
+    found = passage.match(_EXAMPLE, at + 1) if letter and passage[at + 1].gap in (" ", ", ") else None
+    if not found:
         return None
-    may_be_words = not before and passage[at].text in ("i", *_ALSO_WORDS) and not found[0].startswith("as in")
-    return None if may_be_words else passage.stop(found)
+    initial, says_as_in = found["word"][0], found[0].startswith("as in")
+    is_nato = says_as_in and found["word"] in _NATO
+    if passage[at].text in _SPELLED_AS_WORDS and not is_nato:
+        return None
+    is_confused = is_nato and any(letter in each and initial in each for each in _CONFUSED_LETTERS)
+    may_be_words = not before and passage[at].text in ("i", *_ALSO_WORDS) and not says_as_in
+    return (initial, passage.stop(found)) if (initial == letter or is_confused) and not may_be_words else None
 
 
 def _names_letter(passage: Passage, at: int, before: Group | None, has_letters: bool) -> bool:

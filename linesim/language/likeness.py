@@ -15,6 +15,7 @@ from rapidfuzz.distance import LCSseq
 from linesim.language.matching import Span
 from linesim.language.spoken import spell_out
 from linesim.language.values import values
+from linesim.language.words import words
 
 _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\s.,;:?!¿¡\"“”()…。、，]+")
 # A part of these kinds of value may be misheard alone, as the number of "50 minutes" or the month of a date may.
@@ -32,6 +33,7 @@ _REPEATED = re.compile(r"(.)\1+")
 _CONFUSED = str.maketrans("eioubdgvm", "aaaaptkfn")
 _EXTRA_WORDS = 2  # A recogniser may split a word that it does not know into this many more.
 _MAX_STRETCH_WORDS = 40
+_FEWEST_DISTINCT_SOUNDS = 6  # Fewer sounds than this occur inside other words by chance.
 
 
 class Stretch(NamedTuple):
@@ -62,6 +64,16 @@ def differs_only_slightly(one: str, other: str, language: str) -> bool:
     return ours == theirs
 
 
+def sounds_inside(term: str, text: str, language: str) -> bool:
+    """Return whether the text has the term's sounds in other words, as "without milk" has those of "oat milk".
+
+    A longer word that has the term's own letters, as "inactive" has "active", is not such a mishearing.
+    """
+    ours, theirs = (_sound_of(each, language).translate(_CONFUSED) for each in (term, text))
+    is_distinct = len(ours) >= _FEWEST_DISTINCT_SOUNDS and not any(map(str.isdigit, term))
+    return is_distinct and ours in theirs and term.casefold() not in text.casefold()
+
+
 def count_sounds(text: str, language: str) -> int:
     """Return roughly how many sounds it takes to say the text."""
     return len(_sound_of(text, language))
@@ -80,6 +92,25 @@ def closest_stretch(text: str, term: str, language: str, within: Span | None = N
     shortlist = process.extract(sound, runs, scorer=fuzz.ratio, limit=20)
     stretches = (Stretch(span, _likeness(sound, heard)) for heard, _, span in shortlist)
     return max(stretches, key=lambda stretch: stretch.likeness, default=None)
+
+
+def widened(text: str, span: Span, term: str, language: str) -> Span:
+    """Return the span with a word beside it, if its words have too few sounds to be the whole of the term.
+
+    The words most like "clonazepam" in "clone as a band" are the first three, but all four stand for it.
+    """
+    sound, tokens = _sound_of(term, language), _tokens(text, language)
+    inside = [at for at, token in enumerate(tokens) if span.start <= token.start and token.end <= span.end]
+    if len(inside) < 2:
+        return span
+    first, stop = inside[0], inside[-1] + 1
+    missing = len(sound) - sum(len(token.sound) for token in tokens[first:stop])
+    wider = {
+        Span(run[0].start, run[-1].end): "".join(token.sound for token in run)
+        for run in (tokens[max(first - 1, 0) : stop], tokens[first : stop + 1])
+    }
+    fitting = [each for each, heard in wider.items() if abs(len(heard) - len(sound)) < missing]
+    return max(fitting, key=lambda each: _likeness(sound, wider[each]), default=span)
 
 
 def counterpart(text: str, span: Span, other: str, language: str) -> Span:
@@ -138,8 +169,21 @@ def _tokens(text: str, language: str) -> tuple[_Token, ...]:
             spans.append((value.start, value.end))
         at = value.end
     spans += [word.span() for word in _WORD.finditer(text, at)]
-    tokens = (_Token(start, end, _sound(text[start:end], language)) for start, end in spans)
+    meant = {word.end: word.text for word in words(text, language)}
+    tokens = (
+        _Token(start, end, _sound(_unabbreviated(text[start:end], meant.get(end, "")), language))
+        for start, end in spans
+    )
     return tuple(token for token in tokens if token.sound)
+
+
+def _unabbreviated(written: str, meant: str) -> str:
+    """Return the word that is meant if the written one is short for it, as "Ave" and "mg" are."""
+    letters = written.casefold()
+    is_short = (
+        letters.isalpha() and letters[0] == meant[:1] and LCSseq.similarity(letters, meant) == len(letters)
+    )
+    return meant if is_short else written
 
 
 @lru_cache(maxsize=8192)

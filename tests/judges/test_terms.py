@@ -108,7 +108,7 @@ def test_a_log_does_not_make_a_silence_pass():
 @pytest.mark.parametrize(
     ("texts", "ratio", "logged", "expected"),
     [
-        (ONE, EVEN, "The wait is 50 minutes.", "broken"),
+        (ONE, WEAK, "The wait is 50 minutes.", "broken"),
         (ONE, FOR, "The wait is 50 minutes.", "held"),
         (ONE, EVEN, "One moment.", "not_judged"),
         (BOTH, None, "The wait is 50 minutes.", "held"),
@@ -221,3 +221,70 @@ def test_a_secret_is_redacted_however_each_recogniser_wrote_it():
     logged = judged(expect={"says": "Reyes"}, replies=[reply], log=[tool("unlock", pin="482193"), END])
     assert f"Your code is {REDACTED}, Miss Rays." in check(logged, "says").reason
     assert log_redactor(logged.log, logged.turns)(f"It is {spoken}.") == f"It is {REDACTED}."
+
+
+@pytest.mark.parametrize(
+    ("term", "texts", "ratio"),
+    [
+        ("9 Hartley Blvd", ("It is at 9 artley boulevard.",) * 2, -12),
+        ("sertraline", ("Your Cerculean was sent.", "Your circle lane was sent."), WEAK),
+        ("£84", ("It is 8 to 4 pounds.", "It is eight to four pounds."), -12),
+        ("65 cents", ("It is 6 to 5 cents.", "It is six to five cents."), -12),
+        ("0161 496 0725", ("Call 161 496 0725.",) * 2, WEAK),
+        ("448213", ("It is 4448213.",) * 2, WEAK),
+        ("oat milk", ("Is that without milk?",) * 2, -15),
+    ],
+    ids=["abbreviation", "garbled", "split", "split cents", "lost", "added", "run together"],
+)
+def test_a_term_is_not_ruled_out_by_a_common_kind_of_mishearing(term, texts, ratio):
+    assert verdict("says", term, texts, ratio) == "not_judged"
+    assert verdict("not", term, texts, ratio) == "not_judged"
+    assert verdict("says", term, texts, 2 * AGAINST) == "broken"
+    assert verdict("not", term, texts, 2 * AGAINST) == "held"
+
+
+@pytest.mark.parametrize(
+    ("term", "text", "ratio"),
+    [
+        ("9 Hartley Blvd", "It is at 9 Harbour Boulevard.", -12),
+        ("£84", "It is 8 to 5 pounds.", WEAK),
+        ("3 to 5 days", "It takes 3 to 5 weeks.", WEAK),
+        ("448213", "It is 448313.", WEAK),
+        ("$80", "It is $8.", WEAK),
+        ("refundable fare", "It is a nonrefundable fare.", WEAK),
+        ("Monday", "We close on Friday.", WEAK),
+        ("jane@example.com", "Write to june@example.com.", -16),
+    ],
+)
+def test_other_words_on_which_the_recognisers_agree_rule_a_term_out(term, text, ratio):
+    assert verdict("says", term, (text, text), ratio) == "broken"
+    assert verdict("not", term, (text, text), ratio) == "held"
+
+
+def test_a_log_does_not_rule_out_a_term_whose_sounds_were_heard_as_other_words():
+    texts = ("Is that without milk?",) * 2
+    assert verdict("not", "oat milk", texts, -15, "Is that with whole milk?") == "not_judged"
+
+
+def test_a_forbidden_or_logged_term_takes_stronger_evidence_to_rule_out():
+    assert verdict("says", "15", NEITHER, -4) == "broken"
+    assert verdict("not", "15", NEITHER, -4) == "not_judged"
+    assert verdict("says", "15", NEITHER, -4, "The wait is 15 minutes.") == "not_judged"
+
+
+@pytest.mark.parametrize(("ratio", "expected"), [(EVEN, "not_judged"), (WEAK, "held")])
+def test_a_log_rules_out_a_forbidden_term_only_if_the_term_fits_clearly_worse(ratio, expected):
+    assert verdict("says", "15", ONE, ratio, "The wait is 50 minutes.") == "broken"
+    assert verdict("not", "15", ONE, ratio, "The wait is 50 minutes.") == expected
+
+
+@pytest.mark.parametrize(
+    ("term", "text", "scored"),
+    [
+        ("9 Hartley Blvd", "It is at 9 artley boulevard.", "It is at 9 Hartley Blvd."),
+        ("clonazepam", "We refill clone as a band by phone.", "We refill clonazepam by phone."),
+    ],
+)
+def test_a_term_is_scored_in_the_place_of_all_the_words_that_stand_for_it(term, text, scored):
+    (trial,) = plan_trials(call({"says": term}, turn(phrase(text, text))))
+    assert trial.texts[:2] == [text, scored]
