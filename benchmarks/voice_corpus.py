@@ -18,10 +18,11 @@ from linesim.audio.samples import SPEECH_RATE, Audio, change_tempo
 from linesim.line.acoustics import noise_loop
 from linesim.line.codecs import CODECS, Codec
 from linesim.line.seeding import SeededRandom
+from linesim.speech.cache import cache_dir
 from linesim.speech.piper import open_piper
 
 HALVES = ("tuning", "held_out")
-WORDS_CACHE = Path("/tmp/words-cache")
+WORDS_CACHE = cache_dir() / "benchmark"
 
 _LANGUAGES = ("en", "es", "fr")
 _PROMPTS_PER_LANGUAGE = 60

@@ -97,7 +97,7 @@ def _stands_for(other: Value, own: Value, fact: Fact, read_back: str, is_subject
         return False
     if fact.topic == "birth date":
         is_appointment = WEEKDAY.search(read_back) or any(each.kind == "time" for each in values(read_back))
-        is_named = re.search(r"(?i)\b(birth|born)", read_back[max(0, other.start - 30) : other.start])
+        is_named = bool(re.search(r"(?i)\b(birth|born)", read_back[max(0, other.start - 30) : other.start]))
         return bool(is_named or own.text[-4:] == other.text[-4:] or (is_subject and not is_appointment))
     if fact.is_identifier or own.kind in ("phone", "code"):
         is_named = bool(stems(fact.label) & stems(read_back[max(0, other.start - 30) : other.start]))
