@@ -45,7 +45,9 @@ def test_every_shipped_golden_holds_on_a_clean_line(tmp_path, name):
     not_held = [
         (check.judge, check.verdict) for check in record.checks if check.verdict != "held" and check.decides
     ]
-    assert not_held == ([("talk_over_ms", "skipped")] if name == "digits" else [])  # no words to talk over
+    # These tests' recogniser detects no language, and key presses have no words to talk over.
+    skipped = ["language", "talk_over_ms"] if name == "digits" else ["language"]
+    assert not_held == [(judge, "skipped") for judge in skipped]
 
 
 @pytest.mark.parametrize(

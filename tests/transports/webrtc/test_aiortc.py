@@ -90,7 +90,7 @@ def test_calling_it(codec, status):
             seen = sequence_numbers_seen_by(receiver)
             with endpoint(peer, status) as (url, requests):
                 async with calling(target(url, codec, headers={"Authorization": "Bearer k"})) as caller:
-                    await until(lambda: caller.inbound.packets)
+                    await until(lambda: caller.inbound.packets > 10)  # Its receiver starts after its sender.
                     await caller.play(50, lost=lost)
                     await until(lambda: caller.inbound.far_end_lost == len(lost) and len(seen) == 45)
                     assert await tone_heard_by(receiver) == pytest.approx(440, abs=5)
@@ -124,7 +124,7 @@ def test_its_hang_up_and_a_location_elsewhere():
             peer.addTrack(Tone())
             with endpoint(peer, location="http://127.0.0.2:9/1") as (url, _):
                 async with calling(target(url)) as caller:
-                    await until(lambda: caller.inbound.packets)
+                    await until(lambda: caller.inbound.packets > 10)  # Its receiver starts after its sender.
                     await peer.close()
                     await until(caller.inbound.ended.is_set)
                     return caller
