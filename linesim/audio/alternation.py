@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy import fft
+import scipy  # Its subpackages load on first use, which spares a text run.
 
 from linesim.audio.detector import Span
 from linesim.audio.samples import Samples
@@ -42,7 +42,7 @@ def find_alternation(samples: Samples) -> Span | None:
 def _evidence(samples: Samples) -> Samples:
     """Return, for each moment and chunk length, how much better the sound goes on from one chunk earlier."""
     windows = sliding_window_view(samples, len(_WINDOW))[::_HOP] * _WINDOW
-    power = np.abs(fft.rfft(windows)[:, _BINS]) ** 2
+    power = np.abs(scipy.fft.rfft(windows)[:, _BINS]) ** 2
     levels = 10 * np.log10(power.sum(axis=1) + 1e-12)
     sounds = levels > loud_level_dbov(levels) - _SILENT_DB
     after = (power / (power.mean() + 1e-12) + 1e-4) ** _COMPRESSION

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
-from scipy.ndimage import uniform_filter1d
+import scipy  # Its subpackages load on first use, which spares a text run.
 
 from linesim.audio.detector import Span
 from linesim.audio.levels import envelope_dbov
@@ -84,7 +83,7 @@ def _speech_frames(samples: Samples, speech: Sequence[Span]) -> NDArray[np.intp]
 
 def _cepstra(samples: Samples, frames: NDArray[np.intp]) -> Samples:
     """Return rows of unit length, from which all that the frames have in common, such as the voice, is removed."""
-    cepstra = fft.dct(log_mel(power_spectra(samples, frames), _MEL_FLOOR), norm="ortho")[:, :_CEPSTRA]
+    cepstra = scipy.fft.dct(log_mel(power_spectra(samples, frames), _MEL_FLOOR), norm="ortho")[:, :_CEPSTRA]
     cepstra -= cepstra.mean(axis=0)
     cepstra /= np.sqrt(cepstra.std(axis=0) + 1e-3)
     padded = np.pad(cepstra, ((1, 1), (0, 0)), "edge")
@@ -132,7 +131,7 @@ def _describe(
     period, length = float(np.mean(later - earlier)), later[-1] + 1 - earlier[0]
     rounds = max(round(length / period), 2)
     likeness = np.einsum("ij,ij->i", rows[later], rows[earlier])
-    by_word = uniform_filter1d(likeness, _WORD_FRAMES)
+    by_word = scipy.ndimage.uniform_filter1d(likeness, _WORD_FRAMES)
     around_second_round = times_ms[max(later[0] - _WORD_FRAMES, 0) : later[0] + _WORD_FRAMES]
     return Repetition(
         start_ms=int(times_ms[earlier[0]]),

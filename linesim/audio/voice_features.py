@@ -5,8 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy import fft
-from scipy.ndimage import binary_dilation, uniform_filter1d
+import scipy  # Its subpackages load on first use, which spares a text run.
 
 from linesim.audio.levels import envelope_dbov
 from linesim.audio.samples import Samples
@@ -35,7 +34,7 @@ def sounding_frames(samples: Samples) -> NDArray[np.intp]:
     """Return the numbers of the frames that are in or next to sound, which leaves the pauses out."""
     levels = envelope_dbov(samples, HOP)
     loud = levels > loud_level_dbov(levels) - _PAUSE_DB
-    return np.flatnonzero(binary_dilation(loud, iterations=_KEPT_PAUSE_HOPS))
+    return np.flatnonzero(scipy.ndimage.binary_dilation(loud, iterations=_KEPT_PAUSE_HOPS))
 
 
 def loud_level_dbov(levels: Samples) -> float:
@@ -45,7 +44,7 @@ def loud_level_dbov(levels: Samples) -> float:
 
 
 def power_spectra(samples: Samples, frames: NDArray[np.intp]) -> Samples:
-    spectra = fft.rfft(_around(samples, frames, len(_WINDOW) // 2, len(_WINDOW)) * _WINDOW)
+    spectra = scipy.fft.rfft(_around(samples, frames, len(_WINDOW) // 2, len(_WINDOW)) * _WINDOW)
     return np.asarray(spectra.real**2 + spectra.imag**2)
 
 
@@ -78,7 +77,7 @@ def _harmonic_structure(spectra: Samples) -> list[Samples]:
     levels = np.log(
         spectra + np.float32(_FLOOR / 10) * np.percentile(spectra.max(axis=1), 80) + np.float32(1e-9)
     )
-    envelope = uniform_filter1d(levels, 13, axis=1)
+    envelope = scipy.ndimage.uniform_filter1d(levels, 13, axis=1)
     ripple = levels - envelope
     columns = []
     for band in _HARMONIC_BANDS:
@@ -137,7 +136,7 @@ def _strongest_period(windows: Samples) -> tuple[Samples, NDArray[np.intp]]:
     """Return the highest normalised correlation of each window's last frame with its past, and the lag there."""
     size, lags = windows.shape[1], len(_LONG_PERIOD_PENALTY)
     frame = windows[:, -_PITCH_FRAME:]
-    products = fft.irfft(fft.rfft(windows) * fft.rfft(frame, size).conj(), size)[:, :lags]
+    products = scipy.fft.irfft(scipy.fft.rfft(windows) * scipy.fft.rfft(frame, size).conj(), size)[:, :lags]
     sums = np.cumsum(windows**2, axis=1)
     energies = sums[:, _PITCH_FRAME - 1 :] - sums[:, : 1 - _PITCH_FRAME] + windows[:, : 1 - _PITCH_FRAME] ** 2
     energies = np.abs(energies) + np.float32(1e-3)
@@ -168,7 +167,7 @@ def _around(samples: Samples, frames: NDArray[np.intp], before: int, length: int
 @cache
 def _harmonic_combs() -> Samples:
     """Return a column for each period, which peaks at the bins of its harmonics."""
-    combs = np.cos(2 * np.pi * np.outer(fft.rfftfreq(len(_WINDOW)), _COMB_PERIODS))
+    combs = np.cos(2 * np.pi * np.outer(scipy.fft.rfftfreq(len(_WINDOW)), _COMB_PERIODS))
     return np.asarray(combs / 4, np.float32)
 
 
@@ -176,6 +175,6 @@ def _harmonic_combs() -> Samples:
 def _mel_filters() -> Samples:
     lowest, highest = (np.log1p(hertz / 700) for hertz in (_LOWEST_HZ, _HIGHEST_HZ))
     edges = 700 * np.expm1(np.linspace(lowest, highest, _BANDS + 2))
-    hertz = fft.rfftfreq(len(_WINDOW), 1 / RATE)
+    hertz = scipy.fft.rfftfreq(len(_WINDOW), 1 / RATE)
     filters = [np.interp(hertz, edges[band : band + 3], [0, 1, 0]) for band in range(_BANDS)]
     return np.array(filters, np.float32).T

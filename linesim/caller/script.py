@@ -199,9 +199,10 @@ class ScriptedCaller:
         timeout_ms, wait_ms = self._script.reply_timeout_ms, (step and step.wait_for) or 0
         if step is not None and turn is not None and not self._golden.owes_reply(step):
             is_last = number == len(self._steps)
+            expects_words = step.expect.has_words or (is_last and self._golden.expect.has_words)
             if step.silence or not step.reply:
                 timeout_ms = 0
-            elif not (step.expect.has_words or (is_last and self._golden.expect.has_words)):
+            elif not (step.interrupt and expects_words):
                 timeout_ms = _OPTIONAL_REPLY_MS
             if step.silence or step.interrupt:
                 timeout_ms, since_ms = timeout_ms + since_ms - turn.start_ms, turn.start_ms
