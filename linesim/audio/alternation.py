@@ -7,9 +7,9 @@ where its own reply broke off. In one reply that is so only by chance, and never
 from typing import Any
 
 import numpy as np
+import scipy  # Its subpackages load on first use, which spares a text run.
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-import scipy  # Its subpackages load on first use, which spares a text run.
 
 from linesim.audio.detector import Span
 from linesim.audio.samples import Samples

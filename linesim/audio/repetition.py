@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 import scipy  # Its subpackages load on first use, which spares a text run.
+from numpy.typing import NDArray
 
 from linesim.audio.detector import Span
 from linesim.audio.levels import envelope_dbov

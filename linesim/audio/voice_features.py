@@ -3,9 +3,9 @@
 from functools import cache
 
 import numpy as np
+import scipy  # Its subpackages load on first use, which spares a text run.
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-import scipy  # Its subpackages load on first use, which spares a text run.
 
 from linesim.audio.levels import envelope_dbov
 from linesim.audio.samples import Samples
