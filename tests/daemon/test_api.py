@@ -208,7 +208,7 @@ def test_it_follows_changes_to_the_project_or_says_that_it_cannot(daemon, shop):
 
 
 def test_a_cluster_is_handed_to_spoken_runs_only(serve, shop, monkeypatch):
-    def refuse(runtime, project, cluster, **_):
+    def refuse(runtime, project, cluster, languages, **_):
         raise LinesimError(cluster)
 
     monkeypatch.setattr(Runtime, "open_media", refuse)

@@ -25,13 +25,13 @@ def steady(text):
         ("test --tag ok --tag bad --iterations 2 --label x", 1),
         ("test --grep hours", 0),
         ("test --tag none", 2),
-        ("simulate --persona agreeable --turns 2 --llm none", 1),
+        ("simulate --persona agreeable --turns 2 --llm none", 2),
         ("soak --tag bad --max-calls 2 --seed 1", 1),
     ],
 )
 def test_it_prints_what_a_local_run_prints(daemon, shop, arguments, status):
     remote = shop.run(*arguments.split(), "--daemon", daemon.url)
-    assert len(daemon.service.store.jobs) == (status != 2)
+    assert len(daemon.service.store.jobs) == (arguments != "test --tag none")
     local = shop.run(*arguments.split())
     assert (remote.status, local.status) == (status, status), remote.err
     assert steady(remote.out + remote.err) == steady(local.out + local.err)

@@ -63,7 +63,7 @@ def run_command(project, monkeypatch, page):
     monkeypatch.setattr(asyncio, "run", lambda work: virtual.run(beside_an_agent(work)))
     monkeypatch.setattr(runtime, "media_process", lambda: contextlib.nullcontext(_PhoneFactory()))
     monkeypatch.setattr(runtime, "_local_recognisers", lambda *_: Recognisers(RECOGNISER))
-    monkeypatch.setattr("linesim.speech.whisper.open_whisper", lambda model: RECOGNISER)
+    monkeypatch.setattr("linesim.speech.whisper.open_whisper", lambda model, **_: RECOGNISER)
     monkeypatch.setattr(agents, "_demo_agent", _demo_agent)
     project.write("bin/ffplay", "#!/bin/sh\ncat > /dev/null")
     (project.folder / "bin/ffplay").chmod(0o755)
