@@ -17,6 +17,7 @@ from linesim.language.groups import LONG_DIGITS
 from linesim.language.matching import same_value
 from linesim.language.mentions import mentions
 from linesim.language.readings import Kind
+from linesim.language.tokens import letters_and_digits
 from linesim.language.values import Value, values
 from linesim.language.words import contains, words
 
@@ -118,7 +119,7 @@ class FieldComparison:
         if same_value(forbidden.text, actual.text, self.language):
             return True
         if not forbidden.values:
-            return _letters(forbidden.text) == _letters(actual.text) != ""
+            return letters_and_digits(forbidden.text) == letters_and_digits(actual.text) != ""
         if mentions(actual.text, forbidden.text, self.language):
             return True
         kinds = [value.kind for value in actual.values]
@@ -190,10 +191,6 @@ def _may_be_numeral(forbidden: str, logged: str, is_text: bool) -> bool:
 def _significant_digits(text: str) -> str:
     """Return the last digits before any final zeros, which a country code, a price in cents or padding leaves alone."""
     return re.sub(r"\D", "", text).strip("0")[-_INDEXED_DIGITS:]
-
-
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text.casefold()))
 
 
 def _normalised(scalar: Scalar) -> str:

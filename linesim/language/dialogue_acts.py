@@ -1,8 +1,8 @@
 """Recognises requests to repeat, acknowledgements, menus and questions, in English, Spanish and French."""
 
 import re
-import unicodedata
 
+from linesim.language.tokens import without_combining_marks
 from linesim.language.words import words
 
 _ASKS_AGAIN = re.compile(
@@ -76,8 +76,7 @@ def is_open_question(line: str) -> bool:
 
 def plain_words(text: str) -> str:
     """Return the words in lower case, with no accents or punctuation, and with numbers as figures."""
-    joined = unicodedata.normalize("NFKD", " ".join(word.text for word in words(text)))
-    return "".join(each for each in joined if not unicodedata.combining(each))
+    return without_combining_marks(" ".join(word.text for word in words(text)))
 
 
 def _acknowledges(sentence: str) -> bool:

@@ -5,8 +5,9 @@ end the reply, and wording that may also be a whole answer is only taken as a re
 """
 
 import re
-import unicodedata
 from typing import Literal
+
+from linesim.language.tokens import without_combining_marks
 
 Wait = Literal["hold", "pause"]
 """After "hold" the agent owes more. After "pause" it may go on, or it may be waiting for the caller."""
@@ -190,7 +191,7 @@ def _is_hold(sentence: str) -> bool:
 
 def _sentences(text: str) -> list[tuple[str, bool]]:
     """Return each sentence in the form that the patterns expect, and whether it is a question."""
-    plain = "".join(each for each in unicodedata.normalize("NFKD", text) if not unicodedata.combining(each))
+    plain = without_combining_marks(text)
     parts = re.split(r"(?<![.!?])([.!?]++)(?:\s+|$)", _TITLE.sub(r"\1", plain.replace("’", "'")))
     sentences = []
     for part, mark in zip(parts[::2], [*parts[1::2], ""], strict=True):

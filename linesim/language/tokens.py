@@ -186,3 +186,13 @@ def _without_contractions(token: Token, locale: Locale) -> Iterator[Token]:
     middle = token.end - (3 if second == "not" else len(ending) + 1)
     yield replace(token, text=stem.replace("'", ""), end=middle)
     yield Token(second, second, "'", middle, token.end)
+
+
+def letters_and_digits(text: str) -> str:
+    """Return the text without its case, spaces and punctuation."""
+    return "".join(filter(str.isalnum, text.casefold()))
+
+
+def without_combining_marks(text: str) -> str:
+    """Return the text without the accents and other marks that combine with a letter."""
+    return "".join(each for each in unicodedata.normalize("NFKD", text) if not unicodedata.combining(each))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from linesim.formatting import format_moment
+from linesim.language.tokens import letters_and_digits
 from linesim.record.call import CallSummary, Turn, UnmatchedHearing
 
 AGENT_LOG = "the agent's log"
@@ -67,12 +68,8 @@ def transcript_lines(call: CallSummary) -> Iterator[TranscriptLine]:
         if (heard := agent_heard(call, entry)) is not None:
             yield TranscriptLine("heard as", heard or "(nothing)", AGENT_LOG)
         for recogniser, other in other_transcripts(entry).items():
-            if _letters(other) != _letters(entry.text or ""):
+            if letters_and_digits(other) != letters_and_digits(entry.text or ""):
                 yield TranscriptLine("or", other or "(nothing)", recogniser)
-
-
-def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text.casefold()))
 
 
 def _turn_text(turn: Turn) -> str:
