@@ -5,11 +5,12 @@ from collections import Counter
 
 from linesim.caller.policies import Utterance
 from linesim.language.choices import offered_slots, pick_option, pick_slot
-from linesim.language.exchanges import Reply, read_reply
+from linesim.language.dialogue_acts import Reply, read_reply
 from linesim.language.facts import Fact, Facts, spelled, stems
 from linesim.language.fillers import announces_transfer, announces_wait, is_filler
-from linesim.language.questions import is_yes_or_no, plain_words, sentences
+from linesim.language.questions import is_yes_or_no
 from linesim.language.read_backs import MAX_CORRECTIONS, wrong_facts
+from linesim.language.sentences import plain_words, sentences
 from linesim.scenarios.persona import Persona
 
 _MAX_TIMES_SAID = 3

@@ -13,19 +13,20 @@ from linesim.formatting import format_moment, pluralise
 from linesim.judges.checks import broken, held, not_judged, quoted
 from linesim.judges.persona_call import LOOP_LENGTH, Exchange, PersonaCall, gives
 from linesim.language.choices import offered_slots
-from linesim.language.exchanges import (
+from linesim.language.dialogue_acts import (
     Reply,
     agrees,
     disagrees,
     does_not_know,
     is_same_line,
+    offers_menu,
     read_reply,
     says_not_free,
 )
 from linesim.language.facts import WEEKDAY, Fact, stems
 from linesim.language.fillers import is_filler
-from linesim.language.questions import plain_words
 from linesim.language.read_backs import MAX_CORRECTIONS, is_known, wrong_facts
+from linesim.language.sentences import plain_words
 from linesim.language.values import values
 from linesim.record.call import CallRecord, Check, Turn
 
@@ -35,7 +36,6 @@ _SHOWN_BY_LOG = ("tools", "tools_in_order", "outcome")
 _AGENTS_OWN = ("audio", "language", "not", "not_regex", "false_stops", "echo_stops", "aside_replies")
 _OWN_NAME = re.compile(r"\b[Mm]y (?:\w+ )?name(?: is|'s) ([A-Z]\w+(?: [A-Z]\w+)?)")
 _ASKS = re.compile(r"(?i)\b(your|please|need|let's|next|now)\b")
-_KEYPAD = re.compile(r"\b(press|keypad)\b")
 _STRONGER_MODEL = "use a stronger --llm"
 
 
@@ -241,7 +241,7 @@ class _Conduct:
             and not any(fact.is_in(line) for fact in self._facts.given)
         ):
             yield f"took {quoted(reply.text)} for no question", "Give it a model with --llm"
-        if _KEYPAD.search(plain := plain_words(reply.text)) and "say" not in plain.split():
+        if offers_menu(reply.text) and "say" not in plain_words(reply.text).split():
             yield f"could not press a key for {question}", "Use a golden with a `dtmf` step"
         for fact in asked:
             is_repeated = fact.is_in(line) and any(fact.is_in(each.line) for each in before)

@@ -5,10 +5,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from linesim.language.choices import offered_slots, pick_option
-from linesim.language.exchanges import Reply, agrees, disagrees, is_same_line, read_reply
+from linesim.language.dialogue_acts import Reply, agrees, disagrees, is_same_line, read_reply
 from linesim.language.facts import Fact, Facts, stems
 from linesim.language.markup import plain_text
-from linesim.language.questions import is_yes_or_no, plain_words
+from linesim.language.questions import is_yes_or_no
+from linesim.language.sentences import plain_words
 from linesim.language.tables import base_language
 from linesim.language.words import contains
 from linesim.record.call import CallRecord, Turn

@@ -3,9 +3,9 @@
 import re
 from itertools import pairwise
 
-from linesim.language.exchanges import Reply, says_not_free
+from linesim.language.dialogue_acts import Reply, says_not_free
 from linesim.language.facts import WEEKDAY, Fact, Facts, stems
-from linesim.language.questions import plain_words, sentences
+from linesim.language.sentences import plain_words, sentences
 from linesim.language.values import values
 from linesim.language.words import contains
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from linesim.language.questions import fact_kind, plain_words, topic_of, topics_asked
+from linesim.language.questions import fact_kind, topic_of, topics_asked
+from linesim.language.sentences import plain_words
 from linesim.language.values import values
 from linesim.language.words import contains
 

@@ -2,19 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
-MAX_REPLY_LENGTH = 3000
-_SENTENCE_END = re.compile(
-    r"(?<=[.?!])(?<!\b[DM][rs]\.)(?<!\bMrs\.)(?<!\bSt\.)(?<!\be\.g\.)(?:(?<![aApP]\.[mM]\.)\s+|\s+(?=[A-Z]))|\n"
-)
-_CONTRACTIONS = (
-    (r"\bcan'?t\b|\bcannot\b", "can not"), (r"\bwon't\b", "will not"), (r"n't\b", " not"), (r"'re\b", " are"),
-    (r"'ve\b", " have"), (r"'ll\b", " will"), (r"'m\b", " am"), (r"'d\b", " would"),
-    (r"\b(what|that|it|who|there|here|how|when|where|everything)'s\b", r"\1 is"), (r"'s\b", ""),
-    (r"\b([a-z])\.(?=[a-z]\b)", r"\1"), (r"\be-mail", "email"),
-)  # fmt: skip
+from linesim.language.sentences import has_question_mark, plain_words, sentences
+
 _AUXILIARY = r"(is|are|was|were|do|does|did|have|has|will|would|can|could|may|shall|should|am)"
 _TELL = r"(say|tell|give|provide|enter|state|spell|confirm|verify|read|repeat|describe|share|choose|select|pick|type)"
 _REQUEST = re.compile(
@@ -201,26 +192,9 @@ _ASKING = [(kind, re.compile(rf"\b(?:{kind.question})\b")) for kind in _KINDS]
 _ASKS_FOR_MORE = re.compile(r"\b(spell\w*|confirm|last (four|4|three|3)|first name|last name|surname)\b")
 
 
-def sentences(text: str) -> list[str]:
-    """Split a reply into sentences. Only the end of a very long one is read."""
-    return [
-        each.strip() for each in _SENTENCE_END.split(text[-MAX_REPLY_LENGTH:]) if any(map(str.isalnum, each))
-    ]
-
-
-@lru_cache(maxsize=1024)
-def plain_words(text: str) -> str:
-    """Return the text in lower case, with contractions written out, and no punctuation but commas."""
-    plain = text[-MAX_REPLY_LENGTH:].lower().replace("’", "'")
-    for pattern, written_out in _CONTRACTIONS:
-        plain = re.sub(pattern, written_out, plain)
-    plain = re.sub(r"[;–—]|:\s|\s-\s", ", ", plain)
-    return " ".join(re.sub(r"[\W_](?<!,)", " ", plain).split()).replace(" ,", ",").strip(", ")
-
-
 def find_questions(text: str) -> list[str]:
     """Return the sentences that ask something. A recogniser does not always write the question mark."""
-    return [each for each in sentences(text) if "?" in each[-2:] or _REQUEST.search(plain_words(each))]
+    return [each for each in sentences(text) if has_question_mark(each) or _REQUEST.search(plain_words(each))]
 
 
 def is_yes_or_no(question: str) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from rapidfuzz import fuzz
 
 from linesim.language.facts import WEEKDAY, Fact, Facts, stems
-from linesim.language.questions import plain_words
+from linesim.language.sentences import plain_words
 from linesim.language.values import Value, values
 from linesim.language.words import contains, words
 
