@@ -2,20 +2,17 @@
 
 import hashlib
 import os
-import re
 from dataclasses import replace
 from pathlib import Path
 
 from linesim.cluster.hosts import PUBLIC_ADDRESS, WorkerInfo
 from linesim.config.agent import AgentConfig, TextSettings
 from linesim.errors import LinesimError
-from linesim.httpclient import is_loopback
 from linesim.media.protocol import CallPlan
 from linesim.transports.connection import Target
-from linesim.transports.registry import scheme_of
+from linesim.transports.registry import is_loopback_address, scheme_of
 
 _UNSENT_SETTINGS = {"log", "log_settings", *TextSettings.model_fields}
-_HOST = re.compile(r"(?:[\w+]+://(?:[^/?#]*@)?|(?:sips?:)?(?:[^@]*@)?)(\[[^\]]*\]|[^:;/?#]*)", re.IGNORECASE)
 
 
 def check_agent(name: str, target: Target, worker: WorkerInfo) -> None:
@@ -44,12 +41,6 @@ def check_agent(name: str, target: Target, worker: WorkerInfo) -> None:
             f'The ice_addresses of "{name}" are this machine\'s, and not those of the worker {worker.address}. '
             "Leave them out."
         )
-
-
-def is_loopback_address(address: str) -> bool:
-    found = _HOST.match(address)
-    host = found[1].strip("[]").lower().rstrip(".") if found else ""
-    return is_loopback(host) or host.endswith(".localhost")
 
 
 def portable_target(target: Target) -> Target:

@@ -140,8 +140,12 @@ def _worst(record: CallRecord, measurements: Sequence[Measurement], budget: floa
 
 
 def _allowing_for_stalls(record: CallRecord, measurement: Measurement, budget: float) -> Measurement:
-    """Over WebRTC and WebSockets, a stall of our clock can lengthen later measurements by about its own length."""
-    if record.transport in (None, "sip") or measurement.value is None or measurement.value <= budget:
+    """A stall of our clock can lengthen later measurements by about its own length.
+
+    It does so over WebRTC and WebSockets, and whenever the agent is on our machine and has stalled with us.
+    """
+    is_affected = record.agent_is_local or record.transport not in (None, "sip")
+    if not is_affected or measurement.value is None or measurement.value <= budget:
         return measurement
     until_ms = max((turn.end_ms for turn in record.turns if turn.step == measurement.step), default=0)
     earlier = [stall for stall in record.stalls if stall.at_ms <= until_ms]

@@ -385,6 +385,8 @@ class CallRecord(CallSummary):
     audio_findings: list[Finding] | None = None
     """The faults in the agent's audio, whatever their budgets. It is None if the audio was not inspected."""
     stalls: list[Stall] = []
+    agent_is_local: bool = False
+    """Whether the agent was called on a loopback address, and so shared its machine with linesim."""
     longest_pause_ms: int | None = None
     """The longest that the caller took to choose its next action, beyond the intended waits."""
     log: AgentLog | None = None

@@ -1,10 +1,12 @@
 """Finds the transport for an address by its scheme. A transport is imported only when it is used."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType
 
 from linesim.errors import LinesimError, suggest_name
+from linesim.httpclient import is_loopback
 from linesim.plugins import Registry
 from linesim.transports.connection import Connection, Target
 from linesim.userfiles.validation import FileModel
@@ -25,6 +27,7 @@ class Transport:
     """The model that validates the agent's `transport_settings`."""
 
 
+_HOST = re.compile(r"(?:[\w+]+://(?:[^/?#]*@)?|(?:sips?:)?(?:[^@]*@)?)(\[[^\]]*\]|[^:;/?#]*)", re.IGNORECASE)
 _WEBSOCKET_SCHEMES = [f"{kind}+{ws}" for kind in ("twilio", "telnyx", "plivo", "pcm") for ws in ("ws", "wss")]
 _TRANSPORTS = Registry[Transport | Callable[[Target], Transport]](
     "linesim.transports",
@@ -56,6 +59,12 @@ def transport_for(target: Target) -> Transport:
 
 def scheme_of(address: str) -> str:
     return address.partition(":")[0].lower()
+
+
+def is_loopback_address(address: str) -> bool:
+    found = _HOST.match(address)
+    host = found[1].strip("[]").lower().rstrip(".") if found else ""
+    return is_loopback(host) or host.endswith(".localhost")
 
 
 def _sip_transport(target: Target) -> Transport:

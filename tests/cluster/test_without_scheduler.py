@@ -30,6 +30,7 @@ from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
 from linesim.media.protocol import CallPlan, WorkerLost
 from linesim.transports.connection import Target
+from linesim.transports.registry import is_loopback_address
 from tests.support import virtual
 from tests.support.baresip import free_port
 
@@ -117,7 +118,7 @@ def test_settings_for_this_machine_are_refused_only_on_another(refused, message)
     "address", ["sip:localhost@a.test", "pcm+ws://a.test/x@127.0.0.1", "tel:+15555550100"]
 )
 def test_other_addresses_are_not_taken_for_loopback(address):
-    assert not portability.is_loopback_address(address)
+    assert not is_loopback_address(address)
 
 
 def test_a_worker_with_a_bad_address_of_its_own_is_refused():
@@ -128,7 +129,7 @@ def test_a_worker_with_a_bad_address_of_its_own_is_refused():
 
 @given(st.text("sip:/@[]127.0;?tcl", max_size=30) | st.text(max_size=30))
 def test_no_address_makes_a_traceback(text):
-    assert portability.is_loopback_address(text) in (True, False)
+    assert is_loopback_address(text) in (True, False)
     try:
         check_address(text)
     except LinesimError as error:
