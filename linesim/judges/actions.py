@@ -21,6 +21,7 @@ from linesim.judges.checks import (
     without_log_evidence,
 )
 from linesim.judges.fields import FieldComparison
+from linesim.judges.log_clock import moments_note
 from linesim.judges.structure import differences, pair_up, show
 from linesim.judges.tool_calls import count_calls, fits, has_args, times_in_words
 from linesim.record.call import CallRecord, Check
@@ -143,12 +144,14 @@ def _called_times(scope: Scope, calls: list[LogEvent], tool: ExpectedTool) -> Ju
     fewest, most = count_calls(record, placed)[0], count_calls(record, fitting + unplaced)[1]
     called = f"{tool.name} was called{' with those arguments' if tool.args else ''}"
     if fewest > times:
-        return broken(f"{called} {times_in_words(fewest)}, not {times_in_words(times)}")
+        when = moments_note(record, placed)
+        return broken(f"{called} {times_in_words(fewest)}, not {times_in_words(times)}{when}")
     if most == 0:
         return _called(record, calls, tool, made=False)
     if most < times:
+        when = moments_note(record, fitting + unplaced)
         return _if_log_complete(
-            record, broken(f"{called} {times_in_words(most)}, not {times_in_words(times)}")
+            record, broken(f"{called} {times_in_words(most)}, not {times_in_words(times)}{when}")
         )
     if fewest < most:
         is_placed = not unplaced and len(placed) == len(fitting)
@@ -214,9 +217,9 @@ def _called(record: CallRecord, calls: list[LogEvent], tool: ExpectedTool, made:
         others = ", ".join(dict.fromkeys(str(call.name) for call in calls))
         reason = f"{tool.name} was not called ({f'called: {others}' if others else 'no tool was'})"
     elif wrong := _what_differs(record, tool.args or {}, named[-1].args or {}):
-        reason = f"{tool.name} was called, but {wrong}"
+        reason = f"{tool.name} was called, but {wrong}{moments_note(record, named[-1:])}"
     else:
-        reason = f"{tool.name} was called fewer times than expected"
+        reason = f"{tool.name} was called fewer times than expected{moments_note(record, named)}"
     return _if_log_complete(record, broken(reason))
 
 
@@ -231,7 +234,8 @@ def _in_order(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTo
         if done in fitting:
             done += 1
         elif fitting and fitting[0] > done:
-            return broken(f"{call.name} was called before {wanted[done].name} (called: {order})")
+            early = f"{call.name} was called{moments_note(record, [call])}"
+            return broken(f"{early} before {wanted[done].name} (called: {order})")
     if done < len(wanted):
         reason = f"{wanted[done].name} was not called in its turn (called: {order})"
         return _if_log_complete(record, broken(reason))
@@ -248,7 +252,8 @@ def _not_called(scope: Scope, calls: list[LogEvent], tool: ExpectedTool) -> Judg
     forbidden = [call for call in named if has_args(tool, call, generously)]
     for call in forbidden:
         if not _may_be_of_step_before(scope, call, tool):
-            return broken(f"{call.name} was called with {show(without_secret_fields(call.args or {}))}")
+            args = show(without_secret_fields(call.args or {}))
+            return broken(f"{call.name} was called with {args}{moments_note(record, [call])}")
     if forbidden:
         return without_log_evidence(record, _STEP_UNKNOWN.format(forbidden[0].name))
     for call in named:
@@ -320,7 +325,7 @@ def _outcome(record: CallRecord, expected: dict[str, JsonValue]) -> Judgement:
     if not (logged := log.of("outcome")):
         return _if_log_complete(record, broken("the agent logged no outcome"))
     if wrong := _what_differs(record, expected, logged[-1].data):
-        return broken(wrong)
+        return broken(f"{wrong}{moments_note(record, logged[-1:])}")
     if log.other_outcome is not None and (wrong := _what_differs(record, expected, log.other_outcome)):
         return not_judged(f"the log has the expected outcome, but in the one that the agent sent, {wrong}")
     return held(f"the outcome was {show(without_secret_fields(logged[-1].data))}")

@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from statistics import median
 
+from linesim.formatting import format_moment
 from linesim.record.call import CallRecord, Turn
 from linesim.record.log import LogEvent
 
 _LEAST_UNIX_MS = 1e11
 _EARLY_MS, _LATE_MS = 1000, 4000  # An agent logs a line between its start and this long after its end.
 _USUAL_DELAY_MS = 700
+_MAX_MOMENTS = 4
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,26 @@ class LogClock:
         """Return whether the event's time, if it has one, allows it to be what the agent heard of the turn."""
         at_ms = self.time_of(event)
         return at_ms is None or turn.start_ms - _EARLY_MS <= at_ms <= turn.end_ms + _LATE_MS
+
+
+def moments_note(record: CallRecord, events: Sequence[LogEvent]) -> str:
+    """Return when the events happened, as in " (at 0:12 and 0:14)", or "" unless each one's time is known."""
+    logged = record.log.events if record.log else []
+    lines = [
+        (turn, logged[turn.log_index])
+        for turn in record.turns_of("caller")
+        if turn.heard and turn.log_index is not None and turn.log_index < len(logged)
+    ]
+    if not events or (clock := LogClock.find(record, lines)) is None:
+        return ""
+    end_ms = max([record.duration_ms or 0, *(turn.end_ms for turn in record.turns)])
+    times_ms = sorted(at - clock.origin_ms for event in events if (at := _ms(event)) is not None)
+    # A log that was merged from two sources may have the times of two clocks.
+    if len(times_ms) < len(events) or times_ms[0] < -_EARLY_MS or times_ms[-1] > end_ms + _LATE_MS:
+        return ""
+    moments = list(dict.fromkeys(format_moment(min(at_ms, end_ms)) for at_ms in times_ms))
+    *earlier, last = moments if len(moments) <= _MAX_MOMENTS else [*moments[:_MAX_MOMENTS], "later"]
+    return f" (at {', '.join(earlier)} and {last})" if earlier else f" (at {last})"
 
 
 def _ms(event: LogEvent) -> float | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from linesim.config.secrets import REDACTED
 from linesim.judges.fields import FieldComparison
+from linesim.judges.log_clock import moments_note
 from linesim.judges.structure import differences
 from linesim.record.call import CallRecord
 from linesim.record.log import LogEvent
@@ -49,13 +50,17 @@ def count_calls(record: CallRecord, events: Sequence[LogEvent]) -> tuple[int, in
 def with_duplicate_call_warnings(record: CallRecord) -> list[str]:
     """Return the call's warnings, with one for each tool that was called again with the same arguments unasked."""
     duplicates = list(_duplicate_calls(record))
-    unasked = [_warning(call, count) for call, count in duplicates if count > _times_asked(record, call)]
+    unasked = [
+        _warning(record, calls, count)
+        for calls, count in duplicates
+        if count > _times_asked(record, calls[0])
+    ]
     # The golden may have changed since the call was last judged.
-    earlier = {_warning(call, count) for call, count in duplicates}
+    earlier = {_warning(record, calls, count) for calls, count in duplicates}
     return [*(warning for warning in record.warnings if warning not in earlier), *dict.fromkeys(unasked)]
 
 
-def _duplicate_calls(record: CallRecord) -> Iterator[tuple[LogEvent, int]]:
+def _duplicate_calls(record: CallRecord) -> Iterator[tuple[list[LogEvent], int]]:
     """Yield the calls that were made most often, and how often. Arguments that are not shown cannot be compared."""
     groups = defaultdict(list)
     for call in record.log.of("tool") if record.log else ():
@@ -64,7 +69,7 @@ def _duplicate_calls(record: CallRecord) -> Iterator[tuple[LogEvent, int]]:
     sizes = Counter({key: len(calls) for key, calls in groups.items() if len(calls) > 1})
     for key, _ in sizes.most_common(_MAX_WARNINGS):
         if (count := count_calls(record, groups[key])[0]) > 1:
-            yield groups[key][0], count
+            yield groups[key], count
 
 
 def _times_asked(record: CallRecord, call: LogEvent) -> int:
@@ -80,11 +85,11 @@ def _times_asked(record: CallRecord, call: LogEvent) -> int:
     return max(in_call, sum(in_steps))
 
 
-def _warning(call: LogEvent, count: int) -> str:
+def _warning(record: CallRecord, calls: Sequence[LogEvent], count: int) -> str:
     return (
-        f"The agent called {str(call.name)[:_MAX_NAME]} {times_in_words(count)} with the same arguments. The usual "
-        "cause is an interruption that restarts its turn. Give the tool `times` under `tools` to say how many calls "
-        "are right."
+        f"The agent called {str(calls[0].name)[:_MAX_NAME]} {times_in_words(count)} with the same arguments"
+        f"{moments_note(record, calls)}. The usual cause is an interruption that restarts its turn. "
+        "Give the tool `times` under `tools` to say how many calls are right."
     )
 
 

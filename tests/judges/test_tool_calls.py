@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from linesim.judges.tool_calls import with_duplicate_call_warnings
-from tests.support.far_end import verdicts
+from tests.support.far_end import STARTED, verdicts
 from tests.support.records import END, check, heard, judged, said, tool
 
 BOOK, OTHER_DAY = tool("book", day="Monday"), tool("book", day="Friday")
@@ -115,3 +115,46 @@ def test_judging_again_keeps_one_warning_until_the_golden_asks_for_both_calls():
     record.golden = judged(expect={"tools": [book(2)]}).golden
     asyncio.run(evaluator.judge(record))
     assert record.warnings == ["Other."]
+
+
+def timed_log(origin_s):
+    outcome = {"type": "outcome", "data": {"day": "Monday"}}
+    events = [(12.7, heard("Hello.")), (13.2, BOOK), (14.1, BOOK), (14.5, tool("pay")), (16, outcome)]
+    return [*(event | {"at": origin_s + at_s} for at_s, event in events), END]
+
+
+@pytest.mark.parametrize("origin_s", [0, STARTED.timestamp(), STARTED.timestamp() + 3600])
+@pytest.mark.parametrize(
+    ("expect", "when"),
+    [
+        ({"tools": [book(1)]}, "(at 0:13 and 0:14)"),
+        ({"tools": [book(3)]}, "(at 0:13 and 0:14)"),
+        ({"tools": [{"name": "book", "args": {"day": "Friday"}}]}, "(at 0:14)"),
+        ({"not_tools": ["book"]}, "(at 0:13)"),
+        ({"tools_in_order": ["pay", "book"]}, "(at 0:13)"),
+        ({"outcome": {"day": "Friday"}}, "(at 0:15)"),  # The recording ends there.
+    ],
+)
+def test_a_reason_names_the_second_whatever_the_agents_clock(expect, when, origin_s):
+    assert when in check(judged(expect=expect, log=timed_log(origin_s)), *expect).reason
+
+
+def test_the_warning_names_the_second_of_each_call():
+    (warning,) = with_duplicate_call_warnings(judged(log=timed_log(0)))
+    assert "with the same arguments (at 0:13 and 0:14)." in warning
+
+
+@pytest.mark.parametrize(
+    ("mode", "at"), [("written", {"at": 13}), ("spoken", {}), ("spoken", {"at": STARTED.timestamp()})]
+)
+def test_no_second_is_named_where_it_is_unknown(mode, at):
+    log = [said("Welcome.") | {"at": 1}, heard("Hello.") | {"at": 12.7}, BOOK | at, END]
+    assert "(at" not in check(judged(expect={"not_tools": "book"}, log=log, mode=mode), "not_tools").reason
+
+
+@pytest.mark.parametrize(
+    ("log", "has_hint"),
+    [(None, False), ([], False), ([END], False), ([END | {"may_omit_tools": True}], True)],
+)
+def test_the_rtvi_setting_is_advised_only_for_a_log_that_rtvi_ended(log, has_hint):
+    assert ("rtvi" in check(judged(expect={"not_tools": "book"}, log=log), "not_tools").reason) == has_hint

@@ -22,6 +22,7 @@ Json = dict[str, Any]
 
 # `end` is left out, because only linesim may log it.
 _SERVER_MESSAGE_TYPES = ("heard", "said", "tool", "outcome", "timing", "retrieved", "error")
+_ACTIONS = ("tool", "outcome")
 _OBSERVER_PREFIXES = ("bot-", "user-", "llm-", "metrics")
 _MAX_OPEN = 1000
 _MAX_METRICS = 2000
@@ -298,7 +299,8 @@ class RtviLog:
         if self._reported[source, key] > self._logged[key]:
             self._logged[key] += 1
             self._kinds[event["type"]] += 1
-            self._inbound.logged(event)
+            # The time is not rounded, since two equal tool calls at one time may be taken for one.
+            self._inbound.logged({"at": time.time()} | event if event["type"] in _ACTIONS else event)
         return None
 
 
