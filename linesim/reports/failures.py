@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from linesim.formatting import pluralise
 from linesim.record.call import CallSummary, Check
 from linesim.reports.text import check_title, first_items, problem_checks
+from linesim.scenarios.voice import FAULT_KINDS
 
 _EXPECT_WORDS = ("says", "says_any", "regex")
 _EXPECT_ACTIONS = ("tools", "tools_in_order", "outcome", "retrieval", "transferred_to", "ended_by")
@@ -51,9 +52,13 @@ def call_failures(call: CallSummary) -> list[Failure]:
     stop = next((check for check in failed if check.judge == "completed"), None)
     failures: dict[Hashable, Failure] = {}
     if stop is not None:
-        failures["stop"] = Failure(stop)
+        # The voice judges run unasked, so nothing is lost where the stop left them without a verdict.
+        failed = [each for each in failed if each.verdict == "broken" or each.judge not in FAULT_KINDS]
+        # A script that ran to its end lacks a reply only because no words were found in a spoiled one.
+        spoiled = (each for each in failed if call.stopped is None and _replaces_reply(call, each))
+        failures["stop"] = Failure(next(spoiled, stop))
     for check in failed:
-        if stop is not None and _follows_from_stop(call, check):
+        if stop is not None and (check is failures["stop"].check or _follows_from_stop(call, check)):
             key: Hashable = "stop"
         elif check.cause in _SHARED_CAUSES and check.judge != "heard":
             key = next(
@@ -97,10 +102,18 @@ def repeated_failure_notes(calls: Iterable[CallSummary]) -> Iterator[str]:
     )
 
 
+def _replaces_reply(call: CallSummary, check: Check) -> bool:
+    """Return whether the check is of a fault in the audio that came where a reply has no words."""
+    is_fault = check.judge == "audio" and check.verdict == "broken"
+    return is_fault and check.step is not None and call.turn("agent", check.step) is None
+
+
 def _follows_from_stop(call: CallSummary, check: Check) -> bool:
     """Return whether the check failed for want of a reply that never came because the script stopped."""
     if check.verdict == "not_judged" or check.judge == "completed":
         return True
+    if _replaces_reply(call, check) and call.stopped is not None:
+        return call.stopped.cause == "silent" and call.stopped.step == check.step
     if check.judge not in (*_EXPECT_WORDS, *_EXPECT_ACTIONS) or call.stopped is None:
         return False
     replied = {turn.step for turn in call.turns_of("agent") if turn.step}

@@ -8,6 +8,7 @@ import pytest
 from rich.console import Console
 
 from linesim.record.call import Phrase, Stop, Transcript
+from linesim.record.findings import Finding
 from linesim.reports.console import ConsoleReport, SoakProgress
 from linesim.reports.failures import call_failures
 from linesim.reports.junit import render_junit
@@ -55,6 +56,18 @@ def test_a_failure_before_the_stop_is_shown_by_itself():
 def test_checks_with_one_reason_are_shown_once():
     (failure,) = call_failures(judged(expect={"tools": ["a", "b"], "outcome": {"size": 4}}))
     assert failure.others_note == "2 more checks with this cause: tools, outcome"
+
+
+def noise(step, usual_cause="bytes that are not audio"):
+    return Finding(kind="noise", at_ms=step * 13_000, step=step, reason="it hissed", usual_cause=usual_cause)
+
+
+@pytest.mark.parametrize(
+    ("stop", "judges"), [(SILENT, ["completed", "audio"]), (None, ["audio", "completed"])]
+)
+def test_a_fault_in_place_of_a_reply_is_shown_once(stop, judges):
+    (failure,) = call_failures(judged(replies=[None], stopped=stop, audio_findings=[noise(1)]))
+    assert [check.judge for check in (failure.check, *failure.others)] == judges
 
 
 def test_twenty_calls_that_are_refused_alike_are_described_once_with_a_count():
