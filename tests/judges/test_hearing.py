@@ -7,6 +7,7 @@ from linesim.judges.losses import lost_in
 from linesim.language.spoken import spell_out
 from linesim.line.conditions import Line
 from linesim.line.measurement import LineRecord
+from linesim.record.call import Check
 from linesim.reports.text import reference_listener_note
 from linesim.runs.modes.blame.diagnosis import on_any_line, on_this_line, own_cause
 from tests.support.far_end import verdicts
@@ -270,6 +271,14 @@ def test_blame_agrees_with_the_judge():
     assert on_this_line(listened(MISHEARD, line=NOISY, reference=MISHEARD), clean)[0] == "line"
     ours = listened(MISHEARD, line=NOISY, reference=ORDER, clean_reference=MISHEARD)
     assert on_this_line(ours, clean)[0] == "unknown"
+
+
+@pytest.mark.parametrize(("judge", "cause"), [("audio", "logic"), ("delivery", "logic"), ("says", "ears")])
+def test_a_fault_of_the_agents_voice_is_not_blamed_on_its_hearing(judge, cause):
+    clean = judged([ORDER])
+    clean.turn("caller", 1).reference = ORDER
+    clean.checks, clean.verdict = [Check(judge=judge, verdict="broken", reason="it was wrong")], "broken"
+    assert on_any_line(clean, written=judged([ORDER], mode="written"))[0] == cause
 
 
 @pytest.mark.parametrize(

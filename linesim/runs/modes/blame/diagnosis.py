@@ -32,6 +32,7 @@ _OWN_CAUSES: dict[CheckCause | None, BlameCause] = {
     "persona": "persona",
 }
 
+_NOT_OF_HEARING = ("completed", "audio", "delivery")
 _REPLAYS, _CLEAN_TRIES = 3, 2
 _LATE_MS = 20
 
@@ -158,8 +159,8 @@ def broken_judges(record: CallRecord) -> set[str]:
 
 
 def may_be_mishearing(record: CallRecord) -> bool:
-    """Return whether what broke could follow from a mishearing, as a slow reply or a dropped call does not."""
-    return any(not judge.endswith("_ms") and judge != "completed" for judge in broken_judges(record))
+    """Return whether what broke could follow from a mishearing, as a slow, spoiled or missing reply does not."""
+    return any(not judge.endswith("_ms") and judge not in _NOT_OF_HEARING for judge in broken_judges(record))
 
 
 def first_reason(record: CallRecord) -> str:
