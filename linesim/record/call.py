@@ -56,6 +56,8 @@ class Check(StoredModel):
     reason: str
     step: int | None = None
     cause: CheckCause | None = None
+    usual_cause: str | None = None
+    """A voice judge's broken check has that of its first finding."""
     decides: bool = True
     """It is False for a check that only explains, and never changes the call's verdict."""
     model: str | None = None
