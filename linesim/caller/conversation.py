@@ -16,6 +16,7 @@ from linesim.media.protocol import MAX_REPLY_MS, Cue, Ending, Listened, ListenWi
 from linesim.record.call import Phrase, Stall, Stop, Turn
 
 _WORDS_TIMEOUT_S = 2.5  # A caller that is silent for much longer is asked whether it is still there.
+_LONGEST_FILLER_MS = 4000
 
 NO_MEDIA_ADVICE = "Look for a firewall or NAT between the two, or a wrong address in the agent's answer"
 
@@ -160,7 +161,7 @@ class Conversation:
         words = asyncio.create_task(self._transcribe_each(phrases))
         try:
             await self.listen(ListenWindow(phrases[-1].end_ms, gap_ms, None))
-            await asyncio.wait([words], timeout=None if needs_words else _WORDS_TIMEOUT_S)
+            await asyncio.wait([words], timeout=None if needs_words else self._words_timeout_s(phrases[-1]))
             if words.done():
                 phrases = words.result()
             else:
@@ -168,6 +169,12 @@ class Conversation:
         finally:
             words.cancel()
         return await self.listen(replace(window, gap_ms=None)), phrases
+
+    def _words_timeout_s(self, last: Phrase) -> float:
+        """Return how long to wait for late words. A short phrase may be a filler, so it is waited for as one is."""
+        if last.end_ms - last.start_ms > _LONGEST_FILLER_MS:
+            return _WORDS_TIMEOUT_S
+        return max(self._hold_timeout_ms / 1000, _WORDS_TIMEOUT_S)
 
     async def _transcribe_each(self, phrases: list[Phrase]) -> list[Phrase]:
         return [

@@ -1,6 +1,6 @@
 """Decides how long the caller goes on waiting once the agent has fallen silent, and whether it owes an answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
@@ -103,12 +103,11 @@ def is_late_greeting(opening: str, said: Turn, reply: str, began_ms: int) -> boo
 
 def missed_hold(record: CallRecord) -> Stop | None:
     """Return our own fault if the transcript shows a filler, after which a caller that knew no words went on."""
-    for reply in record.turns_of("agent"):
-        text = reply_text(reply.phrases or [])
-        following = next((turn for turn in record.turns_of("caller") if turn.start_ms > reply.start_ms), None)
-        went_on = record.ended_by == "caller" if following is None else not following.over_agent
-        if went_on and waits_for_answer(record.golden, reply.step) and fillers.announces_wait(text):
-            return _went_on_too_soon(f"the agent asked the caller to wait at {format_moment(reply.end_ms)}")
+    for _, phrases, _ in _replies_left(record):
+        if fillers.announces_wait(reply_text(phrases)):
+            return _went_on_too_soon(
+                f"the agent asked the caller to wait at {format_moment(phrases[-1].end_ms)}"
+            )
     return None
 
 
@@ -118,6 +117,11 @@ def suspected_hold(record: CallRecord) -> Stop | None:
         said, reply = record.turn("caller", 1), record.turn("agent", 1)
         if said and reply and is_late_greeting(greeting.text or "", said, reply.text or "", reply.start_ms):
             return _went_on_too_soon(f"the agent's greeting came at {format_moment(reply.start_ms)}")
+    for step, phrases, left_ms in _replies_left(record):
+        text, ended_ms = reply_text(phrases), phrases[-1].end_ms
+        may_go_on = fillers.wait_after(text) == "pause" or (not step and fillers.is_notice(text))
+        if may_go_on and left_ms < ended_ms + _AFTER_PAUSE_MS:
+            return _went_on_too_soon(f"the agent may have had more to say at {format_moment(ended_ms)}")
     if record.listened or (record.stopped is not None and record.stopped.cause != "silent"):
         return None
     for turn in record.turns_of("caller"):
@@ -132,6 +136,20 @@ def suspected_hold(record: CallRecord) -> Stop | None:
     if any(fillers.announces_wait(event.text or "") for event in logged):
         return _went_on_too_soon("the agent's log ends as it asks the caller to wait")
     return None
+
+
+def _replies_left(record: CallRecord) -> Iterator[tuple[int, list[Phrase], int]]:
+    """Yield the step of each reply that the caller took as whole, its phrases, and when the caller went on.
+
+    A phrase that was still playing then had begun after the caller's decision, so it is left out.
+    """
+    for reply in record.turns_of("agent"):
+        following = next((turn for turn in record.turns_of("caller") if turn.start_ms > reply.start_ms), None)
+        went_on = record.ended_by == "caller" if following is None else not following.over_agent
+        left_ms = (record.duration_ms or reply.end_ms) if following is None else following.start_ms
+        phrases = [phrase for phrase in reply.phrases or [] if phrase.end_ms <= left_ms]
+        if phrases and went_on and waits_for_answer(record.golden, reply.step):
+            yield reply.step, phrases, left_ms
 
 
 def _went_on_too_soon(sign: str) -> Stop:

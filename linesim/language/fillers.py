@@ -7,6 +7,7 @@ end the reply, and wording that may also be a whole answer is only taken as a re
 import re
 from typing import Literal
 
+from linesim.language.sentences import has_question_mark, sentences
 from linesim.language.tokens import without_combining_marks
 
 Wait = Literal["hold", "pause"]
@@ -133,13 +134,12 @@ _SALUTATION = re.compile(
     r"|(how|what) (can|may) i (help|assist|do)|hola|buen[oa]s|bienvenid[oa]|gracias por llamar"
     r"|bonjour|bonsoir|bienvenue)\b"
 )
-_TITLE = re.compile(r"\b(Mrs?|Ms|Dr|Sra?|St|[ap]\.m)\.(?= [A-Z]?[a-z])(?<!m\.(?= [A-Z]))")
 _NAME = re.compile(r", (?!Yes|No\b)((Mrs?|Ms|Miss|Dr|Sra?) )?[A-Z][a-z]+(?<!day)$")
 
 
 def wait_after(text: str) -> Wait | None:
     """Return the kind of wait that the end of a reply announces, if it announces one."""
-    for sentence, is_question in reversed(_sentences(text)):
+    for sentence, is_question in reversed(_plain_sentences(text)):
         if _ONLY_COURTESY.fullmatch(sentence):
             continue
         if not is_question and _is_hold(sentence):
@@ -155,32 +155,36 @@ def announces_wait(text: str) -> bool:
 
 def is_filler(text: str) -> bool:
     """Return whether the words are only fillers and acknowledgements, and so hold no answer."""
-    return all(_ONLY_ASSENT.fullmatch(sentence) or _is_hold(sentence) for sentence, _ in _sentences(text))
+    return all(
+        _ONLY_ASSENT.fullmatch(sentence) or _is_hold(sentence) for sentence, _ in _plain_sentences(text)
+    )
 
 
 def announces_transfer(text: str) -> bool:
-    return any(re.search(_TRANSFER, sentence) for sentence, _ in _sentences(text))
+    return any(re.search(_TRANSFER, sentence) for sentence, _ in _plain_sentences(text))
 
 
 def invites_caller(text: str) -> bool:
     """Return whether the last sentence asks the caller something, or tells the caller to speak."""
-    return any(is_question or _INVITATION.search(sentence) for sentence, is_question in _sentences(text)[-1:])
+    return any(
+        is_question or _INVITATION.search(sentence) for sentence, is_question in _plain_sentences(text)[-1:]
+    )
 
 
 def offers_help(text: str) -> bool:
     """Return whether the last sentence is an open offer, such as "How can I help?"."""
-    return any(re.search(_OFFER, sentence) for sentence, _ in _sentences(text)[-1:])
+    return any(re.search(_OFFER, sentence) for sentence, _ in _plain_sentences(text)[-1:])
 
 
 def is_notice(text: str) -> bool:
     """Return whether the first words of a call are a notice, such as that it is recorded, with no greeting yet."""
-    sentences = _sentences(text)
-    is_greeting = any(is_question or _INVITATION.search(sentence) for sentence, is_question in sentences[-2:])
-    return not is_greeting and any(_NOTICE.search(sentence) for sentence, _ in sentences)
+    plain = _plain_sentences(text)
+    is_greeting = any(is_question or _INVITATION.search(sentence) for sentence, is_question in plain[-2:])
+    return not is_greeting and any(_NOTICE.search(sentence) for sentence, _ in plain)
 
 
 def opens_as_greeting(text: str) -> bool:
-    return any(_SALUTATION.match(sentence) for sentence, _ in _sentences(text)[:1])
+    return any(_SALUTATION.match(sentence) for sentence, _ in _plain_sentences(text)[:1])
 
 
 def _is_hold(sentence: str) -> bool:
@@ -189,13 +193,12 @@ def _is_hold(sentence: str) -> bool:
     return _HOLD.search(sentence) is not None and _LATER.search(timeless) is None
 
 
-def _sentences(text: str) -> list[tuple[str, bool]]:
+def _plain_sentences(text: str) -> list[tuple[str, bool]]:
     """Return each sentence in the form that the patterns expect, and whether it is a question."""
-    plain = without_combining_marks(text)
-    parts = re.split(r"(?<![.!?])([.!?]++)(?:\s+|$)", _TITLE.sub(r"\1", plain.replace("’", "'")))
-    sentences = []
-    for part, mark in zip(parts[::2], [*parts[1::2], ""], strict=True):
-        clauses = re.sub(r"[;–—]|:\s|\s-\s", ", ", _NAME.sub("", part[-_MAX_SENTENCE:].strip())).lower()
-        if sentence := " ".join(re.sub(r"[^\w',]", " ", clauses).split()).replace(" ,", ",").strip(", "):
-            sentences.append((sentence, "?" in mark))
-    return sentences
+    found = []
+    for each in sentences(without_combining_marks(text).replace("’", "'")):
+        words = re.sub(r"\b(Mrs?|Ms|Dr|Sra?)\.", r"\1", each[-_MAX_SENTENCE:].rstrip(".!?"))
+        clauses = re.sub(r"[;–—]|:\s|\s-\s", ", ", _NAME.sub("", words)).lower()
+        if plain := " ".join(re.sub(r"[^\w',]", " ", clauses).split()).replace(" ,", ",").strip(", "):
+            found.append((plain, has_question_mark(each)))
+    return found

@@ -6,7 +6,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-RECOGNISER_NICENESS = 15  # This ranks below the demo agent's recogniser, whose speed is being measured.
+RECOGNISER_NICENESS = 10  # This ranks below the demo agent's recogniser, whose speed is being measured.
 
 
 def low_priority_executor(niceness: int, *, idle_only: bool = False) -> ThreadPoolExecutor:

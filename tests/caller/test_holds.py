@@ -27,6 +27,7 @@ GREETING, ANSWER = (
     "We close at ten this evening.",
 )
 MOMENT, NOTICE = "One moment.", "This call may be recorded for quality."
+PREAMBLE = "We are on the corner of Market Street and we have been there for over twenty years."
 CALLER_WAITS = "caller"
 EXPECTS_TEN = {"say": ASK, "expect": {"says": "ten"}}
 
@@ -202,17 +203,43 @@ def test_a_crowded_run_does_not_blame_the_agent_for_a_hold_that_it_could_not_kno
     assert "wait_for" in record.stopped.reason
 
 
-@pytest.mark.parametrize(("reply", "verdict"), [([ANSWER], "held"), ([MOMENT, 9, ANSWER], "not_judged")])
-def test_a_slow_recogniser_does_not_keep_the_agent_waiting(tmp_path, monkeypatch, reply, verdict):
-    ask, listener = Transcriber.ask, KnowingRecogniser(GREETING, MOMENT, ANSWER)
+@pytest.fixture
+def slow_recogniser(monkeypatch):
+    ask = Transcriber.ask
 
     async def slowly(*arguments, **options):
-        await asyncio.sleep(20)
+        await asyncio.sleep(12)
         return await ask(*arguments, **options)
 
     monkeypatch.setattr(Transcriber, "ask", slowly)
-    record = talk(tmp_path, GREETING, CALLER_WAITS, *reply, listener=listener)
+
+
+def test_late_words_are_waited_for_if_they_may_be_a_filler(tmp_path, slow_recogniser):
+    record = talk(tmp_path, GREETING, CALLER_WAITS, MOMENT, 20, ANSWER)
+    assert record.verdict == "held" and record.turn("agent", 1).answer_ms > 20_000
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"),
+    [
+        ([f"{PREAMBLE} {ANSWER}"], "held"),
+        ([f"{PREAMBLE} We close at nine."], "broken"),
+        ([f"{PREAMBLE} {MOMENT}", 9, ANSWER], "not_judged"),
+        ([f"{PREAMBLE} Can you hold?", 5.8, ANSWER], "not_judged"),
+    ],
+)
+def test_late_words_of_a_long_reply_do_not_keep_the_agent_waiting(tmp_path, slow_recogniser, reply, verdict):
+    record = talk(tmp_path, f"{PREAMBLE} {GREETING}", CALLER_WAITS, *reply)
     assert record.verdict == verdict and record.longest_pause_ms <= 2500
+
+
+def test_an_answer_that_begins_just_before_a_caller_with_no_words_goes_on_is_not_blamed(
+    tmp_path, slow_recogniser
+):
+    acts = f"{PREAMBLE} {GREETING}", CALLER_WAITS, f"{PREAMBLE} {MOMENT}", 4.4, ANSWER, CALLER_WAITS, "Yes."
+    record = talk(tmp_path, *acts, steps=[ASK, EXPECTS_TEN])
+    assert record.turn("agent", 1).text.endswith(ANSWER)
+    assert (record.verdict, record.stopped.cause) == ("not_judged", "fault")
 
 
 def test_an_untranscribed_call_stays_so_and_does_not_blame_the_agent(tmp_path):
