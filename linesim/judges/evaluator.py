@@ -29,8 +29,8 @@ from linesim.judges.checks import (
 from linesim.judges.conduct import judge_conduct
 from linesim.judges.inspection import inspect_recording
 from linesim.judges.model import ModelJudge
+from linesim.judges.overload import withhold_for_overload
 from linesim.judges.protocol import Judge, JudgeContext
-from linesim.judges.timing import describe_stall, stall_during
 from linesim.judges.tool_calls import with_duplicate_call_warnings
 from linesim.record.call import CallRecord, Check, Verdict
 from linesim.record.redaction import other_wordings, redact_reasons
@@ -48,8 +48,6 @@ _SHOW_GOAL = (
     *("outcome", "retrieval", "transferred_to", "python"),
 )
 _RUN_UNASKED = ("completed", "heard", "intelligible", "conduct", "progress", *FAULT_KINDS)
-_LONG_PAUSE_MS = 6000  # By then an agent may ask whether anybody is there, or hang up.
-_AUDIBLE_STALL_MS = 200  # No jitter buffer hides a stall this long.
 _PLUGIN_TIMEOUT_S = 300
 
 _NEEDS_AUDIO = skipped("it needs a spoken call (--voice)")
@@ -236,10 +234,7 @@ def _withhold_unproven(record: CallRecord) -> None:
         _replace([check for check in others if needs_transcript(check.judge)], "broken", _NOT_SAMPLED)
         _replace(record.checks, "held", _NOT_SAMPLED)
     _withhold_after_unclear_step(record.checks)
-    if delay := _own_delay(record):
-        for check in record.checks:
-            if check.verdict == "broken":
-                check.verdict, check.reason, check.cause = "not_judged", f"{delay}; {check.reason}", "clock"
+    withhold_for_overload(record)
 
 
 def _withhold_after_unclear_step(checks: list[Check]) -> None:
@@ -258,17 +253,6 @@ def _withhold_after_unclear_step(checks: list[Check]) -> None:
             check.reason = (
                 f"the agent misheard step {step}, which linesim did not say clearly; {check.reason}"
             )
-
-
-def _own_delay(record: CallRecord) -> str | None:
-    """Describe the first delay of linesim's own that the agent could have noticed."""
-    for turn in record.turns_of("caller"):
-        stall = stall_during(record, turn.start_ms, turn.end_ms)
-        if stall is not None and stall.late_ms >= _AUDIBLE_STALL_MS:
-            return f"{describe_stall(stall)} in step {turn.step}"
-    if (pause_ms := record.longest_pause_ms or 0) < _LONG_PAUSE_MS:
-        return None
-    return f"linesim's own clock kept the agent waiting {pause_ms / 1000:.0f} s (a busy machine, or a slow model)"
 
 
 def _replace(checks: list[Check], verdict: Verdict, replacement: Judgement) -> None:
