@@ -22,7 +22,7 @@ def unpack(project):
     """Puts the release's stored runs of one kind in the project, and returns their folders."""
 
     def unpack(kind):
-        with tarfile.open(RELEASED / "runs.tar.xz") as archive:
+        with tarfile.open(RELEASED / ("spoken.tar.xz" if kind == "spoken" else "runs.tar.xz")) as archive:
             for member in archive:
                 if member.name.startswith(f"{kind}/"):
                     file = project.folder / ".linesim/runs" / member.name.partition("/")[2]

@@ -101,3 +101,14 @@ def test_the_voice_judges_leave_the_verdicts_of_a_run_without_recordings(project
     assert [call["verdict"] for call in calls()] == before
     checks = [check for call in calls() for check in call["checks"] if check["judge"] == "audio"]
     assert {check["verdict"] for check in checks} == {"skipped"}
+
+
+def test_the_voice_judges_listen_to_the_recordings_of_a_released_run(project, unpack):
+    (folder,) = unpack("spoken")
+    assert json.loads((folder / "run.json").read_text())["verdict"] == "held"
+    assert project.run("runs", "judge", folder.name).status == 1
+    faulty, healthy = (json.loads(file.read_text()) for file in sorted(folder.glob("calls/*/call.json")))
+    broken = {(check["judge"], check["step"]) for check in faulty["checks"] if check["verdict"] == "broken"}
+    assert broken == {("audio", 0), ("delivery", 1), ("language", 2)}
+    held = {check["judge"] for check in healthy["checks"] if check["verdict"] == "held"}
+    assert healthy["verdict"] == "held" and held >= {"audio", "delivery", "language"}
