@@ -4,8 +4,9 @@ import re
 from collections import Counter
 
 from linesim.caller.policies import Utterance
-from linesim.language.choices import offered_slots, pick_option, pick_slot
-from linesim.language.dialogue_acts import Reply, read_reply
+from linesim.language.answers import certainty
+from linesim.language.choices import first_option, offered_slots, pick_option, pick_slot
+from linesim.language.dialogue_acts import Reply, agrees, disagrees, objects, read_reply
 from linesim.language.facts import Fact, Facts, spelled, stems
 from linesim.language.fillers import announces_transfer, announces_wait, is_filler
 from linesim.language.questions import is_yes_or_no
@@ -14,6 +15,7 @@ from linesim.language.sentences import plain_words, sentences
 from linesim.scenarios.persona import Persona
 
 _MAX_TIMES_SAID = 3
+_MAX_FACTS_VOLUNTEERED = 4
 _GOODBYE = Utterance("Thank you. Goodbye.", last=True)
 _NOTHING_ELSE = Utterance("No, that's all. Goodbye.", last=True)
 _GIVES_UP = Utterance("I'll try again later. Goodbye.", last=True)
@@ -32,6 +34,8 @@ _ASKS_FOR_INFORMATION = re.compile(
 _PERSON = re.compile(r"\b(person|human|someone|somebody|representative|operator|agent|staff|manager)\b")
 _PROPOSES = re.compile(r"\b((shall|should) i|(like|want) (me|us) to)\b")
 _IS_THIS = re.compile(r"\b(is (this|that)|(speaking|talking) (with|to))\b")
+_CHECKS = re.compile(r"\b(confirm\w*|verify|correct)\b")
+_ANY = re.compile(r"\bany(one|body|thing)?\b")
 _HANDS_OVER = re.compile(r"\b(transfer|connect|put you through|speak|talk)\b")
 
 
@@ -49,6 +53,7 @@ class RulePolicy:
         self._is_settled = False
         """Whether the agent has said that it did the job, or that it cannot."""
         self._has_answered = False
+        self._last_heard = read_reply("")
 
     async def reply(self, heard: str, *, interrupting: bool = False, spoken: bool = False) -> Utterance:
         if not self._said:
@@ -58,6 +63,7 @@ class RulePolicy:
         if self._has_said_too_often(utterance.text, heard):
             return _GIVES_UP
         self._said.append(utterance.text)
+        self._last_heard = read_reply(heard)
         return utterance
 
     def _has_said_too_often(self, line: str, heard: str) -> bool:
@@ -86,6 +92,8 @@ class RulePolicy:
             return Utterance("", last=True, awaits_transfer=True)
         if reply.says_goodbye:
             return Utterance("", last=True)
+        if other := self._another_answer(reply):
+            return Utterance(other)
         if reply.says_done and (correction := self._correct(reply, spoken)):
             return Utterance(correction)
         self._is_settled |= reply.says_done or reply.refuses
@@ -110,6 +118,21 @@ class RulePolicy:
             return _NOTHING_ELSE if self._is_settled and self._has_answered else Utterance(self._goal)
         return Utterance(_DOES_NOT_KNOW) if reply.questions else self._after_statement(reply)
 
+    def _another_answer(self, reply: Reply) -> str | None:
+        """If the agent asks the same again, an answer that the rules were not sure of was probably the wrong one."""
+        before, line = self._last_heard, self._said[-1]
+        asked = plain_words(" ".join(before.questions) or before.text)
+        if not asked or asked not in plain_words(reply.text) or before.closes or before.reads_back:
+            return None
+        if certainty(before, line, self._facts) == "sure" or announces_wait(reply.text):
+            return None
+        if line == _DOES_NOT_KNOW and (option := first_option(reply)):
+            return _chosen(option)
+        untold = [fact for fact in self._untold() if not fact.is_yes_or_no]
+        if untold and not (agrees(line) or disagrees(line)):
+            return self._tell(untold[:_MAX_FACTS_VOLUNTEERED])
+        return None
+
     def _after_statement(self, reply: Reply) -> Utterance:
         """The rules may not know the words that say a job is done, so the agent gets a turn to go on, or to close."""
         if announces_wait(reply.text) or (
@@ -131,11 +154,14 @@ class RulePolicy:
     def _answer(self, reply: Reply, spoken: bool) -> str | None:
         """Return None if the reply asks nothing that the facts or the goal answer."""
         question = reply.questions[-1]
-        asked = [fact for each in reply.questions for fact in self._facts.asked(each)]
+        asked = self._asked(reply)
         if reply.asks_to_spell:
             return self._spell(asked or self._last_told)
-        if reply.reads_back:
+        if reply.reads_back or self._repeats_what_was_told(question):
             return self._correct(reply, spoken) or _CONFIRMS
+        if any(read_reply(each).reads_back for each in reply.questions):
+            rest = self._answer(read_reply(question), spoken) or ""
+            return self._correct(reply, spoken) or f"{_CONFIRMS} {rest}".strip()
         topics = {topic for each in reply.questions for topic in self._facts.topics(each)}
         if topics <= {"day", "time"} and not reply.says_done and (slots := offered_slots(reply)):
             return self._take_slot(reply, slots)
@@ -148,8 +174,8 @@ class RulePolicy:
         if "reason" in self._facts.topics(question):
             return self._goal
         if option := pick_option(reply, self._facts):
-            return f"{option[0].upper()}{option[1:]}, please."
-        if (is_yes_or_no(question) or reply.offers) and not reply.misunderstood:
+            return _chosen(option)
+        if reply.asks_yes_or_no and not (reply.misunderstood and len(sentences(reply.text)) == 1):
             return self._yes_or_no(reply, spoken)
         if fact := self._facts.guess(question, self._untold()):
             return self._tell([fact])
@@ -157,6 +183,25 @@ class RulePolicy:
             return None
         is_about_goal = stems(question) & stems(self._goal) and self._said[-1] != self._goal
         return self._goal if is_about_goal and not self._facts.topics(question) else _DOES_NOT_KNOW
+
+    def _asked(self, reply: Reply) -> list[Fact]:
+        """A reply that asks for several things also gets the facts that only share words with a part of it."""
+        asked: list[Fact] = []
+        guessed: list[Fact] = []
+        for question in reply.questions:
+            asked += self._facts.asked(question, [fact for fact in self._untold() if fact not in asked])
+            guessed += self._facts.guesses(question, [fact for fact in self._untold() if fact not in asked])
+        if not asked and (len(guessed) < 2 or (reply.asks_yes_or_no and len(reply.questions) == 1)):
+            return []
+        listed = [fact for fact in self._untold() if fact.core == pick_option(reply, self._facts)]
+        return list(dict.fromkeys([*asked, *guessed, *listed]))
+
+    def _repeats_what_was_told(self, question: str) -> bool:
+        told = [fact for fact in self._facts.given if not fact.is_yes_or_no and fact not in self._untold()]
+        names = [fact for fact in told if fact.topic.endswith("name")]
+        return bool(_CHECKS.search(plain_words(question))) and any(
+            fact.is_in(question) for fact in told if fact not in names
+        )
 
     def _tell_asked(self, reply: Reply, asked: list[Fact]) -> str:
         question, known = reply.questions[-1], [fact for fact in asked if not fact.is_yes_or_no]
@@ -168,7 +213,8 @@ class RulePolicy:
         ):
             return _CONFIRMS
         answer = self._tell(asked)
-        lacking = [topic for topic in self._facts.topics(question) if self._facts.of(topic) is None]
+        topics = self._facts.topics(question)
+        lacking = [each for each in topics if not (self._facts.of(each) or self._facts.of_same_kind(each))]
         if "reason" in lacking:
             return f"{answer} {self._goal}"
         needs_all = not re.search(r"\b(or|when)\b", plain_words(question))
@@ -185,7 +231,9 @@ class RulePolicy:
                 is_wanted |= _PERSON.search(plain_words(self._goal)) is not None
             elif _PROPOSES.search(plain):
                 is_wanted |= not self._wants_information()
-            if is_wanted and not self._is_settled and not reply.offers_extra:
+            is_extra = reply.offers_extra and not stems(self._goal) >= self._facts.other_words(question)
+            is_alternative = "instead" in plain.split() and objects(reply.text) and not is_extra
+            if is_alternative or (is_wanted and not self._is_settled and not is_extra):
                 return self._correct(reply, spoken) or _ACCEPTS
             return _DECLINES
         if correction := self._correct(reply, spoken):
@@ -196,6 +244,8 @@ class RulePolicy:
             return _CONFIRMS
         if fact is not None:
             return self._tell([fact])
+        if _ANY.search(plain):
+            return "No."
         if not is_wanted:
             return _DOES_NOT_KNOW
         return self._goal if " or " in question else "Yes."
@@ -208,7 +258,7 @@ class RulePolicy:
         self._offers.append(reply.text)
         if len(slots) == 1 and is_yes_or_no(reply.questions[-1]):
             return _ACCEPTS
-        return f"{slot[0].upper()}{slot[1:]}, please."
+        return _chosen(slot)
 
     def _correct(self, reply: Reply, spoken: bool) -> str | None:
         """After two corrections a fact is let stand, since linesim's own recogniser may be what has it wrong."""
@@ -233,6 +283,10 @@ class RulePolicy:
 
     def _wants_information(self) -> bool:
         return _ASKS_FOR_INFORMATION.search(plain_words(self._goal)) is not None
+
+
+def _chosen(option: str) -> str:
+    return f"{option[0].upper()}{option[1:]}, please."
 
 
 def _as_spoken(goal: str) -> str:

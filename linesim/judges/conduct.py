@@ -11,7 +11,9 @@ from rapidfuzz import fuzz
 
 from linesim.formatting import format_moment, pluralise
 from linesim.judges.checks import broken, held, not_judged, quoted
-from linesim.judges.persona_call import LOOP_LENGTH, Exchange, PersonaCall, gives
+from linesim.judges.persona_call import LOOP_LENGTH, Exchange, PersonaCall
+from linesim.judges.persona_evidence import first_doubt, shows_agents_fault
+from linesim.language.answers import gives
 from linesim.language.choices import offered_slots
 from linesim.language.dialogue_acts import (
     Reply,
@@ -24,7 +26,6 @@ from linesim.language.dialogue_acts import (
     says_not_free,
 )
 from linesim.language.facts import WEEKDAY, Fact, stems
-from linesim.language.fillers import is_filler
 from linesim.language.read_backs import MAX_CORRECTIONS, is_known, wrong_facts
 from linesim.language.sentences import plain_words
 from linesim.language.values import values
@@ -35,7 +36,6 @@ _SHOWN_BY_LOG = ("tools", "tools_in_order", "outcome")
 # Nothing that a persona says can make these break, nor any budget of time.
 _AGENTS_OWN = ("audio", "language", "not", "not_regex", "false_stops", "echo_stops", "aside_replies")
 _OWN_NAME = re.compile(r"\b[Mm]y (?:\w+ )?name(?: is|'s) ([A-Z]\w+(?: [A-Z]\w+)?)")
-_ASKS = re.compile(r"(?i)\b(your|please|need|let's|next|now)\b")
 _STRONGER_MODEL = "use a stronger --llm"
 
 
@@ -55,8 +55,8 @@ def judge_conduct(record: CallRecord, goal_checks: list[Check]) -> None:
             _withdraw(record, _Fault(said[-1], "ran out of turns", "Raise --turns"))
         return
     call = PersonaCall(record)
-    faults = _Conduct(call, goal_checks, said[-1]).faults()
-    if fault := min(faults, key=lambda each: each.turn.step, default=None):
+    conduct = _Conduct(call, goal_checks, said[-1])
+    if fault := min(conduct.faults(), key=lambda each: each.turn.step, default=None) or conduct.doubt():
         _withdraw(record, fault)
         return
     record.checks.append(held("no fault of the persona's was found").as_check("conduct"))
@@ -108,6 +108,8 @@ class _Conduct:
             each.judge in _SHOWN_BY_LOG or each.model for each in goal_checks
         )
         """Whether more than the agent's choice of words shows that the goal was met."""
+        self._is_unexplained = (self._has_failed or bool(call.loop)) and not shows_agents_fault(call)
+        """Whether the call failed in a way that a poor answer of the persona's may have caused."""
 
     def faults(self) -> Iterator[_Fault]:
         yield from self._wrong_values()
@@ -119,6 +121,20 @@ class _Conduct:
             yield from self._wrong_confirmations()
             yield from self._unanswered()
             yield from self._gave_up()
+
+    def doubt(self) -> _Fault | None:
+        """Return where the rules lost a call that failed. A model may have understood what the rules do not."""
+        if not (self._is_unexplained and self._call.is_english) or self._record.persona_tokens is not None:
+            return None
+        doubt = first_doubt(self._call, {check.judge for check in _failures_it_may_cause(self._record)})
+        if doubt is None or doubt.exchange.said is None:
+            return None
+        what = f"said {quoted(doubt.exchange.line)} to {quoted(doubt.exchange.reply.text)}"
+        if doubt.is_agreement:
+            advice = "Give it facts that the agent can grant, or expect what the agent offers"
+            return _Fault(doubt.exchange.said, f"{what}, and so took another value than it expects", advice)
+        what += ", and the rules cannot tell whether that answered the agent"
+        return _Fault(doubt.exchange.said, what, self._fact_to_add(doubt.exchange.reply))
 
     def _wrong_values(self) -> Iterator[_Fault]:
         """A value is wrong if it has the kind of the fact in question, and came from neither a fact nor the agent."""
@@ -199,7 +215,7 @@ class _Conduct:
     def _unanswered(self) -> Iterator[_Fault]:
         """A question that the persona did not answer matters only in a call that failed."""
         call = self._call
-        if not (self._has_failed or call.loop):
+        if not self._is_unexplained:
             return
         for index, exchange in enumerate(call.exchanges[:-1]):
             if exchange.said is not None and exchange.said.kind != "interrupt":
@@ -230,17 +246,6 @@ class _Conduct:
             yield f"accepted {question}", self._fact_to_add(reply)
         if went_on:
             return
-        is_request = not (reply.questions or reply.closes or is_filler(reply.text)) and _ASKS.search(
-            reply.text
-        )
-        is_said_again = is_same_line(reply.text, after[0].reply.text)
-        if (
-            is_request
-            and is_said_again
-            and call.untold
-            and not any(fact.is_in(line) for fact in self._facts.given)
-        ):
-            yield f"took {quoted(reply.text)} for no question", "Give it a model with --llm"
         if offers_menu(reply.text) and "say" not in plain_words(reply.text).split():
             yield f"could not press a key for {question}", "Use a golden with a `dtmf` step"
         for fact in asked:
@@ -271,7 +276,9 @@ class _Conduct:
         has_answered = (
             agrees(line) or disagrees(line) or any(gives(line, each) for each in self._call.asked(reply))
         )
-        if has_answered or set(self._call.asked(farewell)) & set(self._call.untold):
+        goes_on = farewell.awaits_answer and not (farewell.misunderstood or farewell.asks_how_to_help)
+        is_early = goes_on and self._has_failed and not reply.awaits_answer
+        if has_answered or is_early or set(self._call.asked(farewell)) & set(self._call.untold):
             reply = farewell
         if reply.awaits_answer and not reply.offers_extra and (self._has_failed or not self._is_proven):
             advice = f"Add the facts that the agent asks for, or {_STRONGER_MODEL}"

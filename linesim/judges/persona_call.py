@@ -4,12 +4,12 @@ import re
 from functools import cached_property
 from typing import NamedTuple
 
+from linesim.language.answers import gives
 from linesim.language.choices import offered_slots, pick_option
 from linesim.language.dialogue_acts import Reply, agrees, disagrees, is_same_line, read_reply
 from linesim.language.facts import Fact, Facts, stems
 from linesim.language.markup import plain_text
 from linesim.language.questions import is_yes_or_no
-from linesim.language.sentences import plain_words
 from linesim.language.tables import base_language
 from linesim.language.words import contains
 from linesim.record.call import CallRecord, Turn
@@ -65,7 +65,7 @@ class PersonaCall:
         *earlier, last = self.exchanges
         if not earlier or not last.reply.text or (last.reply.closes and not last.reply.misunderstood):
             return []
-        same = [each for each in self.exchanges if self._is_same_reply(each.reply, last.reply)]
+        same = [each for each in self.exchanges if self.is_same_reply(each.reply, last.reply)]
         if len(same) >= LOOP_LENGTH:
             return same
         run = earlier[-LOOP_LENGTH:]
@@ -117,7 +117,7 @@ class PersonaCall:
             or (reply.asks_to_spell and re.search(r"\b\w-\w\b|\d", line))
         )
 
-    def _is_same_reply(self, one: Reply, other: Reply) -> bool:
+    def is_same_reply(self, one: Reply, other: Reply) -> bool:
         if is_same_line(one.text, other.text, self.language):
             return True
         if one.reads_back or other.reads_back or one.asks_to_spell != other.asks_to_spell:
@@ -125,9 +125,3 @@ class PersonaCall:
         topics = self.topics(one)
         asks_the_same = topics == self.topics(other) and offered_slots(one) == offered_slots(other)
         return asks_the_same and bool(topics or (one.misunderstood and other.misunderstood))
-
-
-def gives(line: str, fact: Fact) -> bool:
-    if fact.is_yes_or_no:
-        return agrees(line) or disagrees(line)
-    return fact.is_in(line) or plain_words(fact.sentence) in plain_words(line)

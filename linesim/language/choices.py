@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from linesim.language.dialogue_acts import Reply, says_not_free
 from linesim.language.facts import WEEKDAY, Fact, Facts, stems
+from linesim.language.questions import has_question_word
 from linesim.language.sentences import plain_words, sentences
 from linesim.language.values import values
 from linesim.language.words import contains
@@ -54,13 +55,25 @@ def pick_option(reply: Reply, facts: Facts) -> str | None:
         if is_option and fact.is_in(listing):
             return fact.core
     wanted = stems(" ".join([facts.goal, *(fact.value for fact in facts.given)]))
-    options = _OPTION_BREAK.split(listing.rstrip(".?!"))
-    options[0] = _LEAD_IN.sub("", options[0])
+    options = _options(listing)
     best = max(options, key=lambda option: (len(stems(option) & wanted), -len(option)))
     if not stems(best) & wanted:
         part_of_day = _PART_OF_DAY.search(listing)  # A persona with no time among its facts has no wish.
         return part_of_day[0] if part_of_day and facts.of("time") is None else None
     return best if len(best.split()) <= _MAX_OPTION_WORDS else _LEAD_IN.sub("", best)
+
+
+def first_option(reply: Reply) -> str | None:
+    """Return the first of the short options that the reply lists, for a persona that has no wish."""
+    listing = next((each for each in reversed(sentences(reply.text)) if " or " in each), "")
+    short = (each for each in _options(listing) if stems(each) and len(each.split()) <= _MAX_OPTION_WORDS)
+    return next(short, None)
+
+
+def _options(listing: str) -> list[str]:
+    first, *others = _OPTION_BREAK.split(listing.rstrip(".?!"))
+    options = [_LEAD_IN.sub("", first), *others]
+    return [each for each in options if not has_question_word(each.lower())] or options
 
 
 def _slots_in(sentence: str) -> list[str]:

@@ -6,6 +6,7 @@ only in English.
 
 import re
 from functools import lru_cache
+from itertools import takewhile
 from typing import NamedTuple
 
 from rapidfuzz import fuzz
@@ -61,7 +62,7 @@ _DONE = re.compile(
 )
 _NOT_THE_JOB = re.compile(
     r"\b(identity|verif\w+|(call|line) (is|may be|will be) (being )?recorded|(i|we) see (that )?(you|your|a|an)"
-    r"|currently|once|if|before|until|not|no|nothing|never)\b"
+    r"|your (last|previous)|currently|once|if|before|until|not|no|nothing|never)\b"
 )
 _CLAIM_BREAK = re.compile(r", (?:and|so|but) |^no (?:problem|worries),? ")
 _REFUSAL = re.compile(
@@ -81,7 +82,8 @@ _READ_BACK = re.compile(
     r"\b((is|was) (that|this|it|everything|all (of )?that) (all |still )?(right|correct|accurate)"
     r"|(did|do|have) i (get|got|have|hear|heard) (that|it|this|everything|you)|did you say|(what )?you said"
     r"|(sounds?|looks?) (good|right|correct|okay)|to confirm|(please|you) confirm (that|this|it)"
-    r"|yes or no|say (yes|no))\b"
+    r"|yes or no|say (yes|no)|good to go|confirm (the |your |these |those )?(\w+ )?(details|following|information))\b"
+    r"|^(please confirm|(just )?to (verify|recap|double check|be sure)),"
     r"|(^|, )(correct|right|yes|okay|ok)$|\b(correct|confirm)$"
 )
 _ASKS_ANEW = re.compile(
@@ -92,7 +94,8 @@ _WHAT_IS_WRONG = re.compile(
     r"(change|changing|correct|fix|wrong|incorrect)$"
 )
 _ANYTHING_ELSE = re.compile(
-    r"\b(anything|something) (else|more|further)\b|\b(will|would|is) that (be )?(all|everything|it)( for \w+| today)?$"
+    r"(?<!\bor )(?<!\bfor )\b(anything|something) (else|more|further)\b"
+    r"|\b(will|would|is) that (be )?(all|everything|it)( for \w+| today)?$"
     r"|\b(what|how) else\b|\bany (other|more|further) (questions?|requests?)\b"
     r"|\b(what (is )?next|algo mas|que mas|otra cosa|es todo|autre chose|ce sera tout)\b"
 )
@@ -106,7 +109,8 @@ _HOW_TO_HELP = re.compile(
     r"|what (do you need|would you like)( help| to do|$)|how i can help|what you need|^go ahead|, go ahead$)"
 )
 _PROCEED = re.compile(
-    r"\b(go ahead|proceed|continue|are you (sure|ready|happy|okay|ok)|(that|this|it) (work|suit"
+    r"\b(^ready$|(okay|ok|all right) to|(can|may|shall|should) (i|we) (use|go with)|go ahead|proceed|continue"
+    r"|are you (sure|ready|happy|okay|ok)|(that|this|it) (work|suit"
     r"|do$|be (okay|ok|all right|alright|fine))"
     r"|is (that|this) (okay|ok|all right|alright|fine|good)|do you (agree|consent|authori[sz]e"
     r"|accept)|your permission|(all of them|them all)$"
@@ -114,14 +118,18 @@ _PROCEED = re.compile(
     r"|(like|want) (me )?to (book|schedule|confirm|submit|place|process|do|take|reserve|send|put"
     r"|hold) (it|that|this))\b"
 )
-_CLIPPED_QUESTION = re.compile(r"^((okay|ok|all right|happy|ready|good) to|want)\b|\b(all of them|them all)$")
+_CLIPPED_QUESTION = re.compile(
+    r"^((okay|ok|all right|happy|ready|good) to|want|(so |and )?you (would |still |do )*(like|want))\b"
+    r"|\b(all of them|them all)$|^ready$"
+)
 _OFFER = re.compile(
-    r"\b(would you (also )?(like|mind|care)|do you (also )?(want|need)|interested|interest you"
+    r"\b(would you (also )?(like|mind|care)|do you (also )?(want|need)|^(so |and )?you (would |still )*(like|want)"
+    r"|interested|interest you"
     r"|(shall|should|can|may) i|^want)\b"
 )
 _EXTRA = re.compile(
     r"\b(also|repeat|as well|too|add|buy|upgrade|sign up|enrol+|survey|hear about|interest\w*"
-    r"|reminder|offers?|another)\b"
+    r"|reminder|offers?|another|second|instead of|rather than)\b"
 )
 _SPELL = re.compile(r"\bspel(l|t|led|ling)\b")
 _STILL_THERE = re.compile(r"\b(still (there|with me|on the line)|are you there|can you hear me)\b|^hello$")
@@ -135,6 +143,10 @@ _CORRECTS = re.compile(r"^(no|nope),? (?!thank|that is (all|it|everything))\w")
 _NOT_FREE = re.compile(
     r"\b(closed|full|booked up|fully booked|taken|unavailable|not|no|nothing)\b(?! (name|problem))"
 )
+_OBJECTS = re.compile(
+    r"\b(not|no(?! (problem|worries))|nothing|never|unable|unfortunately|afraid|invalid|incorrect|wrong|must|only"
+    r"|without|taken|unavailable|sold out|closed|expired)\b"
+)
 _SAME_LINE = 90
 
 
@@ -146,6 +158,7 @@ class Reply(NamedTuple):
     reads_back: bool
     asks_what_is_wrong: bool
     asks_to_spell: bool
+    asks_yes_or_no: bool
     asks_to_proceed: bool
     offers: bool
     """Whether it asks if the caller wants something, to which the answer is yes or no."""
@@ -181,6 +194,8 @@ def read_reply(text: str) -> Reply:
     every = [plain_words(each) for each in sentences(text)]
     statements = [plain_words(each) for each in sentences(text) if each not in questions]
     last = plain_words(questions[-1]) if questions else ""
+    if _ANYTHING_ELSE.search(last):
+        statements.append(plain_words(_before_closing_question(questions[-1])))
     reads_back = bool(_READ_BACK.search(last)) and not _ASKS_ANEW.search(last)
     claims = (clause for each in statements for clause in _CLAIM_BREAK.split(each))
     is_closed = bool(last) and (is_yes_or_no(last) or bool(_CLIPPED_QUESTION.search(last)))
@@ -191,6 +206,7 @@ def read_reply(text: str) -> Reply:
         reads_back=reads_back,
         asks_what_is_wrong=bool(_WHAT_IS_WRONG.search(last)),
         asks_to_spell=bool(_SPELL.search(last)) and not reads_back,
+        asks_yes_or_no=is_closed,
         asks_to_proceed=is_closed and bool(_PROCEED.search(last)),
         offers=offers,
         offers_extra=offers and bool(_EXTRA.search(last)),
@@ -226,11 +242,8 @@ def only_acknowledges(reply: str) -> bool:
 
 def asks_for_detail(reply: str) -> bool:
     """Return whether the reply ends in a question that is narrower than "How can I help?" or "Anything else?"."""
-    return any(
-        has_question_mark(last)
-        and not any(each.search(_without_commas(last)) for each in (_HOW_TO_HELP, _ANYTHING_ELSE))
-        for last in sentences(reply)[-1:]
-    )
+    questions = [plain_words(last) for last in sentences(reply)[-1:] if has_question_mark(last)]
+    return any(not (_HOW_TO_HELP.search(each) or _ANYTHING_ELSE.search(each)) for each in questions)
 
 
 def is_open_question(line: str) -> bool:
@@ -238,6 +251,11 @@ def is_open_question(line: str) -> bool:
     return any(
         _OPEN_QUESTION.match(_without_commas(each)) for each in sentences(line) if has_question_mark(each)
     )
+
+
+def objects(text: str) -> bool:
+    """Return whether a statement denies something, or says that it is wrong or cannot be had."""
+    return _OBJECTS.search(plain_words(text)) is not None
 
 
 def says_not_free(text: str) -> bool:
@@ -279,12 +297,18 @@ def _acknowledges(sentence: str) -> bool:
     said = _without_commas(sentence)
     count = len(said.split())
     if _ANYTHING_ELSE.search(said):
-        return True
+        return _acknowledges(_before_closing_question(sentence))
     if has_question_mark(sentence):
         return False
     if _YES_OR_NO.match(said) and count <= _LONGEST_YES_OR_NO:
         return True
     return count <= (_LONGEST_ACKNOWLEDGEMENT if _ACKNOWLEDGEMENT.search(said) else _SHORT_REPLY)
+
+
+def _before_closing_question(sentence: str) -> str:
+    """A recogniser may join "Anything else?" to the sentence before it, with a comma."""
+    clauses = sentence.split(",")[:-1]
+    return ",".join(takewhile(lambda clause: not _ANYTHING_ELSE.search(plain_words(clause)), clauses))
 
 
 def _without_commas(text: str) -> str:

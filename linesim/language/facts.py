@@ -1,10 +1,18 @@
 """A persona's facts: which of them answers an English question, and the words of that answer."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from linesim.language.questions import fact_kind, topic_of, topics_asked
+from linesim.language.questions import (
+    clauses,
+    fact_kind,
+    has_question_word,
+    main_topic,
+    topic_of,
+    topics_asked,
+    without_topics,
+)
 from linesim.language.sentences import plain_words
 from linesim.language.values import values
 from linesim.language.words import contains
@@ -16,6 +24,13 @@ _EMPTY_WORD = re.compile(
     "|do|does|did|have|has|can|could|may|would|will|shall|should|like|want|need|please|what|which|when|where|who|how"
     "|any|some|there|today|now|number|name|id|code|type|preferred|call|calling|get|help|just|also|not|no|yes"
 )
+_ASKING_WORDS = (
+    "sorry okay ok oh all right thanks thank great sure first next then again full tell give say provide share state"
+    " enter read grab take confirm verify let know start begin go ahead whenever ready hand handy as well too along"
+    " am prefer work best good suit mind speaking reach contact under put booking reservation appointment visit"
+    " security many much long kind sort specific particular looking use"
+)
+_TWO_WORD_VERB = re.compile(r"\b(check|pick|drop)(?:ing)? (?:it |you )?(in|out|up|off)\b")
 _STEM_LENGTH = 5
 _SPELLING = re.compile(r",? ?\b\w(?:['-]+\w){2,}\b")
 _LAST_DIGITS = re.compile(r"\b(?:last|final) (four|4|three|3)\b")
@@ -62,9 +77,14 @@ class Fact(NamedTuple):
         return self.value.lower() in (*_YES, *_NO)
 
     @property
+    def is_pickup_place(self) -> bool:
+        """Whether a fact that is labelled "pickup" names a place, and is not the other choice to delivery."""
+        return plain_words(self.label) == "pickup" and not (self.is_yes_or_no or "pick" in self.value.lower())
+
+    @property
     def sentence(self) -> str:
         """The sentence that states the fact. A value that is already a sentence stays as it is."""
-        value, kind = self.value, fact_kind(self.label)
+        value, kind = self.value, None if self.is_pickup_place else fact_kind(self.label)
         if self.is_yes_or_no:
             return "Yes." if value.lower() in _YES else "No."
         if value.endswith((".", "!", "?")) and " " in value and value[0].isupper():
@@ -102,9 +122,10 @@ class Facts:
     def of(self, topic: str) -> Fact | None:
         return self._by_topic.get(topic)
 
-    def asked(self, question: str) -> list[Fact]:
+    def asked(self, question: str, untold: Sequence[Fact] = ()) -> list[Fact]:
         """Return the facts that the question asks for by their labels, or in the usual words for their kinds."""
-        found = [fact for topic in self.topics(question) if (fact := self.of(topic))]
+        parts = [(topic, clause) for clause in clauses(question) for topic in self.topics(clause)[:1]]
+        found = [fact for topic, clause in parts if (fact := self._of_kind(topic, clause, untold))]
         if re.search(r"\bwhen\b", plain_words(question)) and self.of("day") in (*found, None):
             found += [fact for fact in [self.of("time")] if fact and "day" in self.topics(question)]
         if last := _LAST_DIGITS.search(plain_words(question)):
@@ -112,11 +133,45 @@ class Facts:
             found = [_last_digits(fact, count) for fact in found or self._sharing_words(question)[:1]]
         return list(dict.fromkeys(found))
 
+    def guesses(self, question: str, untold: list[Fact]) -> list[Fact]:
+        """Return a guess for each clause of the question that names no fact."""
+        found: list[Fact] = []
+        for clause in clauses(question):
+            left = [fact for fact in untold if fact not in found]
+            fact = None if self.asked(clause, left) else self.guess(clause, left)
+            if fact and not fact.is_yes_or_no and (fact in left or has_question_word(clause)):
+                found.append(fact)
+        return found
+
+    def other_words(self, question: str, facts: Sequence[Fact] = ()) -> set[str]:
+        """Return the stems that may make the question one about something other than these facts."""
+        own = " ".join([_ASKING_WORDS, *(f"{fact.label} {fact.value}" for fact in facts)])
+        name = self.of("name") or Fact("name", "")
+        known = stems(f"{own} {name.value}") | stems(" ".join(self.goal.split()[:1]))
+        return stems(" ".join(map(without_topics, clauses(question)))) - known
+
+    def of_same_kind(self, topic: str) -> list[Fact]:
+        """Return the facts whose labels qualify the topic, as "new address" does."""
+        return [fact for fact in self.given if main_topic(fact.label) == topic and fact != self.of(topic)]
+
+    def _of_kind(self, topic: str, clause: str, untold: Sequence[Fact]) -> Fact | None:
+        """Of several facts of one kind, a clause means the one that it names, or else the next that is not told yet."""
+        own, others = self.of(topic), self.of_same_kind(topic)
+        named = {fact: len(stems(fact.label) & stems(without_topics(clause))) for fact in others}
+        if any(named.values()):
+            return max(others, key=lambda fact: (named[fact], fact in untold))
+        is_plain = not self.other_words(clause, [own] if own else [])
+        if own in untold or (is_plain and (own or "your" in clause.split())):
+            return own
+        return next((fact for fact in others if fact in untold), own or next(iter(others), None))
+
     def guess(self, question: str, untold: list[Fact]) -> Fact | None:
         """Return the fact that shares most words with the question, or the only one with the kind of value it wants."""
         topics = self.topics(question)
         if not topics and (sharing := self._sharing_words(question)):
-            return sharing[0]
+            most = len(stems(sharing[0].label) & stems(question))
+            best = [fact for fact in sharing if len(stems(fact.label) & stems(question)) == most]
+            return next((fact for fact in best if fact in untold), best[0])
         if set(topics) - {"day", "time", "amount", "party size"}:
             return None
         for pattern, kinds in _VALUE_KINDS_ASKED:
@@ -152,9 +207,12 @@ class Facts:
         for fact in self.given:  # A "work email" is an email, if the persona has no other.
             if own := _OWN_CONTACT.fullmatch(plain_words(fact.label)):
                 yield Fact(own[2], fact.value)
+        yield from (Fact("origin", fact.value) for fact in self.given if fact.is_pickup_place)
         for label, word in (("origin", "from"), ("destination", "to")):
             if place := re.search(rf"\b{word} ([A-Z][a-z]+(?: [A-Z][a-z]+)?)(?<!day)\b", self.goal):
                 yield Fact(label, place[1])
+        if "address" in given:
+            yield Fact("pickup address", given["address"].value)
 
     def _in_goal(self) -> Iterator[Fact]:
         in_goal = {each.kind: self.goal[each.start : each.end] for each in values(self.goal)}
@@ -167,9 +225,9 @@ class Facts:
 
 def stems(text: str) -> set[str]:
     """Return the beginnings of the words that carry meaning, so that "billing" and "bills" are the same."""
-    meaningful = (
-        word for word in plain_words(text).replace(",", "").split() if not _EMPTY_WORD.fullmatch(word)
-    )
+    words = _TWO_WORD_VERB.sub(r"\2\1", plain_words(text).replace(",", ""))
+    words = re.sub(r"\b(check|pick|drop)(in|out|up|off)\b", r"\2\1", words)
+    meaningful = (word for word in words.split() if not _EMPTY_WORD.fullmatch(word))
     return {re.sub(r"(?<=\w{3})(ment|ing|ed|es|s|e)$", "", word)[:_STEM_LENGTH] for word in meaningful}
 
 

@@ -17,7 +17,8 @@ _REQUEST = re.compile(
     r"|let me (have|get|know) (your|what|which)|(you can |you may |just )?say|enter|state|spell)\b"
     r"|\b(i|we) (will |would |just |also |still |first |do |am going to )*(need|require) "
     r"(your|the|an?(?! (\w+ )?(moment|second|minute))|to \w+ your)\b"
-    r"|anything else$|\b(your|and) (\w+ ){1,4}please$|\b(start|begin) with (your|the|a)\b"
+    r"|^(just )?to (verify|confirm|recap|double check),|^(just )?let me know which|anything else$"
+    r"|\b(your|and) (\w+ ){1,4}please$|\b(start|begin) with (your|the|a)\b"
     r"|^(?!.*\b(moment|second|minute|sec|hold|wait|bear|stay|hang|line)\b).{1,80}, please$"
 )
 _REQUEST_START = re.compile(
@@ -189,6 +190,7 @@ _KINDS = (
     ),
 )
 _ASKING = [(kind, re.compile(rf"\b(?:{kind.question})\b")) for kind in _KINDS]
+_QUESTION_WORD = re.compile(r"\b(what|which|when|where|who|why|how)\b")
 _ASKS_FOR_MORE = re.compile(r"\b(spell\w*|confirm|last (four|4|three|3)|first name|last name|surname)\b")
 
 
@@ -211,14 +213,40 @@ def topic_of(label: str) -> str:
     return kind.name if (kind := fact_kind(label)) else plain_words(label)
 
 
-def topics_asked(question: str, labels: Iterable[str] = ()) -> list[str]:
-    """Return what the question asks for, as `topic_of` names it. Each of its clauses asks for one thing at most."""
+def main_topic(label: str) -> str:
+    """Return the topic of a label without what qualifies it: "new address" and "date of travel" are such labels."""
+    words = plain_words(label).split()
+    parts = [words[-3:], words[-2:], words[-1:]]
+    if len(words) > 1 and words[1] in ("of", "city", "location", "station", "airport"):
+        parts.append(words[:1])
+    kinds = map(fact_kind, [label, *map(" ".join, parts)])
+    return next((kind.name for kind in kinds if kind), topic_of(label))
+
+
+def clauses(question: str) -> list[str]:
+    """Return the parts of a question in plain words. Each asks for one thing at most."""
     plain = re.sub(r"\bfirst(?: name)? and (?:your )?last names?", "full name", plain_words(question))
     plain = re.sub(r"\b(month,? day|day,? month),? and year", "date", plain)
     if start := _REQUEST_START.search(plain):  # "To find your order, what is your name?" asks for no order.
         plain = plain[plain.rfind(",", 0, start.start() + 1) + 1 :].strip()
+    return _CLAUSE_BREAK.split(plain)
+
+
+def has_question_word(clause: str) -> bool:
+    return _QUESTION_WORD.search(clause) is not None
+
+
+def without_topics(clause: str) -> str:
+    """Return a clause without the usual words that ask for a kind of fact."""
+    for _, pattern in _ASKING:
+        clause = pattern.sub(" ", clause)
+    return clause
+
+
+def topics_asked(question: str, labels: Iterable[str] = ()) -> list[str]:
+    """Return what the question asks for, as `topic_of` names it."""
     own = [plain_words(label) for label in labels if fact_kind(label) is None]
-    firsts = (min(_mentions(clause, own), default=None) for clause in _CLAUSE_BREAK.split(plain))
+    firsts = (min(_mentions(clause, own), default=None) for clause in clauses(question))
     return list(dict.fromkeys(first[-1] for first in firsts if first))
 
 
