@@ -29,6 +29,7 @@ _LEAST_SCORE = 6.0
 _LEAST_ROUNDS = 1.85
 _WORD_FRAMES = 160 // _STEP_MS
 _MAX_REPETITIONS = 4
+_SHORTER_LAG, _SAME_SHARE, _SAME_ROUNDS_LIKENESS = 0.7, 0.9, 0.6
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,18 @@ def find_repetitions(audio: Audio, speech: Sequence[Span]) -> Iterator[Repetitio
         if scores[last, lag] < _LEAST_SCORE:
             return
         later, earlier = _trace_back(moves, int(last), int(lag))
+        found = _describe(rows, frames * HOP_MS, later, earlier)
+        # A loop also aligns with itself several rounds back, and by chance it may fit best there.
+        while (shorter := scores[last, : int(lag * _SHORTER_LAG)]).max(initial=0) >= _LEAST_SCORE:
+            lag = shorter.argmax()
+            finer = _describe(rows, frames * HOP_MS, *_trace_back(moves, int(last), int(lag)))
+            is_finer = (
+                finer.round_ms < _SHORTER_LAG * found.round_ms and finer.share >= _SAME_SHARE * found.share
+            )
+            if is_finer and finer.worst_likeness >= _SAME_ROUNDS_LIKENESS:
+                found = finer
         scores[earlier[0] : last + len(scores[0]) // 8 + 1] = 0
-        yield _describe(rows, frames * HOP_MS, later, earlier)
+        yield found
 
 
 def _speech_frames(samples: Samples, speech: Sequence[Span]) -> NDArray[np.intp]:

@@ -1,5 +1,6 @@
 """The `delivery` judge, which finds a reply that is repeated unasked, a phrase that loops, and markup read aloud."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,17 +16,22 @@ from linesim.language.dialogue_acts import (
     is_open_question,
     offers_menu,
     only_acknowledges,
-    plain_words,
 )
 from linesim.language.fillers import announces_wait
+from linesim.language.likeness import differs_only_slightly
+from linesim.language.sentences import plain_words
 from linesim.language.spoken_markup import SpokenMarkup, find_logged_markup, find_spoken_markup
-from linesim.language.words import contains
+from linesim.language.words import contains, words
 from linesim.record.call import CallRecord, Check, Turn
 from linesim.record.findings import Finding
 
 _STUCK_LINES = 3
 _SAME_LINE = 85
 _SAME_REPLY, _SAME_WORD = 85, 65
+_REQUEST = re.compile(
+    r"\b((i|we) (would like|want|need) (to|you)|tell me|let me|(can|could|would) you|(can|could|may) (i|we)"
+    r"|quiero|quisiera|necesito|digame|je (voudrais|veux|souhaite)|j aimerais|dites moi)\b"
+)
 _STUCK = "the agent is stuck in one state, or falls back to one reply after an error"
 
 
@@ -60,7 +66,7 @@ def _runs_of_one_reply(record: CallRecord) -> Iterator[list[_Exchange]]:
     prompts = {(turn.step, turn.attempt): turn for turn in record.turns_of("caller") if turn.takes_floor}
     run: list[_Exchange] = []
     for reply in record.turns_of("agent"):
-        if run and not _is_same_reply(run[0].reply.text or "", reply.text or ""):
+        if run and not _is_same_reply(run[0].reply.text or "", reply.text or "", record.golden.main_language):
             run = []
         prompt = prompts.get((reply.step, reply.attempt))
         if (
@@ -91,16 +97,21 @@ def _is_new_line(record: CallRecord, prompt: Turn, run: Sequence[_Exchange]) -> 
     )
 
 
-def _is_same_reply(first: str, second: str) -> bool:
+def _is_same_reply(first: str, second: str, language: str) -> bool:
     """Allow for a recogniser's slips, but not for another number, day or name in the same sentence."""
-    these, those = plain_words(first).split(), plain_words(second).split()
+    these, those = ([word.text for word in words(text, language)] for text in (first, second))
     if fuzz.ratio(" ".join(these), " ".join(those)) < _SAME_REPLY:
         return False
     only_these, only_those = set(these) - set(those), set(those) - set(these)
     if any(word[0].isdigit() or word.endswith("day") for word in only_these | only_those):
         return False
-    these_words, those_words = ("".join(sorted(each)) for each in (only_these, only_those))
-    return max(len(these_words), len(those_words)) <= 3 or fuzz.ratio(these_words, those_words) >= _SAME_WORD
+    ours = "".join(word for word in these if word in only_these)
+    theirs = "".join(word for word in those if word in only_those)
+    return (
+        max(len(ours), len(theirs)) <= 3
+        or fuzz.ratio(ours, theirs) >= _SAME_WORD
+        or differs_only_slightly(ours, theirs, language)
+    )
 
 
 def _is_expected(record: CallRecord, run: Sequence[_Exchange]) -> bool:
@@ -120,9 +131,15 @@ def _may_rightly_recur(record: CallRecord, run: Sequence[_Exchange]) -> bool:
         return line.snr_db is not None or bool(line.packet_loss or line.outage_ms or line.jitter_ms)
     if only_acknowledges(text):
         return sum(is_open_question(each.line) for each in run) < len(run) - 1
-    if asks_for_detail(text) and sum("?" in each.line for each in run) < len(run) - 1:
+    if asks_for_detail(text) and not _ignores_requests(run):
         return True  # The agent may still be owed an answer.
     return offers_menu(text) or announces_wait(text)
+
+
+def _ignores_requests(run: Sequence[_Exchange]) -> bool:
+    """Return whether most of the lines are questions, or each is a question or a request."""
+    others = [each.line for each in run if "?" not in each.line]
+    return len(others) <= 1 or all(_REQUEST.search(plain_words(line)) for line in others)
 
 
 def _markup(record: CallRecord) -> Iterator[Finding]:

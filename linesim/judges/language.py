@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from linesim.judges.checks import not_judged, quoted, rule, skipped
 from linesim.judges.transcripts import listed_languages
-from linesim.judges.voice import is_on, voice_checks
+from linesim.judges.voice import is_on, stored_findings, voice_checks
 from linesim.language.words import words
 from linesim.record.call import CallRecord, Check, Phrase, Turn
 from linesim.record.findings import Finding
@@ -15,6 +15,7 @@ _SHARE_OF_GREETING = 0.8  # A greeting may offer another language: "Para españo
 _NAMED_FROM = 0.5
 _MIN_WORDS, _MIN_WORDS_IF_UNNAMED = 2, 3
 _SENTENCE_MS, _SURE_FROM = 1100, 0.85
+_GARBLING_KINDS = ("sample_rate", "two_voices", "clipping")
 
 _UNDETECTED = (
     "the agent's language was not detected, which takes a multilingual Whisper model and the recording. "
@@ -30,7 +31,9 @@ def language(record: CallRecord) -> Iterator[Check]:
     phrases = [phrase for turn in turns for phrase in turn.phrases or [] if phrase.text]
     if any(phrase.language for phrase in phrases):
         listed = listed_languages(record)
-        findings = [finding for turn in turns if (finding := find_other_language(turn, listed))]
+        garbled = {each.step for each in stored_findings(record, "audio") if _garbles(record, each)}
+        clear = [turn for turn in turns if turn.step not in garbled]
+        findings = [finding for turn in clear if (finding := find_other_language(turn, listed))]
         yield from voice_checks(
             record, "language", findings, f"no reply was clearly in another language than {_names(listed)}"
         )
@@ -43,6 +46,11 @@ def language(record: CallRecord) -> Iterator[Check]:
 def judged_turns(record: CallRecord) -> list[Turn]:
     """Return the agent's turns for which the judge is not switched off."""
     return [turn for turn in record.turns_of("agent") if is_on(record, "language", "language", turn.step)]
+
+
+def _garbles(record: CallRecord, finding: Finding) -> bool:
+    """Return whether the `audio` judge reports a fault that makes any speech sound foreign."""
+    return finding.kind in _GARBLING_KINDS and is_on(record, "audio", finding.kind, finding.step)
 
 
 def _is_asked_for(record: CallRecord) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from linesim.judges.checks import UNTRANSCRIBED, Judgement, broken, held, not_judged, quoted, rule, skipped
-from linesim.language.exchanges import is_correction
+from linesim.language.dialogue_acts import is_correction
 from linesim.language.markup import plain_text
 from linesim.language.questions import asks_for, find_questions
 from linesim.language.tables import base_language

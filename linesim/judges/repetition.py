@@ -6,6 +6,7 @@ rightly alike: a list, a number with the same digit many times, or a request to 
 
 import re
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -18,6 +19,7 @@ from linesim.audio.voice_faults import holds_speech
 from linesim.judges.voice import Segment
 from linesim.language.dialogue_acts import invites_repeat, offers_menu
 from linesim.language.fillers import announces_wait, is_filler
+from linesim.language.likeness import differs_only_slightly
 from linesim.language.words import Word, words
 from linesim.record.call import CallRecord, Turn
 from linesim.record.findings import Finding
@@ -30,7 +32,8 @@ _LOOP_ROUNDS, _SHORTEST_LOOP_MS = 4, 1300
 _SHORTEST_REPLY_MS, _FEWEST_WORDS, _WORDY_REPLY_MS = 450, 3, 900
 _WHOLE = 0.9  # Rounds with this share of the speech are all that the agent said.
 
-_SAME_WORDS_LIKENESS, _SAME_AUDIO_LIKENESS = 0.42, 0.8
+_SAME_WORDS_LIKENESS, _MISHEARD_LIKENESS, _SAME_AUDIO_LIKENESS = 0.42, 0.6, 0.8
+_LONG_ROUND_MS = 2000
 _WRITTEN_REPEATS_PER_S = 1.2
 _LONGEST_WORD_MS, _LONGEST_DIGIT_MS = 600, 700
 _LONGEST_ROUND_WORDS = 120
@@ -149,7 +152,26 @@ def _says_the_same(found: Repetition, heard: Sequence[Word]) -> bool:
     # A transcript that has each round, and no two the same, is a list such as "Monday at nine, Monday at ten".
     written_repeats = len(heard) - len({word.text for word in heard})
     is_list = written_repeats >= _WRITTEN_REPEATS_PER_S * (found.rounds - 1) * found.round_ms / 1000
-    return found.worst_likeness >= (_SAME_AUDIO_LIKENESS if is_list else _SAME_WORDS_LIKENESS)
+    if not is_list:
+        return found.worst_likeness >= _SAME_WORDS_LIKENESS
+    return found.worst_likeness >= (
+        _MISHEARD_LIKENESS if _may_be_misheard(found, heard) else _SAME_AUDIO_LIKENESS
+    )
+
+
+def _may_be_misheard(found: Repetition, heard: Sequence[Word]) -> bool:
+    """Return whether the two halves of a long reply differ as a recogniser's slips do.
+
+    The items of a list differ in a number or a day, or in one word. If they differ in more, they do not sound alike.
+    """
+    if found.rounds != 2 or found.share < _WHOLE or found.round_ms < _LONG_ROUND_MS:
+        return False
+    counts = Counter(word.text for word in heard)
+    odd = [word for word in heard if counts[word.text] % 2]
+    if any(word.is_number or word.text.endswith("day") for word in odd):
+        return False
+    texts = list(dict.fromkeys(word.text for word in odd))
+    return len(texts) > 2 or (len(texts) == 2 and differs_only_slightly(texts[0], texts[1], "en"))
 
 
 def _written_rounds(heard: Sequence[Word], round_ms: int) -> Iterator[Sequence[Word]]:

@@ -22,7 +22,8 @@ class SpokenMarkup(NamedTuple):
 
 # These patterns apply to lower-case words with no punctuation. They allow for the ways in which recognisers misspell.
 _ASTERISK = r"(?:\w{0,2}a[sz]t[aeé]?r[eio]{1,2}(?:sk|sc|x|ck|cs|sque|sco)s?(?: s\b)?(?: to risk)?)"
-_HASH = r"(?:hash(?: ?tag)?|pound(?: sign)?|number sign|almohadilla|numeral|dièse)"
+_MISHEARD_ASTERISK = r"(?:a[sz][td][aeiouy]?r\w*(?: s\b)?)"
+_HASH = r"(?:h[ae]sh(?: ?tag)?|pound(?: sign)?|number sign|almohadilla|numeral|dièse)"
 _BACKSLASH = r"(?:b[ae](?:ck? ?s|x ?s?)l[aeu](?:sh|t)|barra invertida|antislash)"
 _TAG_NAME = (
     r"(?:speak|break|prosody|emphasis|say as|phoneme|strong|div|span|b ?r|html|think(?:ing)?|function)"
@@ -35,6 +36,8 @@ _HEARD = (
         rf"{_HASH}(?: {_HASH})+(?! brown| for pound)|^[tcp]as[hs] hash(?! brown)|double (?:asterisk|hash)",
         _MARKDOWN,
     ),
+    (rf"{_MISHEARD_ASTERISK}(?: \w+){{0,2}} (?<!\ban )(?<!\bthe )asterisk", _MARKDOWN),
+    (rf"(?<!\ban )(?<!\bthe )asterisk(?: \w+){{0,2}} {_MISHEARD_ASTERISK}", _MARKDOWN),
     (r"star star(?: \w+){1,8}? star star|back ?ticks?|underscore underscore", _MARKDOWN),
     (rf"{_BACKSLASH} ?(?:n|en|in|and|ion|ene)", _ESCAPES),
     (r"ampersand (?:amp|quot|n ?b ?s ?p)", _ESCAPES),

@@ -25,6 +25,7 @@ def delivery(lines, replies, **more):
         "Sorry, I didn't catch that.",
         "Welcome to Luigi's. How can I help you?",
         "Thanks for asking. We open at nine. Anything else?",
+        "We open at 11 and we close at 10, anything else.",
         "What is your date of birth?",
         "Okay.",
     ],
@@ -43,6 +44,16 @@ def test_a_slip_of_the_recogniser_does_not_hide_it():
         "Luigi is open from 9 to 5.",
     ]
     assert delivery(QUESTIONS, replies).verdict == "broken"
+
+
+def test_a_word_that_is_misheard_as_one_that_sounds_alike_does_not_hide_it():
+    replies = [f"Our team is here to look after your {word}." for word in ("core", "car", "car")]
+    assert delivery(QUESTIONS, replies).verdict == "broken"
+
+
+def test_one_question_in_reply_to_three_requests_breaks():
+    lines = ["I would like to book a table.", "Hello, can you help me?", "I want to place an order."]
+    assert delivery(lines, ["All right, for how many people?"] * 3).verdict == "broken"
 
 
 def test_the_greeting_after_each_of_three_statements_breaks():
@@ -69,6 +80,8 @@ HOURS = "We are open from nine to five."
         (QUESTIONS, ["For sales, press one. For support, press two."] * 3),
         (ANSWERS, ["Got it, thank you."] * 3),
         (ANSWERS, ["Is there anything else I can help you with?"] * 3),
+        (ANSWERS, ["Got it, thank you, anything else?"] * 3),
+        (["I want to book.", "I'd like to sit outside.", "It's for four."], ["And for what day?"] * 3),
         (ANSWERS, ["And what day would you like to come?"] * 3),
         (
             ["Can I get a cola?", "Could you add fries?", "And a salad?"],
@@ -109,6 +122,8 @@ def test_a_refusal_that_the_golden_expects_holds():
         ("Reservado para asterisco asterisco mañana.", "Markdown"),
         ("Booked for **tomorrow**.", "Markdown"),
         ("Hash Hash Opening hours. We open at 9.", "Markdown"),
+        ("Hesh, hesh opening hours we open at nine.", "Markdown"),
+        ("All Astero's great asterisk for how many people?", "Markdown"),
         ("Tash hash opening hours.", "Markdown"),
         ("Booked for star star tomorrow star star.", "Markdown"),
         ("Speak your table is ready, break time equals 500ms.", "SSML"),
@@ -137,6 +152,7 @@ def test_markup_that_is_heard_breaks(text, cause):
         "Marque asterisco para salir o asterisco dos para volver.",
         "Enter your PIN, followed by the hash key.",
         "Welcome to Asterisk, the open source phone system.",
+        "Flights to Astoria have an asterisk.",
         "We have corned beef hash, hash browns and eggs.",
         "Write to john underscore smith at acme dot com, or see acme dot com slash help.",
         "That's first underscore name at acme dot com.",

@@ -10,6 +10,7 @@ from linesim.audio.files import read_audio
 from linesim.config.secrets import REDACTED, Secrets
 from linesim.demo.spanish import RECORDINGS
 from linesim.judges.evaluator import apply_rules
+from linesim.record.findings import Finding
 from linesim.results.retranscription import transcribe_again
 from linesim.runs.languages import settle_languages
 from linesim.speech.transcripts import RecogniserId, Transcript
@@ -66,6 +67,13 @@ def test_one_foreign_reply_among_english_ones_breaks():
 )
 def test_a_name_or_a_word_is_not_a_reply_in_another_language(phrases, verdict):
     assert verdicts(call(reply(*phrases)), "language") == [verdict]
+
+
+@pytest.mark.parametrize(("expect", "verdict"), [(None, "held"), ({"audio": False}, "broken")])
+def test_speech_at_the_wrong_rate_is_left_to_the_audio_judge(expect, verdict):
+    finding = Finding(kind="sample_rate", at_ms=13_000, step=1, reason="too fast", usual_cause="a wrong rate")
+    record = call(reply(phrase(SPANISH, "es")), expect=expect, audio_findings=[finding])
+    assert verdicts(record, "language") == [verdict]
 
 
 def test_a_greeting_may_offer_another_language():

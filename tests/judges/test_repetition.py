@@ -83,6 +83,19 @@ def test_a_reply_that_is_synthesised_again_breaks(delivery):
     assert delivery([speech(BOOKED), said_anew(BOOKED, 1.12)], BOOKED).verdict == "broken"
 
 
+def test_a_long_reply_said_twice_breaks_though_one_round_is_misheard(delivery):
+    text = "Good, your service is booked for Thursday and we will send you a message."
+    written = f"{text.replace('Good', 'Vid')} {text.replace('booked', 'both')}"
+    assert delivery([speech(text), said_anew(text, 0.95)], written, pause_ms=1000).verdict == "broken"
+
+
+@pytest.mark.parametrize("extra_ms", [0, 5, 10, 15])
+def test_a_loop_of_the_same_audio_is_counted_rightly(delivery, extra_ms):
+    text = "I can help with that."
+    part = np.pad(speech(text), (0, -len(speech(text)) % 160 + 8 * extra_ms))
+    assert "said one phrase 10 times over" in delivery([part] * 10, text, pause_ms=100).reason
+
+
 def test_a_reply_with_a_number_breaks_when_all_of_it_is_said_twice(delivery):
     text = "Your number is 555 555 5555."
     assert delivery([speech(text)] * 2, text).verdict == "broken"
@@ -115,6 +128,7 @@ def test_a_loop_breaks_though_the_transcript_has_it_once(delivery, phrase, round
         "The card is 4111 1111 1111 1111.",
         "Press 1 for sales. Press 2 for sales. Press 3 for sales.",
         "One large pizza with ham. One large pizza with lamb.",
+        "One large pizza with extra cheese, olives and ham. One large pizza with extra cheese, olives and lamb.",
         "No, no, that's fine. Bye bye.",
         "Please call us back on 555 0142. That's 555 0142.",
         "This is the clinic about your visit. Call us on 555 0142. Call us on 555 0142. Goodbye.",
