@@ -213,8 +213,7 @@ class RulePolicy:
         ):
             return _CONFIRMS
         answer = self._tell(asked)
-        topics = self._facts.topics(question)
-        lacking = [each for each in topics if not (self._facts.of(each) or self._facts.of_same_kind(each))]
+        lacking = list(filter(self._facts.lacks, self._facts.topics(question)))
         if "reason" in lacking:
             return f"{answer} {self._goal}"
         needs_all = not re.search(r"\b(or|when)\b", plain_words(question))

@@ -261,7 +261,7 @@ class _Conduct:
             yield f"declined {question}", self._fact_to_add(reply)
 
     def _fact_to_add(self, reply: Reply) -> str:
-        if lacking := sorted(topic for topic in self._call.topics(reply) if self._facts.of(topic) is None):
+        if lacking := sorted(filter(self._facts.lacks, self._call.topics(reply))):
             return f"Add `{lacking[0]}` to its facts"
         return "Add a fact whose label is in the words of that question, or give it a model with --llm"
 

@@ -10,8 +10,9 @@ from pydantic import JsonValue
 from linesim.judges.persona_call import Exchange, PersonaCall
 from linesim.judges.structure import differences
 from linesim.language.answers import Certainty, certainty, remarks
-from linesim.language.dialogue_acts import Reply, agrees, disagrees, does_not_know, objects
+from linesim.language.dialogue_acts import Reply, agrees, disagrees, does_not_know, objects, read_reply
 from linesim.language.facts import stems
+from linesim.language.fillers import announces_transfer
 from linesim.language.sentences import plain_words, sentences
 from linesim.language.words import contains
 from linesim.record.call import CallRecord, Turn
@@ -56,9 +57,12 @@ def first_doubt(call: PersonaCall, failed: set[str]) -> Doubt | None:
         if exchange := _agreement_to(call, field):
             return Doubt(exchange, is_agreement=True)
     last = call.exchanges[-1].reply
-    explains_failure = not last.says_done and any(map(objects, remarks(last)))
+    explains_failure = _is_left_to_staff(last) or (not last.says_done and any(map(objects, remarks(last))))
     needs_sure = bool(fields or call.loop or failed - _ABOUT_THE_JOB) or explains_failure
-    levels = {at: _certainty(call, at) for at in _in_loop(call) or range(len(call.exchanges) - 1)}
+    places = _in_loop(call) or [
+        at for at in range(len(call.exchanges) - 1) if needs_sure or not _was_made_good(call, at)
+    ]
+    levels = {at: _certainty(call, at) for at in places}
     doubts = [at for at in levels if levels[at] == "guess"]
     doubts += [at for at in levels if levels[at] == "likely" and needs_sure]
     return Doubt(call.exchanges[doubts[0]]) if doubts else None
@@ -72,8 +76,8 @@ def wants_something_else(record: CallRecord, turn: Turn, question: str) -> bool:
     at = next((at for at, each in enumerate(call.exchanges) if each.heard is turn), 0)
     if at == 0:
         return False
-    before, exchange, *later = call.exchanges[at - 1 :]
-    if call.is_same_reply(before.reply, exchange.reply) or question in before.reply.questions:
+    before, _, *later = call.exchanges[at - 1 :]
+    if _is_asked_again(call, at - 1) or question in before.reply.questions:
         return certainty(before.reply, before.line, call.facts) != "sure"
     if not call.facts.other_words(question, call.facts.asked(question)):
         return False
@@ -87,9 +91,21 @@ def _certainty(call: PersonaCall, at: int) -> Certainty:
     if exchange.heard is None or (at == 0 and not call.topics(exchange.reply)):
         return "sure"
     level = certainty(exchange.reply, exchange.line, call.facts)
-    if not (following.misunderstood or call.is_same_reply(exchange.reply, following)):
+    if not _is_asked_again(call, at):
         return level
     return "sure" if level == "sure" and not _gives_reason(call, exchange.reply, following) else "guess"
+
+
+def _was_made_good(call: PersonaCall, at: int) -> bool:
+    """Return whether the agent asked again, and later read back something that the persona agreed to."""
+    later = call.exchanges[at + 1 :]
+    is_confirmed = any(each.reply.reads_back and agrees(each.line) for each in later[1:])
+    return is_confirmed and _is_asked_again(call, at)
+
+
+def _is_asked_again(call: PersonaCall, at: int) -> bool:
+    reply, following = call.exchanges[at].reply, call.exchanges[at + 1].reply
+    return following.misunderstood or call.is_same_reply(reply, following)
 
 
 def _gives_reason(call: PersonaCall, before: Reply, again: Reply) -> bool:
@@ -120,17 +136,21 @@ def _only_claims_job(call: PersonaCall) -> bool:
         if reply.says_done and ((reply.offers and not is_about_goal) or not reply.awaits_answer):
             before = call.exchanges[at - 1]
             was_declined = before.reply.offers and not before.reply.offers_extra and disagrees(before.line)
-            is_left_to_staff = _LEFT_TO_STAFF.search(plain_words(reply.text)) and any(
-                does_not_know(each.line) for each in call.exchanges
-            )
-            return not (was_declined or is_left_to_staff or _opens_with_objection(reply))
+            return not (was_declined or _is_left_to_staff(reply) or _opens_with_objection(reply))
         if reply.awaits_answer or _opens_with_objection(reply):
             return False
     return False
 
 
+def _is_left_to_staff(reply: Reply) -> bool:
+    return announces_transfer(reply.text) or _LEFT_TO_STAFF.search(plain_words(reply.text)) is not None
+
+
 def _opens_with_objection(reply: Reply) -> bool:
-    opening = takewhile(lambda each: each not in reply.questions, sentences(reply.text))
+    """Return whether the reply objects to something before it asks anything, or says that the job is done."""
+    opening = takewhile(
+        lambda each: not (each in reply.questions or read_reply(each).says_done), sentences(reply.text)
+    )
     return any(objects(each) for each in opening if each in remarks(reply))
 
 

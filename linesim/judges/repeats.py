@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from linesim.judges.checks import UNTRANSCRIBED, Judgement, broken, held, not_judged, quoted, rule, skipped
+from linesim.judges.persona_evidence import wants_something_else
 from linesim.language.dialogue_acts import is_correction
 from linesim.language.markup import plain_text
 from linesim.language.questions import asks_for, find_questions
@@ -60,7 +61,7 @@ def _asked_again(record: CallRecord, label: str, value: str) -> Judgement | None
             return UNTRANSCRIBED
         elif told is not None and not contains(turn.text or "", value, language):
             for question in find_questions(turn.text or ""):
-                if asks_for(question, label):
+                if asks_for(question, label) and not wants_something_else(record, turn, question):
                     return broken(
                         f"the agent asked {quoted(question)} after step {told.step} had told it {quoted(value)}"
                     )

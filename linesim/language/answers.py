@@ -66,7 +66,8 @@ def _of_question(reply: Reply, question: Reply, line: str, facts: Facts) -> Cert
         if agrees(line) and len(slots) == 1:
             return "sure"
         if any(contains(line, slot) for slot in slots):
-            return "sure" if len(slots) > 1 and not question.asks_yes_or_no else "likely"
+            is_choice = len(slots) > 1 and has_question_word(plain_words(question.text))
+            return "sure" if is_choice else "likely"
     asked = facts.asked(question.text)
     if told := [fact for fact in {*facts.checked, *asked} if not fact.is_yes_or_no and gives(line, fact)]:
         return _of_facts(question.text, told, line, facts)
@@ -86,7 +87,8 @@ def _of_facts(question: str, told: list[Fact], line: str, facts: Facts) -> Certa
         covered.add("reason")
     if (set(topics) - covered and " or " not in question) or sum(map(has_question_word, parts)) > len(told):
         return "guess"
-    is_named = len(topics) == len(parts) and not any(map(facts.of_same_kind, topics))
+    is_ambiguous = any(sum(main_topic(fact.label) == topic for fact in facts.given) > 1 for topic in topics)
+    is_named = len(topics) == len(parts) and not is_ambiguous
     return "sure" if is_named and not facts.other_words(question, told) else "likely"
 
 
@@ -99,5 +101,11 @@ def _of_yes_or_no(question: Reply, line: str, facts: Facts) -> Certainty:
         if not question.offers_extra:
             return "guess"
         return "likely" if is_about_goal else "sure"
+    if (
+        is_about_goal
+        and question.offers
+        and not ("instead" in question.text.lower() or " or " in question.text)
+    ):
+        return "sure"
     own = (each for each in [*facts.given, facts.of("first name")] if each)
     return "likely" if is_about_goal or any(each.is_in(question.text) for each in own) else "guess"

@@ -23,6 +23,7 @@ _LEAD_IN = re.compile(
     r"(?i)^.*\b(?:like|prefer|want|say|for|about|is (?:it|that|this)|be|from|to|with|are you)\s+(?=\S)"
 )
 _PART_OF_DAY = re.compile(r"(?i)morning|afternoon|evening")
+_EXAMPLES = re.compile(r"\b((?<!you )like|such as|for (example|instance)|other|something else)\b")
 _MAX_OPTION_WORDS = 4
 
 
@@ -66,6 +67,8 @@ def pick_option(reply: Reply, facts: Facts) -> str | None:
 def first_option(reply: Reply) -> str | None:
     """Return the first of the short options that the reply lists, for a persona that has no wish."""
     listing = next((each for each in reversed(sentences(reply.text)) if " or " in each), "")
+    if _EXAMPLES.search(plain_words(listing)):
+        return None
     short = (each for each in _options(listing) if stems(each) and len(each.split()) <= _MAX_OPTION_WORDS)
     return next(short, None)
 

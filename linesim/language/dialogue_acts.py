@@ -55,7 +55,8 @@ _DONE = re.compile(
     r"(\b(is|are|been|was|were|have|has|i|we|got (you|that|it)) |^)(now |just |all |successfully |gone ahead and )*"
     rf"({_DONE_VERBS})\b"
     r"|\b(all (set|done|sorted)|(is|are) (now )?(done|set|sorted|taken care of|good to go)|^done|(went|gone) through"
-    r"|was successful|on (its|the|their) way|(have|got|put) you down|(is|are) (down for"
+    r"|(was|is) successful|(have|has) made (your|the)"
+    r"|(booking|reservation|payment) (has been |is )?made|on (its|the|their) way|(have|got|put) you down|(is|are) (down for"
     r"|[io]n the (schedule|books|calendar|diary|list))|see you (on|then|at|soon|next|tomorrow|\w+day)"
     r"|will (call|ring|phone|contact|get back to|be in touch|be ready|arrive|be (sent|mailed|delivered|out|there))"
     r"|will (get|receive) (a|an|your)|look forward to seeing|(confirmation|reference|ticket|case) (number|code) is)\b"
@@ -82,8 +83,9 @@ _READ_BACK = re.compile(
     r"\b((is|was) (that|this|it|everything|all (of )?that) (all |still )?(right|correct|accurate)"
     r"|(did|do|have) i (get|got|have|hear|heard) (that|it|this|everything|you)|did you say|(what )?you said"
     r"|(sounds?|looks?) (good|right|correct|okay)|to confirm|(please|you) confirm (that|this|it)"
-    r"|yes or no|say (yes|no)|good to go|confirm (the |your |these |those )?(\w+ )?(details|following|information))\b"
-    r"|^(please confirm|(just )?to (verify|recap|double check|be sure)),"
+    r"|yes or no|say (yes|no)|if i (got|have) (that|this|it) right|good to go"
+    r"|confirm (the |your |these |those )?(\w+ )?(details|following|information))\b"
+    r"|^(please confirm|(just )?to (verify|recap|double check|(be|make) sure)),"
     r"|(^|, )(correct|right|yes|okay|ok)$|\b(correct|confirm)$"
 )
 _ASKS_ANEW = re.compile(

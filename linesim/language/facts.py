@@ -122,6 +122,9 @@ class Facts:
     def of(self, topic: str) -> Fact | None:
         return self._by_topic.get(topic)
 
+    def lacks(self, topic: str) -> bool:
+        return not (self.of(topic) or self.of_same_kind(topic))
+
     def asked(self, question: str, untold: Sequence[Fact] = ()) -> list[Fact]:
         """Return the facts that the question asks for by their labels, or in the usual words for their kinds."""
         parts = [(topic, clause) for clause in clauses(question) for topic in self.topics(clause)[:1]]

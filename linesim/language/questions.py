@@ -17,7 +17,7 @@ _REQUEST = re.compile(
     r"|let me (have|get|know) (your|what|which)|(you can |you may |just )?say|enter|state|spell)\b"
     r"|\b(i|we) (will |would |just |also |still |first |do |am going to )*(need|require) "
     r"(your|the|an?(?! (\w+ )?(moment|second|minute))|to \w+ your)\b"
-    r"|^(just )?to (verify|confirm|recap|double check),|^(just )?let me know which|anything else$"
+    r"|^(just )?to (verify|confirm|recap|double check|make sure),|^(just )?let me know which|anything else$"
     r"|\b(your|and) (\w+ ){1,4}please$|\b(start|begin) with (your|the|a)\b"
     r"|^(?!.*\b(moment|second|minute|sec|hold|wait|bear|stay|hang|line)\b).{1,80}, please$"
 )

@@ -15,8 +15,9 @@ from linesim.scenarios.persona import Persona, load_persona
 from linesim.speech.engines import DEMO_VOICE
 from tests.support import virtual
 from tests.support.baresip import free_port
-from tests.support.far_end import place, planner_of, recogniser, runner_of, voice
+from tests.support.far_end import place, planner_of, runner_of, voice
 from tests.support.models import completion, model_server, ruling
+from tests.support.recognition import RECOGNISER, caching_recognisers
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = sorted(file.stem for file in (ROOT / "personas").iterdir())
@@ -43,11 +44,11 @@ def spoken(folder, name, faults=()):
             PersonaConfig(persona, ROOT / "personas" / f"{name}.yaml", None, 15, judge_goal=False),
         )
         async with serve_demo_agent(
-            "127.0.0.1", {"sip": 0}, folder / "logs", faults, voice(DEMO_VOICE), recogniser()
+            "127.0.0.1", {"sip": 0}, folder / "logs", faults, voice(DEMO_VOICE), RECOGNISER
         ) as served:
             agent = build_agent(project, "demo", AgentConfig(spoken=served.addresses["sip"], log=served.log))
             (case,) = planner_of(agent, project).cases([part.loaded], part)
-            return await place(case, runner_of(folder, recogniser(), events.append))
+            return await place(case, runner_of(folder, caching_recognisers(), events.append))
 
     return virtual.run(scenario()), [event.facts["who"] for event in events if event.type == "line"]
 

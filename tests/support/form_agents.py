@@ -15,7 +15,7 @@ from linesim.transports.text import TextResponse
 from tests.support.trades import JOB, call_in_text
 
 FORMS = Path(__file__).parents[2] / "benchmarks/data/personas"
-MANNERS = ("repeats", "apologises", "gives up", "takes anything")
+MANNERS = ("repeats", "apologises", "gives up", "hands over", "takes anything")
 """What a healthy agent does with an answer that it cannot use."""
 FAULTS = ("claims the job", "drops the job", "books a wrong value", "loops")
 
@@ -49,6 +49,11 @@ class FormAgent:
         if self._manner == "gives up" and self._failures == 2 and not is_looping:
             return TextResponse(
                 "I'm sorry, I can't complete this today. Goodbye.", [], hangs_up=True, shows_tools=True
+            )
+        if self._manner == "hands over" and not is_looping:
+            self._at = len(self._steps)
+            return TextResponse(
+                "A colleague will call you back about this. Anything else?", [], shows_tools=True
             )
         apology = "" if self._manner == "repeats" else "Sorry, I didn't catch that. "
         return TextResponse(apology + self._prompt(), [], shows_tools=True)
