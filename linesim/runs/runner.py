@@ -30,6 +30,7 @@ from linesim.runs.plan import Notice, RunPlan
 from linesim.runs.runtime import PhoneProvider, Runtime, free_recognisers_for, is_crowded
 from linesim.runs.speech_check import SpeechChecker
 from linesim.runs.transcription import Transcriber
+from linesim.speech.engines import voice_engine
 
 _DEMO_CONCURRENCY = 2
 UNJUDGED_CALLS_PER_SLOT = 3
@@ -119,6 +120,7 @@ class Runner:
     async def start_agents(self, names: Sequence[str]) -> SpokenPlanner:
         """Get ready for real calls to these agents, and start the demo agent if it is among them."""
         project, spec, enter = self.plan.project, self.plan.spec, self._started.enter_async_context
+        voice_engine(project.config.run.tts)  # An unknown name is refused before the slow work of starting.
         if self.media is None:
             with_demo = any(is_demo(project, name) for name in names)
             media = self._runtime.open_media(project, spec.cluster, self.plan.languages, with_demo=with_demo)
