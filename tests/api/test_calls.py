@@ -8,21 +8,17 @@ import pytest
 import soundfile
 
 import linesim
-from linesim.media.phone import LocalPhoneFactory
 from linesim.record.control import request_cancel
 from linesim.runs import runtime
 from linesim.speech.recognisers import Recognisers
 from tests.support import virtual
 from tests.support.baresip import free_port
-from tests.support.far_end import FakeRecogniser, agent_speech, answering, recogniser
+from tests.support.far_end import FakeRecogniser, agent_speech, answering
+from tests.support.recognition import caching_recognisers
+from tests.support.virtual_runs import InProcessPhones
 
 GREETING, ASK, ANSWER = "Hello, how can I help?", "What time do you close?", "We close at ten."
 LONG = "We have orange chicken, kung pao chicken, spring rolls, fried rice, noodles and a soup of the day."
-
-
-class Here(LocalPhoneFactory):
-    async def prepare(self, target):
-        pass
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +27,7 @@ def exchanges(tmp_path, monkeypatch):
     started = []
 
     def start():
-        started.append(Here())
+        started.append(InProcessPhones())
         return contextlib.nullcontext(started[-1])
 
     monkeypatch.chdir(tmp_path)
@@ -75,7 +71,7 @@ def test_a_reply_has_words_and_times_and_the_call_is_kept(monkeypatch, tmp_path)
         await asyncio.sleep(1.2)
         await far.say(ANSWER)
 
-    monkeypatch.setattr(runtime, "_local_recognisers", lambda *_: Recognisers(recogniser()))
+    monkeypatch.setattr(runtime, "_local_recognisers", lambda *_: caching_recognisers())
     call, reply = talk(behave, ask)
     assert "close at ten" in reply.text and reply.latency_ms == pytest.approx(1020, abs=50)
     assert reply.answer_ms > reply.latency_ms + 1500
@@ -331,9 +327,9 @@ def test_a_bad_argument_is_refused_before_anything_starts(exchanges, options, me
 
 def test_the_load_settings_in_linesim_toml_do_not_coarsen_a_programs_call(tmp_path, monkeypatch):
     (tmp_path / "linesim.toml").write_text("[run]\nconcurrency = 200\nrecognise = 0\n")
-    plans, phone = [], Here.phone
+    plans, phone = [], InProcessPhones.phone
     monkeypatch.setattr(
-        Here, "phone", lambda self, plan, *rest: plans.append(plan) or phone(self, plan, *rest)
+        InProcessPhones, "phone", lambda self, plan, *rest: plans.append(plan) or phone(self, plan, *rest)
     )
     talk(replying, ask)
     assert [plan.crowded for plan in plans] == [False]

@@ -15,18 +15,9 @@ from linesim.transports.connection import Target
 from linesim.transports.servers import DEMO_ADDRESSES, serve_transports
 from tests.support import virtual
 from tests.support.baresip import free_port
-from tests.support.far_end import (
-    TRANSPORTS,
-    answering,
-    call,
-    case_of,
-    place,
-    recogniser,
-    runner_of,
-    tone,
-    verdicts,
-)
+from tests.support.far_end import TRANSPORTS, answering, call, case_of, place, runner_of, tone, verdicts
 from tests.support.outside import installed
+from tests.support.recognition import caching_recognisers
 
 ASK = {"input": ["What time do you close?"]}
 GREETING, ANSWER = "Hello, how can I help?", "We close at ten."
@@ -151,7 +142,7 @@ def test_sounds_that_are_not_speech_are_no_reply(tmp_path, sound):
         await far.pause_after_caller(0.5)
         await far.play(audio)
 
-    record = virtual.run(call(tmp_path, behave, ASK, listener=recogniser()))
+    record = virtual.run(call(tmp_path, behave, ASK, listener=caching_recognisers()))
     assert record.turn("agent", 1) is None
     assert (record.verdict, record.stopped.cause) == ("broken", "silent")
     assert record.stopped.reason.startswith("no reply to step 1 of 1")
@@ -167,7 +158,13 @@ def test_an_answer_after_one_moment_belongs_to_that_reply(tmp_path, transport):
         await far.say(ANSWER)
 
     record = virtual.run(
-        call(tmp_path, behave, ASK | {"expect": {"says": ["10"]}}, listener=recogniser(), transport=transport)
+        call(
+            tmp_path,
+            behave,
+            ASK | {"expect": {"says": ["10"]}},
+            listener=caching_recognisers(),
+            transport=transport,
+        )
     )
     reply = record.turn("agent", 1)
     assert record.verdict == "held"

@@ -15,7 +15,8 @@ from linesim.line.conditions import Line
 from linesim.scenarios.golden import ConditionalAnswer
 from tests.caller.test_calls import ANSWER, GREETING, replying
 from tests.support import virtual
-from tests.support.far_end import agent_speech, call, recogniser, verdicts
+from tests.support.far_end import agent_speech, call, verdicts
+from tests.support.recognition import caching_recognisers
 
 LONG = "We have three specials today, and the first of them is roast duck with plum sauce and a bowl of steamed rice."
 ASK = "What are the specials?"
@@ -167,7 +168,7 @@ def test_dead_air_inside_a_reply(tmp_path, silence_s, verdict):
 @pytest.mark.parametrize(("budget", "verdict"), [("9s", "held"), ("5s", "broken")])
 def test_wait_for_lets_a_slow_tool_split_the_reply(tmp_path, budget, verdict):
     step = {"say": ASK, "wait_for": "8s", "expect": {"says": "ten", "answer_ms": budget, "latency_ms": "1s"}}
-    record = placed(tmp_path, in_two_parts(6), step, listener=recogniser())
+    record = placed(tmp_path, in_two_parts(6), step, listener=caching_recognisers())
     assert [verdicts(record, judge) for judge in ("says", "latency_ms", "answer_ms")] == [
         ["held"],
         ["held"],
@@ -250,7 +251,7 @@ def test_what_the_agent_says_into_a_silence_is_that_steps_reply(tmp_path):
         await far.say("Are you still there?")
 
     step = {"silence": "4s", "expect": {"says": "still there"}}
-    assert placed(tmp_path, behave, step, listener=recogniser()).verdict == "held"
+    assert placed(tmp_path, behave, step, listener=caching_recognisers()).verdict == "held"
 
 
 def test_speaking_before_the_greeting(tmp_path):
@@ -279,7 +280,7 @@ def answering_in_turn(*replies):
 def test_a_step_is_said_again_when_the_agent_asks(tmp_path, asks, kinds, verdict):
     behave = answering_in_turn(*["Sorry, how many?"] * asks, "Two orange chickens.")
     step = {"say": "Two orange chickens, please.", "repeat": 2, "expect": {"says": "two"}}
-    record = placed(tmp_path, behave, step, listener=recogniser())
+    record = placed(tmp_path, behave, step, listener=caching_recognisers())
     assert ([turn.kind for turn in record.turns_of("caller")], record.verdict) == (kinds, verdict)
     assert len(record.latencies_ms) == len(kinds)
 
@@ -293,7 +294,7 @@ def test_a_question_off_the_script_is_answered(tmp_path):
         {"say": "A table, please.", "expect": {"says": "booked"}},
         ASK,
         golden=when,
-        listener=recogniser(),
+        listener=caching_recognisers(),
     )
     assert [(turn.kind, turn.text) for turn in record.turns_of("caller")][1:] == [
         ("answer", "Dana Reyes."),
@@ -335,9 +336,9 @@ def test_a_when_rule_is_chosen_by_value(asked, answered, ignored):
 @pytest.mark.parametrize("line", [Line(), Line(codec="gsm", delay_ms=200)], ids=["plain", "mobile"])
 def test_a_burst_aimed_at_a_word_takes_that_word(tmp_path, transport, line):
     step = {"say": "I would like fifteen spring rolls for delivery.", "drop": "15"}
-    said = placed(tmp_path, replying(1.2), step, line=line, transport=transport, listener=recogniser()).turn(
-        "caller", 1
-    )
+    said = placed(
+        tmp_path, replying(1.2), step, line=line, transport=transport, listener=caching_recognisers()
+    ).turn("caller", 1)
     assert set(np.diff(said.lost_ms)) == {20} and 15 <= len(said.lost_ms) <= 40
     assert "spring" in said.reference and not {"15", "fifteen"} & set(said.reference.split())
 

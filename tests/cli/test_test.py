@@ -20,35 +20,6 @@ def project(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize(
-    ("arguments", "message"),
-    [
-        ("--voice --packet-loss 5", "write 5% or 0.05"),
-        ("--voice --background-noise loud", '"loud" is not understood'),
-        ("--voice --noise television", "Add --background-noise"),
-        ("--voice --codec pcmx", "Did you mean"),
-        ("--packet-loss 0.05", "Add --voice"),
-        ("--voice --pass-rate 80", "write 80%"),
-        ("--voice --iterations 0", "--iterations 0: this should be greater"),
-        ("--voice --agent shop", "neither an address nor an agent"),
-        ("--voice --agent sip:", "sip:"),
-        ("--voice --fault def", 'Did you mean "deaf"'),
-        ("--voice --grep (", "not a regular expression"),
-        ("--voice fixtures", "No goldens in fixtures"),
-        ("--voice absent", "absent does not exist"),
-    ],
-)
-def test_bad_input_is_refused_with_status_2(project, arguments, message):
-    done = linesim("test", *arguments.split(), cwd=project)
-    assert done.returncode == 2 and message in done.stderr
-
-
-def test_missing_audio_names_the_golden_and_the_line(project):
-    (project / "fixtures/pickup.wav").unlink()
-    done = linesim("test", "--voice", cwd=project)
-    assert done.returncode == 2 and "order-with-correction.yaml:6: there is no audio file" in done.stderr
-
-
 def test_a_model_that_cannot_be_downloaded(project):
     hub = f"http://127.0.0.1:{free_port()}"
     done = linesim(

@@ -10,7 +10,6 @@ import re
 import shutil
 import subprocess
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,37 +17,19 @@ import pytest
 import typer
 
 from linesim.cli import app
-from linesim.demo.server import serve_demo_agent
-from linesim.media.phone import LocalPhoneFactory
 from linesim.record.reader import open_run_header
-from linesim.runs import agents, runtime
-from linesim.speech import engines
+from linesim.runs import runtime
 from linesim.speech.recognisers import Recognisers
 from tests.support import virtual
 from tests.support.baresip import free_port
-from tests.support.far_end import voice
 from tests.support.manual import PAGES, ROOT, commands, files, needs_processes
 from tests.support.outside import human_speech
+from tests.support.virtual_runs import serve_demo, use_virtual_time
 
 RECOGNISER = SimpleNamespace(
     name="stand-in", transcribe=lambda audio, **_: "What time do you close tonight? Ten."
 )
 FEWER_CALLS = {"soak": ["--max-calls", "3"], "margin": ["--max-calls", "4"]}
-
-
-class _PhoneFactory(LocalPhoneFactory):
-    async def prepare(self, target):
-        pass
-
-
-def _demo(ports, faults=()):
-    return serve_demo_agent("127.0.0.1", ports, Path("logs"), faults, voice(engines.DEMO_VOICE), RECOGNISER)
-
-
-@contextlib.asynccontextmanager
-async def _demo_agent(flags):
-    async with _demo({"sip": 0}, [flag[8:] for flag in flags if flag.startswith("--fault=")]) as served:
-        yield served.addresses | asdict(served)
 
 
 @pytest.fixture
@@ -57,14 +38,13 @@ def run_command(project, monkeypatch, page):
     ports = {}
 
     async def beside_an_agent(work):
-        async with _demo(ports) if ports else contextlib.nullcontext():
+        async with serve_demo(ports, RECOGNISER) if ports else contextlib.nullcontext():
             return await work
 
+    use_virtual_time(monkeypatch, RECOGNISER)
     monkeypatch.setattr(asyncio, "run", lambda work: virtual.run(beside_an_agent(work)))
-    monkeypatch.setattr(runtime, "media_process", lambda: contextlib.nullcontext(_PhoneFactory()))
     monkeypatch.setattr(runtime, "_local_recognisers", lambda *_: Recognisers(RECOGNISER))
     monkeypatch.setattr("linesim.speech.whisper.open_whisper", lambda model, **_: RECOGNISER)
-    monkeypatch.setattr(agents, "_demo_agent", _demo_agent)
     project.write("bin/ffplay", "#!/bin/sh\ncat > /dev/null")
     (project.folder / "bin/ffplay").chmod(0o755)
     project.setenv("PATH", f"{project.folder / 'bin'}{os.pathsep}{os.environ['PATH']}")

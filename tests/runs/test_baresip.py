@@ -7,8 +7,9 @@ import soundfile
 
 from linesim.transports.connection import Target
 from tests.support.baresip import baresip
-from tests.support.far_end import case_of, place, recogniser, runner_of
+from tests.support.far_end import case_of, place, runner_of
 from tests.support.outside import human_speech
+from tests.support.recognition import caching_recognisers
 
 
 def test_a_call_completes_and_the_human_speech_that_it_plays_is_transcribed(tmp_path):
@@ -21,7 +22,7 @@ def test_a_call_completes_and_the_human_speech_that_it_plays_is_transcribed(tmp_
     )
     with baresip(tmp_path, plays=tmp_path / "plays.wav") as peer:
         case = case_of(Target(peer.address, ""), {"input": ["Hello?"]})
-        record = asyncio.run(place(case, runner_of(tmp_path / "run", recogniser())))
+        record = asyncio.run(place(case, runner_of(tmp_path / "run", caching_recognisers())))
     assert (record.stopped, record.ended_by) == (None, "caller")
     assert "hello" in record.turn("agent", 0).text.lower()
     assert "your call" in record.turn("agent", 1).text.lower()

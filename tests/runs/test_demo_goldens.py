@@ -13,7 +13,8 @@ from linesim.scenarios.load import load_goldens
 from linesim.speech.engines import DEMO_VOICE
 from linesim.transports.servers import DEMO_ADDRESSES
 from tests.support import virtual
-from tests.support.far_end import RECOGNISER, place, planner_of, runner_of, voice
+from tests.support.far_end import place, planner_of, runner_of, voice
+from tests.support.recognition import RECOGNISER, caching_recognisers
 
 ROOT = Path(__file__).parents[2]
 
@@ -30,7 +31,7 @@ def call_demo(folder, name, faults=(), line=None, transport="sip"):
             )
             goldens = load_goldens([ROOT / "goldens" / f"{name}.yaml"])
             (case,) = planner_of(agent, project).cases(goldens, lines=[line or Line()])
-            return await place(case, runner_of(folder, RECOGNISER))
+            return await place(case, runner_of(folder, caching_recognisers()))
 
     return virtual.run(scenario())
 
@@ -45,8 +46,7 @@ def test_every_shipped_golden_holds_on_a_clean_line(tmp_path, name):
     not_held = [
         (check.judge, check.verdict) for check in record.checks if check.verdict != "held" and check.decides
     ]
-    # These tests' recogniser detects no language, and key presses have no words to talk over.
-    skipped = ["language", "talk_over_ms"] if name == "digits" else ["language"]
+    skipped = ["talk_over_ms"] if name == "digits" else []  # Key presses have no words to talk over.
     assert not_held == [(judge, "skipped") for judge in skipped]
 
 

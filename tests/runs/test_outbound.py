@@ -10,7 +10,8 @@ from linesim.transports.connection import CallFailed, Target
 from linesim.transports.sip.connect import connect
 from tests.support import virtual
 from tests.support.baresip import free_port
-from tests.support.far_end import FarEnd, call, case_of, place, recogniser, runner_of, verdicts
+from tests.support.far_end import FarEnd, call, case_of, place, runner_of, verdicts
+from tests.support.recognition import caching_recognisers
 
 
 def called(folder, behave, golden):
@@ -31,7 +32,7 @@ def called(folder, behave, golden):
 
     async def scenario():
         case = case_of(Target(f"answer:127.0.0.1:{port}", ""), golden)
-        return await asyncio.gather(place(case, runner_of(folder, recogniser())), agent())
+        return await asyncio.gather(place(case, runner_of(folder, caching_recognisers())), agent())
 
     return virtual.run(scenario())
 

@@ -7,12 +7,13 @@ from linesim.runs.probe import STAGES, probe
 from linesim.transports.connection import Target
 from tests.support import virtual
 from tests.support.baresip import free_port
-from tests.support.far_end import answering, planner_of, recogniser, runner_of
+from tests.support.far_end import answering, planner_of, runner_of
+from tests.support.recognition import RECOGNISER
 
 
 async def examine(target):
     with tempfile.TemporaryDirectory() as folder:
-        return await probe(runner_of(folder), planner_of(Agent("far", target)), recogniser())
+        return await probe(runner_of(folder), planner_of(Agent("far", target)), RECOGNISER)
 
 
 async def greets(far):

@@ -13,7 +13,7 @@ from linesim.plugins import Registry
 from linesim.speech import engines
 from linesim.speech.bench_engines import bench_recogniser, bench_voice
 from linesim.speech.engines import VoicePicker, open_recogniser, open_voice, recogniser_engine, voice_engine
-from tests.support.command import linesim
+from tests.support.virtual_runs import use_virtual_time
 
 PLUGIN = '''
 import numpy as np
@@ -93,31 +93,36 @@ def site(tmp_path, monkeypatch):
     sys.modules.pop("acme_speech", None)
 
 
-def test_a_call_speaks_and_listens_through_the_plugin_with_the_projects_secrets(site, tmp_path):
-    assert linesim("init", cwd=tmp_path).returncode == 0
-    (tmp_path / ".env").write_text("ACME_KEY=acme-test-key\n")
-    flags = "--voice --grep hours --tts acme --stt acme:large:v2 --json"
-    done = linesim("test", *flags.split(), cwd=tmp_path, PYTHONPATH=str(site))
-    assert done.stdout, done.stderr
-    [path] = tmp_path.glob(".linesim/runs/*/calls/*/call.json")
+@pytest.fixture
+def shop(site, project, monkeypatch):
+    use_virtual_time(monkeypatch)
+    assert project.run("init").status == 0
+    return project
+
+
+def test_a_call_speaks_and_listens_through_the_plugin_with_the_projects_secrets(shop):
+    shop.write(".env", "ACME_KEY=acme-test-key\n")
+    shop.judged("test", "--voice", "--grep", "hours", "--tts", "acme", "--stt", "acme:large:v2")
+    [path] = shop.folder.glob(".linesim/runs/*/calls/*/call.json")
     call = json.loads(path.read_text())
     assert (call["voice"], call["recogniser"]) == ("acme ann 13", "acme large:v2 13")
     assert any("close" in turn["text"] for turn in call["turns"] if turn["speaker"] == "agent")
 
 
-def test_a_recogniser_that_returns_nothing_neither_passes_nor_blames_the_agent(site, tmp_path):
-    assert linesim("init", cwd=tmp_path).returncode == 0
-    flags = "--voice --grep hours --stt fake:none --json"
-    done = linesim("test", *flags.split(), cwd=tmp_path, PYTHONPATH=str(site), ACME_KEY="acme-test-key")
-    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (2, "not_judged")
-    assert 'The recogniser "fake" returned None' in done.stderr
+def test_a_recogniser_that_returns_nothing_neither_passes_nor_blames_the_agent(shop):
+    shop.setenv("ACME_KEY", "acme-test-key")
+    run = shop.judged("test", "--voice", "--grep", "hours", "--stt", "fake:none")
+    assert (run.status, run.verdict) == (2, "not_judged")
+    assert 'The recogniser "fake" returned None' in run.shown
 
 
 @pytest.mark.parametrize(("flag", "what"), [("--tts", "speech synthesiser"), ("--stt", "recogniser")])
-def test_a_plugin_that_is_not_installed_is_refused(tmp_path, flag, what):
-    assert linesim("init", cwd=tmp_path).returncode == 0
-    done = linesim("test", "--voice", "--grep", "hours", flag, "acme", cwd=tmp_path)
-    assert done.returncode == 2 and f'no {what} called "acme"' in done.stderr
+def test_a_plugin_that_is_not_installed_is_refused_before_the_demo_agent_starts(
+    shop, monkeypatch, flag, what
+):
+    monkeypatch.delattr("linesim.runs.agents._demo_agent")
+    done = shop.run("test", "--voice", "--grep", "hours", flag, "absent")
+    assert done.status == 2 and f'no {what} called "absent"' in done.err
 
 
 def test_an_engine_says_whether_it_is_local_and_paid_without_being_opened(site):

@@ -17,6 +17,8 @@ def linesim(*arguments, cwd, command=LINESIM, **variables):
         capture_output=True,
         text=True,
         timeout=600,
+        # Linux shares the CPU among sessions first, so other tests cannot starve the command's low-priority threads.
+        start_new_session=True,
     )
     assert "Traceback" not in done.stderr + done.stdout, done.stderr
     return done

@@ -1,6 +1,5 @@
 """Places short calls to the demo agent with a fault of its voice, and says whether the fault's own judge broke."""
 
-import hashlib
 from functools import cache
 from typing import NamedTuple
 
@@ -9,12 +8,12 @@ from linesim.demo.server import serve_demo_agent
 from linesim.judges.evaluator import apply_rules
 from linesim.scenarios.voice import FAULT_KINDS
 from linesim.speech.engines import DEMO_VOICE
-from linesim.speech.recognisers import open_recognisers
 from linesim.transports.agent_log.sources import open_log
 from linesim.transports.connection import Target
 from linesim.transports.servers import DEMO_ADDRESSES
 from tests.support import virtual
-from tests.support.far_end import RECOGNISER, case_of, place, runner_of, voice
+from tests.support.far_end import case_of, place, runner_of, voice
+from tests.support.recognition import RECOGNISER, caching_recognisers
 
 
 class OwnJudge(NamedTuple):
@@ -64,22 +63,6 @@ _WITH_LOG = ("cut-start", "cut-end", "repeats-tool")
 class _CachingVoice:
     name = DEMO_VOICE
     say = staticmethod(cache(lambda text: voice(DEMO_VOICE).say(text)))
-
-
-@cache
-def caching_recognisers():
-    """Return the default recognisers. Injected time makes much of the audio the same from call to call."""
-    recognisers, transcripts = open_recognisers(), {}
-    transcribe = recognisers.transcribe
-
-    def transcribe_once(audio, *arguments, **options):
-        key = hashlib.sha256(audio.samples.tobytes()).digest(), audio.rate, repr((arguments, options))
-        if key not in transcripts:
-            transcripts[key] = transcribe(audio, *arguments, **options)
-        return transcripts[key]
-
-    recognisers.transcribe = transcribe_once
-    return recognisers
 
 
 def golden_for(name, seed):

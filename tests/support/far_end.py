@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import itertools
 from collections import deque
 from datetime import UTC, datetime
@@ -40,6 +39,7 @@ from linesim.speech.recognisers import Recognisers
 from linesim.transports.connection import Inbound, Target
 from linesim.transports.servers import DEMO_ADDRESSES, serve_transports
 from linesim.userfiles.validation import Document
+from tests.support.recognition import RECOGNISER as RECOGNISER
 
 TRANSPORTS = ["sip", "webrtc", "twilio", "telnyx", "plivo", "pcm"]
 STARTED = datetime(2026, 1, 1, tzinfo=UTC)
@@ -76,24 +76,6 @@ class KnowingRecogniser:
         self.asked += 1
         length = len(audio.at(8000).samples) - 8000 * 0.35  # A phrase comes with a margin.
         return min(self._lengths, key=lambda text: abs(self._lengths[text] - length))
-
-
-class CachingRecogniser:
-    """The real recogniser. Injected time makes much of the audio the same from test to test."""
-
-    name = "whisper"
-
-    def __init__(self):
-        self._texts = {}
-
-    def transcribe(self, audio, **how):
-        key = hashlib.sha256(audio.samples.tobytes()).digest(), audio.rate, repr(how)
-        if key not in self._texts:
-            self._texts[key] = recogniser().transcribe(audio, **how)
-        return self._texts[key]
-
-
-RECOGNISER = CachingRecogniser()
 
 
 class FarEnd:
