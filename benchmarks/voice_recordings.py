@@ -16,8 +16,8 @@ from linesim.record.call import CallRecord, Turn
 from linesim.runs.transcription import Transcriber, detect_speech
 from linesim.scenarios.golden import Golden
 from tests.support import virtual
-from tests.support.demo_calls import caching_recognisers
 from tests.support.far_end import STARTED
+from tests.support.recognition import caching_recognisers
 
 MARGIN_S = 3.0  # The audio has this much of the line before the reply, and again after it.
 _QUESTION, _QUESTION_MS = "Can you help me?", (500, 2000)

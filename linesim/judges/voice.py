@@ -115,7 +115,8 @@ def _broken_checks(judge: str, findings: Sequence[Finding], allowed: int) -> Ite
         groups[finding.step, finding.kind].append(finding)
     budget = f". The call has {len(findings)} such findings, and the budget is {allowed}" if allowed else ""
     for (step, _), group in groups.items():
-        yield broken(f"{_describe(group)}{budget}").as_check(judge, step)
+        check = broken(f"{_describe(group)}{budget}").as_check(judge, step)
+        yield check.model_copy(update={"usual_cause": group[0].usual_cause})
 
 
 def describe_finding(finding: Finding) -> str:
