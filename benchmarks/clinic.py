@@ -1,10 +1,10 @@
 """Calls the Pipecat bot of examples/clinic with its goldens and personas, and gives the reason for each failure.
 
     make .venv-pipecat/installed
-    python -m benchmarks.clinic --rounds 10 --concurrency 3
+    python -m benchmarks.clinic --rounds 10
 
-Other flags go to linesim, as in `--line mobile`. The runs are kept, and their folder is printed. Linux only: the
-bot's CPU time is read from /proc.
+Other flags go to linesim, as in `--line mobile`. Each failure and each round is printed as it ends. The runs are
+kept, and their folder is printed. Linux only: the bot's CPU time is read from /proc.
 """
 
 import argparse
@@ -17,13 +17,16 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from linesim.scenarios.load import load_goldens, select_goldens
 from tests.support.clinic import EXAMPLE, running_clinic
 
 PIPECAT_PYTHON = Path(__file__).parents[1] / ".venv-pipecat/bin/python"
 VERDICTS = ("held", "broken", "not_judged")
+_POLL_S = 1
 
 Call = dict[str, Any]
 
@@ -43,12 +46,40 @@ def commands(only: str | None) -> dict[str, list[str]]:
     return {only: personas[only]} if only in personas else {"goldens": ["test", "--grep", only]}
 
 
-def place_calls(project: Path, name: str, command: list[str]) -> list[Call]:
-    run = project / "runs" / name
-    subprocess.run([sys.executable, "-m", "linesim", *command, "--out", run], cwd=project, stdout=sys.stderr)
-    if not (run / "run.json").is_file():
-        sys.exit(f"The run {name} could not be made. linesim's message is above.")
-    return [json.loads(path.read_text()) for path in sorted(run.glob("calls/*/call.json"))]
+def place_calls(project: Path, name: str, command: list[str]) -> Iterator[Call]:
+    """Yield each call of one run as soon as it is stored. linesim's own output goes to NAME.log."""
+    run, log = project / "runs" / name, project / f"{name}.log"
+    arguments = [sys.executable, "-m", "linesim", *command, "--out", str(run)]
+    seen: set[Path] = set()
+    with (
+        log.open("w") as output,
+        subprocess.Popen(arguments, cwd=project, stdout=output, stderr=output) as linesim,
+    ):
+        is_running = True
+        while is_running:
+            time.sleep(_POLL_S)
+            is_running = linesim.poll() is None
+            for path in sorted(set(run.glob("calls/*/call.json")) - seen):
+                seen.add(path)
+                yield json.loads(path.read_text())
+    if not seen:
+        sys.exit(f"The run {name} could not be made:\n{log.read_text()}")
+
+
+def print_progress(name: str, calls: list[Call], calls_in_round: int, elapsed_s: float) -> None:
+    """Print the reasons why the last of the run's calls did not hold, and its round's result if it ends one."""
+    call = calls[-1]
+    for check in call["checks"]:
+        if check["decides"] and check["verdict"] in VERDICTS[1:]:
+            print(f"  {call['id']}: {check['judge']} is {check['verdict']}: {check['reason']}", flush=True)
+    verdicts = [each["verdict"] for each in calls if each["iteration"] == call["iteration"]]
+    if len(verdicts) == calls_in_round:
+        held = f"{verdicts.count('held')} of {calls_in_round} held"
+        print(f"{elapsed_s:5.0f} s  {name}, round {call['iteration']}: {held}", flush=True)
+
+
+def count_goldens(pattern: str | None) -> int:
+    return len(select_goldens(load_goldens([EXAMPLE / "goldens"]), pattern, (), None))
 
 
 def print_verdicts(calls: list[Call]) -> None:
@@ -59,10 +90,6 @@ def print_verdicts(calls: list[Call]) -> None:
     print(f"{'':26}{'held':>12}{'broken':>12}{'not judged':>12}")
     for name, count in counts.items():
         print(f"{name:26}" + "".join(f"{count[verdict]:12}" for verdict in VERDICTS))
-    for call in calls:
-        for check in call["checks"]:
-            if check["decides"] and check["verdict"] in VERDICTS[1:]:
-                print(f"{call['id']}: {check['judge']} is {check['verdict']}: {check['reason']}")
 
 
 def main() -> int:
@@ -70,15 +97,20 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--rounds", default="1")
-    parser.add_argument("--concurrency", default="2")
+    parser.add_argument("--concurrency", default="4")
     parser.add_argument("--only", help="A persona's name, or a pattern for the names of goldens.")
     options, further = parser.parse_known_args()
     flags = ["--voice", "--iterations", options.rounds, "--concurrency", options.concurrency, *further]
     project = Path(tempfile.mkdtemp(prefix="linesim-clinic-"))
+    print(f"The runs, and the output of linesim and of the bot, are in {project}", flush=True)
+    calls: list[Call] = []
     with running_clinic(PIPECAT_PYTHON, project) as bot:
         started, bot_start_s = time.monotonic(), cpu_seconds(bot.pid)
-        runs = commands(options.only).items()
-        calls = [call for name, command in runs for call in place_calls(project, name, [*command, *flags])]
+        for name, command in commands(options.only).items():
+            first, calls_in_round = len(calls), count_goldens(options.only) if name == "goldens" else 1
+            for call in place_calls(project, name, [*command, *flags]):
+                calls.append(call)
+                print_progress(name, calls[first:], calls_in_round, time.monotonic() - started)
         wall_s, bot_s = time.monotonic() - started, cpu_seconds(bot.pid) - bot_start_s
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     print_verdicts(calls)
@@ -90,7 +122,6 @@ def main() -> int:
     print(
         f"CPU seconds for a call: {bot_s / len(calls):.1f} in the bot, {linesim_s / len(calls):.1f} in linesim."
     )
-    print(f"The runs and the bot's output are in {project}")
     return 0 if all(call["verdict"] == "held" for call in calls) else 1
 
 

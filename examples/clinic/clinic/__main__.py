@@ -10,14 +10,13 @@ import aioice.ice
 import uvicorn
 from fastapi import BackgroundTasks, FastAPI
 from loguru import logger
-from pipecat.transports.base_transport import TransportParams
 from pipecat.transports.smallwebrtc.connection import SmallWebRTCConnection
 from pipecat.transports.smallwebrtc.request_handler import SmallWebRTCRequest, SmallWebRTCRequestHandler
-from pipecat.transports.smallwebrtc.transport import SmallWebRTCTransport
 
 from clinic.dialogue import GREETING
 from clinic.pipeline import run_call
-from clinic.speech import synthesise, transcribe
+from clinic.speech import load_models
+from clinic.transport import BufferedWebRTCTransport
 
 _HOST = "127.0.0.1"
 
@@ -28,9 +27,7 @@ _connections = SmallWebRTCRequestHandler(ice_servers=[])
 @app.post("/api/offer")
 async def answer(offer: dict[str, Any], tasks: BackgroundTasks) -> dict[str, str] | None:
     async def start(connection: SmallWebRTCConnection) -> None:
-        # Pipecat sends silence whenever the next chunk is late, so long chunks leave fewer gaps on a busy machine.
-        audio = TransportParams(audio_in_enabled=True, audio_out_enabled=True, audio_out_10ms_chunks=20)
-        tasks.add_task(run_call, SmallWebRTCTransport(connection, audio))
+        tasks.add_task(run_call, BufferedWebRTCTransport(connection))
 
     return await _connections.handle_web_request(SmallWebRTCRequest.from_dict(offer), start)
 
@@ -43,8 +40,7 @@ def main() -> None:
     logger.add(sys.stderr, level="WARNING")
     # aiortc would offer every address of this machine except loopback. Remove this line to take calls from others.
     aioice.ice.get_host_addresses = lambda **_: [_HOST]
-    # This loads both models, so that the first caller does not wait for them.
-    transcribe(synthesise(GREETING))
+    load_models(GREETING)
     gc.freeze()  # A garbage collection of all that is loaded would stop the audio of every call.
     listener = socket.create_server((_HOST, port))
     print(f"Listening at http://{_HOST}:{listener.getsockname()[1]}/api/offer", flush=True)

@@ -33,9 +33,7 @@ async def run_call(transport: BaseTransport) -> None:
     clinic = Clinic()
     llm = RuleLLMService()  # A language model goes here, with a prompt and the tools' schemas in the context.
     turn_taking = LLMUserAggregatorParams(
-        vad_analyzer=await asyncio.to_thread(
-            InlineVADAnalyzer, params=VADParams(stop_secs=_END_OF_UTTERANCE_S)
-        ),
+        vad_analyzer=InlineVADAnalyzer(VADParams(stop_secs=_END_OF_UTTERANCE_S)),
         user_turn_strategies=UserTurnStrategies(
             stop=[SpeechTimeoutUserTurnStopStrategy(user_speech_timeout=0.2)]
         ),

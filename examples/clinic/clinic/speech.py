@@ -1,6 +1,7 @@
-"""The agent's voice detector, recogniser and voice. All calls share one copy of Whisper and one of Piper."""
+"""The agent's voice detector, recogniser and voice. All calls share one copy of each model."""
 
 import asyncio
+import copy
 import re
 from collections.abc import AsyncGenerator
 from functools import cache, lru_cache
@@ -11,8 +12,8 @@ import onnxruntime
 import soxr
 from faster_whisper import WhisperModel
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from pipecat.audio.vad.silero import SileroVADAnalyzer
-from pipecat.audio.vad.vad_analyzer import VADState
+from pipecat.audio.vad.silero import SileroOnnxModel, SileroVADAnalyzer
+from pipecat.audio.vad.vad_analyzer import VADAnalyzer, VADParams, VADState
 from pipecat.frames.frames import Frame, TranscriptionFrame, TTSAudioRawFrame
 from pipecat.services.settings import STTSettings, TTSSettings
 from pipecat.services.stt_service import SegmentedSTTService
@@ -27,12 +28,15 @@ RATE = 16_000
 
 _RECOGNISER = "openai/whisper-base.en"
 # Whisper prefers the spellings in its prompt, as a hosted recogniser does with a list of key terms.
-_VOCABULARY = (
-    "Mary, Patricia, Jennifer, Linda, Elizabeth, Susan, Sarah, Emma, Anna, Maria, Olivia, Sophia, "
-    "James, Robert, John, Michael, David, William, Richard, Joseph, Thomas, Daniel, Matthew, Paul. "
-    f"Clinic, appointment, patient ID, date of birth, chest pain, refill, {', '.join(MEDICINES)}. "
-    "My email is first.last@mail.com."
+_FIRST_NAMES = (
+    *("James", "Robert", "John", "Michael", "David", "William", "Richard", "Joseph", "Thomas", "Daniel"),
+    *("Matthew", "Paul", "Mary", "Patricia", "Jennifer", "Linda", "Elizabeth", "Susan", "Sarah", "Emma"),
+    *("Anna", "Maria", "Olivia", "Sophia"),
 )
+_TERMS = ("Clinic", "opening hours", "appointment", "patient ID", "date of birth", "chest pain", "refill")
+_VOCABULARY = f"{', '.join(_FIRST_NAMES)}. {', '.join((*_TERMS, *MEDICINES))}."
+_ADDRESSES = " ".join(f"{name.lower()}.smith@mail.com" for name in _FIRST_NAMES)
+_END_OF_ADDRESS = re.compile(r"(\.|\bdot )(com|org|net|edu|gov)\b", re.IGNORECASE)
 _SHORT_WINDOW_S, _FULL_WINDOW_S = 10, 30
 _SHORT_WINDOW_FRAMES = 100 * _SHORT_WINDOW_S
 _DOUBTFUL_LOG_PROBABILITY = -0.4
@@ -54,6 +58,11 @@ class _ShortWindowWhisper(WhisperModel):
 
 
 @cache
+def _voice_detector() -> SileroOnnxModel:
+    return SileroVADAnalyzer()._model
+
+
+@cache
 def _recogniser() -> WhisperModel:
     folder = str(converted_model(_RECOGNISER))
     return _ShortWindowWhisper(folder, device="cpu", compute_type="int8", cpu_threads=1, num_workers=2)
@@ -72,16 +81,25 @@ def _voice() -> PiperVoice:
     return voice
 
 
+def load_models(greeting: str) -> None:
+    """Load the models, so that the first caller does not wait for them."""
+    _voice_detector()
+    transcribe(synthesise(greeting))
+
+
 def transcribe(audio: bytes) -> str:
     samples = np.frombuffer(audio, np.int16).astype(np.float32) / 32768
-    text, log_probability = _decode(samples, _SHORT_WINDOW_S)
+    text, log_probability = _decode(samples, _SHORT_WINDOW_S, _VOCABULARY)
+    # Inside an email address, Whisper spells a name well only if its prompt has that name in an address.
+    if _END_OF_ADDRESS.search(text):
+        text, _ = _decode(samples, _SHORT_WINDOW_S, _ADDRESSES)
     # With the short window, Whisper sometimes repeats itself or stops early.
-    if log_probability < _DOUBTFUL_LOG_PROBABILITY or _REPETITION.search(text):
-        text, _ = _decode(samples, _FULL_WINDOW_S)
+    elif log_probability < _DOUBTFUL_LOG_PROBABILITY or _REPETITION.search(text):
+        text, _ = _decode(samples, _FULL_WINDOW_S, _VOCABULARY)
     return text
 
 
-def _decode(samples: Any, window_s: int) -> tuple[str, float]:
+def _decode(samples: Any, window_s: int, prompt: str) -> tuple[str, float]:
     """Return the text, and the mean log probability of its tokens."""
     segments, _ = _recogniser().transcribe(
         np.pad(samples, (0, max(0, window_s * RATE - len(samples)))),
@@ -89,7 +107,7 @@ def _decode(samples: Any, window_s: int) -> tuple[str, float]:
         beam_size=1 if window_s == _SHORT_WINDOW_S else 3,
         temperature=0,
         without_timestamps=True,
-        initial_prompt=_VOCABULARY,
+        initial_prompt=prompt,
         max_new_tokens=_MAX_TOKENS,
     )
     parts = list(segments)
@@ -106,6 +124,12 @@ def synthesise(sentence: str) -> bytes:
 
 class InlineVADAnalyzer(SileroVADAnalyzer):
     """Runs Silero on the event loop. On a busy machine, waiting for a thread takes longer than a frame lasts."""
+
+    def __init__(self, params: VADParams) -> None:
+        """Share one model's weights, since loading them stops the audio of every call for 50 ms."""
+        VADAnalyzer.__init__(self, params=params)
+        self._model = copy.copy(_voice_detector())
+        self._windows_since_reset = self._low_confidence_windows = 0
 
     async def analyze_audio(self, buffer: bytes) -> VADState:
         return self._run_analyzer(buffer)
