@@ -273,6 +273,23 @@ def test_blame_agrees_with_the_judge():
     assert on_this_line(ours, clean)[0] == "unknown"
 
 
+@pytest.mark.parametrize(
+    ("reference", "clean_reference", "cause"),
+    [
+        ("Now can we all go and a big table for you", "Can I have a table outside", "line"),
+        ("Now can we all go and a big table for you", "Can I halve a stable outside", "unknown"),
+        ("Can we have a cable outside", "Can I have a table outside", "unknown"),
+    ],
+)
+def test_a_line_is_blamed_where_the_reference_listener_wrote_mostly_other_words(
+    reference, clean_reference, cause
+):
+    line = "Can I have a table outside?"
+    failure = listened("can of rain", line, NOISY, reference=reference)
+    found, reason = on_this_line(failure, listened(line, line, reference=clean_reference))
+    assert found == cause and reference in reason
+
+
 @pytest.mark.parametrize(("judge", "cause"), [("audio", "logic"), ("delivery", "logic"), ("says", "ears")])
 def test_a_fault_of_the_agents_voice_is_not_blamed_on_its_hearing(judge, cause):
     clean = judged([ORDER])

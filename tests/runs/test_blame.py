@@ -15,11 +15,7 @@ CASES = [(kind, plant) for kind, plants in PLANTS.items() for plant in plants[: 
 @pytest.mark.parametrize(("kind", "plant"), CASES, ids=[kind for kind, _ in CASES])
 def test_a_planted_cause_is_named(tmp_path, kind, plant):
     blame = planted(tmp_path, plant, plant.goldens[0], 0)
-    # If the reference listener makes out half of the words on the ruined line, neither it nor the agent is blamed.
-    is_unsure = (
-        kind == "line" and blame.cause == "unknown" and "on this line, but our reference" in blame.reason
-    )
-    assert blame.cause == kind or is_unsure, blame.reason
+    assert blame.cause == kind, blame.reason
     if plant.line.noise == "white":
         assert blame.impairments == ["noise"]
     assert all(retry.what == f"only {retry.impairment}" for retry in blame.retrials if retry.impairment)

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import Protocol
 
+from rapidfuzz.distance import Levenshtein
+
 from linesim.formatting import format_moment
 from linesim.judges import hearing
 from linesim.judges.checks import quoted, scopes
-from linesim.language.words import contains
+from linesim.language.words import contains, words
 from linesim.line.conditions import Line
 from linesim.record.blame import Blame, BlameCause, Retry
 from linesim.record.call import CallRecord, Check, CheckCause, Verdict
@@ -62,7 +64,8 @@ def on_this_line(failure: CallRecord, clean: CallRecord) -> Explanation:
 
     The reference listener counts only for the steps that it understands on a clean line.
     """
-    unclear, always_unclear = unclear_steps(failure), unclear_steps(clean)
+    garbled = _garbled_steps(failure) - hearing.doubtful_steps(clean)
+    unclear, always_unclear = unclear_steps(failure) | garbled, unclear_steps(clean)
     step = min(lost_steps(failure) if shows_hearing(failure) else unclear - always_unclear, default=None)
     doubtful = hearing.doubtful_steps(failure)
     if step is None and (unproven := doubtful & hearing.doubtful_steps(failure, by_agent=True)):
@@ -85,6 +88,22 @@ def on_this_line(failure: CallRecord, clean: CallRecord) -> Explanation:
         "line",
         f"our reference listener could not make out step {step} either: {_reference(failure, step)}",
     )
+
+
+def _garbled_steps(record: CallRecord) -> set[int]:
+    """Return the steps that the reference listener half heard with a word error rate of 100% or more.
+
+    So many wrong words match a few of a short step's by chance.
+    """
+    garbled, doubtful = set(), hearing.doubtful_steps(record)
+    for step, turn in {turn.step: turn for turn in record.turns_of("caller")}.items():
+        said, heard = (
+            [word.text for word in words(text or "", record.golden.main_language)]
+            for text in (turn.text, turn.reference)
+        )
+        if step in doubtful and said and heard and Levenshtein.distance(said, heard) >= len(said):
+            garbled.add(step)
+    return garbled
 
 
 def _unsure(record: CallRecord, step: int, seen: str) -> Explanation:
@@ -121,7 +140,8 @@ def has_term(call: CallRecord, text: str, term: list[str]) -> bool:
 
 def _reference(record: CallRecord, step: int) -> str:
     turn = record.turn("caller", step)
-    text = turn and (turn.reference if step in unclear_steps(record) else turn.clean_reference)
+    is_unclear = step in unclear_steps(record) | _garbled_steps(record)
+    text = turn and (turn.reference if is_unclear else turn.clean_reference)
     return quoted(text) if text else "nothing"
 
 
