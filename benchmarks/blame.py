@@ -36,7 +36,8 @@ from linesim.runs.plan import RunPlan
 from linesim.scenarios.load import load_goldens
 from linesim.speech.engines import DEMO_VOICE
 from tests.support import virtual
-from tests.support.far_end import RECOGNISER, VOICES, runner_of, voice
+from tests.support.far_end import VOICES, runner_of, voice
+from tests.support.recognition import RECOGNISER
 
 ROOT = Path(__file__).parents[1]
 FAIR = Line(snr_db=25, packet_loss=0.02)
