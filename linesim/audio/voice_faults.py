@@ -25,6 +25,7 @@ from linesim.audio.voice_features import HOP, HOP_MS, RATE, loud_level_dbov, sou
 
 _FAINTEST_DBOV = -38  # Fainter sound may be the ambience between two turns.
 _FEWEST_FRAMES = 70
+_FEWEST_FAST_FRAMES = 24  # A whole sentence at six times its speed lasts a quarter of a second.
 _SILENT_DB, _MOST_SILENCE = 40, 0.3  # Sound that is silent more often than this is one voice with gaps.
 _AMBIENCE_DB, _LOUDEST_MURMUR_DBOV = 8, -29
 _MARGIN_FRAMES, _MARGIN_DB = 30, 18
@@ -67,6 +68,7 @@ _TESTS = (
     _Test(list(_TWO_VOICES), 18, 0.985),
     _Test(list(_TWO_VOICES), 12, 0.997),
 )
+_SHORT_SOUND_TESTS = (_Test(_FAST[1:], 40, 0.99),)
 
 
 @dataclass(frozen=True)
@@ -83,10 +85,10 @@ def find_voice_faults(audio: Audio) -> list[VoiceFault]:
     """Return the fault that most of the audio shows, if any. Music, tones and noise have none."""
     samples = audio.at(RATE).samples
     levels = envelope_dbov(samples, HOP)
-    if len(levels) < _FEWEST_FRAMES or loud_level_dbov(levels) < _FAINTEST_DBOV:
+    if len(levels) < _FEWEST_FAST_FRAMES or loud_level_dbov(levels) < _FAINTEST_DBOV:
         return []
     fault = _classified_fault(samples)
-    if fault is None or fault.kind == "two_voices":
+    if len(levels) >= _FEWEST_FRAMES and (fault is None or fault.kind == "two_voices"):
         fault = _steady_alternation(samples) or fault
     return [fault] if fault else []
 
@@ -116,8 +118,10 @@ def _steady_alternation(samples: Samples) -> VoiceFault | None:
 
 
 def _classified_fault(samples: Samples) -> VoiceFault | None:
-    if len(frames := sounding_frames(samples)) < _FEWEST_FRAMES:
+    if len(frames := sounding_frames(samples)) < _FEWEST_FAST_FRAMES:
         return None
+    tests = _TESTS if len(frames) >= _FEWEST_FRAMES else _SHORT_SOUND_TESTS
+    frames = np.resize(frames, max(len(frames), RECEPTIVE_FRAMES + FRAMES_PER_STEP))
     rows = embed(voice_features(samples, frames), trained_weights())
     is_silent = _are_silent(samples, frames)
     silence = sliding_window_view(is_silent, RECEPTIVE_FRAMES)[::FRAMES_PER_STEP].mean(axis=1)
@@ -125,7 +129,7 @@ def _classified_fault(samples: Samples) -> VoiceFault | None:
     levels = envelope_dbov(samples, HOP)
     peaks = sliding_window_view(levels[frames], RECEPTIVE_FRAMES)[::FRAMES_PER_STEP].max(axis=1)
     silence[peaks < loud_level_dbov(levels) - _AMBIENCE_DB] = 1
-    found = [result for test in _TESTS if (result := _apply(test, rows, silence))]
+    found = [result for test in tests if (result := _apply(test, rows, silence))]
     if not found or not _is_speech(rows):
         return None
     _, first_step, label = max(found)

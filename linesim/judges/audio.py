@@ -34,7 +34,9 @@ _STATIC_MS = 600
 
 # The evidence of a fault is a sum of log odds. One that is barely likelier than not adds nothing.
 _GAP_EVIDENCE, _LEAST_GAPS_MS, _LONG_GAP_MS = 6.5, 100, 250
+_SHORT_REPLY_MS = 3000
 _CLICK_EVIDENCE, _NEAR_PHRASE_MS = 6.0, 100
+_MANY_CLICKS_EVIDENCE, _BETWEEN_MANY_CLICKS_MS = 30.0, 500
 _LIKELY_CUT, _AT_PHRASE_EDGE_MS = 0.0, 50
 _PROBABLE_CUT_START = 1.5
 _SURE_CUT_START = 5.0  # Recorded prompts are often trimmed so tightly that they start almost as a cut does.
@@ -75,6 +77,7 @@ class AudioInspector:
     def __init__(self, record: CallRecord) -> None:
         self._record = record
         self._answered = {turn.step for turn in record.turns_of("agent")}
+        self._earlier_gaps: Sequence[Gap] = ()
 
     def inspect(self, segment: Segment) -> Iterable[Finding]:
         if np.abs(segment.audio.samples).max(initial=0) < _SILENT_PEAK:
@@ -83,7 +86,18 @@ class AudioInspector:
         if static := sound.static():
             return static
         level = sound.faint() or sound.clipping()
-        return [*level, *(sound.wrong_voice() or sound.gaps() or ([] if level else sound.brief_faults()))]
+        return [
+            *level,
+            *(sound.wrong_voice() or self._gaps(sound) or ([] if level else sound.brief_faults())),
+        ]
+
+    def _gaps(self, sound: "_Sound") -> list[Finding]:
+        """A short reply has room for few gaps, so those that it leaves unreported count with the next reply's."""
+        if not sound.spoken_ms:
+            return []
+        found = sound.gaps(self._earlier_gaps)
+        self._earlier_gaps = sound.cut_gaps if not found and sound.spoken_ms <= _SHORT_REPLY_MS else ()
+        return found
 
 
 class _Sound:
@@ -99,11 +113,12 @@ class _Sound:
             if each.end_ms > segment.start_ms and each.start_ms < segment.end_ms
         ]
         self._clip = SpeechClip(segment.narrowband, phrases)
+        self.spoken_ms = int(self._clip.in_phrase.sum())
 
     def static(self) -> list[Finding]:
         """Return the long noises, if they are most of what the agent sent."""
         long = [noise for noise in self._noises if noise.duration_ms >= _STATIC_MS]
-        if 2 * sum(noise.duration_ms for noise in long) < self._clip.in_phrase.sum():
+        if 2 * sum(noise.duration_ms for noise in long) < self.spoken_ms:
             return []
         cause = "16-bit samples sent as mu-law, or with their bytes in the wrong order"
         return [
@@ -130,19 +145,21 @@ class _Sound:
         return [self._finding("clipping", found.at_ms, reason, "samples scaled twice, or too much gain")]
 
     def wrong_voice(self) -> list[Finding]:
+        """Many clicks cut one voice into chunks, which resemble those of two replies in turn."""
         return [
             self._finding(fault.kind, fault.at_ms, fault.reason, fault.usual_cause)
             for fault in find_voice_faults(self._segment.narrowband)
+            if fault.kind != "two_voices" or not self._has_many_clicks()
         ]
 
-    def gaps(self) -> list[Finding]:
-        if not self._clip.phrases:
-            return []
+    def gaps(self, earlier: Sequence[Gap]) -> list[Finding]:
         if lost := self._lost_speech():
             lost_ms = sum(end_ms - start_ms for start_ms, end_ms in lost)
             reason = f"{lost_ms} ms of the agent's speech was missing, because its packets never came"
             return [self._finding("gaps", lost[0][0], reason, "packet loss between the agent and linesim")]
-        gaps = [gap for gap in find_gaps(self._clip, self._transients) if not self._is_ours(gap)]
+        if not self.cut_gaps:
+            return []
+        gaps = [*earlier, *self.cut_gaps]
         lengths = sorted(gap.end_ms - gap.start_ms for gap in gaps)
         least_ms = _LEAST_GAPS_MS if len(gaps) > 1 else _LONG_GAP_MS
         if sum(gap.log_odds for gap in gaps) < _GAP_EVIDENCE or sum(lengths) < least_ms:
@@ -150,12 +167,14 @@ class _Sound:
         reason = f"a gap of {lengths[0]} ms was cut into the agent's speech"
         if len(gaps) > 1:
             reason = f"{len(gaps)} gaps of {lengths[0]} to {lengths[-1]} ms were cut into the agent's speech"
+        if earlier:
+            reason += ", in this reply and the one before"
         cause, received = "its voice is made more slowly than it plays", self._record.received
         # An older record counts the lost packets, without their times.
         if received and not received.lost and 2 * received.packets_lost * _PACKET_MS >= sum(lengths):
             reason += f", and {received.packets_lost} of its packets never came"
             cause = "packet loss between the agent and linesim"
-        return [self._finding("gaps", gaps[0].start_ms, reason, cause)]
+        return [self._finding("gaps", self.cut_gaps[0].start_ms, reason, cause)]
 
     def brief_faults(self) -> list[Finding]:
         """Return the bursts of noise or else the clicks, and the cuts, since each can be taken for the next."""
@@ -172,6 +191,10 @@ class _Sound:
         if bursts or (turn := self._segment.turn) is None:
             return bursts
         return self._clicks() or list(self._cuts(turn))
+
+    @cached_property
+    def cut_gaps(self) -> list[Gap]:
+        return [gap for gap in find_gaps(self._clip, self._transients) if not self._is_ours(gap)]
 
     @cached_property
     def _noises(self) -> list[Noise]:
@@ -252,9 +275,10 @@ class _Sound:
         is_frequent = sum(lengths) >= max(_LEAST_GAPS_MS, _LEAST_LOST_SHARE * clip.in_phrase.sum())
         return lost if is_frequent or max(lengths, default=0) >= _LONG_GAP_MS else []
 
-    def _clicks(self) -> list[Finding]:
+    @cached_property
+    def _likely_clicks(self) -> list[Transient]:
         """A click between phrases may be typing, so only those in or beside a phrase count."""
-        clicks = [
+        return [
             click
             for click in self._transients
             if click.shape == "click"
@@ -263,6 +287,14 @@ class _Sound:
                 max(click.at_ms - _NEAR_PHRASE_MS, 0) : click.at_ms + _NEAR_PHRASE_MS
             ].any()
         ]
+
+    def _has_many_clicks(self) -> bool:
+        clicks = self._likely_clicks
+        is_frequent = len(clicks) * _BETWEEN_MANY_CLICKS_MS >= self.spoken_ms
+        return is_frequent and sum(click.log_odds for click in clicks) >= _MANY_CLICKS_EVIDENCE
+
+    def _clicks(self) -> list[Finding]:
+        clicks = self._likely_clicks
         if sum(click.log_odds for click in clicks) < _CLICK_EVIDENCE:
             return []
         reason = (

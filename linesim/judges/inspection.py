@@ -24,12 +24,13 @@ _MIN_SEGMENT_MS = 100
 def inspect_recording(record: CallRecord, recording: Path) -> list[Finding]:
     """Return what the inspectors find. Settings are not applied here, so that they can be changed later."""
     inspectors = [inspector(record) for inspector in _INSPECTORS]
-    return [
-        finding
-        for segment in read_segments(record, recording)
-        for inspector in inspectors
-        for finding in inspector.inspect(segment)
-    ]
+    findings = []
+    for segment in read_segments(record, recording):
+        found = [finding for inspector in inspectors for finding in inspector.inspect(segment)]
+        # Whatever resembles a cut in a phrase that loops comes at a steady beat, as the cuts between two replies do.
+        loops = any(finding.kind == "loop" for finding in found)
+        findings += [finding for finding in found if not (loops and finding.kind == "two_voices")]
+    return findings
 
 
 def read_segments(record: CallRecord, recording: Path) -> Iterator[Segment]:

@@ -10,7 +10,8 @@ from linesim.audio.detector import Span
 from linesim.audio.files import StereoWriter, read_audio
 from linesim.audio.levels import at_speech_level, envelope_dbov, gain
 from linesim.audio.samples import Audio, silence, to_int16
-from linesim.judges.inspection import read_segments
+from linesim.caller.turns import interleave
+from linesim.judges.inspection import inspect_recording, read_segments
 from linesim.line.codecs import PCMU
 from linesim.record.call import EarlierVerdict, ReceivedMedia, Stall, Stop, Turn
 from tests.support import sounds
@@ -45,9 +46,9 @@ def choppy():
     return np.concatenate([np.append(part, pause(0.13)) for part in np.array_split(speech(), 14)])
 
 
-def with_clicks():
+def with_clicks(every=3000):
     samples = speech()
-    samples[3000::3000] += 0.7
+    samples[every::every] += 0.7
     return samples
 
 
@@ -90,6 +91,7 @@ FAULTS = [
     (lambda: speech() * gain(-22), "faint", "a gain applied twice"),
     (lambda: speech() * gain(24), "clipping", "scaled twice"),
     (with_clicks, "noise", "clicks"),
+    (lambda: with_clicks(640), "noise", "clicks"),
     (with_burst, "noise", "a burst of noise"),
     (lambda: speech()[: loudest_sample(speech())], "cut_off", "broke off in the middle of a word"),
 ]
@@ -113,6 +115,33 @@ def test_a_misheard_opening_was_cut_if_the_audio_starts_abruptly(hear, text, is_
     assert check(record, "audio").verdict == verdict
 
 
+def test_a_few_short_gaps_in_words_are_found(hear):
+    samples = speech()
+    in_words = np.flatnonzero(envelope_dbov(samples, 160) > -32) * 160 + 80
+    parts = np.split(samples, in_words[len(in_words) // 4 :: len(in_words) // 4][:3])
+    assert kinds(hear(np.concatenate([np.append(part, pause(0.06)) for part in parts]))) == {"gaps"}
+
+
+@pytest.mark.parametrize(("replies", "found"), [(1, []), (2, [("gaps", 2)])])
+def test_one_gap_in_each_of_two_short_replies_is_a_finding(recording, replies, found):
+    words = agent_speech("Which day would you like?").at(RATE).samples
+    reply = np.insert(words, loudest_sample(words), pause(0.08))
+    record = recorded_reply(recording, Audio(np.concatenate([reply, pause(4)] * replies), RATE))
+    starts_ms = [1000, REPLY_AT_S * 1000 + len(reply) * 1000 // RATE + 2000][:replies]
+    lines = [
+        Turn(speaker="caller", kind="say", step=step, start_ms=at_ms, end_ms=at_ms + 900)
+        for step, at_ms in enumerate(starts_ms, 1)
+    ]
+    record.turns = interleave(lines, record.speech)
+    assert [(each.kind, each.step) for each in inspect_recording(record, recording)] == found
+
+
+def test_static_that_is_made_from_speech_is_not_called_bursts(hear):
+    samples = PCMU.decoder().decode(to_int16(speech() * gain(4)).tobytes())
+    (cause,) = {finding.usual_cause for finding in hear(samples, None).audio_findings}
+    assert "mu-law" in cause
+
+
 def test_clipping_is_found_after_the_speech_was_turned_down(hear):
     assert kinds(hear((speech() * gain(28)).clip(-1, 1) * gain(-15))) == {"clipping"}
 
@@ -123,6 +152,7 @@ HEALTHY = {
     "at full scale": lambda: speech() / np.abs(speech()).max(),
     "noise gate": gated,
     "comfort noise": lambda: speech() + noise(len(speech()), -45),
+    "a consonant as loud as a vowel": lambda: np.insert(speech(), RATE, noise(480, -26)),
     "murmur": lambda: np.pad(speech(), RATE) + sounds.murmur(-40).samples[: len(speech()) + 2 * RATE],
     "human": lambda: at_speech_level(read_audio(human_speech("vm-intro"), RATE)).samples,
     "beep": lambda: np.concatenate([speech(), tone(0.4, 1000)]),
