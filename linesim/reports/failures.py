@@ -37,6 +37,10 @@ class Failure:
             return None
         counts = Counter(check.judge for check in self.others)
         names = [judge if count == 1 else f"{count} of {judge}" for judge, count in counts.items()]
+        if self.check.usual_cause and all(
+            each.judge == self.check.judge and each.step for each in self.others
+        ):
+            names = [f"step {check.step}" for check in self.others]
         listed = ", ".join(first_items(names, _MAX_NAMED, "{} more"))
         return f"{pluralise(len(self.others), 'more check')} with this cause: {listed}"
 
@@ -60,6 +64,8 @@ def call_failures(call: CallSummary) -> list[Failure]:
     for check in failed:
         if stop is not None and (check is failures["stop"].check or _follows_from_stop(call, check)):
             key: Hashable = "stop"
+        elif check.verdict == "broken" and check.usual_cause is not None:
+            key = check.judge, check.usual_cause
         elif check.cause in _SHARED_CAUSES and check.judge != "heard":
             key = next(
                 (key for key, each in failures.items() if each.check.cause == check.cause), check.cause
@@ -72,10 +78,10 @@ def call_failures(call: CallSummary) -> list[Failure]:
 
 
 def failure_signature(call: CallSummary) -> Hashable:
-    """Return a value that is equal for calls whose failures differ only in their times and steps."""
+    """Return a value that is equal for calls whose failures differ only in their measurements and steps."""
     reasons = {
-        (failure.check.judge, without_measurements(failure.check.reason.replace(call.id, "")))
-        for failure in call_failures(call)
+        (check.judge, check.usual_cause or without_measurements(check.reason.replace(call.id, "")))
+        for check in (failure.check for failure in call_failures(call))
     }
     return call.verdict, call.agent, frozenset(reasons) or call.id
 

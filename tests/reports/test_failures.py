@@ -58,8 +58,25 @@ def test_checks_with_one_reason_are_shown_once():
     assert failure.others_note == "2 more checks with this cause: tools, outcome"
 
 
-def noise(step, usual_cause="bytes that are not audio"):
-    return Finding(kind="noise", at_ms=step * 13_000, step=step, reason="it hissed", usual_cause=usual_cause)
+def noise(step, usual_cause="bytes that are not audio", reason="it hissed"):
+    return Finding(kind="noise", at_ms=step * 13_000, step=step, reason=reason, usual_cause=usual_cause)
+
+
+def test_a_fault_of_the_voice_in_several_replies_is_shown_once_for_each_cause():
+    findings = [noise(0), noise(1), noise(2), noise(3, "a WAV header")]
+    first, second = call_failures(judged(["One.", "Two.", "Three."], audio_findings=findings))
+    assert (first.others_note, second.check.step) == ("2 more checks with this cause: step 1, step 2", 3)
+
+
+def test_calls_with_one_fault_of_the_voice_fail_alike_whatever_its_strength():
+    findings = (
+        noise(1, reason="it hissed at -9 dBov"),
+        noise(0, reason="at -12 dBov"),
+        noise(1, "a WAV header"),
+    )
+    calls = {name: judged(audio_findings=[finding]) for name, finding in zip("abc", findings, strict=True)}
+    text = shown(run_of(**calls))
+    assert text.count("the same failure as") == 1 and "a WAV header" in text
 
 
 @pytest.mark.parametrize(
