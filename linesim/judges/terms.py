@@ -14,7 +14,7 @@ from linesim.judges.mishearing import CONTRADICTED, differ_in_digits, has_neighb
 from linesim.judges.scripts import why_untranscribable
 from linesim.judges.transcripts import foreign_phrase, may_be_translated, often_translates, unclear_phrase
 from linesim.record.call import CallRecord, Phrase, Turn
-from linesim.speech.languages import NOT_ENGLISH_BELOW
+from linesim.speech.languages import LANGUAGE_NAMES, NOT_ENGLISH_BELOW
 from linesim.userfiles.patterns import PatternTimeout
 
 # This is the natural logarithm of how much likelier the models find a transcript with the term than as it was heard.
@@ -171,9 +171,15 @@ def _said(term: Term, found: str, text: str) -> Judgement:
     return held(f"the agent said {what}: {quoted(text)}" if term.forbidden else f"the agent said {what}")
 
 
+def _language_name(code: str | None) -> str:
+    """Keep the code beside the name, since a golden lists its languages by their codes."""
+    return f'{LANGUAGE_NAMES.get(code or "", "another language")} ("{code}")'
+
+
 def _in_other_language(phrase: Phrase, term: Term) -> Judgement:
+    language = _language_name(phrase.language)
     return not_judged(
-        f'at {phrase.start_ms / 1000:.1f} s the agent spoke "{phrase.language}", so {term} cannot be looked for in '
+        f"at {phrase.start_ms / 1000:.1f} s the agent spoke {language}, so {term} cannot be looked for in "
         f"{quoted(phrase.text or '')}. If it may speak that language, add it to the golden's `language`, and add the "
         "term's spelling in it"
     )
@@ -182,7 +188,7 @@ def _in_other_language(phrase: Phrase, term: Term) -> Judgement:
 def _in_doubtful_language(phrase: Phrase, term: Term) -> Judgement:
     return not_judged(
         f"it is not sure whether the agent said {term}: at {phrase.start_ms / 1000:.1f} s it may have spoken "
-        f'"{phrase.possible_language}", so {quoted(phrase.text or "")} may be a translation, or misheard',
+        f"{_language_name(phrase.possible_language)}, so {quoted(phrase.text or '')} may be a translation, or misheard",
         "recogniser",
     )
 

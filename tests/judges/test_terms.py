@@ -155,7 +155,7 @@ def test_a_reply_in_another_language_neither_says_nor_avoids_an_english_term():
     reply = turn(phrase(text, text, language="es"))
     record = call({"says": "refund", "not": "refund"}, reply)
     assert [check(record, judge).verdict for judge in ("says", "not")] == ["not_judged"] * 2
-    assert 'spoke "es"' in check(record, "not").reason
+    assert 'spoke Spanish ("es")' in check(record, "not").reason
     logged = call({"says": "refund", "not": "refund"}, reply, text)
     assert [check(logged, judge).verdict for judge in ("says", "not")] == ["broken", "not_judged"]
     assert call({"says": "reembolso", "not": "cancelar"}, reply, language=["en", "es"]).verdict == "held"
