@@ -47,8 +47,16 @@ class PersonaCall:
             elif turn.is_speech:
                 self.exchanges.append(Exchange(heard, turn))
                 heard = None
-        if heard is not None and (record.out_of_turns or record.golden.input[-1].reply):
+        if heard is not None and (
+            record.out_of_turns or record.golden.input[-1].reply or self._ends_call(heard)
+        ):
             self.exchanges.append(Exchange(heard, None))
+
+    def _ends_call(self, heard: Turn) -> bool:
+        """Return whether the agent ended the call with this reply, before the persona had taken its leave."""
+        last = self.exchanges[-1]
+        is_final = self.record.ended_by == "agent" or read_reply(heard.text or "").says_goodbye
+        return is_final and not (last.reply.closes or read_reply(last.line).says_goodbye)
 
     @cached_property
     def untold(self) -> list[Fact]:

@@ -9,7 +9,7 @@ from pydantic import JsonValue
 
 from linesim.judges.persona_call import Exchange, PersonaCall
 from linesim.judges.structure import differences
-from linesim.language.answers import Certainty, certainty, remarks
+from linesim.language.answers import Certainty, certainty, may_ask, remarks
 from linesim.language.dialogue_acts import Reply, agrees, disagrees, does_not_know, objects, read_reply
 from linesim.language.facts import stems
 from linesim.language.fillers import announces_transfer
@@ -50,22 +50,29 @@ def shows_agents_fault(call: PersonaCall) -> bool:
 def first_doubt(call: PersonaCall, failed: set[str]) -> Doubt | None:
     """Return None if the rules followed the whole call. `failed` has the names of the checks that broke.
 
-    If all that failed is that the job was never done, a likely answer which the agent took is no doubt.
+    If the agent only closed without doing the job, and gave no reason, a likely answer that it took is no doubt.
     """
     fields = list(_wrong_fields(call.record))
     for field in fields:
         if exchange := _agreement_to(call, field):
             return Doubt(exchange, is_agreement=True)
-    last = call.exchanges[-1].reply
-    explains_failure = _is_left_to_staff(last) or (not last.says_done and any(map(objects, remarks(last))))
-    needs_sure = bool(fields or call.loop or failed - _ABOUT_THE_JOB) or explains_failure
+    last = call.exchanges[-1]
+    is_unfinished = last.said is not None and not last.reply.closes and may_ask(last.reply)
+    is_refused = (
+        any(_explains_failure(each.reply) for each in call.exchanges[-2:]) and not last.reply.says_done
+    )
+    needs_sure = bool(fields or call.loop or failed - _ABOUT_THE_JOB) or is_unfinished or is_refused
+    needs_sure |= _is_left_to_staff(last.reply)
     places = _in_loop(call) or [
         at for at in range(len(call.exchanges) - 1) if needs_sure or not _was_made_good(call, at)
     ]
     levels = {at: _certainty(call, at) for at in places}
     doubts = [at for at in levels if levels[at] == "guess"]
     doubts += [at for at in levels if levels[at] == "likely" and needs_sure]
-    return Doubt(call.exchanges[doubts[0]]) if doubts else None
+    if doubts:
+        return Doubt(call.exchanges[doubts[0]])
+    may_have_asked = is_unfinished and not (fields or call.loop or failed - _ABOUT_THE_JOB)
+    return Doubt(last) if may_have_asked and certainty(last.reply, last.line, call.facts) != "sure" else None
 
 
 def wants_something_else(record: CallRecord, turn: Turn, question: str) -> bool:
@@ -140,6 +147,11 @@ def _only_claims_job(call: PersonaCall) -> bool:
         if reply.awaits_answer or _opens_with_objection(reply):
             return False
     return False
+
+
+def _explains_failure(reply: Reply) -> bool:
+    is_negative = reply.refuses or any(objects(each) or "sorry" in each.lower() for each in remarks(reply))
+    return is_negative and not reply.awaits_answer
 
 
 def _is_left_to_staff(reply: Reply) -> bool:

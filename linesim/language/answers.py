@@ -17,6 +17,7 @@ Certainty = Literal["guess", "likely", "sure"]
 _ORDER: tuple[Certainty, ...] = ("guess", "likely", "sure")
 _ADDRESSES_CALLER = re.compile(r"\b(you|your|please|need|let|next|now|how about)\b")
 _VERB = re.compile(r"\b(is|are|am|was|were|has|have|will|can)\b")
+_ALTERNATIVE = re.compile(r"\b(or|instead)\b")
 _INSTRUCTS = re.compile(r"\b(please|need|let me know|tell|say|press)\b")
 
 
@@ -35,6 +36,13 @@ def remarks(reply: Reply) -> list[str]:
     """Return the statements of a reply that say more than that the agent did, or did not, hear."""
     statements = (each for each in sentences(reply.text) if each not in reply.questions)
     return [each for each in statements if not (is_filler(each) or read_reply(each).misunderstood)]
+
+
+def may_ask(reply: Reply) -> bool:
+    """Return whether a reply has a question, an instruction, or words with no verb, such as "The long number"."""
+    plain = [plain_words(each) for each in remarks(reply)]
+    has_verb = any(map(_VERB.search, plain))
+    return bool(reply.questions) or any(map(_INSTRUCTS.search, plain)) or not has_verb
 
 
 def gives(line: str, fact: Fact) -> bool:
@@ -101,11 +109,8 @@ def _of_yes_or_no(question: Reply, line: str, facts: Facts) -> Certainty:
         if not question.offers_extra:
             return "guess"
         return "likely" if is_about_goal else "sure"
-    if (
-        is_about_goal
-        and question.offers
-        and not ("instead" in question.text.lower() or " or " in question.text)
-    ):
+    asks_for_more = has_question_word(plain := plain_words(question.text)) or _ALTERNATIVE.search(plain)
+    if is_about_goal and question.offers and not (asks_for_more or facts.topics(question.text)):
         return "sure"
     own = (each for each in [*facts.given, facts.of("first name")] if each)
     return "likely" if is_about_goal or any(each.is_in(question.text) for each in own) else "guess"

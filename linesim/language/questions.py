@@ -7,7 +7,10 @@ from typing import NamedTuple
 from linesim.language.sentences import has_question_mark, plain_words, sentences
 
 _AUXILIARY = r"(is|are|was|were|do|does|did|have|has|will|would|can|could|may|shall|should|am)"
-_TELL = r"(say|tell|give|provide|enter|state|spell|confirm|verify|read|repeat|describe|share|choose|select|pick|type)"
+_TELL = (
+    r"(say|tell|give|provide|enter|state|spell|confirm|verify|read|repeat|describe|share"
+    r"|specify|indicate|mention|remind|let me know|choose|select|pick|type)"
+)
 _REQUEST = re.compile(
     r"(^|, |\b(and|so|okay|sorry|right|now|first|next|then|just) )"
     r"((?<!, )(which|who)|what(?! (i|we|you)\b)"
