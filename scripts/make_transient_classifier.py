@@ -6,7 +6,7 @@ VOICES has a folder of clean clips for each voice, as scripts/make_voice_classif
 tuning half of the voice benchmark's replies is used too.
 """
 
-import sys
+import argparse
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,7 +23,6 @@ from linesim.audio.transients import WEIGHTS, Shape, classify, hidden_layer, tra
 from linesim.line.acoustics import noise_loop
 from linesim.line.codecs import CODECS
 
-_CLIPS = 6500
 _BENCHMARK_SPEAKERS = ("Allison", "June")
 _CODECS = ("pcmu", "pcmu", "pcmu", "pcma", "pcma", "g722", "g722", "opus", "opus", "gsm")
 _AMBIENCES = ("babble", "kitchen", "street", "white")
@@ -132,7 +131,9 @@ def _ambience(loop: Samples, length: int, random: np.random.Generator) -> Sample
     return samples * gain(SPEECH_DBOV - random.uniform(12, 30) - level_dbov(loop))
 
 
-def train(features: Samples, labels: Samples, random: np.random.Generator) -> dict[str, Samples]:
+def train(
+    features: Samples, labels: Samples, random: np.random.Generator, steps: int = _STEPS
+) -> dict[str, Samples]:
     """Minimise the cross-entropy with AdamW."""
     inputs = features.shape[1]
     weights = {
@@ -142,7 +143,7 @@ def train(features: Samples, labels: Samples, random: np.random.Generator) -> di
         "output_bias": silence(1),
     }
     first, second = ({name: np.zeros_like(each) for name, each in weights.items()} for _ in range(2))
-    for step in range(1, _STEPS):
+    for step in range(1, steps):
         batch = random.integers(len(labels), size=_BATCH)
         rows = features[batch] + _INPUT_NOISE * random.standard_normal((_BATCH, inputs), np.float32)
         hidden = hidden_layer(rows, weights)
@@ -154,7 +155,7 @@ def train(features: Samples, labels: Samples, random: np.random.Generator) -> di
             "output": error @ hidden,
             "output_bias": error.sum(),
         }
-        rate = _LEARNING_RATE * min(step / 100, 1 - step / _STEPS)
+        rate = _LEARNING_RATE * min(step / 100, 1 - step / steps)
         for name, gradient in gradients.items():
             first[name] += 0.1 * (gradient - first[name])
             second[name] += 0.01 * (gradient**2 - second[name])
@@ -164,20 +165,29 @@ def train(features: Samples, labels: Samples, random: np.random.Generator) -> di
     return weights
 
 
-def main(folder: Path) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("voices", type=Path)
+    parser.add_argument("--clips", type=int, default=6500)
+    parser.add_argument("--steps", type=int, default=_STEPS)
+    parser.add_argument("--output", type=Path, default=WEIGHTS)
+    options = parser.parse_args()
     random = np.random.default_rng(0)
     voices: dict[str, list[Audio]] = defaultdict(list)
-    for path in sorted(folder.glob("*/*.wav")):
+    for path in sorted(options.voices.glob("*/*.wav")):
         if not path.parent.name.endswith(_BENCHMARK_SPEAKERS):  # Their prompts may be held out.
             voices[path.parent.name].append(read_audio(path))
     for reply in healthy_replies("tuning"):
         voices[reply.source.voice].append(reply.speech())
     stored = {}
-    for shape, (features, labels) in make_examples(list(voices.values()), _CLIPS, random).items():
+    for shape, (features, labels) in make_examples(list(voices.values()), options.clips, random).items():
         print(f"{shape}: {len(labels)} changes, of which {labels.sum():.0f} are faults", flush=True)
-        stored |= {f"{shape}_{name}": each for name, each in train(features, labels, random).items()}
-    np.savez(WEIGHTS, allow_pickle=False, **stored)
+        weights = train(features, labels, random, options.steps)
+        stored |= {f"{shape}_{name}": each for name, each in weights.items()}
+    np.savez(options.output, allow_pickle=False, **stored)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()
