@@ -44,6 +44,10 @@ _CACHE_VERSION = 2  # Raise this whenever the same spelled-out text would sound 
 _LETTER_A = re.compile(
     r"(?:(?<=[a-z] )|(?<=[a-z], )|(?<=\b[A-Z] )|(?<=\b[A-Z], ))A(?= (?![A-Z]\w))|\bA(?= [A-Z]\b)"
 )
+# This American voice was trained on British phonemes, in which a final "a" and a final "er" are the same, so it says
+# "Anna" as "Anner". It says "Anna" if it is given the vowel of "cup".
+_FINAL_A_VOWELS = {"en_US-ljspeech-medium": "ʌ"}
+_ENDS_IN_A = re.compile(r"\b[A-Za-z][a-z]+a\b")
 _SENTENCE_GAP_S = 0.25
 # Some voices rest 600 ms at a comma, which an agent would rightly take for the end of the turn.
 _LONGEST_PAUSE_S = 0.2
@@ -98,6 +102,7 @@ class PiperVoice:
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise hub.damaged_file_error(config, error) from None
         self._phrases = PhraseCache(f"{name}-{_CACHE_VERSION}-{fingerprint(model, config)}")
+        self._final_a = _FINAL_A_VOWELS.get(name)
         self._lock = threading.Lock()
 
     def load(self) -> None:
@@ -108,11 +113,12 @@ class PiperVoice:
         spelled = " ".join(spell_out(text, language=self._language).split())
         if self._language == "en":
             spelled = _LETTER_A.sub("eigh", spelled)
-        samples = self._phrases.get(spelled)
+        key = f"{spelled} [{self._final_a}]" if self._final_a and _ENDS_IN_A.search(spelled) else spelled
+        samples = self._phrases.get(key)
         if samples is None:
             sentences = self._synthesise(spelled) if any(map(str.isalnum, spelled)) else []
             samples = to_int16(_joined([_trimmed(sentence) for sentence in sentences], text))
-            self._phrases.put(spelled, samples)
+            self._phrases.put(key, samples)
         return Audio(from_int16(samples), SPEECH_RATE)
 
     def read(self, text: str) -> Audio:
@@ -123,12 +129,27 @@ class PiperVoice:
 
         steady = SynthesisConfig(noise_scale=0.0, noise_w_scale=0.0, normalize_audio=False)
         with self._lock:
-            chunks = list(self._engine.synthesize(text, steady))
+            engine = self._engine
+            sentences = [
+                engine.phoneme_ids_to_audio(engine.phonemes_to_ids(list(phonemes)), steady)
+                for phonemes in self._phonemes(text)
+                if any(map(str.isalpha, phonemes))
+            ]
+        clipped = (np.clip(each, -1, 1).astype(np.float32) for each in sentences)
         return [
-            Audio(chunk.audio_float_array, chunk.sample_rate).at(SPEECH_RATE).samples
-            for chunk in chunks
-            if any(map(str.isalpha, chunk.phonemes)) and chunk.audio_float_array.any()
+            Audio(each, engine.config.sample_rate).at(SPEECH_RATE).samples for each in clipped if each.any()
         ]
+
+    def _phonemes(self, text: str) -> list[str]:
+        """Return the phonemes of each sentence."""
+        sentences = ["".join(each) for each in self._engine.phonemize(text)]
+        for word in dict.fromkeys(_ENDS_IN_A.findall(text)) if self._final_a else ():
+            usual = "".join(self._engine.phonemize(word)[0])
+            if usual.endswith("ə"):
+                # Before a vowel, eSpeak adds a linking "r".
+                whole_word = re.compile(rf"(?<!\S){re.escape(usual)}ɹ?(?!\w)")
+                sentences = [whole_word.sub(f"{usual[:-1]}{self._final_a}", each) for each in sentences]
+        return sentences
 
     @cached_property
     def _engine(self) -> "piper.PiperVoice":

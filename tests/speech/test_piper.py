@@ -126,3 +126,9 @@ def test_the_cache_does_not_serve_an_earlier_reading_of_the_same_text(monkeypatc
         earlier.setattr("linesim.speech.piper.spell_out", lambda text, language: "nine ay em")
         old = open_voice().say("9 a.m.")
     assert not np.array_equal(open_voice().say("9 a.m.").samples, old.samples)
+
+
+def test_the_voice_that_says_a_final_a_as_er_is_given_another_vowel():
+    text = "Anna Walker has the data on Rita. Joanna agrees."
+    phonemes = open_voice("piper", "en_US-ljspeech-medium")._phonemes(text)
+    assert phonemes == ["ˈanʌ wˈɔːkə hɐz ðə dˈeɪtʌ ˌɒn ɹˈiːtʌ.", "dʒəʊˈanʌ ɐɡɹˈiːz."]
