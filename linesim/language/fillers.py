@@ -64,6 +64,7 @@ _LOOK_UP = (
 _LOOKING_UP = (
     r"(double )?checking(?! (account|you|in)\b)|looking(?! (forward|good|great))|searching|pulling|fetching"
     r"|retrieving|bringing (\w+ ){0,3}up|working on (it|that)|(taking|having) a (quick )?look"
+    r"|getting (it|that|this) (sorted|set up)|sorting (it|that|this) out"
 )
 _TRANSFER = (
     r"\b(transfer(ring)? (you|your call|the call)|connect(ing)? (you|your call)"
@@ -72,19 +73,21 @@ _TRANSFER = (
     r"|transfiero|transferir(l[eoa]|te)|l[eoa] (comunico|paso) con|(comunicar|pasar)l[eoa] con"
     r"|(l[eoa]|te) voy a (transferir|comunicar)|vous (transfere|transferer|passe|mets en (relation|communication)))\b"
 )
+_BEAR = r"(bear|bare|fair|there)"  # Recognisers write it in all these ways.
 _I_WILL = r"\b(let me|lemme|allow me to|i'll|i will|i'm (going to|gonna)|i am going to|i (just )?need to)"
 _HOLDS = (
     rf"{_CLAUSE}{_MOMENT}( to (check|look|pull|find)[^,]*)?",
     rf"\b((give|allow) (me|us)|i('ll)? (just )?need|(this|that)('ll| will| may| might| should) (just |only )?(take|be)"
     rf"|(i|it)('ll| will) (just|only) be) {_MOMENT}( to [^,]*)?",
-    rf"{_CLAUSE}(just |kindly )?(hold( on| tight| the line)?|hang (on|tight)|sit tight|wait|stand by|bear with (me|us)"
-    rf"|(stay|remain|wait) on the line|continue to hold|don't hang up|do not hang up)( (for )?{_MOMENT})?"
-    r"( for the next available \w+)?",
+    rf"{_CLAUSE}(just |kindly )?(hold( on| tight| the line)?|hang on|(hang|hand|sit) tight|wait|stand by"
+    rf"|{_BEAR} with (me|us)|(stay|remain|wait) on the line|continue to hold|don't hang up|do not hang up)"
+    rf"( (for )?{_MOMENT})?( for the next available \w+)?",
     rf"\b(put|putting|place|placing) you on (a )?(brief |quick |short )?hold( for {_MOMENT})?",
     r"\b(be (right back|right with you)( with [^,]*)?|be (back )?with you (shortly|momentarily|soon|as soon as [^,]*"
     rf"|in {_MOMENT})|your call is (very )?important( to us)?|your call will be answered[^,]*|almost (there|done))",
     r"\b(all (of )?our \w+ are (\w+ )?(busy|assisting|helping)[^,]*|you are [^,]* in (the )?(queue|line))",
     rf"{_I_WILL} {_ADVERBS}({_LOOK_UP})\b{_OBJECT}",
+    rf"\bwhile i {_ADVERBS}({_LOOK_UP})\b{_OBJECT}",
     r"\blet's (see|(take|have) a look)( here| what (i|we) [^,]*| if (i|we) [^,]*)?",
     rf"({_CLAUSE}|\b(i'm|i am) ){_ADVERBS}({_LOOKING_UP})\b{_OBJECT}",
     rf"({_I_WILL} |\b(i'm|i am|you are|you're|your call is|je|je vais|voy a|le|lo|la|te) |{_CLAUSE})"

@@ -22,6 +22,8 @@ Let me check the times we have available.|Let me find that for you. This won't t
 I'm going to put you on a brief hold.|Transferring you now.|I'll connect you to a pharmacist.
 Your call is important to us.|Please stay on the line.|All of our agents are currently busy.
 An agent will be with you shortly.|You are caller number three in the queue.|Please hold for the next available agent.
+There with me while I pull it up.|Hand tight, I'm just getting that sorted for you.|Bare with me.|I'm sorting that out.
+Have a seat while I check the calendar.|I'll keep the line open while I look that up.
 Un momento, por favor.|Espere un momento mientras lo reviso.|Déjeme verificar su cuenta.|Permítame un segundo.
 Claro, voy a consultar la agenda.|No cuelgue, por favor.|Por favor, espere.|Le transfiero con un agente.
 Un instant, s'il vous plaît.|Veuillez patienter.|Ne quittez pas.|Je vérifie votre dossier.|Laissez-moi regarder.
@@ -40,6 +42,8 @@ Your order is on hold.|There is a ten minute wait.|I can transfer you if you lik
 Would you like me to check?|Shall I transfer you?|I can check that for you.|Sure, I'll wait.|Take your time.
 Okay.|Thank you.|Thanks for checking.|You can check online.|Sorry, I can't transfer you.|That was a second.
 I'll transfer fifty dollars to savings.|Looking at your account, you owe nothing.|Looking forward to it.
+While I check, what is your name?|The doctor will be there with me.|I got that sorted for you.
+Your card stays frozen while we check the payment.|I'm getting that sorted and will email you.
 Cerramos a las diez.|En este momento no hay mesas.|Estará listo en un momento.|Voy a revisarlo y le llamo mañana.
 Nous sommes fermés pour le moment.|Ce sera prêt dans quelques minutes.|Je vais vérifier et je vous rappelle.
 """
