@@ -16,7 +16,7 @@ from linesim.media.protocol import MAX_REPLY_MS, Cue, Ending, Listened, ListenWi
 from linesim.record.call import Phrase, Stall, Stop, Turn
 
 _WORDS_TIMEOUT_S = 2.5  # A caller that is silent for much longer is asked whether it is still there.
-_LONGEST_FILLER_MS = 4000
+_LONGEST_FILLER_MS = 3000
 
 NO_MEDIA_ADVICE = "Look for a firewall or NAT between the two, or a wrong address in the agent's answer"
 
@@ -171,8 +171,8 @@ class Conversation:
         return await self.listen(replace(window, gap_ms=None)), phrases
 
     def _words_timeout_s(self, last: Phrase) -> float:
-        """Return how long to wait for late words. A short phrase may be a filler, so it is waited for as one is."""
-        if last.end_ms - last.start_ms > _LONGEST_FILLER_MS:
+        """Return how long to wait for late words. A short phrase may be a filler, so it gets the time of a hold."""
+        if self._is_greeting or last.end_ms - last.start_ms > _LONGEST_FILLER_MS:
             return _WORDS_TIMEOUT_S
         return max(self._hold_timeout_ms / 1000, _WORDS_TIMEOUT_S)
 
@@ -183,8 +183,12 @@ class Conversation:
         ]
 
     def _plan_hold(self, phrases: list[Phrase], listened: Listened, window: ListenWindow) -> Hold:
-        is_greeting = not any(turn.takes_floor for turn in self.turns)
-        return plan_hold(phrases, listened.sounds, window, self._hold_timeout_ms, is_greeting=is_greeting)
+        timeout_ms = self._hold_timeout_ms
+        return plan_hold(phrases, listened.sounds, window, timeout_ms, is_greeting=self._is_greeting)
+
+    @property
+    def _is_greeting(self) -> bool:
+        return not any(turn.takes_floor for turn in self.turns)
 
     async def wait(self, duration_ms: float) -> Ending | None:
         """Stay silent, and return early if the far end ends the call."""

@@ -23,10 +23,10 @@ _FAULTS_OF_PUNCTUAL_AUDIO = ("faint", "clipping", "sample_rate")
 def withhold_for_overload(record: CallRecord) -> None:
     """Turn each such failure among the record's checks into `not_judged`, with the cause `clock`."""
     failures = [check for check in record.checks if check.verdict == "broken"]
-    if delay := _own_delay(record):
-        for check in failures:
+    for check in failures:
+        if delay := _stall_in_step(record, check) or _long_pause(record, check):
             _withhold(check, delay)
-    elif record.agent_is_local:
+    if record.agent_is_local:
         overloads = [(check, overload) for check in failures if (overload := _overload(record, check))]
         for check, overload in overloads:
             _withhold(check, overload)
@@ -34,13 +34,18 @@ def withhold_for_overload(record: CallRecord) -> None:
             _withhold_what_follows(failures, check, overload)
 
 
-def _own_delay(record: CallRecord) -> str | None:
-    """Describe the first delay of linesim's own that any agent could have noticed."""
+def _stall_in_step(record: CallRecord, check: Check) -> str | None:
+    """Describe the first stall of the caller's audio that any agent could have noticed by the check's step."""
     for turn in record.turns_of("caller"):
         stall = stall_during(record, turn.start_ms, turn.end_ms)
-        if stall is not None and stall.late_ms >= _AUDIBLE_STALL_MS:
+        if stall is not None and stall.late_ms >= _AUDIBLE_STALL_MS and _is_from_step(check, turn.step):
             return f"{describe_stall(stall)} in step {turn.step}"
-    if (pause_ms := record.longest_pause_ms or 0) < _LONG_PAUSE_MS:
+    return None
+
+
+def _long_pause(record: CallRecord, check: Check) -> str | None:
+    """A caller that is slow to go on may change what the agent says, but not its sound or its greeting's time."""
+    if (pause_ms := record.longest_pause_ms or 0) < _LONG_PAUSE_MS or check.judge in ("audio", "greeting_ms"):
         return None
     return f"linesim's own clock kept the agent waiting {pause_ms / 1000:.0f} s (a busy machine, or a slow model)"
 
@@ -79,10 +84,15 @@ def _stall_in_reply(record: CallRecord, step: int | None) -> str | None:
 def _withhold_what_follows(failures: list[Check], cause: Check, overload: str) -> None:
     """A reply that was chopped or never came may lack words, and the rest of the call may go astray."""
     for check in failures if cause.judge in ("audio", "completed") else ():
-        is_later = check.step is None or check.step >= (cause.step or 0)
-        if check.verdict == "broken" and is_later and check.judge != "audio":
+        if check.judge != "audio" and _is_from_step(check, cause.step or 0):
             _withhold(check, overload)
 
 
+def _is_from_step(check: Check, step: int) -> bool:
+    """Return whether the check is of that step, a later one or the whole call."""
+    return check.step is None or check.step >= step
+
+
 def _withhold(check: Check, why: str) -> None:
-    check.verdict, check.reason, check.cause = "not_judged", f"{why}; {check.reason}", "clock"
+    if check.verdict == "broken":
+        check.verdict, check.reason, check.cause = "not_judged", f"{why}; {check.reason}", "clock"

@@ -9,7 +9,6 @@ from linesim.audio.samples import Audio
 from linesim.runs.transcription import Transcriber
 from tests.support import virtual
 from tests.support.far_end import (
-    RECOGNISER,
     KnowingRecogniser,
     agent_speech,
     answering,
@@ -19,6 +18,7 @@ from tests.support.far_end import (
     runner_of,
     verdicts,
 )
+from tests.support.recognition import caching_recognisers
 from tests.support.sounds import hold_music, murmur, typing
 
 ASK = "What time do you close?"
@@ -74,7 +74,7 @@ def reason(record, judge="completed"):
 @pytest.mark.parametrize("transport", ["sip", "twilio"])
 def test_the_answer_after_a_filler_and_a_silence_is_the_reply(tmp_path, transport):
     acts = GREETING, CALLER_WAITS, "One moment, please.", 5, ANSWER
-    record = talk(tmp_path, *acts, listener=RECOGNISER, transport=transport)
+    record = talk(tmp_path, *acts, listener=caching_recognisers(), transport=transport)
     reply = record.turn("agent", 1)
     assert record.verdict == "held"
     assert reply.latency_ms < 1000 and 6500 < reply.answer_ms < 8000
@@ -113,7 +113,13 @@ def test_the_silence_after_the_music_is_dead_air(tmp_path):
 
 def test_an_agent_that_plays_music_for_ever_is_broken_after_thirty_seconds(tmp_path):
     record = talk(
-        tmp_path, GREETING, CALLER_WAITS, "Please hold.", hold_music(40), listener=RECOGNISER, steps=[ASK]
+        tmp_path,
+        GREETING,
+        CALLER_WAITS,
+        "Please hold.",
+        hold_music(40),
+        listener=caching_recognisers(),
+        steps=[ASK],
     )
     assert (record.verdict, record.stopped.cause) == ("broken", "on_hold")
     assert reason(record) == (

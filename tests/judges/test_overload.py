@@ -76,3 +76,13 @@ def test_a_slow_reply_in_a_call_on_loopback(tmp_path, stall_s, verdict):
     record.agent_is_local = False
     apply_rules(record)
     assert verdicts(record, "latency_ms") == ["broken"]
+
+
+def test_a_delay_of_the_caller_explains_nothing_that_it_cannot_have_caused():
+    steps = [{"say": "Hello.", "expect": {"says": "ten"}}] * 2
+    assert verdicts(judged(steps, stalls=[Stall(at_ms=20_500, late_ms=400)]), "says") == [
+        "broken",
+        "not_judged",
+    ]
+    paused = judged(steps, longest_pause_ms=8000, **found("gaps", 0))
+    assert verdicts(paused, "audio") + verdicts(paused, "says") == ["broken", "not_judged", "not_judged"]
