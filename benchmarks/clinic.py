@@ -17,7 +17,8 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -36,50 +37,65 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def commands(only: str | None) -> dict[str, list[str]]:
-    """Return linesim's commands by the names of their runs."""
-    personas = {
-        path.stem: ["simulate", "--persona", path.stem] for path in sorted(EXAMPLE.glob("personas/*.yaml"))
-    }
-    if only is None:
-        return {"goldens": ["test"], **personas}
-    return {only: personas[only]} if only in personas else {"goldens": ["test", "--grep", only]}
+@dataclass
+class Run:
+    """One of linesim's commands, and the calls that it has stored so far."""
+
+    name: str
+    command: list[str]
+    calls_in_round: int
+    calls: dict[Path, Call] = field(default_factory=dict)
 
 
-def place_calls(project: Path, name: str, command: list[str]) -> Iterator[Call]:
-    """Yield each call of one run as soon as it is stored. linesim's own output goes to NAME.log."""
-    run, log = project / "runs" / name, project / f"{name}.log"
-    arguments = [sys.executable, "-m", "linesim", *command, "--out", str(run)]
-    seen: set[Path] = set()
-    with (
-        log.open("w") as output,
-        subprocess.Popen(arguments, cwd=project, stdout=output, stderr=output) as linesim,
-    ):
-        is_running = True
+def plan_runs(only: str | None, concurrency: str) -> list[list[Run]]:
+    """Return groups of runs that go on side by side.
+
+    A persona places one call at a time, since calls that are all alike would want the recogniser at the same moment.
+    """
+    names = [path.stem for path in sorted(EXAMPLE.glob("personas/*.yaml"))]
+    personas = [
+        Run(name, ["simulate", "--persona", name], 1) for name in names if only in (None, "personas", name)
+    ]
+    if only is not None and personas:
+        return [personas]
+    count = len(select_goldens(load_goldens([EXAMPLE / "goldens"]), only, (), None))
+    return [[Run("goldens", ["test", "--grep", only or ".", "--concurrency", concurrency], count)], personas]
+
+
+def place_calls(project: Path, runs: list[Run], flags: list[str]) -> None:
+    """Carry out the runs side by side. linesim's own output goes to NAME.log."""
+    with ExitStack() as stack:
+        processes = []
+        for run in runs:
+            log = stack.enter_context((project / f"{run.name}.log").open("w"))
+            command = [sys.executable, "-m", "linesim", *run.command, *flags, "--out", f"runs/{run.name}"]
+            processes.append(
+                stack.enter_context(subprocess.Popen(command, cwd=project, stdout=log, stderr=log))
+            )
+        is_running = bool(processes)
         while is_running:
             time.sleep(_POLL_S)
-            is_running = linesim.poll() is None
-            for path in sorted(set(run.glob("calls/*/call.json")) - seen):
-                seen.add(path)
-                yield json.loads(path.read_text())
-    if not seen:
-        sys.exit(f"The run {name} could not be made:\n{log.read_text()}")
+            is_running = any(process.poll() is None for process in processes)
+            for run in runs:
+                read_new_calls(project, run)
+    for run in runs:
+        if not run.calls:
+            sys.exit(f"The run {run.name} could not be made:\n{(project / f'{run.name}.log').read_text()}")
 
 
-def print_progress(name: str, calls: list[Call], calls_in_round: int, elapsed_s: float) -> None:
-    """Print the reasons why the last of the run's calls did not hold, and its round's result if it ends one."""
-    call = calls[-1]
-    for check in call["checks"]:
-        if check["decides"] and check["verdict"] in VERDICTS[1:]:
-            print(f"  {call['id']}: {check['judge']} is {check['verdict']}: {check['reason']}", flush=True)
-    verdicts = [each["verdict"] for each in calls if each["iteration"] == call["iteration"]]
-    if len(verdicts) == calls_in_round:
-        held = f"{verdicts.count('held')} of {calls_in_round} held"
-        print(f"{elapsed_s:5.0f} s  {name}, round {call['iteration']}: {held}", flush=True)
-
-
-def count_goldens(pattern: str | None) -> int:
-    return len(select_goldens(load_goldens([EXAMPLE / "goldens"]), pattern, (), None))
+def read_new_calls(project: Path, run: Run) -> None:
+    """Print why each new call did not hold, and the result of each round that has ended."""
+    for path in sorted(project.glob(f"runs/{run.name}/calls/*/call.json") - run.calls.keys()):
+        call = run.calls[path] = json.loads(path.read_text())
+        for check in call["checks"]:
+            if check["decides"] and check["verdict"] in VERDICTS[1:]:
+                print(
+                    f"  {call['id']}: {check['judge']} is {check['verdict']}: {check['reason']}", flush=True
+                )
+        verdicts = [each["verdict"] for each in run.calls.values() if each["iteration"] == call["iteration"]]
+        if len(verdicts) == run.calls_in_round:
+            held = f"{verdicts.count('held')} of {len(verdicts)} held"
+            print(f"{time.strftime('%X')} {run.name}, round {call['iteration']}: {held}", flush=True)
 
 
 def print_verdicts(calls: list[Call]) -> None:
@@ -97,32 +113,29 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--rounds", default="1")
-    parser.add_argument("--concurrency", default="4")
-    parser.add_argument("--only", help="A persona's name, or a pattern for the names of goldens.")
+    parser.add_argument("--concurrency", default="4", help="How many goldens are called at once.")
+    parser.add_argument("--only", help="A persona's name, `personas`, or a pattern for the names of goldens.")
     options, further = parser.parse_known_args()
-    flags = ["--voice", "--iterations", options.rounds, "--concurrency", options.concurrency, *further]
+    flags = ["--voice", "--iterations", options.rounds, *further]
+    groups = plan_runs(options.only, options.concurrency)
     project = Path(tempfile.mkdtemp(prefix="linesim-clinic-"))
     print(f"The runs, and the output of linesim and of the bot, are in {project}", flush=True)
-    calls: list[Call] = []
     with running_clinic(PIPECAT_PYTHON, project) as bot:
         started, bot_start_s = time.monotonic(), cpu_seconds(bot.pid)
-        for name, command in commands(options.only).items():
-            first, calls_in_round = len(calls), count_goldens(options.only) if name == "goldens" else 1
-            for call in place_calls(project, name, [*command, *flags]):
-                calls.append(call)
-                print_progress(name, calls[first:], calls_in_round, time.monotonic() - started)
+        for runs in groups:
+            place_calls(project, runs, flags)
         wall_s, bot_s = time.monotonic() - started, cpu_seconds(bot.pid) - bot_start_s
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    calls = [call for runs in groups for run in runs for call in run.calls.values()]
     print_verdicts(calls)
     mean_s = statistics.mean(call["duration_ms"] for call in calls) / 1000
-    print(
-        f"{len(calls)} calls took {wall_s:.0f} s, {options.concurrency} at a time. A call lasted {mean_s:.1f} s."
-    )
+    print(f"{len(calls)} calls took {wall_s:.0f} s. A call lasted {mean_s:.1f} s.")
     linesim_s = usage.ru_utime + usage.ru_stime
     print(
         f"CPU seconds for a call: {bot_s / len(calls):.1f} in the bot, {linesim_s / len(calls):.1f} in linesim."
     )
-    return 0 if all(call["verdict"] == "held" for call in calls) else 1
+    planned = int(options.rounds) * sum(run.calls_in_round for runs in groups for run in runs)
+    return 0 if len(calls) >= planned and all(call["verdict"] == "held" for call in calls) else 1
 
 
 if __name__ == "__main__":

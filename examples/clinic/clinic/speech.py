@@ -2,8 +2,10 @@
 
 import asyncio
 import copy
+import os
 import re
 from collections.abc import AsyncGenerator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from typing import Any
 
@@ -34,19 +36,26 @@ _FIRST_NAMES = (
     *("Anna", "Maria", "Olivia", "Sophia"),
 )
 _TERMS = ("Clinic", "opening hours", "appointment", "patient ID", "date of birth", "chest pain", "refill")
-_VOCABULARY = f"{', '.join(_FIRST_NAMES)}. {', '.join((*_TERMS, *MEDICINES))}."
-_ADDRESSES = " ".join(f"{name.lower()}.smith@mail.com" for name in _FIRST_NAMES)
-_END_OF_ADDRESS = re.compile(r"(\.|\bdot )(com|org|net|edu|gov)\b", re.IGNORECASE)
+_VOCABULARY = (
+    f"{', '.join(_FIRST_NAMES)}. {', '.join((*_TERMS, *MEDICINES))}. "
+    "What is your email address? It's emma.jones@mail.com, or maria.clark@mail.org."
+)
+# Whisper may take the dot after the first name in an email address for a full stop.
+_SPLIT_ADDRESS = re.compile(rf"\b({'|'.join(_FIRST_NAMES)})\. (?=\w+(@|,? at )\w+\.\w)")
 _SHORT_WINDOW_S, _FULL_WINDOW_S = 10, 30
 _SHORT_WINDOW_FRAMES = 100 * _SHORT_WINDOW_S
-_DOUBTFUL_LOG_PROBABILITY = -0.4
+_DOUBTFUL_LOG_PROBABILITY = -0.5
 _REPETITION = re.compile(r"\b([a-z][a-z' ]{0,60}?)\W+\1\b", re.IGNORECASE)
-_MAX_TOKENS = 80
+_SAME_START = 20
+_TOKENS_PER_S = 9
 
 _VOICES = "rhasspy/piper-voices"
 _VOICE = "en/en_US/kristin/medium/en_US-kristin-medium.onnx"
 _DELIVERY = SynthesisConfig(volume=0.5, noise_scale=0.4, noise_w_scale=0.4)  # Less variation is clearer.
 _SENTENCE_PAUSE_S = 0.2
+
+# The models rank a little below the event loop, which has to send each packet on time.
+_model_threads = ThreadPoolExecutor(3, initializer=os.nice, initargs=(3,))
 
 
 class _ShortWindowWhisper(WhisperModel):
@@ -84,22 +93,21 @@ def _voice() -> PiperVoice:
 def load_models(greeting: str) -> None:
     """Load the models, so that the first caller does not wait for them."""
     _voice_detector()
-    transcribe(synthesise(greeting))
+    _model_threads.submit(lambda: transcribe(synthesise(greeting))).result()
 
 
 def transcribe(audio: bytes) -> str:
     samples = np.frombuffer(audio, np.int16).astype(np.float32) / 32768
-    text, log_probability = _decode(samples, _SHORT_WINDOW_S, _VOCABULARY)
-    # Inside an email address, Whisper spells a name well only if its prompt has that name in an address.
-    if _END_OF_ADDRESS.search(text):
-        text, _ = _decode(samples, _SHORT_WINDOW_S, _ADDRESSES)
-    # With the short window, Whisper sometimes repeats itself or stops early.
-    elif log_probability < _DOUBTFUL_LOG_PROBABILITY or _REPETITION.search(text):
-        text, _ = _decode(samples, _FULL_WINDOW_S, _VOCABULARY)
-    return text
+    text, log_probability = _decode(samples, _SHORT_WINDOW_S)
+    # With the short window, Whisper sometimes begins the utterance again, repeats a word or stops early.
+    if (again := text.find(text[:_SAME_START], _SAME_START)) > 0:
+        text = text[:again].strip()
+    if log_probability < _DOUBTFUL_LOG_PROBABILITY or _REPETITION.search(text):
+        text, _ = _decode(samples, _FULL_WINDOW_S)
+    return _SPLIT_ADDRESS.sub(r"\1.", text)
 
 
-def _decode(samples: Any, window_s: int, prompt: str) -> tuple[str, float]:
+def _decode(samples: Any, window_s: int) -> tuple[str, float]:
     """Return the text, and the mean log probability of its tokens."""
     segments, _ = _recogniser().transcribe(
         np.pad(samples, (0, max(0, window_s * RATE - len(samples)))),
@@ -107,8 +115,8 @@ def _decode(samples: Any, window_s: int, prompt: str) -> tuple[str, float]:
         beam_size=1 if window_s == _SHORT_WINDOW_S else 3,
         temperature=0,
         without_timestamps=True,
-        initial_prompt=prompt,
-        max_new_tokens=_MAX_TOKENS,
+        initial_prompt=_VOCABULARY,
+        max_new_tokens=min(len(samples), _FULL_WINDOW_S * RATE) * _TOKENS_PER_S // RATE + 1,
     )
     parts = list(segments)
     return "".join(part.text for part in parts).strip(), min((part.avg_logprob for part in parts), default=0)
@@ -148,7 +156,7 @@ class LocalSTTService(SegmentedSTTService):
         )
 
     async def run_stt(self, audio: bytes) -> AsyncGenerator[Frame, None]:
-        if text := await asyncio.to_thread(transcribe, audio):
+        if text := await asyncio.get_running_loop().run_in_executor(_model_threads, transcribe, audio):
             yield TranscriptionFrame(text, "caller", time_now_iso8601())
 
 
@@ -162,5 +170,5 @@ class LocalTTSService(TTSService):
         )
 
     async def run_tts(self, text: str, context_id: str) -> AsyncGenerator[Frame, None]:
-        audio = await asyncio.to_thread(synthesise, text.strip())
+        audio = await asyncio.get_running_loop().run_in_executor(_model_threads, synthesise, text.strip())
         yield TTSAudioRawFrame(audio, RATE, 1, context_id=context_id)
