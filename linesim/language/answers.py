@@ -7,7 +7,7 @@ from linesim.language.choices import offered_slots
 from linesim.language.dialogue_acts import Reply, agrees, disagrees, does_not_know, objects, read_reply
 from linesim.language.facts import Fact, Facts, stems
 from linesim.language.fillers import is_filler
-from linesim.language.questions import clauses, has_question_word, main_topic
+from linesim.language.questions import asks_for_own, clauses, has_question_word, main_topic
 from linesim.language.sentences import plain_words, sentences
 from linesim.language.words import contains
 
@@ -96,8 +96,17 @@ def _of_facts(question: str, told: list[Fact], line: str, facts: Facts) -> Certa
     if (set(topics) - covered and " or " not in question) or sum(map(has_question_word, parts)) > len(told):
         return "guess"
     is_ambiguous = any(sum(main_topic(fact.label) == topic for fact in facts.given) > 1 for topic in topics)
-    is_named = len(topics) == len(parts) and not is_ambiguous
-    return "sure" if is_named and not facts.other_words(question, told) else "likely"
+    if len(topics) <= 1 and " or " in question and any(fact.is_in(question) for fact in told):
+        return "likely" if any(map(has_question_word, parts[1:])) or " and " in question else "sure"
+    is_known = all(_is_known_clause(clause, told, facts) for clause in parts)
+    return "sure" if topics and is_known and not is_ambiguous else "likely"
+
+
+def _is_known_clause(clause: str, told: list[Fact], facts: Facts) -> bool:
+    if asks_for_own(clause, [fact.label for fact in told]):
+        return True
+    names_something = bool({"your", "the"} & set(clause.split()))
+    return not facts.other_words(clause, told) and bool(facts.topics(clause) or not names_something)
 
 
 def _of_yes_or_no(question: Reply, line: str, facts: Facts) -> Certainty:

@@ -109,7 +109,8 @@ _GOODBYE = re.compile(
 _HOW_TO_HELP = re.compile(
     r"\b((puedo|podemos) ayudar|vous aider|^(can|may) (i|we) (help|assist)( you)?( today)?$"
     r"|how (can|may|could|might) (i|we) (help|assist|be of|direct)|what (can|may) (i|we) (do|help|assist)"
-    r"|what (do you need|would you like)( help| to do|$)|how i can help|what you need|^go ahead|, go ahead$)"
+    r"|what (do you need|would you like)( help| to do|$)|how i can help|what you need"
+    r"|^go ahead(,| please| whenever|$)|, go ahead$)"
 )
 _PROCEED = re.compile(
     r"\b(^ready$|(okay|ok|all right) to|(can|may|shall|should) (i|we) (use|go with)|go ahead|proceed|continue"

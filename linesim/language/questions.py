@@ -21,7 +21,7 @@ _REQUEST = re.compile(
     r"|\b(i|we) (will |would |just |also |still |first |do |am going to )*(need|require) "
     r"(your|the|an?(?! (\w+ )?(moment|second|minute))|to \w+ your)\b"
     r"|^(just )?to (verify|confirm|recap|double check|make sure),|^(just )?let me know which|anything else$"
-    r"|\b(your|and) (\w+ ){1,4}please$|\b(start|begin) with (your|the|a)\b"
+    r"|\b(your|and) (\w+ ){1,4}please$|\b(start|begin|go ahead) with (your|the|a)\b"
     r"|^(?!.*\b(moment|second|minute|sec|hold|wait|bear|stay|hang|line)\b).{1,80}, please$"
 )
 _REQUEST_START = re.compile(
@@ -194,6 +194,7 @@ _KINDS = (
 )
 _ASKING = [(kind, re.compile(rf"\b(?:{kind.question})\b")) for kind in _KINDS]
 _QUESTION_WORD = re.compile(r"\b(what|which|when|where|who|why|how)\b")
+_YOUR = re.compile(r"\byour (own |best )?$")
 _ASKS_FOR_MORE = re.compile(r"\b(spell\w*|confirm|last (four|4|three|3)|first name|last name|surname)\b")
 
 
@@ -251,6 +252,16 @@ def topics_asked(question: str, labels: Iterable[str] = ()) -> list[str]:
     own = [plain_words(label) for label in labels if fact_kind(label) is None]
     firsts = (min(_mentions(clause, own), default=None) for clause in clauses(question))
     return list(dict.fromkeys(first[-1] for first in firsts if first))
+
+
+def asks_for_own(clause: str, labels: Iterable[str]) -> bool:
+    """Return whether a clause ends in the caller's own fact, as in "could I take down your account number"."""
+    own = [plain_words(label) for label in labels if fact_kind(label) is None]
+    if (first := min(_mentions(clause, own), default=None)) is None:
+        return False
+    start, end = first[0], -first[1]
+    is_own = _YOUR.search(clause[:start]) or clause[start:].startswith("your ")
+    return bool(is_own) and end == len(clause)
 
 
 def asks_for(question: str, label: str) -> bool:
