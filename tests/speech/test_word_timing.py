@@ -6,8 +6,9 @@ from linesim.audio.samples import Audio
 from linesim.errors import LinesimError
 from linesim.language.words import contains
 from linesim.speech.word_timing import locate_term
-from tests.support.far_end import recogniser, voice
+from tests.support.far_end import voice
 from tests.support.outside import human_speech
+from tests.support.recognition import RECOGNISER
 
 
 def test_it_finds_a_word_in_a_persons_recording():
@@ -32,7 +33,7 @@ def test_without_what_it_finds_the_word_is_gone_and_its_neighbours_are_not(text,
     audio = voice().say(text)
     start, end = (round(seconds * audio.rate) for seconds in locate_term(term, text, audio, voice()))
     audio.samples[start:end] = 0
-    heard = recogniser().transcribe(audio)
+    heard = RECOGNISER.transcribe(audio)
     assert not contains(heard, term) and all(contains(heard, word) for word in neighbours)
 
 

@@ -34,18 +34,16 @@ from linesim.runs.runtime import LocalPhones, Runtime
 from linesim.runs.transcription import Transcriber
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import LoadedGolden
-from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE, open_recogniser, open_voice
+from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE, open_voice
 from linesim.speech.recognisers import Recognisers
 from linesim.transports.connection import Inbound, Target
 from linesim.transports.servers import DEMO_ADDRESSES, serve_transports
 from linesim.userfiles.validation import Document
-from tests.support.recognition import RECOGNISER as RECOGNISER
 
 TRANSPORTS = ["sip", "webrtc", "twilio", "telnyx", "plivo", "pcm"]
 STARTED = datetime(2026, 1, 1, tzinfo=UTC)
 
 voice = cache(lambda name=DEFAULT_VOICE: open_voice("piper", name))
-recogniser = cache(open_recogniser)
 VOICES = SimpleNamespace(caller=lambda language: voice(), bystander=lambda language: voice(TELEVISION_VOICE))
 
 
