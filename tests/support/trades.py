@@ -68,6 +68,7 @@ def call_in_text(agent, goal, facts=None, *, turns=15, lines=None, expect=None):
         conversation = TextConversation(agent, record.id, golden, Secrets({}))
         record.stopped = await PersonaTextCaller(state, conversation).converse()
         record.turns, record.log = conversation.turns, conversation.log()
+        record.ended_by = conversation.ended_by
 
     asyncio.run(converse())
     config.end_call(state, record)
