@@ -22,8 +22,9 @@ demo: .venv/installed
 	  *) echo "The run could not be completed and judged."; exit $$status;; \
 	esac
 
+# There are more workers than two cores need, since many tests wait for a call in real time.
 test: .venv/installed
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .
