@@ -6,24 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from linesim.audio.gaps import Gap, find_gaps
-from linesim.audio.levels import gain, level_dbov
+from linesim.audio.levels import gain
 from linesim.audio.loudness import FAINT_SPEECH_DBOV, find_clipping, find_undetected_speech, level_of
 from linesim.audio.speech_clip import SpeechClip, Stretch
 from linesim.audio.static import Noise, find_noise
 from linesim.audio.transients import Transient, find_transients
 from linesim.audio.voice_faults import find_voice_faults
 from linesim.judges.checks import rule
-from linesim.judges.cut_words import (
-    End,
-    cut_finding,
-    lacks_opening,
-    may_be_cut_by_us,
-    shortfall,
-    unheard_words,
-)
+from linesim.judges.cut_edges import CutFinder
+from linesim.judges.cut_words import unheard_words
 from linesim.judges.unplayed import is_disturbed
 from linesim.judges.voice import Segment, describe_finding, stored_findings, voice_checks
-from linesim.record.call import CallRecord, Check, Stop, Turn
+from linesim.record.call import CallRecord, Check, Stop
 from linesim.record.findings import Finding
 
 _SILENT_PEAK = gain(-60)
@@ -37,10 +31,6 @@ _GAP_EVIDENCE, _LEAST_GAPS_MS, _LONG_GAP_MS = 6.5, 100, 250
 _SHORT_REPLY_MS = 3000
 _CLICK_EVIDENCE, _NEAR_PHRASE_MS = 6.0, 100
 _MANY_CLICKS_EVIDENCE, _BETWEEN_MANY_CLICKS_MS = 30.0, 500
-_LIKELY_CUT, _AT_PHRASE_EDGE_MS = 0.0, 50
-_PROBABLE_CUT_START = 1.5
-_SURE_CUT_START = 5.0  # Recorded prompts are often trimmed so tightly that they start almost as a cut does.
-_LAST_SOUND_MS, _FULL_VOICE_UNDER_SPEECH_DB = 10, 12
 _STALL_SLACK_MS = 200
 _LEAST_LOST_SHARE, _SOUND_MS, _SOUND_UNDER_SPEECH_DB = 0.04, 20, 20
 _PACKET_MS = 20
@@ -76,6 +66,7 @@ class AudioInspector:
 
     def __init__(self, record: CallRecord) -> None:
         self._record = record
+        self._cuts = CutFinder(record)
         self._answered = {turn.step for turn in record.turns_of("agent")}
         self._earlier_gaps: Sequence[Gap] = ()
 
@@ -88,7 +79,7 @@ class AudioInspector:
         level = sound.faint() or sound.clipping()
         return [
             *level,
-            *(sound.wrong_voice() or self._gaps(sound) or ([] if level else sound.brief_faults())),
+            *(sound.wrong_voice() or self._gaps(sound) or ([] if level else sound.brief_faults(self._cuts))),
         ]
 
     def _gaps(self, sound: "_Sound") -> list[Finding]:
@@ -176,7 +167,7 @@ class _Sound:
             cause = "packet loss between the agent and linesim"
         return [self._finding("gaps", self.cut_gaps[0].start_ms, reason, cause)]
 
-    def brief_faults(self) -> list[Finding]:
+    def brief_faults(self, cuts: CutFinder) -> list[Finding]:
         """Return the bursts of noise or else the clicks, and the cuts, since each can be taken for the next."""
         cause = "bytes that are not audio, or a chunk that is split inside a sample"
         bursts = [
@@ -188,9 +179,9 @@ class _Sound:
             )
             for noise in self._noises
         ]
-        if bursts or (turn := self._segment.turn) is None:
+        if bursts or self._segment.turn is None:
             return bursts
-        return self._clicks() or list(self._cuts(turn))
+        return self._clicks() or list(cuts.find(self._segment, self._clip))
 
     @cached_property
     def cut_gaps(self) -> list[Gap]:
@@ -302,35 +293,3 @@ class _Sound:
         )
         cause = "a WAV header played as samples, or chunks that do not join"
         return [self._finding("noise", clicks[0].at_ms, reason, cause)]
-
-    def _cuts(self, turn: Turn) -> Iterator[Finding]:
-        """An edge that is only likely to be a cut counts if the log's word at that end was not heard."""
-        for phrase in turn.phrases or []:
-            ends: dict[End, int] = {"start": phrase.start_ms, "end": phrase.end_ms}
-            for end, at_ms in ends.items():
-                edge = self._likely_cut(end, at_ms - self._segment.start_ms)
-                if edge is None or may_be_cut_by_us(self._record, turn, end, at_ms):
-                    continue
-                is_outer = at_ms in (turn.start_ms, turn.end_ms)
-                if self._is_sure_cut(edge) or (is_outer and self._log_confirms(turn, end, edge)):
-                    what = "began" if end == "start" else "broke off"
-                    yield cut_finding(
-                        end, at_ms, turn.step, f"the agent's speech {what} in the middle of a word"
-                    )
-
-    def _likely_cut(self, end: End, at_ms: int) -> Transient | None:
-        shape = "rise" if end == "start" else "fall"
-        near = (each for each in self._transients if abs(each.at_ms - at_ms) <= _AT_PHRASE_EDGE_MS)
-        likely = (each for each in near if each.shape == shape and each.log_odds > _LIKELY_CUT)
-        return max(likely, key=lambda each: each.log_odds, default=None)
-
-    def _log_confirms(self, turn: Turn, end: End, edge: Transient) -> bool:
-        if end == "start" and edge.log_odds >= _PROBABLE_CUT_START and lacks_opening(self._record, turn):
-            return True
-        return shortfall(self._record, turn, end) is not None
-
-    def _is_sure_cut(self, edge: Transient) -> bool:
-        if edge.shape == "rise":
-            return edge.log_odds >= _SURE_CUT_START
-        last_dbov = level_dbov(self._clip.filtered_part(edge.at_ms - _LAST_SOUND_MS, edge.at_ms))
-        return last_dbov > self._clip.speech_dbov - _FULL_VOICE_UNDER_SPEECH_DB

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
+from linesim.audio.cuts import End
 from linesim.judges.alignment import align
 from linesim.judges.checks import Scope, quoted
 from linesim.judges.transcripts import transcripts_of
@@ -12,8 +13,6 @@ from linesim.judges.voice import is_on
 from linesim.language.words import Word, words
 from linesim.record.call import CallRecord, Turn
 from linesim.record.findings import Finding
-
-End = Literal["start", "end"]
 
 _USUAL_CAUSES: dict[End, str] = {
     "start": "the first audio of a reply is dropped, or is sent before the output is ready",
