@@ -97,6 +97,15 @@ def _describe_loop(record: CallRecord, loop: list[Exchange]) -> str:
     )
 
 
+def _has_more_to_do(reply: Reply, farewell: Reply) -> bool:
+    """Return whether the agent answered a goodbye with further details, or with what seemed to say "done" again."""
+    if reply.says_goodbye or farewell.says_goodbye or not (reply.text and farewell.text):
+        return False
+    if plain_words(reply.text) in plain_words(farewell.text):
+        return reply.says_done and not reply.questions
+    return not (reply.closes or farewell.closes) and bool(values(farewell.text))
+
+
 class _Conduct:
     """Finds the faults of the persona in one call."""
 
@@ -278,6 +287,9 @@ class _Conduct:
         )
         goes_on = farewell.awaits_answer and not (farewell.misunderstood or farewell.asks_how_to_help)
         is_early = goes_on and self._has_failed and not reply.awaits_answer
+        if self._has_failed and not reply.awaits_answer and _has_more_to_do(reply, farewell):
+            what = f"said goodbye, and the agent went on with {quoted(farewell.text)}"
+            yield _Fault(self._last_said, what, "Give it a model with --llm")
         if has_answered or is_early or set(self._call.asked(farewell)) & set(self._call.untold):
             reply = farewell
         if reply.awaits_answer and not reply.offers_extra and (self._has_failed or not self._is_proven):

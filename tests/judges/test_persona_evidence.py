@@ -65,3 +65,9 @@ def test_an_alternative_that_the_persona_took_is_no_wrong_value():
 def test_evidence_of_a_fault_stands_beside_a_question_that_the_persona_could_not_answer(fault):
     record = call_form(with_step("Who referred you?", ""), "repeats", fault)
     assert record.verdict == "broken", transcript(record)
+
+
+def test_an_agent_that_still_waits_after_the_personas_goodbye_does_not_break():
+    record = call_form(with_step("Kindly make sure: Friday has been booked for you.", "^yes"), "repeats")
+    assert record.verdict == "not_judged", transcript(record)
+    assert "said goodbye, and the agent went on" in check(record, "conduct").reason
