@@ -15,6 +15,7 @@ from linesim.audio.voice_classifier import (
     FRAMES_PER_STEP,
     MIXED,
     NOT_SPEECH,
+    ONE_VOICE,
     RECEPTIVE_FRAMES,
     SPEEDS,
     class_probabilities,
@@ -29,6 +30,8 @@ _FEWEST_FAST_FRAMES = 24  # A whole sentence at six times its speed lasts a quar
 _SILENT_DB, _MOST_SILENCE = 40, 0.3  # Sound that is silent more often than this is one voice with gaps.
 _AMBIENCE_DB, _LOUDEST_MURMUR_DBOV = 8, -29
 _MARGIN_FRAMES, _MARGIN_DB = 30, 18
+_PAUSE_FRAMES, _PAUSE_STEP_FRAMES, _PAUSE_UNDER_SPEECH_DB = 200, 50, (14, 30)
+_RESTORED_PROBABILITY = 0.95
 _ONSET_STEPS, _ONSET_PROBABILITY = 6, 0.5
 
 _WRONG_RATES = {
@@ -62,13 +65,14 @@ _PRIORS = {
 _TESTS = (
     _Test(_SLOW, 40, 0.96),
     _Test(_SLOW[:-1], 40, 0.85),
-    _Test(_FAST, 40, 0.98),
+    _Test(_FAST, 40, 0.975),
     _Test(_FAST[1:], 40, 0.85),
     _Test(list(_TWO_VOICES), 28, 0.93),
     _Test(list(_TWO_VOICES), 18, 0.985),
     _Test(list(_TWO_VOICES), 12, 0.997),
 )
-_SHORT_SOUND_TESTS = (_Test(_FAST[1:], 40, 0.99),)
+_SHORT_SOUND_TESTS = (_Test(_FAST[1:], 40, 0.9),)
+_MAY_BE_SLOW = _Test(_SLOW, 150, 0.4)
 
 
 @dataclass(frozen=True)
@@ -129,7 +133,11 @@ def _classified_fault(samples: Samples) -> VoiceFault | None:
     levels = envelope_dbov(samples, HOP)
     peaks = sliding_window_view(levels[frames], RECEPTIVE_FRAMES)[::FRAMES_PER_STEP].max(axis=1)
     silence[peaks < loud_level_dbov(levels) - _AMBIENCE_DB] = 1
+    if tests is _SHORT_SOUND_TESTS:  # Its margins are most of a short sound, and they are no gaps.
+        silence[:] = 0
     found = [result for test in tests if (result := _apply(test, rows, silence))]
+    if not found and tests is _TESTS and (slow := _apply(_MAY_BE_SLOW, rows, silence)):
+        found = [slow] if _is_natural_when_faster(samples, SPEEDS[slow[2]]) else []
     if not found or not _is_speech(rows):
         return None
     _, first_step, label = max(found)
@@ -142,11 +150,33 @@ def _classified_fault(samples: Samples) -> VoiceFault | None:
     return VoiceFault("sample_rate", at_ms, f"the agent's voice played at {speed}", cause)
 
 
+def _is_natural_when_faster(samples: Samples, speed: float) -> bool:
+    """Return whether the sound is an ordinary voice once that speed is undone.
+
+    A high voice at two thirds of its speed resembles a deep and slow one, which would then be too fast.
+    """
+    restored = Audio(samples, round(RATE / speed)).at(RATE).samples
+    if len(frames := sounding_frames(restored)) < RECEPTIVE_FRAMES:
+        return False
+    rows = embed(voice_features(restored, frames), trained_weights())
+    return bool(class_probabilities(rows.mean(axis=0), trained_weights())[ONE_VOICE] >= _RESTORED_PROBABILITY)
+
+
 def _may_be_murmur(levels: Samples, label: int) -> bool:
-    """Return whether the sound is faint, or is mixed with a loud one that also plays before it and after it."""
+    """Return whether the sound is faint, or is mixed with a loud one that also plays around it or in a pause."""
     loud = loud_level_dbov(levels)
     margin = min(float(levels[:_MARGIN_FRAMES].max()), float(levels[-_MARGIN_FRAMES:].max()))
-    return loud < _LOUDEST_MURMUR_DBOV or (label == MIXED and margin > loud - _MARGIN_DB)
+    has_ambience = margin > loud - _MARGIN_DB or _has_filled_pause(loud - levels)
+    return loud < _LOUDEST_MURMUR_DBOV or (label == MIXED and has_ambience)
+
+
+def _has_filled_pause(under_speech_db: Samples) -> bool:
+    """Return whether, for a long pause, most frames are well under the speech and yet far from silent."""
+    if len(under_speech_db) < _PAUSE_FRAMES:
+        return False
+    windows = sliding_window_view(under_speech_db, _PAUSE_FRAMES)[::_PAUSE_STEP_FRAMES]
+    louder, fainter = np.percentile(windows, (25, 80), axis=1)
+    return bool(((louder > _PAUSE_UNDER_SPEECH_DB[0]) & (fainter < _PAUSE_UNDER_SPEECH_DB[1])).any())
 
 
 def _are_silent(samples: Samples, frames: NDArray[np.intp]) -> Flags:

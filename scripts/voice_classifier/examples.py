@@ -1,6 +1,6 @@
 """Makes labelled examples from clean speech. Each is in a random style, and passes through a random line."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import soxr
@@ -13,22 +13,26 @@ from linesim.audio.voice_classifier import ALTERNATING, MIXED, NOT_SPEECH, ONE_V
 from linesim.audio.voice_features import HOP, RATE, loud_level_dbov, sounding_frames, voice_features
 from linesim.line.codecs import G722, GSM, OPUS, PCMU
 
-FRAMES = 224
-_LENGTH_S = 3.2
+FRAMES = 176
+_LENGTH_S = 2.4
 
 # These are the speeds that stand for each of the classifier's own, in their order.
-_SPEED_RANGES = ((0.16, 0.4), (0.44, 0.56), (0.63, 0.72), (1.42, 1.6), (1.8, 2.25), (2.6, 4.0))
-_HEALTHY_SPEEDS = (0.8, 1.22)
-_SHARES = {ONE_VOICE: 0.41, NOT_SPEECH: 0.04, MIXED: 0.2, ALTERNATING: 0.13}
-_SHARES |= dict(zip(SPEEDS, (0.02, 0.04, 0.05, 0.05, 0.04, 0.02), strict=True))
+_SPEED_RANGES = ((0.16, 0.4), (0.44, 0.56), (0.64, 0.7), (1.44, 1.56), (1.8, 2.25), (2.6, 6.3))
+_HEALTHY_SPEEDS = (0.83, 1.2)
+_SHARES = {ONE_VOICE: 0.4, NOT_SPEECH: 0.04, MIXED: 0.21, ALTERNATING: 0.1}
+_SHARES |= dict(zip(SPEEDS, (0.02, 0.03, 0.09, 0.06, 0.025, 0.025), strict=True))
+_ESPEAK_WEIGHT = 0.3  # eSpeak has a third of the voices, and no agent sounds like it.
 
 
 class ExampleMaker:
     """Draws examples from the clips of each voice, and from music and noises."""
 
-    def __init__(self, voices: Sequence[Sequence[Audio]], sounds: Sequence[Audio], seed: int) -> None:
-        self._voices = [np.concatenate([_trimmed(clip.samples) for clip in clips]) for clips in voices]
+    def __init__(self, voices: Mapping[str, Sequence[Audio]], sounds: Sequence[Audio], seed: int) -> None:
+        self._voices = [
+            np.concatenate([_trimmed(clip.samples) for clip in clips]) for clips in voices.values()
+        ]
         weights = np.array([min(len(voice) / SPEECH_RATE, 60) ** 0.5 for voice in self._voices])
+        weights *= [_ESPEAK_WEIGHT if name.startswith("espeak") else 1 for name in voices]
         self._weights, self._sounds = weights / weights.sum(), [sound.samples for sound in sounds]
         self._random = np.random.default_rng(seed)
 
@@ -102,6 +106,8 @@ class ExampleMaker:
         kind, samples = self._random.integers(24), samples.copy()
         if kind == 0:
             return _levelled(np.clip(samples * gain(self._random.uniform(14, 34)), -1, 1))
+        if kind in (3, 4):
+            return self._with_clicks(samples)
         length, spacing = round(self._between(0.02, 0.25) * RATE), self._between(0.15, 0.8) * RATE
         for start in np.cumsum(self._random.uniform(0.7, 1.3, 20) * spacing + length).astype(int):
             part = samples[start : start + length]
@@ -109,10 +115,16 @@ class ExampleMaker:
                 part[:] = 0
             elif kind == 2:
                 samples = np.concatenate([samples[:start], silence(length), samples[start:]])
-            elif kind == 3:
-                part[:3] += self._random.uniform(-0.8, 0.8)
-            elif kind == 4 and self._happens(0.5):
+            elif kind == 5 and self._happens(0.5):
                 part += self._random.normal(0, 0.1, len(part))
+        return samples
+
+    def _with_clicks(self, samples: Samples) -> Samples:
+        click = self._random.uniform(-1, 1, round(self._between(1, 24))) * self._between(0.2, 1)
+        spacing, spread = self._between(0.02, 0.4) * RATE, self._random.uniform(0, 0.5)
+        starts = np.cumsum(self._random.uniform(1 - spread, 1 + spread, 200) * spacing).astype(int)
+        for start in starts[starts < len(samples) - len(click)]:
+            samples[start : start + len(click)] = click
         return samples
 
     def _other_sound(self) -> Samples:

@@ -1,4 +1,7 @@
-"""Gathers clean speech in as many voices as can be had from Debian, Piper and Kokoro, one folder for each voice."""
+"""Gathers clean speech in as many voices as can be had from Debian, Piper and Kokoro, one folder for each voice.
+
+It leaves out the speakers whom only the held-out half of `benchmarks.words` has.
+"""
 
 import random
 import subprocess
@@ -11,21 +14,37 @@ from benchmarks.words_clips import read_clips
 from benchmarks.words_kokoro import KokoroVoice
 from linesim.audio.files import read_audio, wav_bytes
 from linesim.audio.samples import Audio
+from linesim.line.codecs import G722
 from linesim.speech.piper import open_piper
 
-_PROMPTS = (
-    *("en_US_f_Allison", "es_MX_f_Allison", "fr_CA_f_June"),
-    *("it_IT_m_Carlo", "it_IT_f_Menardi", "ru_RU_f_IvrvoiceRU"),
-)
+# Wide-band prompts are preferred. Narrowband speech that is played slowly lacks its upper band, which gives it away.
+_PROMPTS = {
+    "en_US_f_Allison": "g722",
+    "es_MX_f_Allison": "g722",
+    "fr_CA_f_June": "g722",
+    "it_IT_m_Carlo": "g722",
+    "ru_RU_f_IvrvoiceRU": "g722",
+    "it_IT_f_Menardi": "wav",
+}
+_PROMPT_S = (1.5, 12.5)
 _PROMPTS_PER_VOICE = 60
 _CODEC2 = ("big_dog", "hts1a", "hts2a", "morig", "forig", "vk5qi", "ve9qrp", "wia_16kHz")
-_SPHINX = ("librivox", "cards")
-_PIPER = ("en_US-john-medium", "en_US-ljspeech-medium", "en_US-kristin-medium", "en_GB-cori-high")
+_PIPER = ("en_US-john-medium", "en_US-ljspeech-medium", "en_GB-cori-high")
 _FLITE = ("kal16", "awb", "rms", "slt")
 _ESPEAK = ("en-us", "en-gb+m3", "es+m1", "fr+m7", "en-us+f2", "de+f4", "en-us+klatt", "en-gb+f5")
 _KOKORO = (
-    *("am_adam", "am_echo", "am_eric", "am_fenrir", "am_liam", "am_michael", "am_onyx", "am_puck"),
-    *("am_santa", "bm_daniel", "bm_fable", "bm_george", "bm_lewis", "af_alloy", "af_aoede", "af_bella"),
+    *("am_adam", "am_echo", "am_eric", "am_liam", "am_michael", "am_onyx", "am_puck"),
+    *(
+        "am_santa",
+        "bm_daniel",
+        "bm_george",
+        "bm_lewis",
+        "af_alloy",
+        "af_aoede",
+        "af_nova",
+        "af_river",
+        "af_sarah",
+    ),
     *("af_heart", "af_jessica", "af_kore", "af_nicole", "af_sky", "bf_alice", "bf_emma", "bf_lily"),
 )
 
@@ -46,15 +65,23 @@ def gather_voices(folder: Path, share: Path, kokoro_voices: Path) -> dict[str, l
 
 
 def _recorded(share: Path) -> Iterator[tuple[str, list[_Source]]]:
-    for name in _PROMPTS:
-        files = sorted((share / "asterisk/sounds" / name).glob("vm-*.wav"))
-        sentences = [path for path in files if 25_000 < path.stat().st_size < 200_000]
-        yield f"human-{name}", [partial(read_audio, path) for path in sentences[:_PROMPTS_PER_VOICE]]
+    for name, suffix in _PROMPTS.items():
+        read, bytes_per_s = (_read_g722, 8000) if suffix == "g722" else (read_audio, 16_000)
+        files = sorted((share / "asterisk/sounds" / name).glob(f"vm-*.{suffix}"))
+        if not files:
+            raise SystemExit(f"Asterisk's {suffix} prompts of {name} are not installed.")
+        sentences = [
+            path for path in files if _PROMPT_S[0] < path.stat().st_size / bytes_per_s < _PROMPT_S[1]
+        ]
+        yield f"human-{name}", [partial(read, path) for path in sentences[:_PROMPTS_PER_VOICE]]
     for name in _CODEC2:
         yield f"codec2-{name}", [partial(read_audio, share / "codec2/wav" / f"{name}.wav")]
-    for name in _SPHINX:
-        files = sorted((share / "pocketsphinx/test/data" / name).glob("*.wav"))
-        yield f"sphinx-{name}", [partial(read_audio, path) for path in files]
+    cards = sorted((share / "pocketsphinx/test/data/cards").glob("*.wav"))
+    yield "sphinx-cards", [partial(read_audio, path) for path in cards]
+
+
+def _read_g722(path: Path) -> Audio:
+    return Audio(G722.decoder().decode(path.read_bytes()), G722.rate)
 
 
 def _synthesised(kokoro_voices: Path) -> Iterator[tuple[str, list[_Source]]]:

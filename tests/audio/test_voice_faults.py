@@ -38,10 +38,23 @@ def in_turn(first, second, lengths_ms):
 
 
 @both_voices
-@pytest.mark.parametrize("speed", [1 / 3, 2 / 3, 3 / 2, 3])
+@pytest.mark.parametrize("speed", [1 / 6, 1 / 3, 2 / 3, 3 / 2, 3, 6])
 def test_the_wrong_rate_is_found_with_its_direction(name, speed):
     (fault,) = faults_in(speech(FIRST, name), round(RATE * speed))
     assert fault.kind == "sample_rate" and ("too low" if speed < 1 else "too high") in fault.reason
+
+
+@both_voices
+@pytest.mark.parametrize("speed", [2 / 3, 2, 3])
+def test_the_wrong_rate_is_found_in_a_short_reply(name, speed):
+    (fault,) = faults_in(speech("Shall I send you a reminder?", name), round(RATE * speed))
+    assert fault.kind == "sample_rate"
+
+
+@both_voices
+@pytest.mark.parametrize("word", ["Yes.", "Six.", "Sure!"])
+def test_a_single_word_is_not_taken_for_a_fast_reply(name, word):
+    assert faults_in(speech(word, name)) == []
 
 
 @both_voices
