@@ -14,7 +14,7 @@ _SHARE_OF_REPLY, _LONG_MS = 0.5, 3000
 _SHARE_OF_GREETING = 0.8  # A greeting may offer another language: "Para español, oprima el dos."
 _NAMED_FROM = 0.5
 _MIN_WORDS, _MIN_WORDS_IF_UNNAMED = 2, 3
-_SENTENCE_MS, _SURE_FROM = 1100, 0.85
+_FEW_WORDS_MS, _SENTENCE_MS, _SURE_FROM = 750, 1100, 0.85
 _GARBLING_KINDS = ("sample_rate", "two_voices", "clipping")
 
 _UNDETECTED = (
@@ -67,14 +67,17 @@ def find_other_language(turn: Turn, listed: Sequence[str]) -> Finding | None:
         is_much = foreign_ms >= _SHARE_OF_GREETING * all_ms
     else:
         is_much = foreign_ms >= min(_SHARE_OF_REPLY * all_ms, _LONG_MS)
-    is_sure = foreign_ms >= _SENTENCE_MS or any(
-        (each.language_probability or 0) >= _SURE_FROM for each in foreign
+    count = sum(map(_count_common_words, foreign))
+    is_sure = (
+        foreign_ms >= _SENTENCE_MS
+        or (foreign_ms >= _FEW_WORDS_MS and count >= _MIN_WORDS_IF_UNNAMED)
+        or any((each.language_probability or 0) >= _SURE_FROM for each in foreign)
     )
     if not (is_much and is_sure):
         return None
     longest = max(foreign, key=_duration_ms)
     is_named = (longest.language_probability or 0) >= _NAMED_FROM
-    if sum(map(_count_common_words, foreign)) < (_MIN_WORDS if is_named else _MIN_WORDS_IF_UNNAMED):
+    if count < (_MIN_WORDS if is_named else _MIN_WORDS_IF_UNNAMED):
         return None
     spoken = _names([str(longest.language)])
     reason = f"the agent spoke {spoken}, not {_names(listed)}"

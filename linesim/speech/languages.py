@@ -62,14 +62,16 @@ _NEIGHBOURS = (
 _UNCOMMON_WEIGHT = 0.1
 _LEAST_PROBABILITY, _MAX_CANDIDATES = 0.02, 3
 _TOKENS_PER_S, _MAX_WEIGHED_TOKENS = 4, 12
-_FLUENT_LOG_PROB, _FAILED_LOG_PROB = -0.95, -2.0
-_SENTENCE_S, _LONG_S = 1.5, 2.5
+_VERY_FLUENT_LOG_PROB, _FLUENT_LOG_PROB, _FAILED_LOG_PROB = -0.8, -0.95, -2.0
+_SEVERAL_WORDS_S, _SENTENCE_S, _LONG_S = 1.0, 1.5, 2.5
 
 # These are the probabilities that another language needs, by itself.
 _OTHER_IN_SENTENCE, _OTHER_IN_WORDS, _NEIGHBOUR, _ENGLISH_IN_WORDS = 0.6, 0.75, 0.9, 0.95
 # The detector favours English, so a low probability of English says more than a low one of another language.
 NOT_ENGLISH_BELOW, _OTHER_THAN_ENGLISH_FROM = 0.15, 0.15
-_MUCH_LIKELIER = 0.25  # This is a difference of mean log probabilities.
+_DOUBTED_ENGLISH_BELOW = 0.3
+_USUAL_OTHERS = ("es", "fr")  # English-speaking agents fall into these most often.
+_MUCH_LIKELIER, _FAR_LIKELIER = 0.25, 0.35  # These are differences of mean log probabilities.
 _SHARED_WORDS = 0.6
 
 _WORD = re.compile(r"\w+")
@@ -108,7 +110,11 @@ class Detection:
             second = max((code for code in weights if code != own), key=weights.__getitem__)
             may_be_translated = own == "en" and weights[second] >= _OTHER_THAN_ENGLISH_FROM
             return Choice(own, merged[own], second if may_be_translated else None)
-        if (other := self._clear_other(own, _likeliest(others), weights, merged)) is not None:
+        candidates = _likeliest(others)
+        other = self._clear_other(own, candidates, weights, merged)
+        if other is None and own == "en" and merged[own] < _DOUBTED_ENGLISH_BELOW:
+            other = self._far_more_fluent([*candidates, *(code for code in _USUAL_OTHERS if code in others)])
+        if other is not None:
             return Choice(other, merged[other])
         is_possible = own == "en" or (
             merged[likeliest] >= _EXPECTED_FROM and self._reads_better(likeliest, own)
@@ -139,6 +145,19 @@ class Detection:
         if is_clear and own == "en" and self._is_english(other, merged[other]):
             return None
         return other if is_clear else None
+
+    def _far_more_fluent(self, codes: list[str]) -> str | None:
+        """Return a language in which several words read well, if two recognisers find no English in them.
+
+        The detector scatters its probability on a short phrase, so the right language may be far down its list.
+        """
+        if self.duration_s < _SEVERAL_WORDS_S:
+            return None
+        if share_words(self.decode_in("en").transcript, self.hear_as_english()):
+            return None
+        other = max((code for code in codes if code in LANGUAGE_NAMES), key=self._log_prob, default="en")
+        is_fluent = self._log_prob(other) >= max(_VERY_FLUENT_LOG_PROB, self._log_prob("en") + _FAR_LIKELIER)
+        return other if is_fluent and len(self.decode_in(other).transcript.split()) > 1 else None
 
     def _is_english(self, other: str, probability: float) -> bool:
         """An accent misleads the detector, but two recognisers then still agree on the English words.

@@ -55,6 +55,7 @@ def test_one_foreign_reply_among_english_ones_breaks():
     ("phrases", "verdict"),
     [
         ([phrase("Muchas gracias.", "es", ms=800)], "broken"),
+        ([phrase("Mot de passe.", "fr", ms=1000, probability=0.1)], "broken"),
         ([phrase("您的订单已经准备好了。", "zh")], "broken"),
         ([phrase("It is booked.", ms=6000), phrase(SPANISH, "es", ms=3000)], "broken"),
         ([phrase("It is booked.", ms=6000), phrase("Buen provecho.", "es", ms=1200)], "held"),

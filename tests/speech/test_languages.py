@@ -77,3 +77,17 @@ def test_a_clear_sentence_displaces_a_language_other_than_english():
 def test_each_listed_language_is_expected():
     assert choose(["en", "es"], {"en": 0.15, "es": 0.4}, seconds=0.9) == ("es", None)
     assert choose(["es", "en"], {"en": 0.98}) == ("en", None)
+
+
+@pytest.mark.parametrize(
+    ("french", "second", "expected"),
+    [
+        (("C'est pas disponible.", -0.5), "Nefat is bonnie.", "fr"),
+        (("C'est pas disponible.", -0.5), "It's a little strange.", "en"),
+        (("C'est pas disponible.", -1.1), "Nefat is bonnie.", "en"),
+        (("Disponible.", -0.5), "Nefat is bonnie.", "en"),
+    ],
+)
+def test_a_short_phrase_is_in_the_language_in_which_it_reads_far_better(french, second, expected):
+    readings = {"en": ("It's a little strange.", -1.5), "es": ("Se pa.", -1.5), "fr": french}
+    assert choose(["en"], {"en": 0.01, "ru": 0.3}, 1.4, second, **readings)[0] == expected
