@@ -95,5 +95,5 @@ def test_a_spoken_call_is_heard_and_answered(tmp_path):
         done = linesim("test", "--voice", "--grep", "^opening-hours$", "--out", "run", cwd=tmp_path)
     [call] = calls_in(tmp_path / "run")
     logged = [(event["type"], (event.get("text") or "").lower()) for event in call["log"]["events"]]
-    assert any(kind == "heard" and "hours" in text for kind, text in logged), done.stdout
+    assert any(kind == "heard" and "opening" in text for kind, text in logged), done.stdout
     assert any(turn["speaker"] == "agent" and turn["text"] for turn in call["turns"]), done.stdout
