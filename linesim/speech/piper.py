@@ -135,7 +135,7 @@ class PiperVoice:
                 for phonemes in self._phonemes(text)
                 if any(map(str.isalpha, phonemes))
             ]
-        clipped = (np.clip(each, -1, 1).astype(np.float32) for each in sentences)
+        clipped = (np.asarray(each, np.float32).clip(-1, 1) for each in sentences)
         return [
             Audio(each, engine.config.sample_rate).at(SPEECH_RATE).samples for each in clipped if each.any()
         ]
