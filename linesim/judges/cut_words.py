@@ -27,7 +27,7 @@ _SENTENCE_END = re.compile(r"[.?!।。\n]")
 _LEAST_MATCHED = 0.6
 _MAX_WORDS, _OPENING_WORDS = 2000, 2
 _LETTERS_IF_CONFIRMED, _LETTERS_BY_ONE_RECOGNISER = 3, 8
-_ANSWER_MS = 200
+_ANSWER_MS, _HEARD_OUT_MS = 200, 2500
 
 
 class Shortfall(NamedTuple):
@@ -102,7 +102,8 @@ def shortfall(record: CallRecord, turn: Turn, end: End) -> Shortfall | None:
         return None
     found, transcripts = [], transcripts_of(record, turn)
     for transcript in transcripts:
-        if (each := _missing_at(end, logged, meant, _spoken(transcript.text, language))) is None:
+        heard = _spoken(transcript.text, language)
+        if (each := _missing_at(end, logged, meant, heard, _was_heard_out(record, turn))) is None:
             return None
         found.append(each)
     return Shortfall(*min(found, key=lambda each: each[1]), len(transcripts))
@@ -125,13 +126,29 @@ def _shortfalls(record: CallRecord) -> Iterator[tuple[Turn, End, int, Shortfall]
                 yield turn, end, at_ms, missing
 
 
+def _was_heard_out(record: CallRecord, turn: Turn) -> bool:
+    """Return whether the turn is the call's last, and the caller waited long for more before it hung up.
+
+    A golden with `dead_air_ms` leaves the sentences that never played to that judge.
+    """
+    steps = record.golden.input[max(turn.step - 1, 0) : turn.step]
+    if any(each.expect.dead_air_ms is not None for each in (record.golden, *steps)):
+        return False
+    is_last = record.ended_by == "caller" and turn is record.turns[-1]
+    return is_last and (record.duration_ms or 0) - turn.end_ms >= _HEARD_OUT_MS
+
+
 def _spoken(text: str, language: str) -> list[Word]:
     """Return the words without hesitations, which recognisers leave out."""
     return [word for word in words(text, language) if not _HESITATION.fullmatch(word.text)]
 
 
 def _missing_at(
-    end: End, logged: Sequence[str], meant: Sequence[tuple[int, Word]], heard: Sequence[Word]
+    end: End,
+    logged: Sequence[str],
+    meant: Sequence[tuple[int, Word]],
+    heard: Sequence[Word],
+    was_heard_out: bool,
 ) -> tuple[str, int] | None:
     """Return the text that one transcript lacks at that end, and by how many letters the transcript falls short.
 
@@ -149,7 +166,7 @@ def _missing_at(
     missing, text = [word for number, word in beyond if number == event], logged[event]
     if not missing or any(word.start == nearest.start for word in missing):
         return None
-    if end == "end" and _SENTENCE_END.search(text, nearest.end, missing[0].start):
+    if end == "end" and not was_heard_out and _SENTENCE_END.search(text, nearest.end, missing[0].start):
         return None  # The agent paused after a sentence, and the caller may not have waited for the next.
     # A word that was only misheard is no shorter for it, unless it was written as a number.
     if count_letters(extra) >= count_letters(missing) or any(word.is_number for word in extra):

@@ -46,7 +46,6 @@ def test_a_word_that_one_recogniser_dropped_is_given_to_another():
         ("Your table is booked.", ["Hmm, umm, your table is booked."]),
         ("Your table is booked.", ["Assistant: Your table is booked."]),
         ("Your table is booked.", ["Which day would you like", "Your table is booked."]),
-        ("Your table is booked.", ["Your table is booked. Is there anything else?"]),
         ("Shivon, your table is booked.", ["Siobhan, your table is booked."]),
         ("That comes to $12.50.", ["That comes to twelve dollars and fifty cents."]),
         ("Something else entirely.", [LOGGED]),
@@ -59,3 +58,16 @@ def test_what_a_voice_need_not_say_is_no_cut(text, logged):
 def test_the_end_of_a_reply_that_the_call_ended_on_is_no_cut():
     text = "Thank you for waiting, your table"
     assert check(replied(text, text, LOGGED, duration_ms=15_050), "audio").verdict == "held"
+
+
+@pytest.mark.parametrize(("duration_ms", "verdict"), [(16_000, "held"), (18_000, "broken")])
+def test_a_last_sentence_that_never_played_was_cut_if_the_caller_waited_for_it(duration_ms, verdict):
+    text = "Your table is booked."
+    record = replied(text, text, f"{text} Anything else?", duration_ms=duration_ms, ended_by="caller")
+    assert check(record, "audio").verdict == verdict
+
+
+def test_a_sentence_that_never_played_is_reported_by_one_judge():
+    text, facts = "Your table is booked.", {"duration_ms": 18_000, "ended_by": "caller"}
+    record = replied(text, text, f"{text} Anything else?", expect={"dead_air_ms": 1500}, **facts)
+    assert [check(record, judge).verdict for judge in ("audio", "dead_air_ms")] == ["held", "broken"]
