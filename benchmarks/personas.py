@@ -1,7 +1,7 @@
 """Counts the verdicts of the persona with no model on healthy text agents, and on their faulty twins.
 
     python -m benchmarks.personas
-    python -m benchmarks.personas --sgd dstc8-schema-guided-dialogue/test
+    python -m benchmarks.personas --sgd dstc8-schema-guided-dialogue/test --skip 8
 
 `--sgd` names a split of the Schema-Guided Dialogue data set (Rastogi et al., Google, CC BY-SA 4.0), and makes agents
 that say its system turns. `--show` prints each call that got a wrong verdict.
@@ -60,8 +60,8 @@ def sgd_form(dialogue: Json, goals: dict[str, str]) -> Json | None:
     return {**form, "steps": [*steps, f"*{turns[done]['utterance']}"]} if outcome else None
 
 
-def sgd_forms(split: Path) -> Iterator[tuple[str, Json]]:
-    """Yield the first usable dialogues of each service. A fact's label is the name of its slot."""
+def sgd_forms(split: Path, skipped: int) -> Iterator[tuple[str, Json]]:
+    """Yield each service's usable dialogues after the skipped ones. A fact's label is the name of its slot."""
     schema = json.loads((split / "schema.json").read_text())
     goals = {
         service["service_name"]: {
@@ -73,10 +73,11 @@ def sgd_forms(split: Path) -> Iterator[tuple[str, Json]]:
     for path in sorted(split.glob("dialogues_*.json")):
         for dialogue in json.loads(path.read_text()):
             service, *others = dialogue["services"]
-            is_wanted = not others and taken[service] < DIALOGUES_OF_A_SERVICE
+            is_wanted = not others and taken[service] < skipped + DIALOGUES_OF_A_SERVICE
             if is_wanted and (form := sgd_form(dialogue, goals[service])):
                 taken[service] += 1
-                yield dialogue["dialogue_id"], form
+                if taken[service] > skipped:
+                    yield dialogue["dialogue_id"], form
 
 
 def measure(title: str, forms: Json, show: bool) -> int:
@@ -105,12 +106,15 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--sgd", type=Path)
+    parser.add_argument(
+        "--skip", type=int, default=0, help="How many dialogues of each service to leave out."
+    )
     parser.add_argument("--show", action="store_true")
     options = parser.parse_args()
     if options.sgd:
-        sets = {options.sgd.name: dict(sgd_forms(options.sgd))}
+        sets = {options.sgd.name: dict(sgd_forms(options.sgd, options.skip))}
     else:
-        sets = {name: load_forms(name) for name in ("fitted", "unseen")}
+        sets = {name: load_forms(name) for name in ("fitted", "later")}
     false_passes = sum(measure(title, forms, options.show) for title, forms in sets.items())
     return 1 if false_passes else 0
 

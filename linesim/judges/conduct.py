@@ -13,7 +13,7 @@ from linesim.formatting import format_moment, pluralise
 from linesim.judges.checks import broken, held, not_judged, quoted
 from linesim.judges.persona_call import LOOP_LENGTH, Exchange, PersonaCall
 from linesim.judges.persona_evidence import first_doubt, shows_agents_fault
-from linesim.language.answers import gives
+from linesim.language.answers import asks_nothing, gives
 from linesim.language.choices import offered_slots
 from linesim.language.dialogue_acts import (
     Reply,
@@ -97,12 +97,13 @@ def _describe_loop(record: CallRecord, loop: list[Exchange]) -> str:
     )
 
 
-def _has_more_to_do(reply: Reply, farewell: Reply) -> bool:
-    """Return whether the agent answered a goodbye with further details, or with what seemed to say "done" again."""
+def _has_more_to_do(reply: Reply, farewell: Reply, facts: list[Fact]) -> bool:
+    """Return whether the agent answered a goodbye with further details, or again with what may be a read-back."""
     if reply.says_goodbye or farewell.says_goodbye or not (reply.text and farewell.text):
         return False
     if plain_words(reply.text) in plain_words(farewell.text):
-        return reply.says_done and not reply.questions
+        is_open = reply.says_done or not asks_nothing(reply) or any(fact.is_in(reply.text) for fact in facts)
+        return is_open and not reply.questions
     return not (reply.closes or farewell.closes) and bool(values(farewell.text))
 
 
@@ -287,7 +288,11 @@ class _Conduct:
         )
         goes_on = farewell.awaits_answer and not (farewell.misunderstood or farewell.asks_how_to_help)
         is_early = goes_on and self._has_failed and not reply.awaits_answer
-        if self._has_failed and not reply.awaits_answer and _has_more_to_do(reply, farewell):
+        if (
+            self._has_failed
+            and not reply.awaits_answer
+            and _has_more_to_do(reply, farewell, self._facts.checked)
+        ):
             what = f"said goodbye, and the agent went on with {quoted(farewell.text)}"
             yield _Fault(self._last_said, what, "Give it a model with --llm")
         if has_answered or is_early or set(self._call.asked(farewell)) & set(self._call.untold):

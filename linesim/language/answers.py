@@ -25,7 +25,7 @@ def certainty(reply: Reply, line: str, facts: Facts) -> Certainty:
     if does_not_know(line):
         return "guess"
     if not reply.questions:
-        return "sure" if _asks_nothing(reply) else "likely"
+        return "sure" if asks_nothing(reply) else "likely"
     found = [_of_question(reply, read_reply(question), line, facts) for question in reply.questions]
     if any(objects(each) or _INSTRUCTS.search(plain_words(each)) for each in remarks(reply)):
         found.append("likely")
@@ -51,7 +51,7 @@ def gives(line: str, fact: Fact) -> bool:
     return fact.is_in(line) or plain_words(fact.sentence) in plain_words(line)
 
 
-def _asks_nothing(reply: Reply) -> bool:
+def asks_nothing(reply: Reply) -> bool:
     """Words with no verb, or words about the caller, may be a request that the rules do not know."""
     return reply.asks_how_to_help or all(
         read_reply(each).closes

@@ -86,7 +86,7 @@ _READ_BACK = re.compile(
     r"|(sounds?|looks?) (good|right|correct|okay)|to confirm|(please|you) confirm (that|this|it)"
     r"|yes or no|say (yes|no)|if i (got|have) (that|this|it) right|good to go"
     r"|confirm (the |your |these |those )?(\w+ )?(details|following|information))\b"
-    r"|^(please confirm|(just )?to (verify|recap|double check|(be|make) sure)),"
+    r"|(^|, )(please confirm|((just )?to|let me) (confirm|verify|recap|double check|(be|make) sure)),"
     r"|(^|, )(correct|right|yes|okay|ok)$|\b(correct|confirm)$"
 )
 _ASKS_ANEW = re.compile(

@@ -21,7 +21,8 @@ _REQUEST = re.compile(
     r"|\b(i|we) (will |would |just |also |still |first |do |am going to )*(need|require) "
     r"(your|the|an?(?! (\w+ )?(moment|second|minute))|to \w+ your|to know)\b"
     r"|^please \w+ and confirm\b"
-    r"|^(just )?to (verify|confirm|recap|double check|make sure),|^(just )?let me know which|anything else$"
+    r"|(^|, )((just )?to |let me )(verify|confirm|recap|double check|make sure),|(^|, )confirm "
+    r"|^(just )?let me know which|anything else$"
     r"|\b(your|and) (\w+ ){1,4}please$|\b(start|begin|go ahead) with (your|the|a)\b"
     r"|^(?!.*\b(moment|second|minute|sec|hold|wait|bear|stay|hang|line)\b).{1,80}, please$"
 )

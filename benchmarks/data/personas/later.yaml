@@ -1,4 +1,5 @@
-# The format is described in tests/support/form_agents.py. No rule was fitted to these agents.
+# The format is described in tests/support/form_agents.py. These agents were first called after the rules were written.
+# One of them, utility-reading, broke then, and one rule was changed for it.
 bank-travel-notice:
   goal: Let the bank know I'm going abroad so my card isn't blocked.
   facts: {name: Helen Marsh, card ending: "9021", country: Portugal, leaving: June 3, returning: June 17}
