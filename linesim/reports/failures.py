@@ -65,7 +65,8 @@ def call_failures(call: CallSummary) -> list[Failure]:
         if stop is not None and (check is failures["stop"].check or _follows_from_stop(call, check)):
             key: Hashable = "stop"
         elif check.verdict == "broken" and check.usual_cause is not None:
-            key = check.judge, check.usual_cause
+            causes = {(each.check.judge, each.check.usual_cause): key for key, each in failures.items()}
+            key = causes.get((check.judge, check.usual_cause), (check.judge, check.usual_cause))
         elif check.cause in _SHARED_CAUSES and check.judge != "heard":
             key = next(
                 (key for key, each in failures.items() if each.check.cause == check.cause), check.cause

@@ -87,6 +87,12 @@ def test_a_fault_in_place_of_a_reply_is_shown_once(stop, judges):
     assert [check.judge for check in (failure.check, *failure.others)] == judges
 
 
+def test_a_fault_that_left_one_reply_without_words_is_shown_once_for_all_replies():
+    call = judged(["One.", "Two."], replies=[None, "Fine."], audio_findings=[noise(1), noise(2)])
+    (failure,) = call_failures(call)
+    assert failure.others_note == "2 more checks with this cause: audio, completed"
+
+
 def test_twenty_calls_that_are_refused_alike_are_described_once_with_a_count():
     run = run_of(**{f"golden-{number}": refused(warnings=["it sent 3 s of noise"]) for number in range(20)})
     text = shown(run)
