@@ -82,9 +82,10 @@ def _steepest_step(energy: Levels) -> int | None:
 def _parts_speech_from_quiet(energy: Levels, at_ms: int) -> bool:
     """Under an ambience any syllable's edge can look like a cut, and an ambience itself may start or stop at once."""
     outside, edge, inside = (
-        to_db((energy[at_ms + last] - energy[at_ms + first]) / (last - first)) for first, last in _SIDES_MS
+        float(to_db((energy[at_ms + last] - energy[at_ms + first]) / (last - first)))
+        for first, last in _SIDES_MS
     )
-    return bool(inside > _SPEECH_DB and outside < max(_QUIET_DB, edge - _QUIET_UNDER_SOUND_DB))
+    return inside > _SPEECH_DB and outside < max(_QUIET_DB, edge - _QUIET_UNDER_SOUND_DB)
 
 
 def _likeness(sound: Levels, first_ms: int, last_ms: int) -> tuple[float, float]:

@@ -10,14 +10,20 @@ from dataclasses import dataclass, field
 
 from linesim.audio.cuts import End, cut_log_odds
 from linesim.audio.speech_clip import SpeechClip
-from linesim.judges.cut_words import cut_finding, lacks_opening, may_be_cut_by_us, shortfall
+from linesim.judges.cut_words import (
+    cut_finding,
+    lacks_opening,
+    may_be_cut_by_us,
+    opens_with_one_letter,
+    shortfall,
+)
 from linesim.judges.voice import Segment
 from linesim.language.words import words
 from linesim.record.call import CallRecord, Phrase, Turn
 from linesim.record.findings import Finding
 
 # These are natural logarithms of odds.
-_LIKELY, _SURE, _SURE_TOGETHER = 0.0, 3.0, 3.5
+_LIKELY, _PROBABLE, _SURE, _SURE_TOGETHER = 0.0, 1.5, 3.0, 3.5
 _INAUDIBLE_SHARE = (
     0.25  # This share of all cuts falls into a pause or a weak sound, and looks like a whole edge.
 )
@@ -61,14 +67,16 @@ class CutFinder:
         what = "began" if end == "start" else "broke off"
         finding = cut_finding(end, at_ms, turn.step, f"the agent's speech {what} in the middle of a word")
         is_outer, is_likely = at_ms in (turn.start_ms, turn.end_ms), log_odds > _LIKELY
-        is_sure = log_odds >= _SURE or (is_outer and is_likely and self._log_confirms(turn, end))
+        is_sure = log_odds >= _SURE or (is_outer and is_likely and self._log_confirms(turn, end, log_odds))
         found = [finding] if is_sure else []
         if is_outer:
             found += self._pool(phrase, end, log_odds, [finding] if is_likely and not is_sure else [])
         return found
 
-    def _log_confirms(self, turn: Turn, end: End) -> bool:
-        if end == "start" and lacks_opening(self._record, turn):
+    def _log_confirms(self, turn: Turn, end: End, log_odds: float) -> bool:
+        if end == "start" and opens_with_one_letter(self._record, turn):
+            return False
+        if end == "start" and log_odds >= _PROBABLE and lacks_opening(self._record, turn):
             return True
         return shortfall(self._record, turn, end) is not None
 

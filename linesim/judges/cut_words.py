@@ -94,6 +94,12 @@ def lacks_opening(record: CallRecord, turn: Turn) -> bool:
     return True
 
 
+def opens_with_one_letter(record: CallRecord, turn: Turn) -> bool:
+    """Return whether the log begins with a word such as "a" or "I", which starts abruptly and is often misheard."""
+    _, meant = _logged_words(record, turn)
+    return bool(meant) and len(meant[0][1].text) == 1
+
+
 def shortfall(record: CallRecord, turn: Turn, end: End) -> Shortfall | None:
     """Return None unless every transcript has less than the log at that end of the turn."""
     language = record.golden.main_language
@@ -131,8 +137,8 @@ def _was_heard_out(record: CallRecord, turn: Turn) -> bool:
 
     A golden with `dead_air_ms` leaves the sentences that never played to that judge.
     """
-    steps = record.golden.input[max(turn.step - 1, 0) : turn.step]
-    if any(each.expect.dead_air_ms is not None for each in (record.golden, *steps)):
+    step = turn.step if turn.step <= len(record.golden.input) else 0  # A persona has no steps.
+    if record.golden.budget("dead_air_ms", step) is not None:
         return False
     is_last = record.ended_by == "caller" and turn is record.turns[-1]
     return is_last and (record.duration_ms or 0) - turn.end_ms >= _HEARD_OUT_MS

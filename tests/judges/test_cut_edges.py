@@ -11,6 +11,7 @@ from linesim.judges import cut_edges
 from linesim.judges.inspection import inspect_recording
 from linesim.record.call import ReceivedMedia
 from tests.support.far_end import agent_speech
+from tests.support.replies import recorded_reply
 
 RATE = 8000
 TEXTS = ["All of our tables are booked.", "Eleven is our opening hour.", "Pizza is on the menu."]
@@ -80,3 +81,12 @@ def test_doubtful_starts_add_up_unless_they_are_of_one_word(recording, monkeypat
     scores = iter(starts)
     monkeypatch.setattr(cut_edges, "cut_log_odds", lambda _, end, __: next(scores) if end == "start" else -9)
     assert [finding.step for finding in cuts(record, recording)] == steps
+
+
+@pytest.mark.parametrize(
+    ("logged", "count"), [("A nurse will call you.", 0), ("Our nurse will call you.", 1)]
+)
+def test_a_lone_vowel_that_was_not_heard_confirms_no_doubtful_start(recording, monkeypatch, logged, count):
+    record = recorded_reply(recording, Audio(speech(TEXTS[0]), RATE), "Nurse will call you.", logged=logged)
+    monkeypatch.setattr(cut_edges, "cut_log_odds", lambda _, end, __: 1 if end == "start" else -9)
+    assert len(cuts(record, recording)) == count
