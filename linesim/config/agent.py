@@ -92,6 +92,10 @@ class TextSettings(FileModel):
     tools: list[dict[str, Any]] | Text | None = None
     """The tools that the model may call, or file://PATH."""
     tool_results: dict[str, Any] = Field(default={})
+    tool_delays_ms: dict[str, Annotated[int, Field(ge=0, le=120_000)]] = Field(default={})
+    """How long linesim waits before it answers a call of each tool."""
+    tool_errors: dict[str, Text] = Field(default={})
+    """The error with which linesim answers a call of each tool, in place of its result."""
     extra_body: dict[str, Any] = Field(default={})
     """These fields are added to each request to a chat endpoint or a model."""
     options: dict[str, Any] = Field(default={})
@@ -109,6 +113,8 @@ class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings,
     ca_file: Text | None = None
     """The certificates to trust for TLS, in place of the system's."""
     log: Text | None = None
+    variables: dict[str, JsonValue] = Field(default={})
+    """The values that a hosted platform fills into the agent's prompt for each call."""
     language: Text | None = None
     voice: Text | None = None
     """The agent's own voice, so that the caller takes another."""

@@ -6,7 +6,7 @@ import json
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from linesim.config.agent import AgentConfig, SettingError
@@ -20,6 +20,8 @@ from linesim.transports.connection import Target
 from linesim.transports.registry import Transport, scheme_of, transport_for
 from linesim.transports.servers import DEMO_ADDRESSES
 from linesim.transports.text import ProviderAgent, TextAgent, open_text_agent
+from linesim.transports.tools import parse_tools
+from linesim.userfiles.loaders import resolve_data, resolve_text
 
 DEMO = "demo"
 _DEMO_TEXT_ADDRESS = "python:linesim.demo.written:reply"
@@ -124,8 +126,21 @@ def build_agent(project: Project, name: str, config: AgentConfig, log: str | Non
         trace=run.trace,
         sip_stack=run.sip_stack,
     )
-    transport_for(target).connect(target)  # This refuses a bad address or setting, and dials nothing.
+    transport, variables = transport_for(target), project.secrets.variables
+    target = replace(
+        target,
+        settings=_with_files_read(config, project.folder) if transport.takes_prompt else config,
+        variables={name: variables[name] for name in transport.variables if variables.get(name)},
+    )
+    transport.connect(target)  # This refuses a bad address or setting, and dials nothing.
     return Agent(project.secrets.redact(name), target, _log_source(project, config, log))
+
+
+def _with_files_read(config: AgentConfig, folder: Path) -> AgentConfig:
+    """Return the settings with the prompt as text, and with each tool as a name, a description and parameters."""
+    prompt = None if config.prompt is None else resolve_text(config.prompt, folder)
+    tools = parse_tools(resolve_data(config.tools, folder))
+    return config.model_copy(update={"prompt": prompt, "tools": tools})
 
 
 def _trunk(project: Project, address: str, name: str | None) -> TrunkConfig | None:

@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol
 from linesim.audio.track import Track
 from linesim.clock import now
 from linesim.config.agent import AgentConfig, read_plugin_settings
+from linesim.config.secrets import Secrets
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
 from linesim.line.network import Packet, WireFormat
@@ -63,6 +64,12 @@ class Target:
     pickup: Pickup = "hello"
     trace: bool = False
     sip_stack: str = "builtin"
+    variables: dict[str, str] = field(default_factory=dict, repr=False)
+    """The values of those of the transport's `variables` that are set, in the environment or in .env."""
+
+    def require(self, name: str) -> str:
+        """Return the value of one of the transport's `variables`, or raise `UnsetVariable`."""
+        return Secrets(self.variables).require(name)
 
     def read_settings(self, model: type[ModelT]) -> ModelT:
         """Return the agent's `transport_settings`, validated by a plugin's model."""

@@ -25,6 +25,12 @@ class Transport:
     """The most calls that it can hold at once."""
     settings: type[FileModel] = FileModel
     """The model that validates the agent's `transport_settings`."""
+    variables: tuple[str, ...] = ()
+    """The environment variables that it reads, such as its key. It finds their values in `Target.variables`."""
+    paid: bool = False
+    """Whether a service charges for each call."""
+    takes_prompt: bool = False
+    """Whether the agent is made of the settings `prompt` and `tools`. Their files are then read for it."""
 
 
 _HOST = re.compile(r"(?:[\w+]+://(?:[^/?#]*@)?|(?:sips?:)?(?:[^@]*@)?)(\[[^\]]*\]|[^:;/?#]*)", re.IGNORECASE)
@@ -36,7 +42,8 @@ _TRANSPORTS = Registry[Transport | Callable[[Target], Transport]](
     | dict.fromkeys(
         ["twilio+http", "twilio+https", *_WEBSOCKET_SCHEMES],
         "linesim.transports.websocket.outgoing:websocket_transport",
-    ),
+    )
+    | {"deepgram-agent": "linesim.transports.platforms.deepgram:TRANSPORT"},
 )
 """An entry is a function if the transport depends on the address or the settings."""
 

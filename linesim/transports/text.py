@@ -17,6 +17,7 @@ from linesim.llm.model import ChatMessage, LanguageModel, ModelError, ModelReque
 from linesim.llm.registry import open_model
 from linesim.scenarios.golden import HistoryMessage
 from linesim.transports.connection import CALL_ID_HEADER, CallFailed
+from linesim.transports.tools import answer_tool, parse_tools
 from linesim.userfiles.functions import UserFunction, UserFunctionFailed
 from linesim.userfiles.loaders import resolve_data, resolve_text
 
@@ -25,7 +26,6 @@ _REPLY_KEYS = ("text", "reply", "content", "output")
 _ACTION_KEYS = ("tools", "outcome", "retrieved", "events")
 
 _MAX_TOOL_ROUNDS = 8
-_DEFAULT_TOOL_RESULT = {"ok": True}
 
 _SCHEMES = ("python", "http", "https", "anthropic", "openai")
 
@@ -143,7 +143,8 @@ class ChatAgent:
             messages.append(ChatMessage("assistant", answer.text, answer.tool_uses))
             for use in answer.tool_uses:
                 events.append({"type": "tool", "name": use.name, "args": use.args})
-                result = self.settings.tool_results.get(use.name, _DEFAULT_TOOL_RESULT)
+                answered = await answer_tool(self.settings, use.name)
+                result = {"error": answered.result} if answered.is_error else answered.result
                 messages.append(ChatMessage("tool", json.dumps(result), (use,)))
         raise AgentFailed(f"the agent called tools {_MAX_TOOL_ROUNDS} times over without replying")
 
@@ -186,7 +187,7 @@ def open_text_agent(
         timeout_s=timeout_s,
     )
     prompt = None if settings.prompt is None else resolve_text(settings.prompt, folder)
-    return ChatAgent(model, prompt, _parse_tools(resolve_data(settings.tools, folder)), settings)
+    return ChatAgent(model, prompt, parse_tools(resolve_data(settings.tools, folder)), settings)
 
 
 def _bind_parameters(
@@ -250,22 +251,3 @@ def _outcome_events(text: str) -> list[Any]:
         if isinstance(data, dict):
             return [{"type": "outcome", "data": data}]
     return []
-
-
-def _parse_tools(declared: Any) -> list[dict[str, Any]]:
-    """Return the declared tools, which may be in OpenAI's form or in Anthropic's."""
-    tools = [each.get("function", each) if isinstance(each, dict) else each for each in declared or []]
-    if not isinstance(declared or [], list) or not all(
-        isinstance(tool, dict) and "name" in tool for tool in tools
-    ):
-        raise LinesimError(
-            '"tools" is a list, in which each tool has a "name", a "description" and "parameters".'
-        )
-    return [
-        {
-            "name": tool["name"],
-            "description": tool.get("description", ""),
-            "parameters": tool.get("parameters") or tool.get("input_schema") or {"type": "object"},
-        }
-        for tool in tools
-    ]

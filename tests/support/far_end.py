@@ -153,8 +153,21 @@ class FarEnd:
 
 
 @contextlib.asynccontextmanager
+async def _serving(transport, on_call):
+    if isinstance(transport, str):
+        async with serve_transports("127.0.0.1", {DEMO_ADDRESSES[transport][0]: 0}, on_call) as addresses:
+            yield Target(addresses[transport], "")
+    else:
+        async with transport.serve(on_call) as target:
+            yield target
+
+
+@contextlib.asynccontextmanager
 async def answering(behave, idle="silence", transport="sip"):
-    """Yields a `Target`. `behave(far_end)` runs for each call, which is hung up if it returns "hang up"."""
+    """Yields a `Target`. `behave(far_end)` runs for each call, which is hung up if it returns "hang up".
+
+    `transport` is one of `TRANSPORTS`, or a `StandIn`.
+    """
     tasks = []
 
     async def take(call):
@@ -170,9 +183,9 @@ async def answering(behave, idle="silence", transport="sip"):
     def on_call(call):
         tasks.append(asyncio.create_task(take(call)))
 
-    async with serve_transports("127.0.0.1", {DEMO_ADDRESSES[transport][0]: 0}, on_call) as addresses:
+    async with _serving(transport, on_call) as target:
         try:
-            yield Target(addresses[transport], "")
+            yield target
         finally:
             for task in tasks:
                 task.cancel()

@@ -1,7 +1,5 @@
 """The message formats of Twilio, Telnyx, Plivo and raw PCM, for the carrier's end and the agent's end."""
 
-import base64
-import binascii
 import re
 import time
 import uuid
@@ -24,6 +22,8 @@ from linesim.transports.websocket.signals import (
     StreamSetup,
     StreamStart,
     StreamStop,
+    decode_audio,
+    encode_audio,
 )
 
 DEFAULT_ACCOUNT_SID = "AC" + "0" * 32
@@ -50,7 +50,9 @@ class _MediaStreamCarrier(ABC):
             case AudioChunk(payload):
                 self._chunks += 1
                 position = {"chunk": str(self._chunks), "timestamp": str((self._chunks - 1) * TICK_MS)}
-                return [self._event("media", {"track": "inbound", **position, "payload": _encode(payload)})]
+                return [
+                    self._event("media", {"track": "inbound", **position, "payload": encode_audio(payload)})
+                ]
             case StreamStart():
                 return self._opening_messages()
             case Mark(name):
@@ -61,17 +63,17 @@ class _MediaStreamCarrier(ABC):
                 return [self._event("stop", self._call)]
         return []
 
-    def read(self, message: StreamMessage) -> Signal | None:
+    def read(self, message: StreamMessage) -> list[Signal]:
         _check_stream_id(message, self._stream_key, self._stream_id, required=self._requires_stream_id)
         match message:
             case {"event": "media", "media": {"payload": str(payload)}}:
-                return _decode(payload)
+                return [decode_audio(payload)]
             case {"event": "mark", "mark": {"name": str(name)}}:
-                return Mark(name)
+                return [Mark(name)]
             case {"event": "clear"}:
-                return Clear()
+                return [Clear()]
             case {"event": "dtmf", "dtmf": {"digit": str(key)}}:
-                return Digits(key, f"a dtmf message, which {self._name} itself does not take from an agent")
+                return [Digits(key, f"a dtmf message, which {self._name} itself does not take from an agent")]
         raise InvalidMessage(f"a message that is not a whole media, mark or clear of {self._name}'s")
 
     @abstractmethod
@@ -138,29 +140,29 @@ class _MediaStreamAgent:
     def write(self, signal: Signal) -> list[StreamMessage]:
         match signal:
             case AudioChunk(payload):
-                return [{"event": "media", **self._stream, "media": {"payload": _encode(payload)}}]
+                return [{"event": "media", **self._stream, "media": {"payload": encode_audio(payload)}}]
             case Clear():
                 return [{"event": "clear", **self._stream}]
             case Digits(keys):
                 return [{"event": "dtmf", **self._stream, "dtmf": {"digit": key}} for key in keys]
         return []
 
-    def read(self, message: StreamMessage) -> Signal | None:
+    def read(self, message: StreamMessage) -> list[Signal]:
         match message:
             case {"event": "media", "media": {"payload": str(payload)}}:
-                return _decode(payload)
+                return [decode_audio(payload)]
             case {"event": "start", "streamSid": str(stream), "start": {"customParameters": dict(given)}}:
                 self._stream = {"streamSid": stream}
-                return _stream_start(given)
+                return [_stream_start(given)]
             case {"event": "start", "start": {"custom_parameters": dict(given)}}:
-                return _stream_start(given)
+                return [_stream_start(given)]
             case {"event": "start"} if "streamSid" not in message:
-                return StreamStart()
+                return [StreamStart()]
             case {"event": "dtmf", "dtmf": {"digit": str(key)}}:
-                return Digits(key)
+                return [Digits(key)]
             case {"event": "stop"}:
-                return StreamStop()
-        return None
+                return [StreamStop()]
+        return []
 
 
 class _PlivoCarrier:
@@ -178,7 +180,7 @@ class _PlivoCarrier:
     def write(self, signal: Signal) -> list[StreamMessage]:
         match signal:
             case AudioChunk(payload):
-                media = self._position() | {"chunk": self._chunks + 1, "payload": _encode(payload)}
+                media = self._position() | {"chunk": self._chunks + 1, "payload": encode_audio(payload)}
                 self._chunks += 1
                 return [self._event("media", media=media, **self._extra)]
             case StreamStart():
@@ -193,7 +195,7 @@ class _PlivoCarrier:
                 return [self._event("dtmf", dtmf=position | {"digit": key}, **self._extra) for key in keys]
         return []
 
-    def read(self, message: StreamMessage) -> Signal | None:
+    def read(self, message: StreamMessage) -> list[Signal]:
         needs_stream = isinstance(message, dict) and message.get("event") in ("checkpoint", "clearAudio")
         _check_stream_id(message, "streamId", self._stream_id, required=needs_stream)
         match message:
@@ -201,13 +203,13 @@ class _PlivoCarrier:
                 mu_law = form.get("contentType") in ("audio/x-mulaw", "audio/x-mulaw;rate=8000")
                 if not mu_law or form.get("sampleRate") not in (8000, "8000"):
                     raise InvalidMessage("audio that is not marked as the stream's audio/x-mulaw at 8000 Hz")
-                return _decode(payload)
+                return [decode_audio(payload)]
             case {"event": "checkpoint", "name": str(name)}:
-                return Mark(name)
+                return [Mark(name)]
             case {"event": "clearAudio"}:
-                return Clear(returns_marks=False)
+                return [Clear(returns_marks=False)]
             case {"event": "sendDTMF", "dtmf": str(keys)}:
-                return Digits(keys)
+                return [Digits(keys)]
         events = "playAudio, checkpoint, clearAudio or sendDTMF"
         raise InvalidMessage(f"a message that is not a whole {events} of Plivo's")
 
@@ -228,7 +230,7 @@ class _PlivoAgent:
     def write(self, signal: Signal) -> list[StreamMessage]:
         match signal:
             case AudioChunk(payload):
-                media = {"contentType": "audio/x-mulaw", "sampleRate": 8000, "payload": _encode(payload)}
+                media = {"contentType": "audio/x-mulaw", "sampleRate": 8000, "payload": encode_audio(payload)}
                 return [{"event": "playAudio", "media": media}]
             case Clear():
                 return [{"event": "clearAudio", "streamId": self._stream_id}]
@@ -236,16 +238,16 @@ class _PlivoAgent:
                 return [{"event": "sendDTMF", "dtmf": keys}]
         return []
 
-    def read(self, message: StreamMessage) -> Signal | None:
+    def read(self, message: StreamMessage) -> list[Signal]:
         match message:
             case {"event": "media", "media": {"payload": str(payload)}}:
-                return _decode(payload)
+                return [decode_audio(payload)]
             case {"event": "start", "start": {"streamId": str(stream)}, "extra_headers": str(extra)}:
                 self._stream_id = stream
-                return _stream_start(dict(pair.partition("=")[::2] for pair in extra.split(";")))
+                return [_stream_start(dict(pair.partition("=")[::2] for pair in extra.split(";")))]
             case {"event": "dtmf", "dtmf": {"digit": str(key)}}:
-                return Digits(key)
-        return None
+                return [Digits(key)]
+        return []
 
 
 class _PcmCarrier:
@@ -273,10 +275,10 @@ class _PcmCarrier:
                 return [self._expand(message) for message in self._controls.stop]
         return []
 
-    def read(self, message: StreamMessage) -> Signal | None:
+    def read(self, message: StreamMessage) -> list[Signal]:
         if isinstance(message, bytes):
-            return AudioChunk(message)
-        return next((signal for pattern, signal in self._meanings if _matches(message, pattern)), None)
+            return [AudioChunk(message)]
+        return [signal for pattern, signal in self._meanings if _matches(message, pattern)][:1]
 
     def _expand(self, template: Any, **more: str) -> Any:
         """Replace each name in braces by its value. A string that is only `{rate}` becomes a number."""
@@ -301,17 +303,6 @@ TWILIO = Dialect(_TwilioCarrier, _MediaStreamAgent, lambda: "CA" + uuid.uuid4().
 TELNYX = Dialect(_TelnyxCarrier, _MediaStreamAgent, lambda: "v3:" + uuid.uuid4().hex)
 PLIVO = Dialect(_PlivoCarrier, _PlivoAgent, lambda: str(uuid.uuid4()))
 PCM = Dialect(_PcmCarrier, _PcmAgent, lambda: str(uuid.uuid4()))
-
-
-def _encode(payload: bytes) -> str:
-    return base64.b64encode(payload).decode()
-
-
-def _decode(text: str) -> AudioChunk:
-    try:
-        return AudioChunk(binascii.a2b_base64(text.replace("\n", ""), strict_mode=True))
-    except ValueError:
-        raise InvalidMessage("audio that is not valid base64") from None
 
 
 def _stream_start(parameters: dict[str, Any]) -> StreamStart:

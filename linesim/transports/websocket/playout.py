@@ -30,17 +30,21 @@ class PlayoutQueue:
     def __init__(
         self, track: Track, codec: Codec, on_played: Callable[[str], None] = lambda name: None
     ) -> None:
-        self._track, self._rate, self._on_played = track, codec.rate, on_played
-        self._decoder = codec.decoder()
-        self._sample_bytes = 2 if codec.name == "pcm" else 1
-        self._half_sample = b""
-        self._resample = LowLatencyResampler(codec.rate, track.rate)
+        self._track, self._on_played = track, on_played
+        self.use_codec(codec)
         self._sound_end = -track.rate
         self._to_recover = 0
         self._marks: deque[tuple[int, str]] = deque()
         self._timer: asyncio.TimerHandle | None = None
         self._read_delay = ReadDelayTracker()
         self._read_delay.expect(now())
+
+    def use_codec(self, codec: Codec) -> None:
+        """Decode the audio that is queued from now on with this codec."""
+        self.codec, self._decoder = codec, codec.decoder()
+        self._sample_bytes = 2 if codec.name == "pcm" else 1
+        self._half_sample = b""
+        self._resample = LowLatencyResampler(codec.rate, self._track.rate)
 
     def play(self, payload: bytes, held_up_s: float = 0.0) -> None:
         """Queue audio. `held_up_s` is how long it may have waited through no fault of its sender.
@@ -78,15 +82,19 @@ class PlayoutQueue:
         if self._timer is None:
             self._return_marks(self._track.position(now()))
 
-    def clear(self, *, returns_marks: bool = True) -> None:
-        """Drop the audio that has not played. Its marks are returned at once, or else dropped too."""
+    def clear(self, *, returns_marks: bool = True) -> int:
+        """Drop the audio that has not played, and return its length in milliseconds.
+
+        Its marks are returned at once, or else dropped too.
+        """
         end, played = self._track.end, self._track.position(now())
         if not returns_marks:
             self._marks = deque(mark for mark in self._marks if mark[0] <= played)
         self._track.clear(played)
-        self._resample = LowLatencyResampler(self._rate, self._track.rate)
+        self._resample = LowLatencyResampler(self.codec.rate, self._track.rate)
         self._half_sample, self._to_recover, self._sound_end = b"", 0, -self._track.rate
         self._return_marks(end)
+        return max(end - played, 0) * 1000 // self._track.rate
 
     def _decode(self, payload: bytes) -> Samples:
         data = self._half_sample + payload

@@ -102,10 +102,10 @@ class IncomingWebSocketCall:
             far_end="the caller",
             held_up_s=lambda: _MAX_STALL_S,
             redactor=TraceRedactor(),
-            on_start=self._on_start,
+            on_signal=self._on_signal,
         )
         if not self._awaits_start:
-            self._on_start(StreamStart())
+            self._on_signal(StreamStart())
         await self._stream.reading
 
     def _decide(self, pick_up: bool) -> bool:
@@ -114,9 +114,9 @@ class IncomingWebSocketCall:
             self._picked_up.set_result(pick_up)
         return self._picked_up.result() is True
 
-    def _on_start(self, start: StreamStart) -> None:
-        if not self._started.done():
-            self.call_id = self.call_id or start.call_id
+    def _on_signal(self, signal: Signal) -> None:
+        if isinstance(signal, StreamStart) and not self._started.done():
+            self.call_id = self.call_id or signal.call_id
             self._started.set_result(None)
 
     def _send_signal(self, signal: Signal) -> None:

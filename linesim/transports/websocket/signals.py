@@ -1,7 +1,9 @@
 """The signals that the two ends of a stream exchange, independent of each dialect's messages."""
 
+import base64
+import binascii
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -41,6 +43,8 @@ class Clear:
 
     returns_marks: bool = True
     """Whether the marks of the dropped audio come back. Plivo confirms only audio that played."""
+    dropped_ms: int = 0
+    """In a confirmation, this is the length of the audio that had not yet played."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,91 @@ class StreamStop:
     """The stream ends."""
 
 
-Signal = StreamStart | AudioChunk | Mark | Clear | Digits | StreamStop
+@dataclass(frozen=True)
+class Reply:
+    """The protocol requires this message to be sent at once, as a ping requires a pong."""
+
+    message: StreamMessage
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """The agent hands the call to another number or address, which ends its part in the call."""
+
+    destination: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A warning for the user, as a full sentence. It changes no verdict."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Logged:
+    """An event for the agent's log, such as {"type": "heard", "text": "Hello"}."""
+
+    event: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class LogGap:
+    """Something may be missing from the agent's log. The reason is a sentence that starts in lower case."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """The agent calls a tool that linesim has to answer."""
+
+    id: str
+    name: str
+    args: Any
+
+
+@dataclass(frozen=True)
+class ToolCancelled:
+    """The agent no longer wants the result of a tool call."""
+
+    id: str
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """linesim's answer to a tool call. If `is_error` is true, the result is the error's text."""
+
+    call: ToolCall
+    result: Any
+    is_error: bool = False
+
+
+@dataclass(frozen=True)
+class ServiceFailure:
+    """The platform cannot go on, for a cause such as a refused key or a spent quota. The agent is not to blame."""
+
+    reason: str
+    is_about_key: bool = False
+
+
+Signal = (
+    StreamStart
+    | AudioChunk
+    | Mark
+    | Clear
+    | Digits
+    | StreamStop
+    | Reply
+    | Transfer
+    | Notice
+    | Logged
+    | LogGap
+    | ToolCall
+    | ToolCancelled
+    | ToolResult
+    | ServiceFailure
+)
 
 
 class InvalidMessage(Exception):
@@ -82,12 +170,13 @@ class Serializer(Protocol):
 
     wire: WireFormat
     receive_codec: Codec
+    """It may change during the stream, and holds for the audio that is read from then on."""
 
     def write(self, signal: Signal) -> list[StreamMessage]:
         """Return the messages for a signal. There are none if the dialect cannot express it."""
 
-    def read(self, message: StreamMessage) -> Signal | None:
-        """Return the message's signal, or None to ignore it. Raise `InvalidMessage` if it is malformed."""
+    def read(self, message: StreamMessage) -> Iterable[Signal]:
+        """Return the message's signals, or none to ignore it. Raise `InvalidMessage` if it is malformed."""
 
 
 @dataclass(frozen=True)
@@ -97,6 +186,17 @@ class Dialect:
     carrier: Callable[[StreamSetup], Serializer]
     agent: Callable[[StreamSetup], Serializer]
     new_call_sid: Callable[[], str]
+
+
+def encode_audio(payload: bytes) -> str:
+    return base64.b64encode(payload).decode()
+
+
+def decode_audio(text: str) -> AudioChunk:
+    try:
+        return AudioChunk(binascii.a2b_base64(text.replace("\n", ""), strict_mode=True))
+    except ValueError:
+        raise InvalidMessage("audio that is not valid base64") from None
 
 
 def parse_message(data: str | bytes) -> StreamMessage:

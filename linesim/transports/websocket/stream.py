@@ -24,10 +24,12 @@ from linesim.transports.websocket.signals import (
     Digits,
     InvalidMessage,
     Mark,
+    Notice,
+    Reply,
     Serializer,
     Signal,
-    StreamStart,
     StreamStop,
+    Transfer,
     parse_message,
 )
 
@@ -56,6 +58,8 @@ _MAX_TRACE_LENGTH = 16_384
 
 _BYTES_AT_ONCE = 32_000
 _MAX_DIGITS_AT_ONCE = 100
+_MAX_WARNINGS = 50
+_MAX_QUOTED_LENGTH = 500
 
 
 class CloseReason(NamedTuple):
@@ -64,6 +68,10 @@ class CloseReason(NamedTuple):
     reason: str
     hung_up: bool
     warning: str | None = None
+    code: int | None = None
+    """The code in the far end's close frame, if it was the first to send one."""
+    text: str = ""
+    """The reason in that frame."""
 
 
 class SocketLink:
@@ -121,8 +129,9 @@ class SocketLink:
             )
             return CloseReason(f"{far_end} hung up", True, warning)
         if theirs.code in (CloseCode.NORMAL_CLOSURE, CloseCode.NO_STATUS_RCVD):
-            return CloseReason(f"{far_end} hung up", True)
-        return CloseReason(f"{far_end} closed its WebSocket with code {theirs}", False)
+            return CloseReason(f"{far_end} hung up", True, None, theirs.code, theirs.reason)
+        reason = f"{far_end} closed its WebSocket with code {theirs}"
+        return CloseReason(reason, False, None, theirs.code, theirs.reason)
 
     async def close(self) -> None:
         try:
@@ -167,10 +176,16 @@ class MediaStream:
         held_up_s: Callable[[], float],
         redactor: TraceRedactor,
         trace: bool = False,
-        on_start: Callable[[StreamStart], None] = lambda start: None,
+        on_signal: Callable[[Signal], None] = lambda signal: None,
+        on_close: Callable[[CloseReason], None] = lambda reason: None,
     ) -> None:
+        """`on_signal` gets each signal that the stream does not act on itself.
+
+        `on_close` is told if the far end closes the socket during the call, and may call `fail`.
+        """
         self._link, self._serializer, self._inbound = link, serializer, inbound
-        self._far_end, self._held_up_s, self._on_start = far_end, held_up_s, on_start
+        self._far_end, self._held_up_s = far_end, held_up_s
+        self._on_signal, self._on_close = on_signal, on_close
         self._redactor, self._trace = redactor, trace
         self._playout = PlayoutQueue(
             inbound.track, serializer.receive_codec, lambda name: self.send(Mark(name))
@@ -182,13 +197,19 @@ class MediaStream:
     def send(self, signal: Signal) -> None:
         if self._stopped:
             return
-        for message in self._serializer.write(signal):
+        for message in [signal.message] if isinstance(signal, Reply) else self._serializer.write(signal):
             if isinstance(message, bytes):
                 self._link.write(message)
                 continue
             self._link.write(json.dumps(message, separators=(",", ":")))
             if self._trace and not isinstance(signal, AudioChunk):
                 self._inbound.trace("sent", self._redactor.message(message))
+
+    def fail(self, reason: str) -> None:
+        """End the call for a cause that is not the far end's fault."""
+        if not self._stopped:
+            self._inbound.failed_locally = True
+            self._finish(self._quote(reason), hung_up=False)
 
     async def close(self) -> None:
         self.send(StreamStop())
@@ -201,47 +222,57 @@ class MediaStream:
     async def _read(self) -> None:
         async for data in self._link.messages():  # Read to the end, since the close frame comes last.
             try:
-                if not self._stopped:
-                    await self._handle(data)
+                for signal in () if self._stopped else self._parse(data):
+                    await self._handle(signal)
             except InvalidMessage as error:
-                self._warn(f"{error}. It was dropped, as a carrier would drop it")
+                self._warn_of(f"{error}. It was dropped")
             except Exception as error:  # Otherwise nothing more is heard, and the agent is blamed.
-                self._inbound.failed_locally = True
-                self._finish(str(internal_error(error)), hung_up=False)
-        reason, hung_up, warning = self._link.close_reason(self._far_end)
-        if warning is not None and not self._stopped:
-            self._inbound.warn(warning)
-        self._finish(self._redactor.text(reason), hung_up=hung_up)
+                self.fail(str(internal_error(error)))
+        closed = self._link.close_reason(self._far_end)
+        if not self._stopped:
+            self._on_close(closed)
+        if closed.warning is not None and not self._stopped:
+            self._inbound.warn(closed.warning)
+        self._finish(self._redactor.text(closed.reason), hung_up=closed.hung_up)
 
-    async def _handle(self, data: str | bytes) -> None:
-        match self._parse(data):
+    async def _handle(self, signal: Signal) -> None:
+        match signal:
             case AudioChunk(payload):
                 await self._play(payload)
             case Mark(name):
                 self._playout.mark(name)
             case Clear(returns_marks):
-                self._playout.clear(returns_marks=returns_marks)
-                self.send(Clear())
+                self.send(Clear(dropped_ms=self._playout.clear(returns_marks=returns_marks)))
             case Digits() as digits:
                 self._press(digits)
-            case StreamStart() as start:
-                self._on_start(start)
+            case Reply():
+                self.send(signal)
+            case Notice(text):
+                self._warn(self._quote(text))
+            case Transfer(destination):
+                self._inbound.transferred_to = self._quote(destination)
+                self._finish(f"{self._far_end} transferred the call", hung_up=True)
             case StreamStop():
                 self._finish(f"{self._far_end} hung up", hung_up=True)
+            case _:
+                self._on_signal(signal)
 
-    def _parse(self, data: str | bytes) -> Signal | None:
-        message, signal = parse_message(data), None
+    def _parse(self, data: str | bytes) -> list[Signal]:
+        message, signals = parse_message(data), []
         try:
-            signal = self._serializer.read(message)
-            return signal
+            signals = list(self._serializer.read(message))
+            return signals
         finally:
-            if self._trace and isinstance(message, dict) and not isinstance(signal, AudioChunk):
+            has_audio = any(isinstance(signal, AudioChunk) for signal in signals)
+            if self._trace and isinstance(message, dict) and not has_audio:
                 self._inbound.trace("received", self._redactor.message(message))
 
     async def _play(self, payload: bytes) -> None:
         self._inbound.packets += 1
+        if self._serializer.receive_codec != self._playout.codec:
+            self._playout.use_codec(self._serializer.receive_codec)
         if payload[:4] == b"RIFF" and payload[8:12] == b"WAVE":
-            self._warn("a WAV header in its audio, which plays as a click. Send the samples alone")
+            self._warn_of("a WAV header in its audio, which plays as a click. Send the samples alone")
         for start in range(0, len(payload), _BYTES_AT_ONCE):
             if start:
                 await asyncio.sleep(0)
@@ -250,14 +281,21 @@ class MediaStream:
 
     def _press(self, digits: Digits) -> None:
         if digits.caveat is not None:
-            self._warn(digits.caveat)
+            self._warn_of(digits.caveat)
         for key in digits.keys[:_MAX_DIGITS_AT_ONCE]:
             self._inbound.pressed(key)
 
-    def _warn(self, what: str) -> None:
-        if what not in self._warned:
-            self._warned.add(what)
-            self._inbound.warn(f"{self._far_end} sent {what}.")
+    def _quote(self, text: str) -> str:
+        """Return text that may come from the far end in a form that is safe to store."""
+        return self._redactor.text(text[: 4 * _MAX_QUOTED_LENGTH])[:_MAX_QUOTED_LENGTH]
+
+    def _warn_of(self, what: str) -> None:
+        self._warn(f"{self._far_end} sent {what}.")
+
+    def _warn(self, text: str) -> None:
+        if text not in self._warned and len(self._warned) < _MAX_WARNINGS:
+            self._warned.add(text)
+            self._inbound.warn(text)
 
     def _finish(self, reason: str, *, hung_up: bool) -> None:
         if not self._stopped:

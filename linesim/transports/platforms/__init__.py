@@ -1,0 +1,1 @@
+"""Platforms that are reached over a WebSocket. `platform.py` and `call.py` are shared, and each other file is one."""

@@ -1,0 +1,187 @@
+"""Opens a WebSocket as its client, and runs one call over it. Carriers and hosted platforms share this."""
+
+import asyncio
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import InvalidHandshake, InvalidProxy, InvalidStatus, InvalidURI, ProxyError
+
+from linesim.clock import TICK_S, now
+from linesim.httpclient import is_loopback, redact_url
+from linesim.line.network import Packet
+from linesim.transports import web
+from linesim.transports.connection import CallFailed, Inbound, Target
+from linesim.transports.websocket.signals import AudioChunk, Digits, Serializer, Signal, StreamStart
+from linesim.transports.websocket.stream import (
+    SOCKET_OPTIONS,
+    CloseReason,
+    MediaStream,
+    SocketLink,
+    TraceRedactor,
+)
+
+# Left alone, the kernel's buffer grows to minutes of audio, and hides an agent that never reads.
+_KERNEL_BUFFER_BYTES = 64 << 10
+_BACKLOG_BYTES = 128 << 10
+_AFTER_STALL_S = 0.1
+
+
+class SocketCall(ABC):
+    """The part of a `Connection` that does not depend on what the WebSocket speaks."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._dialling: asyncio.Task[None] | None = None
+        self._stream: MediaStream | None = None
+        self._closed = False
+        self._last_sent: float | None = None
+        self._stall_end = self._stall_s = 0.0
+
+    async def open(self, inbound: Inbound) -> None:
+        if not self._closed:
+            self._dialling = asyncio.create_task(self._dial(inbound))
+            try:
+                await asyncio.wait([self._dialling])
+            finally:
+                self._dialling.cancel()
+        if self._dialling is None or self._dialling.cancelled():
+            raise CallFailed("the call was given up before it was answered.", "answer", "local")
+        self._dialling.result()
+
+    def send(self, packet: Packet) -> None:
+        if self._stream is not None:
+            self._stream.send(AudioChunk(packet.payload))
+            self._watch_clock()
+
+    def press(self, digit: str, duration_ms: int) -> None:
+        if self._stream is not None:
+            self._stream.send(Digits(digit))
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._dialling is not None:
+            self._dialling.cancel()
+            await asyncio.gather(self._dialling, return_exceptions=True)
+        if self._stream is not None:
+            await self._stream.close()
+
+    @abstractmethod
+    async def _dial(self, inbound: Inbound) -> None:
+        """Connect, start the stream, and return once the call is answered. Raise `CallFailed` if it is not."""
+
+    async def _connect(
+        self, inbound: Inbound, url: str, headers: httpx.Headers, redactor: TraceRedactor, deadline: float
+    ) -> ClientConnection:
+        if self._target.trace:
+            inbound.trace("sent", redactor.text(f"GET {redact_url(url)}"))
+        try:
+            return await open_socket(self._target, url, headers, deadline, self._explain_status)
+        except CallFailed as failure:
+            raise CallFailed(redactor.text(failure.reason), failure.stage, failure.cause) from None
+
+    def _start_stream(
+        self,
+        opened: ClientConnection,
+        serializer: Serializer,
+        inbound: Inbound,
+        redactor: TraceRedactor,
+        far_end: str = "the agent",
+    ) -> None:
+        self._stream = MediaStream(
+            SocketLink(opened, _BACKLOG_BYTES, needs_close_frame=False),
+            serializer,
+            inbound,
+            far_end=far_end,
+            held_up_s=lambda: self._stall_s if now() < self._stall_end + _AFTER_STALL_S else 0.0,
+            redactor=redactor,
+            trace=self._target.trace,
+            on_signal=self._on_signal,
+            on_close=self._on_close,
+        )
+        self._stream.send(StreamStart())
+
+    def _explain_status(self, url: str, status: int, body: bytes) -> CallFailed:
+        """Explain an HTTP status with which the server refused the WebSocket."""
+        return web.status_failure(url, status)
+
+    def _on_signal(self, signal: Signal) -> None:  # noqa: B027
+        """Act on a signal that the stream does not act on itself."""
+
+    def _on_close(self, closed: CloseReason) -> None:  # noqa: B027
+        """Act on the far end closing the socket during the call."""
+
+    def _watch_clock(self) -> None:
+        """Note a late tick, which shows that we stalled and that the next audio read was waiting for us."""
+        moment = now()
+        if self._last_sent is not None and moment - self._last_sent > 2 * TICK_S:
+            self._stall_end, self._stall_s = moment, moment - self._last_sent
+        self._last_sent = moment
+
+
+class _ConnectWithoutRedirects(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        """Refuse every redirect, as carriers do."""
+        return exc
+
+
+async def open_socket(
+    target: Target,
+    url: str,
+    headers: httpx.Headers,
+    deadline: float,
+    explain_status: Callable[[str, int, bytes], CallFailed],
+) -> ClientConnection:
+    """Raise `CallFailed` if the socket does not open. `explain_status` gets a refusal's URL, status and body."""
+    reached: list[ClientConnection] = []
+
+    def create(*args: Any, **options: Any) -> ClientConnection:
+        reached.append(ClientConnection(*args, **options))
+        return reached[-1]
+
+    options = await _socket_options(target, url, headers)
+    options["create_connection"] = create
+    try:
+        async with asyncio.timeout_at(deadline):
+            opened = await _ConnectWithoutRedirects(url, **options)
+    except (OSError, ValueError, ImportError, InvalidHandshake, InvalidProxy, InvalidURI) as error:
+        if isinstance(error, InvalidStatus) and not 200 <= error.response.status_code < 300:
+            raise explain_status(url, error.response.status_code, bytes(error.response.body)) from None
+        raise _dial_failure(target, url, error, reached=bool(reached)) from None
+    if not opened.transport.is_closing():
+        tcp = opened.transport.get_extra_info("socket")
+        tcp.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _KERNEL_BUFFER_BYTES)
+    return opened
+
+
+async def _socket_options(target: Target, url: str, headers: httpx.Headers) -> dict[str, Any]:
+    parts, protocols = urlsplit(url), headers.pop("Sec-WebSocket-Protocol", None)
+    return SOCKET_OPTIONS | {
+        "additional_headers": [(name.decode(), value.decode()) for name, value in headers.raw],
+        "subprotocols": protocols and [name.strip() for name in protocols.split(",")],
+        "ssl": await web.ssl_context(target) if parts.scheme == "wss" else None,
+        "proxy": None if is_loopback(parts.hostname or "") else True,
+        "open_timeout": None,
+        "ping_interval": None,
+    }
+
+
+def _dial_failure(target: Target, url: str, error: Exception, *, reached: bool) -> CallFailed:
+    where = redact_url(url)
+    if isinstance(error, ProxyError | InvalidProxy | ImportError):  # A SOCKS proxy needs another package.
+        return CallFailed(f"the proxy did not lead to {where}. Check HTTPS_PROXY and NO_PROXY.", "connect")
+    if isinstance(error, InvalidStatus):
+        return CallFailed(
+            f"{where} is a web page or a webhook, not a WebSocket. Check the address.", "answer"
+        )
+    if isinstance(error, InvalidHandshake):
+        advice = "Check the port, and whether it is ws or wss"
+        return CallFailed(f"{where} did not answer as a WebSocket does. {advice}.", "connect")
+    if isinstance(error, TimeoutError) and reached:
+        reason = f"{where} took the connection, but did not answer within {target.answer_timeout_s:g} s"
+        return CallFailed(f"{reason}. If it is slow to start, raise answer_timeout_ms.", "answer")
+    return web.connection_failure(url, error)
