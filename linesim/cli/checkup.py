@@ -22,7 +22,10 @@ from linesim.runs.settings import SINGLE_CALL_SETTINGS, with_settings
 from linesim.speech.engines import Recogniser, VoicePicker
 
 _MARKS = {True: ("ok", "green"), False: ("failed", "bold red"), None: ("not reached", "dim")}
-_OPTIONAL_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "ELEVENLABS_API_KEY")
+_OPTIONAL_KEYS = (
+    *("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "ELEVENLABS_API_KEY", "DEEPGRAM_API_KEY"),
+    *("CARTESIA_API_KEY", "VAPI_API_KEY", "LIVEKIT_API_KEY", "DISCORD_TOKEN"),
+)
 _SENTENCE, _SENTENCE_TERM = "We close at ten.", "10"
 
 
@@ -33,10 +36,9 @@ def run_checks(spec: RunSpec) -> int:
     checkup = _Checkup(project)
     recogniser = checkup.check_speech()
     checkup.show(ProbeResult("codecs", True, _describe_codecs()))
-    keys = [
-        f"{key} is {'set' if project.secrets.variables.get(key) else 'not set'}" for key in _OPTIONAL_KEYS
-    ]
-    checkup.show(ProbeResult("keys", True, f"{', '.join(keys)}. None is needed until it is used."))
+    keys = [f"{key} is set" for key in _OPTIONAL_KEYS if project.secrets.variables.get(key)]
+    listed = ", ".join(keys) or "no service's key is set"
+    checkup.show(ProbeResult("keys", True, f"{listed}. None is needed until it is used."))
     for name in project.config.agents:
         if name in spec.agents or not spec.agents:
             checkup.show(_check_agent(project, name))

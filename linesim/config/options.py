@@ -10,6 +10,7 @@ from typing import Any, Literal
 MAX_CONCURRENCY = 1000
 MAX_ITERATIONS = 10_000
 MAX_TURNS = 40
+_MAX_MINUTES = 10_000_000
 
 ValueKind = Literal["switch", "integer", "text", "path", "share", "milliseconds"]
 
@@ -92,6 +93,15 @@ class RunOptions:
         limits={"ge": 1, "le": MAX_CONCURRENCY},
         pytest=False,
         http=True,
+    )
+    max_minutes: int | None = _setting(
+        None,
+        "integer",
+        "N",
+        "Hang up, and place no more calls, once the calls add up to this many minutes.",
+        limits={"ge": 1, "le": _MAX_MINUTES},
+        needs_voice=True,
+        pytest=False,
     )
     seed: int = _setting(0, "integer", "N", "Decides the noise and the losses (0).", http=True)
     tts: str = _setting(

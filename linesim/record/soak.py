@@ -9,7 +9,9 @@ from linesim.record.call import StoredModel, Timing
 
 FAILURES_FILE = "failures.txt"
 
-SoakEnding = Literal["max_calls", "duration", "usual_cap", "refused", "nothing_to_call", "interrupted"]
+SoakEnding = Literal[
+    "max_calls", "max_minutes", "duration", "usual_cap", "refused", "nothing_to_call", "interrupted"
+]
 """Why dialling stopped. The `usual_cap` is one that nobody asked for, reached before the duration was over."""
 
 

@@ -78,10 +78,14 @@ def is_demo(project: Project, name: str) -> bool:
     return name.partition(":")[0] == DEMO and name not in project.config.agents
 
 
-def find_agent(project: Project, name: str, log: str | None = None) -> Agent:
-    """Return the agent with that name or address. `log` overrides its configured log."""
+def find_agent(project: Project, name: str, log: str | None = None, prompt: str | None = None) -> Agent:
+    """Return the agent with that name or address. `log` and `prompt` override its configured ones."""
     with _configured(project, name, AgentConfig(spoken=name)) as config:
-        return build_agent(project, name, config, log)
+        return build_agent(project, name, _with_prompt(config, prompt), log)
+
+
+def _with_prompt(config: AgentConfig, path: str | None) -> AgentConfig:
+    return config if path is None else config.model_copy(update={"prompt": f"file://{Path(path).absolute()}"})
 
 
 @contextlib.contextmanager
@@ -163,8 +167,7 @@ def find_text_agent(
         config = AgentConfig(written=_DEMO_TEXT_ADDRESS, options={"faults": list(faults)})
         return build_text_agent(project, name, config, None)
     with _configured(project, name, AgentConfig(written=name)) as config:
-        override = {} if prompt is None else {"prompt": f"file://{Path(prompt).absolute()}"}
-        return build_text_agent(project, name, config.model_copy(update=override), log)
+        return build_text_agent(project, name, _with_prompt(config, prompt), log)
 
 
 def build_text_agent(
@@ -188,24 +191,29 @@ def build_text_agent(
     return TextTarget(project.secrets.redact(name), config.written, client, text_log, config.language)
 
 
-def check_agents(project: Project, names: Sequence[str], log: str | None) -> None:
+def check_agents(project: Project, names: Sequence[str], log: str | None, prompt: str | None = None) -> None:
     """Refuse an unknown name, a bad address or a bad setting. Nothing is started or dialled."""
+    is_prompt_used = False
     for name in names:
         if not is_demo(project, name):
-            find_agent(project, name, log)
+            is_prompt_used |= find_agent(project, name, log, prompt).transport.takes_prompt
         elif (transport := _demo_transport(name)) not in DEMO_ADDRESSES:
             raise LinesimError(
                 f'The demo agent has no transport "{transport}". {suggest_name(transport, DEMO_ADDRESSES)}'
             )
+    if prompt is not None and not is_prompt_used:
+        raise LinesimError(
+            "--prompt is for an agent that is a model, such as openai-realtime:MODEL. Leave it out, or give --agent."
+        )
 
 
 @contextlib.asynccontextmanager
 async def open_agents(
-    project: Project, names: Sequence[str], log: str | None, faults: Sequence[str]
+    project: Project, names: Sequence[str], log: str | None, faults: Sequence[str], prompt: str | None
 ) -> AsyncIterator[list[Agent]]:
     """Yield the agents, which `check_agents` has accepted. The demo agent runs until the block ends."""
     demos = {name: _demo_transport(name) for name in names if is_demo(project, name)}
-    agents = {name: find_agent(project, name, log) for name in names if name not in demos}
+    agents = {name: find_agent(project, name, log, prompt) for name in names if name not in demos}
     flags = [f"--fault={fault}" for fault in sorted(set(faults))]
     if len(servers := {DEMO_ADDRESSES[transport][0] for transport in demos.values()}) == 1:
         flags += ["--only", *servers]

@@ -67,7 +67,12 @@ class Call:
         )
         self.recording = Path()
         self.hang_up_requested = asyncio.Event()
+        self._hang_up_reason = "the call was hung up by hand"
         self._interrupted, self._on_event = interrupted, on_event
+
+    def hang_up(self, reason: str) -> None:
+        self._hang_up_reason = reason
+        self.hang_up_requested.set()
 
     def emit(self, event: Event) -> None:
         if event.type == "warning" and len(self.record.warnings) < _MAX_WARNINGS:
@@ -80,8 +85,8 @@ class Call:
         """Await the work, or cancel it and raise `Interrupted` if the user ends the call or the run first."""
         with contextlib.suppress(EventSet):
             return await unless_set([self._interrupted, self.hang_up_requested], work)
-        by_hand = self.hang_up_requested.is_set()
-        raise Interrupted("the call was hung up by hand" if by_hand else "the run was interrupted")
+        is_only_this_call = self.hang_up_requested.is_set()
+        raise Interrupted(self._hang_up_reason if is_only_this_call else "the run was interrupted")
 
     async def converse(self, caller: Caller) -> None:
         try:

@@ -74,6 +74,8 @@ class Case:
     source: str | None = None
     """The file of the golden or the persona, relative to the project."""
     persona: PersonaConfig | None = None
+    exceeded_limit: str | None = None
+    """Why the run may place no more calls, if that was so when this one's turn came."""
 
     @property
     def key(self) -> CaseKey:
@@ -92,7 +94,7 @@ class Case:
     @property
     def obstacle(self) -> str | None:
         """Why the call will not be placed, if it will not."""
-        return self.skip_reason or self.setup.obstacle(self.golden)
+        return self.skip_reason or self.setup.obstacle(self.golden) or self.exceeded_limit
 
     def with_seed(self, seed: int) -> "Case":
         return replace(self, random=replace(self.random, seed=seed))

@@ -11,10 +11,11 @@ from linesim.config.project import Project
 from linesim.config.spec import RunSpec
 from linesim.demo.faults import parse_faults
 from linesim.errors import LinesimError
+from linesim.formatting import pluralise
 from linesim.line.conditions import Line
 from linesim.record.call import CaseKey
 from linesim.record.run import Run
-from linesim.runs.agents import check_agents, choose_agent, is_demo
+from linesim.runs.agents import Agent, check_agents, choose_agent, is_demo
 from linesim.runs.personas import PersonaConfig, load_persona, simulation_lines
 from linesim.runs.providers import provider_agents
 from linesim.runs.settings import resolve_lines, with_settings
@@ -125,6 +126,18 @@ class RunPlan:
             else:
                 yield Notice("Agent", name if ":" in name else f"{name} at {address}")
 
+    def cost_notices(self, agents: Sequence[Agent]) -> Iterator[Notice]:
+        minutes = self.project.config.run.max_minutes
+        parts = []
+        if paid := [agent.name for agent in agents if agent.transport.paid]:
+            parts.append(f"calls to {', '.join(paid)} are charged for")
+        if minutes is not None:
+            parts.append(f"the calls stop after {pluralise(minutes, 'minute')} in all")
+        elif paid:
+            parts.append("--max-minutes caps their time")
+        if parts:
+            yield Notice("Cost", "; ".join(parts))
+
     async def close_models(self) -> None:
         for persona in self.personas:
             if persona.model is not None:
@@ -170,10 +183,8 @@ def plan_run(spec: RunSpec, project: Project, goldens: Sequence[LoadedGolden] = 
     check_recordings(goldens)
     if spec.faults and not any(is_demo(project, name) for name in plan.agent_names):
         raise LinesimError("--fault makes the demo agent misbehave. Use it with --agent demo.")
-    if spec.voice and spec.prompt is not None:
-        raise LinesimError("--prompt is for a text agent that is a model. Leave --voice out.")
     if spec.voice:
-        check_agents(project, plan.agent_names, spec.agent_log)
+        check_agents(project, plan.agent_names, spec.agent_log, spec.prompt)
     return plan
 
 

@@ -16,6 +16,7 @@ from linesim.runs.runner import Runner
 from linesim.runs.transcription import AGENT
 from linesim.scenarios.golden import Step
 from linesim.speech.engines import Recogniser
+from linesim.transports.agent_log.parse import log_from_events
 from linesim.transports.agent_log.sources import read_log
 from linesim.transports.connection import CallFailed
 
@@ -55,10 +56,12 @@ async def probe(runner: Runner, planner: SpokenPlanner, recogniser: Recogniser) 
         if results[-1].ok:
             results.append(_check_speech(summary, recording, recogniser, greeted=greeted))
     results = _with_unreached(results)
+    log = None if summary.log is None else log_from_events(summary.log)
     if (source := session.setup.agent.log) is not None:
         log = await read_log(
             source, summary.to_finished_call(session.call.record.id), source.default_timeout_s
         )
+    if log is not None and (source is not None or log.ended):
         detail = f"{len(log.events)} events" if log.ended else log.incomplete_reason
         results.append(ProbeResult("log", log.ended, detail))
     return results

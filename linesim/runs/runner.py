@@ -5,7 +5,7 @@ import contextlib
 import copy
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -26,6 +26,7 @@ from linesim.runs.agents import is_demo, open_agents
 from linesim.runs.call import Call, EventSet, Interrupted, Session, SpokenSession, TextSession, unless_set
 from linesim.runs.cases import Case, Planner, SpokenPlanner, TextPlanner, TextSetup
 from linesim.runs.evaluation import open_evaluator
+from linesim.runs.minutes import MinuteLimit
 from linesim.runs.plan import Notice, RunPlan
 from linesim.runs.runtime import PhoneProvider, Runtime, free_recognisers_for, is_crowded
 from linesim.runs.speech_check import SpeechChecker
@@ -90,6 +91,7 @@ class Runner:
         self.interrupted = interrupted or asyncio.Event()
         """Setting it hangs up every call, and ends the run."""
         self.media: tuple[PhoneProvider, Transcriber] | None = None
+        self.minutes = MinuteLimit(plan.project.config.run.max_minutes if plan.spec.voice else None)
         self._started = contextlib.AsyncExitStack()
         self._live: dict[str, Call] = {}
         self._failure: Exception | None = None
@@ -127,7 +129,7 @@ class Runner:
             phones, transcriber, warnings = await enter(media)
             self.media = phones, transcriber
             self._notify(Notice("Note", warning) for warning in warnings)
-        agents = await enter(open_agents(project, names, spec.agent_log, spec.faults))
+        agents = await enter(open_agents(project, names, spec.agent_log, spec.faults, spec.prompt))
         for agent in agents:
             await self.media[0].prepare(agent)
         by_name = dict(zip(names, agents, strict=True))
@@ -139,6 +141,8 @@ class Runner:
         self.workload = await self._runtime.run_blocking(lambda: mode.prepare(self.planner))
         self._notify(self.plan.agent_notices(self.planner.addresses))
         self._notify([*self.planner.notices, *self.workload.notices])
+        if isinstance(self.planner, SpokenPlanner):
+            self._notify(self.plan.cost_notices(self.planner.agents))
         return self.workload
 
     async def run(self, mode: Mode) -> Run | None:
@@ -219,13 +223,16 @@ class Runner:
 
     async def dial(self, case: Case) -> Session:
         """Conduct one call to its end. Whatever goes wrong in it, it is hung up and its record says why."""
+        if self.minutes.is_reached:
+            case = replace(case, exceeded_limit=self.minutes.reason)
         session = self._begin(case)
         call = session.call
         persona = None if case.persona is None else case.persona.begin_call(session.on_utterance)
         if case.obstacle is None:
             self._live[call.record.id] = call
             try:
-                await _recording_errors(call, session.talk(persona))
+                with self.minutes.counting(call.hang_up):
+                    await _recording_errors(call, session.talk(persona))
             finally:
                 del self._live[call.record.id]
                 call.hang_up_requested.clear()
@@ -262,12 +269,15 @@ class Runner:
         """
         if self.interrupted.is_set():
             raise Interrupted("the run was interrupted")
+        if self.minutes.is_reached:
+            raise Interrupted(self.minutes.reason)
         session = self._begin(case, recording)
         assert isinstance(session, SpokenSession)
         record = session.call.record
         self._live[record.id] = session.call
         try:
-            yield session
+            with self.minutes.counting(session.call.hang_up):
+                yield session
         finally:
             del self._live[record.id]
             if recording is None:

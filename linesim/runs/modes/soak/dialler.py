@@ -214,6 +214,8 @@ class Dialler:
         settings = self._settings
         if self._runner.interrupted.is_set():
             return "interrupted"
+        if self._runner.minutes.is_reached:
+            return "max_minutes"
         if self._rotation.agents <= set(self.given_up):
             return "refused" if self._rotation.agents else "nothing_to_call"
         if self.placed >= settings.cap:

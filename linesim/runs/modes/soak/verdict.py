@@ -63,6 +63,8 @@ def _shortfalls(summary: SoakSummary, *, concurrency_was_set: bool) -> Iterator[
     settings, load = summary.settings, summary.load
     if summary.ended == "usual_cap":
         yield f"the cap of {summary.cap:,} calls came before the duration was over (raise it with --max-calls)"
+    if summary.ended == "max_minutes":
+        yield "the calls used up --max-minutes before the soak was over"
     if summary.uncalled:
         yield f"{summary.uncalled:,} of the goldens, counted on each line with each agent, had no call"
     if summary.ended == "max_calls" and settings.ramp > load.dialling_s:
