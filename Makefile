@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # pip is told not to compile all that it installs. What is used must then be kept, or every start compiles it again.
 unexport PYTHONDONTWRITEBYTECODE
-EXTRAS ?= cluster,test,lint
+EXTRAS ?= cluster,test,lint,sdks
 # Into the environment $(1). With UV_PROGRAM set to uv, which is five times as quick, pip is only the fallback.
 install = $(if $(UV_PROGRAM),$(UV_PROGRAM) pip install --python $(1) $(2) ||) $(1)/bin/pip install --no-compile --prefer-binary $(2)
 

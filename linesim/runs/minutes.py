@@ -45,7 +45,7 @@ class MinuteLimit:
     def _schedule(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-        if self._minutes is not None and self._hang_ups:
+        if self._minutes is not None and self._hang_ups and not self.is_reached:
             left_s = (60 * self._minutes - self._used_s) / len(self._hang_ups)
             self._timer = asyncio.get_running_loop().call_later(left_s, self._reach)
 

@@ -1,6 +1,7 @@
 """Programs and data that are not ours. A missing one skips the test for users, and fails it in CI."""
 
 import gzip
+import importlib
 import os
 import shutil
 from pathlib import Path
@@ -25,6 +26,14 @@ def program(name, package):
 
 def installed(path, package):
     return Path(path) if Path(path).exists() else missing(f"{path} is not installed (Debian: {package})")
+
+
+def sdk(module):
+    """A maker's own client or types, against which our messages and our stand-in are checked."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError:
+        return missing(f"{module} is not installed (pip install '.[sdks]')")
 
 
 def pipecat_python():

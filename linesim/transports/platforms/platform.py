@@ -40,6 +40,15 @@ class SocketRequest:
     """Tokens that were issued for this call, and must reach no record."""
 
 
+def merge_fields(message: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
+    """Return the message with the user's `extra_body` laid over it. Tables are merged at every depth."""
+    merged = dict(message)
+    for key, value in extra.items():
+        is_nested = isinstance(value, dict) and isinstance(message.get(key), dict)
+        merged[key] = merge_fields(message[key], value) if is_nested else value
+    return merged
+
+
 class Platform(ABC):
     """One call's side of a platform's protocol. It is a `Serializer`, and never touches the socket.
 
