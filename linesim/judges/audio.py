@@ -185,6 +185,9 @@ class _Sound:
 
     @cached_property
     def cut_gaps(self) -> list[Gap]:
+        """Bursts and many clicks raise the level of the speech, so that the speech between them resembles gaps."""
+        if self._noises or self._has_many_clicks():
+            return []
         return [gap for gap in find_gaps(self._clip, self._transients) if not self._is_ours(gap)]
 
     @cached_property
