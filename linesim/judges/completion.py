@@ -6,7 +6,8 @@ from urllib.parse import unquote
 
 from linesim.formatting import format_moment
 from linesim.judges.checks import Judgement, broken, held, not_judged, rule, with_voice_advice
-from linesim.record.call import CallRecord, Check, Stop
+from linesim.language.fillers import announces_wait
+from linesim.record.call import CallRecord, Check, Stop, Turn
 
 
 @rule("completed")
@@ -53,7 +54,18 @@ def _completed(record: CallRecord) -> Judgement:
         if record.turn("agent", number) is None:
             when = f"after step {number}" if number else "for a greeting"
             return not_judged(f"a sound came {when}, but no words of a reply were found in it")
+    last = record.turns[-1] if owed and record.ended_by == "caller" else None
+    # Only a stored call can end so, since a caller waits after a filler.
+    if last is not None and last.speaker == "agent" and last.step in owed and _ends_in_filler(last):
+        when = format_moment(last.end_ms)
+        return not_judged(
+            f"the caller hung up after the agent asked it to wait at {when}. Place the call again"
+        )
     return held("every step was said and answered")
+
+
+def _ends_in_filler(reply: Turn) -> bool:
+    return announces_wait((reply.phrases[-1].text if reply.phrases else reply.text) or "")
 
 
 def _timed_reason(record: CallRecord, stop: Stop) -> str:
