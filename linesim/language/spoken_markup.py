@@ -38,7 +38,7 @@ _HEARD = (
     ),
     (rf"{_MISHEARD_ASTERISK}(?: \w+){{0,2}} (?<!\ban )(?<!\bthe )asterisk", _MARKDOWN),
     (rf"(?<!\ban )(?<!\bthe )asterisk(?: \w+){{0,2}} {_MISHEARD_ASTERISK}", _MARKDOWN),
-    (r"star star(?: \w+){1,8}? star star|back ?ticks?|underscore underscore", _MARKDOWN),
+    (r"star star(?: \w+){1,8}? star star|back ?ticks?|underscore underscore|dash dash dash", _MARKDOWN),
     (rf"{_BACKSLASH} ?(?:n|en|in|and|ion|ene)", _ESCAPES),
     (r"ampersand (?:amp|quot|n ?b ?s ?p)", _ESCAPES),
     (rf"less th[ae]n (?:slash \w+|{_TAG_NAME}(?: \w+){{0,6}}?|[a-z]) (?:slash )?greater th[ae]n", _TAGS),

@@ -125,6 +125,7 @@ def test_a_refusal_that_the_golden_expects_holds():
         ("Hesh, hesh opening hours we open at nine.", "Markdown"),
         ("All Astero's great asterisk for how many people?", "Markdown"),
         ("Tash hash opening hours.", "Markdown"),
+        ("Your options are dash dash dash, dash pipe, nine pipe.", "Markdown"),
         ("Booked for star star tomorrow star star.", "Markdown"),
         ("Speak your table is ready, break time equals 500ms.", "SSML"),
         ("Less, then speak greater, then hello less, then slash speak greater, then.", "SSML"),
