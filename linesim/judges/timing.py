@@ -1,17 +1,16 @@
 """The judges of how long the caller waited, and the comparison of any measurement with its budget.
 
-A time that was taken while linesim's own clock was late is not judged, unless it is far within its budget.
+A time that was taken while linesim's own clock was late is not judged.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from linesim.formatting import format_moment
 from linesim.judges.checks import Judgement, broken, held, not_judged, rule, skipped
 from linesim.record.call import CallRecord, Check, CheckCause, Stall, Timing, Turn
 
 _AROUND_EDGE_MS = 100
-_STALL_MARGIN = 10  # A stall moves an edge by about its own length, so this many times that is a safe bound.
 
 _LATENCY_STATISTICS = {
     "latency_p50_ms": "median",
@@ -34,8 +33,6 @@ class Measurement:
     """When in the call it happened."""
     is_fault: bool = False
     """Whether it is a fault of no known size, which no budget allows."""
-    bound: "Measurement | None" = None
-    """The most that it can have been, if a stall of our clock is why it could not be measured."""
 
     @property
     def timed_description(self) -> str:
@@ -68,7 +65,7 @@ def answer_latency(record: CallRecord) -> Iterator[Check]:
 @rule("latency_p50_ms", needs={"audio"})
 def latency_statistics(record: CallRecord) -> Iterator[Check]:
     waits = _waits(record, "latency_ms", "reply")
-    doubts = [replace(each, bound=None) for each in waits if each.value is None]
+    doubts = [each for each in waits if each.value is None]
     timing = Timing.of([int(each.value) for each in waits if each.value is not None])
     for judge, name in _LATENCY_STATISTICS.items():
         value = getattr(timing, judge)
@@ -79,13 +76,9 @@ def latency_statistics(record: CallRecord) -> Iterator[Check]:
 
 def measure_interval(record: CallRecord, step: int, start_ms: int, end_ms: int, template: str) -> Measurement:
     """Measure the time between two edges. `template` describes it, with {} in the place of the time."""
-    near = (
-        stall_during(record, at_ms - _AROUND_EDGE_MS, at_ms + _AROUND_EDGE_MS) for at_ms in (start_ms, end_ms)
-    )
-    if stalls := [stall for stall in near if stall is not None]:
-        most_ms = end_ms - start_ms + _STALL_MARGIN * sum(stall.late_ms for stall in stalls)
-        bound = Measurement(step, most_ms, template.format(f"at most {most_ms} ms"), at_ms=start_ms)
-        return Measurement(step, None, describe_stall(stalls[0]), "clock", bound=bound)
+    for edge_ms in (start_ms, end_ms):
+        if stall := stall_during(record, edge_ms - _AROUND_EDGE_MS, edge_ms + _AROUND_EDGE_MS):
+            return Measurement(step, None, describe_stall(stall), "clock")
     return Measurement(step, end_ms - start_ms, template.format(f"{end_ms - start_ms} ms"), at_ms=start_ms)
 
 
@@ -151,8 +144,6 @@ def _allowing_for_stalls(record: CallRecord, measurement: Measurement, budget: f
 
     It does so over WebRTC and WebSockets, and whenever the agent is on our machine and has stalled with us.
     """
-    if measurement.bound is not None and (measurement.bound.value or 0) <= budget:
-        return measurement.bound
     is_affected = record.agent_is_local or record.transport not in (None, "sip")
     if not is_affected or measurement.value is None or measurement.value <= budget:
         return measurement

@@ -86,12 +86,3 @@ def test_a_delay_of_the_caller_explains_nothing_that_it_cannot_have_caused():
     ]
     paused = judged(steps, longest_pause_ms=8000, **found("gaps", 0))
     assert verdicts(paused, "audio") + verdicts(paused, "says") == ["broken", "not_judged", "not_judged"]
-
-
-@pytest.mark.parametrize(
-    ("budget_ms", "verdict"), [(2000, "held"), (1900, "not_judged"), (500, "not_judged")]
-)
-def test_a_time_taken_in_a_stall_holds_only_far_within_its_budget(budget_ms, verdict):
-    expect = {"latency_ms": budget_ms, "latency_p50_ms": 4000}
-    record = judged(expect=expect, stalls=[Stall(at_ms=12_950, late_ms=100)])
-    assert verdicts(record, "latency_ms") + verdicts(record, "latency_p50_ms") == [verdict, "not_judged"]
