@@ -52,7 +52,7 @@ _CALLS_A_CELL, _ROUNDS = 1, 40
 
 
 @dataclass(frozen=True)
-class Trial:
+class TimedCall:
     """One call."""
 
     transport: str
@@ -61,7 +61,7 @@ class Trial:
     rounds: list[Round]
 
     @classmethod
-    def drawn(cls, transport: str, loss: float, seed: int, count: int) -> "Trial":
+    def drawn(cls, transport: str, loss: float, seed: int, count: int) -> "TimedCall":
         chance = np.random.default_rng(seed)
         return cls(transport, loss, seed, [_round(chance) for _ in range(count)])
 
@@ -99,7 +99,7 @@ class _Recorded:
         return "some words"
 
 
-def case_of(trial: Trial, address: str, folder: Path) -> Case:
+def case_of(trial: TimedCall, address: str, folder: Path) -> Case:
     steps: list[dict[str, object]] = []
     for number, each in enumerate(trial.rounds):
         path = folder / f"{trial.seed}-{number}.wav"
@@ -132,7 +132,7 @@ async def place(cases: list[Case], exchange: PhoneFactory, folder: Path) -> list
 
 
 @contextlib.asynccontextmanager
-async def answering(trial: Trial) -> AsyncIterator[tuple[str, asyncio.Task[Account]]]:
+async def answering(trial: TimedCall) -> AsyncIterator[tuple[str, asyncio.Task[Account]]]:
     ringing = asyncio.get_running_loop().create_future()
 
     async def answer() -> Account:
@@ -146,7 +146,7 @@ async def answering(trial: Trial) -> AsyncIterator[tuple[str, asyncio.Task[Accou
         yield addresses[trial.transport], asyncio.create_task(answer())
 
 
-def errors_ms(trial: Trial, record: CallRecord, account: Account) -> tuple[list[float], list[float]]:
+def errors_ms(trial: TimedCall, record: CallRecord, account: Account) -> tuple[list[float], list[float]]:
     """Of each latency, and of each time to yield."""
     latencies, yields = [], []
     for number, each in enumerate(trial.rounds):
@@ -179,7 +179,7 @@ def _far_process(pipe: Connection) -> None:
     asyncio.run(serve())
 
 
-def _start_far_end(trial: Trial) -> Connection:
+def _start_far_end(trial: TimedCall) -> Connection:
     """Each has a process of its own, so that none makes another's packets late."""
     ours, theirs = multiprocessing.Pipe()
     with theirs:
@@ -188,7 +188,7 @@ def _start_far_end(trial: Trial) -> Connection:
     return ours
 
 
-async def _measure(trials: list[Trial], addresses: list[str]) -> list[CallRecord]:
+async def _measure(trials: list[TimedCall], addresses: list[str]) -> list[CallRecord]:
     with tempfile.TemporaryDirectory() as folder:
         cases = [
             case_of(trial, address, Path(folder)) for trial, address in zip(trials, addresses, strict=True)
@@ -216,7 +216,7 @@ def _row(cell: tuple[str, float], results: list[tuple[list[float], list[float]]]
 
 def main() -> None:
     cells = [(transport, loss) for transport in RATES for loss in LOSSES]
-    trials = [Trial.drawn(*cell, seed, _ROUNDS) for seed, cell in enumerate(cells * _CALLS_A_CELL)]
+    trials = [TimedCall.drawn(*cell, seed, _ROUNDS) for seed, cell in enumerate(cells * _CALLS_A_CELL)]
     pipes = [_start_far_end(trial) for trial in trials]
     records = asyncio.run(_measure(trials, [pipe.recv() for pipe in pipes]))
     if not all(pipe.poll(30) for pipe in pipes):

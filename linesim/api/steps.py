@@ -25,7 +25,7 @@ class ProgramCaller:
 
     def __init__(self, conversation: Conversation, setup: SpokenSetup, *, greeting: bool) -> None:
         self.steps: list[Step] = []
-        self.transcript = Transcript(conversation, setup.synthesiser.language)
+        self.transcript = LiveTranscriber(conversation, setup.synthesiser.language)
         self._conversation, self._synthesiser, self._script = conversation, setup.synthesiser, setup.script
         self._origin = now()
         self._window = ListenWindow(0, 0, 0)
@@ -122,7 +122,7 @@ class ProgramCaller:
         return (now() - self._origin) * 1000
 
 
-class Transcript:
+class LiveTranscriber:
     """Puts words and trustworthy times to the speech of one call, and transcribes each phrase only once."""
 
     def __init__(self, conversation: Conversation, language: str) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from linesim.audio.detector import SpeechDetector
 from linesim.audio.levels import SPEECH_DBOV, active_level_dbov, gain
 from linesim.audio.samples import Audio, Samples
-from linesim.audio.speech_clip import RATE, SAMPLES_PER_MS, SpeechClip, Stretch, runs_of
+from linesim.audio.speech_clip import RATE, SAMPLES_PER_MS, SpeechClip, TimeRange, runs_of
 
 FAINT_SPEECH_DBOV = -42
 
@@ -39,7 +39,7 @@ class Clipping(NamedTuple):
     share: float
 
 
-def level_of(clip: SpeechClip, stretches: list[Stretch]) -> float | None:
+def level_of(clip: SpeechClip, stretches: list[TimeRange]) -> float | None:
     """Return the active speech level of these stretches together, without any direct current."""
     samples = np.concatenate([clip.part(start_ms, end_ms) for start_ms, end_ms in stretches])
     return active_level_dbov(Audio(samples - samples.mean(), RATE)) if len(samples) else None

@@ -17,7 +17,7 @@ SPECTRUM_MS = 32
 BIN_HZ = 1000 / SPECTRUM_MS
 
 Levels = NDArray[np.float64]
-Stretch = tuple[int, int]
+TimeRange = tuple[int, int]
 """A start and an end, in milliseconds from the start of a clip."""
 
 _LOWEST_HZ = 150  # Hum, a direct current and a codec's slow ringing lie below this.
@@ -31,7 +31,7 @@ _WINDOW = np.hanning(SPECTRUM_MS * SAMPLES_PER_MS).astype(np.float32)
 class SpeechClip:
     """Audio at 8 kHz, and the stretches of it in which words are spoken. Each measurement is made at most once."""
 
-    def __init__(self, audio: Audio, phrases: Sequence[Stretch]) -> None:
+    def __init__(self, audio: Audio, phrases: Sequence[TimeRange]) -> None:
         from scipy.signal import butter, lfilter  # It is slow to import.
 
         samples = audio.at(RATE).samples

@@ -30,7 +30,7 @@ class Stopped(LinesimError):
 
 
 @dataclass(frozen=True)
-class Delivery:
+class SpeechAdjustment:
     """What the check before dialling changed about a turn, and what it heard. The fields are those of `Turn`."""
 
     voice: str | None = None
@@ -81,7 +81,7 @@ class Conversation:
         *,
         over_agent: bool,
         may_hang_up: bool = False,
-        delivery: Delivery | None = None,
+        delivery: SpeechAdjustment | None = None,
     ) -> Turn:
         """Say one turn. If the call ends during it, raise `Stopped` with `when` in the reason."""
         turn = await self._phone.say(cue, speech)

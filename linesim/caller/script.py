@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from linesim.caller.conversation import Conversation, Delivery, Stopped, call_ended, no_reply
+from linesim.caller.conversation import Conversation, SpeechAdjustment, Stopped, call_ended, no_reply
 from linesim.caller.holds import is_late_greeting, waits_for_answer
 from linesim.caller.replies import WhenRules
 from linesim.caller.synthesis import OPENINGS
@@ -34,9 +34,9 @@ class Script:
     reply_gap_ms: float
     opening: PreparedSpeech | None = None
     """The caller says this on picking up, when it is the agent that calls."""
-    step_deliveries: Mapping[int, Delivery] = field(default_factory=dict)
+    step_deliveries: Mapping[int, SpeechAdjustment] = field(default_factory=dict)
     """There is one for each step that was checked before dialling, by its index."""
-    answer_deliveries: Mapping[int, Delivery] = field(default_factory=dict)
+    answer_deliveries: Mapping[int, SpeechAdjustment] = field(default_factory=dict)
     """There is one for each `when` rule that was checked before dialling, by its index."""
 
 
@@ -164,7 +164,7 @@ class ScriptedCaller:
         kind: str,
         text: str | None,
         speech: PreparedSpeech,
-        delivery: Delivery | None = None,
+        delivery: SpeechAdjustment | None = None,
         at_ms: float = 0,
     ) -> Turn:
         await self._conversation.check_connected(f"before {self._name(number)}", number)

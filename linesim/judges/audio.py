@@ -8,7 +8,7 @@ import numpy as np
 from linesim.audio.gaps import Gap, find_gaps
 from linesim.audio.levels import gain
 from linesim.audio.loudness import FAINT_SPEECH_DBOV, find_clipping, find_undetected_speech, level_of
-from linesim.audio.speech_clip import SpeechClip, Stretch
+from linesim.audio.speech_clip import SpeechClip, TimeRange
 from linesim.audio.static import Noise, find_noise
 from linesim.audio.transients import Transient, find_transients
 from linesim.audio.voice_faults import find_voice_faults
@@ -250,7 +250,7 @@ class _Sound:
         )
         return 2 * late_ms >= end_ms - start_ms or is_disturbed(self._record, start_ms)
 
-    def _lost_speech(self) -> Sequence[Stretch]:
+    def _lost_speech(self) -> Sequence[TimeRange]:
         """Return the lost packets that fall into speech, if there are more than a phone would conceal."""
         clip, received, offset_ms = self._clip, self._record.received, self._segment.start_ms
         if received is None or not received.lost:

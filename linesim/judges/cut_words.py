@@ -30,7 +30,7 @@ _LETTERS_IF_CONFIRMED, _LETTERS_BY_ONE_RECOGNISER = 3, 8
 _ANSWER_MS, _HEARD_OUT_MS = 200, 2500
 
 
-class Shortfall(NamedTuple):
+class UnheardWords(NamedTuple):
     """The logged words at one end of a reply that no transcript has."""
 
     text: str
@@ -100,7 +100,7 @@ def opens_with_one_letter(record: CallRecord, turn: Turn) -> bool:
     return bool(meant) and len(meant[0][1].text) == 1
 
 
-def shortfall(record: CallRecord, turn: Turn, end: End) -> Shortfall | None:
+def shortfall(record: CallRecord, turn: Turn, end: End) -> UnheardWords | None:
     """Return None unless every transcript has less than the log at that end of the turn."""
     language = record.golden.main_language
     logged, meant = _logged_words(record, turn)
@@ -112,7 +112,7 @@ def shortfall(record: CallRecord, turn: Turn, end: End) -> Shortfall | None:
         if (each := _missing_at(end, logged, meant, heard, _was_heard_out(record, turn))) is None:
             return None
         found.append(each)
-    return Shortfall(*min(found, key=lambda each: each[1]), len(transcripts))
+    return UnheardWords(*min(found, key=lambda each: each[1]), len(transcripts))
 
 
 def _logged_words(record: CallRecord, turn: Turn) -> tuple[list[str], list[tuple[int, Word]]]:
@@ -124,7 +124,7 @@ def _logged_words(record: CallRecord, turn: Turn) -> tuple[list[str], list[tuple
     return logged, [] if len(meant) > _MAX_WORDS or turn.text is None else meant
 
 
-def _shortfalls(record: CallRecord) -> Iterator[tuple[Turn, End, int, Shortfall]]:
+def _shortfalls(record: CallRecord) -> Iterator[tuple[Turn, End, int, UnheardWords]]:
     for turn in record.turns_of("agent") if record.log is not None else ():
         ends: dict[End, int] = {"start": turn.start_ms, "end": turn.end_ms}
         for end, at_ms in ends.items():

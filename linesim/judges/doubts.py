@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from linesim.judges.cut_words import turns_that_seem_cut
 from linesim.judges.evidence import Evidence
-from linesim.judges.transcripts import Place
+from linesim.judges.transcripts import TermCandidate
 from linesim.judges.wording import evidence_needed
 from linesim.language.dictation import read_digits
 from linesim.language.spoken import spell_out
@@ -30,7 +30,7 @@ class _Substitution(NamedTuple):
 
 
 @dataclass
-class Trial:
+class ScoringRequest:
     """The texts that the models must score on the audio of some consecutive phrases of a turn."""
 
     turn: Turn
@@ -60,7 +60,7 @@ def turns_to_hear_again(record: CallRecord) -> list[Turn]:
     return list(turns.values())
 
 
-def plan_trials(record: CallRecord) -> list[Trial]:
+def plan_trials(record: CallRecord) -> list[ScoringRequest]:
     """Return what must be scored to settle the terms that the transcripts leave in doubt."""
     by_turn: dict[int, dict[tuple[str, bool], Evidence]] = {}
     for evidence in _deciding_evidence(record):
@@ -70,14 +70,14 @@ def plan_trials(record: CallRecord) -> list[Trial]:
                 doubts[spelling, evidence.term.forbidden] = evidence
                 if (logged := evidence.logged_instead(spelling)) is not None and not any(logged.heard):
                     doubts[logged.spellings[0], False] = logged
-    trials: dict[tuple[int, range], Trial] = {}
+    trials: dict[tuple[int, range], ScoringRequest] = {}
     for start_ms, doubts in by_turn.items():
         ranked = sorted(doubts.items(), key=lambda doubt: doubt[1].likeness(doubt[0][0]), reverse=True)
         for (spelling, _), evidence in ranked[:_MAX_SCORED_TERMS]:
             numbers = _phrases_touched(evidence, spelling)
             phrases = (evidence.turn.phrases or [])[numbers.start : numbers.stop]
             language = phrases[0].language or base_language(evidence.language)
-            trial = trials.setdefault((start_ms, numbers), Trial(evidence.turn, phrases, language))
+            trial = trials.setdefault((start_ms, numbers), ScoringRequest(evidence.turn, phrases, language))
             known = {(each.term, each.transcript) for each in trial.substitutions}
             trial.substitutions += [
                 each
@@ -121,7 +121,9 @@ def _substitutions(evidence: Evidence, spelling: str, numbers: range) -> Iterato
             yield _Substitution(spelling, number, heard, with_term)
 
 
-def _wordings(spelling: str, place: Place, places: list[Place], language: str) -> Iterator[str]:
+def _wordings(
+    spelling: str, place: TermCandidate, places: list[TermCandidate], language: str
+) -> Iterator[str]:
     """Yield the ways in which a model may write the term. It finds an unusual way unlikely, whatever it hears."""
     yield spelling
     yield from (other.words for other in places if other.is_term)

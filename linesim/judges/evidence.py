@@ -8,7 +8,7 @@ from itertools import combinations
 from statistics import fmean
 
 from linesim.judges.checks import Scope, quoted_alternatives
-from linesim.judges.transcripts import Place, find_spelling, language_of, places_of, transcripts_of
+from linesim.judges.transcripts import TermCandidate, find_spelling, language_of, places_of, transcripts_of
 from linesim.language.likeness import closest_stretch, coverage, likeness, sounds_inside
 from linesim.language.matching import same_value
 from linesim.language.words import words
@@ -81,7 +81,7 @@ class Evidence:
         return len({each.family for each, has in zip(self.transcripts, self.heard, strict=True) if has}) > 1
 
     @cached_property
-    def places(self) -> dict[str, list[Place]]:
+    def places(self) -> dict[str, list[TermCandidate]]:
         """For each spelling, the closest words in each transcript."""
         return {
             spelling: places_of(spelling, self._texts, self.language, generous=self.term.forbidden)

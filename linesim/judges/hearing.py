@@ -16,7 +16,7 @@ from linesim.judges.checks import (
     skipped,
     without_log_evidence,
 )
-from linesim.judges.losses import Hearing, Loss
+from linesim.judges.losses import HeardLineAlignment, Loss
 from linesim.language.spoken import spell_out
 from linesim.language.words import words
 from linesim.record.call import CallRecord, Check, Turn
@@ -151,10 +151,10 @@ def _step(record: CallRecord, turn: Turn) -> Step:
     )
 
 
-def _hearing(record: CallRecord, turn: Turn, text: str) -> Hearing:
+def _hearing(record: CallRecord, turn: Turn, text: str) -> HeardLineAlignment:
     golden, step = record.golden, _step(record, turn)
     numbers = golden.numbers if step.numbers is None else step.numbers
-    return Hearing(turn.text or "", text, step.key, numbers, golden.main_language)
+    return HeardLineAlignment(turn.text or "", text, step.key, numbers, golden.main_language)
 
 
 def _describe(record: CallRecord, turn: Turn, loss: Loss, text: str, listener: str) -> str:

@@ -34,10 +34,10 @@ class Loss:
 
 def lost_in(said: str, heard: str, key: Sequence[Sequence[str]], numbers: bool, language: str) -> list[Loss]:
     """Return everything that `heard` lost of `said`. Values count only with `numbers`."""
-    return Hearing(said, heard, key, numbers, language).losses
+    return HeardLineAlignment(said, heard, key, numbers, language).losses
 
 
-class Hearing:
+class HeardLineAlignment:
     """One line as it was said, aligned with what one listener made of it."""
 
     def __init__(

@@ -37,7 +37,7 @@ class TurnTranscript(NamedTuple):
         return range(sum(end <= span.start for end in ends), sum(end < span.end for end in ends) + 1)
 
 
-class Place(NamedTuple):
+class TermCandidate(NamedTuple):
     """The words of one transcript that are the term, or that may be a mishearing of it."""
 
     span: Span
@@ -110,7 +110,7 @@ def often_translates(recogniser: str) -> bool:
     return recogniser.partition(":")[0] != "moonshine"
 
 
-def places_of(term: str, texts: Sequence[str], language: str, *, generous: bool) -> list[Place]:
+def places_of(term: str, texts: Sequence[str], language: str, *, generous: bool) -> list[TermCandidate]:
     """Return the place of one moment of the audio in each text: the moment that is most like the term."""
     places = [_best_place(term, text, language, generous) for text in texts]
     lead = max(range(len(texts)), key=lambda number: (places[number].is_term, places[number].likeness))
@@ -120,7 +120,7 @@ def places_of(term: str, texts: Sequence[str], language: str, *, generous: bool)
             stretch = closest_stretch(text, texts[lead][slice(*places[lead].span)], language, within)
             span = stretch.span if stretch else within
             alike = likeness(term, text[span.start : span.end], language)
-            places[number] = Place(span, _with_whole_values(text, span, language), False, alike)
+            places[number] = TermCandidate(span, _with_whole_values(text, span, language), False, alike)
     return places
 
 
@@ -132,13 +132,13 @@ def _is_short(phrase: Phrase) -> bool:
     return phrase.end_ms - phrase.start_ms < _SHORT_MS
 
 
-def _best_place(term: str, text: str, language: str, generous: bool) -> Place:
+def _best_place(term: str, text: str, language: str, generous: bool) -> TermCandidate:
     if span := find_spelling(text, term, language, generous=generous):
-        return Place(span, text[span.start : span.end], True, 100)
+        return TermCandidate(span, text[span.start : span.end], True, 100)
     span, alike = closest_stretch(text, term, language) or (Span(0, 0), 0)
     if term.isalpha():
         span = widened(text, span, term, language)
-    return Place(span, _with_whole_values(text, span, language), False, alike)
+    return TermCandidate(span, _with_whole_values(text, span, language), False, alike)
 
 
 def _with_whole_values(text: str, span: Span, language: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from linesim.language.numbers import canonical, in_figures
-from linesim.language.readings import END, Kind, Parsed, Passage, any_of, number_key
+from linesim.language.readings import END, Kind, ParsedValue, Passage, any_of, number_key
 from linesim.language.tokens import CURRENCY_SIGNS
 from linesim.language.units import CENTS, CURRENCIES, SECONDS_IN, SMALLER_UNITS, UNITS, currency_name
 
@@ -76,7 +76,7 @@ class _Amount:
         return " ".join([figures.replace("-", "minus "), *self.units[:1]])
 
 
-def read_amount(passage: Passage, at: int) -> Parsed | None:
+def read_amount(passage: Passage, at: int) -> ParsedValue | None:
     """Read an amount or a range. A number with no sign and no unit is left to the reader of codes."""
     amount = _signed(passage, at)
     if amount is None:
@@ -94,7 +94,7 @@ def has_unit(passage: Passage, at: int) -> bool:
     return amount is not None and not (len(passage[at + 1].text) == 1 and passage[at + 1].is_word)
 
 
-def read_one_unit(passage: Passage, at: int) -> Parsed | None:
+def read_one_unit(passage: Passage, at: int) -> ParsedValue | None:
     """Read "an hour" or "a dollar fifty" as an amount, unless it is a rate, as in "$5 an hour"."""
     if passage[at].text not in ("a", "an") or passage[at - 1].text in ("once", "twice", "times"):
         return None
@@ -102,8 +102,8 @@ def read_one_unit(passage: Passage, at: int) -> Parsed | None:
     return _parsed(passage, at, amount) if amount else None
 
 
-def _parsed(passage: Passage, at: int, amount: _Amount) -> Parsed:
-    value = Parsed(amount.kind, amount.text(), at, amount.stop).means(*amount.keys())
+def _parsed(passage: Passage, at: int, amount: _Amount) -> ParsedValue:
+    value = ParsedValue(amount.kind, amount.text(), at, amount.stop).means(*amount.keys())
     _offer_unit(passage, value, amount)
     is_cents = passage[amount.stop - 1].text in CENTS and amount.stop == amount.number[1] + 1
     if amount.figures[0] == "-":
@@ -132,7 +132,7 @@ def _parsed(passage: Passage, at: int, amount: _Amount) -> Parsed:
     return value
 
 
-def _offer_unit(passage: Passage, value: Parsed, amount: _Amount) -> None:
+def _offer_unit(passage: Passage, value: ParsedValue, amount: _Amount) -> None:
     """Let a term that is only a unit, such as "mg" or "€", be found under any of its names."""
     for unit in amount.units:
         names = (CURRENCIES.get(unit) or UNITS[unit]) if passage[amount.stop - 1].text not in CENTS else ()
@@ -309,7 +309,7 @@ def _with_rest(passage: Passage, amount: _Amount) -> _Amount:
     return amount
 
 
-def _range(passage: Passage, at: int, low: _Amount) -> Parsed | None:
+def _range(passage: Passage, at: int, low: _Amount) -> ParsedValue | None:
     """Read "3-5 days", "$10 to $20" or "between 3 and 5"."""
     link = passage[low.stop]
     is_between = (passage[at - 1].text, link.text) in _BETWEEN
@@ -324,7 +324,7 @@ def _range(passage: Passage, at: int, low: _Amount) -> Parsed | None:
     if Decimal(low.figures) < 1000 and Decimal(low.figures) * scale < Decimal(high.figures):
         low = replace(low, figures=in_figures(Decimal(low.figures) * scale))  # As in "one to two thousand".
     whole = high if high.units else replace(low, figures=high.figures, stop=high.stop, number=high.number)
-    value = Parsed("range", whole.text(low.figures), at, high.stop).means(*whole.keys(low.figures))
+    value = ParsedValue("range", whole.text(low.figures), at, high.stop).means(*whole.keys(low.figures))
     _offer_unit(passage, value, whole)
     value.offers(f"range:{low.figures}:{high.figures}", part=(at, high.number[1]))
     value.implies(*replace(whole, figures=low.figures).keys(), number_key(low.figures), part=(at, low.stop))

@@ -11,13 +11,13 @@ from linesim.language.groups import (
     LONG_DIGITS,
     SEPARATORS,
     WORDS_IN_CAPITALS,
-    Group,
+    CharacterGroup,
     is_spelled,
     letter_named,
     read_run,
 )
 from linesim.language.numbers import canonical
-from linesim.language.readings import Kind, Parsed, Passage, Reading, number_key, two_way_reading
+from linesim.language.readings import Kind, ParsedValue, Passage, Reading, number_key, two_way_reading
 from linesim.language.spellings import STATES
 from linesim.language.times import is_where_a_time_stands, offer_as_time, wanted_as_time
 from linesim.language.tokens import ORDINAL, word_set
@@ -36,7 +36,7 @@ _UNIT_LETTERS = {"f": "degrees fahrenheit", "c": "degrees celsius", "w": "watts"
 _PLUS = ("+", "plus")
 
 
-def read_code(passage: Passage, at: int) -> Parsed | None:
+def read_code(passage: Passage, at: int) -> ParsedValue | None:
     token = passage[at]
     has_plus = token.text in _PLUS and passage[at + 1].is_digits
     groups = read_run(passage, at + 1 if has_plus else at)
@@ -48,7 +48,7 @@ def read_code(passage: Passage, at: int) -> Parsed | None:
     if len(groups) == 1 and groups[0].stop == at + 1 and token.is_word:
         return None
     kind: Kind = "code" if not text.isdigit() else "phone" if len(text) >= LONG_DIGITS else "number"
-    value = Parsed(kind, f"+{text}" if has_plus else text, at, groups[-1].stop)
+    value = ParsedValue(kind, f"+{text}" if has_plus else text, at, groups[-1].stop)
     _add_keys(passage, value, groups)
     _add_other_kinds(passage, value, groups)
     _add_list_items(passage, value, groups)
@@ -60,11 +60,11 @@ def read_code(passage: Passage, at: int) -> Parsed | None:
     return value
 
 
-def _text(groups: list[Group]) -> str:
+def _text(groups: list[CharacterGroup]) -> str:
     return "".join(group.text for group in groups)
 
 
-def _follows_code_letters(passage: Passage, value: Parsed) -> bool:
+def _follows_code_letters(passage: Passage, value: ParsedValue) -> bool:
     """Return whether the number is the end of a code, as in "AB 4417", but not in "PIN 4417" or "TX 78701"."""
     letters, before = passage[value.first - 1], passage[value.first - 2]
     if (
@@ -79,15 +79,15 @@ def _follows_code_letters(passage: Passage, value: Parsed) -> bool:
     return not (is_zip_code or is_label or (is_all_in_capitals and before.text not in ("id", "pnr")))
 
 
-def _single_number(passage: Passage, at: int) -> Parsed:
+def _single_number(passage: Passage, at: int) -> ParsedValue:
     """Read an ordinal or a decimal. A recogniser writes "7.30" for a time, and "555.0198" for a phone number."""
     figures = passage[at].text
     if figures.endswith(ORDINAL):
-        value = Parsed("ordinal", figures[:-1], at, at + 1).means(number_key(figures))
+        value = ParsedValue("ordinal", figures[:-1], at, at + 1).means(number_key(figures))
         if passage[at - 1].text == "the":
             value.readings.append(Reading(at - 1, at + 1, wanted=frozenset([f"day:{figures[:-1]}"])))
         return value
-    value = Parsed("number", canonical(figures), at, at + 1).means(number_key(figures))
+    value = ParsedValue("number", canonical(figures), at, at + 1).means(number_key(figures))
     whole, _, part = figures.partition(".")
     if len(part) == 2 and "." in passage[at].written:
         _add_time_and_price(passage, value, whole, part)
@@ -96,7 +96,7 @@ def _single_number(passage: Passage, at: int) -> Parsed:
     return value
 
 
-def _add_keys(passage: Passage, value: Parsed, groups: list[Group]) -> None:
+def _add_keys(passage: Passage, value: ParsedValue, groups: list[CharacterGroup]) -> None:
     """Give a run its keys. A spoken "oh" beside letters may be a zero or the letter."""
     text = _text(groups)
     if not text.isdigit():
@@ -117,7 +117,7 @@ def _add_keys(passage: Passage, value: Parsed, groups: list[Group]) -> None:
         _add_phone_keys(value, groups, has_plus=passage[groups[0].first - 1].text in _PLUS)
 
 
-def _add_phone_keys(value: Parsed, groups: list[Group], has_plus: bool) -> None:
+def _add_phone_keys(value: ParsedValue, groups: list[CharacterGroup], has_plus: bool) -> None:
     """Let a number with a country code match the same number without one, with or without the trunk prefix."""
     digits = _text(groups)
     is_north_american = groups[0].text == "1" and len(digits) == _PHONE_DIGITS + 1
@@ -153,7 +153,7 @@ def _phone_forms(digits: str) -> list[str]:
     ]
 
 
-def _as_pair(groups: list[Group]) -> tuple[str, str] | None:
+def _as_pair(groups: list[CharacterGroup]) -> tuple[str, str] | None:
     """Return the two halves of a number that was said as "seven thirty" or "one ninety-nine oh five"."""
     if not all(group.gap in (" ", "-") for group in groups[1:]):
         return None
@@ -163,7 +163,7 @@ def _as_pair(groups: list[Group]) -> tuple[str, str] | None:
     return (found[1].replace(" ", ""), found[2].replace(" ", "")) if found else None
 
 
-def _add_other_kinds(passage: Passage, value: Parsed, groups: list[Group]) -> None:
+def _add_other_kinds(passage: Passage, value: ParsedValue, groups: list[CharacterGroup]) -> None:
     """Read a run as a time, a price or a quantity as well: "at 730", "twelve fifty" and "72F"."""
     text = value.text
     if value.kind == "number" and (pair := _as_pair(groups)):
@@ -177,7 +177,7 @@ def _add_other_kinds(passage: Passage, value: Parsed, groups: list[Group]) -> No
         value.means(f"{_UNIT_LETTERS[text[-1]]}:{text[:-1]}")
 
 
-def _add_time_and_price(passage: Passage, value: Parsed, whole: str, part: str) -> None:
+def _add_time_and_price(passage: Passage, value: ParsedValue, whole: str, part: str) -> None:
     """Let "seven thirty" and "7.30" stand for 7:30 and for $7.30, unless the words around them rule one out."""
     price, following = canonical(f"{whole}.{part}"), passage[value.stop]
     value.wants(f"price:{price}", *wanted_as_time(int(whole), int(part)))
@@ -194,7 +194,7 @@ def _add_time_and_price(passage: Passage, value: Parsed, whole: str, part: str) 
             value.offers(f"number:{price}")
 
 
-def _add_list_items(passage: Passage, value: Parsed, groups: list[Group]) -> None:
+def _add_list_items(passage: Passage, value: ParsedValue, groups: list[CharacterGroup]) -> None:
     """Offer the items of a list, such as "10, 20, 30" or "14A, 14B". The groups of a phone number are no list."""
     commas = (at for at, group in enumerate(groups) if at and group.gap in (", ", ",", ". ", "; ", " — "))
     items = [groups[first:stop] for first, stop in pairwise([0, *commas, len(groups)])]
@@ -215,12 +215,12 @@ def _add_list_items(passage: Passage, value: Parsed, groups: list[Group]) -> Non
         if is_list or is_set_apart or is_whole_code or has_long_item:
             _offer_part(passage, value, item)
         if text.isdigit() and (pair := _as_pair(item)):
-            part = Parsed("number", text, item[0].first, item[-1].stop)
+            part = ParsedValue("number", text, item[0].first, item[-1].stop)
             offer_as_time(passage, part, *map(int, pair))
             value.readings += part.readings
 
 
-def _add_other_parts(passage: Passage, value: Parsed, groups: list[Group]) -> None:
+def _add_other_parts(passage: Passage, value: ParsedValue, groups: list[CharacterGroup]) -> None:
     """Offer a whole card or phone number that another number follows. Any longer group may be a forbidden one."""
     size = 0
     for at, (group, following) in enumerate(pairwise(groups[: _CARD_DIGITS + 1])):
@@ -240,13 +240,13 @@ def _add_other_parts(passage: Passage, value: Parsed, groups: list[Group]) -> No
             value.implies(key, part=(group.first, group.stop))
 
 
-def _offer_part(passage: Passage, value: Parsed, groups: list[Group]) -> None:
-    part = Parsed(value.kind, _text(groups), groups[0].first, groups[-1].stop)
+def _offer_part(passage: Passage, value: ParsedValue, groups: list[CharacterGroup]) -> None:
+    part = ParsedValue(value.kind, _text(groups), groups[0].first, groups[-1].stop)
     _add_keys(passage, part, groups)
     value.offers(*(key for reading in part.readings for key in reading.offered), part=(part.first, part.stop))
 
 
-def _add_longer_readings(passage: Passage, value: Parsed, text: str) -> None:
+def _add_longer_readings(passage: Passage, value: ParsedValue, text: str) -> None:
     """Read the run together with the short words on either side of it, in case they are a part of the code."""
     heads, tails = [(value.first, "")], [(value.stop, "")]
     at = value.first - (2 if passage[value.first - 1].text in SEPARATORS else 1)

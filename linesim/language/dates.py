@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from linesim.language.amounts import has_unit
-from linesim.language.readings import END, Parsed, Passage, Reading, any_of, two_way_reading
+from linesim.language.readings import END, ParsedValue, Passage, Reading, any_of, two_way_reading
 from linesim.language.tables import MONTHS
 from linesim.language.times import read_time
 from linesim.language.tokens import ORDINAL, Locale, word_set
@@ -61,7 +61,7 @@ _AFTER_A_DAY = word_set("at in for and or if")
 _ALSO_VERBS = {"may", "march", "mar"}
 
 
-def read_date(passage: Passage, at: int) -> Parsed | None:
+def read_date(passage: Passage, at: int) -> ParsedValue | None:
     token = passage[at]
     if token.is_number:
         if found := passage.match(_YEAR_FIRST, at) or passage.match(_UNSPACED, at):
@@ -72,7 +72,7 @@ def read_date(passage: Passage, at: int) -> Parsed | None:
             return _in_figures(passage, at, found)
         if (found := passage.match(_DAYS_THEN_MONTH, at)) and _is_range_of_days(passage, found):
             month, day = _MONTHS[found["month"]], int(found["first"])
-            value = Parsed("date", f"{ENGLISH_MONTHS[month - 1][0]} {day}", at, at + 1)
+            value = ParsedValue("date", f"{ENGLISH_MONTHS[month - 1][0]} {day}", at, at + 1)
             value.means(f"date:-{month}-{day}").offers(f"number:{day}", f"ordinal:{day}")
             return value
     elif token.text not in _MONTHS and token.text != "the":
@@ -85,7 +85,7 @@ def read_date(passage: Passage, at: int) -> Parsed | None:
     return None
 
 
-def shared_month(passage: Passage, one: Parsed, other: Parsed) -> Iterator[Reading]:
+def shared_month(passage: Passage, one: ParsedValue, other: ParsedValue) -> Iterator[Reading]:
     """Read the bare day of "March 3rd to 5th" or of "the 3rd or the 5th of March" as a date in the same month."""
     between = [passage[at].text for at in range(one.stop, min(other.first, one.stop + 3))]
     is_dash = not between and passage[other.first].gap in ("-", " - ")
@@ -129,7 +129,7 @@ def _is_date(passage: Passage, found: re.Match[str]) -> bool:
     return not is_verb and not has_own_day
 
 
-def _in_figures(passage: Passage, at: int, found: re.Match[str]) -> Parsed | None:
+def _in_figures(passage: Passage, at: int, found: re.Match[str]) -> ParsedValue | None:
     one, other = int(found["one"]), int(found["other"])
     month, day = (one, other) if passage.locale.is_month_first else (other, one)
     value = (
@@ -150,7 +150,7 @@ def _in_figures(passage: Passage, at: int, found: re.Match[str]) -> Parsed | Non
     return value
 
 
-def _date(passage: Passage, at: int, found: re.Match[str], month: int, day: int) -> Parsed | None:
+def _date(passage: Passage, at: int, found: re.Match[str], month: int, day: int) -> ParsedValue | None:
     if not 1 <= month <= 12 or day > 31:
         return None
     groups = found.groupdict()
@@ -158,7 +158,7 @@ def _date(passage: Passage, at: int, found: re.Match[str], month: int, day: int)
     years = [f"20{year}", f"19{year}"] if len(year) == 2 else [year]
     names = ENGLISH_MONTHS[month - 1]
     text = " ".join(filter(None, [names[0], str(day) if day else "", years[0]]))
-    value = Parsed("date", text, at, passage.stop(found)).means(
+    value = ParsedValue("date", text, at, passage.stop(found)).means(
         *(f"date:{each}-{month}-{day}" for each in years)
     )
     if passage[at].text == "the":  # The article may also belong to a noun, as in "the 3 April visit".

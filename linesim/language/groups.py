@@ -41,7 +41,7 @@ _GAPS = (
 
 
 @dataclass(frozen=True)
-class Group:
+class CharacterGroup:
     """A group of digits or letters in a run, with the positions of its tokens and the gap before it."""
 
     text: str
@@ -54,9 +54,9 @@ class Group:
         return self.text.isdigit()
 
 
-def read_run(passage: Passage, start: int) -> list[Group]:
+def read_run(passage: Passage, start: int) -> list[CharacterGroup]:
     """Return the groups of the run that begins at this position. There are none if no run begins there."""
-    groups: list[Group] = []
+    groups: list[CharacterGroup] = []
     at, has_letters = start, False
     while at < len(passage):
         gap = passage[at].gap
@@ -104,30 +104,32 @@ def _is_sure_letter(passage: Passage, at: int) -> bool:
     return is_letter or token.text in _LETTER_NAMES
 
 
-def _group(passage: Passage, first: int, gap: str, before: Group | None, has_letters: bool) -> Group | None:
+def _group(
+    passage: Passage, first: int, gap: str, before: CharacterGroup | None, has_letters: bool
+) -> CharacterGroup | None:
     at = first + 1 if passage[first].text in _CASES and len(passage.follows(first + 1)) == 1 else first
     token = passage[at]
     if token.is_digits:
-        return Group(token.text, first, at + 1, gap)
+        return CharacterGroup(token.text, first, at + 1, gap)
     if not token.is_word or token.gap == "'" or not token.text.isascii():
         return None
     letter = token.text if len(token.text) == 1 else letter_named(token.text)
     if example := _example(passage, at, letter or _SPELLED_AS_WORDS.get(token.text, ""), before):
-        return Group(example[0], first, example[1], gap)
+        return CharacterGroup(example[0], first, example[1], gap)
     if (token.text, passage[at + 1].text) == ("x", "ray") and (before or is_spelled(passage, at + 2)):
-        return Group("x", first, at + 2, gap)
+        return CharacterGroup("x", first, at + 2, gap)
     if len(token.text) == 1:
-        return Group(letter, first, at + 1, gap) if _is_letter(passage, at, before) else None
+        return CharacterGroup(letter, first, at + 1, gap) if _is_letter(passage, at, before) else None
     if _is_attached(passage, at, gap, before, has_letters):
-        return Group(token.text, first, at + 1, gap)
+        return CharacterGroup(token.text, first, at + 1, gap)
     return (
-        Group(letter, first, at + 1, gap)
+        CharacterGroup(letter, first, at + 1, gap)
         if letter and _names_letter(passage, at, before, has_letters)
         else None
     )
 
 
-def _example(passage: Passage, at: int, letter: str, before: Group | None) -> tuple[str, int] | None:
+def _example(passage: Passage, at: int, letter: str, before: CharacterGroup | None) -> tuple[str, int] | None:
     """Return the letter of "B as in boy" or "S for sugar", and the position after it.
 
     The example is said because the names of letters are easily confused, so "B as in Victor" is a V.
@@ -144,7 +146,7 @@ def _example(passage: Passage, at: int, letter: str, before: Group | None) -> tu
     return (initial, passage.stop(found)) if (initial == letter or is_confused) and not may_be_words else None
 
 
-def _names_letter(passage: Passage, at: int, before: Group | None, has_letters: bool) -> bool:
+def _names_letter(passage: Passage, at: int, before: CharacterGroup | None, has_letters: bool) -> bool:
     """Return whether a word such as "delta" or "are" stands for a letter, to judge by its neighbours."""
     following = passage[at + 1]
     follows_letter = before is not None and not before.is_digits
@@ -163,7 +165,9 @@ def _names_letter(passage: Passage, at: int, before: Group | None, has_letters: 
     )
 
 
-def _is_attached(passage: Passage, at: int, gap: str, before: Group | None, has_letters: bool) -> bool:
+def _is_attached(
+    passage: Passage, at: int, gap: str, before: CharacterGroup | None, has_letters: bool
+) -> bool:
     """Return whether several letters belong to a code, as in "XK92PL" and "ORD-2291", but not in "5-star"."""
     token, following = passage[at], passage[at + 1]
     if (following.is_digits and not following.gap) or (before and not gap):
@@ -178,7 +182,7 @@ def _is_attached(passage: Passage, at: int, gap: str, before: Group | None, has_
     return has_letters and gap == " " and len(token.text) <= 3 and token.written not in WORDS_IN_CAPITALS
 
 
-def _is_letter(passage: Passage, at: int, before: Group | None) -> bool:
+def _is_letter(passage: Passage, at: int, before: CharacterGroup | None) -> bool:
     """Return whether one letter is spelled, and is not a word or the start of one, like "a" and "T-shirt"."""
     token, following = passage[at], passage[at + 1]
     if following.gap == "'" and (following.text != "'s" or before is None or token.text == "i"):
@@ -197,7 +201,7 @@ def _is_letter(passage: Passage, at: int, before: Group | None) -> bool:
     return not is_also_word or _is_letter_and_not_word(passage, at, before)
 
 
-def _is_compass_point(passage: Passage, at: int, before: Group | None) -> bool:
+def _is_compass_point(passage: Passage, at: int, before: CharacterGroup | None) -> bool:
     """Return whether the letter is that of "12 N Main Street"."""
     following = passage[at + 1]
     is_name = following.is_capitalised and len(following.text) > 2 and following.text not in _NATO
@@ -205,7 +209,7 @@ def _is_compass_point(passage: Passage, at: int, before: Group | None) -> bool:
     return passage[at].text in "nsew" and names_street and (before is None or before.is_digits)
 
 
-def _is_letter_and_not_word(passage: Passage, at: int, before: Group | None) -> bool:
+def _is_letter_and_not_word(passage: Passage, at: int, before: CharacterGroup | None) -> bool:
     token, following = passage[at], passage[at + 1]
     is_last = following.gap != " " or following.text in SEPARATORS
     spells_on = (
@@ -230,7 +234,7 @@ def _is_letter_and_not_word(passage: Passage, at: int, before: Group | None) -> 
     return spells_on or is_last or (is_in_spelling and goes_on)
 
 
-def _continues(passage: Passage, before: Group, group: Group, has_letters: bool) -> bool:
+def _continues(passage: Passage, before: CharacterGroup, group: CharacterGroup, has_letters: bool) -> bool:
     """Return whether a group belongs to the run, and does not begin a time, a date, an amount or a sentence."""
     at = group.first
     if group.gap in _FULL_STOPS and not _continues_after_full_stop(passage, before, group):
@@ -248,7 +252,7 @@ def _continues(passage: Passage, before: Group, group: Group, has_letters: bool)
     return letters_follow or read_time(passage, at) is None
 
 
-def _continues_after_full_stop(passage: Passage, before: Group, group: Group) -> bool:
+def _continues_after_full_stop(passage: Passage, before: CharacterGroup, group: CharacterGroup) -> bool:
     """A recogniser may write "4. 8. 2. 1." or "415. 555. 0132.", but a sentence may also begin with a number."""
     stands_alone = passage[group.stop].gap != " " or is_spelled(passage, group.stop)
     if not before.is_digits:
@@ -258,20 +262,20 @@ def _continues_after_full_stop(passage: Passage, before: Group, group: Group) ->
     return stands_alone and (sizes == (1, 1) or (group.is_digits and min(sizes) >= 3 and max(sizes) <= 4))
 
 
-def _is_stutter(passage: Passage, groups: list[Group]) -> bool:
+def _is_stutter(passage: Passage, groups: list[CharacterGroup]) -> bool:
     """Return whether the run is the "I, I" of "I, I want" or the "a a" of "a a table"."""
     is_word = all(passage[group.first].written in ("I", "i", "a") for group in groups[1:])
     return is_word and len(groups) <= _LONGEST_STUTTER and passage[groups[-1].stop].is_word
 
 
-def _is_count_before_pair(passage: Passage, groups: list[Group]) -> bool:
+def _is_count_before_pair(passage: Passage, groups: list[CharacterGroup]) -> bool:
     """Return whether the run is two numbers, as in "for two, seven thirty" and "flat four, one twenty Elm"."""
     said = "".join(group.gap + group.text for group in groups[1:])
     is_count = passage[groups[0].first - 1].text in _BEFORE_A_COUNT and groups[0].is_digits
     return is_count and re.fullmatch(r", \d\d? ([1-5]\d|0 \d)", said) is not None
 
 
-def _are_two_values(passage: Passage, one: Group, other: Group) -> bool:
+def _are_two_values(passage: Passage, one: CharacterGroup, other: CharacterGroup) -> bool:
     """Return whether the two are not one value, like those of "1, 5", "two 12-packs" and "vitamin D 2 times"."""
     if not one.is_digits and other.is_digits and len(other.text) < 3 and other.gap in (" ", ", "):
         return passage.follows(other.stop) in ("of", "times", "more", "people")

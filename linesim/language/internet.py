@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from linesim.language.readings import Parsed, Passage
+from linesim.language.readings import ParsedValue, Passage
 from linesim.language.tables import SYMBOL_NAMES
 from linesim.language.tokens import word_set
 
@@ -49,7 +49,7 @@ class _Piece(NamedTuple):
     stop: int
 
 
-def read_addresses(passage: Passage) -> Iterator[Parsed]:
+def read_addresses(passage: Passage) -> Iterator[ParsedValue]:
     """Yield each address. One whose text is empty is possible but unlikely, like the email of "us at example.com"."""
     dots = [name for name, mark in _marks(passage).items() if mark == "."]
     if re.search(rf"\w\.[^\W\d]|\. (?:com|org|net)\b|{'|'.join(dots)}", passage.plain):
@@ -113,7 +113,7 @@ class _Reader:
         self._pieces = list(_pieces(passage))
         self._floor = 0  # No address begins before the end of the one before it.
 
-    def addresses(self) -> Iterator[Parsed]:
+    def addresses(self) -> Iterator[ParsedValue]:
         for at, piece in enumerate(self._pieces):
             stop = self._host_end(at) if piece.text == "." and at > self._floor else None
             if stop and (starts := self._starts(stop)):
@@ -216,7 +216,7 @@ class _Reader:
             ends.append(ends[-1] + 1)
         return ends
 
-    def _addresses(self, starts: list[int], stop: int) -> Iterator[Parsed]:
+    def _addresses(self, starts: list[int], stop: int) -> Iterator[ParsedValue]:
         sign = next((start - 1 for start in starts if self._at(start - 1) in _AT), None)
         names = [] if sign is None else self._starts(sign)
         if sign is None or not names:
@@ -232,9 +232,9 @@ class _Reader:
         (email if is_site or name in _COMMON_WORDS else url).text = ""
         yield from (email, url) if email.text else (url, email)
 
-    def _email(self, starts: list[int], sign: int, stop: int) -> Parsed:
+    def _email(self, starts: list[int], sign: int, stop: int) -> ParsedValue:
         host = self._text(sign + 1, stop)
-        email = Parsed("email", f"{self._text(starts[0], sign)}@{host}", *self._tokens(starts[0], stop))
+        email = ParsedValue("email", f"{self._text(starts[0], sign)}@{host}", *self._tokens(starts[0], stop))
         email.means(email.text)
         for start in range(starts[-1], sign):
             key, part = f"{self._text(start, sign)}@{host}", self._tokens(start, stop)
@@ -247,14 +247,14 @@ class _Reader:
         email.implies(f"url:{host}", part=self._tokens(sign + 1, stop))
         return email
 
-    def _url(self, starts: list[int], stop: int) -> Parsed:
+    def _url(self, starts: list[int], stop: int) -> ParsedValue:
         def key(first: int, end: int) -> str:
             return "url:" + self._text(first, end).removeprefix("www").removeprefix(".")
 
         ends = self._path_ends(stop)
         first, last = self._tokens(starts[0], ends[0])
         scheme = (at for at in range(first - 4, first) if self._passage[at].text in ("http", "https"))
-        url = Parsed("url", key(starts[0], ends[0]).removeprefix("url:"), next(scheme, first), last)
+        url = ParsedValue("url", key(starts[0], ends[0]).removeprefix("url:"), next(scheme, first), last)
         url.means(f"url:{url.text}")
         for start in starts:
             for end in ends:

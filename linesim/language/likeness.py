@@ -36,7 +36,7 @@ _MAX_STRETCH_WORDS = 40
 _FEWEST_DISTINCT_SOUNDS = 6  # Fewer sounds than this occur inside other words by chance.
 
 
-class Stretch(NamedTuple):
+class SimilarWords(NamedTuple):
     """Some consecutive words of a text, and how much they sound like a term, from 0 to 100."""
 
     span: Span
@@ -79,7 +79,7 @@ def count_sounds(text: str, language: str) -> int:
     return len(_sound_of(text, language))
 
 
-def closest_stretch(text: str, term: str, language: str, within: Span | None = None) -> Stretch | None:
+def closest_stretch(text: str, term: str, language: str, within: Span | None = None) -> SimilarWords | None:
     """Return the words that sound most like the term, or None if there are no words."""
     tokens = [
         token
@@ -90,7 +90,7 @@ def closest_stretch(text: str, term: str, language: str, within: Span | None = N
     longest = min(len(spell_out(term, language).split()) + _EXTRA_WORDS, _MAX_STRETCH_WORDS)
     runs = dict(_runs(tokens, max(longest, len(_tokens(term, language))), 2 * len(sound)))
     shortlist = process.extract(sound, runs, scorer=fuzz.ratio, limit=20)
-    stretches = (Stretch(span, _likeness(sound, heard)) for heard, _, span in shortlist)
+    stretches = (SimilarWords(span, _likeness(sound, heard)) for heard, _, span in shortlist)
     return max(stretches, key=lambda stretch: stretch.likeness, default=None)
 
 

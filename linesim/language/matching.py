@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from linesim.language.spellings import is_inside_word, is_negated
-from linesim.language.values import Analysis, analyse
+from linesim.language.values import AnalysedText, analyse
 
 
 class Span(NamedTuple):
@@ -34,7 +34,7 @@ def same_value(one: str, other: str, language: str = "en") -> bool:
     )
 
 
-def search(text: Analysis, term: Analysis, generous: bool = False) -> Iterator[Span]:
+def search(text: AnalysedText, term: AnalysedText, generous: bool = False) -> Iterator[Span]:
     """Yield the matches in order. They do not overlap."""
     visited: set[tuple[int, int]] = set()
     at = 0
@@ -53,7 +53,7 @@ def search(text: Analysis, term: Analysis, generous: bool = False) -> Iterator[S
 
 
 def _ends(
-    text: Analysis, term: Analysis, start: int, generous: bool, visited: set[tuple[int, int]]
+    text: AnalysedText, term: AnalysedText, start: int, generous: bool, visited: set[tuple[int, int]]
 ) -> Iterator[int]:
     """Yield each position at which a match from `start` ends. No pair of positions is tried twice."""
     pending = [(start, 0)] if len(term.passage) else []
@@ -72,7 +72,7 @@ def _ends(
                     pending.append((offer.stop, want.stop))
 
 
-def _exact_times(text: Analysis) -> set[str]:
+def _exact_times(text: AnalysedText) -> set[str]:
     is_one_time = [(value.kind, value.first, value.stop) for value in text.values] == [
         ("time", 0, len(text.passage))
     ]

@@ -16,7 +16,7 @@ from linesim.language.readings import Passage
 from linesim.language.spellings import is_negated
 from linesim.language.tokens import Token, word_set
 from linesim.language.units import CENTS, CURRENCIES, UNITS
-from linesim.language.values import Analysis, analyse
+from linesim.language.values import AnalysedText, analyse
 
 _MIN_GROUP_DIGITS = 3  # "Seven" is not in "seven thirty", but a security code is in a card's read-back.
 _SCALES = {"hundred", "thousand", "million", "billion", "dozen", "half", "double", "triple"}
@@ -47,7 +47,7 @@ def is_audible(term: str) -> bool:
     return any(map(str.isalnum, term)) or term.strip() in (*_SYMBOL_NAMES, "@")
 
 
-def _find_symbol(text: str, said: Analysis, symbol: str, language: str) -> Span | None:
+def _find_symbol(text: str, said: AnalysedText, symbol: str, language: str) -> Span | None:
     if symbol and (at := text.find(symbol)) >= 0:
         return Span(at, at + len(symbol))
     if symbol == "@":
@@ -59,7 +59,7 @@ def _find_symbol(text: str, said: Analysis, symbol: str, language: str) -> Span 
     return next((span for name in names for span in search(said, analyse(name, language))), None)
 
 
-def _as_written(said: Analysis, wanted: Analysis) -> Iterator[Span]:
+def _as_written(said: AnalysedText, wanted: AnalysedText) -> Iterator[Span]:
     """Yield the places that have the term's own words, unless a number or an address goes on beyond them."""
     passage, term = said.passage, [token.text for token in wanted.passage.raw_tokens]
     tokens = passage.raw_tokens
@@ -93,7 +93,7 @@ def _as_written(said: Analysis, wanted: Analysis) -> Iterator[Span]:
             yield Span(tokens[first].start, tokens[stop - 1].end)
 
 
-def _among_digits(said: Analysis, wanted: Analysis) -> Iterator[Span]:
+def _among_digits(said: AnalysedText, wanted: AnalysedText) -> Iterator[Span]:
     """Search among other digits. A long run may start and end anywhere; a short one must be whole groups."""
     if any(value.kind not in ("number", "phone", "code") for value in wanted.values):
         return

@@ -42,7 +42,7 @@ class Reading:
 
 
 @dataclass
-class Parsed:
+class ParsedValue:
     """A value as a reader found it: its tokens, its canonical text, and the readings of the whole and its parts."""
 
     kind: Kind
@@ -51,7 +51,7 @@ class Parsed:
     stop: int
     readings: list[Reading] = field(default_factory=list)
 
-    def means(self, *keys: str) -> "Parsed":
+    def means(self, *keys: str) -> "ParsedValue":
         """Give the whole value keys that it wants as a term and offers in a reply."""
         self.readings.append(two_way_reading(self.first, self.stop, keys))
         return self

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from linesim.language.readings import END, Parsed, Passage, any_of
+from linesim.language.readings import END, ParsedValue, Passage, any_of
 from linesim.language.tokens import word_set
 
 _MORNING = [
@@ -87,7 +87,7 @@ instead monday tuesday wednesday thursday friday saturday sunday
 """)
 
 
-def read_time(passage: Passage, at: int) -> Parsed | None:
+def read_time(passage: Passage, at: int) -> ParsedValue | None:
     if not passage[at].is_number and passage[at].text not in _STARTS:
         return None
     for pattern in _patterns(passage.locale.language):
@@ -116,7 +116,7 @@ def _patterns(language: str) -> list[re.Pattern[str]]:
     return [re.compile(f"(?:{form}){end}") for form in (*_OWN_FORMS.get(language, ()), *_FORMS)]
 
 
-def offer_as_time(passage: Passage, value: Parsed, hour: int, minute: int) -> None:
+def offer_as_time(passage: Passage, value: ParsedValue, hour: int, minute: int) -> None:
     """Let a number such as "seven thirty", "7.30" or the "six" of "at six" stand for a time as well."""
     if hour < 24 and minute < 60:
         value.offers(*_keys(passage, value, hour, minute, "pm" if hour > 12 else ""))
@@ -161,7 +161,7 @@ def _is_time(passage: Passage, at: int, found: re.Match[str]) -> bool:
     return not is_told and by > int(groups["hour"]) and counts_nothing
 
 
-def _time(passage: Passage, at: int, found: re.Match[str]) -> Parsed:
+def _time(passage: Passage, at: int, found: re.Match[str]) -> ParsedValue:
     groups = {name: text for name, text in found.groupdict().items() if text}
     written = groups.get("hour", "").replace(" ", "")
     hour = int(written) if written else _NAMED_HOURS[groups["named"]]
@@ -184,7 +184,7 @@ def _time(passage: Passage, at: int, found: re.Match[str]) -> Parsed:
     hour, minute = divmod(total % (24 * 60), 60)
     half = half and ("pm" if hour >= 12 else "am")
     on_the_clock = hour % 12 or 12
-    value = Parsed("time", f"{on_the_clock}:{minute:02} {half}".strip(), at, passage.stop(found))
+    value = ParsedValue("time", f"{on_the_clock}:{minute:02} {half}".strip(), at, passage.stop(found))
     value.offers(*_keys(passage, value, hour, minute, half))
     if half:
         value.wants(f"time:{hour}:{minute}", f"either half:{hour % 12}:{minute}")
@@ -214,7 +214,7 @@ def _half(said: str, hour: int) -> str:
     return "am" if is_night or is_morning else "pm"
 
 
-def _keys(passage: Passage, value: Parsed, hour: int, minute: int, half: str) -> list[str]:
+def _keys(passage: Passage, value: ParsedValue, hour: int, minute: int, half: str) -> list[str]:
     """Return the keys of the terms that this time satisfies when it is in a reply."""
     clock = f"{hour % 12}:{minute}"
     if half := half or _half_from_context(passage, value, hour):
@@ -224,7 +224,7 @@ def _keys(passage: Passage, value: Parsed, hour: int, minute: int, half: str) ->
     return [f"clock:{clock}", f"bare clock:{clock}"]
 
 
-def _half_from_context(passage: Passage, value: Parsed, hour: int) -> str:
+def _half_from_context(passage: Passage, value: ParsedValue, hour: int) -> str:
     """Return the half of the day that a word close by tells, such as "tonight" or "morning"."""
     for at in (*range(value.stop, value.stop + 3), *range(value.first - 1, value.first - 4, -1)):
         word = passage[at].text
@@ -238,6 +238,6 @@ def _half_from_context(passage: Passage, value: Parsed, hour: int) -> str:
     return ""
 
 
-def _crosses_sentence(passage: Passage, value: Parsed, at: int) -> bool:
+def _crosses_sentence(passage: Passage, value: ParsedValue, at: int) -> bool:
     between = range(value.stop, at + 1) if at >= value.stop else range(at + 1, value.first + 1)
     return any(passage[each].gap != " " or passage[each].text in ("or", "and", "not") for each in between)

@@ -10,7 +10,7 @@ from linesim.language.amounts import read_amount, read_one_unit
 from linesim.language.codes import read_code
 from linesim.language.dates import read_date, shared_month
 from linesim.language.internet import read_addresses
-from linesim.language.readings import Kind, Parsed, Passage, Reading, two_way_reading
+from linesim.language.readings import Kind, ParsedValue, Passage, Reading, two_way_reading
 from linesim.language.spellings import WEEKDAYS, american, compound_keys, meanings, word_readings
 from linesim.language.times import read_time, wanted_as_time
 
@@ -35,12 +35,12 @@ class Value:
     end: int
 
 
-class Analysis:
+class AnalysedText:
     """A text's values in order, and its readings by the position of their first token."""
 
     def __init__(self, text: str, language: str) -> None:
         self.passage = Passage(text, language)
-        self.values: list[Parsed] = []
+        self.values: list[ParsedValue] = []
         self.readings: list[list[Reading]] = [[] for _ in self.passage.tokens]
         at = 0
         while at < len(self.passage):
@@ -66,7 +66,7 @@ class Analysis:
 
     def _add_addresses(self) -> None:
         """Add emails and URLs. A word in one can be found, but a term that is an address must match whole."""
-        addresses: list[Parsed] = []
+        addresses: list[ParsedValue] = []
         inside: set[int] = set()
         split = {at for value in self.values for at in range(value.first + 1, value.stop)}
         for address in read_addresses(self.passage):
@@ -138,15 +138,15 @@ def values(text: str, language: str = "en") -> list[Value]:
     ]
 
 
-def analyse(text: str, language: str) -> Analysis:
+def analyse(text: str, language: str) -> AnalysedText:
     return (_analyse_short if len(text) <= _LONGEST_SHORT_TEXT else _analyse_long)(text, language)
 
 
-_analyse_short = lru_cache(maxsize=256)(Analysis)
-_analyse_long = lru_cache(maxsize=2)(Analysis)
+_analyse_short = lru_cache(maxsize=256)(AnalysedText)
+_analyse_long = lru_cache(maxsize=2)(AnalysedText)
 
 
-def _read_value(passage: Passage, at: int) -> Parsed | None:
+def _read_value(passage: Passage, at: int) -> ParsedValue | None:
     readers = read_date, read_time, read_amount, read_code
     return next(filter(None, (read(passage, at) for read in readers)), None)
 
@@ -171,7 +171,7 @@ def _word_readings(passage: Passage, at: int, follows_value: bool) -> Iterator[R
         yield from one.readings
 
 
-def _value_readings(passage: Passage, value: Parsed) -> Iterator[Reading]:
+def _value_readings(passage: Passage, value: ParsedValue) -> Iterator[Reading]:
     """Yield the readings of a value, and offer the words in it, such as "March" and "dollars"."""
     yield from value.readings
     if value.kind == "code" and value.text.isalpha():

@@ -8,7 +8,7 @@ from rapidfuzz.distance import Levenshtein
 
 from linesim.language.matching import find
 from linesim.language.numbers import canonical
-from linesim.language.readings import Parsed, Passage
+from linesim.language.readings import ParsedValue, Passage
 from linesim.language.spellings import american, meanings
 from linesim.language.tokens import ORDINAL
 from linesim.language.values import analyse
@@ -87,7 +87,7 @@ def _plain_words(passage: Passage, first: int, stop: int) -> list[Word]:
     return found
 
 
-def _value_words(passage: Passage, value: Parsed) -> Iterator[tuple[str, str | None]]:
+def _value_words(passage: Passage, value: ParsedValue) -> Iterator[tuple[str, str | None]]:
     """Yield the canonical words of a value, each with its alternative."""
     if value.kind in ("code", "phone", "email", "url"):
         for part in re.findall(r"\d+|[^\W\d_]+|[\W_]", value.text):

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from linesim.caller.conversation import Delivery
+from linesim.caller.conversation import SpeechAdjustment
 from linesim.caller.script import Script
 from linesim.caller.synthesis import StepSynthesiser, opening
 from linesim.errors import LinesimError
@@ -270,7 +270,9 @@ def with_defaults(golden: Golden, budgets: Budgets | None, language: str | None)
 def _with_audio(setup: SpokenSetup, loaded: LoadedGolden, checker: SpeechChecker | None) -> SpokenSetup:
     golden, synthesiser, first = setup.script.golden, setup.synthesiser, None
 
-    def synthesise(key: str, steps: Sequence[Step]) -> tuple[list[PreparedSpeech], dict[int, Delivery]]:
+    def synthesise(
+        key: str, steps: Sequence[Step]
+    ) -> tuple[list[PreparedSpeech], dict[int, SpeechAdjustment]]:
         speech, deliveries = [], {}
         for index, step in enumerate(steps):
             locate = partial(loaded.error, (key, index))

@@ -8,7 +8,7 @@ from linesim.audio.samples import Audio
 from linesim.judges.transcripts import listed_languages
 from linesim.record.call import CallRecord, Phrase, Turn
 from linesim.speech.recognisers import Recognisers
-from linesim.speech.transcripts import Transcript
+from linesim.speech.transcripts import RecognisedSpeech
 
 
 def lacks_languages(turns: Sequence[Turn]) -> bool:
@@ -45,12 +45,12 @@ async def settle_languages(
                 _adopt(turn, phrase, heard, phrase.language, keep_text)
 
 
-def note_language(phrase: Phrase, heard: Transcript) -> None:
+def note_language(phrase: Phrase, heard: RecognisedSpeech) -> None:
     phrase.language, phrase.possible_language = heard.language, heard.possible_language
     phrase.language_probability = round(heard.language_probability or 0, 3)
 
 
-def _adopt(turn: Turn, phrase: Phrase, heard: Transcript, written_in: str, keep_text: bool) -> None:
+def _adopt(turn: Turn, phrase: Phrase, heard: RecognisedSpeech, written_in: str, keep_text: bool) -> None:
     """Note the phrase's language, and replace a transcript that was written in another."""
     note_language(phrase, heard)
     if heard.language == written_in:

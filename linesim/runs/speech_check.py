@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from linesim.audio.samples import Audio, to_int16
-from linesim.caller.conversation import Delivery
+from linesim.caller.conversation import SpeechAdjustment
 from linesim.caller.synthesis import StepSynthesiser, is_hum
 from linesim.errors import LinesimError
 from linesim.judges.checks import quoted
@@ -65,9 +65,9 @@ class CheckedSpeech:
     def is_exact(self) -> bool:
         return not self.faults and not self.missed
 
-    def delivery(self, usual: StepSynthesiser) -> Delivery:
+    def delivery(self, usual: StepSynthesiser) -> SpeechAdjustment:
         chosen = self.synthesiser
-        return Delivery(
+        return SpeechAdjustment(
             voice=None if chosen.voice is usual.voice else chosen.voice.name,
             pace=None if chosen.pace == usual.pace else chosen.pace,
             clean_reference=self.heard if self.losses else None,

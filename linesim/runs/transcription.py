@@ -40,7 +40,7 @@ _MISLED = (
 _MISSED = "linesim found turns by energy, to hold so many calls, and missed some of the agent's speech"
 _SLACK_MS = 1000
 
-HeardPhrases = dict[tuple[int, int], asyncio.Task[transcripts.Transcript]]
+HeardPhrases = dict[tuple[int, int], asyncio.Task[transcripts.RecognisedSpeech]]
 """The transcripts of one call's phrases by their edges, so that none is transcribed twice."""
 
 
@@ -63,7 +63,7 @@ class Transcriber:
     async def recognise(self, audio: Audio, language: str) -> str:
         """Transcribe speech that is known to be in this language, as the caller's is."""
         request = methodcaller("transcribe", audio, language, detect_language=False)
-        transcript: transcripts.Transcript = await self.ask(request)
+        transcript: transcripts.RecognisedSpeech = await self.ask(request)
         return transcript.text
 
     async def transcribe(

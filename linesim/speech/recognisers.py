@@ -18,7 +18,7 @@ from linesim.speech.engines import (
     open_recogniser,
 )
 from linesim.speech.moonshine import MoonshineRecogniser, open_moonshine
-from linesim.speech.transcripts import RecogniserId, TextScore, Transcript
+from linesim.speech.transcripts import RecognisedSpeech, RecogniserId, TextScore
 from linesim.speech.whisper import WhisperRecogniser, open_whisper
 from linesim.speech.whisper_model import CAREFUL_ENGLISH_MODEL, CAREFUL_MODEL
 
@@ -98,7 +98,7 @@ class Recognisers:
         others: Sequence[str] = (),
         effort: Effort = "usual",
         detect_language: bool = True,
-    ) -> Transcript:
+    ) -> RecognisedSpeech:
         """Transcribe with the first recogniser, in that language or one of `others`.
 
         Speech that is clearly in yet another language stays in that one.
@@ -109,7 +109,7 @@ class Recognisers:
             )
         return _transcript(self.first, audio, language, effort)
 
-    def detect_language(self, audio: Audio, expected: Sequence[str]) -> Transcript | None:
+    def detect_language(self, audio: Audio, expected: Sequence[str]) -> RecognisedSpeech | None:
         """Detect the language of speech that has a transcript in `expected[0]`, or return None if no model can.
 
         The result has no text if the speech is plainly in that language.
@@ -118,7 +118,7 @@ class Recognisers:
         if detector is None or not detector.knows(language):
             return None
         if (probability := detector.probability_of(audio, language)) >= _PLAINLY_FROM:
-            return Transcript("", _id_of(detector), language, probability)
+            return RecognisedSpeech("", _id_of(detector), language, probability)
         return detector.transcript(audio, language, others=others, hear_as_english=self._hear_as_english)
 
     def _detector(self) -> WhisperRecogniser | None:
@@ -136,7 +136,7 @@ class Recognisers:
         )
         return next((each.transcribe(audio) for each in moonshine), "")
 
-    def second_opinions(self, audio: Audio, language: str) -> list[Transcript]:
+    def second_opinions(self, audio: Audio, language: str) -> list[RecognisedSpeech]:
         """Transcribe with each of the other recognisers or, if there is none, again with the first and more care."""
         others = [_transcript(each, audio, language, "usual") for each in self.others(language)]
         return others or [_transcript(self.first, audio, language, "careful")]
@@ -181,12 +181,12 @@ def _id_of(recogniser: Recogniser) -> RecogniserId:
     return RecogniserId(recogniser.name, model_revision(recogniser))
 
 
-def _transcript(recogniser: Recogniser, audio: Audio, language: str, effort: Effort) -> Transcript:
+def _transcript(recogniser: Recogniser, audio: Audio, language: str, effort: Effort) -> RecognisedSpeech:
     """Transcribe in that language, and detect none."""
     if isinstance(recogniser, WhisperRecogniser):
         return recogniser.transcript(audio, language, effort=effort, detect_language=False)
     text = recogniser.transcribe(audio, language=language, effort=effort)
-    return Transcript(text, _id_of(recogniser), base_language(language))
+    return RecognisedSpeech(text, _id_of(recogniser), base_language(language))
 
 
 class CarefulRecogniser:

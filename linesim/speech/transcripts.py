@@ -12,7 +12,7 @@ class RecogniserId:
 
 
 @dataclass(frozen=True)
-class Transcript:
+class RecognisedSpeech:
     """One recogniser's text for a piece of audio, in the language that was spoken."""
 
     text: str

@@ -26,7 +26,7 @@ from linesim.speech.decoding import (
 )
 from linesim.speech.engines import Effort, RecogniserEngine
 from linesim.speech.languages import Detection, merge_same_speech
-from linesim.speech.transcripts import RecogniserId, TextScore, TokenScore, Transcript
+from linesim.speech.transcripts import RecognisedSpeech, RecogniserId, TextScore, TokenScore
 from linesim.speech.whisper_model import DEFAULT_MODEL, converted_folder, find_model
 
 _HOP = SPEECH_RATE // 100
@@ -106,7 +106,7 @@ class WhisperRecogniser:
         detect_language: bool = True,
         others: Sequence[str] = (),
         hear_as_english: Callable[[Audio], str] = lambda _: "",
-    ) -> Transcript:
+    ) -> RecognisedSpeech:
         """Transcribe in that language or one of `others`, unless the speech is clearly in yet another.
 
         Whisper translates speech that is not in the language that it is told. `hear_as_english` is a recogniser that
@@ -120,7 +120,7 @@ class WhisperRecogniser:
                 expected = [own, *filter(self.knows, map(base_language, others))] if detect_language else []
                 second = cache(partial(hear_as_english, Audio(piece, SPEECH_RATE)))
                 heard.append(self._transcribe_piece(piece, own, expected, second, vocabulary, effort))
-        longest = max(heard, key=lambda each: len(each.text), default=Transcript("", self._id, own))
+        longest = max(heard, key=lambda each: len(each.text), default=RecognisedSpeech("", self._id, own))
         doubts = (
             each.possible_language if each.language == longest.language else each.language for each in heard
         )
@@ -171,7 +171,7 @@ class WhisperRecogniser:
         hear_as_english: Callable[[], str],
         vocabulary: str | None,
         effort: Effort,
-    ) -> Transcript:
+    ) -> RecognisedSpeech:
         """The language is detected only if some are `expected`."""
         samples = _prepared(piece)
         window_s = _FULL_WINDOW_S if effort == "careful" else _window_s(samples)
@@ -193,7 +193,7 @@ class WhisperRecogniser:
         if window_s == _SHORT_WINDOW_S and effort != "hurried" and may_have_looped:
             prompt, limit = self._prompt(language, vocabulary), _token_limit(samples, language)
             decoded = self._decode(self._encoded(samples, _FULL_WINDOW_S), prompt, limit, beam=1)
-        return Transcript(decoded.transcript, self._id, language, probability, possible)
+        return RecognisedSpeech(decoded.transcript, self._id, language, probability, possible)
 
     def _detect(self, encoded: Any) -> dict[str, float]:
         return {token.strip("<|>"): each for token, each in self._model.detect_language(encoded)[0]}

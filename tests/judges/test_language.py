@@ -13,7 +13,7 @@ from linesim.judges.evaluator import apply_rules
 from linesim.record.findings import Finding
 from linesim.results.retranscription import transcribe_again
 from linesim.runs.languages import settle_languages
-from linesim.speech.transcripts import RecogniserId, Transcript
+from linesim.speech.transcripts import RecognisedSpeech, RecogniserId
 from tests.support.far_end import verdicts
 from tests.support.records import END, check, heard, judged, said
 
@@ -165,7 +165,7 @@ def test_a_doubtful_phrase_is_heard_again_in_a_language_that_the_call_clearly_ha
     class Detector:
         def detect_language(self, audio, expected):
             assert expected == ["en", "es"]
-            return Transcript("Gracias.", RecogniserId("whisper"), "es", 0.4)
+            return RecognisedSpeech("Gracias.", RecogniserId("whisper"), "es", 0.4)
 
     async def ask(request):
         return request(Detector())

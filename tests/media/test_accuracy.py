@@ -14,7 +14,7 @@ from tests.support.outside import installed
 def test_latency_and_yield_are_what_the_far_end_made_them(tmp_path, transport, loss):
     installed(PROMPTS, "asterisk-core-sounds-en-wav")
     installed(OTHER_SPEAKERS, "pocketsphinx-testdata")
-    trial = timing.Trial.drawn(transport, loss, seed=0, count=4)
+    trial = timing.TimedCall.drawn(transport, loss, seed=0, count=4)
 
     async def measure():
         async with timing.answering(trial) as (address, account):

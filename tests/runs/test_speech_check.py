@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from linesim.audio.samples import Audio
-from linesim.caller.conversation import Delivery
+from linesim.caller.conversation import SpeechAdjustment
 from linesim.config.secrets import Secrets
 from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
@@ -76,19 +76,22 @@ def no_other_voice(language):
 def test_a_line_that_is_understood_is_left_alone(plan):
     second = Scripted(WRONG, name="second")
     planned = plan(PIN, Scripted(RIGHT), second, other=no_other_voice)
-    assert (planned.delivery, planned.notes, second.requests) == (Delivery(), [], 0)
+    assert (planned.delivery, planned.notes, second.requests) == (SpeechAdjustment(), [], 0)
 
 
 def test_one_recognisers_error_is_no_fault_of_the_voice(plan):
-    assert plan(PIN, Scripted(WRONG), Scripted(RIGHT, name="second"), no_other_voice).delivery == Delivery()
+    assert (
+        plan(PIN, Scripted(WRONG), Scripted(RIGHT, name="second"), no_other_voice).delivery
+        == SpeechAdjustment()
+    )
 
 
 @pytest.mark.parametrize(
     ("failures", "delivery", "hertz", "seconds"),
     [
-        (1, Delivery(pace=0.85), 500, 1.18),
-        (2, Delivery(voice="other"), 1000, 1),
-        (3, Delivery(voice="other", pace=0.85), 1000, 1.18),
+        (1, SpeechAdjustment(pace=0.85), 500, 1.18),
+        (2, SpeechAdjustment(voice="other"), 1000, 1),
+        (3, SpeechAdjustment(voice="other", pace=0.85), 1000, 1.18),
     ],
 )
 def test_a_line_is_tried_more_slowly_and_then_in_another_voice(plan, failures, delivery, hertz, seconds):
@@ -121,7 +124,7 @@ def test_a_line_that_is_never_understood_is_reported_once(plan, step, heard, adv
     planned = plan(f"  - {step}\n  - {step}", Scripted(heard), lines=[Line(), Line(handset="speakerphone")])
     (note,) = planned.notes
     assert "golden.yaml:2: " in note and heard in note and advice in note and "`play`" in note
-    assert planned.delivery == Delivery(clean_reference=heard)
+    assert planned.delivery == SpeechAdjustment(clean_reference=heard)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +138,7 @@ def test_a_line_that_is_never_understood_is_reported_once(plan, step, heard, adv
 )
 def test_a_name_that_is_only_spelled_otherwise_is_recorded_and_no_more(plan, step, heard):
     planned = plan(f"  - {step}", Scripted(heard), other=no_other_voice)
-    assert (planned.delivery, planned.notes) == (Delivery(clean_reference=heard), [])
+    assert (planned.delivery, planned.notes) == (SpeechAdjustment(clean_reference=heard), [])
 
 
 @pytest.mark.parametrize(
@@ -144,31 +147,31 @@ def test_a_name_that_is_only_spelled_otherwise_is_recorded_and_no_more(plan, ste
 def test_a_name_that_the_agent_must_pass_on_is_said_in_the_voice_that_is_heard_exactly(plan, expect):
     steps, unclear = f"  - This is Nina Cole.\nexpect:\n  {expect}", "This is Lena Cole."
     planned = plan(steps, Scripted(unclear, unclear, "This is Nina Cole."))
-    assert (planned.delivery, planned.notes) == (Delivery(voice="other"), [])
+    assert (planned.delivery, planned.notes) == (SpeechAdjustment(voice="other"), [])
 
 
 def test_such_a_name_keeps_the_usual_voice_if_no_voice_is_heard_exactly(plan):
     planned = plan(
         "  - This is Nina Cole.\nexpect: {outcome: {name: Nina Cole}}", Scripted("This is Nina Coal.")
     )
-    assert (planned.delivery, planned.notes) == (Delivery(), [])
+    assert (planned.delivery, planned.notes) == (SpeechAdjustment(), [])
 
 
 def test_values_are_not_checked_where_the_golden_does_not_ask_for_them(plan):
-    assert plan("  - {say: My PIN is 4417., numbers: false}", Scripted(WRONG)).delivery == Delivery()
+    assert plan("  - {say: My PIN is 4417., numbers: false}", Scripted(WRONG)).delivery == SpeechAdjustment()
 
 
 def test_the_caller_never_takes_the_voice_of_an_aside(plan):
     planned = plan(f"{PIN}\n  - aside: Is the dog fed?", Scripted(WRONG, WRONG, RIGHT))
-    assert planned.script.step_deliveries == {0: Delivery(clean_reference=WRONG)}
+    assert planned.script.step_deliveries == {0: SpeechAdjustment(clean_reference=WRONG)}
 
 
 def test_a_later_run_makes_the_same_choice_from_the_cache_which_hides_the_words(plan, tmp_path):
     first, later = plan(PIN, Scripted(WRONG, WRONG, RIGHT)), Scripted(AssertionError())
-    assert plan(PIN, later).delivery == first.delivery == Delivery(voice="other")
+    assert plan(PIN, later).delivery == first.delivery == SpeechAdjustment(voice="other")
     stored = [path.read_bytes() for path in (tmp_path / "cache").rglob("transcripts/[0-9a-f]*")]
     assert len(stored) == 3 and not any(b"pin is" in data for data in stored)
-    assert plan(PIN, Scripted(RIGHT, name="another")).delivery == Delivery()
+    assert plan(PIN, Scripted(RIGHT, name="another")).delivery == SpeechAdjustment()
 
 
 def test_a_model_that_is_missing_does_not_stop_the_run(plan):

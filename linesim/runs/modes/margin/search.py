@@ -23,7 +23,7 @@ _LAPSES = {0.02: 0.8, 0.5: 0.2}
 """The failures on any line, as a share of those that the pass rate allows, and how likely each is."""
 _GUESS_RATE = 0.005
 
-Place = Callable[[int], Awaitable[CallSummary | None]]
+PlaceCall = Callable[[int], Awaitable[CallSummary | None]]
 """Places a call at that step of the scale. It returns None once the run is interrupted."""
 
 _SURE = 0.95
@@ -105,7 +105,7 @@ class MarginSearch:
         self._worst_held, self._unjudged_reason = -1, ""
         self._early_end: tuple[Verdict, str] | None = None
 
-    async def search(self, place: Place) -> SearchResult:
+    async def search(self, place: PlaceCall) -> SearchResult:
         while self._early_end is None and (step := self._next_step()) is not None:
             if (call := await place(step)) is None:
                 self._early_end = "not_judged", "the run was interrupted"
