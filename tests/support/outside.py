@@ -42,6 +42,16 @@ def pipecat_python():
     return python if python.exists() else missing("Pipecat is not installed (make .venv-pipecat/installed)")
 
 
+def livekit_python():
+    """LiveKit's agents library is large too, and pins its own version of `livekit-protocol`."""
+    python = Path(__file__).parents[2] / ".venv-livekit/bin/python"
+    return (
+        python
+        if python.exists()
+        else missing("livekit-agents is not installed (make .venv-livekit/installed)")
+    )
+
+
 def reference(name):
     """ITU and IETF vectors, which may not be copied into the project, and so are optional everywhere."""
     path = REFERENCE_DATA / name
