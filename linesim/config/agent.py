@@ -9,6 +9,8 @@ from linesim.config.sip import MediaSettings, SipSettings
 from linesim.errors import LinesimError
 from linesim.userfiles.validation import FileModel, KeyPath, Lowercase, ModelT, OneOrMany, Text, explain_error
 
+DESTINATION = "{destination}"
+
 
 def parse_pcm_rate(value: Any) -> int:
     text = str(value)
@@ -39,6 +41,7 @@ class PcmSettings(FileModel):
     clear: _ControlMessage = Field(default={"type": "clear"})
     hang_up: _ControlMessage | None = None
     digit: _ControlMessage | None = None
+    transfer: _ControlMessage | None = None
     reply_rate: Annotated[int, BeforeValidator(parse_pcm_rate)] | None = None
     """The sample rate of the agent's audio, if it differs from the caller's."""
 
@@ -47,6 +50,14 @@ class PcmSettings(FileModel):
     def _require_placeholder(cls, message: dict[str, Any] | None) -> dict[str, Any] | None:
         if message is not None and "{digit}" not in json.dumps(message):
             raise ValueError('this needs "{digit}" in it, as in { type = "dtmf", digit = "{digit}" }.')
+        return message
+
+    @field_validator("transfer")
+    @classmethod
+    def _require_destination(cls, message: dict[str, Any] | None) -> dict[str, Any] | None:
+        if message is not None and f': "{DESTINATION}"' not in json.dumps(message):
+            example = '{ type = "transfer", to = "{destination}" }'
+            raise ValueError(f'this needs "{DESTINATION}" as one of its values, as in {example}.')
         return message
 
 

@@ -34,7 +34,8 @@ class Transport:
 
 
 _HOST = re.compile(r"(?:[\w+]+://(?:[^/?#]*@)?|(?:sips?:)?(?:[^@]*@)?)(\[[^\]]*\]|[^:;/?#]*)", re.IGNORECASE)
-_WEBSOCKET_SCHEMES = [f"{kind}+{ws}" for kind in ("twilio", "telnyx", "plivo", "pcm") for ws in ("ws", "wss")]
+_DIALECTS = ("twilio", "telnyx", "plivo", "exotel", "vonage", "jambonz", "pcm")
+_WEBSOCKET_SCHEMES = [f"{dialect}+{ws}" for dialect in _DIALECTS for ws in ("ws", "wss")]
 _TRANSPORTS = Registry[Transport | Callable[[Target], Transport]](
     "linesim.transports",
     dict.fromkeys(["sip", "sips", "tel", "answer"], "linesim.transports.registry:_sip_transport")

@@ -12,6 +12,9 @@ DEMO_ADDRESSES = {
     "twilio": ("websocket", "twilio+ws://{}/twilio"),
     "telnyx": ("websocket", "telnyx+ws://{}/telnyx"),
     "plivo": ("websocket", "plivo+ws://{}/plivo"),
+    "exotel": ("websocket", "exotel+ws://{}/exotel"),
+    "vonage": ("websocket", "vonage+ws://{}/vonage"),
+    "jambonz": ("websocket", "jambonz+ws://{}/jambonz"),
     "pcm": ("websocket", "pcm+ws://{}/pcm?rate=16000"),
 }
 """This gives, for each transport, the server that takes its calls and its address on that server."""

@@ -37,7 +37,17 @@ def test_it_announces_itself_and_hangs_up_when_its_stdin_closes(start, tmp_path)
     process = start("--json", "--until-stdin-closes")
     announced = json.loads(process.stdout.readline())
     served = RunningDemo(announced, announced.pop("log"), announced.pop("voice"))
-    assert set(served.addresses) == {"sip", "webrtc", "twilio", "telnyx", "plivo", "pcm"}
+    assert set(served.addresses) == {
+        "sip",
+        "webrtc",
+        "twilio",
+        "telnyx",
+        "plivo",
+        "exotel",
+        "vonage",
+        "jambonz",
+        "pcm",
+    }
     assert (served.log, served.voice) == (str(tmp_path / "logs" / "{call_id}.jsonl"), "en_US-ljspeech-medium")
 
     async def scenario():

@@ -40,7 +40,7 @@ from linesim.transports.connection import Inbound, Target
 from linesim.transports.servers import DEMO_ADDRESSES, serve_transports
 from linesim.userfiles.validation import Document
 
-TRANSPORTS = ["sip", "webrtc", "twilio", "telnyx", "plivo", "pcm"]
+TRANSPORTS = ["sip", "webrtc", "twilio", "telnyx", "plivo", "exotel", "vonage", "jambonz", "pcm"]
 STARTED = datetime(2026, 1, 1, tzinfo=UTC)
 
 voice = cache(lambda name=DEFAULT_VOICE: open_voice("piper", name))

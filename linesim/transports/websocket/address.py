@@ -1,25 +1,33 @@
-"""Parses an address such as twilio+wss://host/path, and builds the headers and signatures that are sent to it.
-
-Requests are signed as carriers sign them, so that an agent's own check of signatures can stay on.
-"""
+"""Parses an address such as twilio+wss://host/path, and builds the headers that are sent to it."""
 
 import base64
-import hmac
 import re
-import secrets
 from dataclasses import dataclass
-from urllib.parse import SplitResult, parse_qs, parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 import httpx
 
-from linesim.config.agent import parse_pcm_rate
 from linesim.errors import LinesimError
 from linesim.httpclient import redact_url
 from linesim.transports.connection import CALL_ID_HEADER, Target
-from linesim.transports.websocket.dialects import PCM, PLIVO, TELNYX, TWILIO
-from linesim.transports.websocket.signals import Dialect
+from linesim.transports.websocket.dialects.dialect import Dialect
+from linesim.transports.websocket.dialects.exotel import EXOTEL
+from linesim.transports.websocket.dialects.jambonz import JAMBONZ
+from linesim.transports.websocket.dialects.pcm import PCM
+from linesim.transports.websocket.dialects.plivo import PLIVO
+from linesim.transports.websocket.dialects.telnyx import TELNYX
+from linesim.transports.websocket.dialects.twilio import TWILIO
+from linesim.transports.websocket.dialects.vonage import VONAGE
 
-DIALECTS = {"twilio": TWILIO, "telnyx": TELNYX, "plivo": PLIVO, "pcm": PCM}
+DIALECTS = {
+    "twilio": TWILIO,
+    "telnyx": TELNYX,
+    "plivo": PLIVO,
+    "exotel": EXOTEL,
+    "vonage": VONAGE,
+    "jambonz": JAMBONZ,
+    "pcm": PCM,
+}
 SOCKET_SCHEMES = ("ws", "wss")
 WEBHOOK_SCHEMES = ("http", "https")
 
@@ -46,9 +54,10 @@ class StreamAddress:
             raise LinesimError(f"A WebSocket address begins with {'+, '.join(DIALECTS)}+ and then wss://.")
         try:
             url = normalise_url(url, SOCKET_SCHEMES + (WEBHOOK_SCHEMES if dialect is TWILIO else ()))
-            return cls(dialect, url, wire_rate(dialect, url))
+            return cls(dialect, url, dialect.read_rate(url))
         except ValueError as error:
-            example = f"{name.lower()}+wss://host/path{'?rate=16000' if dialect is PCM else ''}"
+            query = f"?{dialect.rate_key}={dialect.default_rate}" if dialect.rate_key else ""
+            example = f"{name.lower()}+wss://host/path{query}"
             raise LinesimError(f"The agent's address cannot be called: {error} Write {example}.") from None
 
     @property
@@ -72,12 +81,6 @@ def normalise_url(url: str, schemes: tuple[str, ...]) -> str:
     if parts.username is not None and parts.password is None:
         raise ValueError(f"it has a user for {redact_url(whole)}, but no password.")
     return whole
-
-
-def wire_rate(dialect: Dialect, url: str) -> int:
-    if dialect is not PCM:
-        return 8000
-    return parse_pcm_rate(parse_qs(urlsplit(url).query, keep_blank_values=True).get("rate", ["16000"])[-1])
 
 
 def check_headers(headers: dict[str, str]) -> None:
@@ -108,29 +111,3 @@ def headers_for(target: Target, agent_url: str, url: str) -> httpx.Headers:
     if destination.username is not None:
         headers.pop("Authorization", None)  # The URL's own credentials take its place.
     return headers
-
-
-def twilio_signature(token: str, url: str, form: dict[str, str]) -> dict[str, str]:
-    """Return the header that signs the URL and the form."""
-    text = _without_login(url).geturl() + "".join(name + value for name, value in sorted(form.items()))
-    return {"X-Twilio-Signature": _digest(token, text, "sha1")}
-
-
-def plivo_signature(token: str, url: str) -> dict[str, str]:
-    """Return the headers that sign a stream's URL. Plivo signs it as HTTP, with its query decoded and sorted."""
-    parts, nonce = _without_login(url), f"{secrets.randbelow(10**20):020}"
-    query = "&".join(map("=".join, sorted(parse_qsl(parts.query, keep_blank_values=True))))
-    text = parts._replace(scheme=parts.scheme.replace("ws", "http"), query=query).geturl()
-    return {
-        "X-Plivo-Signature-V3": _digest(token, f"{text}.{nonce}", "sha256"),
-        "X-Plivo-Signature-V3-Nonce": nonce,
-    }
-
-
-def _without_login(url: str) -> SplitResult:
-    parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2])
-
-
-def _digest(token: str, text: str, algorithm: str) -> str:
-    return base64.b64encode(hmac.digest(token.encode(), text.encode(), algorithm)).decode()

@@ -60,7 +60,7 @@ class SocketCall(ABC):
 
     def press(self, digit: str, duration_ms: int) -> None:
         if self._stream is not None:
-            self._stream.send(Digits(digit))
+            self._stream.send(Digits(digit, duration_ms=duration_ms))
 
     async def close(self) -> None:
         self._closed = True

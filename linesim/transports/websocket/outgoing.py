@@ -2,10 +2,10 @@
 
 import asyncio
 from dataclasses import replace
+from urllib.parse import parse_qsl, urlsplit
 
 from linesim.audio.samples import SPEECH_RATE
 from linesim.clock import now
-from linesim.errors import LinesimError
 from linesim.transports import web
 from linesim.transports.connection import CALL_ID_KEY, Inbound, Target
 from linesim.transports.registry import Transport, scheme_of
@@ -13,11 +13,8 @@ from linesim.transports.websocket.address import (
     StreamAddress,
     check_headers,
     headers_for,
-    plivo_signature,
-    twilio_signature,
 )
 from linesim.transports.websocket.client import SocketCall
-from linesim.transports.websocket.dialects import PLIVO, TWILIO
 from linesim.transports.websocket.signals import StreamSetup
 from linesim.transports.websocket.stream import (
     TraceRedactor,
@@ -52,17 +49,12 @@ class WebSocketCall(SocketCall):
         url, setup = await self._find_stream_url(inbound, deadline)
         redactor = self._create_redactor(url, setup)
         headers = headers_for(target, target.settings.stream_origin or address.url, url)
-        headers.update(self._signature(url))
+        if target.settings.auth_token is not None:
+            headers.update(address.dialect.signature(target.settings.auth_token, url))
+        if address.dialect.subprotocols:
+            headers.setdefault("Sec-WebSocket-Protocol", ", ".join(address.dialect.subprotocols))
         socket = await self._connect(inbound, url, headers, redactor, deadline)
         self._start_stream(socket, address.dialect.carrier(setup), inbound, redactor)
-
-    def _signature(self, url: str) -> dict[str, str]:
-        token, dialect = self._target.settings.auth_token, self._address.dialect
-        if token is not None and dialect is TWILIO:
-            return twilio_signature(token, url, {})
-        if token is not None and dialect is PLIVO:
-            return plivo_signature(token, url)
-        return {}
 
     def _create_redactor(self, url: str, setup: StreamSetup) -> TraceRedactor:
         """A custom parameter may hold a token under any name, and so may the path that the TwiML gives."""
@@ -87,9 +79,6 @@ class WebSocketCall(SocketCall):
 def _check_settings(target: Target, address: StreamAddress) -> None:
     check_headers(target.settings.headers)
     check_stream_origin(target.settings.stream_origin, address)
-    for name, value in target.settings.parameters.items():
-        if address.dialect is PLIVO and (";" in name + value or "=" in name):
-            raise LinesimError(f'Plivo joins parameters with "=" and ";", so {name!r} cannot hold them.')
 
 
 def _stream_setup(target: Target, address: StreamAddress) -> StreamSetup:
@@ -102,5 +91,6 @@ def _stream_setup(target: Target, address: StreamAddress) -> StreamSetup:
         from_number=settings.caller_id or _FROM,
         to_number=settings.called_number or _TO,
         parameters=settings.parameters | {CALL_ID_KEY: target.call_id},
+        query=dict(parse_qsl(urlsplit(address.url).query, keep_blank_values=True)),
         pcm=settings.pcm,
     )

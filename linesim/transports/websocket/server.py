@@ -1,4 +1,4 @@
-"""Takes WebSocket calls as an agent does, at /twilio, /telnyx, /plivo and /pcm?rate=."""
+"""Takes WebSocket calls as an agent does, at a path that names the dialect, such as /twilio."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,8 +13,7 @@ from linesim.config.agent import PcmSettings
 from linesim.line.network import Packet
 from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Inbound
 from linesim.transports.web import explain_listen_errors
-from linesim.transports.websocket.address import DIALECTS, wire_rate
-from linesim.transports.websocket.dialects import PCM
+from linesim.transports.websocket.address import DIALECTS
 from linesim.transports.websocket.signals import (
     AudioChunk,
     Clear,
@@ -176,13 +175,13 @@ class WebSocketServer:
         if response.status_code != HTTPStatus.SWITCHING_PROTOCOLS:
             return None
         try:
-            serializer = dialect.agent(StreamSetup(wire_rate(dialect, request.path), pcm=_CONTROLS))
+            serializer = dialect.agent(StreamSetup(dialect.read_rate(request.path), pcm=_CONTROLS))
         except ValueError as error:
             return socket.respond(HTTPStatus.BAD_REQUEST, f"{error}\n")
         if not self._closing:
             call_id = next(iter(request.headers.get_all(CALL_ID_HEADER)), None)
             call = self._calls[socket] = IncomingWebSocketCall(
-                socket, serializer, call_id, awaits_start=dialect is not PCM
+                socket, serializer, call_id, awaits_start=dialect.has_start
             )
             call.socket_closed.add_done_callback(lambda _: self._calls.pop(socket))
             self._offer(call)

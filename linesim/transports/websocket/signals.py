@@ -3,7 +3,7 @@
 import base64
 import binascii
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -53,6 +53,7 @@ class Digits:
 
     keys: str
     caveat: str | None = None
+    duration_ms: int = 100
 
 
 @dataclass(frozen=True)
@@ -162,6 +163,8 @@ class StreamSetup:
     from_number: str = ""
     to_number: str = ""
     parameters: dict[str, str] = field(default_factory=dict)
+    query: dict[str, str] = field(default_factory=dict)
+    """The query of the stream's URL."""
     pcm: PcmSettings = field(default_factory=PcmSettings)
 
 
@@ -177,15 +180,6 @@ class Serializer(Protocol):
 
     def read(self, message: StreamMessage) -> Iterable[Signal]:
         """Return the message's signals, or none to ignore it. Raise `InvalidMessage` if it is malformed."""
-
-
-@dataclass(frozen=True)
-class Dialect:
-    """One platform's format, with a factory for each end of a stream."""
-
-    carrier: Callable[[StreamSetup], Serializer]
-    agent: Callable[[StreamSetup], Serializer]
-    new_call_sid: Callable[[], str]
 
 
 def encode_audio(payload: bytes) -> str:

@@ -21,9 +21,8 @@ from linesim.transports.websocket.address import (
     StreamAddress,
     headers_for,
     normalise_url,
-    twilio_signature,
 )
-from linesim.transports.websocket.dialects import DEFAULT_ACCOUNT_SID
+from linesim.transports.websocket.dialects.twilio import DEFAULT_ACCOUNT_SID, twilio_signature
 from linesim.transports.websocket.signals import StreamSetup
 
 _MAX_TWIML_BYTES = 64 << 10  # This is Twilio's own limit.
