@@ -120,6 +120,7 @@ class SocketStandInCall:
 
     def play(self, payload):
         """Takes in a piece of the caller's audio."""
+        self.inbound.packets += 1
         self._playout = self._playout or PlayoutQueue(self.inbound.track, self.caller_codec)
         self._playout.play(payload, held_up_s=60)
 
