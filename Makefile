@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 # pip is told not to compile all that it installs. What is used must then be kept, or every start compiles it again.
 unexport PYTHONDONTWRITEBYTECODE
-EXTRAS ?= cluster,test,lint,sdks
+EXTRAS ?= cluster,livekit,discord,test,lint,sdks
 # Into the environment $(1). With UV_PROGRAM set to uv, which is five times as quick, pip is only the fallback.
 install = $(if $(UV_PROGRAM),$(UV_PROGRAM) pip install --python $(1) $(2) ||) $(1)/bin/pip install --no-compile --prefer-binary $(2)
 
@@ -42,9 +42,16 @@ check-python:
 	$(call install,.venv,--editable '.[$(EXTRAS)]')
 	@touch $@
 
-# An outside peer for the tests, and the example's bot. It is large, so it has an environment of its own, and
-# `make test` skips without it.
+# Outside peers for the tests. Each is large, so it has an environment of its own, and `make test` skips without it.
+# Pipecat also runs the example's bot. The AudioSocket agent beside it pins an old Piper, which its socket code does
+# not need, so it comes without its dependencies.
 .venv-pipecat/installed: examples/clinic/requirements.txt
 	$(PYTHON) -m venv .venv-pipecat
 	$(call install,.venv-pipecat,--quiet --requirement $<)
+	$(call install,.venv-pipecat,--quiet --no-deps --target .venv-pipecat/peers asterisk-ai-voice-agent==0.1.6)
+	@touch $@
+
+.venv-livekit/installed: tests/transports/livekit/worker/requirements.txt
+	$(PYTHON) -m venv .venv-livekit
+	$(call install,.venv-livekit,--quiet --requirement $<)
 	@touch $@

@@ -36,20 +36,20 @@ def sdk(module):
         return missing(f"{module} is not installed (pip install '.[sdks]')")
 
 
+def _python_of(environment, library):
+    """A large library has an environment of its own."""
+    python = Path(__file__).parents[2] / environment / "bin/python"
+    return (
+        python if python.exists() else missing(f"{library} is not installed (make {environment}/installed)")
+    )
+
+
 def pipecat_python():
-    """Pipecat is large, so it has an environment of its own."""
-    python = Path(__file__).parents[2] / ".venv-pipecat/bin/python"
-    return python if python.exists() else missing("Pipecat is not installed (make .venv-pipecat/installed)")
+    return _python_of(".venv-pipecat", "Pipecat")
 
 
 def livekit_python():
-    """LiveKit's agents library is large too, and pins its own version of `livekit-protocol`."""
-    python = Path(__file__).parents[2] / ".venv-livekit/bin/python"
-    return (
-        python
-        if python.exists()
-        else missing("livekit-agents is not installed (make .venv-livekit/installed)")
-    )
+    return _python_of(".venv-livekit", "livekit-agents")
 
 
 def reference(name):
