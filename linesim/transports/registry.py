@@ -4,12 +4,16 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FunctionType
+from typing import TYPE_CHECKING
 
 from linesim.errors import LinesimError, suggest_name
 from linesim.httpclient import is_loopback
 from linesim.plugins import Registry
 from linesim.transports.connection import Connection, Target
 from linesim.userfiles.validation import FileModel
+
+if TYPE_CHECKING:
+    from linesim.transports.agent_log.sources import LogSource
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Transport:
     """Whether a service charges for each call."""
     takes_prompt: bool = False
     """Whether the agent is made of the settings `prompt` and `tools`. Their files are then read for it."""
+    log_source: Callable[[Target], "LogSource | None"] = lambda target: None
+    """Return the source of the agent's log where no `log` is configured, such as the platform's own record."""
 
 
 _HOST = re.compile(r"(?:[\w+]+://(?:[^/?#]*@)?|(?:sips?:)?(?:[^@]*@)?)(\[[^\]]*\]|[^:;/?#]*)", re.IGNORECASE)
@@ -44,6 +50,12 @@ _TRANSPORTS = Registry[Transport | Callable[[Target], Transport]](
         ["twilio+http", "twilio+https", *_WEBSOCKET_SCHEMES],
         "linesim.transports.websocket.outgoing:websocket_transport",
     )
+    | dict.fromkeys(["pipecat+ws", "pipecat+wss"], "linesim.transports.platforms.pipecat:pipecat_transport")
+    | dict.fromkeys(["livekit+ws", "livekit+wss"], "linesim.transports.livekit.address:livekit_transport")
+    | {"audiosocket": "linesim.transports.audiosocket:audiosocket_transport"}
+    | {"openai-realtime": "linesim.transports.platforms.openai_realtime:TRANSPORT"}
+    | {"gemini-live": "linesim.transports.platforms.gemini_live:TRANSPORT"}
+    | {name: f"linesim.transports.platforms.{name}:TRANSPORT" for name in ("elevenlabs", "vapi")}
     | {"deepgram-agent": "linesim.transports.platforms.deepgram:TRANSPORT"},
 )
 """An entry is a function if the transport depends on the address or the settings."""

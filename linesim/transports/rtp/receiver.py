@@ -55,12 +55,15 @@ class _ResamplingDecoder:
 class RtpReceiver:
     """Counts loss, detects DTMF and decodes the audio of the far end's packets."""
 
-    def __init__(self, inbound: Inbound, *, kernel_timestamps: bool = False) -> None:
+    def __init__(
+        self, inbound: Inbound, *, kernel_timestamps: bool = False, track: Track | None = None
+    ) -> None:
+        """The audio is written to `track` if that is given, as it is for one of several streams that are mixed."""
         self.codecs: Mapping[int, Codec] = {}
         """Packets of any other payload type, such as comfort noise, are counted but not decoded."""
         self.dtmf_types: Collection[int] = ()
-        self._inbound = inbound
-        self._playout = PlayoutScheduler(inbound.track, kernel_timestamps=kernel_timestamps)
+        self._inbound, self._track = inbound, track or inbound.track
+        self._playout = PlayoutScheduler(self._track, kernel_timestamps=kernel_timestamps)
         self._decoders: dict[str, _ResamplingDecoder] = {}
         self._dtmf = DtmfReceiver()
         self._newest: RtpPacket | None = None
@@ -91,7 +94,7 @@ class RtpReceiver:
         if newest is None or last is None or last[0] != newest.timestamp or not newest.payload:
             return None
         codec = self.codecs.get(newest.payload_type)
-        return newest if (codec is PCMU or codec is PCMA) and codec.rate == self._inbound.track.rate else None
+        return newest if (codec is PCMU or codec is PCMA) and codec.rate == self._track.rate else None
 
     def receive_batch(self, payloads: bytes, arrivals: list[float]) -> RtpPacket:
         """Receive the packets that directly follow `batch_anchor`, and return that anchor."""
@@ -138,14 +141,14 @@ class RtpReceiver:
         samples, held = decoder.decode(packet.payload)
         if not len(samples):
             return
-        rate, unwrapped = self._inbound.track.rate, self._unwrap(packet, codec.clock_rate, ahead, arrived)
+        rate, unwrapped = self._track.rate, self._unwrap(packet, codec.clock_rate, ahead, arrived)
         timestamp, begins = unwrapped * rate // codec.clock_rate - held, arrived - held / rate
         if reordered:
             if (position := self._playout.place_reordered(timestamp, samples, begins)) is not None:
                 self._inbound.undo_loss(position, position + len(samples))
             return
         self._clock.follow_pace(unwrapped / codec.clock_rate, arrived)
-        self._playout.is_sender_slow, written = self._clock.is_slow, self._inbound.track.end
+        self._playout.is_sender_slow, written = self._clock.is_slow, self._track.end
         position = self._playout.place(timestamp, samples, begins, after_loss=self._just_lost > 0)
         self._inbound.note_loss(max(written, position - self._just_lost * len(samples)), position)
         self._last_timestamp, self._just_lost = (packet.timestamp, unwrapped), 0
@@ -168,7 +171,7 @@ class RtpReceiver:
 
     def _decoder_for(self, codec: Codec) -> _ResamplingDecoder:
         if codec.name not in self._decoders:
-            self._decoders[codec.name] = _ResamplingDecoder(codec, self._inbound.track.rate)
+            self._decoders[codec.name] = _ResamplingDecoder(codec, self._track.rate)
         return self._decoders[codec.name]
 
 

@@ -17,7 +17,7 @@ from linesim.transports.webrtc.internals import Disconnection
 from linesim.transports.webrtc.peer import PeerConnection
 from linesim.transports.webrtc.rtvi import DataChannel
 
-_REPORT_INTERVAL_S = 1.0
+REPORT_INTERVAL_S = 1.0
 
 
 class WebRtcMedia:
@@ -61,7 +61,7 @@ class WebRtcMedia:
 
     async def report(self) -> None:
         while True:
-            await asyncio.sleep(_REPORT_INTERVAL_S * random.uniform(0.5, 1.5))  # RFC 3550, section 6.3.1
+            await asyncio.sleep(REPORT_INTERVAL_S * random.uniform(0.5, 1.5))  # RFC 3550, section 6.3.1
             self._report(leaving=False)
 
     def close(self) -> None:
@@ -129,6 +129,11 @@ class WebRtcConnection(ABC):
     async def _open(self, peer: PeerConnection, media: WebRtcMedia, inbound: Inbound) -> None:
         """Signal and connect, and then call `_begin`."""
 
+    async def _leave(self) -> None:
+        """Tell the far end that the call is over, while the path is still open."""
+        if self._channel is not None:
+            await self._channel.leave()
+
     @abstractmethod
     async def _release(self) -> None:
         """End the signalling, once everything else is closed."""
@@ -147,8 +152,7 @@ class WebRtcConnection(ABC):
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         try:
-            if self._channel is not None:
-                await self._channel.leave()
+            await self._leave()
         finally:
             if self._peer is not None and self._media is not None:
                 self._media.close()

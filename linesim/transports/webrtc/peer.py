@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import socket
 import ssl
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from aioice import stun
-from aiortc import RTCSctpCapabilities
+from aiortc import RTCIceCandidate, RTCSctpCapabilities
 
 from linesim.errors import LinesimError
 from linesim.httpclient import is_loopback
@@ -22,6 +23,7 @@ _MAX_MISSED_CHECKS = 2
 _CLOSE_S = 2.0  # A TURN server that has gone never confirms the release.
 
 _SERVER_TIMEOUT_S = 5.0
+_SERVER_ERRORS = (OSError, ValueError, KeyError, stun.TransactionError)
 _SUPPORTED = {"stun": {("stun", "udp")}, "turn": {("turn", "udp"), ("turn", "tcp"), ("turns", "tcp")}}
 _EXAMPLES = {
     "stun": "stun:host:3478",
@@ -37,7 +39,7 @@ class PeerConnection:
         self.dtls = internals.DtlsTransport(self.ice, on_stop)
         self.sctp = internals.SctpTransport(self.dtls, sdp.SCTP_PORT)
         self._on_stop = on_stop
-        self._remote: sdp.RemoteDescription | None = None
+        self._remote_addresses: list[str] = []
 
     async def gather(self, addresses: list[str]) -> None:
         for address in addresses:
@@ -52,11 +54,19 @@ class PeerConnection:
         fingerprint = self.dtls.getLocalParameters().fingerprints[0]
         return sdp.LocalDescription(gatherer.getLocalParameters(), candidates, fingerprint, ssrc)
 
-    async def connect(self, remote: sdp.RemoteDescription) -> None:
-        self._remote = remote
-        for candidate in remote.candidates:
+    async def add_candidate(self, candidate: RTCIceCandidate) -> None:
+        if len(self._remote_addresses) < sdp.MAX_CANDIDATES:
+            self._remote_addresses.append(candidate.ip)
             await self.ice.addRemoteCandidate(candidate)
-        if remote.candidates:  # With none, the far end may still find us (RFC 8445, section 7.3.1.3).
+
+    async def connect(self, remote: sdp.RemoteTransport, *, trickle: bool = False) -> None:
+        """With `trickle`, more candidates may come through `add_candidate`, so ICE never fails by itself."""
+        if remote.ice.iceLite:  # RFC 8445, section 6.1.1
+            self.ice.take_control()
+        for candidate in remote.candidates:
+            await self.add_candidate(candidate)
+        # With no candidate, the far end may still find us (RFC 8445, section 7.3.1.3).
+        if remote.candidates and not trickle:
             await self.ice.addRemoteCandidate(None)
         await self.ice.start(remote.ice)
         if self.ice.state == "completed":
@@ -75,7 +85,7 @@ class PeerConnection:
                 "Check that its certificate matches the fingerprint in its SDP.",
                 "answer",
             )
-        theirs = list(dict.fromkeys(each.ip for each in self._remote.candidates)) if self._remote else []
+        theirs = list(dict.fromkeys(self._remote_addresses))
         where = f"at {', '.join(theirs[:4])}" if theirs else "since its SDP names no IP address for UDP"
         return CallFailed(
             f"ICE failed: audio cannot reach the far end {where}. "
@@ -101,8 +111,16 @@ class PeerConnection:
                 await self.ice.stop()
 
 
+class OfferedServer(NamedTuple):
+    """A STUN or TURN server that the far end offers in its signalling."""
+
+    uri: str
+    username: str
+    password: str
+
+
 class CandidateGatherer:
-    """Gathers a caller's ICE candidates. It contacts only the servers that the settings name."""
+    """Gathers a caller's ICE candidates. It contacts only the servers that the settings or the far end name."""
 
     def __init__(self, target: Target, url: str) -> None:
         """Raise `LinesimError` if the ICE settings are invalid."""
@@ -130,6 +148,25 @@ class CandidateGatherer:
             )
             await _query_server(self._turn, relaying, inbound)
 
+    async def add_relay(self, peer: PeerConnection, offered: Iterable[OfferedServer]) -> None:
+        """Add a candidate on one of the far end's own TURN servers, unless the settings name one.
+
+        TLS is preferred, since a relay is needed only where UDP is blocked. A failure is therefore not reported.
+        """
+        usable = [
+            (server, each)
+            for each in offered
+            if (server := _usable_server("turn", each.uri))
+            and (is_loopback(server.host) or not is_loopback(self._host))
+        ]
+        if self._turn or not usable:
+            return
+        server, chosen = max(usable, key=lambda pair: (pair[0].scheme == "turns", pair[0].transport == "tcp"))
+        tls = await web.ssl_context(self._target) if server.scheme == "turns" else None
+        with contextlib.suppress(*_SERVER_ERRORS):
+            async with asyncio.timeout(_SERVER_TIMEOUT_S):
+                await peer.ice.gather_relayed(server, chosen.username, chosen.password, tls)
+
     async def _addresses(self) -> list[str]:
         if self._target.settings.ice_addresses:
             return self._target.settings.ice_addresses
@@ -141,28 +178,25 @@ class CandidateGatherer:
 def _parse_server(setting: str, uri: str | None) -> internals.IceServer | None:
     if uri is None:
         return None
-    try:
-        server = internals.IceServer.parse(uri)
-    except ValueError:
-        server = None
-    if (
-        server is None
-        or (server.scheme, server.transport) not in _SUPPORTED[setting]
-        or not _has_valid_address(server)
-    ):
+    if (server := _usable_server(setting, uri)) is None:
         raise LinesimError(f"The {setting} setting is not understood. Write it like {_EXAMPLES[setting]}.")
     return server
 
 
-def _has_valid_address(server: internals.IceServer) -> bool:
-    return 0 < server.port < 65536 and not set(server.host) & set("/@ ")
+def _usable_server(kind: str, uri: str) -> internals.IceServer | None:
+    try:
+        server = internals.IceServer.parse(uri)
+    except ValueError:
+        return None
+    has_valid_address = 0 < server.port < 65536 and not set(server.host) & set("/@ ")
+    return server if has_valid_address and (server.scheme, server.transport) in _SUPPORTED[kind] else None
 
 
 async def _query_server(server: internals.IceServer, query: Awaitable[None], inbound: Inbound) -> None:
     try:
         async with asyncio.timeout(_SERVER_TIMEOUT_S):
             await query
-    except (OSError, ValueError, KeyError, stun.TransactionError) as error:
+    except _SERVER_ERRORS as error:
         name = f"the {server.scheme[:4].upper()} server {server.host}:{server.port}"
         inbound.warn(f"{name} {_describe_failure(error)} The call goes on without it.")
 

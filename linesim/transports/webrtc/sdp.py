@@ -1,9 +1,7 @@
-"""Offer and answer (RFC 9429) for one audio stream, and optionally a data channel that is bundled with it."""
+"""Offer and answer (RFC 9429) for audio, and optionally a data channel that is bundled with it."""
 
-import contextlib
 import re
 import secrets
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from aiortc import RTCDtlsFingerprint, RTCDtlsParameters, RTCIceCandidate, RTCIceParameters
@@ -26,8 +24,10 @@ MAX_SDP_BYTES = 64 << 10
 MAX_CANDIDATES = 32
 MAX_MESSAGE_BYTES = 256 << 10
 SCTP_PORT = 5000
+TRACK_ID = "audio"
+OPUS_TYPE = 111
 
-OFFERED = PayloadFormats({111: OPUS, 0: PCMU, 8: PCMA}, {110: 48_000, 126: 8000})
+OFFERED = PayloadFormats({OPUS_TYPE: OPUS, 0: PCMU, 8: PCMA}, {110: 48_000, 126: 8000})
 
 _DISCARD_PORT = 9
 _KEYS = re.compile(r"(ice-pwd:|inline:)[^\r\n]*", re.IGNORECASE)
@@ -48,13 +48,11 @@ class LocalDescription:
 
 
 @dataclass(frozen=True)
-class RemoteDescription:
-    """The parameters that we take from the far end's offer or answer."""
+class RemoteTransport:
+    """The parameters of the path that we take from the far end's offer or answer."""
 
     description: SessionDescription
-    audio: MediaDescription
     channel: MediaDescription | None
-    formats: PayloadFormats
     ice: RTCIceParameters
     candidates: list[RTCIceCandidate]
     dtls: RTCDtlsParameters
@@ -65,6 +63,14 @@ class RemoteDescription:
     def sctp_port(self) -> int:
         port = _value(self.channel.attributes if self.channel else (), "sctp-port") or ""
         return int(port) & 0xFFFF if re.fullmatch("[0-9]{1,5}", port) else SCTP_PORT
+
+
+@dataclass(frozen=True)
+class RemoteDescription(RemoteTransport):
+    """An offer or an answer that has one stream of two-way audio."""
+
+    audio: MediaDescription
+    formats: PayloadFormats
 
 
 def offer(local: LocalDescription, preferred: Codec, *, channel: bool) -> bytes:
@@ -85,12 +91,36 @@ def answer(local: LocalDescription, remote: RemoteDescription, formats: PayloadF
         elif offered is remote.channel:
             media.append(_channel(local, _mid(offered), setup))
         else:
-            refusal = (("mid", _mid(offered)), ("inactive", None), *_credentials(local, setup))
-            media.append(
-                MediaDescription(offered.kind, 0, offered.protocol, offered.formats[:1], "0.0.0.0", refusal)
-            )
-    taken = [_mid(each) for each in media if each.port]
-    return _describe(media, [mid for mid in _bundle(remote.description) if mid in taken])
+            media.append(_refusal(local, offered, setup))
+    return _describe_answer(media, remote)
+
+
+def publishing_offer(local: LocalDescription) -> bytes:
+    """Return an offer to send Opus to a media server, with a data channel. The track's id is `TRACK_ID`."""
+    formats = PayloadFormats({OPUS_TYPE: OPUS})
+    audio = _audio(local, "UDP/TLS/RTP/SAVPF", formats, "0", "actpass", "sendonly")
+    return _describe([audio, _channel(local, "1", "actpass")], ["0", "1"])
+
+
+def subscribing_answer(local: LocalDescription, remote: RemoteTransport) -> tuple[bytes, dict[int, Codec]]:
+    """Return an answer that receives every audio stream of a media server, and the codec of each payload type.
+
+    It accepts no RED, retransmission or header extension, so the server sends each packet plainly and once.
+    """
+    setup = "passive" if remote.active else "active"
+    media, codecs = [], dict[int, Codec]()
+    for offered in remote.description.media:
+        if offered is remote.channel:
+            media.append(_channel(local, _mid(offered), setup))
+        elif offered.kind == "audio" and _is_live(offered):
+            formats = PayloadFormats(_formats(offered).codecs)
+            is_sent = remote.description.direction_of(offered) in ("sendonly", "sendrecv")
+            direction = "recvonly" if is_sent else "inactive"
+            media.append(_audio(local, offered.protocol, formats, _mid(offered), setup, direction))
+            codecs.update(formats.codecs)
+        else:
+            media.append(_refusal(local, offered, setup))
+    return _describe_answer(media, remote), codecs
 
 
 def read(sdp: bytes) -> RemoteDescription:
@@ -101,12 +131,31 @@ def read(sdp: bytes) -> RemoteDescription:
     channel = next((m for m in description.media if _is_channel(m, audio, bundle)), None)
     # RFC 9143, section 7: a bundle's first stream describes the shared transport.
     tagged = channel if channel and bundle.index(_mid(channel)) < bundle.index(_mid(audio)) else audio
-    attributes = tagged.attributes + audio.attributes + description.attributes
-    candidates = list(_candidates(tagged.attributes))[:MAX_CANDIDATES]
-    active = _value(attributes, "setup") == "active"
-    return RemoteDescription(
-        description, audio, channel, _formats(audio), _ice(attributes), candidates, _dtls(attributes), active
-    )
+    formats = _formats(audio)
+    transport = _transport(description, channel, tagged, audio.attributes)
+    return RemoteDescription(**vars(transport), audio=audio, formats=formats)
+
+
+def read_bundle(sdp: bytes) -> RemoteTransport:
+    """Parse a media server's offer or answer, whose streams share one path. Raise `UnusableSdp` if it has none."""
+    description = _parse(sdp)
+    if not (live := [media for media in description.media if _is_live(media)]):
+        raise UnusableSdp("has no stream. Check the server's log.")
+    tagged = next((media for media in live if [_mid(media)] == _bundle(description)[:1]), live[0])
+    channel = next((media for media in live if media.formats == ("webrtc-datachannel",)), None)
+    return _transport(description, channel, tagged)
+
+
+def read_candidate(text: str) -> RTCIceCandidate | None:
+    """Return the candidate only if it has an IP address for UDP, since a `.local` name would start multicast DNS."""
+    try:
+        found = candidate_from_sdp(text.removeprefix("candidate:"))
+    except ValueError:
+        return None
+    address = parse_ip(found.ip)
+    is_unicast = address is not None and not (address.is_multicast or address.is_unspecified)
+    is_usable = is_unicast and found.component == 1 and found.protocol.lower() == "udp" and found.port
+    return found if is_usable else None
 
 
 def without_keys(sdp: bytes) -> str:
@@ -123,6 +172,19 @@ def _parse(sdp: bytes) -> SessionDescription:
         return SessionDescription.parse(sdp)
     except SipSyntaxError:  # Its message quotes the line, which may be part of a key.
         raise UnusableSdp("cannot be read as SDP. Check the address, and webrtc_signalling.") from None
+
+
+def _transport(
+    description: SessionDescription,
+    channel: MediaDescription | None,
+    tagged: MediaDescription,
+    fallback: Attributes = (),
+) -> RemoteTransport:
+    attributes = tagged.attributes + fallback + description.attributes
+    found = map(read_candidate, _values(tagged.attributes, "candidate"))
+    candidates = [candidate for candidate in found if candidate is not None][:MAX_CANDIDATES]
+    active = _value(attributes, "setup") == "active"
+    return RemoteTransport(description, channel, _ice(attributes), candidates, _dtls(attributes), active)
 
 
 def _two_way_audio(description: SessionDescription) -> MediaDescription:
@@ -180,17 +242,6 @@ def _dtls(attributes: Attributes) -> RTCDtlsParameters:
     return RTCDtlsParameters(fingerprints)
 
 
-def _candidates(attributes: Attributes) -> Iterator[RTCIceCandidate]:
-    """Yield only the candidates that have an IP address, since a `.local` name would start multicast DNS."""
-    for value in _values(attributes, "candidate"):
-        with contextlib.suppress(ValueError):
-            found = candidate_from_sdp(value)
-            address = parse_ip(found.ip)
-            usable = address is not None and not (address.is_multicast or address.is_unspecified)
-            if usable and found.component == 1 and found.protocol.lower() == "udp" and found.port:
-                yield found
-
-
 def _values(attributes: Attributes, name: str) -> list[str]:
     return [value for key, value in attributes if key == name and value]
 
@@ -213,13 +264,29 @@ def _describe(media: list[MediaDescription], bundle: list[str]) -> bytes:
     return bytes(SessionDescription(f"- {secrets.randbits(62)} 1 IN IP4 0.0.0.0", None, tuple(media), group))
 
 
+def _describe_answer(media: list[MediaDescription], remote: RemoteTransport) -> bytes:
+    taken = [_mid(each) for each in media if each.port]
+    return _describe(media, [mid for mid in _bundle(remote.description) if mid in taken])
+
+
+def _refusal(local: LocalDescription, offered: MediaDescription, setup: str) -> MediaDescription:
+    attributes = (("mid", _mid(offered)), ("inactive", None), *_credentials(local, setup))
+    return MediaDescription(offered.kind, 0, offered.protocol, offered.formats[:1], "0.0.0.0", attributes)
+
+
 def _audio(
-    local: LocalDescription, protocol: str, formats: PayloadFormats, mid: str, setup: str
+    local: LocalDescription,
+    protocol: str,
+    formats: PayloadFormats,
+    mid: str,
+    setup: str,
+    direction: str = "sendrecv",
 ) -> MediaDescription:
     codecs, events = formats.codecs, formats.digits
+    source = (("msid", f"linesim {TRACK_ID}"), ("ssrc", f"{local.ssrc} cname:linesim"))
     attributes = (
-        *(("mid", mid), ("sendrecv", None)),
-        *(("msid", "linesim audio"), ("ssrc", f"{local.ssrc} cname:linesim")),
+        *(("mid", mid), (direction, None)),
+        *(source if direction.startswith("send") else ()),
         *(("rtcp", f"{_DISCARD_PORT} IN IP4 0.0.0.0"), ("rtcp-mux", None), ("ptime", str(TICK_MS))),
         *(("rtpmap", f"{number} {encoding_of(codec)}") for number, codec in codecs.items()),
         *(("fmtp", f"{number} {c.rtp_parameters}") for number, c in codecs.items() if c.rtp_parameters),
