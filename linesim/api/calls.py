@@ -136,7 +136,7 @@ async def call(
     resolved, path = _resolve_line(project, line), None if recording is None else _writable_wav(recording)
     name = choose_agent(project, agent)
     async with shared_runner(project, name) as shared:
-        opening = await shared.open_call(name, resolved, seed, path)
+        opening = await shared.open_call(name, resolved, seed, path, greeting=greeting)
         answered = Call()
         answered._live = live = LiveCall()
         try:

@@ -43,12 +43,16 @@ class SharedRunner:
         self._planners: dict[str, SpokenPlanner] = {}
         self._is_writing = False
 
-    async def open_call(self, agent: str, line: Line, seed: int, recording: Path | None) -> OpenCall:
+    async def open_call(
+        self, agent: str, line: Line, seed: int, recording: Path | None, *, greeting: bool
+    ) -> OpenCall:
         async with self._starting:
             if agent not in self._planners:
                 check_agents(self._runner.plan.project, [agent], None)
                 self._planners[agent] = await self._runner.start_agents([agent])
-            case = await asyncio.to_thread(self._planners[agent].unscripted_case, _CALL_NAME, line, seed)
+            case = await asyncio.to_thread(
+                self._planners[agent].unscripted_case, _CALL_NAME, line, seed, greeting=greeting
+            )
             if recording is None and not self._is_writing:
                 await self.started.enter_async_context(self._runner.writing())
                 self._is_writing = True
@@ -71,7 +75,6 @@ class LiveCall:
         """Dial the call. It must be hung up afterwards, whatever this raises."""
         session = await self._stored.enter_async_context(opening)
         self.record, self.recording = session.call.record, session.call.recording
-        self.record.golden = self.record.golden.model_copy(update={"greeting": greeting})
         conversation = await self._connected.enter_async_context(session.conversation())
         self._open = session, conversation, ProgramCaller(conversation, session.setup, greeting=greeting)
         try:

@@ -84,6 +84,8 @@ class WebRtcSettings(FileModel):
     """A Pipecat bot finds this in its runner's `body`, beside the call's id."""
     rtvi_reports_all_tools: bool = False
     """The user confirms that no tool of the bot has the report level `disabled`, so that `not_tools` can hold."""
+    pipecat_ice_servers: bool = False
+    """Whether to ask Pipecat's /start for its own TURN servers, and use one as a relay."""
     stun: Text | None = None
     turn: Text | None = None
     turn_username: Text | None = None
@@ -126,6 +128,12 @@ class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings,
     log: Text | None = None
     variables: dict[str, JsonValue] = Field(default={})
     """The values that a hosted platform fills into the agent's prompt for each call."""
+    hang_up_tool: Text | None = None
+    """The tool with which an agent on a platform ends the call."""
+    transfer_tool: Text | None = None
+    """The tool with which it transfers the call."""
+    transfer_argument: Text | None = None
+    """The argument of that tool that names the destination. Without it, the tool's name is the destination."""
     language: Text | None = None
     voice: Text | None = None
     """The agent's own voice, so that the caller takes another."""

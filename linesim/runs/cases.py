@@ -156,11 +156,13 @@ class SpokenPlanner:
             for case in cases
         ]
 
-    def unscripted_case(self, name: str, line: Line, seed: int) -> Case:
+    def unscripted_case(self, name: str, line: Line, seed: int, *, greeting: bool = True) -> Case:
         """Return a call to the first agent, for a program that decides each step as the call goes on."""
         agent, random = self.agents[0], SeededRandom(seed, name)
         golden = with_defaults(
-            Golden(name=name, input=[Step(silence=1000)]), None, agent.target.settings.language
+            Golden(name=name, input=[Step(silence=1000)], greeting=greeting),
+            None,
+            agent.target.settings.language,
         )
         return Case(golden, self._setup(golden, agent, line, golden.main_language), random)
 
@@ -195,7 +197,8 @@ class SpokenPlanner:
             self._settings.reply_timeout_ms, _longest_budget_ms(golden) + 1000
         )
         script = Script(golden, [], [], timeout_ms, golden.reply_gap_ms or self._settings.reply_gap_ms)
-        return SpokenSetup(agent, plan, script, synthesiser)
+        target = replace(agent.target, expects_greeting=golden.greeting)
+        return SpokenSetup(replace(agent, target=target), plan, script, synthesiser)
 
 
 class TextPlanner:

@@ -62,6 +62,8 @@ class Target:
     folder: Path = Path()
     """Paths in the settings are relative to this folder."""
     pickup: Pickup = "hello"
+    expects_greeting: bool = True
+    """Whether the golden has the agent speak first. A model does so only if it is asked to."""
     trace: bool = False
     sip_stack: str = "builtin"
     variables: dict[str, str] = field(default_factory=dict, repr=False)
@@ -93,6 +95,8 @@ class Inbound:
         self.identity: dict[str, str] = {}
         """The values by which a hosted platform may know the call: `from`, `to`, `sip_call_id`, `call_sid`."""
         self.transferred_to: str | None = None
+        self.shows_transfers = False
+        """Whether this call would show any transfer, so that the lack of one is the agent's doing."""
         self.digits = ""
         self.log: list[dict[str, Any]] | None = None
         """The agent's log, if the transport carries one. It is complete once the call has ended normally."""
@@ -171,6 +175,13 @@ class Connection(Protocol):
 
     async def close(self) -> None:
         """Hang up or stop dialling, and free everything. It must be quick, and safe in any state."""
+
+
+class GroupConnection(Connection, Protocol):
+    """A connection whose `wire.asides` may be true, because it can have a second participant in the call."""
+
+    def send_aside(self, packet: Packet) -> None:
+        """Send one packet as the second participant. This runs on every tick, as `send` does."""
 
 
 class IncomingCall(Connection, Protocol):

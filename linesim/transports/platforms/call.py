@@ -6,8 +6,11 @@ import httpx
 
 from linesim.audio.samples import SPEECH_RATE
 from linesim.clock import now
+from linesim.config.agent import AgentConfig, SettingError
+from linesim.errors import suggest_name
 from linesim.line.network import WireFormat
 from linesim.transports.agent_log.in_call import InCallLog
+from linesim.transports.agent_log.parse import dig, dig_dict
 from linesim.transports.connection import CallFailed, Inbound, Target
 from linesim.transports.platforms.platform import Platform
 from linesim.transports.registry import Transport
@@ -17,12 +20,15 @@ from linesim.transports.websocket.client import SocketCall
 from linesim.transports.websocket.signals import (
     LogGap,
     Logged,
+    PendingEvent,
     ServiceFailure,
     Signal,
     StreamStart,
+    StreamStop,
     ToolCall,
     ToolCancelled,
     ToolResult,
+    Transfer,
 )
 from linesim.transports.websocket.stream import CloseReason
 
@@ -37,6 +43,7 @@ def platform_transport(platform: type[Platform]) -> Transport:
         variables=(*platform.key_variables, *filter(None, [platform.url_variable])),
         paid=platform.hosted,
         takes_prompt=platform.takes_prompt,
+        log_source=lambda target: platform(target).log_source(),
     )
 
 
@@ -46,7 +53,9 @@ class PlatformCall(SocketCall):
     def __init__(self, target: Target, platform: Platform) -> None:
         super().__init__(target)
         check_headers(target.settings.headers)
-        self._platform = platform
+        if platform.takes_prompt:
+            _check_ending_tools(target.settings)
+        self._platform, self._plays_out = platform, platform.plays_out
         self._session: tuple[Inbound, InCallLog] | None = None
         self._started = asyncio.Event()
         self._failure: ServiceFailure | None = None
@@ -73,12 +82,18 @@ class PlatformCall(SocketCall):
     async def _dial(self, inbound: Inbound) -> None:
         target, platform = self._target, self._platform
         self._session = inbound, InCallLog(inbound)
+        inbound.shows_transfers |= target.settings.transfer_tool is not None
         deadline = now() + target.answer_timeout_s
         request = await platform.locate(inbound)
         redactor = platform.redactor(*request.secrets)
         socket = await self._connect(inbound, request.url, httpx.Headers(request.headers), redactor, deadline)
         self._start_stream(
-            socket, platform, inbound, redactor, platform.title if platform.hosted else "the agent"
+            socket,
+            platform,
+            inbound,
+            redactor,
+            platform.title if platform.hosted else "the agent",
+            binary_is_text=platform.sends_json_as_binary,
         )
         if platform.confirms_start:
             await self._await_start(inbound, deadline)
@@ -110,6 +125,8 @@ class PlatformCall(SocketCall):
                 self._started.set()
             case Logged(event):
                 log.add(event)
+            case PendingEvent(resolve):
+                log.reserve(resolve)
             case LogGap(reason):
                 log.mark_incomplete(reason)
             case ToolCall() if signal.id not in self._answers:
@@ -132,6 +149,39 @@ class PlatformCall(SocketCall):
 
     async def _answer(self, call: ToolCall) -> None:
         answer = await answer_tool(self._target.settings, call.name)
-        del self._answers[call.id]
         assert self._stream is not None
-        self._stream.send(ToolResult(call, answer.result, answer.is_error))
+        outcome = ToolResult(call, answer.result, answer.is_error)
+        ending = None if answer.is_error else _ending_for(call, self._target.settings)
+        if isinstance(ending, Transfer | StreamStop):  # A result would only make the model speak again.
+            await self._stream.end_after_speech(ending)
+        else:
+            self._stream.send(ending or outcome)
+        del self._answers[call.id]
+
+
+def _ending_for(call: ToolCall, settings: AgentConfig) -> Transfer | StreamStop | ToolResult | None:
+    """Return how the tool ends the call, or the error for a transfer with no destination. Other tools have None."""
+    if call.name != settings.transfer_tool:
+        return StreamStop() if call.name == settings.hang_up_tool else None
+    if (argument := settings.transfer_argument) is None:
+        return Transfer(call.name)
+    if isinstance(destination := dig(call.args, argument), str | int) and str(destination).strip():
+        return Transfer(str(destination).strip())
+    return ToolResult(call, f'The argument "{argument}" must name the destination.', is_error=True)
+
+
+def _check_ending_tools(settings: AgentConfig) -> None:
+    """Refuse a misspelt name, for which the agent would be blamed. A saved agent declares its tools elsewhere."""
+    if settings.transfer_argument is not None and settings.transfer_tool is None:
+        raise SettingError(
+            ("transfer_argument",), '"transfer_argument" needs "transfer_tool". Name the tool.'
+        )
+    tools = {tool["name"]: tool for tool in settings.tools} if isinstance(settings.tools, list) else {}
+    arguments = dig_dict(tools.get(settings.transfer_tool), "parameters", "properties")
+    for key, known, what in (
+        ("hang_up_tool", tools, "one of the agent's tools"),
+        ("transfer_tool", tools, "one of the agent's tools"),
+        ("transfer_argument", arguments, f'an argument of "{settings.transfer_tool}"'),
+    ):
+        if known and (name := getattr(settings, key)) is not None and name not in known:
+            raise SettingError((key,), f'"{name}" is not {what}. {suggest_name(name, known)}')

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
+from urllib.parse import parse_qsl, urlsplit
 
 from linesim.errors import LinesimError
 from linesim.httpclient import redact_url
@@ -13,8 +14,9 @@ from linesim.line.network import WireFormat
 from linesim.transports import web
 from linesim.transports.agent_log.in_call import InCallLog
 from linesim.transports.agent_log.parse import dig, load_json
+from linesim.transports.agent_log.sources import LogSource
 from linesim.transports.connection import CallFailed, Inbound, Target
-from linesim.transports.websocket.address import SOCKET_SCHEMES, WEBHOOK_SCHEMES, normalise_url
+from linesim.transports.websocket.address import SOCKET_SCHEMES, WEBHOOK_SCHEMES, headers_for, normalise_url
 from linesim.transports.websocket.signals import ServiceFailure, Signal, StreamMessage
 from linesim.transports.websocket.stream import CloseReason, TraceRedactor
 
@@ -28,6 +30,7 @@ _ERROR_TEXT_PATHS = (
     ("error",),
 )
 _MAX_ERROR_LENGTH = 300
+_SHORTEST_TOKEN = 12
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,9 @@ class Platform(ABC):
     takes_prompt: ClassVar[bool] = False
     confirms_start: ClassVar[bool] = True
     """If this is false, the call is answered as soon as the socket is open."""
+    plays_out: ClassVar[bool] = False
+    """Whether the agent's hang-up waits for its queued audio, which the platform may think has played."""
+    sends_json_as_binary: ClassVar[bool] = False
 
     wire: WireFormat
     """It must be right once the call is answered."""
@@ -75,6 +81,13 @@ class Platform(ABC):
     def __init__(self, target: Target) -> None:
         """Raise `LinesimError` for a bad address, setting or key. This does no I/O."""
         self.target = target
+
+    @property
+    def key_variable(self) -> str:
+        """The variable that the key is read from."""
+        return next(
+            (name for name in self.key_variables if name in self.target.variables), self.key_variables[0]
+        )
 
     @abstractmethod
     async def locate(self, inbound: Inbound) -> SocketRequest:
@@ -92,6 +105,10 @@ class Platform(ABC):
         """End the log, and release whatever `locate` created. This runs once, in any state, and must be quick."""
         log.finish()
 
+    def log_source(self) -> LogSource | None:
+        """Return the source of the platform's own record of a call, if the socket shows only part of the log."""
+        return None
+
     def explain_close(self, closed: CloseReason) -> ServiceFailure | None:
         """Return the failure for which the platform closed the socket, or None if the agent ended the call."""
         is_agents = not self.hosted or (closed.hung_up and closed.warning is None)
@@ -105,7 +122,7 @@ class Platform(ABC):
             return web.status_failure(url, status)
         said = f"HTTP {status}{self._error_text(body)}"
         if status in (401, 403):
-            names = " and ".join(filter(None, [*self.key_variables[:1], self.url_variable]))
+            names = " and ".join(filter(None, [self.key_variable, self.url_variable]))
             return CallFailed(f"{self.title} refused the key ({said}). Check {names}.", "authenticate")
         if status == 402:
             return CallFailed(f"the {self.title} account's quota is spent ({said}). Add credit.", "answer")
@@ -130,12 +147,16 @@ class Platform(ABC):
 
     def read_key(self) -> str:
         """Return the key, or raise `UnsetVariable`."""
-        target = self.target
-        name = next((each for each in self.key_variables if each in target.variables), self.key_variables[0])
-        key = (target.settings.api_key or target.require(name)).strip()
+        key = (self.target.settings.api_key or self.target.require(self.key_variable)).strip()
         if not (key.isascii() and key.isprintable()):
             raise LinesimError(f"The key for {self.title} may hold only printable ASCII, on one line.")
         return key
+
+    def read_optional_key(self) -> str | None:
+        """Return None if no key is set and the address is the user's own, since that server may need none."""
+        variables = self.target.variables
+        is_unset = not self.target.settings.api_key and self.key_variable not in variables
+        return None if is_unset and self.url_variable in variables else self.read_key()
 
     def read_base_url(self, *, socket: bool) -> str:
         """Return the platform's address with no slash at its end, as a WebSocket's URL or as an HTTP one."""
@@ -145,6 +166,25 @@ class Platform(ABC):
         except ValueError as error:
             raise LinesimError(f"{self.url_variable} cannot be used: {error}") from None
         return re.sub("^(http|ws)", "ws" if socket else "http", url)
+
+    def issued_url(self, url: Any, *, socket: bool) -> str:
+        """Return a URL from the platform's reply. Raise `CallFailed` if it is less secure than the request was."""
+        schemes = SOCKET_SCHEMES if socket else WEBHOOK_SCHEMES
+        if self.read_base_url(socket=False).startswith("https"):
+            schemes = ("wss",) if socket else ("https",)
+        try:
+            return normalise_url(url if isinstance(url, str) else "", schemes)
+        except ValueError as error:
+            raise CallFailed(f"{self.title} gave no usable address for the call: {error}", "answer") from None
+
+    def issued_socket(self, url: Any) -> SocketRequest:
+        """Return the request for a socket that the platform issued. A long value in its query is a token."""
+        url = self.issued_url(url, socket=True)
+        headers = headers_for(self.target, self.read_base_url(socket=False), url)
+        values = (value for _, value in parse_qsl(urlsplit(url).query) if value not in self.target.address)
+        return SocketRequest(
+            url, dict(headers), tuple(each for each in values if len(each) >= _SHORTEST_TOKEN)
+        )
 
     async def request_json(self, method: str, url: str, **options: Any) -> Any:
         """Send a request with httpx's options. Return the reply's JSON or None, or raise `CallFailed`."""

@@ -20,19 +20,22 @@ from linesim.transports.websocket.signals import AudioChunk, Digits, Serializer,
 from linesim.transports.websocket.stream import (
     SOCKET_OPTIONS,
     CloseReason,
+    Link,
     MediaStream,
     SocketLink,
     TraceRedactor,
 )
 
 # Left alone, the kernel's buffer grows to minutes of audio, and hides an agent that never reads.
-_KERNEL_BUFFER_BYTES = 64 << 10
-_BACKLOG_BYTES = 128 << 10
+KERNEL_BUFFER_BYTES = 64 << 10
+BACKLOG_BYTES = 128 << 10
 _AFTER_STALL_S = 0.1
 
 
 class SocketCall(ABC):
     """The part of a `Connection` that does not depend on what the WebSocket speaks."""
+
+    _plays_out = False
 
     def __init__(self, target: Target) -> None:
         self._target = target
@@ -91,15 +94,29 @@ class SocketCall(ABC):
         inbound: Inbound,
         redactor: TraceRedactor,
         far_end: str = "the agent",
+        *,
+        binary_is_text: bool = False,
+    ) -> None:
+        link = SocketLink(opened, BACKLOG_BYTES, needs_close_frame=False, binary_is_text=binary_is_text)
+        self._run_stream(link, serializer, inbound, redactor, far_end)
+
+    def _run_stream(
+        self,
+        link: Link,
+        serializer: Serializer,
+        inbound: Inbound,
+        redactor: TraceRedactor,
+        far_end: str = "the agent",
     ) -> None:
         self._stream = MediaStream(
-            SocketLink(opened, _BACKLOG_BYTES, needs_close_frame=False),
+            link,
             serializer,
             inbound,
             far_end=far_end,
             held_up_s=lambda: self._stall_s if now() < self._stall_end + _AFTER_STALL_S else 0.0,
             redactor=redactor,
             trace=self._target.trace,
+            plays_out=self._plays_out,
             on_signal=self._on_signal,
             on_close=self._on_close,
         )
@@ -154,7 +171,7 @@ async def open_socket(
         raise _dial_failure(target, url, error, reached=bool(reached)) from None
     if not opened.transport.is_closing():
         tcp = opened.transport.get_extra_info("socket")
-        tcp.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _KERNEL_BUFFER_BYTES)
+        tcp.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, KERNEL_BUFFER_BYTES)
     return opened
 
 

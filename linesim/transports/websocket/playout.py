@@ -72,6 +72,11 @@ class PlayoutQueue:
         if loud:
             self._sound_end = track.end
 
+    @property
+    def sound_ends_at(self) -> float:
+        """The moment at which the last sound in the queue ends, or ended."""
+        return self._track.moment(self._sound_end)
+
     def mark(self, name: str) -> None:
         """Call `on_played` with the name once everything that is queued now has played."""
         if len(self._marks) >= MAX_MARKS or len(name) > MAX_MARK_LENGTH:

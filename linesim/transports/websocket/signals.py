@@ -3,7 +3,7 @@
 import base64
 import binascii
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -90,6 +90,13 @@ class Logged:
 
 
 @dataclass(frozen=True)
+class PendingEvent:
+    """An event that takes its place in the log now. At the end of the call, `resolve` returns it or None."""
+
+    resolve: Callable[[], dict[str, Any] | None]
+
+
+@dataclass(frozen=True)
 class LogGap:
     """Something may be missing from the agent's log. The reason is a sentence that starts in lower case."""
 
@@ -140,6 +147,7 @@ Signal = (
     | Transfer
     | Notice
     | Logged
+    | PendingEvent
     | LogGap
     | ToolCall
     | ToolCancelled

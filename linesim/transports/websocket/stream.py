@@ -6,7 +6,8 @@ import json
 import logging
 import re
 from collections.abc import AsyncIterator, Callable, Iterable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 from websockets.asyncio.connection import Connection, broadcast
@@ -14,6 +15,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.frames import CloseCode
 from websockets.protocol import State
 
+from linesim.clock import TICK_S, now
 from linesim.config.secrets import REDACTED, Secrets
 from linesim.errors import internal_error
 from linesim.transports.connection import Inbound
@@ -23,6 +25,7 @@ from linesim.transports.websocket.signals import (
     Clear,
     Digits,
     InvalidMessage,
+    LogGap,
     Mark,
     Notice,
     Reply,
@@ -36,6 +39,7 @@ from linesim.transports.websocket.signals import (
 MAX_MESSAGE_BYTES = 4 << 20
 
 _CLOSE_S = 1.0
+_LAST_SOUND_WAIT_S = 0.5
 _MESSAGES_AT_ONCE = 16
 
 _SILENT_LOGGER = logging.Logger("linesim.websocket")  # linesim reports each failure itself.
@@ -74,13 +78,29 @@ class CloseReason(NamedTuple):
     """The reason in that frame."""
 
 
+class Link(Protocol):
+    """An open connection that carries whole messages."""
+
+    def write(self, data: str | bytes) -> None:
+        """Send a message without waiting."""
+
+    def messages(self) -> AsyncIterator[str | bytes]:
+        """Yield each message until the connection closes in any way."""
+
+    def close_reason(self, far_end: str) -> CloseReason: ...
+
+    async def close(self) -> None: ...
+
+
 class SocketLink:
     """An open WebSocket that is written without waiting, and read without starving the media clock."""
 
-    def __init__(self, socket: Connection, backlog_bytes: int, *, needs_close_frame: bool) -> None:
+    def __init__(
+        self, socket: Connection, backlog_bytes: int, *, needs_close_frame: bool, binary_is_text: bool = False
+    ) -> None:
         """Without `needs_close_frame`, a far end that only closes or resets TCP has hung up."""
         self._socket, self._backlog_bytes = socket, backlog_bytes
-        self._needs_close_frame = needs_close_frame
+        self._needs_close_frame, self._binary_is_text = needs_close_frame, binary_is_text
         self._overflowed = False
         self._cause: BaseException | None = None
 
@@ -100,7 +120,7 @@ class SocketLink:
         try:
             while True:
                 for _ in range(_MESSAGES_AT_ONCE):
-                    yield await self._socket.recv()
+                    yield await self._socket.recv(decode=self._binary_is_text or None)
                 await asyncio.sleep(0)
         except ConnectionClosed as closed:
             self._cause = closed.__cause__
@@ -168,7 +188,7 @@ class MediaStream:
 
     def __init__(
         self,
-        link: SocketLink,
+        link: Link,
         serializer: Serializer,
         inbound: Inbound,
         *,
@@ -176,12 +196,14 @@ class MediaStream:
         held_up_s: Callable[[], float],
         redactor: TraceRedactor,
         trace: bool = False,
+        plays_out: bool = False,
         on_signal: Callable[[Signal], None] = lambda signal: None,
         on_close: Callable[[CloseReason], None] = lambda reason: None,
     ) -> None:
         """`on_signal` gets each signal that the stream does not act on itself.
 
         `on_close` is told if the far end closes the socket during the call, and may call `fail`.
+        With `plays_out`, the far end's hang-up takes effect once the sound that it sent ahead has played.
         """
         self._link, self._serializer, self._inbound = link, serializer, inbound
         self._far_end, self._held_up_s = far_end, held_up_s
@@ -191,6 +213,8 @@ class MediaStream:
             inbound.track, serializer.receive_codec, lambda name: self.send(Mark(name))
         )
         self._warned: set[str] = set()
+        self._plays_out = plays_out
+        self._leaving: asyncio.TimerHandle | None = None
         self._stopped = False
         self.reading = asyncio.create_task(self._read())
 
@@ -207,9 +231,18 @@ class MediaStream:
 
     def fail(self, reason: str) -> None:
         """End the call for a cause that is not the far end's fault."""
-        if not self._stopped:
+        if not self._stopped and self._leaving is None:
             self._inbound.failed_locally = True
             self._finish(self._quote(reason), hung_up=False)
+
+    async def end_after_speech(self, ending: Transfer | StreamStop) -> None:
+        """End the call on the agent's behalf, once all its sound has played and no more has come."""
+        wait_s = _LAST_SOUND_WAIT_S
+        while wait_s > TICK_S:
+            await asyncio.sleep(wait_s)
+            wait_s = self._playout.sound_ends_at + _LAST_SOUND_WAIT_S - now()
+        if not self._stopped:
+            await self._handle(ending)
 
     async def close(self) -> None:
         self.send(StreamStop())
@@ -233,7 +266,10 @@ class MediaStream:
             self._on_close(closed)
         if closed.warning is not None and not self._stopped:
             self._inbound.warn(closed.warning)
-        self._finish(self._redactor.text(closed.reason), hung_up=closed.hung_up)
+        if closed.hung_up or self._leaving is not None:
+            self._hang_up(self._redactor.text(closed.reason))
+        else:
+            self._finish(self._redactor.text(closed.reason), hung_up=False)
 
     async def _handle(self, signal: Signal) -> None:
         match signal:
@@ -251,14 +287,18 @@ class MediaStream:
                 self._warn(self._quote(text))
             case Transfer(destination):
                 self._inbound.transferred_to = self._quote(destination)
-                self._finish(f"{self._far_end} transferred the call", hung_up=True)
+                self._hang_up(f"{self._far_end} transferred the call")
             case StreamStop():
-                self._finish(f"{self._far_end} hung up", hung_up=True)
+                self._hang_up(f"{self._far_end} hung up")
             case _:
                 self._on_signal(signal)
 
     def _parse(self, data: str | bytes) -> list[Signal]:
-        message, signals = parse_message(data), []
+        try:
+            message, signals = parse_message(data), []
+        except InvalidMessage as error:
+            self._on_signal(LogGap(f"{self._far_end} sent {error}."))
+            raise
         try:
             signals = list(self._serializer.read(message))
             return signals
@@ -296,6 +336,15 @@ class MediaStream:
         if text not in self._warned and len(self._warned) < _MAX_WARNINGS:
             self._warned.add(text)
             self._inbound.warn(text)
+
+    def _hang_up(self, reason: str, *, is_retry: bool = False) -> None:
+        if self._leaving is not None and not is_retry:
+            return
+        if self._plays_out and (queued_s := self._playout.sound_ends_at - now()) > 0:
+            retry = partial(self._hang_up, reason, is_retry=True)
+            self._leaving = asyncio.get_running_loop().call_later(queued_s + TICK_S, retry)
+        else:
+            self._finish(reason, hung_up=True)
 
     def _finish(self, reason: str, *, hung_up: bool) -> None:
         if not self._stopped:

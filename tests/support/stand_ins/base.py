@@ -150,3 +150,43 @@ class SocketStandInCall:
                     message
                 )
             self._outbox.task_done()
+
+
+class ModelStandIn(SocketStandIn):
+    """A stand-in for a speech-to-speech model. A subclass gives `path`, `call_type` and `target`."""
+
+    features = frozenset({"clear", "log", "tools", "transfer", "quota", "hang_up", "key"})
+
+    def __init__(self, key=KEY, **settings):
+        ending = {"hang_up_tool": "end_call", "transfer_tool": "transfer", "transfer_argument": "number"}
+        super().__init__(key, **({} if "tools" in settings else ending) | settings)
+
+    def routes(self):
+        return [web.get(self.path, self._take)]
+
+    async def _take(self, request):
+        return await self.take_call(request, self.call_type)
+
+
+class ModelStandInCall(SocketStandInCall):
+    """A model hangs up and transfers only through tools. A subclass gives `request_tools` and `results`."""
+
+    async def call_tools(self, *calls):
+        """Calls several tools at once, and returns their results once the model may go on."""
+        return await self.results(self.request_tools(*calls))
+
+    async def call_tool(self, name, args):
+        return (await self.call_tools((name, args)))[0]
+
+    def transfer(self, number):
+        self.request_tools(("transfer", {"number": number}))
+
+    def close_soon(self, code, reason):
+        self._closing = asyncio.create_task(super().close(code, reason))
+
+    async def close(self):
+        if self.is_open:
+            self.request_tools(("end_call", {}))
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.inbound.ended.wait(), 2)
+        await super().close()
