@@ -66,16 +66,12 @@ class Anthropic:
 
 
 def _format_message(message: ChatMessage) -> dict[str, Any]:
+    if message.as_received is not None:
+        return message.as_received
     if message.role == "tool":
-        result = {"type": "tool_result", "tool_use_id": message.tool_uses[0].id, "content": message.text}
+        result = {"type": "tool_result", "tool_use_id": message.tool_use_id, "content": message.text}
         return {"role": "user", "content": [result]}
-    uses = [
-        {"type": "tool_use", "id": use.id, "name": use.name, "input": use.args} for use in message.tool_uses
-    ]
-    return {
-        "role": message.role,
-        "content": [*([{"type": "text", "text": message.text}] if message.text else []), *uses],
-    }
+    return {"role": message.role, "content": [{"type": "text", "text": message.text}] if message.text else []}
 
 
 def _parse_response(reply: Any) -> ModelResponse:
@@ -85,4 +81,7 @@ def _parse_response(reply: Any) -> ModelResponse:
     kinds = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     input_tokens = sum(getattr(reply.usage, kind, 0) or 0 for kind in kinds) or None
     output_tokens = getattr(reply.usage, "output_tokens", None)
-    return ModelResponse(text, _STOPS.get(reply.stop_reason, "cut_off"), uses, input_tokens, output_tokens)
+    # The API refuses a request that has an empty block of text.
+    blocks = [block.to_dict(warnings=False) for block in reply.content if block.type != "text" or block.text]
+    stop, message = _STOPS.get(reply.stop_reason, "cut_off"), {"role": "assistant", "content": blocks}
+    return ModelResponse(text, stop, uses, input_tokens, output_tokens, message)

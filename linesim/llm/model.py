@@ -26,8 +26,10 @@ class ChatMessage:
 
     role: Literal["user", "assistant", "tool"]
     text: str
-    tool_uses: tuple[ToolUse, ...] = ()
-    """The assistant's tool calls or, for a tool's result, the call that it answers."""
+    tool_use_id: str | None = None
+    """For a tool's result, this names the call that it answers."""
+    as_received: dict[str, Any] | None = None
+    """The assistant's message in its API's own form. If it is given, it is sent in place of the other fields."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class ModelResponse:
     tool_uses: tuple[ToolUse, ...] = ()
     input_tokens: int | None = None
     output_tokens: int | None = None
+    as_received: dict[str, Any] | None = None
+    """The message in its API's own form. A reasoning model needs it back unchanged with the results of its tools."""
 
 
 class LanguageModel(Protocol):

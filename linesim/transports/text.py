@@ -140,12 +140,12 @@ class ChatAgent:
                 events += _outcome_events(answer.text)
                 shown = events if events or self.tools else None
                 return TextResponse(" ".join(texts), shown, shows_tools=bool(self.tools))
-            messages.append(ChatMessage("assistant", answer.text, answer.tool_uses))
+            messages.append(ChatMessage("assistant", answer.text, as_received=answer.as_received))
             for use in answer.tool_uses:
                 events.append({"type": "tool", "name": use.name, "args": use.args})
                 answered = await answer_tool(self.settings, use.name)
                 result = {"error": answered.result} if answered.is_error else answered.result
-                messages.append(ChatMessage("tool", json.dumps(result), (use,)))
+                messages.append(ChatMessage("tool", json.dumps(result), use.id))
         raise AgentFailed(f"the agent called tools {_MAX_TOOL_ROUNDS} times over without replying")
 
     async def close(self) -> None:
