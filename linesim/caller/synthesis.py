@@ -11,7 +11,7 @@ from linesim.audio.files import read_audio
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, change_tempo, silence
 from linesim.errors import LinesimError
 from linesim.language.markup import read_marks
-from linesim.line.acoustics import PreparedSpeech, prepare_speech
+from linesim.line.acoustics import ASIDE_UNDER_DB, PreparedSpeech, prepare_speech
 from linesim.media.protocol import BETWEEN_KEYS_MS, KEY_MS
 from linesim.scenarios.golden import Step, split_at_pauses
 from linesim.speech.engines import Voice
@@ -24,7 +24,7 @@ _NASAL_FORMANTS_HZ = ((250, 90, 1.0), (1100, 200, 0.04), (2200, 250, 0.03))
 _VOICE_HZ = (70, 320)
 
 _MAX_TEXT_LENGTH = 2000
-_UNDER_DB = {"backchannel": 4, "aside": 12}  # These are a murmur, and somebody across the room.
+_UNDER_DB = {"backchannel": 4, "aside": ASIDE_UNDER_DB}  # A backchannel is murmured.
 _HUM = re.compile(r"\W*(m+[- ]?h+m+|m{2,}|hm+)\W*", re.IGNORECASE)  # A voice would spell these out.
 
 OPENINGS = {

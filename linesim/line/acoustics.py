@@ -19,6 +19,7 @@ from linesim.audio.levels import (
 from linesim.audio.samples import Audio, Samples, silence
 from linesim.errors import LinesimError
 
+ASIDE_UNDER_DB = 12  # Somebody across the room is this much quieter than the caller.
 HANDSET_GAIN_DB = {"normal": 0.0, "quiet": -14.0, "muffled": 0.0, "speakerphone": 0.0}
 
 _BAND_HZ = {8000: (300, 3400), 16_000: (50, 7000)}  # These are the narrow and wide telephone bands.

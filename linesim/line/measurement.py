@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict
+from itertools import compress
 from pathlib import Path
 from statistics import fmean
 
@@ -100,11 +101,12 @@ class LineMeter:
         self._last_departure_ms = -math.inf
 
     def add(self, block: RenderedBlock, count: int | None = None) -> None:
-        """Count the block's first `count` packets, or all of them."""
-        self._noise_energy += sum(block.noise_power.tolist()[:count])
+        """Count those of the block's first `count` packets, or of all of them, that are transmitted."""
+        payloads = block.packets.payloads[:count]
+        self._noise_energy += sum(compress(block.noise_power.tolist(), payloads))
         self._late += sum(block.late.tolist()[:count])
-        losses, delays_ms = block.outcomes.lost.tolist()[:count], block.outcomes.delay_ms.tolist()
-        for lost, delay_ms in zip(losses, delays_ms, strict=False):
+        losses, delays_ms = block.outcomes.lost.tolist(), block.outcomes.delay_ms.tolist()
+        for lost, delay_ms in compress(zip(losses, delays_ms, strict=True), payloads):
             self._count_packet(lost, delay_ms)
 
     def forget_trailing_losses(self, max_packets: int) -> None:

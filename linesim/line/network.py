@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,9 @@ _new_tuple = tuple.__new__  # This avoids the Python-level constructor of a name
 _JITTER_CORRELATION = 0.937
 _MAX_DEVIATIONS = 3
 
+Transmission = Literal["always", "sound", "speech"]
+"""When packets are sent: all the time, while there is any sound on the line, or only while the caller speaks."""
+
 
 @dataclass(frozen=True)
 class WireFormat:
@@ -29,6 +32,8 @@ class WireFormat:
     # This is true over TCP. The line then loses and conceals packets on a leg before it.
     reliable: bool = False
     digits: bool = False  # This is true if key presses are carried apart from the audio.
+    transmit: Transmission = "always"  # A packet that is not to be sent has an empty payload.
+    asides: bool = False  # This is true if an aside is sent by a second participant.
 
 
 class Packet(NamedTuple):

@@ -18,6 +18,8 @@ from linesim.line.seeding import SeededRandom
 
 _HEADROOM_S = 0.003
 _BUFFERED_JITTERS = 2  # An adaptive buffer settles here. About 2% of packets then come too late.
+_GATE_POWER = 10 ** (-60 / 10)
+_HANGOVER_S = 0.2  # On a wire that does not always transmit, packets are sent for this long after a sound.
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +126,7 @@ class LineRenderer:
             self._noise = NoisePlayer(plan.noise, noise_dbov, plan.rate)
         self._route: LineRoute | None = None
         self._is_first_block = True
+        self._hangover_packets = 0
         self.begin("start")
 
     def begin(self, step: str, speech: Samples | None = None, dropped: tuple[range, ...] = ()) -> None:
@@ -147,7 +150,15 @@ class LineRenderer:
         route = self.route(wire)
         outcomes = self._next_outcomes(count, route)
         self._position += length
-        output = route.carry(sound, outcomes)
+        if wire.transmit == "always":
+            output = route.carry(sound, outcomes)
+        else:
+            trigger = sound if wire.transmit == "sound" else np.pad(spoken, (0, length - len(spoken)))
+            unsent = ~self._gate(trigger.reshape(count, -1), route)
+            frames[unsent], outcomes.lost[unsent] = 0, False
+            output = route.carry(sound, outcomes)
+            for index in np.flatnonzero(unsent):
+                output.packets.payloads[index] = b""
         return RenderedBlock(output.packets, output.played, outcomes, output.late, noise_power)
 
     def route(self, wire: WireFormat) -> LineRoute:
@@ -155,6 +166,15 @@ class LineRenderer:
         if self._route is None or (self._route.wire is not wire and self._route.wire != wire):
             self._route = LineRoute(self._plan.line, self._plan.rate, wire)
         return self._route
+
+    def _gate(self, frames: Samples, route: LineRoute) -> Flags:
+        """Return which packets are transmitted: those with a sound in their frame, and those shortly after one."""
+        hangover = round((_HANGOVER_S + route.loss_delay_s) / TICK_S)
+        transmitted = []
+        for is_loud in np.vecdot(frames, frames) > _GATE_POWER * self.packet_samples:
+            transmitted.append(is_loud or self._hangover_packets > 0)
+            self._hangover_packets = hangover if is_loud else max(self._hangover_packets - 1, 0)
+        return np.array(transmitted, np.bool_)
 
     def _next_outcomes(self, count: int, route: LineRoute) -> PacketOutcomes:
         outcomes = self._network.outcomes(count)

@@ -1,9 +1,9 @@
 """The sending half of a phone."""
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,12 +11,12 @@ from linesim.audio.levels import gain, power_dbov
 from linesim.audio.samples import Samples
 from linesim.audio.track import Track
 from linesim.clock import TICK_MS, TICK_S
-from linesim.line.acoustics import PreparedSpeech
+from linesim.line.acoustics import ASIDE_UNDER_DB, PreparedSpeech
 from linesim.line.measurement import Delivered, LineMeter
 from linesim.line.renderer import LinePlan, LineRenderer, LineRoute, RenderedBlock
 from linesim.media.protocol import BETWEEN_KEYS_MS, KEY_MS
 from linesim.record.call import Turn
-from linesim.transports.connection import Connection
+from linesim.transports.connection import Connection, GroupConnection
 
 _MAX_TRAILING_LOSSES = 50  # The far end cannot see a loss that no later packet follows.
 _ECHO_SLACK_PACKETS = 2  # A block is rendered a tick early, and the agent's packets are not quite on time.
@@ -29,6 +29,8 @@ class _Utterance:
     packets: range
     out_of_band: bool
     """Whether its key presses are sent as events instead of as audio."""
+    by_bystander: bool
+    """Whether it is an aside that a second participant sends."""
     noise_power: list[float] = field(default_factory=list)
 
 
@@ -39,11 +41,13 @@ class AudioSender:
         self, connection: Connection, plan: LinePlan, caller: Track, agent: Track, block_packets: int
     ) -> None:
         self.block_packets = block_packets
-        self._connection, self._line = connection, plan.line
+        self._connection, self._plan, self._line = connection, plan, plan.line
         self._renderer, self._meter = LineRenderer(plan), LineMeter()
         self._caller, self._agent = caller, agent
         self._first_position = 0
         self._block: RenderedBlock | None = None
+        self._bystander: LineRenderer | None = None
+        self._bystander_block: RenderedBlock | None = None
         self._rendered = self._sent = 0
         self._utterance: _Utterance | None = None
         self._presses: dict[int, str] = {}
@@ -52,6 +56,8 @@ class AudioSender:
 
     def start(self, first_due: float) -> None:
         self._first_position = self._caller.position(first_due)
+        if self._connection.wire.asides:  # The second participant has the same network, and a quiet room.
+            self._bystander = LineRenderer(replace(self._plan, noise=None))
         self.refill()
 
     def send(self) -> None:
@@ -59,6 +65,9 @@ class AudioSender:
         if self._sent in self._presses:
             self._connection.press(self._presses.pop(self._sent), KEY_MS)
         self._connection.send(self._block.packets[self._sent - self._rendered])
+        if self._bystander_block is not None:
+            packet = self._bystander_block.packets[self._sent - self._rendered]
+            cast(GroupConnection, self._connection).send_aside(packet)
         self._sent += 1
 
     def refill(self) -> int:
@@ -68,6 +77,8 @@ class AudioSender:
                 self._meter.add(self._block)
             count = self._begin_block()
             self._block = self._renderer.render(count, self._connection.wire, self._echo(count))
+            if self._bystander is not None:
+                self._bystander_block = self._bystander.render(count, self._connection.wire)
             self._record(self._block)
             self._rendered += count
         return self._rendered - self._sent
@@ -81,7 +92,8 @@ class AudioSender:
         turn.start_ms, turn.end_ms = self._ms(position + speech.start), self._ms(position + speech.end)
         count = -(-(len(speech.samples) + round(route.loss_delay_s * self._caller.rate)) // size)
         out_of_band = bool(speech.keys) and route.wire.digits
-        self._utterance = _Utterance(turn, speech, range(first, first + count), out_of_band)
+        by_bystander = turn.kind == "aside" and self._bystander is not None
+        self._utterance = _Utterance(turn, speech, range(first, first + count), out_of_band, by_bystander)
         if out_of_band:
             first += round((route.delay_s - route.flight_s) / TICK_S)
             self._presses = {
@@ -122,8 +134,13 @@ class AudioSender:
         if utterance is not None and utterance.packets.start == self._rendered:
             turn, speech = utterance.turn, utterance.speech
             name = f"{turn.step}.{turn.attempt}" if turn.attempt else str(turn.step)
-            samples = None if utterance.out_of_band else speech.samples
-            self._renderer.begin(name, samples, () if turn.attempt else speech.dropped)
+            dropped = () if turn.attempt else speech.dropped
+            if self._bystander is not None and utterance.by_bystander:
+                # The second participant has a microphone of their own, and so is not across the room.
+                self._bystander.begin(name, speech.samples * gain(ASIDE_UNDER_DB), dropped)
+                self._renderer.begin(name)
+            else:
+                self._renderer.begin(name, None if utterance.out_of_band else speech.samples, dropped)
         return count
 
     def _echo(self, count: int) -> Samples | None:
@@ -136,8 +153,10 @@ class AudioSender:
         route, utterance, heard = self._route, self._utterance, block.delivered
         lost = (block.outcomes.lost | block.late).nonzero()[0].tolist()
         self._lost.extend(self._rendered + index for index in lost)
+        if (aside := self._bystander_block) is not None:
+            heard = heard + aside.delivered
         if utterance is not None and self._rendered in utterance.packets:
-            self._measure(utterance, block)
+            self._measure(utterance, aside if aside is not None and utterance.by_bystander else block)
             if utterance.out_of_band:  # The keys were not sent as audio, but the recording should have them.
                 offset = (self._rendered - utterance.packets.start) * self._renderer.packet_samples
                 tones = utterance.speech.samples[offset:]

@@ -54,6 +54,7 @@ _TRANSPORTS = Registry[Transport | Callable[[Target], Transport]](
     | dict.fromkeys(["livekit+ws", "livekit+wss"], "linesim.transports.livekit.address:livekit_transport")
     | {"audiosocket": "linesim.transports.audiosocket:audiosocket_transport"}
     | {"openai-realtime": "linesim.transports.platforms.openai_realtime:TRANSPORT"}
+    | {"discord": "linesim.transports.discord.transport:discord_transport"}
     | {"gemini-live": "linesim.transports.platforms.gemini_live:TRANSPORT"}
     | {name: f"linesim.transports.platforms.{name}:TRANSPORT" for name in ("elevenlabs", "vapi")}
     | {"deepgram-agent": "linesim.transports.platforms.deepgram:TRANSPORT"},
