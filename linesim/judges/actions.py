@@ -22,6 +22,7 @@ from linesim.judges.checks import (
 )
 from linesim.judges.fields import FieldComparison
 from linesim.judges.log_clock import moments_note
+from linesim.judges.platform_record import REDACTED_BY_PLATFORM, has_redacted_args, outcome_gap
 from linesim.judges.structure import differences, pair_up, show
 from linesim.judges.tool_calls import count_calls, fits, has_args, times_in_words
 from linesim.record.call import CallRecord, Check
@@ -65,7 +66,8 @@ def tools(record: CallRecord) -> Iterator[Check]:
         for judgement in [hidden] * len(expect.tools) if hidden else _judge_tools(scope, calls):
             yield scope.check("tools", judgement)
         if expect.tools_in_order:
-            in_order = hidden or _unless_timed_out(_in_order_in_step, scope, calls)
+            unreadable = hidden or _args_redacted(record, calls, expect.tools_in_order)
+            in_order = unreadable or _unless_timed_out(_in_order_in_step, scope, calls)
             yield scope.check("tools_in_order", in_order)
         for tool in expect.not_tools:
             yield scope.check("not_tools", hidden or _unless_timed_out(_not_called, scope, calls, tool))
@@ -130,9 +132,18 @@ def _judge_tools(scope: Scope, calls: list[LogEvent]) -> Iterator[Judgement]:
     uncounted = iter(_called_in_step(scope, calls, [tool for tool in wanted if tool.times is None]))
     for tool in wanted:
         if tool.times is None:
-            yield next(uncounted)
+            judgement = next(uncounted)
         else:
-            yield _unless_timed_out(_called_times if tool.times else _not_called, scope, calls, tool)
+            judgement = _unless_timed_out(_called_times if tool.times else _not_called, scope, calls, tool)
+        yield judgement if tool.times == 0 else _args_redacted(scope.record, calls, [tool]) or judgement
+
+
+def _args_redacted(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTool]) -> Judgement | None:
+    """Return the judgement for tools of which a platform's record does not show an expected argument."""
+    for tool in wanted:
+        if any(call.name == tool.name and has_redacted_args(call, tool.args or ()) for call in calls):
+            return without_log_evidence(record, f"{tool.name} was called, but {REDACTED_BY_PLATFORM}")
+    return None
 
 
 def _called_times(scope: Scope, calls: list[LogEvent], tool: ExpectedTool) -> Judgement:
@@ -308,6 +319,8 @@ def _nearly_same(one: str, other: str) -> bool:
 
 def _doubt_about_args(tool: ExpectedTool, call: LogEvent) -> str | None:
     """Return why the call may have had the forbidden arguments although they do not match, if it may."""
+    if has_redacted_args(call, tool.args or ()):
+        return f"{call.name} was called, but {REDACTED_BY_PLATFORM}"
     if not isinstance(call.args, dict):
         return f'{call.name} was called, and the log has no "args" object to show with which arguments'
     spellings = {_plain_name(key): key for key in call.args}
@@ -322,7 +335,12 @@ def _outcome(record: CallRecord, expected: dict[str, JsonValue]) -> Judgement:
     assert log is not None
     if not log.ended:  # The outcome that counts is the last, and it may be in the part that was not read.
         return without_log_evidence(record, log.incomplete_reason)
-    if not (logged := log.of("outcome")):
+    logged = log.of("outcome")
+    if gap := outcome_gap(log, expected):  # A field that is there can still be wrong.
+        known = logged[-1].data if logged and isinstance(logged[-1].data, dict) else {}
+        wrong = _what_differs(record, {key: expected[key] for key in expected if key in known}, known)
+        return broken(wrong) if wrong else without_log_evidence(record, gap)
+    if not logged:
         return _if_log_complete(record, broken("the agent logged no outcome"))
     if wrong := _what_differs(record, expected, logged[-1].data):
         return broken(f"{wrong}{moments_note(record, logged[-1:])}")

@@ -30,6 +30,7 @@ from linesim.judges.conduct import judge_conduct
 from linesim.judges.inspection import inspect_recording
 from linesim.judges.model import ModelJudge
 from linesim.judges.overload import withhold_for_overload
+from linesim.judges.platform_record import apply_platform_record
 from linesim.judges.protocol import Judge, JudgeContext
 from linesim.judges.tool_calls import with_duplicate_call_warnings
 from linesim.record.call import CallRecord, Check, Verdict
@@ -70,6 +71,7 @@ class Evaluator:
     async def judge(self, record: CallRecord, recording: Path | None = None) -> None:
         """Fill in the record's checks and its verdict. The file at `recording` may be gone."""
         record.black_box |= self.black_box
+        apply_platform_record(record)
         recording = recording if recording is not None and recording.is_file() else None
         secrets = self.model.secrets
         for wording in await in_judge_thread(lambda: list(other_wordings(record.turns, secrets.redact))):

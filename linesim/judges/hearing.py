@@ -17,6 +17,7 @@ from linesim.judges.checks import (
     without_log_evidence,
 )
 from linesim.judges.losses import HeardLineAlignment, Loss
+from linesim.judges.platform_record import REDACTED_BY_PLATFORM, is_hearing_redacted
 from linesim.language.spoken import spell_out
 from linesim.language.words import words
 from linesim.record.call import CallRecord, Check, Turn
@@ -39,8 +40,9 @@ def heard(record: CallRecord) -> Iterator[Check]:
     logs_keys = any(turn.heard and presses_keys(record, turn) for turn in record.turns_of("caller"))
     for turn in _turns_to_judge(record):
         if not presses_keys(record, turn):
-            judgement = _judge_agent(record, turn)
-        elif logs_keys:
+            judge = _judge_separate_recogniser if log.has_separate_recogniser else _judge_agent
+            judgement = judge(record, turn)
+        elif logs_keys and not log.has_separate_recogniser:
             pressed = turn.text or ""
             got = keys_in(turn.heard or "", pressed, record.golden.main_language)
             judgement = _compare_keys(pressed, got)
@@ -48,6 +50,8 @@ def heard(record: CallRecord) -> Iterator[Check]:
             judgement = skipped('the agent\'s log has no "heard" event with keys in it')
         if judgement.verdict == "broken" and not log.ended and not _log_went_past(record, turn):
             judgement = not_judged(log.incomplete_reason)
+        elif judgement.verdict == "broken" and is_hearing_redacted(log, turn):
+            judgement = without_log_evidence(record, f"{REDACTED_BY_PLATFORM}: {judgement.reason}")
         elif judgement.verdict == "broken":
             judgement = broken(f"{judgement.reason} (at {format_moment(turn.start_ms)})")
         yield judgement.as_check("heard", turn.step)
@@ -117,6 +121,17 @@ def _judge_agent(record: CallRecord, turn: Turn) -> Judgement:
         f"{_RECORDING_ADVICE if is_recording else _VOICE_ADVICE}{_KEY_ADVICE if loss.kind == 'key' else ''}",
         "voice",
     )
+
+
+def _judge_separate_recogniser(record: CallRecord, turn: Turn) -> Judgement:
+    """The model listens to the audio itself, and may have understood what this recogniser lost."""
+    if turn.text is None:
+        return _NO_TRANSCRIPT
+    text, listener, step = turn.heard or "", "the platform's recogniser", _step(record, turn)
+    if not (losses := _hearing(record, turn, text).losses):
+        return held(f"{listener} heard {quoted(text)}")
+    reason = f"{_describe(record, turn, losses[0], text, listener)}. The model does not use that recogniser"
+    return without_log_evidence(record, reason) if step.key or step.numbers else skipped(reason)
 
 
 def _judge_reference(record: CallRecord, turn: Turn, text: str) -> Judgement:

@@ -137,7 +137,8 @@ def build_agent(project: Project, name: str, config: AgentConfig, log: str | Non
         variables={name: variables[name] for name in transport.variables if variables.get(name)},
     )
     transport.connect(target)  # This refuses a bad address or setting, and dials nothing.
-    return Agent(project.secrets.redact(name), target, _log_source(project, config, log))
+    source = _log_source(project, config, log) or transport.log_source(target)
+    return Agent(project.secrets.redact(name), target, source)
 
 
 def _with_files_read(config: AgentConfig, folder: Path) -> AgentConfig:

@@ -14,8 +14,10 @@ from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.httpclient import HttpReply
 from linesim.record.log import AgentLog
-from linesim.transports.agent_log.parse import MAX_LOG_BYTES, log_from_events
+from linesim.transports.agent_log.parse import MAX_LOG_BYTES
 from linesim.transports.agent_log.sources import FinishedCall, LogOptions, LogUnreadable, download
+from linesim.transports.connection import Target
+from linesim.transports.web import ssl_context
 
 _SKEW_S = 3.0
 _RINGING_S = 30.0
@@ -23,6 +25,8 @@ _HANG_UP_S = 10.0
 _MARGIN_S = 30.0
 
 MAX_PAGES = 40
+
+_CALL_ID_NAME = re.compile("(sip)?x?linesimcallid")
 
 _DEFAULT_RETRY_S = 5
 _MAX_RETRY_S = 60
@@ -43,30 +47,33 @@ class PlatformCall:
 
     @property
     def call_ids(self) -> list[Any]:
-        """The linesim call ids in its headers. Platforms change a header name's case and hyphens, and drop "X-"."""
+        """The linesim call ids in its headers. Platforms change a name's case, its hyphens and its prefix."""
         named = [pair for place in self.headers if isinstance(place, dict) for pair in place.items()]
-        return [value for name, value in named if re.sub(r"^x|[-_]", "", name.lower()) == "linesimcallid"]
+        return [value for name, value in named if _CALL_ID_NAME.fullmatch(re.sub("[-_]", "", name.lower()))]
 
 
 class PlatformApi:
     """Sends authenticated requests to a platform's API, and obeys its rate limit."""
 
-    def __init__(self, name: str, default_url: str, secrets: Secrets) -> None:
-        self._name = name
-        self._key_name, url_name = f"{name.upper()}_API_KEY", f"{name.upper()}_BASE_URL"
-        self._key = secrets.require(self._key_name).strip()
-        self._url = (secrets.variables.get(url_name) or default_url).strip().rstrip("/")
+    def __init__(self, platform: "Platform", secrets: Secrets, target: Target | None = None) -> None:
+        """With a target, requests have the agent's `headers` and trust its `ca_file`."""
+        self._name, self._target = platform.name, target
+        self._key_name, self._url_name = _variable_names(platform)
+        key = secrets.require(self._key_name).strip()
+        self._url = (secrets.variables.get(self._url_name) or platform.url).strip().rstrip("/")
+        self._headers = (target.settings.headers if target else {}) | platform.key_headers(key)
         self._paused_until = 0.0
-        if not re.fullmatch(r"[!-~]+", self._key):
+        if not re.fullmatch(r"[!-~]+", key):
             raise LinesimError(f"{self._key_name} holds characters that no key has. Copy it again.")
         if not re.match(r"https?://[^/\s]", self._url, re.IGNORECASE):
-            raise LinesimError(f"{url_name} is not a URL. Write it like {default_url}.")
+            raise LinesimError(f"{self._url_name} is not a URL. Write it like {platform.url}.")
 
     async def request(self, method: str, *path: str, **options: Any) -> Any:
         if now() < self._paused_until:
             raise self._rate_limit_error()
         url = "/".join([self._url, *(quote(part, safe="", errors="replace") for part in path)])
-        reply = await download(method, url, headers={"Authorization": f"Bearer {self._key}"}, **options)
+        verify = True if self._target is None else await ssl_context(self._target)
+        reply = await download(method, url, verify, headers=self._headers, **options)
         self._check(reply)
         try:
             return json.loads(reply.body, parse_constant=lambda _: None)
@@ -82,9 +89,9 @@ class PlatformApi:
     def _check(self, reply: HttpReply) -> None:
         answered = f"{self._name} answered HTTP {reply.status}"
         if reply.status in (401, 403):
-            raise LogUnreadable(
-                f"{answered}. Check that {self._key_name} is a private key of that account", final=True
-            )
+            key = f"{self._key_name} is a private key of that account"
+            region = f"{self._url_name} names its region, such as the EU"
+            raise LogUnreadable(f"{answered}. Check that {key}, and that {region}", final=True)
         if reply.status == 429:  # The limit applies to the key, so the readers of all calls wait.
             wait_s = _DEFAULT_RETRY_S if reply.retry_after_s is None else reply.retry_after_s
             self._paused_until = now() + min(wait_s, _MAX_RETRY_S)
@@ -103,6 +110,10 @@ class Platform(Protocol):
 
     name: str
     url: str
+    id_name: str
+    """The name in `FinishedCall.ids` of the platform's own id, which a call through its API has."""
+
+    def key_headers(self, key: str) -> dict[str, str]: ...
 
     async def calls(self, api: PlatformApi, earliest: float, latest: float) -> list[PlatformCall]:
         """Return all calls that began between the two Unix times."""
@@ -115,42 +126,36 @@ class HostedLog:
 
     default_timeout_s = 120.0
 
-    def __init__(self, platform: Platform, options: LogOptions) -> None:
-        if ":" in options.location:
-            raise LinesimError(
-                f'The log "{platform.name.lower()}" takes nothing after its name. Remove that.'
-            )
+    def __init__(self, platform: Platform, secrets: Secrets, target: Target | None = None) -> None:
         self._platform = platform
-        self._api = PlatformApi(platform.name, platform.url, options.secrets)
+        self._api = PlatformApi(platform, secrets, target)
         self._platform_ids: dict[str, str] = {}
 
     async def fetch(self, call: FinishedCall) -> AgentLog:
-        if call.call_id not in self._platform_ids:
+        id = call.ids.get(self._platform.id_name) or self._platform_ids.get(call.call_id)
+        if id is None:
             listed = await self._platform.calls(self._api, *_search_window(call))
-            self._platform_ids[call.call_id] = _match_call(call, listed, self._platform.name).id
-        log = await self._platform.log(self._api, self._platform_ids[call.call_id])
+            id = self._platform_ids[call.call_id] = _match_call(call, listed, self._platform.name).id
+        log = await self._platform.log(self._api, id)
         if log.of("end"):
             self._platform_ids.pop(call.call_id, None)
         return log
 
 
-def unanalysed_log(platform: str, events: list[Any]) -> AgentLog:
-    """Return the log of a call whose outcome is still to come. It has no `end`, so polling goes on."""
-    problem = f"{platform} has not finished its analysis of the call"
-    return AgentLog(events=log_from_events(events).events, problem=problem)
+def open_hosted_log(platform: Platform, options: LogOptions) -> HostedLog:
+    if ":" in options.location:
+        raise LinesimError(f'The log "{platform.name.lower()}" takes nothing after its name. Remove that.')
+    return HostedLog(platform, options.secrets)
 
 
-def complete_log(events: list[Any], outcome: Any, end_reason: Any) -> AgentLog:
-    outcomes = [{"type": "outcome", "data": outcome}] if outcome else []
-    return log_from_events([*events, *outcomes, {"type": "end", "reason": end_reason or "unknown"}])
+def log_for_target(platform: Platform, target: Target, key: str, url: str) -> HostedLog:
+    """Return the source for calls that are placed through the platform's own API, with that key and URL."""
+    key_name, url_name = _variable_names(platform)
+    return HostedLog(platform, Secrets({key_name: key, url_name: url}), target)
 
 
-def as_list(data: Any) -> list[Any]:
-    return data if isinstance(data, list) else []
-
-
-def ms_to_seconds(milliseconds: Any) -> float | None:
-    return milliseconds / 1000 if isinstance(milliseconds, int | float) and 0 < milliseconds < 1e14 else None
+def _variable_names(platform: Platform) -> tuple[str, str]:
+    return f"{platform.name.upper()}_API_KEY", f"{platform.name.upper()}_BASE_URL"
 
 
 def _search_window(call: FinishedCall) -> tuple[float, float]:

@@ -1,11 +1,13 @@
 """Reads logs from Retell, through POST /v3/list-calls and then GET /v2/get-call/{id} for the transcript."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from linesim.record.log import AgentLog
-from linesim.transports.agent_log import hosted
-from linesim.transports.agent_log.hosted import PlatformApi, PlatformCall, as_list, ms_to_seconds
+from linesim.transports.agent_log import exports, hosted
+from linesim.transports.agent_log.exports import as_list, ms_to_seconds
+from linesim.transports.agent_log.hosted import PlatformApi, PlatformCall
 from linesim.transports.agent_log.parse import dig
 from linesim.transports.agent_log.sources import LogProvider, LogUnreadable
 
@@ -13,12 +15,16 @@ _PAGE_SIZE = 100
 
 _SPEAKERS = {"user": "heard", "agent": "said"}
 _RESULTS = ("call_summary", "call_successful", "user_sentiment", "custom_analysis_data")
+_PLACEHOLDER = re.compile(r"\[[A-Za-z][\w ]{1,60}\]")  # Such as [person name 1] and [PII INFO].
 
 
 class Retell:
-    """Lists Retell's calls, and converts its record of one into a log."""
+    """Lists Retell's calls, and fetches its record of one."""
 
-    name, url = "Retell", "https://api.retellai.com"
+    name, url, id_name = "Retell", "https://api.retellai.com", "retell_call_id"
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"}
 
     async def calls(self, api: PlatformApi, earliest: float, latest: float) -> list[PlatformCall]:
         between = {"type": "range", "op": "bt", "value": [round(earliest * 1000), round(latest * 1000)]}
@@ -40,23 +46,36 @@ class Retell:
         raise api.too_many_calls_error()
 
     async def log(self, api: PlatformApi, id: str) -> AgentLog:
-        call = await api.request("GET", "v2", "get-call", id)
-        transcript = dig(call, "transcript_with_tool_calls")
-        if dig(call, "call_status") not in ("ended", "error"):
-            raise LogUnreadable("Retell does not yet show the call as ended")
-        if not isinstance(transcript, list):
-            raise LogUnreadable(
-                'Retell has no transcript of the call. Is the agent\'s data storage "everything"?'
-            )
-        started = ms_to_seconds(call.get("start_timestamp"))
-        events = [event for entry in transcript for event in _events(entry, started)]
-        if all(dig(call, "call_analysis", result) in (None, "", {}) for result in _RESULTS):
-            return hosted.unanalysed_log(self.name, events)
-        outcome = dig(call, "call_analysis", "custom_analysis_data")
-        return hosted.complete_log(events, outcome, call.get("disconnection_reason"))
+        return read_call(await api.request("GET", "v2", "get-call", id))
 
 
-PROVIDER = LogProvider(lambda options: hosted.HostedLog(Retell(), options), real_calls_only=True)
+PROVIDER = LogProvider(lambda options: hosted.open_hosted_log(Retell(), options), real_calls_only=True)
+
+
+def read_call(call: Any) -> AgentLog:
+    """Return the log of an exported call. Raise `LogUnreadable` if it is still running, or has no transcript."""
+    if dig(call, "call_status") not in ("ended", "error"):
+        raise LogUnreadable("Retell does not yet show the call as ended")
+    plain = call.get("transcript_with_tool_calls")
+    transcript = plain or call.get("scrubbed_transcript_with_tool_calls") or plain
+    if not isinstance(transcript, list):
+        raise LogUnreadable("Retell has no transcript of the call. Does the agent's data storage keep one?")
+    started = ms_to_seconds(call.get("start_timestamp"))
+    events = [event for entry in transcript for event in _events(entry, started)]
+    analysis = next(
+        filter(_has_results, (call.get("call_analysis"), call.get("scrubbed_call_analysis"))), None
+    )
+    if analysis is None:
+        log = exports.unanalysed_log("Retell", events)
+    else:
+        end = exports.end_event(call.get("disconnection_reason"))
+        log = exports.complete_log(events, analysis.get("custom_analysis_data"), end)
+    is_scrubbed = transcript is not plain or analysis not in (None, call.get("call_analysis"))
+    return exports.mark_redactions(log, _PLACEHOLDER) if is_scrubbed else log
+
+
+def _has_results(analysis: Any) -> bool:
+    return any(dig(analysis, result) not in (None, "", {}) for result in _RESULTS)
 
 
 def _platform_call(call: dict[str, Any]) -> PlatformCall:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import ssl
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -85,6 +86,7 @@ class LogProvider:
 _PROVIDERS = Registry[LogProvider](
     "linesim.logs",
     {
+        "elevenlabs": "linesim.transports.agent_log.elevenlabs:PROVIDER",
         "vapi": "linesim.transports.agent_log.vapi:PROVIDER",
         "retell": "linesim.transports.agent_log.retell:PROVIDER",
         "python": f"{__name__}:_FUNCTION",
@@ -136,11 +138,11 @@ async def read_log(source: LogSource, call: FinishedCall, timeout_s: float) -> A
         pause_s = min(pause_s * 2, _MAX_POLL_S)
 
 
-async def download(method: str, url: str, **options: Any) -> HttpReply:
+async def download(method: str, url: str, verify: ssl.SSLContext | bool = True, **options: Any) -> HttpReply:
     """Send a request with httpx's options. The reply's body is cut off just past the limit on a log's size."""
     try:
         # Creating a client loads the system's certificates, which is slow.
-        async with await asyncio.to_thread(create_client, url) as client:
+        async with await asyncio.to_thread(create_client, url, verify=verify) as client:
             return await fetch(client, method, url, MAX_LOG_BYTES, _REQUEST_TIMEOUT_S, **options)
     except REQUEST_ERRORS as error:
         problem = explain_failure(url, error).problem

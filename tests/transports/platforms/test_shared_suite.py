@@ -11,7 +11,8 @@ from linesim.clock import now
 from linesim.line.conditions import Line
 from linesim.line.network import Packet
 from tests.support import virtual
-from tests.support.far_end import agent_speech, answering, call, case_of, place, runner_of, verdicts
+from tests.support.far_end import agent_speech, answering, case_of, place, runner_of, verdicts
+from tests.support.platform_calls import call_platform
 from tests.support.stand_ins import NAMES, stand_in
 from tests.support.stand_ins.base import KEY
 
@@ -27,7 +28,7 @@ def having(*features):
 
 def placed(folder, platform, behave, steps=(QUESTION,), line=None, **expect):
     golden = {"input": list(steps), "expect": expect}
-    record = virtual.run(call(folder, behave, golden, line=line, transport=platform))
+    record = call_platform(folder, platform, behave, golden, line)
     assert platform.open_sessions == 0
     return record
 
