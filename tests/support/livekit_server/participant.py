@@ -27,7 +27,7 @@ class Participant(Member):
         self._subscriber.on("connectionstatechange", self._note_connection)
         self._channels = {kind: self._open_channel(kind) for kind in _CHANNELS}
         self._announced, self._published, self._subscriptions = {}, {}, {}
-        self._new_tracks, self._early_data = [], []
+        self._available, self._new_tracks, self._early_data = {}, [], []
         self._signals, self._audio = asyncio.Queue(), asyncio.Queue()
         self._needs_offer, self._answered = asyncio.Event(), asyncio.Event()
 
@@ -57,9 +57,9 @@ class Participant(Member):
         self.send(update=rtc.ParticipantUpdate(participants=infos))
 
     def on_track(self, owner, track):
-        if self.info.permission.can_subscribe:
-            self._new_tracks.append((owner, track))
-            self._needs_offer.set()
+        self._available[track.sid] = owner, track
+        if self.request.query.get("auto_subscribe", "1") in ("1", "true"):
+            self._subscribe([track.sid])
 
     def on_rtp(self, track_sid, packet):
         if track_sid in self._subscriptions:
@@ -101,6 +101,8 @@ class Participant(Member):
                 await peer.take_candidate(request.trickle.candidateInit)
             case "add_track" if self.info.permission.can_publish:
                 self._announce(request.add_track)
+            case "subscription" if request.subscription.subscribe:
+                self._subscribe(request.subscription.track_sids)
             case "update_metadata":
                 self._update_metadata(request.update_metadata)
             case "ping_req":
@@ -110,6 +112,11 @@ class Participant(Member):
             case "leave":
                 self.room.leave(self)
                 self.on_removed(models.CLIENT_INITIATED)
+
+    def _subscribe(self, track_sids):
+        if self.info.permission.can_subscribe:
+            self._new_tracks += [self._available.pop(sid) for sid in track_sids if sid in self._available]
+            self._needs_offer.set()
 
     def _announce(self, wanted):
         track = models.TrackInfo(
