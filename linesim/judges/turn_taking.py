@@ -19,6 +19,12 @@ _DEFAULT_TALK_OVER_MS = 100  # It applies to a golden with a [pause], which is t
 _COLLISION_MS = 500  # So soon, the agent cannot have known that the caller had begun.
 _DOUBTFUL_PAUSE_MS, _QUICKEST_REPLY_MS = 400, 250
 
+_LIVEKIT_WARM_UP_MS = 3000
+_LIVEKIT_WARM_UP_HINT = (
+    " (a LiveKit agent ignores the caller for 3 s after it first speaks: interrupt later, "
+    "or lower its aec_warmup_duration)"
+)
+
 _DEFAULT_CLIPPED_MS = 0  # It applies to a golden that expects the agent to hang up.
 _MS_PER_LETTER = 65
 
@@ -103,9 +109,16 @@ def _yield(record: CallRecord, turn: Turn) -> Measurement:
         if paused and in_time and after.start_ms >= turn.end_ms + _QUICKEST_REPLY_MS:
             reason = f"the agent's pause at step {turn.step} may be a yield or a breath. Make the interruption longer"
             return Measurement(turn.step, None, reason)
-    return measure_interval(
-        record, turn.step, turn.start_ms, end_ms, f"the agent talked on for {{}} into step {turn.step}"
-    )
+    talked_on = f"the agent talked on for {{}} into step {turn.step}"
+    if end_ms > deadline_ms and _is_in_livekit_warm_up(record, turn):
+        talked_on += _LIVEKIT_WARM_UP_HINT
+    return measure_interval(record, turn.step, turn.start_ms, end_ms, talked_on)
+
+
+def _is_in_livekit_warm_up(record: CallRecord, turn: Turn) -> bool:
+    first = next(iter(record.turns_of("agent")), None)
+    is_early = first is not None and turn.start_ms < first.start_ms + _LIVEKIT_WARM_UP_MS
+    return record.transport == "livekit" and is_early
 
 
 def _after_yield(turn: Turn) -> Measurement:

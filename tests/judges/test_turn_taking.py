@@ -84,3 +84,15 @@ def test_the_silence_after_a_question_is_the_callers_and_no_dead_air():
         )
 
     assert (verdict("Is that right?"), verdict("Let me see.")) == (["held"], ["broken"])
+
+
+def test_a_slow_yield_names_livekits_warm_up_only_where_it_is_the_cause():
+    def reason(transport, greeting_ms):
+        record = overlapped({"interrupt": "Wait."}, "We have three", kind="interrupt", yield_ms=2500)
+        record.transport, record.turn("agent", 0).start_ms = transport, greeting_ms
+        apply_rules(record)
+        assert check(record, "yield_ms").verdict == "broken"
+        return check(record, "yield_ms").reason
+
+    assert "aec_warmup_duration" in reason("livekit", 12_000)
+    assert "aec_warmup_duration" not in reason("livekit", 11_000) + reason("webrtc", 12_000)

@@ -1,8 +1,4 @@
-"""Places a call to an agent on LiveKit: joins a fresh room as the caller, and follows the room until the call ends.
-
-A participant has two peer connections. We offer the publisher's, which carries our audio and data, and the server
-offers the subscriber's, again each time that its tracks change.
-"""
+"""Places a call to an agent on LiveKit: joins a fresh room as the caller, and follows the room until the call ends."""
 
 import asyncio
 from collections.abc import Coroutine, Iterable
@@ -14,10 +10,10 @@ from linesim.audio.samples import silence
 from linesim.clock import TICK_S, now
 from linesim.line.codecs import OPUS
 from linesim.line.network import Packet, WireFormat
-from linesim.transports.agent_log.parse import dig, load_json
 from linesim.transports.connection import CallFailed, Inbound, Target
 from linesim.transports.livekit.data import DataChannels
 from linesim.transports.livekit.mixer import AudioMixer
+from linesim.transports.livekit.negotiation import Negotiator
 from linesim.transports.livekit.participants import Participants
 from linesim.transports.livekit.rooms import Room
 from linesim.transports.livekit.signalling import SignalClient, SignallingEnded, reason_name
@@ -49,7 +45,6 @@ class LiveKitCall(WebRtcConnection):
         self._gatherer = CandidateGatherer(target, self._room.address.socket_url)
         self._participants = Participants()
         self._joining: asyncio.Task[rtc.JoinResponse] | None = None
-        self._described: set[PeerConnection] = set()
         self._subscriptions: set[str] = set()
         self._is_subscriber_connected = self._is_heard = self._has_other_speaker = False
         self._failure: CallFailed | None = None
@@ -66,8 +61,10 @@ class LiveKitCall(WebRtcConnection):
         self._mixer = AudioMixer(self._subscriber, inbound)
         self._data = DataChannels(self._target, inbound, peer, self._subscriber, self._check_answered)
         self._signal = SignalClient(self._target, self._room, inbound)
+        self._negotiator = Negotiator(
+            self._signal, peer, self._subscriber, media.ssrc, self._mixer, self._on_described
+        )
         self._joining = asyncio.create_task(self._join(deadline))
-        peer.ice.take_control()
         media.set_formats(PayloadFormats({sdp.OPUS_TYPE: OPUS}), PayloadFormats())
         try:
             async with asyncio.timeout_at(deadline + TICK_S):  # A step that times out explains itself first.
@@ -94,15 +91,7 @@ class LiveKitCall(WebRtcConnection):
             for peer in (self._peer, self._subscriber):
                 group.create_task(self._guarded(self._gather(peer, servers)))
         await self._on_participants(joined.other_participants)
-        microphone = rtc.AddTrackRequest(
-            cid=sdp.TRACK_ID,
-            name="microphone",
-            type=models.AUDIO,
-            source=models.MICROPHONE,
-            disable_dtx=True,
-            disable_red=True,
-        )
-        await self._signal.send(add_track=microphone)
+        await self._negotiator.publish()
         self._spawn(self._guarded(self._read_signals()))
 
     async def _gather(self, peer: PeerConnection, servers: list[OfferedServer]) -> None:
@@ -119,20 +108,12 @@ class LiveKitCall(WebRtcConnection):
         except SignallingEnded as ended:
             self._fail(f"the LiveKit server {ended}")
         except sdp.UnusableSdp as refusal:
-            self._fail(f"the LiveKit server's SDP {str(refusal).partition('. ')[0]}")
+            self._fail(f"the LiveKit server's SDP {str(refusal).rstrip('.')}")
 
     async def _read_signals(self) -> None:
         while True:
             response = await self._signal.receive()
             match response.WhichOneof("message"):
-                case "track_published" if self._peer not in self._described:
-                    await self._offer()
-                case "answer":
-                    self._connect_once(self._peer, sdp.read_bundle(response.answer.sdp.encode()))
-                case "offer":
-                    await self._answer(response.offer)
-                case "trickle":
-                    await self._add_candidate(response.trickle)
                 case "update":
                     await self._on_participants(response.update.participants)
                 case "track_subscribed":
@@ -146,32 +127,11 @@ class LiveKitCall(WebRtcConnection):
                     self._inbound.warn("The caller's microphone was muted through LiveKit's server API.")
                 case "leave":
                     self._on_leave(response.leave.reason)
+                case _:
+                    await self._negotiator.handle(response)
 
-    async def _offer(self) -> None:
-        assert self._media is not None
-        offer = sdp.publishing_offer(self._peer.local_description(self._media.ssrc))
-        await self._signal.send(offer=rtc.SessionDescription(type="offer", sdp=offer.decode(), id=1))
-
-    async def _answer(self, offer: rtc.SessionDescription) -> None:
-        remote = sdp.read_bundle(offer.sdp.encode())
-        answer, codecs = sdp.subscribing_answer(self._subscriber.local_description(self._mixer.ssrc), remote)
-        self._mixer.accept(codecs)
-        self._connect_once(self._subscriber, remote)
-        await self._signal.send(
-            answer=rtc.SessionDescription(type="answer", sdp=answer.decode(), id=offer.id)
-        )
-
-    async def _add_candidate(self, trickle: rtc.TrickleRequest) -> None:
-        text = dig(load_json(trickle.candidateInit), "candidate")
-        if isinstance(text, str) and (candidate := sdp.read_candidate(text)):
-            await (self._peer if trickle.target == rtc.PUBLISHER else self._subscriber).add_candidate(
-                candidate
-            )
-
-    def _connect_once(self, peer: PeerConnection, remote: sdp.RemoteTransport) -> None:
-        if peer not in self._described:
-            self._described.add(peer)
-            self._spawn(self._guarded(self._connect(peer, remote)))
+    def _on_described(self, peer: PeerConnection, remote: sdp.RemoteTransport) -> None:
+        self._spawn(self._guarded(self._connect(peer, remote)))
 
     async def _connect(self, peer: PeerConnection, remote: sdp.RemoteTransport) -> None:
         await peer.connect(remote, trickle=True)
@@ -234,7 +194,7 @@ class LiveKitCall(WebRtcConnection):
     def _explain_timeout(self) -> CallFailed:
         within, name = f"within {self._target.answer_timeout_s:g} s", self._room.address.agent
         for peer in (self._peer, self._subscriber):
-            if peer not in self._described:
+            if peer not in self._negotiator.described:
                 return CallFailed(
                     f"the LiveKit server did not set up the call {within}. See its log.", "answer"
                 )
@@ -258,6 +218,10 @@ class LiveKitCall(WebRtcConnection):
         return CallFailed(f"the agent joined the room, but {problem}.", "answer")
 
     def _on_leave(self, reason: int) -> None:
+        if not self._inbound.ended.is_set():
+            self._inbound.transferred_to = (
+                None  # A number that was still ringing is left with nobody to talk to.
+            )
         if reason in _CALLER_REMOVED:
             self._hang_up()
         else:
@@ -316,7 +280,8 @@ class LiveKitCall(WebRtcConnection):
 
     async def _finish_log(self) -> None:
         log = self._data.log
-        if not self._inbound.ended.is_set() or (self._inbound.transferred_to and self._participants.agent):
+        stays_after_transfer = self._participants.is_dialled_number_connected and self._participants.agent
+        if not self._inbound.ended.is_set() or stays_after_transfer:
             await log.finish_after_caller()
         elif self._inbound.hung_up:
             await log.finish_after_agent()

@@ -43,7 +43,7 @@ class Participants:
 
     @property
     def is_agent_ready(self) -> bool:
-        """Whether its session has started. An agent that reports no state is ready once it publishes audio."""
+        """Whether its session has started. With no state, audio counts, which is when LiveKit's SIP service answers."""
         if state := self.agent_state:
             return state != "initializing"
         return self.agent is not None and bool(self.agent_tracks())

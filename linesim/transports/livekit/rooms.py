@@ -59,7 +59,8 @@ class Room:
             reply = await self._call("CreateRoom", request)
         except CallFailed as failure:
             self._may_exist = failure.stage == "answer"
-            raise
+            reason = f"the LiveKit server made no room: {failure.reason}"
+            raise CallFailed(reason, failure.stage, failure.cause) from None
         if not reply.is_success:
             self._may_exist = reply.status >= 500
             raise self.explain_status(self.address.http_url, reply.status, reply.body)
