@@ -94,15 +94,12 @@ class DaveMember:
                 self.start(transition.protocol_version)
 
     def on_binary(self, op: int, payload: bytes) -> None:
-        """Raise `ValueError` if the gateway's own key or its proposals cannot be used."""
+        """Raise `ValueError` if the gateway's own key cannot be used."""
         match op:
             case DaveOp.EXTERNAL_SENDER if not self._is_in_group:
                 self._session.set_external_sender(payload)
-            case DaveOp.PROPOSALS if self._session.status != davey.SessionStatus.inactive:
-                kinds = davey.ProposalsOperationType
-                kind = kinds.append if payload[:1] == b"\0" else kinds.revoke
-                if (result := self._session.process_proposals(kind, payload[1:])) is not None:
-                    self._send(DaveOp.COMMIT_WELCOME, result.commit + (result.welcome or b""))
+            case DaveOp.PROPOSALS:
+                self._commit(payload)
             case DaveOp.ANNOUNCE_COMMIT:
                 self._advance(self._session.process_commit, payload)
             case DaveOp.WELCOME:
@@ -111,6 +108,14 @@ class DaveMember:
     @property
     def _is_in_group(self) -> bool:
         return self._encrypted_since is not None
+
+    def _commit(self, payload: bytes) -> None:
+        """Offer a commit. Proposals for a group that this member is not yet in are left to those who are."""
+        kinds = davey.ProposalsOperationType
+        kind = kinds.append if payload[:1] == b"\0" else kinds.revoke
+        with contextlib.suppress(ValueError):
+            if (result := self._session.process_proposals(kind, payload[1:])) is not None:
+                self._send(DaveOp.COMMIT_WELCOME, result.commit + (result.welcome or b""))
 
     def _advance(self, process: Callable[[bytes], None], payload: bytes) -> None:
         """Move to the group's next epoch, or else ask to be removed from the group and added again."""

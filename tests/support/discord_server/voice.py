@@ -148,7 +148,7 @@ class VoiceServer(asyncio.DatagramProtocol):
             return
         ssrc = int.from_bytes(data[8:12])
         sender = next((each for each in self.clients if (each.ssrc, each.address) == (ssrc, address)), None)
-        if sender is not None and sender.has_spoken:
+        if sender is not None:
             header, payload = sender.decrypt(data)
             sender.packets.append((header, payload))
             if (payload := self.alter(sender, payload)) is not None:
