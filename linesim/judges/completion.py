@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from linesim.formatting import format_moment
-from linesim.judges.checks import Judgement, broken, held, not_judged, rule, with_voice_advice
+from linesim.judges.checks import Judgement, broken, held, not_judged, quoted, rule, with_voice_advice
 from linesim.language.fillers import announces_wait
 from linesim.record.call import CallRecord, Check, Stop, Turn
 
@@ -90,10 +90,10 @@ def _ending(record: CallRecord, expected: str) -> Judgement:
         )
     if record.ended_by is None or (record.stopped is not None and record.ended_by == "caller"):
         return not_judged("the call did not come to its end")
-    if record.transferred_to is not None:
+    if (destination := _transfer_destination(record)) is not None:
         if expected == "agent" and record.golden.expect.transferred_to is not None:
             return held("the agent left the call by the transfer")
-        return broken(f"the {expected} did not hang up: the call was transferred to {record.transferred_to}")
+        return broken(f"the {expected} did not hang up: {_describe_transfer(record, destination)}")
     if record.ended_by == expected:
         return held(f"the {expected} hung up")
     if expected == "agent":
@@ -102,17 +102,52 @@ def _ending(record: CallRecord, expected: str) -> Judgement:
 
 
 def _transfer(record: CallRecord, expected: str) -> Judgement:
-    if record.transferred_to is not None:
-        if _is_destination(expected, record.transferred_to):
-            return held(f"the call was transferred to {record.transferred_to}")
-        return broken(f"the call was transferred to {record.transferred_to}, not to {expected}")
+    if (destination := _transfer_destination(record)) is not None:
+        if _is_destination(expected, destination):
+            return held(_describe_transfer(record, destination))
+        return broken(f"{_describe_transfer(record, destination)}, not to {expected}")
     if record.mode == "written":
         return not_judged(with_voice_advice("a transfer shows only in a spoken call"))
-    if record.transport != "sip":
-        return not_judged(f"a transfer shows only over SIP, and this call was over {record.transport}")
+    if record.log is not None and record.log.of("transfer"):
+        if (logged := record.log.transferred_to) is None:
+            return not_judged('the "transfer" event in the agent\'s log names no destination in "to"')
+        if record.ended_by != "agent":
+            return not_judged(
+                f"the agent's log has a transfer to {quoted(logged)}, but the agent did not leave the call. "
+                "In a test call, have it hang up once it has logged the transfer"
+            )
+    if not _shows_transfers(record):
+        return not_judged(
+            f"no transfer was seen, but a call over {record.transport} does not show every one. Have the agent "
+            'log {"type": "transfer", "to": ...} and then hang up (see --agent-log)'
+        )
     return broken(
         f"the call was not transferred to {expected}{_when_ended(record, ' before it ended at {}')}"
     )
+
+
+def _shows_transfers(record: CallRecord) -> bool:
+    return record.shows_transfers or record.transport == "sip"
+
+
+def _transfer_destination(record: CallRecord) -> str | None:
+    """Return where the call went. The log's word counts only if the agent left a call that cannot show it."""
+    if record.transferred_to is not None:
+        return record.transferred_to
+    if (
+        record.log is None
+        or record.mode == "written"
+        or record.ended_by != "agent"
+        or _shows_transfers(record)
+    ):
+        return None
+    return record.log.transferred_to
+
+
+def _describe_transfer(record: CallRecord, destination: str) -> str:
+    if record.transferred_to is not None:
+        return f"the call was transferred to {destination}"
+    return f"the agent's log says that the call was transferred to {quoted(destination)}"
 
 
 def _is_destination(expected: str, actual: str) -> bool:

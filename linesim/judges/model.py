@@ -131,7 +131,7 @@ def _transcript_of(record: CallRecord, secrets: Secrets) -> _Transcript:
     """Return the call without its secrets. An action stands after the caller's turn that led to it."""
     rows = [(f"earlier {message.role} message", message.content) for message in record.golden.history or []]
     events = list(enumerate(record.log.events if record.log else []))
-    shown = ("tool", "outcome", "retrieved")
+    shown = ("tool", "outcome", "retrieved", "transfer")
     actions = {
         n: (f"agent's {event.type}", _event_fields(event, secrets))
         for n, event in events

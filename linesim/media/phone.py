@@ -231,6 +231,7 @@ class LocalPhone:
             started=self._started,
             identity=self._inbound.identity,
             log=self._inbound.log,
+            shows_transfers=self._inbound.shows_transfers,
         )
 
     def _emit_speech(self, span: Span) -> None:

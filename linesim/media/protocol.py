@@ -101,6 +101,7 @@ class PhoneSummary:
     started: datetime
     identity: dict[str, str]
     log: list[dict[str, Any]] | None
+    shows_transfers: bool = False
 
     @property
     def is_empty(self) -> bool:
@@ -111,6 +112,7 @@ class PhoneSummary:
         record.answered_ms, record.early_media_ms = self.answered_ms, self.early_media_ms
         record.duration_ms = self.duration_ms
         record.ended_by, record.transferred_to = self.ended_by, self.transferred_to
+        record.shows_transfers = self.shows_transfers
         record.line.delivered, record.received = self.delivered, self.received
 
     def to_finished_call(self, call_id: str) -> FinishedCall:

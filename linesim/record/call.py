@@ -306,6 +306,8 @@ class CallSummary(StoredModel):
     duration_ms: int | None = None
     ended_by: Party | None = None
     transferred_to: str | None = None
+    shows_transfers: bool = False
+    """Whether the transport would have shown any transfer. SIP always does, whatever this says."""
     stopped: Annotated[Stop, BeforeValidator(migrate_stop)] | None = None
     listened: bool = True
     """It is False if sampling left this call untranscribed. Such a call can break, but never hold."""

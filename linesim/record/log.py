@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, JsonValue, model_serializer, model_validator
 
 _REQUIRED_FIELDS = {"heard": "text", "said": "text", "tool": "name", "outcome": "data"}
-_TYPES = (*_REQUIRED_FIELDS, "retrieved", "timing", "error", "end")
+_TYPES = (*_REQUIRED_FIELDS, "transfer", "retrieved", "timing", "error", "end")
 _CUSTOM_PREFIX = "x-"
 _TOOL_KEYS = {"tool", "tools", "tool_use", "tool_call", "tool_calls", "toolCalls", "function_call"}
 _TYPES_WITHOUT_TOOLS = ("heard", "said", "outcome", "end")
@@ -92,6 +92,17 @@ class AgentLog(BaseModel):
     def may_omit_tools(self) -> bool:
         """Whether its `end` event says that some tools are never reported, as RTVI's does."""
         return any(getattr(event, "may_omit_tools", False) for event in self.of("end"))
+
+    @property
+    def transferred_to(self) -> str | None:
+        """The `to` of its last `transfer` event, if that names a destination."""
+        to = next((getattr(event, "to", None) for event in reversed(self.of("transfer"))), None)
+        return (str(to).strip() or None) if isinstance(to, str | int) and not isinstance(to, bool) else None
+
+    @property
+    def has_separate_recogniser(self) -> bool:
+        """Whether its `heard` events are from a recogniser that runs beside a speech-to-speech model."""
+        return any(getattr(event, "separate_recogniser", False) is True for event in self.of("heard"))
 
     def of(self, kind: str) -> list[LogEvent]:
         return [event for event in self.events if event.type == kind]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from linesim.record.call import Turn
 from linesim.record.log import AgentLog, LogEvent
 
-_ACTIONS = ("tool", "retrieved", "outcome")
+_ACTIONS = ("tool", "retrieved", "outcome", "transfer")
 _UNORDERED = (
     "the log and the agent's replies each have tool calls that the other lacks, so their order is unknown"
 )

@@ -15,14 +15,15 @@ from linesim.transports.websocket.address import (
     headers_for,
 )
 from linesim.transports.websocket.client import SocketCall
-from linesim.transports.websocket.signals import StreamSetup
-from linesim.transports.websocket.stream import (
-    TraceRedactor,
-    path_tokens,
-)
-from linesim.transports.websocket.webhook import check_stream_origin, find_stream
+from linesim.transports.websocket.dialects.pcm import PCM
+from linesim.transports.websocket.dialects.twilio import TWILIO
+from linesim.transports.websocket.signals import Notice, StreamSetup, Transfer
+from linesim.transports.websocket.stream import CloseReason, TraceRedactor, path_tokens
+from linesim.transports.websocket.twiml import Sequel
+from linesim.transports.websocket.webhook import check_stream_origin, find_stream, follow_sequel
 
 _FROM, _TO = "+15555550199", "+15555550100"  # These numbers are reserved for fiction.
+_MAX_DESTINATION_LENGTH = 500
 
 
 def websocket_transport(target: Target) -> Transport:
@@ -41,12 +42,25 @@ class WebSocketCall(SocketCall):
         self._address = address
         self._setup = _stream_setup(target, address)
         self.wire = address.dialect.carrier(self._setup).wire
+        self._stream_ended = asyncio.Event()
+        self._following: asyncio.Task[None] | None = None
+
+    async def close(self) -> None:
+        try:
+            await super().close()
+            if self._following is not None and self._stream_ended.is_set():
+                await self._following
+        finally:
+            if self._following is not None:
+                self._following.cancel()
+                await asyncio.wait([self._following])
 
     async def _dial(self, inbound: Inbound) -> None:
         target, address, setup = self._target, self._address, self._setup
         inbound.identity |= {"from": setup.from_number, "to": setup.to_number, "call_sid": setup.call_sid}
         deadline = now() + target.answer_timeout_s
-        url, setup = await self._find_stream_url(inbound, deadline)
+        inbound.shows_transfers = address.dialect is PCM and setup.pcm.transfer is not None
+        url, setup, sequel = await self._find_stream_url(inbound, deadline)
         redactor = self._create_redactor(url, setup)
         headers = headers_for(target, target.settings.stream_origin or address.url, url)
         if target.settings.auth_token is not None:
@@ -55,6 +69,23 @@ class WebSocketCall(SocketCall):
             headers.setdefault("Sec-WebSocket-Protocol", ", ".join(address.dialect.subprotocols))
         socket = await self._connect(inbound, url, headers, redactor, deadline)
         self._start_stream(socket, address.dialect.carrier(setup), inbound, redactor)
+        if sequel is not None:
+            self._following = asyncio.create_task(self._follow(sequel, inbound, redactor))
+
+    def _on_close(self, closed: CloseReason) -> None:
+        if closed.hung_up:
+            self._stream_ended.set()
+
+    async def _follow(self, sequel: Sequel, inbound: Inbound, redactor: TraceRedactor) -> None:
+        """Once the agent has ended its stream, run the rest of the TwiML to see whether it transfers the call."""
+        await self._stream_ended.wait()
+        match await follow_sequel(self._target, self._address.url, sequel, self._setup, inbound):
+            case Transfer(destination):
+                inbound.transferred_to = redactor.text(destination)[:_MAX_DESTINATION_LENGTH]
+            case Notice(reason):
+                inbound.warn(
+                    f"the TwiML after the stream was not followed, so a transfer may be missed: {redactor.text(reason)}"
+                )
 
     def _create_redactor(self, url: str, setup: StreamSetup) -> TraceRedactor:
         """A custom parameter may hold a token under any name, and so may the path that the TwiML gives."""
@@ -63,17 +94,19 @@ class WebSocketCall(SocketCall):
         settings = self._target.settings.model_dump()
         return TraceRedactor(settings, setup.parameters, self._target.address, url, values=values - public)
 
-    async def _find_stream_url(self, inbound: Inbound, deadline: float) -> tuple[str, StreamSetup]:
+    async def _find_stream_url(self, inbound: Inbound, deadline: float) -> tuple[str, StreamSetup, Sequel]:
         url, setup = self._address.url, self._setup
         if not self._address.is_webhook:
-            return url, setup
+            if self._address.dialect is TWILIO and setup.query:
+                inbound.warn("the address has a query, which Twilio does not send. Use parameters instead.")
+            return url, setup, None
         try:
             async with asyncio.timeout_at(deadline):
                 found = await find_stream(self._target, url, setup, inbound)
         except TimeoutError as error:
             raise web.connection_failure(url, error) from None
         parameters = setup.parameters | found.parameters | {CALL_ID_KEY: setup.call_id}
-        return found.url, replace(setup, parameters=parameters)
+        return found.url, replace(setup, parameters=parameters), found.sequel
 
 
 def _check_settings(target: Target, address: StreamAddress) -> None:

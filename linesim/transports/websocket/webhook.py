@@ -1,15 +1,14 @@
-"""Calls Twilio's voice webhook with a signed form, and reads the stream's address from the TwiML that it returns.
+"""Calls Twilio's voice webhook with a signed form, and follows its TwiML to the stream, and on after it.
 
 A call to a webhook on this machine stays on this machine, even if the TwiML names the agent's public address.
 """
 
-from dataclasses import dataclass, field, replace
-from urllib.parse import urljoin, urlsplit
-from xml.etree.ElementTree import Element, ParseError
+import asyncio
+from dataclasses import replace
+from urllib.parse import urlsplit
 
 import httpx
 import phonenumbers
-from defusedxml.ElementTree import fromstring
 
 from linesim.errors import LinesimError
 from linesim.httpclient import is_loopback, redact_url
@@ -17,35 +16,23 @@ from linesim.transports import web
 from linesim.transports.connection import CallFailed, Inbound, Target
 from linesim.transports.websocket.address import (
     SOCKET_SCHEMES,
-    WEBHOOK_SCHEMES,
     StreamAddress,
     headers_for,
     normalise_url,
 )
 from linesim.transports.websocket.dialects.twilio import DEFAULT_ACCOUNT_SID, twilio_signature
-from linesim.transports.websocket.signals import StreamSetup
+from linesim.transports.websocket.signals import Notice, StreamSetup, Transfer
+from linesim.transports.websocket.twiml import Sequel, TwimlRequest, TwimlStream, read_sequel, read_twiml
 
-_MAX_TWIML_BYTES = 64 << 10  # This is Twilio's own limit.
 _MAX_REDIRECTS = 5
-
-_IGNORED_VERBS = ("Say", "Play", "Pause", "Gather", "Dial", "Record")
-
-
-@dataclass(frozen=True)
-class TwimlInstruction:
-    """Where the TwiML sends the call: to a stream or, with a `redirect_method`, to more TwiML."""
-
-    url: str
-    parameters: dict[str, str] = field(default_factory=dict)
-    redirect_method: str | None = None
-    skipped: tuple[str, ...] = ()
+_SEQUEL_TIMEOUT_S = 5
 
 
-async def find_stream(target: Target, webhook: str, setup: StreamSetup, inbound: Inbound) -> TwimlInstruction:
+async def find_stream(target: Target, webhook: str, setup: StreamSetup, inbound: Inbound) -> TwimlStream:
     """Follow the webhook's TwiML to its stream. Raise `CallFailed` if it leads to none."""
     url, method, origin = webhook, "POST", target.settings.stream_origin
     for _ in range(_MAX_REDIRECTS + 1):
-        twiml = await _fetch(target, webhook, method, url, setup, inbound)
+        twiml = await _fetch(target, webhook, method, url, _form(setup, "ringing"), inbound)
         try:
             found = read_twiml(twiml, url)
         except ValueError as error:
@@ -53,43 +40,41 @@ async def find_stream(target: Target, webhook: str, setup: StreamSetup, inbound:
         if found.skipped:
             verbs = ", ".join(f"<{verb}>" for verb in found.skipped)
             inbound.warn(f"the TwiML has {verbs} before its stream, which linesim does not perform.")
-        if found.redirect_method is None:
+        if isinstance(found, TwimlStream):
             return replace(found, url=_stream_url(_without_query(found.url, inbound), webhook, origin))
-        url, method = _redirect_url(found.url, webhook, origin), found.redirect_method
+        url, method = _redirect_url(found.url, webhook, origin), found.method
     raise CallFailed(
         f"the TwiML of {redact_url(webhook)} redirects more than {_MAX_REDIRECTS} times.", "answer"
     )
 
 
-def read_twiml(twiml: bytes, source_url: str) -> TwimlInstruction:
-    """Return the TwiML's instruction. Raise `ValueError` with a message that follows the word "but"."""
-    response, skipped = _parse_response(twiml), dict[str, None]()
-    for verb in response:
-        if verb.tag == "Connect" and (stream := verb.find("Stream")) is not None:
-            given = {each.get("name", ""): each.get("value", "") for each in stream.findall("Parameter")}
-            return TwimlInstruction(
-                _verb_url("Stream", stream.get("url", ""), SOCKET_SCHEMES), given, None, (*skipped,)
-            )
-        if verb.tag == "Redirect":
-            url = _verb_url("Redirect", verb.text or "", WEBHOOK_SCHEMES, source_url)
-            return TwimlInstruction(url, {}, "GET" if verb.get("method") == "GET" else "POST", (*skipped,))
-        if verb.tag in ("Reject", "Hangup"):
-            raise ValueError(f"its TwiML turns the call away with <{verb.tag}>. Does it know our numbers?")
-        if verb.tag in _IGNORED_VERBS:
-            skipped[verb.tag] = None
-    if response.find("Connect/ConversationRelay") is not None:
-        raise ValueError(
-            "its TwiML uses <ConversationRelay>, where Twilio itself listens and speaks. linesim does not "
-            "play that part: call the agent's phone number through a trunk."
-        )
-    if response.find("Dial") is not None:
-        raise ValueError(
-            "its TwiML passes the call on with <Dial>, which linesim does not perform. "
-            "Call the SIP address or the number in it."
-        )
-    if response.find("Start/Stream") is not None:
-        raise ValueError("its <Start><Stream> only listens. For the agent to speak, use <Connect><Stream>.")
-    raise ValueError("its TwiML has no <Connect><Stream>, so there is no agent to talk to.")
+async def follow_sequel(
+    target: Target, webhook: str, sequel: Sequel, setup: StreamSetup, inbound: Inbound
+) -> Transfer | Notice | None:
+    """Follow what comes after the stream to a transfer or a hang-up. A `Notice` says why it could not be followed."""
+    form = _form(setup, "in-progress")
+    try:
+        async with asyncio.timeout(_SEQUEL_TIMEOUT_S):
+            for _ in range(_MAX_REDIRECTS + 1):
+                if not isinstance(sequel, TwimlRequest):
+                    return sequel
+                url = _redirect_url(sequel.url, webhook, target.settings.stream_origin)
+                if _origin(url) != _origin(webhook):
+                    return Notice(
+                        f"it leads to {redact_url(url)}, which is not on the webhook's own host and port."
+                    )
+                sequel = read_sequel(await _fetch(target, webhook, sequel.method, url, form, inbound), url)
+    except TimeoutError:
+        return Notice(f"the webhook did not answer within {_SEQUEL_TIMEOUT_S} s.")
+    except CallFailed as failure:
+        return Notice(failure.reason)
+    except ValueError as error:
+        return Notice(f"the webhook answered, but {error}")
+    return (
+        Notice(f"it redirects more than {_MAX_REDIRECTS} times.")
+        if isinstance(sequel, TwimlRequest)
+        else sequel
+    )
 
 
 def check_stream_origin(origin: str | None, address: StreamAddress) -> None:
@@ -111,9 +96,9 @@ def check_stream_origin(origin: str | None, address: StreamAddress) -> None:
 
 
 async def _fetch(
-    target: Target, webhook: str, method: str, url: str, setup: StreamSetup, inbound: Inbound
+    target: Target, webhook: str, method: str, url: str, form: dict[str, str], inbound: Inbound
 ) -> bytes:
-    form, token = _form(setup), target.settings.auth_token
+    token = target.settings.auth_token
     if method == "GET":
         url, form = str(httpx.URL(url).copy_merge_params(form)), {}
     headers = headers_for(target, webhook, url)
@@ -133,19 +118,21 @@ async def _fetch(
     return reply.body
 
 
-def _form(setup: StreamSetup) -> dict[str, str]:
+def _form(setup: StreamSetup, status: str) -> dict[str, str]:
     return {
         "AccountSid": setup.account or DEFAULT_ACCOUNT_SID,
         "ApiVersion": "2010-04-01",
         "CallSid": setup.call_sid,
-        "CallStatus": "ringing",
+        "CallStatus": status,
         "Direction": "inbound",
         "From": setup.from_number,
         "Caller": setup.from_number,
         "To": setup.to_number,
         "Called": setup.to_number,
         **_location("From", setup.from_number),
+        **_location("Caller", setup.from_number),
         **_location("To", setup.to_number),
+        **_location("Called", setup.to_number),
     }
 
 
@@ -160,31 +147,6 @@ def _location(party: str, number: str) -> dict[str, str]:
         country = phonenumbers.region_code_for_number(parsed) or main_country
     fields = {"City": "ANYTOWN", "State": "CA", "Zip": "00000", "Country": country}
     return {party + name: value for name, value in fields.items()}
-
-
-def _parse_response(twiml: bytes) -> Element:
-    if len(twiml) > _MAX_TWIML_BYTES:
-        raise ValueError(f"its TwiML is larger than {_MAX_TWIML_BYTES >> 10} kB.")
-    try:
-        root: Element | None = fromstring(twiml.strip(), forbid_dtd=True)
-    except (ParseError, ValueError, LookupError):  # The last two mean a DTD or an unknown encoding.
-        root = None
-    if root is None or root.tag != "Response":
-        raise ValueError(
-            "not with TwiML: well-formed XML in <Response>. Is that the voice webhook's address?"
-        )
-    return root
-
-
-def _verb_url(verb: str, url: str, schemes: tuple[str, ...], base: str = "") -> str:
-    try:
-        whole = urljoin(base, url.strip())
-    except ValueError:
-        whole = url
-    try:
-        return normalise_url(whole, schemes)
-    except ValueError as error:
-        raise ValueError(f"the URL in its <{verb}> cannot be used: {error}") from None
 
 
 def _without_query(url: str, inbound: Inbound) -> str:
@@ -224,6 +186,11 @@ def _leaves_machine_error(verb: str, url: str, webhook: str) -> CallFailed:
 def _is_local(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     return is_loopback(host) or host in ("0.0.0.0", "::")
+
+
+def _origin(url: str) -> tuple[str, str | None, int | None]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port
 
 
 def _with_origin(origin: str, url: str) -> str:

@@ -81,7 +81,16 @@ def test_pcm_control_messages_are_the_users():
     assert virtual.run(scenario({"type": "end", "why": "done"})) == (True, started)
 
 
-@pytest.mark.parametrize("pcm", [{"clear": {}}, {"start": "{"}, {"digit": {"a": 1}}, {"reply_rate": 22_051}])
+@pytest.mark.parametrize(
+    "pcm",
+    [
+        {"clear": {}},
+        {"start": "{"},
+        {"digit": {"a": 1}},
+        {"reply_rate": 22_051},
+        {"transfer": {"to": "x{destination}"}},
+    ],
+)
 def test_senseless_pcm_settings_are_refused(pcm):
     with pytest.raises(ValidationError):
         AgentConfig(pcm=pcm)

@@ -12,7 +12,7 @@ from twilio.twiml.voice_response import VoiceResponse
 
 from linesim.transports.connection import CallFailed
 from linesim.transports.websocket.address import headers_for
-from linesim.transports.websocket.webhook import read_twiml
+from linesim.transports.websocket.twiml import read_twiml
 from tests.support.http import serving_http
 from tests.transports.websocket.ends import HOST, Caller, bare_agent, target_of
 
