@@ -155,7 +155,7 @@ class _FileLog:
     default_timeout_s = 10.0
 
     async def fetch(self, call: FinishedCall) -> AgentLog:
-        path = Path(self.pattern.replace("{call_id}", call.call_id))
+        path = Path(_locate(self.pattern, call))
         try:
             with path.open("rb") as file:
                 return parse_log(file.read(MAX_LOG_BYTES + 1))
@@ -169,7 +169,7 @@ class _UrlLog:
     default_timeout_s = 10.0
 
     async def fetch(self, call: FinishedCall) -> AgentLog:
-        url = self.pattern.replace("{call_id}", call.call_id)
+        url = _locate(self.pattern, call)
         reply = await download("GET", url, follow_redirects=True)
         if not reply.is_success:
             raise LogUnreadable(f"the agent's log {redact_url(url)} answered HTTP {reply.status}")
@@ -196,8 +196,15 @@ class _FunctionLog:
             raise LogUnreadable(f"{returned} events that are not JSON ({describe_error(error)})") from None
 
 
+def _locate(pattern: str, call: FinishedCall) -> str:
+    """Fill in linesim's id for the call, or the carrier's, which is all that an AudioSocket agent learns."""
+    if "{call_sid}" in pattern and "call_sid" not in call.ids:
+        raise LogUnreadable("the agent's log is named by {call_sid}, which this call lacks", final=True)
+    return pattern.replace("{call_id}", call.call_id).replace("{call_sid}", call.ids.get("call_sid", ""))
+
+
 def _pattern(options: LogOptions) -> str:
-    if "{call_id}" not in options.location:
+    if "{call_id}" not in options.location and "{call_sid}" not in options.location:
         named = ", ".join(name for name in _PROVIDERS.names() if name not in ("python", "http", "https"))
         raise LinesimError(
             f'The agent\'s log "{options.location}" needs {{call_id}} in it, so that each call is judged on its '

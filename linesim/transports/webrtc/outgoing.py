@@ -13,14 +13,16 @@ from linesim.httpclient import HttpReply, redact_url
 from linesim.line.codecs import OPUS, PCMA, PCMU
 from linesim.line.network import WireFormat
 from linesim.transports import web
+from linesim.transports.agent_log.parse import dig
 from linesim.transports.connection import CALL_ID_HEADER, CALL_ID_KEY, CallFailed, Inbound, Target
 from linesim.transports.registry import Transport
 from linesim.transports.webrtc import sdp
 from linesim.transports.webrtc.call import WebRtcConnection, WebRtcMedia
-from linesim.transports.webrtc.peer import CandidateGatherer, PeerConnection
+from linesim.transports.webrtc.peer import CandidateGatherer, OfferedServer, PeerConnection
 from linesim.transports.webrtc.rtvi import ClientChannel, json_object
 
 _DELETE_TIMEOUT_S = 2.0
+_MAX_ICE_SERVERS = 16
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 
@@ -43,21 +45,22 @@ class WebRtcCall(WebRtcConnection):
 
     def press(self, digit: str, duration_ms: int) -> None:
         in_rtp = self._media is not None and self._media.carries_digits
-        if self._channel is not None and (self._channel.log.uses_rtvi or not in_rtp):
-            self._channel.press(digit)
+        if self._channel is not None and (self._channel.rtvi.log.uses_rtvi or not in_rtp):
+            self._channel.rtvi.press(digit)
         else:
             super().press(digit, duration_ms)
 
     async def _open(self, peer: PeerConnection, media: WebRtcMedia, inbound: Inbound) -> None:
         peer.ice.take_control()
         await self._gatherer.run(peer, inbound)
-        offer = sdp.offer(
-            peer.local_description(media.ssrc), self._preferred, channel=self._signalling.pipecat
-        )
-        remote = None
+        local, remote = peer.local_description(media.ssrc), None
         try:
             async with asyncio.timeout(self._target.answer_timeout_s):
-                remote = sdp.read(await self._signalling.exchange(offer, inbound))
+                if servers := await self._signalling.start(inbound):
+                    await self._gatherer.add_relay(peer, servers)
+                    local = peer.local_description(media.ssrc)
+                offer = sdp.offer(local, self._preferred, channel=self._signalling.pipecat)
+                remote = sdp.read(await self._signalling.exchange(offer))
                 sending = remote.formats.with_one_codec(self._preferred)
                 # RFC 3264, section 6.1: an answer may renumber a codec, and send by the numbers that we offered.
                 media.set_formats(sending, remote.formats.merged_with(sdp.OFFERED))
@@ -92,12 +95,35 @@ class Signalling:
         default = "pipecat" if self._path.endswith(("/api/offer", "/start")) else "sdp"
         self.pipecat = (target.settings.webrtc_signalling or default) == "pipecat"
         self._headers = _check_headers(target.settings.headers) | {CALL_ID_HEADER: target.call_id}
+        self._data = target.settings.request_data | {CALL_ID_KEY: target.call_id}
+        self._offer_url = self.url
+        self._has_start = self.pipecat and self._path.endswith("/start")
+        if target.settings.pipecat_ice_servers and not self._has_start:
+            raise LinesimError(
+                "pipecat_ice_servers applies only to an address that ends in Pipecat's /start."
+            )
         self._inbound: Inbound | None = None
         self._location: str | None = None
         self._connected = False
 
-    async def exchange(self, offer: bytes, inbound: Inbound) -> bytes:
+    async def start(self, inbound: Inbound) -> list[OfferedServer]:
+        """Start Pipecat's session if the address asks for one. Return its TURN servers if the settings ask for them."""
         self._inbound = inbound
+        if not self._has_start:
+            return []
+        wants_servers = self._target.settings.pipecat_ice_servers
+        body = {"transport": "webrtc", "createDailyRoom": False, "enableDefaultIceServers": wants_servers}
+        reply = await self._request("POST", self.url, json=body | {"body": self._data})
+        session = quote(self._field(reply, "sessionId"), "", errors="replace")
+        path = f"{self._path.removesuffix('/start')}/sessions/{session}/api/offer"
+        self._offer_url = self._parts._replace(path=path).geturl()
+        if not wants_servers:
+            return []
+        if not (servers := _turn_servers(dig(json_object(reply.body), "iceConfig", "iceServers"))):
+            inbound.warn("pipecat_ice_servers is set, but /start named no TURN server with credentials.")
+        return servers
+
+    async def exchange(self, offer: bytes) -> bytes:
         answer = await (self._post_json(offer) if self.pipecat else self._post_sdp(offer))
         self._trace("received", sdp.without_keys(answer))
         return answer
@@ -126,19 +152,9 @@ class Signalling:
         return reply.body
 
     async def _post_json(self, offer: bytes) -> bytes:
-        data = self._target.settings.request_data | {CALL_ID_KEY: self._target.call_id}
-        url = await self._start_session(data) if self._path.endswith("/start") else self.url
-        body = {"sdp": offer.decode(), "type": "offer", "request_data": data}
-        reply = await self._request("POST", url, offer, json=body)
+        body = {"sdp": offer.decode(), "type": "offer", "request_data": self._data}
+        reply = await self._request("POST", self._offer_url, offer, json=body)
         return self._field(reply, "sdp").encode(errors="replace")
-
-    async def _start_session(self, data: dict[str, Any]) -> str:
-        """Start a Pipecat session, and return the URL that takes its offer."""
-        body = {"transport": "webrtc", "createDailyRoom": False, "enableDefaultIceServers": False}
-        reply = await self._request("POST", self.url, json=body | {"body": data})
-        session = quote(self._field(reply, "sessionId"), "", errors="replace")
-        path = f"{self._path.removesuffix('/start')}/sessions/{session}/api/offer"
-        return self._parts._replace(path=path).geturl()
 
     def _field(self, reply: HttpReply, name: str) -> str:
         value = (json_object(reply.body) or {}).get(name)
@@ -192,6 +208,17 @@ def _parse_address(address: str) -> SplitResult:
         if whole and parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
             return parts
     raise LinesimError("That is not a WebRTC address. Write it like webrtc+https://host:port/api/offer.")
+
+
+def _turn_servers(listed: Any) -> list[OfferedServer]:
+    """Read a list of RTCIceServer objects. Only a TURN server has credentials."""
+    servers = []
+    for entry in listed[:_MAX_ICE_SERVERS] if isinstance(listed, list) else ():
+        match entry:
+            case {"urls": urls, "username": str(username), "credential": str(password)}:
+                uris = urls[:_MAX_ICE_SERVERS] if isinstance(urls, list) else [urls]
+                servers += [OfferedServer(uri, username, password) for uri in uris if isinstance(uri, str)]
+    return servers
 
 
 def _origin(parts: SplitResult) -> tuple[str, str | None, int]:

@@ -15,7 +15,7 @@ from linesim.audio.samples import to_int16
 from linesim.config.secrets import Secrets
 from linesim.record.reader import open_calls, open_run
 from linesim.reports.evidence.index import verify_folder
-from linesim.transports.webrtc.rtvi import rtvi_message
+from linesim.transports.rtvi import rtvi_message
 from tests.support import virtual
 from tests.support.far_end import agent_speech, answering
 from tests.support.stored_runs import store_run

@@ -11,9 +11,9 @@ import pytest
 from linesim.clock import now
 from linesim.errors import LinesimError
 from linesim.transports.connection import CallFailed
+from linesim.transports.rtvi import rtvi_message
 from linesim.transports.webrtc import server
 from linesim.transports.webrtc.outgoing import WebRtcCall
-from linesim.transports.webrtc.rtvi import rtvi_message
 from tests.support.virtual import run
 from tests.transports.webrtc.ends import (
     RATE,

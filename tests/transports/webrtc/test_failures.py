@@ -10,6 +10,8 @@ from dataclasses import replace
 
 import pytest
 import trustme
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from aioice import mdns, stun
 
 from linesim.config.agent import AgentConfig
@@ -169,6 +171,38 @@ def test_stun_adds_a_candidate_and_a_refusal_by_turn_is_told():
     assert re.fullmatch("the TURN server .* refused the request.*", caller.noted("warning"))
 
 
+@pytest.mark.parametrize("wanted", [True, False])
+def test_the_turn_server_that_start_names_is_used_only_if_the_settings_ask(wanted):
+    bodies = []
+
+    class Relay(FakeIceServer):
+        def datagram_received(self, data, source):
+            request = stun.parse_message(data)
+            reply = stun.Message(request.message_method, stun.Class.RESPONSE, request.transaction_id)
+            reply.attributes.update({"XOR-RELAYED-ADDRESS": ("127.0.0.9", 4000), "LIFETIME": 600})
+            reply.attributes["XOR-MAPPED-ADDRESS"] = source
+            self.transport.sendto(bytes(reply), source)
+
+    async def scenario():
+        transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(Relay, ("127.0.0.1", 0))
+        uri = f"turn:127.0.0.1:{transport.get_extra_info('sockname')[1]}?transport=udp"
+        servers = [None, {"urls": "stun:127.0.0.1"}, {"urls": [uri], "username": "u", "credential": "hush"}]
+
+        async def answer(request):
+            bodies.append(await request.json())
+            return web.json_response({"sessionId": "1", "iceConfig": {"iceServers": servers}})
+
+        application = web.Application()
+        application.router.add_post("/{path:.*}", answer)
+        with contextlib.closing(transport):
+            async with TestServer(application, host="127.0.0.1") as server:
+                await failure(target(f"http://127.0.0.1:{server.port}/start", pipecat_ice_servers=wanted))
+
+    run(scenario())
+    start, offer = bodies
+    assert start["enableDefaultIceServers"] == ("127.0.0.9 4000 typ relay" in offer["sdp"]) == wanted
+
+
 def test_silent_servers_are_told_of_and_do_not_hold_up_closing():
     async def scenario(port):
         caller = End(WebRtcCall(target(f"http://127.0.0.1:{port}", **servers_at(port))))
@@ -201,6 +235,7 @@ def test_silent_servers_are_told_of_and_do_not_hold_up_closing():
         ("webrtc+http://h", None, {"stun": "stun:h:99999"}, "like stun:host"),
         ("webrtc+http://h", None, {"turn": "stun:h"}, "like turn:host"),
         ("webrtc+http://h", None, {"turn": "turn:h"}, "turn_username"),
+        ("webrtc+http://h/api/offer", None, {"pipecat_ice_servers": True}, "/start"),
         ("webrtc+http://h", None, {"ice_addresses": "eth0"}, "List IP addresses"),
     ],
 )

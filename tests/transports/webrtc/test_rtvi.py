@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from pyee import EventEmitter
 
 from linesim.transports.agent_log.parse import MAX_EVENTS, log_from_events
-from linesim.transports.webrtc.rtvi import PEER_LEFT, ClientChannel, rtvi_message
+from linesim.transports.rtvi import rtvi_message
+from linesim.transports.webrtc.rtvi import PEER_LEFT, ClientChannel
 from tests.support.virtual import run
 from tests.transports.webrtc.ends import End
 

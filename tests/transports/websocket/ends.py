@@ -16,7 +16,7 @@ from linesim.config.agent import AgentConfig
 from linesim.line.codecs import PCMU
 from linesim.line.network import Packet
 from linesim.transports.connection import Inbound, Target
-from linesim.transports.websocket.outgoing import WebSocketCall, websocket_transport
+from linesim.transports.registry import transport_for
 
 HOST = "127.0.0.1"
 
@@ -41,10 +41,9 @@ class Caller:
     def __init__(self, address, **options):
         target = target_of(address, **options)
         self.notes = []
-        self.connection = WebSocketCall(target)
-        self.inbound = Inbound(
-            websocket_transport(target).rate, lambda kind, facts: self.notes.append((kind, facts))
-        )
+        transport = transport_for(target)
+        self.connection = transport.connect(target)
+        self.inbound = Inbound(transport.rate, lambda kind, facts: self.notes.append((kind, facts)))
         self.track = self.inbound.track
 
     async def __aenter__(self):

@@ -1,7 +1,8 @@
 """A Pipecat bot with no models, run by Pipecat's own Python: pipecat_bot.py WAV.
 
 It plays the WAV when it first hears energy. Key 1 interrupts it, and key 9 makes it hang up.
-With ?chunks=N in the address, each of its messages holds N times 10 ms of audio.
+Its path is /CARRIER/N, where each of its messages holds N times 10 ms of audio. With the carrier `pipecat` it speaks
+protobuf and RTVI: key 2 then calls a tool, and key 3 reports a transfer.
 """
 
 import os
@@ -13,14 +14,19 @@ import wave
 import numpy as np
 import uvicorn
 from fastapi import FastAPI, WebSocket
+from pipecat.frames import frames
 from pipecat.frames.frames import EndWorkerFrame, InputAudioRawFrame, InputDTMFFrame, OutputAudioRawFrame
 from pipecat.pipeline.pipeline import Pipeline
 from pipecat.pipeline.worker import PipelineParams, PipelineWorker
 from pipecat.processors.frame_processor import FrameDirection, FrameProcessor
+from pipecat.processors.frameworks.rtvi import RTVIObserverParams, RTVIServerMessageFrame
 from pipecat.runner.utils import parse_telephony_websocket
+from pipecat.serializers.exotel import ExotelFrameSerializer
 from pipecat.serializers.plivo import PlivoFrameSerializer
+from pipecat.serializers.protobuf import ProtobufFrameSerializer
 from pipecat.serializers.telnyx import TelnyxFrameSerializer
 from pipecat.serializers.twilio import TwilioFrameSerializer
+from pipecat.serializers.vonage import VonageFrameSerializer
 from pipecat.transports.websocket.fastapi import FastAPIWebsocketParams, FastAPIWebsocketTransport
 from pipecat.workers.runner import WorkerRunner
 
@@ -38,6 +44,13 @@ class Player(FrameProcessor):
             await self.hear(np.frombuffer(frame.audio, np.int16))
         elif isinstance(frame, InputDTMFFrame) and frame.button.value == "1":
             await self.broadcast_interruption()
+        elif isinstance(frame, InputDTMFFrame) and frame.button.value == "2":
+            call = {"function_name": "place_order", "tool_call_id": "t1", "arguments": {"qty": 2}}
+            await self.push_frame(frames.TranscriptionFrame("two rolls", "caller", "now"))
+            await self.push_frame(frames.FunctionCallInProgressFrame(**call))
+            await self.push_frame(frames.FunctionCallResultFrame(**call, result="done"))
+        elif isinstance(frame, InputDTMFFrame) and frame.button.value == "3":
+            await self.push_frame(RTVIServerMessageFrame({"type": "transfer", "to": "+15555550142"}))
         elif isinstance(frame, InputDTMFFrame) and frame.button.value == "9":
             await self.push_frame(EndWorkerFrame(), FrameDirection.UPSTREAM)
         else:
@@ -50,32 +63,38 @@ class Player(FrameProcessor):
                 await self.push_frame(OutputAudioRawFrame(file.readframes(-1), file.getframerate(), 1))
 
 
-def serializer_for(carrier, call):
-    """With auto_hang_up, each would call its carrier's real API."""
-    kind = {"twilio": TwilioFrameSerializer, "telnyx": TelnyxFrameSerializer, "plivo": PlivoFrameSerializer}[
-        carrier
-    ]
-    encodings = [call["outbound_encoding"], "PCMU"] if carrier == "telnyx" else []
+async def serializer_for(name, websocket):
+    if name == "pipecat":
+        return ProtobufFrameSerializer()
+    if name == "vonage":
+        return VonageFrameSerializer(VonageFrameSerializer.InputParams(vonage_sample_rate=8000))
+    carrier, call = await parse_telephony_websocket(websocket)
+    print("call", carrier, call["call_id"], call.get("body") or call.get("custom_parameters"), flush=True)
+    if carrier == "exotel":
+        return ExotelFrameSerializer(call["stream_id"])
+    kinds = {"twilio": TwilioFrameSerializer, "telnyx": TelnyxFrameSerializer, "plivo": PlivoFrameSerializer}
+    kind, encodings = kinds[carrier], [call["outbound_encoding"], "PCMU"] if carrier == "telnyx" else []
+    # With auto_hang_up, each of these would call its carrier's real API.
     return kind(call["stream_id"], *encodings, params=kind.InputParams(auto_hang_up=False))
 
 
-@app.websocket("/ws")
-async def answer(websocket: WebSocket):
+@app.websocket("/{name}/{chunks}")
+async def answer(websocket: WebSocket, name: str, chunks: int):
     await websocket.accept()
-    carrier, call = await parse_telephony_websocket(websocket)
-    print("call", carrier, call["call_id"], call.get("body"), flush=True)
-    serializer = serializer_for(carrier, call)
+    serializer = await serializer_for(name, websocket)
     params = FastAPIWebsocketParams(
         audio_in_enabled=True,
         audio_out_enabled=True,
-        audio_out_10ms_chunks=int(websocket.query_params.get("chunks", 4)),
+        audio_out_10ms_chunks=chunks,
+        add_wav_header="wav" in websocket.query_params,
         serializer=serializer,
     )
     transport = FastAPIWebsocketTransport(websocket, params)
     worker = PipelineWorker(
         Pipeline([transport.input(), Player(), transport.output()]),
         params=PipelineParams(audio_in_sample_rate=8000, audio_out_sample_rate=8000),
-        enable_rtvi=False,
+        enable_rtvi=name == "pipecat",
+        rtvi_observer_params=RTVIObserverParams(function_call_report_level={"*": "arguments"}),
     )
 
     @transport.event_handler("on_client_disconnected")

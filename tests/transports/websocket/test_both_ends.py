@@ -16,6 +16,7 @@ from tests.support import virtual
 from tests.transports.websocket.ends import HOST, Caller, assert_no_task_is_left, packets, tone
 
 PATHS = ["twilio", "telnyx", "plivo", "pcm?rate=8000", "pcm", "pcm?rate=24000", "pcm?rate=44100"]
+PATHS += ["exotel", "exotel?sample-rate=16000"]
 DIGIT = {"digit": {"type": "dtmf", "digit": "{digit}"}}
 
 
@@ -157,7 +158,7 @@ def test_a_caller_may_give_up_while_it_rings(how):
         )
 
 
-@pytest.mark.parametrize("dialect", PATHS[:3])
+@pytest.mark.parametrize("dialect", [name for name in DIALECTS if name != "pcm"])
 def test_with_no_header_the_call_id_is_the_parameter(dialect):
     async def carrier(port):
         async with bare_connect(f"ws://{HOST}:{port}/{dialect}", proxy=None) as socket:
