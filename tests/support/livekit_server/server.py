@@ -1,6 +1,7 @@
 """The HTTP side of the server: tokens, joining a room, and the Twirp services for rooms and dispatch."""
 
 import json
+import warnings
 
 import jwt
 from aiohttp import web
@@ -45,7 +46,8 @@ class Server:
         try:
             if jwt.decode(token, options={"verify_signature": False}).get("iss") != self.key:
                 raise web.HTTPUnauthorized(text="invalid API key")
-            return {"video": {}} | jwt.decode(token, self.secret, ["HS256"], leeway=60)
+            with warnings.catch_warnings(action="ignore", category=jwt.InsecureKeyLengthWarning):
+                return {"video": {}} | jwt.decode(token, self.secret, ["HS256"], leeway=60)
         except jwt.InvalidTokenError as error:
             raise web.HTTPUnauthorized(text=f"invalid authorization token: {error}") from None
 

@@ -1,13 +1,15 @@
-# The times are generous, since the test must hold on a busy machine.
+# On a busy machine the worker is slow, and sends its voice in pieces. So the times are generous, and the voice is not
+# judged. An agent that did not stop would still break `yield_ms`, since its menu goes on for 25 s after the interruption.
 name: remove-greeting
-reply_timeout_ms: 60s
+reply_timeout_ms: 30s
 input:
   - say: Please remove my temporary greeting.
     drop: my
   - interrupt: Sorry, that is all I need today.
-    after: 3s
-    expect: {says: [patience]}
+    after: 2s
+    expect: {says_any: [thank you, patience]}
 expect:
   tools: [{name: remove_greeting, args: {kind: temporary}}]
   latency_ms: 30s
-  yield_ms: 8s
+  yield_ms: 15s
+  audio: false

@@ -67,6 +67,7 @@ class ScriptedReply(llm.LLMStream):
             )
             delta.tool_calls = [call]
         else:
+            await asyncio.sleep(1.5)  # Without a pause, this would sound like more of the interrupted reply.
             delta.content = " ".join(FAREWELL)
         self._event_ch.send_nowait(llm.ChatChunk(id=utils.shortuuid(), delta=delta))
 
