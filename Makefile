@@ -6,7 +6,7 @@ EXTRAS ?= cluster,livekit,discord,test,lint,sdks
 # Into the environment $(1). With UV_PROGRAM set to uv, which is five times as quick, pip is only the fallback.
 install = $(if $(UV_PROGRAM),$(UV_PROGRAM) pip install --python $(1) $(2) ||) $(1)/bin/pip install --no-compile --prefer-binary $(2)
 
-.PHONY: demo test lint check-python
+.PHONY: demo test lint peers check-python
 
 is_new_enough = $(1) -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 # An existing .venv is made again if its Python is gone or too old, or is not the PYTHON that was asked for.
@@ -43,6 +43,8 @@ check-python:
 	@touch $@
 
 # Outside peers for the tests. Each is large, so it has an environment of its own, and `make test` skips without it.
+peers: .venv-pipecat/installed .venv-livekit/installed .venv-realtime/installed .venv-discordjs/installed
+
 # Pipecat also runs the example's bot. The AudioSocket agent beside it pins an old Piper, which its socket code does
 # not need, so it comes without its dependencies.
 .venv-pipecat/installed: examples/clinic/requirements.txt
@@ -54,4 +56,18 @@ check-python:
 .venv-livekit/installed: tests/transports/livekit/worker/requirements.txt
 	$(PYTHON) -m venv .venv-livekit
 	$(call install,.venv-livekit,--quiet --requirement $<)
+	@touch $@
+
+# This is an independent Realtime server. Its models need torch, and the test has stubs in their place.
+.venv-realtime/installed: tests/transports/platforms/speech_to_speech/requirements.txt
+	$(PYTHON) -m venv .venv-realtime
+	$(call install,.venv-realtime,--quiet --requirement $<)
+	$(call install,.venv-realtime,--quiet --no-deps speech-to-speech==1.1.0)
+	@touch $@
+
+# @discordjs/voice needs a newer Node than Debian has. That comes from conda-forge, and needs micromamba.
+.venv-discordjs/installed:
+	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-discordjs --channel conda-forge nodejs=22
+	PATH=$(CURDIR)/.venv-discordjs/bin:$$PATH npm install --silent --no-audit --no-fund --ignore-scripts \
+	  --prefix .venv-discordjs @discordjs/voice@0.19.2 discord.js@14.28.1
 	@touch $@
