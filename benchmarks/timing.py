@@ -1,13 +1,15 @@
 """How exactly linesim measures latency and the time to yield, in real time, against a far end that knows.
 
-    python -m benchmarks.timing
+    python -m benchmarks.timing [TRANSPORT...] [--rounds N]
 
-It needs Debian's asterisk-core-sounds-en-wav and pocketsphinx-testdata.
+It needs Debian's asterisk-core-sounds-en-wav and pocketsphinx-testdata, and the extras `test` and `livekit`.
 """
 
+import argparse
 import asyncio
 import contextlib
 import gc
+import itertools
 import math
 import multiprocessing
 import tempfile
@@ -20,7 +22,7 @@ import numpy as np
 import soundfile
 
 from benchmarks.timing_clips import RATE, draw, for_caller, summary
-from benchmarks.timing_far_end import Account, FarEnd, Round
+from benchmarks.timing_far_end import Account, BufferedFarEnd, FarEnd, PacedFarEnd, Round
 from linesim.audio.samples import SPEECH_RATE, Audio
 from linesim.config.model import Config
 from linesim.config.project import Project
@@ -42,13 +44,23 @@ from linesim.runs.transcription import Transcriber
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import LoadedGolden
 from linesim.speech.recognisers import Recognisers
-from linesim.transports.connection import Target
+from linesim.transports.connection import IncomingCall, Target
 from linesim.transports.servers import DEMO_ADDRESSES, serve_transports
 from linesim.userfiles.validation import Document
+from tests.support.stand_ins import stand_in
 
-RATES = {"sip": 8000, "webrtc": 16_000, "twilio": 8000}
+RATES = {
+    "sip": 8000,
+    "webrtc": 16_000,
+    "twilio": 8000,
+    "livekit": 16_000,
+    "openai-realtime": 24_000,
+    "gemini-live": 16_000,
+}
+"""The rate at which the caller's audio reaches the far end on each transport."""
 LOSSES = (0.0, 0.05)
-_CALLS_A_CELL, _ROUNDS = 1, 40
+_SENT_AHEAD = ("openai-realtime", "gemini-live")
+_CALLS_AT_ONCE = 6
 
 
 @dataclass(frozen=True)
@@ -99,7 +111,7 @@ class _Recorded:
         return "some words"
 
 
-def case_of(trial: TimedCall, address: str, folder: Path) -> Case:
+def case_of(trial: TimedCall, target: Target, folder: Path) -> Case:
     steps: list[dict[str, object]] = []
     for number, each in enumerate(trial.rounds):
         path = folder / f"{trial.seed}-{number}.wav"
@@ -110,7 +122,7 @@ def case_of(trial: TimedCall, address: str, folder: Path) -> Case:
         ]
     golden = {"name": f"timing-{trial.seed}", "greeting": False, "reply_gap_ms": 1000, "input": steps}
     found = LoadedGolden(Golden.model_validate(golden), Document(folder / "timing.yaml", {}, {}), ())
-    agent, line = Agent("far", Target(address, ""), None), Line(packet_loss=trial.loss)
+    agent, line = Agent("far", target, None), Line(packet_loss=trial.loss)
     project = Project(folder, Config(), Secrets({}), found.document)
     plan = RunPlan(project, RunSpec(voice=True), lines=[line])
     return SpokenPlanner(plan, {agent.name: agent}, _Recorded(trial.rounds)).cases([found])[0]
@@ -131,19 +143,27 @@ async def place(cases: list[Case], exchange: PhoneFactory, folder: Path) -> list
         return [await runner.conclude(session) for session in sessions]
 
 
+def _far_end(trial: TimedCall, call: IncomingCall) -> FarEnd:
+    if trial.transport in _SENT_AHEAD:
+        return BufferedFarEnd(call, RATES[trial.transport])
+    return PacedFarEnd(call, RATES[trial.transport], trial.loss, trial.seed)
+
+
 @contextlib.asynccontextmanager
-async def answering(trial: TimedCall) -> AsyncIterator[tuple[str, asyncio.Task[Account]]]:
+async def answering(trial: TimedCall) -> AsyncIterator[tuple[Target, asyncio.Task[Account]]]:
+    """linesim's own servers answer where it has one, and the tests' stand-ins answer for the platforms."""
     ringing = asyncio.get_running_loop().create_future()
 
     async def answer() -> Account:
-        return await FarEnd(await ringing, RATES[trial.transport], trial.loss, trial.seed).converse(
-            trial.rounds
-        )
+        return await _far_end(trial, await ringing).converse(trial.rounds)
 
-    async with serve_transports(
-        "127.0.0.1", {DEMO_ADDRESSES[trial.transport][0]: 0}, ringing.set_result
-    ) as addresses:
-        yield addresses[trial.transport], asyncio.create_task(answer())
+    if trial.transport in ("sip", "webrtc", "twilio"):
+        ports = {DEMO_ADDRESSES[trial.transport][0]: 0}
+        async with serve_transports("127.0.0.1", ports, ringing.set_result) as addresses:
+            yield Target(addresses[trial.transport], ""), asyncio.create_task(answer())
+    else:
+        async with stand_in(trial.transport.replace("-", "_")).serve(ringing.set_result) as target:
+            yield target, asyncio.create_task(answer())
 
 
 def errors_ms(trial: TimedCall, record: CallRecord, account: Account) -> tuple[list[float], list[float]]:
@@ -171,9 +191,9 @@ def _far_process(pipe: Connection) -> None:
     trial = pipe.recv()
 
     async def serve() -> None:
-        async with answering(trial) as (address, account):
+        async with answering(trial) as (target, account):
             gc.freeze()  # a full collection would hold up its clock
-            pipe.send(address)
+            pipe.send(target)
             pipe.send(await account)
 
     asyncio.run(serve())
@@ -188,47 +208,57 @@ def _start_far_end(trial: TimedCall) -> Connection:
     return ours
 
 
-async def _measure(trials: list[TimedCall], addresses: list[str]) -> list[CallRecord]:
+async def _measure(trials: list[TimedCall], targets: list[Target]) -> list[CallRecord]:
     with tempfile.TemporaryDirectory() as folder:
-        cases = [
-            case_of(trial, address, Path(folder)) for trial, address in zip(trials, addresses, strict=True)
-        ]
+        cases = [case_of(trial, target, Path(folder)) for trial, target in zip(trials, targets, strict=True)]
         async with media_process() as exchange:
             for case in cases:
                 await exchange.prepare(case.agent.target)
             return await place(cases, exchange, Path(folder))
 
 
-def _row(cell: tuple[str, float], results: list[tuple[list[float], list[float]]]) -> str:
-    columns = [cell[0], f"{cell[1]:.0%}"]
-    for kind in zip(*results, strict=True):
-        errors = [error for call in kind for error in call]
+def _row(trial: TimedCall, record: CallRecord, account: Account) -> str:
+    columns = [trial.transport, f"{trial.loss:.0%}"]
+    for errors in errors_ms(trial, record, account):
         median, p95 = summary(errors)
         measured = np.abs(errors)[np.isfinite(errors)]
         columns += [
             f"{len(measured)} of {len(errors)}",
             f"{median:+.1f}",
             f"{p95:.1f}",
-            f"{max(measured):.0f}",
+            f"{max(measured, default=math.inf):.0f}",
         ]
     return f"| {' | '.join(columns)} |"
 
 
-def main() -> None:
-    cells = [(transport, loss) for transport in RATES for loss in LOSSES]
-    trials = [TimedCall.drawn(*cell, seed, _ROUNDS) for seed, cell in enumerate(cells * _CALLS_A_CELL)]
+def _print_rows(trials: list[TimedCall]) -> int:
+    """Places the calls at once, and returns how often linesim's clock stalled."""
     pipes = [_start_far_end(trial) for trial in trials]
     records = asyncio.run(_measure(trials, [pipe.recv() for pipe in pipes]))
     if not all(pipe.poll(30) for pipe in pipes):
         raise SystemExit(f"Some calls never reached the far end: {[record.stopped for record in records]}")
-    results = list(map(errors_ms, trials, records, [pipe.recv() for pipe in pipes]))
+    for trial, record, pipe in zip(trials, records, pipes, strict=True):
+        print(_row(trial, record, pipe.recv()), flush=True)
+    return sum(len(record.stalls) for record in records)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Measures the error of latency and of the time to yield.")
+    parser.add_argument("transports", nargs="*", metavar="TRANSPORT", help=f"any of {', '.join(RATES)} (all)")
+    parser.add_argument("--rounds", type=int, default=40, help="rounds in a call, of about 8 s each (40)")
+    options = parser.parse_args()
+    if unknown := set(options.transports) - set(RATES):
+        parser.error(f"{', '.join(sorted(unknown))} is not one of {', '.join(RATES)}")
+    trials = [
+        TimedCall.drawn(transport, loss, seed, options.rounds)
+        for seed, (transport, loss) in enumerate(itertools.product(RATES, LOSSES))
+        if transport in (options.transports or RATES)
+    ]
     print("| transport | loss | latencies | median | p95 | worst | yields | median | p95 | worst |")
     print("| --- " * 10 + "|")
-    for number, cell in enumerate(cells):
-        print(_row(cell, results[number :: len(cells)]))
-    print(
-        f"linesim's clock stalled {sum(len(record.stalls) for record in records)} times in {len(records)} calls"
-    )
+    starts = range(0, len(trials), _CALLS_AT_ONCE)
+    stalls = sum(_print_rows(trials[start : start + _CALLS_AT_ONCE]) for start in starts)
+    print(f"linesim's clock stalled {stalls} times in {len(trials)} calls")
 
 
 if __name__ == "__main__":

@@ -5,12 +5,16 @@ transports and codecs, and nothing of its timeline, playout queue or speech find
 """
 
 import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy.signal import correlate
 
-from benchmarks.timing_clips import Clip
+from benchmarks.timing_clips import RATE, Clip
 from linesim.audio.samples import Samples
 from linesim.audio.track import Track
 from linesim.clock import TICK_S, now, ticker
@@ -19,6 +23,7 @@ from linesim.transports.connection import Inbound, IncomingCall
 
 _SEARCH_S = 0.6
 _LOUD = 0.02
+_CHUNK_S, _CHUNK_INTERVAL_S = 0.2, 0.05
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,8 @@ class Tape:
 @dataclass(repr=False)
 class Account:
     heard: Tape
-    sent: Tape
+    sent: Tape | None = None
+    """It is None if replies were sent ahead of real time. The moments at which they begin are then exact."""
     moments: list[tuple[float, float, float, float, float]] = field(default_factory=list)
     """For each round, roughly: where its four clips begin, and exactly: how much of the reply was played."""
 
@@ -71,7 +77,8 @@ class Account:
             self.heard.find(each.question, question),
             self.heard.find(each.interruption, interruption),
         )
-        reply, answer = self.sent.find(each.reply, reply, played_s), self.sent.find(each.answer, answer)
+        if self.sent is not None:
+            reply, answer = self.sent.find(each.reply, reply, played_s), self.sent.find(each.answer, answer)
         return (
             1000 * (reply + each.reply.start_s - question - each.question.end_s),
             1000 * (reply + each.reply.end_if_cut_s(played_s) - interruption - each.interruption.start_s),
@@ -93,25 +100,22 @@ class _Tap(Track):
             self.loud.set()
 
 
-class FarEnd:
-    def __init__(self, call: IncomingCall, rate: int, loss: float, seed: int) -> None:
-        self.account = Account(Tape(rate), Tape(rate))
-        self._call, self._rate, self._loss, self._chance = call, rate, loss, np.random.default_rng(seed)
-        self._inbound = Inbound(rate)
+class FarEnd(ABC):
+    """Holds the conversation. A subclass decides how its audio is sent."""
+
+    def __init__(self, call: IncomingCall, heard_rate: int) -> None:
+        self.account, self._call = Account(Tape(heard_rate)), call
+        self._inbound = Inbound(heard_rate)
         self._inbound.track = self._tap = _Tap(self._inbound, self.account.heard)
-        self._playing, self._from = np.zeros(0, np.float32), 0
-        self._number = 0
 
     async def converse(self, rounds: list[Round]) -> Account:
         await self._call.open(self._inbound)
         self._codec = self._call.wire.codec
-        self._encoder, self._decoder = self._codec.encoder(), self._codec.decoder()
-        self._origin = ticker().add(self)
-        self.prepare()
-        talking = asyncio.create_task(self._talk(rounds))
-        await self._inbound.ended.wait()
-        talking.cancel()
-        ticker().remove(self)
+        self._encoder = self._codec.encoder()
+        with self._sending():
+            talking = asyncio.create_task(self._talk(rounds))
+            await self._inbound.ended.wait()
+            talking.cancel()
         await self._call.close()
         return self.account
 
@@ -121,8 +125,7 @@ class FarEnd:
             reply = await self._play(each.reply, question + each.question.end_s + each.reply_after_s)
             interruption = await self._hear(each.interruption)
             stop = max(interruption + each.interruption.start_s + each.stop_after_s, now() + 3 * TICK_S)
-            self._playing = self._playing[: round((stop - reply) * self._rate)]
-            played_s = len(self._playing) / self._rate
+            played_s = min(await self._stop(stop) - reply, len(each.reply.samples) / RATE)
             # Sooner than 0.7 s after the stop, the answer would be the reply going on after a breath.
             ready = max(
                 interruption + each.interruption.end_s + each.answer_after_s, stop + 0.5 + each.answer_after_s
@@ -134,18 +137,53 @@ class FarEnd:
         """Roughly when the clip began. That only sets the pace: the truth is found afterwards."""
         self._tap.loud.clear()
         await self._tap.loud.wait()
-        return now() - np.argmax(np.abs(clip.at(self._rate)) > _LOUD) / self._rate
+        return now() - np.argmax(np.abs(clip.at(self._tap.rate)) > _LOUD) / self._tap.rate
+
+    @abstractmethod
+    def _sending(self) -> AbstractContextManager[None]:
+        """Audio can be sent inside this context."""
+
+    @abstractmethod
+    async def _play(self, clip: Clip, speak_at: float) -> float:
+        """Returns the moment of the clip's first sample, once its speech has begun."""
+
+    @abstractmethod
+    async def _stop(self, moment: float) -> float:
+        """Cuts the clip off at about that moment, and returns the exact one."""
+
+
+class PacedFarEnd(FarEnd):
+    """Sends a packet every 20 ms, speech or silence, as a telephone does."""
+
+    def __init__(self, call: IncomingCall, heard_rate: int, loss: float, seed: int) -> None:
+        super().__init__(call, heard_rate)
+        self._loss, self._chance = loss, np.random.default_rng(seed)
+        self._playing, self._from, self._begin = np.zeros(0, np.float32), 0, 0.0
+        self._number = 0
+
+    @contextmanager
+    def _sending(self) -> Iterator[None]:
+        self._decoder = self._codec.decoder()
+        self.account.sent = self._sent = Tape(self._codec.rate)
+        self._origin = ticker().add(self)
+        self.prepare()
+        yield
+        ticker().remove(self)
 
     async def _play(self, clip: Clip, speak_at: float) -> float:
-        begin = speak_at - clip.start_s
-        await asyncio.sleep(begin - 3 * TICK_S - now())
-        self._playing, self._from = clip.at(self._rate), round((begin - self._origin) * self._rate)
+        self._begin, rate = speak_at - clip.start_s, self._codec.rate
+        await asyncio.sleep(self._begin - 3 * TICK_S - now())
+        self._playing, self._from = clip.at(rate), round((self._begin - self._origin) * rate)
         await asyncio.sleep(speak_at - now())
-        return begin
+        return self._begin
+
+    async def _stop(self, moment: float) -> float:
+        self._playing = self._playing[: round((moment - self._begin) * self._codec.rate)]
+        return moment
 
     def tick(self, due: float) -> None:
         lost = not self._call.wire.reliable and self._chance.random() < self._loss
-        self.account.sent.packets[self._number] = now(), self._decoded
+        self._sent.packets[self._number] = now(), self._decoded
         self._call.send(Packet(self._payload, self._codec, lost))
         self._number += 1
 
@@ -160,3 +198,49 @@ class FarEnd:
 
     def failed(self, error: Exception) -> None:
         raise error
+
+
+class BufferedFarEnd(FarEnd):
+    """Behaves as a speech-to-speech model does, through the call of a stand-in that has `clear`.
+
+    It sends each reply four times as fast as it plays, sends nothing between replies, and stops by having the
+    caller clear its queue.
+    """
+
+    _call: Any
+    _writing: asyncio.Task[None] | None = None
+    _quiet_from = 0.0
+    """A clip that was sent before the last one had played out would wait behind it."""
+
+    @contextmanager
+    def _sending(self) -> Iterator[None]:
+        yield
+        self._stop_writing()
+
+    async def _play(self, clip: Clip, speak_at: float) -> float:
+        samples = clip.at(self._codec.rate)
+        payloads = self._encoder.encode(np.pad(samples, (0, -len(samples) % self._codec.packet_samples)))
+        count = round(_CHUNK_S / TICK_S)
+        chunks = [b"".join(payloads[start : start + count]) for start in range(0, len(payloads), count)]
+        await asyncio.sleep(max(speak_at - clip.start_s, self._quiet_from) - now())
+        begin = now()
+        self._quiet_from = begin + len(payloads) * TICK_S
+        self._writing = asyncio.create_task(self._write(chunks))
+        await asyncio.sleep(clip.start_s)
+        return begin
+
+    async def _stop(self, moment: float) -> float:
+        await asyncio.sleep(moment - now())
+        self._stop_writing()
+        self._call.clear()
+        self._quiet_from = now()
+        return self._quiet_from
+
+    async def _write(self, chunks: list[bytes]) -> None:
+        for chunk in chunks:
+            self._call.send(Packet(chunk, self._codec))
+            await asyncio.sleep(_CHUNK_INTERVAL_S)
+
+    def _stop_writing(self) -> None:
+        if self._writing is not None:
+            self._writing.cancel()

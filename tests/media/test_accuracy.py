@@ -17,9 +17,9 @@ def test_latency_and_yield_are_what_the_far_end_made_them(tmp_path, transport, l
     trial = timing.TimedCall.drawn(transport, loss, seed=0, count=4)
 
     async def measure():
-        async with timing.answering(trial) as (address, account):
+        async with timing.answering(trial) as (target, account):
             (record,) = await timing.place(
-                [timing.case_of(trial, address, tmp_path)], LocalPhoneFactory(), tmp_path
+                [timing.case_of(trial, target, tmp_path)], LocalPhoneFactory(), tmp_path
             )
             return timing.errors_ms(trial, record, await account)
 
