@@ -84,7 +84,9 @@ class AssertJudge(Judge):
     async def _check_one(self, assertion: Assertion, record: CallRecord) -> Check:
         said = [turn for turn in record.turns_of("caller") if turn.takes_floor]
         reply = record.reply_to(said[-1]) if said else None
-        if reply is None or reply.text is None:
+        if assertion.unsupported:
+            judgement = not_judged(assertion.unsupported)
+        elif reply is None or reply.text is None:
             judgement = not_judged("there is no reply to hold it against")
         elif assertion.kind == "llm-rubric":
             rubric = f"Of the agent's last reply: {assertion.texts[0]}"

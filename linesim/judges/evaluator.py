@@ -33,6 +33,7 @@ from linesim.judges.overload import withhold_for_overload
 from linesim.judges.platform_record import apply_platform_record
 from linesim.judges.protocol import Judge, JudgeContext
 from linesim.judges.tool_calls import with_duplicate_call_warnings
+from linesim.judges.unsupported import withhold_unsupported
 from linesim.record.call import CallRecord, Check, Verdict
 from linesim.record.redaction import other_wordings, redact_reasons
 from linesim.record.run import worst
@@ -171,6 +172,7 @@ def apply_rules(record: CallRecord, other_checks: Sequence[Check] = ()) -> None:
     if record.persona is not None:
         judge_conduct(record, list(filter(_shows_goal, checks)))
     _withhold_unproven(record)
+    withhold_unsupported(record)
     redact_reasons(checks, record.log, record.turns)
     if record.persona is not None and _verdict_of(record) == "held" and not any(map(_shows_goal, checks)):
         reason = "nothing says what reaching the goal is. Give the persona `expect`, or use --judge"

@@ -51,6 +51,7 @@ def _settings(project: Project, loaded: LoadedGolden, provider: Any) -> tuple[st
         raise LinesimError(f'the provider "{name}" is not supported. Name an agent with --agent.')
     if "{{" in json.dumps([config.get(key) for key in _CONNECTION_KEYS]):
         raise LinesimError('a provider\'s settings cannot hold a template. Name its key with "apiKeyEnvar".')
+    _refuse_address_in_env(loaded.document.data.get("env"), model[1])
     base, folder = str(config.get("apiBaseUrl") or "").rstrip("/"), loaded.document.path.parent
     if base and model[1] == "anthropic":
         raise LinesimError('"apiBaseUrl" is not supported for Anthropic. Set ANTHROPIC_BASE_URL.')
@@ -70,6 +71,15 @@ def _refuse_unknown(settings: dict[str, Any], known: set[str]) -> None:
     for key in settings:
         if key not in known:
             raise LinesimError(f'a provider\'s "{key}" is not supported. Take it out.')
+
+
+def _refuse_address_in_env(env: Any, service: str) -> None:
+    """The config's `env` is ignored, and without such a variable the prompts would go to another server."""
+    for name in env if isinstance(env, dict) else ():
+        if re.fullmatch(rf"{service.upper()}_\w*(URL|HOST)", name):
+            raise LinesimError(
+                f'linesim does not read "env". Set {service.upper()}_BASE_URL in .env, and take {name} out.'
+            )
 
 
 def _key(project: Project, config: dict[str, Any], base: str) -> str | None:

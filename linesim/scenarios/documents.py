@@ -31,9 +31,9 @@ _MAY_BE_BLANK = {
 }
 
 
-def load_documents(path: Path, under: str = "") -> list[Document]:
+def load_documents(path: Path, under: str = "", *, keep_includes: bool = False) -> list[Document]:
     """Refuse a value that YAML would misread, and give each other value the type that its key calls for."""
-    documents = load_yaml(path)
+    documents = load_yaml(path, keep_includes=keep_includes)
     for document in documents:
         values = list(values_of(document, under))
         refuse_mistakes(document, values)

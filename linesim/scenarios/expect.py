@@ -42,7 +42,43 @@ STORED = "stored"
 
 _LIST_TYPES = ("contains-any", "contains-all", "icontains-any", "icontains-all")
 _TEXT_TYPES = ("contains", "icontains", "starts-with", "regex", "levenshtein", "llm-rubric", "python")
-_ASSERTION_TYPES = ("equals", "is-json", "latency", *_TEXT_TYPES, *_LIST_TYPES)
+ASSERTION_TYPES = ("equals", "is-json", "latency", *_TEXT_TYPES, *_LIST_TYPES)
+PROMPTFOO_TYPES = (
+    *ASSERTION_TYPES,
+    *("javascript", "ruby", "webhook", "assert-set", "cost", "finish-reason", "guardrails", "is-refusal"),
+    *("contains-json", "contains-html", "contains-sql", "contains-xml", "is-html", "is-sql", "is-xml"),
+    *("bleu", "gleu", "meteor", "rouge-l", "rouge-n", "rouge-s", "numeric-match", "word-count"),
+    *("perplexity", "perplexity-score", "similar", "similar:cosine", "similar:dot", "similar:euclidean"),
+    *(
+        "is-valid-function-call",
+        "is-valid-openai-function-call",
+        "is-valid-openai-tools-call",
+        "tool-call-f1",
+    ),
+    *(
+        "trace-error-spans",
+        "trace-span-count",
+        "trace-span-duration",
+        "skill-used",
+        "trajectory:goal-success",
+    ),
+    *(
+        "trajectory:tool-used",
+        "trajectory:tool-args-match",
+        "trajectory:tool-sequence",
+        "trajectory:step-count",
+    ),
+    *(
+        "answer-relevance",
+        "context-faithfulness",
+        "context-recall",
+        "context-relevance",
+        "conversation-relevance",
+    ),
+    *("classifier", "factuality", "g-eval", "model-graded-closedqa", "model-graded-factuality", "moderation"),
+    *("pi", "search-rubric", "select-best", "max-score"),
+)
+"""These are all the types that promptfoo has. linesim judges only `ASSERTION_TYPES`."""
 
 
 def _validate_matchers(expected: dict[str, JsonValue]) -> dict[str, JsonValue]:
@@ -249,12 +285,16 @@ class Assertion(FileModel):
     threshold: float | None = None
     weight: float = Field(default=1, ge=0)
     metric: Text | None = None
+    unsupported: Text | None = None
+    """This is why linesim cannot judge an assertion that came from a promptfoo config."""
 
     @model_validator(mode="after")
     def _is_supported(self) -> Self:
-        if self.kind not in _ASSERTION_TYPES:
+        if self.unsupported:
+            return self
+        if self.kind not in ASSERTION_TYPES:
             raise ValueError(
-                f'the assertion "{self.type}" is not supported. {suggest_name(self.kind, _ASSERTION_TYPES)}'
+                f'the assertion "{self.type}" is not supported. {suggest_name(self.kind, ASSERTION_TYPES)}'
             )
         if self.kind == "latency" and self.threshold is None:
             raise ValueError('"latency" needs a "threshold", in milliseconds.')
@@ -275,7 +315,7 @@ class Assertion(FileModel):
 
     @property
     def kind(self) -> str:
-        return self.type.removeprefix("not-")
+        return "unsupported" if self.unsupported else self.type.removeprefix("not-")
 
     @property
     def negated(self) -> bool:

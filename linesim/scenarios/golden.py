@@ -235,6 +235,14 @@ class ReplayedCall(FileModel):
     iteration: int = Field(default=1, ge=1)
 
 
+class UnsupportedCheck(FileModel):
+    """A check in another tool's format that linesim cannot make. It is always `not_judged`."""
+
+    name: Text
+    reason: Text
+    step: int | None = Field(default=None, ge=1)
+
+
 class Golden(FileModel):
     """A test scenario: the caller's script, and what is expected of the agent."""
 
@@ -278,6 +286,9 @@ class Golden(FileModel):
     """A text run leaves the golden out, and counts it as skipped."""
     draft: bool = False
     """A draft is not yet confirmed, and so is skipped."""
+    unsupported_checks: list[UnsupportedCheck] = Field(default=[])
+    unsupported_setup: list[Text] = Field(default=[])
+    """These keys of another tool's format set up the call in a way that linesim cannot, so its words are not judged."""
 
     @model_validator(mode="after")
     def _validate_steps(self) -> Self:

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,11 +10,14 @@ from typing import Any
 
 from linesim.errors import LinesimError, suggest_name
 from linesim.language.markup import escape_marks
-from linesim.scenarios import promptfoo
+from linesim.scenarios import pinecall, pipecat, promptfoo
 from linesim.scenarios.documents import load_documents, referenced_content, referenced_data, without_blanks
+from linesim.scenarios.entry import Entry
 from linesim.scenarios.expect import Expect
 from linesim.scenarios.golden import Golden, HistoryMessage, role_of
-from linesim.userfiles.loaders import is_reference, load_yaml, resolve_path
+from linesim.scenarios.pipecat_format import load_scenario_file
+from linesim.scenarios.promptfoo_tests import matching_files
+from linesim.userfiles.loaders import Include, is_reference, load_yaml, resolve_path
 from linesim.userfiles.patterns import search
 from linesim.userfiles.text import FileError, read_text
 from linesim.userfiles.validation import Document, KeyPath, as_list, normalise_key
@@ -29,6 +33,8 @@ class LoadedGolden:
     golden: Golden
     document: Document
     place: KeyPath
+    ignored_keys: tuple[str, ...] = ()
+    """The file is in another tool's format, and these keys of it were left unused."""
 
     def error(self, place: KeyPath, cause: str) -> FileError:
         return self.document.error((*self.place, *place), cause)
@@ -37,7 +43,7 @@ class LoadedGolden:
     def providers(self) -> list[Any]:
         """The providers of the promptfoo config that the golden came from."""
         data = self.document.data
-        return list(as_list(data.get("providers") or [])) if promptfoo.is_config(data) else []
+        return promptfoo.providers_of(data) if promptfoo.is_config(data) else []
 
     def path_of(self, written: str) -> Path:
         """Resolve a path in the golden, which is relative to the golden's file."""
@@ -61,6 +67,21 @@ def load_goldens(paths: Sequence[Path]) -> list[LoadedGolden]:
     if not goldens:
         raise _no_goldens_error(", ".join(map(str, paths)))
     return list(goldens.values())
+
+
+def ignored_key_warnings(goldens: Sequence[LoadedGolden]) -> list[str]:
+    """Return a warning for each set of unused keys, with the first file that has it."""
+    by_file: dict[Path, set[str]] = defaultdict(set)
+    for found in goldens:
+        by_file[found.document.path].update(found.ignored_keys)
+    by_keys = defaultdict(list)
+    for path, keys in by_file.items():
+        by_keys[", ".join(f'"{key}"' for key in sorted(keys))].append(path)
+    return [
+        f"{first}{f' and {len(others)} more' if others else ''}: linesim ignores {names}, and uses its own settings"
+        for names, (first, *others) in by_keys.items()
+        if names
+    ]
 
 
 def golden_files(paths: Sequence[Path]) -> list[Path]:
@@ -97,27 +118,30 @@ def check_tags(goldens: Sequence[LoadedGolden], tags: Sequence[str]) -> None:
 
 
 def _load_file(path: Path) -> list[LoadedGolden]:
-    entries = [(document, *entry) for document in load_documents(path) for entry in _entries(document)]
+    if (scenarios := load_scenario_file(path)) is not None:
+        entries = [(scenarios, entry) for entry in pipecat.entries_of(scenarios)]
+    else:
+        entries = [(document, entry) for document in load_documents(path) for entry in _entries(document)]
     if not entries:
         raise FileError(path, None, 'holds no golden. Write one, with its steps under "input", or remove it.')
     found = []
-    for number, (document, place, data) in enumerate(entries, 1):
+    for number, (document, (place, data, ignored_keys)) in enumerate(entries, 1):
         if not isinstance(data, dict):
             raise document.error(place, 'a golden is a set of keys, with its steps under "input".')
         if not {"name", "id"} & set(map(normalise_key, data)):
             data = {"name": path.stem if len(entries) == 1 else f"{path.stem}-{number}", **data}
-        data = _plain_golden(without_blanks(data), document, place, path.parent)
-        found.append(LoadedGolden(document.read(Golden, data, place), document, place))
+        data = _plain_golden(pinecall.converted(without_blanks(data)), document, place, path.parent)
+        found.append(LoadedGolden(document.read(Golden, data, place), document, place, ignored_keys))
     return found
 
 
-def _entries(document: Document) -> Iterator[tuple[KeyPath, Any]]:
+def _entries(document: Document) -> Iterator[Entry]:
     if promptfoo.is_config(document.data):
-        yield from promptfoo.goldens_of(document)
+        yield from promptfoo.entries_of(document)
     elif isinstance(document.data, list):
-        yield from (((index,), data) for index, data in enumerate(document.data))
+        yield from (Entry((index,), data) for index, data in enumerate(document.data))
     else:
-        yield (), document.data
+        yield Entry((), document.data)
 
 
 def _plain_golden(data: dict[str, Any], document: Document, place: KeyPath, folder: Path) -> dict[str, Any]:
@@ -140,7 +164,11 @@ def _plain_golden(data: dict[str, Any], document: Document, place: KeyPath, fold
 
 def _with_file_content(assertion: Any, folder: Path) -> Any:
     """Replace a file:// value with the file's content, except in a Python assertion, which runs the file."""
-    if not isinstance(assertion, dict) or not is_reference(assertion.get("value")):
+    if (
+        not isinstance(assertion, dict)
+        or "unsupported" in assertion
+        or not is_reference(assertion.get("value"))
+    ):
         return assertion
     value: str = assertion["value"]
     if str(assertion.get("type")).endswith("python"):
@@ -190,7 +218,7 @@ def _caller_words(line: Any) -> Any:
 
 
 def _without_parts(files: dict[Path, Path]) -> list[Path]:
-    """Leave out each file that another names with file://, such as a history, since it is no golden itself."""
+    """Leave out each file that another names or includes, such as a history, since it is no golden itself."""
     parts = set()
     for resolved, file in files.items():
         # A file that cannot be read is reported when it is loaded.
@@ -201,12 +229,23 @@ def _without_parts(files: dict[Path, Path]) -> list[Path]:
 
 def _references(file: Path) -> Iterator[str]:
     text = read_text(file)
-    for document in load_yaml(file) if "file:" in text or "prompts" in text else ():
+    may_have_parts = any(sign in text for sign in ("file:", "prompts", "!include"))
+    for document in load_yaml(file, keep_includes=True) if may_have_parts else ():
+        yield from _included_paths(document.data)
         for scalar in document.scalars:
-            is_prompt = scalar.path[:1] == ("prompts",)
-            name = promptfoo.prompt_reference(scalar.text, file.parent) if is_prompt else scalar.text
+            keys = [part for part in scalar.path if isinstance(part, str)]
+            may_be_bare = keys[:1] == ["prompts"] or (keys[:1] == ["tests"] and keys[-1] in ("tests", "vars"))
+            name = promptfoo.prompt_reference(scalar.text, file.parent) if may_be_bare else scalar.text
             if is_reference(name) and "description" not in scalar.path:
-                yield name
+                yield from matching_files(name, file.parent)
+
+
+def _included_paths(data: Any) -> Iterator[str]:
+    if isinstance(data, Include):
+        yield data.path
+    elif isinstance(data, dict | list):
+        for inner in data.values() if isinstance(data, dict) else data:
+            yield from _included_paths(inner)
 
 
 def _files_at(path: Path) -> list[Path]:

@@ -28,7 +28,10 @@ _PROSE_KEYS = frozenset(
     | {"prompts", "raw", "system", "developer"}
 )
 _TEXT_KEYS = SPOKEN_KEYS | TERM_KEYS | STRUCTURE_KEYS | _PROSE_KEYS | PATTERN_KEYS | {"value", "play", "dtmf"}
-_KEYS_OF_FREE_DATA = STRUCTURE_KEYS | {"facts", "vars", "value", "providers", "metadata", "line"}
+_KEYS_OF_FREE_DATA = STRUCTURE_KEYS | {
+    *("facts", "vars", "value", "providers", "metadata", "line"),
+    *("targets", "options", "state", "memory", "events"),  # Other tools' formats have these.
+}
 
 _AFTER_VALUE = re.compile(r"([ \t]+)#(.*)")
 _WORD_BEFORE_SIGN = re.compile(

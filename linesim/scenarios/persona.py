@@ -9,10 +9,13 @@ from linesim.errors import LinesimError, suggest_name
 from linesim.language.markup import marks_in, plain_text
 from linesim.scenarios.documents import load_documents, without_blanks
 from linesim.scenarios.expect import Expect
-from linesim.scenarios.golden import Golden, MarkedWords, Step
+from linesim.scenarios.golden import Golden, MarkedWords, Step, UnsupportedCheck
 from linesim.scenarios.load import SUFFIXES
+from linesim.scenarios.pipecat import as_persona
+from linesim.scenarios.pipecat_format import load_scenario_file, scenarios_of
 from linesim.userfiles.text import FileError
 from linesim.userfiles.validation import (
+    Document,
     FileModel,
     OneOrMany,
     Text,
@@ -70,6 +73,7 @@ class Persona(FileModel):
     expect: Expect = Expect()
     accepts_when: Text | None = None
     declines_when: Text | None = None
+    unsupported_checks: list[UnsupportedCheck] = Field(default=[])
 
     @property
     def marks(self) -> dict[str, str]:
@@ -97,20 +101,32 @@ class Persona(FileModel):
             )
         expect = self.expect.model_copy(update={"rubric": rubrics})
         steps = steps or [Step(say=self.goal)]
-        return Golden(name=self.name, input=steps, expect=expect, facts=plain.facts, language=self.language)
+        golden = Golden(name=self.name, input=steps, expect=expect, facts=plain.facts, language=self.language)
+        unsupported = {"unsupported_checks": self.unsupported_checks} if self.unsupported_checks else {}
+        return golden.model_copy(update=unsupported)
 
 
 def find_persona(name: str, folders: list[Path]) -> tuple[Persona, Path]:
-    """Find a persona by its file's path or stem. The first folder that has it wins."""
+    """Find a persona by its file's path or stem. The first folder that has it wins.
+
+    `#NAME` at the end chooses one simulation in a file of Pipecat's.
+    """
+    name, _, simulation = (name, "", "") if Path(name).is_file() else name.partition("#")
     files = [file for folder in folders if folder.is_dir() for file in sorted(folder.iterdir())]
     known = {file.stem.casefold(): file for file in reversed(files) if file.suffix.lower() in SUFFIXES}
     path = Path(name) if Path(name).is_file() else known.get(name.casefold())
     if path is None:
         raise LinesimError(f'There is no persona "{name}". {suggest_name(name, known)}')
-    return load_persona(path), path
+    return load_persona(path, simulation), path
 
 
-def load_persona(path: Path) -> Persona:
+def load_persona(path: Path, simulation: str = "") -> Persona:
+    if (scenarios := load_scenario_file(path)) is not None:
+        return _load_simulation(scenarios, simulation)
+    if simulation:
+        raise FileError(
+            path, None, f'holds one persona, so there is none to choose. Leave "#{simulation}" out.'
+        )
     documents = load_documents(path)
     if len(documents) != 1 or not isinstance(data := documents[0].data, dict):
         raise FileError(path, 1, 'a persona\'s file holds one set of keys, with a "goal".')
@@ -118,3 +134,14 @@ def load_persona(path: Path) -> Persona:
     return documents[0].read(
         Persona, data if "name" in map(normalise_key, data) else {"name": path.stem, **data}
     )
+
+
+def _load_simulation(document: Document, name: str) -> Persona:
+    simulations = {each.name: (place, each) for place, each in scenarios_of(document) if each.persona}
+    if not simulations:
+        raise document.error((), 'no scenario has a "persona". Run scripted scenarios with `linesim test`.')
+    chosen = [found for full, found in simulations.items() if name in ("", full, full.partition("/")[2])]
+    if len(chosen) != 1:
+        raise document.error((), f"name one simulation, as FILE#NAME. {suggest_name(name, simulations)}")
+    place, scenario = chosen[0]
+    return document.read(Persona, as_persona(scenario), place)

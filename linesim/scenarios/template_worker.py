@@ -1,6 +1,6 @@
 """The child process that fills in templates. It answers each line of JSON with the filled-in template, or an error.
 
-promptfoo's templates are Nunjucks, which Jinja reads except for a filter or two.
+promptfoo's templates are Nunjucks, which Jinja reads except for a filter or two, and loops over an object.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ import time
 from functools import lru_cache
 from typing import Any
 
-from jinja2 import StrictUndefined, Template
+from jinja2 import StrictUndefined, Template, nodes
 from jinja2.sandbox import SandboxedEnvironment
 
 _TEMPLATE_CPU_S = 2.0
@@ -55,8 +55,17 @@ def _answer(template: str, variables: dict[str, Any], max_characters: int) -> di
 @lru_cache(maxsize=64)
 def _compiled(template: str) -> Template:
     environment = SandboxedEnvironment(undefined=_Unset, finalize=_as_text, keep_trailing_newline=True)
-    environment.filters |= {"dump": _dump, "load": json.loads}
-    return environment.from_string(template)
+    environment.filters |= {"dump": _dump, "load": json.loads, "pairs": _pairs}
+    tree = environment.parse(template)
+    for loop in list(tree.find_all(nodes.For)):
+        if isinstance(loop.target, nodes.Tuple):
+            loop.iter = nodes.Filter(loop.iter, "pairs", [], [], None, None)
+    return environment.from_string(tree.set_environment(environment).set_lineno(1))
+
+
+def _pairs(value: Any) -> Any:
+    """In Nunjucks, `for key, value in object` gets the object's items."""
+    return value.items() if isinstance(value, dict) else value
 
 
 def _dump(value: Any, indent: int | None = None) -> str:

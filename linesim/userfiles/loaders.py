@@ -10,6 +10,7 @@ import math
 import re
 import tomllib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -63,11 +64,19 @@ _DEFAULT_TOML_ADVICE = (
 )
 
 
-def load_yaml(path: Path) -> list[Document]:
-    """Return each document of a YAML or JSON file that is not empty."""
+@dataclass(frozen=True)
+class Include:
+    """A value that is written as `!include PATH`."""
+
+    path: str
+    line: int
+
+
+def load_yaml(path: Path, *, keep_includes: bool = False) -> list[Document]:
+    """Return each document of a YAML or JSON file that is not empty. `!include` is refused, unless it is kept."""
     source = read_text(path).replace("\xa0", " ")  # Text copied from a web page has no-break spaces.
     try:
-        return _parse_documents(path, source)
+        return _parse_documents(path, source, keep_includes)
     except (YAMLError, AssertionError, ValueError, OverflowError) as error:
         raise (is_json(path) and _json_error(path, source)) or _yaml_error(path, source, error) from None
 
@@ -118,20 +127,20 @@ def is_json(path: Path) -> bool:
     return path.suffix.lower() == ".json"
 
 
-def _parse_documents(path: Path, source: str) -> list[Document]:
+def _parse_documents(path: Path, source: str, keep_includes: bool) -> list[Document]:
     """Parse the source. A tab that the parser refuses is read as a space, unless it indents YAML."""
     if is_json(path):
-        return _DocumentBuilder(path, source, source.replace("\t", " ")).documents()
+        return _DocumentBuilder(path, source, source.replace("\t", " "), keep_includes).documents()
     try:
-        return _DocumentBuilder(path, source, source).documents()
+        return _DocumentBuilder(path, source, source, keep_includes).documents()
     except YAMLError:
         spaced = re.sub(r"(?m)\S.*|^[ \t]+$", lambda line: line[0].replace("\t", " "), source)
-        return _DocumentBuilder(path, source, spaced).documents()
+        return _DocumentBuilder(path, source, spaced, keep_includes).documents()
 
 
 class _DocumentBuilder:
-    def __init__(self, path: Path, source: str, parsed_text: str) -> None:
-        self._path, self._source = path, source
+    def __init__(self, path: Path, source: str, parsed_text: str, keep_includes: bool) -> None:
+        self._path, self._source, self._keep_includes = path, source, keep_includes
         self._stream: Iterator[Any] = YAML(typ="safe", pure=True).parse(parsed_text)
         self._lines: dict[KeyPath, int] = {}
         self._scalars: list[Scalar] = []
@@ -218,6 +227,8 @@ class _DocumentBuilder:
     def _scalar(self, event: Any, place: KeyPath) -> Any:
         text, start, end = _join_surrogates(event.value), event.start_mark.index, event.end_mark.index
         self._check_json(event)
+        if event.tag == "!include" and self._keep_includes:
+            return Include(text, event.start_mark.line + 1)
         if event.tag and not event.tag.startswith("tag:yaml.org"):
             quoted = json.dumps(self._source[start:end], ensure_ascii=False)
             corrected = corrected_line(self._source, start, end, quoted)

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,19 +46,49 @@ def read_rows(path: Path, columns: Columns) -> list[TableRow]:
     read = _plain_rows if suffix not in SUFFIXES else _delimited_rows if suffix.endswith("sv") else _json_rows
     rows: list[TableRow] = []
     for row in read(path, text, columns):
-        if re.search("[\x00-\x1f\x7f]", "".join(row.cells.values())):
-            raise row.error("this row holds a control character. Save the file as plain text, in UTF-8.")
-        if len(rows) == MAX_ROWS:
-            raise row.error(f"there are over {MAX_ROWS:,} rows. Split the file.")
+        _check_row(row, len(rows))
         rows.append(row)
     if not rows:
         raise FileError(path, None, "has no rows. Write one for each thing to say.")
     return rows
 
 
+def read_all_columns(path: Path, likely_columns: Sequence[str]) -> list[TableRow]:
+    """Return the rows of a CSV or TSV file by the names in its header. A cell keeps its line breaks and end spaces.
+
+    The header is the first line that names one of `likely_columns`, or else the first line.
+    """
+    lines = read_text(path, _MAX_BYTES).split("\n")
+    above, delimiter, header = _header_naming(
+        path, lines, set(map(_normalise_name, likely_columns)) - {""}
+    ) or (
+        1,
+        _usual_delimiter(path),
+        _header_cells(lines[0], _usual_delimiter(path)),
+    )
+    names = [_tidy(name) for name in header]
+    if not any(names):
+        raise FileError(path, above, "there is no header. Begin with a line that names the columns.")
+    if twice := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
+        raise FileError(path, above, f'two columns are called "{twice[0]}". Rename one.')
+    rows: list[TableRow] = []
+    for number, cells in _body(path, lines, above, delimiter, header):
+        row = TableRow(path, number, {name: cell for name, cell in zip(names, cells, strict=False) if name})
+        _check_row(row, len(rows), allowed="\n\t")
+        rows.append(row)
+    return rows
+
+
 def alternatives(cell: str) -> tuple[str, ...]:
     """Split a cell such as "Sean|Shawn" into its alternatives."""
     return tuple(filter(None, map(str.strip, cell.split("|"))))
+
+
+def _check_row(row: TableRow, rows_before: int, allowed: str = "") -> None:
+    if set(re.findall("[\x00-\x1f\x7f]", "".join(row.cells.values()))) - set(allowed):
+        raise row.error("this row holds a control character. Save the file as plain text, in UTF-8.")
+    if rows_before == MAX_ROWS:
+        raise row.error(f"there are over {MAX_ROWS:,} rows. Split the file.")
 
 
 def _plain_rows(path: Path, text: str, columns: Columns) -> Iterator[TableRow]:
@@ -102,16 +133,28 @@ def _json_cell(value: Any, separators: str = ";|") -> str:
 
 def _delimited_rows(path: Path, text: str, columns: Columns) -> Iterator[TableRow]:
     lines = text.split("\n")
-    above, delimiter, header = _find_header(path, lines, columns)
+    needed = next(iter(columns))
+    if (found := _header_naming(path, lines, {needed, *columns[needed]})) is None:
+        begin = _usual_delimiter(path).join(columns)
+        raise FileError(path, 1, f'no header names a "{needed}" column. Begin with: {begin}')
+    above, delimiter, header = found
     indexes = _find_columns(header, columns, TableRow(path, above, {}))
+    for number, cells in _body(path, lines, above, delimiter, header):
+        yield _row(path, number, [_tidy(cell) for cell in cells], indexes)
+
+
+def _body(
+    path: Path, lines: list[str], above: int, delimiter: str, header: list[str]
+) -> Iterator[tuple[int, list[str]]]:
+    """Yield the line and the cells of each row that is neither empty nor the header again."""
     width = max(index for index, name in enumerate(header) if name.strip()) + 1
     for number, cells in _records(path, "\n".join(lines[above:]), delimiter, above):
-        cells = [_tidy(cell) for cell in cells]
-        if any(cells[width:]):
+        tidied = [_tidy(cell) for cell in cells]
+        if any(tidied[width:]):
             fix = f"Put quotes around a cell that holds a {delimiter!r}."
             raise FileError(path, number, f"this row has more cells than the header. {fix}")
-        if any(cells) and cells[:width] != [_tidy(name) for name in header[:width]]:
-            yield _row(path, number, cells + [""] * width, indexes)
+        if any(tidied) and tidied[:width] != [_tidy(name) for name in header[:width]]:
+            yield number, cells + [""] * width
 
 
 def _records(path: Path, text: str, delimiter: str, above: int) -> list[tuple[int, list[str]]]:
@@ -133,15 +176,22 @@ def _records(path: Path, text: str, delimiter: str, above: int) -> list[tuple[in
     raise FileError(path, number, 'a quoted cell does not end properly. Inside one, write a " twice.')
 
 
-def _find_header(path: Path, lines: list[str], columns: Columns) -> tuple[int, str, list[str]]:
-    """Return the header's line number, delimiter and cells. There may be a title above it."""
-    needed, usual = next(iter(columns)), "\t" if path.suffix.lower() == ".tsv" else ","
+def _header_naming(path: Path, lines: list[str], names: set[str]) -> tuple[int, str, list[str]] | None:
+    """Return the number, delimiter and cells of the first line with one of the names. A title may be above it."""
     for number, line in enumerate(lines[:_MAX_HEADER_LINE], 1):
-        for delimiter in usual + _DELIMITERS:
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-            if {needed, *columns[needed]} & set(map(_normalise_name, cells)):
+        for delimiter in _usual_delimiter(path) + _DELIMITERS:
+            cells = _header_cells(line, delimiter)
+            if names & set(map(_normalise_name, cells)):
                 return number, delimiter, cells
-    raise FileError(path, 1, f'no header names a "{needed}" column. Begin with: {usual.join(columns)}')
+    return None
+
+
+def _usual_delimiter(path: Path) -> str:
+    return "\t" if path.suffix.lower() == ".tsv" else ","
+
+
+def _header_cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
 
 
 def _find_columns(names: list[str], columns: Columns, row: TableRow) -> dict[str, int]:

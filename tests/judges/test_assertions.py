@@ -144,9 +144,8 @@ def test_a_promptfoo_config_runs_as_it_is(promptfoo):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("type: contains", "type: javascript", 'the assertion "javascript" is not supported'),
-        ("file://check.py", "len(output) > 1", "inline code is not supported"),
-        ("description: refunds", "options: {transform: x}", 'promptfoo\'s "options" is not supported'),
+        ("type: contains", "type: contians", 'of the type "contians". Did you mean "contains"?'),
+        ("description: refunds", "asserts: []", 'promptfoo\'s "asserts" is not supported'),
         ("days: 30", "weeks: 4", "'days' is undefined"),
         ("file://provider.py", "vertex:gemini", 'c.yaml:6: the provider "vertex:gemini" is not supported'),
         ("policy.txt", "absent.txt", "absent.txt: cannot be read"),

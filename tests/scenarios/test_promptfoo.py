@@ -1,9 +1,14 @@
+import contextlib
 import json
+from unittest.mock import ANY
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from linesim.errors import LinesimError
-from linesim.scenarios.load import load_goldens
+from linesim.scenarios.load import ignored_key_warnings, load_goldens
+from linesim.scenarios.promptfoo_csv import read_csv_tests
 from tests.support.models import completion, model_server
 
 KEY = "sk-made-up-for-this-test"
@@ -103,3 +108,162 @@ def test_a_file_provider_gets_a_chat_as_json(project, roles):
     tests = [{"assert": [{"type": "equals", "value": json.loads(chat)}]}]
     project.write("c.yaml", {"prompts": [chat], "providers": ["file://provider.py"], "tests": tests})
     assert project.run("test", "c.yaml").status == 0
+
+
+ECHO = "def call_api(prompt, options, context):\n    return {'output': prompt}"
+HAS_HI, HAS_BYE = ({"type": "contains", "value": word} for word in ("Hi", "Bye"))
+
+
+def write_config(project, **config):
+    project.write("echo.py", ECHO)
+    project.write("c.yaml", {"prompts": ["{{ask}}"], "providers": ["file://echo.py"], **config})
+
+
+def loaded(project, **config):
+    write_config(project, **config)
+    return load_goldens([project.folder / "c.yaml"])
+
+
+def verdicts(project, tests, **config):
+    write_config(project, tests=tests, **{"defaultTest": {"vars": {"ask": "Hi."}}} | config)
+    return [result["verdict"] for result in project.judged("test", "c.yaml").results]
+
+
+def test_what_linesim_cannot_judge_neither_passes_nor_hides_a_failure(project):
+    script = {"type": "javascript", "value": "file://absent.js"}
+    expected = [
+        ({"assert": [HAS_HI, script]}, "not_judged"),
+        ({"assert": [HAS_BYE, script]}, "broken"),
+        ({"assert": [HAS_HI, script | {"weight": 0}]}, "held"),
+        ({"assert": [HAS_HI, script], "threshold": 0.5}, "held"),
+        ({"assert": [HAS_HI, script], "threshold": 0.6}, "not_judged"),
+        ({"assert": [{"type": "not-contains-json"}]}, "not_judged"),
+        ({"assert": [{"type": "python", "value": "True"}]}, "not_judged"),
+        ({"assert": [{"type": "is-json", "value": {"type": "object"}}]}, "not_judged"),
+        ({"assert": [{"type": "not-contains", "value": "file://echo.py"}]}, "not_judged"),
+        ({"assert": [HAS_BYE | {"transform": "'Bye'"}]}, "not_judged"),
+        ({"assert": [HAS_HI], "options": {"transform": "''"}}, "not_judged"),
+        ({"assert": [HAS_BYE], "assertScoringFunction": "file://score.js"}, "not_judged"),
+        ({"assert": [HAS_BYE], "provider": "openai:other"}, "not_judged"),
+        ({"assert": [HAS_HI], "options": {"transformVars": "{}"}}, "not_judged"),
+        ({"assert": [{"type": "assert-set", "assert": [HAS_HI, HAS_BYE]}]}, "broken"),
+        ({"assert": [{"type": "assert-set", "assert": [HAS_HI, HAS_BYE], "threshold": 0.5}]}, "not_judged"),
+        ({"assert": [{"$ref": "#/assertionTemplates/bye"}], "options": {"suffix": " Bye."}}, "held"),
+        ({"assert": [{"$ref": "#/assertionTemplates/bye"}]}, "broken"),
+    ]
+    tests = [test for test, _ in expected]
+    assert verdicts(project, tests, assertionTemplates={"bye": HAS_BYE}) == [each for _, each in expected]
+
+
+def test_keys_that_change_no_verdict_get_one_warning(project):
+    test = {"vars": {"ask": "Hi."}, "assert": [HAS_HI | {"provider": "a"}], "options": {"provider": "b"}}
+    goldens = loaded(project, tests=[test, test], evaluateOptions={"cache": False}, env={"A_KEY": KEY})
+    (warning,) = ignored_key_warnings(goldens)
+    assert '"assert.provider", "env", "evaluateOptions", "options.provider"' in warning
+    assert [each.golden.unsupported_setup for each in goldens] == [[], []]
+    assert ignored_key_warnings(loaded(project, tests=[{"vars": {"ask": "Hi."}}], description="a")) == []
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"defaultTests": {}}, 'Did you mean "defaultTest"'),
+        ({"assert": [HAS_HI]}, "goes in a test"),
+        ({"commandLineOptions": {"assertions": "a.yaml"}}, "in the config itself"),
+        ({"redteam": {}}, "only promptfoo can make"),
+        ({"tests": "file://make.py:tests"}, "runs no script"),
+        ({"tests": "huggingface://datasets/a/b"}, "does not download"),
+        ({"tests": "file://absent/*.yaml"}, "must match"),
+        ({"tests": [{"assert": [{"$ref": "other.yaml#/a"}]}]}, "own templates"),
+    ],
+)
+def test_what_would_lose_tests_or_checks_is_refused(project, config, message):
+    with pytest.raises(LinesimError, match=message):
+        loaded(project, **config)
+
+
+def test_a_server_in_env_is_refused_since_the_prompt_would_go_elsewhere(project):
+    project.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
+    write_config(
+        project, prompts=["Hi."], providers=["openai:chat:a"], env={"OPENAI_BASE_URL": "http://127.0.0.1:9"}
+    )
+    assert 'does not read "env"' in project.run("test", "c.yaml").err
+
+
+def test_scenarios_patterns_and_json_lines_make_tests(project):
+    project.write("more/a.jsonl", '{"vars": {"ask": "{{who}} one"}}\n\n{"vars": {"ask": "{{who}} two"}}\n')
+    scenario = {"config": [{"vars": {"who": "A"}}, {"vars": {"who": "B"}}], "tests": "file://more/*.jsonl"}
+    lines = [each.golden.input[0].say for each in loaded(project, scenarios=[scenario])]
+    assert lines == ["A one", "A two", "B one", "B two"]
+
+
+def test_a_chat_may_loop_over_an_object_and_have_parts(project):
+    chat = (
+        '[{% for r, c in m %}{"role": "{{r}}", "content": [{"type": "text", "text": "{{c}}"}]}{% endfor %}]'
+    )
+    assert said(project, chat, m={"user": "Hello."}) == ["Hello."]
+
+
+def csv_tests(project, text):
+    (project.folder / "t.csv").write_bytes(text.encode())
+    return [each.golden for each in loaded(project, tests="file://t.csv")]
+
+
+@pytest.mark.parametrize(
+    ("cell", "assertion"),
+    [
+        ("Paris", {"type": "equals", "value": "Paris"}),
+        ("note: 0198", {"type": "equals", "value": "note: 0198"}),
+        ("not-icontains: {{ask}}", {"type": "not-icontains", "value": "Hi"}),
+        ("contains-any: a,b", {"type": "contains-any", "value": "a,b"}),
+        ("grade: is kind", {"type": "llm-rubric", "value": "is kind"}),
+        ("latency(900)", {"type": "latency", "threshold": 900}),
+        ("levenshtein: Hi", {"type": "levenshtein", "value": "Hi", "threshold": 0.75}),
+        ("is-json", {"type": "is-json"}),
+        ("file://echo.py:check", {"type": "python", "value": "file://echo.py:check"}),
+        ("fn: true", {"type": "javascript", "value": "true", "unsupported": ANY}),
+        ("similar(0.8): Hi", {"type": "similar", "value": "Hi", "threshold": 0.8, "unsupported": ANY}),
+        ("trajectory:tool-used: a", {"type": "trajectory:tool-used", "value": "a", "unsupported": ANY}),
+    ],
+)
+def test_an_expected_cell_is_an_assertion(project, cell, assertion):
+    (golden,) = csv_tests(project, f'ask,__expected\nHi,"{cell}"\n')
+    assert [each.model_dump(exclude_defaults=True) for each in golden.assertions] == [assertion]
+
+
+def test_a_csv_file_as_a_spreadsheet_saves_it(project):
+    header = "ask;__Expected1;__expected2;__description;__threshold;__prefix;__metadata:a;"
+    (golden,) = csv_tests(
+        project, f'\ufeffOur tests\r\n{header}\r\n;;\r\n"a;\r\nb";x;y;first;0,5;"Q: ";z;\r\n'
+    )
+    assert (golden.name, golden.input[0].say, golden.threshold) == ("first", "Q: a;\nb", 0.5)
+    assert ([each.value for each in golden.assertions], golden.vars) == (["x", "y"], {"ask": "a;\nb"})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "ask,_expected\nHi,a\n",
+            't.csv:2: the column "_expected" is not supported. Did you mean "__expected"',
+        ),
+        ("ask,__expected,__expected\nHi,a,b\n", "t.csv:1: two columns"),
+        ("ask,__expected\nHi,a\nHi,regex: (\n", "t.csv:3: "),
+        ("ask,__expected\nHi,contains-any: a,b\n", "t.csv:2: this row has more cells"),
+        ("asks,__expected\nHi,a\n", "t.csv:2: .*'ask' is undefined"),
+        ("ask,__expected\n", "holds no test"),
+    ],
+)
+def test_a_mistake_in_a_csv_file_names_its_line(project, text, message):
+    with pytest.raises(LinesimError, match=message):
+        csv_tests(project, text)
+
+
+@given(
+    st.lists(st.sampled_from(["ask", "__expected", "__threshold", "regex", *',;"\n\t:(1) \0']), max_size=20)
+)
+def test_any_csv_file_is_read_or_refused(tmp_path_factory, pieces):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_text("".join(pieces))
+    with contextlib.suppress(LinesimError):
+        assert all(line > 1 and "assert" in test for line, test in read_csv_tests(path, ["ask"]))
