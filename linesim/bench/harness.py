@@ -79,6 +79,8 @@ class Benchmark(Protocol):
     harness: Harness
     attempt_count: int
     """How many transcripts it will make. Before `open`, this is an upper bound."""
+    paid_requests: int
+    """How many requests it will make at most to engines that charge for them, without retries."""
 
     def describe(self) -> Iterator[str]:
         """Yield sentences that say how much each engine will be asked to do."""

@@ -26,7 +26,7 @@ from linesim.bench.terms import terms_heard
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
 from linesim.language.words import word_errors, words
-from linesim.speech.bench_engines import bench_recogniser
+from linesim.speech.bench_engines import bench_recogniser, charges
 from linesim.speech.engines import Recogniser, VoicePicker, vocabulary_terms, voice_engine
 from linesim.userfiles.tables import read_rows
 
@@ -55,6 +55,10 @@ class SttBenchmark:
         self._voices = VoicePicker(run.tts, run.caller_voice, [], project.secrets)
         self._requests_per_clip = len(harness.passes) * (2 if self._vocabulary else 1)
         self.attempt_count = len(clips) * self._requests_per_clip * len(self._engines)
+        self._voice_is_paid = charges(voice_engine(run.tts), run.tts, project.secrets)
+        paid_phrases = sum(clip.recording is None for clip in clips) if self._voice_is_paid else 0
+        paid_engines = sum(engine.is_paid for engine in self._engines.values())
+        self.paid_requests = paid_phrases + len(clips) * self._requests_per_clip * paid_engines
         self._columns: list[tuple[TimedEngine[Recogniser], bool]] = []
         """Each recogniser, and whether it is given the vocabulary."""
 
@@ -66,7 +70,7 @@ class SttBenchmark:
         if phrases:
             characters = sum(map(len, phrases))
             parts.append(f"{pluralise(len(phrases), 'phrase')} for {tts} to say ({characters:,} characters)")
-        yield f"Speech: {' and '.join(parts)}.{cost_note(voice_engine(tts).is_paid) if phrases else ''}"
+        yield f"Speech: {' and '.join(parts)}.{cost_note(self._voice_is_paid) if phrases else ''}"
         for name, engine in self._engines.items():
             yield (
                 f"{name} will get up to {pluralise(len(clips) * self._requests_per_clip, 'request')}, "

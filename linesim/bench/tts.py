@@ -55,6 +55,8 @@ class TtsBenchmark:
         }
         self._control_picker = VoicePicker(DEFAULT_TTS, control_voice, [], project.secrets)
         self.attempt_count = len(items) * len(self.harness.passes) * (len(self._engines) + 1)
+        paid_readings = len(items) * sum(engine.is_paid for engine in self._engines.values())
+        self.paid_requests = paid_readings + (self.attempt_count if self._listener_engine.is_paid else 0)
 
     def describe(self) -> Iterator[str]:
         counts = Counter(item.kind for item in self._items)

@@ -40,7 +40,8 @@ def stt(
     stt: Annotated[
         list[str] | None,
         option(
-            "whisper[:MODEL], moonshine, elevenlabs, a plugin or python:module:function. Repeat to compare.",
+            "whisper[:MODEL], moonshine, deepgram, cartesia, elevenlabs, openai:MODEL, URL#MODEL, a plugin or "
+            "python:module:function. Repeat to compare.",
             "NAME",
         ),
     ] = None,
@@ -93,7 +94,8 @@ def tts(
     voice: Annotated[
         list[str] | None,
         option(
-            "A Piper voice or its file, ENGINE:VOICE or python:module:function. Repeat to compare.", "VOICE"
+            "A Piper voice or its file, ENGINE[:MODEL]:VOICE or python:module:function. Repeat to compare.",
+            "VOICE",
         ),
     ] = None,
     kind: Annotated[
@@ -104,7 +106,7 @@ def tts(
     ] = None,
     stt: Annotated[
         str | None,
-        option("The listener: whisper[:MODEL], elevenlabs, a plugin or python:module:function.", "NAME"),
+        option("The listener: any recogniser that `bench stt` takes (whisper).", "NAME"),
     ] = None,
     control_voice: Annotated[
         str | None,
@@ -171,6 +173,7 @@ def _run(benchmark: "Benchmark", report: Callable[[Any], Iterable[Any]], as_json
     from rich.console import Console
     from rich.text import Text
 
+    from linesim.formatting import pluralise
     from linesim.record.status import HELD, exit_status
     from linesim.record.store import write_atomically, writing
     from linesim.reports.text import one_line
@@ -182,7 +185,10 @@ def _run(benchmark: "Benchmark", report: Callable[[Any], Iterable[Any]], as_json
         raise LinesimError(
             f"That makes {count:,} transcripts, and {_MAX_TRANSCRIPTS:,} is the limit. Use fewer lines or iterations."
         )
-    for sentence in (*(f"Line: {line.in_words()}" for line in harness.lines), *benchmark.describe()):
+    sentences = [*(f"Line: {line.in_words()}" for line in harness.lines), *benchmark.describe()]
+    if benchmark.paid_requests:
+        sentences.append(f"In all, that is up to {pluralise(benchmark.paid_requests, 'paid request')}.")
+    for sentence in sentences:
         print(one_line(secrets.redact(sentence)), file=shown, flush=True)
     if dry_run:
         return HELD

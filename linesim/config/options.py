@@ -108,7 +108,8 @@ class RunOptions:
         "piper",
         "text",
         "NAME",
-        "The speech synthesiser: piper, elevenlabs or a plugin's.",
+        "The speech synthesiser: piper, deepgram, cartesia[:MODEL], elevenlabs[:MODEL], openai:MODEL, "
+        "a compatible server's URL#MODEL, or a plugin's.",
         needs_voice=True,
         replay=True,
     )
@@ -116,7 +117,7 @@ class RunOptions:
         None,
         "text",
         "VOICE",
-        "A Piper voice's name, its .onnx file, or an ElevenLabs voice's id.",
+        "A Piper voice's name or .onnx file, an OpenAI or Deepgram voice's name, or a Cartesia or ElevenLabs id.",
         needs_voice=True,
         replay=True,
     )
@@ -124,7 +125,8 @@ class RunOptions:
         "whisper",
         "text",
         "NAME",
-        "The speech recogniser: whisper, careful, whisper:MODEL, moonshine, elevenlabs or a plugin's.",
+        "The speech recogniser: whisper, careful, whisper:MODEL, moonshine, deepgram[:MODEL], cartesia[:MODEL], "
+        "elevenlabs[:MODEL], openai:MODEL, a compatible server's URL#MODEL, or a plugin's.",
         needs_voice=True,
         replay=True,
     )

@@ -14,6 +14,7 @@ from linesim.speech.languages import share_words
 
 _SAME_SOUNDS = 90
 _SHORT_MS = 1100
+_MODEL_FAMILIES = ("whisper", "moonshine")
 
 
 class TurnTranscript(NamedTuple):
@@ -28,8 +29,10 @@ class TurnTranscript(NamedTuple):
 
     @property
     def family(self) -> str:
-        """The recogniser's name without its model, such as "whisper"."""
-        return self.recogniser.partition(":")[0]
+        """The recogniser's name without its model, or "whisper" or "moonshine" if a service runs such a model."""
+        name = self.recogniser.lower()
+        named = (each for each in _MODEL_FAMILIES if each in name)
+        return min(named, key=name.index, default=self.recogniser.partition(":")[0])
 
     def phrases_at(self, span: Span) -> range:
         """Return the numbers of the phrases that a span of the text touches."""

@@ -16,8 +16,9 @@ from linesim.audio.samples import Audio
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.speech import engines
-from linesim.speech.engines import Recogniser, VerbatimVoice, vocabulary_terms
-from linesim.speech.validation import audio_from_samples, checked_transcript
+from linesim.speech.engines import Recogniser, RecogniserEngine, VerbatimVoice, VoiceEngine, vocabulary_terms
+from linesim.speech.openai import is_on_this_machine
+from linesim.speech.validation import audio_from_file, audio_from_samples, checked_transcript
 from linesim.userfiles.functions import UserFunction
 
 Engine = TypeVar("Engine", covariant=True)
@@ -39,26 +40,35 @@ def bench_recogniser(
     """Find the recogniser for NAME[:ARGUMENT]. The user's module is looked for in `folder`."""
     if stt.partition(":")[0] == "python":
         return BenchEngine(lambda: FunctionRecogniser(stt, folder))
-    is_paid = engines.recogniser_engine(stt).is_paid
     return BenchEngine(
-        lambda: engines.open_recogniser(stt, secrets, may_cache=False, language=language), is_paid
+        lambda: engines.open_recogniser(stt, secrets, may_cache=False, language=language),
+        charges(engines.recogniser_engine(stt), stt, secrets),
     )
 
 
 def bench_voice(voice: str, language: str, secrets: Secrets, folder: Path) -> BenchEngine[VerbatimVoice]:
-    """Find the voice for ENGINE:VOICE. Any other name or path is a voice of the default engine."""
-    tts, colon, name = voice.partition(":")
+    """Find the voice for ENGINE[:MODEL]:VOICE. Any other name or path is a voice of the default engine."""
+    tts, name = engines.split_engine(voice)
     is_engine = tts == "python" or tts in engines.VOICE_ENGINES
-    if is_engine and not name:
+    if not is_engine and (":" not in voice or voice.endswith(".onnx")):
+        tts, name = engines.DEFAULT_TTS, voice
+    elif tts != "python" and engines.voice_engine(tts).takes_model and ":" in name:
+        model, _, name = name.rpartition(":")
+        tts = f"{tts}:{model}"
+    if not name:
         raise LinesimError(
-            f"--voice {voice} names no voice. Give a Piper voice, ENGINE:VOICE or python:module:function."
+            f"--voice {voice} names no voice. Give a Piper voice, ENGINE[:MODEL]:VOICE or python:module:function."
         )
     if tts == "python":
         return BenchEngine(lambda: FunctionVoice(voice, language, folder))
-    if not is_engine and (not colon or voice.endswith(".onnx")):
-        tts, name = engines.DEFAULT_TTS, voice
-    is_paid = engines.voice_engine(tts).is_paid
+    is_paid = charges(engines.voice_engine(tts), tts, secrets)
     return BenchEngine(lambda: engines.open_verbatim_voice(tts, name, language, secrets), is_paid)
+
+
+def charges(engine: VoiceEngine | RecogniserEngine, name: str, secrets: Secrets) -> bool:
+    """Return whether the engine of this name costs money. An OpenAI-compatible server on this machine does not."""
+    kind, argument = engines.split_engine(name)
+    return engine.is_paid and not (kind == "openai" and is_on_this_machine(argument, secrets))
 
 
 class _EngineFunction:
@@ -132,12 +142,9 @@ class FunctionVoice:
         )
 
     def _decoded(self, data: bytes) -> Audio:
-        with tempfile.TemporaryDirectory(prefix="linesim-") as scratch:
-            (path := Path(scratch, "speech")).write_bytes(data)
-            try:
-                return read_audio(path)
-            except LinesimError:
-                raise LinesimError(
-                    f"{self.name} returned {len(data)} bytes that are not a complete audio file. "
-                    "Return raw samples as (samples, rate)."
-                ) from None
+        if (audio := audio_from_file(data)) is None:
+            raise LinesimError(
+                f"{self.name} returned {len(data)} bytes that are not a complete audio file. "
+                "Return raw samples as (samples, rate)."
+            )
+        return audio

@@ -6,7 +6,7 @@ A plugin adds an engine by pointing an entry point of `linesim.voices` at a `Voi
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Literal, Protocol, TypeVar, cast
@@ -27,12 +27,18 @@ Effort = Literal["hurried", "usual", "careful"]  # A caller is waiting for a hur
 _BUILTIN_VOICES = {
     "piper": "linesim.speech.piper:VOICE_ENGINE",
     "elevenlabs": "linesim.speech.elevenlabs:VOICE_ENGINE",
+    "openai": "linesim.speech.openai:VOICE_ENGINE",
+    "deepgram": "linesim.speech.deepgram:VOICE_ENGINE",
+    "cartesia": "linesim.speech.cartesia:VOICE_ENGINE",
 }
 _BUILTIN_RECOGNISERS = {
     "whisper": "linesim.speech.whisper:RECOGNISER_ENGINE",
     "moonshine": "linesim.speech.moonshine:RECOGNISER_ENGINE",
     "careful": "linesim.speech.recognisers:CAREFUL_ENGINE",
     "elevenlabs": "linesim.speech.elevenlabs:RECOGNISER_ENGINE",
+    "openai": "linesim.speech.openai:RECOGNISER_ENGINE",
+    "deepgram": "linesim.speech.deepgram:RECOGNISER_ENGINE",
+    "cartesia": "linesim.speech.cartesia:RECOGNISER_ENGINE",
 }
 
 
@@ -73,6 +79,7 @@ class EngineOptions:
     secrets: Secrets
     language: str = "en"  # This is for a voice. A recogniser is given the language with each request.
     may_cache: bool = True  # This is false in a bench, which times the engine.
+    model: str = ""  # This is for a voice: it is what follows the colon in `--tts NAME:MODEL`.
 
 
 _VoiceLister = Callable[[str, Secrets], Sequence[str]]
@@ -87,6 +94,7 @@ class VoiceEngine:
     is_paid: bool
     voices: _VoiceLister = lambda language, secrets: ()
     bystander_voices: _VoiceLister | None = None  # Without this, an aside also takes one of `voices`.
+    takes_model: bool = False  # Without this, `--tts NAME:MODEL` is refused.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,13 +112,26 @@ RECOGNISER_ENGINES = Registry[RecogniserEngine]("linesim.recognisers", _BUILTIN_
 _Engine = TypeVar("_Engine", VoiceEngine, RecogniserEngine)
 
 
+def split_engine(name: str) -> tuple[str, str]:
+    """Split NAME[:ARGUMENT]. A URL is the argument of `openai`, since it names a compatible server."""
+    engine, _, argument = name.partition(":")
+    return ("openai", name) if engine.lower() in ("http", "https") else (engine, argument)
+
+
 def voice_engine(tts: str) -> VoiceEngine:
-    return _find_engine(VOICE_ENGINES, VoiceEngine, "speech synthesiser", tts)
+    """Return the engine of NAME[:MODEL], without opening it."""
+    name, model = split_engine(tts)
+    engine = _find_engine(VOICE_ENGINES, VoiceEngine, "speech synthesiser", name)
+    if model and not engine.takes_model:
+        raise LinesimError(
+            f'"{name}" takes no model. Write --tts {name}, and name a voice with --caller-voice.'
+        )
+    return engine
 
 
 def recogniser_engine(stt: str) -> RecogniserEngine:
     """Return the engine of NAME[:ARGUMENT], without opening it."""
-    return _find_engine(RECOGNISER_ENGINES, RecogniserEngine, "recogniser", stt.partition(":")[0])
+    return _find_engine(RECOGNISER_ENGINES, RecogniserEngine, "recogniser", split_engine(stt)[0])
 
 
 def open_voice(
@@ -129,7 +150,7 @@ def open_recogniser(
     stt: str = "whisper", secrets: Secrets | None = None, *, may_cache: bool = True, language: str = "en"
 ) -> Recogniser:
     """Open NAME[:ARGUMENT], and download any files that it lacks."""
-    engine, (name, _, argument) = recogniser_engine(stt), stt.partition(":")
+    engine, (name, argument) = recogniser_engine(stt), split_engine(stt)
     options = EngineOptions(argument, secrets or Secrets(os.environ), language, may_cache)
     if name in _BUILTIN_RECOGNISERS:
         return engine.open(options)
@@ -217,8 +238,9 @@ def _find_engine(registry: Registry[_Engine], kind: type[_Engine], what: str, na
 
 
 def _open_voice(tts: str, options: EngineOptions) -> Voice:
-    engine = voice_engine(tts)
-    if tts in _BUILTIN_VOICES:
+    engine, (name, model) = voice_engine(tts), split_engine(tts)
+    options = replace(options, model=model)
+    if name in _BUILTIN_VOICES:
         return engine.open(options)
     return ValidatedVoice(f'The speech synthesiser "{tts}"', lambda: engine.open(options))
 

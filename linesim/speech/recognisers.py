@@ -9,6 +9,7 @@ from linesim.audio.samples import Audio
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.language.tables import base_language
+from linesim.language.words import words
 from linesim.speech.engines import (
     Effort,
     EngineOptions,
@@ -18,6 +19,7 @@ from linesim.speech.engines import (
     open_recogniser,
 )
 from linesim.speech.moonshine import MoonshineRecogniser, open_moonshine
+from linesim.speech.service_engines import ServiceRecogniser
 from linesim.speech.transcripts import RecognisedSpeech, RecogniserId, TextScore
 from linesim.speech.whisper import WhisperRecogniser, open_whisper
 from linesim.speech.whisper_model import CAREFUL_ENGLISH_MODEL, CAREFUL_MODEL
@@ -61,7 +63,7 @@ class Recognisers:
     def prepare(self, languages: Iterable[str]) -> list[str]:
         """Download the models for these languages, and return a warning for each that a run must do without.
 
-        Raise `LinesimError` if a model is missing that the user asked for by name.
+        Raise `LinesimError` if a model is missing that the user asked for by name, or if a service refuses a request.
         """
         warnings = []
         if self._open_detector is not None and self._detector() is None:
@@ -71,15 +73,21 @@ class Recognisers:
                 warnings.append(
                     f'{self.id.name} cannot transcribe "{language}". Name another recogniser with --stt.'
                 )
-            careful = self._open_careful(language) if self._open_careful else None
-            try:
-                second = self._open_second(language) if self._open_second else None
-            except LinesimError as error:
-                second = None
-                warnings.append(
-                    f"There is no second recogniser, so doubtful words are less surely judged. {error}"
-                )
-            self._others[language] = [each for each in (second, careful) if each is not None]
+            if isinstance(self.first, ServiceRecogniser):
+                self.first.check(language)
+            warnings += self._open_others(language)
+        return warnings
+
+    def _open_others(self, language: str) -> list[str]:
+        careful = self._open_careful(language) if self._open_careful else None
+        second, warnings = None, []
+        try:
+            second = self._open_second(language) if self._open_second else None
+        except LinesimError as error:
+            warnings.append(
+                f"There is no second recogniser, so doubtful words are less surely judged. {error}"
+            )
+        self._others[language] = [each for each in (second, careful) if each is not None]
         return warnings
 
     def others(self, language: str) -> list[Recogniser]:
@@ -87,7 +95,7 @@ class Recognisers:
         if (code := base_language(language)) not in self._others:
             # An agent may speak a language that nobody expected. Its call is judged with the models at hand.
             with contextlib.suppress(LinesimError):
-                self.prepare([code])
+                self._open_others(code)
         return self._others.setdefault(code, [])
 
     def transcribe(
@@ -103,11 +111,25 @@ class Recognisers:
 
         Speech that is clearly in yet another language stays in that one.
         """
-        if detect_language and isinstance(self.first, WhisperRecogniser):
-            return self.first.transcript(
-                audio, language, effort=effort, others=others, hear_as_english=self._hear_as_english
-            )
-        return _transcript(self.first, audio, language, effort)
+
+        def transcribe_with(recogniser: Recogniser) -> RecognisedSpeech:
+            if detect_language and isinstance(recogniser, WhisperRecogniser):
+                return recogniser.transcript(
+                    audio, language, effort=effort, others=others, hear_as_english=self._hear_as_english
+                )
+            return _transcript(recogniser, audio, language, effort)
+
+        heard = transcribe_with(self.first)
+        if isinstance(self.first, ServiceRecogniser) and not words(heard.text):
+            # A service also returns no words when it is faulty, or for speech in another language than it was told.
+            whisper = self._detector()
+            if whisper is None:
+                raise LinesimError(
+                    f"{self.id.name} heard no words in a phrase, and whisper-base cannot be downloaded to check that."
+                )
+            if whisper.knows(base_language(language)):
+                return transcribe_with(whisper)
+        return heard
 
     def detect_language(self, audio: Audio, expected: Sequence[str]) -> RecognisedSpeech | None:
         """Detect the language of speech that has a transcript in `expected[0]`, or return None if no model can.

@@ -1,12 +1,14 @@
-"""Checks what a plugin or a user's function returns, so that its fault is reported and not blamed on the agent."""
+"""Checks what a plugin, a service or a user's function returns, so that its fault is not blamed on the agent."""
 
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from linesim.audio.edges import trim_silence
-from linesim.audio.files import MAX_FILE_S
+from linesim.audio.files import MAX_FILE_S, read_audio
 from linesim.audio.samples import SPEECH_RATE, Audio, from_int16
 from linesim.errors import LinesimError
 
@@ -80,6 +82,16 @@ def checked_transcript(label: str, text: object) -> str:
     if len(text) > _MAX_TRANSCRIPT:
         raise LinesimError(f"{label} returned over {_MAX_TRANSCRIPT:,} characters.")
     return text.encode(errors="replace").decode()
+
+
+def audio_from_file(data: bytes) -> Audio | None:
+    """Return the audio at the speech rate, or None if the bytes are not a complete audio file."""
+    with tempfile.TemporaryDirectory(prefix="linesim-") as scratch:
+        (path := Path(scratch, "speech")).write_bytes(data)
+        try:
+            return read_audio(path)
+        except LinesimError:
+            return None
 
 
 def audio_from_samples(values: Any, rate: Any) -> Audio | None:

@@ -1,9 +1,8 @@
-"""Tests ElevenLabs' real SDK against a fake server."""
+"""Tests what is particular to ElevenLabs, against a stand-in server."""
 
 import contextlib
 import json
 import re
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +12,6 @@ import pytest
 from linesim.audio.samples import to_int16
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.speech import elevenlabs
 from linesim.speech.engines import VoicePicker, open_recogniser
 from tests.support.far_end import tone
 from tests.support.http import serving_http
@@ -36,7 +34,7 @@ BUSY = 429, json.dumps({"detail": {"status": "too_many_concurrent_requests", "me
 @pytest.fixture
 def service(tmp_path, monkeypatch):
     monkeypatch.setenv("LINESIM_CACHE", str(tmp_path))
-    monkeypatch.setattr(elevenlabs, "_RETRY_WAITS_S", (0, 0, 0, None))
+    monkeypatch.setattr("linesim.speech.service._RETRY_WAITS_S", (0, 0, 0))
     with contextlib.ExitStack() as stack:
 
         def start(*answers):
@@ -94,15 +92,6 @@ def test_failures_are_plain(service, answer, message, tries):
     with pytest.raises(LinesimError, match=message):
         voice(secrets).say("Hello.")
     assert len(requests) == tries
-
-
-def test_a_server_that_hangs_is_given_up_on(service, monkeypatch):
-    monkeypatch.setattr(elevenlabs, "_TIMEOUT_S", 0.05)
-    released = threading.Event()
-    secrets, _ = service(lambda: released.wait(60) and BUSY)
-    with pytest.raises(LinesimError, match="Timeout"):
-        voice(secrets).say("Hello.")
-    released.set()
 
 
 def test_no_more_than_two_requests_are_made_at_once(service):
