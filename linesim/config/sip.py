@@ -39,6 +39,10 @@ class SipSettings(FileModel):
     trigger: Trigger | None = None
     calls_from: Annotated[list[Text], OneOrMany] = Field(default=[])
     """An outbound agent's calls come from these numbers, SIP addresses or IP addresses."""
+    cert_file: Text | None = None
+    """The PEM certificate with which an `answer:` address takes calls over TLS."""
+    key_file: Text | None = None
+    """The certificate's private key, if that is not in `cert_file`."""
     extensions: Annotated[list[Text], OneOrMany] = Field(default=[])
     """These extensions of the user's own PBX may be dialled, though they are emergency numbers elsewhere."""
     allow_premium_rate: bool = False

@@ -14,7 +14,7 @@ from linesim.errors import LinesimError
 from linesim.line.network import Packet, WireFormat
 from linesim.transports import web
 from linesim.transports.connection import CALL_ID_HEADER, CallDeclined, CallFailed, Inbound, Target
-from linesim.transports.sip import syntax
+from linesim.transports.sip import failures, syntax
 from linesim.transports.sip.authentication import Authenticator
 from linesim.transports.sip.call import trace_message, wait_for_event
 from linesim.transports.sip.destination import (
@@ -32,6 +32,7 @@ from linesim.transports.sip.listener import (
     AllowedCaller,
     ExpectedCall,
     ListenAddress,
+    LocalPort,
     SharedListener,
 )
 from linesim.transports.sip.offer_answer import NegotiationError
@@ -61,6 +62,7 @@ class AwaitedCall:
             callers=_allowed_callers(target, on_trunk=on_trunk),
         )
         self.rejected_calls = 0
+        self.required_extensions: list[str] = []
         self.sip_call_id: str | None = None
         self._listener: SharedListener | None = None
         self._inbound: Inbound | None = None
@@ -161,6 +163,10 @@ class AwaitedCall:
             self.fail(CallFailed(f"the trigger failed: {failure.reason}", failure.stage, failure.cause))
 
     def _never_called(self) -> CallFailed:
+        if self.required_extensions:
+            return failures.extension_required(
+                "the agent called, and was refused (420)", self.required_extensions
+            )
         if self.rejected_calls:
             fix = (
                 f"Calls rejected because nothing identified them as the agent's: {self.rejected_calls}. "
@@ -170,6 +176,8 @@ class AwaitedCall:
             fix = "Check that the trigger makes it call that number."
         else:
             fix = "Give it a trigger."
+        if isinstance(self._address, LocalPort) and self._address.tls and not self.rejected_calls:
+            fix += " It must call over TLS, and trust the certificate in cert_file."
         problem = f"the agent did not call {self._number} within {self._target.answer_timeout_s:g} s"
         return CallFailed(f"{problem}. {fix}", "answer")
 
@@ -181,13 +189,15 @@ def _listen_address(target: Target) -> ListenAddress:
         if trunk.credentials is None:
             raise LinesimError(f'to take calls on the trunk "{syntax.printable(text)}", give it a username.')
         return trunk
+    host_port, _, parameter = text.partition(";")
     with contextlib.suppress(syntax.SipSyntaxError):
-        host, port = syntax.parse_host_port(text)
-        if port is not None:
-            return host, port
+        host, port = syntax.parse_host_port(host_port)
+        if port is not None and parameter.lower() in ("", "transport=udp", "transport=tcp", "transport=tls"):
+            return LocalPort(host, port, tls=parameter.lower() == "transport=tls")
     raise LinesimError(
         f'"{syntax.printable(target.address)}" names neither a host with a port nor a trunk. Write it like '
-        "answer:127.0.0.1:5060, or answer:NAME for [trunks.NAME] in linesim.toml."
+        "answer:127.0.0.1:5060, answer:127.0.0.1:5061;transport=tls, "
+        "or answer:NAME for [trunks.NAME] in linesim.toml."
     )
 
 
@@ -208,14 +218,15 @@ def _number_to_call(target: Target, address: ListenAddress) -> str:
         return number
     if isinstance(address, SipDestination):
         return address.address_of_record
-    host = target.settings.public_address or address[0]
+    host = target.settings.public_address or address.host
     if host in ("0.0.0.0", "::") and target.settings.trigger and "{number}" in repr(target.settings.trigger):
         raise LinesimError(
-            f"{syntax.format_host_port(*address)} cannot be called, so the trigger has no {{number}}. "
-            "Give the agent a public_address or a caller_id, or answer at one address of this machine."
+            f"{syntax.format_host_port(address.host, address.port)} cannot be called, so the trigger has "
+            "no {number}. Give the agent a public_address or a caller_id, or answer at one address of this machine."
         )
     user = GENERATED_USER_PREFIX + secrets.token_hex(4) if target.settings.trigger else None
-    return str(syntax.SipUri(host, address[1], user))
+    parameters = (("transport", "tls"),) if address.tls else ()
+    return str(syntax.SipUri(host, address.port, user, parameters=parameters))
 
 
 def _check_trigger(trigger: Trigger) -> None:

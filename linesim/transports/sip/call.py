@@ -10,7 +10,7 @@ from linesim.line.network import Packet, WireFormat
 from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Fact, Inbound, Target
 from linesim.transports.sip import events
 from linesim.transports.sip.endpoint import Direction, SipEndpoint
-from linesim.transports.sip.failures import no_socket
+from linesim.transports.sip.failures import nat_advice, no_socket
 from linesim.transports.sip.media import MediaSession
 from linesim.transports.sip.message import SipResponse, parse_head
 from linesim.transports.sip.offer_answer import NegotiationError
@@ -72,6 +72,7 @@ class SipConnection:
         if self._media is not None:
             self._media.close()
         if self._signalling is not None:
+            self._warn_of_nat(self._signalling[1])
             self._hang_up()
             timeout_s = CLOSE_WAIT_S if self._signalling[1].state == "early" else _BYE_WAIT_S
             try:
@@ -97,6 +98,13 @@ class SipConnection:
                 if bye_refused and self._inbound is not None:
                     self._inbound.warn(_BYE_REFUSED)
                 self._closed.set()
+
+    def _warn_of_nat(self, session: InviteSession) -> None:
+        """Name NAT as the likely cause if the call was answered and no audio came."""
+        if self._inbound is None or self._inbound.packets or self._failure is not None:
+            return
+        if advice := nat_advice(session.dialog):
+            self._note_once("warning", text=f"no audio came. {advice}")
 
     def _end(self, reason: str, *, hung_up: bool) -> None:
         if self._inbound is not None and self._media is not None:

@@ -1,9 +1,10 @@
 """Dialogs (RFC 3261, section 12), and the requests that are sent within them."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+from linesim.transports.sip import nat
 from linesim.transports.sip.authentication import (
     AUTHORIZATION_HEADERS,
     CHALLENGE_STATUSES,
@@ -59,6 +60,10 @@ class Dialog:
     sips_contact: bool = False
     min_se_s: int | None = None
     """This is the longest session interval that a 422 response has required."""
+    has_public_host: bool = False
+    """The user gave the host of `sent_by` as `public_address`, so no response may replace it."""
+    mapped: SipPeer | None = None
+    """Behind NAT, the far end sees our requests come from this address."""
 
     @classmethod
     def from_invite(cls, invite: SipRequest, tag: str, sent_by: SipPeer, source: SipPeer) -> "Dialog":
@@ -95,9 +100,38 @@ class Dialog:
 
     @property
     def contact(self) -> str:
+        address = self.mapped or self.sent_by
         if self.sips_contact:
-            return str(SipUri(self.sent_by.host, self.sent_by.port, self.user, scheme="sips"))
-        return str(self.sent_by.uri(self.user))
+            return str(SipUri(address.host, address.port, self.user, scheme="sips"))
+        return str(address.uri(self.user))
+
+    @property
+    def mapped_media_host(self) -> str | None:
+        """Return the NAT's address if it also belongs in our SDP.
+
+        A NAT that changed our SIP port would change the RTP port too. A private address may be that of a load
+        balancer in front of the far end, which carries no audio.
+        """
+        if self.mapped is None or self.mapped.port != self.sent_by.port:
+            return None
+        return self.mapped.host if nat.is_unroutable(self.sent_by.host, self.mapped.host) else None
+
+    @property
+    def may_need_public_address(self) -> bool:
+        """Return whether a NAT is known or likely to be in the way, and the user has not given its address."""
+        is_mapped = self.mapped is not None and self.mapped.host != self.sent_by.host
+        return not self.has_public_host and (
+            is_mapped or nat.is_unroutable(self.sent_by.host, self.source.host)
+        )
+
+    def learn_address(self, response: SipResponse) -> bool:
+        """Take our address from the response's `received` and `rport`, and return whether our Contact changed."""
+        seen, before = nat.reported_address(response.via, self.sent_by), self.mapped
+        if seen is None or nat.is_unroutable(seen.host, self.sent_by.host):
+            return False
+        if not self.has_public_host or seen.host == self.sent_by.host:
+            self.mapped = None if seen == self.sent_by else seen
+        return self.mapped != before
 
     def contact_fields(self) -> list[HeaderField]:
         return [("Contact", f"<{self.contact}>"), *CAPABILITIES]
@@ -159,7 +193,10 @@ class AuthenticatedRequest:
         fields: Iterable[HeaderField] = (),
         body: bytes = b"",
         on_outcome: OutcomeHandler = lambda _: None,
+        revise: Callable[[SipResponse], tuple[Iterable[HeaderField], bytes]] | None = None,
     ) -> None:
+        """`revise` is given each challenge, and returns the fields and the body to resend."""
+        self._revise = revise
         self._layer = layer
         self._dialog = dialog
         self._parts = method, tuple(fields), body
@@ -175,7 +212,7 @@ class AuthenticatedRequest:
             self._invite.cancel()
 
     def release(self) -> None:
-        self._invite, self._on_outcome = None, lambda _: None
+        self._invite, self._revise, self._on_outcome = None, None, lambda _: None
 
     def _send(self) -> None:
         self._attempts_left -= 1
@@ -189,6 +226,9 @@ class AuthenticatedRequest:
 
     def _receive(self, outcome: Outcome) -> None:
         if isinstance(outcome, SipResponse) and self._should_retry(outcome):
+            if self._revise is not None:
+                fields, body = self._revise(outcome)
+                self._parts = self.request.method, tuple(fields), body
             self._send()
         else:
             self._on_outcome(outcome)

@@ -28,7 +28,9 @@ class SipEndpoint:
         self.handlers: dict[InviteSession, Callable[[SessionEvent], None]] = {}
         """Each session's events go to its handler, which is removed when the session terminates."""
         self._on_invite, self._public_host, self._on_message = on_invite, public_host, on_message
-        self._core = UserAgent(self.address_for, takes_calls=on_invite is not None)
+        self._core = UserAgent(
+            self.address_for, takes_calls=on_invite is not None, has_public_host=public_host is not None
+        )
         self._timer: asyncio.TimerHandle | None = None
         self._in_core = False
 

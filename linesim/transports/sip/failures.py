@@ -3,16 +3,20 @@
 import errno
 import os
 import ssl
+from collections.abc import Sequence
 
 from linesim.transports import web
 from linesim.transports.connection import CallFailed, DialStage
 from linesim.transports.sip.authentication import CHALLENGE_STATUSES, parse_challenges
 from linesim.transports.sip.destination import SipDestination
+from linesim.transports.sip.dialog import Dialog
 from linesim.transports.sip.message import SipResponse
 from linesim.transports.sip.offer_answer import NegotiationError
 from linesim.transports.sip.syntax import format_host_port, printable, redact_uris
 from linesim.transports.sip.transactions import NoResponse, Outcome
 from linesim.transports.sip.transport import ConnectionLost, SipPeer
+
+RELIABLE_PROVISIONALS = "100rel"
 
 _UNKNOWN_USER = "knows no such user or number ({}). Check the part of the address before the @."
 _BUSY = "is busy ({}). Try again later."
@@ -53,11 +57,46 @@ def rejected(response: SipResponse, peer: SipPeer, destination: SipDestination) 
     status = response.status
     if problem := _authentication_problem(response, destination):
         return CallFailed(f"the agent at {peer} {problem}", "authenticate")
+    if status == 421 and (required := response.headers.get_list("Require")):
+        return extension_required(
+            f"the agent at {peer} refused the call ({_describe_response(response)})", required
+        )
     template = _BY_STATUS.get(status) or _BY_CLASS.get(status // 100, _OTHER)
     if template in (_NO_MEDIA, _BAD_REQUEST) and peer.transport == "tls":
         template += _SRTP_OVER_TLS
     stage: DialStage = "authenticate" if status == 403 else "answer"
     return CallFailed(f"the agent at {peer} {template.format(_describe_response(response))}", stage)
+
+
+def extension_required(what_happened: str, option_tags: Sequence[str]) -> CallFailed:
+    """The far end may require any extension, so the lack of it is linesim's and not the agent's."""
+    if RELIABLE_PROVISIONALS in map(str.lower, option_tags):
+        lacking = "100rel (PRACK, RFC 3262)"
+        fix = "Make it optional there: 100rel=yes in Asterisk, or enable-100rel=false in FreeSWITCH."
+    else:
+        lacking, fix = (
+            f'the SIP extension "{printable(", ".join(option_tags), 100)}"',
+            "Make it optional there.",
+        )
+    reason = f"{what_happened}. It requires {lacking}, which linesim does not support. {fix}"
+    return CallFailed(reason, "answer", "local")
+
+
+def nat_advice(dialog: Dialog) -> str | None:
+    """Return what to do if a NAT is the likely reason why the far end's packets do not reach us."""
+    if not dialog.may_need_public_address:
+        return None
+    seen = "" if dialog.mapped is None else f", and the far end sees it as {dialog.mapped.host}"
+    return (
+        f"This machine is probably behind NAT: its address is {dialog.sent_by.host}{seen}. "
+        "Set public_address to the address at which the agent reaches it, and forward rtp_ports."
+    )
+
+
+def unacknowledged(dialog: Dialog) -> CallFailed:
+    here, advice = dialog.mapped or dialog.sent_by, nat_advice(dialog)
+    reason = f"the far end never acknowledged the answer. Check that it can reach {here}."
+    return CallFailed(f"{reason} {advice}", "answer", "local") if advice else CallFailed(reason, "answer")
 
 
 def not_registered(outcome: Outcome, peer: SipPeer, destination: SipDestination) -> CallFailed:

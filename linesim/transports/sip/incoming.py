@@ -1,13 +1,14 @@
 """Incoming SIP calls: a server on one port, and a connection for each call that it receives."""
 
 import asyncio
+import ssl
 from collections.abc import Callable
 from weakref import WeakSet
 
 from linesim.config.sip import MediaSettings
 from linesim.line.codecs import PCMU, Codec
 from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Inbound, IncomingCall
-from linesim.transports.sip import events
+from linesim.transports.sip import events, failures
 from linesim.transports.sip.call import SipConnection
 from linesim.transports.sip.endpoint import SipEndpoint
 from linesim.transports.sip.media import check_reachable, srtp_policy
@@ -46,6 +47,8 @@ class IncomingSipCall(SipConnection):
         self._raise_if_failed()
         inbound.identity |= self._session.dialog.identity
         media = self._open_media(self._host, self._session.dialog.source, inbound)
+        if host := self._session.dialog.mapped_media_host:
+            media.advertise(host)
         sdp = media.answer(self._offer, self._codec) if self._offer else media.offer(self._codec or PCMU)
         with self._endpoint.core():
             self._session.answer(sdp, media)
@@ -80,9 +83,7 @@ class IncomingSipCall(SipConnection):
                 reason = f"the far end let the call ring for {MAX_RINGING_S} s, and was rejected."
                 self._fail(CallFailed(reason, "answer"))
             case events.InviteFailed():
-                here = self._session.dialog.sent_by
-                reason = f"the far end never acknowledged the answer. Check that it can reach {here}."
-                self._fail(CallFailed(reason, "answer"))
+                self._fail(failures.unacknowledged(self._session.dialog))
         super().handle(event)
 
     def _on_ack(self, sdp: bytes) -> None:
@@ -136,12 +137,17 @@ class SipServer:
             asyncio.get_running_loop().call_exception_handler(context)
 
 
-async def listen(endpoint: SipEndpoint, host: str, port: int, *, tcp: bool) -> int:
-    """Make the endpoint listen, and return its port. Raise `LinesimError` if it cannot."""
-    address = f"{printable(format_host_port(host, port), 100)} ({'UDP and TCP' if tcp else 'UDP'})"
+async def listen(
+    endpoint: SipEndpoint, host: str, port: int, *, tcp: bool, tls: ssl.SSLContext | None = None
+) -> int:
+    """Make the endpoint listen, with `tls` for TLS alone, and return its port. Raise `LinesimError` if it cannot."""
+    transports = "TLS" if tls else "UDP and TCP" if tcp else "UDP"
+    address = f"{printable(format_host_port(host, port), 100)} ({transports})"
     with explain_listen_errors(f"Cannot listen for SIP at {address}", port):
         try:
             host = await resolve_host(host)
+            if tls is not None:
+                return await endpoint.sockets.listen_for_tls(host, port, tls)
             return await endpoint.sockets.listen(host, port) if tcp else endpoint.sockets.bind(host, port)
         except OSError:
             endpoint.close()

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import re
+import ssl
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from pathlib import Path
+from typing import NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 import phonenumbers
@@ -32,8 +34,17 @@ _USER_NAME = re.compile(r"[\w+-]{1,100}", re.ASCII)
 GENERATED_USER_PREFIX = f"{DEFAULT_USER}-"
 """A user name that was generated for one call starts with this."""
 
-ListenAddress = tuple[str, int] | SipDestination
-"""This is a host and a port to listen on, or a trunk to register with."""
+
+class LocalPort(NamedTuple):
+    """A host and a port to listen on, for TLS or else for UDP and TCP."""
+
+    host: str
+    port: int
+    tls: bool = False
+
+
+ListenAddress = LocalPort | SipDestination
+"""This is a port to listen on, or a trunk to register with."""
 
 _listeners: WeakKeyDictionary[asyncio.AbstractEventLoop, dict[ListenAddress, "SharedListener"]]
 _listeners = WeakKeyDictionary()
@@ -90,6 +101,8 @@ class WaitingCall(Protocol):
     sip_call_id: str | None
     rejected_calls: int
     """This counts the calls rejected while it waited, because nothing identified them as the agent's."""
+    required_extensions: list[str]
+    """The agent's call was refused because it required these. It may call again without them."""
 
     def on_invite(self, endpoint: SipEndpoint, session: UasSession) -> None: ...
     def fail(self, failure: CallFailed) -> None: ...
@@ -141,7 +154,10 @@ class SharedListener:
             self._endpoint.close()
 
     def _new_endpoint(self) -> SipEndpoint:
-        return SipEndpoint(self._on_invite, self._target.settings.public_address, self._trace)
+        endpoint = SipEndpoint(self._on_invite, self._target.settings.public_address, self._trace)
+        with endpoint.core() as core:
+            core.on_bad_extension = self._on_bad_extension
+        return endpoint
 
     async def _start(self) -> None:
         address, deadline = self._address, now() + self._target.answer_timeout_s
@@ -149,7 +165,8 @@ class SharedListener:
             if isinstance(address, SipDestination):
                 await try_servers(address.first_hop, deadline, partial(self._register, address))
             else:
-                await listen(self._endpoint, *address, tcp=True)
+                tls = server_context(self._target) if address.tls else None
+                await listen(self._endpoint, address.host, address.port, tcp=True, tls=tls)
         except CallFailed as failure:
             self._fail(failure)
         except LinesimError as error:
@@ -208,6 +225,10 @@ class SharedListener:
             self._share_trunk_credentials(session)
             call.on_invite(self._endpoint, session)
 
+    def _on_bad_extension(self, invite: SipRequest, source: SipPeer, option_tags: list[str]) -> None:
+        if call := self._match_call(invite, source.host):
+            call.required_extensions = option_tags
+
     def _share_trunk_credentials(self, session: UasSession) -> None:
         """Let the session answer the trunk's challenge to our BYE. No other host gets the credentials."""
         trunk = self._registration
@@ -258,6 +279,27 @@ class SharedListener:
             for call in self._calls:
                 if shared or call.sip_call_id == sip_call_id:
                     call.trace(direction, data)
+
+
+def server_context(target: Target) -> ssl.SSLContext:
+    """Load the certificate with which we take calls over TLS. Raise `LinesimError` if there is no usable one."""
+    names = [name for name in (target.settings.cert_file, target.settings.key_file) if name is not None]
+    if target.settings.cert_file is None:
+        raise LinesimError(
+            "to take calls over TLS, give the agent a cert_file in linesim.toml, and a key_file if the private "
+            "key is in a file of its own."
+        )
+    certificate, *key = paths = [target.folder / Path(name).expanduser() for name in names]
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        # Without a password, OpenSSL would ask on the terminal for that of an encrypted key.
+        context.load_cert_chain(certificate, next(iter(key), None), password="")
+    except OSError as error:
+        raise LinesimError(
+            f"no certificate and key can be read from {' and '.join(map(str, paths))} ({error.strerror}). "
+            "Give a PEM certificate as cert_file, and its own key, without a passphrase, there or as key_file."
+        ) from None
+    return context
 
 
 def _unmap_ipv4(host: str) -> str:

@@ -61,6 +61,10 @@ class MediaSession:
             return None
         return self._offer(self._local.formats.codec, RTP_AVP, ())
 
+    def advertise(self, host: str) -> bytes:
+        """Put this address in our SDP from here on, and return our last SDP with it."""
+        return self._sdp_writer.move_to(host)
+
     async def wait_for_address(self) -> None:
         """Wait until a host name in the far end's SDP is resolved. Raise `NegotiationError` if it is unusable."""
         while self._lookup is not None and not self._lookup.done():

@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from linesim.clock import TICK_MS
 from linesim.config.sip import SrtpPolicy
@@ -102,6 +102,13 @@ class SdpWriter:
         self._session_id, self._version = secrets.randbits(31), 0
         self._last = SessionDescription("", host, ())
 
+    def move_to(self, host: str) -> bytes:
+        """Give this connection address from here on, and return the last SDP with it. The origin stays."""
+        if host != self._last.host:
+            self._version += 1
+            self._last = replace(self._last, origin=self._origin(), host=host)
+        return bytes(self._last)
+
     def describe(self, local: LocalMedia, offer: RemoteMedia | None = None) -> bytes:
         audio, timing = local.media(self._port), self._last.timing
         if offer is None:
@@ -111,9 +118,11 @@ class SdpWriter:
             media = tuple(audio if each is offer.stream else each.rejected() for each in offered)
         if (media, timing) != (self._last.media, self._last.timing):
             self._version += 1
-        origin = f"linesim {self._session_id} {self._version} {sdp.network_address(self._host)}"
-        self._last = SessionDescription(origin, self._host, media, timing=timing)
+        self._last = replace(self._last, origin=self._origin(), media=media, timing=timing)
         return bytes(self._last)
+
+    def _origin(self) -> str:
+        return f"linesim {self._session_id} {self._version} {sdp.network_address(self._host)}"
 
 
 def negotiate(

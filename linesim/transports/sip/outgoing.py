@@ -31,6 +31,8 @@ class _InviteAttempt:
         self.media = media
         self.responded, self.ended = asyncio.Event(), asyncio.Event()
         self.proceeding = self.rang = False
+        self.awaits_prack = False
+        """The far end sent a provisional response that it expects to be acknowledged (RFC 3262)."""
         self.outcome: SessionEstablished | Outcome | NegotiationError | None = None
 
     def end(self, outcome: SessionEstablished | Outcome | NegotiationError) -> None:
@@ -123,6 +125,9 @@ class OutgoingSipCall(SipConnection):
     def _check_outcome(
         self, attempt: _InviteAttempt, destination: SipDestination, peer: SipPeer
     ) -> SipResponse | None:
+        if attempt.awaits_prack and _is_given_up(attempt.outcome):
+            what_happened = f"the agent at {peer} rang, and never answered"
+            raise failures.extension_required(what_happened, [failures.RELIABLE_PROVISIONALS])
         match attempt.outcome:
             case None:
                 raise failures.unanswered(peer, self._target.answer_timeout_s, rang=attempt.rang)
@@ -147,6 +152,8 @@ class OutgoingSipCall(SipConnection):
         match event:
             case ProvisionalReceived(response):
                 attempt.proceeding, attempt.rang = True, attempt.rang or response.status > 100
+                required = map(str.lower, response.headers.get_list("Require"))
+                attempt.awaits_prack |= failures.RELIABLE_PROVISIONALS in required
                 attempt.responded.set()
                 self._on_provisional(response, attempt.media)
             case SessionEstablished(sdp):
@@ -161,6 +168,13 @@ class OutgoingSipCall(SipConnection):
                 attempt.end(outcome)
             case _:
                 self.handle(event)
+
+
+def _is_given_up(outcome: object) -> bool:
+    """Return whether the INVITE ended as it does when no PRACK comes: with a 5xx, a 408 or no final response."""
+    if isinstance(outcome, SipResponse):
+        return outcome.status == 408 or outcome.status // 100 == 5
+    return outcome is None
 
 
 def _follow_redirect(

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Literal, Protocol
 
-from linesim.transports.sip import events, session_timer
+from linesim.transports.sip import events, nat, session_timer
 from linesim.transports.sip.authentication import CHALLENGE_STATUSES
 from linesim.transports.sip.dialog import CAPABILITIES, AuthenticatedRequest, Dialog, DialogId
 from linesim.transports.sip.message import SipMessage, SipRequest, SipResponse
@@ -38,6 +38,7 @@ class SdpNegotiator(Protocol):
     """The offer/answer side of a call's media. Methods that take SDP may raise `NegotiationError`."""
 
     def fallback_offer(self) -> bytes | None: ...
+    def advertise(self, host: str) -> bytes: ...
     def create_reoffer(self) -> bytes: ...
     def answer_reoffer(self, sdp: bytes) -> bytes: ...
     def apply_answer(self, sdp: bytes) -> None: ...
@@ -63,6 +64,8 @@ class InviteSession(ABC):
         self._timers = StateTimers(context.timers)
         self._renegotiation: Renegotiation | None = None
         self._hanging_up = False
+        self._keep_alive_timers = StateTimers(context.timers)
+        self._keep_alive_timers.retransmit(self._keep_alive, nat.KEEP_ALIVE_S, nat.KEEP_ALIVE_S)
 
     def hang_up(self) -> None:
         """Send BYE, CANCEL or a rejection as soon as the state allows. `SessionTerminated` follows."""
@@ -111,6 +114,12 @@ class InviteSession(ABC):
     @abstractmethod
     def _abandon(self) -> None:
         """End a call that has not been answered."""
+
+    def _keep_alive(self) -> None:
+        """Keep a NAT or a firewall open for the far end's requests. A direct call on loopback passes neither."""
+        peer = self.dialog.peer
+        if self.dialog.mapped is not None or not nat.is_loopback(peer.host):
+            self._context.transactions.outbox.append((nat.KEEP_ALIVE, peer))
 
     def _start_renegotiation(self, media: SdpNegotiator, message: SipMessage) -> None:
         transactions = self._context.transactions
@@ -173,6 +182,7 @@ class InviteSession(ABC):
         if self.state != "closed":
             self.state = "closed"
             self._stop_timers()
+            self._keep_alive_timers.clear()
             self._context.sessions.pop(self.dialog.id, None)
             self._context.events.append((self, events.SessionTerminated(bye_refused)))
 
@@ -205,6 +215,9 @@ class Renegotiation:
         self._use_update = False
         self._retries = 0
         self._refresh_request: AuthenticatedRequest | None = None
+        self._announcement_timer = StateTimers(transactions.timers)
+        self._announcement: Literal["contact", "media"] | None = None
+        """This says which of our addresses the far end has yet to be told."""
 
     def restart_timer(self, message: SipMessage) -> None:
         """Restart the session timer from the far end's 2xx, or from a request that we accepted."""
@@ -225,8 +238,18 @@ class Renegotiation:
             reason = f"the far end did not refresh the call within its {agreed.interval_s} s session timer"
             self._session_timer.set_timeout(agreed.expires_after_s, lambda: self._fail(reason))
 
+    def announce_address(self, *, of_media: bool) -> None:
+        """Send our new Contact, and with `of_media` our new SDP. If that fails, the call goes on as it was.
+
+        A far end that does not allow UPDATE is told nothing, since a simple one takes a re-INVITE for a new call.
+        """
+        if self._use_update:
+            self._announcement = "media" if of_media else "contact"
+            self._refresh()
+
     def stop(self) -> None:
         self._refresh_request = None
+        self._announcement_timer.clear()
         self._session_timer.clear()
         self._ack_timers.clear()
 
@@ -286,8 +309,8 @@ class Renegotiation:
         if self._refresh_request is not None or self._unacknowledged is not None:
             self._session_timer.set_timeout(T2_S, self._refresh)
             return
-        self._reinvite_pending = not self._use_update
-        method, sdp = ("UPDATE", b"") if self._use_update else ("INVITE", self._media.create_reoffer())
+        self._reinvite_pending = not self._use_update or self._announcement == "media"
+        method, sdp = ("INVITE", self._media.create_reoffer()) if self._reinvite_pending else ("UPDATE", b"")
         fields = [*self._dialog.contact_fields(), self._expiry.field, *self._dialog.min_se_fields()]
         refresh: AuthenticatedRequest = AuthenticatedRequest(
             self._transactions, self._dialog, method, fields, sdp, lambda got: self._on_outcome(refresh, got)
@@ -308,7 +331,12 @@ class Renegotiation:
             self._on_refreshed(method, outcome)
 
     def _on_refreshed(self, method: str, outcome: Outcome) -> None:
-        if isinstance(outcome, NoResponse) or outcome.status in (408, 481):
+        announcement, self._announcement = self._announcement, None
+        if announcement and (isinstance(outcome, NoResponse) or outcome.status >= 300):
+            if isinstance(outcome, SipResponse) and outcome.status == 491:
+                self._announcement = announcement
+                self._announcement_timer.set_timeout(self._retry_delay_s(method, outcome), self._refresh)
+        elif isinstance(outcome, NoResponse) or outcome.status in (408, 481):
             self._fail("the far end no longer knew the call when its session timer was refreshed")
         elif outcome.status in CHALLENGE_STATUSES:
             self._fail(f"the SIP username and password were refused in mid-call ({outcome.status})")

@@ -24,6 +24,7 @@ _READS_AT_ONCE = 8  # Reads are kept short, so that they do not delay the 20 ms 
 _READ_BYTES = 4096
 _PORT_TRIES = 8
 _MAX_UNSENT_BYTES = 1 << 18
+_HANDSHAKE_TIMEOUT_S = 10
 MAX_STREAMS = 512
 
 
@@ -163,7 +164,7 @@ class StreamConnection(asyncio.BufferedProtocol):
 
 
 class TransportLayer:
-    """An endpoint's UDP socket, TCP server and connections, each optional. Opening one may raise `OSError`."""
+    """An endpoint's UDP socket, TCP or TLS server and connections, each optional. Opening one may raise `OSError`."""
 
     def __init__(
         self, on_message: Callable[[bytes, SipPeer], None], on_unreachable: Callable[[SipPeer, OSError], None]
@@ -189,6 +190,18 @@ class TransportLayer:
                     raise
                 self._udp.close()
         return await self._listen_on_both(host, port)
+
+    async def listen_for_tls(self, host: str, port: int, tls: ssl.SSLContext) -> int:
+        self._tcp_server = await asyncio.get_running_loop().create_server(
+            lambda: self._new_stream("tls"),
+            host,
+            port,
+            ssl=tls,
+            ssl_handshake_timeout=_HANDSHAKE_TIMEOUT_S,
+            start_serving=False,
+        )
+        await self._tcp_server.start_serving()
+        return int(self._tcp_server.sockets[0].getsockname()[1])
 
     async def connect(self, peer: SipPeer, tls: ssl.SSLContext | None, name: str) -> None:
         """Open a connection. With TLS, the certificate must be valid for `name`."""

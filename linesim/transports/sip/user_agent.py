@@ -68,12 +68,21 @@ class UacSession(InviteSession):
         return self._initial_dialog.min_se_s or session_timer.DEFAULT_INTERVAL_S
 
     def _send_invite(self) -> None:
+        transactions, fields = self._context.transactions, self._invite_fields()
+        self._invite = AuthenticatedRequest(
+            transactions, self._initial_dialog, "INVITE", fields, self._offer, self._on_outcome, self._revise
+        )
+
+    def _invite_fields(self) -> list[HeaderField]:
         dialog = self._initial_dialog
         timer = (session_timer.SessionExpires(self._interval_s, "").field, *dialog.min_se_fields())
-        fields = (*dialog.contact_fields(), ("User-Agent", "linesim"), *timer, *self._fields)
-        self._invite = AuthenticatedRequest(
-            self._context.transactions, dialog, "INVITE", fields, self._offer, self._on_outcome
-        )
+        return [*dialog.contact_fields(), ("User-Agent", "linesim"), *timer, *self._fields]
+
+    def _revise(self, response: SipResponse) -> tuple[list[HeaderField], bytes]:
+        """Put the address that a rejection reports for us into the INVITE that is sent next."""
+        if self._initial_dialog.learn_address(response) and (host := self._initial_dialog.mapped_media_host):
+            self._offer = self._media.advertise(host)
+        return self._invite_fields(), self._offer
 
     def _abandon(self) -> None:
         self._invite.cancel()
@@ -90,6 +99,7 @@ class UacSession(InviteSession):
 
     def _on_failure(self, outcome: Outcome) -> None:
         if isinstance(outcome, SipResponse) and not self._hanging_up and self._adjust_invite(outcome):
+            self._revise(outcome)
             self._send_invite()
         else:
             self._emit(events.InviteFailed(outcome))
@@ -133,15 +143,18 @@ class UacSession(InviteSession):
         self._emit(events.SessionEstablished(response.sdp))
         if self._hanging_up:
             self._send_bye()
+        elif dialog.learn_address(response) and self._renegotiation is not None:
+            if host := dialog.mapped_media_host:
+                self._media.advertise(host)
+            self._renegotiation.announce_address(of_media=host is not None)
 
 
 class UasSession(InviteSession):
     """The session of an incoming call (section 13.3)."""
 
-    def __init__(self, context: SessionContext, transaction: ServerTransaction, local: SipPeer) -> None:
-        invite = transaction.request
-        super().__init__(context, Dialog.from_invite(invite, transaction.tag, local, transaction.peer))
-        self.invite = invite
+    def __init__(self, context: SessionContext, transaction: ServerTransaction, dialog: Dialog) -> None:
+        super().__init__(context, dialog)
+        self.invite = transaction.request
         self._transaction = transaction
         context.sessions[self.dialog.id] = self
         transaction.on_cancel = self._on_remote_hangup
@@ -217,9 +230,13 @@ class UasSession(InviteSession):
 class UserAgent:
     """Turns received bytes and the time into bytes to send, session events and the next deadline."""
 
-    def __init__(self, address_for: Callable[[SipPeer], SipPeer], *, takes_calls: bool) -> None:
+    def __init__(
+        self, address_for: Callable[[SipPeer], SipPeer], *, takes_calls: bool, has_public_host: bool = False
+    ) -> None:
         """`address_for` returns our own address, as the given peer should use it."""
-        self._address_for = address_for
+        self._address_for, self._has_public_host = address_for, has_public_host
+        self.on_bad_extension: Callable[[SipRequest, SipPeer, list[str]], None] = lambda *_: None
+        """This gets each new INVITE that is refused with 420, its source, and the extensions that it required."""
         self.takes_calls = takes_calls
         self._context = SessionContext()
         self._transactions = self._context.transactions
@@ -287,7 +304,10 @@ class UserAgent:
         local, remote = NameAddr(from_uri, (("tag", new_tag()),)), NameAddr(to_uri)
         call_id, sent_by = secrets.token_hex(16), self._address_for(peer)
         dialog = Dialog(call_id, local, remote, str(destination.uri), sent_by, peer, destination.routes)
-        return replace(dialog, is_uac=True, authenticator=Authenticator(destination.credentials))
+        authenticator = Authenticator(destination.credentials)
+        return replace(
+            dialog, is_uac=True, authenticator=authenticator, has_public_host=self._has_public_host
+        )
 
     def _refuse_malformed(self, data: bytes, source: SipPeer) -> None:
         """Send 400 if the data looks like a request other than ACK, and its Via says where to respond."""
@@ -322,6 +342,8 @@ class UserAgent:
             self._on_cancel(transaction)
         elif unsupported := [tag for tag in required if tag.lower() != session_timer.OPTION_TAG]:
             transaction.respond(420, [("Unsupported", ", ".join(unsupported))])
+            if request.method == "INVITE" and not request.to.tag:
+                self.on_bad_extension(request, transaction.peer, unsupported)
         elif session := self._session_of(request):
             session.serve(transaction)
         elif request.to.tag or request.method == "BYE":
@@ -355,7 +377,11 @@ class UserAgent:
         elif session_timer.is_interval_too_small(invite):
             transaction.respond(422, [("Min-SE", str(session_timer.MIN_SE_S))])
         else:
-            UasSession(self._context, transaction, self._address_for(transaction.peer))
+            peer = transaction.peer
+            dialog = Dialog.from_invite(invite, transaction.tag, self._address_for(peer), peer)
+            dialog.has_public_host = self._has_public_host
+            dialog.mapped = self._registration.dialog.mapped if self._registration else None
+            UasSession(self._context, transaction, dialog)
 
     def _is_merged_request(self, invite: SipRequest) -> bool:
         """Return whether a forking proxy has already delivered this INVITE by another path (section 8.2.2.2)."""

@@ -11,6 +11,7 @@ import sys
 import numpy as np
 import pytest
 
+from linesim.clock import now
 from linesim.config.agent import AgentConfig
 from linesim.line.network import Packet
 from linesim.transports.connection import CallFailed, Inbound, Target
@@ -78,7 +79,9 @@ class ScriptedPeer(asyncio.DatagramProtocol):
     async def expect(self, name):
         """Return the next message with that method or status."""
         while True:
-            message = parse_message(await self.received.get())
+            if not (data := await self.received.get()).strip():
+                continue  # It is a keep-alive.
+            message = parse_message(data)
             if name == (message.method if isinstance(message, SipRequest) else message.status):
                 return message
 
@@ -114,6 +117,37 @@ class LossyRelay(ScriptedPeer):
             self.lost += 1
         else:
             self.transport.sendto(data, self.source if source == self.server else self.server)
+
+
+class _Forwarder(asyncio.DatagramProtocol):
+    def __init__(self, forward):
+        self.datagram_received = forward
+
+
+class NatRelay:
+    """A NAT to one server. What is sent to `port` leaves from `outside`, and 30 s of silence close the path."""
+
+    def __init__(self, server_port):
+        self.server, self.passed_inwards = (HOST, server_port), []
+
+    def outwards(self, data, source):
+        self.client, self.last_sent = source, now()
+        self.outer.sendto(data, self.server)
+
+    def inwards(self, data, source):
+        if source == self.server and now() - self.last_sent < 30:
+            self.passed_inwards.append(data)
+            self.inner.sendto(data, self.client)
+
+
+@contextlib.asynccontextmanager
+async def nat_relay(server_port):
+    nat, bind = NatRelay(server_port), asyncio.get_running_loop().create_datagram_endpoint
+    nat.inner, _ = await bind(lambda: _Forwarder(nat.outwards), (HOST, 0))
+    nat.outer, _ = await bind(lambda: _Forwarder(nat.inwards), ("127.0.0.2", 0))
+    nat.port, nat.outside = nat.inner.get_extra_info("sockname")[1], nat.outer.get_extra_info("sockname")
+    with contextlib.closing(nat.inner), contextlib.closing(nat.outer):
+        yield nat
 
 
 class Harness:

@@ -7,6 +7,7 @@ import socket
 from urllib.parse import parse_qs
 
 import pytest
+import trustme
 
 from linesim.clock import now
 from linesim.config.sip import TrunkConfig
@@ -157,6 +158,50 @@ async def test_concurrent_calls_each_get_their_own(harness, port, by):
     await asyncio.gather(*(call.close() for call, _ in dialled))
     with socket.socket(type=socket.SOCK_DGRAM) as freed:
         freed.bind((HOST, port))
+
+
+def write_certificates(folder):
+    authority = trustme.CA()
+    ours = authority.issue_cert(HOST)
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    ours.cert_chain_pems[0].write_to_path(folder / "cert.pem")
+    ours.private_key_pem.write_to_path(folder / "key.pem")
+
+
+@pytest.mark.parametrize("is_trusted", [True, False])
+@on_virtual_time
+async def test_a_call_is_taken_over_tls(harness, port, tmp_path, is_trusted):
+    write_certificates(tmp_path)
+    url, asked = await dialler(harness)
+    settings = {"trigger": {"url": url, **BODY}, "cert_file": "cert.pem", "key_file": "key.pem"}
+    call, opening = harness.dial(f"answer:{HOST}:{port};transport=tls", settings=settings, folder=tmp_path)
+    number = json.loads((await asked.get())[1])["to"]
+    trust = {"ca_file": "ca.pem" if is_trusted else None}
+    agent, dialling = harness.dial(number, settings=trust, folder=tmp_path, inbound=harness.theirs)
+    if not is_trusted:
+        assert "trust the certificate" in (await failure(opening)).reason
+        return
+    await asyncio.gather(opening, dialling)
+    await speak(agent, 0.5)
+    await call.close()
+    assert (loudest(harness.ours), harness.theirs.hung_up) == (0.5, True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({}, "give the agent a cert_file"),
+        ({"cert_file": "absent.pem"}, "No such file"),
+        ({"cert_file": "cert.pem"}, "no certificate and key"),
+        ({"cert_file": "ca.pem", "key_file": "key.pem"}, "its own key"),
+    ],
+)
+@on_virtual_time
+async def test_a_certificate_that_cannot_be_used_is_our_fault(harness, port, tmp_path, settings, reason):
+    write_certificates(tmp_path)
+    _, opening = harness.dial(f"answer:{HOST}:{port};transport=tls", settings=settings, folder=tmp_path)
+    error = await failure(opening)
+    assert (reason in error.reason, error.cause) == (True, "local")
 
 
 def trunk_at(far, parameters=""):

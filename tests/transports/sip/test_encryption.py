@@ -45,6 +45,28 @@ async def test_optional_srtp_falls_back_with_a_warning(harness, tmp_path, status
     assert ["not encrypted" in text for text in harness.noted("warning")] == [True]
 
 
+@pytest.mark.parametrize("scheme", ["sip", "sips"])
+@on_virtual_time
+async def test_optional_srtp_falls_back_after_a_challenge_and_ringing(harness, tmp_path, scheme):
+    far, media = await harness.far_stream(server_tls_context(tmp_path, HOST)), await harness.far()
+    settings = {"ca_file": "ca.pem", "srtp": "optional", "username": "a", "password": "sesame"}
+    _, opening = harness.dial(
+        f"{scheme}:a@{HOST}:{far.port};transport=tls", settings=settings, folder=tmp_path
+    )
+    while True:
+        invite = await far.expect("INVITE")
+        if not invite.headers.get("Proxy-Authorization"):
+            far.send(reply(invite, "407 Who", extra='Proxy-Authenticate: Digest realm="t", nonce="n"\r\n'))
+        elif b"crypto" in invite.body:
+            far.send(reply(invite, "180 Ringing"))
+            far.send(reply(invite, "400 Bad"))
+        else:
+            break
+    far.send(reply(invite, "200 OK", body=sdp_of(media)))
+    await opening
+    assert ["not encrypted" in text for text in harness.noted("warning")] == [True]
+
+
 @on_virtual_time
 async def test_a_redirect_to_tls_requires_srtp_too(harness, tmp_path):
     first, second = await harness.far(), await harness.far_stream(server_tls_context(tmp_path, HOST))

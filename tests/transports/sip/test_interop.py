@@ -7,6 +7,7 @@ import json
 import numpy as np
 import pytest
 import soundfile
+import trustme
 
 from linesim.config.agent import AgentConfig
 from linesim.config.sip import TrunkConfig
@@ -20,7 +21,7 @@ from tests.support.http import serving_http
 from tests.support.kamailio import PASSWORD, kamailio
 from tests.support.sipp import sipp
 from tests.transports.sip import sipp_scenarios
-from tests.transports.sip.harness import run_in_real_time
+from tests.transports.sip.harness import nat_relay, run_in_real_time
 
 RATE = 8000
 TONE_HZ = 700
@@ -203,6 +204,24 @@ def test_baresip_is_triggered_to_call_us(tmp_path, long_tone, transport):
     assert inbound.identity["from"] == f"sip:agent@{HOST}"
 
 
+@pytest.mark.parametrize("it_hangs_up", [False, True])
+def test_baresip_calls_us_over_tls(tmp_path, long_tone, it_hangs_up):
+    trustme.CA().issue_cert(HOST).private_key_and_cert_chain_pem.write_to_path(tmp_path / "ours.pem")
+    with baresip(tmp_path, plays=long_tone, transport="tls", srtp=True) as peer, dialler(peer) as url:
+        settings = {
+            "trigger": {"url": url, "json": {"to": "{number}"}},
+            "cert_file": str(tmp_path / "ours.pem"),
+        }
+        address = f"answer:{HOST}:{free_port()};transport=tls"
+        inbound = run_in_real_time(talk(address, it_hangs_up and peer.hang_up, **settings))
+        assert peer.wait_for(CALL_ENDED)
+        assert (inbound.hung_up, "SIP/2.0/TLS" in peer.log, "RTP/SAVP" in peer.log) == (
+            it_hangs_up,
+            True,
+            True,
+        )
+
+
 @contextlib.contextmanager
 def behind_kamailio(tmp_path, plays, user="agent"):
     with (
@@ -255,6 +274,18 @@ def test_we_register_with_kamailio_and_baresip_calls_us_there(tmp_path, long_ton
         assert peer.wait_for(CALL_ENDED)
         assert "relayed BYE from acct" in proxy.log
         assert proxy.wait_for("registered acct for 0")
+
+
+def test_kamailio_sends_the_call_to_the_address_that_it_saw_us_register_from(tmp_path, long_tone):
+    async def scenario(proxy, url):
+        async with nat_relay(proxy.port) as nat:
+            trunk = TrunkConfig(address=f"{HOST}:{nat.port}", username="acct", password=PASSWORD)
+            trigger = {"url": url, "json": {"to": "{number}"}}
+            await talk("answer:carrier", peer.hang_up, trunk=trunk, trigger=trigger, calls_from="agent")
+            return {data.split()[0] for data in nat.passed_inwards}
+
+    with behind_kamailio(tmp_path, long_tone) as (proxy, peer), dialler(peer) as url:
+        assert run_in_real_time(scenario(proxy, url)) >= {b"INVITE", b"ACK", b"BYE"}
 
 
 def test_sipp_checks_our_digest(tmp_path):
