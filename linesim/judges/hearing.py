@@ -130,7 +130,8 @@ def _judge_separate_recogniser(record: CallRecord, turn: Turn) -> Judgement:
     text, listener, step = turn.heard or "", "the platform's recogniser", _step(record, turn)
     if not (losses := _hearing(record, turn, text).losses):
         return held(f"{listener} heard {quoted(text)}")
-    reason = f"{_describe(record, turn, losses[0], text, listener)}. The model does not use that recogniser"
+    lost = _describe(record, turn, losses[0], text, "that recogniser")
+    reason = f"the model does not use {listener}, and may have heard better: {lost}"
     return without_log_evidence(record, reason) if step.key or step.numbers else skipped(reason)
 
 

@@ -47,6 +47,10 @@ class InCallLog:
         """Note that something may be missing. The reason is a sentence that starts in lower case."""
         self._gap = self._gap or reason
 
+    def abandon(self) -> None:
+        """Leave the call with no log, because its session never started."""
+        self._finished = True
+
     def finish(self, *, may_omit_tools: bool = False) -> None:
         """End the log. With `may_omit_tools`, the agent may have called tools that the platform never reports."""
         if self._finished:

@@ -40,7 +40,11 @@ def platform_transport(platform: type[Platform]) -> Transport:
         platform.scheme,
         lambda target: PlatformCall(target, platform(target)),
         SPEECH_RATE,
-        variables=(*platform.key_variables, *filter(None, [platform.url_variable])),
+        variables=(
+            *platform.key_variables,
+            *filter(None, [platform.url_variable]),
+            *platform.other_variables,
+        ),
         paid=platform.hosted,
         takes_prompt=platform.takes_prompt,
         log_source=lambda target: platform(target).log_source(),
@@ -75,7 +79,9 @@ class PlatformCall(SocketCall):
             session, self._session = self._session, None
             if session is not None:
                 inbound, log = session
-                if inbound.ended.is_set() and not inbound.hung_up:
+                if self._platform.confirms_start and not self._started.is_set():
+                    log.abandon()
+                elif inbound.ended.is_set() and not inbound.hung_up:
                     log.mark_incomplete("the connection broke before the call was over.")
                 await self._platform.finish(inbound, log)
 

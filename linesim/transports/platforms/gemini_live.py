@@ -37,9 +37,9 @@ from linesim.transports.websocket.signals import (
 )
 from linesim.transports.websocket.stream import CloseReason
 
-GREETING_REQUEST = "(A caller has just been connected. Open the call.)"
-
-_PATH = "/ws/google.ai.generativelanguage.v1beta.GenerativeService.BidiGenerateContent"
+_GREETING_REQUEST = "(A caller has just been connected. Open the call.)"
+_VERSION_VARIABLE = "GOOGLE_GENAI_API_VERSION"
+_PATH = "/ws/google.ai.generativelanguage.{version}.GenerativeService.BidiGenerateContent"
 _SEND_RATE, _RECEIVE_RATE = 16_000, 24_000
 _PCM_TYPE = re.compile(r"audio/pcm(?:; ?rate=(8000|16000|24000|32000|48000))?")
 _ORDINARY_TURN_ENDS = (None, "TURN_COMPLETE_REASON_UNSPECIFIED", "NEED_MORE_INPUT")
@@ -61,6 +61,7 @@ class GeminiLive(Platform):
     scheme, title = "gemini-live", "Gemini"
     key_variables = ("GEMINI_API_KEY", "GOOGLE_API_KEY")
     url_variable, default_url = "GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com"
+    other_variables = (_VERSION_VARIABLE,)
     takes_prompt = True
     sends_json_as_binary = True
     wire = WireFormat(linear_pcm(_SEND_RATE), reliable=True)
@@ -70,7 +71,7 @@ class GeminiLive(Platform):
         model, base = self.read_name("gemini-3.8-live"), httpx.URL(self.read_base_url(socket=True))
         key = self.read_optional_key()
         self._request = SocketRequest(
-            str(base.copy_with(path=base.path.rstrip("/") + _PATH)),
+            str(base.copy_with(path=base.path.rstrip("/") + _PATH.format(version=self._read_version()))),
             target.settings.headers | ({"x-goog-api-key": key} if key else {}),
         )
         self._setup = self._describe_session(model)
@@ -119,7 +120,7 @@ class GeminiLive(Platform):
             self._is_started = True
             yield StreamStart()
             if self.target.expects_greeting:  # Some models refuse `clientContent`.
-                yield Reply({"realtimeInput": {"text": GREETING_REQUEST}})
+                yield Reply({"realtimeInput": {"text": _GREETING_REQUEST}})
         yield from self._read_content(dig_dict(message, "serverContent"))
         if "toolCall" in message:
             yield from self._read_tool_call(dig(message, "toolCall", "functionCalls"))
@@ -146,6 +147,12 @@ class GeminiLive(Platform):
         if _KEY_REFUSAL.search(closed.text):
             return ServiceFailure(f"Gemini refused the key ({said}). Check {self.key_variable}", True)
         return ServiceFailure(f"Gemini ended the session ({said})")
+
+    def _read_version(self) -> str:
+        version = self.target.variables.get(_VERSION_VARIABLE, "beta")
+        if not re.fullmatch(r"beta|v\d[a-z\d]*", version):
+            raise LinesimError(f"{_VERSION_VARIABLE} cannot be used. Give a version such as v1 or v1beta.")
+        return "v1beta" if version == "beta" else version
 
     def _describe_session(self, model: str) -> dict[str, Any]:
         settings = self.target.settings
@@ -240,6 +247,7 @@ class GeminiLive(Platform):
 
     def _read_tool_call(self, calls: Any) -> Iterator[Signal]:
         yield from self._start_line()
+        yield self._transcript.mark()  # The call may end the session, and with it the turn.
         self._turn_has_calls = True
         batch: dict[str, dict[str, Any] | None] = {}
         for call in calls if isinstance(calls, list) else [None]:
@@ -310,7 +318,7 @@ class _SchemaConverter:
         options = [self.convert(each, depth + 1) for each in alternatives] or [
             {"type": str(name).upper()} for name in _as_list(schema.get("type"))
         ]
-        kept = [option for option in options if option.get("type") != "NULL"]
+        kept = [option for option in options if option not in ({"type": "NULL"}, {"nullable": True})]
         nullable = {"nullable": True} if len(kept) < len(options) else {}
         return nullable | ({"anyOf": kept} if len(kept) > 1 else next(iter(kept), {}))
 

@@ -114,7 +114,9 @@ class OpenAIRealtime(Platform):
                 self._requests.open_calls.discard(call.id)
                 self._requests.is_wanted = True
                 value = {"error": result} if is_error else result
-                output = value if isinstance(value, str) else json.dumps(value, default=str)
+                output = (
+                    value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
+                )
                 item = {"type": "function_call_output", "call_id": call.id, "output": output}
                 return [{"type": "conversation.item.create", "item": item}, *self._requests.take()]
         return []
@@ -188,6 +190,7 @@ class OpenAIRealtime(Platform):
             case "speech_stopped":
                 requests.caller_is_speaking, requests.server_will_respond = False, self._responds_by_itself
                 requests.is_wanted |= not self._responds_by_itself
+                self._replies = {item: reply for item, reply in self._replies.items() if not reply.is_cut}
                 yield from self._start_line(item_id)
             case "committed":
                 yield from self._start_line(item_id)

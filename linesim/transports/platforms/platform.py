@@ -65,6 +65,7 @@ class Platform(ABC):
     """The variables that may hold its key. The first that is set is used, unless the agent has `api_key`."""
     url_variable: ClassVar[str | None] = None
     default_url: ClassVar[str] = ""
+    other_variables: ClassVar[tuple[str, ...]] = ()
     hosted: ClassVar[bool] = True
     """Whether a paid service runs the socket. A connection that breaks is then not the agent's fault."""
     takes_prompt: ClassVar[bool] = False

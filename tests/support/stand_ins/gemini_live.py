@@ -33,6 +33,8 @@ class GeminiCall(ModelStandInCall):
                 self.started.set()
             case {"realtimeInput": {"audio": {"data": data}}}:
                 self.play(base64.b64decode(data))
+            case {"tool_response": response}:  # Google's SDK uses the field's name in the protocol buffer.
+                self.handle({"toolResponse": response})
             case {"toolResponse": {"functionResponses": responses}}:
                 self._responses.put_nowait({each["id"]: each["response"] for each in responses})
 
