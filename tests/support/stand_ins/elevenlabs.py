@@ -125,7 +125,7 @@ class ElevenLabsCall(SocketStandInCall):
             "transcript": self.transcript if has_words else [GREETING, *self.transcript],
             "metadata": {
                 "start_time_unix_secs": self._began_unix,
-                "call_duration_secs": int(now() - self._began),
+                "call_duration_secs": self.transcript[-1]["time_in_call_secs"] if self.transcript else 0,
                 "error": self.error,
             },
             "analysis": analysis if status == "done" and not self.error else None,

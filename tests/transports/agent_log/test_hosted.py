@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.record.log import AgentLog
+from linesim.transports.agent_log.elevenlabs import ElevenLabs
 from linesim.transports.agent_log.hosted import PlatformApi
 from linesim.transports.agent_log.retell import Retell
 from linesim.transports.agent_log.sources import FinishedCall, LogUnreadable, open_log, read_log
@@ -55,7 +56,7 @@ def vapi_call(id, start=1, end=20, header=None, number="+15555550199", analysed=
         "assistantId": "shop",
         "createdAt": iso(start),
         "endedAt": iso(end),
-        "updatedAt": iso(end),
+        "updatedAt": iso(end) if analysed else datetime.now(UTC).isoformat(),
         "customer": {"number": number},
         "assistantOverrides": {"variableValues": {"linesim-call-id": header} if header else {}},
         "artifact": {"messages": messages},
@@ -81,6 +82,41 @@ def retell_call(id, start=1, end=20, header=None, number="+15555550199", analyse
         "custom_sip_headers": {"x-linesim-call-id": header} if header else {},
         "call_analysis": {"call_successful": False, "custom_analysis_data": {"of": id}} if analysed else {},
     }
+
+
+def elevenlabs_call(id, start=1, end=20, header=None, number="+15555550199", analysed=True):
+    tools = [{"tool_name": tool["name"], "params_as_json": tool["arguments"]} for tool in TOOLS]
+    transcript = [
+        {"role": "agent", "message": "Hello.", "time_in_call_secs": 0},
+        {"role": "user", "message": "Two rolls."},
+        {"role": "agent", "message": None, "tool_calls": tools},
+    ]
+    phone = {"direction": "inbound", "external_number": number, "agent_number": "+15555550100"}
+    phone["sip_header_dynamic_variables"] = {"sip_linesim_call_id": header} if header else {}
+    times = {"start_time_unix_secs": ms(start) // 1000, "call_duration_secs": int(end - start)}
+    return {
+        "conversation_id": id,
+        "status": "done" if analysed else "processing",
+        "transcript": transcript,
+        "metadata": times | {"phone_call": phone},
+        "analysis": {"data_collection_results": {"of": {"value": id}}} if analysed else None,
+    }
+
+
+def elevenlabs_answer(request, calls):
+    url = urlsplit(request.path)
+    if url.path != "/v1/convai/conversations":
+        return next(call for call in calls if url.path.endswith(f"/{call['conversation_id']}"))
+    query = {name: int(value) for name, value in parse_qsl(url.query)}
+    earliest, latest = query["call_start_after_unix"], query["call_start_before_unix"]
+    within = [
+        {"conversation_id": call["conversation_id"], "status": call["status"], **call["metadata"]}
+        for call in calls
+        if earliest <= call["metadata"]["start_time_unix_secs"] <= latest
+    ]
+    first = query.get("cursor", 0)
+    last = first + 3
+    return {"conversations": within[first:last], "has_more": last < len(within), "next_cursor": str(last)}
 
 
 def vapi_answer(request, calls):
@@ -109,18 +145,20 @@ def retell_answer(request, calls):
     return {"items": within[first:last], "has_more": last < len(within), "pagination_key": str(last)}
 
 
-MAKERS = {"vapi": vapi_call, "retell": retell_call}
-both = pytest.mark.parametrize("name", MAKERS)
+MAKERS = {"vapi": vapi_call, "retell": retell_call, "elevenlabs": elevenlabs_call}
+ANSWERS = {"vapi": vapi_answer, "retell": retell_answer, "elevenlabs": elevenlabs_answer}
+every_platform = pytest.mark.parametrize("name", MAKERS)
 
 
 @contextlib.contextmanager
 def platform(name, calls, key=KEY, refusals=None):
     def answer(request):
-        if request.headers["Authorization"] != f"Bearer {KEY}":
+        header, value = ("xi-api-key", KEY) if name == "elevenlabs" else ("Authorization", f"Bearer {KEY}")
+        if request.headers[header] != value:
             return 401, "{}"
         if refusals:
             return refusals.pop(0)
-        return 200, json.dumps({"vapi": vapi_answer, "retell": retell_answer}[name](request, calls))
+        return 200, json.dumps(ANSWERS[name](request, calls))
 
     with serving_http(answer) as url:
         yield open_log(
@@ -128,25 +166,30 @@ def platform(name, calls, key=KEY, refusals=None):
         )
 
 
+def events_of(name):
+    """ElevenLabs gives whole seconds, and each event gets the latest time that they allow."""
+    return [EVENTS[0] | {"at": EVENTS[0]["at"] + 1}, *EVENTS[1:]] if name == "elevenlabs" else EVENTS
+
+
 def read(name, calls, call=CALL, timeout_s=0, **options):
     with platform(name, calls, **options) as source:
         return asyncio.run(read_log(source, call, timeout_s))
 
 
-@both
+@every_platform
 def test_the_call_is_found_by_its_header_on_a_later_page_and_mapped(name):
     make = MAKERS[name]
-    others = [make(f"other-{n}", start=1.1 + n / 10) for n in range(110)]
+    others = [make(f"other-{n}", start=1.1 + n / 10) for n in range(4 if name == "elevenlabs" else 110)]
     log = read(name, [*others, make("a", header="ours")])
     assert log.model_dump()["events"] == [
-        *EVENTS,
+        *events_of(name),
         {"type": "outcome", "data": {"of": "a"}},
         {"type": "end", "reason": "unknown"},
     ]
     assert log.ended
 
 
-@both
+@every_platform
 def test_with_no_header_it_is_found_by_numbers_and_times(name):
     make = MAKERS[name]
     others = [make("before", -15, -1), make("after", 21, 40), make("stranger", number="+15555550111")]
@@ -154,7 +197,7 @@ def test_with_no_header_it_is_found_by_numbers_and_times(name):
     assert log.of("outcome")[0].data == {"of": "a"}
 
 
-@both
+@every_platform
 def test_it_never_guesses(name):
     make = MAKERS[name]
     twins = read(name, [make("a"), make("b", start=4)], timeout_s=3600)
@@ -164,22 +207,31 @@ def test_it_never_guesses(name):
     assert "lists no call" in outlasting.problem and "lists no call" in numberless.problem
 
 
-@both
+@every_platform
 def test_the_log_ends_only_with_the_analysis(name):
     calls = [MAKERS[name]("a", analysed=False)]
     with platform(name, calls) as source:
         early = asyncio.run(read_log(source, CALL, 0))
         calls[0] = MAKERS[name]("a")
         assert asyncio.run(read_log(source, CALL, 0)).ended and source.default_timeout_s > 10
-    assert early.model_dump()["events"] == EVENTS and "analysis" in early.problem
+    assert early.model_dump()["events"] == events_of(name) and "analysis" in early.problem
 
 
 def test_vapi_is_waited_for_until_each_structured_output_is_made_or_skipped():
     call = vapi_call("a") | {"assistant": {"artifactPlan": {"structuredOutputIds": ["x", "y"]}}}
+    call["updatedAt"] = datetime.now(UTC).isoformat()
     call["artifact"]["structuredOutputs"] = {"x": {"name": "order", "result": {"qty": 2}}}
     assert not read("vapi", [call]).ended
     call["artifact"]["skippedStructuredOutputs"] = {"y": {"name": "refund"}}
     assert read("vapi", [call]).of("outcome")[0].data == {"of": "a", "order": {"qty": 2}}
+
+
+@pytest.mark.parametrize(("timeout_s", "ended"), [(5, True), (45, False)])
+def test_a_vapi_record_that_has_settled_ends_without_its_structured_data(timeout_s, ended):
+    plan = {"structuredDataPlan": {"enabled": True, "timeoutSeconds": timeout_s}}
+    call = vapi_call("a", analysed=False) | {"assistant": {"analysisPlan": plan}}
+    call["updatedAt"] = (datetime.now(UTC) - timedelta(seconds=36)).isoformat()
+    assert read("vapi", [call]).ended == ended
 
 
 def test_a_vapi_squad_has_finished_once_its_analysis_has_lain_still():
@@ -190,18 +242,20 @@ def test_a_vapi_squad_has_finished_once_its_analysis_has_lain_still():
     ).ended
 
 
-@both
+@every_platform
 def test_a_call_with_no_transcript_never_ends(name):
-    log = read(name, [MAKERS[name]("a") | {"artifact": {}, "transcript_with_tool_calls": None}])
-    assert "no transcript" in log.problem and not log.events
+    log = read(
+        name, [MAKERS[name]("a") | {"artifact": {}, "transcript_with_tool_calls": None, "transcript": []}]
+    )
+    assert "no transcript" in log.problem and not log.ended
 
 
-@both
+@every_platform
 def test_a_missing_key_is_found_at_once_and_a_wrong_one_is_not_waited_on(name):
     with pytest.raises(LinesimError, match=f"{name.upper()}_API_KEY is not set"):
         open_log(name, secrets=Secrets({}))
     problem = read(name, [], timeout_s=3600, key="wrong-key").problem
-    assert "HTTP 401" in problem and "wrong-key" not in problem
+    assert "HTTP 401" in problem and f"{name.upper()}_BASE_URL" in problem and "wrong-key" not in problem
 
 
 def test_passing_refusals_are_outwaited_and_retry_after_is_obeyed():
@@ -225,15 +279,18 @@ def damaged(data, draw):
     )
 
 
-@given(st.sampled_from([Vapi(), Retell()]), st.data())
-def test_a_senseless_answer_gives_a_problem_or_a_log_that_can_be_stored(reader, data):
+@given(st.sampled_from([Vapi, Retell, ElevenLabs]), st.data())
+def test_a_senseless_answer_gives_a_problem_or_a_log_that_can_be_stored(kind, data):
+    reader = kind()
     call = damaged(MAKERS[reader.name.lower()]("a"), data.draw)
 
     class Canned(PlatformApi):
         async def request(self, method, *path, **options):
+            if path[-1] == "conversations":
+                return {"conversations": [{"conversation_id": "a"}]}
             return {"items": [call]} if method == "POST" else [call] if path == ("call",) else call
 
-    api = Canned("Canned", "http://127.0.0.1", Secrets({"CANNED_API_KEY": KEY}))
+    api = Canned(reader, Secrets({f"{reader.name.upper()}_API_KEY": KEY}))
     with contextlib.suppress(LogUnreadable):
         assert len(asyncio.run(reader.calls(api, 0, 1))) == 1
         log = asyncio.run(reader.log(api, "a"))
