@@ -107,6 +107,8 @@ class ElevenLabsAgent(Platform):
         return []
 
     def read(self, message: StreamMessage) -> Iterator[Signal]:
+        if isinstance(message, bytes):
+            return
         match message:
             case {"type": "audio", "audio_event": {"audio_base_64": str(audio)} as event}:
                 # Audio of the reply that was interrupted may still be on its way.

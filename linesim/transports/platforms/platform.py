@@ -170,7 +170,7 @@ class Platform(ABC):
 
     def issued_url(self, url: Any, *, socket: bool) -> str:
         """Return a URL from the platform's reply. Raise `CallFailed` if it is less secure than the request was."""
-        schemes = SOCKET_SCHEMES if socket else WEBHOOK_SCHEMES
+        schemes: tuple[str, ...] = SOCKET_SCHEMES if socket else WEBHOOK_SCHEMES
         if self.read_base_url(socket=False).startswith("https"):
             schemes = ("wss",) if socket else ("https",)
         try:
