@@ -72,7 +72,8 @@ class AgentReceiver:
     def _deliver(self, sender: int, arrival: _Arrival, *, is_overdue: bool) -> bool:
         """Return False if the packet should be held, because its key may still come."""
         cipher, frame = self._voice.cipher, None
-        if (packet := cipher and cipher.decrypt(arrival.data)) is not None:
+        packet = None if cipher is None else cipher.decrypt(arrival.data)
+        if packet is not None:  # A packet that is only padding has no frame to decrypt.
             frame = packet.payload and self._voice.dave.decrypt(sender, packet.payload)
         if packet is not None and frame is not None:
             self._rtp.receive(packet._replace(payload=frame), arrival.moment)
