@@ -10,9 +10,9 @@ from linesim.config.agent import AgentConfig, TextSettings
 from linesim.errors import LinesimError
 from linesim.media.protocol import CallPlan
 from linesim.transports.connection import Target
-from linesim.transports.registry import is_loopback_address, scheme_of
+from linesim.transports.registry import is_loopback_address, scheme_of, transport_for
 
-_UNSENT_SETTINGS = {"log", "log_settings", *TextSettings.model_fields}
+_UNSENT_SETTINGS = {"log", "log_settings", "written", "options"}
 
 
 def check_agent(name: str, target: Target, worker: WorkerInfo) -> None:
@@ -44,9 +44,13 @@ def check_agent(name: str, target: Target, worker: WorkerInfo) -> None:
 
 
 def portable_target(target: Target) -> Target:
-    """Return the target without the settings that dialling does not need, some of which are secret."""
-    settings = target.settings
-    kept = {name: getattr(settings, name) for name in settings.model_fields_set - _UNSENT_SETTINGS}
+    """Return the target without the settings that dialling does not need, some of which are secret.
+
+    A platform's transport needs the key, the prompt and the tools, which otherwise only a text run uses.
+    """
+    settings, is_on_platform = target.settings, bool(transport_for(target).variables)
+    unsent = _UNSENT_SETTINGS if is_on_platform else {*_UNSENT_SETTINGS, *TextSettings.model_fields}
+    kept = {name: getattr(settings, name) for name in settings.model_fields_set - unsent}
     return replace(target, settings=AgentConfig.model_construct(**kept), folder=Path())
 
 

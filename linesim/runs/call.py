@@ -34,7 +34,7 @@ from linesim.runs.runtime import PhoneProvider
 from linesim.runs.transcription import HeardPhrases, Transcriber, detect_speech, replace_speech
 from linesim.scenarios.golden import Step
 from linesim.speech.engines import model_revision
-from linesim.transports.agent_log.merge import merge_logs
+from linesim.transports.agent_log.merge import in_place_of_empty, merge_logs
 from linesim.transports.agent_log.parse import log_from_events
 from linesim.transports.agent_log.sources import FinishedCall, LogSource, read_log
 from linesim.transports.connection import CallDeclined, CallFailed
@@ -207,6 +207,8 @@ class SpokenSession:
             return
         sent, source = self._log_sent_in_call(summary), self.setup.agent.log
         record.log = await call.fetch_log(source, summary.to_finished_call(record.id)) if source else sent
+        if source and record.log and sent and (substitute := in_place_of_empty(record.log, sent)):
+            record.log, sent = substitute, None
         if self._crowded and (
             record.listened or await in_judge_thread(_seems_broken, record.copy_with_turns())
         ):

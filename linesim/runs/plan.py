@@ -19,7 +19,7 @@ from linesim.runs.agents import Agent, check_agents, choose_agent, is_demo
 from linesim.runs.personas import PersonaConfig, load_persona, simulation_lines
 from linesim.runs.providers import provider_agents
 from linesim.runs.settings import resolve_lines, with_settings
-from linesim.scenarios.load import LoadedGolden, load_goldens, select_goldens
+from linesim.scenarios.load import LoadedGolden, ignored_key_warnings, load_goldens, select_goldens
 
 TEXT_LINE = "written"
 """The label that a call in text has in place of a line's."""
@@ -179,6 +179,7 @@ def plan_run(spec: RunSpec, project: Project, goldens: Sequence[LoadedGolden] = 
     else:
         lines = resolve_lines(project, spec.lines, spec.line)
         notes += [persona.describe() for persona in personas]
+    notes += ignored_key_warnings(goldens)
     plan = RunPlan(project, spec, goldens, personas, lines, [Notice("Note", note) for note in notes])
     check_recordings(goldens)
     if spec.faults and not any(is_demo(project, name) for name in plan.agent_names):

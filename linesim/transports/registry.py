@@ -42,6 +42,13 @@ class Transport:
 _HOST = re.compile(r"(?:[\w+]+://(?:[^/?#]*@)?|(?:sips?:)?(?:[^@]*@)?)(\[[^\]]*\]|[^:;/?#]*)", re.IGNORECASE)
 _DIALECTS = ("twilio", "telnyx", "plivo", "exotel", "vonage", "jambonz", "pcm")
 _WEBSOCKET_SCHEMES = [f"{dialect}+{ws}" for dialect in _DIALECTS for ws in ("ws", "wss")]
+_PLATFORMS = {
+    "openai-realtime": "openai_realtime",
+    "gemini-live": "gemini_live",
+    "elevenlabs": "elevenlabs",
+    "vapi": "vapi",
+    "deepgram-agent": "deepgram",
+}
 _TRANSPORTS = Registry[Transport | Callable[[Target], Transport]](
     "linesim.transports",
     dict.fromkeys(["sip", "sips", "tel", "answer"], "linesim.transports.registry:_sip_transport")
@@ -51,13 +58,10 @@ _TRANSPORTS = Registry[Transport | Callable[[Target], Transport]](
         "linesim.transports.websocket.outgoing:websocket_transport",
     )
     | dict.fromkeys(["pipecat+ws", "pipecat+wss"], "linesim.transports.platforms.pipecat:pipecat_transport")
-    | dict.fromkeys(["livekit+ws", "livekit+wss"], "linesim.transports.livekit.address:livekit_transport")
+    | dict.fromkeys(["livekit+ws", "livekit+wss"], "linesim.transports.livekit.transport:livekit_transport")
     | {"audiosocket": "linesim.transports.audiosocket:audiosocket_transport"}
-    | {"openai-realtime": "linesim.transports.platforms.openai_realtime:TRANSPORT"}
     | {"discord": "linesim.transports.discord.transport:discord_transport"}
-    | {"gemini-live": "linesim.transports.platforms.gemini_live:TRANSPORT"}
-    | {name: f"linesim.transports.platforms.{name}:TRANSPORT" for name in ("elevenlabs", "vapi")}
-    | {"deepgram-agent": "linesim.transports.platforms.deepgram:TRANSPORT"},
+    | {scheme: f"linesim.transports.platforms.{name}:TRANSPORT" for scheme, name in _PLATFORMS.items()},
 )
 """An entry is a function if the transport depends on the address or the settings."""
 

@@ -209,3 +209,9 @@ def test_the_missing_extra_is_named(project, monkeypatch):
     project.write("goldens/a.json", {"input": ["Hello."]})
     done = project.run("test", "--voice", "--cluster", "127.0.0.1:8786")
     assert done.status == 2 and "pip install '.[cluster]'" in done.err
+
+
+def test_a_worker_gets_the_key_the_prompt_and_the_tools_of_an_agent_on_a_platform():
+    settings = {"api_key": "sk-1234567", "prompt": "Be brief.", "tool_results": {"book": 1}}
+    target = target_of("openai-realtime:gpt-realtime", written="openai:gpt", **settings)
+    assert portability.portable_target(target).settings.model_dump(exclude_unset=True) == settings

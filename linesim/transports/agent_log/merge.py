@@ -54,6 +54,17 @@ def merge_logs(log: AgentLog, turns: Sequence[Turn], sent: AgentLog, sent_turns:
     )
 
 
+def in_place_of_empty(log: AgentLog, sent: AgentLog) -> AgentLog | None:
+    """Return what was sent in the call if the configured log has a problem and no events, and otherwise None.
+
+    A platform keeps no transcript of an agent with zero retention. The result stays incomplete, as `log` is.
+    """
+    if log.problem is None or any(event.type != "end" for event in log.events):
+        return None
+    events = [event for event in sent.events if event.type != "end"]
+    return log.model_copy(update={"events": [*events, *log.events]})
+
+
 def _match_actions(sent: AgentLog, log: AgentLog) -> dict[int, int]:
     """Return, for the index of each action in `sent` that `log` has too, its index in `log`."""
     unpaired: dict[tuple[str, str | None], list[int]] = defaultdict(list)

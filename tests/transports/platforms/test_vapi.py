@@ -220,3 +220,13 @@ def test_any_message_is_read(kind, fields):
     for signal in assistant().read({"type": kind, "status": "ended", **fields}):
         assert not isinstance(signal, Logged) or json.dumps(signal.event)
         assert not isinstance(signal, Transfer) or isinstance(signal.destination, str)
+
+
+def test_where_vapi_keeps_no_transcript_the_sockets_words_count_but_prove_no_absence(tmp_path):
+    async def act(far):
+        await far.say("We close at ten.")
+        del far.call.record["artifact"]
+
+    record = placed(tmp_path, stand_in("vapi"), act, not_tools=["book"])
+    assert [event.text for event in record.log.of("heard")] == [QUESTION]
+    assert (verdicts(record, "heard"), verdicts(record, "not_tools")) == (["held"], ["not_judged"])
