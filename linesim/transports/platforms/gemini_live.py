@@ -255,9 +255,9 @@ class GeminiLive(Platform):
                 yield LogGap("Gemini sent a function call with no name.")
                 continue
             self._calls += 1
-            if (call_id := str(call.get("id") or f"linesim-{self._calls}")) not in self._batches:
+            if (call_id := str(dig(call, "id") or f"linesim-{self._calls}")) not in self._batches:
                 batch[call_id], self._batches[call_id] = None, batch
-                yield ToolCall(call_id, name, call.get("args") or {})
+                yield ToolCall(call_id, name, dig(call, "args") or {})
 
 
 def _tool_response(batch: dict[str, dict[str, Any] | None]) -> list[StreamMessage]:
