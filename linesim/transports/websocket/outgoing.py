@@ -23,7 +23,6 @@ from linesim.transports.websocket.twiml import Sequel
 from linesim.transports.websocket.webhook import check_stream_origin, find_stream, follow_sequel
 
 _FROM, _TO = "+15555550199", "+15555550100"  # These numbers are reserved for fiction.
-_MAX_DESTINATION_LENGTH = 500
 
 
 def websocket_transport(target: Target) -> Transport:
@@ -81,7 +80,7 @@ class WebSocketCall(SocketCall):
         await self._stream_ended.wait()
         match await follow_sequel(self._target, self._address.url, sequel, self._setup, inbound):
             case Transfer(destination):
-                inbound.transferred_to = redactor.text(destination)[:_MAX_DESTINATION_LENGTH]
+                inbound.transferred_to = redactor.destination(destination)
             case Notice(reason):
                 inbound.warn(
                     f"the TwiML after the stream was not followed, so a transfer may be missed: {redactor.text(reason)}"
@@ -92,7 +91,7 @@ class WebSocketCall(SocketCall):
         values = {*setup.parameters.values(), *(path_tokens(url) if self._address.is_webhook else ())}
         public = {setup.call_id, setup.call_sid, setup.from_number, setup.to_number}
         settings = self._target.settings.model_dump()
-        return TraceRedactor(settings, setup.parameters, self._target.address, url, values=values - public)
+        return TraceRedactor(settings, setup.parameters, self._target.address, url, guesses=values - public)
 
     async def _find_stream_url(self, inbound: Inbound, deadline: float) -> tuple[str, StreamSetup, Sequel]:
         url, setup = self._address.url, self._setup

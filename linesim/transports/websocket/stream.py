@@ -165,12 +165,24 @@ class SocketLink:
 class TraceRedactor:
     """Keeps a call's secrets out of its trace and its messages, including those that only its TwiML held."""
 
-    def __init__(self, *sources: Any, values: Iterable[str] = ()) -> None:
-        """`sources` are settings and addresses whose secrets the far end may echo. `values` are redacted whole."""
-        self._secrets = Secrets({})
+    def __init__(self, *sources: Any, values: Iterable[str] = (), guesses: Iterable[str] = ()) -> None:
+        """`sources` are settings and addresses whose secrets the far end may echo. `values` are redacted whole.
+
+        So are `guesses`, which may or may not be secrets, except in a transfer's destination.
+        """
+        self._secrets, self._certain = Secrets({}), Secrets({})
         for value in values:
             self._secrets.register(value)
+            self._certain.register(value)
+        for value in guesses:
+            self._secrets.register(value)
         self._secrets.register_from(list(sources))
+        self._certain.register_from(list(sources))
+
+    def destination(self, text: str) -> str:
+        """Return a transfer's destination as it is stored. It is judged, so only certain secrets are taken out."""
+        redacted = self._certain.redact(text[: 4 * _MAX_QUOTED_LENGTH])
+        return "".join(filter(str.isprintable, redacted))[:_MAX_QUOTED_LENGTH]
 
     def text(self, text: str) -> str:
         """Return the text without secrets and unprintable characters."""
@@ -286,7 +298,7 @@ class MediaStream:
             case Notice(text):
                 self._warn(self._quote(text))
             case Transfer(destination):
-                self._inbound.transferred_to = self._quote(destination)
+                self._inbound.transferred_to = self._redactor.destination(destination)
                 self._hang_up(f"{self._far_end} transferred the call")
             case StreamStop():
                 self._hang_up(f"{self._far_end} hung up")

@@ -45,6 +45,7 @@ def read_twiml(twiml: bytes, source_url: str) -> TwimlStream | TwimlRequest:
         if verb.tag == "Connect" and (stream := verb.find("Stream")) is not None:
             given = {each.get("name", ""): each.get("value", "") for each in stream.findall("Parameter")}
             url = _verb_url("Stream", stream.get("url", ""), SOCKET_SCHEMES)
+            sequel: Sequel
             if action := verb.get("action"):
                 sequel = _request("Connect", action, verb, source_url)
             else:

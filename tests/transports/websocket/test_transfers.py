@@ -77,7 +77,8 @@ def after_stream(attributes="", rest="", pages=None, close_code=1000):
 
     async def scenario():
         async with bare_agent() as agent:
-            stream = f'<Stream url="ws://{HOST}:{agent.port}/ws"/>'
+            parameter = f'<Parameter name="desk" value="{DESK}"/>'  # A trace would redact this value.
+            stream = f'<Stream url="ws://{HOST}:{agent.port}/ws">{parameter}</Stream>'
             voice = f"<Connect {attributes}>{stream}</Connect>{rest}".format(other=agent.port)
             async with (
                 webhook({"/voice": voice, **(pages or {})}, forms) as url,
