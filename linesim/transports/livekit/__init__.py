@@ -1,1 +1,1 @@
-"""Calls to agents on LiveKit. Only `address` can be imported without the `livekit` extra."""
+"""Calls to agents on LiveKit."""

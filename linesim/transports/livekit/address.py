@@ -1,4 +1,4 @@
-"""The address and the settings of an agent on LiveKit, and the transport that they select."""
+"""The address and the settings of an agent on LiveKit."""
 
 import re
 from dataclasses import dataclass
@@ -7,17 +7,14 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import Field
 
-from linesim.audio.samples import SPEECH_RATE
 from linesim.errors import LinesimError
 from linesim.transports.connection import Target
-from linesim.transports.registry import Transport
 from linesim.transports.websocket.address import SOCKET_SCHEMES, WEBHOOK_SCHEMES, normalise_url
 from linesim.userfiles.validation import FileModel, Lowercase, Text
 
 KEY_VARIABLE, SECRET_VARIABLE, URL_VARIABLE = "LIVEKIT_API_KEY", "LIVEKIT_API_SECRET", "LIVEKIT_URL"
 
 _EXAMPLE = "Write it like livekit+wss://HOST?agent=NAME."
-_CLOUD_DOMAIN = ".livekit.cloud"
 
 
 class LiveKitSettings(FileModel):
@@ -64,26 +61,3 @@ class LiveKitAddress:
     @property
     def http_url(self) -> str:
         return re.sub("^ws", "http", self.socket_url)
-
-
-def livekit_transport(target: Target) -> Transport:
-    """Return the transport. Calls are charged for only if the server is LiveKit Cloud."""
-    try:
-        from linesim.transports.livekit.call import LiveKitCall
-    except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in ("livekit", "google"):
-            raise
-        raise LinesimError(
-            "Calls to LiveKit need livekit-protocol. In linesim's checkout, run: pip install '.[livekit]'"
-        ) from None
-
-    has_host = bool(target.address.partition("?")[0].partition(":")[2].strip("/"))
-    server = target.address if has_host else target.variables.get(URL_VARIABLE, "")
-    return Transport(
-        "livekit",
-        LiveKitCall,
-        SPEECH_RATE,
-        settings=LiveKitSettings,
-        variables=(KEY_VARIABLE, SECRET_VARIABLE, URL_VARIABLE),
-        paid=_CLOUD_DOMAIN in server.lower(),
-    )

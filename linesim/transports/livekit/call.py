@@ -170,7 +170,7 @@ class LiveKitCall(WebRtcConnection):
             number = participants.dialled_number
             self._inbound.transferred_to = number and self._quote(number)
             if participants.is_dialled_number_connected:
-                self._hang_up()
+                self._hang_up(keeps_caller=True)
         if participants.departed_agent is not None:
             self._on_agent_left(participants.departed_agent.disconnect_reason)
         if not self._has_other_speaker and (others := participants.other_speakers()):
@@ -181,12 +181,8 @@ class LiveKitCall(WebRtcConnection):
 
     def _check_answered(self) -> None:
         is_connected = self._is_subscriber_connected and self._data.is_open
-        if (
-            is_connected
-            and self._is_heard
-            and self._participants.is_agent_ready
-            and not self._settled.is_set()
-        ):
+        can_hear = self._is_heard and self._participants.is_agent_ready
+        if is_connected and can_hear and not self._settled.is_set():
             assert self._media is not None
             self._settled.set()
             self._begin(self._peer, self._media)
@@ -218,18 +214,14 @@ class LiveKitCall(WebRtcConnection):
         return CallFailed(f"the agent joined the room, but {problem}.", "answer")
 
     def _on_leave(self, reason: int) -> None:
-        if not self._inbound.ended.is_set():
-            self._inbound.transferred_to = (
-                None  # A number that was still ringing is left with nobody to talk to.
-            )
         if reason in _CALLER_REMOVED:
-            self._hang_up()
+            self._hang_up(keeps_caller=False)
         else:
             self._fail(f"the LiveKit server disconnected the caller ({reason_name(reason)})")
 
     def _on_agent_left(self, reason: int) -> None:
         if reason in _AGENT_LEFT_IN_ORDER:
-            self._hang_up()
+            self._hang_up(keeps_caller=reason != models.ROOM_DELETED)
         elif reason in _SERVER_FAULTS:
             self._fail(f"the LiveKit server disconnected the agent ({reason_name(reason)})")
         else:
@@ -244,7 +236,10 @@ class LiveKitCall(WebRtcConnection):
         await asyncio.sleep(delay_s)
         self._fail("the WebRTC connection to the LiveKit server was lost")
 
-    def _hang_up(self) -> None:
+    def _hang_up(self, *, keeps_caller: bool) -> None:
+        """End the call by the agent's doing. A dialled number is a transfer only if the caller stays in the room."""
+        if not (keeps_caller or self._inbound.ended.is_set()):
+            self._inbound.transferred_to = None
         is_transfer = self._inbound.transferred_to is not None
         self._end("the agent transferred the call" if is_transfer else "the agent hung up", hung_up=True)
 

@@ -68,6 +68,8 @@ class AudioMixer:
                 self._peer.ice.send_now(self._peer.dtls.protect_rtcp(stream.reporter.report(now())))
 
     def _receive(self, data: bytes) -> None:
+        if self._inbound.transferred_to is not None and self._inbound.ended.is_set():
+            return  # An agent may talk on after a transfer, which would look like an ending that was cut off.
         packet, arrived = RtpPacket.parse(data), now()
         if packet is None or (codec := self._codecs.get(packet.payload_type)) is None:
             return

@@ -35,7 +35,8 @@ class SessionLog:
         self._log, self._send = InCallLog(inbound), send
         self._streams = StreamReader((SESSION_TOPIC, TRANSCRIPTION_TOPIC), self._on_broken_stream)
         self._fallback = _FallbackEvents()
-        self._has_session = self._has_history = self._is_replying = False
+        self._has_session = self._has_history = False
+        self._state = session.AS_INITIALIZING
         self._request_id = ""
         self._history_came = asyncio.Event()
         self._tool_calls: set[int] = set()
@@ -79,12 +80,17 @@ class SessionLog:
                     await self._history_came.wait()
             if not self._history_came.is_set():
                 self.mark_incomplete("the agent did not send its chat history when the call ended.")
+            # Some versions report a tool call, in an event and in the history, only once it has returned.
+            if self._state == session.AS_THINKING and not self._running_tools:
+                self.mark_incomplete(
+                    "the call ended while the agent was thinking, and it may have been in a tool."
+                )
         self.finish()
 
     async def finish_after_agent(self) -> None:
         """End the log once the agent has hung up. A tool that ends the call at once may never be reported."""
         await asyncio.sleep(_IN_FLIGHT_S)
-        if self._is_replying and not self._running_tools:
+        if self._state in (session.AS_THINKING, session.AS_SPEAKING) and not self._running_tools:
             self.mark_incomplete(
                 "the agent left in the middle of a reply, so its last tool call may not have been reported."
             )
@@ -131,8 +137,7 @@ class SessionLog:
     def _on_event(self, event: session.AgentSessionEvent) -> None:
         match event.WhichOneof("event"):
             case "agent_state_changed":
-                state = event.agent_state_changed.new_state
-                self._is_replying = state in (session.AS_THINKING, session.AS_SPEAKING)
+                self._state = event.agent_state_changed.new_state
             case "user_input_transcribed" if event.user_input_transcribed.is_final:
                 self._add_text("heard", event.user_input_transcribed.transcript)
             case "conversation_item_added":

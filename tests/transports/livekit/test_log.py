@@ -84,6 +84,7 @@ async def hang_up_inside_an_event(agent):
     ("act", "words"),
     [
         (withhold_history, "did not send its chat history"),
+        (lambda agent: agent.set_state("thinking"), "may have been in a tool"),
         (hang_up_while_thinking, "in the middle of a reply"),
         (hang_up_inside_an_event, "did not arrive whole"),
         (lambda agent: agent.send_stream(SESSION_TOPIC, b"\xff\xff"), "could not be read"),

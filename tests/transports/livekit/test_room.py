@@ -153,6 +153,16 @@ def test_a_number_that_the_agent_dials_is_a_transfer_unless_it_never_joins_the_c
     assert log_of(caller).ended
 
 
+def test_nothing_is_recorded_after_a_transfer():
+    async def act(agent):
+        await play_tones({300: agent.voice}, count=5)
+        agent.transfer(NUMBER)
+        await asyncio.sleep(0.02)
+        await play_tones({300: agent.voice}, count=5)
+
+    assert run(after(act)).inbound.packets == 5
+
+
 def test_of_the_servers_that_livekit_offers_only_turn_is_asked():
     asked = []
 
