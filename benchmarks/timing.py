@@ -75,16 +75,16 @@ class TimedCall:
     @classmethod
     def drawn(cls, transport: str, loss: float, seed: int, count: int) -> "TimedCall":
         chance = np.random.default_rng(seed)
-        return cls(transport, loss, seed, [_round(chance) for _ in range(count)])
+        return cls(transport, loss, seed, [_round(chance, RATES[transport]) for _ in range(count)])
 
 
-def _round(chance: np.random.Generator) -> Round:
+def _round(chance: np.random.Generator, rate: int) -> Round:
     return Round(
-        question=for_caller(draw(chance, longest_s=3)),
+        question=for_caller(draw(chance, longest_s=3), rate),
         reply_after_s=chance.uniform(0.3, 1.2),
         reply=draw(chance, shortest_s=2.5),
         interrupt_after_s=chance.uniform(0.6, 1.2),
-        interruption=for_caller(draw(chance, longest_s=3)),
+        interruption=for_caller(draw(chance, longest_s=3), rate),
         stop_after_s=chance.uniform(0.2, 0.9),
         answer_after_s=chance.uniform(0.3, 1.2),
         answer=draw(chance, longest_s=3),

@@ -58,15 +58,19 @@ def clip_of(path: Path) -> Clip:
     return _marked(f"{path.parent.name}/{path.stem}", read(path))
 
 
-def for_caller(clip: Clip) -> Clip:
-    """Well inside the band, so that the caller's handset takes nothing away: what is never sent is no speech."""
+def for_caller(clip: Clip, rate: int) -> Clip:
+    """Well inside the band, so that the caller's handset takes nothing away: what is never sent is no speech.
+
+    It is marked at the rate at which it is sent, since resampling can move a faint sound across the threshold.
+    """
     inside = fftconvolve(clip.samples, firwin(513, (380, 3320), pass_zero=False, fs=RATE), "same")
-    return _marked(clip.name, at_speech_level(Audio(inside.astype(np.float32), RATE)).samples)
+    return _marked(clip.name, at_speech_level(Audio(inside.astype(np.float32), RATE)).samples, rate)
 
 
-def _marked(name: str, samples: Samples) -> Clip:
+def _marked(name: str, samples: Samples, rate: int = RATE) -> Clip:
     """Speech is every 2 ms over -50 dBov, and 10 dB over the floor, which is the quietest 32 ms."""
-    power = np.square(samples[: len(samples) // _POINT * _POINT], dtype=float).reshape(-1, _POINT).mean(1)
+    sent, size = Audio(samples, RATE).at(rate).samples, _POINT * rate // RATE
+    power = np.square(sent[: len(sent) // size * size], dtype=float).reshape(-1, size).mean(1)
     floor = np.convolve(power, np.ones(_FLOOR_POINTS), "valid").min() / _FLOOR_POINTS
     return Clip(name, samples, np.flatnonzero(power > max(1e-5, 10 * floor)) * _POINT)
 
