@@ -22,7 +22,6 @@ from linesim.userfiles.validation import Document
 _REPLY_EVENTS = ("response", "llm_response", "tts_response")
 _REPLY_START_EVENTS = (*_REPLY_EVENTS, "llm_started", "bot_started_speaking")
 _SPEECH_EVENTS = (*_REPLY_START_EVENTS, "bot_stopped_speaking")
-_GREETING_MS = 10_000
 _DEFAULT_WITHIN_MS = 60_000  # Pipecat waits this long for an event.
 _MIN_SILENCE_MS, _MAX_WAIT_MS = 100, 120_000
 _USUAL_REPLY_TIMEOUT_MS = 10_000
@@ -86,18 +85,42 @@ class _ScriptConverter:
         self._unsupported: list[dict[str, Any]] = []
 
     def convert(self, scenario: PipecatScenario) -> dict[str, Any]:
-        """Pipecat waits for a greeting only in a first turn that sends nothing, and that becomes a silence."""
-        for turn in scenario.turns:
+        """Pipecat waits for a greeting only in a first turn that sends nothing."""
+        first, *others = scenario.turns
+        greeting = {"greeting": False} if first.sends else self._greeting(first)
+        for turn in scenario.turns if first.sends else others:
             self._add_turn(turn)
         setup = ["context"] if scenario.context else []
         if any(turn.image for turn in scenario.turns):
             setup.append("image")
         return {
-            "greeting": False,
-            "input": self._steps,
+            **greeting,
+            "input": self._steps or [{"silence": _MIN_SILENCE_MS}],
             "unsupported_checks": self._unsupported,
             "unsupported_setup": setup,
         }
+
+    def _greeting(self, turn: ScriptedTurn) -> dict[str, Any]:
+        """Return the golden's keys for what is expected before the user speaks. A text run has no greeting."""
+        golden: dict[str, Any] = {"greeting": False}
+        expect: dict[str, Any] = {}
+        for each in turn.expect:
+            is_speech = each.event in _REPLY_START_EVENTS and not each.absent
+            if not is_speech or each.text_contains or each.text_excludes or each.text_matches:
+                reason = 'before the caller speaks, linesim judges only a greeting, by "eval" and "within_ms"'
+                self._unsupported.append({"name": each.event, "reason": reason})
+            if not is_speech:
+                continue
+            golden["greeting"] = True
+            if each.criterion:
+                expect.setdefault("rubric", []).append(
+                    f"Of what the agent said before the caller spoke: {each.criterion}"
+                )
+                golden["spoken_only"] = True
+            if each.within_ms is not None:
+                expect.setdefault("greeting_ms", each.within_ms)
+                golden["reply_timeout_ms"] = max(each.within_ms, _USUAL_REPLY_TIMEOUT_MS)
+        return golden | {"expect": expect}
 
     def _add_turn(self, turn: ScriptedTurn) -> None:
         step = self._action(turn)
@@ -121,9 +144,10 @@ class _ScriptConverter:
             step["expect"] = expect
 
     def _action(self, turn: ScriptedTurn) -> dict[str, Any]:
-        if not (turn.user or turn.dtmf or turn.audio):
-            default_ms = _DEFAULT_WITHIN_MS if self._steps else _GREETING_MS
-            waits_ms = [default_ms if each.within_ms is None else each.within_ms for each in turn.expect]
+        if not turn.sends:
+            waits_ms = [
+                _DEFAULT_WITHIN_MS if each.within_ms is None else each.within_ms for each in turn.expect
+            ]
             delay_ms = turn.send_after.delay_ms if turn.send_after else 0
             return {"silence": max(*waits_ms, delay_ms, _MIN_SILENCE_MS)}
         after = turn.send_after

@@ -80,6 +80,10 @@ class ScriptedTurn(FileModel):
             raise ValueError('a turn has "user" or "dtmf", and not both.')
         return self
 
+    @property
+    def sends(self) -> bool:
+        return bool(self.user or self.dtmf or self.audio)
+
 
 class Metric(FileModel):
     """A criterion for each reply in a simulation, or a measure of the whole."""

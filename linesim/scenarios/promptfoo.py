@@ -100,7 +100,9 @@ def _entries(document: Document, renderer: TemplateRenderer) -> Iterator[Entry]:
         raise document.error(("prompts",), 'a promptfoo config needs "prompts".')
     names: dict[str, int] = {}
     count = itertools.count(1)
-    for test in read_tests(document, names_in(json.dumps(prompts))):
+    printed = names_in(json.dumps(prompts))
+    for test in read_tests(document, printed):
+        _refuse_lost_expectation(test, printed)
         assertions, ignored_in_assertions = convert_assertions(test, config)
         ignored_options = [f"options.{key}" for key in test.options if key in _IGNORED_OPTIONS]
         for chosen, (number, (prompt, has_config)) in itertools.product(
@@ -138,6 +140,20 @@ def _ignored_keys(document: Document) -> list[str]:
             fix = f'Did you mean "{meant[0]}"?' if meant[0] in _USED_KEYS else f'"{meant[0]}" goes in a test.'
             raise document.error((key,), f'unknown key "{key}". {fix}')
     return ignored
+
+
+def _refuse_lost_expectation(test: PromptfooTest, printed: list[str]) -> None:
+    """Refuse a row of a table that would pass unchecked because `__expected` has lost its underscores."""
+    if not test.assertions and test.source[0].path.suffix.lower() in (".csv", ".tsv"):
+        for name, value in test.variables.items():
+            if (
+                value
+                and re.fullmatch(r"(?i)expected[ _-]?\d*", name)
+                and name.lower() not in map(str.lower, printed)
+            ):
+                raise test.error(
+                    f'nothing uses the column "{name}". To check the reply by it, call it "__expected".'
+                )
 
 
 def _unsupported_setup(test: PromptfooTest, config: dict[str, Any]) -> list[str]:

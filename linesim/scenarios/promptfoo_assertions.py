@@ -71,7 +71,7 @@ def _read(assertion: Any, test: PromptfooTest, config: dict[str, Any]) -> dict[s
         raise test.error(
             f'there is no assertion of the type "{written}". {suggest_name(kind, PROMPTFOO_TYPES)}'
         )
-    return assertion | {"type": written}
+    return {**assertion, "type": written}
 
 
 def _spelling(key: str) -> str:

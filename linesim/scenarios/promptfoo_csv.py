@@ -9,7 +9,7 @@ from linesim.errors import suggest_name
 from linesim.scenarios.expect import PROMPTFOO_TYPES
 from linesim.userfiles.loaders import is_reference
 from linesim.userfiles.tables import TableRow, read_all_columns
-from linesim.userfiles.validation import parse_share
+from linesim.userfiles.validation import normalise_key, parse_share
 
 _COLUMNS = (
     "__expected",
@@ -30,7 +30,12 @@ _DEFAULT_DISTANCE = 0.75  # In a CSV file, promptfoo gives `levenshtein` this in
 def read_csv_tests(path: Path, variable_names: Sequence[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield the line of each row, and its test as a config would have it."""
     for row in read_all_columns(path, [*_COLUMNS, "__expected1", *variable_names]):
-        yield row.line or 1, _test_of(row)
+        test = _test_of(row)
+        by_key = {normalise_key(column): cell for column, cell in test["vars"].items()}
+        for name in variable_names:  # A header may have "First Name" for the prompt's first_name.
+            if normalise_key(name) in by_key:
+                test["vars"].setdefault(name, by_key[normalise_key(name)])
+        yield row.line or 1, test
 
 
 def _test_of(row: TableRow) -> dict[str, Any]:

@@ -60,7 +60,8 @@ def _compiled(template: str) -> Template:
     for loop in list(tree.find_all(nodes.For)):
         if isinstance(loop.target, nodes.Tuple):
             loop.iter = nodes.Filter(loop.iter, "pairs", [], [], None, None)
-    return environment.from_string(tree.set_environment(environment).set_lineno(1))
+    tree.set_environment(environment).set_lineno(1)
+    return environment.from_string(tree)
 
 
 def _pairs(value: Any) -> Any:

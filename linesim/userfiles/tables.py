@@ -73,6 +73,8 @@ def read_all_columns(path: Path, likely_columns: Sequence[str]) -> list[TableRow
         raise FileError(path, above, f'two columns are called "{twice[0]}". Rename one.')
     rows: list[TableRow] = []
     for number, cells in _body(path, lines, above, delimiter, header):
+        if "".join(cells).strip() == "```":  # The table was copied from Markdown.
+            continue
         row = TableRow(path, number, {name: cell for name, cell in zip(names, cells, strict=False) if name})
         _check_row(row, len(rows), allowed="\n\t")
         rows.append(row)

@@ -57,9 +57,14 @@ def test_a_folder_of_scripts_and_their_includes(project):
     project.write("evals/shared/stt.yaml", "language: es")
     project.write("evals/shared/turns.yaml", "- {user: Hi., audio: hi.wav, expect: [{event: response}]}")
     first, second = goldens = load(project)
-    assert (first.golden.name, first.golden.language, first.golden.greeting) == ("tour/first", ["es"], False)
+    assert (first.golden.name, first.golden.language, first.golden.greeting) == ("tour/first", ["es"], True)
+    assert first.golden.expect.rubric == ["Of what the agent said before the caller spoke: greets"]
+    assert (first.golden.spoken_only, second.golden.spoken_only, second.golden.greeting) == (
+        True,
+        False,
+        False,
+    )
     assert [step.model_dump(exclude_defaults=True) for step in first.golden.input] == [
-        {"silence": 10_000, "expect": {"rubric": ["greets"]}},
         {"say": "I went to [pause 900ms] Spain.", "key": [["Spain"]], "expect": {"latency_ms": 3000}},
         {"interrupt": "Stop.", "after": 2000, "expect": {"regex": [r"\w"]}},
         {"silence": 500},
@@ -97,6 +102,12 @@ def test_each_expectation_holds_breaks_or_is_not_judged(project):
     project.write("a.yaml", {"name": "a", "scenarios": scenarios})
     run = project.judged("test", "a.yaml", "--agent", "python:agent:reply")
     assert [result["verdict"] for result in run.results] == [verdict for *_, verdict in expected]
+
+
+@pytest.mark.parametrize("expectation", ["text_contains: Hello", "absent: true"])
+def test_other_checks_of_a_greeting_are_kept_as_unsupported(project, expectation):
+    project.write("a.yaml", f"turns: [{{expect: [{{event: response, {expectation}}}]}}]")
+    assert [each.name for each in load(project, "a.yaml")[0].golden.unsupported_checks] == ["response"]
 
 
 def test_a_simulation_is_a_persona_and_never_passes_as_a_golden(project):

@@ -160,7 +160,8 @@ def test_keys_that_change_no_verdict_get_one_warning(project):
     goldens = loaded(project, tests=[test, test], evaluateOptions={"cache": False}, env={"A_KEY": KEY})
     (warning,) = ignored_key_warnings(goldens)
     assert '"assert.provider", "env", "evaluateOptions", "options.provider"' in warning
-    assert [each.golden.unsupported_setup for each in goldens] == [[], []]
+    done = project.run("test", "c.yaml")
+    assert (done.status, '"evaluateOptions"' in done.out + done.err) == (0, True)
     assert ignored_key_warnings(loaded(project, tests=[{"vars": {"ask": "Hi."}}], description="a")) == []
 
 
@@ -231,6 +232,10 @@ def test_an_expected_cell_is_an_assertion(project, cell, assertion):
     assert [each.model_dump(exclude_defaults=True) for each in golden.assertions] == [assertion]
 
 
+def test_a_table_that_was_copied_from_markdown_with_a_capital_in_its_header(project):
+    assert [each.input[0].say for each in csv_tests(project, "```csv\nAsk\nHi\n```\n")] == ["Hi"]
+
+
 def test_a_csv_file_as_a_spreadsheet_saves_it(project):
     header = "ask;__Expected1;__expected2;__description;__threshold;__prefix;__metadata:a;"
     (golden,) = csv_tests(
@@ -252,6 +257,7 @@ def test_a_csv_file_as_a_spreadsheet_saves_it(project):
         ("ask,__expected\nHi,contains-any: a,b\n", "t.csv:2: this row has more cells"),
         ("asks,__expected\nHi,a\n", "t.csv:2: .*'ask' is undefined"),
         ("ask,__expected\n", "holds no test"),
+        ("Ask,Expected 1\nHi,a\n", 't.csv:2: nothing uses the column "Expected 1"'),
     ],
 )
 def test_a_mistake_in_a_csv_file_names_its_line(project, text, message):
