@@ -83,5 +83,7 @@ def _parse_response(reply: Any) -> ModelResponse:
     output_tokens = getattr(reply.usage, "output_tokens", None)
     # The API refuses a request that has an empty block of text.
     blocks = [block.to_dict(warnings=False) for block in reply.content if block.type != "text" or block.text]
-    stop, message = _STOPS.get(reply.stop_reason, "cut_off"), {"role": "assistant", "content": blocks}
-    return ModelResponse(text, stop, uses, input_tokens, output_tokens, message)
+    message = {"role": "assistant", "content": blocks}
+    return ModelResponse(
+        text, _STOPS.get(reply.stop_reason, "cut_off"), uses, input_tokens, output_tokens, message
+    )

@@ -94,7 +94,9 @@ class ServiceRecogniser(ABC):
             return self._request(wav, language, terms)
         asked = json.dumps([str(self._service.url), self.name, language, *terms]).encode() + wav
         # An empty transcript may come from a passing fault, so it is asked for again.
-        if not (text := self._transcripts.get(asked)) and (text := self._request(wav, language, terms)):
+        if cached := self._transcripts.get(asked):
+            return cached
+        if text := self._request(wav, language, terms):
             self._transcripts.put(asked, text)
         return text
 

@@ -1,33 +1,47 @@
-"""Tests the commands with speech services. The stand-in speaks with Piper and listens with Whisper."""
+"""Tests the commands with speech services. The stand-in speaks with Piper, and usually hears one fixed sentence."""
 
+import io
 import json
+from types import SimpleNamespace
 
 import pytest
+import soundfile
 
+from linesim.audio.samples import Audio
 from linesim.config.secrets import Secrets
 from linesim.speech.engines import DEFAULT_VOICE
 from linesim.speech.recognisers import open_recognisers
 from tests.support.far_end import voice
-from tests.support.recognition import RECOGNISER
-from tests.support.speech_services import KEY, speech_services
+from tests.support.recognition import RECOGNISER, caching_recognisers
+from tests.support.speech_services import KEY, TRANSCRIPTS, speech_services
 from tests.support.virtual_runs import use_virtual_time
 
+NO_CACHE = SimpleNamespace(get=lambda key: None, put=lambda key, value: None)
 HOURS = "test", "--voice", "--grep", "hours"
 SPENT = 402, json.dumps({"err_code": "ASR_PAYMENT_REQUIRED", "err_msg": f"No credit for {KEY}"})
 
 
 @pytest.fixture
 def server(project, monkeypatch):
-    """The cache of phrases and transcripts is the test's own, but the converted models are not made again."""
+    """Only the services go without a cache, since the demo agent would otherwise synthesise all its lines again."""
     use_virtual_time(monkeypatch)
-    monkeypatch.setattr("linesim.speech.cache.cache_dir", lambda: project.folder / "cache")
+    for name in ("PhraseCache", "TranscriptCache"):
+        monkeypatch.setattr(f"linesim.speech.service_engines.{name}", lambda *_: NO_CACHE)
+    monkeypatch.setattr("linesim.runs.runner.free_recognisers_for", lambda project: caching_recognisers())
     assert project.run("init").status == 0
-    with speech_services(voice(DEFAULT_VOICE).say, RECOGNISER.transcribe) as server:
+    with speech_services(voice(DEFAULT_VOICE).say) as server:
         project.write(".env", "\n".join(f"{name}={value}" for name, value in server.variables.items()))
         yield server
 
 
 def test_a_call_is_spoken_heard_and_judged_again_through_services(project, server):
+    def hear(request):
+        if request.path == "/v1/listen":
+            text = RECOGNISER.transcribe(Audio(*soundfile.read(io.BytesIO(request.body), dtype="float32")))
+            return 200, json.dumps(TRANSCRIPTS[request.path](text))
+        return None
+
+    server.fault = hear
     run = project.judged(*HOURS, "--tts", "cartesia", "--stt", "deepgram")
     [path] = project.folder.glob(".linesim/runs/*/calls/*/call.json")
     call = json.loads(path.read_text())
@@ -36,10 +50,8 @@ def test_a_call_is_spoken_heard_and_judged_again_through_services(project, serve
     assert call["recogniser"] == "deepgram:nova-3"
     assert {phrase["language"] for turn in call["turns"] for phrase in turn.get("phrases") or []} == {"en"}
     server.requests.clear()
-    assert project.run("runs", "judge", run.id, "--stt", "openai:m").status == 0
-    assert len(server.requests) > 1 and {each.path for each in server.requests} == {
-        "/v1/audio/transcriptions"
-    }
+    assert project.run("runs", "judge", run.id, "--stt", "deepgram:nova-2").status == 0
+    assert len(server.requests) > 1 and all(each.query["model"] == ["nova-2"] for each in server.requests)
 
 
 @pytest.mark.parametrize("flag", ["--tts", "--stt"])

@@ -2,15 +2,12 @@
 
 import contextlib
 import email
-import io
 import json
 from types import SimpleNamespace
 from urllib.parse import parse_qs, urlsplit
 
-import soundfile
-
 from linesim.audio.files import wav_bytes
-from linesim.audio.samples import Audio, to_int16
+from linesim.audio.samples import to_int16
 from tests.support.far_end import tone
 from tests.support.http import serving_http
 
@@ -83,11 +80,9 @@ def _parse(request):
     )
 
 
-def _answer(request, speak, hear):
+def _answer(request, speak):
     if request.path in TRANSCRIPTS:
-        wav = request.body if isinstance(request.body, bytes) else request.body["file"][0]
-        text = hear(Audio(*soundfile.read(io.BytesIO(wav), dtype="float32")))
-        return 200, json.dumps(TRANSCRIPTS[request.path](text)), JSON
+        return 200, json.dumps(TRANSCRIPTS[request.path]("We close at ten.")), JSON
     if request.path == "/voices":
         start = 2 if request.query.get("starting_after") == ["newer"] else 0
         return 200, json.dumps({"data": _CARTESIA_VOICES[start : start + 2], "has_more": start == 0}), JSON
@@ -100,7 +95,7 @@ def _answer(request, speak, hear):
 
 
 @contextlib.contextmanager
-def speech_services(speak=lambda text: SOUND, hear=lambda audio: "We close at ten."):
+def speech_services(speak=lambda text: SOUND):
     """Yield the server: its `url`, the `variables` that lead to it, and its `requests`.
 
     A test may set its `fault` to a function of a request, which returns the reply to send, or None for the usual one.
@@ -109,7 +104,7 @@ def speech_services(speak=lambda text: SOUND, hear=lambda audio: "We close at te
 
     def answer(request):
         server.requests.append(parsed := _parse(request))
-        return server.fault(parsed) or _answer(parsed, speak, hear)
+        return server.fault(parsed) or _answer(parsed, speak)
 
     with serving_http(answer) as server.url:
         makers = ("OPENAI", "DEEPGRAM", "CARTESIA", "ELEVENLABS")
