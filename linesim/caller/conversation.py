@@ -18,8 +18,6 @@ from linesim.record.call import Phrase, Stall, Stop, Turn
 _WORDS_TIMEOUT_S = 2.5  # A caller that is silent for much longer is asked whether it is still there.
 _LONGEST_FILLER_MS = 3000
 
-NO_MEDIA_ADVICE = "Look for a firewall or NAT between the two, or a wrong address in the agent's answer"
-
 
 class Stopped(LinesimError):
     """The conversation cannot go on, for the reason in `stop`."""
@@ -215,9 +213,8 @@ def no_reply(listened: Listened, step: int, name: str, waited_ms: float) -> Stop
         )
     waited = f"{waited_ms / 1000:g} s"
     if listened.heard == "no_media":
-        reason = (
-            f"no media: the call was answered, but not one audio packet came in {waited}. {NO_MEDIA_ADVICE}"
-        )
+        advice = listened.no_media_advice
+        reason = f"no media: the call was answered, but not one audio packet came in {waited}. {advice}"
         return Stopped(Stop(cause="no_media", reason=reason, step=step, stage="media in"))
     if listened.heard == "endless":
         reason = f"the agent talked for over {MAX_REPLY_MS // 1000} s without giving the caller a turn"

@@ -105,7 +105,8 @@ class LocalPhone:
             heard = "no_media"
         detector = self._receiver.detector
         sounds = [each for each in detector.sounds(self._turns) if each.end_ms > window.since_ms]
-        return Listened(heard, speech, self._ending(), self._lateness.stalls, sounds, detector.settled_ms)
+        stalls, advice = self._lateness.stalls, self._inbound.no_media_advice
+        return Listened(heard, speech, self._ending(), stalls, sounds, detector.settled_ms, advice)
 
     async def wait(self, duration_ms: float) -> Ending | None:
         with self._caller_delay.acting(), contextlib.suppress(TimeoutError):
@@ -232,6 +233,7 @@ class LocalPhone:
             identity=self._inbound.identity,
             log=self._inbound.log,
             shows_transfers=self._inbound.shows_transfers,
+            no_media_advice=self._inbound.no_media_advice,
         )
 
     def _emit_speech(self, span: Span) -> None:

@@ -81,6 +81,7 @@ class Listened:
     """What played in the window besides speech, such as hold music or typing."""
     until_ms: int
     """The time up to which the agent has been heard."""
+    no_media_advice: str = ""
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class PhoneSummary:
     identity: dict[str, str]
     log: list[dict[str, Any]] | None
     shows_transfers: bool = False
+    no_media_advice: str = ""
 
     @property
     def is_empty(self) -> bool:

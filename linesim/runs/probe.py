@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from linesim.audio.files import read_channel
-from linesim.caller.conversation import NO_MEDIA_ADVICE, Conversation, Stopped
+from linesim.caller.conversation import Conversation, Stopped
 from linesim.caller.synthesis import OPENINGS
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.conditions import Line
@@ -90,7 +90,7 @@ def _check_media(summary: PhoneSummary) -> ProbeResult:
         return ProbeResult(
             "media in", False, "the agent ended the call before any audio. Its own log may say why."
         )
-    return ProbeResult("media in", False, f"not one audio packet came. {NO_MEDIA_ADVICE}.")
+    return ProbeResult("media in", False, f"not one audio packet came. {summary.no_media_advice}.")
 
 
 def _check_speech(

@@ -85,6 +85,10 @@ class Inbound:
         self.track = Track(rate, now())
         self.packets = 0
         """The number of media packets or messages received, including comfort noise."""
+        self.no_media_advice = (
+            "Look for a firewall or NAT between the two, or a wrong address in the agent's answer"
+        )
+        """What the user should check if the call is answered and no packet comes. It has no final full stop."""
         self.packets_lost = 0
         self.lost: list[tuple[int, int]] = []
         """The stretches of the track, in samples, that are silent because their packets did not come in time."""

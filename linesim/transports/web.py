@@ -79,7 +79,8 @@ def explain_failure(url: str, error: BaseException) -> ConnectionProblem:
         if isinstance(cause, TimeoutError | httpx.TimeoutException):
             return ConnectionProblem(f"{where} did not answer in time", "Is a firewall in the way?")
         if isinstance(cause, OSError) and cause.errno == errno.ECONNREFUSED:
-            return ConnectionProblem(f"nothing listens at {where}", "Is the agent running?")
+            advice = "Check the address, and that its server is running."
+            return ConnectionProblem(f"nothing listens at {where}", advice)
         if isinstance(cause, OSError) and cause.errno in _OUT_OF_FILES:
             advice = "Place fewer calls at once, or raise the limit on open files."
             return ConnectionProblem(f"linesim could not open a socket to {where}", advice, cause="local")

@@ -15,9 +15,9 @@ _DEAFENED = (
     "the agent has deafened itself, so Discord may send it no audio. With @discordjs/voice, join with "
     "selfDeaf: false."
 )
-_NO_AUDIO = (
-    "the agent was in the channel, but sent no audio. Check that it does not ignore members that are bots, and "
-    "that it has the permission Speak."
+_NO_MEDIA_ADVICE = (
+    "An agent on Discord sends packets only while it speaks. If it has no greeting, set `greeting: false`. "
+    "Otherwise check that it does not ignore members that are bots"
 )
 
 
@@ -36,6 +36,7 @@ class DiscordCall:
         self._is_closed = False
 
     async def open(self, inbound: Inbound) -> None:
+        inbound.no_media_advice = _NO_MEDIA_ADVICE
         if not self._is_closed:
             self._context = CallContext(self._target, inbound)
             self._dialling = asyncio.create_task(self._dial(self._context))
@@ -61,9 +62,6 @@ class DiscordCall:
         if was_closed or self._context is None or self._dialling is None:
             return
         self._context.is_closing = True
-        inbound = self._context.inbound
-        if self._context.is_answered and not inbound.packets and not inbound.failed_locally:
-            inbound.warn(_NO_AUDIO)
         self._dialling.cancel()
         await asyncio.gather(self._dialling, return_exceptions=True)
         await asyncio.gather(*(bot.close() for bot in self._bots))

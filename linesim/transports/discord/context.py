@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from linesim.clock import now
 from linesim.transports.connection import CallFailed, DialStage, Inbound, Target
-from linesim.transports.websocket.stream import TraceRedactor
+from linesim.transports.websocket.redaction import TraceRedactor
 
 _MAX_REASON_LENGTH = 1000
 

@@ -64,6 +64,7 @@ class RestClient:
             return body
         said = f"HTTP {reply.status}"
         if isinstance(message := dig(body, "message"), str):
+            message = message.removeprefix(f"{reply.status}: ")
             said += f": {context.redactor.text(message[: 4 * _MAX_QUOTED_LENGTH])[:_MAX_QUOTED_LENGTH]}"
         if reply.status == 401:
             reason = f"Discord refused the token ({said}). Check that {self._token.source} is a bot's token."

@@ -26,6 +26,7 @@ from linesim.transports.webrtc.peer import CandidateGatherer, OfferedServer, Pee
 _JOIN_GRACE_S = 2.0
 _LEAVE_GRACE_S = 1.0
 _MAX_NAME_LENGTH = 100
+_NO_MEDIA_ADVICE = "Check that the agent publishes an audio track, and that its audio output is enabled"
 _CALLER_REMOVED = (models.ROOM_DELETED, models.PARTICIPANT_REMOVED)
 _AGENT_LEFT_IN_ORDER = (models.UNKNOWN_REASON, models.CLIENT_INITIATED, *_CALLER_REMOVED)
 _SERVER_FAULTS = (models.SERVER_SHUTDOWN, models.MIGRATION, models.ROOM_CLOSED)
@@ -57,6 +58,7 @@ class LiveKitCall(WebRtcConnection):
 
     async def _open(self, peer: PeerConnection, media: WebRtcMedia, inbound: Inbound) -> None:
         deadline = now() + self._target.answer_timeout_s
+        inbound.no_media_advice = _NO_MEDIA_ADVICE
         self._subscriber = PeerConnection(self._on_disconnect)
         self._mixer = AudioMixer(self._subscriber, inbound)
         self._data = DataChannels(self._target, inbound, peer, self._subscriber, self._check_answered)

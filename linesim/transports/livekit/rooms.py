@@ -17,7 +17,7 @@ from linesim.transports.agent_log.parse import dig, load_json
 from linesim.transports.connection import CALL_ID_KEY, CallFailed, Inbound, Target
 from linesim.transports.livekit.address import KEY_VARIABLE, SECRET_VARIABLE, LiveKitAddress, LiveKitSettings
 from linesim.transports.websocket.address import check_headers
-from linesim.transports.websocket.stream import TraceRedactor
+from linesim.transports.websocket.redaction import TraceRedactor
 
 CALLER_IDENTITY = "linesim-caller"
 

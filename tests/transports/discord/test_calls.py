@@ -18,9 +18,9 @@ QUESTION, GREETING, ANSWER = "What time do you close?", "Hello, how can I help?"
 SILENCE_FRAME = b"\xf8\xff\xfe"
 
 
-def placed(folder, platform, behave, steps=(QUESTION,), line=None):
+def placed(folder, platform, behave, steps=(QUESTION,), line=None, **golden):
     """The agent sends nothing between its sentences, as agents on Discord do."""
-    golden = {"input": list(steps)}
+    golden["input"] = list(steps)
     record = virtual.run(call(folder, behave, golden, line=line, idle=None, transport=platform))
     assert platform.open_sessions == 0
     return record
@@ -51,6 +51,17 @@ def test_the_caller_sends_only_while_it_speaks_and_its_lost_packets_leave_gaps(t
     assert delivered.packets * 20 == pytest.approx(turn.end_ms - turn.start_ms + 200, abs=100)
     gaps = sum(after[0] - before[0] - 1 for before, after in itertools.pairwise(sent))
     assert gaps == pytest.approx(delivered.packets_lost, abs=2) and gaps > 5
+
+
+def test_an_agent_with_no_greeting_holds_once_the_golden_follows_the_advice(tmp_path):
+    async def behave(far):
+        await far.pause_after_caller(1)
+        await far.say(ANSWER)
+
+    waiting = placed(tmp_path / "waiting", stand_in("discord"), behave)
+    assert (waiting.verdict, waiting.stopped.cause) == ("not_judged", "no_media")
+    assert "set `greeting: false`" in waiting.stopped.reason and "firewall" not in waiting.stopped.reason
+    assert placed(tmp_path / "speaking", stand_in("discord"), behave, greeting=False).verdict == "held"
 
 
 def test_transmit_speech_keeps_the_noise_out_of_the_callers_pauses(tmp_path):

@@ -183,7 +183,7 @@ def test_a_message_summons_the_agent_and_pings_nobody_else(member, settings, cha
         (
             {"variables": {"DISCORD_ASIDE_TOKEN": "wrong-token-1234"}},
             {},
-            "that DISCORD_ASIDE_TOKEN is a bot's",
+            "HTTP 401: .redacted. is unauthorized.. Check that DISCORD_ASIDE_TOKEN is a bot's",
         ),
         ({}, {"barred": {CALLER}}, "View Channel and Connect"),
         ({}, {"imposed": {CALLER: {"suppress": True}}}, "muted or deafened the bot"),
@@ -222,11 +222,11 @@ def test_what_discord_does_to_the_bot_is_never_the_agents_hang_up(break_call, re
     assert (inbound.failed_locally, inbound.hung_up) == (True, False) and reason in inbound.end_reason
 
 
-def test_an_agent_that_is_deafened_and_says_nothing_gets_advice():
+def test_an_agent_that_has_deafened_itself_gets_advice():
     platform = stand_in("discord")
     platform.server.imposed = {AGENT: {"self_deaf": True}}
-    deafened, silent = connected(platform).warnings
-    assert "selfDeaf" in deafened and "ignore members that are bots" in silent
+    (warning,) = connected(platform).warnings
+    assert "selfDeaf" in warning
 
 
 def test_the_trace_holds_no_token_no_key_and_no_other_members_name():
