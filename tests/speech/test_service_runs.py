@@ -16,17 +16,21 @@ from tests.support.recognition import RECOGNISER, caching_recognisers
 from tests.support.speech_services import KEY, TRANSCRIPTS, speech_services
 from tests.support.virtual_runs import use_virtual_time
 
-NO_CACHE = SimpleNamespace(get=lambda key: None, put=lambda key, value: None)
 HOURS = "test", "--voice", "--grep", "hours"
 SPENT = 402, json.dumps({"err_code": "ASR_PAYMENT_REQUIRED", "err_msg": f"No credit for {KEY}"})
 
 
+def empty_cache(*_):
+    entries = {}
+    return SimpleNamespace(get=entries.get, put=entries.__setitem__)
+
+
 @pytest.fixture
 def server(project, monkeypatch):
-    """Only the services go without a cache, since the demo agent would otherwise synthesise all its lines again."""
+    """Only the services start with an empty cache, so that the demo agent need not synthesise its lines again."""
     use_virtual_time(monkeypatch)
     for name in ("PhraseCache", "TranscriptCache"):
-        monkeypatch.setattr(f"linesim.speech.service_engines.{name}", lambda *_: NO_CACHE)
+        monkeypatch.setattr(f"linesim.speech.service_engines.{name}", empty_cache)
     monkeypatch.setattr("linesim.runs.runner.free_recognisers_for", lambda project: caching_recognisers())
     assert project.run("init").status == 0
     with speech_services(voice(DEFAULT_VOICE).say) as server:
