@@ -10,7 +10,7 @@ from linesim.config.agent import AgentConfig, TextSettings
 from linesim.errors import LinesimError
 from linesim.media.protocol import CallPlan
 from linesim.transports.connection import Target
-from linesim.transports.registry import is_loopback_address, scheme_of, transport_for
+from linesim.transports.registry import is_loopback_address, is_loopback_target, scheme_of, transport_for
 
 _UNSENT_SETTINGS = {"log", "log_settings", "written", "options"}
 
@@ -24,9 +24,9 @@ def check_agent(name: str, target: Target, worker: WorkerInfo) -> None:
         )
     if worker.is_local:
         return
-    hops = [target.address, settings.outbound_proxy]
+    hops = [settings.outbound_proxy]
     hops += [trunk.address, trunk.outbound_proxy] if trunk else []
-    if any(is_loopback_address(address) for address in hops if address):
+    if is_loopback_target(target) or any(is_loopback_address(address) for address in hops if address):
         raise LinesimError(
             f'The agent "{name}" is on this machine\'s loopback, which the worker {worker.address} cannot reach. '
             "Give an address that the workers can reach."

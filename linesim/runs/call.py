@@ -38,7 +38,7 @@ from linesim.transports.agent_log.merge import in_place_of_empty, merge_logs
 from linesim.transports.agent_log.parse import log_from_events
 from linesim.transports.agent_log.sources import FinishedCall, LogSource, read_log
 from linesim.transports.connection import CallDeclined, CallFailed
-from linesim.transports.registry import is_loopback_address
+from linesim.transports.registry import is_loopback_target
 
 T = TypeVar("T")
 
@@ -150,7 +150,7 @@ class SpokenSession:
         self._crowded, self._heard_shown = crowded, 0
         record, voice = call.record, setup.synthesiser.voice
         record.transport, record.line = setup.agent.transport.name, LineRecord.of(setup.line.line)
-        record.agent_is_local = is_loopback_address(setup.agent.target.address)
+        record.agent_is_local = is_loopback_target(setup.agent.target)
         record.voice, record.voice_revision = voice.name, model_revision(voice)
         draw = call.case.random.of("call", "recognition").random()
         record.listened = draw < call.project.config.run.recognise

@@ -40,6 +40,7 @@ class Transport:
 
 
 _HOST = re.compile(r"(?:[\w+]+://(?:[^/?#]*@)?|(?:sips?:)?(?:[^@]*@)?)(\[[^\]]*\]|[^:;/?#]*)", re.IGNORECASE)
+_URL_WITH_HOST = re.compile(r"[\w+]+://[^/?#]")
 _DIALECTS = ("twilio", "telnyx", "plivo", "exotel", "vonage", "jambonz", "pcm")
 _WEBSOCKET_SCHEMES = [f"{dialect}+{ws}" for dialect in _DIALECTS for ws in ("ws", "wss")]
 _PLATFORMS = {
@@ -90,6 +91,13 @@ def is_loopback_address(address: str) -> bool:
     found = _HOST.match(address)
     host = found[1].strip("[]").lower().rstrip(".") if found else ""
     return is_loopback(host) or host.endswith(".localhost")
+
+
+def is_loopback_target(target: Target) -> bool:
+    """Return whether the call goes to this machine. An address with no host goes to a URL from its variables."""
+    urls = [url for name, url in target.variables.items() if name.endswith("_URL")]
+    addresses = [target.address] if _URL_WITH_HOST.match(target.address) else [target.address, *urls]
+    return any(is_loopback_address(address.strip()) for address in addresses)
 
 
 def _sip_transport(target: Target) -> Transport:

@@ -100,6 +100,11 @@ def test_a_worker_uses_its_own_folder_and_address(tmp_path, monkeypatch):
     ("refused", "message"),
     [
         (target_of("sip:bot@127.0.0.1:5060"), "loopback"),
+        (
+            Target("openai-realtime:m", "", variables={"OPENAI_BASE_URL": "http://localhost:80/v1"}),
+            "loopback",
+        ),
+        (Target("livekit+ws://?agent=a", "", variables={"LIVEKIT_URL": "ws://127.0.0.1:7880"}), "loopback"),
         (target_of("sips:localhost;transport=tls"), "loopback"),
         (target_of("pcm+ws://user:pw@[::1]:80/a"), "loopback"),
         (target_of("sip:bot@a.test", outbound_proxy="localhost:5060;transport=tcp"), "loopback"),
@@ -119,6 +124,17 @@ def test_settings_for_this_machine_are_refused_only_on_another(refused, message)
 )
 def test_other_addresses_are_not_taken_for_loopback(address):
     assert not is_loopback_address(address)
+
+
+@pytest.mark.parametrize(
+    ("address", "variables"),
+    [
+        ("openai-realtime:m", {"OPENAI_BASE_URL": "https://a.test/v1", "OPENAI_API_KEY": "localhost"}),
+        ("livekit+wss://a.test?agent=a", {"LIVEKIT_URL": "ws://127.0.0.1:7880"}),
+    ],
+)
+def test_a_variable_that_is_not_dialled_does_not_make_an_agent_local(address, variables):
+    portability.check_agent("shop", Target(address, "", variables=variables), REMOTE)
 
 
 def test_a_worker_with_a_bad_address_of_its_own_is_refused():
