@@ -165,7 +165,7 @@ def _divergence_notes(run: Run) -> list[str]:
         rows[result.name, result.line].append(result)
     has_lines = len({line for _, line in rows}) > 1
     for (name, line), row in rows.items():
-        if len({result.verdict for result in row}) > 1:
+        if {"held", "broken"} <= {result.verdict for result in row}:
             verdicts = ", ".join(f"{result.agent} {verdict_text(result.verdict)}" for result in row)
             notes.append(f"The agents diverge on {f'{name} ({line})' if has_lines else name}: {verdicts}.")
     return first_items(notes, _MAX_NAMED, "They diverge on {} more.")

@@ -127,6 +127,14 @@ def test_variants_are_cases_of_one_golden_and_agents_that_diverge_are_named(proj
     )
 
 
+def test_an_agent_that_was_not_judged_does_not_diverge(project):
+    project.write("bot.py", AGENT)
+    project.write("a.yaml", "input: One kung pao.\nexpect: {outcome: {paid: true}}\n")
+    run = project.judged("test", "a.yaml", "--agent", "demo", "--agent", "python:bot:words")
+    assert [result["verdict"] == "not_judged" for result in run.results] == [False, True]
+    assert "diverge" not in run.shown
+
+
 @pytest.mark.parametrize(
     ("body", "verdict"),
     [
