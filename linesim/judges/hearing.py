@@ -34,6 +34,9 @@ _CLEAN_CODECS = (None, "pcm", "pcmu", "pcma", "g722", "opus")
 @rule("heard", needs={"audio", "log"})
 def heard(record: CallRecord) -> Iterator[Check]:
     log = record.log
+    if log is None and record.answered_ms is None and record.stopped is not None:
+        yield from _without_heard_events(record, "the call was not answered")
+        return
     if log is None or (log.ended and not log.of("heard")):
         yield from _without_heard_events(record, NO_LOG if log is None else _NO_HEARD_EVENTS)
         return
