@@ -18,6 +18,7 @@ from linesim.transports.connection import Inbound, Target
 from linesim.transports.registry import Transport
 from linesim.transports.websocket.address import normalise_url
 from linesim.transports.websocket.client import BACKLOG_BYTES, KERNEL_BUFFER_BYTES, SocketCall
+from linesim.transports.websocket.redaction import TraceRedactor
 from linesim.transports.websocket.signals import (
     AudioChunk,
     Digits,
@@ -28,7 +29,7 @@ from linesim.transports.websocket.signals import (
     StreamStart,
     StreamStop,
 )
-from linesim.transports.websocket.stream import CloseReason, TraceRedactor
+from linesim.transports.websocket.stream import CloseReason
 
 _HEADER = struct.Struct(">BH")
 _HANG_UP, _UUID, _DIGIT, _ERROR = 0x00, 0x01, 0x03, 0xFF

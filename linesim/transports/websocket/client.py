@@ -16,15 +16,9 @@ from linesim.httpclient import is_loopback, redact_url
 from linesim.line.network import Packet
 from linesim.transports import web
 from linesim.transports.connection import CallFailed, Inbound, Target
+from linesim.transports.websocket.redaction import TraceRedactor
 from linesim.transports.websocket.signals import AudioChunk, Digits, Serializer, Signal, StreamStart
-from linesim.transports.websocket.stream import (
-    SOCKET_OPTIONS,
-    CloseReason,
-    Link,
-    MediaStream,
-    SocketLink,
-    TraceRedactor,
-)
+from linesim.transports.websocket.stream import SOCKET_OPTIONS, CloseReason, Link, MediaStream, SocketLink
 
 # Left alone, the kernel's buffer grows to minutes of audio, and hides an agent that never reads.
 KERNEL_BUFFER_BYTES = 64 << 10

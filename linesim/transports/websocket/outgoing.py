@@ -17,8 +17,9 @@ from linesim.transports.websocket.address import (
 from linesim.transports.websocket.client import SocketCall
 from linesim.transports.websocket.dialects.pcm import PCM
 from linesim.transports.websocket.dialects.twilio import TWILIO
+from linesim.transports.websocket.redaction import TraceRedactor, path_tokens
 from linesim.transports.websocket.signals import Notice, StreamSetup, Transfer
-from linesim.transports.websocket.stream import CloseReason, TraceRedactor, path_tokens
+from linesim.transports.websocket.stream import CloseReason
 from linesim.transports.websocket.twiml import Sequel
 from linesim.transports.websocket.webhook import check_stream_origin, find_stream, follow_sequel
 

@@ -14,6 +14,7 @@ from linesim.line.network import Packet
 from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Inbound
 from linesim.transports.web import explain_listen_errors
 from linesim.transports.websocket.address import DIALECTS
+from linesim.transports.websocket.redaction import TraceRedactor
 from linesim.transports.websocket.signals import (
     AudioChunk,
     Clear,
@@ -23,7 +24,7 @@ from linesim.transports.websocket.signals import (
     StreamSetup,
     StreamStart,
 )
-from linesim.transports.websocket.stream import SOCKET_OPTIONS, MediaStream, SocketLink, TraceRedactor
+from linesim.transports.websocket.stream import SOCKET_OPTIONS, MediaStream, SocketLink
 
 _MAX_BACKLOG_BYTES = 32 << 20  # An agent may send minutes of audio at once.
 _START_TIMEOUT_S = 10

@@ -4,11 +4,10 @@ import asyncio
 import contextlib
 import json
 import logging
-import re
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections import deque
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
-from urllib.parse import urlsplit
 
 from websockets.asyncio.connection import Connection, broadcast
 from websockets.exceptions import ConnectionClosed
@@ -16,10 +15,10 @@ from websockets.frames import CloseCode
 from websockets.protocol import State
 
 from linesim.clock import TICK_S, now
-from linesim.config.secrets import REDACTED, Secrets
 from linesim.errors import internal_error
 from linesim.transports.connection import Inbound
 from linesim.transports.websocket.playout import PlayoutQueue
+from linesim.transports.websocket.redaction import TraceRedactor
 from linesim.transports.websocket.signals import (
     AudioChunk,
     Clear,
@@ -52,18 +51,11 @@ SOCKET_OPTIONS: dict[str, Any] = {
     "logger": _SILENT_LOGGER,
 }
 
-_SECRET_NAME = re.compile(
-    r"key|token|secret|passw|pwd|bearer|auth|signature|credential|jwt|cookie", re.IGNORECASE
-)
-_PAIR = re.compile(r"((?:^|;)([^=;]{1,60})=)[^;]+")  # Plivo's extra_headers has this form.
-_SHORTEST_PATH_TOKEN = 16
-_MAX_TRACE_DEPTH = 16
-_MAX_TRACE_LENGTH = 16_384
 
 _BYTES_AT_ONCE = 32_000
 _MAX_DIGITS_AT_ONCE = 100
 _MAX_WARNINGS = 50
-_MAX_QUOTED_LENGTH = 500
+_FLOOD_MESSAGES = 1000
 
 
 class CloseReason(NamedTuple):
@@ -162,39 +154,6 @@ class SocketLink:
             self._socket.transport.abort()
 
 
-class TraceRedactor:
-    """Keeps a call's secrets out of its trace and its messages, including those that only its TwiML held."""
-
-    def __init__(self, *sources: Any, values: Iterable[str] = (), guesses: Iterable[str] = ()) -> None:
-        """`sources` are settings and addresses whose secrets the far end may echo. `values` are redacted whole.
-
-        So are `guesses`, which may or may not be secrets, except in a transfer's destination.
-        """
-        self._secrets, self._certain = Secrets({}), Secrets({})
-        for value in values:
-            self._secrets.register(value)
-            self._certain.register(value)
-        for value in guesses:
-            self._secrets.register(value)
-        self._secrets.register_from(list(sources))
-        self._certain.register_from(list(sources))
-
-    def destination(self, text: str) -> str:
-        """Return a transfer's destination as it is stored. It is judged, so only certain secrets are taken out."""
-        redacted = self._certain.redact(text[: 4 * _MAX_QUOTED_LENGTH])
-        return "".join(filter(str.isprintable, redacted))[:_MAX_QUOTED_LENGTH]
-
-    def text(self, text: str) -> str:
-        """Return the text without secrets and unprintable characters."""
-        return "".join(filter(str.isprintable, self._secrets.redact(text)))
-
-    def message(self, message: dict[str, Any]) -> str:
-        kept = _redact_fields(message, _MAX_TRACE_DEPTH)
-        if (length := len(json.dumps(kept))) > _MAX_TRACE_LENGTH:
-            return f"(a message of {length:,} characters)"
-        return json.dumps(self._secrets.redact_all(kept))
-
-
 class MediaStream:
     """Sends signals over a socket, and delivers the received ones to the call's `Inbound`."""
 
@@ -225,6 +184,7 @@ class MediaStream:
             inbound.track, serializer.receive_codec, lambda name: self.send(Mark(name))
         )
         self._warned: set[str] = set()
+        self._ignored_at: deque[float] = deque(maxlen=_FLOOD_MESSAGES)
         self._plays_out = plays_out
         self._leaving: asyncio.TimerHandle | None = None
         self._stopped = False
@@ -245,7 +205,7 @@ class MediaStream:
         """End the call for a cause that is not the far end's fault."""
         if not self._stopped and self._leaving is None:
             self._inbound.failed_locally = True
-            self._finish(self._quote(reason), hung_up=False)
+            self._finish(self._redactor.quote(reason), hung_up=False)
 
     async def end_after_speech(self, ending: Transfer | StreamStop) -> None:
         """End the call on the agent's behalf, once all its sound has played and no more has come."""
@@ -296,7 +256,7 @@ class MediaStream:
             case Reply():
                 self.send(signal)
             case Notice(text):
-                self._warn(self._quote(text))
+                self._warn(self._redactor.quote(text))
             case Transfer(destination):
                 self._inbound.transferred_to = self._redactor.destination(destination)
                 self._hang_up(f"{self._far_end} transferred the call")
@@ -315,9 +275,20 @@ class MediaStream:
             signals = list(self._serializer.read(message))
             return signals
         finally:
+            if not signals:
+                self._watch_for_flood()
             has_audio = any(isinstance(signal, AudioChunk) for signal in signals)
             if self._trace and isinstance(message, dict) and not has_audio:
                 self._inbound.trace("received", self._redactor.message(message))
+
+    def _watch_for_flood(self) -> None:
+        """Note a message that meant nothing. A reply that waits behind very many would look late for no reason."""
+        self._ignored_at.append(moment := now())
+        if len(self._ignored_at) == _FLOOD_MESSAGES and moment - self._ignored_at[0] < 1:
+            self._warn_of(
+                f"{_FLOOD_MESSAGES:,} or more messages in one second that linesim has no use for. "
+                "Audio that follows them is delayed until they are read"
+            )
 
     async def _play(self, payload: bytes) -> None:
         self._inbound.packets += 1
@@ -336,10 +307,6 @@ class MediaStream:
             self._warn_of(digits.caveat)
         for key in digits.keys[:_MAX_DIGITS_AT_ONCE]:
             self._inbound.pressed(key)
-
-    def _quote(self, text: str) -> str:
-        """Return text that may come from the far end in a form that is safe to store."""
-        return self._redactor.text(text[: 4 * _MAX_QUOTED_LENGTH])[:_MAX_QUOTED_LENGTH]
 
     def _warn_of(self, what: str) -> None:
         self._warn(f"{self._far_end} sent {what}.")
@@ -368,22 +335,3 @@ class MediaStream:
         if not self._stopped:
             self._stopped = True
             self._playout.clear()
-
-
-def path_tokens(url: str) -> list[str]:
-    """Return the parts of a URL's path that may be tokens. A stream's URL has no query to carry one."""
-    return [part for part in urlsplit(url).path.split("/") if len(part) >= _SHORTEST_PATH_TOKEN]
-
-
-def _redact_fields(value: Any, depth: int, name: str = "") -> Any:
-    if _SECRET_NAME.search(name[:100]):
-        return REDACTED
-    if depth < 0 or name == "payload":
-        return "..."
-    if isinstance(value, dict):
-        return {key: _redact_fields(inner, depth - 1, key) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_redact_fields(inner, depth - 1) for inner in value]
-    if isinstance(value, str) and len(value) <= _MAX_TRACE_LENGTH:
-        return _PAIR.sub(lambda pair: pair[1] + REDACTED if _SECRET_NAME.search(pair[2]) else pair[0], value)
-    return value

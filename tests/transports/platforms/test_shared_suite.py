@@ -49,6 +49,10 @@ def assert_whole_recording(folder, record):
     assert record.turn("agent", 0) is not None
 
 
+def warns_of_flood(record):
+    return any("messages in one second" in warning for warning in record.warnings)
+
+
 def stored_text(folder):
     return "".join(path.read_text() for path in folder.rglob("*.json*"))
 
@@ -63,6 +67,7 @@ def test_a_call_holds_with_the_latency_that_was_planted_and_past_unknown_events(
     assert [(turn.speaker, turn.step) for turn in record.turns] == [("agent", 0), ("caller", 1), ("agent", 1)]
     assert record.latencies_ms == pytest.approx([1020], abs=70)
     assert (record.verdict, record.ended_by) == ("held", "caller")
+    assert record.agent_is_local and not warns_of_flood(record)
 
 
 @having()
@@ -182,6 +187,9 @@ def test_a_transfer_is_seen(tmp_path, name, expected, verdict):
 def test_a_refused_key_is_not_judged_and_reaches_no_record(tmp_path, name):
     record = placed(tmp_path, stand_in(name, key="wrong-key-0b6d42e7a913"), after_question(None))
     assert (record.verdict, record.stopped.stage) == ("not_judged", "authenticate")
+    assert [check.reason for check in record.checks if check.judge == "heard"] == [
+        "the call was not answered"
+    ]
     assert "wrong-key" not in record.model_dump_json() + stored_text(tmp_path)
 
 
@@ -222,8 +230,10 @@ def test_a_flood_of_events_spoils_neither_the_verdict_nor_the_record(tmp_path, n
             far.call.send_unknown()
         await far.say(ANSWER)
 
-    record = placed(tmp_path, stand_in(name), after_question(act))
+    platform = stand_in(name)
+    record = placed(tmp_path, platform, after_question(act))
     assert record.verdict == "held" and len(stored_text(tmp_path)) < 200_000
+    assert warns_of_flood(record) or "packets" in platform.features  # Packets do not wait behind events.
     assert_whole_recording(tmp_path, record)
 
 
