@@ -232,6 +232,9 @@ def _references(file: Path) -> Iterator[str]:
     may_have_parts = any(sign in text for sign in ("file:", "prompts", "!include"))
     for document in load_yaml(file, keep_includes=True) if may_have_parts else ():
         yield from _included_paths(document.data)
+        if promptfoo.is_config(document.data):
+            for labelled in promptfoo.labelled_prompt_files(document.data, file.parent):
+                yield from matching_files(labelled, file.parent)
         for scalar in document.scalars:
             keys = [part for part in scalar.path if isinstance(part, str)]
             may_be_bare = keys[:1] == ["prompts"] or (keys[:1] == ["tests"] and keys[-1] in ("tests", "vars"))

@@ -59,6 +59,7 @@ _USED_OPTIONS = {
     "rubricPrompt",
 }
 _IGNORED_OPTIONS = {"provider", "factuality", "runSerially", "disableConversationVar"}
+_DEFAULT_PROMPT = "{{prompt}}"
 _SCRIPT = re.compile(r"(?i)\.(py|[cm]?[jt]s)(:[\w.]+)?$")
 _MEDIA = re.compile(r"(?i)\.(png|jpe?g|gif|webp|bmp|pdf|mp[34]|wav|ogg|m4a|webm)$")
 _UNSUPPORTED_FILE = re.compile(r"(?i)\.(py|[cm]?[jt]s|rb|go|sh|jsonl|csv)(:[\w.]+)?$")
@@ -88,27 +89,35 @@ def prompt_reference(prompt: Any, folder: Path) -> Any:
     return REFERENCE_PREFIX + prompt if is_file or _FILE_NAME.fullmatch(prompt) else prompt
 
 
+def labelled_prompt_files(config: dict[str, Any], folder: Path) -> list[str]:
+    """Return the files of a config whose `prompts` map each file to a label. Any other form of them gives none."""
+    prompts = config.get("prompts")
+    files = [prompt_reference(name, folder) for name in prompts] if isinstance(prompts, dict) else []
+    return files if all(map(is_reference, files)) else []
+
+
 def _entries(document: Document, renderer: TemplateRenderer) -> Iterator[Entry]:
     config = document.data
     ignored = _ignored_keys(document)
+    written = labelled_prompt_files(config, document.path.parent) or config.get("prompts")
     prompts = [
         (prompt, isinstance(each, dict) and bool(each.get("config")))
-        for each in as_list(config.get("prompts", []))
+        for each in as_list(written or _DEFAULT_PROMPT)
         for prompt in _read_prompts(each, document)
     ]
-    if not prompts:
-        raise document.error(("prompts",), 'a promptfoo config needs "prompts".')
     names: dict[str, int] = {}
     count = itertools.count(1)
     printed = names_in(json.dumps(prompts))
     for test in read_tests(document, printed):
+        if not written and "prompt" not in test.variables:
+            raise test.error('a promptfoo config needs "prompts", or a var "prompt" in each test.')
         _refuse_lost_expectation(test, printed)
         assertions, ignored_in_assertions = convert_assertions(test, config)
         ignored_options = [f"options.{key}" for key in test.options if key in _IGNORED_OPTIONS]
         for chosen, (number, (prompt, has_config)) in itertools.product(
             _variable_combinations(test, document.path.parent), enumerate(prompts, 1)
         ):
-            title = test.settings.get("description") or document.path.stem
+            title = test.settings.get("description") or test.settings.get("name") or document.path.stem
             name = (f"{title}, prompt {number}" if len(prompts) > 1 else str(title))[:180]
             names[name] = names.get(name, 0) + 1
             if next(count) > MAX_TESTS:

@@ -21,6 +21,7 @@ TEST_KEYS = {
     *("description", "vars", "assert", "threshold", "metadata", "options"),
     *("provider", "providerOutput", "assertScoringFunction"),
 }
+_TITLE_KEYS = {"description", "name"}  # promptfoo ignores "name", which people write for "description".
 _MAX_MATCHING_FILES = 1000
 _MAX_JSON_DEPTH = 32
 _NO_SCRIPTS = "tests in a file must be YAML, JSON, JSON Lines or CSV. linesim runs no script that makes them."
@@ -47,7 +48,7 @@ class PromptfooTest:
 
     def with_defaults(self, default: "PromptfooTest") -> "PromptfooTest":
         inherited = [] if self.options.get("disableDefaultAsserts") else default.assertions
-        settings = {key: value for key, value in default.settings.items() if key != "description"}
+        settings = {key: value for key, value in default.settings.items() if key not in _TITLE_KEYS}
         return replace(
             self,
             variables=default.variables | self.variables,
@@ -76,8 +77,7 @@ def matching_files(reference: str, folder: Path) -> list[str]:
     """Return a reference to each file that a pattern with `*` matches, or else the one reference."""
     if "*" not in reference:
         return [reference]
-    found = glob.iglob(str(resolve_path(reference, Path())), root_dir=folder, recursive=True)  # noqa: PTH207
-    names = sorted(itertools.islice(found, _MAX_MATCHING_FILES + 1))
+    names = sorted(itertools.islice(_matching_names(reference, folder), _MAX_MATCHING_FILES + 1))
     files = [REFERENCE_PREFIX + name for name in names if (folder / name).is_file()]
     if not files or len(names) > _MAX_MATCHING_FILES:
         cause = f"a pattern must match from 1 to {_MAX_MATCHING_FILES:,} files. Correct it."
@@ -90,6 +90,10 @@ def refuse_unknown_keys(data: dict[str, Any], known: set[str], document: Documen
         raise document.error(
             (*place, key), f'promptfoo\'s "{key}" is not supported here. {suggest_name(key, known)}'
         )
+
+
+def _matching_names(reference: str, folder: Path) -> Iterator[str]:
+    return glob.iglob(str(resolve_path(reference, Path())), root_dir=folder, recursive=True)  # noqa: PTH207
 
 
 def _tests_of_scenario(
@@ -173,9 +177,9 @@ def _read_test(test: Any, config: Document, place: KeyPath, source: _Source | No
     document, inner = source or (config, place)
     if not isinstance(test, dict):
         raise document.error(inner, "a test is a set of keys.")
-    refuse_unknown_keys(test, TEST_KEYS, document, inner)
+    refuse_unknown_keys(test, TEST_KEYS | _TITLE_KEYS, document, inner)
     variables, options = (
-        _read_variables(test.get("vars") or {}, config.path.parent),
+        _read_variables(test.get("vars") or {}, document.path.parent, config.path.parent),
         test.get("options") or {},
     )
     if not (isinstance(variables, dict) and isinstance(options, dict)):
@@ -191,14 +195,16 @@ def _read_test(test: Any, config: Document, place: KeyPath, source: _Source | No
     )
 
 
-def _read_variables(variables: Any, folder: Path) -> Any:
-    """The vars may stand in files, which promptfoo also finds without file://."""
+def _read_variables(variables: Any, test_folder: Path, config_folder: Path) -> Any:
+    """The vars may stand in files, with or without file://. Each is looked for beside the test, then the config."""
     names = as_list(variables)
     if not all(isinstance(name, str) and re.search(r"(?i)\.(json|ya?ml)$", name) for name in names):
         return variables
     merged: dict[str, Any] = {}
     for name in names:
-        for reference in matching_files(REFERENCE_PREFIX + name.removeprefix(REFERENCE_PREFIX), folder):
+        pattern = REFERENCE_PREFIX + name.removeprefix(REFERENCE_PREFIX)
+        folder = test_folder if next(_matching_names(pattern, test_folder), None) else config_folder
+        for reference in matching_files(pattern, folder):
             if not isinstance(data := referenced_data(reference, folder, "vars"), dict):
                 return data
             merged |= data

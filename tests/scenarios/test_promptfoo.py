@@ -171,6 +171,9 @@ def test_keys_that_change_no_verdict_get_one_warning(project):
         ({"defaultTests": {}}, 'Did you mean "defaultTest"'),
         ({"assert": [HAS_HI]}, "goes in a test"),
         ({"commandLineOptions": {"assertions": "a.yaml"}}, "in the config itself"),
+        ({"prompts": None, "tests": [{"vars": {"ask": "Hi."}}]}, 'needs "prompts", or a var "prompt"'),
+        ({"prompts": {"rwa": "Hi."}}, '"rwa" is not supported'),
+        ({"tests": [{"asserts": [HAS_HI]}]}, 'Did you mean "assert"'),
         ({"redteam": {}}, "only promptfoo can make"),
         ({"tests": "file://make.py:tests"}, "runs no script"),
         ({"tests": "huggingface://datasets/a/b"}, "does not download"),
@@ -196,6 +199,28 @@ def test_scenarios_patterns_and_json_lines_make_tests(project):
     scenario = {"config": [{"vars": {"who": "A"}}, {"vars": {"who": "B"}}], "tests": "file://more/*.jsonl"}
     lines = [each.golden.input[0].say for each in loaded(project, scenarios=[scenario])]
     assert lines == ["A one", "A two", "B one", "B two"]
+
+
+def test_with_no_prompts_the_var_prompt_is_sent_and_a_name_is_the_title(project):
+    project.write("c.yaml", {"tests": [{"name": "greets", "vars": {"prompt": "Hello."}}]})
+    (found,) = load_goldens([project.folder / "c.yaml"])
+    assert (found.golden.name, found.golden.input[0].say) == ("greets", "Hello.")
+
+
+def test_prompts_may_map_files_to_labels(project):
+    project.write("configs/a.txt", "One.")
+    project.write("configs/b.json", '[{"role": "user", "content": "Two."}]')
+    project.write("configs/c.yaml", {"prompts": {"a.txt": "plain", "file://b.json": "chat"}})
+    goldens = load_goldens([project.folder / "configs"])
+    assert [each.golden.input[0].say for each in goldens] == ["One.", "Two."]
+
+
+def test_a_file_of_vars_is_looked_for_beside_its_test_and_then_beside_the_config(project):
+    for path in ("more/near.yaml", "near.yaml", "far.yaml"):
+        project.write(path, {"ask": path})
+    project.write("more/t.yaml", '[{"vars": "ne*.yaml"}, {"vars": "file://far.yaml"}]')
+    goldens = loaded(project, tests="file://more/t.yaml")
+    assert [each.golden.input[0].say for each in goldens] == ["more/near.yaml", "far.yaml"]
 
 
 def test_a_chat_may_loop_over_an_object_and_have_parts(project):
