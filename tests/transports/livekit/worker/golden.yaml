@@ -8,7 +8,9 @@ input:
   - interrupt: Sorry, that is all I need today.
     after: 2s
     expect: {says_any: [thank you, patience]}
+  - dtmf: "12#"
 expect:
+  ended_by: agent
   tools: [{name: remove_greeting, args: {kind: temporary}}]
   latency_ms: 30s
   yield_ms: 15s

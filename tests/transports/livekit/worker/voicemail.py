@@ -1,13 +1,14 @@
 """A voicemail agent on the unmodified `livekit-agents`. It runs in .venv-livekit, and imports nothing of linesim's.
 
 Its recogniser, model and voice are scripted. Voice detection, turn taking, interruption, tools and the session's
-events are the library's. It writes its own RTC statistics of the caller's audio to statistics.json.
+events are the library's. It hangs up after the key #. statistics.json gets its own RTC statistics of the caller's
+audio, the keys that it received, and the longest time for which it was held up.
 """
 
 import asyncio
 import json
-import math
 import os
+import time
 import wave
 from pathlib import Path
 
@@ -35,7 +36,9 @@ MENU = {
     "Press 8 to forward the message to another user.": "vm-toforward",
 }
 FAREWELL = {"Thank you for your patience.": "queue-thankyou"}
+GOODBYE = {"Goodbye.": "vm-goodbye"}
 _PROMPT_RATE = 8000
+_STATISTICS_INTERVAL_S = 0.2
 
 
 class ScriptedSTT(stt.STT):
@@ -88,7 +91,7 @@ class RecordedSpeech(tts.ChunkedStream):
         output_emitter.initialize(
             request_id=utils.shortuuid(), sample_rate=_PROMPT_RATE, num_channels=1, mime_type="audio/pcm"
         )
-        for sentence, name in (GREETING | MENU | FAREWELL).items():
+        for sentence, name in (GREETING | MENU | FAREWELL | GOODBYE).items():
             if sentence in self.input_text:
                 with wave.open(f"{os.environ['PROMPTS']}/{name}.wav") as recording:
                     output_emitter.push(recording.readframes(recording.getnframes()))
@@ -104,21 +107,25 @@ class Voicemail(Agent):
         return f"The {kind} greeting is removed."
 
 
-async def write_statistics(room, track):
+async def write_statistics(room, track, found):
     while room.remote_participants:
+        began = time.monotonic()
         for each in await track.get_stats():
             if each.HasField("inbound_rtp") and each.inbound_rtp.received.packets_received:
                 counts = each.inbound_rtp.received
-                found = {"room": room.name, "received": counts.packets_received, "lost": counts.packets_lost}
-                Path("statistics.part").write_text(json.dumps(found))
-                Path("statistics.part").replace("statistics.json")
-        await asyncio.sleep(0.5)
+                found["lost"] = counts.packets_lost
+        Path("statistics.part").write_text(json.dumps(found))
+        Path("statistics.part").replace("statistics.json")
+        await asyncio.sleep(_STATISTICS_INTERVAL_S)
+        late_ms = 1000 * (time.monotonic() - began - _STATISTICS_INTERVAL_S)
+        found["late_ms"] = max(found["late_ms"], late_ms)
 
 
-# A job in a thread saves a second import of the library. By default a busy machine would refuse the job.
+# A job in a thread saves a second import of the library. The worker reports no load, since on a busy machine it
+# would refuse the job, and livekit-server would not offer it.
 server = AgentServer(
     job_executor_type=JobExecutorType.THREAD,
-    load_threshold=math.inf,
+    load_fnc=lambda: 0.0,
     num_idle_processes=1,
     initialize_process_timeout=120,
     host="127.0.0.1",
@@ -128,11 +135,23 @@ server = AgentServer(
 
 @server.rtc_session(agent_name="voicemail")
 async def answer(job):
-    tasks = []
+    tasks, found = [], {"room": job.room.name, "keys": "", "late_ms": 0}
 
     @job.room.on("track_subscribed")
     def watch(track: rtc.Track, *_):
-        tasks.append(asyncio.create_task(write_statistics(job.room, track)))
+        tasks.append(asyncio.create_task(write_statistics(job.room, track, found)))
+
+    @job.room.on("sip_dtmf_received")
+    def press(key: rtc.SipDTMF):
+        found["keys"] += key.digit
+        if key.digit == "#":
+            tasks.append(asyncio.create_task(hang_up()))
+
+    async def hang_up():
+        await asyncio.sleep(1)  # The caller is still holding the key.
+        await session.say(" ".join(GOODBYE))
+        await asyncio.sleep(0.5)  # The last of the audio is still on its way.
+        await job.delete_room()
 
     # The library's other ways to detect turns and interruptions may call LiveKit Cloud.
     session = AgentSession(
