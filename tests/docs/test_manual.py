@@ -24,16 +24,30 @@ from tests.support import virtual
 from tests.support.baresip import free_port
 from tests.support.manual import PAGES, ROOT, commands, files, needs_processes
 from tests.support.outside import human_speech
+from tests.support.speech_services import speech_services
 from tests.support.virtual_runs import serve_demo, use_virtual_time
 
 RECOGNISER = SimpleNamespace(
     name="stand-in", transcribe=lambda audio, **_: "What time do you close tonight? Ten."
 )
+SPEECH_URL = "http://127.0.0.1:8880"
 FEWER_CALLS = {"soak": ["--max-calls", "3"], "margin": ["--max-calls", "4"]}
 
 
 @pytest.fixture
-def run_command(project, monkeypatch, page):
+def speech_url(project, page):
+    """Start the stand-in speech services for the page about them, and yield what replaces its server's URL."""
+    if page != "docs/speech-services.md":
+        yield SPEECH_URL
+        return
+    with speech_services() as server:
+        for name, value in server.variables.items():
+            project.setenv(name, value)
+        yield server.url
+
+
+@pytest.fixture
+def run_command(project, monkeypatch, page, speech_url):
     """Return a function that runs a command, with agents at the addresses that the pages give."""
     ports = {}
 
@@ -58,6 +72,7 @@ def run_command(project, monkeypatch, page):
             subprocess.run([sys.executable, ROOT / words[1], *words[2:]], check=True)
             return None
         ports.clear()
+        words = [word.replace(SPEECH_URL, speech_url) for word in words]
         if any(re.search(r":5060|:7860|^shop$", word) for word in words):
             ports.update(sip=free_port(), webrtc=free_port())
             local = {"127.0.0.1:5060": ports["sip"], "localhost:7860": ports["webrtc"]}
