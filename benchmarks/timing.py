@@ -212,8 +212,8 @@ async def _measure(trials: list[TimedCall], targets: list[Target]) -> list[CallR
     with tempfile.TemporaryDirectory() as folder:
         cases = [case_of(trial, target, Path(folder)) for trial, target in zip(trials, targets, strict=True)]
         async with media_process() as exchange:
-            for case in cases:
-                await exchange.prepare(case.agent.target)
+            for target in targets:
+                await exchange.prepare(target)
             return await place(cases, exchange, Path(folder))
 
 
