@@ -5,7 +5,7 @@ Only what is shown to people is grouped. The records and JUnit XML keep every ch
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from linesim.formatting import pluralise
@@ -91,7 +91,7 @@ def without_measurements(text: str) -> str:
     return _MEASUREMENT.sub(lambda match: match[1] or "", text)
 
 
-def repeated_failure_notes(calls: Iterable[CallSummary]) -> Iterator[str]:
+def repeated_failure_notes(calls: Sequence[CallSummary]) -> Iterator[str]:
     """Yield a count for each failure and each warning that several calls share, the most frequent first."""
     failures: dict[Hashable, list[CallSummary]] = {}
     warnings: dict[str, list[str]] = {}
@@ -100,10 +100,12 @@ def repeated_failure_notes(calls: Iterable[CallSummary]) -> Iterator[str]:
             failures.setdefault(failure_signature(call), []).append(call)
         for key, warning in {without_measurements(each): each for each in call.warnings}.items():
             warnings.setdefault(key, []).append(warning)
+    has_agents = len({call.agent for call in calls}) > 1
     for first, *others in sorted(failures.values(), key=len, reverse=True):
         if others:
             verdict = "broke" if first.verdict == "broken" else "were not judged"
-            yield f"{len(others) + 1} calls {verdict} alike. In {first.name}, {call_failures(first)[0]}"
+            which = f"{len(others) + 1} calls to {first.agent}" if has_agents else f"{len(others) + 1} calls"
+            yield f"{which} {verdict} alike. In {first.name}, {call_failures(first)[0]}"
     yield from (
         f"{len(each)} calls have the warning: {each[0]}" for each in warnings.values() if len(each) > 1
     )

@@ -10,7 +10,7 @@ from rich.console import Console
 from linesim.record.call import Phrase, Stop, Transcript
 from linesim.record.findings import Finding
 from linesim.reports.console import ConsoleReport, SoakProgress
-from linesim.reports.failures import call_failures
+from linesim.reports.failures import call_failures, repeated_failure_notes
 from linesim.reports.junit import render_junit
 from linesim.reports.markdown import render_markdown
 from tests.reports.test_console_and_junit import run_of
@@ -91,6 +91,14 @@ def test_a_fault_that_left_one_reply_without_words_is_shown_once_for_all_replies
     call = judged(["One.", "Two."], replies=[None, "Fine."], audio_findings=[noise(1), noise(2)])
     (failure,) = call_failures(call)
     assert failure.others_note == "2 more checks with this cause: audio, completed"
+
+
+def test_a_count_of_calls_that_failed_alike_names_their_agent_if_there_are_several():
+    calls = [refused().model_copy(update={"agent": agent}) for agent in "aabb"]
+    assert [note.partition(" alike")[0] for note in repeated_failure_notes(calls)] == [
+        "2 calls to a were not judged",
+        "2 calls to b were not judged",
+    ]
 
 
 def test_twenty_calls_that_are_refused_alike_are_described_once_with_a_count():
