@@ -13,6 +13,7 @@ from linesim.cli.bench import bench
 from linesim.cli.degrade import degrade
 from linesim.cli.demo_agent import demo_agent
 from linesim.cli.init import init
+from linesim.cli.line import line
 from linesim.cli.process import surviving_closed_pipes
 from linesim.cli.run_commands import doctor, margin, simulate, soak, test
 from linesim.cli.runs import runs
@@ -28,7 +29,7 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (test, simulate, margin, soak, serve, watch, degrade, init, doctor, schema, demo_agent):
+for command in (test, simulate, margin, soak, serve, watch, degrade, line, init, doctor, schema, demo_agent):
     app.command()(command)
 app.add_typer(runs, name="runs")
 app.add_typer(bench, name="bench")

@@ -227,6 +227,9 @@ LINE_OPTIONS = _by_name(
             ("delay", "MS", "The mean added delay, which is at least three times the jitter."),
             ("outage", "MS", "The line goes dead for this long, now and then."),
             ("outage_every", "MS", "The mean time between outages (10s)."),
+            ("capture", "FILE", "Replay the loss and jitter of an RTP stream in a pcap or pcapng file."),
+            ("capture_stream", "N", "The stream's number, as `linesim line FILE` lists it (the worst)."),
+            ("capture_start", "MS", "How far into the stream each call begins (0)."),
         )
     )
 )
@@ -261,7 +264,8 @@ SPEC_OPTIONS = _by_name(
         "line",
         "text",
         "NAME",
-        "clean, landline, mobile, bad-mobile, speakerphone, car, cafe, bad-wifi, or a line from linesim.toml.",
+        "clean, landline, mobile, bad-mobile, speakerphone, car, cafe, bad-wifi, a line from linesim.toml, "
+        "or a .pcap or .pcapng file.",
         key="lines",
         repeated=True,
         needs_voice=True,

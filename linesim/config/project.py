@@ -11,7 +11,14 @@ from linesim.config.model import Config
 from linesim.config.schedule import Schedule
 from linesim.config.secrets import Secrets, UnsetVariable
 from linesim.errors import LinesimError, suggest_name
-from linesim.line.conditions import LINE_SETTINGS, PRESETS, Line, missing_prerequisite, parse_setting
+from linesim.line.conditions import (
+    LINE_SETTINGS,
+    PRESETS,
+    Line,
+    is_capture,
+    missing_prerequisite,
+    parse_setting,
+)
 from linesim.userfiles.loaders import load_toml
 from linesim.userfiles.validation import Document, KeyPath, ModelT, normalise_key
 
@@ -62,13 +69,18 @@ class Project:
             project._check_schedule(name, schedule)
         return project
 
-    def line(self, name: str) -> Line:
-        """Return the line of this name from linesim.toml, or else the preset."""
+    def line(self, name: str, folder: Path = Path()) -> Line:
+        """Return the line of this name from linesim.toml, or else the preset, or the capture at this path."""
         if (own := {each.lower(): each for each in self.config.lines}.get(name.lower())) is not None:
             try:
                 return _parse_line(self.config.lines[own], own, self.folder)
             except _BadSetting as error:
                 raise self.document.error(("lines", own, error.key), str(error)) from None
+        if is_capture(name):
+            try:
+                return Line(name=name, capture=parse_setting("capture", name, folder))
+            except ValueError as error:
+                raise LinesimError(f"The line {name}: {error}") from None
         if name.lower() not in PRESETS:
             hint = suggest_name(name, [*PRESETS, *self.config.lines])
             raise LinesimError(f'There is no line "{name}". {hint}')
@@ -76,7 +88,7 @@ class Project:
 
     def resolve_line(self, line: str | dict[str, Any], folder: Path) -> Line:
         """Return the line that a golden or a persona gives, by name or as settings."""
-        return self.line(line) if isinstance(line, str) else _parse_line(line, None, folder)
+        return self.line(line, folder) if isinstance(line, str) else _parse_line(line, None, folder)
 
     def relative(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.folder)).as_posix()
@@ -107,6 +119,8 @@ class Project:
                 hint = suggest_name(agent, self.config.agents)
                 raise error("agents", f"there is no [agents.{self.secrets.redact(agent)}]. {hint}")
         for line in schedule.lines:
+            if is_capture(line):
+                raise error("lines", f'name a line that has the capture: [lines.NAME] capture = "{line}"')
             try:
                 self.line(line)
             except LinesimError as failure:

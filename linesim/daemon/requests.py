@@ -17,7 +17,7 @@ from linesim.config.soak import SoakSettings
 from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError, suggest_name
 from linesim.line.acoustics import NOISE_KINDS
-from linesim.line.conditions import LINE_SETTINGS
+from linesim.line.conditions import LINE_SETTINGS, is_capture
 from linesim.record.call import CallRecord
 from linesim.runs.agents import is_demo
 from linesim.runs.personas import persona_folders
@@ -127,7 +127,7 @@ def rerun_request(record: CallRecord, first: RunRequest) -> RunRequest:
 def to_spec(project: Project, request: RunRequest) -> tuple[RunSpec, list[LoadedGolden]]:
     """Return the request's spec and the goldens that it selects, or refuse a name that the project lacks."""
     _check_agents(project, request.agents)
-    _check_line(request.line)
+    _check_lines(request.lines, request.line)
     fields = request.model_dump(include=set(RunSpec.model_fields)) | {
         "mode": request.kind,
         "soak": (request.soak or SoakSettings()) if request.kind == "soak" else None,
@@ -155,7 +155,12 @@ def _check_agents(project: Project, names: Sequence[str]) -> None:
             )
 
 
-def _check_line(settings: dict[str, str]) -> None:
+def _check_lines(names: Sequence[str], settings: dict[str, str]) -> None:
+    if "capture" in settings or any(is_capture(name) for each in names for name in each.split(",")):
+        raise LinesimError(
+            "The daemon opens no file that a request names. "
+            "For a capture, name a line that has it in the daemon's linesim.toml."
+        )
     for name in settings.keys() - LINE_SETTINGS.keys():
         raise LinesimError(f'A line has no setting "{name}". {suggest_name(name, LINE_SETTINGS)}')
     noises = settings["noise"].split(",") if "noise" in settings else []

@@ -157,7 +157,7 @@ def _clean_transcripts(record: CallRecord, turn: Turn) -> list[str]:
         and line.echo_db is None
         and line.handset == "normal"
         and line.codec in _CLEAN_CODECS
-        and not (line.packet_loss or line.jitter_ms or line.outage_ms)
+        and not line.damages_packets
     )
     transcripts = (turn.clean_reference, turn.reference if is_intact else None)
     return [text for text in transcripts if text is not None]

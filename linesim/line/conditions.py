@@ -1,10 +1,11 @@
 """The conditions of a line, the parsers of their values, and the named presets."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from linesim.errors import LinesimError, suggest_name
 from linesim.line.acoustics import HANDSET_GAIN_DB, NOISE_KINDS
@@ -12,13 +13,19 @@ from linesim.line.codecs import CODECS
 from linesim.userfiles.loaders import resolve_path
 from linesim.userfiles.validation import parse_milliseconds, parse_quantity, parse_share
 
+if TYPE_CHECKING:
+    from linesim.line.capture import CapturedStream
+
 _MIN_DELAY_IN_JITTERS = 3
 _PREREQUISITES = {
     "noise": "background_noise",
     "echo_delay": "echo",
     "loss_burst": "packet_loss",
     "outage_every": "outage",
+    "capture_stream": "capture",
+    "capture_start": "capture",
 }
+_CAPTURE_SUFFIXES = (".pcap", ".pcapng", ".cap")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +46,11 @@ class Line:
     delay_ms: float = 0.0
     outage_ms: float = 0.0  # The line goes dead for this long at a time.
     outage_every_ms: float = 10_000.0  # This is the mean time from the end of one outage to the next.
+    capture: str | None = (
+        None  # This is the path of a pcap or pcapng file, whose loss and jitter are replayed.
+    )
+    capture_stream: int | None = None  # None selects the capture's worst stream.
+    capture_start_ms: float = 0.0
     name: str | None = None
 
     def __post_init__(self) -> None:
@@ -67,7 +79,20 @@ class Line:
         return self == Line()
 
     def in_words(self) -> str:
-        return self.describe() if self.name in (None, self.describe()) else f"{self.name}: {self.describe()}"
+        """Return the name and the conditions. This reads the capture, if the line has one."""
+        words = self.describe()
+        if self.name not in (None, words) and not is_capture(str(self.name)):
+            words = f"{self.name}: {words}"
+        if (stream := self.captured_stream()) is not None:
+            words += f". Stream {stream.number} goes to {stream.flow.destination}, with {stream.describe()}"
+        return words
+
+    def captured_stream(self) -> "CapturedStream | None":
+        if self.capture is None:
+            return None
+        from linesim.line.capture import choose_stream
+
+        return choose_stream(Path(self.capture), self.capture_stream, self.capture_start_ms)
 
     def changed(self, **fields: Any) -> "Line":
         return replace(self, **fields)
@@ -99,7 +124,16 @@ class Line:
             parts.append(f"{self.mean_delay_ms:g} ms of delay{raised}")
         if self.outage_ms:
             parts.append(f"an outage of {self.outage_ms:g} ms about every {self.outage_every_ms / 1000:g} s")
+        if self.capture is not None:
+            stream = f"stream {self.capture_stream} of " if self.capture_stream else ""
+            start = f" from {self.capture_start_ms / 1000:g} s on" if self.capture_start_ms else ""
+            parts.append(f"the loss and jitter of {stream}{Path(self.capture).name}{start}")
         return parts
+
+
+def is_capture(name: str) -> bool:
+    """Return whether a line's name is the path of a capture."""
+    return name.strip().lower().endswith(_CAPTURE_SUFFIXES)
 
 
 def _is_off(value: Any) -> bool:
@@ -128,6 +162,14 @@ def _burst(value: Any) -> float | None:
     return _within(1, 500, "packets", parse_quantity(value, "packets?", "3 (packets)")[0])
 
 
+def _stream_number(value: Any) -> int | None:
+    if value is None:
+        return None
+    if not re.fullmatch(r"[1-9][0-9]{0,4}", str(value).strip()):
+        raise ValueError("it must be a stream's number, such as 2. `linesim line FILE` lists them.")
+    return int(value)
+
+
 def _one_of(choices: Any, what: str, value: Any) -> str:
     name = str(value).strip().lower()
     if name not in choices:
@@ -149,6 +191,9 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "delay_ms": partial(_time, 0, 2000),
     "outage_ms": partial(_time, 0, 60_000),
     "outage_every_ms": partial(_time, 100, 3_600_000),
+    "capture": lambda value: None if value is None else str(value),
+    "capture_stream": _stream_number,
+    "capture_start_ms": partial(_time, 0, 3_600_000),
 }
 
 # This maps each flag, and each key of a line in linesim.toml, to the field that it sets.
@@ -166,7 +211,11 @@ def missing_prerequisite(name: str, line: Line) -> str | None:
 
 
 def parse_setting(name: str, value: Any, folder: Path = Path()) -> Any:
-    """Parse the value of one setting. The path of a noise recording is relative to `folder`."""
+    """Parse the value of one setting. The path of a noise recording or a capture is relative to `folder`."""
+    if name == "capture":
+        if not (path := resolve_path(str(value), folder)).is_file():
+            raise ValueError(f"there is no capture at {path}. Give the path of a pcap or pcapng file.")
+        return str(path.absolute())
     if name != "noise":
         return _PARSERS[LINE_SETTINGS[name]](value)
     if (text := str(value)).lower() in NOISE_KINDS:

@@ -43,6 +43,14 @@ class RequestedLine(BaseModel):
     delay_ms: float = 0.0
     outage_ms: float = 0.0
     outage_every_ms: float | None = None
+    capture: str | None = None
+    capture_stream: int | None = None
+    capture_start_ms: float = 0.0
+
+    @property
+    def damages_packets(self) -> bool:
+        """Whether it may lose packets, or make them too late to be played."""
+        return bool(self.packet_loss or self.jitter_ms or self.outage_ms or self.capture)
 
     @classmethod
     def of(cls, line: Line) -> "RequestedLine":
@@ -50,6 +58,7 @@ class RequestedLine(BaseModel):
             "noise": None if line.snr_db is None else Path(line.noise).name,
             "echo_delay_ms": None if line.echo_db is None else line.echo_delay_ms,
             "outage_every_ms": line.outage_every_ms if line.outage_ms else None,
+            "capture": line.capture and Path(line.capture).name,
         }
         return cls.model_validate(asdict(line) | in_use)
 

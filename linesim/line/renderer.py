@@ -1,6 +1,7 @@
 """Renders the line in blocks, ahead of the clock: it mixes speech with noise, encodes it, and applies the network."""
 
 import itertools
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from linesim.audio.levels import SPEECH_DBOV
 from linesim.audio.samples import Flags, LowLatencyResampler, Samples, silence
 from linesim.clock import TICK_MS, TICK_S
 from linesim.line.acoustics import HANDSET_GAIN_DB, NoisePlayer, noise_loop
+from linesim.line.capture import PacketTrace
 from linesim.line.codecs import CODECS, Codec, RepairingDecoder, linear_pcm
 from linesim.line.concealment import Concealer
 from linesim.line.conditions import Line
@@ -30,16 +32,18 @@ class LinePlan:
     randomness: SeededRandom
     rate: int
     noise: Samples | None
+    trace: PacketTrace | None = None
 
     @classmethod
     def of(cls, line: Line, randomness: SeededRandom, usual_rate: int) -> "LinePlan":
-        """Prepare a line. Raise `LinesimError` if its noise cannot be read, or its codec is not installed."""
+        """Prepare a line. Raise `LinesimError` if a file of it cannot be read, or its codec is not installed."""
         rate = usual_rate
         if line.codec is not None:
             CODECS[line.codec].encoder()
             rate = CODECS[line.codec].rate
         noise = None if line.snr_db is None else noise_loop(line.noise, rate, line.handset)
-        return cls(line, randomness, rate, noise)
+        stream = line.captured_stream()
+        return cls(line, randomness, rate, noise, stream and stream.in_ticks(line.capture_start_ms))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +71,7 @@ class LineRoute:
     jitter buffer and concealment, as at a carrier.
     """
 
-    def __init__(self, line: Line, rate: int, wire: WireFormat) -> None:
+    def __init__(self, line: Line, rate: int, wire: WireFormat, trace: PacketTrace | None = None) -> None:
         self.wire = wire
         self.before: _CodecLeg | None = None
         if line.codec is not None and line.codec != wire.codec.name:
@@ -76,12 +80,13 @@ class LineRoute:
             codec = wire.codec if wire.codec.name in CODECS else linear_pcm(rate)
             self.before = _CodecLeg(codec, rate, conceals=True)
         self._wire_leg = _CodecLeg(wire.codec, rate, conceals=False)
-        self._deadline_ms = line.mean_delay_ms
-        if line.jitter_ms:
-            self._deadline_ms += max(_BUFFERED_JITTERS * line.jitter_ms, TICK_MS)
+        mean_delay_ms = line.mean_delay_ms + (trace.mean_delay_ms if trace else 0)
+        self._deadline_ms = mean_delay_ms
+        if jitter_ms := math.hypot(line.jitter_ms, trace.jitter_ms if trace else 0):
+            self._deadline_ms += max(_BUFFERED_JITTERS * jitter_ms, TICK_MS)
         self._in_transit = silence(round(self._deadline_ms * rate / 1000) if wire.reliable else 0)
         # On average, packets are held this long before they are sent.
-        self.flight_s = 0.0 if wire.reliable else line.mean_delay_ms / 1000
+        self.flight_s = 0.0 if wire.reliable else mean_delay_ms / 1000
         # This is the delay and the jitter buffer before a reliable wire.
         self.buffered_s = len(self._in_transit) / rate
         # A sound is sent this much later than it was made.
@@ -125,7 +130,7 @@ class LineRenderer:
             noise_dbov = SPEECH_DBOV + HANDSET_GAIN_DB[line.handset] - line.snr_db
             self._noise = NoisePlayer(plan.noise, noise_dbov, plan.rate)
         self._route: LineRoute | None = None
-        self._is_first_block = True
+        self._packets = 0
         self._hangover_packets = 0
         self.begin("start")
 
@@ -164,7 +169,7 @@ class LineRenderer:
     def route(self, wire: WireFormat) -> LineRoute:
         """Return the route to this wire. It is rebuilt when a renegotiation changes the wire."""
         if self._route is None or (self._route.wire is not wire and self._route.wire != wire):
-            self._route = LineRoute(self._plan.line, self._plan.rate, wire)
+            self._route = LineRoute(self._plan.line, self._plan.rate, wire, self._plan.trace)
         return self._route
 
     def _gate(self, frames: Samples, route: LineRoute) -> Flags:
@@ -178,12 +183,18 @@ class LineRenderer:
 
     def _next_outcomes(self, count: int, route: LineRoute) -> PacketOutcomes:
         outcomes = self._network.outcomes(count)
+        if (trace := self._plan.trace) is not None:  # It runs on through the steps, and repeats at its end.
+            captured = np.arange(self._packets, self._packets + count) % len(trace.lost)
+            outcomes = PacketOutcomes(
+                outcomes.lost | trace.lost[captured], outcomes.delay_ms + trace.delay_ms[captured]
+            )
         for dropped in self._dropped:
             first = self._position - round(route.loss_delay_s * self._plan.rate)
             starts = first + np.arange(count) * self.packet_samples
             outcomes.lost[(starts + self.packet_samples > dropped.start) & (starts < dropped.stop)] = True
-        if self._is_first_block:  # A receiver cannot tell that the first packet of a stream is missing.
-            outcomes.lost[0] = self._is_first_block = False
+        if not self._packets:  # A receiver cannot tell that the first packet of a stream is missing.
+            outcomes.lost[0] = False
+        self._packets += count
         return outcomes
 
 

@@ -85,8 +85,8 @@ class RunPlan:
         """Return the run's record before its first call. Its paths are relative to the project."""
         project, spec, settings = self.project, self.spec, self.project.config.run
         line = dict(spec.line)
-        if "noise" in line:  # A call's record, too, has only the name of a noise recording.
-            line["noise"] = ",".join(Path(each).name for each in line["noise"].split(","))
+        for key in line.keys() & {"noise", "capture"}:  # A call's record, too, has only the file's name.
+            line[key] = ",".join(Path(each).name for each in line[key].split(","))
         setup = spec.changed(
             line=line,
             settings=settings.model_dump(mode="json", exclude_unset=True),

@@ -20,17 +20,19 @@ from linesim.userfiles.validation import normalise_key
 
 
 def recorded_line(project: Project, call: CallSummary, known: Sequence[Line] = ()) -> Line:
-    """Return the line that a call had. Raise `LinesimError` if its noise recording cannot be found."""
+    """Return the line that a call had. Raise `LinesimError` if its noise recording or capture cannot be found."""
     asked = call.line.asked
     line = Line(**asked.model_dump(exclude_none=True))
-    if asked.noise is None or asked.noise in NOISE_KINDS:
-        return line
-    lines = [*known, *_golden_lines(project, call), *map(project.line, project.config.lines)]
-    paths = [Path(each.noise) for each in sorted(lines, key=lambda each: RequestedLine.of(each) != asked)]
-    for path in [*paths, project.folder / "fixtures" / asked.noise, project.folder / asked.noise]:
-        if path.name == asked.noise and path.is_file():
-            return line.changed(noise=str(path.absolute()))
-    raise LinesimError(f'The noise of that call, "{asked.noise}", cannot be found. Put it in fixtures/.')
+    names = {"noise": None if asked.noise in NOISE_KINDS else asked.noise, "capture": asked.capture}
+    for field, name in ((field, name) for field, name in names.items() if name is not None):
+        lines = [*known, *_golden_lines(project, call), *map(project.line, project.config.lines)]
+        lines.sort(key=lambda each: RequestedLine.of(each) != asked)
+        paths = [Path(getattr(each, field) or "") for each in lines]
+        paths += [Path(asked.name or ""), project.folder / "fixtures" / name, project.folder / name]
+        if (path := next((path for path in paths if path.name == name and path.is_file()), None)) is None:
+            raise LinesimError(f'The {field} of that call, "{name}", cannot be found. Put it in fixtures/.')
+        line = line.changed(**{field: str(path.absolute())})
+    return line
 
 
 def replay_arguments(
@@ -143,5 +145,6 @@ def _line_flags(project: Project, record: CallRecord, line: Line) -> list[str]:
 
 def _value(project: Project, name: str, value: float | str) -> str:
     if isinstance(value, str):
-        return _typed_path(project, Path(value)) if name == "noise" and value not in NOISE_KINDS else value
+        is_path = name == "capture" or (name == "noise" and value not in NOISE_KINDS)
+        return _typed_path(project, Path(value)) if is_path else value
     return f"{value * 100:.12g}%" if name == "packet_loss" else f"{value:.15g}"

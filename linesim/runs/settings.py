@@ -42,7 +42,11 @@ def resolve_lines(
 
 
 def _split_values(name: str, text: str) -> list[str]:
-    return [text] if name == "noise" and Path(text).is_file() else [part.strip() for part in text.split(",")]
+    return (
+        [text]
+        if name in ("noise", "capture") and Path(text).is_file()
+        else [part.strip() for part in text.split(",")]
+    )
 
 
 def _parse_value(name: str, text: str) -> Any:

@@ -97,6 +97,8 @@ def _describe_requested(line: RequestedLine) -> str:
     parts += [f"{ms:g} ms of {name}" for name in ("jitter", "delay") if (ms := getattr(line, f"{name}_ms"))]
     if line.outage_ms:
         parts.append(f"an outage of {line.outage_ms:g} ms every {(line.outage_every_ms or 0) / 1000:g} s")
+    if line.capture is not None:
+        parts.append(f"the loss and jitter of {line.capture}")
     if line.echo_db is not None:
         parts.append(f"an echo {line.echo_db:g} dB down, after {line.echo_delay_ms or 0:g} ms")
     if line.handset != "normal":

@@ -22,6 +22,7 @@ _PARTS = {
     "packet loss": ("packet_loss", "loss_burst"),
     "jitter and delay": ("jitter_ms", "delay_ms"),
     "outages": ("outage_ms", "outage_every_ms"),
+    "the capture": ("capture", "capture_stream", "capture_start_ms"),
     "echo": ("echo_db", "echo_delay_ms"),
     "the codec": ("codec",),
     "the handset": ("handset",),
