@@ -13,7 +13,7 @@ from rich.text import Text
 from linesim.config.spec import RunKind
 from linesim.errors import LinesimError
 from linesim.record.call import CallRecord, CaseKey
-from linesim.record.events import Event
+from linesim.record.events import Event, planned_keys
 from linesim.record.run import Run
 from linesim.record.store import write_atomically
 from linesim.reports.console import ConsoleReport, RunProgress, SoakProgress, verdict_badge
@@ -79,9 +79,7 @@ class RunDisplay:
         if event.type == "notice":
             self.say(facts["label"], facts["text"])
         elif event.type == "cells":
-            self._begin(
-                Path(facts["folder"]), [CaseKey(*row[:3]) for row in facts["cells"] for _ in range(row[3])]
-            )
+            self._begin(Path(facts["folder"]), planned_keys(event))
         elif event.type == "line" and self._report is not None and self._mode != "soak":
             self._report.line(facts["who"], facts["text"])
         elif self._progress is not None:

@@ -146,7 +146,7 @@ def _alert_body(text: str, event: str, schedule: str | None) -> dict[str, Any]:
 
 def _outcomes(calls: list[dict[str, Any]]) -> list[CallOutcome]:
     return [
-        CallOutcome(CaseKey(call["name"], call["agent"], call["line"]), call["verdict"], call["latency_ms"])
+        CallOutcome(CaseKey.from_facts(call), call["verdict"], call["latency_ms"])
         for call in cast(list[JudgedFacts], calls)
     ]
 

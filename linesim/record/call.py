@@ -1,7 +1,7 @@
 """The record of one call. Times are milliseconds from the start of the recording, and None means not measured."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from statistics import fmean, median
 from typing import Annotated, Any, Literal, NamedTuple, Protocol
@@ -33,6 +33,26 @@ class CaseKey(NamedTuple):
     """The name of the golden or the persona."""
     agent: str
     line: str
+    voice: str = ""
+    """The caller's voice. It is empty unless the run names several."""
+    pace: float = 1
+    """The caller's pace, as a multiple of the usual one."""
+
+    @classmethod
+    def from_facts(cls, facts: Mapping[str, Any]) -> "CaseKey":
+        """Return the key in the facts of a `planned` or `judged` event."""
+        name, agent, line, voice = (
+            str(facts.get(each) or "") for each in ("name", "agent", "line", "caller_voice")
+        )
+        return cls(
+            name, agent, line, voice, pace if isinstance(pace := facts.get("pace"), int | float) else 1
+        )
+
+    def label(self, axis: str) -> str:
+        """Return the words that tell this key from others along the axis, which is the name of a field."""
+        if axis == "pace":
+            return f"pace {self.pace:g}"
+        return self.voice or "the usual voice" if axis == "voice" else str(getattr(self, axis))
 
 
 class StoredModel(BaseModel):
@@ -297,6 +317,11 @@ class CallSummary(StoredModel):
     variant: str | None = None
     """The variant that the caller said in place of a step's own words."""
     transport: str | None = None
+    voice: str | None = None
+    caller_voice: str | None = None
+    """The caller's voice as the run's matrix has it. It is None unless the run names several."""
+    pace: float | None = None
+    """It is None unless the run names a pace or several voices. Every step is then said exactly as was asked."""
     seed: int
     iteration: int
     started: datetime
@@ -324,7 +349,7 @@ class CallSummary(StoredModel):
 
     @property
     def case_key(self) -> CaseKey:
-        return CaseKey(self.name, self.agent, self.line.label)
+        return CaseKey(self.name, self.agent, self.line.label, self.caller_voice or "", self.pace or 1)
 
     @property
     def was_placed(self) -> bool:
@@ -375,7 +400,6 @@ class CallRecord(CallSummary):
     """Whether the persona hung up because it had taken all the turns that it may."""
     source: str | None = None
     """The golden's file."""
-    voice: str | None = None
     recogniser: str | None = None
     voice_revision: str | None = None
     recogniser_revision: str | None = None

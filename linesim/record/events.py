@@ -3,11 +3,13 @@
 `EVENT_TYPES` lists every type. The docstring of a type's class is its entry in the reference.
 """
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any, Literal, TypedDict, TypeVar, cast
 
-from linesim.record.call import CallSummary, Party, Verdict
+from linesim.record.call import CallSummary, CaseKey, Party, Verdict
 
 Facts = TypeVar("Facts")
 _MAX_REASON_LENGTH = 300
@@ -50,6 +52,8 @@ class PlannedFacts(TypedDict):
     name: str
     agent: str
     line: str
+    caller_voice: str | None
+    pace: float | None
     mode: Literal["spoken", "written"]
     seed: int
     iteration: int
@@ -247,9 +251,13 @@ class NoticeFacts(TypedDict):
 
 
 class CellsFacts(TypedDict):
-    """The run's folder, and its plan as `[name, agent, line, calls]` rows. Only the daemon sends this."""
+    """The run's folder, and its plan as `[name, agent, line, calls]` rows. Only the daemon sends this.
+
+    `callers` has the `[voice, pace]` of each row. The voice is empty unless the run names several.
+    """
 
     cells: list[list[str | int]]
+    callers: list[list[str | float]]
     folder: str
 
 
@@ -280,8 +288,22 @@ EVENT_TYPES: dict[str, type] = {
 }
 
 
+def cells(keys: Iterable[CaseKey], folder: str) -> Event:
+    """`keys` has one key for each planned call."""
+    counts = Counter(keys)
+    rows = [[key.scenario, key.agent, key.line, calls] for key, calls in counts.items()]
+    callers = [[key.voice, key.pace] for key in counts]
+    return Event("", "cells", None, {"cells": rows, "callers": callers, "folder": folder})
+
+
+def planned_keys(event: Event) -> list[CaseKey]:
+    """Return a key for each call that a `cells` event plans."""
+    rows = zip_longest(event.facts["cells"], event.facts.get("callers", ()), fillvalue=())
+    return [CaseKey(*row[:3], *caller) for row, caller in rows for _ in range(row[3])]
+
+
 def planned(call: CallSummary) -> Event:
-    facts = call.model_dump(include={"name", "agent", "mode", "seed", "iteration"})
+    facts = call.model_dump(include={"name", "agent", "caller_voice", "pace", "mode", "seed", "iteration"})
     return Event(call.id, "planned", None, {"line": call.line.label} | facts)
 
 

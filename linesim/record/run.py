@@ -1,7 +1,7 @@
 """The record of a run, and how verdicts add up."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 
 from pydantic import Field
@@ -9,6 +9,7 @@ from pydantic import Field
 from linesim.config.spec import RunKind, RunSpec
 from linesim.record.blame import Blame
 from linesim.record.call import FORMAT, CallSummary, CaseKey, EarlierVerdict, StoredModel, Verdict
+from linesim.record.callers import CallerResult, CallerTally
 from linesim.record.comparison import Comparison
 from linesim.record.margin import Margin
 from linesim.record.soak import SoakSummary
@@ -18,29 +19,51 @@ _ROUNDING = 1e-9
 
 
 class CaseNamer:
-    """Names a case by its golden, and by its agent and line where those vary in the run."""
+    """Names a case by its golden, and by its agent, line, voice and pace where those vary in the run."""
 
-    def __init__(self, keys: Sequence[CaseKey]) -> None:
-        self._varying = [part for part in (1, 2) if len({key[part] for key in keys}) > 1]
-        self.is_matrix = bool(self._varying)
+    def __init__(self, keys: Collection[CaseKey]) -> None:
+        self.varying = [axis for axis in CaseKey._fields[1:] if len({getattr(key, axis) for key in keys}) > 1]
+        self.is_matrix = bool(self.varying)
 
     def __call__(self, key: CaseKey) -> str:
-        return f"{key[0]} [{'; '.join(key[part] for part in self._varying)}]" if self.is_matrix else key[0]
+        return (
+            f"{key.scenario} [{'; '.join(map(key.label, self.varying))}]" if self.is_matrix else key.scenario
+        )
+
+    def column(self, key: CaseKey) -> str:
+        """Return the heading of the key's column, in a table that has a row for each golden."""
+        return ", ".join(map(key.label, self.varying or ["line"]))
 
 
 class CaseResult(StoredModel):
-    """The result of one golden with one agent on one line, over all its iterations."""
+    """The result of one golden with one agent, line, voice and pace, over all its iterations."""
 
     name: str
     agent: str
     line: str
+    voice: str | None = None
+    pace: float = 1
     verdict: Verdict
     calls: int
     held: int
 
+    @classmethod
+    def of(cls, key: CaseKey, verdict: Verdict, calls: int, held: int) -> "CaseResult":
+        name, agent, line, voice, pace = key
+        return cls(
+            name=name,
+            agent=agent,
+            line=line,
+            voice=voice or None,
+            pace=pace,
+            verdict=verdict,
+            calls=calls,
+            held=held,
+        )
+
     @property
     def case_key(self) -> CaseKey:
-        return CaseKey(self.name, self.agent, self.line)
+        return CaseKey(self.name, self.agent, self.line, self.voice or "", self.pace)
 
 
 class Run(StoredModel):
@@ -60,6 +83,10 @@ class Run(StoredModel):
     pass_rate: float
     setup: RunSpec = RunSpec()
     results: list[CaseResult] = Field(default=[])
+    voices: dict[str, str] = Field(default={})
+    """The words that describe each voice of a run that names several, where linesim knows the voice."""
+    callers: list[CallerResult] = Field(default=[])
+    """How each agent did with each voice and at each pace, in a run that has several."""
     margins: list[Margin] = Field(default=[])
     baseline: Comparison | None = None
     blames: list[Blame] = Field(default=[])
@@ -79,12 +106,22 @@ class Run(StoredModel):
         by_key = {key: Counter[Verdict]() for key in planned} | dict(counted or {})
         for call in self.calls if counted is None else ():
             by_key.setdefault(call.case_key, Counter())[call.verdict] += 1
+        if counted is None:
+            self.compare_callers()
         self.results = [
             case_result(key, verdicts, max(planned.get(key, 0), verdicts.total()), self.pass_rate)
             for key, verdicts in by_key.items()
         ]
         verdict = worst(result.verdict for result in self.results) if any(by_key.values()) else "not_judged"
         self.verdict = "not_judged" if self.interrupted and verdict == "held" else verdict
+
+    def compare_callers(self, tally: CallerTally | None = None) -> None:
+        """Work out `callers`, from the tally or else from the calls. A margin search breaks calls on purpose."""
+        if tally is None:
+            tally = CallerTally()
+            for call in self.calls:
+                tally.add(call)
+        self.callers = [] if self.kind == "margin" else tally.results(self.voices)
 
     def calls_of(self, result: CaseResult) -> list[CallSummary]:
         return [call for call in self.calls if call.case_key == result.case_key]
@@ -112,5 +149,4 @@ def case_result(key: CaseKey, verdicts: Counter[Verdict], planned: int, pass_rat
         verdict = "held"
     else:
         verdict = "broken" if verdicts["broken"] else "not_judged"
-    name, agent, line = key
-    return CaseResult(name=name, agent=agent, line=line, verdict=verdict, calls=planned, held=held)
+    return CaseResult.of(key, verdict, planned, held)

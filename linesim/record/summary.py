@@ -61,7 +61,7 @@ class RunSummary:
 
         The event has only the call's slowest reply, and it adds nothing to `flaky` or `skipped_checks`.
         """
-        key = CaseKey(*(str(facts.get(name, "")) for name in ("name", "agent", "line")))
+        key = CaseKey.from_facts(facts)
         verdict: Verdict = facts["verdict"] if facts.get("verdict") in get_args(Verdict) else "not_judged"
         latency_ms = facts.get("latency_ms")
         self._count(key, verdict, [latency_ms] if isinstance(latency_ms, int) else [])

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 
 from linesim.record.call import CallRecord, CallSummary, CaseKey, Verdict
+from linesim.record.callers import CallerTally
 from linesim.record.control import hold_journal, is_running, locked
 from linesim.record.events import Event
 from linesim.record.run import Run
@@ -27,6 +28,7 @@ class RunWriter:
             self._spool = tempfile.TemporaryFile(dir=store.folder, buffering=0)  # noqa: SIM115
         self._positions, self._ends = array("q"), array("q", [0])
         self._verdicts: dict[CaseKey, Counter[Verdict]] = defaultdict(Counter)
+        self._callers = CallerTally()
         self._lock = contextlib.ExitStack()
         run.placed = 0
 
@@ -53,6 +55,7 @@ class RunWriter:
         self._positions.append(len(self._positions) if position is None else position)
         self._ends.append(end)
         self._verdicts[call.case_key][call.verdict] += 1
+        self._callers.add(call)
         self.run.placed = len(self._positions)
 
     def save(self) -> None:
@@ -64,6 +67,7 @@ class RunWriter:
             self.run.interrupted |= interrupted
             self.run.finished = self.run.finished or datetime.now(UTC)
             self.run.work_out_verdict(self._planned, self._verdicts)
+            self.run.compare_callers(self._callers)
             self.conclude(self.run)
             self.store.save_run(self.run, self._entries())
             with contextlib.suppress(StoreError):  # run.json already has all that the event says.

@@ -161,7 +161,7 @@ class SoakTally:
         soak.total = CallGroup(name="all", **self.total.group_fields())
         soak.skipped, soak.skipped_checks = self._summary.calls["skipped"], self._summary.skipped_checks
         soak.by_kind = [self._kind_rate(name, broken) for name, broken in self._kinds.most_common()]
-        soak.by_golden, soak.by_agent, soak.by_line = map(self._groups_by_axis, range(3))
+        soak.by_golden, soak.by_agent, soak.by_line = map(self._groups_by_axis, CaseKey._fields[:3])
         soak.by_concurrency, soak.over_time = list(self._concurrency_bands()), list(self._periods())
         soak.doubts = sorted(self._unjudged.values(), key=lambda group: -group.calls)
         soak.failures = list(self._failures)
@@ -185,11 +185,11 @@ class SoakTally:
             self._period_s = longer_s
         return self._by_period[int(at_s // self._period_s)]
 
-    def _groups_by_axis(self, axis: int) -> list[CallGroup]:
+    def _groups_by_axis(self, axis: str) -> list[CallGroup]:
         groups: dict[str, SoakCounts] = defaultdict(SoakCounts)
         for key, counts in self.by_case.items():
             if counts.calls or not self.skipped[key]:
-                groups[key[axis]].merge(counts)
+                groups[key.label(axis)].merge(counts)
         return [CallGroup(name=name, **counts.group_fields()) for name, counts in groups.items()]
 
     def _concurrency_bands(self) -> Iterator[CallGroup]:

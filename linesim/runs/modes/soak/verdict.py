@@ -66,7 +66,7 @@ def _shortfalls(summary: SoakSummary, *, concurrency_was_set: bool) -> Iterator[
     if summary.ended == "max_minutes":
         yield "the calls used up --max-minutes before the soak was over"
     if summary.uncalled:
-        yield f"{summary.uncalled:,} of the goldens, counted on each line with each agent, had no call"
+        yield f"{summary.uncalled:,} of the goldens, counted on each line with each agent and caller, had no call"
     if summary.ended == "max_calls" and settings.ramp > load.dialling_s:
         yield "the cap came before the ramp was over, so the full load was never reached"
     if cause := _capped_under_concurrency(settings):
@@ -97,13 +97,11 @@ def conclude(run: Run, summary: SoakSummary, tally: SoakTally) -> None:
     run.soak = summary
     run.verdict, summary.reason = _soak_verdict(summary, tally.total, "concurrency" in run.setup.settings)
     run.results = [
-        CaseResult(
-            name=key.scenario,
-            agent=key.agent,
-            line=key.line,
-            verdict=_calls_verdict(counts, summary.settings)[0] if counts.calls else "skipped",
-            calls=counts.calls + tally.skipped[key],
-            held=counts.held,
+        CaseResult.of(
+            key,
+            _calls_verdict(counts, summary.settings)[0] if counts.calls else "skipped",
+            counts.calls + tally.skipped[key],
+            counts.held,
         )
         for key, counts in tally.by_case.items()
         if counts.calls or tally.skipped[key]
@@ -209,5 +207,6 @@ def recount(run: Run, folder: Path) -> str:
         tally.add(call, conditions, replay)
         if call.verdict == "broken":
             entries.append(_failure_entry(call, replay))
+    run.compare_callers()
     conclude(run, run.soak, tally)
     return "".join(entries)
