@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from linesim.language.markup import plain_text, validate_marks
+from linesim.scenarios.call_data import CallerId, Parameters
 from linesim.scenarios.expect import STORED, Assertion, Expect, ReplyExpect, Terms, Words
 from linesim.userfiles.validation import (
     FileModel,
@@ -253,6 +254,10 @@ class Golden(FileModel):
     tags: Annotated[list[Text], OneOrMany] = Field(default=[])
     language: Annotated[list[Text], OneOrMany] = Field(default=[])
     pickup: Annotated[Literal["hello", "voicemail", "busy", "no-answer"], Lowercase] = "hello"
+    caller_id: CallerId | None = None
+    """The number that the call comes from, in place of the agent's own `caller_id`."""
+    parameters: Parameters = Field(default={})
+    """They travel with the call, as the transport's headers, custom parameters or variables."""
     greeting: bool = True
     numbers: bool = True
     reply_gap_ms: Annotated[Milliseconds, Field(ge=300)] | None = None

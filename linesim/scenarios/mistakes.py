@@ -25,11 +25,11 @@ _NAME_KEYS = _TOOL_KEYS | {"tags", "language", "ids", "retrieval", "python"}
 _EXACT_KEYS = STRUCTURE_KEYS | PATTERN_KEYS | {"value", "tags", "ids", "retrieval", "transferred_to"}
 _PROSE_KEYS = frozenset(
     {"rubric", "goal", "about", "style", "accepts_when", "declines_when", "facts", "vars"}
-    | {"prompts", "raw", "system", "developer"}
+    | {"parameters", "prompts", "raw", "system", "developer"}
 )
 _TEXT_KEYS = SPOKEN_KEYS | TERM_KEYS | STRUCTURE_KEYS | _PROSE_KEYS | PATTERN_KEYS | {"value", "play", "dtmf"}
 _KEYS_OF_FREE_DATA = STRUCTURE_KEYS | {
-    *("facts", "vars", "value", "providers", "metadata", "line"),
+    *("facts", "vars", "parameters", "value", "providers", "metadata", "line"),
     *("targets", "options", "state", "memory", "events"),  # Other tools' formats have these.
 }
 

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, JsonValue
 
 from linesim.errors import LinesimError, suggest_name
 from linesim.language.markup import marks_in, plain_text
+from linesim.scenarios.call_data import CallerId, Parameters
 from linesim.scenarios.documents import load_documents, without_blanks
 from linesim.scenarios.expect import Expect
 from linesim.scenarios.golden import Golden, MarkedWords, Step, UnsupportedCheck
@@ -65,6 +66,10 @@ class Persona(FileModel):
     style: Text | None = None
     facts: dict[str, MarkedWords] = Field(default={})
     language: Annotated[list[Text], OneOrMany] = Field(default=[])
+    caller_id: CallerId | None = None
+    """The number that the call comes from, in place of the agent's own `caller_id`."""
+    parameters: Parameters = Field(default={})
+    """They travel with the call, as the transport's headers, custom parameters or variables."""
     tts: Text | None = None
     voice: Text | None = None
     llm: Text | None = None
@@ -102,8 +107,8 @@ class Persona(FileModel):
         expect = self.expect.model_copy(update={"rubric": rubrics})
         steps = steps or [Step(say=self.goal)]
         golden = Golden(name=self.name, input=steps, expect=expect, facts=plain.facts, language=self.language)
-        unsupported = {"unsupported_checks": self.unsupported_checks} if self.unsupported_checks else {}
-        return golden.model_copy(update=unsupported)
+        shared = ("caller_id", "parameters", "unsupported_checks")
+        return golden.model_copy(update={key: getattr(self, key) for key in shared if getattr(self, key)})
 
 
 def find_persona(name: str, folders: list[Path]) -> tuple[Persona, Path]:
