@@ -33,6 +33,7 @@ from linesim.judges.overload import withhold_for_overload
 from linesim.judges.platform_record import apply_platform_record
 from linesim.judges.protocol import Judge, JudgeContext
 from linesim.judges.tool_calls import with_duplicate_call_warnings
+from linesim.judges.unclear_speech import withhold_for_unclear_speech
 from linesim.judges.unsupported import withhold_unsupported
 from linesim.record.call import CallRecord, Check, Verdict
 from linesim.record.redaction import other_wordings, redact_reasons
@@ -237,11 +238,13 @@ def _withhold_unproven(record: CallRecord) -> None:
     if not record.listened:
         _replace([check for check in others if needs_transcript(check.judge)], "broken", _NOT_SAMPLED)
         _replace(record.checks, "held", _NOT_SAMPLED)
-    _withhold_after_unclear_step(record.checks)
+    independent = {judge.name for judge in _builtin_judges() if "audio" in judge.needs}
+    _withhold_after_unclear_step(record.checks, independent)
+    withhold_for_unclear_speech(record, independent)
     withhold_for_overload(record)
 
 
-def _withhold_after_unclear_step(checks: list[Check]) -> None:
+def _withhold_after_unclear_step(checks: list[Check], independent: Set[str]) -> None:
     """Withdraw each failure that may follow from a step which the agent misheard because of linesim's voice.
 
     The failures of earlier steps stand, and so do those of the judges of sound, timing and hearing.
@@ -249,7 +252,6 @@ def _withhold_after_unclear_step(checks: list[Check]) -> None:
     step = min((check.step for check in checks if check.cause == "voice" and check.step), default=None)
     if step is None:
         return
-    independent = {judge.name for judge in _builtin_judges() if "audio" in judge.needs}
     for check in checks:
         is_later = check.step is None or check.step >= step
         if check.verdict == "broken" and is_later and check.judge not in independent:

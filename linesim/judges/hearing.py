@@ -81,6 +81,11 @@ def doubtful_steps(record: CallRecord, *, by_agent: bool = False) -> set[int]:
     }
 
 
+def losses_in(record: CallRecord, turn: Turn, transcript: str) -> list[Loss]:
+    """Return what a listener lost of the caller's turn."""
+    return _hearing(record, turn, transcript).losses
+
+
 def _without_heard_events(record: CallRecord, reason: str) -> list[Check]:
     """A step with `key` terms or `numbers: true` asks for this check, so only a black-box run may skip it."""
     asking = [number for number, step in enumerate(record.golden.input, 1) if step.key or step.numbers]
@@ -111,7 +116,7 @@ def _judge_agent(record: CallRecord, turn: Turn) -> Judgement:
     losses = _hearing(record, turn, turn.heard or "").losses
     if not losses:
         return held(f"the agent heard {quoted(turn.heard or '')}")
-    ours = {text: _hearing(record, turn, text) for text in _clean_transcripts(record, turn)}
+    ours = {text: _hearing(record, turn, text) for text in clean_transcripts(record, turn)}
     if unshared := [loss for loss in losses if not any(own.also_lost(loss) for own in ours.values())]:
         return broken(_describe(record, turn, unshared[0], turn.heard or "", "the agent"))
     loss = losses[0]
@@ -149,7 +154,7 @@ def _judge_reference(record: CallRecord, turn: Turn, text: str) -> Judgement:
     return held(f"the reference listener heard {quoted(text)}")
 
 
-def _clean_transcripts(record: CallRecord, turn: Turn) -> list[str]:
+def clean_transcripts(record: CallRecord, turn: Turn) -> list[str]:
     """Return what our recogniser made of the turn before dialling, and in the call if the line left it intact."""
     line = record.line.asked
     is_intact = not (turn.lost_ms or _step(record, turn).drop) and (

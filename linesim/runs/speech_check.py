@@ -1,10 +1,10 @@
 """Checks, before any call is dialled, that our own recognisers understand what the caller will say.
 
-Speech that they do not understand is tried more slowly, and then in another voice. The result depends only on the
-text, the voices and the recognisers, and never on the line or the seed, so that a replay says the same.
+Speech that they do not understand is tried more slowly, and then in another voice, unless the run names a pace or
+several voices. The result depends only on the text, the voices and the recognisers, and never on the line or the seed,
+so that a replay says the same.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
@@ -15,10 +15,9 @@ from linesim.caller.synthesis import StepSynthesiser, is_hum
 from linesim.errors import LinesimError
 from linesim.judges.checks import quoted
 from linesim.judges.losses import Loss, lost_in
-from linesim.language.likeness import counterpart, likeness
+from linesim.judges.unclear_speech import expected_texts, is_spelled_otherwise
 from linesim.language.matching import find
-from linesim.language.tables import MONTHS, base_language
-from linesim.language.values import Value, values
+from linesim.language.tables import base_language
 from linesim.runs.plan import Notice
 from linesim.scenarios.golden import Golden, Step
 from linesim.speech.cache import EncryptedTranscriptCache
@@ -30,17 +29,6 @@ from linesim.speech.whisper import WhisperRecogniser
 SLOWER_PACE = 0.85
 
 _PHONE_RATE = 8000
-_NAME_LIKENESS, _WORD_LIKENESS = 55, 85
-_CALENDAR_WORDS = {
-    *map(str.lower, MONTHS),
-    "monday",
-    "tuesday",
-    "wednesday",
-    "thursday",
-    "friday",
-    "saturday",
-    "sunday",
-}
 _ADVICE = {
     "key": "Add what was heard to the term's spellings under `key`, or spell the term with [spell ...]",
     "value": "Write it with [digits ...] or [spell ...], or split it with [pause]",
@@ -65,12 +53,12 @@ class CheckedSpeech:
     def is_exact(self) -> bool:
         return not self.faults and not self.missed
 
-    def delivery(self, usual: StepSynthesiser) -> SpeechAdjustment:
+    def delivery(self, usual: StepSynthesiser, *, is_fixed: bool = False) -> SpeechAdjustment:
         chosen = self.synthesiser
         return SpeechAdjustment(
             voice=None if chosen.voice is usual.voice else chosen.voice.name,
             pace=None if chosen.pace == usual.pace else chosen.pace,
-            clean_reference=self.heard if self.losses else None,
+            clean_reference=self.heard if self.losses or (is_fixed and self.missed) else None,
         )
 
 
@@ -88,18 +76,39 @@ class SpeechChecker:
         self._unchecked_languages: set[str] = set()
 
     def check(
-        self, step: Step, golden: Golden, usual: StepSynthesiser, locate: Callable[[str], object] = str
+        self,
+        step: Step,
+        golden: Golden,
+        usual: StepSynthesiser,
+        locate: Callable[[str], object] = str,
+        *,
+        is_fixed: bool = False,
     ) -> CheckedSpeech | None:
-        """Return None if the step is not checked. `locate` puts the step's file and line before a message."""
+        """Return None if the step is not checked. `locate` puts the step's file and line before a message.
+
+        With `is_fixed`, no other voice or pace is tried.
+        """
         if not (text := step.say or step.interrupt) or is_hum(text):
             return None
         numbers = golden.numbers if step.numbers is None else step.numbers
         has_aside = any(each.aside for each in golden.input)
-        expected = [each for each in _expected_texts(golden) if find(str(step.text), each, usual.language)]
-        key = repr((text, step.key, expected, numbers, has_aside, usual.voice.name, usual.language))
+        expected = [each for each in expected_texts(golden) if find(str(step.text), each, usual.language)]
+        key = repr(
+            (
+                text,
+                step.key,
+                expected,
+                numbers,
+                has_aside,
+                usual.voice.name,
+                usual.language,
+                usual.pace,
+                is_fixed,
+            )
+        )
         if key not in self._checked:
             bare = Step.model_construct(say=text, key=step.key, numbers=numbers)
-            self._checked[key] = self._choose(bare, expected, usual, has_aside, locate)
+            self._checked[key] = self._choose(bare, expected, usual, has_aside, locate, is_fixed)
         return self._checked[key]
 
     def _choose(
@@ -109,6 +118,7 @@ class SpeechChecker:
         usual: StepSynthesiser,
         has_aside: bool,
         locate: Callable[[str], object],
+        is_fixed: bool,
     ) -> CheckedSpeech | None:
         if usual.language in self._unchecked_languages:
             return None
@@ -122,7 +132,7 @@ class SpeechChecker:
             return first
         tried, obstacle = [first], ""
         try:
-            for synthesiser in self._alternatives(usual, has_aside):
+            for synthesiser in () if is_fixed else self._alternatives(usual, has_aside):
                 if (checked := self._listen(step, expected, synthesiser)).is_exact:
                     return checked
                 tried.append(checked)
@@ -130,7 +140,7 @@ class SpeechChecker:
             obstacle = f" No other voice could be tried. {error}"
         if understood := [each for each in tried if not each.faults]:
             return understood[0]
-        self._note(f"{locate(_describe(str(step.text), first))}{obstacle}")
+        self._note(f"{locate(_describe(str(step.text), first, is_fixed))}{obstacle}")
         return first
 
     def _alternatives(self, usual: StepSynthesiser, has_aside: bool) -> Iterator[StepSynthesiser]:
@@ -150,7 +160,7 @@ class SpeechChecker:
         for recogniser in self._recognisers(language):
             heard = self._transcribe(recogniser, audio, base_language(language))
             losses = lost_in(said, heard, key, bool(step.numbers), language)
-            faults = [loss for loss in losses if not _is_spelled_otherwise(loss, said, heard, language)]
+            faults = [loss for loss in losses if not is_spelled_otherwise(loss, said, heard, language)]
             missed = [each for each in expected if not find(heard, each, language)]
             results.append(CheckedSpeech(synthesiser, heard, losses, faults, missed))
             if not losses and not missed:
@@ -179,51 +189,15 @@ class SpeechChecker:
         self.notices.append(Notice("Note", text))
 
 
-def _expected_texts(golden: Golden) -> list[str]:
-    """Return each text that the golden expects in a tool's arguments or in the outcome."""
-    expects = [golden.expect, *(step.expect for step in golden.input)]
-    arguments = [tool.args for expect in expects for tool in (*expect.tools, *expect.tools_in_order)]
-    return list(dict.fromkeys(_texts_in([golden.expect.outcome, arguments])))
-
-
-def _texts_in(structure: object) -> Iterator[str]:
-    if isinstance(structure, str):
-        yield structure
-    elif isinstance(structure, dict | list):
-        for each in structure.values() if isinstance(structure, dict) else structure:
-            yield from _texts_in(each)
-
-
-def _is_spelled_otherwise(loss: Loss, said: str, heard: str, language: str) -> bool:
-    """Return whether a key term or an email address was heard as words of the same sound."""
-    if loss.kind != "key" and not (loss.kind == "value" and "@" in loss.text):
-        return False
-    if (span := find(said, loss.text, language)) is None:
-        return False
-    other = counterpart(said, span, heard, language)
-    written, instead = said[span.start : span.end], heard[other.start : other.end]
-    if found := values(written, language):
-        pairs = [(one, other) for one in found for other in values(instead, language)]
-        return len(pairs) == 1 and _is_same_address(*pairs[0], language)
-    is_name = loss.text[0].isupper() or (span.start > 0 and written[0].isupper())
-    is_name = is_name and written.lower() not in _CALENDAR_WORDS
-    return likeness(written, instead, language) >= (_NAME_LIKENESS if is_name else _WORD_LIKENESS)
-
-
-def _is_same_address(said: Value, heard: Value, language: str) -> bool:
-    """Return whether two email addresses differ only in the spelling of their names."""
-    if said.kind != "email" or heard.kind != "email":
-        return False
-    ours, theirs = (re.split(r"([^a-z]+)", each.text) for each in (said, heard))
-    if ours[1::2] != theirs[1::2]:
-        return False
-    names = zip(ours[::2], theirs[::2], strict=True)
-    return all(one == other or likeness(one, other, language) >= _NAME_LIKENESS for one, other in names)
-
-
-def _describe(said: str, checked: CheckedSpeech) -> str:
+def _describe(said: str, checked: CheckedSpeech, is_fixed: bool) -> str:
     fault, heard = checked.faults[0], quoted(checked.heard) if checked.heard else "nothing"
     lost = "most of its words" if fault.kind == "line" else quoted(fault.text)
+    if is_fixed:
+        voice, pace = checked.synthesiser.voice.name, checked.synthesiser.pace
+        return (
+            f"in the voice {voice} at pace {pace:g}, linesim's own recogniser heard {quoted(said)} as {heard}. "
+            "If the agent fails from there on, the call is not judged."
+        )
     return (
         f"the caller may not be understood. It says {quoted(said)}, and linesim's own recogniser heard {heard}, "
         f"which loses {lost}. {_ADVICE[fault.kind]}, or `play` a recording."
