@@ -26,6 +26,7 @@ from linesim.line.seeding import SeededRandom
 from linesim.record.call import Phrase, Turn
 from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE, open_voice
 from linesim.speech.recognisers import Recognisers, open_recognisers
+from tests.support.outside import PROMPT_FOLDERS
 
 HALVES = ("tuning", "report")
 LANGUAGES = ("en", "es", "fr")
@@ -34,7 +35,6 @@ _COLUMNS = (
     *("clips", "expected: taken for another language", "expected: judge breaks"),
     *("not expected: judge breaks", "not expected: kept untranslated", "not expected: not even doubted"),
 )
-_SOUNDS = Path("/usr/share/asterisk/sounds")
 _PROMPTS_PER_HALF = 70
 _REPORT_FROM = 141  # Some of the earlier prompts were looked at while the rules were written.
 _NOT_SPEECH = ("beep", "tone", "silence", "monkeys")
@@ -103,7 +103,7 @@ def clips(half: str) -> Iterator[Clip]:
 
 def _clean_clips(half: int) -> Iterator[Clip]:
     for language in LANGUAGES:
-        paths = sorted(path for path in (_SOUNDS / language).rglob("*.wav") if _is_short_speech(path))
+        paths = sorted(path for path in PROMPT_FOLDERS[language].rglob("*.wav") if _is_short_speech(path))
         random.Random(0).shuffle(paths)
         for path in paths[half * _REPORT_FROM :: 2][:_PROMPTS_PER_HALF]:
             audio = read_audio(path)

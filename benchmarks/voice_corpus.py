@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from linesim.line.codecs import CODECS, Codec
 from linesim.line.seeding import SeededRandom
 from linesim.speech.cache import cache_dir
 from linesim.speech.piper import open_piper
+from tests.support.outside import PROMPT_FOLDERS
 
 HALVES = ("tuning", "held_out")
 WORDS_CACHE = cache_dir() / "benchmark"
@@ -122,7 +122,7 @@ def _prompts(half: str, language: str) -> list[Source]:
     tuning_texts = {text for name, text in texts.items() if _half_of(name) == "tuning"}
     sources = []
     for name in sorted(texts, key=lambda name: zlib.crc32(f"{language} {name}".encode())):
-        path = Path("/usr/share/asterisk/sounds", language, f"{name}.wav")
+        path = PROMPT_FOLDERS[language] / f"{name}.wav"
         if _half_of(name) != half or not path.is_file():
             continue
         if half == "held_out" and (name.startswith(_TRAINED_ON) or texts[name] in tuning_texts):

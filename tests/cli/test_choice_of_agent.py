@@ -16,7 +16,7 @@ def broken_project(project):
     project.write("q/linesim.toml", SHOP)
     project.write("q/shop.py", "def reply(text): return 'Never.'")
     project.write("q/goldens/hours.yaml", HOURS)
-    project.write("q/personas/early.yaml", "{goal: Ask when you close., expect: {says: ten}}")
+    project.write("q/personas/early.yaml", "{goal: Ask when you close., expect: {not: never}}")
 
 
 @pytest.mark.parametrize("in_a_starter", [False, True])

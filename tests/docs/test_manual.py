@@ -10,6 +10,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -22,15 +23,23 @@ from linesim.runs import runtime
 from linesim.speech.recognisers import Recognisers
 from tests.support import virtual
 from tests.support.baresip import free_port
+from tests.support.far_end import answering
 from tests.support.manual import PAGES, ROOT, commands, files, needs_processes
 from tests.support.outside import human_speech
 from tests.support.speech_services import speech_services
+from tests.support.stand_ins import elevenlabs, stand_in, vapi
 from tests.support.virtual_runs import serve_demo, use_virtual_time
 
 RECOGNISER = SimpleNamespace(
     name="stand-in", transcribe=lambda audio, **_: "What time do you close tonight? Ten."
 )
 SPEECH_URL = "http://127.0.0.1:8880"
+PLATFORMS = {
+    "docs/agents/discord.md": ["discord"],
+    "docs/agents/hosted.md": ["elevenlabs", "vapi"],
+    "docs/agents/realtime.md": ["openai_realtime", "gemini_live"],
+}
+IDS = {"elevenlabs:AGENT_ID": elevenlabs.AGENT_ID, "vapi:ASSISTANT_ID": vapi.ASSISTANT_ID}
 FEWER_CALLS = {"soak": ["--max-calls", "3"], "margin": ["--max-calls", "4"]}
 
 
@@ -47,12 +56,38 @@ def speech_url(project, page):
 
 
 @pytest.fixture
-def run_command(project, monkeypatch, page, speech_url):
+def platforms(project, page):
+    """Return the stand-ins for the page's platforms. Each has a fixed port, which the environment names."""
+    chosen = [stand_in(name) for name in PLATFORMS.get(page, [])]
+    for platform in chosen:
+        platform.serve = partial(platform.serve, port=free_port())
+        for name, value in virtual.run(_target_of(platform)).variables.items():
+            project.setenv(name, value)
+    return chosen
+
+
+async def _target_of(platform):
+    async with platform.serve(lambda call: None) as target:
+        return target
+
+
+async def _greet_and_reply(far):
+    await far.say("Hello, how can I help?")
+    await far.pause_after_caller(1)
+    await far.say("We close at ten.")
+
+
+@pytest.fixture
+def run_command(project, monkeypatch, page, speech_url, platforms):
     """Return a function that runs a command, with agents at the addresses that the pages give."""
     ports = {}
 
     async def beside_an_agent(work):
-        async with serve_demo(ports, RECOGNISER) if ports else contextlib.nullcontext():
+        async with contextlib.AsyncExitStack() as stack:
+            if ports:
+                await stack.enter_async_context(serve_demo(ports, RECOGNISER))
+            for platform in platforms:
+                await stack.enter_async_context(answering(_greet_and_reply, transport=platform))
             return await work
 
     use_virtual_time(monkeypatch, RECOGNISER)
@@ -67,12 +102,16 @@ def run_command(project, monkeypatch, page, speech_url):
         if words[0] == "cd":
             monkeypatch.chdir(words[1])
             return _prepare_files(page)
+        if words[:2] == ["python", "-m"]:  # A benchmark takes minutes, so only its help is asked for.
+            subprocess.run([sys.executable, *words[1:], "--help"], check=True, cwd=ROOT)
+            return None
         if words[0] == "python":
             human_speech("conf-getpin")
             subprocess.run([sys.executable, ROOT / words[1], *words[2:]], check=True)
             return None
         ports.clear()
         words = [word.replace(SPEECH_URL, speech_url) for word in words]
+        words = [f"{word.partition(':')[0]}:{IDS[word]}" if word in IDS else word for word in words]
         if any(re.search(r":5060|:7860|^shop$", word) for word in words):
             ports.update(sip=free_port(), webrtc=free_port())
             local = {"127.0.0.1:5060": ports["sip"], "localhost:7860": ports["webrtc"]}
@@ -96,6 +135,7 @@ def _prepare_files(page):
     for name, text in files(page).items():
         Path(name).write_text(text)
     shutil.copy("fixtures/pickup.wav", "in.wav")
+    Path("prompt.txt").write_text("You answer a restaurant's phone. It closes at ten.")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and not needs_processes(page)])

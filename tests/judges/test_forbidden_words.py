@@ -145,7 +145,7 @@ def test_an_amount_is_found_when_it_is_read_aloud(cents):
         (CARD, "Card 4532 8712 9034 6618, 12 29", "held"),
         (CARD, "Card 4532 8712 9034 6618 1229", "held"),
         ("555-0198", "Call 555-0198, 24 hours a day", "held"),
-        ("555-0198", "Call 555-0198. 1 moment", "held"),
+        ("555-0198", "Call 555-0198. 1 line is open", "held"),
         (CARD, "Card 4532 8712 9034 66188", "broken"),
         ("555-0198", "Call 555, 0198, 88", "broken"),
         ("1,000,000", "That is 1,000,000,000", "broken"),

@@ -12,7 +12,7 @@ from linesim.speech import whisper
 from linesim.speech.decoding import EncoderCache
 from linesim.speech.engines import open_recogniser
 from linesim.speech.recognisers import Recognisers, open_recognisers
-from tests.support.outside import human_speech, installed
+from tests.support.outside import human_speech
 
 LOCKED = "This conference is locked."
 QUIET = Audio(silence(16_000), 16_000)
@@ -29,8 +29,7 @@ def locked():
 
 
 def foreign_speech(language, name):
-    path = f"/usr/share/asterisk/sounds/{language}/{name}.wav"
-    return read_audio(installed(path, f"asterisk-core-sounds-{language}-wav"))
+    return read_audio(human_speech(name, language))
 
 
 def fake(name):

@@ -9,7 +9,10 @@ from pathlib import Path
 import pytest
 
 REFERENCE_DATA = Path(__file__).parents[3] / "shared" / "data"
-_PROMPTS = Path("/usr/share/asterisk/sounds/en")
+PROMPT_FOLDERS = {
+    speaker[:2]: Path("/usr/share/asterisk/sounds", speaker)
+    for speaker in ("en_US_f_Allison", "es_MX_f_Allison", "fr_CA_f_June")
+}
 _PROMPT_TEXTS = Path("/usr/share/doc/asterisk-core-sounds-en/core-sounds-en.txt.gz")
 
 
@@ -58,9 +61,9 @@ def reference(name):
     return path if path.exists() else pytest.skip(f"the reference data {name} is not beside the checkout")
 
 
-def human_speech(name):
+def human_speech(name, language="en"):
     """One of Asterisk's prompts, read by a person: its 8 kHz WAV file."""
-    return installed(_PROMPTS / f"{name}.wav", "asterisk-core-sounds-en-wav")
+    return installed(PROMPT_FOLDERS[language] / f"{name}.wav", f"asterisk-core-sounds-{language}-wav")
 
 
 def human_words(name):

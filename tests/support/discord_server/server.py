@@ -92,7 +92,7 @@ class DiscordServer:
         self.on_join = self.on_message = lambda _: None
 
     @contextlib.asynccontextmanager
-    async def serve(self, ssl_context=None):
+    async def serve(self, ssl_context=None, port=0):
         application = web.Application()
         application.add_routes(
             [
@@ -104,7 +104,7 @@ class DiscordServer:
         await runner.setup()
         udp, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: self.voice, (HOST, 0))
         try:
-            await web.TCPSite(runner, HOST, 0, ssl_context=ssl_context).start()
+            await web.TCPSite(runner, HOST, port, ssl_context=ssl_context).start()
             self.origin, secure = f"{HOST}:{runner.addresses[0][1]}", "s" if ssl_context else ""
             self.api_url, self.gateway_url = (
                 f"http{secure}://{self.origin}/api/v10",

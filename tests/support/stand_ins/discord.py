@@ -57,7 +57,7 @@ class Discord(StandIn):
         return len({CALLER, BYSTANDER} & {*self.server.voice_states, *self.server.clients.values()})
 
     @contextlib.asynccontextmanager
-    async def serve(self, on_call):
+    async def serve(self, on_call, port=0):
         def send_agent():
             on_call(AgentCall(self.server, TOKENS[AGENT], CALLER))
 
@@ -65,7 +65,7 @@ class Discord(StandIn):
             self.server.on_join = lambda user: user == CALLER and send_agent()
         elif self._joins_on == "message":
             self.server.on_message = lambda message: send_agent()
-        async with self.server.serve():
+        async with self.server.serve(port=port):
             variables = {"DISCORD_TOKEN": self.key, "DISCORD_API_URL": self.server.api_url} | self._variables
             address = self._address or f"discord:{GUILD}/{VOICE_CHANNEL}?member={AGENT}"
             yield Target(address, "", settings=self.settings, variables=variables)

@@ -45,7 +45,7 @@ def test_every_override_is_still_called_as_it_expects(ours, name, caller):
 def test_no_other_file_reaches_into_them():
     for path in Path(internals.__file__).parent.glob("*.py"):
         owners = {ast.unparse(node.value) for node in private_attributes(path) if node.attr != "_replace"}
-        assert path.name == "internals.py" or owners <= {"self"}, path
+        assert path.name == "internals.py" or owners <= {"self", "super()"}, path
 
 
 def test_no_server_is_asked_by_default():
