@@ -4,7 +4,9 @@ A plugin adds an engine by pointing an entry point of `linesim.voices` at a `Voi
 `linesim.recognisers` at a `RecogniserEngine`.
 """
 
+import copy
 import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -14,8 +16,10 @@ from typing import Literal, Protocol, TypeVar, cast
 from linesim.audio.samples import Audio
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError, suggest_name
+from linesim.language.tables import base_language
 from linesim.plugins import Registry
 from linesim.speech.validation import ValidatedRecogniser, ValidatedVoice, call_engine
+from linesim.speech.voice_sets import engine_of
 
 DEFAULT_TTS = "piper"
 DEFAULT_VOICE = "en_US-john-medium"
@@ -26,6 +30,7 @@ Effort = Literal["hurried", "usual", "careful"]  # A caller is waiting for a hur
 
 _BUILTIN_VOICES = {
     "piper": "linesim.speech.piper:VOICE_ENGINE",
+    "kokoro": "linesim.speech.kokoro:VOICE_ENGINE",
     "elevenlabs": "linesim.speech.elevenlabs:VOICE_ENGINE",
     "openai": "linesim.speech.openai:VOICE_ENGINE",
     "deepgram": "linesim.speech.deepgram:VOICE_ENGINE",
@@ -158,12 +163,20 @@ def open_recogniser(
 
 
 def default_voices(language: str) -> Sequence[str]:
-    return voice_engine(DEFAULT_TTS).voices(language, Secrets({}))
+    """Return the voices of the first local engine that has any for the language."""
+    listed = (voice_engine(tts).voices(language, Secrets({})) for tts in _engines_for(DEFAULT_TTS, language))
+    return next(filter(None, listed), ())
 
 
 def model_revision(engine: Voice | VerbatimVoice | Recogniser) -> str | None:
     """Return the revision of the engine's model if it has one, such as REPOSITORY@COMMIT on the hub."""
     return getattr(engine, "revision", None)
+
+
+def release_model(voice: Voice) -> None:
+    """Free the memory of a voice that has a model of its own. The model is loaded again on its next use."""
+    if unload := getattr(voice, "unload", None):
+        unload()
 
 
 def vocabulary_terms(vocabulary: str | None) -> list[str]:
@@ -188,45 +201,83 @@ class VoicePicker:
         self, tts: str, asked: str | None, agents_voices: Iterable[str | None], secrets: Secrets
     ) -> None:
         self._tts, self._asked, self._secrets = tts, asked, secrets
-        self._taken = {_stem(name) for name in agents_voices if name}
+        self._taken = frozenset(voice_stem(name) for name in agents_voices if name)
         self._voice = cache(lambda name, language: open_voice(tts, name, language, secrets))
         self._names = cache(self._list_names)  # Listing a hosted engine's voices costs a request.
-        if asked is not None and _stem(asked) in self._taken:
-            raise LinesimError(
-                f'"{asked}" is the agent\'s own voice. Give the caller another with --caller-voice.'
-            )
+        self._default = cache(self._open_default)
+        self._refuse_agents_voice()
+
+    def named(self, name: str) -> "VoicePicker":
+        """Return a picker whose caller has this voice. It shares the voices that this one has opened."""
+        picker = copy.copy(self)
+        picker._asked = name
+        picker._refuse_agents_voice()
+        return picker
 
     def caller(self, language: str = "en") -> Voice:
-        name = self._asked or self._first_free(voice_engine(self._tts).voices, language, self._taken)
-        return self._voice(name, language)
+        if self._asked is not None:
+            return self._voice(self._asked, language)
+        return self._default(language, self._taken, is_bystander=False)
 
     def bystander(self, language: str = "en") -> Voice:
-        engine, taken = voice_engine(self._tts), self._taken | {_stem(self.caller(language).name)}
-        return self._voice(
-            self._first_free(engine.bystander_voices or engine.voices, language, taken), language
+        return self._default(
+            language, self._taken | {voice_stem(self.caller(language).name)}, is_bystander=True
         )
 
     def alternative(self, language: str = "en") -> Voice | None:
-        """Return another voice for the caller, unless the user named the caller's or none is free."""
+        """Return another voice of the caller's engine, unless the user named the caller's or none is free."""
         if self._asked is not None:
             return None
-        names = self._names(voice_engine(self._tts).voices, language)
-        free = [name for name in names if _stem(name) not in self._taken]
+        tts = engine_of(self.caller(language).name, self._tts)
+        free = self._free_names(tts, language, self._taken, is_bystander=False)
         return self._voice(free[1], language) if len(free) > 1 else None
+
+    def _refuse_agents_voice(self) -> None:
+        if self._asked is not None and voice_stem(self._asked) in self._taken:
+            raise LinesimError(
+                f'"{self._asked}" is the agent\'s own voice. Give the caller another with --caller-voice.'
+            )
 
     def _list_names(self, lister: _VoiceLister, language: str) -> list[str]:
         return call_engine(
             f'The speech synthesiser "{self._tts}"', lambda: list(lister(language, self._secrets))
         )
 
-    def _first_free(self, lister: _VoiceLister, language: str, taken: set[str]) -> str:
-        for name in self._names(lister, language):
-            if _stem(name) not in taken:
-                return name
+    def _free_names(self, tts: str, language: str, taken: frozenset[str], *, is_bystander: bool) -> list[str]:
+        engine = voice_engine(tts)
+        lister = (engine.bystander_voices if is_bystander else None) or engine.voices
+        return [name for name in self._names(lister, language) if voice_stem(name) not in taken]
+
+    def _open_default(self, language: str, taken: frozenset[str], *, is_bystander: bool) -> Voice:
+        """Open the first free voice of the first engine whose voice can be opened."""
+        errors: list[LinesimError] = []
+        for tts in _engines_for(self._tts, language):
+            if not (free := self._free_names(tts, language, taken, is_bystander=is_bystander)):
+                continue
+            try:
+                voice = self._voice(free[0], language)
+            except LinesimError as error:
+                errors.append(error)
+                continue
+            if errors:
+                print(
+                    f"Kokoro's voice {voice.name} is used, since Piper's is not here. {errors[0]}",
+                    file=sys.stderr,
+                )
+            return voice
+        if len(errors) > 1:
+            raise LinesimError(f"{errors[0]} Kokoro's voice cannot be used in its place. {errors[1]}")
+        if errors:
+            raise errors[0]
         raise LinesimError(
             f'{self._tts} has no default voice for the language "{language}" that is not already on the call. '
             "Name another with --caller-voice."
         )
+
+
+def _engines_for(tts: str, language: str) -> tuple[str, ...]:
+    """Return the engines whose default voices are tried. English never changes engine, so that its runs compare."""
+    return (tts, "kokoro") if tts == DEFAULT_TTS and base_language(language) != "en" else (tts,)
 
 
 def _find_engine(registry: Registry[_Engine], kind: type[_Engine], what: str, name: str) -> _Engine:
@@ -238,6 +289,7 @@ def _find_engine(registry: Registry[_Engine], kind: type[_Engine], what: str, na
 
 
 def _open_voice(tts: str, options: EngineOptions) -> Voice:
+    tts = engine_of(options.argument, tts)
     engine, (name, model) = voice_engine(tts), split_engine(tts)
     options = replace(options, model=model)
     if name in _BUILTIN_VOICES:
@@ -245,5 +297,6 @@ def _open_voice(tts: str, options: EngineOptions) -> Voice:
     return ValidatedVoice(f'The speech synthesiser "{tts}"', lambda: engine.open(options))
 
 
-def _stem(voice: str) -> str:
+def voice_stem(voice: str) -> str:
+    """Return the name by which a voice is compared with the agent's, whether it was given as a name or a path."""
     return Path(voice).name.removesuffix(".onnx").casefold()

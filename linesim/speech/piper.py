@@ -10,14 +10,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from linesim.audio.levels import envelope_dbov
-from linesim.audio.samples import SPEECH_RATE, Audio, Samples, from_int16, silence, to_int16
+from linesim.audio.samples import SPEECH_RATE, Audio, Samples, from_int16, to_int16
 from linesim.errors import LinesimError, suggest_name
-from linesim.language.spoken import spell_out
 from linesim.language.tables import base_language
 from linesim.speech import hub
 from linesim.speech.cache import PhraseCache, fingerprint
 from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE, VoiceEngine
+from linesim.speech.local_voices import (
+    ESPEAK_LOCK,
+    join_sentences,
+    open_session,
+    spell_for_espeak,
+    trim_pauses,
+)
 
 if TYPE_CHECKING:
     import piper
@@ -39,21 +44,10 @@ _REPO = "rhasspy/piper-voices"
 _REVISION = "787e2bde51f316fdd6727dbe37b765f37c766413"
 _NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(x_low|low|medium|high)")
 _CACHE_VERSION = 2  # Raise this whenever the same spelled-out text would sound different.
-# eSpeak takes a lone "A" for the article, unless punctuation follows it. The article is a capital only at the start
-# of a sentence or among other capitals.
-_LETTER_A = re.compile(
-    r"(?:(?<=[a-z] )|(?<=[a-z], )|(?<=\b[A-Z] )|(?<=\b[A-Z], ))A(?= (?![A-Z]\w))|\bA(?= [A-Z]\b)"
-)
 # This American voice was trained on British phonemes, in which a final "a" and a final "er" are the same, so it says
 # "Anna" as "Anner". It says "Anna" if it is given the vowel of "cup".
 _FINAL_A_VOWELS = {"en_US-ljspeech-medium": "ʌ"}
 _ENDS_IN_A = re.compile(r"\b[A-Za-z][a-z]+a\b")
-_SENTENCE_GAP_S = 0.25
-# Some voices rest 600 ms at a comma, which an agent would rightly take for the end of the turn.
-_LONGEST_PAUSE_S = 0.2
-_PEAK = 0.7
-_EDGE_FRAME = SPEECH_RATE // 200
-_EDGE_UNDER_PEAK_DB = 40
 
 
 def open_piper(name: str) -> "PiperVoice":
@@ -109,20 +103,22 @@ class PiperVoice:
         """Load the model now. Loading blocks every thread, which a process cannot afford during a call."""
         self._synthesise("Ready.")
 
+    def unload(self) -> None:
+        with self._lock:
+            vars(self).pop("_engine", None)
+
     def say(self, text: str) -> Audio:
-        spelled = " ".join(spell_out(text, language=self._language).split())
-        if self._language == "en":
-            spelled = _LETTER_A.sub("eigh", spelled)
+        spelled = spell_for_espeak(text, self._language)
         key = f"{spelled} [{self._final_a}]" if self._final_a and _ENDS_IN_A.search(spelled) else spelled
         samples = self._phrases.get(key)
         if samples is None:
             sentences = self._synthesise(spelled) if any(map(str.isalnum, spelled)) else []
-            samples = to_int16(_joined([_trimmed(sentence) for sentence in sentences], text))
+            samples = to_int16(join_sentences([trim_pauses(sentence) for sentence in sentences], text))
             self._phrases.put(key, samples)
         return Audio(from_int16(samples), SPEECH_RATE)
 
     def read(self, text: str) -> Audio:
-        return Audio(_joined(self._synthesise(text), text), SPEECH_RATE)
+        return Audio(join_sentences(self._synthesise(text), text), SPEECH_RATE)
 
     def _synthesise(self, text: str) -> list[Samples]:
         from piper import SynthesisConfig
@@ -142,50 +138,30 @@ class PiperVoice:
 
     def _phonemes(self, text: str) -> list[str]:
         """Return the phonemes of each sentence."""
-        sentences = ["".join(each) for each in self._engine.phonemize(text)]
+        sentences = self._espeak(text)
         for word in dict.fromkeys(_ENDS_IN_A.findall(text)) if self._final_a else ():
-            usual = "".join(self._engine.phonemize(word)[0])
+            usual = self._espeak(word)[0]
             if usual.endswith("ə"):
                 # Before a vowel, eSpeak adds a linking "r".
                 whole_word = re.compile(rf"(?<!\S){re.escape(usual)}ɹ?(?!\w)")
                 sentences = [whole_word.sub(f"{usual[:-1]}{self._final_a}", each) for each in sentences]
         return sentences
 
+    def _espeak(self, text: str) -> list[str]:
+        engine = self._engine
+        with ESPEAK_LOCK:
+            return ["".join(each) for each in engine.phonemize(text)]
+
     @cached_property
     def _engine(self) -> "piper.PiperVoice":
-        import onnxruntime
         import piper
 
         logging.getLogger("piper").setLevel(logging.ERROR)  # It warns of each phoneme that a voice lacks.
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.enable_cpu_mem_arena = False  # An arena never frees the longest sentence's memory.
-        options.log_severity_level = 4
+        session = open_session(self._model)
         try:
-            session = onnxruntime.InferenceSession(str(self._model), options, ["CPUExecutionProvider"])
             return piper.PiperVoice(session, piper.PiperConfig.from_dict(self._config))
-        except Exception as error:  # onnxruntime's errors have no common base class.
+        except (LookupError, TypeError, ValueError) as error:
             raise hub.damaged_file_error(self._model, error) from None
-
-
-def _joined(sentences: list[Samples], text: str) -> Samples:
-    if not sentences:
-        raise LinesimError(f'There is nothing to pronounce in "{text}". Write it in words.')
-    gap = silence(round(_SENTENCE_GAP_S * SPEECH_RATE))
-    joined: Samples = np.concatenate([part for sentence in sentences for part in (gap, sentence)][1:])
-    scaled: Samples = joined * (_PEAK / np.abs(joined).max())
-    return scaled
-
-
-def _trimmed(samples: Samples) -> Samples:
-    """Remove the silence at both ends, and shorten each long pause."""
-    levels = envelope_dbov(samples, _EDGE_FRAME)
-    loud = np.flatnonzero(levels > levels.max() - _EDGE_UNDER_PEAK_DB)
-    half_pause = round(_LONGEST_PAUSE_S * SPEECH_RATE / _EDGE_FRAME / 2)
-    near_sound = np.unique(loud[:, np.newaxis] + np.arange(-half_pause, half_pause + 1))
-    kept = near_sound[(near_sound >= loud[0]) & (near_sound <= loud[-1])]
-    frames: Samples = samples[: len(levels) * _EDGE_FRAME].reshape(-1, _EDGE_FRAME)[kept]
-    return frames.ravel()
 
 
 VOICE_ENGINE = VoiceEngine(

@@ -123,7 +123,7 @@ def test_the_letter_a_is_not_said_as_the_article_or_as_eye(monkeypatch):
 
 def test_the_cache_does_not_serve_an_earlier_reading_of_the_same_text(monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr("linesim.speech.piper.spell_out", lambda text, language: "nine ay em")
+        earlier.setattr("linesim.speech.local_voices.spell_out", lambda text, language: "nine ay em")
         old = open_voice().say("9 a.m.")
     assert not np.array_equal(open_voice().say("9 a.m.").samples, old.samples)
 
