@@ -104,6 +104,18 @@ def decode_blocks(path: Path, channel: int | None = None) -> Iterator[Audio]:
         raise LinesimError(f"{path} is cut short, after {decoded_s:.1f} s. Copy or export it again.")
 
 
+def channel_count(path: Path) -> int:
+    """Return how many channels the file's first audio stream has. It is 0 if `decode_blocks` would refuse it."""
+    import av
+
+    try:
+        with _open_container(path) as file:
+            contexts = (stream.codec_context for stream in file.streams.audio[:1])
+            return next((context.channels for context in contexts if context is not None), 0)
+    except (av.FFmpegError, OSError, LinesimError):
+        return 0
+
+
 def channel_blocks(path: Path, channel: int) -> Iterator[Audio]:
     """Yield one side of a call's recording in blocks of a second, however long it is."""
     import soundfile

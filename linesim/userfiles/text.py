@@ -38,11 +38,12 @@ def read_text(path: Path, limit: int = _MAX_FILE_BYTES) -> str:
 
 def decode(data: bytes) -> str:
     """Decode UTF-8, UTF-16 or UTF-32, and normalise line endings. Other encodings could only be guessed."""
-    text = data.decode(_encoding(data)).lstrip("\ufeff").removesuffix("\x1a")
+    text = data.decode(encoding_of(data)).lstrip("\ufeff").removesuffix("\x1a")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _encoding(data: bytes) -> str:
+def encoding_of(data: bytes) -> str:
+    """Return the encoding of the text that begins with these bytes."""
     for mark, encoding in _BYTE_ORDER_MARKS:
         if data.startswith(mark):
             return encoding

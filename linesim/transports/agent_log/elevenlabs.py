@@ -19,7 +19,7 @@ _MAX_LISTED = 500  # Each one takes a request of its own.
 
 _RUNNING = ("initiated", "in-progress")
 _SPEAKERS = {"user": "heard", "agent": "said"}
-_PLACEHOLDER = re.compile(r"\[[A-Z][A-Z_]{2,60}\]")
+PLACEHOLDER = re.compile(r"\[[A-Z][A-Z_]{2,60}\]")
 _ROUNDING_S = 2  # The call's start and each offset are rounded down, and no event may precede its words.
 _MAX_NESTING = 8
 _NORMAL_CLOSE_CODES = (1000, 1001, 1005)
@@ -89,7 +89,7 @@ def read_call(conversation: Any) -> AgentLog:
     transcript = as_list(dig(conversation, "transcript"))
     events = list(_events(transcript, as_seconds(metadata.get("start_time_unix_secs"))))
     if status == "processing":
-        return exports.mark_redactions(exports.unanalysed_log("ElevenLabs", events), _PLACEHOLDER)
+        return exports.mark_redactions(exports.unanalysed_log("ElevenLabs", events), PLACEHOLDER)
     has_analysis = isinstance(dig(conversation, "analysis"), dict)
     end = exports.end_event(
         metadata.get("termination_reason"),
@@ -105,7 +105,7 @@ def read_call(conversation: Any) -> AgentLog:
     events += [{"type": "transfer", "to": number} for number in numbers if number]
     collected = dig_dict(conversation, "analysis", "data_collection_results")
     outcome = {str(dig(each, "name") or id): dig(each, "value") for id, each in collected.items()}
-    return exports.mark_redactions(exports.complete_log(events, outcome, end), _PLACEHOLDER)
+    return exports.mark_redactions(exports.complete_log(events, outcome, end), PLACEHOLDER)
 
 
 def transfer_number(result: Any) -> str | None:

@@ -15,7 +15,7 @@ _PAGE_SIZE = 100
 
 _SPEAKERS = {"user": "heard", "agent": "said"}
 _RESULTS = ("call_summary", "call_successful", "user_sentiment", "custom_analysis_data")
-_PLACEHOLDER = re.compile(r"\[[A-Za-z][\w ]{1,60}\]")  # Such as [person name 1] and [PII INFO].
+PLACEHOLDER = re.compile(r"\[[A-Za-z][\w ]{1,60}\]")  # Such as [person name 1] and [PII INFO].
 
 
 class Retell:
@@ -54,24 +54,57 @@ PROVIDER = LogProvider(lambda options: hosted.open_hosted_log(Retell(), options)
 
 def read_call(call: Any) -> AgentLog:
     """Return the log of an exported call. Raise `LogUnreadable` if it is still running, or has no transcript."""
-    if dig(call, "call_status") not in ("ended", "error"):
-        raise LogUnreadable("Retell does not yet show the call as ended")
-    plain = call.get("transcript_with_tool_calls")
-    transcript = plain or call.get("scrubbed_transcript_with_tool_calls") or plain
-    if not isinstance(transcript, list):
-        raise LogUnreadable("Retell has no transcript of the call. Does the agent's data storage keep one?")
-    started = ms_to_seconds(call.get("start_timestamp"))
-    events = [event for entry in transcript for event in _events(entry, started)]
-    analysis = next(
-        filter(_has_results, (call.get("call_analysis"), call.get("scrubbed_call_analysis"))), None
-    )
+    events, analysis = _events_and_analysis(call, _transcript_with_tools(call))
     if analysis is None:
         log = exports.unanalysed_log("Retell", events)
     else:
         end = exports.end_event(call.get("disconnection_reason"))
         log = exports.complete_log(events, analysis.get("custom_analysis_data"), end)
-    is_scrubbed = transcript is not plain or analysis not in (None, call.get("call_analysis"))
-    return exports.mark_redactions(log, _PLACEHOLDER) if is_scrubbed else log
+    return _with_redactions(log, call, analysis)
+
+
+def read_export(call: Any, *, was_transferred: bool) -> AgentLog:
+    """Return the log of a call in a file. No analysis is still to come, and only the file shows how it ended."""
+    transcript, reason = transcript_of(call), call.get("disconnection_reason")
+    events, analysis = _events_and_analysis(call, transcript)
+    if was_transferred:
+        events.append({"type": "transfer", "to": call.get("transfer_destination")})
+    end = exports.end_event(
+        reason,
+        failure=f"Retell ended the call with {reason}" if str(reason).startswith("error") else None,
+        outcome_gap="the export has no analysis of the call" if analysis is None else None,
+    )
+    log = exports.complete_log(events, dig(analysis, "custom_analysis_data"), end)
+    log.hides_tools = transcript is not _transcript_with_tools(call)
+    return _with_redactions(log, call, analysis)
+
+
+def transcript_of(call: dict[str, Any]) -> Any:
+    """Return the fullest transcript that the call has."""
+    with_tools = _transcript_with_tools(call)
+    return with_tools or call.get("transcript_object") or with_tools
+
+
+def _transcript_with_tools(call: Any) -> Any:
+    plain = dig(call, "transcript_with_tool_calls")
+    return plain or dig(call, "scrubbed_transcript_with_tool_calls") or plain
+
+
+def _events_and_analysis(call: Any, transcript: Any) -> tuple[list[dict[str, Any]], Any]:
+    if dig(call, "call_status") not in ("ended", "error"):
+        raise LogUnreadable("Retell does not yet show the call as ended")
+    if not isinstance(transcript, list):
+        raise LogUnreadable("Retell has no transcript of the call. Does the agent's data storage keep one?")
+    started = ms_to_seconds(call.get("start_timestamp"))
+    analyses = (call.get("call_analysis"), call.get("scrubbed_call_analysis"))
+    events = [event for entry in transcript for event in _events(entry, started)]
+    return events, next(filter(_has_results, analyses), None)
+
+
+def _with_redactions(log: AgentLog, call: dict[str, Any], analysis: Any) -> AgentLog:
+    is_plain = _transcript_with_tools(call) is call.get("transcript_with_tool_calls")
+    is_scrubbed = not is_plain or analysis not in (None, call.get("call_analysis"))
+    return exports.mark_redactions(log, PLACEHOLDER) if is_scrubbed else log
 
 
 def _has_results(analysis: Any) -> bool:

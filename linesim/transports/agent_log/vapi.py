@@ -54,7 +54,7 @@ class Vapi:
             found |= {call["id"]: _platform_call(call) for call in page}
             if len(page) < _PAGE_SIZE:
                 return list(found.values())
-            oldest = min(_unix(call.get("createdAt")) or latest for call in page)
+            oldest = min(unix_time(call.get("createdAt")) or latest for call in page)
             if oldest >= latest:
                 break
             latest = oldest
@@ -64,7 +64,7 @@ class Vapi:
         call = await api.request("GET", "call", id)
         if dig(call, "status") != "ended":
             return read_call(call)
-        assistant, updated = await _assistant(api, call), _unix(call.get("updatedAt"))
+        assistant, updated = await _assistant(api, call), unix_time(call.get("updatedAt"))
         is_settled = updated is not None and time.time() - updated >= _settling_s(call, assistant)
         return read_call(call, assistant, is_settled=is_settled)
 
@@ -81,7 +81,7 @@ def read_call(call: Any, assistant: Any = None, *, is_settled: bool = True) -> A
     if dig(call, "status") != "ended":
         raise LogUnreadable("Vapi does not yet show the call as ended")
     reason, failure = call.get("endedReason"), _failure(call)
-    messages = as_list(dig(call, "artifact", "messages") or call.get("messages"))
+    messages = messages_of(call)
     if not messages:
         problem = "Vapi has no transcript of the call. Does the assistant keep one?"
         if failure is None:
@@ -100,6 +100,10 @@ def read_call(call: Any, assistant: Any = None, *, is_settled: bool = True) -> A
     if reason == FORWARDED:
         events.append({"type": "transfer", "to": transfer_address(call.get("destination"))})
     return exports.complete_log(events, outcome, exports.end_event(reason, failure=failure, outcome_gap=gap))
+
+
+def messages_of(call: dict[str, Any]) -> list[Any]:
+    return as_list(dig(call, "artifact", "messages") or call.get("messages"))
 
 
 def is_assistants_hang_up(ended_reason: str) -> bool:
@@ -132,7 +136,12 @@ def _platform_call(call: dict[str, Any]) -> PlatformCall:
     numbers = (own, customer) if call.get("type") == "outboundPhoneCall" else (customer, own)
     ids = [call.get("phoneCallProviderId"), dig(call, "transport", "callSid")]
     return PlatformCall(
-        call["id"], _unix(call.get("createdAt")), _unix(call.get("endedAt")), *numbers, variables + sip, ids
+        call["id"],
+        unix_time(call.get("createdAt")),
+        unix_time(call.get("endedAt")),
+        *numbers,
+        variables + sip,
+        ids,
     )
 
 
@@ -218,7 +227,7 @@ def _iso(unix: float) -> str:
     return datetime.fromtimestamp(unix, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def _unix(iso: Any) -> float | None:
+def unix_time(iso: Any) -> float | None:
     try:
         unix = datetime.fromisoformat(iso).timestamp()
     except (TypeError, ValueError, OverflowError):

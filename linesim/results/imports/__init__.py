@@ -1,0 +1,1 @@
+"""Makes a stored run from calls that linesim did not place: recordings, transcripts and platforms' exports."""
