@@ -70,7 +70,15 @@ class TextConversation:
 
     async def _answer(self, step: int, audio: Path | None) -> TextResponse:
         golden = self._golden
-        request = TextRequest(self._call_id, tuple(self._messages), audio, golden.vars, golden.send_as_chat)
+        request = TextRequest(
+            self._call_id,
+            tuple(self._messages),
+            audio,
+            golden.vars,
+            golden.send_as_chat,
+            golden.caller_id,
+            golden.parameters,
+        )
         try:
             return await self._agent.answer(request)
         except CallFailed as failure:

@@ -122,6 +122,8 @@ class AgentConfig(SipSettings, MediaSettings, WebRtcSettings, WebSocketSettings,
     username: Text | None = None
     password: Text | None = None
     caller_id: Text | None = None
+    caller_id_parameter: Text | None = None
+    """The parameter that holds a golden's `caller_id` on a transport with no field for a number."""
     headers: dict[str, Text] = Field(default={})
     ca_file: Text | None = None
     """The certificates to trust for TLS, in place of the system's."""

@@ -8,7 +8,13 @@ from linesim.demo.dialogue import DemoReply, Dialogue
 from linesim.demo.faults import apply_hearing_faults, parse_faults
 
 
-def reply(messages: list[dict[str, str]], options: dict[str, Any]) -> dict[str, Any]:
+def reply(
+    messages: list[dict[str, str]],
+    options: dict[str, Any],
+    caller_id: str | None = None,
+    parameters: dict[str, str] | None = None,
+) -> dict[str, Any]:
+    """As in a real call, the demo agent is given a caller id and parameters, and answers every caller alike."""
     faults = parse_faults(options.get("faults", ()))
     dialogue = Dialogue(faults)
     *_, last = (_turn(dialogue, each["content"], faults) for each in messages if each["role"] == "user")

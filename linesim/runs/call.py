@@ -28,6 +28,7 @@ from linesim.record.call import CallRecord, Stop
 from linesim.record.events import Event, OnEvent
 from linesim.record.log import AgentLog
 from linesim.record.store import new_call_id
+from linesim.runs.call_data import with_call_data
 from linesim.runs.cases import Case, SpokenSetup, TextSetup
 from linesim.runs.plan import TEXT_LINE
 from linesim.runs.runtime import PhoneProvider
@@ -167,6 +168,7 @@ class SpokenSession:
             codec=setup.line.line.codec,
             pickup=call.case.golden.pickup,
         )
+        target = with_call_data(target, call.case.golden)
         plan = CallPlan(
             target, replace(setup.line, randomness=call.case.random), call.recording, self._crowded
         )

@@ -18,6 +18,7 @@ from linesim.line.renderer import LinePlan
 from linesim.line.seeding import SeededRandom
 from linesim.record.call import CaseKey
 from linesim.runs.agents import Agent, TextTarget, find_text_agent
+from linesim.runs.call_data import call_data_obstacle
 from linesim.runs.personas import PersonaConfig
 from linesim.runs.plan import TEXT_LINE, Notice, RunPlan
 from linesim.runs.providers import provider_agents
@@ -42,7 +43,7 @@ class SpokenSetup:
     def obstacle(self, golden: Golden) -> str | None:
         if golden.pickup != "hello" and not self.agent.calls_us:
             return f"`pickup: {golden.pickup}` is for an agent that calls us"
-        return None
+        return call_data_obstacle(self.agent, golden)
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class TextSetup:
             return with_voice_advice("it has no step that can be written")
         if not self.agent.client.takes_audio and any(step.text is None for step in steps):
             return with_voice_advice('a recording has no "transcript" to send')
-        return None
+        return call_data_obstacle(self.agent, golden)
 
 
 @dataclass(frozen=True)

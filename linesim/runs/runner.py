@@ -24,6 +24,7 @@ from linesim.record.store import HOME, RunStore, StoreError, new_run_id
 from linesim.record.writer import RunWriter, SharedRunWriter, run_ended, run_started
 from linesim.runs.agents import is_demo, open_agents
 from linesim.runs.call import Call, EventSet, Interrupted, Session, SpokenSession, TextSession, unless_set
+from linesim.runs.call_data import call_data_notices
 from linesim.runs.cases import Case, Planner, SpokenPlanner, TextPlanner, TextSetup
 from linesim.runs.evaluation import open_evaluator
 from linesim.runs.minutes import MinuteLimit
@@ -141,6 +142,8 @@ class Runner:
         self.workload = await self._runtime.run_blocking(lambda: mode.prepare(self.planner))
         self._notify(self.plan.agent_notices(self.planner.addresses))
         self._notify([*self.planner.notices, *self.workload.notices])
+        placed = (case for case in self.workload.cases if case.skip_reason is None)
+        self._notify(call_data_notices((case.setup.agent, case.golden) for case in placed))
         if isinstance(self.planner, SpokenPlanner):
             self._notify(self.plan.cost_notices(self.planner.agents))
         return self.workload

@@ -64,6 +64,10 @@ class Target:
     pickup: Pickup = "hello"
     expects_greeting: bool = True
     """Whether the golden has the agent speak first. A model does so only if it is asked to."""
+    caller_id: str | None = None
+    """The golden's or the persona's own, which takes the place of the one in the settings."""
+    parameters: dict[str, str] = field(default_factory=dict)
+    """The golden's or the persona's own. They are empty unless `Transport.carries` names them."""
     trace: bool = False
     sip_stack: str = "builtin"
     variables: dict[str, str] = field(default_factory=dict, repr=False)

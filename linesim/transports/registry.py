@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from linesim.errors import LinesimError, suggest_name
 from linesim.httpclient import is_loopback
 from linesim.plugins import Registry
+from linesim.transports.call_data import ALL_CALL_DATA, CallDataKey
 from linesim.transports.connection import Connection, Target
 from linesim.userfiles.validation import FileModel
 
@@ -37,6 +38,8 @@ class Transport:
     """Whether the agent is made of the settings `prompt` and `tools`. Their files are then read for it."""
     log_source: Callable[[Target], "LogSource | None"] = lambda target: None
     """Return the source of the agent's log where no `log` is configured, such as the platform's own record."""
+    carries: frozenset[CallDataKey] = frozenset()
+    """Which of `Target.caller_id` and `Target.parameters` it sends. With only parameters, the id is one of them."""
 
 
 _HOST = re.compile(r"(?:[\w+]+://(?:[^/?#]*@)?|(?:sips?:)?(?:[^@]*@)?)(\[[^\]]*\]|[^:;/?#]*)", re.IGNORECASE)
@@ -104,7 +107,7 @@ def _sip_transport(target: Target) -> Transport:
     if target.sip_stack == "pjsua2":
         from linesim.transports.pjsip import call
 
-        return Transport("sip", call.connect, 8000, call.MAX_CALLS)
+        return Transport("sip", call.connect, 8000, call.MAX_CALLS, carries=ALL_CALL_DATA)
     from linesim.transports.sip.connect import connect
 
-    return Transport("sip", connect, 8000)
+    return Transport("sip", connect, 8000, carries=ALL_CALL_DATA)

@@ -16,12 +16,23 @@ from linesim.errors import LinesimError
 from linesim.llm.model import ChatMessage, LanguageModel, ModelError, ModelRequest, ModelResponse
 from linesim.llm.registry import open_model
 from linesim.scenarios.golden import HistoryMessage
+from linesim.transports.call_data import with_caller_id, with_http_parameters
 from linesim.transports.connection import CALL_ID_HEADER, CallFailed
 from linesim.transports.tools import answer_tool, parse_tools
 from linesim.userfiles.functions import UserFunction, UserFunctionFailed
 from linesim.userfiles.loaders import resolve_data, resolve_text
 
-_PARAMETER_NAMES = ("messages", "text", "transcript", "audio", "call_id", "options", "context")
+_CALL_DATA_NAMES = ("caller_id", "parameters")
+_PARAMETER_NAMES = (
+    "messages",
+    "text",
+    "transcript",
+    "audio",
+    "call_id",
+    "options",
+    "context",
+    *_CALL_DATA_NAMES,
+)
 _REPLY_KEYS = ("text", "reply", "content", "output")
 _ACTION_KEYS = ("tools", "outcome", "retrieved", "events")
 
@@ -46,6 +57,8 @@ class TextRequest:
     vars: dict[str, Any] = field(default_factory=dict)
     send_as_chat: bool = False
     """Whether a promptfoo prompt was written as a chat, even if of one message."""
+    caller_id: str | None = None
+    parameters: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -67,6 +80,9 @@ class TextAgent(Protocol):
     @property
     def takes_audio(self) -> bool: ...
 
+    def check_call_data(self, caller_id: str | None, parameters: dict[str, str]) -> None:
+        """Raise `LinesimError` if the agent cannot be given these."""
+
     async def answer(self, request: TextRequest) -> TextResponse: ...
 
     async def close(self) -> None: ...
@@ -80,8 +96,17 @@ class FunctionAgent:
     def __init__(self, address: str, folder: Path, options: dict[str, Any], timeout_s: float) -> None:
         self._function = UserFunction.load(address, folder)
         self._options, self._timeout_s = options, timeout_s
-        self._parameters = _bind_parameters(address, self._function.signature(), self._positional)
+        signature = self._function.signature()
+        self._parameters = _bind_parameters(address, signature, self._positional)
+        self._optional = {
+            name for name, each in signature.parameters.items() if each.default is not each.empty
+        }
         self.takes_audio = "audio" in self._parameters.values()
+
+    def check_call_data(self, caller_id: str | None, parameters: dict[str, str]) -> None:
+        for name, value in zip(_CALL_DATA_NAMES, (caller_id, parameters), strict=True):
+            if value and name not in self._parameters:
+                raise LinesimError(f'{self._function.name} has no argument "{name}". Add one.')
 
     async def answer(self, request: TextRequest) -> TextResponse:
         said = [message.content for message in request.messages if message.role == "user"]
@@ -96,8 +121,11 @@ class FunctionAgent:
             "call_id": request.call_id,
             "options": self._options,
             "context": {"vars": request.vars},  # A promptfoo provider takes its variables in this form.
+            "caller_id": request.caller_id,
+            "parameters": dict(request.parameters),
         }
-        arguments = {parameter: offered[name] for parameter, name in self._parameters.items()}
+        unset = {name for name in _CALL_DATA_NAMES if name in self._optional and not offered[name]}
+        arguments = {own: offered[name] for own, name in self._parameters.items() if name not in unset}
         try:
             return _parse_result(await self._function.call(self._timeout_s, **arguments))
         except UserFunctionFailed as error:
@@ -123,7 +151,14 @@ class ChatAgent:
     prompt: str | None
     tools: Sequence[dict[str, Any]]
     settings: AgentConfig
+    is_endpoint: bool = False
+    """Whether the user's own server answers. A maker's API would ignore the headers that carry parameters."""
     takes_audio = False
+
+    def check_call_data(self, caller_id: str | None, parameters: dict[str, str]) -> None:
+        if not self.is_endpoint:
+            raise LinesimError("a model has no place for it. Take it out, or use another agent.")
+        self._headers(caller_id, parameters)
 
     async def answer(self, request: TextRequest) -> TextResponse:
         prompts = [self.prompt] if self.prompt else []
@@ -134,7 +169,7 @@ class ChatAgent:
         texts: list[str] = []
         events: list[Any] = []
         for _ in range(_MAX_TOOL_ROUNDS):
-            answer = await self._ask("\n\n".join(prompts) or None, messages, request.call_id)
+            answer = await self._ask("\n\n".join(prompts) or None, messages, request)
             texts += filter(None, [answer.text.strip()])
             if not answer.tool_uses:
                 events += _outcome_events(answer.text)
@@ -151,8 +186,14 @@ class ChatAgent:
     async def close(self) -> None:
         await self.model.close()
 
-    async def _ask(self, system: str | None, messages: list[ChatMessage], call_id: str) -> ModelResponse:
-        headers, extra_body = {CALL_ID_HEADER: call_id}, self.settings.extra_body
+    def _headers(self, caller_id: str | None, parameters: dict[str, str]) -> dict[str, str]:
+        return with_http_parameters(
+            {}, with_caller_id(parameters, caller_id, self.settings.caller_id_parameter)
+        )
+
+    async def _ask(self, system: str | None, messages: list[ChatMessage], call: TextRequest) -> ModelResponse:
+        headers = self._headers(call.caller_id, call.parameters) | {CALL_ID_HEADER: call.call_id}
+        extra_body = self.settings.extra_body
         request = ModelRequest(system, messages, tools=self.tools, headers=headers, extra_body=extra_body)
         try:
             answer = await self.model.ask(request)
@@ -187,7 +228,8 @@ def open_text_agent(
         timeout_s=timeout_s,
     )
     prompt = None if settings.prompt is None else resolve_text(settings.prompt, folder)
-    return ChatAgent(model, prompt, parse_tools(resolve_data(settings.tools, folder)), settings)
+    tools = parse_tools(resolve_data(settings.tools, folder))
+    return ChatAgent(model, prompt, tools, settings, is_endpoint=address.lower().startswith("http"))
 
 
 def _bind_parameters(

@@ -14,6 +14,7 @@ from livekit.protocol import agent_dispatch, room
 from linesim.httpclient import HttpReply, redact_url
 from linesim.transports import web
 from linesim.transports.agent_log.parse import dig, load_json
+from linesim.transports.call_data import refuse_own_names
 from linesim.transports.connection import CALL_ID_KEY, CallFailed, Inbound, Target
 from linesim.transports.livekit.address import KEY_VARIABLE, SECRET_VARIABLE, LiveKitAddress, LiveKitSettings
 from linesim.transports.websocket.address import check_headers
@@ -41,10 +42,11 @@ class Room:
         self._tokens: list[str] = []
         self._may_exist = False
         check_headers(target.settings.headers)
+        refuse_own_names(target.parameters, self._sip_attributes())
 
     async def create(self) -> None:
         """Create the room, which dispatches the agent. Raise `CallFailed` if the server refuses."""
-        variables = self._target.settings.variables
+        variables = self._target.settings.variables | self._target.parameters
         dispatch = agent_dispatch.RoomAgentDispatch(
             agent_name=self.address.agent, metadata=json.dumps(variables) if variables else ""
         )
@@ -109,9 +111,16 @@ class Room:
         return CallFailed(f"LiveKit refused the call ({said}). The server's log may say why.", "answer")
 
     def _attributes(self) -> dict[str, str]:
-        """Return the attributes that LiveKit's SIP service gives to an inbound caller, and the user's own."""
+        """Return the caller's attributes. The agent's settings replace the usual ones, and the golden's replace those."""
+        target = self._target
+        usual = {name: value for name, value in self._sip_attributes().items() if value}
+        number = {"sip.phoneNumber": target.caller_id} if target.caller_id else {}
+        return usual | self._settings.attributes | target.parameters | number
+
+    def _sip_attributes(self) -> dict[str, str | None]:
+        """Return the attributes that LiveKit's SIP service gives to an inbound caller."""
         settings, call_id = self._target.settings, self._target.call_id
-        attributes = {
+        return {
             CALL_ID_KEY: call_id,
             "sip.callID": call_id,
             "sip.callStatus": "active",
@@ -119,7 +128,6 @@ class Room:
             "sip.phoneNumber": settings.caller_id,
             "sip.trunkPhoneNumber": settings.called_number,
         }
-        return {name: value for name, value in attributes.items() if value} | self._settings.attributes
 
     async def _call(self, method: str, request: Message) -> HttpReply:
         url = f"{self.address.http_url}/twirp/livekit.RoomService/{method}"

@@ -2,6 +2,7 @@
 
 from linesim.audio.samples import SPEECH_RATE
 from linesim.errors import LinesimError
+from linesim.transports.call_data import ALL_CALL_DATA
 from linesim.transports.connection import Target
 from linesim.transports.livekit.address import KEY_VARIABLE, SECRET_VARIABLE, URL_VARIABLE, LiveKitSettings
 from linesim.transports.registry import Transport
@@ -29,4 +30,5 @@ def livekit_transport(target: Target) -> Transport:
         settings=LiveKitSettings,
         variables=(KEY_VARIABLE, SECRET_VARIABLE, URL_VARIABLE),
         paid=_CLOUD_DOMAIN in server.lower(),
+        carries=ALL_CALL_DATA,
     )

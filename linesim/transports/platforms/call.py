@@ -11,6 +11,7 @@ from linesim.errors import suggest_name
 from linesim.line.network import WireFormat
 from linesim.transports.agent_log.in_call import InCallLog
 from linesim.transports.agent_log.parse import dig, dig_dict
+from linesim.transports.call_data import ONLY_PARAMETERS
 from linesim.transports.connection import CallFailed, Inbound, Target
 from linesim.transports.platforms.platform import Platform
 from linesim.transports.registry import Transport
@@ -48,6 +49,7 @@ def platform_transport(platform: type[Platform]) -> Transport:
         paid=platform.hosted,
         takes_prompt=platform.takes_prompt,
         log_source=lambda target: platform(target).log_source(),
+        carries=ONLY_PARAMETERS if platform.takes_variables else frozenset(),
     )
 
 

@@ -62,7 +62,7 @@ class ElevenLabsAgent(Platform):
     scheme, title = "elevenlabs", "ElevenLabs"
     key_variables = ("ELEVENLABS_API_KEY",)
     url_variable, default_url = "ELEVENLABS_BASE_URL", records.ElevenLabs.url
-    plays_out = True
+    plays_out = takes_variables = True
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
@@ -99,7 +99,8 @@ class ElevenLabsAgent(Platform):
             case StreamStart():
                 variables = self.target.settings.variables | {CALL_ID_KEY: self.target.call_id}
                 opening = {"type": "conversation_initiation_client_data", "dynamic_variables": variables}
-                return [merge_fields(opening, self.target.settings.extra_body)]
+                opening = merge_fields(opening, self.target.settings.extra_body)
+                return [merge_fields(opening, {"dynamic_variables": self.target.parameters})]
             case ToolResult(call, result, is_error):
                 text = result if isinstance(result, str) else json.dumps(result, default=str)
                 answer = {"tool_call_id": call.id, "result": text, "is_error": is_error}

@@ -11,6 +11,7 @@ from linesim.line.codecs import linear_pcm
 from linesim.line.network import WireFormat
 from linesim.transports.agent_log.in_call import InCallLog
 from linesim.transports.agent_log.rtvi import Json
+from linesim.transports.call_data import ONLY_PARAMETERS, with_http_parameters
 from linesim.transports.connection import Inbound, Target
 from linesim.transports.platforms.call import PlatformCall
 from linesim.transports.platforms.platform import Platform, SocketRequest
@@ -63,9 +64,12 @@ class PipecatSocket(Platform):
                 f"The agent's address cannot be called: {error} Write pipecat+wss://host/ws-client."
             ) from None
         self.wire = WireFormat(self.receive_codec, reliable=True, digits=True)
+        self._headers = with_http_parameters({}, target.parameters)
 
     async def locate(self, inbound: Inbound) -> SocketRequest:
-        return SocketRequest(self._url, dict(headers_for(self.target, self._url, self._url)))
+        headers = headers_for(self.target, self._url, self._url)
+        headers.update(self._headers)
+        return SocketRequest(self._url, dict(headers))
 
     def write(self, signal: Signal) -> list[StreamMessage]:
         if not isinstance(signal, AudioChunk):
@@ -154,7 +158,9 @@ class PipecatCall(PlatformCall):
 
 def pipecat_transport(target: Target) -> Transport:
     is_wideband = PipecatSocket(target).wire.codec.rate >= SPEECH_RATE
-    return Transport(PipecatSocket.scheme, PipecatCall, SPEECH_RATE if is_wideband else 8000)
+    return Transport(
+        PipecatSocket.scheme, PipecatCall, SPEECH_RATE if is_wideband else 8000, carries=ONLY_PARAMETERS
+    )
 
 
 def encode_fields(fields: Fields) -> bytes:

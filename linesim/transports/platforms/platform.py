@@ -70,6 +70,8 @@ class Platform(ABC):
     hosted: ClassVar[bool] = True
     """Whether a paid service runs the socket. A connection that breaks is then not the agent's fault."""
     takes_prompt: ClassVar[bool] = False
+    takes_variables: ClassVar[bool] = False
+    """Whether it sends `Target.parameters`, as the variables of the call."""
     confirms_start: ClassVar[bool] = True
     """If this is false, the call is answered as soon as the socket is open."""
     plays_out: ClassVar[bool] = False

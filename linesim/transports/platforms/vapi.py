@@ -49,7 +49,7 @@ class VapiAssistant(Platform):
     key_variables = ("VAPI_API_KEY",)
     url_variable, default_url = "VAPI_BASE_URL", records.Vapi.url
     confirms_start = False
-    plays_out = True
+    plays_out = takes_variables = True
     wire, receive_codec = WireFormat(linear_pcm(_RATE), reliable=True), linear_pcm(_RATE)
 
     def __init__(self, target: Target) -> None:
@@ -152,7 +152,9 @@ class VapiAssistant(Platform):
                 "clientMessages": _CLIENT_MESSAGES,
             },
         }
-        return merge_fields(call, settings.extra_body)
+        parameters = {"assistantOverrides": {"variableValues": self.target.parameters}}
+        call = merge_fields(call, settings.extra_body)
+        return merge_fields(call, parameters) if self.target.parameters else call
 
     async def _end_by_control_url(self, call: dict[str, Any]) -> None:
         """An assistant's `monitorPlan` may turn this URL off, or have it ask for the public key."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import re
 import secrets
 from typing import Any
 from urllib.parse import quote
@@ -13,6 +12,7 @@ from linesim.config.sip import Trigger
 from linesim.errors import LinesimError
 from linesim.line.network import Packet, WireFormat
 from linesim.transports import web
+from linesim.transports.call_data import PLACEHOLDER, check_placeholders, placeholder_values
 from linesim.transports.connection import CALL_ID_HEADER, CallDeclined, CallFailed, Inbound, Target
 from linesim.transports.sip import failures, syntax
 from linesim.transports.sip.authentication import Authenticator
@@ -38,20 +38,19 @@ from linesim.transports.sip.listener import (
 from linesim.transports.sip.offer_answer import NegotiationError
 from linesim.transports.sip.user_agent import UasSession
 
-_PLACEHOLDER = re.compile(r"\{(number|call_id)\}")
-
 
 class AwaitedCall:
     """Waits for the agent's call, and then acts as that call's connection."""
 
     def __init__(self, target: Target) -> None:
         """Check the settings without any I/O. Raise `LinesimError` if they are invalid."""
+        _check_call_data(target)
         self._target = target
         self._address = _listen_address(target)
         self._number = _number_to_call(target, self._address)
         self._credentials = credentials_of(None, target.settings.username, target.settings.password)
         if (trigger := target.settings.trigger) is not None:
-            _check_trigger(trigger)
+            _check_trigger(trigger, target.parameters)
         user = user_of(self._number) if ":" in self._number else self._number
         on_trunk = isinstance(self._address, SipDestination)
         self.expected = ExpectedCall(
@@ -229,14 +228,27 @@ def _number_to_call(target: Target, address: ListenAddress) -> str:
     return str(syntax.SipUri(host, address.port, user, parameters=parameters))
 
 
-def _check_trigger(trigger: Trigger) -> None:
+def _check_call_data(target: Target) -> None:
+    """Refuse a golden's caller id, which may be a stranger's number, and parameters that no trigger sends."""
+    trigger = target.settings.trigger
+    if target.caller_id is not None:
+        raise LinesimError(
+            "an agent that calls us would dial that number. Give caller_id in its own settings."
+        )
+    if trigger is None and target.parameters:
+        raise LinesimError("an agent that calls us gets parameters only through its trigger. Give it one.")
+    if trigger is not None and target.call_id:  # A target with no call id has no golden yet.
+        check_placeholders(trigger.model_dump(), "the trigger", target.parameters, target.parameters)
+
+
+def _check_trigger(trigger: Trigger, parameters: dict[str, str]) -> None:
     try:
-        url = httpx.URL(_fill_placeholders(trigger.url, {"number": "0", "call_id": "0"}))
+        url = httpx.URL(PLACEHOLDER.sub("0", trigger.url))
     except httpx.InvalidURL:
         url = httpx.URL()
     if url.scheme not in ("http", "https") or not url.host or not 0 < (url.port or 80) < 65536:
         raise LinesimError("the trigger's url is not understood. Write it like https://example.com/calls.")
-    for name, value in trigger.headers.items():
+    for name, value in _fill_placeholders(trigger.headers, placeholder_values(parameters)).items():
         if not (syntax.TOKEN.fullmatch(name) and value.isascii() and value.isprintable()):
             raise LinesimError(
                 f'the trigger\'s header "{syntax.printable(name)}" cannot be sent. Keep it to one line of ASCII.'
@@ -245,7 +257,7 @@ def _check_trigger(trigger: Trigger) -> None:
 
 async def _send_trigger(target: Target, trigger: Trigger, number: str) -> None:
     """Send the HTTP request. Raise `CallFailed` unless its status is 2xx."""
-    values = {"number": number, "call_id": target.call_id}
+    values = {"number": number, "call_id": target.call_id} | placeholder_values(target.parameters)
     url = _fill_placeholders(trigger.url, {name: quote(value, safe="") for name, value in values.items()})
     parts = {"headers": trigger.headers, "json": trigger.json_body, "data": trigger.form}
     reply = await web.request(target, trigger.method.upper(), url, **_fill_placeholders(parts, values))
@@ -259,5 +271,5 @@ def _fill_placeholders(template: Any, values: dict[str, str]) -> Any:
     if isinstance(template, list):
         return [_fill_placeholders(inner, values) for inner in template]
     if isinstance(template, str):
-        return _PLACEHOLDER.sub(lambda found: values[found[1]], template)
+        return PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)
     return template

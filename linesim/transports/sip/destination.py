@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError, suggest_name
 from linesim.line.codecs import CODECS, PCMU, Codec
+from linesim.transports.call_data import with_parameter_headers
 from linesim.transports.connection import CALL_ID_HEADER, Target
 from linesim.transports.sip.authentication import Credentials
 from linesim.transports.sip.barring import check_not_barred
@@ -46,6 +47,8 @@ class SipDestination:
     caller_id: str | None = None
     """This is a phone number, a user name or a SIP URI."""
     headers: tuple[HeaderField, ...] = ()
+    parameters: tuple[HeaderField, ...] = ()
+    """The headers that carry the golden's parameters. Unlike `headers`, they follow a redirect to another host."""
 
     def __post_init__(self) -> None:
         for uri in (self.uri, self.first_hop):
@@ -83,7 +86,7 @@ class SipDestination:
 
     def invite_fields(self, from_uri: str, call_id: str) -> list[HeaderField]:
         """Return the extra headers of an INVITE. A caller id is also asserted, as RFC 3325 describes."""
-        fields = [(CALL_ID_HEADER, call_id), *self.headers]
+        fields = [(CALL_ID_HEADER, call_id), *self.headers, *self.parameters]
         if self.caller_id and all(name.lower() != "p-asserted-identity" for name, _ in self.headers):
             fields.insert(0, ("P-Asserted-Identity", f"<{from_uri}>"))
         return fields
@@ -108,7 +111,8 @@ def call_destination(target: Target) -> SipDestination:
             uri.for_request(), _parse_proxy(settings.outbound_proxy), credentials, caller_id(target)
         )
     Headers(((CALL_ID_HEADER, target.call_id),))  # This raises if the id cannot be sent.
-    return replace(destination, headers=_custom_headers(target))
+    parameters = tuple(with_parameter_headers({}, target.parameters).items())
+    return replace(destination, headers=_custom_headers(target, parameters), parameters=parameters)
 
 
 def trunk_destination(target: Target, trunk: TrunkConfig) -> SipDestination:
@@ -129,7 +133,7 @@ def preferred_codec(target: Target) -> Codec:
 
 
 def caller_id(target: Target) -> str | None:
-    text = target.settings.caller_id or (target.trunk and target.trunk.caller_id)
+    text = target.caller_id or target.settings.caller_id or (target.trunk and target.trunk.caller_id)
     if not text:
         return None
     check_not_barred(text, target)  # An outbound agent is told to call it, and any agent may call it back.
@@ -168,8 +172,12 @@ def party_name(address: NameAddr) -> str:
     return phone_number(user_of(address.uri)) or printable(redact_uris(address.uri), 200)
 
 
-def _custom_headers(target: Target) -> tuple[HeaderField, ...]:
-    fields = tuple(target.settings.headers.items())
+def _custom_headers(target: Target, parameters: tuple[HeaderField, ...]) -> tuple[HeaderField, ...]:
+    """Return the agent's own headers, without those that the golden's parameters or caller id replace."""
+    replaced = {name.lower() for name, _ in parameters}
+    if target.caller_id is not None:
+        replaced.add("p-asserted-identity")
+    fields = tuple(each for each in target.settings.headers.items() if each[0].lower() not in replaced)
     try:
         Headers(fields)
     except SipSyntaxError as error:
@@ -181,6 +189,10 @@ def _custom_headers(target: Target) -> tuple[HeaderField, ...]:
             )
     if sum(len(name + value) + 4 for name, value in fields) > _MAX_HEADER_BYTES:
         raise LinesimError(f"the agent's headers hold over {_MAX_HEADER_BYTES} characters. Shorten them.")
+    if sum(len(name + value) + 4 for name, value in Headers((*fields, *parameters))) > _MAX_HEADER_BYTES:
+        raise LinesimError(
+            f"with the parameters, the headers hold over {_MAX_HEADER_BYTES} characters. Shorten them."
+        )
     return fields
 
 

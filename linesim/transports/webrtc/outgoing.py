@@ -14,6 +14,7 @@ from linesim.line.codecs import OPUS, PCMA, PCMU
 from linesim.line.network import WireFormat
 from linesim.transports import web
 from linesim.transports.agent_log.parse import dig
+from linesim.transports.call_data import ONLY_PARAMETERS, with_http_parameters
 from linesim.transports.connection import CALL_ID_HEADER, CALL_ID_KEY, CallFailed, Inbound, Target
 from linesim.transports.registry import Transport
 from linesim.transports.webrtc import sdp
@@ -80,7 +81,7 @@ class WebRtcCall(WebRtcConnection):
         await self._signalling.end()
 
 
-TRANSPORT = Transport("webrtc", WebRtcCall, 16_000)
+TRANSPORT = Transport("webrtc", WebRtcCall, 16_000, carries=ONLY_PARAMETERS)
 
 
 class Signalling:
@@ -94,8 +95,10 @@ class Signalling:
         self._path = self._parts.path.rstrip("/")
         default = "pipecat" if self._path.endswith(("/api/offer", "/start")) else "sdp"
         self.pipecat = (target.settings.webrtc_signalling or default) == "pipecat"
-        self._headers = _check_headers(target.settings.headers) | {CALL_ID_HEADER: target.call_id}
-        self._data = target.settings.request_data | {CALL_ID_KEY: target.call_id}
+        in_headers = {} if self.pipecat else target.parameters  # Plain SDP has no place for request data.
+        headers = with_http_parameters(_check_headers(target.settings.headers), in_headers)
+        self._headers = headers | {CALL_ID_HEADER: target.call_id}
+        self._data = target.settings.request_data | target.parameters | {CALL_ID_KEY: target.call_id}
         self._offer_url = self.url
         self._has_start = self.pipecat and self._path.endswith("/start")
         if target.settings.pipecat_ice_servers and not self._has_start:

@@ -1,12 +1,15 @@
 """Places a call to an agent that was written for a carrier's media streams. linesim plays the carrier."""
 
 import asyncio
+import json
 from dataclasses import replace
 from urllib.parse import parse_qsl, urlsplit
 
 from linesim.audio.samples import SPEECH_RATE
 from linesim.clock import now
+from linesim.errors import LinesimError
 from linesim.transports import web
+from linesim.transports.call_data import ALL_CALL_DATA, ONLY_PARAMETERS, check_placeholders
 from linesim.transports.connection import CALL_ID_KEY, Inbound, Target
 from linesim.transports.registry import Transport, scheme_of
 from linesim.transports.websocket.address import (
@@ -21,7 +24,12 @@ from linesim.transports.websocket.redaction import TraceRedactor, path_tokens
 from linesim.transports.websocket.signals import Notice, StreamSetup, Transfer
 from linesim.transports.websocket.stream import CloseReason
 from linesim.transports.websocket.twiml import Sequel
-from linesim.transports.websocket.webhook import check_stream_origin, find_stream, follow_sequel
+from linesim.transports.websocket.webhook import (
+    check_form_parameters,
+    check_stream_origin,
+    find_stream,
+    follow_sequel,
+)
 
 _FROM, _TO = "+15555550199", "+15555550100"  # These numbers are reserved for fiction.
 
@@ -29,7 +37,8 @@ _FROM, _TO = "+15555550199", "+15555550100"  # These numbers are reserved for fi
 def websocket_transport(target: Target) -> Transport:
     name, address = scheme_of(target.address).partition("+")[0], StreamAddress.parse(target.address)
     rate = SPEECH_RATE if address.rate >= SPEECH_RATE else 8000
-    return Transport(name, WebSocketCall, rate)
+    has_numbers = address.is_webhook or address.dialect.has_numbers
+    return Transport(name, WebSocketCall, rate, carries=ALL_CALL_DATA if has_numbers else ONLY_PARAMETERS)
 
 
 class WebSocketCall(SocketCall):
@@ -41,6 +50,10 @@ class WebSocketCall(SocketCall):
         super().__init__(target)
         self._address = address
         self._setup = _stream_setup(target, address)
+        if address.is_webhook:
+            check_form_parameters(self._setup)
+        elif address.dialect is PCM and target.call_id:  # A target with no call id has no golden yet.
+            _check_pcm_start(target, self._setup)
         self.wire = address.dialect.carrier(self._setup).wire
         self._stream_ended = asyncio.Event()
         self._following: asyncio.Task[None] | None = None
@@ -91,6 +104,7 @@ class WebSocketCall(SocketCall):
         """A custom parameter may hold a token under any name, and so may the path that the TwiML gives."""
         values = {*setup.parameters.values(), *(path_tokens(url) if self._address.is_webhook else ())}
         public = {setup.call_id, setup.call_sid, setup.from_number, setup.to_number}
+        public.update(setup.golden_parameters.values())
         settings = self._target.settings.model_dump()
         return TraceRedactor(settings, setup.parameters, self._target.address, url, guesses=values - public)
 
@@ -105,13 +119,24 @@ class WebSocketCall(SocketCall):
                 found = await find_stream(self._target, url, setup, inbound)
         except TimeoutError as error:
             raise web.connection_failure(url, error) from None
-        parameters = setup.parameters | found.parameters | {CALL_ID_KEY: setup.call_id}
+        parameters = (
+            setup.parameters | found.parameters | setup.golden_parameters | {CALL_ID_KEY: setup.call_id}
+        )
         return found.url, replace(setup, parameters=parameters), found.sequel
 
 
 def _check_settings(target: Target, address: StreamAddress) -> None:
     check_headers(target.settings.headers)
     check_stream_origin(target.settings.stream_origin, address)
+
+
+def _check_pcm_start(target: Target, setup: StreamSetup) -> None:
+    """Raw audio has no messages of its own, so the user's start message must have a place for the call's data."""
+    start = json.dumps(setup.pcm.start)
+    if target.caller_id is not None and "{from}" not in start:
+        raise LinesimError('pcm.start has no place for the number. Put "{from}" in it.')
+    required = () if "{parameters}" in start else target.parameters
+    check_placeholders(setup.pcm.start, "pcm.start", required, setup.parameters)
 
 
 def _stream_setup(target: Target, address: StreamAddress) -> StreamSetup:
@@ -121,9 +146,10 @@ def _stream_setup(target: Target, address: StreamAddress) -> StreamSetup:
         call_id=target.call_id,
         call_sid=address.dialect.new_call_sid(),
         account=settings.account_sid or "",
-        from_number=settings.caller_id or _FROM,
+        from_number=target.caller_id or settings.caller_id or _FROM,
         to_number=settings.called_number or _TO,
-        parameters=settings.parameters | {CALL_ID_KEY: target.call_id},
+        parameters=settings.parameters | target.parameters | {CALL_ID_KEY: target.call_id},
+        golden_parameters=target.parameters,
         query=dict(parse_qsl(urlsplit(address.url).query, keep_blank_values=True)),
         pcm=settings.pcm,
     )

@@ -171,6 +171,8 @@ class StreamSetup:
     from_number: str = ""
     to_number: str = ""
     parameters: dict[str, str] = field(default_factory=dict)
+    golden_parameters: dict[str, str] = field(default_factory=dict)
+    """Those of the parameters that the golden or the persona gave."""
     query: dict[str, str] = field(default_factory=dict)
     """The query of the stream's URL."""
     pcm: PcmSettings = field(default_factory=PcmSettings)

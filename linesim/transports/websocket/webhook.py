@@ -13,6 +13,7 @@ import phonenumbers
 from linesim.errors import LinesimError
 from linesim.httpclient import is_loopback, redact_url
 from linesim.transports import web
+from linesim.transports.call_data import refuse_own_names
 from linesim.transports.connection import CallFailed, Inbound, Target
 from linesim.transports.websocket.address import (
     SOCKET_SCHEMES,
@@ -118,7 +119,17 @@ async def _fetch(
     return reply.body
 
 
+def check_form_parameters(setup: StreamSetup) -> None:
+    """Raise `LinesimError` for a golden's parameter that has the name of one of Twilio's own fields."""
+    refuse_own_names(setup.golden_parameters, _call_fields(setup, ""))
+
+
 def _form(setup: StreamSetup, status: str) -> dict[str, str]:
+    """The golden's parameters are fields of their own, as Twilio sends those of a call from its Voice SDK."""
+    return setup.golden_parameters | _call_fields(setup, status)
+
+
+def _call_fields(setup: StreamSetup, status: str) -> dict[str, str]:
     return {
         "AccountSid": setup.account or DEFAULT_ACCOUNT_SID,
         "ApiVersion": "2010-04-01",

@@ -42,6 +42,8 @@ class Dialect:
     """Return the headers that sign a stream's URL with `auth_token`."""
     has_start: bool = True
     """Whether the carrier always begins with a message that describes the call."""
+    has_numbers: bool = True
+    """Whether the stream has a field for the caller's number."""
 
     def read_rate(self, url: str) -> int:
         """Return the sample rate that the URL asks for, or raise `ValueError`."""

@@ -7,6 +7,7 @@ from typing import Any
 from linesim.line.codecs import linear_pcm
 from linesim.line.network import WireFormat
 from linesim.transports.agent_log.parse import dig
+from linesim.transports.call_data import refuse_own_names
 from linesim.transports.websocket.dialects.dialect import Dialect, stream_start
 from linesim.transports.websocket.linear_audio import codec_at, read_wav
 from linesim.transports.websocket.signals import (
@@ -44,6 +45,7 @@ class _JambonzCarrier:
 
     def __init__(self, setup: StreamSetup) -> None:
         self._setup = setup
+        refuse_own_names(setup.golden_parameters, self._call_attributes())
         self.wire = WireFormat(linear_pcm(setup.rate), reliable=True, digits=True)
         self.receive_codec = self._stream_codec = linear_pcm(setup.pcm.reply_rate or setup.rate)
         self._mark_clears = 0

@@ -1,12 +1,13 @@
 """Raw PCM in binary frames, with whichever JSON messages the user describes."""
 
-import re
+import json
 from typing import Any
 
 from linesim.config.agent import DESTINATION
 from linesim.line.codecs import linear_pcm
 from linesim.line.network import WireFormat
 from linesim.transports.agent_log.parse import dig
+from linesim.transports.call_data import PLACEHOLDER, placeholder_values
 from linesim.transports.connection import DIGITS
 from linesim.transports.websocket.dialects.dialect import Dialect
 from linesim.transports.websocket.signals import (
@@ -29,6 +30,7 @@ class _PcmCarrier:
         self._controls = controls = setup.pcm
         numbers = {"from": setup.from_number, "to": setup.to_number}
         self._values: dict[str, Any] = {"call_id": setup.call_id, "rate": setup.rate, **numbers}
+        self._values |= {"parameters": setup.parameters, **placeholder_values(setup.parameters)}
         self.wire = WireFormat(linear_pcm(setup.rate), reliable=True, digits=controls.digit is not None)
         self.receive_codec = linear_pcm(controls.reply_rate or setup.rate)
         meanings: list[tuple[Any, Signal]] = [(controls.clear, Clear()), (controls.hang_up, StreamStop())]
@@ -63,7 +65,7 @@ class _PcmCarrier:
         return Transfer(str(destination)) if _matches(message, expected, DESTINATION) else None
 
     def _expand(self, template: Any, **more: str) -> Any:
-        """Replace each name in braces by its value. A string that is only `{rate}` becomes a number."""
+        """Replace each name in braces by its value. Alone, `{rate}` becomes a number and `{parameters}` an object."""
         if isinstance(template, dict):
             return {key: self._expand(value, **more) for key, value in template.items()}
         if isinstance(template, list):
@@ -71,9 +73,10 @@ class _PcmCarrier:
         if not isinstance(template, str):
             return template
         values = self._values | more
-        if template == "{rate}":
-            return values["rate"]
-        return re.sub(r"\{(\w+)\}", lambda found: str(values.get(found[1], found[0])), template)
+        if template in ("{rate}", "{parameters}"):
+            return values[template.strip("{}")]
+        values["parameters"] = json.dumps(values["parameters"])
+        return PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), template)
 
 
 class _PcmAgent(_PcmCarrier):

@@ -132,4 +132,4 @@ def _signature(token: str, url: str) -> dict[str, str]:
     }
 
 
-PLIVO = Dialect(_PlivoCarrier, _PlivoAgent, signature=_signature)
+PLIVO = Dialect(_PlivoCarrier, _PlivoAgent, signature=_signature, has_numbers=False)

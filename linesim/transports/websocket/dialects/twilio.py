@@ -37,5 +37,9 @@ def twilio_signature(token: str, url: str, form: dict[str, str] | None = None) -
 
 
 TWILIO = Dialect(
-    _TwilioCarrier, MediaStreamAgent, lambda: "CA" + uuid.uuid4().hex, signature=twilio_signature
+    _TwilioCarrier,
+    MediaStreamAgent,
+    lambda: "CA" + uuid.uuid4().hex,
+    signature=twilio_signature,
+    has_numbers=False,
 )

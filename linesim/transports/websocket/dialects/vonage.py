@@ -5,6 +5,7 @@ from typing import Any
 
 from linesim.line.codecs import linear_pcm
 from linesim.line.network import WireFormat
+from linesim.transports.call_data import refuse_own_names
 from linesim.transports.websocket.dialects.dialect import Dialect, stream_start
 from linesim.transports.websocket.signals import (
     AudioChunk,
@@ -23,6 +24,7 @@ class _VonageCarrier:
     """Acts as Vonage. It names no call, and its parameters are the `headers` of the NCCO's endpoint."""
 
     def __init__(self, setup: StreamSetup) -> None:
+        refuse_own_names(setup.golden_parameters, ("event", "content-type"))
         self._setup = setup
         self.receive_codec = linear_pcm(setup.rate)
         self.wire = WireFormat(self.receive_codec, reliable=True, digits=True)
@@ -88,5 +90,10 @@ def _notify_mark(payload: Any) -> Mark:
 
 
 VONAGE = Dialect(
-    _VonageCarrier, _VonageAgent, default_rate=16_000, rate_key="rate", rates=(8000, 16_000, 24_000)
+    _VonageCarrier,
+    _VonageAgent,
+    default_rate=16_000,
+    rate_key="rate",
+    rates=(8000, 16_000, 24_000),
+    has_numbers=False,
 )
