@@ -26,6 +26,7 @@ from linesim.bench.terms import terms_heard
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
 from linesim.language.words import word_errors, words
+from linesim.runs.callers import resolve_callers
 from linesim.speech.bench_engines import bench_recogniser, charges
 from linesim.speech.engines import Recogniser, VoicePicker, vocabulary_terms, voice_engine
 from linesim.userfiles.tables import read_rows
@@ -52,7 +53,9 @@ class SttBenchmark:
             for name in names or [run.stt]
         }
         self._vocabulary = _load_vocabulary(vocabulary, clips)
-        self._voices = VoicePicker(run.tts, run.caller_voice, [], project.secrets)
+        if (callers := resolve_callers(project, [])).has_several_voices:
+            raise LinesimError("This bench speaks in one voice. Name one with --caller-voice.")
+        self._voices = VoicePicker(run.tts, callers.only_voice, [], project.secrets)
         self._requests_per_clip = len(harness.passes) * (2 if self._vocabulary else 1)
         self.attempt_count = len(clips) * self._requests_per_clip * len(self._engines)
         self._voice_is_paid = charges(voice_engine(run.tts), run.tts, project.secrets)

@@ -14,6 +14,7 @@ from linesim.record.events import Event
 from linesim.record.status import exit_status
 from linesim.reports.text import one_line, printable
 from linesim.runs.agents import find_agent, find_text_agent
+from linesim.runs.callers import resolve_callers
 from linesim.runs.plan import RunPlan, plan_run
 from linesim.runs.probe import ProbeResult, probe
 from linesim.runs.runner import Runner
@@ -61,7 +62,8 @@ class _Checkup:
     def check_speech(self) -> Recogniser | None:
         run = self._project.config.run
         try:
-            voice = VoicePicker(run.tts, run.caller_voice, [], self._project.secrets).caller()
+            names = [*resolve_callers(self._project, []).voices()] or [None]
+            voice, *_ = [VoicePicker(run.tts, name, [], self._project.secrets).caller() for name in names]
             recognisers, speech = recognisers_for(self._project), voice.say(_SENTENCE)
             warnings = recognisers.prepare(["en"])
             for recogniser in (recognisers.first, *recognisers.others("en")):

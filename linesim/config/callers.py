@@ -14,7 +14,8 @@ MAX_VOICES, MAX_PACES = 100, 20
 def split_voices(value: Any) -> list[str]:
     """Return the names in a list, or in text with commas. The path of a file that exists may itself have a comma."""
     texts = [parse_text(each) for each in as_list(value)]
-    names = [name for text in texts for name in ([text] if os.path.isfile(text) else _split(text))]
+    is_file = os.path.isfile  # `Path.is_file` raises for a list that is longer than a file's name may be.
+    names = [name for text in texts for name in ([text] if is_file(text) else _split(text))]
     return _distinct(names, MAX_VOICES, "voices")
 
 
@@ -47,6 +48,14 @@ def _distinct(values: list[Any], most: int, noun: str) -> list[Any]:
     return distinct
 
 
+def parse_voice_list(value: Any) -> str:
+    return ",".join(split_voices(value))
+
+
+def parse_pace_list(value: Any) -> str:
+    return ",".join(f"{pace:g}" for pace in split_paces(value))
+
+
 # Each is kept as the text that its flag takes.
-VoiceList = Annotated[str, BeforeValidator(lambda value: ",".join(split_voices(value)))]
-PaceList = Annotated[str, BeforeValidator(lambda value: ",".join(f"{each:g}" for each in split_paces(value)))]
+VoiceList = Annotated[str, BeforeValidator(parse_voice_list)]
+PaceList = Annotated[str, BeforeValidator(parse_pace_list)]

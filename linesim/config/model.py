@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field, create_model
 
 from linesim.config.agent import AgentConfig
+from linesim.config.callers import PaceList, VoiceList
 from linesim.config.options import SETTINGS, RunOptions
 from linesim.config.schedule import Schedule
 from linesim.config.sip import TrunkConfig
@@ -17,6 +18,7 @@ def _validated_field(name: str, default: Any) -> Any:
     """Return the type and default with which pydantic validates one field of `RunOptions`."""
     option = next(option for option in SETTINGS.values() if option.target == name)
     types = {"switch": bool, "integer": int, "text": Text, "share": Share, "milliseconds": Milliseconds}
+    types |= {"voices": VoiceList, "paces": PaceList}
     kind: Any = Annotated[Literal[option.choices], Lowercase] if option.choices else types[option.kind]
     limits: dict[str, Any] = dict(option.limits)
     kind = Annotated[kind, Field(**limits)]

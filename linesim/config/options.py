@@ -12,7 +12,7 @@ MAX_ITERATIONS = 10_000
 MAX_TURNS = 40
 _MAX_MINUTES = 10_000_000
 
-ValueKind = Literal["switch", "integer", "text", "path", "share", "milliseconds"]
+ValueKind = Literal["switch", "integer", "text", "path", "share", "milliseconds", "voices", "paces"]
 
 
 @dataclass(frozen=True)
@@ -115,10 +115,21 @@ class RunOptions:
     )
     caller_voice: str | None = _setting(
         None,
-        "text",
+        "voices",
         "VOICE",
-        "A Piper voice's name or .onnx file, an OpenAI or Deepgram voice's name, or a Cartesia or ElevenLabs id.",
+        "A Piper or Kokoro voice's name, a Piper .onnx file, an OpenAI or Deepgram voice's name, or a Cartesia or "
+        "ElevenLabs id. A list, or a set such as accents, calls in each voice.",
         needs_voice=True,
+        http=True,
+        replay=True,
+    )
+    pace: str | None = _setting(
+        None,
+        "paces",
+        "PACE",
+        "How fast the caller speaks, from 0.5 to 2 times the usual pace. A list such as 0.8,1,1.3 calls at each.",
+        needs_voice=True,
+        http=True,
         replay=True,
     )
     stt: str = _setting(

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 from pydantic import BeforeValidator, Field, model_validator
 
+from linesim.config.callers import PaceList, VoiceList
 from linesim.config.soak import SoakSettings
 from linesim.errors import suggest_name
 from linesim.userfiles.validation import OneOrMany, Share, Text, parse_text
@@ -72,6 +73,8 @@ class Schedule(SoakSettings):
     voice: bool = True
     agents: Names = Field(default=[])
     lines: Names = Field(default=[])
+    caller_voice: VoiceList | None = None
+    pace: PaceList | None = None
     goldens: Names = Field(default=[])
     tags: Names = Field(default=[])
     grep: Name | None = None
@@ -88,6 +91,10 @@ class Schedule(SoakSettings):
     def _keys_agree(self) -> Self:
         if self.lines and not self.voice:
             raise ValueError('"lines" degrade real calls only. Remove them, or remove "voice = false".')
+        if (self.caller_voice or self.pace) and not self.voice:
+            raise ValueError(
+                '"caller_voice" and "pace" are for real calls. Remove them, or remove "voice = false".'
+            )
         if self.personas and self.soak is None:
             raise ValueError('"personas" are for a soak. Add "max_calls" or "duration".')
         if self.soak is not None and (self.iterations or self.pass_rate):

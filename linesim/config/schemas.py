@@ -5,6 +5,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from linesim.config import callers
 from linesim.config.model import Config
 from linesim.scenarios.golden import Golden, require_message_list
 from linesim.scenarios.persona import Persona
@@ -23,6 +24,8 @@ class _InputSchema(GenerateJsonSchema):
         inner, parser = self.generate_inner(schema["schema"]), schema["function"]["function"]
         if parser is validation.as_list:
             return {"anyOf": [inner, inner["items"]]}
+        if parser in (callers.parse_voice_list, callers.parse_pace_list):
+            return {"anyOf": [dict(_SCALAR), {"type": "array", "items": dict(_SCALAR)}]}
         if parser is require_message_list:
             return {"anyOf": [inner, {"type": "string", "pattern": "^file://"}]}
         if parser is validation.to_lowercase or getattr(parser, "__self__", None) is not None:

@@ -55,7 +55,8 @@ def plan_job(project: Project, job: Job, limits: RequestLimits) -> Mode:
     for loaded in filter(plan.uses_providers, plan.goldens):
         cause = "the daemon dials only the agents in its linesim.toml, and not these. Name one with --agent."
         raise loaded.document.error(("providers",), cause)
-    keys = len(plan.scenarios) * len(plan.agent_names) * len(plan.lines)
+    callers = sum(len(plan.callers.profiles(each.golden, is_persona=True)) for each in plan.scenarios)
+    keys = callers * len(plan.agent_names) * len(plan.lines)
     calls = spec.soak.cap if spec.soak else 1 if job.repeats else keys * settings.iterations
     limits.check(job, max(calls, keys), min(settings.concurrency or 1, calls))
     return mode
@@ -88,7 +89,9 @@ def _rerun_mode(plan: RunPlan, run_id: str, call_id: str) -> SuiteMode:
     if project.relative(plan.scenarios[0].document.path) != record.source:
         raise LinesimError(f"That call came from {record.source}, which is not among the daemon's own files.")
     lines = [recorded_line(project, record)] if plan.spec.voice else plan.lines
-    return SuiteMode(replace(plan, lines=lines), partial(_same_case, record))
+    return SuiteMode(
+        replace(plan, lines=lines), partial(_same_case, record), [plan.callers.profile_of(record)]
+    )
 
 
 def _same_case(record: CallRecord, cases: list[Case]) -> list[Case]:

@@ -4,12 +4,14 @@ A request holds only names and numbers. Each name is looked up in the daemon's o
 path or dialled as an address.
 """
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, create_model, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model, model_validator
 
+from linesim.config.callers import parse_pace_list, parse_voice_list
 from linesim.config.options import MAX_TURNS, SETTINGS
 from linesim.config.project import Project
 from linesim.config.schedule import Schedule
@@ -23,12 +25,30 @@ from linesim.runs.agents import is_demo
 from linesim.runs.personas import persona_folders
 from linesim.scenarios.load import SUFFIXES, LoadedGolden, load_goldens, select_goldens
 from linesim.transports.servers import DEMO_ADDRESSES
+from linesim.userfiles.validation import as_list
 
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 Names = Annotated[list[Name], Field(max_length=200)]
 
+
+def _voice_names(value: Any) -> str:
+    """Refuse a path before anything looks for it on the disk."""
+    if not all(isinstance(each, str) and re.fullmatch(r"[\w, -]{1,4000}", each) for each in as_list(value)):
+        raise ValueError(
+            "the daemon opens no file that a request names, so give the names of voices or of sets. "
+            "For a voice's file, set caller_voice under [run] in the daemon's linesim.toml."
+        )
+    return parse_voice_list(value)
+
+
 _HTTP_SETTINGS = {option.target: option for option in SETTINGS.values() if option.http}
 _SETTING_TYPES = {"switch": bool, "integer": Annotated[int, Field(ge=-(2**63), lt=2**63)]}
+_SETTING_TYPES |= {
+    "voices": Annotated[str, BeforeValidator(_voice_names, json_schema_input_type=str | list[str])],
+    "paces": Annotated[
+        str, BeforeValidator(parse_pace_list, json_schema_input_type=str | float | list[float])
+    ],
+}
 _KEPT_IN_A_RERUN = {
     "faults",
     "turns",

@@ -62,9 +62,8 @@ def _setting(config: pytest.Config, option: Option) -> Any:
         tables = tomllib.loads(path.read_text("utf-8")) if path and path.suffix == ".toml" else {}
         native = tables.get("tool", {}) if path and path.name == "pyproject.toml" else tables
         value = native.get("pytest", {}).get(key)
-        values = (
-            value if isinstance(value, list) and (option.repeated or option.name in LINE_OPTIONS) else [value]
-        )
+        takes_list = option.repeated or option.name in LINE_OPTIONS or option.kind in ("voices", "paces")
+        values = value if isinstance(value, list) and takes_list else [value]
         if option.kind == "switch" or any(type(each) not in (str, int, float) for each in values):
             raise pytest.UsageError(f"{key}: {error}") from None
         return [str(each) for each in values] if option.repeated else ",".join(map(str, values))

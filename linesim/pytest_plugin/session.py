@@ -58,7 +58,7 @@ class GoldenSession:
         out = _resolve_path(config, "out", asked["out"]) if "out" in asked else None
         run_id = shared_id or new_run_id(datetime.now(UTC))
         self.runner = Runner(self.plan, self._runtime, self._on_event, run_id=run_id, folder=out)
-        self._notes: list[str] = []
+        self._notes = list(self.plan.callers.left_out_notes([]))
         self._notices_taken = 0
         if not self._is_shared:
             self.runner.store.check_free()

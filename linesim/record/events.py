@@ -288,12 +288,12 @@ EVENT_TYPES: dict[str, type] = {
 }
 
 
-def cells(keys: Iterable[CaseKey], folder: str) -> Event:
-    """`keys` has one key for each planned call."""
+def cells(keys: Iterable[CaseKey]) -> Event:
+    """`keys` has one key for each planned call. The runner adds the folder, which must not be redacted."""
     counts = Counter(keys)
     rows = [[key.scenario, key.agent, key.line, calls] for key, calls in counts.items()]
     callers = [[key.voice, key.pace] for key in counts]
-    return Event("", "cells", None, {"cells": rows, "callers": callers, "folder": folder})
+    return Event("", "cells", None, {"cells": rows, "callers": callers})
 
 
 def planned_keys(event: Event) -> list[CaseKey]:

@@ -153,6 +153,7 @@ class SpokenSession:
         record.transport, record.line = setup.agent.transport.name, LineRecord.of(setup.line.line)
         record.agent_is_local = is_loopback_target(setup.agent.target)
         record.voice, record.voice_revision = voice.name, model_revision(voice)
+        record.caller_voice, record.pace = setup.caller.voice_label, setup.caller.pace
         draw = call.case.random.of("call", "recognition").random()
         record.listened = draw < call.project.config.run.recognise
         self._known: HeardPhrases = {}

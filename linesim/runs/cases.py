@@ -19,6 +19,7 @@ from linesim.line.seeding import SeededRandom
 from linesim.record.call import CaseKey
 from linesim.runs.agents import Agent, TextTarget, find_text_agent
 from linesim.runs.call_data import call_data_obstacle
+from linesim.runs.callers import CallerProfile
 from linesim.runs.personas import PersonaConfig
 from linesim.runs.plan import TEXT_LINE, Notice, RunPlan
 from linesim.runs.providers import provider_agents
@@ -26,7 +27,7 @@ from linesim.runs.speech_check import SpeechChecker
 from linesim.scenarios.expect import Budgets
 from linesim.scenarios.golden import Golden, ReplayedCall, Step
 from linesim.scenarios.load import LoadedGolden
-from linesim.speech.engines import VoiceSource
+from linesim.speech.engines import VoiceSource, release_model
 
 MAX_CALLS = 100_000
 
@@ -39,6 +40,7 @@ class SpokenSetup:
     line: LinePlan
     script: Script
     synthesiser: StepSynthesiser
+    caller: CallerProfile = field(default_factory=CallerProfile)
 
     def obstacle(self, golden: Golden) -> str | None:
         if golden.pickup != "hello" and not self.agent.calls_us:
@@ -80,8 +82,13 @@ class Case:
 
     @property
     def key(self) -> CaseKey:
-        line = self.setup.line.line.label if isinstance(self.setup, SpokenSetup) else TEXT_LINE
-        return CaseKey(self.golden.name, self.setup.agent.name, line)
+        name, setup = self.golden.name, self.setup
+        if isinstance(setup, TextSetup):
+            return CaseKey(name, setup.agent.name, TEXT_LINE)
+        caller = setup.caller
+        return CaseKey(
+            name, setup.agent.name, setup.line.line.label, caller.voice_label or "", caller.pace or 1
+        )
 
     @property
     def skip_reason(self) -> str | None:
@@ -121,8 +128,12 @@ class Planner(Protocol):
         goldens: Sequence[LoadedGolden],
         persona: PersonaConfig | None = None,
         lines: Sequence[Line] | None = None,
+        callers: Sequence[CallerProfile] | None = None,
     ) -> list[Case]:
-        """Return a case for each iteration, agent, line and golden. With a `persona`, the one golden is its own."""
+        """Return a case for each iteration, agent, line, golden, voice and pace.
+
+        With a `persona`, the one golden is its own. `lines` and `callers` replace the plan's.
+        """
 
 
 class SpokenPlanner:
@@ -147,10 +158,25 @@ class SpokenPlanner:
         goldens: Sequence[LoadedGolden],
         persona: PersonaConfig | None = None,
         lines: Sequence[Line] | None = None,
+        callers: Sequence[CallerProfile] | None = None,
     ) -> list[Case]:
-        matrix = list(itertools.product(self.agents, lines or self._plan.lines, goldens))
+        matrix = [
+            (loaded, agent, line, caller)
+            for agent, line, loaded in itertools.product(self.agents, lines or self._plan.lines, goldens)
+            for caller in callers
+            or self._plan.callers.profiles(loaded.golden, is_persona=persona is not None)
+        ]
         check_size(len(matrix) * self._settings.iterations)
-        cases = [self._case(loaded, agent, line, persona) for agent, line, loaded in matrix]
+        planned: dict[int, Case] = {}
+        # One voice says all its lines, and its model is freed before the next is loaded.
+        for voice in dict.fromkeys(caller.voice for *_, caller in matrix):
+            own = {n: self._case(*row, persona) for n, row in enumerate(matrix) if row[-1].voice == voice}
+            planned |= own
+            if voice is not None and persona is None:
+                for case in own.values():
+                    assert isinstance(case.setup, SpokenSetup)
+                    release_model(case.setup.synthesiser.voice)
+        cases = [planned[n] for n in range(len(matrix))]
         return [
             replace(case, iteration=iteration, random=self._random(case.golden, iteration))
             for iteration in range(1, self._settings.iterations + 1)
@@ -165,23 +191,34 @@ class SpokenPlanner:
             None,
             agent.target.settings.language,
         )
-        return Case(golden, self._setup(golden, agent, line, golden.main_language), random)
+        return Case(
+            golden,
+            self._setup(golden, agent, line, golden.main_language, self._plan.callers.profiles()[0]),
+            random,
+        )
 
     def _random(self, golden: Golden, iteration: int) -> SeededRandom:
-        """A golden gets the same noise and losses on every line and with every agent."""
+        """A golden gets the same noise and losses on every line, with every agent, and in every voice."""
         is_overridden = golden.seed is None or "seed" in self._settings.model_fields_set
         replays = golden.replays or ReplayedCall(name=golden.name)
         seed = self._settings.seed if is_overridden else golden.seed
         return SeededRandom(seed or 0, replays.name, replays.iteration + iteration - 1)
 
-    def _case(self, loaded: LoadedGolden, agent: Agent, line: Line, persona: PersonaConfig | None) -> Case:
+    def _case(
+        self,
+        loaded: LoadedGolden,
+        agent: Agent,
+        line: Line,
+        caller: CallerProfile,
+        persona: PersonaConfig | None,
+    ) -> Case:
         project = self._plan.project
         golden = with_defaults(
             loaded.golden.as_recorded(), project.config.budgets, agent.target.settings.language
         )
         language = golden.main_language if any(step.spoken for step in golden.input) else "en"
         pace = 1 if persona is None else persona.persona.behaviour.pace
-        setup = self._setup(golden, agent, self._plan.line_for(loaded, line), language, pace)
+        setup = self._setup(golden, agent, self._plan.line_for(loaded, line), language, caller, pace)
         case = Case(
             golden, setup, SeededRandom(), source=project.relative(loaded.document.path), persona=persona
         )
@@ -189,17 +226,25 @@ class SpokenPlanner:
         return case if case.obstacle else replace(case, setup=_with_audio(setup, loaded, checker))
 
     def _setup(
-        self, golden: Golden, agent: Agent, line: Line, voice_language: str, pace: float = 1
+        self,
+        golden: Golden,
+        agent: Agent,
+        line: Line,
+        voice_language: str,
+        caller: CallerProfile,
+        own_pace: float = 1,
     ) -> SpokenSetup:
         plan, language = LinePlan.of(line, SeededRandom(), agent.transport.rate), golden.main_language
-        voice, bystander = self._voices.caller(voice_language), partial(self._voices.bystander, language)
+        voices = self._voices if caller.voice is None else self._voices.named(caller.voice)
+        voice, bystander = voices.caller(voice_language), partial(voices.bystander, language)
+        pace = own_pace * (caller.pace or 1)
         synthesiser = StepSynthesiser(voice, bystander, plan.rate, line.handset, language, pace)
         timeout_ms = golden.reply_timeout_ms or max(
             self._settings.reply_timeout_ms, _longest_budget_ms(golden) + 1000
         )
         script = Script(golden, [], [], timeout_ms, golden.reply_gap_ms or self._settings.reply_gap_ms)
         target = replace(agent.target, expects_greeting=golden.greeting)
-        return SpokenSetup(replace(agent, target=target), plan, script, synthesiser)
+        return SpokenSetup(replace(agent, target=target), plan, script, synthesiser, caller)
 
 
 class TextPlanner:
@@ -221,6 +266,7 @@ class TextPlanner:
         goldens: Sequence[LoadedGolden],
         persona: PersonaConfig | None = None,
         lines: Sequence[Line] | None = None,
+        callers: Sequence[CallerProfile] | None = None,
     ) -> list[Case]:
         iterations = range(1, self._plan.project.config.run.iterations + 1)
         pairs = [(loaded, agent) for loaded in goldens for agent in self._agents_for(loaded)]
@@ -273,6 +319,7 @@ def with_defaults(golden: Golden, budgets: Budgets | None, language: str | None)
 
 def _with_audio(setup: SpokenSetup, loaded: LoadedGolden, checker: SpeechChecker | None) -> SpokenSetup:
     golden, synthesiser, first = setup.script.golden, setup.synthesiser, None
+    is_fixed = setup.caller.pace is not None
 
     def synthesise(
         key: str, steps: Sequence[Step]
@@ -282,8 +329,8 @@ def _with_audio(setup: SpokenSetup, loaded: LoadedGolden, checker: SpeechChecker
             locate = partial(loaded.error, (key, index))
             try:
                 speech.append(synthesiser.step(step, loaded.path_of))
-                if checked := checker and checker.check(step, golden, synthesiser, locate):
-                    deliveries[index] = delivery = checked.delivery(synthesiser)
+                if checked := checker and checker.check(step, golden, synthesiser, locate, is_fixed=is_fixed):
+                    deliveries[index] = delivery = checked.delivery(synthesiser, is_fixed=is_fixed)
                     if delivery.voice or delivery.pace:
                         voice, pace = checked.synthesiser.voice, checked.synthesiser.pace
                         speech[index] = replace(synthesiser, voice=voice, pace=pace).step(step)

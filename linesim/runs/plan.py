@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from linesim.line.conditions import Line
 from linesim.record.call import CaseKey
 from linesim.record.run import Run
 from linesim.runs.agents import Agent, check_agents, choose_agent, is_demo
+from linesim.runs.callers import CallerAxes, resolve_callers
 from linesim.runs.personas import PersonaConfig, load_persona, simulation_lines
 from linesim.runs.providers import provider_agents
 from linesim.runs.settings import resolve_lines, with_settings
@@ -43,6 +44,7 @@ class RunPlan:
     lines: Sequence[Line] = (Line(),)
     notices: Sequence[Notice] = ()
     """These say what was assumed in reading the spec."""
+    callers: CallerAxes = field(default_factory=CallerAxes)
 
     @property
     def scenarios(self) -> list[LoadedGolden]:
@@ -79,7 +81,10 @@ class RunPlan:
         else:
             agents = list(map(self.project.secrets.redact, self.agent_names))
         lines = [self.line_for(loaded, line).label for line in self.lines] if self.spec.voice else [TEXT_LINE]
-        return [CaseKey(loaded.golden.name, *rest) for rest in itertools.product(agents, lines)]
+        return [
+            CaseKey(loaded.golden.name, agent, line, caller.voice_label or "", caller.pace or 1)
+            for agent, line, caller in itertools.product(agents, lines, self.callers.profiles(loaded.golden))
+        ]
 
     def new_run(self, run_id: str) -> Run:
         """Return the run's record before its first call. Its paths are relative to the project."""
@@ -102,6 +107,7 @@ class RunPlan:
             seed=settings.seed,
             pass_rate=settings.pass_rate,
             setup=setup,
+            voices=self.callers.descriptions([each.golden for each in self.scenarios]),
         )
 
     def line_notices(self) -> Iterator[Notice]:
@@ -114,6 +120,13 @@ class RunPlan:
                 ", but for goldens that name their own" if has_own and line.is_unnamed_and_clean else ""
             )
             yield Notice("Line", line.in_words() + exception)
+
+    def caller_notices(self) -> Iterator[Notice]:
+        scenarios, goldens = ([loaded.golden for loaded in each] for each in (self.scenarios, self.goldens))
+        if (description := self.callers.describe(scenarios)) is not None:
+            yield Notice("Voice", description)
+        for note in (*self.callers.left_out_notes(scenarios), *self.callers.synthesis_notes(goldens)):
+            yield Notice("Note", note)
 
     def agent_notices(self, addresses: Mapping[str, str]) -> Iterator[Notice]:
         spec = self.spec
@@ -186,6 +199,11 @@ def plan_run(spec: RunSpec, project: Project, goldens: Sequence[LoadedGolden] = 
         raise LinesimError("--fault makes the demo agent misbehave. Use it with --agent demo.")
     if spec.voice:
         check_agents(project, plan.agent_names, spec.agent_log, spec.prompt)
+        plan = replace(plan, callers=resolve_callers(project, plan.agent_names))
+        for loaded in plan.scenarios:  # A set may have no voice in a golden's language.
+            plan.callers.voices(loaded.golden)
+        for persona in personas:
+            plan.callers.check_persona(persona.persona)
     return plan
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from linesim.config.callers import split_voices
 from linesim.config.model import RunConfig
 from linesim.config.options import OPTIONS, PERSONA_OPTIONS, as_arguments, flag
 from linesim.config.project import Project
@@ -16,6 +17,7 @@ from linesim.line.conditions import LINE_SETTINGS, Line, missing_prerequisite
 from linesim.line.measurement import RequestedLine
 from linesim.record.call import CallRecord, CallSummary
 from linesim.runs.agents import is_demo
+from linesim.runs.callers import CallerAxes
 from linesim.userfiles.validation import normalise_key
 
 
@@ -58,7 +60,7 @@ def replay_arguments(
     if record.mode == "spoken":
         line = recorded_line(project, record, lines)
         arguments += ["--voice", *_line_flags(project, record, line), "--seed", str(record.seed)]
-        arguments += _voice_flags(project, record)
+        spec = spec.changed(settings=spec.settings | _caller_settings(project, record, spec))
     written = _file_settings(project)
     if record.mode == "spoken" and written.recognise < 1:
         arguments += ["--recognise", "100%"]
@@ -83,12 +85,15 @@ def _file_settings(project: Project) -> RunConfig:
     )
 
 
-def _voice_flags(project: Project, record: CallRecord) -> list[str]:
-    """`simulate` would take the persona's own voice, which a soak may not have used."""
-    if record.voice is None or not {"tts", "voice"} & set(record.persona or {}):
-        return []
-    run = project.config.run
-    return ["--tts", run.tts, "--caller-voice", run.caller_voice or record.voice]
+def _caller_settings(project: Project, record: CallRecord, spec: RunSpec) -> dict[str, str]:
+    """Return the settings that give the call's one voice and pace, in place of the run's lists."""
+    run, settings = project.config.run, {}
+    asked = spec.settings.get("caller_voice", run.caller_voice)
+    if record.voice is not None and {"tts", "voice"} & set(record.persona or {}):
+        # `simulate` would take the persona's own voice, which a soak may not have used.
+        settings = {"tts": spec.settings.get("tts", run.tts), "caller_voice": asked or record.voice}
+    voice, pace = CallerAxes(split_voices(asked) if asked else []).profile_of(record)
+    return settings | ({"caller_voice": voice} if voice else {}) | ({"pace": f"{pace:g}"} if pace else {})
 
 
 def _replayed_fault(fault: str, record: CallRecord) -> str:

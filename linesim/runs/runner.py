@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import copy
-from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -112,7 +111,7 @@ class Runner:
             each.golden for each in plan.scenarios if not plan.spec.voice or each.golden.history is None
         ]
         self.evaluator = await self._started.enter_async_context(open_evaluator(plan.project, goldens))
-        self._notify([*plan.notices, *plan.line_notices()])
+        self._notify([*plan.notices, *plan.line_notices(), *plan.caller_notices()])
         self.planner = await self.open_planner()
 
     async def open_planner(self) -> Planner:
@@ -134,7 +133,7 @@ class Runner:
         for agent in agents:
             await self.media[0].prepare(agent)
         by_name = dict(zip(names, agents, strict=True))
-        voices = self._runtime.voices(project, agents)
+        voices = self._runtime.voices(project, agents, self.plan.callers.only_voice)
         checker = SpeechChecker(lambda: free_recognisers_for(project), voices.alternative)
         return SpokenPlanner(self.plan, by_name, voices, checker)
 
@@ -157,9 +156,8 @@ class Runner:
                 await unless_set([self.interrupted], stack.enter_async_context(reserving))
             if self.interrupted.is_set():
                 return None
-            cells = [[*key, count] for key, count in Counter(case.key for case in workload.cases).items()]
-            facts = {"cells": self.plan.project.secrets.redact_all(cells), "folder": str(self.store.folder)}
-            self._on_event(Event("", "cells", None, facts))
+            cells = self.store.redacted_event(events.cells(case.key for case in workload.cases))
+            self._on_event(replace(cells, facts=cells.facts | {"folder": str(self.store.folder)}))
             async with self.writing(workload.total, workload.required, concurrency=workload.concurrency):
                 await mode.run(self)
         return self.writer.run

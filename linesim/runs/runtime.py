@@ -146,13 +146,13 @@ class Runtime:
         async with open_cluster_media(project, cluster, languages, worker, with_demo) as media:
             yield media
 
-    def voices(self, project: Project, agents: Sequence[Agent]) -> VoicePicker:
+    def voices(self, project: Project, agents: Sequence[Agent], asked: str | None) -> VoicePicker:
         """Return the caller's voices, which are loaded again once the project's secrets have been."""
         if project.secrets is not self._secrets:
             self._secrets, self._voices = project.secrets, {}
         run, taken = project.config.run, [agent.target.settings.voice for agent in agents]
-        if (key := (run.tts, run.caller_voice, *taken)) not in self._voices:
-            self._voices[key] = VoicePicker(run.tts, run.caller_voice, taken, project.secrets)
+        if (key := (run.tts, asked, *taken)) not in self._voices:
+            self._voices[key] = VoicePicker(run.tts, asked, taken, project.secrets)
         return self._voices[key]
 
     def _worker(self, *, idle_only: bool) -> Executor:

@@ -91,7 +91,9 @@ class RetryRunner:
         return await self._runner.media[1].recognise(audio, base_language(self._record.golden.main_language))
 
     def _case(self, planner: Planner, line: Line) -> Case:
-        for case in planner.cases([self._failure.golden(self._runner.plan.project)], lines=[line]):
+        plan = self._runner.plan
+        golden, caller = self._failure.golden(plan.project), plan.callers.profile_of(self._record)
+        for case in planner.cases([golden], lines=[line], callers=[caller]):
             if case.key.agent == self._record.agent:
                 return case.with_seed(self._record.seed)
         raise LinesimError(f'The agent "{self._record.agent}" cannot be called again.')
@@ -104,7 +106,7 @@ class RetryRunner:
 
 
 def worth_explaining(run: Run) -> list[CallSummary]:
-    """Return one call for each golden, agent and line, since retries cost money. A broken one is preferred."""
+    """Return one call for each cell of the matrix, since retries cost money. A broken one is preferred."""
     chosen: dict[CaseKey, CallSummary] = {}
     for call in sorted(run.calls, key=lambda call: call.verdict != "broken"):
         if is_explicable(call.verdict, call.checks):
