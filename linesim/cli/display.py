@@ -18,7 +18,7 @@ from linesim.record.run import Run
 from linesim.record.store import write_atomically
 from linesim.reports.console import ConsoleReport, RunProgress, SoakProgress, verdict_badge
 from linesim.reports.junit import render_junit
-from linesim.reports.text import one_line
+from linesim.reports.text import describe_caller, one_line
 from linesim.tui.terminal import require_terminal
 from linesim.userfiles.output import JUNIT, check_output
 
@@ -65,6 +65,7 @@ class RunDisplay:
         self._report: ConsoleReport | None = None
         self._progress: RunProgress | SoakProgress | None = None
         self._live = contextlib.ExitStack()
+        self._has_agents = False
         if output.listen and not output.voice:
             self.say("Note", "--listen turns --voice on")
 
@@ -89,7 +90,8 @@ class RunDisplay:
         if isinstance(self._progress, SoakProgress):
             self._progress.call(record)
         elif self._mode == "margin":
-            line = one_line(f"{record.name}: {record.line.label}")
+            name = f"{record.name} [{record.agent}]" if self._has_agents else record.name
+            line = one_line(f"{name}: {', '.join([record.line.label, *describe_caller(record.case_key)])}")
             self.console.print(Text.assemble(verdict_badge(record.verdict), line), soft_wrap=True)
         elif self._report is not None:
             self._report.call(record)
@@ -111,13 +113,13 @@ class RunDisplay:
             write_atomically(self._output.junit, render_junit(Run.model_validate_json(run_file)))
 
     def _begin(self, folder: Path, keys: list[CaseKey]) -> None:
-        output = self._output
+        output, self._has_agents = self._output, len({key.agent for key in keys}) > 1
         self.console.print()
         self._report = ConsoleReport(self.console, folder, keys if self._mode in ("test", "simulate") else [])
         if self._mode == "soak":
             self._progress = SoakProgress(self.console)
         elif self._mode != "margin":
-            self._progress = RunProgress(self.console, len(keys), announce=output.voice or output.listen)
+            self._progress = RunProgress(self.console, keys, announce=output.voice or output.listen)
         tui_has_terminal = output.tui and output.daemon is None
         if self._progress is not None and self.console.is_terminal and not tui_has_terminal:
             self._live.enter_context(self._progress.live)

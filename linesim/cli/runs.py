@@ -39,9 +39,10 @@ def list_runs(
 ) -> None:
     """List the project's runs, the newest first."""
     from linesim.config.project import Project
+    from linesim.record.call import CaseKey
     from linesim.record.control import is_running
     from linesim.record.reader import CLOCK_TOLERANCE, find_run, finished_calls, run_folders
-    from linesim.reports.text import one_line, run_subjects, verdict_text
+    from linesim.reports.text import describe_caller, one_line, run_subjects, verdict_text
     from linesim.results.recovery import open_and_recover
 
     # The rows are coloured by hand, because rich takes seconds over thousands of them.
@@ -66,7 +67,14 @@ def list_runs(
             facts.append("dated in the future")
         return [row(state, *facts, header.label)] + [
             "  "
-            + row(verdict_text(call["verdict"]), call["call"], call["agent"], call["line"], call["reason"])
+            + row(
+                verdict_text(call["verdict"]),
+                call["call"],
+                call["agent"],
+                call["line"],
+                *describe_caller(CaseKey.from_facts(call)),
+                call["reason"],
+            )
             for call in (finished_calls(folder) if calls or run else ())
         ]
 

@@ -16,7 +16,7 @@ from linesim.record.call import CallRecord, CaseKey, Verdict
 from linesim.record.run import CaseNamer, case_result
 from linesim.reports.console import ConsoleReport
 from linesim.reports.failures import call_failures
-from linesim.reports.text import one_line, verdict_text
+from linesim.reports.text import describe_caller, one_line, verdict_text
 from linesim.runs.plan import RunPlan, check_recordings
 from linesim.scenarios.load import LoadedGolden, load_goldens
 
@@ -104,6 +104,8 @@ class GoldenItem(pytest.Item):
         if result.verdict != "held":
             rate = f": {result.held} of {result.calls} calls held" if result.calls > 1 else ""
             line = f", on this line: {one_line(test.key.line)}" if plan.spec.voice else ""
+            if caller := describe_caller(test.key):
+                line += f"; caller: {one_line(', '.join(caller))}"
             verdict = f"{verdict_text(result.verdict)}{rate}{line}"
             # pytest's short summary has only the first line.
             lines = [_first_reason(calls, result.verdict), verdict, _describe_calls(calls, folder, test.key)]

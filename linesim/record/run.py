@@ -30,9 +30,18 @@ class CaseNamer:
             f"{key.scenario} [{'; '.join(map(key.label, self.varying))}]" if self.is_matrix else key.scenario
         )
 
+    @property
+    def has_callers(self) -> bool:
+        return "voice" in self.varying or "pace" in self.varying
+
+    def row(self, key: CaseKey) -> str:
+        """Return the heading of the key's row in a table. Voices are many, so they share no column with other axes."""
+        is_in_row = "voice" in self.varying and len(self.varying) > 1
+        return f"{key.scenario} [{key.label('voice')}]" if is_in_row else key.scenario
+
     def column(self, key: CaseKey) -> str:
-        """Return the heading of the key's column, in a table that has a row for each golden."""
-        return ", ".join(map(key.label, self.varying or ["line"]))
+        axes = [axis for axis in self.varying if axis != "voice"] or self.varying or ["line"]
+        return ", ".join(map(key.label, axes))
 
 
 class CaseResult(StoredModel):

@@ -21,6 +21,7 @@ from linesim.record.control import is_running
 from linesim.record.events import Event, SoakFacts
 from linesim.record.run import CaseNamer, Run
 from linesim.record.summary import RunSummary
+from linesim.reports import callers
 from linesim.reports.analyses import INDENT, blame_lines, comparison_lines, margin_lines
 from linesim.reports.conversation import transcript_lines
 from linesim.reports.failures import (
@@ -34,7 +35,8 @@ from linesim.reports.soak import MIN_REPORTED_WAIT_S, format_rate, render_soak
 from linesim.reports.text import (
     VERDICT_STYLES,
     check_title,
-    format_held_calls,
+    format_pass_rate,
+    format_unjudged_calls,
     one_line,
     reference_listener_note,
     run_seconds,
@@ -98,6 +100,8 @@ class ConsoleReport:
         """Print the summary. Its last line has the run's verdict, and counts what was skipped."""
         self._console.print()
         *parts, last = render_soak(run, run.soak, self._folder) if run.soak else self._results(run)
+        if run.callers:
+            parts += [Text(), *_caller_lines(run), Text()]
         parts += comparison_lines(run.baseline) if run.baseline else ()
         parts += (line for blame in run.blames for line in blame_lines(blame))
         if cause := self._why_incomplete(run):
@@ -171,8 +175,10 @@ class ConsoleReport:
 class RunProgress:
     """Shows on a terminal what each live call is doing. With `announce`, a log gets a line as each call starts."""
 
-    def __init__(self, console: Console, total: int, *, announce: bool) -> None:
-        self._console, self._total, self._announce = console, total, announce
+    def __init__(self, console: Console, keys: Sequence[CaseKey], *, announce: bool) -> None:
+        """`keys` has one entry for each planned call."""
+        self._console, self._total, self._announce = console, len(keys), announce
+        self._namer = CaseNamer(set(keys))
         self._summary = RunSummary()
         self._live_calls: dict[str, tuple[str, str]] = {}
         self._spinner = Spinner("dots")
@@ -181,7 +187,7 @@ class RunProgress:
     def event(self, event: Event) -> None:
         calls = self._live_calls
         if event.type == "planned":
-            name = one_line(event.facts["name"])
+            name = one_line(self._namer(CaseKey.from_facts(event.facts)))
             calls[event.call_id] = name, ""
             if self._announce and not self._console.is_terminal:
                 started = self._summary.calls.total() + len(calls)
@@ -255,7 +261,12 @@ def result_cells(run: Run, summary: RunSummary) -> dict[CaseKey, Text]:
     """Return each case's verdict as a table cell, with its pass rate if it had several calls."""
     cells = {}
     for result in run.results:
-        rate = f" {format_held_calls(result, summary.unjudged(result.case_key))}" if result.calls > 1 else ""
+        if result.calls == 1:
+            rate = ""
+        elif unjudged := summary.unjudged(result.case_key):
+            rate = f", {format_unjudged_calls(result, unjudged)}"
+        else:
+            rate = f" {format_pass_rate(result.held, result.calls)}"
         cells[result.case_key] = Text(verdict_text(result.verdict) + rate, VERDICT_STYLES[result.verdict])
     return cells
 
@@ -268,12 +279,17 @@ def empty_table(headings: Iterable[str]) -> Table:
 
 
 def _matrix_tables(cells: dict[CaseKey, Text]) -> Iterator[Table]:
-    """Yield a table of goldens by lines for each agent. If there is only one line, the agents are the columns."""
-    by_agent = len({key.line for key in cells}) == 1
+    """Yield a table of goldens by lines for each agent. If there is only one line, the agents are the columns.
+
+    A run with several voices or paces has one table, as the page does.
+    """
+    by_agent, namer = len({key.line for key in cells}) == 1, CaseNamer(cells)
     tables: dict[str, dict[str, dict[str, Text]]] = {}
     for key, cell in cells.items():
         title, heading = (key.line, key.agent) if by_agent else (key.agent, key.line)
-        tables.setdefault(title, {}).setdefault(heading, {})[key.scenario] = cell
+        if namer.has_callers:
+            title, heading = "golden", namer.column(key)
+        tables.setdefault(title, {}).setdefault(heading, {})[namer.row(key)] = cell
     for title, columns in tables.items():
         for start in range(0, len(columns), _MAX_COLUMNS):
             headings = list(columns)[start : start + _MAX_COLUMNS]
@@ -281,6 +297,26 @@ def _matrix_tables(cells: dict[CaseKey, Text]) -> Iterator[Table]:
             for name in dict.fromkeys(name for heading in headings for name in columns[heading]):
                 table.add_row(Text(one_line(name)), *(columns[heading].get(name, "") for heading in headings))
             yield table
+
+
+def _caller_lines(run: Run) -> Iterator[RenderableType]:
+    yield Text.assemble((f"{callers.TITLE}. ", "bold"), (callers.LEGEND, "dim"))
+    for each in callers.caller_tables(run):
+        table = empty_table([one_line(each.heading), "held", "not judged", ""])
+        for row in each.rows:
+            style = VERDICT_STYLES["broken"] if row.is_worse else ""
+            table.add_row(
+                Text(one_line(callers.caller_name(row)), style),
+                Text(callers.format_held(row), style),
+                Text(f"{row.not_judged:,}", VERDICT_STYLES["not_judged"] if row.not_judged else "dim"),
+                Text(one_line(callers.caller_description(row)), "dim"),
+            )
+        yield from (Text(), table)
+    findings, caveats = callers.caller_findings(run), list(callers.caller_caveats(run))
+    if findings or caveats:
+        yield Text()
+    yield from (Text(one_line(finding), VERDICT_STYLES["broken"]) for finding in findings)
+    yield from (Text(caveat, "dim") for caveat in caveats)
 
 
 def _verdict_line(run: Run, summary: RunSummary) -> Text:

@@ -13,6 +13,7 @@ from linesim.record.run import CaseNamer, CaseResult, Run
 from linesim.record.soak import SoakSummary
 from linesim.record.summary import RunSummary, VerdictCounts
 from linesim.reports import analyses
+from linesim.reports.callers import caller_findings
 from linesim.reports.conversation import transcript_lines
 from linesim.reports.overview import omitted_calls_note
 from linesim.reports.soak import render_soak
@@ -50,6 +51,8 @@ def render_junit(run: Run) -> str:
     suite = SubElement(root, "testsuite", totals, name="linesim", skipped=str(counts["skipped"]))
     suite.set("timestamp", f"{run.started:%Y-%m-%dT%H:%M:%S}")
     suite.extend(cases)
+    if findings := caller_findings(run):
+        SubElement(suite, "system-out").text = printable("\n".join(findings))
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, encoding="unicode") + "\n"
 

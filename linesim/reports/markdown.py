@@ -10,12 +10,20 @@ from linesim.formatting import format_moment, pluralise
 from linesim.record.call import CaseKey, UnmatchedHearing, Verdict
 from linesim.record.run import CaseNamer, CaseResult, Run
 from linesim.record.summary import RunSummary
-from linesim.reports import analyses
+from linesim.reports import analyses, callers
 from linesim.reports.conversation import AGENT_LOG, agent_heard, conversation
 from linesim.reports.failures import failure_signature
 from linesim.reports.overview import failure_groups, format_counts, report_header, run_notes, run_warnings
 from linesim.reports.soak import format_rate
-from linesim.reports.text import WORST_FIRST, first_items, format_held_calls, one_line, truncate, verdict_text
+from linesim.reports.text import (
+    WORST_FIRST,
+    first_items,
+    format_held_calls,
+    format_unjudged_calls,
+    one_line,
+    truncate,
+    verdict_text,
+)
 
 _MAX_BYTES = 60_000
 """GitHub accepts 65,536 characters in a comment. The rest is left for whoever posts it."""
@@ -70,6 +78,7 @@ def _analysis_sections(run: Run) -> Iterator[str]:
         for each in failure_groups(run)
     ]
     yield _table("Failures", ("verdict", "judge", "calls", "for example"), failures)
+    yield from _caller_sections(run)
     yield _section("What the agent heard", list(_hearing_lines(run)))
     culprits = analyses.CULPRIT_NAMES
     blames = [
@@ -82,6 +91,24 @@ def _analysis_sections(run: Run) -> Iterator[str]:
             (name, f"{each.broken:,}", format_rate(each.rate, each.low, each.high)) for name, each in kinds
         ]
         yield _table("Soak", ("kind of failure", "broken", "rate (95% interval)"), rates)
+
+
+def _caller_sections(run: Run) -> Iterator[str]:
+    if not run.callers:
+        return
+    findings = [f"- {_code(finding)}" for finding in callers.caller_findings(run)]
+    yield _section(callers.TITLE, [" ".join([callers.LEGEND, *callers.caller_caveats(run)]), *findings])
+    for table in callers.caller_tables(run):
+        rows = [
+            (
+                _code(callers.caller_name(row)),
+                f"**{callers.format_held(row)}**" if row.is_worse else callers.format_held(row),
+                f"{row.not_judged:,}",
+                _code(words) if (words := callers.caller_description(row)) else "",
+            )
+            for row in table.rows
+        ]
+        yield _table("", (_code(table.heading), "held", "not judged", ""), rows)
 
 
 def _hearing_lines(run: Run) -> Iterator[str]:
@@ -103,24 +130,28 @@ def _results(run: Run, summary: RunSummary) -> str:
         return ""
     results = sorted(run.results, key=lambda result: WORST_FIRST.index(result.verdict))
     cells = {result.case_key: _result_cell(run, summary, result) for result in results}
-    columns = list(dict.fromkeys((result.agent, result.line) for result in run.results))
+    namer = CaseNamer(cells)
+
+    def column_of(key: CaseKey) -> str:
+        return f"{key.agent}, {key.line}" if namer.varying == ["agent"] else namer.column(key)
+
+    columns = list(dict.fromkeys(column_of(result.case_key) for result in run.results))
     if not 1 < len(columns) <= _MAX_COLUMNS:
-        namer = CaseNamer(list(cells))
         return _table("Results", ("golden", "verdict"), [(_code(namer(key)), cells[key]) for key in cells])
-    has_agents = len({agent for agent, _ in columns}) > 1
-    headings = [_code(f"{agent}, {line}" if has_agents else line) for agent, line in columns]
+    placed = {(namer.row(key), column_of(key)): cell for key, cell in cells.items()}
     rows = [
-        (_code(name), *(cells.get(CaseKey(name, *column), "") for column in columns))
-        for name in dict.fromkeys(key.scenario for key in cells)
+        (_code(row), *(placed.get((row, column), "") for column in columns))
+        for row in dict.fromkeys(map(namer.row, cells))
     ]
-    return _table("Results", ("golden", *headings), rows)
+    return _table("Results", ("golden", *map(_code, columns)), rows)
 
 
 def _result_cell(run: Run, summary: RunSummary, result: CaseResult) -> str:
     text = _verdict(result.verdict)
     if result.calls > 1 and not run.soak:
-        rate = format_held_calls(result, summary.unjudged(result.case_key))
-        text += f" {rate}" if result.verdict == "held" else f", held {rate}"
+        unjudged = summary.unjudged(result.case_key)
+        rate = format_held_calls(result, unjudged)
+        text += f" {rate}" if result.verdict == "held" else f", {format_unjudged_calls(result, unjudged)}"
     return f"{text}, **flaky**" if result.case_key in summary.flaky else text
 
 
@@ -131,7 +162,7 @@ def _table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -
 
 def _section(title: str, lines: Sequence[str], *heading_lines: str) -> str:
     shown = first_items(lines, _MAX_ROWS, "\n{:,} more are in index.html.")
-    return "\n".join([f"### {title}\n", *heading_lines, *shown]) if lines else ""
+    return "\n".join([*([f"### {title}\n"] if title else []), *heading_lines, *shown]) if lines else ""
 
 
 def _verdict(verdict: Verdict) -> str:

@@ -162,12 +162,13 @@ def _flaky_notes(run: Run, summary: RunSummary) -> list[str]:
 def _divergence_notes(run: Run) -> list[str]:
     rows, notes = defaultdict(list), []
     for result in run.results:
-        rows[result.name, result.line].append(result)
-    has_lines = len({line for _, line in rows}) > 1
-    for (name, line), row in rows.items():
+        rows[result.case_key._replace(agent="")].append(result)
+    axes = CaseNamer(rows).varying
+    for key, row in rows.items():
         if {"held", "broken"} <= {result.verdict for result in row}:
             verdicts = ", ".join(f"{result.agent} {verdict_text(result.verdict)}" for result in row)
-            notes.append(f"The agents diverge on {f'{name} ({line})' if has_lines else name}: {verdicts}.")
+            where = f" ({'; '.join(map(key.label, axes))})" if axes else ""
+            notes.append(f"The agents diverge on {key.scenario}{where}: {verdicts}.")
     return first_items(notes, _MAX_NAMED, "They diverge on {} more.")
 
 

@@ -16,7 +16,7 @@ from linesim.record.store import call_folder
 from linesim.record.summary import RunSummary
 from linesim.reports.console import empty_table, result_cells
 from linesim.reports.text import format_pass_rate, median_stages_ms, one_line
-from linesim.results.comparison import agent_word_error_rate, key_matcher
+from linesim.results.comparison import agent_word_error_rate, key_matchers
 
 _Row = tuple[str, Sequence[str | Text]]
 
@@ -80,14 +80,18 @@ def _sample_timings(run: Run, folder: Path) -> Iterator[LogEvent]:
 
 def _golden_rows(runs: Sequence[Run], summaries: Sequence[RunSummary]) -> Iterator[_Row]:
     """Yield each golden's verdicts. If there are many goldens, yield only those whose verdicts differ."""
-    match = key_matcher(runs)
+    matchers = key_matchers(runs)
     columns = [
-        {match(key): cell for key, cell in cells.items()} for cells in map(result_cells, runs, summaries)
+        {match(key): cell for key, cell in cells.items()}
+        for match, cells in zip(matchers, map(result_cells, runs, summaries), strict=True)
     ]
     keys = list(dict.fromkeys(key for column in columns for key in column))
     namer = CaseNamer(keys)
     if len(keys) > _MAX_GOLDENS:
-        verdicts = [{match(result.case_key): result.verdict for result in run.results} for run in runs]
+        verdicts = [
+            {match(result.case_key): result.verdict for result in run.results}
+            for match, run in zip(matchers, runs, strict=True)
+        ]
         keys = [key for key in keys if len({column.get(key) for column in verdicts}) > 1]
     for key in keys[:_MAX_GOLDENS]:
         yield namer(key), [column.get(key, _BLANK) for column in columns]

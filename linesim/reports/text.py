@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean, median
 
 from linesim.line.measurement import Delivered
-from linesim.record.call import CallSummary, Check, Verdict
+from linesim.record.call import CallSummary, CaseKey, Check, Verdict
 from linesim.record.log import LogEvent
 from linesim.record.run import CaseResult, Run
 from linesim.record.statistics import wilson_interval
@@ -55,11 +55,14 @@ def run_status(run: Run) -> str:
 
 
 def run_subjects(run: Run) -> list[str]:
-    """Return a run's mode, agents and lines. One that has no results yet gives those that it was asked for."""
+    """Return a run's mode and its axes. One that has no results yet gives the agents and lines of its setup."""
     agents = list(dict.fromkeys(result.agent for result in run.results)) or run.setup.agents
     lines = list(dict.fromkeys(result.line for result in run.results)) or run.setup.lines
     is_spoken = run.setup.voice or any(line != "written" for line in lines)
     named = {"agent": agents, "line": lines if is_spoken and run.kind != "margin" else []}
+    named["voice"] = list(dict.fromkeys(result.voice for result in run.results if result.voice))
+    if (paces := sorted({result.pace for result in run.results})) != [1] and run.kind != "margin":
+        named["pace"] = [f"{pace:g}" for pace in paces]
     return [
         "spoken" if is_spoken else "written",
         *(
@@ -86,6 +89,18 @@ def format_held_calls(result: CaseResult, unjudged: int) -> str:
     if unjudged:
         return f"{result.held} of {result.calls} ({unjudged} not judged)"
     return format_pass_rate(result.held, result.calls)
+
+
+def format_unjudged_calls(result: CaseResult, unjudged: int) -> str:
+    """Return the words that follow the verdict of a case in which some calls were not judged."""
+    return (
+        f"all {unjudged} calls" if unjudged == result.calls else f"held {format_held_calls(result, unjudged)}"
+    )
+
+
+def describe_caller(key: CaseKey) -> list[str]:
+    """Return the case's voice and pace, as far as they were asked for and are not the usual ones."""
+    return ([key.voice] if key.voice else []) + ([key.label("pace")] if key.pace != 1 else [])
 
 
 def describe_delivered(lines: Sequence[Delivered]) -> str:

@@ -1,8 +1,8 @@
 """Compares a run with an earlier one, and tests whether they differ by more than noise.
 
 The unit is the call, because the turns of one call are not independent. Calls are compared only within their case
-(golden, agent and line), because goldens differ from each other far more than runs do. Each test is one-sided, and
-together they raise a false alarm on at most one in twenty pairs of runs of an unchanged agent.
+(golden, agent, line, voice and pace), because goldens differ from each other far more than runs do. Each test is
+one-sided, and together they raise a false alarm on at most one in twenty pairs of runs of an unchanged agent.
 """
 
 import math
@@ -23,6 +23,7 @@ from linesim.record.call import CallSummary, CaseKey, Verdict
 from linesim.record.comparison import Comparison, Measure, MeasureChange, VerdictChange
 from linesim.record.run import CaseNamer, Run, worst
 from linesim.record.statistics import wilson_interval
+from linesim.runs.callers import voice_label
 
 _SIGNIFICANCE = 0.05 / 3
 # With thousands of calls any shift stands out from the noise, so it must also be one that a caller could notice.
@@ -53,9 +54,9 @@ class CallOutcome:
 def compare_runs(before: Run, after: Run) -> Comparison:
     for run in (before, after):
         check_comparable(run)
-    key = key_matcher([before, after])
-    earlier, later = ([_outcome(call, key) for call in run.calls] for run in (before, after))
-    was, now = _verdicts(before, key), _verdicts(after, key)
+    sides = list(zip((before, after), key_matchers([before, after]), strict=True))
+    earlier, later = ([_outcome(call, key) for call in run.calls] for run, key in sides)
+    was, now = (_verdicts(run, key) for run, key in sides)
     name_of = CaseNamer([*was, *now])
     flips = [
         VerdictChange(name=name_of(case), before=was.get(case), after=now.get(case))
@@ -97,15 +98,32 @@ def check_comparable(run: Run) -> None:
         )
 
 
-def key_matcher(runs: Iterable[Run]) -> Callable[[CaseKey], CaseKey]:
-    """Return a function that gives the same key to the cases that are to be compared.
+def key_matchers(runs: Sequence[Run]) -> list[Callable[[CaseKey], CaseKey]]:
+    """Return a function for each run, which gives the same key to the cases that are to be compared.
 
-    If each run has one agent, those agents are matched whatever they are called, and likewise for lines. This lets
-    the user change one setting at a time.
+    If each run has one agent, those agents are matched whatever they are called, and likewise for lines, voices and
+    paces. This lets the user change one setting at a time.
     """
-    cases = [{result.case_key for result in run.results} for run in runs]
-    agents, lines = (any(len({case[part] for case in each}) > 1 for each in cases) for part in (1, 2))
-    return lambda case: CaseKey(case.scenario, case.agent if agents else "", case.line if lines else "")
+    varying = {axis for run in runs for axis in CaseNamer([each.case_key for each in run.results]).varying}
+    blank = CaseKey("", "", "")._asdict()
+    ignored = {axis: blank[axis] for axis in CaseKey._fields[1:] if axis not in varying}
+
+    def matcher(run: Run) -> Callable[[CaseKey], CaseKey]:
+        voices = _only_voices(run)
+        return lambda case: case._replace(voice=case.voice or voices.get(case.scenario, ""))._replace(
+            **ignored
+        )
+
+    return list(map(matcher, runs))
+
+
+def _only_voices(run: Run) -> dict[str, str]:
+    """Return the voice of each golden in a run that did not name several, to match it with one that did.
+
+    A run from before `voice` was listed with each call tells only a voice that was asked for.
+    """
+    asked = voice_label(run.setup.settings.get("caller_voice") or "")
+    return {call.name: call.voice or asked for call in run.calls if not call.caller_voice}
 
 
 def agent_word_error_rate(calls: Iterable[CallSummary]) -> float | None:

@@ -44,6 +44,8 @@ class CallRow:
     name: str = ""
     agent: str = ""
     line: str = ""
+    voice: str = ""
+    pace: float = 1
     is_text: bool = False
     seed: int | None = None
     iteration: int | None = None
@@ -67,6 +69,7 @@ class CallRow:
     def identify(self, facts: events.PlannedFacts) -> None:
         self.name, self.agent = facts.get("name") or self.name, facts.get("agent") or self.agent
         self.line = facts.get("line") or self.line
+        self.voice, self.pace = facts.get("caller_voice") or self.voice, facts.get("pace") or self.pace
         self.seed, self.iteration = facts.get("seed", self.seed), facts.get("iteration", self.iteration)
         if facts.get("mode") == "written":
             self.is_text, self.status = True, "talking"

@@ -137,7 +137,10 @@ def status_cell(row: CallRow) -> Text:
 
 
 def name_cell(row: CallRow) -> Text:
-    return Text.assemble((row.name, TEXT), (f" #{row.iteration}" if (row.iteration or 1) > 1 else "", MUTED))
+    details = [f"#{row.iteration}"] if (row.iteration or 1) > 1 else []
+    details += [f"{row.pace:g}×"] if row.pace != 1 else []
+    details += [row.voice] if row.voice else []
+    return Text.assemble((row.name, TEXT), ("".join(f" {each}" for each in details), MUTED))
 
 
 def _loss(row: CallRow) -> Text:
@@ -166,7 +169,7 @@ def _line(row: CallRow) -> Text:
 
 _COLUMNS = (
     Column("state", status_cell, 12),
-    Column("call", name_cell, 10, max_width=36),
+    Column("call", name_cell, 10, max_width=48),
     Column("agent", lambda row: Text(row.agent, MUTED), 5, max_width=24, min_table_width=130),
     Column("line", _line, 6, max_width=36),
     Column("time", _duration, 5, min_table_width=70, right=True),

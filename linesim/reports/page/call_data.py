@@ -28,6 +28,7 @@ from linesim.reports.failures import Failure, call_failures
 from linesim.reports.text import (
     WORST_FIRST,
     check_title,
+    describe_caller,
     describe_delivered,
     median_stages_ms,
     one_line,
@@ -60,6 +61,8 @@ def call_data(call: CallSummary, record: CallSummary, folder: Path, blame: Blame
         "golden": call.name,
         "agent": call.agent,
         "line": call.line.label,
+        "voice": call.caller_voice,
+        "pace": call.pace and f"{call.pace:g}",
         "judges": sorted({check.judge for check in problems}),
         "why": f"{failures[0].check.judge}: {failures[0].check.reason}" if failures else _short_result(call),
         "facts": list(_call_facts(call, record)),
@@ -115,6 +118,8 @@ def _short_result(call: CallSummary) -> str:
 def _call_facts(call: CallSummary, record: CallSummary) -> Iterator[str]:
     yield call.agent + (f" over {call.transport}" if call.transport and call.mode == "spoken" else "")
     yield "text run" if call.mode == "written" else f"line: {call.line.label}"
+    if caller := describe_caller(call.case_key):
+        yield f"caller: {', '.join(caller)}"
     if isinstance(record, CallRecord) and record.persona:
         yield "improvised by a persona"
     if call.variant:

@@ -8,18 +8,19 @@ from dataclasses import asdict
 
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
-from linesim.record.call import CallSummary, CaseKey, Timing
+from linesim.record.call import CallSummary, Timing
+from linesim.record.callers import CallerResult
 from linesim.record.comparison import Comparison
 from linesim.record.margin import SearchResult
-from linesim.record.run import CaseResult, Run
+from linesim.record.run import CaseNamer, CaseResult, Run
 from linesim.record.soak import CallGroup, FailureRate, SoakSummary
 from linesim.record.statistics import wilson_interval
 from linesim.record.summary import RunSummary
-from linesim.reports import analyses
+from linesim.reports import analyses, callers
 from linesim.reports.overview import failure_groups, format_counts, reasons_by_judge, run_notes, run_warnings
 from linesim.reports.page.call_data import Data, describe_lines
 from linesim.reports.soak import format_percent, format_rate
-from linesim.reports.text import format_held_calls
+from linesim.reports.text import format_held_calls, format_unjudged_calls
 from linesim.runs.modes.margin.scales import SCALES
 from linesim.runs.modes.soak.mode import describe_cap, describe_pace
 
@@ -40,6 +41,7 @@ def run_data(run: Run, summary: RunSummary) -> Data:
         "failures": [asdict(group) for group in failure_groups(run)],
         "culprits": _culprits(run),
         "matrix": _matrix(run, summary) if run.results and run.kind != "margin" else None,
+        "callers": _callers(run) if run.callers else None,
         "margins": _margins(run) if run.margins else None,
         "baseline": run.baseline and _baseline(run.baseline),
         "soak": run.soak and _soak(run.soak),
@@ -89,42 +91,70 @@ def _baseline(comparison: Comparison) -> Data:
 
 
 def _matrix(run: Run, summary: RunSummary) -> Data:
-    columns = list(dict.fromkeys((result.agent, result.line) for result in run.results))
+    namer = CaseNamer(keys := [result.case_key for result in run.results])
+    columns = list(dict.fromkeys(map(namer.column, keys)))
     calls = defaultdict(list)
     for call in run.calls:
         calls[call.case_key].append(call)
     cells = {
-        result.case_key: _matrix_cell(run, summary, result, calls[result.case_key]) for result in run.results
+        (namer.row(key), namer.column(key)): _matrix_cell(run, summary, result, calls[key])
+        for key, result in zip(keys, run.results, strict=True)
     }
     rows = [
-        {"name": name, "cells": [cells.get(CaseKey(name, *column)) for column in columns]}
-        for name in dict.fromkeys(result.name for result in run.results)
+        {"name": name, "cells": [cells.get((name, column)) for column in columns]}
+        for name in dict.fromkeys(map(namer.row, keys))
     ]
     if len(rows) > _MAX_UNFOLDED_ROWS:  # The page folds a long table, and that must not hide a failure.
-        failed = {result.name for result in run.results if result.verdict in ("broken", "not_judged")}
+        failed = {name for (name, _), cell in cells.items() if cell["verdict"] in ("broken", "not_judged")}
         rows.sort(key=lambda row: row["name"] not in failed)
-    agents, lines = (len(set(part)) for part in zip(*columns, strict=True))
-    names = [line if agents == 1 else agent if lines == 1 else f"{agent}, {line}" for agent, line in columns]
     about = "A cell leads to its calls."
     if run.soak is None and any(result.calls > 1 for result in run.results):
         about = f"Calls that held, with the 95% interval of the rate. {about}"
-    return {"columns": names, "rows": rows, "about": about}
+    return {"columns": columns, "rows": rows, "about": about}
 
 
 def _matrix_cell(run: Run, summary: RunSummary, result: CaseResult, calls: list[CallSummary]) -> Data:
     counts, unjudged = summary.by_case[result.case_key], summary.unjudged(result.case_key)
     cell: Data = {"verdict": result.verdict, "flaky": result.case_key in summary.flaky, "counts": counts}
     cell["filter"] = {"golden": result.name, "agent": result.agent, "line": result.line}
+    if result.voice:
+        cell["filter"]["voice"] = result.voice
+    if any(row.pace for row in run.callers):
+        cell["filter"]["pace"] = f"{result.pace:g}"
     if run.soak is not None:
         return cell | {"text": f"{counts['broken']:,} broken of {pluralise(result.calls, 'call')}"}
     if result.calls == 1 or result.verdict == "skipped":
         reasons = (reason for call in calls for reason in reasons_by_judge(call).values())
         return cell | {"why": next(reasons, None) if calls else "it was never called"}
     cell["text"] = format_held_calls(result, unjudged)
+    if unjudged == result.calls:
+        cell["text"] = format_unjudged_calls(result, unjudged)
     if unjudged:
         return cell | {"counts": {**counts, "not_judged": unjudged}}
     low, high = wilson_interval(result.held, result.calls)
     return cell | {"interval": {"rate": result.held / result.calls, "low": low, "high": high}}
+
+
+def _callers(run: Run) -> Data:
+    def row(result: CallerResult) -> Data:
+        name, rate = callers.caller_name(result), result.held / result.judged if result.judged else None
+        return result.model_dump(include={"low", "high", "not_judged", "is_worse"}) | {
+            "name": name,
+            "description": callers.caller_description(result),
+            "text": callers.format_held(result),
+            "rate": rate,
+            "filter": {"agent": result.agent, result.axis: name},
+        }
+
+    return {
+        "title": callers.TITLE,
+        "about": f"{callers.LEGEND} A name leads to its calls.",
+        "findings": callers.caller_findings(run),
+        "caveats": list(callers.caller_caveats(run)),
+        "tables": [
+            {"name": each.heading, "rows": [*map(row, each.rows)]} for each in callers.caller_tables(run)
+        ],
+    }
 
 
 def _margins(run: Run) -> Data:
@@ -171,9 +201,9 @@ def _latency(run: Run, timing: Timing) -> Data:
     first, counts = least_ms // bin_ms, Counter(ms // bin_ms for ms in latencies_ms)
     bins = [counts[number] for number in range(first, most_ms // bin_ms + 2)]
     tables = [
-        {"name": name, "groups": _latency_strips(run, name, axis)}
-        for axis, name in ((0, "golden"), (2, "line"), (1, "agent"))
-        if (name, run.kind) != ("line", "margin")  # A margin search has a line for every level.
+        {"name": name, "groups": _latency_strips(run, name)}
+        for name in ("golden", "line", "agent", "voice", "pace")
+        if run.kind != "margin" or name not in ("line", "pace")  # A margin search has one for every level.
     ]
     return _percentiles(timing) | {
         "low": first * bin_ms,
@@ -184,12 +214,12 @@ def _latency(run: Run, timing: Timing) -> Data:
     }
 
 
-def _latency_strips(run: Run, grouping: str, axis: int) -> list[Data]:
+def _latency_strips(run: Run, grouping: str) -> list[Data]:
     """Group the replies by one axis of `CaseKey`, slowest first. A large group is sampled, keeping its worst."""
     groups = defaultdict(list)
     for call in run.calls:
         for ms in call.latencies_ms:
-            groups[call.case_key[axis]].append((ms, call.id))
+            groups[call.name if grouping == "golden" else call.case_key.label(grouping)].append((ms, call.id))
     soak_groups = getattr(run.soak, f"by_{grouping}", ())
     soak_timings = {each.name: each.timing for each in soak_groups if each.timing.latency_p95_ms is not None}
     strips: list[Data] = [

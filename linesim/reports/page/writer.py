@@ -32,7 +32,7 @@ from linesim.reports.overview import report_header
 from linesim.reports.page.call_data import Data, call_data
 from linesim.reports.page.run_data import run_data
 from linesim.reports.redaction import open_redacted_call, redact_model
-from linesim.reports.text import WORST_FIRST, one_line, verdict_text
+from linesim.reports.text import WORST_FIRST, describe_caller, one_line, verdict_text
 from linesim.runs.modes.soak.verdict import recount
 from linesim.userfiles.output import create_private_folder
 
@@ -169,6 +169,7 @@ def collect_calls(run: Run, folder: Path, secrets: Secrets, audio_budget: int) -
             call, open_redacted_call(call, folder, secrets, quoting), folder, blames.get(call.id)
         )
         where = ([call.agent] if has_agents else []) + ([call.line.label] if call.mode == "spoken" else [])
+        where += describe_caller(call.case_key)
         title = f"{call.name} #{call.iteration}" if is_repeated else call.name
         data.append(entry | {"number": number, "title": title, "where": ", ".join(where)})
     if len(listed) > len(data):

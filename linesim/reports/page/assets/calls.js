@@ -1,6 +1,6 @@
 // Draws the list of calls, with its filters and keys. The URL holds every choice, so any view can be linked to.
 
-const FILTERS = ["verdict", "golden", "line", "agent", "judge", "text"];
+const FILTERS = ["verdict", "golden", "line", "agent", "voice", "pace", "judge", "text"];
 const KEYS = [["j k", "next, previous call"], ["space", "play, pause"], ["← →", "2 s back, on"], ["+ −", "zoom"], ["/", "search"]];
 const calls = report.calls;
 const byId = new Map(calls.map((call) => [call.id, call]));
@@ -12,7 +12,7 @@ let shown = [];
 let chosen = null;
 
 const isStacked = () => detail.offsetLeft === 0;
-const valuesOf = (call, name) => (name === "judge" ? call.judges : [call[name]]);
+const valuesOf = (call, name) => (name === "judge" ? call.judges : [call[name]].filter(Boolean));
 const filters = () => Object.fromEntries(FILTERS.map((name) => [name, fields[name].value]).filter(([, value]) => value));
 
 function textOf(call) {

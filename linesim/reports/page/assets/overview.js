@@ -32,6 +32,19 @@ function matrix() {
   return section("matrix", "Matrix", about, folded(h("div.scroll", h(`table.matrix${columns.length === 1 ? ".single" : ""}`, head, body)), body, 25));
 }
 
+function callers() {
+  if (!report.callers) return null;
+  const { title, about, findings, caveats, tables } = report.callers;
+  const row = (each) => [
+    [h("a", { href: linkTo(each.filter) }, each.name), h("span.quiet.description", each.description)],
+    h("div.rated", h(each.is_worse ? "span.tone.broken" : "span", each.text), intervalBar(each.is_worse ? "broken" : "skipped", each)),
+    each.not_judged ? h("a.tone.not_judged", { href: linkTo({ ...each.filter, verdict: "not_judged" }) }, formatNumber(each.not_judged)) : "0"];
+  return section("callers", title, about, h("div.groups",
+    findings.length > 0 && h("ul.notes", findings.map((text) => h("li.finding", mark("broken"), h("span", text)))),
+    tables.map(({ name, rows }) => table([name, "held", ">not judged"], rows.map(row))),
+    caveats.map((text) => h("p.quiet", text))));
+}
+
 function margins() {
   if (!report.margins) return null;
   const search = (each, _, row) => h("figure", marginChart(each, row), h("figcaption", mark(each.verdict), h("span", each.detail)));
@@ -82,4 +95,4 @@ function notes() {
 }
 
 const overview = () => [tiles(), report.warnings.map((text) => h("p.notice", text)),
-  margins(), baseline(), failures(), soak(), matrix(), latency(), lines(), notes()];
+  margins(), baseline(), failures(), callers(), soak(), matrix(), latency(), lines(), notes()];
