@@ -31,7 +31,7 @@ _NOT_FOR_A_MARGIN = {
 def test(paths: Paths = None, *, options: dict[str, Any]) -> None:
     """Run each golden against the agent and judge it: in text, or with --voice as a real call.
 
-    Repeating --agent or --line, or a list such as --background-noise 20,12,6, runs the matrix.
+    Repeating --agent or --line, or a list such as --background-noise 20,12,6 or --pace 1,1.3, runs the matrix.
 
     Exits with 0 when all held, 1 when something broke, and 2 when something could not be run or judged.
     """
@@ -104,10 +104,15 @@ def margin(
     paths: Paths = None,
     *,
     vary: Annotated[
-        list[str] | None, option("background-noise or packet-loss (each that no flag fixes).", "WHAT")
+        list[str] | None,
+        option(
+            "background-noise, packet-loss, pace, jitter or delay (the first two, unless a flag fixes one).",
+            "WHAT",
+        ),
     ] = None,
     require: Annotated[
-        list[str] | None, option("Fail unless each golden holds so far: 12dB,5%.", "LEVEL")
+        list[str] | None,
+        option("Fail unless each golden holds so far: 12dB,5%,1.3x,jitter=30ms,delay=400ms.", "LEVEL"),
     ] = None,
     max_calls: Annotated[
         int,
@@ -116,7 +121,7 @@ def margin(
     dry_run: Annotated[bool, option("Only say how many calls it may place.", None, "--dry-run")] = False,
     options: dict[str, Any],
 ) -> None:
-    """Find the worst line on which each golden still holds, with real calls.
+    """Find the worst line, or the fastest caller, with which each golden still holds, with real calls.
 
     "Holds" means 80% of calls, or --pass-rate. The line's flags give the rest of the line.
 

@@ -32,9 +32,15 @@ _CALENDAR_WORDS = {
 def withhold_for_unclear_speech(record: CallRecord, independent: Collection[str]) -> None:
     """Withdraw each failure that may follow from a step which our own recogniser did not understand.
 
-    The failures of earlier steps stand, and so do those of the `independent` judges, of sound and timing.
+    The failures of earlier steps stand, and so do those of the `independent` judges, of sound and timing. So does
+    every failure if the agent's log shows that the agent understood the step all the same.
     """
-    if (unclear := next(unclear_turns(record), None)) is None:
+    misheard = (
+        (turn, transcript)
+        for turn, transcript in unclear_turns(record)
+        if not (turn.heard and _is_understood(record, turn, turn.heard))
+    )
+    if (unclear := next(misheard, None)) is None:
         return
     turn, transcript = unclear
     heard = quoted(transcript) if transcript.strip() else "nothing"
@@ -49,14 +55,9 @@ def withhold_for_unclear_speech(record: CallRecord, independent: Collection[str]
 
 
 def unclear_turns(record: CallRecord) -> Iterator[tuple[Turn, str]]:
-    """Yield each turn that was not understood on a clean line, with what was heard of it.
-
-    A step is left out if the agent's log shows that the agent understood it all the same.
-    """
+    """Yield each turn that was not understood on a clean line, with what was heard of it."""
     for turn in record.turns_of("caller") if record.pace is not None else ():
-        if not (turn.is_speech and turn.text) or (turn.heard and _is_understood(record, turn, turn.heard)):
-            continue
-        for transcript in clean_transcripts(record, turn):
+        for transcript in clean_transcripts(record, turn) if turn.is_speech and turn.text else ():
             if not _is_understood(record, turn, transcript):
                 yield turn, transcript
                 break

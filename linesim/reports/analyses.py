@@ -58,7 +58,10 @@ def blame_lines(blame: Blame) -> Iterator[Text]:
 
 
 def named_margins(run: Run) -> list[tuple[str, Margin]]:
-    keys = [CaseKey(margin.name, margin.agent, margin.line) for margin in run.margins]
+    keys = [
+        CaseKey(each.name, each.agent, each.line, each.caller_voice or "", each.caller_pace or 1)
+        for each in run.margins
+    ]
     return list(zip(map(CaseNamer(keys), keys), run.margins, strict=True))
 
 
@@ -72,7 +75,8 @@ def margin_legend(run: Run) -> str:
 
 
 def search_detail(search: SearchResult) -> str:
-    findings = "; ".join(filter(None, [_describe_interval(search) if search.found else "", search.reason]))
+    interval = _describe_interval(search) if search.found else ""
+    findings = "; ".join(filter(None, [interval, _describe_listener_limit(search), search.reason]))
     return f"{search.vary.replace('-', ' ')}: {findings} ({pluralise(len(search.trials), 'call')})"
 
 
@@ -119,16 +123,34 @@ def comparison_lines(comparison: Comparison) -> Iterator[Text]:
 def _describe_limit(search: SearchResult) -> str:
     if search.level is None:
         return "only with no noise"
-    if search.level == 0 and search.vary == "packet-loss":
-        return "only with no loss"
+    if search.level == SCALES[search.vary].levels[0] and not search.ends_at_listener:
+        return (
+            "only at the usual pace"
+            if search.vary == "pace"
+            else f"only with no {search.vary.split('-')[-1]}"
+        )
     direction = "down" if search.vary == "background-noise" else "up"
-    return f"{direction} to {SCALES[search.vary].in_words(search.level)}"
+    at_least = "at least " if search.ends_at_listener else ""
+    return f"{direction} to {at_least}{SCALES[search.vary].in_words(search.level)}"
+
+
+def _describe_listener_limit(search: SearchResult) -> str:
+    if search.listener_limit is None:
+        return ""
+    limit = (
+        f"linesim's own listener stops understanding at {SCALES[search.vary].in_words(search.listener_limit)}"
+    )
+    if search.ends_at_listener:
+        return f"{limit}, so the agent's failures from there on are not judged, and it may hold further"
+    return f"{limit}, before the agent does"
 
 
 def _describe_interval(search: SearchResult) -> str:
     scale, low = SCALES[search.vary], "is sure of no level"
     if search.at_least is not None:
         low = f"surely holds at {scale.in_words(search.at_least)}"
+    if search.ends_at_listener:
+        return low
     if search.at_most is None:
         return f"{low}, and may outlast the scale, which ends at {scale.in_words(scale.levels[-1])}"
     return f"{low}, and mostly breaks by {scale.in_words(search.at_most)}"

@@ -25,7 +25,6 @@ from linesim.runs.modes.margin.scales import SCALES
 from linesim.runs.modes.soak.mode import describe_cap, describe_pace
 
 _MAX_UNFOLDED_ROWS, _MAX_BINS, _MAX_DOTS, _MAX_GROUPS = 25, 40, 60, 200
-_MARGIN_TICKS = {"background-noise": (None, 20, 10, 0), "packet-loss": (0, 0.1, 0.2, 0.3, 0.4)}
 _LATENCY_DEFINITIONS = {
     "spoken": "From the caller's last sound to the reply's first.",
     "written": "From sending a message to having the reply. A caller would wait longer.",
@@ -163,7 +162,7 @@ def _margins(run: Run) -> Data:
         | {"searches": [_search_chart(search) for search in margin.searches]}
         for name, margin in analyses.named_margins(run)
     ]
-    about = f"The line gets worse to the right, one impairment at a time. {analyses.margin_legend(run)}"
+    about = f"The call gets harder to the right, in one way at a time. {analyses.margin_legend(run)}"
     return {"about": about, "goldens": goldens}
 
 
@@ -177,12 +176,12 @@ def _search_chart(search: SearchResult) -> Data:
         return 1
 
     def point(level: float | None) -> Data:
-        return {"at": position(level), "text": scale.in_words(level)}
+        return {"at": position(level), "text": scale.in_brief(level)}
 
     return {
         "verdict": search.verdict,
         "detail": analyses.search_detail(search),
-        "ticks": [point(level) for level in _MARGIN_TICKS[search.vary]],
+        "ticks": [point(level) for level in scale.ticks],
         "level": point(search.level) if search.found else None,
         "required": None if search.required is None else point(search.required),
         "sure": position(search.at_least) if search.found else 0,

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from linesim.record.call import CallSummary, Verdict
+from linesim.judges.unclear_speech import unclear_turns
+from linesim.record.call import CallRecord, CallSummary, Verdict
 from linesim.record.margin import MarginTrial, SearchResult
 from linesim.runs.modes.margin.scales import Scale
 
@@ -124,13 +125,16 @@ class MarginSearch:
         return None
 
     def _learn(self, step: int, call: CallSummary) -> None:
-        self._trials.append(MarginTrial(level=self._scale.levels[step], verdict=call.verdict, call=call.id))
+        trial = MarginTrial(level=self._scale.levels[step], verdict=call.verdict, call=call.id)
+        if not self._scale.is_of_line and isinstance(call, CallRecord):
+            trial.is_unclear = any(unclear_turns(call))
+        self._trials.append(trial)
         reason = next((check.reason for check in call.checks if check.verdict == call.verdict), "")
         self._unjudged_reason = reason if call.verdict == "not_judged" else self._unjudged_reason
         recent = [trial.verdict for trial in self._trials[-_MAX_UNJUDGED_IN_A_ROW:]]
         if call.verdict == "skipped":
             self._early_end = "skipped", reason
-        elif recent.count("not_judged") == _MAX_UNJUDGED_IN_A_ROW and call.stopped:
+        elif recent.count("not_judged") == _MAX_UNJUDGED_IN_A_ROW and call.stopped and not trial.is_unclear:
             self._early_end = "not_judged", f"{len(recent)} calls in a row were not judged: {reason}"
         else:  # A call that was not judged did not hold, as under --pass-rate.
             self._posterior.learn(step, held=call.verdict == "held")
@@ -156,8 +160,20 @@ class MarginSearch:
             search.found, search.level = True, levels[step]
             search.at_least = levels[low] if low >= 0 else None
             search.at_most = levels[high] if high <= self._last else None
+        if self._early_end is None:
+            self._note_listener_limit(search)
         search.verdict, search.reason = self._early_end or self._verdict(search)
         return search
+
+    def _note_listener_limit(self, search: SearchResult) -> None:
+        """Say so if our own recogniser lost the caller at a lower pace than any at which the agent is seen to break."""
+        past = [each for each in self._trials if not search.found or (each.level or 0) > (search.level or 0)]
+        breaks_at = min((each.level or 0 for each in past if each.verdict == "broken"), default=math.inf)
+        unclear = [each for each in self._trials if each.is_unclear and (each.level or 0) < breaks_at]
+        search.listener_limit = min((each.level or 0 for each in unclear), default=None)
+        search.ends_at_listener = any(each.verdict == "not_judged" for each in unclear if each in past)
+        if search.ends_at_listener:
+            search.at_most = None
 
     def _verdict(self, search: SearchResult) -> tuple[Verdict, str]:
         """Only calls that broke can be held against the agent."""
@@ -169,7 +185,11 @@ class MarginSearch:
             if unjudged
             else ""
         )
+        if search.ends_at_listener:
+            blamed, note = "not_judged", ""
         doubt = f" ({note})" if note else ""
+        if search.ends_at_listener and not search.found:
+            return blamed, "no pace could be judged. Reword the steps, or choose another --caller-voice"
         if not search.found:
             if self._posterior.holds_at(0) > 1 - _SURE:
                 return (
@@ -180,6 +200,11 @@ class MarginSearch:
         if self._wanted is None:
             return "held", note
         required, meets = words(self._spec.required), self._meets()
+        if search.ends_at_listener and not meets:
+            return (
+                blamed,
+                f"the required {required} cannot be judged. Reword the steps, or choose another --caller-voice",
+            )
         if meets is None:
             return "not_judged", f"it is too close to the required {required} to tell. {more}{doubt}"
         if meets:
