@@ -190,6 +190,9 @@ class VoiceSource(Protocol):
 
     def bystander(self, language: str = "en") -> Voice: ...
 
+    def named(self, name: str) -> "VoiceSource":
+        """Return the voices of a call whose caller has this one."""
+
 
 class VoicePicker:
     """Picks voices in the right language, and never one that somebody else on the call has.
