@@ -19,3 +19,5 @@ class Utterance:
     """Whether the source says that the speaker was interrupted before the end."""
     line: int | None = None
     """The line of the file on which it begins."""
+    doubts: tuple[str, ...] = ()
+    """Each is a sentence about a nearby line that may or may not belong to these words, and how it was read."""
