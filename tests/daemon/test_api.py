@@ -98,6 +98,8 @@ REFUSED = [
     ({"kind": "simulate", "personas": ["goldens/a.yaml"]}, "There is no persona"),
     ({"kind": "simulate", "personas": ["agreeable"], "llm": "http://127.0.0.1:9"}, '"llm"'),
     ({"voice": True, "line": {"background_noise": 9, "noise": "car,shop.py"}}, "takes a kind"),
+    ({"voice": True, "line": {"capture": "shop.py"}}, "opens no file"),
+    ({"voice": True, "lines": ["clean, call.PCAP "]}, "opens no file"),
     ({"voice": True, "line": {"loss": "5%"}}, "no setting"),
     ({"voice": True, "line": {"packet_loss": 5}}, "write 5%"),
     ({"trace": True}, "applies only to a real call"),

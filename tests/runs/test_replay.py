@@ -129,6 +129,21 @@ def test_every_line_comes_back_as_it_was(parsed, persona, names, flags):
     assert found.golden.name == (persona or NAME)
 
 
+@pytest.mark.parametrize(
+    ("names", "flags"),
+    [
+        (["my noise/call.pcap"], {}),
+        (["car"], {"capture": "my noise/call.pcap", "capture_stream": "2", "capture_start": "5s"}),
+    ],
+)
+def test_a_capture_comes_back_with_its_stream_and_its_start(project, parsed, names, flags):
+    project.write("my noise/call.pcap", "")
+    (line,) = resolve_lines(found := Project.find(), names, flags)
+    known = [] if line.name.endswith(".pcap") else [line]
+    (again,) = parsed(replay_arguments(found, record_on(line), RunSpec(), known)).plan.lines
+    assert again.changed(name=None) == line.changed(name=None)
+
+
 def test_a_noise_recording_is_found_in_the_project_or_said_to_be_missing(project, parsed):
     line = Line(snr_db=9, noise=str(Path("my noise/hum.wav").absolute()))
     with pytest.raises(LinesimError, match=r"hum\.wav"):

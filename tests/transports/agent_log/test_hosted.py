@@ -180,7 +180,7 @@ def read(name, calls, call=CALL, timeout_s=0, **options):
 def test_the_call_is_found_by_its_header_on_a_later_page_and_mapped(name):
     make = MAKERS[name]
     others = [make(f"other-{n}", start=1.1 + n / 10) for n in range(4 if name == "elevenlabs" else 110)]
-    log = read(name, [*others, make("a", header="ours")])
+    log = read(name, [*others, make("a", header="ours")], timeout_s=60)
     assert log.model_dump()["events"] == [
         *events_of(name),
         {"type": "outcome", "data": {"of": "a"}},
