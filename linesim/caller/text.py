@@ -124,9 +124,8 @@ class ScriptedTextCaller:
 
     async def _step(self, number: int, step: Step) -> None:
         golden, say, repeats = self._golden, self._conversation.say, self._golden.repeats_of(step)
-        response = await say(
-            number, "say" if step.interrupt else step.action, step.text or "", self._audio.get(number)
-        )
+        kind = "play" if step.play else "say" if step.interrupt else step.action
+        response = await say(number, kind, step.text or "", self._audio.get(number))
         while response.text.strip() and not response.hangs_up:
             if (rule := self._answers.take(response.text)) is not None:
                 response = await say(number, "answer", str(Step(say=golden.when[rule].say).text))

@@ -221,8 +221,8 @@ def _audio_only_checks(golden: Golden) -> Iterator[Check]:
             if name not in FAULT_KINDS and getattr(expect, name, None) is not None:
                 yield _NEEDS_AUDIO.as_check(name, number)
     for number, step in enumerate(golden.input, 1):
-        if step.is_audio_only or step.interrupt:
-            yield _NEEDS_AUDIO.as_check("yield_ms" if step.interrupt else step.action, number)
+        if step.is_audio_only or step.action == "interrupt":
+            yield _NEEDS_AUDIO.as_check(step.action if step.is_audio_only else "yield_ms", number)
         if step.key:
             yield _NEEDS_AUDIO.as_check("heard", number)
 

@@ -32,13 +32,14 @@ from linesim.userfiles.validation import (
 Action = Literal["say", "play", "interrupt", "backchannel", "cough", "aside", "dtmf", "silence"]
 
 MAX_STEPS = 200
+MAX_AFTER_MS = 60_000
 _MAX_REPEATS = 5
 _PAUSE = re.compile(r"\s*\[\s*pause\s*([^\]]*)\]\s*", re.IGNORECASE)
 _DEFAULT_PAUSE_MS, _LONGEST_PAUSE_MS = 500, 10_000
 _DEFAULT_AFTER_MS = 1000
 _ACTIONS_BY_OPTION = {
     "transcript": ("play",),
-    "after": ("interrupt", "backchannel", "cough", "aside"),
+    "after": ("interrupt", "backchannel", "cough", "aside", "play"),
     "variants": ("say", "play", "interrupt"),
     "key": ("say", "play", "interrupt"),
     "drop": ("say", "play", "interrupt"),
@@ -113,7 +114,7 @@ class Step(FileModel):
     silence: Annotated[Milliseconds, Field(ge=100, le=600_000)] | None = None
 
     transcript: Words | None = None
-    after: Annotated[Milliseconds, Field(le=60_000)] | None = None
+    after: Annotated[Milliseconds, Field(le=MAX_AFTER_MS)] | None = None
     before_greeting: bool = False
     key: Terms = Field(default=[])
     variants: Annotated[list[Sentence], OneOrMany, Field(max_length=100)] = Field(default=[])
@@ -136,11 +137,14 @@ class Step(FileModel):
 
     @model_validator(mode="after")
     def _validate_action(self) -> Self:
-        if sum(bool(getattr(self, action)) for action in get_args(Action)) != 1:
+        given = [action for action in get_args(Action) if getattr(self, action)]
+        if len(given) != 1 and given != ["play", "backchannel"]:
             raise ValueError(f"a step has exactly one of {', '.join(get_args(Action))}.")
         for key, actions in _ACTIONS_BY_OPTION.items():
-            if key in self.model_fields_set and self.action not in actions:
-                raise ValueError(f'"{key}" goes with {" or ".join(actions)}, not with {self.action}.')
+            if key in self.model_fields_set and given[-1] not in actions:
+                raise ValueError(f'"{key}" goes with {" or ".join(actions)}, not with {given[-1]}.')
+        if self.before_greeting and self.after is not None:
+            raise ValueError('a step comes "before_greeting", or "after" the start of it. Keep one.')
         if (self.key or self.drop) and self.text is None:
             raise ValueError('"key" and "drop" need the recording\'s "transcript".')
         if self.is_incidental and self.after_ms is not None and self.expect != ReplyExpect():
@@ -151,18 +155,22 @@ class Step(FileModel):
 
     @property
     def action(self) -> Action:
+        """A recording with `backchannel` is a backchannel, and any other with `after` is an interruption."""
+        if self.play and (self.backchannel or self.after is not None):
+            return "backchannel" if self.backchannel else "interrupt"
         actions: tuple[Action, ...] = get_args(Action)
         return next(action for action in actions if getattr(self, action))
 
     @property
     def spoken(self) -> str | None:
         """The text that a voice must read, with its marks."""
-        return self.say or self.interrupt or self.backchannel or self.aside
+        return None if self.play else self.say or self.interrupt or self.backchannel or self.aside
 
     @property
     def text(self) -> str | None:
         """What the caller says, where that is known, without marks."""
-        return plain_text(_PAUSE.sub(" ", self.spoken)) if self.spoken else self.transcript or self.dtmf
+        written = self.spoken or self.backchannel
+        return plain_text(_PAUSE.sub(" ", written)) if written else self.transcript or self.dtmf
 
     @property
     def after_ms(self) -> float | None:
