@@ -62,8 +62,10 @@ class _Checkup:
     def check_speech(self) -> Recogniser | None:
         run = self._project.config.run
         try:
-            names = [*resolve_callers(self._project, []).voices()] or [None]
-            voice, *_ = [VoicePicker(run.tts, name, [], self._project.secrets).caller() for name in names]
+            names = resolve_callers(self._project, []).voices()
+            voice, *_ = [
+                VoicePicker(run.tts, name, [], self._project.secrets).caller() for name in names or (None,)
+            ]
             recognisers, speech = recognisers_for(self._project), voice.say(_SENTENCE)
             warnings = recognisers.prepare(["en"])
             for recogniser in (recognisers.first, *recognisers.others("en")):

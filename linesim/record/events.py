@@ -6,7 +6,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from typing import Any, Literal, TypedDict, TypeVar, cast
 
 from linesim.record.call import CallSummary, CaseKey, Party, Verdict
@@ -298,8 +297,11 @@ def cells(keys: Iterable[CaseKey]) -> Event:
 
 def planned_keys(event: Event) -> list[CaseKey]:
     """Return a key for each call that a `cells` event plans."""
-    rows = zip_longest(event.facts["cells"], event.facts.get("callers", ()), fillvalue=())
-    return [CaseKey(*row[:3], *caller) for row, caller in rows for _ in range(row[3])]
+    rows = event.facts["cells"]
+    callers = event.facts.get("callers") or [()] * len(rows)
+    return [
+        CaseKey(*row[:3], *caller) for row, caller in zip(rows, callers, strict=True) for _ in range(row[3])
+    ]
 
 
 def planned(call: CallSummary) -> Event:

@@ -89,11 +89,11 @@ REFUSED = [
     ({"agents": ["sip:bot@127.0.0.1:9"], "voice": True}, "only the agents named"),
     ({"agents": ["python:shop:reply"]}, "only the agents named"),
     ({"agents": ["demo"]}, "only where no agent is configured"),
-    *(
-        ({key: "x"}, f'cannot set "{key}"')
-        for key in ("agent_log", "stt", "caller_voice", "judge_model", "out")
-    ),
+    *(({key: "x"}, f'cannot set "{key}"') for key in ("agent_log", "stt", "judge_model", "out")),
     *(({key: "x"}, f'cannot set "{key}"') for key in ("paths", "prompt", "tts", "cluster", "repeats")),
+    *(({"voice": True, "caller_voice": path}, "opens no file") for path in ("a.onnx", ["af_heart", "../a"])),
+    ({"voice": True, "pace": [1, 3]}, "a pace lies between"),
+    ({"voice": True, "caller_voice": "a,b,c", "pace": [1, 1.3], "iterations": 5000}, "calls in a run"),
     ({"goldens": ["goldens/a.yaml"]}, "There is no golden"),
     ({"kind": "simulate", "personas": ["goldens/a.yaml"]}, "There is no persona"),
     ({"kind": "simulate", "personas": ["agreeable"], "llm": "http://127.0.0.1:9"}, '"llm"'),
