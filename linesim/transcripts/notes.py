@@ -9,7 +9,8 @@ _NOTE_WORD = (
     r"|interrupt\w*|cuts? (?:off|in|out)|pause\w*|silen(?:ce|t)|laugh\w*|chuckl\w+|sigh\w*|cough\w*|sneez\w+|sniff\w*"
     r"|clears? throat|throat|breath\w*|gasp\w*|groan\w*|cr(?:ies|ying)|whisper\w*|mumbl\w+|shout\w*|yell\w*|hesitat\w+"
     r"|noises?|static|music|beep\w*|ring(?:s|ing)|typing|barking|barks|hangs? up|hung up|on hold|break(?:s|ing) up"
-    r"|background|blank_audio|no (?:response|answer|speech|audio)|phonetic|sic|unk|trails off|angr(?:y|ily)|frustrated"
+    r"|background|blank_audio"
+    r"|no (?:response|answer|speech|audio)|phonetic|sic|unk|trails off|angr(?:y|ily)|frustrated"
     r"|annoyed|call (?:end|disconnect|drop)\w*|ininteligible|risas?|r[ií]e|pausa|silencio|ruidos?"
     r"|suspir[oa]|tos|m[uú]sica"
     r"|interrump\w+|cuelga"
@@ -22,7 +23,7 @@ _ENCLOSED = re.compile(
 )
 _MARK = re.compile(r"(?i)\[\s*(spell|digits)\b")
 _MASK = re.compile(
-    r"(?:[*•●#]{3,}|\b[xX]{3,}(?![a-zA-Z]))(?:[ /-]?(?:[*•●#xX]{2,}(?![a-zA-Z])|\d{2,4}\b))*+"
+    r"(?:\b\d{4}[ -]?){0,2}(?:[*•●]{3,}|#{4,}|\b[xX]{4,}(?![a-zA-Z]))(?:[ /-]?(?:[*•●#xX]{2,}(?![a-zA-Z])|\d{2,4}\b))*+"
     r"|(?i:[\[<{(][^\[\]<>{}()]{0,30}(?:redacted|masked|removed|\bpii\b|\bpci\b)[^\[\]<>{}()]{0,30}[\]>})])"
     r"|(?i:[\[<][\w ]{0,20}(?:name|number|card|address|phone|email|ssn|date|dob)[\w ]{0,12}[\]>])"
 )
@@ -36,9 +37,10 @@ _KEYS = re.compile(
 )
 
 
-def split_notes(text: str) -> tuple[str, list[str]]:
+def split_notes(text: str, *, keep_pauses: bool = False) -> tuple[str, list[str]]:
     """Return the words without notes such as "[inaudible]" and "(laughs)", and those notes."""
     notes = [found for found in _ENCLOSED.finditer(text) if _is_note(found)]
+    notes = [note for note in notes if not (keep_pauses and note[0].lower().startswith("[pause"))]
     for note in reversed(notes):
         before, after = text[: note.start()].rstrip(), text[note.end() :].lstrip()
         if re.match(r"[,.?!](?![.\w])", after):
@@ -48,9 +50,9 @@ def split_notes(text: str) -> tuple[str, list[str]]:
     return " ".join(text.split()), [note[0] for note in notes]
 
 
-def masked_values(text: str) -> list[str]:
-    """Return what stands in the place of a value that was taken out, such as "**** 1111" or "[REDACTED]"."""
-    return [found[0] for found in _MASK.finditer(text) if not _MARK.match(found[0])]
+def masked_values(text: str) -> list[re.Match[str]]:
+    """Find what stands in the place of a value that was taken out, such as "**** 1111" or "[REDACTED]"."""
+    return [found for found in _MASK.finditer(text) if not _MARK.match(found[0])]
 
 
 def breaks_off(text: str) -> bool:
