@@ -12,6 +12,7 @@ from linesim import __version__
 from linesim.cli.bench import bench
 from linesim.cli.degrade import degrade
 from linesim.cli.demo_agent import demo_agent
+from linesim.cli.generate import generate
 from linesim.cli.init import init
 from linesim.cli.line import line
 from linesim.cli.process import surviving_closed_pipes
@@ -29,7 +30,21 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (test, simulate, margin, soak, serve, watch, degrade, line, init, doctor, schema, demo_agent):
+for command in (
+    test,
+    simulate,
+    margin,
+    soak,
+    serve,
+    watch,
+    degrade,
+    line,
+    init,
+    generate,
+    doctor,
+    schema,
+    demo_agent,
+):
     app.command()(command)
 app.add_typer(runs, name="runs")
 app.add_typer(bench, name="bench")
