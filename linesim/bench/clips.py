@@ -10,7 +10,7 @@ from linesim.audio.levels import active_level_dbov
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.language.words import contains, words
-from linesim.scenarios import load
+from linesim.scenarios import documents, load
 from linesim.userfiles import tables
 from linesim.userfiles.loaders import resolve_path
 from linesim.userfiles.tables import TableRow, alternatives, read_rows
@@ -101,7 +101,7 @@ def _from_path(path: Path, language: str) -> Iterator[BenchClip]:
         yield from _from_folder(path, language)
     elif not path.is_file():
         raise LinesimError(f"{path} does not exist. Name recordings, a manifest, a text file or goldens.")
-    elif suffix in load.SUFFIXES:
+    elif suffix in documents.SUFFIXES:
         yield from _from_goldens(path, language)
     elif suffix in AUDIO_SUFFIXES:
         yield _from_recording(path, _transcripts_by_stem(path.parent.iterdir()), language)
@@ -120,7 +120,7 @@ def _from_folder(folder: Path, language: str) -> Iterator[BenchClip]:
     recordings = [file for file in files if file.suffix.lower() in AUDIO_SUFFIXES]
     transcripts = _transcripts_by_stem(files)
     paired = any(_transcript_of(recording, transcripts) for recording in recordings)
-    if not paired and any(file.suffix.lower() in load.SUFFIXES for file in files):
+    if not paired and any(file.suffix.lower() in documents.SUFFIXES for file in files):
         yield from _from_goldens(folder, language)
     elif not recordings:
         raise FileError(folder, None, "holds no audio and no goldens. For a manifest, name the file.")

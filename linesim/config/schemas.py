@@ -7,15 +7,23 @@ from pydantic_core import core_schema
 
 from linesim.config import callers
 from linesim.config.model import Config
+from linesim.scenarios.defaults import SKIP_KEY
 from linesim.scenarios.golden import Golden, require_message_list
 from linesim.scenarios.persona import Persona
 from linesim.scenarios.registry import settings_schemas
+from linesim.scenarios.shared_steps import INCLUDE_KEY
 from linesim.userfiles import validation
 from linesim.userfiles.validation import FileModel
 
 _MODELS: dict[str, type[FileModel]] = {"golden": Golden, "persona": Persona, "config": Config}
 _SCALAR = {"type": ["string", "number", "boolean"]}
 _FIXTURE = {"type": "object", "required": ["transcript", "expect"], "not": {"required": ["input"]}}
+_INCLUDE = {
+    "type": "object",
+    "required": [INCLUDE_KEY],
+    "properties": {INCLUDE_KEY: {"type": "string"}},
+    "additionalProperties": False,
+}
 
 
 class _InputSchema(GenerateJsonSchema):
@@ -49,6 +57,8 @@ def json_schema_for(kind: str) -> dict[str, Any]:
     if kind != "config":
         schema["$defs"]["Expect"]["properties"] |= settings_schemas("#/$defs/Expect/properties")
     if kind == "golden":
+        schema["$defs"]["Step"]["anyOf"].append(_INCLUDE)
+        schema["properties"][SKIP_KEY] = {"type": ["boolean", "string", "array"], "items": {"type": "string"}}
         definitions = schema.pop("$defs") | {"Golden": {"anyOf": [schema, _FIXTURE]}}
         one = {"$ref": "#/$defs/Golden"}
         schema = {"$defs": definitions, "anyOf": [one, {"type": "array", "items": one}]}

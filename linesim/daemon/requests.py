@@ -23,7 +23,8 @@ from linesim.line.conditions import LINE_SETTINGS, is_capture
 from linesim.record.call import CallRecord
 from linesim.runs.agents import is_demo
 from linesim.runs.personas import persona_folders
-from linesim.scenarios.load import SUFFIXES, LoadedGolden, load_goldens, select_goldens
+from linesim.scenarios.documents import SUFFIXES
+from linesim.scenarios.load import LoadedGolden, load_goldens, select_goldens
 from linesim.transports.servers import DEMO_ADDRESSES
 from linesim.userfiles.validation import as_list
 

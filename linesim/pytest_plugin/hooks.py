@@ -13,7 +13,9 @@ from linesim.pytest_plugin.items import NOTE_PROPERTY, GoldenFile, GoldenItem
 from linesim.pytest_plugin.session import GoldenSession, in_pytest_terms
 from linesim.record.summary import skipped_checks
 from linesim.reports.text import one_line
-from linesim.scenarios.load import SUFFIXES, check_tags, golden_files, load_goldens
+from linesim.scenarios.documents import SUFFIXES
+from linesim.scenarios.files import golden_files
+from linesim.scenarios.load import check_tags, load_goldens
 
 # With these options of pytest's, the user chooses which tests run, or asks that none does.
 _NARROWING = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise")
@@ -30,6 +32,7 @@ class GoldenHooks:
             self._session = session = GoldenSession(config, asked)
             self._plan, self._store = session.plan, session.runner.store
             self._files = _find_goldens(session, required=not _has_paths(config) or "goldens" in asked)
+            self._not_goldens = _used_by_goldens(session.named_files, self._files)
             self._agents = self._plan.project.secrets.redact(", ".join(self._plan.agent_names))
         except LinesimError as error:
             raise pytest.UsageError(in_pytest_terms(error)) from None
@@ -68,7 +71,7 @@ class GoldenHooks:
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> GoldenFile | None:
         named = file_path.suffix.lower() in SUFFIXES and parent.session.isinitpath(file_path)
-        if named or file_path in self._files:
+        if file_path in self._files or (named and file_path.resolve() not in self._not_goldens):
             return GoldenFile.from_parent(parent, path=file_path, golden_session=self._session)
         return None
 
@@ -143,6 +146,12 @@ def _find_goldens(session: GoldenSession, *, required: bool) -> set[Path]:
     if session.plan.spec.tags and (everything := [*files, *session.named_files]):
         check_tags(load_goldens(everything), session.plan.spec.tags)
     return set(files)
+
+
+def _used_by_goldens(named: list[Path], goldens: set[Path]) -> set[Path]:
+    """Return those of the named files that are defaults or parts of another, as a shell's pattern may name them."""
+    files = golden_files([*goldens, *named]) if named else []
+    return {file.resolve() for file in named} - {file.resolve() for file in files}
 
 
 def _has_paths(config: pytest.Config) -> bool:

@@ -25,7 +25,8 @@ from linesim.runs.evaluation import open_evaluator
 from linesim.runs.plan import anchored_project, plan_run
 from linesim.runs.runner import Runner
 from linesim.runs.runtime import Runtime, interruptible
-from linesim.scenarios.load import SUFFIXES, LoadedGolden
+from linesim.scenarios.documents import SUFFIXES
+from linesim.scenarios.load import LoadedGolden
 
 _FLAGS = "|".join(option.flag for option in (*OPTIONS.values(), OUT) if option.pytest)
 _FLAG = re.compile(rf"(?<![\w-])({_FLAGS})(?![\w-])")

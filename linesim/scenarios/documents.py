@@ -18,6 +18,7 @@ from linesim.scenarios.mistakes import (
 from linesim.userfiles.loaders import is_reference, load_yaml, resolve_path, resolve_text
 from linesim.userfiles.validation import Document, normalise_key
 
+SUFFIXES = (".yaml", ".yml", ".json")
 _MAY_BE_BLANK = {
     "description",
     "tags",

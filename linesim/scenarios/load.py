@@ -1,29 +1,32 @@
-"""Finds golden files, loads the goldens in each of the forms that they may have, and selects among them."""
+"""Loads goldens in each of the forms that they may have, and selects among them."""
 
-import contextlib
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from linesim.errors import LinesimError, suggest_name
 from linesim.language.markup import escape_marks
 from linesim.scenarios import pinecall, pipecat, promptfoo
+from linesim.scenarios.composition import ComposedDocument, Origin, origin_of
+from linesim.scenarios.defaults import with_folder_defaults
 from linesim.scenarios.documents import load_documents, referenced_content, referenced_data, without_blanks
 from linesim.scenarios.entry import Entry
 from linesim.scenarios.expect import Expect
-from linesim.scenarios.golden import Golden, HistoryMessage, role_of
+from linesim.scenarios.files import FolderDefaults, golden_files, is_named_defaults, no_goldens_error
+from linesim.scenarios.fixtures import caller_lines
+from linesim.scenarios.golden import Action, Golden, HistoryMessage
 from linesim.scenarios.pipecat_format import load_scenario_file
-from linesim.scenarios.promptfoo_tests import matching_files
-from linesim.userfiles.loaders import Include, is_reference, load_yaml, resolve_path
+from linesim.scenarios.shared_steps import is_list_of_steps, with_shared_steps
+from linesim.userfiles.loaders import is_reference, resolve_path
 from linesim.userfiles.patterns import search
-from linesim.userfiles.text import FileError, read_text
+from linesim.userfiles.text import FileError
 from linesim.userfiles.validation import Document, KeyPath, as_list, normalise_key
 
-SUFFIXES = (".yaml", ".yml", ".json")
-_SPEAKER = re.compile(r"\s*(\w+):\s+(.*)")
+_UNUSED_STEPS = (
+    "If these are shared steps, no golden of this run includes them: keep them outside its folder."
+)
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,10 @@ class LoadedGolden:
         data = self.document.data
         return promptfoo.providers_of(data) if promptfoo.is_config(data) else []
 
+    def folder_of(self, key: str) -> Path:
+        """Return the folder of the file that gives the key, which may be that of a folder's defaults."""
+        return origin_of(self.document, (*self.place, key)).document.path.parent
+
     def path_of(self, written: str) -> Path:
         """Resolve a path in the golden, which is relative to the golden's file."""
         return resolve_path(written, self.document.path.parent)
@@ -53,19 +60,19 @@ class LoadedGolden:
 def load_goldens(paths: Sequence[Path]) -> list[LoadedGolden]:
     """Load every golden in the files and folders. One error reports the first mistake of each file."""
     goldens: dict[str, LoadedGolden] = {}
-    errors = []
+    errors, defaults = [], FolderDefaults(paths)
     for file in golden_files(paths):
         try:
-            for found in _load_file(file):
+            for found in _load_file(file, defaults.of(file)):
                 if (first := goldens.setdefault(found.golden.name.casefold(), found)) is not found:
                     taken = f'"{found.golden.name}" is already the name of a golden in {first.document.path}.'
                     raise found.error(("name",), f"{taken} Rename one.")
         except FileError as error:
             errors.append(str(error))
     if errors:
-        raise LinesimError("\n".join(errors))
+        raise LinesimError("\n".join(dict.fromkeys(errors)))
     if not goldens:
-        raise _no_goldens_error(", ".join(map(str, paths)))
+        raise no_goldens_error(", ".join(map(str, paths)))
     return list(goldens.values())
 
 
@@ -84,9 +91,13 @@ def ignored_key_warnings(goldens: Sequence[LoadedGolden]) -> list[str]:
     ]
 
 
-def golden_files(paths: Sequence[Path]) -> list[Path]:
-    """List the files that `load_goldens` reads, each once, without those that are parts of another."""
-    return _without_parts({file.resolve(): file for path in paths for file in _files_at(path)})
+def defaults_warnings(goldens: Sequence[LoadedGolden]) -> list[str]:
+    """Return a warning for each golden that its writer may have meant to be a folder's defaults."""
+    return [
+        f"{found.document.path} has steps, so it is a golden, and gives no defaults to the others"
+        for found in goldens
+        if is_named_defaults(found.document.path) and found.golden.name == found.document.path.stem
+    ]
 
 
 def select_goldens(
@@ -117,7 +128,7 @@ def check_tags(goldens: Sequence[LoadedGolden], tags: Sequence[str]) -> None:
             raise LinesimError(f'None of the {len(goldens)} goldens has the tag "{tag}". {hint}')
 
 
-def _load_file(path: Path) -> list[LoadedGolden]:
+def _load_file(path: Path, defaults: Sequence[Document]) -> list[LoadedGolden]:
     if (scenarios := load_scenario_file(path)) is not None:
         entries = [(scenarios, entry) for entry in pipecat.entries_of(scenarios)]
     else:
@@ -126,13 +137,29 @@ def _load_file(path: Path) -> list[LoadedGolden]:
         raise FileError(path, None, 'holds no golden. Write one, with its steps under "input", or remove it.')
     found = []
     for number, (document, (place, data, ignored_keys)) in enumerate(entries, 1):
+        if number == 1 and _holds_only_steps(document):
+            raise document.error(
+                place, f'a golden is a set of keys, with its steps under "input". {_UNUSED_STEPS}'
+            )
         if not isinstance(data, dict):
             raise document.error(place, 'a golden is a set of keys, with its steps under "input".')
         if not {"name", "id"} & set(map(normalise_key, data)):
             data = {"name": path.stem if len(entries) == 1 else f"{path.stem}-{number}", **data}
         data = _plain_golden(pinecall.converted(without_blanks(data)), document, place, path.parent)
+        own, origins = Origin(document, place), dict[KeyPath, Origin]()
+        data = with_folder_defaults(with_shared_steps(data, own, origins), own, defaults, origins)
+        document = ComposedDocument.of(document, origins)
         found.append(LoadedGolden(document.read(Golden, data, place), document, place, ignored_keys))
     return found
+
+
+def _holds_only_steps(document: Document) -> bool:
+    if not is_list_of_steps(document.data):
+        return False
+    first = document.data[0]
+    return not isinstance(first, dict) or not {*get_args(Action), "include"}.isdisjoint(
+        map(normalise_key, first)
+    )
 
 
 def _entries(document: Document) -> Iterator[Entry]:
@@ -202,81 +229,8 @@ def _from_fixture(
             problem = f'"{key}" is a judge, but all of a fixture\'s "expect" is its outcome.'
             fix = 'To use judges, write "input" for "transcript".'
             raise document.error((*place, "expect", key), f"{problem} {fix}")
-    lines = transcript.splitlines() if isinstance(transcript, str) else as_list(transcript)
-    steps = [{"say": said} for line in lines if (said := _caller_words(line)) not in (None, "")]
-    return {**rest, "input": steps, "expect": {"outcome": outcome}, "replies": False}
-
-
-def _caller_words(line: Any) -> Any:
-    """Return a transcript's line without its speaker's name, or None if it is the agent's."""
-    if isinstance(line, dict) and len(line) == 1:
-        line = "{}: {}".format(*next(iter(line.items())))
-    found = _SPEAKER.fullmatch(line) if isinstance(line, str) else None
-    if found and role_of(found[1]) in ("user", "assistant"):
-        return found[2] if role_of(found[1]) == "user" else None
-    return line.strip() if isinstance(line, str) else line
-
-
-def _without_parts(files: dict[Path, Path]) -> list[Path]:
-    """Leave out each file that another names or includes, such as a history, since it is no golden itself."""
-    parts = set()
-    for resolved, file in files.items():
-        # A file that cannot be read is reported when it is loaded.
-        with contextlib.suppress(FileError, OSError, ValueError, RuntimeError):
-            parts |= {resolve_path(name, file.parent).resolve() for name in _references(file)} - {resolved}
-    return [file for resolved, file in files.items() if resolved not in parts]
-
-
-def _references(file: Path) -> Iterator[str]:
-    text = read_text(file)
-    may_have_parts = any(sign in text for sign in ("file:", "prompts", "!include"))
-    for document in load_yaml(file, keep_includes=True) if may_have_parts else ():
-        yield from _included_paths(document.data)
-        if promptfoo.is_config(document.data):
-            for labelled in promptfoo.labelled_prompt_files(document.data, file.parent):
-                yield from matching_files(labelled, file.parent)
-        for scalar in document.scalars:
-            keys = [part for part in scalar.path if isinstance(part, str)]
-            may_be_bare = keys[:1] == ["prompts"] or (keys[:1] == ["tests"] and keys[-1] in ("tests", "vars"))
-            name = promptfoo.prompt_reference(scalar.text, file.parent) if may_be_bare else scalar.text
-            if is_reference(name) and "description" not in scalar.path:
-                yield from matching_files(name, file.parent)
-
-
-def _included_paths(data: Any) -> Iterator[str]:
-    if isinstance(data, Include):
-        yield data.path
-    elif isinstance(data, dict | list):
-        for inner in data.values() if isinstance(data, dict) else data:
-            yield from _included_paths(inner)
-
-
-def _files_at(path: Path) -> list[Path]:
-    if path.is_file():
-        return [path]
-    if not path.is_dir():
-        raise LinesimError(f"No goldens: {path} does not exist. `linesim init` writes a starter project.")
-    if not (files := sorted(_files_under(path, set(path.resolve().parents)))):
-        raise _no_goldens_error(str(path))
-    return files
-
-
-def _files_under(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    """Follow links, and read each folder once however many links lead to it."""
-    if folder.resolve() in visited:
-        return
-    visited.add(folder.resolve())
     try:
-        for entry in sorted(entry for entry in folder.iterdir() if not entry.name.startswith(".")):
-            if entry.is_dir():
-                yield from _files_under(entry, visited)
-            elif entry.suffix.lower() in SUFFIXES and entry.is_file():
-                yield entry
-            elif entry.suffix.lower() in ("", *SUFFIXES) and not entry.exists():
-                raise FileError(entry, None, "is a link that leads nowhere. Mend it, or remove it.")
-    except OSError as error:
-        raise FileError(folder, None, f"cannot be read ({error.strerror}).") from None
-
-
-def _no_goldens_error(where: str) -> LinesimError:
-    return LinesimError(f"No goldens in {where}. They are .yaml or .json files; `linesim init` writes some.")
+        steps = [{"say": said} for said in caller_lines(transcript, document.path)]
+    except ValueError as error:
+        raise document.error((*place, "transcript"), str(error)) from None
+    return {**rest, "input": steps, "expect": {"outcome": outcome}, "replies": False}

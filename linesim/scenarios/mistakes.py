@@ -57,7 +57,7 @@ _KEY_IN_STEP = re.compile(
 )
 _ACTION_IN_STEP = re.compile(
     r"(?i)(dtmf)[\s:=]+([\d*#][\d*#a-d -]*)|(silence)[\s:=]+(\d[\d.,]* ?[a-z]*)"
-    r"|(play)[\s:=]+(\S+\.(?:wav|mp3|flac|ogg|m4a))"
+    r"|(play)[\s:=]+(\S+\.(?:wav|mp3|flac|ogg|m4a))|(include)[\s:=]+(\S+\.(?:ya?ml|json))"
 )
 _WRAPPED_COLUMN = 60
 """A line that is longer than this was probably wrapped, and its next line continues it."""

@@ -8,10 +8,9 @@ from pydantic import BeforeValidator, Field, JsonValue
 from linesim.errors import LinesimError, suggest_name
 from linesim.language.markup import marks_in, plain_text
 from linesim.scenarios.call_data import CallerId, Parameters
-from linesim.scenarios.documents import load_documents, without_blanks
+from linesim.scenarios.documents import SUFFIXES, load_documents, without_blanks
 from linesim.scenarios.expect import Expect
 from linesim.scenarios.golden import Golden, MarkedWords, Step, UnsupportedCheck
-from linesim.scenarios.load import SUFFIXES
 from linesim.scenarios.pipecat import as_persona
 from linesim.scenarios.pipecat_format import load_scenario_file, scenarios_of
 from linesim.userfiles.text import FileError

@@ -1,0 +1,151 @@
+"""Lays a golden over the defaults of its folders. Checks add up, tables merge by key, and any other value is replaced."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from linesim.errors import suggest_name
+from linesim.scenarios.composition import Origin, rebased_path
+from linesim.scenarios.documents import without_blanks
+from linesim.scenarios.expect import Expect
+from linesim.scenarios.golden import Golden
+from linesim.userfiles.validation import Document, KeyPath, as_list, normalise_key
+
+SKIP_KEY = "skip_defaults"
+
+_ONLY_FOR_ONE_GOLDEN = frozenset(
+    {"name", "id", "input", "history", "audio", "pickup", "replays", "assert", "threshold", "send_as_chat"}
+    | {"unsupported_checks", "unsupported_setup", SKIP_KEY}
+)
+_ADDED_CHECKS = ("says", "not", "regex", "not_regex", "rubric", "tools", "not_tools", "python")
+_ADDED = {("tags",), ("when",), ("verify",), *(("expect", key) for key in _ADDED_CHECKS)}
+_TABLES_OF_NAMES = {("vars",), ("parameters",), ("facts",), ("expect", "outcome")}
+
+
+class _Written(NamedTuple):
+    value: Any
+    origin: Origin
+
+
+def golden_keys() -> set[str]:
+    return {field.alias or name for name, field in Golden.model_fields.items()}
+
+
+def check_defaults(defaults: Document) -> None:
+    """Refuse a key that defaults cannot have. Values are validated in each golden, once its tags are filled in."""
+    allowed = golden_keys() - _ONLY_FOR_ONE_GOLDEN
+    for key, value in defaults.data.items():
+        if (name := normalise_key(key)) in _ONLY_FOR_ONE_GOLDEN:
+            raise defaults.error(
+                (key,), f'"{key}" belongs to one golden, so defaults cannot have it. Move it.'
+            )
+        if name not in allowed:
+            is_check = name in Expect.own_keys()
+            hint = 'Indent it under "expect".' if is_check else suggest_name(key, allowed)
+            raise defaults.error((key,), f'unknown key "{key}". {hint}')
+        if name == "expect" and not (isinstance(value, dict) and value):
+            raise defaults.error((key,), '"expect" should be a set of keys and values.')
+
+
+def with_folder_defaults(
+    data: dict[str, Any], golden: Origin, defaults: Sequence[Document], origins: dict[KeyPath, Origin]
+) -> dict[str, Any]:
+    """Return the golden with the `defaults`, which come nearest first, and add to `origins` what came from them."""
+    layers = [_Written(_for_golden(each, golden), Origin(each, ())) for each in defaults]
+    if (key := next((key for key in data if normalise_key(key) == SKIP_KEY), None)) is not None:
+        layers = _without_skipped(layers, data[key], golden.inner(key))
+        data = {name: value for name, value in data.items() if name != key}
+    if not layers:
+        return data
+    merged: dict[str, Any] = _merge([_Written(data, golden), *layers], (), golden.place, origins)
+    return merged
+
+
+def _for_golden(defaults: Document, golden: Origin) -> dict[str, Any]:
+    """Return the defaults without their own description, and with `data` as a path from the golden's file."""
+
+    def rebased(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {
+                key: rebased(each) if normalise_key(key) == "file" else each for key, each in value.items()
+            }
+        is_path = isinstance(value, str) and value.strip()
+        return rebased_path(value, defaults.path, golden.document.path) if is_path else value
+
+    return {
+        key: rebased(value) if normalise_key(key) == "data" else value
+        for key, value in without_blanks(defaults.data).items()
+        if normalise_key(key) != "description"
+    }
+
+
+def _without_skipped(layers: list[_Written], skipped: Any, origin: Origin) -> list[_Written]:
+    """Take out the keys that a golden names, whether they stand at the top of the defaults or under "expect"."""
+    if str(skipped).lower() in ("true", "yes", "false", "no"):
+        return [] if str(skipped).lower() in ("true", "yes") else layers
+    names = {normalise_key(str(name)) for name in as_list(skipped)}
+    known: set[str] = set()
+
+    def without(table: dict[str, Any]) -> dict[str, Any]:
+        known.update(str(normalise_key(key)) for key in table)
+        return {
+            key: without(value) if normalise_key(key) == "expect" and isinstance(value, dict) else value
+            for key, value in table.items()
+            if normalise_key(key) not in names
+        }
+
+    layers = [_Written(without(layer.value), layer.origin) for layer in layers]
+    for name in sorted(map(str, names - known)):
+        raise origin.error(f'"{SKIP_KEY}": the defaults have no "{name}". {suggest_name(name, known)}')
+    return layers
+
+
+def _merge(layers: list[_Written], keys: KeyPath, place: KeyPath, origins: dict[KeyPath, Origin]) -> Any:
+    """Return the value at `keys` of the golden, which is at `place`. A value that cannot be merged is kept alone.
+
+    Validation then refuses it at its own line, so that a blank never switches a folder's check off.
+    """
+    at = (*place, *keys)
+    origins[at] = layers[0].origin
+    if len(layers) == 1:
+        return layers[0].value
+    if keys in _ADDED:
+        if blank := next((each for each in layers if each.value in (None, "", [])), None):
+            origins[at] = blank.origin
+            return blank.value if keys[0] in ("expect", "verify") else _added(layers, at, origins)
+        return _added(layers, at, origins)
+    is_table = keys in {(), ("expect",), *_TABLES_OF_NAMES}
+    has_settings = keys[:1] == ("expect",) and len(keys) == 2 and keys[1] != "retrieval"
+    if is_table and (wrong := next((each for each in layers if not isinstance(each.value, dict)), None)):
+        origins[at] = wrong.origin
+        return wrong.value
+    if is_table or (has_settings and all(isinstance(each.value, dict) for each in layers)):
+        return _merged_table(layers, keys, place, origins)
+    return layers[0].value
+
+
+def _added(layers: list[_Written], at: KeyPath, origins: dict[KeyPath, Origin]) -> list[Any]:
+    items: list[Any] = []
+    for value, origin in layers:
+        for index, item in enumerate(as_list(value)):
+            if item not in items:
+                origins[(*at, len(items))] = origin.inner(index)
+                items.append(item)
+    return items
+
+
+def _merged_table(
+    layers: list[_Written], keys: KeyPath, place: KeyPath, origins: dict[KeyPath, Origin]
+) -> dict[str, Any]:
+    """Each key keeps its nearest spelling. The defaults' keys come first, so that a golden's vars may use theirs."""
+    by_name: dict[str | int, list[_Written]] = {}
+    for value, origin in reversed(layers):
+        seen = set()
+        for key, inner in value.items():
+            if (name := normalise_key(key)) in seen:
+                raise origin.inner(key).error(f'"{name}" is given twice. Keep one.')
+            seen.add(name)
+            by_name.setdefault(name, []).insert(0, _Written(inner, origin.inner(key)))
+    return {
+        str(written[0].origin.place[-1]): _merge(written, (*keys, name), place, origins)
+        for name, written in by_name.items()
+    }
