@@ -1,17 +1,34 @@
 """What linesim.toml may hold."""
 
+import re
 from dataclasses import fields
+from datetime import date
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, create_model
+from pydantic import BeforeValidator, Field, create_model
 
 from linesim.config.agent import AgentConfig
 from linesim.config.callers import PaceList, VoiceList
 from linesim.config.options import SETTINGS, RunOptions
-from linesim.config.schedule import Schedule
+from linesim.config.schedule import Schedule, parse_time_zone
 from linesim.config.sip import TrunkConfig
 from linesim.scenarios.expect import Budgets
 from linesim.userfiles.validation import FileModel, Lowercase, Milliseconds, Share, Text
+
+
+def _parse_date(value: Any) -> str:
+    try:
+        return date.fromisoformat(str(value).strip()).isoformat()
+    except ValueError:
+        raise ValueError("this is not a date. Write it like 2027-01-31.") from None
+
+
+def _parse_indexes(value: Any) -> str:
+    if not re.fullmatch(r"[0-9]{1,16}(,[0-9]{1,16})*", str(value)):
+        raise ValueError(
+            "this should be whole numbers with commas between them. Copy it from a replay command."
+        )
+    return str(value)
 
 
 def _validated_field(name: str, default: Any) -> Any:
@@ -19,6 +36,8 @@ def _validated_field(name: str, default: Any) -> Any:
     option = next(option for option in SETTINGS.values() if option.target == name)
     types = {"switch": bool, "integer": int, "text": Text, "share": Share, "milliseconds": Milliseconds}
     types |= {"voices": VoiceList, "paces": PaceList}
+    parsers = {"date": _parse_date, "zone": parse_time_zone, "indexes": _parse_indexes}
+    types |= {kind: Annotated[str, BeforeValidator(parser)] for kind, parser in parsers.items()}
     kind: Any = Annotated[Literal[option.choices], Lowercase] if option.choices else types[option.kind]
     limits: dict[str, Any] = dict(option.limits)
     kind = Annotated[kind, Field(**limits)]

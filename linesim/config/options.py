@@ -12,7 +12,9 @@ MAX_ITERATIONS = 10_000
 MAX_TURNS = 40
 _MAX_MINUTES = 10_000_000
 
-ValueKind = Literal["switch", "integer", "text", "path", "share", "milliseconds", "voices", "paces"]
+ValueKind = Literal[
+    "switch", "integer", "text", "path", "share", "milliseconds", "voices", "paces", "date", "zone", "indexes"
+]
 
 
 @dataclass(frozen=True)
@@ -103,12 +105,32 @@ class RunOptions:
         needs_voice=True,
         pytest=False,
     )
-    seed: int = _setting(0, "integer", "N", "Decides the noise and the losses (0).", http=True)
+    seed: int = _setting(
+        0, "integer", "N", "Decides the noise, the losses and the unique values (0).", http=True
+    )
+    timezone: str | None = _setting(
+        None,
+        "zone",
+        "ZONE",
+        "The time zone in which {{ today }} is taken (this machine's).",
+        has_flag=False,
+        pytest=False,
+    )
+    today: str | None = _setting(
+        None, "date", "DATE", "The date that {{ today }} has, as 2027-01-31.", http=True
+    )
+    draws: str | None = _setting(
+        None,
+        "indexes",
+        "N,N",
+        "The unique values of a call to place again, as its replay command gives them.",
+        pytest=False,
+    )
     tts: str = _setting(
         "piper",
         "text",
         "NAME",
-        "The speech synthesiser: piper, deepgram, cartesia[:MODEL], elevenlabs[:MODEL], openai:MODEL, "
+        "The speech synthesiser: piper, kokoro, deepgram, cartesia[:MODEL], elevenlabs[:MODEL], openai:MODEL, "
         "a compatible server's URL#MODEL, or a plugin's.",
         needs_voice=True,
         replay=True,

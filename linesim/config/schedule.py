@@ -47,7 +47,7 @@ def _zones() -> list[str]:
     return sorted(available_timezones())
 
 
-def _parse_time_zone(value: Any) -> str:
+def parse_time_zone(value: Any) -> str:
     name, known = parse_text(value)[:60].replace(" ", "_"), _zones()
     if found := next((zone for zone in known if zone.lower() == name.lower()), None):
         return found
@@ -69,7 +69,7 @@ class Schedule(SoakSettings):
     other_keys = (("agent", "agents"), ("line", "lines"), ("tag", "tags"), ("time_zone", "timezone"))
 
     cron: Annotated[str, BeforeValidator(parse_cron)]
-    timezone: Annotated[str, BeforeValidator(_parse_time_zone)] = "UTC"
+    timezone: Annotated[str, BeforeValidator(parse_time_zone)] = "UTC"
     voice: bool = True
     agents: Names = Field(default=[])
     lines: Names = Field(default=[])

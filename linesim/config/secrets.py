@@ -1,13 +1,14 @@
 """Reads secrets from the environment and from .env, and redacts them from everything that is stored or shown."""
 
 import base64
+import contextlib
 import html
 import io
 import json
 import os
 import re
-from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
@@ -51,6 +52,8 @@ class Secrets:
     def __init__(self, variables: Mapping[str, str]) -> None:
         self.variables = variables
         self._known: list[str] = []  # The longest is first, because one secret may contain another.
+        self._lasting: set[str] = set()
+        self._temporary: Counter[str] = Counter()
         for name, value in variables.items():
             if _SECRET_VARIABLE.search(name):
                 self.register(value)
@@ -77,9 +80,26 @@ class Secrets:
         return value
 
     def register(self, value: str) -> None:
-        if len(value) >= _MIN_LENGTH and value not in self._known:
-            forms = {form for form in _encodings(value) if len(form) >= _MIN_LENGTH}
-            self._known = sorted({*self._known, *forms}, key=lambda form: (-len(form), form))
+        if value not in self._lasting and (forms := _redactable_forms([value])):
+            self._lasting |= forms
+            self._sort()
+
+    @contextlib.contextmanager
+    def registered(self, values: Iterable[str]) -> Iterator[None]:
+        """Redact one call's own secrets until the block ends. Keeping them all would make a long soak slow."""
+        if not (forms := Counter(_redactable_forms(values))):
+            yield
+            return
+        self._temporary += forms
+        self._sort()
+        try:
+            yield
+        finally:
+            self._temporary -= forms
+            self._sort()
+
+    def _sort(self) -> None:
+        self._known = sorted({*self._lasting, *self._temporary}, key=lambda form: (-len(form), form))
 
     def register_from(self, settings: Any, name: str = "") -> None:
         """Register the passwords and tokens that are written in settings, in case the far end echoes them."""
@@ -140,6 +160,11 @@ class Secrets:
     def _redact_key(self, key: Any) -> Any:
         """Redact a key, unless it is plain words. A record's own keys must survive a password such as "verdict"."""
         return self.redact(key) if isinstance(key, str) and not _PLAIN_KEY.fullmatch(key) else key
+
+
+def _redactable_forms(values: Iterable[str]) -> set[str]:
+    long_enough = (value for value in values if len(value) >= _MIN_LENGTH)
+    return {form for value in long_enough for form in _encodings(value) if len(form) >= _MIN_LENGTH}
 
 
 def _encodings(value: str) -> Iterator[str]:

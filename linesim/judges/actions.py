@@ -23,7 +23,7 @@ from linesim.judges.checks import (
 from linesim.judges.fields import FieldComparison
 from linesim.judges.log_clock import moments_note
 from linesim.judges.platform_record import REDACTED_BY_PLATFORM, has_redacted_args, outcome_gap
-from linesim.judges.structure import differences, pair_up, show
+from linesim.judges.structure import describe_differences, pair_up, show
 from linesim.judges.tool_calls import count_calls, fits, has_args, times_in_words
 from linesim.record.call import CallRecord, Check
 from linesim.record.log import LogEvent
@@ -350,14 +350,7 @@ def _outcome(record: CallRecord, expected: dict[str, JsonValue]) -> Judgement:
 
 
 def _what_differs(record: CallRecord, expected: JsonValue, actual: JsonValue) -> str:
-    """Return the differences in words, without the value of any secret field. It is empty if there are none."""
-    by = FieldComparison(record.golden.main_language)
-    if not (wrong := differences(expected, actual, by=by)):
-        return ""
-    redacted = without_secret_fields(expected), without_secret_fields(actual)
-    if redacted != (expected, actual):
-        wrong = differences(*redacted, by=by) or ["a secret field, such as a password, has another value"]
-    return "; ".join(wrong)
+    return describe_differences(expected, actual, record.golden.main_language)
 
 
 def _retrieval(scope: Scope, wanted: ExpectedRetrieval) -> Judgement:

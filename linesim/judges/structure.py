@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from linesim.judges.fields import FieldComparison
+from linesim.record.redaction import without_secret_fields
 from linesim.scenarios.expect import matcher_of
 from linesim.userfiles.patterns import search
 
@@ -38,6 +39,17 @@ def differences(
     if _equal(expected, actual, by):
         return []
     return [f"{path or 'it'} is {show(actual)}, expected {show(expected)}"]
+
+
+def describe_differences(expected: JsonValue, actual: JsonValue, language: str) -> str:
+    """Return the differences in words, without the value of any secret field. It is empty if there are none."""
+    by = FieldComparison(language)
+    if not (wrong := differences(expected, actual, by=by)):
+        return ""
+    redacted = without_secret_fields(expected), without_secret_fields(actual)
+    if redacted != (expected, actual):
+        wrong = differences(*redacted, by=by) or ["a secret field, such as a password, has another value"]
+    return "; ".join(wrong)
 
 
 def show(value: JsonValue) -> str:

@@ -21,6 +21,7 @@ _SECRET_FIELD = re.compile(
     r"|(api|access|private|secret)[-_]?key)$",
     re.IGNORECASE,
 )
+_WEB_TOKEN = re.compile(r"\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*")
 _SHORTEST = 4  # Redacting a shorter value from a sentence would garble its ordinary words and numbers.
 _SAME_WORDS = 70  # This is a likeness of sound, from 0 to 100.
 
@@ -40,6 +41,11 @@ def secret_values(log: AgentLog | None) -> list[str]:
     values = {value for event in (log.events if log else ()) for value in _values_in(event.model_dump())}
     forms = values | {json.dumps(value, ensure_ascii=False)[1:-1] for value in values}
     return sorted((form for form in forms if len(form) >= _SHORTEST), key=len, reverse=True)
+
+
+def secrets_in(data: Any) -> list[str]:
+    """Return the values in plain data that are in a secret field, and its JSON Web Tokens wherever they are."""
+    return [*_values_in(data), *_WEB_TOKEN.findall(json.dumps(data))]
 
 
 def without_values(text: str, values: Iterable[str]) -> str:

@@ -34,8 +34,10 @@ CALLS_END = b"\n  ]\n}\n"
 RETRIALS = "retrials"
 REQUESTS = "requests"
 
+UNIQUE_VALUES = "unique-values"
+
 _CALL_ID = re.compile(r"[a-z0-9-]+-\d+-[0-9a-f]+")
-_RUN_ENTRIES = ("run.json", EVENTS, FAILURES_FILE, "soak.jsonl", "calls", RETRIALS, REQUESTS)
+_RUN_ENTRIES = ("run.json", EVENTS, FAILURES_FILE, "soak.jsonl", "calls", RETRIALS, REQUESTS, UNIQUE_VALUES)
 
 
 class StoreError(LinesimError):
@@ -127,6 +129,16 @@ class RunStore:
         with writing(self.folder):
             self._call_folder(call_id).mkdir()
         return self.recording_of(call_id)
+
+    def claim_value(self, name: str) -> bool:
+        """Return whether this is the first of the run's processes to ask for the unique value of that name."""
+        with writing(self.folder):
+            (self.folder / UNIQUE_VALUES).mkdir(PRIVATE_FOLDER, exist_ok=True)
+            try:
+                (self.folder / UNIQUE_VALUES / name).touch(PRIVATE_FILE, exist_ok=False)
+            except FileExistsError:
+                return False
+        return True
 
     def recording_of(self, call_id: str) -> Path:
         return self._call_folder(call_id) / "call.wav"

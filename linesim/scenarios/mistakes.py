@@ -29,6 +29,7 @@ _PROSE_KEYS = frozenset(
 )
 _TEXT_KEYS = SPOKEN_KEYS | TERM_KEYS | STRUCTURE_KEYS | _PROSE_KEYS | PATTERN_KEYS | {"value", "play", "dtmf"}
 _KEYS_OF_FREE_DATA = STRUCTURE_KEYS | {
+    *("setup", "teardown", "verify"),
     *("facts", "vars", "parameters", "value", "providers", "metadata", "line"),
     *("targets", "options", "state", "memory", "events"),  # Other tools' formats have these.
 }
@@ -271,6 +272,8 @@ def _names_in(value: KeyedScalar) -> list[str]:
 def _terms_in(value: KeyedScalar) -> list[str]:
     """Split text that is probably a list. A forbidden term gets the least benefit of the doubt."""
     text = value.text
+    if re.fullmatch(r"\{\{[^{}]*\}\}", text):
+        return [text]
     if all(isinstance(part, int) for part in value.scalar.path[-2:]):
         return [text]  # It is one spelling in a list of spellings.
     terms = text.split("/") if _SLASHED_WORDS.fullmatch(text) else _SEPARATOR.split(text)
@@ -333,7 +336,7 @@ def _cannot_match(value: KeyedScalar) -> str | None:
         return f"in double quotes, \\b is a backspace. Write: {line}"
     if value.key == "expect" and value.is_bare and re.match(r"\w+:\S", text):
         return f"a colon needs a space after it. Write: {value.corrected(text.replace(':', ': ', 1))}"
-    if value.key == "not" and _WILDCARD.search(text):
+    if value.key == "not" and _WILDCARD.search(re.sub(r"\{\{[^{}]*\}\}", " ", text)):
         return (
             f'"not" takes words, so the pattern {_quoted(text)} would never match as one. List each wording, '
             'or use "not_regex".'

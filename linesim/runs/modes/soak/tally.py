@@ -20,6 +20,7 @@ from linesim.record.summary import RunSummary
 
 _STOP_NAMES = {
     "not_placed": "could not be placed",
+    "setup": "setup failed",
     "unreachable": "refused or unanswered",
     "no_media": "no media",
     "silent": "no reply",
