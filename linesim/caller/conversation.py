@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from linesim.audio.detector import Span
-from linesim.caller.holds import Hold, hung_up_on_hold, plan_hold, reply_text, stayed_on_hold
+from linesim.caller.holds import (
+    LONGEST_FILLER_MS,
+    Hold,
+    hung_up_on_hold,
+    plan_hold,
+    reply_text,
+    stayed_on_hold,
+)
 from linesim.caller.turns import PHRASE_GAP_MS, interleave
 from linesim.errors import LinesimError
 from linesim.formatting import format_moment
@@ -16,7 +23,6 @@ from linesim.media.protocol import MAX_REPLY_MS, Cue, Ending, Listened, ListenWi
 from linesim.record.call import Phrase, Stall, Stop, Turn
 
 _WORDS_TIMEOUT_S = 2.5  # A caller that is silent for much longer is asked whether it is still there.
-_LONGEST_FILLER_MS = 3000
 
 
 class Stopped(LinesimError):
@@ -53,12 +59,14 @@ class Conversation:
         hold_timeout_ms: float,
         *,
         knows_words: bool,
+        knows_wording: bool = True,
     ) -> None:
         self.turns: list[Turn] = []
         self.stalls: list[Stall] = []
         self.transcribe = transcribe
         """Returns the words of the agent's speech while the call is going on, with secrets redacted."""
         self._knows_words = knows_words  # A crowded or sampled run cannot afford to transcribe during calls.
+        self._knows_wording = knows_wording  # No table has the fillers of some languages.
         self._missed_words = False
         self._phone, self._hold_timeout_ms = phone, hold_timeout_ms
 
@@ -170,7 +178,7 @@ class Conversation:
 
     def _words_timeout_s(self, last: Phrase) -> float:
         """Return how long to wait for late words. A short phrase may be a filler, so it gets the time of a hold."""
-        if self._is_greeting or last.end_ms - last.start_ms > _LONGEST_FILLER_MS:
+        if self._is_greeting or last.end_ms - last.start_ms > LONGEST_FILLER_MS:
             return _WORDS_TIMEOUT_S
         return max(self._hold_timeout_ms / 1000, _WORDS_TIMEOUT_S)
 
@@ -181,8 +189,14 @@ class Conversation:
         ]
 
     def _plan_hold(self, phrases: list[Phrase], listened: Listened, window: ListenWindow) -> Hold:
-        timeout_ms = self._hold_timeout_ms
-        return plan_hold(phrases, listened.sounds, window, timeout_ms, is_greeting=self._is_greeting)
+        return plan_hold(
+            phrases,
+            listened.sounds,
+            window,
+            self._hold_timeout_ms,
+            is_greeting=self._is_greeting,
+            knows_wording=self._knows_wording,
+        )
 
     @property
     def _is_greeting(self) -> bool:

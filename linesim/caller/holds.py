@@ -7,9 +7,14 @@ from difflib import SequenceMatcher
 from linesim.audio.detector import Span
 from linesim.formatting import format_moment
 from linesim.language import fillers
+from linesim.language.sentences import has_question_mark
+from linesim.language.tables import without_wording
+from linesim.language.values import values
 from linesim.media.protocol import ListenWindow
 from linesim.record.call import CallRecord, Phrase, Stop, Turn
 from linesim.scenarios.golden import Golden
+
+LONGEST_FILLER_MS = 3000
 
 _AFTER_PAUSE_MS, _AFTER_NOTICE_MS = 6000, 8000
 _AFTER_SOUND_MS = 4500  # Ringback is silent for up to 4 s.
@@ -32,7 +37,7 @@ class Hold:
 
 def reply_text(phrases: Sequence[Phrase]) -> str:
     """Join the phrases so that each ends a sentence, whether or not the recogniser writes punctuation."""
-    return " ".join(text if text[-1] in ".?!" else f"{text}." for each in phrases if (text := each.text))
+    return " ".join(text if text[-1] in ".?!।" else f"{text}." for each in phrases if (text := each.text))
 
 
 def waits_for_answer(golden: Golden, number: int) -> bool:
@@ -50,15 +55,19 @@ def plan_hold(
     timeout_ms: float,
     *,
     is_greeting: bool,
+    knows_wording: bool = True,
 ) -> Hold:
-    """Return the wait that the reply so far calls for. A phrase's text is None if it was not transcribed."""
+    """Return the wait that the reply so far calls for. A phrase's text is None if it was not transcribed.
+
+    Without `knows_wording`, any reply that is not a question may be a filler.
+    """
     phrases = [phrase for phrase in phrases if phrase.text != ""]
     text, ended_ms = reply_text(phrases), phrases[-1].end_ms if phrases else window.since_ms
     if (wait := fillers.wait_after(text)) == "hold":
         first = _first_announcement(phrases)
         return Hold(first.end_ms + timeout_ms, first.start_ms, first.text)
     until_ms: float = 0
-    if wait == "pause":
+    if wait == "pause" or (text and not knows_wording and not fillers.invites_caller(text)):
         until_ms = ended_ms + min(_AFTER_PAUSE_MS, timeout_ms)
     elif is_greeting and fillers.is_notice(text):
         until_ms = ended_ms + min(_AFTER_NOTICE_MS, timeout_ms)
@@ -124,17 +133,54 @@ def suspected_hold(record: CallRecord) -> Stop | None:
             return _went_on_too_soon(f"the agent may have had more to say at {format_moment(ended_ms)}")
     if record.listened or (record.stopped is not None and record.stopped.cause != "silent"):
         return None
+    if collision := _collision(record):
+        return _went_on_too_soon(collision)
+    logged = record.log.of("said")[-1:] if record.log is not None and record.ended_by == "caller" else []
+    if any(fillers.announces_wait(event.text or "") for event in logged):
+        return _went_on_too_soon("the agent's log ends as it asks the caller to wait")
+    return None
+
+
+def unknown_wording(record: CallRecord) -> Stop | None:
+    """Return our own fault if a reply may have been a filler or a request to repeat, in a language with no table."""
+    if not (unknown := without_wording(record.golden.language)):
+        return None
+    if (sign := _possible_request(record) or _possible_filler(record) or _collision(record)) is None:
+        return None
+    reason = (
+        f'{sign}, and linesim does not know the fillers or the requests to repeat of "{unknown[0]}". '
+        "Give the step `wait_for`, and use a `when` rule in place of `repeat`"
+    )
+    return Stop(cause="fault", reason=reason)
+
+
+def _possible_request(record: CallRecord) -> str | None:
+    for number, step in enumerate(record.golden.input, 1):
+        replies = [turn.text or "" for turn in record.turns_of("agent") if turn.step == number]
+        if record.golden.repeats_of(step) and replies and has_question_mark(replies[-1]):
+            return f"the reply to step {number} may have asked to hear it again"
+    return None
+
+
+def _possible_filler(record: CallRecord) -> str | None:
+    """A filler is short, is no question, and has no value in it. With `wait_for`, the golden says how long to wait."""
+    golden = record.golden
+    for step, phrases, _ in _replies_left(record):
+        text, is_short = reply_text(phrases), phrases[-1].end_ms - phrases[0].start_ms <= LONGEST_FILLER_MS
+        has_value = any(value.text != "1" for value in values(text, golden.main_language))
+        is_open = step > 0 and golden.input[step - 1].wait_for is None
+        if is_open and is_short and not (has_value or has_question_mark(text)):
+            return f"the reply to step {step} may have asked the caller to wait"
+    return None
+
+
+def _collision(record: CallRecord) -> str | None:
     for turn in record.turns_of("caller"):
         resumed = (
             span for span in record.speech if turn.start_ms - _COLLISION_MS < span.start_ms < turn.end_ms
         )
         if not turn.over_agent and turn.is_speech and (span := next(resumed, None)):
-            return _went_on_too_soon(
-                f"the agent spoke again at {format_moment(span.start_ms)}, in the caller's turn"
-            )
-    logged = record.log.of("said")[-1:] if record.log is not None and record.ended_by == "caller" else []
-    if any(fillers.announces_wait(event.text or "") for event in logged):
-        return _went_on_too_soon("the agent's log ends as it asks the caller to wait")
+            return f"the agent spoke again at {format_moment(span.start_ms)}, in the caller's turn"
     return None
 
 

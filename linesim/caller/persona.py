@@ -8,6 +8,7 @@ from linesim.caller.policies import PersonaPolicy, Utterance
 from linesim.caller.script import Script
 from linesim.caller.text import TextConversation
 from linesim.language.markup import with_marks
+from linesim.language.tables import table_for
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.seeding import SeededRandom
 from linesim.media.protocol import Cue, Listened, ListenWindow
@@ -16,7 +17,6 @@ from linesim.scenarios.golden import Step
 from linesim.scenarios.persona import Behaviour
 
 _MAX_INTERRUPTIONS = 2
-_BACKCHANNEL = Step(backchannel="mm-hm")
 _BACKCHANNEL_AFTER_MS = 1500
 _DETECTION_DELAY_MS = 700  # Speech is detected at most this long after it plays.
 _BEFORE_HANG_UP_MS = 1000
@@ -82,9 +82,12 @@ class PersonaCaller:
         self._persona, self._conversation, self._synthesise = persona, conversation, synthesise
         self._timeout_ms, self._gap_ms, self._random = script.reply_timeout_ms, script.reply_gap_ms, random
         self._may_leave = script.golden.expect.agent_leaves
+        self._backchannel = Step(backchannel=table_for(script.golden.main_language).backchannel)
 
     async def converse(self) -> Stop | None:
-        backchannel = await self._synthesise(_BACKCHANNEL) if self._persona.behaviour.backchannels else None
+        backchannel = (
+            await self._synthesise(self._backchannel) if self._persona.behaviour.backchannels else None
+        )
         window = ListenWindow(0, await self._conversation.dial() + self._timeout_ms, self._gap_ms)
         for number in range(self._persona.max_turns):
             if (following := await self._take_turn(number, window, backchannel)) is None:
@@ -182,7 +185,7 @@ class PersonaCaller:
             and backchannel_draw < behaviour.backchannels
             and await self._still_talking_after(begun, window, _BACKCHANNEL_AFTER_MS)
         ):
-            await self._say(_BACKCHANNEL, backchannel)
+            await self._say(self._backchannel, backchannel)
             await self._conversation.wait(
                 self._gap_ms
             )  # If the reply had just ended, the agent may answer this.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from linesim.caller.conversation import Conversation, SpeechAdjustment, Stopped, call_ended, no_reply
 from linesim.caller.holds import is_late_greeting, waits_for_answer
 from linesim.caller.replies import WhenRules
-from linesim.caller.synthesis import OPENINGS
+from linesim.caller.synthesis import opening_words
 from linesim.language.dialogue_acts import asks_again
 from linesim.language.fillers import invites_caller
 from linesim.line.acoustics import PreparedSpeech
@@ -66,7 +66,8 @@ class ScriptedCaller:
         if opening is not None or not golden.greeting:
             await self._conversation.wait(_BEFORE_FIRST_WORDS_MS)
         if opening is not None:
-            answered_ms = (await self._say(0, "pickup", OPENINGS[golden.pickup], opening)).end_ms
+            text = opening_words(golden.pickup, golden.main_language)
+            answered_ms = (await self._say(0, "pickup", text, opening)).end_ms
         self._window = self._reply_window(0, answered_ms)
         if golden.pickup == "voicemail":  # The agent may leave a message, or just hang up.
             listened = await self._conversation.listen(self._window)

@@ -11,6 +11,7 @@ from linesim.audio.files import read_audio
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples, change_tempo, silence
 from linesim.errors import LinesimError
 from linesim.language.markup import read_marks
+from linesim.language.tables import table_for
 from linesim.line.acoustics import ASIDE_UNDER_DB, PreparedSpeech, prepare_speech
 from linesim.media.protocol import BETWEEN_KEYS_MS, KEY_MS
 from linesim.scenarios.golden import Step, split_at_pauses
@@ -26,11 +27,6 @@ _VOICE_HZ = (70, 320)
 _MAX_TEXT_LENGTH = 2000
 _UNDER_DB = {"backchannel": 4, "aside": ASIDE_UNDER_DB}  # A backchannel is murmured.
 _HUM = re.compile(r"\W*(m+[- ]?h+m+|m{2,}|hm+)\W*", re.IGNORECASE)  # A voice would spell these out.
-
-OPENINGS = {
-    "hello": "Hello?",
-    "voicemail": "The person you are calling is not available. Please leave a message after the tone.",
-}
 
 _BEEP_HZ, _BEEP_S, _BEFORE_BEEP_S = 1000, 0.5, 0.4
 
@@ -131,7 +127,7 @@ class StepSynthesiser:
     def read(self, text: str, voice: Voice) -> Audio:
         """Synthesise text with marks. The words before a pause get the intonation of an unfinished sentence."""
         if is_hum(text):
-            return change_tempo(hum(pitch_hz(voice.say("Well, all right."))), self.pace)
+            return change_tempo(hum(pitch_hz(voice.say(table_for(self.language).pitch_sample))), self.pace)
         parts = []
         for words, pause_ms in split_at_pauses(read_marks(text, self.language)):
             speech = voice.say(f"{words}," if pause_ms and words[-1].isalnum() else words)
@@ -143,8 +139,14 @@ def is_hum(text: str) -> bool:
     return _HUM.fullmatch(text) is not None
 
 
-def opening(pickup: str, voice: Voice) -> Audio:
-    words = voice.say(OPENINGS[pickup])
+def opening_words(pickup: str, language: str) -> str:
+    """Return what the caller, or its answering machine, says on picking up."""
+    table = table_for(language)
+    return table.voicemail if pickup == "voicemail" else table.hello
+
+
+def opening(pickup: str, voice: Voice, language: str = "en") -> Audio:
+    words = voice.say(opening_words(pickup, language))
     if pickup != "voicemail":
         return words
     pause = silence(round(_BEFORE_BEEP_S * words.rate))

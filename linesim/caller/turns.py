@@ -5,16 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from linesim.audio.detector import Span, last_span_before_stop
-from linesim.caller.synthesis import OPENINGS
 from linesim.language.fillers import announces_transfer, announces_wait, is_filler
+from linesim.language.tables import TABLES
 from linesim.record.call import Phrase, Turn
 
 PHRASE_GAP_MS = 700
 
+_VOICEMAIL_GREETINGS = {table.voicemail for table in TABLES.values()}
+
 
 def interleave(turns: Sequence[Turn], speech: Sequence[Span]) -> list[Turn]:
     """Return the turns of both sides in order. Speech replies to the last turn that took the floor before it."""
-    if turns and turns[0].kind == "pickup" and turns[0].text == OPENINGS["voicemail"]:
+    if turns and turns[0].kind == "pickup" and turns[0].text in _VOICEMAIL_GREETINGS:
         return [*turns, *_around_beep(speech, turns[0].end_ms)]
     for turn in turns:
         if turn.kind == "interrupt":

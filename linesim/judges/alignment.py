@@ -16,12 +16,11 @@ from rapidfuzz.distance import Indel, LCSseq
 
 from linesim.judges.log_clock import LogClock
 from linesim.judges.unmatched import caller_text, is_mostly_in, may_be_hearing_of, unmatched_hearings
-from linesim.language.words import Word, readings, same_words, spoken_tokens, words
+from linesim.language.devanagari import romanised
+from linesim.language.words import Word, in_spellings_of, readings, same_words, spoken_tokens, words
 from linesim.record.call import CallRecord, Turn
 from linesim.record.log import LogEvent
 
-_FILLERS = {"um", "umm", "uh", "uhh", "er", "erm", "hmm", "hm", "mm", "ah", "oh"}
-_NEGATIONS = {"no", "not", "never", "nope"}
 _LONGEST_COMPOUND, _LONGEST_NUMBER = 3, 16
 
 _KEY_NAMES = {"pound": "#", "pounds": "#", "hash": "#", "star": "*", "asterisk": "*"}
@@ -114,18 +113,14 @@ def align(said: Sequence[Word], heard: Sequence[Word]) -> list[int | None]:
 
 def without_fillers(line: Sequence[Word]) -> list[Word]:
     """Return the words without hesitations, unless there is nothing else."""
-    return [word for word in line if word.text not in _FILLERS] or list(line)
-
-
-def is_negation(word: Word) -> bool:
-    return word.text in _NEGATIONS
+    return [word for word in line if not word.is_hesitation] or list(line)
 
 
 class _Aligner:
     """Aligns one line with any number of things that it may have been heard as."""
 
     def __init__(self, said: Sequence[Word]) -> None:
-        self._keys = [_key(word) for word in said]
+        self._said, self._keys = said, [_key(word) for word in said]
         self._runs: dict[str, list[tuple[int, Sequence[Word]]]] = {}
         """It maps a text without spaces to the runs of words that read so. Shorter and earlier runs rank first."""
         for size in range(1, _LONGEST_COMPOUND + 1):
@@ -137,7 +132,7 @@ class _Aligner:
     def align(self, heard: Sequence[Word]) -> list[int | None]:
         keys: list[str] = []
         positions: list[int] = []
-        at = 0
+        at, heard = 0, in_spellings_of(self._said, heard)
         while at < len(heard):
             longest = _LONGEST_NUMBER if heard[at].is_number else _LONGEST_COMPOUND
             spelling, used = self._spelling(heard[at : at + longest])
@@ -165,7 +160,7 @@ class _Aligner:
 
 
 def _key(word: Word) -> str:
-    return "no" if is_negation(word) else word.text
+    return "no" if word.is_negation else word.text
 
 
 @dataclass(frozen=True)
@@ -236,7 +231,7 @@ class _SpeechScorer:
         return matched + _FOR_AN_EVENT - _PER_EVENT * len(share) - _PER_STRAY_WORD * stray
 
     def _is_related(self, number: int) -> bool:
-        has_key = any(word.text[:2] in self.keys for word in self.events.words[number])
+        has_key = any(_initials(word) in self.keys for word in self.events.words[number])
         return has_key and not self.is_out_of_time(number)
 
 
@@ -269,7 +264,12 @@ class _KeysScorer:
 
 
 def _index_keys(line: Sequence[Word]) -> set[str]:
-    return {key for word in line for key in (word.text, word.text[:2])}
+    return {key for word in line for key in (word.text, _initials(word))}
+
+
+def _initials(word: Word) -> str:
+    """Return the word's first two letters, in the Latin alphabet if it is in Devanagari."""
+    return romanised(word.text)[:2]
 
 
 def _assign_in_time(

@@ -1,12 +1,11 @@
 """The `delivery` judge, which finds a reply that is repeated unasked, a phrase that loops, and markup read aloud."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rapidfuzz import fuzz
 
-from linesim.judges.checks import Scope, quoted, rule
+from linesim.judges.checks import Scope, not_judged, quoted, rule
 from linesim.judges.transcripts import transcripts_of
 from linesim.judges.voice import stored_findings, voice_checks
 from linesim.language.dialogue_acts import (
@@ -14,6 +13,7 @@ from linesim.language.dialogue_acts import (
     asks_for_detail,
     invites_repeat,
     is_open_question,
+    is_request,
     offers_menu,
     only_acknowledges,
 )
@@ -21,6 +21,7 @@ from linesim.language.fillers import announces_wait
 from linesim.language.likeness import differs_only_slightly
 from linesim.language.sentences import plain_words
 from linesim.language.spoken_markup import SpokenMarkup, find_logged_markup, find_spoken_markup
+from linesim.language.tables import without_wording
 from linesim.language.words import contains, words
 from linesim.record.call import CallRecord, Check, Turn
 from linesim.record.findings import Finding
@@ -28,10 +29,6 @@ from linesim.record.findings import Finding
 _STUCK_LINES = 3
 _SAME_LINE = 85
 _SAME_REPLY, _SAME_WORD = 85, 65
-_REQUEST = re.compile(
-    r"\b((i|we) (would like|want|need) (to|you)|tell me|let me|(can|could|would) you|(can|could|may) (i|we)"
-    r"|quiero|quisiera|necesito|digame|je (voudrais|veux|souhaite)|j aimerais|dites moi)\b"
-)
 _STUCK = "the agent is stuck in one state, or falls back to one reply after an error"
 
 
@@ -43,7 +40,16 @@ class _Exchange(NamedTuple):
 @rule("delivery", needs={"audio", "transcript"})
 def delivery(record: CallRecord) -> Iterator[Check]:
     findings = [*stored_findings(record, "delivery"), *_stuck_replies(record), *_markup(record)]
-    return voice_checks(record, "delivery", findings, "no reply was repeated, looped or held markup")
+    unknown = without_wording(record.golden.language)
+    may_be_right = unknown and all(finding.kind == "repeated" for finding in findings)
+    for check in voice_checks(record, "delivery", findings, "no reply was repeated, looped or held markup"):
+        if may_be_right and check.verdict == "broken":
+            doubt = (
+                f'It may be a filler or a request to repeat, which linesim does not know in "{unknown[0]}"'
+            )
+            yield not_judged(f"{check.reason}. {doubt}").as_check("delivery", check.step)
+        else:
+            yield check
 
 
 def _stuck_replies(record: CallRecord) -> Iterator[Finding]:
@@ -139,7 +145,7 @@ def _may_rightly_recur(record: CallRecord, run: Sequence[_Exchange]) -> bool:
 def _ignores_requests(run: Sequence[_Exchange]) -> bool:
     """Return whether most of the lines are questions, or each is a question or a request."""
     others = [each.line for each in run if "?" not in each.line]
-    return len(others) <= 1 or all(_REQUEST.search(plain_words(line)) for line in others)
+    return len(others) <= 1 or all(map(is_request, others))
 
 
 def _markup(record: CallRecord) -> Iterator[Finding]:

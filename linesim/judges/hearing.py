@@ -19,6 +19,7 @@ from linesim.judges.checks import (
 from linesim.judges.losses import HeardLineAlignment, Loss
 from linesim.judges.platform_record import REDACTED_BY_PLATFORM, is_hearing_redacted
 from linesim.language.spoken import spell_out
+from linesim.language.tables import TABLES, base_language
 from linesim.language.words import words
 from linesim.record.call import CallRecord, Check, Turn
 from linesim.scenarios.golden import Step
@@ -113,8 +114,14 @@ def _judge_agent(record: CallRecord, turn: Turn) -> Judgement:
     """Break only on a loss that our own recogniser did not share on a clean line."""
     if turn.text is None:
         return _NO_TRANSCRIPT
-    losses = _hearing(record, turn, turn.heard or "").losses
-    if not losses:
+    hearing, step = _hearing(record, turn, turn.heard or ""), _step(record, turn)
+    if not (losses := hearing.losses):
+        language = base_language(record.golden.main_language)
+        if language not in TABLES and not (hearing.has_same_words or step.key or step.numbers):
+            return skipped(
+                f'the agent heard {quoted(turn.heard or "")}, and linesim does not know the negations of "{language}". '
+                "Put the words that matter under `key`"
+            )
         return held(f"the agent heard {quoted(turn.heard or '')}")
     ours = {text: _hearing(record, turn, text) for text in clean_transcripts(record, turn)}
     if unshared := [loss for loss in losses if not any(own.also_lost(loss) for own in ours.values())]:
@@ -122,7 +129,7 @@ def _judge_agent(record: CallRecord, turn: Turn) -> Judgement:
     loss = losses[0]
     text, own = next((text, own) for text, own in ours.items() if own.also_lost(loss))
     lost = own.words_also_lost(loss) if loss.kind == "line" else loss.text
-    is_recording = turn.kind != "answer" and _step(record, turn).play is not None
+    is_recording = turn.kind != "answer" and step.play is not None
     return not_judged(
         f"{_describe(record, turn, loss, turn.heard or '', 'the agent')}. But our own recogniser lost "
         f"{quoted(lost)} too, on a clean line: it heard {_quoted_or_nothing(record, text)}. "

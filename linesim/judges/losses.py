@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Literal
 
-from linesim.judges.alignment import align, is_negation, without_fillers
+from linesim.judges.alignment import align, without_fillers
 from linesim.language.matching import Span, find, find_all
 from linesim.language.mentions import find_mention
 from linesim.language.values import Value, values
@@ -61,6 +61,10 @@ class HeardLineAlignment:
         """Whether nothing was lost, and four words in five were heard right."""
         heard = len(self._words) - len(self._missed)
         return not self.losses and heard >= _UNDERSTOOD_SHARE * len(self._words)
+
+    @property
+    def has_same_words(self) -> bool:
+        return not self._missed and len(self._got) <= len(self._words)
 
     def also_lost(self, loss: Loss) -> bool:
         """Return whether this listener lost the same of the line as another listener did."""
@@ -198,12 +202,13 @@ class HeardLineAlignment:
     def _changed_negations(self) -> Iterator[Loss]:
         """Yield each negation that was lost, and each that was put between two words that were heard right."""
         for index in sorted(self._missed):
-            if is_negation(word := self._words[index]):
+            if (word := self._words[index]).is_negation:
                 yield Loss("negation", self._said[word.start : word.end], frozenset({index}))
         for index, (before, after) in enumerate(pairwise(self._places)):
-            if before is None or after != before + 2 or not is_negation(self._got[before + 1]):
+            if before is None or after != before + 2 or not self._got[before + 1].is_negation:
                 continue
-            if not any(map(is_negation, self._words[index : index + 2])):  # "No, no" is still one refusal.
+            # "No, no" is still one refusal.
+            if not any(word.is_negation for word in self._words[index : index + 2]):
                 text = self._said[self._words[index].start : self._words[index + 1].end]
                 instead = self._heard[self._got[before].start : self._got[before + 2].end]
                 yield Loss("negation", text, frozenset({index, index + 1}), instead)

@@ -24,6 +24,8 @@ def why_untranscribable(term: list[str], language: str) -> str | None:
         return f"{quoted_alternatives(term)} has no word in it, so a transcript cannot show it"
     code = base_language(language)
     written = {script for script, codes in _LANGUAGES_BY_SCRIPT.items() if code in codes.split()} or {"LATIN"}
+    if code == "hi":  # The matcher finds a term in Latin letters in Devanagari too.
+        written.add("LATIN")
     for spelling in audible:
         letters = (c for c in unicodedata.normalize("NFKC", spelling) if unicodedata.category(c) in _LETTERS)
         scripts = {unicodedata.name(letter, "").partition(" ")[0] for letter in letters}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from linesim.judges.log_clock import LogClock
 from linesim.language.likeness import likeness
-from linesim.language.words import Word, words
+from linesim.language.words import Word, in_spellings_of, words
 from linesim.record.call import CallRecord, Turn, UnmatchedHearing
 
 _ALIKE = 50  # This is a likeness of sound, from 0 to 100. Unrelated sentences have about 40.
@@ -20,7 +20,7 @@ def caller_text(turn: Turn) -> str:
 def is_mostly_in(part: Sequence[Word], whole: Sequence[Word]) -> bool:
     """Return whether more than half of the part's words are among those of the whole."""
     texts = {word.text for word in whole}
-    return 2 * sum(word.text in texts for word in part) > len(part)
+    return 2 * sum(word.text in texts for word in in_spellings_of(whole, part)) > len(part)
 
 
 def may_be_hearing_of(turn: Turn, heard: str, language: str) -> bool:
@@ -31,7 +31,8 @@ def may_be_hearing_of(turn: Turn, heard: str, language: str) -> bool:
         return True
     if not ours:
         return False
-    if {word.text for word in ours} & {word.text for word in theirs} or len(ours) == len(theirs) == 1:
+    shared = {word.text for word in ours} & {word.text for word in in_spellings_of(ours, theirs)}
+    if shared or len(ours) == len(theirs) == 1:
         return True
     if len(theirs) <= len(ours) + 1 and all(any(word.is_number for word in each) for each in (ours, theirs)):
         return True

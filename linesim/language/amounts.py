@@ -36,6 +36,7 @@ _TO = {
     "fr": {"à"},
     "de": {"bis"},
     "nl": {"tot"},
+    "hi": {"से", "se", "to"},
 }
 _BETWEEN = {
     ("between", "and"),

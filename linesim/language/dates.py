@@ -22,7 +22,7 @@ _NAMES = {
     "it": "gennaio febbraio marzo aprile maggio giugno luglio agosto settembre ottobre novembre dicembre",
     "pt": "janeiro fevereiro março abril maio junho julho agosto setembro outubro novembro dezembro",
     "nl": "januari februari maart april mei juni juli augustus september oktober november december",
-    "hi": "जनवरी फरवरी,फ़रवरी मार्च अप्रैल मई जून जुलाई अगस्त सितंबर अक्टूबर नवंबर दिसंबर",
+    "hi": "जनवरी फरवरी मार्च अप्रैल,अप्रेल मई जून जुलाई अगस्त सितंबर अक्टूबर,अक्तूबर नवंबर दिसंबर",
 }
 _MONTHS = {
     name: number

@@ -1,7 +1,7 @@
 """Recognises what a reply or a caller's line does: it asks again, reads back, offers, refuses, agrees, and so on.
 
-Requests to repeat, acknowledgements, menus and offers of help are known in English, Spanish and French, and the rest
-only in English.
+Requests to repeat, acknowledgements, menus and offers of help come from the languages' tables. The rest, which only a
+persona with no model and its judges need, is known in English alone.
 """
 
 import re
@@ -13,36 +13,20 @@ from rapidfuzz import fuzz
 
 from linesim.language.questions import find_questions, is_yes_or_no
 from linesim.language.sentences import MAX_REPLY_LENGTH, has_question_mark, plain_words, sentences
+from linesim.language.tables import in_any_language, whole_words
 from linesim.language.values import values
 
-_ASKS_AGAIN = re.compile(
-    r"\b(pardon|come again|(one|1) more time|once more|(you|please) repeat|say (that |it |this )?again|what was that"
-    r"|(did|could|can) not (quite )?(catch|get|hear|understand)|missed that|trouble (hearing|understanding)"
-    r"|breaking up|(puede|podria|puedes|podrias) repetir\w*|no (le |lo |te )?(entendi|escuche|he entendido)"
-    r"|vous repeter|pas (bien )?(compris|entendu))\b"
-    r"|^(i am )?(sorry|excuse me)( (how|what|which|when|where|who|was that|did you say)\b|$)"
-)
-_INVITES_REPEAT = re.compile(
-    r"\b(repeat|again|twice|slow(er|ly)|louder|did you (just )?say|you said|read (\w+ ){0,4}back|are you (still )?there"
-    r"|hear me|rep[ie]t\w+|otra vez|de nuevo|dos veces|despacio|encore|redire|deux fois|lentement|wiederhol\w+"
-    r"|noch ?(ein)?mal)\b|^(what|huh|eh|hello|como|perdon|que|hola|comment|quoi|allo)$"
-)
-_MENU = re.compile(r"\b(press|dial|marque|oprima|pulse|presione|appuyez|tapez|composez|faites le|drucken)\b")
-_ACKNOWLEDGEMENT = re.compile(
-    r"\b(ok(ay)?|all right|alright|right|sure|got (it|that)|great|good|perfect|thanks?|understood|i see|of course"
-    r"|certainly|absolutely|no problem|will do|noted|note|added|saved|updated|recorded|removed|done"
-    r"|go (on|ahead)|continue|m+ ?h?m+|uh huh"
-    r"|vale|claro|gracias|de acuerdo|muy bien|perfecto|entendido|anotado|listo|merci|d accord|tres bien"
-    r"|parfait|entendu|bien sur)\b"
-)
-_YES_OR_NO = re.compile(
-    r"(yes|yeah|yep|no|nope|si|oui|non|we do( not)?$|it is( not)?$|that is (right|correct))\b"
-)
+_ASKS_AGAIN = re.compile(in_any_language(lambda wording: wording.asks_again))
+_INVITES_REPEAT = re.compile(in_any_language(lambda wording: wording.invites_repeat))
+_MENU = whole_words(lambda wording: wording.menu)
+_ACKNOWLEDGEMENT = whole_words(lambda wording: wording.acknowledgement)
+_YES_OR_NO = whole_words(lambda wording: wording.yes_or_no)
+_OPEN_QUESTION = whole_words(lambda wording: wording.open_question)
+_REQUEST = whole_words(lambda wording: wording.request)
+_ANYTHING_ELSE = re.compile(in_any_language(lambda wording: wording.anything_else))
+_HOW_TO_HELP = re.compile(rf"\b{in_any_language(lambda wording: wording.how_to_help)}")
 _LONGEST_ACKNOWLEDGEMENT, _LONGEST_YES_OR_NO, _SHORT_REPLY = 9, 5, 3
-_OPEN_QUESTION = re.compile(
-    r"((and|so|ok|okay|y|et) )?(what(?! about)|when|where|who|why|which|how(?! about)|que|cuando|donde|quien|cual"
-    r"|cuanto|como|a que|quel(le)?s?|quand|ou|qui|pourquoi|combien|comment|a quelle)\b"
-)
+
 _DONE_VERBS = (
     r"(re)?(booked|scheduled)|reserved|confirmed|cancell?ed|placed|submitted|sent|processed|completed?|updated"
     r"|changed|moved|paid|blocked|frozen|locked|ordered|refilled|renewed|reported|logged|filed|recorded|created|opened"
@@ -96,21 +80,9 @@ _WHAT_IS_WRONG = re.compile(
     r"\b(what|which)( \w+)? (should|shall|would|do|did|needs|is|was)( \w+){0,4} "
     r"(change|changing|correct|fix|wrong|incorrect)$"
 )
-_ANYTHING_ELSE = re.compile(
-    r"(?<!\bor )(?<!\bfor )\b(anything|something) (else|more|further)\b"
-    r"|\b(will|would|is) that (be )?(all|everything|it)( for \w+| today)?$"
-    r"|\b(what|how) else\b|\bany (other|more|further) (questions?|requests?)\b"
-    r"|\b(what (is )?next|algo mas|que mas|otra cosa|es todo|autre chose|ce sera tout)\b"
-)
 _GOODBYE = re.compile(
     r"\b(good ?bye|bye|take care(?! of)|safe travels|have a (\w+ ){1,4}(day|one|evening|night|weekend"
     r"|afternoon|trip|flight))\b"
-)
-_HOW_TO_HELP = re.compile(
-    r"\b((puedo|podemos) ayudar|vous aider|^(can|may) (i|we) (help|assist)( you)?( today)?$"
-    r"|how (can|may|could|might) (i|we) (help|assist|be of|direct)|what (can|may) (i|we) (do|help|assist)"
-    r"|what (do you need|would you like)( help| to do|$)|how i can help|what you need"
-    r"|^go ahead(,| please| whenever|$)|, go ahead$)"
 )
 _PROCEED = re.compile(
     r"\b(^ready$|(okay|ok|all right) to|(can|may|shall|should) (i|we) (use|go with)|go ahead|proceed|continue"
@@ -255,6 +227,10 @@ def is_open_question(line: str) -> bool:
     return any(
         _OPEN_QUESTION.match(_without_commas(each)) for each in sentences(line) if has_question_mark(each)
     )
+
+
+def is_request(line: str) -> bool:
+    return _REQUEST.search(plain_words(line)) is not None
 
 
 def objects(text: str) -> bool:

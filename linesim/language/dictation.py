@@ -5,7 +5,7 @@ import unicodedata
 
 from num2words import CONVERTER_CLASSES, num2words
 
-from linesim.language.tables import SYMBOL_NAMES
+from linesim.language.tables import SYMBOL_NAMES, table_for
 
 # These abbreviations are always units after a number. Others, such as "m" and "in", may be something else.
 UNIT_PATTERN = (
@@ -13,8 +13,6 @@ UNIT_PATTERN = (
     "|[kKMGT]B|[MG]bps|kWh?|°[CF]?"
 )
 
-# A voice would take these letters for words of one letter, which sound different.
-_LETTER_NAMES = {"es": {"Y": "i griega"}, "pt": {"E": "é", "O": "ó"}}
 _OTHER_ENGLISH_SYMBOLS = {
     "'": "apostrophe", "’": "apostrophe", "#": "hash", "*": "star", "&": "and",
     ":": "colon", "=": "equals", "?": "question mark", "%": "percent", "~": "tilde",
@@ -111,6 +109,13 @@ def read_digits(digits: str, language: str = "en") -> str:
     return " ".join(_name(digit, language) for digit in digits)
 
 
+def cardinal(number: int, language: str) -> str:
+    """Return a whole number in words, or in figures if the language's words are not known."""
+    if (in_words := table_for(language).cardinal) is not None:
+        return in_words(number)
+    return str(num2words(number, lang=language) if language in CONVERTER_CLASSES else number).replace(",", "")
+
+
 def is_round(digits: str) -> bool:
     """Return whether the digits are an amount such as 25000, and so are unlikely to be a code."""
     return re.fullmatch(r"[1-9]\d{0,2}0{3,6}", digits) is not None
@@ -126,10 +131,10 @@ def is_range(low: str, high: str) -> bool:
 
 def _name(character: str, language: str) -> str:
     if character.isdecimal():
-        return str(num2words(int(character), lang=language)) if language in CONVERTER_CLASSES else character
+        return cardinal(int(character), language)
     if character.isalpha():
         capital = character.upper() if len(character.upper()) == 1 else character
-        return _LETTER_NAMES.get(language, {}).get(capital, capital)
+        return table_for(language).letter_names.get(capital, capital)
     names = SYMBOL_NAMES.get(language, SYMBOL_NAMES["en"])
     return names.get(character) or _OTHER_ENGLISH_SYMBOLS.get(character, character)
 

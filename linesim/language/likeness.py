@@ -12,12 +12,13 @@ from typing import NamedTuple
 from rapidfuzz import fuzz, process
 from rapidfuzz.distance import LCSseq
 
+from linesim.language.devanagari import romanised
 from linesim.language.matching import Span
 from linesim.language.spoken import spell_out
 from linesim.language.values import values
 from linesim.language.words import words
 
-_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\s.,;:?!¿¡\"“”()…。、，]+")
+_WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]|[^\s.,;:?!¿¡\"“”()…。、，।]+")
 # A part of these kinds of value may be misheard alone, as the number of "50 minutes" or the month of a date may.
 _LAST_WORD_APART, _WORDS_APART = re.compile(r"\S.*(?= )|\S+"), re.compile(r"\S*[^\s,]")
 _PARTS = {"quantity": _LAST_WORD_APART, "money": _LAST_WORD_APART, "date": _WORDS_APART, "time": _WORDS_APART}
@@ -191,7 +192,7 @@ def _sound(written: str, language: str) -> str:
     """Return the letters of what is said, with one spelling for each sound."""
     said = written if written.isalpha() else spell_out(written, language)
     sounds = []
-    for word in unicodedata.normalize("NFKD", said).casefold().replace("-", " ").split():
+    for word in unicodedata.normalize("NFKD", romanised(said)).casefold().replace("-", " ").split():
         letters = "".join(filter(str.isalnum, word))
         sound = letters
         for pattern, replacement in _SAME_SOUND:

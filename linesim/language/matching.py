@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from linesim.language.devanagari import is_transliteration
+from linesim.language.readings import Passage
 from linesim.language.spellings import is_inside_word, is_negated
 from linesim.language.values import AnalysedText, analyse
 
@@ -70,6 +72,23 @@ def _ends(
                 if shares_key and (offer.stop, want.stop) not in visited:
                     visited.add((offer.stop, want.stop))
                     pending.append((offer.stop, want.stop))
+        for stops in _transliterations(text.passage, at, term.passage, done):
+            if stops not in visited:
+                visited.add(stops)
+                pending.append(stops)
+
+
+def _transliterations(text: Passage, at: int, term: Passage, done: int) -> Iterator[tuple[int, int]]:
+    """Yield the positions after words that are the same in Devanagari and in Latin letters. One may be split in two."""
+    if text[at].text.isascii() == term[done].text.isascii():
+        return
+    one, other = text[at].text, term[done].text
+    if is_transliteration(one, other):
+        yield at + 1, done + 1
+    elif text.follows(at + 1) and is_transliteration(one + text.follows(at + 1), other):
+        yield at + 2, done + 1
+    elif term.follows(done + 1) and is_transliteration(one, other + term.follows(done + 1)):
+        yield at + 1, done + 2
 
 
 def _exact_times(text: AnalysedText) -> set[str]:

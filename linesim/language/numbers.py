@@ -1,7 +1,8 @@
 """Turns numbers that are written in words into tokens of figures.
 
 English has its own reader here, since text2num knows neither "double five", "oh", "two and a half", nor where
-"eight hundred five five five" divides. text2num reads the other languages that it knows.
+"eight hundred five five five" divides. text2num reads the other languages that it knows, which Hindi is
+not among.
 """
 
 import re
@@ -12,7 +13,9 @@ from itertools import groupby, takewhile
 
 import text_to_num
 
-from linesim.language.tokens import ORDINAL, Locale, Token, word_set
+from linesim.language.devanagari import has_devanagari
+from linesim.language.hindi_numbers import with_hindi_numbers
+from linesim.language.tokens import ORDINAL, Locale, Token, merged, word_set
 
 _TEXT2NUM_LANGUAGES = {"de", "es", "fr", "it", "nl", "pt"}
 _SMALL = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
@@ -30,7 +33,7 @@ _SCALES = {
     "dozen": 12, "hundred": 100, "thousand": 10**3, "grand": 10**3, "lakh": 10**5, "lakhs": 10**5, "million": 10**6,
     "crore": 10**7, "crores": 10**7, "billion": 10**9, "trillion": 10**12,
 }  # fmt: skip
-_FOREIGN_SCALES = {"लाख": 10**5, "करोड़": 10**7, "हज़ार": 10**3, "हजार": 10**3} | dict.fromkeys(
+_FOREIGN_SCALES = dict.fromkeys(
     word_set("million millions millionen millón millones milione milioni miljoen milhão milhões"), 10**6
 )
 _SHORT_SCALES = {"k": 10**3, "m": 10**6, "mm": 10**6, "mil": 10**6, "b": 10**9, "bn": 10**9}
@@ -61,15 +64,13 @@ def in_figures(value: Decimal) -> str:
 def with_figures(tokens: list[Token], text: str, locale: Locale) -> list[Token]:
     """Return the tokens with each number as one token. English numbers are read in any language but text2num's."""
     if locale.language in _TEXT2NUM_LANGUAGES:
-        return _with_foreign_scales(list(_by_text2num(tokens, text, locale.language)), text)
+        tokens = _with_foreign_scales(list(_by_text2num(tokens, text, locale.language)), text)
+        return _with_spanish_cents(tokens, text) if locale.language == "es" else tokens
+    if locale.language == "hi" or has_devanagari(text):
+        tokens = with_hindi_numbers(tokens, text, reads_latin=locale.language == "hi")
     if not locale.is_english:
         tokens = _with_foreign_scales(list(_with_han_numbers(tokens, text)), text)
     return _with_repeats(_with_zeros(list(_English(tokens).read(text))))
-
-
-def _merged(tokens: Sequence[Token], figures: str, text: str) -> Token:
-    first, end = tokens[0], tokens[-1].end
-    return Token(figures, text[first.start : end], first.gap, first.start, end)
 
 
 class _English:
@@ -83,7 +84,7 @@ class _English:
         while at < len(self._tokens):
             figures, stop = self._number(at) or ("", at + 1)
             is_unchanged = not figures or (stop == at + 1 and figures == self._tokens[at].text)
-            yield self._tokens[at] if is_unchanged else _merged(self._tokens[at:stop], figures, text)
+            yield self._tokens[at] if is_unchanged else merged(self._tokens[at:stop], figures, text)
             at = stop
 
     def _text(self, at: int) -> str:
@@ -317,7 +318,8 @@ def _by_text2num(tokens: list[Token], text: str, language: str) -> Iterator[Toke
     words: list[str] = []
     places: list[int] = []
     for at, token in enumerate(tokens):
-        parts = [token.text] if token.gap in (" ", "-") else [";", token.text]
+        word = "veintiuno" if token.text in ("veintiún", "veintiun") else token.text  # text2num lacks it.
+        parts = [word] if token.gap in (" ", "-") else [";", word]
         words += parts
         places += [at] * len(parts)
     done = 0
@@ -327,7 +329,7 @@ def _by_text2num(tokens: list[Token], text: str, language: str) -> Iterator[Toke
         if figures and first >= done and tokens[first].is_word and "/" not in number.text:
             yield from tokens[done:first]
             mark = ORDINAL if number.is_ordinal else ""
-            yield _merged(tokens[first:stop], figures[0].replace(",", ".") + mark, text)
+            yield merged(tokens[first:stop], figures[0].replace(",", ".") + mark, text)
             done = stop
     yield from tokens[done:]
 
@@ -338,7 +340,19 @@ def _with_foreign_scales(tokens: list[Token], text: str) -> list[Token]:
         scale = _FOREIGN_SCALES.get(token.written.lower()) if token.gap == " " else None
         if scale and found and re.fullmatch(r"\d{1,3}(\.\d{1,6})?", found[-1].text):
             number = found.pop()
-            token = _merged([number, token], in_figures(Decimal(number.text) * scale), text)
+            token = merged([number, token], in_figures(Decimal(number.text) * scale), text)
+        found.append(token)
+    return found
+
+
+def _with_spanish_cents(tokens: list[Token], text: str) -> list[Token]:
+    """Read the "doce con cincuenta" of "doce con cincuenta euros" as 12.50."""
+    found: list[Token] = []
+    for token in tokens:
+        said = "".join(each.gap + each.text for each in found[-2:])
+        is_price = token.text in ("euros", "dólares", "pesos", "€") and re.fullmatch(r" con \d\d", said)
+        if is_price and found[-3:-2] and found[-3].is_digits:
+            found[-3:] = [merged(found[-3:], f"{found[-3].text}.{found[-1].text}", text)]
         found.append(token)
     return found
 
@@ -354,7 +368,7 @@ def _with_han_numbers(tokens: list[Token], text: str) -> Iterator[Token]:
         elif not any(token.text in _HAN_SCALES for token in run):
             yield from (replace(token, text=str(_HAN_DIGITS[token.text])) for token in run)
         else:
-            yield _merged(run, str(_han_value([token.text for token in run])), text)
+            yield merged(run, str(_han_value([token.text for token in run])), text)
 
 
 def _han_value(numerals: list[str]) -> int:

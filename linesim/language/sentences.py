@@ -3,13 +3,14 @@
 import re
 from functools import lru_cache
 
+from linesim.language.devanagari import romanised
 from linesim.language.tokens import without_combining_marks
 
 MAX_REPLY_LENGTH = 3000
 """Only this many characters at the end of a reply are read."""
 
 _SENTENCE_END = re.compile(
-    r"(?<=[.?!])(?<!\b[DMS][rs]\.)(?<!\bMrs\.)(?<!\bSra\.)(?<!\bSt\.)(?<!\be\.g\.)"
+    r"(?<=[.?!।])(?<!\b[DMS][rs]\.)(?<!\bMrs\.)(?<!\bSra\.)(?<!\bSt\.)(?<!\be\.g\.)"
     r"(?:(?<![aApP]\.[mM]\.)\s+|\s+(?=[A-Z]))|\n"
 )
 _CONTRACTIONS = (
@@ -33,8 +34,11 @@ def has_question_mark(sentence: str) -> bool:
 
 @lru_cache(maxsize=1024)
 def plain_words(text: str) -> str:
-    """Return the text in lower case, with English contractions written out, no accents, and no marks but commas."""
-    plain = without_combining_marks(text[-MAX_REPLY_LENGTH:]).lower().replace("’", "'")
+    """Return the text in lower case, with English contractions written out, no accents, and no marks but commas.
+
+    Devanagari is written in Latin letters.
+    """
+    plain = without_combining_marks(romanised(text[-MAX_REPLY_LENGTH:])).lower().replace("’", "'")
     for pattern, written_out in _CONTRACTIONS:
         plain = re.sub(pattern, written_out, plain)
     plain = re.sub(r"[;–—]|:\s|\s-\s", ", ", plain)

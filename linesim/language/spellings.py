@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from linesim.language.dates import ENGLISH_MONTHS
 from linesim.language.readings import Passage, Reading, two_way_reading
-from linesim.language.tokens import ORDINAL, Token, word_set
+from linesim.language.tokens import ORDINAL, Locale, Token, word_set
 
 
 def _pairs(table: str) -> dict[str, str]:
@@ -95,6 +95,10 @@ youtube mychart
 _BOUND_PREFIXES = word_set("e x co ex re pre post semi sub")
 _ROUTE_WORDS = word_set("flight flights route leg segment train service line trip ticket fare area")
 _OTHER_WORDS = {"resign", "recover", "resent", "recreation", "reform", "relay", "release", "resort"}
+_WITHOUT_ACCENTS = str.maketrans("áéíóúü", "aeiouu")
+_NO_OTHER_WORD = word_set("aquí allí allá café menú sofá josé rené perú bogotá panamá canadá")
+_ROMANISED_HINDI = _pairs("aa:a ee:i oo:u w:v iye:ie")
+_SHORTEST_FREE_SPELLING = 6  # In a shorter word the length of a vowel counts, as in "kam" and "kaam".
 _MOST_JOINED, _LONGEST_WORD = 4, 40
 
 
@@ -111,11 +115,26 @@ def american(word: str) -> str:
     return word
 
 
+def plainest(token: Token, locale: Locale) -> str:
+    """Return a word in one spelling for all those that count as the same in its language."""
+    word = token.text
+    if locale.is_english:
+        return american(word)
+    if locale.language == "es":
+        # An accent on the last letter tells "pagó" from "pago", and "sí" from "si".
+        is_other_word = len(word) < 4 or (word[-1] in "áéíóú" and word not in _NO_OTHER_WORD)
+        return word if is_other_word else word.translate(_WITHOUT_ACCENTS)
+    if locale.language == "hi" and word.isascii() and len(word) >= _SHORTEST_FREE_SPELLING:
+        for spelling, plain in _ROMANISED_HINDI.items():
+            word = word.replace(spelling, plain)
+    return word
+
+
 def meanings(passage: Passage, at: int) -> list[str]:
     """Return the words that a token may stand for, the likeliest first."""
     token, word = passage[at], passage[at].text
     if not passage.locale.is_english:
-        return [word]
+        return [word, plainest(token, passage.locale)]
     if token.gap == "'" and word in ("'s", "would"):
         return _contracted(passage, at)
     found = [*_written_out(passage, at), word, american(word)]

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable
 
-from num2words import CONVERTER_CLASSES, num2words
+from num2words import num2words
 
-from linesim.language.dictation import UNIT_PATTERN, dictate, is_range, is_round, read_digits
-from linesim.language.tables import MONTHS, base_language
+from linesim.language.dictation import UNIT_PATTERN, cardinal, dictate, is_range, is_round, read_digits
+from linesim.language.tables import MONTHS, base_language, table_for
 from linesim.language.tokens import Locale
 from linesim.language.units import CURRENCIES, UNITS
 
@@ -38,18 +38,19 @@ _Rule = tuple[str, Callable[[re.Match[str]], str] | str]
 
 def spell_out(text: str, language: str = "en") -> str:
     """Return the text as a person would read it aloud. A capital that stands alone is the name of that letter."""
-    text, language = name_day_first_dates(text, language), base_language(language)
+    text = table_for(language).read_notation(name_day_first_dates(text, language), Locale.of(language))
+    language = base_language(language)
     if language == "en":
         text = _apply(_NOTATION, dictate(_apply(_BEFORE_CODES, text), language))
         return _apply(_FIGURES, expand_abbreviations(text))
     text = dictate(text, language)
-    if language not in CONVERTER_CLASSES:
+    if not _has_number_words(language):
         return text
 
     def read(found: re.Match[str]) -> str:
         digits = "".join(found[0].split())
         is_amount = digits != found[0] or is_round(digits)
-        return _cardinal(int(digits), language) if is_amount else _number(digits, language)
+        return cardinal(int(digits), language) if is_amount else _number(digits, language)
 
     # A voice reads the figures of "1er" and "10h30" better than it would their words.
     return re.sub(rf"(?<![A-Za-z])(?:{_SPACED_THOUSANDS}|{_WHOLE_NUMBER})(?![A-Za-zºª])", read, text)
@@ -61,7 +62,7 @@ def figures_in_words(text: str, language: str = "en") -> str:
     if language == "en":
         text = _apply(_FIGURES, expand_abbreviations(text))
         return re.sub(r"\b([AP])M\b", lambda found: "ay em" if found[1] == "A" else "pee em", text)
-    if language in CONVERTER_CLASSES:
+    if _has_number_words(language):
         return re.sub(_WHOLE_NUMBER, lambda found: _number(found[0], language), text)
     return text
 
@@ -83,8 +84,12 @@ def _apply(rules: list[_Rule], text: str) -> str:
     return text
 
 
-def _cardinal(value: int, language: str = "en", to: str = "cardinal") -> str:
-    return str(num2words(value, lang=language, to=to)).replace(",", "")
+def _has_number_words(language: str) -> bool:
+    return not cardinal(1, language).isdigit()
+
+
+def _cardinal(value: int, to: str = "cardinal") -> str:
+    return str(num2words(value, to=to)).replace(",", "")
 
 
 def _number(written: str, language: str = "en") -> str:
@@ -93,7 +98,7 @@ def _number(written: str, language: str = "en") -> str:
     code = written == digits and (len(digits) > 4 or (len(digits) > 1 and digits[0] == "0"))
     if code or len(digits) > _LONGEST_CARDINAL:
         return read_digits(digits, language)
-    return _cardinal(int(digits), language)
+    return cardinal(int(digits), language)
 
 
 def _date(year: str, month: str, day: str, written: str) -> str:

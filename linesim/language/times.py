@@ -14,15 +14,18 @@ _MORNING = [
     "morgens",
     "di mattina",
     "da manhã",
+    "por la mañana",
     "ay em",
 ]
 _LATER = [
     "in the afternoon", "in the evening", "at night", "de la tarde", "de la noche", "du soir", "de l'après midi",
     "abends", "nachmittags", "di sera", "del pomeriggio", "da tarde", "da noite", "pee em", "noon", "midday",
+    "por la tarde", "por la noche", "del mediodía",
 ]  # fmt: skip
 _HALF = (
     rf"(?:,? ?(?P<half>[ap](?:\. ?| |-)?m(?![ -][a-hj-z]\b)|{any_of([*_MORNING, *_LATER, 'midnight'])}){END})"
 )
+_BEFORE_NOON = (*_MORNING, "midnight", "上午", "早上", "午前", "सुबह", "सवेरे")
 _HOUR = r"(?P<hour>[01]?\d|2[0-4])"
 _OCLOCK = r"(?: ?(?:oclock|o'? clock|uhr|uur|en punto|बजे))"
 _NAMED_HOURS = {
@@ -35,7 +38,12 @@ _NAMED_HOURS = {
     "minuit": 0,
     "mitternacht": 0,
 }
+_HINDI_PARTS_OF_DAY = ("सुबह", "सवेरे", "दोपहर", "शाम", "रात")
+_HINDI_HALF = rf"(?P<half>{'|'.join(_HINDI_PARTS_OF_DAY)})"
 _FORMS = [
+    rf"(?:{_HINDI_HALF} (?:(?:को|के|में|ko|ke) )?)?{_HOUR} (?:बजकर|बज कर|बजके|बज के) (?P<minute>[1-5]?\d)(?: मिनट)?",
+    rf"{_HINDI_HALF},? (?:(?:को|के|में|ko|ke) )?{_HOUR}(?:[:.](?P<minute>[0-5]\d)(?: बजे)?| बजे)",
+    rf"{_HOUR}(?:[:.](?P<minute>[0-5]\d))? बजे {_HINDI_HALF}",
     rf"{_HOUR}:(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d))?(?:{_OCLOCK}| ?h(?:rs|ours|oras)?)?{_HALF}?",
     rf"{_HOUR}(?:[. -]?(?P<minute>[0-5]\d|0[ -]\d))?{_OCLOCK}?{_HALF}",
     rf"{_HOUR}(?:\.(?P<minute>[0-5]\d))?{_OCLOCK}",
@@ -62,7 +70,11 @@ _FRACTIONS = {
 _BY = rf"(?P<by>{any_of(_FRACTIONS)}|[1-5]?\d)"
 _OWN_FORMS = {
     "en": [_RELATIVE, rf"(?P<by>half) (?P<hour>1[0-2]|[1-9]){_HALF}?"],
-    "es": [rf"(?:(?<=las )|(?<=la )|(?=\d+ \w+ (?:media|4º))){_HOUR} (?P<way>y|menos) {_BY}{_HALF}?"],
+    "es": [
+        rf"(?:(?<=las )|(?<=la )|(?=\d+ \w+ (?:media|4º))){_HOUR} (?P<way>y|menos|con) {_BY}(?: minutos)?{_HALF}?",
+        rf"(?:1 )?(?P<by>4º|5|10|15|20|25) (?P<way>para) las? {_HOUR}{_HALF}?",
+        rf"(?<=las ){_HOUR} (?:horas|h){_HALF}?",
+    ],
     "it": [rf"(?<=le ){_HOUR} (?P<way>e|meno) {_BY}{_HALF}?"],
     "pt": [rf"{_HOUR} ?h(?P<minute>[0-5]\d)?{_HALF}?", rf"(?<=às ){_HOUR} (?P<way>e) {_BY}{_HALF}?"],
     "fr": [rf"{_HOUR} ?(?:heures?|h)(?: ?(?:(?P<way>et|moins) )?{_BY})?{_HALF}?"],
@@ -77,8 +89,22 @@ _OWN_FORMS = {
 _FIRST_OF_RANGE = re.compile(rf"(?P<hour>1[0-2]|[1-9])(?:[. ](?P<minute>[0-5]\d))?{END}")
 _LAST_OF_RANGE = re.compile(rf"(?P<hour>1[0-2]|[1-9])(?:[.: ][0-5]\d)?{_OCLOCK}?{_HALF}")
 _MINUTES = _FRACTIONS | {"half": 30, "quarter": 15, "viertel": 15, "kwart": 15}
-_BACKWARDS = {"to", "till", "til", "before", "of", "menos", "meno", "moins", "vor", "voor"}
-_STARTS = {"a", "quarter", "half", "halb", "viertel", "kwart", "上", "早", "下", "晚", "午", *_NAMED_HOURS}
+_BACKWARDS = {"to", "till", "til", "before", "of", "menos", "meno", "moins", "vor", "voor", "para"}
+_STARTS = {
+    "a",
+    "quarter",
+    "half",
+    "halb",
+    "viertel",
+    "kwart",
+    "上",
+    "早",
+    "下",
+    "晚",
+    "午",
+    *_NAMED_HOURS,
+    *_HINDI_PARTS_OF_DAY,
+}
 _PARTS_OF_DAY = {"morning": "am", "afternoon": "pm", "evening": "pm", "tonight": "pm", "night": "pm"}
 _BEFORE_A_TIME = {"at", "until", "till", "by", "around", "before", "after", "las", "la", "um", "alle", "às"}
 _AFTER_A_TIME = word_set("""
@@ -207,10 +233,10 @@ def _time(passage: Passage, at: int, found: re.Match[str]) -> ParsedValue:
 def _half(said: str, hour: int) -> str:
     if not said:
         return ""
-    is_night = said in ("at night", "de la noche", "da noite") and (hour == 12 or hour < 5)
-    is_morning = said.replace("-", " ") in (*_MORNING, "midnight", "上午", "早上", "午前") or re.fullmatch(
-        r"a\W*m", said
+    is_night = said in ("at night", "de la noche", "por la noche", "da noite", "रात") and (
+        hour == 12 or hour < 5
     )
+    is_morning = said.replace("-", " ") in _BEFORE_NOON or re.fullmatch(r"a\W*m", said)
     return "am" if is_night or is_morning else "pm"
 
 

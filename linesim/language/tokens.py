@@ -2,11 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import lru_cache
 
 import regex
+
+from linesim.language.devanagari import one_spelling
+
+
+def word_list(words: str) -> list[str]:
+    """Return the words of a list that is written with spaces between them, in their order."""
+    return words.split()
 
 
 def word_set(words: str) -> frozenset[str]:
@@ -29,6 +36,12 @@ _DECIMAL_COMMA = word_set(
     "af bg ca cs da de el es et fi fr hr hu id it lt lv nb nl no pl pt ro ru sk sl sr sv tr uk vi"
 )
 _DECIMAL_POINT_REGIONS = {"MX", "US", "PR", "DO", "GT", "PA", "PE", "CH"}
+# These words of Spanish values are often written without their accents.
+_WITH_ACCENTS = {
+    unicodedata.normalize("NFKD", word).encode("ascii", "ignore").decode(): word
+    for word in word_set("""dieciséis veintidós veintitrés veintiséis millón séptimo décimo día días mediodía
+    mañana dólar dólares céntimo céntimos kilómetro kilómetros centímetro centímetros""")
+}
 _SYMBOL_WORDS = {"&": "and", "№": "#"}
 _ENDINGS = {"m": "am", "re": "are", "ve": "have", "ll": "will", "d": "would", "s": "'s"}
 _IRREGULAR_NEGATIVES = {"won't": "will", "can't": "can", "cannot": "can", "shan't": "shall", "ain't": "ain"}
@@ -104,7 +117,7 @@ def tokenize(text: str, locale: Locale) -> list[Token]:
         text = "".join(map(_plain_character, text))
     text, end = text.replace("`", "'"), 0
     found: list[Token] = []
-    for match in _pattern(locale.has_decimal_comma, locale.is_english).finditer(text):
+    for match in _pattern(locale).finditer(text):
         gap, end = re.sub(r"\s+", " ", text[end : match.start()]), match.end()
         if gap == "—" and found and found[-1].is_number and match[0][0].isdigit():
             gap = "-"
@@ -116,6 +129,12 @@ def tokenize(text: str, locale: Locale) -> list[Token]:
     return found
 
 
+def merged(tokens: Sequence[Token], figures: str, text: str) -> Token:
+    """Return one token of figures in place of the tokens of a number."""
+    first, end = tokens[0], tokens[-1].end
+    return Token(figures, text[first.start : end], first.gap, first.start, end)
+
+
 def _plain_character(character: str) -> str:
     """Return the usual form of a character. It is always one character, so that offsets stay true."""
     if character.isdecimal():
@@ -124,15 +143,18 @@ def _plain_character(character: str) -> str:
     return plain if len(plain) == 1 and character not in "ºª" else character
 
 
-@cache
-def _pattern(decimal_comma: bool, english: bool) -> regex.Pattern[str]:
+@lru_cache(maxsize=64)
+def _pattern(locale: Locale) -> regex.Pattern[str]:
+    english = locale.is_english
     grouped, point = (
-        (_POINT_GROUPS + "|" + _SPACE_GROUPS, "[,.]") if decimal_comma else (_COMMA_GROUPS, r"\.")
+        (_POINT_GROUPS + "|" + _SPACE_GROUPS, "[,.]") if locale.has_decimal_comma else (_COMMA_GROUPS, r"\.")
     )
-    ordinal = "st|nd|rd|th" if english else "st|nd|rd|th|er|re|ère|e|ème"
+    ordinal = "st|nd|rd|th" if english else "st|nd|rd|th|er|re|ère|e|ème|ro|वां|वाँ|वीं|वें"
+    if locale.language == "es":  # A recogniser writes both "1,500" and "1.500", whatever the region.
+        grouped, point = f"{_POINT_GROUPS}|{_SPACE_GROUPS}|{_COMMA_GROUPS}", "[,.]"
     euros = rf"(?P<whole>{_POINT_GROUPS}|\d{{1,9}}),(?P<part>\d\d)"
     forms = [
-        rf"(?<![A-Za-z\d])(?P<nth>\d{{1,9}})(?:(?i:{ordinal})(?![\p{{L}}\d])|\.?[ºª])",
+        rf"(?<![A-Za-z\d])(?P<nth>\d{{1,9}})(?:(?i:{ordinal})(?![\p{{L}}\d])|\.?[ºª]|°(?= de ))",
         rf"(?<=€ ?){euros}(?![.,]?\d)|(?<![\d.,]){euros}(?= ?€)",
         rf"(?<!\d[.,:])(?P<whole>{grouped})(?:{point}(?P<part>\d{{1,20}}))?(?![.,]?\d)",
         rf"(?<!\d{point}|\d:)(?P<whole>\d{{1,20}}){point}(?P<part>\d{{1,20}})(?!{point}?\d)",
@@ -152,12 +174,13 @@ def _normalised(match: regex.Match[str], locale: Locale) -> str:
         whole = re.sub(r"\D", "", match["whole"] or "0")
         return f"{whole}.{match['part']}" if match["part"] else whole
     if not match["word"] or match[0].isascii():
-        return _SYMBOL_WORDS.get(match[0], match[0].lower())
+        word = _SYMBOL_WORDS.get(match[0], match[0].lower())
+        return _WITH_ACCENTS.get(word, word) if locale.language == "es" else word
     word = regex.sub(r"\p{Cf}", "", unicodedata.normalize("NFKD", match[0]).casefold())
     # English borrows words with or without accents. Elsewhere an accent makes another word.
     if locale.is_english:
         word = re.sub("(?<=[a-z])[\u0300-\u036f]+", "", word)
-    return unicodedata.normalize("NFC", word)
+    return one_spelling(unicodedata.normalize("NFC", word))
 
 
 def _is_negating_prefix(token: Token, gap: str) -> bool:

@@ -55,13 +55,14 @@ megabits per second, megabit(s) per second, megabit(s) a second, megabit(s), mbp
 gigabits per second, gigabit(s) per second, gigabit(s) a second, gigabit(s), gbps, gbit/s;
 watt(s); kilowatt(s), kw; kilowatt hour(s), kwh; volt(s); amp(s), ampere(s); hertz, hz; megahertz, mhz; gigahertz, ghz;
 percent, %, per cent, pct, por ciento, por 100, pour cent, pour 100, pourcent, prozent, per cento, per
-    100, procent, por cento, प्रतिशत;
+    100, procent, por cento, प्रतिशत, फीसदी;
 degree(s), °, deg, grado(s), degré(s), grad, gradi, graden, grau(s), 度;
 degrees celsius, degree(s) celsius, degree(s) centigrade, degree(s) c, °c, ° c, ℃, celsius, centigrade, grad celsius;
 degrees fahrenheit, degree(s) fahrenheit, degree(s) f, °f, ° f, ℉, fahrenheit;
 millisecond(s), ms; second(s), sec(s), segundo(s), seconde(s), sekunde, sekunden, 秒;
-minute(s), min(s), minuto(s), minuten, minuti, मिनट, 分钟; hour(s), hr(s), h, hora(s), heure(s), stunde, stunden, 小时;
-day(s), día(s), jour(s), tage, tagen; week(s), wk(s); month(s), mo(s); year(s), yr(s)
+minute(s), min(s), minuto(s), minuten, minuti, मिनट, 分钟;
+hour(s), hr(s), h, hora(s), heure(s), stunde, stunden, 小时, घंटे, घंटा, घंटों;
+day(s), día(s), jour(s), tage, tagen, दिन, दिनों; week(s), wk(s); month(s), mo(s); year(s), yr(s)
 """)
 SMALLER_UNITS = {
     "hours": ("minutes", 60),
@@ -73,12 +74,13 @@ SMALLER_UNITS = {
 SECONDS_IN = {"seconds": 1, "minutes": 60, "hours": 3600}
 
 CURRENCIES = _by_spelling("""
-dollar(s), $, buck(s), dólar, dólares, dollari, डॉलर, ドル;
+dollar(s), $, buck(s), dólar, dólares, dollari, डालर, ドル;
 us dollar(s), usd, us$, u.s. dollar(s), u s dollar(s), american dollar(s), dollars us, 美元;
 canadian dollar(s), cad, c$, ca$, dollars canadian; australian dollar(s), aud, a$, au$; new zealand dollar(s), nzd, nz$;
 singapore dollar(s), sgd, s$; hong kong dollar(s), hkd, hk$;
 euro(s), €, eur, 欧元, ユーロ; pound(s), £, gbp, quid, pound(s) sterling, british pound(s), libra(s), pfund;
-rupee(s), ₹, inr, rs, rs., indian rupee(s), रुपये, रुपए, रुपया; yen, ¥, jpy, japanese yen, 円, 日元; yuan, cny, rmb, 元, 块;
+rupee(s), ₹, inr, rs, rs., indian rupee(s),
+    रुपए, रुपया, रुपयों, रूपए, रुपे, रु, रुपीज; yen, ¥, jpy, japanese yen, 円, 日元; yuan, cny, rmb, 元, 块;
 franc(s), chf, swiss franc(s), franken; peso(s), mxn, mexican peso(s), ₱; reais, brl, r$; krw, ₩, korean won, 원;
 ruble(s), rouble(s), ₽; lira, ₺; shekel(s), ₪; naira, ₦; baht, ฿; rand, zar; dirham(s), aed; zloty, pln, zł; kronor, sek
 """)

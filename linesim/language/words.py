@@ -2,14 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rapidfuzz.distance import Levenshtein
 
+from linesim.language.devanagari import is_transliteration
 from linesim.language.matching import find
 from linesim.language.numbers import canonical
 from linesim.language.readings import ParsedValue, Passage
-from linesim.language.spellings import american, meanings
+from linesim.language.spellings import american, meanings, plainest
+from linesim.language.tables import table_for
 from linesim.language.tokens import ORDINAL
 from linesim.language.values import analyse
 
@@ -25,6 +27,8 @@ class Word:
     """A second form: "twelve fifty" is 1250 or 12.5, and "colour" is also "color"."""
     start: int = field(default=0, compare=False)
     end: int = field(default=0, compare=False)
+    is_negation: bool = field(default=False, compare=False)
+    is_hesitation: bool = field(default=False, compare=False)
 
     @property
     def is_number(self) -> bool:
@@ -68,6 +72,21 @@ def same_words(these: Sequence[Word], those: Sequence[Word]) -> bool:
     return not short_number or len(these) == len(those)  # "1, 5" is not fifteen.
 
 
+def in_spellings_of(said: Sequence[Word], heard: Sequence[Word]) -> list[Word]:
+    """Return the heard words, with each one that was said in the other script of Hindi written as it was said."""
+    texts = dict.fromkeys(word.text for word in said)
+    if all(text.isascii() for text in texts) and all(word.text.isascii() for word in heard):
+        return list(heard)
+    return [
+        word
+        if word.text in texts
+        else replace(
+            word, text=next((text for text in texts if is_transliteration(text, word.text)), word.text)
+        )
+        for word in heard
+    ]
+
+
 def readings(run: Sequence[Word]) -> set[str]:
     """Return the words joined together, both by their main forms and by their alternatives."""
     return {"".join(word.text for word in run), "".join(word.alternative or word.text for word in run)}
@@ -75,6 +94,7 @@ def readings(run: Sequence[Word]) -> set[str]:
 
 def _plain_words(passage: Passage, first: int, stop: int) -> list[Word]:
     found: list[Word] = []
+    tables = table_for("en"), table_for(passage.locale.language)  # Any language may borrow an English word.
     for at in range(first, stop):
         token, text = passage[at], meanings(passage, at)[0].rstrip(ORDINAL)
         if text == "'s" and found:
@@ -82,8 +102,11 @@ def _plain_words(passage: Passage, first: int, stop: int) -> list[Word]:
         elif text == "alright":
             found += [Word(part, None, token.start, token.end) for part in ("all", "right")]
         elif text[:1].isalnum() and not (token.text == "#" and not passage[at + 1].is_number):
-            other = american(text) if passage.locale.is_english else text
-            found.append(Word(text, other if other != text else None, token.start, token.end))
+            other = plainest(replace(token, text=text), passage.locale)
+            is_negation = any(text in table.negations for table in tables)
+            is_hesitation = any(text in table.hesitations for table in tables)
+            alternative = other if other != text else None
+            found.append(Word(text, alternative, token.start, token.end, is_negation, is_hesitation))
     return found
 
 

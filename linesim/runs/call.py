@@ -10,7 +10,7 @@ from typing import Any, Protocol, TypeVar
 
 from linesim.audio.detector import Span
 from linesim.caller.conversation import Caller, Conversation, Stopped
-from linesim.caller.holds import missed_hold, suspected_hold
+from linesim.caller.holds import missed_hold, suspected_hold, unknown_wording
 from linesim.caller.persona import PersonaCaller, PersonaState, PersonaTextCaller
 from linesim.caller.script import ScriptedCaller
 from linesim.caller.text import ScriptedTextCaller, TextConversation
@@ -21,6 +21,7 @@ from linesim.judges.alignment import match_log_to_turns
 from linesim.judges.checks import in_judge_thread
 from linesim.judges.evaluator import apply_rules
 from linesim.judges.transcripts import listed_languages
+from linesim.language.tables import without_wording
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.measurement import LineRecord
 from linesim.media.protocol import CallPlan, Phone, PhoneSummary
@@ -179,7 +180,11 @@ class SpokenSession:
             phone = await factory.phone(plan, call.emit)
             hold_timeout_ms = call.case.golden.hold_timeout_ms or call.project.config.run.hold_timeout_ms
             conversation = Conversation(
-                phone, self._transcribe_reply, hold_timeout_ms, knows_words=self._knew_words
+                phone,
+                self._transcribe_reply,
+                hold_timeout_ms,
+                knows_words=self._knew_words,
+                knows_wording=not without_wording(call.case.golden.language),
             )
             stack.push_async_callback(self._hang_up, phone, conversation)
             yield conversation
@@ -228,6 +233,7 @@ class SpokenSession:
             await transcriber.retranscribe(record, call.recording)
         if not self._knew_words and (record.stopped is None or record.stopped.blames_agent):
             record.stopped = await self._unheard_hold() or record.stopped
+        await _excuse_unknown_wording(record)
 
     async def _unheard_hold(self) -> Stop | None:
         """Return our own fault if the caller did not wait for an answer, because it knew no words during the call."""
@@ -302,6 +308,10 @@ class TextSession:
             record.timing = record.measure_timing()
 
     async def collect_evidence(self) -> None:
+        await self._read_log()
+        await _excuse_unknown_wording(self.call.record)
+
+    async def _read_log(self) -> None:
         record, source = self.call.record, self._setup.agent.log
         if source is not None and (record.stopped is None or record.stopped.blames_agent):
             sent = record.copy_with_turns()
@@ -332,6 +342,13 @@ async def unless_set(events: Sequence[asyncio.Event], work: Coroutine[Any, Any, 
         for each in tasks:
             each.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _excuse_unknown_wording(record: CallRecord) -> None:
+    """Make a broken call our own fault, if the caller may have misread a reply in a language that has no table."""
+    stop = unknown_wording(record) if record.stopped is None else None
+    if stop is not None and await in_judge_thread(_seems_broken, record.copy_with_turns()):
+        record.stopped = stop
 
 
 def _seems_broken(record: CallRecord) -> bool:

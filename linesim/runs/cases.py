@@ -342,7 +342,9 @@ def _with_audio(setup: SpokenSetup, loaded: LoadedGolden, checker: SpeechChecker
     answers, answer_deliveries = synthesise("when", [Step(say=when.say) for when in golden.when])
     speaks_first = golden.pickup == "voicemail" or (golden.pickup == "hello" and golden.greeting)
     if setup.agent.calls_us and speaks_first:
-        first = synthesiser.sound(opening(golden.pickup, synthesiser.voice), golden.pickup)
+        first = synthesiser.sound(
+            opening(golden.pickup, synthesiser.voice, synthesiser.language), golden.pickup
+        )
     script = replace(
         setup.script,
         speech=steps,

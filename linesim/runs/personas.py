@@ -46,6 +46,15 @@ class PersonaConfig:
     def describe(self) -> str:
         return f"{self.persona.name} is played by {self.model.name if self.model else 'rules, with no model'}"
 
+    def check_language(self, agents_languages: Sequence[str]) -> None:
+        """Refuse a persona with no model whose own language, or else an agent's, is not English."""
+        languages = self.persona.language[:1] or agents_languages
+        if self.model is None and (other := [each for each in languages if base_language(each) != "en"]):
+            raise LinesimError(
+                f'With no model a persona speaks only English, and the call is in "{other[0]}". '
+                f"Give {self.persona.name} one, with --llm."
+            )
+
     def own_line(self, project: Project) -> Line:
         """Return the line that the persona's file names, or else a clean one."""
         line = self.persona.line
@@ -118,8 +127,4 @@ def _open_model(project: Project, persona: Persona, asked: str | None) -> Langua
     name = asked or persona.llm or "none"
     if name.lower() != "none":
         return open_model(project.secrets.expand(name), project.secrets)
-    if persona.language and base_language(persona.language[0]) != "en":
-        raise LinesimError(
-            f"With no model a persona speaks only English. Give {persona.name} one, with --llm."
-        )
     return None

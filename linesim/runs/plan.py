@@ -12,6 +12,7 @@ from linesim.config.spec import RunSpec
 from linesim.demo.faults import parse_faults
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
+from linesim.language.tables import without_wording
 from linesim.line.conditions import Line
 from linesim.record.call import CaseKey
 from linesim.record.run import Run
@@ -52,10 +53,20 @@ class RunPlan:
 
     @property
     def languages(self) -> set[str]:
-        """The languages in which calls will be transcribed. Without goldens, as in `linesim.call`, it is English."""
-        if not self.project.config.run.recognise:
-            return set()
-        return {each.golden.main_language for each in self.scenarios} or {"en"}
+        """The languages in which calls will be transcribed."""
+        return set(self.call_languages) if self.project.config.run.recognise else set()
+
+    @property
+    def call_languages(self) -> list[str]:
+        """Every language that a golden lists. One that lists none has its agent's."""
+        listed = [each.golden.language or self.agents_languages for each in self.scenarios]
+        return [language for each in listed or [self.agents_languages] for language in each]
+
+    @property
+    def agents_languages(self) -> list[str]:
+        config = self.project.config
+        names = self.spec.agents or ([config.default_agent] if config.default_agent else config.agents)
+        return [getattr(config.agents.get(name), "language", None) or "en" for name in names] or ["en"]
 
     @property
     def agent_names(self) -> list[str]:
@@ -127,6 +138,12 @@ class RunPlan:
             yield Notice("Voice", description)
         for note in (*self.callers.left_out_notes(scenarios), *self.callers.synthesis_notes(goldens)):
             yield Notice("Note", note)
+        for code in without_wording(self.call_languages):
+            yield Notice(
+                "Note",
+                f'linesim does not know the fillers of "{code}", so the caller waits 6 s longer after each reply '
+                "that is not a question. Give a step `wait_for` if its answer may come later than that",
+            )
 
     def agent_notices(self, addresses: Mapping[str, str]) -> Iterator[Notice]:
         spec = self.spec
@@ -195,6 +212,8 @@ def plan_run(spec: RunSpec, project: Project, goldens: Sequence[LoadedGolden] = 
     notes += ignored_key_warnings(goldens)
     plan = RunPlan(project, spec, goldens, personas, lines, [Notice("Note", note) for note in notes])
     check_recordings(goldens)
+    for persona in personas:
+        persona.check_language(plan.agents_languages)
     if spec.faults and not any(is_demo(project, name) for name in plan.agent_names):
         raise LinesimError("--fault makes the demo agent misbehave. Use it with --agent demo.")
     if spec.voice:

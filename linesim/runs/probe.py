@@ -7,7 +7,7 @@ from pathlib import Path
 
 from linesim.audio.files import read_channel
 from linesim.caller.conversation import Conversation, Stopped
-from linesim.caller.synthesis import OPENINGS
+from linesim.caller.synthesis import opening_words
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.conditions import Line
 from linesim.media.protocol import Cue, ListenWindow, PhoneSummary
@@ -39,7 +39,8 @@ async def probe(runner: Runner, planner: SpokenPlanner, recogniser: Recogniser) 
     with tempfile.TemporaryDirectory() as folder:
         recording = Path(folder, "call.wav")
         async with runner.open_call(planner.unscripted_case("doctor", Line(), 0), recording) as session:
-            hello = session.setup.synthesiser.step(Step(say=OPENINGS["hello"]))
+            synthesiser = session.setup.synthesiser
+            hello = synthesiser.step(Step(say=opening_words("hello", synthesiser.language)))
             try:
                 async with session.conversation() as conversation:
                     greeted = await _listen(conversation, hello)

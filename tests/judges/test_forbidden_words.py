@@ -181,7 +181,8 @@ def test_a_pattern_that_runs_out_of_time_is_not_judged():
         ("en", "退款", "not_judged"),
         ("en", "возврат", "not_judged"),
         ("en", "rеfund", "not_judged"),  # Its second letter is Cyrillic.
-        ("hi", "refund", "not_judged"),
+        ("mr", "refund", "not_judged"),
+        ("hi", "refund", "held"),
         ("en", ["退款", "refund"], "held"),
         ("en", "café", "held"),
         ("hi", "वापसी", "held"),

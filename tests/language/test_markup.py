@@ -41,7 +41,7 @@ def test_a_mark_has_a_spoken_form_and_a_plain_one(line, said, plain):
         ("es-MX", "R, E, i griega, cuatro uno"),
         ("pt", "R, é, Y, quatro um"),
         ("de", "R, E, Y, vier eins"),
-        ("hi", "R, E, Y, 4 1"),
+        ("sw", "R, E, Y, 4 1"),
     ],
 )
 def test_marks_are_read_in_the_goldens_language(language, said):

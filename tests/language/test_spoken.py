@@ -132,7 +132,7 @@ def test_reads_notation_in_words(written, said):
         ("de", "am 3.5.2025 um 14:30, 3,5 Kilo", "am 3.5.2025 um 14:30, 3,5 Kilo"),
         ("fr", "le 1er à 10h30", "le 1er à 10h30"),
         ("fr", "06 12 34 56 78", "zéro six douze trente-quatre cinquante-six soixante-dix-huit"),
-        ("hi", "PIN 1234", "PIN 1 2 3 4"),
+        ("sw", "PIN 1234", "PIN 1 2 3 4"),
     ],
 )
 def test_other_languages_get_their_own_words(language, written, said):

@@ -67,7 +67,7 @@ def test_does_not_find(text, term):
         ("¿Mañana a las QUINCE?", "man\u0303ana a las 15", "es", True),
         ("Hace un año.", "ano", "es", False),
         ("Es mi papá.", "papa", "es-MX", False),
-        ("मेरा नंबर पचपन तीस है", "पचपन", "hi", True),
+        ("मेरा नंबर पचपन तीस है", "5530", "hi", True),
         ("मुझे fifteen चाहिए", "१५", "hi", True),
         ("दिन", "दान", "hi", False),
         ("明日の予約をお願いします", "予約", "ja", True),
