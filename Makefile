@@ -43,7 +43,8 @@ check-python:
 	@touch $@
 
 # Outside peers for the tests. Each is large, so it has an environment of its own, and `make test` skips without it.
-peers: .venv-pipecat/installed .venv-livekit/installed .venv-realtime/installed .venv-discordjs/installed
+peers: .venv-pipecat/installed .venv-livekit/installed .venv-realtime/installed .venv-discordjs/installed \
+       .venv-kokoro/installed
 
 # Pipecat also runs the example's bot. The AudioSocket agent beside it pins an old Piper, which its socket code does
 # not need, so it comes without its dependencies.
@@ -70,4 +71,11 @@ peers: .venv-pipecat/installed .venv-livekit/installed .venv-realtime/installed 
 	micromamba create --quiet --yes --prefix $(CURDIR)/.venv-discordjs --channel conda-forge nodejs=22
 	PATH=$(CURDIR)/.venv-discordjs/bin:$$PATH npm install --silent --no-audit --no-fund --ignore-scripts \
 	  --prefix .venv-discordjs @discordjs/voice@0.19.2 discord.js@14.28.1
+	@touch $@
+
+# The tests take Kokoro's voice files from its makers' npm package, since a mirror of the model hub may lack them.
+.venv-kokoro/installed: .venv-discordjs/installed
+	mkdir -p .venv-kokoro
+	cd .venv-kokoro && PATH=$(CURDIR)/.venv-discordjs/bin:$$PATH npm pack --silent kokoro-js@1.2.1 && \
+	  tar --extract --gzip --file kokoro-js-1.2.1.tgz --strip-components 1 package/voices && rm kokoro-js-1.2.1.tgz
 	@touch $@

@@ -94,7 +94,7 @@ def tts(
     voice: Annotated[
         list[str] | None,
         option(
-            "A Piper voice or its file, ENGINE[:MODEL]:VOICE or python:module:function. Repeat to compare.",
+            "A Piper or Kokoro voice, ENGINE[:MODEL]:VOICE or python:module:function. Repeat to compare.",
             "VOICE",
         ),
     ] = None,
@@ -110,7 +110,7 @@ def tts(
     ] = None,
     control_voice: Annotated[
         str | None,
-        option("The Piper voice that dictates each value, to show the listener's own errors.", "VOICE"),
+        option("The local voice that dictates each value, to show the listener's own errors.", "VOICE"),
     ] = None,
     language: Language = "en",
     line: LineFlags,

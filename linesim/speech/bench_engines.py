@@ -57,7 +57,8 @@ def bench_voice(voice: str, language: str, secrets: Secrets, folder: Path) -> Be
         tts = f"{tts}:{model}"
     if not name:
         raise LinesimError(
-            f"--voice {voice} names no voice. Give a Piper voice, ENGINE[:MODEL]:VOICE or python:module:function."
+            f"--voice {voice} names no voice. "
+            "Give a Piper or Kokoro voice, ENGINE[:MODEL]:VOICE or python:module:function."
         )
     if tts == "python":
         return BenchEngine(lambda: FunctionVoice(voice, language, folder))

@@ -30,6 +30,7 @@ _ESPEAK: dict[str, tuple[str, Mapping[str, str]]] = {
     "it": ("it", _SHARED | {"ts": "ʦ", "dz": "ʣ", "ss": "S"}),
     "pt": ("pt-br", _SHARED | {"ts": "ʦ"}),
 }
+_EXTRAS = {"ja": "japanese", "zh": "chinese"}
 _SYLLABIC_L = re.compile(r"(?<=[^\sˈˌAIOQWYaiuæɑɒɔəɛɜɪʊʌː])əl(?![ˈˌAIOQWYaiuæɑɒɔəɛɜɪʊʌᵻ])")
 _KANA_OR_HAN = re.compile(r"[\u3041-\u30ff\u3400-\u9fff]+")
 _BREAKS = (re.compile(r"[,;:—…] "), re.compile(" "))
@@ -37,6 +38,8 @@ _BREAKS = (re.compile(r"[,;:—…] "), re.compile(" "))
 
 def phonemiser_for(language: str) -> Phonemiser:
     """Return the phonemiser of "en-US", "en-GB", or another language without its region."""
+    if language in _EXTRAS:
+        return _optional_phonemiser(language)
     if language not in _ESPEAK:
         raise LinesimError(
             f'Kokoro cannot speak the language "{language}". It has en, es, fr, hi, it, ja, pt and zh. '
@@ -64,10 +67,27 @@ def split_phonemes(phonemes: str, limit: int) -> list[str]:
     return [*split_phonemes(phonemes[:cut], limit), *split_phonemes(phonemes[cut:], limit)]
 
 
+def _optional_phonemiser(language: str) -> Phonemiser:
+    """eSpeak cannot read kanji, and writes Mandarin otherwise than Kokoro learned it, so each needs a dictionary."""
+    try:
+        if language == "ja":
+            from linesim.speech.kokoro_japanese import japanese_phonemes
+
+            return japanese_phonemes
+        from linesim.speech.kokoro_chinese import chinese_phonemes
+    except ModuleNotFoundError as error:
+        extra = _EXTRAS[language]
+        raise LinesimError(
+            f"Kokoro needs {error.name} to read {extra.title()}. In linesim's checkout, run: pip install '.[{extra}]'"
+        ) from None
+    return partial(chinese_phonemes, partial(_from_espeak, "en-US"))
+
+
 def _from_espeak(language: str, text: str) -> list[str]:
     if found := _KANA_OR_HAN.search(text):  # eSpeak would say "Chinese letter" for each character.
         raise LinesimError(
-            f'"{found[0]}" cannot be read as "{language}". Put ja or zh first in the golden\'s `language`.'
+            f'"{found[0]}" cannot be read as "{language}". Put ja first in the golden\'s `language` for Japanese, '
+            "or zh for Chinese."
         )
     espeak_voice, symbols = _ESPEAK[language]
     pattern = re.compile("|".join(sorted(symbols, key=len, reverse=True)))

@@ -1,5 +1,6 @@
 """The Piper voices, which run locally and always give the same samples for the same text."""
 
+import difflib
 import json
 import logging
 import re
@@ -23,6 +24,7 @@ from linesim.speech.local_voices import (
     spell_for_espeak,
     trim_pauses,
 )
+from linesim.speech.voice_sets import KOKORO_VOICES, SET_NAMES
 
 if TYPE_CHECKING:
     import piper
@@ -59,8 +61,9 @@ def open_piper(name: str) -> "PiperVoice":
             if not file.is_file():
                 raise LinesimError(f"There is no {file}. A Piper voice is NAME.onnx beside NAME.onnx.json.")
         return PiperVoice(model.stem, model, config)
+    similar = difflib.get_close_matches(name.lower(), [*KOKORO_VOICES, *SET_NAMES], n=1)
     unknown = (
-        f'There is no Piper voice called "{name}". {suggest_name(name, _DEFAULT_VOICES["en"])} '
+        f'There is no Piper voice called "{name}". {suggest_name(name, similar or _DEFAULT_VOICES["en"])} '
         f"Others are listed at https://huggingface.co/{_REPO}; the path of an .onnx file works too."
     )
     if not (parts := _NAME.fullmatch(name)):

@@ -33,10 +33,14 @@ def installed(path, package):
 
 def sdk(module):
     """A maker's own client or types, against which our messages and our stand-in are checked."""
+    return from_extra(module, "sdks")
+
+
+def from_extra(module, extra):
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError:
-        return missing(f"{module} is not installed (pip install '.[sdks]')")
+        return missing(f"{module} is not installed (pip install '.[{extra}]')")
 
 
 def _python_of(environment, library):
@@ -53,6 +57,14 @@ def pipecat_python():
 
 def livekit_python():
     return _python_of(".venv-livekit", "livekit-agents")
+
+
+def kokoro_folder():
+    """The folder for LINESIM_KOKORO, with the voice files of the npm package kokoro-js."""
+    folder = Path(__file__).parents[2] / ".venv-kokoro"
+    if not (folder / "installed").exists():
+        missing("Kokoro's voices are not installed (make .venv-kokoro/installed)")
+    return folder
 
 
 def reference(name):
