@@ -5,13 +5,14 @@ import json
 import os
 import sys
 from datetime import UTC, datetime
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from linesim.cli.imports import import_calls
 from linesim.cli.options import AgentLog, Explain, Json, with_options
+from linesim.cli.promote import promote
 from linesim.cli.prune import prune
 from linesim.cli.report import report, verify
 from linesim.errors import LinesimError
@@ -23,13 +24,6 @@ RunName = Annotated[str, typer.Argument(metavar="RUN", help="An id, a label, a f
 
 _MAX_RUNS_COMPARED = 12
 _STATE_COLOURS = {"held": "32", "broken": "1;31", "not judged": "33", "running": "36", "damaged": "33"}
-
-
-class StereoChannel(StrEnum):
-    """A channel of a stereo recording."""
-
-    left = "left"
-    right = "right"
 
 
 @runs.command("list")
@@ -182,6 +176,9 @@ def judge(
     goldens: Annotated[
         list[Path] | None, typer.Option(metavar="PATH", help="Judge by these goldens as they are now.")
     ] = None,
+    expect: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Judge an import's calls by these expectations.")
+    ] = None,
     no_transcribe: Annotated[
         bool, typer.Option("--no-transcribe", help="Judge the stored transcripts, and load no recogniser.")
     ] = False,
@@ -200,6 +197,7 @@ def judge(
     from linesim.config.project import Project
     from linesim.config.spec import RunSpec
     from linesim.reports.console import ConsoleReport
+    from linesim.reports.imports import ImportReport
     from linesim.reports.redaction import project_secrets
     from linesim.reports.text import one_line, verdict_text
     from linesim.results.recovery import use_run
@@ -213,11 +211,14 @@ def judge(
         raise LinesimError("--stt does nothing with --no-transcribe. Give only one of them.")
     with use_run(project, run) as folder:
         rejudge = Rejudge(project, folder, goldens or [], flags)
+        if expect is not None:
+            rejudge.replace_expectations(expect)
         if not no_transcribe:
             project_secrets(project)  # A new transcript may have a secret that the first one misheard.
             asyncio.run(rejudge.transcribe(note))
         stored = rejudge.run
-        display = ConsoleReport(console, folder, [call.case_key for call in stored.calls])
+        keys = [call.case_key for call in stored.calls]
+        display = ImportReport(console, folder) if stored.imports else ConsoleReport(console, folder, keys)
         asyncio.run(rejudge.judge(display.call if stored.soak is None else lambda call: None))
         if goldens and rejudge.not_replaced:
             note(f"Judged by their old expectations: {', '.join(rejudge.not_replaced)}.")
@@ -229,44 +230,12 @@ def judge(
     raise typer.Exit(stored.exit_status)
 
 
-@runs.command()
-def promote(
-    source: Annotated[
-        str, typer.Argument(metavar="CALL|FILE", help="A call's id, a stereo recording, or a transcript.")
-    ],
-    turn: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Freeze it at the caller's Nth turn.")
-    ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The golden to write (goldens/NAME.yaml).")
-    ] = None,
-    caller: Annotated[
-        StereoChannel, typer.Option(help="The caller's channel in a recording.")
-    ] = StereoChannel.left,
-    language: Annotated[str, typer.Option(metavar="CODE", help="A recording's language.")] = "en",
-) -> None:
-    """Write a draft of a golden, for you to confirm."""
-    from linesim.config.project import Project
-    from linesim.results.promotion import make_draft
-
-    project = Project.find()
-    draft = make_draft(project, source, turn, out, list(StereoChannel).index(caller), language)
-    for path in draft.write(project):
-        print(f"wrote  {path}")
-    print("It is a draft: check its steps, say what to expect, and take `draft` out.")
-    if draft.is_private:
-        print(
-            f"warning: this may hold a customer's {'voice and words' if draft.clips else 'words'}, so git ignores it. "
-            "Check that you may keep it before you commit it with `git add -f`.",
-            file=sys.stderr,
-        )
-
-
 def _print_run(folder: Path) -> None:
     from rich.console import Console
 
     from linesim.record.reader import open_run, open_run_header
     from linesim.reports.console import ConsoleReport
+    from linesim.reports.imports import ImportReport
     from linesim.runs.modes.soak.verdict import recount
 
     run = open_run_header(folder)
@@ -275,11 +244,17 @@ def _print_run(folder: Path) -> None:
     if run.soak is not None and not run.soak.reason:
         recount(run, folder)
     keys = [call.case_key for call in run.calls]
-    display = ConsoleReport(Console(highlight=False), folder, keys, with_ids=True)
-    for call in run.calls if run.kind in ("test", "simulate") else ():
+    console = Console(highlight=False)
+    display = (
+        ImportReport(console, folder, lists_all=True)
+        if run.imports
+        else ConsoleReport(console, folder, keys, with_ids=True)
+    )
+    for call in run.calls if run.kind in ("test", "simulate", "import") else ():
         display.call(call)
     display.summary(run)
 
 
-for command in (report, verify, prune):
+runs.command("import")(import_calls)
+for command in (promote, report, verify, prune):
     runs.command()(command)

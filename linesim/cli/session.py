@@ -155,6 +155,8 @@ def _open_baseline(project: Project, name: str) -> Run:
     from linesim.results.comparison import check_comparable  # Its statistics are slow to import.
 
     check_comparable(run := open_run(find_run(project.folder, name)))
+    if run.kind == "import":
+        raise LinesimError(f"The run {run.id} has imported calls, and no goldens. Give --baseline a test.")
     return run
 
 
@@ -170,6 +172,11 @@ def _failures_named(project: Project, name: str) -> tuple[Path, Run, list[CallSu
     if open_and_recover(folder, project).finished is None:
         raise LinesimError("That run has not finished.")
     run = open_run(folder)
+    if run.kind == "import":
+        raise LinesimError(
+            "An imported call cannot be placed again, since a person made it. "
+            "Make it a golden with `linesim runs promote CALL`, and explain that."
+        )
     named = [call for call in run.calls if call.id == call_id and is_explicable(call.verdict, call.checks)]
     return folder, run, worth_explaining(run) if call_id is None else named
 

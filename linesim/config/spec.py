@@ -9,7 +9,7 @@ from linesim.config.options import LINE_OPTIONS, OPTIONS, SETTINGS, flag
 from linesim.config.soak import SoakSettings
 from linesim.errors import LinesimError
 
-RunKind = Literal["test", "simulate", "soak", "margin"]
+RunKind = Literal["test", "simulate", "soak", "margin", "import"]
 
 
 class MarginSettings(BaseModel):

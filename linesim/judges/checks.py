@@ -114,7 +114,8 @@ class Scope:
         turns = self.record.turns_of("agent")
         if self.step is None:
             message = self.record.golden.pickup == "voicemail"  # A voicemail is all that the agent says.
-            return [turn for turn in turns if turn.step or greeting or message]
+            is_whole = greeting or message or self.record.imported is not None
+            return [turn for turn in turns if turn.step or is_whole]
         return [turn for turn in turns if turn.step == self.step]
 
     def events(self, kind: str) -> list[LogEvent] | None:

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from linesim.formatting import format_moment
 from linesim.judges.checks import Judgement, broken, held, not_judged, quoted, rule, with_voice_advice
+from linesim.judges.imported import imported_completion
 from linesim.language.fillers import announces_wait
 from linesim.record.call import CallRecord, Check, Stop, Turn
 
@@ -36,6 +37,8 @@ def fail_refused_call(record: CallRecord) -> None:
 
 
 def _completed(record: CallRecord) -> Judgement:
+    if record.imported is not None:
+        return imported_completion(record)
     if record.stopped is not None:
         stop = record.stopped
         return broken(_timed_reason(record, stop)) if stop.blames_agent else not_judged(stop.reason)

@@ -27,7 +27,9 @@ from linesim.judges.checks import (
     without_log_evidence,
 )
 from linesim.judges.conduct import judge_conduct
+from linesim.judges.imported import imported_verdict, limit_to_evidence
 from linesim.judges.inspection import inspect_recording
+from linesim.judges.masking import allow_for_masks, mask_card_numbers
 from linesim.judges.model import ModelJudge
 from linesim.judges.overload import withhold_for_overload
 from linesim.judges.platform_record import apply_platform_record
@@ -74,7 +76,9 @@ class Evaluator:
         """Fill in the record's checks and its verdict. The file at `recording` may be gone."""
         record.black_box |= self.black_box
         apply_platform_record(record)
-        recording = recording if recording is not None and recording.is_file() else None
+        # A mono recording has the caller's voice too, which no judge may take for the agent's.
+        is_usable = recording is not None and recording.is_file() and record.is_transcribed_by_linesim
+        recording = recording if is_usable else None
         secrets = self.model.secrets
         for wording in await in_judge_thread(lambda: list(other_wordings(record.turns, secrets.redact))):
             secrets.register(wording)
@@ -88,12 +92,14 @@ class Evaluator:
         judged = record.model_copy()
         await in_judge_thread(self._apply_rules, judged, checks)
         record.checks, record.verdict, record.warnings = judged.checks, judged.verdict, judged.warnings
+        mask_card_numbers(record)
 
     def _apply_rules(self, record: CallRecord, other_checks: list[Check]) -> None:
         apply_rules(record, other_checks)
         record.warnings = with_duplicate_call_warnings(record)
         if record.earlier:
             record.checks = _allow_for_redaction(record, self.model.secrets)
+            record.checks = record.checks if record.imported is None else allow_for_masks(record)
             record.verdict = _verdict_of(record)
 
     async def _run_judge(self, name: str, record: CallRecord, recording: Path | None) -> list[Check]:
@@ -118,6 +124,8 @@ class Evaluator:
     ) -> Judgement | None:
         if "audio" in needs and record.mode == "written":
             return _NEEDS_AUDIO
+        if "audio" in needs and not record.is_transcribed_by_linesim:
+            return not_judged("it needs a stereo recording, with the agent alone on one channel")
         if "model" in needs and self.model.model is None:
             return skipped(self.model.skip_reason)
         if "log" in needs and (record.log is None or record.log.words_only):
@@ -172,9 +180,12 @@ def apply_rules(record: CallRecord, other_checks: Sequence[Check] = ()) -> None:
     record.checks = checks
     if record.persona is not None:
         judge_conduct(record, list(filter(_shows_goal, checks)))
-    _withhold_unproven(record)
+    if record.imported is None:
+        _withhold_unproven(record)
+    else:
+        limit_to_evidence(record)
     withhold_unsupported(record)
-    redact_reasons(checks, record.log, record.turns)
+    redact_reasons(record.checks, record.log, record.turns)
     if record.persona is not None and _verdict_of(record) == "held" and not any(map(_shows_goal, checks)):
         reason = "nothing says what reaching the goal is. Give the persona `expect`, or use --judge"
         checks.append(not_judged(reason).as_check("goal"))
@@ -273,6 +284,8 @@ def _shows_goal(check: Check) -> bool:
 
 def _verdict_of(record: CallRecord) -> Verdict:
     """Return the worst verdict of the record's checks, or `skipped` if all that the golden asked for was."""
+    if record.imported is not None:
+        return imported_verdict(record)
     verdict = worst(check.verdict for check in record.checks if check.decides)
     asked = {check.verdict for check in record.checks if check.judge not in _RUN_UNASKED}
     return "skipped" if verdict == "held" and asked == {"skipped"} else verdict

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.judges.checks import Judgement, in_judge_thread, not_judged, quoted, skipped
+from linesim.judges.masking import card_masker
 from linesim.judges.wording import recorded_turns
 from linesim.llm.model import ChatMessage, LanguageModel, ModelError, ModelRequest, ModelResponse
 from linesim.record.call import CallRecord, Check, TokenUsage
@@ -145,12 +146,16 @@ def _transcript_of(record: CallRecord, secrets: Secrets) -> _Transcript:
             later = (other.log_index for other in turns[place + 1 :] if other.log_index is not None)
             until = next(later, len(events))
             rows += [actions.pop(n) for n in list(actions) if n < until]
+    rows += actions.values()
+    if record.imported is not None:
+        masker = card_masker(record)
+        rows = [(kind, masker.mask(text)) for kind, text in rows]
     log, logged = record.log, secret_values(record.log)
     hides_tools = (
         log is None or log.words_only or log.hides_tools or log.may_omit_tools or log.omission_reason
     )
     return _Transcript(
-        [(kind, without_values(secrets.redact(text), logged)) for kind, text in (*rows, *actions.values())],
+        [(kind, without_values(secrets.redact(text), logged)) for kind, text in rows],
         (_SPOKEN_CAVEAT if record.mode == "spoken" else "") + (_HIDDEN_CAVEAT if hides_tools else ""),
     )
 

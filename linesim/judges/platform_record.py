@@ -18,11 +18,17 @@ def apply_platform_record(record: CallRecord) -> None:
         return
     if any(map(_redacted, log.events)) and _REDACTION_WARNING not in record.warnings:
         record.warnings = [*record.warnings, _REDACTION_WARNING]
-    if record.transferred_to is not None:  # What fails after a transfer is no part of the call.
-        return
-    concerns_verdict = record.ended_by != "caller" if stopped is None else stopped.blames_agent
-    if (failure := _end_fact(log, "platform_failure")) and concerns_verdict:
+    # What an imported call shows up to the error is still judged.
+    if record.imported is None and (failure := platform_failure(record)):
         record.stopped = Stop(cause="fault", reason=failure, step=stopped.step if stopped else None)
+
+
+def platform_failure(record: CallRecord) -> str | None:
+    """Describe the error with which the platform ended the call. What fails after a transfer is no part of it."""
+    if record.log is None or record.transferred_to is not None:
+        return None
+    concerns_verdict = record.ended_by != "caller" if record.stopped is None else record.stopped.blames_agent
+    return _end_fact(record.log, "platform_failure") if concerns_verdict else None
 
 
 def is_hearing_redacted(log: AgentLog, turn: Turn) -> bool:

@@ -53,20 +53,21 @@ def _decide(record: CallRecord, turns: Sequence[Turn], term: Term, logged: list[
     for turn in turns:
         judgement = _in_turn(record, turn, term, logged)
         if judgement is not None and judgement.verdict == "held":
-            is_timed = term.forbidden and record.mode == "spoken"
+            is_timed = term.forbidden and record.has_moments
             return held(f"{judgement.reason} (at {format_moment(turn.start_ms)})") if is_timed else judgement
         doubt = doubt or judgement
     if doubt is not None:
         return doubt
     language, spoken = record.golden.main_language, record.mode == "spoken"
     having = next((text for text in logged if term.found_in(text, language, spoken=spoken) is not None), None)
-    may_be_hidden = spoken and turns and term.pattern is None and (term.forbidden or having or not logged)
+    is_heard = record.is_transcribed_by_linesim and turns
+    may_be_hidden = is_heard and term.pattern is None and (term.forbidden or having or not logged)
     if may_be_hidden and (reason := why_untranscribable(list(term.spellings), language)):
         return not_judged(reason)
     heard = quoted(" ".join(str(turn.text) for turn in turns)) if turns else "nothing"
     if record.golden.pickup == "voicemail":
         heard += " after the beep"
-    if turns and spoken:
+    if is_heard:
         heard += f" (at {format_moment(turns[0].start_ms)}, as linesim heard it)"
     if having is not None:
         return broken(f"the agent logged {quoted(having)}, but the caller heard {heard}")
@@ -79,8 +80,8 @@ def _in_turn(record: CallRecord, turn: Turn, term: Term, logged: list[str]) -> J
     """Return None if the term was not said in this turn."""
     if turn.text is None:
         return UNTRANSCRIBED
-    if record.mode == "written":
-        found = term.found_in(turn.text, record.golden.main_language, spoken=False)
+    if not record.is_transcribed_by_linesim:
+        found = term.found_in(turn.text, record.golden.main_language, spoken=record.mode == "spoken")
         return None if found is None else _said(term, found, turn.text)
     evidence = Evidence(record, turn, term, logged)
     judgement = _weigh(evidence)

@@ -160,14 +160,28 @@ def _waits(record: CallRecord, field: str, name: str) -> list[Measurement]:
     measurements = []
     for said in record.turns_of("caller"):
         wait_ms = getattr(record.reply_to(said), field, None)
+        if record.imported is not None and not (
+            said.takes_floor and record.golden.input[said.step - 1].reply
+        ):
+            continue
         if wait_ms is not None:
             template = f"the {name} to step {said.step} took {{}}"
             measurements.append(
                 measure_interval(record, said.step, said.end_ms, said.end_ms + wait_ms, template)
             )
+        elif record.imported is not None:
+            measurements.append(_untimed_wait(said, record.imported.unanswered_ms.get(said.step), name))
         elif said.is_timed and _was_owed(record, said):
             measurements.append(Measurement(said.step, None, f"step {said.step} got no {name} to time"))
     return measurements
+
+
+def _untimed_wait(said: Turn, unanswered_ms: int | None, name: str) -> Measurement:
+    """A real caller does not wait for ever, so how long they waited in vain is the least that the reply took."""
+    if unanswered_ms is None:
+        return Measurement(said.step, None, f"nothing shows when the {name} to step {said.step} began")
+    description = f"step {said.step} got no {name} in {unanswered_ms} ms"
+    return Measurement(said.step, unanswered_ms, description, at_ms=said.end_ms)
 
 
 def _was_owed(record: CallRecord, said: Turn) -> bool:

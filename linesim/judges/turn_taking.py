@@ -11,12 +11,15 @@ from linesim.formatting import format_moment
 from linesim.judges.checks import quoted, rule
 from linesim.judges.timing import Measurement, check_count, check_worst, measure_interval
 from linesim.judges.unplayed import is_at_the_end, is_disturbed, unplayed_text
+from linesim.language.dialogue_acts import read_reply
+from linesim.language.fillers import announces_wait, invites_caller
 from linesim.record.call import CallRecord, Check, Turn
 
 DEFAULT_YIELD_MS = 2000
 _STOP_WITHIN_MS = 1000
 _DEFAULT_TALK_OVER_MS = 100  # It applies to a golden with a [pause], which is there to test this.
 _COLLISION_MS = 500  # So soon, the agent cannot have known that the caller had begun.
+_REPROMPT_MS = 5000  # An agent that speaks again after so long has most likely waited for the caller.
 _DOUBTFUL_PAUSE_MS, _QUICKEST_REPLY_MS = 400, 250
 
 _LIVEKIT_WARM_UP_MS = 3000
@@ -32,14 +35,20 @@ _MS_PER_LETTER = 65
 @rule("yield_ms", needs={"audio", "transcript"})
 def yields(record: CallRecord) -> Iterator[Check]:
     turns = [turn for turn in record.turns_of("caller") if turn.kind == "interrupt"]
-    yield from check_worst(record, "yield_ms", [_yield(record, turn) for turn in turns], DEFAULT_YIELD_MS)
-    yield from check_worst(record, "after_yield_ms", [_after_yield(turn) for turn in turns])
+    yield from check_worst(
+        record, "yield_ms", _occasions(record, [_yield(record, turn) for turn in turns]), DEFAULT_YIELD_MS
+    )
+    yield from check_worst(
+        record, "after_yield_ms", _occasions(record, [_after_yield(turn) for turn in turns])
+    )
 
 
 @rule("false_stops", needs={"audio", "transcript"})
 def false_stops(record: CallRecord) -> Iterator[Check]:
     turns = [turn for turn in record.turns_of("caller") if turn.over_agent and not turn.takes_floor]
-    return check_count(record, "false_stops", [_false_stop(record, turn) for turn in turns])
+    return check_count(
+        record, "false_stops", _occasions(record, [_false_stop(record, turn) for turn in turns])
+    )
 
 
 @rule("aside_replies", needs={"audio", "transcript"})
@@ -60,7 +69,7 @@ def aside_replies(record: CallRecord) -> Iterator[Check]:
 def talk_over(record: CallRecord) -> Iterator[Check]:
     turns = [turn for turn in record.turns_of("caller") if turn.is_speech and not turn.over_agent]
     pauses = any(step.has_pause for step in record.golden.input)
-    measurements = [_talk_over(record, turn) for turn in turns]
+    measurements = _occasions(record, [_talk_over(record, turn) for turn in turns])
     return check_worst(record, "talk_over_ms", measurements, _DEFAULT_TALK_OVER_MS if pauses else None)
 
 
@@ -92,6 +101,11 @@ def clipped(record: CallRecord) -> Iterator[Check]:
     measurements = [_clipping(record, turns[-1])] if turns and record.ended_by == "agent" else []
     default = _DEFAULT_CLIPPED_MS if record.golden.expect.ended_by else None
     return check_worst(record, "clipped_ms", measurements, default)
+
+
+def _occasions(record: CallRecord, measurements: list[Measurement]) -> list[Measurement]:
+    """A script's step that measures nothing is a mistake to mend. A real caller's turn owes us no measurement."""
+    return [each for each in measurements if record.imported is None or each.value is not None]
 
 
 def _yield(record: CallRecord, turn: Turn) -> Measurement:
@@ -167,12 +181,27 @@ def _silences(record: CallRecord, turn: Turn) -> Iterator[Measurement]:
     spans = [span for span in audible if turn.start_ms <= span.start_ms < turn.end_ms]
     # After a question it is the caller's turn, however slow we are to take it.
     asked = {phrase.end_ms for phrase in turn.phrases or [] if (phrase.text or "").rstrip().endswith("?")}
+    asked |= _waits_for_caller(record, turn) if record.imported is not None else set()
     for before, after in pairwise(spans):
         if before.end_ms not in asked and not is_disturbed(record, before.end_ms):
             template = f"the agent was silent for {{}} inside {_describe_turn(turn)}"
             yield measure_interval(record, turn.step, before.end_ms, after.start_ms, template)
     if not is_disturbed(record, turn.end_ms) and (missing := unplayed_text(record, turn)):
         yield Measurement(turn.step, None, _describe_break(record, turn, missing), is_fault=True)
+
+
+def _waits_for_caller(record: CallRecord, turn: Turn) -> set[int]:
+    """Return the ends of the phrases after which a real caller, and not the agent, may have left the silence."""
+    return {
+        before.end_ms
+        for before, after in pairwise(turn.phrases or [])
+        if not announces_wait(before.text or "")
+        and (
+            invites_caller(before.text or "")
+            or read_reply(after.text or "").asks_if_there
+            or after.start_ms - before.end_ms >= _REPROMPT_MS
+        )
+    }
 
 
 def _describe_break(record: CallRecord, turn: Turn, missing: str) -> str:

@@ -106,7 +106,9 @@ def _never_says(scope: Scope, term: Term) -> Judgement:
     record, turns = scope.record, scope.replies(greeting=True)
     spoken = record.mode == "spoken"
     try:
-        for event in scope.events("said") or []:
+        # An imported transcript is the log's own words, and its turns say when each was said.
+        is_the_log = record.imported is not None and not record.is_transcribed_by_linesim
+        for event in [] if is_the_log else scope.events("said") or []:
             if term.found_in(event.text or "", record.golden.main_language, spoken=spoken) is not None:
                 return broken(f"the agent logged {term}: {quoted(event.text or '')}")
     except PatternTimeout as error:
@@ -125,7 +127,7 @@ def _never_says(scope: Scope, term: Term) -> Judgement:
 
 def _silent(scope: Scope) -> Judgement:
     if turns := _replies(scope):
-        when = f" (at {format_moment(turns[0].start_ms)})" if scope.record.mode == "spoken" else ""
+        when = f" (at {format_moment(turns[0].start_ms)})" if scope.record.has_moments else ""
         return broken(f"the agent said {quoted(' '.join(turn.text or '...' for turn in turns))}{when}")
     return held("the agent stayed silent")
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, field_serializer, f
 from linesim.audio.detector import Span
 from linesim.line.measurement import LineRecord
 from linesim.record.findings import Finding
+from linesim.record.imported import ImportSource
 from linesim.record.log import AgentLog
 from linesim.record.migration import migrate_check, migrate_stop
 from linesim.scenarios.expect import STORED
@@ -317,6 +318,8 @@ class CallSummary(StoredModel):
     variant: str | None = None
     """The variant that the caller said in place of a step's own words."""
     transport: str | None = None
+    imported: ImportSource | None = None
+    """It is set for a real call, which linesim did not place."""
     voice: str | None = None
     caller_voice: str | None = None
     """The caller's voice as the run's matrix has it. It is None unless the run names several."""
@@ -357,6 +360,16 @@ class CallSummary(StoredModel):
         if self.stopped is not None:
             return self.stopped.cause != "not_placed"
         return bool(self.turns) or self.verdict != "skipped"
+
+    @property
+    def is_transcribed_by_linesim(self) -> bool:
+        """It is False if the agent's words were written, or are those of an imported transcript."""
+        return self.mode == "spoken" and (self.imported is None or self.imported.audio == "stereo")
+
+    @property
+    def has_moments(self) -> bool:
+        """Whether a turn's start is a moment of the call that can be shown."""
+        return self.mode == "spoken" and (self.imported is None or self.imported.has_moments)
 
     def turn(self, speaker: Party, step: int) -> Turn | None:
         return next((turn for turn in self.turns if turn.speaker == speaker and turn.step == step), None)

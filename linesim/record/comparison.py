@@ -19,6 +19,8 @@ class MeasureChange(StoredModel):
     """One measure in both runs, and whether the difference stands out from the noise."""
 
     measure: Measure
+    judge: str | None = None
+    """Between two imports, this is the judge whose failure rate it is."""
     before: float
     after: float
     calls_before: int
@@ -39,7 +41,8 @@ class MeasureChange(StoredModel):
         chance = ""
         if self.p is not None and before != after:
             chance = f", p = {self.p:.1g}" if self.p >= 1e-4 else ", p < 0.0001"
-        return f"{_NAMES[self.measure]} {shift} ({self.calls_before} and {self.calls_after} calls{chance})"
+        name = _NAMES[self.measure] + (f" of `{self.judge}`" if self.judge else "")
+        return f"{name} {shift} ({self.calls_before} and {self.calls_after} calls{chance})"
 
 
 class VerdictChange(StoredModel):

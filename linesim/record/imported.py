@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 Channel = Literal["left", "right"]
+_Verdict = Literal["held", "broken", "not_judged", "skipped"]
 
 
 class ImportSource(BaseModel):
@@ -26,7 +27,7 @@ class ImportSource(BaseModel):
     asked: list[str] = []
     """The keys that `--expect` gave. The golden's other expectations are the project's budgets."""
     has_placeholders: bool = False
-    """Whether the platform replaced some of the agent's words with placeholders."""
+    """Whether the transcript has placeholders, such as "[inaudible]", for some of the agent's words."""
     masked_after_judging: bool = False
     """Whether the golden's expectations are those that were judged before card numbers were masked."""
 
@@ -36,19 +37,28 @@ class ImportSource(BaseModel):
         return f"{self.platform}'s transcript" if self.platform else "the transcript"
 
 
-class EarlierImports(BaseModel):
-    """The calls that an import skipped, because earlier runs have judged them by the same expectations."""
+class ImportSummary(BaseModel):
+    """What a run of imported calls was judged by, and the calls that it left out."""
 
-    held: int = 0
-    broken: int = 0
-    not_judged: int = 0
-    skipped: int = 0
-    runs: list[str] = []
+    expectations: str
+    """It is equal for runs that have the same expectations and budgets."""
+    is_changed: bool = False
+    """Whether the run was judged again by other expectations than it was imported with."""
+    earlier: dict[_Verdict, int] = {}
+    """The verdicts of the calls that were skipped because earlier runs have them. They count in the run's verdict."""
+    earlier_runs: list[str] = []
+    """The runs that have those calls. The ones with calls that did not hold come first."""
+    duplicates: int = 0
+    """How many calls were skipped because the same files had them twice."""
+    judged_anew: int = 0
+    """How many of the run's calls an earlier run has too, judged by other expectations or settings."""
+    ignored_files: int = 0
+    notes: list[str] = []
 
-    @property
-    def total(self) -> int:
-        return self.held + self.broken + self.not_judged + self.skipped
-
-    @property
-    def verdicts(self) -> list[Literal["held", "broken", "not_judged", "skipped"]]:
-        return [each for each in ("broken", "not_judged", "held", "skipped") if getattr(self, each)]
+    def add_earlier(self, verdict: _Verdict, run: str) -> None:
+        self.earlier[verdict] = self.earlier.get(verdict, 0) + 1
+        others = [each for each in self.earlier_runs if each != run]
+        if verdict in ("broken", "not_judged"):
+            self.earlier_runs = [run, *others]
+        elif run not in self.earlier_runs:
+            self.earlier_runs.append(run)

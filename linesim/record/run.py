@@ -11,6 +11,7 @@ from linesim.record.blame import Blame
 from linesim.record.call import FORMAT, CallSummary, CaseKey, EarlierVerdict, StoredModel, Verdict
 from linesim.record.callers import CallerResult, CallerTally
 from linesim.record.comparison import Comparison
+from linesim.record.imported import ImportSummary
 from linesim.record.margin import Margin
 from linesim.record.soak import SoakSummary
 from linesim.record.status import NOT_JUDGED, exit_status
@@ -100,6 +101,7 @@ class Run(StoredModel):
     baseline: Comparison | None = None
     blames: list[Blame] = Field(default=[])
     soak: SoakSummary | None = None
+    imports: ImportSummary | None = None
     placed: int | None = None
     """How many calls it has, for a reader that leaves them out."""
     calls: list[CallSummary] = Field(default=[])
@@ -122,6 +124,8 @@ class Run(StoredModel):
             for key, verdicts in by_key.items()
         ]
         verdict = worst(result.verdict for result in self.results) if any(by_key.values()) else "not_judged"
+        if self.imports is not None and self.imports.earlier:
+            verdict = worst([*(result.verdict for result in self.results), *self.imports.earlier])
         self.verdict = "not_judged" if self.interrupted and verdict == "held" else verdict
 
     def compare_callers(self, tally: CallerTally | None = None) -> None:
@@ -131,9 +135,6 @@ class Run(StoredModel):
             for call in self.calls:
                 tally.add(call)
         self.callers = [] if self.kind == "margin" else tally.results(self.voices)
-
-    def calls_of(self, result: CaseResult) -> list[CallSummary]:
-        return [call for call in self.calls if call.case_key == result.case_key]
 
     @property
     def exit_status(self) -> int:

@@ -111,7 +111,7 @@ def comparison_findings(comparison: Comparison) -> Iterator[tuple[str, str, Verd
             advice = _advise_calls(comparison.calls_to_settle)
             yield "", f"So few calls cannot tell that from chance. {advice}", "not_judged"
     if not comparison.changes:
-        yield "nothing", "the runs have no golden in common that both judged", "not_judged"
+        yield "nothing", "the runs have no golden or check in common that both judged", "not_judged"
 
 
 def comparison_lines(comparison: Comparison) -> Iterator[Text]:

@@ -47,6 +47,17 @@ def other_transcripts(turn: Turn) -> dict[str, str]:
     return {name: " ".join(filter(None, texts)) for name, texts in parts.items()}
 
 
+def words_source(call: CallSummary, turn: Turn) -> str | None:
+    """Name the transcript that a turn's words are from. A script's words and written ones need none."""
+    if not turn.text or call.mode == "written" or (turn.speaker == "caller" and call.imported is None):
+        return None
+    return (
+        OWN_RECOGNISER
+        if call.imported is None or call.is_transcribed_by_linesim
+        else call.imported.words_source
+    )
+
+
 def delivery_note(turn: Turn) -> str | None:
     """Say how the caller's turn was spoken, if its usual voice or pace was not understood before dialling."""
     changes = [f"in the voice {turn.voice}"] if turn.voice else []
@@ -62,8 +73,8 @@ def transcript_lines(call: CallSummary) -> Iterator[TranscriptLine]:
             yield TranscriptLine("not said", entry.text, f"{when}{AGENT_LOG}: {UNMATCHED_NOTE}")
             continue
         text = _turn_text(entry) + (" (cut short)" if entry.cut_short else "")
-        source = OWN_RECOGNISER if entry.speaker == "agent" and entry.text else delivery_note(entry)
-        note = ", ".join(filter(None, [format_moment(entry.start_ms), source]))
+        moment = format_moment(entry.start_ms) if call.has_moments else None
+        note = ", ".join(filter(None, [moment, words_source(call, entry) or delivery_note(entry)]))
         yield TranscriptLine(entry.speaker, text, note if call.mode == "spoken" else "")
         if (heard := agent_heard(call, entry)) is not None:
             yield TranscriptLine("heard as", heard or "(nothing)", AGENT_LOG)

@@ -1,6 +1,7 @@
 """Writes JUnit XML. Each golden is a test case that fails exactly when the golden does. A soak is one test case."""
 
 import io
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -9,13 +10,13 @@ from rich.console import Console
 from rich.text import Text
 
 from linesim.record.call import CallSummary, Verdict
-from linesim.record.run import CaseNamer, CaseResult, Run
+from linesim.record.run import CaseNamer, CaseResult, Run, worst
 from linesim.record.soak import SoakSummary
 from linesim.record.summary import RunSummary, VerdictCounts
 from linesim.reports import analyses
 from linesim.reports.callers import caller_findings
 from linesim.reports.conversation import transcript_lines
-from linesim.reports.overview import omitted_calls_note
+from linesim.reports.overview import earlier_imports_note, omitted_calls_note
 from linesim.reports.soak import render_soak
 from linesim.reports.text import (
     check_title,
@@ -35,6 +36,9 @@ def render_junit(run: Run) -> str:
     counts = VerdictCounts([run.verdict]) if run.soak else RunSummary.from_run(run).results
     if run.baseline is not None:
         counts[run.baseline.verdict] += 1
+    if run.imports is not None and (note := earlier_imports_note(run)):
+        counts[verdict := worst(run.imports.earlier)] += 1
+        cases.append(_test_case("imported before", verdict, note, note, note))
     # A run that was cut short, or that judged nothing, must not read as a pass.
     if run.verdict != "held" and not (counts["broken"] or counts["not_judged"]):
         counts["not_judged"] += 1
@@ -67,9 +71,10 @@ def _test_cases(run: Run) -> Iterator[Element]:
         yield _soak_case(run, run.soak)
     else:
         namer = CaseNamer([result.case_key for result in run.results])
-        yield from (
-            _golden_case(namer(result.case_key), result, run.calls_of(result)) for result in run.results
-        )
+        calls = defaultdict(list)
+        for call in run.calls:
+            calls[call.case_key].append(call)
+        yield from (_golden_case(namer(each.case_key), each, calls[each.case_key]) for each in run.results)
     if baseline := run.baseline:
         details = "\n".join(line.plain for line in analyses.comparison_lines(baseline))
         yield _test_case(

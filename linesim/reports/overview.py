@@ -96,6 +96,7 @@ def run_warnings(run: Run) -> Iterator[str]:
         yield from soak_warnings(run.soak)
     if run.interrupted:
         yield "The run was interrupted. Calls that were cut short or never placed do not count as held."
+    yield from import_notes(run)
     if run.earlier:
         yield f"The run was judged again. Before that it was {verdict_text(run.earlier[-1].verdict)}."
 
@@ -114,6 +115,38 @@ def run_notes(run: Run, summary: RunSummary, *, with_measures: bool = True) -> I
         yield from _skip_notes(run.calls)
 
 
+def latency_note(summary: RunSummary) -> str | None:
+    if not summary.replies:
+        return None
+    timing = summary.timing
+    percentiles = f"p50 {timing.latency_p50_ms} ms, p95 {timing.latency_p95_ms} ms"
+    return f"Latency: {percentiles}, mean {timing.latency_mean_ms} ms, worst {timing.latency_worst_ms} ms."
+
+
+def earlier_imports_note(run: Run) -> str | None:
+    if run.imports is None or not (counts := VerdictCounts(run.imports.earlier)):
+        return None
+    runs = ", ".join(first_items(run.imports.earlier_runs, _MAX_AGENTS, "{} more"))
+    return (
+        f"Skipped {pluralise(counts.total(), 'call')} imported before ({format_counts(counts)}, in {runs}). "
+        "Those verdicts still count. --again imports them anew."
+    )
+
+
+def import_notes(run: Run) -> Iterator[str]:
+    """Yield what an import left out, and why."""
+    if (summary := run.imports) is None:
+        return
+    yield from filter(None, [earlier_imports_note(run), *summary.notes])
+    if summary.judged_anew:
+        calls = pluralise(summary.judged_anew, "call")
+        yield f"Judged {calls} anew, since the expectations or the options differ from the earlier import's."
+    if summary.duplicates:
+        yield f"Skipped {pluralise(summary.duplicates, 'call')} that the files had twice."
+    if summary.ignored_files:
+        yield f"Ignored {pluralise(summary.ignored_files, 'file')} with no recording, transcript or export."
+
+
 def _verdict_reason(run: Run, results: VerdictCounts) -> str:
     if run.soak is not None and run.soak.reason:
         reason = run.soak.reason[0].upper() + run.soak.reason[1:]
@@ -121,7 +154,7 @@ def _verdict_reason(run: Run, results: VerdictCounts) -> str:
         failed = [search.reason for search in run.margins[0].searches if search.verdict != "held"]
         reason = "; ".join([f"The golden {margin_headline(run.margins[0])}", *filter(None, failed)])
     elif total := results.total():
-        noun = "persona" if run.kind == "simulate" else "golden"
+        noun = {"simulate": "persona", "import": "call"}.get(run.kind, "golden")
         is_matrix = run.kind != "margin" and len({result.name for result in run.results}) < total
         subject = f"{total:,} cells in the matrix" if is_matrix else pluralise(total, noun)
         reason = f"{subject}: {format_counts(results)}"
@@ -179,10 +212,7 @@ def _measure_notes(calls: list[CallSummary], summary: RunSummary) -> Iterator[st
             by_line[call.line.label].append(call.line.delivered)
     for label, delivered in by_line.items():
         yield f"Delivered{f' on {label}' if len(by_line) > 1 else ''}: {describe_delivered(delivered)}."
-    if summary.replies:
-        timing = summary.timing
-        percentiles = f"p50 {timing.latency_p50_ms} ms, p95 {timing.latency_p95_ms} ms"
-        yield f"Latency: {percentiles}, mean {timing.latency_mean_ms} ms, worst {timing.latency_worst_ms} ms."
+    yield from filter(None, [latency_note(summary)])
 
 
 def _load_notes(calls: list[CallSummary]) -> Iterator[str]:

@@ -27,7 +27,8 @@ _BLANK = "-"
 def runs_table(runs: Sequence[Run], folders: Sequence[Path]) -> Table:
     table = empty_table(["", *(f"{one_line(run.label)}\n{run.id}" if run.label else run.id for run in runs)])
     summaries = [RunSummary.from_run(run) for run in runs]
-    measures, goldens = _measure_rows(runs, summaries), _golden_rows(runs, summaries)
+    measures = _measure_rows(runs, summaries)
+    goldens = () if runs[0].kind == "import" else _golden_rows(runs, summaries)
     for rows in (_setting_rows(runs), measures, _stage_rows(runs, folders), goldens):
         for name, cells in rows:
             table.add_row(
@@ -61,7 +62,9 @@ def _measure_rows(runs: Sequence[Run], summaries: Sequence[RunSummary]) -> Itera
         yield "not judged", [str(each["not_judged"]) for each in counts]
     yield "latency p50", [_format_ms(summary.timing.latency_p50_ms) for summary in summaries]
     yield "latency p95", [_format_ms(summary.timing.latency_p95_ms) for summary in summaries]
-    if set(rates := [agent_word_error_rate(run.calls) for run in runs]) != {None}:
+    if runs[0].kind != "import" and set(rates := [agent_word_error_rate(run.calls) for run in runs]) != {
+        None
+    }:
         yield "words misheard", [_BLANK if rate is None else f"{rate:.1%}" for rate in rates]
 
 

@@ -56,6 +56,8 @@ def run_status(run: Run) -> str:
 
 def run_subjects(run: Run) -> list[str]:
     """Return a run's mode and its axes. One that has no results yet gives the agents and lines of its setup."""
+    if run.kind == "import":
+        return first_items(run.setup.paths, _MAX_SUBJECTS, "{} more")
     agents = list(dict.fromkeys(result.agent for result in run.results)) or run.setup.agents
     lines = list(dict.fromkeys(result.line for result in run.results)) or run.setup.lines
     is_spoken = run.setup.voice or any(line != "written" for line in lines)

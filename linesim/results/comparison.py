@@ -23,6 +23,7 @@ from linesim.record.call import CallSummary, CaseKey, Verdict
 from linesim.record.comparison import Comparison, Measure, MeasureChange, VerdictChange
 from linesim.record.run import CaseNamer, Run, worst
 from linesim.record.statistics import wilson_interval
+from linesim.results.imports.comparison import compare_imports
 from linesim.runs.callers import voice_label
 
 _SIGNIFICANCE = 0.05 / 3
@@ -54,6 +55,8 @@ class CallOutcome:
 def compare_runs(before: Run, after: Run) -> Comparison:
     for run in (before, after):
         check_comparable(run)
+    if "import" in (before.kind, after.kind):
+        return compare_imports(before, after)
     sides = list(zip((before, after), key_matchers([before, after]), strict=True))
     earlier, later = ([_outcome(call, key) for call in run.calls] for run, key in sides)
     was, now = (_verdicts(run, key) for run, key in sides)

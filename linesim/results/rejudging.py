@@ -14,6 +14,7 @@ from linesim.record.events import judged
 from linesim.record.reader import open_calls, open_run
 from linesim.record.run import Run, worst
 from linesim.record.store import EVENTS, RunStore
+from linesim.results.imports.expectations import Expectations
 from linesim.results.retranscription import transcribe_again
 from linesim.runs.cases import with_defaults
 from linesim.runs.evaluation import open_evaluator
@@ -38,6 +39,8 @@ class Rejudge:
             raise LinesimError(
                 "A margin search cannot be judged again, because each verdict chose its next call. Search again."
             )
+        if paths and run.imports is not None:
+            raise LinesimError("An import has no goldens. Give its new expectations with --expect FILE.")
         self._project = project = _with_judge_settings(project, run, flags)
         self._store, self._records = RunStore(folder, project.secrets), open_calls(folder, run)
         scripted = [record for record in self._records if not _is_api_call(record)]
@@ -54,6 +57,22 @@ class Rejudge:
         """How many of the calls were made with `linesim.call`. These stay unjudged."""
         self.not_replaced = sorted({record.name for record in scripted} - current.keys())
         """The names of the calls that keep their stored expectations."""
+
+    def replace_expectations(self, path: Path) -> None:
+        """Give an import's calls the expectations in this file, and the project's budgets as they are now."""
+        if (summary := self.run.imports) is None:
+            raise LinesimError("--expect is for imported calls. Give this run's goldens with --goldens.")
+        expectations = Expectations.load(self._project, path)
+        if expectations.digest == summary.expectations:
+            return
+        # The calls that other runs have were not judged by these expectations.
+        summary.expectations, summary.is_changed = expectations.digest, True
+        summary.earlier, summary.earlier_runs = {}, []
+        for record in self._judged:
+            assert record.imported is not None
+            record.imported.asked, record.imported.masked_after_judging = expectations.asked, False
+            record.golden = record.golden.model_copy(update={"expect": expectations.expect})
+            self._goldens[record.id] = record.golden
 
     async def transcribe(self, on_note: Callable[[str], None]) -> None:
         """Transcribe the calls again from their recordings. Nothing is stored until they are judged."""

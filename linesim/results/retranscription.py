@@ -11,6 +11,7 @@ from linesim.errors import LinesimError
 from linesim.formatting import pluralise
 from linesim.judges.language import judged_turns
 from linesim.judges.wording import evidence_needed
+from linesim.language.cards import MASK
 from linesim.record.call import CallRecord
 from linesim.runs.languages import lacks_languages
 from linesim.runs.transcription import Transcriber
@@ -31,6 +32,7 @@ async def transcribe_again(
     Without `stt`, the careful recognisers hear the calls that have checks on words. If they cannot be downloaded,
     the stored transcripts stay. A recogniser that the user named must work, and hears every transcribed call.
     """
+    records = [record for record in records if record.is_transcribed_by_linesim]
     await _detect_languages(records, folder, secrets, on_note)
     wanted = [
         record
@@ -116,4 +118,5 @@ async def _transcribe(
 
 def _has_redactions(record: CallRecord) -> bool:
     """The agent may have said the secret aloud, and today's environment may no longer name it."""
-    return REDACTED in record.model_dump_json(include={"turns", "log", "golden", "persona", "transferred_to"})
+    stored = record.model_dump_json(include={"turns", "log", "golden", "persona", "transferred_to"})
+    return REDACTED in stored or MASK in stored

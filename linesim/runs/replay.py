@@ -44,6 +44,10 @@ def replay_arguments(
 
     `lines` are the run's own, if they are known: a record has the name of a noise recording, but not its path.
     """
+    if record.imported is not None:
+        raise LinesimError(
+            "That call was imported. Make it a golden with `linesim runs promote` to place it."
+        )
     if record.source is None:
         raise LinesimError("That call was placed from Python, and no file holds its steps.")
     source = _typed_path(project, project.folder / record.source)

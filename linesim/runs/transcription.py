@@ -32,7 +32,7 @@ from linesim.speech.recognisers import Recognisers
 T = TypeVar("T")
 
 CALLER, AGENT = 0, 1
-_MARGIN_MS = 200
+MARGIN_MS = 200
 
 _MISLED = (
     "linesim found turns by energy, to hold so many calls, and took another sound for the agent's speech"
@@ -159,15 +159,15 @@ def _noted(record: CallRecord, recogniser: transcripts.RecogniserId) -> str:
 
 
 def _agent_audio(recording: Path, phrases: Sequence[Phrase]) -> Audio:
-    return read_channel(recording, AGENT, phrases[0].start_ms - _MARGIN_MS, phrases[-1].end_ms + _MARGIN_MS)
+    return read_channel(recording, AGENT, phrases[0].start_ms - MARGIN_MS, phrases[-1].end_ms + MARGIN_MS)
 
 
 def _as_delivered(recording: Path, turn: Turn, concealed: bool) -> Audio:
     """Return the audio that was sent, with its lost packets concealed as any phone would."""
     lost_ms = [] if concealed else turn.lost_ms or []
-    start_ms = max(turn.start_ms - _MARGIN_MS, 0)
+    start_ms = max(turn.start_ms - MARGIN_MS, 0)
     start_ms += (lost_ms[0] - start_ms) % TICK_MS if lost_ms else 0
-    audio = read_channel(recording, CALLER, start_ms, turn.end_ms + _MARGIN_MS)
+    audio = read_channel(recording, CALLER, start_ms, turn.end_ms + MARGIN_MS)
     concealer = Concealer(audio.rate)
     lost = np.zeros(len(audio.samples) // concealer.frame, np.bool_)
     for at_ms in lost_ms:

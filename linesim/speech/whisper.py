@@ -71,6 +71,10 @@ class WhisperRecogniser:
         self._lock = threading.Lock()
         self._encoded = EncoderCache(self._encode) if may_cache else self._encode
 
+    def for_another_thread(self) -> "WhisperRecogniser":
+        """Return a recogniser that loads the same model again, and so need not wait for this one."""
+        return WhisperRecogniser(self.name, self._folder, self.revision)
+
     def load(self) -> None:
         """Load the model now, for a process that cannot afford the pause during a call."""
         with self._lock:

@@ -13,6 +13,7 @@ from linesim.formatting import pluralise
 from linesim.line.measurement import RequestedLine
 from linesim.record.blame import Blame, DamagedWord
 from linesim.record.call import CallRecord, CallSummary, Check, Turn, UnmatchedHearing
+from linesim.record.imported import ImportSource
 from linesim.record.log import AgentLog
 from linesim.record.redaction import without_secret_fields
 from linesim.reports.analyses import CULPRIT_NAMES, blame_details
@@ -23,6 +24,7 @@ from linesim.reports.conversation import (
     agent_heard,
     delivery_note,
     other_transcripts,
+    words_source,
 )
 from linesim.reports.failures import Failure, call_failures
 from linesim.reports.text import (
@@ -65,7 +67,7 @@ def call_data(call: CallSummary, record: CallSummary, folder: Path, blame: Blame
         "pace": call.pace and f"{call.pace:g}",
         "judges": sorted({check.judge for check in problems}),
         "why": f"{failures[0].check.judge}: {failures[0].check.reason}" if failures else _short_result(call),
-        "facts": list(_call_facts(call, record)),
+        "facts": list(_import_facts(call, call.imported) if call.imported else _call_facts(call, record)),
         "warnings": list(_warnings(call)),
         "failures": [_failure_data(call, failure) for failure in failures],
         "checks": [_check_data(call, check) for check in others],
@@ -83,7 +85,7 @@ def describe_lines(calls: Sequence[CallSummary]) -> list[Data]:
     """Describe what each line of these calls was asked to do, and what it delivered."""
     groups, lines = defaultdict(list), []
     for call in calls:
-        if call.mode == "spoken":
+        if call.mode == "spoken" and call.imported is None:
             groups[call.line.label, _describe_requested(call.line.asked)].append(call.line.delivered)
     for (label, asked), group in groups.items():
         sent = [each for each in group if each.packets]
@@ -113,6 +115,18 @@ def _short_result(call: CallSummary) -> str:
     if call.verdict == "held":
         return f"latency up to {max(call.latencies_ms):,} ms" if call.latencies_ms else "held"
     return next((check.reason for check in call.checks if check.verdict == call.verdict), "nothing judged it")
+
+
+def _import_facts(call: CallSummary, source: ImportSource) -> Iterator[str]:
+    yield f"imported from {source.file}"
+    if source.audio == "mono":
+        yield "a mono recording, so both waveforms have both voices"
+    if source.caller_channel:
+        yield f"the caller was on the {source.caller_channel} channel"
+    if call.ended_by:
+        yield f"ended by the {call.ended_by}"
+    if call.transferred_to:
+        yield f"transferred to {call.transferred_to}"
 
 
 def _call_facts(call: CallSummary, record: CallSummary) -> Iterator[str]:
@@ -186,7 +200,6 @@ def _turn_data(call: CallSummary, turn: Turn, damaged: Sequence[DamagedWord]) ->
         versions.append({"name": name, "source": source, "text": _shown(text), "wrong": sorted(wrong)})
         if source == AGENT_LOG:
             missed = sorted(lost)
-    is_transcript = call.mode == "spoken" and turn.speaker == "agent" and bool(said)
     hits = [
         {"word": word.word, "packets": len(word.lost_ms), "start_ms": word.start_ms}
         for word in damaged
@@ -199,7 +212,7 @@ def _turn_data(call: CallSummary, turn: Turn, damaged: Sequence[DamagedWord]) ->
         "end_ms": turn.end_ms,
         "latency_ms": turn.latency_ms,
         "text": said or _placeholder(turn),
-        "source": OWN_RECOGNISER if is_transcript else None,
+        "source": words_source(call, turn),
         "missed": missed,
         "versions": versions,
         "facts": list(_turn_facts(turn)),
