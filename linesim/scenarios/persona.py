@@ -77,6 +77,8 @@ class Persona(FileModel):
     expect: Expect = Expect()
     accepts_when: Text | None = None
     declines_when: Text | None = None
+    draft: bool = False
+    """A draft is not yet confirmed, and so is skipped."""
     unsupported_checks: list[UnsupportedCheck] = Field(default=[])
 
     @property
@@ -106,7 +108,7 @@ class Persona(FileModel):
         expect = self.expect.model_copy(update={"rubric": rubrics})
         steps = steps or [Step(say=self.goal)]
         golden = Golden(name=self.name, input=steps, expect=expect, facts=plain.facts, language=self.language)
-        shared = ("caller_id", "parameters", "unsupported_checks")
+        shared = ("caller_id", "parameters", "draft", "unsupported_checks")
         return golden.model_copy(update={key: getattr(self, key) for key in shared if getattr(self, key)})
 
 
