@@ -203,9 +203,9 @@ class ScriptedCaller:
             expects_words = step.expect.has_words or (is_last and self._golden.expect.has_words)
             if step.silence or not step.reply:
                 timeout_ms = 0
-            elif not (step.interrupt and expects_words):
+            elif not (step.action == "interrupt" and expects_words):
                 timeout_ms = _OPTIONAL_REPLY_MS
-            if step.silence or step.interrupt:
+            if step.silence or step.action == "interrupt":
                 timeout_ms, since_ms = timeout_ms + since_ms - turn.start_ms, turn.start_ms
         over = turn is not None and turn.kind == "interrupt"
         return ListenWindow(since_ms, max(timeout_ms, wait_ms), max(gap_ms, wait_ms), over)
