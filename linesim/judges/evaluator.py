@@ -50,7 +50,7 @@ from linesim.userfiles.functions import UserFunction
 _NEED_LONG_REPLY = ("yield_ms", "after_yield_ms", "false_stops")
 _SHOW_GOAL = (
     *("says", "says_any", "regex", "tools", "tools_in_order"),
-    *("outcome", "retrieval", "transferred_to", "python"),
+    *("outcome", "verify", "retrieval", "transferred_to", "python"),
 )
 _RUN_UNASKED = ("completed", "heard", "intelligible", "conduct", "progress", *FAULT_KINDS)
 _PLUGIN_TIMEOUT_S = 300

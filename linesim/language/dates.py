@@ -61,6 +61,15 @@ _AFTER_A_DAY = word_set("at in for and or if")
 _ALSO_VERBS = {"may", "march", "mar"}
 
 
+def month_name(month: int, language: str) -> str:
+    return _NAMES[language].split()[month - 1].partition(",")[0]
+
+
+def month_number(name: str) -> int | None:
+    """Return the number of a month from its name in any language, or from its English abbreviation."""
+    return _MONTHS.get(name.lower())
+
+
 def read_date(passage: Passage, at: int) -> ParsedValue | None:
     token = passage[at]
     if token.is_number:

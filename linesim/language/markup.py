@@ -10,7 +10,8 @@ MAX_MARK_LENGTH = 100
 
 _OPENING = r"\[\s{0,9}(spell|digits)(?![\w-]):?"
 _MARK = re.compile(rf"(?<!\\){_OPENING}([^\[\]]*)(\]?)", re.IGNORECASE)
-_ESCAPE = re.compile(rf"\\(?={_OPENING})", re.IGNORECASE)
+_ANY_OPENING = rf"{_OPENING}|\[\s*pause"
+_ESCAPE = re.compile(rf"\\(?={_ANY_OPENING})", re.IGNORECASE)
 _DIGITS = re.compile(r"[\d\s()+*#./-]*")
 _EXAMPLES = {"spell": "[spell Reyes]", "digits": "[digits 4111]"}
 
@@ -25,7 +26,7 @@ def validate_marks(text: str) -> str:
 
 def escape_marks(text: str) -> str:
     """Put a backslash before whatever looks like a mark, so that it stays text."""
-    return re.sub(rf"(?i)(?={_OPENING})", r"\\", text)
+    return re.sub(rf"(?i)(?={_ANY_OPENING})", r"\\", text)
 
 
 def plain_text(text: str) -> str:

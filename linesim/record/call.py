@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, field_serializer, f
 
 from linesim.audio.detector import Span
 from linesim.line.measurement import LineRecord
+from linesim.record.data import DataRecord
 from linesim.record.findings import Finding
 from linesim.record.imported import ImportSource
 from linesim.record.log import AgentLog
@@ -255,6 +256,7 @@ class Timing(StoredModel):
 
 StopCause = Literal[
     "not_placed",
+    "setup",
     "unreachable",
     "no_media",
     "silent",
@@ -409,6 +411,8 @@ class CallRecord(CallSummary):
     """The project's budgets and language are filled in, so that the record can be judged by itself."""
     persona: dict[str, Any] | None = None
     """It is set for an improvised call, whose golden is what the persona said."""
+    test_data: DataRecord | None = None
+    """It is set if the golden or the persona has tags, a data file or hooks."""
     out_of_turns: bool = False
     """Whether the persona hung up because it had taken all the turns that it may."""
     source: str | None = None

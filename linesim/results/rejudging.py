@@ -10,17 +10,20 @@ from linesim.config.secrets import REDACTED
 from linesim.errors import LinesimError, suggest_name
 from linesim.judges.completion import fail_refused_call
 from linesim.record.call import CallRecord, EarlierVerdict
+from linesim.record.data import DataRecord, Verification
 from linesim.record.events import judged
 from linesim.record.reader import open_calls, open_run
+from linesim.record.redaction import without_secret_fields
 from linesim.record.run import Run, worst
 from linesim.record.store import EVENTS, RunStore
 from linesim.results.imports.expectations import Expectations
 from linesim.results.retranscription import transcribe_again
 from linesim.runs.cases import with_defaults
+from linesim.runs.data.cases import filled_as_recorded, has_same_steps
 from linesim.runs.evaluation import open_evaluator
 from linesim.runs.modes.soak.verdict import recount
 from linesim.runs.settings import stored_settings, with_settings
-from linesim.scenarios.expect import Budgets
+from linesim.scenarios.filling import template_of
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import load_goldens
 
@@ -46,8 +49,7 @@ class Rejudge:
         scripted = [record for record in self._records if not _is_api_call(record)]
         current = _load_current_goldens(paths, scripted) if paths else {}
         self._goldens = {
-            record.id: _golden_for(record, current.get(record.name), project.config.budgets)
-            for record in scripted
+            record.id: _golden_for(record, current.get(record.name), project) for record in scripted
         }
         self._stt: str | None = flags.get("stt")
         self._judged = [record for record in scripted if record.was_placed]
@@ -149,20 +151,30 @@ def _load_current_goldens(paths: Sequence[Path], records: Sequence[CallRecord]) 
     return goldens
 
 
-def _golden_for(record: CallRecord, current: Golden | None, budgets: Budgets) -> Golden:
-    """Return the golden to judge the call by. Raise `LinesimError` if the current one has other steps."""
-    stored = record.golden
+def _golden_for(record: CallRecord, current: Golden | None, project: Project) -> Golden:
+    """Return the golden to judge the call by, and give the record what its `verify` hooks now expect.
+
+    Raise `LinesimError` if the current golden has other steps.
+    """
+    stored, budgets = record.golden, project.config.budgets
     if current is None or record.persona is not None:
+        return stored
+    if record.stopped is not None and record.stopped.cause == "setup":  # Its tags were never filled in.
+        return stored
+    verifications: list[Verification] = []
+    if record.test_data is not None or record.was_placed:
+        current, verifications = filled_as_recorded(current, record)
+    elif template_of(current) is not None:
         return stored
     current = current if stored.audio else current.as_recorded()
     current = with_defaults(current, budgets if record.mode == "spoken" else None, stored.main_language)
     golden = dict(current.variants()).get(record.variant)
-    if golden is None or _script(golden) != _script(stored):
+    if golden is None or not has_same_steps(golden, stored, project):
         raise LinesimError(f'The steps of "{record.name}" have changed since the run. Run it again instead.')
     if not record.was_placed and (golden.draft, golden.spoken_only) != (stored.draft, stored.spoken_only):
         raise LinesimError(f'The run placed no call for "{record.name}". Run it again instead.')
+    if record.test_data is not None or verifications:
+        record.test_data = record.test_data or DataRecord(today=record.started.date())
+        record.test_data.verifications = verifications
+        golden = golden.model_copy(update={"vars": stored.vars | without_secret_fields(golden.vars)})
     return golden
-
-
-def _script(golden: Golden) -> object:
-    return golden.history, [(step.action, step.text) for step in golden.input]

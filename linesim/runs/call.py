@@ -70,7 +70,7 @@ class Call:
         self.recording = Path()
         self.hang_up_requested = asyncio.Event()
         self._hang_up_reason = "the call was hung up by hand"
-        self._interrupted, self._on_event = interrupted, on_event
+        self.interrupted, self._on_event = interrupted, on_event
 
     def hang_up(self, reason: str) -> None:
         self._hang_up_reason = reason
@@ -86,7 +86,7 @@ class Call:
     async def unless_interrupted(self, work: Coroutine[Any, Any, T]) -> T:
         """Await the work, or cancel it and raise `Interrupted` if the user ends the call or the run first."""
         with contextlib.suppress(EventSet):
-            return await unless_set([self._interrupted, self.hang_up_requested], work)
+            return await unless_set([self.interrupted, self.hang_up_requested], work)
         is_only_this_call = self.hang_up_requested.is_set()
         raise Interrupted(self._hang_up_reason if is_only_this_call else "the run was interrupted")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from linesim.caller.conversation import SpeechAdjustment
 from linesim.caller.script import Script
@@ -17,6 +17,7 @@ from linesim.line.conditions import Line
 from linesim.line.renderer import LinePlan
 from linesim.line.seeding import SeededRandom
 from linesim.record.call import CaseKey
+from linesim.record.data import DataRecord
 from linesim.runs.agents import Agent, TextTarget, find_text_agent
 from linesim.runs.call_data import call_data_obstacle
 from linesim.runs.callers import CallerProfile
@@ -25,6 +26,7 @@ from linesim.runs.plan import TEXT_LINE, Notice, RunPlan
 from linesim.runs.providers import provider_agents
 from linesim.runs.speech_check import SpeechChecker
 from linesim.scenarios.expect import Budgets
+from linesim.scenarios.filling import Template, template_of
 from linesim.scenarios.golden import Golden, ReplayedCall, Step
 from linesim.scenarios.load import LoadedGolden
 from linesim.speech.engines import VoiceSource, release_model
@@ -41,6 +43,7 @@ class SpokenSetup:
     script: Script
     synthesiser: StepSynthesiser
     caller: CallerProfile = field(default_factory=CallerProfile)
+    checker: SpeechChecker | None = None
 
     def obstacle(self, golden: Golden) -> str | None:
         if golden.pickup != "hello" and not self.agent.calls_us:
@@ -56,6 +59,7 @@ class TextSetup:
     variant: str | None = None
     audio: dict[int, Path] = field(default_factory=dict)
     """The recording of each step that has one, for an agent that takes audio."""
+    variant_number: int = 0
 
     def obstacle(self, golden: Golden) -> str | None:
         steps = [step for step in golden.input if not step.is_audio_only]
@@ -79,6 +83,14 @@ class Case:
     persona: PersonaConfig | None = None
     exceeded_limit: str | None = None
     """Why the run may place no more calls, if that was so when this one's turn came."""
+    test_data: DataRecord | None = None
+    """The date and the unique values that it has been given. Without them, it gets its own as it is dialled."""
+    filled_from: Template[Any] | None = None
+
+    @property
+    def template(self) -> Template[Any] | None:
+        """The golden or the persona as it is written, if it is filled in for each call."""
+        return self.filled_from or template_of(self.golden if self.persona is None else self.persona.persona)
 
     @property
     def key(self) -> CaseKey:
@@ -219,11 +231,12 @@ class SpokenPlanner:
         language = golden.main_language if any(step.spoken for step in golden.input) else "en"
         pace = 1 if persona is None else persona.persona.behaviour.pace
         setup = self._setup(golden, agent, self._plan.line_for(loaded, line), language, caller, pace)
+        if persona is None:  # A persona's words are not known yet.
+            setup = replace(setup, checker=self._checker)
         case = Case(
             golden, setup, SeededRandom(), source=project.relative(loaded.document.path), persona=persona
         )
-        checker = self._checker if persona is None else None  # A persona's words are not known yet.
-        return case if case.obstacle else replace(case, setup=_with_audio(setup, loaded, checker))
+        return case if case.obstacle or case.template else replace(case, setup=with_audio(setup, loaded))
 
     def _setup(
         self,
@@ -296,13 +309,13 @@ class TextPlanner:
             loaded.golden.as_recorded() if takes_audio else loaded.golden, None, agent.language
         )
         random, source = SeededRandom(project.config.run.seed), project.relative(loaded.document.path)
-        for variant, golden in whole.variants():
+        for variant_number, (variant, golden) in enumerate(whole.variants()):
             audio = {
                 number: loaded.path_of(step.play).absolute()
                 for number, step in enumerate(golden.input, 1)
                 if step.play and takes_audio
             }
-            yield Case(golden, TextSetup(agent, variant, audio), random, source=source)
+            yield Case(golden, TextSetup(agent, variant, audio, variant_number), random, source=source)
 
 
 def check_size(calls: int) -> None:
@@ -317,8 +330,8 @@ def with_defaults(golden: Golden, budgets: Budgets | None, language: str | None)
     return golden.model_copy(update={"expect": expect, "language": languages})
 
 
-def _with_audio(setup: SpokenSetup, loaded: LoadedGolden, checker: SpeechChecker | None) -> SpokenSetup:
-    golden, synthesiser, first = setup.script.golden, setup.synthesiser, None
+def with_audio(setup: SpokenSetup, loaded: LoadedGolden) -> SpokenSetup:
+    golden, synthesiser, checker, first = setup.script.golden, setup.synthesiser, setup.checker, None
     is_fixed = setup.caller.pace is not None
 
     def synthesise(

@@ -21,7 +21,13 @@ from linesim.runs.callers import CallerAxes, resolve_callers
 from linesim.runs.personas import PersonaConfig, load_persona, simulation_lines
 from linesim.runs.providers import provider_agents
 from linesim.runs.settings import resolve_lines, with_settings
-from linesim.scenarios.load import LoadedGolden, ignored_key_warnings, load_goldens, select_goldens
+from linesim.scenarios.load import (
+    LoadedGolden,
+    ignored_key_warnings,
+    load_goldens,
+    select_goldens,
+    unfilled_tag_warnings,
+)
 
 TEXT_LINE = "written"
 """The label that a call in text has in place of a line's."""
@@ -210,6 +216,7 @@ def plan_run(spec: RunSpec, project: Project, goldens: Sequence[LoadedGolden] = 
         lines = resolve_lines(project, spec.lines, spec.line)
         notes += [persona.describe() for persona in personas]
     notes += ignored_key_warnings(goldens)
+    notes += unfilled_tag_warnings(goldens)
     plan = RunPlan(project, spec, goldens, personas, lines, [Notice("Note", note) for note in notes])
     check_recordings(goldens)
     for persona in personas:

@@ -70,6 +70,10 @@ def replay_arguments(
         arguments += ["--recognise", "100%"]
     if (record.iteration, written.iterations) != (1, 1):
         arguments += ["--iterations", str(record.iteration)]
+    if (data := record.test_data) is not None:
+        arguments += ["--today", data.today.isoformat()]
+        if data.draws:
+            arguments += ["--draws", ",".join(str(draw.index_in_pool) for draw in data.draws.values())]
     return [*arguments, *_repeated_options(spec, spoken=record.mode == "spoken")]
 
 

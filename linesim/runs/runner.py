@@ -25,6 +25,7 @@ from linesim.runs.agents import is_demo, open_agents
 from linesim.runs.call import Call, EventSet, Interrupted, Session, SpokenSession, TextSession, unless_set
 from linesim.runs.call_data import call_data_notices
 from linesim.runs.cases import Case, Planner, SpokenPlanner, TextPlanner, TextSetup
+from linesim.runs.data.run import RunData
 from linesim.runs.evaluation import open_evaluator
 from linesim.runs.minutes import MinuteLimit
 from linesim.runs.plan import Notice, RunPlan
@@ -92,12 +93,13 @@ class Runner:
         """Setting it hangs up every call, and ends the run."""
         self.media: tuple[PhoneProvider, Transcriber] | None = None
         self.minutes = MinuteLimit(plan.project.config.run.max_minutes if plan.spec.voice else None)
-        self._started = contextlib.AsyncExitStack()
+        self._started, self._data = contextlib.AsyncExitStack(), RunData(plan)
         self._live: dict[str, Call] = {}
         self._failure: Exception | None = None
 
     async def __aenter__(self) -> Self:
         self._started.push_async_callback(self.plan.close_models)
+        self._started.callback(self._data.close)
         return self
 
     async def __aexit__(self, *error: Any) -> None:
@@ -138,7 +140,9 @@ class Runner:
         return SpokenPlanner(self.plan, by_name, voices, checker)
 
     async def prepare(self, mode: Mode) -> Workload:
-        self.workload = await self._runtime.run_blocking(lambda: mode.prepare(self.planner))
+        workload = await self._runtime.run_blocking(lambda: mode.prepare(self.planner))
+        cases = await self._runtime.run_blocking(lambda: self._data.prepare(workload.cases))
+        self.workload = replace(workload, cases=cases)
         self._notify(self.plan.agent_notices(self.planner.addresses))
         self._notify([*self.planner.notices, *self.workload.notices])
         placed = (case for case in self.workload.cases if case.skip_reason is None)
@@ -180,6 +184,8 @@ class Runner:
         except StoreError:
             if not (shared and self.store.run_file.exists()):
                 raise
+        if shared:
+            self._data.share(self.store.claim_value)
         run = self.plan.new_run(self.run_id)
         self.writer = (SharedRunWriter if shared else RunWriter)(run, self.store, required)
         self._dialling = asyncio.Semaphore(concurrency)
@@ -226,10 +232,14 @@ class Runner:
         """Conduct one call to its end. Whatever goes wrong in it, it is hung up and its record says why."""
         if self.minutes.is_reached:
             case = replace(case, exceeded_limit=self.minutes.reason)
-        session = self._begin(case)
-        call = session.call
+        async with self._data.around_call(case, self._begin) as session:
+            await self._conduct(session)
+        return session
+
+    async def _conduct(self, session: Session) -> None:
+        call, case = session.call, session.call.case
         persona = None if case.persona is None else case.persona.begin_call(session.on_utterance)
-        if case.obstacle is None:
+        if case.obstacle is None and call.record.stopped is None:
             self._live[call.record.id] = call
             try:
                 with self.minutes.counting(call.hang_up):
@@ -240,7 +250,6 @@ class Runner:
             self._note_recording(call)
         if case.persona and persona:
             case.persona.end_call(persona, call.record)
-        return session
 
     async def conclude(
         self,
@@ -326,7 +335,8 @@ class Runner:
         await self.evaluator.judge(session.call.record, session.call.recording)
 
     def _save(self, record: CallRecord, position: int | None) -> CallRecord:
-        stored = self.writer.save_call(record, position)
+        with self._data.storing(record):
+            stored = self.writer.save_call(record, position)
         self.emit(events.judged(stored))
         self._on_call(stored)
         return stored

@@ -18,6 +18,7 @@ from pydantic import (
 from linesim.language.markup import plain_text, validate_marks
 from linesim.scenarios.call_data import CallerId, Parameters
 from linesim.scenarios.expect import STORED, Assertion, Expect, ReplyExpect, Terms, Words
+from linesim.scenarios.hooks import DataFile, Hook, Scenario, Setup, Verifications
 from linesim.userfiles.validation import (
     FileModel,
     Lowercase,
@@ -34,7 +35,7 @@ Action = Literal["say", "play", "interrupt", "backchannel", "cough", "aside", "d
 MAX_STEPS = 200
 MAX_AFTER_MS = 60_000
 _MAX_REPEATS = 5
-_PAUSE = re.compile(r"\s*\[\s*pause\s*([^\]]*)\]\s*", re.IGNORECASE)
+_PAUSE = re.compile(r"\s*(?<!\\)\[\s*pause\s*([^\]]*)\]\s*", re.IGNORECASE)
 _DEFAULT_PAUSE_MS, _LONGEST_PAUSE_MS = 500, 10_000
 _DEFAULT_AFTER_MS = 1000
 _ACTIONS_BY_OPTION = {
@@ -70,7 +71,9 @@ def _validate_pauses(text: str) -> str:
     return text
 
 
-def _validate_dtmf(text: str) -> str:
+def _validate_dtmf(text: str, info: ValidationInfo) -> str:
+    if info.context == STORED:  # A secret, such as a PIN, is redacted from a stored call.
+        return text
     keys = re.sub(r"[\s-]", "", text.upper())
     if not re.fullmatch(r"[0-9*#A-D]{1,64}", keys):
         raise ValueError('the keys are 0-9, *, # and A-D, 64 at most. Put them in quotes: "1100#".')
@@ -252,7 +255,7 @@ class UnsupportedCheck(FileModel):
     step: int | None = Field(default=None, ge=1)
 
 
-class Golden(FileModel):
+class Golden(Scenario):
     """A test scenario: the caller's script, and what is expected of the agent."""
 
     other_keys = (("id", "name"),)
@@ -288,7 +291,11 @@ class Golden(FileModel):
     threshold: float | None = Field(default=None, gt=0, le=1)
     """The weighted share of the assertions that must hold, in place of all of them."""
     vars: dict[str, JsonValue] = Field(default={})
-    """They are passed to Python assertions and providers."""
+    """They fill in tags such as {{ name }}, and are passed to hooks, Python assertions and providers."""
+    data: DataFile | None = None
+    setup: Setup | None = None
+    teardown: Hook | None = None
+    verify: Verifications = Field(default=[])
     send_as_chat: bool = False
     """A promptfoo provider gets even a single message as a JSON list, because its prompt was written as one."""
     line: Text | dict[str, JsonValue] | None = None

@@ -15,10 +15,12 @@ from linesim.scenarios.documents import load_documents, referenced_content, refe
 from linesim.scenarios.entry import Entry
 from linesim.scenarios.expect import Expect
 from linesim.scenarios.files import FolderDefaults, golden_files, is_named_defaults, no_goldens_error
+from linesim.scenarios.filling import template_of
 from linesim.scenarios.fixtures import caller_lines
 from linesim.scenarios.golden import Action, Golden, HistoryMessage
 from linesim.scenarios.pipecat_format import load_scenario_file
 from linesim.scenarios.shared_steps import is_list_of_steps, with_shared_steps
+from linesim.scenarios.template_loading import describe_unfilled_tag, read_scenarios
 from linesim.userfiles.loaders import is_reference, resolve_path
 from linesim.userfiles.patterns import search
 from linesim.userfiles.text import FileError
@@ -38,6 +40,7 @@ class LoadedGolden:
     place: KeyPath
     ignored_keys: tuple[str, ...] = ()
     """The file is in another tool's format, and these keys of it were left unused."""
+    is_converted: bool = False
 
     def error(self, place: KeyPath, cause: str) -> FileError:
         return self.document.error((*self.place, *place), cause)
@@ -100,6 +103,14 @@ def defaults_warnings(goldens: Sequence[LoadedGolden]) -> list[str]:
     ]
 
 
+def unfilled_tag_warnings(goldens: Sequence[LoadedGolden]) -> list[str]:
+    """Return a warning for the first golden whose braces stay text, although they may be meant as a tag."""
+    for found in (each for each in goldens if not each.is_converted and template_of(each.golden) is None):
+        if warning := describe_unfilled_tag(found.golden, found.document, found.place):
+            return [warning]
+    return []
+
+
 def select_goldens(
     goldens: list[LoadedGolden], grep: str | None, tags: Sequence[str], most: int | None
 ) -> list[LoadedGolden]:
@@ -149,7 +160,14 @@ def _load_file(path: Path, defaults: Sequence[Document]) -> list[LoadedGolden]:
         own, origins = Origin(document, place), dict[KeyPath, Origin]()
         data = with_folder_defaults(with_shared_steps(data, own, origins), own, defaults, origins)
         document = ComposedDocument.of(document, origins)
-        found.append(LoadedGolden(document.read(Golden, data, place), document, place, ignored_keys))
+        is_converted = scenarios is not None or promptfoo.is_config(own.document.data)
+        # Another tool's templates have been filled in by its own rules, and are not filled in twice.
+        goldens = (
+            [document.read(Golden, data, place)]
+            if is_converted
+            else read_scenarios(Golden, data, document, place)
+        )
+        found += [LoadedGolden(golden, document, place, ignored_keys, is_converted) for golden in goldens]
     return found
 
 

@@ -11,8 +11,10 @@ from linesim.scenarios.call_data import CallerId, Parameters
 from linesim.scenarios.documents import SUFFIXES, load_documents, without_blanks
 from linesim.scenarios.expect import Expect
 from linesim.scenarios.golden import Golden, MarkedWords, Step, UnsupportedCheck
+from linesim.scenarios.hooks import Hook, Scenario, Setup, Verifications
 from linesim.scenarios.pipecat import as_persona
 from linesim.scenarios.pipecat_format import load_scenario_file, scenarios_of
+from linesim.scenarios.template_loading import read_scenarios
 from linesim.userfiles.text import FileError
 from linesim.userfiles.validation import (
     Document,
@@ -54,7 +56,7 @@ class Behaviour(FileModel):
     backchannels: Annotated[float, _word_or_number(_SHARES, parse_share)] = 0
 
 
-class Persona(FileModel):
+class Persona(Scenario):
     """A caller with a goal and no script."""
 
     other_keys = (("behavior", "behaviour"),)
@@ -75,6 +77,10 @@ class Persona(FileModel):
     line: Text | dict[str, JsonValue] | None = None
     behaviour: Behaviour = Behaviour()
     expect: Expect = Expect()
+    vars: dict[str, JsonValue] = Field(default={})
+    setup: Setup | None = None
+    teardown: Hook | None = None
+    verify: Verifications = Field(default=[])
     accepts_when: Text | None = None
     declines_when: Text | None = None
     draft: bool = False
@@ -137,9 +143,8 @@ def load_persona(path: Path, simulation: str = "") -> Persona:
     if len(documents) != 1 or not isinstance(data := documents[0].data, dict):
         raise FileError(path, 1, 'a persona\'s file holds one set of keys, with a "goal".')
     data = without_blanks(data)
-    return documents[0].read(
-        Persona, data if "name" in map(normalise_key, data) else {"name": path.stem, **data}
-    )
+    data = data if "name" in map(normalise_key, data) else {"name": path.stem, **data}
+    return read_scenarios(Persona, data, documents[0])[0]
 
 
 def _load_simulation(document: Document, name: str) -> Persona:

@@ -24,6 +24,8 @@ _ROWS = {
     "wording:never_says": ["not", "not_regex"],
     "actions:tools": ["tools", "tools_in_order", "not_tools"],
     "actions:outcome": ["outcome"],
+    "backend:verify": ["verify"],
+    "backend:teardown": ["teardown"],
     "actions:retrieval": ["retrieval"],
     "language:language": ["language"],
     "repeats:repeats": ["repeats"],

@@ -19,6 +19,7 @@ from linesim.record.run import Run
 from linesim.record.store import call_folder
 from linesim.runs.call import Interrupted
 from linesim.runs.cases import Case, Planner, SpokenSetup, TextPlanner
+from linesim.runs.data.cases import with_recorded_data
 from linesim.runs.modes.blame.diagnosis import Diagnosis, is_explicable
 from linesim.runs.plan import RunPlan
 from linesim.runs.replay import recorded_line
@@ -99,7 +100,7 @@ class RetryRunner:
         raise LinesimError(f'The agent "{self._record.agent}" cannot be called again.')
 
     async def _place(self, case: Case) -> CallRecord:
-        record = await self._runner.place(case)
+        record = await self._runner.place(with_recorded_data(case, self._record, self._runner.plan.project))
         if record is None or self._runner.interrupted.is_set():
             raise Interrupted
         return record

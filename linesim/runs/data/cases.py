@@ -1,0 +1,146 @@
+"""Turns a planned case into one with a call's own values, and fills in a golden again as a stored call had it."""
+
+from dataclasses import replace
+from typing import Any
+
+from pydantic import JsonValue
+
+from linesim.config.project import Project
+from linesim.config.secrets import REDACTED
+from linesim.errors import LinesimError
+from linesim.record.call import CallRecord
+from linesim.record.data import Verification
+from linesim.record.redaction import secrets_in
+from linesim.runs.cases import Case, SpokenSetup, with_audio, with_defaults
+from linesim.scenarios.expect import Budgets
+from linesim.scenarios.expressions import Variables, escape_tags
+from linesim.scenarios.filling import PLACEHOLDER, Template, map_texts, template_of, with_template
+from linesim.scenarios.golden import Golden, Step
+from linesim.scenarios.load import LoadedGolden, load_goldens
+from linesim.scenarios.persona import Persona, load_persona
+from linesim.scenarios.unique import Pool
+
+
+def filled_case(case: Case, filled: Golden | Persona, budgets: Budgets) -> Case:
+    """Return the case with the golden or the persona that its template gave. Its speech is not yet synthesised."""
+    setup, persona, golden = case.setup, case.persona, filled
+    if isinstance(golden, Persona):
+        assert persona is not None
+        persona = replace(persona, persona=golden.model_copy(update={"vars": {}}))
+        golden = persona.loaded.golden.model_copy(update={"vars": golden.vars})
+    language = next(iter(case.golden.language), None)
+    if isinstance(setup, SpokenSetup):
+        golden = with_defaults(golden.as_recorded(), budgets, language)
+        setup = replace(setup, script=replace(setup.script, golden=golden))
+    else:
+        whole = with_defaults(
+            golden.as_recorded() if setup.agent.client.takes_audio else golden, None, language
+        )
+        variant, golden = list(whole.variants())[setup.variant_number]
+        setup = replace(setup, variant=variant)
+    return replace(case, golden=golden, setup=setup, persona=persona, filled_from=case.template)
+
+
+def with_speech(case: Case) -> tuple[Case, list[str]]:
+    """Synthesise a filled case's lines, and return it with a note on each that may not be understood. This blocks."""
+    setup, template = case.setup, case.template
+    assert isinstance(setup, SpokenSetup) and template is not None
+    notices = setup.checker.notices if setup.checker else []
+    before = len(notices)
+    setup = with_audio(setup, LoadedGolden(case.golden, template.document, template.place))
+    return replace(case, setup=setup), [notice.text for notice in notices[before:]]
+
+
+def synthesise_known_lines(case: Case) -> None:
+    """Put the lines that do not wait for `setup` into the caches, so that little is left to do among live calls."""
+    if isinstance(setup := case.setup, SpokenSetup):
+        steps = [
+            Step(silence=100) if PLACEHOLDER in each.model_dump_json() else each for each in case.golden.input
+        ]
+        answers = [each for each in case.golden.when if PLACEHOLDER not in each.say]
+        golden = case.golden.model_copy(update={"input": steps, "when": answers})
+        with_speech(replace(case, setup=replace(setup, script=replace(setup.script, golden=golden))))
+
+
+def expected_verifications(template: Template[Any], variables: Variables) -> list[Verification]:
+    return [
+        Verification(hook=hook.label, question=hook.question, expected=expected)
+        for hook, expected in zip(template.hooks.verify, template.expected_answers(variables), strict=True)
+    ]
+
+
+def filled_as_recorded(golden: Golden, record: CallRecord) -> tuple[Golden, list[Verification]]:
+    """Fill in a golden with the date and the values that a stored call had, and give it that call's answers."""
+    if (template := template_of(golden)) is None:
+        return golden, []
+    data, again = record.test_data, f'"{record.name}" cannot be filled in as it was for that call'
+
+    def stored_value(key: str, pool: Pool) -> JsonValue:
+        if data is None or key not in data.draws:
+            raise LinesimError("the call drew no such value.")
+        return data.draws[key].value
+
+    today = data.today if data else record.started.date()
+    variables = template.variables(
+        today, record.golden.main_language, stored_value, data.returned if data else {}
+    )
+    try:
+        filled, verifications = template.fill(variables), expected_verifications(template, variables)
+    except LinesimError as error:
+        raise LinesimError(f"{again}. Run it again instead.\n{error}") from None
+    if REDACTED in filled.model_dump_json(exclude={"vars"}):
+        raise LinesimError(f"{again}, since a secret from its setup was not stored. Run it again instead.")
+    answered = {each.question: each for each in (data.verifications if data else ())}
+    for each in verifications:
+        if (stored := answered.get(each.question)) is not None:
+            each.answer, each.problem = stored.answer, stored.problem
+    return filled, verifications
+
+
+def with_recorded_data(case: Case, record: CallRecord, project: Project) -> Case:
+    """Give a retry the hooks of the call that it repeats, with that call's date and unique values.
+
+    A record holds no hook, since a request may hold secrets. They are read from the scenario's file again.
+    """
+    if record.test_data is None or not record.test_data.has_hooks:
+        return case
+    changed = LinesimError(f'"{record.name}" has changed since the run, so its hooks cannot be run again.')
+    path = project.folder / (record.source or "")
+    if record.persona is None:
+        current = next(
+            (each.golden for each in load_goldens([path]) if each.golden.name == record.name), None
+        )
+        if current is None or (template := template_of(current)) is None:
+            raise changed
+        earlier, _ = filled_as_recorded(current, record)
+        if not any(has_same_steps(each, record.golden, project) for each in _forms(earlier)):
+            raise changed
+    else:
+        if (persona := template_of(load_persona(path))) is None:
+            raise changed
+        if record.test_data.returned:
+            raise LinesimError(
+                "The persona's words depend on what its setup returned, so they cannot be said again."
+            )
+        said = record.golden.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"vars"})
+        data = map_texts(said, lambda leaf: escape_tags(leaf.text))
+        template = Template(Golden, data, persona.vars, persona.hooks, persona.document, persona.place)
+    setup = case.setup
+    if record.variant is not None and not isinstance(setup, SpokenSetup):
+        setup = replace(setup, variant_number=[text for text, _ in earlier.variants()].index(record.variant))
+    return replace(case, golden=with_template(case.golden, template), setup=setup, test_data=record.test_data)
+
+
+def has_same_steps(golden: Golden, stored: Golden, project: Project) -> bool:
+    """The stored golden's secrets are redacted, so they are not compared."""
+
+    def script(each: Golden) -> Any:
+        history = [[message.role, message.content] for message in each.history or ()]
+        return project.secrets.redact_all([history, [[step.action, step.text] for step in each.input]])
+
+    with project.secrets.registered(secrets_in(golden.vars)):
+        return bool(script(golden) == script(stored))
+
+
+def _forms(golden: Golden) -> list[Golden]:
+    return [golden.as_recorded(), *(each for _, each in golden.variants())]

@@ -1,0 +1,157 @@
+"""Reads the data of a golden or a persona. One with tags, a data file or hooks gets a template for each row.
+
+Such a scenario is checked here with stand-ins for the values that only a call has, and filled in again for each call.
+"""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date
+from typing import Any
+
+from pydantic import Field, JsonValue
+
+from linesim.scenarios.data_files import DataRow, read_data_file
+from linesim.scenarios.expressions import (
+    DATE_NAMES,
+    TAG,
+    Expression,
+    TemplateError,
+    parse,
+    plain_name,
+    show_tag,
+    unescape_tags,
+)
+from linesim.scenarios.filling import Leaf, ScenarioT, Template, map_texts, tags_in, with_template
+from linesim.scenarios.golden import Golden
+from linesim.scenarios.hooks import DataFile, Hooks
+from linesim.userfiles.loaders import resolve_path
+from linesim.userfiles.validation import Document, KeyPath, as_list, normalise_key
+
+_HOOK_KEYS = frozenset(Hooks.model_fields)
+_NEARLY_SAME = 0.8
+
+
+class _TemplateKeys(Hooks):
+    """The keys that say how a scenario is filled in."""
+
+    vars: dict[str, JsonValue] = Field(default={})
+    data: DataFile | None = None
+
+
+def read_scenarios(
+    model: type[ScenarioT], data: dict[str, Any], document: Document, place: KeyPath = ()
+) -> list[ScenarioT]:
+    """Return one scenario for each row of the data file, or else one. Raise `FileError` for the first mistake."""
+    own = _TemplateKeys.model_fields.keys() & model.model_fields.keys()
+    rest = {key: value for key, value in data.items() if normalise_key(key) not in own}
+    asked = {key: value for key, value in data.items() if key not in rest}
+    for key in [key for key, value in asked.items() if value in (None, "")]:
+        raise document.error((*place, key), f'"{key}" is empty. Fill it in, or take it out.')
+    keys = document.read(_TemplateKeys, asked, place)
+    if not (keys.data or keys.model_fields_set & _HOOK_KEYS or _has_tags_to_fill(rest, keys.vars)):
+        return [document.read(model, map_texts(data, _unescaped), place)]
+    names: dict[str, str] = {}
+    for name in keys.vars:
+        if (first := names.setdefault(plain_name(name), name)) != name:
+            raise document.error((*place, "vars", name), f'"{first}" and "{name}" are one name. Rename one.')
+    scenarios = []
+    for row in _rows(keys, data, document, place):
+        named = {key: _row_name(value, row) if _is_name(key) else value for key, value in rest.items()}
+        template = Template(model, named, keys.vars, keys, document, place, row)
+        variables = template.variables(date.today(), _language(rest))
+        scenarios.append(with_template(template.fill(variables), template))
+        template.expected_answers(variables)
+        template.check_hooks(variables)
+    return scenarios
+
+
+def describe_unfilled_tag(golden: Golden, document: Document, place: KeyPath) -> str | None:
+    """Describe a tag that was left as text in a golden with no template, if it may have been meant to be filled in."""
+    if not TAG.search(document.source):
+        return None
+    names = set(map(plain_name, [*golden.vars, *DATE_NAMES]))
+    for leaf in _leaves(golden.model_dump(mode="json", by_alias=True, exclude_defaults=True)):
+        for found in TAG.finditer(leaf.text):
+            if leaf.place[0] == "history" or f"\\{found[0]}" in document.source:
+                continue
+            for expression in _expressions([found[1]]):
+                if plain_name(expression.name) in names:
+                    fix = f"To fill it in, write it with spaces: {show_tag(found[1])}"
+                elif leaf.forbids and not (golden.vars and found[1] != found[1].strip()):
+                    continue
+                else:
+                    fix = "To fill it in, give it a value under vars"
+                return str(document.error((*place, *leaf.place), f"{found[0][:80]} stays text. {fix}"))
+    return None
+
+
+def _has_tags_to_fill(data: Mapping[str, Any], variables: Mapping[str, Any]) -> bool:
+    """Braces stay text in a golden that shows no sign of using tags, since they may be what it tests.
+
+    `not: ["{{name}}"]`, with no spaces, checks that the agent does not read out its own template.
+    """
+    names = list(map(plain_name, [*variables, *DATE_NAMES]))
+
+    def is_known(expression: Expression) -> bool:
+        root = plain_name(expression.name.partition(".")[0])
+        is_function = expression.arguments is not None
+        return is_function or bool(difflib.get_close_matches(root, names, 1, _NEARLY_SAME))
+
+    if any(is_known(each) for each in _expressions(tags_in(dict(variables)))):
+        return True
+    for leaf in _leaves(data):
+        is_said = normalise_key(leaf.place[0]) != "history" and not leaf.forbids
+        for source in TAG.findall(leaf.text):
+            if leaf.forbids and source == source.strip():
+                continue
+            if source.strip().lower().startswith(("unique_", "today ", "today+", "today-")):
+                return True
+            if any(is_known(each) or (variables and is_said) for each in _expressions([source])):
+                return True
+    return False
+
+
+def _leaves(data: Mapping[str, Any]) -> list[Leaf]:
+    leaves: list[Leaf] = []
+    map_texts(data, leaves.append)
+    return [leaf for leaf in leaves if leaf.kind != "fixed"]
+
+
+def _expressions(sources: Iterable[str]) -> Iterator[Expression]:
+    for source in sources:
+        try:
+            yield parse(source)
+        except TemplateError:
+            continue
+
+
+def _unescaped(leaf: Leaf) -> str:
+    return leaf.text if leaf.kind in ("pattern", "field pattern") else unescape_tags(leaf.text)
+
+
+def _rows(keys: _TemplateKeys, data: Mapping[str, Any], document: Document, place: KeyPath) -> list[Any]:
+    if keys.data is None:
+        return [None]
+    path = resolve_path(keys.data.file, document.path.parent)
+    if path.suffix.lower() not in (".csv", ".tsv"):
+        raise document.error(
+            (*place, "data"), '"data" should name a .csv or .tsv file. Save the table as CSV.'
+        )
+    if not path.is_file():
+        cause = f"there is no data file at {path}. Paths are relative to the golden's own file."
+        raise document.error((*place, "data"), cause)
+    used = [each.name for each in _expressions(tags_in(dict(data)))]
+    return read_data_file(path, keys.data, used)
+
+
+def _is_name(key: str) -> bool:
+    return normalise_key(key) in ("name", "id")
+
+
+def _row_name(name: Any, row: DataRow | None) -> Any:
+    return name if row is None or isinstance(name, dict | list) else f"{name}/{row.name}"
+
+
+def _language(data: Mapping[str, Any]) -> str:
+    listed = next((as_list(value) for key, value in data.items() if normalise_key(key) == "language"), [])
+    return str(listed[0]) if listed else "en"
