@@ -1,4 +1,4 @@
-"""Lays a golden over the defaults of its folders. Checks add up, tables merge by key, and any other value is replaced."""
+"""Lays a golden over its folders' defaults. Checks add up, tables merge by key, and other values are replaced."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -54,12 +54,12 @@ class FolderDefaults:
 
     def __init__(self, paths: Sequence[Path]) -> None:
         """`paths` are the files and folders that the user named."""
-        self._named = {Path(os.path.abspath(path)) for path in paths}
+        self._named = {_absolute(path) for path in paths}
         self._by_folder: dict[Path, Document | None] = {}
 
     def of(self, file: Path) -> list[Document]:
         """Return them nearest first. Behind a link, those above its target apply as well as those above the link."""
-        ways = dict.fromkeys([Path(os.path.abspath(file)), file.resolve()])
+        ways = dict.fromkeys([_absolute(file), file.resolve()])
         folders = {folder.resolve(): folder for way in ways for folder in self._folders_above(way)}
         for real, folder in folders.items():
             if real not in self._by_folder:
@@ -78,6 +78,11 @@ class FolderDefaults:
             {project} if project else {Path.cwd(), *[each for each in folders if each.name == "goldens"][:1]}
         )
         return folders[: 1 + max(index for index, each in enumerate(folders) if each in tops)]
+
+
+def _absolute(path: Path) -> Path:
+    """Return the path without "..", and with its links as they are."""
+    return Path(os.path.normpath(path.absolute()))
 
 
 def _read_defaults(folder: Path) -> Document | None:
@@ -121,8 +126,7 @@ def _resembles(key: str, known: Iterable[str]) -> bool:
 def _files_in(folder: Path) -> list[Path]:
     """A folder that cannot be listed, such as one high above the goldens, counts as empty."""
     with contextlib.suppress(OSError):
-        names = sorted(name for name in os.listdir(folder) if name.lower().endswith(SUFFIXES))
-        return [folder / name for name in names]
+        return sorted(file for file in folder.iterdir() if file.name.lower().endswith(SUFFIXES))
     return []
 
 
