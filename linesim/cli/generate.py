@@ -41,7 +41,7 @@ def generate(
     if source is not None:
         for name in given(prompt=prompt, tools=tools, llm=llm, out=out, max_requests=max_requests):
             raise LinesimError(
-                f"--{name.replace('_', '-')} does not go with --from, which needs no model and writes beside the golden."
+                f"--{name.replace('_', '-')} does not go with --from, which uses no model and writes beside the golden."
             )
         _from_goldens(source, grep)
     elif prompt is None:
@@ -90,7 +90,8 @@ def _from_prompt(
 
     if llm is None or llm.lower() == "none":
         raise LinesimError(
-            f"--prompt needs a model, which is sent the prompt and the tools. Name one, as in --llm {DEFAULT_JUDGE_MODEL}."
+            "--prompt needs a model, which is sent the prompt and the tools. "
+            f"Name one, as in --llm {DEFAULT_JUDGE_MODEL}."
         )
     project = Project.find()
     secrets, folder = project.secrets, out or project.folder / "goldens" / "drafts"
@@ -104,8 +105,8 @@ def _from_prompt(
     )
     size = len(coverage.prompt.text) + len(json.dumps(list(declared.values())))
     print(
-        f"Sending the prompt and {pluralise(len(declared), 'tool')} ({size:,} characters) to {secrets.redact(model.name)}, "
-        f"in {max_requests} requests at most.",
+        f"Sending the prompt and {pluralise(len(declared), 'tool')} ({size:,} characters) "
+        f"to {secrets.redact(model.name)}, in {max_requests} requests at most.",
         flush=True,
     )
 
@@ -125,7 +126,8 @@ def _from_prompt(
                 print(f"wrote  {write_new(folder / 'coverage.txt', table)}")
         if drafter.input_tokens:
             print(
-                f"{pluralise(drafter.requests, 'request')} took {drafter.input_tokens:,} tokens in and {drafter.output_tokens:,} out."
+                f"{pluralise(drafter.requests, 'request')} took "
+                f"{drafter.input_tokens:,} tokens in and {drafter.output_tokens:,} out."
             )
     if not coverage.drafts:
         raise LinesimError("The model wrote no valid draft. Try a stronger one with --llm.")
