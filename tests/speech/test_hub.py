@@ -20,14 +20,20 @@ try:
 except LinesimError as error:
     sys.exit(str(error))
 """
-VOICE = {".onnx": bytes(6_000_000), ".json": b'{"espeak": {"voice": "en-us"}}'}
+VOICE = {
+    ".onnx": bytes(6_000_000),
+    ".json": b'{"espeak": {"voice": "en-us"}, "model": {"vocab": {}}}',
+    "t.bin": bytes(510 * 256 * 4),
+}
 
 
 class FakeHub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.requests.append(self.path)
         revision = self.path.partition("/resolve/")[2].partition("/")[0]
-        offered = re.search("john|amy|joe", self.path) and (revision == "main" or self.server.has_history)
+        offered = re.search("john|amy|joe|Kokoro.*(onnx|json|af_heart.bin)$", self.path) and (
+            revision == "main" or self.server.has_history
+        )
         body = VOICE[self.path[-5:]] if offered else b""
         self.send_response(self.server.status or (200 if body else 404))
         self.send_header("Content-Length", len(body))
@@ -119,3 +125,12 @@ def test_a_hub_out_of_reach_is_one_line(tmp_path):
 def test_a_cache_that_cannot_be_written_is_named(hub, tmp_path):
     (tmp_path / "file").touch()
     assert "Set HF_HOME" in try_open("open_voice()", hub.server_port, tmp_path / "file").stderr
+
+
+def test_kokoro_comes_from_its_pinned_revision_and_a_voice_that_the_hub_lacks_names_the_way_out(
+    hub, tmp_path
+):
+    call = "print(open_voice(name='af_heart').revision) or open_voice(name='af_sky')"
+    result = try_open(call, hub.server_port, tmp_path, LINESIM_KOKORO="")
+    assert result.stdout == "onnx-community/Kokoro-82M-v1.0-ONNX@1939ad2a8e416c0acfeecc08a694d14ef25f2231\n"
+    assert "set LINESIM_KOKORO to a folder that has voices/af_sky.bin" in result.stderr
