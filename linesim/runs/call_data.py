@@ -43,6 +43,10 @@ def call_data_obstacle(agent: Agent | TextTarget, golden: Golden) -> str | None:
     return None
 
 
+def _uses_default_name(agent: Agent) -> bool:
+    return "caller_id" not in agent.transport.carries and agent.target.settings.caller_id_parameter is None
+
+
 def call_data_notices(calls: Iterable[tuple[Agent | TextTarget, Golden]]) -> Iterator[Notice]:
     """Say which goldens will not be called, and where a caller id travels under a name that the user did not choose."""
     unsent: dict[tuple[str, str], dict[str, None]] = {}
@@ -54,9 +58,8 @@ def call_data_notices(calls: Iterable[tuple[Agent | TextTarget, Golden]]) -> Ite
         checked.add((agent.name, golden.name))
         if (obstacle := call_data_obstacle(agent, golden)) is not None:
             unsent.setdefault((agent.name, obstacle), {})[golden.name] = None
-        elif isinstance(agent, Agent) and golden.caller_id and not agent.target.settings.caller_id_parameter:
-            if "caller_id" not in agent.transport.carries:
-                renamed[agent.name] = agent.transport.name
+        elif isinstance(agent, Agent) and golden.caller_id and _uses_default_name(agent):
+            renamed[agent.name] = agent.transport.name
     for (name, obstacle), (first, *others) in unsent.items():
         likewise = f" The same goes for {len(others)} more." if others else ""
         yield Notice("Note", f"{first} will not call {name}, since {obstacle}{likewise}")

@@ -23,6 +23,7 @@ from linesim.runs.providers import provider_agents
 from linesim.runs.settings import resolve_lines, with_settings
 from linesim.scenarios.load import (
     LoadedGolden,
+    defaults_warnings,
     ignored_key_warnings,
     load_goldens,
     select_goldens,
@@ -87,7 +88,7 @@ class RunPlan:
         if loaded.golden.line is None or not line.is_unnamed_and_clean:
             return line
         try:
-            return self.project.resolve_line(loaded.golden.line, loaded.document.path.parent)
+            return self.project.resolve_line(loaded.golden.line, loaded.folder_of("line"))
         except LinesimError as error:
             raise loaded.error(("line",), str(error)) from None
 
@@ -215,7 +216,7 @@ def plan_run(spec: RunSpec, project: Project, goldens: Sequence[LoadedGolden] = 
     else:
         lines = resolve_lines(project, spec.lines, spec.line)
         notes += [persona.describe() for persona in personas]
-    notes += ignored_key_warnings(goldens)
+    notes += ignored_key_warnings(goldens) + defaults_warnings(goldens)
     notes += unfilled_tag_warnings(goldens)
     plan = RunPlan(project, spec, goldens, personas, lines, [Notice("Note", note) for note in notes])
     check_recordings(goldens)
@@ -239,7 +240,7 @@ def check_recordings(goldens: Sequence[LoadedGolden]) -> None:
         steps = [(("input", index, "play"), step.play) for index, step in enumerate(loaded.golden.input)]
         for place, written in [(("audio",), loaded.golden.audio), *steps]:
             if written is not None and not (path := loaded.path_of(written)).is_file():
-                cause = f"there is no audio file at {path}. Paths are relative to the golden's own file."
+                cause = f"there is no audio file at {path}. Paths are relative to the file that has them."
                 raise loaded.error(place, cause)
 
 

@@ -111,7 +111,7 @@ class Room:
         return CallFailed(f"LiveKit refused the call ({said}). The server's log may say why.", "answer")
 
     def _attributes(self) -> dict[str, str]:
-        """Return the caller's attributes. The agent's settings replace the usual ones, and the golden's replace those."""
+        """Return the usual attributes, with the agent's settings and then the golden's laid over them."""
         target = self._target
         usual = {name: value for name, value in self._sip_attributes().items() if value}
         number = {"sip.phoneNumber": target.caller_id} if target.caller_id else {}
