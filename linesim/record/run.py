@@ -31,10 +31,6 @@ class CaseNamer:
             f"{key.scenario} [{'; '.join(map(key.label, self.varying))}]" if self.is_matrix else key.scenario
         )
 
-    @property
-    def has_callers(self) -> bool:
-        return "voice" in self.varying or "pace" in self.varying
-
     def row(self, key: CaseKey) -> str:
         """Return the heading of the key's row in a table. Voices are many, so they share no column with other axes."""
         is_in_row = "voice" in self.varying and len(self.varying) > 1

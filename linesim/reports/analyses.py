@@ -148,12 +148,12 @@ def _describe_listener_limit(search: SearchResult) -> str:
 def _describe_interval(search: SearchResult) -> str:
     scale, low = SCALES[search.vary], "is sure of no level"
     if search.at_least is not None:
-        low = f"surely holds at {scale.in_words(search.at_least)}"
+        low = f"surely holds at {scale.in_brief(search.at_least)}"
     if search.ends_at_listener:
         return low
     if search.at_most is None:
-        return f"{low}, and may outlast the scale, which ends at {scale.in_words(scale.levels[-1])}"
-    return f"{low}, and mostly breaks by {scale.in_words(search.at_most)}"
+        return f"{low}, and may outlast the scale, which ends at {scale.in_brief(scale.levels[-1])}"
+    return f"{low}, and mostly breaks by {scale.in_brief(search.at_most)}"
 
 
 def _advise_calls(calls: int | None) -> str:

@@ -57,8 +57,9 @@ def caller_findings(run: Run) -> list[str]:
             rest = [each for each in table.rows if each is not row and each.judged]
             others = [each for each in rest if not each.is_worse] or rest
             held, judged = sum(each.held for each in others), sum(each.judged for each in others)
+            agent = f'The agent "{table.agent}"' if has_agents else "The agent"
             sentences.append(
-                f"The agent{f' {table.agent}' if has_agents else ''} fails {_caller(row)} more often than "
+                f"{agent} fails {_caller(row)} more often than "
                 f"chance explains: {row.held:,} of {row.judged:,} calls held, against {held:,} of {judged:,} "
                 f"{_others(others)}."
             )

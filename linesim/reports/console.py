@@ -281,13 +281,16 @@ def empty_table(headings: Iterable[str]) -> Table:
 def _matrix_tables(cells: dict[CaseKey, Text]) -> Iterator[Table]:
     """Yield a table of goldens by lines for each agent. If there is only one line, the agents are the columns.
 
-    A run with several voices or paces has one table, as the page does.
+    Several paces are the columns, in a table for each agent and line. Several voices get a row each.
     """
     by_agent, namer = len({key.line for key in cells}) == 1, CaseNamer(cells)
     tables: dict[str, dict[str, dict[str, Text]]] = {}
     for key, cell in cells.items():
         title, heading = (key.line, key.agent) if by_agent else (key.agent, key.line)
-        if namer.has_callers:
+        if "pace" in namer.varying:
+            others = (axis for axis in namer.varying if axis in ("agent", "line"))
+            title, heading = ", ".join(map(key.label, others)) or "golden", key.label("pace")
+        elif "voice" in namer.varying:
             title, heading = "golden", namer.column(key)
         tables.setdefault(title, {}).setdefault(heading, {})[namer.row(key)] = cell
     for title, columns in tables.items():

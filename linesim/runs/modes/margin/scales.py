@@ -56,9 +56,9 @@ class Scale:
         return in_words(self.vary, level)
 
     def in_brief(self, level: float | None) -> str:
-        """Return the level as a chart labels it."""
+        """Return the level without the scale's name, for a text or a chart that has that already."""
         if self.vary == "pace":
-            return f"{level:g}× pace"
+            return f"{level:g}×"
         return self.in_words(level).removesuffix(f" of {self.vary}")
 
 
