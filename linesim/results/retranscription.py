@@ -10,6 +10,7 @@ from linesim.config.secrets import REDACTED, Secrets
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
 from linesim.judges.language import judged_turns
+from linesim.judges.transcripts import listed_languages
 from linesim.judges.wording import evidence_needed
 from linesim.language.cards import MASK
 from linesim.record.call import CallRecord
@@ -53,7 +54,7 @@ async def transcribe_again(
         return
     try:
         recognisers = open_recognisers(stt or CAREFUL, secrets)
-        warnings = recognisers.prepare(record.golden.main_language for record in safe)
+        warnings = recognisers.prepare(code for record in safe for code in listed_languages(record))
     except LinesimError as error:
         if stt is not None:
             raise

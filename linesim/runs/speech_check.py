@@ -171,7 +171,7 @@ class SpeechChecker:
         """Moonshine comes before Whisper, since it takes a third of the time and most speech needs only one."""
         recognisers = self._open_recognisers()
         if isinstance(recognisers.first, WhisperRecogniser):
-            every = [recognisers.first, *recognisers.others(language)]
+            every = recognisers.every(language)
             yield from sorted(every, key=lambda each: not isinstance(each, MoonshineRecogniser))
         else:
             yield recognisers.first

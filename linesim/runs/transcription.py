@@ -7,7 +7,8 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from operator import methodcaller
+from functools import partial
+from operator import attrgetter, methodcaller
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,6 +29,7 @@ from linesim.record.call import CallRecord, Phrase, Stop, Transcript, Turn
 from linesim.runs.languages import note_language, settle_languages
 from linesim.speech import transcripts
 from linesim.speech.recognisers import Recognisers
+from linesim.speech.whisper_model import larger_model
 
 T = TypeVar("T")
 
@@ -60,10 +62,18 @@ class Transcriber:
         async with contextlib.nullcontext() if is_urgent else self._backlog:
             return await asyncio.get_running_loop().run_in_executor(self.worker, request, self._recognisers)
 
+    async def _ask_in(
+        self, languages: Sequence[str], request: Callable[[Recognisers], T], *, is_urgent: bool = False
+    ) -> T:
+        """Run a request on the recognisers for a call in these languages."""
+        if larger_model(languages):
+            request = partial(_for_call, languages, request)
+        return await self.ask(request, is_urgent=is_urgent)
+
     async def recognise(self, audio: Audio, language: str) -> str:
         """Transcribe speech that is known to be in this language, as the caller's is."""
         request = methodcaller("transcribe", audio, language, detect_language=False)
-        transcript: transcripts.RecognisedSpeech = await self.ask(request)
+        transcript: transcripts.RecognisedSpeech = await self._ask_in([language], request)
         return transcript.text
 
     async def transcribe(
@@ -82,7 +92,9 @@ class Transcriber:
     ) -> None:
         """Transcribe the agent's side with the first recogniser. Drop its sounds that have no words."""
         record.recogniser, record.recogniser_revision = self.name, self.revision
-        languages = listed_languages(record)
+        if larger_model(languages := listed_languages(record)):
+            first = await self._ask_in(languages, attrgetter("id"))
+            record.recogniser, record.recogniser_revision = first.name, first.revision
         turns = []
         for turn in record.turns:
             if turn.speaker == "caller":
@@ -94,7 +106,8 @@ class Transcriber:
 
     async def settle_languages(self, record: CallRecord, recording: Path, *, keep_text: bool = False) -> None:
         """Detect the languages that the first recogniser left open. With `keep_text`, no transcript changes."""
-        await settle_languages(record, self.ask, lambda each: _agent_audio(recording, [each]), keep_text)
+        ask = partial(self._ask_in, listed_languages(record))
+        await settle_languages(record, ask, lambda each: _agent_audio(recording, [each]), keep_text)
 
     async def retranscribe(self, record: CallRecord, recording: Path) -> None:
         """Give each turn on which a check depends to the other recognisers, and score the terms left in doubt."""
@@ -104,7 +117,8 @@ class Transcriber:
                 await self._hear_again(record, turn, recording)
         for trial in await in_judge_thread(plan_trials, record):
             audio = _agent_audio(recording, trial.phrases)
-            for scores in await self.ask(methodcaller("score", audio, trial.texts, trial.language)):
+            request = methodcaller("score", audio, trial.texts, trial.language)
+            for scores in await self._ask_in(listed_languages(record), request):
                 log_probs = {score.text: score.log_prob for score in scores}
                 trial.turn.scores.extend(trial.scores(_noted(record, scores[0].recogniser), log_probs))
 
@@ -120,7 +134,8 @@ class Transcriber:
         for phrase in turn.phrases or []:
             language = phrase.language or base_language(record.golden.main_language)
             audio = _agent_audio(recording, [phrase])
-            opinions = await self.ask(methodcaller("second_opinions", audio, language))
+            request = methodcaller("second_opinions", audio, language)
+            opinions = await self._ask_in(listed_languages(record), request)
             phrase.transcripts = [
                 Transcript(recogniser=_noted(record, each.recogniser), text=each.text) for each in opinions
             ]
@@ -140,7 +155,7 @@ class Transcriber:
             if (edges := (phrase.start_ms, phrase.end_ms)) not in known:
                 audio = _agent_audio(recording, [phrase])
                 request = methodcaller("transcribe", audio, languages[0], others=languages[1:])
-                known[edges] = asyncio.create_task(self.ask(request, is_urgent=is_urgent))
+                known[edges] = asyncio.create_task(self._ask_in(languages, request, is_urgent=is_urgent))
             # A caller may stop waiting for a transcript, which the record still needs.
             heard = await (asyncio.shield(known[edges]) if is_urgent else known[edges])
             if words(heard.text):
@@ -149,6 +164,10 @@ class Transcriber:
                     note_language(kept, heard)
                 phrases.append(kept)
         return phrases
+
+
+def _for_call(languages: Sequence[str], request: Callable[[Recognisers], T], recognisers: Recognisers) -> T:
+    return request(recognisers.for_call(languages))
 
 
 def _noted(record: CallRecord, recogniser: transcripts.RecogniserId) -> str:

@@ -59,6 +59,9 @@ _NEIGHBOURS = (
     *({"hi", "mr", "ne", "pa", "gu"}, {"bg", "mk"}, {"tr", "az"}),
 )
 
+# Speakers of these use so many English words that the detector may take a sentence for English, and translate it.
+_MIXED_WITH_ENGLISH = {"hi"}
+
 _UNCOMMON_WEIGHT = 0.1
 _LEAST_PROBABILITY, _MAX_CANDIDATES = 0.02, 3
 _TOKENS_PER_S, _MAX_WEIGHED_TOKENS = 4, 12
@@ -72,9 +75,9 @@ NOT_ENGLISH_BELOW, _OTHER_THAN_ENGLISH_FROM = 0.15, 0.15
 _DOUBTED_ENGLISH_BELOW = 0.3
 _USUAL_OTHERS = ("es", "fr")  # English-speaking agents fall into these most often.
 _MUCH_LIKELIER, _FAR_LIKELIER = 0.25, 0.35  # These are differences of mean log probabilities.
-_SHARED_WORDS = 0.6
+_SHARED_WORDS, _NEARLY_ALL_WORDS = 0.6, 0.75
 
-_WORD = re.compile(r"\w+")
+_WORD = re.compile(r"[\w\u0900-\u0963]+")  # The vowel signs of Devanagari are no letters to `re`.
 
 
 class Choice(NamedTuple):
@@ -99,6 +102,9 @@ class Detection:
     def choose(self, expected: Sequence[str]) -> Choice:
         """Choose one of the expected languages, unless the phrase is clearly in another."""
         merged = merge_same_speech(self.probabilities, expected)
+        for code in _MIXED_WITH_ENGLISH.intersection(expected):
+            if not self._is_wholly_english(merged.get("en", 0)):
+                merged |= {code: merged.get(code, 0) + merged.get("en", 0), "en": 0}
         weights = {
             code: probability * (1 if code in LANGUAGE_NAMES or code in expected else _UNCOMMON_WEIGHT)
             for code, probability in merged.items()
@@ -120,6 +126,12 @@ class Detection:
             merged[likeliest] >= _EXPECTED_FROM and self._reads_better(likeliest, own)
         )
         return Choice(own, merged[own], likeliest if is_possible else None)
+
+    def _is_wholly_english(self, probability: float) -> bool:
+        """Return whether the detector takes the phrase for English, and two recognisers hear the same words in it."""
+        if probability < _EXPECTED_FROM:
+            return False
+        return share_words(self.decode_in("en").transcript, self.hear_as_english(), _NEARLY_ALL_WORDS)
 
     def _clear_other(
         self, own: str, candidates: list[str], weights: Mapping[str, float], merged: Mapping[str, float]
@@ -203,10 +215,10 @@ def merge_same_speech(probabilities: Mapping[str, float], expected: Sequence[str
     return merged
 
 
-def share_words(one: str, other: str) -> bool:
+def share_words(one: str, other: str, share: float = _SHARED_WORDS) -> bool:
     """Return whether two transcripts have mostly the same words."""
     ours, theirs = (set(_WORD.findall(text.casefold())) for text in (one, other))
-    return bool(ours) and len(ours & theirs) >= _SHARED_WORDS * max(len(ours), len(theirs))
+    return bool(ours) and len(ours & theirs) >= share * max(len(ours), len(theirs))
 
 
 def _likeliest(weights: Mapping[str, float]) -> list[str]:

@@ -22,7 +22,7 @@ from linesim.speech.moonshine import MoonshineRecogniser, open_moonshine
 from linesim.speech.service_engines import ServiceRecogniser
 from linesim.speech.transcripts import RecognisedSpeech, RecogniserId, TextScore
 from linesim.speech.whisper import WhisperRecogniser, open_whisper
-from linesim.speech.whisper_model import CAREFUL_ENGLISH_MODEL, CAREFUL_MODEL
+from linesim.speech.whisper_model import CAREFUL_ENGLISH_MODEL, CAREFUL_MODEL, LARGE_MODEL, larger_model
 
 CAREFUL = "careful"
 
@@ -45,7 +45,8 @@ class Scorer(Protocol):
 class Recognisers:
     """The recognisers of one run. `second` and `careful` open the recogniser for a language, if there is one.
 
-    `detector` opens the model that detects languages where the first recogniser cannot.
+    `detector` opens the model that detects languages where the first recogniser cannot. `larger` opens the
+    recognisers that begin with a larger Whisper model, for the languages that need one.
     """
 
     def __init__(
@@ -55,10 +56,35 @@ class Recognisers:
         second: _ForLanguage | None = None,
         careful: _ForLanguage | None = None,
         detector: Callable[[], WhisperRecogniser] | None = None,
+        larger: Callable[[str], "Recognisers"] | None = None,
     ) -> None:
         self.first, self.id = first, _id_of(first)
         self._open_second, self._open_careful, self._open_detector = second, careful, detector
         self._others: dict[str, list[Recogniser]] = {}
+        self._open_larger = larger
+        self._larger: dict[str, Recognisers] = {}
+
+    def for_call(self, languages: Iterable[str]) -> "Recognisers":
+        """Return the recognisers for a call in these languages. They are these, unless it needs a larger model."""
+        if (model := larger_model(languages)) is None:
+            return self
+        self._prepare_larger(model)
+        return self._larger[model]
+
+    def _prepare_larger(self, model: str) -> list[str]:
+        if model in self._larger:
+            return []
+        try:
+            self._larger[model] = self._open_larger(model) if self._open_larger else self
+        except LinesimError as error:
+            self._larger[model] = self
+            return [f"{self.id.name} listens in place of {model}, so fewer words can be judged. {error}"]
+        return []
+
+    def every(self, language: str) -> list[Recogniser]:
+        """Return the recognisers of a call in the language, with the first one first."""
+        own = self.for_call([language])
+        return [own.first, *own.others(language)]
 
     def prepare(self, languages: Iterable[str]) -> list[str]:
         """Download the models for these languages, and return a warning for each that a run must do without.
@@ -75,7 +101,11 @@ class Recognisers:
                 )
             if isinstance(self.first, ServiceRecogniser):
                 self.first.check(language)
-            warnings += self._open_others(language)
+            if model := larger_model([language]):
+                warnings += self._prepare_larger(model)
+            warnings += self.for_call([language])._open_others(language)
+            if language == "hi":  # Moonshine tells English from Hindi with English words in it.
+                warnings += self._open_others("en") if self._open_larger else []
         return warnings
 
     def _open_others(self, language: str) -> list[str]:
@@ -178,6 +208,22 @@ def open_recognisers(stt: str = "whisper", secrets: Secrets | None = None) -> Re
         second=partial(_second_for, first),
         careful=_careful_for if stt == CAREFUL else None,
         detector=partial(_shared_whisper, None),
+        larger=partial(_with_larger_model, stt == CAREFUL) if stt in ("whisper", CAREFUL) else None,
+    )
+
+
+def _with_larger_model(is_careful: bool, model: str) -> Recognisers:
+    """whisper-base gives the second opinion, except in a language that it cannot write."""
+    first = _shared_whisper(model)
+
+    def second(language: str) -> Recogniser | None:
+        if language == "en":
+            return _shared_moonshine(None)
+        return None if larger_model([language]) == LARGE_MODEL else _shared_whisper(None)
+
+    adds_careful = is_careful and model != LARGE_MODEL
+    return Recognisers(
+        first, second=second, careful=(lambda _: _shared_whisper(LARGE_MODEL)) if adds_careful else None
     )
 
 
@@ -225,13 +271,16 @@ class CarefulRecogniser:
         self._language = options.language
 
     def load(self) -> None:
-        self._open(_careful_model(self._language)).load()
+        self._open_for(self._language).load()
 
     def transcribe(
         self, audio: Audio, *, language: str = "en", vocabulary: str | None = None, effort: Effort = "usual"
     ) -> str:
-        model = self._open(_careful_model(language))
+        model = self._open_for(language)
         return model.transcribe(audio, language=language, vocabulary=vocabulary, effort=effort)
+
+    def _open_for(self, language: str) -> WhisperRecogniser:
+        return self._open(LARGE_MODEL if larger_model([language]) else _careful_model(language))
 
 
 CAREFUL_ENGINE = RecogniserEngine(open=CarefulRecogniser, is_local=True, is_paid=False)

@@ -27,7 +27,7 @@ from linesim.speech.decoding import (
 from linesim.speech.engines import Effort, RecogniserEngine
 from linesim.speech.languages import Detection, merge_same_speech
 from linesim.speech.transcripts import RecognisedSpeech, RecogniserId, TextScore, TokenScore
-from linesim.speech.whisper_model import DEFAULT_MODEL, converted_folder, find_model
+from linesim.speech.whisper_model import DEFAULT_MODEL, converted_folder, find_model, larger_model
 
 _HOP = SPEECH_RATE // 100
 _FFT = 400
@@ -37,6 +37,9 @@ _SHORT_WINDOW_S = 10  # This takes a quarter of the time, and is no less accurat
 _LEAD_S = 0.25  # A word that starts on the very first sample is misheard.
 _TAIL_S = 1.25  # Without silence after the speech, the model does not stop.
 _LONGEST_PIECE_S = _FULL_WINDOW_S - _LEAD_S - _TAIL_S
+# Hindi takes so many tokens that a full window overflows the decoder, so it is heard in pieces that fit a short one.
+_IN_SHORT_PIECES = {"hi"}
+_SHORT_PIECE_S = _SHORT_WINDOW_S - _LEAD_S - _TAIL_S
 _BEAM = 5
 _MAX_TOKENS = 224  # This is half the decoder's context. The other half is for the vocabulary.
 _MULTILINGUAL_END_TOKEN = 50257
@@ -118,8 +121,9 @@ class WhisperRecogniser:
         """
         own = base_language(language)
         heard = []
+        is_cut_short = not _IN_SHORT_PIECES.isdisjoint(map(base_language, (own, *others)))
         with self._lock:
-            for piece in audible_pieces(audio, _LONGEST_PIECE_S):
+            for piece in audible_pieces(audio, _SHORT_PIECE_S if is_cut_short else _LONGEST_PIECE_S):
                 self._check_language(own)
                 expected = [own, *filter(self.knows, map(base_language, others))] if detect_language else []
                 second = cache(partial(hear_as_english, Audio(piece, SPEECH_RATE)))
@@ -178,7 +182,8 @@ class WhisperRecogniser:
     ) -> RecognisedSpeech:
         """The language is detected only if some are `expected`."""
         samples = _prepared(piece)
-        window_s = _FULL_WINDOW_S if effort == "careful" else _window_s(samples)
+        is_whole = effort == "careful" and language not in _IN_SHORT_PIECES
+        window_s = _FULL_WINDOW_S if is_whole else _window_s(samples)
         encoded, beam = self._encoded(samples, window_s), _BEAM if effort == "careful" else 1
 
         @cache
@@ -298,7 +303,9 @@ def _mel_filters(bands: int) -> Any:
 
 
 RECOGNISER_ENGINE = RecogniserEngine(
-    open=lambda options: open_whisper(options.argument, may_cache=options.may_cache),
+    open=lambda options: open_whisper(
+        options.argument or larger_model([options.language]), may_cache=options.may_cache
+    ),
     is_local=True,
     is_paid=False,
 )

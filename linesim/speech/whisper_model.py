@@ -6,7 +6,7 @@ import json
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,17 @@ import numpy as np
 
 from linesim.audio.samples import Samples
 from linesim.errors import LinesimError
+from linesim.language.tables import base_language
 from linesim.speech import hub
 from linesim.speech.cache import cache_dir, fingerprint
 
 DEFAULT_MODEL = "openai/whisper-base"
 CAREFUL_MODEL = "openai/whisper-small"
 CAREFUL_ENGLISH_MODEL = "openai/whisper-small.en"
+LARGE_MODEL = "openai/whisper-large-v3-turbo"
+
+# whisper-base writes Hindi in Urdu's script, and whisper-small misspells most of its words.
+_LARGER_MODELS = {"hi": LARGE_MODEL, "es": CAREFUL_MODEL}
 
 _SOURCE_WEIGHTS = "model.safetensors"
 
@@ -29,11 +34,18 @@ _REVISIONS = {
     DEFAULT_MODEL: "e37978b90ca9030d5170a5c07aadb050351a65bb",
     CAREFUL_MODEL: "973afd24965f72e36ca33b3055d56a652f456b4d",
     CAREFUL_ENGLISH_MODEL: "e8727524f962ee844a7319d92be39ac1bd25655a",
+    LARGE_MODEL: "41f01f3fe87f28c78e2fbf8b568835947dd65ed9",
 }
 _CONVERTED_WEIGHTS = "model.bin"
 _NEEDED = ("config.json", "tokenizer.json")
 _OPTIONAL = ("generation_config.json", "vocabulary.json", "vocabulary.txt")
 _SIZES = "sizes.json"
+
+
+def larger_model(languages: Iterable[str]) -> str | None:
+    """Return the model for a call in these languages, or None if the default one is good enough for them all."""
+    codes = set(map(base_language, languages))
+    return next((model for code, model in _LARGER_MODELS.items() if code in codes), None)
 
 
 def find_model(model: str) -> tuple[Path, str | None]:
