@@ -1,6 +1,7 @@
 """Lays a golden over its folders' defaults. Checks add up, tables merge by key, and other values are replaced."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from linesim.errors import suggest_name
@@ -8,6 +9,7 @@ from linesim.scenarios.composition import Origin, rebased_path
 from linesim.scenarios.documents import without_blanks
 from linesim.scenarios.expect import Expect
 from linesim.scenarios.golden import Golden
+from linesim.scenarios.hooks import Hooks
 from linesim.userfiles.validation import Document, KeyPath, as_list, normalise_key
 
 SKIP_KEY = "skip_defaults"
@@ -44,6 +46,17 @@ def check_defaults(defaults: Document) -> None:
             raise defaults.error((key,), f'unknown key "{key}". {hint}')
         if name == "expect" and not (isinstance(value, dict) and value):
             raise defaults.error((key,), '"expect" should be a set of keys and values.')
+
+
+def refuse_test_data(defaults: Sequence[Document], file: Path) -> None:
+    """Refuse defaults with tags, data or hooks for a file in another tool's format, where nothing would fill them in."""
+    for document in defaults:
+        for scalar in document.scalars:
+            if "{{" in scalar.text or normalise_key(scalar.path[0]) in ("data", *Hooks.model_fields):
+                cause = (
+                    f"{file} is in another tool's format, which takes no tags, data or hooks from defaults."
+                )
+                raise document.error(scalar.path, f"{cause} Move that file out of this folder.")
 
 
 def with_folder_defaults(

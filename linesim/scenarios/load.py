@@ -10,7 +10,7 @@ from linesim.errors import LinesimError, suggest_name
 from linesim.language.markup import escape_marks
 from linesim.scenarios import pinecall, pipecat, promptfoo
 from linesim.scenarios.composition import ComposedDocument, Origin, origin_of
-from linesim.scenarios.defaults import with_folder_defaults
+from linesim.scenarios.defaults import refuse_test_data, with_folder_defaults
 from linesim.scenarios.documents import load_documents, referenced_content, referenced_data, without_blanks
 from linesim.scenarios.entry import Entry
 from linesim.scenarios.expect import Expect
@@ -161,6 +161,8 @@ def _load_file(path: Path, defaults: Sequence[Document]) -> list[LoadedGolden]:
         data = with_folder_defaults(with_shared_steps(data, own, origins), own, defaults, origins)
         document = ComposedDocument.of(document, origins)
         is_converted = scenarios is not None or promptfoo.is_config(own.document.data)
+        if is_converted:
+            refuse_test_data(defaults, path)
         # Another tool's templates have been filled in by its own rules, and are not filled in twice.
         goldens = (
             [document.read(Golden, data, place)]
