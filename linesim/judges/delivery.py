@@ -134,7 +134,8 @@ def _is_expected(record: CallRecord, run: Sequence[_Exchange]) -> bool:
 def _may_rightly_recur(record: CallRecord, run: Sequence[_Exchange]) -> bool:
     text, line = run[0].reply.text or "", record.line.asked
     if asks_again(text):
-        return line.snr_db is not None or line.damages_packets
+        # A real caller's line may be noisy.
+        return record.imported is not None or line.snr_db is not None or line.damages_packets
     if only_acknowledges(text):
         return sum(is_open_question(each.line) for each in run) < len(run) - 1
     if asks_for_detail(text) and not _ignores_requests(run):

@@ -1,14 +1,14 @@
 """Masks the card numbers in an imported call, and keeps a later judging from being misled by the masks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
 from linesim.judges.checks import not_judged
-from linesim.language.cards import MASK, CardMasker
+from linesim.language.cards import MASK, MIN_DIGITS, CardMasker
 from linesim.record.call import CallRecord, Check
-from linesim.scenarios.expect import Budgets
+from linesim.scenarios.expect import STORED, Budgets, Expect
 
 _OF_WORDS = ("says", "says_any", "regex", "not", "not_regex")
 _OF_ACTIONS = ("tools", "tools_in_order", "not_tools", "outcome")
@@ -32,8 +32,9 @@ def card_masker(record: CallRecord) -> CardMasker:
         for kind in ("heard", "said") if record.is_transcribed_by_linesim else ():
             speakers.append([event.text or "" for event in record.log.of(kind)])
         actions = (event for event in record.log.events if event.type not in ("heard", "said"))
-        speakers += [list(_texts_in(event.model_dump(exclude={*_UNMASKED_KEYS}))) for event in actions]
-    return CardMasker([*speakers, [record.name]], record.golden.main_language)
+        texts = (text for event in actions for text in _texts_in(event.model_dump(exclude={*_UNMASKED_KEYS})))
+        speakers += ([text] for text in texts if len(text) >= MIN_DIGITS)
+    return CardMasker(speakers, record.golden.main_language)
 
 
 def mask_card_numbers(record: CallRecord) -> None:
@@ -43,14 +44,12 @@ def mask_card_numbers(record: CallRecord) -> None:
     for event in record.log.events if record.log else ():
         for key, value in event.model_dump(exclude={*_UNMASKED_KEYS}).items():
             setattr(event, key, _masked_data(value, masker))
-    parts = (record.turns, record.unmatched_hearings, record.checks, record.earlier, record.imported)
-    for part in parts:
+    for part in (record.turns, record.unmatched_hearings, record.checks, record.earlier):
         _mask_texts(part, masker)
-    record.name, record.warnings = masker.mask(record.name), list(map(masker.mask, record.warnings))
+    record.warnings = list(map(masker.mask, record.warnings))
     expect = record.golden.expect
     masked = _masked_data(expect.model_dump(mode="json", by_alias=True, exclude_defaults=True), masker, False)
-    golden = {"name": record.name, "expect": type(expect).model_validate(masked, context="stored")}
-    record.golden = record.golden.model_copy(update=golden)
+    record.golden = record.golden.model_copy(update={"expect": Expect.model_validate(masked, context=STORED)})
     record.imported.masked_after_judging |= not record.earlier
 
 
@@ -79,10 +78,10 @@ def allow_for_masks(record: CallRecord) -> list[Check]:
     return checks + [_MASKED.as_check(judge) for judge in judges]
 
 
-def _mask_texts(part: Any, masker: CardMasker) -> None:
-    for model in part if isinstance(part, list) else [part]:
+def _mask_texts(models: Sequence[Any], masker: CardMasker) -> None:
+    for model in models:
         for name, value in model if isinstance(model, BaseModel) else ():
-            if name in ("text", "heard", "second_text", "term", "reason", "file") and isinstance(value, str):
+            if name in ("text", "heard", "second_text", "term", "reason") and isinstance(value, str):
                 setattr(model, name, masker.mask(value))
             elif isinstance(value, list):
                 _mask_texts(value, masker)

@@ -9,13 +9,13 @@ from itertools import accumulate
 from rapidfuzz import fuzz
 
 from linesim.language.numbers import with_figures
-from linesim.language.tokens import Locale, Token, tokenize
+from linesim.language.tokens import ORDINAL, Locale, Token, tokenize
 
 MASK = "[card number]"
 
 # These are the first digits and the lengths that the card networks issue (ISO/IEC 7812).
 _ISSUED = re.compile(r"4(\d{12}|\d{15}|\d{18})|1\d{14}|2[2-7]\d{14}|3\d{13,18}|[568]\d{15,18}")
-_MIN_DIGITS, _MAX_DIGITS = 13, 19
+MIN_DIGITS, _MAX_DIGITS = 13, 19
 _MAX_WORDS_BETWEEN = 8
 _MIN_GROUP_DIGITS, _MIN_REPEATED_DIGITS, _MIN_MISHEARD_DIGITS = 2, 4, 8
 _MISHEARD_LIKENESS = 80
@@ -117,7 +117,7 @@ def _cards_beginning(numbers: Sequence[str]) -> Iterator[str]:
             if len(number) > _MAX_DIGITS and is_card_number(number[:16]):
                 yield number[:16]
             return
-        if len(digits) >= _MIN_DIGITS and is_card_number(digits):
+        if len(digits) >= MIN_DIGITS and is_card_number(digits):
             yield digits
 
 
@@ -127,7 +127,7 @@ def _digit_runs(texts: Iterable[str], locale: Locale) -> list[_DigitRun]:
     for text in texts:
         run = None
         for token in with_figures(list(tokenize(text, locale)), text, locale):
-            if digits := _digits_of(token) or ("0" if run is not None and token.text in _ZERO else ""):
+            if digits := _digits_of(token, text) or ("0" if run is not None and token.text in _ZERO else ""):
                 if run is None:
                     runs.append(run := _DigitRun(token.start, token.end, words))
                 run.numbers.append(digits)
@@ -137,9 +137,12 @@ def _digit_runs(texts: Iterable[str], locale: Locale) -> list[_DigitRun]:
     return runs
 
 
-def _digits_of(token: Token) -> str:
+def _digits_of(token: Token, text: str) -> str:
     """Figures are taken as they were written, since their value may have lost a zero to a decimal point."""
-    if not token.is_number:
+    if not token.is_number or token.text.endswith(ORDINAL):
+        return ""
+    beside = text[max(token.start - 1, 0) : token.start] + text[token.end : token.end + 1]
+    if re.search("[a-f]", beside) and len(token.written) < MIN_DIGITS:  # It is a part of a hexadecimal id.
         return ""
     written = token.text if token.is_spoken or not token.written[-1].isdigit() else token.written
     return "".join(str(unicodedata.digit(each)) for each in written if each.isdigit())

@@ -12,6 +12,8 @@ class ImportSource(BaseModel):
     """The origin of a call that linesim did not place."""
 
     file: str
+    is_unread: bool = False
+    """Whether the file, or this part of it, could not be read as a call. A later import tries it again."""
     platform: str | None = None
     platform_id: str | None = None
     audio: Literal["stereo", "mono"] | None = None

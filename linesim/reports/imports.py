@@ -52,9 +52,8 @@ class ImportReport:
         self._warnings.update(set(call.warnings))
         for check in skipped_checks(call):
             self._skipped.setdefault(without_measurements(check.reason), {})[check.judge] = None
-        if call.stopped is not None and call.stopped.cause == "not_placed":
-            is_named = call.imported is None or call.imported.file in call.stopped.reason
-            self._unread.append(call.stopped.reason if is_named else f"{call.name}: {call.stopped.reason}")
+        if call.stopped is not None and call.imported is not None and call.imported.is_unread:
+            self._unread.append(call.stopped.reason)
             return
         for key, check in dict(_failures(call)).items():
             cause = self._causes.setdefault(key, _Cause(check))

@@ -35,7 +35,8 @@ def choose_caller_channel(
             f"{recording}: by its transcript the caller is on the {shown}, and not on the {given}. "
             "Leave out --caller-channel."
         )
-    if (channel := shown or given or (conversation and conversation.caller_channel)) is None:
+    convention = None if conversation is None else conversation.caller_channel
+    if (channel := shown or given or convention) is None:
         raise unknown_channel_error(recording)
     return channel
 

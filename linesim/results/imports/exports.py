@@ -24,7 +24,12 @@ _SIDES = {"user": "caller", "bot": "agent", "assistant": "agent", "agent": "agen
 _LIST_KEYS = ("results", "items", "calls", "conversations", "data")
 _MAX_OFFSET_S = 86_400
 _MAX_ID_LENGTH = 100
-_VAPI_UNANSWERED = ("customer-did-not-answer", "customer-busy")
+_VAPI_UNANSWERED = (
+    "customer-did-not-answer",
+    "customer-busy",
+    "-failed-to-connect",
+    "-failed-to-connect-call",
+)
 _RETELL_TRANSFERS = ("call_transfer", "transfer_bridged")
 _RETELL_AGENT_ENDS = ("agent_hangup", "inactivity", "max_duration_reached", *_RETELL_TRANSFERS)
 _ELEVENLABS_CALLER_ENDS = re.compile(r"client disconnected|ended by remote party", re.IGNORECASE)
@@ -141,7 +146,7 @@ def _from_vapi(call: dict[str, Any]) -> Conversation:
         duration_s=_offset_s(ended - started) if started and ended else None,
         ended_by="agent" if vapi.is_assistants_hang_up(reason) else None,
         shows_transfers=not reason.startswith("call.forwarding"),
-        was_answered=reason not in _VAPI_UNANSWERED,
+        was_answered=not reason.endswith(_VAPI_UNANSWERED),
     )
     if reason.startswith("customer-ended-call"):
         found.ended_by = "caller"

@@ -13,11 +13,12 @@ from linesim.clock import now
 from linesim.config.project import Project
 from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError, internal_error
+from linesim.judges.checks import not_judged, skipped
 from linesim.judges.evaluator import Evaluator
 from linesim.language.cards import mask_cards
 from linesim.line.measurement import LineRecord
 from linesim.record import events
-from linesim.record.call import CallRecord, Check, Stop, Verdict
+from linesim.record.call import CallRecord, Stop
 from linesim.record.control import CANCEL, take_requests
 from linesim.record.imported import Channel, ImportSource, ImportSummary
 from linesim.record.run import Run
@@ -161,7 +162,7 @@ class Importer:
             except Exception as error:
                 cause = str(error if isinstance(error, LinesimError) else internal_error(error))
                 is_named = any(str(each) in cause for each in (files.file, files.recording) if each)
-                record = self._unjudged(files, "not_judged", cause if is_named else f"{files.file}: {cause}")
+                record = self._unread(files, cause if is_named else f"{files.file}: {cause}")
             if record is not None:
                 stored = writer.save_call(record, position)
                 for event in (events.planned, events.transcribed, events.judged):
@@ -178,7 +179,9 @@ class Importer:
         record = self._new_record(files)
         record.id = f"{slug(record.name)}-1-{key}{self._history.settings_key}"
         if files.conversation is not None and not files.conversation.was_answered:
-            return self._unjudged(files, "skipped", "nobody answered the call", record.id)
+            record.verdict = "skipped"
+            record.checks = [skipped("the platform shows that nobody answered").as_check("completed")]
+            return record
         recording = self.store.begin_call(record.id)
         builder = RecordBuilder(
             self._expectations, self._request.caller_channel, self._load_transcribers, self._check_stop
@@ -219,12 +222,12 @@ class Importer:
             imported=ImportSource(file=file, asked=self._expectations.asked),
         )
 
-    def _unjudged(self, files: CallFiles, verdict: Verdict, reason: str, id: str | None = None) -> CallRecord:
-        """Return the record of a call that no judge gets. Without an `id`, a later import tries it again."""
-        record, (reason,) = self._new_record(files), mask_cards([reason])
-        record.id, record.verdict = id or record.id, verdict
-        record.checks = [Check(judge="completed", verdict=verdict, reason=reason)]
-        record.stopped = Stop(cause="not_placed", reason=reason) if verdict == "not_judged" else None
+    def _unread(self, files: CallFiles, cause: str) -> CallRecord:
+        """Return the record of a call that cannot be read. Its id is random, so a later import tries it again."""
+        record, (reason,) = self._new_record(files), mask_cards([cause.encode(errors="replace").decode()])
+        assert record.imported is not None
+        record.imported.is_unread, record.stopped = True, Stop(cause="not_placed", reason=reason)
+        record.checks = [not_judged(reason).as_check("completed")]
         return record
 
     def _load_transcribers(self) -> list[Transcriber]:
@@ -233,6 +236,7 @@ class Importer:
                 try:
                     recognisers = open_recognisers(self._project.config.run.stt, self._project.secrets)
                     self._summary.notes += recognisers.prepare(self._request.languages)
+                    recognisers = recognisers.for_call(self._request.languages)
                 except LinesimError as error:
                     raise RecogniserUnavailable(str(error)) from None
                 self._transcribers = self._opened.enter_context(channel_transcribers(recognisers))

@@ -9,6 +9,7 @@ from linesim.audio.detector import Span
 from linesim.caller.turns import interleave
 from linesim.errors import LinesimError
 from linesim.judges.alignment import match_log_to_turns
+from linesim.judges.platform_record import platform_failure
 from linesim.judges.transcripts import listed_languages
 from linesim.record.call import CallRecord, Stop, Turn
 from linesim.record.imported import Channel, ImportSource
@@ -66,8 +67,8 @@ class RecordBuilder:
                 f"{original.stem if original else 'call'}.txt, or export the recording in stereo."
             )
         elif conversation.problem is not None or not conversation.utterances:
-            problem = conversation.problem or (record.log and record.log.problem) or "the transcript is empty"
-            record.stopped = Stop(cause="not_placed", reason=problem)
+            problem = platform_failure(record) or conversation.problem or (record.log and record.log.problem)
+            record.stopped = Stop(cause="not_placed", reason=problem or "the transcript is empty")
         else:
             await self._from_transcript(record, source, conversation, recording)
         record.timing = record.measure_timing()

@@ -29,9 +29,9 @@ def has_exact_edges(utterances: Sequence[Utterance]) -> bool:
         for before, after in pairwise(utterances)
         if before.speaker != after.speaker and before.end_ms is not None and after.start_ms is not None
     ]
-    is_exact = any(at_ms % _SECOND_MS for edge in edges for at_ms in edge)
+    is_exact = any((each.end_ms or 0) % _SECOND_MS for each in utterances)
     abutting = sum(abs(start_ms - end_ms) <= _ABUTTING_MS for end_ms, start_ms in edges)
-    return has_moments(utterances) and is_exact and 2 * abutting < len(edges)
+    return has_moments(utterances) and is_exact and 2 * abutting < max(len(edges), 1)
 
 
 def with_edges_from_audio(utterances: Sequence[Utterance], speech: Sequence[Span]) -> list[Utterance] | None:
