@@ -1,8 +1,8 @@
 """Voices and paces as axes, in calls to far ends that measure the caller's speech themselves."""
 
 import shlex
+from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,10 +20,11 @@ from linesim.reports.analyses import margin_headline, search_detail
 from linesim.runs.agents import Agent
 from linesim.runs.cases import SpokenPlanner
 from linesim.runs.modes import create_mode
-from linesim.runs.modes.blame.mode import FailedCall, RetryRunner
+from linesim.runs.modes.blame.mode import FailedCall, explain
 from linesim.runs.modes.margin.scales import requirements
 from linesim.runs.plan import load_project
 from linesim.runs.replay import replay_arguments
+from linesim.runs.settings import SINGLE_CALL_SETTINGS, with_settings
 from linesim.runs.speech_check import SpeechChecker
 from linesim.speech.recognisers import Recognisers
 from linesim.speech.voice_sets import voice_sets
@@ -77,7 +78,7 @@ def answers_speech_over(least_s):
         started = now()
         await far.pause_after_caller(0.2)
         if now() - started - 0.12 >= least_s:
-            await far.say("We are open from noon until ten.")
+            await far.say("We close at ten.")
 
     return behave
 
@@ -104,13 +105,15 @@ def planner_of(plan, target=None, listener=None, voices=None):
     return SpokenPlanner(plan, agents, voices or Voices(), checker)
 
 
-def carry_out(mode, behave, listener=None):
+def carry_out(mode, behave, listener=None, then=None):
     async def scenario():
         async with answering(behave) as target:
             runner = runner_of("run", listener or Listener(), plan=mode.plan)
             runner.planner = planner_of(mode.plan, target, listener)
             await runner.prepare(mode)
             await runner.run(mode)
+            if then:
+                await then(runner)
 
     virtual.run(scenario())
     return open_run(Path("run"))
@@ -128,15 +131,20 @@ def test_an_agent_that_fails_fast_speech_is_found_and_replayed(mode_of):
     assert shlex.join(words).endswith("--pace 1.6")
 
 
-def test_an_agent_that_fails_one_voice_is_found_and_retried_in_it(mode_of):
-    mode = mode_of('[run]\ncaller_voice = ["ann", "bob"]', iterations=4)
-    run = carry_out(mode, answers_speech_over(0.8))
+def test_an_agent_that_fails_one_voice_is_found_replayed_and_explained(mode_of):
+    mode, blames = mode_of('[run]\ncaller_voice = ["ann", "bob"]', iterations=4), []
+
+    async def retry(runner):
+        failure = FailedCall.load(mode.plan, Path("run"), open_run(Path("run")).calls[1])
+        plan = replace(mode.plan, project=with_settings(mode.plan.project, SINGLE_CALL_SETTINGS))
+        await explain(runner.for_retries(plan, Path("retries")), [failure], blames.append)
+
+    run = carry_out(mode, answers_speech_over(0.8), then=retry)
     assert rates(run) == {"ann": (4, 4, False), "bob": (0, 4, True)}
-    failure = FailedCall.load(mode.plan, Path("run"), run.calls[1])
-    words = replay_arguments(mode.plan.project, failure.record, mode.plan.spec)
+    words = replay_arguments(mode.plan.project, open_calls(Path("run"), run)[1], mode.plan.spec)
     assert shlex.join(words).endswith("--caller-voice bob --pace 1")
-    retry = RetryRunner(SimpleNamespace(plan=mode.plan), failure)._case(planner_of(mode.plan), failure.line)
-    assert retry.key == failure.record.case_key
+    assert [call.voice for call in open_run(Path("retries")).calls] == ["bob", "bob", "bob", "usual"]
+    assert blames[0].cause == "ears" and "holds in the usual voice" in blames[0].reason
 
 
 def test_speech_that_we_do_not_understand_is_said_as_asked_and_is_not_the_agents_fault(mode_of):

@@ -211,6 +211,9 @@ class Retries(Protocol):
     async def on_line(self, line: Line) -> CallRecord:
         """Place the call again on that line, with the same seed."""
 
+    async def as_usual_caller(self) -> CallRecord | None:
+        """Place the call on a clean line in the usual voice and pace, or return None if it had those."""
+
     async def in_text(self) -> CallRecord | None:
         """Place the call again in text, or return None if the agent takes no text."""
 
@@ -228,7 +231,8 @@ def max_retries(record: CallRecord, line: Line) -> int:
     parts = len(impairments(line))
     if record.mode != "spoken":
         return _REPLAYS
-    return _REPLAYS + 1 + (_CLEAN_TRIES if parts else 0) + (parts if parts > 1 else 0)
+    as_usual_caller = 0 if record.pace is None else 1
+    return _REPLAYS + 1 + as_usual_caller + (_CLEAN_TRIES if parts else 0) + (parts if parts > 1 else 0)
 
 
 class Diagnosis:
@@ -312,7 +316,15 @@ class Diagnosis:
             if not has_term(clean, back := await self._retries.read_back(sentence), term):
                 reason = f"it misses {quoted(term[0])} in a clear voice too, and writes {quoted(back)}"
                 return "recogniser", reason
-        return on_any_line(clean, written)
+        cause, reason = on_any_line(clean, written)
+        if cause == "logic" and self._record.pace is not None:
+            usual = self._note("the usual voice and pace", await self._retries.as_usual_caller())
+            if usual is not None and usual.verdict == "held":
+                return (
+                    "ears",
+                    "on a clean line it breaks for this caller, and holds in the usual voice and pace",
+                )
+        return cause, reason
 
     async def _again(self, what: str, line: Line, impairment: str | None = None) -> CallRecord:
         record = await self._retries.on_line(line)

@@ -18,6 +18,7 @@ from linesim.record.reader import open_call
 from linesim.record.run import Run
 from linesim.record.store import call_folder
 from linesim.runs.call import Interrupted
+from linesim.runs.callers import CallerProfile
 from linesim.runs.cases import Case, Planner, SpokenSetup, TextPlanner
 from linesim.runs.data.cases import with_recorded_data
 from linesim.runs.modes.blame.diagnosis import Diagnosis, is_explicable
@@ -75,6 +76,12 @@ class RetryRunner:
     async def on_line(self, line: Line) -> CallRecord:
         return await self._place(self._case(self._runner.planner, line))
 
+    async def as_usual_caller(self) -> CallRecord | None:
+        case = self._case(self._runner.planner, Line(), CallerProfile(pace=1))
+        assert isinstance(case.setup, SpokenSetup)
+        is_the_same = (case.setup.synthesiser.voice.name, 1) == (self._record.voice, self._record.pace)
+        return None if is_the_same else await self._place(case)
+
     async def in_text(self) -> CallRecord | None:
         plan = self._runner.plan
         text_plan = replace(plan, spec=plan.spec.changed(voice=False, agents=[self._record.agent]))
@@ -91,9 +98,9 @@ class RetryRunner:
         audio = setup.synthesiser.second_voice().say(sentence).at(_PHONE_RATE)
         return await self._runner.media[1].recognise(audio, base_language(self._record.golden.main_language))
 
-    def _case(self, planner: Planner, line: Line) -> Case:
+    def _case(self, planner: Planner, line: Line, caller: CallerProfile | None = None) -> Case:
         plan = self._runner.plan
-        golden, caller = self._failure.golden(plan.project), plan.callers.profile_of(self._record)
+        golden, caller = self._failure.golden(plan.project), caller or plan.callers.profile_of(self._record)
         for case in planner.cases([golden], lines=[line], callers=[caller]):
             if case.key.agent == self._record.agent:
                 return case.with_seed(self._record.seed)
