@@ -9,7 +9,7 @@ import pytest
 
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
-from linesim.pytest_plugin.items import NOTE_PROPERTY, GoldenFile, GoldenItem
+from linesim.pytest_plugin.items import NOTE_PROPERTY, FileWithoutGoldens, GoldenFile, GoldenItem
 from linesim.pytest_plugin.session import GoldenSession, in_pytest_terms
 from linesim.record.summary import skipped_checks
 from linesim.reports.text import one_line
@@ -69,9 +69,11 @@ class GoldenHooks:
         )
         return False if is_hidden else None
 
-    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> GoldenFile | None:
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> pytest.File | None:
         named = file_path.suffix.lower() in SUFFIXES and parent.session.isinitpath(file_path)
-        if file_path in self._files or (named and file_path.resolve() not in self._not_goldens):
+        if named and file_path.resolve() in self._not_goldens:
+            return FileWithoutGoldens.from_parent(parent, path=file_path)
+        if named or file_path in self._files:
             return GoldenFile.from_parent(parent, path=file_path, golden_session=self._session)
         return None
 

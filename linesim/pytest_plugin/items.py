@@ -33,6 +33,13 @@ class GoldenTest:
     iterations: Sequence[int]
 
 
+class FileWithoutGoldens(pytest.File):
+    """A folder's defaults, or a part of a golden. pytest refuses a named file that nothing collects."""
+
+    def collect(self) -> list[pytest.Item]:
+        return []
+
+
 class GoldenFile(pytest.File):
     """Collects the tests of one golden file."""
 
