@@ -7,8 +7,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import Literal
 
+from linesim.transcripts.notes import is_note_word
 from linesim.transcripts.speakers import AGENT_WORDS, CALLER_WORDS, is_speaker, label_words, side_of
 from linesim.transcripts.timestamps import TIMESTAMP
 
@@ -18,7 +20,7 @@ _MAX_LABEL_END = 200
 _NAME = r"(?P<name>[^\W_][^\s:：|()\[\]<>*,!?\"{}=]{0,29}(?:,? [^\s:：|()\[\]<>*,!?\"{}=–—]{1,30}){0,4}?)"
 _DETAIL = rf"(?: ?(?!{TIMESTAMP})(?P<detail>\([^()]{{1,60}}\)|\[[^\[\]]{{1,40}}\]))?"
 _START = (
-    rf"(?:[-*•>|#]{{1,6}} )?(?:\[?\d{{1,4}}[.)\]] )?(?P<bold>[*_]{{1,2}})?(?:`?(?P<before>{TIMESTAMP})`?[*_]{{0,2}}"
+    rf"(?:[-*•>|#]{{1,6}} )?(?:\[?\d{{1,4}}[.)\]] )?(?P<bold>[*_]{{1,2}})?(?:`?(?P<before>(?>{TIMESTAMP}))`?[*_]{{0,2}}"
     rf" ?(?:[-–—|:] ?)?)?[*_]{{0,2}}(?:[\u2600-\u27bf\U0001f300-\U0001faff\ufe0f\u200d]{{1,5}} ?)?[*_]{{0,2}}"
 )
 _AFTER = rf"[*_]{{0,2}}(?:,? ?(?:[-–—|•·@] |at )?[*_`]?(?P<after>{TIMESTAMP})[*_`]?)?[*_]{{0,2}}"
@@ -35,6 +37,7 @@ _PATTERNS: dict[Style, re.Pattern[str]] = {
         rf"{_START}{_NAME}[*_]{{0,2}}{_DETAIL}{_AFTER}(?: ?[–—|>] | - |(?<=\*\*) |(?<=\d[\])]) )"
     ),
 }
+_ONLY_TIMESTAMP = re.compile(TIMESTAMP)
 _NUMBERED = re.compile(
     r"(speaker|spk|spkr|channel|ch|participant|person|voice|party|hablante|orador|interlocutor|locutor|persona|s)"
     r" (\d+|[a-z]|one|two|three)( .*)?"
@@ -108,6 +111,8 @@ class Label:
 
 def split_label(line: str) -> Label | None:
     """Return what would be the line's label. The line has single spaces, and none at its ends."""
+    if _ONLY_TIMESTAMP.fullmatch(line):
+        return None
     found = []
     for style, pattern in _PATTERNS.items():
         if (match := pattern.match(line[:_MAX_LABEL_END])) and (style != "alone" or match.end() == len(line)):
@@ -166,6 +171,13 @@ def _is_name_word(word: str) -> bool:
     return not word[0].islower() and not set(label_words(word)) & _SENTENCE_WORDS
 
 
+def _may_be_note(label: Label) -> bool:
+    """A line may begin with "[laughs]" again and again, or be just "Great.", with no speaker of that name."""
+    if label.style == "brackets":
+        return label.name.islower() or is_note_word(label.name)
+    return label.style == "alone" and label.name.endswith(".")
+
+
 def _fits(label: Label, style: Style) -> bool:
     """A wrapped line may be just "agent", or begin "agent - ", so those forms need more to show for them."""
     if label.style in (style, "colon"):
@@ -180,7 +192,7 @@ def _usual_style(candidates: Sequence[Label]) -> Style:
         if each.is_role:
             scores[each.style] += 4
         elif each.is_name and is_speaker(each.name):
-            recurs = counts[each.style, each.name.casefold()] > 1 and each.style != "brackets"
+            recurs = counts[each.style, each.name.casefold()] > 1 and not _may_be_note(each)
             scores[each.style] += 3 if recurs or each.timestamp else int(each.style == "colon")
     return scores.most_common(1)[0][0]
 
@@ -191,14 +203,20 @@ def _named_speakers(names: Sequence[Label], roles: Sequence[Label], style: Style
     known = [*roles, *(each for each in names if counts[each.name.casefold()] > 1)]
     is_timed = 2 * sum(bool(each.timestamp) for each in known) > len(known)
     is_bold = 2 * sum(each.is_bold for each in known) > len(known)
-    has_both = len({each.name.casefold() for each in roles}) > 1
+    # A header's "Caller: +1 415 555 0198" does not show that anybody speaks under that label.
+    spoken = list(dropwhile(lambda each: each.text and not is_sentence(each.text), roles))
+    has_both = len({each.name.casefold() for each in spoken}) > 1 and any(
+        side_of(each.name) != "agent" for each in spoken
+    )
     speakers = set()
     for each in names:
         recurs = counts[each.name.casefold()] > 1
         if is_timed or (is_bold and style != "colon"):
             is_one = bool(each.timestamp) if is_timed else each.is_bold
         elif style in ("alone", "brackets"):
-            is_one = bool(each.timestamp) or (recurs and not has_both and not each.name.endswith("."))
+            is_one = bool(each.timestamp) or (recurs and not has_both and not _may_be_note(each))
+        elif recurs and not each.text:
+            is_one = True
         elif has_both or (not recurs and len({label.name.casefold() for label in known}) > 1):
             is_one = not each.name.islower() and not each.text[:1].islower() and is_sentence(each.text)
             is_one = (

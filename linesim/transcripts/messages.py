@@ -6,11 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from linesim.transcripts.speakers import is_speaker
-from linesim.transcripts.text import MAX_LINES, parse_text
+from linesim.transcripts.text import MAX_LINES, parse_text, without_invisible
 from linesim.transcripts.timestamps import TIMESTAMP, from_start_of_call, read_times
-from linesim.transcripts.utterance import Utterance
+from linesim.transcripts.utterance import MS_PER_LETTER, Utterance
 from linesim.userfiles.loaders import load_yaml
 from linesim.userfiles.tables import read_rows
 from linesim.userfiles.text import FileError, read_text
@@ -58,7 +59,7 @@ _KEYS = {
             "startsec",
             "startseconds",
         ),
-        *("secondsfromstart", "begin", "offset", "inicio", "timestamp", "time", "createdat"),
+        *("secondsfromstart", "begin", "offset", "inicio", "timestamp", "time", "createdat", "at", "t"),
     ),
     "end": (
         "endms",
@@ -215,8 +216,19 @@ def _utterances(messages: Sequence[tuple[Mapping[str, Any], int | None]]) -> lis
     for fields, line, words in spoken:
         start_ms, end_ms = times(fields.get("start"))
         end_ms = times(fields.get("end"))[0] or end_ms
+        doubts = tuple(
+            f'The time "{fields[key]!s:.30}" of "{words:.30}" could not be read.'
+            for key in ("start", "end")
+            if fields.get(key)
+            and _number(fields[key]) is None
+            and not re.fullmatch(TIMESTAMP, str(fields[key]))
+        )
+        if start_ms is None and end_ms is not None:
+            start_ms = max(end_ms - MS_PER_LETTER * len(words), 0)
         speaker = " ".join(str(fields["speaker"]).split()).removesuffix(":")
-        utterances.append(Utterance(speaker, words, start_ms, end_ms, bool(fields.get("cut_off")), line))
+        utterances.append(
+            Utterance(speaker, words, start_ms, end_ms, bool(fields.get("cut_off")), line, doubts)
+        )
     return from_start_of_call(utterances)
 
 
@@ -229,11 +241,13 @@ def _words(content: Any) -> str:
     if isinstance(content, list):
         return " ".join(filter(None, (_words(part) for part in content if not isinstance(part, list))))
     text = "" if content is None else str(content).lower() if isinstance(content, bool) else str(content)
-    return " ".join(text.encode(errors="replace").decode().split())
+    return " ".join(without_invisible(text).encode(errors="replace").decode().split())
 
 
 def _number(value: Any) -> float | None:
-    found = re.fullmatch(r"(\d{1,14}(?:[.,]\d{1,20})?) ?s?", str(value))
+    found = re.fullmatch(
+        r"(?i)\+?(\d{1,14}(?:[.,]\d{1,20})?(?:e[-+]?[01]?\d)?) ?s?", normalize("NFKC", str(value))
+    )
     return float(found[1].replace(",", ".")) if found else None
 
 

@@ -9,13 +9,14 @@ _NOTE_WORD = (
     r"|interrupt\w*|cuts? (?:off|in|out)|pause\w*|silen(?:ce|t)|laugh\w*|chuckl\w+|sigh\w*|cough\w*|sneez\w+|sniff\w*"
     r"|clears? throat|throat|breath\w*|gasp\w*|groan\w*|cr(?:ies|ying)|whisper\w*|mumbl\w+|shout\w*|yell\w*|hesitat\w+"
     r"|noises?|static|music|beep\w*|ring(?:s|ing)|typing|barking|barks|hangs? up|hung up|on hold|break(?:s|ing) up"
-    r"|background|blank_audio"
-    r"|no (?:response|answer|speech|audio)|phonetic|sic|unk|trails off|angr(?:y|ily)|frustrated"
-    r"|annoyed|call (?:end|disconnect|drop)\w*|ininteligible|risas?|r[ií]e|pausa|silencio|ruidos?"
-    r"|suspir[oa]|tos|m[uú]sica"
-    r"|interrump\w+|cuelga"
+    r"|background|blank_audio|no (?:response|answer|speech|audio)|phonetic|sic|unk|trails off|angr(?:y|ily)"
+    r"|frustrated|annoyed|call (?:end|disconnect|drop)\w*|ininteligible|risas?|r[ií]e|pausa|silencio|ruidos?"
+    r"|suspir[oa]|tos|m[uú]sica|interrump\w+|cuelga"
+    r"|confidence|unavailable"
 )
-_QUALIFIER = r"long|short|brief|loud|soft|nervous|heavy|deep|dog|phone|line|hold|the|in|of|for|a|\w+ly|[\d:.]+s?|seconds?"
+_QUALIFIER = (
+    r"long|short|brief|loud|soft|nervous|deep|dog|phone|line|hold|the|in|of|for|a|\w+ly|[\d:.]+s?|seconds?"
+)
 _ANY_NOTE_WORD = re.compile(rf"(?i)\b(?:{_NOTE_WORD})\b|^\s*pause")
 _ONLY_NOTE_WORDS = re.compile(rf"(?i)(?:(?:{_NOTE_WORD}|{_QUALIFIER})\b[ ,.]*)++")
 _ENCLOSED = re.compile(
@@ -48,6 +49,10 @@ def split_notes(text: str, *, keep_pauses: bool = False) -> tuple[str, list[str]
         else:
             text = f"{before} {after}"
     return " ".join(text.split()), [note[0] for note in notes]
+
+
+def is_note_word(text: str) -> bool:
+    return _ANY_NOTE_WORD.search(text) is not None
 
 
 def masked_values(text: str) -> list[re.Match[str]]:

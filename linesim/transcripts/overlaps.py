@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from linesim.audio.detector import STOP_MS, Span
+from linesim.language.dialogue_acts import read_reply
 from linesim.language.fillers import invites_caller, is_backchannel, is_wordless
+from linesim.language.sentences import sentences
 from linesim.transcripts.notes import breaks_off, cuts_in, pressed_keys, split_notes
-from linesim.transcripts.utterance import Utterance
+from linesim.transcripts.utterance import MS_PER_LETTER, Utterance
 
 TurnKind = Literal["say", "interrupt", "backchannel"]
 
 MAX_PAUSE_MS = 10_000
 """After a longer silence, what the caller says is a new turn."""
 
-_MS_PER_LETTER = 65
+_TIMED_SHARE = 0.7  # An export may lack the end of a few of its utterances.
 _EARLY_REPLY_MS = 500  # A reply that begins this close to the end of the agent's speech does not cut it off.
 _AGENT_PAUSE_MS = 1500  # The agent that goes on within this time had not given up its turn.
 _TALKS_ON_MS = 1000
@@ -36,7 +38,8 @@ class CallerTurn:
 
 def caller_turns(utterances: Sequence[Utterance]) -> list[CallerTurn]:
     """Return the turns of the speaker "caller". Without the times at which speech ends, the wording must decide."""
-    if all(each.start_ms is not None and each.end_ms is not None for each in utterances):
+    ends = sum(each.end_ms is not None for each in utterances)
+    if all(each.start_ms is not None for each in utterances) and ends > _TIMED_SHARE * len(utterances):
         return _timed_turns(sorted(utterances, key=_start))
     return _untimed_turns(utterances)
 
@@ -90,7 +93,7 @@ def _timed_kind(
         return "interrupt" if is_cut or overlap_ms > _EARLY_REPLY_MS or cuts_in(said.text) else "say"
     if _end(current) - _end(said) >= _TALKS_ON_MS:
         return "backchannel"
-    if invites_caller(current.text):
+    if _asks(current.text):
         return "say"
     goes_on = following is not None and _start(following) - _end(current) < _AGENT_PAUSE_MS
     if overlap_ms > _EARLY_REPLY_MS or is_cut or (overlap_ms > 0 and is_murmur):
@@ -125,10 +128,15 @@ def _untimed_kind(
     if not (is_wordless(words) or is_backchannel(words)):
         return "interrupt" if is_cut or cuts_in(said.text) else "say"
     goes_on = following is not None and following.speaker != "caller"
-    if invites_caller(current.text) or not goes_on:
+    if _asks(current.text) or not goes_on:
         return "say"
     is_over = is_wordless(words) or is_cut or _is_unfinished(current, following, utterances)
     return "backchannel" if is_over else "say"
+
+
+def _asks(text: str) -> bool:
+    """Return whether the agent's last sentence asks for an answer, with or without a question mark."""
+    return invites_caller(text) or any(read_reply(last).awaits_answer for last in sentences(text)[-1:])
 
 
 def _is_unfinished(current: Utterance, following: Utterance | None, utterances: Sequence[Utterance]) -> bool:
@@ -142,7 +150,7 @@ def _is_unfinished(current: Utterance, following: Utterance | None, utterances: 
 
 def _time_into(reply: Sequence[Utterance], said: Utterance) -> int:
     """Estimate how long the agent had spoken from the length of its words, and from when each side began."""
-    spoken_ms = _MS_PER_LETTER * sum(len(split_notes(each.text)[0]) for each in reply)
+    spoken_ms = MS_PER_LETTER * sum(len(split_notes(each.text)[0]) for each in reply)
     if said.start_ms is None or reply[0].start_ms is None or said.start_ms <= reply[0].start_ms:
         return spoken_ms
     return min(spoken_ms, said.start_ms - reply[0].start_ms)
@@ -168,4 +176,4 @@ def _start(utterance: Utterance) -> int:
 
 
 def _end(utterance: Utterance) -> int:
-    return utterance.end_ms or 0
+    return utterance.end_ms or _start(utterance)

@@ -87,6 +87,13 @@ def caller_labels(utterances: Sequence[Utterance], caller: str | None = None) ->
     # An unnamed third speaker may be the caller under another name, and "Caller" may be who rang a "Customer".
     if callers and _are_one_person(callers) and not (others and agents):
         return callers
+    if (
+        callers
+        and agents
+        and not others
+        and {label.casefold() for label in callers} <= CALLER_WORDS - {"human"}
+    ):
+        return callers
     if not callers and agents and len({tuple(label_words(label)) for label in others}) == 1:
         return others
     if not callers and not others and len({tuple(label_words(label)) for label in agents}) <= 1:

@@ -47,7 +47,9 @@ _NOTE_LINE = re.compile(r"\[[^\[\]]*\]|\([A-Z][^()]*\)|\*+[^*]+\*+|_[^_]+_|<[^<>
 _INLINE_LABEL = re.compile(
     r"(?:(?<=[.?!…\"\]])|(?<= \|)) (?=(?:\[[^\[\]]{1,30}\] )?[A-Z]\w{1,20}(?: \w{1,12})?: )"
 )
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\u200b\u200e\u200f\u202a-\u202e\ufeff]")
+_RECORD_FIELD = re.compile(r"(?:- )?(?P<key>\w{1,20}) ?: (?P<value>.+)")
+_SPEAKER_FIELDS, _TEXT_FIELDS = ("speaker", "role"), ("text", "message", "content", "utterance")
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\u200e\u200f\u202a-\u202e\ufeff]")
 
 
 def parse_text(text: str, path: Path) -> list[Utterance]:
@@ -57,7 +59,7 @@ def parse_text(text: str, path: Path) -> list[Utterance]:
         raise FileError(path, None, f"has over {MAX_LINES:,} lines. Give one call's transcript.")
     if has_cues(lines) and (cues := parse_captions(lines)):
         return cues
-    numbered = list(enumerate(lines, 1))
+    numbered = list(enumerate(_records_as_labels(lines), 1))
     utterances = _TextReader(numbered, path).read()
     if len({each.speaker for each in utterances}) < 2:  # The whole call may be on one line.
         pieces = [
@@ -83,7 +85,7 @@ def parse_text(text: str, path: Path) -> list[Utterance]:
 def tidy_lines(text: str) -> list[str]:
     """Return the lines with single spaces. A tab after a label or a time separates columns, so it becomes a bar."""
     lines = []
-    for line in _INVISIBLE.sub("", text).split("\n"):
+    for line in without_invisible(text).split("\n"):
         plain = " ".join(line.split())
         if "\t" in line.strip() and not (
             (label := split_label(plain)) and label.style == "colon" and label.is_role
@@ -94,10 +96,32 @@ def tidy_lines(text: str) -> list[str]:
     return lines
 
 
+def without_invisible(text: str) -> str:
+    """Return the text without control characters, and without the colour codes of a terminal's log."""
+    return _INVISIBLE.sub("", text)
+
+
 def is_about_call(line: str) -> bool:
     """Return whether the line says that the call began, ended or the like, as "--- Call ended ---" does."""
     bare = _undecorated(line)
     return bool(_ENDS.fullmatch(bare) or _EVENT.fullmatch(bare))
+
+
+def _records_as_labels(lines: list[str]) -> list[str]:
+    """Rewrite records of "Speaker: Agent" and "Text: Hello" as labels above words, without their other fields."""
+    fields = [_RECORD_FIELD.fullmatch(line) for line in lines]
+    keys = [found["key"].lower() if found else None for found in fields]
+    if min(sum(key in each for key in keys) for each in (_SPEAKER_FIELDS, _TEXT_FIELDS)) < 2:
+        return lines
+    rewritten = []
+    for line, found, key in zip(lines, fields, keys, strict=True):
+        if found is None:
+            rewritten.append(line)
+        elif key in _SPEAKER_FIELDS:
+            rewritten.append(f"{found['value']}:")
+        else:
+            rewritten.append(found["value"] if key in _TEXT_FIELDS else "")
+    return rewritten
 
 
 def _has_both(utterances: Sequence[Utterance]) -> bool:
@@ -155,7 +179,19 @@ class _TextReader:
                 )
             elif self._lines[at]:
                 self._add_unlabelled(at, self._said[-1])
+        self._said[0].doubts += [
+            f'Line {self._numbers[at]}, "{self._lines[at]:.60}", was taken for a header and left out.'
+            for at in range(first)
+            if self._may_be_speech(at)
+        ]
         return self._utterances()
+
+    def _may_be_speech(self, at: int) -> bool:
+        line = self._lines[at]
+        label, is_closed = split_label(line), line.rstrip('"]').endswith((".", "?", "!"))
+        return self._labels[at] is not None or (
+            is_closed and line[0] != "#" and (label is None or label.style != "colon")
+        )
 
     def _end_of_header(self) -> int:
         """Return the index of the first line of speech. A header may have lines such as "Agent: Maria Lopez"."""

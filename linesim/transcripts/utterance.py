@@ -5,6 +5,9 @@ from typing import Literal
 
 Side = Literal["caller", "agent"]
 
+MS_PER_LETTER = 65
+"""Speech has about this pace, by which a time that is not given is estimated."""
+
 
 @dataclass(frozen=True)
 class Utterance:

@@ -129,7 +129,7 @@ def _from_imported_call(
     record: CallRecord, call: Path, project: Project, path: Path, turn: int | None
 ) -> Draft:
     assert record.imported is not None
-    utterances = _utterances_of(record, is_timed=record.imported.times != "none")
+    utterances = _utterances_of(record, is_timed=record.imported.has_moments)
     file = call.parent / "call.wav"
     if record.imported.audio == "stereo" and record.recording is not None and file.is_file():
         recording = StereoRecording(file)
@@ -149,15 +149,18 @@ def _utterances_of(record: CallRecord, *, is_timed: bool) -> list[Utterance]:
         phrases = turn.phrases if turn.phrases and all(each.text for each in turn.phrases) else None
         pieces = [(each.text, each.start_ms, each.end_ms) for each in phrases or ()]
         for text, start_ms, end_ms in pieces or [(turn.text, turn.start_ms, turn.end_ms)]:
-            times = (start_ms, end_ms) if is_timed else (None, None)
-            is_cut = following is not None and following.kind == "interrupt" and end_ms == turn.end_ms
+            # A turn whose end is not known is stored with no length, or with a millisecond's.
+            times = (start_ms, end_ms if end_ms > start_ms + 1 else None) if is_timed else (None, None)
+            is_cut = end_ms == turn.end_ms and (
+                turn.cut_short or (following is not None and following.kind == "interrupt")
+            )
             words = f"[DTMF {text}]" if turn.kind == "dtmf" else text or ""
             utterances.append(Utterance(turn.speaker, words, *times, cut_off=is_cut))
     return utterances
 
 
 def _from_transcript(file: Path, project: Project, path: Path, options: PromotionOptions) -> Draft:
-    exported = read_export_turns(file) if file.suffix.lower() == ".json" else None
+    exported = read_export_turns(file)
     utterances, caller = read_transcript(file) if exported is None else exported, options.caller
     try:
         callers = caller_labels(utterances, caller)

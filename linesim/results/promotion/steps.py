@@ -21,7 +21,7 @@ from linesim.transcripts.notes import masked_values, pressed_keys, split_notes
 from linesim.transcripts.overlaps import MAX_PAUSE_MS, CallerTurn, caller_turns
 from linesim.transcripts.utterance import Utterance
 
-_CLIP_MARGIN_MS = 300
+CLIP_MARGIN_MS = 300
 _MAX_LINE = 1500  # A voice reads a line of limited length, so a longer one is split.
 _LONGEST_SILENCE_MS = 600_000
 _TEST_CARD = "4111 1111 1111 1111"
@@ -50,6 +50,7 @@ def draft_of_conversation(
     if all(each.kind == "backchannel" for each in turns):
         raise LinesimError("The caller says nothing in this call, so there are no steps to write.")
     builder = _DraftBuilder(Draft(path, {}, _messages(kept, turns)), recording)
+    builder.draft.to_check += [doubt for each in utterances for doubt in each.doubts]
     for each in said:
         builder.report_omissions(each)
     if turn is None:
@@ -75,7 +76,6 @@ class _DraftBuilder:
         self.draft, self._recording = draft, recording
 
     def report_omissions(self, said: Utterance) -> None:
-        self.draft.to_check += said.doubts
         if self._recording is not None or pressed_keys(said.text):
             return
         words, notes = split_notes(said.text)
@@ -172,7 +172,7 @@ class _DraftBuilder:
         start_ms, end_ms = turn.parts[0].start_ms or 0, max(part.end_ms or 0 for part in turn.parts)
         path = self.draft.path
         name = relative_path(recording.folder / f"{path.stem}-{len(self.draft.clips) + 1}.wav", path)
-        clip = cut(recording.audio, start_ms - _CLIP_MARGIN_MS, end_ms + _CLIP_MARGIN_MS)
+        clip = cut(recording.audio, start_ms - CLIP_MARGIN_MS, end_ms + CLIP_MARGIN_MS)
         self.draft.clips[Path(os.path.normpath(path.parent / name))] = clip
         return name
 
