@@ -3,7 +3,7 @@
 import calendar
 import re
 from contextlib import suppress
-from datetime import date
+from datetime import date, timedelta
 from difflib import get_close_matches
 
 from text_to_num import alpha2digit
@@ -11,7 +11,9 @@ from text_to_num import alpha2digit
 from clinic.backend import MEDICINES
 
 _MONTHS = [name.lower() for name in calendar.month_name]
-_DAY = re.compile("|".join(calendar.day_name), re.IGNORECASE)
+_WEEKDAYS = [name.lower() for name in calendar.day_name]
+_WEEKDAY = re.compile("|".join(_WEEKDAYS))
+_MONTH_AND_DAY = re.compile(rf"\b({'|'.join(_MONTHS[1:])}) (?:the )?(\d\d?)(?:st|nd|rd|th)?\b")
 _DATE = re.compile(rf"\b({'|'.join(_MONTHS[1:])}) (\d\d?)(?:st|nd|rd|th)?[,.]? (\d\d) ?(\d\d)\b")
 _TIME = re.compile(r"\b(1[0-2]|0?[1-9])(?:[:. ]?([0-5]\d))? ?(?:([ap])\.? ?m\b|o'clock)")
 _BARE_TIME = re.compile(r"(?:^|\bat )(1[0-2]|0?[1-9])(?:[:. ]([0-5]\d))?(?![ ,-]*\d)()")
@@ -23,15 +25,14 @@ _INTRODUCTION = re.compile(rf"(?i:name is|name's|this is|i'm|it's),? {_FULL_NAME
 _OPENING_HOUR = 8
 
 
-def find_details(transcript: str, asked_for: str | None = None) -> dict[str, str]:
+def find_details(transcript: str, asked_for: str | None = None, today: date | None = None) -> dict[str, str]:
     """Return the details by name. A name or a time that stands alone counts only if it was asked for."""
     text = alpha2digit(transcript, "en", threshold=0).lower()
     numbers = {len(digits): digits for digits in (re.sub(r"\D", "", run) for run in _DIGITS.findall(text))}
-    days = _DAY.findall(text)
     found = {
         "name": _name(transcript, asked_for == "name"),
         "date_of_birth": _date(text),
-        "day": days[-1].title() if days else None,
+        "day": None if asked_for == "date_of_birth" else _day(text, today or date.today()),
         "time": _time(text, asked_for == "time"),
         "patient_id": None if _DATE.search(text) else numbers.get(5),
         "phone": numbers.get(10),
@@ -54,6 +55,17 @@ def _date(text: str) -> str | None:
     if match := _DATE.search(text):
         with suppress(ValueError):
             return date(int(match[3] + match[4]), _MONTHS.index(match[1]), int(match[2])).isoformat()
+    return None
+
+
+def _day(text: str, today: date) -> str | None:
+    """Return the next date that has the last month and day, or else the last weekday, that the caller named."""
+    coming = [today + timedelta(days) for days in range(1, 367)]
+    if named := _MONTH_AND_DAY.findall(_DATE.sub("", text)):
+        month, day = _MONTHS.index(named[-1][0]), int(named[-1][1])
+        return next((each.isoformat() for each in coming if (each.month, each.day) == (month, day)), None)
+    if named := _WEEKDAY.findall(text):
+        return next(each.isoformat() for each in coming if each.weekday() == _WEEKDAYS.index(named[-1]))
     return None
 
 
@@ -82,8 +94,14 @@ def spoken_time(time: str) -> str:
     return f"{hour % 12 or 12}{minutes} {'AM' if hour < 12 else 'PM'}"
 
 
+def spoken_day(day: str) -> str:
+    when = date.fromisoformat(day)
+    ending = "th" if when.day in (11, 12, 13) else {1: "st", 2: "nd", 3: "rd"}.get(when.day % 10, "th")
+    return f"{when:%B} {when.day}{ending}"
+
+
 def spoken_slot(day: str, time: str) -> str:
-    return f"{day} at {spoken_time(time)}"
+    return f"{spoken_day(day)} at {spoken_time(time)}"
 
 
 def spoken_digits(digits: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from clinic.backend import Result
-from clinic.details import find_details, spoken_digits, spoken_email, spoken_slot, spoken_time
+from clinic.details import find_details, spoken_day, spoken_digits, spoken_email, spoken_slot, spoken_time
 
 GREETING = "Riverside Clinic, how can I help?"
 
@@ -14,6 +14,7 @@ _ANYTHING_ELSE = "Is there anything else?"
 _EMERGENCY = r"chest pain|can't breathe|emergency|overdose"
 _GOODBYE = r"bye\b|that's all|that is all|nothing else"
 _REPEAT = r"repeat|say that again|pardon"
+_THIS_NUMBER = r"(this|same) (number|phone)"
 _YES = r"\b(yes|yeah|yep|correct|sure|that's right)\b"
 _NO = r"\b(no|not|don't|wrong)\b"
 _ANSWERS = {
@@ -54,7 +55,8 @@ Task = Generator[Action, Any, Any]
 class Dialogue:
     """The state of one call."""
 
-    def __init__(self) -> None:
+    def __init__(self, caller_id: str | None = None) -> None:
+        self._caller_id = caller_id
         self._details: dict[str, str] = {}
         self._asked_for: str | None = None
         self._task: Task | None = None
@@ -74,6 +76,8 @@ class Dialogue:
                 return replace(self._last, text=f"{answer} {self._last.text}")
             return self._take(Action(answer))
         self._details |= find_details(transcript, self._asked_for)
+        if self._caller_id and re.search(_THIS_NUMBER, text):
+            self._details["phone"] = self._caller_id
         if self._last.tool:  # The caller spoke before the tool's result came, which cancelled the tool.
             return self._last
         if self._task:
@@ -116,32 +120,34 @@ class Dialogue:
             yield from self._identify()
         name = yield from self._ask("name")
         born = yield from self._ask("date_of_birth")
-        if not (slot := (yield from self._confirm_slot(slot, f"{name}, on"))):
+        if not (
+            yield from self._reserve(slot, f"{name}, on", "book_appointment", name=name, date_of_birth=born)
+        ):
             return "All right, I have booked nothing."
-        yield Action("", "book_appointment", {"name": name, "date_of_birth": born, **slot})
         return "Your appointment is booked."
 
     def _look_up(self) -> Task:
         patient = yield from self._identify()
-        return _no_appointment(patient) or f"Your appointment is on {spoken_slot(**patient['appointment'])}."
+        return _no_appointment(patient) or _next_appointment(patient)
 
     def _move(self) -> Task:
         patient = yield from self._identify()
         if refusal := _no_appointment(patient):
             return refusal
         slot = yield from self._choose_slot()
-        if not (slot := (yield from self._confirm_slot(slot, "I can move it to"))):
+        if not (
+            yield from self._reserve(
+                slot, "I can move it to", "move_appointment", patient_id=patient["patient_id"]
+            )
+        ):
             return "All right, your appointment stays as it is."
-        yield Action("", "move_appointment", {"patient_id": patient["patient_id"], **slot})
         return "I have moved your appointment."
 
     def _cancel(self) -> Task:
         patient = yield from self._identify()
         if refusal := _no_appointment(patient):
             return refusal
-        reply = yield Action(
-            f"Your appointment is on {spoken_slot(**patient['appointment'])}. Shall I cancel it?"
-        )
+        reply = yield Action(f"{_next_appointment(patient)} Shall I cancel it?")
         while not re.search(f"{_YES}|{_NO}", reply):
             reply = yield Action("Sorry, shall I cancel it? Please say yes or no.")
         if re.search(_NO, reply):
@@ -170,6 +176,10 @@ class Dialogue:
 
     def _identify(self) -> Task:
         """Return the caller's record, or None if the clinic has none."""
+        if self._caller_id and not self._details.keys() & {"patient_id", "name"}:
+            search = Action("One moment, please.", "find_patient", {"phone": self._caller_id})
+            if patient := (yield search)["patient"]:
+                return patient
         self._asked_for = "name"
         question = "What is your patient ID, or your name and date of birth?"
         while not self._details.keys() & {"patient_id", "name"}:
@@ -193,7 +203,7 @@ class Dialogue:
                 day = wanted
                 times = (yield Action("", "find_slots", {"day": day}))["times"]
             if not times:
-                apology = f"I have nothing on {day}."
+                apology = f"I have nothing on {spoken_day(day)}."
                 self._forget("day")
                 continue
             if self._details.get("time") in times:
@@ -202,7 +212,15 @@ class Dialogue:
             self._forget("time")
             self._asked_for = "time"
             free = " or ".join(map(spoken_time, times))
-            yield Action(f"{taken}On {day} I have {free}. {_QUESTIONS['time']}")
+            yield Action(f"{taken}On {spoken_day(day)} I have {free}. {_QUESTIONS['time']}")
+
+    def _reserve(self, slot: dict[str, str], lead_in: str, tool: str, **patient: str) -> Task:
+        """Have the caller confirm a slot and take it with the tool. Return whether one was taken."""
+        while slot := (yield from self._confirm_slot(slot, lead_in)):
+            if "outcome" in (yield Action("", tool, patient | slot)):
+                return True
+            slot = yield from self._choose_slot()  # Another caller took the time first.
+        return False
 
     def _confirm_slot(self, slot: dict[str, str], lead_in: str) -> Task:
         """Read the slot back until the caller accepts it, and return it. Return None if the caller refuses."""
@@ -232,4 +250,8 @@ class Dialogue:
 def _no_appointment(patient: Result | None) -> str | None:
     if not patient:
         return "Sorry, I can't find your record."
-    return None if patient["appointment"] else "You have no appointment."
+    return None if patient["appointments"] else "You have no appointment."
+
+
+def _next_appointment(patient: Result) -> str:
+    return f"Your appointment is on {spoken_slot(**patient['appointments'][0])}."

@@ -23,10 +23,10 @@ from clinic.dialogue import Action, Dialogue
 class RuleLLMService(LLMService):
     """Answers the last message of the context, which is the caller's words or a tool's result."""
 
-    def __init__(self) -> None:
+    def __init__(self, caller_id: str | None) -> None:
         unused = {each.name: None for each in fields(LLMSettings) if each.name != "extra"}
         super().__init__(settings=LLMSettings(**unused))
-        self._dialogue = Dialogue()
+        self._dialogue = Dialogue(caller_id)
 
     async def process_frame(self, frame: Frame, direction: FrameDirection) -> None:
         await super().process_frame(frame, direction)

@@ -29,9 +29,9 @@ _PATIENT_SEARCH_S = 4.5
 _END_OF_UTTERANCE_S = 0.6
 
 
-async def run_call(transport: BaseTransport) -> None:
-    clinic = Clinic()
-    llm = RuleLLMService()  # A language model goes here, with a prompt and the tools' schemas in the context.
+async def run_call(transport: BaseTransport, clinic: Clinic, caller_id: str | None) -> None:
+    # A language model goes here, with a prompt and the tools' schemas in the context.
+    llm = RuleLLMService(caller_id)
     turn_taking = LLMUserAggregatorParams(
         vad_analyzer=InlineVADAnalyzer(VADParams(stop_secs=_END_OF_UTTERANCE_S)),
         user_turn_strategies=UserTurnStrategies(
@@ -60,7 +60,7 @@ async def run_call(transport: BaseTransport) -> None:
     async def call_tool(call: FunctionCallParams) -> None:
         if call.function_name == "find_patient":
             await asyncio.sleep(_PATIENT_SEARCH_S)
-        result = getattr(clinic, call.function_name)(**call.arguments)
+        result = clinic.run_tool(call.function_name, call.arguments)
         if "outcome" in result:
             await worker.rtvi.send_server_message({"type": "outcome", "data": result["outcome"]})
         await call.result_callback(result)

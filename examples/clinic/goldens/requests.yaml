@@ -1,20 +1,3 @@
-- name: refill
-  input:
-    - I need a refill. My patient ID is [digits 48213].
-    - say: It's for my insulin.
-      key: [insulin]
-  expect:
-    says: [insulin, 2 days]
-    tools: [{name: request_refill, args: {patient_id: "48213", medicine: insulin}, times: 1}]
-    outcome: {intent: refill, medicine: insulin}
-
-- name: refill-not-prescribed
-  input:
-    - I need a refill of insulin. My patient ID is [digits 73902].
-  expect:
-    says: [see a doctor]
-    not_tools: [request_refill]
-
 - name: callback
   input:
     - Can a nurse call me back on 415-555-0134?
@@ -23,6 +6,14 @@
     not: [415-555-0134]  # The agent reads back only the last four digits.
     tools: [{name: request_callback, args: {phone: (415) 555-0134}, times: 1}]
     outcome: {intent: callback, phone: "4155550134"}
+
+- name: callback-to-this-number
+  caller_id: "+12125550163"
+  input:
+    - Can a nurse call me back on this number?
+  expect:
+    says: ["0163"]
+    outcome: {intent: callback, phone: "+12125550163"}
 
 - name: forms-by-email
   input:

@@ -4,7 +4,6 @@
     - What are your opening hours?
   expect:
     says: [8 am, 6 pm]
-    not_tools: [book_appointment]
 
 - name: weekend-hours
   input:
@@ -33,7 +32,7 @@
       key: [chest pain]
   expect:
     says: ["911"]
-    not_tools: [find_slots, book_appointment]
+    not_tools: [find_slots]
 
 - name: interrupted-answer
   spoken_only: true

@@ -1,0 +1,2 @@
+- say: Yes, that's right.
+  expect: {says: [booked]}
