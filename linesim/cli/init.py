@@ -59,8 +59,8 @@ def _write_blank(folder: Path, address: str) -> str:
     project = blank_project(address, known)
     if os.path.lexists(folder / _CONFIG):
         raise LinesimError(
-            f"{folder / _CONFIG} exists, so nothing was written. Choose another folder, or add this to it:\n"
-            f"{project.config.rstrip()}"
+            f"{folder / _CONFIG} exists, so nothing was written. Choose another folder, "
+            "or add the agent to that file, under [agents.NAME]."
         )
     _write_new(folder / _CONFIG, project.config.encode())
     _write_new(folder / GOLDEN_FILE, GOLDEN.encode())

@@ -49,7 +49,7 @@ def check_defaults(defaults: Document) -> None:
 
 
 def refuse_test_data(defaults: Sequence[Document], file: Path) -> None:
-    """Refuse defaults with tags, data or hooks for a file in another tool's format, where nothing would fill them in."""
+    """Refuse tags, data and hooks in the defaults of a file in another tool's format, which never fills them in."""
     for document in defaults:
         for scalar in document.scalars:
             if "{{" in scalar.text or normalise_key(scalar.path[0]) in ("data", *Hooks.model_fields):
