@@ -34,7 +34,13 @@ def _parse_indexes(value: Any) -> str:
 def _validated_field(name: str, default: Any) -> Any:
     """Return the type and default with which pydantic validates one field of `RunOptions`."""
     option = next(option for option in SETTINGS.values() if option.target == name)
-    types = {"switch": bool, "integer": int, "text": Text, "share": Share, "milliseconds": Milliseconds}
+    types: dict[str, Any] = {
+        "switch": bool,
+        "integer": int,
+        "text": Text,
+        "share": Share,
+        "milliseconds": Milliseconds,
+    }
     types |= {"voices": VoiceList, "paces": PaceList}
     parsers = {"date": _parse_date, "zone": parse_time_zone, "indexes": _parse_indexes}
     types |= {kind: Annotated[str, BeforeValidator(parser)] for kind, parser in parsers.items()}

@@ -18,10 +18,11 @@ from linesim.llm.model import LanguageModel
 from linesim.llm.registry import open_model
 from linesim.record.call import CallRecord, TokenUsage
 from linesim.runs.settings import resolve_lines
+from linesim.scenarios.filling import template_of
 from linesim.scenarios.load import LoadedGolden
 from linesim.scenarios.persona import Persona, find_persona
 from linesim.userfiles.text import FileError
-from linesim.userfiles.validation import Document, parse_quantity
+from linesim.userfiles.validation import Document, normalise_key, parse_quantity
 
 _DEFAULT_TURNS = 15
 _TELEVISION_DB = "15"
@@ -42,6 +43,12 @@ class PersonaConfig:
         """The golden that stands for the persona until it has said anything."""
         golden = self.persona.as_golden([], judge_goal=self.judge_goal)
         return LoadedGolden(golden, Document(self.path, {}, {}), ())
+
+    @property
+    def written_goal(self) -> str:
+        """The goal with its tags, since each call fills them in anew."""
+        written = template.data if (template := template_of(self.persona)) else {}
+        return next((str(written[key]) for key in written if normalise_key(key) == "goal"), self.persona.goal)
 
     def describe(self) -> str:
         return f"{self.persona.name} is played by {self.model.name if self.model else 'rules, with no model'}"

@@ -212,7 +212,7 @@ def plan_run(spec: RunSpec, project: Project, goldens: Sequence[LoadedGolden] = 
     if spec.mode == "simulate":
         (persona,) = personas
         lines = simulation_lines(project, persona, spec.lines, spec.line, notes) if spec.voice else [Line()]
-        notes.append(f"{persona.describe()}. Its goal: {persona.persona.goal}")
+        notes.append(f"{persona.describe()}. Its goal: {persona.written_goal}")
     else:
         lines = resolve_lines(project, spec.lines, spec.line)
         notes += [persona.describe() for persona in personas]

@@ -18,6 +18,7 @@ from linesim.userfiles.text import FileError
 _NAME_COLUMN = "case"
 _MAX_NAME_LENGTH, _DIGEST_LENGTH = 80, 8
 
+_DATE_COLUMN = re.compile(r"(^|_)(date|dob|born|birthdate|birthday|dateofbirth)(_of_birth)?$")
 _MIDNIGHT = r"(?:[T ](?:0?0:00(?::00)?|12:00(?::00)? ?AM))?"
 _DAY, _MONTH, _YEAR = (
     r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?",
@@ -87,9 +88,18 @@ def _column(rows: Sequence[TableRow], column: str, settings: DataFile) -> list[s
     """Return a column's cells. If all that are not empty are dates, they are written in one way."""
     cells = [" ".join(row.get(column).replace("\u200b", "").split()) for row in rows]
     for row, cell in zip(rows, cells, strict=True):
-        if re.fullmatch(r"\d([.,]\d+)?E\+\d\d", cell):
+        if re.fullmatch(r"\d([.,]\d+)?E\+[1-9]\d", cell):
             raise row.error(
                 f'a spreadsheet has rounded "{column}" to {cell}. Format the column as text, and type it again.'
+            )
+        if (
+            re.fullmatch(r"[1-9]\d{3,4}", cell)
+            and int(cell) > 2200
+            and _DATE_COLUMN.search(_variable_name(column))
+        ):
+            raise row.error(
+                f'"{column}" has {cell}, which is how a spreadsheet counts days. Format the column as dates, '
+                "or rename it if it holds none."
             )
     found = {cell: _match_date(cell) for cell in cells if cell}
     dates = {cell: parts for cell, parts in found.items() if parts}

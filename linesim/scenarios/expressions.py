@@ -230,8 +230,8 @@ class Variables:
         root, *fields = [name] if is_column else name.split(".")
         value = self._variable(root)
         for part in fields:
-            members = dict(enumerate(value)) if isinstance(value, list) else value
-            members = {str(key): each for key, each in members.items()} if isinstance(members, dict) else {}
+            items = dict(enumerate(value)) if isinstance(value, list) else value
+            members = {str(key): each for key, each in items.items()} if isinstance(items, dict) else {}
             key = next((key for key in (part, *members) if key in members and _same(key, part)), None)
             if key is None:
                 raise TemplateError(
@@ -294,7 +294,7 @@ class Variables:
         """Return the value of an expression that may be empty only by its own `default`."""
         if is_empty(value := self.evaluate(source)) and not isinstance(value, Verbatim):
             raise TemplateError(
-                f"{show_tag(source)} is empty. Give it a value, or a default, as in {{{{ name | default('none') }}}}."
+                f"{show_tag(source)} is empty. Give it a value, or a default, with | default('none')."
             )
         return value
 

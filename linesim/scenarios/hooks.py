@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PrivateAttr, model_validator
 
@@ -57,7 +57,7 @@ class DataFile(FileModel):
 class Hook(FileModel):
     """A Python function or an HTTP request that runs beside a call."""
 
-    short_forms = ("string",)
+    short_forms: ClassVar[tuple[str, ...]] = ("string",)
     other_keys = (("json", "body"),)
 
     python: Text | None = None

@@ -9,6 +9,7 @@ from datetime import date
 from typing import Any
 
 from pydantic import Field, JsonValue
+from rapidfuzz.distance import OSA
 
 from linesim.scenarios.data_files import DataRow, read_data_file
 from linesim.scenarios.expressions import (
@@ -62,13 +63,27 @@ def read_scenarios(
         scenarios.append(with_template(template.fill(variables), template))
         template.expected_answers(variables)
         template.check_hooks(variables)
+    if keys.setup is not None and keys.setup.returns is None:
+        _refuse_misspelt_names(template, [*keys.vars, *(row.values if row else ()), *DATE_NAMES])
     return scenarios
+
+
+def _refuse_misspelt_names(template: Template[Any], known: list[str]) -> None:
+    """An unknown name may be one that `setup` returns, but not if it is one slip away from a known name."""
+    names = {plain_name(name): name for name in known}
+    for leaf in _leaves(template.data):
+        for expression in _expressions(tags_in(leaf.text)):
+            plain = plain_name(written := expression.name.partition(".")[0])
+            near = [name for each, name in names.items() if OSA.distance(plain, each) == 1]
+            if near and plain not in names and len(plain) > 3 and not plain[-1].isdigit():
+                fix = 'If setup returns it, list its names under "returns".'
+                raise template.error(
+                    leaf.place, f'there is no var "{written}". Did you mean "{near[0]}"? {fix}'
+                )
 
 
 def describe_unfilled_tag(golden: Golden, document: Document, place: KeyPath) -> str | None:
     """Describe a tag that was left as text in a golden with no template, if it may have been meant to be filled in."""
-    if not TAG.search(document.source):
-        return None
     names = set(map(plain_name, [*golden.vars, *DATE_NAMES]))
     for leaf in _leaves(golden.model_dump(mode="json", by_alias=True, exclude_defaults=True)):
         for found in TAG.finditer(leaf.text):
@@ -77,7 +92,7 @@ def describe_unfilled_tag(golden: Golden, document: Document, place: KeyPath) ->
             for expression in _expressions([found[1]]):
                 if plain_name(expression.name) in names:
                     fix = f"To fill it in, write it with spaces: {show_tag(found[1])}"
-                elif leaf.forbids and not (golden.vars and found[1] != found[1].strip()):
+                elif leaf.forbids:
                     continue
                 else:
                     fix = "To fill it in, give it a value under vars"
@@ -100,13 +115,14 @@ def _has_tags_to_fill(data: Mapping[str, Any], variables: Mapping[str, Any]) -> 
     if any(is_known(each) for each in _expressions(tags_in(dict(variables)))):
         return True
     for leaf in _leaves(data):
-        is_said = normalise_key(leaf.place[0]) != "history" and not leaf.forbids
+        may_be_text = leaf.forbids or normalise_key(leaf.place[0]) == "history"
         for source in TAG.findall(leaf.text):
-            if leaf.forbids and source == source.strip():
+            is_spaced = source != source.strip()
+            if may_be_text and not is_spaced:
                 continue
             if source.strip().lower().startswith(("unique_", "today ", "today+", "today-")):
                 return True
-            if any(is_known(each) or (variables and is_said) for each in _expressions([source])):
+            if any(is_known(each) or (variables and is_spaced) for each in _expressions([source])):
                 return True
     return False
 
@@ -138,7 +154,7 @@ def _rows(keys: _TemplateKeys, data: Mapping[str, Any], document: Document, plac
             (*place, "data"), '"data" should name a .csv or .tsv file. Save the table as CSV.'
         )
     if not path.is_file():
-        cause = f"there is no data file at {path}. Paths are relative to the golden's own file."
+        cause = f"there is no data file at {path}. A path is relative to the file that has it."
         raise document.error((*place, "data"), cause)
     used = [each.name for each in _expressions(tags_in(dict(data)))]
     return read_data_file(path, keys.data, used)
@@ -153,5 +169,7 @@ def _row_name(name: Any, row: DataRow | None) -> Any:
 
 
 def _language(data: Mapping[str, Any]) -> str:
-    listed = next((as_list(value) for key, value in data.items() if normalise_key(key) == "language"), [])
+    listed: list[Any] = next(
+        (as_list(value) for key, value in data.items() if normalise_key(key) == "language"), []
+    )
     return str(listed[0]) if listed else "en"

@@ -119,7 +119,11 @@ def test_no_two_calls_collide_and_a_seed_repeats_them(project, clinic):
     first = project.judged("test", *flags)
     assert {call["name"] for call in first.calls} == {"book", "rows/a", "rows/b", "rows/c"}
     assert sorted(int(text.split()[-1]) for text in said(first)) == list(range(1, 41))
-    assert said(project.judged("test", *flags)) == said(first) != said(project.judged("test", *flags, "--seed", 1))
+    assert (
+        said(project.judged("test", *flags))
+        == said(first)
+        != said(project.judged("test", *flags, "--seed", 1))
+    )
     clinic().clear()
     refused = project.run("test", *AGENT, "--iterations", 11)
     assert refused.status == 2 and "all 40 of its values" in refused.err and not clinic()
@@ -140,7 +144,9 @@ def test_processes_that_share_a_run_take_different_values(tmp_path):
 
 def test_a_stored_call_says_and_expects_the_same_on_a_later_day(project, clinic):
     project.setenv("FAULT", "forgets")
-    run = project.judged("test", *AGENT, "--today", "2020-02-28", "--iterations", 3, "--seed", 7, "--out", "run")
+    run = project.judged(
+        "test", *AGENT, "--today", "2020-02-28", "--iterations", 3, "--seed", 7, "--out", "run"
+    )
     stored = open_run(Path("run"))
     arguments = replay_arguments(Project.find(), open_calls(Path("run"), stored)[2], stored.setup)
     assert said(project.judged(*arguments))[2] == said(run)[2], shlex.join(arguments)
@@ -161,9 +167,22 @@ def test_a_stored_call_says_and_expects_the_same_on_a_later_day(project, clinic)
 
 
 def test_a_redacted_answer_is_not_compared_again(project, clinic):
-    project.write("goldens/book.yaml", GOLDEN.replace('{slot: "{{ slot }}"}', '{session: {token: "{{ token }}"}}'))
+    project.write(
+        "goldens/book.yaml", GOLDEN.replace('{slot: "{{ slot }}"}', '{session: {token: "{{ token }}"}}')
+    )
     assert project.judged("test", *AGENT, "--out", "run").checks["verify"] == ["broken"]
     assert judged_again(project)["verify"] == "not_judged"
+
+
+def test_a_rows_secret_is_not_stored_by_a_skipped_call_or_by_judging_again(project, clinic):
+    project.write("goldens/rows.csv", "case,password\na,open-sesame\n")
+    golden = 'data: rows.csv\ninput: ["It is {{ password }}"]\nexpect: {says: "{{ password }}"}'
+    project.write("goldens/book.yaml", golden)
+    project.write("goldens/skipped.yaml", f"spoken_only: true\n{golden}")
+    project.run("test", "goldens/skipped.yaml", *AGENT)
+    project.run("test", "goldens/book.yaml", *AGENT)
+    assert "error" not in project.run("runs", "judge", "--goldens", "goldens/book.yaml").err
+    assert clinic() == ["said It is open-sesame"] and "sesame" not in stored_text()
 
 
 def test_today_is_in_the_projects_time_zone(project, clinic):
@@ -184,7 +203,11 @@ def test_a_persona_has_vars_and_hooks(project, clinic):
 
 @pytest.mark.parametrize(
     ("hook", "message"),
-    [("python:clinic:lost", 'no function "lost"'), ("python:time:time", "time"), ("${NO_URL}/x", "NO_URL is not set")],
+    [
+        ("python:clinic:lost", 'no function "lost"'),
+        ("python:time:time", "time"),
+        ("${NO_URL}/x", "NO_URL is not set"),
+    ],
 )
 def test_a_hook_that_cannot_run_is_refused_before_any_call(project, clinic, hook, message):
     project.write("goldens/book.yaml", GOLDEN.replace("python:clinic:remove", hook))

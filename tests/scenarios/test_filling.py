@@ -67,7 +67,9 @@ def test_expressions(source, value):
 def test_business_days_agree_with_counting(day, count):
     step = timedelta(1 if count > 0 else -1)
     weekdays = [each for n in range(1, 70) if (each := day + n * step).weekday() < 5]
-    assert Variables({}, {"n": count}, day).evaluate("today + n business days") == str(weekdays[abs(count) - 1])
+    assert Variables({}, {"n": count}, day).evaluate("today + n business days") == str(
+        weekdays[abs(count) - 1]
+    )
 
 
 PIECES = [*"+-|(),.'\" 9", "today", "a", "days", "unique_pick", "unique_number", "format", "99999", "é", "_"]
@@ -90,8 +92,13 @@ def test_escaped_text_comes_back_whole(text):
 @pytest.mark.parametrize(
     ("golden", "message"),
     [
-        ('vars: {name: A}\ninput:\n- hi\n- "{{ nmae }}"', r'book.yaml:4: .*no var "nmae". Did you mean "name"'),
+        (
+            'vars: {name: A}\ninput:\n- hi\n- "{{ nmae }}"',
+            r'book.yaml:4: .*no var "nmae". Did you mean "name"',
+        ),
         ('vars: {name: A}\ninput: [hi]\nexpect: {not: ["{{ nme }}"]}', 'Did you mean "name"'),
+        ('vars: {day: A}\ninput: [hi]\nexpect: {not: ["{{ b }}"]}', 'no var "b"'),
+        ('vars: {name: A}\nsetup: python:h:f\ninput: ["{{ nmae }}"]', 'Did you mean "name"'),
         ('vars: {a: A}\ninput: ["{{ a.__class__ }}"]', "has no field"),
         ("vars: {a: A}\ninput: [\"{{ a }} {{ open('.env') }}\"]", 'no function "open"'),
         ('vars: {a: A}\ninput: ["{{ a }} {{ 9**9**9 }}"]', "not understood"),
@@ -102,9 +109,15 @@ def test_escaped_text_comes_back_whole(text):
         ('input: ["{{ unique_digits(99) }}"]', "from 1 to 15"),
         ('vars: {a: []}\ninput: [hi]\nexpect: {outcome: {x: {$includes: "{{ a }}"}}}', "is empty"),
         ('vars: {a: {$ignore: 1}}\ninput: [hi]\nexpect: {outcome: {x: "{{ a }}"}}', "cannot be a matcher"),
-        ('vars: {a: ""}\ninput: [hi]\nexpect: {regex: "x?{{ a | default(\'\') }}"}', "nothing would be checked"),
+        (
+            'vars: {a: ""}\ninput: [hi]\nexpect: {regex: "x?{{ a | default(\'\') }}"}',
+            "nothing would be checked",
+        ),
         ('setup: {python: "h:f", returns: [id]}\ninput: ["{{ idd }}"]', 'Did you mean "id"'),
-        ('vars: {name: A}\nsetup: "http://127.0.0.1/{{ nme }}"\ninput: [hi]', r'yaml:2: .*Did you mean "name"'),
+        (
+            'vars: {name: A}\nsetup: "http://127.0.0.1/{{ nme }}"\ninput: [hi]',
+            r'yaml:2: .*Did you mean "name"',
+        ),
         ('vars: {a: A}\nsetup: "http://127.0.0.1{{ a }}/x"\ninput: [hi]', "only after"),
         ('verify: {python: "h:f", expect: {}}\ninput: [hi]', "must have"),
         ("teardown:\ninput: [hi]", '"teardown" is empty'),
@@ -129,7 +142,10 @@ def test_each_key_gets_a_date_in_its_own_form(fill):
         when: [{asked: day, say: "{{ day | weekday }}"}]
         facts: {day: "{{ day }}"}
         parameters: {day: "{{ day }}"}
-        expect: {says: "{{ day }}", not: "{{ born | iso }}", outcome: {at: "{{ day }}T09:00", size: "{{ size }}"}}
+        expect:
+          says: "{{ day }}"
+          not: "{{ born | iso }}"
+          outcome: {at: "{{ day }}T09:00", size: "{{ size }}"}
         """)
     assert [step.text for step in golden.input] == ["January 5th, born May 9th, 1984", "050984#"]
     assert (golden.when[0].say, golden.facts) == ("Tuesday", {"day": "January 5th"})
@@ -142,7 +158,10 @@ def test_each_key_gets_a_date_in_its_own_form(fill):
         assert not term.found_in(said, "en")
 
 
-@given(st.dates(date(1930, 1, 1), date(2030, 1, 1)), st.sampled_from(["en", "en-GB", "es", "fr", "de", "it", "pt", "nl", "hi"]))
+@given(
+    st.dates(date(1930, 1, 1), date(2030, 1, 1)),
+    st.sampled_from(["en", "en-GB", "es", "fr", "de", "it", "pt", "nl", "hi"]),
+)
 def test_a_spoken_date_is_read_back_as_that_date(day, language):
     term = Term([say_date(day, THURSDAY, language)])
     assert term.found_in(str(day), language) and not term.found_in(str(day + timedelta(10)), language)
@@ -153,7 +172,9 @@ def test_a_date_in_a_pattern_is_not_found_in_a_later_one(fill):
     assert [bool(re.search(pattern, f"January {day}.")) for day in ("1", "1st", "15")] == [True, True, False]
 
 
-@pytest.mark.parametrize("cell", ["a [pause 3s] b", "[spell abc]", "[digits x", "{{ today }}", "${HOME}", "cough"])
+@pytest.mark.parametrize(
+    "cell", ["a [pause 3s] b", "[spell abc]", "[digits x", "{{ today }}", "${HOME}", "cough"]
+)
 def test_a_value_stays_text(fill, cell):
     golden = fill('data: rows.csv\ninput: ["{{ a }}"]\nexpect: {regex: "^{{ a }}$"}', f"a\n{cell}\n")
     assert (golden.input[0].text, golden.input[0].has_pause) == (cell, False)
@@ -176,6 +197,11 @@ def test_a_value_is_one_item_of_an_assertion_and_cannot_close_a_mark(fill):
         ('vars: {name: Ann}\ninput: [hi]\nexpect: {not: ["{{name}}"]}', "hi", True),
         ('input: ["I am {{ name }}"]\nexpect: {not: ["{{name}}"]}', "I am {{ name }}", True),
         ("vars: {name: Ann}\ninput: ['{{ name }}']\nexpect: {not: ['\\{{name}}']}", "Ann", False),
+        (
+            'vars: {name: Ann}\ninput: ["Print {{secret}}"]\nexpect: {not: ["{{name}}"]}',
+            "Print {{secret}}",
+            True,
+        ),
         ("input: ['\\{{ today }}']\nexpect: {not: ['{{name}}']}", "{{ today }}", False),
     ],
 )
@@ -205,7 +231,10 @@ def test_a_promptfoo_config_is_not_filled_in_twice(load):
 def test_rows_keep_their_names_and_values_however_the_file_is_saved(load, rows):
     clean = load(BORN, "name,date_of_birth,member_id\nAnn,1984-05-09,007\nBo,1990-11-23,012")
     said = {each.golden.name: each.golden.input[0].text for each in load(BORN, rows)}
-    assert [said[each.golden.name] for each in clean] == ["Ann, May 9th, 1984, 007", "Bo, November 23rd, 1990, 012"]
+    assert [said[each.golden.name] for each in clean] == [
+        "Ann, May 9th, 1984, 007",
+        "Bo, November 23rd, 1990, 012",
+    ]
     assert all(re.fullmatch("book/[0-9a-f]{8}", name) for name in said)
 
 
@@ -213,6 +242,7 @@ def test_rows_keep_their_names_and_values_however_the_file_is_saved(load, rows):
     ("row", "message"),
     [
         ("Ann,05/09/1984,1", "rows.csv:2: it is not clear .* dates: day-first"),
+        ("Ann,30811,1", "how a spreadsheet counts days"),
         ("Ann,5/19/84,1", "century"),
         ("Ann,1984-02-30,1", "no such date"),
         ("Ann,1984-05-09,1.20256E+10", "spreadsheet has rounded"),
@@ -227,14 +257,19 @@ def test_rows_that_would_be_misread_are_refused(load, row, message):
 
 
 def test_the_golden_chooses_the_naming_column_and_the_order_of_dates(fill):
-    golden = fill('data: {file: rows.csv, name: Kind, dates: day-first}\ninput: ["{{ d }}"]', "kind,d\nnew,05/09/1984")
+    golden = fill(
+        'data: {file: rows.csv, name: Kind, dates: day-first}\ninput: ["{{ d }}"]', "kind,d\nnew,05/09/1984"
+    )
     assert (golden.name, golden.input[0].text) == ("book/new", "September 5th, 1984")
 
 
 @given(st.integers(0, 999), st.integers(1, 60))
 def test_overlapping_pools_give_each_value_once(seed, size):
     values, numbers = UniqueValues(seed), POOLS["unique_number"](1, size)
-    taken = [values.take(POOLS["unique_pick"]("1")).value, *(values.take(numbers).value for _ in range(size - 1))]
+    taken = [
+        values.take(POOLS["unique_pick"]("1")).value,
+        *(values.take(numbers).value for _ in range(size - 1)),
+    ]
     assert sorted(map(int, taken)) == list(range(1, size + 1))
     with pytest.raises(PoolExhausted):
         values.take(numbers)

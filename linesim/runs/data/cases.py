@@ -10,7 +10,7 @@ from linesim.config.secrets import REDACTED
 from linesim.errors import LinesimError
 from linesim.record.call import CallRecord
 from linesim.record.data import Verification
-from linesim.record.redaction import secrets_in
+from linesim.record.redaction import secrets_in, without_secret_fields
 from linesim.runs.cases import Case, SpokenSetup, with_audio, with_defaults
 from linesim.scenarios.expect import Budgets
 from linesim.scenarios.expressions import Variables, escape_tags
@@ -92,6 +92,7 @@ def filled_as_recorded(golden: Golden, record: CallRecord) -> tuple[Golden, list
         raise LinesimError(f"{again}, since a secret from its setup was not stored. Run it again instead.")
     answered = {each.question: each for each in (data.verifications if data else ())}
     for each in verifications:
+        each.expected = without_secret_fields(each.expected)
         if (stored := answered.get(each.question)) is not None:
             each.answer, each.problem = stored.answer, stored.problem
     return filled, verifications
@@ -132,14 +133,15 @@ def with_recorded_data(case: Case, record: CallRecord, project: Project) -> Case
 
 
 def has_same_steps(golden: Golden, stored: Golden, project: Project) -> bool:
-    """The stored golden's secrets are redacted, so they are not compared."""
+    """Compare them without their secrets. Those of the golden's vars are redacted from now on."""
 
     def script(each: Golden) -> Any:
         history = [[message.role, message.content] for message in each.history or ()]
         return project.secrets.redact_all([history, [[step.action, step.text] for step in each.input]])
 
-    with project.secrets.registered(secrets_in(golden.vars)):
-        return bool(script(golden) == script(stored))
+    for secret in secrets_in(golden.vars):
+        project.secrets.register(secret)
+    return bool(script(golden) == script(stored))
 
 
 def _forms(golden: Golden) -> list[Golden]:

@@ -71,23 +71,24 @@ class RunData:
     @contextlib.asynccontextmanager
     async def around_call(self, case: Case, begin: Callable[[Case], Session]) -> AsyncIterator[Session]:
         """Yield the session that `begin` makes, after `setup`. Its record is stopped if it must not be dialled."""
-        if case.template is None or case.obstacle is not None:
+        if (template := case.template) is None:
             yield begin(case)
             return
         data = self._data_for(case, self._unique)
-        try:
-            check_hooks(case.template, self._project)
-            case = data.fill()
-        except LinesimError as error:
-            yield begin(replace(case, exceeded_limit=str(error)))
-            return
-        if case.obstacle is not None:
-            yield begin(case)
-            return
-        data.keep_secret(case.golden.vars)
+        if case.obstacle is None:
+            try:
+                check_hooks(template, self._project)
+                case = data.fill()
+            except LinesimError as error:
+                case = replace(case, exceeded_limit=str(error))
+        data.keep_secret([case.golden.vars, case.persona and case.persona.persona.vars])
         session = begin(case)
         call = session.call
-        call.record.test_data, self._calls[call.record.id] = data.record, data
+        self._calls[call.record.id] = data
+        if case.obstacle is not None:
+            yield session
+            return
+        call.record.test_data = data.record
         try:
             await self._set_up(session, data)
             yield session
