@@ -1,4 +1,4 @@
-"""The HTTP API of the clinic's records, on 127.0.0.1. Run it without the bot as `python -m clinic.api [--port PORT]`."""
+"""The HTTP API of the clinic's records, on 127.0.0.1. Run it without the bot as `python -m clinic.api`."""
 
 import argparse
 import json
