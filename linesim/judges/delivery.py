@@ -39,7 +39,9 @@ class _Exchange(NamedTuple):
 
 @rule("delivery", needs={"audio", "transcript"})
 def delivery(record: CallRecord) -> Iterator[Check]:
-    findings = [*stored_findings(record, "delivery"), *_stuck_replies(record), *_markup(record)]
+    # Markup in a platform's transcript may never have been read aloud.
+    markup = _markup(record) if record.is_transcribed_by_linesim else ()
+    findings = [*stored_findings(record, "delivery"), *_stuck_replies(record), *markup]
     unknown = without_wording(record.golden.language)
     may_be_right = unknown and all(finding.kind == "repeated" for finding in findings)
     for check in voice_checks(record, "delivery", findings, "no reply was repeated, looped or held markup"):
