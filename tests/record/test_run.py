@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from linesim.config.secrets import Secrets
-from linesim.record.call import CallRecord
+from linesim.record.call import CallRecord, CaseKey
 from linesim.record.events import Event
 from linesim.record.run import case_result
 from linesim.record.store import RunStore, new_call_id
@@ -26,7 +26,9 @@ from tests.support.records import END, heard, judged
 def test_a_golden_holds_at_its_pass_rate(verdicts, planned, rate, expected):
     calls = [SimpleNamespace(verdict=verdict) for verdict in verdicts.split()]
     assert (
-        case_result(("name", "agent", "line"), Counter(call.verdict for call in calls), planned, rate).verdict
+        case_result(
+            CaseKey("name", "agent", "line"), Counter(call.verdict for call in calls), planned, rate
+        ).verdict
         == expected
     )
 

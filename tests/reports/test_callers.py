@@ -5,13 +5,16 @@ from xml.etree.ElementTree import fromstring
 from rich.console import Console
 
 from linesim.config.spec import RunSpec
-from linesim.record.events import planned
+from linesim.record.events import PlannedFacts, planned
 from linesim.record.summary import RunSummary
 from linesim.reports.console import ConsoleReport, RunProgress
 from linesim.reports.junit import render_junit
 from linesim.reports.markdown import render_markdown
 from linesim.reports.page.run_data import run_data
 from linesim.results.comparison import compare_runs
+from linesim.tui.board import CallRow
+from linesim.tui.sanitiser import sanitise
+from linesim.tui.table import name_cell
 from tests.record.test_callers import calls, run_of
 
 ACCENT = "Hindi voice reading English: a synthetic accent"
@@ -68,6 +71,12 @@ def test_a_progress_line_names_the_agent_and_the_caller():
     )
     RunProgress(console, [call.case_key for call in placed], announce=True).event(planned(placed[1]))
     assert console.file.getvalue() == "calling     hours [new; bob] (1 of 2)\n"
+
+
+def test_the_tui_tells_callers_apart():
+    row = CallRow("run", "call")
+    row.identify(sanitise(planned(calls("++", "ann", 1.3)[1]).facts, PlannedFacts))
+    assert name_cell(row).plain == "hours #2 1.3× ann"
 
 
 def flips(before, after):

@@ -5,6 +5,7 @@ from xml.etree.ElementTree import fromstring
 
 from rich.console import Console
 
+from linesim.record.call import CaseKey
 from linesim.record.run import Run, case_result
 from linesim.reports.console import ConsoleReport
 from linesim.reports.junit import render_junit
@@ -16,7 +17,8 @@ HOSTILE = "[bold]<b>&\x1b[2J\x00"
 
 def run_of(**calls):
     results = [
-        case_result((name, "agent", "clean"), Counter([call.verdict]), 1, 1) for name, call in calls.items()
+        case_result(CaseKey(name, "agent", "clean"), Counter([call.verdict]), 1, 1)
+        for name, call in calls.items()
     ]
     summaries = [call.model_copy(update={"name": name}).summary() for name, call in calls.items()]
     return Run(id="run", started=STARTED, seed=0, pass_rate=1, results=results, calls=summaries)
@@ -37,7 +39,7 @@ def test_the_console_shows_what_was_said_what_was_heard_and_the_recording():
         ["Fifteen rolls."], replies=[HOSTILE], log=[heard("50 rolls"), END], recording="calls/id/call.wav"
     )
     console = Console(file=io.StringIO(), width=200)
-    ConsoleReport(console, Path("run"), [("test", "agent", "clean")]).call(call)
+    ConsoleReport(console, Path("run"), [CaseKey("test", "agent", "clean")]).call(call)
     shown = console.file.getvalue()
     for part in (
         "latency 1000 ms",
@@ -54,7 +56,8 @@ def test_a_matrix_is_a_grid_and_each_cell_is_a_test_case():
     for label, call in calls.items():
         call.line.label = label
     results = [
-        case_result(("test", "agent", label), Counter([call.verdict]), 1, 1) for label, call in calls.items()
+        case_result(CaseKey("test", "agent", label), Counter([call.verdict]), 1, 1)
+        for label, call in calls.items()
     ]
     run = Run(
         id="run",

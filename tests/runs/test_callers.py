@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from linesim.clock import now
 from linesim.config.callers import parse_pace_list, parse_voice_list, split_paces
 from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
+from linesim.line.conditions import Line
 from linesim.record.reader import open_calls, open_run
 from linesim.reports.analyses import margin_headline, search_detail
 from linesim.runs.agents import Agent
@@ -22,6 +24,7 @@ from linesim.runs.cases import SpokenPlanner
 from linesim.runs.modes import create_mode
 from linesim.runs.modes.blame.mode import FailedCall, explain
 from linesim.runs.modes.margin.scales import requirements
+from linesim.runs.modes.margin.search import MarginSearch
 from linesim.runs.plan import load_project
 from linesim.runs.replay import replay_arguments
 from linesim.runs.settings import SINGLE_CALL_SETTINGS, with_settings
@@ -223,6 +226,24 @@ def test_a_margin_of_pace_that_ends_at_our_own_listener_says_so(mode_of):
     margin, detail = search_of(mode_of, 0.7, 0.75, "1.8x")
     assert margin.verdict == "not_judged" and margin_headline(margin).startswith("holds up to at least 1.")
     assert "own listener stops understanding" in detail and "mostly breaks" not in detail
+
+
+@pytest.mark.parametrize(
+    ("vary", "limit", "headline"),
+    [("jitter", 40, "holds up to 40 ms of jitter"), ("delay", 0, "holds only with no delay")],
+)
+def test_a_margin_of_jitter_or_delay_changes_only_that_of_the_line(mode_of, vary, limit, headline):
+    mode = mode_of(fields={"mode": "margin", "margin": {"vary": [vary]}, "line": {"packet_loss": "2%"}})
+    ((_, _, base, _),), (spec,) = mode._subjects, mode.searches
+
+    async def place(step):
+        line = spec.scale.line_at(base, step)
+        assert line.changed(**{f"{vary}_ms": 0}) == Line(packet_loss=0.02)
+        verdict = "held" if getattr(line, f"{vary}_ms") <= limit else "broken"
+        return SimpleNamespace(id="call", verdict=verdict, checks=[], stopped=None)
+
+    search = virtual.run(MarginSearch(spec).search(place))
+    assert margin_headline(SimpleNamespace(searches=[search])) == headline
 
 
 @pytest.mark.parametrize(
