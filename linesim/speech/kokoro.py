@@ -40,6 +40,7 @@ def open_kokoro(name: str, language: str = "en") -> "KokoroVoice":
         raise LinesimError(f'There is no Kokoro voice called "{name}". {suggest_name(name, KOKORO_VOICES)}')
     english = "en-GB" if voice_language(name) == "en-GB" else "en-US"
     phonemise = phonemiser_for(english if language == "en" else language)
+    phonemise("A")  # This loads the language's dictionary before any call, as `open_model` loads the model.
     try:
         voice_file = find_file(file, folder)
     except hub.NotOnHub as error:
@@ -62,10 +63,6 @@ class KokoroVoice:
         if model.revision and voice_file.revision != model.revision:
             self.revision = f"{model.revision}+{digest}"
         self._phrases = PhraseCache(f"{name}-{_CACHE_VERSION}-{digest}-{fingerprint(model.path)}")
-
-    def load(self) -> None:
-        """Load the model now. Loading blocks every thread, which a process cannot afford during a call."""
-        self._synthesise(self._parts("A."))
 
     def say(self, text: str) -> Audio:
         parts = self._parts(spell_for_espeak(text, self._language))

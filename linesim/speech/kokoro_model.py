@@ -3,9 +3,9 @@
 import json
 import os
 import threading
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -75,7 +75,7 @@ def read_styles(voice_file: Path) -> Samples:
 
 
 class KokoroModel:
-    """Kokoro's model, which is loaded by the thread that first uses it."""
+    """Kokoro's model. It is loaded at once, since that blocks every thread for a second, which a call cannot afford."""
 
     def __init__(self, model: KokoroFile, vocabulary: Path) -> None:
         self.path, self.revision = model
@@ -83,7 +83,7 @@ class KokoroModel:
             self._ids: dict[str, int] = dict(json.loads(vocabulary.read_bytes())["model"]["vocab"])
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise hub.damaged_file_error(vocabulary, error) from None
-        self._lock = threading.Lock()
+        self._session, self._lock = open_session(self.path), threading.Lock()
 
     def known(self, phonemes: str) -> str:
         """Return the phonemes without the symbols that the model lacks, which its training left out too."""
@@ -97,16 +97,11 @@ class KokoroModel:
             "style": styles[len(ids)],
             "speed": np.ones(1, np.float32),
         }
-        with self._lock:
-            session = self._session
+        with self._lock:  # Each run takes hundreds of megabytes, so they take turns.
             try:
-                return Audio(session.run(None, inputs)[0].ravel(), _RATE)
+                return Audio(self._session.run(None, inputs)[0].ravel(), _RATE)
             except Exception as error:  # onnxruntime's errors have no common base class.
                 raise hub.damaged_file_error(self.path, error) from None
-
-    @cached_property
-    def _session(self) -> Any:
-        return open_session(self.path)
 
 
 def open_model(folder: Path | None, model_file: str = MODEL_FILE) -> KokoroModel:

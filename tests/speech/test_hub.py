@@ -130,7 +130,8 @@ def test_a_cache_that_cannot_be_written_is_named(hub, tmp_path):
 def test_kokoro_comes_from_its_pinned_revision_and_a_voice_that_the_hub_lacks_names_the_way_out(
     hub, tmp_path
 ):
-    call = "print(open_voice(name='af_heart').revision) or open_voice(name='af_sky')"
+    skip_loading = "setattr(__import__('onnxruntime'), 'InferenceSession', lambda *_: None)"
+    call = f"{skip_loading} or print(open_voice(name='af_heart').revision) or open_voice(name='af_sky')"
     result = try_open(call, hub.server_port, tmp_path, LINESIM_KOKORO="")
     assert result.stdout == "onnx-community/Kokoro-82M-v1.0-ONNX@1939ad2a8e416c0acfeecc08a694d14ef25f2231\n"
     assert "set LINESIM_KOKORO to a folder that has voices/af_sky.bin" in result.stderr

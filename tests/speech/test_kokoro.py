@@ -1,4 +1,4 @@
-"""A second of Kokoro's speech takes half a CPU second, so only one test runs the real model."""
+"""A second of Kokoro's speech takes half a CPU second, so most tests replace its model."""
 
 from itertools import groupby
 from types import SimpleNamespace
@@ -34,7 +34,8 @@ def inputs(monkeypatch, tmp_path):
         return [np.concatenate([pause, tone, pause, tone, pause])]
 
     monkeypatch.setenv("LINESIM_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(kokoro_model.KokoroModel, "_session", property(lambda _: SimpleNamespace(run=run)))
+    monkeypatch.setattr(kokoro_model, "open_session", lambda _: SimpleNamespace(run=run))
+    monkeypatch.setattr(kokoro_model, "_shared_model", kokoro_model.KokoroModel)
     return given
 
 
@@ -101,10 +102,10 @@ def test_text_with_nothing_to_pronounce_is_refused(text, inputs):
         open_voice(name="af_heart").say(text)
 
 
-@pytest.mark.parametrize("language", ["en", "hi"])
-def test_loading_runs_the_model(language, inputs):
-    open_voice("kokoro", "hf_alpha", language).load()
-    assert len(inputs) == 1
+def test_the_model_is_loaded_with_the_first_voice_and_never_during_a_call(monkeypatch):
+    open_voice(name="af_heart")
+    monkeypatch.setattr("onnxruntime.InferenceSession", None)
+    assert open_voice(name="am_adam").read("No").duration_s > 0.2
 
 
 @pytest.mark.parametrize(
