@@ -44,7 +44,7 @@ def share_named(voices: int, paces: int, iterations: int, extra: float, runs: in
 
 def main() -> None:
     print("voices  paces  calls a voice  all alike  one voice loses 30% more  60%  all")
-    for voices, paces, iterations in ((2, 1, 2), (6, 1, 1), (6, 1, 2), (6, 1, 4), (6, 1, 10), (6, 3, 4)):
+    for voices, paces, iterations in ((2, 1, 2), (6, 1, 1), (6, 1, 2), (6, 1, 4), (6, 1, 10)):
         shares = "  ".join(
             f"{share_named(voices, paces, iterations, extra):>7.1%}" for extra in (0, 0.3, 0.6, 1)
         )
