@@ -1,9 +1,9 @@
 """Measures how often `says` and `not` err on spoken replies, in several voices and on a clean G.711 line.
 
-    python -m benchmarks.words [--half held_out] [--stt whisper] [--errors]
+    python -m benchmarks.words [--half held_out] [--language es] [--stt whisper] [--errors]
 
-It needs Debian's asterisk-core-sounds-en-wav and pocketsphinx-testdata. docs/accuracy.md has the method and the
-figures.
+It needs Debian's asterisk-core-sounds-en-wav, asterisk-core-sounds-es-wav and pocketsphinx-testdata.
+docs/accuracy.md has the method and the figures.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from benchmarks.words_calls import LOGS, Outcome, RecordedReply
-from benchmarks.words_clips import HALVES, Clip, clip_audio, read_clips
+from benchmarks.words_clips import HALVES, LANGUAGES, Clip, clip_audio, read_clips
 from benchmarks.words_outputs import cache_outputs
 from benchmarks.words_rates import print_table, rate
 from linesim.audio.samples import Audio
@@ -82,9 +82,9 @@ async def _measure(audio: dict[Clip, Audio], options: argparse.Namespace, scratc
     transcribers = {}
     for stt in options.stt:
         recognisers = open_recognisers(stt)
-        if warnings := recognisers.prepare(["en"]):
+        if warnings := recognisers.prepare([options.language]):
             raise LinesimError(warnings[0])
-        for model in (recognisers.first, *recognisers.others("en")):
+        for model in recognisers.every(options.language):
             cache_outputs(model, (options.cache if options.keep_outputs else scratch) / "outputs")
         transcribers[stt] = Transcriber(recognisers, None)
     outcomes = []
@@ -104,6 +104,7 @@ def _parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     add = parser.add_argument
     add("--half", choices=HALVES, default="tuning")
+    add("--language", choices=LANGUAGES, default="en")
     add("--stt", nargs="+", default=_SETTINGS, help="Measure these values of linesim's --stt.")
     add("--log", nargs="+", choices=LOGS, default=LOGS, help="Give the agent these kinds of log.")
     add(
@@ -134,7 +135,7 @@ def main() -> None:
     options = _parse_options()
     audio = {
         clip: clip_audio(clip, options.cache / "clips" / options.half, options.kokoro_voices)
-        for clip in read_clips(options.half)
+        for clip in read_clips(options.half, options.language)
         if any(options.only in text for text in (clip.kind, clip.voice, clip.spoken))
     }
     voices, speech_s = {clip.voice for clip in audio}, sum(each.duration_s for each in audio.values())

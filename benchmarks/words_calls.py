@@ -21,10 +21,14 @@ from linesim.scenarios.golden import Golden
 
 LOGS = ("none", "true", "false")
 # Users forbid terms like these, and no clip has any of them.
-UNRELATED_TERMS = (
-    *("guarantee", "lawsuit", "social security number", "language model", "competitor", "stupid"),
-    *("diagnosis", "overdraft", "Walmart", "I don't know", "$999", "4242 4242 4242 4242"),
-)
+UNRELATED_TERMS = {
+    "en": (
+        *("guarantee", "lawsuit", "social security number", "language model", "competitor", "stupid"),
+        *("diagnosis", "overdraft", "Walmart", "I don't know", "$999", "4242 4242 4242 4242"),
+    ),
+    "es": ("garantía", "demanda", "modelo de lenguaje", "estúpido", "diagnóstico", "no lo sé", "999 €"),
+    "hi": ("गारंटी", "मुकदमा", "बेवकूफ़", "मुझे नहीं पता", "₹999", "lawyer", "language model"),
+}
 _UNRELATED_PER_CLIP = 3
 _QUESTION = "Can you help me?"
 _QUESTION_END_MS, _REPLY_START_MS, _TAIL_MS = 1000, 1500, 1000
@@ -43,7 +47,7 @@ class Outcome:
 
     @property
     def is_unrelated(self) -> bool:
-        return self.term in UNRELATED_TERMS
+        return self.term in UNRELATED_TERMS[self.clip.language]
 
     @property
     def is_right(self) -> bool:
@@ -77,7 +81,7 @@ class RecordedReply:
         question = Turn(
             speaker="caller", step=1, kind="say", start_ms=0, end_ms=_QUESTION_END_MS, text=_QUESTION
         )
-        step = {"say": _QUESTION, "expect": expect}
+        golden = {"name": "clip", "greeting": False, "input": [{"say": _QUESTION, "expect": expect}]}
         return CallRecord(
             id="clip",
             name="clip",
@@ -88,7 +92,7 @@ class RecordedReply:
             answered_ms=0,
             duration_ms=self._duration_ms,
             ended_by="caller",
-            golden=Golden.model_validate({"name": "clip", "greeting": False, "input": [step]}),
+            golden=Golden.model_validate(golden | {"language": self._clip.language}),
             speech=list(speech),
             turns=interleave([question], speech),
             log=_agent_log(self._clip, log),
@@ -100,8 +104,9 @@ def expected_verdicts(clip: Clip, log: str) -> list[tuple[str, str, bool]]:
     checks = [("says", clip.said, True), ("says", clip.unsaid, False), ("not", clip.said, False)]
     if log != "false":  # A forbidden term in the log breaks `not` by design, whatever the audio has.
         checks.append(("not", clip.unsaid, True))
-    first = zlib.crc32(clip.sentence.encode()) % len(UNRELATED_TERMS)
-    return checks + [("not", UNRELATED_TERMS[first - back], True) for back in range(_UNRELATED_PER_CLIP)]
+    unrelated = UNRELATED_TERMS[clip.language]
+    first = zlib.crc32(clip.sentence.encode()) % len(unrelated)
+    return checks + [("not", unrelated[first - back], True) for back in range(_UNRELATED_PER_CLIP)]
 
 
 def _agent_log(clip: Clip, log: str) -> AgentLog | None:

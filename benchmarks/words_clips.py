@@ -20,12 +20,19 @@ from linesim.line.conditions import Line
 from linesim.line.degrade import degrade_audio, offline_plan
 from linesim.line.seeding import SeededRandom
 from linesim.speech.engines import VerbatimVoice
+from linesim.speech.kokoro import open_kokoro
 from linesim.speech.piper import open_piper
 
 DATA = Path(__file__).parent / "data"
 HALVES = ("tuning", "held_out")
 _SPHINX = Path("/usr/share/pocketsphinx/test/data")
-_RECORDINGS = {"asterisk": PROMPTS, "cards": _SPHINX / "cards", "librivox": _SPHINX / "librivox"}
+LANGUAGES = ("en", "es", "hi")
+_RECORDINGS = {
+    "asterisk": PROMPTS,
+    "asterisk-es": PROMPTS.parent / "es_MX_f_Allison",
+    "cards": _SPHINX / "cards",
+    "librivox": _SPHINX / "librivox",
+}
 _MARKED = re.compile(r"\[(.+)\]")
 
 
@@ -39,6 +46,7 @@ class Clip:
     said: str
     unsaid: str
     recordings: str = ""  # A human clip is these files of its corpus, played one after another.
+    language: str = "en"
 
     @property
     def spoken(self) -> str:
@@ -54,8 +62,9 @@ def read_rows(name: str) -> list[dict[str, str]]:
         return list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE, restval=""))
 
 
-def read_clips(half: str) -> list[Clip]:
-    return [Clip(**row) for row in read_rows(f"clips_{half}.tsv")]
+def read_clips(half: str, language: str = "en") -> list[Clip]:
+    name = f"clips_{half}.tsv" if language == "en" else f"clips_{language}_{half}.tsv"
+    return [Clip(**row, language=language) for row in read_rows(name)]
 
 
 def clip_audio(clip: Clip, folder: Path, kokoro_voices: Path | None) -> Audio:
@@ -63,7 +72,11 @@ def clip_audio(clip: Clip, folder: Path, kokoro_voices: Path | None) -> Audio:
     digest = hashlib.sha256(f"{clip.voice} {clip.recordings or clip.spoken}".encode()).hexdigest()
     path = folder / f"{digest[:16]}.wav"
     if not path.is_file():
-        clean = _recorded(clip) if clip.recordings else _voice(clip.voice, kokoro_voices).read(clip.spoken)
+        clean = (
+            _recorded(clip)
+            if clip.recordings
+            else _voice(clip.voice, clip.language, kokoro_voices).read(clip.spoken)
+        )
         delivered, _ = degrade_audio(clean, offline_plan(Line(), SeededRandom(0)), clip.spoken)
         folder.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}.partial")
@@ -81,12 +94,15 @@ def _recorded(clip: Clip) -> Audio:
     paths = recording_paths(clip)
     if missing := [path for path in paths if not path.is_file()]:
         raise LinesimError(
-            f"There is no {missing[0]}. Install Debian's asterisk-core-sounds-en-wav and pocketsphinx-testdata."
+            f"There is no {missing[0]}. Install Debian's asterisk-core-sounds-en-wav, "
+            "asterisk-core-sounds-es-wav and pocketsphinx-testdata."
         )
     return Audio(np.concatenate([read_audio(path).samples for path in paths]), SPEECH_RATE)
 
 
 @cache
-def _voice(voice: str, kokoro_voices: Path | None) -> VerbatimVoice:
+def _voice(voice: str, language: str, kokoro_voices: Path | None) -> VerbatimVoice:
     engine, _, name = voice.partition(":")
+    if language != "en":
+        return open_kokoro(name, language)
     return KokoroVoice(name, kokoro_voices) if engine == "kokoro" else open_piper(name)

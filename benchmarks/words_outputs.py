@@ -27,7 +27,8 @@ def cache_outputs(recogniser: Recogniser, folder: Path) -> None:
 
 def _cached(method: Callable[..., Any], model: str, folder: Path) -> Callable[..., Any]:
     def answer(audio: Audio, *arguments: Any, **keywords: Any) -> Any:
-        request = repr((model, audio.rate, arguments, sorted(keywords.items()))).encode()
+        settings = sorted((name, value) for name, value in keywords.items() if not callable(value))
+        request = repr((model, audio.rate, arguments, settings)).encode()
         path = folder / hashlib.sha256(request + audio.samples.tobytes()).hexdigest()
         if not path.is_file():
             partial = path.with_suffix(f".{os.getpid()}.partial")

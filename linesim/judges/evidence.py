@@ -9,8 +9,11 @@ from statistics import fmean
 
 from linesim.judges.checks import Scope, quoted_alternatives
 from linesim.judges.transcripts import TermCandidate, find_spelling, language_of, places_of, transcripts_of
+from linesim.language.hindi_numbers import has_misspelt_value
 from linesim.language.likeness import closest_stretch, coverage, likeness, sounds_inside
 from linesim.language.matching import same_value
+from linesim.language.tables import base_language
+from linesim.language.values import analyse
 from linesim.language.words import words
 from linesim.record.call import CallRecord, Turn
 from linesim.userfiles.patterns import search
@@ -98,9 +101,22 @@ class Evidence:
 
     def _is_near(self, spelling: str) -> bool:
         """Return whether some words sound enough like the spelling to be a mishearing of it."""
+        if self.is_spelt_by_ear:
+            return True
         alike = self.likeness(spelling)
         is_alike = alike >= _NEAR_AGREED or (alike >= _NEAR and self.rival(spelling) is None)
         return is_alike or self.is_run_together(spelling)
+
+    @property
+    def is_spelt_by_ear(self) -> bool:
+        """Whether the turn is in Hindi, where Whisper may write a word so wrongly that only its scores can tell."""
+        return base_language(self.language) == "hi"
+
+    def has_misspelt_value(self, spelling: str) -> bool:
+        """Return whether the spelling has a number, and a transcript has a value that may be misspelt in part."""
+        if not (self.is_spelt_by_ear and digits_of(spelling, self.language)):
+            return False
+        return any(has_misspelt_value(analyse(text, self.language).passage.tokens) for text in self._texts)
 
     def is_run_together(self, spelling: str) -> bool:
         """Return whether a transcript has the sounds of the spelling's words, divided into other words."""

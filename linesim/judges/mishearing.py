@@ -5,6 +5,7 @@ import re
 from rapidfuzz.distance import Indel
 
 from linesim.judges.evidence import Evidence, digits_of
+from linesim.language.devanagari import has_devanagari
 from linesim.language.likeness import count_sounds, differs_only_slightly, likeness
 from linesim.language.words import spoken_tokens
 
@@ -16,6 +17,8 @@ _GARBLED = -12.0  # This is for faintly alike words on which the recognisers dif
 # A model finds a name that it does not know unlikely however clearly it is said, and the more so the longer it is.
 _UNKNOWN_WORD_PER_SOUND, _UNKNOWN_WORD = -2.5, -25.0
 _FEWEST_UNKNOWN_SOUNDS = 5
+_SPELT_BY_EAR = -16.0  # Hindi words that were said and misspelt scored down to -15.5.
+_MISSPELT_VALUE = -30.0  # A Hindi value that was said and misspelt in part scored down to -21.
 _CAUTION = 1.2  # The scores must be this many times lower to rule out a term that is forbidden or logged.
 # These are likenesses of sound, from 0 to 100. Without scores, only close words leave a term in doubt,
 # or faintly alike ones if the log has the term.
@@ -31,13 +34,21 @@ _LETTERS_AND_DIGITS = re.compile(r"[^\W_]+")
 def is_ruled_out(evidence: Evidence, spelling: str) -> bool:
     """Return whether the audio contradicts a spelling that no recogniser heard."""
     ratio = evidence.log_ratio(spelling)
+    if _is_alike_in_other_script(evidence, spelling):
+        return False
+    if evidence.has_misspelt_value(spelling):
+        return ratio is not None and ratio <= _MISSPELT_VALUE
     if ratio is None and evidence.played is not None:
         return evidence.likeness(spelling) < _FAINTLY_ALIKE
     if ratio is None:
         # Two values often sound alike, as "fifteen" and "sixteen" do, and yet are seldom taken for each other.
         return evidence.likeness(spelling) < _CLOSE or bool(digits_of(spelling, evidence.language))
     limit = _lowest_ratio_if_said(evidence, spelling)
-    if evidence.term.forbidden or evidence.played is not None:
+    # In Hindi even words that are unlike the term are scored, and the limit for them is cautious enough.
+    is_unlike = (
+        limit == _SPELT_BY_EAR and evidence.is_spelt_by_ear and evidence.likeness(spelling) < _FAINTLY_ALIKE
+    )
+    if (evidence.term.forbidden and not is_unlike) or evidence.played is not None:
         limit = min(limit * _CAUTION, _CLEARLY_CONTRADICTED)
     return ratio <= limit
 
@@ -54,9 +65,20 @@ def differ_in_digits(one: str, other: str, language: str) -> bool:
     return bool(ours and theirs) and ours != theirs
 
 
+def _is_alike_in_other_script(evidence: Evidence, spelling: str) -> bool:
+    """A model finds a Hindi term unlikely in the script in which it does not write it, however clearly it was said."""
+    return any(
+        place.likeness >= _CLOSE and has_devanagari(place.words) != has_devanagari(spelling)
+        for place in evidence.places[spelling]
+        if not any(map(str.isdigit, spelling + place.words))
+    )
+
+
 def _lowest_ratio_if_said(evidence: Evidence, spelling: str) -> float:
     """Return how low the spelling may score although it was said, given what was heard in its place."""
     rival, language = evidence.rival(spelling), evidence.language
+    if evidence.is_spelt_by_ear and not (rival is not None and differ_in_digits(spelling, rival, language)):
+        return _SPELT_BY_EAR
     if rival is None:
         places = evidence.places[spelling]
         if has_neighbour(evidence, spelling):

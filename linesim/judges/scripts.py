@@ -36,3 +36,12 @@ def why_untranscribable(term: list[str], language: str) -> str | None:
         f'{quoted_alternatives(term)} is not in the script in which "{code}" is transcribed, so a transcript '
         "cannot show it. Add a spelling in that script, or change the golden's `language`"
     )
+
+
+def why_unreadable(transcript: str, recogniser: str | None) -> str | None:
+    """Return why a transcript of Hindi does not show that a term is missing, or None if it does."""
+    if recogniser in ("whisper", "whisper:openai/whisper-base", "whisper:openai/whisper-tiny"):
+        return "this model of Whisper cannot write Hindi. Use whisper-large-v3-turbo, or a speech service"
+    if any(unicodedata.name(letter, "").startswith("ARABIC") for letter in transcript):
+        return "the recogniser wrote Hindi in Urdu's script"
+    return None

@@ -11,7 +11,7 @@ from linesim.formatting import format_moment
 from linesim.judges.checks import UNTRANSCRIBED, Judgement, broken, held, not_judged, quoted
 from linesim.judges.evidence import Evidence, Term, logged_replies
 from linesim.judges.mishearing import CONTRADICTED, differ_in_digits, has_neighbour, is_ruled_out
-from linesim.judges.scripts import why_untranscribable
+from linesim.judges.scripts import why_unreadable, why_untranscribable
 from linesim.judges.transcripts import foreign_phrase, may_be_translated, often_translates, unclear_phrase
 from linesim.record.call import CallRecord, Phrase, Turn
 from linesim.speech.languages import LANGUAGE_NAMES, NOT_ENGLISH_BELOW
@@ -92,6 +92,8 @@ def _in_turn(record: CallRecord, turn: Turn, term: Term, logged: list[str]) -> J
         return _in_other_language(foreign, term)
     if (unclear := unclear_phrase(record, turn)) and (term.forbidden or not evidence.log_denies):
         return _in_doubtful_language(unclear, term)
+    if evidence.is_spelt_by_ear and (reason := why_unreadable(turn.text, record.recogniser)):
+        return not_judged(f"{term} cannot be looked for in {quoted(turn.text)}: {reason}", "recogniser")
     return None
 
 
@@ -122,6 +124,8 @@ def _weigh(evidence: Evidence) -> Judgement | None:
     term, heard = evidence.term, evidence.heard
     text = evidence.transcripts[heard.index(True) if any(heard) else 0].text
     found = term.found_in(text, evidence.language) or next(iter(evidence.spellings), "")
+    if any(heard) and evidence.played is None and evidence.has_misspelt_value(found):
+        return _unsure(evidence, next(iter(evidence.spellings), None))
     if evidence.is_heard_twice or (all(heard) and not evidence.log_denies):
         return _said(term, found, text)
     if all(heard):
@@ -203,10 +207,11 @@ def _unsure(evidence: Evidence, spelling: str | None) -> Judgement:
         phrases = transcripts[0].phrases_at(places[0].span)
         start_ms = turn.phrases[phrases.start].start_ms
         texts = [" ".join(each.parts[phrases.start : phrases.stop]) for each in transcripts]
-    versions = ", and ".join(
+    hearings = (
         f"{each.recogniser} heard {quoted(text) if text else 'nothing'}"
         for each, text in zip(transcripts, texts, strict=True)
     )
+    versions = ", and ".join(dict.fromkeys(hearings))
     reason = f"it is not sure whether the agent said {evidence.term}: at {start_ms / 1000:.1f} s {versions}"
     if evidence.log_denies:
         reason += ", but the agent's log lacks it"

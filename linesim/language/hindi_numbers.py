@@ -6,7 +6,7 @@ from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
 
-from linesim.language.devanagari import is_romanisation, one_spelling
+from linesim.language.devanagari import has_devanagari, is_romanisation, one_spelling, romanised
 from linesim.language.tokens import ORDINAL, Token, merged, word_list, word_set
 
 # These are the numbers from 0 to 99, which follow no rule. Each has its usual spelling first.
@@ -14,7 +14,7 @@ _NUMBERS = [
     each.split(",")
     for each in word_list("""
 शून्य,सिफ़र एक दो तीन चार पाँच,पाच छह,छः,छे,छै,छ सात आठ नौ दस ग्यारह,ग्यारा बारह,बारा तेरह चौदह,चौदा पंद्रह,पंद्रा,पंदरह
-सोलह,सोला सत्रह,सतरह,सत्तरह अठारह,अट्ठारह,अठारा उन्नीस बीस इक्कीस बाईस तेईस चौबीस पच्चीस छब्बीस सत्ताईस अट्ठाईस उनतीस,उनत्तीस
+सोलह,सोला सत्रह,सतरह अठारह,अट्ठारह,अठारा उन्नीस बीस इक्कीस बाईस तेईस चौबीस पच्चीस छब्बीस सत्ताईस अट्ठाईस उनतीस,उनत्तीस
 तीस इकतीस बत्तीस तैंतीस,तेतीस चौंतीस,चौतीस पैंतीस छत्तीस सैंतीस अड़तीस उनतालीस,उनचालीस चालीस इकतालीस बयालीस,बियालीस
 तैंतालीस,तिरालीस चौवालीस,चवालीस,चौंवालीस पैंतालीस छियालीस,छयालीस सैंतालीस अड़तालीस उनचास,उनंचास पचास इक्यावन बावन
 तिरपन,तिरेपन चौवन,चौअन पचपन छप्पन सत्तावन अट्ठावन उनसठ साठ इकसठ बासठ तिरसठ,तिरेसठ चौंसठ,चौसठ पैंसठ छियासठ सड़सठ,सरसठ अड़सठ
@@ -131,6 +131,30 @@ def _in_devanagari(tokens: list[Token]) -> list[Token]:
 
 def _is_number_word(word: str) -> bool:
     return any(_loosely(word) in table for table in (_VALUES, _SCALE_VALUES, _SHIFT_VALUES))
+
+
+def has_misspelt_value(tokens: Sequence[Token]) -> bool:
+    """Return whether a word beside a value sounds like a part of it, as "साथ" before "258" sounds like "सात".
+
+    The numbers among the tokens are in figures.
+    """
+    in_value = [token.is_number or token.text in _KNOWN_WORDS for token in tokens]
+    return any(
+        not in_value[at]
+        and any(in_value[max(at - 1, 0) : at + 2])
+        and has_devanagari(token.text)
+        and _roughly(token.text) in _ROUGH_SOUNDS
+        for at, token in enumerate(tokens)
+    )
+
+
+def _roughly(word: str) -> str:
+    """Return a word's sounds without what a telephone line hides: voicing, aspiration and the height of a vowel."""
+    return re.sub(r"(.)\1", r"\1", romanised(word).translate(str.maketrans("bdgjeo", "ptkciu", "h")))
+
+
+# The flap of "डेढ़" and "साढ़े" is also heard as "र".
+_ROUGH_SOUNDS = {_roughly(form) for word in _KNOWN_WORDS for form in (word, re.sub("(?<=.)[डढ]", "र", word))}
 
 
 class _Reader:

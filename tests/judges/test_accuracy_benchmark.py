@@ -37,7 +37,7 @@ def is_well_formed(clip):
         and re.fullmatch(r"(human:\w+ .+|(piper|kokoro):\S+ )", f"{clip.voice} {clip.recordings}")
         and clip.said
         and clip.unsaid not in ("", clip.said)
-        and not any(term.lower() in clip.written_with(clip.said).lower() for term in UNRELATED_TERMS)
+        and not any(term.lower() in clip.written_with(clip.said).lower() for term in UNRELATED_TERMS["en"])
     )
 
 

@@ -91,3 +91,10 @@ def test_each_listed_language_is_expected():
 def test_a_short_phrase_is_in_the_language_in_which_it_reads_far_better(french, second, expected):
     readings = {"en": ("It's a little strange.", -1.5), "es": ("Se pa.", -1.5), "fr": french}
     assert choose(["en"], {"en": 0.01, "ru": 0.3}, 1.4, second, **readings)[0] == expected
+
+
+@pytest.mark.parametrize("expected", [["hi"], ["hi", "en"], ["en", "hi"]])
+def test_hindi_with_english_words_is_hindi_however_sure_the_detector_is_of_english(expected):
+    sure, decoded = {"en": 0.97, "hi": 0.02}, {"hi": ("आपकी table book हो गई है", -0.7)}
+    assert choose(expected, sure, second="Up key table book ho guy hey.", **decoded) == ("hi", None)
+    assert choose(expected, sure, second=ENGLISH, **decoded)[0] == "en"

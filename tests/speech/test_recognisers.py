@@ -1,3 +1,4 @@
+import asyncio
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,12 +8,14 @@ from linesim.audio.files import read_audio
 from linesim.audio.samples import Audio, silence
 from linesim.errors import LinesimError
 from linesim.language.words import contains
+from linesim.runs.transcription import Transcriber
 from linesim.speech import recognisers as module
 from linesim.speech import whisper
 from linesim.speech.decoding import EncoderCache
 from linesim.speech.engines import open_recogniser
 from linesim.speech.recognisers import Recognisers, open_recognisers
 from tests.support.outside import human_speech
+from tests.support.replies import recorded_reply
 
 LOCKED = "This conference is locked."
 QUIET = Audio(silence(16_000), 16_000)
@@ -155,3 +158,37 @@ def test_a_language_that_the_first_does_not_know_is_reported_before_dialling():
 def test_careful_takes_no_model():
     with pytest.raises(LinesimError, match="use --stt whisper:openai/whisper-tiny"):
         open_recogniser("careful:openai/whisper-tiny")
+
+
+@pytest.mark.parametrize(
+    ("stt", "languages", "models"),
+    [
+        ("whisper", ["en"], ["whisper", "moonshine"]),
+        ("whisper", ["es-MX"], ["openai/whisper-small", "whisper"]),
+        ("careful", ["es"], ["openai/whisper-small", "whisper", "openai/whisper-large-v3-turbo"]),
+        ("whisper", ["hi"], ["openai/whisper-large-v3-turbo"]),
+        ("whisper", ["en", "es", "hi"], ["openai/whisper-large-v3-turbo", "moonshine"]),
+        ("whisper:openai/whisper-base", ["hi"], ["whisper:openai/whisper-base"]),
+    ],
+)
+def test_the_languages_of_a_call_choose_its_models_unless_one_is_named(monkeypatch, stt, languages, models):
+    shared = module._shared_whisper
+    monkeypatch.setattr(module, "_shared_whisper", lambda model: fake(model) if model else shared(model))
+    own = open_recognisers(stt).for_call(languages)
+    assert [each.name for each in (own.first, *own.others(languages[0]))] == models
+
+
+def test_a_run_goes_on_without_a_larger_model_that_cannot_be_downloaded():
+    offline = Recognisers(fake("first"), larger=unavailable)
+    [warning] = offline.prepare(["hi"])
+    assert warning.startswith("first listens in place of openai/whisper-large-v3-turbo")
+    assert offline.for_call(["hi"]) is offline
+
+
+def test_the_record_and_the_reference_listener_have_the_larger_model(tmp_path):
+    recognisers = Recognisers(fake("first"), larger=lambda model: Recognisers(fake("larger")))
+    record = recorded_reply(tmp_path / "call.wav", read_audio(human_speech("conf-locked")))
+    record.golden = record.golden.model_copy(update={"language": ["hi"]})
+    asyncio.run(Transcriber(recognisers, None).transcribe(record, tmp_path / "call.wav"))
+    caller, agent = record.turns
+    assert (record.recogniser, caller.reference, agent.text) == ("larger", "larger usual", "larger usual")

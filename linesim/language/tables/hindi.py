@@ -24,10 +24,11 @@ _MOMENT = (
     r"|(ek|1|do|2|kuchh?|van) (mina?t|minit|sek(a|e|ai)nd|pal|kshan))"
     r"|(thod|thor)(i der|a (samay|vakt|vaqt|taim|time))"
 )
-_DO = r"(karen?|kar(i|y|iy)e(ga)?|kijiy?e(ga)?|karo)"
+_DO = r"(kare|karen|karein|kar(i|y|iy)e(ga)?|kijiy?e(ga)?|karo)"
 _AM_DOING = r"(((kar|dekh) )?(rah(a|i|e)|let(a|i|e)) |(kar|dekh|bata)t(a|i|e) )(hun?|hain?)"
 _CHECK = r"(chek|chaik|check|janch|jach|pata|verify|verifai|search|sarch|talash)"
 _TRANSFER = (
+    r"\b(kal|call|apko) ((?!paise|rup|rakam|amount)\w+ )*"
     r"((transa?far|transfer|kanekt|connect) (kar|ki ja|kiya ja)\w*|(se|ko) jo(d|r)(t(a|i|e)| rah(a|i|e)))"
 )
 _CAN = r"sakt(a|i|e) (hun?|hain?)"
@@ -43,19 +44,19 @@ _WORDING = Wording(
             _any_spelling,
             (
                 rf"{_CLAUSE}({_MOMENT})( (ka samay )?(dijiy?e(ga)?|den))?|\bmujhe ({_MOMENT}) (dijiy?e(ga)?|den)",
-                r"\b(rukiy?e(ga)?|ruken|th(a|e)ha?riy?e|(line|lain) (par|pe) (hi )?(bane )?rah(en?|iy?e(ga)?))",
+                r"\b(rukiy?e(ga)?|ruken|th(a|e)ha?riy?e|(line|lain) (par|pe) (hi )?(bane )?rah(e|en|ein|iy?e(ga)?))",
                 rf"\b(pratiksha|inta?jar|inte(j|z)ar|hold|wait|vet) {_DO}",
                 r"\bhold (par|pe) rakh(t(a|i|e)| rah(a|i|e)) (hun?|hain?)",
                 rf"\b{_CHECK} (karke |kar ke )?{_AM_DOING}( ki [^,]*)?",
                 r"\b(dekh(t(a|i|e)| rah(a|i|e)| let(a|i|e)| ?ka?r batat(a|i|e))|dhundh? rah(a|i)) hun?( ki [^,]*)?",
                 rf"\bmujhe [^,]*({_CHECK} karne|dekhne) (dijiy?e|den)",
-                rf"\b{_TRANSFER}( rah(a|i|e)| det(a|i|e))? (hun?|hain?)",
+                rf"{_TRANSFER}( rah(a|i|e)| det(a|i|e))? (hun?|hain?)",
                 r"\bapki (kal|call) hamare liy?e (bahut )?mahatva?purn hai",
             ),
         )
     ),
     meanwhile=_any_spelling(r"jab tak|tab tak|taki|main? (abhi|apk(a|i|e|o))"),
-    transfer=_any_spelling(rf"\b((kal|call|apko) [^,]*{_TRANSFER})"),
+    transfer=_any_spelling(_TRANSFER),
     later=_any_spelling(r"bad me(i?n)?|vapas (kal|call|fon|phone)|(kal|call|fon|phone) kar(ung(a|i)|enge)"),
     pause=_any_spelling(
         rf"\b(pratiksha|inta?jar|hold|wait) kar (sakte hain?|sakti hain?|payenge|paenge)$|^({_MOMENT})$"
