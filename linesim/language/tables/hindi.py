@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from linesim.language.devanagari import is_romanisation, one_spelling
 from linesim.language.hindi_numbers import LETTER_NAMES, in_words
-from linesim.language.tables.table import LanguageTable, Wording
+from linesim.language.tables.table import CallerLines, LanguageTable, Wording
 from linesim.language.tokens import Locale, word_list, word_set
 
 MONTHS = word_list("जनवरी फ़रवरी मार्च अप्रैल मई जून जुलाई अगस्त सितंबर अक्टूबर नवंबर दिसंबर")
@@ -197,4 +197,10 @@ HINDI = LanguageTable(
     cardinal=in_words,
     read_notation=_read_notation,
     wording=_WORDING,
+    caller_lines=CallerLines(
+        say_again="माफ़ कीजिए, क्या आप दोबारा बोल सकते हैं?",
+        correction="माफ़ कीजिए, मुझसे गलती हो गई।",
+        agreement=_any_spelling(r"(ji )?han|(sahi|thik) hai|bilkul|yes"),
+        closing=_any_spelling(r"ji|nahin?|bas|itna hi|bahut|dhanyavad|shukriya|alvida|thank you|bye"),
+    ),
 )

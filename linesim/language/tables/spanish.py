@@ -4,7 +4,7 @@ import re
 
 from num2words import num2words
 
-from linesim.language.tables.table import LanguageTable, Wording
+from linesim.language.tables.table import CallerLines, LanguageTable, Wording
 from linesim.language.tokens import Locale, word_list, word_set
 from linesim.language.units import currency_name
 
@@ -149,4 +149,10 @@ SPANISH = LanguageTable(
     letter_names={"Y": "i griega"},
     read_notation=_read_notation,
     wording=_WORDING,
+    caller_lines=CallerLines(
+        say_again="Perdón, ¿puede repetirlo, por favor?",
+        correction="Perdón, me he equivocado.",
+        agreement=r"si(?=,|$| por favor| es| esta)|correcto|exacto|de acuerdo|adelante|asi es|eso es(?! todo)",
+        closing=r"no|vale|perfecto|(muchas )?gracias|adios|hasta luego|nada mas|(eso )?es todo",
+    ),
 )
