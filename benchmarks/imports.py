@@ -163,16 +163,14 @@ def compare_verdicts(folder: Path) -> None:
             {check.judge for check in original.checks if check.verdict == "broken" and check.decides}
         )
         now = sorted({check["judge"] for check in call["checks"] if check["verdict"] == "broken"})
-        print(
-            f"{name:<16} expected {cases[name][0]}; placed: {original.verdict} {then}; imported: {call['verdict']} {now}"
-        )
+        placed, imported = f"{original.verdict} {then}", f"{call['verdict']} {now}"
+        print(f"{name:<16} should break {cases[name][0]}; placed: {placed}; imported: {imported}")
         latencies = [turn["latency_ms"] for turn in call["turns"] if turn["latency_ms"] is not None]
         if len(latencies) == len(original.latencies_ms):
             errors_ms += [abs(a - b) for a, b in zip(latencies, original.latencies_ms, strict=True)]
     errors_ms.sort()
-    print(
-        f"{len(errors_ms)} latencies differ by {errors_ms[len(errors_ms) // 2]} ms at the median, and {errors_ms[-1]} ms at most"
-    )
+    middle_ms, most_ms = errors_ms[len(errors_ms) // 2], errors_ms[-1]
+    print(f"{len(errors_ms)} latencies differ by {middle_ms} ms at the median, and {most_ms} ms at most")
 
 
 def main() -> None:

@@ -168,7 +168,9 @@ def _header_facts(run: Run) -> Iterator[tuple[str, str]]:
     if run.label:
         yield "label", run.label
     yield "kind", ", ".join([run.kind, *sorted({call.mode for call in run.calls})])
-    if agents := list(dict.fromkeys(call.agent for call in run.calls)):
+    if run.kind == "import":
+        yield "from", ", ".join(first_items(run.setup.paths, _MAX_AGENTS, "{} more"))
+    elif agents := list(dict.fromkeys(call.agent for call in run.calls)):
         yield "agents" if len(agents) > 1 else "agent", ", ".join(first_items(agents, _MAX_AGENTS, "{} more"))
     if run.setup.faults:
         yield "planted faults", ", ".join(run.setup.faults)
@@ -179,7 +181,8 @@ def _header_facts(run: Run) -> Iterator[tuple[str, str]]:
     yield "started", f"{run.started.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
     if run.finished is not None:
         yield "took", format_duration(round(run_seconds(run), 1))
-    yield "seed", str(run.seed)
+    if run.kind != "import":
+        yield "seed", str(run.seed)
 
 
 def _flaky_notes(run: Run, summary: RunSummary) -> list[str]:

@@ -207,7 +207,7 @@ PLATFORMS = {
 
 
 def spoken(*script, rate=8000, latency_s=0.83, after_s=1.0):
-    """Speak a script as `timed` takes it. Return the lines with their true edges, and the caller's and agent's samples."""
+    """Speak a script as `timed` takes it. Return its lines with their true edges, and the two channels."""
     lines, clips, at_s, gap_s = [], [], 0.0, None
     for entry in script:
         if isinstance(entry, int | float):

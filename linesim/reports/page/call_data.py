@@ -250,7 +250,7 @@ def _turn_facts(turn: Turn) -> Iterator[str]:
 
 
 def _waveform(call: CallSummary, folder: Path) -> Data | None:
-    if call.mode == "written":
+    if not (call.has_moments or call.recording):
         return None
     timeline = call_timeline(
         call, folder, min(max((call.duration_ms or 0) // _PEAK_MS, _MIN_PEAKS), _MAX_PEAKS)

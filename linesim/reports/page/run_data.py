@@ -39,7 +39,7 @@ def run_data(run: Run, summary: RunSummary) -> Data:
         "warnings": list(run_warnings(run)),
         "failures": [asdict(group) for group in failure_groups(run)],
         "culprits": _culprits(run),
-        "matrix": _matrix(run, summary) if run.results and run.kind != "margin" else None,
+        "matrix": _matrix(run, summary) if run.results and run.kind not in ("margin", "import") else None,
         "callers": _callers(run) if run.callers else None,
         "margins": _margins(run) if run.margins else None,
         "baseline": run.baseline and _baseline(run.baseline),

@@ -3,6 +3,7 @@
 Only files that were found in the given folders are opened, whatever path or URL an export names.
 """
 
+import contextlib
 import os
 import re
 from bisect import bisect_left
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from linesim.audio.files import AUDIO_SUFFIXES, channel_count
 from linesim.errors import LinesimError
+from linesim.record.store import EVENTS
 from linesim.results.imports.exports import EXPORT_SUFFIXES, Conversation, read_exports
 from linesim.transcripts.files import SUFFIXES, read_transcript
 from linesim.transcripts.notes import breaks_off, masked_values, split_notes
@@ -46,6 +48,7 @@ class CallFinder:
         """`caller` is the caller's label in transcripts. `excluded` has files and folders that are no calls."""
         self._caller, self._excluded = caller, {path.resolve() for path in excluded}
         self._unreadable: list[CallFiles] = []
+        self._listings: dict[Path, dict[str, list[Path]]] = {}
         self.ignored = 0
         """How many files in the folders are neither recordings nor transcripts, by their suffixes."""
         found: dict[Path, Path] = {}
@@ -54,8 +57,11 @@ class CallFinder:
             if len(found) > MAX_FILES:
                 raise LinesimError(f"There are over {MAX_FILES:,} files. Import one folder at a time.")
         self._texts = sorted((file for file in found.values() if not _is_recording(file)), key=_richest_first)
-        self._recordings = sorted((file.stem, str(file)) for file in found.values() if _is_recording(file))
-        self._paired: set[Path] = set()
+        listed = (file for stems in self._listings.values() for files in stems.values() for file in files)
+        self._paired = {file for file in listed if _is_recording(file) and file.resolve() not in found}
+        """The recordings that are no calls by themselves. One beside a named export may still be its call's."""
+        recordings = [*filter(_is_recording, found.values()), *self._paired]
+        self._recordings = sorted((file.stem, str(file)) for file in recordings)
         if not (found or self._unreadable):
             raise LinesimError(
                 f"There is no recording, transcript or export in {', '.join(map(str, paths))}. "
@@ -86,8 +92,18 @@ class CallFinder:
             cause = "this is no recording, transcript or export, by its suffix. Name it .wav, .txt or .json."
             self._unreadable.append(CallFiles(path, error=f"{path}: {cause}"))
         else:
-            beside = (each for each in path.parent.iterdir() if each.stem == path.stem and each.is_file())
-            yield from (each for each in beside if _is_call_file(each) and self._is_wanted(each))
+            yield path
+            yield from self._listing(path.parent).get(path.stem, [])
+
+    def _listing(self, folder: Path) -> dict[str, list[Path]]:
+        """Return the recordings, transcripts and exports in the folder of a file that was named, by their stems."""
+        if folder not in self._listings:
+            stems = self._listings[folder] = {}
+            with contextlib.suppress(OSError):
+                for file in folder.iterdir():
+                    if _is_call_file(file) and file.is_file() and self._is_wanted(file):
+                        stems.setdefault(file.stem, []).append(file)
+        return self._listings[folder]
 
     def _files_under(self, top: Path) -> Iterator[Path]:
         def report(error: OSError) -> None:
@@ -104,7 +120,8 @@ class CallFinder:
 
     def _is_wanted(self, path: Path) -> bool:
         is_hidden = path.name.startswith(".") or path.name == "__MACOSX"
-        return not is_hidden and path.resolve() not in self._excluded
+        is_run = all(os.path.isfile(path / name) for name in ("run.json", EVENTS))  # noqa: PTH113
+        return not (is_hidden or is_run) and path.resolve() not in self._excluded
 
     def _calls_in(self, file: Path) -> Iterator[CallFiles]:
         exported = read_exports(file) if file.suffix.lower() in EXPORT_SUFFIXES else iter(())

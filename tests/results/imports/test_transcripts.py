@@ -228,7 +228,7 @@ def test_cards_are_judged_and_then_masked_everywhere(project, judge):
         "not_regex": r"(\d{4} ){3}\d{4}",
         "tools": {"name": "pay", "args": {"card": "4242424242424242"}},
     }
-    with model_server((200, completion(ruling("pass", 1, "Thanks for calling")))) as (url, requests):
+    with model_server(completion(ruling("pass", 1, "Thanks for calling"))) as (url, requests):
         more = "--judge-model", f"{url}/v1#judge"
         run = judge(
             vapi_call(timed(*CARD)), expect | {"rubric": "It is polite."}, *more, "--junit", "out.xml"
