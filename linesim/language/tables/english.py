@@ -85,7 +85,7 @@ _WORDING = Wording(
         r"hello|hi|hey|welcome|good (morning|afternoon|evening|day)|thank(s| you) for calling|you've reached|this is"
         r"|(how|what) (can|may) i (help|assist|do)"
     ),
-    backchannels=rf"{_WORDLESS}|oh|ah|ok(ay)?|yeah|yes|yep|all ?right|right|sure|i see|got it",
+    backchannels=rf"{_WORDLESS}|oh|ah|ok(ay)?|yeah|yes|yep|all? ?right|right|sure|i see|got it",
     wordless=_WORDLESS,
     asks_again=(
         r"\b(pardon|come again|(one|1) more time|once more|(you|please) repeat|say (that |it |this )?again"
