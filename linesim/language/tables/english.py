@@ -130,7 +130,9 @@ ENGLISH = LanguageTable(
     caller_lines=CallerLines(
         say_again="Sorry, could you say that again, please?",
         correction="Sorry, I made a mistake.",
-        agreement=r"yes|yeah|yep|correct|sure|go ahead|please do|i confirm|(that is|that sounds|sounds) (right|correct|good|fine)",
-        closing=r"no|nope|ok|okay|great|perfect|thanks|thank you|very much|good ?bye|bye|nothing else|that (is|will be) (all|it|everything)",
+        agreement=r"yes|yeah|yep|correct|sure|go ahead|please do|i confirm"
+        r"|(that is|that sounds|sounds) (right|correct|good|fine)",
+        closing=r"no|nope|ok|okay|great|perfect|thanks|thank you|very much|good ?bye|bye"
+        r"|nothing else|that (is|will be) (all|it|everything)",
     ),
 )
