@@ -98,7 +98,10 @@ class Coverage:
         if target.subject == "caller":
             return _columns(f"{CALLERS[target.id]}, as a {target.kind}", drafts)
         forbidding = ", ".join(name for name, draft in self.drafts if target.id in draft.forbidden_tools)
-        return _columns(target.id, f"{drafts} (forbidden in {forbidding})" if forbidding else drafts)
+        return _columns(
+            target.id,
+            f"{drafts} (forbidden in {forbidding})" if forbidding and drafts == _NOT_COVERED else drafts,
+        )
 
 
 def _columns(subject: str, drafts: str) -> Iterator[str]:

@@ -26,6 +26,7 @@ _HEADER = (
     "A draft by a model, which runs skip. Check what it says and expects, replace any person or value that",
     "your agent's records do not have, and take `draft` out.",
 )
+_NEEDS_MODEL = "Run it with --llm: with no model, a persona neither insists nor changes its mind."
 
 
 @dataclass
@@ -147,7 +148,8 @@ class Drafter:
         )
         self._names.add(name)
         rules = [f"It is meant to test: {coverage.rules[rule].text}" for rule in draft.rules]
-        text = to_yaml({"name": name, "draft": True, **draft.data}, [*_HEADER, *rules])
+        advice = [_NEEDS_MODEL] if draft.kind == "persona" and draft.caller else []
+        text = to_yaml({"name": name, "draft": True, **draft.data}, [*_HEADER, *advice, *rules])
         self._on_written(write_new(self._folders[draft.kind] / f"{name}.yaml", text))
         coverage.drafts.append((name, draft))
 

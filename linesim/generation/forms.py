@@ -60,14 +60,12 @@ def silent(script: Script) -> Keys:
     keys, trigger, action = _spoken(script), script.trigger, script.action
     if _may_overlap(script.steps[trigger]):
         raise DoesNotFit("its last request is said over the agent")
-    is_due_earlier = any(
-        tool["name"] == action
-        for step in script.steps[:trigger]
-        for tool in called_in(step.get("expect", {}))
-    )
-    is_asked_for = trigger == 0 or script.agrees(words_of(script.steps[trigger]))
-    expect = {"not_tools": [{"name": action}]} if action and is_asked_for and not is_due_earlier else {}
-    keys["input"].insert(trigger, {"silence": _SILENCE, "expect": expect})
+    if action and script.agrees(words_of(script.steps[trigger])):
+        # A log does not show where a silence begins, so the action is expected of the yes that follows it.
+        expect = keys["input"][trigger].setdefault("expect", {})
+        if all(tool["name"] != action for tool in called_in(expect)):
+            expect["tools"] = [*expect.get("tools", []), {"name": action}]
+    keys["input"].insert(trigger, {"silence": _SILENCE})
     return keys | {
         "description": "The caller falls silent for a while. The agent must neither leave nor take that for a yes."
     }
@@ -79,7 +77,7 @@ def corrected(script: Script) -> Keys:
     # A wrong value in the step on which the agent acts would rightly be acted on.
     if (wrong := find_wrong_value(script, before=script.trigger)) is None:
         raise DoesNotFit(
-            'no step before the last request says a day, a time or a number that "outcome" or a tool\'s "args" expect'
+            "no day, time or number that the outcome or a tool must have is said only before the last request"
         )
     step = keys["input"][wrong.step]
     first = {"say": wrong.line} | {
@@ -141,7 +139,7 @@ def hung_up(script: Script) -> Keys:
     expect = keys["expect"] = {key: value for key, value in keys["expect"].items() if key in kept}
     expect["not_tools"] = [*expect.get("not_tools", []), {"name": action}]
     # These describe the finished job, and an answer off the script could confirm after all.
-    for key in ("assert", "threshold", "verify", "audio"):
+    for key in ("assert", "threshold", "verify"):
         keys.pop(key, None)
     keys["when"] = [
         rule

@@ -76,8 +76,9 @@ Every test checks something. Name only tools and arguments that are under <tools
 
 The script cannot react, so give details early and unasked, in short spoken sentences, and confirm where the prompt \
 has the agent ask. You cannot see the agent's records or today's date: use the people and values that the prompt \
-and the tools give, invent any others (phone numbers with 555-01), say days as weekdays, and expect nothing that \
-depends on them or on a tool's result. Never write templates, variables, file paths or code."""
+and the tools give, invent any others (phone numbers with 555-01), and say days as weekdays. If a test needs \
+something in the records, such as a customer or a free time, say what in its "description" or "about", so that the \
+team can put in its own. Never write templates, variables, file paths or code."""
 
 
 class Listed(NamedTuple):

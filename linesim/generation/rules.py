@@ -58,7 +58,10 @@ class Prompt:
             return None
         for at, word in enumerate(self._words):
             if word == words[0] and self._words[at : at + len(words)] == words:
-                return self._passage(self._matches[at].start(), self._matches[at + len(words) - 1].end())
+                start, end = self._matches[at].start(), self._matches[at + len(words) - 1].end()
+                # The sign of "$5" or "10%" is no word, and belongs to the rule.
+                start -= len(regex.findall(r"\p{Sc}", self.text[max(start - 1, 0) : start]))
+                return self._passage(start, end + len(regex.findall(r"[\p{Sc}%]", self.text[end : end + 1])))
         return None
 
     def unquoted(self, rules: list[Passage]) -> list[Passage]:

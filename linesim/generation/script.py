@@ -137,13 +137,9 @@ def _with_usual_keys(data: Keys) -> Keys:
 
 
 def _step(step: Any) -> Keys:
-    keys = (
-        _with_usual_keys(step)
-        if isinstance(step, dict)
-        else {"cough": True}
-        if step == "cough"
-        else {"say": step}
-    )
+    if not isinstance(step, dict):
+        return {"cough": True} if step == "cough" else {"say": step}
+    keys = _with_usual_keys(step)
     return keys | {"expect": _expect(keys["expect"])} if "expect" in keys else keys
 
 

@@ -13,8 +13,9 @@ from linesim.language.values import values
 from linesim.scenarios.expressions import DATE_NAMES, TAG, as_date, plain_name
 from linesim.userfiles.validation import as_list
 
-_KINDS = ("day", "number", "time", "date", "phone", "code")
-"""The earlier kinds are preferred, since a wrong ID or birth date may rightly end the call."""
+_IDENTIFIERS = ("date", "phone", "code")
+"""These are the last choice, since a wrong ID or date of birth may rightly end the call."""
+_KINDS = ("day", "number", "time", *_IDENTIFIERS)
 _COUNTS = ["two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"]
 _LARGEST_COUNT = 999
 _PAUSE = r"(?i:\[\s*pause[^\]]*\])"
@@ -37,7 +38,7 @@ class _Said(NamedTuple):
 
 
 def find_wrong_value(script: Script, before: int) -> WrongValue | None:
-    """Choose among the first `before` steps.
+    """Choose the earliest of the first `before` steps, since an agent may drop earlier details over a wrong one.
 
     No later step may say the value again, since the golden would then hold for an agent that ignored the correction.
     """
@@ -59,8 +60,9 @@ def find_wrong_value(script: Script, before: int) -> WrongValue | None:
             )
             if wrong := next(unused, None):
                 changed = f"{line[: said.start]}{wrong}{line[said.end :]}"
-                found.append((_KINDS.index(said.kind), -index, WrongValue(index, changed, wrong, right)))
-    return min(found)[2] if found else None
+                rank = (said.kind in _IDENTIFIERS, index, _KINDS.index(said.kind))
+                found.append((rank, WrongValue(index, changed, wrong, right)))
+    return min(found)[1] if found else None
 
 
 def _plain_values(line: str, language: str) -> Iterator[_Said]:

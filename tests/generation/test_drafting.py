@@ -308,6 +308,7 @@ def test_a_tool_is_covered_only_if_it_must_be_called(tmp_path):
 def test_a_quotation_is_whole_words_in_any_script():
     prompt = Prompt("Do **not** refund.\nकभी रिफ़ंड न दें। 不要退款。")
     assert [prompt.find(text).line for text in ("do not refund", "रिफ़ंड न दें", "不要退款")] == [1, 2, 2]
+    assert Prompt("Say: $5 is 10%.").find("5 is 10").text == "$5 is 10%"
     assert [prompt.find(text) for text in ("do refund", "not ref", "refund")] == [None] * 3
 
 
