@@ -25,7 +25,6 @@ class DataRecord(BaseModel):
     today: date
     row: str | None = None
     """The data file and the line of the call's row."""
-    uses_dates: bool = False
     draws: dict[str, Draw] = {}
     """Its unique values, in the order in which they were drawn."""
     has_hooks: bool = False

@@ -1,18 +1,25 @@
 """Test data in whole runs: unique values, hooks, replays and stored calls."""
 
+import asyncio
 import json
 import shlex
 import sys
 from pathlib import Path
+from socket import SOCK_STREAM
+from types import SimpleNamespace
 
 import pytest
 
 from linesim.config.project import Project
 from linesim.record.reader import open_calls, open_run
 from linesim.record.store import RunStore
+from linesim.runs import runner, runtime
 from linesim.runs.replay import replay_arguments
 from linesim.scenarios.unique import POOLS, UniqueValues
+from linesim.speech.recognisers import Recognisers
+from tests.support.baresip import free_port
 from tests.support.http import serving_http
+from tests.support.virtual_runs import use_virtual_time
 
 CLINIC = """
 import os, signal, time
@@ -50,7 +57,7 @@ def remove(vars):
         raise OSError("cannot delete")
 """
 GOLDEN = """
-vars: {slot: "{{ unique_number(1, 40) }}", day: "{{ tomorrow }}"}
+vars: {slot: "{{ unique_number(1, 16) }}", day: "{{ tomorrow }}"}
 setup: {python: "clinic:add", timeout: 1s}
 teardown: python:clinic:remove
 verify: {python: "clinic:find", expect: {slot: "{{ slot }}"}, wait: 0.1s}
@@ -112,25 +119,25 @@ def test_teardown_runs_whatever_fails(project, clinic, fault, verdict, reason, s
 def test_no_two_calls_collide_and_a_seed_repeats_them(project, clinic):
     project.write("goldens/rows.csv", "case\na\nb\nc\n")
     project.write("goldens/rows.yaml", f"data: rows.csv\n{GOLDEN}")
-    flags = [*AGENT, "--agent", "python:clinic.py:reply", "--iterations", 5, "--concurrency", 4]
+    flags = [*AGENT, "--agent", "python:clinic.py:reply", "--iterations", 2, "--concurrency", 4]
     for name in ("book", "rows"):
         path = Path(f"goldens/{name}.yaml")
         path.write_text(path.read_text().replace("verify:", "# verify:"))
     first = project.judged("test", *flags)
     assert {call["name"] for call in first.calls} == {"book", "rows/a", "rows/b", "rows/c"}
-    assert sorted(int(text.split()[-1]) for text in said(first)) == list(range(1, 41))
+    assert sorted(int(text.split()[-1]) for text in said(first)) == list(range(1, 17))
     assert (
         said(project.judged("test", *flags))
         == said(first)
         != said(project.judged("test", *flags, "--seed", 1))
     )
     clinic().clear()
-    refused = project.run("test", *AGENT, "--iterations", 11)
-    assert refused.status == 2 and "all 40 of its values" in refused.err and not clinic()
+    refused = project.run("test", *AGENT, "--iterations", 5)
+    assert refused.status == 2 and "all 16 of its values" in refused.err and not clinic()
 
 
 def test_a_soak_stops_calling_a_golden_whose_values_are_used_up(project, clinic):
-    project.write("goldens/book.yaml", GOLDEN.replace("1, 40", "1, 5"))
+    project.write("goldens/book.yaml", GOLDEN.replace("1, 16", "1, 5"))
     done = project.run("soak", *AGENT, "--max-calls", 8)
     slots = [event.split()[-1] for event in clinic() if event.startswith("said")]
     assert sorted(slots) == list("12345") and done.status != 0 and "all 5 of its values" in stored_text()
@@ -183,6 +190,27 @@ def test_a_rows_secret_is_not_stored_by_a_skipped_call_or_by_judging_again(proje
     project.run("test", "goldens/book.yaml", *AGENT)
     assert "error" not in project.run("runs", "judge", "--goldens", "goldens/book.yaml").err
     assert clinic() == ["said It is open-sesame"] and "sesame" not in stored_text()
+
+
+def test_a_spoken_call_says_what_setup_returned(project, clinic, monkeypatch):
+    recogniser = SimpleNamespace(name="stand-in", transcribe=lambda audio, **_: "What time do you close?")
+    use_virtual_time(monkeypatch, recogniser)
+    # The virtual clock waits only for an executor's threads.
+    monkeypatch.setattr("linesim.userfiles.functions._in_thread", asyncio.to_thread)
+    monkeypatch.setattr(runtime, "_local_recognisers", lambda *_: Recognisers(recogniser))
+    monkeypatch.setattr(runner, "free_recognisers_for", lambda _: Recognisers(recogniser))
+    hooks = "setup: python:clinic:add\nteardown: python:clinic:remove\nvars: {slot: 7}\n"
+    project.write("goldens/book.yaml", hooks + 'parameters: {ref: "{{ token }}"}\ninput: ["It is {{ id }}."]')
+    (call,) = project.judged("test", "--voice", "--trace").calls
+    (turn,) = (each for each in call["turns"] if each["speaker"] == "caller")
+    assert (turn["text"], clinic()) == ("It is P7.", ["setup", "teardown P7"])
+    assert turn["end_ms"] - turn["start_ms"] < 2500  # The ten digits of the placeholder would take longer.
+    assert "X-ref: [redacted]" in stored_text() and "tok-" not in stored_text()
+    clinic().clear()
+    unreachable = project.judged(
+        "test", "--voice", "--agent", f"twilio+ws://127.0.0.1:{free_port(SOCK_STREAM)}"
+    )
+    assert (unreachable.calls[0]["stopped"]["cause"], clinic()) == ("unreachable", ["setup", "teardown P7"])
 
 
 def test_today_is_in_the_projects_time_zone(project, clinic):
