@@ -45,7 +45,8 @@ def find_speech(side: Audio, other: Audio) -> SideSpeech:
     audible = levels > np.maximum(floor + _OVER_FLOOR_DB, _QUIETEST_DBOV)
     echo = _echo_frames(levels, other_levels, audible)
     own = Audio(side.samples[: len(levels) * frame] * np.repeat(~echo, frame), side.rate)
-    speech, doubtful = _detect(own), []
+    speech = _detect(own)
+    doubtful: list[Span] = []
     for sound in _runs(audible & ~echo):
         is_speech = any(_gap_ms(sound, span) < 0 for span in speech) or _is_voice(own, sound)
         (speech if is_speech else doubtful).append(sound)

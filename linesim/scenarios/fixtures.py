@@ -1,10 +1,11 @@
-"""Reads the caller's lines from the `transcript` of a replay fixture."""
+"""Reads the caller's lines from the `transcript` of a replay fixture, in which a line needs no label."""
 
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from linesim.transcripts.labels import find_labels, is_sentence
+from linesim.transcripts.labels import Label, find_labels, is_sentence
 from linesim.transcripts.notes import split_notes
 from linesim.transcripts.speakers import UnknownCaller, caller_labels, is_speaker, side_of
 from linesim.transcripts.text import is_about_call, parse_text, tidy_lines
@@ -12,43 +13,25 @@ from linesim.transcripts.timestamps import TIMESTAMP
 from linesim.transcripts.utterance import Utterance
 from linesim.userfiles.validation import as_list
 
+_Labels = Sequence[Label | None]
+
 
 def caller_lines(transcript: Any, path: Path) -> list[Any]:
-    """Return what the caller says, without labels. Raise `ValueError` if the labels do not show who that is.
-
-    A line with no label is the caller's, except in a text whose turns all begin with labels, where it is wrapped.
-    """
-    items = (
-        transcript.splitlines() if isinstance(transcript, str) else list(map(_as_line, as_list(transcript)))
-    )
-    lines = [" ".join(tidy_lines(item)).strip() if isinstance(item, str) else "" for item in items]
+    """Return what the caller says, without labels. Raise `ValueError` if the labels do not show who that is."""
+    is_text = isinstance(transcript, str)
+    items = transcript.splitlines() if is_text else [_as_line(each) for each in as_list(transcript)]
+    lines = ["" if item is None else " ".join(tidy_lines(str(item))).strip() for item in items]
     labels = find_labels(lines)
-    names = [label.name.casefold() for label in labels if label]
-    has_roles = any(label and label.is_role for label in labels)
-    if not has_roles and not (1 < len(set(names)) < len(names) and 2 * len(names) > sum(map(bool, lines))):
+    if not _names_speakers(lines, labels):
         return [
             item.strip() if isinstance(item, str) else item
-            for item in items
-            if item is not None and str(item).strip()
+            for item, line in zip(items, lines, strict=True)
+            if line
         ]
-    first = next(at for at, label in enumerate(labels) if label)
-    only_agent = (
-        all(side_of(label.name) == "agent" for label in labels if label and label.is_role) and has_roles
-    )
-    is_whole = not any(
-        is_sentence(line) and ":" not in line and not is_about_call(line) for line in lines[:first]
-    )
-    if isinstance(transcript, str) and is_whole and not (only_agent and len(set(names)) == 1):
-        said = parse_text(transcript, path)
+    if is_text and _labels_each_turn(lines, labels):
+        said = parse_text("\n".join(_with_callers_label(lines, labels)), path)
     else:
-        said, speaker = [], ""
-        for item, line, label in zip(items, lines, labels, strict=True):
-            if label is not None:
-                speaker = label.name
-            text = label.text if label else line if isinstance(item, str) or item is None else str(item)
-            if text and (label or speaker or not _is_heading(text)):
-                said += [Utterance(speaker, text)] if is_speaker(speaker) else []
-                speaker = ""
+        said = list(_line_by_line(lines, labels))
     try:
         callers = {"", *caller_labels([each for each in said if each.speaker])}
     except UnknownCaller as doubt:
@@ -67,6 +50,50 @@ def _as_line(item: Any) -> Any:
     if isinstance(item, dict) and (speaker := item.get("role", item.get("speaker"))) is not None:
         return f"{speaker}: {item.get('content', item.get('text')) or ''}"
     return item
+
+
+def _names_speakers(lines: Sequence[str], labels: _Labels) -> bool:
+    """A caller may say just "Operator", or "Pizza: large", so one label that is no role shows nothing."""
+    found = [label for label in labels if label is not None]
+    if not any(label.style == "colon" or side_of(label.name) == "caller" for label in found):
+        return False
+    names = {label.name.casefold() for label in found}
+    take_turns = 1 < len(names) < len(found) and 2 * len(found) > sum(map(bool, lines))
+    return take_turns or any(label.is_role for label in found)
+
+
+def _labels_each_turn(lines: Sequence[str], labels: _Labels) -> bool:
+    """Return whether the caller's lines have labels too, from the first one on."""
+    first = next(at for at, label in enumerate(labels) if label is not None)
+    if any(is_sentence(line) and ":" not in line and not is_about_call(line) for line in lines[:first]):
+        return False
+    return any(label and is_speaker(label.name) and side_of(label.name) != "agent" for label in labels)
+
+
+def _with_callers_label(lines: Sequence[str], labels: _Labels) -> Iterator[str]:
+    """Label each bare sentence that follows a finished one, unless it stands between the agent and the caller."""
+    caller = next((label.name for label in labels if label and side_of(label.name) == "caller"), None)
+    above: Label | None = None
+    for at, (line, label) in enumerate(zip(lines, labels, strict=True)):
+        above = label or above
+        is_new = above and above.text and lines[at - 1].endswith((".", "?", "!")) and line[:1].isupper()
+        if label is None and caller and above and is_new and ":" not in line and not is_about_call(line):
+            below = next(filter(None, labels[at:]), None)
+            is_wrapped = side_of(above.name) != "caller" and below and side_of(below.name) == "caller"
+            yield line if is_wrapped else f"{caller}: {line}"
+        else:
+            yield line
+
+
+def _line_by_line(lines: Sequence[str], labels: _Labels) -> Iterator[Utterance]:
+    """Yield an utterance for each line. One that has no label, and none just above it, has no speaker."""
+    speaker = ""
+    for line, label in zip(lines, labels, strict=True):
+        speaker, text = (label.name, label.text) if label else (speaker, line)
+        if text and (speaker or not _is_heading(text)):
+            if is_speaker(speaker):
+                yield Utterance(speaker, text)
+            speaker = ""
 
 
 def _is_heading(line: str) -> bool:

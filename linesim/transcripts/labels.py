@@ -17,7 +17,7 @@ from linesim.transcripts.timestamps import TIMESTAMP
 Style = Literal["colon", "brackets", "dash", "alone"]
 
 _MAX_LABEL_END = 200
-_NAME = r"(?P<name>[^\W_][^\s:：|()\[\]<>*,!?\"{}=]{0,29}(?:,? [^\s:：|()\[\]<>*,!?\"{}=–—]{1,30}){0,4}?)"
+_NAME = r"(?P<name>\+?[^\W_][^\s:：|()\[\]<>*,!?\"{}=]{0,29}(?:,? [^\s:：|()\[\]<>*,!?\"{}=–—]{1,30}){0,4}?)"
 _DETAIL = rf"(?: ?(?!{TIMESTAMP})(?P<detail>\([^()]{{1,60}}\)|\[[^\[\]]{{1,40}}\]))?"
 _START = (
     rf"(?:[-*•>|#]{{1,6}} )?(?:\[?\d{{1,4}}[.)\]] )?(?P<bold>[*_]{{1,2}})?(?:`?(?P<before>(?>{TIMESTAMP}))`?[*_]{{0,2}}"
@@ -80,8 +80,8 @@ class Label:
 
     @property
     def is_field(self) -> bool:
-        """Whether it names a value, as "Date" and "Customer ID" do."""
-        is_job = self.words[:1] == ["call"] and self.words[-1] in AGENT_WORDS
+        """Whether it names a value, as "Date" and "Customer ID" do, and "Phone agent" does not."""
+        is_job = bool(set(self.words[-1:]) & _ROLE_WORDS) and not {"of", "del", "de"} & set(self.words)
         return bool(set(self.words) & _FIELD_WORDS) and not is_job and not self._is_numbered
 
     @property
@@ -97,7 +97,7 @@ class Label:
     def is_name(self) -> bool:
         """Whether it could be a person's name."""
         words = self.name.partition("(")[0].split()
-        is_short = len(words) == 1 and not set(self.words) & _SENTENCE_WORDS
+        is_short = len(words) <= 2 and not set(self.words) & _SENTENCE_WORDS
         return not self.is_field and (is_short or (_is_name_word(words[0]) and _is_name_word(words[-1])))
 
     @property
@@ -226,7 +226,7 @@ def _named_speakers(names: Sequence[Label], roles: Sequence[Label], style: Style
                 and each.is_bold == is_bold
             )
         else:
-            is_one = recurs or not each.text or is_sentence(each.text)
+            is_one = recurs or not each.text or each.text[0].isupper() or is_sentence(each.text)
         if is_one:
             speakers.add(each.name.casefold())
     return speakers

@@ -75,6 +75,7 @@ _KEYS = {
 }
 _LISTS = ("messages", "transcript", "utterances", "turns", "conversation", "dialogue", "segments", "history")
 _MAX_DEPTH = 4
+_LONGEST_MS = 600_000
 _SLOWEST_S_PER_LETTER = 8
 """No call has this much time for each letter, so times that seem to are in milliseconds."""
 _NOT_A_LIST = "a transcript is a list of messages, each with a role and its content."
@@ -196,12 +197,7 @@ def _utterances(messages: Sequence[tuple[Mapping[str, Any], int | None]]) -> lis
         for fields, line in messages
         if (words := _words(fields.get("text"))) and is_speaker(str(fields["speaker"]))
     ]
-    numbers = [
-        number
-        for fields, _, _ in spoken
-        for key in ("start", "end")
-        if (number := _number(fields.get(key))) is not None
-    ]
+    numbers = [number for fields, _, _ in spoken if (number := _number(fields.get("start"))) is not None]
     letters = sum(len(words) for _, _, words in spoken)
     are_ms = bool(numbers) and max(numbers) - min(numbers) > _SLOWEST_S_PER_LETTER * letters
 
@@ -223,6 +219,8 @@ def _utterances(messages: Sequence[tuple[Mapping[str, Any], int | None]]) -> lis
             and _number(fields[key]) is None
             and not re.fullmatch(TIMESTAMP, str(fields[key]))
         )
+        if start_ms is not None and end_ms is not None and not 0 <= end_ms - start_ms <= _LONGEST_MS:
+            end_ms = None  # It is on another clock than the start.
         if start_ms is None and end_ms is not None:
             start_ms = max(end_ms - MS_PER_LETTER * len(words), 0)
         speaker = " ".join(str(fields["speaker"]).split()).removesuffix(":")

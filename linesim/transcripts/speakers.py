@@ -10,7 +10,7 @@ from linesim.transcripts.utterance import Side, Utterance
 
 CALLER_WORDS = frozenset(
     """user caller customer cust client patient human guest member lead prospect contact passenger tenant borrower
-    debtor candidate visitor buyer shopper subscriber policyholder consumer resident applicant
+    holder cardholder debtor candidate visitor buyer shopper subscriber policyholder consumer resident applicant
     usuario usuaria cliente clienta paciente llamante contacto pasajero pasajera huesped humano
     utilisateur utilisatrice appelant kunde kundin anrufer anruferin nutzer utente""".split()  # noqa: SIM905
 ) | {without_combining_marks(word) for word in ("ग्राहक", "कॉलर", "मरीज")}

@@ -300,7 +300,7 @@ class _TextReader:
         else:
             current.pieces.append(line.removeprefix("> "))
             label = split_label(line)
-            if is_after_gap or (label is not None and label.style == "colon" and label.is_name):
+            if is_after_gap or (label is not None and label.style == "colon"):
                 current.doubts.append(f'Line {number}, "{line:.60}", was taken for more of the same turn.')
 
     @staticmethod

@@ -86,6 +86,13 @@ def test_a_vapi_export(project):
     assert "looks like a card number" in done.err
 
 
+def test_the_messages_of_a_vapi_export_alone(project):
+    project.write("call.json", {"messages": VAPI["artifact"]["messages"]})
+    golden, _ = promoted(project, "call.json")
+    assert [step.text for step in golden.input][:3] == [text for _, text, _ in VAPI_STEPS]
+    assert golden.input[-1].say == "It is 5555 5555 5555 4444."
+
+
 def test_an_imported_call_points_out_its_masked_card_and_stays_private(project):
     project.write("export.json", VAPI)
     call = project.judged("runs", "import", "export.json").calls[0]["id"]
@@ -153,7 +160,7 @@ def test_the_caller_is_asked_for_on_a_terminal_and_never_guessed(project, monkey
 
 PIECES = [
     *shlex.split(
-        r"""No true null ~ 0198 7:30 1e3 # #12 "'a'" '"b"' "it's" - ? * & ! % @ ` | > '\' '\n' { } ,"""
+        r"""No true null ~ 0198 7:30 1e3 # #12 "'a'" '"b"' "it's" - ? * & ! % @ ` | > '\' '\n' { } , [pause"""
     ),
     *(
         "é",
@@ -177,7 +184,7 @@ PIECES = [
         "[spell",
         "My ID is: 12",
         "Time: 10:30",
-        "dtmf: 1",
+        "say: 1",
         "cough",
     ),
 ]
@@ -225,6 +232,12 @@ def test_a_fixture_has_only_the_callers_lines(project, transcript):
     project.write("a.json", {"transcript": transcript, "expect": {"rolls": 2}})
     (loaded,) = load_goldens([project.folder / "a.json"])
     assert [step.say for step in loaded.golden.input] == ["Two rolls.", "Address: 1 Elm St"]
+
+
+def test_a_fixtures_caller_may_ask_for_an_agent(project):
+    project.write("a.json", {"transcript": "Agent\nOperator\n10:30\nWait [pause] now", "expect": {"a": 2}})
+    (loaded,) = load_goldens([project.folder / "a.json"])
+    assert [step.say for step in loaded.golden.input] == ["Agent", "Operator", "10:30", "Wait [pause] now"]
 
 
 def test_a_fixture_whose_caller_is_in_doubt_is_refused(project):

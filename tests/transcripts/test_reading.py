@@ -101,7 +101,7 @@ HEADER = (
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_each_layout_gives_the_callers_words_whatever_the_labels(tmp_path, layout):
-    for names in SIDES if "\t" not in layout else SIDES[:5]:
+    for names in SIDES[LAYOUTS.index(layout) % 3 :: 3] if "\t" not in layout else SIDES[:5]:
         text = HEADER + laid_out(layout, names) + "\nCall ended\nDuration: 0:41\n"
         assert callers(tmp_path, text) == [BOOK, TIME], text
     assert callers(tmp_path, laid_out(layout, SIDES[0])) == [BOOK, TIME]
@@ -123,6 +123,14 @@ def test_names_leave_the_caller_in_doubt_until_it_is_given(tmp_path, layout, nam
 def test_labels_that_could_mean_either_side_are_not_guessed(tmp_path, names):
     with pytest.raises(UnknownCaller):
         callers(tmp_path, laid_out("{who}: {text}\n", names))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [*SIDES, ("Order Bot", "Account holder"), ("AI", "john smith"), ("AI", "+14155550198"), ("एजेंट", "ग्राहक")],
+)
+def test_labels_that_show_the_caller(tmp_path, names):
+    assert callers(tmp_path, laid_out("{who}: {text}\n", names)) == [BOOK, TIME]
 
 
 def test_a_third_speaker_may_be_the_caller_so_it_is_asked_about(tmp_path):

@@ -150,12 +150,12 @@ def _utterances_of(record: CallRecord, *, is_timed: bool) -> list[Utterance]:
         pieces = [(each.text, each.start_ms, each.end_ms) for each in phrases or ()]
         for text, start_ms, end_ms in pieces or [(turn.text, turn.start_ms, turn.end_ms)]:
             # A turn whose end is not known is stored with no length, or with a millisecond's.
-            times = (start_ms, end_ms if end_ms > start_ms + 1 else None) if is_timed else (None, None)
+            start, end = (start_ms, end_ms if end_ms > start_ms + 1 else None) if is_timed else (None, None)
             is_cut = end_ms == turn.end_ms and (
                 turn.cut_short or (following is not None and following.kind == "interrupt")
             )
             words = f"[DTMF {text}]" if turn.kind == "dtmf" else text or ""
-            utterances.append(Utterance(turn.speaker, words, *times, cut_off=is_cut))
+            utterances.append(Utterance(turn.speaker, words, start, end, cut_off=is_cut))
     return utterances
 
 

@@ -26,6 +26,7 @@ _MAX_LINE = 1500  # A voice reads a line of limited length, so a longer one is s
 _LONGEST_SILENCE_MS = 600_000
 _TEST_CARD = "4111 1111 1111 1111"
 _CARD_DIGITS = 12
+_SHORT_MS = 900  # A recogniser often finds other words in so short a sound.
 _HUM = "mm-hm"
 _PIECE = re.compile(
     rf".{{1,{_MAX_LINE}}}$|.{{1,{_MAX_LINE}}}[.?!](?= (?!\[pause))|.{{1,{_MAX_LINE}}}\w(?= \w+ \w)|.{{1,{_MAX_LINE}}}"
@@ -126,6 +127,11 @@ class _DraftBuilder:
                 self.draft.to_check.append(
                     f"{place}: no words were recognised in {step['play']}. Listen to it."
                 )
+            elif turn.kind == "interrupt" and _length_ms(turn) < _SHORT_MS:
+                self.draft.to_check.append(
+                    f'{place}: "{words}" is an interruption. If it is a misheard "{_HUM}", '
+                    f"write `backchannel: {_HUM}` for its `transcript`."
+                )
             if turn.kind == "backchannel":
                 step["backchannel"] = escape_tags(escape_marks(words)) or _HUM
             elif words:
@@ -198,14 +204,16 @@ def _in_order(utterances: Sequence[Utterance]) -> Sequence[Utterance]:
 
 
 def _words(parts: Sequence[Utterance]) -> str:
-    """A golden has no escape for the mark of a pause, so a bracket that would open one is dropped."""
-    words = " ".join(filter(None, (split_notes(part.text)[0] for part in parts if _has_words(part))))
-    return re.sub(r"(?i)\[[\[\s]*(?=pause)", "", words)
+    return " ".join(filter(None, (split_notes(part.text)[0] for part in parts if _has_words(part))))
 
 
 def _has_words(said: Utterance) -> bool:
     words = split_notes(said.text)[0]
     return any(map(str.isalnum, words)) or bool(masked_values(words) or pressed_keys(said.text))
+
+
+def _length_ms(turn: CallerTurn) -> int:
+    return (turn.parts[-1].end_ms or 0) - (turn.parts[0].start_ms or 0)
 
 
 def _gap_ms(before: Utterance, after: Utterance) -> int:
