@@ -13,6 +13,7 @@ from linesim.judges.evidence import Evidence, Term, logged_replies
 from linesim.judges.mishearing import CONTRADICTED, differ_in_digits, has_neighbour, is_ruled_out
 from linesim.judges.scripts import why_unreadable, why_untranscribable
 from linesim.judges.transcripts import foreign_phrase, may_be_translated, often_translates, unclear_phrase
+from linesim.language.likeness import differs_only_slightly
 from linesim.record.call import CallRecord, Phrase, Turn
 from linesim.speech.languages import LANGUAGE_NAMES, NOT_ENGLISH_BELOW
 from linesim.userfiles.patterns import PatternTimeout
@@ -167,6 +168,8 @@ def _fits_audio(evidence: Evidence, spelling: str) -> bool:
         return not has_neighbour(evidence, spelling) or (ratio is not None and ratio > CONTRADICTED)
     if ratio is None or (rival is not None and differ_in_digits(spelling, rival, evidence.language)):
         return False
+    if evidence.is_spelt_by_ear and rival and differs_only_slightly(spelling, rival, evidence.language):
+        return True  # Whisper often writes a Hindi word with another vowel, as "सुमवार" for "सोमवार".
     # Audio cannot tell two spellings of one sound apart, so their scores show only which is more common.
     return ratio > CONTRADICTED or evidence.likeness(spelling) == 100
 

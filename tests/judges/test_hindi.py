@@ -49,6 +49,8 @@ def test_whisper_base_cannot_show_that_a_hindi_word_is_missing():
 
 def test_a_true_log_settles_a_misspelt_word():
     assert verdict("says", "तैयार", "आपकी मेज तयार है", -1.1, logged="आपकी मेज़ तैयार है।") == "held"
+    assert verdict("says", "somvaar", "आप सुमवार को आईए", -3.2, logged="आप सोमवार को आइए।") == "held"
+    assert verdict("says", "budhvaar", "आप सुमवार को आईए", -9, logged="आप बुधवार को आइए।") == "not_judged"
 
 
 @pytest.mark.parametrize(
