@@ -93,7 +93,6 @@ REFUSED = [
     *(({key: "x"}, f'cannot set "{key}"') for key in ("paths", "prompt", "tts", "cluster", "repeats")),
     *(({"voice": True, "caller_voice": path}, "opens no file") for path in ("a.onnx", ["af_heart", "../a"])),
     ({"voice": True, "pace": [1, 3]}, "a pace lies between"),
-    ({"voice": True, "caller_voice": "a,b,c", "pace": [1, 1.3], "iterations": 5000}, "calls in a run"),
     ({"goldens": ["goldens/a.yaml"]}, "There is no golden"),
     ({"kind": "simulate", "personas": ["goldens/a.yaml"]}, "There is no persona"),
     ({"kind": "simulate", "personas": ["agreeable"], "llm": "http://127.0.0.1:9"}, '"llm"'),

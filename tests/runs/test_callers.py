@@ -15,6 +15,8 @@ from linesim.audio.samples import Audio
 from linesim.clock import now
 from linesim.config.callers import parse_pace_list, parse_voice_list, split_paces
 from linesim.config.spec import RunSpec
+from linesim.daemon.execution import RequestLimits, plan_job
+from linesim.daemon.requests import RunRequest
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
 from linesim.record.reader import open_calls, open_run
@@ -208,6 +210,14 @@ def test_a_pace_multiplies_a_personas_own(mode_of, project):
     ]
     with pytest.raises(LinesimError, match=r"gives 2\.4"):
         mode_of(fields=fields, pace="2")
+
+
+def test_the_daemon_counts_each_voice_and_pace_against_its_limit(mode_of):
+    order = RunRequest(voice=True, agents=["far"], caller_voice=["ann", "bob"], pace=[1, 1.3])
+    project, job = mode_of().plan.project, SimpleNamespace(order=order, repeats=None, schedule=None)
+    assert len(plan_job(project, job, RequestLimits(max_calls=4)).plan.callers.profiles()) == 4
+    with pytest.raises(LinesimError, match="4 calls in a run"):
+        plan_job(project, job, RequestLimits(max_calls=3))
 
 
 def search_of(mode_of, agent_s, listener_s, require):
