@@ -7,7 +7,9 @@ so a Devanagari word is turned into a pattern of its Latin spellings.
 import re
 import unicodedata
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import cache, lru_cache
+
+from linesim.language.hindi_words import COMMON_WORDS
 
 _LETTERS = re.compile("[\u0900-\u0963\u0971-\u097f]+")
 _NASAL, _VIRAMA = "ं", "्"
@@ -33,9 +35,9 @@ _VOWEL_OF_SIGN = dict(zip("ािीुूृेैोौ", "आइईउऊऋ�
 
 # Each letter has its spellings in romanised Hindi, with the plainest first. "अ" is also a consonant's own vowel.
 _ROMANISED = _spellings("""
-क=k|q|c ख=kh ग=g घ=gh ङ=n च=ch|c छ=chh|ch झ=jh ज=j|z ञ=n|y ट=t ठ=th ड=d|r ढ=dh|rh ण=n त=t थ=th द=d ध=dh न=n प=p
+क=k|q ख=kh ग=g घ=gh ङ=n च=ch छ=chh|ch झ=jh ज=j|z ञ=n|y ट=t ठ=th ड=d|r ढ=dh|rh ण=n त=t थ=th द=d ध=dh न=n प=p
 फ=f|ph ब=b भ=bh म=m य=y र=r ल=l ळ=l व=v|w श=sh ष=sh स=s ह=h ं=n|m ः=h
-अ=a आ=a|aa इ=i|yi ई=i|ee|ii|yi|yee उ=u ऊ=u|oo|uu ऋ=ri|ru ए=e|ye|ey ऐ=ai|ae|ei|e ओ=o औ=au|ou|o
+अ=a आ=a|aa इ=i|yi ई=i|ee|ii|yi|yee उ=u ऊ=u|oo|uu ऋ=ri|ru ए=e|ye|ey ऐ=ai|ae|ei|e ओ=o औ=au|ou
 """)
 # These are the spellings of the English sounds that each letter stands for.
 _ENGLISH = _spellings("""
@@ -82,7 +84,15 @@ def is_transliteration(one: str, other: str) -> bool:
     latin, word = (one, other) if one.isascii() else (other, one)
     if not (latin.isascii() and latin.isalpha() and len(word) <= _LONGEST_WORD and _LETTERS.fullmatch(word)):
         return False
-    return is_romanisation(latin, word) or _english_spellings(word).fullmatch(latin) is not None
+    if is_romanisation(latin, word):
+        return True
+    return word not in _native_words() and _english_spellings(word).fullmatch(latin) is not None
+
+
+@cache
+def _native_words() -> set[str]:
+    """Return the words that are Hindi's own, so that "मिल" is not taken for "meal". "बस" and "पास" may be English."""
+    return set(map(one_spelling, COMMON_WORDS)) - {"बस", "पास"}
 
 
 def _sounds(word: str) -> list[str]:
@@ -132,6 +142,10 @@ def _romanisations(word: str) -> re.Pattern[str]:
             spellings += "|g"
         is_doubled = _is_consonant(following) and spellings[0] == _ROMANISED.get(following, " ")[0]
         may_be_silent = (sound == "अ" and at > 1) or (sound in (_NASAL, "ह") and not following and at > 1)
+        if sound == "अ" and at > 1 and sounds[at + 1 :] == ["ह"]:
+            spellings, may_be_silent = "a|e(?=h)", False  # "बारह" is "barah" or "bara", but not "bar".
+        if is_doubled:
+            spellings += f"|{spellings[0]}"  # "अच्छा" is also written "accha".
         parts.append(f"(?:{spellings})?" if may_be_silent or is_doubled else f"(?:{spellings})")
     ends_in_cluster = len(sounds) > 2 and all(map(_is_consonant, sounds[-2:]))
     return re.compile("".join(parts) + ("a?" if ends_in_cluster else ""))

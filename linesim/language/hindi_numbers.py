@@ -54,6 +54,7 @@ seventy=सेवेंटी eighty=एटी ninety=नाइंटी hundred
     )
     for spelling in spellings.split(",")
 }
+_ENGLISH_THAT_ARE_WORDS = word_set("वन टू सेवन एट")
 # The readers of times, dates and amounts know these words in Devanagari, so their Latin spellings are replaced.
 _VALUE_WORDS = word_list("""बजे बजकर सुबह दोपहर शाम रात रुपए रुपया पैसे मिनट घंटे घंटा दिन हफ़्ते महीने साल प्रतिशत दशमलव
 जनवरी फ़रवरी अगस्त सितंबर अक्टूबर नवंबर दिसंबर नहीं""")
@@ -76,10 +77,24 @@ def in_words(number: int) -> str:
 
 def with_hindi_numbers(tokens: list[Token], text: str, *, reads_latin: bool) -> list[Token]:
     """Return the tokens with each Hindi number in figures, and each spelt letter in the Latin alphabet."""
-    tokens = [replace(token, text=_ENGLISH.get(token.text, token.text)) for token in tokens]
+    tokens = _in_english(tokens)
     if reads_latin:
         tokens = _in_devanagari(tokens)
     return list(_with_letters(list(_Reader(tokens).read(text))))
+
+
+def _in_english(tokens: list[Token]) -> list[Token]:
+    """An English number that is also a word, as "सेवन" is, counts only alone or beside another number."""
+    is_number = [token.is_number or token.text in _ENGLISH for token in tokens]
+
+    def is_meant(at: int) -> bool:
+        is_word = tokens[at].text in _ENGLISH_THAT_ARE_WORDS
+        return not is_word or len(tokens) == 1 or sum(is_number[max(at - 1, 0) : at + 2]) > 1
+
+    return [
+        replace(token, text=_ENGLISH[token.text]) if token.text in _ENGLISH and is_meant(at) else token
+        for at, token in enumerate(tokens)
+    ]
 
 
 def _loosely(word: str) -> str:

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from linesim.language.devanagari import is_romanisation, one_spelling
 from linesim.language.hindi_numbers import LETTER_NAMES, in_words
+from linesim.language.hindi_words import COMMON_WORDS
 from linesim.language.tables.table import CallerLines, LanguageTable, Wording
 from linesim.language.tokens import Locale, word_list, word_set
 
@@ -88,27 +89,10 @@ _WORDING = Wording(
 )
 
 # A voice reads Latin letters as English, so these words of a romanised line are given to it in Devanagari.
-# Where two have one Latin spelling, the first is taken.
-_COMMON_WORDS = word_list("""
-में मैं मुझे मुझको मेरा मेरी मेरे हम हमें हमारा हमारी हमारे आप आपका आपकी आपके आपको आपने आपसे तुम यह ये वह वो इस उस इसे
-उसे इसका इसकी इसके इसमें उसका उसकी उसके उनका उनकी अपना अपनी अपने है हैं हूँ हो था थी थे होगा होगी होंगे हुआ हुई हुए
-होता होती होते का की के को से पर पे तक ने और या लेकिन मगर तो भी ही कि अगर क्योंकि लिए साथ बारे बिना पास वाला वाली वाले
-नहीं ना मत हाँ जी क्या कब कहाँ कौन कौनसा कैसे कैसा क्यों कितना कितनी कितने किस कुछ कोई सब बहुत थोड़ा थोड़ी ज़्यादा कम
-काम बस सिर्फ़ अब अभी आज कल परसों फिर दोबारा पहले बाद जल्दी देर यहाँ वहाँ सुबह दोपहर शाम रात बजे दिन हफ़्ते हफ़्ता
-महीने महीना साल घंटे घंटा समय वक़्त तारीख़ अगले अगला अगली पिछले सोमवार मंगलवार बुधवार गुरुवार शुक्रवार शनिवार रविवार
-कर करना करनी करने करें करो करता करती करते करके किया कीजिए करिए करवाना करवानी करूँ करेंगे चाहिए चाहता चाहती चाहते
-चाहूँगा चाहूँगी सकता सकती सकते रहा रही रहे रहता रहती रहते गया गई गए जाना जाएगा जाएगी जाता जाती आना आया आई आए आएगा आएगी
-आऊँगा आऊँगी दे देना दिया दीजिए दें देंगे ले लेना लेनी लिया लीजिए बता बताइए बताओ बताना बोल बोलिए कहा सुनिए देख देखिए
-भेज भेजिए मिल मिला मिली मिलना मिलेगा मिलेगी लगेगा लगेंगे लगता बदल बदलना बदलनी खुला खुली खुलता खुलती खुलते बंद चालू
-रुकिए समझ जानना पूछना पता नाम बात मदद जानकारी शिकायत पैसे पैसा रुपये दाम कीमत किराया खाता खाना पानी दवा दवाई दुकान घर
-कमरा मेज़ लोग लोगों सामान गाड़ी जगह वापस रद्द नया नई ठीक सही ग़लत अच्छा ज़रूर बिल्कुल नमस्ते नमस्कार धन्यवाद शुक्रिया
-कृपया माफ़ सौ हज़ार लाख करोड़ साढ़े सवा पौने डेढ़ ढाई आधा बार
-""")
-_COMMON_WORDS += [in_words(number) for number in range(100)]
+_COMMON_WORDS = [*COMMON_WORDS, *map(in_words, range(100))]
 _IRREGULAR_SPELLINGS = {"main": "मैं", "mai": "मैं", "mein": "में", "rupaye": "रुपये", "yeh": "यह", "woh": "वो"}
-_ALSO_ENGLISH = word_set(
-    "me main hum is us use hi ho the to do he pass bus mat sub bar teen bat bad band den din car"
-)
+_ALSO_ENGLISH = word_set("""me main hum is us use hi ho the to do he pass bus mat teen bat bad band den din we they our
+men key log mere lie ham logo par sat rat dam""")
 
 _STARTS = r"(?<![\w.,:/-])"
 _AMOUNT = r"(?P<whole>\d{1,3}(?:,\d{2,3}){1,4}|\d{1,11})(?:\.(?P<part>\d{1,6}))?(?![.,]?\d)"
