@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +15,8 @@ from linesim.transcripts.utterance import Utterance
 from linesim.userfiles.text import FileError
 
 MAX_LINES = 20_000
+_MAX_LINE = 100_000
+_FOOTER_LINES, _MAX_TITLES = 20, 3
 
 _CALL = (
     r"(?:the |la )?(?:call|conversation|chat|session|recording|transcript(?:ion)?|llamada|conversaci[oó]n)"
@@ -57,6 +60,10 @@ def parse_text(text: str, path: Path) -> list[Utterance]:
     lines = tidy_lines(text)
     if len(lines) > MAX_LINES:
         raise FileError(path, None, f"has over {MAX_LINES:,} lines. Give one call's transcript.")
+    if number := next((number for number, line in enumerate(lines, 1) if len(line) > _MAX_LINE), None):
+        raise FileError(
+            path, number, f"this line has over {_MAX_LINE:,} characters. Put each turn on its own."
+        )
     if has_cues(lines) and (cues := parse_captions(lines)):
         return cues
     numbered = list(enumerate(_records_as_labels(lines), 1))
@@ -154,6 +161,12 @@ class _TextReader:
         self._lines = [line for _, line in numbered]
         self._labels = find_labels(self._lines)
         self._starts = [at for at, label in enumerate(self._labels) if label and is_speaker(label.name)]
+        self._sentences = [
+            at
+            for at in self._starts
+            if (label := self._labels[at]) and (not label.text or is_sentence(label.text))
+        ]
+        """These are the starts that read as speech, and not as the values in a header or a footer."""
         self._said: list[_OpenUtterance] = []
         self._roles: dict[str, str] = {}
         """The header may give a name its role, as in "Customer: John Smith"."""
@@ -209,7 +222,7 @@ class _TextReader:
             for at, line in enumerate(self._lines[: self._starts[-1]])
             if _OPENING_TITLE.fullmatch(_undecorated(line))
         ]
-        for title in titles:
+        for title in titles[:_MAX_TITLES]:
             above = [label.name for at, label in labels.items() if at < title]
             if title > spoken and len(above) == len(set(above)) <= len(labels) - len(above):
                 spoken = next(at for at in labels if at > title)
@@ -237,16 +250,13 @@ class _TextReader:
         bare = _undecorated(line)
         if not (_ENDS.fullmatch(bare) or _CLOSING_TITLE.fullmatch(bare)):
             return False
-        later = [
-            start
-            for start in self._starts
-            if start > at and (each := self._labels[start]) and (not each.text or is_sentence(each.text))
-        ]
+        next_sentence = bisect_right(self._sentences, at)
+        later = self._sentences[next_sentence : next_sentence + 3]
         if not later:
             return True
         if any(
             _CLOSING_TITLE.fullmatch(_undecorated(each)) and ":" not in _undecorated(each)
-            for each in self._lines[at : later[0]]
+            for each in self._lines[at : min(later[0], at + _FOOTER_LINES)]
         ):
             return len(later) <= 2
         if _ENDS.fullmatch(bare) and len(later) > 1:

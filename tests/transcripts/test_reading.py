@@ -281,6 +281,7 @@ def test_a_messages_times_may_be_seconds_or_milliseconds(tmp_path, scale):
         ("a.txt", "AI: Hi.\n" * 20_001, "over 20,000 lines"),
         ("a.json", json.dumps([{"messages": MESSAGES}] * 2), "more than one call"),
         ("a.json", json.dumps([*MESSAGES, {"content": "Bye"}]), "message 5 has no speaker"),
+        ("a.txt", "AI: Hi.\nUser: " + "a " * 30_000, "a.txt:2: a turn has over 50,000"),
         ("a.json", '{"a": 1}', "a list of messages"),
         ("a.json", "[" * 100_000, "a.json:1: "),
         ("a.yaml", "- agent: Which?\n- caller: Order #12", "a.yaml:2: YAML drops"),
