@@ -27,7 +27,7 @@ from linesim.judges.checks import (
     without_log_evidence,
 )
 from linesim.judges.conduct import judge_conduct
-from linesim.judges.imported import imported_verdict, limit_to_evidence
+from linesim.judges.imported import applies_to_import, imported_verdict, limit_to_evidence
 from linesim.judges.inspection import inspect_recording
 from linesim.judges.masking import allow_for_masks, mask_card_numbers
 from linesim.judges.model import ModelJudge
@@ -166,7 +166,7 @@ def apply_rules(record: CallRecord, other_checks: Sequence[Check] = ()) -> None:
     """Fill in the record's checks and its verdict from the rules, and from any checks that other judges made."""
     checks: list[Check] = []
     for judge in _builtin_judges():
-        if isinstance(judge, Rule) and (record.mode == "spoken" or "audio" not in judge.needs):
+        if isinstance(judge, Rule) and _applies(judge, record):
             try:
                 checks += list(judge(record))
             except Exception as error:
@@ -215,6 +215,12 @@ async def _inspect_audio(record: CallRecord, recording: Path | None) -> list[Che
             return [_failure("audio", error)]
         record.stopped = with_audible_cause(record)
     return []
+
+
+def _applies(judge: Rule, record: CallRecord) -> bool:
+    if record.imported is not None:
+        return applies_to_import(judge.name, record)
+    return record.mode == "spoken" or "audio" not in judge.needs
 
 
 def _builtin_judges() -> list[Any]:

@@ -20,7 +20,6 @@ _OF_REPLY_TIMES = ("latency_ms", "answer_ms", "latency_p50_ms", "latency_p95_ms"
 _OF_OVERLAPS = ("yield_ms", "after_yield_ms", "false_stops", "talk_over_ms")
 _OF_AGENT_AUDIO = (*FAULT_KINDS, *_OF_OVERLAPS, "dead_air_ms", "clipped_ms")
 _OF_TOOLS = ("tools", "tools_in_order", "not_tools")
-_OF_SCRIPT = ("heard", "intelligible")
 _EXPECT_WORDS, _FORBID_WORDS = ("says", "says_any", "regex"), ("not", "not_regex")
 _EXPECT_PROGRESS = (*_EXPECT_WORDS, "tools", "tools_in_order", "outcome", "transferred_to", "ended_by")
 _NEVER_SHOWN = {
@@ -50,6 +49,13 @@ def imported_completion(record: CallRecord) -> Judgement:
     return held("the agent did not fall silent before the end")
 
 
+def applies_to_import(judge: str, record: CallRecord) -> bool:
+    """Return whether to run a rule. A real caller has no script to compare with what the agent heard."""
+    if judge in ("audio", "language", "dead_air_ms"):
+        return record.is_transcribed_by_linesim
+    return judge not in ("heard", "intelligible")
+
+
 def limit_to_evidence(record: CallRecord) -> None:
     """Replace each of the record's checks that an imported call cannot settle."""
     assert record.imported is not None
@@ -62,7 +68,7 @@ def limit_to_evidence(record: CallRecord) -> None:
     ):
         own = [check for check in others if check.judge == judge]
         is_wanted = wanted.get(judge, False) is not False
-        if judge in _OF_SCRIPT or (judge in (*_OF_OVERLAPS, "clipped_ms") and not is_wanted):
+        if judge in (*_OF_OVERLAPS, "clipped_ms") and not is_wanted:
             continue
         if (lack := _lacking_evidence(record, judge)) is None:
             is_unmeasured = judge == "false_stops" and not own

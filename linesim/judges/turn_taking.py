@@ -17,6 +17,7 @@ from linesim.record.call import CallRecord, Check, Turn
 
 DEFAULT_YIELD_MS = 2000
 _STOP_WITHIN_MS = 1000
+_CLEAR_INTERRUPTION_MS = 700
 _DEFAULT_TALK_OVER_MS = 100  # It applies to a golden with a [pause], which is there to test this.
 _COLLISION_MS = 500  # So soon, the agent cannot have known that the caller had begun.
 _REPROMPT_MS = 5000  # An agent that speaks again after so long has most likely waited for the caller.
@@ -35,6 +36,8 @@ _MS_PER_LETTER = 65
 @rule("yield_ms", needs={"audio", "transcript"})
 def yields(record: CallRecord) -> Iterator[Check]:
     turns = [turn for turn in record.turns_of("caller") if turn.kind == "interrupt"]
+    if record.imported is not None:  # One short word may be an "mm-hm" that the recogniser misheard.
+        turns = [turn for turn in turns if turn.end_ms - turn.start_ms >= _CLEAR_INTERRUPTION_MS]
     yield from check_worst(
         record, "yield_ms", _occasions(record, [_yield(record, turn) for turn in turns]), DEFAULT_YIELD_MS
     )

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import copy
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from linesim.runs.transcription import MARGIN_MS, HeardPhrases, Transcriber
 from linesim.speech.recognisers import Recognisers
 from linesim.speech.whisper import WhisperRecogniser
 from linesim.transcripts.utterance import Side, Utterance
+
+_MURMUR = re.compile(r"\W*(m+\W?h+m+|u+h*\W?h+u+h*)\W*", re.IGNORECASE)
 
 
 @dataclass
@@ -36,9 +39,16 @@ class HeardChannel:
     def utterances(self, side: Side) -> list[Utterance]:
         """Return the phrases. One without words has no text."""
         return [
-            Utterance(side, text if words(text) else "", *edges)
+            Utterance(side, _as_said(text), *edges)
             for edges, text in zip(self.phrases, self.texts, strict=True)
         ]
+
+
+def _as_said(text: str) -> str:
+    """A recogniser spells a murmur in many ways, such as "Uhuh" and "Mhmm"."""
+    if _MURMUR.fullmatch(text):
+        return "Uh-huh." if "u" in text.lower() else "Mm-hm."
+    return text if words(text) else ""
 
 
 @contextlib.contextmanager
