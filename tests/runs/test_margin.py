@@ -114,7 +114,7 @@ def test_any_requirement_is_on_its_scale_or_refused(text):
             0,
             "20 calls at most: for each golden, 10 for packet-loss",
         ),
-        ("--vary echo", 2, "Choose from: background-noise, packet-loss"),
+        ("--vary echo", 2, "Choose from: background-noise, delay, jitter, pace"),
         ("--vary packet-loss --packet-loss 5%", 2, "fixes what the margin is to vary"),
         ("--vary packet-loss --require 9dB", 2, "which --vary leaves out"),
         ("--require 12", 2, "12dB,5%"),

@@ -194,8 +194,9 @@ def test_a_model_that_is_missing_does_not_stop_the_run(plan):
 def test_the_other_voice_is_not_the_agents_and_never_replaces_a_named_one(
     monkeypatch, asked, agents, alternative
 ):
-    monkeypatch.setattr(engines, "open_voice", lambda tts, name, *_: name)
-    assert engines.VoicePicker("piper", asked, agents, Secrets({})).alternative("en") == alternative
+    monkeypatch.setattr(engines, "open_voice", lambda tts, name, *_: SimpleNamespace(name=name))
+    voice = engines.VoicePicker("piper", asked, agents, Secrets({})).alternative("en")
+    assert (voice and voice.name) == alternative
 
 
 def test_the_record_has_what_the_check_chose_and_heard(plan, tmp_path):
