@@ -5,18 +5,19 @@ import difflib
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from linesim.errors import LinesimError
 from linesim.scenarios import promptfoo
 from linesim.scenarios.defaults import check_defaults, golden_keys
 from linesim.scenarios.documents import SUFFIXES, load_documents
+from linesim.scenarios.golden import Action
 from linesim.scenarios.includes import marked_project
 from linesim.scenarios.promptfoo_tests import matching_files
 from linesim.scenarios.shared_steps import INCLUDE_KEY, is_list_of_steps
 from linesim.userfiles.loaders import Include, is_reference, load_yaml, resolve_path
 from linesim.userfiles.text import FileError, read_text
-from linesim.userfiles.validation import Document, normalise_key
+from linesim.userfiles.validation import Document, as_list, normalise_key
 
 _DEFAULTS_STEM = "defaults"
 _KEYS_OF_TESTS = {
@@ -92,6 +93,8 @@ def _read_defaults(folder: Path) -> Document | None:
     if len(found) > 1:
         raise FileError(found[1], None, f"this folder has {found[0].name} too. Keep one.")
     first, *others = load_documents(found[0])
+    if not isinstance(first.data, dict):
+        raise first.error((), 'defaults are one set of keys, and not a list. Take out the "-" before them.')
     if others:
         raise others[0].error((), 'defaults are one set of keys. Take out the "---" before this line.')
     check_defaults(first)
@@ -107,15 +110,17 @@ def _holds_defaults(file: Path) -> bool:
 def _is_defaults(file: Path) -> bool:
     """A file of this name may also be a golden, a part of another tool's test, or another program's settings."""
     documents = [document.data for document in load_yaml(file, keep_includes=True)]
-    if not documents or not all(isinstance(data, dict) for data in documents):
+    tables = [table for data in documents for table in as_list(data)]
+    if not tables or not all(isinstance(table, dict) for table in tables):
         return False
-    keys = {str(normalise_key(key)) for data in documents for key in data}
-    if keys & _KEYS_OF_TESTS:
+    keys = {str(normalise_key(key)) for table in tables for key in table}
+    if keys & {*_KEYS_OF_TESTS, *get_args(Action), INCLUDE_KEY}:
         return False
-    if any(_resembles(key, _KEYS_OF_NO_OTHER_TOOL) for key in keys):
+    has_own_keys = any(_resembles(key, _KEYS_OF_NO_OTHER_TOOL) for key in keys)
+    if has_own_keys and isinstance(documents[0], dict):
         return True
-    has_golden_keys = all(_resembles(key, golden_keys()) for key in keys)
-    return has_golden_keys and file.resolve() not in _parts_of(_files_in(file.parent))
+    has_golden_keys = bool(keys) and all(_resembles(key, golden_keys()) for key in keys)
+    return (has_own_keys or has_golden_keys) and file.resolve() not in _parts_of(_files_in(file.parent))
 
 
 def _resembles(key: str, known: Iterable[str]) -> bool:

@@ -143,6 +143,7 @@ def test_a_golden_leaves_defaults_out_only_by_saying_so(load, skipped, forbidden
         ("not_tools: [a]", "", "defaults.yaml:1", 'Indent it under "expect"'),
         (f"{FORBIDS}name: a", "", "defaults.yaml:2", "belongs to one golden"),
         (f"{FORBIDS}---\ntags: a", "", "defaults.yaml:3", "one set of keys"),
+        ("- expect: {not: [a]}", "", "defaults.yaml:1", "not a list"),
         ("expect: [", "", "defaults.yaml:1", "not valid YAML"),
         ("vars: {a: 1}\nexpect:\n  says: ['{{ b }}']", "", "defaults.yaml:3", 'no var "b"'),
     ],

@@ -54,7 +54,8 @@ def assert_held(done, call, statistics, logs):
     assert menu.startswith("Your temporary greeting") and "Press 8" not in menu
     assert [greeting, *rest] == ["Hello world.", "Thank you for your patience.", "Goodbye."]
     assert statistics["lost"] == call["line"]["delivered"]["packets_lost"] > 0
-    assert statistics["keys"] == "12#"
+    assert statistics["keys"] == "12#" and statistics["metadata"] == {"tier": "gold"}
+    assert statistics["attributes"].items() > {"sip.phoneNumber": "+12025550143", "tier": "gold"}.items()
 
 
 def was_held_up(call, statistics):

@@ -99,7 +99,8 @@ async def failure(opening):
 def test_baresip_with_audio_digits_and_hold(tmp_path, capfd, transport):
     async def scenario(peer):
         settings = {"caller_id": "+15555550199", "headers": {"X-Env": "staging", "X-Long": "x" * 900}}
-        async with talking(call_to(peer.address, settings, codec="pcma")) as talker:
+        own = {"caller_id": "+12025550143", "parameters": {"account_id": "A-17"}}
+        async with talking(call_to(peer.address, settings, codec="pcma", **own)) as talker:
             assert talker.call.wire.codec is PCMA and await talker.hears_the_tone()
             await talker.is_held_and_resumed(peer)
             await talker.trade_digits(peer)
@@ -112,12 +113,13 @@ def test_baresip_with_audio_digits_and_hold(tmp_path, capfd, transport):
             "PJSIP",
             "X-Linesim-Call-Id: call-1",
             "X-Env: staging",
-            "From: <sip:+15555550199@",
+            "X-account-id: A-17",
+            "From: <sip:+12025550143@",
             "BYE sip:",
         )
         assert [text for text in sent if text not in peer.log] == [] and "Route:" not in peer.log
     assert (inbound.identity["from"], inbound.ended.is_set(), capfd.readouterr()) == (
-        "+15555550199",
+        "+12025550143",
         False,
         ("", ""),
     )

@@ -62,7 +62,7 @@ def test_a_whole_call_and_its_log(bot):
 
     async def scenario():
         wanted = target(f"{url}/api/offer", request_data={"report_level": "arguments"})
-        async with calling(replace(wanted, call_id="whole")) as caller:
+        async with calling(replace(wanted, call_id="whole", parameters={"tier": "gold"})) as caller:
             await place_order(caller)
             for digit in "5A#":
                 caller.call.press(digit, 100)
@@ -80,7 +80,9 @@ def test_a_whole_call_and_its_log(bot):
     assert [event.text for event in logged(caller, "heard")] == ["two rolls", "key 5", "key #"]
     assert [event.text for event in logged(caller, "said")] == ["Two rolls it is."]
     assert [(event.name, event.args) for event in logged(caller, "tool")] == [("place_order", {"qty": 2})]
-    assert [event.data["linesim_call_id"] for event in logged(caller, "outcome")] == ["whole"]
+    assert [(e.data["linesim_call_id"], e.data["tier"]) for e in logged(caller, "outcome")] == [
+        ("whole", "gold")
+    ]
     assert [event.text for event in logged(caller, "error")] == ["the printer is out of paper"]
     assert {"ttfb": [{"processor": "clerk", "value": 0.25}]} in [e.data for e in logged(caller, "timing")]
     assert "refused a key press" in caller.noted("warning")

@@ -33,8 +33,18 @@ def mu_law(samples):
     return b"".join(packet.payload for packet in packets(samples))
 
 
-def target_of(address, *, timeout_s=30, trace=False, folder=Path(), **settings):
-    return Target(address, "call-7", None, timeout_s, AgentConfig(**settings), folder=folder, trace=trace)
+def target_of(address, *, timeout_s=30, trace=False, folder=Path(), own=None, **settings):
+    """`own` has the golden's parameters."""
+    return Target(
+        address,
+        "call-7",
+        None,
+        timeout_s,
+        AgentConfig(**settings),
+        folder=folder,
+        trace=trace,
+        parameters=own or {},
+    )
 
 
 class Caller:

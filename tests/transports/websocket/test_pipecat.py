@@ -54,7 +54,7 @@ def test_it_hears_us_replies_clears_on_a_key_and_hangs_up_on_another(bot, carrie
 
     async def scenario():
         async with Caller(
-            f"{carrier}+ws://{HOST}:{port}/{carrier}/100{QUERIES[carrier]}", trace=True
+            f"{carrier}+ws://{HOST}:{port}/{carrier}/100{QUERIES[carrier]}", trace=True, own={"tier": "gold"}
         ) as caller:
             track = caller.track
             await talk_until(caller, lambda: track.end)
@@ -75,7 +75,7 @@ def test_it_hears_us_replies_clears_on_a_key_and_hangs_up_on_another(bot, carrie
     assert carrier == "pipecat" or not caller.noted("warning")
     if carrier not in ("vonage", "pipecat"):  # These name no call.
         (line,) = re.findall(f"call {carrier} {caller.inbound.identity['call_sid']}.*", log.read_text())
-        assert carrier not in ("twilio", "exotel") or "'linesim_call_id': 'call-7'" in line
+        assert carrier not in ("twilio", "exotel") or "'tier': 'gold', 'linesim_call_id': 'call-7'" in line
 
 
 @pytest.mark.parametrize("keys", ["2", "2319"], ids=["the caller hangs up", "the bot transfers"])

@@ -138,7 +138,8 @@ async def answer(job):
     tasks, found = [], {"room": job.room.name, "keys": "", "late_ms": 0}
 
     @job.room.on("track_subscribed")
-    def watch(track: rtc.Track, *_):
+    def watch(track: rtc.Track, _, caller: rtc.RemoteParticipant):
+        found.update(attributes=dict(caller.attributes), metadata=json.loads(job.job.metadata or "{}"))
         tasks.append(asyncio.create_task(write_statistics(job.room, track, found)))
 
     @job.room.on("sip_dtmf_received")
