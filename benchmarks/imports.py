@@ -51,7 +51,7 @@ TURN_BUDGETS = {"latency_ms": 4000, "yield_ms": 2000, "false_stops": 0, "talk_ov
 
 
 def script(number: int) -> list[tuple]:
-    """Return a booking of 21 messages. No two calls have the same words, so that no cache can help."""
+    """Return a booking of 19 messages and a tool call. No two calls have the same words, so that no cache can help."""
     pick = random.Random(number)
     day, name, hour = pick.choice(DAYS), pick.choice(NAMES), pick.randint(8, 11)
     phone, year = f"415 555 {pick.randint(1000, 9999)}", pick.randint(1950, 2005)
