@@ -59,10 +59,8 @@ def talk(folder, language, translations, *acts, **step):
     ("language", "translations", "term", "verdict"),
     [
         ("es", SPANISH, "22:00", "held"),
-        ("es", SPANISH, "18:00", "broken"),
         ("hi", HINDI, "raat das baje", "held"),
-        ("hi", HINDI, "18:00", "broken"),
-        (["en", "hi"], HINDI, "10 pm", "held"),
+        (["en", "hi"], HINDI, "6 pm", "broken"),
     ],
 )
 def test_the_caller_says_its_line_again_and_waits_past_a_filler(

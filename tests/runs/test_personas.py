@@ -202,3 +202,11 @@ def test_listening_says_what_to_install(project):
     project.setenv("PATH", os.devnull)
     done = project.run("simulate", "--persona", "hurried", "--listen")
     assert done.status == 2 and "ffplay, play, aplay, pw-play" in done.err
+
+
+@pytest.mark.parametrize(("persona", "agent"), [("language: hi", ""), ("", 'language = "es"')])
+def test_a_persona_with_no_model_is_refused_in_its_own_or_its_agents_other_language(project, persona, agent):
+    project.write("p.yaml", f"goal: Book a table.\n{persona}")
+    project.write("linesim.toml", f'[agents.shop]\nwritten = "http://127.0.0.1:9/"\n{agent}')
+    done = project.run("simulate", "--persona", "p.yaml")
+    assert done.status == 2 and "With no model a persona speaks only English" in done.err
