@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 from typing import Literal
 
 from linesim.audio.detector import STOP_MS, Span
@@ -109,7 +110,7 @@ def _untimed_turns(utterances: Sequence[Utterance]) -> list[CallerTurn]:
     turns: list[CallerTurn] = []
     reply: list[Utterance] = []  # The agent has said this since the caller last spoke.
     has_agent = any(each.speaker != "caller" for each in utterances)
-    for said, following in zip(utterances, [*utterances[1:], None], strict=True):
+    for said, following in zip_longest(utterances, utterances[1:]):
         if said.speaker != "caller":
             reply.append(said)
             continue

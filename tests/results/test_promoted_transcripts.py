@@ -79,6 +79,11 @@ def test_a_transcript_with_timestamps_and_a_footer(project):
     assert 'The caller is "User"' in done.out and "Line 5: left out [inaudible]" in done.err
 
 
+def test_a_caller_with_no_words_is_refused(project):
+    project.write("a.txt", "User: [inaudible]")
+    assert "The caller says nothing" in project.run("runs", "promote", "a.txt").err
+
+
 def test_a_vapi_export(project):
     project.write("call.json", VAPI)
     golden, done = promoted(project, "call.json")
