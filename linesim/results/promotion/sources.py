@@ -130,7 +130,7 @@ def _from_imported_call(
 ) -> Draft:
     assert record.imported is not None
     utterances = _utterances_of(record, is_timed=record.imported.has_moments)
-    file = call.parent / "call.wav"
+    file = call / "call.wav"
     if record.imported.audio == "stereo" and record.recording is not None and file.is_file():
         recording = StereoRecording(file)
         audio = CallerAudio(recording.audio["left"], project.folder / "fixtures")
