@@ -1,5 +1,6 @@
 """`runs promote` on stereo recordings of human speech, and the calls that its goldens then place."""
 
+import json
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +14,7 @@ from linesim.audio.sides import find_speech
 from linesim.caller.synthesis import hum
 from linesim.results.promotion import sources
 from tests.caller.test_steps import ASK, GREETING, LONG, cut_at_full_voice, placed, talking_at_length
+from tests.results.test_promoted_transcripts import VAPI
 from tests.results.test_promotion import confirmed
 from tests.support import outside
 from tests.support.far_end import agent_speech, verdicts
@@ -85,3 +87,21 @@ def test_a_recording_with_backchannel_is_judged_as_one(tmp_path, stops_at_s, ver
     step = {"play": str(outside.human_speech("digits/oh")), "backchannel": "oh", "after": "1s"}
     record = placed(tmp_path, behave, ASK, step)
     assert (verdicts(record, "false_stops"), record.verdict) == ([verdict], verdict)
+
+
+def test_an_imported_stereo_call_is_played_except_for_its_masked_card(project):
+    project.write("export.json", VAPI)
+    assert project.judged("runs", "import", "export.json").calls
+    (file,) = project.folder.glob(".linesim/runs/*/calls/*/call.json")
+    record = json.loads(file.read_text())
+    record["imported"]["audio"], record["recording"] = "stereo", "call.wav"
+    file.write_text(json.dumps(record))
+    caller = channel(24, *((at_s, human("digits/2")[: RATE // 2]) for at_s in (4, 8, 12, 19)))
+    soundfile.write(file.with_name("call.wav"), np.stack([caller, np.zeros_like(caller)], 1), RATE)
+    assert project.run("runs", "promote", record["id"], "--out", "new.yaml").status == 0
+    assert [(step.action, bool(step.play)) for step in confirmed(project).golden.input] == [
+        ("play", True),
+        ("backchannel", True),
+        ("interrupt", True),
+        ("say", False),
+    ]
