@@ -158,7 +158,8 @@ def _analyse(number: int, flow: Flow, arrivals: Sequence[Arrival]) -> CapturedSt
 def _steps(values: _Numbers, bits: int) -> _Numbers:
     """Return each value's signed difference from the one before, for a counter that wraps around."""
     half = 1 << bits - 1
-    return (np.diff(values, prepend=values[0]) + half) % (2 * half) - half
+    steps: _Numbers = (np.diff(values, prepend=values[0]) + half) % (2 * half) - half
+    return steps
 
 
 def _clock_rate(times_s: _Times, clock: _Numbers) -> int | None:
@@ -176,7 +177,7 @@ def _positions(steps: _Numbers, times_s: _Times, packet_ms: float) -> _Numbers:
     """Number the packets from 0. A leap with no time for its packets is a sender that renumbered, and no loss."""
     had_time = np.diff(times_s, prepend=times_s[0]) * 1000 >= steps * packet_ms / 2
     is_renumbered = (steps < -_MAX_MISORDER) | ((steps > _MAX_TRUSTED_GAP) & ~had_time)
-    positions = np.cumsum(np.where(is_renumbered, 1, steps))
+    positions: _Numbers = np.cumsum(np.where(is_renumbered, 1, steps))
     return positions - int(positions.min())
 
 

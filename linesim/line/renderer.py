@@ -43,7 +43,8 @@ class LinePlan:
             rate = CODECS[line.codec].rate
         noise = None if line.snr_db is None else noise_loop(line.noise, rate, line.handset)
         stream = line.captured_stream()
-        return cls(line, randomness, rate, noise, stream and stream.in_ticks(line.capture_start_ms))
+        trace = None if stream is None else stream.in_ticks(line.capture_start_ms)
+        return cls(line, randomness, rate, noise, trace)
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,7 +34,7 @@ class StreamFigures(BaseModel):
     def of(cls, stream: CapturedStream) -> "StreamFigures":
         trace, bursts = stream.trace, stream.trace.bursts()
         window, lost_so_far = round(_WORST_STRETCH_S * 1000 / stream.packet_ms), np.cumsum(trace.lost)
-        lost_from = lost_so_far[window:] - lost_so_far[:-window]
+        lost_from = np.subtract(lost_so_far[window:], lost_so_far[:-window])
         return cls(
             number=stream.number,
             **stream.flow._asdict(),

@@ -266,7 +266,8 @@ def result_cells(run: Run, summary: RunSummary) -> dict[CaseKey, Text]:
         elif unjudged := summary.unjudged(result.case_key):
             rate = f", {format_unjudged_calls(result, unjudged)}"
         else:
-            rate = f" {format_pass_rate(result.held, result.calls)}"
+            lead = " " if result.verdict == "held" else ", held "
+            rate = lead + format_pass_rate(result.held, result.calls)
         cells[result.case_key] = Text(verdict_text(result.verdict) + rate, VERDICT_STYLES[result.verdict])
     return cells
 
