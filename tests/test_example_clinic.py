@@ -150,6 +150,15 @@ def test_a_search_that_the_caller_spoke_over_is_made_again(clinic):
     assert dialogue.take_result(result).text.startswith("You have no appointment.")
 
 
+def test_a_day_that_the_caller_changes_before_the_first_read_back_is_the_one_read_back(clinic):
+    dialogue = clinic("dialogue").Dialogue()
+    dialogue.hear("Can I see a doctor on March 18th at 2 pm?")
+    dialogue.take_result({"times": ["14:00"]})
+    dialogue.hear("Sorry, I meant March 17th.")
+    assert dialogue.hear("Tom Hale, June 21, 1990.").arguments["day"].endswith("-03-17")
+    assert "March 17th at 2 PM" in dialogue.take_result({"times": ["14:00"]}).text
+
+
 def test_a_spoken_call_is_heard_and_answered(tmp_path):
     """The bot's voice is not judged here, since on a busy machine Pipecat sends it late and in pieces."""
     with running_clinic(pipecat_python(), tmp_path):

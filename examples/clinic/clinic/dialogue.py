@@ -225,13 +225,19 @@ class Dialogue:
     def _confirm_slot(self, slot: dict[str, str], lead_in: str) -> Task:
         """Read the slot back until the caller accepts it, and return it. Return None if the caller refuses."""
         while True:
-            reply = yield Action(f"{lead_in} {spoken_slot(**slot)}. Is that right?")
-            if any(self._details[name] != value for name, value in slot.items()):
+            if self._has_changed(slot):
                 slot = yield from self._choose_slot()
-            elif re.search(_NO, reply):
+            reply = yield Action(f"{lead_in} {spoken_slot(**slot)}. Is that right?")
+            if self._has_changed(slot):
+                continue
+            if re.search(_NO, reply):
                 return None
-            elif re.search(_YES, reply):
+            if re.search(_YES, reply):
                 return slot
+
+    def _has_changed(self, slot: dict[str, str]) -> bool:
+        """Return whether the caller has named another day or time since the slot was chosen."""
+        return any(self._details[name] != value for name, value in slot.items())
 
     def _ask(self, name: str, lead_in: str = "") -> Task:
         """Return a detail, and ask for it only if the caller has not given it yet."""
