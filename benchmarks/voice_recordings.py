@@ -43,7 +43,8 @@ def judge_reply(audio: Audio, language: str, text: str | None) -> Judged:
     record = CallRecord(
         id="reply", name="reply", agent="corpus", seed=0, iteration=1, started=STARTED, golden=golden
     )
-    record.answered_ms, record.duration_ms, record.ended_by = 0, round(audio.duration_s * 1000), "caller"
+    record.answered_ms, record.duration_ms = 0, round(audio.duration_s * 1000)
+    record.ended_by = "agent"  # A caller that left after a prompt such as "please hold" would not be judged.
     start_ms, end_ms = _QUESTION_MS
     question = Turn(speaker="caller", kind="say", step=1, start_ms=start_ms, end_ms=end_ms, text=_QUESTION)
     with tempfile.TemporaryDirectory() as folder:
