@@ -21,9 +21,13 @@ from linesim.line.degrade import degrade_audio, offline_plan
 from linesim.line.seeding import SeededRandom
 from linesim.speech.engines import Recogniser, open_voice
 from linesim.speech.recognisers import open_recognisers
-from linesim.speech.voice_sets import KOKORO_VOICES, voice_language
+from linesim.speech.voice_sets import voice_language
 
 PASSING_SHARE = 0.9
+CANDIDATES = (
+    *("ef_dora", "em_alex", "em_santa", "ff_siwis", "hf_alpha", "if_sara"),
+    *("jf_alpha", "jf_gongitsune", "jf_nezumi", "pf_dora", "zf_xiaoxiao"),
+)
 FIRST_LINES = """\
 I need a table for six.
 Is Thursday at 3:30 free?
@@ -99,9 +103,8 @@ def measure(name: str, lines: Sequence[str], recognisers: Sequence[Recogniser]) 
 
 
 def choose_accents(recognisers: Sequence[Recogniser]) -> list[str]:
-    candidates = [name for name in KOKORO_VOICES if not str(voice_language(name)).startswith("en")]
     chosen = []
-    for _, names in itertools.groupby(candidates, voice_language):
+    for _, names in itertools.groupby(CANDIDATES, voice_language):
         scores = [measure(name, FIRST_LINES, recognisers) for name in names]
         if passing := [score for score in scores if score.passes]:
             best = min(passing, key=lambda score: (score.word_errors, -score.understood))

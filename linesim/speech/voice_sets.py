@@ -48,7 +48,7 @@ NATIVE_VOICES = {
 """These are the Kokoro voices that linesim offers for each language, with the default first."""
 
 # `benchmarks.accents` chooses these.
-_ACCENTS = ("ef_dora", "ff_siwis", "hf_alpha", "if_sara", "pf_dora")
+_ACCENTS = ("ef_dora", "hf_alpha", "if_sara", "jf_gongitsune", "pf_dora")
 SET_NAMES = ("accents", "native", "female", "male", "american", "british")
 
 
