@@ -35,7 +35,7 @@ _WHOLE = 0.9  # Rounds with this share of the speech are all that the agent said
 _SAME_WORDS_LIKENESS, _MISHEARD_LIKENESS, _SAME_AUDIO_LIKENESS = 0.42, 0.6, 0.8
 _LONG_ROUND_MS = 2000
 _WRITTEN_REPEATS_PER_S = 1.2
-_LONGEST_WORD_MS, _LONGEST_DIGIT_MS = 600, 700
+_LONGEST_SYLLABLE_MS, _LONGEST_WORD_MS, _LONGEST_DIGIT_MS = 300, 600, 700
 _LONGEST_ROUND_WORDS = 120
 _REPEATED_CHARACTERS = re.compile(r"(.{1,12}?)\1+")
 
@@ -149,6 +149,9 @@ def _says_the_same(found: Repetition, heard: Sequence[Word]) -> bool:
     holds_words = found.share >= _WHOLE and found.rounds < _LOOP_ROUNDS and sum(map(_is_word, heard)) >= 2
     if not holds_words and found.rounds * found.round_ms <= _repeated_characters(heard) * _LONGEST_DIGIT_MS:
         return False
+    # Different syllables with one vowel, as in "at half past ten", sound much alike.
+    if found.round_ms <= _LONGEST_SYLLABLE_MS and found.share < _WHOLE / 2:
+        return found.likeness >= _SAME_AUDIO_LIKENESS
     # A transcript that has each round, and no two the same, is a list such as "Monday at nine, Monday at ten".
     written_repeats = len(heard) - len({word.text for word in heard})
     is_list = written_repeats >= _WRITTEN_REPEATS_PER_S * (found.rounds - 1) * found.round_ms / 1000

@@ -5,6 +5,7 @@ import pytest
 
 from linesim.audio.detector import Span
 from linesim.audio.files import StereoWriter
+from linesim.audio.repetition import Repetition
 from linesim.audio.samples import Audio, change_tempo, silence
 from linesim.caller.turns import agent_turn, interleave
 from linesim.judges.evaluator import apply_rules
@@ -136,6 +137,24 @@ def test_a_loop_breaks_though_the_transcript_has_it_once(delivery, phrase, round
 )
 def test_words_that_are_rightly_alike_hold(delivery, text):
     assert delivery([speech(text)], text).verdict == "held"
+
+
+def test_syllables_that_share_a_vowel_are_no_loop(delivery, monkeypatch):
+    """The repetition is as it was found in a recording of this text. Most readings of it do not give one."""
+    text = (
+        "You are booked for Friday at half past 10. It takes about half an hour. Do you have any questions?"
+    )
+    found = Repetition(
+        1800, 2020, 3760, 6, round_ms=238, pause_ms=80, share=0.3, likeness=0.67, worst_likeness=0.67
+    )
+    monkeypatch.setattr("linesim.judges.repetition.find_repetitions", lambda *_: [found])
+    assert delivery([speech(text)], text).verdict == "held"
+
+
+def test_a_loop_of_one_syllable_within_a_long_reply_breaks(delivery):
+    syllable = change_tempo(Audio(speech("no"), RATE), len(speech("no")) / (0.28 * RATE)).samples
+    parts = [speech(BOOKED), np.tile(syllable, 6), speech("We look forward to seeing you and your guests.")]
+    assert "times over" in delivery(parts, f"{BOOKED} We look forward to seeing you and your guests.").reason
 
 
 def test_a_digit_that_is_played_from_one_recording_holds(delivery):
