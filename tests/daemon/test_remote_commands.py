@@ -69,7 +69,7 @@ def test_a_run_that_cannot_start_is_status_2(daemon, shop):
 @pytest.mark.parametrize(
     "arguments",
     [
-        *(f"test {flag} x" for flag in ("--agent-log", "--prompt", "--tts", "--caller-voice", "--stt")),
+        *(f"test {flag} x" for flag in ("--agent-log", "--prompt", "--tts", "--stt")),
         *(f"test {flag} x" for flag in ("--judge-model", "--out", "--cluster")),
         "test goldens",
         "soak goldens",
