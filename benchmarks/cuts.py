@@ -23,7 +23,8 @@ from linesim.judges.audio import AudioInspector
 from linesim.judges.inspection import read_segments
 from linesim.line.codecs import CODECS
 from linesim.line.seeding import SeededRandom
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Turn
 from linesim.runs.transcription import detect_speech
 from linesim.scenarios.golden import Golden
 from tests.support.far_end import STARTED

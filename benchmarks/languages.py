@@ -23,7 +23,7 @@ from linesim.config.project import Project
 from linesim.judges.language import find_other_language
 from linesim.line.degrade import degrade_audio, offline_plan
 from linesim.line.seeding import SeededRandom
-from linesim.record.call import Phrase, Turn
+from linesim.record.turn import Phrase, Turn
 from linesim.speech.engines import DEFAULT_VOICE, DEMO_VOICE, TELEVISION_VOICE, open_voice
 from linesim.speech.recognisers import Recognisers, open_recognisers
 from tests.support.outside import PROMPT_FOLDERS

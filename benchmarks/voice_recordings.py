@@ -12,7 +12,8 @@ from linesim.audio.samples import Audio
 from linesim.caller.turns import interleave
 from linesim.judges.evaluator import apply_rules
 from linesim.judges.inspection import inspect_recording
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Turn
 from linesim.runs.transcription import Transcriber, detect_speech
 from linesim.scenarios.golden import Golden
 from tests.support import virtual

@@ -13,8 +13,9 @@ from linesim.audio.detector import Span
 from linesim.audio.files import StereoWriter
 from linesim.audio.samples import Audio, silence
 from linesim.caller.turns import interleave
-from linesim.record.call import CallRecord, Check, Turn
+from linesim.record.call import CallRecord, Check
 from linesim.record.log import AgentLog, LogEvent
+from linesim.record.turn import Turn
 from linesim.runs.evaluation import transcribe_and_judge
 from linesim.runs.transcription import Transcriber, detect_speech
 from linesim.scenarios.golden import Golden

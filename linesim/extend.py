@@ -5,8 +5,9 @@ from linesim.errors import LinesimError
 from linesim.judges.protocol import Judge, JudgeContext
 from linesim.line.codecs import OPUS, PCMA, PCMU, linear_pcm
 from linesim.line.network import Packet, WireFormat
-from linesim.record.call import CallRecord, Check, Turn
+from linesim.record.call import CallRecord, Check
 from linesim.record.log import AgentLog
+from linesim.record.turn import Turn
 from linesim.speech.engines import Effort, EngineOptions, Recogniser, RecogniserEngine, Voice, VoiceEngine
 from linesim.transports.agent_log.parse import log_from_events
 from linesim.transports.agent_log.sources import (

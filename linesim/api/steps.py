@@ -13,7 +13,8 @@ from linesim.errors import LinesimError
 from linesim.judges.timing import measure_interval
 from linesim.language.spoken import figures_in_words
 from linesim.media.protocol import Cue, Listened, ListenWindow
-from linesim.record.call import CallRecord, Phrase, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Phrase, Turn
 from linesim.runs.cases import SpokenSetup
 from linesim.scenarios.golden import Step
 

@@ -20,7 +20,8 @@ from linesim.formatting import format_moment
 from linesim.language.fillers import announces_transfer
 from linesim.line.acoustics import PreparedSpeech
 from linesim.media.protocol import MAX_REPLY_MS, Cue, Ending, Listened, ListenWindow, Phone
-from linesim.record.call import Phrase, Stall, Stop, Turn
+from linesim.record.call import Stall, Stop
+from linesim.record.turn import Phrase, Turn
 
 _WORDS_TIMEOUT_S = 2.5  # A caller that is silent for much longer is asked whether it is still there.
 

@@ -11,7 +11,8 @@ from linesim.language.sentences import has_question_mark
 from linesim.language.tables import without_wording
 from linesim.language.values import values
 from linesim.media.protocol import ListenWindow
-from linesim.record.call import CallRecord, Phrase, Stop, Turn
+from linesim.record.call import CallRecord, Stop
+from linesim.record.turn import Phrase, Turn
 from linesim.scenarios.golden import Golden
 
 LONGEST_FILLER_MS = 3000

@@ -12,7 +12,8 @@ from linesim.language.tables import table_for
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.seeding import SeededRandom
 from linesim.media.protocol import Cue, Listened, ListenWindow
-from linesim.record.call import Stop, Turn
+from linesim.record.call import Stop
+from linesim.record.turn import Turn
 from linesim.scenarios.golden import Step
 from linesim.scenarios.persona import Behaviour
 

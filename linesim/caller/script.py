@@ -11,7 +11,8 @@ from linesim.language.dialogue_acts import asks_again
 from linesim.language.fillers import invites_caller
 from linesim.line.acoustics import PreparedSpeech
 from linesim.media.protocol import Cue, Listened, ListenWindow
-from linesim.record.call import Stop, Turn
+from linesim.record.call import Stop
+from linesim.record.turn import Turn
 from linesim.scenarios.golden import Golden, Step
 
 _BEFORE_FIRST_WORDS_MS = 500

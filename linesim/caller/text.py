@@ -9,8 +9,9 @@ from linesim.caller.replies import WhenRules
 from linesim.clock import now
 from linesim.config.secrets import Secrets
 from linesim.language.dialogue_acts import asks_again
-from linesim.record.call import Party, Stop, Turn
+from linesim.record.call import Stop
 from linesim.record.log import AgentLog
+from linesim.record.turn import Party, Turn
 from linesim.scenarios.golden import Golden, HistoryMessage, Step
 from linesim.transports.agent_log.parse import log_from_events
 from linesim.transports.connection import CallFailed

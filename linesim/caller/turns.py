@@ -7,7 +7,7 @@ from dataclasses import replace
 from linesim.audio.detector import Span, last_span_before_stop
 from linesim.language.fillers import announces_transfer, announces_wait, is_filler
 from linesim.language.tables import TABLES
-from linesim.record.call import Phrase, Turn
+from linesim.record.turn import Phrase, Turn
 
 PHRASE_GAP_MS = 700
 

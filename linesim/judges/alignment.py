@@ -18,8 +18,9 @@ from linesim.judges.log_clock import LogClock
 from linesim.judges.unmatched import caller_text, is_mostly_in, may_be_hearing_of, unmatched_hearings
 from linesim.language.devanagari import romanised
 from linesim.language.words import Word, in_spellings_of, readings, same_words, spoken_tokens, words
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
 from linesim.record.log import LogEvent
+from linesim.record.turn import Turn
 
 _LONGEST_COMPOUND, _LONGEST_NUMBER = 3, 16
 

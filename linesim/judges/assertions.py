@@ -27,7 +27,8 @@ from linesim.judges.timing import measure_interval
 from linesim.language.matching import find, same_value
 from linesim.language.values import values
 from linesim.language.words import words
-from linesim.record.call import CallRecord, Check, Turn, Verdict
+from linesim.record.call import CallRecord, Check, Verdict
+from linesim.record.turn import Turn
 from linesim.scenarios.expect import Assertion, Expect, ReplyExpect, rubrics_in
 from linesim.scenarios.golden import Golden
 from linesim.userfiles.functions import UserFunction, UserFunctionFailed

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from linesim.language.words import Word, words
-from linesim.record.call import CallRecord, Check, CheckCause, Turn, Verdict
+from linesim.record.call import CallRecord, Check, CheckCause, Verdict
 from linesim.record.log import LogEvent
+from linesim.record.turn import Turn
 from linesim.scenarios.expect import ReplyExpect
 
 NO_LOG = "there is no agent's log (see --agent-log)"

@@ -8,7 +8,8 @@ from linesim.formatting import format_moment
 from linesim.judges.checks import Judgement, broken, held, not_judged, quoted, rule, with_voice_advice
 from linesim.judges.imported import imported_completion
 from linesim.language.fillers import announces_wait
-from linesim.record.call import CallRecord, Check, Stop, Turn
+from linesim.record.call import CallRecord, Check, Stop
+from linesim.record.turn import Turn
 
 
 @rule("completed")

@@ -29,7 +29,8 @@ from linesim.language.facts import WEEKDAY, Fact, stems
 from linesim.language.read_backs import MAX_CORRECTIONS, is_known, wrong_facts
 from linesim.language.sentences import plain_words
 from linesim.language.values import values
-from linesim.record.call import CallRecord, Check, Turn
+from linesim.record.call import CallRecord, Check
+from linesim.record.turn import Turn
 
 _SAME_NAME = 80
 _SHOWN_BY_LOG = ("tools", "tools_in_order", "outcome")

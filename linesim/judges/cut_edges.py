@@ -19,8 +19,9 @@ from linesim.judges.cut_words import (
 )
 from linesim.judges.voice import Segment
 from linesim.language.words import words
-from linesim.record.call import CallRecord, Phrase, Turn
+from linesim.record.call import CallRecord
 from linesim.record.findings import Finding
+from linesim.record.turn import Phrase, Turn
 
 # These are natural logarithms of odds.
 _LIKELY, _PROBABLE, _SURE, _SURE_TOGETHER = 0.0, 1.5, 3.0, 3.5

@@ -11,8 +11,9 @@ from linesim.judges.transcripts import transcripts_of
 from linesim.judges.unplayed import count_letters, is_disturbed
 from linesim.judges.voice import is_on
 from linesim.language.words import Word, words
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
 from linesim.record.findings import Finding
+from linesim.record.turn import Turn
 
 _USUAL_CAUSES: dict[End, str] = {
     "start": "the first audio of a reply is dropped, or is sent before the output is ready",

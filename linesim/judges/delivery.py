@@ -23,8 +23,9 @@ from linesim.language.sentences import plain_words
 from linesim.language.spoken_markup import SpokenMarkup, find_logged_markup, find_spoken_markup
 from linesim.language.tables import without_wording
 from linesim.language.words import contains, words
-from linesim.record.call import CallRecord, Check, Turn
+from linesim.record.call import CallRecord, Check
 from linesim.record.findings import Finding
+from linesim.record.turn import Turn
 
 _STUCK_LINES = 3
 _SAME_LINE = 85

@@ -12,7 +12,8 @@ from linesim.judges.wording import evidence_needed
 from linesim.language.dictation import read_digits
 from linesim.language.spoken import spell_out
 from linesim.language.tables import base_language
-from linesim.record.call import CallRecord, Phrase, TermScore, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Phrase, TermScore, Turn
 from linesim.userfiles.patterns import PatternTimeout
 
 _MAX_SCORED_TERMS = (

@@ -15,7 +15,8 @@ from linesim.language.matching import same_value
 from linesim.language.tables import base_language
 from linesim.language.values import analyse
 from linesim.language.words import words
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Turn
 from linesim.userfiles.patterns import search
 
 # These are likenesses of sound, from 0 to 100.

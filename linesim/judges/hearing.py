@@ -21,7 +21,8 @@ from linesim.judges.platform_record import REDACTED_BY_PLATFORM, is_hearing_reda
 from linesim.language.spoken import spell_out
 from linesim.language.tables import TABLES, base_language
 from linesim.language.words import words
-from linesim.record.call import CallRecord, Check, Turn
+from linesim.record.call import CallRecord, Check
+from linesim.record.turn import Turn
 from linesim.scenarios.golden import Step
 
 _NO_HEARD_EVENTS = 'the agent\'s log has no "heard" event'

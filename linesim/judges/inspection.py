@@ -10,8 +10,9 @@ from linesim.audio.samples import SPEECH_RATE
 from linesim.judges.audio import AudioInspector
 from linesim.judges.repetition import RepetitionInspector
 from linesim.judges.voice import Inspector, Segment
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
 from linesim.record.findings import Finding
+from linesim.record.turn import Turn
 
 _INSPECTORS: tuple[type[Inspector], ...] = (AudioInspector, RepetitionInspector)
 

@@ -6,8 +6,9 @@ from linesim.judges.checks import not_judged, quoted, rule, skipped
 from linesim.judges.transcripts import listed_languages
 from linesim.judges.voice import is_on, stored_findings, voice_checks
 from linesim.language.words import words
-from linesim.record.call import CallRecord, Check, Phrase, Turn
+from linesim.record.call import CallRecord, Check
 from linesim.record.findings import Finding
+from linesim.record.turn import Phrase, Turn
 from linesim.speech.languages import LANGUAGE_NAMES
 
 _SHARE_OF_REPLY, _LONG_MS = 0.5, 3000

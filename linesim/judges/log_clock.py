@@ -9,8 +9,9 @@ from datetime import UTC, datetime
 from statistics import median
 
 from linesim.formatting import format_moment
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
 from linesim.record.log import LogEvent
+from linesim.record.turn import Turn
 
 _LEAST_UNIX_MS = 1e11
 _EARLY_MS, _LATE_MS = 1000, 4000  # An agent logs a line between its start and this long after its end.

@@ -12,7 +12,8 @@ from linesim.language.markup import plain_text
 from linesim.language.questions import is_yes_or_no
 from linesim.language.tables import base_language
 from linesim.language.words import contains
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Turn
 
 LOOP_LENGTH = 3
 

@@ -15,7 +15,8 @@ from linesim.language.facts import stems
 from linesim.language.fillers import announces_transfer
 from linesim.language.sentences import plain_words, sentences
 from linesim.language.words import contains
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Turn
 
 _ABOUT_THE_JOB = {"tools", "tools_in_order", "outcome"}
 _LEFT_TO_STAFF = re.compile(

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from linesim.record.call import CallRecord, Stop, Turn
+from linesim.record.call import CallRecord, Stop
 from linesim.record.log import AgentLog, LogEvent
+from linesim.record.turn import Turn
 
 REDACTED_BY_PLATFORM = "the platform redacted personal data from its record of the call"
 _REDACTION_WARNING = (

@@ -21,8 +21,9 @@ from linesim.language.dialogue_acts import invites_repeat, offers_menu
 from linesim.language.fillers import announces_wait, is_filler
 from linesim.language.likeness import differs_only_slightly
 from linesim.language.words import Word, words
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
 from linesim.record.findings import Finding
+from linesim.record.turn import Turn
 
 _REPROMPT_MS = 1800  # An agent that has waited this long for the caller may say its words again.
 _ANNOUNCEMENT_PAUSE_MS, _ANNOUNCEMENT_MS = 800, 2200

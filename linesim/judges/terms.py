@@ -14,7 +14,8 @@ from linesim.judges.mishearing import CONTRADICTED, differ_in_digits, has_neighb
 from linesim.judges.scripts import why_unreadable, why_untranscribable
 from linesim.judges.transcripts import foreign_phrase, may_be_translated, often_translates, unclear_phrase
 from linesim.language.likeness import differs_only_slightly
-from linesim.record.call import CallRecord, Phrase, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Phrase, Turn
 from linesim.speech.languages import LANGUAGE_NAMES, NOT_ENGLISH_BELOW
 from linesim.userfiles.patterns import PatternTimeout
 

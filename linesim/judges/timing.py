@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from linesim.formatting import format_moment
 from linesim.judges.checks import Judgement, broken, held, not_judged, rule, skipped
-from linesim.record.call import CallRecord, Check, CheckCause, Stall, Timing, Turn
+from linesim.record.call import CallRecord, Check, CheckCause, Stall, Timing
+from linesim.record.turn import Turn
 
 _AROUND_EDGE_MS = 100
 

@@ -9,7 +9,8 @@ from linesim.language.matching import Span, find
 from linesim.language.mentions import find_mention
 from linesim.language.tables import base_language
 from linesim.language.values import values
-from linesim.record.call import CallRecord, Phrase, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Phrase, Turn
 from linesim.speech.languages import share_words
 
 _SAME_SOUNDS = 90

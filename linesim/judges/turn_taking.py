@@ -13,7 +13,8 @@ from linesim.judges.timing import Measurement, check_count, check_worst, measure
 from linesim.judges.unplayed import is_at_the_end, is_disturbed, unplayed_text
 from linesim.language.dialogue_acts import read_reply
 from linesim.language.fillers import announces_wait, invites_caller
-from linesim.record.call import CallRecord, Check, Turn
+from linesim.record.call import CallRecord, Check
+from linesim.record.turn import Turn
 
 DEFAULT_YIELD_MS = 2000
 _STOP_WITHIN_MS = 1000

@@ -13,7 +13,8 @@ from linesim.language.likeness import counterpart, likeness
 from linesim.language.matching import find
 from linesim.language.tables import MONTHS
 from linesim.language.values import Value, values
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Turn
 from linesim.scenarios.golden import Golden
 
 _NAME_LIKENESS, _WORD_LIKENESS = 55, 85

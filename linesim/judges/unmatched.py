@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from linesim.judges.log_clock import LogClock
 from linesim.language.likeness import likeness
 from linesim.language.words import Word, in_spellings_of, words
-from linesim.record.call import CallRecord, Turn, UnmatchedHearing
+from linesim.record.call import CallRecord
+from linesim.record.turn import Turn, UnmatchedHearing
 
 _ALIKE = 50  # This is a likeness of sound, from 0 to 100. Unrelated sentences have about 40.
 _MAX_COMPARED_LENGTH = 500

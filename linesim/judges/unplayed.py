@@ -6,7 +6,8 @@ from itertools import takewhile
 from linesim.judges.alignment import align
 from linesim.judges.checks import Scope
 from linesim.language.words import Word
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Turn
 
 _LEAST_MISSING_LETTERS = 6
 _LEAST_MATCHED = 0.5

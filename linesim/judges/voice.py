@@ -9,8 +9,9 @@ from typing import Protocol
 from linesim.audio.detector import Span
 from linesim.audio.samples import Audio
 from linesim.judges.checks import broken, held, not_judged, skipped
-from linesim.record.call import CallRecord, Check, Turn
+from linesim.record.call import CallRecord, Check
 from linesim.record.findings import Finding
+from linesim.record.turn import Turn
 from linesim.scenarios.voice import FAULT_KINDS, VoiceSetting
 
 _NARROWBAND_RATE = 8000

@@ -16,7 +16,8 @@ from linesim.judges.checks import (
 )
 from linesim.judges.evidence import Evidence, Term, logged_replies
 from linesim.judges.terms import decide
-from linesim.record.call import CallRecord, Check, Phrase, Turn
+from linesim.record.call import CallRecord, Check
+from linesim.record.turn import Phrase, Turn
 from linesim.userfiles.patterns import PatternTimeout
 
 

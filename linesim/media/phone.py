@@ -25,8 +25,9 @@ from linesim.media.protocol import (
 from linesim.media.receiver import AudioReceiver
 from linesim.media.sender import AudioSender
 from linesim.media.timing import STALL_MS, CallerDelay, SendLateness
-from linesim.record.call import Party, ReceivedMedia, Turn
+from linesim.record.call import ReceivedMedia
 from linesim.record.events import Event, OnEvent
+from linesim.record.turn import Party, Turn
 from linesim.transports.connection import Connection, Inbound
 from linesim.transports.registry import transport_for
 

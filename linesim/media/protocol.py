@@ -10,8 +10,9 @@ from linesim.errors import LinesimError
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.measurement import Delivered
 from linesim.line.renderer import LinePlan
-from linesim.record.call import CallSummary, Party, ReceivedMedia, Stall, Turn
+from linesim.record.call import CallSummary, ReceivedMedia, Stall
 from linesim.record.events import OnEvent
+from linesim.record.turn import Party, Turn
 from linesim.transports.agent_log.sources import FinishedCall
 from linesim.transports.connection import Target
 

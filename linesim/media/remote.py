@@ -17,8 +17,8 @@ from linesim.audio.samples import Samples
 from linesim.errors import LinesimError, internal_error
 from linesim.line.acoustics import PreparedSpeech
 from linesim.media.protocol import CallPlan, Cue, Ending, Listened, ListenWindow, Phone, PhoneSummary
-from linesim.record.call import Turn
 from linesim.record.events import OnEvent
+from linesim.record.turn import Turn
 from linesim.transports.connection import Target
 
 _BATCH_S, _EXIT_TIMEOUT_S, _PING_TIMEOUT_S = 0.2, 10, 30

@@ -15,7 +15,7 @@ from linesim.line.acoustics import ASIDE_UNDER_DB, PreparedSpeech
 from linesim.line.measurement import Delivered, LineMeter
 from linesim.line.renderer import LinePlan, LineRenderer, LineRoute, RenderedBlock
 from linesim.media.protocol import BETWEEN_KEYS_MS, KEY_MS
-from linesim.record.call import Turn
+from linesim.record.turn import Turn
 from linesim.transports.connection import Connection, GroupConnection
 
 _MAX_TRAILING_LOSSES = 50  # The far end cannot see a loss that no later packet follows.

@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from linesim.record.call import StoredModel, Verdict
+from linesim.record.call import Verdict
 from linesim.record.migration import migrate_retry
+from linesim.record.stored import StoredModel
 
 BlameCause = Literal["logic", "ears", "line", "chance", "voice", "recogniser", "clock", "persona", "unknown"]
 """`logic` and `ears` (speech recognition) are the agent's. `voice`, `recogniser`, `clock` and `persona` are

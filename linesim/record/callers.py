@@ -15,8 +15,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from linesim.record.call import CallSummary, CaseKey, StoredModel, Verdict
+from linesim.record.call import CallSummary, CaseKey, Verdict
 from linesim.record.statistics import wilson_interval
+from linesim.record.stored import StoredModel
 
 CallerAxis = Literal["voice", "pace"]
 

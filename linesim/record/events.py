@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypedDict, TypeVar, cast
 
-from linesim.record.call import CallSummary, CaseKey, Party, Verdict
+from linesim.record.call import CallSummary, CaseKey, Verdict
+from linesim.record.turn import Party
 
 Facts = TypeVar("Facts")
 _MAX_REASON_LENGTH = 300

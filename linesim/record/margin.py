@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from linesim.record.call import StoredModel, Verdict
+from linesim.record.call import Verdict
+from linesim.record.stored import StoredModel
 
 Varied = Literal["background-noise", "packet-loss", "pace", "jitter", "delay"]
 

@@ -14,11 +14,12 @@ from pydantic import ValidationError
 from pydantic_core import from_json
 
 from linesim.errors import LinesimError
-from linesim.record.call import FORMAT, CallRecord, StoredModel, Verdict
+from linesim.record.call import FORMAT, CallRecord, Verdict
 from linesim.record.control import is_running
 from linesim.record.events import Event, judged
 from linesim.record.run import Run
 from linesim.record.store import CALLS_BEGIN, CALLS_END, EVENTS, HOME, ID_TIME, RUN_ORDER, call_folder
+from linesim.record.stored import StoredModel
 
 PRUNED = "run.json.pruned"
 """A prune first gives run.json this name, so that a prune that is cut off leaves no partial run."""

@@ -11,8 +11,9 @@ from typing import Any
 
 from linesim.config.secrets import REDACTED
 from linesim.language.likeness import closest_stretch
-from linesim.record.call import Check, Turn
+from linesim.record.call import Check
 from linesim.record.log import AgentLog
+from linesim.record.turn import Turn
 
 _SECRET_FIELD = re.compile(
     r"(^|[-_ .]|(?-i:(?<=[a-z])(?=[A-Z])))"

@@ -8,13 +8,14 @@ from pydantic import Field
 
 from linesim.config.spec import RunKind, RunSpec
 from linesim.record.blame import Blame
-from linesim.record.call import FORMAT, CallSummary, CaseKey, EarlierVerdict, StoredModel, Verdict
+from linesim.record.call import FORMAT, CallSummary, CaseKey, EarlierVerdict, Verdict
 from linesim.record.callers import CallerResult, CallerTally
 from linesim.record.comparison import Comparison
 from linesim.record.imported import ImportSummary
 from linesim.record.margin import Margin
 from linesim.record.soak import SoakSummary
 from linesim.record.status import NOT_JUDGED, exit_status
+from linesim.record.stored import StoredModel
 
 _ROUNDING = 1e-9
 

@@ -5,7 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from linesim.config.soak import SoakSettings
-from linesim.record.call import StoredModel, Timing
+from linesim.record.call import Timing
+from linesim.record.stored import StoredModel
 
 FAILURES_FILE = "failures.txt"
 

@@ -15,10 +15,11 @@ from typing import Any
 
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.record.call import CallRecord, CallSummary, StoredModel
+from linesim.record.call import CallRecord, CallSummary
 from linesim.record.events import Event
 from linesim.record.run import Run
 from linesim.record.soak import FAILURES_FILE
+from linesim.record.stored import StoredModel
 from linesim.userfiles.output import PRIVATE_FILE, PRIVATE_FOLDER, create_private_folder, make_folder_private
 
 HOME = ".linesim"

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from linesim.formatting import format_moment
 from linesim.language.tokens import letters_and_digits
-from linesim.record.call import CallSummary, Turn, UnmatchedHearing
+from linesim.record.call import CallSummary
+from linesim.record.turn import Turn, UnmatchedHearing
 
 AGENT_LOG = "the agent's log"
 OWN_RECOGNISER = "linesim's recogniser"

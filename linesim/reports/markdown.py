@@ -7,9 +7,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from linesim.formatting import format_moment, pluralise
-from linesim.record.call import CaseKey, UnmatchedHearing, Verdict
+from linesim.record.call import CaseKey, Verdict
 from linesim.record.run import CaseNamer, CaseResult, Run
 from linesim.record.summary import RunSummary
+from linesim.record.turn import UnmatchedHearing
 from linesim.reports import analyses, callers
 from linesim.reports.conversation import AGENT_LOG, agent_heard, conversation
 from linesim.reports.failures import failure_signature

@@ -15,11 +15,12 @@ from pydantic import BaseModel
 from linesim.config.project import Project
 from linesim.config.secrets import REDACTED, Secrets
 from linesim.errors import LinesimError
-from linesim.record.call import CallRecord, CallSummary, Turn
+from linesim.record.call import CallRecord, CallSummary
 from linesim.record.log import AgentLog
 from linesim.record.reader import open_call
 from linesim.record.redaction import other_wordings, redact_reasons, secret_values, without_secret_fields
 from linesim.record.store import call_folder
+from linesim.record.turn import Turn
 from linesim.reports.text import printable
 
 Redact = Callable[[str], str]

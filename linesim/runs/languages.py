@@ -6,7 +6,8 @@ from typing import Any
 
 from linesim.audio.samples import Audio
 from linesim.judges.transcripts import listed_languages
-from linesim.record.call import CallRecord, Phrase, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Phrase, Turn
 from linesim.speech.recognisers import Recognisers
 from linesim.speech.transcripts import RecognisedSpeech
 

@@ -25,7 +25,8 @@ from linesim.judges.transcripts import listed_languages
 from linesim.language.tables import base_language
 from linesim.language.words import words
 from linesim.line.concealment import FRAME_MS, Concealer
-from linesim.record.call import CallRecord, Phrase, Stop, Transcript, Turn
+from linesim.record.call import CallRecord, Stop
+from linesim.record.turn import Phrase, Transcript, Turn
 from linesim.runs.languages import note_language, settle_languages
 from linesim.speech import transcripts
 from linesim.speech.recognisers import Recognisers

@@ -7,7 +7,7 @@ import pytest
 from linesim.audio.detector import Span
 from linesim.caller.synthesis import opening_words
 from linesim.caller.turns import interleave
-from linesim.record.call import Turn
+from linesim.record.turn import Turn
 from tests.support import virtual
 from tests.support.far_end import KnowingRecogniser, call
 

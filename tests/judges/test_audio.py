@@ -13,7 +13,8 @@ from linesim.audio.samples import Audio, silence, to_int16
 from linesim.caller.turns import interleave
 from linesim.judges.inspection import inspect_recording, read_segments
 from linesim.line.codecs import PCMU
-from linesim.record.call import EarlierVerdict, ReceivedMedia, Stall, Stop, Turn
+from linesim.record.call import EarlierVerdict, ReceivedMedia, Stall, Stop
+from linesim.record.turn import Turn
 from tests.support import sounds
 from tests.support.far_end import agent_speech
 from tests.support.outside import human_speech

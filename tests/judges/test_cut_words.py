@@ -3,7 +3,7 @@
 import pytest
 
 from linesim.judges.doubts import turns_to_hear_again
-from linesim.record.call import Phrase
+from linesim.record.turn import Phrase
 from tests.support.records import END, check, heard, judged, said
 
 LOGGED = "Thank you for waiting, your table is booked for Monday."

@@ -10,7 +10,8 @@ from linesim.audio.samples import Audio, change_tempo, silence
 from linesim.caller.turns import agent_turn, interleave
 from linesim.judges.evaluator import apply_rules
 from linesim.judges.inspection import inspect_recording
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Turn
 from linesim.scenarios.golden import Golden
 from tests.support.far_end import STARTED, agent_speech
 from tests.support.records import check

@@ -2,7 +2,8 @@
 
 from linesim.audio.detector import Span
 from linesim.judges.evaluator import apply_rules
-from linesim.record.call import Phrase, ReceivedMedia, Turn
+from linesim.record.call import ReceivedMedia
+from linesim.record.turn import Phrase, Turn
 from tests.support.far_end import verdicts
 from tests.support.records import END, check, heard, judged, said
 

@@ -3,7 +3,8 @@
 import pytest
 
 from linesim.judges.evaluator import apply_rules
-from linesim.record.call import CallRecord, Phrase, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Phrase, Turn
 from linesim.scenarios.golden import Golden
 from tests.support.far_end import STARTED
 from tests.support.records import check

@@ -5,9 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linesim.record import events
-from linesim.record.call import Check, Timing, Turn
+from linesim.record.call import Check, Timing
 from linesim.record.run import Run
 from linesim.record.summary import RunSummary
+from linesim.record.turn import Turn
 from tests.support.far_end import STARTED
 from tests.support.records import judged
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
-from linesim.record.call import Phrase, Stop, Transcript
+from linesim.record.call import Stop
 from linesim.record.findings import Finding
+from linesim.record.turn import Phrase, Transcript
 from linesim.reports.console import ConsoleReport, SoakProgress
 from linesim.reports.failures import call_failures, repeated_failure_notes
 from linesim.reports.junit import render_junit

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from benchmarks.differences import alarms
-from linesim.record.call import Phrase
+from linesim.record.turn import Phrase
 from linesim.results.comparison import CallOutcome, agent_word_error_rate, is_surely_no_worse, measure_changes
 from tests.support.records import judged
 

@@ -2,7 +2,8 @@
 
 from linesim.judges.alignment import match_log_to_turns
 from linesim.judges.evaluator import apply_rules
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Turn
 from linesim.scenarios.golden import Golden
 from linesim.transports.agent_log.parse import log_from_events
 from tests.support.far_end import STARTED

@@ -11,7 +11,8 @@ from linesim.judges.alignment import match_log_to_turns
 from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from linesim.line.codecs import CODECS
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Turn
 from linesim.runs.transcription import detect_speech
 from linesim.scenarios.golden import Golden
 from linesim.transports.agent_log.parse import log_from_events

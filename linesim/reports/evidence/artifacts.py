@@ -15,9 +15,10 @@ import soundfile
 
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
-from linesim.record.call import CallRecord, StoredModel
+from linesim.record.call import CallRecord
 from linesim.record.reader import call_events, open_call
 from linesim.record.store import EVENTS, write_atomically, writing
+from linesim.record.stored import StoredModel
 from linesim.reports.evidence.index import ARTIFACT_FILES, Artifact, ArtifactName, ArtifactState, IndexedCall
 from linesim.reports.evidence.measurements import barge_in_result, stage_timings
 from linesim.reports.evidence.video import write_video

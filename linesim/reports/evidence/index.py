@@ -18,7 +18,8 @@ from pydantic import Field, ValidationError, model_validator
 
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
-from linesim.record.call import StoredModel, Verdict
+from linesim.record.call import Verdict
+from linesim.record.stored import StoredModel
 from linesim.reports.text import first_items, one_line, verdict_text
 from linesim.userfiles.output import GITIGNORE
 

@@ -6,9 +6,11 @@ from typing import Literal
 from pydantic import Field
 
 from linesim.judges.turn_taking import DEFAULT_YIELD_MS
-from linesim.record.call import CallRecord, Check, StoredModel, Turn, Verdict
+from linesim.record.call import CallRecord, Check, Verdict
 from linesim.record.events import Event
 from linesim.record.run import worst
+from linesim.record.stored import StoredModel
+from linesim.record.turn import Turn
 from linesim.scenarios.golden import Step
 
 _DIAL_STAGES = ("resolve", "connect", "authenticate", "answer")

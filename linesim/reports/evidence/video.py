@@ -17,7 +17,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
-from linesim.record.call import CallRecord, Turn
+from linesim.record.call import CallRecord
+from linesim.record.turn import Turn
 from linesim.reports.text import check_title, describe_delivered, one_line, problem_checks, verdict_text
 from linesim.reports.timeline import Timeline
 from linesim.reports.word_diff import differing_words

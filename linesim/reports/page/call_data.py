@@ -12,10 +12,11 @@ import numpy as np
 from linesim.formatting import pluralise
 from linesim.line.measurement import RequestedLine
 from linesim.record.blame import Blame, DamagedWord
-from linesim.record.call import CallRecord, CallSummary, Check, Turn, UnmatchedHearing
+from linesim.record.call import CallRecord, CallSummary, Check
 from linesim.record.imported import ImportSource
 from linesim.record.log import AgentLog
 from linesim.record.redaction import without_secret_fields
+from linesim.record.turn import Turn, UnmatchedHearing
 from linesim.reports.analyses import CULPRIT_NAMES, blame_details
 from linesim.reports.conversation import (
     AGENT_LOG,

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from linesim.record.call import Party
 from linesim.record.imported import Channel
 from linesim.record.log import AgentLog
+from linesim.record.turn import Party
 from linesim.results.imports.json_values import json_values
 from linesim.transcripts.utterance import Utterance
 from linesim.transports.agent_log import elevenlabs, livekit, retell, vapi

@@ -11,8 +11,9 @@ from linesim.errors import LinesimError
 from linesim.judges.alignment import match_log_to_turns
 from linesim.judges.platform_record import platform_failure
 from linesim.judges.transcripts import listed_languages
-from linesim.record.call import CallRecord, Stop, Turn
+from linesim.record.call import CallRecord, Stop
 from linesim.record.imported import Channel, ImportSource
+from linesim.record.turn import Turn
 from linesim.results.imports import times
 from linesim.results.imports.channels import (
     CHANNELS,

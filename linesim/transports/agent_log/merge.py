@@ -4,8 +4,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 
-from linesim.record.call import Turn
 from linesim.record.log import AgentLog, LogEvent
+from linesim.record.turn import Turn
 
 _ACTIONS = ("tool", "retrieved", "outcome", "transfer")
 _UNORDERED = (

@@ -14,8 +14,9 @@ from linesim.audio.files import read_audio
 from linesim.audio.levels import envelope_dbov
 from linesim.config.secrets import Secrets
 from linesim.record.blame import Blame, DamagedWord
-from linesim.record.call import Check, Turn, UnmatchedHearing
+from linesim.record.call import Check
 from linesim.record.margin import Margin, MarginTrial, SearchResult
+from linesim.record.turn import Turn, UnmatchedHearing
 from linesim.reports.page import writer
 from linesim.reports.page.writer import compress_recording, write_report
 from tests.support.chromium import chromium, open_file, page_errors

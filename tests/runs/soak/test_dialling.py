@@ -15,9 +15,10 @@ from linesim.config.spec import RunSpec
 from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from linesim.line.seeding import SeededRandom
-from linesim.record.call import Stop, Turn
+from linesim.record.call import Stop
 from linesim.record.reader import finished_calls, open_calls, open_run
 from linesim.record.store import StoreError
+from linesim.record.turn import Turn
 from linesim.reports.soak import soak_warnings
 from linesim.runs.agents import TextTarget
 from linesim.runs.cases import Case, TextSetup

@@ -13,10 +13,11 @@ from typing import Any
 
 from linesim.judges.evaluator import needs_transcript
 from linesim.judges.timing import measure_interval
-from linesim.record.call import CallRecord, CallSummary, CaseKey, Check, Turn
+from linesim.record.call import CallRecord, CallSummary, CaseKey, Check
 from linesim.record.soak import CallGroup, FailureRate, Period, SoakFailure, SoakSummary, UnjudgedGroup
 from linesim.record.statistics import LatencyHistogram, wilson_interval
 from linesim.record.summary import RunSummary
+from linesim.record.turn import Turn
 
 _STOP_NAMES = {
     "not_placed": "could not be placed",
