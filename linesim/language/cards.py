@@ -4,9 +4,10 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, pairwise, starmap
 
 from rapidfuzz import fuzz
+from rapidfuzz.distance import OSA
 
 from linesim.language.numbers import with_figures
 from linesim.language.tokens import ORDINAL, Locale, Token, tokenize
@@ -66,21 +67,18 @@ class CardMasker:
         for index, run in enumerate(runs):
             for first in range(len(run.numbers)):
                 self._cards.update(_cards_beginning(run.numbers[first : first + _MAX_DIGITS]))
-            chain = [run]
-            for following in runs[index + 1 : index + _MAX_DIGITS]:
-                if following.words_before > _MAX_WORDS_BETWEEN or len(following.digits) < _MIN_GROUP_DIGITS:
-                    break
-                chain.append(following)
             if len(run.digits) >= _MIN_GROUP_DIGITS:
-                self._learn_from_groups(chain)
-                # A speaker who is asked to repeat a group says it twice.
-                others = zip(chain[1:], chain, strict=False)
-                self._learn_from_groups([run, *(each for each, last in others if each.digits != last.digits)])
+                chain = [run, *_following_groups(runs[index + 1 : index + _MAX_DIGITS])]
+                self._learn_from_groups(chain, [each.numbers[:_MAX_DIGITS] for each in chain])
+                # A speaker who is asked to repeat a group says it twice, and one who slips says it again.
+                last = chain[-1].numbers[:_MAX_DIGITS]
+                self._learn_from_groups(chain, [*starmap(_unless_restated, pairwise(chain)), last])
 
-    def _learn_from_groups(self, chain: Sequence[_DigitRun]) -> None:
-        for card in _cards_beginning([number for run in chain for number in run.numbers[:_MAX_DIGITS]]):
+    def _learn_from_groups(self, chain: Sequence[_DigitRun], kept: Sequence[Sequence[str]]) -> None:
+        """`kept` has, for each run of the chain, those of its numbers that count towards a card."""
+        for card in _cards_beginning([number for numbers in kept for number in numbers]):
             self._cards.add(card)
-            starts = accumulate((len(run.digits) for run in chain), initial=0)
+            starts = accumulate((sum(map(len, numbers)) for numbers in kept), initial=0)
             self._groups.update(run.digits for run, at in zip(chain, starts, strict=False) if at < len(card))
 
     def _is_of_card(self, digits: str) -> bool:
@@ -106,6 +104,33 @@ def is_card_number(digits: str) -> bool:
         return False
     doubled = (sum(divmod(2 * int(digit), 10)) for digit in digits[-2::-2])
     return (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
+
+
+def _following_groups(runs: Iterable[_DigitRun]) -> Iterator[_DigitRun]:
+    """Yield the runs that may continue a card. A digit by itself, as in "the last four are", counts as a word."""
+    words = 0
+    for run in runs:
+        words += run.words_before
+        if words > _MAX_WORDS_BETWEEN:
+            return
+        if len(run.digits) < _MIN_GROUP_DIGITS:
+            words += 1
+        else:
+            words = 0
+            yield run
+
+
+def _unless_restated(run: _DigitRun, following: _DigitRun) -> list[str]:
+    """Return the run's numbers, without those at its end that the following run repeats or corrects."""
+    numbers = run.numbers[:_MAX_DIGITS]
+    for first in range(len(numbers)):
+        ending = "".join(numbers[first:])
+        if first == 0 and ending == following.digits:
+            return []
+        again = following.digits[: len(ending)]
+        if len(again) == len(ending) >= _MIN_REPEATED_DIGITS and OSA.distance(ending, again) <= 1:
+            return numbers[:first]
+    return numbers
 
 
 def _cards_beginning(numbers: Sequence[str]) -> Iterator[str]:

@@ -1,4 +1,5 @@
 import random
+import re
 
 import pytest
 from hypothesis import given, settings
@@ -54,6 +55,22 @@ def test_a_card_given_over_several_turns_is_masked_with_its_read_backs():
     assert masker.mask("five one zero zero") == MASK
     assert masker.mask("So 5105 1051 0510 5700?") == f"So {MASK}?"
     assert masker.mask("That is 42 dollars, at 10:30.") == "That is 42 dollars, at 10:30."
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["5105 and then 1051 and then 0510, and the last four are 5100."],
+        ["The first four are 5105.", "The next 4 are 1051.", "One second. 0510.", "The last four are 5100."],
+        ["5105 1051 0501, sorry, 0510 5100"],
+        ["5105 1051 oh five one nine, no, oh five one oh, 5100"],
+        ["5105 1051", "1051 0510 5100"],
+        ["5105", "1057", "No, 1051", "0510", "5100"],
+    ],
+)
+def test_a_card_is_masked_when_its_speaker_counts_repeats_or_corrects_its_groups(texts):
+    masked = " ".join(mask_cards(texts))
+    assert not re.search(r"\d\d|five", masked) and MASK in masked
 
 
 @pytest.mark.parametrize(
