@@ -109,13 +109,20 @@ def _calls_in(value: Any) -> list[Any]:
 
 
 def _reader_of(call: Any) -> Callable[[dict[str, Any]], Conversation] | None:
+    """An export is known by its ids. One from which they were removed is known by its transcript's fields."""
     if not isinstance(call, dict):
         return None
-    if "call_id" in call and "call_status" in call:
+    if ("call_id" in call and "call_status" in call) or (
+        call.get("disconnection_reason") and retell.transcript_of(call)
+    ):
         return _from_retell
-    if "conversation_id" in call and "status" in call and "agent_id" in call:
+    if ("conversation_id" in call and "status" in call and "agent_id" in call) or (
+        call.get("status") and any(dig(each, "time_in_call_secs") for each in as_list(call.get("transcript")))
+    ):
         return _from_elevenlabs
     if "id" in call and "status" in call and not call.keys().isdisjoint(("orgId", "artifact", "endedReason")):
+        return _from_vapi
+    if call.get("endedReason") and call.get("type") != "end-of-call-report" and vapi.messages_of(call):
         return _from_vapi
     is_history = any(dig(item, "type") == "message" for item in as_list(call.get("items")))
     return _from_livekit if is_history or "items" in dig_dict(call, "chat_history") else None
@@ -138,10 +145,12 @@ def _add_log(found: Conversation, read: Callable[[], AgentLog]) -> None:
 def _from_vapi(call: dict[str, Any]) -> Conversation:
     started, ended = (vapi.unix_time(call.get(key)) for key in ("startedAt", "endedAt"))
     reason = _text(call.get("endedReason"))
+    if reason and call.get("status") is None:
+        call = call | {"status": "ended"}
     found = Conversation(
         [each for message in vapi.messages_of(call) for each in _vapi_utterance(message)],
         "Vapi",
-        call["id"],
+        call.get("id"),
         started_s=as_seconds(started),
         duration_s=_offset_s(ended - started) if started and ended else None,
         ended_by="agent" if vapi.is_assistants_hang_up(reason) else None,
@@ -166,15 +175,17 @@ def _vapi_utterance(message: Any) -> Iterator[Utterance]:
 def _from_retell(call: dict[str, Any]) -> Conversation:
     started, ended = (ms_to_seconds(call.get(key)) for key in ("start_timestamp", "end_timestamp"))
     reason, entries = _text(call.get("disconnection_reason")), retell.transcript_of(call)
+    if reason and call.get("call_status") is None:
+        call = call | {"call_status": "ended"}
     found = Conversation(
         [each for entry in as_list(entries) for each in _retell_utterance(entry)],
         "Retell",
-        call["call_id"],
+        call.get("call_id"),
         started_s=started,
         duration_s=_offset_s(ended - started) if started and ended else None,
         ended_by="agent" if reason in _RETELL_AGENT_ENDS else "caller" if reason == "user_hangup" else None,
         shows_transfers=True,
-        was_answered=call["call_status"] != "not_connected" and not reason.startswith("dial_"),
+        was_answered=call.get("call_status") != "not_connected" and not reason.startswith("dial_"),
     )
     if entries is call.get("scrubbed_transcript_with_tool_calls"):
         found.has_placeholders = _agent_says(found, retell.PLACEHOLDER)
@@ -193,7 +204,7 @@ def _from_elevenlabs(call: dict[str, Any]) -> Conversation:
     metadata = dig_dict(call, "metadata")
     found = Conversation(
         platform="ElevenLabs",
-        id=call["conversation_id"],
+        id=call.get("conversation_id"),
         started_s=as_seconds(metadata.get("start_time_unix_secs")),
         duration_s=_offset_s(metadata.get("call_duration_secs")),
         shows_transfers=True,

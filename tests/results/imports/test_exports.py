@@ -55,6 +55,16 @@ def test_each_platform_gives_its_turns_its_tools_and_who_hung_up(tmp_path, platf
     assert call.log.ended
 
 
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_an_export_without_its_ids_keeps_its_tools_and_who_hung_up(tmp_path, platform):
+    removed = {"id", "orgId", "call_id", "call_status", "conversation_id", "agent_id", "job_id"}
+    removed |= {"status"} if platform == "Vapi" else set()
+    export = PLATFORMS[platform](LINES, ended_by="caller")
+    (call,) = read(tmp_path, {key: value for key, value in export.items() if key not in removed})
+    assert (call.platform, call.id, call.ended_by, call.problem) == (platform, None, "caller", None)
+    assert [each.name for each in call.log.of("tool")] == ["book"]
+
+
 def test_the_fixtures_are_what_the_makers_types_accept():
     vapi, elevenlabs = outside.sdk("vapi"), outside.sdk("elevenlabs")
     types = {"bot": vapi.BotMessage, "user": vapi.UserMessage, "tool_calls": vapi.ToolCallMessage}
