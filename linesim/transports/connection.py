@@ -46,6 +46,18 @@ class CallDeclined(LinesimError):
     """The agent called and we did not pick up, as `Target.pickup` asked. Nothing went wrong."""
 
 
+async def await_dial(dialling: asyncio.Task[None] | None) -> None:
+    """Wait for a dial that `close` may cancel, and raise its error. It is None if the call was closed first."""
+    if dialling is not None:
+        try:
+            await asyncio.wait([dialling])
+        finally:
+            dialling.cancel()
+    if dialling is None or dialling.cancelled():
+        raise CallFailed("the call was given up before it was answered.", "answer", "local")
+    dialling.result()
+
+
 @dataclass(frozen=True)
 class Target:
     """The agent to call, and how to call it. It is sent to the media process, so it holds only plain values."""

@@ -4,7 +4,7 @@ import asyncio
 
 from linesim.line.codecs import OPUS
 from linesim.line.network import Packet, WireFormat
-from linesim.transports.connection import CallFailed, Inbound, Target
+from linesim.transports.connection import Inbound, Target, await_dial
 from linesim.transports.discord.bot import Bot
 from linesim.transports.discord.context import CallContext
 from linesim.transports.discord.guild import CHANNELS_WITH_MESSAGES, matching
@@ -40,13 +40,7 @@ class DiscordCall:
         if not self._is_closed:
             self._context = CallContext(self._target, inbound)
             self._dialling = asyncio.create_task(self._dial(self._context))
-            try:
-                await asyncio.wait([self._dialling])
-            finally:
-                self._dialling.cancel()
-        if self._dialling is None or self._dialling.cancelled():
-            raise CallFailed("the call was given up before it was answered.", "answer", "local")
-        self._dialling.result()
+        await await_dial(self._dialling)
 
     def send(self, packet: Packet) -> None:
         self._bots[0].send(packet)

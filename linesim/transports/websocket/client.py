@@ -15,7 +15,7 @@ from linesim.clock import TICK_S, now
 from linesim.httpclient import is_loopback, redact_url
 from linesim.line.network import Packet
 from linesim.transports import web
-from linesim.transports.connection import CallFailed, Inbound, Target
+from linesim.transports.connection import CallFailed, Inbound, Target, await_dial
 from linesim.transports.websocket.redaction import TraceRedactor
 from linesim.transports.websocket.signals import AudioChunk, Digits, Serializer, Signal, StreamStart
 from linesim.transports.websocket.stream import SOCKET_OPTIONS, CloseReason, Link, MediaStream, SocketLink
@@ -42,13 +42,7 @@ class SocketCall(ABC):
     async def open(self, inbound: Inbound) -> None:
         if not self._closed:
             self._dialling = asyncio.create_task(self._dial(inbound))
-            try:
-                await asyncio.wait([self._dialling])
-            finally:
-                self._dialling.cancel()
-        if self._dialling is None or self._dialling.cancelled():
-            raise CallFailed("the call was given up before it was answered.", "answer", "local")
-        self._dialling.result()
+        await await_dial(self._dialling)
 
     def send(self, packet: Packet) -> None:
         if self._stream is not None:
