@@ -88,6 +88,7 @@ def test_no_media_is_not_a_silent_agent(tmp_path, transport):
         "no_media",
         "media in",
     )
+    assert ("firewall" in without.stopped.reason) == (transport in ("sip", "webrtc"))
     assert (silent.verdict, silent.stopped.cause) == ("broken", "silent")
     assert "greeting: false" in silent.stopped.reason
 

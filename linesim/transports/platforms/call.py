@@ -103,6 +103,11 @@ class PlatformCall(SocketCall):
             platform.title if platform.hosted else "the agent",
             binary_is_text=platform.sends_json_as_binary,
         )
+        if platform.hosted:
+            inbound.no_media_advice = (
+                f"The socket to {platform.title} is open. If the agent waits for the caller, set `greeting: false`. "
+                f"Otherwise check its first message and its voice, and use --trace to see what {platform.title} sent"
+            )
         if platform.confirms_start:
             await self._await_start(inbound, deadline)
 

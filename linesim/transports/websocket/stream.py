@@ -56,6 +56,10 @@ _BYTES_AT_ONCE = 32_000
 _MAX_DIGITS_AT_ONCE = 100
 _MAX_WARNINGS = 50
 _FLOOD_MESSAGES = 1000
+_NO_MEDIA_ADVICE = (
+    "The socket is open. If the agent waits for the caller, set `greeting: false`. "
+    "Otherwise check that it speaks the protocol that its address names, and use --trace to see what it sent"
+)
 
 
 class CloseReason(NamedTuple):
@@ -177,6 +181,7 @@ class MediaStream:
         With `plays_out`, the far end's hang-up takes effect once the sound that it sent ahead has played.
         """
         self._link, self._serializer, self._inbound = link, serializer, inbound
+        inbound.no_media_advice = _NO_MEDIA_ADVICE
         self._far_end, self._held_up_s = far_end, held_up_s
         self._on_signal, self._on_close = on_signal, on_close
         self._redactor, self._trace = redactor, trace

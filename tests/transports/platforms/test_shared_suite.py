@@ -11,7 +11,7 @@ from linesim.clock import now
 from linesim.line.conditions import Line
 from linesim.line.network import Packet
 from tests.support import virtual
-from tests.support.far_end import agent_speech, answering, case_of, place, runner_of, verdicts
+from tests.support.far_end import agent_speech, answering, call, case_of, place, runner_of, verdicts
 from tests.support.platform_calls import call_platform
 from tests.support.stand_ins import NAMES, stand_in
 from tests.support.stand_ins.base import KEY
@@ -68,6 +68,18 @@ def test_a_call_holds_with_the_latency_that_was_planted_and_past_unknown_events(
     assert record.latencies_ms == pytest.approx([1020], abs=70)
     assert (record.verdict, record.ended_by) == ("held", "caller")
     assert record.agent_is_local and not warns_of_flood(record)
+
+
+@pytest.mark.parametrize("name", ["deepgram", "elevenlabs", "gemini_live", "openai_realtime", "vapi"])
+def test_a_session_with_no_audio_is_not_blamed_on_a_firewall(tmp_path, name):
+    async def say_nothing(far):
+        pass
+
+    record = virtual.run(
+        call(tmp_path, say_nothing, {"input": [QUESTION]}, idle=None, transport=stand_in(name))
+    )
+    assert (record.verdict, record.stopped.cause) == ("not_judged", "no_media")
+    assert "first message" in record.stopped.reason and "firewall" not in record.stopped.reason
 
 
 @having()
