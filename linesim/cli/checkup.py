@@ -8,6 +8,7 @@ from rich.text import Text
 from linesim.config.project import Project
 from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
+from linesim.language.tables import base_language
 from linesim.language.words import contains
 from linesim.line.codecs import CODECS
 from linesim.record.events import Event
@@ -20,6 +21,7 @@ from linesim.runs.probe import ProbeResult, probe
 from linesim.runs.runner import Runner
 from linesim.runs.runtime import Runtime, recognisers_for
 from linesim.runs.settings import SINGLE_CALL_SETTINGS, with_settings
+from linesim.scenarios.load import load_goldens
 from linesim.speech.engines import Recogniser, VoicePicker
 
 _MARKS = {True: ("ok", "green"), False: ("failed", "bold red"), None: ("not reached", "dim")}
@@ -61,17 +63,21 @@ class _Checkup:
 
     def check_speech(self) -> Recogniser | None:
         run = self._project.config.run
+        languages, warnings = _project_languages(self._project)
         try:
             names = resolve_callers(self._project, []).voices()
             voice, *_ = [
                 VoicePicker(run.tts, name, [], self._project.secrets).caller() for name in names or (None,)
             ]
             recognisers, speech = recognisers_for(self._project), voice.say(_SENTENCE)
-            warnings = recognisers.prepare(["en"])
+            warnings += recognisers.prepare(["en", *languages])
             for recogniser in (recognisers.first, *recognisers.others("en")):
                 heard = recogniser.transcribe(speech)
                 detail = f'{voice.name} said "{_SENTENCE}" and {recogniser.name} heard "{heard}"'
                 self.show(ProbeResult("models", contains(heard, _SENTENCE_TERM), detail))
+            for language in languages:
+                if (larger := recognisers.for_call([language])) is not recognisers:
+                    self.show(ProbeResult("models", True, f'{larger.id.name} is downloaded for "{language}"'))
         except LinesimError as error:
             self.show(ProbeResult("models", False, str(error)))
             return None
@@ -96,6 +102,18 @@ class _Checkup:
 
     def _print(self, text: str) -> None:
         self._console.print(Text(printable(self._project.secrets.redact(text))), soft_wrap=True)
+
+
+def _project_languages(project: Project) -> tuple[list[str], list[str]]:
+    """Return the languages of the project's agents and goldens, and a warning if the goldens cannot be read."""
+    languages = [agent.language for agent in project.config.agents.values() if agent.language]
+    folder, warnings = project.folder / "goldens", []
+    try:
+        goldens = load_goldens([folder]) if folder.is_dir() and any(folder.iterdir()) else []
+        languages += [language for loaded in goldens for language in loaded.golden.language or ()]
+    except (LinesimError, OSError) as error:
+        warnings.append(f"The models for the goldens' languages were not downloaded. {error}")
+    return sorted(set(map(base_language, languages))), warnings
 
 
 def _describe_codecs() -> str:
