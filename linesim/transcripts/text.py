@@ -150,6 +150,7 @@ class _OpenUtterance:
     timestamp: str
     pieces: list[str]
     doubts: list[str] = field(default_factory=list)
+    omitted_line: int | None = None
     is_closed: bool = False
     """Whether a rule, a title or the like has come since, so that a line without a label is no part of it."""
 
@@ -307,6 +308,8 @@ class _TextReader:
         ):
             current.is_closed = True
             current.doubts.append(f'Line {number}, "{line:.60}", has no speaker and was left out.')
+            if self._may_be_speech(at):
+                current.omitted_line = current.omitted_line or number
         else:
             current.pieces.append(line.removeprefix("> "))
             label = split_label(line)
@@ -345,9 +348,8 @@ class _TextReader:
                 text, timestamp = _EDGE_TIMESTAMP.sub("", text, 1), stamp[1] or stamp[2]
             start_ms, end_ms = read_times(timestamp)
             name = self._with_role(each.label.name)
-            utterances.append(
-                Utterance(name, text, start_ms, end_ms, line=each.line, doubts=tuple(each.doubts))
-            )
+            utterance = Utterance(name, text, start_ms, end_ms, line=each.line, doubts=tuple(each.doubts))
+            utterances.append(replace(utterance, omitted_line=each.omitted_line))
         is_quoted = [re.fullmatch(r'["“].+["”]', each.text) is not None for each in utterances]
         if len(utterances) > 1 and sum(is_quoted) > 0.7 * len(utterances):
             return [

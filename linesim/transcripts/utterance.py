@@ -24,3 +24,5 @@ class Utterance:
     """The line of the file on which it begins."""
     doubts: tuple[str, ...] = ()
     """Each is a sentence about a nearby line that may or may not belong to these words, and how it was read."""
+    omitted_line: int | None = None
+    """A later line that has no speaker and was left out, though it may be more of these words."""

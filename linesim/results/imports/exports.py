@@ -52,6 +52,7 @@ class Conversation:
     shows_transfers: bool = False
     was_answered: bool = True
     has_placeholders: bool = False
+    warnings: list[str] = field(default_factory=list)
     caller_channel: Channel | None = None
     """The caller's channel in a stereo recording, by the platform's convention."""
     recording_name: str | None = None

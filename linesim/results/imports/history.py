@@ -64,7 +64,7 @@ def content_key(files: CallFiles) -> str:
         ]
     elif call is not None:
         parts += [(each.speaker, each.text, each.start_ms, each.end_ms) for each in call.utterances]
-        parts.append(call.log and call.log.model_dump(mode="json"))
+        parts += [call.log and call.log.model_dump(mode="json"), call.has_placeholders, call.ended_by]
     if files.recording is not None:
         try:
             with files.recording.open("rb") as file:

@@ -146,6 +146,7 @@ class RecordBuilder:
 def _add_reported_facts(record: CallRecord, source: ImportSource, conversation: Conversation) -> None:
     source.platform, source.platform_id = conversation.platform, conversation.id
     source.has_placeholders = conversation.has_placeholders
+    record.warnings += conversation.warnings
     record.log, record.ended_by = conversation.log, conversation.ended_by
     record.started = conversation.started or record.started
     record.duration_ms = None if conversation.duration_s is None else round(conversation.duration_s * 1000)

@@ -188,6 +188,12 @@ def _without_notes(utterances: Sequence[Utterance]) -> Conversation:
         words, notes = split_notes(each.text)
         if each.speaker == "agent" and (masked_values(words) or any(map(_LOST_WORDS.search, notes))):
             call.has_placeholders = True
+        if each.speaker == "agent" and each.omitted_line is not None:
+            call.has_placeholders = True
+            call.warnings.append(
+                f"Line {each.omitted_line} of the transcript has no speaker, and may be the agent's. "
+                "Give it a label, or take it out."
+            )
         if any(map(str.isalnum, words)):
             call.utterances.append(replace(each, text=words, cut_off=each.cut_off or breaks_off(each.text)))
     return call

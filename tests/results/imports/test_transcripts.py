@@ -212,6 +212,23 @@ def test_gaps_in_the_evidence_never_hold(judge):
     )
 
 
+@pytest.mark.parametrize("between", ["\n", "---\n"])
+def test_a_sentence_that_was_left_out_after_the_agents_words_lets_no_forbidden_word_pass(judge, between):
+    start = f"Caller: Is it covered?\nAgent: Yes, it is.\n{between}"
+    run = judge(f"{start}I guarantee it. Goodbye.\n", {"not": "guarantee"}, name="a.txt")
+    assert run.checks["not"] == ["not_judged"]
+    assert run.calls[0]["warnings"][0].startswith("Line 4 of the transcript has no speaker")
+    assert judge(f"{start}Hale Plumbing Ltd\n", {"not": "guarantee"}, name="a.txt").status == 0
+
+
+def test_a_transcript_that_lacks_words_is_no_duplicate_of_a_whole_one(project):
+    project.write("calls/a.txt", "Caller: Is it covered?\nAgent: Yes, it is.\n")
+    project.write("calls/b.txt", "Caller: Is it covered?\nAgent: Yes, it is. [inaudible]\n")
+    project.write("expect.yaml", "not: guarantee\n")
+    run = project.judged("runs", "import", "calls", "--expect", "expect.yaml")
+    assert [call["verdict"] for call in run.calls] == ["held", "not_judged"]
+
+
 def test_a_transfer_is_judged_by_its_destination(judge):
     call = retell_call(
         timed(*BOOKING), disconnection_reason="call_transfer", transfer_destination="+15555550123"
