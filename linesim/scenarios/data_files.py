@@ -10,6 +10,7 @@ from pathlib import Path
 
 from linesim.errors import suggest_name
 from linesim.language.dates import month_number
+from linesim.language.tokens import Locale
 from linesim.scenarios.expressions import plain_name
 from linesim.scenarios.hooks import DataFile
 from linesim.userfiles.tables import TableRow, read_all_columns
@@ -18,6 +19,7 @@ from linesim.userfiles.text import FileError
 _NAME_COLUMN = "case"
 _MAX_NAME_LENGTH, _DIGEST_LENGTH = 80, 8
 
+_DECIMAL_COMMA = re.compile(r"-?[$€£]? ?(?:\d+|\d{1,3}(?:[. ]\d{3})+),\d\d? ?[$€£%]?")
 _DATE_COLUMN = re.compile(r"(^|_)(date|dob|born|birthdate|birthday|dateofbirth)(_of_birth)?$")
 _MIDNIGHT = r"(?:[T ](?:0?0:00(?::00)?|12:00(?::00)? ?AM))?"
 _DAY, _MONTH, _YEAR = (
@@ -47,7 +49,7 @@ class DataRow:
     """Its cells, under names such as `date_of_birth`. A date is written as 1984-05-09."""
 
 
-def read_data_file(path: Path, settings: DataFile, names: Sequence[str]) -> list[DataRow]:
+def read_data_file(path: Path, settings: DataFile, names: Sequence[str], language: str) -> list[DataRow]:
     """`names` are those that the golden uses, by which the header is told from a title above it."""
     rows = read_all_columns(path, [*names, settings.name or _NAME_COLUMN])
     if not rows:
@@ -60,6 +62,9 @@ def read_data_file(path: Path, settings: DataFile, names: Sequence[str]) -> list
         hint = suggest_name(settings.name, columns.values())
         raise FileError(path, None, f'there is no column "{settings.name}" to name the cases. {hint}')
     cells = {_variable_name(column): _column(rows, column, settings) for column in columns.values()}
+    for column in columns.values():
+        if plain_name(column) in map(plain_name, names) and not Locale.of(language).has_decimal_comma:
+            _refuse_decimal_comma(rows, column, cells[_variable_name(column)], language)
     naming = columns.get(plain_name(settings.name or _NAME_COLUMN))
     named: dict[str, DataRow] = {}
     for index, row in enumerate(rows):
@@ -72,6 +77,16 @@ def read_data_file(path: Path, settings: DataFile, names: Sequence[str]) -> list
             raise row.error(f"this row has the same {same} as line {earlier.line}. Change it, or remove it.")
         named[name.casefold()] = DataRow(path, row.line, name, values)
     return list(named.values())
+
+
+def _refuse_decimal_comma(rows: Sequence[TableRow], column: str, cells: Sequence[str], language: str) -> None:
+    """A spreadsheet saves 12.50 as 12,50 in many regions. A language with a decimal point reads two numbers there."""
+    for row, cell in zip(rows, cells, strict=True):
+        if _DECIMAL_COMMA.fullmatch(cell):
+            raise row.error(
+                f'"{column}" has {cell}, which is not one number in the language "{language}". Write it with a '
+                "decimal point, or give the golden its `language`. In a list, put a space after the comma."
+            )
 
 
 def _variable_name(column: str) -> str:

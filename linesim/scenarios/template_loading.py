@@ -4,6 +4,7 @@ Such a scenario is checked here with stand-ins for the values that only a call h
 """
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from typing import Any
@@ -30,6 +31,7 @@ from linesim.userfiles.validation import Document, KeyPath, as_list, normalise_k
 
 _HOOK_KEYS = frozenset(Hooks.model_fields)
 _NEARLY_SAME = 0.8
+_OPENING_NAME = re.compile(r"(?<!\\)\{\{ +(\w+)")
 
 
 class _TemplateKeys(Hooks):
@@ -51,6 +53,9 @@ def read_scenarios(
     keys = document.read(_TemplateKeys, asked, place)
     if not (keys.data or keys.model_fields_set & _HOOK_KEYS or _has_tags_to_fill(rest, keys.vars)):
         return [document.read(model, map_texts(data, _unescaped), place)]
+    for key_place in _keys_with_tags(data, place):
+        cause = "a tag cannot stand in a key. Tags fill in only values."
+        raise document.error(key_place, cause)
     names: dict[str, str] = {}
     for name in keys.vars:
         if (first := names.setdefault(plain_name(name), name)) != name:
@@ -68,14 +73,29 @@ def read_scenarios(
     return scenarios
 
 
+def _keys_with_tags(value: Any, place: KeyPath) -> Iterator[KeyPath]:
+    members = (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    )
+    for key, each in members:
+        if TAG.search(str(key)):
+            yield (*place, key)
+        yield from _keys_with_tags(each, (*place, key))
+
+
+def _is_one_slip(plain: str, known: str) -> bool:
+    """Return whether a name differs from a known one by one letter, or by two letters that have changed places."""
+    return len(plain) > 3 and not plain[-1].isdigit() and OSA.distance(plain, known) == 1
+
+
 def _refuse_misspelt_names(template: Template[Any], known: list[str]) -> None:
     """An unknown name may be one that `setup` returns, but not if it is one slip away from a known name."""
     names = {plain_name(name): name for name in known}
     for leaf in _leaves(template.data):
         for expression in _expressions(tags_in(leaf.text)):
             plain = plain_name(written := expression.name.partition(".")[0])
-            near = [name for each, name in names.items() if OSA.distance(plain, each) == 1]
-            if near and plain not in names and len(plain) > 3 and not plain[-1].isdigit():
+            near = [name for each, name in names.items() if _is_one_slip(plain, each)]
+            if near and plain not in names:
                 fix = 'If setup returns it, list its names under "returns".'
                 raise template.error(
                     leaf.place, f'there is no var "{written}". Did you mean "{near[0]}"? {fix}'
@@ -103,9 +123,16 @@ def describe_unfilled_tag(golden: Golden, document: Document, place: KeyPath) ->
 def _has_tags_to_fill(data: Mapping[str, Any], variables: Mapping[str, Any]) -> bool:
     """Braces stay text in a golden that shows no sign of using tags, since they may be what it tests.
 
-    `not: ["{{name}}"]`, with no spaces, checks that the agent does not read out its own template.
+    `not: ["{{name}}"]`, with no spaces, checks that the agent does not read out its own template. A misspelt
+    var is a sign of using tags even there, since that check could never fail.
     """
-    names = list(map(plain_name, [*variables, *DATE_NAMES]))
+    own = list(map(plain_name, variables))
+    names = [*own, *map(plain_name, DATE_NAMES)]
+
+    def is_misspelt(expression: Expression) -> bool:
+        root = plain_name(expression.name.partition(".")[0])
+        is_close = bool(difflib.get_close_matches(root, own, 1, _NEARLY_SAME))
+        return root not in names and (is_close or any(_is_one_slip(root, each) for each in own))
 
     def is_known(expression: Expression) -> bool:
         root = plain_name(expression.name.partition(".")[0])
@@ -115,9 +142,15 @@ def _has_tags_to_fill(data: Mapping[str, Any], variables: Mapping[str, Any]) -> 
     if any(is_known(each) for each in _expressions(tags_in(dict(variables)))):
         return True
     for leaf in _leaves(data):
-        may_be_text = leaf.forbids or normalise_key(leaf.place[0]) == "history"
+        is_history = normalise_key(leaf.place[0]) == "history"
+        may_be_text = leaf.forbids or is_history
+        # This also finds a tag that cannot be parsed, such as one with an unknown filter or a missing brace.
+        if any(plain_name(name) in own for name in _OPENING_NAME.findall(leaf.text)):
+            return True
         for source in TAG.findall(leaf.text):
             is_spaced = source != source.strip()
+            if not is_history and any(map(is_misspelt, _expressions([source]))):
+                return True
             if may_be_text and not is_spaced:
                 continue
             if source.strip().lower().startswith(("unique_", "today ", "today+", "today-")):
@@ -157,7 +190,7 @@ def _rows(keys: _TemplateKeys, data: Mapping[str, Any], document: Document, plac
         cause = f"there is no data file at {path}. A path is relative to the file that has it."
         raise document.error((*place, "data"), cause)
     used = [each.name for each in _expressions(tags_in(dict(data)))]
-    return read_data_file(path, keys.data, used)
+    return read_data_file(path, keys.data, used, _language(data))
 
 
 def _is_name(key: str) -> bool:

@@ -97,6 +97,15 @@ def test_escaped_text_comes_back_whole(text):
             r'book.yaml:4: .*no var "nmae". Did you mean "name"',
         ),
         ('vars: {name: A}\ninput: [hi]\nexpect: {not: ["{{ nme }}"]}', 'Did you mean "name"'),
+        ('vars: {name: A}\ninput: [hi]\nexpect: {not: ["{{nmae}}"]}', 'Did you mean "name"'),
+        ('vars: {driver: A}\ninput: [hi]\nexpect: {not_regex: ["{{drivers}}"]}', 'Did you mean "driver"'),
+        ('vars: {name: A}\ninput: [hi]\nassert: [{type: not-contains, value: "{{nme}}"}]', 'no var "nme"'),
+        ('vars: {name: A}\ninput: ["{{nmae}}"]', 'Did you mean "name"'),
+        ('input: ["{{today}}"]\nexpect: {not: ["{{car}}"]}', 'no var "car"'),
+        ('teardown: python:h:f\ninput: [hi]\nexpect: {not: ["{{car}}"]}', 'no var "car"'),
+        ('vars: {name: A}\ninput: [hi]\nexpect: {not: ["{{ name | upper }}"]}', 'no filter "upper"'),
+        ('vars: {name: A}\ninput: [hi]\nexpect: {not: ["{{ name }"]}', "not closed"),
+        ('input: [hi]\nverify: {python: "h:f", expect: {"{{ today }}": 1}}', "yaml:2: .*in a key"),
         ('vars: {day: A}\ninput: [hi]\nexpect: {not: ["{{ b }}"]}', 'no var "b"'),
         ('vars: {name: A}\nsetup: python:h:f\ninput: ["{{ nmae }}"]', 'Did you mean "name"'),
         ('vars: {a: A}\ninput: ["{{ a.__class__ }}"]', "has no field"),
@@ -195,6 +204,7 @@ def test_a_value_is_one_item_of_an_assertion_and_cannot_close_a_mark(fill):
     [
         ('input: ["{{7*7}}"]\nexpect: {not: ["{{name}}"]}', "{{7*7}}", False),
         ('vars: {name: Ann}\ninput: [hi]\nexpect: {not: ["{{name}}"]}', "hi", True),
+        ('vars: {car: van}\ninput: [hi]\nexpect: {not: ["{{name}}"]}', "hi", False),
         ('input: ["I am {{ name }}"]\nexpect: {not: ["{{name}}"]}', "I am {{ name }}", True),
         ("vars: {name: Ann}\ninput: ['{{ name }}']\nexpect: {not: ['\\{{name}}']}", "Ann", False),
         (
@@ -248,12 +258,19 @@ def test_rows_keep_their_names_and_values_however_the_file_is_saved(load, rows):
         ("Ann,1984-05-09,1.20256E+10", "spreadsheet has rounded"),
         ("Ann,1984-05-09,", r"book.yaml:2: {{ MEMBER_ID }} is empty.*rows.csv:2"),
         ("Ann,1984-05-09,1\nAnn,1984-05-09,1", "rows.csv:3: .*same cells as line 2"),
+        ('Ann,1984-05-09,"1.250,50"', "rows.csv:2: .*decimal point"),
         ("", "has no rows"),
     ],
 )
 def test_rows_that_would_be_misread_are_refused(load, row, message):
     with pytest.raises(LinesimError, match=message):
         load(BORN, f"Name,Date of Birth,Member ID\n{row}\n")
+
+
+def test_a_decimal_comma_is_kept_in_its_own_language_and_in_an_unused_column(fill):
+    rows = "name;price\nAnn;12,50\n"
+    assert fill('data: rows.csv\nlanguage: es\ninput: ["{{ price }}"]', rows).input[0].text == "12,50"
+    assert fill('data: rows.csv\ninput: ["{{ name }}"]', rows).input[0].text == "Ann"
 
 
 def test_the_golden_chooses_the_naming_column_and_the_order_of_dates(fill):
