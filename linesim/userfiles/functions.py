@@ -66,7 +66,15 @@ class UserFunction:
             async with limit:
                 result = await _in_thread(partial(self.function, *arguments, **named))
                 return await result if inspect.isawaitable(result) else result
-        except (Exception, SystemExit) as error:
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:  # `pytest.fail` and awaiting a cancelled task raise no `Exception`.
+            if (
+                isinstance(error, asyncio.CancelledError)
+                and (task := asyncio.current_task())
+                and task.cancelling()
+            ):
+                raise
             if limit.expired():
                 raise UserFunctionFailed(f"{self.name} did not return within {timeout_s:g} s") from None
             raise UserFunctionFailed(f"{self.name} raised {describe_error(error)}", error) from None
@@ -103,7 +111,9 @@ async def _in_thread(work: Callable[[], Any]) -> Any:
     def run() -> None:
         try:
             done.set_result((work(), None))
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:  # Ctrl-C reaches only the main thread, so the function raised this itself.
+            done.set_result((None, RuntimeError("KeyboardInterrupt")))
+        except BaseException as error:
             done.set_result((None, error))
 
     threading.Thread(target=run, daemon=True).start()

@@ -22,7 +22,7 @@ from tests.support.http import serving_http
 from tests.support.virtual_runs import use_virtual_time
 
 CLINIC = """
-import os, signal, time
+import asyncio, os, signal, time, pytest
 
 events, booked, fault = [], {}, os.environ.get("FAULT")
 
@@ -39,6 +39,10 @@ def add(vars):
     events.append("setup")
     if fault == "setup":
         raise OSError("the database is down")
+    if fault == "cancelled":
+        raise asyncio.CancelledError
+    if fault == "no answer":
+        return None
     if fault == "interrupt setup":
         os.kill(os.getpid(), signal.SIGINT)
     time.sleep({"slow": 2, "interrupt setup": 0.1}.get(fault, 0))
@@ -48,6 +52,8 @@ async def find(vars):
     events.append("verify")
     if fault == "verify":
         raise OSError(f"refused {vars['token']}")
+    if fault == "pytest.fail":
+        pytest.fail("no such table")
     is_late = fault == "late" and events.count("verify") < 2
     return {"slot": None if is_late else booked.get(vars["id"]), "session": {"token": "tok-0987654321"}}
 
@@ -55,6 +61,9 @@ def remove(vars):
     events.append(f"teardown {vars.get('id')}")
     if fault in ("teardown", "forgets"):
         raise OSError("cannot delete")
+
+def fixture(vars):
+    yield
 """
 GOLDEN = """
 vars: {slot: "{{ unique_number(1, 16) }}", day: "{{ tomorrow }}"}
@@ -101,6 +110,9 @@ def test_hooks_surround_each_call_and_leave_no_secret(project, clinic):
         ("late", "held", "answered", "setup said verify verify teardown"),
         ("forgets", "broken", "slot is null", "setup said verify verify teardown"),
         ("setup", "not_judged", "setup failed: clinic:add raised OSError", "setup teardown"),
+        ("cancelled", "not_judged", "clinic:add raised CancelledError", "setup teardown"),
+        ("no answer", "not_judged", "clinic:add gave no vars", "setup teardown"),
+        ("pytest.fail", "not_judged", "no such table", "setup said verify teardown"),
         ("slow", "not_judged", "did not return within 1 s", "setup teardown"),
         ("verify", "not_judged", "refused [redacted]", "setup said verify verify teardown"),
         ("teardown", "not_judged", "teardown failed", "setup said verify teardown"),
@@ -113,7 +125,9 @@ def test_teardown_runs_whatever_fails(project, clinic, fault, verdict, reason, s
     (call,) = project.judged("test", *AGENT).calls
     assert call["verdict"] == verdict and any(reason in check["reason"] for check in call["checks"])
     assert list(dict.fromkeys(event.split()[0] for event in clinic())) == list(dict.fromkeys(steps.split()))
-    assert clinic()[-1].startswith("teardown None" if fault in ("setup", "slow") else "teardown P")
+    assert clinic()[-1].startswith(
+        "teardown None" if "said" not in steps and fault != "interrupt setup" else "teardown P"
+    )
 
 
 def test_no_two_calls_collide_and_a_seed_repeats_them(project, clinic):
@@ -233,6 +247,7 @@ def test_a_persona_has_vars_and_hooks(project, clinic):
     ("hook", "message"),
     [
         ("python:clinic:lost", 'no function "lost"'),
+        ("python:clinic:fixture", "has a `yield`"),
         ("python:time:time", "time"),
         ("${NO_URL}/x", "NO_URL is not set"),
     ],

@@ -22,6 +22,7 @@ from linesim.scenarios.expressions import NotYetKnown, Variables, plain_name
 from linesim.scenarios.filling import Template, only_named
 from linesim.scenarios.hooks import Hook, Verify
 from linesim.scenarios.unique import CallDraws
+from linesim.userfiles.text import FileError
 
 _FIRST_POLL_S, _SLOWEST_POLL_S = 0.25, 2.0
 
@@ -69,7 +70,15 @@ class CallVariables:
             if not only_named(self._returned, {plain_name(name)}):
                 hint = suggest_name(name, list(answer)[:30] if isinstance(answer, dict) else ())
                 raise HookFailed(f'{setup.label} did not return "{name}". {hint}')
-        return self.fill()
+        try:
+            return self.fill()
+        except FileError as error:
+            if isinstance(answer, dict):
+                raise
+            lacking = "a dict" if setup.python is not None else "a JSON object of up to 1 MB"
+            raise HookFailed(
+                f"{setup.label} gave no vars, since its answer is not {lacking}. {error}"
+            ) from None
 
     async def verify(self, call: Call) -> None:
         ended = now()

@@ -1,6 +1,7 @@
 """Calls a `setup`, `teardown` or `verify` hook, as a Python function or an HTTP request, and returns plain data."""
 
 import asyncio
+import inspect
 import json
 from collections.abc import Mapping
 from datetime import date, time
@@ -124,6 +125,11 @@ def _is_deeper(value: Any, depth: int) -> bool:
 
 
 def _check_signature(function: UserFunction) -> None:
+    if inspect.isgeneratorfunction(function.function) or inspect.isasyncgenfunction(function.function):
+        raise LinesimError(
+            f"{function.name} has a `yield`, so calling it would run none of its code. Use `return`, and put "
+            "what follows the call in a teardown function."
+        )
     try:
         function.signature().bind({})
     except TypeError:
