@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import pty
@@ -22,12 +23,16 @@ from tests.support.manual import PAGES, commands, needs_processes
 from tests.support.outside import program
 
 PATIENCE_S = 180
+SENTENCES = ("We close at ten.", "Parking is free.", "The menu is on our website.", "Dogs are welcome.")
 
 
 async def _reply(far):
-    while not far.inbound.ended.is_set():
+    """A caller on a busy machine may hear several sentences. They differ, since a repeated one breaks the call."""
+    for sentence in itertools.cycle(SENTENCES):
+        if far.inbound.ended.is_set():
+            return
         await asyncio.sleep(2.5)
-        await far.say("We close at ten.")
+        await far.say(sentence)
 
 
 @pytest.fixture
