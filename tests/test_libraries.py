@@ -30,7 +30,9 @@ LAZY_ANNOTATIONS = pytest.mark.skipif(
 
 def test_every_module_imports():
     for module in pkgutil.walk_packages(linesim.__path__, "linesim."):
-        if not re.search("__main__|pjsip", module.name):
+        if not re.search(
+            "__main__|pjsip|kokoro_chinese|kokoro_japanese", module.name
+        ):  # These need large extras.
             importlib.import_module(module.name)
 
 
