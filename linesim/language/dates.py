@@ -123,7 +123,8 @@ def _is_date(passage: Passage, found: re.Match[str]) -> bool:
     if found["year"] or (found["day"].endswith(ORDINAL) and day > month):
         return True
     if day > month:
-        if found["month"] == "may" and passage[month - 1].text in ("you", "we", "i", "it", "they"):
+        has_subject = passage[month - 1].text in ("you", "we", "i", "they")
+        if found["month"] == "may" and has_subject and not passage[month].is_capitalised:
             return False
         time = read_time(passage, day)
         return not has_unit(passage, day) and (time is None or time.stop > day + 2)
