@@ -5,6 +5,7 @@ import importlib
 import itertools
 import json
 import shutil
+import sys
 import threading
 from collections import Counter
 from datetime import date
@@ -38,7 +39,9 @@ def records(project, clinic):
 def clinic(monkeypatch):
     """Imports one of the bot's modules that do not need Pipecat."""
     monkeypatch.syspath_prepend(EXAMPLE)
-    return lambda name: importlib.import_module(f"clinic.{name}")
+    yield lambda name: importlib.import_module(f"clinic.{name}")
+    for name in [name for name in sys.modules if name.partition(".")[0] == "clinic"]:
+        del sys.modules[name]  # Other tests write a module of the same name.
 
 
 def calls_in(run):
