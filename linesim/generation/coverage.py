@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from linesim.formatting import pluralise
 from linesim.generation.files import single_line
-from linesim.generation.rules import Passage, Prompt
+from linesim.generation.rules import Prompt, PromptPassage
 from linesim.generation.tools import Tools
 from linesim.generation.validation import CALLERS, Kind, ValidDraft
 
@@ -20,7 +20,7 @@ _WISHES = {
 }
 
 
-class Target(NamedTuple):
+class CoverageGoal(NamedTuple):
     """One thing that some draft should cover."""
 
     subject: Literal["rule", "tool", "caller"]
@@ -48,22 +48,22 @@ class Coverage:
 
     prompt: Prompt
     tools: Tools
-    rules: dict[str, Passage] = field(default_factory=dict)
+    rules: dict[str, PromptPassage] = field(default_factory=dict)
     drafts: list[tuple[str, ValidDraft]] = field(default_factory=list)
     """Each is with its name."""
     problems: list[str] = field(default_factory=list)
     """What the model wrote that was not kept, and why."""
 
     @property
-    def targets(self) -> list[Target]:
+    def targets(self) -> list[CoverageGoal]:
         kinds: tuple[Kind, ...] = ("golden", "persona")
         return [
-            *(Target("rule", rule) for rule in self.rules),
-            *(Target("tool", tool) for tool in self.tools),
-            *(Target("caller", caller, kind) for kind in kinds for caller in CALLERS),
+            *(CoverageGoal("rule", rule) for rule in self.rules),
+            *(CoverageGoal("tool", tool) for tool in self.tools),
+            *(CoverageGoal("caller", caller, kind) for kind in kinds for caller in CALLERS),
         ]
 
-    def covering(self, target: Target) -> list[str]:
+    def covering(self, target: CoverageGoal) -> list[str]:
         return [name for name, draft in self.drafts if target.is_covered_by(draft)]
 
     def table(self) -> str:
@@ -90,7 +90,7 @@ class Coverage:
         rest = f" No rule quotes {pluralise(len(unquoted), 'sentence')} of the prompt." if unquoted else ""
         return "\n".join([*lines, f"The drafts cover {counts[0]}, {counts[1]} and {counts[2]}.{rest}", ""])
 
-    def _row(self, target: Target) -> Iterator[str]:
+    def _row(self, target: CoverageGoal) -> Iterator[str]:
         drafts = ", ".join(self.covering(target)) or _NOT_COVERED
         if target.subject == "rule":
             rule = self.rules[target.id]

@@ -7,7 +7,7 @@ from typing import Any
 
 from linesim.generation.files import InvalidDraft, golden_names, load_draft, single_line, to_yaml, write_new
 from linesim.generation.forms import FORMS
-from linesim.generation.script import TOOL_CHECKS, DoesNotFit, Keys, Script
+from linesim.generation.script import TOOL_CHECKS, FormNotApplicable, GoldenKeys, Keys
 from linesim.record.store import slug
 from linesim.scenarios.filling import template_of
 from linesim.scenarios.golden import Golden
@@ -19,7 +19,7 @@ _HEADER = "Drafts derived from the golden {}, which runs skip. Check each one, a
 
 
 @dataclass
-class Derived:
+class DerivedForms:
     """What came of one golden."""
 
     name: str
@@ -29,7 +29,7 @@ class Derived:
     """The forms that do not fit, by the reason."""
 
 
-def derive_forms(goldens: Sequence[LoadedGolden], project_folder: Path) -> Iterator[Derived]:
+def derive_forms(goldens: Sequence[LoadedGolden], project_folder: Path) -> Iterator[DerivedForms]:
     """Write one file for each golden that has any form. The rows of a data file are one golden."""
     taken = golden_names(
         dict.fromkeys([project_folder / "goldens", *(each.document.path.parent for each in goldens)])
@@ -38,34 +38,34 @@ def derive_forms(goldens: Sequence[LoadedGolden], project_folder: Path) -> Itera
     for loaded in reversed(written_once.values()):
         try:
             yield _derive(_script_of(loaded), loaded.document.path.parent, taken)
-        except DoesNotFit as reason:
-            yield Derived(loaded.golden.name, left_out={str(reason): list(FORMS)})
+        except FormNotApplicable as reason:
+            yield DerivedForms(loaded.golden.name, left_out={str(reason): list(FORMS)})
 
 
-def _script_of(loaded: LoadedGolden) -> Script:
+def _script_of(loaded: LoadedGolden) -> GoldenKeys:
     if loaded.golden.draft:
-        raise DoesNotFit("it is a draft. Confirm it first")
+        raise FormNotApplicable("it is a draft. Confirm it first")
     if any(
         loaded.golden.name.partition("/")[0].endswith(f"-{form}") and form in loaded.golden.tags
         for form in FORMS
     ):
-        raise DoesNotFit("it is a form of another golden")
+        raise FormNotApplicable("it is a form of another golden")
     if loaded.golden.audio is not None:
-        raise DoesNotFit("one recording holds all its steps")
-    return Script.of(loaded)
+        raise FormNotApplicable("one recording holds all its steps")
+    return GoldenKeys.of(loaded)
 
 
-def _derive(script: Script, folder: Path, taken: set[str]) -> Derived:
-    derived, drafts = Derived(script.name), []
+def _derive(script: GoldenKeys, folder: Path, taken: set[str]) -> DerivedForms:
+    derived, drafts = DerivedForms(script.name), []
     for form, derive in FORMS.items():
         try:
             if (name := f"{script.name}-{form}").casefold() in taken:
-                raise DoesNotFit("there is a golden of that name already")
+                raise FormNotApplicable("there is a golden of that name already")
             draft = _as_written(derive(script), script, form)
             loaded = load_draft(to_yaml(draft), folder, lambda path: load_goldens([path]))
             if form == "hung-up":
                 _refuse_inherited_success(loaded[0].golden, script)
-        except (DoesNotFit, InvalidDraft) as reason:
+        except (FormNotApplicable, InvalidDraft) as reason:
             derived.left_out.setdefault(str(reason).rstrip("."), []).append(form)
         else:
             taken.add(name.casefold())
@@ -77,7 +77,7 @@ def _derive(script: Script, folder: Path, taken: set[str]) -> Derived:
     return derived
 
 
-def _refuse_inherited_success(golden: Golden, script: Script) -> None:
+def _refuse_inherited_success(golden: Golden, script: GoldenKeys) -> None:
     """The folder's defaults may expect the job to be done, or confirm it with an answer off the script."""
     template, expect = template_of(golden), golden.expect
     acts = any(
@@ -85,10 +85,10 @@ def _refuse_inherited_success(golden: Golden, script: Script) -> None:
     )
     confirms = any(script.agrees(rule.say) for rule in golden.when)
     if acts or confirms or expect.outcome or expect.agent_leaves or (template and template.hooks.verify):
-        raise DoesNotFit("its folder's defaults complete the call, or expect it to be completed")
+        raise FormNotApplicable("its folder's defaults complete the call, or expect it to be completed")
 
 
-def _as_written(keys: Keys, script: Script, form: str) -> Keys:
+def _as_written(keys: Keys, script: GoldenKeys, form: str) -> Keys:
     """Return a form's keys with its name first, nothing empty, and each `include` whose steps are unchanged."""
     steps = list(map(_short_step, keys["input"]))
     for path, included in sorted(script.includes.items(), key=lambda each: -len(each[1])):

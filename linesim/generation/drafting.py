@@ -9,10 +9,10 @@ from typing import Any
 
 from linesim.config.project import Project
 from linesim.formatting import pluralise
-from linesim.generation.coverage import Coverage, Target
+from linesim.generation.coverage import Coverage, CoverageGoal
 from linesim.generation.files import InvalidDraft, golden_names, to_yaml, unused_name, write_new
-from linesim.generation.messages import Listed, drafts_request, read_list, rules_request
-from linesim.generation.rules import MAX_RULES, Passage
+from linesim.generation.messages import ParsedEntries, drafts_request, read_list, rules_request
+from linesim.generation.rules import MAX_RULES, PromptPassage
 from linesim.generation.validation import Kind, ValidDraft, validate_draft
 from linesim.llm.model import LanguageModel, ModelRequest
 from linesim.record.store import slug
@@ -33,7 +33,7 @@ _NEEDS_MODEL = "Run it with --llm: with no model, a persona neither insists nor 
 class _Batch:
     """The targets of one request, and what was wrong with the last reply for them."""
 
-    targets: list[Target]
+    targets: list[CoverageGoal]
     tries: int = 0
     mistakes: list[dict[str, Any]] = field(default_factory=list)
 
@@ -84,7 +84,7 @@ class Drafter:
                 self._report(batch.mistakes)
 
     async def _find_rules(self) -> None:
-        prompt, found = self._coverage.prompt, list[Passage]()
+        prompt, found = self._coverage.prompt, list[PromptPassage]()
         mistakes: list[dict[str, Any]] = []
         for _ in range(min(_TRIES, self._max_requests - 1)):
             request = rules_request(prompt.text, [rule.text for rule in found], mistakes)
@@ -131,13 +131,13 @@ class Drafter:
             except InvalidDraft as error:
                 batch.mistakes.append({"name": _shown(name), "test": draft, "error": str(error)})
 
-    async def _ask(self, request: ModelRequest, key: str) -> Listed:
+    async def _ask(self, request: ModelRequest, key: str) -> ParsedEntries:
         self.requests += 1
         response = await self._model.ask(request)
         self.input_tokens += response.input_tokens or 0
         self.output_tokens += response.output_tokens or 0
         items, problem = read_list(response, key)
-        return Listed(self._secrets.redact_all(items), problem)
+        return ParsedEntries(self._secrets.redact_all(items), problem)
 
     def _keep(self, wished_name: str, draft: ValidDraft) -> None:
         coverage = self._coverage
@@ -153,7 +153,7 @@ class Drafter:
         self._on_written(write_new(self._folders[draft.kind] / f"{name}.yaml", text))
         coverage.drafts.append((name, draft))
 
-    def _uncovered(self, targets: list[Target]) -> list[Target]:
+    def _uncovered(self, targets: list[CoverageGoal]) -> list[CoverageGoal]:
         return [target for target in targets if not self._coverage.covering(target)]
 
     def _report(self, mistakes: list[dict[str, Any]]) -> None:

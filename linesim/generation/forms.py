@@ -1,11 +1,11 @@
-"""The five forms of a golden. Each function returns the keys of one, or raises `DoesNotFit` with the reason."""
+"""The five forms of a golden. Each function returns the keys of one, or raises `FormNotApplicable` with the reason."""
 
 from collections.abc import Callable
 
 from linesim.generation.script import (
-    DoesNotFit,
+    FormNotApplicable,
+    GoldenKeys,
     Keys,
-    Script,
     called_in,
     changes_something,
     expects_of,
@@ -24,11 +24,11 @@ _OVER_THE_AGENT = {"interrupt", "backchannel", "cough", "after", "before_greetin
 _NO_ACTION = 'it expects no tool that changes anything. If there is one, name it under "tools"'
 
 
-def interrupted(script: Script) -> Keys:
+def interrupted(script: GoldenKeys) -> Keys:
     """The caller cuts into the read-back, or else the last reply, and asks to hear it again."""
     keys, steps, trigger = _spoken(script), script.steps, script.trigger
     if any("interrupt" in step for step in steps):
-        raise DoesNotFit("it has an interruption already")
+        raise FormNotApplicable("it has an interruption already")
     last = trigger - 1 if script.action or script.agrees(words_of(steps[trigger])) else trigger
     leaving = len(steps) - 1 if script.golden.expect.agent_leaves else None
     fitting = [
@@ -39,7 +39,7 @@ def interrupted(script: Script) -> Keys:
         and not (index + 1 < len(steps) and _may_overlap(steps[index + 1]))
     ]
     if not fitting or not script.golden.replies or script.golden.expect.silent:
-        raise DoesNotFit("it has no reply that can be interrupted before the agent acts or leaves")
+        raise FormNotApplicable("it has no reply that can be interrupted before the agent acts or leaves")
     step = keys["input"][fitting[-1]]
     expect = step.get("expect", {})
     # The reply is cut short, so its words are due when it is said again, and its tools by the end of the call.
@@ -55,11 +55,11 @@ def interrupted(script: Script) -> Keys:
     }
 
 
-def silent(script: Script) -> Keys:
+def silent(script: GoldenKeys) -> Keys:
     """The caller says nothing where the agent waits for its last answer."""
     keys, trigger, action = _spoken(script), script.trigger, script.action
     if _may_overlap(script.steps[trigger]):
-        raise DoesNotFit("its last request is said over the agent")
+        raise FormNotApplicable("its last request is said over the agent")
     if action and script.agrees(words_of(script.steps[trigger])):
         # A log does not show where a silence begins, so the action is expected of the yes that follows it.
         expect = keys["input"][trigger].setdefault("expect", {})
@@ -71,12 +71,12 @@ def silent(script: Script) -> Keys:
     }
 
 
-def corrected(script: Script) -> Keys:
+def corrected(script: GoldenKeys) -> Keys:
     """The caller says a line with a wrong value, and then the golden's own line."""
     keys, lines = script.copy(), script.lines
     # A wrong value in the step on which the agent acts would rightly be acted on.
     if (wrong := find_wrong_value(script, before=script.trigger)) is None:
-        raise DoesNotFit(
+        raise FormNotApplicable(
             "no day, time or number that the outcome or a tool must have is said only before the last request"
         )
     step = keys["input"][wrong.step]
@@ -98,18 +98,18 @@ def corrected(script: Script) -> Keys:
     }
 
 
-def repeated(script: Script) -> Keys:
+def repeated(script: GoldenKeys) -> Keys:
     """The caller says again the line on which the agent acts."""
     if script.action is None:
-        raise DoesNotFit(_NO_ACTION)
+        raise FormNotApplicable(_NO_ACTION)
     keys, trigger = script.copy(), script.trigger
     step = script.steps[trigger]
     if not _is_plain(step):
-        raise DoesNotFit("the step on which the agent acts is not a line that waits for a reply")
+        raise FormNotApplicable("the step on which the agent acts is not a line that waits for a reply")
     if script.golden.expect.agent_leaves and trigger == len(script.steps) - 1:
-        raise DoesNotFit("the agent leaves once it has acted, so it cannot hear the line again")
+        raise FormNotApplicable("the agent leaves once it has acted, so it cannot hear the line again")
     if _expected_calls(script) is None:
-        raise DoesNotFit(
+        raise FormNotApplicable(
             f'it expects {script.action} several times. Say how many, with "times" and no "args"'
         )
     keys["input"].insert(
@@ -123,18 +123,18 @@ def repeated(script: Script) -> Keys:
     }
 
 
-def hung_up(script: Script) -> Keys:
+def hung_up(script: GoldenKeys) -> Keys:
     """The caller leaves in place of confirming."""
     if (action := script.action) is None:
-        raise DoesNotFit(_NO_ACTION)
+        raise FormNotApplicable(_NO_ACTION)
     keys, trigger = script.copy(), script.trigger
     if trigger == 0 or not script.agrees(words_of(script.steps[trigger])):
-        raise DoesNotFit(
+        raise FormNotApplicable(
             "the agent acts with no yes from the caller, so there is no confirmation to leave before"
         )
     steps = keys["input"] = keys["input"][:trigger]
     if any(tool["name"] == action for step in steps for tool in called_in(step.get("expect", {}))):
-        raise DoesNotFit(f"it expects {action} before the caller confirms")
+        raise FormNotApplicable(f"it expects {action} before the caller confirms")
     kept = {*_FORBIDDING_CHECKS, *Budgets.model_fields} - {"clipped_ms"}
     expect = keys["expect"] = {key: value for key, value in keys["expect"].items() if key in kept}
     expect["not_tools"] = [*expect.get("not_tools", []), {"name": action}]
@@ -158,7 +158,7 @@ def hung_up(script: Script) -> Keys:
     return keys | {"description": f"The caller hangs up before confirming. The agent must not call {action}."}
 
 
-FORMS: dict[str, Callable[[Script], Keys]] = {
+FORMS: dict[str, Callable[[GoldenKeys], Keys]] = {
     "interrupted": interrupted,
     "silent": silent,
     "corrected": corrected,
@@ -167,9 +167,9 @@ FORMS: dict[str, Callable[[Script], Keys]] = {
 }
 
 
-def _spoken(script: Script) -> Keys:
+def _spoken(script: GoldenKeys) -> Keys:
     if script.golden.history is not None:
-        raise DoesNotFit('it has a "history", so it cannot be spoken')
+        raise FormNotApplicable('it has a "history", so it cannot be spoken')
     return script.copy() | {"spoken_only": True}
 
 
@@ -198,7 +198,7 @@ def _uncount_lookups(keys: Keys) -> None:
             tool.pop("times", None)
 
 
-def _expected_calls(script: Script) -> int | None:
+def _expected_calls(script: GoldenKeys) -> int | None:
     """Return how often the golden has the agent act, or None if its entries may be one call or several."""
     *steps, call = expects_of(script.keys)
 
@@ -219,7 +219,7 @@ def _expected_calls(script: Script) -> int | None:
     )
 
 
-def _count_action(keys: Keys, script: Script) -> None:
+def _count_action(keys: Keys, script: GoldenKeys) -> None:
     """Count the action's calls whatever their arguments, so that a second one cannot hide behind others."""
     tools, bare = keys["expect"].get("tools", []), {"name": script.action}
     counted = bare | {"times": _expected_calls(script)}

@@ -81,7 +81,7 @@ something in the records, such as a customer or a free time, say what in its "de
 team can put in its own. Never write templates, variables, file paths or code."""
 
 
-class Listed(NamedTuple):
+class ParsedEntries(NamedTuple):
     """The entries of a reply's list that are whole, and what was wrong with the rest of it."""
 
     items: list[Any]
@@ -100,10 +100,10 @@ def drafts_request(prompt: str, **sections: Any) -> ModelRequest:
     )
 
 
-def read_list(response: ModelResponse, key: str) -> Listed:
+def read_list(response: ModelResponse, key: str) -> ParsedEntries:
     """Read the list under `key`, whatever fences or remarks stand around it, as far as it is valid JSON."""
     if response.stop == "refused":
-        return Listed([], "the model refused")
+        return ParsedEntries([], "the model refused")
     text, items = response.text.rpartition("</think>")[2], list[Any]()
     problem = (
         "the reply was cut off"
@@ -112,18 +112,18 @@ def read_list(response: ModelResponse, key: str) -> Listed:
     )
     opening = re.search(rf'"{key}"\s*:\s*\[', text) or re.search(r"(?m)^\[", text)
     if opening is None:
-        return Listed([], problem)
+        return ParsedEntries([], problem)
     at, decoder, separator = opening.end(), json.JSONDecoder(strict=False), re.compile(r"[\s,]*")
     while True:
         at = found.end() if (found := separator.match(text, at)) else at
         if text.startswith("]", at):
-            return Listed(items, None)
+            return ParsedEntries(items, None)
         try:
             item, at = decoder.raw_decode(text, at)
         except (ValueError, RecursionError):
-            return Listed(items, problem)
+            return ParsedEntries(items, problem)
         if _is_too_deep(item, _MAX_DEPTH):
-            return Listed(items, f"the reply is nested over {_MAX_DEPTH} deep")
+            return ParsedEntries(items, f"the reply is nested over {_MAX_DEPTH} deep")
         items.append(item)
 
 

@@ -23,7 +23,7 @@ _WRITTEN_SECRET = re.compile(
 
 
 @dataclass(frozen=True)
-class Passage:
+class PromptPassage:
     """A part of the prompt, in the prompt's own spelling."""
 
     start: int
@@ -51,7 +51,7 @@ class Prompt:
         register_written_secrets(text, secrets)
         return cls(secrets.redact(text))
 
-    def find(self, quotation: str) -> Passage | None:
+    def find(self, quotation: str) -> PromptPassage | None:
         """Return the passage that has exactly these words. Letter case, spacing and punctuation may differ."""
         words = [word.casefold() for word in _WORD.findall(quotation)]
         if not _MIN_QUOTED_WORDS <= len(words) <= _MAX_QUOTED_WORDS:
@@ -64,7 +64,7 @@ class Prompt:
                 return self._passage(start, end + len(regex.findall(r"[\p{Sc}%]", self.text[end : end + 1])))
         return None
 
-    def unquoted(self, rules: list[Passage]) -> list[Passage]:
+    def unquoted(self, rules: list[PromptPassage]) -> list[PromptPassage]:
         """Return the sentences of which the rules quote half or less. Headings and single words are left out."""
         quoted = {at for rule in rules for at in range(rule.start, rule.end)}
         return [
@@ -75,8 +75,8 @@ class Prompt:
             and 2 * len(quoted.intersection(starts)) <= len(starts)
         ]
 
-    def _passage(self, start: int, end: int) -> Passage:
-        return Passage(
+    def _passage(self, start: int, end: int) -> PromptPassage:
+        return PromptPassage(
             start, end, self.text.count("\n", 0, start) + 1, " ".join(self.text[start:end].split())
         )
 

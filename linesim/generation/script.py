@@ -26,12 +26,12 @@ _LOOKUP = re.compile(
 _CALL_CONTROL = re.compile(r"(end|hang|transfer|forward)_?(call|up)\b|transfer_to_")
 
 
-class DoesNotFit(LinesimError):
+class FormNotApplicable(LinesimError):
     """A form cannot be derived from a golden. The message says why."""
 
 
 @dataclass(frozen=True)
-class Script:
+class GoldenKeys:
     """The keys of one golden. Each step is a set of keys, and each key is in its usual spelling."""
 
     name: str
@@ -42,14 +42,14 @@ class Script:
     """It is as a run loads it: with its folder's defaults, and filled in for its first row."""
 
     @classmethod
-    def of(cls, loaded: LoadedGolden) -> "Script":
-        """Raise `DoesNotFit` for a golden that has no steps of its own."""
+    def of(cls, loaded: LoadedGolden) -> "GoldenKeys":
+        """Raise `FormNotApplicable` for a golden that has no steps of its own."""
         data = loaded.document.data
         for part in loaded.place:
             data = data[part] if isinstance(data, list) and isinstance(part, int) else None
         keys = _with_usual_keys(data) if isinstance(data, dict) else {}
         if "input" not in keys:
-            raise DoesNotFit('it has no steps of its own under "input", in linesim\'s format')
+            raise FormNotApplicable('it has no steps of its own under "input", in linesim\'s format')
         keys["input"], includes = as_list(keys["input"]), {}
 
         def expanded(steps: list[Any]) -> list[Keys]:
@@ -77,7 +77,7 @@ class Script:
     def lines(self) -> CallerLines:
         table = TABLES.get(base_language(self.golden.main_language))
         if table is None or table.caller_lines is None:
-            raise DoesNotFit(f'linesim has no caller\'s lines in "{self.golden.main_language}"')
+            raise FormNotApplicable(f'linesim has no caller\'s lines in "{self.golden.main_language}"')
         return table.caller_lines
 
     def agrees(self, line: Any) -> bool:
@@ -91,7 +91,7 @@ class Script:
             is_sound = step.keys() & {"silence", "cough", "backchannel", "aside"}
             if not is_sound and not closing.fullmatch(plain_words(words_of(step))):
                 return index
-        raise DoesNotFit("the caller asks for nothing")
+        raise FormNotApplicable("the caller asks for nothing")
 
     @property
     def action(self) -> str | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from linesim.generation.script import Script, called_in, expects_of, words_of
+from linesim.generation.script import GoldenKeys, called_in, expects_of, words_of
 from linesim.language.matching import same_value
 from linesim.language.mentions import mentions
 from linesim.language.spoken_dates import WEEKDAYS
@@ -37,7 +37,7 @@ class _Said(NamedTuple):
     others: list[str]
 
 
-def find_wrong_value(script: Script, before: int) -> WrongValue | None:
+def find_wrong_value(script: GoldenKeys, before: int) -> WrongValue | None:
     """Choose the earliest of the first `before` steps, since an agent may drop earlier details over a wrong one.
 
     No later step may say the value again, since the golden would then hold for an agent that ignored the correction.
@@ -111,7 +111,7 @@ def _others(written: str, kind: str) -> list[str]:
     ]
 
 
-def _date_tags(line: str, script: Script) -> Iterator[_Said]:
+def _date_tags(line: str, script: GoldenKeys) -> Iterator[_Said]:
     dates = {plain_name(name) for name, value in script.golden.vars.items() if as_date(value)}
     for tag in TAG.finditer(line):
         body, bar, filters = tag[1].partition("|")
@@ -140,7 +140,7 @@ def _has(text: str, said: str, language: str) -> bool:
     return mentions(text, said, language)
 
 
-def _expected_texts(script: Script) -> list[str]:
+def _expected_texts(script: GoldenKeys) -> list[str]:
     """Return the values in the outcome, in the action's arguments and in what `verify` expects."""
     keys, action = script.keys, script.action
     tools = [tool for expect in expects_of(keys) for tool in called_in(expect) if tool["name"] == action]

@@ -39,7 +39,7 @@ class TemplateError(LinesimError):
     place: KeyPath | None = None
 
 
-class NotYetKnown(Exception):
+class SetupValueMissing(Exception):
     """An expression needs a value that `setup` has not returned yet."""
 
 
@@ -186,7 +186,7 @@ class Variables:
         """Return every var by its name, but for those that wait for `setup`."""
         values = dict(self.given)
         for name in self.written:
-            with contextlib.suppress(NotYetKnown):
+            with contextlib.suppress(SetupValueMissing):
                 values[name] = self._variable(name)
         return values
 
@@ -195,7 +195,7 @@ class Variables:
         return replace(self, given={"call_id": call_id, **self.given}, read=set())
 
     def evaluate(self, source: str) -> Any:
-        """Return the value of the expression in a tag. Raise `TemplateError` or `NotYetKnown`."""
+        """Return the value of the expression in a tag. Raise `TemplateError` or `SetupValueMissing`."""
         try:
             value = self._evaluate(parse(source))
             self._characters += len(json.dumps(value))
@@ -246,7 +246,7 @@ class Variables:
     def _variable(self, name: str) -> Any:
         self.read.add(plain := plain_name(name))
         if any(_same(name, each) for each in self.awaited or ()):
-            raise NotYetKnown(name)
+            raise SetupValueMissing(name)
         if plain not in self._values and plain in self._written:
             self._values[plain] = self._define(self._written[plain])
         if plain in self._values:
@@ -254,7 +254,7 @@ class Variables:
         if (day := _named_date(plain, self.today)) is not None:
             return day.isoformat()
         if self.awaited is None:
-            raise NotYetKnown(name)
+            raise SetupValueMissing(name)
         raise TemplateError(self.describe_unknown(name))
 
     def describe_unknown(self, name: str) -> str:

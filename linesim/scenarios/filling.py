@@ -12,7 +12,7 @@ from linesim.language.spoken_dates import say_date
 from linesim.scenarios.data_files import DataRow
 from linesim.scenarios.expressions import (
     TAG,
-    NotYetKnown,
+    SetupValueMissing,
     TemplateError,
     Variables,
     as_date,
@@ -47,7 +47,7 @@ _VALUE_BRACKET = "\ue000"  # Until the whole line is known, this stands for a "[
 
 
 @dataclass(frozen=True)
-class Leaf:
+class TextField:
     """One text of a golden or a persona, with its place in it."""
 
     text: str
@@ -57,7 +57,7 @@ class Leaf:
     """Whether it is something that the agent must not say."""
 
 
-def map_texts(data: Mapping[str, Any], change: Callable[[Leaf], Any]) -> dict[str, Any]:
+def map_texts(data: Mapping[str, Any], change: Callable[[TextField], Any]) -> dict[str, Any]:
     """Return a scenario's data with each text that has a `{{` replaced. Its vars and description are left alone."""
 
     def walk(value: Any, place: KeyPath, assertion: str) -> Any:
@@ -77,7 +77,7 @@ def map_texts(data: Mapping[str, Any], change: Callable[[Leaf], Any]) -> dict[st
             assertion.endswith(("-any", "-all")) and place[-1] == "value"
         ):  # A comma in a value must not split it.
             return walk(re.findall(r"(?:\{\{[^{}]*\}\}|[^,])+", value), place, assertion)
-        changed = change(Leaf(value, place, _kind(keys, assertion), forbids))
+        changed = change(TextField(value, place, _kind(keys, assertion), forbids))
         return {"say": changed} if keys == ["input"] and changed == "cough" else changed
 
     return {
@@ -144,9 +144,9 @@ class Template(Generic[ScenarioT]):
         for index, verify in enumerate(self.hooks.verify):
             place = ("verify", index, "expect")
 
-            def fill(leaf: Leaf, place: KeyPath = place) -> Any:
+            def fill(leaf: TextField, place: KeyPath = place) -> Any:
                 return self._fill_leaf(
-                    Leaf(leaf.text, (*place, *leaf.place[2:]), leaf.kind, False), variables
+                    TextField(leaf.text, (*place, *leaf.place[2:]), leaf.kind, False), variables
                 )
 
             filled = map_texts({"expect": {"outcome": verify.expect}}, fill)
@@ -157,8 +157,8 @@ class Template(Generic[ScenarioT]):
     def request(self, hook: Hook, variables: Variables, expand: Callable[[str], str]) -> dict[str, Any]:
         """Return the `url`, `headers` and `json` of a hook's request.
 
-        `expand` fills in each ${NAME}, and is given only the text around the tags. Raise `NotYetKnown` if the request
-        needs a value that `setup` has not returned.
+        `expand` fills in each ${NAME}, and is given only the text around the tags. Raise `SetupValueMissing` if the
+        request needs a value that `setup` has not returned.
         """
         place = next(place for place, each in self.hooks.by_place() if each is hook)
 
@@ -213,7 +213,7 @@ class Template(Generic[ScenarioT]):
         for place, hook in self.hooks.by_place():
             try:
                 self.request(hook, variables, str)
-            except NotYetKnown as awaited:
+            except SetupValueMissing as awaited:
                 if hook is self.hooks.setup:
                     raise self.error(place, variables.describe_unknown(str(awaited))) from None
 
@@ -228,7 +228,7 @@ class Template(Generic[ScenarioT]):
             error.args = (f"{error} This is for the row at {self.row.path}:{self.row.line}.",)
         return error
 
-    def _fill_leaf(self, leaf: Leaf, variables: Variables) -> Any:
+    def _fill_leaf(self, leaf: TextField, variables: Variables) -> Any:
         try:
             return _filled(leaf, variables)
         except TemplateError as error:
@@ -260,7 +260,7 @@ def only_named(values: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if plain_name(name) in names}
 
 
-def _filled(leaf: Leaf, variables: Variables) -> Any:
+def _filled(leaf: TextField, variables: Variables) -> Any:
     if leaf.kind == "fixed":
         if TAG.search(leaf.text):
             raise TemplateError(
@@ -280,17 +280,17 @@ def _filled(leaf: Leaf, variables: Variables) -> Any:
     return _with_value_brackets(text) if leaf.kind == "speech" else text
 
 
-def _value(leaf: Leaf, source: str, variables: Variables) -> Any:
+def _value(leaf: TextField, source: str, variables: Variables) -> Any:
     try:
         value = variables.required(source)
-    except NotYetKnown:
+    except SetupValueMissing:
         return PLACEHOLDER
     if is_empty(value) and leaf.kind not in ("speech", "prose"):
         raise TemplateError(f"{show_tag(source)} is empty, so nothing would be checked. Give it a value.")
     return value
 
 
-def _whole_field(leaf: Leaf, source: str, variables: Variables) -> Any:
+def _whole_field(leaf: TextField, source: str, variables: Variables) -> Any:
     """A tag that is all of a field keeps the type of its value."""
     value = _value(leaf, source, variables)
     if value is PLACEHOLDER:

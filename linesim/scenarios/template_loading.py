@@ -23,7 +23,7 @@ from linesim.scenarios.expressions import (
     show_tag,
     unescape_tags,
 )
-from linesim.scenarios.filling import Leaf, ScenarioT, Template, map_texts, tags_in, with_template
+from linesim.scenarios.filling import ScenarioT, Template, TextField, map_texts, tags_in, with_template
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.hooks import DataFile, Hooks
 from linesim.userfiles.loaders import resolve_path
@@ -160,8 +160,8 @@ def _has_tags_to_fill(data: Mapping[str, Any], variables: Mapping[str, Any]) -> 
     return False
 
 
-def _leaves(data: Mapping[str, Any]) -> list[Leaf]:
-    leaves: list[Leaf] = []
+def _leaves(data: Mapping[str, Any]) -> list[TextField]:
+    leaves: list[TextField] = []
     map_texts(data, leaves.append)
     return [leaf for leaf in leaves if leaf.kind != "fixed"]
 
@@ -174,7 +174,7 @@ def _expressions(sources: Iterable[str]) -> Iterator[Expression]:
             continue
 
 
-def _unescaped(leaf: Leaf) -> str:
+def _unescaped(leaf: TextField) -> str:
     return leaf.text if leaf.kind in ("pattern", "field pattern") else unescape_tags(leaf.text)
 
 

@@ -18,7 +18,7 @@ from linesim.runs.call import Call
 from linesim.runs.cases import Case
 from linesim.runs.data.cases import expected_verifications, filled_case
 from linesim.runs.data.hooks import HookFailed, call_hook
-from linesim.scenarios.expressions import NotYetKnown, Variables, plain_name
+from linesim.scenarios.expressions import SetupValueMissing, Variables, plain_name
 from linesim.scenarios.filling import Template, only_named
 from linesim.scenarios.hooks import Hook, Verify
 from linesim.scenarios.unique import CallDraws
@@ -91,7 +91,7 @@ class CallVariables:
             return
         try:
             await self._call(teardown, call)
-        except NotYetKnown as name:
+        except SetupValueMissing as name:
             self.record.teardown_problem = f'teardown was not sent, since it needs "{name}" from setup'
         except LinesimError as error:
             self.record.teardown_problem = f"teardown failed: {error}"

@@ -41,7 +41,7 @@ def check_hooks(template: Template[Any], project: Project) -> None:
 
 
 async def call_hook(hook: Hook, template: Template[Any], variables: Variables, project: Project) -> Any:
-    """Return the hook's answer. Raise `HookFailed`, or `NotYetKnown` if it needs a value that `setup` never gave."""
+    """Return the hook's answer. Raise `HookFailed`, or `SetupValueMissing` for a value that `setup` never gave."""
     timeout_s = hook.timeout / 1000
     if hook.python is not None:
         try:
