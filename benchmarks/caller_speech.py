@@ -15,7 +15,8 @@ from linesim.caller.synthesis import StepSynthesiser
 from linesim.config.secrets import Secrets
 from linesim.judges.losses import lost_in
 from linesim.runs.speech_check import SpeechChecker
-from linesim.scenarios.golden import Golden, Step
+from linesim.scenarios.golden import Golden
+from linesim.scenarios.step import Step
 from linesim.speech.engines import DEFAULT_TTS, DEMO_VOICE, VoicePicker, open_recogniser
 from linesim.speech.recognisers import open_recognisers
 

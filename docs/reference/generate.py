@@ -13,7 +13,7 @@ from linesim.config import options
 from linesim.daemon.requests import RunRequest
 from linesim.daemon.routes import router
 from linesim.record import events
-from linesim.scenarios import expect, golden, persona
+from linesim.scenarios import expect, golden, persona, step
 from linesim.scenarios.registry import BUILTIN_JUDGES, load_judge
 from linesim.userfiles.validation import parse_milliseconds
 
@@ -28,13 +28,13 @@ _OPTION_GROUPS = {
 }
 _SECTIONS: dict[Any, str] = {
     golden.Golden: "Golden",
-    golden.Step: "Step",
+    step.Step: "Step",
     expect.ReplyExpect: "Step expectations",
     expect.Expect: "Call expectations",
     expect.ExpectedTool: "Tool",
     expect.ExpectedRetrieval: "Retrieval",
     expect.Assertion: "Assertion",
-    golden.ConditionalAnswer: "Conditional answer",
+    step.ConditionalAnswer: "Conditional answer",
     golden.HistoryMessage: "History message",
     golden.ReplayedCall: "Replayed call",
     persona.Persona: "Persona",

@@ -17,7 +17,7 @@ from linesim.line.conditions import Line
 from linesim.record.call import CallSummary
 from linesim.runs.agents import choose_agent
 from linesim.runs.plan import anchored_project
-from linesim.scenarios.golden import Step
+from linesim.scenarios.step import Step
 from linesim.userfiles.output import AUDIO_KINDS, check_output
 from linesim.userfiles.validation import validation_message
 

@@ -21,7 +21,7 @@ from linesim.runs.plan import plan_run
 from linesim.runs.runner import Runner
 from linesim.runs.runtime import Runtime
 from linesim.runs.settings import SINGLE_CALL_SETTINGS
-from linesim.scenarios.golden import MAX_STEPS
+from linesim.scenarios.step import MAX_STEPS
 from linesim.transports.connection import CallFailed
 
 T = TypeVar("T")

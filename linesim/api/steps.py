@@ -16,7 +16,7 @@ from linesim.media.protocol import Cue, Listened, ListenWindow
 from linesim.record.call import CallRecord
 from linesim.record.turn import Phrase, Turn
 from linesim.runs.cases import SpokenSetup
-from linesim.scenarios.golden import Step
+from linesim.scenarios.step import Step
 
 _TALKS_ON_MS = 1000  # The judge `false_stops` uses the same time.
 

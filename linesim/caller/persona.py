@@ -14,8 +14,8 @@ from linesim.line.seeding import SeededRandom
 from linesim.media.protocol import Cue, Listened, ListenWindow
 from linesim.record.call import Stop
 from linesim.record.turn import Turn
-from linesim.scenarios.golden import Step
 from linesim.scenarios.persona import Behaviour
+from linesim.scenarios.step import Step
 
 _MAX_INTERRUPTIONS = 2
 _BACKCHANNEL_AFTER_MS = 1500

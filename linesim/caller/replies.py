@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from linesim.language.words import contains
-from linesim.scenarios.golden import ConditionalAnswer
+from linesim.scenarios.step import ConditionalAnswer
 
 
 class WhenRules:

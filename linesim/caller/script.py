@@ -13,7 +13,8 @@ from linesim.line.acoustics import PreparedSpeech
 from linesim.media.protocol import Cue, Listened, ListenWindow
 from linesim.record.call import Stop
 from linesim.record.turn import Turn
-from linesim.scenarios.golden import Golden, Step
+from linesim.scenarios.golden import Golden
+from linesim.scenarios.step import Step
 
 _BEFORE_FIRST_WORDS_MS = 500
 _BEFORE_HANG_UP_MS = 1000

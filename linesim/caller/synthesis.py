@@ -14,7 +14,7 @@ from linesim.language.markup import read_marks
 from linesim.language.tables import table_for
 from linesim.line.acoustics import ASIDE_UNDER_DB, PreparedSpeech, prepare_speech
 from linesim.media.protocol import BETWEEN_KEYS_MS, KEY_MS
-from linesim.scenarios.golden import Step, split_at_pauses
+from linesim.scenarios.step import Step, split_at_pauses
 from linesim.speech.engines import Voice
 from linesim.speech.word_timing import locate_term
 

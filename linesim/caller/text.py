@@ -12,7 +12,8 @@ from linesim.language.dialogue_acts import asks_again
 from linesim.record.call import Stop
 from linesim.record.log import AgentLog
 from linesim.record.turn import Party, Turn
-from linesim.scenarios.golden import Golden, HistoryMessage, Step
+from linesim.scenarios.golden import Golden, HistoryMessage
+from linesim.scenarios.step import Step
 from linesim.transports.agent_log.parse import log_from_events
 from linesim.transports.connection import CallFailed
 from linesim.transports.text import AgentFailed, TextAgent, TextRequest, TextResponse

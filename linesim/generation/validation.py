@@ -13,9 +13,9 @@ from linesim.generation.files import InvalidDraft, load_draft, single_line, to_y
 from linesim.generation.messages import MAX_RULES_IN_A_DRAFT
 from linesim.generation.tools import MATCHERS, Tools, check_expected_tool
 from linesim.scenarios.expect import Expect, ExpectedTool, ReplyExpect
-from linesim.scenarios.golden import Step
 from linesim.scenarios.load import load_goldens
 from linesim.scenarios.persona import load_persona
+from linesim.scenarios.step import Step
 from linesim.userfiles.validation import as_list
 
 Kind = Literal["golden", "persona"]

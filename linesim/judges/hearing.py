@@ -23,7 +23,7 @@ from linesim.language.tables import TABLES, base_language
 from linesim.language.words import words
 from linesim.record.call import CallRecord, Check
 from linesim.record.turn import Turn
-from linesim.scenarios.golden import Step
+from linesim.scenarios.step import Step
 
 _NO_HEARD_EVENTS = 'the agent\'s log has no "heard" event'
 _NO_TRANSCRIPT = skipped('the recording has no "transcript"')

@@ -34,7 +34,7 @@ from linesim.runs.cases import Case, SpokenSetup, TextSetup
 from linesim.runs.plan import TEXT_LINE
 from linesim.runs.runtime import PhoneProvider
 from linesim.runs.transcription import HeardPhrases, Transcriber, detect_speech, replace_speech
-from linesim.scenarios.golden import Step
+from linesim.scenarios.step import Step
 from linesim.speech.engines import model_revision
 from linesim.transports.agent_log.merge import in_place_of_empty, merge_logs
 from linesim.transports.agent_log.parse import log_from_events

@@ -27,8 +27,9 @@ from linesim.runs.providers import provider_agents
 from linesim.runs.speech_check import SpeechChecker
 from linesim.scenarios.expect import Budgets
 from linesim.scenarios.filling import Template, template_of
-from linesim.scenarios.golden import Golden, ReplayedCall, Step
+from linesim.scenarios.golden import Golden, ReplayedCall
 from linesim.scenarios.load import LoadedGolden
+from linesim.scenarios.step import Step
 from linesim.speech.engines import VoiceSource, release_model
 
 MAX_CALLS = 100_000

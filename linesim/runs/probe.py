@@ -14,7 +14,7 @@ from linesim.media.protocol import Cue, ListenWindow, PhoneSummary
 from linesim.runs.cases import SpokenPlanner
 from linesim.runs.runner import Runner
 from linesim.runs.transcription import AGENT
-from linesim.scenarios.golden import Step
+from linesim.scenarios.step import Step
 from linesim.speech.engines import Recogniser
 from linesim.transports.agent_log.parse import log_from_events
 from linesim.transports.agent_log.sources import read_log

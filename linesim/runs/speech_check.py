@@ -19,7 +19,8 @@ from linesim.judges.unclear_speech import expected_texts, is_spelled_otherwise
 from linesim.language.matching import find
 from linesim.language.tables import base_language
 from linesim.runs.plan import Notice
-from linesim.scenarios.golden import Golden, Step
+from linesim.scenarios.golden import Golden
+from linesim.scenarios.step import Step
 from linesim.speech.cache import EncryptedTranscriptCache
 from linesim.speech.engines import Recogniser, Voice, model_revision
 from linesim.speech.moonshine import MoonshineRecogniser

@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 from typing import Any, get_args
 
-from linesim.scenarios.golden import Action
 from linesim.scenarios.mistakes import (
     PATTERN_KEYS,
     SPOKEN_KEYS,
@@ -15,6 +14,7 @@ from linesim.scenarios.mistakes import (
     refuse_mistakes,
     values_of,
 )
+from linesim.scenarios.step import Action
 from linesim.userfiles.loaders import is_reference, load_yaml, resolve_path, resolve_text
 from linesim.userfiles.validation import Document, normalise_key
 

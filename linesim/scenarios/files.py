@@ -11,10 +11,10 @@ from linesim.errors import LinesimError
 from linesim.scenarios import promptfoo
 from linesim.scenarios.defaults import check_defaults, golden_keys
 from linesim.scenarios.documents import SUFFIXES, load_documents
-from linesim.scenarios.golden import Action
 from linesim.scenarios.includes import marked_project
 from linesim.scenarios.promptfoo_tests import matching_files
 from linesim.scenarios.shared_steps import INCLUDE_KEY, is_list_of_steps
+from linesim.scenarios.step import Action
 from linesim.userfiles.loaders import Include, is_reference, load_yaml, resolve_path
 from linesim.userfiles.text import FileError, read_text
 from linesim.userfiles.validation import Document, as_list, normalise_key

@@ -17,9 +17,10 @@ from linesim.scenarios.expect import Expect
 from linesim.scenarios.files import FolderDefaults, golden_files, is_named_defaults, no_goldens_error
 from linesim.scenarios.filling import template_of
 from linesim.scenarios.fixtures import caller_lines
-from linesim.scenarios.golden import Action, Golden, HistoryMessage
+from linesim.scenarios.golden import Golden, HistoryMessage
 from linesim.scenarios.pipecat_format import load_scenario_file
 from linesim.scenarios.shared_steps import is_list_of_steps, with_shared_steps
+from linesim.scenarios.step import Action
 from linesim.scenarios.template_loading import describe_unfilled_tag, read_scenarios
 from linesim.userfiles.loaders import is_reference, resolve_path
 from linesim.userfiles.patterns import search

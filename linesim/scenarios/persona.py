@@ -10,10 +10,11 @@ from linesim.language.markup import marks_in, plain_text
 from linesim.scenarios.call_data import CallerId, Parameters
 from linesim.scenarios.documents import SUFFIXES, load_documents, without_blanks
 from linesim.scenarios.expect import Expect
-from linesim.scenarios.golden import Golden, MarkedWords, Step, UnsupportedCheck
+from linesim.scenarios.golden import Golden, UnsupportedCheck
 from linesim.scenarios.hooks import Hook, Scenario, Setup, Verifications
 from linesim.scenarios.pipecat import as_persona
 from linesim.scenarios.pipecat_format import load_scenario_file, scenarios_of
+from linesim.scenarios.step import MarkedWords, Step
 from linesim.scenarios.template_loading import read_scenarios
 from linesim.userfiles.text import FileError
 from linesim.userfiles.validation import (

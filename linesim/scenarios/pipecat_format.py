@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, JsonValue, model_validator
 
 from linesim.scenarios.documents import load_documents
-from linesim.scenarios.golden import MAX_STEPS
 from linesim.scenarios.includes import with_includes
+from linesim.scenarios.step import MAX_STEPS
 from linesim.userfiles.loaders import Include, load_yaml
 from linesim.userfiles.text import read_text
 from linesim.userfiles.validation import Document, FileModel, KeyPath, OneOrMany, Text

@@ -6,8 +6,8 @@ from typing import Any
 
 from linesim.scenarios.composition import Origin, rebased_path
 from linesim.scenarios.documents import load_documents
-from linesim.scenarios.golden import MAX_STEPS
 from linesim.scenarios.includes import IncludeLimits
+from linesim.scenarios.step import MAX_STEPS
 from linesim.userfiles.validation import Document, KeyPath, as_list, normalise_key
 
 INCLUDE_KEY = "include"

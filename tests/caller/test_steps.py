@@ -12,7 +12,7 @@ from linesim.caller.replies import WhenRules
 from linesim.clock import now
 from linesim.language.dialogue_acts import asks_again
 from linesim.line.conditions import Line
-from linesim.scenarios.golden import ConditionalAnswer
+from linesim.scenarios.step import ConditionalAnswer
 from tests.caller.test_calls import ANSWER, GREETING, replying
 from tests.support import virtual
 from tests.support.far_end import agent_speech, call, verdicts

@@ -7,7 +7,7 @@ from linesim.audio.samples import Audio
 from linesim.caller.synthesis import StepSynthesiser, pitch_hz
 from linesim.demo.server import serve_demo_agent
 from linesim.line.conditions import PRESETS, Line
-from linesim.scenarios.golden import Step
+from linesim.scenarios.step import Step
 from linesim.speech.engines import DEMO_VOICE
 from linesim.transports.connection import Target
 from linesim.transports.servers import DEMO_ADDRESSES

@@ -11,7 +11,7 @@ from linesim.record.events import Event
 from linesim.record.run import worst
 from linesim.record.stored import StoredModel
 from linesim.record.turn import Turn
-from linesim.scenarios.golden import Step
+from linesim.scenarios.step import Step
 
 _DIAL_STAGES = ("resolve", "connect", "authenticate", "answer")
 _BARGE_IN_JUDGES = {"stop": ("yield_ms", "after_yield_ms"), "go on": ("false_stops",)}

@@ -9,7 +9,8 @@ from typing import Self
 
 from linesim.config.project import Project
 from linesim.scenarios.expect import Expect
-from linesim.scenarios.golden import Golden, Step
+from linesim.scenarios.golden import Golden
+from linesim.scenarios.step import Step
 from linesim.userfiles.loaders import load_yaml
 from linesim.userfiles.text import FileError
 from linesim.userfiles.validation import normalise_key

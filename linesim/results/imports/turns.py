@@ -10,7 +10,7 @@ from linesim.language.dialogue_acts import read_reply
 from linesim.language.fillers import announces_wait, is_backchannel, is_wordless
 from linesim.record.log import AgentLog
 from linesim.record.turn import Phrase, Turn
-from linesim.scenarios.golden import MAX_STEPS
+from linesim.scenarios.step import MAX_STEPS
 from linesim.transcripts.overlaps import caller_turns
 from linesim.transcripts.utterance import Utterance
 

@@ -16,7 +16,8 @@ from linesim.language.cards import mask_cards
 from linesim.language.markup import escape_marks
 from linesim.results.promotion.draft import Draft, relative_path
 from linesim.scenarios.expressions import escape_tags
-from linesim.scenarios.golden import MAX_AFTER_MS, MAX_STEPS, HistoryMessage
+from linesim.scenarios.golden import HistoryMessage
+from linesim.scenarios.step import MAX_AFTER_MS, MAX_STEPS
 from linesim.transcripts.notes import masked_values, pressed_keys, split_notes
 from linesim.transcripts.overlaps import MAX_PAUSE_MS, CallerTurn, caller_turns
 from linesim.transcripts.utterance import Utterance

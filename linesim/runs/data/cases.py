@@ -15,9 +15,10 @@ from linesim.runs.cases import Case, SpokenSetup, with_audio, with_defaults
 from linesim.scenarios.expect import Budgets
 from linesim.scenarios.expressions import Variables, escape_tags
 from linesim.scenarios.filling import PLACEHOLDER, Template, map_texts, template_of, with_template
-from linesim.scenarios.golden import Golden, Step
+from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import LoadedGolden, load_goldens
 from linesim.scenarios.persona import Persona, load_persona
+from linesim.scenarios.step import Step
 from linesim.scenarios.unique import Pool
 
 
