@@ -319,6 +319,15 @@ GOLDEN_OPTIONS = _by_name(
         http=True,
     ),
     Option(
+        "exclude_tag",
+        "text",
+        "TAG",
+        "Leave out goldens with this tag, whatever else chooses them. Repeat for several.",
+        key="exclude_tags",
+        repeated=True,
+        http=True,
+    ),
+    Option(
         "max_cases", "integer", "N", "Only the first N goldens.", limits={"ge": 1}, pytest=False, http=True
     ),
 )

@@ -66,7 +66,13 @@ def _parse_webhook(value: Any) -> str:
 class Schedule(SoakSettings):
     """A scheduled run. It is a soak if it sets a soak's key other than `concurrency`, and otherwise a test run."""
 
-    other_keys = (("agent", "agents"), ("line", "lines"), ("tag", "tags"), ("time_zone", "timezone"))
+    other_keys = (
+        ("agent", "agents"),
+        ("line", "lines"),
+        ("tag", "tags"),
+        ("exclude_tag", "exclude_tags"),
+        ("time_zone", "timezone"),
+    )
 
     cron: Annotated[str, BeforeValidator(parse_cron)]
     timezone: Annotated[str, BeforeValidator(parse_time_zone)] = "UTC"
@@ -77,6 +83,7 @@ class Schedule(SoakSettings):
     pace: PaceList | None = None
     goldens: Names = Field(default=[])
     tags: Names = Field(default=[])
+    exclude_tags: Names = Field(default=[])
     grep: Name | None = None
     personas: Names = Field(default=[])
     faults: Names = Field(default=[])

@@ -34,8 +34,11 @@ class RunSpec(BaseModel):
     paths: list[str] = []
     """The golden files and folders. With none, the project's goldens/ is used."""
     tags: list[str] = []
+    exclude_tags: list[str] = []
     grep: str | None = None
     max_cases: int | None = None
+    failures_of: str | None = None
+    """The id of the earlier run, if this one repeats only its failures."""
     personas: list[str] = []
     turns: int | None = None
     judge: bool = False

@@ -59,7 +59,7 @@ _KEPT_IN_A_RERUN = {
 }
 _UNUSED_KEYS = {
     "test": ("personas", "turns", "judge", "llm", "soak"),
-    "simulate": ("goldens", "tags", "grep", "max_cases", "soak"),
+    "simulate": ("goldens", "tags", "exclude_tags", "grep", "max_cases", "soak"),
     "soak": ("iterations", "pass_rate"),
 }
 
@@ -91,6 +91,7 @@ class RunRequest(_Settings):
 
     goldens: Names = Field(default=[], description="Names of goldens in the daemon's goldens/.")
     tags: Names = Field(default=[])
+    exclude_tags: Names = Field(default=[])
     grep: Name | None = None
     max_cases: int | None = Field(default=None, ge=1)
     personas: Names = Field(default=[], description="File names in the daemon's personas/, less the suffix.")
@@ -155,7 +156,8 @@ def to_spec(project: Project, request: RunRequest) -> tuple[RunSpec, list[Loaded
         "personas": [str(_persona_file(project, name)) for name in request.personas],
         "settings": request.model_dump(include=set(_HTTP_SETTINGS), exclude_none=True),
     }
-    wants_goldens = not request.personas or request.goldens or request.tags or request.grep
+    chooses = request.goldens or request.tags or request.exclude_tags or request.grep
+    wants_goldens = not request.personas or chooses
     return RunSpec.model_validate(fields), _select_goldens(project, request) if wants_goldens else []
 
 
@@ -200,16 +202,17 @@ def _select_goldens(project: Project, request: RunRequest) -> list[LoadedGolden]
             hint = suggest_name(name, [loaded.golden.name for loaded in goldens])
             raise LinesimError(f'There is no golden "{name}" in the daemon\'s goldens/. {hint}')
     if request.goldens:
-        fitting = {loaded.golden.name for loaded in select_goldens(goldens, request.grep, request.tags, None)}
+        chosen = select_goldens(goldens, request.grep, request.tags, None, request.exclude_tags)
+        fitting = {loaded.golden.name for loaded in chosen}
         goldens = [known[name] for name in dict.fromkeys(map(str.casefold, request.goldens))]
         for loaded in goldens:
             if loaded.golden.name not in fitting:
                 raise LinesimError(
-                    f'The golden "{loaded.golden.name}" is named, but "tags" or "grep" leave it out. '
-                    "Remove the name, or widen the filter."
+                    f'The golden "{loaded.golden.name}" is named, but "tags", "exclude_tags" or "grep" '
+                    "leave it out. Remove the name, or widen the filter."
                 )
         return goldens[: request.max_cases]
-    return select_goldens(goldens, request.grep, request.tags, request.max_cases)
+    return select_goldens(goldens, request.grep, request.tags, request.max_cases, request.exclude_tags)
 
 
 def _persona_file(project: Project, name: str) -> Path:

@@ -15,7 +15,7 @@ from linesim.record.summary import skipped_checks
 from linesim.reports.text import one_line
 from linesim.scenarios.documents import SUFFIXES
 from linesim.scenarios.files import golden_files
-from linesim.scenarios.load import check_tags, load_goldens
+from linesim.scenarios.load import check_tags, fits_tags, load_goldens
 
 # With these options of pytest's, the user chooses which tests run, or asks that none does.
 _NARROWING = ("keyword", "markexpr", "deselect", "ignore", "ignore_glob", "lf", "stepwise")
@@ -78,12 +78,12 @@ class GoldenHooks:
         return None
 
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
-        if wanted := {tag.casefold() for tag in self._plan.spec.tags}:
+        if (spec := self._plan.spec).tags or spec.exclude_tags:
             others = {
                 item
                 for item in items
                 if isinstance(item, GoldenItem)
-                and wanted.isdisjoint(map(str.casefold, item.test.loaded.golden.tags))
+                and not fits_tags(item.test.loaded.golden, spec.tags, spec.exclude_tags)
             }
             config.hook.pytest_deselected(items=list(others))
             items[:] = [item for item in items if item not in others]
@@ -145,8 +145,9 @@ def _find_goldens(session: GoldenSession, *, required: bool) -> set[Path]:
         if required:
             raise LinesimError(f"{error} Say where the goldens are with --linesim-goldens.") from None
         files = []
-    if session.plan.spec.tags and (everything := [*files, *session.named_files]):
-        check_tags(load_goldens(everything), session.plan.spec.tags)
+    tags = [*session.plan.spec.tags, *session.plan.spec.exclude_tags]
+    if tags and (everything := [*files, *session.named_files]):
+        check_tags(load_goldens(everything), tags)
     return set(files)
 
 

@@ -19,7 +19,7 @@ from linesim.record.run import Run
 from linesim.runs.agents import Agent, check_agents, choose_agent, is_demo
 from linesim.runs.callers import CallerAxes, resolve_callers
 from linesim.runs.personas import PersonaConfig, load_persona, simulation_lines
-from linesim.runs.providers import provider_agents
+from linesim.runs.providers import provider_label
 from linesim.runs.settings import resolve_lines, with_settings
 from linesim.scenarios.load import (
     LoadedGolden,
@@ -95,9 +95,10 @@ class RunPlan:
     def keys_of(self, loaded: LoadedGolden) -> list[CaseKey]:
         """Return the keys that the golden's calls will have."""
         if self.uses_providers(loaded):
-            agents = [agent.name for agent in provider_agents(self.project, loaded)]
+            names = list(map(provider_label, loaded.providers))
         else:
-            agents = list(map(self.project.secrets.redact, self.agent_names))
+            names = self.agent_names
+        agents = list(map(self.project.secrets.redact, names))
         lines = [self.line_for(loaded, line).label for line in self.lines] if self.spec.voice else [TEXT_LINE]
         return [
             CaseKey(loaded.golden.name, agent, line, caller.voice_label or "", caller.pace or 1)
@@ -186,10 +187,10 @@ def load_project(spec: RunSpec) -> tuple[Project, list[LoadedGolden]]:
     goldens = load_goldens(list(map(Path, spec.paths))) if spec.paths else []
     persona_files = [path for path in map(Path, spec.personas) if path.is_file()]
     project = Project.find([*(loaded.document.path for loaded in goldens), *persona_files], spec.agents)
-    if spec.personas and not (spec.paths or spec.grep or spec.tags):
+    if spec.personas and not (spec.paths or spec.grep or spec.tags or spec.exclude_tags):
         return project, []
     goldens = goldens or load_goldens([project.folder / "goldens"])
-    return project, select_goldens(goldens, spec.grep, spec.tags, spec.max_cases)
+    return project, select_goldens(goldens, spec.grep, spec.tags, spec.max_cases, spec.exclude_tags)
 
 
 def anchored_project(files: Iterable[Path] = (), agents: Sequence[str] = ()) -> Project:

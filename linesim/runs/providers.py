@@ -37,10 +37,15 @@ def provider_agents(project: Project, loaded: LoadedGolden) -> list[TextTarget]:
     return agents
 
 
+def provider_label(provider: Any) -> str:
+    """Return the name that the provider has as an agent, without opening it."""
+    return str(provider.get("label") or provider.get("id") if isinstance(provider, dict) else provider)
+
+
 def _settings(project: Project, loaded: LoadedGolden, provider: Any) -> tuple[str, AgentConfig]:
     entry = provider if isinstance(provider, dict) else {"id": provider}
     name, config = str(entry.get("id")), entry.get("config") or {}
-    label = str(entry.get("label") or name)
+    label = provider_label(provider)
     if not isinstance(config, dict):
         raise LinesimError('a provider\'s "config" is a set of keys.')
     _refuse_unknown(entry, {"id", "label", "config", "delay"})

@@ -113,10 +113,14 @@ def unfilled_tag_warnings(goldens: Sequence[LoadedGolden]) -> list[str]:
 
 
 def select_goldens(
-    goldens: list[LoadedGolden], grep: str | None, tags: Sequence[str], most: int | None
+    goldens: list[LoadedGolden],
+    grep: str | None,
+    tags: Sequence[str],
+    most: int | None,
+    exclude_tags: Sequence[str] = (),
 ) -> list[LoadedGolden]:
     """Refuse a pattern or a tag that matches no golden, since what it was meant to choose would go unchecked."""
-    check_tags(goldens, tags)
+    check_tags(goldens, [*tags, *exclude_tags])
     try:
         named = [found for found in goldens if search(grep or "", found.golden.name, ignore_case=True)]
     except ValueError as error:
@@ -124,11 +128,18 @@ def select_goldens(
     if not named:
         hint = suggest_name(grep or "", [found.golden.name for found in goldens])
         raise LinesimError(f'None of the {len(goldens)} goldens matches --grep "{grep}". {hint}')
-    wanted = {tag.casefold() for tag in tags}
-    chosen = [found for found in named if not wanted or wanted & set(map(str.casefold, found.golden.tags))]
-    if not chosen:
+    if not any(fits_tags(found.golden, tags) for found in named):
         raise LinesimError(f"None of the {len(goldens)} goldens matches both --grep and --tag.")
+    if not (chosen := [found for found in named if fits_tags(found.golden, tags, exclude_tags)]):
+        raise LinesimError("--exclude-tag leaves out every golden that was chosen. Exclude fewer tags.")
     return chosen[:most]
+
+
+def fits_tags(golden: Golden, tags: Sequence[str], exclude_tags: Sequence[str] = ()) -> bool:
+    """Return whether the golden has one of `tags`, if there are any, and none of `exclude_tags`."""
+    own = set(map(str.casefold, golden.tags))
+    is_wanted = not tags or not own.isdisjoint(map(str.casefold, tags))
+    return is_wanted and own.isdisjoint(map(str.casefold, exclude_tags))
 
 
 def check_tags(goldens: Sequence[LoadedGolden], tags: Sequence[str]) -> None:
