@@ -13,7 +13,7 @@ from linesim.config import options
 from linesim.daemon.requests import RunRequest
 from linesim.daemon.routes import router
 from linesim.record import events
-from linesim.scenarios import expect, golden, persona, step
+from linesim.scenarios import expect, golden, persona, step, when
 from linesim.scenarios.registry import BUILTIN_JUDGES, load_judge
 from linesim.userfiles.validation import parse_milliseconds
 
@@ -34,7 +34,7 @@ _SECTIONS: dict[Any, str] = {
     expect.ExpectedTool: "Tool",
     expect.ExpectedRetrieval: "Retrieval",
     expect.Assertion: "Assertion",
-    step.ConditionalAnswer: "Conditional answer",
+    when.WhenRule: "When rule",
     golden.HistoryMessage: "History message",
     golden.ReplayedCall: "Replayed call",
     persona.Persona: "Persona",

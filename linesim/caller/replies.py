@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from linesim.language.words import contains
-from linesim.scenarios.step import ConditionalAnswer
+from linesim.scenarios.when import WhenRule
 
 
 class WhenRules:
     """A golden's `when` rules, each of which may be used only so often."""
 
-    def __init__(self, rules: Sequence[ConditionalAnswer], language: str) -> None:
+    def __init__(self, rules: Sequence[WhenRule], language: str) -> None:
         self._rules, self._language = rules, language
         self._left = [rule.times for rule in rules]
 

@@ -36,8 +36,7 @@ def _uncheckable(record: CallRecord) -> Iterator[Judgement]:
     if base_language(language) != "en":
         yield not_judged(f"{_ENGLISH_ONLY}. Use a `rubric` in place of `facts`")
     lines = [
-        *(plain_text(line or "") for step in golden.input for line in (step.text, *step.variants)),
-        *(plain_text(when.say) for when in golden.when),
+        *(plain_text(line or "") for step in golden.all_steps for line in (step.text, *step.variants)),
     ]
     for label, value in golden.facts.items():
         if record.variant is None and not any(contains(line, value, language) for line in lines):

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, field_serializer, field_validator
 
 from linesim.audio.detector import Span
 from linesim.line.measurement import LineRecord
+from linesim.record.branches import Branch
 from linesim.record.data import DataRecord
 from linesim.record.findings import Finding
 from linesim.record.imported import ImportSource
@@ -72,6 +73,8 @@ class Check(StoredModel):
     verdict: Verdict
     reason: str
     step: int | None = None
+    written_as: str | None = None
+    """Where the golden has the step, if `when` rules have given it another number in this call."""
     cause: CheckCause | None = None
     usual_cause: str | None = None
     """A voice judge's broken check has that of its first finding."""
@@ -232,6 +235,10 @@ class CallSummary(StoredModel):
     persona_tokens: TokenUsage | None = None
     timing: Timing = Timing()
     turns: list[Turn] = []
+    branches: list[Branch] = []
+    """Each firing of a `when` rule, in order. The stored golden's `input` has the steps that they added."""
+    unfired_rules: list[str] = []
+    """The names of the `when` rules that did not fire."""
     unmatched_hearings: list[UnmatchedHearing] = []
     checks: _Checks = []
 

@@ -58,6 +58,8 @@ class Turn(StoredModel):
 
     over_agent: bool = False
     """Whether the caller meant not to wait for its turn."""
+    types_ahead: bool = False
+    """Whether the caller began to press keys during the agent's speech."""
     yield_ms: int | None = None
     """The time from an interruption's first sample to the agent's last. It is None if the agent was silent."""
     after_yield_ms: int | None = None
@@ -93,7 +95,7 @@ class Turn(StoredModel):
     @property
     def takes_floor(self) -> bool:
         """Whether what the agent says next is a reply to this turn of the caller's."""
-        return self.kind != "pickup" and not (
+        return self.kind not in ("pickup", "hangup") and not (
             self.over_agent and self.kind in ("backchannel", "cough", "aside")
         )
 

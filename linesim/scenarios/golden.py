@@ -8,14 +8,16 @@ from pydantic import (
     BeforeValidator,
     Field,
     JsonValue,
+    ValidationInfo,
     model_validator,
 )
 
 from linesim.language.markup import plain_text
 from linesim.scenarios.call_data import CallerId, Parameters
-from linesim.scenarios.expect import Assertion, Expect
+from linesim.scenarios.expect import STORED, Assertion, Expect
 from linesim.scenarios.hooks import DataFile, Hook, Scenario, Setup, Verifications
-from linesim.scenarios.step import MAX_REPEATS, MAX_STEPS, ConditionalAnswer, Step
+from linesim.scenarios.step import MAX_REPEATS, MAX_STEPS, Step, require_hangup_last
+from linesim.scenarios.when import WhenRule, require_bounded_path
 from linesim.userfiles.validation import (
     FileModel,
     Lowercase,
@@ -108,7 +110,7 @@ class Golden(Scenario):
     """What the caller tells, by label. The agent must not ask for one again."""
     input: Annotated[list[Step], OneOrMany, Field(max_length=MAX_STEPS)] = Field(default=[])
     repeat: int = Field(default=0, ge=0, le=MAX_REPEATS)
-    when: Annotated[list[ConditionalAnswer], OneOrMany, Field(max_length=MAX_STEPS)] = Field(default=[])
+    when: Annotated[list[WhenRule], OneOrMany, Field(max_length=MAX_STEPS)] = Field(default=[])
     expect: Expect = Expect()
     assertions: Annotated[list[Assertion], OneOrMany, Field(min_length=1)] = Field(default=[], alias="assert")
     threshold: float | None = Field(default=None, gt=0, le=1)
@@ -134,8 +136,8 @@ class Golden(Scenario):
     """These keys of another tool's format set up the call in a way that linesim cannot, so its words are not judged."""
 
     @model_validator(mode="after")
-    def _validate_steps(self) -> Self:
-        if self.pickup == "hello" and not self.input:
+    def _validate_steps(self, info: ValidationInfo) -> Self:
+        if self.pickup == "hello" and not (self.input or any(rule.is_branch for rule in self.when)):
             raise ValueError('"input" is missing: it lists what the caller says.')
         if self.pickup != "hello" and self.input:
             raise ValueError(
@@ -143,7 +145,15 @@ class Golden(Scenario):
             )
         if any(step.before_greeting for step in self.input[1:]):
             raise ValueError('only the first step can be said "before_greeting".')
+        if info.context != STORED:  # A stored call has the steps of the rules that fired among its own.
+            require_hangup_last(self.input)
+            require_bounded_path(self.input, self.when)
         return self
+
+    @property
+    def all_steps(self) -> list[Step]:
+        """The steps under `input`, and then those of each rule."""
+        return [*self.input, *(step for rule in self.when for step in rule.all_steps)]
 
     def budget(self, name: str, step: int = 0) -> float | None:
         """Return the step's own budget if it has one, and otherwise the call's."""

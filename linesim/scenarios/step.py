@@ -1,6 +1,7 @@
 """The model of a step: one thing that the caller does, and what is expected of the reply."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
@@ -23,7 +24,7 @@ from linesim.userfiles.validation import (
     parse_milliseconds,
 )
 
-Action = Literal["say", "play", "interrupt", "backchannel", "cough", "aside", "dtmf", "silence"]
+Action = Literal["say", "play", "interrupt", "backchannel", "cough", "aside", "dtmf", "silence", "hangup"]
 
 MAX_STEPS = 200
 MAX_AFTER_MS = 60_000
@@ -31,9 +32,10 @@ MAX_REPEATS = 5
 _PAUSE = re.compile(r"\s*(?<!\\)\[\s*pause\s*([^\]]*)\]\s*", re.IGNORECASE)
 _DEFAULT_PAUSE_MS, _LONGEST_PAUSE_MS = 500, 10_000
 _DEFAULT_AFTER_MS = 1000
+_COMMA_PAUSE = "[pause 2s]"  # A comma in a phone's dial string lasts this long.
+_MAX_KEYS, _MAX_KEY_PAUSES_MS = 64, 60_000
 _ACTIONS_BY_OPTION = {
     "transcript": ("play",),
-    "after": ("interrupt", "backchannel", "cough", "aside", "play"),
     "variants": ("say", "play", "interrupt"),
     "key": ("say", "play", "interrupt"),
     "drop": ("say", "play", "interrupt"),
@@ -49,6 +51,12 @@ def split_at_pauses(text: str) -> list[tuple[str, float]]:
     return list(zip(parts[::2], [*pauses, 0], strict=True))
 
 
+def split_keys(text: str) -> list[tuple[str, float]]:
+    """Return each run of keys between commas and `[pause]` marks, with the pause after it in milliseconds."""
+    marked = re.sub(r",(?![^\[\]]*\])", _COMMA_PAUSE, text)  # A time may have a decimal comma.
+    return [(re.sub(r"[\s-]", "", keys.upper()), pause_ms) for keys, pause_ms in split_at_pauses(marked)]
+
+
 def _validate_pauses(text: str) -> str:
     for words, pause_ms in split_at_pauses(text):
         if not any(map(str.isalnum, words)) or pause_ms > _LONGEST_PAUSE_MS:
@@ -61,10 +69,14 @@ def _validate_pauses(text: str) -> str:
 def _validate_dtmf(text: str, info: ValidationInfo) -> str:
     if info.context == STORED:  # A secret, such as a PIN, is redacted from a stored call.
         return text
-    keys = re.sub(r"[\s-]", "", text.upper())
-    if not re.fullmatch(r"[0-9*#A-D]{1,64}", keys):
+    groups = split_keys(text)
+    if not re.fullmatch(rf"[0-9*#A-D]{{1,{_MAX_KEYS}}}", "".join(keys for keys, _ in groups)):
         raise ValueError('the keys are 0-9, *, # and A-D, 64 at most. Put them in quotes: "1100#".')
-    return keys
+    if not (groups[0][0] and groups[-1][0]) or sum(pause_ms for _, pause_ms in groups) > _MAX_KEY_PAUSES_MS:
+        raise ValueError(
+            'pauses stand between keys, as in "1,2", and last 60 s in all at most. For more, use a `silence` step.'
+        )
+    return "".join(f"{keys}[pause {pause_ms:g}ms]" if pause_ms else keys for keys, pause_ms in groups)
 
 
 def _allow_tilde(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
@@ -102,6 +114,7 @@ class Step(FileModel):
     aside: MarkedWords | None = None
     dtmf: Annotated[Text, AfterValidator(_validate_dtmf)] | None = None
     silence: Annotated[Milliseconds, Field(ge=100, le=600_000)] | None = None
+    hangup: Annotated[bool, BeforeValidator(lambda value: value == "" or value)] = False
 
     transcript: Words | None = None
     after: Annotated[Milliseconds, Field(le=MAX_AFTER_MS)] | None = None
@@ -127,9 +140,14 @@ class Step(FileModel):
 
     @model_validator(mode="after")
     def _validate_action(self) -> Self:
+        self.check_action("a step has")
+        return self
+
+    def check_action(self, subject: str) -> None:
+        """Raise `ValueError` unless there is one action, and the other keys go with it."""
         given = [action for action in get_args(Action) if getattr(self, action)]
         if len(given) != 1 and given != ["play", "backchannel"]:
-            raise ValueError(f"a step has exactly one of {', '.join(get_args(Action))}.")
+            raise ValueError(f"{subject} exactly one of {', '.join(get_args(Action))}.")
         for key, actions in _ACTIONS_BY_OPTION.items():
             if key in self.model_fields_set and given[-1] not in actions:
                 raise ValueError(f'"{key}" goes with {" or ".join(actions)}, not with {given[-1]}.')
@@ -141,12 +159,15 @@ class Step(FileModel):
             raise ValueError(
                 f"a {self.action} over the agent gets no reply. Put the expectation on the step before."
             )
-        return self
+        if self.hangup and self.expect != ReplyExpect():
+            raise ValueError(
+                'a hangup gets no reply. Put what should come of it in the golden\'s own "expect".'
+            )
 
     @property
     def action(self) -> Action:
-        """A recording with `backchannel` is a backchannel, and any other with `after` is an interruption."""
-        if self.play and (self.backchannel or self.after is not None):
+        """A recording with `backchannel` is a backchannel, and other speech with `after` is an interruption."""
+        if (self.play or self.say) and (self.backchannel or self.after is not None):
             return "backchannel" if self.backchannel else "interrupt"
         actions: tuple[Action, ...] = get_args(Action)
         return next(action for action in actions if getattr(self, action))
@@ -160,7 +181,12 @@ class Step(FileModel):
     def text(self) -> str | None:
         """What the caller says, where that is known, without marks."""
         written = self.spoken or self.backchannel
-        return plain_text(_PAUSE.sub(" ", written)) if written else self.transcript or self.dtmf
+        return plain_text(_PAUSE.sub(" ", written)) if written else self.transcript or self.keys
+
+    @property
+    def keys(self) -> str | None:
+        """The keys that the caller presses, without the pauses."""
+        return self.dtmf and _PAUSE.sub("", self.dtmf)
 
     @property
     def after_ms(self) -> float | None:
@@ -189,9 +215,6 @@ class Step(FileModel):
         return len(split_at_pauses(self.spoken or "")) > 1
 
 
-class ConditionalAnswer(FileModel):
-    """An answer to a question that is off the script."""
-
-    asked: Terms
-    say: Sentence
-    times: int = Field(default=2, ge=1, le=MAX_REPEATS)
+def require_hangup_last(steps: Sequence[Step]) -> None:
+    if any(step.hangup for step in steps[:-1]):
+        raise ValueError('nothing can follow "hangup". Make it the last step of its list.')

@@ -12,7 +12,7 @@ from linesim.caller.replies import WhenRules
 from linesim.clock import now
 from linesim.language.dialogue_acts import asks_again
 from linesim.line.conditions import Line
-from linesim.scenarios.step import ConditionalAnswer
+from linesim.scenarios.when import WhenRule
 from tests.caller.test_calls import ANSWER, GREETING, replying
 from tests.support import virtual
 from tests.support.far_end import agent_speech, call, verdicts
@@ -328,7 +328,7 @@ def test_asks_again(reply, again):
     ],
 )
 def test_a_when_rule_is_chosen_by_value(asked, answered, ignored):
-    rules = WhenRules([ConditionalAnswer(asked=asked, say="Yes.")], "en")
+    rules = WhenRules([WhenRule(asked=asked, say="Yes.")], "en")
     assert (rules.take(ignored), rules.take(answered)) == (None, 0)
 
 
