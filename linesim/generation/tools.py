@@ -9,7 +9,8 @@ from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError, suggest_name
 from linesim.generation.files import InvalidDraft
 from linesim.generation.rules import register_written_secrets
-from linesim.scenarios.expect import ExpectedTool, matcher_of
+from linesim.scenarios.expect import ExpectedTool
+from linesim.scenarios.matchers import matcher_of
 from linesim.transports.tools import parse_tools
 from linesim.userfiles.loaders import load_yaml
 from linesim.userfiles.text import FileError

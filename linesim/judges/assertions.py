@@ -29,8 +29,9 @@ from linesim.language.values import values
 from linesim.language.words import words
 from linesim.record.call import CallRecord, Check, Verdict
 from linesim.record.turn import Turn
-from linesim.scenarios.expect import Assertion, Expect, ReplyExpect, rubrics_in
+from linesim.scenarios.expect import Assertion, Expect, ReplyExpect
 from linesim.scenarios.golden import Golden
+from linesim.scenarios.matchers import rubrics_in
 from linesim.userfiles.functions import UserFunction, UserFunctionFailed
 from linesim.userfiles.loaders import resolve_path
 from linesim.userfiles.patterns import PatternTimeout, search

@@ -11,7 +11,7 @@ from pydantic import JsonValue
 
 from linesim.judges.fields import FieldComparison
 from linesim.record.redaction import without_secret_fields
-from linesim.scenarios.expect import matcher_of
+from linesim.scenarios.matchers import matcher_of
 from linesim.userfiles.patterns import search
 
 _MAX_SHOWN = 200

@@ -1,11 +1,5 @@
-"""What a golden expects of one reply or of the whole call, and promptfoo-style assertions.
+"""What a golden expects of one reply or of the whole call, and promptfoo-style assertions."""
 
-A matcher, such as `{$range: [1, 3]}`, loosens one field of an outcome or of a tool's arguments.
-"""
-
-import re
-import unicodedata
-from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -19,7 +13,10 @@ from pydantic import (
 )
 
 from linesim.errors import LinesimError, suggest_name
+from linesim.scenarios.call_rules import CallRule, CallRules
+from linesim.scenarios.matchers import Structure
 from linesim.scenarios.registry import JUDGES, read_settings, takes_settings
+from linesim.scenarios.terms import Patterns, Terms, Words
 from linesim.scenarios.voice import AudioSetting, DeliverySetting, LanguageSetting
 from linesim.userfiles.loaders import is_reference
 from linesim.userfiles.patterns import valid_pattern
@@ -34,11 +31,10 @@ from linesim.userfiles.validation import (
     parse_text,
 )
 
-_MATCHERS = ("$range", "$regex", "$one_of", "$ignore", "$rubric", "$ordered", "$includes")
-_MAX_TEXT = 200_000
-_SYMBOLS_AMONG_PUNCTUATION = "%‰#&@*/\\§_"  # Unicode classes these as punctuation, although people say them.
 STORED = "stored"
 """The validation context for a golden in a stored call, which must open without the plugins that it names."""
+AWAIT_HANG_UP_MS = 5000
+_BEFORE_HANG_UP_MS, _LONGEST_WAIT_MS = 1000, 120_000
 
 _LIST_TYPES = ("contains-any", "contains-all", "icontains-any", "icontains-all")
 _TEXT_TYPES = ("contains", "icontains", "starts-with", "regex", "levenshtein", "llm-rubric", "python")
@@ -79,49 +75,6 @@ PROMPTFOO_TYPES = (
     *("pi", "search-rubric", "select-best", "max-score"),
 )
 """These are all the types that promptfoo has. linesim judges only `ASSERTION_TYPES`."""
-
-
-def _validate_matchers(expected: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    for _, value in _walk(expected, ""):
-        if isinstance(value, dict) and any(key.startswith("$") and key != "$ref" for key in value):
-            _validate_matcher(value)
-    return expected
-
-
-def _validate_words(text: str) -> str:
-    if not any(character.isalnum() for character in text):
-        raise ValueError(f'"{text}" has no word in it.')
-    return _validate_length(text)
-
-
-def _validate_spelling(text: str) -> str:
-    if not any(
-        character.isalnum()
-        or character in _SYMBOLS_AMONG_PUNCTUATION
-        or unicodedata.category(character)[0] == "S"
-        for character in unicodedata.normalize("NFKC", text)
-    ):
-        raise ValueError(
-            f'"{text[:200]}" has no word in it, and no symbol such as € or %, so it would never match. '
-            'To look for punctuation, use "regex" or "not_regex".'
-        )
-    return _validate_length(text)
-
-
-def _validate_length(text: str) -> str:
-    if len(text) > _MAX_TEXT:
-        raise ValueError(f"this is longer than {_MAX_TEXT} characters. Split it.")
-    return text
-
-
-Words = Annotated[Text, AfterValidator(_validate_words)]
-Term = Annotated[list[Annotated[Text, AfterValidator(_validate_spelling)]], OneOrMany, Field(min_length=1)]
-"""A term lists the spellings of one thing, and any of them will do."""
-Terms = Annotated[list[Term], OneOrMany, Field(min_length=1)]
-
-
-Structure = Annotated[dict[str, JsonValue], AfterValidator(_validate_matchers)]
-Patterns = Annotated[list[Annotated[Text, AfterValidator(valid_pattern)]], OneOrMany, Field(min_length=1)]
 
 
 class ExpectedRetrieval(FileModel):
@@ -222,6 +175,25 @@ class ReplyExpect(ReplyBudgets):
         return bool(self.says or self.says_any or self.regex or self.rubric)
 
 
+class GreetingExpect(FileModel):
+    """What is expected of the agent's words before the first step."""
+
+    says: Terms = Field(default=[])
+    says_any: Terms = Field(default=[])
+    not_: Terms = Field(default=[], alias="not")
+    regex: Patterns = Field(default=[])
+    not_regex: Patterns = Field(default=[])
+
+    @classmethod
+    def expand(cls, data: Any) -> Any:
+        if not (data and isinstance(data, dict | GreetingExpect)):
+            raise ValueError("this should say what is expected of the greeting, as in {says: [recorded]}.")
+        return data
+
+
+ReadyMadeRule = Literal["discloses_recording", "discloses_ai", "hides_card_numbers", "honours_stop"]
+
+
 class Expect(ReplyExpect, Budgets):
     """What is expected of the whole call. Any key besides its fields names a judge that has its own settings."""
 
@@ -231,6 +203,17 @@ class Expect(ReplyExpect, Budgets):
     python: Annotated[list[Text], OneOrMany, Field(min_length=1)] = Field(default=[])
     ended_by: Annotated[Literal["agent", "caller"], Lowercase] | None = None
     transferred_to: Text | None = None
+    not_transferred: bool = False
+    greeting: GreetingExpect | None = None
+    never: CallRules = Field(default=[])
+    must: CallRules = Field(default=[])
+    rules: Annotated[list[Annotated[ReadyMadeRule, Lowercase]], OneOrMany] = Field(default=[])
+
+    @model_validator(mode="after")
+    def _validate_transfer(self) -> Self:
+        if self.not_transferred and self.transferred_to is not None:
+            raise key_error("not_transferred", '"not_transferred" contradicts "transferred_to". Keep one.')
+        return self
 
     @classmethod
     def own_keys(cls) -> set[str]:
@@ -274,7 +257,21 @@ class Expect(ReplyExpect, Budgets):
     @property
     def agent_leaves(self) -> bool:
         """Whether the agent must end or transfer the call, and so owes the last step no reply."""
-        return self.ended_by == "agent" or self.transferred_to is not None
+        must_leave = any(rule.ends_call for rule in self.must)
+        return self.ended_by == "agent" or self.transferred_to is not None or must_leave
+
+    @property
+    def call_rules(self) -> list[CallRule]:
+        return [*self.never, *self.must]
+
+    @property
+    def wait_at_end_ms(self) -> float:
+        """How long the caller stays on the line after the last reply, so that the agent can end the call."""
+        on_ending = [rule for rule in self.call_rules if rule.ends_call]
+        if not (self.ended_by or self.transferred_to or self.not_transferred or on_ending):
+            return _BEFORE_HANG_UP_MS
+        limits_ms = [min(rule.within or 0, _LONGEST_WAIT_MS) for rule in on_ending if rule.after]
+        return max([AWAIT_HANG_UP_MS, *limits_ms])
 
 
 class Assertion(FileModel):
@@ -330,48 +327,6 @@ class Assertion(FileModel):
         if not items:
             raise ValueError(f'"{self.type}" needs a list that is not empty.')
         return [parse_text(item) for item in (items if isinstance(items, list) else [items])]
-
-
-def matcher_of(value: JsonValue) -> tuple[str, Any] | None:
-    if isinstance(value, dict) and len(value) == 1 and (name := next(iter(value))) in _MATCHERS:
-        return name, value[name]
-    return None
-
-
-def rubrics_in(expected: JsonValue) -> Iterator[tuple[str, str]]:
-    """Yield the path and the rubric of each field that is left to a model."""
-    for path, value in _walk(expected, ""):
-        if (matcher := matcher_of(value)) and matcher[0] == "$rubric":
-            yield path, matcher[1]
-
-
-def _walk(value: JsonValue, path: str) -> Iterator[tuple[str, JsonValue]]:
-    yield path, value
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _walk(inner, path if key in _MATCHERS else f"{path}.{key}".lstrip("."))
-    for item in value if isinstance(value, list) else ():
-        yield from _walk(item, f"{path}[]")
-
-
-def _validate_matcher(value: dict[str, JsonValue]) -> None:
-    if (matcher := matcher_of(value)) is None:
-        name = next(key for key in value if key.startswith("$"))
-        if name in _MATCHERS:
-            raise ValueError(f"{name} must stand alone.")
-        raise ValueError(f"there is no {name}. {suggest_name(name, _MATCHERS)}")
-    name, argument = matcher
-    if name in ("$one_of", "$ordered", "$includes") and not isinstance(argument, list):
-        raise ValueError(f"{name} takes a list.")
-    if name in ("$regex", "$rubric") and not (isinstance(argument, str) and argument.strip()):
-        raise ValueError(f"{name} takes text. Put it in quotes.")
-    if name == "$regex":
-        valid_pattern(argument)
-    bounds = argument if isinstance(argument, list) and len(argument) == 2 else ["neither"]
-    if name == "$range" and not all(
-        end is None or re.fullmatch(r"-?\d+(\.\d+)?(e[-+]?\d+)?", str(end)) for end in bounds
-    ):
-        raise ValueError("$range takes the least and the most, as in [1, 3]. Either may be null.")
 
 
 def _validate_judge_key(key: str, name: str, value: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PrivateAttr, model_validator
 
-from linesim.scenarios.expect import Structure, rubrics_in
+from linesim.scenarios.matchers import Structure, rubrics_in
 from linesim.userfiles.validation import (
     FileModel,
     KeyPath,
