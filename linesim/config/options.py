@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 MAX_CONCURRENCY = 1000
 MAX_ITERATIONS = 10_000
+MAX_RETRIES = 5
 MAX_TURNS = 40
 _MAX_MINUTES = 10_000_000
 
@@ -86,6 +87,17 @@ class RunOptions:
         "The share of each golden's calls that must hold (100%).",
         limits={"gt": 0},
         http=True,
+    )
+    retries: int = _setting(
+        0,
+        "integer",
+        "N",
+        "Place a call that did not hold again, on the same line, up to N times. If it then holds, it is flaky.",
+        limits={"ge": 0, "le": MAX_RETRIES},
+        http=True,
+    )
+    fail_flaky: bool = _setting(
+        False, "switch", None, "Fail the run for a golden that held only on a retry.", http=True
     )
     concurrency: int | None = _setting(
         None,

@@ -215,6 +215,18 @@ class CallSummary(StoredModel):
     """It is None unless the run names a pace or several voices. Every step is then said exactly as was asked."""
     seed: int
     iteration: int
+    attempt: int | None = None
+    """It counts from 1 in a run that allows retries, and is None in any other."""
+    retry_of: str | None = None
+    """The id of the first attempt, if this is a later one."""
+    flaky: bool = False
+    """Whether it held after an earlier attempt had failed."""
+    quarantine: str | None = None
+    """The reason for which its golden is quarantined."""
+    golden_digest: str | None = None
+    """It is set for a quarantined golden, and changes when the golden does."""
+    pass_rate: float | None = None
+    """It is set if its golden has a pass rate of its own, and is the one that applies."""
     started: datetime
     answered_ms: int | None = None
     early_media_ms: int | None = None
@@ -252,6 +264,15 @@ class CallSummary(StoredModel):
         if self.stopped is not None:
             return self.stopped.cause != "not_placed"
         return bool(self.turns) or self.verdict != "skipped"
+
+    @property
+    def skipped_checks(self) -> list[Check]:
+        """The checks that were asked for and left out. A budget with nothing to measure is not one of them."""
+        return [
+            check
+            for check in self.checks
+            if check.verdict == "skipped" and check.decides and check.cause != "nothing_to_measure"
+        ]
 
     @property
     def is_transcribed_by_linesim(self) -> bool:

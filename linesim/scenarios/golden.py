@@ -15,6 +15,7 @@ from pydantic import (
 from linesim.language.markup import plain_text
 from linesim.scenarios.call_data import CallerId, Parameters
 from linesim.scenarios.expect import STORED, Assertion, Expect
+from linesim.scenarios.gate import Iterations, PassRate, QuarantineReason
 from linesim.scenarios.hooks import DataFile, Hook, Scenario, Setup, Verifications
 from linesim.scenarios.step import MAX_REPEATS, MAX_STEPS, Step, require_hangup_last
 from linesim.scenarios.when import WhenRule, require_bounded_path
@@ -131,6 +132,10 @@ class Golden(Scenario):
     """A text run leaves the golden out, and counts it as skipped."""
     draft: bool = False
     """A draft is not yet confirmed, and so is skipped."""
+    quarantine: QuarantineReason | None = None
+    """Why its calls are placed and reported, but do not decide the run."""
+    iterations: Iterations | None = None
+    pass_rate: PassRate | None = None
     unsupported_checks: list[UnsupportedCheck] = Field(default=[])
     unsupported_setup: list[Text] = Field(default=[])
     """These keys of another tool's format set up the call in a way that linesim cannot, so its words are not judged."""

@@ -10,6 +10,7 @@ from linesim.language.markup import marks_in, plain_text
 from linesim.scenarios.call_data import CallerId, Parameters
 from linesim.scenarios.documents import SUFFIXES, load_documents, without_blanks
 from linesim.scenarios.expect import Expect
+from linesim.scenarios.gate import Iterations, PassRate, QuarantineReason
 from linesim.scenarios.golden import Golden, UnsupportedCheck
 from linesim.scenarios.hooks import Hook, Scenario, Setup, Verifications
 from linesim.scenarios.pipecat import as_persona
@@ -86,6 +87,10 @@ class Persona(Scenario):
     declines_when: Text | None = None
     draft: bool = False
     """A draft is not yet confirmed, and so is skipped."""
+    quarantine: QuarantineReason | None = None
+    """Why its calls are placed and reported, but do not decide the run."""
+    iterations: Iterations | None = None
+    pass_rate: PassRate | None = None
     unsupported_checks: list[UnsupportedCheck] = Field(default=[])
 
     @property
@@ -115,7 +120,15 @@ class Persona(Scenario):
         expect = self.expect.model_copy(update={"rubric": rubrics})
         steps = steps or [Step(say=self.goal)]
         golden = Golden(name=self.name, input=steps, expect=expect, facts=plain.facts, language=self.language)
-        shared = ("caller_id", "parameters", "draft", "unsupported_checks")
+        shared = (
+            "caller_id",
+            "parameters",
+            "draft",
+            "unsupported_checks",
+            "quarantine",
+            "iterations",
+            "pass_rate",
+        )
         return golden.model_copy(update={key: getattr(self, key) for key in shared if getattr(self, key)})
 
 
