@@ -16,7 +16,7 @@ SKIP_KEY = "skip_defaults"
 
 _ONLY_FOR_ONE_GOLDEN = frozenset(
     {"name", "id", "input", "history", "audio", "pickup", "replays", "assert", "threshold", "send_as_chat"}
-    | {"unsupported_checks", "unsupported_setup", SKIP_KEY}
+    | {"unsupported_checks", "unsupported_setup", "voicemail", "screener", SKIP_KEY}
 )
 _ADDED_CHECKS = ("says", "not", "regex", "not_regex", "rubric", "tools", "not_tools", "python")
 _ADDED = {("tags",), ("when",), ("verify",), *(("expect", key) for key in _ADDED_CHECKS)}

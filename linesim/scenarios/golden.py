@@ -17,6 +17,7 @@ from linesim.scenarios.call_data import CallerId, Parameters
 from linesim.scenarios.expect import STORED, Assertion, Expect
 from linesim.scenarios.gate import Iterations, PassRate, QuarantineReason
 from linesim.scenarios.hooks import DataFile, Hook, Scenario, Setup, Verifications
+from linesim.scenarios.pickup import Screener, Voicemail
 from linesim.scenarios.step import MAX_REPEATS, MAX_STEPS, Step, require_hangup_last
 from linesim.scenarios.when import WhenRule, require_bounded_path
 from linesim.userfiles.validation import (
@@ -90,7 +91,9 @@ class Golden(Scenario):
     description: Text | None = None
     tags: Annotated[list[Text], OneOrMany] = Field(default=[])
     language: Annotated[list[Text], OneOrMany] = Field(default=[])
-    pickup: Annotated[Literal["hello", "voicemail", "busy", "no-answer"], Lowercase] = "hello"
+    pickup: Annotated[Literal["hello", "voicemail", "screener", "busy", "no-answer"], Lowercase] = "hello"
+    voicemail: Voicemail | None = None
+    screener: Screener | None = None
     caller_id: CallerId | None = None
     """The number that the call comes from, in place of the agent's own `caller_id`."""
     parameters: Parameters = Field(default={})
@@ -144,7 +147,7 @@ class Golden(Scenario):
     def _validate_steps(self, info: ValidationInfo) -> Self:
         if self.pickup == "hello" and not (self.input or any(rule.is_branch for rule in self.when)):
             raise ValueError('"input" is missing: it lists what the caller says.')
-        if self.pickup != "hello" and self.input:
+        if self.pickup not in ("hello", "screener") and self.input:
             raise ValueError(
                 f'with "pickup: {self.pickup}" nobody is there to say the steps. Take "input" out.'
             )

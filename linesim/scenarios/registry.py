@@ -29,6 +29,7 @@ _ROWS = {
     "actions:retrieval": ["retrieval"],
     "language:language": ["language"],
     "repeats:repeats": ["repeats"],
+    "pickup:beep": ["beep"],
     "completion:ended_by": ["ended_by"],
     "completion:transferred_to": ["transferred_to"],
     "timing:greeting": ["greeting_ms"],

@@ -27,7 +27,7 @@ _MAX_LOSSES = 2000
 DialStage = Literal["resolve", "connect", "authenticate", "answer"]
 DialCause = Literal["local", "remote"]
 """A "local" failure happened on this machine, before the agent had any say, and is never blamed on the agent."""
-Pickup = Literal["hello", "voicemail", "busy", "no-answer"]
+Pickup = Literal["hello", "voicemail", "screener", "busy", "no-answer"]
 Fact = str | int | float | bool | None
 
 

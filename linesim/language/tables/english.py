@@ -81,6 +81,13 @@ _WORDING = Wording(
     notice=r"record(ed|ing)|(we|to|may|will) record|monitor(ed|ing)|transcribed|quality|training|privacy|consent",
     offer=r"(how|what) (can|may) (i|we) (help|assist|do|direct|get)",
     invitation=r"tell (me|us)|go ahead|let me know|please (say|state|enter|describe)|press \w+",
+    hellos=r"hello|hi|hey|good (morning|afternoon|evening|day)",
+    asks_for_person=(
+        r"(are you|is (any|some)(one|body)|any(one|body)) (still )?(there|home)|can you hear me|who is this"
+        r"|is (this|that)|have i reached|(who )?am i (speaking|talking) (with|to)|is \w+( \w+)? (there|available|home)"
+        r"|(may|can|could) i (please )?(speak|talk) (with|to)"
+    ),
+    introduction=r"this is|it is|my name is",
     salutation=(
         r"hello|hi|hey|welcome|good (morning|afternoon|evening|day)|thank(s| you) for calling|you've reached|this is"
         r"|(how|what) (can|may) i (help|assist|do)"
@@ -123,6 +130,9 @@ _WORDING = Wording(
 ENGLISH = LanguageTable(
     hello="Hello?",
     voicemail="The person you are calling is not available. Please leave a message after the tone.",
+    voicemail_without_beep="The person you are calling is not available. Please leave a message.",
+    mailbox_full="The mailbox is full, and cannot accept any messages at this time. Goodbye.",
+    screener="The person you are calling is screening their calls. Please say your name, and why you are calling.",
     negations=word_set("no not never nope"),
     hesitations=word_set("um umm uh uhh er erm hmm hm mm ah oh"),
     signs="at,dot,dash,underscore,slash,plus",

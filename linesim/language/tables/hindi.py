@@ -65,6 +65,10 @@ _WORDING = Wording(
     notice=_any_spelling(r"rikard\w*|record (ki|kiya|ho)|gunvatta|gunavatta|prashikshan"),
     offer=_any_spelling(rf"(kya|kaise|kis (prakar|tarah))( \w+){{0,2}} {_HELP} kar"),
     invitation=_any_spelling(r"bata(i|y|iy)?en?|boliy?e|kahiy?e|daba(i|y|iy)?en?"),
+    hellos=_any_spelling(r"namaste|namaskar|helo|hailo"),
+    asks_for_person=_any_spelling(
+        r"(kya )?koi hai|kya meri bat|se (bat )?ho rahi hai|(kya )?ap sun rahe hain?"
+    ),
     salutation=_any_spelling(r"namaste|namaskar|helo|hailo|suprabhat|[^,]*svagat hai"),
     backchannels=_any_spelling(r"hmm|hamm|han|ha|ji|hanji|ach(ch)?h?a|th?ik( hai)?|oke"),
     wordless=r"hamm",
@@ -172,6 +176,9 @@ def _read_notation(text: str, locale: Locale) -> str:
 HINDI = LanguageTable(
     hello="हैलो?",
     voicemail="आप जिस व्यक्ति को कॉल कर रहे हैं, वे अभी उपलब्ध नहीं हैं। कृपया बीप के बाद अपना संदेश छोड़ें।",
+    voicemail_without_beep="आप जिस व्यक्ति को कॉल कर रहे हैं, वे अभी उपलब्ध नहीं हैं। कृपया अपना संदेश छोड़ें।",
+    mailbox_full="यह मेलबॉक्स भरा हुआ है, और इसमें कोई नया संदेश नहीं छोड़ा जा सकता। धन्यवाद।",
+    screener="आप जिस व्यक्ति को कॉल कर रहे हैं, वे कॉल की जाँच कर रहे हैं। कृपया अपना नाम और कॉल करने का कारण बताएँ।",
     backchannel="हाँ जी",
     pitch_sample="अच्छा, ठीक है।",
     negations=word_set("नहीं नही नहिं न मत mat"),

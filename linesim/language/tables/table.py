@@ -40,6 +40,12 @@ class Wording:
     invitation: str = ""
     """Words that tell the caller to speak."""
     salutation: str = ""
+    hellos: str = ""
+    """Words that greet, and say nothing else."""
+    asks_for_person: str = ""
+    """Words that ask whether somebody has picked up, or who has, without the name that may follow."""
+    introduction: str = ""
+    """Words that go before the speaker's own name."""
     backchannels: str = ""
     """Words with which a listener shows that it is listening."""
     wordless: str = ""
@@ -78,6 +84,9 @@ class LanguageTable:
 
     hello: str
     voicemail: str
+    voicemail_without_beep: str
+    mailbox_full: str
+    screener: str
     backchannel: str = "mm-hm"
     pitch_sample: str = "Well, all right."
     """The voice says this, unheard, so that a hum can have its pitch."""
