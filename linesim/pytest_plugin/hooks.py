@@ -11,7 +11,6 @@ from linesim.errors import LinesimError
 from linesim.formatting import pluralise
 from linesim.pytest_plugin.items import NOTE_PROPERTY, FileWithoutGoldens, GoldenFile, GoldenItem
 from linesim.pytest_plugin.session import GoldenSession, in_pytest_terms
-from linesim.record.summary import skipped_checks
 from linesim.reports.text import one_line
 from linesim.scenarios.documents import SUFFIXES
 from linesim.scenarios.files import golden_files
@@ -115,7 +114,7 @@ class GoldenHooks:
         if self._store.run_file.exists():
             calls = self._store.load_run().calls
             for reason, count in Counter(
-                check.reason for call in calls for check in skipped_checks(call)
+                check.reason for call in calls for check in call.skipped_checks
             ).items():
                 line = f"linesim: {pluralise(count, 'check')} skipped, since {reason}"
                 terminalreporter.write_line(one_line(line), yellow=True)

@@ -13,7 +13,8 @@ from rich.console import Console
 from linesim.errors import LinesimError
 from linesim.pytest_plugin.session import GoldenSession, in_pytest_terms
 from linesim.record.call import CallRecord, CaseKey, Verdict
-from linesim.record.run import CaseNamer, case_result
+from linesim.record.results import case_result
+from linesim.record.run import CaseNamer
 from linesim.reports.console import ConsoleReport
 from linesim.reports.failures import call_failures
 from linesim.reports.text import describe_caller, one_line, verdict_text

@@ -59,8 +59,11 @@ class CallerTally:
         self._verdicts: dict[CaseKey, Counter[Verdict]] = defaultdict(Counter)
 
     def add(self, call: CallSummary) -> None:
-        """A call that was not transcribed can break but never hold, so it would bias the rate if it counted."""
-        if call.pace is not None and call.verdict != "skipped":
+        """A call that was not transcribed can break but never hold, so it would bias the rate if it counted.
+
+        So would a retry, which only a call that failed gets.
+        """
+        if call.pace is not None and call.verdict != "skipped" and call.retry_of is None:
             self._verdicts[call.case_key][call.verdict if call.listened else "not_judged"] += 1
 
     def results(self, descriptions: Mapping[str, str]) -> list[CallerResult]:

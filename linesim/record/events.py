@@ -47,7 +47,11 @@ OnEvent = Callable[[Event], None]
 
 
 class PlannedFacts(TypedDict):
-    """The call is about to start. This is its first event."""
+    """The call is about to start. This is its first event.
+
+    `attempt` counts from 1 with `--retries`, and `retry_of` is then the id of the first attempt. `quarantine` is the
+    reason for which the golden is quarantined.
+    """
 
     name: str
     agent: str
@@ -57,6 +61,9 @@ class PlannedFacts(TypedDict):
     mode: Literal["spoken", "written"]
     seed: int
     iteration: int
+    attempt: int | None
+    retry_of: str | None
+    quarantine: str | None
 
 
 class ClaimedFacts(TypedDict):
@@ -190,9 +197,13 @@ class CheckFacts(TypedDict):
 
 
 class JudgedFacts(PlannedFacts):
-    """The call has its verdict. This is its last event. `latency_ms` is that of its slowest reply."""
+    """The call has its verdict. This is its last event. `latency_ms` is that of its slowest reply.
+
+    It is `flaky` if it held after an earlier attempt had failed.
+    """
 
     verdict: Verdict
+    flaky: bool
     reason: str | None
     latency_ms: int | None
     packets: int | None
@@ -231,10 +242,12 @@ class SoakFacts(TypedDict):
 
 
 class RunEndedFacts(TypedDict):
-    """The run ended."""
+    """The run ended. `flaky` and `quarantined` count its results of those kinds."""
 
     verdict: Verdict
     interrupted: bool
+    flaky: int
+    quarantined: int
 
 
 class QueuedFacts(TypedDict):
@@ -306,7 +319,7 @@ def planned_keys(event: Event) -> list[CaseKey]:
 
 
 def planned(call: CallSummary) -> Event:
-    facts = call.model_dump(include={"name", "agent", "caller_voice", "pace", "mode", "seed", "iteration"})
+    facts = call.model_dump(include=set(PlannedFacts.__annotations__) - {"line"})
     return Event(call.id, "planned", None, {"line": call.line.label} | facts)
 
 
@@ -319,6 +332,7 @@ def judged(call: CallSummary) -> Event:
     deciding = (check for check in call.checks if check.decides and check.verdict == call.verdict != "held")
     facts = {
         "verdict": call.verdict,
+        "flaky": call.flaky,
         "reason": next((_shortened(check.reason) for check in deciding), None),
         "latency_ms": call.timing.latency_worst_ms,
         "packets": call.line.delivered.packets,

@@ -1,6 +1,5 @@
 """The record of a run, and how verdicts add up."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 
@@ -13,11 +12,10 @@ from linesim.record.callers import CallerResult, CallerTally
 from linesim.record.comparison import Comparison
 from linesim.record.imported import ImportSummary
 from linesim.record.margin import Margin
+from linesim.record.results import CaseResult, ResultTally
 from linesim.record.soak import SoakSummary
 from linesim.record.status import NOT_JUDGED, exit_status
 from linesim.record.stored import StoredModel
-
-_ROUNDING = 1e-9
 
 
 class CaseNamer:
@@ -40,37 +38,6 @@ class CaseNamer:
     def column(self, key: CaseKey) -> str:
         axes = [axis for axis in self.varying if axis != "voice"] or self.varying or ["line"]
         return ", ".join(map(key.label, axes))
-
-
-class CaseResult(StoredModel):
-    """The result of one golden with one agent, line, voice and pace, over all its iterations."""
-
-    name: str
-    agent: str
-    line: str
-    voice: str | None = None
-    pace: float = 1
-    verdict: Verdict
-    calls: int
-    held: int
-
-    @classmethod
-    def of(cls, key: CaseKey, verdict: Verdict, calls: int, held: int) -> "CaseResult":
-        name, agent, line, voice, pace = key
-        return cls(
-            name=name,
-            agent=agent,
-            line=line,
-            voice=voice or None,
-            pace=pace,
-            verdict=verdict,
-            calls=calls,
-            held=held,
-        )
-
-    @property
-    def case_key(self) -> CaseKey:
-        return CaseKey(self.name, self.agent, self.line, self.voice or "", self.pace)
 
 
 class Run(StoredModel):
@@ -104,23 +71,18 @@ class Run(StoredModel):
     calls: list[CallSummary] = Field(default=[])
     earlier: list[EarlierVerdict] = Field(default=[])
 
-    def work_out_verdict(
-        self, planned: Mapping[CaseKey, int], counted: Mapping[CaseKey, Counter[Verdict]] | None = None
-    ) -> None:
-        """Work out the results and the verdict, from the calls or else from their verdicts as `counted`.
+    def work_out_verdict(self, planned: Mapping[CaseKey, int], tally: ResultTally | None = None) -> None:
+        """Work out the results and the verdict, from the `tally` or else from the calls.
 
-        `planned` has how many calls each case was to get.
+        `planned` has how many calls each case was to get. A quarantined golden has no part in the verdict.
         """
-        by_key = {key: Counter[Verdict]() for key in planned} | dict(counted or {})
-        for call in self.calls if counted is None else ():
-            by_key.setdefault(call.case_key, Counter())[call.verdict] += 1
-        if counted is None:
+        if tally is None:
+            tally = ResultTally(self.calls)
             self.compare_callers()
-        self.results = [
-            case_result(key, verdicts, max(planned.get(key, 0), verdicts.total()), self.pass_rate)
-            for key, verdicts in by_key.items()
-        ]
-        verdict = worst(result.verdict for result in self.results) if any(by_key.values()) else "not_judged"
+        fail_flaky = bool(self.setup.settings.get("fail_flaky"))
+        self.results = tally.results(planned, self.pass_rate, fail_flaky=fail_flaky)
+        deciding = (result.verdict for result in self.results if result.status != "quarantined")
+        verdict = worst(deciding) if tally and not self.is_all_quarantined else "not_judged"
         if self.imports is not None and self.imports.earlier:
             verdict = worst([*(result.verdict for result in self.results), *self.imports.earlier])
         self.verdict = "not_judged" if self.interrupted and verdict == "held" else verdict
@@ -134,6 +96,21 @@ class Run(StoredModel):
         self.callers = [] if self.kind == "margin" else tally.results(self.voices)
 
     @property
+    def flaky(self) -> int:
+        """The number of results that held only on a retry."""
+        return sum(result.flaky for result in self.results)
+
+    @property
+    def quarantined(self) -> int:
+        """The number of results that are quarantined."""
+        return sum(result.status == "quarantined" for result in self.results)
+
+    @property
+    def is_all_quarantined(self) -> bool:
+        """Whether every golden that was called is quarantined, so that nothing could have failed the run."""
+        return {result.status for result in self.results} - {"skipped"} == {"quarantined"}
+
+    @property
     def exit_status(self) -> int:
         if self.error is not None:
             return NOT_JUDGED
@@ -144,16 +121,3 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
     present = set(verdicts)
     order: tuple[Verdict, ...] = ("broken", "not_judged", "held")
     return next((verdict for verdict in order if verdict in present), "skipped")
-
-
-def case_result(key: CaseKey, verdicts: Counter[Verdict], planned: int, pass_rate: float) -> CaseResult:
-    """Return one case's result. Calls that were not judged, or never placed, count against the rate."""
-    held, counted = verdicts["held"], planned - verdicts["skipped"]
-    verdict: Verdict
-    if not counted:
-        verdict = "skipped"
-    elif held / counted >= pass_rate - _ROUNDING:
-        verdict = "held"
-    else:
-        verdict = "broken" if verdicts["broken"] else "not_judged"
-    return CaseResult.of(key, verdict, planned, held)

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from typing import Any, Self, get_args
 
-from linesim.record.call import CallSummary, CaseKey, Check, Timing, Verdict
+from linesim.record.attempts import Status, counted_calls
+from linesim.record.call import CallSummary, CaseKey, Timing, Verdict
 from linesim.record.run import Run
 from linesim.record.statistics import wilson_interval
 
@@ -26,14 +27,17 @@ class RunSummary:
 
     def __init__(self) -> None:
         self.calls = VerdictCounts()
+        """Each planned call counts once, however often it was retried."""
+        self.retries = 0
         self.by_case: dict[CaseKey, VerdictCounts] = defaultdict(VerdictCounts)
-        self.results = VerdictCounts()
-        """The verdicts of the run's goldens or margins. Only `from_run` fills them in."""
+        self.results: Counter[Status] = Counter()
+        """The statuses of the run's goldens or margins. Only `from_run` fills them in."""
         self.flaky: set[CaseKey] = set()
-        """The cases in which the same words both held and broke."""
+        """The cases in which the same words both held and broke, or that held only on a retry."""
         self.skipped_checks = 0
         self._planned: dict[CaseKey, int] = {}
         self._seen: set[tuple[CaseKey, str | None, Verdict]] = set()
+        self._awaiting_retry: set[str] = set()
         # Latencies are whole milliseconds under a timeout, so there is a limit to the distinct values.
         self._latencies_ms: Counter[int] = Counter()
 
@@ -41,28 +45,41 @@ class RunSummary:
     def from_run(cls, run: Run) -> Self:
         summary = cls()
         summary._planned = {result.case_key: result.calls for result in run.results}
-        summary.results.update(
-            each.verdict for each in (run.margins if run.kind == "margin" else run.results)
-        )
-        for call in run.calls:
+        if run.kind == "margin":
+            summary.results.update(margin.verdict for margin in run.margins)
+        else:
+            summary.results.update(result.status for result in run.results)
+        for call in (counted := counted_calls(run.calls)):
             summary.add(call)
+        summary.retries = len(run.calls) - len(counted)
+        summary.flaky.update(result.case_key for result in run.results if result.flaky)
         return summary
 
     def add(self, call: CallSummary) -> None:
         key = call.case_key
         self._count(key, call.verdict, call.latencies_ms)
-        self.skipped_checks += sum(1 for check in skipped_checks(call) if check.judge != "completed")
+        self.skipped_checks += sum(1 for check in call.skipped_checks if check.judge != "completed")
         self._seen.add((key, call.variant, call.verdict))
         if {(key, call.variant, "held"), (key, call.variant, "broken")} <= self._seen:
             self.flaky.add(key)
 
-    def add_judged(self, facts: Mapping[str, Any]) -> None:
+    def add_judged(self, facts: Mapping[str, Any], call_id: str = "") -> None:
         """Add a call from the facts of its `judged` event. A missing or unknown verdict counts as not judged.
 
         The event has only the call's slowest reply, and it adds nothing to `flaky` or `skipped_checks`.
+        With the `call_id`, a retry takes the place of an attempt that was not judged, as it does in the run's results.
         """
         key = CaseKey.from_facts(facts)
         verdict: Verdict = facts["verdict"] if facts.get("verdict") in get_args(Verdict) else "not_judged"
+        if first := facts.get("retry_of"):
+            self.retries += 1
+            if first not in self._awaiting_retry or verdict == "not_judged" or facts.get("flaky"):
+                return
+            self._awaiting_retry.remove(first)
+            self.calls["not_judged"] -= 1
+            self.by_case[key]["not_judged"] -= 1
+        elif facts.get("attempt") and verdict == "not_judged":
+            self._awaiting_retry.add(call_id)
         latency_ms = facts.get("latency_ms")
         self._count(key, verdict, [latency_ms] if isinstance(latency_ms, int) else [])
 
@@ -113,12 +130,3 @@ class RunSummary:
         self.calls[verdict] += 1
         self.by_case[key][verdict] += 1
         self._latencies_ms.update(latencies_ms)
-
-
-def skipped_checks(call: CallSummary) -> list[Check]:
-    """Return the checks that were asked for and left out. A budget with nothing to measure is not one of them."""
-    return [
-        check
-        for check in call.checks
-        if check.verdict == "skipped" and check.decides and check.cause != "nothing_to_measure"
-    ]

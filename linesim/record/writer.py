@@ -4,14 +4,17 @@ import contextlib
 import fcntl
 import tempfile
 from array import array
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
+from pathlib import Path
 
-from linesim.record.call import CallRecord, CallSummary, CaseKey, Verdict
+from linesim.record.call import CallRecord, CallSummary, CaseKey
 from linesim.record.callers import CallerTally
 from linesim.record.control import hold_journal, is_running, locked
 from linesim.record.events import Event
+from linesim.record.quarantine import count_held_in_a_row
+from linesim.record.results import ResultTally
 from linesim.record.run import Run
 from linesim.record.store import RunStore, StoreError, writing
 
@@ -19,15 +22,21 @@ from linesim.record.store import RunStore, StoreError, writing
 class RunWriter:
     """Keeps run.json up to date. The calls wait in an unnamed file, and `run.calls` stays empty."""
 
-    def __init__(self, run: Run, store: RunStore, planned: Iterable[CaseKey] = ()) -> None:
-        """`planned` has one key for each call that is known to be coming."""
+    def __init__(
+        self, run: Run, store: RunStore, planned: Iterable[CaseKey] = (), project: Path | None = None
+    ) -> None:
+        """`planned` has one key for each call that is known to be coming.
+
+        The earlier runs of the `project` show how long a quarantined golden has held.
+        """
+        self._project = project
         self.run, self.store, self._planned = run, store, Counter(planned)
         self.conclude: Callable[[Run], None] = lambda run: None
         """Replaces the verdict, in a run whose verdict is not the worst of its results."""
         with writing(store.folder):
             self._spool = tempfile.TemporaryFile(dir=store.folder, buffering=0)  # noqa: SIM115
         self._positions, self._ends = array("q"), array("q", [0])
-        self._verdicts: dict[CaseKey, Counter[Verdict]] = defaultdict(Counter)
+        self._results = ResultTally()
         self._callers = CallerTally()
         self._lock = contextlib.ExitStack()
         run.placed = 0
@@ -54,7 +63,7 @@ class RunWriter:
                 entry = entry[self._spool.write(entry) :]
         self._positions.append(len(self._positions) if position is None else position)
         self._ends.append(end)
-        self._verdicts[call.case_key][call.verdict] += 1
+        self._results.add(call)
         self._callers.add(call)
         self.run.placed = len(self._positions)
 
@@ -66,7 +75,9 @@ class RunWriter:
         with self._lock, self._spool:
             self.run.interrupted |= interrupted
             self.run.finished = self.run.finished or datetime.now(UTC)
-            self.run.work_out_verdict(self._planned, self._verdicts)
+            self.run.work_out_verdict(self._planned, self._results)
+            if self._project is not None:
+                count_held_in_a_row(self.run, self._project)
             self.run.compare_callers(self._callers)
             self.conclude(self.run)
             self.store.save_run(self.run, self._entries())
@@ -82,8 +93,10 @@ class RunWriter:
 class SharedRunWriter(RunWriter):
     """One of several writers of a run, each in its own process. The last one to close ends the run."""
 
-    def __init__(self, run: Run, store: RunStore, planned: Iterable[CaseKey] = ()) -> None:
-        super().__init__(run, store, planned)
+    def __init__(
+        self, run: Run, store: RunStore, planned: Iterable[CaseKey] = (), project: Path | None = None
+    ) -> None:
+        super().__init__(run, store, planned, project)
         self._listed: set[str] = set()
 
     def open(self, calls: int | None) -> None:
@@ -130,4 +143,5 @@ def run_started(run: Run, calls: int | None) -> Event:
 
 
 def run_ended(run: Run) -> Event:
-    return Event("", "run_ended", None, run.model_dump(include={"verdict", "interrupted"}))
+    facts = run.model_dump(include={"verdict", "interrupted"})
+    return Event("", "run_ended", None, facts | {"flaky": run.flaky, "quarantined": run.quarantined})

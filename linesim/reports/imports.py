@@ -13,7 +13,7 @@ from rich.text import Text
 from linesim.formatting import pluralise
 from linesim.record.call import CallSummary, Check
 from linesim.record.run import Run
-from linesim.record.summary import RunSummary, skipped_checks
+from linesim.record.summary import RunSummary
 from linesim.reports.analyses import INDENT
 from linesim.reports.console import verdict_badge
 from linesim.reports.failures import without_measurements
@@ -50,7 +50,7 @@ class ImportReport:
         self._totals.add(call)
         self._list(call)
         self._warnings.update(set(call.warnings))
-        for check in skipped_checks(call):
+        for check in call.skipped_checks:
             self._skipped.setdefault(without_measurements(check.reason), {})[check.judge] = None
         if call.stopped is not None and call.imported is not None and call.imported.is_unread:
             self._unread.append(call.stopped.reason)

@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.text import Text
 
 from linesim.record.call import CallSummary, Verdict
-from linesim.record.run import CaseNamer, CaseResult, Run, worst
+from linesim.record.results import CaseResult
+from linesim.record.run import CaseNamer, Run, worst
 from linesim.record.soak import SoakSummary
 from linesim.record.summary import RunSummary, VerdictCounts
 from linesim.reports import analyses

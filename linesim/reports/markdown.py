@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from linesim.formatting import format_moment, pluralise
 from linesim.record.call import CaseKey, Verdict
-from linesim.record.run import CaseNamer, CaseResult, Run
+from linesim.record.results import CaseResult
+from linesim.record.run import CaseNamer, Run
 from linesim.record.summary import RunSummary
 from linesim.record.turn import UnmatchedHearing
 from linesim.reports import analyses, callers

@@ -9,7 +9,7 @@ from datetime import UTC
 from linesim.formatting import format_duration, pluralise
 from linesim.record.call import CallSummary, Verdict
 from linesim.record.run import CaseNamer, Run
-from linesim.record.summary import RunSummary, VerdictCounts, skipped_checks
+from linesim.record.summary import RunSummary, VerdictCounts
 from linesim.reports.analyses import comparison_headline, margin_headline
 from linesim.reports.failures import call_failures
 from linesim.reports.soak import soak_notes, soak_warnings
@@ -262,7 +262,7 @@ def _token_notes(calls: list[CallSummary]) -> Iterator[str]:
 def _skip_notes(calls: list[CallSummary]) -> Iterator[str]:
     by_reason = defaultdict(list)
     for call in calls:
-        for check in skipped_checks(call):
+        for check in call.skipped_checks:
             by_reason[check.reason].append(call.name if check.judge == "completed" else check.judge)
     for reason, names in by_reason.items():
         yield f"Skipped: {', '.join(list(dict.fromkeys(names))[:_MAX_NAMED])}, since {reason}."

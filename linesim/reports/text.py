@@ -8,7 +8,8 @@ from statistics import fmean, median
 from linesim.line.measurement import Delivered
 from linesim.record.call import CallSummary, CaseKey, Check, Verdict
 from linesim.record.log import LogEvent
-from linesim.record.run import CaseResult, Run
+from linesim.record.results import CaseResult
+from linesim.record.run import Run
 from linesim.record.statistics import wilson_interval
 
 VERDICT_STYLES: dict[Verdict, str] = {

@@ -66,6 +66,7 @@ class Call:
             started=datetime.now(UTC),
             golden=case.golden,
             source=case.source,
+            **vars(case.gate),
         )
         self.recording = Path()
         self.hang_up_requested = asyncio.Event()

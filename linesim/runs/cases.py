@@ -21,6 +21,7 @@ from linesim.record.data import DataRecord
 from linesim.runs.agents import Agent, TextTarget, find_text_agent
 from linesim.runs.call_data import call_data_obstacle
 from linesim.runs.callers import CallerProfile
+from linesim.runs.gate import Gate
 from linesim.runs.personas import PersonaConfig
 from linesim.runs.plan import TEXT_LINE, Notice, RunPlan
 from linesim.runs.providers import provider_agents
@@ -87,6 +88,7 @@ class Case:
     test_data: DataRecord | None = None
     """The date and the unique values that it has been given. Without them, it gets its own as it is dialled."""
     filled_from: Template[Any] | None = None
+    gate: Gate = field(default_factory=Gate)
 
     @property
     def template(self) -> Template[Any] | None:
@@ -179,7 +181,7 @@ class SpokenPlanner:
             for caller in callers
             or self._plan.callers.profiles(loaded.golden, is_persona=persona is not None)
         ]
-        check_size(len(matrix) * self._settings.iterations)
+        check_size(sum(self._plan.iterations_of(loaded.golden) for loaded, *_ in matrix))
         planned: dict[int, Case] = {}
         # One voice says all its lines, and its model is freed before the next is loaded.
         for voice in dict.fromkeys(caller.voice for *_, caller in matrix):
@@ -189,11 +191,12 @@ class SpokenPlanner:
                 for case in own.values():
                     assert isinstance(case.setup, SpokenSetup)
                     release_model(case.setup.synthesiser.voice)
-        cases = [planned[n] for n in range(len(matrix))]
+        cases = [
+            replace(planned[n], gate=self._plan.gate_of(row[0], persona)) for n, row in enumerate(matrix)
+        ]
         return [
-            replace(case, iteration=iteration, random=self._random(case.golden, iteration))
-            for iteration in range(1, self._settings.iterations + 1)
-            for case in cases
+            replace(case, random=self._random(case.golden, case.iteration))
+            for case in _each_iteration(cases, self._plan)
         ]
 
     def unscripted_case(self, name: str, line: Line, seed: int, *, greeting: bool = True) -> Case:
@@ -282,11 +285,14 @@ class TextPlanner:
         lines: Sequence[Line] | None = None,
         callers: Sequence[CallerProfile] | None = None,
     ) -> list[Case]:
-        iterations = range(1, self._plan.project.config.run.iterations + 1)
         pairs = [(loaded, agent) for loaded in goldens for agent in self._agents_for(loaded)]
-        check_size(len(pairs) * len(iterations))
-        cases = [case for loaded, agent in pairs for case in self._variants(loaded, agent)]
-        return [replace(case, iteration=each, persona=persona) for each in iterations for case in cases]
+        check_size(sum(self._plan.iterations_of(loaded.golden) for loaded, _ in pairs))
+        cases = [
+            replace(case, persona=persona, gate=self._plan.gate_of(loaded, persona))
+            for loaded, agent in pairs
+            for case in self._variants(loaded, agent)
+        ]
+        return _each_iteration(cases, self._plan)
 
     async def aclose(self) -> None:
         for agent in itertools.chain(*self._agents.values()):
@@ -317,6 +323,14 @@ class TextPlanner:
                 if step.play and takes_audio
             }
             yield Case(golden, TextSetup(agent, variant, audio, variant_number), random, source=source)
+
+
+def _each_iteration(cases: Sequence[Case], plan: RunPlan) -> list[Case]:
+    """Return the first iteration of every case, then the second of each that has one, and so on."""
+    repeated = (
+        replace(case, iteration=each + 1) for case in cases for each in range(plan.iterations_of(case.golden))
+    )
+    return sorted(repeated, key=lambda case: case.iteration)
 
 
 def check_size(calls: int) -> None:

@@ -18,9 +18,11 @@ from linesim.record.call import CaseKey
 from linesim.record.run import Run
 from linesim.runs.agents import Agent, check_agents, choose_agent, is_demo
 from linesim.runs.callers import CallerAxes, resolve_callers
+from linesim.runs.gate import Gate, gate_for, gate_notes, iterations_for, measured_goldens
 from linesim.runs.personas import PersonaConfig, load_persona, simulation_lines
 from linesim.runs.providers import provider_label
 from linesim.runs.settings import resolve_lines, with_settings
+from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import (
     LoadedGolden,
     defaults_warnings,
@@ -91,6 +93,15 @@ class RunPlan:
             return self.project.resolve_line(loaded.golden.line, loaded.folder_of("line"))
         except LinesimError as error:
             raise loaded.error(("line",), str(error)) from None
+
+    def iterations_of(self, golden: Golden) -> int:
+        return iterations_for(golden, self.project, self.spec.settings)
+
+    def gate_of(self, loaded: LoadedGolden, persona: PersonaConfig | None = None) -> Gate:
+        if self.spec.mode in ("soak", "margin"):
+            return Gate()
+        flag_rate = self.project.config.run.pass_rate if "pass_rate" in self.spec.settings else None
+        return gate_for(loaded.golden if persona is None else persona.persona, self.project, flag_rate)
 
     def keys_of(self, loaded: LoadedGolden) -> list[CaseKey]:
         """Return the keys that the golden's calls will have."""
@@ -207,6 +218,8 @@ def plan_run(spec: RunSpec, project: Project, goldens: Sequence[LoadedGolden] = 
     project, notes = with_settings(project, spec.settings), list[str]()
     addresses = [spec.agents, spec.agent_log, spec.llm, spec.cluster, project.config.run.judge_model]
     project.secrets.register_from(addresses)
+    goldens, left_out = measured_goldens(spec, goldens)
+    notes += left_out
     personas = [load_persona(project, name, spec) for name in dict.fromkeys(spec.personas)]
     if spec.voice:
         project = _with_persona_voice(project, spec, personas, notes, alone=not goldens)
@@ -219,6 +232,9 @@ def plan_run(spec: RunSpec, project: Project, goldens: Sequence[LoadedGolden] = 
         notes += [persona.describe() for persona in personas]
     notes += ignored_key_warnings(goldens) + defaults_warnings(goldens)
     notes += unfilled_tag_warnings(goldens)
+    notes += gate_notes(
+        [each.golden for each in (*goldens, *(one.loaded for one in personas))], project, spec
+    )
     plan = RunPlan(project, spec, goldens, personas, lines, [Notice("Note", note) for note in notes])
     check_recordings(goldens)
     for persona in personas:

@@ -40,6 +40,9 @@ _REQUESTS_EVERY_S = 0.25
 _SAVE_EVERY_S = 2.0
 _MAX_SAVING_SHARE = 0.02  # run.json grows with every call, so saving it may take only this share of the time.
 
+Review = Callable[[CallRecord], None]
+"""It may change a judged record before that is stored."""
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -187,7 +190,9 @@ class Runner:
         if shared:
             self._data.share(self.store.claim_value)
         run = self.plan.new_run(self.run_id)
-        self.writer = (SharedRunWriter if shared else RunWriter)(run, self.store, required)
+        self.writer = (SharedRunWriter if shared else RunWriter)(
+            run, self.store, required, self.plan.project.folder
+        )
         self._dialling = asyncio.Semaphore(concurrency)
         self._unjudged = asyncio.Semaphore(concurrency * UNJUDGED_CALLS_PER_SLOT)
         serving, finished = asyncio.create_task(self._serve_requests()), False
@@ -212,7 +217,9 @@ class Runner:
         other._on_event, other._on_call = lambda event: None, lambda record: None
         return other
 
-    async def place(self, case: Case, position: int | None = None) -> CallRecord | None:
+    async def place(
+        self, case: Case, position: int | None = None, review: Review = lambda record: None
+    ) -> CallRecord | None:
         """Place and judge one call, once there is a free slot. Return None if the run ends before that.
 
         A call is judged while the next one is placed, but only a few may wait for that.
@@ -223,7 +230,7 @@ class Runner:
                     if self.interrupted.is_set():
                         return None
                     session = await self.dial(case)
-                return await self.conclude(session, position)
+                return await self.conclude(session, position, review)
         except Exception as error:
             self.fail(error)
             return None
@@ -252,12 +259,9 @@ class Runner:
             case.persona.end_call(persona, call.record)
 
     async def conclude(
-        self,
-        session: Session,
-        position: int | None = None,
-        review: Callable[[CallRecord], None] = lambda record: None,
+        self, session: Session, position: int | None = None, review: Review = lambda record: None
     ) -> CallRecord:
-        """Judge and store a call that has ended. `review` may change the record before it is stored."""
+        """Judge and store a call that has ended."""
         call, record = session.call, session.call.record
         if (obstacle := call.case.obstacle) is None:
             await _recording_errors(call, call.unless_interrupted(self._collect_and_judge(session)))

@@ -6,7 +6,7 @@ import pytest
 from linesim.config.secrets import Secrets
 from linesim.record.call import CallRecord, CaseKey
 from linesim.record.events import Event
-from linesim.record.run import case_result
+from linesim.record.results import case_result
 from linesim.record.store import RunStore, new_call_id
 from tests.support.records import END, heard, judged
 

@@ -6,7 +6,8 @@ from xml.etree.ElementTree import fromstring
 from rich.console import Console
 
 from linesim.record.call import CaseKey
-from linesim.record.run import Run, case_result
+from linesim.record.results import case_result
+from linesim.record.run import Run
 from linesim.reports.console import ConsoleReport
 from linesim.reports.junit import render_junit
 from tests.support.far_end import STARTED

@@ -12,7 +12,8 @@ from linesim.record.call import CallSummary, Timing
 from linesim.record.callers import CallerResult
 from linesim.record.comparison import Comparison
 from linesim.record.margin import SearchResult
-from linesim.record.run import CaseNamer, CaseResult, Run
+from linesim.record.results import CaseResult
+from linesim.record.run import CaseNamer, Run
 from linesim.record.soak import CallGroup, FailureRate, SoakSummary
 from linesim.record.statistics import wilson_interval
 from linesim.record.summary import RunSummary

@@ -1,4 +1,4 @@
-"""`test` and `simulate`: places every case of the matrix once."""
+"""`test` and `simulate`: places every case of the matrix, and those again that `--retries` allows."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -8,6 +8,7 @@ from linesim.formatting import pluralise
 from linesim.runs.callers import CallerProfile
 from linesim.runs.cases import Case, Planner
 from linesim.runs.plan import Notice, RunPlan
+from linesim.runs.retries import place_with_retries
 from linesim.runs.runner import Runner, Workload, choose_concurrency
 
 
@@ -32,4 +33,11 @@ class SuiteMode:
         return Workload(cases, concurrency, [notice], len(cases), [case.key for case in cases])
 
     async def run(self, runner: Runner) -> None:
-        await asyncio.gather(*(runner.place(case, index) for index, case in enumerate(runner.workload.cases)))
+        await asyncio.gather(
+            *(_place(runner, case, index) for index, case in enumerate(runner.workload.cases))
+        )
+
+
+async def _place(runner: Runner, case: Case, position: int) -> None:
+    """The attempts share a position, so that run.json lists them together, in the order in which they ended."""
+    await place_with_retries(runner, case, lambda attempt, review: runner.place(attempt, position, review))

@@ -55,7 +55,7 @@ class MarginMode:
             plan = replace(plan, callers=replace(plan.callers, paces=()))
         self._subjects = [
             _Subject(loaded, agent, plan.line_for(loaded, line), caller)
-            for loaded, agent, line in itertools.product(goldens, range(len(plan.agent_names)), lines)
+            for loaded, agent, line in itertools.product(plan.goldens, range(len(plan.agent_names)), lines)
             for caller in plan.callers.profiles(loaded.golden)
         ]
         check_size(cap := len(self._subjects) * sum(each.cap for each in searches))

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from linesim.config.soak import SoakSettings
 from linesim.record.call import CallSummary, Verdict
-from linesim.record.run import CaseResult, Run
+from linesim.record.results import CaseResult
+from linesim.record.run import Run
 from linesim.record.soak import FAILURES_FILE, SoakSummary
 from linesim.record.statistics import wilson_interval
 from linesim.record.store import writing
