@@ -1,0 +1,2 @@
+- {dtmf: "2", after: 5s}
+- dtmf: "${BANK_PIN}#"
