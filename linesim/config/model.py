@@ -5,15 +5,15 @@ from dataclasses import fields
 from datetime import date
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, create_model
 
 from linesim.config.agent import AgentConfig
 from linesim.config.callers import PaceList, VoiceList
 from linesim.config.options import SETTINGS, RunOptions
 from linesim.config.schedule import Schedule, parse_time_zone
 from linesim.config.sip import TrunkConfig
-from linesim.scenarios.expect import Budgets
-from linesim.userfiles.validation import FileModel, Lowercase, Milliseconds, Share, Text
+from linesim.scenarios.expect import Budgets, Expect
+from linesim.userfiles.validation import FileModel, Lowercase, Milliseconds, Share, Text, key_error
 
 
 def _parse_date(value: Any) -> str:
@@ -65,6 +65,17 @@ else:
     )
 
 
+def _validate_project_expect(expect: Expect) -> Expect:
+    for key, value in expect.model_dump(mode="json", by_alias=True, exclude_unset=True).items():
+        if key in Budgets.model_fields:
+            raise key_error(key, f'"{key}" is a budget. Move it under [budgets].')
+        if key not in ("regex", "not_regex") and "{{" in str(value):
+            raise key_error(
+                key, f'"{key}": [expect] has no vars to fill {{{{ }}}} with. Write the value itself.'
+            )
+    return expect
+
+
 class Config(FileModel):
     """The whole of linesim.toml."""
 
@@ -75,5 +86,7 @@ class Config(FileModel):
     trunks: dict[str, TrunkConfig] = Field(default={})
     lines: dict[str, dict[str, Any]] = Field(default={})
     budgets: Budgets = Budgets()
+    expect: Annotated[Expect, AfterValidator(_validate_project_expect)] = Expect()
+    """What is expected of every call, besides what its golden or its persona expects."""
     run: RunConfig = RunConfig()
     schedules: dict[str, Schedule] = Field(default={})

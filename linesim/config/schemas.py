@@ -7,7 +7,6 @@ from pydantic_core import core_schema
 
 from linesim.config import callers
 from linesim.config.model import Config
-from linesim.scenarios.defaults import SKIP_KEY
 from linesim.scenarios.golden import Golden, require_message_list
 from linesim.scenarios.persona import Persona
 from linesim.scenarios.registry import settings_schemas
@@ -54,11 +53,9 @@ class _InputSchema(GenerateJsonSchema):
 
 def json_schema_for(kind: str) -> dict[str, Any]:
     schema = _MODELS[kind].model_json_schema(by_alias=True, schema_generator=_InputSchema)
-    if kind != "config":
-        schema["$defs"]["Expect"]["properties"] |= settings_schemas("#/$defs/Expect/properties")
+    schema["$defs"]["Expect"]["properties"] |= settings_schemas("#/$defs/Expect/properties")
     if kind == "golden":
         schema["$defs"]["Step"]["anyOf"].append(_INCLUDE)
-        schema["properties"][SKIP_KEY] = {"type": ["boolean", "string", "array"], "items": {"type": "string"}}
         definitions = schema.pop("$defs") | {"Golden": {"anyOf": [schema, _FIXTURE]}}
         one = {"$ref": "#/$defs/Golden"}
         schema = {"$defs": definitions, "anyOf": [one, {"type": "array", "items": one}]}

@@ -33,6 +33,7 @@ from linesim.judges.masking import allow_for_masks, mask_card_numbers
 from linesim.judges.model import ModelJudge
 from linesim.judges.overload import withhold_for_overload
 from linesim.judges.platform_record import apply_platform_record
+from linesim.judges.project_wide import mark_project_checks
 from linesim.judges.protocol import Judge, JudgeContext
 from linesim.judges.tool_calls import with_duplicate_call_warnings
 from linesim.judges.unclear_speech import withhold_for_unclear_speech
@@ -164,13 +165,8 @@ class Evaluator:
 
 def apply_rules(record: CallRecord, other_checks: Sequence[Check] = ()) -> None:
     """Fill in the record's checks and its verdict from the rules, and from any checks that other judges made."""
-    checks: list[Check] = []
-    for judge in _builtin_judges():
-        if isinstance(judge, Rule) and _applies(judge, record):
-            try:
-                checks += list(judge(record))
-            except Exception as error:
-                checks.append(_failure(judge.name, error))
+    checks = _rule_checks(record)
+    mark_project_checks(record, checks, other_checks, _rule_checks)
     checks += other_checks
     if record.mode == "written":
         checks += _audio_only_checks(record.golden)
@@ -215,6 +211,17 @@ async def _inspect_audio(record: CallRecord, recording: Path | None) -> list[Che
             return [_failure("audio", error)]
         record.stopped = with_audible_cause(record)
     return []
+
+
+def _rule_checks(record: CallRecord) -> list[Check]:
+    checks: list[Check] = []
+    for judge in _builtin_judges():
+        if isinstance(judge, Rule) and _applies(judge, record):
+            try:
+                checks += list(judge(record))
+            except Exception as error:
+                checks.append(_failure(judge.name, error))
+    return checks
 
 
 def _applies(judge: Rule, record: CallRecord) -> bool:
@@ -285,6 +292,8 @@ def _replace(checks: list[Check], verdict: Verdict, replacement: Judgement) -> N
 
 
 def _shows_goal(check: Check) -> bool:
+    if check.project_wide:
+        return False
     return check.verdict != "skipped" and (check.judge in _SHOW_GOAL or check.model is not None)
 
 
@@ -293,7 +302,9 @@ def _verdict_of(record: CallRecord) -> Verdict:
     if record.imported is not None:
         return imported_verdict(record)
     verdict = worst(check.verdict for check in record.checks if check.decides)
-    asked = {check.verdict for check in record.checks if check.judge not in _RUN_UNASKED}
+    asked = {
+        check.verdict for check in record.checks if check.judge not in _RUN_UNASKED and not check.project_wide
+    }
     return "skipped" if verdict == "held" and asked == {"skipped"} else verdict
 
 

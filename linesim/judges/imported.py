@@ -10,6 +10,7 @@ from linesim.language.dialogue_acts import read_reply
 from linesim.language.fillers import announces_wait
 from linesim.record.call import CallRecord, Check, Verdict
 from linesim.record.run import worst
+from linesim.scenarios.expect import Budgets
 from linesim.scenarios.voice import FAULT_KINDS
 
 ABANDONED_MS = 10_000
@@ -22,6 +23,7 @@ _OF_AGENT_AUDIO = (*FAULT_KINDS, *_OF_OVERLAPS, "dead_air_ms", "clipped_ms")
 _OF_TOOLS = ("tools", "tools_in_order", "not_tools")
 _EXPECT_WORDS, _FORBID_WORDS = ("says", "says_any", "regex"), ("not", "not_regex")
 _EXPECT_PROGRESS = (*_EXPECT_WORDS, "tools", "tools_in_order", "outcome", "transferred_to", "ended_by")
+_PROHIBITIONS = (*_FORBID_WORDS, "never", "not_tools", "not_transferred", "hides_card_numbers")
 _NEVER_SHOWN = {
     "aside_replies": "nothing shows which of a real caller's words were not meant for the agent",
     "echo_stops": "it needs a line to which linesim adds the echo",
@@ -73,11 +75,13 @@ def limit_to_evidence(record: CallRecord) -> None:
         if (lack := _lacking_evidence(record, judge)) is None:
             is_unmeasured = judge == "false_stops" and not own
             checks += [_NO_OCCASION.as_check(judge)] if is_unmeasured else []
-            checks += [_allowing_for_caller(record, check) for check in own]
+            for check in own:
+                checks.append(allowed := _allowing_for_caller(record, check))
+                allowed.project_wide = check.project_wide
         elif judge == "delivery" and (stuck := [check for check in own if check.verdict == "broken"]):
             checks += stuck
         elif is_wanted:
-            may_skip = judge not in asked or (
+            may_skip = (judge in Budgets.model_fields and judge not in asked) or (
                 record.black_box and judge in (*_OF_TOOLS, "outcome", "retrieval")
             )
             checks.append((skipped if may_skip else not_judged)(lack).as_check(judge))
@@ -88,8 +92,10 @@ def imported_verdict(record: CallRecord) -> Verdict:
     """Return the worst verdict of the checks, or `skipped` if none held that the user cares about."""
     assert record.imported is not None
     deciding = [check for check in record.checks if check.decides]
-    asked = [check for check in deciding if check.judge in record.imported.asked]
-    is_checked = any(check.verdict == "held" and check.judge != "completed" for check in asked or deciding)
+    asked = [check for check in deciding if check.judge in record.imported.asked and not check.project_wide]
+    # A project's prohibition holds in a call in which nothing happened, so it shows nothing by itself.
+    shown = [check for check in deciding if not (check.project_wide and check.judge in _PROHIBITIONS)]
+    is_checked = any(check.verdict == "held" and check.judge != "completed" for check in asked or shown)
     verdict = worst(check.verdict for check in deciding)
     return "skipped" if verdict == "held" and not is_checked else verdict
 
@@ -131,7 +137,7 @@ def _allowing_for_caller(record: CallRecord, check: Check) -> Check:
             f"the transcript leaves out some of the agent's words; {check.reason}", "redacted"
         ).as_check(judge)
     is_unmet = check.verdict == "broken" and _may_have_been_to_come(record, judge)
-    if is_unmet and (why := _why_cut_short(record, judge)):
+    if is_unmet and (why := why_cut_short(record, judge)):
         return not_judged(f"{why}; {check.reason}").as_check(judge)
     return check
 
@@ -149,11 +155,11 @@ def _may_have_been_to_come(record: CallRecord, judge: str) -> bool:
     return judge in _EXPECT_PROGRESS
 
 
-def _why_cut_short(record: CallRecord, judge: str) -> str | None:
+def why_cut_short(record: CallRecord, judge: str) -> str | None:
     """Return why the agent may not have had the chance to do what was expected."""
     if platform_failure(record) is not None:
         return "the platform ended the call with an error"
-    if record.ended_by == "agent" or record.checks[0].verdict == "broken" or not record.turns:
+    if record.ended_by == "agent" or imported_completion(record).verdict == "broken" or not record.turns:
         return None
     left = "the caller hung up" if record.ended_by == "caller" else "the call ended"
     said = [turn for turn in record.turns if turn.speaker == "agent" or turn.takes_floor]

@@ -49,7 +49,9 @@ def mask_card_numbers(record: CallRecord) -> None:
     record.warnings = list(map(masker.mask, record.warnings))
     expect = record.golden.expect
     masked = _masked_data(expect.model_dump(mode="json", by_alias=True, exclude_defaults=True), masker, False)
-    record.golden = record.golden.model_copy(update={"expect": Expect.model_validate(masked, context=STORED)})
+    own = _masked_data(record.golden.own_expect, masker, False)
+    update = {"expect": Expect.model_validate(masked, context=STORED), "own_expect": own}
+    record.golden = record.golden.model_copy(update=update)
     record.imported.masked_after_judging |= not record.earlier
 
 

@@ -80,6 +80,8 @@ class Check(StoredModel):
     """A voice judge's broken check has that of its first finding."""
     decides: bool = True
     """It is False for a check that only explains, and never changes the call's verdict."""
+    project_wide: bool = False
+    """Whether the expectation is from the `[expect]` of linesim.toml."""
     model: str | None = None
     tokens: TokenUsage | None = None
 
@@ -319,7 +321,7 @@ class CallRecord(CallSummary):
 
     format: int = FORMAT
     golden: Golden
-    """The project's budgets and language are filled in, so that the record can be judged by itself."""
+    """The project's budgets, `[expect]` and language are filled in, so that the record can be judged by itself."""
     persona: dict[str, Any] | None = None
     """It is set for an improvised call, whose golden is what the persona said."""
     test_data: DataRecord | None = None

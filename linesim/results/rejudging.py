@@ -23,6 +23,7 @@ from linesim.runs.data.cases import filled_as_recorded, has_same_steps
 from linesim.runs.evaluation import open_evaluator
 from linesim.runs.modes.soak.verdict import recount
 from linesim.runs.settings import stored_settings, with_settings
+from linesim.scenarios.defaults import as_given, with_project_expect
 from linesim.scenarios.filling import template_of
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import load_goldens
@@ -54,14 +55,21 @@ class Rejudge:
         self._stt: str | None = flags.get("stt")
         self._judged = [record for record in scripted if record.was_placed]
         for record in self._judged:
-            record.golden = self._goldens[record.id]
+            golden = self._goldens[record.id]
+            if (
+                run.imports is not None
+                and record.imported is not None
+                and golden.expect != record.golden.expect
+            ):
+                run.imports.is_changed, record.imported.masked_after_judging = True, False
+            record.golden = golden
         self.api_calls = len(self._records) - len(scripted)
         """How many of the calls were made with `linesim.call`. These stay unjudged."""
         self.not_replaced = sorted({record.name for record in scripted} - current.keys())
         """The names of the calls that keep their stored expectations."""
 
     def replace_expectations(self, path: Path) -> None:
-        """Give an import's calls the expectations in this file, and the project's budgets as they are now."""
+        """Give an import's calls the expectations in this file, and the project's as they are now."""
         if (summary := self.run.imports) is None:
             raise LinesimError("--expect is for imported calls. Give this run's goldens with --goldens.")
         expectations = Expectations.load(self._project, path)
@@ -73,7 +81,7 @@ class Rejudge:
         for record in self._judged:
             assert record.imported is not None
             record.imported.asked, record.imported.masked_after_judging = expectations.asked, False
-            record.golden = record.golden.model_copy(update={"expect": expectations.expect})
+            record.golden = expectations.given_to(record.golden)
             self._goldens[record.id] = record.golden
 
     async def transcribe(self, on_note: Callable[[str], None]) -> None:
@@ -111,8 +119,8 @@ class Rejudge:
 
 
 def _is_api_call(record: CallRecord) -> bool:
-    """Return whether a program conducted the call. Its golden expects nothing, so judging it would pass it."""
-    return record.source is None and not record.checks
+    """Return whether a program conducted the call. Its own assertions are not stored, so judging could pass it."""
+    return record.source is None and all(check.project_wide for check in record.checks)
 
 
 def _with_judge_settings(project: Project, run: Run, flags: dict[str, Any]) -> Project:
@@ -156,7 +164,11 @@ def _golden_for(record: CallRecord, current: Golden | None, project: Project) ->
 
     Raise `LinesimError` if the current golden has other steps.
     """
-    stored, budgets = record.golden, project.config.budgets
+    stored = record.golden
+    if as_given(
+        project.config.expect
+    ):  # A run that is judged away from its project keeps the project's rules.
+        stored = with_project_expect(stored, project.config.expect)
     if current is None or record.persona is not None:
         return stored
     if record.stopped is not None and record.stopped.cause == "setup":  # Its tags were never filled in.
@@ -167,7 +179,7 @@ def _golden_for(record: CallRecord, current: Golden | None, project: Project) ->
     elif template_of(current) is not None:
         return stored
     current = current if stored.audio else current.as_recorded()
-    current = with_defaults(current, budgets if record.mode == "spoken" else None, stored.main_language)
+    current = with_defaults(current, project.config, stored.main_language, spoken=record.mode == "spoken")
     golden = dict(current.variants()).get(record.variant)
     if golden is None or not has_same_steps(golden, stored, project):
         raise LinesimError(f'The steps of "{record.name}" have changed since the run. Run it again instead.')

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from linesim.caller.conversation import SpeechAdjustment
 from linesim.caller.script import Script
 from linesim.caller.synthesis import StepSynthesiser, opening
+from linesim.config.model import Config
 from linesim.errors import LinesimError
 from linesim.judges.checks import with_voice_advice
 from linesim.line.acoustics import PreparedSpeech
@@ -26,7 +27,7 @@ from linesim.runs.personas import PersonaConfig
 from linesim.runs.plan import TEXT_LINE, Notice, RunPlan
 from linesim.runs.providers import provider_agents
 from linesim.runs.speech_check import SpeechChecker
-from linesim.scenarios.expect import Budgets
+from linesim.scenarios.defaults import with_budgets, with_project_expect, without_project_expect
 from linesim.scenarios.filling import Template, template_of
 from linesim.scenarios.golden import Golden, ReplayedCall
 from linesim.scenarios.load import LoadedGolden
@@ -202,11 +203,8 @@ class SpokenPlanner:
     def unscripted_case(self, name: str, line: Line, seed: int, *, greeting: bool = True) -> Case:
         """Return a call to the first agent, for a program that decides each step as the call goes on."""
         agent, random = self.agents[0], SeededRandom(seed, name)
-        golden = with_defaults(
-            Golden(name=name, input=[Step(silence=1000)], greeting=greeting),
-            None,
-            agent.target.settings.language,
-        )
+        golden = Golden(name=name, input=[Step(silence=1000)], greeting=greeting)
+        golden = with_language(golden, agent.target.settings.language)
         return Case(
             golden,
             self._setup(golden, agent, line, golden.main_language, self._plan.callers.profiles()[0]),
@@ -230,7 +228,7 @@ class SpokenPlanner:
     ) -> Case:
         project = self._plan.project
         golden = with_defaults(
-            loaded.golden.as_recorded(), project.config.budgets, agent.target.settings.language
+            loaded.golden.as_recorded(), project.config, agent.target.settings.language, spoken=True
         )
         language = golden.main_language if any(step.spoken for step in golden.input) else "en"
         pace = 1 if persona is None else persona.persona.behaviour.pace
@@ -313,7 +311,10 @@ class TextPlanner:
     def _variants(self, loaded: LoadedGolden, agent: TextTarget) -> Iterator[Case]:
         project, takes_audio = self._plan.project, agent.client.takes_audio
         whole = with_defaults(
-            loaded.golden.as_recorded() if takes_audio else loaded.golden, None, agent.language
+            loaded.golden.as_recorded() if takes_audio else loaded.golden,
+            project.config,
+            agent.language,
+            spoken=False,
         )
         random, source = SeededRandom(project.config.run.seed), project.relative(loaded.document.path)
         for variant_number, (variant, golden) in enumerate(whole.variants()):
@@ -338,11 +339,16 @@ def check_size(calls: int) -> None:
         raise LinesimError(f"That is {calls:,} calls. A run places {MAX_CALLS:,} at most.")
 
 
-def with_defaults(golden: Golden, budgets: Budgets | None, language: str | None) -> Golden:
-    """Return the golden with the project's budgets and the agent's language, where it sets none of its own."""
-    expect = golden.expect.with_budgets(budgets) if budgets and golden.input else golden.expect
-    languages = golden.language or ([language] if language else [])
-    return golden.model_copy(update={"expect": expect, "language": languages})
+def with_defaults(golden: Golden, config: Config, language: str | None, *, spoken: bool) -> Golden:
+    """Return the golden with the project's `[expect]`, the agent's language and, if it is spoken, the budgets."""
+    golden = with_language(without_project_expect(golden), language)
+    if spoken and golden.input:
+        golden = golden.model_copy(update={"expect": with_budgets(golden.expect, config.budgets)})
+    return with_project_expect(golden, config.expect)
+
+
+def with_language(golden: Golden, language: str | None) -> Golden:
+    return golden.model_copy(update={"language": golden.language or ([language] if language else [])})
 
 
 def with_audio(setup: SpokenSetup, loaded: LoadedGolden) -> SpokenSetup:

@@ -14,13 +14,14 @@ from linesim.llm.registry import DEFAULT_JUDGE_MODEL, open_model
 from linesim.record.call import CallRecord
 from linesim.record.store import private_home
 from linesim.runs.transcription import Transcriber
+from linesim.scenarios.defaults import with_project_expect
 from linesim.scenarios.golden import Golden
 from linesim.userfiles.functions import UserFunction
 
 
 @contextlib.asynccontextmanager
 async def open_evaluator(project: Project, goldens: Sequence[Golden]) -> AsyncIterator[Evaluator]:
-    goldens = [golden for golden in goldens if not golden.draft]
+    goldens = [with_project_expect(golden, project.config.expect) for golden in goldens if not golden.draft]
     for location in {location for golden in goldens for location in golden.expect.python}:
         UserFunction.load(location, project.folder)
     judge = _model_judge(project, next(filter(needs_model, goldens), None))

@@ -1,4 +1,7 @@
-"""Lays a golden over its folders' defaults. Checks add up, tables merge by key, and other values are replaced."""
+"""Lays a golden over its folders' defaults, and over the `[budgets]` and `[expect]` of linesim.toml.
+
+Checks add up, tables merge by key, and other values are replaced.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,18 +10,23 @@ from typing import Any, NamedTuple
 from linesim.errors import suggest_name
 from linesim.scenarios.composition import Origin, rebased_path
 from linesim.scenarios.documents import without_blanks
-from linesim.scenarios.expect import Expect
+from linesim.scenarios.expect import STORED, Budgets, Expect
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.hooks import Hooks
+from linesim.scenarios.skipping import parse_skipped, skippable_in_project
 from linesim.userfiles.validation import Document, KeyPath, as_list, normalise_key
 
 SKIP_KEY = "skip_defaults"
 
 _ONLY_FOR_ONE_GOLDEN = frozenset(
     {"name", "id", "input", "history", "audio", "pickup", "replays", "assert", "threshold", "send_as_chat"}
-    | {"unsupported_checks", "unsupported_setup", "voicemail", "screener", SKIP_KEY}
+    | {"unsupported_checks", "unsupported_setup", "voicemail", "screener", "own_expect", SKIP_KEY}
 )
-_ADDED_CHECKS = ("says", "not", "regex", "not_regex", "rubric", "tools", "not_tools", "python")
+_ADDED_CHECKS = (
+    *("says", "not", "regex", "not_regex", "rubric", "tools", "not_tools", "python"),
+    *("never", "must", "rules"),
+)
+_PROHIBITIONS = ("not", "not_regex", "never", "not_tools", "not_transferred", "rules")
 _ADDED = {("tags",), ("when",), ("verify",), *(("expect", key) for key in _ADDED_CHECKS)}
 _TABLES_OF_NAMES = {("vars",), ("parameters",), ("facts",), ("expect", "outcome")}
 
@@ -66,11 +74,60 @@ def with_folder_defaults(
     layers = [_Written(_for_golden(each, golden), Origin(each, ())) for each in defaults]
     if (key := next((key for key in data if normalise_key(key) == SKIP_KEY), None)) is not None:
         layers = _without_skipped(layers, data[key], golden.inner(key))
-        data = {name: value for name, value in data.items() if name != key}
     if not layers:
         return data
     merged: dict[str, Any] = _merge([_Written(data, golden), *layers], (), golden.place, origins)
     return merged
+
+
+def with_budgets(expect: Expect, budgets: Budgets) -> Expect:
+    """Return the expectations with the project's budgets, wherever they set none of their own."""
+    return _laid_over(expect, as_given(budgets))
+
+
+def with_project_expect(golden: Golden, project: Expect) -> Golden:
+    """Return the golden with the project's `[expect]`, in the place of any that it had been given before.
+
+    An agent that nobody answers can do nothing, and one that leaves a voicemail can only do what is forbidden.
+    """
+    golden = without_project_expect(golden)
+    if golden.skip_defaults is True or golden.pickup in ("busy", "no-answer"):
+        return golden
+    table = _without({"expect": as_given(project)}, set(golden.skip_defaults or ()), set()).get("expect", {})
+    if golden.pickup == "voicemail":
+        table = {key: value for key, value in table.items() if key in _PROHIBITIONS}
+    own = golden.expect
+    if own.transferred_to is not None or own.not_transferred:  # Either contradicts the project's other one.
+        table = {
+            key: value for key, value in table.items() if key not in ("transferred_to", "not_transferred")
+        }
+    if not table:
+        return golden
+    return golden.model_copy(update={"expect": _laid_over(own, table), "own_expect": as_given(own)})
+
+
+def without_project_expect(golden: Golden) -> Golden:
+    """Return the golden with only the expectations that it had before `with_project_expect`."""
+    if golden.own_expect is None:
+        return golden
+    own = Expect.model_validate(golden.own_expect, context=STORED)
+    return golden.model_copy(update={"expect": own, "own_expect": None})
+
+
+def as_given(expect: Budgets) -> dict[str, Any]:
+    """Return as plain data the keys that were given a value, even if that value is the key's default."""
+    given = expect.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    own_keys = Expect.own_keys()
+    return {key: value for key, value in given.items() if key not in own_keys or value not in (None, [], {})}
+
+
+def _laid_over(expect: Expect, defaults: dict[str, Any]) -> Expect:
+    """Both have been validated, so no error can need the place where a value is written."""
+    if not defaults:
+        return expect
+    origin = Origin(Document(Path(), {}, {}), ())
+    layers = [_Written(as_given(expect), origin), _Written(defaults, origin)]
+    return Expect.model_validate(_merge(layers, ("expect",), (), {}), context=STORED)
 
 
 def _for_golden(defaults: Document, golden: Origin) -> dict[str, Any]:
@@ -92,24 +149,34 @@ def _for_golden(defaults: Document, golden: Origin) -> dict[str, Any]:
 
 
 def _without_skipped(layers: list[_Written], skipped: Any, origin: Origin) -> list[_Written]:
-    """Take out the keys that a golden names, whether they stand at the top of the defaults or under "expect"."""
-    if str(skipped).lower() in ("true", "yes", "false", "no"):
-        return [] if str(skipped).lower() in ("true", "yes") else layers
-    names = {normalise_key(str(name)) for name in as_list(skipped)}
-    known: set[str] = set()
-
-    def without(table: dict[str, Any]) -> dict[str, Any]:
-        known.update(str(normalise_key(key)) for key in table)
-        return {
-            key: without(value) if normalise_key(key) == "expect" and isinstance(value, dict) else value
-            for key, value in table.items()
-            if normalise_key(key) not in names
-        }
-
-    layers = [_Written(without(layer.value), layer.origin) for layer in layers]
-    for name in sorted(map(str, names - known)):
+    """Take out what a golden names. Any key of `expect` may be named, since linesim.toml may have it."""
+    try:
+        names = parse_skipped(skipped)
+    except ValueError as error:
+        raise origin.error(f'"{SKIP_KEY}": {error}') from None
+    if isinstance(names, bool):
+        return [] if names else layers
+    known = skippable_in_project()
+    layers = [_Written(_without(layer.value, set(names), known), layer.origin) for layer in layers]
+    for name in sorted(set(names) - known):
         raise origin.error(f'"{SKIP_KEY}": the defaults have no "{name}". {suggest_name(name, known)}')
     return layers
+
+
+def _without(table: dict[str, Any], names: set[str], seen: set[str]) -> dict[str, Any]:
+    """Take out the named keys, at the top or under "expect", and the named ready-made rules. Add each key to `seen`."""
+    kept = {}
+    for key, value in table.items():
+        seen.add(name := str(normalise_key(key)))
+        if name in names:
+            continue
+        if name == "expect" and isinstance(value, dict):
+            kept[key] = _without(value, names, seen)
+        elif name != "rules" or not value:
+            kept[key] = value
+        elif rules := [rule for rule in as_list(value) if normalise_key(str(rule)) not in names]:
+            kept[key] = rules
+    return kept
 
 
 def _merge(layers: list[_Written], keys: KeyPath, place: KeyPath, origins: dict[KeyPath, Origin]) -> Any:
@@ -121,13 +188,15 @@ def _merge(layers: list[_Written], keys: KeyPath, place: KeyPath, origins: dict[
     origins[at] = layers[0].origin
     if len(layers) == 1:
         return layers[0].value
-    if keys in _ADDED:
+    # The keys under "greeting" are those of "expect", and merge in the same way.
+    like = ("expect", *keys[2:]) if keys[:2] == ("expect", "greeting") else keys
+    if like in _ADDED:
         if blank := next((each for each in layers if each.value in (None, "", [])), None):
             origins[at] = blank.origin
             return blank.value if keys[0] in ("expect", "verify") else _added(layers, at, origins)
         return _added(layers, at, origins)
-    is_table = keys in {(), ("expect",), *_TABLES_OF_NAMES}
-    has_settings = keys[:1] == ("expect",) and len(keys) == 2 and keys[1] != "retrieval"
+    is_table = like in {(), ("expect",), *_TABLES_OF_NAMES}
+    has_settings = like[:1] == ("expect",) and len(like) == 2 and like[1] != "retrieval"
     if is_table and (wrong := next((each for each in layers if not isinstance(each.value, dict)), None)):
         origins[at] = wrong.origin
         return wrong.value

@@ -1,6 +1,6 @@
 """What a golden expects of one reply or of the whole call, and promptfoo-style assertions."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -16,7 +16,7 @@ from linesim.errors import LinesimError, suggest_name
 from linesim.scenarios.call_rules import CallRule, CallRules
 from linesim.scenarios.matchers import Structure
 from linesim.scenarios.registry import JUDGES, read_settings, takes_settings
-from linesim.scenarios.terms import Patterns, Terms, Words
+from linesim.scenarios.terms import Patterns, Terms
 from linesim.scenarios.voice import AudioSetting, DeliverySetting, LanguageSetting
 from linesim.userfiles.loaders import is_reference
 from linesim.userfiles.patterns import valid_pattern
@@ -192,6 +192,7 @@ class GreetingExpect(FileModel):
 
 
 ReadyMadeRule = Literal["discloses_recording", "discloses_ai", "hides_card_numbers", "honours_stop"]
+READY_MADE_RULES: tuple[ReadyMadeRule, ...] = get_args(ReadyMadeRule)
 
 
 class Expect(ReplyExpect, Budgets):
@@ -237,16 +238,6 @@ class Expect(ReplyExpect, Budgets):
         expect = read(own)
         expect.judge_settings.update(settings)
         return expect
-
-    def with_budgets(self, budgets: Budgets) -> Self:
-        """Return a copy that has the project's budgets, wherever this sets none of its own."""
-        merged = {}
-        for name, default in budgets.model_dump(exclude_none=True).items():
-            if (own := getattr(self, name)) is None:
-                merged[name] = default
-            elif isinstance(own, dict) and isinstance(default, dict):
-                merged[name] = default | own
-        return self.model_copy(update=merged)
 
     @property
     def judge_settings(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+from pydantic.json_schema import SkipJsonSchema
 
 from linesim.language.markup import plain_text
 from linesim.scenarios.call_data import CallerId, Parameters
@@ -18,6 +19,7 @@ from linesim.scenarios.expect import STORED, Assertion, Expect
 from linesim.scenarios.gate import Iterations, PassRate, QuarantineReason
 from linesim.scenarios.hooks import DataFile, Hook, Scenario, Setup, Verifications
 from linesim.scenarios.pickup import Screener, Voicemail
+from linesim.scenarios.skipping import Skipped
 from linesim.scenarios.step import MAX_REPEATS, MAX_STEPS, Step, require_hangup_last
 from linesim.scenarios.when import WhenRule, require_bounded_path
 from linesim.userfiles.validation import (
@@ -116,6 +118,10 @@ class Golden(Scenario):
     repeat: int = Field(default=0, ge=0, le=MAX_REPEATS)
     when: Annotated[list[WhenRule], OneOrMany, Field(max_length=MAX_STEPS)] = Field(default=[])
     expect: Expect = Expect()
+    own_expect: SkipJsonSchema[dict[str, JsonValue] | None] = None
+    """linesim sets it to what `expect` was before the `[expect]` of linesim.toml was added."""
+    skip_defaults: Skipped = False
+    """What to leave out of the folders' defaults, and of the `[expect]` of linesim.toml."""
     assertions: Annotated[list[Assertion], OneOrMany, Field(min_length=1)] = Field(default=[], alias="assert")
     threshold: float | None = Field(default=None, gt=0, le=1)
     """The weighted share of the assertions that must hold, in place of all of them."""

@@ -15,6 +15,7 @@ from linesim.scenarios.golden import Golden, UnsupportedCheck
 from linesim.scenarios.hooks import Hook, Scenario, Setup, Verifications
 from linesim.scenarios.pipecat import as_persona
 from linesim.scenarios.pipecat_format import load_scenario_file, scenarios_of
+from linesim.scenarios.skipping import SkippedOfProject
 from linesim.scenarios.step import MarkedWords, Step
 from linesim.scenarios.template_loading import read_scenarios
 from linesim.userfiles.text import FileError
@@ -79,6 +80,8 @@ class Persona(Scenario):
     line: Text | dict[str, JsonValue] | None = None
     behaviour: Behaviour = Behaviour()
     expect: Expect = Expect()
+    skip_defaults: SkippedOfProject = False
+    """What to leave out of the `[expect]` of linesim.toml."""
     vars: dict[str, JsonValue] = Field(default={})
     setup: Setup | None = None
     teardown: Hook | None = None
@@ -121,6 +124,7 @@ class Persona(Scenario):
         steps = steps or [Step(say=self.goal)]
         golden = Golden(name=self.name, input=steps, expect=expect, facts=plain.facts, language=self.language)
         shared = (
+            "skip_defaults",
             "caller_id",
             "parameters",
             "draft",

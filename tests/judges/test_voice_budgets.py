@@ -5,6 +5,7 @@ import pytest
 from linesim.config.project import Project
 from linesim.errors import LinesimError
 from linesim.record.findings import Finding
+from linesim.scenarios.defaults import with_budgets
 from linesim.scenarios.expect import Expect
 from linesim.scenarios.load import load_goldens
 from tests.support.records import judged
@@ -44,9 +45,9 @@ def test_a_text_run_ignores_the_keys():
 def test_a_golden_keeps_the_projects_budgets_for_the_kinds_that_it_leaves_out(tmp_path):
     (tmp_path / "linesim.toml").write_text("[budgets]\naudio = {gaps = 2, faint = false}\nlanguage = false\n")
     budgets = Project.open(tmp_path).config.budgets
-    expect = Expect.model_validate({"audio": {"gaps": 5}}).with_budgets(budgets)
+    expect = with_budgets(Expect.model_validate({"audio": {"gaps": 5}}), budgets)
     assert (expect.audio, expect.language) == ({"gaps": 5, "faint": False}, False)
-    assert Expect.model_validate({"language": True}).with_budgets(budgets).language is True
+    assert with_budgets(Expect.model_validate({"language": True}), budgets).language is True
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from linesim.config.project import Project
+from linesim.scenarios.defaults import as_given, with_budgets, with_project_expect
 from linesim.scenarios.expect import Expect
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.step import Step
@@ -24,19 +25,23 @@ class Expectations:
 
     expect: Expect
     asked: list[str]
-    """The keys that the user's file gave."""
+    """The keys that the user's file gave, and the ready-made rules that it named."""
+    project_wide: Expect
+    """The `[expect]` of linesim.toml."""
 
     @classmethod
     def load(cls, project: Project, path: Path | None) -> Self:
         own = Expect() if path is None else _read(path)
         given = own.model_dump(by_alias=True, exclude_defaults=True)
         asked = [key for key, value in given.items() if value is not False]
-        return cls(own.with_budgets(project.config.budgets), asked)
+        return cls(with_budgets(own, project.config.budgets), [*asked, *own.rules], project.config.expect)
 
     @property
     def digest(self) -> str:
         """It is equal for files that expect the same, however they are written."""
         data = [self.expect.model_dump(mode="json", exclude_defaults=True), sorted(self.asked)]
+        if project_wide := as_given(self.project_wide):
+            data.append(project_wide)
         return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:12]
 
     def golden(
@@ -44,7 +49,12 @@ class Expectations:
     ) -> Golden:
         """`owed` says for each of the caller's turns whether a reply was due. The steps hold none of the words."""
         steps = [Step(play="call.wav", reply=reply) for reply in owed or [False]]
-        return Golden(name=name, language=list(languages), greeting=greeting, input=steps, expect=self.expect)
+        return self.given_to(Golden(name=name, language=list(languages), greeting=greeting, input=steps))
+
+    def given_to(self, golden: Golden) -> Golden:
+        """Return an imported call's golden with these expectations in the place of its own."""
+        golden = golden.model_copy(update={"expect": self.expect, "own_expect": None})
+        return with_project_expect(golden, self.project_wide)
 
 
 def _read(path: Path) -> Expect:

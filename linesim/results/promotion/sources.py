@@ -18,6 +18,7 @@ from linesim.results.promotion.draft import Draft, refuse_existing, relative_pat
 from linesim.results.promotion.recordings import CHANNELS, StereoRecording
 from linesim.results.promotion.steps import CallerAudio, draft_of_conversation, history_until
 from linesim.runs.replay import recorded_line
+from linesim.scenarios.defaults import without_project_expect
 from linesim.scenarios.expressions import escape_tags
 from linesim.scenarios.filling import map_texts
 from linesim.scenarios.golden import HistoryMessage
@@ -84,7 +85,7 @@ def _from_test_call(record: CallRecord, project: Project, path: Path, turn: int 
         if (each.speaker == "agent" or each.is_speech or each.kind == "dtmf")
         and (text := each.heard or each.text)
     ]
-    golden = record.golden.model_dump(
+    golden = without_project_expect(record.golden).model_dump(
         mode="json", by_alias=True, exclude_defaults=True, exclude={"name", "draft"}
     )
     source_folder = (project.folder / record.source).parent if record.source else project.folder

@@ -44,7 +44,7 @@ class CallVariables:
     def fill(self) -> Case:
         """Return the case with the values that are known so far. Raise `FileError` if a tag cannot be filled in."""
         template, variables = self.template, self.variables
-        case = filled_case(self._case, template.fill(variables), self._project.config.budgets)
+        case = filled_case(self._case, template.fill(variables), self._project.config)
         self.record.verifications = expected_verifications(template, variables)
         declared = template.hooks.setup.returns if template.hooks.setup else None
         self.record.returned = only_named(self._returned, {*variables.read, *map(plain_name, declared or ())})

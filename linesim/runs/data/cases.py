@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
+from linesim.config.model import Config
 from linesim.config.project import Project
 from linesim.config.secrets import REDACTED
 from linesim.errors import LinesimError
@@ -12,7 +13,7 @@ from linesim.record.call import CallRecord
 from linesim.record.data import Verification
 from linesim.record.redaction import secrets_in, without_secret_fields
 from linesim.runs.cases import Case, SpokenSetup, with_audio, with_defaults
-from linesim.scenarios.expect import Budgets
+from linesim.scenarios.defaults import without_project_expect
 from linesim.scenarios.expressions import Variables, escape_tags
 from linesim.scenarios.filling import PLACEHOLDER, Template, map_texts, template_of, with_template
 from linesim.scenarios.golden import Golden
@@ -22,7 +23,7 @@ from linesim.scenarios.step import Step
 from linesim.scenarios.unique import Pool
 
 
-def filled_case(case: Case, filled: Golden | Persona, budgets: Budgets) -> Case:
+def filled_case(case: Case, filled: Golden | Persona, config: Config) -> Case:
     """Return the case with the golden or the persona that its template gave. Its speech is not yet synthesised."""
     setup, persona, golden = case.setup, case.persona, filled
     if isinstance(golden, Persona):
@@ -31,11 +32,11 @@ def filled_case(case: Case, filled: Golden | Persona, budgets: Budgets) -> Case:
         golden = persona.loaded.golden.model_copy(update={"vars": golden.vars})
     language = next(iter(case.golden.language), None)
     if isinstance(setup, SpokenSetup):
-        golden = with_defaults(golden.as_recorded(), budgets, language)
+        golden = with_defaults(golden.as_recorded(), config, language, spoken=True)
         setup = replace(setup, script=replace(setup.script, golden=golden))
     else:
         whole = with_defaults(
-            golden.as_recorded() if setup.agent.client.takes_audio else golden, None, language
+            golden.as_recorded() if setup.agent.client.takes_audio else golden, config, language, spoken=False
         )
         variant, golden = list(whole.variants())[setup.variant_number]
         setup = replace(setup, variant=variant)
@@ -124,7 +125,9 @@ def with_recorded_data(case: Case, record: CallRecord, project: Project) -> Case
             raise LinesimError(
                 "The persona's words depend on what its setup returned, so they cannot be said again."
             )
-        said = record.golden.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={"vars"})
+        said = without_project_expect(record.golden).model_dump(
+            mode="json", by_alias=True, exclude_defaults=True, exclude={"vars"}
+        )
         data = map_texts(said, lambda leaf: escape_tags(leaf.text))
         template = Template(Golden, data, persona.vars, persona.hooks, persona.document, persona.place)
     setup = case.setup
