@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from linesim.audio.detector import Span
+from linesim.audio.detector import STOP_MS, Span
 from linesim.caller.holds import (
     LONGEST_FILLER_MS,
     Hold,
@@ -14,12 +14,13 @@ from linesim.caller.holds import (
     reply_text,
     stayed_on_hold,
 )
-from linesim.caller.turns import PHRASE_GAP_MS, interleave
+from linesim.caller.turns import PHRASE_GAP_MS, interleave, reply_start_after_keys
 from linesim.errors import LinesimError
 from linesim.formatting import format_moment
 from linesim.language.fillers import announces_transfer
 from linesim.line.acoustics import PreparedSpeech
 from linesim.media.protocol import MAX_REPLY_MS, Cue, Ending, Listened, ListenWindow, Phone
+from linesim.record.branches import Branch
 from linesim.record.call import Stall, Stop
 from linesim.record.turn import Phrase, Turn
 
@@ -63,6 +64,7 @@ class Conversation:
         knows_wording: bool = True,
     ) -> None:
         self.turns: list[Turn] = []
+        self.branches: list[Branch] = []
         self.stalls: list[Stall] = []
         self.transcribe = transcribe
         """Returns the words of the agent's speech while the call is going on, with secrets redacted."""
@@ -108,6 +110,13 @@ class Conversation:
         listened = await self._phone.listen(window)
         self.stalls = listened.stalls
         return listened
+
+    async def window_after_keys(self, turn: Turn, window: ListenWindow) -> ListenWindow:
+        """Mark keys as pressed over the agent, and return the window that leaves out the prompt which they cut."""
+        turn.types_ahead = True
+        await self.listen(ListenWindow(turn.end_ms + STOP_MS, 0, None))
+        speech = (await self.listen(ListenWindow(0, turn.end_ms, None))).speech
+        return replace(window, since_ms=reply_start_after_keys(turn, speech), splits_speech=True)
 
     async def hear_start(self, window: ListenWindow) -> Listened:
         """Listen until the agent's reply begins, and for longer than the window says while music or typing plays."""

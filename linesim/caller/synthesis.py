@@ -14,7 +14,7 @@ from linesim.language.markup import read_marks
 from linesim.language.tables import table_for
 from linesim.line.acoustics import ASIDE_UNDER_DB, PreparedSpeech, prepare_speech
 from linesim.media.protocol import BETWEEN_KEYS_MS, KEY_MS
-from linesim.scenarios.step import Step, split_at_pauses
+from linesim.scenarios.step import Step, split_at_pauses, split_keys
 from linesim.speech.engines import Voice
 from linesim.speech.word_timing import locate_term
 
@@ -42,6 +42,22 @@ def key_tones(keys: str) -> Audio:
     pairs = [(_ROW_HZ[row], _COLUMN_HZ[_KEYPAD[row].index(key)]) for row, key in zip(rows, keys, strict=True)]
     return Audio(
         np.concatenate([part for pair in pairs for part in (tones(KEY_MS / 1000, *pair), gap)]), SPEECH_RATE
+    )
+
+
+def key_presses(dtmf: str, rate: int) -> PreparedSpeech:
+    """Return the tones of a step's keys with its pauses, and the start of each key."""
+    parts, presses, at_ms = [], [], 0
+    for keys, pause_ms in split_keys(dtmf):
+        for key in keys:
+            presses.append((at_ms, key))
+            parts.append(key_tones(key).samples)
+            at_ms += KEY_MS + BETWEEN_KEYS_MS
+        parts.append(silence(round(pause_ms) * SPEECH_RATE // 1000))
+        at_ms += round(pause_ms)
+    samples = Audio(np.concatenate(parts), SPEECH_RATE).at(rate).samples
+    return PreparedSpeech(
+        samples, 0, len(samples) - BETWEEN_KEYS_MS * rate // 1000, None, keys=tuple(presses)
     )
 
 
@@ -103,11 +119,10 @@ class StepSynthesiser:
             raise LinesimError(f"a spoken line has {_MAX_TEXT_LENGTH} characters at most. Split it.")
         if step.silence is not None:
             return PreparedSpeech(silence(0), 0, round(step.silence * self.rate / 1000), None)
+        if step.hangup:
+            return PreparedSpeech(silence(0), 0, 0, None)
         if step.dtmf is not None:
-            tones = key_tones(step.dtmf).at(self.rate).samples
-            return PreparedSpeech(
-                tones, 0, len(tones) - len(tones) // len(step.dtmf) // 2, None, keys=step.dtmf
-            )
+            return key_presses(step.dtmf, self.rate)
         if step.cough:
             return replace(self.sound(cough(), "the cough"), level_dbov=None)
         name = f'"{step.spoken}"' if step.play is None else str(path_of(step.play))

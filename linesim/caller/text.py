@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from linesim.caller.conversation import Stopped
-from linesim.caller.replies import WhenRules
+from linesim.caller.path import CallPath
 from linesim.clock import now
 from linesim.config.secrets import Secrets
 from linesim.language.dialogue_acts import asks_again
+from linesim.record.branches import Branch
 from linesim.record.call import Stop
 from linesim.record.log import AgentLog
 from linesim.record.turn import Party, Turn
@@ -24,6 +25,7 @@ class TextConversation:
 
     def __init__(self, agent: TextAgent, call_id: str, golden: Golden, secrets: Secrets) -> None:
         self.turns: list[Turn] = []
+        self.branches: list[Branch] = []
         self.hung_up: bool | None = None
         """It is None until the agent shows that it is able to hang up."""
         self._agent, self._call_id, self._secrets = agent, call_id, secrets
@@ -47,28 +49,26 @@ class TextConversation:
 
     async def say(self, step: int, kind: str, text: str, audio: Path | None = None) -> TextResponse:
         """Return the reply with its secrets redacted, since a persona's model may read it, or raise `Stopped`."""
-        if self.hung_up:
-            raise Stopped(Stop(cause="hung_up", reason=f"the agent hung up before step {step}", step=step))
-        place: dict[str, Any] = {
-            "step": step,
-            "attempt": sum(turn.step == step and turn.speaker == "caller" for turn in self.turns),
-        }
-        sent_ms = self.elapsed_ms
-        self.turns.append(
-            Turn(
-                speaker="caller",
-                kind=kind,
-                start_ms=sent_ms,
-                end_ms=sent_ms,
-                text=text,
-                log_index=len(self._events),
-                **place,
-            )
-        )
+        turn = self._add_turn(step, kind, text)
         self._messages.append(HistoryMessage(role="user", content=text))
         response = await self._answer(step, audio)
-        self._keep(response, place, sent_ms)
+        self._keep(response, {"step": step, "attempt": turn.attempt}, turn.start_ms)
         return replace(response, text=self._secrets.redact(response.text))
+
+    def hang_up(self, step: int) -> None:
+        """End the conversation. A text agent has no call to lose, so it is not told."""
+        self._add_turn(step, "hangup", None)
+        self.hung_up = False
+
+    def _add_turn(self, step: int, kind: str, text: str | None) -> Turn:
+        if self.hung_up:
+            raise Stopped(Stop(cause="hung_up", reason=f"the agent hung up before step {step}", step=step))
+        attempt = sum(turn.step == step and turn.speaker == "caller" for turn in self.turns)
+        at_ms = self.elapsed_ms
+        turn = Turn(speaker="caller", step=step, attempt=attempt, kind=kind, start_ms=at_ms, end_ms=at_ms)
+        turn.text, turn.log_index = text, len(self._events)
+        self.turns.append(turn)
+        return turn
 
     async def _answer(self, step: int, audio: Path | None) -> TextResponse:
         golden = self._golden
@@ -114,31 +114,37 @@ class ScriptedTextCaller:
     """A caller that sends a golden's steps as text."""
 
     def __init__(self, golden: Golden, audio: dict[int, Path], conversation: TextConversation) -> None:
-        """`audio` has the recording of each step that has one, for an agent that takes it."""
-        self._golden, self._audio, self._conversation = golden, audio, conversation
-        self._answers = WhenRules(golden.when, golden.main_language)
+        """`audio` has the recordings for an agent that takes them, by their place among `all_steps`, from 1."""
+        self._audio, self._conversation = audio, conversation
+        self._path = CallPath(golden, conversation.branches)
 
     async def converse(self) -> Stop | None:
-        for number, step in enumerate(self._golden.input, 1):
+        number = 1
+        while (step := self._path.step(number)) is not None:
+            if step.hangup:
+                self._conversation.hang_up(number)
+                break
             if not step.is_audio_only:
                 await self._step(number, step)
+            number += 1
         return None
 
     async def _step(self, number: int, step: Step) -> None:
-        golden, say, repeats = self._golden, self._conversation.say, self._golden.repeats_of(step)
-        kind = "play" if step.play else "say" if step.interrupt else step.action
-        response = await say(number, kind, step.text or "", self._audio.get(number))
+        path, golden, say = self._path, self._path.golden, self._conversation.say
+        kind = "play" if step.play else "say" if step.action == "interrupt" else step.action
+        repeats, audio = golden.repeats_of(step), self._audio.get(path.index(number) + 1)
+        response = await say(number, kind, step.text or "", audio)
         while response.text.strip() and not response.hangs_up:
-            if (rule := self._answers.take(response.text)) is not None:
-                response = await say(number, "answer", str(Step(say=golden.when[rule].say).text))
+            if (branch := path.fire(response.text, number, self._conversation.turns[-1].attempt)) is not None:
+                if branch.steps:
+                    return
+                response = await say(number, "answer", str(golden.when[branch.rule].text))
             elif repeats and asks_again(response.text):
                 repeats -= 1
-                response = await say(number, "repeat", step.text or "", self._audio.get(number))
+                response = await say(number, "repeat", step.text or "", audio)
             else:
                 return
-        leaves = response.hangs_up and number == len(golden.input) and golden.expect.agent_leaves
+        leaves = response.hangs_up and path.is_last(number) and golden.expect.agent_leaves
         if not (response.text.strip() or response.events or leaves) and golden.owes_reply(step):
             cause = "the agent hung up with no reply" if response.hangs_up else "no reply"
-            raise Stopped(
-                Stop(cause="silent", reason=f"{cause} to step {number} of {len(golden.input)}", step=number)
-            )
+            raise Stopped(Stop(cause="silent", reason=f"{cause} to {path.name(number)}", step=number))

@@ -4,9 +4,10 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 
-from linesim.audio.detector import Span, last_span_before_stop
+from linesim.audio.detector import STOP_MS, Span, last_span_before_stop
 from linesim.language.fillers import announces_transfer, announces_wait, is_filler
 from linesim.language.tables import TABLES
+from linesim.media.protocol import KEY_MS
 from linesim.record.turn import Phrase, Turn
 
 PHRASE_GAP_MS = 700
@@ -19,10 +20,15 @@ def interleave(turns: Sequence[Turn], speech: Sequence[Span]) -> list[Turn]:
     if turns and turns[0].kind == "pickup" and turns[0].text in _VOICEMAIL_GREETINGS:
         return [*turns, *_around_beep(speech, turns[0].end_ms)]
     for turn in turns:
-        if turn.kind == "interrupt":
+        if turn.kind == "interrupt" or turn.types_ahead:
             _time_yield(turn, speech)
     said = [turn for turn in turns if turn.takes_floor]
-    starts = [turn.start_ms + (turn.yield_ms or 0) for turn in said]
+    starts = [
+        reply_start_after_keys(turn, speech) if turn.types_ahead else turn.start_ms + (turn.yield_ms or 0)
+        for turn in said
+    ]
+    for turn, start_ms in zip(said, starts, strict=True):
+        speech = _split_at(speech, start_ms) if turn.types_ahead else speech
     replies: dict[int, list[Phrase]] = {}
     for span in speech:
         index = bisect_right(starts, span.start_ms)
@@ -43,6 +49,22 @@ def _around_beep(speech: Sequence[Span], beep_end_ms: int) -> list[Turn]:
     after = [replace(span, start_ms=max(span.start_ms, beep_end_ms)) for span in speech]
     sides = ([span for span in side if span.start_ms < span.end_ms] for side in (before, after))
     return [turn for side in sides for turn in interleave([], side)]
+
+
+def reply_start_after_keys(turn: Turn, speech: Sequence[Span]) -> int:
+    """Return from when the agent's speech is the reply to keys that were pressed over it.
+
+    A menu may go from one prompt to the next with no pause, so speech that goes on after the last key is the reply.
+    """
+    ends = (span.end_ms for span in speech if span.start_ms < turn.end_ms - KEY_MS)
+    return next((end_ms for end_ms in ends if 0 < end_ms - turn.end_ms <= STOP_MS), turn.end_ms)
+
+
+def _split_at(speech: Sequence[Span], at_ms: int) -> list[Span]:
+    before = [replace(span, end_ms=min(span.end_ms, at_ms)) for span in speech if span.start_ms < at_ms]
+    return before + [
+        replace(span, start_ms=max(span.start_ms, at_ms)) for span in speech if span.end_ms > at_ms
+    ]
 
 
 def agent_turn(phrases: list[Phrase], after: Turn | None) -> Turn:

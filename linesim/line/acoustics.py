@@ -54,7 +54,7 @@ class PreparedSpeech:
     # A sound other than the caller's voice has None, and does not count towards the SNR.
     level_dbov: float | None
     dropped: tuple[range, ...] = ()  # The packets that carry these samples must be lost.
-    keys: str = ""  # If keys are pressed, the samples are their tones.
+    keys: tuple[tuple[int, str], ...] = ()  # Each key follows its start in ms. The samples are their tones.
 
 
 def prepare_speech(

@@ -68,6 +68,8 @@ class ListenWindow:
     """If this is None, listening ends as soon as the reply begins."""
     interrupting: bool = False
     """Whether speech in progress at `since_ms` is what the caller interrupted, and so is not a reply."""
+    splits_speech: bool = False
+    """Whether speech in progress at `since_ms` is a reply only from then on."""
 
 
 @dataclass(frozen=True)

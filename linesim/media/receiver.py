@@ -71,7 +71,10 @@ class AudioReceiver:
         spans, since_ms = self.detector.spans, window.since_ms
         if window.interrupting and (last := last_span_before_stop(spans, since_ms)):
             since_ms = last.end_ms
-        return [replace(span) for span in spans if span.end_ms > since_ms]
+        first_ms = since_ms if window.splits_speech else 0
+        return [
+            replace(span, start_ms=max(span.start_ms, first_ms)) for span in spans if span.end_ms > since_ms
+        ]
 
     def listen_outcome(self, window: ListenWindow) -> ListenOutcome | None:
         """Return what was heard in the window, or None while there is still something to wait for."""

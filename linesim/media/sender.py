@@ -14,7 +14,7 @@ from linesim.clock import TICK_MS, TICK_S
 from linesim.line.acoustics import ASIDE_UNDER_DB, PreparedSpeech
 from linesim.line.measurement import Delivered, LineMeter
 from linesim.line.renderer import LinePlan, LineRenderer, LineRoute, RenderedBlock
-from linesim.media.protocol import BETWEEN_KEYS_MS, KEY_MS
+from linesim.media.protocol import KEY_MS
 from linesim.record.turn import Turn
 from linesim.transports.connection import Connection, GroupConnection
 
@@ -96,9 +96,7 @@ class AudioSender:
         self._utterance = _Utterance(turn, speech, range(first, first + count), out_of_band, by_bystander)
         if out_of_band:
             first += round((route.delay_s - route.flight_s) / TICK_S)
-            self._presses = {
-                first + n * (KEY_MS + BETWEEN_KEYS_MS) // TICK_MS: key for n, key in enumerate(speech.keys)
-            }
+            self._presses = {first + at_ms // TICK_MS: key for at_ms, key in speech.keys}
         if speech.level_dbov is not None:
             self._meter.speech_levels_dbov.append(speech.level_dbov)
 

@@ -62,6 +62,15 @@ def number_in_input(branches: Sequence[Branch], number: int) -> int:
     return number - sum(added <= number for branch in branches for added in branch.numbers)
 
 
+def index_in_golden(golden: Golden, branches: Sequence[Branch], number: int, rule: int | None = None) -> int:
+    """Return the place among `all_steps` of a golden as it is written: of a call's step, or else of a rule's answer."""
+    branch = branch_of(branches, number) if rule is None else None
+    if (index := rule if branch is None else branch.rule) is None:
+        return number_in_input(branches, number) - 1
+    first = len(golden.input) + sum(len(each.all_steps) for each in golden.when[:index])
+    return first + (0 if branch is None else branch.numbers.index(number))
+
+
 def last_step_under(branches: Sequence[Branch], number: int) -> int:
     """Return the last step whose reply this step's `expect` covers.
 

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, field_serializer, field_validator
 
 from linesim.audio.detector import Span
 from linesim.line.measurement import LineRecord
-from linesim.record.branches import Branch
+from linesim.record.branches import Branch, with_branches, without_branches
 from linesim.record.data import DataRecord
 from linesim.record.findings import Finding
 from linesim.record.imported import ImportSource
@@ -360,6 +360,17 @@ class CallRecord(CallSummary):
     @field_serializer("golden")
     def _as_written(self, golden: Golden) -> dict[str, Any]:
         return golden.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+    @property
+    def written_golden(self) -> Golden:
+        """The golden without the steps that its rules added in this call."""
+        return without_branches(self.golden, self.branches)
+
+    def set_path(self, written: Golden, branches: Sequence[Branch]) -> None:
+        """Keep the branches that the call took, and the golden with their steps."""
+        fired = {branch.rule for branch in branches}
+        self.golden, self.branches = with_branches(written, branches), list(branches)
+        self.unfired_rules = [rule.label for index, rule in enumerate(written.when) if index not in fired]
 
     def copy_with_turns(self) -> "CallRecord":
         """Return a shallow copy whose turns can be changed without changing this record's."""

@@ -253,6 +253,7 @@ class SpokenSession:
         record.speech, record.sounds, record.stalls = summary.speech, summary.sounds, summary.stalls
         self._knew_words = conversation.had_all_words
         record.turns = interleave(conversation.turns, summary.speech)
+        record.set_path(record.golden, conversation.branches)
         record.timing, record.longest_pause_ms = record.measure_timing(), summary.longest_pause_ms
         if summary.is_empty:
             self.call.recording.unlink(missing_ok=True)
@@ -277,9 +278,10 @@ class SpokenSession:
         if summary.log is None:
             return None
         is_complete = self.setup.agent.target.settings.rtvi_reports_all_tools
-        return log_from_events(
-            [{"type": "end"} if is_complete and each["type"] == "end" else each for each in summary.log]
-        )
+        end: dict[str, Any] | None = {"type": "end"} if is_complete else None
+        if any(turn.kind == "hangup" for turn in self.call.record.turns):
+            end = {"type": "end", "may_omit_tools": True}  # What the agent did next never came over the call.
+        return log_from_events([end if end and each["type"] == "end" else each for each in summary.log])
 
 
 class TextSession:
@@ -305,6 +307,7 @@ class TextSession:
                 await call.converse(PersonaTextCaller(persona, conversation))
         finally:
             record.turns, record.log = conversation.turns, conversation.log()
+            record.set_path(record.golden, conversation.branches)
             record.ended_by, record.duration_ms = conversation.ended_by, conversation.elapsed_ms
             record.timing = record.measure_timing()
 

@@ -7,13 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from linesim.caller.conversation import SpeechAdjustment
 from linesim.caller.script import Script
 from linesim.caller.synthesis import StepSynthesiser, opening
 from linesim.config.model import Config
 from linesim.errors import LinesimError
 from linesim.judges.checks import with_voice_advice
-from linesim.line.acoustics import PreparedSpeech
 from linesim.line.conditions import Line
 from linesim.line.renderer import LinePlan
 from linesim.line.seeding import SeededRandom
@@ -65,10 +63,12 @@ class TextSetup:
     variant_number: int = 0
 
     def obstacle(self, golden: Golden) -> str | None:
-        steps = [step for step in golden.input if not step.is_audio_only]
+        steps = [step for step in golden.input if not (step.is_audio_only or step.hangup)]
         if not steps:
             return with_voice_advice("it has no step that can be written")
-        if not self.agent.client.takes_audio and any(step.text is None for step in steps):
+        if not self.agent.client.takes_audio and any(
+            step.play and not step.text for step in golden.all_steps
+        ):
             return with_voice_advice('a recording has no "transcript" to send')
         return call_data_obstacle(self.agent, golden)
 
@@ -230,7 +230,7 @@ class SpokenPlanner:
         golden = with_defaults(
             loaded.golden.as_recorded(), project.config, agent.target.settings.language, spoken=True
         )
-        language = golden.main_language if any(step.spoken for step in golden.input) else "en"
+        language = golden.main_language if any(step.spoken for step in golden.all_steps) else "en"
         pace = 1 if persona is None else persona.persona.behaviour.pace
         setup = self._setup(golden, agent, self._plan.line_for(loaded, line), language, caller, pace)
         if persona is None:  # A persona's words are not known yet.
@@ -257,7 +257,7 @@ class SpokenPlanner:
         timeout_ms = golden.reply_timeout_ms or max(
             self._settings.reply_timeout_ms, _longest_budget_ms(golden) + 1000
         )
-        script = Script(golden, [], [], timeout_ms, golden.reply_gap_ms or self._settings.reply_gap_ms)
+        script = Script(golden, [], timeout_ms, golden.reply_gap_ms or self._settings.reply_gap_ms)
         target = replace(agent.target, expects_greeting=golden.greeting)
         return SpokenSetup(replace(agent, target=target), plan, script, synthesiser, caller)
 
@@ -320,7 +320,7 @@ class TextPlanner:
         for variant_number, (variant, golden) in enumerate(whole.variants()):
             audio = {
                 number: loaded.path_of(step.play).absolute()
-                for number, step in enumerate(golden.input, 1)
+                for number, step in enumerate(golden.all_steps, 1)
                 if step.play and takes_audio
             }
             yield Case(golden, TextSetup(agent, variant, audio, variant_number), random, source=source)
@@ -342,7 +342,7 @@ def check_size(calls: int) -> None:
 def with_defaults(golden: Golden, config: Config, language: str | None, *, spoken: bool) -> Golden:
     """Return the golden with the project's `[expect]`, the agent's language and, if it is spoken, the budgets."""
     golden = with_language(without_project_expect(golden), language)
-    if spoken and golden.input:
+    if spoken and (golden.input or golden.when):
         golden = golden.model_copy(update={"expect": with_budgets(golden.expect, config.budgets)})
     return with_project_expect(golden, config.expect)
 
@@ -355,41 +355,28 @@ def with_audio(setup: SpokenSetup, loaded: LoadedGolden) -> SpokenSetup:
     golden, synthesiser, checker, first = setup.script.golden, setup.synthesiser, setup.checker, None
     is_fixed = setup.caller.pace is not None
 
-    def synthesise(
-        key: str, steps: Sequence[Step]
-    ) -> tuple[list[PreparedSpeech], dict[int, SpeechAdjustment]]:
-        speech, deliveries = [], {}
-        for index, step in enumerate(steps):
-            locate = partial(loaded.error, (key, index))
-            try:
-                speech.append(synthesiser.step(step, loaded.path_of))
-                if checked := checker and checker.check(step, golden, synthesiser, locate, is_fixed=is_fixed):
-                    deliveries[index] = delivery = checked.delivery(synthesiser, is_fixed=is_fixed)
-                    if delivery.voice or delivery.pace:
-                        voice, pace = checked.synthesiser.voice, checked.synthesiser.pace
-                        speech[index] = replace(synthesiser, voice=voice, pace=pace).step(step)
-            except LinesimError as error:
-                raise locate(str(error)) from None
-        return speech, deliveries
-
-    steps, step_deliveries = synthesise("input", golden.input)
-    answers, answer_deliveries = synthesise("when", [Step(say=when.say) for when in golden.when])
+    speech, deliveries = [], {}
+    for index, (place, step) in enumerate(zip(golden.step_places, golden.all_steps, strict=True)):
+        locate = partial(loaded.error, place)
+        try:
+            speech.append(synthesiser.step(step, loaded.path_of))
+            if checked := checker and checker.check(step, golden, synthesiser, locate, is_fixed=is_fixed):
+                deliveries[index] = delivery = checked.delivery(synthesiser, is_fixed=is_fixed)
+                if delivery.voice or delivery.pace:
+                    voice, pace = checked.synthesiser.voice, checked.synthesiser.pace
+                    speech[index] = replace(synthesiser, voice=voice, pace=pace).step(step)
+        except LinesimError as error:
+            raise locate(str(error)) from None
     speaks_first = golden.pickup == "voicemail" or (golden.pickup == "hello" and golden.greeting)
     if setup.agent.calls_us and speaks_first:
         first = synthesiser.sound(
             opening(golden.pickup, synthesiser.voice, synthesiser.language), golden.pickup
         )
-    script = replace(
-        setup.script,
-        speech=steps,
-        answers=answers,
-        opening=first,
-        step_deliveries=step_deliveries,
-        answer_deliveries=answer_deliveries,
-    )
+    script = replace(setup.script, speech=speech, opening=first, step_deliveries=deliveries)
     return replace(setup, script=script)
 
 
 def _longest_budget_ms(golden: Golden) -> float:
-    names, steps = ("latency_ms", "answer_ms", "greeting_ms"), range(len(golden.input) + 1)
-    return max(golden.budget(name, step) or 0 for name in names for step in steps)
+    expects = [golden.expect, *(step.expect for step in golden.all_steps)]
+    names = ("latency_ms", "answer_ms", "greeting_ms")
+    return max(getattr(expect, name, None) or 0 for name in names for expect in expects)

@@ -24,6 +24,7 @@ from linesim.scenarios.step import MAX_REPEATS, MAX_STEPS, Step, require_hangup_
 from linesim.scenarios.when import WhenRule, require_bounded_path
 from linesim.userfiles.validation import (
     FileModel,
+    KeyPath,
     Lowercase,
     Milliseconds,
     OneOrMany,
@@ -168,6 +169,14 @@ class Golden(Scenario):
     def all_steps(self) -> list[Step]:
         """The steps under `input`, and then those of each rule."""
         return [*self.input, *(step for rule in self.when for step in rule.all_steps)]
+
+    @property
+    def step_places(self) -> list[KeyPath]:
+        """The place in the golden of each of `all_steps`."""
+        places: list[KeyPath] = [("input", index) for index in range(len(self.input))]
+        for number, rule in enumerate(self.when):
+            places += [("when", number, "steps", index) for index in range(len(rule.all_steps))]
+        return places
 
     def budget(self, name: str, step: int = 0) -> float | None:
         """Return the step's own budget if it has one, and otherwise the call's."""

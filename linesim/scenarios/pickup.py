@@ -4,8 +4,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from linesim.scenarios.expect import Patterns, ReplyExpect, Terms, Words
+from linesim.scenarios.expect import ReplyExpect
 from linesim.scenarios.step import Sentence, Step
+from linesim.scenarios.terms import Patterns, Terms, Words
 from linesim.userfiles.validation import FileModel, Milliseconds, Text, parse_quantity
 
 _Hertz = Annotated[float, BeforeValidator(lambda value: parse_quantity(value, "hz", "850 or 850Hz")[0])]

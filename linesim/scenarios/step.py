@@ -15,7 +15,8 @@ from pydantic import (
 )
 
 from linesim.language.markup import plain_text, validate_marks
-from linesim.scenarios.expect import STORED, ReplyExpect, Terms, Words
+from linesim.scenarios.expect import STORED, ReplyExpect
+from linesim.scenarios.terms import Terms, Words
 from linesim.userfiles.validation import (
     FileModel,
     Milliseconds,

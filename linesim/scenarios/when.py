@@ -5,8 +5,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from linesim.scenarios.expect import Terms
+from linesim.language.prompts import term_use
 from linesim.scenarios.step import MAX_REPEATS, MAX_STEPS, Step, require_hangup_last
+from linesim.scenarios.terms import Terms
 from linesim.userfiles.validation import OneOrMany, Text, key_error
 
 
@@ -65,6 +66,13 @@ class WhenRule(Step):
         options = (key for key in self._step_keys if key != "say")
         return bool(self.steps or self.told or self.required) or any(
             getattr(self, key) != Step.model_fields[key].default for key in options
+        )
+
+    def is_fired_by(self, reply: str, language: str) -> bool:
+        """A branch needs a question or a request. An answer follows any use of a term but an acknowledgement."""
+        firing = {"asks"} if self.is_branch else {"asks", "mentions", "reads back", "states"}
+        return any(term_use(reply, each, language) in firing for term in self.asked for each in term) or any(
+            term_use(reply, each, language) for term in self.told for each in term
         )
 
     @property

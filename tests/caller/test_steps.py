@@ -8,11 +8,11 @@ import soundfile
 
 from linesim.audio.levels import level_dbov
 from linesim.audio.samples import Audio
-from linesim.caller.replies import WhenRules
+from linesim.caller.path import CallPath
 from linesim.clock import now
 from linesim.language.dialogue_acts import asks_again
 from linesim.line.conditions import Line
-from linesim.scenarios.when import WhenRule
+from linesim.scenarios.golden import Golden
 from tests.caller.test_calls import ANSWER, GREETING, replying
 from tests.support import virtual
 from tests.support.far_end import agent_speech, call, verdicts
@@ -328,8 +328,8 @@ def test_asks_again(reply, again):
     ],
 )
 def test_a_when_rule_is_chosen_by_value(asked, answered, ignored):
-    rules = WhenRules([WhenRule(asked=asked, say="Yes.")], "en")
-    assert (rules.take(ignored), rules.take(answered)) == (None, 0)
+    path = CallPath(Golden(name="a", input="Hello.", when={"asked": asked, "say": "Yes."}), [])
+    assert path.fire(ignored, 1, 0) is None and path.fire(answered, 1, 0).rule == 0
 
 
 @pytest.mark.parametrize("transport", ["sip", "twilio"])

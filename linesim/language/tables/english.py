@@ -111,6 +111,12 @@ _WORDING = Wording(
         r"|certainly|absolutely|no problem|will do|noted|note|added|saved|updated|recorded|removed|done"
         r"|go (on|ahead)|continue|m+ ?h?m+|uh huh"
     ),
+    receipt=(
+        r"(thank(s| you)( very much| so much)? for( \w+ing( me| us)?)?"
+        r"|(?<!may )(?<!can )(?<!could )(?<!do )(?<!did )(i|we)( now| already| just)?( have| have got| have now)?"
+        r" (have|got|received|found|verified|confirmed|noted|saved|updated|recorded)|(?<!you )(?<!not )got)"
+        r" (your|the|that)( (?!and |but |what |please |now |so )\w+){0,2}"
+    ),
     yes_or_no=r"yes|yeah|yep|no|nope|we do( not)?$|it is( not)?$|that is (right|correct)",
     open_question=r"((and|so|ok|okay) )?(what(?! about)|when|where|who|why|which|how(?! about))",
     request=r"(i|we) (would like|want|need) (to|you)|tell me|let me|(can|could|would) you|(can|could|may) (i|we)",

@@ -39,6 +39,7 @@ _WORDING = Wording(
     invites_repeat=r"\b(repet\w+|encore|redire|deux fois|lentement)\b|^(comment|quoi|allo)$",
     menu=r"appuyez|tapez|composez|faites le",
     acknowledgement=r"merci|d accord|tres bien|parfait|entendu|bien sur",
+    receipt=r"merci pour (votre|le|la)|(j ai|nous avons)( bien)?( recu| note)? (votre|le|la)",
     yes_or_no=r"si|oui|non",
     open_question=r"(et )?(que|quel(le)?s?|quand|ou|qui|pourquoi|combien|comment|a quelle)",
     request=r"je (voudrais|veux|souhaite)|j aimerais|dites moi",

@@ -58,6 +58,7 @@ _WORDING = Wording(
     invites_repeat=r"\b(rep[ie]t\w+|otra vez|de nuevo|dos veces|despacio)\b|^(como|que|hola)$",
     menu=r"marque|oprima|pulse|presione",
     acknowledgement=r"vale|claro|gracias|de acuerdo|muy bien|perfecto|entendido|anotado|listo",
+    receipt=r"gracias por( \w+)? (su|tu|el|la)|(?<!no )(tengo|tenemos|he recibido) (su|tu|el|la)",
     yes_or_no=r"si|no",
     open_question=r"(y )?(que|cuando|donde|quien|cual|cuanto|como|a que)",
     request=r"quiero|quisiera|necesito|digame",

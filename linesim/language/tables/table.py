@@ -57,6 +57,8 @@ class Wording:
     """Further words of the caller's that an agent may answer with what it has said before."""
     menu: str = ""
     acknowledgement: str = ""
+    receipt: str = ""
+    """The words before the name of something that the agent says it has got, such as "thanks for your"."""
     yes_or_no: str = ""
     open_question: str = ""
     """The beginning of a question that asks for information."""

@@ -59,7 +59,7 @@ def synthesise_known_lines(case: Case) -> None:
         steps = [
             Step(silence=100) if PLACEHOLDER in each.model_dump_json() else each for each in case.golden.input
         ]
-        answers = [each for each in case.golden.when if PLACEHOLDER not in each.say]
+        answers = [each for each in case.golden.when if PLACEHOLDER not in each.model_dump_json()]
         golden = case.golden.model_copy(update={"input": steps, "when": answers})
         with_speech(replace(case, setup=replace(setup, script=replace(setup.script, golden=golden))))
 
@@ -116,7 +116,7 @@ def with_recorded_data(case: Case, record: CallRecord, project: Project) -> Case
         if current is None or (template := template_of(current)) is None:
             raise changed
         earlier, _ = filled_as_recorded(current, record)
-        if not any(has_same_steps(each, record.golden, project) for each in _forms(earlier)):
+        if not any(has_same_steps(each, record.written_golden, project) for each in _forms(earlier)):
             raise changed
     else:
         if (persona := template_of(load_persona(path))) is None:

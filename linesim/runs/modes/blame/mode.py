@@ -13,6 +13,7 @@ from linesim.errors import LinesimError
 from linesim.language.tables import base_language
 from linesim.line.conditions import Line
 from linesim.record.blame import Blame, DamagedWord
+from linesim.record.branches import index_in_golden
 from linesim.record.call import CallRecord, CallSummary, CaseKey
 from linesim.record.reader import open_call
 from linesim.record.run import Run
@@ -51,7 +52,7 @@ class FailedCall:
         """Return a golden that says the same steps with the same noise and losses, on any line."""
         record, first = self.record, self.record.golden.replays or ReplayedCall(name=self.record.name)
         replays = ReplayedCall(name=first.name, iteration=first.iteration + record.iteration - 1)
-        golden = record.golden.model_copy(update={"replays": replays, "line": None})
+        golden = record.written_golden.model_copy(update={"replays": replays, "line": None})
         return LoadedGolden(golden, Document(project.folder / (record.source or "golden"), {}, {}), ())
 
 
@@ -141,7 +142,8 @@ def _damaged_words(record: CallRecord, setup: SpokenSetup) -> Iterator[DamagedWo
     for turn in record.turns_of("caller"):
         if not (turn.lost_ms and turn.text and turn.is_speech) or turn.kind == "answer":
             continue
-        speech, rate = setup.script.speech[turn.step - 1], setup.line.rate
+        index = index_in_golden(setup.script.golden, record.branches, turn.step)
+        speech, rate = setup.script.speech[index], setup.line.rate
         if speech.keys:
             continue
         sound = Audio(speech.samples[speech.start : speech.end], rate)

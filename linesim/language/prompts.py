@@ -1,0 +1,88 @@
+"""Decides whether a reply asks the caller for something that it names, or only speaks of it.
+
+A recogniser may write no punctuation, so the words on each side of the term decide, and a question mark only adds to
+them. Requests are known in English. In other languages, whatever is not a known acknowledgement is taken to ask.
+"""
+
+import re
+from typing import Literal
+
+from linesim.language.matching import find_all
+from linesim.language.questions import find_questions
+from linesim.language.sentences import MAX_REPLY_LENGTH, has_question_mark, plain_words, sentences
+from linesim.language.tables import base_language, in_any_language
+
+TermUse = Literal["asks", "mentions", "reads back", "states", "acknowledges"]
+"""With "mentions" the wording shows neither a request nor its absence. With "reads back" the agent gives the value
+and asks whether it is right."""
+
+_BY_PRECEDENCE: tuple[TermUse, ...] = ("asks", "mentions", "reads back", "states", "acknowledges")
+_NEAR_WORDS = 16
+
+_RECEIPT = re.compile(rf"\b{in_any_language(lambda wording: wording.receipt)}$")
+_ACCEPTED = re.compile(
+    r"(number |code )?(has been |have been |is |was |are |were )?(now |successfully )?"
+    r"(verified|confirmed|accepted|received|updated|saved|changed|recorded|noted|correct|matches|on file)\b"
+)
+_CONDITION = re.compile(r"\b(once|until|before|if|when|after|unless|as soon as)( \w+){1,5}$")
+_NOT_WANTED = re.compile(r"\b((not|never|no longer) (\w+ )?(need|require|ask)|no need|without)( \w+){0,5}$")
+_VALUE = re.compile(
+    r"(number |code |on file )?(is|was|are|as|of(?= \d)|ending|ends) (?!(required|needed|necessary|what)\b)\w"
+)
+_CONFIRMATION = re.compile(r"\b(correct|right|okay|confirm|is that|yes or no)\b")
+_INDIRECT_QUESTION = re.compile(r"\b(what|which|whether|where|when|who)( \w+){0,4}$")
+_VERB = (
+    r"(enter|reenter|key in|type|input|dial|press|say|speak|state|spell|tell|give|provide|read|record|leave|choose"
+    r"|select|confirm|verify|repeat|share)"
+)
+_REQUEST = re.compile(
+    rf"(^|, |\b(please|kindly|and|or|then|now|just|first|next|so|okay|thanks|thank you|you (can|may|must)|need to) "
+    rf"){_VERB}\b|\b(enter|key in|press|dial|tell (me|us))\b"
+    r"|\b(may|can|could|shall|should) (i|we)\b|\b(can|could|would|will|do|did|are|have) you\b"
+    r"|\b(what|which|where|when|who|how) (is|are|was|would|do|did|many|much)\b|\b(is|was) (it|that|this|there)\b"
+    r"|\b(i|we) (\w+ ){0,3}(need|require)\b|\b(let me|let us) (have|get|know|start)\b"
+)
+_REQUEST_AFTER = re.compile(
+    r"^,? ?please(,|$)|\b(press|dial|try again|reenter|re enter)\b|^(number |code )?(is|are) (required|needed)\b"
+    r"|^(\w+ ){0,8}\w*,? ?(please )?say\b"
+)
+_ASKS_FOR_IT = re.compile(
+    rf"\b{_VERB} (me )?(it|that|them|one)\b|\b(try again|reenter|re enter)\b|^(please )?(press|dial)\b"
+    r"|\bwhat (is|was) (it|that)$|^which\b|\b(have|get|like|want) (it|that|one|them)\b"
+)
+
+
+def term_use(reply: str, term: str, language: str = "en") -> TermUse | None:
+    """Return what the reply does with the term, or None if it lacks it. To ask once outweighs all other uses."""
+    uses = {_use(reply, start, end, language) for start, end in find_all(reply, term, language)}
+    return next((use for use in _BY_PRECEDENCE if use in uses), None)
+
+
+def _use(reply: str, start: int, end: int, language: str) -> TermUse:
+    # A letter stands in for the term, so that a sentence's end beside it is found.
+    head = sentences(f"{reply[:start]}X")[-1][:-1]
+    tail, *later = sentences(f"X{reply[end : end + MAX_REPLY_LENGTH - 1]}")
+    before = " ".join(plain_words(head).split()[-_NEAR_WORDS:])
+    after = " ".join(plain_words(tail)[1:].split()[:_NEAR_WORDS])
+    term, following = plain_words(reply[start:end]), plain_words(later[0]) if later else ""
+    # A term may begin with the word that ends an acknowledgement, as "your name" does.
+    leads = (before, f"{before} {term.partition(' ')[0]}")
+    is_receipt = any(map(_RECEIPT.search, leads)) and not _CONDITION.search(before)
+    if base_language(language) != "en":
+        return "acknowledges" if is_receipt and not has_question_mark(tail) else "asks"
+    is_requested = _REQUEST.search(f"{before} {term}") is not None
+    has_value = _VALUE.match(after) is not None and not _INDIRECT_QUESTION.search(before)
+    if (
+        (is_receipt or has_value)
+        and _CONFIRMATION.search(f"{after} {following}")
+        and not _ACCEPTED.match(after)
+    ):
+        return "reads back"
+    if _ASKS_FOR_IT.search(following) or _ASKS_FOR_IT.search(after):
+        return "asks"
+    if is_receipt or (_ACCEPTED.match(after) and not is_requested):
+        return "acknowledges"
+    if _NOT_WANTED.search(before) or (has_value and not is_requested):
+        return "states"
+    is_question = has_question_mark(tail) or find_questions(f"{before} {term}")
+    return "asks" if is_requested or is_question or _REQUEST_AFTER.search(after) else "mentions"
