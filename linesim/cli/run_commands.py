@@ -1,13 +1,17 @@
 """`linesim test`, `simulate`, `soak`, `margin` and `doctor`. Each turns its options into a `RunSpec`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from linesim.cli.options import OUTPUT_OPTIONS, given, option, with_options
 from linesim.config.options import GOLDEN_OPTIONS, LINE_OPTIONS, PERSONA_OPTIONS, SETTINGS, SPEC_OPTIONS, flag
 from linesim.errors import LinesimError
+
+if TYPE_CHECKING:
+    from linesim.cli.display import Output
+    from linesim.config.spec import RunSpec
 
 Paths = Annotated[list[Path] | None, typer.Argument(help="Golden files or folders (goldens/).")]
 
@@ -25,17 +29,65 @@ _NOT_FOR_A_MARGIN = {
     "explain": "Afterwards, give `linesim runs explain` the id of a call.",
     "baseline": "Give --require.",
 }
+_NOT_FOR_A_LIST = {"daemon": "List the goldens in the daemon's project."}
+_NOT_FOR_A_SHARD = {
+    "daemon": "A daemon carries out the whole suite.",
+    "baseline": "Merge the shards, and then run `linesim runs diff`.",
+}
+_NOT_FOR_FAILURES = {
+    "daemon": "Run it in the daemon's project.",
+    "baseline": "Failures alone cannot be compared with a whole run.",
+    "pass_rate": "Every repeated call must hold.",
+    "max_cases": "Choose among them with a path, --grep or --tag.",
+}
 
 
 @with_options(GOLDEN_OPTIONS, _RUN_OPTIONS)
-def test(paths: Paths = None, *, options: dict[str, Any]) -> None:
+def test(
+    paths: Paths = None,
+    *,
+    only_list: Annotated[
+        bool, option("Only list the goldens and count their calls.", None, "--list")
+    ] = False,
+    shard: Annotated[
+        str | None,
+        option("Place only this part of the suite, as in 2/4. See `linesim runs merge`.", "N/TOTAL"),
+    ] = None,
+    failed: Annotated[
+        bool,
+        option(
+            "Repeat the failures of the latest run, or of the run whose id, label or folder follows.",
+            None,
+            "--failed",
+        ),
+    ] = False,
+    options: dict[str, Any],
+) -> None:
     """Run each golden against the agent and judge it: in text, or with --voice as a real call.
 
     Repeating --agent or --line, or a list such as --background-noise 20,12,6 or --pace 1,1.3, runs the matrix.
 
     Exits with 0 when all held, 1 when something broke, and 2 when something could not be run or judged.
     """
-    _run(options, paths, mode="test")
+    from linesim.config.spec import Shard
+
+    for is_given, advice, name in (
+        (only_list, _NOT_FOR_A_LIST, "--list"),
+        (shard is not None, _NOT_FOR_A_SHARD, "--shard"),
+        (failed, _NOT_FOR_FAILURES, "--failed"),
+    ):
+        _refuse(options, advice if is_given else {}, name)
+    if failed and shard is not None:
+        raise LinesimError("--shard does not apply to --failed. Give --failed the run of one shard instead.")
+    fields = {"mode": "test", "shard": None if shard is None else Shard.parse(shard)}
+    if not (only_list or failed):
+        return _run(options, paths, **fields)
+    from linesim.cli.selection import list_suite, repeat_failures
+
+    spec, output = _spec_and_output(options, paths, **fields)
+    raise typer.Exit(
+        repeat_failures(spec, output, options, only_list=only_list) if failed else list_suite(spec, output)
+    )
 
 
 @with_options(PERSONA_OPTIONS, _RUN_OPTIONS)
@@ -155,14 +207,20 @@ def _refuse(options: dict[str, Any], advice: dict[str, str], where: str) -> None
         raise LinesimError(f"{flag(name)} does not apply to {where}. {advice[name]}")
 
 
-def _run(options: dict[str, Any], paths: list[Path] | None, **fields: Any) -> None:
+def _spec_and_output(
+    options: dict[str, Any], paths: list[Path] | None, **fields: Any
+) -> "tuple[RunSpec, Output]":
     from linesim.cli.display import Output
     from linesim.config.spec import RunSpec
 
     output = Output.from_options(options)
     if output.listen:
         options = options | {"voice": True, "concurrency": 1}
-    spec = RunSpec.from_options(options, paths=list(map(str, paths or [])), **fields)
+    return RunSpec.from_options(options, paths=list(map(str, paths or [])), **fields), output
+
+
+def _run(options: dict[str, Any], paths: list[Path] | None, **fields: Any) -> None:
+    spec, output = _spec_and_output(options, paths, **fields)
     if output.daemon is not None:
         from linesim.cli.remote import run_on_daemon
 

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from linesim.cli.imports import import_calls
+from linesim.cli.merge import merge
 from linesim.cli.options import AgentLog, Explain, Json, with_options
 from linesim.cli.promote import promote
 from linesim.cli.prune import prune
@@ -256,5 +257,5 @@ def _print_run(folder: Path) -> None:
 
 
 runs.command("import")(import_calls)
-for command in (promote, report, verify, prune):
+for command in (merge, promote, report, verify, prune):
     runs.command()(command)

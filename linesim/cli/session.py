@@ -41,8 +41,11 @@ _CROWDED_NICENESS = 10  # Judging a wave of 200 calls would take the core from t
 
 def run_here(spec: RunSpec, output: Output) -> int:
     """Carry out the run, and return the exit status."""
-    mode = create_mode(spec, *load_project(spec))
-    display = RunDisplay(output, spec.mode)
+    return run_mode(create_mode(spec, *load_project(spec)), output)
+
+
+def run_mode(mode: Mode, output: Output) -> int:
+    display = RunDisplay(output, mode.plan.spec.mode)
     if output.dry_run:
         display.say(*mode.plan.notices[0])
         return HELD

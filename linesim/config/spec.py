@@ -1,7 +1,8 @@
 """The description of a run, which the command line, pytest, the daemon and the Python API all produce."""
 
+import re
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -10,6 +11,7 @@ from linesim.config.soak import SoakSettings
 from linesim.errors import LinesimError
 
 RunKind = Literal["test", "simulate", "soak", "margin", "import"]
+MAX_SHARDS = 1000
 
 
 class MarginSettings(BaseModel):
@@ -18,6 +20,26 @@ class MarginSettings(BaseModel):
     vary: list[str] = []
     require: list[str] = []
     max_calls: int = 16
+
+
+class Shard(NamedTuple):
+    """One of the parts into which a suite is split. They are numbered from 1."""
+
+    number: Annotated[int, Field(ge=1, le=MAX_SHARDS)]
+    total: Annotated[int, Field(ge=1, le=MAX_SHARDS)]
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", text)
+        if found is None or not 1 <= int(found[1]) <= int(found[2]) <= MAX_SHARDS:
+            raise LinesimError(
+                f"--shard {text[:40]}: write the shard's number and the number of shards, as in 2/4. "
+                f"They count from 1, up to {MAX_SHARDS:,}."
+            )
+        return cls(int(found[1]), int(found[2]))
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.total}"
 
 
 class RunSpec(BaseModel):
@@ -37,6 +59,7 @@ class RunSpec(BaseModel):
     exclude_tags: list[str] = []
     grep: str | None = None
     max_cases: int | None = None
+    shard: Shard | None = None
     failures_of: str | None = None
     """The id of the earlier run, if this one repeats only its failures."""
     personas: list[str] = []

@@ -13,8 +13,9 @@ from linesim.record.comparison import Comparison
 from linesim.record.imported import ImportSummary
 from linesim.record.margin import Margin
 from linesim.record.results import CaseResult, ResultTally
+from linesim.record.shard import SuiteDigest
 from linesim.record.soak import SoakSummary
-from linesim.record.status import NOT_JUDGED, exit_status
+from linesim.record.status import HELD, NOT_JUDGED, exit_status
 from linesim.record.stored import StoredModel
 
 
@@ -66,6 +67,10 @@ class Run(StoredModel):
     blames: list[Blame] = Field(default=[])
     soak: SoakSummary | None = None
     imports: ImportSummary | None = None
+    suite: SuiteDigest | None = None
+    """It is set for a shard."""
+    merged: list[str] = Field(default=[])
+    """The ids of the shards that this run was merged from."""
     placed: int | None = None
     """How many calls it has, for a reader that leaves them out."""
     calls: list[CallSummary] = Field(default=[])
@@ -85,6 +90,8 @@ class Run(StoredModel):
         verdict = worst(deciding) if tally and not self.is_all_quarantined else "not_judged"
         if self.imports is not None and self.imports.earlier:
             verdict = worst([*(result.verdict for result in self.results), *self.imports.earlier])
+        if self.is_idle_shard:
+            verdict = "skipped"
         self.verdict = "not_judged" if self.interrupted and verdict == "held" else verdict
 
     def compare_callers(self, tally: CallerTally | None = None) -> None:
@@ -111,9 +118,17 @@ class Run(StoredModel):
         return {result.status for result in self.results} - {"skipped"} == {"quarantined"}
 
     @property
+    def is_idle_shard(self) -> bool:
+        """Whether it is a finished shard that got no golden, or only skipped and quarantined ones. That is no error."""
+        is_whole = self.suite is not None and self.finished is not None and not self.interrupted
+        return is_whole and all(result.status in ("skipped", "quarantined") for result in self.results)
+
+    @property
     def exit_status(self) -> int:
         if self.error is not None:
             return NOT_JUDGED
+        if self.is_idle_shard:
+            return HELD
         return exit_status([self.verdict], interrupted=self.interrupted)
 
 

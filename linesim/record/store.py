@@ -37,7 +37,7 @@ REQUESTS = "requests"
 
 UNIQUE_VALUES = "unique-values"
 
-_CALL_ID = re.compile(r"[a-z0-9-]+-\d+-[0-9a-f]+")
+CALL_ID = re.compile(r"[a-z0-9-]+-\d+-[0-9a-f]+")
 _RUN_ENTRIES = ("run.json", EVENTS, FAILURES_FILE, "soak.jsonl", "calls", RETRIALS, REQUESTS, UNIQUE_VALUES)
 
 
@@ -107,7 +107,7 @@ class RunStore:
         for path in (self.folder / EVENTS, self.folder / FAILURES_FILE):
             if path.exists() and path.stat().st_size:
                 raise StoreError(f"{path} exists, and a run would write to it. Give --out a new folder.")
-        if any(not _CALL_ID.fullmatch(path.name) for path in self.folder.glob("calls/*")):
+        if any(not CALL_ID.fullmatch(path.name) for path in self.folder.glob("calls/*")):
             raise StoreError(
                 f"{self.folder / 'calls'} holds files that are not linesim's. Give --out a new folder."
             )

@@ -1,7 +1,7 @@
 """Plans the calls of a run, and synthesises what they will say, before any of them is dialled."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -30,6 +30,7 @@ from linesim.scenarios.filling import Template, template_of
 from linesim.scenarios.golden import Golden, ReplayedCall
 from linesim.scenarios.load import LoadedGolden
 from linesim.scenarios.step import Step
+from linesim.scenarios.unique import Draw
 from linesim.speech.engines import VoiceSource, release_model
 
 MAX_CALLS = 100_000
@@ -88,6 +89,8 @@ class Case:
     """Why the run may place no more calls, if that was so when this one's turn came."""
     test_data: DataRecord | None = None
     """The date and the unique values that it has been given. Without them, it gets its own as it is dialled."""
+    earlier_draws: Mapping[str, Draw] = field(default_factory=dict)
+    """The unique values of the call in an earlier run that it repeats."""
     filled_from: Template[Any] | None = None
     gate: Gate = field(default_factory=Gate)
 
@@ -108,12 +111,7 @@ class Case:
 
     @property
     def skip_reason(self) -> str | None:
-        """How the golden itself asks to be left out of this kind of run, if it does."""
-        if self.golden.draft:
-            return "it is a draft, not yet confirmed"
-        if isinstance(self.setup, TextSetup):
-            return "it is spoken only (see --voice)" if self.golden.spoken_only else None
-        return "a frozen conversation can only be written" if self.golden.history is not None else None
+        return skip_reason(self.golden, spoken=isinstance(self.setup, SpokenSetup))
 
     @property
     def obstacle(self) -> str | None:
@@ -332,6 +330,15 @@ def _each_iteration(cases: Sequence[Case], plan: RunPlan) -> list[Case]:
         replace(case, iteration=each + 1) for case in cases for each in range(plan.iterations_of(case.golden))
     )
     return sorted(repeated, key=lambda case: case.iteration)
+
+
+def skip_reason(golden: Golden, *, spoken: bool) -> str | None:
+    """Return how the golden itself asks to be left out of this kind of run, if it does."""
+    if golden.draft:
+        return "it is a draft, not yet confirmed"
+    if not spoken:
+        return "it is spoken only (see --voice)" if golden.spoken_only else None
+    return "a frozen conversation can only be written" if golden.history is not None else None
 
 
 def check_size(calls: int) -> None:

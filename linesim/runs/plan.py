@@ -105,10 +105,7 @@ class RunPlan:
 
     def keys_of(self, loaded: LoadedGolden) -> list[CaseKey]:
         """Return the keys that the golden's calls will have."""
-        if self.uses_providers(loaded):
-            names = list(map(provider_label, loaded.providers))
-        else:
-            names = self.agent_names
+        names = map(provider_label, loaded.providers) if self.uses_providers(loaded) else self.agent_names
         agents = list(map(self.project.secrets.redact, names))
         lines = [self.line_for(loaded, line).label for line in self.lines] if self.spec.voice else [TEXT_LINE]
         return [

@@ -55,6 +55,8 @@ class Workload:
     """How many calls will be placed, if that is known."""
     required: Sequence[CaseKey] = ()
     """It has a key for each call that counts against the run if it is never placed."""
+    other_shards: Sequence[Case] = ()
+    """The cases that other shards place, whose unique values this one must leave to them."""
 
 
 class Mode(Protocol):
@@ -144,7 +146,9 @@ class Runner:
 
     async def prepare(self, mode: Mode) -> Workload:
         workload = await self._runtime.run_blocking(lambda: mode.prepare(self.planner))
-        cases = await self._runtime.run_blocking(lambda: self._data.prepare(workload.cases))
+        cases = await self._runtime.run_blocking(
+            lambda: self._data.prepare(workload.cases, workload.other_shards)
+        )
         self.workload = replace(workload, cases=cases)
         self._notify(self.plan.agent_notices(self.planner.addresses))
         self._notify([*self.planner.notices, *self.workload.notices])

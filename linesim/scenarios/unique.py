@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -97,6 +97,14 @@ class UniqueValues:
         self._taken: set[str] = set()
         self._tried: dict[str, int] = {}
 
+    def reserve(self, draws: Iterable[Draw]) -> None:
+        """Keep these values from the calls that draw later."""
+        self._taken.update(_identity(draw.value) for draw in draws)
+
+    def keep_to_share(self, number: int, total: int) -> None:
+        """From now on, draw only from the share with this number. No value is in two of the `total` shares."""
+        self._claim = lambda digest: int(digest, 16) % total == number - 1
+
     def take(self, pool: Pool) -> Draw:
         first, stride = self._order(pool)
         for tried in range(self._tried.get(pool.name, 0), pool.size):
@@ -130,16 +138,25 @@ class CallDraws:
     """The unique values of one call. Each var, and each tag outside the vars, draws once."""
 
     def __init__(
-        self, values: UniqueValues, made: Iterable[tuple[str, Draw]] = (), indexes: Sequence[int] = ()
+        self,
+        values: UniqueValues,
+        made: Iterable[tuple[str, Draw]] = (),
+        indexes: Sequence[int] = (),
+        earlier: Mapping[str, Draw] | None = None,
     ) -> None:
-        """A replay gives the draws that were `made`, or only their `indexes` in the order of drawing."""
-        self._values, self._indexes = values, indexes
+        """A replay gives the draws that were `made`, or only their `indexes` in the order of drawing.
+
+        The `earlier` draws are made again as far as the golden, which may have changed since, still has them.
+        """
+        self._values, self._indexes, self._earlier = values, indexes, earlier or {}
         self.made = dict(made)
 
     def draw(self, key: str, pool: Pool) -> JsonValue:
         if key not in self.made:
             if (count := len(self.made)) < len(self._indexes):
                 self.made[key] = self._values.take_again(pool, self._indexes[count])
+            elif key in self._earlier and 0 <= self._earlier[key].index_in_pool < pool.size:
+                self.made[key] = self._values.take_again(pool, self._earlier[key].index_in_pool)
             else:
                 self.made[key] = self._values.take(pool)
         return self.made[key].value

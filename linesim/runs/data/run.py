@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from zoneinfo import ZoneInfo
 
 from linesim.errors import LinesimError, internal_error
-from linesim.record.call import CallRecord, Stop
+from linesim.record.call import CallRecord, CaseKey, Stop
 from linesim.record.events import Event
 from linesim.runs.call import EventSet, Interrupted, Session, SpokenSession, unless_set
 from linesim.runs.cases import Case, SpokenSetup, TextSetup
@@ -35,6 +35,7 @@ class RunData:
     def __init__(self, plan: RunPlan) -> None:
         self._project, self._settings, self._mode = plan.project, plan.project.config.run, plan.spec.mode
         self._unique, self._first_day = UniqueValues(self._settings.seed), self._current_day()
+        self._shard = plan.spec.shard
         self._calls: dict[str, CallVariables] = {}
         # Synthesis has a thread of its own, since a live call waits for the recogniser's.
         self._speech_worker = low_priority_executor(RECOGNISER_NICENESS)
@@ -46,27 +47,34 @@ class RunData:
     def close(self) -> None:
         self._speech_worker.shutdown(wait=False, cancel_futures=True)
 
-    def prepare(self, cases: Sequence[Case]) -> list[Case]:
+    def prepare(self, cases: Sequence[Case], other_shards: Sequence[Case] = ()) -> list[Case]:
         """Refuse what would fail in every call, and synthesise the lines that are known. This blocks.
 
         Cases that are placed once each get their unique values now, so that a pool that is too small is refused.
+        Every shard draws for all the suite's cases in the same order, so no two of them give out one value.
         """
-        cases, is_repeated = list(cases), self._mode in ("soak", "margin")
+        own, cases, is_repeated = len(cases), [*cases, *other_shards], self._mode in ("soak", "margin")
         templated = [index for index, case in enumerate(cases) if case.template and not case.obstacle]
         if self._settings.draws and (is_repeated or len({cases[index].key for index in templated}) != 1):
             raise LinesimError("--draws gives one call the unique values that it had. Choose it with --grep.")
         for template in {
-            id(each.hooks): each for case in cases if not case.obstacle and (each := case.template)
+            id(each.hooks): each for case in cases[:own] if not case.obstacle and (each := case.template)
         }.values():
             check_hooks(template, self._project)
-        for count, index in enumerate(sorted(templated, key=lambda index: not self._indexes(cases[index]))):
+        self._unique.reserve(draw for case in cases for draw in case.earlier_draws.values())
+        synthesised = 0
+        for index in sorted(templated, key=lambda index: self._drawing_order(cases[index])):
             data = self._data_for(cases[index], UniqueValues(0) if is_repeated else self._unique)
             filled = data.fill()
-            if count < _MAX_SYNTHESISED_AHEAD:
+            if index < own and (synthesised := synthesised + 1) <= _MAX_SYNTHESISED_AHEAD:
                 synthesise_known_lines(filled)
             if not is_repeated:
                 cases[index] = replace(cases[index], test_data=data.record)
-        return cases
+        if (
+            self._shard is not None
+        ):  # The other shards cannot know of what is drawn after `setup`, or for a retry.
+            self._unique.keep_to_share(*self._shard)
+        return cases[:own]
 
     @contextlib.asynccontextmanager
     async def around_call(self, case: Case, begin: Callable[[Case], Session]) -> AsyncIterator[Session]:
@@ -138,10 +146,14 @@ class RunData:
         return await asyncio.get_running_loop().run_in_executor(self._speech_worker, with_speech, case)
 
     def _data_for(self, case: Case, values: UniqueValues) -> CallVariables:
-        given = case.test_data
-        draws = CallDraws(values, given.draws.items() if given else (), self._indexes(case))
+        given, earlier = case.test_data, {} if case.gate.retry_of else case.earlier_draws
+        draws = CallDraws(values, given.draws.items() if given else (), self._indexes(case), earlier)
         today = given.today if given else self._current_day() if self._mode == "soak" else self._first_day
         return CallVariables(case, self._project, today, draws)
+
+    def _drawing_order(self, case: Case) -> tuple[bool, int, CaseKey]:
+        """Values that are asked for are taken first. The order of the goldens' files has no part in it."""
+        return not self._indexes(case), case.iteration, case.key
 
     def _indexes(self, case: Case) -> list[int]:
         """The command that replays a later iteration places the earlier ones too, which draw as usual."""

@@ -22,5 +22,6 @@ def create_mode(spec: "RunSpec", project: "Project", goldens: "Sequence[LoadedGo
         return MarginMode(spec, project, goldens)
     from linesim.runs.modes.suite import SuiteMode
     from linesim.runs.plan import plan_run
+    from linesim.runs.selection.shards import ShardMode
 
-    return SuiteMode(plan_run(spec, project, goldens))
+    return (SuiteMode if spec.shard is None else ShardMode)(plan_run(spec, project, goldens))

@@ -27,6 +27,10 @@ class SuiteMode:
         cases = self.select(
             planner.cases(plan.scenarios, next(iter(plan.personas), None), callers=self.callers)
         )
+        return self.workload_of(planner, cases)
+
+    def workload_of(self, planner: Planner, cases: Sequence[Case]) -> Workload:
+        plan = self.plan
         concurrency = choose_concurrency(plan, planner, len(cases))
         seed = f", seed {plan.project.config.run.seed}" if plan.spec.voice else ""
         notice = Notice("Calls", f"{pluralise(len(cases), 'call')}, {concurrency} at a time{seed}")
