@@ -47,9 +47,9 @@ class Call:
         """Play a recording now, and return at its end."""
         await self._live.do(lambda steps: steps.take(_step("play", os.fspath(path))))
 
-    async def dtmf(self, keys: str) -> None:
-        """Press keys: 0-9, *, # and A-D."""
-        await self._live.do(lambda steps: steps.take(_step("dtmf", keys)))
+    async def dtmf(self, keys: str, *, after_ms: float | None = None) -> None:
+        """Press keys, now or `after_ms` into the agent's reply: 0-9, *, # and A-D. A comma is a pause of 2 s."""
+        await self._live.do(lambda steps: steps.take(_step("dtmf", keys, after=after_ms)))
 
     async def interrupt(self, text: str, *, after_ms: float = 1000) -> int | None:
         """Speak `after_ms` into the agent's reply, and return for how many milliseconds the agent talked on.
@@ -78,8 +78,10 @@ class Call:
         _check_wait("duration_ms", duration_ms, 100)
         await self._live.do(lambda steps: steps.keep_silent(duration_ms))
 
-    async def hang_up(self) -> None:
-        """Hang up, as leaving the block does. It is safe to repeat."""
+    async def hang_up(self, *, after_ms: float | None = None) -> None:
+        """Hang up, now or `after_ms` into the agent's reply. Leaving the block hangs up too. It is safe to repeat."""
+        if after_ms is not None and self._live.record.duration_ms is None:
+            await self._live.do(lambda steps: steps.take(_step("hangup", True, after=after_ms)))
         await self._live.hang_up()
 
     @property

@@ -65,6 +65,8 @@ class ProgramCaller:
             interrupting = step.action == "interrupt"
             since_ms = turn.start_ms if interrupting else turn.end_ms
             self._prompt, self._window = turn, ListenWindow(since_ms, 0, 0, interrupting)
+        if step.dtmf and step.after_ms is not None:
+            self._window = await self._conversation.window_after_keys(turn, self._window)
         return turn
 
     async def interrupt(self, step: Step) -> int | None:

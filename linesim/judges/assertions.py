@@ -53,6 +53,8 @@ class RubricJudge(Judge):
         model, checks = self.context.model, []
         for scope in scopes(record):
             about = f"Of the agent's reply to step {scope.step}: " if scope.step else ""
+            if scope.step and scope.last_step != scope.step:
+                about = f"Of the agent's replies to steps {scope.step} to {scope.last_step}: "
             rubrics: list[tuple[str, Judgement | None]] = [
                 (about + text, None) for text in scope.expect.rubric
             ]
@@ -106,7 +108,8 @@ class AssertJudge(Judge):
         folder = self.context.folder / Path(record.source or "golden").parent
         file, _, name = assertion.texts[0].partition(".py:")
         location = f"{resolve_path(f'{file}.py' if name else file, folder).resolve()}:{name or 'get_assert'}"
-        context = {"vars": golden.vars, "prompt": golden.input[-1].text, "test": {"vars": golden.vars}}
+        prompt = next((step.text for step in reversed(golden.input) if not step.hangup), None)
+        context = {"vars": golden.vars, "prompt": prompt, "test": {"vars": golden.vars}}
         try:
             function = UserFunction.load(location, folder)
             result = await function.call(_TIMEOUT_S, secrets.redact(output), secrets.redact_all(context))
@@ -139,7 +142,7 @@ class PythonJudge(Judge):
 
 
 def has_rubric(golden: Golden) -> bool:
-    expects = [*(step.expect for step in golden.input), golden.expect]
+    expects = [*(step.expect for step in golden.all_steps), golden.expect]
     asserts_rubric = any(assertion.kind == "llm-rubric" for assertion in golden.assertions)
     return asserts_rubric or any(expect.rubric or any(_field_rubrics(expect)) for expect in expects)
 

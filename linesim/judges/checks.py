@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from linesim.language.words import Word, words
+from linesim.record.branches import last_step_under
 from linesim.record.call import CallRecord, Check, CheckCause, Verdict
 from linesim.record.log import LogEvent
 from linesim.record.turn import Turn
@@ -92,6 +93,8 @@ class Scope:
     record: CallRecord
     expect: ReplyExpect
     step: int | None = None
+    last_step: int | None = None
+    """With it, the scope also has the replies to the later steps up to this one, which `when` rules added."""
 
     @property
     def is_left_out(self) -> bool:
@@ -117,7 +120,7 @@ class Scope:
             message = self.record.golden.pickup == "voicemail"  # A voicemail is all that the agent says.
             is_whole = greeting or message or self.record.imported is not None
             return [turn for turn in turns if turn.step or is_whole]
-        return [turn for turn in turns if turn.step == self.step]
+        return [turn for turn in turns if self.step <= turn.step <= (self.last_step or self.step)]
 
     def events(self, kind: str) -> list[LogEvent] | None:
         """Return None if there is no log, or if the log does not show where this step began."""
@@ -131,13 +134,14 @@ class Scope:
             first = min(own, default=None) if self.step else 0  # The greeting, step 0, begins the log.
             if first is None:
                 return None
-            events = events[first : min((start for step, start in starts if step > self.step), default=None)]
+            later = (start for step, start in starts if step > (self.last_step or self.step))
+            events = events[first : min(later, default=None)]
         return [event for event in events if event.type == kind]
 
 
 def scopes(record: CallRecord) -> Iterator[Scope]:
     for number, step in enumerate(record.golden.input, 1):
-        yield Scope(record, step.expect, number)
+        yield Scope(record, step.expect, number, last_step_under(record.branches, number))
     yield Scope(record, record.golden.expect)
 
 

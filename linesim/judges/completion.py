@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from linesim.formatting import format_moment
+from linesim.judges.branches import unfinished_path
 from linesim.judges.checks import Judgement, broken, held, not_judged, quoted, rule, with_voice_advice
+from linesim.judges.hangup import cut_step
 from linesim.judges.imported import imported_completion
 from linesim.language.fillers import announces_wait
 from linesim.record.call import CallRecord, Check, Stop
@@ -43,6 +45,8 @@ def _completed(record: CallRecord) -> Judgement:
     if record.stopped is not None:
         stop = record.stopped
         return broken(_timed_reason(record, stop)) if stop.blames_agent else not_judged(stop.reason)
+    if unfinished := unfinished_path(record):
+        return unfinished
     golden, steps = record.golden, len(record.golden.input)
     if record.mode == "written":  # A text run stops at the first reply that is missing.
         return held("every step was sent and answered") if record.turns else not_judged("no step was sent")
@@ -55,7 +59,7 @@ def _completed(record: CallRecord) -> Judgement:
     owed = [0] if golden.greeting and not golden.input[0].before_greeting else []
     owed += [number for number, step in enumerate(answered, 1) if golden.owes_reply(step)]
     for number in owed:
-        if record.turn("agent", number) is None:
+        if record.turn("agent", number) is None and number != cut_step(record):
             when = f"after step {number}" if number else "for a greeting"
             return not_judged(f"a sound came {when}, but no words of a reply were found in it")
     last = record.turns[-1] if owed and record.ended_by == "caller" else None

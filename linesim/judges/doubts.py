@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from linesim.judges.branches import turns_that_may_ask
 from linesim.judges.cut_words import turns_that_seem_cut
 from linesim.judges.evidence import Evidence
 from linesim.judges.transcripts import TermCandidate
@@ -55,7 +56,8 @@ class ScoringRequest:
 def turns_to_hear_again(record: CallRecord) -> list[Turn]:
     """Return the agent's turns on which a check depends. For a term that was heard, that is where it was heard."""
     turns = {}
-    for turn in (*(evidence.turn for evidence in _deciding_evidence(record)), *turns_that_seem_cut(record)):
+    deciding = (evidence.turn for evidence in _deciding_evidence(record))
+    for turn in (*deciding, *turns_that_seem_cut(record), *turns_that_may_ask(record)):
         if turn.phrases and not all(phrase.transcripts for phrase in turn.phrases):
             turns[turn.start_ms] = turn
     return list(turns.values())

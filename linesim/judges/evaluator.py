@@ -16,6 +16,7 @@ from linesim.config.secrets import REDACTED, Secrets
 from linesim.errors import LinesimError, internal_error
 from linesim.judges.assertions import has_rubric
 from linesim.judges.audio import with_audible_cause
+from linesim.judges.branches import name_steps, withhold_after_missed_question
 from linesim.judges.checks import (
     NO_LOG,
     UNTRANSCRIBED,
@@ -27,6 +28,7 @@ from linesim.judges.checks import (
     without_log_evidence,
 )
 from linesim.judges.conduct import judge_conduct
+from linesim.judges.hangup import withhold_after_hangup
 from linesim.judges.imported import applies_to_import, imported_verdict, limit_to_evidence
 from linesim.judges.inspection import inspect_recording
 from linesim.judges.masking import allow_for_masks, mask_card_numbers
@@ -181,6 +183,7 @@ def apply_rules(record: CallRecord, other_checks: Sequence[Check] = ()) -> None:
     else:
         limit_to_evidence(record)
     withhold_unsupported(record)
+    name_steps(record)
     redact_reasons(record.checks, record.log, record.turns)
     if record.persona is not None and _verdict_of(record) == "held" and not any(map(_shows_goal, checks)):
         reason = "nothing says what reaching the goal is. Give the persona `expect`, or use --judge"
@@ -263,6 +266,8 @@ def _withhold_unproven(record: CallRecord) -> None:
         _replace([check for check in others if needs_transcript(check.judge)], "broken", _NOT_SAMPLED)
         _replace(record.checks, "held", _NOT_SAMPLED)
     independent = {judge.name for judge in _builtin_judges() if "audio" in judge.needs}
+    withhold_after_hangup(record)
+    withhold_after_missed_question(record, independent)
     _withhold_after_unclear_step(record.checks, independent)
     withhold_for_unclear_speech(record, independent)
     withhold_for_overload(record)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from linesim.formatting import format_moment
 from linesim.judges.checks import Judgement, broken, held, not_judged, rule, skipped
+from linesim.judges.hangup import cut_step
 from linesim.record.call import CallRecord, Check, CheckCause, Stall, Timing
 from linesim.record.turn import Turn
 
@@ -188,4 +189,5 @@ def _untimed_wait(said: Turn, unanswered_ms: int | None, name: str) -> Measureme
 def _was_owed(record: CallRecord, said: Turn) -> bool:
     steps = record.golden.input
     left = said.step == len(steps) and record.ended_by == "agent" and record.stopped is None
+    left |= said.step == cut_step(record)
     return not left and (said.attempt > 0 or record.golden.owes_reply(steps[said.step - 1]))

@@ -36,7 +36,7 @@ _MS_PER_LETTER = 65
 
 @rule("yield_ms", needs={"audio", "transcript"})
 def yields(record: CallRecord) -> Iterator[Check]:
-    turns = [turn for turn in record.turns_of("caller") if turn.kind == "interrupt"]
+    turns = [turn for turn in record.turns_of("caller") if _must_stop_agent(record, turn)]
     if record.imported is not None:  # One short word may be an "mm-hm" that the recogniser misheard.
         turns = [turn for turn in turns if turn.end_ms - turn.start_ms >= _CLEAR_INTERRUPTION_MS]
     yield from check_worst(
@@ -105,6 +105,14 @@ def clipped(record: CallRecord) -> Iterator[Check]:
     measurements = [_clipping(record, turns[-1])] if turns and record.ended_by == "agent" else []
     default = _DEFAULT_CLIPPED_MS if record.golden.expect.ended_by else None
     return check_worst(record, "clipped_ms", measurements, default)
+
+
+def _must_stop_agent(record: CallRecord, turn: Turn) -> bool:
+    """A menu may rightly play its prompt to the end, so keys must stop it only if their own step says so."""
+    if not turn.types_ahead:
+        return turn.kind == "interrupt"
+    expect = record.golden.input[turn.step - 1].expect
+    return expect.yield_ms is not None or expect.after_yield_ms is not None
 
 
 def _occasions(record: CallRecord, measurements: list[Measurement]) -> list[Measurement]:

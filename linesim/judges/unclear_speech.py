@@ -78,7 +78,7 @@ def _is_understood(record: CallRecord, turn: Turn, heard: str) -> bool:
 
 def expected_texts(golden: Golden) -> list[str]:
     """Return each text that the golden expects in a tool's arguments or in the outcome."""
-    expects = [golden.expect, *(step.expect for step in golden.input)]
+    expects = [golden.expect, *(step.expect for step in golden.all_steps)]
     arguments = [tool.args for expect in expects for tool in (*expect.tools, *expect.tools_in_order)]
     return list(dict.fromkeys(_texts_in([golden.expect.outcome, arguments])))
 

@@ -44,6 +44,28 @@ def without_branches(golden: Golden, branches: Sequence[Branch]) -> Golden:
     return golden.model_copy(update={"input": steps})
 
 
+def same_branches(changed: Golden, stored: Golden, branches: Sequence[Branch]) -> list[Branch] | None:
+    """Return a stored call's branches with the places of their rules in a changed golden.
+
+    Return None if a rule that added steps is gone, or would no longer fire or continue as it did.
+    """
+    found = []
+    for branch in branches:
+        was = stored.when[branch.rule]
+        same = (
+            index
+            for index, rule in enumerate(changed.when)
+            if (rule.asked, rule.told) == (was.asked, was.told)
+        )
+        index = next(same, None)
+        rule = None if index is None else changed.when[index]
+        if branch.steps != (len(rule.all_steps) if rule is not None and rule.is_branch else 0):
+            return None
+        if rule is not None:
+            found.append(branch.model_copy(update={"rule": index, "name": rule.label}))
+    return found
+
+
 def branch_of(branches: Sequence[Branch], number: int) -> Branch | None:
     """Return the branch that added the step with this number, or None for a step of `input`."""
     return next((branch for branch in branches if number in branch.numbers), None)

@@ -7,6 +7,7 @@ from linesim.formatting import format_moment
 from linesim.language.tokens import letters_and_digits
 from linesim.record.call import CallSummary
 from linesim.record.turn import Turn, UnmatchedHearing
+from linesim.reports.branches import describe_path
 
 AGENT_LOG = "the agent's log"
 OWN_RECOGNISER = "linesim's recogniser"
@@ -68,6 +69,8 @@ def delivery_note(turn: Turn) -> str | None:
 
 def transcript_lines(call: CallSummary) -> Iterator[TranscriptLine]:
     """In a spoken call, each line's note has its time and, unless it is from the script, its source."""
+    if path := describe_path(call):
+        yield TranscriptLine("path", path)
     for entry in conversation(call):
         if isinstance(entry, UnmatchedHearing):
             when = "" if entry.at_ms is None else f"{format_moment(entry.at_ms)}, "

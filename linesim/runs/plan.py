@@ -251,7 +251,10 @@ def plan_run(spec: RunSpec, project: Project, goldens: Sequence[LoadedGolden] = 
 def check_recordings(goldens: Sequence[LoadedGolden]) -> None:
     """Refuse a golden whose audio file is missing, before any model is fetched."""
     for loaded in goldens:
-        steps = [(("input", index, "play"), step.play) for index, step in enumerate(loaded.golden.input)]
+        steps = [
+            ((*place, "play"), step.play)
+            for place, step in zip(loaded.golden.step_places, loaded.golden.all_steps, strict=True)
+        ]
         for place, written in [(("audio",), loaded.golden.audio), *steps]:
             if written is not None and not (path := loaded.path_of(written)).is_file():
                 cause = f"there is no audio file at {path}. Paths are relative to the file that has them."

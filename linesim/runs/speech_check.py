@@ -92,7 +92,7 @@ class SpeechChecker:
         if not (text := step.say or step.interrupt) or is_hum(text):
             return None
         numbers = golden.numbers if step.numbers is None else step.numbers
-        has_aside = any(each.aside for each in golden.input)
+        has_aside = any(each.aside for each in golden.all_steps)
         expected = [each for each in expected_texts(golden) if find(str(step.text), each, usual.language)]
         key = repr(
             (

@@ -30,6 +30,7 @@ _ROWS = {
     "language:language": ["language"],
     "repeats:repeats": ["repeats"],
     "pickup:beep": ["beep"],
+    "branches:required": ["required"],
     "completion:ended_by": ["ended_by"],
     "completion:transferred_to": ["transferred_to"],
     "timing:greeting": ["greeting_ms"],

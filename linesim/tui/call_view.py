@@ -213,6 +213,7 @@ def _check_lines(check: CheckEntry, width: int) -> list[Text]:
     colour = COLOURS[check.verdict] if check.decides else MUTED
     matters = check.decides and check.verdict in ("broken", "not_judged")
     name = check.judge + (f", step {check.step}" if check.step else "")
+    name += f" ({check.written_as})" if check.written_as else ""
     name += "" if check.decides else " (explains only)"
     text = Text.assemble((f"{name}  " if name else "", colour), (check.reason, TEXT if matters else MUTED))
     if width < _WIDTH_FOR_WRAPPING and not matters:

@@ -94,7 +94,7 @@ def barge_in_result(record: CallRecord) -> BargeInResult:
     asked = [
         _expectation(record, number, step)
         for number, step in enumerate(record.golden.input, 1)
-        if step.action == "interrupt" or step.after_ms is not None
+        if step.action == "interrupt" or (step.is_incidental and step.after_ms is not None)
     ]
     if not asked or record.mode == "written":
         reason = (

@@ -85,11 +85,15 @@ def _from_test_call(record: CallRecord, project: Project, path: Path, turn: int 
         if (each.speaker == "agent" or each.is_speech or each.kind == "dtmf")
         and (text := each.heard or each.text)
     ]
-    golden = without_project_expect(record.golden).model_dump(
+    golden = without_project_expect(record.written_golden).model_dump(
         mode="json", by_alias=True, exclude_defaults=True, exclude={"name", "draft"}
     )
     source_folder = (project.folder / record.source).parent if record.source else project.folder
-    for holder, key in [(golden, "audio"), *((step, "play") for step in golden.get("input", []))]:
+    steps = [
+        *golden.get("input", []),
+        *(step for rule in golden.get("when", []) for step in rule.get("steps", [rule])),
+    ]
+    for holder, key in [(golden, "audio"), *((step, "play") for step in steps)]:
         if key in holder:
             holder[key] = relative_path(source_folder / holder[key], path)
     if turn is not None:
