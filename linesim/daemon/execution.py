@@ -55,9 +55,13 @@ def plan_job(project: Project, job: Job, limits: RequestLimits) -> Mode:
     for loaded in filter(plan.uses_providers, plan.goldens):
         cause = "the daemon dials only the agents in its linesim.toml, and not these. Name one with --agent."
         raise loaded.document.error(("providers",), cause)
-    callers = sum(len(plan.callers.profiles(each.golden, is_persona=True)) for each in plan.scenarios)
-    keys = callers * len(plan.agent_names) * len(plan.lines)
-    calls = spec.soak.cap if spec.soak else 1 if job.repeats else keys * settings.iterations
+    keys = planned = 0
+    for each in plan.scenarios:
+        own = (
+            len(plan.callers.profiles(each.golden, is_persona=True)) * len(plan.agent_names) * len(plan.lines)
+        )
+        keys, planned = keys + own, planned + own * plan.iterations_of(each.golden)
+    calls = spec.soak.cap if spec.soak else (1 if job.repeats else planned) * (1 + settings.retries)
     limits.check(job, max(calls, keys), min(settings.concurrency or 1, calls))
     return mode
 
@@ -79,7 +83,8 @@ async def execute(
     runner = Runner(plan, runtime, on_event, active.on_call, run_id=job.id, interrupted=active.interrupted)
     async with runner:
         await runner.start()
-        limits.check(job, len((await runner.prepare(mode)).cases), 1)
+        attempts = 1 if plan.spec.soak else 1 + plan.project.config.run.retries
+        limits.check(job, len((await runner.prepare(mode)).cases) * attempts, 1)
         return await runner.run(mode)
 
 

@@ -36,6 +36,8 @@ class Metrics:
         self._held = self._gauge("schedule_last_held", "1 if its last run held, else 0.", "schedule")
         self._ran = self._gauge("schedule_last_timestamp_seconds", "When its last run ended.", "schedule")
         self._calls = self._counter("calls", "Calls that are over.", "mode", "verdict")
+        self._quarantined = self._counter("quarantined_calls", "Calls of quarantined goldens.", "verdict")
+        self._flaky = self._counter("flaky_calls", "Retries that held after an attempt had failed.")
         self._latency = Histogram(
             "linesim_reply_latency_seconds",
             "The latency of each reply in the spoken calls that were judged.",
@@ -43,11 +45,15 @@ class Metrics:
             registry=self._registry,
         )
         _start_at_zero(self._calls, ("spoken", "written"), get_args(Verdict))
+        _start_at_zero(self._quarantined, get_args(Verdict))
         kinds = get_args(RunRequest.model_fields["kind"].annotation)
         _start_at_zero(self.runs, kinds, (*get_args(Verdict), "cancelled", "interrupted", "failed"))
 
     def count_call(self, call: CallSummary) -> None:
         self._calls.labels(call.mode, call.verdict).inc()
+        self._flaky.inc(call.flaky)
+        if call.quarantine is not None:
+            self._quarantined.labels(call.verdict).inc()
         if call.mode == "spoken" and call.verdict in ("held", "broken"):
             for latency_ms in call.latencies_ms:
                 self._latency.observe(latency_ms / 1000)

@@ -26,6 +26,9 @@ class RunInfo(BaseModel):
     label: str | None = None
     schedule: str | None = None
     verdict: Verdict | None = None
+    flaky: int = 0
+    quarantined: int = 0
+    """The numbers of its results that held only on a retry, and that are quarantined."""
     started: datetime | None = None
     finished: datetime | None = None
     placed: int = 0
@@ -40,6 +43,7 @@ class RunInfo(BaseModel):
         if run.finished is None:
             state = "running" if running else "interrupted"
         fields = run.model_dump(include={"kind", "label", "started", "finished", "placed"}, exclude_none=True)
+        fields |= {"flaky": run.flaky, "quarantined": run.quarantined}
         verdict = None if run.finished is None else run.verdict
         return cls(id=folder.name, state=state, verdict=verdict, folder=str(folder), **fields)
 

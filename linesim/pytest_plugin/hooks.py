@@ -9,8 +9,15 @@ import pytest
 
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
-from linesim.pytest_plugin.items import NOTE_PROPERTY, FileWithoutGoldens, GoldenFile, GoldenItem
+from linesim.pytest_plugin.items import (
+    NOTE_PROPERTY,
+    STATUS_PROPERTY,
+    FileWithoutGoldens,
+    GoldenFile,
+    GoldenItem,
+)
 from linesim.pytest_plugin.session import GoldenSession, in_pytest_terms
+from linesim.reports.gate import ALL_QUARANTINED, gate_notes
 from linesim.reports.text import one_line
 from linesim.scenarios.documents import SUFFIXES
 from linesim.scenarios.files import golden_files
@@ -94,6 +101,15 @@ class GoldenHooks:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._notes |= {str(note): None for name, note in report.user_properties if name == NOTE_PROPERTY}
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(
+        self, report: pytest.TestReport
+    ) -> tuple[str, str, tuple[str, dict[str, bool]]] | None:
+        """Count a golden that held only on a retry apart from those that passed."""
+        if report.when == "call" and report.passed and (STATUS_PROPERTY, "flaky") in report.user_properties:
+            return "flaky", "R", ("FLAKY", {"yellow": True})
+        return None
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         has_passed = session.exitstatus == pytest.ExitCode.OK
         try:
@@ -112,9 +128,11 @@ class GoldenHooks:
         for note in self._notes:
             terminalreporter.write_line(one_line(f"linesim: note: {note}"), yellow=True)
         if self._store.run_file.exists():
-            calls = self._store.load_run().calls
+            run = self._store.load_run()
+            for gate_note in gate_notes(run):
+                terminalreporter.write_line(one_line(f"linesim: {gate_note}"), yellow=True)
             for reason, count in Counter(
-                check.reason for call in calls for check in call.skipped_checks
+                check.reason for call in run.calls for check in call.skipped_checks
             ).items():
                 line = f"linesim: {pluralise(count, 'check')} skipped, since {reason}"
                 terminalreporter.write_line(one_line(line), yellow=True)
@@ -127,7 +145,9 @@ class GoldenHooks:
     def _why_unchecked(self, config: pytest.Config) -> str | None:
         """Say why a session in which no test failed has not checked what it was asked to."""
         if self._store.run_file.exists():
-            is_all_skipped = {call.verdict for call in self._store.load_run().calls} == {"skipped"}
+            if (run := self._store.load_run()).is_all_quarantined:
+                return f"{ALL_QUARANTINED}."
+            is_all_skipped = {call.verdict for call in run.calls} == {"skipped"}
             return "every golden was skipped, so nothing was checked." if is_all_skipped else None
         is_typed = any(str(each).startswith("--linesim-") for each in config.invocation_params.args)
         is_narrowed = any(config.getoption(name, None) for name in _NARROWING)

@@ -1,7 +1,6 @@
 """A golden file as a collector, and each of its calls as a test."""
 
 import io
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,16 +12,19 @@ from rich.console import Console
 from linesim.errors import LinesimError
 from linesim.pytest_plugin.session import GoldenSession, in_pytest_terms
 from linesim.record.call import CallRecord, CaseKey, Verdict
-from linesim.record.results import case_result
+from linesim.record.results import CaseResult, ResultTally
 from linesim.record.run import CaseNamer
 from linesim.reports.console import ConsoleReport
 from linesim.reports.failures import call_failures
+from linesim.reports.gate import result_text
 from linesim.reports.text import describe_caller, one_line, verdict_text
 from linesim.runs.plan import RunPlan, check_recordings
 from linesim.scenarios.load import LoadedGolden, load_goldens
 
 NOTE_PROPERTY = "linesim_note"
 """A test's report carries each note under this name, so that the notes of xdist's workers are shown too."""
+STATUS_PROPERTY = "linesim_status"
+"""A test's report has it if the golden is quarantined, or held only on a retry."""
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,10 @@ class GoldenFile(pytest.File):
 def _tests_of(loaded: LoadedGolden, plan: RunPlan) -> Iterator[tuple[str, GoldenTest]]:
     """Yield a test for each call, unless a pass rate judges a golden's iterations together."""
     run, keys = plan.project.config.run, plan.keys_of(loaded)
-    naming, iterations = CaseNamer(keys), range(1, run.iterations + 1)
+    naming, iterations = CaseNamer(keys), range(1, plan.iterations_of(loaded.golden) + 1)
+    pass_rate = plan.gate_of(loaded).pass_rate or run.pass_rate
     for key in keys:
-        if run.iterations == 1 or run.pass_rate < 1:
+        if len(iterations) == 1 or pass_rate < 1:
             yield naming(key), GoldenTest(loaded, key, iterations)
         else:
             yield from ((f"{naming(key)} #{n}", GoldenTest(loaded, key, [n])) for n in iterations)
@@ -104,8 +107,9 @@ class GoldenItem(pytest.Item):
         self.user_properties += [
             ("recording", str(folder / each.recording)) for each in calls if each.recording
         ]
-        verdicts = Counter(call.verdict for call in calls)
-        result = case_result(test.key, verdicts, len(calls), plan.project.config.run.pass_rate)
+        settings = plan.project.config.run
+        (result,) = ResultTally(calls).results({}, settings.pass_rate, fail_flaky=settings.fail_flaky)
+        self._mark(result)
         if result.verdict == "skipped":
             reasons = {check.reason: None for check in calls[0].checks if check.verdict == "skipped"}
             pytest.skip(one_line(f"{self.name}: {'; '.join(reasons)}"))
@@ -114,10 +118,18 @@ class GoldenItem(pytest.Item):
             line = f", on this line: {one_line(test.key.line)}" if plan.spec.voice else ""
             if caller := describe_caller(test.key):
                 line += f"; caller: {one_line(', '.join(caller))}"
-            verdict = f"{verdict_text(result.verdict)}{rate}{line}"
+            verdict = f"{result_text(result)}{rate}{line}"
             # pytest's short summary has only the first line.
             lines = [_first_reason(calls, result.verdict), verdict, _describe_calls(calls, folder, test.key)]
             pytest.fail("\n".join(filter(None, lines)), pytrace=False)
+
+    def _mark(self, result: CaseResult) -> None:
+        """The marker is added only now, so that a mistake in setting the run up still fails a quarantined test."""
+        if result.status != result.verdict:
+            self.user_properties.append((STATUS_PROPERTY, result.status))
+        if result.status == "quarantined" and result.quarantine is not None:
+            reason = one_line(f"{result_text(result)}: {result.quarantine.reason}")
+            self.add_marker(pytest.mark.xfail(reason=reason, strict=False))
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, LinesimError):
@@ -138,7 +150,9 @@ def _first_reason(calls: Sequence[CallRecord], verdict: Verdict) -> str | None:
 
 def _describe_calls(calls: Sequence[CallRecord], folder: Path, key: CaseKey) -> str:
     text = io.StringIO()
-    report = ConsoleReport(Console(file=text, force_terminal=False), folder, [key] * len(calls))
+    report = ConsoleReport(
+        Console(file=text, force_terminal=False), folder, [key for call in calls if call.retry_of is None]
+    )
     for call in calls:
         report.call(call)
     return text.getvalue().rstrip()

@@ -23,7 +23,8 @@ from linesim.reports.text import printable
 from linesim.runs.cases import Case, Planner
 from linesim.runs.evaluation import open_evaluator
 from linesim.runs.plan import anchored_project, plan_run
-from linesim.runs.runner import Runner
+from linesim.runs.retries import place_with_retries
+from linesim.runs.runner import Review, Runner
 from linesim.runs.runtime import Runtime, interruptible
 from linesim.scenarios.documents import SUFFIXES
 from linesim.scenarios.load import LoadedGolden
@@ -120,11 +121,15 @@ class GoldenSession:
 
     async def _place(self, loaded: LoadedGolden, cases: Sequence[Case]) -> list[CallRecord]:
         runner, records = self.runner, []
+
+        async def place(case: Case, review: Review) -> CallRecord:
+            return await runner.conclude(await runner.dial(case), review=review)
+
         async with open_evaluator(self.plan.project, [loaded.golden]) as runner.evaluator:
             with interruptible(runner.interrupted):
                 for case in cases:
                     if not runner.interrupted.is_set():
-                        records.append(await runner.conclude(await runner.dial(case)))
+                        records += await place_with_retries(runner, case, place)
         runner.writer.save()
         return records
 

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 from linesim.record.call import CallSummary, Verdict
 
 Status = Literal["held", "broken", "not_judged", "skipped", "flaky", "held_on_retry", "quarantined"]
-"""What is shown for a call or a golden in place of its bare verdict. `held_on_retry` means that the attempts before
-the one that held were spoiled by linesim itself, and so say nothing against the agent."""
+"""What is shown for a call or a golden in place of its bare verdict. `held_on_retry` is for a golden whose attempts
+before the one that held were spoiled by linesim itself, and so say nothing against the agent."""
 
 _OWN_CAUSES = ("clock", "recogniser", "voice", "persona")
 
@@ -68,20 +68,10 @@ def is_flaky(call: CallSummary, earlier: Iterable[CallSummary]) -> bool:
     return call.verdict == "held" and any(Attempt.of(each).has_failed for each in earlier)
 
 
-def status_of(verdict: Verdict, *, quarantined: bool, flaky: bool, needed_retry: bool) -> Status:
-    if quarantined and verdict != "skipped":
-        return "quarantined"
-    if verdict == "held" and (flaky or needed_retry):
-        return "flaky" if flaky else "held_on_retry"
-    return verdict
-
-
 def call_status(call: CallSummary | Mapping[str, Any]) -> Status:
     """Return the status of a call, or of the facts of its `judged` event."""
     facts = vars(call) if isinstance(call, CallSummary) else call
-    return status_of(
-        facts["verdict"],
-        quarantined=bool(facts.get("quarantine")),
-        flaky=bool(facts.get("flaky")),
-        needed_retry=bool(facts.get("retry_of")),
-    )
+    verdict: Verdict = facts["verdict"]
+    if facts.get("quarantine") and verdict != "skipped":
+        return "quarantined"
+    return "flaky" if facts.get("flaky") else verdict

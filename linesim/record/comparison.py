@@ -63,6 +63,10 @@ class Comparison(StoredModel):
     """This is `broken` for a regression, and `not_judged` if one was neither shown nor ruled out."""
     changes: list[MeasureChange] = Field(default=[])
     flips: list[VerdictChange] = Field(default=[])
+    flaky: list[str] = Field(default=[])
+    """The goldens that held only on a retry in the later run. Their failed attempts are the ones compared."""
+    quarantined: list[str] = Field(default=[])
+    """The goldens that are quarantined in the later run, and so were not compared."""
     unsettled: bool = False
     """Whether a golden went from held to broken in too few calls to tell that from chance."""
     calls_to_settle: int | None = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from pydantic import Field
 
-from linesim.record.attempts import Attempt, Status, counted_attempt, status_of
+from linesim.record.attempts import Attempt, Status, counted_attempt
 from linesim.record.call import CallSummary, CaseKey, Verdict
 from linesim.record.stored import StoredModel
 
@@ -72,12 +72,11 @@ class CaseResult(StoredModel):
 
     @property
     def status(self) -> Status:
-        return status_of(
-            self.verdict,
-            quarantined=self.quarantine is not None,
-            flaky=self.flaky,
-            needed_retry=self.retries > 0,
-        )
+        if self.quarantine is not None and self.verdict != "skipped":
+            return "quarantined"
+        if self.verdict == "held" and self.retries:
+            return "flaky" if self.flaky else "held_on_retry"
+        return self.verdict
 
     @property
     def fails_run(self) -> bool:

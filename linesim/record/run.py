@@ -12,6 +12,7 @@ from linesim.record.callers import CallerResult, CallerTally
 from linesim.record.comparison import Comparison
 from linesim.record.imported import ImportSummary
 from linesim.record.margin import Margin
+from linesim.record.menu import MenuNode
 from linesim.record.results import CaseResult, ResultTally
 from linesim.record.shard import SuiteDigest
 from linesim.record.soak import SoakSummary
@@ -66,6 +67,7 @@ class Run(StoredModel):
     baseline: Comparison | None = None
     blames: list[Blame] = Field(default=[])
     soak: SoakSummary | None = None
+    menu: MenuNode | None = None
     imports: ImportSummary | None = None
     suite: SuiteDigest | None = None
     """It is set for a shard."""

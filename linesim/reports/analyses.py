@@ -104,6 +104,10 @@ def comparison_findings(comparison: Comparison) -> Iterator[tuple[str, str, Verd
         groups[_label_verdict_change(flip)].append(flip.name)
     for (label, tone), names in groups.items():
         yield label, ", ".join(first_items(names, _MAX_NAMED, "and {} more")), tone
+    for label, names in (("flaky", comparison.flaky), ("quarantined", comparison.quarantined)):
+        if names:
+            listed = ", ".join(first_items(names, _MAX_NAMED, "and {} more"))
+            yield label, listed if label == "flaky" else f"{listed} (not compared)", "not_judged"
     for change in comparison.changes:
         label, tone = _label_measure_change(change)
         yield label, change.in_words(), tone

@@ -16,6 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from linesim.formatting import format_duration, pluralise
+from linesim.record.attempts import Status, call_status, counted_calls
 from linesim.record.call import CallSummary, CaseKey, Verdict
 from linesim.record.control import is_running
 from linesim.record.events import Event, SoakFacts
@@ -30,7 +31,9 @@ from linesim.reports.failures import (
     repeated_failure_notes,
     without_measurements,
 )
-from linesim.reports.overview import run_notes
+from linesim.reports.gate import ALL_QUARANTINED, gate_facts, gate_notes, result_text
+from linesim.reports.menu import menu_lines
+from linesim.reports.overview import format_retries, run_notes
 from linesim.reports.soak import MIN_REPORTED_WAIT_S, format_rate, render_soak
 from linesim.reports.text import (
     VERDICT_STYLES,
@@ -86,9 +89,12 @@ class ConsoleReport:
         name = one_line(f'{name} "{call.variant}"' if call.variant else name)
         facts = [f"latency {max(call.latencies_ms)} ms"] if call.latencies_ms else []
         facts += [f"yield {turn.yield_ms} ms" for turn in call.turns if turn.yield_ms is not None]
+        facts[:0] = gate_facts(call)[:1]  # The summary gives a quarantine's reason, once.
         if self._with_ids:
             facts.append(call.id)
-        self._print(verdict_badge(call.verdict), f"{name:<{self._name_width}}  ", (", ".join(facts), "dim"))
+        self._print(
+            verdict_badge(call_status(call)), f"{name:<{self._name_width}}  ", (", ".join(facts), "dim")
+        )
         if call.verdict in ("broken", "not_judged"):
             self._print_failure(call, name)
         for warning in call.warnings:
@@ -110,6 +116,9 @@ class ConsoleReport:
             self._console.print(part, soft_wrap=isinstance(part, Text))
 
     def _results(self, run: Run) -> Iterator[RenderableType]:
+        if run.menu is not None:
+            yield from menu_lines(run, run.menu)
+            return
         summary = RunSummary.from_run(run)
         if run.kind == "margin":
             yield from margin_lines(run)
@@ -117,8 +126,9 @@ class ConsoleReport:
             for table in _matrix_tables(result_cells(run, summary)):
                 yield from (table, Text())
         if run.kind != "margin":
-            yield from (Text(one_line(note)) for note in repeated_failure_notes(run.calls))
+            yield from (Text(one_line(note)) for note in repeated_failure_notes(counted_calls(run.calls)))
         yield from (Text(one_line(note), "dim") for note in run_notes(run, summary))
+        yield from (Text(one_line(str(note)), VERDICT_STYLES[note.status]) for note in gate_notes(run))
         yield _verdict_line(run, summary)
 
     def _why_incomplete(self, run: Run) -> str | None:
@@ -179,7 +189,7 @@ class RunProgress:
         """`keys` has one entry for each planned call."""
         self._console, self._total, self._announce = console, len(keys), announce
         self._namer = CaseNamer(set(keys))
-        self._summary = RunSummary()
+        self._summary, self._started = RunSummary(), 0
         self._live_calls: dict[str, tuple[str, str]] = {}
         self._spinner = Spinner("dots")
         self.live = Live(console=console, transient=True, refresh_per_second=4, get_renderable=self._render)
@@ -189,12 +199,16 @@ class RunProgress:
         if event.type == "planned":
             name = one_line(self._namer(CaseKey.from_facts(event.facts)))
             calls[event.call_id] = name, ""
+            is_retry = bool(event.facts.get("retry_of"))
+            self._started += not is_retry
             if self._announce and not self._console.is_terminal:
-                started = self._summary.calls.total() + len(calls)
-                self._console.print(Text(f"calling     {name} ({started} of {self._total})"), soft_wrap=True)
+                which = (
+                    f"attempt {event.facts['attempt']}" if is_retry else f"{self._started} of {self._total}"
+                )
+                self._console.print(Text(f"calling     {name} ({which})"), soft_wrap=True)
         if event.type == "judged" and event.call_id in calls:
             del calls[event.call_id]
-            self._summary.add_judged(event.facts)
+            self._summary.add_judged(event.facts, event.call_id)
         elif event.type in _STATE_AFTER_EVENT and event.call_id in calls:
             calls[event.call_id] = (
                 calls[event.call_id][0],
@@ -205,7 +219,8 @@ class RunProgress:
         calls = list(self._live_calls.values())[:_MAX_LIVE_CALLS]
         if not self._console.is_terminal or not calls:
             return Group()
-        self._spinner.text = Text(f"{self._summary.calls.total()} of {self._total} calls done", "dim")
+        done = f"{self._summary.calls.total()} of {self._total} calls done{format_retries(self._summary)}"
+        self._spinner.text = Text(done, "dim")
         return Group(self._spinner, *(Text(f"  {name}: {state}", "dim") for name, state in calls))
 
 
@@ -253,7 +268,7 @@ class SoakProgress:
         self._console.print(text, soft_wrap=True)
 
 
-def verdict_badge(verdict: Verdict) -> Text:
+def verdict_badge(verdict: Status) -> Text:
     return Text(verdict_text(verdict).ljust(len(INDENT)), VERDICT_STYLES[verdict])
 
 
@@ -266,9 +281,9 @@ def result_cells(run: Run, summary: RunSummary) -> dict[CaseKey, Text]:
         elif unjudged := summary.unjudged(result.case_key):
             rate = f", {format_unjudged_calls(result, unjudged)}"
         else:
-            lead = " " if result.verdict == "held" else ", held "
+            lead = " " if result.verdict == "held" and not result.flaky else ", held "
             rate = lead + format_pass_rate(result.held, result.calls)
-        cells[result.case_key] = Text(verdict_text(result.verdict) + rate, VERDICT_STYLES[result.verdict])
+        cells[result.case_key] = Text(result_text(result) + rate, VERDICT_STYLES[result.status])
     return cells
 
 
@@ -324,14 +339,21 @@ def _caller_lines(run: Run) -> Iterator[RenderableType]:
 
 
 def _verdict_line(run: Run, summary: RunSummary) -> Text:
-    counts = summary.results if summary.results or run.kind == "margin" else summary.calls
+    counts = Counter[Status](
+        summary.results if summary.results or run.kind == "margin" else dict(summary.calls)
+    )
     totals = ", ".join(f"{counts[each]} {verdict_text(each)}" for each in VERDICT_STYLES if counts[each])
     parts = [totals or "no call was finished"]
     if summary.skipped_checks:
         parts.append(f"{pluralise(summary.skipped_checks, 'check')} skipped")
-    if counts and not counts.attempted:
+    if set(+counts) == {"skipped"}:
         parts.append("nothing was checked")
-    size = f"{pluralise(summary.calls.total() or run.placed or 0, 'call')}, {run_seconds(run):.0f} s"
+    if run.is_all_quarantined:
+        parts.append(ALL_QUARANTINED)
+    if flaky := sum(result.flaky and result.fails_run for result in run.results):
+        parts.append(f"{flaky} failed by --fail-flaky")
+    calls = pluralise(summary.calls.total() or run.placed or 0, "call") + format_retries(summary)
+    size = f"{calls}, {run_seconds(run):.0f} s"
     return Text.assemble(
         (f"{run_status(run)}: ", VERDICT_STYLES[run.verdict]), f"{'; '.join(parts)} ({size})"
     )

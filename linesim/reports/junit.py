@@ -1,7 +1,10 @@
-"""Writes JUnit XML. Each golden is a test case that fails exactly when the golden does. A soak is one test case."""
+"""Writes JUnit XML. Each golden is a test case that fails exactly when the golden does. A soak is one test case.
+
+A quarantined golden is skipped, whatever its verdict. Retries are written in Maven Surefire's way.
+"""
 
 import io
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -9,14 +12,16 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from rich.console import Console
 from rich.text import Text
 
+from linesim.record.attempts import Status, counted_calls
 from linesim.record.call import CallSummary, Verdict
 from linesim.record.results import CaseResult
 from linesim.record.run import CaseNamer, Run, worst
 from linesim.record.soak import SoakSummary
-from linesim.record.summary import RunSummary, VerdictCounts
+from linesim.record.summary import RunSummary
 from linesim.reports import analyses
 from linesim.reports.callers import caller_findings
 from linesim.reports.conversation import transcript_lines
+from linesim.reports.gate import ALL_QUARANTINED, describe_quarantine, result_text
 from linesim.reports.overview import earlier_imports_note, omitted_calls_note
 from linesim.reports.soak import render_soak
 from linesim.reports.text import (
@@ -34,7 +39,7 @@ def render_junit(run: Run) -> str:
     if run.kind == "margin" and omitted_calls_note(run):
         run = run.model_copy(update={"kind": "test"})  # Only some of a search's calls show no margin.
     cases = list(_test_cases(run))
-    counts = VerdictCounts([run.verdict]) if run.soak else RunSummary.from_run(run).results
+    counts = Counter[Status]([run.verdict]) if run.soak else RunSummary.from_run(run).results
     if run.baseline is not None:
         counts[run.baseline.verdict] += 1
     if run.imports is not None and (note := earlier_imports_note(run)):
@@ -43,7 +48,13 @@ def render_junit(run: Run) -> str:
     # A run that was cut short, or that judged nothing, must not read as a pass.
     if run.verdict != "held" and not (counts["broken"] or counts["not_judged"]):
         counts["not_judged"] += 1
-        cause = "the run was interrupted" if run.interrupted else "nothing was judged"
+        cause = (
+            "the run was interrupted"
+            if run.interrupted
+            else ALL_QUARANTINED
+            if run.is_all_quarantined
+            else "nothing was judged"
+        )
         cases.append(Element("testcase", classname="linesim", name="run"))
         SubElement(cases[-1], "error", message=omitted_calls_note(run) or cause)
     totals = {
@@ -53,7 +64,11 @@ def render_junit(run: Run) -> str:
         "time": f"{run_seconds(run):.3f}",
     }
     root = Element("testsuites", totals)
-    suite = SubElement(root, "testsuite", totals, name="linesim", skipped=str(counts["skipped"]))
+    suite = SubElement(
+        root, "testsuite", totals, name="linesim", skipped=str(counts["skipped"] + counts["quarantined"])
+    )
+    if counts["flaky"]:
+        suite.set("flakes", str(counts["flaky"]))
     suite.set("timestamp", f"{run.started:%Y-%m-%dT%H:%M:%S}")
     suite.extend(cases)
     if findings := caller_findings(run):
@@ -84,12 +99,42 @@ def _test_cases(run: Run) -> Iterator[Element]:
 
 
 def _golden_case(name: str, result: CaseResult, calls: list[CallSummary]) -> Element:
-    reasons = [f"{check_title(check)}: {check.reason}" for call in calls for check in problem_checks(call)]
+    counted = counted_calls(calls)
+    reasons = [reason for call in counted for reason in _reasons(call)]
     rate = f"{result.held} of {result.calls} calls held; " if result.calls > 1 else ""
     message = rate + (reasons[0] if reasons else "nothing was judged")
-    case = _test_case(name, result.verdict, message, "\n".join(reasons), "\n\n".join(map(_transcript, calls)))
+    verdict, details = result.verdict, "\n".join(reasons)
+    if result.status == "quarantined" and result.quarantine is not None:
+        verdict, message = "skipped", f"{result_text(result)}: {describe_quarantine(result.quarantine)}"
+    elif result.flaky:
+        message = f"flaky; {message}"
+    case = _test_case(name, verdict, message, details, "\n\n".join(map(_transcript, calls)))
+    if result.retries:
+        case[-1:-1] = _retried_attempts(result, calls, counted)
+    if result.status != result.verdict:
+        case.insert(0, properties := Element("properties"))
+        SubElement(properties, "property", name="status", value=result.status)
+        SubElement(properties, "property", name="verdict", value=result.verdict)
     case.set("time", f"{sum(call.duration_ms or 0 for call in calls) / 1000:.3f}")
     return case
+
+
+def _retried_attempts(
+    result: CaseResult, calls: list[CallSummary], counted: list[CallSummary]
+) -> Iterator[Element]:
+    """Yield an element for each attempt that did not hold, but for those that the test case's own failure has."""
+    prefix, reported = "rerun" if result.fails_run else "flaky", {call.id for call in counted}
+    for call in calls:
+        if call.verdict in ("broken", "not_judged") and not (result.fails_run and call.id in reported):
+            reasons = _reasons(call) or ["nothing was judged"]
+            tag = prefix + _TAGS[call.verdict].capitalize()
+            element = Element(tag, message=one_line(reasons[0]), type=call.verdict)
+            SubElement(element, "stackTrace").text = printable("\n".join([f"call {call.id}", *reasons]))
+            yield element
+
+
+def _reasons(call: CallSummary) -> list[str]:
+    return [f"{check_title(check)}: {check.reason}" for check in problem_checks(call)]
 
 
 def _soak_case(run: Run, soak: SoakSummary) -> Element:

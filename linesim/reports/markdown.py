@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from linesim.formatting import format_moment, pluralise
-from linesim.record.call import CaseKey, Verdict
+from linesim.record.attempts import Status
+from linesim.record.call import CaseKey
 from linesim.record.results import CaseResult
 from linesim.record.run import CaseNamer, Run
 from linesim.record.summary import RunSummary
@@ -15,9 +16,18 @@ from linesim.record.turn import UnmatchedHearing
 from linesim.reports import analyses, callers
 from linesim.reports.conversation import AGENT_LOG, agent_heard, conversation
 from linesim.reports.failures import failure_signature
-from linesim.reports.overview import failure_groups, format_counts, report_header, run_notes, run_warnings
+from linesim.reports.gate import gate_notes, result_text
+from linesim.reports.overview import (
+    failure_groups,
+    format_counts,
+    format_retries,
+    report_header,
+    run_notes,
+    run_warnings,
+)
 from linesim.reports.soak import format_rate
 from linesim.reports.text import (
+    STATUSES_WORST_FIRST,
     WORST_FIRST,
     first_items,
     format_held_calls,
@@ -29,8 +39,16 @@ from linesim.reports.text import (
 
 _MAX_BYTES = 60_000
 """GitHub accepts 65,536 characters in a comment. The rest is left for whoever posts it."""
-_MAX_ROWS, _MAX_COLUMNS, _MAX_SPAN_LENGTH = 30, 6, 300
-_SIGNS: dict[Verdict, str] = {"held": "✅", "broken": "❌", "not_judged": "⚠️", "skipped": "➖"}
+_MAX_ROWS, _MAX_COLUMNS, _MAX_SPAN_LENGTH, _MAX_NOTE_LENGTH = 30, 6, 300, 700
+_SIGNS: dict[Status, str] = {
+    "held": "✅",
+    "broken": "❌",
+    "not_judged": "⚠️",
+    "skipped": "➖",
+    "held_on_retry": "✅",
+    "flaky": "🔁",
+    "quarantined": "🚧",
+}
 _TRUNCATED = "\n_The rest did not fit in a comment. It is in index.html._\n"
 
 
@@ -38,6 +56,10 @@ def render_markdown(run: Run) -> str:
     summary = RunSummary.from_run(run)
     sections = [
         _header(run, summary),
+        _section(
+            "Flaky and quarantined",
+            [f"- {_SIGNS[note.status]} {_code(str(note), _MAX_NOTE_LENGTH)}" for note in gate_notes(run)],
+        ),
         *_analysis_sections(run),
         _results(run, summary),
         _section("Notes", [f"- {_code(note)}" for note in run_notes(run, summary)]),
@@ -53,7 +75,8 @@ def _header(run: Run, summary: RunSummary) -> str:
     lines = [f"## {_SIGNS[run.verdict]} linesim: {header.word.lower()}\n"]
     lines.append(_code(header.reason) if run.soak or run.baseline or run.margins else header.reason)
     if summary.calls:
-        lines.append(f"{pluralise(summary.calls.total(), 'call')}: {format_counts(summary.calls)}.")
+        counts = format_counts(summary.calls) + format_retries(summary)
+        lines.append(f"{pluralise(summary.calls.total(), 'call')}: {counts}.")
     lines.append("\n" + " · ".join(f"{name} {_code(value)}" for name, value in header.facts))
     lines += [f"\n> {_code(warning)}" for warning in run_warnings(run)]
     return "\n".join(lines)
@@ -72,7 +95,7 @@ def _analysis_sections(run: Run) -> Iterator[str]:
     yield _table("Margins", ("golden", "verdict", "margin", "searches"), margins)
     failures = [
         (
-            _verdict(each.verdict),
+            _verdict(each.verdict) + (f" ({each.excuse})" if each.excuse else ""),
             _code(each.judge),
             f"{each.calls:,}",
             f"{_code(each.name)}: {_code(each.reason)}",
@@ -130,7 +153,7 @@ def _results(run: Run, summary: RunSummary) -> str:
     """Return the matrix, worst first. If it has too many columns, each of its cells gets a row."""
     if run.kind == "margin":
         return ""
-    results = sorted(run.results, key=lambda result: WORST_FIRST.index(result.verdict))
+    results = sorted(run.results, key=lambda result: STATUSES_WORST_FIRST.index(result.status))
     cells = {result.case_key: _result_cell(run, summary, result) for result in results}
     namer = CaseNamer(cells)
 
@@ -149,12 +172,13 @@ def _results(run: Run, summary: RunSummary) -> str:
 
 
 def _result_cell(run: Run, summary: RunSummary, result: CaseResult) -> str:
-    text = _verdict(result.verdict)
+    text = f"{_SIGNS[result.status]} {result_text(result)}"
     if result.calls > 1 and not run.soak:
         unjudged = summary.unjudged(result.case_key)
         rate = format_held_calls(result, unjudged)
-        text += f" {rate}" if result.verdict == "held" else f", {format_unjudged_calls(result, unjudged)}"
-    return f"{text}, **flaky**" if result.case_key in summary.flaky else text
+        is_plain = result.verdict == "held" and not result.flaky
+        text += f" {rate}" if is_plain else f", {format_unjudged_calls(result, unjudged)}"
+    return f"{text}, **flaky**" if result.case_key in summary.flaky and not result.flaky else text
 
 
 def _table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -167,11 +191,11 @@ def _section(title: str, lines: Sequence[str], *heading_lines: str) -> str:
     return "\n".join([*([f"### {title}\n"] if title else []), *heading_lines, *shown]) if lines else ""
 
 
-def _verdict(verdict: Verdict) -> str:
+def _verdict(verdict: Status) -> str:
     return f"{_SIGNS[verdict]} {verdict_text(verdict)}"
 
 
-def _code(text: str) -> str:
+def _code(text: str, length: int = _MAX_SPAN_LENGTH) -> str:
     """Return a code span. A backtick would end it, a bar would end a table cell, and bots read mentions in it."""
-    line = truncate(one_line(text).replace("`", "'").replace("|", "¦"), _MAX_SPAN_LENGTH)
+    line = truncate(one_line(text).replace("`", "'").replace("|", "¦"), length)
     return "`" + (re.sub(r"(?<![A-Za-z0-9])@", "@\u2060", line) or " ") + "`"

@@ -1,19 +1,22 @@
 """What the reports say of a run as a whole: its header, its failures by judge, its warnings and its notes."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC
 
 from linesim.formatting import format_duration, pluralise
+from linesim.record.attempts import Status
 from linesim.record.call import CallSummary, Verdict
 from linesim.record.run import CaseNamer, Run
 from linesim.record.summary import RunSummary, VerdictCounts
 from linesim.reports.analyses import comparison_headline, margin_headline
 from linesim.reports.failures import call_failures
+from linesim.reports.gate import ALL_QUARANTINED
 from linesim.reports.soak import soak_notes, soak_warnings
 from linesim.reports.text import (
+    STATUSES_WORST_FIRST,
     WORST_FIRST,
     describe_delivered,
     first_items,
@@ -48,17 +51,29 @@ class FailureGroup:
     reason: str
     call: str
     name: str
+    excuse: str | None
+    """It is `quarantined` or `flaky` for calls that do not fail the run for that reason."""
     calls: int = 0
 
 
 def report_header(run: Run, summary: RunSummary) -> ReportHeader:
     word = verdict_text(run.verdict).capitalize() + (", and interrupted" if run.interrupted else "")
+    if run.verdict == "held" and run.flaky:
+        word += ", but flaky"
     reason = omitted_calls_note(run) or _verdict_reason(run, summary.results)
     return ReportHeader(run.verdict, word, run.label or run.id, reason, list(_header_facts(run)))
 
 
-def format_counts(counts: VerdictCounts) -> str:
-    return ", ".join(f"{counts[each]:,} {verdict_text(each)}" for each in WORST_FIRST if counts[each])
+def format_counts(counts: VerdictCounts | Counter[Status]) -> str:
+    ordered = sorted(counts.items(), key=lambda pair: STATUSES_WORST_FIRST.index(pair[0]))
+    return ", ".join(f"{count:,} {verdict_text(status)}" for status, count in ordered if count)
+
+
+def format_retries(summary: RunSummary) -> str:
+    """Return the words that follow a count of calls, which leaves the retries out."""
+    if not summary.retries:
+        return ""
+    return f" and {summary.retries:,} {'retry' if summary.retries == 1 else 'retries'}"
 
 
 def omitted_calls_note(run: Run) -> str | None:
@@ -73,12 +88,16 @@ def omitted_calls_note(run: Run) -> str | None:
 
 def failure_groups(run: Run) -> list[FailureGroup]:
     """Group the run's failures by judge. A margin search breaks calls on purpose, so it has none."""
-    groups: dict[tuple[Verdict, str], FailureGroup] = {}
+    groups: dict[tuple[Verdict, str, str | None], FailureGroup] = {}
+    excuses = {each.case_key: each.status for each in run.results if each.status in ("quarantined", "flaky")}
     for call in run.calls if run.kind != "margin" else ():
         for judge, reason in reasons_by_judge(call).items():
-            first = FailureGroup(call.verdict, judge, reason, call.id, call.name)
-            groups.setdefault((call.verdict, judge), first).calls += 1
-    return sorted(groups.values(), key=lambda group: (WORST_FIRST.index(group.verdict), -group.calls))
+            first = FailureGroup(call.verdict, judge, reason, call.id, call.name, excuses.get(call.case_key))
+            groups.setdefault((call.verdict, judge, first.excuse), first).calls += 1
+    return sorted(
+        groups.values(),
+        key=lambda group: (bool(group.excuse), WORST_FIRST.index(group.verdict), -group.calls),
+    )
 
 
 def reasons_by_judge(call: CallSummary) -> dict[str, str]:
@@ -147,7 +166,7 @@ def import_notes(run: Run) -> Iterator[str]:
         yield f"Ignored {pluralise(summary.ignored_files, 'file')} with no recording, transcript or export."
 
 
-def _verdict_reason(run: Run, results: VerdictCounts) -> str:
+def _verdict_reason(run: Run, results: Counter[Status]) -> str:
     if run.soak is not None and run.soak.reason:
         reason = run.soak.reason[0].upper() + run.soak.reason[1:]
     elif len(run.margins) == 1:
@@ -157,7 +176,9 @@ def _verdict_reason(run: Run, results: VerdictCounts) -> str:
         noun = {"simulate": "persona", "import": "call"}.get(run.kind, "golden")
         is_matrix = run.kind != "margin" and len({result.name for result in run.results}) < total
         subject = f"{total:,} cells in the matrix" if is_matrix else pluralise(total, noun)
-        reason = f"{subject}: {format_counts(results)}"
+        reason = f"{subject}: {format_counts(results)}" + (
+            f"; {ALL_QUARANTINED}" if run.is_all_quarantined else ""
+        )
     else:
         reason = "Nothing was judged"
     return f"{reason}. {comparison_headline(run.baseline)}." if run.baseline else f"{reason}."
@@ -177,7 +198,9 @@ def _header_facts(run: Run) -> Iterator[tuple[str, str]]:
     if run.soak is not None:
         yield "to hold", f"at most {run.soak.settings.max_failures} broken"
     elif run.kind != "margin":
-        yield "to hold", "every call" if run.pass_rate == 1 else f"{run.pass_rate * 100:g}% of calls"
+        rate = "every call" if run.pass_rate == 1 else f"{run.pass_rate * 100:g}% of calls"
+        has_own = any(result.pass_rate not in (None, run.pass_rate) for result in run.results)
+        yield "to hold", f"{rate}, or the golden's own rate" if has_own else rate
     yield "started", f"{run.started.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
     if run.finished is not None:
         yield "took", format_duration(round(run_seconds(run), 1))
@@ -187,7 +210,7 @@ def _header_facts(run: Run) -> Iterator[tuple[str, str]]:
 
 def _flaky_notes(run: Run, summary: RunSummary) -> list[str]:
     namer = CaseNamer([result.case_key for result in run.results])
-    flaky = [result for result in run.results if result.case_key in summary.flaky]
+    flaky = [result for result in run.results if result.case_key in summary.flaky and not result.flaky]
     notes = [
         f"Flaky: {namer(result.case_key)} held {format_held_calls(result, summary.unjudged(result.case_key))}."
         for result in sorted(flaky, key=lambda result: result.held / result.calls)

@@ -6,19 +6,32 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean, median
 
 from linesim.line.measurement import Delivered
+from linesim.record.attempts import Status
 from linesim.record.call import CallSummary, CaseKey, Check, Verdict
 from linesim.record.log import LogEvent
 from linesim.record.results import CaseResult
 from linesim.record.run import Run
 from linesim.record.statistics import wilson_interval
 
-VERDICT_STYLES: dict[Verdict, str] = {
+VERDICT_STYLES: dict[Status, str] = {
     "held": "green",
     "broken": "bold red",
     "not_judged": "yellow",
+    "held_on_retry": "green",
+    "flaky": "yellow",
+    "quarantined": "magenta",
     "skipped": "dim",
 }
 WORST_FIRST: tuple[Verdict, ...] = ("broken", "not_judged", "held", "skipped")
+STATUSES_WORST_FIRST: tuple[Status, ...] = (
+    "broken",
+    "not_judged",
+    "flaky",
+    "quarantined",
+    "held_on_retry",
+    "held",
+    "skipped",
+)
 
 _MAX_SUBJECTS = 3
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -42,7 +55,7 @@ def first_items(items: Sequence[str], limit: int, rest: str) -> list[str]:
     return list(items) if len(items) <= limit else [*items[:limit], rest.format(len(items) - limit)]
 
 
-def verdict_text(verdict: Verdict) -> str:
+def verdict_text(verdict: Status) -> str:
     return verdict.replace("_", " ")
 
 

@@ -19,6 +19,7 @@ from scipy import stats
 from linesim.errors import LinesimError
 from linesim.language.words import word_errors
 from linesim.media.timing import STALL_MS
+from linesim.record.attempts import counted_calls
 from linesim.record.call import CallSummary, CaseKey, Verdict
 from linesim.record.comparison import Comparison, Measure, MeasureChange, VerdictChange
 from linesim.record.run import CaseNamer, Run, worst
@@ -58,17 +59,25 @@ def compare_runs(before: Run, after: Run) -> Comparison:
     if "import" in (before.kind, after.kind):
         return compare_imports(before, after)
     sides = list(zip((before, after), key_matchers([before, after]), strict=True))
-    earlier, later = ([_outcome(call, key) for call in run.calls] for run, key in sides)
-    was, now = (_verdicts(run, key) for run, key in sides)
-    name_of = CaseNamer([*was, *now])
+    statuses = {sides[1][1](result.case_key): result.status for result in after.results}
+    quarantined, flaky = (
+        [case for case in statuses if statuses[case] == each] for each in ("quarantined", "flaky")
+    )
+    earlier, later = (
+        [_outcome(call, key) for call in counted_calls(run.calls) if key(call.case_key) not in quarantined]
+        for run, key in sides
+    )
+    was, now = (_verdicts(run, key, quarantined) for run, key in sides)
+    name_of = CaseNamer([*was, *now, *quarantined])
     flips = [
         VerdictChange(name=name_of(case), before=was.get(case), after=now.get(case))
         for case in was | now
-        if was.get(case) != now.get(case)
+        if was.get(case) != now.get(case) and case not in flaky
     ]
     found = Comparison(
         before=before.id, after=after.id, verdict="held", changes=measure_changes(earlier, later), flips=flips
     )
+    found.flaky, found.quarantined = [*map(name_of, flaky)], [*map(name_of, quarantined)]
     # A soak's cases may break or go unjudged within its allowance, since only its total decides.
     is_allowed = after.kind == "soak" and after.verdict == "held"
     shared = {} if is_allowed else {case: (was[case], now[case]) for case in was if case in now}
@@ -196,8 +205,14 @@ def _outcome(call: CallSummary, key: Callable[[CaseKey], CaseKey]) -> CallOutcom
     return CallOutcome(key(call.case_key), call.verdict, latency_ms, agent_word_error_rate([call]))
 
 
-def _verdicts(run: Run, key: Callable[[CaseKey], CaseKey]) -> dict[CaseKey, Verdict]:
-    return {key(result.case_key): result.verdict for result in run.results if result.verdict != "skipped"}
+def _verdicts(
+    run: Run, key: Callable[[CaseKey], CaseKey], left_out: Container[CaseKey]
+) -> dict[CaseKey, Verdict]:
+    return {
+        key(result.case_key): result.verdict
+        for result in run.results
+        if result.verdict != "skipped" and key(result.case_key) not in left_out
+    }
 
 
 def _scaled(failures: list[float], calls: int) -> _Values:

@@ -9,9 +9,11 @@ from linesim.config.project import Project
 from linesim.config.secrets import REDACTED
 from linesim.errors import LinesimError, suggest_name
 from linesim.judges.completion import fail_refused_call
+from linesim.record.attempts import attempts_by_call, call_status, is_flaky
 from linesim.record.call import CallRecord, EarlierVerdict
 from linesim.record.data import DataRecord, Verification
 from linesim.record.events import judged
+from linesim.record.quarantine import count_held_in_a_row
 from linesim.record.reader import open_calls, open_run
 from linesim.record.redaction import without_secret_fields
 from linesim.record.run import Run, worst
@@ -21,6 +23,7 @@ from linesim.results.retranscription import transcribe_again
 from linesim.runs.cases import with_defaults
 from linesim.runs.data.cases import filled_as_recorded, has_same_steps
 from linesim.runs.evaluation import open_evaluator
+from linesim.runs.gate import gate_for
 from linesim.runs.modes.soak.verdict import recount
 from linesim.runs.settings import stored_settings, with_settings
 from linesim.scenarios.defaults import as_given, with_project_expect
@@ -52,6 +55,9 @@ class Rejudge:
         self._goldens = {
             record.id: _golden_for(record, current.get(record.name), project) for record in scripted
         }
+        for record in scripted if run.soak is None else ():
+            if record.name in current and record.persona is None:
+                _replace_gate(record, current[record.name], project)
         self._stt: str | None = flags.get("stt")
         self._judged = [record for record in scripted if record.was_placed]
         for record in self._judged:
@@ -91,31 +97,46 @@ class Rejudge:
     async def judge(self, on_call: Callable[[CallRecord], None]) -> None:
         """Judge and store each call, pass it to `on_call`, and then store the run's new verdict."""
         run, folder, now, unchanged = self.run, self._store.folder, datetime.now(UTC), set()
+        attempts = attempts_by_call(self._records)
         has_journal = (folder / EVENTS).exists()
         async with open_evaluator(self._project, list(self._goldens.values())) as evaluator:
             for index, record in enumerate(self._records):
-                before = record.verdict
+                before, shown = record.verdict, call_status(run.calls[index])
                 if record.was_placed and record.id in self._goldens:
                     record.earlier.append(EarlierVerdict(until=now, verdict=before, checks=record.checks))
                     await evaluator.judge(record, folder / record.recording if record.recording else None)
                     if run.kind == "soak":
                         fail_refused_call(record)
+                if record.retry_of is not None:
+                    record.flaky = is_flaky(record, attempts[record.retry_of][: (record.attempt or 1) - 1])
                 run.calls[index] = record.summary()
                 stored = self._store.save_call(record)
                 if record.verdict == before:
                     unchanged.add(record.id)
-                elif has_journal:
+                if has_journal and (record.verdict, call_status(record)) != (before, shown):
                     self._store.append(judged(stored))
                 on_call(stored)
         run.earlier.append(EarlierVerdict(until=now, verdict=run.verdict))
         run.blames = [blame for blame in run.blames if blame.call in unchanged]
         if run.soak is None:
             run.work_out_verdict({result.case_key: result.calls for result in run.results})
+            count_held_in_a_row(run, self._project.folder)
         else:
             self._store.save_failures(recount(run, folder))
         if run.baseline is not None:  # The baseline's calls are not judged again, so the comparison stands.
             run.verdict = worst([run.verdict, run.baseline.verdict])
         self._store.save_run(run)
+
+
+def _replace_gate(record: CallRecord, current: Golden, project: Project) -> None:
+    """Give the call its golden's quarantine and pass rate as they are now. A flag that raised the rate still holds."""
+    was_raised = record.pass_rate != record.golden.pass_rate
+    gate = gate_for(current, project, record.pass_rate if was_raised else None)
+    record.quarantine, record.golden_digest, record.pass_rate = (
+        gate.quarantine,
+        gate.golden_digest,
+        gate.pass_rate,
+    )
 
 
 def _is_api_call(record: CallRecord) -> bool:

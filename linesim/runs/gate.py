@@ -51,7 +51,7 @@ def gate_for(golden: Golden | Persona, project: Project, flag_rate: float | None
 
 
 def gate_notes(goldens: Sequence[Golden], project: Project, spec: RunSpec) -> Iterator[str]:
-    """Say where a flag and a golden's own key disagree, so that neither gives way unseen."""
+    """Say what will be retried, and where a flag and a golden's own key disagree."""
     run = project.config.run
     if spec.mode in ("soak", "margin"):
         if names := [each.name for each in goldens if each.iterations or each.pass_rate]:
@@ -59,6 +59,14 @@ def gate_notes(goldens: Sequence[Golden], project: Project, spec: RunSpec) -> It
         if names := [each.name for each in goldens if each.quarantine]:
             yield f"the quarantine of {_listed(names)} does not apply in this {spec.mode}, so failures count"
         return
+    if run.retries:
+        has_rate = any((each.pass_rate or run.pass_rate) < 1 for each in goldens)
+        exception = (
+            ". Under a pass rate below 100%, only one that linesim itself spoiled is" if has_rate else ""
+        )
+        yield f"a call that does not hold is placed again, {pluralise(run.retries, 'time')} at most{exception}"
+    elif "fail_flaky" in spec.settings:
+        yield "--fail-flaky does nothing without --retries"
     fewer = [each.name for each in goldens if (each.iterations or 0) > run.iterations]
     if "iterations" in spec.settings and fewer:
         yield f"--iterations {run.iterations} places fewer calls than are asked for by {_listed(fewer)}"

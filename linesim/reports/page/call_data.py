@@ -11,6 +11,7 @@ import numpy as np
 
 from linesim.formatting import pluralise
 from linesim.line.measurement import RequestedLine
+from linesim.record.attempts import call_status
 from linesim.record.blame import Blame, DamagedWord
 from linesim.record.call import CallRecord, CallSummary, Check
 from linesim.record.imported import ImportSource
@@ -28,6 +29,7 @@ from linesim.reports.conversation import (
     words_source,
 )
 from linesim.reports.failures import Failure, call_failures
+from linesim.reports.gate import gate_facts
 from linesim.reports.text import (
     WORST_FIRST,
     check_title,
@@ -61,6 +63,7 @@ def call_data(call: CallSummary, record: CallSummary, folder: Path, blame: Blame
     return {
         "id": call.id,
         "verdict": call.verdict,
+        "status": call_status(call),
         "golden": call.name,
         "agent": call.agent,
         "line": call.line.label,
@@ -144,6 +147,7 @@ def _call_facts(call: CallSummary, record: CallSummary) -> Iterator[str]:
     if call.transferred_to:
         yield f"transferred to {call.transferred_to}"
     yield f"seed {call.seed}"
+    yield from gate_facts(call)[-1:]
 
 
 def _warnings(call: CallSummary) -> Iterator[str]:

@@ -18,7 +18,15 @@ from linesim.record.soak import CallGroup, FailureRate, SoakSummary
 from linesim.record.statistics import wilson_interval
 from linesim.record.summary import RunSummary
 from linesim.reports import analyses, callers
-from linesim.reports.overview import failure_groups, format_counts, reasons_by_judge, run_notes, run_warnings
+from linesim.reports.gate import gate_notes
+from linesim.reports.overview import (
+    failure_groups,
+    format_counts,
+    format_retries,
+    reasons_by_judge,
+    run_notes,
+    run_warnings,
+)
 from linesim.reports.page.call_data import Data, describe_lines
 from linesim.reports.soak import format_percent, format_rate
 from linesim.reports.text import format_held_calls, format_unjudged_calls
@@ -38,6 +46,7 @@ def run_data(run: Run, summary: RunSummary) -> Data:
     return {
         "tiles": list(_tiles(run, summary, timing)),
         "warnings": list(run_warnings(run)),
+        "gate": [note._asdict() for note in gate_notes(run)],
         "failures": [asdict(group) for group in failure_groups(run)],
         "culprits": _culprits(run),
         "matrix": _matrix(run, summary) if run.results and run.kind not in ("margin", "import") else None,
@@ -53,7 +62,11 @@ def run_data(run: Run, summary: RunSummary) -> Data:
 
 def _tiles(run: Run, summary: RunSummary, timing: Timing) -> Iterator[Data]:
     calls = summary.calls
-    about = format_counts(calls) + (" (a search breaks calls on purpose)" if run.kind == "margin" else "")
+    about = (
+        format_counts(calls)
+        + format_retries(summary)
+        + (" (a search breaks calls on purpose)" if run.kind == "margin" else "")
+    )
     yield {"name": "Calls", "value": f"{calls.total():,}", "about": about, "counts": calls}
     if run.soak is not None:
         yield _rate_tile("Failure rate", run.soak.total.rate, run.soak.total.low, run.soak.total.high)
@@ -105,7 +118,7 @@ def _matrix(run: Run, summary: RunSummary) -> Data:
         for name in dict.fromkeys(map(namer.row, keys))
     ]
     if len(rows) > _MAX_UNFOLDED_ROWS:  # The page folds a long table, and that must not hide a failure.
-        failed = {name for (name, _), cell in cells.items() if cell["verdict"] in ("broken", "not_judged")}
+        failed = {name for (name, _), cell in cells.items() if cell["status"] not in ("held", "skipped")}
         rows.sort(key=lambda row: row["name"] not in failed)
     about = "A cell leads to its calls."
     if run.soak is None and any(result.calls > 1 for result in run.results):
@@ -115,7 +128,8 @@ def _matrix(run: Run, summary: RunSummary) -> Data:
 
 def _matrix_cell(run: Run, summary: RunSummary, result: CaseResult, calls: list[CallSummary]) -> Data:
     counts, unjudged = summary.by_case[result.case_key], summary.unjudged(result.case_key)
-    cell: Data = {"verdict": result.verdict, "flaky": result.case_key in summary.flaky, "counts": counts}
+    cell: Data = {"verdict": result.verdict, "status": result.status, "counts": counts}
+    cell["flaky"] = result.case_key in summary.flaky and result.status != "flaky"
     cell["filter"] = {"golden": result.name, "agent": result.agent, "line": result.line}
     if result.voice:
         cell["filter"]["voice"] = result.voice

@@ -26,6 +26,7 @@ from linesim.record.reader import open_run
 from linesim.record.run import Run
 from linesim.record.store import write_atomically, writing
 from linesim.record.summary import RunSummary
+from linesim.reports.gate import gate_counts
 from linesim.reports.junit import render_junit
 from linesim.reports.markdown import render_markdown
 from linesim.reports.overview import report_header
@@ -75,7 +76,8 @@ class WrittenReport:
     def lines(self) -> list[str]:
         """Return what the command prints about the report."""
         calls, size = pluralise(len(self.run.calls), "call"), f"{self.page.stat().st_size / 1e6:.1f} MB"
-        about = f"{verdict_text(self.run.verdict)}, {calls}, {len(self.calls.sounds)} with audio, {size}"
+        verdict = ", ".join([verdict_text(self.run.verdict), *gate_counts(self.run)])
+        about = f"{verdict}, {calls}, {len(self.calls.sounds)} with audio, {size}"
         wrote = one_line(f"Wrote {self.page} ({about}), with junit.xml and summary.md beside it.")
         return [wrote, *self.calls.omissions]
 
@@ -161,7 +163,7 @@ def collect_calls(run: Run, folder: Path, secrets: Secrets, audio_budget: int) -
     listed = sorted(run.calls, key=lambda call: (WORST_FIRST.index(call.verdict), call.id not in blames))
     by_case = RunSummary.from_run(run).by_case
     has_agents = len({key.agent for key in by_case}) > 1
-    data, omissions = [], []
+    data, omissions, retried = [], [], {call.retry_of for call in run.calls}
     for number, call in enumerate(listed[:MAX_CALLS]):
         quoting = [each[call.id] for each in (blames, failures) if call.id in each]
         is_repeated = by_case[call.case_key].total() > 1
@@ -171,6 +173,7 @@ def collect_calls(run: Run, folder: Path, secrets: Secrets, audio_budget: int) -
         where = ([call.agent] if has_agents else []) + ([call.line.label] if call.mode == "spoken" else [])
         where += describe_caller(call.case_key)
         title = f"{call.name} #{call.iteration}" if is_repeated else call.name
+        title += f", attempt {call.attempt}" if (call.retry_of or call.id) in retried else ""
         data.append(entry | {"number": number, "title": title, "where": ", ".join(where)})
     if len(listed) > len(data):
         omissions.append(

@@ -45,7 +45,7 @@ function callView(call) {
     [...call.unmatched.filter((each) => each.turns_before === n).map((each) => unmatchedRow(each, !!call.wave)), row]);
   const part = (title, ...content) => h("section", h("h4", title), content);
   return [
-    h("header", h("h3", badge(call.verdict), call.title), h("a.id", { href: linkTo({ call: call.id }), title: "The link to this call" }, call.id)),
+    h("header", h("h3", statusBadge(call), call.title), h("a.id", { href: linkTo({ call: call.id }), title: "The link to this call" }, call.id)),
     h("p.quiet", call.facts.join(" · ")),
     call.warnings.map((text) => h("p.notice", text)),
     player?.element,

@@ -29,8 +29,8 @@ function rowOf(call) {
     updateUrl();
     if (isStacked() || detail.getBoundingClientRect().top < 0) detail.scrollIntoView();
   };
-  return (call.row ??= h("a.row", { href: linkTo({ call: call.id }), tabindex: -1, onclick }, mark(call.verdict),
-    h("b", call.title), h("span.where", call.where), h("span.why", call.why)));
+  return (call.row ??= h("a.row", { href: linkTo({ call: call.id }), tabindex: -1, onclick }, mark(call.status === "flaky" ? "flaky" : call.verdict),
+    h("b", call.title), h("span.where", call.status !== call.verdict && [tag(call.status), " "], call.where), h("span.why", call.why)));
 }
 
 function choose(call) {

@@ -21,7 +21,7 @@ const h = (name, attributes, ...children) =>
 const svg = (name, attributes, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", name.split(".")[0]), name, attributes, children);
 
-const verdictText = (verdict) => verdict.replace("_", " ");
+const verdictText = (verdict) => verdict.replaceAll("_", " ");
 const formatNumber = (value) => value.toLocaleString("en");
 const pluralise = (count, noun) => `${formatNumber(count)} ${noun}${count === 1 ? "" : "s"}`;
 const formatMs = (ms) => (ms == null ? "–" : `${formatNumber(ms)} ms`);
@@ -30,6 +30,9 @@ const percent = (share) => `${(100 * Math.min(Math.max(share, 0), 1)).toFixed(3)
 
 const mark = (verdict) => h(`span.mark.${verdict}`, { role: "img", "aria-label": verdictText(verdict) });
 const badge = (verdict) => h(`span.badge.${verdict}`, h(`span.mark.${verdict}`, { "aria-hidden": "true" }), verdictText(verdict));
+/** A quarantined result keeps its true verdict beside its tag. One that needed a retry is never shown simply as held. */
+const statusBadge = ({ verdict, status }) => (status === "quarantined" ? [badge(verdict), tag(status)] : badge(status));
+const tag = (status) => h(`span.tag.${status}`, verdictText(status));
 const linkTo = (fields) => `#${new URLSearchParams(fields)}`;
 const pairs = (rows) => h("dl.pairs", rows.map(([name, value]) => [h("dt", name), h("dd", value)]));
 

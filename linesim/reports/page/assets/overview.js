@@ -12,19 +12,25 @@ function tiles() {
 
 function failures() {
   if (!report.failures.length) return null;
-  const row = ({ verdict, judge, calls, reason, call, name }) =>
+  const row = ({ verdict, judge, calls, reason, call, name, excuse }) =>
     h("li", h("a", { href: linkTo({ verdict, judge, call }) }, mark(verdict), h("b", judge),
-      h("span.quiet", `${pluralise(calls, "call")} ${verdictText(verdict)}`), h("span.why", h("span.quiet", `${name}: `), reason)));
+      h("span.quiet", `${pluralise(calls, "call")} ${verdictText(verdict)}`, excuse && [" ", tag(excuse)]), h("span.why", h("span.quiet", `${name}: `), reason)));
   const culprit = ({ culprit, calls, call }) => h("a.chip", { href: linkTo({ call }) }, `${culprit}: ${pluralise(calls, "call")}`);
   return section("failures", "Failures", "By judge, with one example of each.", folded(h("ul.failures", report.failures.map(row)), undefined, 6),
     report.culprits.length > 0 && h("p.chips", h("b", "Blame"), report.culprits.map(culprit)));
 }
 
+function gate() {
+  if (!report.gate.length) return null;
+  const row = ({ status, golden, name, text }) => h("li", tag(status), h("span", h("a", { href: linkTo({ golden }) }, name), ` ${text}`));
+  return section("gate", "Flaky and quarantined", null, folded(h("ul.gate", report.gate.map(row))));
+}
+
 function matrix() {
   if (!report.matrix) return null;
   const { columns, rows, about } = report.matrix;
-  const cell = (result) => h("td", result && h(`a.cell.${result.verdict}`, { href: linkTo(result.filter) },
-    h("span.state", badge(result.verdict), result.flaky && h("span.flaky", "flaky")),
+  const cell = (result) => h("td", result && h(`a.cell.${result.status}`, { href: linkTo(result.filter) },
+    h("span.state", statusBadge(result), result.flaky && tag("flaky")),
     result.text && h("span.rate", result.text), result.interval ? intervalBar(result.verdict, result.interval) : result.text && verdictBar(result.counts),
     columns.length === 1 && result.why && h("span.why", result.why)));
   const body = h("tbody", rows.map(({ name, cells }) => h("tr", h("th", { scope: "row" }, name), cells.map(cell))));
@@ -95,4 +101,4 @@ function notes() {
 }
 
 const overview = () => [tiles(), report.warnings.map((text) => h("p.notice", text)),
-  margins(), baseline(), failures(), callers(), soak(), matrix(), latency(), lines(), notes()];
+  margins(), baseline(), failures(), gate(), callers(), soak(), matrix(), latency(), lines(), notes()];
