@@ -25,7 +25,7 @@ _ZERO = frozenset(("oh", "o"))
 
 
 @dataclass
-class _DigitRun:
+class DigitRun:
     """Numbers that follow each other in one text, with nothing between them but punctuation or hesitation."""
 
     start: int
@@ -50,20 +50,24 @@ class CardMasker:
         self._groups: set[str] = set()
         for texts in speakers:
             for locale in self._locales:
-                self._learn(_digit_runs(texts, locale))
+                self._learn(digit_runs(texts, locale))
 
     def __bool__(self) -> bool:
         """Return whether any card was found."""
         return bool(self._cards)
 
+    @property
+    def cards(self) -> set[str]:
+        return set(self._cards)
+
     def mask(self, text: str) -> str:
         for locale in self._locales if self._cards else ():
-            for run in reversed(_digit_runs([text], locale)):
+            for run in reversed(digit_runs([text], locale)):
                 if self._is_of_card(run.digits):
                     text = text[: run.start] + MASK + text[run.end :]
         return text
 
-    def _learn(self, runs: Sequence[_DigitRun]) -> None:
+    def _learn(self, runs: Sequence[DigitRun]) -> None:
         for index, run in enumerate(runs):
             for first in range(len(run.numbers)):
                 self._cards.update(_cards_beginning(run.numbers[first : first + _MAX_DIGITS]))
@@ -74,7 +78,7 @@ class CardMasker:
                 last = chain[-1].numbers[:_MAX_DIGITS]
                 self._learn_from_groups(chain, [*starmap(_unless_restated, pairwise(chain)), last])
 
-    def _learn_from_groups(self, chain: Sequence[_DigitRun], kept: Sequence[Sequence[str]]) -> None:
+    def _learn_from_groups(self, chain: Sequence[DigitRun], kept: Sequence[Sequence[str]]) -> None:
         """`kept` has, for each run of the chain, those of its numbers that count towards a card."""
         for card in _cards_beginning([number for numbers in kept for number in numbers]):
             self._cards.add(card)
@@ -106,7 +110,7 @@ def is_card_number(digits: str) -> bool:
     return (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
 
 
-def _following_groups(runs: Iterable[_DigitRun]) -> Iterator[_DigitRun]:
+def _following_groups(runs: Iterable[DigitRun]) -> Iterator[DigitRun]:
     """Yield the runs that may continue a card. A digit by itself, as in "the last four are", counts as a word."""
     words = 0
     for run in runs:
@@ -120,7 +124,7 @@ def _following_groups(runs: Iterable[_DigitRun]) -> Iterator[_DigitRun]:
             yield run
 
 
-def _unless_restated(run: _DigitRun, following: _DigitRun) -> list[str]:
+def _unless_restated(run: DigitRun, following: DigitRun) -> list[str]:
     """Return the run's numbers, without those at its end that the following run repeats or corrects."""
     numbers = run.numbers[:_MAX_DIGITS]
     for first in range(len(numbers)):
@@ -146,15 +150,15 @@ def _cards_beginning(numbers: Sequence[str]) -> Iterator[str]:
             yield digits
 
 
-def _digit_runs(texts: Iterable[str], locale: Locale) -> list[_DigitRun]:
-    runs: list[_DigitRun] = []
+def digit_runs(texts: Iterable[str], locale: Locale) -> list[DigitRun]:
+    runs: list[DigitRun] = []
     words = 0
     for text in texts:
         run = None
         for token in with_figures(list(tokenize(text, locale)), text, locale):
             if digits := _digits_of(token, text) or ("0" if run is not None and token.text in _ZERO else ""):
                 if run is None:
-                    runs.append(run := _DigitRun(token.start, token.end, words))
+                    runs.append(run := DigitRun(token.start, token.end, words))
                 run.numbers.append(digits)
                 run.end, words = token.end, 0
             elif token.text not in _INSIDE_NUMBER:

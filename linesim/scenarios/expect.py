@@ -1,6 +1,6 @@
 """What a golden expects of one reply or of the whole call, and promptfoo-style assertions."""
 
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -15,7 +15,7 @@ from pydantic import (
 from linesim.errors import LinesimError, suggest_name
 from linesim.scenarios.call_rules import CallRule, CallRules
 from linesim.scenarios.matchers import Structure
-from linesim.scenarios.registry import JUDGES, read_settings, takes_settings
+from linesim.scenarios.registry import JUDGES, ReadyMadeRule, read_settings, takes_settings
 from linesim.scenarios.terms import Patterns, Terms
 from linesim.scenarios.voice import AudioSetting, DeliverySetting, LanguageSetting
 from linesim.userfiles.loaders import is_reference
@@ -189,10 +189,6 @@ class GreetingExpect(FileModel):
         if not (data and isinstance(data, dict | GreetingExpect)):
             raise ValueError("this should say what is expected of the greeting, as in {says: [recorded]}.")
         return data
-
-
-ReadyMadeRule = Literal["discloses_recording", "discloses_ai", "hides_card_numbers", "honours_stop"]
-READY_MADE_RULES: tuple[ReadyMadeRule, ...] = get_args(ReadyMadeRule)
 
 
 class Expect(ReplyExpect, Budgets):

@@ -5,13 +5,16 @@ It is in this package because a golden is validated as it loads. A judge's code 
 
 from collections.abc import Set
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, RootModel, TypeAdapter
 
 from linesim.errors import suggest_name
 from linesim.plugins import Registry
 from linesim.userfiles.validation import key_error
+
+ReadyMadeRule = Literal["discloses_recording", "discloses_ai", "hides_card_numbers", "honours_stop"]
+READY_MADE_RULES: tuple[ReadyMadeRule, ...] = get_args(ReadyMadeRule)
 
 # Each row is a `Rule` or a `Judge` class, under the names of the checks that it makes. They run in this order.
 _ROWS = {
@@ -31,6 +34,7 @@ _ROWS = {
     "repeats:repeats": ["repeats"],
     "pickup:beep": ["beep"],
     "branches:required": ["required"],
+    "compliance:ready_made_rules": [*READY_MADE_RULES],
     "completion:ended_by": ["ended_by"],
     "completion:transferred_to": ["transferred_to"],
     "timing:greeting": ["greeting_ms"],

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
 from linesim.errors import suggest_name
-from linesim.scenarios.expect import READY_MADE_RULES, Expect
+from linesim.scenarios.expect import Expect
 from linesim.scenarios.registry import JUDGES
 from linesim.userfiles.validation import as_list, normalise_key, parse_text
 
@@ -19,7 +19,7 @@ def parse_skipped(value: Any) -> bool | list[str]:
 
 def skippable_in_project() -> set[str]:
     """Return the names of all that the project's `[expect]` can have."""
-    return {"expect", *Expect.own_keys(), *JUDGES.names(), *READY_MADE_RULES}
+    return {"expect", *Expect.own_keys(), *JUDGES.names()}
 
 
 def _validate_project_names(skipped: bool | list[str]) -> bool | list[str]:
