@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from linesim.caller.conversation import Conversation, SpeechAdjustment, Stopped, call_ended, no_reply
 from linesim.caller.holds import is_late_greeting, waits_for_answer
 from linesim.caller.path import CallPath
-from linesim.caller.synthesis import opening_words
 from linesim.language.dialogue_acts import asks_again
 from linesim.language.fillers import invites_caller
+from linesim.language.tables import table_for
 from linesim.line.acoustics import PreparedSpeech
 from linesim.media.protocol import Cue, Listened, ListenWindow
 from linesim.record.call import Stop
@@ -32,6 +32,8 @@ class Script:
     reply_gap_ms: float
     opening: PreparedSpeech | None = None
     """The caller says this on picking up, when it is the agent that calls."""
+    announcement: PreparedSpeech | None = None
+    """An answering machine or a call screener plays this on picking up."""
     step_deliveries: Mapping[int, SpeechAdjustment] = field(default_factory=dict)
     """There is one for each step that was checked before dialling, by its index."""
 
@@ -74,14 +76,10 @@ class ScriptedCaller:
         if opening is not None or not golden.greeting:
             await self._conversation.wait(_BEFORE_FIRST_WORDS_MS)
         if opening is not None:
-            text = opening_words(golden.pickup, golden.main_language)
+            text = table_for(golden.main_language).hello
             answered_ms = (await self._say(0, "pickup", text, opening)).end_ms
         self._window = self._reply_window(0, answered_ms)
-        if golden.pickup == "voicemail":  # The agent may leave a message, or just hang up.
-            listened = await self._conversation.listen(self._window)
-            if listened.heard != "reply" and not (listened.ending and listened.ending.hung_up):
-                raise self._stopped(0, listened)
-        elif golden.greeting:  # It may have begun before the answer, or over our hello.
+        if golden.greeting:  # It may have begun before the answer, or over our hello.
             timeout_ms = answered_ms - since_ms + self._window.timeout_ms
             self._window = replace(self._window, since_ms=since_ms, timeout_ms=timeout_ms)
             await self._listen_to_reply(0, required=True)
@@ -192,8 +190,7 @@ class ScriptedCaller:
             speech,
             f"while the caller said {self._name(number)}",
             over_agent=step is not None and (step.after_ms is not None or step.before_greeting),
-            may_hang_up=self._golden.pickup == "voicemail"
-            or (kind == "silence" and self._path.is_last(number)),
+            may_hang_up=kind == "silence" and self._path.is_last(number),
             delivery=delivery,
         )
 

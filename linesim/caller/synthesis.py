@@ -1,4 +1,4 @@
-"""Makes the audio of the caller's steps: speech, key presses, a cough, a hum and an answering machine's beep."""
+"""Makes the audio of the caller's steps: speech, key presses, a cough and a hum."""
 
 import re
 from collections.abc import Callable
@@ -27,8 +27,6 @@ _VOICE_HZ = (70, 320)
 _MAX_TEXT_LENGTH = 2000
 _UNDER_DB = {"backchannel": 4, "aside": ASIDE_UNDER_DB}  # A backchannel is murmured.
 _HUM = re.compile(r"\W*(m+[- ]?h+m+|m{2,}|hm+)\W*", re.IGNORECASE)  # A voice would spell these out.
-
-_BEEP_HZ, _BEEP_S, _BEFORE_BEEP_S = 1000, 0.5, 0.4
 
 
 def tones(seconds: float, *hertz: float, peak: float = 0.15) -> Samples:
@@ -152,17 +150,3 @@ class StepSynthesiser:
 
 def is_hum(text: str) -> bool:
     return _HUM.fullmatch(text) is not None
-
-
-def opening_words(pickup: str, language: str) -> str:
-    """Return what the caller, or its answering machine, says on picking up."""
-    table = table_for(language)
-    return table.voicemail if pickup == "voicemail" else table.hello
-
-
-def opening(pickup: str, voice: Voice, language: str = "en") -> Audio:
-    words = voice.say(opening_words(pickup, language))
-    if pickup != "voicemail":
-        return words
-    pause = silence(round(_BEFORE_BEEP_S * words.rate))
-    return Audio(np.concatenate([words.samples, pause, tones(_BEEP_S, _BEEP_HZ)]), words.rate)

@@ -6,19 +6,19 @@ from dataclasses import replace
 
 from linesim.audio.detector import STOP_MS, Span, last_span_before_stop
 from linesim.language.fillers import announces_transfer, announces_wait, is_filler
-from linesim.language.tables import TABLES
 from linesim.media.protocol import KEY_MS
 from linesim.record.turn import Phrase, Turn
 
 PHRASE_GAP_MS = 700
 
-_VOICEMAIL_GREETINGS = {table.voicemail for table in TABLES.values()}
 
-
-def interleave(turns: Sequence[Turn], speech: Sequence[Span]) -> list[Turn]:
+def interleave(turns: Sequence[Turn], speech: Sequence[Span], pickup: str = "hello") -> list[Turn]:
     """Return the turns of both sides in order. Speech replies to the last turn that took the floor before it."""
-    if turns and turns[0].kind == "pickup" and turns[0].text in _VOICEMAIL_GREETINGS:
+    if turns and pickup == "voicemail":
         return [*turns, *_around_beep(speech, turns[0].end_ms)]
+    if len(turns) > 1 and pickup == "screener":  # The answer to the screener is no part of the greeting.
+        answer = [span for span in speech if span.start_ms < turns[1].start_ms]
+        return [*interleave(turns[:1], answer), *interleave(turns[1:], speech[len(answer) :])]
     for turn in turns:
         if turn.kind == "interrupt" or turn.types_ahead:
             _time_yield(turn, speech)

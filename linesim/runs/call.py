@@ -12,7 +12,7 @@ from linesim.audio.detector import Span
 from linesim.caller.conversation import Caller, Conversation, Stopped
 from linesim.caller.holds import missed_hold, suspected_hold, unknown_wording
 from linesim.caller.persona import PersonaCaller, PersonaState, PersonaTextCaller
-from linesim.caller.script import ScriptedCaller
+from linesim.caller.pickup import caller_for
 from linesim.caller.text import ScriptedTextCaller, TextConversation
 from linesim.caller.turns import interleave
 from linesim.config.project import Project
@@ -194,7 +194,7 @@ class SpokenSession:
         script, random = self.setup.script, self.call.case.random
         async with self.conversation() as conversation:
             if persona is None:
-                await self.call.converse(ScriptedCaller(script, conversation))
+                await self.call.converse(caller_for(script, conversation))
             else:
                 await self.call.converse(
                     PersonaCaller(persona, conversation, script, self._synthesise, random)
@@ -252,7 +252,7 @@ class SpokenSession:
         summary.copy_to(record)
         record.speech, record.sounds, record.stalls = summary.speech, summary.sounds, summary.stalls
         self._knew_words = conversation.had_all_words
-        record.turns = interleave(conversation.turns, summary.speech)
+        record.turns = interleave(conversation.turns, summary.speech, record.golden.pickup)
         record.set_path(record.golden, conversation.branches)
         record.timing, record.longest_pause_ms = record.measure_timing(), summary.longest_pause_ms
         if summary.is_empty:

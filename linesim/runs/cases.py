@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from linesim.caller.pickup import synthesise_announcement, synthesise_hello
 from linesim.caller.script import Script
-from linesim.caller.synthesis import StepSynthesiser, opening
+from linesim.caller.synthesis import StepSynthesiser
 from linesim.config.model import Config
 from linesim.errors import LinesimError
 from linesim.judges.checks import with_voice_advice
@@ -359,7 +360,8 @@ def with_language(golden: Golden, language: str | None) -> Golden:
 
 
 def with_audio(setup: SpokenSetup, loaded: LoadedGolden) -> SpokenSetup:
-    golden, synthesiser, checker, first = setup.script.golden, setup.synthesiser, setup.checker, None
+    golden, synthesiser, checker = setup.script.golden, setup.synthesiser, setup.checker
+    hello = announcement = None
     is_fixed = setup.caller.pace is not None
 
     speech, deliveries = [], {}
@@ -374,12 +376,16 @@ def with_audio(setup: SpokenSetup, loaded: LoadedGolden) -> SpokenSetup:
                     speech[index] = replace(synthesiser, voice=voice, pace=pace).step(step)
         except LinesimError as error:
             raise locate(str(error)) from None
-    speaks_first = golden.pickup == "voicemail" or (golden.pickup == "hello" and golden.greeting)
-    if setup.agent.calls_us and speaks_first:
-        first = synthesiser.sound(
-            opening(golden.pickup, synthesiser.voice, synthesiser.language), golden.pickup
-        )
-    script = replace(setup.script, speech=speech, opening=first, step_deliveries=deliveries)
+    if golden.pickup in ("voicemail", "screener"):
+        try:
+            announcement = synthesise_announcement(golden, synthesiser, loaded.path_of)
+        except LinesimError as error:
+            raise loaded.error((golden.pickup,), str(error)) from None
+    if setup.agent.calls_us and golden.all_steps and golden.greeting:
+        hello = synthesise_hello(synthesiser)
+    script = replace(
+        setup.script, speech=speech, opening=hello, announcement=announcement, step_deliveries=deliveries
+    )
     return replace(setup, script=script)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from linesim.audio.files import read_channel
 from linesim.caller.conversation import Conversation, Stopped
-from linesim.caller.synthesis import opening_words
+from linesim.language.tables import table_for
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.conditions import Line
 from linesim.media.protocol import Cue, ListenWindow, PhoneSummary
@@ -40,7 +40,7 @@ async def probe(runner: Runner, planner: SpokenPlanner, recogniser: Recogniser) 
         recording = Path(folder, "call.wav")
         async with runner.open_call(planner.unscripted_case("doctor", Line(), 0), recording) as session:
             synthesiser = session.setup.synthesiser
-            hello = synthesiser.step(Step(say=opening_words("hello", synthesiser.language)))
+            hello = synthesiser.step(Step(say=table_for(synthesiser.language).hello))
             try:
                 async with session.conversation() as conversation:
                     greeted = await _listen(conversation, hello)

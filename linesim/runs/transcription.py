@@ -213,7 +213,7 @@ def detect_speech(record: CallRecord, recording: Path) -> list[Span]:
 def replace_speech(record: CallRecord, speech: list[Span]) -> None:
     """Replace the speech that energy detection found. If that misled the caller, the call is our own fault."""
     by_energy, replies = record.speech, {(turn.step, turn.attempt) for turn in record.turns_of("agent")}
-    record.speech, record.turns = speech, interleave(record.turns_of("caller"), speech)
+    record.speech, record.turns = speech, interleave(record.turns_of("caller"), speech, record.golden.pickup)
     confirmed = {(turn.step, turn.attempt) for turn in record.turns_of("agent")}
     cause = record.stopped and record.stopped.cause
     if record.stopped is not None and not record.stopped.blames_agent:

@@ -29,6 +29,7 @@ from linesim.userfiles.validation import (
     Milliseconds,
     OneOrMany,
     Text,
+    key_error,
     normalise_key,
     parse_text,
 )
@@ -152,6 +153,11 @@ class Golden(Scenario):
 
     @model_validator(mode="after")
     def _validate_steps(self, info: ValidationInfo) -> Self:
+        for machine in ("voicemail", "screener"):
+            if getattr(self, machine) is not None and self.pickup != machine:
+                raise key_error(
+                    machine, f'"{machine}" goes with "pickup: {machine}". Add that, or take this out.'
+                )
         if self.pickup == "hello" and not (self.input or any(rule.is_branch for rule in self.when)):
             raise ValueError('"input" is missing: it lists what the caller says.')
         if self.pickup not in ("hello", "screener") and self.input:

@@ -5,9 +5,10 @@ import asyncio
 import pytest
 
 from linesim.audio.detector import Span
-from linesim.caller.synthesis import opening_words
+from linesim.caller.pickup import announcement_of
 from linesim.caller.turns import interleave
 from linesim.record.turn import Turn
+from linesim.scenarios.golden import Golden
 from tests.support import virtual
 from tests.support.far_end import KnowingRecogniser, call
 
@@ -92,9 +93,11 @@ def test_in_a_language_with_no_wording_the_caller_waits_longer_and_a_doubt_is_ou
 
 @pytest.mark.parametrize(("language", "word"), [("es-MX", "mensaje"), ("hi", "संदेश"), ("ja", "message")])
 def test_voicemail_is_in_the_goldens_language_and_divides_the_agents_speech_at_its_beep(language, word):
-    text = opening_words("voicemail", language)
+    text = announcement_of(Golden(name="test", pickup="voicemail", language=language)).text
     greeting = Turn(speaker="caller", kind="pickup", step=0, start_ms=0, end_ms=5000, text=text)
-    assert word in text and [turn.end_ms for turn in interleave([greeting], [Span(4000, 7000)])] == [
+    assert word in text and [
+        turn.end_ms for turn in interleave([greeting], [Span(4000, 7000)], "voicemail")
+    ] == [
         5000,
         5000,
         7000,
