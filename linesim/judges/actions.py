@@ -1,12 +1,9 @@
 """The judges of what the agent did, by its own log: its tool calls, its outcome and its retrievals."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pydantic import JsonValue
-from rapidfuzz.distance import OSA
 
 from linesim.judges.alignment import events_of_unknown_step
 from linesim.judges.checks import (
@@ -24,33 +21,32 @@ from linesim.judges.fields import FieldComparison
 from linesim.judges.log_clock import moments_note
 from linesim.judges.platform_record import REDACTED_BY_PLATFORM, has_redacted_args, outcome_gap
 from linesim.judges.structure import describe_differences, pair_up, show
-from linesim.judges.tool_calls import count_calls, fits, has_args, times_in_words
+from linesim.judges.tool_calls import (
+    MAY_BE_OMITTED,
+    MAY_BE_ONE_CALL,
+    count_calls,
+    doubt_about_args,
+    doubt_about_name,
+    fits,
+    has_args,
+    plain_name,
+    times_in_words,
+)
 from linesim.record.call import CallRecord, Check
 from linesim.record.log import LogEvent
 from linesim.record.redaction import without_secret_fields
 from linesim.scenarios.expect import ExpectedRetrieval, ExpectedTool
 from linesim.userfiles.patterns import PatternTimeout
 
-_NAMESPACE = re.compile(r".*(?:[./:]|__)")
-_LIST_OR_PATTERN = re.compile(r"[,;|&*?^$+{}\[\]，、]")
-
 _STEP_NOT_IN_LOG = 'the agent\'s log has no "heard" or "said" event to show where this step began'
 _STEP_UNKNOWN = (
     "{} was called between two replies, and the log does not show in which step. "
     'Log a "heard" event for each step, or give the events an "at" in seconds'
 )
-_MAY_BE_ONE_CALL = (
-    "the log has events for {} that may be several calls, or one that was delivered again. "
-    'Give each tool call an "id" of its own'
-)
 _WORDS_ONLY = "the agent shows only its words, and there is no log (see --agent-log)"
 _TOOLS_HIDDEN = (
     "the agent does not show its tool calls, and there is no log (see --agent-log). "
     'A function shows them by returning "tools", even an empty list'
-)
-_MAY_BE_OMITTED = (
-    "RTVI never reported {}, but it reports nothing of a tool whose report level is `disabled`. "
-    "If the bot has no such tool, set rtvi_reports_all_tools = true for the agent"
 )
 
 _Scores = dict[str, float | None]
@@ -167,12 +163,12 @@ def _called_times(scope: Scope, calls: list[LogEvent], tool: ExpectedTool) -> Ju
     if fewest < most:
         is_placed = not unplaced and len(placed) == len(fitting)
         return without_log_evidence(
-            record, (_MAY_BE_ONE_CALL if is_placed else _STEP_UNKNOWN).format(tool.name)
+            record, (MAY_BE_ONE_CALL if is_placed else _STEP_UNKNOWN).format(tool.name)
         )
     for call in calls:
-        if _plain_name(str(call.name)) != _plain_name(tool.name) or fits(record, tool, call):
+        if plain_name(str(call.name)) != plain_name(tool.name) or fits(record, tool, call):
             continue
-        if tool.args and (doubt := _doubt_about_args(tool, call)):
+        if tool.args and (doubt := doubt_about_args(tool, call)):
             return not_judged(doubt)
         if has_args(tool, call, FieldComparison(record.golden.main_language, generous=True)):
             other = f"{call.name} with {show(without_secret_fields(call.args or {}))}"
@@ -256,10 +252,10 @@ def _in_order(record: CallRecord, calls: list[LogEvent], wanted: list[ExpectedTo
 
 
 def _not_called(scope: Scope, calls: list[LogEvent], tool: ExpectedTool) -> Judgement:
-    record, log, name = scope.record, scope.record.log, _plain_name(tool.name)
+    record, log, name = scope.record, scope.record.log, plain_name(tool.name)
     assert log is not None
     generously = FieldComparison(record.golden.main_language, generous=True)
-    named = [call for call in calls if _plain_name(str(call.name)) == name]
+    named = [call for call in calls if plain_name(str(call.name)) == name]
     forbidden = [call for call in named if has_args(tool, call, generously)]
     for call in forbidden:
         if not _may_be_of_step_before(scope, call, tool):
@@ -268,66 +264,21 @@ def _not_called(scope: Scope, calls: list[LogEvent], tool: ExpectedTool) -> Judg
     if forbidden:
         return without_log_evidence(record, _STEP_UNKNOWN.format(forbidden[0].name))
     for call in named:
-        if doubt := _doubt_about_args(tool, call):
+        if doubt := doubt_about_args(tool, call):
             return not_judged(doubt)
     for call in _unplaced_calls(record, scope.step):
-        is_named = _plain_name(str(call.name)) == name
-        if is_named and (has_args(tool, call, generously) or _doubt_about_args(tool, call)):
+        is_named = plain_name(str(call.name)) == name
+        if is_named and (has_args(tool, call, generously) or doubt_about_args(tool, call)):
             return without_log_evidence(record, _STEP_UNKNOWN.format(call.name))
     called = dict.fromkeys(str(call.name) for call in log.of("tool"))
-    if name not in map(_plain_name, called):
+    if name not in map(plain_name, called):
         expects = [part.expect for part in scopes(record)]
         expected = {each.name for expect in expects for each in (*expect.tools, *expect.tools_in_order)}
-        if doubt := _doubt_about_name(tool.name, called, expected):
+        if doubt := doubt_about_name(tool.name, called, expected):
             return not_judged(doubt)
         if log.may_omit_tools:
-            return without_log_evidence(record, log.omission_reason or _MAY_BE_OMITTED.format(tool.name))
+            return without_log_evidence(record, log.omission_reason or MAY_BE_OMITTED.format(tool.name))
     return _if_log_complete(record, held(f"{tool.name} was not called"))
-
-
-def _plain_name(name: str) -> str:
-    """Return the name without its case, quotes and separators, so that `bookTable` is `book_table`."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
-
-
-def _doubt_about_name(name: str, called: Collection[str], expected: Collection[str]) -> str | None:
-    """Return why a name that was not called may be a mistake, since a name that can never match must not hold.
-
-    `expected` has the tools that the golden asks for, which are therefore other tools than this one.
-    """
-    is_phrase = len(name.split()) > 1 and not any(" " in other for other in called)
-    if is_phrase or _LIST_OR_PATTERN.search(name) or not _plain_name(name):
-        return f'"{name}" is not the name of one tool. List each name in full, as in [book, cancel]'
-    for other in called:
-        if other not in expected and any(_nearly_same(part, other) for part in (name, *name.split("/"))):
-            return (
-                f"{name} was not called, but {other} was. Write the name as the agent does, "
-                f"or list {other} under `tools` if it is another tool"
-            )
-    return None
-
-
-def _nearly_same(one: str, other: str) -> bool:
-    """Return whether they differ only in a namespace, or by a letter that is dropped, added or swapped."""
-    one_alone, other_alone = (_plain_name(_NAMESPACE.sub("", name)) for name in (one, other))
-    one, other = _plain_name(one), _plain_name(other)
-    if one == other_alone or other == one_alone:
-        return True
-    is_replaced = len(one) == len(other) and sorted(one) != sorted(other)  # Compare get_order and set_order.
-    return OSA.distance(one, other) == 1 and not is_replaced
-
-
-def _doubt_about_args(tool: ExpectedTool, call: LogEvent) -> str | None:
-    """Return why the call may have had the forbidden arguments although they do not match, if it may."""
-    if has_redacted_args(call, tool.args or ()):
-        return f"{call.name} was called, but {REDACTED_BY_PLATFORM}"
-    if not isinstance(call.args, dict):
-        return f'{call.name} was called, and the log has no "args" object to show with which arguments'
-    spellings = {_plain_name(key): key for key in call.args}
-    for key in tool.args or {}:
-        if key not in call.args and _plain_name(key) in spellings:
-            return f'{call.name} was called, and its argument is "{spellings[_plain_name(key)]}", not "{key}"'
-    return None
 
 
 def _outcome(record: CallRecord, expected: dict[str, JsonValue]) -> Judgement:

@@ -35,7 +35,16 @@ from linesim.record.turn import Turn
 _SAME_NAME = 80
 _SHOWN_BY_LOG = ("tools", "tools_in_order", "outcome")
 # Nothing that a persona says can make these break, nor any budget of time.
-_AGENTS_OWN = ("audio", "language", "not", "not_regex", "false_stops", "echo_stops", "aside_replies")
+_AGENTS_OWN = (
+    "audio",
+    "language",
+    "not",
+    "not_regex",
+    "greeting",
+    "false_stops",
+    "echo_stops",
+    "aside_replies",
+)
 _OWN_NAME = re.compile(r"\b[Mm]y (?:\w+ )?name(?: is|'s) ([A-Z]\w+(?: [A-Z]\w+)?)")
 _STRONGER_MODEL = "use a stronger --llm"
 
@@ -251,7 +260,9 @@ class _Conduct:
             yield f"did not give its {withheld[0].label} when asked {question}", advice
         if before and call.untold and is_same_line(line, before[0].line) and not call.fits(exchange):
             yield f"answered {question} with its goal", self._fact_to_add(reply)
-        is_forbidden = any(each.judge == "not_tools" for each in _failures_it_may_cause(self._record))
+        is_forbidden = any(
+            each.judge in ("not_tools", "never") for each in _failures_it_may_cause(self._record)
+        )
         is_unbidden = reply.offers and self._facts.guess(reply.questions[-1], []) is None
         if is_forbidden and is_unbidden and agrees(line) and not stems(question) & stems(self._facts.goal):
             yield f"accepted {question}", self._fact_to_add(reply)

@@ -10,9 +10,9 @@ from linesim.language.cards import MASK, MIN_DIGITS, CardMasker
 from linesim.record.call import CallRecord, Check
 from linesim.scenarios.expect import STORED, Budgets, Expect
 
-_OF_WORDS = ("says", "says_any", "regex", "not", "not_regex")
+_OF_WORDS = ("says", "says_any", "regex", "not", "not_regex", "greeting")
 _OF_ACTIONS = ("tools", "tools_in_order", "not_tools", "outcome")
-_OF_NO_TEXT = ("completed", "ended_by", "silent", *Budgets.model_fields)
+_OF_NO_TEXT = ("completed", "ended_by", "not_transferred", "silent", *Budgets.model_fields)
 _UNMASKED_KEYS = ("at", "type", "id")
 _MASKED = not_judged(
     "it depends on a card number, which is masked in the stored call. Import the call again", "redacted"

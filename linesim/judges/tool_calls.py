@@ -2,12 +2,17 @@
 
 import contextlib
 import json
+import re
+import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+
+from rapidfuzz.distance import OSA
 
 from linesim.config.secrets import REDACTED
 from linesim.judges.fields import FieldComparison
 from linesim.judges.log_clock import moments_note
+from linesim.judges.platform_record import REDACTED_BY_PLATFORM, has_redacted_args
 from linesim.judges.structure import differences
 from linesim.record.call import CallRecord
 from linesim.record.log import LogEvent
@@ -17,6 +22,17 @@ from linesim.userfiles.patterns import PatternTimeout
 _ID_KEYS = ("tool_call_id", "toolCallId", "tool_use_id", "event_id", "id")
 _MAX_WARNINGS = 5
 _MAX_NAME = 80
+_NAMESPACE = re.compile(r".*(?:[./:]|__)")
+_LIST_OR_PATTERN = re.compile(r"[,;|&*?^$+{}\[\]，、]")
+
+MAY_BE_ONE_CALL = (
+    "the log has events for {} that may be several calls, or one that was delivered again. "
+    'Give each tool call an "id" of its own'
+)
+MAY_BE_OMITTED = (
+    "RTVI never reported {}, but it reports nothing of a tool whose report level is `disabled`. "
+    "If the bot has no such tool, set rtvi_reports_all_tools = true for the agent"
+)
 
 
 def fits(record: CallRecord, tool: ExpectedTool, call: LogEvent) -> bool:
@@ -25,6 +41,51 @@ def fits(record: CallRecord, tool: ExpectedTool, call: LogEvent) -> bool:
 
 def has_args(tool: ExpectedTool, call: LogEvent, by: FieldComparison) -> bool:
     return not (tool.args and differences(tool.args, call.args or {}, by=by))
+
+
+def plain_name(name: str) -> str:
+    """Return the name without its case, quotes and separators, so that `bookTable` is `book_table`."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+
+
+def doubt_about_name(name: str, called: Collection[str], expected: Collection[str]) -> str | None:
+    """Return why a name that was not called may be a mistake, since a name that can never match must not hold.
+
+    `expected` has the tools that the golden asks for, which are therefore other tools than this one.
+    """
+    is_phrase = len(name.split()) > 1 and not any(" " in other for other in called)
+    if is_phrase or _LIST_OR_PATTERN.search(name) or not plain_name(name):
+        return f'"{name}" is not the name of one tool. List each name in full, as in [book, cancel]'
+    for other in called:
+        if other not in expected and any(_nearly_same(part, other) for part in (name, *name.split("/"))):
+            return (
+                f"{name} was not called, but {other} was. Write the name as the agent does, "
+                f"or list {other} under `tools` if it is another tool"
+            )
+    return None
+
+
+def _nearly_same(one: str, other: str) -> bool:
+    """Return whether they differ only in a namespace, or by a letter that is dropped, added or swapped."""
+    one_alone, other_alone = (plain_name(_NAMESPACE.sub("", name)) for name in (one, other))
+    one, other = plain_name(one), plain_name(other)
+    if one == other_alone or other == one_alone:
+        return True
+    is_replaced = len(one) == len(other) and sorted(one) != sorted(other)  # Compare get_order and set_order.
+    return OSA.distance(one, other) == 1 and not is_replaced
+
+
+def doubt_about_args(tool: ExpectedTool, call: LogEvent) -> str | None:
+    """Return why the call may have had the forbidden arguments although they do not match, if it may."""
+    if has_redacted_args(call, tool.args or ()):
+        return f"{call.name} was called, but {REDACTED_BY_PLATFORM}"
+    if not isinstance(call.args, dict):
+        return f'{call.name} was called, and the log has no "args" object to show with which arguments'
+    spellings = {plain_name(key): key for key in call.args}
+    for key in tool.args or {}:
+        if key not in call.args and plain_name(key) in spellings:
+            return f'{call.name} was called, and its argument is "{spellings[plain_name(key)]}", not "{key}"'
+    return None
 
 
 def count_calls(record: CallRecord, events: Sequence[LogEvent]) -> tuple[int, int]:

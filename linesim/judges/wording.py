@@ -1,5 +1,6 @@
-"""The judges of the agent's words: `says`, `says_any`, `regex`, `silent`, `not` and `not_regex`."""
+"""The judges of the agent's words: `says`, `says_any`, `regex`, `silent`, `not`, `not_regex` and `greeting`."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from linesim.formatting import format_moment
@@ -13,11 +14,16 @@ from linesim.judges.checks import (
     quoted,
     rule,
     scopes,
+    skipped,
 )
+from linesim.judges.event_terms import terms_in_rules
 from linesim.judges.evidence import Evidence, Term, logged_replies
+from linesim.judges.spoken_events import hidden_words
 from linesim.judges.terms import decide
 from linesim.record.call import CallRecord, Check
+from linesim.record.log import LogEvent
 from linesim.record.turn import Phrase, Turn
+from linesim.scenarios.expect import ReplyExpect
 from linesim.userfiles.patterns import PatternTimeout
 
 
@@ -37,6 +43,16 @@ def never_says(record: CallRecord) -> Iterator[Check]:
             yield scope.check(name, _never_says(scope, term))
 
 
+@rule("greeting", needs={"transcript"})
+def greeting(record: CallRecord) -> Iterator[Check]:
+    for scope in _greeting_scopes(record):
+        for _, term in (*_expected(scope), *_forbidden(scope)):
+            check = _in_greeting(scope, term).as_check("greeting", 0)
+            if check.verdict != "held" and record.has_moments:
+                check.at_ms = next((turn.start_ms for turn in scope.replies()), None)
+            yield check
+
+
 def evidence_needed(record: CallRecord) -> Iterator[list[Evidence]]:
     """Yield, for each check of a spoken call's words, its evidence in each transcribed turn that it covers."""
 
@@ -44,11 +60,13 @@ def evidence_needed(record: CallRecord) -> Iterator[list[Evidence]]:
         logged = logged_replies(record, step)
         return [Evidence(record, turn, term, logged) for turn in turns if turn.text is not None]
 
-    for scope in scopes(record):
+    for scope in (*scopes(record), *_greeting_scopes(record)):
         for _, term in _expected(scope):
             yield gather(_replies(scope), term, scope.step)
         for _, term in _forbidden(scope):
             yield gather(scope.replies(greeting=True), term, scope.step)
+    for term in terms_in_rules(record.golden.expect):  # A rule depends on every place of its terms.
+        yield from (gather([turn], term, turn.step) for turn in record.turns_of("agent"))
     said = [turn for turn in record.turns_of("caller") if turn.takes_floor]
     if said and (reply := record.reply_to(said[-1])):
         for assertion in record.golden.assertions:
@@ -79,6 +97,47 @@ def _after_beep(turn: Turn, greeting: Turn) -> Iterator[Turn]:
             times = {"start_ms": part.start_ms, "end_ms": part.end_ms}
             phrases = [part] if isinstance(part, Phrase) else None
             yield turn.model_copy(update={**times, "text": text, "second_text": None, "phrases": phrases})
+
+
+class _GreetingScope(Scope):
+    """The agent's words before the first step, or its first words if the caller spoke first."""
+
+    def replies(self, *, greeting: bool = False) -> list[Turn]:
+        turns = self.record.turns_of("agent")
+        return [turn for turn in turns if (turn.step, turn.attempt) == (0, 0)] or turns[:1]
+
+    def events(self, kind: str) -> list[LogEvent] | None:
+        """Return None unless the log shows where the greeting ended."""
+        first = next((turn for turn in self.record.turns_of("caller") if turn.takes_floor), None)
+        if self.record.log is None or first is None or first.log_index is None:
+            return None
+        return [event for event in self.record.log.events[: first.log_index] if event.type == kind]
+
+
+def _greeting_scopes(record: CallRecord) -> Iterator[Scope]:
+    if (expected := record.golden.expect.greeting) is not None:
+        expect = ReplyExpect.model_construct(**dict(expected))
+        first = next(iter(record.turns_of("agent")), None)
+        yield _GreetingScope(record, expect, first.step if first else 0)
+
+
+def _in_greeting(scope: Scope, term: Term) -> Judgement:
+    """The absence of a term proves nothing about a greeting that the caller did not wait for."""
+    record, turns = scope.record, scope.replies()
+    if record.mode == "written":
+        return skipped("a text run has no greeting, so it needs a spoken call (--voice)")
+    judgement = _never_says(scope, term) if term.forbidden else _says(scope, term)
+    if judgement.verdict != ("held" if term.forbidden else "broken"):
+        return judgement
+    first = next(
+        (turn for turn in record.turns_of("caller") if turn.takes_floor or turn.kind == "hangup"), None
+    )
+    is_overlapped = first is not None and any(turn.start_ms < first.start_ms < turn.end_ms for turn in turns)
+    if (first is not None and first.over_agent) or is_overlapped or any(turn.cut_short for turn in turns):
+        return not_judged(f"the caller did not wait for the end of the greeting; {judgement.reason}")
+    until_ms = first.start_ms if first is not None and not scope.step else math.inf
+    hidden = (each.doubt for each in hidden_words(record, term) if (each.at_ms or 0) < until_ms)
+    return next(filter(None, hidden), judgement)
 
 
 def _expected(scope: Scope) -> Iterator[tuple[str, Term]]:

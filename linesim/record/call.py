@@ -75,6 +75,8 @@ class Check(StoredModel):
     step: int | None = None
     written_as: str | None = None
     """Where the golden has the step, if `when` rules have given it another number in this call."""
+    at_ms: int | None = None
+    """The moment from which to play the recording, to hear why a rule did not hold."""
     cause: CheckCause | None = None
     usual_cause: str | None = None
     """A voice judge's broken check has that of its first finding."""

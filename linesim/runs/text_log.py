@@ -45,6 +45,8 @@ def _lacks_evidence(record: CallRecord) -> bool:
     """Return whether the golden asks about actions of a kind that the agent's replies did not show."""
     expects, sent = [scope.expect for scope in scopes(record)], record.log or AgentLog(words_only=True)
     asks_tools = any(each.tools or each.tools_in_order or each.not_tools for each in expects)
+    rules = record.golden.expect.call_rules
+    asks_tools |= any(each and each.tool for rule in rules for each in (rule, rule.before, rule.after))
     return (
         (asks_tools and (sent.words_only or sent.hides_tools))
         or (record.golden.expect.outcome is not None and not sent.of("outcome"))

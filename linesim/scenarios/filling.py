@@ -36,7 +36,7 @@ PLACEHOLDER = "5555550100"
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(["input", "say", "interrupt", "backchannel", "aside", "variants"], "speech"),
-    **dict.fromkeys(["says", "says_any", "not", "key", "drop", "asked", "transcript"], "term"),
+    **dict.fromkeys(["says", "says_any", "caller_says", "not", "key", "drop", "asked", "transcript"], "term"),
     **dict.fromkeys(["regex", "not_regex"], "pattern"),
     **dict.fromkeys(["play", "python"], "fixed"),
 }
@@ -72,7 +72,8 @@ def map_texts(data: Mapping[str, Any], change: Callable[[TextField], Any]) -> di
         if not isinstance(value, str) or not re.search(r"\{\\?\{", value):
             return value
         keys = [str(normalise_key(key)) for key in place if isinstance(key, str)]
-        forbids = keys[-1] in ("not", "not_regex") or assertion.startswith("not-")
+        is_never = keys[-3:-1] == ["expect", "never"] and keys[-1] in ("says", "regex")
+        forbids = keys[-1] in ("not", "not_regex") or is_never or assertion.startswith("not-")
         if (
             assertion.endswith(("-any", "-all")) and place[-1] == "value"
         ):  # A comma in a value must not split it.

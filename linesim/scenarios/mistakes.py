@@ -17,12 +17,14 @@ SPOKEN_KEYS = frozenset(
     {"input", "say", "interrupt", "backchannel", "aside", "transcript", "variants"}
     | {"content", "text", "message", "user", "caller", "customer", "human", "assistant", "agent", "bot"}
 )
-TERM_KEYS = frozenset({"says", "says_any", "not", "key", "drop", "asked"})
+TERM_KEYS = frozenset({"says", "says_any", "caller_says", "not", "key", "drop", "asked"})
 PATTERN_KEYS = frozenset({"regex", "not_regex"})
 STRUCTURE_KEYS = frozenset({"outcome", "args"})
-_TOOL_KEYS = frozenset({"tools", "tools_in_order", "not_tools"})
+_TOOL_KEYS = frozenset({"tools", "tools_in_order", "not_tools", "tool"})
 _NAME_KEYS = _TOOL_KEYS | {"tags", "language", "ids", "retrieval", "python"}
-_EXACT_KEYS = STRUCTURE_KEYS | PATTERN_KEYS | {"value", "tags", "ids", "retrieval", "transferred_to"}
+_EXACT_KEYS = (
+    STRUCTURE_KEYS | PATTERN_KEYS | {"value", "tags", "ids", "retrieval", "transferred_to", "transfer"}
+)
 _PROSE_KEYS = frozenset(
     {"rubric", "goal", "about", "style", "accepts_when", "declines_when", "facts", "vars"}
     | {"parameters", "prompts", "raw", "system", "developer"}
@@ -77,6 +79,24 @@ class KeyedScalar:
     @property
     def text(self) -> str:
         return self.scalar.text
+
+    @property
+    def is_in_rule(self) -> bool:
+        """Whether it is a part of a rule under `never` or `must`."""
+        return not {"never", "must"}.isdisjoint(self._keys[-3:-1])
+
+    @property
+    def read_as(self) -> str:
+        """The key whose value this one is read like. An event of a rule may forbid words, or list alternatives."""
+        if not self.is_in_rule or self.key not in ("says", "caller_says", "tool"):
+            return self.key
+        if self.key == "tool":
+            return "not_tools"
+        return {"never": "not", "must": "says"}.get(self._keys[-2], "says_any")
+
+    @property
+    def _keys(self) -> list[str]:
+        return [str(normalise_key(part)) for part in self.scalar.path if isinstance(part, str)]
 
     @property
     def is_bare(self) -> bool:
@@ -252,6 +272,8 @@ def _list_without_brackets(value: KeyedScalar) -> str | None:
     items = _names_in(value) if value.key in _NAME_KEYS else _terms_in(value)
     if len(items := [item.strip("“”‘’()[]\"' ") for item in items if item]) < 2:
         return None
+    if value.key == "tool":
+        return f'"tool" takes one name, and would get {_quoted(value.text)}. Write a rule for each tool.'
     cause = f'"{value.key}" would get the one item {_quoted(value.text)}. For a list, write: {value.as_list(items)}'
     if value.key in _TOOL_KEYS and _SEPARATOR.search(value.text):
         return cause
@@ -264,7 +286,7 @@ def _names_in(value: KeyedScalar) -> list[str]:
         return [value.text]
     is_loose = value.is_bare and value.scalar.path[-1] != "name"
     names = re.split(r"\s*[,;|，、]\s*", value.text)
-    if value.key == "not_tools" and is_loose and len(names) == 1:
+    if value.read_as == "not_tools" and is_loose and len(names) == 1:
         return _AND_OR.sub(" ", value.text).split()
     return names
 
@@ -281,13 +303,13 @@ def _terms_in(value: KeyedScalar) -> list[str]:
     if not is_sentence and (conjunction := _conjunction_of_list(value)):
         terms = [part for term in terms for part in conjunction.split(f" {term}") if part]
     is_terse = not is_sentence and all(len(term.split()) <= 2 for term in terms)
-    if value.key not in ("not", "says_any", "asked"):
+    if value.read_as not in ("not", "says_any", "asked"):
         is_name_or_date = re.search(r"[A-Z\d]", text)
         is_list = (value.is_bare or value.in_json) and is_terse and not (value.is_item or is_name_or_date)
     elif value.is_bare:
         is_list = is_terse or not value.is_item
     else:
-        is_list = is_terse and not value.is_item and (value.in_json or value.key == "not")
+        is_list = is_terse and not value.is_item and (value.in_json or value.read_as == "not")
     return terms if is_list else [text]
 
 
@@ -295,9 +317,9 @@ def _conjunction_of_list(value: KeyedScalar) -> re.Pattern[str] | None:
     """Return the words that would make this value a list. An item such as "fish and chips" is one term."""
     if not (value.is_bare or value.in_json):
         return None
-    if value.key == "not":
+    if value.read_as == "not":
         return _OR if value.is_item else _AND_OR
-    return _OR if value.key == "says_any" and not value.is_item else None
+    return _OR if value.read_as == "says_any" and not value.is_item else None
 
 
 def _step_without_space(value: KeyedScalar) -> str | None:
@@ -336,21 +358,24 @@ def _cannot_match(value: KeyedScalar) -> str | None:
         return f"in double quotes, \\b is a backspace. Write: {line}"
     if value.key == "expect" and value.is_bare and re.match(r"\w+:\S", text):
         return f"a colon needs a space after it. Write: {value.corrected(text.replace(':', ': ', 1))}"
-    if value.key == "not" and _WILDCARD.search(re.sub(r"\{\{[^{}]*\}\}", " ", text)):
+    if value.read_as == "not" and _WILDCARD.search(re.sub(r"\{\{[^{}]*\}\}", " ", text)):
         return (
-            f'"not" takes words, so the pattern {_quoted(text)} would never match as one. List each wording, '
-            'or use "not_regex".'
+            f'"{value.key}" takes words, so the pattern {_quoted(text)} would never match as one. List each wording, '
+            f'or use "{"regex" if value.is_in_rule else "not_regex"}".'
         )
-    if value.key == "not_tools" and (found := re.fullmatch(r"name:(.+)|-(\w.*)|(.+)\(.*\)|(.+)[.,;]", text)):
+    if value.read_as == "not_tools" and (
+        found := re.fullmatch(r"name:(.+)|-(\w.*)|(.+)\(.*\)|(.+)[.,;]", text)
+    ):
         name = next(filter(None, found.groups()))
         return f"no tool is named {_quoted(text)}. Give its name alone: {value.corrected(_quoted(name))}"
-    if value.key == "not_tools" and "*" in text:
-        return f'"not_tools" takes whole names, so {_quoted(text)} would never match. List each tool.'
+    if value.read_as == "not_tools" and "*" in text:
+        return f'"{value.key}" takes whole names, so {_quoted(text)} would never match. List each tool.'
     return None
 
 
 def _time_without_unit(value: KeyedScalar) -> str | None:
-    if value.key not in ("after", "wait_for") or not re.fullmatch(r"\d+([.,]\d+)?", value.text):
+    keys = ("within",) if value.is_in_rule else ("after", "wait_for")
+    if value.key not in keys or not re.fullmatch(r"\d+([.,]\d+)?", value.text):
         return None
     if not 0 < float(value.text.replace(",", ".")) <= _MAX_BARE_SECONDS:
         return None

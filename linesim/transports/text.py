@@ -171,6 +171,9 @@ class ChatAgent:
         for _ in range(_MAX_TOOL_ROUNDS):
             answer = await self._ask("\n\n".join(prompts) or None, messages, request)
             texts += filter(None, [answer.text.strip()])
+            # Words that come before a tool call are logged, since the joined reply does not show their order.
+            if answer.text.strip() and (answer.tool_uses or len(texts) > 1):
+                events.append({"type": "said", "text": answer.text.strip()})
             if not answer.tool_uses:
                 events += _outcome_events(answer.text)
                 shown = events if events or self.tools else None

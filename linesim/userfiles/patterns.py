@@ -21,10 +21,12 @@ def valid_pattern(pattern: str) -> str:
     return pattern
 
 
-def search(pattern: str, text: str, *, ignore_case: bool = False) -> regex.Match[str] | None:
+def search(pattern: str, text: str, *, ignore_case: bool = False, start: int = 0) -> regex.Match[str] | None:
     """Search like `re.search`. Raise `PatternTimeout` when the time is up, and `ValueError` for a bad pattern."""
     try:
-        return _compile(pattern, regex.IGNORECASE if ignore_case else 0).search(text, timeout=_TIME_LIMIT_S)
+        return _compile(pattern, regex.IGNORECASE if ignore_case else 0).search(
+            text, start, timeout=_TIME_LIMIT_S
+        )
     except (TimeoutError, MemoryError):
         raise PatternTimeout(
             f'The pattern "{pattern}" takes too long to match. Write it without a repeat inside a repeat.'
