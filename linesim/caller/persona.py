@@ -4,10 +4,12 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 
 from linesim.caller.conversation import Conversation, no_reply
+from linesim.caller.keypad import MENU_PAUSE_MS
 from linesim.caller.policies import PersonaPolicy, Utterance
 from linesim.caller.script import Script
 from linesim.caller.text import TextConversation
 from linesim.language.markup import with_marks
+from linesim.language.menus import read_menu
 from linesim.language.tables import table_for
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.seeding import SeededRandom
@@ -39,6 +41,8 @@ class PersonaState:
 
     def as_step(self, utterance: Utterance, *, interrupting: bool = False) -> Step:
         """The only marks in the step are those of the persona's own file."""
+        if utterance.is_keys:
+            return Step(dtmf=utterance.text)
         text = with_marks(utterance.text.replace("[", "(").replace("]", ")"), self.marks)
         if interrupting:
             return Step(interrupt=text)
@@ -56,9 +60,9 @@ class PersonaTextCaller:
         for number in range(1, persona.max_turns + 1):
             if not (utterance := await persona.policy.reply(heard)).text:
                 return None
-            persona.steps.append(persona.as_step(utterance))
-            await persona.on_utterance("caller", utterance.text)
-            response = await self._conversation.say(number, "say", utterance.text)
+            persona.steps.append(step := persona.as_step(utterance))
+            await persona.on_utterance("caller", f"(dtmf) {step.text}" if step.dtmf else utterance.text)
+            response = await self._conversation.say(number, step.action, utterance.text)
             if heard := response.text.strip():
                 await persona.on_utterance("agent", heard)
             if utterance.last or (response.hangs_up if heard else not utterance.needs_reply):
@@ -113,12 +117,13 @@ class PersonaCaller:
             return None
         utterance = await persona.policy.reply(heard, interrupting=interrupting, spoken=True)
         if utterance.text:
+            interrupting &= not utterance.is_keys
             step = persona.as_step(utterance, interrupting=interrupting)
             speech = await self._synthesise(step)
             if step.say and not step.reply and (ending := await conversation.wait(0)) and ending.hung_up:
                 return None  # The agent had finished, and hung up while the persona chose its parting words.
             turn = await self._say(step, speech)
-            since_ms = turn.start_ms if interrupting else turn.end_ms
+            since_ms = turn.start_ms if interrupting or step.dtmf else turn.end_ms
             timeout_ms = turn.end_ms - since_ms + self._timeout_ms
             window = ListenWindow(since_ms, timeout_ms, self._gap_ms, interrupting)
             if not utterance.last:
@@ -178,7 +183,8 @@ class PersonaCaller:
             return begun, False
         interruptions = sum(bool(step.interrupt) for step in self._persona.steps)
         if interrupt_draw < behaviour.interruptions and interruptions < _MAX_INTERRUPTIONS:
-            if so_far := await self._still_talking_after(begun, window, behaviour.patience):
+            so_far = await self._still_talking_after(begun, window, behaviour.patience)
+            if so_far and not await self._is_in_menu(so_far):
                 return so_far, True
         elif (
             backchannel
@@ -190,7 +196,21 @@ class PersonaCaller:
             await self._conversation.wait(
                 self._gap_ms
             )  # If the reply had just ended, the agent may answer this.
-        return await self._hear_out(window), False
+        return await self._hear_menu_out(window), False
+
+    async def _hear_menu_out(self, window: ListenWindow) -> Listened:
+        """A menu may pause between its options for longer than the gap that ends any other reply."""
+        listened = await self._hear_out(window)
+        while listened.ending is None and await self._is_in_menu(listened):
+            pause = ListenWindow(listened.speech[-1].end_ms, MENU_PAUSE_MS, None)
+            if (await self._conversation.listen(pause)).heard != "reply":
+                break
+            listened = await self._hear_out(window)
+        return listened
+
+    async def _is_in_menu(self, listened: Listened) -> bool:
+        menu = read_menu(await self._conversation.transcribe(listened.speech) if listened.speech else "")
+        return bool(menu.options) and not menu.has_repeated
 
     async def _still_talking_after(
         self, begun: Listened, window: ListenWindow, wait_ms: float
@@ -210,6 +230,6 @@ class PersonaCaller:
             Cue(number, kind=step.action, text=step.text),
             speech,
             f"while the caller said turn {number}",
-            over_agent=step.say is None,
+            over_agent=not (step.say or step.dtmf),
             may_hang_up=not step.reply,
         )

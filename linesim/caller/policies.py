@@ -4,10 +4,11 @@ No policy is shown what the judges expect.
 """
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Protocol
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from linesim.language.words import contains, words
 from linesim.llm.model import ChatMessage, LanguageModel, ModelError, ModelRequest
@@ -30,7 +31,9 @@ directions. Give a fact when it is asked for, and correct the agent when it read
 are all that you know: asked for anything else, such as a name, a number or an address, say that you do not \
 have it. When your goal is reached, or plainly cannot be, say goodbye and hang up.
 
-Answer with one JSON object and nothing else: {{"say": "your words", "hang_up": false}}"""
+When a menu offers keys, or asks you to enter a number, put the keys (0-9, * and #) in "press" and say nothing.
+
+Answer with one JSON object and nothing else: {{"say": "your words", "press": "", "hang_up": false}}"""
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Utterance:
     """It is False for words such as "Okay, thank you", after which the agent may have nothing to say."""
     awaits_transfer: bool = False
     """Whether the persona stays on the line after its last words, since the agent said that it transfers the call."""
+    is_keys: bool = False
+    """Whether `text` has keys to press, and not words to say."""
 
 
 class PersonaPolicy(Protocol):
@@ -57,9 +62,10 @@ class PersonaPolicy(Protocol):
 
 
 class _ModelReply(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", json_schema_serialization_defaults_required=True)
 
     say: str
+    press: str = Field(default_factory=str)
     hang_up: bool
 
 
@@ -86,6 +92,8 @@ class LlmPolicy:
             line, fault = self._read(text)
             if line is not None:
                 self._messages.append(ChatMessage("assistant", line.model_dump_json()))
+                if line.press:
+                    return Utterance(line.press, is_keys=True)
                 return Utterance(line.say.strip() if words(line.say) else "", line.hang_up)
             retries += [
                 ChatMessage("assistant", text or "{}"),
@@ -96,7 +104,9 @@ class LlmPolicy:
     async def _ask(self, messages: list[ChatMessage]) -> str:
         answer = await self._model.ask(
             ModelRequest(
-                _SYSTEM_PROMPT.format(persona=self._known), messages, _ModelReply.model_json_schema()
+                _SYSTEM_PROMPT.format(persona=self._known),
+                messages,
+                _ModelReply.model_json_schema(mode="serialization"),
             )
         )
         self.input_tokens += answer.input_tokens or 0
@@ -113,11 +123,14 @@ class LlmPolicy:
             line = _ModelReply.model_validate_json(text[text.find("{") : text.rfind("}") + 1])
         except ValidationError:
             return None, "the answer must be the JSON object"
-        if len(line.say) > _MAX_UTTERANCE_LENGTH or not (words(line.say) or line.hang_up):
+        if len(line.say) > _MAX_UTTERANCE_LENGTH or not (words(line.say) or line.press or line.hang_up):
             return None, "the line must be one or two short sentences"
         sources = " ; ".join([self._known, *(message.text for message in self._messages)])
         digits = "".join(filter(str.isdigit, " ".join(word.text for word in words(sources))))
-        for word in words(line.say):
+        line.press = re.sub(r"[\s,-]", "", line.press)
+        if not re.fullmatch(r"[0-9*#]{0,64}", line.press):
+            return None, '"press" takes only the keys 0-9, * and #'
+        for word in words(" ; ".join([line.say, *re.findall(r"\d+", line.press)])):
             long_number = word.is_number and len(word.text) > _SMALL_NUMBER_DIGITS
             if long_number and not contains(sources, word.text) and word.text not in digits:
                 return None, f"{word.text} is not among the facts, and none may be invented"

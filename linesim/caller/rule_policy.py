@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from linesim.caller.key_policy import KeyPolicy
 from linesim.caller.policies import Utterance
 from linesim.language.answers import certainty
 from linesim.language.choices import first_option, offered_slots, pick_option, pick_slot
@@ -45,6 +46,7 @@ class RulePolicy:
     def __init__(self, persona: Persona) -> None:
         self._goal = _as_spoken(persona.goal)
         self._facts = Facts(persona.facts, persona.goal)
+        self._keys = KeyPolicy(self._facts)
         self._said: list[str] = []
         self._short_lines: Counter[tuple[str, frozenset[str]]] = Counter()
         self._offers: list[str] = []
@@ -56,6 +58,10 @@ class RulePolicy:
         self._last_heard = read_reply("")
 
     async def reply(self, heard: str, *, interrupting: bool = False, spoken: bool = False) -> Utterance:
+        if not interrupting and (at_menu := self._keys.reply(heard, spoken=spoken)) is not None:
+            return at_menu
+        if not self._said and self._keys.has_pressed and not read_reply(heard).awaits_answer:
+            self._said.append(self._goal)  # Its keys have stated the goal, and this is the answer.
         if not self._said:
             utterance = self._open(read_reply(heard))
         else:

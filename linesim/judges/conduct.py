@@ -13,6 +13,7 @@ from linesim.formatting import format_moment, pluralise
 from linesim.judges.checks import broken, held, not_judged, quoted
 from linesim.judges.persona_call import LOOP_LENGTH, Exchange, PersonaCall
 from linesim.judges.persona_evidence import first_doubt, shows_agents_fault
+from linesim.judges.persona_keys import key_doubts
 from linesim.language.answers import asks_nothing, gives
 from linesim.language.choices import offered_slots
 from linesim.language.dialogue_acts import (
@@ -21,7 +22,6 @@ from linesim.language.dialogue_acts import (
     disagrees,
     does_not_know,
     is_same_line,
-    offers_menu,
     read_reply,
     says_not_free,
 )
@@ -57,7 +57,7 @@ class _Fault(NamedTuple):
 
 def judge_conduct(record: CallRecord, goal_checks: list[Check]) -> None:
     """Add the checks of a persona's call, and withdraw each failure that the persona may have caused."""
-    said = [turn for turn in record.turns_of("caller") if turn.is_speech]
+    said = [turn for turn in record.turns_of("caller") if turn.is_speech or turn.kind == "dtmf"]
     if not said or (record.stopped is not None and not record.stopped.blames_agent):
         return
     if any(turn.text is None for turn in record.turns_of("agent")):
@@ -132,6 +132,8 @@ class _Conduct:
         """Whether the call failed in a way that a poor answer of the persona's may have caused."""
 
     def faults(self) -> Iterator[_Fault]:
+        if self._has_failed and self._call.is_english:
+            yield from (_Fault(*doubt) for doubt in key_doubts(self._call))
         yield from self._wrong_values()
         yield from self._stuck()
         yield from self._out_of_turns()
@@ -268,8 +270,6 @@ class _Conduct:
             yield f"accepted {question}", self._fact_to_add(reply)
         if went_on:
             return
-        if offers_menu(reply.text) and "say" not in plain_words(reply.text).split():
-            yield f"could not press a key for {question}", "Use a golden with a `dtmf` step"
         for fact in asked:
             is_repeated = fact.is_in(line) and any(fact.is_in(each.line) for each in before)
             is_refused = says_not_free(reply.text) and not reply.misunderstood
