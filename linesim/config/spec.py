@@ -10,7 +10,7 @@ from linesim.config.options import LINE_OPTIONS, OPTIONS, SETTINGS, flag
 from linesim.config.soak import SoakSettings
 from linesim.errors import LinesimError
 
-RunKind = Literal["test", "simulate", "soak", "margin", "import"]
+RunKind = Literal["test", "simulate", "soak", "margin", "explore", "import"]
 MAX_SHARDS = 1000
 
 
@@ -40,6 +40,16 @@ class Shard(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.number}/{self.total}"
+
+
+class ExploreSettings(BaseModel):
+    """How far a keypad menu is explored, and which of its choices are pressed."""
+
+    depth: int = 3
+    max_calls: int = 20
+    press: list[str] = []
+    """Each has the keys from the greeting to a choice that is pressed although it may commit to something."""
+    avoid: list[str] = []
 
 
 class RunSpec(BaseModel):
@@ -77,6 +87,7 @@ class RunSpec(BaseModel):
     settings: dict[str, Any] = {}
     """The keys under `[run]` to override. In run.json, it also has those that linesim.toml set."""
     margin: MarginSettings | None = None
+    explore: ExploreSettings | None = None
     cluster: str | None = None
 
     @classmethod
