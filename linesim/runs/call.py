@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 from linesim.audio.detector import Span
 from linesim.caller.conversation import Caller, Conversation, Stopped
 from linesim.caller.holds import missed_hold, suspected_hold, unknown_wording
+from linesim.caller.keypad import KeypadConversation, SpokenKeypad, TextKeypad
 from linesim.caller.persona import PersonaCaller, PersonaState, PersonaTextCaller
 from linesim.caller.pickup import caller_for
 from linesim.caller.text import ScriptedTextCaller, TextConversation
@@ -193,7 +194,10 @@ class SpokenSession:
     async def talk(self, persona: PersonaState | None) -> None:
         script, random = self.setup.script, self.call.case.random
         async with self.conversation() as conversation:
-            if persona is None:
+            if (caller := self.call.case.keypad_caller) is not None:
+                keypad = SpokenKeypad(conversation, script, self._synthesise)
+                await self.call.converse(KeypadConversation(caller, keypad))
+            elif persona is None:
                 await self.call.converse(caller_for(script, conversation))
             else:
                 await self.call.converse(
@@ -301,7 +305,9 @@ class TextSession:
             self._setup.agent.client, record.id, record.golden, call.project.secrets
         )
         try:
-            if persona is None:
+            if (caller := call.case.keypad_caller) is not None:
+                await call.converse(KeypadConversation(caller, TextKeypad(conversation)))
+            elif persona is None:
                 await call.converse(ScriptedTextCaller(record.golden, self._setup.audio, conversation))
             else:
                 await call.converse(PersonaTextCaller(persona, conversation))

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from linesim.caller.keypad import KeypadCaller
 from linesim.caller.pickup import synthesise_announcement, synthesise_hello
 from linesim.caller.script import Script
 from linesim.caller.synthesis import StepSynthesiser
@@ -93,6 +94,8 @@ class Case:
     earlier_draws: Mapping[str, Draw] = field(default_factory=dict)
     """The unique values of the call in an earlier run that it repeats."""
     filled_from: Template[Any] | None = None
+    keypad_caller: KeypadCaller | None = None
+    """It chooses keys as the call goes on, in place of the golden's steps."""
     gate: Gate = field(default_factory=Gate)
 
     @property
