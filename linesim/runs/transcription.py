@@ -115,7 +115,7 @@ class Transcriber:
         # If a term is not confirmed where it was first heard, its check depends on the other turns too.
         while turns := await in_judge_thread(turns_to_hear_again, record):
             for turn in turns:
-                await self._hear_again(record, turn, recording)
+                await self.hear_again(record, turn, recording)
         for trial in await in_judge_thread(plan_trials, record):
             audio = _agent_audio(recording, trial.phrases)
             request = methodcaller("score", audio, trial.texts, trial.language)
@@ -131,7 +131,8 @@ class Transcriber:
         phrases = await self._phrases(turn, recording, languages, known, is_urgent=True)
         return " ".join(str(phrase.text) for phrase in phrases)
 
-    async def _hear_again(self, record: CallRecord, turn: Turn, recording: Path) -> None:
+    async def hear_again(self, record: CallRecord, turn: Turn, recording: Path) -> None:
+        """Add what the other recognisers hear to each phrase of the agent's turn."""
         for phrase in turn.phrases or []:
             language = phrase.language or base_language(record.golden.main_language)
             audio = _agent_audio(recording, [phrase])
