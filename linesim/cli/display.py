@@ -93,6 +93,9 @@ class RunDisplay:
             name = f"{record.name} [{record.agent}]" if self._has_agents else record.name
             line = one_line(f"{name}: {', '.join([record.line.label, *describe_caller(record.case_key)])}")
             self.console.print(Text.assemble(verdict_badge(record.verdict), line), soft_wrap=True)
+        elif self._mode == "explore":
+            line = one_line(record.checks[0].reason)
+            self.console.print(Text.assemble(verdict_badge(record.verdict), line), soft_wrap=True)
         elif self._report is not None:
             self._report.call(record)
 
@@ -118,7 +121,7 @@ class RunDisplay:
         self._report = ConsoleReport(self.console, folder, keys if self._mode in ("test", "simulate") else [])
         if self._mode == "soak":
             self._progress = SoakProgress(self.console)
-        elif self._mode != "margin":
+        elif self._mode not in ("margin", "explore"):
             self._progress = RunProgress(self.console, keys, announce=output.voice or output.listen)
         tui_has_terminal = output.tui and output.daemon is None
         if self._progress is not None and self.console.is_terminal and not tui_has_terminal:
