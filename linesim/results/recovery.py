@@ -58,7 +58,7 @@ def _close(run: Run, store: RunStore) -> None:
         if record.id not in in_journal:
             store.end_line(record.id)
             store.append(judged(record))
-    if run.kind in ("soak", "margin"):  # The verdict of such a run is not the worst of its calls' verdicts.
+    if run.kind in ("soak", "margin", "explore"):  # Its verdict is not the worst of its calls' verdicts.
         writer.conclude = lambda run: setattr(run, "verdict", "not_judged")
     writer.close(interrupted=True)
 
