@@ -104,6 +104,8 @@ def apply_baseline(baseline: Run, run: Run) -> None:
 def check_comparable(run: Run) -> None:
     if run.finished is None:
         raise LinesimError(f"The run {run.id} has not finished.")
+    if run.kind == "explore":
+        raise LinesimError(f"The run {run.id} explored a menu, and has no goldens. Compare tests or soaks.")
     if run.kind == "margin":
         raise LinesimError(
             f"The run {run.id} is a margin search, whose calls are meant to break. Compare tests or soaks."
