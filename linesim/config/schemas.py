@@ -56,6 +56,7 @@ def json_schema_for(kind: str) -> dict[str, Any]:
     schema["$defs"]["Expect"]["properties"] |= settings_schemas("#/$defs/Expect/properties")
     if kind == "golden":
         schema["$defs"]["Step"]["anyOf"].append(_INCLUDE)
+        schema["$defs"]["WhenRule"]["properties"][INCLUDE_KEY] = {"type": "string"}
         definitions = schema.pop("$defs") | {"Golden": {"anyOf": [schema, _FIXTURE]}}
         one = {"$ref": "#/$defs/Golden"}
         schema = {"$defs": definitions, "anyOf": [one, {"type": "array", "items": one}]}

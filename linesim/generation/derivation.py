@@ -83,7 +83,7 @@ def _refuse_inherited_success(golden: Golden, script: GoldenKeys) -> None:
     acts = any(
         tool.name == script.action and tool.times != 0 for tool in (*expect.tools, *expect.tools_in_order)
     )
-    confirms = any(script.agrees(rule.say) for rule in golden.when)
+    confirms = any(script.agrees(step.text) for rule in golden.when for step in rule.all_steps)
     if acts or confirms or expect.outcome or expect.agent_leaves or (template and template.hooks.verify):
         raise FormNotApplicable("its folder's defaults complete the call, or expect it to be completed")
 

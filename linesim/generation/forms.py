@@ -144,7 +144,7 @@ def hung_up(script: GoldenKeys) -> Keys:
     keys["when"] = [
         rule
         for rule in as_list(keys.get("when", []))
-        if not any(script.agrees(each) for each in rule.values())
+        if rule.keys() <= {"name", "asked", "say", "times"} and not any(map(script.agrees, rule.values()))
     ]
     unsaid, said = (
         " . ".join(plain_text(words_of(step)) for step in part) for part in (script.steps[trigger:], steps)

@@ -137,7 +137,7 @@ def _obstacle(record: CallRecord, turn: Turn) -> str | None:
 
 
 def _missed_questions(record: CallRecord) -> Iterator[tuple[Turn, WhenRule]]:
-    """Yield each turn that may have asked what a branch was free to answer. Only a required one is looked for closely."""
+    """Yield each turn that may have asked what a branch was free to answer."""
     language, fired = record.golden.main_language, {branch.rule for branch in record.branches}
     branches = [(index, when) for index, when in enumerate(record.golden.when) if when.is_branch]
     for turn in record.turns_of("agent") if branches else ():

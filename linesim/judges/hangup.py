@@ -34,7 +34,7 @@ def withhold_after_hangup(record: CallRecord) -> None:
         if is_uncut and check.judge in _SHOW_ACTIONS and check.step in (None, hangup.step - 1):
             check.verdict, check.reason = (
                 "not_judged",
-                with_voice_advice("a text run cannot drop a call in mid-reply"),
+                with_voice_advice("a text run cannot cut a reply off"),
             )
         elif check.verdict == "broken" and (
             (check.judge in _NEED_THE_END and record.ended_by == "caller")

@@ -57,7 +57,7 @@ def same_branches(changed: Golden, stored: Golden, branches: Sequence[Branch]) -
             for index, rule in enumerate(changed.when)
             if (rule.asked, rule.told) == (was.asked, was.told)
         )
-        index = next(same, None)
+        index = min(same, key=lambda index: abs(index - branch.rule), default=None)
         rule = None if index is None else changed.when[index]
         if branch.steps != (len(rule.all_steps) if rule is not None and rule.is_branch else 0):
             return None

@@ -12,6 +12,7 @@ from linesim.record.call import CallSummary, Verdict
 from linesim.record.run import CaseNamer, Run
 from linesim.record.summary import RunSummary, VerdictCounts
 from linesim.reports.analyses import comparison_headline, margin_headline
+from linesim.reports.branches import unfired_rule_notes
 from linesim.reports.failures import call_failures
 from linesim.reports.gate import ALL_QUARANTINED
 from linesim.reports.soak import soak_notes, soak_warnings
@@ -127,6 +128,7 @@ def run_notes(run: Run, summary: RunSummary, *, with_measures: bool = True) -> I
     elif run.kind != "margin":
         yield from _flaky_notes(run, summary)
         yield from _divergence_notes(run)
+        yield from unfired_rule_notes(run.calls)
         if with_measures:
             yield from _measure_notes(run.calls, summary)
         yield from _load_notes(run.calls)

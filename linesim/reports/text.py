@@ -155,7 +155,9 @@ def median_stages_ms(timings: Iterable[LogEvent]) -> dict[str, float]:
 
 
 def check_title(check: Check) -> str:
-    return f"{check.judge}, step {check.step}" if check.step and check.judge != "completed" else check.judge
+    if not check.step or check.judge == "completed":
+        return check.judge
+    return f"{check.judge}, step {check.step}" + (f" ({check.written_as})" if check.written_as else "")
 
 
 def problem_checks(call: CallSummary) -> list[Check]:

@@ -10,6 +10,7 @@ from linesim.config.secrets import REDACTED
 from linesim.errors import LinesimError, suggest_name
 from linesim.judges.completion import fail_refused_call
 from linesim.record.attempts import attempts_by_call, call_status, is_flaky
+from linesim.record.branches import same_branches, with_branches
 from linesim.record.call import CallRecord, EarlierVerdict
 from linesim.record.data import DataRecord, Verification
 from linesim.record.events import judged
@@ -202,7 +203,12 @@ def _golden_for(record: CallRecord, current: Golden | None, project: Project) ->
     current = current if stored.audio else current.as_recorded()
     current = with_defaults(current, project.config, stored.main_language, spoken=record.mode == "spoken")
     golden = dict(current.variants()).get(record.variant)
-    if golden is None or not has_same_steps(golden, stored, project):
+    branches = golden and same_branches(golden, stored, record.branches)
+    if (
+        golden is None
+        or branches is None
+        or not has_same_steps(with_branches(golden, branches), stored, project)
+    ):
         raise LinesimError(f'The steps of "{record.name}" have changed since the run. Run it again instead.')
     if not record.was_placed and (golden.draft, golden.spoken_only) != (stored.draft, stored.spoken_only):
         raise LinesimError(f'The run placed no call for "{record.name}". Run it again instead.')
@@ -210,4 +216,5 @@ def _golden_for(record: CallRecord, current: Golden | None, project: Project) ->
         record.test_data = record.test_data or DataRecord(today=record.started.date())
         record.test_data.verifications = verifications
         golden = golden.model_copy(update={"vars": stored.vars | without_secret_fields(golden.vars)})
-    return golden
+    record.set_path(golden, branches)
+    return record.golden

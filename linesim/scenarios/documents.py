@@ -90,7 +90,7 @@ def _is_text(value: KeyedScalar, parent: Any) -> bool:
         return False
     if value.is_item:
         return value.key in SPOKEN_KEYS | TERM_KEYS
-    if value.key not in SPOKEN_KEYS - {"input", "transcript", "variants"}:
+    if value.key not in SPOKEN_KEYS - {"input", "steps", "transcript", "variants"}:
         return False
     return not any(
         normalise_key(key) in get_args(Action) and each is not None for key, each in parent.items()

@@ -32,6 +32,7 @@ _KEYS_OF_TESTS = {
     "persona",
 }
 _KEYS_OF_NO_OTHER_TOOL = ("expect", "caller_id", "verify", "not", "not_tools", "not_regex", "says")
+_LISTS_OF_STEPS = [["input"], ["when"], ["when", "steps"]]
 _UNREADABLE = (FileError, OSError, ValueError, RuntimeError)  # Such a file is reported when it is loaded.
 
 
@@ -169,7 +170,7 @@ def _references(file: Path, is_part: bool) -> Iterator[tuple[str, bool]]:
         yield from ((name, False) for name in _file_references(document))
         for scalar in document.scalars:
             keys = [normalise_key(part) for part in scalar.path if isinstance(part, str)]
-            if keys == ([INCLUDE_KEY] if is_part else ["input", INCLUDE_KEY]):
+            if keys[-1:] == [INCLUDE_KEY] and keys[:-1] in ([[]] if is_part else _LISTS_OF_STEPS):
                 yield scalar.text.strip(), True
 
 

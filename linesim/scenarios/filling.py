@@ -35,8 +35,10 @@ PLACEHOLDER = "5555550100"
 """It stands for a value that `setup` has not returned yet. It is valid as words, keys, digits and a number."""
 
 _KINDS: dict[str, Kind] = {
-    **dict.fromkeys(["input", "say", "interrupt", "backchannel", "aside", "variants"], "speech"),
-    **dict.fromkeys(["says", "says_any", "caller_says", "not", "key", "drop", "asked", "transcript"], "term"),
+    **dict.fromkeys(["input", "steps", "say", "interrupt", "backchannel", "aside", "variants"], "speech"),
+    **dict.fromkeys(
+        ["says", "says_any", "caller_says", "not", "key", "drop", "asked", "told", "transcript"], "term"
+    ),
     **dict.fromkeys(["regex", "not_regex"], "pattern"),
     **dict.fromkeys(["play", "python"], "fixed"),
 }
@@ -79,7 +81,7 @@ def map_texts(data: Mapping[str, Any], change: Callable[[TextField], Any]) -> di
         ):  # A comma in a value must not split it.
             return walk(re.findall(r"(?:\{\{[^{}]*\}\}|[^,])+", value), place, assertion)
         changed = change(TextField(value, place, _kind(keys, assertion), forbids))
-        return {"say": changed} if keys == ["input"] and changed == "cough" else changed
+        return {"say": changed} if keys in (["input"], ["when", "steps"]) and changed == "cough" else changed
 
     return {
         key: value if normalise_key(key) in ("vars", "description") else walk(value, (key,), "")

@@ -19,7 +19,7 @@ from linesim.scenarios.filling import template_of
 from linesim.scenarios.fixtures import caller_lines
 from linesim.scenarios.golden import Golden, HistoryMessage
 from linesim.scenarios.pipecat_format import load_scenario_file
-from linesim.scenarios.shared_steps import is_list_of_steps, with_shared_steps
+from linesim.scenarios.shared_steps import is_list_of_steps, with_rule_steps, with_shared_steps
 from linesim.scenarios.step import Action
 from linesim.scenarios.template_loading import describe_unfilled_tag, read_scenarios
 from linesim.userfiles.loaders import is_reference, resolve_path
@@ -171,6 +171,7 @@ def _load_file(path: Path, defaults: Sequence[Document]) -> list[LoadedGolden]:
         data = _plain_golden(pinecall.converted(without_blanks(data)), document, place, path.parent)
         own, origins = Origin(document, place), dict[KeyPath, Origin]()
         data = with_folder_defaults(with_shared_steps(data, own, origins), own, defaults, origins)
+        data = with_rule_steps(data, own, origins)
         document = ComposedDocument.of(document, origins)
         is_converted = scenarios is not None or promptfoo.is_config(own.document.data)
         if is_converted:

@@ -14,10 +14,10 @@ from linesim.userfiles.text import FileError
 from linesim.userfiles.validation import Document, KeyPath, Scalar, normalise_key
 
 SPOKEN_KEYS = frozenset(
-    {"input", "say", "interrupt", "backchannel", "aside", "transcript", "variants"}
+    {"input", "steps", "say", "interrupt", "backchannel", "aside", "transcript", "variants"}
     | {"content", "text", "message", "user", "caller", "customer", "human", "assistant", "agent", "bot"}
 )
-TERM_KEYS = frozenset({"says", "says_any", "caller_says", "not", "key", "drop", "asked"})
+TERM_KEYS = frozenset({"says", "says_any", "caller_says", "not", "key", "drop", "asked", "told"})
 PATTERN_KEYS = frozenset({"regex", "not_regex"})
 STRUCTURE_KEYS = frozenset({"outcome", "args"})
 _TOOL_KEYS = frozenset({"tools", "tools_in_order", "not_tools", "tool"})
@@ -56,7 +56,7 @@ _CURLY_QUOTATION = re.compile("[“„«]([^“”»\n]*)[”“»]")
 _BULLET = re.compile(r"[-–—•*]\s*(?=\S)")
 _WILDCARD = re.compile(r"\.[*+]|\\[bdsw]|\x08|\w\*$|^\*\w|\w\|\w|^/.+/i?$|^\^|\(\?")
 _KEY_IN_STEP = re.compile(
-    r"(?i)(say|play|interrupt|backchannel|cough|aside|dtmf|silence|expect|pause|wait)\s*[:=：]\s*(.*)"
+    r"(?i)(say|play|interrupt|backchannel|cough|aside|dtmf|silence|hangup|expect|pause|wait)\s*[:=：]\s*(.*)"
 )
 _ACTION_IN_STEP = re.compile(
     r"(?i)(dtmf)[\s:=]+([\d*#][\d*#a-d -]*)|(silence)[\s:=]+(\d[\d.,]* ?[a-z]*)"
@@ -240,7 +240,7 @@ def _lines_joined(value: KeyedScalar) -> str | None:
     takes_list = value.key in TERM_KEYS | _NAME_KEYS
     is_block = value.scalar.style == "|" and takes_list
     is_folded = value.scalar.style == ">" and takes_list
-    if not (takes_list or value.key in {"input", "variants", "rubric", *PATTERN_KEYS}) or not (
+    if not (takes_list or value.key in {"input", "steps", "variants", "rubric", *PATTERN_KEYS}) or not (
         value.is_bare or is_block or is_folded
     ):
         return None
@@ -324,7 +324,7 @@ def _conjunction_of_list(value: KeyedScalar) -> re.Pattern[str] | None:
 
 def _step_without_space(value: KeyedScalar) -> str | None:
     """A step such as `dtmf:1` is text to YAML, and would be spoken."""
-    if value.key != "input":
+    if value.key not in ("input", "steps"):
         return None
     if found := _ACTION_IN_STEP.fullmatch(value.text):
         key, argument = filter(None, found.groups())

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from linesim.scenarios.composition import Origin, rebased_path
+from linesim.scenarios.composition import ComposedDocument, Origin, origin_of, rebased_path
 from linesim.scenarios.documents import load_documents
 from linesim.scenarios.includes import IncludeLimits
 from linesim.scenarios.step import MAX_STEPS
@@ -21,34 +21,65 @@ def included_path(step: Any) -> Any:
 
 def with_shared_steps(data: dict[str, Any], golden: Origin, origins: dict[KeyPath, Origin]) -> dict[str, Any]:
     """Return the golden with its included steps, and add to `origins` where each step is written."""
-    key = next((key for key in data if normalise_key(key) == "input"), None)
+    key = _key_of(data, "input")
     if key is None or all(included_path(step) is None for step in as_list(data[key])):
         return data
-    steps: list[Any] = []
     expander = _Expander(golden.document.path)
-    for step, origin in expander.steps(data[key], golden.inner(key), (golden.document.path,)):
-        if len(steps) == MAX_STEPS:
-            raise golden.inner(key).error(
-                f"with its includes, this has over {MAX_STEPS} steps. Split the golden."
-            )
-        origins[(*golden.place, key, len(steps))] = origin
-        steps.append(step)
-    return {**data, key: steps}
+    return {**data, key: expander.expand(data[key], golden.inner(key), (*golden.place, key), origins)}
+
+
+def with_rule_steps(data: dict[str, Any], golden: Origin, origins: dict[KeyPath, Origin]) -> dict[str, Any]:
+    """Return the golden with the included steps of its `when` rules, which may be those of a folder's defaults."""
+    if (key := _key_of(data, "when")) is None or not isinstance(data[key], dict | list):
+        return data
+    document, expander = ComposedDocument.of(golden.document, origins), _Expander(golden.document.path)
+    rules = list(as_list(data[key]))
+    for index, rule in enumerate(rules):
+        if not isinstance(rule, dict):
+            continue
+        place = (*golden.place, key, index)
+        where, steps = origin_of(document, place), _key_of(rule, "steps")
+        if steps is not None and rule[steps]:
+            rules[index] = rule | {
+                steps: expander.expand(rule[steps], where.inner(steps), (*place, steps), origins)
+            }
+        elif steps is None and (include := _key_of(rule, INCLUDE_KEY)) is not None:
+            included = expander.expand({include: rule[include]}, where, (*place, "steps"), origins)
+            rules[index] = {name: rule[name] for name in rule if name != include} | {"steps": included}
+        else:
+            rules[index] = expander.with_own_recording(rule, where.document.path)
+    return {**data, key: rules}
+
+
+def _key_of(data: dict[str, Any], name: str) -> str | None:
+    return next((key for key in data if normalise_key(key) == name), None)
 
 
 class _Expander:
     def __init__(self, golden_file: Path) -> None:
         self._golden_file, self._limits = golden_file, IncludeLimits(golden_file)
 
-    def steps(self, written: Any, where: Origin, files: tuple[Path, ...]) -> Iterator[tuple[Any, Origin]]:
+    def expand(
+        self, written: Any, where: Origin, place: KeyPath, origins: dict[KeyPath, Origin]
+    ) -> list[Any]:
+        """Return a list of steps without includes, and add to `origins` where each one under `place` is written."""
+        steps: list[Any] = []
+        for step, origin in self._steps(written, where, (where.document.path,)):
+            if len(steps) == MAX_STEPS:
+                raise where.error(f"with its includes, this has over {MAX_STEPS} steps. Split the golden.")
+            origins[(*place, len(steps))] = origin
+            steps.append(step)
+        return steps
+
+    def _steps(self, written: Any, where: Origin, files: tuple[Path, ...]) -> Iterator[tuple[Any, Origin]]:
         """`files` are the golden's file and those that have been included on the way to these steps."""
         for index, step in enumerate(as_list(written)):
             origin = where.inner(index)
             if included_path(step) is not None:
                 document = self._read(step, origin, files)
-                yield from self.steps(document.data, Origin(document, ()), (*files, document.path))
+                yield from self._steps(document.data, Origin(document, ()), (*files, document.path))
             else:
-                yield (step if len(files) == 1 else self._with_own_recording(step, files[-1])), origin
+                yield self.with_own_recording(step, files[-1]), origin
 
     def _read(self, step: dict[str, Any], origin: Origin, files: tuple[Path, ...]) -> Document:
         written = included_path(step)
@@ -73,8 +104,9 @@ class _Expander:
             )
         return documents[0]
 
-    def _with_own_recording(self, step: Any, file: Path) -> Any:
-        if not isinstance(step, dict):
+    def with_own_recording(self, step: Any, file: Path) -> Any:
+        """Return a step that `file` has, with its recording as a path from the golden's file."""
+        if not isinstance(step, dict) or file == self._golden_file:
             return step
         return {
             key: rebased_path(value, file, self._golden_file)
@@ -89,4 +121,4 @@ def is_list_of_steps(data: Any) -> bool:
     if not (isinstance(data, list) and data):
         return False
     keys = {normalise_key(key) for item in data if isinstance(item, dict) for key in item}
-    return keys.isdisjoint({"input", "history", "name", "id", "pickup"})
+    return keys.isdisjoint({"input", "history", "name", "id", "pickup", "when"})

@@ -19,6 +19,7 @@ from linesim.record.log import AgentLog
 from linesim.record.redaction import without_secret_fields
 from linesim.record.turn import Turn, UnmatchedHearing
 from linesim.reports.analyses import CULPRIT_NAMES, blame_details
+from linesim.reports.branches import describe_path
 from linesim.reports.conversation import (
     AGENT_LOG,
     OWN_RECOGNISER,
@@ -140,6 +141,8 @@ def _call_facts(call: CallSummary, record: CallSummary) -> Iterator[str]:
         yield f"caller: {', '.join(caller)}"
     if isinstance(record, CallRecord) and record.persona:
         yield "improvised by a persona"
+    if path := describe_path(call):
+        yield f"path: {path}"
     if call.variant:
         yield f'variant "{call.variant}"'
     if call.ended_by:
