@@ -136,6 +136,22 @@ def read_channel(path: Path, channel: int, start_ms: float, end_ms: float) -> Au
         return Audio(from_int16(file.read(end - start, "int16", always_2d=True)[:, channel]), rate)
 
 
+def replace_with_tone(path: Path, stretches: Iterable[tuple[int, int, int]]) -> None:
+    """Overwrite stretches of a call's recording. Each has a channel, a start and an end in milliseconds.
+
+    That channel gets a quiet tone, and the other gets silence, since it may have an echo.
+    """
+    import soundfile
+
+    with soundfile.SoundFile(path, "r+") as file:
+        for channel, *edges_ms in stretches:
+            start, end = (min(ms * file.samplerate // 1000, file.frames) for ms in edges_ms)
+            block = np.zeros((max(end - start, 0), file.channels))
+            block[:, channel] = 0.02 * np.sin(2 * np.pi * 440 * np.arange(len(block)) / file.samplerate)
+            file.seek(start)
+            file.write(block)
+
+
 def wav_bytes(audio: Audio) -> bytes:
     import soundfile
 

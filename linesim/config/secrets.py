@@ -10,13 +10,16 @@ import re
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, quote_plus, unquote
 
 from dotenv.parser import parse_stream
 
 from linesim.errors import LinesimError
 from linesim.userfiles.text import FileError, read_text
+
+if TYPE_CHECKING:
+    from linesim.language.pins import PinMasker
 
 REDACTED = "[redacted]"
 
@@ -36,6 +39,12 @@ _URL_PARAMETER = re.compile(r"([?&]([\w.-]{1,60})=)([^\s&#\"']+)")
 # A user name without a password is a token.
 _URL_USER = re.compile(r"\b(?:http|ws)s?://([^\s:/@?#\"']{1,500}):?@", re.IGNORECASE)
 _SIP_PARAMETER = re.compile(r";([\w.-]{1,60})=([^\s;?&>\"']+)")
+_MARKED_PIN = re.compile(rf"(?i)\[\s*(?:digits|spell):? *({re.escape(REDACTED)}[ #*]*)\]")
+# These keys of a record name things, so a PIN that happens to be in one of their values must not change it.
+_NAMING_KEYS = frozenset(
+    ("id", "call", "name", "agent", "label", "line", "cells", "folder", "recording", "source", "row", "setup")
+)
+_DATA_KEYS = frozenset(("args", "data", "outcome", "facts"))
 
 _MAX_VALUE_LENGTH = 1 << 20
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^${}]*))?\}")
@@ -51,6 +60,8 @@ class Secrets:
 
     def __init__(self, variables: Mapping[str, str]) -> None:
         self.variables = variables
+        self.pins: PinMasker | None = None
+        """It masks the PINs that have been registered, if any has."""
         self._known: list[str] = []  # The longest is first, because one secret may contain another.
         self._lasting: set[str] = set()
         self._temporary: Counter[str] = Counter()
@@ -83,6 +94,14 @@ class Secrets:
         if value not in self._lasting and (forms := _redactable_forms([value])):
             self._lasting |= forms
             self._sort()
+
+    def register_pins(self, pins: Iterable[str], languages: Iterable[str]) -> None:
+        """Redact these digits from now on, however short they are, in figures and in the words of the languages."""
+        from linesim.language.pins import (
+            PinMasker,  # The readers of numbers are too slow to import for `--help`.
+        )
+
+        self.pins = (self.pins or PinMasker((), (), REDACTED)).including(pins, languages)
 
     @contextlib.contextmanager
     def registered(self, values: Iterable[str]) -> Iterator[None]:
@@ -137,6 +156,27 @@ class Secrets:
                 self.register(found[3])
 
     def redact(self, text: str) -> str:
+        return self._without_pins(self._without_known(text))
+
+    def mask_pins(self, data: Any, *, is_data: bool = False) -> Any:
+        """Return JSON-like data without the PINs in its texts. In the agent's own data, no key is taken for a name."""
+        if self.pins is None:
+            return data
+        if isinstance(data, dict):
+            return {
+                key: value
+                if key in _NAMING_KEYS and not is_data
+                else self.mask_pins(value, is_data=is_data or key in _DATA_KEYS)
+                for key, value in data.items()
+            }
+        if isinstance(data, list):
+            return [self.mask_pins(value, is_data=is_data) for value in data]
+        return self._without_pins(data) if isinstance(data, str) else data
+
+    def _without_pins(self, text: str) -> str:
+        return text if self.pins is None else _MARKED_PIN.sub(r"\1", self.pins.mask(text))
+
+    def _without_known(self, text: str) -> str:
         if len(text) < _MIN_LENGTH:
             return text
         for secret in self._known:
@@ -151,11 +191,14 @@ class Secrets:
 
     def redact_all(self, data: Any) -> Any:
         """Return a copy of JSON-like data in which every string is redacted."""
+        return self.mask_pins(self._all_without_known(data))
+
+    def _all_without_known(self, data: Any) -> Any:
         if isinstance(data, dict):
-            return {self._redact_key(key): self.redact_all(value) for key, value in data.items()}
+            return {self._redact_key(key): self._all_without_known(value) for key, value in data.items()}
         if isinstance(data, list):
-            return [self.redact_all(value) for value in data]
-        return self.redact(data) if isinstance(data, str) else data
+            return [self._all_without_known(value) for value in data]
+        return self._without_known(data) if isinstance(data, str) else data
 
     def _redact_key(self, key: Any) -> Any:
         """Redact a key, unless it is plain words. A record's own keys must survive a password such as "verdict"."""

@@ -18,6 +18,7 @@ from linesim.judges.wording import recorded_turns
 from linesim.llm.model import ChatMessage, LanguageModel, ModelError, ModelRequest, ModelResponse
 from linesim.record.call import CallRecord, Check, TokenUsage
 from linesim.record.log import LogEvent
+from linesim.record.pins import without_pins
 from linesim.record.redaction import secret_values, without_secret_fields, without_values
 from linesim.record.store import write_atomically
 
@@ -130,6 +131,7 @@ class _Transcript:
 
 def _transcript_of(record: CallRecord, secrets: Secrets) -> _Transcript:
     """Return the call without its secrets. An action stands after the caller's turn that led to it."""
+    record = without_pins(record, secrets)
     rows = [(f"earlier {message.role} message", message.content) for message in record.golden.history or []]
     events = list(enumerate(record.log.events if record.log else []))
     shown = ("tool", "outcome", "retrieved", "transfer")

@@ -28,6 +28,10 @@ class DataRecord(BaseModel):
     draws: dict[str, Draw] = {}
     """Its unique values, in the order in which they were drawn."""
     has_hooks: bool = False
+    pins: list[str] = []
+    """The names of the variables from which it took PINs."""
+    masked_ms: list[tuple[int, int]] = []
+    """The start and the end of each stretch of the recording that was replaced, since it may have had a PIN."""
     returned: dict[str, JsonValue] = {}
     """The values from `setup` that the steps and expectations use, or that it lists under `returns`."""
     verifications: list[Verification] = []

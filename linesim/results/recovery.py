@@ -10,6 +10,7 @@ from linesim.errors import LinesimError
 from linesim.record.call import CallRecord, Stop
 from linesim.record.control import hold_journal, in_use, is_running
 from linesim.record.events import judged
+from linesim.record.pins import has_pins
 from linesim.record.reader import find_run, finished_calls, open_call, open_run_header
 from linesim.record.run import Run
 from linesim.record.store import BEGUN, EVENTS, RunStore, StoreError
@@ -74,6 +75,8 @@ def _recover_call(folder: Path, store: RunStore) -> CallRecord | None:
     except LinesimError:
         return None
     record.stopped = Stop(cause="interrupted", reason="linesim was stopped during the call")
+    if has_pins(record):  # Where the recording has them is not known.
+        store.recording_of(record.id).unlink(missing_ok=True)
     if (recording := store.recording_of(record.id)).is_file():
         record.recording = recording.relative_to(store.folder).as_posix()
     apply_rules(record)

@@ -29,6 +29,7 @@ from linesim.media.protocol import CallPlan, Phone, PhoneSummary
 from linesim.record.call import CallRecord, Stop
 from linesim.record.events import Event, OnEvent
 from linesim.record.log import AgentLog
+from linesim.record.pins import EventMasker, has_pins
 from linesim.record.store import new_call_id
 from linesim.runs.call_data import with_call_data
 from linesim.runs.cases import Case, SpokenSetup, TextSetup
@@ -36,6 +37,7 @@ from linesim.runs.plan import TEXT_LINE
 from linesim.runs.runtime import PhoneProvider
 from linesim.runs.transcription import HeardPhrases, Transcriber, detect_speech, replace_speech
 from linesim.scenarios.step import Step
+from linesim.speech.cache import without_storing
 from linesim.speech.engines import model_revision
 from linesim.transports.agent_log.merge import in_place_of_empty, merge_logs
 from linesim.transports.agent_log.parse import log_from_events
@@ -69,6 +71,9 @@ class Call:
             source=case.source,
             **vars(case.gate),
         )
+        self._masker: EventMasker | None = None
+        if case.test_data is not None and case.test_data.pins and project.secrets.pins is not None:
+            self.record.test_data, self._masker = case.test_data, EventMasker(project.secrets.pins)
         self.recording = Path()
         self.hang_up_requested = asyncio.Event()
         self._hang_up_reason = "the call was hung up by hand"
@@ -79,6 +84,7 @@ class Call:
         self.hang_up_requested.set()
 
     def emit(self, event: Event) -> None:
+        event = event if self._masker is None else self._masker.mask(event)
         if event.type == "warning" and len(self.record.warnings) < _MAX_WARNINGS:
             self.record.warnings.append(str(event.facts["text"]))
         elif event.type == "answered":  # The phone's summary has this too, but a lost worker never sends one.
@@ -270,7 +276,10 @@ class SpokenSession:
         return call.project.secrets.redact(text)
 
     async def _synthesise(self, step: Step) -> PreparedSpeech:
-        return await self._in_worker(self.setup.synthesiser.step, step)
+        synthesise = self.setup.synthesiser.step
+        return await self._in_worker(
+            without_storing()(synthesise) if has_pins(self.call.record) else synthesise, step
+        )
 
     async def _in_worker(self, function: Callable[..., T], *arguments: Any) -> T:
         return await asyncio.get_running_loop().run_in_executor(

@@ -18,6 +18,7 @@ from linesim.record import events
 from linesim.record.call import CallRecord, CaseKey, Check, Stop
 from linesim.record.control import CANCEL, take_requests
 from linesim.record.events import Event, OnEvent
+from linesim.record.pins import without_pins
 from linesim.record.run import Run
 from linesim.record.store import HOME, RunStore, StoreError, new_run_id
 from linesim.record.writer import RunWriter, SharedRunWriter, run_ended, run_started
@@ -339,7 +340,7 @@ class Runner:
 
     async def _collect_and_judge(self, session: Session) -> None:
         await session.collect_evidence()
-        self.emit(events.transcribed(session.call.record))
+        self.emit(events.transcribed(without_pins(session.call.record, self.plan.project.secrets)))
         await self.evaluator.judge(session.call.record, session.call.recording)
 
     def _save(self, record: CallRecord, position: int | None) -> CallRecord:

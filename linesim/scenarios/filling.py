@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 from urllib.parse import quote
 
@@ -24,6 +25,7 @@ from linesim.scenarios.expressions import (
     unescape_tags,
 )
 from linesim.scenarios.hooks import Hook, Hooks, Scenario, VerifyExpectation
+from linesim.scenarios.pins import PinReference, pin_references, with_pins
 from linesim.scenarios.unique import Pool, first_value
 from linesim.userfiles.text import FileError
 from linesim.userfiles.validation import Document, KeyPath, normalise_key
@@ -33,6 +35,8 @@ Kind = Literal["speech", "prose", "term", "pattern", "field", "field pattern", "
 
 PLACEHOLDER = "5555550100"
 """It stands for a value that `setup` has not returned yet. It is valid as words, keys, digits and a number."""
+PIN_PLACEHOLDER = "5555550199"
+"""It stands for a PIN, which is read from the environment only when a call is placed."""
 
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(["input", "steps", "say", "interrupt", "backchannel", "aside", "variants"], "speech"),
@@ -114,6 +118,10 @@ class Template(Generic[ScenarioT]):
     place: KeyPath
     row: DataRow | None = None
 
+    @cached_property
+    def pins(self) -> list[PinReference]:
+        return pin_references(self.data)
+
     def variables(
         self,
         today: date,
@@ -126,10 +134,14 @@ class Template(Generic[ScenarioT]):
         awaited = setup.returns if setup is not None and returned is None else ()
         return Variables(self.vars, given, today, language, draw, awaited)
 
-    def fill(self, variables: Variables) -> ScenarioT:
-        """Raise `FileError` for a tag that cannot be filled in, and for a value that does not suit its key."""
+    def fill(self, variables: Variables, pins: Mapping[str, str | None] | None = None) -> ScenarioT:
+        """Raise `FileError` for a tag that cannot be filled in, and for a value that does not suit its key.
+
+        Without `pins`, a placeholder stands for each PIN.
+        """
         known = self.known(variables)
-        data = map_texts(self.data, lambda leaf: self._fill_leaf(leaf, variables))
+        pins = {each.name: PIN_PLACEHOLDER for each in self.pins} if pins is None else pins
+        data = map_texts(with_pins(self.data, pins), lambda leaf: self._fill_leaf(leaf, variables))
         try:
             return self.document.read(self.model, data | {"vars": known}, self.place)
         except FileError as error:
@@ -239,7 +251,7 @@ class Template(Generic[ScenarioT]):
 
 
 def template_of(scenario: ScenarioT) -> Template[ScenarioT] | None:
-    """Return the template of a loaded golden or persona, if it has tags, a data file or hooks."""
+    """Return the template of a loaded golden or persona, if it has tags, PINs, a data file or hooks."""
     template: Template[ScenarioT] | None = scenario._template
     return template
 

@@ -21,7 +21,11 @@ from linesim.scenarios.golden import Golden, HistoryMessage
 from linesim.scenarios.pipecat_format import load_scenario_file
 from linesim.scenarios.shared_steps import is_list_of_steps, with_rule_steps, with_shared_steps
 from linesim.scenarios.step import Action
-from linesim.scenarios.template_loading import describe_unfilled_tag, read_scenarios
+from linesim.scenarios.template_loading import (
+    describe_unfilled_tag,
+    describe_unfilled_variable,
+    read_scenarios,
+)
 from linesim.userfiles.loaders import is_reference, resolve_path
 from linesim.userfiles.patterns import search
 from linesim.userfiles.text import FileError
@@ -108,6 +112,9 @@ def unfilled_tag_warnings(goldens: Sequence[LoadedGolden]) -> list[str]:
     """Return a warning for the first golden whose braces stay text, although they may be meant as a tag."""
     for found in (each for each in goldens if not each.is_converted and template_of(each.golden) is None):
         if warning := describe_unfilled_tag(found.golden, found.document, found.place):
+            return [warning]
+    for found in (each for each in goldens if not each.is_converted):
+        if warning := describe_unfilled_variable(found.golden, found.document, found.place):
             return [warning]
     return []
 

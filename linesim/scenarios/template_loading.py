@@ -1,4 +1,4 @@
-"""Reads the data of a golden or a persona. One with tags, a data file or hooks gets a template for each row.
+"""Reads the data of a golden or a persona. One with tags, PINs, a data file or hooks gets a template for each row.
 
 Such a scenario is checked here with stand-ins for the values that only a call has, and filled in again for each call.
 """
@@ -26,6 +26,7 @@ from linesim.scenarios.expressions import (
 from linesim.scenarios.filling import ScenarioT, Template, TextField, map_texts, tags_in, with_template
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.hooks import DataFile, Hooks
+from linesim.scenarios.pins import pin_references, references_in
 from linesim.userfiles.loaders import resolve_path
 from linesim.userfiles.validation import Document, KeyPath, as_list, normalise_key
 
@@ -51,7 +52,8 @@ def read_scenarios(
     for key in [key for key, value in asked.items() if value in (None, "")]:
         raise document.error((*place, key), f'"{key}" is empty. Fill it in, or take it out.')
     keys = document.read(_TemplateKeys, asked, place)
-    if not (keys.data or keys.model_fields_set & _HOOK_KEYS or _has_tags_to_fill(rest, keys.vars)):
+    has_values = keys.data or keys.model_fields_set & _HOOK_KEYS or pin_references(rest)
+    if not (has_values or _has_tags_to_fill(rest, keys.vars)):
         return [document.read(model, map_texts(data, _unescaped), place)]
     for key_place in _keys_with_tags(data, place):
         cause = "a tag cannot stand in a key. Tags fill in only values."
@@ -117,6 +119,18 @@ def describe_unfilled_tag(golden: Golden, document: Document, place: KeyPath) ->
                 else:
                     fix = "To fill it in, give it a value under vars"
                 return str(document.error((*place, *leaf.place), f"{found[0][:80]} stays text. {fix}"))
+    return None
+
+
+def describe_unfilled_variable(golden: Golden, document: Document, place: KeyPath) -> str | None:
+    """Describe a `${NAME}` that the caller will read out as it is, if it may have been meant to be filled in."""
+    for each in references_in(golden.model_dump(mode="json", by_alias=True, exclude_defaults=True)):
+        if each.is_spoken and each.name.isupper():
+            written = f"${{{each.name}}}"
+            cause = (
+                f"{written} stays text. To say secret digits from the environment, write [digits {written}]"
+            )
+            return str(document.error((*place, *each.place), cause))
     return None
 
 

@@ -13,6 +13,7 @@ import secrets
 import time
 import zlib
 from collections.abc import Iterator
+from contextvars import ContextVar
 from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -30,6 +31,18 @@ _ENTRY_NAME = re.compile(r"[0-9a-f]{32}\.pcm|[0-9a-f]{64}|[0-9a-f]{16}\.draft")
 _DISK_BLOCK_BYTES = 4096
 _READS_BETWEEN_PRUNES = 500
 _CHECKSUM_BYTES = 4
+
+_MAY_STORE = ContextVar("may_store", default=True)
+
+
+@contextlib.contextmanager
+def without_storing() -> Iterator[None]:
+    """Add nothing to the cache in this block, whose speech has a secret. It applies to the current thread."""
+    token = _MAY_STORE.set(False)
+    try:
+        yield
+    finally:
+        _MAY_STORE.reset(token)
 
 
 def cache_dir() -> Path:
@@ -107,6 +120,8 @@ class _CacheFolder:
             return None
 
     def write(self, entry: str, data: bytes) -> None:
+        if not _MAY_STORE.get():
+            return
         with contextlib.suppress(OSError):
             path = _private_folder(self._name) / entry
             path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -156,7 +171,7 @@ class TranscriptCache:
 
 
 class EncryptedTranscriptCache:
-    """Keeps transcripts of the caller's own speech, which may hold a secret.
+    """Keeps transcripts of speech that may hold a secret.
 
     Each is encrypted with a key that derives from its request, so only somebody who has the audio can read it.
     """

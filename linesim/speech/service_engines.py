@@ -13,7 +13,7 @@ from linesim.audio.samples import SPEECH_RATE, Audio, from_int16, to_int16
 from linesim.errors import LinesimError
 from linesim.language.spoken import spell_out
 from linesim.language.tables import base_language
-from linesim.speech.cache import PhraseCache, TranscriptCache
+from linesim.speech.cache import EncryptedTranscriptCache, PhraseCache
 from linesim.speech.engines import EngineOptions, vocabulary_terms
 from linesim.speech.service import SpeechService
 from linesim.speech.validation import audio_from_file, checked_transcript
@@ -76,7 +76,7 @@ class ServiceRecogniser(ABC):
 
     def __init__(self, engine: str, service: SpeechService, model: str, options: EngineOptions) -> None:
         self.name, self._service, self._model = f"{engine}:{model}", service, model
-        self._transcripts = TranscriptCache() if options.may_cache else None
+        self._transcripts = EncryptedTranscriptCache() if options.may_cache else None
 
     @abstractmethod
     def _recognise(self, wav: bytes, language: str, terms: list[str]) -> str:

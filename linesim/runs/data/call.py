@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from datetime import date
+from pathlib import Path
 from typing import Any
 
 from linesim.clock import now
@@ -40,6 +41,7 @@ class CallVariables:
         self.record.draws = draws.made
         self.variables = self._variables(None)
         self.secrets = contextlib.ExitStack()
+        self.recording = Path()
 
     def fill(self) -> Case:
         """Return the case with the values that are known so far. Raise `FileError` if a tag cannot be filled in."""

@@ -7,7 +7,7 @@ from pydantic import JsonValue
 
 from linesim.config.model import Config
 from linesim.config.project import Project
-from linesim.config.secrets import REDACTED
+from linesim.config.secrets import REDACTED, Secrets
 from linesim.errors import LinesimError
 from linesim.record.call import CallRecord
 from linesim.record.data import Verification
@@ -15,7 +15,14 @@ from linesim.record.redaction import secrets_in, without_secret_fields
 from linesim.runs.cases import Case, SpokenSetup, with_audio, with_defaults
 from linesim.scenarios.defaults import without_project_expect
 from linesim.scenarios.expressions import Variables, escape_tags
-from linesim.scenarios.filling import PLACEHOLDER, Template, map_texts, template_of, with_template
+from linesim.scenarios.filling import (
+    PIN_PLACEHOLDER,
+    PLACEHOLDER,
+    Template,
+    map_texts,
+    template_of,
+    with_template,
+)
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import LoadedGolden, load_goldens
 from linesim.scenarios.persona import Persona, load_persona
@@ -53,13 +60,16 @@ def with_speech(case: Case) -> tuple[Case, list[str]]:
     return replace(case, setup=setup), [notice.text for notice in notices[before:]]
 
 
-def synthesise_known_lines(case: Case) -> None:
-    """Put the lines that do not wait for `setup` into the caches, so that little is left to do among live calls."""
+def synthesise_known_lines(case: Case, secrets: Secrets) -> None:
+    """Put the lines that have no PIN, and do not wait for `setup`, into the caches before any call is live."""
+
+    def is_known(step: Step) -> bool:
+        written = step.model_dump(mode="json")
+        return PLACEHOLDER not in str(written) and secrets.mask_pins(written) == written
+
     if isinstance(setup := case.setup, SpokenSetup):
-        steps = [
-            Step(silence=100) if PLACEHOLDER in each.model_dump_json() else each for each in case.golden.input
-        ]
-        answers = [each for each in case.golden.when if PLACEHOLDER not in each.model_dump_json()]
+        steps = [each if is_known(each) else Step(silence=100) for each in case.golden.input]
+        answers = [each for each in case.golden.when if is_known(each)]
         golden = case.golden.model_copy(update={"input": steps, "when": answers})
         with_speech(replace(case, setup=replace(setup, script=replace(setup.script, golden=golden))))
 
@@ -92,6 +102,7 @@ def filled_as_recorded(golden: Golden, record: CallRecord) -> tuple[Golden, list
         raise LinesimError(f"{again}. Run it again instead.\n{error}") from None
     if REDACTED in filled.model_dump_json(exclude={"vars"}):
         raise LinesimError(f"{again}, since a secret from its setup was not stored. Run it again instead.")
+    filled = _with_masked_placeholders(filled) if template.pins else filled
     answered = {each.question: each for each in (data.verifications if data else ())}
     for each in verifications:
         each.expected = without_secret_fields(each.expected)
@@ -100,12 +111,20 @@ def filled_as_recorded(golden: Golden, record: CallRecord) -> tuple[Golden, list
     return filled, verifications
 
 
+def _with_masked_placeholders(golden: Golden) -> Golden:
+    """Return the golden with its PINs as a record has them. Their values are not needed for that."""
+    secrets = Secrets({})
+    register_pins([PIN_PLACEHOLDER], golden, secrets)
+    data = golden.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    return Golden.model_validate(secrets.mask_pins(data), context=STORED)
+
+
 def with_recorded_data(case: Case, record: CallRecord, project: Project) -> Case:
     """Give a retry the hooks of the call that it repeats, with that call's date and unique values.
 
-    A record holds no hook, since a request may hold secrets. They are read from the scenario's file again.
+    A record holds no PIN, and no hook, since a request may hold secrets. They are read from the scenario's file again.
     """
-    if record.test_data is None or not record.test_data.has_hooks:
+    if record.test_data is None or not (record.test_data.has_hooks or record.test_data.pins):
         return case
     changed = LinesimError(f'"{record.name}" has changed since the run, so its hooks cannot be run again.')
     path = project.folder / (record.source or "")
@@ -121,6 +140,10 @@ def with_recorded_data(case: Case, record: CallRecord, project: Project) -> Case
     else:
         if (persona := template_of(load_persona(path))) is None:
             raise changed
+        if record.test_data.pins:
+            raise LinesimError(
+                "The persona's PIN is masked in the stored call, so its words cannot be said again."
+            )
         if record.test_data.returned:
             raise LinesimError(
                 "The persona's words depend on what its setup returned, so they cannot be said again."

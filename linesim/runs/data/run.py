@@ -20,8 +20,10 @@ from linesim.runs.cases import Case, SpokenSetup, TextSetup
 from linesim.runs.data.call import CallVariables
 from linesim.runs.data.cases import synthesise_known_lines, with_speech
 from linesim.runs.data.hooks import HookFailed, check_hooks
+from linesim.runs.data.pins import mask_call
 from linesim.runs.plan import RunPlan
 from linesim.scenarios.unique import CallDraws, UniqueValues
+from linesim.speech.cache import without_storing
 from linesim.speech.priority import RECOGNISER_NICENESS, low_priority_executor
 
 T = TypeVar("T")
@@ -67,7 +69,7 @@ class RunData:
             data = self._data_for(cases[index], UniqueValues(0) if is_repeated else self._unique)
             filled = data.fill()
             if index < own and (synthesised := synthesised + 1) <= _MAX_SYNTHESISED_AHEAD:
-                synthesise_known_lines(filled)
+                synthesise_known_lines(filled, self._project.secrets)
             if not is_repeated:
                 cases[index] = replace(cases[index], test_data=data.record)
         if (
@@ -90,8 +92,9 @@ class RunData:
             except LinesimError as error:
                 case = replace(case, exceeded_limit=str(error))
         data.keep_secret([case.golden.vars, case.persona and case.persona.persona.vars])
-        session = begin(case)
+        session = begin(replace(case, test_data=data.record))
         call = session.call
+        data.recording = call.recording
         self._calls[call.record.id] = data
         if case.obstacle is not None:
             yield session
@@ -114,6 +117,7 @@ class RunData:
             return
         with data.secrets:
             data.trim(record)
+            mask_call(record, data.recording, self._project.secrets)
             yield
 
     async def _set_up(self, session: Session, data: CallVariables) -> None:
@@ -143,7 +147,8 @@ class RunData:
                 session.setup = case.setup
 
     async def _synthesise(self, case: Case) -> tuple[Case, list[str]]:
-        return await asyncio.get_running_loop().run_in_executor(self._speech_worker, with_speech, case)
+        synthesise = without_storing()(with_speech) if case.template and case.template.pins else with_speech
+        return await asyncio.get_running_loop().run_in_executor(self._speech_worker, synthesise, case)
 
     def _data_for(self, case: Case, values: UniqueValues) -> CallVariables:
         given, earlier = case.test_data, {} if case.gate.retry_of else case.earlier_draws
