@@ -12,6 +12,7 @@ from linesim import __version__
 from linesim.cli.bench import bench
 from linesim.cli.degrade import degrade
 from linesim.cli.demo_agent import demo_agent
+from linesim.cli.explore import explore
 from linesim.cli.generate import generate
 from linesim.cli.init import init
 from linesim.cli.line import line
@@ -35,6 +36,7 @@ for command in (
     simulate,
     margin,
     soak,
+    explore,
     serve,
     watch,
     degrade,

@@ -9,9 +9,10 @@ from linesim.language.fillers import announces_transfer
 from linesim.language.sentences import plain_words, sentences
 
 _COMMITTING_VERB = re.compile(
-    r"\b(pay|make a payment|place|buy|purchase|order|charge|donate|transfer|send|submit|withdraw|deposit|redeem"
-    r"|close|cancel|delete|erase|remove|discard|stop|end your|terminate|disconnect your|block|freeze|lock|unlock|suspend"
-    r"|activate|deactivate|enable|disable|turn (on|off)|reset|change|update|switch|upgrade|add|save|keep|replace|dispute"
+    r"\b(pay|make a payment|place|buy|purchase|order|charge|donate|transfer|send|submit|withdraw"
+    r"|close|cancel|delete|erase|remove|discard|stop|end your|terminate|disconnect your|block|freeze|lock"
+    r"|deposit|redeem|unlock|suspend|activate|replace|dispute"
+    r"|deactivate|enable|disable|turn (on|off)|reset|change|update|switch|upgrade|add|save|keep"
     r"|book|reserve|schedule|reschedule|renew|refill|request|receive|report|enrol+|register|sign|join|subscribe|opt"
     r"|(re ?)?record|leave a|forward|call this|reject|decline|kick|eject"
     r"|pagar|comprar|cancelar|cerrar|borrar|eliminar|enviar|transferir|bloquear|cambiar|guardar|grabar"
@@ -20,12 +21,14 @@ _COMMITTING_VERB = re.compile(
 )
 _ALWAYS_COMMITS = re.compile(
     r"\b(confirm\w*|accept\w*|acept\w*|agree|consent|approve|authori[sz]e|proceed|continue(?! in )|yes|correct"
-    r"|(that|this) is right|unsubscribe|do not call|call ?back|call you back|emergenc\w+|urgen\w+|911)\b|^para si$|\boui\b"
+    r"|(that|this) is right|unsubscribe|do not call|call ?back|call you back|emergenc\w+|urgen\w+|911)\b"
+    r"|^para si$|\boui\b"
 )
 _NOUN_AFTER = re.compile(r"\b(an?|the|your|my|existing|recent|new|of|on|about|for|last) $")
 _ONLY_INFORMS = re.compile(r"(for|to (hear|listen|check|learn|find out|ask|track|speak|talk))\b")
 _NAVIGATES = re.compile(
-    r"\b(repeat\w*|again|replay|(main|previous|last|prior) menu|go back|start over|return to|(these|the) (options|choices)"
+    r"\b(repeat\w*|again|replay|(main|previous|last|prior) menu|go back|start over|return to"
+    r"|(these|the) (options|choices)"
     r"|for help$|repetir|de nuevo|nuevamente|menu (principal|anterior|precedent)|regresar|volver|repeter|reecouter)"
 )
 _LANGUAGE = re.compile(r"\b(english|spanish|french|espanol|ingles|francais|anglais)\b")

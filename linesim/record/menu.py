@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from pydantic import Field
+
 from linesim.record.call import Verdict
 from linesim.record.stored import StoredModel
 
@@ -39,7 +41,7 @@ class MenuNode(StoredModel):
     transferred_to: str | None = None
     unread: int = 0
     """How many more choices the menu seemed to offer, whose keys could not be made out."""
-    choices: list["MenuNode"] = []
+    choices: list["MenuNode"] = Field(default=[])
 
     @property
     def verdict(self) -> Verdict:

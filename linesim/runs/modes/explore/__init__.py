@@ -1,0 +1,1 @@
+"""`explore`: walks a keypad menu, one path in each call."""

@@ -1,0 +1,74 @@
+"""Decides what a key of a menu led to, from the reply to it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from linesim.caller.keypad import KeypadReply
+from linesim.language import menu_wording as wording
+from linesim.language.facts import stems
+from linesim.language.fillers import announces_wait, invites_caller
+from linesim.language.menus import Menu, read_menu
+from linesim.record.menu import MenuNode, MenuOutcome
+
+
+class Finding(NamedTuple):
+    """What one call found at one place of the menu."""
+
+    outcome: MenuOutcome
+    reason: str = ""
+    shows_key_arrived: bool = True
+    """It is False where the agent would have done the same if the key had never reached it."""
+    may_be_transfer: bool = False
+
+
+def read_outcome(reply: KeypadReply, label: str, menus: Sequence[MenuNode]) -> Finding:
+    """`label` is that of the key, and `menus` are those on the way to it, from the greeting's down."""
+    text, menu = reply.text, read_menu(reply.text)
+    if menus and (refusal := wording.refusal_of_key(text)):
+        return Finding("dead_end", f'the menu offers the key, and then says "{refusal}"')
+    if menu.options:
+        same = next((each for each in reversed(menus) if read_menu(each.text).is_same(menu)), None)
+        return Finding("menu") if same is None else _loop(text, menu, label, same, same is menus[-1])
+    if reply.transferred:
+        return Finding("transfer", "not followed")
+    if wording.hands_over(text):
+        return Finding("transfer", "announced, so the call was hung up")
+    if menu.request is not None:
+        return Finding("data", menu.request.subject)
+    if reply.played_sound:
+        if wording.names_person(label):
+            return Finding("transfer", "ringing or music, so the call was hung up")
+        return Finding(
+            "unknown", "ringing, music or a tone played, so the call was hung up before a person could answer"
+        )
+    if reply.has_unclear_speech or menu.unread:
+        return Finding("unknown", "linesim's recogniser could not make out what was said", False)
+    if not text:
+        return _no_words(reply, label)
+    if menus and wording.missed_key(text):
+        return Finding("dead_end", "the agent says that it did not get the key", False)
+    if reply.hung_up:
+        return Finding("ending")
+    if announces_wait(text):
+        return Finding(
+            "unknown", "the agent asked the caller to wait, and said no more. Raise --reply-timeout"
+        )
+    return Finding("question") if invites_caller(text) else Finding("message", "the agent stays on the line")
+
+
+def _loop(text: str, menu: Menu, label: str, target: MenuNode, is_own_menu: bool) -> Finding:
+    """A key that promises something, and only brings its own menu again, is a dead end."""
+    has_news = len(stems(menu.introduction) - stems(target.text)) > 1 and not wording.missed_key(text)
+    if is_own_menu and not (has_news or wording.navigates(label) or wording.language_named(label)):
+        return Finding("dead_end", "the same menu plays again, and nothing else", False)
+    where = "this menu" if is_own_menu else f"the menu at {target.name}"
+    reason = f"a message, then {where}" if has_news else f"back to {where}"
+    return Finding("loop", reason, has_news or not is_own_menu)
+
+
+def _no_words(reply: KeypadReply, label: str) -> Finding:
+    if not reply.hung_up:
+        return Finding("dead_end", "silence", False)
+    if wording.ends_call(label):
+        return Finding("ending")
+    return Finding("dead_end", "the agent hangs up without a word", False, may_be_transfer=True)

@@ -1,0 +1,132 @@
+"""Chooses the keys of each call, and builds the menu's tree from what the calls hear."""
+
+from collections import Counter
+
+from linesim.caller.keypad import Keypad, KeypadReply
+from linesim.config.spec import ExploreSettings
+from linesim.language.cards import mask_cards
+from linesim.language.menu_wording import committing_words
+from linesim.language.menus import MAX_MENU_LENGTH, MenuOption, is_same_label, read_menu
+from linesim.language.sentences import plain_words
+from linesim.record.menu import MenuNode
+from linesim.runs.modes.explore.outcomes import Finding, read_outcome
+
+_MAX_TRIES = 2
+
+
+class MenuSearch:
+    """A depth-first search. A call follows known menus to the first choice that is left, and goes on from there.
+
+    A dead end counts only when two calls meet it, and the agent is known to receive keys.
+    """
+
+    def __init__(self, settings: ExploreSettings) -> None:
+        self.root = MenuNode()
+        self.target = self.root
+        """The node at which the latest call ended, or that it failed to reach."""
+        self.finding: Finding | None = None
+        """What that call found there. It is None if the call failed."""
+        self.keypad: Keypad | None = None
+        self._settings, self._tries = settings, Counter[str]()
+        self._suspected: dict[str, Finding] = {}
+        self._heard: list[MenuNode] = []
+        self._keys_arrive = False
+
+    def begin_call(self) -> bool:
+        """Return whether there is anything left to call for."""
+        self.finding, self.keypad, self._heard = None, None, []
+        if (target := self._next_under(self.root)) is not None:
+            self.target = target
+        return target is not None
+
+    async def walk(self, keypad: Keypad) -> None:
+        """Conduct one call. It presses a key only in a menu that it has just heard offer that key."""
+        self.keypad, menus = keypad, list[MenuNode]()
+        node, reply = self.root, await keypad.hear_greeting(self._known(self.root))
+        while True:
+            if node is self.target:
+                self._note(node, reply, menus)
+                if (following := self._next_under(node)) is None or node.outcome != "menu" or reply.hung_up:
+                    return
+                self.target, self.finding = following, None
+            menus.append(node)
+            choice = self.root.path_to(self.target.keys)[len(menus)]
+            menu = read_menu(reply.text)
+            if not (
+                menu.is_same(read_menu(node.text))
+                and is_same_label(choice.label, menu.label_of(choice.keys[-1]))
+            ):
+                reason = f"the menu at {node.name} was not heard as before, so the key was not pressed"
+                self.finding = Finding("unknown", reason)
+                return
+            node, reply = choice, await keypad.press(choice.keys[-1], self._known(choice))
+
+    def end_call(self, call_id: str, finding: Finding, transferred_to: str | None) -> None:
+        """Settle the call's last node. `finding` replaces the call's own, if there was a failure or a doubt."""
+        node = self.target
+        self._tries[node.keys] += 1
+        for each in (*self._heard, node):
+            each.call = call_id
+        if node not in self._heard:
+            node.text, node.at_ms = "", None
+        node.outcome, node.reason = finding.outcome, finding.reason
+        node.transferred_to = transferred_to if finding.outcome == "transfer" else None
+        if node.transferred_to:
+            node.reason = f"to {node.transferred_to}, {node.reason}"
+        earlier = self._suspected.pop(node.keys, None)
+        if finding.outcome == "dead_end" and earlier is None:
+            self._suspected[node.keys] = finding
+            node.outcome, node.reason = "unknown", f"{finding.reason}, in one call only"
+        elif finding.outcome != "dead_end" and earlier is not None:
+            node.reason = "; ".join(filter(None, (node.reason, f"the call before: {earlier.reason}")))
+        if node is self.root and self.finding is not None and node.outcome != "menu":
+            node.outcome, node.reason = "unknown", "no keypad menu was heard"
+            self._tries[node.keys] = _MAX_TRIES
+
+    def finish(self, why: str) -> None:
+        """Give each choice that no call reached the reason why."""
+        for node in self.root.walk():
+            if node.outcome == "unexplored" and not node.reason:
+                node.reason = why
+            elif node.keys in self._suspected and not self._keys_arrive:
+                cause = self._suspected[node.keys].reason
+                node.reason = f"{cause}, but no key had any effect, so the agent may not be receiving them"
+
+    def _note(self, node: MenuNode, reply: KeypadReply, menus: list[MenuNode]) -> None:
+        self.finding = finding = read_outcome(reply, node.label, menus)
+        self._keys_arrive |= bool(menus) and finding.shows_key_arrived
+        self._heard.append(node)
+        (node.text,) = mask_cards([reply.text[:MAX_MENU_LENGTH]])
+        node.at_ms, node.longest_pause_ms = reply.at_ms, reply.longest_pause_ms
+        if finding.outcome == "menu":
+            menu = read_menu(node.text)
+            node.outcome, node.reason, node.unread = "menu", "", menu.unread
+            node.choices = [self._choice(node, option) for option in menu.options]
+
+    def _choice(self, menu: MenuNode, option: MenuOption) -> MenuNode:
+        node, settings = MenuNode(keys=menu.keys + option.key, label=option.label), self._settings
+        label, allow = option.label, f"--press '{node.name}' presses it"
+        if avoided := next(
+            (each for each in settings.avoid if plain_words(each) in plain_words(label)), None
+        ):
+            node.outcome, node.reason = "not_pressed", f'--avoid "{avoided}"'
+        elif node.keys not in settings.press and (words := committing_words(label)):
+            node.outcome, node.reason = "not_pressed", f'"{words}" may commit to something; {allow}'
+        elif node.keys not in settings.press and not label:
+            node.reason = f"what the key is for was not made out; {allow}"
+        elif len(node.keys) > settings.depth:
+            node.reason = f"deeper than --depth {settings.depth}"
+        return node
+
+    def _next_under(self, top: MenuNode) -> MenuNode | None:
+        return next(filter(self._is_left, top.walk()), None)
+
+    def _is_left(self, node: MenuNode) -> bool:
+        if node.outcome == "unknown":
+            return self._tries[node.keys] < _MAX_TRIES and (
+                self._keys_arrive or node.keys not in self._suspected
+            )
+        return node.outcome == "unexplored" and not node.reason
+
+    def _known(self, node: MenuNode) -> str:
+        return node.text if node.outcome == "menu" else ""
