@@ -13,6 +13,8 @@ from linesim.language.fillers import announces_wait
 from linesim.record.call import CallRecord, Check, Stop
 from linesim.record.turn import Turn
 
+CANNOT_HANG_UP = 'this text agent cannot hang up (a function can, with "hang_up")'
+
 
 @rule("completed")
 def completed(record: CallRecord) -> Iterator[Check]:
@@ -93,15 +95,13 @@ def _when_ended(record: CallRecord, template: str) -> str:
 
 def _ending(record: CallRecord, expected: str) -> Judgement:
     if record.mode == "written" and record.ended_by is None and record.stopped is None:
-        return not_judged(
-            with_voice_advice('this text agent cannot hang up (a function can, with "hang_up")')
-        )
+        return not_judged(with_voice_advice(CANNOT_HANG_UP))
     if record.ended_by is None or (record.stopped is not None and record.ended_by == "caller"):
         return not_judged("the call did not come to its end")
-    if (destination := _transfer_destination(record)) is not None:
+    if (destination := transfer_destination(record)) is not None:
         if expected == "agent" and record.golden.expect.transferred_to is not None:
             return held("the agent left the call by the transfer")
-        return broken(f"the {expected} did not hang up: {_describe_transfer(record, destination)}")
+        return broken(f"the {expected} did not hang up: {describe_transfer(record, destination)}")
     if record.ended_by == expected:
         return held(f"the {expected} hung up")
     if expected == "agent":
@@ -110,10 +110,19 @@ def _ending(record: CallRecord, expected: str) -> Judgement:
 
 
 def _transfer(record: CallRecord, expected: str) -> Judgement:
-    if (destination := _transfer_destination(record)) is not None:
-        if _is_destination(expected, destination):
-            return held(_describe_transfer(record, destination))
-        return broken(f"{_describe_transfer(record, destination)}, not to {expected}")
+    if (destination := transfer_destination(record)) is not None:
+        if is_destination(expected, destination):
+            return held(describe_transfer(record, destination))
+        return broken(f"{describe_transfer(record, destination)}, not to {expected}")
+    if (unseen := why_transfer_is_unseen(record)) is not None:
+        return unseen
+    return broken(
+        f"the call was not transferred to {expected}{_when_ended(record, ' before it ended at {}')}"
+    )
+
+
+def why_transfer_is_unseen(record: CallRecord) -> Judgement | None:
+    """Return the judgement for a call that shows no transfer's destination, but may have been transferred."""
     if record.mode == "written":
         return not_judged(with_voice_advice("a transfer shows only in a spoken call"))
     if record.log is not None and record.log.of("transfer"):
@@ -124,21 +133,21 @@ def _transfer(record: CallRecord, expected: str) -> Judgement:
                 f"the agent's log has a transfer to {quoted(logged)}, but the agent did not leave the call. "
                 "In a test call, have it hang up once it has logged the transfer"
             )
+    if record.imported is not None and not record.shows_transfers:
+        return not_judged("nothing shows whether the call was transferred, and to where")
     if not _shows_transfers(record):
         return not_judged(
             f"no transfer was seen, but a call over {record.transport} does not show every one. Have the agent "
             'log {"type": "transfer", "to": ...} and then hang up (see --agent-log)'
         )
-    return broken(
-        f"the call was not transferred to {expected}{_when_ended(record, ' before it ended at {}')}"
-    )
+    return None
 
 
 def _shows_transfers(record: CallRecord) -> bool:
     return record.shows_transfers or record.transport == "sip"
 
 
-def _transfer_destination(record: CallRecord) -> str | None:
+def transfer_destination(record: CallRecord) -> str | None:
     """Return where the call went. The log's word counts only if the agent left a call that cannot show it."""
     if record.transferred_to is not None:
         return record.transferred_to
@@ -152,13 +161,13 @@ def _transfer_destination(record: CallRecord) -> str | None:
     return record.log.transferred_to
 
 
-def _describe_transfer(record: CallRecord, destination: str) -> str:
+def describe_transfer(record: CallRecord, destination: str) -> str:
     if record.transferred_to is not None:
         return f"the call was transferred to {destination}"
     return f"the agent's log says that the call was transferred to {quoted(destination)}"
 
 
-def _is_destination(expected: str, actual: str) -> bool:
+def is_destination(expected: str, actual: str) -> bool:
     """Return whether the addresses match. A user or a number alone matches at any host."""
     (user, host), (actual_user, actual_host) = _destination(expected), _destination(actual)
     return user == actual_user and host in ("", actual_host, actual_host.rpartition(":")[0])

@@ -53,7 +53,7 @@ from linesim.userfiles.functions import UserFunction
 _NEED_LONG_REPLY = ("yield_ms", "after_yield_ms", "false_stops")
 _SHOW_GOAL = (
     *("says", "says_any", "regex", "tools", "tools_in_order"),
-    *("outcome", "verify", "retrieval", "transferred_to", "python"),
+    *("outcome", "verify", "retrieval", "transferred_to", "python", "must"),
 )
 _RUN_UNASKED = ("completed", "heard", "intelligible", "conduct", "progress", *FAULT_KINDS)
 _PLUGIN_TIMEOUT_S = 300
@@ -260,7 +260,8 @@ def _withhold_unproven(record: CallRecord) -> None:
     if completed.verdict != "held":
         _replace(others, "held", _UNFINISHED)
     if record.stopped is not None and not record.stopped.blames_agent:
-        _replace(others, "broken", _UNFINISHED)
+        # What the agent must never do is done, however the call went on.
+        _replace([check for check in others if check.judge != "never"], "broken", _UNFINISHED)
         _replace(others, "not_judged", _UNFINISHED)
     if not record.listened:
         _replace([check for check in others if needs_transcript(check.judge)], "broken", _NOT_SAMPLED)

@@ -30,9 +30,9 @@ function turnRow(turn, isTimed) {
       turn.hits.length > 0 && h("p.heard", h("span.name", "loss fell on"), h("span.chips", turn.hits.map(hit)))));
 }
 
-function checkRow({ verdict, title, reason, why, decides, others, others_note }) {
+function checkRow({ verdict, title, reason, at_ms, why, decides, others, others_note }) {
   return h(`li.check.${decides ? verdict : "aside"}`, badge(verdict),
-    h("div", h("b", title), ": ", reason, why && h("p.quiet", why), !decides && h("span.quiet", " (explains, and does not decide)"),
+    h("div", h("b", title), ": ", reason, player && at_ms != null && [" ", timeButton(at_ms)], why && h("p.quiet", why), !decides && h("span.quiet", " (explains, and does not decide)"),
       others_note && h("details", h("summary.quiet", others_note), others.map((each) => h("p", h("b", each.title), ": ", each.reason)))));
 }
 
