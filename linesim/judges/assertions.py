@@ -28,6 +28,7 @@ from linesim.language.matching import find, same_value
 from linesim.language.values import values
 from linesim.language.words import words
 from linesim.record.call import CallRecord, Check, Verdict
+from linesim.record.pins import without_pins
 from linesim.record.turn import Turn
 from linesim.scenarios.expect import Assertion, Expect, ReplyExpect
 from linesim.scenarios.golden import Golden
@@ -128,7 +129,9 @@ class PythonJudge(Judge):
 
     async def _call(self, location: str, record: CallRecord) -> Judgement:
         secrets = self.context.model.secrets
-        data = await in_judge_thread(lambda: secrets.redact_all(record.model_dump(mode="json")))
+        data = await in_judge_thread(
+            lambda: secrets.redact_all(without_pins(record, secrets).model_dump(mode="json"))
+        )
         try:
             result = await UserFunction.load(location, self.context.folder).call(_TIMEOUT_S, data)
         except LinesimError as failure:

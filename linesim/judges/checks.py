@@ -1,6 +1,7 @@
 """What all judges share: judgements, rules, the parts of a call that have expectations, and the judge thread."""
 
 import asyncio
+import math
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -117,10 +118,13 @@ class Scope:
     def replies(self, *, greeting: bool = False) -> list[Turn]:
         turns = self.record.turns_of("agent")
         if self.step is None:
-            message = self.record.golden.pickup == "voicemail"  # A voicemail is all that the agent says.
+            golden = self.record.golden
+            message = golden.pickup != "hello" and not golden.input  # Only a machine hears the agent.
             is_whole = greeting or message or self.record.imported is not None
             return [turn for turn in turns if turn.step or is_whole]
-        return [turn for turn in turns if self.step <= turn.step <= (self.last_step or self.step)]
+        screened = screener_answer(self.record)
+        last_step = self.last_step or self.step
+        return [turn for turn in turns if self.step <= turn.step <= last_step and turn not in screened]
 
     def events(self, kind: str) -> list[LogEvent] | None:
         """Return None if there is no log, or if the log does not show where this step began."""
@@ -139,7 +143,28 @@ class Scope:
         return [event for event in events if event.type == kind]
 
 
+class ScreenerScope(Scope):
+    """The agent's answer to a call screener."""
+
+    def replies(self, *, greeting: bool = False) -> list[Turn]:
+        return screener_answer(self.record)
+
+    def events(self, kind: str) -> list[LogEvent] | None:
+        """A log does not show where the answer ends and the greeting of the person begins."""
+        return None if self.record.golden.input else super().events(kind)
+
+
+def screener_answer(record: CallRecord) -> list[Turn]:
+    """Return what the agent said before a call screener connected it, which the person never heard."""
+    if record.golden.pickup != "screener":
+        return []
+    connected_ms = min((turn.start_ms for turn in record.turns_of("caller")[1:]), default=math.inf)
+    return [turn for turn in record.turns_of("agent") if turn.start_ms < connected_ms]
+
+
 def scopes(record: CallRecord) -> Iterator[Scope]:
+    if record.golden.screener is not None:
+        yield ScreenerScope(record, record.golden.screener.expect.as_reply(), 0)
     for number, step in enumerate(record.golden.input, 1):
         yield Scope(record, step.expect, number, last_step_under(record.branches, number))
     yield Scope(record, record.golden.expect)

@@ -6,7 +6,17 @@ from urllib.parse import unquote
 
 from linesim.formatting import format_moment
 from linesim.judges.branches import unfinished_path
-from linesim.judges.checks import Judgement, broken, held, not_judged, quoted, rule, with_voice_advice
+from linesim.judges.checks import (
+    Judgement,
+    Scope,
+    broken,
+    held,
+    not_judged,
+    quoted,
+    rule,
+    screener_answer,
+    with_voice_advice,
+)
 from linesim.judges.hangup import cut_step
 from linesim.judges.imported import imported_completion
 from linesim.language.fillers import announces_wait
@@ -52,7 +62,9 @@ def _completed(record: CallRecord) -> Judgement:
     golden, steps = record.golden, len(record.golden.input)
     if record.mode == "written":  # A text run stops at the first reply that is missing.
         return held("every step was sent and answered") if record.turns else not_judged("no step was sent")
-    if golden.pickup != "hello":
+    if golden.pickup == "screener" and not screener_answer(record):
+        return not_judged("a sound came after the screener's question, but no words were found in it")
+    if golden.pickup != "hello" and not golden.input:
         return held(f"the agent called, and got {golden.pickup}")
     if any(record.turn("caller", number) is None for number in range(1, steps + 1)):
         return not_judged("the record lacks some of the steps")
@@ -61,7 +73,7 @@ def _completed(record: CallRecord) -> Judgement:
     owed = [0] if golden.greeting and not golden.input[0].before_greeting else []
     owed += [number for number, step in enumerate(answered, 1) if golden.owes_reply(step)]
     for number in owed:
-        if record.turn("agent", number) is None and number != cut_step(record):
+        if not Scope(record, golden.expect, number).replies() and number != cut_step(record):
             when = f"after step {number}" if number else "for a greeting"
             return not_judged(f"a sound came {when}, but no words of a reply were found in it")
     last = record.turns[-1] if owed and record.ended_by == "caller" else None

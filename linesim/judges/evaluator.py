@@ -34,6 +34,7 @@ from linesim.judges.inspection import inspect_recording
 from linesim.judges.masking import allow_for_masks, mask_card_numbers
 from linesim.judges.model import ModelJudge
 from linesim.judges.overload import withhold_for_overload
+from linesim.judges.pins import allow_for_pins
 from linesim.judges.platform_record import apply_platform_record
 from linesim.judges.project_wide import mark_project_checks
 from linesim.judges.protocol import Judge, JudgeContext
@@ -41,6 +42,7 @@ from linesim.judges.tool_calls import with_duplicate_call_warnings
 from linesim.judges.unclear_speech import withhold_for_unclear_speech
 from linesim.judges.unsupported import withhold_unsupported
 from linesim.record.call import CallRecord, Check, Verdict
+from linesim.record.pins import has_pins, without_pins
 from linesim.record.redaction import other_wordings, redact_reasons
 from linesim.record.run import worst
 from linesim.scenarios.expect import Budgets
@@ -75,13 +77,19 @@ class Evaluator:
     """The project's folder. Python judges are imported from it, and a record's `source` is relative to it."""
     black_box: bool = False
 
-    async def judge(self, record: CallRecord, recording: Path | None = None) -> None:
-        """Fill in the record's checks and its verdict. The file at `recording` may be gone."""
+    async def judge(
+        self, record: CallRecord, recording: Path | None = None, judged_by: Golden | None = None
+    ) -> None:
+        """Fill in the record's checks and its verdict. The file at `recording` may be gone.
+
+        `judged_by` is the golden that gave a stored call its earlier checks, if the record now has another.
+        """
         record.black_box |= self.black_box
         apply_platform_record(record)
         # A mono recording has the caller's voice too, which no judge may take for the agent's.
         is_usable = recording is not None and recording.is_file() and record.is_transcribed_by_linesim
-        recording = recording if is_usable else None
+        is_masked = record.test_data is not None and bool(record.test_data.masked_ms)
+        recording = recording if is_usable and not is_masked else None
         secrets = self.model.secrets
         for wording in await in_judge_thread(lambda: list(other_wordings(record.turns, secrets.redact))):
             secrets.register(wording)
@@ -93,16 +101,17 @@ class Evaluator:
             for name in (*always_run, *record.golden.expect.judge_settings):
                 checks += await self._run_judge(name, record, recording)
         judged = record.model_copy()
-        await in_judge_thread(self._apply_rules, judged, checks)
+        await in_judge_thread(self._apply_rules, judged, checks, judged_by or record.golden)
         record.checks, record.verdict, record.warnings = judged.checks, judged.verdict, judged.warnings
         mask_card_numbers(record)
 
-    def _apply_rules(self, record: CallRecord, other_checks: list[Check]) -> None:
+    def _apply_rules(self, record: CallRecord, other_checks: list[Check], judged_by: Golden) -> None:
         apply_rules(record, other_checks)
         record.warnings = with_duplicate_call_warnings(record)
         if record.earlier:
             record.checks = _allow_for_redaction(record, self.model.secrets)
             record.checks = record.checks if record.imported is None else allow_for_masks(record)
+            record.checks = allow_for_pins(record, judged_by) if has_pins(record) else record.checks
             record.verdict = _verdict_of(record)
 
     async def _run_judge(self, name: str, record: CallRecord, recording: Path | None) -> list[Check]:
@@ -149,7 +158,9 @@ class Evaluator:
         except ValidationError:
             raise LinesimError(f"{name} does not accept the stored settings. Place the call again") from None
         redacted = await in_judge_thread(
-            lambda: CallRecord.model_validate(secrets.redact_all(record.model_dump(mode="json")))
+            lambda: CallRecord.model_validate(
+                secrets.redact_all(without_pins(record, secrets).model_dump(mode="json"))
+            )
         )
 
         async def run() -> list[Any]:

@@ -68,7 +68,10 @@ def _decide(record: CallRecord, turns: Sequence[Turn], term: Term, logged: list[
         return not_judged(reason)
     heard = quoted(" ".join(str(turn.text) for turn in turns)) if turns else "nothing"
     if record.golden.pickup == "voicemail":
-        heard += " after the beep"
+        voicemail = record.golden.voicemail
+        heard += (
+            " after the beep" if voicemail is None or voicemail.has_beep else " that the machine recorded"
+        )
     if is_heard:
         heard += f" (at {format_moment(turns[0].start_ms)}, as linesim heard it)"
     if having is not None:

@@ -82,6 +82,8 @@ def recorded_turns(record: CallRecord, turns: Sequence[Turn]) -> list[Turn]:
     greeting = record.turn("caller", 0)
     if record.golden.pickup != "voicemail" or greeting is None:
         return list(turns)
+    if record.golden.voicemail is not None and record.golden.voicemail.full:
+        return [turn for turn in turns if turn.speaker == "caller"]
     return [part for turn in turns for part in _after_beep(turn, greeting)]
 
 

@@ -26,7 +26,17 @@ _OTHER_NUMBER = re.compile(
     re.MULTILINE,
 )
 _FIGURES = re.compile(r"\d+")
-_HOMOPHONES = {"oh": "0", "o": "0", "won": "1", "to": "2", "too": "2", "tree": "3", "for": "4", "fore": "4", "ate": "8"}  # fmt: skip
+_HOMOPHONES = {
+    "oh": "0",
+    "o": "0",
+    "won": "1",
+    "to": "2",
+    "too": "2",
+    "tree": "3",
+    "for": "4",
+    "fore": "4",
+    "ate": "8",
+}
 _HOMOPHONE = re.compile(rf"\b(?:{'|'.join(_HOMOPHONES)})\b", re.IGNORECASE)
 _BETWEEN = re.compile(
     r"(?:[\s,.:;…/_'\"–—-]|\b(?:dash|hyphen|and|then|u[hm]|erm?|ah)\b|\[pause[^\]]{0,20}\]){0,12}",

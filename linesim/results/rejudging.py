@@ -105,7 +105,8 @@ class Rejudge:
                 before, shown = record.verdict, call_status(run.calls[index])
                 if record.was_placed and record.id in self._goldens:
                     record.earlier.append(EarlierVerdict(until=now, verdict=before, checks=record.checks))
-                    await evaluator.judge(record, folder / record.recording if record.recording else None)
+                    recording = folder / record.recording if record.recording else None
+                    await evaluator.judge(record, recording, self._stored_goldens[record.id])
                     if run.kind == "soak":
                         fail_refused_call(record)
                 if record.retry_of is not None:

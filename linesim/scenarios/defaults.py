@@ -88,13 +88,13 @@ def with_budgets(expect: Expect, budgets: Budgets) -> Expect:
 def with_project_expect(golden: Golden, project: Expect) -> Golden:
     """Return the golden with the project's `[expect]`, in the place of any that it had been given before.
 
-    An agent that nobody answers can do nothing, and one that leaves a voicemail can only do what is forbidden.
+    An agent that nobody answers can do nothing, and one that reaches only a machine can only do what is forbidden.
     """
     golden = without_project_expect(golden)
     if golden.skip_defaults is True or golden.pickup in ("busy", "no-answer"):
         return golden
     table = _without({"expect": as_given(project)}, set(golden.skip_defaults or ()), set()).get("expect", {})
-    if golden.pickup == "voicemail":
+    if golden.pickup != "hello" and not golden.all_steps:
         table = {key: value for key, value in table.items() if key in _PROHIBITIONS}
     own = golden.expect
     if own.transferred_to is not None or own.not_transferred:  # Either contradicts the project's other one.

@@ -15,7 +15,17 @@ MIN_DIGITS, MAX_DIGITS = 4, 32
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-(\d+))?\}")
 _PIN_NAME = re.compile(r"(?:[A-Z0-9]+_)*(?:PIN|PASSCODE|OTP)\d*(?:_[A-Z0-9]+)*")
 _OPEN_MARK = re.compile(r"(?i)(?<!\\)\[\s*(spell|digits)\b[^\[\]]*$")
-_FILLED_KEYS = {"input", "when", "screener", "expect", "assert", "goal", "facts", "accepts_when", "declines_when"}  # fmt: skip
+_FILLED_KEYS = {
+    "input",
+    "when",
+    "screener",
+    "expect",
+    "assert",
+    "goal",
+    "facts",
+    "accepts_when",
+    "declines_when",
+}
 _SPOKEN_KEYS = {"input", "steps", "say", "interrupt", "backchannel", "aside", "variants", "goal"}
 _UNFILLED_KEYS = {"play", "python", "name"}
 

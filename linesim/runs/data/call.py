@@ -19,6 +19,7 @@ from linesim.runs.call import Call
 from linesim.runs.cases import Case
 from linesim.runs.data.cases import expected_verifications, filled_case
 from linesim.runs.data.hooks import HookFailed, call_hook
+from linesim.runs.data.pins import read_pins, register_pins, with_hidden_pins
 from linesim.scenarios.expressions import SetupValueMissing, Variables, plain_name
 from linesim.scenarios.filling import Template, only_named
 from linesim.scenarios.hooks import Hook, Verify
@@ -46,7 +47,11 @@ class CallVariables:
     def fill(self) -> Case:
         """Return the case with the values that are known so far. Raise `FileError` if a tag cannot be filled in."""
         template, variables = self.template, self.variables
-        case = filled_case(self._case, template.fill(variables), self._project.config)
+        pins = read_pins(template, self._project.secrets)
+        case = filled_case(self._case, template.fill(variables, pins), self._project.config)
+        if secret := {name: pin for name, pin in pins.items() if pin is not None}:
+            register_pins(secret.values(), case.golden, self._project.secrets)
+            self.record.pins, case = list(secret), with_hidden_pins(case, secret.values())
         self.record.verifications = expected_verifications(template, variables)
         declared = template.hooks.setup.returns if template.hooks.setup else None
         self.record.returned = only_named(self._returned, {*variables.read, *map(plain_name, declared or ())})

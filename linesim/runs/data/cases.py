@@ -13,7 +13,9 @@ from linesim.record.call import CallRecord
 from linesim.record.data import Verification
 from linesim.record.redaction import secrets_in, without_secret_fields
 from linesim.runs.cases import Case, SpokenSetup, with_audio, with_defaults
+from linesim.runs.data.pins import register_pins
 from linesim.scenarios.defaults import without_project_expect
+from linesim.scenarios.expect import STORED
 from linesim.scenarios.expressions import Variables, escape_tags
 from linesim.scenarios.filling import (
     PIN_PLACEHOLDER,
