@@ -61,6 +61,7 @@ class Rejudge:
                 _replace_gate(record, current[record.name], project)
         self._stt: str | None = flags.get("stt")
         self._judged = [record for record in scripted if record.was_placed]
+        self._stored_goldens = {record.id: record.golden for record in self._judged}
         for record in self._judged:
             golden = self._goldens[record.id]
             if (
