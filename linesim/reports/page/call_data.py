@@ -166,7 +166,7 @@ def _warnings(call: CallSummary) -> Iterator[str]:
 
 
 def _check_data(call: CallSummary, check: Check) -> Data:
-    data = {"verdict": check.verdict, "reason": check.reason, "decides": check.decides}
+    data = {"verdict": check.verdict, "reason": check.reason, "decides": check.decides, "at_ms": check.at_ms}
     return data | {"title": check_title(check), "why": reference_listener_note(call, check)}
 
 
