@@ -24,7 +24,15 @@ runs = typer.Typer(help="Work on stored runs.", no_args_is_help=True, rich_marku
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="An id, a label, a folder, or last.")]
 
 _MAX_RUNS_COMPARED = 12
-_STATE_COLOURS = {"held": "32", "broken": "1;31", "not judged": "33", "running": "36", "damaged": "33"}
+_STATE_COLOURS = {
+    "held": "32",
+    "broken": "1;31",
+    "not judged": "33",
+    "running": "36",
+    "damaged": "33",
+    "flaky": "33",
+    "quarantined": "35",
+}
 
 
 @runs.command("list")
@@ -34,9 +42,12 @@ def list_runs(
 ) -> None:
     """List the project's runs, the newest first."""
     from linesim.config.project import Project
+    from linesim.record.attempts import call_status
     from linesim.record.call import CaseKey
     from linesim.record.control import is_running
     from linesim.record.reader import CLOCK_TOLERANCE, find_run, finished_calls, run_folders
+    from linesim.reports.gate import gate_counts, gate_facts
+    from linesim.reports.scope import scope_label
     from linesim.reports.text import describe_caller, one_line, run_subjects, verdict_text
     from linesim.results.recovery import open_and_recover
 
@@ -44,7 +55,7 @@ def list_runs(
     colours = _STATE_COLOURS if sys.stdout.isatty() and not os.environ.get("NO_COLOR") else {}
 
     def row(state: str, *facts: str | None) -> str:
-        badge = f"\x1b[{colours[state]}m{state:<12}\x1b[0m" if state in colours else f"{state:<12}"
+        badge = f"\x1b[{colours[state]}m{state:<11} \x1b[0m" if state in colours else f"{state:<11} "
         return badge + "  ".join(one_line(fact) for fact in facts if fact)
 
     def rows(folder: Path) -> list[str]:
@@ -55,6 +66,8 @@ def list_runs(
             "" if header.kind == "test" else header.kind,
             pluralise(header.placed or 0, "call"),
             *run_subjects(header),
+            *gate_counts(header),
+            scope_label(header),
         ]
         if header.interrupted:
             facts.append("interrupted")
@@ -63,11 +76,12 @@ def list_runs(
         return [row(state, *facts, header.label)] + [
             "  "
             + row(
-                verdict_text(call["verdict"]),
+                verdict_text(call_status(call)),
                 call["call"],
                 call["agent"],
                 call["line"],
                 *describe_caller(CaseKey.from_facts(call)),
+                *gate_facts(call),
                 call["reason"],
             )
             for call in (finished_calls(folder) if calls or run else ())
@@ -218,7 +232,7 @@ def judge(
             project_secrets(project)  # A new transcript may have a secret that the first one misheard.
             asyncio.run(rejudge.transcribe(note))
         stored = rejudge.run
-        keys = [call.case_key for call in stored.calls]
+        keys = [call.case_key for call in stored.calls if call.retry_of is None]
         display = ImportReport(console, folder) if stored.imports else ConsoleReport(console, folder, keys)
         asyncio.run(rejudge.judge(display.call if stored.soak is None else lambda call: None))
         if goldens and rejudge.not_replaced:
@@ -244,7 +258,7 @@ def _print_run(folder: Path) -> None:
         run = open_run(folder)
     if run.soak is not None and not run.soak.reason:
         recount(run, folder)
-    keys = [call.case_key for call in run.calls]
+    keys = [call.case_key for call in run.calls if call.retry_of is None]
     console = Console(highlight=False)
     display = (
         ImportReport(console, folder, lists_all=True)

@@ -9,6 +9,7 @@ from typing import Any, cast
 from xml.sax.saxutils import escape
 
 from linesim.config.schedule import Schedule
+from linesim.daemon.alert_goldens import describe_goldens
 from linesim.daemon.archive import RunArchive, in_reader_thread
 from linesim.daemon.loader import ProjectLoader
 from linesim.daemon.metrics import Metrics
@@ -80,17 +81,30 @@ class Alerts:
         if job.state != "finished":
             return _run_alert("failed", job, f"did not finish. {job.error}", verdict=verdict)
         baseline = self._baseline(job, name, schedule, held=verdict == "held")
-        summary, worse = await in_reader_thread(self._compare, job.id, baseline)
+        folder = self._archive.folder_for(job.id)
+        run, calls = (
+            await in_reader_thread(open_run_header, folder),
+            await in_reader_thread(finished_calls, folder),
+        )
+        summary, worse = await in_reader_thread(
+            self._compare, calls, None if baseline == job.id else baseline
+        )
+        goldens, named = await in_reader_thread(describe_goldens, run, calls, self._loader.project.secrets)
         changes = [change.model_dump() for change in worse]
-        facts = {"verdict": verdict, "calls": dict(summary.calls), "baseline": baseline, "changes": changes}
+        facts = {"verdict": verdict, "calls": dict(+summary.calls), "baseline": baseline, "changes": changes}
+        facts |= named
         drift = f" Since {baseline}, {', and '.join(each.in_words() for each in worse)}." if worse else ""
         if verdict == "held":
-            return _run_alert("drifted", job, f"held, but has drifted.{drift}", **facts) if worse else None
-        counts = ", ".join(f"{count} {each}" for each, count in sorted(summary.calls.items())) or "none"
+            return (
+                _run_alert("drifted", job, f"held, but has drifted.{drift}{goldens}", **facts)
+                if worse
+                else None
+            )
+        counts = ", ".join(f"{count} {each}" for each, count in sorted((+summary.calls).items())) or "none"
         outcome = f"is {verdict} (calls: {counts})".replace("_", " ")
-        if soak := (await in_reader_thread(open_run_header, self._archive.folder_for(job.id))).soak:
-            outcome += f": {soak.reason}"
-        return _run_alert("failed", job, f"{outcome}.{drift}", **facts)
+        if run.soak is not None:
+            outcome += f": {run.soak.reason}"
+        return _run_alert("failed", job, f"{outcome}.{drift}{goldens}", **facts)
 
     def _baseline(self, job: Job, name: str, schedule: Schedule, *, held: bool) -> str | None:
         """Return the baseline. By default it is the first run that held, since the latest would hide slow drift."""
@@ -106,12 +120,14 @@ class Alerts:
             self._store.save_or_defer(state)
         return state.baseline
 
-    def _compare(self, run_id: str, baseline: str | None) -> tuple[RunSummary, list[MeasureChange]]:
+    def _compare(
+        self, calls: list[dict[str, Any]], baseline: str | None
+    ) -> tuple[RunSummary, list[MeasureChange]]:
         """Return the run's totals, and the measures on which it is worse than the baseline."""
-        summary, calls = RunSummary(), finished_calls(self._archive.folder_for(run_id))
+        summary = RunSummary()
         for call in calls:
-            summary.add_judged(call)
-        if baseline is None or baseline == run_id:
+            summary.add_judged(call, call["call"])
+        if baseline is None:
             return summary, []
         before = finished_calls(self._archive.folder_for(baseline))
         changes = measure_changes(_outcomes(before), _outcomes(calls))
@@ -141,13 +157,16 @@ def _run_alert(event: str, job: Job, what: str, **facts: Any) -> dict[str, Any]:
 def _alert_body(text: str, event: str, schedule: str | None) -> dict[str, Any]:
     """Return the keys that every alert has. Those that do not apply to it stay null or empty."""
     blank = dict.fromkeys(("run", "state", "error", "verdict", "calls", "baseline"))
-    return {"text": text, "event": event, "schedule": schedule, **blank, "changes": []}
+    goldens = {"failures": [], "more_failures": 0, "flaky": 0, "quarantined": 0}
+    return {"text": text, "event": event, "schedule": schedule, **blank, "changes": [], **goldens}
 
 
 def _outcomes(calls: list[dict[str, Any]]) -> list[CallOutcome]:
+    """A quarantined golden raises no alert, and a retry would hide a rise in the failure rate."""
     return [
         CallOutcome(CaseKey.from_facts(call), call["verdict"], call["latency_ms"])
         for call in cast(list[JudgedFacts], calls)
+        if not call.get("quarantine") and not call.get("retry_of")
     ]
 
 

@@ -34,6 +34,7 @@ from linesim.reports.failures import (
 from linesim.reports.gate import ALL_QUARANTINED, gate_facts, gate_notes, result_text
 from linesim.reports.menu import menu_lines
 from linesim.reports.overview import format_retries, run_notes
+from linesim.reports.scope import scope_label, scope_note
 from linesim.reports.soak import MIN_REPORTED_WAIT_S, format_rate, render_soak
 from linesim.reports.text import (
     VERDICT_STYLES,
@@ -129,6 +130,7 @@ class ConsoleReport:
             yield from (Text(one_line(note)) for note in repeated_failure_notes(counted_calls(run.calls)))
         yield from (Text(one_line(note), "dim") for note in run_notes(run, summary))
         yield from (Text(one_line(str(note)), VERDICT_STYLES[note.status]) for note in gate_notes(run))
+        yield from (Text(one_line(note), "yellow") for note in filter(None, [scope_note(run)]))
         yield _verdict_line(run, summary)
 
     def _why_incomplete(self, run: Run) -> str | None:
@@ -343,13 +345,14 @@ def _verdict_line(run: Run, summary: RunSummary) -> Text:
         summary.results if summary.results or run.kind == "margin" else dict(summary.calls)
     )
     totals = ", ".join(f"{counts[each]} {verdict_text(each)}" for each in VERDICT_STYLES if counts[each])
-    parts = [totals or "no call was finished"]
+    parts = [totals or ("no golden" if run.is_idle_shard else "no call was finished")]
     if summary.skipped_checks:
         parts.append(f"{pluralise(summary.skipped_checks, 'check')} skipped")
     if set(+counts) == {"skipped"}:
         parts.append("nothing was checked")
     if run.is_all_quarantined:
         parts.append(ALL_QUARANTINED)
+    parts += filter(None, [one_line(scope_label(run) or "")])
     if flaky := sum(result.flaky and result.fails_run for result in run.results):
         parts.append(f"{flaky} failed by --fail-flaky")
     calls = pluralise(summary.calls.total() or run.placed or 0, "call") + format_retries(summary)

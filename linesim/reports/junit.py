@@ -23,6 +23,7 @@ from linesim.reports.callers import caller_findings
 from linesim.reports.conversation import transcript_lines
 from linesim.reports.gate import ALL_QUARANTINED, describe_quarantine, result_text
 from linesim.reports.overview import earlier_imports_note, omitted_calls_note
+from linesim.reports.scope import scope_note
 from linesim.reports.soak import render_soak
 from linesim.reports.text import (
     check_title,
@@ -45,8 +46,11 @@ def render_junit(run: Run) -> str:
     if run.imports is not None and (note := earlier_imports_note(run)):
         counts[verdict := worst(run.imports.earlier)] += 1
         cases.append(_test_case("imported before", verdict, note, note, note))
+    if (run.setup.failures_of is not None or run.is_idle_shard) and (note := scope_note(run)):
+        counts["skipped"] += 1
+        cases.append(_test_case("the rest of the suite", "skipped", note, note, note))
     # A run that was cut short, or that judged nothing, must not read as a pass.
-    if run.verdict != "held" and not (counts["broken"] or counts["not_judged"]):
+    if run.verdict != "held" and not run.is_idle_shard and not (counts["broken"] or counts["not_judged"]):
         counts["not_judged"] += 1
         cause = (
             "the run was interrupted"

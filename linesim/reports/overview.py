@@ -15,6 +15,7 @@ from linesim.reports.analyses import comparison_headline, margin_headline
 from linesim.reports.branches import unfired_rule_notes
 from linesim.reports.failures import call_failures
 from linesim.reports.gate import ALL_QUARANTINED
+from linesim.reports.scope import scope_label, scope_note
 from linesim.reports.soak import soak_notes, soak_warnings
 from linesim.reports.text import (
     STATUSES_WORST_FIRST,
@@ -61,6 +62,8 @@ def report_header(run: Run, summary: RunSummary) -> ReportHeader:
     word = verdict_text(run.verdict).capitalize() + (", and interrupted" if run.interrupted else "")
     if run.verdict == "held" and run.flaky:
         word += ", but flaky"
+    if (scope := scope_label(run)) is not None:
+        word += f" ({scope})"
     reason = omitted_calls_note(run) or _verdict_reason(run, summary.results)
     return ReportHeader(run.verdict, word, run.label or run.id, reason, list(_header_facts(run)))
 
@@ -116,6 +119,7 @@ def run_warnings(run: Run) -> Iterator[str]:
         yield from soak_warnings(run.soak)
     if run.interrupted:
         yield "The run was interrupted. Calls that were cut short or never placed do not count as held."
+    yield from filter(None, [scope_note(run)])
     yield from import_notes(run)
     if run.earlier:
         yield f"The run was judged again. Before that it was {verdict_text(run.earlier[-1].verdict)}."
@@ -190,6 +194,8 @@ def _header_facts(run: Run) -> Iterator[tuple[str, str]]:
     yield "run", run.id
     if run.label:
         yield "label", run.label
+    if run.merged:
+        yield "merged from", pluralise(len(run.merged), "shard")
     yield "kind", ", ".join([run.kind, *sorted({call.mode for call in run.calls})])
     if run.kind == "import":
         yield "from", ", ".join(first_items(run.setup.paths, _MAX_AGENTS, "{} more"))

@@ -68,7 +68,7 @@ def replay_arguments(
     written = _file_settings(project)
     if record.mode == "spoken" and written.recognise < 1:
         arguments += ["--recognise", "100%"]
-    if (record.iteration, written.iterations) != (1, 1):
+    if (record.iteration, written.iterations) != (1, 1) or record.golden.iterations is not None:
         arguments += ["--iterations", str(record.iteration)]
     if (data := record.test_data) is not None:
         arguments += ["--today", data.today.isoformat()]

@@ -94,7 +94,9 @@ class WatchApp(App[None]):
         if not self.screen_stack:
             return
         self.table.show(self.feed.board, self._empty_text())
-        self._view.show(self.table.selected, self._controls.listening_to)
+        self._view.show(
+            self.table.selected, self._controls.listening_to, with_agent=self.feed.board.has_several_agents
+        )
         self._overview.show(self._current_run(), self.feed.schedules)
         self._notice.display = bool(self._notice_text())
         self._notice.styles.height = len(self._draw_notice(max(self.size.width - 2, 1), 0))

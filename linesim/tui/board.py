@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from linesim.clock import now
 from linesim.errors import LinesimError
 from linesim.record import events
+from linesim.record.attempts import Status, call_status
 from linesim.record.call import Verdict
 from linesim.record.summary import RunSummary, VerdictCounts
-from linesim.reports.text import one_line
+from linesim.reports.text import one_line, verdict_text
 from linesim.tui.call_state import CallState
 from linesim.tui.sanitiser import sanitise
 from linesim.tui.sources import NextSchedule, RunSource
@@ -56,6 +57,9 @@ class CallRow:
     latency_ms: int | None = None
     duration_ms: int | None = None
     verdict: Verdict | None = None
+    result: Status | None = None
+    """What is shown in place of the verdict, such as `flaky` or `quarantined`."""
+    attempt: int = 1
     note: str = ""
     """What the caller last said or, once the call is judged, the reason for its verdict."""
     state: CallState | None = None
@@ -71,6 +75,7 @@ class CallRow:
         self.line = facts.get("line") or self.line
         self.voice, self.pace = facts.get("caller_voice") or self.voice, facts.get("pace") or self.pace
         self.seed, self.iteration = facts.get("seed", self.seed), facts.get("iteration", self.iteration)
+        self.attempt = facts.get("attempt") or self.attempt
         if facts.get("mode") == "written":
             self.is_text, self.status = True, "talking"
 
@@ -138,6 +143,8 @@ class Board:
         self._others: deque[CallRow] = deque(maxlen=MAX_FINISHED)
         self._finished: list[CallRow] | None = []
         self._overload: tuple[float, int] | None = None
+        self._first_agent = ""
+        self.has_several_agents = False
 
     def rows(self, *, only_broken: bool = False) -> list[CallRow]:
         """Return the live calls, the oldest first, and then the finished ones, the newest first."""
@@ -161,7 +168,9 @@ class Board:
         sizes = [
             run.summary.calls.total() if run.is_over else run.planned_calls for run in self.runs.values()
         ]
-        return None if None in sizes or not sizes else sum(filter(None, sizes))
+        retries = sum(run.summary.retries for run in self.runs.values())
+        retries += sum(row.attempt > 1 for row in self.live.values())
+        return None if None in sizes or not sizes else sum(filter(None, sizes)) + retries
 
     @property
     def late_ms(self) -> int | None:
@@ -186,7 +195,7 @@ class Board:
             self._finish(run, self.live.pop(key, CallRow(*key)), event.facts)
         elif event.type == "planned":
             planned = self.live.setdefault(key, CallRow(*key, state=CallState()))
-            planned.identify(sanitise(event.facts, events.PlannedFacts))
+            self._identify(planned, sanitise(event.facts, events.PlannedFacts))
         elif row := self.live.get(key):
             row.add(event)
 
@@ -205,11 +214,21 @@ class Board:
             self._others = deque((row for row in self._others if row.run != name), MAX_FINISHED)
             self._finished = None
 
+    def _identify(self, row: CallRow, facts: events.PlannedFacts) -> None:
+        row.identify(facts)
+        self._first_agent = self._first_agent or row.agent
+        self.has_several_agents |= row.agent not in ("", self._first_agent)
+
     def _finish(self, run: WatchedRun, row: CallRow, judged: dict[str, object]) -> None:
         facts = sanitise(judged | {"checks": None}, events.JudgedFacts)  # The table shows no checks.
-        run.summary.add_judged(facts)
-        row.identify(facts)
+        run.summary.add_judged(facts, row.id)
+        self._identify(row, facts)
         row.verdict, row.note, row.state = facts.get("verdict", "not_judged"), facts.get("reason") or "", None
+        row.result = call_status({**facts, "verdict": row.verdict})
+        if row.result == "quarantined":
+            row.note = ": ".join(
+                filter(None, [verdict_text(row.verdict), row.note or facts.get("quarantine")])
+            )
         row.packets, row.packets_lost = facts.get("packets"), facts.get("packets_lost")
         row.latency_ms, row.duration_ms = facts.get("latency_ms"), facts.get("duration_ms")
         row.finish_order = next(self._finish_orders)

@@ -73,7 +73,7 @@ class CallView(Vertical):
             yield self._transcript
             yield self._verdicts
 
-    def show(self, row: CallRow | None, listening_to: CallRow | None) -> None:
+    def show(self, row: CallRow | None, listening_to: CallRow | None, *, with_agent: bool) -> None:
         self.display, live = row is not None, row is not None and row.verdict is None
         if row is not self._row:
             self._state = row.state if row else None
@@ -83,7 +83,7 @@ class CallView(Vertical):
             self.run_worker(self._fetch(row), exclusive=True)
         self._row, self._was_live, self._transcript.follows = row, live, live
         if row is not None:
-            self._set_titles(row, row is listening_to)
+            self._set_titles(row, row is listening_to, with_agent)
             self._redraw()
 
     async def _fetch(self, row: CallRow) -> None:
@@ -97,11 +97,13 @@ class CallView(Vertical):
             self._state = state
             self._redraw()
 
-    def _set_titles(self, row: CallRow, listening: bool) -> None:
+    def _set_titles(self, row: CallRow, listening: bool, with_agent: bool) -> None:
         title = Text.assemble(
             name_cell(row), "  ", status_cell(row), ("  ♪ listening" if listening else "", GREEN)
         )
         about = [f"{row.packets_lost} of {row.packets} packets lost"] if row.packets else []
+        if with_agent:
+            about.insert(0, row.agent)
         if row.packets and row.seed is not None:
             about.append(f"seed {row.seed}")
         if self.size.width >= _WIDTH_FOR_ID:

@@ -25,6 +25,7 @@ from linesim.tui.theme import (
     MUTED,
     RED,
     SIGNS,
+    STATUS_COLOURS,
     TEXT,
 )
 from linesim.tui.widgets import (
@@ -131,7 +132,12 @@ def _status(run: WatchedRun) -> Text:
         return Text("? stopped short", AMBER) if run.is_over else Text("● running", CALLER)
     if run.ended.get("interrupted"):
         return Text("? interrupted", AMBER)
-    return badge(run.ended.get("verdict", "not_judged"))
+    text = badge(run.ended.get("verdict", "not_judged"))
+    if flaky := run.ended.get("flaky"):
+        text.append(f", {flaky:,} flaky", STATUS_COLOURS["flaky"])
+    if quarantined := run.ended.get("quarantined"):
+        text.append(f", {quarantined:,} quarantined", STATUS_COLOURS["quarantined"])
+    return text
 
 
 def _bar(run: WatchedRun, width: int) -> Text:

@@ -57,9 +57,11 @@ class CallTable(Pane, can_focus=True, inherit_bindings=False):
         self._index = self._top = 0
         self._live_at = 0.0
         self._widths = ColumnWidths()
+        self._has_several_agents = False
 
     def show(self, board: Board, empty: str) -> None:
         self.rows, self._empty = board.rows(only_broken=self.only_broken), empty
+        self._has_several_agents = board.has_several_agents
         if self.selected is not None and self.selected.verdict is None:
             self._live_at = now()
         moves_on = not self.picked and (not board.live or now() > self._live_at + _LINGER_S)
@@ -109,7 +111,7 @@ class CallTable(Pane, can_focus=True, inherit_bindings=False):
         room = max(height - 1, 1)
         self._top = max(min(self._top, self._index, len(self.rows) - room), self._index - room + 1, 0)
         rows = self.rows[self._top : self._top + room]
-        columns = self._widths.fit(rows, width)
+        columns = self._widths.fit(rows, width, with_agent=self._has_several_agents)
         return [
             _title_line(columns),
             *(_row_line(columns, row, width, selected=row is self.selected) for row in rows),
@@ -130,7 +132,7 @@ class Column:
 
 def status_cell(row: CallRow) -> Text:
     if row.verdict is not None:
-        return badge(row.verdict)
+        return badge(row.result or row.verdict)
     if row.status == "talking":
         return Text(f"● step {row.step}" if row.step else "● talking", CALLER)
     return Text(f"● {row.status}", CALLER) if row.status == "answered" else Text(f"○ {row.status}", AGENT)
@@ -138,6 +140,7 @@ def status_cell(row: CallRow) -> Text:
 
 def name_cell(row: CallRow) -> Text:
     details = [f"#{row.iteration}"] if (row.iteration or 1) > 1 else []
+    details += [f"retry {row.attempt - 1}"] if row.attempt > 1 else []
     details += [f"{row.pace:g}×"] if row.pace != 1 else []
     details += [row.voice] if row.voice else []
     return Text.assemble((row.name, TEXT), ("".join(f" {each}" for each in details), MUTED))
@@ -167,10 +170,11 @@ def _line(row: CallRow) -> Text:
     return Text(row.line.replace(" under the caller", "").replace(" of packets lost", " lost"), MUTED)
 
 
+_AGENT_COLUMN = Column("agent", lambda row: Text(row.agent, MUTED), 5, max_width=40, min_table_width=130)
 _COLUMNS = (
-    Column("state", status_cell, 12),
+    Column("state", status_cell, 12, max_width=15),
     Column("call", name_cell, 10, max_width=48),
-    Column("agent", lambda row: Text(row.agent, MUTED), 5, max_width=24, min_table_width=130),
+    _AGENT_COLUMN,
     Column("line", _line, 6, max_width=36),
     Column("time", _duration, 5, min_table_width=70, right=True),
     Column("loss", _loss, 6, right=True),
@@ -185,8 +189,13 @@ class ColumnWidths:
     def __init__(self) -> None:
         self._wanted = {column: column.width for column in _COLUMNS}
 
-    def fit(self, rows: Sequence[CallRow], width: int) -> list[Column]:
-        widths = {column: column.width for column in _COLUMNS if width >= column.min_table_width}
+    def fit(self, rows: Sequence[CallRow], width: int, *, with_agent: bool = False) -> list[Column]:
+        """`with_agent` keeps the agent's column, however narrow the table is."""
+        widths = {
+            column: column.width
+            for column in _COLUMNS
+            if width >= column.min_table_width or (with_agent and column is _AGENT_COLUMN)
+        }
         growing = [column for column in widths if column.max_width]
         for column in growing:
             longest = max(column.cell(row).cell_len for row in rows)

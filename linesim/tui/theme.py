@@ -2,6 +2,7 @@
 
 from textual.theme import Theme
 
+from linesim.record.attempts import Status
 from linesim.record.call import Verdict
 
 TEXT, MUTED, FAINT = "#d8dee9", "#8b95a7", "#4a5468"
@@ -26,5 +27,15 @@ THEME = Theme(
 )
 
 COLOURS: dict[Verdict, str] = {"held": GREEN, "broken": RED, "not_judged": AMBER, "skipped": MUTED}
-SIGNS: dict[Verdict, str] = {"held": "✓", "broken": "✗", "not_judged": "?", "skipped": "-"}
+SIGNS: dict[Status, str] = {
+    "held": "✓",
+    "broken": "✗",
+    "not_judged": "?",
+    "skipped": "-",
+    "held_on_retry": "✓",
+    "flaky": "~",
+    "quarantined": "!",
+}
+STATUS_COLOURS: dict[Status, str] = {"held_on_retry": GREEN, "flaky": AMBER, "quarantined": AGENT}
+STATUS_COLOURS.update(COLOURS.items())
 UNMEASURED = "–"

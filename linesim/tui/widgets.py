@@ -8,9 +8,9 @@ from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from linesim.record.call import Verdict
+from linesim.record.attempts import Status
 from linesim.reports.text import verdict_text
-from linesim.tui.theme import COLOURS, FAINT, SIGNS, UNMEASURED
+from linesim.tui.theme import FAINT, SIGNS, STATUS_COLOURS, UNMEASURED
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _FULL = re.compile("█+")
@@ -61,8 +61,8 @@ class ScrollingPane(Pane, can_focus=True):
             self.scroll_to(y=max(len(self._lines) - self.size.height, 0), animate=False)
 
 
-def badge(verdict: Verdict) -> Text:
-    return Text(f"{SIGNS[verdict]} {verdict_text(verdict)}", COLOURS[verdict])
+def badge(status: Status) -> Text:
+    return Text(f"{SIGNS[status]} {verdict_text(status)}", STATUS_COLOURS[status])
 
 
 def fitted(text: Text, width: int, *, right: bool = False) -> Text:

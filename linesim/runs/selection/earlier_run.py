@@ -32,6 +32,10 @@ _INSTEAD = {
 
 
 def check_repeatable(run: Run) -> None:
+    if run.menu is not None:
+        raise LinesimError(
+            f"The run {run.id} explored a menu, and has no goldens. Give --failed another run's id."
+        )
     if run.kind != "test":
         raise LinesimError(
             f"--failed repeats a run of `linesim test`, and {run.id} is of the kind {run.kind}. "

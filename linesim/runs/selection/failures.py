@@ -195,7 +195,8 @@ def _notices(run: Run, cases: Sequence[FailedCase]) -> Iterator[Notice]:
         if (unplaced := sum(each is None for each in records))
         else ""
     )
-    yield Notice("Again", f"{failures} that did not hold in run {run.id}{never}")
+    shard = f" (shard {run.setup.shard})" if run.setup.shard else ""
+    yield Notice("Again", f"{failures} that did not hold in run {run.id}{shard}{never}")
     days = {each.test_data.today for each in records if each and each.test_data} - {date.today()}
     if days and "today" not in run.setup.settings:
         yield Notice(
