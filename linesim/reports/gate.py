@@ -57,7 +57,7 @@ def describe_quarantine(quarantine: Quarantine) -> str:
     """Return the reason as a sentence, and say how near the golden is to coming out."""
     reason = quarantine.reason if quarantine.reason.endswith(tuple(".!?")) else f"{quarantine.reason}."
     if quarantine.can_end:
-        return f"{reason} It has held {CALLS_TO_LEAVE_QUARANTINE} calls in a row, so take `quarantine` out."
+        return f"{reason} It has held {CALLS_TO_LEAVE_QUARANTINE} calls in a row, so it can come out."
     return (
         f"{reason} It has held {pluralise(quarantine.held_in_a_row, 'call')} in a row, "
         f"and can come out at {CALLS_TO_LEAVE_QUARANTINE}."
@@ -93,9 +93,9 @@ def _retry_notes(run: Run) -> Iterator[GateNote]:
         if result.flaky:
             rate = f" ({result.held} of {result.calls} calls held at once)" if result.calls > 1 else ""
             strict = ", which --fail-flaky does not allow" if result.fails_run else ""
-            text = f"held only on a retry{rate}{strict}.{why and ' Before that,' + why}"
+            text = f"held only on a retry{rate}{strict}.{why and ' It had failed on' + why}"
         else:
-            text = f"was called again after a fault of linesim's own, and not of the agent.{why}"
+            text = f"was called again after a fault of linesim's own, and not of the agent.{why and ' It was not judged on' + why}"
         yield GateNote(
             "flaky" if result.flaky else "held_on_retry", result.name, namer(result.case_key), text
         )

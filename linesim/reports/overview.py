@@ -77,7 +77,7 @@ def format_retries(summary: RunSummary) -> str:
     """Return the words that follow a count of calls, which leaves the retries out."""
     if not summary.retries:
         return ""
-    return f" and {summary.retries:,} {'retry' if summary.retries == 1 else 'retries'}"
+    return f", plus {summary.retries:,} {'retry' if summary.retries == 1 else 'retries'}"
 
 
 def omitted_calls_note(run: Run) -> str | None:

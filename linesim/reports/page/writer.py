@@ -160,7 +160,10 @@ def collect_calls(run: Run, folder: Path, secrets: Secrets, audio_budget: int) -
     """Choose the calls to list and the audio to embed. Broken calls come first for both."""
     blames = {blame.call: blame for blame in run.blames}
     failures = {failure.call: failure for failure in run.soak.failures} if run.soak else {}
-    listed = sorted(run.calls, key=lambda call: (WORST_FIRST.index(call.verdict), call.id not in blames))
+    listed = sorted(
+        run.calls,
+        key=lambda call: (WORST_FIRST.index(call.verdict), bool(call.quarantine), call.id not in blames),
+    )
     by_case = RunSummary.from_run(run).by_case
     has_agents = len({key.agent for key in by_case}) > 1
     data, omissions, retried = [], [], {call.retry_of for call in run.calls}

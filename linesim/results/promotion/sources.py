@@ -86,7 +86,7 @@ def _from_test_call(record: CallRecord, project: Project, path: Path, turn: int 
         and (text := each.heard or each.text)
     ]
     golden = without_project_expect(record.written_golden).model_dump(
-        mode="json", by_alias=True, exclude_defaults=True, exclude={"name", "draft"}
+        mode="json", by_alias=True, exclude_defaults=True, exclude={"name", "draft", "quarantine"}
     )
     source_folder = (project.folder / record.source).parent if record.source else project.folder
     steps = [
