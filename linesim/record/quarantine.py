@@ -31,7 +31,8 @@ def _held_in_a_row(key: CaseKey, now: Quarantine, history: list[dict[CaseKey, Ca
             continue
         if then is None or then.has_failed or then.golden_digest != now.golden_digest:
             break
-        held.update(then.held_calls)
+        if set(then.skipped_judges) <= set(now.skipped_judges):
+            held.update(then.held_calls)
     return min(len(held), CALLS_TO_LEAVE_QUARANTINE)
 
 

@@ -23,6 +23,8 @@ class Quarantine(StoredModel):
     golden_digest: str | None = None
     held_calls: list[str] = Field(default=[])
     """The ids of this run's calls that count towards coming out, as far as they are needed."""
+    skipped_judges: list[str] = Field(default=[])
+    """These calls count in a later run only if that skips the same judges."""
     has_failed: bool = False
     """Whether it broke in this run, more often than its own pass rate allows. The count then starts again."""
     held_in_a_row: int = 0
@@ -114,8 +116,9 @@ class ResultTally:
             case.quarantine = case.quarantine or Quarantine(
                 reason=call.quarantine, golden_digest=call.golden_digest
             )
-            is_checked_whole = call.verdict == "held" and not call.skipped_checks
-            if is_checked_whole and len(case.quarantine.held_calls) < CALLS_TO_LEAVE_QUARANTINE:
+            skipped = {*case.quarantine.skipped_judges, *(check.judge for check in call.skipped_checks)}
+            case.quarantine.skipped_judges = sorted(skipped)
+            if call.verdict == "held" and len(case.quarantine.held_calls) < CALLS_TO_LEAVE_QUARANTINE:
                 case.quarantine.held_calls.append(call.id)
 
     def results(
