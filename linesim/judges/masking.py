@@ -12,7 +12,7 @@ from linesim.scenarios.expect import STORED, Budgets, Expect
 
 OF_WORDS = ("says", "says_any", "regex", "not", "not_regex", "greeting")
 OF_ACTIONS = ("tools", "tools_in_order", "not_tools", "outcome")
-OF_NO_TEXT = ("completed", "ended_by", "not_transferred", "silent", *Budgets.model_fields)
+_OF_NO_TEXT = ("completed", "ended_by", "not_transferred", "silent", *Budgets.model_fields)
 _UNMASKED_KEYS = ("at", "type", "id")
 _MASKED = not_judged(
     "it depends on a card number, which is masked in the stored call. Import the call again", "redacted"
@@ -65,7 +65,7 @@ def allow_for_masks(record: CallRecord) -> list[Check]:
     anywhere = bool(masked_types) or any(MASK in (turn.text or "") for turn in record.turns)
 
     def reads_mask(check: Check) -> bool:
-        if check.judge in OF_NO_TEXT or check.judge == "rubric":  # A model never saw the numbers.
+        if check.judge in _OF_NO_TEXT or check.judge == "rubric":  # A model never saw the numbers.
             return False
         if check.judge in OF_WORDS:
             return in_expectation or in_words or "said" in masked_types

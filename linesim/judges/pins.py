@@ -5,10 +5,11 @@ from typing import Any
 
 from linesim.config.secrets import REDACTED
 from linesim.judges.checks import not_judged
-from linesim.judges.masking import OF_ACTIONS, OF_NO_TEXT, OF_WORDS
+from linesim.judges.masking import OF_ACTIONS, OF_WORDS
 from linesim.record.call import CallRecord, Check
 from linesim.scenarios.golden import Golden
 
+_OF_NO_TEXT = ("completed", "ended_by", "silent", "audio", "rubric")
 _MASKED = not_judged(
     "it depends on a PIN, which is masked in the stored call. Place the call again", "redacted"
 )

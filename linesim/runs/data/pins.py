@@ -40,8 +40,9 @@ def read_pins(template: Template[Any], secrets: Secrets) -> dict[str, str | None
 
 
 def register_pins(pins: Collection[str], golden: Golden, secrets: Secrets) -> None:
-    """Register the PINs, and each longer number that a step makes by putting other digits beside one."""
-    numbers = re.findall(r"\d+", " ".join(step.text or "" for step in golden.all_steps))
+    """Register the PINs, and each longer number that the golden makes by putting other digits beside one."""
+    written = golden.model_dump_json(include={"input", "when", "facts", "expect", "assertions"})
+    numbers = re.findall(r"\d+", " ".join([written, *(step.text or "" for step in golden.all_steps)]))
     longer = (number for number in numbers if any(pin in number for pin in pins))
     secrets.register_pins([*pins, *longer], golden.language)
 
