@@ -49,7 +49,8 @@ def yields(record: CallRecord) -> Iterator[Check]:
 
 @rule("false_stops", needs={"audio", "transcript"})
 def false_stops(record: CallRecord) -> Iterator[Check]:
-    turns = [turn for turn in record.turns_of("caller") if turn.over_agent and not turn.takes_floor]
+    over = (turn for turn in record.turns_of("caller") if turn.over_agent and turn.kind != "hangup")
+    turns = [turn for turn in over if not turn.takes_floor]
     return check_count(
         record, "false_stops", _occasions(record, [_false_stop(record, turn) for turn in turns])
     )

@@ -29,7 +29,7 @@ _NOT_WANTED = re.compile(r"\b((not|never|no longer) (\w+ )?(need|require|ask)|no
 _VALUE = re.compile(
     r"(number |code |on file )?(is|was|are|as|of(?= \d)|ending|ends) (?!(required|needed|necessary|what)\b)\w"
 )
-_CONFIRMATION = re.compile(r"\b(correct|right|okay|confirm|is that|yes or no)\b")
+_CONFIRMATION = re.compile(r"\b(correct|(?<!all )right$|(that|it) (all )?(right|okay)|confirm|yes or no)\b")
 _INDIRECT_QUESTION = re.compile(r"\b(what|which|whether|where|when|who)( \w+){0,4}$")
 _VERB = (
     r"(enter|reenter|key in|type|input|dial|press|say|speak|state|spell|tell|give|provide|read|record|leave|choose"
@@ -46,9 +46,9 @@ _REQUEST_AFTER = re.compile(
     r"^,? ?please(,|$)|\b(press|dial|try again|reenter|re enter)\b|^(number |code )?(is|are) (required|needed)\b"
     r"|^(\w+ ){0,8}\w*,? ?(please )?say\b"
 )
-_ASKS_FOR_IT = re.compile(
-    rf"\b{_VERB} (me )?(it|that|them|one)\b|\b(try again|reenter|re enter)\b|^(please )?(press|dial)\b"
-    r"|\bwhat (is|was) (it|that)$|^which\b|\b(have|get|like|want) (it|that|one|them)\b"
+_ASKS_AGAIN = re.compile(rf"\b{_VERB} (me )?(it|that|them)\b|\b(try again|reenter|re enter)\b")
+_ASKS_NEXT = re.compile(
+    r"^(please )?(press|dial)\b|\bwhat (is|was) (it|that)$|^which\b|\b(have|get|like|want) (it|that|one|them)\b"
 )
 
 
@@ -78,11 +78,12 @@ def _use(reply: str, start: int, end: int, language: str) -> TermUse:
         and not _ACCEPTED.match(after)
     ):
         return "reads back"
-    if _ASKS_FOR_IT.search(following) or _ASKS_FOR_IT.search(after):
+    if _ASKS_AGAIN.search(following) or _ASKS_AGAIN.search(after):
         return "asks"
     if is_receipt or (_ACCEPTED.match(after) and not is_requested):
         return "acknowledges"
     if _NOT_WANTED.search(before) or (has_value and not is_requested):
         return "states"
     is_question = has_question_mark(tail) or find_questions(f"{before} {term}")
-    return "asks" if is_requested or is_question or _REQUEST_AFTER.search(after) else "mentions"
+    is_asked_later = _REQUEST_AFTER.search(after) or _ASKS_NEXT.search(following) or _ASKS_NEXT.search(after)
+    return "asks" if is_requested or is_question or is_asked_later else "mentions"

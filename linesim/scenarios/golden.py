@@ -9,6 +9,7 @@ from pydantic import (
     Field,
     JsonValue,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 from pydantic.json_schema import SkipJsonSchema
@@ -151,8 +152,19 @@ class Golden(Scenario):
     unsupported_setup: list[Text] = Field(default=[])
     """These keys of another tool's format set up the call in a way that linesim cannot, so its words are not judged."""
 
+    @field_validator("input", "when")
+    @classmethod
+    def _validate_path(cls, value: Any, info: ValidationInfo) -> Any:
+        if info.context == STORED:  # A stored call has the steps of the rules that fired among its own.
+            return value
+        if info.field_name == "input":
+            require_hangup_last(value)
+        else:
+            require_bounded_path(info.data.get("input", []), value)
+        return value
+
     @model_validator(mode="after")
-    def _validate_steps(self, info: ValidationInfo) -> Self:
+    def _validate_steps(self) -> Self:
         for machine in ("voicemail", "screener"):
             if getattr(self, machine) is not None and self.pickup != machine:
                 raise key_error(
@@ -166,9 +178,6 @@ class Golden(Scenario):
             )
         if any(step.before_greeting for step in self.input[1:]):
             raise ValueError('only the first step can be said "before_greeting".')
-        if info.context != STORED:  # A stored call has the steps of the rules that fired among its own.
-            require_hangup_last(self.input)
-            require_bounded_path(self.input, self.when)
         return self
 
     @property

@@ -85,8 +85,7 @@ def require_bounded_path(steps: Sequence[Step], rules: Sequence[WhenRule]) -> No
     """Refuse rules that could together make a call longer than any script may be."""
     most = len(steps) + sum(rule.times * len(rule.all_steps) for rule in rules if rule.is_branch)
     if most > MAX_STEPS:
-        raise key_error(
-            "when",
+        raise ValueError(
             f"if every rule fired as often as it may, the call would take {most} steps, and the limit is "
             f'{MAX_STEPS}. Lower "times", or split the golden.',
         )

@@ -46,6 +46,22 @@ def talk(behave, steps, idle="silence", transport="sip", **options):
     return virtual.run(scenario())
 
 
+def test_keys_and_a_hang_up_during_the_agents_speech():
+    async def behave(far):
+        await far.say(LONG)
+
+    async def steps(call):
+        await call.dtmf("1", after_ms=1000)
+        await call.hang_up(after_ms=1500)
+        await call.hang_up(after_ms=1500)
+
+    call, _ = talk(behave, steps)
+    keys, hangup = (turn for turn in call.turns if turn.speaker == "caller")
+    assert keys.start_ms - call.turns[0].start_ms == pytest.approx(1000, abs=80)
+    assert hangup.start_ms - keys.end_ms == pytest.approx(1500, abs=80)
+    assert call.ended_by == "caller"
+
+
 async def replying(far):
     await far.say(GREETING)
     while True:

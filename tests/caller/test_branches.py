@@ -1,0 +1,145 @@
+"""Spoken calls with `when` rules, keys that are pressed over a prompt, and a caller who hangs up."""
+
+import asyncio
+
+import pytest
+
+from linesim.clock import now
+from linesim.judges.doubts import turns_to_hear_again
+from linesim.judges.evaluator import apply_rules
+from linesim.record.turn import Transcript
+from tests.caller.test_calls import ANSWER, GREETING
+from tests.caller.test_steps import ASK, LONG, answering_in_turn, placed, talking_at_length
+from tests.support.far_end import KnowingRecogniser, verdicts
+
+ZIP, THANKS = (
+    "Please enter your zip code.",
+    "Thanks, I have your zip code now, and your table for four is booked.",
+)
+RULE = {"asked": "zip code", "say": "It is 94110.", "required": True}
+
+
+def knowing(*sentences):
+    return KnowingRecogniser(GREETING, *sentences)
+
+
+async def keys_come(far, count=1):
+    while len(far.inbound.digits) < count:
+        await asyncio.sleep(0.01)
+
+
+def test_a_rule_adds_its_steps_with_their_own_budgets(tmp_path):
+    rule = RULE | {"expect": {"says": "thanks", "latency_ms": 300}}
+    first = {"say": ASK, "expect": {"says": "booked"}}
+    record = placed(
+        tmp_path, answering_in_turn(ZIP, THANKS), first, golden={"when": rule}, listener=knowing(ZIP, THANKS)
+    )
+    assert [(turn.step, turn.text) for turn in record.turns_of("caller")] == [(1, ASK), (2, "It is 94110.")]
+    assert verdicts(record, "says") + verdicts(record, "required") == ["held"] * 3
+    (failed,) = [check for check in record.checks if check.verdict == "broken" and check.decides]
+    assert (failed.judge, failed.step, failed.written_as) == ("latency_ms", 2, 'rule "zip code"')
+
+
+@pytest.mark.parametrize(("greeting", "verdict"), [(ZIP, "held"), (THANKS, "broken")])
+def test_rules_alone_can_drive_a_call(tmp_path, greeting, verdict):
+    async def behave(far):
+        await far.say(greeting)
+        await far.pause_after_caller(0.8)
+        await far.say(THANKS)
+
+    record = placed(tmp_path, behave, golden={"when": RULE}, listener=KnowingRecogniser(ZIP, THANKS))
+    assert record.verdict == verdict
+    assert verdicts(record, "completed") == ["held" if verdict == "held" else "not_judged"]
+
+
+@pytest.mark.parametrize(
+    ("second", "verdict"),
+    [(THANKS, "broken"), (ZIP, "not_judged"), ("Please enter your sip coat.", "not_judged")],
+)
+def test_a_question_that_we_may_have_missed_is_not_the_agents_fault(tmp_path, second, verdict):
+    golden, expect = {"when": RULE}, {"says": "confirmation"}
+    record = placed(
+        tmp_path, answering_in_turn(THANKS), ASK, expect=expect, golden=golden, listener=knowing(THANKS)
+    )
+    assert all(phrase.transcripts for turn in record.turns_of("agent") for phrase in turn.phrases)
+    assert not turns_to_hear_again(record)
+    for phrase in record.turn("agent", 1).phrases:
+        phrase.transcripts = [Transcript(recogniser="second", text=second)]
+    apply_rules(record)
+    assert verdicts(record, "required") + verdicts(record, "says") == [verdict] * 2
+
+
+@pytest.mark.parametrize("transport", ["sip", "twilio"])
+def test_pauses_between_keys(tmp_path, transport):
+    moments = []
+
+    async def behave(far):
+        await far.say(GREETING)
+        for count in (1, 2, 3, 4):
+            await keys_come(far, count)
+            moments.append(now())
+        await asyncio.sleep(1)
+        await far.say(ANSWER)
+
+    record = placed(tmp_path, behave, {"dtmf": "12,3[pause 1s]4"}, transport=transport)
+    assert [each - moments[0] for each in moments] == pytest.approx([0, 0.2, 2.4, 3.6], abs=0.05)
+    assert (record.turn("caller", 1).text, record.verdict) == ("1234", "held")
+
+
+def menu(*, stops, answers_after_s):
+    async def behave(far):
+        talking = asyncio.create_task(far.say(LONG))
+        await keys_come(far)
+        if stops:
+            far.hush()
+        await talking
+        if answers_after_s is not None:
+            await asyncio.sleep(answers_after_s)
+            await far.say(ANSWER)
+
+    return behave
+
+
+@pytest.mark.parametrize(
+    ("stops", "answers_after_s", "expect", "broken"),
+    [
+        (True, 0, {}, []),
+        (True, 1, {"yield_ms": 500}, []),
+        (False, 1, {}, []),
+        (False, 1, {"yield_ms": 500}, ["yield_ms"]),
+        (True, None, {}, ["completed"]),
+    ],
+)
+def test_keys_over_a_prompt_are_owed_a_reply_and_a_stop_only_if_asked(
+    tmp_path, stops, answers_after_s, expect, broken
+):
+    step = {"dtmf": "2", "after": "1.5s", "expect": expect}
+    record = placed(tmp_path, menu(stops=stops, answers_after_s=answers_after_s), step)
+    keys = record.turn("caller", 1)
+    assert keys.start_ms - record.turns[0].start_ms == pytest.approx(1500, abs=60)
+    assert [check.judge for check in record.checks if check.verdict == "broken"] == broken
+    assert record.verdict == ("broken" if broken else "held")
+    assert all(turn.start_ms >= keys.end_ms for turn in record.turns_of("agent") if turn.step)
+
+
+@pytest.mark.parametrize("transport", ["sip", "twilio"])
+def test_a_reply_that_the_caller_cuts_off_is_no_fault(tmp_path, transport):
+    expect = {"dead_air_ms": 1000, "latency_ms": 2000, "answer_ms": 2000}
+    record = placed(
+        tmp_path,
+        talking_at_length(),
+        ASK,
+        {"hangup": True, "after": "1.5s"},
+        expect=expect,
+        transport=transport,
+    )
+    assert record.duration_ms - record.turn("agent", 1).start_ms == pytest.approx(1500, abs=80)
+    assert (record.ended_by, record.verdict) == ("caller", "held")
+
+
+def test_words_that_the_caller_did_not_wait_for_are_not_judged(tmp_path):
+    steps = {"say": ASK, "expect": {"says": "rice"}}, {"hangup": True, "after": "1s"}
+    record = placed(tmp_path, talking_at_length(), *steps, expect={"ended_by": "agent"})
+    assert verdicts(record, "says") + verdicts(record, "ended_by") == ["not_judged"] * 2
+    record = placed(tmp_path / "whole", talking_at_length(), steps[0], {"hangup": True})
+    assert verdicts(record, "says") == ["broken"]
