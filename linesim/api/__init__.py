@@ -1,7 +1,16 @@
 """The public API. Users take these names from `linesim`, which imports this on first use."""
 
 from linesim.api.calls import Call, call
-from linesim.api.results import Delivered, Disconnected, HungUp, NoReply, Reply, Turn, Unreachable
+from linesim.api.results import (
+    Delivered,
+    Disconnected,
+    ExpectationFailed,
+    HungUp,
+    NoReply,
+    Reply,
+    Turn,
+    Unreachable,
+)
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
 
@@ -9,6 +18,7 @@ __all__ = [
     "Call",
     "Delivered",
     "Disconnected",
+    "ExpectationFailed",
     "HungUp",
     "Line",
     "LinesimError",

@@ -2,12 +2,12 @@
 
 import contextlib
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from linesim.api.live import LiveCall, shared_runner
 from linesim.api.results import Delivered, Reply, Turn
@@ -17,6 +17,7 @@ from linesim.line.conditions import Line
 from linesim.record.call import CallSummary
 from linesim.runs.agents import choose_agent
 from linesim.runs.plan import anchored_project
+from linesim.scenarios.skipping import SkippedOfProject
 from linesim.scenarios.step import Step
 from linesim.userfiles.output import AUDIO_KINDS, check_output
 from linesim.userfiles.validation import validation_message
@@ -125,20 +126,22 @@ async def call(
     seed: int | None = None,
     greeting: bool = True,
     recording: str | os.PathLike[str] | None = None,
+    skip_defaults: bool | Sequence[str] = False,
 ) -> AsyncIterator[Call]:
     """Call an address, a name from linesim.toml or "demo", and hang up when the block is left.
 
     `line` may be the name of a preset, or of a line in linesim.toml. `seed` decides its noise and losses.
     `greeting=False` is for an agent that does not speak first. `recording` takes the place of a run folder.
+    `skip_defaults` leaves out some or all of the `[expect]` of linesim.toml, by which the call is judged at the end.
     """
     project = anchored_project()
     seed = project.config.run.seed if seed is None else seed
     if not isinstance(seed, int):
         raise LinesimError(f"seed is {seed!r}. Give a whole number.")
     resolved, path = _resolve_line(project, line), None if recording is None else _writable_wav(recording)
-    name = choose_agent(project, agent)
+    name, skipped = choose_agent(project, agent), _skipped(skip_defaults)
     async with shared_runner(project, name) as shared:
-        opening = await shared.open_call(name, resolved, seed, path, greeting=greeting)
+        opening = await shared.open_call(name, resolved, seed, path, greeting=greeting, skipped=skipped)
         answered = Call()
         answered._live = live = LiveCall()
         try:
@@ -149,6 +152,17 @@ async def call(
                 await live.hang_up(transcribe=isinstance(error, Exception))
             raise
         await live.hang_up()
+        live.raise_failed_expectations()
+
+
+def _skipped(value: bool | Sequence[str]) -> bool | list[str]:
+    try:
+        skipped: bool | list[str] = TypeAdapter(SkippedOfProject).validate_python(
+            list(value) if isinstance(value, tuple) else value
+        )
+    except ValidationError as failure:
+        raise LinesimError(f"skip_defaults: {validation_message(failure.errors()[0])}") from None
+    return skipped
 
 
 def _step(action: str, value: object, **more: Any) -> Step:

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable, Coroutine
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from linesim.api.results import Disconnected, HungUp, Unreachable
+from linesim.api.results import Disconnected, ExpectationFailed, HungUp, Unreachable
 from linesim.api.steps import ProgramCaller
 from linesim.caller.conversation import Conversation, Stopped
 from linesim.config.project import Project
@@ -17,10 +18,12 @@ from linesim.record.call import CallRecord, Stop
 from linesim.runs.agents import check_agents
 from linesim.runs.call import Interrupted, SpokenSession
 from linesim.runs.cases import SpokenPlanner
+from linesim.runs.evaluation import open_evaluator
 from linesim.runs.plan import plan_run
 from linesim.runs.runner import Runner
 from linesim.runs.runtime import Runtime
 from linesim.runs.settings import SINGLE_CALL_SETTINGS
+from linesim.scenarios.defaults import with_project_expect
 from linesim.scenarios.step import MAX_STEPS
 from linesim.transports.connection import CallFailed
 
@@ -44,7 +47,14 @@ class SharedRunner:
         self._is_writing = False
 
     async def open_call(
-        self, agent: str, line: Line, seed: int, recording: Path | None, *, greeting: bool
+        self,
+        agent: str,
+        line: Line,
+        seed: int,
+        recording: Path | None,
+        *,
+        greeting: bool,
+        skipped: bool | list[str],
     ) -> OpenCall:
         async with self._starting:
             if agent not in self._planners:
@@ -53,6 +63,8 @@ class SharedRunner:
             case = await asyncio.to_thread(
                 self._planners[agent].unscripted_case, _CALL_NAME, line, seed, greeting=greeting
             )
+            golden = case.golden.model_copy(update={"skip_defaults": skipped})
+            case = replace(case, golden=with_project_expect(golden, self._runner.plan.project.config.expect))
             if recording is None and not self._is_writing:
                 await self.started.enter_async_context(self._runner.writing())
                 self._is_writing = True
@@ -70,6 +82,7 @@ class LiveCall:
         self._open: tuple[SpokenSession, Conversation, ProgramCaller] | None = None
         self._step: asyncio.Future[Any] | None = None
         self._hanging_up = asyncio.Lock()
+        self._failures: list[str] = []
 
     async def dial(self, opening: OpenCall, *, greeting: bool) -> None:
         """Dial the call. It must be hung up afterwards, whatever this raises."""
@@ -125,7 +138,7 @@ class LiveCall:
             await self._connected.aclose()
             if opened is None:
                 return
-            record, (_, conversation, caller) = self.record, opened
+            record, (session, conversation, caller) = self.record, opened
             conversation.stalls = record.stalls
             record.golden = record.golden.model_copy(
                 update={"input": caller.steps[:MAX_STEPS] or record.golden.input}
@@ -136,6 +149,29 @@ class LiveCall:
             finally:
                 record.turns = caller.transcript.turns(record.speech)
                 record.timing = record.measure_timing()
+            if transcribe and record.golden.own_expect is not None and record.answered_ms is not None:
+                await self._judge(session)
+
+    async def _judge(self, session: SpokenSession) -> None:
+        """Judge the call by the project's `[expect]`. It can break, but only the program knows whether it held."""
+        record, project = self.record, session.call.project
+        await session.collect_evidence()
+        # The program decides which replies it waits for, so none is owed.
+        steps = [step.model_copy(update={"reply": False}) for step in record.golden.input]
+        judged = record.model_copy(update={"golden": record.golden.model_copy(update={"input": steps})})
+        async with open_evaluator(project, [record.golden]) as evaluator:
+            await evaluator.judge(judged, self.recording)
+        record.checks = [check for check in judged.checks if check.project_wide]
+        if any(check.verdict == "broken" for check in record.checks):
+            record.verdict = "broken"
+        failed = (check for check in record.checks if check.verdict in ("broken", "not_judged"))
+        self._failures = [
+            project.secrets.redact(f"{each.judge} is {each.verdict}: {each.reason}") for each in failed
+        ]
+
+    def raise_failed_expectations(self) -> None:
+        if self._failures:
+            raise ExpectationFailed("\n".join(self._failures))
 
 
 _in_use: dict[tuple[asyncio.AbstractEventLoop, Path], SharedRunner] = {}

@@ -22,6 +22,10 @@ class Disconnected(LinesimError):
     """The connection broke, with no hang-up."""
 
 
+class ExpectationFailed(LinesimError):
+    """The call broke the `[expect]` of linesim.toml, or could not be judged by it."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reply:
     """What the agent said in one turn."""

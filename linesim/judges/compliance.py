@@ -103,8 +103,8 @@ def _hides_card_numbers(record: CallRecord) -> Judgement:
         return earlier
     nearly = next(filter(None, readings), None)
     if nearly is not None and record.mode == "spoken":
-        reason = f"the agent said most of what may be a card number{_where(record, nearly)}, and the rest may be misheard"
-        return not_judged(reason, "recogniser")
+        reason = f"the agent said most of what may be a card number{_where(record, nearly)}"
+        return not_judged(f"{reason}, and the rest may be misheard", "recogniser")
     turns = record.turns_of("agent")
     if not turns:
         return skipped("the agent said nothing")

@@ -31,11 +31,13 @@ from linesim.language.sentences import plain_words
 from linesim.language.values import values
 from linesim.record.call import CallRecord, Check
 from linesim.record.turn import Turn
+from linesim.scenarios.registry import READY_MADE_RULES
 
 _SAME_NAME = 80
 _SHOWN_BY_LOG = ("tools", "tools_in_order", "outcome")
 # Nothing that a persona says can make these break, nor any budget of time.
 _AGENTS_OWN = (
+    *READY_MADE_RULES,
     "audio",
     "language",
     "not",

@@ -9,6 +9,7 @@ from linesim.judges.checks import not_judged
 from linesim.language.cards import MASK, MIN_DIGITS, CardMasker
 from linesim.record.call import CallRecord, Check
 from linesim.scenarios.expect import STORED, Budgets, Expect
+from linesim.scenarios.registry import READY_MADE_RULES
 
 OF_WORDS = ("says", "says_any", "regex", "not", "not_regex", "greeting")
 OF_ACTIONS = ("tools", "tools_in_order", "not_tools", "outcome")
@@ -65,6 +66,10 @@ def allow_for_masks(record: CallRecord) -> list[Check]:
     anywhere = bool(masked_types) or any(MASK in (turn.text or "") for turn in record.turns)
 
     def reads_mask(check: Check) -> bool:
+        if (
+            check.judge in READY_MADE_RULES
+        ):  # `hides_card_numbers` allows for masks, and the others read no number.
+            return False
         if check.judge in _OF_NO_TEXT or check.judge == "rubric":  # A model never saw the numbers.
             return False
         if check.judge in OF_WORDS:

@@ -16,6 +16,7 @@ from linesim.judges.checks import (
     scopes,
     skipped,
 )
+from linesim.judges.compliance import ready_made_evidence
 from linesim.judges.event_terms import terms_in_rules
 from linesim.judges.evidence import Evidence, Term, logged_replies
 from linesim.judges.spoken_events import hidden_words
@@ -67,6 +68,7 @@ def evidence_needed(record: CallRecord) -> Iterator[list[Evidence]]:
             yield gather(scope.replies(greeting=True), term, scope.step)
     for term in terms_in_rules(record.golden.expect):  # A rule depends on every place of its terms.
         yield from (gather([turn], term, turn.step) for turn in record.turns_of("agent"))
+    yield from ready_made_evidence(record)
     said = [turn for turn in record.turns_of("caller") if turn.takes_floor]
     if said and (reply := record.reply_to(said[-1])):
         for assertion in record.golden.assertions:
