@@ -28,9 +28,8 @@ def allow_for_pins(record: CallRecord, judged_by: Golden) -> list[Check]:
     earlier = record.earlier[-1].checks
 
     def reads_mask(check: Check) -> bool:
-        if (
-            check.judge in (*OF_NO_TEXT, "audio", "rubric") or check.model is not None
-        ):  # A model never saw a PIN.
+        is_measured = check.judge in _OF_NO_TEXT or check.judge.endswith("_ms")
+        if is_measured or check.model is not None:  # A model never saw a PIN.
             return False
         in_expectation = REDACTED in str(_asked_of(check.judge, record.golden))
         if check.judge in OF_WORDS:
