@@ -275,7 +275,8 @@ def _stored_run_events(
     yield from (event for event in journal if event.type == "planned" and event.call_id not in finished)
     if run.verdict is not None:
         interrupted = run.state in ("interrupted", "cancelled")
-        yield Event("", "run_ended", None, {"verdict": run.verdict, "interrupted": interrupted})
+        counts = {"flaky": run.flaky, "quarantined": run.quarantined}
+        yield Event("", "run_ended", None, {"verdict": run.verdict, "interrupted": interrupted, **counts})
 
 
 def _stored_call_events(
