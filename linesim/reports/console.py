@@ -24,6 +24,7 @@ from linesim.record.run import CaseNamer, Run
 from linesim.record.summary import RunSummary
 from linesim.reports import callers
 from linesim.reports.analyses import INDENT, blame_lines, comparison_lines, margin_lines
+from linesim.reports.branches import describe_path
 from linesim.reports.conversation import transcript_lines
 from linesim.reports.failures import (
     call_failures,
@@ -98,6 +99,8 @@ class ConsoleReport:
         )
         if call.verdict in ("broken", "not_judged"):
             self._print_failure(call, name)
+        elif path := describe_path(call):
+            self._print_wrapped(Text(f"path: {one_line(path)}", "dim"))
         for warning in call.warnings:
             if (key := without_measurements(warning)) not in self._warnings_shown:
                 self._warnings_shown.add(key)

@@ -205,7 +205,7 @@ def _golden_for(record: CallRecord, current: Golden | None, project: Project) ->
     current = current if stored.audio else current.as_recorded()
     current = with_defaults(current, project.config, stored.main_language, spoken=record.mode == "spoken")
     golden = dict(current.variants()).get(record.variant)
-    branches = golden and same_branches(golden, stored, record.branches)
+    branches = None if golden is None else same_branches(golden, stored, record.branches)
     if (
         golden is None
         or branches is None

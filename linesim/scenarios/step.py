@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -105,7 +105,7 @@ Sentence = Annotated[MarkedWords, AfterValidator(_validate_pauses), WrapValidato
 class Step(FileModel):
     """One thing that the caller does, and what is expected of the reply."""
 
-    short_forms = ("string", "number", "boolean")
+    short_forms: ClassVar[tuple[str, ...]] = ("string", "number", "boolean")
 
     say: Sentence | None = None
     play: Text | None = None

@@ -1,7 +1,7 @@
 """The model of a `when` rule: the steps that the caller takes when the agent asks or tells it something."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -14,7 +14,7 @@ from linesim.userfiles.validation import OneOrMany, Text, key_error
 class WhenRule(Step):
     """A rule that the agent's words fire. It has `steps`, or in short the keys of its only step."""
 
-    short_forms = ()
+    short_forms: ClassVar[tuple[str, ...]] = ()
 
     name: Annotated[Text, Field(max_length=200)] | None = None
     asked: Terms = Field(default=[])

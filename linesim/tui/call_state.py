@@ -41,6 +41,7 @@ class CheckEntry:
     verdict: Verdict = "not_judged"
     reason: str = ""
     decides: bool = True
+    written_as: str | None = None
 
 
 class CallState:

@@ -52,8 +52,8 @@ def test_a_call_follows_the_questions_and_shows_its_path(bank):
     said = [turn["text"] for turn in run.calls[0]["turns"] if turn["speaker"] == "caller"]
     assert said == ["My balance, please.", "94110#", "Go ahead.", "Rex.", "Thank you."]
     assert (run.status, run.checks["says"], run.checks["required"]) == (0, ["held"] * 4, ["held"])
-    assert 'never fired: "your name" (balance)' in bank.run("runs", "show", run.id).out
-    shown = bank.run("runs", "show", run.calls[0]["id"]).out
+    shown = bank.run("runs", "show", run.id).out
+    assert 'never fired: "your name" (balance)' in shown
     assert '1 input 1 > 2 rule "zip code" > 3-4 rule "security" > 5 input 2' in shown
 
 
