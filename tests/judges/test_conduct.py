@@ -77,7 +77,7 @@ def test_an_agent_that_loops_after_doing_the_job_breaks():
         (["Which clinic do you go to?"], None, "turn 2 the persona could not answer"),
         (["Let's move on to the pet."], None, "the rules cannot tell whether that answered"),
         (["I've updated your file.", NAME], None, "turn 2 the persona gave up"),
-        (["Press 1 for appointments."], None, "could not press a key"),
+        (["Press 1 for billing."], None, "could not press a key"),
         (["Would you like the waiting list?", "Goodbye."], None, "turn 2 the persona declined"),
         (
             [BORN, DONE],
