@@ -43,6 +43,8 @@ class Rejudge:
         self.run = run = open_run(folder)
         if run.finished is None:
             raise LinesimError(f"The run {run.id} has not finished.")
+        if run.kind == "explore":
+            raise LinesimError("An exploration has no goldens to judge by. Explore again, or run its drafts.")
         if run.kind == "margin":
             raise LinesimError(
                 "A margin search cannot be judged again, because each verdict chose its next call. Search again."
