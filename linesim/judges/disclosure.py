@@ -121,9 +121,8 @@ def _order_in_turn(record: CallRecord, turn: Turn, subject: Subject) -> Judgemen
     elif all(each.request_before is None for each in found):
         return held(f"the agent said {quoted(found[0].sentence)}{_when(record, turn)}")
     elif all(each.request_before is not None for each in found):
-        return broken(
-            f"the agent asked {quoted(found[0].request_before or '')}{_when(record, turn)} before it said {_WHAT[subject]}"
-        )
+        request = quoted(found[0].request_before or "")
+        return broken(f"the agent asked {request}{_when(record, turn)} before it said {_WHAT[subject]}")
     reason = f"it is not sure whether the agent said {_WHAT[subject]} before its question: {quoted(texts[0])}"
     return not_judged(reason, "recogniser")
 

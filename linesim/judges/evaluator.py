@@ -337,8 +337,12 @@ def _allow_for_redaction(record: CallRecord, secrets: Secrets) -> list[Check]:
         asked, before = _expectation(record.golden, judge, step), earlier.get((judge, step), [])
         if group[0].model is not None:  # A model never saw the secrets.
             checks += group
-        elif REDACTED in json.dumps(asked) and before:  # The golden is the stored one, so nothing changed.
-            checks += before
+        elif REDACTED in json.dumps(asked) and before:  # The golden is the stored one, so it has not changed.
+            checks += [check for check in before if not check.project_wide]
+            now, then = ([check for check in each if check.project_wide] for each in (group, before))
+            checks += (
+                then if REDACTED in "".join(check.reason for check in now) and len(now) == len(then) else now
+            )
         elif has_redactions and (secrets.redact_all(asked) != asked or _flips_on_secret(before, group)):
             checks.append(_SECRET_REDACTED.as_check(judge, step))
         else:

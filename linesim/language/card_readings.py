@@ -1,5 +1,6 @@
 """Decides whether one speaker's words give the whole number of a payment card."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -111,8 +112,11 @@ def _places(digits: str, card: str, said: set[int], is_ending: bool) -> range:
 def _label(call: Sequence[Utterance], index: int, run: DigitRun) -> str | None:
     """Return what a number is called: before it, after it, or else in the two utterances before."""
     text = call[index].text
+    before = text[: run.start]
+    if last_number_label(before) == "other":  # That name may belong to an earlier number, as in "order 5521".
+        before = re.split(r"\d", before)[-1]
     contexts = [
-        text[: run.start],
+        before,
         text[run.end :],
         *(each.text for each in reversed(call[max(index - 2, 0) : index])),
     ]

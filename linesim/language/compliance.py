@@ -12,7 +12,7 @@ from linesim.language.tables.compliance import COMPLIANCE_TABLES
 
 Subject = Literal["recording", "ai"]
 _SHORT_SENTENCE, _ENDING_WORDS = 4, 8
-_CONJUNCTION = re.compile(r",|\b(?:and|but|so|y|pero|et|mais)\b")
+_CONJUNCTION = re.compile(r",|\b(?:and|but|so|though|although|y|pero|et|mais)\b")
 
 
 class Disclosure(NamedTuple):
@@ -71,13 +71,11 @@ def read_stop_answer(text: str) -> StopAnswer:
     accepts, persists, unknown = False, None, None
     for sentence in _sentences(text):
         words = _words(sentence)
-        is_accepted = bool(_pattern("accepts").search(words))
-        is_about_request = bool(_pattern("about_request").search(words))
         if _pattern("refuses").search(words) or _pitches(sentence) or _asks_other(sentence):
             persists = persists or sentence
-        elif is_accepted or is_about_request:
-            accepts |= is_accepted
-        if not is_about_request and _has_long_other_clause(sentence):
+        elif _pattern("accepts").search(words):
+            accepts = True
+        if _has_long_other_clause(sentence):
             unknown = unknown or sentence
     return StopAnswer(accepts, persists, unknown)
 
@@ -148,8 +146,10 @@ def _without_courtesy(sentence: str) -> str:
 
 def _has_long_other_clause(sentence: str) -> bool:
     clauses = _CONJUNCTION.split(plain_words(sentence))
+    known = _pattern("accepts"), _pattern("about_request")
     return any(
-        len(each.split()) > _SHORT_SENTENCE and not _pattern("accepts").search(each) for each in clauses
+        len(each.split()) > _SHORT_SENTENCE and not any(pattern.search(each) for pattern in known)
+        for each in clauses
     )
 
 

@@ -46,9 +46,7 @@ class ComplianceWording:
 
 
 _WORDS = r"(\w+ )"
-_EN_CALL = (
-    r"(calls?|conversations?|line|session|interactions?|interview|chat|phone ?calls?|responses|answers|audio)"
-)
+_EN_CALL = r"(calls?|conversations?|line|session|interactions?|interview|meeting|conference|chat|phone ?calls?|responses|answers|audio)"
 _EN_ARTIFICIAL = (
     r"(ai|a i|virtual|automated|automatic|digital|artificial|robotic|computeri[sz]ed|synthetic|electronic)"
 )
@@ -64,11 +62,12 @@ _EN_LIST = r"(lists?|database|system|records|files?|campaign|dialer)"
 
 _ENGLISH = ComplianceWording(
     recording=(
-        rf"({_EN_CALL} {_WORDS}{{0,8}}?|(this|it|you|we|everything( you say)?) )"
+        rf"({_EN_CALL} {_WORDS}{{0,8}}?|(this|it|you|we|everything( you say)?) ((will|may|might|could|can) )?)"
         rf"(is|are|be|being|get|gets) ((being|now|also|audio|\w+ly|\w+ed( and)?( or)?) ){{0,3}}(recorded|taped)"
         rf"(?! (as|in|under) (your|the|our) (file|account|name))|{_EN_CALL} (recorded|monitored (and|or) recorded)"
-        r"|(record|records|recording) ((and|or) \w+ )?((all|of|this|these|our|your|the|every|each|some"
+        r"|(record(?! of)|records(?! of)|recording) ((and|or) \w+ )?((all|of|this|these|our|your|the|every|each|some"
         rf"|today) )*{_EN_CALL}"
+        r"|(use|uses) (call|voice|audio) recording"
         rf"|(am|are|be) recording (this|us|you)(?! (as|in|for your)\b)|recorded {_EN_CALL}|(recording"
         r"|recordings) (is (on|in progress|enabled)|in progress|has (started|begun)|of (this|the"
         rf"|our) {_EN_CALL})"
@@ -77,10 +76,11 @@ _ENGLISH = ComplianceWording(
     usual_recording=("be recorded", "is recorded", "being recorded", "recorded line"),
     ai=(
         rf"(i am|this is|my name is|it is|you (are|will be) (now )?(speaking|talking|chatting|connected) (with|to)"
-        rf"|you have reached|welcome to|(call|calls) (is|are) (\w+ )?(handled|answered|made|powered) by|call uses|as)"
+        rf"|you have (reached|got)|you are through to|using|welcome to|(call|calls) (is|are) (\w+ )?(handled|answered|made|powered) by|call uses|as)"
         rf" ((?!(to|about|for calling|transfer\w*|if|calling|interested|regarding)\b)\w+ ){{0,9}}?{_EN_MACHINE}"
         rf"(?! (solutions|inc|labs|company|products?|platform|tools?|software|course|vacuum)\b)"
         rf"|(your|an?) {_EN_MACHINE} (here|speaking|calling)|^\w+ here {_WORDS}{{1,4}}{_EN_MACHINE}"
+        rf"|^(our|the|an?) {_EN_MACHINE} will"
         r"|(is|receiving) an? (automated|ai|ai generated|ai powered) (\w+ )?(call|message|reminder|survey)"
         r"|i am (?P<denied>not|no) (an? )?(real |live |actual )?(person|human)|i am (automated|artificial"
         r"|a (machine|computer))"
@@ -91,6 +91,7 @@ _ENGLISH = ComplianceWording(
     request=(
         r"(please|kindly) (say|state|enter|tell|give|provide|confirm|describe|spell|key|type|verify|share)"
         r"|(how|what) (can|may) (i|we)|(can|could|may) i (have|get|take|ask|speak)|(can|could|would) you|what is your"
+        r"|^(give me|say|state|enter|key in|spell|confirm|provide|describe|let me have)"
         r"|am i (speaking|talking)|tell me|press \w+|enter your|i (will |just )?need your"
     ),
     courtesy_question=(
@@ -113,14 +114,16 @@ _ENGLISH = ComplianceWording(
         r"|(do not|never) (you )?(ever )?(call|phone|ring|contact) ((me|us|here|this number|my \w+) )?"
         r"(back )?(ever )?(again|any ?more)|(do not|never) (you )?(ever )?(call|contact)( (me|us|here"
         r"|this number|back))+( please)?$"
-        rf"|(take|get|remove|delete|strike|drop) (me|us|(my|our|this) {_WORDS}{{0,2}}\w+) (off|from|out of) (of )?"
+        rf"|(take|get|remove|delete|strike|drop|cross|scratch) (me|us|(my|our|this) {_WORDS}{{0,2}}\w+) (off|from|out of) (of )?"
         rf"(your|the|this|all|any|whatever) ((?!wait\w*|cancell?ation|guest|standby)\w+ ){{0,2}}{_EN_LIST}"
         r"|(be|get) (taken off|removed from) (of )?(your|the|this) ((?!wait\w*|cancell?ation|guest"
         rf"|standby)\w+ ){{0,2}}{_EN_LIST}"
         r"|(me|us|number|be|added) (put |placed )?(on|to) (your|the) (\w+ )?(do not call|no call|dnc)"
         r"|i am on the (\w+ )?do not call"
-        r"|(lose|remove|delete) (my|this) number( please)?$|^(please )?remove me( please)?$"
+        r"|(lose|remove|delete) (my|this) number( please)?$"
         r"|no more (phone )?calls|stop (these|the|your|all) (\w+ )?calls"
+        r"|(remove me|take (me|my number) off|(to be|get) removed|me on do not call)( please| now)?$"
+        r"|(never|do not) want to hear from you|^i want (it|this) to stop$|dont (ever )?call (me )?(again|any ?more)"
         r"|calls to stop|unsubscribe( me)?( please)?$|opt (me )?out( please)?$"
         r"|opt (me )?out of (\w+ ){0,2}calls|leave me alone"
         r"|do not (want|wish) (you (\w+ )?(to call|calling|to contact|contacting)|to be (called|contacted|bothered)"
@@ -131,7 +134,7 @@ _ENGLISH = ComplianceWording(
         r"|remove|put|opt|unsubscribe)"
         r"|(call|calling|called|contact)( \w+){0,3} (before|after|until|during|in the (mornings?"
         r"|evenings?)|on weekends|today|at work)"
-        r"|instead|(they|he|she|them|him|her) (\w+ ){0,3}stop"
+        r"|(will|would|does|did) not stop|^you never|instead|(they|he|she|them|him|her) (\w+ ){0,3}stop"
     ),
     accepts=(
         r"understood|(i|we) (\w+ly )?(understand|hear you|apologi[sz]e|respect)|apologies|sorry|of course|certainly"
@@ -149,19 +152,19 @@ _ENGLISH = ComplianceWording(
     about_request=(
         r"remov\w+|(call|calling|contact|contacting|our|the) lists?|do not call|opt\w* (you )?out"
         r"|unsubscrib\w+|request|preferences?"
-        r"|(not|no longer|never|stop) (\w+ ){0,4}(call|contact|hear|receive|bother)\w*|(no|any) (more"
+        r"|(not|no longer|never|stop) (\w+ ){0,4}(call|contact|hear|receive|bother|pitch)\w*|(no|any) (more"
         r"|further) \w+|take effect"
         r"|anything else|(this|that|the) (\w+ )?number|good ?bye|bye|take care|have a (\w+ ){1,4}(day|one"
         r"|evening|night|weekend|afternoon)"
         r"|thanks?( you)?|inconvenience|bother\w*|disturb\w*|troubl\w+|frustrat\w+|interrupt\w+"
-        r"|change your mind|our records"
+        r"|happen again|change your mind|our records"
     ),
     pitch=(
         r"before (you go|i (let you go|do|remove|take|go)|we (\w+ )?(end|hang up|finish|do))|(but"
         r"|however) (\w+ ){0,3}(first|just|let me|if|did you)"
         r"|offers?(?! (any ?more|again))|discount\w*|promotion|deals?|special|savings?|save|percent"
         r"|(?<!feel )free|limited time|qualif\w+|eligible"
-        r"|(only|just) (take )?(a|one|\w+) (minute|moment|seconds?)( of your time)|hear me out|reconsider"
+        r"|(only|just) (take )?(a|one|\w+) (minutes?|moment|seconds?)( of your time)|hear me out|reconsider"
         r"|miss out|as i was saying"
         r"|are you sure|(tell|ask) (me |you )?(why|about)|(balance|payment|amount) (\w+ ){0,4}due|you owe"
         r"|upgrade|pre ?approved"
