@@ -36,6 +36,8 @@ class KeypadReply:
     text: str
     hung_up: bool = False
     transferred: bool = False
+    has_moved_on: bool = False
+    """Whether the agent went on to something else while the reply was being transcribed."""
     played_sound: bool = False
     """Whether it ended in ringing, music or a tone, which the caller did not wait out."""
     has_unclear_speech: bool = False
@@ -116,40 +118,55 @@ class SpokenKeypad:
         return await self._hear(turn.start_ms, self._timeout_ms, known)
 
     async def _hear(self, since_ms: int, timeout_ms: float, known: str) -> KeypadReply:
-        """Each phrase is transcribed as it ends, so that the caller can hang up as soon as a transfer is announced."""
+        """Each phrase is transcribed as it ends, so that the caller can hang up as soon as a transfer is announced.
+
+        If the recogniser is slow, the agent may go on before its reply is read. Those later words are not part of it.
+        """
         phrases: list[Phrase] = []
-        text, number = "", len(self.steps)
+        text, later, number = "", "", len(self.steps)
         listened = await self._await_speech(since_ms, timeout_ms, text)
         while listened.heard == "reply":
             listened = await self._conversation.listen(ListenWindow(since_ms, timeout_ms, PHRASE_GAP_MS))
-            phrases = await self._transcribe(listened.speech)
-            text = " ".join(each.text for each in phrases if each.text)
-            if hands_over(text) and not read_menu(text).options:
+            heard = await self._transcribe(listened.speech)
+            phrases = heard[: self._length_of_reply(heard, known)]
+            text, later = _text_of(phrases), _text_of(heard[len(phrases) :])
+            if (later or hands_over(text)) and not read_menu(text).options:
                 break
-            if phrases[-1].end_ms - phrases[0].start_ms > MAX_REPLY_MS:
+            if heard[-1].end_ms - heard[0].start_ms > MAX_REPLY_MS:
                 reason = f"the agent talked for over {MAX_REPLY_MS // 1000} s without waiting for a key"
                 raise Stopped(Stop(cause="endless", reason=reason, step=number))
-            listened = await self._await_speech(phrases[-1].end_ms, self._wait_ms(text, known), text)
+            wait_ms = self._wait_ms(later, text) if later else self._wait_ms(text, known)
+            listened = await self._await_speech(heard[-1].end_ms, wait_ms, text)
         if (ending := listened.ending) is not None and not ending.hung_up:
             raise call_ended(ending, "in the menu", number)
         if not phrases and (listened.heard != "nothing" or not number):
             raise no_reply(listened, number, f"key {number}", self._timeout_ms)
+        ended_ms = phrases[-1].end_ms if phrases else since_ms
         return KeypadReply(
             text,
-            hung_up=ending is not None,
-            transferred=ending is not None and ending.transferred,
-            played_sound=_sound_ms(listened, phrases[-1].end_ms if phrases else since_ms) >= _MAX_SOUND_MS,
+            hung_up=ending is not None and not later,
+            transferred=ending is not None and ending.transferred and not later,
+            has_moved_on=bool(later)
+            and (ending is not None or not read_menu(later).is_same(read_menu(text))),
+            played_sound=not later and _sound_ms(listened, ended_ms) >= _MAX_SOUND_MS,
             has_unclear_speech=bool(phrases) and not text,
             at_ms=phrases[0].start_ms if phrases else since_ms,
             longest_pause_ms=_longest_pause_ms(phrases),
         )
+
+    def _length_of_reply(self, phrases: list[Phrase], known: str) -> int:
+        """Return how many phrases come before the first silence that ends a reply."""
+        for count, (before, after) in enumerate(pairwise(phrases), 1):
+            if after.start_ms - before.end_ms > self._wait_ms(_text_of(phrases[:count]), known):
+                return count
+        return len(phrases)
 
     def _wait_ms(self, text: str, known: str) -> float:
         """Return how long a silence ends the reply. A menu that is known is answered before it can time out."""
         menu, known_menu = read_menu(text), read_menu(known)
         if menu.has_repeated:
             return 0
-        if menu.options and dict(menu.options).keys() >= dict(known_menu.options).keys() > set():
+        if known_menu.options and dict(menu.options).keys() >= dict(known_menu.options).keys():
             return _AFTER_KNOWN_MENU_MS if len(text) >= _KNOWN_SHARE * len(known) else self._gap_ms
         if menu.options or menu.request or invites_caller(text) or refusal_of_key(text):
             return max(MENU_PAUSE_MS, self._gap_ms)
@@ -173,6 +190,10 @@ class SpokenKeypad:
         return phrases
 
 
+def _text_of(phrases: list[Phrase]) -> str:
+    return " ".join(each.text for each in phrases if each.text)
+
+
 def _sound_ms(listened: Listened, since_ms: int) -> int:
     return sum(max(0, sound.end_ms - max(sound.start_ms, since_ms)) for sound in listened.sounds)
 
@@ -181,7 +202,7 @@ def _longest_pause_ms(phrases: list[Phrase]) -> int:
     """The pauses after a menu's last option are its wait for a key, and do not count."""
 
     def options(count: int) -> int:
-        return len(read_menu(" ".join(each.text or "" for each in phrases[:count])).options)
+        return len(read_menu(_text_of(phrases[:count])).options)
 
     whole = options(len(phrases))
     count = next((count for count in range(len(phrases)) if whole and options(count) == whole), len(phrases))

@@ -20,6 +20,7 @@ from linesim.scenarios.load import load_goldens
 _KEY_NAMES = {"*": "star", "#": "pound"}
 _WITHOUT_DRAFT = ("unknown", "unexplored", "not_pressed")
 _TERMS = 2
+_ANY_WORD = r"\w"
 _PAUSE_MARGIN_MS = 500
 _AFTER_TRANSFER_MS = 2000
 # These words say nothing about where a key led, or change from call to call.
@@ -87,7 +88,7 @@ def _step(node: MenuNode, menu: MenuNode) -> dict[str, Any]:
         unwanted = (
             [refusal] if refusal and contains(node.text, refusal) else _terms(node.text, node.label, others)
         )
-        return step | ({"expect": {"not": unwanted}} if unwanted else {})
+        return step | {"expect": {"not": unwanted} if unwanted else {"regex": _ANY_WORD}}
     heard = read_menu(node.text)
     telling = " ".join(label for _, label in heard.options) if node.outcome == "menu" else heard.introduction
     terms = _terms(node.text, menu.text, telling) or _terms(node.text, menu.text) or _terms(node.text, "")

@@ -9,8 +9,14 @@ from linesim.language.menus import DataRequest, Menu, MenuOption
 from linesim.language.read_backs import wrong_facts
 from linesim.language.sentences import plain_words
 
+
+def _stems(text: str) -> set[str]:
+    """Menus name things in the plural, as "bookings" and "payments"."""
+    return stems(re.sub(r"(?<=ing)s\b|(?<=ment)s\b", "", text))
+
+
 _RELATED = [
-    stems(words)
+    _stems(words)
     for words in (
         "billing bill invoice pay payment charge refund",
         "appointment book booking schedule reservation reserve",
@@ -26,9 +32,9 @@ _RELATED = [
     )
 ]
 _SAME_ACTION = [
-    stems(words) for words in ("book schedule reserve make", "reschedule change update", "pay payment")
+    _stems(words) for words in ("book schedule reserve make", "reschedule change update", "pay payment")
 ]
-_ASKING = stems(
+_ASKING = _stems(
     "hear check know find out ask listen learn speak talk reach question inquiry enquiry make wish other"
 )
 _DIGITS = re.compile(r"(?:It ends in )?(\+?\d[\d\s()/-]*)\.?")
@@ -46,13 +52,13 @@ class KeyChoice(NamedTuple):
 
 def key_for_goal(menu: Menu, facts: Facts, without: str = "") -> KeyChoice | None:
     """Return the option that fits the goal best, or else the facts. `without` has the keys that are ruled out."""
-    goal = stems(facts.goal) - _ASKING
+    goal = _stems(facts.goal) - _ASKING
     related = {stem for group in _RELATED if group & goal for stem in group}
-    told = stems(" ".join(fact.value for fact in facts.given if not re.search(r"\d", fact.value)))
+    told = _stems(" ".join(fact.value for fact in facts.given if not re.search(r"\d", fact.value)))
     wants_person = wording.names_person(plain_words(facts.goal))
     scores: dict[MenuOption, float] = {}
     for option in menu.options:
-        own = stems(option.label) - _ASKING
+        own = _stems(option.label) - _ASKING
         if option.key in without or wording.navigates(option.label) or not _may_press(option.label, facts):
             continue
         score = 2 * len(own & goal) + bool(own & related - goal) + bool(own & told - goal)
@@ -63,8 +69,8 @@ def key_for_goal(menu: Menu, facts: Facts, without: str = "") -> KeyChoice | Non
     if not scores:
         return None
     best = max(scores, key=scores.__getitem__)
-    is_alone = sum(bool(stems(each.label) & goal) for each in scores) <= 1
-    is_known = stems(best.label) - _ASKING <= goal | told | stems("english continue")
+    is_alone = sum(bool(_stems(each.label) & goal) for each in scores) <= 1
+    is_known = _stems(best.label) - _ASKING <= goal | told | _stems("english continue")
     return KeyChoice(best.key, "goal", is_alone and is_known and not menu.unread)
 
 
@@ -81,7 +87,7 @@ def key_for_question(menu: Menu, facts: Facts) -> KeyChoice | None:
         agrees = False
     elif any(each.is_in(menu.introduction) for each in facts.given):
         agrees = True
-    elif stems(f"{menu.introduction} {yes.label}") & stems(facts.goal):
+    elif _stems(f"{menu.introduction} {yes.label}") & _stems(facts.goal):
         agrees = _may_press(f"to {menu.introduction}", facts)
     else:
         return None
@@ -103,7 +109,7 @@ def keys_for_request(request: DataRequest, facts: Facts) -> KeyChoice | None:
     question = f"What is {subject}?"
     named = [fact for fact in facts.given if f" {plain_words(fact.label)} " in f" {plain_words(subject)} "]
     asked = facts.asked(question) or sorted(named, key=lambda fact: -len(fact.label))
-    fitting = asked or [fact for fact in facts.given if set() < stems(fact.label) <= stems(subject)]
+    fitting = asked or [fact for fact in facts.given if set() < _stems(fact.label) <= _stems(subject)]
     if not request.is_keyed or not fitting or not (digits := _digits_of(fitting[0])):
         return None
     return KeyChoice(digits + request.terminator, "fact", bool(asked))
@@ -119,7 +125,7 @@ def _may_press(label: str, facts: Facts) -> bool:
     """A choice that commits to something is pressed only if the goal asks for that very thing."""
     if (words := wording.committing_words(label)) is None:
         return True
-    action, goal = stems(words) - _ASKING, stems(facts.goal)
+    action, goal = _stems(words) - _ASKING, _stems(facts.goal)
     action |= {stem for group in _SAME_ACTION if group & action for stem in group}
     return (
         bool(action & goal)

@@ -23,6 +23,7 @@ _KEY_WORDS = {
     "#": "pound hash hashtag square numeral gato almohadilla diese carre",
 }  # fmt: skip
 _KEYS = {word: key for key, words in _KEY_WORDS.items() for word in (key, *words.split())}
+_ANY_KEY = "|".join(map(re.escape, _KEYS))
 _HOMOPHONES = {
     "oh": "0", "o": "0", "won": "1", "to": "2", "too": "2", "tree": "3", "free": "3", "for": "4", "fore": "4",
     "sex": "6", "ate": "8", "start": "*", "stars": "*", "pounds": "#",
@@ -43,9 +44,11 @@ _COMMAND = re.compile(
 _LEAD_WORDS = "to|for|if|para|si|pour"
 # In "Press 1 to save, or 2 to discard", only the first key has a verb.
 _BARE_KEY = re.compile(
-    rf"(?<!\S)(?P<joint>(?:[,.]|or|and|o|ou) (?:just )?)?(?:(?:the|el|le) )?(?P<key>{'|'.join(map(re.escape, _KEYS))}) "
-    rf"(?:key )?(?=(?:{_LEAD_WORDS}) (?!\d|(?:{'|'.join(filter(str.isalpha, _KEYS))}) ))"
+    rf"(?<!\S)(?P<joint>(?:[,.]|or|and|o|ou) (?:just )?)?(?:(?:the|el|le) )?(?P<key>{_ANY_KEY}) "
+    rf"(?:key )?(?=(?P<mark>[,.] )?(?:{_LEAD_WORDS}) (?!\d|(?:{'|'.join(filter(str.isalpha, _KEYS))}) ))"
 )
+# In "For sales, Chris 2.", the recogniser has lost the verb.
+_LOST_VERB = re.compile(rf"(?:^|(?<=\. ))(?:{_LEAD_WORDS}) [^.]* , \S+ (?P<key>{_ANY_KEY}) (?=\. )")
 _LEAD = re.compile(
     rf"(?<!\S)(?<!thank you )(?<!thanks )(?<!welcome )(?<!welcome back )(?:{_LEAD_WORDS}|otherwise) "
     r"(?!calling |choosing |holding |waiting )"
@@ -65,9 +68,9 @@ _FOLLOWED_BY = re.compile(
 )
 _REQUEST = re.compile(
     r"(?:(?<=you to )|(?<=need to )|(?<!\bto )(?<!\bor ))(?<!\S)(?:(?:say|speak) or )?"
-    r"(?:(?P<keyed>(?:re ?)?enter|key in|key|type in|type|input|dial|punch in|ingrese|introduzca|marque|digite"
+    r"(?:(?P<keyed>(?:re)?enter|key in|key|type in|type|input|dial|punch in|ingrese|introduzca|marque|digite"
     r"|entrez|composez|saisissez)(?: or say)?|say|record|leave|deje|grabe|laissez) "
-    r"(?P<subject>(?:your|the|an?|su|el|la|los|las|un|votre|le|les) (?!key |pound |hash |star |following )[^,.]*)"
+    r"(?P<subject>(?:your|the|an?|one or more|\w+ digits?|su|el|la|los|las|un|votre|le|les) (?!key |pound |hash |star |following )[^,.]*)"
 )
 _SUBJECT_END = re.compile(rf" (followed|and|then|using|now|or|seguid[oa]|suivie?|{_PRESS})\b.*")
 _EDGE_WORDS = re.compile(r"^(?:(?:[,.]|or|and) )+|(?<!\S)(?:(?:[,.]|or|and|please|then|you (?:can|may)) )+$")
@@ -152,6 +155,12 @@ def read_menu(reply: str) -> Menu:
     for command, label in zip(commands, labels, strict=True):
         if command.key is None or options.setdefault(command.key, label) != label:
             unread.append(label)
+    if options:
+        unread += [
+            found[0]
+            for found in _LOST_VERB.finditer(" . ".join(between))
+            if _KEYS[found["key"]] not in options
+        ]
     keys = [each.key for each in commands if each.key]
     has_repeated = len(keys) >= 2 * len(options) > 0 and keys[-1] == list(options)[-1]
     lost = {
@@ -166,6 +175,7 @@ def _normalised(reply: str) -> str:
     """Return the words, the commas and the ends of sentences, with a space after each."""
     text = without_combining_marks(reply[:MAX_MENU_LENGTH]).lower().replace("’", "'")
     text = re.sub(r"\b([ap])\.m\.", r"\1m", re.sub(r"\bl'", "l ", re.sub(r"#(?=\d)|\*\*", "", text)))
+    text = re.sub(r"\bre-", "re", text)
     marks = {";": ",", ":": ",", "?": ".", "!": ".", "\n": "."}
     text = "".join(f"{marks.get(token, token)} " for token in _TOKEN.findall(text))
     text = re.sub(r"(?:[,.] )+", lambda found: ". " if "." in found[0] else ", ", text)
@@ -206,7 +216,8 @@ def _bare_commands(text: str, commands: list[_Command]) -> list[_Command]:
         last = command.key or ""
         for bare in _BARE_KEY.finditer(text, command.end, following.start if following else len(text)):
             key = _KEYS[bare["key"]]
-            if bare["joint"] or key in "*#" or (last.isdecimal() and key == str(int(last) + 1)):
+            is_joined = (bare["joint"] or key in "*#") and not bare["mark"]
+            if is_joined or (last.isdecimal() and key == str(int(last) + 1)):
                 found.append(
                     _Command(last := key, bare.end("joint") if bare["joint"] else bare.start(), bare.end())
                 )

@@ -51,6 +51,10 @@ class MenuNode(StoredModel):
     def name(self) -> str:
         return "-".join(self.keys) or "the greeting"
 
+    @property
+    def menu_name(self) -> str:
+        return f"the menu at {self.name}" if self.keys else "the first menu"
+
     def walk(self) -> Iterator["MenuNode"]:
         """Yield the node, and then all that are under it, depth first."""
         yield self

@@ -61,7 +61,7 @@ def _loop(text: str, menu: Menu, label: str, target: MenuNode, is_own_menu: bool
     has_news = len(stems(menu.introduction) - stems(target.text)) > 1 and not wording.missed_key(text)
     if is_own_menu and not (has_news or wording.navigates(label) or wording.language_named(label)):
         return Finding("dead_end", "the same menu plays again, and nothing else", False)
-    where = "this menu" if is_own_menu else f"the menu at {target.name}"
+    where = "this menu" if is_own_menu else target.menu_name
     reason = f"a message, then {where}" if has_news else f"back to {where}"
     return Finding("loop", reason, has_news or not is_own_menu)
 

@@ -46,17 +46,19 @@ class MenuSearch:
         while True:
             if node is self.target:
                 self._note(node, reply, menus)
-                if (following := self._next_under(node)) is None or node.outcome != "menu" or reply.hung_up:
+                following = self._next_under(node) if node.outcome == "menu" else None
+                if following is None or reply.hung_up or reply.has_moved_on:
                     return
                 self.target, self.finding = following, None
             menus.append(node)
             choice = self.root.path_to(self.target.keys)[len(menus)]
-            menu = read_menu(reply.text)
-            if not (
-                menu.is_same(read_menu(node.text))
-                and is_same_label(choice.label, menu.label_of(choice.keys[-1]))
-            ):
-                reason = f"the menu at {node.name} was not heard as before, so the key was not pressed"
+            if reply.has_moved_on:
+                self.finding = Finding(
+                    "unknown", f"{node.menu_name} went on before linesim could press the key"
+                )
+                return
+            if not _offers_again(reply.text, node, choice):
+                reason = f"{node.menu_name} was not heard as before, so the key was not pressed"
                 self.finding = Finding("unknown", reason)
                 return
             node, reply = choice, await keypad.press(choice.keys[-1], self._known(choice))
@@ -130,3 +132,12 @@ class MenuSearch:
 
     def _known(self, node: MenuNode) -> str:
         return node.text if node.outcome == "menu" else ""
+
+
+def _offers_again(text: str, known: MenuNode, choice: MenuNode) -> bool:
+    """Return whether the text is the known menu, and offers the choice's key for the same thing."""
+    menu = read_menu(text)
+    label = menu.label_of(choice.keys[-1]) or ""
+    is_riskier = committing_words(label) is not None and committing_words(choice.label) is None
+    is_offered = choice.keys[-1] in dict(menu.options) and is_same_label(choice.label, label)
+    return is_offered and not is_riskier and menu.is_same(read_menu(known.text))
