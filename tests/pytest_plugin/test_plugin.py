@@ -154,6 +154,9 @@ def test_the_matrix_and_the_selection(session, pytester):
         f"holds [{line}] #{iteration}" for line in ("clean", "mobile") for iteration in (1, 2)
     ]
     assert collected(session("--co -q --linesim-line car --linesim-tag SMOKE -m linesim")) == ["holds"]
+    assert collected(session("--co -q --linesim-line car --linesim-exclude-tag SMOKE -m linesim")) == [
+        "breaks"
+    ]
 
 
 def test_a_pass_rate_judges_the_iterations_together(session, pytester):
