@@ -4,6 +4,7 @@
 given a key at a time.
 """
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +15,8 @@ from linesim.config.secrets import REDACTED, Secrets
 from linesim.record.call import CallRecord
 from linesim.record.events import Event
 from linesim.record.turn import Turn
+from linesim.scenarios.expect import STORED
+from linesim.scenarios.golden import Golden
 
 if TYPE_CHECKING:
     from linesim.language.pins import PinMasker
@@ -34,6 +37,12 @@ _KEY_IN_TEXT = re.compile(
 
 def has_pins(record: CallRecord) -> bool:
     return record.test_data is not None and bool(record.test_data.pins)
+
+
+def with_text_for_pins(golden: Golden, text: str) -> Golden:
+    """Return a stored golden with the text in the place of each mask."""
+    written = golden.model_dump_json(by_alias=True, exclude_defaults=True)
+    return Golden.model_validate(json.loads(written.replace(REDACTED, text)), context=STORED)
 
 
 def without_pins(record: CallRecord, secrets: Secrets) -> CallRecord:

@@ -11,6 +11,7 @@ from linesim.errors import LinesimError
 from linesim.line.acoustics import NOISE_KINDS
 from linesim.line.conditions import LINE_SETTINGS
 from linesim.record.call import CallRecord
+from linesim.record.pins import with_text_for_pins
 from linesim.record.reader import find_call, open_call
 from linesim.record.store import slug
 from linesim.results.imports.exports import read_export_turns
@@ -85,7 +86,9 @@ def _from_test_call(record: CallRecord, project: Project, path: Path, turn: int 
         if (each.speaker == "agent" or each.is_speech or each.kind == "dtmf")
         and (text := each.heard or each.text)
     ]
-    golden = without_project_expect(record.written_golden).model_dump(
+    written, names = record.written_golden, record.test_data.pins if record.test_data else []
+    written = with_text_for_pins(written, f"${{{names[0]}}}") if len(names) == 1 else written
+    golden = without_project_expect(written).model_dump(
         mode="json", by_alias=True, exclude_defaults=True, exclude={"name", "draft", "quarantine"}
     )
     source_folder = (project.folder / record.source).parent if record.source else project.folder
@@ -102,6 +105,11 @@ def _from_test_call(record: CallRecord, project: Project, path: Path, turn: int 
     # The stored golden is already filled in, so any braces that it still has are text.
     golden = map_texts(golden, lambda leaf: leaf.text if leaf.kind == "fixed" else escape_tags(leaf.text))
     draft = Draft(path, golden, messages, is_private=False)
+    if names:
+        variables = " and ".join(f"${{{name}}}" for name in names)
+        draft.to_check.append(
+            f"The call is stored without its PINs. See that {variables} stands where it should."
+        )
     if record.mode == "spoken":
         name, iteration = record.name, record.iteration
         if replays := record.golden.replays:

@@ -9,12 +9,14 @@ from pathlib import Path
 from linesim.audio.samples import Audio
 from linesim.clock import TICK_MS
 from linesim.config.project import Project
+from linesim.config.secrets import REDACTED
 from linesim.errors import LinesimError
 from linesim.language.tables import base_language
 from linesim.line.conditions import Line
 from linesim.record.blame import Blame, DamagedWord
 from linesim.record.branches import index_in_golden
 from linesim.record.call import CallRecord, CallSummary, CaseKey
+from linesim.record.pins import has_pins, with_text_for_pins
 from linesim.record.reader import open_call
 from linesim.record.run import Run
 from linesim.record.store import call_folder
@@ -26,6 +28,7 @@ from linesim.runs.modes.blame.diagnosis import Diagnosis, is_explicable
 from linesim.runs.plan import RunPlan
 from linesim.runs.replay import recorded_line
 from linesim.runs.runner import Runner
+from linesim.scenarios.filling import PIN_PLACEHOLDER
 from linesim.scenarios.golden import ReplayedCall
 from linesim.scenarios.load import LoadedGolden
 from linesim.speech.word_timing import word_times
@@ -53,6 +56,8 @@ class FailedCall:
         record, first = self.record, self.record.golden.replays or ReplayedCall(name=self.record.name)
         replays = ReplayedCall(name=first.name, iteration=first.iteration + record.iteration - 1)
         golden = record.written_golden.model_copy(update={"replays": replays, "line": None})
+        if has_pins(record):  # A mask has no tones. Each retry takes the PINs from the environment.
+            golden = with_text_for_pins(golden, PIN_PLACEHOLDER)
         return LoadedGolden(golden, Document(project.folder / (record.source or "golden"), {}, {}), ())
 
 
@@ -140,7 +145,11 @@ async def explain(
 def _damaged_words(record: CallRecord, setup: SpokenSetup) -> Iterator[DamagedWord]:
     """Yield the words that lost packets fell on. Words are timed in the clean speech, and a packet by its middle."""
     for turn in record.turns_of("caller"):
-        if not (turn.lost_ms and turn.text and turn.is_speech) or turn.kind == "answer":
+        if (
+            not (turn.lost_ms and turn.text and turn.is_speech)
+            or turn.kind == "answer"
+            or REDACTED in turn.text
+        ):
             continue
         index = index_in_golden(setup.script.golden, record.branches, turn.step)
         speech, rate = setup.script.speech[index], setup.line.rate
