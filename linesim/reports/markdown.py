@@ -17,6 +17,7 @@ from linesim.reports import analyses, callers
 from linesim.reports.conversation import AGENT_LOG, agent_heard, conversation
 from linesim.reports.failures import failure_signature
 from linesim.reports.gate import gate_notes, result_text
+from linesim.reports.menu import describe_node
 from linesim.reports.overview import (
     failure_groups,
     format_counts,
@@ -86,6 +87,9 @@ def _analysis_sections(run: Run) -> Iterator[str]:
     if run.baseline is not None:
         findings = [(label, _code(text)) for label, text, _ in analyses.comparison_findings(run.baseline)]
         yield _table(f"Baseline: {_verdict(run.baseline.verdict)}", ("", "finding"), findings)
+    nodes = run.menu.walk() if run.menu else ()
+    choices = [(_code(each.name), _code(each.label), _code(describe_node(each))) for each in nodes]
+    yield _table("Menu", ("keys", "choice", "leads to"), choices)
     margins = []
     for name, margin in sorted(
         analyses.named_margins(run), key=lambda pair: WORST_FIRST.index(pair[1].verdict)

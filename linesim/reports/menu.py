@@ -26,6 +26,11 @@ def menu_lines(run: Run, root: MenuNode) -> Iterator[Text]:
     """Yield the tree, and last the run's verdict with the totals."""
     yield from _node_lines(root, "", "")
     yield Text()
+    size = f"{pluralise(run.placed or 0, 'call')}, {run_seconds(run):.0f} s"
+    yield Text.assemble((f"{run_status(run)}: ", _STYLES[run.verdict]), f"{menu_totals(root)} ({size})")
+
+
+def menu_totals(root: MenuNode) -> str:
     nodes = list(root.walk())
     counts = Counter(node.outcome for node in nodes)
     totals = [pluralise(counts["menu"], "menu"), pluralise(counts["dead_end"], "dead end")]
@@ -34,8 +39,7 @@ def menu_lines(run: Run, root: MenuNode) -> Iterator[Text]:
     totals += [f"{counts[each]} {_TITLES[each]}" for each in left if counts[each]]
     if unread := sum(node.unread for node in nodes):
         totals.append(f"{pluralise(unread, 'choice')} not made out")
-    size = f"{pluralise(run.placed or 0, 'call')}, {run_seconds(run):.0f} s"
-    yield Text.assemble((f"{run_status(run)}: ", _STYLES[run.verdict]), f"{', '.join(totals)} ({size})")
+    return ", ".join(totals)
 
 
 def describe_node(node: MenuNode) -> str:

@@ -15,6 +15,7 @@ from linesim.reports.analyses import comparison_headline, margin_headline
 from linesim.reports.branches import unfired_rule_notes
 from linesim.reports.failures import call_failures
 from linesim.reports.gate import ALL_QUARANTINED
+from linesim.reports.menu import menu_totals
 from linesim.reports.scope import scope_label, scope_note
 from linesim.reports.soak import soak_notes, soak_warnings
 from linesim.reports.text import (
@@ -175,6 +176,8 @@ def import_notes(run: Run) -> Iterator[str]:
 def _verdict_reason(run: Run, results: Counter[Status]) -> str:
     if run.soak is not None and run.soak.reason:
         reason = run.soak.reason[0].upper() + run.soak.reason[1:]
+    elif run.menu is not None:
+        reason = menu_totals(run.menu)
     elif len(run.margins) == 1:
         failed = [search.reason for search in run.margins[0].searches if search.verdict != "held"]
         reason = "; ".join([f"The golden {margin_headline(run.margins[0])}", *filter(None, failed)])
