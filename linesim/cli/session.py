@@ -175,6 +175,8 @@ def _failures_named(project: Project, name: str) -> tuple[Path, Run, list[CallSu
     if open_and_recover(folder, project).finished is None:
         raise LinesimError("That run has not finished.")
     run = open_run(folder)
+    if run.kind == "explore":
+        raise LinesimError("An exploration has no goldens to place again. Run its drafts, and explain those.")
     if run.kind == "import":
         raise LinesimError(
             "An imported call cannot be placed again, since a person made it. "
