@@ -22,7 +22,6 @@ from linesim.scenarios.step import Step
 _MAX_INTERRUPTIONS = 2
 _BACKCHANNEL_AFTER_MS = 1500
 _DETECTION_DELAY_MS = 700  # Speech is detected at most this long after it plays.
-_BEFORE_HANG_UP_MS = 1000
 
 
 @dataclass
@@ -87,6 +86,7 @@ class PersonaCaller:
         self._persona, self._conversation, self._synthesise = persona, conversation, synthesise
         self._timeout_ms, self._gap_ms, self._random = script.reply_timeout_ms, script.reply_gap_ms, random
         self._may_leave = script.golden.expect.agent_leaves
+        self._wait_at_end_ms = script.golden.expect.wait_at_end_ms
         self._backchannel = Step(backchannel=table_for(script.golden.main_language).backchannel)
 
     async def converse(self) -> Stop | None:
@@ -148,7 +148,7 @@ class PersonaCaller:
         return heard
 
     async def _leave(self, window: ListenWindow) -> None:
-        if await self._conversation.wait(_BEFORE_HANG_UP_MS) is None:
+        if await self._conversation.wait(self._wait_at_end_ms) is None:
             await self._conversation.listen(
                 replace(window, timeout_ms=0)
             )  # Let a reply that has resumed finish.

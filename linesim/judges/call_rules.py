@@ -105,18 +105,16 @@ def _at(shown: Occurrence | None, check: Check) -> Check:
 
 
 def _why_inapplicable(record: CallRecord, call_rule: CallRule) -> Judgement | None:
-    """Return the judgement for a rule that names a step which the golden lacks, or which a text run cannot take."""
-    if record.persona is not None or record.imported is not None:
+    """Return the judgement for a rule that names a step which a text run cannot take."""
+    if record.mode != "written" or record.persona is not None:
         return None
     steps = record.written_golden.input
     for anchor in (call_rule.after, call_rule.before):
-        if anchor is None or anchor.step is None:
+        if anchor is None or anchor.step is None or anchor.step > len(steps):
             continue
-        if anchor.step > len(steps):
-            return not_judged(f"the golden has no step {anchor.step} under `input`")
-        if record.mode == "written" and steps[anchor.step - 1].is_audio_only:
+        if steps[anchor.step - 1].is_audio_only:
             return LEFT_OUT
-        if record.mode == "written" and steps[anchor.step - 1].hangup and anchor is call_rule.after:
+        if steps[anchor.step - 1].hangup and anchor is call_rule.after:
             return not_judged(with_voice_advice("a text agent is not told of a hang-up"))
     return None
 
@@ -197,7 +195,7 @@ class _RuleInCall:
 
     def _greeting(self, event: AgentEvent | None) -> Iterator[Occurrence]:
         """Yield the words that the greeting may have, unless the agent logged a greeting without them."""
-        record, term = self._record, event and term_of(event, generous=True)
+        record, term = self._record, None if event is None else term_of(event, generous=True)
         if term is None or record.mode != "written" or not record.golden.greeting:
             return
         first = min((turn.log_index for turn in record.turns if turn.log_index is not None), default=0)
@@ -284,12 +282,17 @@ class _RuleInCall:
             return f"{opening.what}, and {events[-1].what}, but not after that", opening
         closings = (each for each in window.before if opening is None or precedes(opening, each) is True)
         shown = next((each for each in (opening, *closings) if each is not None and each.doubt is None), None)
-        absence = _absence(call_rule) + (" after the beep" if self._is_message else "")
+        absence = _absence(call_rule) + self._to_whom()
         return (absence if shown is None else f"{shown.what}, and {absence}"), shown
 
-    @property
-    def _is_message(self) -> bool:
-        return self._record.golden.pickup == "voicemail" and bool(self._rule.says or self._rule.regex)
+    def _to_whom(self) -> str:
+        """Name the part of the call in which words count, where a machine picked up."""
+        golden = self._record.golden
+        if not (self._rule.says or self._rule.regex):
+            return ""
+        if golden.pickup == "screener" and golden.input:
+            return " after the screener connected it"
+        return " after the beep" if golden.pickup == "voicemail" else ""
 
     def _in_sequence(self, opening: Occurrence | None, event: Occurrence) -> str:
         """Name the event, with the one that it follows, and the time between them if the rule has a limit."""

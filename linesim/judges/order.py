@@ -97,8 +97,12 @@ class Window:
         delay = elapsed_ms(start, event)
         if delay.most <= self.within_ms or delay.least > self.within_ms:
             return delay.most <= self.within_ms
-        return not_judged(
-            f"{start.what}, and {event.what}, {describe_delay(delay)} later. {_advice(start, event)}"
+        return (
+            start.doubt
+            or event.doubt
+            or not_judged(
+                f"{start.what}, and {event.what}, {describe_delay(delay)} later. {_advice(start, event)}"
+            )
         )
 
 
@@ -113,6 +117,8 @@ def precedes(first: Occurrence, second: Occurrence) -> Truth:
             answers.add(one.most < other.least)
     if len(answers) == 1:
         return answers.pop()
+    if doubt := first.doubt or second.doubt:
+        return doubt
     if answers:
         return not_judged(
             f"{first.what}, and {second.what}, but the agent's log and the call differ on which came first. "

@@ -1,5 +1,6 @@
 """Finds each place at which the agent said a term, or may have. The event is the moment at which the term ends."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -18,9 +19,12 @@ from linesim.userfiles.patterns import search
 
 _MAX_IN_TURN = 20
 _NEAR = 70  # Words that sound this like the term, from 0 to 100, may be a mishearing of it.
-# No voice says a letter faster than this, or at more than twice the mean pace of its phrase.
-_LEAST_LETTER_MS, _LEAST_SHARE_OF_PACE = 30, 0.5
+# A part of a phrase is taken to be within this ratio of the phrase's mean pace, apart from its pauses.
+_PACE_RATIO, _PAUSE_MS, _LETTERS_IN_DIGIT = 2, 700, 5
+_LEAST_LETTER_MS = 30  # This limits the estimate in a phrase whose pauses make its mean pace seem slow.
+_PUNCTUATION = re.compile(r"[^\w\s'’]")
 _HIDES_A_WORD_MS = 200
+_LOGGED_AT_START_MS = 300
 
 
 def heard_occurrences(call: CallPositions, term: Term, index: int, turn: Turn) -> list[Occurrence]:
@@ -166,19 +170,33 @@ class _TurnSearch:
         return phrases if len(phrases) == len(transcript.parts) else []
 
     def _time(self, transcript: TurnTranscript, span: Span) -> Interval:
-        """Return when the span ends. The letters on each side of it took some time to say."""
+        """Return when the span ends."""
         part: Phrase | Turn = self._turn
         text, end = transcript.text, span.end
         if phrases := self._phrases(transcript):
             number = max(transcript.phrases_at(span).stop - 1, 0)
             part, text = phrases[number], transcript.parts[number]
             end -= sum(len(each) + 1 for each in transcript.parts[:number])
-        if not self._call.record.is_transcribed_by_linesim and part.end_ms <= part.start_ms + 1:
+        # Only linesim's own phrases are known to have no long pause in them.
+        if not (phrases and self._call.record.is_transcribed_by_linesim):
             return Interval(part.start_ms, part.end_ms)
-        before, after = (sum(map(str.isalnum, side)) for side in (text[:end], text[end:]))
-        mean_ms = (part.end_ms - part.start_ms) / max(before + after, 1)
-        letter_ms = min(_LEAST_LETTER_MS, _LEAST_SHARE_OF_PACE * mean_ms)
-        return Interval(part.start_ms + before * letter_ms, part.end_ms - after * letter_ms)
+        return time_in_phrase(text, end, part.start_ms, part.end_ms)
+
+
+def time_in_phrase(text: str, offset: int, start_ms: int, end_ms: int) -> Interval:
+    """Return when a phrase reached this offset in its text. The letters on each side took some time to say."""
+    sides = text[:offset], text[offset:]
+    letters = [sum(map(str.isalnum, side)) for side in sides]
+    mean_ms = (end_ms - start_ms) / max(sum(letters), 1)
+    least_before, least_after = (count * min(_LEAST_LETTER_MS, mean_ms / _PACE_RATIO) for count in letters)
+    most_before, most_after = (
+        (count + _LETTERS_IN_DIGIT * sum(map(str.isdigit, side))) * mean_ms * _PACE_RATIO
+        + _PAUSE_MS * (1 + len(_PUNCTUATION.findall(side.strip().rstrip(".?!"))))
+        for count, side in zip(letters, sides, strict=True)
+    )
+    return Interval(
+        max(start_ms + least_before, end_ms - most_after), min(end_ms - least_after, start_ms + most_before)
+    )
 
 
 def _placed_in_log(call: CallPositions, term: Term, found: list[Occurrence]) -> list[Occurrence]:
@@ -195,8 +213,17 @@ def _placed_in_log(call: CallPositions, term: Term, found: list[Occurrence]) -> 
             place = Interval(having[0], having[-1])
         elif call.is_log_of_replies and not having:
             place = Interval(min(around.most, len(call.events)), around.most)
+        if place != around and having and _is_logged_late(call, int(place.least), occurrence):
+            place = Interval(around.least, place.most)
         placed.append(replace(occurrence, positions={**occurrence.positions, LOG: place}))
     return placed
+
+
+def _is_logged_late(call: CallPositions, index: int, heard: Occurrence) -> bool:
+    """Return whether a `said` event was logged once its speech had begun, so that earlier events may be later."""
+    logged = call.logged(index, "").positions.get(TIME)
+    is_heard = call.record.is_transcribed_by_linesim and heard.at_ms is not None
+    return is_heard and logged is not None and logged.least > (heard.at_ms or 0) + _LOGGED_AT_START_MS
 
 
 def _said_events_with(call: CallPositions, term: Term, part: Interval) -> Iterator[int]:

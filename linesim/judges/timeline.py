@@ -3,7 +3,7 @@
 Where the evidence may lack an event, the list has a doubtful occurrence for it, so that no absence is taken as proven.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from linesim.formatting import format_moment
@@ -14,6 +14,7 @@ from linesim.judges.checks import (
     not_judged,
     quoted,
     quoted_alternatives,
+    screener_answer,
     with_voice_advice,
     without_log_evidence,
 )
@@ -53,6 +54,7 @@ class Timeline:
 
     def __init__(self, record: CallRecord) -> None:
         self.record, self.positions = record, CallPositions(record)
+        self._heard: dict[Hashable, list[Occurrence]] = {}
 
     @property
     def answer(self) -> Occurrence:
@@ -66,14 +68,20 @@ class Timeline:
     def said(self, term: Term, *, only_recorded: bool = False, or_logged: bool = False) -> list[Occurrence]:
         """Return where the agent said the term.
 
-        `only_recorded` leaves out the speech before a voicemail's beep. With `or_logged`, words that the agent only
-        logged count too, as they do for `not`.
+        `only_recorded` leaves out the speech before a voicemail's beep, or before a screener connects a person.
+        With `or_logged`, words that the agent only logged count too, as they do for `not`.
         """
-        record, found = self.record, list[Occurrence]()
-        for index, turn in enumerate(record.turns):
-            if turn.speaker == "agent":
-                for part in recorded_turns(record, [turn]) if only_recorded else [turn]:
-                    found += heard_occurrences(self.positions, term, index, part)
+        record, key = self.record, (tuple(term.spellings), term.pattern, term.forbidden, only_recorded)
+        if key not in self._heard:
+            screened = screener_answer(record) if only_recorded and record.golden.input else []
+            self._heard[key] = [
+                occurrence
+                for index, turn in enumerate(record.turns)
+                if turn.speaker == "agent" and turn not in screened
+                for part in (recorded_turns(record, [turn]) if only_recorded else [turn])
+                for occurrence in heard_occurrences(self.positions, term, index, part)
+            ]
+        found = list(self._heard[key])
         # An imported transcript is the log's own words.
         is_the_log = record.imported is not None and not record.is_transcribed_by_linesim
         if or_logged and not is_the_log:
@@ -230,6 +238,7 @@ class Timeline:
         """Return the end of the call. The agent may log more afterwards, unless its log is its replies or an export."""
         record, end_ms = self.record, self.record.duration_ms
         latest = [each[LOG].least for each in self.positions.caller_turns.values()]
+        latest += (index + 0.5 for index, event in enumerate(self.positions.events) if event.type == "said")
         positions: Positions = {STAGE: AT_THE_END, LOG: Interval(max(latest, default=Interval().least))}
         if self.positions.is_log_of_replies or record.imported is not None:
             positions[LOG] = Interval(len(self.positions.events))

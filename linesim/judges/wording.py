@@ -14,6 +14,7 @@ from linesim.judges.checks import (
     quoted,
     rule,
     scopes,
+    screener_answer,
     skipped,
 )
 from linesim.judges.compliance import ready_made_evidence
@@ -107,13 +108,19 @@ class _GreetingScope(Scope):
     """The agent's words before the first step, or its first words if the caller spoke first."""
 
     def replies(self, *, greeting: bool = False) -> list[Turn]:
-        turns = self.record.turns_of("agent")
-        return [turn for turn in turns if (turn.step, turn.attempt) == (0, 0)] or turns[:1]
+        screened = screener_answer(self.record) if self.record.golden.input else []
+        turns = [turn for turn in self.record.turns_of("agent") if turn not in screened]
+        return [turn for turn in turns if (turn.step, turn.attempt) == (turns[0].step, turns[0].attempt)]
 
     def events(self, kind: str) -> list[LogEvent] | None:
         """Return None unless the log shows where the greeting ended."""
         first = next((turn for turn in self.record.turns_of("caller") if turn.takes_floor), None)
-        if self.record.log is None or first is None or first.log_index is None:
+        if (
+            self.record.log is None
+            or first is None
+            or first.log_index is None
+            or self.record.golden.pickup == "screener"
+        ):
             return None
         return [event for event in self.record.log.events[: first.log_index] if event.type == kind]
 

@@ -244,7 +244,8 @@ class Expect(ReplyExpect, Budgets):
     @property
     def agent_leaves(self) -> bool:
         """Whether the agent must end or transfer the call, and so owes the last step no reply."""
-        must_leave = any(rule.ends_call for rule in self.must)
+        # A rule that follows words of the caller's may not apply to this call.
+        must_leave = any(rule.ends_call and not (rule.after and rule.after.caller_says) for rule in self.must)
         return self.ended_by == "agent" or self.transferred_to is not None or must_leave
 
     @property

@@ -189,8 +189,20 @@ def _load_file(path: Path, defaults: Sequence[Document]) -> list[LoadedGolden]:
             if is_converted
             else read_scenarios(Golden, data, document, place)
         )
+        for golden in goldens:
+            _refuse_unknown_steps(golden, document, place)
         found += [LoadedGolden(golden, document, place, ignored_keys, is_converted) for golden in goldens]
     return found
+
+
+def _refuse_unknown_steps(golden: Golden, document: Document, place: KeyPath) -> None:
+    """Refuse a rule that names a step which the golden lacks, since it could never apply."""
+    for key, rules in (("never", golden.expect.never), ("must", golden.expect.must)):
+        for index, rule in enumerate(rules):
+            for name, anchor in (("before", rule.before), ("after", rule.after)):
+                if anchor is not None and (anchor.step or 0) > len(golden.input):
+                    cause = f'"{golden.name}" has no step {anchor.step} under "input". Steps count from 1.'
+                    raise document.error((*place, "expect", key, index, name, "step"), cause)
 
 
 def _holds_only_steps(document: Document) -> bool:
