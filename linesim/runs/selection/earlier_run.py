@@ -45,6 +45,10 @@ def check_repeatable(run: Run) -> None:
         raise LinesimError(
             f"The run {run.id} has not finished. Wait for it, or give --failed another run's id."
         )
+    if run.interrupted and run.setup.shard is not None:
+        raise LinesimError(
+            f"The run {run.id} is shard {run.setup.shard}, and was interrupted. Run that shard again."
+        )
     if run.interrupted and run.setup.failures_of is not None:
         raise LinesimError(
             f"The run {run.id} was interrupted while it repeated another's failures. "

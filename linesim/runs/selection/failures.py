@@ -21,8 +21,7 @@ from linesim.runs.modes.suite import SuiteMode
 from linesim.runs.plan import Notice, RunPlan
 from linesim.runs.replay import recorded_line
 from linesim.runs.runner import Workload
-from linesim.runs.selection.planned import planned_calls
-from linesim.runs.selection.shards import cases_in_shard
+from linesim.runs.selection.planned import planned_calls, planned_cases
 from linesim.scenarios.load import LoadedGolden, fits_tags
 from linesim.userfiles.patterns import search
 
@@ -108,9 +107,11 @@ def select_failures(plan: RunPlan, run: Run, folder: Path, *, is_narrowed: bool)
         )
         raise LinesimError(f"Nothing of run {run.id} can be repeated: {next(iter(missing), cause)}.")
     notices = [*_notices(run, cases), *(Notice("Gone", f"{text}, so it is not judged") for text in missing)]
+    called = {each.key.agent for each in cases}
+    agents = [name for name in plan.spec.agents if redact(name) in called]
     plan = replace(
         plan,
-        spec=plan.spec.changed(shard=None, failures_of=run.id),
+        spec=plan.spec.changed(shard=None, failures_of=run.id, agents=agents),
         goldens=list({each.loaded.golden.name: each.loaded for each in cases}.values()),
         lines=list(dict.fromkeys(each.line for each in cases)),
         notices=[*notices, *plan.notices],
@@ -132,7 +133,7 @@ def _unfinished_cases(plan: RunPlan, run: Run) -> dict[CaseKey, int]:
         if fits_tags(loaded.golden, setup.tags, setup.exclude_tags)
         and search(setup.grep or "", loaded.golden.name, ignore_case=True)
     ]
-    cases = cases_in_shard(replace(plan, goldens=chosen[: setup.max_cases]))
+    cases = planned_cases(replace(plan, goldens=chosen[: setup.max_cases]))
     return {case.key: case.calls for case in cases if case.calls and case.loaded.golden.quarantine is None}
 
 

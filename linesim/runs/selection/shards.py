@@ -10,8 +10,10 @@ from typing import Any
 
 from linesim import __version__
 from linesim.errors import LinesimError
+from linesim.formatting import pluralise
 from linesim.line.measurement import RequestedLine
 from linesim.record.call import CaseKey
+from linesim.record.redaction import without_secret_fields
 from linesim.record.shard import SuiteDigest
 from linesim.runs.cases import Planner
 from linesim.runs.modes.suite import SuiteMode
@@ -68,7 +70,7 @@ class ShardMode(SuiteMode):
         return replace(
             workload,
             notices=[
-                Notice("Shard", f"{shard}, with {own:,} of the suite's {calls:,} calls"),
+                Notice("Shard", f"{shard}, with {own:,} of the suite's {pluralise(calls, 'call')}"),
                 *workload.notices,
             ],
             other_shards=[case for case in cases if shards[case.key] != shard.number],
@@ -84,7 +86,8 @@ def digest_suite(plan: RunPlan) -> SuiteDigest:
     project, spec, config = plan.project, plan.spec, plan.project.config
 
     def digest(value: Any) -> str:
-        text = json.dumps(project.secrets.redact_all(value), default=str)
+        # A short secret, such as a PIN, could be found from its digest.
+        text = json.dumps(project.secrets.redact_all(without_secret_fields(value)), default=str)
         return hashlib.sha256(text.replace(f"{project.folder.resolve()}/", "").encode()).hexdigest()[:16]
 
     cases = planned_cases(plan)
@@ -103,6 +106,7 @@ def digest_suite(plan: RunPlan) -> SuiteDigest:
             [name, each.model_dump(mode="json") if (each := config.agents.get(name)) else None]
             for name in agents
         ],
+        "--agent-log": spec.agent_log,
         "faults": sorted(spec.faults),
         "prompt": prompt,
         "lines": sorted(RequestedLine.of(line).model_dump_json() for line in lines),
