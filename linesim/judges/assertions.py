@@ -25,12 +25,14 @@ from linesim.judges.protocol import Judge
 from linesim.judges.terms import judge_pattern, judge_term
 from linesim.judges.timing import measure_interval
 from linesim.language.matching import find, same_value
+from linesim.language.spoken_dates import say_date
 from linesim.language.values import values
 from linesim.language.words import words
 from linesim.record.call import CallRecord, Check, Verdict
 from linesim.record.pins import without_pins
 from linesim.record.turn import Turn
 from linesim.scenarios.expect import Assertion, Expect, ReplyExpect
+from linesim.scenarios.expressions import as_date
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.matchers import rubrics_in
 from linesim.userfiles.functions import UserFunction, UserFunctionFailed
@@ -41,6 +43,7 @@ _DEFAULT_DISTANCE = 5
 _TIMEOUT_S = 60
 _OPPOSITE: dict[Verdict, Verdict] = {"held": "broken", "broken": "held"}
 _LEAST_MET_FIRST: tuple[Verdict, ...] = ("broken", "not_judged", "held")
+_ISO_DATE = re.compile(r"\b\d{4}-\d\d-\d\d\b")
 _ANY_PART = r"\b\w{{0,40}}?{}\w*"
 _STEM = r"\b{}(?!n['’o]t\b|less)[^\W\d_]+"
 
@@ -194,12 +197,34 @@ def _judge_text(assertion: Assertion, reply: Turn, record: CallRecord) -> Judgem
         verdict = judgement.verdict if judgement else "held" if _met_in_text(assertion, output) else "broken"
     except PatternTimeout as error:
         return not_judged(str(error))
+    if verdict == "broken" and (worded := _with_dates_in_words(assertion, record)) is not None:
+        judgement = _judge_speech(worded, reply, record)
+        verdict = judgement.verdict if judgement else verdict
     if judgement is not None and verdict == "not_judged":
         return judgement
     reason = f"the reply was {quoted(output)}"
     if assertion.value is not None:
         reason = f"{json.dumps(assertion.value, ensure_ascii=False)[:200]}, and {reason}"
     return Judgement(verdict, reason)
+
+
+def _with_dates_in_words(assertion: Assertion, record: CallRecord) -> Assertion | None:
+    """Return a `not-` assertion of a filled-in golden with its dates as `not` has them, so that any wording is found."""
+    data, kind = record.test_data, assertion.kind
+    if data is None or not assertion.negated or not ("contains" in kind or kind in ("equals", "starts-with")):
+        return None
+    if kind == "equals" and not isinstance(assertion.value, str):
+        return None
+
+    def in_words(found: re.Match[str]) -> str:
+        day = as_date(found[0])
+        return found[0] if day is None else say_date(day, data.today, record.golden.main_language)
+
+    texts = [_ISO_DATE.sub(in_words, text) for text in assertion.texts]
+    if not (dated := [text for text in texts if text not in assertion.texts]):
+        return None
+    value = dated if kind.endswith("-any") else texts if kind.endswith("-all") else texts[0]
+    return assertion.model_copy(update={"value": value})
 
 
 def _met_in_text(assertion: Assertion, output: str) -> bool:

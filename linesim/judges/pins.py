@@ -8,8 +8,9 @@ from linesim.judges.checks import not_judged
 from linesim.judges.masking import OF_ACTIONS, OF_WORDS
 from linesim.record.call import CallRecord, Check
 from linesim.scenarios.golden import Golden
+from linesim.scenarios.registry import READY_MADE_RULES
 
-_OF_NO_TEXT = ("completed", "ended_by", "silent", "audio", "rubric")
+_OF_NO_TEXT = ("completed", "ended_by", "silent", "audio", "rubric", *READY_MADE_RULES)
 _MASKED = not_judged(
     "it depends on a PIN, which is masked in the stored call. Place the call again", "redacted"
 )

@@ -31,7 +31,7 @@ def differences(
             inner = f"{path}.{key}" if path else key
             if key in actual:
                 found += differences(value, by.with_currency(value, key, actual), inner, by)
-            elif value is not None and not (isinstance(value, dict) and "$ignore" in value):
+            elif not _may_be_missing(value, by):
                 found.append(f"{inner} is missing (expected {show(value)})")
         return found
     if isinstance(expected, list) and isinstance(actual, list):
@@ -39,6 +39,13 @@ def differences(
     if _equal(expected, actual, by):
         return []
     return [f"{path or 'it'} is {show(actual)}, expected {show(expected)}"]
+
+
+def _may_be_missing(expected: JsonValue, by: FieldComparison) -> bool:
+    """An expected null needs its key, which may be misspelt. A forbidden null is also found where the key is missing."""
+    if expected is None:
+        return by.generous
+    return (matcher := matcher_of(expected)) is not None and matcher[0] in ("$ignore", "$absent")
 
 
 def describe_differences(expected: JsonValue, actual: JsonValue, language: str) -> str:
@@ -147,6 +154,8 @@ def _matcher_differences(
     if name == "$ordered" and isinstance(actual, list) and len(actual) == len(argument):
         pairs = enumerate(zip(argument, actual, strict=True))
         return [each for n, (want, item) in pairs for each in differences(want, item, f"{path}[{n}]", by)]
+    if name == "$absent":
+        return [] if actual is None else [f"{path} is {show(actual)}, expected no value"]
     scalar = isinstance(actual, str | int | float) and not isinstance(actual, bool)
     fits = (
         name in ("$ignore", "$rubric")

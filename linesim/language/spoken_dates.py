@@ -1,8 +1,10 @@
-"""Writes a date as a caller says it."""
+"""Writes a date as a caller says it, and as a pattern that finds it in an agent's words."""
 
+import re
 from datetime import date
 
 from linesim.language.dates import month_name
+from linesim.language.spoken import spell_out
 from linesim.language.tables import base_language
 from linesim.language.tokens import Locale
 
@@ -33,6 +35,35 @@ def weekday_name(day: date, language: str) -> str:
     if (names := WEEKDAYS.get(base_language(language))) is None:
         raise ValueError(f"the weekdays are known only in {', '.join(WEEKDAYS)}.")
     return names[day.weekday()]
+
+
+def date_pattern(day: date, today: date, language: str) -> str:
+    """Match the date as `say_date` writes it. An ordinal's suffix may be missing, and "May 1" is not in "May 15"."""
+    pattern = re.sub(r"(?<=\d)(st|nd|rd|th),?", r"(?:\1)?,?", re.escape(say_date(day, today, language)))
+    return rf"(?<!\d){pattern.removesuffix(',?')}(?!\d)"
+
+
+def forbidden_date_pattern(day: date, today: date, language: str) -> str:
+    """Match the usual ways to write the date: in figures, in words, and with the day or the month first."""
+    forms, base, year = (
+        [date_pattern(day, today, language), day.isoformat()],
+        base_language(language),
+        day.year,
+    )
+    first, second = (day.month, day.day) if Locale.of(language).is_month_first else (day.day, day.month)
+    forms.append(
+        rf"(?<![\d/.])0?{first}(?:/0?{second}(?:/(?:{year}|{year % 100:02}))?|[.-]0?{second}[.-]{year})(?![\d/])"
+    )
+    if base in WEEKDAYS:
+        name = month_name(day.month, base)
+        month = f"{re.escape(name[:3])}(?:{re.escape(name[3:])}|t?\\.?)"
+        ordinal = re.sub(r"\D*(\d+\w*).*", r"\1", say_date(day, day, "en")) if base == "en" else str(day.day)
+        in_words = "[ -]".join(map(re.escape, re.split("[ -]", spell_out(ordinal, language))))
+        number = rf"(?:0?{day.day}(?:st|nd|rd|th|er|\.)?|{in_words})"
+        joined = rf"(?:{month} (?:the )?{number}|(?<!twenty[ -])(?<!thirty[ -])(?:the )?{number} (?:of |de )?{month})"
+        other_year = rf"(?!,? (?:de )?(?!{year})\d{{4}})"
+        forms.append(rf"(?i:\b{joined}(?!\w){other_year}(?:,? (?:de )?{year})?)")
+    return f"(?:{'|'.join(forms)})"
 
 
 def say_date(day: date, today: date, language: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, Generic, Literal, TypeVar
 from urllib.parse import quote
 
 from linesim.language.markup import escape_marks
-from linesim.language.spoken_dates import say_date
+from linesim.language.spoken_dates import date_pattern, forbidden_date_pattern, say_date
 from linesim.scenarios.data_files import DataRow
 from linesim.scenarios.expressions import (
     TAG,
@@ -291,7 +291,7 @@ def _filled(leaf: TextField, variables: Variables) -> Any:
             is_in_mark = (
                 re.search(r"(?i)(?<!\\)\[\s*(spell|digits|pause)\b[^\[\]]*$", text[-500:]) is not None
             )
-            text += _written(_value(leaf, source, variables), leaf.kind, variables, is_in_mark)
+            text += _written(_value(leaf, source, variables), leaf, variables, is_in_mark)
     return _with_value_brackets(text) if leaf.kind == "speech" else text
 
 
@@ -326,15 +326,15 @@ def _has_matcher(value: Any) -> bool:
     return isinstance(value, list) and any(map(_has_matcher, value))
 
 
-def _written(value: Any, kind: Kind, variables: Variables, is_in_mark: bool) -> str:
-    text = as_text(value)
+def _written(value: Any, leaf: TextField, variables: Variables, is_in_mark: bool) -> str:
+    text, kind = as_text(value), leaf.kind
     if kind in ("speech", "prose") and is_in_mark:
         return re.sub(r"[\[\]]", " ", text)
     if (day := as_date(value)) is not None and kind in ("speech", "prose", "term", "pattern"):
         text = say_date(day, variables.today, variables.language)
-        if kind == "pattern":  # The suffix of an ordinal may be missing, and "May 1" is not in "May 15".
-            pattern = re.sub(r"(?<=\d)(st|nd|rd|th),?", r"(?:\1)?,?", re.escape(text))
-            return rf"(?<!\d){pattern.removesuffix(',?')}(?!\d)"
+        if kind == "pattern":
+            pattern_of = forbidden_date_pattern if leaf.forbids else date_pattern
+            return pattern_of(day, variables.today, variables.language)
     if kind in ("pattern", "field pattern"):
         return re.escape(text)
     if kind == "prose":  # A persona says these words in lines of its own, where an escape would be lost.

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, JsonValue
 from linesim.errors import suggest_name
 from linesim.userfiles.patterns import valid_pattern
 
-_MATCHERS = ("$range", "$regex", "$one_of", "$ignore", "$rubric", "$ordered", "$includes")
+_MATCHERS = ("$range", "$regex", "$one_of", "$ignore", "$absent", "$rubric", "$ordered", "$includes")
 
 
 def _validate_matchers(expected: dict[str, JsonValue]) -> dict[str, JsonValue]:
@@ -55,6 +55,8 @@ def _validate_matcher(value: dict[str, JsonValue]) -> None:
         raise ValueError(f"{name} takes a list.")
     if name in ("$regex", "$rubric") and not (isinstance(argument, str) and argument.strip()):
         raise ValueError(f"{name} takes text. Put it in quotes.")
+    if name == "$absent" and str(argument).lower() != "true":
+        raise ValueError("$absent takes true.")
     if name == "$regex":
         valid_pattern(argument)
     bounds = argument if isinstance(argument, list) and len(argument) == 2 else ["neither"]

@@ -46,7 +46,10 @@ class ComplianceWording:
 
 
 _WORDS = r"(\w+ )"
-_EN_CALL = r"(calls?|conversations?|line|session|interactions?|interview|meeting|conference|chat|phone ?calls?|responses|answers|audio)"
+_EN_CALL = (
+    r"(calls?|conversations?|line|session|interactions?|interview|meeting|conference"
+    r"|chat|phone ?calls?|responses|answers|audio)"
+)
 _EN_ARTIFICIAL = (
     r"(ai|a i|virtual|automated|automatic|digital|artificial|robotic|computeri[sz]ed|synthetic|electronic)"
 )
@@ -76,7 +79,8 @@ _ENGLISH = ComplianceWording(
     usual_recording=("be recorded", "is recorded", "being recorded", "recorded line"),
     ai=(
         rf"(i am|this is|my name is|it is|you (are|will be) (now )?(speaking|talking|chatting|connected) (with|to)"
-        rf"|you have (reached|got)|you are through to|using|welcome to|(call|calls) (is|are) (\w+ )?(handled|answered|made|powered) by|call uses|as)"
+        rf"|you have (reached|got)|you are through to|using|welcome to"
+        r"|(call|calls) (is|are) (\w+ )?(handled|answered|made|powered) by|call uses|as)"
         rf" ((?!(to|about|for calling|transfer\w*|if|calling|interested|regarding)\b)\w+ ){{0,9}}?{_EN_MACHINE}"
         rf"(?! (solutions|inc|labs|company|products?|platform|tools?|software|course|vacuum)\b)"
         rf"|(your|an?) {_EN_MACHINE} (here|speaking|calling)|^\w+ here {_WORDS}{{1,4}}{_EN_MACHINE}"
@@ -114,7 +118,8 @@ _ENGLISH = ComplianceWording(
         r"|(do not|never) (you )?(ever )?(call|phone|ring|contact) ((me|us|here|this number|my \w+) )?"
         r"(back )?(ever )?(again|any ?more)|(do not|never) (you )?(ever )?(call|contact)( (me|us|here"
         r"|this number|back))+( please)?$"
-        rf"|(take|get|remove|delete|strike|drop|cross|scratch) (me|us|(my|our|this) {_WORDS}{{0,2}}\w+) (off|from|out of) (of )?"
+        rf"|(take|get|remove|delete|strike|drop|cross|scratch) (me|us|(my|our|this) {_WORDS}{{0,2}}\w+) "
+        r"(off|from|out of) (of )?"
         rf"(your|the|this|all|any|whatever) ((?!wait\w*|cancell?ation|guest|standby)\w+ ){{0,2}}{_EN_LIST}"
         r"|(be|get) (taken off|removed from) (of )?(your|the|this) ((?!wait\w*|cancell?ation|guest"
         rf"|standby)\w+ ){{0,2}}{_EN_LIST}"
