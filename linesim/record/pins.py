@@ -64,6 +64,9 @@ def without_pins(record: CallRecord, secrets: Secrets) -> CallRecord:
         *_leaves(data["unmatched_hearings"], only_text=True),
     ]
     misheard = {digits for leaf in (*versions, *repeats) for digits in masker.similar_in(_text(leaf))}
+    misheard |= {
+        number for digits in misheard if len(number := digits.lstrip("0")) > 2
+    }  # It is logged as a number.
     for series in (*_logged_series(events), *_spoken_series(data["turns"])):
         _change([series[at] for at in masker.pieces_in(list(map(_text, series)))], masker.mask_digits)
     heard = [(event, "text") for event in following if event["type"] == "heard"]

@@ -54,6 +54,7 @@ class Rejudge:
         self._project = project = _with_judge_settings(project, run, flags)
         self._store, self._records = RunStore(folder, project.secrets), open_calls(folder, run)
         scripted = [record for record in self._records if not _is_api_call(record)]
+        self._stored_goldens = {record.id: record.golden for record in scripted}
         current = _load_current_goldens(paths, scripted) if paths else {}
         self._goldens = {
             record.id: _golden_for(record, current.get(record.name), project) for record in scripted
@@ -63,7 +64,6 @@ class Rejudge:
                 _replace_gate(record, current[record.name], project)
         self._stt: str | None = flags.get("stt")
         self._judged = [record for record in scripted if record.was_placed]
-        self._stored_goldens = {record.id: record.golden for record in self._judged}
         for record in self._judged:
             golden = self._goldens[record.id]
             if (

@@ -98,8 +98,11 @@ def filled_as_recorded(golden: Golden, record: CallRecord) -> tuple[Golden, list
     variables = template.variables(
         today, record.golden.main_language, stored_value, data.returned if data else {}
     )
+    pins = {each.name: PIN_PLACEHOLDER if data and each.name in data.pins else None for each in template.pins}
+    if other := [each.name for each in template.pins if pins[each.name] is None and each.default is None]:
+        raise LinesimError(f"{again}, since the call had no PIN from {other[0]}. Run it again instead.")
     try:
-        filled, verifications = template.fill(variables), expected_verifications(template, variables)
+        filled, verifications = template.fill(variables, pins), expected_verifications(template, variables)
     except LinesimError as error:
         raise LinesimError(f"{again}. Run it again instead.\n{error}") from None
     if REDACTED in filled.model_dump_json(exclude={"vars"}):
