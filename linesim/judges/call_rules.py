@@ -62,7 +62,7 @@ def must(record: CallRecord) -> Iterator[Check]:
 @rule("not_transferred")
 def not_transferred(record: CallRecord) -> Iterator[Check]:
     if record.golden.expect.not_transferred:
-        transfer = next(iter(Timeline(record).transfers()), None)
+        transfer = next(iter(Timeline(record).transfers(is_forbidden=True)), None)
         if transfer is None:
             yield held("the call was not transferred").as_check("not_transferred")
         else:
@@ -177,7 +177,8 @@ class _RuleInCall:
         if event.tool is not None:
             return timeline.called(ExpectedTool(name=event.tool, args=event.args), generous=generous)
         if event.transfer:
-            return timeline.transfers(None if event.transfer is True else str(event.transfer))
+            destination = None if event.transfer is True else str(event.transfer)
+            return timeline.transfers(destination, is_forbidden=is_own and self._is_forbidden)
         if isinstance(event, Anchor) and event.is_callers:
             spellings = [spelling for term in event.caller_says for spelling in term]
             return timeline.step(event.step) if event.step else timeline.caller_said(spellings)

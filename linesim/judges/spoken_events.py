@@ -162,7 +162,8 @@ class _TurnSearch:
         self, positions: Positions, at_ms: int, doubt: Judgement | None, words: str | None = None
     ) -> Occurrence:
         said = f"{'may have said' if doubt else 'said'} {quoted(words) if words else self._term}"
-        what = f"the agent {said}{self._call.when(self._turn, at_ms)}"
+        is_exact = self._call.record.is_transcribed_by_linesim
+        what = f"the agent {said}{self._call.when(self._turn, positions[TIME].least if is_exact else at_ms)}"
         return Occurrence(what, positions, doubt, at_ms if self._call.record.has_moments else None)
 
     def _phrases(self, transcript: TurnTranscript) -> list[Phrase]:

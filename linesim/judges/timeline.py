@@ -15,6 +15,7 @@ from linesim.judges.checks import (
     quoted,
     quoted_alternatives,
     screener_answer,
+    skipped,
     with_voice_advice,
     without_log_evidence,
 )
@@ -47,6 +48,8 @@ from linesim.record.call import CallRecord
 from linesim.record.log import LogEvent
 from linesim.record.turn import Turn
 from linesim.scenarios.expect import ExpectedTool
+
+_NEEDS_A_CALL = skipped("the agent logged no transfer, but only a spoken call (--voice) shows every one")
 
 
 class Timeline:
@@ -90,7 +93,10 @@ class Timeline:
             found.append(
                 self._unlogged(f"the agent may have logged {term}", not_judged(record.log.incomplete_reason))
             )
-        if or_logged and record.mode == "spoken" and not record.turns_of("agent"):
+        is_silent = record.golden.expect.silent or bool(
+            record.received and record.received.packets and not record.speech
+        )
+        if or_logged and record.mode == "spoken" and not (record.turns_of("agent") or is_silent):
             found.append(
                 Occurrence(f"the agent may say {term}", doubt=not_judged("the agent said nothing to judge"))
             )
@@ -113,8 +119,11 @@ class Timeline:
             found.append(self._unlogged(unseen, without_log_evidence(record, log.omission_reason)))
         return found
 
-    def transfers(self, to: str | None = None) -> list[Occurrence]:
-        """Return the transfer that ended the call, to this destination if one is given."""
+    def transfers(self, to: str | None = None, *, is_forbidden: bool = False) -> list[Occurrence]:
+        """Return the transfer that ended the call, to this destination if one is given.
+
+        A text run skips the question of a forbidden transfer that the agent did not log, as it skips a budget.
+        """
         record, events = self.record, self.positions.events
         logged = [index for index, event in enumerate(events) if event.type == "transfer"]
         if (destination := transfer_destination(record)) is not None:
@@ -124,12 +133,12 @@ class Timeline:
                 ending = replace(ending, positions={**ending.positions, LOG: place})
             return [ending] if to is None or is_destination(to, destination) else []
         if not logged:
-            unseen = why_transfer_is_unseen(record)
+            is_skipped = is_forbidden and record.mode == "written"
+            unseen = _NEEDS_A_CALL if is_skipped else why_transfer_is_unseen(record)
             return [] if unseen is None else [Occurrence("the call may have been transferred", doubt=unseen)]
         found = self.positions.logged(logged[-1], "the agent logged a transfer")
         named = record.log and record.log.transferred_to
-        is_unshown = record.mode == "written" and record.ended_by == "agent"
-        if (record.imported is not None or is_unshown) and (to is None or named):
+        if (record.imported is not None or record.mode == "written") and (to is None or named):
             return [found] if to is None or is_destination(to, str(named)) else []
         doubt = why_transfer_is_unseen(record) or not_judged(f"{found.what}, but none came over the line")
         return [replace(found, doubt=doubt)]

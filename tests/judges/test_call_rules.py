@@ -219,8 +219,8 @@ TRANSFER = {"type": "transfer", "to": "100"}
         ({"transport": "twilio", "log": [END]}, "not_judged"),
         ({"transport": "twilio", "log": [TRANSFER, END], "ended_by": "agent"}, "broken"),
         ({"transport": "pcm", "shows_transfers": True}, "held"),
-        ({"mode": "written"}, "not_judged"),
-        ({"mode": "written", "log": [TRANSFER, END], "ended_by": "agent"}, "broken"),
+        ({"mode": "written"}, "skipped"),
+        ({"mode": "written", "log": [TRANSFER, END]}, "broken"),
     ],
 )
 def test_not_transferred(facts, expected):
@@ -308,3 +308,12 @@ def test_words_that_only_a_machine_heard_can_break_a_never_but_cannot_meet_a_mus
     apply_rules(record)
     found = [each.verdict for each in record.checks if each.judge in expect]
     assert found == ["broken", "held", "broken", "broken", "held"]
+
+
+@pytest.mark.parametrize(("packets", "expected"), [(500, "held"), (0, "not_judged")])
+def test_a_never_holds_for_a_silent_agent_only_if_its_audio_came(packets, expected):
+    received = ReceivedMedia(packets=packets, packets_lost=0, unplayed_ms=0)
+    record = judged([], {"never": {"says": "balance"}}, golden={"pickup": "voicemail"}, received=received)
+    record.turns = []
+    apply_rules(record)
+    assert check(record, "never").verdict == expected
