@@ -192,7 +192,6 @@ class CheckFacts(TypedDict):
     judge: str
     step: int | None
     written_as: str | None
-    written_as: str | None
     verdict: Verdict
     reason: str
     decides: bool

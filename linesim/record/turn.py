@@ -49,7 +49,7 @@ class Turn(StoredModel):
     step: int
     """Steps count from 1. The greeting is step 0, and so is what the caller says on picking up."""
     attempt: int = 0
-    """It increases within a step when the caller repeats it, or answers a question that is off the script."""
+    """It increases within a step when the caller repeats it, or gives the plain answer of a `when` rule."""
     kind: str | None = None
     """For the caller's turn, this is its step's action, or `repeat`, `answer` or `pickup`."""
     start_ms: int

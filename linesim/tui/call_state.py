@@ -37,7 +37,6 @@ class CheckEntry:
 
     judge: str = ""
     step: int | None = None
-    written_as: str | None = None
     verdict: Verdict = "not_judged"
     reason: str = ""
     decides: bool = True

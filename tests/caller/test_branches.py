@@ -1,6 +1,7 @@
 """Spoken calls with `when` rules, keys that are pressed over a prompt, and a caller who hangs up."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,9 +9,11 @@ from linesim.clock import now
 from linesim.judges.doubts import turns_to_hear_again
 from linesim.judges.evaluator import apply_rules
 from linesim.record.turn import Transcript
+from linesim.transports.agent_log.parse import log_from_events
 from tests.caller.test_calls import ANSWER, GREETING
 from tests.caller.test_steps import ASK, LONG, answering_in_turn, placed, talking_at_length
-from tests.support.far_end import KnowingRecogniser, verdicts
+from tests.support import virtual
+from tests.support.far_end import KnowingRecogniser, answering, case_of, place, runner_of, verdicts
 
 ZIP, THANKS = (
     "Please enter your zip code.",
@@ -135,6 +138,29 @@ def test_a_reply_that_the_caller_cuts_off_is_no_fault(tmp_path, transport):
     )
     assert record.duration_ms - record.turn("agent", 1).start_ms == pytest.approx(1500, abs=80)
     assert (record.ended_by, record.verdict) == ("caller", "held")
+
+
+@pytest.mark.parametrize(("books", "verdict"), [(True, "broken"), (False, "held")])
+def test_what_the_agent_does_after_a_dropped_call_is_judged(tmp_path, books, verdict):
+    events = []
+
+    async def fetch(call):
+        return log_from_events(events)
+
+    async def behave(far):
+        await far.say(LONG)
+        await far.inbound.ended.wait()
+        await asyncio.sleep(1)
+        events.extend([{"type": "tool", "name": "book" if books else "release"}, {"type": "end"}])
+
+    async def scenario():
+        golden = {"input": {"hangup": True, "after": "1.5s"}, "expect": {"not_tools": "book"}}
+        async with answering(behave) as target:
+            log = SimpleNamespace(default_timeout_s=5, fetch=fetch)
+            return await place(case_of(target, golden, log=log), runner_of(tmp_path))
+
+    record = virtual.run(scenario())
+    assert (verdicts(record, "not_tools"), record.verdict) == ([verdict], verdict)
 
 
 def test_words_that_the_caller_did_not_wait_for_are_not_judged(tmp_path):
