@@ -46,3 +46,44 @@ tuning:
   vm-tohearenv: 3 envelope
   vm-undelete: 7 undelete
   vm-whichbox: data
+held_out:
+  agent-newlocation: data
+  agent-user: data
+  conf-adminmenu: 1 mute, 2 lock, 3 eject, 4 decrease, 6 increase, 7 decrease, 9 increase, 8 exit
+  conf-adminmenu-162: 1 mute, 2 lock, 3 eject, 4 decrease, 6 increase, 5 extend, 7 decrease, 9 increase, 8 exit
+  conf-adminmenu-18: 1 mute, 2 lock, 3 eject, 4 decrease, 6 increase, 5 extend, 7 decrease, 9 increase, 8 more
+  conf-adminmenu-menu8: 1 list, 2 kick, 3 mute, 4 record, 8 exit
+  conf-getchannel: data
+  conf-getconfno: data
+  conf-getpin: data
+  conf-usermenu: 1 mute, 4 decrease, 6 increase, 7 decrease, 9 increase, 8 exit
+  conf-usermenu-162: 1 mute, 4 decrease, 6 increase, 5 extend, 7 decrease, 9 increase, 8 exit
+  demo-instruct: "2 technical, # disconnect"
+  dictate/forhelp: 0 help
+  dictate/play_help: 1 record, 2 fast, 7 backward, 8 forward
+  dictate/record_help: 1 playback, 8 truncate
+  dir-instr: 1 person, * otherwise
+  dir-intro: data
+  dir-pls-enter: data
+  enter-num-blacklist: data
+  privacy-prompt: data
+  vm-calldiffnum: 2 different
+  vm-delete: 7 delete
+  vm-forward: 1 extension, 2 directory
+  vm-onefor: 1 for
+  vm-onefor-full: 1 listen
+  vm-opts: 2 folders, 3 advanced, 0 mailbox
+  vm-opts-full: 2 folders, 3 record, 0 greetings
+  vm-prev: 4 previous
+  vm-rec-unv: data
+  vm-review-nonurgent: 4 remove
+  vm-review-urgent: 4 mark
+  vm-star-cancel: "* cancel"
+  vm-starmain: "* main"
+  vm-tocallback: 2 call
+  vm-tocancel: "# cancel"
+  vm-tocancelmsg: "* cancel"
+  vm-toenternumber: 1 number
+  vm-tomakecall: 4 outgoing
+  vm-toreply: 1 reply
+  vm-torerecord: 3 record

@@ -20,6 +20,7 @@ from linesim.scenarios.load import load_goldens
 _KEY_NAMES = {"*": "star", "#": "pound"}
 _WITHOUT_DRAFT = ("unknown", "unexplored", "not_pressed")
 _TERMS = 2
+_PLAIN_ADDRESS = re.compile(r"[\w+.:@;=-]+")  # In any other, a loader could find a tag or a file.
 _ANY_WORD = r"\w"
 _PAUSE_MARGIN_MS = 500
 _AFTER_TRANSFER_MS = 2000
@@ -72,7 +73,7 @@ def _golden(name: str, path: list[MenuNode], is_spoken: bool, reply_gap_ms: floa
     if last.outcome == "transfer" and last.transferred_to is None:  # A caller waits after "please hold".
         steps[-1] |= {"reply": False} | ({"wait_for": _AFTER_TRANSFER_MS} if is_spoken and last.text else {})
     golden["input"] = steps if is_spoken else [OPENING_LINE, *steps]
-    if last.transferred_to is not None:
+    if last.transferred_to is not None and _PLAIN_ADDRESS.fullmatch(last.transferred_to):
         golden["expect"] = {"transferred_to": last.transferred_to}
     elif last.outcome == "ending":
         golden["expect"] = {"ended_by": "agent"}

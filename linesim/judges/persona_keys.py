@@ -7,7 +7,7 @@ from linesim.judges.checks import quoted
 from linesim.judges.persona_call import PersonaCall
 from linesim.language.facts import Facts
 from linesim.language.menu_choices import key_for_goal, keys_for_request
-from linesim.language.menu_wording import ends_call, names_person, navigates
+from linesim.language.menu_wording import is_way_out
 from linesim.language.menus import DataRequest, Menu, read_menu
 from linesim.record.turn import Turn
 
@@ -52,7 +52,9 @@ def key_doubts(call: PersonaCall) -> Iterator[KeyDoubt]:
                 f"did not enter {request.subject}",
                 "Add a fact that is labelled in those words, and has only digits",
             )
-        elif menu.unread or (menu.options and not (has_pressed and _offers_only_ways_out(menu))):
+        elif menu.unread or (
+            menu.options and not (has_pressed and all(is_way_out(label) for _, label in menu.options))
+        ):
             doubt = _doubt_of_no_key(menu, facts, has_pressed and said is None)
         has_pressed |= keys is not None
         if doubt is not None:
@@ -86,7 +88,3 @@ def _doubt_of_no_key(menu: Menu, facts: Facts, has_left: bool) -> tuple[str, str
         return None
     offered = ", ".join(f"{key} {label}" for key, label in menu.options)
     return f"could not press a key for its goal among {quoted(offered)}", _REWORD
-
-
-def _offers_only_ways_out(menu: Menu) -> bool:
-    return all(navigates(label) or ends_call(label) or names_person(label) for _, label in menu.options)

@@ -87,6 +87,10 @@ def names_person(words: str) -> bool:
     return _PERSON.search(words) is not None
 
 
+def is_way_out(label: str) -> bool:
+    return navigates(label) or ends_call(label) or names_person(label)
+
+
 def is_anything_else(label: str) -> bool:
     return _ANYTHING_ELSE.search(label) is not None
 

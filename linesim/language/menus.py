@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from rapidfuzz import fuzz
 
+from linesim.language.menu_wording import is_way_out
 from linesim.language.tokens import without_combining_marks
 
 MAX_MENU_LENGTH = 6000
@@ -49,6 +50,10 @@ _BARE_KEY = re.compile(
 )
 # In "For sales, Chris 2.", the recogniser has lost the verb.
 _LOST_VERB = re.compile(rf"(?:^|(?<=\. ))(?:{_LEAD_WORDS}) [^.]* , \S+ (?P<key>{_ANY_KEY}) (?=\. )")
+# An extension, and the first key of "4 or 6 to change the volume", are choices that are not read.
+_OTHER_CHOICE = re.compile(
+    rf"\bdial (?:extension )?(?!911 )\d{{2,4}} (?!\d)|\b\d or (?=\d (?:{_LEAD_WORDS}) )"
+)
 _LEAD = re.compile(
     rf"(?<!\S)(?<!thank you )(?<!thanks )(?<!welcome )(?<!welcome back )(?:{_LEAD_WORDS}|otherwise) "
     r"(?!calling |choosing |holding |waiting )"
@@ -70,7 +75,8 @@ _REQUEST = re.compile(
     r"(?:(?<=you to )|(?<=need to )|(?<!\bto )(?<!\bor ))(?<!\S)(?:(?:say|speak) or )?"
     r"(?:(?P<keyed>(?:re)?enter|key in|key|type in|type|input|dial|punch in|ingrese|introduzca|marque|digite"
     r"|entrez|composez|saisissez)(?: or say)?|say|record|leave|deje|grabe|laissez) "
-    r"(?P<subject>(?:your|the|an?|one or more|\w+ digits?|su|el|la|los|las|un|votre|le|les) (?!key |pound |hash |star |following )[^,.]*)"
+    r"(?P<subject>(?:your|the|an?|one or more|\w+ digits?|su|el|la|los|las|un|votre|le|les) "
+    r"(?!key |pound |hash |star |following )[^,.]*)"
 )
 _SUBJECT_END = re.compile(rf" (followed|and|then|using|now|or|seguid[oa]|suivie?|{_PRESS})\b.*")
 _EDGE_WORDS = re.compile(r"^(?:(?:[,.]|or|and) )+|(?<!\S)(?:(?:[,.]|or|and|please|then|you (?:can|may)) )+$")
@@ -113,11 +119,18 @@ class Menu:
     def label_of(self, key: str) -> str | None:
         return dict(self.options).get(key)
 
-    def is_same(self, other: "Menu") -> bool:
-        """Return whether both are one menu. A recogniser may lose or garble one option of three or more."""
-        size = max(len(self.options), len(other.options))
-        alike = sum(is_same_label(label, other.label_of(key)) for key, label in self.options)
-        return size > 0 and alike >= (size - 1 if size > 2 else size)
+    def is_same(self, other: "Menu", *, exactly: bool = False) -> bool:
+        """Return whether both are one menu. Unless `exactly`, one choice of three or more may be lost or garbled.
+
+        The ways out, such as "to repeat", are the same in every menu of a system, so they show nothing.
+        """
+        ones, others = (
+            {key: label for key, label in menu.options if not is_way_out(label)} or dict(menu.options)
+            for menu in (self, other)
+        )
+        size = max(len(ones), len(others))
+        alike = sum(is_same_label(label, others.get(key)) for key, label in ones.items())
+        return size > 0 and alike >= (size if exactly or size < 3 else size - 1)
 
 
 class _Command(NamedTuple):
@@ -134,12 +147,15 @@ class _Label(NamedTuple):
 
 
 def is_same_label(one: str, other: str | None) -> bool:
-    """The words that both have at their start, such as "to hear your", are no sign that they are the same."""
+    """The words that both begin or end with, such as "to hear your", are no sign that they are the same."""
     if other is None:
         return False
-    ones, others = one.split(), other.split()
-    while len(ones) > 1 and len(others) > 1 and ones[0] == others[0]:
-        del ones[0], others[0]
+    ones, others = sorted((one.split(), other.split()), key=len)
+    if len(ones) > 1 and others[-len(ones) :] == ones:  # The sentence before has run into one of them.
+        return True
+    for end in (0, -1):
+        while len(ones) > 1 and ones[end] == others[end]:
+            del ones[end], others[end]
     return fuzz.ratio("".join(ones), "".join(others)) >= _SAME_LABEL
 
 
@@ -155,17 +171,15 @@ def read_menu(reply: str) -> Menu:
     for command, label in zip(commands, labels, strict=True):
         if command.key is None or options.setdefault(command.key, label) != label:
             unread.append(label)
-    if options:
-        unread += [
-            found[0]
-            for found in _LOST_VERB.finditer(" . ".join(between))
-            if _KEYS[found["key"]] not in options
-        ]
-    keys = [each.key for each in commands if each.key]
-    has_repeated = len(keys) >= 2 * len(options) > 0 and keys[-1] == list(options)[-1]
     lost = {
         each for each in unread if not any(fuzz.partial_ratio(each, own) >= 90 for own in options.values())
     }
+    if options:
+        without_verb = _LOST_VERB.finditer(" . ".join(between))
+        lost |= {found[0] for found in without_verb if _KEYS[found["key"]] not in options}
+        lost |= {found[0] for found in _OTHER_CHOICE.finditer(text) if found[0][0] not in options}
+    keys = [each.key for each in commands if each.key]
+    has_repeated = len(keys) >= 2 * len(options) > 0 and keys[-1] == list(options)[-1]
     introduction = _trimmed(between[0]).removesuffix(labels[0] if labels else "").strip()
     offered = tuple(MenuOption(*each) for each in options.items())
     return Menu(offered, _request(text, terminator), introduction, len(lost), has_repeated)

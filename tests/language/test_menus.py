@@ -90,6 +90,7 @@ def test_a_choice_that_leads_to_an_entry_is_no_request():
         "Press 1 for sales. Press to speak to us.",
         "Press 1 for sales. Press 1 for repairs.",
         "Press 10 for sales.",
+        "For sales, press 1. For the echo test, dial 600.",
         "For sales, press 1. For repairs, Chris 2.",
     ],
 )
@@ -164,6 +165,12 @@ def test_any_text_gives_distinct_keys_of_the_keypad(text):
 def test_a_menu_is_known_again_in_another_transcript(other, is_same):
     menu = read_menu("For your balance, press 1. For payments, press 2. For lost cards, press 3.")
     assert menu.is_same(read_menu(other)) == is_same
+
+
+def test_menus_that_share_only_their_ways_out_and_some_words_differ():
+    rest = "To repeat, press 9. For the main menu, press star. For an operator, press 0."
+    one, other = (read_menu(f"For your {kind} account, press 1. {rest}") for kind in ("checking", "savings"))
+    assert not one.is_same(other)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ import pytest
 from linesim.config.spec import RunSpec
 from linesim.generation.menu_drafts import write_menu_drafts
 from linesim.record.menu import MenuNode
+from linesim.record.reader import find_run, open_run
+from linesim.reports.markdown import render_markdown
 from linesim.runs.agents import Agent
 from linesim.runs.modes.explore.mode import ExploreMode
 from linesim.runs.transcription import Transcriber
@@ -21,7 +23,8 @@ from tests.support.menus import SpokenMenu, TextMenu
 MAIN = "For billing, press 1. For opening hours, press 2. For an operator, press 0."
 SHOP = {
     "": MAIN,
-    "1": "For your balance, press 1. To close your account, press 2. To repeat, press 9. For the main menu, press star.",
+    "1": "For your balance, press 1. To close your account, press 2. To repeat, press 9. "
+    "For the main menu, press star.",
     "11": "Please enter your PIN, followed by pound.",
     "12": ("Your account is closed.", "hang up"),
     "19": ("", "1"),
@@ -65,8 +68,14 @@ def results(project):
 def test_a_menu_is_walked_with_one_call_for_each_path(explore, project):
     run = explore(SHOP)
     assert outcomes(run.nodes) == {
-        "": "menu", "1": "menu", "11": "data", "12": "not_pressed", "19": "loop", "1*": "loop",
-        "2": "ending", "0": "transfer",
+        "": "menu",
+        "1": "menu",
+        "11": "data",
+        "12": "not_pressed",
+        "19": "loop",
+        "1*": "loop",
+        "2": "ending",
+        "0": "transfer",
     }
     assert (run.status, run.keys) == (0, ["11", "19", "1*", "2", "0"])
     assert "│  └─ * for the main menu: loop (back to the first menu)" in run.shown
@@ -143,9 +152,10 @@ def test_no_key_is_pressed_in_a_menu_that_has_changed(explore):
         ("--max-calls=2", ["11", "19"], "--max-calls 2 was reached"),
     ],
 )
-def test_what_a_limit_leaves_is_shown_and_is_no_pass(explore, flag, keys, left):
+def test_what_a_limit_leaves_is_shown_and_is_no_pass(explore, project, flag, keys, left):
     run = explore(SHOP, flag)
     assert (run.status, run.keys, run.nodes["1*"].reason) == (2, keys, left)
+    assert left in render_markdown(open_run(find_run(project.folder, "last")))
 
 
 def test_a_committing_choice_is_pressed_only_when_it_is_named(explore):
@@ -157,8 +167,9 @@ def test_a_committing_choice_is_pressed_only_when_it_is_named(explore):
     )
 
 
-def test_an_agent_with_no_menu_is_called_once(explore):
-    run = explore({"": "How can I help?"})
+@pytest.mark.parametrize("greeting", ["How can I help?", ""])
+def test_an_agent_with_no_menu_is_called_once(explore, greeting):
+    run = explore({"": greeting})
     assert (run.status, run.keys, run.nodes[""].reason) == (2, [""], "no keypad menu was heard")
     assert not Path("goldens").exists()
 

@@ -60,6 +60,8 @@ def _loop(text: str, menu: Menu, label: str, target: MenuNode, is_own_menu: bool
     """A key that promises something, and only brings its own menu again, is a dead end."""
     has_news = len(stems(menu.introduction) - stems(target.text)) > 1 and not wording.missed_key(text)
     if is_own_menu and not (has_news or wording.navigates(label) or wording.language_named(label)):
+        if not menu.is_same(read_menu(target.text), exactly=True):
+            return Finding("unknown", "a menu plays that may be the same one again", False)
         return Finding("dead_end", "the same menu plays again, and nothing else", False)
     where = "this menu" if is_own_menu else target.menu_name
     reason = f"a message, then {where}" if has_news else f"back to {where}"

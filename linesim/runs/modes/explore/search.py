@@ -76,7 +76,7 @@ class MenuSearch:
         if node.transferred_to:
             node.reason = f"to {node.transferred_to}, {node.reason}"
         earlier = self._suspected.pop(node.keys, None)
-        if finding.outcome == "dead_end" and earlier is None:
+        if finding.outcome == "dead_end" and earlier is None and node is not self.root:
             self._suspected[node.keys] = finding
             node.outcome, node.reason = "unknown", f"{finding.reason}, in one call only"
         elif finding.outcome != "dead_end" and earlier is not None:
