@@ -19,7 +19,10 @@ async def serve(port: int, logs: dict[str, list[dict[str, Any]]], remind: Callab
         address, call_id = str(form.get("to")), str(form.get("id"))
         if not _LOOPBACK_ADDRESS.fullmatch(address) or not re.fullmatch(r"[\w-]+", call_id):
             raise web.HTTPBadRequest(text=f'Send a form with "to", as in sip:dana@{HOST}:5072, and "id".')
-        remind(address, call_id)
+        try:
+            remind(address, call_id)
+        except ConnectionError as error:
+            raise web.HTTPServiceUnavailable(text=f"The call could not be placed: {error}") from None
         return web.Response(status=202)
 
     async def read_log(request: web.Request) -> web.Response:

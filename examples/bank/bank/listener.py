@@ -22,7 +22,8 @@ _PURE_TONE_SHARE = 0.98
 class Listener:
     """Reads the frames that the call appends to `frames`. It keeps time by them, so it may lag behind."""
 
-    def __init__(self) -> None:
+    def __init__(self, ended: asyncio.Event) -> None:
+        self._ended = ended
         self.frames: deque[Samples] = deque()
         self._silent_s = self._tone_s = 0.0
         self._has_beeped = False
@@ -50,9 +51,9 @@ class Listener:
             await self._next_frame()
 
     async def _next_frame(self) -> Samples:
-        while not self.frames:
+        while not self.frames and not self._ended.is_set():
             await asyncio.sleep(FRAME_S)
-        frame = self.frames.popleft()
+        frame = self.frames.popleft() if self.frames else np.zeros(FRAME_SAMPLES, np.int16)
         is_sound = frame.std() > _SOUND_RMS
         is_tone = is_sound and _is_tone(frame)
         self._has_beeped |= not is_tone and self._tone_s > _SHORTEST_BEEP_S

@@ -14,18 +14,17 @@ from bank.listener import FRAME_S, FRAME_SAMPLES, Listener
 from bank.speech import RATE, Samples
 
 HOST = "127.0.0.1"
+_MAX_CALLS = 4  # The wheel of PJSIP is compiled for no more.
 
 _CALL_ID_HEADER = "X-Linesim-Call-Id"
-_MAX_CALLS = 32
 
 
 class _AudioPort(pj.AudioMediaPort):
     """Exchanges frames with PJSIP's clock thread."""
 
-    def __init__(self, received: deque[Samples]) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.unsent: deque[Any] = deque()
-        self._received, self._silence = received, pj.ByteVector(bytes(2 * FRAME_SAMPLES))
+        self.unsent, self.received = deque[bytes](), deque[Samples]()
         audio_format = pj.MediaFormatAudio()
         audio_format.init(pj.PJMEDIA_FORMAT_L16, RATE, 1, round(FRAME_S * 1e6), 16)
         self.createPort("bank", audio_format)
@@ -35,10 +34,11 @@ class _AudioPort(pj.AudioMediaPort):
         try:
             frame.buf = pj.ByteVector(self.unsent.popleft())
         except IndexError:
-            frame.buf = self._silence
+            frame.buf = pj.ByteVector(bytes(2 * FRAME_SAMPLES))
 
     def onFrameReceived(self, frame: Any) -> None:
-        self._received.append(np.frombuffer(bytes(frame.buf) or bytes(2 * FRAME_SAMPLES), np.int16))
+        if frame.size:
+            self.received.append(np.frombuffer(bytes(frame.buf), np.int16))
 
 
 class Call(pj.Call):
@@ -46,23 +46,28 @@ class Call(pj.Call):
 
     def __init__(self, account: "Account", index: int = pj.PJSUA_INVALID_ID) -> None:
         super().__init__(account, index)
-        self.listener, self.keys = Listener(), deque[str]()
         self.answered, self.ended = asyncio.Event(), asyncio.Event()
-        self._port = _AudioPort(self.listener.frames)
+        self.listener, self.keys = Listener(self.ended), deque[str]()
+        self._unsent, self._ports = deque[bytes](), account.ports
+        self.__disown__()  # Collected late, it would hang up the next call that has its index.
 
     def dial(self, address: str, call_id: str) -> None:
+        """Raise `ConnectionError` if the call cannot be placed, as when every line is busy."""
         options, header = pj.CallOpParam(True), pj.SipHeader()
         header.hName, header.hValue = _CALL_ID_HEADER, call_id
         options.txOption.headers.append(header)
         options.opt.videoCount = 0
-        self.makeCall(address, options)
+        try:
+            self.makeCall(address, options)
+        except pj.Error as error:
+            raise ConnectionError(error.reason) from None
 
     async def play(self, samples: Samples, until_key: bool) -> None:
         frames = np.pad(samples, (0, -len(samples) % FRAME_SAMPLES)).reshape(-1, FRAME_SAMPLES)
-        self._port.unsent.extend(frame.tobytes() for frame in frames)
-        while self._port.unsent and not (until_key and self.keys):
+        self._unsent.extend(frame.tobytes() for frame in frames)
+        while self._unsent and not (until_key and self.keys):
             await asyncio.sleep(FRAME_S)
-        self._port.unsent.clear()
+        self._unsent.clear()
 
     def transfer(self, extension: str) -> None:
         self.xfer(f"sip:{extension}@{HOST}", pj.CallOpParam())
@@ -76,12 +81,14 @@ class Call(pj.Call):
         if state == pj.PJSIP_INV_STATE_CONFIRMED:
             self.answered.set()
         elif state == pj.PJSIP_INV_STATE_DISCONNECTED:
+            self._unsent.clear()
             self.ended.set()
 
     def onCallMediaState(self, event: Any) -> None:
-        audio = self.getAudioMedia(-1)
-        audio.startTransmit(self._port)
-        self._port.startTransmit(audio)
+        audio, port = self.getAudioMedia(-1), self._ports[self.getId()]
+        port.unsent, port.received = self._unsent, self.listener.frames
+        audio.startTransmit(port)
+        port.startTransmit(audio)
 
     def onDtmfDigit(self, event: Any) -> None:
         self.keys.append(event.digit)
@@ -95,7 +102,7 @@ class Account(pj.Account):
 
     def __init__(self, on_call: Callable[[Call, str, str], None]) -> None:
         super().__init__()
-        self._on_call = on_call
+        self._on_call, self.ports = on_call, [_AudioPort() for _ in range(_MAX_CALLS)]
         config = pj.AccountConfig()
         config.idUri = f"sip:bank@{HOST}"
         config.mediaConfig.transportConfig.boundAddress = config.mediaConfig.transportConfig.publicAddress = (

@@ -1,6 +1,7 @@
 """Carries out a dialogue in a call."""
 
 import asyncio
+import contextlib
 import time
 from typing import Any
 
@@ -11,7 +12,7 @@ from bank.speech import Recogniser, synthesise
 
 _ANSWER_TIMEOUT_S = 30
 _TRANSFER_TIMEOUT_S = 5
-_SETTLE_S = 0.3
+_BEFORE_HANG_UP_S = 0.3
 
 
 class SpokenDialogue:
@@ -21,21 +22,20 @@ class SpokenDialogue:
         self._call, self._recogniser, self._log = call, recogniser, log
 
     async def run(self, dialogue: Dialogue[None]) -> None:
-        talking = asyncio.create_task(self._talk(dialogue))
-        await self._call.ended.wait()
-        talking.cancel()
+        """After a hang-up, the dialogue still logs what it made of the last words."""
+        call = self._call
+        with contextlib.suppress(StopIteration, TimeoutError):
+            await asyncio.wait_for(call.answered.wait(), _ANSWER_TIMEOUT_S)
+            action = next(dialogue)
+            while isinstance(action, Log) or not call.ended.is_set():
+                action = dialogue.send(await self._perform(action))
+        await self._wait_for_end(_BEFORE_HANG_UP_S)
+        call.hang_up()
         self._write(type="end")
 
-    async def _talk(self, dialogue: Dialogue[None]) -> None:
-        try:
-            await asyncio.wait_for(self._call.answered.wait(), _ANSWER_TIMEOUT_S)
-            action = next(dialogue)
-            while True:
-                action = dialogue.send(await self._perform(action))
-        except (StopIteration, TimeoutError):
-            await asyncio.sleep(_SETTLE_S)
-        finally:
-            self._call.hang_up()
+    async def _wait_for_end(self, timeout_s: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._call.ended.wait(), timeout_s)
 
     async def _perform(self, action: Action) -> str:
         call = self._call
@@ -53,7 +53,7 @@ class SpokenDialogue:
                 await call.listener.wait_for_beep()
             case Transfer(extension):
                 call.transfer(extension)
-                await asyncio.sleep(_TRANSFER_TIMEOUT_S)
+                await self._wait_for_end(_TRANSFER_TIMEOUT_S)
             case Log(event):
                 self._write(**event)
         return ""
@@ -70,6 +70,8 @@ class SpokenDialogue:
         while time.monotonic() < deadline and not (keys if listen.wanted == "key" else keys.endswith("#")):
             if self._call.keys:
                 keys, deadline = keys + self._call.keys.popleft(), time.monotonic() + listen.timeout_s
+            elif self._call.ended.is_set():
+                break
             else:
                 await asyncio.sleep(FRAME_S)
         return keys

@@ -1,9 +1,9 @@
-"""Carries out the same dialogues in text. It needs no server, and none of the bank's requirements."""
+"""Carries out the menu and the assistant in text. It needs no server, and none of the bank's requirements."""
 
 import re
 from typing import Any
 
-from bank import menu, reminder
+from bank import menu
 from bank.actions import Action, Dialogue, Fault, Listen, Log, Say, Transfer
 
 _KEYS = re.compile(r"[\d*#, ]+")
@@ -20,13 +20,15 @@ class TextDialogue:
         """The first reply begins with the greeting, since in text the caller writes first."""
         events: list[dict[str, Any]] = []
         unread = re.sub("[, ]", "", text) if _KEYS.fullmatch(text) else text
+        has_typed_ahead = False
         while self._action is not None and (unread or not isinstance(self._action, Listen)):
             heard = ""
             match self._action:
-                case Say(words, skippable) if not (skippable and _KEYS.fullmatch(unread)):
+                case Say(words, skippable) if not (skippable and has_typed_ahead):
                     events.append({"type": "said", "text": words})
                 case Listen(wanted):
                     heard, unread = _read(unread, wanted)
+                    has_typed_ahead = bool(unread)
                     events.append({"type": "heard", "text": heard or text})
                 case Transfer(extension):
                     events.append({"type": "transfer", "to": extension})
@@ -54,15 +56,8 @@ _dialogues: dict[str, TextDialogue] = {}
 
 
 def answer(text: str, call_id: str, caller_id: str | None, options: dict[str, str]) -> dict[str, Any]:
-    dialogue = menu.answer(caller_id or "", options["pin"], Fault(options["fault"]))
-    return _reply(text, call_id, dialogue)
-
-
-def remind(text: str, call_id: str, options: dict[str, str]) -> dict[str, Any]:
-    return _reply(text, call_id, reminder.remind(Fault(options["fault"])))
-
-
-def _reply(text: str, call_id: str, dialogue: Dialogue[None]) -> dict[str, Any]:
     if call_id not in _dialogues:
-        _dialogues[call_id] = TextDialogue(dialogue)
+        _dialogues[call_id] = TextDialogue(
+            menu.answer(caller_id or "", options["pin"], Fault(options["fault"]))
+        )
     return _dialogues[call_id].reply(text)

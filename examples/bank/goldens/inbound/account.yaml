@@ -45,6 +45,6 @@
     - include: ../../steps/reach-assistant.yaml
     - I want to activate my new card.
   when:
-    - {asked: [card number], dtmf: "4111,1111,1111,1111#", required: true}
+    - {asked: [card number], dtmf: "4111111111111111#", required: true}
   expect:
     tools: [activate_card]

@@ -29,6 +29,7 @@
   caller_id: "+14155550134"
   input:
     - dtmf: "3"
+      expect: {says: [opening hours]}
     - hangup: true
   expect:
     greeting: {says: [welcome back]}

@@ -21,7 +21,6 @@
   screener:
     expect: {says: [Maple Bank], not: [payment]}
   input:
-    - Hello, this is Dana.
     - Yes, I will pay tomorrow.
   expect:
     tools: [record_promise]
