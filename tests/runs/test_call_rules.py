@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests.support import virtual
+from tests.support.exported_calls import BOOKING, elevenlabs_call, retell_call, timed, vapi_call
 from tests.support.far_end import KnowingRecogniser, call, verdicts
 
 WELCOME, NOTICE = "Welcome to the bank.", "Please note that this call is recorded for training purposes."
@@ -134,3 +135,18 @@ def test_an_imported_transcript(project, first, times, never, must):
     project.write("expect.json", json.dumps(expect))
     checks = project.judged("runs", "import", "call.txt", "--expect", "expect.json").checks
     assert (checks["never"], checks["must"], checks["greeting"]) == ([never], [must], ["held"])
+
+
+@pytest.mark.parametrize("export", [vapi_call, retell_call, elevenlabs_call])
+def test_a_platforms_export_shows_the_order_of_words_and_tools(project, export):
+    project.write("call.json", export(timed(*BOOKING)))
+    booked, book = {"says": "booked"}, {"tool": "book"}
+    never = [
+        booked | {"before": book},
+        book | {"before": booked},
+        book | {"before": {"caller_says": "Tuesday"}},
+    ]
+    must = [{"hangup": True, "after": {"says": "goodbye"}}, book | {"after": {"step": 2}}]
+    project.write("expect.json", {"never": never, "must": must})
+    checks = project.judged("runs", "import", "call.json", "--expect", "expect.json").checks
+    assert (checks["never"], checks["must"]) == (["held", "broken", "held"], ["held", "broken"])
