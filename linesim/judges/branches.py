@@ -27,7 +27,7 @@ _MISHEARD = 80  # Words that sound this like a term, from 0 to 100, may be a mis
 
 @rule("required", needs={"transcript"})
 def required(record: CallRecord) -> Iterator[Check]:
-    for index, when in enumerate(record.golden.when):
+    for index, when in _branch_rules(record):
         if when.required:
             yield _required(record, index, when).as_check("required")
 
@@ -49,7 +49,7 @@ def unfinished_path(record: CallRecord) -> Judgement | None:
 def turns_that_may_ask(record: CallRecord) -> list[Turn]:
     """Return the turns that other recognisers must hear before the agent is said to have skipped a question."""
     fired = {branch.rule for branch in record.branches}
-    is_missing = any(when.required and index not in fired for index, when in enumerate(record.golden.when))
+    is_missing = any(when.required and index not in fired for index, when in _branch_rules(record))
     return record.turns_of("agent") if is_missing else []
 
 
@@ -72,6 +72,12 @@ def name_steps(record: CallRecord) -> None:
     """Give each check of a step that has another number in this call the step's place in the golden."""
     for check in record.checks:
         check.written_as = written_as(record.branches, check.step) if check.step else None
+
+
+def _branch_rules(record: CallRecord) -> list[tuple[int, WhenRule]]:
+    """Return each rule that adds steps, with its index. A folder's rules also reach calls that no person answers."""
+    rules = record.golden.when if record.golden.pickup in ("hello", "screener") else []
+    return [(index, when) for index, when in enumerate(rules) if when.is_branch]
 
 
 def _required(record: CallRecord, index: int, when: WhenRule) -> Judgement:
@@ -139,7 +145,7 @@ def _obstacle(record: CallRecord, turn: Turn) -> str | None:
 def _missed_questions(record: CallRecord) -> Iterator[tuple[Turn, WhenRule]]:
     """Yield each turn that may have asked what a branch was free to answer."""
     language, fired = record.golden.main_language, {branch.rule for branch in record.branches}
-    branches = [(index, when) for index, when in enumerate(record.golden.when) if when.is_branch]
+    branches = _branch_rules(record)
     for turn in record.turns_of("agent") if branches else ():
         earlier = [branch.rule for branch in record.branches if branch.after_step <= turn.step]
         for index, when in branches if _obstacle(record, turn) is None else ():

@@ -5,10 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from linesim.caller.synthesis import key_presses
 from linesim.clock import now
+from linesim.judges.branches import required
 from linesim.judges.doubts import turns_to_hear_again
 from linesim.judges.evaluator import apply_rules
+from linesim.record.call import CallRecord
 from linesim.record.turn import Transcript
+from linesim.scenarios.golden import Golden
 from linesim.transports.agent_log.parse import log_from_events
 from tests.caller.test_calls import ANSWER, GREETING
 from tests.caller.test_steps import ASK, LONG, answering_in_turn, placed, talking_at_length
@@ -87,6 +91,17 @@ def test_pauses_between_keys(tmp_path, transport):
     record = placed(tmp_path, behave, {"dtmf": "12,3[pause 1s]4"}, transport=transport)
     assert [each - moments[0] for each in moments] == pytest.approx([0, 0.2, 2.4, 3.6], abs=0.05)
     assert (record.turn("caller", 1).text, record.verdict) == ("1234", "held")
+
+
+def test_the_tones_have_the_same_pauses():
+    speech = key_presses("1,2", 8000)
+    loud_ms = {index // 800 * 100 for index in (abs(speech.samples) > 0.1).nonzero()[0]}
+    assert sorted(loud_ms) == [at_ms for at_ms, _ in speech.keys] == [0, 2200]
+
+
+def test_a_required_rule_is_not_owed_to_a_voicemail():
+    golden = Golden(name="a", pickup="voicemail", when=RULE)
+    assert not list(required(CallRecord.model_construct(golden=golden)))
 
 
 def menu(*, stops, answers_after_s):
