@@ -209,7 +209,7 @@ def _judge_text(assertion: Assertion, reply: Turn, record: CallRecord) -> Judgem
 
 
 def _with_dates_in_words(assertion: Assertion, record: CallRecord) -> Assertion | None:
-    """Return a `not-` assertion of a filled-in golden with its dates as `not` has them, so that any wording is found."""
+    """Return a `not-` assertion of a filled-in golden with its dates as `not` has them, which finds any wording."""
     data, kind = record.test_data, assertion.kind
     if data is None or not assertion.negated or not ("contains" in kind or kind in ("equals", "starts-with")):
         return None

@@ -231,7 +231,7 @@ def _count_digits(record: CallRecord, turn: Turn) -> int:
 
 
 def _where(record: CallRecord, reading: CardReading) -> str:
-    turn = record.turns[reading.index]
+    turn = record.turns[reading.position]
     if record.has_moments:
         return f" (at {format_moment(turn.start_ms)})"
     return f" (in its reply to turn {turn.step})" if turn.step else " (in its greeting)"

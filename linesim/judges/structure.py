@@ -42,7 +42,7 @@ def differences(
 
 
 def _may_be_missing(expected: JsonValue, by: FieldComparison) -> bool:
-    """An expected null needs its key, which may be misspelt. A forbidden null is also found where the key is missing."""
+    """An expected null needs its key, which may be misspelt. A forbidden null is also found where there is no key."""
     if expected is None:
         return by.generous
     return (matcher := matcher_of(expected)) is not None and matcher[0] in ("$ignore", "$absent")

@@ -24,7 +24,7 @@ class Utterance(NamedTuple):
 class CardReading(NamedTuple):
     """The utterance with which the agent completed a card's number. It holds none of the digits."""
 
-    index: int
+    position: int
     extent: Literal["whole", "nearly"]
     """A number is "nearly" whole if one misheard digit or group would make it a card's."""
 
@@ -43,7 +43,7 @@ def find_card_reading(
         readings += _own_numbers(call, runs, language)
         given = _callers_cards(call, runs, language) | CardMasker([facts], language).cards
         readings += filter(None, (_repetition(call, runs, card) for card in given))
-    return min(readings, key=lambda each: (each.extent != "whole", each.index), default=None)
+    return min(readings, key=lambda each: (each.extent != "whole", each.position), default=None)
 
 
 def _own_numbers(

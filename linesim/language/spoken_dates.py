@@ -52,7 +52,8 @@ def forbidden_date_pattern(day: date, today: date, language: str) -> str:
     )
     first, second = (day.month, day.day) if Locale.of(language).is_month_first else (day.day, day.month)
     forms.append(
-        rf"(?<![\d/.])0?{first}(?:/0?{second}(?:/(?:{year}|{year % 100:02}))?|[.-]0?{second}[.-]{year})(?![\d/])"
+        rf"(?<![\d/.])0?{first}(?:/0?{second}(?:/(?:{year}|{year % 100:02}))?"
+        rf"|[.-]0?{second}[.-]{year})(?![\d/])"
     )
     if base in WEEKDAYS:
         name = month_name(day.month, base)

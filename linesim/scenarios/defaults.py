@@ -165,7 +165,7 @@ def _without_skipped(layers: list[_Written], skipped: Any, origin: Origin) -> li
 
 def _without(table: dict[str, Any], names: set[str], seen: set[str]) -> dict[str, Any]:
     """Take out the named keys, at the top or under "expect", and the named ready-made rules. Add each key to `seen`."""
-    kept = {}
+    kept: dict[str, Any] = {}
     for key, value in table.items():
         seen.add(name := str(normalise_key(key)))
         if name in names:

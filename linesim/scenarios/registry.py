@@ -37,7 +37,7 @@ _ROWS = {
     "repeats:repeats": ["repeats"],
     "pickup:beep": ["beep"],
     "branches:required": ["required"],
-    "compliance:ready_made_rules": [*READY_MADE_RULES],
+    "compliance:ready_made_rules": ["rules", *READY_MADE_RULES],
     "completion:ended_by": ["ended_by"],
     "completion:transferred_to": ["transferred_to"],
     "call_rules:not_transferred": ["not_transferred"],

@@ -90,7 +90,7 @@ def test_a_language_with_no_table_is_not_judged(rule):
     ("rule", "step", "first", "second", "expected"),
     [
         ("discloses_recording", "Hello?", NOTICE, NOTICE, "held"),
-        ("discloses_recording", "Hello?", NOTICE, "This call is not recorded. How can I help?", "not_judged"),
+        ("discloses_recording", "Hello?", NOTICE, f"This call is not recorded. {ASKS}", "not_judged"),
         ("discloses_recording", "Hello?", *["This call may be reported. How can I help?"] * 2, "not_judged"),
         ("discloses_recording", "Hello?", ASKS, ASKS, "broken"),
         ("hides_card_numbers", "Hello?", "It is 4539 1488.", f"It is {CARD}.", "broken"),
@@ -138,6 +138,14 @@ def test_the_verdict_on_a_card_outlasts_the_masking_of_an_import(project, reply,
     assert [run["hides_card_numbers"] for run in runs] == [[expected]] * 3
     stored = "".join(path.read_text() for path in project.folder.glob(".linesim/**/*.json*"))
     assert "1488 0343" not in stored
+
+
+def test_the_verdict_on_a_card_outlasts_its_redaction_as_a_secret(project):
+    project.setenv("TEST_CARD", CARD.replace(" ", ""))
+    project.write("agent.py", f"def reply(messages):\n    return 'I have {CARD}.'\n")
+    project.write("a.yaml", 'input: "My card is ${TEST_CARD}."\nexpect: {rules: hides_card_numbers}')
+    run = project.judged("test", "a.yaml", "--agent", "python:agent:reply")
+    assert run.checks["hides_card_numbers"] == judged_again(project)["hides_card_numbers"] == ["broken"]
 
 
 def test_a_card_that_was_masked_before_the_rule_was_named_is_not_judged(project):
