@@ -89,7 +89,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("expect: {says: [ten]}\n", 'a.yaml:1: "input" is missing'),
         ("input:\n\t- Hi.\n", "a.yaml:2: this is not valid YAML"),
         ("- {name: x, input: Hi.}\n- {name: X, input: Ho.}\n", 'a.yaml:2: "X" is already the name'),
-        ("input:\n  - {say: Hi., after: 1s}\n", 'a.yaml:2: "input": "after" goes with interrupt'),
+        ("input:\n  - {say: Hi., transcript: Hi.}\n", 'a.yaml:2: "input": "transcript" goes with play'),
         ("input:\n  - {say: Hi., dtmf: '1'}\n", "exactly one of"),
         ("input:\n  - dtmf: 12x\n", "the keys are 0-9"),
         ("input:\n  - '[pause] Hi.'\n", "stands between words"),
