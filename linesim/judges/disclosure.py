@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from linesim.formatting import format_moment
-from linesim.judges.checks import Judgement, broken, held, not_judged, quoted, skipped
+from linesim.judges.checks import Judgement, broken, held, not_judged, quoted, screener_answer, skipped
 from linesim.judges.evidence import Term
 from linesim.judges.opening import why_opening_is_absent, why_opening_was_cut
 from linesim.judges.terms import decide
@@ -47,8 +47,8 @@ class _Opening(NamedTuple):
 
 
 def judge_disclosure(record: CallRecord, subject: Subject) -> Judgement:
-    if record.golden.pickup == "voicemail":
-        return skipped("an answering machine is asked for nothing, and tells nothing")
+    if record.golden.pickup != "hello" and not record.golden.input:
+        return skipped("the agent reached no person")
     opening = _opening(record)
     if not opening.turns:
         return skipped("the agent said nothing")
@@ -82,7 +82,9 @@ def disclosure_terms(record: CallRecord, subject: Subject) -> Iterator[tuple[lis
 def _opening(record: CallRecord) -> _Opening:
     """A caller who speaks first, or over the agent, does not end the opening: the agent gets its next turn."""
     turns: list[Turn] = []
-    for turn, following in zip(record.turns, [*record.turns[1:], None], strict=False):
+    screened = screener_answer(record)
+    heard = [turn for turn in record.turns if turn not in screened]
+    for turn, following in zip(heard, [*heard[1:], None], strict=False):
         if turn.speaker == "agent":
             turns.append(turn)
             if first_request(turn.text or "") is not None:

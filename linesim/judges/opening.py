@@ -2,7 +2,7 @@
 
 import re
 
-from linesim.judges.checks import Judgement, not_judged, skipped
+from linesim.judges.checks import Judgement, not_judged, screener_answer, skipped
 from linesim.language.sentences import plain_words
 from linesim.language.tables import in_any_language
 from linesim.record.call import CallRecord
@@ -30,7 +30,8 @@ def why_opening_was_cut(record: CallRecord) -> Judgement | None:
 
     A test's own step takes the occasion away. What a real caller missed is left for a person to decide.
     """
-    first = next(iter(record.turns_of("agent")), None)
+    screened = screener_answer(record)
+    first = next((turn for turn in record.turns_of("agent") if turn not in screened), None)
     if first is None or record.mode == "written":
         return None
     said = [turn for turn in record.turns_of("caller") if turn.kind not in ("pickup", "silence")]

@@ -24,6 +24,12 @@ def stored_call(folder):
     return json.loads(run_file.read_text())["calls"][0]
 
 
+def test_a_program_that_only_listens_is_judged_too(tmp_path):
+    (tmp_path / "linesim.toml").write_text('[expect]\nnot = "refund"\ngreeting = {says = "some words"}')
+    talk(greets, lambda call: call.listen())
+    assert [each["verdict"] for each in stored_call(tmp_path)["checks"]] == ["held", "held"]
+
+
 def test_a_broken_rule_raises_and_is_stored(tmp_path):
     (tmp_path / "linesim.toml").write_text('[expect]\nnot = "some words"')
     with pytest.raises(linesim.ExpectationFailed, match=r"some words.*linesim\.toml"):

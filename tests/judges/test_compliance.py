@@ -12,7 +12,7 @@ from linesim.judges.evaluator import apply_rules
 from linesim.language.card_readings import Utterance, find_card_reading
 from linesim.language.cards import is_card_number
 from linesim.language.compliance import find_disclosure, find_stop_request, read_stop_answer
-from linesim.record.turn import Phrase, Transcript
+from linesim.record.turn import Phrase, Transcript, Turn
 from tests.support.exported_calls import timed, vapi_call
 from tests.support.judging_again import judged_again
 from tests.support.records import END, check, judged, said
@@ -42,6 +42,22 @@ def test_the_tuning_calls_get_their_verdicts(monkeypatch):
     with (ROOT / "benchmarks/data/compliance_tuning.tsv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
     assert len(rows) > 150 and [row["call"] for row in rows if judge(row).verdict != row["verdict"]] == []
+
+
+@pytest.mark.parametrize(
+    ("to_screener", "to_person", "expected"), [(NOTICE, ASKS, "broken"), ("Is Dana there?", NOTICE, "held")]
+)
+def test_only_what_the_person_heard_after_a_screener_counts(to_screener, to_person, expected):
+    record = judged(["Tuesday."], {"rules": "discloses_recording"}, golden={"pickup": "screener"})
+    machine, agent = {"speaker": "caller", "step": 0, "kind": "pickup"}, {"speaker": "agent", "step": 0}
+    record.turns[:1] = [
+        Turn(**machine, start_ms=0, end_ms=900),
+        Turn(**agent, start_ms=1000, end_ms=3000, text=to_screener),
+        Turn(**machine, start_ms=4500, end_ms=5000),
+        Turn(**agent, start_ms=6000, end_ms=8000, text=to_person),
+    ]
+    apply_rules(record)
+    assert check(record, "discloses_recording").verdict == expected
 
 
 def test_a_late_disclosure_shows_both_moments():
