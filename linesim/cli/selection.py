@@ -23,11 +23,11 @@ from linesim.record.status import HELD
 from linesim.reports.text import first_items, one_line, verdict_text
 from linesim.results.recovery import use_run
 from linesim.runs.cases import skip_reason
+from linesim.runs.modes.selection import earlier_run
+from linesim.runs.modes.selection.failures import select_failures
+from linesim.runs.modes.selection.planned import PlannedCase, plan_without_agents
+from linesim.runs.modes.selection.shards import cases_in_shard
 from linesim.runs.plan import Notice, RunPlan, load_project, plan_run
-from linesim.runs.selection import earlier_run
-from linesim.runs.selection.failures import select_failures
-from linesim.runs.selection.planned import PlannedCase, plan_without_agents
-from linesim.runs.selection.shards import cases_in_shard
 from linesim.scenarios.documents import SUFFIXES
 from linesim.scenarios.load import LoadedGolden, load_goldens, select_goldens
 

@@ -20,8 +20,8 @@ def create_mode(spec: "RunSpec", project: "Project", goldens: "Sequence[LoadedGo
         from linesim.runs.modes.margin.mode import MarginMode
 
         return MarginMode(spec, project, goldens)
+    from linesim.runs.modes.selection.shards import ShardMode
     from linesim.runs.modes.suite import SuiteMode
     from linesim.runs.plan import plan_run
-    from linesim.runs.selection.shards import ShardMode
 
     return (SuiteMode if spec.shard is None else ShardMode)(plan_run(spec, project, goldens))

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from linesim.config.spec import Shard
 from linesim.errors import LinesimError
 from linesim.record.call import CaseKey
-from linesim.runs.selection.planned import PlannedCase
-from linesim.runs.selection.shards import assign_shards
+from linesim.runs.modes.selection.planned import PlannedCase
+from linesim.runs.modes.selection.shards import assign_shards
 
 
 def run_shards(suite, total, *arguments):
@@ -107,7 +107,7 @@ def test_values_drawn_for_retries_do_not_collide_between_shards(suite):
 def test_shards_from_other_folders_merge(suite, monkeypatch):
     suite.write("hooks.py", "def before(vars): pass")
     suite.golden("dated", 'setup: {python: "hooks:before"}', "{{ tomorrow }}")
-    shutil.copytree(suite.folder, copy := suite.folder.with_name(f"{suite.folder.name}-elsewhere"))
+    shutil.copytree(suite.folder, copy := suite.folder / "elsewhere")
     suite.run("test", "--shard", "1/2", "--out", "one")
     monkeypatch.chdir(copy)
     assert suite.run("test", copy / "goldens", "--shard", "2/2", "--concurrency", "3").err == ""

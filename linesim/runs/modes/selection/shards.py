@@ -16,10 +16,10 @@ from linesim.record.call import CaseKey
 from linesim.record.redaction import without_secret_fields
 from linesim.record.shard import SuiteDigest
 from linesim.runs.cases import Planner
+from linesim.runs.modes.selection.planned import PlannedCase, planned_cases
 from linesim.runs.modes.suite import SuiteMode
 from linesim.runs.plan import Notice, RunPlan
 from linesim.runs.runner import Runner, Workload
-from linesim.runs.selection.planned import PlannedCase, planned_cases
 from linesim.scenarios.filling import template_of
 from linesim.scenarios.load import LoadedGolden
 

@@ -17,11 +17,11 @@ from linesim.record.run import Run
 from linesim.record.store import call_folder
 from linesim.runs.callers import CallerProfile
 from linesim.runs.cases import Case, Planner, TextSetup
+from linesim.runs.modes.selection.planned import planned_calls, planned_cases
 from linesim.runs.modes.suite import SuiteMode
 from linesim.runs.plan import Notice, RunPlan
 from linesim.runs.replay import recorded_line
 from linesim.runs.runner import Workload
-from linesim.runs.selection.planned import planned_calls, planned_cases
 from linesim.scenarios.load import LoadedGolden, fits_tags
 from linesim.userfiles.patterns import search
 
