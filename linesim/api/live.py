@@ -15,6 +15,7 @@ from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
 from linesim.line.conditions import Line
 from linesim.record.call import CallRecord, Stop
+from linesim.record.turn import Turn
 from linesim.runs.agents import check_agents
 from linesim.runs.call import Interrupted, SpokenSession
 from linesim.runs.cases import SpokenPlanner
@@ -24,7 +25,7 @@ from linesim.runs.runner import Runner
 from linesim.runs.runtime import Runtime
 from linesim.runs.settings import SINGLE_CALL_SETTINGS
 from linesim.scenarios.defaults import with_project_expect
-from linesim.scenarios.step import MAX_STEPS, Step
+from linesim.scenarios.step import MAX_STEPS
 from linesim.transports.connection import CallFailed
 
 T = TypeVar("T")
@@ -150,16 +151,19 @@ class LiveCall:
                 record.turns = caller.transcript.turns(record.speech)
                 record.timing = record.measure_timing()
             if transcribe and record.golden.own_expect is not None and record.answered_ms is not None:
-                await self._judge(session, caller.steps[:MAX_STEPS])
+                await self._judge(session)
 
-    async def _judge(self, session: SpokenSession, taken: list[Step]) -> None:
+    async def _judge(self, session: SpokenSession) -> None:
         """Judge the call by the project's `[expect]`. It can break, but only the program knows whether it held."""
         record, project = self.record, session.call.project
         await session.collect_evidence()
         # The program decides which replies it waits for, so none is owed.
-        steps = [step.model_copy(update={"reply": False}) for step in taken]
-        script = {"input": steps, "greeting": record.golden.greeting and bool(steps)}
-        judged = record.model_copy(update={"golden": record.golden.model_copy(update=script)})
+        steps = [step.model_copy(update={"reply": False}) for step in record.golden.input]
+        judged = record.model_copy(update={"golden": record.golden.model_copy(update={"input": steps})})
+        if not record.turns_of("caller"):  # The golden of a program that only listened has one silent step.
+            end_ms = max((turn.end_ms for turn in record.turns), default=0)
+            silence = Turn(speaker="caller", step=1, kind="silence", start_ms=end_ms, end_ms=end_ms)
+            judged.turns = [*record.turns, silence]
         async with open_evaluator(project, [record.golden]) as evaluator:
             await evaluator.judge(judged, self.recording)
         record.checks = [check for check in judged.checks if check.project_wide]
