@@ -58,6 +58,7 @@ class Conversation:
         self,
         phone: Phone,
         transcribe: Callable[[list[Span]], Awaitable[str]],
+        second_opinions: Callable[[list[Span]], Awaitable[list[str]]],
         hold_timeout_ms: float,
         *,
         knows_words: bool,
@@ -68,6 +69,8 @@ class Conversation:
         self.stalls: list[Stall] = []
         self.transcribe = transcribe
         """Returns the words of the agent's speech while the call is going on, with secrets redacted."""
+        self.second_opinions = second_opinions
+        """Returns the same words as each further recogniser hears them."""
         self._knows_words = knows_words  # A crowded or sampled run cannot afford to transcribe during calls.
         self._knows_wording = knows_wording  # No table has the fillers of some languages.
         self._missed_words = False

@@ -32,6 +32,12 @@ class CallPath:
         place = written_as(self.branches, number)
         return f"step {number} ({place})" if place else f"step {number} of {len(self.golden.input)}"
 
+    @property
+    def awaits_question(self) -> bool:
+        """Whether a required rule has yet to fire."""
+        fired = {branch.rule for branch in self.branches}
+        return any(rule.required and index not in fired for index, rule in enumerate(self._written.when))
+
     def fire(self, reply: str, number: int, attempt: int) -> Branch | None:
         """Fire the first rule that the reply to this step calls for. The steps of a rule are never split up."""
         if (current := branch_of(self.branches, number)) is not None and number != current.numbers[-1]:

@@ -11,6 +11,7 @@ from linesim.language.fillers import invites_caller
 from linesim.language.tables import table_for
 from linesim.line.acoustics import PreparedSpeech
 from linesim.media.protocol import Cue, Listened, ListenWindow
+from linesim.record.branches import Branch
 from linesim.record.call import Stop
 from linesim.record.turn import Turn
 from linesim.scenarios.golden import Golden
@@ -121,7 +122,7 @@ class ScriptedCaller:
                 return
             reply = await self._conversation.transcribe(listened.speech)
             is_greeting = self._is_late_greeting(number, reply, listened)
-            if (branch := self._path.fire(reply, number, self._attempt_answered(number))) is not None:
+            if (branch := await self._fire_rule(number, reply, listened)) is not None:
                 if branch.steps:
                     return
                 turn = await self._say_step(
@@ -161,9 +162,15 @@ class ScriptedCaller:
         said.over_agent |= is_late
         return is_late
 
-    def _attempt_answered(self, number: int) -> int:
+    async def _fire_rule(self, number: int, reply: str, listened: Listened) -> Branch | None:
+        """Fire the rule that the reply calls for. Other recognisers hear it before a required one goes unused."""
         said = (turn for turn in self._conversation.turns if turn.step == number and turn.takes_floor)
-        return max((turn.attempt for turn in said), default=0)
+        attempt = max((turn.attempt for turn in said), default=0)
+        branch = self._path.fire(reply, number, attempt)
+        if branch is None and self._path.awaits_question:
+            for text in await self._conversation.second_opinions(listened.speech):
+                branch = branch or self._path.fire(text, number, attempt)
+        return branch
 
     async def _say_step(
         self, number: int, kind: str, step: Step, *, rule: int | None = None, at_ms: float = 0

@@ -79,10 +79,16 @@ def agent_turn(phrases: list[Phrase], after: Turn | None) -> Turn:
     turn.step, turn.attempt = after.step, after.attempt
     replying = [phrase for phrase in phrases if phrase.end_ms > after.end_ms]
     if replying and after.is_timed:
-        turn.latency_ms = replying[0].start_ms - after.end_ms
+        turn.latency_ms = _wait_ms(after, replying[0])
         if turn.text is not None and (answer := _answer_among(replying)):
-            turn.answer_ms = answer.start_ms - after.end_ms
+            turn.answer_ms = _wait_ms(after, answer)
     return turn
+
+
+def _wait_ms(said: Turn, reply: Phrase) -> int:
+    """A menu may answer as soon as the last key is down, which is not before the caller has finished."""
+    wait_ms = reply.start_ms - said.end_ms
+    return 0 if said.kind == "dtmf" and -KEY_MS <= wait_ms < 0 else wait_ms
 
 
 def _answer_among(phrases: Sequence[Phrase]) -> Phrase | None:

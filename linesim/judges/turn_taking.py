@@ -8,15 +8,18 @@ from itertools import pairwise
 
 from linesim.audio.detector import last_span_before_stop
 from linesim.formatting import format_moment
-from linesim.judges.checks import quoted, rule
+from linesim.judges.checks import Scope, quoted, rule
 from linesim.judges.timing import Measurement, check_count, check_worst, measure_interval
 from linesim.judges.unplayed import is_at_the_end, is_disturbed, unplayed_text
 from linesim.language.dialogue_acts import read_reply
 from linesim.language.fillers import announces_wait, invites_caller
+from linesim.language.likeness import coverage
+from linesim.language.sentences import sentences
 from linesim.record.call import CallRecord, Check
 from linesim.record.turn import Turn
 
 DEFAULT_YIELD_MS = 2000
+_SAME_SENTENCE = 80  # This is a likeness of sound, from 0 to 100.
 _STOP_WITHIN_MS = 1000
 _CLEAR_INTERRUPTION_MS = 700
 _DEFAULT_TALK_OVER_MS = 100  # It applies to a golden with a [pause], which is there to test this.
@@ -136,10 +139,24 @@ def _yield(record: CallRecord, turn: Turn) -> Measurement:
         if paused and in_time and after.start_ms >= turn.end_ms + _QUICKEST_REPLY_MS:
             reason = f"the agent's pause at step {turn.step} may be a yield or a breath. Make the interruption longer"
             return Measurement(turn.step, None, reason)
+    if turn.types_ahead and end_ms > deadline_ms and not _played_prompt_on(record, turn):
+        reason = (
+            f"the agent spoke on after step {turn.step}, and no log shows whether that was its next prompt"
+        )
+        return Measurement(turn.step, None, reason)
     talked_on = f"the agent talked on for {{}} into step {turn.step}"
     if end_ms > deadline_ms and _is_in_livekit_warm_up(record, turn):
         talked_on += _LIVEKIT_WARM_UP_HINT
     return measure_interval(record, turn.step, turn.start_ms, end_ms, talked_on)
+
+
+def _played_prompt_on(record: CallRecord, keys: Turn) -> bool:
+    """Return whether the last logged sentence before the keys was heard after them."""
+    logged = Scope(record, record.golden.expect, keys.step - 1).events("said") or []
+    prompt, reply = sentences(" ".join(event.text or "" for event in logged)), record.reply_to(keys)
+    if not prompt or reply is None:
+        return False
+    return coverage(prompt[-1], reply.text or "", record.golden.main_language) >= _SAME_SENTENCE
 
 
 def _is_in_livekit_warm_up(record: CallRecord, turn: Turn) -> bool:

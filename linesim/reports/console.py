@@ -90,7 +90,11 @@ class ConsoleReport:
         )
         name = one_line(f'{name} "{call.variant}"' if call.variant else name)
         facts = [f"latency {max(call.latencies_ms)} ms"] if call.latencies_ms else []
-        facts += [f"yield {turn.yield_ms} ms" for turn in call.turns if turn.yield_ms is not None]
+        facts += [
+            f"yield {turn.yield_ms} ms"
+            for turn in call.turns
+            if turn.yield_ms is not None and not turn.types_ahead
+        ]
         facts[:0] = gate_facts(call)[:1]  # The summary gives a quarantine's reason, once.
         if self._with_ids:
             facts.append(call.id)

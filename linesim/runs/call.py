@@ -190,6 +190,7 @@ class SpokenSession:
             conversation = Conversation(
                 phone,
                 self._transcribe_reply,
+                self._second_opinions,
                 hold_timeout_ms,
                 knows_words=self._knew_words,
                 knows_wording=not without_wording(call.case.golden.language),
@@ -274,6 +275,13 @@ class SpokenSession:
             call.recording, listed_languages(call.record), speech, self._known
         )
         return call.project.secrets.redact(text)
+
+    async def _second_opinions(self, speech: list[Span]) -> list[str]:
+        call = self.call
+        if self._crowded:  # The recognisers have no time to spare among many calls.
+            return []
+        texts = await self._transcriber.second_opinions(call.recording, listed_languages(call.record), speech)
+        return list(map(call.project.secrets.redact, texts))
 
     async def _synthesise(self, step: Step) -> PreparedSpeech:
         synthesise = self.setup.synthesiser.step

@@ -6,18 +6,28 @@ from types import SimpleNamespace
 import pytest
 
 from linesim.caller.synthesis import key_presses
+from linesim.caller.turns import agent_turn
 from linesim.clock import now
 from linesim.judges.branches import required
 from linesim.judges.doubts import turns_to_hear_again
 from linesim.judges.evaluator import apply_rules
 from linesim.record.call import CallRecord
-from linesim.record.turn import Transcript
+from linesim.record.turn import Phrase, Transcript, Turn
 from linesim.scenarios.golden import Golden
+from linesim.speech.recognisers import Recognisers
 from linesim.transports.agent_log.parse import log_from_events
 from tests.caller.test_calls import ANSWER, GREETING
 from tests.caller.test_steps import ASK, LONG, answering_in_turn, placed, talking_at_length
 from tests.support import virtual
-from tests.support.far_end import KnowingRecogniser, answering, case_of, place, runner_of, verdicts
+from tests.support.far_end import (
+    FakeRecogniser,
+    KnowingRecogniser,
+    answering,
+    case_of,
+    place,
+    runner_of,
+    verdicts,
+)
 
 ZIP, THANKS = (
     "Please enter your zip code.",
@@ -124,7 +134,6 @@ def menu(*, stops, answers_after_s):
         (True, 0, {}, []),
         (True, 1, {"yield_ms": 500}, []),
         (False, 1, {}, []),
-        (False, 1, {"yield_ms": 500}, ["yield_ms"]),
         (True, None, {}, ["completed"]),
     ],
 )
@@ -138,6 +147,37 @@ def test_keys_over_a_prompt_are_owed_a_reply_and_a_stop_only_if_asked(
     assert [check.judge for check in record.checks if check.verdict == "broken"] == broken
     assert record.verdict == ("broken" if broken else "held")
     assert all(turn.start_ms >= keys.end_ms for turn in record.turns_of("agent") if turn.step)
+
+
+def test_keys_that_do_not_stop_a_prompt_break_their_budget_only_with_a_log(tmp_path):
+    step = {"dtmf": "2", "after": "1.5s", "expect": {"yield_ms": 500}}
+    record = placed(tmp_path, menu(stops=False, answers_after_s=1), step)
+    assert verdicts(record, "yield_ms") == ["not_judged"]
+    record.log, record.turn("caller", 1).log_index = log_from_events([{"type": "said", "text": LONG}]), 1
+    for heard, verdict in ((LONG[20:], "broken"), (ANSWER, "not_judged")):
+        record.turn("agent", 1).text = heard
+        apply_rules(record)
+        assert verdicts(record, "yield_ms") == [verdict]
+
+
+def test_a_second_recogniser_hears_a_required_question_during_the_call(tmp_path):
+    recognisers = Recognisers(FakeRecogniser())
+    opinion = SimpleNamespace(recogniser=SimpleNamespace(name="second", revision=None), text=ZIP)
+    recognisers.second_opinions = lambda *_: [opinion]
+    golden = {"when": RULE, "greeting": False}
+
+    async def behave(far):
+        for reply in (ZIP, ANSWER):
+            await far.pause_after_caller(0.8)
+            await far.say(reply)
+
+    record = placed(tmp_path, behave, ASK, golden=golden, listener=recognisers)
+    assert ([branch.after_step for branch in record.branches], record.verdict) == ([1], "held")
+
+
+def test_a_menu_that_answers_while_the_key_is_down_has_no_negative_latency():
+    keys = Turn(speaker="caller", step=1, kind="dtmf", start_ms=1000, end_ms=1100)
+    assert agent_turn([Phrase(start_ms=1040, end_ms=3000)], keys).latency_ms == 0
 
 
 @pytest.mark.parametrize("transport", ["sip", "twilio"])
