@@ -143,6 +143,17 @@ class Transcriber:
             ]
         turn.second_text = " ".join(phrase.transcripts[0].text for phrase in turn.phrases or [])
 
+    async def second_opinions(
+        self, recording: Path, languages: Sequence[str], speech: Sequence[Span]
+    ) -> list[str]:
+        """Return one reply as each further recogniser hears it, while the call is still going on."""
+        parts: dict[str, list[str]] = {}
+        for phrase in interleave([], speech)[0].phrases or []:
+            request = methodcaller("second_opinions", _agent_audio(recording, [phrase]), languages[0])
+            for opinion in await self._ask_in(languages, request, is_urgent=True):
+                parts.setdefault(opinion.recogniser.name, []).append(opinion.text)
+        return [" ".join(texts) for texts in parts.values()]
+
     async def _phrases(
         self,
         turn: Turn,

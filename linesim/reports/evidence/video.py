@@ -232,7 +232,11 @@ def _turn_label(turn: Turn) -> str:
     if turn.speaker == "caller":
         step = f"step {turn.step}" if turn.kind == "say" else f"step {turn.step} ({turn.kind})"
         label = step if turn.step else "pickup"
-        return label if turn.yield_ms is None else f"{label}, agent stopped in {turn.yield_ms} ms"
+        return (
+            label
+            if turn.yield_ms is None or turn.types_ahead
+            else f"{label}, agent stopped in {turn.yield_ms} ms"
+        )
     reply = "reply" if turn.latency_ms is None else f"reply after {turn.latency_ms} ms"
     return reply if turn.step else "greeting"
 

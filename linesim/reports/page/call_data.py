@@ -249,7 +249,7 @@ def _turn_facts(turn: Turn) -> Iterator[str]:
         yield f"after {turn.latency_ms:,} ms"
     if turn.answer_ms not in (None, turn.latency_ms):
         yield f"past its filler after {turn.answer_ms:,} ms"
-    if turn.yield_ms is not None:
+    if turn.yield_ms is not None and not turn.types_ahead:
         yield f"the agent spoke on for {turn.yield_ms:,} ms"
     if turn.snr_db is not None:
         yield f"{turn.snr_db:.1f} dB over the noise"
