@@ -58,7 +58,7 @@ def synthesise_announcement(
     """Return all that the golden's machine plays on picking up, with its beep."""
     announcement, voicemail = announcement_of(golden), golden.voicemail or Voicemail()
     if announcement.play is None:
-        name, audio = golden.pickup, synthesiser.read(str(announcement.say), synthesiser.voice)
+        name, audio = f"the {golden.pickup}", synthesiser.read(str(announcement.say), synthesiser.voice)
     else:
         name, audio = announcement.play, at_speech_level(read_audio(path_of(announcement.play)))
         synthesiser.sound(audio, name)  # This refuses a silent recording, which the beep would hide.

@@ -31,7 +31,7 @@ _QUOTATION = re.compile(r'"[^"]*"')
 _COUNTER = re.compile(r"(?i)sequence|chunk|time|duration|version|channel")
 _KEY_IN_JSON = re.compile(r'"([^"]{1,40})": ?\[?(?:"[\d*#A-D]"|\d\b(?!\.))')
 _KEY_IN_TEXT = re.compile(
-    r"(?im)(\b(?:signal|digit|code) ?[=:] ?|application/dtmf\s[\s\S]*?\n\s*?\n)\"?[\d*#]{1,2}\b"
+    r"(?im)(\b(?:signal|digit|code) ?[=:] ?|application/dtmf(?=\s)[\s\S]*?\n\r?\n)\"?[\d*#]{1,2}\b"
 )
 
 

@@ -1,6 +1,5 @@
 """Reads a call's PINs from the environment, and keeps them out of its stored recording and from a persona's model."""
 
-import json
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -9,6 +8,7 @@ from typing import Any
 
 from linesim.audio.files import replace_with_tone
 from linesim.config.secrets import REDACTED, Secrets
+from linesim.judges.evidence import logged_replies
 from linesim.language.pins import PinMasker
 from linesim.llm.model import LanguageModel, ModelRequest, ModelResponse
 from linesim.record.call import CallRecord
@@ -101,7 +101,8 @@ def _secret_stretches(record: CallRecord) -> Iterator[tuple[int, int, int]]:
         for phrase in turn.phrases or []:
             if is_unknown or REDACTED in phrase.model_dump_json():
                 said.append((AGENT, phrase.start_ms, phrase.end_ms))
-    starts = [each.start_ms for turn in record.turns for each in turn.phrases or [turn]]
+    starts = [turn.start_ms for turn in record.turns]
+    starts += [phrase.start_ms for turn in record.turns for phrase in turn.phrases or []]
     for channel, start_ms, end_ms in said:
         until_ms = min([end_ms + _ECHO_MS, *(start for start in starts if start > end_ms)])
         yield channel, max(start_ms - MARGIN_MS, 0), until_ms
@@ -117,6 +118,6 @@ def _may_repeat(record: CallRecord, reply: Turn, given: Turn) -> bool:
     """Return whether a turn may have the PIN although no transcript shows it, so that all of it must go."""
     if reply.end_ms < given.start_ms:
         return False
-    logged = json.dumps([event.text for event in record.log.of("said")] if record.log else [])
-    is_unlocated = REDACTED in logged and reply.step == given.step and REDACTED not in reply.model_dump_json()
+    is_logged = any(REDACTED in text for text in logged_replies(record, reply.step))
+    is_unlocated = is_logged and REDACTED not in reply.model_dump_json()
     return reply.text is None or is_unlocated
