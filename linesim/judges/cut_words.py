@@ -47,6 +47,8 @@ def cut_finding(end: End, at_ms: int, step: int, reason: str) -> Finding:
 
 def may_be_cut_by_us(record: CallRecord, turn: Turn, end: End, at_ms: int) -> bool:
     """Return whether the caller, the line or the call's own start or end could be why speech is cut there."""
+    if record.golden.pickup == "voicemail" and at_ms in (said.end_ms for said in record.turns_of("caller")):
+        return True  # The agent's speech is divided at the beep.
     if any(
         said.kind != "silence" and said.start_ms <= at_ms and said.end_ms > turn.start_ms
         for said in record.turns_of("caller")

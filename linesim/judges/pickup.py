@@ -56,6 +56,7 @@ def _waited(record: CallRecord, greeting: Turn, signal: str) -> Judgement:
             f'the agent said {quoted(text)} before {signal} ended, and linesim cannot tell in "{unknown[0]}" '
             "whether that only asks who is there"
         )
+    text = " ".join(str(each.text) for each in early or begun)  # The transcripts overlap at the beep.
     began = f"the agent began its message at {format_moment(start_ms)}"
     if greeting.cut_short:
         return broken(

@@ -8,6 +8,7 @@ import pytest
 from linesim.audio.files import read_channel, wav_bytes
 from linesim.clock import ticker
 from linesim.errors import LinesimError
+from linesim.judges.cut_words import may_be_cut_by_us
 from linesim.scenarios.load import load_goldens
 from linesim.transports.connection import Target
 from linesim.transports.sip.connect import connect
@@ -91,6 +92,8 @@ def test_a_message_that_runs_across_the_beep_is_timed(tmp_path):
         tmp_path, leaves(LONG), voicemail({"ended_by": "agent"}, greeting="This is Dana.", length="4s")
     )
     assert record.verdict == "broken" and " s before the beep ended at 0:06" in check(record, "beep").reason
+    _, message = record.turns_of("agent")
+    assert may_be_cut_by_us(record, message, "start", message.start_ms)
 
 
 def test_a_golden_that_does_not_describe_the_machine_keeps_its_verdict(tmp_path):

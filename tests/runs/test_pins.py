@@ -13,10 +13,13 @@ from linesim.config.secrets import Secrets
 from linesim.demo.media import DtmfDetector
 from linesim.language.pins import PinMasker
 from linesim.llm.model import ChatMessage, ModelRequest, ModelResponse
+from linesim.record.call import Check
 from linesim.record.events import Event
+from linesim.record.log import AgentLog
 from linesim.record.pins import EventMasker
 from linesim.runs.agents import Agent
 from linesim.runs.data.pins import _PinReplacingModel
+from linesim.runs.modes.blame.diagnosis import misheard_steps
 from linesim.scenarios.load import load_goldens
 from tests.support import virtual
 from tests.support.far_end import (
@@ -233,6 +236,15 @@ def test_a_single_key_is_masked_in_any_signalling(message):
     masker = EventMasker(PinMasker([PIN], [], "[redacted]"))
     masked = masker.mask(Event("call", "trace", 0, {"text": message})).facts["text"]
     assert masked.replace('"', "") == message.replace("7", "[redacted]").replace('"', "")
+
+
+def test_blame_does_not_take_a_mask_for_a_mishearing(tmp_path):
+    record, _ = spoken_call(tmp_path, {"dtmf": "${BANK_PIN}#"})
+    record.log = AgentLog(events=[{"type": "heard", "text": "[redacted]#"}, {"type": "end"}])
+    record.turns_of("caller")[0].heard = "[redacted]#"
+    for verdict, steps in (("held", set()), ("broken", {1})):
+        record.checks = [Check(judge="heard", step=1, verdict=verdict, reason="")]
+        assert misheard_steps(record) == steps
 
 
 def test_a_spoken_pin_is_in_neither_the_recording_nor_the_speech_cache(tmp_path, monkeypatch):

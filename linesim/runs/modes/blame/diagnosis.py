@@ -1,6 +1,6 @@
 """Decides which retries to place for a failed call, and what cause their records show."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Protocol
 
@@ -8,11 +8,12 @@ from rapidfuzz.distance import Levenshtein
 
 from linesim.formatting import format_moment
 from linesim.judges import hearing
-from linesim.judges.checks import quoted, scopes
+from linesim.judges.checks import Rule, quoted, scopes
 from linesim.language.words import contains, words
 from linesim.line.conditions import Line
 from linesim.record.blame import Blame, BlameCause, Retry
 from linesim.record.call import CallRecord, Check, CheckCause, Verdict
+from linesim.record.pins import has_pins
 
 Explanation = tuple[BlameCause, str]
 
@@ -153,9 +154,16 @@ def own_cause(checks: Iterable[Check]) -> Explanation | None:
     return None
 
 
-def _steps_broken(judge: Callable[[CallRecord], Iterable[Check]], record: CallRecord) -> set[int]:
+def _checks_of(judge: Rule, record: CallRecord) -> list[Check]:
+    """Return a judge of hearing's checks. Masked PINs all read the same, so such a call keeps those that it has."""
+    if has_pins(record):
+        return [check for check in record.checks if check.judge == judge.name]
+    return list(judge(record))
+
+
+def _steps_broken(judge: Rule, record: CallRecord) -> set[int]:
     """Ask the judge itself, since the evaluator withholds what held in a call that did not finish."""
-    checks = judge(record) if record.mode == "spoken" else ()
+    checks = _checks_of(judge, record) if record.mode == "spoken" else ()
     return {check.step for check in checks if check.verdict == "broken" and check.step is not None}
 
 
@@ -165,7 +173,7 @@ def misheard_steps(record: CallRecord) -> set[int]:
 
 def lost_steps(record: CallRecord) -> set[int]:
     """Return the steps that the agent misheard, and those that our own recogniser lost too on a clean line."""
-    checks = hearing.heard(record) if record.mode == "spoken" else ()
+    checks = _checks_of(hearing.heard, record) if record.mode == "spoken" else ()
     return {
         check.step for check in checks if check.step and (check.verdict == "broken" or check.cause == "voice")
     }
