@@ -17,7 +17,7 @@ from linesim.cli.generate import generate
 from linesim.cli.init import init
 from linesim.cli.line import line
 from linesim.cli.process import surviving_closed_pipes
-from linesim.cli.run_commands import doctor, margin, simulate, soak, test
+from linesim.cli.run_commands import CommandWithFailed, doctor, margin, simulate, soak, test
 from linesim.cli.runs import runs
 from linesim.cli.schema import schema
 from linesim.cli.serve import serve
@@ -31,8 +31,8 @@ app = typer.Typer(
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.command(cls=CommandWithFailed)(test)
 for command in (
-    test,
     simulate,
     margin,
     soak,

@@ -28,6 +28,8 @@ def merge(
     from linesim.record.control import in_use
     from linesim.record.reader import find_run
     from linesim.reports.console import ConsoleReport
+    from linesim.reports.gate import format_call_count
+    from linesim.reports.text import verdict_text
     from linesim.results.merging import merge_shards
 
     project, output = Project.find(), Output.from_options(options)
@@ -42,11 +44,15 @@ def merge(
             stack.enter_context(in_use(folder))
         store = merge_shards(project, folders, output.out, options.get("label"))
     run, display = store.load_run(), RunDisplay(output)
-    display.say("Merge", f"{pluralise(len(folders), 'shard')}, {pluralise(len(run.calls), 'call')}")
+    display.say("Merge", f"{pluralise(len(folders), 'shard')}, {format_call_count(run)}")
     if lost := sum(
         call.recording is None and call.answered_ms is not None for call in run.calls if call.mode == "spoken"
     ):
         display.say("Note", f"the shards have no recording of {pluralise(lost, 'call')}")
+    for earlier in run.earlier:
+        display.say(
+            "Note", f"a shard was judged again. Before that the suite was {verdict_text(earlier.verdict)}"
+        )
     display.console.print()
     report = ConsoleReport(
         display.console, store.folder, [call.case_key for call in run.calls if call.retry_of is None]

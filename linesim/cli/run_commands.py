@@ -1,9 +1,11 @@
 """`linesim test`, `simulate`, `soak`, `margin` and `doctor`. Each turns its options into a `RunSpec`."""
 
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from linesim.cli.options import OUTPUT_OPTIONS, given, option, with_options
 from linesim.config.options import GOLDEN_OPTIONS, LINE_OPTIONS, PERSONA_OPTIONS, SETTINGS, SPEC_OPTIONS, flag
@@ -40,6 +42,21 @@ _NOT_FOR_FAILURES = {
     "pass_rate": "Every repeated call must hold.",
     "max_cases": "Choose among them with a path, --grep or --tag.",
 }
+
+
+class CommandWithFailed(TyperCommand):
+    """Reads `--failed=RUN` as `--failed RUN`, since Typer has no option whose value may be left out."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        words: list[str] = []
+        for word in args:
+            is_joined = word.startswith("--failed=") and "--" not in words
+            words += word.split("=", 1) if is_joined else [word]
+        if ("--failed", "") in pairwise(words):  # An unset variable must not come to mean the latest run.
+            raise LinesimError(
+                "The run after --failed is empty. Name one, or give --failed alone for the latest."
+            )
+        return super().parse_args(ctx, words)
 
 
 @with_options(GOLDEN_OPTIONS, _RUN_OPTIONS)

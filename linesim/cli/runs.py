@@ -17,7 +17,6 @@ from linesim.cli.promote import promote
 from linesim.cli.prune import prune
 from linesim.cli.report import report, verify
 from linesim.errors import LinesimError
-from linesim.formatting import pluralise
 
 runs = typer.Typer(help="Work on stored runs.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -46,7 +45,7 @@ def list_runs(
     from linesim.record.call import CaseKey
     from linesim.record.control import is_running
     from linesim.record.reader import CLOCK_TOLERANCE, find_run, finished_calls, run_folders
-    from linesim.reports.gate import gate_counts, gate_facts
+    from linesim.reports.gate import format_call_count, gate_counts, gate_facts
     from linesim.reports.scope import scope_label
     from linesim.reports.text import describe_caller, one_line, run_subjects, verdict_text
     from linesim.results.recovery import open_and_recover
@@ -64,7 +63,7 @@ def list_runs(
         facts = [
             header.id,
             "" if header.kind == "test" else header.kind,
-            pluralise(header.placed or 0, "call"),
+            format_call_count(header),
             *run_subjects(header),
             *gate_counts(header),
             scope_label(header),

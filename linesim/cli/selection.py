@@ -20,6 +20,8 @@ from linesim.formatting import pluralise
 from linesim.record.reader import find_run, open_run
 from linesim.record.run import CaseNamer, Run
 from linesim.record.status import HELD
+from linesim.record.store import write_atomically
+from linesim.reports.junit import render_nothing_to_repeat
 from linesim.reports.text import first_items, one_line, verdict_text
 from linesim.results.recovery import use_run
 from linesim.runs.cases import skip_reason
@@ -53,9 +55,10 @@ def repeat_failures(asked: RunSpec, output: Output, options: Mapping[str, Any], 
     project.secrets.register_from(asked.agents)
     with use_run(project, _run_name(project, names, paths)) as folder:
         earlier_run.check_repeatable(run := open_run(folder))
-        run, display = earlier_run.with_asked_agents(project, run, asked.agents), RunDisplay(output)
+        run = earlier_run.with_asked_agents(project, run, asked.agents)
         if not run.interrupted and not any(result.fails_run for result in run.results):
-            return _say_nothing_failed(run, display, as_json=only_list and output.json)
+            agents = list(map(project.secrets.redact, asked.agents))
+            return _say_nothing_failed(run, agents, output, only_list=only_list)
         suite = earlier_run.load_current_goldens(project, run, folder)
         chosen = _chosen_goldens(asked, named, suite)
         spec = earlier_run.repeated_spec(project, run, asked, chosen or suite)
@@ -63,7 +66,7 @@ def repeat_failures(asked: RunSpec, output: Output, options: Mapping[str, Any], 
         mode = select_failures(plan, run, folder, is_narrowed=chosen is not None)
     if only_list:
         for notice in mode.plan.notices:
-            display.say(notice.label, project.secrets.redact(notice.text))
+            RunDisplay(output).say(notice.label, project.secrets.redact(notice.text))
         _print_list(
             mode.plan, [PlannedCase(each.loaded, each.key, len(each.calls)) for each in mode.failed], output
         )
@@ -104,22 +107,24 @@ def _chosen_goldens(
     return select_goldens(named or suite, asked.grep, asked.tags, None, asked.exclude_tags)
 
 
-def _say_nothing_failed(run: Run, display: RunDisplay, *, as_json: bool) -> int:
+def _say_nothing_failed(run: Run, agents: Sequence[str], output: Output, *, only_list: bool) -> int:
     if run.exit_status != HELD:
+        among = f" with {', '.join(agents)}" if agents else ""
         raise LinesimError(
-            f"The run {run.id} was {verdict_text(run.verdict)}, but no golden failed it, so there is nothing to "
-            f"repeat. `linesim runs show {run.id}` says why."
+            f"The run {run.id} was {verdict_text(run.verdict)}, but no golden failed it{among}, so there is "
+            f"nothing to repeat. `linesim runs show {run.id}` says why."
         )
     part = f", which was only shard {run.setup.shard}" if run.setup.shard else ""
     if run.setup.failures_of is not None:
         part = f", which repeated only the failures of run {run.setup.failures_of}"
+    display, note = RunDisplay(output), f"Nothing failed in run {run.id}{part}. No call was placed."
     for notice in _tolerated_notices(run):
         display.say(*notice)
-    display.console.print(
-        Text(one_line(f"Nothing failed in run {run.id}{part}. No call was placed.")), soft_wrap=True
-    )
-    if as_json:
-        print(json.dumps({"calls": 0, "goldens": []}, indent=2))
+    display.console.print(Text(one_line(note)), soft_wrap=True)
+    if output.json:
+        print(json.dumps({"calls": 0, "goldens": []} if only_list else None, indent=2))
+    if output.junit and not only_list:
+        write_atomically(output.junit, render_nothing_to_repeat(note))
     return HELD
 
 

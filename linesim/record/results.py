@@ -50,6 +50,8 @@ class CaseResult(StoredModel):
     pass_rate: float | None = None
     """It is set if the golden has a pass rate of its own, and is the one that applied."""
     retries: int = 0
+    replaced: int = 0
+    """How many of its calls count by a retry, because linesim itself spoiled another attempt."""
     flaky: bool = False
     """Whether it failed, and held only on a retry. Its verdict is then `held`, except with --fail-flaky."""
     quarantine: Quarantine | None = None
@@ -76,7 +78,7 @@ class CaseResult(StoredModel):
     def status(self) -> Status:
         if self.quarantine is not None and self.verdict != "skipped":
             return "quarantined"
-        if self.verdict == "held" and self.retries:
+        if self.verdict == "held" and (self.flaky or self.replaced):
             return "flaky" if self.flaky else "held_on_retry"
         return self.verdict
 
@@ -149,6 +151,10 @@ def _result(key: CaseKey, case: _CaseCounts, planned: int, run_rate: float, fail
     verdicts = case.verdicts + Counter(counted_attempt(group).verdict for group in groups)
     result = case_result(key, verdicts, max(planned, verdicts.total()), rate)
     result.pass_rate, result.retries = case.pass_rate, sum(len(group) - 1 for group in groups)
+    result.replaced = sum(
+        any(each.is_own_fault for each in group) and not counted_attempt(group).is_own_fault
+        for group in groups
+    )
     # A pass rate under 100% is already an allowance for failures, so no retry makes up for one.
     if result.fails_run and rate == 1:
         held_at_last = case.verdicts["held"] + sum(

@@ -32,8 +32,8 @@ class RunSummary:
         self.by_case: dict[CaseKey, VerdictCounts] = defaultdict(VerdictCounts)
         self.results: Counter[Status] = Counter()
         """The statuses of the run's goldens or margins. Only `from_run` fills them in."""
-        self.flaky: set[CaseKey] = set()
-        """The cases in which the same words both held and broke, or that held only on a retry."""
+        self.intermittent: set[CaseKey] = set()
+        """The cases in which the same words both held and broke, apart from the flaky ones."""
         self.skipped_checks = 0
         self._planned: dict[CaseKey, int] = {}
         self._seen: set[tuple[CaseKey, str | None, Verdict]] = set()
@@ -52,7 +52,7 @@ class RunSummary:
         for call in (counted := counted_calls(run.calls)):
             summary.add(call)
         summary.retries = len(run.calls) - len(counted)
-        summary.flaky.update(result.case_key for result in run.results if result.flaky)
+        summary.intermittent -= {result.case_key for result in run.results if result.flaky}
         return summary
 
     def add(self, call: CallSummary) -> None:
@@ -61,12 +61,12 @@ class RunSummary:
         self.skipped_checks += sum(1 for check in call.skipped_checks if check.judge != "completed")
         self._seen.add((key, call.variant, call.verdict))
         if {(key, call.variant, "held"), (key, call.variant, "broken")} <= self._seen:
-            self.flaky.add(key)
+            self.intermittent.add(key)
 
     def add_judged(self, facts: Mapping[str, Any], call_id: str = "") -> None:
         """Add a call from the facts of its `judged` event. A missing or unknown verdict counts as not judged.
 
-        The event has only the call's slowest reply, and it adds nothing to `flaky` or `skipped_checks`.
+        The event has only the call's slowest reply, and it adds nothing to `intermittent` or `skipped_checks`.
         With the `call_id`, a retry takes the place of an attempt that was not judged, as it does in the run's results.
         """
         key = CaseKey.from_facts(facts)

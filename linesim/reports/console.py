@@ -32,9 +32,9 @@ from linesim.reports.failures import (
     repeated_failure_notes,
     without_measurements,
 )
-from linesim.reports.gate import ALL_QUARANTINED, gate_facts, gate_notes, result_text
+from linesim.reports.gate import ALL_QUARANTINED, format_retries, gate_facts, gate_notes, result_text
 from linesim.reports.menu import menu_lines
-from linesim.reports.overview import format_retries, run_notes
+from linesim.reports.overview import run_notes
 from linesim.reports.scope import scope_label, scope_note
 from linesim.reports.soak import MIN_REPORTED_WAIT_S, format_rate, render_soak
 from linesim.reports.text import (
@@ -228,7 +228,7 @@ class RunProgress:
         calls = list(self._live_calls.values())[:_MAX_LIVE_CALLS]
         if not self._console.is_terminal or not calls:
             return Group()
-        done = f"{self._summary.calls.total()} of {self._total} calls done{format_retries(self._summary)}"
+        done = f"{self._summary.calls.total()} of {self._total} calls done{format_retries(self._summary.retries)}"
         self._spinner.text = Text(done, "dim")
         return Group(self._spinner, *(Text(f"  {name}: {state}", "dim") for name, state in calls))
 
@@ -362,7 +362,7 @@ def _verdict_line(run: Run, summary: RunSummary) -> Text:
     parts += filter(None, [one_line(scope_label(run) or "")])
     if flaky := sum(result.flaky and result.fails_run for result in run.results):
         parts.append(f"{flaky} failed by --fail-flaky")
-    calls = pluralise(summary.calls.total() or run.placed or 0, "call") + format_retries(summary)
+    calls = pluralise(summary.calls.total() or run.placed or 0, "call") + format_retries(summary.retries)
     size = f"{calls}, {run_seconds(run):.0f} s"
     return Text.assemble(
         (f"{run_status(run)}: ", VERDICT_STYLES[run.verdict]), f"{'; '.join(parts)} ({size})"

@@ -41,6 +41,17 @@ def gate_counts(run: Run) -> list[str]:
     return [f"{count:,} {word}" for word, count in counts.items() if count]
 
 
+def format_retries(retries: int) -> str:
+    """Return the words that follow a count of calls, which leaves the retries out."""
+    return f", plus {retries:,} {'retry' if retries == 1 else 'retries'}" if retries else ""
+
+
+def format_call_count(run: Run) -> str:
+    """Return how many calls the run has, with its retries counted apart. The run's header is enough."""
+    retries = sum(result.retries for result in run.results)
+    return pluralise((len(run.calls) or run.placed or 0) - retries, "call") + format_retries(retries)
+
+
 def gate_facts(call: CallSummary | Mapping[str, Any]) -> list[str]:
     """Return the words that follow the status of a call, or of the facts of its `judged` event."""
     facts = vars(call) if isinstance(call, CallSummary) else call
@@ -93,9 +104,11 @@ def _retry_notes(run: Run) -> Iterator[GateNote]:
         if result.flaky:
             rate = f" ({result.held} of {result.calls} calls held at once)" if result.calls > 1 else ""
             strict = ", which --fail-flaky does not allow" if result.fails_run else ""
-            text = f"held only on a retry{rate}{strict}.{why and ' It had failed on' + why}"
+            text = f"held only on a retry{rate}{strict}."
+            text += f" It had failed on{why}" if why else ""
         else:
-            text = f"was called again after a fault of linesim's own, and not of the agent.{why and ' It was not judged on' + why}"
+            text = "was called again after a fault of linesim's own, and not of the agent."
+            text += f" It was not judged on{why}" if why else ""
         yield GateNote(
             "flaky" if result.flaky else "held_on_retry", result.name, namer(result.case_key), text
         )

@@ -77,6 +77,18 @@ def render_junit(run: Run) -> str:
     suite.extend(cases)
     if findings := caller_findings(run):
         SubElement(suite, "system-out").text = printable("\n".join(findings))
+    return _document(root)
+
+
+def render_nothing_to_repeat(note: str) -> str:
+    """Return the report of a `--failed` that placed no call. Its one test case is skipped."""
+    root = Element("testsuites", totals := {"tests": "1", "failures": "0", "errors": "0", "time": "0.000"})
+    suite = SubElement(root, "testsuite", totals, name="linesim", skipped="1")
+    suite.append(_test_case("the rest of the suite", "skipped", note, note, note))
+    return _document(root)
+
+
+def _document(root: Element) -> str:
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, encoding="unicode") + "\n"
 

@@ -16,12 +16,11 @@ from linesim.record.turn import UnmatchedHearing
 from linesim.reports import analyses, callers
 from linesim.reports.conversation import AGENT_LOG, agent_heard, conversation
 from linesim.reports.failures import failure_signature
-from linesim.reports.gate import gate_notes, result_text
+from linesim.reports.gate import format_retries, gate_notes, result_text
 from linesim.reports.menu import describe_node
 from linesim.reports.overview import (
     failure_groups,
     format_counts,
-    format_retries,
     report_header,
     run_notes,
     run_warnings,
@@ -76,7 +75,7 @@ def _header(run: Run, summary: RunSummary) -> str:
     lines = [f"## {_SIGNS[run.verdict]} linesim: {header.word.lower()}\n"]
     lines.append(_code(header.reason) if run.soak or run.baseline or run.margins else header.reason)
     if summary.calls:
-        counts = format_counts(summary.calls) + format_retries(summary)
+        counts = format_counts(summary.calls) + format_retries(summary.retries)
         lines.append(f"{pluralise(summary.calls.total(), 'call')}: {counts}.")
     lines.append("\n" + " · ".join(f"{name} {_code(value)}" for name, value in header.facts))
     lines += [f"\n> {_code(warning)}" for warning in run_warnings(run)]
@@ -182,7 +181,7 @@ def _result_cell(run: Run, summary: RunSummary, result: CaseResult) -> str:
         rate = format_held_calls(result, unjudged)
         is_plain = result.verdict == "held" and not result.flaky
         text += f" {rate}" if is_plain else f", {format_unjudged_calls(result, unjudged)}"
-    return f"{text}, **flaky**" if result.case_key in summary.flaky and not result.flaky else text
+    return f"{text}, **intermittent**" if result.case_key in summary.intermittent else text
 
 
 def _table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -74,13 +74,6 @@ def format_counts(counts: VerdictCounts | Counter[Status]) -> str:
     return ", ".join(f"{count:,} {verdict_text(status)}" for status, count in ordered if count)
 
 
-def format_retries(summary: RunSummary) -> str:
-    """Return the words that follow a count of calls, which leaves the retries out."""
-    if not summary.retries:
-        return ""
-    return f", plus {summary.retries:,} {'retry' if summary.retries == 1 else 'retries'}"
-
-
 def omitted_calls_note(run: Run) -> str | None:
     """Say that a report shows only some of the run's calls, or return None if it shows them all."""
     if (run.placed or 0) <= len(run.calls):
@@ -131,7 +124,7 @@ def run_notes(run: Run, summary: RunSummary, *, with_measures: bool = True) -> I
     if run.soak is not None:
         yield from soak_notes(run.soak, with_latency=with_measures)
     elif run.kind != "margin":
-        yield from _flaky_notes(run, summary)
+        yield from _intermittent_notes(run, summary)
         yield from _divergence_notes(run)
         yield from unfired_rule_notes(run.calls)
         if with_measures:
@@ -219,14 +212,15 @@ def _header_facts(run: Run) -> Iterator[tuple[str, str]]:
         yield "seed", str(run.seed)
 
 
-def _flaky_notes(run: Run, summary: RunSummary) -> list[str]:
+def _intermittent_notes(run: Run, summary: RunSummary) -> list[str]:
     namer = CaseNamer([result.case_key for result in run.results])
-    flaky = [result for result in run.results if result.case_key in summary.flaky and not result.flaky]
+    results = [result for result in run.results if result.case_key in summary.intermittent]
     notes = [
-        f"Flaky: {namer(result.case_key)} held {format_held_calls(result, summary.unjudged(result.case_key))}."
-        for result in sorted(flaky, key=lambda result: result.held / result.calls)
+        f"Intermittent: {namer(result.case_key)} held "
+        f"{format_held_calls(result, summary.unjudged(result.case_key))}."
+        for result in sorted(results, key=lambda result: result.held / result.calls)
     ]
-    return first_items(notes, _MAX_NAMED, "{} more are flaky.")
+    return first_items(notes, _MAX_NAMED, "{} more are intermittent.")
 
 
 def _divergence_notes(run: Run) -> list[str]:

@@ -12,11 +12,11 @@ from linesim.config.project import Project
 from linesim.config.spec import Shard
 from linesim.errors import LinesimError
 from linesim.record import events
-from linesim.record.call import CallRecord, CallSummary
+from linesim.record.call import CallRecord, CallSummary, EarlierVerdict
 from linesim.record.control import hold_journal
 from linesim.record.quarantine import count_held_in_a_row
 from linesim.record.reader import open_call, open_run
-from linesim.record.run import Run
+from linesim.record.run import Run, worst
 from linesim.record.shard import SuiteDigest
 from linesim.record.store import CALL_ID, EVENTS, RunStore, new_run_id, writing
 from linesim.record.writer import run_ended, run_started
@@ -171,7 +171,16 @@ def _merged_run(shards: Sequence[StoredShard], label: str | None) -> Run:
         voices=runs[0].voices,
         blames=[blame.model_copy(update={"folder": None}) for run in runs for blame in run.blames],
         merged=[run.id for run in runs],
+        earlier=_earlier_verdict(runs),
     )
+
+
+def _earlier_verdict(runs: Sequence[Run]) -> list[EarlierVerdict]:
+    """Return the verdict that the shards had when they ran, if any was judged again since."""
+    if not (times := [run.earlier[0].until.astimezone(UTC) for run in runs if run.earlier]):
+        return []
+    verdict = worst(run.earlier[0].verdict if run.earlier else run.verdict for run in runs)
+    return [EarlierVerdict(until=min(times), verdict=verdict)]
 
 
 def _write(run: Run, shards: Sequence[StoredShard], store: RunStore, project: Path) -> None:

@@ -41,9 +41,9 @@ def test_calls_that_were_not_judged_or_never_placed_lower_the_pass_rate():
     assert summary_of(call("not_judged")).pass_rate is None
 
 
-def test_a_case_is_flaky_only_if_the_same_words_both_held_and_broke():
-    assert summary_of(call(), call("broken")).flaky == {CALL.case_key}
-    assert not summary_of(call(), call("broken", variant="Other words."), call("not_judged")).flaky
+def test_a_case_is_intermittent_only_if_the_same_words_both_held_and_broke():
+    assert summary_of(call(), call("broken")).intermittent == {CALL.case_key}
+    assert not summary_of(call(), call("broken", variant="Other words."), call("not_judged")).intermittent
 
 
 def test_a_budget_with_nothing_to_measure_is_not_a_skipped_check():

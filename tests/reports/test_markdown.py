@@ -55,14 +55,14 @@ def test_it_fits_a_comment_and_says_what_it_left_out():
     assert "70 more are in index.html" in render_markdown(run_of(list(map(str, range(100)))))
 
 
-def test_only_what_held_has_a_tick_and_a_flaky_golden_is_named():
+def test_only_what_held_has_a_tick_and_an_intermittent_golden_is_named():
     run = Run(id="run", started=STARTED, seed=0, pass_rate=1)
     run.calls = [CALL.model_copy(update={"verdict": "not_judged"})]
     run.work_out_verdict({})
     assert "✅" not in render_markdown(run) and "| `test` | ⚠️ not judged |" in render_markdown(run)
     run.calls, run.pass_rate = [CALL, CALL.model_copy(update={"verdict": "broken"})], 0.5
     run.work_out_verdict({})
-    assert "| `test` | ✅ held 1 of 2 (9-91%), **flaky** |" in render_markdown(run)
+    assert "| `test` | ✅ held 1 of 2 (9-91%), **intermittent** |" in render_markdown(run)
     run.pass_rate = 1
     run.work_out_verdict({})
     assert "❌ broken, held 1 of 2" in render_markdown(run)

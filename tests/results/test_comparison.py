@@ -107,7 +107,7 @@ def shop(project):
 def test_runs_are_compared_by_their_labels_and_stand_side_by_side(shop):
     for name in ("good", "bad", "flaky"):
         shown = shop.test(name, "--iterations", 10).out
-    assert "Flaky: close held 5 of 10 (24-76%)" in shown
+    assert "Intermittent: close held 5 of 10 (24-76%)" in shown
     worse, better = shop.run("runs", "diff", "good", "bad"), shop.run("runs", "diff", "bad", "good", "flaky")
     assert (worse.status, better.status) == (1, 0)
     assert "newly broken    close" in worse.out and "A regression" in worse.out

@@ -152,7 +152,8 @@ def test_a_golden_that_holds_only_on_a_retry_is_flaky(bank):
     assert strict.status == 1 and strict.by_name["a"]["flaky"] and bank.run("runs", "judge").status == 1
 
     bank.write("goldens/a.yaml", "input: a no no ok\nexpect: {not: [pineapple]}")
-    assert bank.run("runs", "judge", "--goldens", "goldens").status == 0
+    lenient = bank.run("runs", "judge", "--goldens", "goldens")
+    assert lenient.status == 0 and "Held: 2 held (2 calls, plus 2 retries" in lenient.out
     assert not any(call["flaky"] for call in json.loads(bank.run("runs", "show", "--json").out)["calls"])
 
 
@@ -231,3 +232,17 @@ def test_an_interruption_ends_the_retries_and_keeps_the_failure(spoken):
     run = place_on_a_mute_agent(spoken(5), interrupt)
     assert sum(call.retry_of is not None for call in run.calls) == 1
     assert (run.results[0].status, run.exit_status) == ("broken", 130)
+
+
+def test_a_retry_is_never_shown_or_counted_as_a_call_of_its_own(bank):
+    bank.add("a", "no ok")
+    bank.add("b", "ok no", "iterations: 2\npass_rate: 0.5")
+    run = bank.test("--retries", 1)
+    assert "Intermittent: b held 1 of 2" in run.shown and "Flaky: b" not in run.shown
+    assert "3 calls, plus 1 retry" in bank.run("runs", "list").out
+    (retry,) = (call["id"] for call in run.calls if call["retry_of"])
+    done = bank.run("runs", "report", "--evidence", "--call", retry, "--out", "proof")
+    assert "(held, 1 flaky, 1 call, plus 1 retry" in done.out
+    assert {
+        name: case.find("flakyFailure") is None for name, case in junit_cases("proof/junit.xml").items()
+    } == {"a": False}

@@ -83,7 +83,9 @@ def _choose_calls(run: Run, prefixes: Sequence[str]) -> list[CallSummary]:
             raise LinesimError(f'"{prefix}" fits several calls: {", ".join(ids[:5])}. Give more of it.')
         if not ids:
             raise LinesimError(f'The run has no call "{prefix}". `linesim runs list {run.id}` names them.')
-    chosen = [call for call in run.calls if not prefixes or call.id.startswith(tuple(prefixes))]
+    # A retry that held would show its golden as simply held, so a call comes with all its attempts.
+    firsts = {call.retry_of or call.id for call in run.calls if call.id.startswith(tuple(prefixes) or "")}
+    chosen = [call for call in run.calls if (call.retry_of or call.id) in firsts]
     if not chosen:
         raise LinesimError(f"The run {run.id} has no calls, so there is nothing to show.")
     if len(chosen) > MAX_CALLS:

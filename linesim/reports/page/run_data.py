@@ -18,11 +18,10 @@ from linesim.record.soak import CallGroup, FailureRate, SoakSummary
 from linesim.record.statistics import wilson_interval
 from linesim.record.summary import RunSummary
 from linesim.reports import analyses, callers
-from linesim.reports.gate import gate_notes
+from linesim.reports.gate import format_retries, gate_notes
 from linesim.reports.overview import (
     failure_groups,
     format_counts,
-    format_retries,
     reasons_by_judge,
     run_notes,
     run_warnings,
@@ -64,7 +63,7 @@ def _tiles(run: Run, summary: RunSummary, timing: Timing) -> Iterator[Data]:
     calls = summary.calls
     about = (
         format_counts(calls)
-        + format_retries(summary)
+        + format_retries(summary.retries)
         + (" (a search breaks calls on purpose)" if run.kind == "margin" else "")
     )
     yield {"name": "Calls", "value": f"{calls.total():,}", "about": about, "counts": calls}
@@ -129,7 +128,8 @@ def _matrix(run: Run, summary: RunSummary) -> Data:
 def _matrix_cell(run: Run, summary: RunSummary, result: CaseResult, calls: list[CallSummary]) -> Data:
     counts, unjudged = summary.by_case[result.case_key], summary.unjudged(result.case_key)
     cell: Data = {"verdict": result.verdict, "status": result.status, "counts": counts}
-    cell["flaky"] = result.case_key in summary.flaky and result.status != "flaky"
+    cell["flaky"] = result.flaky and result.fails_run
+    cell["intermittent"] = result.case_key in summary.intermittent
     cell["filter"] = {"golden": result.name, "agent": result.agent, "line": result.line}
     if result.voice:
         cell["filter"]["voice"] = result.voice

@@ -26,7 +26,7 @@ from linesim.record.reader import open_run
 from linesim.record.run import Run
 from linesim.record.store import write_atomically, writing
 from linesim.record.summary import RunSummary
-from linesim.reports.gate import gate_counts
+from linesim.reports.gate import format_call_count, gate_counts
 from linesim.reports.junit import render_junit
 from linesim.reports.markdown import render_markdown
 from linesim.reports.overview import report_header
@@ -75,7 +75,7 @@ class WrittenReport:
 
     def lines(self) -> list[str]:
         """Return what the command prints about the report."""
-        calls, size = pluralise(len(self.run.calls), "call"), f"{self.page.stat().st_size / 1e6:.1f} MB"
+        calls, size = format_call_count(self.run), f"{self.page.stat().st_size / 1e6:.1f} MB"
         verdict = ", ".join([verdict_text(self.run.verdict), *gate_counts(self.run)])
         about = f"{verdict}, {calls}, {len(self.calls.sounds)} with audio, {size}"
         wrote = one_line(f"Wrote {self.page} ({about}), with junit.xml and summary.md beside it.")

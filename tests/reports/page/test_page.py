@@ -266,7 +266,7 @@ def test_a_text_soak_and_a_baseline_are_drawn(project):
         assert texts(tab, ".column.broken") and not texts(tab, ".player") and not page_errors(tab)
         open_file(tab, "after/index.html")
         assert "newly broken" in texts(tab, "#baseline dt") and not page_errors(tab)
-        assert (texts(tab, ".flaky"), texts(tab, ".rate")) == (["flaky"], ["3 of 4 (30-95%)"])
+        assert (texts(tab, ".intermittent"), texts(tab, ".rate")) == (["intermittent"], ["3 of 4 (30-95%)"])
 
 
 def test_the_browser_resolves_no_name_and_reports_a_scripts_errors(tab, tmp_path):

@@ -1,3 +1,5 @@
+from xml.etree import ElementTree
+
 import pytest
 
 
@@ -127,3 +129,32 @@ def test_a_soak_and_a_run_that_checked_nothing_are_refused(suite):
     suite.golden("new", "draft: true")
     suite.run("test", "--grep", "new")
     assert suite.run("test", "--failed").status == 2
+
+
+def test_the_run_may_follow_an_equals_sign_and_may_not_be_empty(suite):
+    suite.wrong("order")
+    suite.run("test", "--label", "night")
+    suite.wrong()
+    suite.run("test")
+    assert [call["name"] for call in suite.judged("test", "--failed=night").calls] == ["order"]
+    for arguments in (["--failed="], ["--failed", ""]):
+        done = suite.run("test", *arguments)
+        assert done.status == 2 and "is empty" in done.err
+
+
+def test_an_earlier_report_is_replaced_when_nothing_failed(suite):
+    suite.wrong("once order")
+    assert suite.run("test", "--junit", "calls.xml").status == 1
+    suite.run("test")
+    done = suite.run("test", "--failed", "--junit", "calls.xml", "--json")
+    (case,) = ElementTree.parse(suite.folder / "calls.xml").iter("testcase")
+    assert (done.status, done.out) == (0, "null\n") and "Nothing failed" in case.find("skipped").get(
+        "message"
+    )
+
+
+def test_the_failure_of_an_agent_that_was_not_chosen_is_not_denied(suite):
+    suite.wrong("once order")
+    suite.run("test", "--agent", "other", "--agent", "shop")
+    done = suite.run("test", "--failed", "--agent", "shop")
+    assert done.status == 2 and "no golden failed it with shop" in done.err

@@ -217,3 +217,25 @@ def test_a_spoken_call_loses_the_same_packets_in_a_shard_and_when_it_is_repeated
         assert (suite.folder / "all" / call["recording"]).read_bytes() == source.read_bytes()
     suite.edit("all/run.json", lambda run: [call.update(verdict="held") for call in run["calls"][:3]])
     assert list(losses(suite.judged("test", "--failed", "all")).items()) == list(losses(merged).items())[3:]
+
+
+@pytest.mark.parametrize(("variable", "status"), [("SHOP_FILE", 2), ("SHOP_STAGE", 2), ("SHOP_LOGIN", 0)])
+def test_shards_merge_only_if_their_variables_chose_the_same_agent(suite, monkeypatch, variable, status):
+    settings = 'written = "python:${SHOP_FILE}:reply"\napi_key = "${SHOP_LOGIN}"\n'
+    suite.write("linesim.toml", f"[agents.shop]\n{settings}" + 'options = {stage = "${SHOP_STAGE}"}')
+    shutil.copy(suite.folder / "agent.py", suite.folder / "second.py")
+    for name, value in {"SHOP_FILE": "agent.py", "SHOP_STAGE": "staging", "SHOP_LOGIN": "letmein"}.items():
+        monkeypatch.setenv(name, value)
+    assert suite.run("test", "--shard", "1/2", "--out", "s/1").status == 0
+    monkeypatch.setenv(variable, "second.py")
+    assert suite.run("test", "--shard", "2/2", "--out", "s/2").status == 0
+    done = suite.run("runs", "merge", "s/1", "s/2")
+    assert (done.status, "values of ${NAME} for the agents" in done.err) == (status, status == 2)
+
+
+def test_a_merge_says_that_a_shard_was_judged_again(suite):
+    suite.wrong("order")
+    assert run_shards(suite, 2) == [0, 1]
+    suite.write("goldens/order.yaml", "input: [order]\nexpect: {says: [know]}")
+    assert suite.run("runs", "judge", "s/2", "--goldens", "goldens").status == 0
+    assert "Before that the suite was broken" in suite.run("runs", "merge", "s/1", "s/2").out

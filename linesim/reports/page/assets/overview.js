@@ -30,7 +30,7 @@ function matrix() {
   if (!report.matrix) return null;
   const { columns, rows, about } = report.matrix;
   const cell = (result) => h("td", result && h(`a.cell.${result.status}`, { href: linkTo(result.filter) },
-    h("span.state", statusBadge(result), result.flaky && tag("flaky")),
+    h("span.state", statusBadge(result), result.intermittent && tag("intermittent"), result.flaky && tag("flaky")),
     result.text && h("span.rate", result.text), result.interval ? intervalBar(result.verdict, result.interval) : result.text && verdictBar(result.counts),
     columns.length === 1 && result.why && h("span.why", result.why)));
   const body = h("tbody", rows.map(({ name, cells }) => h("tr", h("th", { scope: "row" }, name), cells.map(cell))));

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from linesim import __version__
+from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
 from linesim.line.measurement import RequestedLine
@@ -106,6 +107,9 @@ def digest_suite(plan: RunPlan) -> SuiteDigest:
             [name, each.model_dump(mode="json") if (each := config.agents.get(name)) else None]
             for name in agents
         ],
+        "values of ${NAME} for the agents": [
+            _expanded_digest(plan, name) for name in agents if name in config.agents
+        ],
         "--agent-log": spec.agent_log,
         "faults": sorted(spec.faults),
         "prompt": prompt,
@@ -121,6 +125,22 @@ def digest_suite(plan: RunPlan) -> SuiteDigest:
         goldens={each.golden.name: digest(_as_written(each)) for each in plan.goldens},
         conditions={name: digest(value) for name, value in conditions.items()},
     )
+
+
+def _expanded_digest(plan: RunPlan, agent: str) -> str:
+    """Return a digest of the settings that choose the agent, with their variables filled in.
+
+    The project's secrets include every ${NAME}, so only credentials, which may differ between jobs, are redacted.
+    """
+    project = plan.project
+    config = project.expand_variables(project.config.agents[agent], ("agents", agent))
+    credentials = Secrets(project.secrets.variables)
+    credentials.register_from(config.model_dump())
+    chosen = config.model_dump(
+        mode="json", include={"spoken" if plan.spec.voice else "written", "model", "prompt", "options"}
+    )
+    text = json.dumps(project.secrets.mask_pins(credentials.redact_all(without_secret_fields(chosen))))
+    return hashlib.sha256(text.replace(f"{project.folder.resolve()}/", "").encode()).hexdigest()
 
 
 def _as_written(loaded: LoadedGolden) -> Any:
