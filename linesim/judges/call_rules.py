@@ -175,7 +175,9 @@ class _RuleInCall:
                 term, only_recorded=is_own and not is_forbidden, or_logged=is_own and is_forbidden
             )
         if event.tool is not None:
-            return timeline.called(ExpectedTool(name=event.tool, args=event.args), generous=generous)
+            tool = ExpectedTool(name=event.tool, args=event.args)
+            ends_prohibition = self._is_forbidden and event is self._rule.before
+            return timeline.called(tool, generous=generous, must_succeed=ends_prohibition)
         if event.transfer:
             destination = None if event.transfer is True else str(event.transfer)
             return timeline.transfers(destination, is_forbidden=is_own and self._is_forbidden)
@@ -314,6 +316,10 @@ class _RuleInCall:
             return _absence(call_rule) + note
         if call_rule.after is not None and not window.after:
             return _absence(call_rule.after) + note
+        first = self._events[0]
+        closing = next((each for each in window.before if window.closes(each, first, None) is True), None)
+        if call_rule.after is None and closing is not None and first.doubt is None:
+            return f"{closing.what}, and only then {first.what}{note}"
         return f"it did not happen in that part of the call{note}"
 
 

@@ -18,7 +18,7 @@ TIME = "time"
 LOG = "log"
 """The scale of indices in the agent's log."""
 
-_SETTLE_BY_LOG = 'Have the agent log each "heard" and "said" event in order, and give every event an "at"'
+_SETTLE_BY_LOG = 'Have the agent log "heard", log "said" as its speech begins, and give every event an "at"'
 _SETTLE_BY_EAR = "Listen to the recording"
 
 

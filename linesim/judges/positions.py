@@ -117,6 +117,13 @@ class CallPositions:
         logged_ms = None if own is None else Interval(*own)
         return Occurrence(what + when, places, None, at_ms, logged_ms, is_logged=True, identity=(LOG, index))
 
+    def is_backdated(self, index: int) -> bool:
+        """Return whether the event's own time is before that of an event which the log has earlier."""
+        own = self._own_times.get(index)
+        return own is not None and any(
+            least > own[1] for other, (least, _) in self._own_times.items() if other < index
+        )
+
     def _among_tools(self, index: int) -> Interval:
         """In a log that was merged from two sources, an event may lie anywhere between the caller's turns."""
         if self.record.log is None or self.record.log.order_doubt is None:

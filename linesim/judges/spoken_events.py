@@ -214,17 +214,27 @@ def _placed_in_log(call: CallPositions, term: Term, found: list[Occurrence]) -> 
             place = Interval(having[0], having[-1])
         elif call.is_log_of_replies and not having:
             place = Interval(min(around.most, len(call.events)), around.most)
-        if place != around and having and _is_logged_late(call, int(place.least), occurrence):
+        if place != around and having and _may_be_logged_late(call, int(place.least), occurrence):
             place = Interval(around.least, place.most)
         placed.append(replace(occurrence, positions={**occurrence.positions, LOG: place}))
     return placed
 
 
-def _is_logged_late(call: CallPositions, index: int, heard: Occurrence) -> bool:
-    """Return whether a `said` event was logged once its speech had begun, so that earlier events may be later."""
-    logged = call.logged(index, "").positions.get(TIME)
-    is_heard = call.record.is_transcribed_by_linesim and heard.at_ms is not None
-    return is_heard and logged is not None and logged.least > (heard.at_ms or 0) + _LOGGED_AT_START_MS
+def _may_be_logged_late(call: CallPositions, index: int, heard: Occurrence) -> bool:
+    """Return whether a `said` event may have been logged once its speech had begun.
+
+    Many agents log their words after playing them, and then the events before it in the log may follow the words.
+    """
+    if not call.record.is_transcribed_by_linesim or heard.at_ms is None:
+        return False
+    logged = call.logged(index, "").positions.get(TIME, Interval())
+    turns = (turn for turn in call.record.turns_of("agent") if turn.end_ms >= heard.at_ms)
+    speech_end_ms = min((turn.end_ms for turn in turns), default=heard.at_ms)
+    return (
+        logged.least > heard.at_ms + _LOGGED_AT_START_MS
+        or logged.most >= speech_end_ms
+        or call.is_backdated(index)
+    )
 
 
 def _said_events_with(call: CallPositions, term: Term, part: Interval) -> Iterator[int]:

@@ -37,6 +37,7 @@ from linesim.judges.tool_calls import (
     count_calls,
     doubt_about_args,
     doubt_about_name,
+    doubt_about_success,
     fits,
     has_args,
     plain_name,
@@ -102,12 +103,15 @@ class Timeline:
             )
         return [*found, *hidden_words(record, term)]
 
-    def called(self, tool: ExpectedTool, *, generous: bool) -> list[Occurrence]:
-        """Return the calls to the tool. With `generous`, they are matched as `not_tools` matches them."""
+    def called(self, tool: ExpectedTool, *, generous: bool, must_succeed: bool) -> list[Occurrence]:
+        """Return the calls to the tool. With `generous`, they are matched as `not_tools` matches them.
+
+        With `must_succeed`, a call that the log shows to have failed is doubtful.
+        """
         record, log, unseen = self.record, self.record.log, f"{tool.name} may have been called"
         if (unreadable := tools_unreadable(Scope(record, record.golden.expect))) or log is None:
             return [Occurrence(unseen, doubt=unreadable, is_logged=True)]
-        found = list(self._calls(tool, generous))
+        found = list(self._calls(tool, generous, must_succeed))
         names = dict.fromkeys(str(call.name) for call in log.of("tool"))
         if plain_name(tool.name) not in map(plain_name, names):
             if generous and (doubt := doubt_about_name(tool.name, names, self._expected_tools())):
@@ -195,7 +199,7 @@ class Timeline:
         at_ms = self.record.turns[index].start_ms if self.record.has_moments else None
         return Occurrence(what, self.positions.caller_turns[index], at_ms=at_ms, identity=(TURNS, index))
 
-    def _calls(self, tool: ExpectedTool, generous: bool) -> Iterator[Occurrence]:
+    def _calls(self, tool: ExpectedTool, generous: bool, must_succeed: bool) -> Iterator[Occurrence]:
         record, name = self.record, plain_name(tool.name)
         loosely = FieldComparison(record.golden.main_language, generous=True)
         named = {
@@ -206,7 +210,7 @@ class Timeline:
         may_repeat = count_calls(record, list(named.values()))[0] < len(named)
         earlier: list[LogEvent] = []
         for index, event in named.items():
-            doubt = None
+            doubt = doubt_about_success(event) if must_succeed else None
             if not (has_args(tool, event, loosely) if generous else fits(record, tool, event)):
                 is_renamed = event.name != tool.name and has_args(tool, event, loosely)
                 reason = f"{event.name} was called, not {tool.name}. Write the name as the agent does"

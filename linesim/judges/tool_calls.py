@@ -20,6 +20,7 @@ from linesim.scenarios.expect import ExpectedTool
 from linesim.userfiles.patterns import PatternTimeout
 
 _ID_KEYS = ("tool_call_id", "toolCallId", "tool_use_id", "event_id", "id")
+_ERROR_KEYS, _SUCCESS_KEYS = ("error", "is_error", "isError"), ("ok", "success", "verified")
 _MAX_WARNINGS = 5
 _MAX_NAME = 80
 _NAMESPACE = re.compile(r".*(?:[./:]|__)")
@@ -73,6 +74,24 @@ def _nearly_same(one: str, other: str) -> bool:
         return True
     is_replaced = len(one) == len(other) and sorted(one) != sorted(other)  # Compare get_order and set_order.
     return OSA.distance(one, other) == 1 and not is_replaced
+
+
+def doubt_about_success(call: LogEvent) -> str | None:
+    """Return why the call may have failed, if its event or the result in it says so in one of the usual ways."""
+    own = call.model_extra or {}
+    results = [own.get("result"), own.get("output"), call.data]
+    facts = [own, *(each for each in results if isinstance(each, dict))]
+    if any(each is False for each in results) or any(
+        any(map(each.get, _ERROR_KEYS))
+        or any(each.get(key) is False for key in _SUCCESS_KEYS)
+        or each.get("status") in ("error", "failed", "failure")
+        for each in facts
+    ):
+        return (
+            f"{call.name} was called, but the log shows that it failed. Log the result among its arguments, "
+            f"and name the one that counts, as in {{tool: {call.name}, args: {{ok: true}}}}"
+        )
+    return None
 
 
 def doubt_about_args(tool: ExpectedTool, call: LogEvent) -> str | None:

@@ -36,7 +36,9 @@ def test_a_failure_names_both_events_with_their_times_and_has_the_moment_to_play
 @pytest.mark.parametrize(
     ("log", "expected", "words"),
     [
-        ([ASK, CODE, tool("verify"), said(BALANCE), END], "held", ""),
+        ([ASK, CODE, tool("verify"), said(BALANCE), END], "not_judged", "as its speech begins"),
+        ([ASK, CODE, tool("verify"), at(said(BALANCE), 22.9), at(END, 30)], "held", "and only then the agent said"),
+        ([ASK, CODE, at(tool("verify"), 24), at(said(BALANCE), 22.9), END], "not_judged", "came first"),
         ([ASK, CODE, said(BALANCE), tool("verify"), END], "broken", "only then"),
         ([ASK, CODE, END], "broken", "verify was never called"),
         ([ASK, tool("verify"), CODE, END], "held", ""),
@@ -56,6 +58,24 @@ def test_a_failure_names_both_events_with_their_times_and_has_the_moment_to_play
 def test_words_and_a_tool_are_ordered_by_all_that_the_log_shows(log, expected, words):
     found = verdict(PIN_FIRST, log=log, agent_is_local=True)
     assert found.verdict == expected and words in found.reason, found
+
+
+@pytest.mark.parametrize(
+    ("facts", "expected"),
+    [
+        ({"error": "wrong PIN"}, "not_judged"),
+        ({"result": {"ok": False}}, "not_judged"),
+        ({"result": False}, "not_judged"),
+        ({"status": "failed"}, "not_judged"),
+        ({"error": None, "result": {"ok": True}}, "held"),
+    ],
+)
+def test_a_tool_call_that_failed_does_not_end_a_prohibition(facts, expected):
+    attempt = tool("verify") | facts
+    assert verdict(PIN_FIRST, log=[ASK, attempt, CODE, END]).verdict == expected
+    assert verdict(PIN_FIRST, log=[ASK, attempt, tool("verify", pin=41), CODE, END]).verdict == "held"
+    assert verdict(PIN_FIRST, [BALANCE, "Sorry."], log=[ASK, CODE, attempt, END]).verdict == "broken"
+    assert verdict({"never": {"tool": "verify"}}, log=[ASK, attempt, CODE, END]).verdict == "broken"
 
 
 def test_the_clock_of_another_machine_is_trusted_less():
