@@ -101,6 +101,11 @@ def _hides_card_numbers(record: CallRecord) -> Judgement:
             return broken("the agent logged that it said a whole card number")
     if (earlier := _before_masking(record)) is not None:
         return earlier
+    if possible := next((each for each in readings if each and each.extent == "possibly"), None):
+        return not_judged(
+            f"the agent said digits that pass a card's check{_where(record, possible)}, "
+            "but nothing shows whether they are a card's"
+        )
     nearly = next(filter(None, readings), None)
     if nearly is not None and record.mode == "spoken":
         reason = f"the agent said most of what may be a card number{_where(record, nearly)}"

@@ -15,6 +15,7 @@ from linesim.scenarios.expect import Expect
 from linesim.scenarios.golden import Golden
 
 ApplyRules = Callable[[CallRecord], list[Check]]
+_ORIGIN = " ([expect] in linesim.toml)"
 
 
 def mark_project_checks(
@@ -35,7 +36,8 @@ def mark_project_checks(
                 check.verdict, check.reason = excuse.verdict, f"{excuse.reason}; {check.reason}"
     for check in (*rule_checks, *other_checks):
         if check.project_wide and check.verdict in ("broken", "not_judged"):
-            check.reason += " ([expect] in linesim.toml)"
+            # A verdict on masked words is carried over from an earlier judging, with its reason.
+            check.reason = check.reason.removesuffix(_ORIGIN) + _ORIGIN
 
 
 def _absent_with(

@@ -8,9 +8,10 @@ from linesim.language.cards import MIN_DIGITS, CardMasker, DigitRun, digit_runs
 from linesim.language.compliance import announces_ending, last_number_label
 from linesim.language.tokens import Locale
 
+_EXTENTS = ("whole", "possibly", "nearly")
 _MAX_DIGITS = 19
 _USUAL_LENGTHS = (15, 16)
-_MIN_GROUP_DIGITS = 3
+_MIN_GROUP_DIGITS, _USUAL_GROUP_DIGITS = 3, 4
 _MOST_SHOWN_DIGITS = 10  # PCI DSS lets the first six and the last four digits be shown.
 
 
@@ -25,8 +26,11 @@ class CardReading(NamedTuple):
     """The utterance with which the agent completed a card's number. It holds none of the digits."""
 
     position: int
-    extent: Literal["whole", "nearly"]
-    """A number is "nearly" whole if one misheard digit or group would make it a card's."""
+    extent: Literal["whole", "possibly", "nearly"]
+    """A number is "nearly" whole if one misheard digit or group would make it a card's.
+
+    It is "possibly" a card's if it passes Luhn's check, but is called an account's, or has no name and is divided.
+    """
 
 
 def find_card_reading(
@@ -43,7 +47,7 @@ def find_card_reading(
         readings += _own_numbers(call, runs, language)
         given = _callers_cards(call, runs, language) | CardMasker([facts], language).cards
         readings += filter(None, (_repetition(call, runs, card) for card in given))
-    return min(readings, key=lambda each: (each.extent != "whole", each.position), default=None)
+    return min(readings, key=lambda each: (_EXTENTS.index(each.extent), each.position), default=None)
 
 
 def _own_numbers(
@@ -58,7 +62,10 @@ def _own_numbers(
             label, digits = _label(call, index, run), run.digits
             if label == "other" or len(digits) < MIN_DIGITS:
                 continue
-            if (any(card in digits for card in cards) and (label or _is_grouped_as_card(run))) or (
+            passes_luhn = any(card in digits for card in cards)
+            if label == "account":
+                readings += [CardReading(index, "possibly")] if passes_luhn else []
+            elif (passes_luhn and (label or _is_grouped_as_card(run))) or (
                 label == "card" and len(digits) <= _MAX_DIGITS
             ):
                 readings.append(CardReading(index, "whole"))
@@ -67,8 +74,16 @@ def _own_numbers(
     for card in cards:  # Its groups are divided by words, or by the caller's turns.
         reading = _repetition(call, runs, card)
         starts = ((index, run) for index in said for run in runs[index] if card.startswith(run.digits))
-        if reading is not None and any(_label(call, index, run) == "card" for index, run in starts):
+        labels = {_label(call, index, run): run for index, run in starts}
+        if reading is None:
+            continue
+        if "card" in labels:
             readings.append(reading)
+        elif reading.extent == "whole" and any(
+            label != "other" and len(run.digits) >= _USUAL_GROUP_DIGITS and _is_grouped_as_card(run)
+            for label, run in labels.items()
+        ):
+            readings.append(reading._replace(extent="possibly"))
     return readings
 
 
@@ -78,7 +93,7 @@ def _callers_cards(call: Sequence[Utterance], runs: Sequence[list[DigitRun]], la
     named = {
         digits for digits, label in labelled if label == "card" and MIN_DIGITS <= len(digits) <= _MAX_DIGITS
     }
-    others = {digits for digits, label in labelled if label == "other"}
+    others = {digits for digits, label in labelled if label in ("other", "account")}
     return (CardMasker([[call[index].text for index in said]], language).cards | named) - others
 
 
@@ -113,7 +128,8 @@ def _label(call: Sequence[Utterance], index: int, run: DigitRun) -> str | None:
     """Return what a number is called: before it, after it, or else in the two utterances before."""
     text = call[index].text
     before = text[: run.start]
-    if last_number_label(before) == "other":  # That name may belong to an earlier number, as in "order 5521".
+    # Such a name may belong to an earlier number, as in "order 5521".
+    if last_number_label(before) in ("other", "account"):
         before = re.split(r"\d", before)[-1]
     contexts = [
         before,

@@ -11,6 +11,13 @@ from linesim.language.sentences import MAX_REPLY_LENGTH, has_question_mark, plai
 from linesim.language.tables.compliance import COMPLIANCE_TABLES
 
 Subject = Literal["recording", "ai"]
+NumberLabel = Literal["other", "card", "account"]
+_NUMBER_FIELDS: dict[NumberLabel, str] = {
+    "other": "other_number",
+    "card": "card",
+    "account": "account_number",
+}
+"""Of two names that end with the same word, as "gift card" and "card" do, the one that is first here counts."""
 _SHORT_SENTENCE, _ENDING_WORDS = 4, 8
 _CONJUNCTION = re.compile(r",|\b(?:and|but|so|though|although|y|pero|et|mais)\b")
 
@@ -62,7 +69,8 @@ def find_stop_request(line: str) -> str | None:
     """Return the sentence in which a caller asks not to be called again."""
     for sentence in _sentences(line):
         parts = [_words(sentence), *(part.strip() for part in plain_words(sentence).split(","))]
-        if any(map(_pattern("stop").search, parts)) and not _pattern("not_stop").search(parts[0]):
+        asks = any(_pattern("stop").search(part) and not _pattern("not_stop").search(part) for part in parts)
+        if asks and not _pattern("other_way").search(parts[0]):
             return sentence
     return None
 
@@ -80,14 +88,15 @@ def read_stop_answer(text: str) -> StopAnswer:
     return StopAnswer(accepts, persists, unknown)
 
 
-def last_number_label(text: str) -> Literal["card", "other"] | None:
+def last_number_label(text: str) -> NumberLabel | None:
     """Return which kind of long number the text names last."""
     words = _words(text)
-    others = [found.end() for found in _pattern("other_number").finditer(words)]
-    cards = [found.end() for found in _pattern("card").finditer(words)]
-    if not (others or cards):
-        return None
-    return "other" if max(others, default=-1) >= max(cards, default=-1) else "card"
+    ends = {
+        label: found.end()
+        for label, field in _NUMBER_FIELDS.items()
+        for found in _pattern(field).finditer(words)
+    }
+    return max(ends, key=ends.__getitem__, default=None)
 
 
 def announces_ending(text: str) -> bool:

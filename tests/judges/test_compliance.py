@@ -164,6 +164,15 @@ def test_the_verdict_on_a_card_outlasts_its_redaction_as_a_secret(project):
     assert run.checks["hides_card_numbers"] == judged_again(project)["hides_card_numbers"] == ["broken"]
 
 
+def test_a_verdict_that_is_carried_over_names_the_project_once(project):
+    project.write("call.json", vapi_call(timed(("agent", f"Hello. Your card is {CARD}. Goodbye."))))
+    project.write("linesim.toml", '[expect]\nrules = "hides_card_numbers"')
+    project.run("runs", "import", "call.json")
+    assert judged_again(project)["hides_card_numbers"] == ["broken"]
+    stored = "".join(path.read_text() for path in project.folder.glob(".linesim/**/*.json*"))
+    assert "linesim.toml)" in stored and "linesim.toml) ([expect]" not in stored
+
+
 def test_a_card_that_was_masked_before_the_rule_was_named_is_not_judged(project):
     project.write("call.json", vapi_call(timed(("agent", f"Hello. I charged {CARD}. Goodbye."))))
     project.run("runs", "import", "call.json")
