@@ -69,7 +69,7 @@ _ENDS_ENTRY = re.compile(
     r"|(al terminar|cuando termine)[^.]*)(, )?$"
 )
 _FOLLOWED_BY = re.compile(
-    rf"\b(?:followed by|seguid[oa] (?:de|del|por)|suivie? (?:du|de)) {_BEFORE_KEY}(?P<key>\S+) "
+    rf"\b(?:follow(?:ed|s)? (?:by|with)|seguid[oa] (?:de|del|por)|suivie? (?:du|de)) {_BEFORE_KEY}(?P<key>\S+) "
 )
 _REQUEST = re.compile(
     r"(?:(?<=you to )|(?<=need to )|(?<!\bto )(?<!\bor ))(?<!\S)(?:(?:say|speak) or )?"
@@ -78,7 +78,7 @@ _REQUEST = re.compile(
     r"(?P<subject>(?:your|the|an?|one or more|\w+ digits?|su|el|la|los|las|un|votre|le|les) "
     r"(?!key |pound |hash |star |following )[^,.]*)"
 )
-_SUBJECT_END = re.compile(rf" (followed|and|then|using|now|or|seguid[oa]|suivie?|{_PRESS})\b.*")
+_SUBJECT_END = re.compile(rf" (follow(ed|s)?|and|then|using|now|or|seguid[oa]|suivie?|{_PRESS})\b.*")
 _EDGE_WORDS = re.compile(r"^(?:(?:[,.]|or|and) )+|(?<!\S)(?:(?:[,.]|or|and|please|then|you (?:can|may)) )+$")
 _TOKEN = re.compile(r"\d+(?:[.,:]\d\d+)*|[^\W\d_]+(?:'[^\W\d_]+)?|[*#]|[,;:]|[.?!\n]")
 

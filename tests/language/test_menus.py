@@ -67,6 +67,7 @@ def test_a_menu_offers(text, expected):
     ("text", "subject", "terminator", "keys"),
     [
         ("Enter your PIN followed by pound.", "your pin", "#", ""),
+        ("Please enter your PIN, follow by the pound key.", "your pin", "#", ""),
         ("enter your account number then press the hash key", "your account number", "#", ""),
         ("Please say or enter your 5 digit zip code.", "your 5 digit zip code", "", ""),
         ("Key in your card number. When you are finished, press pound.", "your card number", "#", ""),
