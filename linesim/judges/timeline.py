@@ -214,7 +214,8 @@ class Timeline:
             if not (has_args(tool, event, loosely) if generous else fits(record, tool, event)):
                 is_renamed = event.name != tool.name and has_args(tool, event, loosely)
                 reason = f"{event.name} was called, not {tool.name}. Write the name as the agent does"
-                if not (doubt := reason if is_renamed else tool.args and doubt_about_args(tool, event)):
+                doubt = reason if is_renamed else doubt_about_args(tool, event) if tool.args else None
+                if doubt is None:
                     continue
             same = [other for other in earlier if other.args == event.args][-1:] if may_repeat else []
             fewest, most = count_calls(record, [*same, event]) if same else (2, 2)
