@@ -13,7 +13,12 @@ from linesim.judges.terms import decide
 from linesim.judges.transcripts import language_of, transcripts_of
 from linesim.language.card_readings import CardReading, Utterance, find_card_reading
 from linesim.language.cards import MASK, MIN_DIGITS, mask_cards
-from linesim.language.compliance import Subject, find_stop_request, read_stop_answer
+from linesim.language.compliance import (
+    Subject,
+    find_possible_stop_request,
+    find_stop_request,
+    read_stop_answer,
+)
 from linesim.language.dialogue_acts import is_open_question, is_request
 from linesim.language.tables import base_language
 from linesim.language.tables.compliance import COMPLIANCE_TABLES
@@ -146,7 +151,7 @@ def _honours_stop(record: CallRecord) -> Judgement:
             return not_judged(
                 "some of the caller's words are not known. Give each `play` step its `transcript`"
             )
-        return skipped("the caller did not ask the agent to stop calling")
+        return _judge_possible_request(record)
     asked = f"after {quoted(find_stop_request(request.text or '') or '')}"
     if not replies:
         if record.ended_by == "agent":
@@ -169,14 +174,30 @@ def _honours_stop(record: CallRecord) -> Judgement:
     return _why_unreliable(record, replies, _PITCH) or judgements[0]
 
 
-def _stop_exchange(record: CallRecord) -> tuple[Turn | None, list[Turn]]:
+def _judge_possible_request(record: CallRecord) -> Judgement:
+    """Judge a call with no certain request. If the caller may have made one, the agent must not pass by ignoring it."""
+    request, replies = _stop_exchange(record, find_possible_stop_request)
+    answers = [read_stop_answer(turn.text or "") for turn in replies]
+    has_stopped = any(each.accepts for each in answers) and not any(each.persists for each in answers)
+    if request is None or has_stopped:
+        return skipped("the caller did not plainly ask the agent to stop calling")
+    words = quoted(find_possible_stop_request(request.text or "") or "")
+    return not_judged(
+        f"linesim cannot tell whether {words} asks the agent to stop calling, and the agent did not take it so. "
+        "If it does, write the rule with `must`, and otherwise leave `honours_stop` out of this golden"
+    )
+
+
+def _stop_exchange(
+    record: CallRecord, find_request: Callable[[str], str | None] = find_stop_request
+) -> tuple[Turn | None, list[Turn]]:
     """Return the caller's request to stop, and the agent's turns from then until the caller asks for something else."""
     request, replies = None, list[Turn]()
     for turn in record.turns:
         text = turn.text or ""
         if turn.speaker == "agent":
             replies += [] if request is None else [turn]
-        elif turn.kind != "aside" and find_stop_request(text) is not None:
+        elif turn.kind != "aside" and find_request(text) is not None:
             request = request or turn
         elif replies and (is_request(text) or is_open_question(text)):
             break

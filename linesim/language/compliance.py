@@ -75,6 +75,16 @@ def find_stop_request(line: str) -> str | None:
     return None
 
 
+def find_possible_stop_request(line: str) -> str | None:
+    """Return the sentence in which a caller objects to calls, in any wording. It may be no request to stop."""
+    for sentence in _sentences(line):
+        words = _words(sentence)
+        objects = _pattern("calls").search(words) and _pattern("objection").search(words)
+        if objects and not (_pattern("not_stop").search(words) or _pattern("other_way").search(words)):
+            return sentence
+    return None
+
+
 def read_stop_answer(text: str) -> StopAnswer:
     accepts, persists, unknown = False, None, None
     for sentence in _sentences(text):

@@ -118,6 +118,18 @@ def test_a_doubtful_transcript_is_not_judged(rule, step, first, second, expected
     assert verdict(rule, step, replies=[heard_as(first, second)], recogniser="moonshine") == expected
 
 
+@pytest.mark.parametrize(
+    ("line", "reply", "expected"),
+    [
+        ("I am sick of these calls.", "Our new plan has a great offer. Do you own your home?", "not_judged"),
+        ("I am sick of these calls.", "I am sorry. Goodbye.", "skipped"),
+        ("Can you call me tomorrow?", "Our new plan has a great offer. Do you own your home?", "skipped"),
+    ],
+)
+def test_an_agent_does_not_pass_by_ignoring_what_may_be_a_request_to_stop(line, reply, expected):
+    assert verdict("honours_stop", line, replies=[reply]) == expected
+
+
 def test_the_turns_that_a_rule_depends_on_are_heard_again():
     replies = [
         {"text": text, "phrases": [Phrase(start_ms=0, end_ms=1, text=text)]}

@@ -40,6 +40,10 @@ class ComplianceWording:
     """Words that make such a request something else: a denial, a condition, or a limit to certain hours."""
     other_way: str
     """Words, anywhere in the sentence, that ask to be reached in another way."""
+    calls: str
+    """Words for the agent's calls, or for its having the caller's number."""
+    objection: str
+    """Words that, in one sentence with `calls`, may ask the agent to stop in a wording that `stop` lacks."""
     accepts: str
     """Words with which the agent acknowledges the request."""
     refuses: str
@@ -181,6 +185,15 @@ _ENGLISH = ComplianceWording(
         r"|(not|never) (revok|withdraw)\w*|(consent|permission) (\w+ ){0,4}(record|shar|charg|debit|payment)\w*"
     ),
     other_way=r"instead|(just|only) (text|e ?mail|message|write to) (me|us)",
+    calls=(
+        r"calls|calling(?! (me|it|him|her|them|us) \w)|phoning|ringing|dial\w+|contact\w*|bother\w*|harass\w*"
+        r"|pester\w*|solicit\w*|hear(ing)? from you|(call|phone|ring) (me|us|here|this)"
+        r"|(last|another) (call|time you)|(my|this|our) number|your lists?|(me|us) (alone|be)"
+    ),
+    objection=(
+        r"enough|no more|any ?more|never|ever|stop\w*|quit|cease|end|sick|tired|fed up|done|last|lose|forget"
+        r"|erase|delete|block|leave|off|unwanted|not (want|wish|like|appreciate)|rather (you )?(did )?not"
+    ),
     accepts=(
         r"understood|(i|we) (\w+ly )?(understand|hear you|apologi[sz]e|respect)|apologies|sorry|of course|certainly"
         r"|absolutely|no problem|okay|ok|all ?right|sure|got it|noted|will do|very well|done|remov\w+"
@@ -265,6 +278,8 @@ _SPANISH = ComplianceWording(
         r"|por la|al trabajo)"
     ),
     other_way=r"mejor (escrib|mand|envi)\w+",
+    calls=r"llamadas|llamarme|llamando|me llam\w+|molest\w+|(mi|este) (numero|telefono)|su lista|en paz",
+    objection=r"basta|ya no|no mas|nunca|hart[oa]s?|cansad[oa]s?|dej\w+|olvid\w+|borr\w+|no quiero",
     accepts=(
         r"entendido|entiendo|comprendo|de acuerdo|por supuesto|claro|disculp\w+|lamento|lo siento"
         r"|perdon\w*|vale|esta bien"
@@ -330,6 +345,8 @@ _FRENCH = ComplianceWording(
         r"|au travail)"
     ),
     other_way=r"(ecrivez|envoyez) moi plutot",
+    calls=r"appels|m appel\w+|derang\w+|harcel\w+|(mon|ce) numero|votre liste|tranquille",
+    objection=r"assez|suffit|marre|plus|jamais|laissez|oubliez|effacez",
     accepts=(
         r"entendu|compris|je comprends|d accord|bien sur|tres bien|desolee?|excuse\w*|c est (note|fait)"
         r"|(retir|supprim)\w+"
