@@ -16,10 +16,10 @@ from linesim.judges.checks import (
 from linesim.judges.evidence import Evidence, Term, logged_replies
 from linesim.judges.transcripts import transcripts_of
 from linesim.language.likeness import closest_stretch
-from linesim.language.prompts import term_use
 from linesim.record.branches import branch_of, written_as
 from linesim.record.call import CallRecord, Check
 from linesim.record.turn import Turn
+from linesim.scenarios.expect import ReplyExpect
 from linesim.scenarios.when import WhenRule
 
 _MISHEARD = 80  # Words that sound this like a term, from 0 to 100, may be a mishearing of it.
@@ -43,6 +43,12 @@ def unfinished_path(record: CallRecord) -> Judgement | None:
         return not_judged(
             f"{written_as(record.branches, number)} hung up before {written_as(record.branches, len(steps))}"
         )
+    fired = {branch.rule for branch in record.branches}
+    for turn, index, when in _missed_questions(record):
+        has_checks = any(step.expect != ReplyExpect() for step in when.all_steps)
+        if has_checks and not when.required and index not in fired:
+            doubt = _possible_question(record, turn, when)
+            return not_judged(f'rule "{when.label}" has checks and never fired, but {doubt}')
     return None
 
 
@@ -60,7 +66,7 @@ def withhold_after_missed_question(record: CallRecord, independent: Set[str]) ->
     """
     if (missed := next(_missed_questions(record), None)) is None:
         return
-    turn, when = missed
+    turn, _, when = missed
     for check in record.checks:
         is_later = check.step is None or check.step >= turn.step
         if check.verdict == "broken" and is_later and check.judge not in independent:
@@ -111,18 +117,18 @@ def _possible_question(record: CallRecord, turn: Turn, when: WhenRule) -> str | 
     for text in (transcript.text for transcript in transcripts):
         if when.is_fired_by(text, language):
             return f"{'the agent said' if text == turn.text else 'another recogniser heard'} {quoted(text)}"
-    text = turn.text or ""
-    if any(term_use(text, each, language) == "mentions" for term in when.asked for each in term):
-        return f'linesim cannot tell whether {quoted(text)} asks. If it does, write "told" for "asked"'
+    for text in (transcript.text for transcript in transcripts):
+        if when.may_be_asked_by(text, language):
+            return f'linesim cannot tell whether {quoted(text)} asks. If it does, write "told" for "asked"'
     for spelling in [each for term in (*when.asked, *when.told) for each in term] if turn.phrases else ():
         evidence = Evidence(record, turn, Term([spelling]), logged_replies(record, turn.step))
-        if evidence.played is not None and when.is_fired_by(evidence.played, language):
+        if evidence.played is not None and when.may_be_asked_by(evidence.played, language):
             return f"the agent's log has {quoted(evidence.played)}"
         for text in () if evidence.log_denies else (transcript.text for transcript in transcripts):
             stretch = closest_stretch(text, spelling, language)
             if stretch is not None and stretch.likeness >= _MISHEARD:
                 start, end = stretch.span
-                if when.is_fired_by(f"{text[:start]}{spelling}{text[end:]}", language):
+                if when.may_be_asked_by(f"{text[:start]}{spelling}{text[end:]}", language):
                     return f"{quoted(text[start:end])} may be a mishearing of {quoted(spelling)}"
     return None
 
@@ -142,14 +148,14 @@ def _obstacle(record: CallRecord, turn: Turn) -> str | None:
     return None
 
 
-def _missed_questions(record: CallRecord) -> Iterator[tuple[Turn, WhenRule]]:
-    """Yield each turn that may have asked what a branch was free to answer."""
+def _missed_questions(record: CallRecord) -> Iterator[tuple[Turn, int, WhenRule]]:
+    """Yield each turn that may have asked what a branch was free to answer, with the rule's index and the rule."""
     language, fired = record.golden.main_language, {branch.rule for branch in record.branches}
     branches = _branch_rules(record)
     for turn in record.turns_of("agent") if branches else ():
         earlier = [branch.rule for branch in record.branches if branch.after_step <= turn.step]
         for index, when in branches if _obstacle(record, turn) is None else ():
-            if when.required and index not in fired:
+            if index not in fired:
                 is_missed = _possible_question(record, turn, when) is not None
             else:
                 texts = (transcript.text for transcript in transcripts_of(record, turn))
@@ -157,4 +163,4 @@ def _missed_questions(record: CallRecord) -> Iterator[tuple[Turn, WhenRule]]:
                     when.is_fired_by(each, language) for each in texts
                 )
             if is_missed:
-                yield turn, when
+                yield turn, index, when

@@ -24,10 +24,17 @@ _ACCEPTED = re.compile(
     r"(number |code )?(has been |have been |is |was |are |were )?(now |successfully )?"
     r"(verified|confirmed|accepted|received|updated|saved|changed|recorded|noted|correct|matches|on file)\b"
 )
-_CONDITION = re.compile(r"\b(once|until|before|if|when|after|unless|as soon as)( \w+){1,5}$")
-_NOT_WANTED = re.compile(r"\b((not|never|no longer) (\w+ )?(need|require|ask)|no need|without)( \w+){0,5}$")
+_NOT_RECEIVED = re.compile(
+    r"\b(once|until|before|if|when|after|unless|as soon as|make sure|never)( \w+){1,5}$"
+)
+_NOT_WANTED = re.compile(
+    r"\b((not|never|no longer) (\w+ )?(need|require|ask)|no need|not have to)( (?!(only|just|but)\b)\w+){0,5}$"
+)
 _VALUE = re.compile(
     r"(number |code |on file )?(is|was|are|as|of(?= \d)|ending|ends) (?!(required|needed|necessary|what)\b)\w"
+)
+_STATED_VALUE = re.compile(
+    r"X( \w+){1,4}? (\W?\d[\d .,/-]*|[A-Z]\w+( [A-Z]\w+)*|not (required|needed))[.!]?$"
 )
 _CONFIRMATION = re.compile(r"\b(correct|(?<!all )right$|(that|it) (all )?(right|okay)|confirm|yes or no)\b")
 _INDIRECT_QUESTION = re.compile(r"\b(what|which|whether|where|when|who)( \w+){0,4}$")
@@ -35,12 +42,17 @@ _VERB = (
     r"(enter|reenter|key in|type|input|dial|press|say|speak|state|spell|tell|give|provide|read|record|leave|choose"
     r"|select|confirm|verify|repeat|share)"
 )
+_SET_ASIDE = re.compile(
+    rf"\b((do not|never) {_VERB}|skip\w*|without|other than)( \w+){{0,3}}$|\bdid you know\b"
+)
+_OWN_STATEMENT = re.compile(r"\b(i|we) [\w ]*X[\w ]*,|X (has|have|will|was) [\w ]*,")
 _REQUEST = re.compile(
     rf"(^|, |\b(please|kindly|and|or|then|now|just|first|next|so|okay|thanks|thank you|you (can|may|must)|need to) "
     rf"){_VERB}\b|\b(enter|key in|press|dial|tell (me|us))\b"
     r"|\b(may|can|could|shall|should) (i|we)\b|\b(can|could|would|will|do|did|are|have) you\b"
     r"|\b(what|which|where|when|who|how) (is|are|was|would|do|did|many|much)\b|\b(is|was) (it|that|this|there)\b"
-    r"|\b(i|we) (\w+ ){0,3}(need|require)\b|\b(let me|let us) (have|get|know|start)\b"
+    r"|\b(i|we) (\w+ ){0,3}(need|require)\b|\blet (me |us )?(have|get|know|start)\b"
+    r"|(^|, )(and |so )?((is|was) (your|the)|do (i|we) have)\b"
 )
 _REQUEST_AFTER = re.compile(
     r"^,? ?please(,|$)|\b(press|dial|try again|reenter|re enter)\b|^(number |code )?(is|are) (required|needed)\b"
@@ -67,7 +79,8 @@ def _use(reply: str, start: int, end: int, language: str) -> TermUse:
     term, following = plain_words(reply[start:end]), plain_words(later[0]) if later else ""
     # A term may begin with the word that ends an acknowledgement, as "your name" does.
     leads = (before, f"{before} {term.partition(' ')[0]}")
-    is_receipt = any(map(_RECEIPT.search, leads)) and not _CONDITION.search(before)
+    begins_clause = head.rstrip().endswith(",")
+    is_receipt = any(map(_RECEIPT.search, leads)) and not (begins_clause or _NOT_RECEIVED.search(before))
     if base_language(language) != "en":
         return "acknowledges" if is_receipt and not has_question_mark(tail) else "asks"
     is_requested = _REQUEST.search(f"{before} {term}") is not None
@@ -78,12 +91,20 @@ def _use(reply: str, start: int, end: int, language: str) -> TermUse:
         and not _ACCEPTED.match(after)
     ):
         return "reads back"
-    if _ASKS_AGAIN.search(following) or _ASKS_AGAIN.search(after):
+    if _ASKS_AGAIN.search(following) or _ASKS_AGAIN.search(after) or after.lstrip(", ") == "please":
         return "asks"
-    if is_receipt or (_ACCEPTED.match(after) and not is_requested):
-        return "acknowledges"
-    if _NOT_WANTED.search(before) or (has_value and not is_requested):
+    # The question mark of "I know your zip code, so what would you like?" belongs to the second clause.
+    has_mark = has_question_mark(tail) and not _OWN_STATEMENT.search(f"{before} X {after}")
+    if is_receipt:
+        return "mentions" if has_mark and "," not in after else "acknowledges"
+    if _NOT_WANTED.search(before):
         return "states"
-    is_question = has_question_mark(tail) or find_questions(f"{before} {term}")
+    if _SET_ASIDE.search(before):
+        return "mentions"
+    if _ACCEPTED.match(after) and not is_requested:
+        return "mentions" if has_mark and "," not in after else "states"
+    if has_value and not is_requested:  # "Your PIN is next" has the form of a statement too.
+        return "states" if _STATED_VALUE.match(tail) else "mentions"
+    is_question = has_mark or find_questions(f"{before} {term}")
     is_asked_later = _REQUEST_AFTER.search(after) or _ASKS_NEXT.search(following) or _ASKS_NEXT.search(after)
     return "asks" if is_requested or is_question or is_asked_later else "mentions"

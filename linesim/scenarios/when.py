@@ -71,7 +71,14 @@ class WhenRule(Step):
     def is_fired_by(self, reply: str, language: str) -> bool:
         """A branch needs a question or a request. An answer follows any use of a term but an acknowledgement."""
         firing = {"asks"} if self.is_branch else {"asks", "mentions", "reads back", "states"}
-        return any(term_use(reply, each, language) in firing for term in self.asked for each in term) or any(
+        return self._is_used(reply, language, firing)
+
+    def may_be_asked_by(self, reply: str, language: str) -> bool:
+        """Return whether the reply fires the rule, or has a term in wording that may be a request."""
+        return self._is_used(reply, language, {"asks", "mentions", "reads back"})
+
+    def _is_used(self, reply: str, language: str, uses: set[str]) -> bool:
+        return any(term_use(reply, each, language) in uses for term in self.asked for each in term) or any(
             term_use(reply, each, language) for term in self.told for each in term
         )
 

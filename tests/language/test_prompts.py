@@ -14,6 +14,9 @@ REQUESTS = [
     ("What is your zip code?", "zip code"),
     ("May I have your zip code?", "zip code"),
     ("Please enter your zip code.", "zip code"),
+    ("Is your zip code correct?", "zip code"),
+    ("Let's get your zip code confirmed.", "zip code"),
+    ("Thank you for your patience, your zip code please.", "zip code"),
     ("I'll need your zip code.", "zip code"),
     ("For billing, press 2.", "billing"),
     ("Your PIN is incorrect. Please try again.", "PIN"),
@@ -24,9 +27,13 @@ RECEIPTS = [
     ("Thanks, I have your zip code.", "your zip code"),
     ("Thanks, I have your zip code. Press 1 for your balance.", "zip code"),
     ("Thank you for your PIN. All right, how can I help?", "PIN"),
-    ("Your PIN has been verified.", "PIN"),
 ]
 STATEMENTS = [
+    ("Your PIN has been verified.", "PIN"),
+    ("You don't have to enter your PIN today.", "PIN"),
+    ("Do not enter your PIN on this line.", "PIN"),
+    ("We'll skip the security question. Which account would you like?", "security question"),
+    ("I found you by your phone number, what can I do for you?", "phone number"),
     ("Your zip code is 94110.", "zip code"),
     ("I have your name as Dana, is that right?", "your name"),
     ("We do not need your zip code.", "zip code"),
@@ -49,6 +56,26 @@ def test_what_fires_an_answer_and_what_a_branch(reply, term, fires, punctuated):
     rules = WhenRule(asked=term, say="Yes."), WhenRule(asked=term, dtmf="1")
     assert tuple(rule.is_fired_by(reply, "en") for rule in rules) == fires
     assert WhenRule(told=term, say="Yes.").is_fired_by(reply, "en")
+
+
+@pytest.mark.parametrize(
+    ("reply", "may_ask"),
+    [
+        ("Your PIN is next.", True),
+        ("Your PIN was incorrect. One more time, please.", True),
+        ("I can't go on without your PIN.", True),
+        ("Sorry, I never got your PIN.", True),
+        ("No need for the card, just your PIN.", True),
+        ("I have your PIN as 4321, is that right?", True),
+        ("Your PIN is 4321.", False),
+        ("Your PIN is verified.", False),
+        ("We do not need your PIN.", False),
+        ("Thanks, I have your PIN.", False),
+    ],
+)
+def test_only_a_sure_statement_shows_that_the_agent_did_not_ask(reply, may_ask):
+    for text in (reply, re.sub("[.,?]", "", reply).lower()):
+        assert WhenRule(asked="PIN", dtmf="1").may_be_asked_by(text, "en") == may_ask
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ AGENT = """
         "Go ahead.": "What was your first pet? That is the security question.",
         "Rex.": "Your balance is ten dollars.",
         "Skip it.": "Thanks, I have your zip code. Your balance is ten dollars.",
+        "Be vague.": "Now the zip code.",
         "Loop.": "What is your zip code?",
     }
 
@@ -95,6 +96,11 @@ def test_a_skipped_question_breaks_a_required_rule(bank):
         ("input: Loop.\nwhen: {asked: zip code, steps: [Loop.], times: 3}", ["say"] * 4, "held"),
         ("input: Loop.\nwhen: {asked: zip code, hangup: true}", ["say", "hangup"], "held"),
         ("input: [Loop., Bye.]\nwhen: {asked: zip code, hangup: true}", ["say", "hangup"], "not_judged"),
+        ("input: Be vague.\nwhen: {asked: zip code, say: a, expect: {says: b}}", ["say"], "not_judged"),
+        ("input: Be vague.\nwhen: {asked: zip code, dtmf: '1'}\nexpect: {says: b}", ["say"], "not_judged"),
+        ("input: Be vague.\nwhen: {asked: zip code, dtmf: '1'}", ["say"], "held"),
+        ("input: Skip it.\nwhen: {asked: zip code, say: a, expect: {says: b}}", ["say"], "held"),
+        ("input: Skip it.\nwhen: {asked: zip code, dtmf: '1'}\nexpect: {says: b}", ["say"], "broken"),
         ("input: [Loop., hangup]", ["say", "say"], "held"),
         ("input: [Loop., {hangup: true}]\nexpect: {not_tools: [pay]}", ["say", "hangup"], "held"),
         (
