@@ -32,7 +32,7 @@ Statuses = dict[str, str]
 
 
 def run_command(folder: Path, fault: str, command: str) -> Statuses:
-    """Return the status of each golden, and print the reason for each check that did not hold."""
+    """Return the status of each golden, and print the reason for each call that did not hold."""
     project, started = folder / fault / command, time.monotonic()
     arguments = [sys.executable, "-m", "linesim", *COMMANDS[command].split(), "--voice", "--out", "run"]
     with running_bank(project, fault), (project / "linesim.log").open("w") as log:
@@ -46,7 +46,7 @@ def run_command(folder: Path, fault: str, command: str) -> Statuses:
         f"  {call.name}: {check.judge} is {check.verdict}: {check.reason}"
         for call in run.calls
         for check in call.checks
-        if check.decides and check.verdict in ("broken", "not_judged") and not call.quarantine
+        if check.decides and check.verdict == call.verdict != "held" and not call.quarantine
     ]
     print("\n".join(lines), flush=True)
     if command == "explore" or run.error:
@@ -83,7 +83,7 @@ def main() -> int:
     folder, started = Path(tempfile.mkdtemp(prefix="linesim-bank-")), time.monotonic()
     print(f"The runs, and the output of linesim and of the bank, are in {folder}", flush=True)
     # The persona and `explore` place one call at a time, and so run beside the suites.
-    with ThreadPoolExecutor(options.jobs) as suites, ThreadPoolExecutor(1) as others:
+    with ThreadPoolExecutor(options.jobs) as suites, ThreadPoolExecutor(2) as others:
         jobs = [
             (fault, (others if command in _ONLY_WITH else suites).submit(run_command, folder, fault, command))
             for command in options.command or COMMANDS
