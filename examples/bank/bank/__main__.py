@@ -2,8 +2,8 @@
 
 import argparse
 import asyncio
-import contextlib
 import os
+import signal
 from typing import Any
 
 from bank import api, menu, reminder
@@ -53,8 +53,8 @@ def main() -> None:
     options = parser.parse_args()
     if not (pin := os.environ.get("BANK_PIN", "")).isdigit():
         parser.error("the account has no PIN. Set one, as in: export BANK_PIN=739184")
-    with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(serve(options.port, options.api_port, pin, options.fault))
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python's own exit hangs while PJSIP's clock thread runs.
+    asyncio.run(serve(options.port, options.api_port, pin, options.fault))
 
 
 if __name__ == "__main__":
