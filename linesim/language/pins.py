@@ -25,6 +25,7 @@ _OTHER_NUMBER = re.compile(
     r"|^(?:Content-Length|CSeq|(?:Session-)?Expires): *\d+|^[moact]=.*",  # a line of SIP or SDP
     re.MULTILINE,
 )
+_BREAK_TAG = re.compile(r"""<break time=["'][\d.]{1,5}m?s["'] ?/?>""")
 _FIGURES = re.compile(r"\d+")
 _HOMOPHONES = {
     "oh": "0",
@@ -39,7 +40,7 @@ _HOMOPHONES = {
 }
 _HOMOPHONE = re.compile(rf"\b(?:{'|'.join(_HOMOPHONES)})\b", re.IGNORECASE)
 _BETWEEN = re.compile(
-    r"(?:[\s,.:;…/_'\"–—-]|\b(?:dash|hyphen|and|then|u[hm]|erm?|ah)\b|\[pause[^\]]{0,20}\]){0,12}",
+    r"(?:[\s,.:;…/_*'\"–—-]|</?[a-z][^<>]{0,60}>|\b(?:dash|hyphen|and|then|u[hm]|erm?|ah)\b|\[pause[^\]]{0,20}\]){0,12}",
     re.IGNORECASE,
 )
 _MOST_EXTRA_DIGITS = 1
@@ -53,7 +54,7 @@ class _Number(NamedTuple):
 
 
 _Run = tuple[_Number, ...]
-"""Numbers that follow each other, with nothing between them but punctuation or hesitation."""
+"""Numbers that follow each other, with nothing between them but punctuation, markup or hesitation."""
 
 
 class PinMasker:
@@ -72,7 +73,7 @@ class PinMasker:
     def mask(self, text: str) -> str:
         """Mask each PIN that stands as a number of its own, or as several in a row."""
         found = list(self._stretches(text, self.pins.__contains__))
-        others = [each.span() for each in _OTHER_NUMBER.finditer(text)] if found else []
+        others = [each.span() for each in _OTHER_NUMBER.finditer(_without_breaks(text))] if found else []
         kept = (each for each in found if not any(a < each.end and each.start < b for a, b in others))
         return self._replaced(text, kept)
 
@@ -153,9 +154,15 @@ def _digits_in(text: str, language: str) -> str:
     return "".join(each.digits for each in numbers if is_one_word or not each.is_homophone)
 
 
+def _without_breaks(text: str) -> str:
+    """Blank the length of each SSML pause, which may stand between a PIN's digits. Every character keeps its place."""
+    return _BREAK_TAG.sub(lambda tag: re.sub(r"\d", "-", tag[0]), text)
+
+
 @lru_cache(maxsize=1024)
 def _runs_in(text: str, language: str) -> tuple[_Run, ...]:
     runs: list[list[_Number]] = []
+    text = _without_breaks(text)
     for number in sorted(_numbers_in(text, Locale.of(language)), key=lambda each: (each.start, -each.end)):
         last = runs[-1][-1] if runs else None
         if last is not None and (number.start < last.end or _BETWEEN.fullmatch(text, last.end, number.start)):

@@ -17,6 +17,8 @@ def masker(pin="4321", *languages):
     "written",
     [
         *("4321", "43 21", "4-3-2-1", "4, 3, 2, 1", "4,321", "43.21", "4. 3. 2. 1", "४३२१"),
+        *("4<break/>3<break/>2<break/>1", 'four <break time="200ms"/> 3 <break time="0.5s" /> 21'),
+        *("4** **3** **2** **1", '43</say-as> <say-as interpret-as="digits">21'),
         *("four three two one", "Four, three... two, one", "forty-three twenty-one", "four three 21"),
         *("four thousand three hundred and twenty-one", "for three to one", "four, um, three two and one"),
     ],
