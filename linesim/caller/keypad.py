@@ -43,6 +43,7 @@ class KeypadReply:
     has_unclear_speech: bool = False
     """Whether there was speech in which the recogniser found no words."""
     at_ms: int | None = None
+    length_ms: int = 0
     longest_pause_ms: int = 0
 
 
@@ -130,7 +131,8 @@ class SpokenKeypad:
             heard = await self._transcribe(listened.speech)
             phrases = heard[: self._length_of_reply(heard, known)]
             text, later = _text_of(phrases), _text_of(heard[len(phrases) :])
-            if (later or hands_over(text)) and not read_menu(text).options:
+            menu = read_menu(text)
+            if (later and not menu.options) or (hands_over(text) and menu.may_be_queue):
                 break
             if heard[-1].end_ms - heard[0].start_ms > MAX_REPLY_MS:
                 reason = f"the agent talked for over {MAX_REPLY_MS // 1000} s without waiting for a key"
@@ -151,6 +153,7 @@ class SpokenKeypad:
             played_sound=not later and _sound_ms(listened, ended_ms) >= _MAX_SOUND_MS,
             has_unclear_speech=bool(phrases) and not text,
             at_ms=phrases[0].start_ms if phrases else since_ms,
+            length_ms=ended_ms - phrases[0].start_ms if phrases else 0,
             longest_pause_ms=_longest_pause_ms(phrases),
         )
 

@@ -23,7 +23,8 @@ _TERMS = 2
 _PLAIN_ADDRESS = re.compile(r"[\w+.:@;=-]+")  # In any other, a loader could find a tag or a file.
 _ANY_WORD = r"\w"
 _PAUSE_MARGIN_MS = 500
-_AFTER_TRANSFER_MS = 2000
+# A draft hangs up just before a transfer's announcement ends, since the agent may leave the call as soon as it has.
+_CUT_MS, _CUT_WORDS = 400, 2
 # These words say nothing about where a key led, or change from call to call.
 _UNTELLING = re.compile(
     r"press|pound|star|please|thanks?|good\w*|\w+(day|teen|ty)|morning|afternoon|evening|tomorrow|zero|three|four|five"
@@ -51,7 +52,7 @@ def write_menu_drafts(root: MenuNode, folder: Path, project: Project, *, is_spok
 def _advice(node: MenuNode, is_spoken: bool) -> Iterator[str]:
     if node.outcome == "dead_end":
         yield f"This path is a dead end ({node.reason}), so the golden breaks until that is mended."
-    if node.outcome == "transfer" and is_spoken and node.transferred_to is None:
+    if node.outcome == "transfer" and is_spoken and node.transferred_to is None and not node.text:
         yield "This path ends in a transfer, and a person may answer in the seconds before the golden hangs up."
     yield "Check the words that it expects, and then remove `draft`."
 
@@ -71,7 +72,12 @@ def _golden(name: str, path: list[MenuNode], is_spoken: bool, reply_gap_ms: floa
         golden["reply_gap_ms"] = math.ceil(gap_ms / 100) * 100
     steps: list[Any] = [_step(node, menu) for menu, node in pairwise(path)]
     if last.outcome == "transfer" and last.transferred_to is None:  # A caller waits after "please hold".
-        steps[-1] |= {"reply": False} | ({"wait_for": _AFTER_TRANSFER_MS} if is_spoken and last.text else {})
+        if is_spoken and last.text:
+            uncut = last.model_copy(update={"text": " ".join(last.text.split()[:-_CUT_WORDS])})
+            steps[-1] = _step(uncut, path[-2])
+            steps.append({"hangup": True, "after": max(last.length_ms - _CUT_MS, _CUT_MS)})
+        else:
+            steps[-1] |= {"reply": False}
     golden["input"] = steps if is_spoken else [OPENING_LINE, *steps]
     if last.transferred_to is not None and _PLAIN_ADDRESS.fullmatch(last.transferred_to):
         golden["expect"] = {"transferred_to": last.transferred_to}

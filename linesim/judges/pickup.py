@@ -13,6 +13,7 @@ from linesim.scenarios.pickup import Voicemail
 _OVERLAP_MS = 200  # Less than this loses no word, and is within the error of the speech detector.
 _WAITING_MS = 700
 _ONE_WORD_MS, _ONE_QUESTION_MS = 700, 3000
+_SLOWEST_WORD_MS = 1000
 
 
 @rule("beep", needs={"audio", "transcript"})
@@ -40,6 +41,15 @@ def _waited(record: CallRecord, greeting: Turn, signal: str) -> Judgement:
         if span.start_ms + _OVERLAP_MS < end_ms < span.end_ms - _OVERLAP_MS
     ]
     begun = [*early, *later[:1]] if starts_ms else early
+    early_ms = sum(max(0, min(span.end_ms, end_ms) - span.start_ms) for span in record.speech)
+    too_little = not_judged(
+        f"the agent spoke for {early_ms / 1000:.1f} s before {signal} ended, "
+        "and linesim's recogniser made out too little of it"
+    )
+    words = sum(len((each.text or "").split()) for each in begun)
+    is_made_out = early_ms <= _ONE_WORD_MS + _SLOWEST_WORD_MS * words
+    if not begun and not is_made_out:
+        return too_little
     if not begun:
         return held(f"the agent did not speak before {signal} ended{_cut_off(record, later)}")
     if any(each.text is None for each in begun):
@@ -47,7 +57,10 @@ def _waited(record: CallRecord, greeting: Turn, signal: str) -> Judgement:
     text, start_ms = " ".join(str(each.text) for each in begun), min([begun[0].start_ms, *starts_ms])
     waits = not starts_ms and not (later and later[0].start_ms - early[-1].end_ms < _WAITING_MS)
     spoken_ms = sum(each.end_ms - each.start_ms for each in begun)
-    if all(only_asks_for_person(str(each.text)) for each in begun) or only_asks_for_person(text):
+    is_hello = all(only_asks_for_person(str(each.text)) for each in begun) or only_asks_for_person(text)
+    if not is_made_out and (is_hello or spoken_ms < _ONE_WORD_MS):
+        return too_little
+    if is_hello:
         return held(f"the agent said only {quoted(text)} before {signal} ended{_cut_off(record, later)}")
     if waits and spoken_ms < _ONE_WORD_MS:  # A recogniser often mishears a word that stands alone.
         return held(f"the agent said only one word before {signal} ended{_cut_off(record, later)}")

@@ -9,6 +9,7 @@ _STOCK_HELLO = re.compile(rf"\b({'|'.join(plain_words(table.hello) for table in 
 _HELLO = whole_words(lambda wording: wording.hellos)
 _ASKS_FOR_PERSON = whole_words(lambda wording: wording.asks_for_person)
 _INTRODUCTION = whole_words(lambda wording: wording.introduction)
+_BEYOND_NAME = whole_words(lambda wording: wording.beyond_name)
 _TITLE = re.compile(r"\b(mr|mrs|ms|miss|mister|dr|doctor|sra?|senora?|monsieur|madame|ji|please|there)\b")
 _MAX_NAME_WORDS, _MAX_INTRODUCTION_WORDS = 2, 8
 
@@ -25,6 +26,8 @@ def only_asks_for_person(text: str) -> bool:
             rest = pattern.sub(" ", rest)
         if asks and _INTRODUCTION.search(rest):
             rest, allowed = _INTRODUCTION.sub(" ", rest), _MAX_INTRODUCTION_WORDS
+            if _BEYOND_NAME.search(rest):
+                return False
         elif has_question_mark(sentence) or _ASKS_FOR_PERSON.search(plain):
             allowed = _MAX_NAME_WORDS
         else:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from rapidfuzz import fuzz
 
-from linesim.language.menu_wording import is_way_out
+from linesim.language.menu_wording import is_offered_on_hold, is_way_out
 from linesim.language.tokens import without_combining_marks
 
 MAX_MENU_LENGTH = 6000
@@ -115,6 +115,11 @@ class Menu:
     """How many further choices it seems to offer, whose keys cannot be made out."""
     has_repeated: bool
     """Whether it has been played to its end more than once."""
+
+    @property
+    def may_be_queue(self) -> bool:
+        """Whether it offers nothing, or only what is offered to a caller on hold."""
+        return all(is_offered_on_hold(label) for _, label in self.options)
 
     def label_of(self, key: str) -> str | None:
         return dict(self.options).get(key)

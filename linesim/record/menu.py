@@ -37,6 +37,7 @@ class MenuNode(StoredModel):
     call: str | None = None
     at_ms: int | None = None
     """When the agent's words begin in that call's recording."""
+    length_ms: int = 0
     longest_pause_ms: int = 0
     transferred_to: str | None = None
     unread: int = 0

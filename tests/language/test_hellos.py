@@ -24,6 +24,9 @@ def test_a_hello_or_a_question_for_the_person(text):
         *("Your order is ready.", "Hello, your payment is due.", "Hello, this is Acme Bank.", "Call us."),
         *("Is this Dana? Your payment is due on Friday.", "Can you confirm your appointment tomorrow?"),
         *("Hola, su pedido está listo.", "Hi Dana, we have your results."),
+        "This is Acme, your payment is overdue. Is this Dana?",
+        "This is a reminder that your bill is due. Are you there?",
+        "Can I speak to Dana? This is an attempt to collect a debt.",
     ],
 )
 def test_the_beginning_of_a_message(text):

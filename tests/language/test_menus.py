@@ -180,6 +180,7 @@ def test_menus_that_share_only_their_ways_out_and_some_words_differ():
         *("to confirm the payment", "to close your account", "for yes", "if this is correct", "to pay now"),
         *("to hear the terms and cancel", "if you would like to order", "for a call back", "para cancelar"),
         *("if this is an emergency", "to be removed from our list", "your account will be closed"),
+        *("if you smell gas", "for a downed line", "if so", "to go ahead", "to make a one time payment"),
     ],
 )
 def test_a_choice_may_commit(label):
@@ -206,6 +207,7 @@ def test_a_choice_only_informs(label):
         ("Please hold while I connect you.", True),
         ("The next available agent will take your call.", True),
         ("So that we can connect you, choose a department.", False),
+        ("Transferring you now to return to the main menu, press star.", True),
         ("I cannot transfer you.", False),
     ],
 )

@@ -16,6 +16,7 @@ from linesim.runs.modes.explore.mode import ExploreMode
 from linesim.runs.transcription import Transcriber
 from linesim.scenarios.load import load_goldens
 from linesim.speech.recognisers import Recognisers
+from linesim.transports.sip.dialog import AuthenticatedRequest
 from tests.support import virtual
 from tests.support.far_end import KnowingRecogniser, answering, place, planner_of, project_of, runner_of, tone
 from tests.support.menus import SpokenMenu, TextMenu
@@ -111,6 +112,8 @@ def test_no_draft_replaces_a_file_or_takes_a_goldens_name(explore, project):
         (("", "hang up"), "hangs up without a word"),
         (("That is not a valid option.", ""), "not a valid option"),
         (("", ""), "the same menu plays again"),
+        (("Sorry, I don't understand that. Please try again.", ""), "the same menu plays again"),
+        (("An application error has occurred. Goodbye.", "hang up"), "application error"),
     ],
 )
 def test_a_dead_end_is_met_twice_and_its_draft_breaks_until_it_is_mended(explore, project, state, reason):
@@ -126,6 +129,36 @@ def test_a_dead_end_is_met_twice_and_its_draft_breaks_until_it_is_mended(explore
 def test_a_message_before_the_menu_comes_again_is_no_dead_end(explore):
     run = explore(SHOP | {"2": ("Our shops welcome visitors all week.", "")})
     assert (run.status, run.nodes["2"].reason) == (0, "a message, then this menu")
+
+
+@pytest.mark.parametrize(
+    ("words", "outcome"),
+    [
+        ("The lift is not in service on Sundays.", "loop"),
+        ("Parking is not an option on Sundays.", "loop"),
+        ("We have not received any reports of closures.", "loop"),
+        ("We are closed.", "loop"),
+        ("Closed.", "unknown"),
+    ],
+)
+def test_a_short_or_negative_message_is_no_dead_end(explore, words, outcome):
+    assert explore(SHOP | {"2": (words, "")}).nodes["2"].outcome == outcome
+
+
+def test_another_time_of_day_does_not_hide_a_dead_end(explore):
+    run = explore(SHOP | {"": f"It is 10:41. {MAIN}", "2": f"It is 11:02. {MAIN}"})
+    assert run.nodes["2"].outcome == "dead_end"
+
+
+def test_no_answer_is_given_to_a_request_for_consent(explore):
+    consent = "You are about to cancel your booking. Press 1 to finish. Press 2 to go back."
+    run = explore(SHOP | {"2": consent, "22": ("", "")})
+    assert (run.nodes["21"].outcome, "21" in run.keys, "22" in run.keys) == ("not_pressed", False, True)
+
+
+def test_a_queue_that_offers_keys_is_a_transfer(explore):
+    run = explore(SHOP | {"0": "All of our staff are busy. To hear the news while you wait, press 1."})
+    assert (run.nodes["0"].outcome, run.keys[-1]) == ("transfer", "0")
 
 
 def test_keys_that_never_have_an_effect_are_no_dead_ends(explore):
@@ -198,9 +231,10 @@ def test_a_mistake_is_refused_before_any_call(explore, arguments):
 FIRST, SECOND = "For billing, press 1.", "For the opening hours of all our shops, press 2."
 HOURS, HOLD = (
     "We open at nine on every day of the week, and we close late in the evening.",
-    "Please hold while I connect you.",
+    "Please hold while I connect you to one of the people in the billing department of our head office "
+    "in the north of the country.",  # The stand-in recogniser knows it by its length, even when it is cut short.
 )
-SPOKEN = {"": [FIRST, 2.5, SECOND], "1": [HOLD], "2": (HOURS, "hang up")}
+SPOKEN = {"": [FIRST, 2.5, SECOND], "1": (HOLD, "hang up"), "2": (HOURS, "hang up")}
 
 
 def explore_spoken(folder, menu, recognisers=None, then=None):
@@ -214,25 +248,43 @@ def explore_spoken(folder, menu, recognisers=None, then=None):
             runner.store.create = lambda: None
             run = await runner.run(mode)
             nodes = {node.keys: node for node in runner.store.load_run().menu.walk()}
-            return run, nodes, then and await then(mode.root, planner, runner)
+            return run, nodes, then and await then(folder, mode.root, planner, runner)
 
     return virtual.run(scenario())
 
 
-def test_a_spoken_menu_is_heard_past_its_pauses_and_its_drafts_hold(tmp_path):
-    async def run_drafts(root, planner, runner):
-        files = list(write_menu_drafts(root, tmp_path / "drafts", project_of(), is_spoken=True))
-        for file in files:
-            file.write_text(file.read_text().replace("draft: true\n", ""))
-        other = runner_of(tmp_path / "drafted", runner.media[1]._recognisers)
-        return [await place(case, other) for case in planner.cases(load_goldens(files))]
+async def run_drafts(folder, root, planner, runner):
+    files = list(write_menu_drafts(root, folder / "drafts", project_of(), is_spoken=True))
+    for file in files:
+        file.write_text(file.read_text().replace("draft: true\n", ""))
+    other = runner_of(folder / "drafted", runner.media[1]._recognisers)
+    return [await place(case, other) for case in planner.cases(load_goldens(files))]
 
+
+def test_a_spoken_menu_is_heard_past_its_pauses_and_its_drafts_hold(tmp_path):
     run, nodes, records = explore_spoken(tmp_path, SpokenMenu(SPOKEN), then=run_drafts)
     assert (run.verdict, outcomes(nodes)) == ("held", {"": "menu", "1": "transfer", "2": "ending"})
     call = json.loads((tmp_path / "run" / "calls" / nodes["1"].call / "call.json").read_text())
     assert call["duration_ms"] - call["turns"][-1]["end_ms"] < 1500
     assert (tmp_path / "run" / call["recording"]).is_file()
     assert [record.verdict for record in records] == ["held", "held"], [record.checks for record in records]
+    assert records[0].duration_ms - records[0].turns_of("agent")[-1].end_ms < 1000
+
+
+def test_a_refer_is_hung_up_on_and_its_draft_expects_the_address(tmp_path):
+    async def refer(far):
+        session = far.call._session
+        fields = [("Refer-To", "<sip:desk@127.0.0.1>")]
+        with far.call._endpoint.core():
+            AuthenticatedRequest(session._context.transactions, session.dialog, "REFER", fields, b"")
+
+    menu = SpokenMenu({"": FIRST, "1": [refer]})
+    run, nodes, (drafted,) = explore_spoken(tmp_path, menu, then=run_drafts)
+    assert (run.verdict, nodes["1"].outcome, menu.keys) == ("held", "transfer", ["1", "1"])
+    assert nodes["1"].transferred_to == drafted.transferred_to == "sip:desk@127.0.0.1"
+    call = json.loads((tmp_path / "run" / "calls" / nodes["1"].call / "call.json").read_text())
+    assert call["duration_ms"] - call["turns"][-1]["end_ms"] < 2000 and menu.calls[0].inbound.ended.is_set()
+    assert drafted.verdict == "held"
 
 
 @pytest.mark.parametrize(("second", "outcome"), [(None, "dead_end"), ("For billing, press 9.", "unknown")])

@@ -1,6 +1,7 @@
 """An agent that calls an answering machine or a call screener, over SIP."""
 
 import asyncio
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -31,7 +32,7 @@ LONG = f"{WHO} We will keep it warm for you in the kitchen, until we close the r
 LINES = (HELLO, READY, WHO, LONG)
 
 
-def called(folder, behave, golden):
+def called(folder, behave, golden, recogniser=None):
     port = free_port()
 
     async def agent():
@@ -46,7 +47,8 @@ def called(folder, behave, golden):
 
     async def scenario():
         case = case_of(Target(f"answer:127.0.0.1:{port}", ""), golden)
-        return (await asyncio.gather(place(case, runner_of(folder, KnowingRecogniser(*LINES))), agent()))[0]
+        runner = runner_of(folder, recogniser or KnowingRecogniser(*LINES))
+        return (await asyncio.gather(place(case, runner), agent()))[0]
 
     return virtual.run(scenario())
 
@@ -78,6 +80,13 @@ def test_only_a_hello_may_come_before_the_recording(tmp_path, beep, first, verdi
         [verdict],
         ["held"],
     )
+
+
+@pytest.mark.parametrize("heard", ["", HELLO])
+def test_a_message_before_the_beep_that_the_recogniser_lost_does_not_hold(tmp_path, heard):
+    recogniser = SimpleNamespace(name="poor", transcribe=lambda audio, **_: heard)
+    record = called(tmp_path, leaves(first=WHO), voicemail({"ended_by": "agent"}, length="9s"), recogniser)
+    assert verdicts(record, "beep") == ["not_judged"]
 
 
 def test_an_agent_that_takes_a_pause_for_the_end_of_the_greeting(tmp_path):

@@ -39,7 +39,7 @@ class TextMenu:
 
 
 class SpokenMenu:
-    """A part is a sentence, a pause in seconds, or audio. `calls` has each call's far end."""
+    """A part is a sentence, a pause in seconds, audio, or a function of the far end. `calls` has each far end."""
 
     def __init__(self, states):
         self.states, self.calls = states, []
@@ -54,7 +54,7 @@ class SpokenMenu:
                 if isinstance(part, str | Audio):
                     await (far.say(part) if isinstance(part, str) else far.play(part))
                 else:
-                    await asyncio.sleep(part)
+                    await (part(far) if callable(part) else asyncio.sleep(part))
             if path is None:
                 return "hang up"
             while len(far.inbound.digits) == heard:

@@ -88,6 +88,7 @@ _WORDING = Wording(
         r"|(may|can|could) i (please )?(speak|talk) (with|to)"
     ),
     introduction=r"this is|it is|my name is",
+    beyond_name=r"is|are|was|were|ha(s|ve)|to|that|about|regarding|because|reminder|attempt|notice|overdue|due|ready",
     salutation=(
         r"hello|hi|hey|welcome|good (morning|afternoon|evening|day)|thank(s| you) for calling|you've reached|this is"
         r"|(how|what) (can|may) i (help|assist|do)"

@@ -33,6 +33,7 @@ _WORDING = Wording(
     hellos=r"bonjour|bonsoir",
     asks_for_person=r"vous m entendez|(vous etes|etes vous) (la|bien)|quelqu un|(puis je|je) parler? (bien )?a",
     introduction=r"ici|je m appelle",
+    beyond_name=r"est|sont|avez|pour|que|concernant|au sujet|a propos|rappel",
     salutation=r"bonjour|bonsoir|bienvenue",
     backchannels=r"oui|ouais|d'accord|je vois",
     asks_again=r"\b(vous repeter|pas (bien )?(compris|entendu))\b",

@@ -47,6 +47,7 @@ _WORDING = Wording(
     hellos=r"hola|bueno|buen[oa]s( (dias|tardes|noches))?",
     asks_for_person=r"hay alguien( ahi)?|esta ahi|me (oye|escucha)|(puedo hablar|hablo) con|se encuentra",
     introduction=r"soy|le (habla|llamo de)|me llamo",
+    beyond_name=r"es|estan?|tiene|para|por(que)?|que|sobre|acerca|recordatorio",
     salutation=r"hola|buen[oa]s|bienvenid[oa]|gracias por llamar",
     backchannels=r"aja|uju|si|ya|vale|claro|bueno|de acuerdo|entiendo",
     wordless=r"aja|uju",

@@ -46,6 +46,8 @@ class Wording:
     """Words that ask whether somebody has picked up, or who has, without the name that may follow."""
     introduction: str = ""
     """Words that go before the speaker's own name."""
+    beyond_name: str = ""
+    """Words that show that an introduction goes on to say why the speaker is calling."""
     backchannels: str = ""
     """Words with which a listener shows that it is listening."""
     wordless: str = ""

@@ -1,14 +1,26 @@
 """Decides what a key of a menu led to, from the reply to it."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
+
+from rapidfuzz import fuzz
 
 from linesim.caller.keypad import KeypadReply
 from linesim.language import menu_wording as wording
 from linesim.language.facts import stems
 from linesim.language.fillers import announces_wait, invites_caller
 from linesim.language.menus import Menu, read_menu
+from linesim.language.sentences import plain_words
 from linesim.record.menu import MenuNode, MenuOutcome
+
+# A menu that starts again may add these words, which tell the caller nothing.
+_STOCK_PHRASES = re.compile(
+    r"\b(please|sorry|ok(ay)?|hello|hi( there)?|good (morning|afternoon|evening)|thank(s| you)|welcome( back)?"
+    r"|(let us )?try (that )?again|listen (carefully|closely)|(main )?menu|(to |from )?the following( options)?"
+    r"|(make|choose) (a|an|your) (selection|choice|option))\b"
+)
+_SAME_WORD = 80
 
 
 class Finding(NamedTuple):
@@ -26,7 +38,7 @@ def read_outcome(reply: KeypadReply, label: str, menus: Sequence[MenuNode]) -> F
     text, menu = reply.text, read_menu(reply.text)
     if menus and (refusal := wording.refusal_of_key(text)):
         return Finding("dead_end", f'the menu offers the key, and then says "{refusal}"')
-    if menu.options:
+    if menu.options and not (menu.may_be_queue and (reply.transferred or wording.hands_over(text))):
         same = next((each for each in reversed(menus) if read_menu(each.text).is_same(menu)), None)
         return Finding("menu") if same is None else _loop(text, menu, label, same, same is menus[-1])
     if reply.transferred:
@@ -58,14 +70,35 @@ def read_outcome(reply: KeypadReply, label: str, menus: Sequence[MenuNode]) -> F
 
 def _loop(text: str, menu: Menu, label: str, target: MenuNode, is_own_menu: bool) -> Finding:
     """A key that promises something, and only brings its own menu again, is a dead end."""
-    has_news = len(stems(menu.introduction) - stems(target.text)) > 1 and not wording.missed_key(text)
+    added = [] if wording.missed_key(text) else _added_words(menu.introduction, target.text)
+    has_news = len(added) > 2 or len(stems(" ".join(added)) - stems(target.text)) > 1
     if is_own_menu and not (has_news or wording.navigates(label) or wording.language_named(label)):
         if not menu.is_same(read_menu(target.text), exactly=True):
             return Finding("unknown", "a menu plays that may be the same one again", False)
+        if added:
+            return Finding(
+                "unknown", f'the same menu plays again, and only "{" ".join(added)}" is new', False
+            )
         return Finding("dead_end", "the same menu plays again, and nothing else", False)
     where = "this menu" if is_own_menu else target.menu_name
     reason = f"a message, then {where}" if has_news else f"back to {where}"
     return Finding("loop", reason, has_news or not is_own_menu)
+
+
+def _added_words(introduction: str, earlier: str) -> list[str]:
+    """Return the words that the earlier reply lacked. A changed number, such as the time, does not count."""
+    now, before = (
+        _STOCK_PHRASES.sub("", plain_words(each).replace(",", "")).split() for each in (introduction, earlier)
+    )
+    pattern_now, pattern_before = (re.sub(r"\d[\d ]*", "0 ", " ".join([*each, ""])) for each in (now, before))
+    if pattern_now in pattern_before:
+        return []
+    joined = "".join(before)  # A recogniser may spell or divide a name differently each time.
+    return [
+        word
+        for word in dict.fromkeys(now)
+        if word not in before and (len(word) < 4 or fuzz.partial_ratio(word, joined) < _SAME_WORD)
+    ]
 
 
 def _no_words(reply: KeypadReply, label: str) -> Finding:

@@ -5,13 +5,14 @@ from collections import Counter
 from linesim.caller.keypad import Keypad, KeypadReply
 from linesim.config.spec import ExploreSettings
 from linesim.language.cards import mask_cards
-from linesim.language.menu_wording import committing_words
-from linesim.language.menus import MAX_MENU_LENGTH, MenuOption, is_same_label, read_menu
+from linesim.language.menu_wording import announced_action, committing_words, denies, is_way_out
+from linesim.language.menus import MAX_MENU_LENGTH, Menu, MenuOption, is_same_label, read_menu
 from linesim.language.sentences import plain_words
 from linesim.record.menu import MenuNode
 from linesim.runs.modes.explore.outcomes import Finding, read_outcome
 
 _MAX_TRIES = 2
+_MAX_ANSWERS = 2
 
 
 class MenuSearch:
@@ -99,7 +100,8 @@ class MenuSearch:
         self._keys_arrive |= bool(menus) and finding.shows_key_arrived
         self._heard.append(node)
         (node.text,) = mask_cards([reply.text[:MAX_MENU_LENGTH]])
-        node.at_ms, node.longest_pause_ms = reply.at_ms, reply.longest_pause_ms
+        node.at_ms, node.length_ms = reply.at_ms, reply.length_ms
+        node.longest_pause_ms = reply.longest_pause_ms
         if finding.outcome == "menu":
             menu = read_menu(node.text)
             node.outcome, node.reason, node.unread = "menu", "", menu.unread
@@ -112,7 +114,7 @@ class MenuSearch:
             (each for each in settings.avoid if plain_words(each) in plain_words(label)), None
         ):
             node.outcome, node.reason = "not_pressed", f'--avoid "{avoided}"'
-        elif node.keys not in settings.press and (words := committing_words(label)):
+        elif node.keys not in settings.press and (words := _commitment(read_menu(menu.text), label)):
             node.outcome, node.reason = "not_pressed", f'"{words}" may commit to something; {allow}'
         elif node.keys not in settings.press and not label:
             node.reason = f"what the key is for was not made out; {allow}"
@@ -134,10 +136,17 @@ class MenuSearch:
         return node.text if node.outcome == "menu" else ""
 
 
+def _commitment(menu: Menu, label: str) -> str | None:
+    """Return the words, of the choice or of a request for consent before it, that show that it may commit."""
+    answers = [each for _, each in menu.options if not is_way_out(each)]
+    may_consent = label in answers and len(answers) <= _MAX_ANSWERS and not denies(label)
+    return committing_words(label) or (announced_action(menu.introduction) if may_consent else None)
+
+
 def _offers_again(text: str, known: MenuNode, choice: MenuNode) -> bool:
     """Return whether the text is the known menu, and offers the choice's key for the same thing."""
     menu = read_menu(text)
     label = menu.label_of(choice.keys[-1]) or ""
-    is_riskier = committing_words(label) is not None and committing_words(choice.label) is None
+    is_riskier = _commitment(menu, label) and not _commitment(read_menu(known.text), choice.label)
     is_offered = choice.keys[-1] in dict(menu.options) and is_same_label(choice.label, label)
     return is_offered and not is_riskier and menu.is_same(read_menu(known.text))
