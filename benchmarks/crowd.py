@@ -1,10 +1,12 @@
-"""Very many calls at once, in real time, against SIPp: how late packets leave, CPU beside SIPp's, and growth.
+"""Very many calls at once, in real time: how late packets leave, and CPU and memory beside SIPp's.
 
-    python -m benchmarks.crowd [CALLS [AT_ONCE [STEPS [PERCENT_RECOGNISED]]]]
+    python -m benchmarks.crowd [ROW ...] [--at-once N] [--calls N] [--steps N] [--recognise PERCENT]
 
-It needs Debian's sip-tester. 2,000 calls show whether memory, sockets and threads stay flat.
+Each row is a real soak with noise, loss and recording, and takes about 45 s. It needs Debian's sip-tester. CPU is
+counted from the first dial to the last verdict, so it includes setting calls up, ending them and judging them.
 """
 
+import argparse
 import contextlib
 import json
 import subprocess
@@ -12,86 +14,176 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
 
-from benchmarks.sipp_agent import PERIOD_S, sipp_agent, write_golden
+from benchmarks.replay_agent import replay_agent
+from benchmarks.sipp_agent import PERIOD_S, sipp_agent, sipp_calls, write_golden
+from linesim.line.codecs import G722, OPUS
 from linesim.record.reader import EventFollower
+
+_SAMPLE_EVERY_S = 0.5
+_OTHERS = ("SIPp", "far end")
+
+
+@dataclass(frozen=True)
+class Row:
+    """One kind of call. Unless SIPp is its far end, SIPp sends as many G.711 streams to a second SIPp meanwhile."""
+
+    at_once: int
+    far_end: Callable[[Path, float], contextlib.AbstractContextManager[tuple[str, psutil.Process]]]
+    flags: str = ""
+    settings: str = ""
+    """These are further lines of the agent's table in linesim.toml."""
+
+
+ROWS = {
+    "g711": Row(500, sipp_agent),
+    "srtp": Row(300, replay_agent, settings='srtp = "required"'),
+    "g722": Row(150, partial(sipp_agent, codec=G722), "--codec g722"),
+    "opus": Row(60, partial(replay_agent, codec=OPUS), "--codec opus"),
+}
+
+
+@dataclass(frozen=True)
+class Soak:
+    """A soak that is under way: its folder, and linesim's processes by name. Their children are counted too."""
+
+    folder: Path
+    processes: dict[str, psutil.Process]
+    is_running: Callable[[], bool]
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The state of a soak at one moment. CPU time and memory are summed over the processes of each name."""
+
     at_s: float
+    dialled: int
     live: int
     done: int
-    cpu_s: dict[str, float]
-    megabytes: dict[str, float]
+    cpu_s: Counter[str]
+    megabytes: Counter[str]
     files: int
     threads: int
 
 
-def _sample(processes: dict[str, psutil.Process], seen: Counter[str]) -> Sample:
-    ours = {name: process for name, process in processes.items() if name != "SIPp"}
-    return Sample(
-        time.monotonic(),
-        seen["answered"] - seen["ended"],
-        seen["judged"],
-        {name: sum(process.cpu_times()[:2]) for name, process in processes.items()},
-        {name: process.memory_info().rss / 1e6 for name, process in ours.items()},
-        sum(process.num_fds() for process in ours.values()),
-        sum(process.num_threads() for process in ours.values()),
-    )
+@contextlib.contextmanager
+def command_soak(folder: Path, flags: list[str]) -> Iterator[Soak]:
+    command = [sys.executable, "-m", "linesim", "soak", *flags, "--out", "run"]
+    with psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as linesim:
+        try:
+            yield Soak(folder / "run", {"main": linesim}, lambda: linesim.poll() is None)
+        finally:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                linesim.kill()
 
 
-def _watch(linesim: psutil.Popen, sipp: psutil.Process, folder: Path) -> list[Sample]:
-    follower, seen, samples = EventFollower(folder, past_calls=True), Counter[str](), []
-    while linesim.poll() is None:
-        time.sleep(2)
+def _with_children(processes: dict[str, psutil.Process]) -> Iterator[tuple[str, psutil.Process]]:
+    for name, process in processes.items():
+        yield name, process
+        for child in process.children(recursive=True):
+            yield "media" if "linesim.media." in " ".join(child.cmdline()) else name, child
+
+
+def _watch(soak: Soak, others: dict[str, psutil.Process]) -> list[Sample]:
+    follower, seen, samples = EventFollower(soak.folder, past_calls=True), Counter[str](), []
+    times_s: dict[tuple[str, int], float] = {}  # A process that has ended keeps its last reading.
+    while soak.is_running():
+        time.sleep(_SAMPLE_EVERY_S)
         seen.update(event.type for event in follower.poll())
-        with contextlib.suppress(psutil.Error, ValueError):
-            (media,) = [child for child in linesim.children() if "media.process" in " ".join(child.cmdline())]
-            samples.append(_sample({"media": media, "main": linesim, "SIPp": sipp}, seen))
+        megabytes, cpu_s, files, threads = Counter[str](), Counter[str](), 0, 0
+        with contextlib.suppress(psutil.Error):
+            for name, process in [*others.items(), *_with_children(soak.processes)]:
+                times_s[name, process.pid] = sum(process.cpu_times()[:2])
+                if name not in _OTHERS:
+                    megabytes[name] += process.memory_info().rss // 10**6
+                    files, threads = files + process.num_fds(), threads + process.num_threads()
+        for (name, _), time_s in times_s.items():
+            cpu_s[name] += time_s
+        counts = seen["dialling"], seen["answered"] - seen["ended"], seen["judged"]
+        samples.append(Sample(time.monotonic(), *counts, cpu_s, megabytes, files, threads))
     return samples
 
 
-def measure(folder: Path, calls: int, at_once: int, steps: int, percent: int) -> tuple[list[Sample], dict]:
+def measure(
+    folder: Path,
+    row: Row,
+    at_once: int,
+    calls: int,
+    steps: int,
+    percent: float,
+    start: Callable[[Path, list[str]], contextlib.AbstractContextManager[Soak]] = command_soak,
+) -> tuple[list[Sample], dict]:
     write_golden(folder, steps)
-    with sipp_agent(folder, 120 + 2 * PERIOD_S * (steps + 2) * calls / at_once) as (address, sipp):
-        flags = f"--voice --agent {address} --background-noise 12 --packet-loss 5% --recognise {percent}%"
-        flags += f" --max-calls {calls} --concurrency {at_once} --seed 0 --out run"
-        command = [sys.executable, "-m", "linesim", "soak", *flags.split()]
-        with psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as linesim:
-            samples = _watch(linesim, sipp, folder / "run")
-    return samples, json.loads((folder / "run" / "run.json").read_text())
+    lifetime_s = 120 + 2 * PERIOD_S * (steps + 2) * calls / at_once
+    with contextlib.ExitStack() as stack:
+        address, far_end = stack.enter_context(row.far_end(folder, lifetime_s))
+        others = {"SIPp": far_end}
+        if far_end.name() != "sipp":
+            sipp_address, sipp = stack.enter_context(sipp_agent(folder, lifetime_s))
+            stack.enter_context(sipp_calls(folder, lifetime_s, sipp_address, at_once))
+            others = {"SIPp": sipp, "far end": far_end}
+        (folder / "linesim.toml").write_text(f'[agents.far]\nspoken = "{address}"\n{row.settings}\n')
+        flags = f"--voice --agent far --background-noise 12 --packet-loss 5% --recognise {percent:g}%"
+        flags += f" --max-calls {calls} --concurrency {at_once} --seed 0 {row.flags}"
+        soak = stack.enter_context(start(folder, flags.split()))
+        samples = _watch(soak, others)
+    return samples, json.loads((soak.folder / "run.json").read_text())
 
 
-def report(samples: list[Sample], run: dict, at_once: int) -> None:
-    late = [call["line"]["delivered"]["send_late_p99_ms"] or 0 for call in run["calls"]]
-    stopped = Counter(call["stopped"]["cause"] for call in run["calls"] if call["stopped"])
-    print(f"{len(late)} calls, {max(each.live for each in samples)} at once at most:", end=" ")
-    print(dict(Counter(call["verdict"] for call in run["calls"])), f"stopped: {dict(stopped)}")
+def report(samples: list[Sample], run: dict) -> None:
+    calls, most = run["calls"], max(each.live for each in samples)
+    late = [call["line"]["delivered"]["send_late_p99_ms"] or 0 for call in calls]
+    verdicts = Counter(call["verdict"] for call in calls)
+    stopped = Counter(call["stopped"]["cause"] for call in calls if call["stopped"])
+    print(f"{len(calls)} calls, {most} at once at most: {dict(verdicts)}, stopped: {dict(stopped)}")
     print(f"p99 lateness of a call's packets: median {np.median(late):.1f} ms, worst {max(late):.1f} ms")
-    full = [each for each in samples if each.live >= 0.9 * at_once]
-    first, last = full[0], full[-1]
-    shares = {name: (last.cpu_s[name] - first.cpu_s[name]) / (last.at_s - first.at_s) for name in last.cpu_s}
-    live = np.mean([each.live for each in samples if first.at_s <= each.at_s <= last.at_s])
+
+    # An event reaches the folder a moment late, so the count begins one sample before the last that had no dial.
+    first = [samples[0], samples[0], *(each for each in samples if not each.dialled)][-2]
+    last = next((each for each in samples if each.done >= len(calls)), samples[-1])
+    call_s = sum(call["duration_ms"] or 0 for call in calls) / 1000
+    shares = {name: (last.cpu_s[name] - first.cpu_s[name]) / call_s for name in last.cpu_s}
+    full = [each for each in samples if each.live >= 0.9 * most]
+    if "far end" in shares:  # SIPp's own calls began before ours, and outlast them.
+        shares["SIPp"] = (
+            (full[-1].cpu_s["SIPp"] - full[0].cpu_s["SIPp"]) / (full[-1].at_s - full[0].at_s) / most
+        )
+    shares["all of linesim"] = sum(share for name, share in shares.items() if name not in _OTHERS)
     for name, share in shares.items():
         ratio = share / (shares["SIPp"] or np.nan)
-        print(f"{name:>5}: {share:.1%} of a core, {share / live:.3%} a call, {ratio:.1f} times SIPp")
-    for each in full[:: max(len(full) // 8, 1)]:
-        memory = ", ".join(f"{name} {size:.0f} MB" for name, size in each.megabytes.items())
-        print(
-            f"after {each.done:>4} calls ({each.live} live): {memory}, {each.files} files, {each.threads} threads"
-        )
+        print(f"{name:>14}: {share:.3%} of a core a call, {share * most:.0%} in all, {ratio:.1f} times SIPp")
+
+    peak = max(each.megabytes.total() for each in full)
+    print(f"memory: {peak} MB, of which {(peak - first.megabytes.total()) / most:.2f} MB a call")
+    for each in full[:: max(len(full) // 8, 1)] if len(calls) >= 2 * most else ():
+        memory = ", ".join(f"{name} {size} MB" for name, size in each.megabytes.items())
+        print(f"after {each.done:>4} calls: {memory}, {each.files} files, {each.threads} threads")
 
 
-def main(calls: int = 600, at_once: int = 200, steps: int = 3, percent: int = 1) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        report(*measure(Path(folder), calls, at_once, steps, percent), at_once)
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (all of them)")
+    parser.add_argument("--at-once", type=int, help="calls at once (the row's own number)")
+    parser.add_argument("--calls", type=int, help="calls in all (as many as at once)")
+    parser.add_argument("--steps", type=int, default=3, help=f"steps of {PERIOD_S} s in a call (3)")
+    parser.add_argument("--recognise", type=float, default=0, help="the percentage transcribed (0)")
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(ROWS):
+        parser.error(f"there is no row {', '.join(unknown)}. The rows are {', '.join(ROWS)}.")
+    for name in options.rows or ROWS:
+        print(f"== {name}")
+        at_once = options.at_once or ROWS[name].at_once
+        with tempfile.TemporaryDirectory() as folder:
+            numbers = at_once, options.calls or at_once, options.steps, options.recognise
+            report(*measure(Path(folder), ROWS[name], *numbers))
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

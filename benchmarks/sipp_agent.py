@@ -4,7 +4,7 @@ import contextlib
 import os
 import socket
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ import psutil
 
 from linesim.audio.files import read_audio
 from linesim.audio.levels import at_speech_level
-from linesim.line.codecs import PCMU
+from linesim.line.codecs import PCMU, Codec
 
 HOST = "127.0.0.1"
 PERIOD_S = 8
@@ -37,11 +37,11 @@ o=- 1 1 IN IP4 [local_ip]
 s=-
 c=IN IP4 [media_ip]
 t=0 0
-m=audio [rtpstream_audio_port] RTP/AVP 0
-a=rtpmap:0 PCMU/8000
+m=audio [rtpstream_audio_port] RTP/AVP {type}
+a=rtpmap:{type} {name}/8000
 ]]></send>
 <recv request="ACK"/>
-<nop><action><exec rtp_stream="speech.ulaw,-1,0"/></action></nop>
+<nop><action><exec rtp_stream="speech.raw,-1,{type}"/></action></nop>
 <recv request="BYE"/>
 <send><![CDATA[
 SIP/2.0 200 OK
@@ -63,20 +63,41 @@ def write_golden(folder: Path, steps: int) -> None:
     (folder / "goldens" / "talk.yaml").write_text(f"input:\n{step * steps}expect: {{latency_ms: 8000}}\n")
 
 
+def period_payloads(codec: Codec) -> list[bytes]:
+    """Return what every far end of the benchmarks repeats: a short sentence, and silence up to `PERIOD_S`."""
+    speech = at_speech_level(read_audio(_RECORDING, codec.rate)).samples
+    period = np.pad(speech, (codec.rate // 2, PERIOD_S * codec.rate - len(speech) - codec.rate // 2))
+    return codec.encoder().encode(period)
+
+
 @contextlib.contextmanager
-def sipp_agent(folder: Path, lifetime_s: float) -> Iterator[tuple[str, psutil.Process]]:
-    """Yields its address and its process."""
-    speech = at_speech_level(read_audio(_RECORDING, PCMU.rate)).samples
-    period = np.pad(speech, (PCMU.rate // 2, PERIOD_S * PCMU.rate - len(speech) - PCMU.rate // 2))
-    (folder / "speech.ulaw").write_bytes(b"".join(PCMU.encoder().encode(period)))
-    (folder / "agent.xml").write_text(_SCENARIO)
+def sipp_agent(
+    folder: Path, lifetime_s: float, extra: Sequence[str] = (), codec: Codec = PCMU
+) -> Iterator[tuple[str, psutil.Process]]:
+    """Yield its address and its process. `extra` has further arguments for SIPp, which streams G.711 and G.722."""
+    (folder / "speech.raw").write_bytes(b"".join(period_payloads(codec)))
+    (folder / "agent.xml").write_text(_SCENARIO.format(type=codec.payload_type, name=codec.rtp_name))
+    with _sipp(folder, lifetime_s, ["-sf", "agent.xml", *extra]) as (port, process):
+        yield f"sip:agent@{HOST}:{port}", process
+
+
+@contextlib.contextmanager
+def sipp_calls(folder: Path, lifetime_s: float, address: str, calls: int) -> Iterator[None]:
+    """Have a second SIPp hold calls to the agent at `address`, which then sends it that many streams."""
+    limits = f"-r 100 -m {calls} -l {calls} -d {lifetime_s * 1000:.0f}".split()
+    with _sipp(folder, lifetime_s, ["-sn", "uac", *limits, address.partition("@")[2]]):
+        yield
+
+
+@contextlib.contextmanager
+def _sipp(folder: Path, lifetime_s: float, arguments: list[str]) -> Iterator[tuple[int, psutil.Process]]:
     port, hosts = _free_port(), ["-i", HOST, "-mi", HOST, "-ci", HOST, "-bind_local"]
     ports = ["-p", str(port), "-mp", str(_free_port() & ~1), "-cp", str(_free_port())]
-    command = ["sipp", "-sf", "agent.xml", *hosts, *ports, "-nostdin", "-timeout", f"{lifetime_s:.0f}s"]
+    command = ["sipp", *hosts, *ports, "-nostdin", "-timeout", f"{lifetime_s:.0f}s", *arguments]
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as sipp:
         try:
             psutil.Process(sipp.pid).cpu_affinity([max(os.sched_getaffinity(0))])
-            yield f"sip:agent@{HOST}:{port}", psutil.Process(sipp.pid)
+            yield port, psutil.Process(sipp.pid)
         finally:
             sipp.kill()
 

@@ -202,7 +202,7 @@ def test_an_ended_sip_call_leaves_nothing_for_the_collector(tmp_path):
 
 def test_the_benchmark_runs_small(tmp_path):
     program("sipp", "sip-tester")
-    samples, run = crowd.measure(tmp_path, calls=20, at_once=20, steps=1, percent=0)
+    samples, run = crowd.measure(tmp_path, crowd.ROWS["g711"], calls=20, at_once=20, steps=1, percent=0)
     assert max(sample.live for sample in samples) > 16 and len(run["calls"]) == 20
     assert not any(call["listened"] or call["verdict"] == "held" for call in run["calls"])
     assert all(
