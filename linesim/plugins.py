@@ -28,6 +28,9 @@ class Registry(Generic[T]):
         """Return the built-in names in their given order, and then the plugins' names in alphabetical order."""
         return [*self._builtin, *sorted(self._plugins)]
 
+    def is_builtin(self, name: str) -> bool:
+        return name in self._builtin
+
     def __contains__(self, name: object) -> bool:
         return name in self._builtin or name in self._plugins
 

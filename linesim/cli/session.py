@@ -31,12 +31,9 @@ from linesim.runs.modes.blame.diagnosis import is_explicable, max_retries
 from linesim.runs.modes.blame.mode import MAX_EXPLAINED, FailedCall, explain, worth_explaining
 from linesim.runs.plan import RunPlan, check_recordings, load_project, plan_run
 from linesim.runs.runner import Mode, Runner
-from linesim.runs.runtime import Runtime, interruptible, is_crowded
+from linesim.runs.runtime import Runtime, interruptible
 from linesim.runs.settings import SINGLE_CALL_SETTINGS, stored_settings, with_settings
-from linesim.speech.priority import lower_priority
 from linesim.tui.process import tui_process
-
-_CROWDED_NICENESS = 10  # Judging a wave of 200 calls would take the core from the calls that follow.
 
 
 def run_here(spec: RunSpec, output: Output) -> int:
@@ -100,11 +97,9 @@ async def _started(plan: RunPlan, display: RunDisplay, output: Output = Output()
         display.event(event)
         if player is not None:
             player.event(event)
-        if event.type == "cells" and plan.spec.voice and is_crowded(plan.project.config.run.concurrency):
-            lower_priority(_CROWDED_NICENESS)
 
     async with (
-        Runtime() as runtime,
+        Runtime(owns_process=True) as runtime,
         Runner(plan, runtime, on_event, display.call, folder=output.out) as runner,
     ):
         player = CallPlayer(runner.store.recording_of) if output.listen else None

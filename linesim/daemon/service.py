@@ -37,7 +37,7 @@ class Service:
     def __init__(self, loader: ProjectLoader, store: JobStore, limits: RequestLimits, max_runs: int) -> None:
         self.loader, self.store, self._limits = loader, store, limits
         self.archive, self.metrics, self.relay = RunArchive(loader.folder, store), Metrics(), StreamRelay()
-        self.runtime = Runtime(limits.max_concurrency)
+        self.runtime = Runtime(limits.max_concurrency, owns_process=True)
         self.alerts = Alerts(loader, store, self.archive, self.metrics)
         execute_job = partial(execute, loader, limits, self.runtime)
         self.queue = JobQueue(loader, store, self.metrics, execute_job, max_runs)

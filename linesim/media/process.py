@@ -13,10 +13,17 @@ from linesim.audio.samples import SPEECH_RATE, LowLatencyResampler, Samples, sil
 from linesim.audio.vad import warm_up_vad
 from linesim.errors import internal_error
 from linesim.line.codecs import OPUS, PCMA, PCMU
-from linesim.media.phone import LocalPhoneFactory
-from linesim.media.protocol import Phone
-from linesim.media.remote import MediaRequest, MediaResponse, MessageChannel, SharedNoise, response_to
+from linesim.media.phone import LocalPhone
+from linesim.media.remote import (
+    Answered,
+    MediaRequest,
+    MediaResponse,
+    MessageChannel,
+    SharedNoise,
+    response_to,
+)
 from linesim.transports import web
+from linesim.transports.connection import Connection
 from linesim.transports.registry import transport_for
 
 _OPEN_FILES = 10_240
@@ -28,7 +35,8 @@ _BETWEEN_DIALS_S = 0.03
 class _PhoneServer:
     def __init__(self, channel: MessageChannel) -> None:
         self._channel = channel
-        self._phones: dict[str, Phone] = {}
+        self._phones: dict[str, LocalPhone] = {}
+        self._undialled: dict[str, Connection] = {}
         self._busy: dict[asyncio.Task[None], MediaRequest] = {}
         self._noises: dict[int, Samples] = {}
         self._dialling = asyncio.Lock()
@@ -74,17 +82,28 @@ class _PhoneServer:
         if request.method == "phone":
             plan, noise = request.arguments
             plan = replace(plan, line=replace(plan.line, noise=self._noises.get(noise)))
-            self._phones[request.call_id] = await LocalPhoneFactory().phone(plan, self._channel.send_soon)
+            connection = transport_for(plan.target).connect(plan.target)
+            self._phones[request.call_id] = LocalPhone(plan, connection, self._channel.send_soon)
+            self._undialled[request.call_id] = connection
             return None
         if request.method == "dial":
-            async with self._dialling:
-                await asyncio.sleep(_BETWEEN_DIALS_S)
+            return await self._dial(request.call_id)
         if request.method == "hang_up":
             return await self._hang_up(request.call_id)
         return await getattr(self._phones[request.call_id], request.method)(*request.arguments)
 
+    async def _dial(self, call_id: str) -> int:
+        async with self._dialling:
+            await asyncio.sleep(_BETWEEN_DIALS_S)
+        connection = self._undialled.pop(call_id)
+        answered_ms = await self._phones[call_id].dial()
+        if hasattr(connection, "orphan"):
+            self._channel.send_soon(Answered(call_id, connection.orphan()))
+        return answered_ms
+
     async def _hang_up(self, call_id: str) -> Any:
         phone = self._phones.pop(call_id)
+        self._undialled.pop(call_id, None)
         waiting = [
             task for task, each in self._busy.items() if each.call_id == call_id and each.method != "hang_up"
         ]

@@ -6,7 +6,7 @@ import itertools
 import os
 import pickle
 import socket
-import sys
+import subprocess
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable
 from dataclasses import dataclass, replace
@@ -17,13 +17,19 @@ from linesim.audio.samples import Samples
 from linesim.errors import LinesimError, internal_error
 from linesim.line.acoustics import PreparedSpeech
 from linesim.media.protocol import CallPlan, Cue, Ending, Listened, ListenWindow, Phone, PhoneSummary
+from linesim.media.subprocesses import start_module, wait_or_kill
 from linesim.record.events import OnEvent
 from linesim.record.turn import Turn
-from linesim.transports.connection import Target
+from linesim.transports.connection import Orphan, Target
 
-_BATCH_S, _EXIT_TIMEOUT_S, _PING_TIMEOUT_S = 0.2, 10, 30
+_BATCH_S, _PING_EVERY_S, _PING_TIMEOUT_S = 0.2, 5, 30
+_MAX_ORPHANS_AT_ONCE = 100  # Each needs a socket.
 _MAX_SHARED_NOISES = 32
 _PROCESS_ENDED = "linesim's own media process ended unexpectedly"
+
+
+class MediaProcessLost(LinesimError):
+    """A media process has died or stopped answering. This says nothing about the agent."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,14 @@ class SharedNoise:
     number: int
     samples: Samples
     kept: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Answered:
+    """Tells the main process how to hang up an answered call if the media process dies."""
+
+    call_id: str
+    orphan: Orphan
 
 
 class RequestChannel(Protocol):
@@ -107,39 +121,52 @@ class RemotePhoneFactory:
     def __init__(self, channel: RequestChannel) -> None:
         self._channel = channel
         self._numbers = itertools.count()
-        self._pending: dict[int, asyncio.Future[MediaResponse]] = {}
+        self._pending: dict[int, asyncio.Future[MediaResponse | None]] = {}
         self._listeners: dict[str, OnEvent] = {}
         self._noises: dict[int, Samples] = {}
-        self._has_ended = False
+        self._targets: dict[str, Target] = {}
+        self._orphans: dict[str, Orphan] = {}
+        self._hanging_up_orphans = asyncio.Semaphore(_MAX_ORPHANS_AT_ONCE)
+        self._ended = asyncio.Event()
+        self.is_lost = False
 
     async def prepare(self, target: Target) -> None:
         """Have the media process import the target's transport, which is too slow to do during calls."""
         await self.request("", "prepare", target)
 
-    async def is_alive(self) -> bool:
+    async def wait_until_lost(self) -> None:
+        """Return once the process has died, or has left a ping unanswered for `_PING_TIMEOUT_S`."""
+        ended = asyncio.create_task(self._ended.wait())
         try:
-            await asyncio.wait_for(self.request("", "ping"), _PING_TIMEOUT_S)
-        except (LinesimError, OSError):
-            return False
-        return True
+            ping, unanswered_s = self._send("", "ping"), 0
+            # The waits are counted, so that the time for which this process itself was stopped is not.
+            while (
+                unanswered_s < _PING_TIMEOUT_S and not (await asyncio.wait([ended], timeout=_PING_EVERY_S))[0]
+            ):
+                unanswered_s += _PING_EVERY_S
+                if ping.done():
+                    ping, unanswered_s = self._send("", "ping"), 0
+            self.is_lost = True
+        finally:
+            ended.cancel()
 
     async def phone(self, plan: CallPlan, on_event: OnEvent) -> Phone:
-        self._listeners[plan.target.call_id] = on_event
-        await self.request(plan.target.call_id, "phone", *self._phone_arguments(plan))
-        return _RemotePhone(self, plan.target.call_id)
+        call_id = plan.target.call_id
+        await self.request(call_id, "phone", *self._phone_arguments(plan))
+        self._listeners[call_id], self._targets[call_id] = on_event, plan.target
+        return _RemotePhone(self, call_id)
 
     async def request(self, call_id: str, method: str, *arguments: Any) -> Any:
-        if self._has_ended:
-            raise LinesimError(_PROCESS_ENDED)
-        number = next(self._numbers)
-        self._pending[number] = asyncio.get_running_loop().create_future()
-        self._channel.send(MediaRequest(number, call_id, method, arguments))
         try:
-            response = await self._pending[number]
+            response = None if self._ended.is_set() else await self._send(call_id, method, *arguments)
+            if response is None and method == "hang_up":
+                raise MediaProcessLost(f"{_PROCESS_ENDED}. {await self._hang_up_orphan(call_id)}")
         finally:
-            del self._pending[number]
             if method == "hang_up":
-                del self._listeners[call_id]
+                for table in (self._listeners, self._targets, self._orphans):
+                    table.pop(call_id, None)
+        if response is None:
+            raise MediaProcessLost(_PROCESS_ENDED)
         if response.error is not None:
             raise response.error
         return response.value
@@ -149,13 +176,31 @@ class RemotePhoneFactory:
         try:
             while (message := await self._channel.receive()) is not None:
                 if isinstance(message, MediaResponse):
-                    self._resolve(message)
+                    self._resolve(message.number, message)
+                elif isinstance(message, Answered):
+                    self._orphans[message.call_id] = message.orphan
                 elif listener := self._listeners.get(message.call_id):
                     listener(message)
         finally:
-            self._has_ended = True
-            for number in self._pending:
-                self._resolve(MediaResponse(number, error=LinesimError(_PROCESS_ENDED)))
+            self._ended.set()
+            for number in list(self._pending):
+                self._resolve(number, None)
+
+    def _send(self, call_id: str, method: str, *arguments: Any) -> asyncio.Future[MediaResponse | None]:
+        """Send a request. Its future gives None if the process ends before it responds."""
+        number = next(self._numbers)
+        self._channel.send(MediaRequest(number, call_id, method, arguments))
+        pending = self._pending[number] = asyncio.get_running_loop().create_future()
+        return pending
+
+    async def _hang_up_orphan(self, call_id: str) -> str:
+        """End a call of the dead process if that is possible, and return what is known of the far end."""
+        if (orphan := self._orphans.get(call_id)) is None:
+            return "The call's sockets closed, but the agent was sent no hang-up"
+        async with self._hanging_up_orphans:
+            if await orphan.hang_up(self._targets[call_id]):
+                return "The call was then hung up"
+        return "The agent did not confirm the hang-up that followed, so the call may still be open"
 
     def _phone_arguments(self, plan: CallPlan) -> tuple[CallPlan, Any]:
         """Return the plan without its noise, and the noise's number. A noise is megabytes, so it is sent once."""
@@ -166,8 +211,8 @@ class RemotePhoneFactory:
             self._channel.send(SharedNoise(id(noise), noise, tuple(self._noises)))
         return replace(plan, line=replace(plan.line, noise=None)), id(noise)
 
-    def _resolve(self, response: MediaResponse) -> None:
-        pending = self._pending.get(response.number)
+    def _resolve(self, number: int, response: MediaResponse | None) -> None:
+        pending = self._pending.pop(number, None)
         if pending is not None and not pending.done():
             pending.set_result(response)
 
@@ -196,35 +241,26 @@ class _RemotePhone:
 async def media_process() -> AsyncIterator[RemotePhoneFactory]:
     """Start a media process. When the block ends, the process hangs up all its calls and exits."""
     ours, theirs = socket.socketpair()
-    with theirs:
-        # It gets its own process group, so that Ctrl-C reaches only this process, which then hangs up properly.
-        # It stays in this session, because Linux shares the cores evenly between sessions, whatever their niceness.
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "linesim.media.process", str(theirs.fileno())),
-            pass_fds=[theirs.fileno()],
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.DEVNULL,
-            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
-            process_group=0,
-        )
     channel = MessageChannel(*await asyncio.open_connection(sock=ours))
-    factory = RemotePhoneFactory(channel)
-    reading = asyncio.create_task(factory.read())
-    try:
-        yield factory
-    finally:
-        channel.close()
-        await wait_or_kill(process)
-        await reading
-
-
-async def wait_or_kill(process: asyncio.subprocess.Process) -> None:
-    """Wait for a process that was told to end, and kill it if it does not."""
-    try:
-        await asyncio.wait_for(process.wait(), _EXIT_TIMEOUT_S)
-    except TimeoutError:
-        process.kill()
-        await process.wait()
+    with contextlib.closing(channel), theirs:
+        process = start_module(
+            *("linesim.media.process", str(theirs.fileno())),
+            pass_fds=[theirs.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        )
+        theirs.close()
+        factory = RemotePhoneFactory(channel)
+        reading = asyncio.create_task(factory.read())
+        try:
+            yield factory
+        finally:
+            if factory.is_lost:
+                process.kill()
+            channel.close()
+            await wait_or_kill(process)
+            await reading
 
 
 async def response_to(request: MediaRequest, work: Awaitable[Any]) -> MediaResponse:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import json
-import sys
+import subprocess
 import tempfile
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from linesim.config.agent import AgentConfig, SettingError
 from linesim.config.project import Project
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError, suggest_name
-from linesim.media.remote import wait_or_kill
+from linesim.media.subprocesses import start_module, wait_or_kill
 from linesim.runs.text_log import TextRunLog
 from linesim.transports.agent_log.sources import LogSource, log_provider, open_log
 from linesim.transports.connection import Target
@@ -232,20 +232,19 @@ def _demo_transport(name: str) -> str:
 @contextlib.asynccontextmanager
 async def _demo_agent(flags: Sequence[str]) -> AsyncIterator[dict[str, str]]:
     with tempfile.TemporaryDirectory(prefix="linesim-demo-") as logs:
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "linesim", "demo-agent", "--json", "--until-stdin-closes", *flags),
+        process = start_module(
+            *("linesim", "demo-agent", "--json", "--until-stdin-closes", *flags),
             *("--port", "0", "--webrtc-port", "0", "--websocket-port", "0", "--log-dir", logs),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            process_group=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
         )
         assert process.stdin is not None and process.stdout is not None
         try:
-            if not (line := await process.stdout.readline()):
+            if not (line := await asyncio.to_thread(process.stdout.readline)):
                 raise LinesimError("The demo agent could not start, for the reason above.")
             yield json.loads(line)
         finally:
             process.stdin.close()
-            with contextlib.suppress(ProcessLookupError):
-                process.terminate()
+            process.terminate()
             await wait_or_kill(process)
+            process.stdout.close()

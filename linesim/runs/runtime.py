@@ -1,9 +1,8 @@
-"""What runs share: the media process, the speech models and the limit on calls at once."""
+"""What runs share: the media processes, the speech models and the limit on calls at once."""
 
 import asyncio
 import contextlib
 import importlib.util
-import logging
 import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
@@ -13,11 +12,14 @@ from typing import Protocol, Self, TypeVar
 
 from linesim.config.project import Project
 from linesim.config.secrets import Secrets
+from linesim.cores import usable_cores
 from linesim.errors import LinesimError
 from linesim.media.protocol import PhoneFactory
 from linesim.media.remote import RemotePhoneFactory, media_process
+from linesim.media.subprocesses import lower_own_priority
 from linesim.record.events import OnEvent
 from linesim.runs.agents import Agent
+from linesim.runs.media_pool import MediaPool
 from linesim.runs.transcription import Transcriber
 from linesim.speech.engines import VoicePicker, recogniser_engine
 from linesim.speech.priority import RECOGNISER_NICENESS, low_priority_executor
@@ -27,7 +29,6 @@ from linesim.transports.connection import Target
 T = TypeVar("T")
 
 _MAX_UNCROWDED_CALLS = 16
-_log = logging.getLogger("linesim.daemon")
 
 
 def is_crowded(calls_at_once: int | None) -> bool:
@@ -36,7 +37,7 @@ def is_crowded(calls_at_once: int | None) -> bool:
 
 
 class PhoneProvider(Protocol):
-    """Where a run's phones are: in the media process, or on a cluster's workers."""
+    """Where a run's phones are: in this machine's media processes, or on a cluster's workers."""
 
     def check_up(self) -> None:
         """Raise `LinesimError` if no more calls can be placed."""
@@ -71,13 +72,17 @@ class LocalPhones:
 class Runtime:
     """Holds what is slow to start, for one run or for many. Nothing starts before the first real call needs it."""
 
-    def __init__(self, max_calls: int | None = None) -> None:
-        """With `max_calls`, the runtime serves several runs that together hold at most that many calls at once."""
+    def __init__(self, max_calls: int | None = None, *, owns_process: bool = False) -> None:
+        """With `max_calls`, the runtime serves several runs that together hold at most that many calls at once.
+
+        If it `owns_process`, many calls at once make it lower the process's priority, which cannot be undone.
+        """
+        self._owns_process = owns_process
         self._max_calls, self._reserved, self._reserved_for_voice = max_calls, 0, 0
         self._next_in_line, self._released = asyncio.Lock(), asyncio.Event()
-        self._starting, self._blocking = asyncio.Lock(), asyncio.Lock()
-        self._phones: LocalPhones | None = None
-        self._media_process, self._threads = contextlib.AsyncExitStack(), contextlib.ExitStack()
+        self._blocking, self._threads = asyncio.Lock(), contextlib.ExitStack()
+        # One core is left for the scripts, the judges and recognition.
+        self._media = MediaPool(media_process, max(1, usable_cores() - 1))
         self._workers: dict[bool, Executor] = {}
         self._voices: dict[tuple[str | None, ...], VoicePicker] = {}
         self._secrets: Secrets | None = None
@@ -90,7 +95,7 @@ class Runtime:
 
     async def aclose(self) -> None:
         self._threads.close()
-        await self._stop_media_process()
+        await self._media.aclose()
 
     @property
     def is_crowded(self) -> bool:
@@ -107,6 +112,8 @@ class Runtime:
             self._reserved += count
         real_calls = count if voice else 0
         self._reserved_for_voice += real_calls
+        if self._owns_process and self.is_crowded:
+            lower_own_priority()
         try:
             yield
         finally:
@@ -136,7 +143,8 @@ class Runtime:
             recognisers = await self.run_blocking(lambda: recognisers_for(project))
             warnings = await self.run_blocking(lambda: recognisers.prepare(languages))
             worker = self._worker(idle_only=is_crowded(project.config.run.concurrency))
-            yield await self._local_phones(), Transcriber(recognisers, worker), warnings
+            self._media.start()
+            yield self._media, Transcriber(recognisers, worker), warnings
             return
         if importlib.util.find_spec("distributed") is None:
             raise LinesimError("--cluster needs Dask. In linesim's checkout, run: pip install '.[cluster]'")
@@ -160,20 +168,6 @@ class Runtime:
             executor = low_priority_executor(RECOGNISER_NICENESS, idle_only=idle_only)
             self._workers[idle_only] = self._threads.enter_context(executor)
         return self._workers[idle_only]
-
-    async def _local_phones(self) -> LocalPhones:
-        async with self._starting:
-            if self._phones is not None and not await self._phones.factory.is_alive():
-                _log.warning("The media process has gone. Starting another.")
-                await self._stop_media_process()
-            if self._phones is None:
-                self._phones = LocalPhones(await self._media_process.enter_async_context(media_process()))
-            return self._phones
-
-    async def _stop_media_process(self) -> None:
-        self._phones = None
-        with contextlib.suppress(OSError):  # The channel to a process that died raises this.
-            await self._media_process.aclose()
 
 
 def recognisers_for(project: Project) -> Recognisers:

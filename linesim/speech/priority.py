@@ -9,16 +9,16 @@ from concurrent.futures import ThreadPoolExecutor
 RECOGNISER_NICENESS = 10  # This ranks below the demo agent's recogniser, whose speed is being measured.
 
 
-def low_priority_executor(niceness: int, *, idle_only: bool = False) -> ThreadPoolExecutor:
-    """Return an executor with one thread, whose niceness is raised. Threads that a model starts inherit that.
+def low_priority_executor(niceness: int, *, idle_only: bool = False, threads: int = 1) -> ThreadPoolExecutor:
+    """Return an executor whose threads have a raised niceness. Threads that a model starts inherit that.
 
-    With `idle_only`, it runs only on a core that nothing else wants, so any steady load can starve it.
+    With `idle_only`, they run only on a core that nothing else wants, so any steady load can starve them.
     """
     priority = (niceness, idle_only)
-    return ThreadPoolExecutor(1, "linesim-background", initializer=lower_priority, initargs=priority)
+    return ThreadPoolExecutor(threads, "linesim-background", initializer=_lower_priority, initargs=priority)
 
 
-def lower_priority(niceness: int, idle_only: bool = False) -> None:
+def _lower_priority(niceness: int, idle_only: bool) -> None:
     """Lower the priority of the calling thread permanently."""
     # Only Linux keeps a priority for each thread: elsewhere this number would name some other process.
     if sys.platform == "linux":

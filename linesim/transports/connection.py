@@ -204,6 +204,16 @@ class GroupConnection(Connection, Protocol):
         """Send one packet as the second participant. This runs on every tick, as `send` does."""
 
 
+class Orphan(Protocol):
+    """What another process needs to hang up a call if the media process dies. It can be pickled.
+
+    A connection whose far end would not notice its sockets closing has a method `orphan`, which returns one of these.
+    """
+
+    async def hang_up(self, target: Target) -> bool:
+        """Return whether the far end confirmed that the call is over. It takes a few seconds at most."""
+
+
 class IncomingCall(Connection, Protocol):
     """A call that is ringing here. `open` picks it up, and `close` before that rejects it as busy."""
 

@@ -90,6 +90,10 @@ def scheme_of(address: str) -> str:
     return address.partition(":")[0].lower()
 
 
+def is_builtin_scheme(scheme: str) -> bool:
+    return _TRANSPORTS.is_builtin(scheme)
+
+
 def is_loopback_address(address: str) -> bool:
     found = _HOST.match(address)
     host = found[1].strip("[]").lower().rstrip(".") if found else ""

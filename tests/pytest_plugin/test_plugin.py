@@ -13,7 +13,6 @@ from pathlib import Path
 import pytest
 import soundfile
 
-from linesim.media.phone import LocalPhoneFactory
 from linesim.record.store import RunStore, StoreError
 from linesim.runs import agents, runtime
 from linesim.speech.engines import DEMO_VOICE
@@ -21,6 +20,7 @@ from linesim.speech.recognisers import Recognisers
 from tests.support.baresip import free_port
 from tests.support.far_end import FakeRecogniser, answering
 from tests.support.virtual import VirtualLoop
+from tests.support.virtual_runs import InProcessPhones
 
 pytest_plugins = ["pytester"]
 
@@ -29,11 +29,6 @@ PLUGIN = ("-p", "linesim.pytest_plugin")
 HOLDS = "tags: [smoke, xfail]\ninput: ['What time do you close?']\nexpect: {says: [words]}"
 BREAKS = "tags: [xfail]\ninput: ['What time do you close?']\nexpect: {says: [pineapple]}"
 DRAFT = "draft: true\ninput: [Hello]"
-
-
-class Here(LocalPhoneFactory):
-    async def prepare(self, target):
-        pass
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +61,7 @@ def session(pytester, monkeypatch, demos):
     monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", lambda self: None)
     monkeypatch.setattr(asyncio, "new_event_loop", VirtualLoop)
     monkeypatch.setattr(agents, "_demo_agent", demo)
-    monkeypatch.setattr(runtime, "media_process", lambda: contextlib.nullcontext(Here()))
+    monkeypatch.setattr(runtime, "media_process", lambda: contextlib.nullcontext(InProcessPhones()))
     monkeypatch.setattr(runtime, "_local_recognisers", lambda *_: Recognisers(FakeRecogniser()))
     write(pytester, holds=HOLDS)
     return lambda flags="": pytester.runpytest_inprocess(*PLUGIN, "--strict-markers", *flags.split())

@@ -23,6 +23,9 @@ class InProcessPhones(LocalPhoneFactory):
     async def prepare(self, target):
         pass
 
+    async def wait_until_lost(self):
+        await asyncio.Event().wait()
+
 
 def serve_demo(ports, recogniser, faults=()):
     return serve_demo_agent("127.0.0.1", ports, Path("logs"), faults, voice(DEMO_VOICE), recogniser)

@@ -110,8 +110,10 @@ def _secret_stretches(record: CallRecord) -> Iterator[tuple[int, int, int]]:
         # A turn that linesim itself broke off is not in the record.
         last_ms = max((turn.end_ms for turn in record.turns_of("caller")), default=0)
         yield CALLER, last_ms, record.duration_ms + _ECHO_MS
-    elif record.duration_ms is None:
-        yield CALLER, 0, 2**31
+    elif (
+        record.duration_ms is None
+    ):  # The call's process was lost, and with it the times of both sides' turns.
+        yield from ((channel, 0, 2**31) for channel in (CALLER, AGENT))
 
 
 def _may_repeat(record: CallRecord, reply: Turn, given: Turn) -> bool:

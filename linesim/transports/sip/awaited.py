@@ -36,6 +36,7 @@ from linesim.transports.sip.listener import (
     SharedListener,
 )
 from linesim.transports.sip.offer_answer import NegotiationError
+from linesim.transports.sip.orphan import OrphanedDialog
 from linesim.transports.sip.user_agent import UasSession
 
 
@@ -112,6 +113,9 @@ class AwaitedCall:
         finally:
             if listener is not None:
                 await listener.leave(self)
+
+    def orphan(self) -> OrphanedDialog | None:
+        return None if self._call is None else self._call.orphan()
 
     def on_invite(self, endpoint: SipEndpoint, session: UasSession) -> None:
         self.sip_call_id = session.invite.call_id

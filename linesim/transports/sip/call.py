@@ -14,6 +14,7 @@ from linesim.transports.sip.failures import nat_advice, no_socket
 from linesim.transports.sip.media import MediaSession
 from linesim.transports.sip.message import SipResponse, parse_head
 from linesim.transports.sip.offer_answer import NegotiationError
+from linesim.transports.sip.orphan import OrphanedDialog
 from linesim.transports.sip.session import InviteSession
 from linesim.transports.sip.syntax import (
     SECRET_NAME,
@@ -79,6 +80,9 @@ class SipConnection:
                 await wait_for_event(self._closed, timeout_s)
             finally:
                 self._closed.set()  # A second close must not wait again.
+
+    def orphan(self) -> OrphanedDialog | None:
+        return None if self._signalling is None else OrphanedDialog(self._signalling[1].dialog)
 
     def handle(self, event: events.SessionEvent) -> None:
         match event:

@@ -274,6 +274,10 @@ class UserAgent:
         dialog = self._new_dialog(destination, peer, caller, str(destination.uri))
         return UacSession(self._context, dialog, destination.invite_fields(caller, call_id), offer, media)
 
+    def send_bye(self, dialog: Dialog, on_outcome: OutcomeHandler) -> None:
+        """End a dialog that another process set up."""
+        AuthenticatedRequest(self._transactions, dialog, "BYE", on_outcome=on_outcome)
+
     def register(self, trunk: SipDestination, peer: SipPeer, on_outcome: OutcomeHandler) -> Registration:
         address = trunk.address_of_record
         dialog = replace(self._new_dialog(trunk, peer, address, address), user=user_of(address))
