@@ -1,6 +1,6 @@
 """Very many calls at once, in real time: how late packets leave, and CPU and memory beside SIPp's.
 
-    python -m benchmarks.crowd [ROW ...] [--at-once N] [--calls N] [--steps N] [--recognise PERCENT]
+    python -m benchmarks.crowd [ROW ...] [--at-once N] [--calls N] [--steps N] [--recognise PERCENT] [--daemon]
 
 Each row is a real soak with noise, loss and recording, and takes about 45 s. It needs Debian's sip-tester. CPU is
 counted from the first dial to the last verdict, so it includes setting calls up, ending them and judging them.
@@ -9,12 +9,10 @@ counted from the first dial to the last verdict, so it includes setting calls up
 import argparse
 import contextlib
 import json
-import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,6 +22,7 @@ import psutil
 
 from benchmarks.replay_agent import replay_agent
 from benchmarks.sipp_agent import PERIOD_S, sipp_agent, sipp_calls, write_golden
+from benchmarks.soaks import Soak, command_soak, daemon_soak, with_children
 from linesim.line.codecs import G722, OPUS
 from linesim.record.reader import EventFollower
 
@@ -51,15 +50,6 @@ ROWS = {
 
 
 @dataclass(frozen=True)
-class Soak:
-    """A soak that is under way: its folder, and linesim's processes by name. Their children are counted too."""
-
-    folder: Path
-    processes: dict[str, psutil.Process]
-    is_running: Callable[[], bool]
-
-
-@dataclass(frozen=True)
 class Sample:
     """The state of a soak at one moment. CPU time and memory are summed over the processes of each name."""
 
@@ -73,24 +63,6 @@ class Sample:
     threads: int
 
 
-@contextlib.contextmanager
-def command_soak(folder: Path, flags: list[str]) -> Iterator[Soak]:
-    command = [sys.executable, "-m", "linesim", "soak", *flags, "--out", "run"]
-    with psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as linesim:
-        try:
-            yield Soak(folder / "run", {"main": linesim}, lambda: linesim.poll() is None)
-        finally:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                linesim.kill()
-
-
-def _with_children(processes: dict[str, psutil.Process]) -> Iterator[tuple[str, psutil.Process]]:
-    for name, process in processes.items():
-        yield name, process
-        for child in process.children(recursive=True):
-            yield "media" if "linesim.media." in " ".join(child.cmdline()) else name, child
-
-
 def _watch(soak: Soak, others: dict[str, psutil.Process]) -> list[Sample]:
     follower, seen, samples = EventFollower(soak.folder, past_calls=True), Counter[str](), []
     times_s: dict[tuple[str, int], float] = {}  # A process that has ended keeps its last reading.
@@ -99,7 +71,7 @@ def _watch(soak: Soak, others: dict[str, psutil.Process]) -> list[Sample]:
         seen.update(event.type for event in follower.poll())
         megabytes, cpu_s, files, threads = Counter[str](), Counter[str](), 0, 0
         with contextlib.suppress(psutil.Error):
-            for name, process in [*others.items(), *_with_children(soak.processes)]:
+            for name, process in [*others.items(), *with_children(soak.processes)]:
                 times_s[name, process.pid] = sum(process.cpu_times()[:2])
                 if name not in _OTHERS:
                     megabytes[name] += process.memory_info().rss // 10**6
@@ -174,6 +146,7 @@ def main() -> None:
     parser.add_argument("--calls", type=int, help="calls in all (as many as at once)")
     parser.add_argument("--steps", type=int, default=3, help=f"steps of {PERIOD_S} s in a call (3)")
     parser.add_argument("--recognise", type=float, default=0, help="the percentage transcribed (0)")
+    parser.add_argument("--daemon", action="store_true", help="go through the daemon, with the TUI attached")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"there is no row {', '.join(unknown)}. The rows are {', '.join(ROWS)}.")
@@ -182,7 +155,9 @@ def main() -> None:
         at_once = options.at_once or ROWS[name].at_once
         with tempfile.TemporaryDirectory() as folder:
             numbers = at_once, options.calls or at_once, options.steps, options.recognise
-            report(*measure(Path(folder), ROWS[name], *numbers))
+            report(
+                *measure(Path(folder), ROWS[name], *numbers, daemon_soak if options.daemon else command_soak)
+            )
 
 
 if __name__ == "__main__":

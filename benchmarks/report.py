@@ -6,6 +6,7 @@ The calls are copies of a real one over loopback, on the tests' injected clock. 
 """
 
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -17,14 +18,14 @@ from playwright.sync_api import Page
 from linesim.config.secrets import Secrets
 from linesim.line.conditions import Line
 from linesim.record.call import CallRecord, Check
+from linesim.record.reader import open_run_header
 from linesim.record.run import Run
 from linesim.record.store import RunStore
-from linesim.reports.page.writer import write_report
+from linesim.reports.page.writer import MAX_CALLS
 from tests.support import virtual
 from tests.support.chromium import chromium, open_file, page_errors
 from tests.support.far_end import call
 
-_BUDGET_BYTES = 20_000_000
 _GOLDENS = 25
 
 
@@ -65,26 +66,33 @@ def copies(record: CallRecord, source: Path, folder: Path, calls: int) -> Run:
 
 
 def opening_s(tab: Page, page: Path, calls: int) -> float:
-    """From asking for the page until all of it has loaded, and it is drawn with every call listed."""
+    """From asking for the page until all of it has loaded, and it is drawn with that many calls listed."""
     started = time.monotonic()
     open_file(tab, page)
+    opened = time.monotonic()
     assert tab.locator(".row").count() == calls and not page_errors(tab)
-    return time.monotonic() - started
+    return opened - started
+
+
+def time_report(folder: Path, out: Path) -> None:
+    """Write the run's report with `linesim runs report`, and open it in a new browser, and then four times more."""
+    command = [sys.executable, "-m", "linesim", "runs", "report", folder.resolve(), "--out", out.resolve()]
+    started = time.monotonic()
+    with subprocess.Popen(command, cwd=out.parent) as writing:
+        usage = os.wait4(writing.pid, 0)[2]
+    print(f"Written in {time.monotonic() - started:.1f} s, with", end=" ")
+    print(f"{usage.ru_utime + usage.ru_stime:.1f} s of CPU and {usage.ru_maxrss / 1000:.0f} MB.")
+    listed = min(open_run_header(folder).placed, MAX_CALLS)
+    with chromium() as tab:
+        times = ", ".join(f"{opening_s(tab, out / 'index.html', listed):.2f}" for _ in range(5))
+    print(f"Opened in {times} s (load average {os.getloadavg()[0]:.1f}).")
 
 
 def main(calls: int = 1000) -> None:
     with tempfile.TemporaryDirectory() as name:
         source, folder = Path(name, "source"), Path(name, "run")
-        record = real_call(source)
-        run, started = copies(record, source, folder, calls), time.monotonic()
-        written = write_report(run, folder, Path(name, "report"), Secrets({}), _BUDGET_BYTES)
-        print(
-            f"{calls} calls of {record.duration_ms / 1000:.0f} s, {len(written.calls.sounds)} with audio: "
-            f"{written.page.stat().st_size / 1e6:.1f} MB, written in {time.monotonic() - started:.1f} s"
-        )
-        with chromium() as tab:
-            times = ", ".join(f"{opening_s(tab, written.page, calls):.2f}" for _ in range(5))
-        print(f"opened in {times} s (load average {os.getloadavg()[0]:.1f})")
+        copies(real_call(source), source, folder, calls)
+        time_report(folder, Path(name, "report"))
 
 
 if __name__ == "__main__":
