@@ -4,9 +4,11 @@ import asyncio
 
 import pytest
 
+from linesim.clock import now
 from linesim.errors import LinesimError
-from linesim.media.remote import media_process
+from linesim.media.remote import MediaResponse, RemotePhoneFactory, media_process
 from linesim.transports.connection import Target
+from tests.support import virtual
 
 
 def test_the_media_process_survives_a_failed_request_and_is_lost_once_it_has_ended():
@@ -20,3 +22,30 @@ def test_the_media_process_survives_a_failed_request_and_is_lost_once_it_has_end
         await phones.wait_until_lost()
 
     asyncio.run(scenario())
+
+
+class Channel:
+    """Answers pings until it is told to stop."""
+
+    def __init__(self):
+        self.answers, self._responses = True, asyncio.Queue()
+        self.receive = self._responses.get
+
+    def send(self, message):
+        if self.answers:
+            self._responses.put_nowait(MediaResponse(message.number))
+
+    send_soon = send
+
+
+def test_a_process_that_stops_answering_is_lost_after_half_a_minute():
+    async def scenario():
+        phones = RemotePhoneFactory(channel := Channel())
+        reading, losing = asyncio.create_task(phones.read()), asyncio.create_task(phones.wait_until_lost())
+        await asyncio.sleep(3600)
+        channel.answers, stopped_at = False, now()
+        await losing
+        reading.cancel()
+        return now() - stopped_at
+
+    assert 25 <= virtual.run(scenario()) <= 40

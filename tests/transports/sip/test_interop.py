@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -242,6 +243,20 @@ def test_a_number_is_dialled_through_kamailio(tmp_path, long_tone, transport):
         assert peer.wait_for(CALL_ENDED)
         assert "relayed BYE from +15555550199" in proxy.log
         assert f"P-Asserted-Identity: <sip:+15555550199@{HOST}>" in peer.log
+
+
+@pytest.mark.parametrize("transport", ["udp", "tcp"])
+def test_a_copy_of_the_dialog_hangs_up_through_kamailio_as_after_a_media_process_died(
+    tmp_path, long_tone, transport
+):
+    async def scenario(trunk):
+        async with calling("tel:+1-555-555-0100", trunk=trunk) as (call, _):
+            assert await pickle.loads(pickle.dumps(call.orphan())).hang_up(Target("", ""))
+            assert peer.wait_for(CALL_ENDED)
+
+    with behind_kamailio(tmp_path, long_tone, "+15555550100") as (proxy, peer):
+        address = f"{proxy.address};transport={transport}"
+        run_in_real_time(scenario(TrunkConfig(address=address, username="acct", password=PASSWORD)))
 
 
 def test_kamailio_as_the_outbound_proxy(tmp_path, long_tone):
