@@ -1,8 +1,8 @@
 """The clock and the 20 ms ticker. The running event loop is the only clock, so tests inject time through the loop."""
 
 import asyncio
-from collections.abc import Callable
-from operator import methodcaller
+import math
+from collections import defaultdict
 from typing import Protocol
 from weakref import WeakKeyDictionary
 
@@ -11,6 +11,7 @@ TICK_S = TICK_MS / 1000
 
 _GROUP_SIZE = 32
 _OFFSETS = (0, 0.5, 0.25, 0.75)  # Each group is offset by this fraction of a tick.
+_KEPT_TICKS = 250
 
 
 def now() -> float:
@@ -20,11 +21,14 @@ def now() -> float:
 class Tickable(Protocol):
     """A call that the ticker drives every 20 ms."""
 
-    def tick(self, due: float) -> None:
+    def tick(self, due: float, /) -> None:
         """Send what is ready for the time `due`, and do nothing else: every other call is waiting."""
 
-    def prepare(self) -> None:
-        """Do the slower work for later ticks. This runs after every call in the group has sent."""
+    def prepare(self) -> int | None:
+        """Do the slower work for later ticks. This runs after a tick, and always before the call's next one.
+
+        Return after how many ticks it is needed again, or None if that is after the next.
+        """
 
     def failed(self, error: Exception) -> None:
         """Handle an error that `tick` or `prepare` raised. The ticker has already removed this call."""
@@ -34,39 +38,61 @@ class _TickGroup:
     """The calls that send at the same moment of each 20 ms. Ticks are counted, so they never drift."""
 
     def __init__(self) -> None:
-        self.members: dict[Tickable, None] = {}
-        self.due = 0.0
-        self._timer: asyncio.TimerHandle | None = None
+        self.members: dict[Tickable, int] = {}
+        """This has the number of the tick after which each member is next prepared."""
+        self.due, self.ticks = 0.0, 0
+        self.timer: asyncio.TimerHandle | None = None
+        self.lateness_ms: list[float] = []
+        self._planned: defaultdict[int, dict[Tickable, None]] = defaultdict(dict)
+
+    def plan(self, member: Tickable, ticks: int) -> None:
+        self._unplan(member)
+        self.members[member] = self.ticks + ticks
+        self._planned[self.ticks + ticks][member] = None
 
     def remove(self, member: Tickable) -> None:
+        self._unplan(member)
         self.members.pop(member, None)
-        if not self.members and self._timer is not None:
-            self._timer.cancel()
-            self._timer = None
+        if not self.members and self.timer is not None:
+            self.timer.cancel()
+            self.timer = None
 
-    def schedule(self, due: float) -> None:
-        self.due = due
-        self._timer = asyncio.get_running_loop().call_at(due, self._tick)
-
-    def _tick(self) -> None:
-        due = self.due
-        self.schedule(due + TICK_S)
-        self._call_members(methodcaller("tick", due))
-        self._call_members(methodcaller("prepare"))
-
-    def _call_members(self, action: Callable[[Tickable], None]) -> None:
+    def send(self, due: float) -> None:
+        self._planned.pop(self.ticks, None)
+        self.ticks += 1
         for member in tuple(self.members):
             try:
-                action(member)
+                member.tick(due)
             except Exception as error:  # An error in one call must not stop the others' audio.
                 self.remove(member)
                 member.failed(error)
+        self.lateness_ms.append((now() - due) * 1000)
+        if len(self.lateness_ms) > 2 * _KEPT_TICKS:
+            del self.lateness_ms[:_KEPT_TICKS]
+
+    def prepare(self, until: float = math.inf) -> None:
+        """Prepare the members that have waited since the last tick, but begin none after the time `until`."""
+        waiting, time = self._planned.get(self.ticks), asyncio.get_running_loop().time
+        while waiting and time() < until:
+            member = next(iter(waiting))
+            try:
+                ticks = member.prepare() or 1
+            except Exception as error:
+                self.remove(member)
+                member.failed(error)
+            if member in self.members:
+                self.plan(member, ticks)
+
+    def _unplan(self, member: Tickable) -> None:
+        if member in self.members:
+            del self._planned[self.members[member]][member]
 
 
 class Ticker:
     """One 20 ms clock for all the calls of a process.
 
-    Sending for 200 calls takes 5 ms, by which the last would be late. So calls are spread over several groups.
+    The calls are spread over several groups, so that the last to send does not wait for all the others. They are
+    prepared in the time between the groups' ticks, and that work pauses whenever a tick is due.
     """
 
     def __init__(self) -> None:
@@ -74,19 +100,48 @@ class Ticker:
 
     def add(self, member: Tickable) -> float:
         """Start ticking the member, and return the time of its next tick."""
-        with_room = (group for group in self._groups if len(group.members) < _GROUP_SIZE)
-        group = next((group for group in self._groups if member in group.members), None) or next(
-            with_room, None
-        )
-        group = group or min(self._groups, key=lambda group: len(group.members))
-        if not group.members:
-            group.schedule(self._first_due(group))
-        group.members[member] = None
+        if (group := self._group_of(member)) is None:
+            with_room = (group for group in self._groups if len(group.members) < _GROUP_SIZE)
+            group = next(with_room, None) or min(self._groups, key=lambda group: len(group.members))
+            if not group.members:
+                self._schedule(group, self._first_due(group))
+            group.plan(member, 1)
         return group.due
 
     def remove(self, member: Tickable) -> None:
-        for group in self._groups:
+        if (group := self._group_of(member)) is not None:
             group.remove(member)
+
+    def prepare_soon(self, member: Tickable) -> None:
+        """Prepare the member after its next tick at the latest, whatever it asked for."""
+        if (group := self._group_of(member)) is not None and group.members[member] > group.ticks:
+            group.plan(member, 1)
+
+    def lateness_ms(self, member: Tickable, since: float) -> tuple[float, list[float]]:
+        """Return how late each of the member's ticks from the time `since` was, and when the first of them was due.
+
+        A tick is timed when its whole group has sent, so no packet left later. The last five seconds are known.
+        """
+        if (group := self._group_of(member)) is None:
+            return since, []
+        count = min(max(math.floor((group.due - since) / TICK_S + 1e-3), 0), len(group.lateness_ms))
+        return group.due - count * TICK_S, group.lateness_ms[len(group.lateness_ms) - count :]
+
+    def _group_of(self, member: Tickable) -> _TickGroup | None:
+        return next((group for group in self._groups if member in group.members), None)
+
+    def _schedule(self, group: _TickGroup, due: float) -> None:
+        group.due, group.timer = due, asyncio.get_running_loop().call_at(due, self._tick, group)
+
+    def _tick(self, group: _TickGroup) -> None:
+        group.prepare()
+        if group.members:
+            due = group.due
+            self._schedule(group, due + TICK_S)
+            group.send(due)
+        by_due = sorted((each for each in self._groups if each.members), key=lambda each: each.due)
+        for each in by_due:
+            each.prepare(until=by_due[0].due)
 
     def _first_due(self, new: _TickGroup) -> float:
         offsets = dict(zip(self._groups, _OFFSETS, strict=True))

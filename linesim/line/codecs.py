@@ -54,6 +54,7 @@ class Codec:
     rtp_parameters: str | None = None
     delay_s: float = 0.0  # A sound leaves the decoder this much later than it entered the encoder.
     caveat: str | None = None  # The user gets this warning when the codec is on the wire.
+    is_costly: bool = False  # Coding a whole second of it at once would delay other calls' packets.
 
     @property
     def packet_samples(self) -> int:
@@ -114,6 +115,7 @@ OPUS = replace(
     rtp_channels=2,
     rtp_parameters="useinbandfec=1",
     delay_s=OPUS_DELAY_S,
+    is_costly=True,
 )
 
 # G.722 samples at 16 kHz, but RFC 3551 keeps its RTP clock at 8 kHz, after an error in RFC 1890.
@@ -143,7 +145,7 @@ def _mobile_codec(
 ) -> Codec:
     """Return a codec that is only ever used on a leg before the wire."""
     decoder = partial(native.FfmpegDecoder, name.replace("-", ""), rate, frame_bytes)
-    return Codec(name, "", None, rate, rate, encoder, decoder, delay_s=delay_s)
+    return Codec(name, "", None, rate, rate, encoder, decoder, delay_s=delay_s, is_costly=True)
 
 
 AMR_NB = _mobile_codec("amr-nb", 8000, native.amr_nb_encoder, native.AMR_NB_BYTES, 0.005)

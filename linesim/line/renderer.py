@@ -20,6 +20,7 @@ from linesim.line.seeding import SeededRandom
 
 _HEADROOM_S = 0.003
 _BUFFERED_JITTERS = 2  # An adaptive buffer settles here. About 2% of packets then come too late.
+MAX_BLOCK_PACKETS, _COSTLY_BLOCK_PACKETS = 50, 10
 _GATE_POWER = 10 ** (-60 / 10)
 _HANGOVER_S = 0.2  # On a wire that does not always transmit, packets are sent for this long after a sound.
 
@@ -100,6 +101,9 @@ class LineRoute:
         )
         self.playing_delay_s = self._wire_leg.playing_delay_s
         self.conceals = wire.reliable or self._wire_leg.repairs
+        is_costly = wire.codec.is_costly or (self.before is not None and self.before.codec.is_costly)
+        # A block of a live call should have no more packets than this.
+        self.max_packets = _COSTLY_BLOCK_PACKETS if is_costly else MAX_BLOCK_PACKETS
 
     def carry(self, sound: Samples, outcomes: PacketOutcomes) -> _RouteOutput:
         none = np.zeros(len(outcomes.lost), np.bool_)

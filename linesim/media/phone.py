@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
-from dataclasses import asdict
+import math
+from collections.abc import Callable
 from datetime import UTC, datetime
+from statistics import median
 from typing import Any
 
 from linesim.audio.detector import Span
 from linesim.audio.track import Track
-from linesim.clock import now, ticker
+from linesim.clock import TICK_S, now, ticker
 from linesim.errors import LinesimError
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.measurement import Delivered
+from linesim.line.renderer import MAX_BLOCK_PACKETS
 from linesim.media.protocol import (
     CallPlan,
     Cue,
@@ -31,7 +34,7 @@ from linesim.record.turn import Party, Turn
 from linesim.transports.connection import Connection, Inbound
 from linesim.transports.registry import transport_for
 
-_BLOCK_PACKETS, _CROWDED_PACKETS, _BARGE_IN_PACKETS = 10, 50, 2
+_BLOCK_PACKETS, _CROWDED_PACKETS, _BARGE_IN_PACKETS = 10, MAX_BLOCK_PACKETS, 2
 _CUE_PACKETS = 5  # This gives the caller time to learn that a reply has ended, and to give its next step.
 # Audio is read this long after it played, so that a reordered packet still fills its gap.
 _READ_DELAY_S = 0.1
@@ -47,26 +50,29 @@ class LocalPhone:
         self._agent = self._inbound.track
         caller = Track(plan.line.rate, self._agent.origin)
         self._block_packets = _CROWDED_PACKETS if plan.crowded else _BLOCK_PACKETS
-        self._sender = AudioSender(connection, plan.line, caller, self._agent, self._block_packets)
+        self._sender = AudioSender(connection, plan.line, caller, self._inbound, self._block_packets)
         self._receiver = AudioReceiver(plan, caller, self._agent, self._emit_speech, self._emit_levels)
-        self._lateness, self._now = SendLateness(), asyncio.get_running_loop().time
+        self.tick: Callable[[float], None] = _send_nothing
+        self._lateness = SendLateness()
         self._caller_delay = CallerDelay()
         self._started = datetime.now(UTC)
         self._progress = asyncio.Event()
         self._answered_ms: int | None = None
         self._early_media_ms: int | None = None
-        self._send_delays_ms: list[float] = []
+        self._counted_until = math.inf  # The lateness of the ticks before this time has been counted.
         self._turns: list[Span] = []
         self._has_media = False
         self._tick_error: Exception | None = None
-        self._ticks = self._idle_ticks = self._early_packets = 0
+        self._ticks = self._early_packets = 0
 
     async def dial(self) -> int:
         self._emit("dialling")
         ticker().add(self)
         await self._connection.open(self._inbound)
         self._raise_tick_error()
-        self._sender.start(ticker().add(self))
+        self._counted_until = ticker().add(self)
+        self._sender.start(self._counted_until, self._first_block_packets())
+        self.tick = self._sender.tick
         # Without early media, audio before the answer is a greeting that overtook the signalling.
         if self._early_media_ms is not None:
             self._receiver.early_media_end = self._agent.position(now())
@@ -87,6 +93,7 @@ class LocalPhone:
             self._turns.append(Span(turn.start_ms, turn.end_ms))
         self._emit("caller_speaks", step=cue.step, action=cue.kind, text=cue.text, **times)
         await self.wait(turn.end_ms - self._ms(now()))
+        self._shift_by_lateness(turn)
         ended_at = self._inbound.ended_at
         if ended_at is not None and (ended_ms := self._ms(ended_at)) < turn.end_ms:
             turn.cut_short, turn.start_ms, turn.end_ms = True, min(turn.start_ms, ended_ms), ended_ms
@@ -94,7 +101,8 @@ class LocalPhone:
 
     async def listen(self, window: ListenWindow) -> Listened:
         if window.gap_ms is None:  # The caller is about to talk over the agent, and must react quickly.
-            self._sender.block_packets, self._idle_ticks = _BARGE_IN_PACKETS, 0
+            self._sender.block_packets = _BARGE_IN_PACKETS
+            ticker().prepare_soon(self)
         with self._caller_delay.acting():
             while (heard := self._receiver.listen_outcome(window)) is None and not self._has_read_all():
                 self._progress.clear()
@@ -106,6 +114,7 @@ class LocalPhone:
             heard = "no_media"
         detector = self._receiver.detector
         sounds = [each for each in detector.sounds(self._turns) if each.end_ms > window.since_ms]
+        self._count_lateness()
         stalls, advice = self._lateness.stalls, self._inbound.no_media_advice
         return Listened(heard, speech, self._ending(), stalls, sounds, detector.settled_ms, advice)
 
@@ -117,6 +126,7 @@ class LocalPhone:
         return self._ending()
 
     async def hang_up(self) -> PhoneSummary:
+        self._count_lateness()
         ticker().remove(self)
         ending = self._ending()
         last = self._last_moment()
@@ -134,33 +144,21 @@ class LocalPhone:
         del self._receiver
         return summary
 
-    def tick(self, due: float) -> None:
-        """Send one packet. With hundreds of calls each object that this touches is a cache miss, so it touches few."""
-        if self._answered_ms is not None and self._inbound.end_reason is None:
-            self._sender.send()
-            self._send_delays_ms.append(late_ms := (self._now() - due) * 1000)
-            if late_ms >= STALL_MS and self._lateness.add_late_packet(
-                (due - self._agent.origin) * 1000, late_ms
-            ):
-                self._emit("overloaded", late_ms=round(late_ms))
-
-    def prepare(self) -> None:
+    def prepare(self) -> int | None:
         self._ticks += 1
-        if self._idle_ticks:
-            self._idle_ticks -= 1
-            return
-        should_read = self._ticks % self._sender.block_packets == 0
+        should_read, wait = self._ticks % self._sender.block_packets == 0, None
         is_over = self._inbound.ended.is_set()
         if self._answered_ms is not None and not is_over:
-            ahead = self._sender.refill()
+            ahead, self.tick = self._sender.refill(), self._sender.tick
             if self._inbound.reads_in_blocks and self._sender.block_packets == _CROWDED_PACKETS:
                 should_read = ahead == _CUE_PACKETS  # A step then need not wait for another long block.
-                self._idle_ticks = (ahead - _CUE_PACKETS if ahead > _CUE_PACKETS else ahead) - 1
+                wait = ahead - _CUE_PACKETS if ahead > _CUE_PACKETS else ahead
         elif self._inbound.early_media and not is_over:
             self._early_media_ms = self._early_media_ms or self._ms(now())
             self._receiver.early_media_end = self._agent.position(now())
         if should_read:
             self._read()
+        return wait
 
     def failed(self, error: Exception) -> None:
         self._tick_error = error
@@ -183,9 +181,28 @@ class LocalPhone:
         ended_at = self._inbound.ended_at
         return now() if ended_at is None else min(now(), ended_at + _IN_FLIGHT_S)
 
+    def _first_block_packets(self) -> int:
+        """Calls that were answered in the same tick must not render their blocks in the same ticks for ever."""
+        if not self._plan.crowded:
+            return self._block_packets
+        return 1 + int(self._plan.line.randomness.of("start", "block").integers(self._block_packets))
+
     def _count_lateness(self) -> None:
-        self._lateness.count(self._send_delays_ms)
-        self._send_delays_ms.clear()
+        if self._answered_ms is None:
+            return
+        first_due, delays_ms = ticker().lateness_ms(self, self._counted_until)
+        self._counted_until = first_due + len(delays_ms) * TICK_S
+        if (ended_at := self._inbound.ended_at) is not None:
+            del delays_ms[max(math.ceil((ended_at - first_due) / TICK_S), 0) :]
+        for stall in self._lateness.count((first_due - self._agent.origin) * 1000, delays_ms):
+            at_ms, facts = stall.at_ms + stall.late_ms, {"late_ms": stall.late_ms}
+            self._on_event(Event(self._plan.target.call_id, "overloaded", at_ms, facts))
+
+    def _shift_by_lateness(self, turn: Turn) -> None:
+        """Move a turn that has just been sent to when its packets really left, since the agent heard it then."""
+        _, delays_ms = ticker().lateness_ms(self, self._agent.origin + turn.start_ms / 1000)
+        if delays_ms and (late_ms := round(median(delays_ms))) < STALL_MS:
+            turn.start_ms, turn.end_ms = turn.start_ms + late_ms, turn.end_ms + late_ms
 
     def _has_read_all(self) -> bool:
         ended_at = self._inbound.ended_at
@@ -207,7 +224,6 @@ class LocalPhone:
     def _summary(self, duration_ms: int, ended_by: Party | None) -> PhoneSummary:
         delivered = Delivered() if self._answered_ms is None else self._sender.finish()
         delivered.far_end_lost = self._inbound.far_end_lost
-        self._count_lateness()
         delivered.send_late_p99_ms = self._lateness.p99_ms()
         rate = self._agent.rate
         received = ReceivedMedia(
@@ -238,7 +254,7 @@ class LocalPhone:
         )
 
     def _emit_speech(self, span: Span) -> None:
-        self._emit("agent_spoke", **asdict(span))
+        self._emit("agent_spoke", start_ms=span.start_ms, end_ms=span.end_ms, abrupt=span.abrupt)
 
     def _emit_levels(self, levels: dict[str, Any]) -> None:
         until_ms = levels["start_ms"] + len(levels["caller"]) * levels["step_ms"]
@@ -249,6 +265,10 @@ class LocalPhone:
 
     def _ms(self, moment: float) -> int:
         return round((moment - self._agent.origin) * 1000)
+
+
+def _send_nothing(due: float) -> None:
+    """This is the tick of a call that has not been answered."""
 
 
 class LocalPhoneFactory(PhoneFactory):

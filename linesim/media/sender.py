@@ -1,6 +1,7 @@
 """The sending half of a phone."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, cast
@@ -16,7 +17,13 @@ from linesim.line.measurement import Delivered, LineMeter
 from linesim.line.renderer import LinePlan, LineRenderer, LineRoute, RenderedBlock
 from linesim.media.protocol import KEY_MS
 from linesim.record.turn import Turn
-from linesim.transports.connection import Connection, GroupConnection
+from linesim.transports.connection import (
+    Connection,
+    GroupConnection,
+    Inbound,
+    PacketQueue,
+    QueueingConnection,
+)
 
 _MAX_TRAILING_LOSSES = 50  # The far end cannot see a loss that no later packet follows.
 _ECHO_SLACK_PACKETS = 2  # A block is rendered a tick early, and the agent's packets are not quite on time.
@@ -38,49 +45,39 @@ class AudioSender:
     """Renders the line one block ahead, sends its packets, and measures what was delivered."""
 
     def __init__(
-        self, connection: Connection, plan: LinePlan, caller: Track, agent: Track, block_packets: int
+        self, connection: Connection, plan: LinePlan, caller: Track, inbound: Inbound, block_packets: int
     ) -> None:
         self.block_packets = block_packets
         self._connection, self._plan, self._line = connection, plan, plan.line
         self._renderer, self._meter = LineRenderer(plan), LineMeter()
-        self._caller, self._agent = caller, agent
+        self._caller, self._agent, self._inbound = caller, inbound.track, inbound
         self._first_position = 0
         self._block: RenderedBlock | None = None
         self._bystander: LineRenderer | None = None
         self._bystander_block: RenderedBlock | None = None
-        self._rendered = self._sent = 0
+        self._queue: PacketQueue | None = None  # This is set while the connection has the block.
+        self._rendered = self._unsent = 0
         self._utterance: _Utterance | None = None
         self._presses: dict[int, str] = {}
         self._lost: deque[int] = deque()
         self._lost_reported = 0
 
-    def start(self, first_due: float) -> None:
+    @property
+    def tick(self) -> Callable[[float], None]:
+        """The function that sends one packet of the current block."""
+        return self._send if self._queue is None else self._queue.send_next
+
+    def start(self, first_due: float, first_packets: int) -> None:
+        """Render the first block, which has at most `first_packets`."""
         self._first_position = self._caller.position(first_due)
         if self._connection.wire.asides:  # The second participant has the same network, and a quiet room.
             self._bystander = LineRenderer(replace(self._plan, noise=None))
-        self.refill()
-
-    def send(self) -> None:
-        assert self._block is not None
-        if self._sent in self._presses:
-            self._connection.press(self._presses.pop(self._sent), KEY_MS)
-        self._connection.send(self._block.packets[self._sent - self._rendered])
-        if self._bystander_block is not None:
-            packet = self._bystander_block.packets[self._sent - self._rendered]
-            cast(GroupConnection, self._connection).send_aside(packet)
-        self._sent += 1
+        self._render(min(first_packets, self._begin_block()))
 
     def refill(self) -> int:
         """Render the next block if the last one has been sent, and return how many packets are ready."""
         if self._sent == self._rendered:
-            if self._block is not None:
-                self._meter.add(self._block)
-            count = self._begin_block()
-            self._block = self._renderer.render(count, self._connection.wire, self._echo(count))
-            if self._bystander is not None:
-                self._bystander_block = self._bystander.render(count, self._connection.wire)
-            self._record(self._block)
-            self._rendered += count
+            self._render(self._begin_block())
         return self._rendered - self._sent
 
     def say(self, turn: Turn, speech: PreparedSpeech, at_ms: float = 0) -> None:
@@ -119,12 +116,41 @@ class AudioSender:
         return self._meter.delivered(self._route)
 
     @property
+    def _sent(self) -> int:
+        return self._rendered - (self._unsent if self._queue is None else self._queue.unsent)
+
+    @property
     def _route(self) -> LineRoute:
         return self._renderer.route(self._connection.wire)
 
+    def _send(self, due: float) -> None:
+        assert self._block is not None
+        if self._inbound.end_reason is not None:
+            return
+        if self._presses and (key := self._presses.pop(self._sent, None)):
+            self._connection.press(key, KEY_MS)
+        self._connection.send(self._block.packets[-self._unsent])
+        if self._bystander_block is not None:
+            cast(GroupConnection, self._connection).send_aside(self._bystander_block.packets[-self._unsent])
+        self._unsent -= 1
+
+    def _render(self, count: int) -> None:
+        if self._block is not None:
+            self._meter.add(self._block)
+        wire = self._connection.wire
+        self._block = self._renderer.render(count, wire, self._echo(count))
+        if self._bystander is not None:
+            self._bystander_block = self._bystander.render(count, wire)
+        self._record(self._block)
+        self._rendered, self._unsent, self._queue = self._rendered + count, count, None
+        if hasattr(self._connection, "open_block_queue") and not self._presses and self._bystander is None:
+            self._queue = cast(QueueingConnection, self._connection).open_block_queue()
+        if self._queue is not None:
+            self._queue.put(self._block.packets)
+
     def _begin_block(self) -> int:
         """Return the next block's length in packets. It never passes the start of a step, or the echo's source."""
-        count, utterance = self.block_packets, self._utterance
+        count, utterance = min(self.block_packets, self._route.max_packets), self._utterance
         if self._line.echo_db is not None:
             count = min(count, int(self._line.echo_delay_ms // TICK_MS) - _ECHO_SLACK_PACKETS)
         if utterance is not None and utterance.packets.start > self._rendered:

@@ -14,7 +14,7 @@ from linesim.config.agent import AgentConfig, read_plugin_settings
 from linesim.config.secrets import Secrets
 from linesim.config.sip import TrunkConfig
 from linesim.errors import LinesimError
-from linesim.line.network import Packet, WireFormat
+from linesim.line.network import Packet, PacketBlock, WireFormat
 from linesim.userfiles.validation import ModelT
 
 CALL_ID_HEADER = "X-Linesim-Call-Id"
@@ -195,6 +195,27 @@ class Connection(Protocol):
 
     async def close(self) -> None:
         """Hang up or stop dialling, and free everything. It must be quick, and safe in any state."""
+
+
+class PacketQueue(Protocol):
+    """Sends whole blocks, so that a transport can do its work for each packet ahead of the tick."""
+
+    @property
+    def unsent(self) -> int:
+        """The number of the block's packets whose tick has not come. It stops changing when the call ends."""
+
+    def put(self, block: PacketBlock) -> None:
+        """Queue the next block, once the last one has been sent."""
+
+    def send_next(self, due: float, /) -> None:
+        """Send the next packet as `Connection.send` would. This runs on the 20 ms tick."""
+
+
+class QueueingConnection(Connection, Protocol):
+    """A connection that has a cheaper way to send than `send`."""
+
+    def open_block_queue(self) -> PacketQueue | None:
+        """Return the queue of an open call."""
 
 
 class GroupConnection(Connection, Protocol):

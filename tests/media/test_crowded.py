@@ -20,8 +20,8 @@ from linesim.media.phone import LocalPhone, LocalPhoneFactory
 from linesim.media.protocol import CallPlan
 from linesim.transports.connection import Inbound, Target
 from linesim.transports.rtp.packet import PayloadFormats, RtpPacket
+from linesim.transports.rtp.packet_filter import PacketFilter
 from linesim.transports.rtp.rtcp import RtcpReporter
-from linesim.transports.rtp.stream import PacketFilter
 from linesim.transports.rtp.udp import DatagramReader
 from linesim.transports.sip.user_agent import UacSession
 from tests.support import virtual

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from linesim.clock import TICK_MS
 from linesim.line.codecs import Codec
-from linesim.line.network import Packet
+from linesim.line.network import Packet, PacketBlock
 from linesim.transports.connection import DIGITS
 
 HEADER = struct.Struct("!BBHII")
@@ -21,6 +21,8 @@ FIRST_BYTE = _VERSION << 6
 """This is the first byte of a packet with no padding, extension or CSRC list."""
 MAX_MISORDER = 100
 COMFORT_NOISE = 13
+BYTE_CLOCK_RATE = 8000
+"""G.711 and G.722 have this clock rate, and one byte for each of its steps."""
 
 _EVENT = struct.Struct("!BBH")  # An event's code is its index in DIGITS (RFC 4733, section 3.2).
 _END = 0x80
@@ -73,7 +75,7 @@ class RtpSender:
     def packetize(self, packet: Packet, payload_type: int) -> RtpPacket:
         """Build the next packet. Lost packets are numbered too, so that the far end sees the gap."""
         rtp = RtpPacket(payload_type, self._sequence, self.timestamp, self.ssrc, packet.payload, self._marker)
-        self._advance(packet)
+        self.advance(packet.codec)
         return rtp
 
     def datagram(self, packet: Packet, payload_type: int) -> bytes:
@@ -81,20 +83,36 @@ class RtpSender:
         header = HEADER.pack(
             FIRST_BYTE, self._marker << 7 | payload_type, self._sequence, self.timestamp, self.ssrc
         )
-        self._advance(packet)
+        self.advance(packet.codec)
         return header + packet.payload
+
+    def next_datagrams(self, block: PacketBlock, payload_type: int) -> list[bytes]:
+        """Return the datagrams that `datagram` would give for the block, without advancing the numbers."""
+        sequence, timestamp, ssrc, step = self._sequence, self.timestamp, self.ssrc, _step(block.codec)
+        pack = HEADER.pack
+        datagrams = [
+            pack(FIRST_BYTE, payload_type, sequence + n & 0xFFFF, timestamp + n * step & 0xFFFFFFFF, ssrc)
+            + data
+            for n, data in enumerate(block.payloads)
+        ]
+        if self._marker:
+            datagrams[0] = bytes(RtpPacket(payload_type, sequence, timestamp, ssrc, block.payloads[0], True))
+        return datagrams
+
+    def advance(self, codec: Codec, packets: int = 1) -> int:
+        """Move past that many packets, and return the timestamp of the last of them."""
+        self._marker, self._sequence = False, (self._sequence + packets) & 0xFFFF
+        step = _step(codec)
+        self.timestamp = (self.timestamp + packets * step) & 0xFFFFFFFF
+        return (self.timestamp - step) & 0xFFFFFFFF
 
     def skip(self, packet: Packet) -> None:
         """Advance only the timestamp while on hold, so that the far end counts no loss."""
-        self._marker = True
-        self._advance_timestamp(packet)
+        self._marker, self.timestamp = True, (self.timestamp + _step(packet.codec)) & 0xFFFFFFFF
 
-    def _advance(self, packet: Packet) -> None:
-        self._marker, self._sequence = False, (self._sequence + 1) & 0xFFFF
-        self._advance_timestamp(packet)
 
-    def _advance_timestamp(self, packet: Packet) -> None:
-        self.timestamp = (self.timestamp + packet.codec.clock_rate * TICK_MS // 1000) & 0xFFFFFFFF
+def _step(codec: Codec) -> int:
+    return codec.clock_rate * TICK_MS // 1000
 
 
 class DtmfFormat(NamedTuple):

@@ -1,16 +1,17 @@
 """Receives an RTP stream: tracks its sequence, decodes it, and places the audio on the call's timeline."""
 
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from linesim.audio.samples import LowLatencyResampler, Samples
 from linesim.audio.track import Track
-from linesim.line.codecs import PCMA, PCMU, Codec
+from linesim.line.codecs import G722, PCMA, PCMU, Codec
 from linesim.transports.connection import Inbound
 from linesim.transports.read_delay import ReadDelayTracker
 from linesim.transports.rtp.packet import (
+    BYTE_CLOCK_RATE,
     MAX_MISORDER,
     DtmfReceiver,
     RtpPacket,
@@ -89,26 +90,31 @@ class RtpReceiver:
 
     @property
     def batch_anchor(self) -> RtpPacket | None:
-        """Return the newest packet if its successors can be decoded together, as stateless G.711 can."""
+        """Return the newest packet if its successors can be decoded together, as those of G.711 and G.722 can."""
         newest, last = self._newest, self._last_timestamp
         if newest is None or last is None or last[0] != newest.timestamp or not newest.payload:
             return None
+        if self._just_lost or self._last_duration != len(newest.payload) or not self._clock.is_regular:
+            return None
         codec = self.codecs.get(newest.payload_type)
-        return newest if (codec is PCMU or codec is PCMA) and codec.rate == self._track.rate else None
+        is_bytewise = codec is PCMU or codec is PCMA or codec is G722
+        return newest if codec and is_bytewise and codec.rate == self._track.rate else None
 
-    def receive_batch(self, payloads: bytes, arrivals: list[float]) -> RtpPacket:
-        """Receive the packets that directly follow `batch_anchor`, and return that anchor."""
+    def receive_batch(self, payloads: bytes, arrivals: Sequence[float]) -> None:
+        """Receive the packets that directly follow `batch_anchor`."""
         assert self._newest is not None and self._last_timestamp is not None
         before, unwrapped, count = self._newest, self._last_timestamp[1], len(arrivals)
         samples, _ = self._decoder_for(self.codecs[before.payload_type]).decode(payloads)
-        self._playout.place_batch(unwrapped + len(before.payload), samples, arrivals)
-        sequence = (before.sequence + count) & 0xFFFF
-        timestamp = (before.timestamp + len(payloads)) & 0xFFFFFFFF
+        first = unwrapped + len(before.payload)
+        earliest = self._playout.place_batch(first * self._track.rate // BYTE_CLOCK_RATE, samples, arrivals)
+        self._clock.follow_pace(
+            (first + earliest * len(before.payload)) / BYTE_CLOCK_RATE, arrivals[earliest]
+        )
+        sequence, timestamp = before.sequence + count, before.timestamp + len(payloads)
         self._newest = RtpPacket(before.payload_type, sequence, timestamp, before.ssrc, before.payload)
         self._last_timestamp = timestamp, unwrapped + len(payloads)
         self._last_arrival = arrivals[-1]
         self._inbound.packets += count
-        return before
 
     def _advance(self, packet: RtpPacket) -> int:
         """Return how far this packet is past the newest one. That is 1 for the first packet of a stream."""
@@ -222,27 +228,34 @@ class PlayoutScheduler:
         self._in_sound = position + len(samples) - self._sound_end < _PAUSE_S * self._track.rate
         return position
 
-    def place_batch(self, timestamp: int, samples: Samples, arrivals: list[float]) -> None:
-        """Place consecutive packets of one size as `place` would, except that only the last may catch up."""
+    def place_batch(self, timestamp: int, samples: Samples, arrivals: Sequence[float]) -> int:
+        """Place consecutive packets of one size as `place` would, except that only the last may catch up.
+
+        Return the index of the packet that was least delayed.
+        """
         assert self._offset is not None
-        frames, rate, origin = samples.reshape(len(arrivals), -1), self._track.rate, self._track.origin
+        frames, rate = samples.reshape(len(arrivals), -1), self._track.rate
         size, position, first = frames.shape[1], timestamp + self._offset, 0
         quiet, pause = _QUIET_POWER * size, _PAUSE_S * rate
         jitter, sender_jitter = _JITTER_S * rate, _SENDER_JITTER_S * rate
-        for number, energy in enumerate(np.vecdot(frames[:-1], frames[:-1]).tolist()):
-            arrival = round((arrivals[number] - origin) * rate)
-            if arrival - position > (jitter if self._in_sound else 0 if energy > quiet else sender_jitter):
+        arrived = np.rint((np.array(arrivals) - self._track.origin) * rate).astype(np.int64)
+        in_sound, sound_end, note_lead = self._in_sound, self._sound_end, self._leads.append
+        energies = np.vecdot(frames[:-1], frames[:-1]).tolist()
+        for number, (energy, arrival) in enumerate(zip(energies, arrived.tolist(), strict=False)):
+            if arrival - position > (jitter if in_sound else 0 if energy > quiet else sender_jitter):
                 self._track.write(position - (number - first) * size, samples[first * size : number * size])
                 position, first = arrival, number
-            self._leads.append((arrival, position - arrival))
+            note_lead((arrival, position - arrival))
             position += size
             if energy > quiet:
-                self._sound_end = position
-            self._in_sound = position - self._sound_end < pause
+                sound_end = position
+            in_sound = position - sound_end < pause
+        self._in_sound, self._sound_end = in_sound, sound_end
         self._track.write(position - (len(samples) - size - first * size), samples[first * size : -size])
         self._next_timestamp = timestamp + len(samples) - size
         self._offset = position - self._next_timestamp
         self.place(self._next_timestamp, frames[-1], arrivals[-1], after_loss=False)
+        return int((arrived - np.arange(0, len(samples), size)).argmin())
 
     def place_reordered(self, timestamp: int, samples: Samples, arrived: float) -> int | None:
         """Fill the gap that a reordered packet left and return its position, unless it is too late to be played."""

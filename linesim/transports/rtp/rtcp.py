@@ -3,11 +3,11 @@
 import secrets
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from linesim.transports.connection import Inbound
-from linesim.transports.rtp.packet import RtpPacket, is_in_sequence, wrapped_difference
+from linesim.transports.rtp.packet import BYTE_CLOCK_RATE, RtpPacket, is_in_sequence, wrapped_difference
 
 _HEADER = struct.Struct("!BBH")
 _SENDER = struct.Struct("!QIII")
@@ -20,7 +20,6 @@ MAX_LOST = 2**23 - 1
 
 _NTP_TO_UNIX_S = 2_208_988_800
 _MASK_32 = 0xFFFFFFFF
-_G711_RATE = 8000
 
 
 class SenderInfo(NamedTuple):
@@ -75,9 +74,9 @@ class RtcpReporter:
         self._source: _SourceStatistics | None = None
         self._last_sender_report: tuple[int, float] | None = None
 
-    def sent(self, timestamp: int, clock_rate: int, octets: int, moment: float) -> None:
-        """Count a packet. Those that the line drops count too, since to the far end the network lost them."""
-        self._packets += 1
+    def sent(self, timestamp: int, clock_rate: int, octets: int, moment: float, packets: int = 1) -> None:
+        """Count packets, the last at `moment`. Those that the line drops count too, as the network lost them."""
+        self._packets += packets
         self._octets += octets
         self._last_sent = timestamp, clock_rate, moment
 
@@ -90,8 +89,8 @@ class RtcpReporter:
             self._source = source
         source.count(packet, ahead, arrived, clock_rate)
 
-    def received_batch(self, before: RtpPacket, arrivals: list[float]) -> None:
-        """Count G.711 packets that followed `before` with none missing."""
+    def received_batch(self, before: RtpPacket, arrivals: Sequence[float]) -> None:
+        """Count packets that followed `before` with none missing, and whose clock steps by one for each byte."""
         if self._source is not None:
             self._source.count_batch(before, arrivals)
 
@@ -139,11 +138,11 @@ class _SourceStatistics:
                 self._jitter += (abs(change) - self._jitter) / 16
             self._previous = packet.timestamp, arrived
 
-    def count_batch(self, before: RtpPacket, arrivals: list[float]) -> None:
+    def count_batch(self, before: RtpPacket, arrivals: Sequence[float]) -> None:
         step, jitter = len(before.payload), self._jitter
         moment = self._previous[1] if self._previous else arrivals[0]
         for arrived in arrivals:
-            jitter += (abs((arrived - moment) * _G711_RATE - step) - jitter) / 16
+            jitter += (abs((arrived - moment) * BYTE_CLOCK_RATE - step) - jitter) / 16
             moment = arrived
         self._received, self.highest = self._received + len(arrivals), self.highest + len(arrivals)
         self._jitter, self._previous = jitter, ((before.timestamp + step * len(arrivals)) & _MASK_32, moment)

@@ -25,6 +25,11 @@ class SenderClock:
         self._window: tuple[float, float] | None = None
         self._has_drifted = False
 
+    @property
+    def is_regular(self) -> bool:
+        """Whether the recent timestamps were right, and the audio comes as fast as it plays."""
+        return not self._score and not self.is_slow
+
     def corrected_step(self, step: int, packets: int, duration: int, elapsed: float, *, marker: bool) -> int:
         """Return by how much the timestamp should have changed over that many packets of one duration.
 

@@ -65,4 +65,6 @@ class SrtpDecrypter:
 def _session(key: SrtpKey, direction: int) -> Session:
     policy = Policy(key.secret, direction, srtp_profile=SUITES[key.suite])
     policy.window_size = _REPLAY_WINDOW
+    # A packet that was encrypted ahead may be discarded unsent, and its number is then used again.
+    policy.allow_repeat_tx = direction == Policy.SSRC_ANY_OUTBOUND
     return Session(policy)

@@ -11,12 +11,14 @@ import time
 from collections.abc import Callable
 from itertools import chain
 
+import numpy as np
+
+from linesim.transports.rtp.batch_read import MAX_BATCH, MAX_DATAGRAM, read_waiting
+
 SocketAddress = tuple[str, int]
 Datagram = tuple[bytes, SocketAddress, float]
 
 _IN_FLIGHT_S = 0.5
-_MAX_DATAGRAM = 4096
-_MAX_BATCH = 256  # This keeps a flood from delaying the other calls.
 _SO_TIMESTAMPNS = 35  # The socket module lacks this constant.
 _TIMESPEC = struct.Struct("ll")
 _STAMP_SPACE = socket.CMSG_SPACE(_TIMESPEC.size)
@@ -77,7 +79,7 @@ class DatagramReader:
 
     def collect(self) -> None:
         if self._deferred:
-            queued, self._queued = self._read(_MAX_BATCH) if self.kernel_timestamps else self._queued, []
+            queued, self._queued = self._read_all() if self.kernel_timestamps else self._queued, []
             self._on_datagrams(queued)
 
     def resume(self) -> None:
@@ -93,29 +95,36 @@ class DatagramReader:
             self._socket.close()
 
     def _on_readable(self) -> None:
+        datagrams = self._read_one()
         if not self._deferred:
-            self._on_datagrams(self._read(1))
-        elif len(self._queued) < _MAX_BATCH:
-            self._queued += self._read(1)
-        else:
-            self._read(1)
+            self._on_datagrams(datagrams)
+        elif len(self._queued) < MAX_BATCH:
+            self._queued += datagrams
 
-    def _read(self, limit: int) -> list[Datagram]:
-        datagrams, receive, last = [], self._socket.recvmsg, self._last_arrival
-        now = self._loop.time()
+    def _read_one(self) -> list[Datagram]:
+        arrived = now = self._loop.time()
         clock_offset_s = time.time() - now
-        with contextlib.suppress(OSError):
-            for _ in range(limit):
-                data, ancillary, _, source = receive(_MAX_DATAGRAM, _STAMP_SPACE)
-                arrived = now
-                if ancillary:
-                    seconds, nanoseconds = _TIMESPEC.unpack(ancillary[0][2])
-                    arrived = seconds - clock_offset_s + nanoseconds * 1e-9
-                # The time is clamped, because the wall clock may have been set meanwhile.
-                last = now if arrived > now else arrived if arrived > last else last
-                datagrams.append((data, source[:2], last))
-        self._last_arrival = last
-        return datagrams
+        try:
+            data, ancillary, _, source = self._socket.recvmsg(MAX_DATAGRAM, _STAMP_SPACE)
+        except OSError:
+            return []
+        if ancillary:
+            seconds, nanoseconds = _TIMESPEC.unpack(ancillary[0][2])
+            arrived = seconds - clock_offset_s + nanoseconds * 1e-9
+        # The time is clamped, because the wall clock may have been set meanwhile.
+        self._last_arrival = min(max(arrived, self._last_arrival), now)
+        return [(data, source[:2], self._last_arrival)]
+
+    def _read_all(self) -> list[Datagram]:
+        payloads, sources, times = read_waiting(self._socket)
+        if not payloads:
+            return []
+        now = self._loop.time()
+        times -= time.time() - now
+        times[0] = max(times[0], self._last_arrival)
+        arrivals = np.minimum(np.maximum.accumulate(times), now).tolist()
+        self._last_arrival = arrivals[-1]
+        return list(zip(payloads, sources, arrivals, strict=True))
 
 
 def bind_port_pair(host: str, even_ports: range) -> tuple[socket.socket, socket.socket]:

@@ -13,7 +13,14 @@ from linesim.errors import LinesimError
 from linesim.line.network import Packet, WireFormat
 from linesim.transports import web
 from linesim.transports.call_data import PLACEHOLDER, check_placeholders, placeholder_values
-from linesim.transports.connection import CALL_ID_HEADER, CallDeclined, CallFailed, Inbound, Target
+from linesim.transports.connection import (
+    CALL_ID_HEADER,
+    CallDeclined,
+    CallFailed,
+    Inbound,
+    PacketQueue,
+    Target,
+)
 from linesim.transports.sip import failures, syntax
 from linesim.transports.sip.authentication import Authenticator
 from linesim.transports.sip.call import trace_message, wait_for_event
@@ -97,6 +104,9 @@ class AwaitedCall:
     def send(self, packet: Packet) -> None:
         if self._call is not None:
             self._call.send(packet)
+
+    def open_block_queue(self) -> PacketQueue | None:
+        return None if self._call is None else self._call.open_block_queue()
 
     def press(self, digit: str, duration_ms: int) -> None:
         if self._call is not None:

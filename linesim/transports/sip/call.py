@@ -7,7 +7,7 @@ import re
 from linesim.config.secrets import REDACTED
 from linesim.config.sip import MediaSettings
 from linesim.line.network import Packet, WireFormat
-from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Fact, Inbound, Target
+from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Fact, Inbound, PacketQueue, Target
 from linesim.transports.sip import events
 from linesim.transports.sip.endpoint import Direction, SipEndpoint
 from linesim.transports.sip.failures import nat_advice, no_socket
@@ -63,6 +63,9 @@ class SipConnection:
     def send(self, packet: Packet) -> None:
         if self._media is not None:
             self._media.stream.send(packet)
+
+    def open_block_queue(self) -> PacketQueue | None:
+        return None if self._media is None else self._media.stream.transmitter
 
     def press(self, digit: str, duration_ms: int) -> None:
         if self._media is not None:

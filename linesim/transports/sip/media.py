@@ -10,7 +10,8 @@ from linesim.line.network import WireFormat
 from linesim.transports.connection import Inbound
 from linesim.transports.rtp.packet import PayloadFormats
 from linesim.transports.rtp.srtp import SUITES, SrtpEncrypter
-from linesim.transports.rtp.stream import RtpStream, SendParameters
+from linesim.transports.rtp.stream import RtpStream
+from linesim.transports.rtp.transmitter import SendParameters
 from linesim.transports.sip.offer_answer import (
     RTP_AVP,
     RTP_SAVP,

@@ -130,7 +130,7 @@ async def test_audio_digits_and_reports_go_both_ways(closing, srtp, removed):
 @on_virtual_time
 async def test_srtp_goes_on_when_the_packets_around_a_roll_over_are_lost(closing):
     caller, agent = connected_pair(closing, srtp="required")
-    caller.stream._sender._sequence = 2**16 - 10
+    caller.stream.transmitter._sender._sequence = 2**16 - 10
     await caller.talk(30, lost=range(5, 15))
     assert (agent.inbound.packets, agent.inbound.packets_lost) == (20, 10)
 
