@@ -17,6 +17,10 @@ def format_call_rate(calls_a_second: float) -> str:
     return f"{float(f'{calls_a_second * size_s:.3g}'):g}/{unit}"
 
 
+def format_percent(share: float) -> str:
+    return f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
+
+
 def format_moment(at_ms: float) -> str:
     """Return a time in a call's recording as a player shows it, such as "1:05"."""
     minutes, seconds = divmod(max(int(at_ms // 1000), 0), 60)

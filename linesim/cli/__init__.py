@@ -17,7 +17,7 @@ from linesim.cli.generate import generate
 from linesim.cli.init import init
 from linesim.cli.line import line
 from linesim.cli.process import surviving_closed_pipes
-from linesim.cli.run_commands import CommandWithFailed, doctor, margin, simulate, soak, test
+from linesim.cli.run_commands import CommandWithFailed, doctor, load, margin, simulate, soak, test
 from linesim.cli.runs import runs
 from linesim.cli.schema import schema
 from linesim.cli.serve import serve
@@ -36,6 +36,7 @@ for command in (
     simulate,
     margin,
     soak,
+    load,
     explore,
     serve,
     watch,

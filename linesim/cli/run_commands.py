@@ -1,5 +1,6 @@
-"""`linesim test`, `simulate`, `soak`, `margin` and `doctor`. Each turns its options into a `RunSpec`."""
+"""`linesim test`, `simulate`, `soak`, `load`, `margin` and `doctor`. Each turns its options into a `RunSpec`."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -13,6 +14,7 @@ from linesim.errors import LinesimError
 
 if TYPE_CHECKING:
     from linesim.cli.display import Output
+    from linesim.config.soak import SoakSettings
     from linesim.config.spec import RunSpec
 
 Paths = Annotated[list[Path] | None, typer.Argument(help="Golden files or folders (goldens/).")]
@@ -117,55 +119,105 @@ def simulate(
     _run(options, None, mode="simulate", personas=[persona])
 
 
-@with_options(GOLDEN_OPTIONS, PERSONA_OPTIONS, _RUN_OPTIONS)
-def soak(
-    paths: Paths = None,
-    *,
-    duration: Annotated[str | None, option("How long to dial: 90s, 45m, 8h.", "TIME")] = None,
-    max_calls: Annotated[
-        int | None, option("The cap (100; with --duration 1,000, or what --rate makes of it).", "N")
-    ] = None,
-    rate: Annotated[str | None, option("Dial at this rate: 2/s, 30/min.", "N/TIME")] = None,
-    ramp: Annotated[
-        str | None, option("Rise to the rate, or the concurrency, over this time.", "TIME")
-    ] = None,
-    max_failures: Annotated[str | None, option("How many calls may fail: 2% or 3 (0).", "SHARE|N")] = None,
-    keep_audio: Annotated[
-        str | None, option("Keep the audio of failures, and of this share of the rest (5%).", "SHARE")
-    ] = None,
-    disk_budget: Annotated[str | None, option("The most audio to keep (1GB).", "SIZE")] = None,
-    persona: Annotated[
-        list[str] | None, option("A persona, in place of the goldens unless PATHS are given. Repeat.", "NAME")
-    ] = None,
-    options: dict[str, Any],
-) -> None:
+def _soak_command(name: str, description: str) -> Callable[..., None]:
+    """Return `soak` or `load`. They have the same flags, and `load` always places real calls in a load test."""
+
+    def command(
+        paths: Paths = None,
+        *,
+        duration: Annotated[str | None, option("How long to dial: 90s, 45m, 8h.", "TIME")] = None,
+        max_calls: Annotated[
+            int | None,
+            option("The cap (100; with --duration 1,000, or what the rate or the profile needs).", "N"),
+        ] = None,
+        rate: Annotated[str | None, option("Dial at this rate: 2/s, 30/min.", "N/TIME")] = None,
+        ramp: Annotated[
+            str | None,
+            option(
+                "Rise between two loads, 10..300 or 1/s..20/s, or to the rate or the concurrency in a time.",
+                "FROM..TO|TIME",
+            ),
+        ] = None,
+        steps: Annotated[
+            str | None, option("Hold each load for an equal time: 50,100,200 or 1/s,5/s.", "LOADS")
+        ] = None,
+        spike: Annotated[
+            str | None, option("Hold a load, with a higher one in the middle third: 20..300.", "BASE..PEAK")
+        ] = None,
+        over: Annotated[str | None, option("How long the ramp, the steps or the spike take.", "TIME")] = None,
+        max_failures: Annotated[
+            str | None, option("How many calls may fail: 2% or 3 (0; 1% in a large load test).", "SHARE|N")
+        ] = None,
+        max_slowdown: Annotated[
+            str | None, option("How much longer than at low load a load test may wait (25%).", "SHARE")
+        ] = None,
+        keep_audio: Annotated[
+            str | None, option("Keep the audio of failures, and of this share of the rest (5%).", "SHARE")
+        ] = None,
+        disk_budget: Annotated[str | None, option("The most audio to keep (1GB).", "SIZE")] = None,
+        persona: Annotated[
+            list[str] | None,
+            option("A persona, in place of the goldens unless PATHS are given. Repeat.", "NAME"),
+        ] = None,
+        options: dict[str, Any],
+    ) -> None:
+        _refuse(options, _NOT_FOR_A_SOAK, "a load test" if name == "load" else "a soak")
+        for key in () if persona else options.keys() & PERSONA_OPTIONS:
+            raise LinesimError(f"{flag(key)} is for personas. Add --persona.")
+        asked = given(duration=duration, max_calls=max_calls, concurrency=options.pop("concurrency", None))
+        asked |= given(rate=rate, ramp=ramp, steps=steps, spike=spike, over=over)
+        asked |= given(max_failures=max_failures, max_slowdown=max_slowdown)
+        asked |= given(keep_audio=keep_audio, disk_budget=disk_budget)
+        if name == "load":
+            asked, options = asked | {"load_test": True}, options | {"voice": True}
+        _run(options, paths, mode="soak", soak=_soak_settings(asked), personas=persona or [])
+
+    command.__name__, command.__doc__ = name, description
+    return with_options(GOLDEN_OPTIONS, PERSONA_OPTIONS, _RUN_OPTIONS)(command)
+
+
+soak = _soak_command(
+    "soak",
     """Call again and again, with a new seed each time, and report how often it fails.
 
     The calls go round the goldens, the personas, the lines and the agents. The soak's seed is drawn and printed,
-    unless --seed gives one. A call that the agent refuses or leaves unanswered is broken.
+    unless --seed gives one. A call that the agent refuses or leaves unanswered is broken. With --over it is a
+    load test, as `linesim load` is.
 
     Exits with 0 when the failures stay within --max-failures, 1 when they do not or the agent keeps refusing,
     and 2 when a golden had no call, the load was not reached, or too few calls were judged to show the share.
-    """
+    """,
+)
+load = _soak_command(
+    "load",
+    """Place many real calls at once, and find the load at which the agent fails or slows down.
+
+    Give the load as --ramp 10..300, --steps 50,100,200 or --spike 20..300, each with --over TIME, or as a constant
+    --concurrency or --rate. Every call is judged by its sound and its timing, and a sample by its words.
+
+    Exits with 0 within --max-failures and --max-slowdown, 1 over either, and 2 when the load was not reached,
+    linesim did not keep up, or too few calls were judged.
+    """,
+)
+
+
+def _soak_settings(asked: dict[str, Any]) -> "SoakSettings":
     from pydantic import ValidationError
 
     from linesim.config.soak import SoakSettings
     from linesim.userfiles.validation import validation_message
 
-    _refuse(options, _NOT_FOR_A_SOAK, "a soak")
-    for name in () if persona else options.keys() & PERSONA_OPTIONS:
-        raise LinesimError(f"{flag(name)} is for personas. Add --persona.")
-    asked = given(duration=duration, max_calls=max_calls, rate=rate, ramp=ramp, max_failures=max_failures)
-    asked |= given(
-        keep_audio=keep_audio, disk_budget=disk_budget, concurrency=options.pop("concurrency", None)
-    )
     try:
-        settings = SoakSettings.model_validate(asked)
+        return SoakSettings.model_validate(asked)
     except ValidationError as failure:
         error = failure.errors()[0]
-        name = str(error["loc"][0]) if error["loc"] else "ramp"
-        raise LinesimError(f"{flag(name)} {str(asked[name])[:40]}: {validation_message(error)}") from None
-    _run(options, paths, mode="soak", soak=settings, personas=persona or [])
+        name = str(error["loc"][0] if error["loc"] else error["ctx"]["key"])
+        if name == "load_test":
+            raise LinesimError(
+                "Give the load, as in --ramp 10..300 --over 10m, or --concurrency 50."
+            ) from None
+        message = validation_message(error).replace('"over"', "--over")
+        raise LinesimError(f"{flag(name)} {str(asked[name])[:40]}: {message}") from None
 
 
 @with_options(GOLDEN_OPTIONS, _RUN_OPTIONS)

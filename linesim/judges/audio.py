@@ -82,6 +82,10 @@ class AudioInspector:
             *(sound.wrong_voice() or self._gaps(sound) or ([] if level else sound.brief_faults(self._cuts))),
         ]
 
+    def inspect_gaps(self, segment: Segment) -> list[Finding]:
+        """Find only the gaps, which is a small part of the work."""
+        return self._gaps(_Sound(self._record, segment, is_unanswered=False))
+
     def _gaps(self, sound: "_Sound") -> list[Finding]:
         """A short reply has room for few gaps, so those that it leaves unreported count with the next reply's."""
         if not sound.spoken_ms:

@@ -19,6 +19,7 @@ from linesim.judges.checks import (
 )
 from linesim.judges.hangup import cut_step
 from linesim.judges.imported import imported_completion
+from linesim.judges.overload import shared_full_machine
 from linesim.language.fillers import announces_wait
 from linesim.record.call import CallRecord, Check, Stop
 from linesim.record.turn import Turn
@@ -45,7 +46,7 @@ def transferred_to(record: CallRecord) -> Iterator[Check]:
 
 def fail_refused_call(record: CallRecord) -> None:
     """Mark a judged call as broken if the agent refused it or left it unanswered, as a soak does."""
-    if record.stopped is not None and record.stopped.is_refusal:
+    if record.stopped is not None and record.stopped.is_refusal and not shared_full_machine(record):
         for check in record.checks:
             if check.judge == "completed":
                 check.verdict = record.verdict = "broken"

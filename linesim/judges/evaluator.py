@@ -30,7 +30,7 @@ from linesim.judges.checks import (
 from linesim.judges.conduct import judge_conduct
 from linesim.judges.hangup import withhold_after_hangup
 from linesim.judges.imported import applies_to_import, imported_verdict, limit_to_evidence
-from linesim.judges.inspection import inspect_recording
+from linesim.judges.inspection import inspect_gaps, inspect_recording
 from linesim.judges.masking import allow_for_masks, mask_card_numbers
 from linesim.judges.model import ModelJudge
 from linesim.judges.overload import withhold_for_overload
@@ -76,6 +76,8 @@ class Evaluator:
     folder: Path = Path()
     """The project's folder. Python judges are imported from it, and a record's `source` is relative to it."""
     black_box: bool = False
+    always_finds_gaps: bool = False
+    """Whether the agent's voice is searched for gaps even in a call that was not transcribed."""
 
     async def judge(
         self, record: CallRecord, recording: Path | None = None, judged_by: Golden | None = None
@@ -93,7 +95,9 @@ class Evaluator:
         secrets = self.model.secrets
         for wording in await in_judge_thread(lambda: list(other_wordings(record.turns, secrets.redact))):
             secrets.register(wording)
-        checks = await _inspect_audio(record, recording)
+        checks = await _inspect_audio(
+            record, recording if record.listened or self.always_finds_gaps else None
+        )
         if record.stopped is None:
             always_run = [
                 each.name for each in _builtin_judges() if not (isinstance(each, Rule) or each.settings)
@@ -218,9 +222,10 @@ def needs_transcript(name: str) -> bool:
 
 async def _inspect_audio(record: CallRecord, recording: Path | None) -> list[Check]:
     """Store what the voice judges find in the recording. Return a check only if that fails."""
-    if recording is not None and record.listened and record.answered_ms is not None:
+    if recording is not None and record.answered_ms is not None:
+        inspect = inspect_recording if record.listened else inspect_gaps
         try:
-            record.audio_findings = await in_judge_thread(inspect_recording, record, recording)
+            record.audio_findings = await in_judge_thread(inspect, record, recording)
         except Exception as error:
             return [_failure("audio", error)]
         record.stopped = with_audible_cause(record)

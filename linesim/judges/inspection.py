@@ -34,14 +34,20 @@ def inspect_recording(record: CallRecord, recording: Path) -> list[Finding]:
     return findings
 
 
-def read_segments(record: CallRecord, recording: Path) -> Iterator[Segment]:
+def inspect_gaps(record: CallRecord, recording: Path) -> list[Finding]:
+    """Return the gaps and the lost packets in the agent's turns. A load test can afford this for every call."""
+    inspector, segments = AudioInspector(record), read_segments(record, recording, only_turns=True)
+    return [finding for segment in segments for finding in inspector.inspect_gaps(segment)]
+
+
+def read_segments(record: CallRecord, recording: Path, *, only_turns: bool = False) -> Iterator[Segment]:
     """Yield the agent's audio from the answer on, since ringback and early media are the network's."""
     import soundfile
 
     end_ms = round(soundfile.info(recording).duration * 1000)
     starts, ends = [span.start_ms for span in record.speech], [span.end_ms for span in record.speech]
     for first_ms, last_ms, step, turn in _stretches(record, end_ms):
-        while last_ms - first_ms >= _MIN_SEGMENT_MS:
+        while last_ms - first_ms >= _MIN_SEGMENT_MS and (turn is not None or not only_turns):
             cut_ms = last_ms
             if last_ms - first_ms > _MAX_SEGMENT_MS:
                 cut_ms = _pause_before(record, first_ms + _MAX_SEGMENT_MS, starts)

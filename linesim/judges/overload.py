@@ -26,12 +26,26 @@ def withhold_for_overload(record: CallRecord) -> None:
     for check in failures:
         if delay := _stall_in_step(record, check) or _long_pause(record, check):
             _withhold(check, delay)
-    if record.agent_is_local:
+    if record.agent_is_local or record.mode == "written":
         overloads = [(check, overload) for check in failures if (overload := _overload(record, check))]
         for check, overload in overloads:
             _withhold(check, overload)
         for check, overload in overloads:
             _withhold_what_follows(failures, check, overload)
+
+
+def is_late_throughout(record: CallRecord) -> bool:
+    """Return whether our packets were late often enough to cast doubt on every wait of the call."""
+    return (record.line.delivered.send_late_p99_ms or 0) >= (
+        _SLOWING_MS if record.agent_is_local else _SILENCING_MS
+    )
+
+
+def shared_full_machine(record: CallRecord) -> str | None:
+    """Say so if no core was free during the call, on a machine that the agent or the timing of text depends on."""
+    if not (record.machine_full and (record.agent_is_local or record.mode == "written")):
+        return None
+    return "linesim's own machine had no free core during the call, which may have held up the agent"
 
 
 def _stall_in_step(record: CallRecord, check: Check) -> str | None:
@@ -53,11 +67,11 @@ def _long_pause(record: CallRecord, check: Check) -> str | None:
 def _overload(record: CallRecord, check: Check) -> str | None:
     """Describe the sign of an overload that may have caused this failure of an agent on our machine."""
     if check.judge in _JUDGES_OF_TIME:
-        return _late_packets(record, _SLOWING_MS)
+        return _busy_machine(record, _SLOWING_MS)
     if check.judge == "audio" and _may_be_late_audio(record, check.step):
-        return _late_packets(record, _SLOWING_MS) or _stall_in_reply(record, check.step)
+        return _busy_machine(record, _SLOWING_MS) or _stall_in_reply(record, check.step)
     if check.judge == "completed" and record.stopped and record.stopped.cause in ("silent", "on_hold"):
-        return _late_packets(record, _SILENCING_MS)
+        return _busy_machine(record, _SILENCING_MS)
     return None
 
 
@@ -66,9 +80,9 @@ def _may_be_late_audio(record: CallRecord, step: int | None) -> bool:
     return not any(each.step == step and each.kind in _FAULTS_OF_PUNCTUAL_AUDIO for each in findings)
 
 
-def _late_packets(record: CallRecord, limit_ms: int) -> str | None:
+def _busy_machine(record: CallRecord, limit_ms: int) -> str | None:
     if (late_ms := record.line.delivered.send_late_p99_ms or 0) < limit_ms:
-        return None
+        return shared_full_machine(record)
     return f"linesim's own clock was {late_ms:.0f} ms late in 1% of the call (the agent shares this overloaded machine)"
 
 

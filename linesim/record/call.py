@@ -345,6 +345,8 @@ class CallRecord(CallSummary):
     audio_findings: list[Finding] | None = None
     """The faults in the agent's audio, whatever their budgets. It is None if the audio was not inspected."""
     stalls: list[Stall] = []
+    machine_full: list[Span] = []
+    """The stretches in which linesim's machine had no free core. Only a load test looks for them."""
     agent_is_local: bool = False
     """Whether the agent was called on a loopback address, and so shared its machine with linesim."""
     longest_pause_ms: int | None = None

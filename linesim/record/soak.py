@@ -6,6 +6,7 @@ from pydantic import Field
 
 from linesim.config.soak import SoakSettings
 from linesim.record.call import Timing
+from linesim.record.load_test import LoadTest
 from linesim.record.stored import StoredModel
 
 FAILURES_FILE = "failures.txt"
@@ -120,3 +121,5 @@ class SoakSummary(StoredModel):
     """The first few of each kind. FAILURES_FILE has them all."""
     load: SoakLoad = SoakLoad()
     audio: KeptAudio = KeptAudio()
+    load_test: LoadTest | None = None
+    """A load test has it once it has ended."""

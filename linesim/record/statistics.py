@@ -1,5 +1,6 @@
 """Computes the confidence intervals of rates, and the percentiles of latencies."""
 
+import bisect
 import math
 from collections import Counter
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ from linesim.record.call import Timing
 
 _Z = NormalDist().inv_cdf(0.975)
 _BIN_RATIO = 1.02
+_MAX_COUNTED = 10**12
 
 
 def wilson_interval(hits: int, total: int) -> tuple[float, float]:
@@ -18,6 +20,16 @@ def wilson_interval(hits: int, total: int) -> tuple[float, float]:
     middle = (hits + _Z**2 / 2) / (total + _Z**2)
     half = _Z * math.sqrt(hits * (total - hits) / total + _Z**2 / 4) / (total + _Z**2)
     return middle - half if hits else 0.0, middle + half if hits < total else 1.0
+
+
+def calls_needed(share: float, failures: int = 0) -> int:
+    """Return the fewest calls with which so many failures have a 95% interval that ends within `share`."""
+    return bisect.bisect_left(
+        range(_MAX_COUNTED),
+        True,
+        max(failures, 1),
+        key=lambda calls: wilson_interval(failures, calls)[1] <= share,
+    )
 
 
 class LatencyHistogram:

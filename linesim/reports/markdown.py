@@ -17,6 +17,7 @@ from linesim.reports import analyses, callers
 from linesim.reports.conversation import AGENT_LOG, agent_heard, conversation
 from linesim.reports.failures import failure_signature
 from linesim.reports.gate import format_retries, gate_notes, result_text
+from linesim.reports.load_test import BAND_HEADINGS, band_rows, load_coverage, load_findings
 from linesim.reports.menu import describe_node
 from linesim.reports.overview import (
     failure_groups,
@@ -114,7 +115,16 @@ def _analysis_sections(run: Run) -> Iterator[str]:
     ]
     yield _section("Blame", blames)
     if run.soak is not None:
-        kinds = [("**all**", run.soak.total), *((_code(kind.name), kind) for kind in run.soak.by_kind)]
+        kinds = [(_code(kind.name), kind) for kind in run.soak.by_kind]
+        if (test := run.soak.load_test) is None:
+            kinds.insert(0, ("**all**", run.soak.total))
+        else:
+            yield _section(
+                "Load test", [*(f"- {text}" for _, text in load_findings(test)), f"- {load_coverage(test)}"]
+            )
+            yield _table(
+                "Latency and failures by load", BAND_HEADINGS, [cells for _, cells in band_rows(test)]
+            )
         rates = [
             (name, f"{each.broken:,}", format_rate(each.rate, each.low, each.high)) for name, each in kinds
         ]

@@ -200,7 +200,11 @@ def _header_facts(run: Run) -> Iterator[tuple[str, str]]:
     if run.setup.faults:
         yield "planted faults", ", ".join(run.setup.faults)
     if run.soak is not None:
-        yield "to hold", f"at most {run.soak.settings.max_failures} broken"
+        settings = run.soak.settings
+        slowdown = (
+            f", and {settings.max_slowdown:.0%} slower than at low load" if settings.is_load_test else ""
+        )
+        yield "to hold", f"at most {settings.max_failures} broken{slowdown}"
     elif run.kind != "margin":
         rate = "every call" if run.pass_rate == 1 else f"{run.pass_rate * 100:g}% of calls"
         has_own = any(result.pass_rate not in (None, run.pass_rate) for result in run.results)

@@ -9,9 +9,11 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from linesim.formatting import format_call_rate, format_duration, pluralise
+from linesim.formatting import format_call_rate, format_duration, format_percent, pluralise
+from linesim.record.load_test import LoadTest
 from linesim.record.run import Run
 from linesim.record.soak import FAILURES_FILE, CallGroup, FailureRate, SoakSummary
+from linesim.reports.load_test import BAND_HEADINGS, band_rows, load_coverage, load_findings
 from linesim.reports.text import VERDICT_STYLES, one_line, run_seconds, run_status
 
 MIN_REPORTED_WAIT_S = 1.0
@@ -28,7 +30,14 @@ def render_soak(run: Run, soak: SoakSummary, folder: Path) -> Iterator[Renderabl
     yield from (Text(one_line(note), "dim") for note in soak_notes(soak))
     yield from (Text(one_line(warning), "yellow") for warning in soak_warnings(soak))
     total = soak.total
-    yield Text(f"Failure rate, with its 95% interval: {format_rate(total.rate, total.low, total.high)}")
+    if (test := soak.load_test) is None:
+        yield Text(f"Failure rate, with its 95% interval: {format_rate(total.rate, total.low, total.high)}")
+    else:
+        yield Text(load_coverage(test), "dim")
+        yield from (
+            Text(text, "" if tone == "skipped" else VERDICT_STYLES[tone])
+            for tone, text in load_findings(test)
+        )
     facts = f"seed {run.seed}, {run_seconds(run):.0f} s" if run.finished else f"seed {run.seed}"
     skips = [pluralise(n, noun) for n, noun in ((soak.skipped, "call"), (soak.skipped_checks, "check")) if n]
     skipped = f"; {' and '.join(skips)} skipped" if skips else ""
@@ -41,7 +50,7 @@ def soak_notes(soak: SoakSummary, *, with_latency: bool = True) -> Iterator[str]
     total, load, audio = soak.total, soak.load, soak.audio
     for group in soak.doubts[:_MAX_UNJUDGED_GROUPS]:
         yield f"Not judged: {pluralise(group.calls, 'call')}, {group.name}: {group.example}"
-    if total.unlistened:
+    if total.unlistened and soak.load_test is None:
         yield (
             f"Not listened to: {pluralise(total.unlistened, 'call')}. None of them counts as held: "
             "failures that show only in the agent's words are estimated from the rest."
@@ -72,22 +81,25 @@ def soak_warnings(soak: SoakSummary) -> Iterator[str]:
     }
     cause, waited_s = max(waits.items(), key=lambda wait: wait[1])
     why = f"for {format_duration(waited_s)} {cause}" if waited_s else "this machine is too slow for it"
-    if settings.rate is not None and load.missed:
+    if settings.profile.is_rate and load.missed:
         missed = f"{load.missed:,} fewer calls were dialled, since {why}."
-        yield f"linesim could not keep up {format_call_rate(settings.rate)}: {missed}"
-    elif settings.rate is None and waited_s >= MIN_REPORTED_WAIT_S and not soak.given_up:
-        yield f"linesim could not keep up {settings.most_at_once} at a time: {why}."
-    if settings.ramp > load.dialling_s and soak.ended == "max_calls":
+        rate = "the profile's rate" if settings.rate is None else format_call_rate(settings.rate)
+        yield f"linesim could not keep up {rate}: {missed}"
+    elif not settings.profile.is_rate and waited_s >= MIN_REPORTED_WAIT_S and not soak.given_up:
+        asked = f"{settings.most_at_once} at a time" if settings.over is None else "the profile"
+        yield f"linesim could not keep up {asked}: {why}."
+    if settings.over is not None and soak.ended in ("max_calls", "usual_cap"):
+        cut = (
+            f"The cap of {soak.cap:,} calls cut the profile short, after {format_duration(load.dialling_s)}."
+        )
+        yield f"{cut} Raise --max-calls."
+    if settings.ramp_s > load.dialling_s and soak.ended == "max_calls":
         yield "The cap came before the ramp was over. Raise --max-calls, or shorten --ramp."
-    if load.stalled_calls:
+    if load.stalled_calls and soak.load_test is None:
         late = f"linesim's own clock was late in {pluralise(load.stalled_calls, 'call')}"
         yield f"This machine was overloaded: {late}. Timings taken at those moments are not judged."
     if dropped := soak.audio.failures_dropped:
         yield f"The audio of {pluralise(dropped, 'failure')} did not fit. Raise --disk-budget, or replay them."
-
-
-def format_percent(share: float) -> str:
-    return f"{share:.2%}" if 0 < share < 0.01 else f"{share:.1%}"
 
 
 def format_rate(rate: float | None, low: float | None, high: float | None) -> str:
@@ -105,12 +117,26 @@ def _tables(soak: SoakSummary) -> Iterator[Table]:
             table.add_row(Text(one_line(kind.name)), f"{kind.broken:,}", _rate_cell(kind))
         yield table
     for heading, groups in (("golden", soak.by_golden), ("line", soak.by_line), ("agent", soak.by_agent)):
-        if heading != "agent" or len(groups) > 1:
+        if len(groups) > 1 or (heading != "agent" and soak.load_test is None):
             called = [group for group in groups if group.calls]
             called.sort(key=lambda group: (-(group.rate or 0), -group.broken, group.name))
             yield _group_table(heading, called)
-    yield _group_table("calls at once", soak.by_concurrency)
-    yield _period_table(soak.over_time)
+    if soak.load_test is None:
+        yield _group_table("calls at once", soak.by_concurrency)
+        yield _period_table(soak.over_time)
+    else:
+        yield _band_table(soak.load_test)
+
+
+def _band_table(test: LoadTest) -> Table:
+    table = _empty_table(*BAND_HEADINGS)
+    for band, (name, calls, failed, *figures, bar) in band_rows(test):
+        if band.is_overloaded:
+            table.add_row(name, calls, failed, *figures, bar, style="dim")
+        else:
+            failures = Text(failed, VERDICT_STYLES["broken"] if band.failed else "")
+            table.add_row(name, calls, failures, *figures, Text(bar, "cyan"))
+    return table
 
 
 def _empty_table(first: str, *others: str) -> Table:

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from linesim.errors import LinesimError
-from linesim.formatting import pluralise
+from linesim.formatting import format_percent, pluralise
 from linesim.record.call import CallSummary, Timing
 from linesim.record.callers import CallerResult
 from linesim.record.comparison import Comparison
+from linesim.record.load_test import LoadTest
 from linesim.record.margin import SearchResult
 from linesim.record.results import CaseResult
 from linesim.record.run import CaseNamer, Run
@@ -19,6 +20,7 @@ from linesim.record.statistics import wilson_interval
 from linesim.record.summary import RunSummary
 from linesim.reports import analyses, callers
 from linesim.reports.gate import format_retries, gate_notes
+from linesim.reports.load_test import band_name, load_coverage, load_findings
 from linesim.reports.overview import (
     failure_groups,
     format_counts,
@@ -27,7 +29,7 @@ from linesim.reports.overview import (
     run_warnings,
 )
 from linesim.reports.page.call_data import Data, describe_lines
-from linesim.reports.soak import format_percent, format_rate
+from linesim.reports.soak import format_rate
 from linesim.reports.text import format_held_calls, format_unjudged_calls
 from linesim.runs.modes.margin.scales import SCALES
 from linesim.runs.modes.soak.mode import describe_cap, describe_pace
@@ -53,6 +55,7 @@ def run_data(run: Run, summary: RunSummary) -> Data:
         "margins": _margins(run) if run.margins else None,
         "baseline": run.baseline and _baseline(run.baseline),
         "soak": run.soak and _soak(run.soak),
+        "load_test": run.soak and run.soak.load_test and _load_test(run.soak.load_test),
         "latency": _latency(run, timing) if summary.replies else None,
         "lines": describe_lines(run.calls),
         "notes": list(run_notes(run, summary, with_measures=False)),
@@ -67,7 +70,10 @@ def _tiles(run: Run, summary: RunSummary, timing: Timing) -> Iterator[Data]:
         + (" (a search breaks calls on purpose)" if run.kind == "margin" else "")
     )
     yield {"name": "Calls", "value": f"{calls.total():,}", "about": about, "counts": calls}
-    if run.soak is not None:
+    if run.soak is not None and run.soak.load_test is not None:
+        total = run.soak.load_test.total
+        yield _rate_tile("Failures, without words", total.rate, total.rate_low, total.rate_high)
+    elif run.soak is not None:
         yield _rate_tile("Failure rate", run.soak.total.rate, run.soak.total.low, run.soak.total.high)
     elif run.kind != "margin":
         tile = _rate_tile("Calls that held", summary.pass_rate, *summary.pass_interval)
@@ -257,7 +263,7 @@ def _soak(soak: SoakSummary) -> Data:
         "golden": worst_first(soak.by_golden),
         "line": worst_first(soak.by_line),
         "agent": worst_first(soak.by_agent) if len(soak.by_agent) > 1 else [],
-        "calls at once": soak.by_concurrency,
+        "calls at once": [] if soak.load_test else soak.by_concurrency,
     }
     plan = f"{describe_cap(soak.settings)}; {describe_pace(soak.settings)}"
     return {
@@ -266,6 +272,23 @@ def _soak(soak: SoakSummary) -> Data:
         "tables": [
             {"name": name, "groups": [*map(_soak_row, rows)]} for name, rows in tables.items() if rows
         ],
+    }
+
+
+def _load_test(test: LoadTest) -> Data:
+    bands = [
+        band.model_dump(exclude={"timing"})
+        | _percentiles(band.timing)
+        | {"name": band_name(band), "text": format_rate(band.rate, band.rate_low, band.rate_high)}
+        | {"loss": None if band.packet_loss is None else format_percent(band.packet_loss)}
+        for band in test.bands
+    ]
+    return {
+        "about": load_coverage(test),
+        "findings": list(load_findings(test)),
+        "bands": bands,
+        "onsets": [onset.model_dump() for onset in test.onsets if onset.follows == "calls_at_once"],
+        "overloaded_from": test.overloaded_from,
     }
 
 

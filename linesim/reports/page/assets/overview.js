@@ -67,6 +67,20 @@ function baseline() {
     pairs(findings.map(([label, text, tone]) => [h(`span.tone.${tone}`, label), text])));
 }
 
+function loadTest() {
+  if (!report.load_test) return null;
+  const { about, findings, bands } = report.load_test;
+  const row = (each) => [[each.name, each.is_overloaded && h("span.quiet", " (overloaded)")], formatNumber(each.calls),
+    h(each.failed && !each.is_overloaded ? "span.tone.broken" : "span", formatNumber(each.failed)), formatNumber(each.not_judged),
+    formatMs(each.answer_p95_ms), formatNumber(each.replies), formatMs(each.p50), formatMs(each.p95), each.loss ?? "–"];
+  return section("load", "Load test", null,
+    h("ul.notes", findings.map(([verdict, text]) => h("li.finding", mark(verdict), h("span", text)))),
+    bands.length > 0 && [loadChart(report.load_test),
+      legend(["p50", "latency p50"], ["p95", "latency p95"], ["broken", "failed calls, with the 95% interval"], ["unsure", "95% interval of an onset"]),
+      table(["calls at once", ">calls", ">failed", ">not judged", ">answer p95", ">replies", ">p50", ">p95", ">packet loss"], bands.map(row), "", 20)],
+    h("p.quiet", about));
+}
+
 function soak() {
   if (!report.soak) return null;
   const { about, periods, tables } = report.soak;
@@ -101,4 +115,4 @@ function notes() {
 }
 
 const overview = () => [tiles(), report.warnings.map((text) => h("p.notice", text)),
-  margins(), baseline(), failures(), gate(), callers(), soak(), matrix(), latency(), lines(), notes()];
+  margins(), baseline(), loadTest(), failures(), gate(), callers(), soak(), matrix(), latency(), lines(), notes()];

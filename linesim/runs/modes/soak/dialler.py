@@ -7,17 +7,17 @@ import math
 import random
 from collections import deque
 from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
 
 from linesim.clock import now
-from linesim.config.soak import SoakSettings
+from linesim.config.soak import SHORT_CALL_S, SoakSettings
 from linesim.record.call import CallRecord
 from linesim.record.soak import SoakEnding, SoakLoad
 from linesim.runs.cases import Case
+from linesim.runs.modes.soak.machine import MachineMonitor, Overload
+from linesim.runs.modes.soak.schedule import DialSchedule
 from linesim.runs.modes.soak.tally import CallConditions, sound_latencies_ms
 from linesim.runs.runner import UNJUDGED_CALLS_PER_SLOT, Runner
-
-_LATE_S = 0.5  # A call that is later than this is left out, since catching up would be a burst.
-_ROUNDING = 1e-6
 
 _REFUSALS_IN_A_ROW = 3
 _PAUSES_S = (1, 2, 4, 8)
@@ -29,46 +29,7 @@ _SEEDS = 2**31
 _STRIDE = 1_327_217_885  # It is odd, so no seed comes twice.
 
 _LEAST_WAIT_S = 1e-6
-
-
-class DialSchedule:
-    """Says when calls are due, and how many may be up. The ramp raises the rate or, with none, the concurrency."""
-
-    def __init__(self, settings: SoakSettings) -> None:
-        self._rate, self._ramp_s, self._most = settings.rate, settings.ramp, settings.most_at_once
-        self._step_s = self._ramp_s / (self._most - 1) if self._rate is None and self._most > 1 else 0
-        self._slot = 0
-        self.missed = 0
-
-    @property
-    def due_s(self) -> float:
-        if self._rate is None:
-            return 0
-        if self._slot < self._rate * self._ramp_s / 2:
-            return math.sqrt(2 * self._slot * self._ramp_s / self._rate)
-        return self._slot / self._rate + self._ramp_s / 2
-
-    def room_at_s(self, live: int) -> float:
-        """Return the time from which one more call may be up."""
-        return live * self._step_s if live < self._most else math.inf
-
-    def take(self, at_s: float) -> None:
-        """A call is dialled. It stands for the last one that was due, if it is late."""
-        self._pass_over(min(self._due_by(at_s - _LATE_S), self._due_by(at_s) - 1))
-        self._slot += 1
-
-    def end(self, at_s: float) -> None:
-        self._pass_over(self._due_by(at_s - _LATE_S))
-
-    def _pass_over(self, slot: int) -> None:
-        if slot > self._slot:
-            self.missed, self._slot = self.missed + slot - self._slot, slot
-
-    def _due_by(self, at_s: float) -> int:
-        if self._rate is None or at_s < 0:
-            return 0
-        full_s = at_s**2 / (2 * self._ramp_s) if at_s < self._ramp_s else at_s - self._ramp_s / 2
-        return math.floor(self._rate * full_s + _ROUNDING) + 1
+_DIALS_PER_ITERATION = 20  # One iteration of a busy event loop may outlast several dials of a high rate.
 
 
 class Backoff:
@@ -87,6 +48,10 @@ class Backoff:
     @property
     def given_up(self) -> bool:
         return self._trials_refused == len(_PAUSES_S)
+
+    @property
+    def is_pausing(self) -> bool:
+        return self._first_trial is not None
 
     def dial(self, at_s: float) -> int:
         """Return the number with which `learn` is to be told of this call."""
@@ -177,6 +142,9 @@ class Dialler:
         self._open: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()
         self._dialled = self.placed = 0
+        self._cap, self._length_s, self._most = settings.cap, settings.length_s, settings.most_at_once
+        self._reserved_until_s: deque[float] = deque()
+        self._machine = MachineMonitor()
         self.load = SoakLoad()
 
     @property
@@ -199,6 +167,7 @@ class Dialler:
         """Calls that are up when dialling stops run to their end."""
         watch = asyncio.create_task(self._runner.interrupted.wait())
         watch.add_done_callback(lambda _: self._changed.set())
+        tasks = [watch, asyncio.create_task(self._machine.run())] if self._settings.is_load_test else [watch]
         try:
             while (ending := self._ending()) is None:
                 await self._step()
@@ -206,52 +175,57 @@ class Dialler:
                 await self._wait(math.inf)
             return "interrupted" if self._runner.interrupted.is_set() else ending
         finally:
-            for task in (tasks := [watch, *self._open]):
+            for task in (tasks := [*tasks, *self._open]):
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
     def _ending(self) -> SoakEnding | None:
-        settings = self._settings
         if self._runner.interrupted.is_set():
             return "interrupted"
         if self._runner.minutes.is_reached:
             return "max_minutes"
         if self._rotation.agents <= set(self.given_up):
             return "refused" if self._rotation.agents else "nothing_to_call"
-        if self.placed >= settings.cap:
+        if self.placed >= self._cap:
             if self._open:  # One of them may turn out to be skipped, and not to count.
                 return None
-            if settings.duration is None or settings.max_calls is not None:
+            if self._length_s is None:
                 return "max_calls"
-            return "duration" if self._schedule.due_s >= settings.duration - _LEAST_WAIT_S else "usual_cap"
-        if settings.duration is not None and self.elapsed_s >= settings.duration:
-            self._schedule.end(settings.duration)
+            is_over = self._schedule.due_s >= self._length_s - _LEAST_WAIT_S
+            if self._settings.max_calls is not None and not (is_over and self._settings.is_load_test):
+                return "max_calls"
+            return "duration" if is_over else "usual_cap"
+        if self._length_s is not None and self.elapsed_s >= self._length_s:
+            self._schedule.end(self._length_s)
             self._measure()
             return "duration"
         return None
 
     async def _step(self) -> None:
-        at_s, load = self.elapsed_s, self.load
+        at_s, load, schedule, reserved = self.elapsed_s, self.load, self._schedule, self._reserved_until_s
         opening = {agent: self._backoffs[agent].open_at_s for agent in self._rotation.agents}
-        if self.placed >= self._settings.cap:
+        while reserved and reserved[0] <= at_s:
+            reserved.popleft()
+        if self.placed >= self._cap:
             await self._wait(math.inf)
-        elif self._schedule.due_s > at_s:
-            await self._wait(self._schedule.due_s)
-        elif (room_at_s := self._schedule.room_at_s(self.live)) > at_s:
-            waited_s = await self._wait(room_at_s)
-            if self._settings.rate is not None:
+        elif schedule.due_s > at_s:
+            await self._wait(schedule.due_s)
+        elif (room_at_s := schedule.room_at_s(self.live + len(reserved), at_s)) > at_s:
+            waited_s = await self._wait(min(room_at_s, reserved[0]) if reserved else room_at_s)
+            if schedule.is_rate:
                 load.waited_for_lines_s += waited_s
         elif min(opening.values()) > at_s:
             load.waited_for_agent_s += await self._wait(min(opening.values()))
-        elif len(self._open) >= self._settings.most_at_once * UNJUDGED_CALLS_PER_SLOT:
+        elif len(self._open) >= self._most * UNJUDGED_CALLS_PER_SLOT:
             load.waited_for_judging_s += await self._wait(math.inf)
         else:
             self._dial(*self._rotation.take([agent for agent in opening if opening[agent] <= at_s]))
-            await asyncio.sleep(0)
+            if self._dialled % _DIALS_PER_ITERATION == 0:
+                await asyncio.sleep(0)
 
     async def _wait(self, until_s: float) -> float:
         """Wait until that time, a change, or the end of the duration. Return how long it took."""
-        from_s, duration_s = self.elapsed_s, self._settings.duration
+        from_s, duration_s = self.elapsed_s, self._length_s
         until_s = min(until_s, duration_s) if duration_s and from_s < duration_s else until_s
         self._changed.clear()
         with contextlib.suppress(TimeoutError):
@@ -281,25 +255,48 @@ class Dialler:
         finally:
             call_seconds, length_s = self._lines.change(-1) - before_s, self.elapsed_s - at_s
             at_once = round(call_seconds / length_s) if length_s > _LEAST_WAIT_S else self.live + 1
+            others_were_up = self.live > 0
             self._changed.set()
+        if self._settings.is_load_test:
+            self._end_call_of_load_test(session.call.record, at_s)
         record = await self._runner.conclude(session, round(at_s * 1000), self._review)
         if record.was_placed or record.verdict == "skipped":
             self._rotation.uncalled.discard(index)
         if not record.was_placed:  # Nothing was dialled, and nothing ever will be.
             self._rotation.drop(index)
             self.placed -= 1
-        refused = record.stopped is not None and record.stopped.cause == "unreachable"
-        self._backoffs[case.key.agent].learn(ticket, self.elapsed_s, refused=refused)
+        self._update_backoff(record, self._backoffs[case.key.agent], ticket, others_were_up=others_were_up)
         if record.stalls:
             self.load.stalled_calls += 1
         at_once = min(max(at_once, 1), self._lines.most)
-        self._on_call(record, CallConditions(round(at_s, 3), at_once, sound_latencies_ms(record)))
+        conditions = CallConditions(round(at_s, 3), at_once, sound_latencies_ms(record))
+        if self._settings.is_load_test:
+            lacks_inspection = record.answered_ms is not None and record.audio_findings is None
+            conditions = replace(conditions, overload=Overload.of(record), lacks_inspection=lacks_inspection)
+        self._on_call(record, conditions)
+
+    def _end_call_of_load_test(self, record: CallRecord, at_s: float) -> None:
+        """A call that stopped at once keeps its slot for a while, or a busy agent would be dialled without pause."""
+        record.machine_full = self._machine.full_spans(
+            self._started + at_s, with_lag=record.mode == "written"
+        )
+        left_s = at_s + SHORT_CALL_S - self.elapsed_s
+        if record.stopped is not None and left_s > 0 and not self._schedule.is_rate:
+            self._reserved_until_s.append(at_s + SHORT_CALL_S)
+
+    def _update_backoff(
+        self, record: CallRecord, backoff: Backoff, ticket: int, *, others_were_up: bool
+    ) -> None:
+        """An agent that refuses a call while it holds others is full, which is what a load test measures."""
+        refused = record.stopped is not None and record.stopped.cause == "unreachable"
+        is_full = self._settings.is_load_test and others_were_up and not backoff.is_pausing
+        backoff.learn(ticket, self.elapsed_s, refused=refused and not is_full)
 
     def _measure(self) -> None:
         load, at_s = self.load, self.elapsed_s
         load.dialling_s, load.most_at_once = round(at_s, 3), self._lines.most
         load.missed = self._schedule.missed
-        at_first = self._settings.most_at_once if self._settings.rate is None else 1  # These show no pace.
+        at_first = 1 if self._schedule.is_rate else self._most  # These show no pace.
         if self.placed > at_first and at_s > _LEAST_WAIT_S:
             load.mean_at_once = round(self._lines.change() / at_s, 2)
             load.calls_a_second = (self.placed - 1) / at_s

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from linesim.config.project import Project
-from linesim.config.soak import SoakSettings
+from linesim.config.soak import SoakSettings, parse_levels
 from linesim.config.spec import RunSpec
 from linesim.errors import LinesimError
 from linesim.formatting import format_call_rate, format_duration
@@ -22,6 +22,7 @@ from linesim.record.soak import KeptAudio, SoakSummary
 from linesim.runs.agents import choose_agent, is_demo
 from linesim.runs.cases import Planner
 from linesim.runs.modes.soak.dialler import Dialler
+from linesim.runs.modes.soak.observations import LoadObservations
 from linesim.runs.modes.soak.tally import CallConditions, SoakTally, is_unlistened
 from linesim.runs.modes.soak.verdict import conclude, list_call, reasons_it_cannot_hold
 from linesim.runs.plan import Notice, plan_run
@@ -32,6 +33,8 @@ from linesim.transports.text import is_text_address
 
 _REPORT_EVERY_S, _REPORT_UNCHANGED_EVERY_S, _SUMMARISE_EVERY_S = 1, 10, 10
 _SHARE_FOR_OTHERS = 0.25  # Calls that did not fail take at most this share of the disk budget.
+_TRANSCRIBED_AT_ONCE = 3  # Two cores can transcribe about so many calls as fast as they are placed.
+_USUAL_CALL_S = 30
 
 
 class SoakMode:
@@ -41,7 +44,7 @@ class SoakMode:
         settings = self.settings = spec.soak or SoakSettings()
         spec = spec.with_defaults(seed=secrets.randbelow(10**9), iterations=1)
         is_set = "concurrency" in spec.settings or project.config.run.concurrency is not None
-        if settings.concurrency or (settings.rate is not None and not is_set):
+        if settings.concurrency or settings.is_load_test or (settings.rate is not None and not is_set):
             spec = spec.changed(
                 settings=spec.settings | {"concurrency": min(settings.most_at_once, settings.cap)}
             )
@@ -49,6 +52,16 @@ class SoakMode:
         if not spec.voice and (reason := _reason_for_voice(project, spec)):
             spec = spec.changed(voice=True)
             notices.append(Notice("Note", f"{reason}, so --voice is on"))
+        has_sample = "recognise" in spec.settings or "recognise" in project.config.run.model_fields_set
+        if (
+            settings.is_load_test
+            and spec.voice
+            and not has_sample
+            and (share := _default_sample(settings)) < 1
+        ):
+            spec = spec.with_defaults(recognise=share)
+            sample = f"{share * 100:g}% of the calls are transcribed (--recognise sets another share)"
+            notices.append(Notice("Note", sample))
         plan = plan_run(spec, project, goldens)
         self.plan = replace(plan, notices=[*notices, *plan.notices])
 
@@ -61,12 +74,12 @@ class SoakMode:
             cases += planner.cases([persona.loaded], persona, lines)
         concurrency = choose_concurrency(plan, planner, self.settings.cap)
         # A concurrency that was asked for stays in the settings even if the cap is under it.
-        settings = self.settings = self.settings.model_copy(
-            update={"concurrency": max(concurrency, self.settings.concurrency or 1)}
-        )
+        if (settings := self.settings).over is None:
+            update = {"concurrency": max(concurrency, settings.concurrency or 1)}
+            settings = self.settings = settings.model_copy(update=update)
         notices = [Notice("Note", reason) for reason in reasons_it_cannot_hold(settings, cases)]
         notices.append(Notice("Calls", f"{describe_pace(settings)}, seed {plan.project.config.run.seed}"))
-        return Workload(cases, concurrency, notices, settings.cap if settings.duration is None else None)
+        return Workload(cases, concurrency, notices, settings.cap if settings.length_s is None else None)
 
     async def run(self, runner: Runner) -> None:
         await _Soak(runner, self.settings).run()
@@ -77,10 +90,13 @@ class _Soak:
         self._runner, cases = runner, runner.workload.cases
         self._summary = runner.writer.run.soak = SoakSummary(settings=settings, cap=settings.cap)
         self._tally = SoakTally(case.key for case in cases)
+        self._observations = LoadObservations() if settings.is_load_test else None
+        if settings.is_load_test:
+            runner.evaluator = replace(runner.evaluator, always_finds_gaps=True)
         self._recordings = RecordingBudget(runner.store.folder, settings)
         self._dialler = Dialler(runner, settings, self._review, self._count)
         self._summary.load, self._summary.audio = self._dialler.load, self._recordings.kept
-        runner.writer.conclude = lambda run: conclude(run, self._summary, self._tally)
+        runner.writer.conclude = lambda run: conclude(run, self._summary, self._tally, self._observations)
         runner.writer.save()
 
     async def run(self) -> None:
@@ -99,6 +115,8 @@ class _Soak:
     def _count(self, record: CallRecord, conditions: CallConditions) -> None:
         replay = self._replay_command(record)
         self._tally.add(record, conditions, replay)
+        if self._observations is not None:
+            self._observations.add(record, conditions)
         list_call(self._runner.store.folder, record, conditions, replay)
 
     def _replay_command(self, record: CallRecord) -> str | None:
@@ -125,7 +143,7 @@ class _Soak:
         dialler, total, load = self._dialler, self._tally.total, self._dialler.load
         facts = {name: getattr(total, name) for name in ("held", "broken", "not_judged", "unlistened")}
         facts |= {"placed": dialler.placed, "live": dialler.live, "cap": self._summary.cap}
-        facts |= {"elapsed_s": round(dialler.elapsed_s, 1), "duration_s": self._summary.settings.duration}
+        facts |= {"elapsed_s": round(dialler.elapsed_s, 1), "duration_s": self._summary.settings.length_s}
         facts |= {"missed": load.missed, "waited_for_judging_s": round(load.waited_for_judging_s, 1)}
         self._runner.emit(Event("", "soak", None, facts | total.rate()))
 
@@ -177,13 +195,28 @@ class RecordingBudget:
 
 def describe_pace(settings: SoakSettings) -> str:
     pace = f"{settings.most_at_once} at a time"
-    pace = pace if settings.rate is None else f"{format_call_rate(settings.rate)}, at most {pace}"
-    return pace + (f", after a ramp of {format_duration(settings.ramp)}" if settings.ramp else "")
+    if settings.over is None:
+        pace = pace if settings.rate is None else f"{format_call_rate(settings.rate)}, at most {pace}"
+        return pace + (f", after a ramp of {format_duration(settings.ramp_s)}" if settings.ramp else "")
+    text = settings.steps or settings.spike or str(settings.ramp)
+    values, is_rate = parse_levels(text, "," if settings.steps else "..")
+    levels = [format_call_rate(value) if is_rate else f"{value:.0f}" for value in values]
+    shape = f"a {'spike' if settings.spike else 'ramp'} from {levels[0]} to {levels[-1]}"
+    shape = f"steps of {', '.join(levels)}" if settings.steps else shape
+    over = f"over {format_duration(settings.over)}"
+    return f"{shape} {over}, at most {pace}" if is_rate else f"{shape} at a time {over}"
+
+
+def _default_sample(settings: SoakSettings) -> float:
+    """Return the share of a load test's calls that can be transcribed at its peak, to two figures."""
+    profile = settings.profile
+    at_once = min(profile.peak * _USUAL_CALL_S, settings.most_at_once) if profile.is_rate else profile.peak
+    return float(f"{_TRANSCRIBED_AT_ONCE / at_once:.2g}")
 
 
 def describe_cap(settings: SoakSettings) -> str:
     cap = f"at most {settings.cap:,} {'call' if settings.cap == 1 else 'calls'}"
-    duration = "" if settings.duration is None else f", for up to {format_duration(settings.duration)}"
+    duration = "" if settings.length_s is None else f", for up to {format_duration(settings.length_s)}"
     return cap + duration + (" (--max-calls sets another cap)" if settings.max_calls is None else "")
 
 

@@ -18,6 +18,7 @@ from linesim.record.soak import CallGroup, FailureRate, Period, SoakFailure, Soa
 from linesim.record.statistics import LatencyHistogram, wilson_interval
 from linesim.record.summary import RunSummary
 from linesim.record.turn import Turn
+from linesim.runs.modes.soak.machine import Overload
 
 _STOP_NAMES = {
     "not_placed": "could not be placed",
@@ -43,6 +44,10 @@ class CallConditions:
     at_once: int | None
     latencies_ms: Sequence[int] = ()
     """These leave out the latencies that were measured while linesim's own clock was late."""
+    overload: Overload | None = None
+    """Only a load test has it."""
+    lacks_inspection: bool = False
+    """Whether a load test could not search the agent's voice for gaps, as in a call whose PIN is masked."""
 
 
 @dataclass
@@ -63,7 +68,7 @@ class SoakCounts:
             self.unlistened += 1
         elif call.verdict == "not_judged":
             self.not_judged += 1
-        elif call.listened and all(needs_transcript(check.judge) for check in _causes(call).values()):
+        elif shows_only_in_words(call):
             self.broken_in_transcript += 1
         else:
             self.broken_without_transcript += 1
@@ -154,7 +159,7 @@ class SoakTally:
         if call.verdict == "broken":
             self._add_failure(call, replay)
         elif call.verdict == "not_judged" and not is_unlistened(call):
-            for name, check in _causes(call).items():
+            for name, check in causes_of(call).items():
                 first = UnjudgedGroup(name=name, calls=0, example=check.reason[:_MAX_REASON_LENGTH])
                 self._unjudged.setdefault(name, first).calls += 1
 
@@ -169,7 +174,7 @@ class SoakTally:
         soak.failures = list(self._failures)
 
     def _add_failure(self, call: CallSummary, replay: str | None) -> None:
-        causes = _causes(call)
+        causes = causes_of(call)
         self._kinds.update(list(causes))
         self._transcript_kinds |= {name for name, check in causes.items() if needs_transcript(check.judge)}
         is_among_first = any(self._kinds[name] <= _MAX_FAILURES_PER_KIND for name in causes)
@@ -213,11 +218,21 @@ class SoakTally:
 
 def is_unlistened(call: CallSummary) -> bool:
     """Return whether the call has no verdict only because speech recognition was sampled."""
-    return call.verdict == "not_judged" and not call.listened and call.stopped is None
+    return call.verdict == "not_judged" and not call.listened and not has_own_doubt(call)
+
+
+def has_own_doubt(call: CallSummary) -> bool:
+    """Return whether a call without a verdict stopped short, or has a check that linesim's own lateness spoiled."""
+    return call.stopped is not None or any(check.decides and check.cause == "clock" for check in call.checks)
+
+
+def shows_only_in_words(call: CallSummary) -> bool:
+    """Return whether a broken call would not have broken without a transcript."""
+    return call.listened and all(needs_transcript(check.judge) for check in causes_of(call).values())
 
 
 def describe_failure(call: CallSummary, replay: str | None) -> SoakFailure:
-    causes = _causes(call)
+    causes = causes_of(call)
     reason = next((check.reason[:_MAX_REASON_LENGTH] for check in causes.values()), "")
     return SoakFailure(
         call=call.id, kinds=list(causes), reason=reason, recording=call.recording, replay=replay
@@ -234,10 +249,13 @@ def sound_latencies_ms(record: CallRecord) -> list[int]:
     return [ms for turn in record.turns if (ms := turn.latency_ms) is not None and is_reliable(turn, ms)]
 
 
-def _causes(call: CallSummary) -> dict[str, Check]:
+def causes_of(call: CallSummary) -> dict[str, Check]:
     """Return the first check of each kind that gave the call its verdict. An early stop is the only cause."""
     causes: dict[str, Check] = {}
-    for check in call.checks:
+    checks = call.checks
+    if call.verdict == "not_judged" and not call.listened and call.stopped is None:
+        checks = [check for check in checks if check.cause == "clock"]  # The sampling explains the others.
+    for check in checks:
         if check.decides and check.verdict == call.verdict:
             if check.judge == "completed" and call.stopped is not None:
                 return {_STOP_NAMES.get(call.stopped.cause, call.stopped.cause): check}

@@ -4,7 +4,6 @@ A soak holds only if it shows a failure rate under the limit, for every golden, 
 Calls that were not judged count against the limit, and a soak that stopped early never holds.
 """
 
-import bisect
 import contextlib
 import json
 import math
@@ -12,34 +11,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from linesim.config.soak import SoakSettings
+from pydantic import TypeAdapter
+
+from linesim.config.soak import SHORT_CALL_S, SoakSettings
 from linesim.record.call import CallSummary, Verdict
 from linesim.record.results import CaseResult
 from linesim.record.run import Run
 from linesim.record.soak import FAILURES_FILE, SoakSummary
-from linesim.record.statistics import wilson_interval
+from linesim.record.statistics import calls_needed
 from linesim.record.store import writing
 from linesim.runs.cases import Case
+from linesim.runs.modes.soak.load_analysis import analyse_load
+from linesim.runs.modes.soak.load_verdict import load_verdict
+from linesim.runs.modes.soak.machine import Overload
+from linesim.runs.modes.soak.observations import LoadObservations
 from linesim.runs.modes.soak.tally import CallConditions, SoakCounts, SoakTally, describe_failure
 from linesim.userfiles.output import private_opener
 
-_MAX_COUNTED = 10**12
 _LOAD_TOLERANCE = 0.05
+_LOAD_TEST_TOLERANCE = 0.01  # The calls that a rising rate misses are those of its peak.
 _LEAST_SHORTFALL_S = 1.0
 
 _ROUNDING = 1e-9
 
 _CALLS_FILE = "soak.jsonl"
-
-
-def calls_needed(share: float, failures: int = 0) -> int:
-    """Return the fewest calls with which so many failures have a 95% interval that ends within `share`."""
-    return bisect.bisect_left(
-        range(_MAX_COUNTED),
-        True,
-        max(failures, 1),
-        key=lambda calls: wilson_interval(failures, calls)[1] <= share,
-    )
+_OVERLOAD = TypeAdapter(Overload)
 
 
 def reasons_it_cannot_hold(settings: SoakSettings, cases: Sequence[Case]) -> Iterator[str]:
@@ -57,6 +53,15 @@ def reasons_it_cannot_hold(settings: SoakSettings, cases: Sequence[Case]) -> Ite
         )
     if cause := _capped_under_concurrency(settings):
         yield f"{start}: {cause}"
+    elif settings.is_load_test and settings.length_s is not None:
+        area = settings.profile.area_by(settings.length_s)
+        if settings.profile.is_rate and cap < (due := math.ceil(area - _ROUNDING)):
+            yield f"{start}: its profile takes {due:,} calls, and the cap is {cap:,}"
+        elif not settings.profile.is_rate and area / cap > SHORT_CALL_S:
+            yield (
+                f"the cap of {cap:,} calls lasts to the end of the profile only if the calls average "
+                f"{area / cap:,.0f} s or more. Otherwise {start}"
+            )
 
 
 def _shortfalls(summary: SoakSummary, *, concurrency_was_set: bool) -> Iterator[str]:
@@ -68,35 +73,46 @@ def _shortfalls(summary: SoakSummary, *, concurrency_was_set: bool) -> Iterator[
         yield "the calls used up --max-minutes before the soak was over"
     if summary.uncalled:
         yield f"{summary.uncalled:,} of the goldens, counted on each line with each agent and caller, had no call"
-    if summary.ended == "max_calls" and settings.ramp > load.dialling_s:
+    if summary.ended == "max_calls" and settings.over is not None:
+        yield f"the cap of {summary.cap:,} calls came before the profile was over (raise it with --max-calls)"
+    if summary.ended == "max_calls" and settings.ramp_s > load.dialling_s:
         yield "the cap came before the ramp was over, so the full load was never reached"
     if cause := _capped_under_concurrency(settings):
         yield cause
-    if settings.rate is not None:
-        if load.missed > _LOAD_TOLERANCE * (due := load.missed + summary.total.calls):
+    if settings.profile.is_rate:
+        tolerance = _LOAD_TEST_TOLERANCE if settings.is_load_test else _LOAD_TOLERANCE
+        if load.missed > tolerance * (due := load.missed + summary.total.calls):
             yield f"the rate was not reached: {load.missed:,} of {due:,} calls could not be dialled in time"
     elif concurrency_was_set and settings.most_at_once > 1:
         waited_s = load.waited_for_judging_s + load.waited_for_agent_s
+        asked = f"{settings.most_at_once} calls" if settings.over is None else "the profile's calls"
         if waited_s > max(_LOAD_TOLERANCE * load.dialling_s, _LEAST_SHORTFALL_S):
             yield (
-                f"the load was not reached: fewer than {settings.most_at_once} calls were up "
+                f"the load was not reached: fewer than {asked} were up "
                 f"for {waited_s:.0f} of {load.dialling_s:.0f} s"
             )
 
 
 def _capped_under_concurrency(settings: SoakSettings) -> str | None:
-    if settings.rate is not None or settings.most_at_once <= settings.cap:
+    if settings.profile.is_rate or settings.most_at_once <= settings.cap:
         return None
     return (
         f"the cap of {settings.cap:,} is under the {settings.most_at_once} calls at once that were asked for"
     )
 
 
-def conclude(run: Run, summary: SoakSummary, tally: SoakTally) -> None:
+def conclude(
+    run: Run, summary: SoakSummary, tally: SoakTally, observations: LoadObservations | None = None
+) -> None:
     """Fill in the verdict. Each result has the limit applied to its own calls, but only the total decides."""
     tally.fill(summary)
     run.soak = summary
-    run.verdict, summary.reason = _soak_verdict(summary, tally.total, "concurrency" in run.setup.settings)
+    if observations is None:
+        run.verdict, summary.reason = _soak_verdict(summary, tally.total, "concurrency" in run.setup.settings)
+    else:
+        summary.load_test = analyse_load(observations, summary.settings)
+        shortfalls = list(_shortfalls(summary, concurrency_was_set=True))
+        run.verdict, summary.reason = load_verdict(summary, summary.load_test, shortfalls)
     run.results = [
         CaseResult.of(
             key,
@@ -189,6 +205,9 @@ def listed_soak_calls(folder: Path) -> Iterator[tuple[str, CallConditions, str |
                 row = json.loads(line)
                 at_s = round(float(row["at_s"]) * 1000) / 1000
                 conditions = CallConditions(at_s, int(row["at_once"]), list(map(int, row["latencies_ms"])))
+                if row.get("overload") is not None:
+                    overload, lacks = _OVERLOAD.validate_python(row["overload"]), row["lacks_inspection"]
+                    conditions = replace(conditions, overload=overload, lacks_inspection=bool(lacks))
                 yield str(row["call"]), conditions, row["replay"] and str(row["replay"])
 
 
@@ -202,12 +221,15 @@ def recount(run: Run, folder: Path) -> str:
     assert run.soak is not None
     rows = {call_id: (conditions, replay) for call_id, conditions, replay in listed_soak_calls(folder)}
     tally, entries = SoakTally(result.case_key for result in run.results), []
+    observations = LoadObservations() if run.soak.settings.is_load_test else None
     for call in run.calls:
         at_s = (call.started - run.started).total_seconds()
         conditions, replay = rows.get(call.id) or (CallConditions(at_s, None), None)
         tally.add(call, conditions, replay)
+        if observations is not None:
+            observations.add(call, conditions)
         if call.verdict == "broken":
             entries.append(_failure_entry(call, replay))
     run.compare_callers()
-    conclude(run, run.soak, tally)
+    conclude(run, run.soak, tally, observations)
     return "".join(entries)
