@@ -67,10 +67,10 @@ class AudioMixer:
             for stream in self._streams.values():
                 self._peer.ice.send_now(self._peer.dtls.protect_rtcp(stream.reporter.report(now())))
 
-    def _receive(self, data: bytes) -> None:
+    def _receive(self, data: bytes, arrived: float) -> None:
         if self._inbound.transferred_to is not None and self._inbound.ended.is_set():
             return  # An agent may talk on after a transfer, which would look like an ending that was cut off.
-        packet, arrived = RtpPacket.parse(data), now()
+        packet = RtpPacket.parse(data)
         if packet is None or (codec := self._codecs.get(packet.payload_type)) is None:
             return
         if stream := self._streams.get(packet.ssrc) or self._add_stream(packet.ssrc, arrived):
@@ -86,13 +86,13 @@ class AudioMixer:
                 return None
             self._inputs.remove(self._streams.pop(oldest).track)
         track = _MixerInput(self._inbound.track, self._inputs)
-        receiver = RtpReceiver(self._inbound, track=track)
+        receiver = RtpReceiver(self._inbound, kernel_timestamps=self._peer.ice.kernel_timestamps, track=track)
         receiver.codecs = self._codecs
         self._inputs.append(track)
         self._streams[ssrc] = _Stream(track, receiver, RtcpReporter(self.ssrc, self._inbound))
         return self._streams[ssrc]
 
-    def _read_reports(self, data: bytes) -> None:
+    def _read_reports(self, data: bytes, arrived: float) -> None:
         for report in parse_reports(data):
             if stream := self._streams.get(report.ssrc):
-                stream.reporter.read(report, now())
+                stream.reporter.read(report, arrived)

@@ -24,10 +24,12 @@ class WebRtcMedia:
     """Sends and receives a call's RTP and RTCP with linesim's own code. aiortc provides only the keys and the path."""
 
     def __init__(self, peer: PeerConnection, inbound: Inbound) -> None:
-        self._peer = peer
+        self._peer, self._inbound = peer, inbound
         self._sender, self._dtmf = RtpSender(), DtmfSender()
         self.ssrc = self._sender.ssrc
-        self._receiver, self._reporter = RtpReceiver(inbound), RtcpReporter(self.ssrc, inbound)
+        self._reporter = RtcpReporter(self.ssrc, inbound)
+        self._receiver: RtpReceiver | None = None
+        self._receiving = PayloadFormats()
         self._payload_type = 0
         self._dtmf_format: DtmfFormat | None = None
         self._closed = False
@@ -39,7 +41,7 @@ class WebRtcMedia:
 
     def set_formats(self, sending: PayloadFormats, receiving: PayloadFormats) -> None:
         self._payload_type, self._dtmf_format = next(iter(sending.codecs)), sending.dtmf_format
-        self._receiver.codecs, self._receiver.dtmf_types = receiving.codecs, receiving.digits
+        self._receiving = receiving
 
     def press(self, digit: str, duration_ms: int) -> None:
         if self.carries_digits:
@@ -76,15 +78,18 @@ class WebRtcMedia:
         if not self._closed:
             self._peer.ice.send_now(datagram)
 
-    def _receive(self, data: bytes) -> None:
+    def _receive(self, data: bytes, arrived: float) -> None:
+        if self._receiver is None:  # Only now is the path known.
+            self._receiver = RtpReceiver(self._inbound, kernel_timestamps=self._peer.ice.kernel_timestamps)
+            self._receiver.codecs, self._receiver.dtmf_types = self._receiving.codecs, self._receiving.digits
         if packet := RtpPacket.parse(data):
-            arrived, codec = now(), self._receiver.codecs.get(packet.payload_type)
+            codec = self._receiver.codecs.get(packet.payload_type)
             self._reporter.received(packet, arrived, codec.clock_rate if codec else None)
             self._receiver.receive(packet, arrived)
 
-    def _read_reports(self, data: bytes) -> None:
+    def _read_reports(self, data: bytes, arrived: float) -> None:
         for report in parse_reports(data):
-            self._reporter.read(report, now())
+            self._reporter.read(report, arrived)
 
 
 class WebRtcConnection(ABC):

@@ -6,18 +6,36 @@ thread and a jitter buffer that hides when packets arrived.
 
 import asyncio
 import contextlib
+import socket
 import ssl
+from collections import deque
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from aioice import ice, stun
-from aiortc import RTCCertificate, RTCDtlsTransport, RTCIceGatherer, RTCIceTransport, RTCSctpTransport
+import pylibsrtp
+from aioice import ice, stun, turn
+from aioice.candidate import Candidate, candidate_foundation, candidate_priority
+from aiortc import (
+    RTCCertificate,
+    RTCDtlsParameters,
+    RTCDtlsTransport,
+    RTCIceGatherer,
+    RTCIceTransport,
+    RTCSctpTransport,
+)
 from aiortc.rtcicetransport import parse_stun_turn_uri
 from OpenSSL import SSL
 
+from linesim.clock import now
+from linesim.transports.rtp.rtcp import is_rtcp
+from linesim.transports.timestamped_socket import TimestampedSocket, has_kernel_timestamps
+
 _COMPONENT = 1  # RTCP shares RTP's component (RFC 5761).
+_MAX_EARLY_PACKETS = 250
 
 Disconnection = Literal["closed", "lost", "garbled"]
+OnPacket = Callable[[bytes, float], None]
+"""It is given a packet and the moment of its arrival."""
 
 
 class IceServer(NamedTuple):
@@ -39,15 +57,38 @@ def machine_addresses() -> list[str]:
     return ice.get_host_addresses(use_ipv4=True, use_ipv6=True)
 
 
+class _CandidateProtocol(ice.StunProtocol):
+    """Hands over SRTP and SRTCP as they are read, with no queue and no task between."""
+
+    def __init__(self, agent: ice.Connection, on_srtp: OnPacket, arrival: Callable[[], float]) -> None:
+        super().__init__(agent)
+        self._on_srtp, self._arrival = on_srtp, arrival
+
+    def datagram_received(self, data: bytes | str, addr: tuple[Any, ...]) -> None:
+        assert isinstance(data, bytes)
+        if not data or not 128 <= data[0] < 192:  # RFC 7983, section 7
+            super().datagram_received(data, addr)
+        elif self.receiver.is_paired(self, addr[:2]):
+            self._on_srtp(data, self._arrival())
+
+
 class IceTransport(RTCIceTransport):
     """Gathers each kind of candidate on request.
 
     aioice's own gathering skips loopback, hides why a server failed, and leaves tasks behind when it is cancelled.
     """
 
+    on_srtp: OnPacket
+
     def __init__(self) -> None:
         super().__init__(RTCIceGatherer(iceServers=[]))  # None would mean a public STUN server.
         self._connection._local_candidates_start = self._connection._local_candidates_end = True
+
+    @property
+    def kernel_timestamps(self) -> bool:
+        """Whether the kernel gives the arrival times on the path that was chosen. A relay has none."""
+        pair = self._connection._nominated.get(_COMPONENT)
+        return pair is not None and pair.local_candidate.type != "relay" and has_kernel_timestamps()
 
     def take_control(self) -> None:
         self._connection.ice_controlling = True
@@ -55,7 +96,22 @@ class IceTransport(RTCIceTransport):
     async def gather_host(self, address: str) -> None:
         """Add a host candidate, unless the address cannot be bound."""
         agent = self._connection
-        agent._local_candidates += await agent.get_component_candidates(_COMPONENT, [address])
+        try:
+            bound = _bind(address)
+        except OSError:
+            return
+        protocol, (host, port, *_) = (
+            _CandidateProtocol(agent, self.on_srtp, bound.arrival),
+            bound.getsockname(),
+        )
+        foundation, priority = (
+            candidate_foundation("host", "udp", host),
+            candidate_priority(_COMPONENT, "host"),
+        )
+        protocol.local_candidate = Candidate(foundation, _COMPONENT, "udp", priority, host, port, "host")
+        await asyncio.get_running_loop().create_datagram_endpoint(lambda: protocol, sock=bound)
+        agent._protocols.append(protocol)
+        agent._local_candidates.append(protocol.local_candidate)
 
     async def gather_reflexive(self, server: IceServer) -> None:
         """Ask from every IPv4 socket at once, and keep the first reply, since the others may have no route."""
@@ -80,7 +136,7 @@ class IceTransport(RTCIceTransport):
         candidate, protocol = await ice.relayed_candidate(
             component=_COMPONENT,
             hide_related_address=False,
-            protocol_factory=lambda: ice.StunProtocol(agent),
+            protocol_factory=lambda: _CandidateProtocol(agent, self.on_srtp, now),
             turn_server=(server.host, server.port),
             turn_username=username,
             turn_password=password,
@@ -107,16 +163,30 @@ class IceTransport(RTCIceTransport):
         return True
 
 
-class DtlsTransport(RTCDtlsTransport):
-    """Hands over RTP and RTCP as soon as they are decrypted, before aiortc's router can drop any."""
+def _bind(address: str) -> TimestampedSocket:
+    bound = TimestampedSocket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM)
+    try:
+        bound.bind((address, 0))
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, turn.UDP_SOCKET_BUFFER_SIZE)
+    except OSError:
+        bound.close()
+        raise
+    return bound
 
-    on_rtp: Callable[[bytes], None]
-    on_rtcp: Callable[[bytes], None]
+
+class DtlsTransport(RTCDtlsTransport):
+    """Decrypts RTP and RTCP as they arrive, and hands them over. aiortc's reader sees only DTLS."""
+
+    on_rtp: OnPacket
+    on_rtcp: OnPacket
 
     def __init__(self, transport: IceTransport, on_stop: Callable[[Disconnection], None]) -> None:
         super().__init__(transport, [RTCCertificate.generateCertificate()])
         self.datagrams = 0
         self._on_stop = on_stop
+        self._is_reading = False
+        self._early: deque[tuple[bytes, float]] = deque(maxlen=_MAX_EARLY_PACKETS)
+        transport.on_srtp = self._receive_srtp
 
     def take_role(self, *, client: bool) -> None:
         self._set_role("client" if client else "server")
@@ -127,22 +197,39 @@ class DtlsTransport(RTCDtlsTransport):
     def protect_rtcp(self, rtcp: bytes) -> bytes:
         return self._tx_srtp.protect_rtcp(rtcp)
 
+    async def start(self, remoteParameters: RTCDtlsParameters) -> None:
+        await super().start(remoteParameters)
+        self._is_reading = self.state == "connected"
+        for _ in range(len(self._early)):
+            self._receive_srtp(*self._early.popleft())
+
     async def stop(self) -> None:
-        reader = self._task
+        reader, self._is_reading = self._task, False
         await super().stop()
         if reader is not None:
             await asyncio.wait([reader])
 
-    async def _handle_rtp_data(self, data: bytes, arrival_time_ms: int) -> None:
-        self.on_rtp(data)
-
-    async def _handle_rtcp_data(self, data: bytes) -> None:
-        self.on_rtcp(data)
+    def _receive_srtp(self, data: bytes, arrived: float) -> None:
+        self.datagrams += 1
+        if not self._is_reading:  # Media may overtake our handling of the handshake's last message.
+            self._early.append((data, arrived))
+            return
+        try:
+            if is_rtcp(data):
+                self.on_rtcp(self._rx_srtp.unprotect_rtcp(data), arrived)
+            else:
+                self.on_rtp(self._rx_srtp.unprotect(data), arrived)
+        except pylibsrtp.Error:
+            return
+        except Exception:  # Otherwise the audio would be missing, with no reason given.
+            self._is_reading = False
+            self._on_stop("garbled")
 
     async def _recv_next(self) -> None:
         try:
             await super()._recv_next()
         except ConnectionError:
+            self._is_reading = False
             in_order = self._ssl is not None and self._ssl.get_shutdown() & SSL.RECEIVED_SHUTDOWN
             self._on_stop("closed" if in_order else "lost")
             raise

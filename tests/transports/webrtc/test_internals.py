@@ -21,7 +21,8 @@ def private_attributes(path):
 def test_every_private_name_is_still_theirs():
     classes = aiortc.RTCIceTransport, aiortc.RTCDtlsTransport, aiortc.RTCSctpTransport, ice.Connection
     theirs = "".join(map(inspect.getsource, classes))
-    used = {node.attr for node in private_attributes(Path(internals.__file__))} - {"_on_stop"}
+    ours = {"_on_stop", "_on_srtp", "_arrival", "_is_reading", "_early", "_receive_srtp"}
+    used = {node.attr for node in private_attributes(Path(internals.__file__))} - ours
     assert len(used) > 10 and not {
         name for name in used if f".{name}" not in theirs and f"def {name}(" not in theirs
     }
@@ -30,8 +31,6 @@ def test_every_private_name_is_still_theirs():
 @pytest.mark.parametrize(
     ("ours", "name", "caller"),
     [
-        (internals.DtlsTransport, "_handle_rtp_data", aiortc.RTCDtlsTransport),
-        (internals.DtlsTransport, "_handle_rtcp_data", aiortc.RTCDtlsTransport),
         (internals.DtlsTransport, "_recv_next", aiortc.RTCDtlsTransport),
         (internals.DtlsTransport, "_send_data", aiortc.RTCSctpTransport),
         (internals.SctpTransport, "_handle_data", aiortc.RTCDtlsTransport),
