@@ -11,6 +11,7 @@ FRAME_MS = 10
 _FADE_PER_FRAME = 0.2
 _AUDIBLE_FRAMES = 6
 _MAX_PERIODS = 3
+_MIN_ENERGY = np.float32(250 / 32768**2)
 
 
 class Concealer:
@@ -28,44 +29,44 @@ class Concealer:
 
     def process(self, samples: Samples, lost: NDArray[np.bool_]) -> Samples:
         """Return the concealed audio. `lost` has a flag for each frame, and a lost frame's samples are ignored."""
-        pieces, start = [silence(0)], 0
-        for index in [*np.flatnonzero(lost).tolist(), len(lost)]:
-            if index > start:
-                pieces.append(self._receive(samples[start * self.frame : index * self.frame]))
-            if index < len(lost):
-                pieces.append(self._emit(self._synthesise()))
-            start = index + 1
-        return np.concatenate(pieces)
+        kept, frame = len(self._history), self.frame
+        audio = np.concatenate([self._history, samples[: len(lost) * frame]], dtype=np.float32)
+        following = kept
+        for start in (lost.nonzero()[0] * frame + kept).tolist():
+            if start > following:
+                self._end_loss(audio[following:])
+            following = start + frame
+            audio[start:following] = self._synthesise(audio[start - kept : start])
+        if following < len(audio):
+            self._end_loss(audio[following:])
+        self._history = audio[-kept:].copy()
+        return audio[kept - self.delay : -self.delay]
 
-    def _emit(self, samples: Samples) -> Samples:
-        joined = np.concatenate([self._history, samples], dtype=np.float32)
-        self._history = joined[-len(self._history) :].copy()
-        return joined[-len(samples) - self.delay : -self.delay]
-
-    def _receive(self, samples: Samples) -> Samples:
+    def _end_loss(self, received: Samples) -> None:
+        """Blend into the audio that was received after a loss, in place."""
         if self._erased:
             length = min(self._overlap + (self._erased - 1) * 32 * self._scale, self.frame)
             level = np.float32(max(0.0, 1 - (self._erased - 1) * _FADE_PER_FRAME))
-            samples = np.concatenate([_blend(self._play(length) * level, samples[:length]), samples[length:]])
+            _blend(self._play(length) * level, received[:length])
             self._erased = 0
-        return self._emit(samples)
 
-    def _synthesise(self) -> Samples:
+    def _synthesise(self, history: Samples) -> Samples:
         erased = self._erased
         self._erased += 1
         if erased == 0:
-            return self._begin_loss()
+            return self._begin_loss(history)
         if erased >= _AUDIBLE_FRAMES:
             return silence(self.frame)
         frame = self._add_period(erased + 1) if erased < _MAX_PERIODS else self._play(self.frame)
         return frame * _fade(erased, self.frame)
 
-    def _begin_loss(self) -> Samples:
-        self._before = self._history.copy()
+    def _begin_loss(self, history: Samples) -> Samples:
+        """Return the first lost frame, and blend the end of the history into it, in place."""
+        self._before = history.copy()
         self._pitch = self._find_pitch()
         self._overlap, self._offset = self._pitch // 4, 0
         self._build_loop(1)
-        self._history[-self._overlap :] = self._loop[-self._overlap :]
+        history[-self._overlap :] = self._loop[-self._overlap :]
         return self._play(self.frame)
 
     def _add_period(self, periods: int) -> Samples:
@@ -74,42 +75,53 @@ class Concealer:
         old = self._play(self._overlap)
         self._offset = (offset - 1) % self._pitch + 1 if offset else 0
         self._build_loop(periods)
-        frame = self._play(self.frame)
-        frame[: self._overlap] = _blend(old, frame[: self._overlap])
+        frame = self._play(self.frame).copy()
+        _blend(old, frame[: self._overlap])
         return frame
 
     def _build_loop(self, periods: int) -> None:
         length, overlap = periods * self._pitch, self._overlap
         self._loop = self._before[-length:].copy()
-        self._loop[-overlap:] = _blend(self._before[-overlap:], self._before[-length - overlap : -length])
+        ending = self._loop[-overlap:]
+        ending += (self._before[-length - overlap : -length] - ending) * _ramp(overlap)
 
     def _play(self, length: int) -> Samples:
-        samples = self._loop.take(np.arange(self._offset, self._offset + length), mode="wrap")
-        self._offset = (self._offset + length) % len(self._loop)
-        return samples
+        """Return the loop's next samples, which may be a view of it."""
+        start, loop = self._offset, self._loop
+        self._offset = (start + length) % len(loop)
+        if start + length > len(loop):
+            loop = np.concatenate([loop] * ((start + length) // len(loop) + 1))
+        return loop[start : start + length]
 
     def _find_pitch(self) -> int:
         """Return the lag, from 5 to 15 ms, that best matches the last 20 ms. A coarse search comes first."""
-        window, longest, shortest = (size * self._scale for size in (160, 120, 40))
+        scale = self._scale
+        window, longest, shortest, step = 160 * scale, 120 * scale, 40 * scale, 2 * scale
         recent = self._before[-window:]
         span = self._before[-window - longest : -shortest]
-        # This views every window of the span. `sliding_window_view` would take longer than the search itself.
-        earlier: Samples = np.ndarray((longest - shortest + 1, window), np.float32, span, 0, span.strides * 2)
-        step = 2 * self._scale
-        rough = _correlation(earlier[::step, ::step], recent[::step])
+        rough = _correlation(span[::step], recent[::step])
         best = (len(rough) - 1 - int(rough[::-1].argmax())) * step
         first = max(best - step + 1, 0)
-        return longest - first - int(_correlation(earlier[first : best + step], recent).argmax())
+        return longest - first - int(_correlation(span[first : best + step - 1 + window], recent).argmax())
 
 
-def _correlation(candidates: Samples, recent: Samples) -> Samples:
-    energy = np.maximum(np.einsum("ij,ij->i", candidates, candidates), 250 / 32768**2)
-    correlation: Samples = candidates @ recent / np.sqrt(energy)
+def _correlation(span: Samples, recent: Samples) -> Samples:
+    """Return how well each window of the span matches the recent audio, relative to the window's own level."""
+    energy = np.maximum(np.correlate(span * span, _ones(len(recent))), _MIN_ENERGY)
+    correlation: Samples = np.correlate(span, recent) / np.sqrt(energy)
     return correlation
 
 
-def _blend(fading: Samples, rising: Samples) -> Samples:
-    return fading + (rising - fading) * _ramp(len(fading))
+def _blend(fading: Samples, rising: Samples) -> None:
+    """Fade from one sound to the other, and leave the result in `rising`."""
+    rising -= fading
+    rising *= _ramp(len(fading))
+    rising += fading
+
+
+@cache
+def _ones(length: int) -> Samples:
+    return np.ones(length, np.float32)
 
 
 @cache
