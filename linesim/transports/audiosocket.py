@@ -18,6 +18,7 @@ from linesim.transports.connection import Inbound, Target
 from linesim.transports.registry import Transport
 from linesim.transports.websocket.address import normalise_url
 from linesim.transports.websocket.client import BACKLOG_BYTES, KERNEL_BUFFER_BYTES, SocketCall
+from linesim.transports.websocket.link import CloseReason
 from linesim.transports.websocket.redaction import TraceRedactor
 from linesim.transports.websocket.signals import (
     AudioChunk,
@@ -29,7 +30,6 @@ from linesim.transports.websocket.signals import (
     StreamStart,
     StreamStop,
 )
-from linesim.transports.websocket.stream import CloseReason
 
 _HEADER = struct.Struct(">BH")
 _HANG_UP, _UUID, _DIGIT, _ERROR = 0x00, 0x01, 0x03, 0xFF
@@ -123,8 +123,11 @@ class _TcpLink:
         self._reader, self._writer = reader, writer
         self._failure: str | None = None
 
-    def write(self, data: str | bytes) -> None:
-        assert isinstance(data, bytes)
+    def encode(self, message: str | bytes) -> bytes:
+        assert isinstance(message, bytes)
+        return message
+
+    def write(self, encoded: bytes) -> None:
         transport = self._writer.transport
         if transport.is_closing():
             return
@@ -132,7 +135,7 @@ class _TcpLink:
             self._failure = "stopped reading its socket, and the audio for it piled up"
             transport.abort()
         else:
-            transport.write(data)
+            transport.write(encoded)
 
     async def messages(self) -> AsyncIterator[str | bytes]:
         try:

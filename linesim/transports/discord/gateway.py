@@ -12,7 +12,7 @@ from linesim.transports.discord.context import CallContext
 from linesim.transports.discord.gateway_socket import GatewayMessage, GatewaySocket, Hello
 from linesim.transports.discord.guild import Guild, Named, Snowflake, User, VoiceState
 from linesim.transports.discord.settings import Token
-from linesim.transports.websocket.stream import CloseReason
+from linesim.transports.websocket.link import CloseReason
 
 _INTENTS = 1 << 0 | 1 << 7  # These are GUILDS and GUILD_VOICE_STATES, neither of which is privileged.
 _BETWEEN_LOGINS_S = 5.0  # Discord takes one login from a bot in this time, and calls the others invalid.

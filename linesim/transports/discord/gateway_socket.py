@@ -13,7 +13,7 @@ from linesim.errors import internal_error
 from linesim.transports.connection import CallFailed
 from linesim.transports.discord.context import CallContext
 from linesim.transports.websocket.client import open_socket
-from linesim.transports.websocket.stream import CloseReason, SocketLink
+from linesim.transports.websocket.link import CloseReason, SocketLink
 
 _BACKLOG_BYTES = 1 << 20
 _MIN_HEARTBEAT_S = 0.5
@@ -78,7 +78,7 @@ class GatewaySocket(ABC):
 
     def _send(self, op: int, data: Any) -> None:
         if self._link is not None:
-            self._link.write(json.dumps({"op": op, "d": data}))
+            self._link.write(self._link.encode(json.dumps({"op": op, "d": data})))
             if self._context.target.trace and (text := self._describe(op, data, None)):
                 self._context.inbound.trace("sent", text)
 

@@ -111,7 +111,7 @@ class VoiceGateway(GatewaySocket):
         if not isinstance(data, bytes):
             self._send(op, data)
         elif self._link is not None:
-            self._link.write(bytes([op]) + data)
+            self._link.write(self._link.encode(bytes([op]) + data))
             if self._context.target.trace:
                 self._context.inbound.trace("sent", f"voice: {_name(op)}, {len(data)} bytes")
 

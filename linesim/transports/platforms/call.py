@@ -18,6 +18,7 @@ from linesim.transports.registry import Transport
 from linesim.transports.tools import answer_tool
 from linesim.transports.websocket.address import check_headers
 from linesim.transports.websocket.client import SocketCall
+from linesim.transports.websocket.link import CloseReason
 from linesim.transports.websocket.signals import (
     LogGap,
     Logged,
@@ -31,7 +32,6 @@ from linesim.transports.websocket.signals import (
     ToolResult,
     Transfer,
 )
-from linesim.transports.websocket.stream import CloseReason
 
 _MAX_OPEN_TOOL_CALLS = 100
 

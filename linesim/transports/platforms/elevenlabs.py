@@ -16,6 +16,7 @@ from linesim.transports.agent_log.sources import LogSource
 from linesim.transports.connection import CALL_ID_KEY, CallFailed, Inbound, Target
 from linesim.transports.platforms.call import platform_transport
 from linesim.transports.platforms.platform import Platform, SocketRequest, merge_fields
+from linesim.transports.websocket.link import CloseReason
 from linesim.transports.websocket.signals import (
     AudioChunk,
     Clear,
@@ -35,7 +36,6 @@ from linesim.transports.websocket.signals import (
     decode_audio,
     encode_audio,
 )
-from linesim.transports.websocket.stream import CloseReason
 from linesim.userfiles.validation import FileModel
 
 _PATH = "/v1/convai/conversation"

@@ -17,6 +17,7 @@ from linesim.transports.connection import Inbound, Target
 from linesim.transports.platforms.call import platform_transport
 from linesim.transports.platforms.platform import Platform, SocketRequest, merge_fields
 from linesim.transports.platforms.transcript import SpokenReply, Transcript, Utterance
+from linesim.transports.websocket.link import CloseReason
 from linesim.transports.websocket.signals import (
     AudioChunk,
     Clear,
@@ -35,7 +36,6 @@ from linesim.transports.websocket.signals import (
     decode_audio,
     encode_audio,
 )
-from linesim.transports.websocket.stream import CloseReason
 
 _GREETING_REQUEST = "(A caller has just been connected. Open the call.)"
 _VERSION_VARIABLE = "GOOGLE_GENAI_API_VERSION"

@@ -14,6 +14,7 @@ from linesim.transports.connection import Inbound, Target
 from linesim.transports.platforms.call import platform_transport
 from linesim.transports.platforms.platform import Platform, SocketRequest, merge_fields
 from linesim.transports.platforms.transcript import SpokenReply, Transcript, Utterance
+from linesim.transports.websocket.link import CloseReason
 from linesim.transports.websocket.signals import (
     AudioChunk,
     Clear,
@@ -32,7 +33,6 @@ from linesim.transports.websocket.signals import (
     decode_audio,
     encode_audio,
 )
-from linesim.transports.websocket.stream import CloseReason
 
 _RATE = 24_000
 _CODECS = {"audio/pcm": linear_pcm(_RATE), "audio/pcmu": PCMU, "audio/pcma": PCMA}

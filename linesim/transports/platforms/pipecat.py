@@ -19,6 +19,7 @@ from linesim.transports.registry import Transport
 from linesim.transports.rtvi import RTVI_LABEL, RtviClient
 from linesim.transports.websocket.address import SOCKET_SCHEMES, headers_for, normalise_url
 from linesim.transports.websocket.linear_audio import codec_at, read_wav, to_mono
+from linesim.transports.websocket.link import CloseReason
 from linesim.transports.websocket.signals import (
     AudioChunk,
     Clear,
@@ -28,7 +29,6 @@ from linesim.transports.websocket.signals import (
     StreamMessage,
     parse_message,
 )
-from linesim.transports.websocket.stream import CloseReason
 
 # These are the field numbers of Pipecat's frames.proto.
 _AUDIO_FRAME, _MESSAGE_FRAME, _INTERRUPTION_FRAME = 2, 4, 5

@@ -17,9 +17,9 @@ from linesim.transports.agent_log.parse import dig, load_json
 from linesim.transports.agent_log.sources import LogSource
 from linesim.transports.connection import CallFailed, Inbound, Target
 from linesim.transports.websocket.address import SOCKET_SCHEMES, WEBHOOK_SCHEMES, headers_for, normalise_url
+from linesim.transports.websocket.link import CloseReason
 from linesim.transports.websocket.redaction import TraceRedactor
 from linesim.transports.websocket.signals import ServiceFailure, Signal, StreamMessage
-from linesim.transports.websocket.stream import CloseReason
 
 _NAME = re.compile(r"\w[\w.:/@-]{0,199}", re.ASCII)
 _ERROR_TEXT_PATHS = (

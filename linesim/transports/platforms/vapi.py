@@ -23,6 +23,7 @@ from linesim.transports.connection import CALL_ID_KEY, CallFailed, Inbound, Targ
 from linesim.transports.platforms.call import platform_transport
 from linesim.transports.platforms.platform import Platform, SocketRequest, merge_fields
 from linesim.transports.websocket.client import open_socket
+from linesim.transports.websocket.link import CloseReason
 from linesim.transports.websocket.signals import (
     AudioChunk,
     Clear,
@@ -33,7 +34,6 @@ from linesim.transports.websocket.signals import (
     StreamStop,
     Transfer,
 )
-from linesim.transports.websocket.stream import CloseReason
 
 _RATE = 16_000
 _END_CALL = {"type": "end-call"}

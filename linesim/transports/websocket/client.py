@@ -2,42 +2,43 @@
 
 import asyncio
 import socket
+import urllib.request
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
-from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidHandshake, InvalidProxy, InvalidStatus, InvalidURI, ProxyError
+from websockets.uri import parse_uri
 
-from linesim.clock import TICK_S, now
 from linesim.httpclient import is_loopback, redact_url
 from linesim.line.network import Packet
 from linesim.transports import web
-from linesim.transports.connection import CallFailed, Inbound, Target, await_dial
+from linesim.transports.connection import CallFailed, Inbound, PacketQueue, Target, await_dial
+from linesim.transports.timestamped_socket import connect_tcp, has_kernel_timestamps
+from linesim.transports.websocket.frames import DirectConnection
+from linesim.transports.websocket.link import SOCKET_OPTIONS, CloseReason, Link, SocketLink
 from linesim.transports.websocket.redaction import TraceRedactor
-from linesim.transports.websocket.signals import AudioChunk, Digits, Serializer, Signal, StreamStart
-from linesim.transports.websocket.stream import SOCKET_OPTIONS, CloseReason, Link, MediaStream, SocketLink
+from linesim.transports.websocket.signals import Digits, Serializer, Signal, StreamStart
+from linesim.transports.websocket.stream import MediaStream
 
 # Left alone, the kernel's buffer grows to minutes of audio, and hides an agent that never reads.
 KERNEL_BUFFER_BYTES = 64 << 10
 BACKLOG_BYTES = 128 << 10
-_AFTER_STALL_S = 0.1
 
 
 class SocketCall(ABC):
     """The part of a `Connection` that does not depend on what the WebSocket speaks."""
 
-    _plays_out = False
+    _plays_out = _reads_by_template = False
 
     def __init__(self, target: Target) -> None:
         self._target = target
         self._dialling: asyncio.Task[None] | None = None
         self._stream: MediaStream | None = None
         self._closed = False
-        self._last_sent: float | None = None
-        self._stall_end = self._stall_s = 0.0
 
     async def open(self, inbound: Inbound) -> None:
         if not self._closed:
@@ -46,8 +47,10 @@ class SocketCall(ABC):
 
     def send(self, packet: Packet) -> None:
         if self._stream is not None:
-            self._stream.send(AudioChunk(packet.payload))
-            self._watch_clock()
+            self._stream.writer.send_audio(packet.payload)
+
+    def open_block_queue(self) -> PacketQueue | None:
+        return None if self._stream is None else self._stream.writer
 
     def press(self, digit: str, duration_ms: int) -> None:
         if self._stream is not None:
@@ -67,7 +70,7 @@ class SocketCall(ABC):
 
     async def _connect(
         self, inbound: Inbound, url: str, headers: httpx.Headers, redactor: TraceRedactor, deadline: float
-    ) -> ClientConnection:
+    ) -> DirectConnection:
         if self._target.trace:
             inbound.trace("sent", redactor.text(f"GET {redact_url(url)}"))
         try:
@@ -77,7 +80,7 @@ class SocketCall(ABC):
 
     def _start_stream(
         self,
-        opened: ClientConnection,
+        opened: DirectConnection,
         serializer: Serializer,
         inbound: Inbound,
         redactor: TraceRedactor,
@@ -86,7 +89,8 @@ class SocketCall(ABC):
         binary_is_text: bool = False,
     ) -> None:
         link = SocketLink(opened, BACKLOG_BYTES, needs_close_frame=False, binary_is_text=binary_is_text)
-        self._run_stream(link, serializer, inbound, redactor, far_end)
+        stream = self._run_stream(link, serializer, inbound, redactor, far_end, opened.arrival)
+        opened.deliver_to(stream.receive, binary_is_text=binary_is_text)
 
     def _run_stream(
         self,
@@ -95,20 +99,23 @@ class SocketCall(ABC):
         inbound: Inbound,
         redactor: TraceRedactor,
         far_end: str = "the agent",
-    ) -> None:
+        arrival: Callable[[], float] | None = None,
+    ) -> MediaStream:
         self._stream = MediaStream(
             link,
             serializer,
             inbound,
             far_end=far_end,
-            held_up_s=lambda: self._stall_s if now() < self._stall_end + _AFTER_STALL_S else 0.0,
+            arrival=arrival,
             redactor=redactor,
             trace=self._target.trace,
             plays_out=self._plays_out,
+            reads_by_template=self._reads_by_template,
             on_signal=self._on_signal,
             on_close=self._on_close,
         )
         self._stream.send(StreamStart())
+        return self._stream
 
     def _explain_status(self, url: str, status: int, body: bytes) -> CallFailed:
         """Explain an HTTP status with which the server refused the WebSocket."""
@@ -119,13 +126,6 @@ class SocketCall(ABC):
 
     def _on_close(self, closed: CloseReason) -> None:  # noqa: B027
         """Act on the far end closing the socket during the call."""
-
-    def _watch_clock(self) -> None:
-        """Note a late tick, which shows that we stalled and that the next audio read was waiting for us."""
-        moment = now()
-        if self._last_sent is not None and moment - self._last_sent > 2 * TICK_S:
-            self._stall_end, self._stall_s = moment, moment - self._last_sent
-        self._last_sent = moment
 
 
 class _ConnectWithoutRedirects(connect):
@@ -140,23 +140,29 @@ async def open_socket(
     headers: httpx.Headers,
     deadline: float,
     explain_status: Callable[[str, int, bytes], CallFailed],
-) -> ClientConnection:
+) -> DirectConnection:
     """Raise `CallFailed` if the socket does not open. `explain_status` gets a refusal's URL, status and body."""
-    reached: list[ClientConnection] = []
+    reached: list[DirectConnection] = []
 
-    def create(*args: Any, **options: Any) -> ClientConnection:
-        reached.append(ClientConnection(*args, **options))
+    def create(*args: Any, **options: Any) -> DirectConnection:
+        reached.append(DirectConnection(*args, **options))
         return reached[-1]
 
     options = await _socket_options(target, url, headers)
     options["create_connection"] = create
     try:
         async with asyncio.timeout_at(deadline):
+            uri = parse_uri(url)
+            if not _may_use_proxy(uri.host):
+                options["sock"] = await connect_tcp(uri.host, uri.port)
             opened = await _ConnectWithoutRedirects(url, **options)
     except (OSError, ValueError, ImportError, InvalidHandshake, InvalidProxy, InvalidURI) as error:
         if isinstance(error, InvalidStatus) and not 200 <= error.response.status_code < 300:
             raise explain_status(url, error.response.status_code, bytes(error.response.body)) from None
         raise _dial_failure(target, url, error, reached=bool(reached)) from None
+    assert isinstance(opened, DirectConnection)
+    if "sock" in options and has_kernel_timestamps():
+        opened.arrival = options["sock"].arrival
     if not opened.transport.is_closing():
         tcp = opened.transport.get_extra_info("socket")
         tcp.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, KERNEL_BUFFER_BYTES)
@@ -169,10 +175,16 @@ async def _socket_options(target: Target, url: str, headers: httpx.Headers) -> d
         "additional_headers": [(name.decode(), value.decode()) for name, value in headers.raw],
         "subprotocols": protocols and [name.strip() for name in protocols.split(",")],
         "ssl": await web.ssl_context(target) if parts.scheme == "wss" else None,
-        "proxy": None if is_loopback(parts.hostname or "") else True,
         "open_timeout": None,
         "ping_interval": None,
     }
+
+
+def _may_use_proxy(host: str) -> bool:
+    """Return whether the library must make the connection itself, which leaves it without kernel timestamps."""
+    if is_loopback(host) or not urllib.request.getproxies().keys() - {"no"}:
+        return False
+    return not urllib.request.proxy_bypass(host)
 
 
 def _dial_failure(target: Target, url: str, error: Exception, *, reached: bool) -> CallFailed:

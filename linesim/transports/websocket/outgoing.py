@@ -20,9 +20,9 @@ from linesim.transports.websocket.address import (
 from linesim.transports.websocket.client import SocketCall
 from linesim.transports.websocket.dialects.pcm import PCM
 from linesim.transports.websocket.dialects.twilio import TWILIO
+from linesim.transports.websocket.link import CloseReason
 from linesim.transports.websocket.redaction import TraceRedactor, path_tokens
 from linesim.transports.websocket.signals import Notice, StreamSetup, Transfer
-from linesim.transports.websocket.stream import CloseReason
 from linesim.transports.websocket.twiml import Sequel
 from linesim.transports.websocket.webhook import (
     check_form_parameters,
@@ -43,6 +43,8 @@ def websocket_transport(target: Target) -> Transport:
 
 class WebSocketCall(SocketCall):
     """A `Connection` that streams audio to the agent, after asking its webhook if the address is one."""
+
+    _reads_by_template = True
 
     def __init__(self, target: Target) -> None:
         address = StreamAddress.parse(target.address)

@@ -14,9 +14,9 @@ from linesim.line.network import Packet
 from linesim.transports.connection import CALL_ID_HEADER, CallFailed, Inbound
 from linesim.transports.web import explain_listen_errors
 from linesim.transports.websocket.address import DIALECTS
+from linesim.transports.websocket.link import SOCKET_OPTIONS, SocketLink
 from linesim.transports.websocket.redaction import TraceRedactor
 from linesim.transports.websocket.signals import (
-    AudioChunk,
     Clear,
     Digits,
     Serializer,
@@ -24,7 +24,7 @@ from linesim.transports.websocket.signals import (
     StreamSetup,
     StreamStart,
 )
-from linesim.transports.websocket.stream import SOCKET_OPTIONS, MediaStream, SocketLink
+from linesim.transports.websocket.stream import MediaStream
 
 _MAX_BACKLOG_BYTES = 32 << 20  # An agent may send minutes of audio at once.
 _START_TIMEOUT_S = 10
@@ -66,7 +66,8 @@ class IncomingWebSocketCall:
 
     def send(self, packet: Packet) -> None:
         """Send the packet at once, however fast this is called. The caller's end queues it."""
-        self._send_signal(AudioChunk(packet.payload))
+        if self._stream is not None:
+            self._stream.writer.send_audio(packet.payload)
 
     def press(self, digit: str, duration_ms: int) -> None:
         self._send_signal(Digits(digit))

@@ -1,11 +1,10 @@
 """The signals that the two ends of a stream exchange, independent of each dialect's messages."""
 
-import base64
 import binascii
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from linesim.config.agent import PcmSettings
 from linesim.line.codecs import Codec
@@ -186,14 +185,47 @@ class Serializer(Protocol):
     """It may change during the stream, and holds for the audio that is read from then on."""
 
     def write(self, signal: Signal) -> list[StreamMessage]:
-        """Return the messages for a signal. There are none if the dialect cannot express it."""
+        """Return the messages for a signal. There is one for audio, and none for what the dialect cannot express."""
 
     def read(self, message: StreamMessage) -> Iterable[Signal]:
         """Return the message's signals, or none to ignore it. Raise `InvalidMessage` if it is malformed."""
 
 
+@runtime_checkable
+class NumberingSerializer(Protocol):
+    """A serializer whose messages are numbered, so that audio cannot be written ahead of a later signal."""
+
+    def rewind(self, chunks: int) -> None:
+        """Take back the numbers of the last messages, which were audio and will not be sent."""
+
+
+class AudioTemplate(NamedTuple):
+    """The text around the audio in a JSON message. Messages that differ only in their audio need no parsing."""
+
+    head: str
+    tail: str
+
+    @classmethod
+    def of(cls, data: str | bytes, payload: bytes) -> "AudioTemplate | None":
+        """Return the template of a message that was parsed as this audio, if the audio's place in it is certain."""
+        if isinstance(data, bytes) or "\\" in data or not payload:
+            return None
+        head, *tails = data.split(f'"{encode_audio(payload)}"')
+        return cls(f'{head}"', f'"{tails[0]}') if len(tails) == 1 else None
+
+    def read(self, data: str | bytes) -> bytes | None:
+        """Return the message's audio, or None if it has to be parsed."""
+        head, tail = self
+        if isinstance(data, str) and data.startswith(head) and data.endswith(tail):
+            try:
+                return binascii.a2b_base64(data[len(head) : -len(tail)], strict_mode=True) or None
+            except ValueError:
+                return None
+        return None
+
+
 def encode_audio(payload: bytes) -> str:
-    return base64.b64encode(payload).decode()
+    return binascii.b2a_base64(payload, newline=False).decode()
 
 
 def decode_audio(text: str) -> AudioChunk:

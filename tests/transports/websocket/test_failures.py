@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from linesim.clock import TICK_S
 from linesim.errors import LinesimError
 from linesim.transports.connection import CallFailed
+from linesim.transports.websocket.link import MAX_MESSAGE_BYTES
 from linesim.transports.websocket.outgoing import WebSocketCall, websocket_transport
-from linesim.transports.websocket.stream import MAX_MESSAGE_BYTES
 from tests.support import virtual
 from tests.transports.websocket.ends import (
     HOST,

@@ -37,12 +37,16 @@ class MediaStreamCarrier(ABC):
 
     def write(self, signal: Signal) -> list[StreamMessage]:
         match signal:
-            case AudioChunk(payload):
+            case AudioChunk():
+                timestamp, audio = str(self._chunks * TICK_MS), encode_audio(signal.payload)
                 self._chunks += 1
-                position = {"chunk": str(self._chunks), "timestamp": str((self._chunks - 1) * TICK_MS)}
-                return [
-                    self._event("media", {"track": "inbound", **position, "payload": encode_audio(payload)})
-                ]
+                media = {
+                    "track": "inbound",
+                    "chunk": str(self._chunks),
+                    "timestamp": timestamp,
+                    "payload": audio,
+                }
+                return [self._event("media", media)]
             case StreamStart():
                 return self._opening_messages()
             case Mark(name):
@@ -65,6 +69,10 @@ class MediaStreamCarrier(ABC):
             case {"event": "dtmf", "dtmf": {"digit": str(key)}}:
                 return [Digits(key, f"a dtmf message, which {self._name} itself does not take from an agent")]
         raise InvalidMessage(f"a message that is not a whole media, mark or clear of {self._name}'s")
+
+    def rewind(self, chunks: int) -> None:
+        self._sequence -= chunks
+        self._chunks -= chunks
 
     @abstractmethod
     def _opening_messages(self) -> list[StreamMessage]:

@@ -84,6 +84,10 @@ class _PlivoCarrier:
         events = "playAudio, checkpoint, clearAudio or sendDTMF"
         raise InvalidMessage(f"a message that is not a whole {events} of Plivo's")
 
+    def rewind(self, chunks: int) -> None:
+        self._sequence -= chunks
+        self._chunks -= chunks
+
     def _position(self) -> dict[str, Any]:
         return {"track": "inbound", "timestamp": str(self._began_ms + self._chunks * TICK_MS)}
 
