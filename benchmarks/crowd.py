@@ -23,6 +23,8 @@ import psutil
 from benchmarks.replay_agent import replay_agent
 from benchmarks.sipp_agent import PERIOD_S, sipp_agent, sipp_calls, write_golden
 from benchmarks.soaks import Soak, command_soak, daemon_soak, with_children
+from benchmarks.twilio_agent import twilio_agent
+from benchmarks.webrtc_agent import webrtc_agent
 from linesim.line.codecs import G722, OPUS
 from linesim.record.reader import EventFollower
 
@@ -46,6 +48,8 @@ ROWS = {
     "srtp": Row(300, replay_agent, settings='srtp = "required"'),
     "g722": Row(150, partial(sipp_agent, codec=G722), "--codec g722"),
     "opus": Row(60, partial(replay_agent, codec=OPUS), "--codec opus"),
+    "twilio": Row(300, twilio_agent),
+    "webrtc": Row(40, webrtc_agent),
 }
 
 
