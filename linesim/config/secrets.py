@@ -9,6 +9,7 @@ import os
 import re
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, quote_plus, unquote
@@ -32,6 +33,7 @@ _POSSIBLE_SECRET_NAME = re.compile(r"code|pass|pwd|session|ticket|access", re.IG
 _TOKEN_LIKE = re.compile(r"(?=.*[A-Za-z])(?:(?=.*\d)\S{12,}|\S{16,})")
 _PLAIN_KEY = re.compile(r"[a-z]{1,12}(_[a-z]{1,12}|_p\d\d){0,4}")
 _PREFIX_LENGTH = 10  # A shorter piece of a truncated secret reveals too little to matter.
+_MAX_CACHED_TEXTS, _MAX_CACHED_LENGTH = 2048, 500
 _URL_PASSWORD = re.compile(
     r"(\b(?:sips?:|[a-z]{2,8}://)[^\s:/@]{0,200}:)([^\s/@]{1,500})(?=@)", re.IGNORECASE
 )
@@ -62,9 +64,9 @@ class Secrets:
         self.variables = variables
         self.pins: PinMasker | None = None
         """It masks the PINs that have been registered, if any has."""
-        self._known: list[str] = []  # The longest is first, because one secret may contain another.
         self._lasting: set[str] = set()
         self._temporary: Counter[str] = Counter()
+        self._known = _KnownSecrets(())
         for name, value in variables.items():
             if _SECRET_VARIABLE.search(name):
                 self.register(value)
@@ -93,7 +95,7 @@ class Secrets:
     def register(self, value: str) -> None:
         if value not in self._lasting and (forms := _redactable_forms([value])):
             self._lasting |= forms
-            self._sort()
+            self._update_known()
 
     def register_pins(self, pins: Iterable[str], languages: Iterable[str]) -> None:
         """Redact these digits from now on, however short they are, in figures and in the words of the languages."""
@@ -110,15 +112,15 @@ class Secrets:
             yield
             return
         self._temporary += forms
-        self._sort()
+        self._update_known()
         try:
             yield
         finally:
             self._temporary -= forms
-            self._sort()
+            self._update_known()
 
-    def _sort(self) -> None:
-        self._known = sorted({*self._lasting, *self._temporary}, key=lambda form: (-len(form), form))
+    def _update_known(self) -> None:
+        self._known = _KnownSecrets({*self._lasting, *self._temporary})
 
     def register_from(self, settings: Any, name: str = "") -> None:
         """Register the passwords and tokens that are written in settings, in case the far end echoes them."""
@@ -156,7 +158,7 @@ class Secrets:
                 self.register(found[3])
 
     def redact(self, text: str) -> str:
-        return self._without_pins(self._without_known(text))
+        return self._without_pins(self._known[text])
 
     def mask_pins(self, data: Any, *, is_data: bool = False) -> Any:
         """Return JSON-like data without the PINs in its texts. In the agent's own data, no key is taken for a name."""
@@ -176,12 +178,43 @@ class Secrets:
     def _without_pins(self, text: str) -> str:
         return text if self.pins is None else _MARKED_PIN.sub(r"\1", self.pins.mask(text))
 
-    def _without_known(self, text: str) -> str:
-        if len(text) < _MIN_LENGTH:
-            return text
-        for secret in self._known:
+    def redact_all(self, data: Any) -> Any:
+        """Return a copy of JSON-like data in which every string is redacted."""
+        return self.mask_pins(self._all_without_known(data))
+
+    def _all_without_known(self, data: Any) -> Any:
+        """A key of plain words is kept, because a record's own keys must survive a password such as "verdict"."""
+        if isinstance(data, dict):
+            return {
+                key if _is_plain_key(key) else self.redact(key): (
+                    value if value is None or type(value) is int else self._all_without_known(value)
+                )
+                for key, value in data.items()
+            }
+        if isinstance(data, list):
+            return [self._all_without_known(value) for value in data]
+        return self._known[data] if isinstance(data, str) else data
+
+
+class _KnownSecrets(dict[str, str]):
+    """Maps any text to the same without these secrets. It keeps recent texts, because every call repeats most."""
+
+    def __init__(self, forms: Iterable[str]) -> None:
+        # The longest is first, because one secret may contain another.
+        self._forms = sorted(forms, key=lambda form: (-len(form), form))
+
+    def __missing__(self, text: str) -> str:
+        redacted = text if len(text) < _MIN_LENGTH else self._redact(text)
+        if len(self) >= _MAX_CACHED_TEXTS:
+            self.clear()
+        if len(text) <= _MAX_CACHED_LENGTH:
+            self[text] = redacted
+        return redacted
+
+    def _redact(self, text: str) -> str:
+        for secret in self._forms:
             text = text.replace(secret, REDACTED)
-        for secret in self._known:
+        for secret in self._forms:
             if secret[:_PREFIX_LENGTH] in text and not re.search(
                 r"[\s:]|%3A", secret[:_PREFIX_LENGTH], re.IGNORECASE
             ):
@@ -189,20 +222,10 @@ class Secrets:
         text = _URL_PASSWORD.sub(rf"\1{REDACTED}", text)
         return _URL_PARAMETER.sub(lambda m: m[1] + REDACTED if _SECRET_NAME.search(m[2]) else m[0], text)
 
-    def redact_all(self, data: Any) -> Any:
-        """Return a copy of JSON-like data in which every string is redacted."""
-        return self.mask_pins(self._all_without_known(data))
 
-    def _all_without_known(self, data: Any) -> Any:
-        if isinstance(data, dict):
-            return {self._redact_key(key): self._all_without_known(value) for key, value in data.items()}
-        if isinstance(data, list):
-            return [self._all_without_known(value) for value in data]
-        return self._without_known(data) if isinstance(data, str) else data
-
-    def _redact_key(self, key: Any) -> Any:
-        """Redact a key, unless it is plain words. A record's own keys must survive a password such as "verdict"."""
-        return self.redact(key) if isinstance(key, str) and not _PLAIN_KEY.fullmatch(key) else key
+@lru_cache(maxsize=1024)
+def _is_plain_key(key: object) -> bool:
+    return not isinstance(key, str) or _PLAIN_KEY.fullmatch(key) is not None
 
 
 def _redactable_forms(values: Iterable[str]) -> set[str]:

@@ -13,6 +13,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import pydantic_core
+
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.record.call import CallRecord, CallSummary
@@ -36,6 +38,8 @@ RETRIALS = "retrials"
 REQUESTS = "requests"
 
 UNIQUE_VALUES = "unique-values"
+
+_BUFFER_BYTES = 1 << 16
 
 CALL_ID = re.compile(r"[a-z0-9-]+-\d+-[0-9a-f]+")
 _RUN_ENTRIES = ("run.json", EVENTS, FAILURES_FILE, "soak.jsonl", "calls", RETRIALS, REQUESTS, UNIQUE_VALUES)
@@ -77,16 +81,18 @@ def write_atomically(path: Path, text: str | Iterable[bytes], *, private: bool =
     Only its owner can read a `private` file. Any other keeps the mode of the file that it replaces.
     """
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+        if not path.parent.is_dir():
+            path.parent.mkdir(parents=True, exist_ok=True)
         mode = PRIVATE_FILE if private else path.stat().st_mode & 0o777 if path.exists() else 0o666
+        partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
         try:
-            partial.touch(mode | PRIVATE_FILE)
-            with partial.open("wb") as file:
+            descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, mode | PRIVATE_FILE)
+            with os.fdopen(descriptor, "wb", _BUFFER_BYTES) as file:
                 file.writelines([text.encode(errors="replace")] if isinstance(text, str) else text)
             partial.replace(path)
-        finally:
+        except BaseException:
             partial.unlink(missing_ok=True)
+            raise
 
 
 class RunStore:
@@ -95,7 +101,7 @@ class RunStore:
     def __init__(self, folder: Path, secrets: Secrets) -> None:
         self.folder = folder
         self.run_file = folder / "run.json"
-        self._secrets = secrets
+        self._journal, self._secrets = folder / EVENTS, secrets
 
     def check_free(self) -> None:
         if self.run_file.exists():
@@ -104,7 +110,7 @@ class RunStore:
             )
         if self.folder.exists() and not self.folder.is_dir():
             raise StoreError(f"{self.folder} is a file. Give --out a folder.")
-        for path in (self.folder / EVENTS, self.folder / FAILURES_FILE):
+        for path in (self._journal, self.folder / FAILURES_FILE):
             if path.exists() and path.stat().st_size:
                 raise StoreError(f"{path} exists, and a run would write to it. Give --out a new folder.")
         if any(not CALL_ID.fullmatch(path.name) for path in self.folder.glob("calls/*")):
@@ -148,30 +154,34 @@ class RunStore:
         is_numeric = event.type == "levels"  # These are many, and hold only numbers.
         return event if is_numeric else replace(event, facts=self._secrets.redact_all(event.facts))
 
-    def append(self, event: Event) -> None:
-        """Write an event. The run's journal gets the run's own, and the first and last of each call."""
+    def append(self, event: Event) -> Event:
+        """Write an event, and return it as it was written, with its secrets redacted.
+
+        The run's journal gets the run's own events, and the first and last of each call.
+        """
         event = self.redacted_event(event)
         if event.call_id:
             _append(self._events_of(event.call_id), json.dumps(event.as_json()))
-        if not event.call_id or (event.type in ("planned", "judged") and (self.folder / EVENTS).exists()):
+        if not event.call_id or (event.type in ("planned", "judged") and self._journal.exists()):
             line = event.as_line() | {"time": round(time.time(), 3)}
             line.pop("checks", None)
-            _append(self.folder / EVENTS, json.dumps(line))
+            _append(self._journal, json.dumps(line))
+        return event
 
     def end_line(self, call_id: str) -> None:
         """End the last line of a file of events, which a writer that died may have left unfinished."""
-        with contextlib.suppress(OSError), self._events_of(call_id).open("rb+") as file:
+        with contextlib.suppress(OSError), Path(self._events_of(call_id)).open("rb+") as file:
             file.seek(-1, os.SEEK_END)
             if file.read() != b"\n":
                 file.write(b"\n")
 
     def save_begun(self, record: CallRecord) -> None:
-        write_atomically(self._call_folder(record.id) / BEGUN, json.dumps(self._redacted(record)))
+        write_atomically(self._call_folder(record.id) / BEGUN, [_indented(self._redacted(record))])
 
     def save_call(self, record: CallRecord) -> CallRecord:
         """Write call.json, and return the record as it was stored."""
         folder, data = self._call_folder(record.id), self._redacted(record)
-        write_atomically(folder / "call.json", _indented(data) + "\n")
+        write_atomically(folder / "call.json", [_indented(data), b"\n"])
         with writing(folder):
             (folder / BEGUN).unlink(missing_ok=True)
         return CallRecord.model_validate(data)
@@ -186,7 +196,7 @@ class RunStore:
         write_atomically(self.folder / FAILURES_FILE, text, private=True)
 
     def entry_of(self, call: CallSummary) -> bytes:
-        return ("\n" + _indented(self._redacted(call))).replace("\n", "\n    ").encode(errors="replace")
+        return (b"\n" + _indented(self._redacted(call))).replace(b"\n", b"\n    ")
 
     def load_run(self) -> Run:
         return Run.model_validate_json(self.run_file.read_bytes())
@@ -194,31 +204,41 @@ class RunStore:
     def _call_folder(self, call_id: str) -> Path:
         return call_folder(self.folder, call_id)
 
-    def _events_of(self, call_id: str) -> Path:
-        return (self._call_folder(call_id) if call_id else self.folder) / EVENTS
+    def _events_of(self, call_id: str) -> str:
+        """Return a string, because making a `Path` takes longer than writing an event."""
+        return f"{self.folder}/calls/{call_id.rpartition('/')[2]}/{EVENTS}" if call_id else str(self._journal)
 
     def _redacted(self, stored: StoredModel, *without: str) -> Any:
         return self._secrets.redact_all(stored.model_dump(mode="json", by_alias=True, exclude={*without}))
 
 
-def _indented(data: Any) -> str:
-    return json.dumps(data, indent=2, ensure_ascii=False)
+def _indented(data: Any) -> bytes:
+    try:
+        return pydantic_core.to_json(data, indent=2)
+    except pydantic_core.PydanticSerializationError:  # Text has a lone surrogate, which UTF-8 cannot carry.
+        return json.dumps(data, indent=2, ensure_ascii=False).encode(errors="replace")
 
 
 def _run_file(head: dict[str, Any], entries: Iterable[bytes]) -> Iterator[bytes]:
-    yield _indented(head).removesuffix("\n}").encode(errors="replace") + b"," + CALLS_BEGIN
+    yield _indented(head).removesuffix(b"\n}") + b"," + CALLS_BEGIN
     for number, entry in enumerate(entries):
         yield b"," + entry if number else entry
     yield CALLS_END
 
 
-def _append(path: Path, line: str) -> None:
-    with writing(path), path.open("ab") as file:
-        file.write(f"{line}\n".encode())
+def _append(path: Path | str, line: str) -> None:
+    with writing(path):
+        descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        try:
+            data = f"{line}\n".encode()
+            while data:  # A disk that is nearly full takes only a part, and the next write raises.
+                data = data[os.write(descriptor, data) :]
+        finally:
+            os.close(descriptor)
 
 
 @contextlib.contextmanager
-def writing(path: Path) -> Iterator[None]:
+def writing(path: Path | str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

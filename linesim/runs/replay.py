@@ -20,6 +20,8 @@ from linesim.runs.agents import is_demo
 from linesim.runs.callers import CallerAxes
 from linesim.userfiles.validation import normalise_key
 
+_CLEAN_LINE = Line()
+
 
 def recorded_line(project: Project, call: CallSummary, known: Sequence[Line] = ()) -> Line:
     """Return the line that a call had. Raise `LinesimError` if its noise recording or capture cannot be found."""
@@ -147,7 +149,7 @@ def _line_flags(project: Project, record: CallRecord, line: Line) -> list[str]:
     values = {
         name: _value(project, name, getattr(line, field))
         for name, field in LINE_SETTINGS.items()
-        if getattr(line, field) != getattr(Line(), field) and not missing_prerequisite(name, line)
+        if getattr(line, field) != getattr(_CLEAN_LINE, field) and not missing_prerequisite(name, line)
     }
     if record.persona is not None and list(values) == ["packet_loss"]:  # `simulate` would add a television.
         values["background_noise"] = "off"

@@ -5,7 +5,6 @@ import errno
 import json
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -118,17 +117,17 @@ def test_a_run_that_died_keeps_its_finished_call_and_marks_the_cut_one(tmp_path)
 
 
 def test_a_full_disk_hangs_up_with_a_clear_error_and_spoils_nothing(tmp_path, monkeypatch):
-    opened, full = Path.open, []
+    opened, full = os.open, []
 
-    def open_unless_full(path, mode="r", *arguments, **options):
-        if full and mode in ("wb", "ab"):
+    def open_unless_full(path, flags, *arguments, **options):
+        if full and flags & os.O_WRONLY:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        return opened(path, mode, *arguments, **options)
+        return opened(path, flags, *arguments, **options)
 
     def watch(seen):
         full.extend(of_type(seen, "caller_speaks")[1:])
 
-    monkeypatch.setattr(Path, "open", open_unless_full)
+    monkeypatch.setattr(os, "open", open_unless_full)
     with pytest.raises(StoreError, match=r"No space left on device\. Free some space"):
         run_watched(tmp_path, watch, calls=5)
     monkeypatch.undo()
