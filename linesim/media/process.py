@@ -7,18 +7,19 @@ import resource
 import socket
 import sys
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from linesim.audio.samples import SPEECH_RATE, LowLatencyResampler, Samples, silence
 from linesim.audio.vad import warm_up_vad
 from linesim.errors import internal_error
 from linesim.line.codecs import OPUS, PCMA, PCMU
+from linesim.media.channel import MessageChannel
 from linesim.media.phone import LocalPhone
 from linesim.media.remote import (
     Answered,
     MediaRequest,
     MediaResponse,
-    MessageChannel,
     SharedNoise,
     response_to,
 )
@@ -28,8 +29,9 @@ from linesim.transports.registry import transport_for
 
 _OPEN_FILES = 10_240
 _COLLECT_EVERY_S, _FEW_CALLS, _MAX_NEW_BLOCKS = 5, 16, 500_000
-# Dialling costs 5 ms, and calls that begin in the same tick would render their blocks in the same tick for ever.
-_BETWEEN_DIALS_S = 0.03
+_EVENT_DELAY_S = 0.2
+_MANY_CALLS, _CROWDED_DELAY_S, _DELAYED_METHODS = 64, 0.03, ("say", "listen", "hang_up")
+"""Among many calls, the responses to these methods wait to share a write. A caller has 100 ms to give its next step."""
 
 
 class _PhoneServer:
@@ -39,7 +41,7 @@ class _PhoneServer:
         self._undialled: dict[str, Connection] = {}
         self._busy: dict[asyncio.Task[None], MediaRequest] = {}
         self._noises: dict[int, Samples] = {}
-        self._dialling = asyncio.Lock()
+        self._send_event = partial(channel.send, within_s=_EVENT_DELAY_S)
 
     async def serve(self) -> None:
         while (message := await self._channel.receive()) is not None:
@@ -67,8 +69,10 @@ class _PhoneServer:
                 blocks = sys.getallocatedblocks()
 
     async def _respond(self, request: MediaRequest) -> None:
+        response = await response_to(request, self._execute(request))
+        may_wait = len(self._phones) > _MANY_CALLS and request.method in _DELAYED_METHODS
         try:
-            self._channel.send(await response_to(request, self._execute(request)))
+            self._channel.send(response, _CROWDED_DELAY_S if may_wait else 0)
         except Exception as error:  # The result could not be pickled.
             self._channel.send(MediaResponse(request.number, error=internal_error(error)))
 
@@ -83,7 +87,7 @@ class _PhoneServer:
             plan, noise = request.arguments
             plan = replace(plan, line=replace(plan.line, noise=self._noises.get(noise)))
             connection = transport_for(plan.target).connect(plan.target)
-            self._phones[request.call_id] = LocalPhone(plan, connection, self._channel.send_soon)
+            self._phones[request.call_id] = LocalPhone(plan, connection, self._send_event)
             self._undialled[request.call_id] = connection
             return None
         if request.method == "dial":
@@ -93,12 +97,10 @@ class _PhoneServer:
         return await getattr(self._phones[request.call_id], request.method)(*request.arguments)
 
     async def _dial(self, call_id: str) -> int:
-        async with self._dialling:
-            await asyncio.sleep(_BETWEEN_DIALS_S)
         connection = self._undialled.pop(call_id)
         answered_ms = await self._phones[call_id].dial()
         if hasattr(connection, "orphan"):
-            self._channel.send_soon(Answered(call_id, connection.orphan()))
+            self._channel.send(Answered(call_id, connection.orphan()))
         return answered_ms
 
     async def _hang_up(self, call_id: str) -> Any:

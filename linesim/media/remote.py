@@ -4,10 +4,8 @@ import asyncio
 import contextlib
 import itertools
 import os
-import pickle
 import socket
 import subprocess
-from collections import deque
 from collections.abc import AsyncIterator, Awaitable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,13 +14,15 @@ from typing import Any, Protocol, cast
 from linesim.audio.samples import Samples
 from linesim.errors import LinesimError, internal_error
 from linesim.line.acoustics import PreparedSpeech
+from linesim.media.channel import MessageChannel
 from linesim.media.protocol import CallPlan, Cue, Ending, Listened, ListenWindow, Phone, PhoneSummary
 from linesim.media.subprocesses import start_module, wait_or_kill
 from linesim.record.events import OnEvent
 from linesim.record.turn import Turn
 from linesim.transports.connection import Orphan, Target
 
-_BATCH_S, _PING_EVERY_S, _PING_TIMEOUT_S = 0.2, 5, 30
+_PING_EVERY_S, _PING_TIMEOUT_S = 5, 30
+_START_TIMEOUT_S = 300
 _MAX_ORPHANS_AT_ONCE = 100  # Each needs a socket.
 _MAX_SHARED_NOISES = 32
 _PROCESS_ENDED = "linesim's own media process ended unexpectedly"
@@ -77,44 +77,6 @@ class RequestChannel(Protocol):
         """Return the next message, or None once the other side has gone."""
 
 
-class MessageChannel:
-    """Carries pickled messages in both directions over a socket."""
-
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader, self._writer = reader, writer
-        self._unsent: list[object] = []
-        self._received: deque[object] = deque()
-
-    def send(self, message: object) -> None:
-        self._unsent.append(message)
-        self._flush()
-
-    def send_soon(self, message: object) -> None:
-        """Send the message in order, but in a batch. Each write wakes the other process, which is the main cost."""
-        if not self._unsent:
-            asyncio.get_running_loop().call_later(_BATCH_S, self._flush)
-        self._unsent.append(message)
-
-    async def receive(self) -> Any:
-        try:
-            if not self._received:
-                size = int.from_bytes(await self._reader.readexactly(4))
-                self._received.extend(pickle.loads(await self._reader.readexactly(size)))
-            return self._received.popleft()
-        except (asyncio.IncompleteReadError, ConnectionError):
-            return None
-
-    def close(self) -> None:
-        self._flush()
-        self._writer.close()
-
-    def _flush(self) -> None:
-        messages, self._unsent = self._unsent, []
-        if messages and not self._writer.is_closing():
-            data = pickle.dumps(messages, pickle.HIGHEST_PROTOCOL)
-            self._writer.write(len(data).to_bytes(4) + data)
-
-
 class RemotePhoneFactory:
     """Creates phones in a media process. Its `read` must run for as long as the phones are used."""
 
@@ -138,14 +100,12 @@ class RemotePhoneFactory:
         """Return once the process has died, or has left a ping unanswered for `_PING_TIMEOUT_S`."""
         ended = asyncio.create_task(self._ended.wait())
         try:
-            ping, unanswered_s = self._send("", "ping"), 0
-            # The waits are counted, so that the time for which this process itself was stopped is not.
-            while (
-                unanswered_s < _PING_TIMEOUT_S and not (await asyncio.wait([ended], timeout=_PING_EVERY_S))[0]
-            ):
-                unanswered_s += _PING_EVERY_S
+            ping, left_s = self._send("", "ping"), _START_TIMEOUT_S
+            while left_s > 0 and not ended.done():
+                await asyncio.wait([ended], timeout=_PING_EVERY_S)
+                left_s -= _PING_EVERY_S  # The time for which this process itself was stopped does not count.
                 if ping.done():
-                    ping, unanswered_s = self._send("", "ping"), 0
+                    ping, left_s = self._send("", "ping"), _PING_TIMEOUT_S
             self.is_lost = True
         finally:
             ended.cancel()

@@ -25,7 +25,7 @@ from linesim.judges.transcripts import listed_languages
 from linesim.language.tables import without_wording
 from linesim.line.acoustics import PreparedSpeech
 from linesim.line.measurement import LineRecord
-from linesim.media.protocol import CallPlan, Phone, PhoneSummary
+from linesim.media.protocol import CallPlan, Phone, PhoneFactory, PhoneSummary
 from linesim.record.call import CallRecord, Stop
 from linesim.record.events import Event, OnEvent
 from linesim.record.log import AgentLog
@@ -33,6 +33,7 @@ from linesim.record.pins import EventMasker, has_pins
 from linesim.record.store import new_call_id
 from linesim.runs.call_data import with_call_data
 from linesim.runs.cases import Case, SpokenSetup, TextSetup
+from linesim.runs.pacing import DialPacer
 from linesim.runs.plan import TEXT_LINE
 from linesim.runs.runtime import PhoneProvider
 from linesim.runs.transcription import HeardPhrases, Transcriber, detect_speech, replace_speech
@@ -42,7 +43,7 @@ from linesim.speech.engines import model_revision
 from linesim.transports.agent_log.merge import in_place_of_empty, merge_logs
 from linesim.transports.agent_log.parse import log_from_events
 from linesim.transports.agent_log.sources import FinishedCall, LogSource, read_log
-from linesim.transports.connection import CallDeclined, CallFailed
+from linesim.transports.connection import CallDeclined, CallFailed, Target
 from linesim.transports.registry import is_loopback_target
 
 T = TypeVar("T")
@@ -152,12 +153,13 @@ class SpokenSession:
         setup: SpokenSetup,
         phones: PhoneProvider,
         transcriber: Transcriber,
+        pacer: DialPacer,
         *,
         crowded: bool,
     ) -> None:
         self.call, self.setup, self._phones, self._transcriber = call, setup, phones, transcriber
         self.summary: PhoneSummary | None = None
-        self._crowded, self._heard_shown = crowded, 0
+        self._pacer, self._crowded, self._heard_shown = pacer, crowded, 0
         record, voice = call.record, setup.synthesiser.voice
         record.transport, record.line = setup.agent.transport.name, LineRecord.of(setup.line.line)
         record.agent_is_local = is_loopback_target(setup.agent.target)
@@ -183,8 +185,7 @@ class SpokenSession:
             target, replace(setup.line, randomness=call.case.random), call.recording, self._crowded
         )
         async with contextlib.AsyncExitStack() as stack:
-            reserving = self._phones.reserve(setup.agent.name, target, call.emit)
-            factory = await call.unless_interrupted(stack.enter_async_context(reserving))
+            factory = await call.unless_interrupted(self._wait_to_dial(stack, target))
             phone = await factory.phone(plan, call.emit)
             hold_timeout_ms = call.case.golden.hold_timeout_ms or call.project.config.run.hold_timeout_ms
             conversation = Conversation(
@@ -246,6 +247,12 @@ class SpokenSession:
         if not self._knew_words and (record.stopped is None or record.stopped.blames_agent):
             record.stopped = await self._unheard_hold() or record.stopped
         await _excuse_unknown_wording(record)
+
+    async def _wait_to_dial(self, stack: contextlib.AsyncExitStack, target: Target) -> PhoneFactory:
+        reserving = self._phones.reserve(self.setup.agent.name, target, self.call.emit)
+        factory = await stack.enter_async_context(reserving)
+        await self._pacer.wait()
+        return factory
 
     async def _unheard_hold(self) -> Stop | None:
         """Return our own fault if the caller did not wait for an answer, because it knew no words during the call."""

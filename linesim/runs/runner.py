@@ -29,6 +29,7 @@ from linesim.runs.cases import Case, Planner, SpokenPlanner, TextPlanner, TextSe
 from linesim.runs.data.run import RunData
 from linesim.runs.evaluation import open_evaluator
 from linesim.runs.minutes import MinuteLimit
+from linesim.runs.pacing import DialPacer
 from linesim.runs.plan import Notice, RunPlan
 from linesim.runs.runtime import PhoneProvider, Runtime, free_recognisers_for, is_crowded
 from linesim.runs.speech_check import SpeechChecker
@@ -101,6 +102,7 @@ class Runner:
         self.minutes = MinuteLimit(plan.project.config.run.max_minutes if plan.spec.voice else None)
         self._started, self._data = contextlib.AsyncExitStack(), RunData(plan)
         self._live: dict[str, Call] = {}
+        self._pacer = DialPacer()
         self._failure: Exception | None = None
 
     async def __aenter__(self) -> Self:
@@ -306,10 +308,11 @@ class Runner:
     def emit(self, event: Event) -> None:
         """Add an event to the run's folder and pass it on, with its secrets redacted."""
         try:
-            self.store.append(event)
+            redacted = self.store.append(event)
         except StoreError as error:
             self.fail(error)
-        self._announce(event)
+            redacted = self.store.redacted_event(event)
+        self._on_event(redacted)
 
     def fail(self, error: Exception) -> None:
         """Hang up every call, because results can no longer be stored. The run ends with the first such error."""
@@ -332,7 +335,7 @@ class Runner:
         phones, transcriber = self.media
         phones.check_up()
         crowded = self._runtime.is_crowded or is_crowded(self.plan.project.config.run.concurrency)
-        return SpokenSession(call, setup, phones, transcriber, crowded=crowded)
+        return SpokenSession(call, setup, phones, transcriber, self._pacer, crowded=crowded)
 
     def _note_recording(self, call: Call) -> None:
         if call.recording.exists():

@@ -35,8 +35,6 @@ class Channel:
         if self.answers:
             self._responses.put_nowait(MediaResponse(message.number))
 
-    send_soon = send
-
 
 def test_a_process_that_stops_answering_is_lost_after_half_a_minute():
     async def scenario():
