@@ -89,6 +89,7 @@ class _DialString:
     """The address itself says that it is for the public telephone network."""
 
     @classmethod
+    @lru_cache(maxsize=64)
     def parse(cls, address: str) -> "_DialString":
         """Parse a `tel:`, `sip:` or `urn:` address, or a bare number."""
         text = _normalise(address)

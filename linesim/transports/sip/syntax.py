@@ -5,6 +5,7 @@ import ipaddress
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from linesim.config.secrets import REDACTED
@@ -132,6 +133,7 @@ class Headers:
     """Header fields in their original order and spelling. Line breaks are refused, to prevent injection."""
 
     fields: tuple[HeaderField, ...]
+    _values: dict[str, list[str]] = field(init=False, default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name, value in self.fields:
@@ -139,13 +141,13 @@ class Headers:
                 raise SipSyntaxError(f'"{printable(name)}" is not a header name')
             if found := UNSENDABLE.search(value):
                 raise SipSyntaxError(f"the {printable(name)} header holds the character {found[0]!a}")
+            self._values.setdefault(canonical_name(name), []).append(value)
 
     def __iter__(self) -> Iterator[HeaderField]:
         return iter(self.fields)
 
     def get_all(self, name: str) -> list[str]:
-        wanted = canonical_name(name)
-        return [value for spelling, value in self.fields if canonical_name(spelling) == wanted]
+        return list(self._values.get(canonical_name(name), ()))
 
     def get(self, name: str) -> str | None:
         return next(iter(self.get_all(name)), None)
@@ -169,9 +171,8 @@ class Headers:
         return addresses
 
     def without(self, name: str) -> "Headers":
-        return Headers(
-            tuple(field for field in self.fields if canonical_name(field[0]) != canonical_name(name))
-        )
+        unwanted = canonical_name(name)
+        return Headers(tuple(field for field in self.fields if canonical_name(field[0]) != unwanted))
 
 
 @dataclass(frozen=True)
@@ -300,8 +301,9 @@ def format_host_port(host: str, port: int | None) -> str:
     return (f"[{host}]" if ":" in host else host) + ("" if port is None else f":{port}")
 
 
+@lru_cache(maxsize=256)
 def parse_ip(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    """Return the IP address, or None if the host is a name."""
+    """Return the IP address, or None if the host is a name. Each call asks about the same few hosts many times."""
     try:
         return ipaddress.ip_address(host)
     except ValueError:
@@ -325,6 +327,7 @@ def redact_uris(text: str) -> str:
     return text
 
 
+@lru_cache(maxsize=256)
 def canonical_name(name: str) -> str:
     return _COMPACT_FORMS.get(name.lower(), name.lower())
 
