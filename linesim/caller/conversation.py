@@ -140,7 +140,7 @@ class Conversation:
         """
         self._knows_words |= needs_words
         step = self.turns[-1].step if self.turns else 0
-        listened = await self.hear_start(window)
+        listened = await self.hear_start(replace(window, reacts_at_once=False))
         # The time on hold must not count towards an endless reply.
         window = replace(window, timeout_ms=max(window.timeout_ms, self._hold_timeout_ms))
         while True:

@@ -70,6 +70,8 @@ class ListenWindow:
     """Whether speech in progress at `since_ms` is what the caller interrupted, and so is not a reply."""
     splits_speech: bool = False
     """Whether speech in progress at `since_ms` is a reply only from then on."""
+    reacts_at_once: bool = True
+    """Whether the caller may speak as soon as a reply begins. That needs short blocks of audio, which cost more CPU."""
 
 
 @dataclass(frozen=True)
