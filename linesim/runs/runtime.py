@@ -21,6 +21,7 @@ from linesim.record.events import OnEvent
 from linesim.runs.agents import Agent
 from linesim.runs.media_pool import MediaPool
 from linesim.runs.transcription import Transcriber
+from linesim.speech.decoding import recognition_threads
 from linesim.speech.engines import VoicePicker, recogniser_engine
 from linesim.speech.priority import RECOGNISER_NICENESS, low_priority_executor
 from linesim.speech.recognisers import Recognisers, open_recognisers
@@ -28,7 +29,7 @@ from linesim.transports.connection import Target
 
 T = TypeVar("T")
 
-_MAX_UNCROWDED_CALLS = 16
+_MAX_UNCROWDED_CALLS = 32
 
 
 def is_crowded(calls_at_once: int | None) -> bool:
@@ -144,7 +145,7 @@ class Runtime:
             warnings = await self.run_blocking(lambda: recognisers.prepare(languages))
             worker = self._worker(idle_only=is_crowded(project.config.run.concurrency))
             self._media.start()
-            yield self._media, Transcriber(recognisers, worker), warnings
+            yield self._media, Transcriber(recognisers, worker, recognisers.threads), warnings
             return
         if importlib.util.find_spec("distributed") is None:
             raise LinesimError("--cluster needs Dask. In linesim's checkout, run: pip install '.[cluster]'")
@@ -165,7 +166,8 @@ class Runtime:
 
     def _worker(self, *, idle_only: bool) -> Executor:
         if idle_only not in self._workers:
-            executor = low_priority_executor(RECOGNISER_NICENESS, idle_only=idle_only)
+            threads = recognition_threads()
+            executor = low_priority_executor(RECOGNISER_NICENESS, idle_only=idle_only, threads=threads)
             self._workers[idle_only] = self._threads.enter_context(executor)
         return self._workers[idle_only]
 

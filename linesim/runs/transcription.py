@@ -48,12 +48,12 @@ HeardPhrases = dict[tuple[int, int], asyncio.Task[transcripts.RecognisedSpeech]]
 
 
 class Transcriber:
-    """Runs the speech recognisers on parts of recordings, in a worker thread."""
+    """Runs the speech recognisers on parts of recordings, in worker threads."""
 
-    def __init__(self, recognisers: Recognisers, worker: Executor | None) -> None:
+    def __init__(self, recognisers: Recognisers, worker: Executor | None, threads: int = 1) -> None:
         self.name, self.revision = recognisers.id.name, recognisers.id.revision
         self._recognisers, self.worker = recognisers, worker
-        self._backlog = asyncio.Lock()
+        self._backlog = asyncio.Semaphore(threads)
 
     async def ask(self, request: Callable[[Recognisers], T], *, is_urgent: bool = False) -> T:
         """Run a request where the models are. A cluster pickles it, so it holds no record and no path.

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import re
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -13,8 +14,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from linesim.audio.levels import envelope_dbov, gain
 from linesim.audio.samples import SPEECH_RATE, Audio, Samples
+from linesim.cores import usable_cores
 from linesim.speech import hub
 
+_MAX_THREADS = 8  # Each has working memory of its own, and all share one interpreter.
 _LONGEST_SCORED_S = 28.5
 
 _HOP = SPEECH_RATE // 100
@@ -30,6 +33,11 @@ _KEPT_ENCODER_OUTPUTS = 16  # One takes from 0.1 MB to 4.6 MB, by the model and 
 _TAG = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♩♪♫♬]")
 _LOOP = re.compile(r"(.+?)\1{2,}", re.DOTALL)
 _REPEATED_PHRASE = re.compile(r"\b(\w+(?: \w+){2,}) \1\b")
+
+
+def recognition_threads() -> int:
+    """Return how many phrases a local model may work on at once. Its threads share one copy of the weights."""
+    return min(usable_cores(), _MAX_THREADS)
 
 
 class Decoded(NamedTuple):
@@ -51,15 +59,18 @@ class EncoderCache:
     def __init__(self, encode: Callable[..., Any]) -> None:
         self._encode = encode
         self._outputs: OrderedDict[tuple[object, ...], Any] = OrderedDict()
+        self._lock = threading.Lock()
 
     def __call__(self, samples: Samples, *settings: object) -> Any:
         key = (hashlib.sha256(samples.tobytes()).digest(), *settings)
-        if key not in self._outputs:
-            self._outputs[key] = self._encode(samples, *settings)
-        self._outputs.move_to_end(key)
-        if len(self._outputs) > _KEPT_ENCODER_OUTPUTS:
-            self._outputs.popitem(last=False)
-        return self._outputs[key]
+        if (output := self._outputs.get(key)) is None:
+            output = self._encode(samples, *settings)
+        with self._lock:
+            self._outputs[key] = output
+            self._outputs.move_to_end(key)
+            if len(self._outputs) > _KEPT_ENCODER_OUTPUTS:
+                self._outputs.popitem(last=False)
+        return output
 
 
 def load_tokenizer(folder: Path) -> Any:

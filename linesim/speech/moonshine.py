@@ -60,7 +60,7 @@ def _download(repo: str, revision: str) -> Path:
 
 
 class MoonshineRecogniser:
-    """One Moonshine model. It is loaded by the thread that first uses it."""
+    """One Moonshine model. It is loaded by the thread that first uses it, and several may use it at once."""
 
     takes_vocabulary = False
 
@@ -69,13 +69,13 @@ class MoonshineRecogniser:
     ) -> None:
         self.name, self.revision = name, revision
         self._folder = folder
-        self._lock = threading.Lock()
+        self._loading = threading.Lock()
+        self._sessions: dict[str, Any] = {}
         self._encoded = EncoderCache(self._encode) if may_cache else self._encode
 
     def load(self) -> None:
         """Load the model now, for a process that cannot afford the pause during a call."""
-        with self._lock:
-            self._decode(silence(SPEECH_RATE), 1)
+        self._decode(silence(SPEECH_RATE), 1)
 
     def knows(self, language: str) -> bool:
         return base_language(language) == "en"
@@ -86,19 +86,17 @@ class MoonshineRecogniser:
         if not self.knows(language):
             raise LinesimError(f'{self.name} knows only English. For "{language}", use --stt whisper.')
         pieces = audible_pieces(audio, _LONGEST_S)
-        with self._lock:
-            return " ".join(filter(None, [self._transcribe_piece(piece) for piece in pieces]))
+        return " ".join(filter(None, [self._transcribe_piece(piece) for piece in pieces]))
 
     def score(self, audio: Audio, texts: Sequence[str], language: str = "en") -> list[TextScore]:
         """Return how likely each text is for the audio, or an empty list if they cannot be scored."""
         if (samples := scorable_piece(audio)) is None or not self.knows(language):
             return []
-        with self._lock:
-            encodings = [self._tokenizer.encode(text, add_special_tokens=False) for text in texts]
-            if any(len(each.ids) > _MAX_TOKENS for each in encodings):
-                return []
-            encoded = self._encoded(_prepared(samples))
-            return [self._score(encoded, *each) for each in zip(texts, encodings, strict=True)]
+        encodings = [self._tokenizer.encode(text, add_special_tokens=False) for text in texts]
+        if any(len(each.ids) > _MAX_TOKENS for each in encodings):
+            return []
+        encoded = self._encoded(_prepared(samples))
+        return [self._score(encoded, *each) for each in zip(texts, encodings, strict=True)]
 
     def _score(self, encoded: Any, text: str, encoding: Any) -> TextScore:
         logits = self._decoder.run(["logits"], self._first_inputs(encoded, [_START, *encoding.ids[:-1]]))[0]
@@ -158,13 +156,19 @@ class MoonshineRecogniser:
     def _encode(self, samples: Samples) -> Any:
         return self._encoder.run(None, {"input_values": samples[np.newaxis].astype(np.float32)})[0]
 
-    @cached_property
+    @property
     def _encoder(self) -> Any:
-        return _load_session(self._folder / _ENCODER)
+        return self._session(_ENCODER)
 
-    @cached_property
+    @property
     def _decoder(self) -> Any:
-        return _load_session(self._folder / _DECODER)
+        return self._session(_DECODER)
+
+    def _session(self, name: str) -> Any:
+        with self._loading:
+            if name not in self._sessions:
+                self._sessions[name] = _load_session(self._folder / name)
+            return self._sessions[name]
 
     @cached_property
     def _tokenizer(self) -> Any:
@@ -186,6 +190,8 @@ def _load_session(file: Path) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
+    # Without this, the decoder converts all its output weights to floats again for each token.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
     try:
         return onnxruntime.InferenceSession(str(file), options, providers=["CPUExecutionProvider"])
     except Exception as error:  # The library's errors share no narrower base.

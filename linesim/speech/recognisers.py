@@ -10,6 +10,7 @@ from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.language.tables import base_language
 from linesim.language.words import words
+from linesim.speech.decoding import recognition_threads
 from linesim.speech.engines import (
     Effort,
     EngineOptions,
@@ -63,6 +64,11 @@ class Recognisers:
         self._others: dict[str, list[Recogniser]] = {}
         self._open_larger = larger
         self._larger: dict[str, Recognisers] = {}
+
+    @property
+    def threads(self) -> int:
+        """How many requests may run at once. A plugin need not be thread-safe, and a service has a rate limit."""
+        return recognition_threads() if isinstance(self.first, WhisperRecogniser | MoonshineRecogniser) else 1
 
     def for_call(self, languages: Iterable[str]) -> "Recognisers":
         """Return the recognisers for a call in these languages. They are these, unless it needs a larger model."""

@@ -21,6 +21,7 @@ from linesim.speech.decoding import (
     audible_pieces,
     levelled_and_padded,
     load_tokenizer,
+    recognition_threads,
     repeats_a_phrase,
     scorable_piece,
 )
@@ -64,24 +65,19 @@ def open_whisper(model: str | None, *, may_cache: bool = True) -> "WhisperRecogn
 
 
 class WhisperRecogniser:
-    """One Whisper model. It is loaded by the thread that first uses it."""
+    """One Whisper model. It is loaded by the thread that first uses it, and several may use it at once."""
 
     def __init__(
         self, name: str, folder: Path, revision: str | None = None, *, may_cache: bool = True
     ) -> None:
         self.name, self.revision = name, revision
         self._folder = folder
-        self._lock = threading.Lock()
+        self._loading, self._loaded = threading.Lock(), None
         self._encoded = EncoderCache(self._encode) if may_cache else self._encode
-
-    def for_another_thread(self) -> "WhisperRecogniser":
-        """Return a recogniser that loads the same model again, and so need not wait for this one."""
-        return WhisperRecogniser(self.name, self._folder, self.revision)
 
     def load(self) -> None:
         """Load the model now, for a process that cannot afford the pause during a call."""
-        with self._lock:
-            self._decode(self._encode(silence(SPEECH_RATE), 1), self._prompt("en", None), 1, beam=1)
+        self._decode(self._encode(silence(SPEECH_RATE), 1), self._prompt("en", None), 1, beam=1)
 
     def knows(self, language: str) -> bool:
         code = base_language(language)
@@ -122,12 +118,11 @@ class WhisperRecogniser:
         own = base_language(language)
         heard = []
         is_cut_short = not _IN_SHORT_PIECES.isdisjoint(map(base_language, (own, *others)))
-        with self._lock:
-            for piece in audible_pieces(audio, _SHORT_PIECE_S if is_cut_short else _LONGEST_PIECE_S):
-                self._check_language(own)
-                expected = [own, *filter(self.knows, map(base_language, others))] if detect_language else []
-                second = cache(partial(hear_as_english, Audio(piece, SPEECH_RATE)))
-                heard.append(self._transcribe_piece(piece, own, expected, second, vocabulary, effort))
+        for piece in audible_pieces(audio, _SHORT_PIECE_S if is_cut_short else _LONGEST_PIECE_S):
+            self._check_language(own)
+            expected = [own, *filter(self.knows, map(base_language, others))] if detect_language else []
+            second = cache(partial(hear_as_english, Audio(piece, SPEECH_RATE)))
+            heard.append(self._transcribe_piece(piece, own, expected, second, vocabulary, effort))
         longest = max(heard, key=lambda each: len(each.text), default=RecognisedSpeech("", self._id, own))
         doubts = (
             each.possible_language if each.language == longest.language else each.language for each in heard
@@ -141,11 +136,10 @@ class WhisperRecogniser:
     def probability_of(self, audio: Audio, language: str) -> float:
         """Return how probable the language is for the least probable piece. It takes less work than a transcript."""
         code, probabilities = base_language(language), []
-        with self._lock:
-            for samples in map(_prepared, audible_pieces(audio, _SHORT_WINDOW_S)):
-                window_s = max(math.ceil(len(samples) / SPEECH_RATE), _SHORTEST_WINDOW_S)
-                detected = self._detect(self._encode(samples, window_s))
-                probabilities.append(merge_same_speech(detected, [code]).get(code, 0))
+        for samples in map(_prepared, audible_pieces(audio, _SHORT_WINDOW_S)):
+            window_s = max(math.ceil(len(samples) / SPEECH_RATE), _SHORTEST_WINDOW_S)
+            detected = self._detect(self._encode(samples, window_s))
+            probabilities.append(merge_same_speech(detected, [code]).get(code, 0))
         return min(probabilities, default=0)
 
     def score(self, audio: Audio, texts: Sequence[str], language: str = "en") -> list[TextScore]:
@@ -153,13 +147,12 @@ class WhisperRecogniser:
         if (piece := scorable_piece(audio)) is None or not self.knows(language):
             return []
         samples = _prepared(piece)
-        with self._lock:
-            encodings = [self._tokenizer.encode(f" {text}", add_special_tokens=False) for text in texts]
-            if any(len(each.ids) > _MAX_TOKENS for each in encodings):
-                return []
-            encoded = self._encoded(samples, _window_s(samples))
-            start = self._prompt(base_language(language), None)[:-1]  # `align` adds <|notimestamps|> itself.
-            return [self._score(encoded, start, *each) for each in zip(texts, encodings, strict=True)]
+        encodings = [self._tokenizer.encode(f" {text}", add_special_tokens=False) for text in texts]
+        if any(len(each.ids) > _MAX_TOKENS for each in encodings):
+            return []
+        encoded = self._encoded(samples, _window_s(samples))
+        start = self._prompt(base_language(language), None)[:-1]  # `align` adds <|notimestamps|> itself.
+        return [self._score(encoded, start, *each) for each in zip(texts, encodings, strict=True)]
 
     def _score(self, encoded: Any, start: list[int], text: str, encoding: Any) -> TextScore:
         [result] = self._model.align(encoded, start, [encoding.ids], _ALIGNED_FRAMES)
@@ -250,12 +243,19 @@ class WhisperRecogniser:
     def _id(self) -> RecogniserId:
         return RecogniserId(self.name, self.revision)
 
-    @cached_property
+    @property
     def _model(self) -> Any:
+        with self._loading:
+            if self._loaded is None:
+                self._loaded = self._load_model()
+            return self._loaded
+
+    def _load_model(self) -> Any:
         from ctranslate2.models import Whisper
 
+        threads = recognition_threads()
         try:
-            return Whisper(str(self._folder), compute_type="int8", inter_threads=1, intra_threads=1)
+            return Whisper(str(self._folder), compute_type="int8", inter_threads=threads, intra_threads=1)
         except (RuntimeError, ValueError, IndexError, MemoryError) as error:
             raise hub.damaged_file_error(self._folder / "model.bin", error) from None
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import copy
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +16,6 @@ from linesim.language.words import words
 from linesim.results.imports.recordings import detect_channel, without_echoes
 from linesim.runs.transcription import MARGIN_MS, HeardPhrases, Transcriber
 from linesim.speech.recognisers import Recognisers
-from linesim.speech.whisper import WhisperRecogniser
 from linesim.transcripts.utterance import Side, Utterance
 
 _MURMUR = re.compile(r"\W*(m+\W?h+m+|u+h*\W?h+u+h*)\W*", re.IGNORECASE)
@@ -53,12 +51,9 @@ def _as_said(text: str) -> str:
 
 @contextlib.contextmanager
 def channel_transcribers(recognisers: Recognisers) -> Iterator[list[Transcriber]]:
-    """Yield a transcriber for each channel. A Whisper model serves one thread, so the second gets a copy of its own."""
-    other = copy.copy(recognisers)
-    if isinstance(recognisers.first, WhisperRecogniser):
-        other.first = recognisers.first.for_another_thread()
+    """Yield a transcriber for each channel, with a thread of its own."""
     with ThreadPoolExecutor(1, "linesim-left") as left, ThreadPoolExecutor(1, "linesim-right") as right:
-        yield [Transcriber(recognisers, left), Transcriber(other, right)]
+        yield [Transcriber(recognisers, left), Transcriber(recognisers, right)]
 
 
 async def hear_channels(
