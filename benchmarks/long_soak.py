@@ -23,7 +23,7 @@ from benchmarks.report import time_report
 from benchmarks.sipp_agent import sipp_agent, write_golden
 from benchmarks.soaks import Soak, daemon_soak, with_children
 from linesim.record.attempts import is_own_fault
-from linesim.record.reader import open_run, open_run_header
+from linesim.record.reader import open_run
 from linesim.record.store import EVENTS
 
 _SAMPLE_EVERY_S, _ROWS = 2, 12
@@ -52,9 +52,14 @@ def watch(soak: Soak, dialling_s: float) -> list[Sample]:
     while soak.is_running() and not (soak.folder / "run.json").exists():
         time.sleep(0.1)
     samples, started, killed = [], time.monotonic(), None
+    offset = stored = 0
     times_s: dict[tuple[str, int], float] = {}  # A process that has ended keeps its last reading.
     while soak.is_running():
         time.sleep(_SAMPLE_EVERY_S)
+        with (soak.folder / EVENTS).open("rb") as journal:
+            journal.seek(offset)
+            lines = journal.read().rpartition(b"\n")[0]
+        offset, stored = offset + len(lines), stored + lines.count(b'"judged"')
         at_s, held, cpu_s = time.monotonic() - started, Counter[str](), Counter[str]()
         with contextlib.suppress(psutil.Error, OSError):
             for name, process in with_children(soak.processes):
@@ -64,7 +69,7 @@ def watch(soak: Soak, dialling_s: float) -> list[Sample]:
                 held["sockets"] += sum(_is_socket(each) for each in Path(f"/proc/{process.pid}/fd").iterdir())
             for (name, _), time_s in times_s.items():
                 cpu_s[name] += time_s
-            samples.append(Sample(at_s, open_run_header(soak.folder).placed or 0, held, cpu_s))
+            samples.append(Sample(at_s, stored, held, cpu_s))
         if killed is None and at_s >= dialling_s / 2:
             killed = next(process for name, process in with_children(soak.processes) if name == "media")
             killed.kill()

@@ -13,6 +13,8 @@ from linesim.config.secrets import Secrets
 from linesim.demo.media import DtmfDetector
 from linesim.language.pins import PinMasker
 from linesim.llm.model import ChatMessage, ModelRequest, ModelResponse
+from linesim.media.phone import LocalPhone
+from linesim.media.remote import MediaProcessLost
 from linesim.record.call import Check
 from linesim.record.events import Event
 from linesim.record.log import AgentLog
@@ -258,3 +260,15 @@ def test_a_spoken_pin_is_in_neither_the_recording_nor_the_speech_cache(tmp_path,
     assert said.text == "It is [redacted]." and not leak_in(stored_text(tmp_path / "run"))
     assert peak(tmp_path, record, 0, said) < 0.03 and peak(tmp_path, record, 0, thanks) > 0.1
     assert set(tmp_path.glob("cache/phrases/*/*")) == before
+
+
+def test_both_sides_are_masked_in_the_recording_of_a_call_whose_media_process_was_lost(tmp_path, monkeypatch):
+    async def lose(phone):
+        await hang_up(phone)
+        raise MediaProcessLost("it ended")
+
+    hang_up = LocalPhone.hang_up
+    monkeypatch.setattr(LocalPhone, "hang_up", lose)
+    record, _ = spoken_call(tmp_path, {"dtmf": "${BANK_PIN}"})
+    assert (record.verdict, record.stopped.cause, record.turns) == ("not_judged", "fault", [])
+    assert all(np.abs(side(tmp_path, record, channel)[0]).max() < 0.03 for channel in (0, 1))

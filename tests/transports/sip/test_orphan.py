@@ -80,3 +80,13 @@ async def test_a_challenge_is_answered(harness):
     bye = await far.expect("BYE")
     far.send(reply(bye, "200 OK"))
     assert await hanging_up and 'username="tester"' in bye.headers.get("Authorization")
+
+
+@on_virtual_time
+async def test_the_bye_comes_from_the_calls_own_port_once_that_is_free(harness):
+    call, far, _ = await harness.answered()
+    source, hanging_up = far.source, hang_up(call)
+    await asyncio.sleep(0.1)
+    call._signalling[0].close()
+    far.send(reply(await far.expect("BYE"), "200 OK"))
+    assert await hanging_up and far.source == source
