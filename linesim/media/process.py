@@ -12,6 +12,7 @@ from typing import Any
 
 from linesim.audio.samples import SPEECH_RATE, LowLatencyResampler, Samples, silence
 from linesim.audio.vad import warm_up_vad
+from linesim.clock import now
 from linesim.errors import internal_error
 from linesim.line.codecs import OPUS, PCMA, PCMU
 from linesim.media.channel import MessageChannel
@@ -29,6 +30,7 @@ from linesim.transports.registry import transport_for
 
 _OPEN_FILES = 10_240
 _COLLECT_EVERY_S, _FEW_CALLS, _MAX_NEW_BLOCKS = 5, 16, 500_000
+_REQUEST_S, _MAX_REQUESTS_AT_ONCE = 0.001, 32
 _EVENT_DELAY_S = 0.2
 _MANY_CALLS, _CROWDED_DELAY_S, _DELAYED_METHODS = 64, 0.03, ("say", "listen", "hang_up")
 """Among many calls, the responses to these methods wait to share a write. A caller has 100 ms to give its next step."""
@@ -44,6 +46,12 @@ class _PhoneServer:
         self._send_event = partial(channel.send, within_s=_EVENT_DELAY_S)
 
     async def serve(self) -> None:
+        """Start requests a few at a time, so that a backlog does not delay the ticks.
+
+        The longer the ticks take, the more are started between them. Otherwise an overloaded process would not get
+        to the hang-ups that relieve it.
+        """
+        allowed = 1
         while (message := await self._channel.receive()) is not None:
             if isinstance(message, SharedNoise):
                 noises = self._noises | {message.number: message.samples}
@@ -52,7 +60,10 @@ class _PhoneServer:
                 task = asyncio.create_task(self._respond(message))
                 self._busy[task] = message
                 task.add_done_callback(self._busy.pop)
-            await asyncio.sleep(0)  # A backlog of requests must not delay the ticks.
+            if not (allowed := allowed - 1):
+                paused_at = now()
+                await asyncio.sleep(0)
+                allowed = min(1 + int((now() - paused_at) / _REQUEST_S), _MAX_REQUESTS_AT_ONCE)
         # The parent process has ended or was killed. Calls cost money, so none is left up.
         await asyncio.gather(*map(self._hang_up, list(self._phones)), *self._busy, return_exceptions=True)
 
