@@ -1,6 +1,7 @@
 """The command line. Each command's module imports what is heavy only when it runs."""
 
 import contextlib
+import gc
 import os
 import sys
 import traceback
@@ -23,6 +24,9 @@ from linesim.cli.schema import schema
 from linesim.cli.serve import serve
 from linesim.cli.watch import watch
 from linesim.errors import LinesimError, internal_error
+
+# At Python's 700, the collector takes a tenth of the CPU, both of the imports and of each call.
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 app = typer.Typer(
     rich_markup_mode=None,
@@ -70,6 +74,7 @@ def main() -> None:
     """Status 1 means that an agent broke, so no failure of our own may end with it."""
     # OpenBLAS's idle threads spin, and take a core from the calls.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         with surviving_closed_pipes():
             app(prog_name="linesim")
