@@ -12,6 +12,8 @@ _TIMESPEC = struct.Struct("ll")
 _STAMP_SPACE = socket.CMSG_SPACE(_TIMESPEC.size)
 _MAX_READ = 16_384  # asyncio asks for 256 kB, which is slow to allocate and lets a flood delay other calls.
 
+Timestamp = list[tuple[int, int, bytes]]
+
 
 def has_kernel_timestamps() -> bool:
     """Return whether the kernel records arrival times, and the running loop keeps the real time that they fit."""
@@ -21,48 +23,57 @@ def has_kernel_timestamps() -> bool:
 class TimestampedSocket(socket.socket):
     """A non-blocking socket that keeps the kernel's timestamp of each read, if `has_kernel_timestamps`."""
 
-    __slots__ = ("_ancillary", "_last_arrival", "_now")
+    __slots__ = ("_last_arrival", "_now", "timestamp")
 
     def __init__(self, family: int, kind: int, protocol: int = 0) -> None:
         super().__init__(family, kind, protocol)
         self._now = asyncio.get_running_loop().time
-        self._ancillary: list[tuple[int, int, bytes]] = []
+        self.timestamp: Timestamp = []
+        """The timestamp of the last read, for `arrivals`."""
         self._last_arrival = self._now()
         self.setblocking(False)
         if has_kernel_timestamps():
             self.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
 
     def recv(self, size: int, flags: int = 0, /) -> bytes:
-        data, self._ancillary, _, _ = self.recvmsg(
+        data, self.timestamp, _, _ = self.recvmsg(
             size if size < _MAX_READ else _MAX_READ, _STAMP_SPACE, flags
         )
         return data
 
     def recv_into(self, buffer: Any, nbytes: int = 0, flags: int = 0) -> int:
         room = memoryview(buffer)[: nbytes or _MAX_READ]
-        count, self._ancillary, _, _ = self.recvmsg_into([room], _STAMP_SPACE, flags)
+        count, self.timestamp, _, _ = self.recvmsg_into([room], _STAMP_SPACE, flags)
         return count
 
     def recvfrom(self, size: int, flags: int = 0, /) -> tuple[bytes, Any]:
-        data, self._ancillary, _, source = self.recvmsg(min(size, _MAX_READ), _STAMP_SPACE, flags)
+        data, self.timestamp, _, source = self.recvmsg(min(size, _MAX_READ), _STAMP_SPACE, flags)
         return data, source
 
     def arrival(self) -> float:
         """Return when the last byte that was read arrived, on the loop's clock, or else the present moment."""
-        moment = self._now()
-        if self._ancillary:
-            seconds, nanoseconds = _TIMESPEC.unpack(self._ancillary[0][2])
-            waited_s = time.time() - seconds - nanoseconds * 1e-9
-            if waited_s > 0:  # The time is clamped, because the wall clock may have been set meanwhile.
-                moment = max(moment - waited_s, self._last_arrival)
-        self._last_arrival = moment
-        return moment
+        return self.arrivals([self.timestamp])[0]
+
+    def arrivals(self, timestamps: list[Timestamp]) -> list[float]:
+        """Return the moments of earlier reads. They are clamped, because the wall clock may have been set."""
+        now, last, moments = self._now(), self._last_arrival, []
+        clock_offset_s = time.time() - now
+        for timestamp in timestamps:
+            arrived = now
+            if timestamp:
+                seconds, nanoseconds = _TIMESPEC.unpack(timestamp[0][2])
+                arrived = seconds - clock_offset_s + nanoseconds * 1e-9
+            moments.append(last := now if arrived > now else arrived if arrived > last else last)
+        self._last_arrival = last
+        return moments
 
 
 async def connect_tcp(host: str, port: int) -> TimestampedSocket:
     """Connect to the first of the host's addresses that answers. Raise `OSError` if none does."""
-    loop = asyncio.get_running_loop()
-    *first, last = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    try:  # An IP address needs no look-up, and so no thread.
+        *first, last = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
+    except socket.gaierror:
+        *first, last = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
     for address in first:
         try:
             return await _connect(*address)

@@ -17,7 +17,8 @@ from linesim.httpclient import is_loopback, redact_url
 from linesim.line.network import Packet
 from linesim.transports import web
 from linesim.transports.connection import CallFailed, Inbound, PacketQueue, Target, await_dial
-from linesim.transports.timestamped_socket import connect_tcp, has_kernel_timestamps
+from linesim.transports.timestamped_socket import TimestampedSocket, connect_tcp, has_kernel_timestamps
+from linesim.transports.websocket.collector import AudioCollector
 from linesim.transports.websocket.frames import DirectConnection
 from linesim.transports.websocket.link import SOCKET_OPTIONS, CloseReason, Link, SocketLink
 from linesim.transports.websocket.redaction import TraceRedactor
@@ -32,7 +33,9 @@ BACKLOG_BYTES = 128 << 10
 class SocketCall(ABC):
     """The part of a `Connection` that does not depend on what the WebSocket speaks."""
 
-    _plays_out = _reads_by_template = False
+    _plays_out = False
+    _collects_audio = False
+    """This may be true if the serializer need not see a message that holds nothing but audio."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
@@ -89,7 +92,10 @@ class SocketCall(ABC):
         binary_is_text: bool = False,
     ) -> None:
         link = SocketLink(opened, BACKLOG_BYTES, needs_close_frame=False, binary_is_text=binary_is_text)
-        stream = self._run_stream(link, serializer, inbound, redactor, far_end, opened.arrival)
+        stream = self._run_stream(link, serializer, inbound, redactor, far_end, opened.timestamped_socket)
+        if self._collects_audio and opened.timestamped_socket is not None:
+            stream.collector = AudioCollector(opened.timestamped_socket)
+            opened.collect = stream.collector.collect
         opened.deliver_to(stream.receive, binary_is_text=binary_is_text)
 
     def _run_stream(
@@ -99,18 +105,17 @@ class SocketCall(ABC):
         inbound: Inbound,
         redactor: TraceRedactor,
         far_end: str = "the agent",
-        arrival: Callable[[], float] | None = None,
+        timestamps: TimestampedSocket | None = None,
     ) -> MediaStream:
         self._stream = MediaStream(
             link,
             serializer,
             inbound,
             far_end=far_end,
-            arrival=arrival,
+            arrival=None if timestamps is None else timestamps.arrival,
             redactor=redactor,
             trace=self._target.trace,
             plays_out=self._plays_out,
-            reads_by_template=self._reads_by_template,
             on_signal=self._on_signal,
             on_close=self._on_close,
         )
@@ -162,7 +167,7 @@ async def open_socket(
         raise _dial_failure(target, url, error, reached=bool(reached)) from None
     assert isinstance(opened, DirectConnection)
     if "sock" in options and has_kernel_timestamps():
-        opened.arrival = options["sock"].arrival
+        opened.timestamped_socket = options["sock"]
     if not opened.transport.is_closing():
         tcp = opened.transport.get_extra_info("socket")
         tcp.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, KERNEL_BUFFER_BYTES)

@@ -10,7 +10,9 @@ from typing import Any
 
 from websockets.asyncio.client import ClientConnection
 from websockets.frames import Frame, Opcode, apply_mask  # type: ignore[attr-defined]
-from websockets.protocol import Event, State
+from websockets.protocol import Event
+
+from linesim.transports.timestamped_socket import TimestampedSocket
 
 MAX_DIRECT_BYTES = 32_000
 
@@ -55,8 +57,10 @@ class DirectConnection(ClientConnection):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.arrival: Callable[[], float] | None = None
-        """It returns when the kernel received the data that was last read, if the socket records that."""
+        self.timestamped_socket: TimestampedSocket | None = None
+        """The socket under the connection, if the kernel records when its data arrives."""
+        self.collect: Callable[[bytes], bytes] | None = None
+        """It takes whole frames from the front of the data before the callback sees them, and returns the rest."""
         self._on_message: Callable[[Message], None] | None = None
         self._binary_is_text = False
         self._unparsed_bytes = 0  # The library has been given these, and has not yet made frames of them.
@@ -77,6 +81,8 @@ class DirectConnection(ClientConnection):
         if self.response is None:
             data = self._read_response(data)
         elif self._on_message is not None and not self._unparsed_bytes and not self._unhandled_messages:
+            if self.collect is not None and not (data := self.collect(data)):
+                return
             data = self._deliver(data, self._on_message)
         if data:
             self._unparsed_bytes += len(data)
@@ -86,12 +92,14 @@ class DirectConnection(ClientConnection):
         if isinstance(event, Frame):
             length = len(event.data)
             self._unparsed_bytes -= length + (2 if length < _LENGTH_16 else 4 if length <= 0xFFFF else 10)
-            if event.opcode in (Opcode.TEXT, Opcode.BINARY):
+            if event.opcode is Opcode.CLOSE:
+                self._on_message = None
+            elif event.opcode in (Opcode.TEXT, Opcode.BINARY):
                 self._unhandled_messages += 1
         super().process_event(event)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._on_message = None
+        self._on_message = self.collect = None
         super().connection_lost(exc)
 
     def _read_response(self, data: bytes) -> bytes:
@@ -106,7 +114,7 @@ class DirectConnection(ClientConnection):
     def _deliver(self, data: bytes, on_message: Callable[[Message], None]) -> bytes:
         """Deliver the plain frames that the data begins with, and return the rest."""
         for _ in range(_MESSAGES_AT_ONCE):
-            if len(data) < 4 or self.protocol.state is not State.OPEN:
+            if len(data) < 4:
                 break
             first, length = data[0], data[1]
             if length > _LENGTH_16 or (first != _WHOLE_TEXT and first != _WHOLE_BINARY):

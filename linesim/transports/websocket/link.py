@@ -18,7 +18,7 @@ MAX_MESSAGE_BYTES = 4 << 20
 _CLOSE_S = 1.0
 _MESSAGES_AT_ONCE = 16
 
-_SILENT_LOGGER = logging.Logger("linesim.websocket")  # linesim reports each failure itself.
+_SILENT_LOGGER = logging.Logger("linesim.websocket", logging.CRITICAL)  # linesim reports each failure itself.
 _SILENT_LOGGER.addHandler(logging.NullHandler())
 
 SOCKET_OPTIONS: dict[str, Any] = {

@@ -44,7 +44,7 @@ def websocket_transport(target: Target) -> Transport:
 class WebSocketCall(SocketCall):
     """A `Connection` that streams audio to the agent, after asking its webhook if the address is one."""
 
-    _reads_by_template = True
+    _collects_audio = True
 
     def __init__(self, target: Target) -> None:
         address = StreamAddress.parse(target.address)

@@ -101,7 +101,7 @@ class IncomingWebSocketCall:
             self._serializer,
             self._inbound,
             far_end="the caller",
-            held_up_s=lambda: _MAX_STALL_S,
+            held_up_s=lambda moment: _MAX_STALL_S,
             redactor=TraceRedactor(),
             on_signal=self._on_signal,
         )

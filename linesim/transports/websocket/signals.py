@@ -4,7 +4,7 @@ import binascii
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 from linesim.config.agent import PcmSettings
 from linesim.line.codecs import Codec
@@ -191,37 +191,11 @@ class Serializer(Protocol):
         """Return the message's signals, or none to ignore it. Raise `InvalidMessage` if it is malformed."""
 
 
-@runtime_checkable
 class NumberingSerializer(Protocol):
     """A serializer whose messages are numbered, so that audio cannot be written ahead of a later signal."""
 
     def rewind(self, chunks: int) -> None:
         """Take back the numbers of the last messages, which were audio and will not be sent."""
-
-
-class AudioTemplate(NamedTuple):
-    """The text around the audio in a JSON message. Messages that differ only in their audio need no parsing."""
-
-    head: str
-    tail: str
-
-    @classmethod
-    def of(cls, data: str | bytes, payload: bytes) -> "AudioTemplate | None":
-        """Return the template of a message that was parsed as this audio, if the audio's place in it is certain."""
-        if isinstance(data, bytes) or "\\" in data or not payload:
-            return None
-        head, *tails = data.split(f'"{encode_audio(payload)}"')
-        return cls(f'{head}"', f'"{tails[0]}') if len(tails) == 1 else None
-
-    def read(self, data: str | bytes) -> bytes | None:
-        """Return the message's audio, or None if it has to be parsed."""
-        head, tail = self
-        if isinstance(data, str) and data.startswith(head) and data.endswith(tail):
-            try:
-                return binascii.a2b_base64(data[len(head) : -len(tail)], strict_mode=True) or None
-            except ValueError:
-                return None
-        return None
 
 
 def encode_audio(payload: bytes) -> str:

@@ -8,13 +8,13 @@ from functools import partial
 from linesim.clock import TICK_S, now
 from linesim.errors import internal_error
 from linesim.transports.connection import Inbound
+from linesim.transports.websocket.collector import AudioCollector
 from linesim.transports.websocket.frames import MAX_DIRECT_BYTES
 from linesim.transports.websocket.link import CloseReason, Link
 from linesim.transports.websocket.playout import PlayoutQueue
 from linesim.transports.websocket.redaction import TraceRedactor
 from linesim.transports.websocket.signals import (
     AudioChunk,
-    AudioTemplate,
     Clear,
     Digits,
     InvalidMessage,
@@ -55,28 +55,26 @@ class MediaStream:
         *,
         far_end: str,
         redactor: TraceRedactor,
-        held_up_s: Callable[[], float] | None = None,
+        held_up_s: Callable[[float], float] | None = None,
         arrival: Callable[[], float] | None = None,
         trace: bool = False,
         plays_out: bool = False,
-        reads_by_template: bool = False,
         on_signal: Callable[[Signal], None] = _ignore,
         on_close: Callable[[CloseReason], None] = _ignore,
     ) -> None:
         """`on_signal` gets each signal that the stream does not act on itself.
 
-        `held_up_s` returns how long received audio may have waited, if our own late ticks do not show that.
+        `held_up_s` returns how long audio from a moment may have waited, if our late ticks do not show that.
         `arrival` returns when the kernel received the message that is being read, where that is known.
         `on_close` is told if the far end closes the socket during the call, and may call `fail`.
         With `plays_out`, the far end's hang-up takes effect once the sound that it sent ahead has played.
-        `reads_by_template` is for a serializer that need not see a message that holds nothing but audio.
         """
         self.writer = MessageWriter(link, serializer)
         self._link, self._serializer, self._inbound = link, serializer, inbound
         inbound.no_media_advice = _NO_MEDIA_ADVICE
         self._far_end, self._held_up_s, self._arrival = far_end, held_up_s or self.writer.held_up_s, arrival
-        self._reads_by_template = reads_by_template
-        self._template: AudioTemplate | None = None
+        self.collector: AudioCollector | None = None
+        """If it is set, it is taught the form of the audio messages once the call is read in blocks."""
         self._on_signal, self._on_close = on_signal, on_close
         self._redactor, self._trace = redactor, trace
         self._playout = PlayoutQueue(
@@ -85,7 +83,7 @@ class MediaStream:
             lambda name: self.send(Mark(name)),
             kernel_timestamps=arrival is not None,
         )
-        inbound.collect = self._playout.flush
+        inbound.collect = self._collect
         self._warned: set[str] = set()
         self._ignored_at: deque[float] = deque(maxlen=_FLOOD_MESSAGES)
         self._plays_out = plays_out
@@ -102,14 +100,13 @@ class MediaStream:
     def receive(self, data: str | bytes) -> None:
         """Act on a message of up to `MAX_DIRECT_BYTES` that did not come through the link's `messages`."""
         try:
-            if self._template is not None and (payload := self._template.read(data)) is not None:
-                self._receive_audio(payload)
-            elif not self._stopped:
-                signals = self._parse(data)
-                if self._reads_by_template and len(signals) == 1 and isinstance(signals[0], AudioChunk):
-                    self._template = AudioTemplate.of(data, signals[0].payload)
-                for signal in signals:
-                    self._handle(signal)
+            signals = [] if self._stopped else self._parse(data)
+            for signal in signals:
+                self._handle(signal)
+            if self.collector is not None and self._inbound.reads_in_blocks:
+                match signals:
+                    case [AudioChunk(payload)]:
+                        self.collector.learn(data, payload)
         except Exception as error:
             self._report(error)
 
@@ -179,7 +176,24 @@ class MediaStream:
             case _:
                 self._on_signal(signal)
 
+    def _collect(self) -> None:
+        self._take_collected()
+        self._playout.flush()
+
+    def _take_collected(self) -> None:
+        if self.collector is None:
+            return
+        payloads, arrivals = self.collector.take()
+        self._inbound.packets += len(payloads)
+        for payload, arrived in zip(payloads, arrivals, strict=True):
+            if payload.startswith(b"RIFF"):
+                self._check_for_header(payload)
+            self._playout.add(payload, arrived, self._held_up_s(arrived))
+
     def _parse(self, data: str | bytes) -> list[Signal]:
+        if self.collector is not None:  # The audio that came before this message goes first.
+            self._take_collected()
+            self.collector.forget()  # The message may change the codec.
         try:
             message, signals = parse_message(data), []
         except InvalidMessage as error:
@@ -205,9 +219,12 @@ class MediaStream:
 
     def _receive_audio(self, payload: bytes) -> None:
         self._inbound.packets += 1
+        self._check_for_header(payload)
+        self._play(payload)
+
+    def _check_for_header(self, payload: bytes) -> None:
         if payload.startswith(b"RIFF") and payload[8:12] == b"WAVE":
             self._warn_of("a WAV header in its audio, which plays as a click. Send the samples alone")
-        self._play(payload)
 
     async def _play_in_parts(self, payload: bytes) -> None:
         """Let the other calls run between the parts of a long payload."""
@@ -223,9 +240,9 @@ class MediaStream:
         if codec is not playout.codec and codec != playout.codec:
             playout.use_codec(codec)
         if self._arrival is None:
-            playout.play(payload, self._held_up_s())
+            playout.play(payload, self._held_up_s(now()))
         else:
-            playout.add(payload, self._arrival(), self._held_up_s())
+            playout.add(payload, arrived := self._arrival(), self._held_up_s(arrived))
             if not self._inbound.reads_in_blocks:
                 playout.flush()
 
@@ -266,7 +283,9 @@ class MediaStream:
     def _stop(self) -> None:
         """Stop sending and receiving. Audio that is still queued never plays."""
         if not self._stopped:
-            self._stopped, self._template = True, None
+            self._stopped = True
+            self._take_collected()
+            self.collector, self._inbound.collect = None, lambda: None
             self.writer.stop()
             self._playout.clear()
             self._playout.on_played = _ignore

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+from typing import cast
 
 from pydantic_core import to_json
 
@@ -28,7 +29,7 @@ class MessageWriter:
     def __init__(self, link: Link, serializer: Serializer) -> None:
         self.unsent = 0
         self._link, self._serializer, self._write = link, serializer, link.write
-        self._numbering = serializer if isinstance(serializer, NumberingSerializer) else None
+        self._numbering = cast(NumberingSerializer, serializer) if hasattr(serializer, "rewind") else None
         self._payloads: list[bytes] = []
         self._encoded: list[bytes] = []  # The next to be sent is the last.
         self._ahead = _MAX_AHEAD
@@ -74,12 +75,11 @@ class MessageWriter:
     def stop(self) -> None:
         self._has_stopped, self._encoded = True, []
 
-    def held_up_s(self) -> float:
-        """Return how long we stalled just now, during which the audio that is being read waited for us."""
-        moment = self._now()
+    def held_up_s(self, moment: float) -> float:
+        """Return the length of our stall, if there was one, during which audio from about this moment waited."""
         if moment - self._last_tick > _STALL_S:  # After a stall, the loop reads before it runs the tick.
             return moment - self._last_tick
-        return self._stall_s if moment < self._stall_end + _AFTER_STALL_S else 0.0
+        return self._stall_s if -self._stall_s < moment - self._stall_end < _AFTER_STALL_S else 0.0
 
     def _encode_ahead(self) -> None:
         """Encode the next packets. That is few after a rewind, since some agents ask for a mark after each chunk."""
