@@ -13,6 +13,10 @@ _GROUP_SIZE = 32
 _OFFSETS = (0, 0.5, 0.25, 0.75)  # Each group is offset by this fraction of a tick.
 _KEPT_TICKS = 250
 
+ALIGNED_TICKS = len(_OFFSETS) + 1
+"""Work that can wait for a tick whose number is a multiple of this should do so. Many calls of one group then run
+the same code in a row, while it is in the cache, and the groups take turns."""
+
 
 def now() -> float:
     return asyncio.get_running_loop().time()
@@ -56,6 +60,7 @@ class _TickGroup:
         if not self.members and self.timer is not None:
             self.timer.cancel()
             self.timer = None
+            self._planned.clear()
 
     def send(self, due: float) -> None:
         self._planned.pop(self.ticks, None)
@@ -104,13 +109,18 @@ class Ticker:
             with_room = (group for group in self._groups if len(group.members) < _GROUP_SIZE)
             group = next(with_room, None) or min(self._groups, key=lambda group: len(group.members))
             if not group.members:
-                self._schedule(group, self._first_due(group))
+                self._start(group)
             group.plan(member, 1)
         return group.due
 
     def remove(self, member: Tickable) -> None:
         if (group := self._group_of(member)) is not None:
             group.remove(member)
+
+    def tick_number(self, member: Tickable) -> int:
+        """Return the number of the member's next tick. The calls of one group count alike."""
+        group = self._group_of(member)
+        return 0 if group is None else group.ticks
 
     def prepare_soon(self, member: Tickable) -> None:
         """Prepare the member after its next tick at the latest, whatever it asked for."""
@@ -143,12 +153,12 @@ class Ticker:
         for each in by_due:
             each.prepare(until=by_due[0].due)
 
-    def _first_due(self, new: _TickGroup) -> float:
-        offsets = dict(zip(self._groups, _OFFSETS, strict=True))
-        for group in self._groups:
-            if group.members:
-                return group.due + (offsets[new] - offsets[group]) % 1 * TICK_S
-        return now() + TICK_S
+    def _start(self, new: _TickGroup) -> None:
+        due, offsets = now() + TICK_S, dict(zip(self._groups, _OFFSETS, strict=True))
+        if running := next((group for group in self._groups if group.members), None):
+            later = (offsets[new] - offsets[running]) % 1
+            due, new.ticks = running.due + later * TICK_S, running.ticks - round(later * len(_OFFSETS))
+        self._schedule(new, due)
 
 
 _tickers: WeakKeyDictionary[asyncio.AbstractEventLoop, Ticker] = WeakKeyDictionary()

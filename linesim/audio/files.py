@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
 
-from linesim.audio.samples import SPEECH_RATE, Audio, Samples, from_int16, to_int16
+from linesim.audio.samples import ROUNDING_BIAS, SPEECH_RATE, Audio, Samples, from_int16, to_int16
 from linesim.errors import LinesimError
 
 if TYPE_CHECKING:
@@ -59,6 +59,7 @@ _SLACK_S, _SLACK_SHARE = 0.2, 0.01
 MAX_FILE_S = 600  # A longer recording is never read into memory whole.
 
 _BLOCK_SAMPLES = 1 << 18
+_LOWEST_BIASED, _HIGHEST_BIASED = ROUNDING_BIAS - 1, ROUNDING_BIAS + 32767 / 32768
 _WAV_HEADER = struct.Struct("<4sI4s4sIHHIIHH4sI")
 _OPPOSITE_PHASE = -0.1  # Unrelated channels do not reach this correlation.
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")  # Where MP3 files were joined, these tags stand between the frames.
@@ -168,9 +169,7 @@ class StereoWriter:
         self._write_at(self._header(), 0)
 
     def write(self, left: Samples, right: Samples) -> None:
-        both = np.empty((len(left), 2), np.float32)
-        both[:, 0], both[:, 1] = left, right
-        self._write_at(to_int16(both).tobytes(), _WAV_HEADER.size + self._bytes)
+        self._write_at(_interleaved(left, right), _WAV_HEADER.size + self._bytes)
         self._bytes += 4 * len(left)
         self._write_at(self._header(), 0)
 
@@ -183,10 +182,24 @@ class StereoWriter:
         riff_bytes = _WAV_HEADER.size - 8 + self._bytes
         return _WAV_HEADER.pack(b"RIFF", riff_bytes, b"WAVE", *form, b"data", self._bytes)
 
-    def _write_at(self, data: bytes, at: int) -> None:
+    def _write_at(self, data: bytes | memoryview, at: int) -> None:
         while data:
             written = os.pwrite(self._file.fileno(), data, at)
             data, at = data[written:], at + written
+
+
+def _interleaved(left: Samples, right: Samples) -> memoryview:
+    """Return 16-bit frames that are rounded and clipped as by `to_int16`, in half of its time."""
+    both = np.empty((2, len(left)), np.float32)
+    np.add(left, ROUNDING_BIAS, both[0])
+    np.add(right, ROUNDING_BIAS, both[1])
+    if len(left) and (both.min() < _LOWEST_BIASED or both.max() > _HIGHEST_BIASED):
+        both.clip(_LOWEST_BIASED, _HIGHEST_BIASED, out=both)
+    low, high = both.view(np.uint32)
+    low &= 0xFFFF
+    high <<= 16
+    low |= high
+    return low.view(np.uint8).data
 
 
 def _open_container(path: Path) -> "av.container.InputContainer":

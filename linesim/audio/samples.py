@@ -12,6 +12,9 @@ Flags = NDArray[np.bool_]
 
 SPEECH_RATE = 16_000  # Speech is kept at this rate until it enters a line, and the models take it.
 
+ROUNDING_BIAS = np.float32(384)
+"""Floats near this are 2**-15 apart, so adding it to a sample leaves the rounded 16-bit value in the low bits."""
+
 
 @dataclass(frozen=True, eq=False)
 class Audio:

@@ -5,7 +5,6 @@ from numpy.typing import NDArray
 
 from linesim.audio.samples import Samples, silence
 
-_HISTORY_S = 1
 MAX_AHEAD_S = 300  # Audio that is further ahead than this is dropped, and counted as unplayed.
 
 
@@ -19,6 +18,7 @@ class Track:
         self.start: int | None = None  # This is the position of the first sample written.
         self.end = 0  # This is the position just past the last sample written.
         self.unplayed = 0  # This counts the samples that were cleared or dropped.
+        self.history_s = 1  # This much of what has been taken is kept for `peek`.
         self._base = 0
         self._samples = silence(rate)
         self._written = np.zeros(rate, np.bool_)
@@ -55,13 +55,18 @@ class Track:
 
     def take(self, until: int) -> tuple[Samples, NDArray[np.bool_]]:
         """Return the audio from the last take up to `until`, and flags for the samples that were written."""
+        start, samples = self.taken, self.take_view(until)
+        return samples.copy(), self._written[self._span(start, self.taken)].copy()
+
+    def take_view(self, until: int) -> Samples:
+        """Take the audio without copying it. The track never changes it again, and nor may the reader."""
         until = max(until, self.taken)
         span = self._span(self.taken, until)
         self.taken = until
-        return self._samples[span].copy(), self._written[span].copy()
+        return self._samples[span]
 
     def peek(self, start: int, length: int) -> Samples:
-        """Return audio without taking it. Audio over `_HISTORY_S` behind the last take may be silence."""
+        """Return audio without taking it. Audio over `history_s` behind the last take may be silence."""
         first, stop = max(start, self._base), min(start + length, self._base + len(self._samples))
         samples = silence(length)
         if first < stop:
@@ -70,10 +75,10 @@ class Track:
 
     def _span(self, start: int, stop: int) -> slice:
         if stop - self._base > len(self._samples):
-            base = max(self.taken - _HISTORY_S * self.rate, self._base)
-            kept = slice(base - self._base, None)
+            base = max(self.taken - self.history_s * self.rate, self._base)
+            kept = slice(base - self._base, max(self.end, base) - self._base)
             size = 2 * (max(stop, self.end) - base) + self.rate
-            samples, written = self._samples[kept][:size], self._written[kept][:size]
+            samples, written = self._samples[kept], self._written[kept]
             self._samples, self._written = silence(size), np.zeros(size, np.bool_)
             self._samples[: len(samples)], self._written[: len(written)] = samples, written
             self._base = base

@@ -25,7 +25,8 @@ _OPUS_MAX_PACKET = 6 * _OPUS_PACKET
 OPUS_BITRATE = 32_000
 OPUS_MIN_BITRATE = 6000
 _EXPECTED_LOSS_PERCENT = 10  # The encoder adds redundancy only when it is told to expect loss.
-_OPUS_COMPLEXITY = 3
+_OPUS_COMPLEXITY = 1  # At this bit rate, higher ones distort the spectrum as much, at three times the cost.
+_OPUS_MAX_BYTES = 1275
 
 _PACKETS_PER_S = 1000 // TICK_MS
 
@@ -45,12 +46,21 @@ class OpusEncoder:
             medium = playback_rate >= 12_000
             self._opus.max_bandwidth = opus.BANDWIDTH_MEDIUMBAND if medium else opus.BANDWIDTH_NARROWBAND
         self._opus.inband_fec, self._opus.packet_loss_perc = 1, _EXPECTED_LOSS_PERCENT
+        self._encode, self._error = opus.api.encoder.libopus_encode_float, opus.OpusError
+        self._input, self._samples = _float_buffer(_OPUS_PACKET)
+        self._output = ctypes.create_string_buffer(_OPUS_MAX_BYTES)
 
     def encode(self, samples: Samples) -> list[bytes]:
-        return [
-            self._opus.encode_float(frame.tobytes(), _OPUS_PACKET)
-            for frame in samples.reshape(-1, _OPUS_PACKET)
-        ]
+        payloads = []
+        for frame in samples.reshape(-1, _OPUS_PACKET):
+            self._samples[:] = frame
+            size = self._encode(
+                self._opus.encoder_state, self._input, _OPUS_PACKET, self._output, _OPUS_MAX_BYTES
+            )
+            if size < 0:
+                raise self._error(size)
+            payloads.append(ctypes.string_at(self._output, size))
+        return payloads
 
 
 class OpusDecoder:
@@ -59,7 +69,8 @@ class OpusDecoder:
     def __init__(self) -> None:
         import opuslib_next as opus
 
-        self._opus, self._error = opus.Decoder(OPUS_RATE, 1), opus.OpusError
+        self._opus, self._decode_float = opus.Decoder(OPUS_RATE, 1), opus.api.decoder.libopus_decode_float
+        self._output, self._samples = _float_buffer(_OPUS_MAX_PACKET)
 
     def decode(self, payload: bytes) -> Samples:
         return self._decode(payload, _OPUS_MAX_PACKET, use_fec=False) if payload else silence(0)
@@ -68,10 +79,15 @@ class OpusDecoder:
         return self._decode(following or b"", _OPUS_PACKET, use_fec=following is not None)
 
     def _decode(self, payload: bytes, max_samples: int, *, use_fec: bool) -> Samples:
-        try:
-            return np.frombuffer(self._opus.decode_float(payload, max_samples, use_fec), np.float32).copy()
-        except self._error:
-            return silence(0)
+        state = self._opus.decoder_state
+        length = self._decode_float(state, payload, len(payload), self._output, max_samples, use_fec)
+        return self._samples[: max(length, 0)].copy()
+
+
+def _float_buffer(length: int) -> tuple[Any, Samples]:
+    """Return a C array and a view of it. The Opus bindings' own methods leave a reference cycle at every call."""
+    array = (ctypes.c_float * length)()
+    return array, np.frombuffer(memoryview(array), np.float32)
 
 
 def _ffmpeg_context(name: str, mode: str, rate: int, options: dict[str, str]) -> Any:

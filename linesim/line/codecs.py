@@ -1,6 +1,7 @@
 """The table of codecs. Each row holds a codec's RTP parameters and creates its encoder and decoder."""
 
 import re
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache, partial
@@ -9,12 +10,13 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from linesim.audio.samples import Samples, from_int16, to_int16
+from linesim.audio.samples import ROUNDING_BIAS, Samples, from_int16, to_int16
 from linesim.clock import TICK_MS
 from linesim.line import codec_bindings as native
 from linesim.line.codec_bindings import OPUS_BITRATE, OPUS_DELAY_S, OPUS_MIN_BITRATE, OPUS_RATE
 
 _G711_PACKET_BYTES = 160
+_LOWEST_BIASED_BITS = (ROUNDING_BIAS - 1).view(np.int32)
 
 
 class Encoder(Protocol):
@@ -54,6 +56,7 @@ class Codec:
     rtp_parameters: str | None = None
     delay_s: float = 0.0  # A sound leaves the decoder this much later than it entered the encoder.
     caveat: str | None = None  # The user gets this warning when the codec is on the wire.
+    is_stateless: bool = False  # A payload decodes to the same audio whatever came before it.
     is_costly: bool = False  # Coding a whole second of it at once would delay other calls' packets.
 
     @property
@@ -65,15 +68,18 @@ class _G711:
     """Encodes and decodes G.711 by look-up tables, built by the rules of ITU-T G.191 to match its vectors."""
 
     def __init__(self, codes: NDArray[np.int64], values: NDArray[np.int64]) -> None:
-        self._codes = codes.astype(np.uint8)
+        self._codes = np.roll(codes, 32768).astype(np.uint8)  # The lowest value's code is first.
         self._values = from_int16(values.astype(np.int16))
 
     def encode(self, samples: Samples) -> list[bytes]:
-        coded = self._codes.take(to_int16(samples).view(np.uint16)).tobytes()
-        return [coded[at : at + _G711_PACKET_BYTES] for at in range(0, len(coded), _G711_PACKET_BYTES)]
+        index = np.add(samples, ROUNDING_BIAS, dtype=np.float32).view(np.int32)
+        index -= _LOWEST_BIASED_BITS
+        whole, rest = divmod(len(index), _G711_PACKET_BYTES)
+        layout = f"{_G711_PACKET_BYTES}s" * whole + (f"{rest}s" if rest else "")
+        return list(struct.unpack(layout, self._codes.take(index, mode="clip").data))
 
     def decode(self, payload: bytes) -> Samples:
-        return self._values.take(np.frombuffer(payload, np.uint8))
+        return self._values.take(np.frombuffer(payload, np.uint8), mode="wrap")
 
 
 def _signs_and_magnitudes() -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -108,8 +114,8 @@ def _a_law() -> _G711:
     return _G711(codes, np.where(plain & 0x80, size, -size))
 
 
-PCMU = Codec("pcmu", "PCMU", 0, 8000, 8000, _mu_law, _mu_law)
-PCMA = Codec("pcma", "PCMA", 8, 8000, 8000, _a_law, _a_law)
+PCMU = Codec("pcmu", "PCMU", 0, 8000, 8000, _mu_law, _mu_law, is_stateless=True)
+PCMA = Codec("pcma", "PCMA", 8, 8000, 8000, _a_law, _a_law, is_stateless=True)
 OPUS = replace(
     Codec("opus", "opus", None, OPUS_RATE, 48_000, native.OpusEncoder, native.OpusDecoder),
     rtp_channels=2,
@@ -186,4 +192,6 @@ class _LinearPcm:
 @cache
 def linear_pcm(rate: int) -> Codec:
     """Return 16-bit little-endian PCM, as WebSockets carry it. 20 ms must be a whole number of samples."""
-    return Codec("pcm", "", None, rate, rate, lambda: _LinearPcm(rate), lambda: _LinearPcm(rate))
+    return Codec(
+        "pcm", "", None, rate, rate, lambda: _LinearPcm(rate), lambda: _LinearPcm(rate), is_stateless=True
+    )

@@ -1,11 +1,12 @@
 """Measures what a line delivered, and records it beside what the line was asked to do."""
 
+import itertools
 import math
 from dataclasses import asdict
-from itertools import compress
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 from pydantic import BaseModel
 
 from linesim.audio.levels import power_dbov
@@ -106,17 +107,26 @@ class LineMeter:
         self.speech_levels_dbov: list[float] = []
         self._packets = self._lost = self._late = self._reordered = 0
         self._bursts = self._burst = self._longest_burst = 0
+        self._burst_end = -1  # This is the number of the packet after the last one that was lost.
         self._noise_energy = self._delay_sum = self._delay_squares = 0.0
         self._last_departure_ms = -math.inf
 
     def add(self, block: RenderedBlock, count: int | None = None) -> None:
         """Count those of the block's first `count` packets, or of all of them, that are transmitted."""
         payloads = block.packets.payloads[:count]
-        self._noise_energy += sum(compress(block.noise_power.tolist(), payloads))
-        self._late += sum(block.late.tolist()[:count])
-        losses, delays_ms = block.outcomes.lost.tolist(), block.outcomes.delay_ms.tolist()
-        for lost, delay_ms in compress(zip(losses, delays_ms, strict=True), payloads):
-            self._count_packet(lost, delay_ms)
+        self._noise_energy += sum(itertools.compress(block.noise_power.tolist(), payloads))
+        self._late += int(np.count_nonzero(block.late[:count]))
+        losses = list(itertools.compress(block.outcomes.lost.tolist(), payloads))
+        if self._delay_sum or np.count_nonzero(block.outcomes.delay_ms):
+            self._count_delays(losses, list(itertools.compress(block.outcomes.delay_ms.tolist(), payloads)))
+        for number in itertools.compress(itertools.count(self._packets), losses):
+            if number != self._burst_end:
+                self._end_burst()
+                self._bursts += 1
+            self._lost, self._burst, self._burst_end = self._lost + 1, self._burst + 1, number + 1
+        self._packets += len(losses)
+        if self._packets != self._burst_end:
+            self._end_burst()
 
     def forget_trailing_losses(self, max_packets: int) -> None:
         """Discount a final burst of up to `max_packets` losses. A loss shows only when a later packet arrives."""
@@ -151,23 +161,18 @@ class LineMeter:
         result.mos = estimate_mos(result, lost_before=route.wire.reliable)
         return result
 
-    def _count_packet(self, lost: bool, delay_ms: float) -> None:
-        departure_ms = self._packets * TICK_MS + delay_ms
-        self._packets += 1
-        if delay_ms:
+    def _end_burst(self) -> None:
+        self._longest_burst, self._burst = max(self._longest_burst, self._burst), 0
+
+    def _count_delays(self, losses: list[bool], delays_ms: list[float]) -> None:
+        for number, (lost, delay_ms) in enumerate(zip(losses, delays_ms, strict=True), self._packets):
             self._delay_sum += delay_ms
             self._delay_squares += delay_ms**2
-        if lost:
-            if not self._burst:
-                self._bursts += 1
-            self._lost, self._burst = self._lost + 1, self._burst + 1
-            return
-        if self._burst:
-            self._longest_burst, self._burst = max(self._longest_burst, self._burst), 0
-        if departure_ms < self._last_departure_ms:
-            self._reordered += 1
-        else:
-            self._last_departure_ms = departure_ms
+            departure_ms = number * TICK_MS + delay_ms
+            if not lost and departure_ms < self._last_departure_ms:
+                self._reordered += 1
+            elif not lost:
+                self._last_departure_ms = departure_ms
 
 
 def estimate_mos(line: Delivered, *, lost_before: bool) -> float | None:

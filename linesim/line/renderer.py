@@ -119,6 +119,8 @@ class LineRoute:
         return _RouteOutput(packets, self._wire_leg.play(payloads, outcomes.lost), late)
 
     def _delayed(self, sound: Samples) -> Samples:
+        if not len(self._in_transit):
+            return sound
         joined = np.concatenate([self._in_transit, sound])
         self._in_transit = joined[len(sound) :]
         return joined[: len(sound)]
@@ -251,10 +253,15 @@ class _CodecLeg:
             arrived = [None if is_lost else payload for payload, is_lost in zip(payloads, lost, strict=True)]
             repaired = [self._repair(self._repairer, each) for each in arrived]
             return self._to_line_rate(np.concatenate(repaired))
-        sound = silence(len(payloads) * self.codec.packet_samples)
-        arrived_bytes = b"".join(itertools.compress(payloads, (~lost).tolist()))
-        frames = sound.reshape(len(payloads), -1)
-        frames[~lost] = self._decoder.decode(arrived_bytes).reshape(-1, frames.shape[1])
+        if self.codec.is_stateless:
+            sound = self._decoder.decode(b"".join(payloads))
+            frames = sound.reshape(len(payloads), -1)
+            frames[lost] = 0
+        else:
+            sound = silence(len(payloads) * self.codec.packet_samples)
+            arrived_bytes = b"".join(itertools.compress(payloads, (~lost).tolist()))
+            frames = sound.reshape(len(payloads), -1)
+            frames[~lost] = self._decoder.decode(arrived_bytes).reshape(-1, frames.shape[1])
         if self._concealer is not None:
             sound = self._concealer.process(sound, lost.repeat(frames.shape[1] // self._concealer.frame))
         return self._to_line_rate(sound)

@@ -49,6 +49,8 @@ class LocalPhone:
         self._inbound = Inbound(plan.line.rate, lambda kind, facts: self._emit(kind, **facts))
         self._agent = self._inbound.track
         caller = Track(plan.line.rate, self._agent.origin)
+        if plan.line.line.echo_db is None:
+            caller.history_s = self._agent.history_s = 0
         self._block_packets = _CROWDED_PACKETS if plan.crowded else _BLOCK_PACKETS
         self._sender = AudioSender(connection, plan.line, caller, self._inbound, self._block_packets)
         self._receiver = AudioReceiver(plan, caller, self._agent, self._emit_speech, self._emit_levels)
@@ -71,7 +73,7 @@ class LocalPhone:
         await self._connection.open(self._inbound)
         self._raise_tick_error()
         self._counted_until = ticker().add(self)
-        self._sender.start(self._counted_until, self._first_block_packets())
+        self._sender.start(self._counted_until, ticker().tick_number(self), self._first_block_packets())
         self.tick = self._sender.tick
         # Without early media, audio before the answer is a greeting that overtook the signalling.
         if self._early_media_ms is not None:
@@ -100,7 +102,7 @@ class LocalPhone:
         return turn
 
     async def listen(self, window: ListenWindow) -> Listened:
-        if window.gap_ms is None:  # The caller is about to talk over the agent, and must react quickly.
+        if window.gap_ms is None and window.reacts_at_once:
             self._sender.block_packets = _BARGE_IN_PACKETS
             ticker().prepare_soon(self)
         with self._caller_delay.acting():
@@ -199,10 +201,13 @@ class LocalPhone:
             self._on_event(Event(self._plan.target.call_id, "overloaded", at_ms, facts))
 
     def _shift_by_lateness(self, turn: Turn) -> None:
-        """Move a turn that has just been sent to when its packets really left, since the agent heard it then."""
+        """Move the end of a turn by how late its packets left, since the agent's latency is counted from there.
+
+        Its start and its losses stay where the recording has them.
+        """
         _, delays_ms = ticker().lateness_ms(self, self._agent.origin + turn.start_ms / 1000)
         if delays_ms and (late_ms := round(median(delays_ms))) < STALL_MS:
-            turn.start_ms, turn.end_ms = turn.start_ms + late_ms, turn.end_ms + late_ms
+            turn.end_ms += late_ms
 
     def _has_read_all(self) -> bool:
         ended_at = self._inbound.ended_at

@@ -44,7 +44,7 @@ class AudioReceiver:
 
     def read(self, until: int) -> None:
         early = max(0, self.early_media_end - self._agent.taken)
-        (said, _), (heard, _) = self._caller.take(until), self._agent.take(until)
+        said, heard = self._caller.take_view(until), self._agent.take_view(until)
         self._writer.write(said, heard)
         self._levels.add(said, heard)
         if early:
@@ -100,31 +100,31 @@ class LevelReporter:
     """Reports both sides' levels in dBov, in steps of 100 ms, for live displays."""
 
     def __init__(self, rate: int, every_s: int, on_levels: _OnLevels) -> None:
-        self._report_size, self._step_size = rate * every_s, rate * _LEVEL_STEP_MS // 1000
+        self._report_steps, self._step_size = every_s * 1000 // _LEVEL_STEP_MS, rate * _LEVEL_STEP_MS // 1000
         self._on_levels = on_levels
-        self._sides: tuple[list[Samples], list[Samples]] = [], []
-        self._buffered = self._start_ms = 0
+        self._pending = np.zeros((2, 0), np.float32)
+        self._caller: list[int] = []
+        self._agent: list[int] = []
+        self._start_ms = 0
 
     def add(self, caller: Samples, agent: Samples) -> None:
-        self._sides[0].append(caller)
-        self._sides[1].append(agent)
-        self._buffered += len(caller)
-        if self._buffered >= self._report_size:
+        held, size = self._pending.shape[1], self._step_size
+        both = np.empty((2, held + len(caller)), np.float32)
+        both[:, :held], both[0, held:], both[1, held:] = self._pending, caller, agent
+        steps = both.shape[1] // size
+        self._pending = both[:, steps * size :].copy()
+        if steps:
+            frames = both[:, : steps * size].reshape(2, steps, size)
+            for levels, energies in zip(
+                (self._caller, self._agent), np.vecdot(frames, frames).tolist(), strict=True
+            ):
+                levels += [round(10 * log10(energy / size + _MIN_POWER)) for energy in energies]
+        if len(self._caller) >= self._report_steps:
             self.flush()
 
     def flush(self) -> None:
-        steps, self._buffered = divmod(self._buffered, self._step_size)
-        if steps:
-            caller, agent = (self._take_levels(side, steps) for side in self._sides)
-            self._on_levels(
-                {"start_ms": self._start_ms, "step_ms": _LEVEL_STEP_MS, "caller": caller, "agent": agent}
-            )
-            self._start_ms += steps * _LEVEL_STEP_MS
-
-    def _take_levels(self, side: list[Samples], steps: int) -> list[int]:
-        samples, size = np.concatenate(side), self._step_size
-        side[:] = [samples[steps * size :]]
-        frames = samples[: steps * size].reshape(steps, -1)
-        return [
-            round(10 * log10(energy / size + _MIN_POWER)) for energy in np.vecdot(frames, frames).tolist()
-        ]
+        if self._caller:
+            levels = {"caller": self._caller, "agent": self._agent}
+            self._on_levels({"start_ms": self._start_ms, "step_ms": _LEVEL_STEP_MS, **levels})
+            self._start_ms += len(self._caller) * _LEVEL_STEP_MS
+            self._caller, self._agent = [], []

@@ -11,10 +11,10 @@ import numpy as np
 from linesim.audio.levels import gain, power_dbov
 from linesim.audio.samples import Samples
 from linesim.audio.track import Track
-from linesim.clock import TICK_MS, TICK_S
+from linesim.clock import ALIGNED_TICKS, TICK_MS, TICK_S
 from linesim.line.acoustics import ASIDE_UNDER_DB, PreparedSpeech
 from linesim.line.measurement import Delivered, LineMeter
-from linesim.line.renderer import LinePlan, LineRenderer, LineRoute, RenderedBlock
+from linesim.line.renderer import MAX_BLOCK_PACKETS, LinePlan, LineRenderer, LineRoute, RenderedBlock
 from linesim.media.protocol import KEY_MS
 from linesim.record.turn import Turn
 from linesim.transports.connection import (
@@ -51,7 +51,7 @@ class AudioSender:
         self._connection, self._plan, self._line = connection, plan, plan.line
         self._renderer, self._meter = LineRenderer(plan), LineMeter()
         self._caller, self._agent, self._inbound = caller, inbound.track, inbound
-        self._first_position = 0
+        self._first_position = self._first_tick = 0
         self._block: RenderedBlock | None = None
         self._bystander: LineRenderer | None = None
         self._bystander_block: RenderedBlock | None = None
@@ -67,9 +67,9 @@ class AudioSender:
         """The function that sends one packet of the current block."""
         return self._send if self._queue is None else self._queue.send_next
 
-    def start(self, first_due: float, first_packets: int) -> None:
+    def start(self, first_due: float, first_tick: int, first_packets: int) -> None:
         """Render the first block, which has at most `first_packets`."""
-        self._first_position = self._caller.position(first_due)
+        self._first_position, self._first_tick = self._caller.position(first_due), first_tick
         if self._connection.wire.asides:  # The second participant has the same network, and a quiet room.
             self._bystander = LineRenderer(replace(self._plan, noise=None))
         self._render(min(first_packets, self._begin_block()))
@@ -151,6 +151,8 @@ class AudioSender:
     def _begin_block(self) -> int:
         """Return the next block's length in packets. It never passes the start of a step, or the echo's source."""
         count, utterance = min(self.block_packets, self._route.max_packets), self._utterance
+        if count == MAX_BLOCK_PACKETS:
+            count -= (self._first_tick + self._rendered + count) % ALIGNED_TICKS
         if self._line.echo_db is not None:
             count = min(count, int(self._line.echo_delay_ms // TICK_MS) - _ECHO_SLACK_PACKETS)
         if utterance is not None and utterance.packets.start > self._rendered:

@@ -1,14 +1,18 @@
 """Measures linesim's own lateness in a call, so that it is not blamed on the agent."""
 
 import contextlib
+from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+
+import numpy as np
 
 from linesim.clock import TICK_MS, now
 from linesim.record.call import Stall
 
 STALL_MS = 40
 _MAX_STALLS = 500
+_MAX_UNCOUNTED = 2000
 
 
 class SendLateness:
@@ -17,10 +21,13 @@ class SendLateness:
     def __init__(self) -> None:
         self.stalls: list[Stall] = []
         self._tenths: Counter[int] = Counter()  # This counts packets by their lateness in tenths of a ms.
+        self._uncounted = array("d")
 
-    def count(self, first_due_ms: float, delays_ms: Sequence[float]) -> list[Stall]:
+    def count(self, first_due_ms: float, delays_ms: list[float]) -> list[Stall]:
         """Count the lateness of consecutive packets, and return the stalls that begin among them."""
-        self._tenths.update([int(each * 10) if each < STALL_MS else int(each) * 10 for each in delays_ms])
+        self._uncounted.fromlist(delays_ms)
+        if len(self._uncounted) > _MAX_UNCOUNTED:
+            self._count_tenths()
         known = len(self.stalls)
         if max(delays_ms, default=0) >= STALL_MS:
             for number, late_ms in enumerate(delays_ms):
@@ -35,7 +42,13 @@ class SendLateness:
         else:
             self.stalls.append(Stall(at_ms=round(due_ms), late_ms=round(late_ms)))
 
+    def _count_tenths(self) -> None:
+        delays_ms, self._uncounted = np.array(self._uncounted), array("d")
+        tenths = np.where(delays_ms < STALL_MS, delays_ms, np.floor(delays_ms)) * 10
+        self._tenths.update(tenths.astype(np.int64).tolist())
+
     def p99_ms(self) -> float | None:
+        self._count_tenths()
         remaining = self._tenths.total() * 0.01
         for tenths in sorted(self._tenths, reverse=True):
             remaining -= self._tenths[tenths]

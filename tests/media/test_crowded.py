@@ -2,8 +2,6 @@
 
 import asyncio
 import gc
-import socket
-import time
 
 import numpy as np
 import pytest
@@ -12,17 +10,12 @@ from hypothesis import strategies as st
 
 from benchmarks import crowd
 from linesim.audio.detector import EnergyDetector
-from linesim.line.codecs import PCMU
 from linesim.line.conditions import Line
 from linesim.line.renderer import LinePlan
 from linesim.line.seeding import SeededRandom
 from linesim.media.phone import LocalPhone, LocalPhoneFactory
 from linesim.media.protocol import CallPlan
 from linesim.transports.connection import Inbound, Target
-from linesim.transports.rtp.packet import PayloadFormats, RtpPacket
-from linesim.transports.rtp.packet_filter import PacketFilter
-from linesim.transports.rtp.rtcp import RtcpReporter
-from linesim.transports.rtp.udp import DatagramReader
 from linesim.transports.sip.user_agent import UacSession
 from tests.support import virtual
 from tests.support.far_end import answering, case_of, place, project_of, runner_of, tone, verdicts
@@ -103,63 +96,6 @@ def test_energy_finds_the_same_sounds_however_the_stream_is_cut(cuts, hiss):
         finder.feed(block)
     assert [(span.start_ms, span.end_ms) for span in finder.spans] == [(1000, 2000), (4000, 5000)]
     assert not finder.speaking
-
-
-@given(st.integers(0, 2**32), st.integers(2, 60))
-def test_packets_read_in_blocks_land_where_they_would_one_by_one(seed, block):
-    chance = np.random.default_rng(seed)
-    delays = np.cumsum(np.where(chance.random(200) < 0.02, chance.uniform(0, 0.1, 200), 0))
-    fills = np.repeat(chance.choice([0x20, 0xFF], 10), 20)
-    packets = [
-        (
-            n * 0.02 + delays[n],
-            RtpPacket(0, (65_500 + n) % 2**16, (160 * n - 999) % 2**32, 7, bytes([fills[n]]) * 160),
-        )
-        for n in range(200)
-        if chance.random() > 0.03
-    ]
-
-    async def read(size):
-        inbound = Inbound(8000)
-        reporter = RtcpReporter(1, inbound)
-        intake = PacketFilter(inbound, reporter, kernel_timestamps=True)
-        intake.listen(PayloadFormats({0: PCMU}), None)
-        datagrams = [
-            (bytes(packet), ("127.0.0.1", 4000), inbound.track.origin + at) for at, packet in packets
-        ]
-        for start in range(0, len(datagrams), size):
-            intake.on_media_batch(datagrams[start : start + size])
-        heard = np.abs(inbound.track.take(64_000)[0]) > 0.01
-        return (inbound.packets, inbound.packets_lost, reporter.report(0)[8:32]), np.flatnonzero(
-            np.diff(heard)
-        )
-
-    (counts, edges), (block_counts, block_edges) = virtual.run(read(1)), virtual.run(read(block))
-    assert block_counts == counts
-    assert block_edges == pytest.approx(edges, abs=64)
-
-
-def test_a_datagram_that_waited_keeps_the_time_at_which_it_came():
-    async def read():
-        taken, loop = [], asyncio.get_running_loop()
-        with socket.socket(type=socket.SOCK_DGRAM) as through:
-            through.bind(("127.0.0.1", 0))
-            through.setblocking(False)
-            inbox = DatagramReader(through, taken.extend)
-            if not inbox.kernel_timestamps:
-                pytest.skip("only Linux stamps datagrams for us")
-            inbox.defer()
-            for _ in range(200):  # the kernel begins to stamp a moment after it is asked to
-                before = loop.time()
-                through.sendto(b"x", through.getsockname())
-                after = loop.time()
-                time.sleep(0.03)
-                inbox.collect()
-                if before - 0.005 <= taken[-1][2] <= after + 0.005:
-                    return True
-        return False
-
-    assert asyncio.run(read())
 
 
 def test_an_overloaded_clock_is_reported_and_its_timings_are_not_judged(tmp_path):

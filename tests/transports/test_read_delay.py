@@ -6,7 +6,7 @@ import pytest
 from linesim.audio.track import Track
 from linesim.clock import now
 from linesim.line.codecs import PCMU
-from linesim.transports.rtp.receiver import PlayoutScheduler
+from linesim.transports.rtp.playout import PlayoutScheduler
 from linesim.transports.websocket.playout import PlayoutQueue
 from tests.support import virtual
 

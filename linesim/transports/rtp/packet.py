@@ -5,6 +5,8 @@ import struct
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain, count, repeat
+from operator import add
 from typing import NamedTuple
 
 from linesim.clock import TICK_MS
@@ -89,12 +91,12 @@ class RtpSender:
     def next_datagrams(self, block: PacketBlock, payload_type: int) -> list[bytes]:
         """Return the datagrams that `datagram` would give for the block, without advancing the numbers."""
         sequence, timestamp, ssrc, step = self._sequence, self.timestamp, self.ssrc, _step(block.codec)
-        pack = HEADER.pack
-        datagrams = [
-            pack(FIRST_BYTE, payload_type, sequence + n & 0xFFFF, timestamp + n * step & 0xFFFFFFFF, ssrc)
-            + data
-            for n, data in enumerate(block.payloads)
-        ]
+        sequences = chain(range(sequence, 2**16), count())
+        timestamps = chain(range(timestamp, 2**32, step), count((timestamp - 2**32) % step, step))
+        headers = map(
+            HEADER.pack, repeat(FIRST_BYTE), repeat(payload_type), sequences, timestamps, repeat(ssrc)
+        )
+        datagrams: list[bytes] = list(map(add, headers, block.payloads))
         if self._marker:
             datagrams[0] = bytes(RtpPacket(payload_type, sequence, timestamp, ssrc, block.payloads[0], True))
         return datagrams

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from dataclasses import dataclass
+from itertools import compress, count
 
 from linesim.line.codecs import PCMU
 from linesim.line.network import Packet, PacketBlock
@@ -79,9 +80,10 @@ class RtpTransmitter:
         datagrams = self._sender.next_datagrams(block, self._payload_types[block.codec.name])
         if parameters.encrypter:
             datagrams = list(map(parameters.encrypter.rtp, datagrams))
-        self._datagrams = [b"" if lost else data for data, lost in zip(datagrams, block.lost, strict=True)]
-        self._datagrams.reverse()
-        self._built = len(block)
+        for index in compress(count(), block.lost):
+            datagrams[index] = b""
+        datagrams.reverse()
+        self._datagrams, self._built = datagrams, len(block)
 
     def send_next(self, due: float, /) -> None:
         if self._datagrams:
