@@ -25,3 +25,8 @@ def format_moment(at_ms: float) -> str:
     """Return a time in a call's recording as a player shows it, such as "1:05"."""
     minutes, seconds = divmod(max(int(at_ms // 1000), 0), 60)
     return f"{minutes}:{seconds:02}"
+
+
+def unsure_note(bounds_ms: tuple[int, int] | None) -> str:
+    """Return what follows a time that has these bounds, which is nothing for a time that is sure."""
+    return "" if bounds_ms is None else f" (unsure: {bounds_ms[0]} to {bounds_ms[1]} ms)"

@@ -16,6 +16,7 @@ from linesim.errors import LinesimError
 from linesim.line.conditions import Line
 from linesim.record.call import CallRecord, Stop
 from linesim.record.turn import Turn
+from linesim.record.unsure import mark_unsure
 from linesim.runs.agents import check_agents
 from linesim.runs.call import Interrupted, SpokenSession
 from linesim.runs.cases import SpokenPlanner
@@ -150,6 +151,7 @@ class LiveCall:
             finally:
                 record.turns = caller.transcript.turns(record.speech)
                 record.timing = record.measure_timing()
+                mark_unsure(record)
             if transcribe and record.golden.own_expect is not None and record.answered_ms is not None:
                 await self._judge(session)
 

@@ -10,11 +10,10 @@ from linesim.caller.conversation import Conversation, call_ended, no_reply
 from linesim.caller.turns import agent_turn, interleave
 from linesim.clock import now
 from linesim.errors import LinesimError
-from linesim.judges.timing import measure_interval
 from linesim.language.spoken import figures_in_words
 from linesim.media.protocol import Cue, Listened, ListenWindow
-from linesim.record.call import CallRecord
 from linesim.record.turn import Phrase, Turn
+from linesim.record.unsure import stalls_at_edges
 from linesim.runs.cases import SpokenSetup
 from linesim.scenarios.step import Step
 
@@ -164,9 +163,11 @@ class LiveTranscriber:
         """Return the duration, or None if our own clock was late at either end of it."""
         if duration_ms is None:
             return None
-        record = CallRecord.model_construct(stalls=self._conversation.stalls)
-        reading = measure_interval(record, 0, since_ms, since_ms + duration_ms, "")
-        return None if reading.value is None else duration_ms
+        return (
+            None
+            if stalls_at_edges(self._conversation.stalls, since_ms, since_ms + duration_ms)
+            else duration_ms
+        )
 
     def _phrases_with_words(self, turn: Turn) -> list[Phrase]:
         """Return the turn's phrases, without those in which the recogniser found no words."""

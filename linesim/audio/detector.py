@@ -2,13 +2,14 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 
 from linesim.audio import edges, vad
 from linesim.audio.background import AmbienceTracker, other_sounds
+from linesim.audio.edge_bounds import edge_bounds
 from linesim.audio.edges import AUDIBLE_DBOV, FAINT_DBOV, MAX_EXTENSION_POINTS, MAX_GAP_POINTS, POINT_MS
 from linesim.audio.levels import SILENT_DBOV
 from linesim.audio.samples import Flags, Samples, silence
@@ -26,6 +27,8 @@ _OUTSIDE_FRAMES = (MAX_EXTENSION_POINTS + MAX_GAP_POINTS) // _POINTS + 1
 _KEPT_FRAMES = _VOICED_FRAMES + _OUTSIDE_FRAMES
 _REVISED_FRAMES = 640  # When an ambience is found, this much of the past is searched again.
 _ENDING_POINTS = 22
+_MISSED_MS = 2000  # A word that was missed is looked for this long before a start.
+_BOUNDED_INSIDE_MS = 400
 _ABRUPT_DBOV, _ABRUPT_DB, _ABRUPT_POINTS = -40, 5, 6
 
 _ENERGY_FRAME_MS = 10
@@ -42,6 +45,9 @@ class Span:
     start_ms: int
     end_ms: int
     abrupt: bool = False  # It broke off at full volume, and did not fade as a finished word does.
+    # Each is the earliest and the latest time at which that edge may lie, if the audio leaves it in doubt.
+    start_bounds_ms: tuple[int, int] | None = field(default=None, compare=False)
+    end_bounds_ms: tuple[int, int] | None = field(default=None, compare=False)
 
 
 class SoundDetector(Protocol):
@@ -93,6 +99,7 @@ class SpeechDetector:
         self._now = 0  # Frames and points are counted from the start of the stream.
         self._voiced_until = -_KEPT_FRAMES
         self._floor_dbov = self._closed_dbov = SILENT_DBOV
+        self._unbounded: Span | None = None  # The bounds of its end depend on audio that is still to come.
 
     @property
     def settled_ms(self) -> int:
@@ -124,6 +131,7 @@ class SpeechDetector:
 
     def finish(self) -> None:
         self.feed(silence(self._rate))
+        self._bound_end(self._now * FRAME_MS)
 
     def _advance(self, frame: VadFrame) -> None:
         self._frames.append(frame)
@@ -134,11 +142,14 @@ class SpeechDetector:
             self._open_span(self._voiced_from())
         elif self._ends_fragment():
             self._open_span(self._now - _QUIET_AFTER_FRAMES - 1)
+        elif self._unbounded and self._now * FRAME_MS >= self._unbounded.end_ms + _MISSED_MS:
+            self._bound_end(self._now * FRAME_MS)
 
     def _search_again(self, first: int) -> None:
         """Replace the spans from that frame on, and any that is open, with those that stand over the ambience."""
         oldest = max(self._now - _REVISED_FRAMES, 0)
         first = max(first, oldest)
+        self._bound_end(self._now * FRAME_MS)
         while self.spans and (self.speaking or self.spans[-1].end_ms > first * FRAME_MS):
             span, self.speaking = self.spans.pop(), False
             first = max(min(first, span.start_ms // FRAME_MS), oldest)
@@ -198,7 +209,9 @@ class SpeechDetector:
         edge = edges.outer_edge(levels[::-1][:free], tonal[::-1][:free], min(voiced, free), self._floor_dbov)
         if levels[len(levels) - voiced :].max(initial=SILENT_DBOV) > AUDIBLE_DBOV:
             start_ms = (self._now * _POINTS - (edge.point or min(voiced, free))) * POINT_MS
-            self.spans.append(Span(start_ms, start_ms + POINT_MS))
+            self._bound_end(start_ms - MAX_GAP_POINTS * POINT_MS)
+            bounds_ms = self._start_bounds_ms(start_ms, edge.threshold_dbov)
+            self.spans.append(Span(start_ms, start_ms + POINT_MS, start_bounds_ms=bounds_ms))
             self.speaking = True
             self._grow_span(voiced_from)
 
@@ -225,12 +238,46 @@ class SpeechDetector:
         edge = edges.outer_edge(levels, tonal, voiced, floor)
         if len(levels) - edge.point <= MAX_GAP_POINTS and self._now - self._voiced_until < _OUTSIDE_FRAMES:
             return
-        self.speaking, self._closed_dbov = False, edge.threshold_dbov
+        self.speaking, self._closed_dbov, self._unbounded = False, edge.threshold_dbov, span
         if (end := first * _POINTS + edge.point) * POINT_MS > span.start_ms and edge.point:
             end -= edges.ringing_points(self._points(end - _ENDING_POINTS, end), edge.threshold_dbov)
             span.end_ms = max(end * POINT_MS, span.start_ms + POINT_MS)
             ending_dbov = float(np.median(self._points(end - _ABRUPT_POINTS, end)))
             span.abrupt = ending_dbov > max(_ABRUPT_DBOV, edge.threshold_dbov + _ABRUPT_DB)
+
+    def _start_bounds_ms(self, start_ms: int, threshold: float) -> tuple[int, int] | None:
+        # A sound soon after the last span is a doubt about that span's end.
+        since_ms = self.spans[-1].end_ms + MAX_GAP_POINTS * POINT_MS if self.spans else 0
+        first_ms = min(max(start_ms - _MISSED_MS, since_ms), start_ms)
+        points = self._kept_points(first_ms, start_ms + _BOUNDED_INSIDE_MS)[::-1]
+        return self._bounds_ms(points, start_ms, threshold)
+
+    def _bound_end(self, until_ms: int) -> None:
+        """Set the bounds of the end of the span that closed last, from the audio up to `until_ms`."""
+        if (span := self._unbounded) is not None:
+            first_ms = max(span.end_ms - _BOUNDED_INSIDE_MS, span.start_ms)
+            points = self._kept_points(first_ms, max(min(until_ms, span.end_ms + STOP_MS), span.end_ms))
+            span.end_bounds_ms, self._unbounded = (
+                self._bounds_ms(points, span.end_ms, self._closed_dbov),
+                None,
+            )
+
+    def _kept_points(self, start_ms: int, end_ms: int) -> range:
+        oldest = (len(self._frame_levels) - len(self._unmasked)) * _POINTS
+        return range(max(start_ms // POINT_MS, oldest), min(end_ms // POINT_MS, self._now * _POINTS))
+
+    def _bounds_ms(self, points: range, edge_ms: int, threshold: float) -> tuple[int, int] | None:
+        """Return the bounds of an edge, from points that run outwards from inside the speech."""
+        is_end = points.step > 0
+        inside = points.start + (not is_end)
+        if not 0 < (point := (edge_ms // POINT_MS - inside) * points.step) <= len(points):
+            return None
+        kept, numbers = list(self._unmasked), np.array(points)
+        frames = [kept[index] for index in (numbers // _POINTS - len(self._frame_levels)).tolist()]
+        levels, edge = self._levels[numbers - self._first_point], edges.SpeechEdge(point, threshold)
+        found = edge_bounds(levels, frames, edge, self._floor_dbov, any_sound=is_end)
+        earliest, latest = sorted((inside + each * points.step) * POINT_MS for each in found)
+        return None if earliest == latest else (earliest, latest)
 
 
 class EnergyDetector:

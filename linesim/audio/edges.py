@@ -6,6 +6,7 @@ A voice activity detector alone would make speech 60 to 110 ms too long.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from linesim.audio.levels import SILENT_DBOV, at_speech_level, envelope_dbov, power_dbov
 from linesim.audio.samples import Audio, Flags, Samples
@@ -24,6 +25,8 @@ _FULL_VOICE_DB, _CUT_OFF_DB, _RINGING_DB, _RINGING_POINTS = 18.0, 15.0, 18.0, 6
 _OVER_MUSIC_DB, _OVER_NOISE_DB = 3.0, 5.0
 _SHORT_GAP_POINTS, _MUSIC_EXTENSION_POINTS = 50, 100
 _FLOOR_FRAME_MS = 32
+_STEADY_FRAMES, _STEADY_DB = 6, 5.0
+_MARGIN_FRAMES, _MARGIN_DB = 2, 3.0
 
 
 def envelope(samples: Samples, rate: int) -> Samples:
@@ -74,17 +77,21 @@ def outer_edge(levels: Samples, tonal: Flags, voiced: int, floor: float) -> Spee
 
 def _edge_over_floor(levels: Samples, voiced: int, floor: float) -> SpeechEdge:
     threshold = threshold_dbov(floor)
-    point = _connected_end(levels > threshold, voiced, MAX_GAP_POINTS)
+    point = connected_end(levels > threshold, voiced, MAX_GAP_POINTS)
     if floor > FAINT_DBOV:
         return _edge_over_sound(levels, max(voiced, point), floor + _OVER_NOISE_DB)
     return SpeechEdge(point, threshold)
 
 
 def _edge_over_sound(levels: Samples, voiced: int, threshold: float) -> SpeechEdge:
-    """Find the edge when the threshold is just over another sound. A point counts if most around it do."""
+    """Find the edge when the threshold is just over another sound."""
     threshold = max(AUDIBLE_DBOV, threshold)
-    loud = np.convolve(levels > threshold, np.ones(5), "same") >= 3
-    return SpeechEdge(_connected_end(loud, voiced, _SHORT_GAP_POINTS), threshold)
+    return SpeechEdge(connected_end(mostly(levels > threshold), voiced, _SHORT_GAP_POINTS), threshold)
+
+
+def mostly(loud: Flags) -> Flags:
+    """Flag each point at which most of the five around it are loud."""
+    return np.convolve(loud, np.ones(5))[2:-2] >= 3
 
 
 def _longest_gap_end(levels: Samples, voiced: int, other_dbov: float) -> int | None:
@@ -95,7 +102,7 @@ def _longest_gap_end(levels: Samples, voiced: int, other_dbov: float) -> int | N
     return first + int(sounding[longest + 1]) - 1 if np.diff(sounding)[longest] > _GAP_POINTS else None
 
 
-def _connected_end(loud: Flags, voiced: int, max_gap: int) -> int:
+def connected_end(loud: Flags, voiced: int, max_gap: int) -> int:
     """Return the point past the last loud one that is voiced or joined to one by short gaps, or else 0."""
     points = np.r_[-1, np.flatnonzero(loud)]
     points = points[np.searchsorted(points, voiced) - 1 :]
@@ -116,12 +123,26 @@ def sound_edges(audio: Audio) -> tuple[int, int] | None:
     frames = envelope_dbov(audio.samples, audio.rate * _FLOOR_FRAME_MS // 1000)
     if not len(frames):
         return None
-    # Speech that was trimmed has no floor of its own to measure, so the threshold stays well under its peak.
-    ends = min(float(np.median(frames[:5])), float(np.median(frames[-5:])), float(np.percentile(frames, 5)))
-    threshold = max(AUDIBLE_DBOV, min(threshold_dbov(ends), float(frames.max()) - _UNDER_PEAK_DB))
-    loud = np.flatnonzero(envelope(audio.samples, audio.rate) > threshold)
+    under_peak = float(frames.max()) - _UNDER_PEAK_DB
+    threshold = max(AUDIBLE_DBOV, min(threshold_dbov(_clip_floor_dbov(frames)), under_peak))
+    levels = envelope(audio.samples, audio.rate)
+    if not len(loud := np.flatnonzero(levels > threshold)):
+        return None
     point = audio.rate * POINT_MS // 1000
-    return (int(loud[0]) * point, (int(loud[-1]) + 1) * point) if len(loud) else None
+    end = len(audio.samples) if levels[-1] > threshold else (int(loud[-1]) + 1) * point
+    return int(loud[0]) * point, end
+
+
+def _clip_floor_dbov(frames: Samples) -> float:
+    """Return the level of a clip's background noise, which is heard alone for a while or at both of its ends.
+
+    The quietest frames of a clip that was trimmed to its speech are speech, so such a clip has no floor.
+    """
+    floor = min(float(np.median(frames[:5])), float(np.median(frames[-5:])), float(np.percentile(frames, 5)))
+    stretches = sliding_window_view(frames, min(_STEADY_FRAMES, len(frames)))
+    is_steady = stretches.max(axis=1).min() < floor + _STEADY_DB
+    has_margins = max(frames[:_MARGIN_FRAMES].max(), frames[-_MARGIN_FRAMES:].max()) < floor + _MARGIN_DB
+    return floor if is_steady or has_margins else SILENT_DBOV
 
 
 def trim_silence(audio: Audio) -> Audio | None:

@@ -183,11 +183,10 @@ def _judge_latency(assertion: Assertion, reply: Turn, record: CallRecord) -> Jud
     wait = measure_interval(
         record, reply.step, said.end_ms, said.end_ms + reply.latency_ms, "the reply took {}"
     )
-    if wait.value is None:
-        return not_judged(wait.description, wait.cause)
-    return Judgement(
-        "held" if wait.value <= budget else "broken", f"{wait.description}, against {budget:g} ms"
-    )
+    reason = f"{wait.description}, against {budget:g} ms"
+    if wait.least <= budget < wait.most:
+        return not_judged(reason, wait.cause)
+    return held(reason) if wait.most <= budget else broken(reason)
 
 
 def _judge_text(assertion: Assertion, reply: Turn, record: CallRecord) -> Judgement:

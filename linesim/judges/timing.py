@@ -1,18 +1,17 @@
 """The judges of how long the caller waited, and the comparison of any measurement with its budget.
 
-A time that was taken while linesim's own clock was late is not judged.
+A time that is unsure is judged only if its budget lies outside its bounds.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from linesim.formatting import format_moment
+from linesim.formatting import format_moment, unsure_note
 from linesim.judges.checks import Judgement, broken, held, not_judged, rule, skipped
 from linesim.judges.hangup import cut_step
 from linesim.record.call import CallRecord, Check, CheckCause, Stall, Timing
 from linesim.record.turn import Turn
-
-_AROUND_EDGE_MS = 100
+from linesim.record.unsure import Bounds, interval_bounds, stalls_at_edges
 
 _LATENCY_STATISTICS = {
     "latency_p50_ms": "median",
@@ -35,6 +34,16 @@ class Measurement:
     """When in the call it happened."""
     is_fault: bool = False
     """Whether it is a fault of no known size, which no budget allows."""
+    bounds: Bounds | None = None
+    """It is set if the value is unsure."""
+
+    @property
+    def least(self) -> float:
+        return self.bounds.least if self.bounds else self.value or 0
+
+    @property
+    def most(self) -> float:
+        return self.bounds.most if self.bounds else self.value or 0
 
     @property
     def timed_description(self) -> str:
@@ -68,20 +77,28 @@ def answer_latency(record: CallRecord) -> Iterator[Check]:
 def latency_statistics(record: CallRecord) -> Iterator[Check]:
     waits = _waits(record, "latency_ms", "reply")
     doubts = [each for each in waits if each.value is None]
-    timing = Timing.of([int(each.value) for each in waits if each.value is not None])
+    readings = [(each.value, each.least, each.most) for each in waits if each.value is not None]
+    timings = [Timing.of([int(each[column]) for each in readings]) for column in range(3)]
+    cause = next((each.cause for each in waits if each.cause), None)
     for judge, name in _LATENCY_STATISTICS.items():
-        value = getattr(timing, judge)
-        description = f"the {name} latency was {value} ms"
-        overall = [] if value is None else [Measurement(waits[-1].step, value, description)]
+        value, least, most = (getattr(timing, judge) for timing in timings)
+        bounds = None if least == most else Bounds(least, most)
+        description = f"the {name} latency was {value} ms{unsure_note(bounds)}"
+        overall = (
+            [] if value is None else [Measurement(waits[-1].step, value, description, cause, bounds=bounds)]
+        )
         yield from check_worst(record, judge, doubts or overall)
 
 
 def measure_interval(record: CallRecord, step: int, start_ms: int, end_ms: int, template: str) -> Measurement:
     """Measure the time between two edges. `template` describes it, with {} in the place of the time."""
-    for edge_ms in (start_ms, end_ms):
-        if stall := stall_during(record, edge_ms - _AROUND_EDGE_MS, edge_ms + _AROUND_EDGE_MS):
-            return Measurement(step, None, describe_stall(stall), "clock")
-    return Measurement(step, end_ms - start_ms, template.format(f"{end_ms - start_ms} ms"), at_ms=start_ms)
+    bounds = interval_bounds(record, start_ms, end_ms)
+    description = template.format(f"{end_ms - start_ms} ms{unsure_note(bounds)}")
+    measurement = Measurement(step, end_ms - start_ms, description, at_ms=start_ms, bounds=bounds)
+    if stalls := stalls_at_edges(record.stalls, start_ms, end_ms):
+        stalled = describe_stall(max(stalls, key=lambda stall: stall.late_ms))
+        return replace(measurement, description=f"{description} while {stalled}", cause="clock")
+    return measurement
 
 
 def check_worst(
@@ -132,13 +149,16 @@ def _worst(record: CallRecord, measurements: Sequence[Measurement], budget: floa
     measurements = [_allowing_for_stalls(record, each, budget) for each in measurements]
     if fault := next((each for each in measurements if each.is_fault), None):
         return broken(fault.timed_description)
-    measured = (each for each in measurements if each.value is not None)
-    worst = max(measured, key=lambda each: (each.value, each.description), default=None)
-    if worst and (worst.value or 0) > budget:
-        return broken(f"{worst.timed_description}, over the budget of {budget:g} ms")
+    measured = [each for each in measurements if each.value is not None]
+    measured.sort(key=lambda each: (each.value, each.description), reverse=True)
+    if over := next((each for each in measured if each.least > budget), None):
+        return broken(f"{over.timed_description}, over the budget of {budget:g} ms")
     if doubt := next((each for each in measurements if each.value is None), None):
         return not_judged(doubt.description, doubt.cause)
-    return held(f"{worst.description}, within the budget of {budget:g} ms") if worst else None
+    if unsure := next((each for each in measured if each.most > budget), None):
+        reason = f"{unsure.timed_description}, which may be on either side of the budget of {budget:g} ms"
+        return not_judged(reason, unsure.cause)
+    return held(f"{measured[0].description}, within the budget of {budget:g} ms") if measured else None
 
 
 def _allowing_for_stalls(record: CallRecord, measurement: Measurement, budget: float) -> Measurement:
@@ -147,11 +167,11 @@ def _allowing_for_stalls(record: CallRecord, measurement: Measurement, budget: f
     It does so over WebRTC and WebSockets, and whenever the agent is on our machine and has stalled with us.
     """
     is_affected = record.agent_is_local or record.transport not in (None, "sip")
-    if not is_affected or measurement.value is None or measurement.value <= budget:
+    if not is_affected or measurement.value is None or measurement.least <= budget:
         return measurement
     until_ms = max((turn.end_ms for turn in record.turns if turn.step == measurement.step), default=0)
     earlier = [stall for stall in record.stalls if stall.at_ms <= until_ms]
-    if measurement.value > budget + sum(stall.late_ms for stall in earlier):
+    if measurement.least > budget + sum(stall.late_ms for stall in earlier):
         return measurement
     return Measurement(
         measurement.step, None, describe_stall(max(earlier, key=lambda stall: stall.late_ms)), "clock"

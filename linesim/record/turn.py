@@ -62,6 +62,8 @@ class Turn(StoredModel):
     """Whether the caller began to press keys during the agent's speech."""
     yield_ms: int | None = None
     """The time from an interruption's first sample to the agent's last. It is None if the agent was silent."""
+    yield_bounds_ms: tuple[int, int] | None = None
+    """The least and the most that the time to yield may be. It is None unless that time is unsure."""
     after_yield_ms: int | None = None
     """How much the agent said over the rest of the interruption, after it had stopped."""
     heard: str | None = None
@@ -84,6 +86,8 @@ class Turn(StoredModel):
     """The times at which the lost packets of the caller's turn would have been sent."""
 
     latency_ms: int | None = None
+    latency_bounds_ms: tuple[int, int] | None = None
+    """The least and the most that the latency may be. It is None unless the latency is unsure."""
     answer_ms: int | None = None
     """The latency past a filler such as "One moment"."""
     phrases: list[Phrase] | None = None

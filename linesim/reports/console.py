@@ -15,13 +15,14 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from linesim.formatting import format_duration, pluralise
+from linesim.formatting import format_duration, pluralise, unsure_note
 from linesim.record.attempts import Status, call_status, counted_calls
 from linesim.record.call import CallSummary, CaseKey, Verdict
 from linesim.record.control import is_running
 from linesim.record.events import Event, SoakFacts
 from linesim.record.run import CaseNamer, Run
 from linesim.record.summary import RunSummary
+from linesim.record.unsure import slowest_reply_bounds
 from linesim.reports import callers
 from linesim.reports.analyses import INDENT, blame_lines, comparison_lines, margin_lines
 from linesim.reports.branches import describe_path
@@ -89,9 +90,10 @@ class ConsoleReport:
             f" #{call.iteration}" if self._planned[call.case_key] > 1 else ""
         )
         name = one_line(f'{name} "{call.variant}"' if call.variant else name)
-        facts = [f"latency {max(call.latencies_ms)} ms"] if call.latencies_ms else []
+        unsure = unsure_note(slowest_reply_bounds(call))
+        facts = [f"latency {max(call.latencies_ms)} ms{unsure}"] if call.latencies_ms else []
         facts += [
-            f"yield {turn.yield_ms} ms"
+            f"yield {turn.yield_ms} ms{unsure_note(turn.yield_bounds_ms)}"
             for turn in call.turns
             if turn.yield_ms is not None and not turn.types_ahead
         ]

@@ -10,10 +10,11 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from linesim.formatting import pluralise
+from linesim.formatting import pluralise, unsure_note
 from linesim.record.call import CallSummary, Check
 from linesim.record.run import Run
 from linesim.record.summary import RunSummary
+from linesim.record.unsure import slowest_reply_bounds
 from linesim.reports.analyses import INDENT
 from linesim.reports.console import verdict_badge
 from linesim.reports.failures import without_measurements
@@ -81,7 +82,8 @@ class ImportReport:
     def _list(self, call: CallSummary) -> None:
         count = self._totals.calls.total()
         if self._lists_all or count <= _MAX_LISTED_CALLS:
-            facts = [f"latency {max(call.latencies_ms)} ms"] if call.latencies_ms else []
+            unsure = unsure_note(slowest_reply_bounds(call))
+            facts = [f"latency {max(call.latencies_ms)} ms{unsure}"] if call.latencies_ms else []
             facts += [call.id] if self._lists_all else []
             line = Text.assemble(
                 verdict_badge(call.verdict), f"{one_line(call.name)}  ", (", ".join(facts), "dim")

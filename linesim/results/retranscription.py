@@ -14,6 +14,7 @@ from linesim.judges.transcripts import listed_languages
 from linesim.judges.wording import evidence_needed
 from linesim.language.cards import MASK
 from linesim.record.call import CallRecord
+from linesim.record.unsure import mark_unsure
 from linesim.runs.languages import lacks_languages
 from linesim.runs.transcription import Transcriber
 from linesim.speech.recognisers import CAREFUL, open_recognisers
@@ -113,6 +114,7 @@ async def _transcribe(
             phrase.transcripts = []
     await transcriber.retranscribe(copy, recording)
     record.turns, record.timing = copy.turns, copy.measure_timing()
+    mark_unsure(record)
     record.recogniser, record.recogniser_revision = copy.recogniser, copy.recogniser_revision
     record.other_recognisers = copy.other_recognisers
 

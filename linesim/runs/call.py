@@ -31,6 +31,7 @@ from linesim.record.events import Event, OnEvent
 from linesim.record.log import AgentLog
 from linesim.record.pins import EventMasker, has_pins
 from linesim.record.store import new_call_id
+from linesim.record.unsure import mark_unsure
 from linesim.runs.call_data import with_call_data
 from linesim.runs.cases import Case, SpokenSetup, TextSetup
 from linesim.runs.pacing import DialPacer
@@ -237,6 +238,7 @@ class SpokenSession:
         if record.listened:
             await transcriber.transcribe(record, call.recording, self._known)
         record.timing = record.measure_timing()
+        mark_unsure(record)
         as_sent = None
         if source and sent is not None:
             as_sent = record.copy_with_turns().model_copy(update={"log": sent})
@@ -273,6 +275,7 @@ class SpokenSession:
         record.turns = interleave(conversation.turns, summary.speech, record.golden.pickup)
         record.set_path(record.golden, conversation.branches)
         record.timing, record.longest_pause_ms = record.measure_timing(), summary.longest_pause_ms
+        mark_unsure(record)
         if summary.is_empty:
             self.call.recording.unlink(missing_ok=True)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from linesim.formatting import pluralise
+from linesim.formatting import pluralise, unsure_note
 from linesim.line.measurement import RequestedLine
 from linesim.record.attempts import call_status
 from linesim.record.blame import Blame, DamagedWord
@@ -18,6 +18,7 @@ from linesim.record.imported import ImportSource
 from linesim.record.log import AgentLog
 from linesim.record.redaction import without_secret_fields
 from linesim.record.turn import Turn, UnmatchedHearing
+from linesim.record.unsure import slowest_reply_bounds
 from linesim.reports.analyses import CULPRIT_NAMES, blame_details
 from linesim.reports.branches import describe_path
 from linesim.reports.conversation import (
@@ -118,7 +119,8 @@ def _describe_requested(line: RequestedLine) -> str:
 
 def _short_result(call: CallSummary) -> str:
     if call.verdict == "held":
-        return f"latency up to {max(call.latencies_ms):,} ms" if call.latencies_ms else "held"
+        unsure = unsure_note(slowest_reply_bounds(call))
+        return f"latency up to {max(call.latencies_ms):,} ms{unsure}" if call.latencies_ms else "held"
     return next((check.reason for check in call.checks if check.verdict == call.verdict), "nothing judged it")
 
 
@@ -246,11 +248,11 @@ def _turn_facts(turn: Turn) -> Iterator[str]:
     if note := delivery_note(turn):
         yield note
     if turn.latency_ms is not None:
-        yield f"after {turn.latency_ms:,} ms"
+        yield f"after {turn.latency_ms:,} ms{unsure_note(turn.latency_bounds_ms)}"
     if turn.answer_ms not in (None, turn.latency_ms):
         yield f"past its filler after {turn.answer_ms:,} ms"
     if turn.yield_ms is not None and not turn.types_ahead:
-        yield f"the agent spoke on for {turn.yield_ms:,} ms"
+        yield f"the agent spoke on for {turn.yield_ms:,} ms{unsure_note(turn.yield_bounds_ms)}"
     if turn.snr_db is not None:
         yield f"{turn.snr_db:.1f} dB over the noise"
     if turn.lost_ms:

@@ -14,6 +14,7 @@ from linesim.judges.transcripts import listed_languages
 from linesim.record.call import CallRecord, Stop
 from linesim.record.imported import Channel, ImportSource
 from linesim.record.turn import Turn
+from linesim.record.unsure import mark_unsure
 from linesim.results.imports import times
 from linesim.results.imports.channels import (
     CHANNELS,
@@ -73,6 +74,7 @@ class RecordBuilder:
         else:
             await self._from_transcript(record, source, conversation, recording)
         record.timing = record.measure_timing()
+        mark_unsure(record)
 
     async def _from_stereo(
         self,

@@ -12,12 +12,12 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from linesim.judges.evaluator import needs_transcript
-from linesim.judges.timing import measure_interval
 from linesim.record.call import CallRecord, CallSummary, CaseKey, Check
 from linesim.record.soak import CallGroup, FailureRate, Period, SoakFailure, SoakSummary, UnjudgedGroup
 from linesim.record.statistics import LatencyHistogram, wilson_interval
 from linesim.record.summary import RunSummary
 from linesim.record.turn import Turn
+from linesim.record.unsure import stalls_at_edges
 from linesim.runs.modes.soak.machine import Overload
 
 _STOP_NAMES = {
@@ -244,7 +244,7 @@ def sound_latencies_ms(record: CallRecord) -> list[int]:
 
     def is_reliable(reply: Turn, latency_ms: int) -> bool:
         from_ms = (record.prompt_of(reply) or reply).end_ms
-        return measure_interval(record, reply.step, from_ms, from_ms + latency_ms, "").value is not None
+        return not stalls_at_edges(record.stalls, from_ms, from_ms + latency_ms)
 
     return [ms for turn in record.turns if (ms := turn.latency_ms) is not None and is_reliable(turn, ms)]
 
