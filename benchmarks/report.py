@@ -66,11 +66,12 @@ def copies(record: CallRecord, source: Path, folder: Path, calls: int) -> Run:
 
 
 def opening_s(tab: Page, page: Path, calls: int) -> float:
-    """From asking for the page until all of it has loaded, and it is drawn with that many calls listed."""
+    """From asking for the page until all of it has loaded, and it is drawn with that many calls to choose from."""
     started = time.monotonic()
     open_file(tab, page)
     opened = time.monotonic()
-    assert tab.locator(".row").count() == calls and not page_errors(tab)
+    assert tab.locator(".filters [role=status]").text_content().startswith(f"{calls:,} call")
+    assert tab.locator(".row").count() and not page_errors(tab)
     return opened - started
 
 

@@ -15,6 +15,7 @@ from linesim.daemon.client import Client
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
 from linesim.record.events import Event
+from linesim.record.reader import without_calls
 from linesim.record.run import Run
 from linesim.record.status import INTERRUPTED
 from linesim.reports.playback import find_player, play
@@ -155,7 +156,8 @@ class _RemoteRun:
             display.say("Note", "the run was cancelled before its first call")
             return INTERRUPTED
         run_file = await self._client.record(self._id)
-        run, folder = Run.model_validate_json(run_file), Path(info.folder)
+        run = Run.model_validate_json(without_calls(run_file) if self._mode == "soak" else run_file)
+        folder = Path(info.folder)
         if info.error:
             display.say("Note", info.error)
         if not folder.is_dir():

@@ -29,6 +29,7 @@ CLOCK_TOLERANCE = timedelta(minutes=1)
 _Model = TypeVar("_Model", bound=StoredModel)
 
 _VERDICTS = get_args(Verdict)
+_AFTER_CALL = b"\n    },"
 
 
 def run_folders(project: Path) -> list[Path]:
@@ -107,12 +108,20 @@ def find_call(project: Path, name: str) -> Path:
 
 
 def open_run(folder: Path) -> Run:
-    return _open(Run, folder / "run.json")
+    with contextlib.suppress(LinesimError):
+        return _open(Run, folder / "run.json", _load_call_by_call)
+    return _open(Run, folder / "run.json")  # It is laid out in another way, or this names its damage.
+
+
+def without_calls(run_file: bytes) -> bytes:
+    """Return the text of a run.json without its calls, which come last."""
+    calls_at = run_file.find(CALLS_BEGIN)
+    return run_file if calls_at < 0 else run_file[:calls_at].rstrip(b",") + b"}"
 
 
 def open_run_header(folder: Path) -> Run:
     """Return the run without its calls, which may be very many."""
-    run = _open(Run, folder / "run.json", _read_header)
+    run = _open(Run, folder / "run.json", lambda path: _load(_read_header(path)))
     if run.placed is None:
         run = open_run(folder)
         run.placed = len(run.calls)
@@ -227,11 +236,33 @@ def _read_header(path: Path) -> bytes:
     return b"".join(lines)
 
 
-def _open(model: type[_Model], path: Path, read: Callable[[Path], bytes] = Path.read_bytes) -> _Model:
+def _load_call_by_call(path: Path) -> Any:
+    """Parse each call only as it is validated. As plain data, 20,000 calls would take most of a gigabyte."""
+    text = path.read_bytes()
+    if not text.endswith(CALLS_END):
+        raise ValueError("its calls do not come last")
+
+    def calls(start: int) -> Iterator[Any]:
+        while (end := text.find(_AFTER_CALL, start)) >= 0:
+            yield _parse_json(text[start : end + len(_AFTER_CALL) - 1])
+            start = end + len(_AFTER_CALL)
+        if last := text[start : -len(CALLS_END)]:
+            yield _parse_json(last)
+
+    return _load(without_calls(text)) | {"calls": calls(text.index(CALLS_BEGIN) + len(CALLS_BEGIN))}
+
+
+def _load(text: bytes) -> Any:
+    if not text:
+        raise ValueError("it is empty")
+    return json.loads(text)
+
+
+def _open(
+    model: type[_Model], path: Path, load: Callable[[Path], Any] = lambda path: _load(path.read_bytes())
+) -> _Model:
     try:
-        if not (text := read(path)):
-            raise ValueError("it is empty")
-        data = json.loads(text)
+        data = load(path)
         if data["format"] > FORMAT:
             raise LinesimError(
                 f"{path} was written by a later linesim (format {data['format']}). Upgrade to open it."

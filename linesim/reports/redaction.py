@@ -7,6 +7,7 @@ today's secrets, and also removes the agent's own secret fields, which an earlie
 import contextlib
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -61,7 +62,9 @@ def project_secrets(project: Project) -> Secrets:
 
 def redact_model(model: _Model, secrets: Secrets) -> _Model:
     """Remove the project's secrets, and the secret fields that a text quotes, from a model in place."""
-    return _map_strings(model, lambda text: printable(secrets.redact(without_quoted_secrets(text))))
+    # The calls of a run repeat most of their texts.
+    redact = lru_cache(4096)(lambda text: printable(secrets.redact(without_quoted_secrets(text))))
+    return _map_strings(model, redact)
 
 
 def open_redacted_call(

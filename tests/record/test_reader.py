@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from benchmarks import storage
 from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
+from linesim.record.call import CallSummary, Check
 from linesim.record.control import is_running, request_cancel, request_hang_up
 from linesim.record.reader import (
     EventFollower,
@@ -22,10 +23,11 @@ from linesim.record.reader import (
     open_run,
     open_run_header,
 )
+from linesim.record.run import Run
 from linesim.record.store import RunStore, StoreError
 from linesim.results.recovery import recover_run
 from tests.support import virtual
-from tests.support.far_end import answering, case_of, run_cases, runner_of
+from tests.support.far_end import STARTED, answering, case_of, run_cases, runner_of
 
 GOLDEN = {"input": ["What time do you close?"], "expect": {"latency_ms": 2000}}
 
@@ -151,3 +153,27 @@ def test_memory_does_not_follow_a_calls_length_and_stored_calls_are_listed(tmp_p
     assert long - short < 30 * 8000 * 4  # less than one side of the added audio
     storage.store_copies(tmp_path, record, 2, 5)
     assert storage.listing(tmp_path)[0] == 12
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_a_run_is_the_same_read_call_by_call_as_read_whole_and_no_damage_is_passed_over(tmp_path, count):
+    store, reason = RunStore(tmp_path / "run", Secrets({})), 'a\n    },\n  "calls": [\n  ]\n}\n'
+    checks = [Check(judge="says", verdict="broken", reason=reason)]
+    calls = [
+        CallSummary(id=f"call-{n}", name="a", agent="b", seed=n, iteration=1, started=STARTED, checks=checks)
+        for n in range(count)
+    ]
+    store.create()
+    store.save_run(run := Run(id="run", started=STARTED, seed=0, pass_rate=1, calls=calls))
+    text = store.run_file.read_bytes()
+    assert open_run(store.folder).calls == run.calls == store.load_run().calls
+    store.run_file.write_text(json.dumps(json.loads(text), indent=2, sort_keys=True) + "\n")
+    assert open_run(store.folder).calls == run.calls
+    for damaged in (
+        text[:-20],
+        text.replace(b'"calls": [', b'"calls": [x'),
+        text.replace(b"\n  ]\n}", b"x\n  ]\n}"),
+    ):
+        store.run_file.write_bytes(damaged)
+        with pytest.raises(LinesimError, match="is damaged"):
+            open_run(store.folder)

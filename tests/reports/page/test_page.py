@@ -281,3 +281,17 @@ def test_the_browser_resolves_no_name_and_reports_a_scripts_errors(tab, tmp_path
 
 def test_the_benchmark_opens_a_page(tab, copied):
     assert benchmark.opening_s(tab, copied.page(), 4) > 0
+
+
+def test_every_call_of_a_long_list_is_reached_by_scrolling_a_link_or_a_search(tab, copied):
+    copied.run.calls = [copied.run.calls[0].model_copy(update={"id": f"copy-{n}"}) for n in range(450)]
+    open_file(tab, page := copied.page())
+    assert tab.locator(".row").count() < 450
+    tab.wait_for_function(
+        "() => (document.querySelector('.list').scrollTop = 1e6) && document.querySelectorAll('.row').length === 450"
+    )
+    open_file(tab, page, "#call=copy-448")
+    press(tab, "j")
+    assert tab.locator(".row[aria-current]").get_attribute("href").endswith("copy-449")
+    tab.fill("input[name=text]", "copy-333")
+    assert tab.locator(".row").count() == 1

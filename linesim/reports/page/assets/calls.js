@@ -2,9 +2,10 @@
 
 const FILTERS = ["verdict", "golden", "line", "agent", "voice", "pace", "judge", "text"];
 const KEYS = [["j k", "next, previous call"], ["space", "play, pause"], ["← →", "2 s back, on"], ["+ −", "zoom"], ["/", "search"]];
+const ROWS_AT_ONCE = 200;
 const calls = report.calls;
 const byId = new Map(calls.map((call) => [call.id, call]));
-const list = h("div.list", { role: "navigation", "aria-label": "Calls" });
+const list = h("div.list", { role: "navigation", "aria-label": "Calls", onscroll: drawRowsNearEnd });
 const detail = h("article.detail");
 const count = h("span.quiet", { role: "status" });
 const fields = {};
@@ -48,7 +49,17 @@ function choose(call) {
   detail.replaceChildren(h("div", callView(call)));
 }
 
+// Thousands of rows would take seconds to lay out, so they are added as the list is scrolled.
+function drawRowsPast(index) {
+  list.append(...shown.slice(list.childElementCount, Math.max(index, 0) + ROWS_AT_ONCE).map(rowOf));
+}
+
+function drawRowsNearEnd() {
+  if (list.scrollTop + 3 * list.clientHeight > list.scrollHeight) drawRowsPast(list.childElementCount);
+}
+
 function reveal() {
+  drawRowsPast(shown.indexOf(chosen));
   const top = chosen?.row.offsetTop ?? 0;
   list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + (chosen?.row.offsetHeight ?? 0) - list.clientHeight));
 }
@@ -58,7 +69,7 @@ function filter(wanted = chosen) {
   const words = text.toLowerCase().split(/\s+/).filter(Boolean);
   shown = calls.filter((call) => Object.entries(exact).every(([name, value]) => valuesOf(call, name).includes(value))
     && words.every((word) => textOf(call).includes(word)));
-  list.replaceChildren(...shown.map(rowOf));
+  list.replaceChildren();
   count.textContent = shown.length === calls.length ? pluralise(calls.length, "call") : `${formatNumber(shown.length)} of ${pluralise(calls.length, "call")}`;
   for (const name of FILTERS) fields[name].classList.toggle("set", !!fields[name].value);
   choose(shown.includes(wanted) ? wanted : shown[0]);
