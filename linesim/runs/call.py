@@ -253,7 +253,7 @@ class SpokenSession:
     async def _wait_to_dial(self, stack: contextlib.AsyncExitStack, target: Target) -> PhoneFactory:
         reserving = self._phones.reserve(self.setup.agent.name, target, self.call.emit)
         factory = await stack.enter_async_context(reserving)
-        await self._pacer.wait()
+        await self._pacer.wait(self.setup.agent.transport.max_dials_a_second)
         return factory
 
     async def _unheard_hold(self) -> Stop | None:

@@ -4,8 +4,6 @@ import asyncio
 
 from linesim.clock import now
 
-MAX_DIALS_A_SECOND = 200
-
 
 class DialPacer:
     """Gives each call its moment to dial. A call waits before its own clock starts, so the agent is not charged."""
@@ -13,8 +11,8 @@ class DialPacer:
     def __init__(self) -> None:
         self._free_at = 0.0
 
-    async def wait(self) -> None:
+    async def wait(self, dials_a_second: float) -> None:
         wait_s = max(self._free_at - now(), 0)
-        self._free_at = now() + wait_s + 1 / MAX_DIALS_A_SECOND
+        self._free_at = now() + wait_s + 1 / dials_a_second
         if wait_s:
             await asyncio.sleep(wait_s)

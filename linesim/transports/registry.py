@@ -40,6 +40,8 @@ class Transport:
     """Return the source of the agent's log where no `log` is configured, such as the platform's own record."""
     carries: frozenset[CallDataKey] = frozenset()
     """Which of `Target.caller_id` and `Target.parameters` it sends. With only parameters, the id is one of them."""
+    max_dials_a_second: float = 200
+    """A run dials no faster, so that setting calls up leaves time for the packets of the others."""
 
 
 _HOST = re.compile(r"(?:[\w+]+://(?:[^/?#]*@)?|(?:sips?:)?(?:[^@]*@)?)(\[[^\]]*\]|[^:;/?#]*)", re.IGNORECASE)

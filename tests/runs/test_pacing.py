@@ -12,7 +12,7 @@ from tests.support import virtual
 def test_a_burst_is_spread_out_and_a_pause_earns_no_later_burst():
     async def burst(pacer):
         async def waited_s(started):
-            await pacer.wait()
+            await pacer.wait(200)
             return now() - started
 
         return await asyncio.gather(*(waited_s(now()) for _ in range(3)))

@@ -14,6 +14,7 @@ def livekit_transport(target: Target) -> Transport:
     """Return the transport. Calls are charged for only if the server is LiveKit Cloud."""
     try:
         from linesim.transports.livekit.call import LiveKitCall
+        from linesim.transports.webrtc.call import MAX_DIALS_A_SECOND
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in ("livekit", "google"):
             raise
@@ -31,4 +32,5 @@ def livekit_transport(target: Target) -> Transport:
         variables=(KEY_VARIABLE, SECRET_VARIABLE, URL_VARIABLE),
         paid=_CLOUD_DOMAIN in server.lower(),
         carries=ALL_CALL_DATA,
+        max_dials_a_second=MAX_DIALS_A_SECOND / 2,  # A call has two peer connections.
     )

@@ -17,7 +17,7 @@ from linesim.transports.platforms.platform import Platform
 from linesim.transports.registry import Transport
 from linesim.transports.tools import answer_tool
 from linesim.transports.websocket.address import check_headers
-from linesim.transports.websocket.client import SocketCall
+from linesim.transports.websocket.client import MAX_DIALS_A_SECOND, SocketCall
 from linesim.transports.websocket.link import CloseReason
 from linesim.transports.websocket.signals import (
     LogGap,
@@ -50,6 +50,7 @@ def platform_transport(platform: type[Platform]) -> Transport:
         takes_prompt=platform.takes_prompt,
         log_source=lambda target: platform(target).log_source(),
         carries=ONLY_PARAMETERS if platform.takes_variables else frozenset(),
+        max_dials_a_second=MAX_DIALS_A_SECOND,
     )
 
 

@@ -18,6 +18,7 @@ from linesim.transports.platforms.platform import Platform, SocketRequest
 from linesim.transports.registry import Transport
 from linesim.transports.rtvi import RTVI_LABEL, RtviClient
 from linesim.transports.websocket.address import SOCKET_SCHEMES, headers_for, normalise_url
+from linesim.transports.websocket.client import MAX_DIALS_A_SECOND
 from linesim.transports.websocket.linear_audio import codec_at, read_wav, to_mono
 from linesim.transports.websocket.link import CloseReason
 from linesim.transports.websocket.signals import (
@@ -159,7 +160,11 @@ class PipecatCall(PlatformCall):
 def pipecat_transport(target: Target) -> Transport:
     is_wideband = PipecatSocket(target).wire.codec.rate >= SPEECH_RATE
     return Transport(
-        PipecatSocket.scheme, PipecatCall, SPEECH_RATE if is_wideband else 8000, carries=ONLY_PARAMETERS
+        PipecatSocket.scheme,
+        PipecatCall,
+        SPEECH_RATE if is_wideband else 8000,
+        carries=ONLY_PARAMETERS,
+        max_dials_a_second=MAX_DIALS_A_SECOND,
     )
 
 

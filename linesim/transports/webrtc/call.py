@@ -18,6 +18,7 @@ from linesim.transports.webrtc.peer import PeerConnection
 from linesim.transports.webrtc.rtvi import DataChannel
 
 REPORT_INTERVAL_S = 1.0
+MAX_DIALS_A_SECOND = 30  # Signalling, ICE and DTLS take about 10 ms of CPU time for each call.
 
 
 class WebRtcMedia:
@@ -163,6 +164,11 @@ class WebRtcConnection(ABC):
                 self._media.close()
                 await self._peer.close()
             await self._release()
+            # A cancelled task and the channel's listeners refer back to the call, which has all its audio.
+            self._tasks.clear()
+            if self._channel is not None:
+                self._channel.release()
+            self._channel = None
 
     def _on_peer_left(self) -> None:
         self._on_disconnect("closed")

@@ -163,6 +163,10 @@ class IceTransport(RTCIceTransport):
         return True
 
 
+def _ignore(*arguments: object) -> None:
+    pass
+
+
 def _bind(address: str) -> TimestampedSocket:
     bound = TimestampedSocket(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_DGRAM)
     try:
@@ -187,6 +191,11 @@ class DtlsTransport(RTCDtlsTransport):
         self._is_reading = False
         self._early: deque[tuple[bytes, float]] = deque(maxlen=_MAX_EARLY_PACKETS)
         transport.on_srtp = self._receive_srtp
+
+    def release(self) -> None:
+        """Drop the callbacks and the keys once it has stopped. aioice's own cycles would keep them in memory."""
+        self.on_rtp = self.on_rtcp = self._on_stop = _ignore
+        self._ssl = self._rx_srtp = self._tx_srtp = None  # type: ignore[assignment]
 
     def take_role(self, *, client: bool) -> None:
         self._set_role("client" if client else "server")

@@ -18,7 +18,7 @@ from linesim.transports.call_data import ONLY_PARAMETERS, with_http_parameters
 from linesim.transports.connection import CALL_ID_HEADER, CALL_ID_KEY, CallFailed, Inbound, Target
 from linesim.transports.registry import Transport
 from linesim.transports.webrtc import sdp
-from linesim.transports.webrtc.call import WebRtcConnection, WebRtcMedia
+from linesim.transports.webrtc.call import MAX_DIALS_A_SECOND, WebRtcConnection, WebRtcMedia
 from linesim.transports.webrtc.peer import CandidateGatherer, OfferedServer, PeerConnection
 from linesim.transports.webrtc.rtvi import ClientChannel, json_object
 
@@ -81,7 +81,9 @@ class WebRtcCall(WebRtcConnection):
         await self._signalling.end()
 
 
-TRANSPORT = Transport("webrtc", WebRtcCall, 16_000, carries=ONLY_PARAMETERS)
+TRANSPORT = Transport(
+    "webrtc", WebRtcCall, 16_000, carries=ONLY_PARAMETERS, max_dials_a_second=MAX_DIALS_A_SECOND
+)
 
 
 class Signalling:
@@ -147,6 +149,7 @@ class Signalling:
             with contextlib.suppress(CallFailed, TimeoutError):
                 async with asyncio.timeout(_DELETE_TIMEOUT_S):
                     await self._request("DELETE", location)
+        self._inbound = None  # httpx leaves each response in a reference cycle, which leads here.
 
     async def _post_sdp(self, offer: bytes) -> bytes:
         reply = await self._request("POST", self.url, offer, content=offer)

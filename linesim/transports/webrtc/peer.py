@@ -109,6 +109,8 @@ class PeerConnection:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_CLOSE_S):
                 await self.ice.stop()
+        self.dtls.release()
+        self._on_stop = lambda how: None
 
 
 class OfferedServer(NamedTuple):

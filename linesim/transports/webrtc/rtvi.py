@@ -40,6 +40,10 @@ class DataChannel:
             self.send(PEER_LEFT)
             await asyncio.sleep(0)  # aiortc sends from a task, which needs a turn of the loop.
 
+    def release(self) -> None:
+        """Break the reference cycles, once the call is over."""
+        self._channel.remove_all_listeners()
+
     def _send_waiting(self) -> None:
         while self._waiting and self._channel.readyState == "open":
             text = self._waiting.pop(0)
@@ -91,6 +95,10 @@ class ClientChannel(DataChannel):
     async def leave(self) -> None:
         """Finish the log. No `peerLeft` is sent: a client closes DTLS instead, and Pipecat would log an error."""
         await self.rtvi.finish()
+
+    def release(self) -> None:
+        super().release()
+        del self.rtvi
 
     def _handle_peer_left(self) -> None:
         self.rtvi.settle(is_complete=True)

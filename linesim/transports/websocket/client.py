@@ -28,6 +28,7 @@ from linesim.transports.websocket.stream import MediaStream
 # Left alone, the kernel's buffer grows to minutes of audio, and hides an agent that never reads.
 KERNEL_BUFFER_BYTES = 64 << 10
 BACKLOG_BYTES = 128 << 10
+MAX_DIALS_A_SECOND = 100
 
 
 class SocketCall(ABC):

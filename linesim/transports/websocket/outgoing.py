@@ -17,7 +17,7 @@ from linesim.transports.websocket.address import (
     check_headers,
     headers_for,
 )
-from linesim.transports.websocket.client import SocketCall
+from linesim.transports.websocket.client import MAX_DIALS_A_SECOND, SocketCall
 from linesim.transports.websocket.dialects.pcm import PCM
 from linesim.transports.websocket.dialects.twilio import TWILIO
 from linesim.transports.websocket.link import CloseReason
@@ -38,7 +38,8 @@ def websocket_transport(target: Target) -> Transport:
     name, address = scheme_of(target.address).partition("+")[0], StreamAddress.parse(target.address)
     rate = SPEECH_RATE if address.rate >= SPEECH_RATE else 8000
     has_numbers = address.is_webhook or address.dialect.has_numbers
-    return Transport(name, WebSocketCall, rate, carries=ALL_CALL_DATA if has_numbers else ONLY_PARAMETERS)
+    carries = ALL_CALL_DATA if has_numbers else ONLY_PARAMETERS
+    return Transport(name, WebSocketCall, rate, carries=carries, max_dials_a_second=MAX_DIALS_A_SECOND)
 
 
 class WebSocketCall(SocketCall):
