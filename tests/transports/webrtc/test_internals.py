@@ -1,7 +1,9 @@
 """Fails when aiortc or aioice moves something private that internals.py relies on."""
 
 import ast
+import gc
 import inspect
+import weakref
 from pathlib import Path
 
 import aiortc
@@ -11,6 +13,7 @@ from aioice import ice
 from linesim.transports.webrtc import internals
 from linesim.transports.webrtc.peer import PeerConnection
 from tests.support.virtual import run
+from tests.transports.webrtc.ends import both_ends
 
 
 def private_attributes(path):
@@ -53,3 +56,17 @@ def test_no_server_is_asked_by_default():
         return agent.stun_server, agent.turn_server
 
     assert run(servers()) == (None, None)
+
+
+def test_an_ended_call_frees_its_audio_without_garbage_collection():
+    async def scenario():
+        async with both_ends() as (caller, agent):
+            await agent.play(10)
+        caller.inbound.release()
+        return weakref.ref(caller.inbound.track)
+
+    gc.disable()
+    try:
+        assert run(scenario())() is None
+    finally:
+        gc.enable()
