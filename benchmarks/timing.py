@@ -1,6 +1,6 @@
 """How exactly linesim measures latency and the time to yield, in real time, against a far end that knows.
 
-    python -m benchmarks.timing [TRANSPORT...] [--rounds N]
+    python -m benchmarks.timing [TRANSPORT...] [--rounds N] [--at-once N] [--seed N] [--simulated]
 
 It needs Debian's asterisk-core-sounds-en-wav and pocketsphinx-testdata, and the extras `test` and `livekit`.
 """
@@ -13,7 +13,7 @@ import itertools
 import math
 import multiprocessing
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -21,8 +21,9 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from benchmarks.timing_clips import RATE, draw, for_caller, summary
+from benchmarks.timing_clips import RATE, Clip, draw, for_caller, trimmed
 from benchmarks.timing_far_end import Account, BufferedFarEnd, FarEnd, PacedFarEnd, Round
+from benchmarks.timing_readings import HEADING, Reading, outliers, row
 from linesim.audio.samples import SPEECH_RATE, Audio
 from linesim.config.model import Config
 from linesim.config.project import Project
@@ -31,6 +32,7 @@ from linesim.config.spec import RunSpec
 from linesim.judges.evaluator import Evaluator
 from linesim.judges.model import ModelJudge
 from linesim.line.conditions import Line
+from linesim.media.phone import LocalPhoneFactory
 from linesim.media.protocol import PhoneFactory
 from linesim.media.remote import media_process
 from linesim.record.call import CallRecord
@@ -47,6 +49,7 @@ from linesim.speech.recognisers import Recognisers
 from linesim.transports.connection import IncomingCall, Target
 from linesim.transports.servers import DEMO_ADDRESSES, serve_transports
 from linesim.userfiles.validation import Document
+from tests.support import virtual
 from tests.support.stand_ins import stand_in
 
 RATES = {
@@ -60,7 +63,6 @@ RATES = {
 """The rate at which the caller's audio reaches the far end on each transport."""
 LOSSES = (0.0, 0.05)
 _SENT_AHEAD = ("openai-realtime", "gemini-live")
-_CALLS_AT_ONCE = 6
 
 
 @dataclass(frozen=True)
@@ -78,13 +80,19 @@ class TimedCall:
         return cls(transport, loss, seed, [_round(chance, RATES[transport]) for _ in range(count)])
 
 
+def _callers_clip(chance: np.random.Generator, rate: int) -> Clip:
+    """One in three has no silence around its speech."""
+    clip = for_caller(draw(chance, longest_s=3), rate)
+    return trimmed(clip) if chance.random() < 1 / 3 else clip
+
+
 def _round(chance: np.random.Generator, rate: int) -> Round:
     return Round(
-        question=for_caller(draw(chance, longest_s=3), rate),
+        question=_callers_clip(chance, rate),
         reply_after_s=chance.uniform(0.3, 1.2),
         reply=draw(chance, shortest_s=2.5),
         interrupt_after_s=chance.uniform(0.6, 1.2),
-        interruption=for_caller(draw(chance, longest_s=3), rate),
+        interruption=_callers_clip(chance, rate),
         stop_after_s=chance.uniform(0.2, 0.9),
         answer_after_s=chance.uniform(0.3, 1.2),
         answer=draw(chance, longest_s=3),
@@ -166,25 +174,39 @@ async def answering(trial: TimedCall) -> AsyncIterator[tuple[Target, asyncio.Tas
             yield target, asyncio.create_task(answer())
 
 
-def errors_ms(trial: TimedCall, record: CallRecord, account: Account) -> tuple[list[float], list[float]]:
-    """Of each latency, and of each time to yield."""
+def readings(trial: TimedCall, record: CallRecord, account: Account) -> tuple[list[Reading], list[Reading]]:
+    """Each latency, and each time to yield."""
     latencies, yields = [], []
     for number, each in enumerate(trial.rounds):
         truths = account.truth_ms(number, each) if number < len(account.moments) else (math.inf,) * 3
-        reply, answer = record.turn("agent", 2 * number + 1), record.turn("agent", 2 * number + 2)
-        interruption = record.turn("caller", 2 * number + 2)
-        read = (
-            reply and reply.latency_ms,
-            interruption and interruption.yield_ms,
-            answer and answer.latency_ms,
+        for step, truth, clips in (
+            (2 * number + 1, truths[0], (each.question, each.reply)),
+            (2 * number + 2, truths[2], (each.interruption, each.answer)),
+        ):
+            reply = record.turn("agent", step)
+            latencies.append(
+                Reading(reply and reply.latency_ms, reply and reply.latency_bounds_ms, truth, clips)
+            )
+        said = record.turn("caller", 2 * number + 2)
+        reading = Reading(
+            said and said.yield_ms, said and said.yield_bounds_ms, truths[1], (each.interruption, each.reply)
         )
-        errors = [
-            math.inf if ours is None else ours - truth for ours, truth in zip(read, truths, strict=True)
-        ]
-        latencies += errors[::2]
-        if truths[1] > 0 or read[1] is not None:  # else both agree that it found the agent in a pause
-            yields.append(errors[1])
+        if (
+            truths[1] > 0 or reading.read_ms is not None
+        ):  # Otherwise both agree that the agent was in a pause.
+            yields.append(reading)
     return latencies, yields
+
+
+def simulate(trial: TimedCall, folder: Path) -> tuple[CallRecord, Account]:
+    """Places the call on a simulated clock, where nothing is ever late, so that only the audio causes errors."""
+
+    async def call() -> tuple[CallRecord, Account]:
+        async with answering(trial) as (target, account):
+            (record,) = await place([case_of(trial, target, folder)], LocalPhoneFactory(), folder)
+            return record, await account
+
+    return virtual.run(call())
 
 
 def _far_process(pipe: Connection) -> None:
@@ -217,48 +239,61 @@ async def _measure(trials: list[TimedCall], targets: list[Target]) -> list[CallR
             return await place(cases, exchange, Path(folder))
 
 
-def _row(trial: TimedCall, record: CallRecord, account: Account) -> str:
-    columns = [trial.transport, f"{trial.loss:.0%}"]
-    for errors in errors_ms(trial, record, account):
-        median, p95 = summary(errors)
-        measured = np.abs(errors)[np.isfinite(errors)]
-        columns += [
-            f"{len(measured)} of {len(errors)}",
-            f"{median:+.1f}",
-            f"{p95:.1f}",
-            f"{max(measured, default=math.inf):.0f}",
-        ]
-    return f"| {' | '.join(columns)} |"
+def _in_real_time(trials: list[TimedCall], at_once: int) -> Iterator[tuple[CallRecord, Account]]:
+    for first in range(0, len(trials), at_once):
+        group = trials[first : first + at_once]
+        pipes = [_start_far_end(trial) for trial in group]
+        records = asyncio.run(_measure(group, [pipe.recv() for pipe in pipes]))
+        if not all(pipe.poll(30) for pipe in pipes):
+            raise SystemExit(
+                f"Some calls never reached the far end: {[record.stopped for record in records]}"
+            )
+        yield from zip(records, [pipe.recv() for pipe in pipes], strict=True)
 
 
-def _print_rows(trials: list[TimedCall]) -> int:
-    """Places the calls at once, and returns how often linesim's clock stalled."""
-    pipes = [_start_far_end(trial) for trial in trials]
-    records = asyncio.run(_measure(trials, [pipe.recv() for pipe in pipes]))
-    if not all(pipe.poll(30) for pipe in pipes):
-        raise SystemExit(f"Some calls never reached the far end: {[record.stopped for record in records]}")
-    for trial, record, pipe in zip(trials, records, pipes, strict=True):
-        print(_row(trial, record, pipe.recv()), flush=True)
-    return sum(len(record.stalls) for record in records)
+def _simulated(trials: list[TimedCall]) -> Iterator[tuple[CallRecord, Account]]:
+    for trial in trials:
+        with tempfile.TemporaryDirectory() as folder:
+            yield simulate(trial, Path(folder))
 
 
-def main() -> None:
+def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Measures the error of latency and of the time to yield.")
     parser.add_argument("transports", nargs="*", metavar="TRANSPORT", help=f"any of {', '.join(RATES)} (all)")
     parser.add_argument("--rounds", type=int, default=40, help="rounds in a call, of about 8 s each (40)")
+    parser.add_argument("--at-once", type=int, default=6, help="calls at once, of two for each transport (6)")
+    parser.add_argument(
+        "--seed", type=int, default=0, help="chooses the clips, the delays and the losses (0)"
+    )
+    parser.add_argument("--simulated", action="store_true", help="use a simulated clock, and not real time")
     options = parser.parse_args()
     if unknown := set(options.transports) - set(RATES):
         parser.error(f"{', '.join(sorted(unknown))} is not one of {', '.join(RATES)}")
+    if min(options.rounds, options.at_once) < 1 or options.seed < 0:
+        parser.error("--rounds and --at-once must be 1 or more, and --seed 0 or more")
+    return options
+
+
+def main() -> None:
+    options, kinds = _options(), list(itertools.product(RATES, LOSSES))
     trials = [
         TimedCall.drawn(transport, loss, seed, options.rounds)
-        for seed, (transport, loss) in enumerate(itertools.product(RATES, LOSSES))
+        for seed, (transport, loss) in enumerate(kinds, options.seed * len(kinds))
         if transport in (options.transports or RATES)
     ]
-    print("| transport | loss | latencies | median | p95 | worst | yields | median | p95 | worst |")
-    print("| --- " * 10 + "|")
-    starts = range(0, len(trials), _CALLS_AT_ONCE)
-    stalls = sum(_print_rows(trials[start : start + _CALLS_AT_ONCE]) for start in starts)
-    print(f"linesim's clock stalled {stalls} times in {len(trials)} calls")
+    calls = _simulated(trials) if options.simulated else _in_real_time(trials, options.at_once)
+    print(HEADING)
+    notes = []
+    for trial, (record, account) in zip(trials, calls, strict=True):
+        latencies, yields = readings(trial, record, account)
+        print(row(trial.transport, trial.loss, latencies, yields), flush=True)
+        said = [*outliers("latency", latencies), *outliers("yield", yields)]
+        if record.stalls:
+            said.append(f"linesim's clock stalled {len(record.stalls)} times")
+        if record.stopped:
+            said.append(f"the call stopped: {record.stopped.reason}")
+        notes += [f"{trial.transport}, {trial.loss:.0%}: {each}" for each in said]
+    print("", *notes, sep="\n")
 
 
 if __name__ == "__main__":

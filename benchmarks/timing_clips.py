@@ -67,6 +67,12 @@ def for_caller(clip: Clip, rate: int) -> Clip:
     return _marked(clip.name, at_speech_level(Audio(inside.astype(np.float32), RATE)).samples, rate)
 
 
+def trimmed(clip: Clip) -> Clip:
+    """Its speech runs from its first sample to its last, as in a clip that was cut out in an editor."""
+    first, stop = clip.speech[0], clip.speech[-1] + _POINT
+    return Clip(f"{clip.name}, trimmed", clip.samples[first:stop], clip.speech - first)
+
+
 def _marked(name: str, samples: Samples, rate: int = RATE) -> Clip:
     """Speech is every 2 ms over -50 dBov, and 10 dB over the floor, which is the quietest 32 ms."""
     sent, size = Audio(samples, RATE).at(rate).samples, _POINT * rate // RATE

@@ -10,6 +10,7 @@ import numpy as np
 
 from linesim.audio.edges import (
     AUDIBLE_DBOV,
+    FAINT_DBOV,
     MAX_GAP_POINTS,
     SpeechEdge,
     connected_end,
@@ -29,8 +30,8 @@ def edge_bounds(
 ) -> tuple[int, int]:
     """Return the innermost and the outermost point at which the edge may lie.
 
-    `levels` run outwards from inside the speech, and `frames` has the frame of each. With `any_sound`, a sound beyond
-    the edge may be speech even if the voice detector finds no sign of it, as a word that was cut off may be.
+    `levels` run outwards from inside the speech, and `frames` has the frame of each. With `any_sound` and a quiet
+    `floor`, a sound beyond the edge may be speech with no sign of a voice in it, as a word that was cut off may be.
     """
     point, threshold = edge
     in_noise = threshold > AUDIBLE_DBOV
@@ -40,10 +41,12 @@ def edge_bounds(
 
     clear = np.flatnonzero(over(threshold + _LOUDER_DB)[:point])
     is_tone = np.array([frame.pure for frame in frames], np.bool_)
-    likely = np.array([frame.probability >= _WORD_PROBABILITY for frame in frames], np.bool_)
+    likely = np.array(
+        [frame.probability >= _WORD_PROBABILITY or frame.slides > 1 for frame in frames], np.bool_
+    )
     may_be_word = over(threshold_dbov(floor) + _WORD_DB) & likely
-    if any_sound and not in_noise:
-        may_be_word |= over(threshold)
+    if any_sound and floor <= FAINT_DBOV:
+        may_be_word |= over(threshold_dbov(floor))
     reached = int(np.flatnonzero(may_be_word & ~is_tone).max(initial=point - 1)) + 1
     faint = over(threshold - (_IN_NOISE_DB if in_noise else _FAINTER_DB)) & ~is_tone
     faint[:reached] = True

@@ -4,8 +4,6 @@ import pytest
 
 from benchmarks import timing
 from benchmarks.timing_clips import OTHER_SPEAKERS, PROMPTS, summary
-from linesim.media.phone import LocalPhoneFactory
-from tests.support import virtual
 from tests.support.outside import installed
 
 
@@ -15,19 +13,12 @@ def test_latency_and_yield_are_what_the_far_end_made_them(tmp_path, transport, l
     installed(PROMPTS, "asterisk-core-sounds-en-wav")
     installed(OTHER_SPEAKERS, "pocketsphinx-testdata")
     trial = timing.TimedCall.drawn(transport, loss, seed=0, count=4)
-
-    async def measure():
-        async with timing.answering(trial) as (target, account):
-            (record,) = await timing.place(
-                [timing.case_of(trial, target, tmp_path)], LocalPhoneFactory(), tmp_path
-            )
-            return timing.errors_ms(trial, record, await account)
-
-    latencies, yields = virtual.run(measure())
+    latencies, yields = timing.readings(trial, *timing.simulate(trial, tmp_path))
     assert (len(latencies), len(yields)) == (8, 4)
-    assert abs(summary(latencies)[0]) <= 5
-    assert abs(summary(yields)[0]) <= 5
+    assert abs(summary([each.error_ms for each in latencies])[0]) <= 2
+    assert abs(summary([each.error_ms for each in yields])[0]) <= 5
     # Twelve turns are too few for a p95: one may be further out, but none may go unmeasured.
-    *others, worst = sorted(map(abs, latencies + yields))
-    assert max(others) <= 20
-    assert worst < float("inf")
+    *others, worst = sorted(latencies + yields, key=lambda each: abs(each.error_ms))
+    assert max(abs(each.error_ms) for each in others) <= 20
+    least, most = worst.bounds_ms or (worst.read_ms, worst.read_ms)
+    assert least - 40 <= worst.true_ms <= most + 40
