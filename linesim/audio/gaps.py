@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linesim.audio.samples import Audio
 from linesim.audio.speech_clip import BIN_HZ, HOP_MS, SPECTRUM_MS, Levels, SpeechClip, runs_of, to_db
 from linesim.audio.transients import Transient
 
@@ -31,6 +32,10 @@ _BAND_RANGE_DB = 35
 # These weigh the evidence for a cut into digital silence, in log odds.
 _PER_LEVEL_DB, _MOST_LEVEL_DB, _PER_CHANGE_DB, _PER_EDGE_ODDS = 0.3, 28, -0.4, 0.25
 
+# These are for the quick look that comes first in a load test.
+_FRAME_MS, _FALL_FRAMES, _LEAST_QUIET_FRAMES = 4, 3, 7
+_LOUDEST_OVER_SPEECH_DB, _QUIET_UNDER_SPEECH_DB, _SOUND_UNDER_SPEECH_DB, _LEAST_FALL_DB = 8, 38, 20, 5
+
 
 class Gap(NamedTuple):
     """A silence inside a phrase."""
@@ -39,6 +44,30 @@ class Gap(NamedTuple):
     end_ms: int
     log_odds: float
     """The natural logarithm of the odds that it was cut into the speech."""
+
+
+def may_have_gaps(audio: Audio, start_ms: int, end_ms: int) -> bool:
+    """Return whether loud speech between these times falls at once to the level of the line, and stays there.
+
+    It costs a small part of what `find_gaps` does, and few replies in which that finds gaps lack such a fall.
+    """
+    size = audio.rate * _FRAME_MS // 1000
+    frames = audio.samples[: len(audio.samples) // size * size].reshape(-1, size)
+    levels = to_db(np.vecdot(frames, frames).astype(np.float64) / size)
+    ranked = np.sort(levels)
+    speech_dbov, floor_dbov = (
+        ranked[len(ranked) * 49 // 50] - _LOUDEST_OVER_SPEECH_DB,
+        ranked[len(ranked) // 8],
+    )
+    quiet_dbov = max(floor_dbov + _OVER_FLOOR_DB, speech_dbov - _QUIET_UNDER_SPEECH_DB)
+    quiet_dbov = min(quiet_dbov, speech_dbov - _LEAST_UNDER_SPEECH_DB)
+    loud_dbov = max(speech_dbov - _SOUND_UNDER_SPEECH_DB, quiet_dbov + _LEAST_FALL_DB)
+    return any(
+        levels[max(first - _FALL_FRAMES, 0) : first].max() > loud_dbov
+        for first, stop in runs_of(levels < quiet_dbov)
+        if stop - first >= _LEAST_QUIET_FRAMES
+        and max(start_ms, 0) < first * _FRAME_MS < stop * _FRAME_MS <= end_ms
+    )
 
 
 def find_gaps(clip: SpeechClip, transients: Sequence[Transient]) -> list[Gap]:

@@ -216,7 +216,9 @@ def _soak_settings(asked: dict[str, Any]) -> "SoakSettings":
             raise LinesimError(
                 "Give the load, as in --ramp 10..300 --over 10m, or --concurrency 50."
             ) from None
-        message = validation_message(error).replace('"over"', "--over")
+        message = (
+            error["msg"].replace('"over"', "--over") if error["type"] == "key" else validation_message(error)
+        )
         raise LinesimError(f"{flag(name)} {str(asked[name])[:40]}: {message}") from None
 
 

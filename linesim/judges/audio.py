@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from linesim.audio.gaps import Gap, find_gaps
+from linesim.audio.gaps import Gap, find_gaps, may_have_gaps
 from linesim.audio.levels import gain
 from linesim.audio.loudness import FAINT_SPEECH_DBOV, find_clipping, find_undetected_speech, level_of
 from linesim.audio.speech_clip import SpeechClip, TimeRange
@@ -83,7 +83,20 @@ class AudioInspector:
         ]
 
     def inspect_gaps(self, segment: Segment) -> list[Finding]:
-        """Find only the gaps, which is a small part of the work."""
+        """Find only the gaps, and only in a turn that lost packets or that a quick look leaves in doubt."""
+        turn, received, offset_ms = segment.turn, self._record.received, segment.start_ms
+        if turn is None:
+            return []
+        lost = (
+            (span for span in received.lost if turn.start_ms < span.start_ms < turn.end_ms)
+            if received
+            else ()
+        )
+        lost_ms = sum(span.end_ms - span.start_ms for span in lost)
+        edges_ms = turn.start_ms - offset_ms, turn.end_ms - offset_ms
+        if lost_ms < _LEAST_GAPS_MS and not may_have_gaps(segment.audio, *edges_ms):
+            self._earlier_gaps = ()
+            return []
         return self._gaps(_Sound(self._record, segment, is_unanswered=False))
 
     def _gaps(self, sound: "_Sound") -> list[Finding]:

@@ -73,6 +73,10 @@ class LoadTest(StoredModel):
     """In these calls linesim's own clock was late."""
     full_machine_calls: int = 0
     """In these calls no core was free on the machine that linesim shared with the agent."""
+    own_faults: int = 0
+    """These calls stopped short by a fault of linesim's own, such as a media process that died."""
+    dialled_behind: bool = False
+    """Whether the dialling fell short of the profile, because of linesim and not of the agent."""
     low_load_ms: int | None = None
     high_load_ms: int | None = None
     """These are the mean latencies at the lowest and at the highest loads, if the load varied."""

@@ -90,9 +90,9 @@ def _describe_onset(onset: Onset) -> str:
         change = f"the mean wait rose from {onset.before:,.0f} ms to {onset.after:,.0f} ms"
     load = pluralise(onset.calls_at_once, "call")
     if onset.follows == "time":
-        cause = f"It had {load} at once then, but this follows the time and not the load: it lasted as the load fell."
+        cause = f"The agent had {load} at once then, but this follows the time, and lasted as the load fell."
     elif onset.follows == "calls_a_second":
-        cause = f"This follows the rate of dialling, and not the calls at once, which were about {load}."
+        cause = f"This follows the rate of dialling, and not the calls at once, which were about {onset.calls_at_once}."
     else:
         cause = f"Calls were then dialled at about {format_call_rate(onset.calls_a_second)}."
     if onset.may_follow_time:
@@ -116,6 +116,7 @@ def _own_performance(test: LoadTest) -> tuple[Verdict, str]:
         for sign, calls in (
             ("its own clock was late", test.late_calls),
             ("its machine had no free core", test.full_machine_calls),
+            ("a fault of its own stopped it", test.own_faults),
         )
         if calls
     ]
@@ -124,7 +125,12 @@ def _own_performance(test: LoadTest) -> tuple[Verdict, str]:
             f"linesim did not keep up from {pluralise(test.overloaded_from, 'call')} at once: {', and '.join(signs)}. "
             "Nothing from that load up counts for or against the agent. Give linesim more cores, or its own machine."
         )
-    left_out = f", though {', and '.join(signs)}. The waits of those moments are left out" if signs else ""
+    if test.dialled_behind:
+        return (
+            "not_judged",
+            "linesim did not dial as many calls as were asked for, so the full load was not tried.",
+        )
+    left_out = f", though {', and '.join(signs)}. What that may have spoiled is left out" if signs else ""
     return (
         "held",
         f"linesim kept up with the {pluralise(test.total.high, 'call')} that it had at once{left_out}.",

@@ -80,7 +80,11 @@ def soak_warnings(soak: SoakSummary) -> Iterator[str]:
         "the agent was refusing calls. See its log": load.waited_for_agent_s,
     }
     cause, waited_s = max(waits.items(), key=lambda wait: wait[1])
-    why = f"for {format_duration(waited_s)} {cause}" if waited_s else "this machine is too slow for it"
+    why = (
+        f"for {format_duration(waited_s)} {cause}"
+        if waited_s
+        else "this machine or transport is too slow for it"
+    )
     if settings.profile.is_rate and load.missed:
         missed = f"{load.missed:,} fewer calls were dialled, since {why}."
         rate = "the profile's rate" if settings.rate is None else format_call_rate(settings.rate)

@@ -64,3 +64,69 @@ def test_a_value_is_refused_or_survives_being_stored(text):
         with contextlib.suppress(ValidationError):
             settings = SoakSettings(**{name: text})
         assert settings is None or SoakSettings.model_validate_json(settings.model_dump_json()) == settings
+
+
+@pytest.mark.parametrize(
+    ("asked", "levels", "cap"),
+    [
+        ({"ramp": " 10 .. 300 "}, [10, 155, 300], 18_950),
+        ({"ramp": "0..2/s"}, [0, 1, 2], 600),
+        ({"ramp": "30/min..1.5/s"}, [0.5, 1, 1.5], 600),
+        ({"steps": "50, 100,20"}, [50, 100, 20], 6900),
+        ({"steps": [50, 100, 20]}, [50, 100, 20], 6900),
+        ({"spike": "1..10/s", "duration": "20m"}, [1, 10, 1], 3000),
+    ],
+)
+def test_a_profile_has_its_levels_and_a_cap_that_lasts_and_survives_storing(asked, levels, cap):
+    settings = SoakSettings(**asked, over="10m")
+    area_by = settings.profile.area_by
+    assert [(area_by(at_s + 0.01) - area_by(at_s)) * 100 for at_s in (0, 300, 600)] == pytest.approx(
+        levels, 0.01, 0.01
+    )
+    assert settings.cap == pytest.approx(cap, 0.01) and settings.is_load_test
+    assert SoakSettings.model_validate_json(settings.model_dump_json()).model_dump() == settings.model_dump()
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"ramp": "10-300"}, "like 10..300"),
+        ({"ramp": "300..10"}, "above the first"),
+        ({"ramp": "1/s..20"}, "not understood"),
+        ({"ramp": "10..2000"}, "at most 1000"),
+        ({"ramp": "10m"}, "the time of a ramp between two levels"),
+        ({"ramp": "1..2", "over": None}, "how long it takes"),
+        ({"ramp": "1..2", "spike": "1..2"}, "only one"),
+        ({"ramp": "1..2", "rate": "2/s"}, "the profile sets the load"),
+        ({"ramp": "1..2", "concurrency": 5}, "already says"),
+        ({"ramp": "1..2", "duration": "1s"}, "shorter than the profile"),
+        ({"steps": "0,0"}, "no level is above 0"),
+        ({"steps": "500,1,000"}, "not understood"),
+        ({"steps": "1," * 30 + "1"}, "at most 20 levels"),
+        ({"steps": "5", "max_slowdown": "25"}, "percentage"),
+        ({"over": None, "max_slowdown": "50%"}, "only to a load test"),
+    ],
+)
+def test_a_profile_that_is_refused_says_why(asked, message):
+    with pytest.raises(ValidationError, match=message):
+        SoakSettings(**{"over": "1m"} | asked)
+
+
+def test_only_a_load_test_that_can_show_one_percent_is_allowed_it_unasked():
+    asked = [{"ramp": "10..300"}, {"ramp": "1..5"}, {"ramp": "10..300", "max_failures": 0}]
+    assert [SoakSettings(**each, over="10m").max_failures for each in asked] == ["1%", "0", "0"]
+
+
+@given(
+    st.sampled_from(["ramp", "steps", "spike"]),
+    st.lists(st.sampled_from(["0", "1", "20", "..", "..", ",", "/s", "/", ".", " ", "-"]), max_size=6).map(
+        "".join
+    ),
+    st.floats(0.01, 0.99),
+)
+def test_any_profile_is_refused_or_has_a_time_for_each_part_of_its_area(key, text, share):
+    with contextlib.suppress(ValidationError):
+        profile = SoakSettings(**{key: text}, over=60).profile
+        area = share * profile.area_by(60)
+        assert profile.area_by(profile.time_of_area(area)) == pytest.approx(area)
+        assert profile.time_of_level(profile.peak, 0) <= 60 + 1e-6

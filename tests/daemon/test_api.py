@@ -114,6 +114,8 @@ REFUSED = [
     ({"iterations": 9, "concurrency": 9}, "this daemon allows 4"),
     ({"kind": "soak", "soak": {"duration": "8h"}}, "this daemon allows 50"),
     ({"kind": "soak", "soak": {"max_calls": 40, "rate": "9/s"}}, "this daemon allows 4"),
+    ({"kind": "soak", "soak": {"ramp": "1..5", "over": "10s"}}, "this daemon allows 4"),
+    ({"kind": "soak", "soak": {"steps": [1, 2]}}, 'with "over"'),
     ({"kind": "soak", "soak": {"max_cals": 4}}, 'Did you mean "max_calls"'),
     ({"soak": {}}, "does nothing"),
     ({"label": "x" * 201}, "at most 200"),

@@ -269,6 +269,17 @@ def test_a_text_soak_and_a_baseline_are_drawn(project):
         assert (texts(tab, ".intermittent"), texts(tab, ".rate")) == (["intermittent"], ["3 of 4 (30-95%)"])
 
 
+def test_a_load_test_is_drawn(project):
+    project.write("steady.py", "def reply(text):\n return 'ten'")
+    project.write("goldens/hours.yaml", "{input: [When do you close], expect: {says: ten}}")
+    project.run("soak", "--agent", "python:steady:reply", "--steps", "1,2", "--over", "1m", "--max-calls", 4)
+    project.run("runs", "report", "--out", "load")
+    with chromium() as tab:
+        open_file(tab, "load/index.html")
+        assert "calls at once" in texts(tab, "#load .chart text") and texts(tab, "#load .series.p95")
+        assert "linesim" in texts(tab, "#load .finding")[-1] and not page_errors(tab)
+
+
 def test_the_browser_resolves_no_name_and_reports_a_scripts_errors(tab, tmp_path):
     (page := tmp_path / "bad.html").write_text("<script>console.error('logged'); missing()</script>")
     open_file(tab, page)

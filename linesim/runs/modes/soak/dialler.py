@@ -15,7 +15,7 @@ from linesim.record.call import CallRecord
 from linesim.record.soak import SoakEnding, SoakLoad
 from linesim.runs.cases import Case
 from linesim.runs.modes.soak.machine import MachineMonitor, Overload
-from linesim.runs.modes.soak.schedule import DialSchedule
+from linesim.runs.modes.soak.schedule import DialSchedule, max_dial_rate
 from linesim.runs.modes.soak.tally import CallConditions, sound_latencies_ms
 from linesim.runs.runner import UNJUDGED_CALLS_PER_SLOT, Runner
 
@@ -137,7 +137,8 @@ class Dialler:
         self._runner, self._settings, self._review, self._on_call = runner, settings, review, on_call
         self._seed = runner.writer.run.seed
         self._rotation = CaseRotation(runner.workload.cases, self._seed)
-        self._schedule, self._lines, self._started = DialSchedule(settings), _Occupancy(), now()
+        self._schedule = DialSchedule(settings, max_dial_rate(runner.workload.cases))
+        self._lines, self._started = _Occupancy(), now()
         self._backoffs = {agent: Backoff() for agent in self._rotation.agents}
         self._open: set[asyncio.Task[None]] = set()
         self._changed = asyncio.Event()

@@ -50,6 +50,7 @@ def analyse_load(observations: LoadObservations, settings: SoakSettings) -> Load
         late_calls=int(calls.was_late.sum()),
         full_machine_calls=int(calls.was_full.sum()),
         uninspected=observations.uninspected,
+        own_faults=observations.own_faults,
         is_spoken=observations.is_spoken,
         transcribed=int(((outcomes > Outcome.UNTRANSCRIBED) & (outcomes < Outcome.FAILED)).sum()),
         words_failed=int((outcomes == Outcome.WORDS_FAILED).sum()),

@@ -29,7 +29,6 @@ class CpuTimes(NamedTuple):
 
     total: float
     idle: float
-    low_priority: float
     own: float
 
     @classmethod
@@ -38,12 +37,12 @@ class CpuTimes(NamedTuple):
         usable = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(len(cores))
         cores = [core for number, core in enumerate(cores) if number in usable] or cores
         idle = sum(core.idle + getattr(core, "iowait", 0) for core in cores)
-        return cls(sum(map(sum, cores)), idle, sum(core.nice for core in cores), sum(os.times()[:2]))
+        return cls(sum(map(sum, cores)), idle, sum(os.times()[:2]))
 
     def was_full_since(self, earlier: "CpuTimes") -> bool:
         """Our own recognition and judging run at a low priority, so the time that they take counts as free."""
-        total, idle, low_priority, own = (late - early for late, early in zip(self, earlier, strict=True))
-        return total >= _LEAST_CPU_S and total - idle - min(low_priority, own) >= _FULL_SHARE * total
+        total, idle, own = (late - early for late, early in zip(self, earlier, strict=True))
+        return total >= _LEAST_CPU_S and total - idle - own >= _FULL_SHARE * total
 
 
 class _Sample(NamedTuple):

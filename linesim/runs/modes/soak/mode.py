@@ -72,6 +72,10 @@ class SoakMode:
         for persona in plan.personas:
             lines = None if names_lines else [persona.own_line(plan.project)]
             cases += planner.cases([persona.loaded], persona, lines)
+        if self.settings.is_load_test and len({case.key.agent for case in cases}) > 1:
+            raise LinesimError(
+                "A load test calls one agent, since several would share the load. Give one --agent."
+            )
         concurrency = choose_concurrency(plan, planner, self.settings.cap)
         # A concurrency that was asked for stays in the settings even if the cap is under it.
         if (settings := self.settings).over is None:

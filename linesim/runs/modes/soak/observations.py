@@ -91,7 +91,7 @@ class LoadObservations:
 
     def __init__(self) -> None:
         self.is_spoken = True
-        self.uninspected = 0
+        self.uninspected = self.own_faults = 0
         self._calls, self._moments = array("d"), array("d")
         self._groups: dict[tuple[object, ...], int] = {}
         self._count = 0
@@ -101,6 +101,8 @@ class LoadObservations:
             return
         self.is_spoken = call.mode == "spoken"
         self.uninspected += conditions.lacks_inspection
+        if call.stopped is not None and (call.stopped.cause == "fault" or call.stopped.dial_cause == "local"):
+            self.own_faults += 1
         overload, outcome, at_s = conditions.overload or Overload(), _outcome(call), conditions.at_s
         moments = list(_moments_of(call))
         failed = _index_of_failure(call, moments) if outcome == Outcome.FAILED else len(moments)

@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 Values = NDArray[np.float64]
 
 _MAX_CELLS = 160
-_WIDTHS = np.array([1e-6, 0.02, 0.05, 0.1, 0.17, 0.27, 0.4, 0.6, 1])  # These are shares of the axis.
-_LEAST_ON_A_SIDE = 5
+_WIDTHS = np.array([1e-6, *np.geomspace(0.03, 1, 11)])  # These are shares of the axis.
+_LEAST_VALUES, _LEAST_PAST_ONSET = 20, 5
 _LEAST_CHANCE = 1e-5
 _REWEIGHTINGS = 4
-# The likelihood of a change point is not smooth, so its 95% limit is 7.35 and not the usual 3.84 (Hansen's limit
-# for threshold models, -2 ln(1 - sqrt(0.95))).
+# The likelihood of a change point is not smooth, so its 95% limit is -2 ln(1 - sqrt(0.95)), and not the usual 3.84.
 _INTERVAL_DEVIANCE = 7.35
+_MISFIT_SHARE = (
+    0.001  # No real rise has exactly one of our shapes, so this share of the gain decides nothing.
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class RiseFit:
 
     def interval(self, dispersion: float) -> tuple[float, float, float]:
         """Return the onset and the ends of its interval. `dispersion` is the gain that one unit of deviance equals."""
-        deviances = (self.gain - self.gains) / dispersion
+        deviances = (self.gain - self.gains) / (dispersion + _MISFIT_SHARE * self.gain / _INTERVAL_DEVIANCE)
         inside = np.flatnonzero(deviances <= _INTERVAL_DEVIANCE)
         weights = np.cumsum(np.exp(-deviances / 2))
         middle = np.clip(np.searchsorted(weights, weights[-1] / 2), inside[0], inside[-1])
@@ -47,8 +49,8 @@ class RiseFit:
 
 
 def fit_rise(axis: Values, values: Values, *, are_failures: bool, resolution: float) -> RiseFit | None:
-    """Fit every rise, or return None if the axis does not vary. Failures are values of 0 and 1."""
-    if len(axis) < 2 * _LEAST_ON_A_SIDE or (extent := np.ptp(axis)) < resolution:
+    """Fit every rise, or return None for few values or an axis that does not vary. Failures are values of 0 and 1."""
+    if len(axis) < _LEAST_VALUES or (extent := np.ptp(axis)) < resolution:
         return None
     size = resolution * np.ceil(extent / resolution / _MAX_CELLS)
     onsets = axis.min() + size * np.arange(np.ceil(extent / size) + 1)
@@ -69,7 +71,7 @@ def fit_rise(axis: Values, values: Values, *, are_failures: bool, resolution: fl
     else:
         gains = (means - values.mean()) ** 2 @ counts - (means - fitted) ** 2 @ counts
     above = (places > onsets[:, None]) @ counts
-    is_possible = (above >= _LEAST_ON_A_SIDE)[:, None] & (fitted[..., -1] > fitted[..., 0])
+    is_possible = (above >= _LEAST_PAST_ONSET)[:, None] & (fitted[..., -1] > fitted[..., 0])
     gains = np.where(is_possible, np.maximum(gains, 0), 0)
     if not gains.any():
         return RiseFit(onsets, gains.max(axis=1), np.full_like(values, values.mean()))

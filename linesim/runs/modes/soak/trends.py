@@ -14,6 +14,7 @@ from linesim.runs.modes.soak.onset import RiseFit, Values, design_effect, fit_ri
 _SIGNIFICANT, _CLEARLY_BETTER = 16, 10
 _RESOLUTIONS: dict[Axis, float] = {"calls_at_once": 1, "calls_a_second": 0.001, "time": 0.01}
 _PERIODS = 30
+_LEAST_VARIANCE = 0.01
 _LEAST_COMPARED, _LOW_SHARE, _HIGH_SHARE, _NEAR_SHARE = 20, 0.05, 0.1, 0.01
 
 _LEAST_RISE_SHARE, _LEAST_FAILURE_RATIO = 0.1, 2
@@ -125,7 +126,11 @@ def _find_rise(moments: Moments, values: Values, *, are_failures: bool) -> _Rise
     residuals = values - best.fitted
     periods = np.argsort(np.argsort(moments.at_s)) * _PERIODS // len(values)
     dispersion = max(design_effect(residuals, clusters) for clusters in (moments.call.astype(int), periods))
-    dispersion *= 1 if are_failures else max(float(residuals.var()), 0.01)
+    if (
+        not are_failures
+    ):  # The waits that reach their bound do not vary, so the lower ones are measured apart.
+        lower = residuals[best.fitted <= (best.fitted.min() + best.fitted.max()) / 2]
+        dispersion *= max(float(residuals.var()), float(lower.var()), _LEAST_VARIANCE)
     if best.gain < _SIGNIFICANT * dispersion:
         return None
     least_gain = max(best.gain - _CLEARLY_BETTER * dispersion, best.gain / 2)
@@ -173,6 +178,6 @@ def _highest(values: Values, share: float) -> Flags:
 
 
 def _variance_of_mean(values: Values, calls: Values) -> float:
-    if len(values) < 3:
+    if len(values) < _LEAST_COMPARED // 2:
         return np.inf
     return float(values.var(ddof=1)) / len(values) * design_effect(values, calls.astype(int))

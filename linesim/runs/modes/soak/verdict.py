@@ -14,6 +14,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from linesim.config.soak import SHORT_CALL_S, SoakSettings
+from linesim.formatting import format_call_rate
 from linesim.record.call import CallSummary, Verdict
 from linesim.record.results import CaseResult
 from linesim.record.run import Run
@@ -25,6 +26,7 @@ from linesim.runs.modes.soak.load_analysis import analyse_load
 from linesim.runs.modes.soak.load_verdict import load_verdict
 from linesim.runs.modes.soak.machine import Overload
 from linesim.runs.modes.soak.observations import LoadObservations
+from linesim.runs.modes.soak.schedule import max_dial_rate
 from linesim.runs.modes.soak.tally import CallConditions, SoakCounts, SoakTally, describe_failure
 from linesim.userfiles.output import private_opener
 
@@ -51,6 +53,8 @@ def reasons_it_cannot_hold(settings: SoakSettings, cases: Sequence[Case]) -> Ite
             f"{start}: it takes {owed:,} calls to call each golden on each line with each agent, "
             f"and the cap is {cap:,}. Raise --max-calls"
         )
+    if settings.profile.is_rate and settings.profile.peak > (most := max_dial_rate(cases)):
+        yield f"this transport dials at most {format_call_rate(most)}, so the rate will not be reached"
     if cause := _capped_under_concurrency(settings):
         yield f"{start}: {cause}"
     elif settings.is_load_test and settings.length_s is not None:
@@ -93,6 +97,13 @@ def _shortfalls(summary: SoakSummary, *, concurrency_was_set: bool) -> Iterator[
             )
 
 
+def _dialled_behind(summary: SoakSummary) -> bool:
+    load = summary.load
+    if summary.settings.profile.is_rate and not load.waited_for_agent_s:
+        return load.missed > _LOAD_TEST_TOLERANCE * (load.missed + summary.total.calls)
+    return load.waited_for_judging_s > max(_LOAD_TOLERANCE * load.dialling_s, _LEAST_SHORTFALL_S)
+
+
 def _capped_under_concurrency(settings: SoakSettings) -> str | None:
     if settings.profile.is_rate or settings.most_at_once <= settings.cap:
         return None
@@ -112,6 +123,7 @@ def conclude(
     else:
         summary.load_test = analyse_load(observations, summary.settings)
         shortfalls = list(_shortfalls(summary, concurrency_was_set=True))
+        summary.load_test.dialled_behind = _dialled_behind(summary)
         run.verdict, summary.reason = load_verdict(summary, summary.load_test, shortfalls)
     run.results = [
         CaseResult.of(
