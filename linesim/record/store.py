@@ -180,11 +180,16 @@ class RunStore:
 
     def save_call(self, record: CallRecord) -> CallRecord:
         """Write call.json, and return the record as it was stored."""
+        return self.save_call_for_listing(record)[0]
+
+    def save_call_for_listing(self, record: CallRecord) -> tuple[CallRecord, bytes]:
+        """Write call.json, and return the record as it was stored and its entry for run.json."""
         folder, data = self._call_folder(record.id), self._redacted(record)
         write_atomically(folder / "call.json", [_indented(data), b"\n"])
         with writing(folder):
             (folder / BEGUN).unlink(missing_ok=True)
-        return CallRecord.model_validate(data)
+        summary = {name: data[name] for name in CallSummary.model_fields}
+        return CallRecord.model_validate(data), _entry(summary)
 
     def save_run(self, run: Run, entries: Iterable[bytes] | None = None) -> None:
         """Write run.json. `entries`, each made by `entry_of`, take the place of `run.calls`."""
@@ -196,7 +201,7 @@ class RunStore:
         write_atomically(self.folder / FAILURES_FILE, text, private=True)
 
     def entry_of(self, call: CallSummary) -> bytes:
-        return (b"\n" + _indented(self._redacted(call))).replace(b"\n", b"\n    ")
+        return _entry(self._redacted(call))
 
     def load_run(self) -> Run:
         return Run.model_validate_json(self.run_file.read_bytes())
@@ -217,6 +222,10 @@ def _indented(data: Any) -> bytes:
         return pydantic_core.to_json(data, indent=2)
     except pydantic_core.PydanticSerializationError:  # Text has a lone surrogate, which UTF-8 cannot carry.
         return json.dumps(data, indent=2, ensure_ascii=False).encode(errors="replace")
+
+
+def _entry(summary: dict[str, Any]) -> bytes:
+    return (b"\n" + _indented(summary)).replace(b"\n", b"\n    ")
 
 
 def _run_file(head: dict[str, Any], entries: Iterable[bytes]) -> Iterator[bytes]:

@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Protocol, Self
 
-from linesim.clock import now
 from linesim.config.project import Project
 from linesim.errors import LinesimError, internal_error
 from linesim.judges.evaluator import Evaluator
@@ -39,8 +38,6 @@ from linesim.speech.engines import voice_engine
 _DEMO_CONCURRENCY = 2
 UNJUDGED_CALLS_PER_SLOT = 3
 _REQUESTS_EVERY_S = 0.25
-_SAVE_EVERY_S = 2.0
-_MAX_SAVING_SHARE = 0.02  # run.json grows with every call, so saving it may take only this share of the time.
 
 Review = Callable[[CallRecord], None]
 """It may change a judged record before that is stored."""
@@ -203,6 +200,7 @@ class Runner:
         self._dialling = asyncio.Semaphore(concurrency)
         self._unjudged = asyncio.Semaphore(concurrency * UNJUDGED_CALLS_PER_SLOT)
         serving, finished = asyncio.create_task(self._serve_requests()), False
+        saving = asyncio.create_task(self.writer.keep_saving(self.fail))
         try:
             self.writer.open(total)
             self._announce(run_started(run, total))
@@ -210,6 +208,7 @@ class Runner:
             finished = True
         finally:
             serving.cancel()
+            saving.cancel()
             run.error = None if self._failure is None else str(self._failure)
             self.writer.close(interrupted=self.interrupted.is_set() or not finished)
             self._announce(run_ended(run))
@@ -362,19 +361,11 @@ class Runner:
         self._on_event(self.store.redacted_event(event))
 
     async def _serve_requests(self) -> None:
-        """Obey requests to cancel or hang up, and save run.json now and then for those who read it meanwhile."""
-        saved, next_save = self.writer.run.placed, 0.0
+        """Obey requests to cancel or hang up."""
         while True:
             await asyncio.sleep(_REQUESTS_EVERY_S)
             for request in take_requests(self.store.folder, [CANCEL, *self._live]):
                 (self.interrupted if request == CANCEL else self._live[request].hang_up_requested).set()
-            if self.writer.run.placed != saved and (started := now()) >= next_save:
-                try:
-                    self.writer.save()
-                except StoreError as error:
-                    self.fail(error)
-                saved = self.writer.run.placed
-                next_save = now() + max(_SAVE_EVERY_S, (now() - started) / _MAX_SAVING_SHARE)
 
 
 def run_store(project: Project, run_id: str, folder: Path | None = None) -> RunStore:
