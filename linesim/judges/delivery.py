@@ -41,7 +41,7 @@ class _Exchange(NamedTuple):
 @rule("delivery", needs={"audio", "transcript"})
 def delivery(record: CallRecord) -> Iterator[Check]:
     # Markup in a platform's transcript may never have been read aloud.
-    markup = _markup(record) if record.is_transcribed_by_linesim else ()
+    markup = _markup(record) if record.is_transcribed_by_linesim and record.listened else ()
     findings = [*stored_findings(record, "delivery"), *_stuck_replies(record), *markup]
     unknown = without_wording(record.golden.language)
     may_be_right = unknown and all(finding.kind == "repeated" for finding in findings)

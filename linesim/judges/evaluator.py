@@ -7,6 +7,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -93,8 +94,9 @@ class Evaluator:
         is_masked = record.test_data is not None and bool(record.test_data.masked_ms)
         recording = recording if is_usable and not is_masked else None
         secrets = self.model.secrets
-        for wording in await in_judge_thread(lambda: list(other_wordings(record.turns, secrets.redact))):
-            secrets.register(wording)
+        if any(phrase.transcripts for turn in record.turns for phrase in turn.phrases or ()):
+            for wording in await in_judge_thread(lambda: list(other_wordings(record.turns, secrets.redact))):
+                secrets.register(wording)
         checks = await _inspect_audio(
             record, recording if record.listened or self.always_finds_gaps else None
         )
@@ -249,8 +251,9 @@ def _applies(judge: Rule, record: CallRecord) -> bool:
     return record.mode == "spoken" or "audio" not in judge.needs
 
 
-def _builtin_judges() -> list[Any]:
-    return list(dict.fromkeys(JUDGES[name] for name in BUILTIN_JUDGES))
+@cache
+def _builtin_judges() -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(JUDGES[name] for name in BUILTIN_JUDGES))
 
 
 def _failure(name: str, error: Exception) -> Check:

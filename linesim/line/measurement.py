@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
 
@@ -61,7 +60,7 @@ class RequestedLine(BaseModel):
             "outage_every_ms": line.outage_every_ms if line.outage_ms else None,
             "capture": line.capture and Path(line.capture).name,
         }
-        return cls.model_validate(asdict(line) | in_use)
+        return cls.model_validate(vars(line) | in_use)
 
 
 class Delivered(BaseModel):
@@ -97,7 +96,7 @@ class LineRecord(BaseModel):
 
     @classmethod
     def of(cls, line: Line) -> "LineRecord":
-        return cls(label=line.label, asked=RequestedLine.of(line))
+        return cls(label=line.label, asked=RequestedLine.of(line), delivered=Delivered())
 
 
 class LineMeter:

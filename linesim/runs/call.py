@@ -121,6 +121,8 @@ class Call:
 
     async def match_log(self, sent: CallRecord | None) -> None:
         """Match the fetched log to the turns, and merge in the log of `sent`, which came over the call itself."""
+        if self.record.log is None:
+            return
         record = self.record.copy_with_turns()
         await in_judge_thread(match_log_to_turns, record)
         if record.log is not None and sent is not None and sent.log is not None:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from linesim.config.callers import split_voices
@@ -21,12 +22,13 @@ from linesim.runs.callers import CallerAxes
 from linesim.userfiles.validation import normalise_key
 
 _CLEAN_LINE = Line()
+_line_with = lru_cache(maxsize=64)(Line)  # A soak asks for every call, and a line is slow to validate.
 
 
 def recorded_line(project: Project, call: CallSummary, known: Sequence[Line] = ()) -> Line:
     """Return the line that a call had. Raise `LinesimError` if its noise recording or capture cannot be found."""
     asked = call.line.asked
-    line = Line(**asked.model_dump(exclude_none=True))
+    line = _line_with(**asked.model_dump(exclude_none=True))
     names = {"noise": None if asked.noise in NOISE_KINDS else asked.noise, "capture": asked.capture}
     for field, name in ((field, name) for field, name in names.items() if name is not None):
         lines = [*known, *_golden_lines(project, call), *map(project.line, project.config.lines)]
