@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +13,10 @@ from numpy.typing import NDArray
 from linesim.audio.samples import Flags
 from linesim.clock import TICK_MS
 from linesim.formatting import pluralise
-from linesim.line.pcap import Arrival, Flow, read_flows
 from linesim.userfiles.text import FileError
+
+if TYPE_CHECKING:
+    from linesim.line.pcap import Arrival, Flow
 
 _MIN_PACKETS = 25
 _MAX_SEQUENCE_NUMBERS = 5_000_000
@@ -57,7 +60,7 @@ class CapturedStream:
     """One audio stream of a capture. Its trace has an entry for each sequence number."""
 
     number: int
-    flow: Flow
+    flow: "Flow"
     codec: str
     packet_ms: float
     trace: PacketTrace
@@ -107,6 +110,8 @@ def choose_stream(path: Path, number: int | None, start_ms: float) -> CapturedSt
 
 @functools.lru_cache(maxsize=8)
 def _read_streams(path: Path, modified_ns: int) -> list[CapturedStream]:
+    from linesim.line.pcap import read_flows  # dpkt is slow to import, and few lines have a capture.
+
     streams: list[CapturedStream] = []
     for flow, arrivals in read_flows(path).items():
         if len(arrivals) >= _MIN_PACKETS and (stream := _analyse(len(streams) + 1, flow, arrivals)):
@@ -123,7 +128,7 @@ def _read_streams(path: Path, modified_ns: int) -> list[CapturedStream]:
     return streams
 
 
-def _analyse(number: int, flow: Flow, arrivals: Sequence[Arrival]) -> CapturedStream | None:
+def _analyse(number: int, flow: "Flow", arrivals: Sequence["Arrival"]) -> CapturedStream | None:
     """Return None for a flow that is not audio, such as video, or other traffic that only looks like RTP."""
     times_s, sequences, timestamps, payload_types = map(np.array, zip(*arrivals, strict=True))
     payload_type = int(np.bincount(payload_types).argmax())

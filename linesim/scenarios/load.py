@@ -16,7 +16,6 @@ from linesim.scenarios.entry import Entry
 from linesim.scenarios.expect import Expect
 from linesim.scenarios.files import FolderDefaults, golden_files, is_named_defaults, no_goldens_error
 from linesim.scenarios.filling import template_of
-from linesim.scenarios.fixtures import caller_lines
 from linesim.scenarios.golden import Golden, HistoryMessage
 from linesim.scenarios.pipecat_format import load_scenario_file
 from linesim.scenarios.shared_steps import is_list_of_steps, with_rule_steps, with_shared_steps
@@ -281,6 +280,8 @@ def _from_fixture(
             problem = f'"{key}" is a judge, but all of a fixture\'s "expect" is its outcome.'
             fix = 'To use judges, write "input" for "transcript".'
             raise document.error((*place, "expect", key), f"{problem} {fix}")
+    from linesim.scenarios.fixtures import caller_lines  # Its patterns are slow to compile.
+
     try:
         steps = [{"say": said} for said in caller_lines(transcript, document.path)]
     except ValueError as error:
