@@ -83,7 +83,7 @@ class TimedCall:
 def _callers_clip(chance: np.random.Generator, rate: int) -> Clip:
     """One in three has no silence around its speech."""
     clip = for_caller(draw(chance, longest_s=3), rate)
-    return trimmed(clip) if chance.random() < 1 / 3 else clip
+    return trimmed(clip, rate) if chance.random() < 1 / 3 else clip
 
 
 def _round(chance: np.random.Generator, rate: int) -> Round:

@@ -67,17 +67,20 @@ def for_caller(clip: Clip, rate: int) -> Clip:
     return _marked(clip.name, at_speech_level(Audio(inside.astype(np.float32), RATE)).samples, rate)
 
 
-def trimmed(clip: Clip) -> Clip:
-    """Its speech runs from its first sample to its last, as in a clip that was cut out in an editor."""
-    first, stop = clip.speech[0], clip.speech[-1] + _POINT
-    return Clip(f"{clip.name}, trimmed", clip.samples[first:stop], clip.speech - first)
+def trimmed(clip: Clip, rate: int = RATE) -> Clip:
+    """Its speech runs from its first sample to its last, as in a clip that was cut out in an editor.
+
+    It is marked again, since it has no floor, and the cut changes its active level by up to 2 dB.
+    """
+    cut = at_speech_level(Audio(clip.samples[clip.speech[0] : clip.speech[-1] + _POINT], RATE)).samples
+    return _marked(f"{clip.name}, trimmed", cut, rate, has_floor=False)
 
 
-def _marked(name: str, samples: Samples, rate: int = RATE) -> Clip:
+def _marked(name: str, samples: Samples, rate: int = RATE, *, has_floor: bool = True) -> Clip:
     """Speech is every 2 ms over -50 dBov, and 10 dB over the floor, which is the quietest 32 ms."""
     sent, size = Audio(samples, RATE).at(rate).samples, _POINT * rate // RATE
     power = np.square(sent[: len(sent) // size * size], dtype=float).reshape(-1, size).mean(1)
-    floor = np.convolve(power, np.ones(_FLOOR_POINTS), "valid").min() / _FLOOR_POINTS
+    floor = np.convolve(power, np.ones(_FLOOR_POINTS), "valid").min() / _FLOOR_POINTS if has_floor else 0
     return Clip(name, samples, np.flatnonzero(power > max(1e-5, 10 * floor)) * _POINT)
 
 

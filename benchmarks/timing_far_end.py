@@ -5,7 +5,9 @@ transports and codecs, and nothing of its timeline, playout queue or speech find
 """
 
 import asyncio
+import math
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -23,6 +25,7 @@ from linesim.transports.connection import Inbound, IncomingCall
 
 _SEARCH_S = 0.6
 _LOUD = 0.02
+_SILENT_PEAK = 10 ** (-66 / 20)
 _CHUNK_S, _CHUNK_INTERVAL_S = 0.2, 0.05
 
 
@@ -61,6 +64,20 @@ class Tape:
         lag = np.argmax(correlate(sound.ravel(), wanted, method="fft")) - (len(wanted) - 1)
         return float(origin + lag / self.rate)
 
+    def speech_end(self, clip: Clip, begin: float) -> float:
+        """When the speech ended of a clip that began at that moment.
+
+        linesim sends only 20 ms past the end that it found in a clip, and what is never sent is no speech.
+        """
+        arrivals, payloads = zip(*self.packets.values(), strict=True)
+        for moment in begin + clip.speech[::-1] / RATE:
+            index = bisect_right(arrivals, moment) - 1
+            was_lost = moment - arrivals[index] > 1.5 * TICK_S
+            # A packet on either side is looked at too, since arrivals are not exact.
+            if was_lost or np.abs(np.concatenate(payloads[index - 1 : index + 2])).max() > _SILENT_PEAK:
+                return float(moment + clip.end_s - clip.speech[-1] / RATE)
+        return math.inf
+
 
 @dataclass(repr=False)
 class Account:
@@ -80,9 +97,9 @@ class Account:
         if self.sent is not None:
             reply, answer = self.sent.find(each.reply, reply, played_s), self.sent.find(each.answer, answer)
         return (
-            1000 * (reply + each.reply.start_s - question - each.question.end_s),
+            1000 * (reply + each.reply.start_s - self.heard.speech_end(each.question, question)),
             1000 * (reply + each.reply.end_if_cut_s(played_s) - interruption - each.interruption.start_s),
-            1000 * (answer + each.answer.start_s - interruption - each.interruption.end_s),
+            1000 * (answer + each.answer.start_s - self.heard.speech_end(each.interruption, interruption)),
         )
 
 
