@@ -20,8 +20,7 @@ from linesim.media.subprocesses import lower_own_priority
 from linesim.record.events import OnEvent
 from linesim.runs.agents import Agent
 from linesim.runs.media_pool import MediaPool
-from linesim.runs.transcription import Transcriber
-from linesim.speech.decoding import recognition_threads
+from linesim.runs.transcription import Transcriber, pool_size
 from linesim.speech.engines import VoicePicker, recogniser_engine
 from linesim.speech.priority import RECOGNISER_NICENESS, low_priority_executor
 from linesim.speech.recognisers import Recognisers, open_recognisers
@@ -29,12 +28,13 @@ from linesim.transports.connection import Target
 
 T = TypeVar("T")
 
-_MAX_UNCROWDED_CALLS = 32
+_MAX_UNCROWDED_CALLS, _MAX_UNCROWDED_ON_ONE_CORE = 32, 16
 
 
 def is_crowded(calls_at_once: int | None) -> bool:
-    """Return whether calls must be light on CPU. The voice detector alone takes up to 1.5% of a core for each."""
-    return (calls_at_once or 1) > _MAX_UNCROWDED_CALLS
+    """Return whether calls must be light on CPU. Detecting and transcribing speech take 3% of a core for each."""
+    calls = calls_at_once or 1
+    return calls > _MAX_UNCROWDED_CALLS or (calls > _MAX_UNCROWDED_ON_ONE_CORE and usable_cores() == 1)
 
 
 class PhoneProvider(Protocol):
@@ -84,7 +84,7 @@ class Runtime:
         self._blocking, self._threads = asyncio.Lock(), contextlib.ExitStack()
         # One core is left for the scripts, the judges and recognition.
         self._media = MediaPool(media_process, max(1, usable_cores() - 1))
-        self._workers: dict[bool, Executor] = {}
+        self._workers: dict[tuple[bool, int], Executor] = {}
         self._voices: dict[tuple[str | None, ...], VoicePicker] = {}
         self._secrets: Secrets | None = None
 
@@ -143,9 +143,13 @@ class Runtime:
         if cluster is None:
             recognisers = await self.run_blocking(lambda: recognisers_for(project))
             warnings = await self.run_blocking(lambda: recognisers.prepare(languages))
-            worker = self._worker(idle_only=is_crowded(project.config.run.concurrency))
+            worker = self._worker(idle_only=(crowded := is_crowded(project.config.run.concurrency)))
+            pool = self._worker(idle_only=crowded, threads=pool_size()) if recognisers.is_built_in else None
             self._media.start()
-            yield self._media, Transcriber(recognisers, worker, recognisers.threads), warnings
+            if pool is not None and not crowded:
+                # If loading fails, so does the first request, which reports it.
+                pool.submit(recognisers.load, languages)
+            yield self._media, Transcriber(recognisers, worker, pool), warnings
             return
         if importlib.util.find_spec("distributed") is None:
             raise LinesimError("--cluster needs Dask. In linesim's checkout, run: pip install '.[cluster]'")
@@ -164,12 +168,11 @@ class Runtime:
             self._voices[key] = VoicePicker(run.tts, asked, taken, project.secrets)
         return self._voices[key]
 
-    def _worker(self, *, idle_only: bool) -> Executor:
-        if idle_only not in self._workers:
-            threads = recognition_threads()
+    def _worker(self, *, idle_only: bool, threads: int = 1) -> Executor:
+        if (key := (idle_only, threads)) not in self._workers:
             executor = low_priority_executor(RECOGNISER_NICENESS, idle_only=idle_only, threads=threads)
-            self._workers[idle_only] = self._threads.enter_context(executor)
-        return self._workers[idle_only]
+            self._workers[key] = self._threads.enter_context(executor)
+        return self._workers[key]
 
 
 def recognisers_for(project: Project) -> Recognisers:

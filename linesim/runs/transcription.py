@@ -29,6 +29,8 @@ from linesim.record.call import CallRecord, Stop
 from linesim.record.turn import Phrase, Transcript, Turn
 from linesim.runs.languages import note_language, settle_languages
 from linesim.speech import transcripts
+from linesim.speech.batching import MAX_BATCH
+from linesim.speech.decoding import recognition_threads
 from linesim.speech.recognisers import Recognisers
 from linesim.speech.whisper_model import larger_model
 
@@ -47,21 +49,29 @@ HeardPhrases = dict[tuple[int, int], asyncio.Task[transcripts.RecognisedSpeech]]
 """The transcripts of one call's phrases by their edges, so that none is transcribed twice."""
 
 
+def pool_size() -> int:
+    """Return how many requests fill a batch on every core. The models themselves use one thread for each core."""
+    return recognition_threads() * MAX_BATCH
+
+
 class Transcriber:
     """Runs the speech recognisers on parts of recordings, in worker threads."""
 
-    def __init__(self, recognisers: Recognisers, worker: Executor | None, threads: int = 1) -> None:
+    def __init__(
+        self, recognisers: Recognisers, worker: Executor | None, pool: Executor | None = None
+    ) -> None:
+        """Requests run on `worker`, one at a time, unless there is a `pool` of `pool_size()` threads."""
         self.name, self.revision = recognisers.id.name, recognisers.id.revision
-        self._recognisers, self.worker = recognisers, worker
-        self._backlog = asyncio.Semaphore(threads)
+        self._recognisers, self.worker, self._pool = recognisers, worker, pool or worker
+        self._backlog = asyncio.Semaphore(1 if pool is None else pool_size() // 2)
 
     async def ask(self, request: Callable[[Recognisers], T], *, is_urgent: bool = False) -> T:
         """Run a request where the models are. A cluster pickles it, so it holds no record and no path.
 
-        Calls that have ended queue one request at a time, so that an urgent one from a live call overtakes them.
+        Calls that have ended queue few requests at a time, so that an urgent one from a live call overtakes them.
         """
         async with contextlib.nullcontext() if is_urgent else self._backlog:
-            return await asyncio.get_running_loop().run_in_executor(self.worker, request, self._recognisers)
+            return await asyncio.get_running_loop().run_in_executor(self._pool, request, self._recognisers)
 
     async def _ask_in(
         self, languages: Sequence[str], request: Callable[[Recognisers], T], *, is_urgent: bool = False

@@ -19,6 +19,7 @@ from linesim.speech.decoding import (
     audible_pieces,
     levelled_and_padded,
     load_tokenizer,
+    recognition_threads,
     scorable_piece,
 )
 from linesim.speech.engines import Effort, RecogniserEngine
@@ -70,6 +71,7 @@ class MoonshineRecogniser:
         self.name, self.revision = name, revision
         self._folder = folder
         self._loading = threading.Lock()
+        self._cores = threading.Semaphore(recognition_threads())
         self._sessions: dict[str, Any] = {}
         self._encoded = EncoderCache(self._encode) if may_cache else self._encode
 
@@ -86,7 +88,8 @@ class MoonshineRecogniser:
         if not self.knows(language):
             raise LinesimError(f'{self.name} knows only English. For "{language}", use --stt whisper.')
         pieces = audible_pieces(audio, _LONGEST_S)
-        return " ".join(filter(None, [self._transcribe_piece(piece) for piece in pieces]))
+        with self._cores:
+            return " ".join(filter(None, [self._transcribe_piece(piece) for piece in pieces]))
 
     def score(self, audio: Audio, texts: Sequence[str], language: str = "en") -> list[TextScore]:
         """Return how likely each text is for the audio, or an empty list if they cannot be scored."""
@@ -95,8 +98,9 @@ class MoonshineRecogniser:
         encodings = [self._tokenizer.encode(text, add_special_tokens=False) for text in texts]
         if any(len(each.ids) > _MAX_TOKENS for each in encodings):
             return []
-        encoded = self._encoded(_prepared(samples))
-        return [self._score(encoded, *each) for each in zip(texts, encodings, strict=True)]
+        with self._cores:
+            encoded = self._encoded(_prepared(samples))
+            return [self._score(encoded, *each) for each in zip(texts, encodings, strict=True)]
 
     def _score(self, encoded: Any, text: str, encoding: Any) -> TextScore:
         logits = self._decoder.run(["logits"], self._first_inputs(encoded, [_START, *encoding.ids[:-1]]))[0]

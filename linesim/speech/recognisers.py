@@ -10,7 +10,6 @@ from linesim.config.secrets import Secrets
 from linesim.errors import LinesimError
 from linesim.language.tables import base_language
 from linesim.language.words import words
-from linesim.speech.decoding import recognition_threads
 from linesim.speech.engines import (
     Effort,
     EngineOptions,
@@ -66,9 +65,15 @@ class Recognisers:
         self._larger: dict[str, Recognisers] = {}
 
     @property
-    def threads(self) -> int:
-        """How many requests may run at once. A plugin need not be thread-safe, and a service has a rate limit."""
-        return recognition_threads() if isinstance(self.first, WhisperRecogniser | MoonshineRecogniser) else 1
+    def is_built_in(self) -> bool:
+        """Whether all are linesim's own local models, which any number of threads may use at once."""
+        return isinstance(self.first, WhisperRecogniser | MoonshineRecogniser)
+
+    def load(self, languages: Iterable[str]) -> None:
+        """Load the first local model for each language, so that the first phrase need not wait for it."""
+        for first in {self.for_call([language]).first for language in languages}:
+            if isinstance(first, WhisperRecogniser | MoonshineRecogniser):
+                first.load()
 
     def for_call(self, languages: Iterable[str]) -> "Recognisers":
         """Return the recognisers for a call in these languages. They are these, unless it needs a larger model."""

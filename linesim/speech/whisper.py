@@ -15,6 +15,7 @@ from linesim.audio.samples import SPEECH_RATE, Audio, Samples, silence
 from linesim.errors import LinesimError
 from linesim.language.tables import base_language
 from linesim.speech import hub
+from linesim.speech.batching import BatchQueue
 from linesim.speech.decoding import (
     Decoded,
     EncoderCache,
@@ -32,6 +33,7 @@ from linesim.speech.whisper_model import DEFAULT_MODEL, converted_folder, find_m
 
 _HOP = SPEECH_RATE // 100
 _FFT = 400
+_ENCODED_FRAMES_PER_S = 50
 
 _FULL_WINDOW_S = 30
 _SHORT_WINDOW_S = 10  # This takes a quarter of the time, and is no less accurate on audio that fits.
@@ -73,6 +75,7 @@ class WhisperRecogniser:
         self.name, self.revision = name, revision
         self._folder = folder
         self._loading, self._loaded = threading.Lock(), None
+        self._queue = BatchQueue(recognition_threads())
         self._encoded = EncoderCache(self._encode) if may_cache else self._encode
 
     def load(self) -> None:
@@ -155,7 +158,7 @@ class WhisperRecogniser:
         return [self._score(encoded, start, *each) for each in zip(texts, encodings, strict=True)]
 
     def _score(self, encoded: Any, start: list[int], text: str, encoding: Any) -> TextScore:
-        [result] = self._model.align(encoded, start, [encoding.ids], _ALIGNED_FRAMES)
+        [result] = self._queue.run(self._model.align, encoded, start, [encoding.ids], _ALIGNED_FRAMES)
         log_probs = np.log(np.maximum(result.text_token_probs, _SMALLEST_PROB))
         # The offsets count the space that was put before the text.
         tokens = tuple(
@@ -198,25 +201,22 @@ class WhisperRecogniser:
         return RecognisedSpeech(decoded.transcript, self._id, language, probability, possible)
 
     def _detect(self, encoded: Any) -> dict[str, float]:
-        return {token.strip("<|>"): each for token, each in self._model.detect_language(encoded)[0]}
+        [detected] = self._queue.run(self._model.detect_language, encoded)
+        return {token.strip("<|>"): each for token, each in detected}
 
     def _encode(self, samples: Samples, window_s: int) -> Any:
         from ctranslate2 import StorageView
 
         features = log_mel(samples, window_s, self._model.n_mels)[np.newaxis]
-        return self._model.encode(StorageView.from_array(features))
+        return self._queue.run(self._model.encode, StorageView.from_array(features))
 
     def _decode(self, encoded: Any, prompt: list[int], limit: int, *, beam: int) -> Decoded:
-        # CTranslate2 generates at most half of `max_length`.
-        length = min(max(2 * limit, len(prompt) + limit), 2 * _MAX_TOKENS)
-        [result] = self._model.generate(
-            encoded,
-            [prompt],
-            beam_size=beam,
-            max_length=length,
-            return_scores=True,
-            return_no_speech_prob=True,
-        )
+        step = partial(_generate, self._model, prompt, beam)
+        # A batch of full windows would take several hundred megabytes.
+        if beam == 1 and encoded.shape[1] == _SHORT_WINDOW_S * _ENCODED_FRAMES_PER_S:
+            result = self._queue.run_in_batch(step, tuple(prompt), (encoded, limit))
+        else:
+            [result] = self._queue.run(step, [(encoded, limit)])
         min_score = _UNSURE_LOG_PROB if result.no_speech_prob > _NO_SPEECH else _INVENTED_LOG_PROB
         if result.scores[0] < min_score:
             return Decoded()
@@ -262,6 +262,30 @@ class WhisperRecogniser:
     @cached_property
     def _tokenizer(self) -> Any:
         return load_tokenizer(self._folder)
+
+
+def _generate(model: Any, prompt: list[int], beam: int, pieces: Sequence[tuple[Any, int]]) -> list[Any]:
+    """Decode several encoder outputs, each with its limit on tokens. Each gets the result that it would get alone.
+
+    A batch reads the decoder's weights once for each step, which halves the time for a piece.
+    """
+    from ctranslate2 import StorageView
+
+    encoded = np.concatenate([np.asarray(each) for each, _ in pieces])
+    longest = max(limit for _, limit in pieces)
+    results = model.generate(
+        StorageView.from_array(encoded),
+        [prompt] * len(pieces),
+        beam_size=beam,
+        # CTranslate2 generates at most half of `max_length`.
+        max_length=min(max(2 * longest, len(prompt) + longest), 2 * _MAX_TOKENS),
+        return_scores=True,
+        return_no_speech_prob=True,
+    )
+    for number, (each, limit) in enumerate(pieces):
+        if limit < longest and len(results[number].sequences_ids[0]) >= limit:
+            [results[number]] = _generate(model, prompt, beam, [(each, limit)])
+    return list(results)
 
 
 def _token_limit(samples: Samples, language: str) -> int:

@@ -209,6 +209,12 @@ def test_a_crowded_run_does_not_blame_the_agent_for_a_hold_that_it_could_not_kno
     assert "wait_for" in record.stopped.reason
 
 
+@pytest.mark.parametrize(("cores", "verdict"), [("2", "held"), ("1", "not_judged")])
+def test_two_cores_know_of_a_hold_among_thirty_calls(tmp_path, monkeypatch, cores, verdict):
+    monkeypatch.setenv("LINESIM_CORES", cores)
+    assert talk(tmp_path, GREETING, CALLER_WAITS, MOMENT, 5, ANSWER, concurrency=30).verdict == verdict
+
+
 @pytest.fixture
 def slow_recogniser(monkeypatch):
     ask = Transcriber.ask
