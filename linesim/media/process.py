@@ -30,6 +30,7 @@ from linesim.transports.registry import transport_for
 
 _OPEN_FILES = 10_240
 _COLLECT_EVERY_S, _FEW_CALLS, _MAX_NEW_BLOCKS = 5, 16, 500_000
+_BLOCKS_OF_A_CALL = 2000
 _REQUEST_S, _MAX_REQUESTS_AT_ONCE = 0.001, 32
 _EVENT_DELAY_S = 0.2
 _MANY_CALLS, _CROWDED_DELAY_S, _DELAYED_METHODS = 64, 0.03, ("say", "listen", "hang_up")
@@ -72,12 +73,13 @@ class _PhoneServer:
 
         Even one collection then takes 60 ms or more, so it waits until there is much to free.
         """
-        blocks = sys.getallocatedblocks()
+        blocks, calls = sys.getallocatedblocks(), 0
         while True:
             await asyncio.sleep(_COLLECT_EVERY_S)
-            if len(self._phones) <= _FEW_CALLS or sys.getallocatedblocks() > blocks + _MAX_NEW_BLOCKS:
+            in_use = blocks + max(len(self._phones) - calls, 0) * _BLOCKS_OF_A_CALL
+            if len(self._phones) <= _FEW_CALLS or sys.getallocatedblocks() > in_use + _MAX_NEW_BLOCKS:
                 gc.collect()
-                blocks = sys.getallocatedblocks()
+                blocks, calls = sys.getallocatedblocks(), len(self._phones)
 
     async def _respond(self, request: MediaRequest) -> None:
         response = await response_to(request, self._execute(request))
