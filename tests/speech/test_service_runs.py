@@ -29,7 +29,7 @@ def empty_cache(*_):
 def server(project, monkeypatch):
     """Only the services start with an empty cache, so that the demo agent need not synthesise its lines again."""
     use_virtual_time(monkeypatch)
-    for name in ("PhraseCache", "TranscriptCache"):
+    for name in ("PhraseCache", "EncryptedTranscriptCache"):
         monkeypatch.setattr(f"linesim.speech.service_engines.{name}", empty_cache)
     monkeypatch.setattr("linesim.runs.runner.free_recognisers_for", lambda project: caching_recognisers())
     assert project.run("init").status == 0
