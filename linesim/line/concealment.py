@@ -108,8 +108,7 @@ class Concealer:
 def _correlation(span: Samples, recent: Samples) -> Samples:
     """Return how well each window of the span matches the recent audio, relative to the window's own level."""
     energy = np.maximum(np.correlate(span * span, _ones(len(recent))), _MIN_ENERGY)
-    correlation: Samples = np.correlate(span, recent) / np.sqrt(energy)
-    return correlation
+    return np.divide(np.correlate(span, recent), np.sqrt(energy), dtype=np.float32)
 
 
 def _blend(fading: Samples, rising: Samples) -> None:

@@ -10,9 +10,7 @@ from typing import Any
 _SO_TIMESTAMPNS = 35  # The socket module lacks this constant.
 _TIMESPEC = struct.Struct("ll")
 _STAMP_SPACE = socket.CMSG_SPACE(_TIMESPEC.size)
-_MAX_READ = 16_384  # asyncio asks for 256 kB, which is slow to allocate and lets a flood delay other calls.
-
-Timestamp = list[tuple[int, int, bytes]]
+MAX_READ = 16_384  # asyncio asks for 256 kB, which is slow to allocate and lets a flood delay other calls.
 
 
 def has_kernel_timestamps() -> bool:
@@ -28,7 +26,7 @@ class TimestampedSocket(socket.socket):
     def __init__(self, family: int, kind: int, protocol: int = 0) -> None:
         super().__init__(family, kind, protocol)
         self._now = asyncio.get_running_loop().time
-        self.timestamp: Timestamp = []
+        self.timestamp = b""
         """The timestamp of the last read, for `arrivals`."""
         self._last_arrival = self._now()
         self.setblocking(False)
@@ -36,32 +34,33 @@ class TimestampedSocket(socket.socket):
             self.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
 
     def recv(self, size: int, flags: int = 0, /) -> bytes:
-        data, self.timestamp, _, _ = self.recvmsg(
-            size if size < _MAX_READ else _MAX_READ, _STAMP_SPACE, flags
-        )
+        data, ancillary, _, _ = self.recvmsg(size if size < MAX_READ else MAX_READ, _STAMP_SPACE, flags)
+        self.timestamp = ancillary[0][2] if ancillary else b""
         return data
 
     def recv_into(self, buffer: Any, nbytes: int = 0, flags: int = 0) -> int:
-        room = memoryview(buffer)[: nbytes or _MAX_READ]
-        count, self.timestamp, _, _ = self.recvmsg_into([room], _STAMP_SPACE, flags)
+        room = memoryview(buffer)[: nbytes or MAX_READ]
+        count, ancillary, _, _ = self.recvmsg_into([room], _STAMP_SPACE, flags)
+        self.timestamp = ancillary[0][2] if ancillary else b""
         return count
 
     def recvfrom(self, size: int, flags: int = 0, /) -> tuple[bytes, Any]:
-        data, self.timestamp, _, source = self.recvmsg(min(size, _MAX_READ), _STAMP_SPACE, flags)
+        data, ancillary, _, source = self.recvmsg(min(size, MAX_READ), _STAMP_SPACE, flags)
+        self.timestamp = ancillary[0][2] if ancillary else b""
         return data, source
 
     def arrival(self) -> float:
         """Return when the last byte that was read arrived, on the loop's clock, or else the present moment."""
         return self.arrivals([self.timestamp])[0]
 
-    def arrivals(self, timestamps: list[Timestamp]) -> list[float]:
+    def arrivals(self, timestamps: list[bytes]) -> list[float]:
         """Return the moments of earlier reads. They are clamped, because the wall clock may have been set."""
         now, last, moments = self._now(), self._last_arrival, []
         clock_offset_s = time.time() - now
         for timestamp in timestamps:
             arrived = now
             if timestamp:
-                seconds, nanoseconds = _TIMESPEC.unpack(timestamp[0][2])
+                seconds, nanoseconds = _TIMESPEC.unpack(timestamp)
                 arrived = seconds - clock_offset_s + nanoseconds * 1e-9
             moments.append(last := now if arrived > now else arrived if arrived > last else last)
         self._last_arrival = last

@@ -13,8 +13,9 @@ import trustme
 from linesim.clock import now
 from linesim.line.codecs import PCMU
 from linesim.line.network import Packet
+from linesim.transports.websocket import poller
 from tests.transports.webrtc.ends import both_ends, until
-from tests.transports.websocket.ends import HOST, Caller, bare_agent, mu_law, tone
+from tests.transports.websocket.ends import HOST, Caller, bare_agent, bare_call, mu_law, tone
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux records arrival times")
 
@@ -64,15 +65,56 @@ def test_a_websockets_audio_whether_it_is_parsed_or_collected(scheme, tmp_path):
     assert all(first <= moment <= last for (first, last), moment in zip(bounds, placed, strict=True))
 
 
-def test_webrtcs_audio():
+@pytest.mark.parametrize(
+    ("act", "reason"),
+    [
+        (lambda agent: agent.socket.transport.write(b"\x88\x02\x03\xf3"), "code 1011"),
+        (lambda agent: agent.socket.transport.abort(), "hung up"),
+        (lambda agent: agent.socket.transport.write_eof(), "hung up"),
+    ],
+    ids=["close frame", "abort", "end of stream"],
+)
+def test_a_socket_that_is_polled_with_the_crowds_loses_no_audio_mark_or_ending(act, reason):
+    pieces = [bytes([number]) * 160 for number in range(40)]
+
+    async def scenario():
+        async with bare_call() as (caller, agent):
+            caller.inbound.reads_in_blocks = True
+            await until(lambda: agent.events("start"))
+            for half, piece_list in enumerate((pieces[:20], pieces[20:])):
+                for piece in piece_list:
+                    await agent.play(piece)
+                    await asyncio.sleep(0.002)
+                assert poller._pollers
+                if not half:
+                    await agent.twilio("mark", name="half")
+                    await until(lambda: agent.events("mark"))
+            act(agent)
+            for _ in range(1000):
+                caller.connection.send(Packet(bytes(160), PCMU))
+                await asyncio.sleep(0.005)
+                if caller.inbound.end_reason:
+                    break
+            assert reason in caller.inbound.end_reason and caller.inbound.packets == 40
+            assert not poller._pollers
+            samples, written = caller.track.take(caller.track.end)
+            assert written.sum() + caller.track.unplayed == 40 * 160
+            assert np.array_equal(samples[written], PCMU.decoder().decode(b"".join(pieces))[: written.sum()])
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("reads_in_blocks", [False, True])
+def test_webrtcs_audio(reads_in_blocks):
     async def scenario():
         async with both_ends("pcmu") as (caller, agent):
+            caller.inbound.reads_in_blocks = reads_in_blocks
 
             async def send():
                 agent.call.send(Packet(mu_law(tone(0.02)), PCMU))
 
             bounds = await sent_while_we_are_busy(send())
-            await until(lambda: caller.inbound.packets)
+            await until(lambda: caller.inbound.collect() or caller.inbound.packets)
             return bounds, onsets(caller.inbound.track)
 
     (first, last), (placed,) = asyncio.run(scenario())

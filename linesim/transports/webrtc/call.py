@@ -19,6 +19,7 @@ from linesim.transports.webrtc.rtvi import DataChannel
 
 REPORT_INTERVAL_S = 1.0
 MAX_DIALS_A_SECOND = 30  # Signalling, ICE and DTLS take about 10 ms of CPU time for each call.
+_MAX_UNREAD = 10
 
 
 class WebRtcMedia:
@@ -31,6 +32,8 @@ class WebRtcMedia:
         self._reporter = RtcpReporter(self.ssrc, inbound)
         self._receiver: RtpReceiver | None = None
         self._receiving = PayloadFormats()
+        self._kernel_timestamps = False
+        self._unread: list[tuple[bytes, float]] = []
         self._payload_type = 0
         self._dtmf_format: DtmfFormat | None = None
         self._closed = False
@@ -70,7 +73,7 @@ class WebRtcMedia:
     def close(self) -> None:
         if self._peer.dtls.state == "connected":
             self._report(leaving=True)
-        self._closed = True
+        self._closed, self._inbound.collect = True, lambda: None
 
     def _report(self, *, leaving: bool) -> None:
         self._transmit(self._peer.dtls.protect_rtcp(self._reporter.report(now(), leaving=leaving)))
@@ -80,13 +83,28 @@ class WebRtcMedia:
             self._peer.ice.send_now(datagram)
 
     def _receive(self, data: bytes, arrived: float) -> None:
+        if self._closed:
+            return
         if self._receiver is None:  # Only now is the path known.
-            self._receiver = RtpReceiver(self._inbound, kernel_timestamps=self._peer.ice.kernel_timestamps)
+            self._kernel_timestamps, self._inbound.collect = self._peer.ice.kernel_timestamps, self._collect
+            self._receiver = RtpReceiver(self._inbound, kernel_timestamps=self._kernel_timestamps)
             self._receiver.codecs, self._receiver.dtmf_types = self._receiving.codecs, self._receiving.digits
-        if packet := RtpPacket.parse(data):
-            codec = self._receiver.codecs.get(packet.payload_type)
-            self._reporter.received(packet, arrived, codec.clock_rate if codec else None)
-            self._receiver.receive(packet, arrived)
+        self._unread.append((data, arrived))
+        if (
+            not (self._kernel_timestamps and self._inbound.reads_in_blocks)
+            or len(self._unread) >= _MAX_UNREAD
+        ):
+            self._collect()
+
+    def _collect(self) -> None:
+        """Decode the packets that have come. That is faster for several together than for each as it arrives."""
+        assert self._receiver is not None
+        unread, self._unread = self._unread, []
+        for data, arrived in unread:
+            if packet := RtpPacket.parse(data):
+                codec = self._receiver.codecs.get(packet.payload_type)
+                self._reporter.received(packet, arrived, codec.clock_rate if codec else None)
+                self._receiver.receive(packet, arrived)
 
     def _read_reports(self, data: bytes, arrived: float) -> None:
         for report in parse_reports(data):

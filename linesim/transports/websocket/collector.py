@@ -2,11 +2,11 @@
 
 from binascii import a2b_base64
 
-from linesim.transports.timestamped_socket import Timestamp, TimestampedSocket
+from linesim.transports.timestamped_socket import TimestampedSocket
 from linesim.transports.websocket.frames import Message, encode_frame
 from linesim.transports.websocket.signals import encode_audio
 
-_MAX_FRAMES = 200  # Past this many, frames are parsed one by one, so that a flood is read slowly.
+_MAX_FRAMES, _MAX_FRAME_BYTES = 200, 4000  # These bound the time that it takes to place the audio.
 
 
 class AudioCollector:
@@ -17,7 +17,7 @@ class AudioCollector:
         self._head = self._tail = b""
         self._size, self._is_base64 = 0, False
         self._payloads: list[bytes] = []
-        self._timestamps: list[Timestamp] = []
+        self._timestamps: list[bytes] = []
 
     def learn(self, message: Message, payload: bytes) -> None:
         """Collect frames like this message's, which held nothing but this audio, if the audio's place is certain."""
@@ -31,7 +31,7 @@ class AudioCollector:
             if len(tails) != 1 or "\\" in message:
                 return
             tail = b'"' + tails[0]
-        if payload:
+        if 0 < len(audio) <= _MAX_FRAME_BYTES:
             frame = encode_frame(message, masked=False)
             self._head, self._tail = frame[: -len(audio) - len(tail)], tail
             self._size, self._is_base64 = len(frame), isinstance(message, str)

@@ -12,7 +12,8 @@ from websockets.asyncio.client import ClientConnection
 from websockets.frames import Frame, Opcode, apply_mask  # type: ignore[attr-defined]
 from websockets.protocol import Event
 
-from linesim.transports.timestamped_socket import TimestampedSocket
+from linesim.transports.timestamped_socket import MAX_READ, TimestampedSocket
+from linesim.transports.websocket.poller import unwatch_socket, watch_socket
 
 MAX_DIRECT_BYTES = 32_000
 
@@ -21,6 +22,7 @@ _LENGTH_16, _LENGTH_64 = 126, 127
 _SHORT, _MEDIUM, _LONG = (struct.Struct(layout).pack for layout in ("!BB", "!BBH", "!BBQ"))
 _MAX_RESPONSE_LINES = 256
 _MESSAGES_AT_ONCE = 16
+_STEADY_READS = 10
 
 Message = str | bytes
 
@@ -63,6 +65,8 @@ class DirectConnection(ClientConnection):
         """It takes whole frames from the front of the data before the callback sees them, and returns the rest."""
         self._on_message: Callable[[Message], None] | None = None
         self._binary_is_text = False
+        self._collected_reads = 0  # This many reads in a row held nothing but frames that `collect` took.
+        self._watched: int | None = None
         self._unparsed_bytes = 0  # The library has been given these, and has not yet made frames of them.
         self._unhandled_messages = self._taken_messages = 0
 
@@ -82,7 +86,11 @@ class DirectConnection(ClientConnection):
             data = self._read_response(data)
         elif self._on_message is not None and not self._unparsed_bytes and not self._unhandled_messages:
             if self.collect is not None and not (data := self.collect(data)):
+                self._collected_reads += 1
+                if self._collected_reads == _STEADY_READS:
+                    self._take_socket()
                 return
+            self._collected_reads = 0
             data = self._deliver(data, self._on_message)
         if data:
             self._unparsed_bytes += len(data)
@@ -100,7 +108,34 @@ class DirectConnection(ClientConnection):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._on_message = self.collect = None
+        self._return_socket()
         super().connection_lost(exc)
+
+    def _take_socket(self) -> None:
+        """Read the socket in the transport's place, for as long as `collect` takes everything. TLS cannot be."""
+        if self.timestamped_socket is not None and self.transport.get_extra_info("ssl_object") is None:
+            descriptor = self.timestamped_socket.fileno()
+            watch_socket(descriptor, self._read_socket)
+            self.transport.pause_reading()
+            self._watched = descriptor
+
+    def _return_socket(self) -> None:
+        if self._watched is not None:
+            unwatch_socket(self._watched)
+            self._watched = None
+            self.transport.resume_reading()
+
+    def _read_socket(self, has_data: bool) -> None:
+        assert self.timestamped_socket is not None and self.collect is not None
+        try:
+            data = self.timestamped_socket.recv(MAX_READ) if has_data else b""
+        except OSError:
+            data = b""
+        if not data:  # The transport reads the end of the stream, or the error, for itself.
+            self._return_socket()
+        elif rest := self.collect(data):
+            self._return_socket()
+            self.data_received(rest)
 
     def _read_response(self, data: bytes) -> bytes:
         """Give the library the HTTP response line by line, and return what follows it, where the frames begin."""

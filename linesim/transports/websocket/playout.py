@@ -73,6 +73,11 @@ class PlayoutQueue:
         if len(self._added) >= _MAX_ADDED or len(payload) > _MAX_ADDED_BYTES:
             self.flush()
 
+    def add_all(self, chunks: Iterable[tuple[bytes, float, float]]) -> None:
+        """Add many payloads, each with its arrival and its hold-up, and flush."""
+        self._added += chunks
+        self.flush()
+
     def flush(self) -> None:
         """Decode and place the audio that was added. That is much faster for many payloads together."""
         if not self._added:

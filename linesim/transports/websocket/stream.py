@@ -184,11 +184,10 @@ class MediaStream:
         if self.collector is None:
             return
         payloads, arrivals = self.collector.take()
-        self._inbound.packets += len(payloads)
-        for payload, arrived in zip(payloads, arrivals, strict=True):
-            if payload.startswith(b"RIFF"):
-                self._check_for_header(payload)
-            self._playout.add(payload, arrived, self._held_up_s(arrived))
+        if payloads:
+            self._inbound.packets += len(payloads)
+            self._check_for_header(next((each for each in payloads if each.startswith(b"RIFF")), b""))
+            self._playout.add_all(zip(payloads, arrivals, map(self._held_up_s, arrivals), strict=True))
 
     def _parse(self, data: str | bytes) -> list[Signal]:
         if self.collector is not None:  # The audio that came before this message goes first.

@@ -117,7 +117,7 @@ def media(audio, **more):
 
 
 def taught(message, audio):
-    collector = AudioCollector(SimpleNamespace(timestamp=[], arrivals=list))
+    collector = AudioCollector(SimpleNamespace(timestamp=b"", arrivals=list))
     collector.learn(message, audio)
     return collector
 
