@@ -12,10 +12,9 @@ TICK_S = TICK_MS / 1000
 _GROUP_SIZE = 32
 _OFFSETS = (0, 0.5, 0.25, 0.75)  # Each group is offset by this fraction of a tick.
 _KEPT_TICKS = 250
-
-ALIGNED_TICKS = len(_OFFSETS) + 1
-"""Work that can wait for a tick whose number is a multiple of this should do so. Many calls of one group then run
-the same code in a row, while it is in the cache, and the groups take turns."""
+_ALIGNED_TICKS = (
+    len(_OFFSETS) + 1
+)  # With one more than there are groups, their aligned ticks are evenly apart.
 
 
 def now() -> float:
@@ -53,6 +52,9 @@ class _TickGroup:
         self._unplan(member)
         self.members[member] = self.ticks + ticks
         self._planned[self.ticks + ticks][member] = None
+
+    def count_planned(self, ticks: int) -> int:
+        return len(self._planned.get(self.ticks + ticks, ()))
 
     def remove(self, member: Tickable) -> None:
         self._unplan(member)
@@ -117,10 +119,17 @@ class Ticker:
         if (group := self._group_of(member)) is not None:
             group.remove(member)
 
-    def tick_number(self, member: Tickable) -> int:
-        """Return the number of the member's next tick. The calls of one group count alike."""
-        group = self._group_of(member)
-        return 0 if group is None else group.ticks
+    def least_busy(self, member: Tickable, within: int, *, aligned: bool) -> int:
+        """Return after how many ticks the member's group has the least to do, from `within` down to half of it.
+
+        Light work should be `aligned`, and is then kept to every fifth tick. Many calls run the same code in a row
+        there, while it is in the cache, which saves a third of the time.
+        """
+        if (group := self._group_of(member)) is None:
+            return within
+        step = _ALIGNED_TICKS if aligned else 1
+        latest = within - (group.ticks + within) % step
+        return min(range(latest, within // 2, -step), key=group.count_planned)
 
     def prepare_soon(self, member: Tickable) -> None:
         """Prepare the member after its next tick at the latest, whatever it asked for."""

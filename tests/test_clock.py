@@ -1,4 +1,6 @@
 import asyncio
+from collections import Counter
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -74,3 +76,24 @@ def test_a_tick_is_as_late_as_the_last_packet_of_its_group():
     due, everything, latest = virtual.run(run())
     assert everything == (pytest.approx(due), pytest.approx([7, 7, 7]))
     assert latest == (pytest.approx(due + 0.04), pytest.approx([7]))
+
+
+@pytest.mark.parametrize(("aligned", "ticks"), [(False, 30), (True, 10)])
+def test_work_that_began_in_one_tick_spreads_over_the_least_busy_ones(aligned, ticks):
+    members, prepared = [Member() for _ in range(30)], Counter()
+
+    def prepare(member):
+        prepared[len(member.dues)] += 1
+        return ticker().least_busy(member, 50, aligned=aligned)
+
+    async def run():
+        for member in members:
+            member.prepare = partial(prepare, member)
+            ticker().add(member)
+        await asyncio.sleep(10)
+        prepared.clear()
+        await asyncio.sleep(1)
+
+    virtual.run(run())
+    assert len(prepared) <= ticks and max(prepared.values()) <= 30 // ticks + 1
+    assert prepared.total() == 30

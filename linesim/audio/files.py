@@ -60,6 +60,7 @@ MAX_FILE_S = 600  # A longer recording is never read into memory whole.
 
 _BLOCK_SAMPLES = 1 << 18
 _LOWEST_BIASED, _HIGHEST_BIASED = ROUNDING_BIAS - 1, ROUNDING_BIAS + 32767 / 32768
+_WRITE_ALIGNMENT = 32_768
 _WAV_HEADER = struct.Struct("<4sI4s4sIHHIIHH4sI")
 _OPPOSITE_PHASE = -0.1  # Unrelated channels do not reach this correlation.
 _TAGS = (b"ID3", b"TAG", b"APETAGEX")  # Where MP3 files were joined, these tags stand between the frames.
@@ -162,19 +163,35 @@ def wav_bytes(audio: Audio) -> bytes:
 
 
 class StereoWriter:
-    """Writes a 16-bit stereo WAV block by block. The file is valid after each block."""
+    """Writes a 16-bit stereo WAV block by block. The file is valid after each block.
 
-    def __init__(self, path: Path, rate: int) -> None:
+    With `aligned`, it may be a second behind, since writes end only on large boundaries. The kernel then needs half
+    the time for them.
+    """
+
+    def __init__(self, path: Path, rate: int, *, aligned: bool = False) -> None:
         self._file, self._rate, self._bytes = path.open("wb", buffering=0), rate, 0
+        self._alignment, self._unwritten = _WRITE_ALIGNMENT if aligned else 1, b""
         self._write_at(self._header(), 0)
 
     def write(self, left: Samples, right: Samples) -> None:
-        self._write_at(_interleaved(left, right), _WAV_HEADER.size + self._bytes)
-        self._bytes += 4 * len(left)
-        self._write_at(self._header(), 0)
+        data = memoryview(self._unwritten + _interleaved(left, right))
+        whole = max(len(data) - (_WAV_HEADER.size + self._bytes + len(data)) % self._alignment, 0)
+        self._unwritten = bytes(data[whole:])
+        self._append(data[:whole])
 
     def close(self) -> None:
-        self._file.close()
+        data, self._unwritten = self._unwritten, b""
+        try:
+            self._append(data)
+        finally:
+            self._file.close()
+
+    def _append(self, data: bytes | memoryview) -> None:
+        if data:
+            self._write_at(data, _WAV_HEADER.size + self._bytes)
+            self._bytes += len(data)
+            self._write_at(self._header(), 0)
 
     def _header(self) -> bytes:
         """Return the header. The wave module would make seven system calls a block to update it."""

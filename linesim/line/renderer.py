@@ -104,6 +104,7 @@ class LineRoute:
         is_costly = wire.codec.is_costly or (self.before is not None and self.before.codec.is_costly)
         # A block of a live call should have no more packets than this.
         self.max_packets = _COSTLY_BLOCK_PACKETS if is_costly else MAX_BLOCK_PACKETS
+        self.is_light = wire.codec.is_stateless and self.before is None  # Its coding is only look-ups.
 
     def carry(self, sound: Samples, outcomes: PacketOutcomes) -> _RouteOutput:
         none = np.zeros(len(outcomes.lost), np.bool_)

@@ -51,8 +51,8 @@ class LocalPhone:
         caller = Track(plan.line.rate, self._agent.origin)
         if plan.line.line.echo_db is None:
             caller.history_s = self._agent.history_s = 0
-        self._block_packets = _CROWDED_PACKETS if plan.crowded else _BLOCK_PACKETS
-        self._sender = AudioSender(connection, plan.line, caller, self._inbound, self._block_packets)
+        self._block_packets = self._usual_packets = _CROWDED_PACKETS if plan.crowded else _BLOCK_PACKETS
+        self._sender = AudioSender(connection, plan.line, caller, self._inbound)
         self._receiver = AudioReceiver(plan, caller, self._agent, self._emit_speech, self._emit_levels)
         self.tick: Callable[[float], None] = _send_nothing
         self._lateness = SendLateness()
@@ -73,7 +73,7 @@ class LocalPhone:
         await self._connection.open(self._inbound)
         self._raise_tick_error()
         self._counted_until = ticker().add(self)
-        self._sender.start(self._counted_until, ticker().tick_number(self), self._first_block_packets())
+        self._sender.start(self._counted_until, _BLOCK_PACKETS)
         self.tick = self._sender.tick
         # Without early media, audio before the answer is a greeting that overtook the signalling.
         if self._early_media_ms is not None:
@@ -89,7 +89,7 @@ class LocalPhone:
     async def say(self, cue: Cue, speech: PreparedSpeech) -> Turn:
         turn = Turn(speaker="caller", step=cue.step, attempt=cue.attempt, kind=cue.kind, start_ms=0, end_ms=0)
         self._sender.say(turn, speech, cue.at_ms)
-        self._sender.block_packets = self._block_packets
+        self._block_packets = self._usual_packets
         times = {"start_ms": turn.start_ms, "end_ms": turn.end_ms}
         if cue.kind != "silence":
             self._turns.append(Span(turn.start_ms, turn.end_ms))
@@ -103,7 +103,7 @@ class LocalPhone:
 
     async def listen(self, window: ListenWindow) -> Listened:
         if window.gap_ms is None and window.reacts_at_once:
-            self._sender.block_packets = _BARGE_IN_PACKETS
+            self._block_packets = _BARGE_IN_PACKETS
             ticker().prepare_soon(self)
         with self._caller_delay.acting():
             while (heard := self._receiver.listen_outcome(window)) is None and not self._has_read_all():
@@ -148,11 +148,15 @@ class LocalPhone:
 
     def prepare(self) -> int | None:
         self._ticks += 1
-        should_read, wait = self._ticks % self._sender.block_packets == 0, None
+        should_read, wait = self._ticks % self._block_packets == 0, None
         is_over = self._inbound.ended.is_set()
         if self._answered_ms is not None and not is_over:
-            ahead, self.tick = self._sender.refill(), self._sender.tick
-            if self._inbound.reads_in_blocks and self._sender.block_packets == _CROWDED_PACKETS:
+            is_seldom = self._inbound.reads_in_blocks and self._block_packets == _CROWDED_PACKETS
+            if not self._sender.unsent:
+                self._sender.render(self._least_busy_length() if is_seldom else self._block_packets)
+                self.tick = self._sender.tick
+            if is_seldom:
+                ahead = self._sender.unsent
                 should_read = ahead == _CUE_PACKETS  # A step then need not wait for another long block.
                 wait = ahead - _CUE_PACKETS if ahead > _CUE_PACKETS else ahead
         elif self._inbound.early_media and not is_over:
@@ -183,11 +187,11 @@ class LocalPhone:
         ended_at = self._inbound.ended_at
         return now() if ended_at is None else min(now(), ended_at + _IN_FLIGHT_S)
 
-    def _first_block_packets(self) -> int:
-        """Calls that were answered in the same tick must not render their blocks in the same ticks for ever."""
-        if not self._plan.crowded:
-            return self._block_packets
-        return 1 + int(self._plan.line.randomness.of("start", "block").integers(self._block_packets))
+    def _least_busy_length(self) -> int:
+        route = self._sender.route
+        return (
+            ticker().least_busy(self, route.max_packets - _CUE_PACKETS, aligned=route.is_light) + _CUE_PACKETS
+        )
 
     def _count_lateness(self) -> None:
         if self._answered_ms is None:

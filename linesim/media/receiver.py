@@ -38,7 +38,7 @@ class AudioReceiver:
         self.early_media_end = 0
         """Audio before this position is early media, which is recorded but never taken for speech."""
         self._caller, self._agent = caller, agent
-        self._writer = StereoWriter(plan.recording, agent.rate)
+        self._writer = StereoWriter(plan.recording, agent.rate, aligned=plan.crowded)
         self._levels = LevelReporter(agent.rate, 2 if plan.crowded else 1, on_levels)
         self._on_speech, self._reported_ms = on_speech, 0
 

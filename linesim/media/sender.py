@@ -11,10 +11,10 @@ import numpy as np
 from linesim.audio.levels import gain, power_dbov
 from linesim.audio.samples import Samples
 from linesim.audio.track import Track
-from linesim.clock import ALIGNED_TICKS, TICK_MS, TICK_S
+from linesim.clock import TICK_MS, TICK_S
 from linesim.line.acoustics import ASIDE_UNDER_DB, PreparedSpeech
 from linesim.line.measurement import Delivered, LineMeter
-from linesim.line.renderer import MAX_BLOCK_PACKETS, LinePlan, LineRenderer, LineRoute, RenderedBlock
+from linesim.line.renderer import LinePlan, LineRenderer, LineRoute, RenderedBlock
 from linesim.media.protocol import KEY_MS
 from linesim.record.turn import Turn
 from linesim.transports.connection import (
@@ -44,14 +44,11 @@ class _Utterance:
 class AudioSender:
     """Renders the line one block ahead, sends its packets, and measures what was delivered."""
 
-    def __init__(
-        self, connection: Connection, plan: LinePlan, caller: Track, inbound: Inbound, block_packets: int
-    ) -> None:
-        self.block_packets = block_packets
+    def __init__(self, connection: Connection, plan: LinePlan, caller: Track, inbound: Inbound) -> None:
         self._connection, self._plan, self._line = connection, plan, plan.line
         self._renderer, self._meter = LineRenderer(plan), LineMeter()
         self._caller, self._agent, self._inbound = caller, inbound.track, inbound
-        self._first_position = self._first_tick = 0
+        self._first_position = 0
         self._block: RenderedBlock | None = None
         self._bystander: LineRenderer | None = None
         self._bystander_block: RenderedBlock | None = None
@@ -67,22 +64,39 @@ class AudioSender:
         """The function that sends one packet of the current block."""
         return self._send if self._queue is None else self._queue.send_next
 
-    def start(self, first_due: float, first_tick: int, first_packets: int) -> None:
+    @property
+    def unsent(self) -> int:
+        return self._unsent if self._queue is None else self._queue.unsent
+
+    @property
+    def route(self) -> LineRoute:
+        return self._renderer.route(self._connection.wire)
+
+    def start(self, first_due: float, first_packets: int) -> None:
         """Render the first block, which has at most `first_packets`."""
-        self._first_position, self._first_tick = self._caller.position(first_due), first_tick
+        self._first_position = self._caller.position(first_due)
         if self._connection.wire.asides:  # The second participant has the same network, and a quiet room.
             self._bystander = LineRenderer(replace(self._plan, noise=None))
-        self._render(min(first_packets, self._begin_block()))
+        self.render(first_packets)
 
-    def refill(self) -> int:
-        """Render the next block if the last one has been sent, and return how many packets are ready."""
-        if self._sent == self._rendered:
-            self._render(self._begin_block())
-        return self._rendered - self._sent
+    def render(self, max_packets: int) -> None:
+        """Render the next block, once the last one has been sent."""
+        if self._block is not None:
+            self._meter.add(self._block)
+        count, wire = self._begin_block(min(max_packets, self.route.max_packets)), self._connection.wire
+        self._block = self._renderer.render(count, wire, self._echo(count))
+        if self._bystander is not None:
+            self._bystander_block = self._bystander.render(count, wire)
+        self._record(self._block)
+        self._rendered, self._unsent, self._queue = self._rendered + count, count, None
+        if hasattr(self._connection, "open_block_queue") and not self._presses and self._bystander is None:
+            self._queue = cast(QueueingConnection, self._connection).open_block_queue()
+        if self._queue is not None:
+            self._queue.put(self._block.packets)
 
     def say(self, turn: Turn, speech: PreparedSpeech, at_ms: float = 0) -> None:
         """Schedule the speech to start at `at_ms`, or as soon as possible. `turn` is filled in as it is rendered."""
-        route, size = self._route, self._renderer.packet_samples
+        route, size = self.route, self._renderer.packet_samples
         wanted = at_ms * self._caller.rate / 1000 - speech.start - self._position(0, route.delay_s)
         first = max(self._rendered, round(wanted / size))
         position = self._position(first, route.delay_s)
@@ -101,7 +115,7 @@ class AudioSender:
         """Return the times of the packets lost since the last call, and the totals up to `until_ms`."""
         lost_ms, packets = [], 0
         if self._rendered:
-            first_ms = self._ms(self._position(0, self._route.delay_s - self._route.loss_delay_s))
+            first_ms = self._ms(self._position(0, self.route.delay_s - self.route.loss_delay_s))
             packets = min(max(-((first_ms - until_ms) // TICK_MS), 0), self._sent)
             while self._lost and self._lost[0] < packets:
                 lost_ms.append(first_ms + self._lost.popleft() * TICK_MS)
@@ -110,18 +124,14 @@ class AudioSender:
 
     def finish(self) -> Delivered:
         if self._block is not None:
-            self._meter.add(self._block, len(self._block.packets) - (self._rendered - self._sent))
+            self._meter.add(self._block, len(self._block.packets) - self.unsent)
             self._block = None
         self._meter.forget_trailing_losses(_MAX_TRAILING_LOSSES)
-        return self._meter.delivered(self._route)
+        return self._meter.delivered(self.route)
 
     @property
     def _sent(self) -> int:
-        return self._rendered - (self._unsent if self._queue is None else self._queue.unsent)
-
-    @property
-    def _route(self) -> LineRoute:
-        return self._renderer.route(self._connection.wire)
+        return self._rendered - self.unsent
 
     def _send(self, due: float) -> None:
         assert self._block is not None
@@ -134,25 +144,9 @@ class AudioSender:
             cast(GroupConnection, self._connection).send_aside(self._bystander_block.packets[-self._unsent])
         self._unsent -= 1
 
-    def _render(self, count: int) -> None:
-        if self._block is not None:
-            self._meter.add(self._block)
-        wire = self._connection.wire
-        self._block = self._renderer.render(count, wire, self._echo(count))
-        if self._bystander is not None:
-            self._bystander_block = self._bystander.render(count, wire)
-        self._record(self._block)
-        self._rendered, self._unsent, self._queue = self._rendered + count, count, None
-        if hasattr(self._connection, "open_block_queue") and not self._presses and self._bystander is None:
-            self._queue = cast(QueueingConnection, self._connection).open_block_queue()
-        if self._queue is not None:
-            self._queue.put(self._block.packets)
-
-    def _begin_block(self) -> int:
+    def _begin_block(self, count: int) -> int:
         """Return the next block's length in packets. It never passes the start of a step, or the echo's source."""
-        count, utterance = min(self.block_packets, self._route.max_packets), self._utterance
-        if count == MAX_BLOCK_PACKETS:
-            count -= (self._first_tick + self._rendered + count) % ALIGNED_TICKS
+        utterance = self._utterance
         if self._line.echo_db is not None:
             count = min(count, int(self._line.echo_delay_ms // TICK_MS) - _ECHO_SLACK_PACKETS)
         if utterance is not None and utterance.packets.start > self._rendered:
@@ -176,7 +170,7 @@ class AudioSender:
         return self._agent.peek(source, count * self._renderer.packet_samples) * gain(-self._line.echo_db)
 
     def _record(self, block: RenderedBlock) -> None:
-        route, utterance, heard = self._route, self._utterance, block.delivered
+        route, utterance, heard = self.route, self._utterance, block.delivered
         lost = (block.outcomes.lost | block.late).nonzero()[0].tolist()
         self._lost.extend(self._rendered + index for index in lost)
         if (aside := self._bystander_block) is not None:
@@ -190,7 +184,7 @@ class AudioSender:
         self._caller.write(self._position(self._rendered, route.flight_s - route.playing_delay_s), heard)
 
     def _measure(self, utterance: _Utterance, block: RenderedBlock) -> None:
-        count, route = utterance.packets.stop - self._rendered, self._route
+        count, route = utterance.packets.stop - self._rendered, self.route
         first_ms = self._ms(self._position(self._rendered, route.delay_s - route.loss_delay_s))
         lost = np.flatnonzero((block.outcomes.lost | block.late)[:count]) * TICK_MS + first_ms
         utterance.turn.lost_ms = [*(utterance.turn.lost_ms or []), *lost.tolist()]

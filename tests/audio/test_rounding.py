@@ -21,6 +21,16 @@ def test_a_recording_has_the_rounded_samples(tmp_path, left):
     assert np.array_equal(frames.T, [to_int16(left), to_int16(left[::-1] / 3)])
 
 
+def test_an_aligned_recording_is_always_valid_and_ends_up_whole(tmp_path):
+    writer, written = StereoWriter(path := tmp_path / "call.wav", 8000, aligned=True), 0
+    for block in np.split(QUARTER_STEPS[:40_000], [0, 5, 8181, 8182, 16_000, 39_000]):
+        writer.write(block, block)
+        written += len(block)
+        assert 0 <= written - len(soundfile.read(path)[0]) < 8192
+    writer.close()
+    assert np.array_equal(soundfile.read(path, dtype="int16")[0][:, 1], to_int16(QUARTER_STEPS[:40_000]))
+
+
 @pytest.mark.parametrize("codec", [PCMU, PCMA])
 def test_g711_encodes_the_rounded_samples(codec):
     samples = np.concatenate([QUARTER_STEPS, FAR_OUT])
