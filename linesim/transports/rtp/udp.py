@@ -69,12 +69,12 @@ class DatagramReader:
         self._deferred = False
         self._queued: list[Datagram] = []
         self._last_arrival = self._loop.time()
-        self._loop.add_reader(sock, self._on_readable)
+        self._loop.add_reader(sock.fileno(), self._on_readable)
 
     def defer(self) -> None:
         """Leave datagrams unread from now on, until `collect` is called."""
         if self.kernel_timestamps and not self._deferred:
-            self._loop.remove_reader(self._socket)
+            self._loop.remove_reader(self._socket.fileno())
         self._deferred = True
 
     def collect(self) -> None:
@@ -85,13 +85,13 @@ class DatagramReader:
     def resume(self) -> None:
         self.collect()
         if self.kernel_timestamps and self._deferred:
-            self._loop.add_reader(self._socket, self._on_readable)
+            self._loop.add_reader(self._socket.fileno(), self._on_readable)
         self._deferred = False
 
     def close(self) -> None:
         self._deferred, self._on_datagrams = False, lambda _: None
         if self._socket.fileno() >= 0:
-            self._loop.remove_reader(self._socket)
+            self._loop.remove_reader(self._socket.fileno())
             self._socket.close()
 
     def _on_readable(self) -> None:

@@ -72,7 +72,8 @@ class UdpSocket:
         if sys.platform == "linux":
             self._socket.setsockopt(*_REPORT_ERRORS[self._socket.family], 1)
         self.address = SipPeer(*self._socket.getsockname()[:2])
-        self._loop.add_reader(self._socket, self._read)
+        # Given the socket itself, asyncio would spend system calls on describing it in an error that it ignores.
+        self._loop.add_reader(self._socket.fileno(), self._read)
 
     def send(self, data: bytes, peer: SipPeer) -> None:
         # The first error may belong to an earlier datagram to another peer, so only a second one counts.
@@ -81,7 +82,7 @@ class UdpSocket:
 
     def close(self) -> None:
         if self._socket.fileno() >= 0:
-            self._loop.remove_reader(self._socket)
+            self._loop.remove_reader(self._socket.fileno())
             self._socket.close()
 
     def _try_send(self, data: bytes, peer: SipPeer) -> OSError | None:
