@@ -2,7 +2,8 @@
 
     python -m benchmarks.dial_rate [CALLS_A_SECOND [CALLS [CALL_SECONDS]]]
 
-It needs Debian's sip-tester. Calls end as fast as they begin, so the rate includes judging and storing each of them.
+It needs Debian's sip-tester. The default dials 500 calls, which are all up before the first ends. With `100 2000 1`,
+calls end as fast as they begin, so the rate includes hanging up, judging and storing each of them.
 """
 
 import json
@@ -58,7 +59,7 @@ def report(run: dict[str, Any], times_s: list[float], cpu_s: float) -> None:
     print(f"CPU, with the start of each process: {cpu_s:.1f} s")
 
 
-def main(rate: int = 100, calls: int = 2000, call_s: int = 2) -> None:
+def main(rate: int = 100, calls: int = 500, call_s: int = 6) -> None:
     with tempfile.TemporaryDirectory() as name:
         run, cpu_s = measure(Path(name), rate, calls, call_s)
         report(run, invite_times_s(Path(name) / "messages.tsv"), cpu_s)
