@@ -1,6 +1,7 @@
 """Very many calls at once, in real time: how late packets leave, and CPU and memory beside SIPp's.
 
-    python -m benchmarks.crowd [ROW ...] [--at-once N] [--calls N] [--steps N] [--recognise PERCENT] [--daemon]
+    python -m benchmarks.crowd [ROW ...] [--at-once N] [--calls N] [--steps N] [--ramp TIME] [--recognise PERCENT]
+        [--daemon]
 
 Each row is a real soak with noise, loss and recording, and takes about 45 s. It needs Debian's sip-tester. CPU is
 counted from the first dial to the last verdict, so it includes setting calls up, ending them and judging them.
@@ -13,7 +14,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -149,6 +150,7 @@ def main() -> None:
     parser.add_argument("--at-once", type=int, help="calls at once (the row's own number)")
     parser.add_argument("--calls", type=int, help="calls in all (as many as at once)")
     parser.add_argument("--steps", type=int, default=3, help=f"steps of {PERIOD_S} s in a call (3)")
+    parser.add_argument("--ramp", default="10s", help="the time over which the first calls are dialled (10s)")
     parser.add_argument("--recognise", type=float, default=0, help="the percentage transcribed (0)")
     parser.add_argument("--daemon", action="store_true", help="go through the daemon, with the TUI attached")
     options = parser.parse_args()
@@ -156,12 +158,11 @@ def main() -> None:
         parser.error(f"there is no row {', '.join(unknown)}. The rows are {', '.join(ROWS)}.")
     for name in options.rows or ROWS:
         print(f"== {name}")
-        at_once = options.at_once or ROWS[name].at_once
+        row = replace(ROWS[name], flags=f"{ROWS[name].flags} --ramp {options.ramp}")
+        at_once = options.at_once or row.at_once
         with tempfile.TemporaryDirectory() as folder:
             numbers = at_once, options.calls or at_once, options.steps, options.recognise
-            report(
-                *measure(Path(folder), ROWS[name], *numbers, daemon_soak if options.daemon else command_soak)
-            )
+            report(*measure(Path(folder), row, *numbers, daemon_soak if options.daemon else command_soak))
 
 
 if __name__ == "__main__":
