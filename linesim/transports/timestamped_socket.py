@@ -1,6 +1,7 @@
 """A socket for asyncio's transports that knows when its data reached this machine, however late we read it."""
 
 import asyncio
+import contextlib
 import socket
 import struct
 import sys
@@ -18,50 +19,61 @@ def has_kernel_timestamps() -> bool:
     return sys.platform == "linux" and type(asyncio.get_running_loop()).time is asyncio.BaseEventLoop.time
 
 
-class TimestampedSocket(socket.socket):
-    """A non-blocking socket that keeps the kernel's timestamp of each read, if `has_kernel_timestamps`."""
+def enable_timestamps(sock: socket.socket) -> bool:
+    """Ask for the arrival times of the socket's data, and return whether they will come. A sandbox may refuse."""
+    with contextlib.suppress(OSError):
+        if has_kernel_timestamps():
+            sock.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+            return True
+    return False
 
-    __slots__ = ("_last_arrival", "_now", "timestamp")
+
+def _present() -> bytes:
+    """Return a timestamp for data that came with none, as the first does after they are enabled."""
+    return _TIMESPEC.pack(*divmod(time.time_ns(), 10**9))
+
+
+class TimestampedSocket(socket.socket):
+    """A non-blocking socket that keeps the kernel's timestamp of each read, or else the time of the read."""
+
+    __slots__ = ("_has_timestamps", "_last_arrival", "_now", "timestamp")
 
     def __init__(self, family: int, kind: int, protocol: int = 0) -> None:
         super().__init__(family, kind, protocol)
         self._now = asyncio.get_running_loop().time
-        self.timestamp = b""
+        self.timestamp = _present()
         """The timestamp of the last read, for `arrivals`."""
         self._last_arrival = self._now()
         self.setblocking(False)
-        if has_kernel_timestamps():
-            self.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
+        self._has_timestamps = enable_timestamps(self)
 
     def recv(self, size: int, flags: int = 0, /) -> bytes:
         data, ancillary, _, _ = self.recvmsg(size if size < MAX_READ else MAX_READ, _STAMP_SPACE, flags)
-        self.timestamp = ancillary[0][2] if ancillary else b""
+        self.timestamp = ancillary[0][2] if ancillary else _present()
         return data
 
     def recv_into(self, buffer: Any, nbytes: int = 0, flags: int = 0) -> int:
         room = memoryview(buffer)[: nbytes or MAX_READ]
         count, ancillary, _, _ = self.recvmsg_into([room], _STAMP_SPACE, flags)
-        self.timestamp = ancillary[0][2] if ancillary else b""
+        self.timestamp = ancillary[0][2] if ancillary else _present()
         return count
 
     def recvfrom(self, size: int, flags: int = 0, /) -> tuple[bytes, Any]:
         data, ancillary, _, source = self.recvmsg(min(size, MAX_READ), _STAMP_SPACE, flags)
-        self.timestamp = ancillary[0][2] if ancillary else b""
+        self.timestamp = ancillary[0][2] if ancillary else _present()
         return data, source
 
     def arrival(self) -> float:
         """Return when the last byte that was read arrived, on the loop's clock, or else the present moment."""
-        return self.arrivals([self.timestamp])[0]
+        return self.arrivals([self.timestamp])[0] if self._has_timestamps else self._now()
 
     def arrivals(self, timestamps: list[bytes]) -> list[float]:
         """Return the moments of earlier reads. They are clamped, because the wall clock may have been set."""
         now, last, moments = self._now(), self._last_arrival, []
         clock_offset_s = time.time() - now
         for timestamp in timestamps:
-            arrived = now
-            if timestamp:
-                seconds, nanoseconds = _TIMESPEC.unpack(timestamp)
-                arrived = seconds - clock_offset_s + nanoseconds * 1e-9
+            seconds, nanoseconds = _TIMESPEC.unpack(timestamp)
+            arrived = seconds - clock_offset_s + nanoseconds * 1e-9
             moments.append(last := now if arrived > now else arrived if arrived > last else last)
         self._last_arrival = last
         return moments

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import socket
 import ssl
 import sys
 import time
@@ -13,6 +14,7 @@ import trustme
 from linesim.clock import now
 from linesim.line.codecs import PCMU
 from linesim.line.network import Packet
+from linesim.transports import timestamped_socket
 from linesim.transports.websocket import poller
 from tests.transports.webrtc.ends import both_ends, until
 from tests.transports.websocket.ends import HOST, Caller, bare_agent, bare_call, mu_law, tone
@@ -100,6 +102,19 @@ def test_a_socket_that_is_polled_with_the_crowds_loses_no_audio_mark_or_ending(a
             samples, written = caller.track.take(caller.track.end)
             assert written.sum() + caller.track.unplayed == 40 * 160
             assert np.array_equal(samples[written], PCMU.decoder().decode(b"".join(pieces))[: written.sum()])
+
+    asyncio.run(scenario())
+
+
+def test_data_with_no_timestamp_keeps_the_time_at_which_it_was_read(monkeypatch):
+    monkeypatch.setattr(timestamped_socket, "_SO_TIMESTAMPNS", -1)
+
+    async def scenario():
+        with timestamped_socket.TimestampedSocket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
+            sock.bind((HOST, 0))
+            sock.sendto(b"audio", sock.getsockname())
+            first, last = await sent_while_we_are_busy(asyncio.get_running_loop().sock_recv(sock, 100))
+            assert first <= sock.arrivals([sock.timestamp])[0] <= last
 
     asyncio.run(scenario())
 
