@@ -2,7 +2,7 @@
 
     python -m benchmarks.load_onsets [RUNS_OF_EACH [FIRST_SEED]]
 
-Each run draws its own peak, threshold, size of effect and noise. Seeds under 1,000 were used to develop the finder.
+Each run draws its own peak, threshold, size of effect and noise. Seeds under 2,000 were used to develop the finder.
 """
 
 import random
@@ -82,7 +82,7 @@ def measure(name: str, plant: Plant, profile: str, seeds: range) -> tuple[Counte
     return counts, errors
 
 
-def main(runs: int = 10, first_seed: int = 1000) -> None:
+def main(runs: int = 10, first_seed: int = 2000) -> None:
     for name, plant in (SLOWING | FAILING | WITHOUT_ONSET).items():
         total = Counter[str]()
         for profile in PROFILES:

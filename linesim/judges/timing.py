@@ -157,7 +157,7 @@ def _worst(record: CallRecord, measurements: Sequence[Measurement], budget: floa
         return not_judged(doubt.description, doubt.cause)
     if unsure := next((each for each in measured if each.most > budget), None):
         reason = f"{unsure.timed_description}, which may be on either side of the budget of {budget:g} ms"
-        return not_judged(reason, unsure.cause)
+        return not_judged(reason, unsure.cause or "unsure")
     return held(f"{measured[0].description}, within the budget of {budget:g} ms") if measured else None
 
 

@@ -24,10 +24,10 @@ from linesim.scenarios.golden import Golden
 FORMAT = 1
 
 Verdict = Literal["held", "broken", "not_judged", "skipped"]
-CheckCause = Literal["clock", "recogniser", "voice", "persona", "redacted", "nothing_to_measure"]
+CheckCause = Literal["clock", "recogniser", "voice", "persona", "redacted", "unsure", "nothing_to_measure"]
 """A check is not judged because linesim's own clock was late, its own recogniser may have erred, its own caller
-was not understood on a clean line, its persona was at fault, or a secret is redacted from the stored call. It is
-skipped because the call has nothing for its budget to measure."""
+was not understood on a clean line, its persona was at fault, a secret is redacted from the stored call, or an unsure
+time may be on either side of its budget. It is skipped because the call has nothing for its budget to measure."""
 
 
 class CaseKey(NamedTuple):

@@ -25,8 +25,8 @@ class Onset(StoredModel):
     may_follow_time: bool = False
     """Whether the time since the start explains the change about as well as the load does."""
     calls_at_once: int
-    calls_a_second: float
-    """These two are the load just past the onset."""
+    calls_a_second: float | None
+    """These two are the load just past the onset. Only a test of a rate has the second."""
     before: float
     after: float
     """These are mean waits in milliseconds, or shares of calls that failed: up to the onset, and at its worst."""
@@ -36,7 +36,8 @@ class Onset(StoredModel):
 class LoadBand(StoredModel):
     """The calls and the replies at the loads from `low` to `high`.
 
-    A reply counts at the load of its own moment. A call counts where it failed, or else at its highest load.
+    A reply counts at the load of its own moment. A call counts in each band in which it waited for the agent, and
+    its failure in the one where it happened.
     """
 
     low: int
@@ -61,7 +62,7 @@ class LoadTest(StoredModel):
     """The figures from which a load test has its verdict."""
 
     total: LoadBand
-    """It has the loads at which linesim kept up."""
+    """It has the loads at which linesim kept up, and counts each call once."""
     bands: list[LoadBand] = Field(default=[])
     onsets: list[Onset] = Field(default=[])
     """A measure that has none did not grow worse with the load or with time."""

@@ -53,7 +53,8 @@ def load_coverage(test: LoadTest) -> str:
     if not sample:
         return f"{every} No call's words were judged, so nothing shows that the agent said the right things."
     high = format_percent(wilson_interval(test.words_failed, sample)[1])
-    words = f"Words were judged in {pluralise(sample, 'call')}, of which {test.words_failed} failed (up to {high} may)."
+    words = f"Words were judged in {pluralise(sample, 'call')} and failed in {test.words_failed}"
+    words += f", so they may fail in up to {high} of calls."
     rest = f" Nothing is known of the words, or of other faults of the voice, in the other {others:,}."
     return f"{every} {words}{rest if others else ''}"
 
@@ -88,16 +89,21 @@ def _describe_onset(onset: Onset) -> str:
         change = f"{format_percent(onset.before)} failed before that, and {format_percent(onset.after)} after"
     else:
         change = f"the mean wait rose from {onset.before:,.0f} ms to {onset.after:,.0f} ms"
+    sentences = [f"{where[0].upper()}{where[1:]}: {change}."]
     load = pluralise(onset.calls_at_once, "call")
     if onset.follows == "time":
-        cause = f"The agent had {load} at once then, but this follows the time, and lasted as the load fell."
+        sentences.append(
+            f"The agent had {load} at once then, but this follows the time more closely than the load."
+        )
     elif onset.follows == "calls_a_second":
-        cause = f"This follows the rate of dialling, and not the calls at once, which were about {onset.calls_at_once}."
-    else:
-        cause = f"Calls were then dialled at about {format_call_rate(onset.calls_a_second)}."
+        sentences.append(
+            f"The agent had {load} at once then, but this follows the rate of dialling more closely."
+        )
+    elif onset.calls_a_second is not None:
+        sentences.append(f"Calls were then dialled at about {format_call_rate(onset.calls_a_second)}.")
     if onset.may_follow_time:
-        cause += " The time since the start would explain it as well. A spike tells the two apart."
-    return f"{where[0].upper()}{where[1:]}: {change}. {cause}"
+        sentences.append("The time since the start would explain it as well. A spike tells the two apart.")
+    return " ".join(sentences)
 
 
 def _steady_latency(test: LoadTest) -> tuple[Verdict, str]:

@@ -27,6 +27,7 @@ from linesim.reports.text import (
     run_seconds,
     verdict_text,
 )
+from linesim.runs.modes.soak.tally import is_unlistened
 
 _MAX_NAMED, _MAX_AGENTS = 20, 4
 _BUSY_LATE_MS = 10
@@ -89,6 +90,8 @@ def failure_groups(run: Run) -> list[FailureGroup]:
     groups: dict[tuple[Verdict, str, str | None], FailureGroup] = {}
     excuses = {each.case_key: each.status for each in run.results if each.status in ("quarantined", "flaky")}
     for call in run.calls if run.kind != "margin" else ():
+        if run.soak is not None and run.soak.load_test is not None and is_unlistened(call):
+            continue
         for judge, reason in reasons_by_judge(call).items():
             first = FailureGroup(call.verdict, judge, reason, call.id, call.name, excuses.get(call.case_key))
             groups.setdefault((call.verdict, judge, first.excuse), first).calls += 1

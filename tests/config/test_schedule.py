@@ -46,6 +46,14 @@ def test_a_schedule_with_a_soaks_keys_is_a_soak_and_else_a_test(tmp_path):
     Draft202012Validator(json_schema_for("config")).validate(tomllib.loads(NIGHTLY))
 
 
+def test_a_schedule_may_be_a_load_test_and_its_request_survives_storing(tmp_path):
+    text = '[schedules.peak]\ncron = "@weekly"\nramp = "10..300"\nover = "10m"\nmax_slowdown = "200%"\n'
+    request = request_of_schedule("peak", opened(tmp_path, text).config.schedules["peak"])
+    soak = request.model_validate_json(request.model_dump_json()).soak
+    assert (soak.most_at_once, soak.length_s, soak.max_failures, soak.max_slowdown) == (300, 600, "1%", 2)
+    Draft202012Validator(json_schema_for("config")).validate(tomllib.loads(text))
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -39,7 +39,8 @@ def test_a_budget_is_not_judged_only_if_it_lies_between_the_bounds(doubt):
         for budget, verdict in verdicts.items():
             found = check(call({judge: budget}, **facts), judge)
             assert (found.verdict, "unsure" in found.reason) == (verdict, bounds is not None)
-            assert found.cause == ("clock" if verdict == "not_judged" and "stalls" in facts else None)
+            cause = "clock" if "stalls" in facts else "unsure"
+            assert found.cause == (cause if verdict == "not_judged" else None)
 
 
 def test_an_unsure_reply_neither_hides_a_slow_one_nor_moves_a_median_far_from_it():

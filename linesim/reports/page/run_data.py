@@ -69,10 +69,12 @@ def _tiles(run: Run, summary: RunSummary, timing: Timing) -> Iterator[Data]:
         + format_retries(summary.retries)
         + (" (a search breaks calls on purpose)" if run.kind == "margin" else "")
     )
+    if run.soak is not None and run.soak.load_test is not None and run.soak.total.unlistened:
+        about += f"; {run.soak.total.unlistened:,} lack only a transcript"
     yield {"name": "Calls", "value": f"{calls.total():,}", "about": about, "counts": calls}
     if run.soak is not None and run.soak.load_test is not None:
         total = run.soak.load_test.total
-        yield _rate_tile("Failures, without words", total.rate, total.rate_low, total.rate_high)
+        yield _rate_tile("Failures that need no transcript", total.rate, total.rate_low, total.rate_high)
     elif run.soak is not None:
         yield _rate_tile("Failure rate", run.soak.total.rate, run.soak.total.low, run.soak.total.high)
     elif run.kind != "margin":

@@ -81,6 +81,7 @@ def call_of(verdict, judge="says", cause=None, *, listened):
 CALLS = {
     "untranscribed": call_of("not_judged", listened=False),
     "late": call_of("not_judged", "latency_ms", "clock", listened=False),
+    "unsure": call_of("not_judged", "latency_ms", "unsure", listened=False),
     "gaps": call_of("broken", "audio", listened=False),
     "right": call_of("held", listened=True),
     "wrong": call_of("broken", listened=True),
@@ -94,6 +95,7 @@ CALLS = {
         (0, {}, "not_judged"),
         (0, {"untranscribed": 20}, "held"),
         (0, {"untranscribed": 20, "late": 1}, "not_judged"),
+        (0, {"untranscribed": 20, "unsure": 1}, "not_judged"),
         (0, {"untranscribed": 20, "gaps": 1}, "broken"),
         ("1%", {"untranscribed": 300}, "not_judged"),
         ("1%", {"untranscribed": 400, "right": 5}, "held"),

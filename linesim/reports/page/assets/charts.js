@@ -106,7 +106,7 @@ const ONSET_NAMES = { failures: "fails", words: "words fail", latency: "slows", 
 /** Draws the latency over the share of calls that failed, both against the calls at once. */
 function loadChart({ bands, onsets, overloaded_from }) {
   const [left, most, head] = [0.1, bands.at(-1).high, 14 * Math.max(onsets.length, 1) + 8];
-  const [latencyFloor, failureFloor] = [head + 170, head + 280];
+  const [latencyFloor, failureFloor] = [head + 170, head + 295];
   const at = (calls) => left + ((1 - left) * calls) / (most + 0.5);
   const x = (band) => at((band.low + band.high) / 2);
   const longest = Math.max(1, ...bands.map((band) => band.p95 ?? 0)) * 1.1;
@@ -122,14 +122,15 @@ function loadChart({ bands, onsets, overloaded_from }) {
     band.failed > 0 && verticalLine("span", x(band), yOfShare(band.rate_low), yOfShare(band.rate_high)),
     svg("circle.point", { cx: percent(x(band)), cy: yOfShare(band.rate), r: band.failed ? 4 : 2.5 })));
   const overloaded = overloaded_from != null && [block("shade.not_judged", at(overloaded_from - 0.5), 1, head, failureFloor - head),
-    caption("strong", 0.99, latencyFloor + 20, "linesim did not keep up", "end")];
+    caption("strong", 0.99, latencyFloor + 32, "linesim did not keep up", "end")];
   const label = (onset, n) => [verticalLine("required", at(onset.at), 14 * n + 16, failureFloor),
     caption("strong", at(onset.at), 14 * n + 12, `${ONSET_NAMES[onset.measure]} past ${onset.at}`, at(onset.at) > 0.8 ? "end" : "middle")];
   const axisLine = (y, text) => [horizontalLine("grid", left, 1, y), caption("axis", 0, y + 4, text)];
   return chart(failureFloor + 38, "Latency and failures against the calls at once",
     overloaded, onsets.map(({ low, high }) => block("shade.skipped", at(low), at(high), head, failureFloor - head)),
     ticks(0, longest, 4).map((ms) => axisLine(yOfMs(ms), axisTime(ms, longest))),
-    ticks(0, worst, 2).map((each) => axisLine(yOfShare(each / 100), `${each}%`)),
+    ticks(0, worst, 3).map((each) => axisLine(yOfShare(each / 100), `${each}%`)),
+    caption("strong", 0, head - 6, "latency"), caption("strong", 0, latencyFloor + 32, "calls that failed"),
     onsets.map(label), series("p95"), series("p50"), failures,
     ticks(0, most, Math.min(8, most)).map((calls) => caption("axis", at(calls), failureFloor + 18, formatNumber(calls))),
     caption("axis", (1 + left) / 2, failureFloor + 34, "calls at once"));

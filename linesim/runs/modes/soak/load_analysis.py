@@ -28,7 +28,7 @@ class _Tables:
     """It marks one moment of each call: that of its failure, or else that of its highest load."""
 
     def outcomes(self, chosen: Flags) -> Values:
-        return self.calls.outcome[self.moments.call[chosen].astype(int)]
+        return self.calls.outcome.take(self.moments.call[chosen].astype(np.intp))
 
 
 def analyse_load(observations: LoadObservations, settings: SoakSettings) -> LoadTest:
@@ -37,12 +37,12 @@ def analyse_load(observations: LoadObservations, settings: SoakSettings) -> Load
     tables, load = _Tables(calls, moments, _deciding_moments(moments)), moments.calls_at_once
     ranges = _band_ranges(int(load.max(initial=0)))
     overloaded_from = _overloaded_from(moments, ranges)
-    limit = overloaded_from or math.inf
-    bands = [_band(tables, low, high, is_overloaded=low >= limit) for low, high in ranges]
+    limit, is_tried = overloaded_from or math.inf, ~np.isnan(moments.failure)
+    bands = [_band(tables, is_tried, low, high, is_overloaded=low >= limit) for low, high in ranges]
     is_timed = (load < limit) & (moments.is_doubtful == 0) & ~np.isnan(moments.wait_ms)
     outcomes = tables.outcomes(tables.deciding & (load < limit))
     test = LoadTest(
-        total=_band(tables, 1, int(min(load.max(initial=0), limit - 1))),
+        total=_band(tables, tables.deciding, 1, int(min(load.max(initial=0), limit - 1))),
         bands=[band for band in bands if band.calls or band.replies or band.is_overloaded],
         onsets=list(_failure_onsets(tables, load < limit, settings)),
         highest_load=int(load[is_timed & (moments.wait != Wait.ANSWER)].max(initial=0)),
@@ -65,6 +65,9 @@ def analyse_load(observations: LoadObservations, settings: SoakSettings) -> Load
             test.slowdown_is_unknown = slowdown is None or (slowdown.may_be_over_limit and not is_over_limit)
             if slowdown is not None and (onset is None or onset.follows != "time"):
                 test.low_load_ms, test.high_load_ms = round(slowdown.before_ms), round(slowdown.after_ms)
+    for onset in test.onsets:
+        if not settings.profile.is_rate:  # Calls at once are dialled in waves, whose rate says nothing.
+            onset.calls_a_second = None
     return test
 
 
@@ -90,13 +93,13 @@ def _overloaded_from(moments: Moments, ranges: list[tuple[int, int]]) -> int | N
     return None
 
 
-def _band(tables: _Tables, low: int, high: int, *, is_overloaded: bool = False) -> LoadBand:
+def _band(tables: _Tables, counted: Flags, low: int, high: int, *, is_overloaded: bool = False) -> LoadBand:
+    """A call is in the band if one of its `counted` moments is."""
     calls, moments = tables.calls, tables.moments
     inside = (moments.calls_at_once >= low) & (moments.calls_at_once <= high)
-    own = moments.call[inside & tables.deciding].astype(int)
-    failed, not_judged = (
-        int((calls.outcome[own] == each).sum()) for each in (Outcome.FAILED, Outcome.NOT_JUDGED)
-    )
+    own = np.unique(moments.call[inside & counted]).astype(int)
+    failed = int((inside & (moments.failure == 1)).sum())
+    not_judged = int((calls.outcome[own] == Outcome.NOT_JUDGED).sum())
     is_timed = inside & ~np.isnan(moments.wait_ms) & ((moments.is_doubtful == 0) | is_overloaded)
     replies, answers = (
         moments.wait_ms[is_timed & (moments.wait == wait)].astype(int).tolist()

@@ -20,6 +20,7 @@ from linesim.runs.modes.soak.tally import CallConditions, causes_of, has_own_dou
 
 _RATE_WINDOW_S = 1.0
 _AROUND_WAIT_MS = 100
+_ROUNDING_MS = 2  # A call must not overlap the one that takes its place.
 
 Flags = NDArray[np.bool_]
 
@@ -116,7 +117,11 @@ class LoadObservations:
                 (self._count, at_s + at_ms / 1000, wait, group, timed_ms, is_doubtful, failure)
             )
         was_taken = call.answered_ms is not None or bool(call.turns)
-        end_s = at_s + max(call.duration_ms or 0, moments[-1].at_ms + 1) / 1000 if was_taken else at_s
+        end_s = (
+            at_s + max((call.duration_ms or 0) - _ROUNDING_MS, moments[-1].at_ms + 1) / 1000
+            if was_taken
+            else at_s
+        )
         packets = (call.received.packets, call.received.packets_lost) if call.received else (0, 0)
         was_late = overload.is_late or bool(overload.stalls_ms)
         self._calls.extend((at_s, end_s, outcome, *packets, was_late, bool(overload.full_ms)))

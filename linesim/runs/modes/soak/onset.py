@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 Values = NDArray[np.float64]
 
 _MAX_CELLS = 160
-_WIDTHS = np.array([1e-6, *np.geomspace(0.03, 1, 11)])  # These are shares of the axis.
+_WIDTHS = np.array([1e-6, *np.geomspace(0.01, 1, 13)])  # These are shares of the axis.
 _LEAST_VALUES, _LEAST_PAST_ONSET = 20, 5
 _LEAST_CHANCE = 1e-5
 _REWEIGHTINGS = 4

@@ -31,6 +31,7 @@ _STOP_NAMES = {
     "hung_up": "hung up",
     "fault": "linesim's own fault",
 }
+_TIMING_DOUBTS = ("clock", "unsure")
 _PERIODS_S = (1, 5, 15, 30, 60, 300, 900, 1800, 3600, 7200, 21_600, 43_200, 86_400, 604_800)
 """Each length is a multiple of the one before, so that periods can be merged."""
 _MAX_BANDS, _MAX_PERIODS, _MAX_FAILURES_PER_KIND, _MAX_FAILURES, _MAX_REASON_LENGTH = 8, 12, 5, 50, 300
@@ -222,8 +223,10 @@ def is_unlistened(call: CallSummary) -> bool:
 
 
 def has_own_doubt(call: CallSummary) -> bool:
-    """Return whether a call without a verdict stopped short, or has a check that linesim's own lateness spoiled."""
-    return call.stopped is not None or any(check.decides and check.cause == "clock" for check in call.checks)
+    """Return whether a call without a verdict stopped short, or has a check whose time could not be measured."""
+    return call.stopped is not None or any(
+        check.decides and check.cause in _TIMING_DOUBTS for check in call.checks
+    )
 
 
 def shows_only_in_words(call: CallSummary) -> bool:
@@ -254,7 +257,9 @@ def causes_of(call: CallSummary) -> dict[str, Check]:
     causes: dict[str, Check] = {}
     checks = call.checks
     if call.verdict == "not_judged" and not call.listened and call.stopped is None:
-        checks = [check for check in checks if check.cause == "clock"]  # The sampling explains the others.
+        checks = [
+            check for check in checks if check.cause in _TIMING_DOUBTS
+        ]  # The sampling explains the others.
     for check in checks:
         if check.decides and check.verdict == call.verdict:
             if check.judge == "completed" and call.stopped is not None:
