@@ -288,8 +288,10 @@ def main() -> None:
         latencies, yields = readings(trial, record, account)
         print(row(trial.transport, trial.loss, latencies, yields), flush=True)
         said = [*outliers("latency", latencies), *outliers("yield", yields)]
-        if record.stalls:
-            said.append(f"linesim's clock stalled {len(record.stalls)} times")
+        if record.stalls or account.stalls:
+            said.append(
+                f"linesim's clock stalled {len(record.stalls)} times, and the far end's {account.stalls}"
+            )
         if record.stopped:
             said.append(f"the call stopped: {record.stopped.reason}")
         notes += [f"{trial.transport}, {trial.loss:.0%}: {each}" for each in said]

@@ -87,6 +87,12 @@ class Account:
     moments: list[tuple[float, float, float, float, float]] = field(default_factory=list)
     """For each round, roughly: where its four clips begin, and exactly: how much of the reply was played."""
 
+    @property
+    def stalls(self) -> int:
+        """How often a packet was sent 40 ms late. The true times do not allow for that, though a listener hears it."""
+        moments = [moment for moment, _ in self.sent.packets.values()] if self.sent else []
+        return int((np.diff(moments) >= 3 * TICK_S).sum())
+
     def truth_ms(self, number: int, each: Round) -> tuple[float, float, float]:
         """The latency of the reply, the time to yield, and the latency of the answer."""
         question, reply, interruption, answer, played_s = self.moments[number]
