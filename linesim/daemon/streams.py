@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import time
 from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 
@@ -22,7 +23,9 @@ Batches = AsyncGenerator[Sequence[str | bytes], None]
 MAX_FOLLOWERS = 64
 SEND_TIMEOUT_S = 30.0
 """The time allowed for one batch. The next batch holds what happened meanwhile, so this also bounds its size."""
-_POLL_S = 0.1
+_POLL_S, _SLOWEST_POLL_S = 0.1, 1.0
+_POLLING_SHARE = 0.01  # A poll reads a file for each live call, so with many calls it is made less often.
+_PAST_EVENTS_AT_ONCE = 2000
 _FRAME_BYTES = 4
 _BLOCK_BYTES = 256 << 10
 _TRY_AGAIN_LATER = 1013
@@ -99,7 +102,7 @@ async def _wait_for_disconnect(socket: WebSocket) -> None:
 async def events(queue: JobQueue, folder: Path, *, past_calls: bool) -> Batches:
     """Yield the run's place in the queue, its notices, and then its journal."""
     run_id, sent, ahead = folder.name, 0, 0
-    follower = EventFollower(folder, past_calls)
+    follower, is_catching_up = EventFollower(folder, past_calls), True
     while True:
         job = queue.store.jobs.get(run_id)
         is_open = job is not None and job.is_open
@@ -109,11 +112,24 @@ async def events(queue: JobQueue, folder: Path, *, past_calls: bool) -> Batches:
         if ahead != (ahead := queue.ahead_of(run_id)) and ahead:
             batch.append(Event("", "queued", None, {"ahead": ahead}))
         yield _lines(batch)
-        if begun:
-            yield await in_reader_thread(lambda: _lines(follower.poll()))
+        lines, cpu_s = await in_reader_thread(_poll, follower) if begun else ([], 0)
+        if (
+            lines and is_catching_up
+        ):  # What a long soak has behind it does not show that the follower is slow.
+            is_catching_up = False
+            for first in range(0, len(lines), _PAST_EVENTS_AT_ONCE):
+                yield lines[first : first + _PAST_EVENTS_AT_ONCE]
+        else:
+            yield lines
         if not is_open and (follower.finished or not begun):
             return
-        await asyncio.sleep(_POLL_S)
+        await asyncio.sleep(min(max(_POLL_S, cpu_s / _POLLING_SHARE), _SLOWEST_POLL_S))
+
+
+def _poll(follower: EventFollower) -> tuple[list[str], float]:
+    """Return the new events, and the CPU time that reading them took."""
+    started = time.thread_time()
+    return _lines(follower.poll()), time.thread_time() - started
 
 
 def _lines(batch: Sequence[Event]) -> list[str]:

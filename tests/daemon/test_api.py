@@ -7,6 +7,10 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 from linesim.daemon import queue
+from linesim.daemon.execution import RequestLimits, plan_job
+from linesim.daemon.loader import ProjectLoader
+from linesim.daemon.requests import RunRequest
+from linesim.daemon.store import Job
 from linesim.errors import LinesimError
 from linesim.runs.runtime import Runtime
 from tests.support.daemon import CONFIG, daemon_process, dialled, until
@@ -219,3 +223,14 @@ def test_a_cluster_is_handed_to_spoken_runs_only(serve, shop, monkeypatch):
     with serve(cluster="tcp://127.0.0.1:9") as daemon:
         errors = [daemon.over(daemon.submit(voice=voice, tags=["ok"]))["error"] for voice in (True, False)]
     assert errors == ["tcp://127.0.0.1:9", None]
+
+
+@pytest.mark.parametrize("soak", [{"concurrency": 500}, {"ramp": "10..500", "over": "10m"}])
+def test_500_calls_at_once_need_the_daemons_own_flags(shop, soak):
+    request = RunRequest(kind="soak", goldens=["hours"], soak=soak | {"max_calls": 20_000})
+    project, job = ProjectLoader(shop.folder).project, Job(id="", order=request)
+    with pytest.raises(LinesimError, match=r"20,000 calls in a run.*--max-calls"):
+        plan_job(project, job, RequestLimits())
+    with pytest.raises(LinesimError, match=r"500 calls at once.*--max-concurrency"):
+        plan_job(project, job, RequestLimits(max_calls=20_000))
+    assert plan_job(project, job, RequestLimits(20_000, 500)).plan.project.config.run.concurrency == 500

@@ -123,3 +123,17 @@ def test_real_calls_share_a_media_process_that_is_restarted_and_can_be_heard(hum
 
 def test_the_listing_benchmark_runs(tmp_path):
     assert len(asyncio.run(measure(tmp_path, 30, repeats=1))["calls"]) == 1
+
+
+def test_a_latecomer_gets_a_long_journal_whole_in_batches_that_each_have_their_own_time(tmp_path):
+    (tmp_path / "run.json").touch()
+    lines = [json.dumps({"call": "", "type": "soak", "at_ms": None, "placed": n}) for n in range(5000)]
+    (tmp_path / "events.jsonl").write_text("\n".join([*lines, ""]))
+    queue = SimpleNamespace(store=SimpleNamespace(jobs={}), notices={}, ahead_of=lambda run: 0)
+
+    async def batches():
+        return [batch async for batch in streams.events(queue, tmp_path, past_calls=False)]
+
+    sent = asyncio.run(batches())
+    assert [json.loads(line)["placed"] for batch in sent for line in batch] == list(range(5000))
+    assert max(map(len, sent)) <= 2000
