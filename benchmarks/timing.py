@@ -41,7 +41,7 @@ from linesim.runs.call import Session
 from linesim.runs.cases import Case, SpokenPlanner
 from linesim.runs.plan import RunPlan
 from linesim.runs.runner import Runner
-from linesim.runs.runtime import LocalPhones, Runtime
+from linesim.runs.runtime import Runtime
 from linesim.runs.transcription import Transcriber
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import LoadedGolden
@@ -50,6 +50,7 @@ from linesim.transports.connection import IncomingCall, Target
 from linesim.transports.servers import DEMO_ADDRESSES, serve_transports
 from linesim.userfiles.validation import Document
 from tests.support import virtual
+from tests.support.phones import FixedPhones
 from tests.support.stand_ins import stand_in
 
 RATES = {
@@ -139,7 +140,7 @@ def case_of(trial: TimedCall, target: Target, folder: Path) -> Case:
 async def place(cases: list[Case], exchange: PhoneFactory, folder: Path) -> list[CallRecord]:
     project = Project(folder, Config(), Secrets({}), Document(folder, {}, {}))
     runner = Runner(RunPlan(project, RunSpec(voice=True)), Runtime(), folder=folder / "run")
-    runner.media = LocalPhones(exchange), Transcriber(Recognisers(_Recorded([])), None)
+    runner.media = FixedPhones(exchange), Transcriber(Recognisers(_Recorded([])), None)
     runner.evaluator = Evaluator(ModelJudge(None))
 
     async def dial(number: int) -> Session:

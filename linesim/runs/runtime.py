@@ -15,7 +15,7 @@ from linesim.config.secrets import Secrets
 from linesim.cores import usable_cores
 from linesim.errors import LinesimError
 from linesim.media.protocol import PhoneFactory
-from linesim.media.remote import RemotePhoneFactory, media_process
+from linesim.media.remote import media_process
 from linesim.media.subprocesses import lower_own_priority
 from linesim.record.events import OnEvent
 from linesim.runs.agents import Agent
@@ -50,24 +50,6 @@ class PhoneProvider(Protocol):
         self, name: str, target: Target, on_event: OnEvent
     ) -> contextlib.AbstractAsyncContextManager[PhoneFactory]:
         """Wait for a place for one call, and hold it until the block ends."""
-
-
-class LocalPhones:
-    """Provides phones in this machine's media process."""
-
-    def __init__(self, factory: RemotePhoneFactory) -> None:
-        self.factory = factory
-
-    def check_up(self) -> None:
-        """A dead media process fails each call by itself, so there is nothing to check."""
-
-    async def prepare(self, agent: Agent) -> None:
-        await self.factory.prepare(agent.target)
-
-    def reserve(
-        self, name: str, target: Target, on_event: OnEvent
-    ) -> contextlib.AbstractAsyncContextManager[PhoneFactory]:
-        return contextlib.nullcontext(self.factory)
 
 
 class Runtime:

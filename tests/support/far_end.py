@@ -30,7 +30,7 @@ from linesim.runs.cases import SpokenPlanner
 from linesim.runs.modes.suite import SuiteMode
 from linesim.runs.plan import RunPlan
 from linesim.runs.runner import Runner, Workload
-from linesim.runs.runtime import LocalPhones, Runtime
+from linesim.runs.runtime import Runtime
 from linesim.runs.transcription import Transcriber
 from linesim.scenarios.golden import Golden
 from linesim.scenarios.load import LoadedGolden
@@ -39,6 +39,7 @@ from linesim.speech.recognisers import Recognisers
 from linesim.transports.connection import Inbound, Target
 from linesim.transports.servers import DEMO_ADDRESSES, serve_transports
 from linesim.userfiles.validation import Document
+from tests.support.phones import FixedPhones
 
 TRANSPORTS = ["sip", "webrtc", "twilio", "telnyx", "plivo", "exotel", "vonage", "jambonz", "pcm"]
 STARTED = datetime(2026, 1, 1, tzinfo=UTC)
@@ -219,7 +220,7 @@ def runner_of(folder, listener=None, on_event=lambda event: None, project=None, 
     runner = Runner(plan, Runtime(), on_event, run_id=Path(folder).name, folder=Path(folder))
     runner.evaluator = Evaluator(ModelJudge(None))
     recognisers = listener if isinstance(listener, Recognisers) else Recognisers(listener or FakeRecogniser())
-    runner.media = LocalPhones(phones or LocalPhoneFactory()), Transcriber(recognisers, None)
+    runner.media = FixedPhones(phones or LocalPhoneFactory()), Transcriber(recognisers, None)
     runner.store.create()
     runner.writer = RunWriter(plan.new_run(runner.run_id), runner.store)
     return runner
