@@ -6,7 +6,6 @@ import errno
 import secrets
 import socket
 import struct
-import sys
 import time
 from collections.abc import Callable
 from itertools import chain
@@ -14,12 +13,12 @@ from itertools import chain
 import numpy as np
 
 from linesim.transports.rtp.batch_read import MAX_BATCH, MAX_DATAGRAM, read_waiting
+from linesim.transports.timestamped_socket import enable_timestamps
 
 SocketAddress = tuple[str, int]
 Datagram = tuple[bytes, SocketAddress, float]
 
 _IN_FLIGHT_S = 0.5
-_SO_TIMESTAMPNS = 35  # The socket module lacks this constant.
 _TIMESPEC = struct.Struct("ll")
 _STAMP_SPACE = socket.CMSG_SPACE(_TIMESPEC.size)
 
@@ -64,8 +63,7 @@ class DatagramReader:
 
     def __init__(self, sock: socket.socket, on_datagrams: Callable[[list[Datagram]], None]) -> None:
         self._loop, self._socket, self._on_datagrams = asyncio.get_running_loop(), sock, on_datagrams
-        real_clock = type(self._loop).time is asyncio.BaseEventLoop.time  # Kernel times fit no other clock.
-        self.kernel_timestamps = real_clock and _enable_timestamps(sock)
+        self.kernel_timestamps = enable_timestamps(sock)
         self._deferred = False
         self._queued: list[Datagram] = []
         self._last_arrival = self._loop.time()
@@ -145,14 +143,6 @@ def bind_port_pair(host: str, even_ports: range) -> tuple[socket.socket, socket.
 
 def udp_socket(host: str) -> socket.socket:
     return socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM)
-
-
-def _enable_timestamps(sock: socket.socket) -> bool:
-    with contextlib.suppress(OSError):
-        if sys.platform == "linux":
-            sock.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
-            return True
-    return False
 
 
 def _bind(host: str, port: int) -> tuple[socket.socket, socket.socket]:
