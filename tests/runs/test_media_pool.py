@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from linesim.record.attempts import is_own_fault
 from linesim.runs.agents import Agent
 from linesim.runs.media_pool import MediaPool
 from linesim.transports.connection import Target
+from tests.runs.soak import test_dialling
 from tests.support import virtual
 from tests.support.far_end import answering, case_of, place, runner_of
 
@@ -217,3 +219,16 @@ def test_a_child_keeps_the_priority_that_its_parent_has_given_up():
     before = os.getpriority(os.PRIO_PROCESS, 0)
     printed = subprocess.run([sys.executable, "-c", _LOWERING], capture_output=True, check=True).stdout
     assert list(map(int, printed.split())) == [min(before + 10, 19)] * 2 + [before]
+
+
+def test_a_soak_does_not_take_a_wave_of_lost_calls_for_refusals(tmp_path, monkeypatch):
+    async def talk(session, persona):
+        if 10 <= next(numbers) < 50:
+            raise MediaProcessLost("it ended")
+        await talk_well(session, persona)
+
+    numbers, talk_well = itertools.count(), test_dialling.StandIn.talk
+    monkeypatch.setattr(test_dialling.StandIn, "talk", talk)
+    run = test_dialling.soaked(tmp_path / "run", test_dialling.Far(), max_calls=60, concurrency=10)
+    assert Counter(call.verdict for call in run.calls) == {"held": 20, "not_judged": 40}
+    assert (run.soak.ended, run.soak.load.waited_for_agent_s, run.verdict) == ("max_calls", 0, "not_judged")
