@@ -19,7 +19,7 @@ from pathlib import Path
 import psutil
 
 _LINESIM = (sys.executable, "-m", "linesim")
-_START_TIMEOUT_S = 120
+_START_TIMEOUT_S, _KEPT_BYTES = 120, 100_000
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,10 @@ def _terminal(shown: Path) -> Iterator[int]:
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 48, 160, 0, 0))
 
     def read() -> None:
-        with contextlib.suppress(OSError), os.fdopen(ours, "rb", buffering=0) as screen:
+        with contextlib.suppress(OSError), os.fdopen(ours, "rb", 0) as screen, shown.open("wb", 0) as kept:
             while output := screen.read(1 << 16):
-                shown.write_bytes(output)
+                if kept.tell() < _KEPT_BYTES:  # The start is kept, since it has any error.
+                    kept.write(output)
 
     shown.touch()
     threading.Thread(target=read, daemon=True).start()
