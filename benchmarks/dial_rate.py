@@ -32,9 +32,14 @@ def measure(folder: Path, rate: int, calls: int, call_s: int) -> tuple[dict[str,
         flags = f"--voice --agent {address} --background-noise 12 --packet-loss 5% --recognise 0%"
         flags += f" --rate {rate}/s --max-calls {calls} --concurrency {min(calls, _MAX_AT_ONCE)} --seed 0 --out run"
         command = [sys.executable, "-m", "linesim", "soak", *flags.split()]
+        before_s = _children_cpu_s()
         subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=False)
-        used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return json.loads((folder / "run" / "run.json").read_text()), used.ru_utime + used.ru_stime
+        cpu_s = _children_cpu_s() - before_s
+    return json.loads((folder / "run" / "run.json").read_text()), cpu_s
+
+
+def _children_cpu_s() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def invite_times_s(trace: Path) -> list[float]:
