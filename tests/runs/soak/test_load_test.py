@@ -15,7 +15,7 @@ from linesim.record.turn import Turn
 from linesim.reports.soak import render_soak, soak_warnings
 from linesim.runs.modes.soak.machine import CpuTimes, MachineMonitor
 from linesim.runs.modes.soak.schedule import DialSchedule
-from linesim.runs.modes.soak.verdict import recount
+from linesim.runs.modes.soak.verdict import reasons_it_cannot_hold, recount
 from tests.runs.soak import test_dialling
 from tests.runs.soak.test_dialling import STOPS, Far, soaked
 from tests.support import virtual
@@ -143,3 +143,17 @@ def test_what_a_transport_cannot_dial_is_counted_as_missed(rate, missed):
         schedule.take(schedule.due_s)
     schedule.end(10)
     assert schedule.missed == pytest.approx(missed, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "note"),
+    [
+        ({"ramp": "10..300", "max_calls": 1000}, "only if the calls average 93.3 s"),
+        ({"ramp": "0..2/s", "max_calls": 500}, "its profile takes 600 calls"),
+        ({"ramp": "10..300"}, ""),
+        ({"ramp": "0..2/s"}, ""),
+    ],
+)
+def test_a_cap_that_may_end_a_profile_early_is_noted_before_dialling(settings, note):
+    notes = " ".join(reasons_it_cannot_hold(SoakSettings(**settings, over="10m"), []))
+    assert note in notes and bool(notes) == bool(note)

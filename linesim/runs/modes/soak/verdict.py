@@ -14,14 +14,14 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from linesim.config.soak import SHORT_CALL_S, SoakSettings
-from linesim.formatting import format_call_rate
+from linesim.formatting import format_call_rate, format_duration
 from linesim.record.call import CallSummary, Verdict
 from linesim.record.results import CaseResult
 from linesim.record.run import Run
 from linesim.record.soak import FAILURES_FILE, SoakSummary
 from linesim.record.statistics import calls_needed
 from linesim.record.store import writing
-from linesim.runs.cases import Case
+from linesim.runs.cases import Case, TextSetup
 from linesim.runs.modes.soak.load_analysis import analyse_load
 from linesim.runs.modes.soak.load_verdict import load_verdict
 from linesim.runs.modes.soak.machine import Overload
@@ -59,12 +59,13 @@ def reasons_it_cannot_hold(settings: SoakSettings, cases: Sequence[Case]) -> Ite
         yield f"{start}: {cause}"
     elif settings.is_load_test and settings.length_s is not None:
         area = settings.profile.area_by(settings.length_s)
+        usual_s = 0 if any(isinstance(case.setup, TextSetup) for case in cases) else SHORT_CALL_S
         if settings.profile.is_rate and cap < (due := math.ceil(area - _ROUNDING)):
             yield f"{start}: its profile takes {due:,} calls, and the cap is {cap:,}"
-        elif not settings.profile.is_rate and area / cap > SHORT_CALL_S:
+        elif not settings.profile.is_rate and area / cap > usual_s:
             yield (
                 f"the cap of {cap:,} calls lasts to the end of the profile only if the calls average "
-                f"{area / cap:,.0f} s or more. Otherwise {start}"
+                f"{format_duration(area / cap)} or more. If they are shorter, raise --max-calls"
             )
 
 
