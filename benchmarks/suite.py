@@ -27,6 +27,7 @@ from linesim.speech.cache import cache_dir
 from linesim.speech.piper import open_piper
 
 _LINE = ("--background-noise", "15", "--packet-loss", "3%", "--seed", "0")
+_USUAL_PAUSE_MS = 2200  # This is the silence that ends a reply, and the time to notice it.
 
 
 def _environment(folder: Path, *, is_cold: bool) -> dict[str, str]:
@@ -52,6 +53,15 @@ async def _run_suite(folder: Path, replies: dict[str, Replies], concurrency: int
             await linesim.wait()
 
 
+def _without_waits_ms(call: CallRecord) -> int:
+    """Waiting for the recogniser makes a call longer, which must not flatter the ratio."""
+    moves_ms = [*(turn.start_ms for turn in call.turns[1:]), call.duration_ms or 0]
+    pauses_ms = (
+        at - turn.end_ms for turn, at in zip(call.turns, moves_ms, strict=False) if turn.speaker == "agent"
+    )
+    return (call.duration_ms or 0) - sum(max(pause - _USUAL_PAUSE_MS, 0) for pause in pauses_ms)
+
+
 def _report_calls(
     calls: list[CallRecord], planned: dict[str, PlannedCall], started: float, wall_s: float
 ) -> None:
@@ -59,6 +69,10 @@ def _report_calls(
     first_dial_s = min(call.started.timestamp() for call in calls) - started
     print(
         f"{len(calls)} calls took {wall_s:.1f} s, {wall_s / longest_s:.2f} times the longest ({longest_s:.1f} s)."
+    )
+    prompt_s = max(map(_without_waits_ms, calls)) / 1000
+    print(
+        f"Without the caller's waits, the longest is {prompt_s:.1f} s, and the ratio {wall_s / prompt_s:.2f}."
     )
     print(f"The first was dialled after {first_dial_s:.1f} s.")
     wrong = [call for call in calls if call.verdict != planned[call.name].verdict]

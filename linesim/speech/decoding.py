@@ -63,7 +63,9 @@ class EncoderCache:
 
     def __call__(self, samples: Samples, *settings: object) -> Any:
         key = (hashlib.sha256(samples.tobytes()).digest(), *settings)
-        if (output := self._outputs.get(key)) is None:
+        try:
+            output = self._outputs[key]
+        except KeyError:
             output = self._encode(samples, *settings)
         with self._lock:
             self._outputs[key] = output
