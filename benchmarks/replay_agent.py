@@ -7,6 +7,7 @@ import asyncio
 import contextlib
 import gc
 import itertools
+import os
 import resource
 import subprocess
 import sys
@@ -18,31 +19,34 @@ import psutil
 from benchmarks.sipp_agent import HOST, period_payloads
 from linesim.clock import ticker
 from linesim.line.codecs import CODECS, PCMU, Codec
-from linesim.line.network import Packet
-from linesim.transports.connection import Inbound, IncomingCall
+from linesim.line.network import PacketBlock
+from linesim.line.renderer import MAX_BLOCK_PACKETS
+from linesim.transports.connection import Inbound
 from linesim.transports.servers import serve_transports
+from linesim.transports.sip.incoming import IncomingSipCall
 
 
 class _Replay:
-    def __init__(self, call: IncomingCall, packets: list[Packet]) -> None:
-        self._call, self._packets = call, itertools.cycle(packets)
+    def __init__(self, call: IncomingSipCall, blocks: list[PacketBlock]) -> None:
+        self._queue, self._blocks = call.open_block_queue(), itertools.cycle(blocks)
+        self.tick = self._queue.send_next
+        self.prepare()
 
-    def tick(self, due: float) -> None:
-        self._call.send(next(self._packets))
-
-    def prepare(self) -> None:
-        pass
+    def prepare(self) -> int:
+        if not self._queue.unsent:
+            self._queue.put(next(self._blocks))
+        return self._queue.unsent
 
     def failed(self, error: Exception) -> None:
         raise error
 
 
-async def _answer(call: IncomingCall, packets: list[Packet]) -> None:
-    inbound, replay = Inbound(packets[0].codec.rate), _Replay(call, packets)
+async def _answer(call: IncomingSipCall, blocks: list[PacketBlock]) -> None:
+    inbound, replay = Inbound(blocks[0].codec.rate), None
     inbound.reads_in_blocks = True  # Nothing collects the blocks, so the kernel drops what the caller sends.
     try:
         await call.open(inbound)
-        ticker().add(replay)
+        ticker().add(replay := _Replay(call, blocks))
         await inbound.ended.wait()
     finally:
         ticker().remove(replay)
@@ -50,10 +54,14 @@ async def _answer(call: IncomingCall, packets: list[Packet]) -> None:
 
 
 async def _serve(codec: Codec, lifetime_s: float) -> None:
-    packets, calls = [Packet(payload, codec) for payload in period_payloads(codec)], set()
+    payloads, size, calls = period_payloads(codec), MAX_BLOCK_PACKETS, set()
+    blocks = [
+        PacketBlock(payloads[at : at + size], codec, [False] * size, [0.0] * size)
+        for at in range(0, len(payloads), size)
+    ]
 
-    def on_call(call: IncomingCall) -> None:
-        calls.add(task := asyncio.create_task(_answer(call, packets)))
+    def on_call(call: IncomingSipCall) -> None:
+        calls.add(task := asyncio.create_task(_answer(call, blocks)))
         task.add_done_callback(calls.discard)
 
     async with serve_transports(HOST, {"sip": 0}, on_call) as addresses:
@@ -69,6 +77,7 @@ def replay_agent(
     command = [sys.executable, "-m", "benchmarks.replay_agent", codec.name, str(lifetime_s)]
     with subprocess.Popen(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True) as agent:
         try:
+            psutil.Process(agent.pid).cpu_affinity([max(os.sched_getaffinity(0))])
             assert agent.stdout is not None
             yield agent.stdout.readline().strip(), psutil.Process(agent.pid)
         finally:
