@@ -126,7 +126,8 @@ class RemotePhoneFactory:
                 for table in (self._listeners, self._targets, self._orphans):
                     table.pop(call_id, None)
         if response is None:
-            raise MediaProcessLost(_PROCESS_ENDED)
+            when = ", before the call was dialled" if method == "phone" else ""
+            raise MediaProcessLost(_PROCESS_ENDED + when)
         if response.error is not None:
             raise response.error
         return response.value

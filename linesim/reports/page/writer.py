@@ -5,10 +5,12 @@ its own script and style run, and lets nothing be fetched.
 """
 
 import base64
+import contextlib
+import gc
 import hashlib
 import io
 import json
-import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib.resources import files
@@ -19,6 +21,7 @@ import soundfile
 from jinja2 import Environment, StrictUndefined
 
 from linesim.config.secrets import Secrets
+from linesim.cores import usable_cores
 from linesim.errors import LinesimError
 from linesim.formatting import pluralise
 from linesim.record.control import is_running
@@ -201,16 +204,27 @@ def collect_calls(run: Run, folder: Path, secrets: Secrets, audio_budget: int) -
 
 def _embed_audio(calls: list[Data], folder: Path, free_bytes: int) -> dict[int, str]:
     waiting, sounds = {call["number"]: call for call in calls if call["wave"] and call["wave"]["peaks"]}, {}
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with _existing_objects_frozen(), ThreadPoolExecutor(usable_cores()) as pool:
         while batch := _next_batch(list(waiting.values()), free_bytes):
             compressed = pool.map(compress_recording, [folder / _recording(call) for call in batch])
             for call, sound in zip(batch, compressed, strict=True):
+                gc.collect()  # PyAV leaves megabytes in a reference cycle for each recording.
                 del waiting[call["number"]]
                 if sound is None:
                     call["no_audio"] = "No audio: its recording cannot be read."
                 elif len(text := base64.b64encode(sound).decode()) <= free_bytes:
                     sounds[call["number"]], free_bytes = text, free_bytes - len(text)
     return sounds
+
+
+@contextlib.contextmanager
+def _existing_objects_frozen() -> Iterator[None]:
+    """Keep the collector away from the run's calls, since going through 20,000 of them takes seconds."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def _next_batch(waiting: list[Data], free_bytes: float) -> list[Data]:

@@ -1,10 +1,12 @@
 """The page in headless Chromium, opened from a file that was moved away from its run."""
 
+import gc
 import json
 import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import av.filter
 import numpy as np
 import pytest
 from playwright.sync_api import Error
@@ -306,3 +308,13 @@ def test_every_call_of_a_long_list_is_reached_by_scrolling_a_link_or_a_search(ta
     assert tab.locator(".row[aria-current]").get_attribute("href").endswith("copy-449")
     tab.fill("input[name=text]", "copy-333")
     assert tab.locator(".row").count() == 1
+
+
+def test_compressing_audio_leaves_no_resampler_for_the_collector(copied):
+    gc.collect()
+    gc.disable()
+    try:
+        copied.page()
+        assert not [each for each in gc.get_objects() if type(each) is av.filter.Graph]
+    finally:
+        gc.enable()
