@@ -22,6 +22,7 @@ _MUSIC_PEAKS_DB = 6.0
 _GAP_DB, _GAP_POINTS = 15.0, 5
 _VOWEL_POINTS = 96
 _FULL_VOICE_DB, _CUT_OFF_DB, _RINGING_DB, _RINGING_POINTS = 18.0, 15.0, 18.0, 6
+_SHEER_DB, _SHEER_POINTS, _LONG_RINGING_POINTS = 6.0, 5, 12
 _OVER_MUSIC_DB, _OVER_NOISE_DB = 3.0, 5.0
 _SHORT_GAP_POINTS, _MUSIC_EXTENSION_POINTS = 50, 100
 _FLOOR_FRAME_MS = 32
@@ -113,8 +114,11 @@ def connected_end(loud: Flags, voiced: int, max_gap: int) -> int:
 def ringing_points(levels: Samples, threshold: float) -> int:
     """Return how many of a sound's last points are a codec's ringing after a cut at full volume."""
     peak = float(levels.max())
-    ringing = levels[np.flatnonzero(levels > peak - _CUT_OFF_DB)[-1] + 1 :]
-    cut = peak > threshold + _FULL_VOICE_DB and 0 < len(ringing) <= _RINGING_POINTS
+    sounding, ringing = np.split(levels, [np.flatnonzero(levels > peak - _CUT_OFF_DB)[-1] + 1])
+    # A word may also fade that fast, so longer ringing counts only after a fall straight from the peak.
+    is_sheer = np.median(sounding[-_SHEER_POINTS:]) > peak - _SHEER_DB
+    longest = _LONG_RINGING_POINTS if is_sheer else _RINGING_POINTS
+    cut = peak > threshold + _FULL_VOICE_DB and 0 < len(ringing) <= longest
     return len(ringing) if cut and np.median(ringing) < peak - _RINGING_DB else 0
 
 
