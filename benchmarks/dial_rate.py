@@ -1,9 +1,10 @@
 """Dials SIPp at a set rate, in real time: the rate that SIPp saw, how evenly, and how late packets left meanwhile.
 
-    python -m benchmarks.dial_rate [CALLS_A_SECOND [CALLS [CALL_SECONDS]]]
+    python -m benchmarks.dial_rate [CALLS_A_SECOND [CALLS [SILENT_SECONDS]]]
 
 It needs Debian's sip-tester. The default dials 500 calls, which are all up before the first ends. With `100 2000 1`,
 calls end as fast as they begin, so the rate includes hanging up, judging and storing each of them.
+A call lasts about 3 s longer than its silence, since a crowded phone acts once a second.
 """
 
 import json
@@ -22,13 +23,13 @@ from benchmarks.sipp_agent import sipp_agent
 _MAX_AT_ONCE = 1000
 
 
-def measure(folder: Path, rate: int, calls: int, call_s: int) -> tuple[dict[str, Any], float]:
+def measure(folder: Path, rate: int, calls: int, silent_s: int) -> tuple[dict[str, Any], float]:
     """Return run.json, and the CPU seconds of all linesim's processes, with their start."""
     (folder / "goldens").mkdir()
-    golden = f"greeting: false\ninput:\n  - {{silence: {call_s * 1000}}}\n  - {{hangup: true}}\n"
+    golden = f"greeting: false\ninput:\n  - {{silence: {silent_s * 1000}}}\n  - {{hangup: true}}\n"
     (folder / "goldens" / "short.yaml").write_text(golden)
     trace = ["-trace_shortmsg", "-shortmessage_file", "messages.tsv"]
-    with sipp_agent(folder, 120 + call_s + 4 * calls / rate, trace) as (address, _):
+    with sipp_agent(folder, 120 + silent_s + 4 * calls / rate, trace) as (address, _):
         flags = f"--voice --agent {address} --background-noise 12 --packet-loss 5% --recognise 0%"
         flags += f" --rate {rate}/s --max-calls {calls} --concurrency {min(calls, _MAX_AT_ONCE)} --seed 0 --out run"
         command = [sys.executable, "-m", "linesim", "soak", *flags.split()]
@@ -64,9 +65,9 @@ def report(run: dict[str, Any], times_s: list[float], cpu_s: float) -> None:
     print(f"CPU, with the start of each process: {cpu_s:.1f} s")
 
 
-def main(rate: int = 100, calls: int = 500, call_s: int = 6) -> None:
+def main(rate: int = 100, calls: int = 500, silent_s: int = 6) -> None:
     with tempfile.TemporaryDirectory() as name:
-        run, cpu_s = measure(Path(name), rate, calls, call_s)
+        run, cpu_s = measure(Path(name), rate, calls, silent_s)
         report(run, invite_times_s(Path(name) / "messages.tsv"), cpu_s)
 
 
