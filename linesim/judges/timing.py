@@ -11,7 +11,7 @@ from linesim.judges.checks import Judgement, broken, held, not_judged, rule, ski
 from linesim.judges.hangup import cut_step
 from linesim.record.call import CallRecord, Check, CheckCause, Stall, Timing
 from linesim.record.turn import Turn
-from linesim.record.unsure import Bounds, interval_bounds, stalls_at_edges
+from linesim.record.unsure import Bounds, interval_bounds, lengthening_stalls
 
 _LATENCY_STATISTICS = {
     "latency_p50_ms": "median",
@@ -95,7 +95,7 @@ def measure_interval(record: CallRecord, step: int, start_ms: int, end_ms: int, 
     bounds = interval_bounds(record, start_ms, end_ms)
     description = template.format(f"{end_ms - start_ms} ms{unsure_note(bounds)}")
     measurement = Measurement(step, end_ms - start_ms, description, at_ms=start_ms, bounds=bounds)
-    if stalls := stalls_at_edges(record.stalls, start_ms, end_ms):
+    if stalls := lengthening_stalls(record, start_ms, end_ms):
         stalled = describe_stall(max(stalls, key=lambda stall: stall.late_ms))
         return replace(measurement, description=f"{description} while {stalled}", cause="clock")
     return measurement

@@ -43,8 +43,21 @@ def interval_bounds(record: CallRecord, start_ms: int, end_ms: int) -> Bounds | 
     """Return the bounds of the time between two edges, or None if it is sure."""
     start, end = _edge_bounds(record, start_ms), _edge_bounds(record, end_ms)
     stalled_ms = sum(stall.late_ms for stall in stalls_at_edges(record.stalls, start_ms, end_ms))
-    bounds = Bounds(end.least - start.most - stalled_ms, end.most - start.least + stalled_ms)
+    lengthened_ms = sum(stall.late_ms for stall in lengthening_stalls(record, start_ms, end_ms))
+    bounds = Bounds(end.least - start.most - lengthened_ms, end.most - start.least + stalled_ms)
     return None if bounds.least == bounds.most else bounds
+
+
+def lengthening_stalls(record: CallRecord, start_ms: int, end_ms: int) -> list[Stall]:
+    """Return the stalls that may have made the time between two edges read too long.
+
+    Messages that wait in a socket during a stall all seem to have come with the last, so a reply that begins with
+    silence is late by a stall well before its edge. Only SIP is known to have each packet's own time.
+    """
+    at_edges = stalls_at_edges(record.stalls, start_ms, end_ms)
+    if record.transport in (None, "sip"):
+        return at_edges
+    return [stall for stall in record.stalls if stall in at_edges or start_ms <= stall.at_ms <= end_ms]
 
 
 def stalls_at_edges(stalls: Sequence[Stall], *edges_ms: int) -> list[Stall]:

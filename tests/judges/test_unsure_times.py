@@ -15,6 +15,10 @@ DOUBTS = {
     "short loss before it": ({"lost": [(12_900, 12_920)]}, None),
     "loss inside the reply": ({"lost": [(13_020, 13_200)]}, None),
     "stall at the caller's end": ({"stalls": [Stall(at_ms=11_950, late_ms=150)]}, (850, 1150)),
+    "stall in a WebSocket's wait": (
+        {"stalls": [Stall(at_ms=12_400, late_ms=150)], "transport": "twilio"},
+        (850, 1000),
+    ),
     "stall between the edges": ({"stalls": [Stall(at_ms=12_400, late_ms=150)]}, None),
 }
 
@@ -32,7 +36,8 @@ def test_a_budget_is_not_judged_only_if_it_lies_between_the_bounds(doubt):
     stored = type(record).model_validate_json(record.model_dump_json())
     assert stored.turn("agent", 1).latency_bounds_ms == slowest_reply_bounds(stored) == bounds
     least, most = bounds or (1000, 1000)
-    verdicts = {least - 1: "broken", most: "held"} | (
+    earlier_ms = 150 if "transport" in facts else 0  # The judge allows for every earlier stall besides.
+    verdicts = {least - earlier_ms - 1: "broken", most: "held"} | (
         dict.fromkeys([least, most - 1], "not_judged") if bounds else {}
     )
     for judge in ("latency_ms", "latency_p50_ms"):
