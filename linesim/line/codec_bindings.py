@@ -25,7 +25,7 @@ _OPUS_MAX_PACKET = 6 * _OPUS_PACKET
 OPUS_BITRATE = 32_000
 OPUS_MIN_BITRATE = 6000
 _EXPECTED_LOSS_PERCENT = 10  # The encoder adds redundancy only when it is told to expect loss.
-_OPUS_COMPLEXITY = 1  # At this bit rate, higher ones distort the spectrum as much, at three times the cost.
+_OPUS_COMPLEXITY = 3  # Lower ones cost under half as much, but lose the faint edges of speech.
 _OPUS_MAX_BYTES = 1275
 
 _PACKETS_PER_S = 1000 // TICK_MS
