@@ -40,7 +40,11 @@ PLATFORMS = {
     "docs/agents/realtime.md": ["openai_realtime", "gemini_live"],
 }
 IDS = {"elevenlabs:AGENT_ID": elevenlabs.AGENT_ID, "vapi:ASSISTANT_ID": vapi.ASSISTANT_ID}
-FEWER_CALLS = {"soak": ["--max-calls", "3"], "margin": ["--max-calls", "4"]}
+FEWER_CALLS = {
+    "soak": ["--max-calls", "3"],
+    "margin": ["--max-calls", "4"],
+    "load": ["--ramp", "1..2", "--over", "10s"],
+}
 
 
 @pytest.fixture

@@ -188,10 +188,13 @@ def test_a_missing_shard_is_named_and_a_recording_elsewhere_is_not_followed(suit
 
 def test_a_spoken_call_loses_the_same_packets_in_a_shard_and_when_it_is_repeated(suite, virtual_calls):
     def losses(run):
+        """Only a step's losses are compared, since the length of the whole call depends on the agent."""
         return {
-            (call["line"]["asked"]["packet_loss"], call["iteration"], call["seed"]): call["line"][
-                "delivered"
-            ]["packets_lost"]
+            (call["line"]["asked"]["packet_loss"], call["iteration"], call["seed"]): tuple(
+                round((at_ms - turn["start_ms"]) / 20)
+                for turn in call["turns"]
+                for at_ms in turn["lost_ms"] or ()
+            )
             for call in run.calls
         }
 
