@@ -82,8 +82,7 @@ PLANTS = {
     "chance": [Plant(("hours", *ORDERS), faults=("flaky=3",))],
     "voice": [Plant(("hours", *ORDERS), caller_says=_slurred)],
     "recogniser": [Plant(("hours", "fifteen-rolls"), log=log, we_write=_misspelt) for log in (False, True)],
-    # A shorter stall cannot put the latency budget in doubt, so the call holds.
-    "clock": [Plant(("hours", *ORDERS), stall_s=stall_s) for stall_s in (2, 3)],
+    "clock": [Plant(("hours", *ORDERS), stall_s=stall_s) for stall_s in (0.15, 0.4)],
 }
 
 

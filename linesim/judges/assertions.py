@@ -183,6 +183,8 @@ def _judge_latency(assertion: Assertion, reply: Turn, record: CallRecord) -> Jud
     wait = measure_interval(
         record, reply.step, said.end_ms, said.end_ms + reply.latency_ms, "the reply took {}"
     )
+    if wait.value is None:
+        return not_judged(wait.description, wait.cause)
     reason = f"{wait.description}, against {budget:g} ms"
     if wait.least <= budget < wait.most:
         return not_judged(reason, wait.cause)

@@ -1,6 +1,7 @@
 """The judges of how long the caller waited, and the comparison of any measurement with its budget.
 
-A time that is unsure is judged only if its budget lies outside its bounds.
+A time that was taken while linesim's own clock was late is not judged. Any other that is unsure is judged only if
+its budget lies outside its bounds.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ from linesim.judges.checks import Judgement, broken, held, not_judged, rule, ski
 from linesim.judges.hangup import cut_step
 from linesim.record.call import CallRecord, Check, CheckCause, Stall, Timing
 from linesim.record.turn import Turn
-from linesim.record.unsure import Bounds, interval_bounds, lengthening_stalls
+from linesim.record.unsure import Bounds, interval_bounds, lengthening_stalls, stalls_at_edges
 
 _LATENCY_STATISTICS = {
     "latency_p50_ms": "median",
@@ -92,6 +93,8 @@ def latency_statistics(record: CallRecord) -> Iterator[Check]:
 
 def measure_interval(record: CallRecord, step: int, start_ms: int, end_ms: int, template: str) -> Measurement:
     """Measure the time between two edges. `template` describes it, with {} in the place of the time."""
+    if stalls := stalls_at_edges(record.stalls, start_ms, end_ms):
+        return Measurement(step, None, describe_stall(max(stalls, key=lambda stall: stall.late_ms)), "clock")
     bounds = interval_bounds(record, start_ms, end_ms)
     description = template.format(f"{end_ms - start_ms} ms{unsure_note(bounds)}")
     measurement = Measurement(step, end_ms - start_ms, description, at_ms=start_ms, bounds=bounds)

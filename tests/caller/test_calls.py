@@ -65,16 +65,16 @@ def test_latency_is_judged_against_its_budget(tmp_path, budget_ms, verdict):
     assert verdicts(record, "latency_ms") == [verdict]
 
 
-def test_a_time_taken_while_our_clock_was_late_is_not_judged_near_its_budget(tmp_path, transport):
+def test_a_time_taken_while_our_clock_was_late_is_not_judged(tmp_path, transport):
     async def behave(far):
         await far.say(GREETING)
         await far.pause_after_caller(1)
         asyncio.get_running_loop().stall(0.3)
         await far.say(ANSWER)
 
-    budgets = {"latency_ms": 1300, "latency_p50_ms": 4000}
+    budgets = {"latency_ms": 4000, "latency_p50_ms": 4000}
     record = virtual.run(call(tmp_path, behave, ASK | {"expect": budgets}, transport=transport))
-    assert [verdicts(record, judge) for judge in budgets] == [["not_judged"], ["held"]]
+    assert [verdicts(record, judge) for judge in budgets] == [["not_judged"], ["not_judged"]]
     assert record.turn("agent", 1).latency_bounds_ms is not None
     assert record.line.delivered.send_late_p99_ms > 100
 

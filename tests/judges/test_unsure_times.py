@@ -14,7 +14,6 @@ DOUBTS = {
     "long loss before it": ({"lost": [(12_700, 12_900)]}, (700, 1000)),
     "short loss before it": ({"lost": [(12_900, 12_920)]}, None),
     "loss inside the reply": ({"lost": [(13_020, 13_200)]}, None),
-    "stall at the caller's end": ({"stalls": [Stall(at_ms=11_950, late_ms=150)]}, (850, 1150)),
     "stall in a WebSocket's wait": (
         {"stalls": [Stall(at_ms=12_400, late_ms=150)], "transport": "twilio"},
         (850, 1000),
@@ -46,6 +45,15 @@ def test_a_budget_is_not_judged_only_if_it_lies_between_the_bounds(doubt):
             assert (found.verdict, "unsure" in found.reason) == (verdict, bounds is not None)
             cause = "clock" if "stalls" in facts else "unsure"
             assert found.cause == (cause if verdict == "not_judged" else None)
+
+
+@pytest.mark.parametrize("budget_ms", [100, 1000, 9000])
+def test_a_time_with_a_stall_at_its_edge_is_not_judged_whatever_the_budget(budget_ms):
+    record = call({"latency_ms": budget_ms}, stalls=[Stall(at_ms=11_950, late_ms=150)])
+    mark_unsure(record)
+    assert record.turn("agent", 1).latency_bounds_ms == (850, 1150)
+    found = check(record, "latency_ms")
+    assert (found.verdict, found.cause) == ("not_judged", "clock")
 
 
 def test_an_unsure_reply_neither_hides_a_slow_one_nor_moves_a_median_far_from_it():

@@ -107,7 +107,7 @@ def test_an_overloaded_clock_is_reported_and_its_timings_are_not_judged(tmp_path
             await far.say("We close at ten.")
 
     events = []
-    record = call(tmp_path, behave, events=events, golden=GOLDEN | {"expect": {"latency_ms": 900}})
+    record = call(tmp_path, behave, events=events)
     assert verdicts(record, "latency_ms") == ["not_judged"] and record.verdict == "not_judged"
     assert [event.facts["late_ms"] >= 100 for event in events if event.type == "overloaded"] == [True, True]
 
